@@ -1,0 +1,124 @@
+//! What the gateway needs from a source of tools. The engine knows adapters only by these traits.
+//!
+//! An adapter never sends a call twice, and never gives up on one by itself. It says how its one
+//! attempt ended, and the engine decides what that means.
+
+mod gate;
+
+use std::sync::Arc;
+
+pub use async_trait::async_trait;
+pub use gate::SendGate;
+use toolgate_wire::call::Passthrough;
+use toolgate_wire::headers::ParamHeader;
+use toolgate_wire::rpc::RpcError;
+
+/// One configured upstream.
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    /// Starts or reaches the upstream, within the namespace's `start_timeout`. Dropping the future
+    /// ends whatever it had started.
+    async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError>;
+}
+
+#[async_trait]
+pub trait Connection: Send + Sync {
+    /// What is spoken on it, for people to read.
+    fn describe(&self) -> String;
+
+    /// Every tool's definition, as JSON text in MCP's form.
+    async fn list_tools(&self) -> Result<Vec<String>, UpstreamError>;
+
+    /// Makes one attempt. Dropping the future cancels it.
+    async fn call(&self, call: ToolCall<'_>) -> Outcome;
+
+    /// Waits for the next thing that the connection's supervisor must act on.
+    async fn next_event(&self) -> Event;
+
+    /// Whether [`Event::Lost`] has happened. It is set before a call that found out returns.
+    fn is_lost(&self) -> bool;
+
+    /// Ends the connection, and any process behind it.
+    async fn close(&self);
+}
+
+#[derive(Debug)]
+pub enum Event {
+    ToolsChanged,
+    /// No further call can succeed on this connection.
+    Lost(UpstreamError),
+}
+
+/// Takes the params of a progress notification, as JSON text. It must not block.
+pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub struct ToolCall<'a> {
+    /// The upstream's own name for the tool.
+    pub name: &'a str,
+    /// A JSON object, as text.
+    pub arguments: Option<&'a str>,
+    pub passthrough: &'a Passthrough,
+    pub param_headers: &'a [ParamHeader],
+    /// Whether the call changes nothing, so that an unknown outcome costs little.
+    pub is_read: bool,
+    pub progress: Option<Progress>,
+    /// Must be passed before the first byte is written.
+    pub gate: SendGate,
+}
+
+/// How an attempt ended. All that matters afterwards is whether the upstream may have acted.
+#[derive(Debug)]
+pub enum Outcome {
+    /// No byte of it left the gateway.
+    NotSent(UpstreamError),
+    /// The upstream turned it away without running it.
+    Refused(UpstreamError),
+    /// It may have run.
+    Unknown(UpstreamError),
+    /// A result, as JSON text, or the upstream's own error.
+    Answered(Result<String, RpcError>),
+}
+
+impl Outcome {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::NotSent(_) => "not_sent",
+            Self::Refused(_) => "refused",
+            Self::Unknown(_) => "unknown",
+            Self::Answered(_) => "answered",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct UpstreamError {
+    pub kind: ErrorKind,
+    /// A clause in lower case that keeps the upstream's own words.
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The upstream could not be reached, went away, or turned the request down.
+    Unavailable,
+    /// Its answer was over the size limit.
+    TooLarge,
+    /// Its answer could not be read.
+    Malformed,
+}
+
+impl UpstreamError {
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Unavailable, message: message.into() }
+    }
+
+    pub fn malformed(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Malformed, message: message.into() }
+    }
+
+    pub fn too_large(limit: usize) -> Self {
+        let message = format!("its answer is over the limit of {limit} bytes (`max_message`)");
+        Self { kind: ErrorKind::TooLarge, message }
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds out which revision a server speaks, and opens a session if that needs one.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use toolgate_adapter::{Outcome, UpstreamError};
+use toolgate_wire::json::{self, Object, ObjectWriter};
+use toolgate_wire::{Era, Version, meta, rpc};
+
+use crate::peer::Peer;
+
+/// How long `server/discover` may go unanswered before `initialize` is tried beside it.
+const PROBE_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Agreement {
+    pub version: Version,
+    /// What the server's capabilities say. Some servers leave out what they do have.
+    pub declares_tools: bool,
+}
+
+/// With no version `wanted`, detects it.
+pub async fn agree(peer: &Peer, wanted: Option<Version>) -> Result<Agreement, UpstreamError> {
+    let handshake = async {
+        match wanted {
+            None => detect(peer).await,
+            Some(version) if version.era() == Era::Legacy => initialize(peer, version).await,
+            Some(version) => {
+                let result = peer.result("server/discover", probe(peer).await)?;
+                discovered(&result).ok_or_else(|| {
+                    UpstreamError::unavailable(format!(
+                        "it does not speak {version}; change `protocol`"
+                    ))
+                })
+            }
+        }
+    };
+    peer.in_time("its handshake", handshake).await
+}
+
+async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
+    let modern = |outcome| match outcome {
+        Outcome::Answered(Ok(result)) => discovered(&result),
+        _ => None,
+    };
+    let mut probe = pin!(probe(peer));
+    match tokio::time::timeout(PROBE_PATIENCE, &mut probe).await {
+        Ok(Outcome::NotSent(error)) => return Err(error),
+        Ok(outcome) => {
+            return match modern(outcome) {
+                Some(agreement) => Ok(agreement),
+                None => initialize(peer, Version::NEWEST_LEGACY).await,
+            };
+        }
+        Err(_) => {}
+    }
+    // Silence comes from a legacy server, or from any server that is still installing. One that
+    // then reads the probe first may commit to the modern era and refuse `initialize`.
+    match initialize(peer, Version::NEWEST_LEGACY).await {
+        Ok(agreement) => Ok(agreement),
+        Err(error) => {
+            tokio::time::timeout(PROBE_PATIENCE, probe).await.ok().and_then(modern).ok_or(error)
+        }
+    }
+}
+
+async fn probe(peer: &Peer) -> Outcome {
+    peer.ask("server/discover", Some(Version::MODERN), ObjectWriter::default()).await
+}
+
+fn discovered(result: &str) -> Option<Agreement> {
+    let result = Object::parse(result).ok()?;
+    let mut versions = json::as_array(result.get("supportedVersions")?)?.into_iter();
+    let is_modern =
+        versions.any(|v| json::as_str(v).is_some_and(|v| v == Version::MODERN.as_str()));
+    is_modern
+        .then(|| Agreement { version: Version::MODERN, declares_tools: declares_tools(&result) })
+}
+
+async fn initialize(peer: &Peer, offered: Version) -> Result<Agreement, UpstreamError> {
+    let mut params = ObjectWriter::default();
+    params
+        .string("protocolVersion", offered.as_str())
+        .raw("capabilities", "{}")
+        .raw("clientInfo", meta::IMPLEMENTATION);
+    let result = peer.result("initialize", peer.ask("initialize", None, params).await)?;
+    let result = Object::parse(&result).unwrap_or_default();
+    let named = result.string("protocolVersion").unwrap_or_default();
+    let version = Version::parse_legacy(&named).ok_or_else(|| {
+        let named = peer.context.quote(named.as_bytes());
+        UpstreamError::unavailable(format!(
+            "it chose the protocol version {named:?}, which is unknown"
+        ))
+    })?;
+    peer.transport.notify(rpc::notification("notifications/initialized", "{}"), version).await;
+    Ok(Agreement { version, declares_tools: declares_tools(&result) })
+}
+
+fn declares_tools(result: &Object<'_>) -> bool {
+    result
+        .object("capabilities")
+        .is_some_and(|capabilities| capabilities.present("tools").is_some())
+}

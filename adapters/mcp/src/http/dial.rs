@@ -1,0 +1,168 @@
+//! Opens a connection: TCP, then a proxy's tunnel and TLS as needed. Names are resolved each time.
+
+use std::time::Duration;
+
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Uri};
+use http_body_util::Empty;
+use hyper::client::conn::http1;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use toolgate_adapter::UpstreamError;
+use toolgate_config::HttpEndpoint;
+
+use super::pool::Lease;
+use super::{tls, with_causes};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+#[derive(Debug, thiserror::Error)]
+enum DialError {
+    #[error("{}", with_causes(.0))]
+    Io(#[from] std::io::Error),
+    #[error("TLS failed: {0}; a private authority's certificate belongs in `ca_file`")]
+    Certificate(std::io::Error),
+    #[error("TLS failed: {0}")]
+    Tls(std::io::Error),
+    #[error("{}", with_causes(.0))]
+    Http(#[from] hyper::Error),
+    #[error("its host name cannot be used: {0}")]
+    Name(String),
+    #[error("the proxy answered {0}")]
+    Tunnel(http::StatusCode),
+    #[error("only http:// and https:// proxies are supported")]
+    ProxyScheme,
+    #[error("no answer within 10s")]
+    Timeout,
+}
+
+pub struct Dialer {
+    url: Uri,
+    proxy: Option<Intercept>,
+    /// Present if the server or the proxy needs it.
+    tls: Option<TlsConnector>,
+    request_target: Uri,
+}
+
+impl Dialer {
+    /// Takes the proxy from `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`.
+    pub async fn new(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
+        let url = endpoint.url.clone();
+        let proxy = Matcher::from_env().intercept(&url);
+        let mut tls = None;
+        if is_https(&url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri())) {
+            let ca_file = endpoint.ca_file.clone();
+            let loaded =
+                tokio::task::spawn_blocking(move || tls::connector(ca_file.as_deref())).await;
+            tls = Some(loaded.map_err(|error| UpstreamError::unavailable(error.to_string()))??);
+        }
+        let request_target = match url.path_and_query() {
+            // A proxy that is to forward plain HTTP needs the whole URL.
+            _ if proxy.is_some() && !is_https(&url) => url.clone(),
+            Some(path) => path.to_string().parse().unwrap_or_default(),
+            None => Uri::default(),
+        };
+        Ok(Self { url, proxy, tls, request_target })
+    }
+
+    pub fn request_target(&self) -> &Uri {
+        &self.request_target
+    }
+
+    /// The headers that the route calls for. Inside a tunnel, the proxy's credential is not one.
+    pub fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        let host = self.url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
+        headers.extend(host.map(|host| (HOST, host)));
+        let forwarding = self.proxy.as_ref().filter(|_| !is_https(&self.url));
+        headers.extend(forwarding.and_then(proxy_authorization));
+        headers
+    }
+
+    pub async fn connect(&self) -> Result<Lease, UpstreamError> {
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await;
+        connected.unwrap_or(Err(DialError::Timeout)).map_err(|error| {
+            let via =
+                self.proxy.as_ref().map(|p| format!(" through the proxy {}", address(p.uri())));
+            let (to, via) = (address(&self.url), via.unwrap_or_default());
+            UpstreamError::unavailable(format!("cannot connect to {to}{via}: {error}"))
+        })
+    }
+
+    async fn open(&self) -> Result<Lease, DialError> {
+        let first_hop = self.proxy.as_ref().map_or(&self.url, Intercept::uri);
+        if !matches!(first_hop.scheme_str(), Some("http" | "https")) {
+            return Err(DialError::ProxyScheme);
+        }
+        let tcp = TcpStream::connect(address(first_hop)).await?;
+        tcp.set_nodelay(true)?;
+        let mut stream = self.secure(Box::new(tcp), first_hop).await?;
+        if let Some(proxy) = self.proxy.as_ref().filter(|_| is_https(&self.url)) {
+            stream = self.secure(self.tunnel(stream, proxy).await?, &self.url).await?;
+        }
+        let (lease, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(lease)
+    }
+
+    /// Adds TLS if `to` calls for it.
+    async fn secure(
+        &self,
+        stream: Box<dyn Stream>,
+        to: &Uri,
+    ) -> Result<Box<dyn Stream>, DialError> {
+        let Some(tls) = self.tls.as_ref().filter(|_| is_https(to)) else { return Ok(stream) };
+        let host = to.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let name =
+            ServerName::try_from(host).map_err(|error| DialError::Name(error.to_string()))?;
+        let stream = tls.connect(name, stream).await.map_err(|error| {
+            use rustls::{CertificateError::UnknownIssuer, Error::InvalidCertificate};
+            match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+                Some(InvalidCertificate(UnknownIssuer)) => DialError::Certificate(error),
+                _ => DialError::Tls(error),
+            }
+        })?;
+        Ok(Box::new(stream))
+    }
+
+    async fn tunnel(
+        &self,
+        stream: Box<dyn Stream>,
+        proxy: &Intercept,
+    ) -> Result<Box<dyn Stream>, DialError> {
+        let target = address(&self.url);
+        let mut request = http::Request::connect(&target)
+            .header(HOST, &target)
+            .body(Empty::<bytes::Bytes>::new())
+            .map_err(|error| DialError::Name(error.to_string()))?;
+        request.headers_mut().extend(proxy_authorization(proxy));
+        let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection.with_upgrades());
+        let response = sender.send_request(request).await?;
+        if !response.status().is_success() {
+            return Err(DialError::Tunnel(response.status()));
+        }
+        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
+    }
+}
+
+fn proxy_authorization(proxy: &Intercept) -> Option<(http::HeaderName, HeaderValue)> {
+    Some((PROXY_AUTHORIZATION, proxy.basic_auth()?.clone()))
+}
+
+fn is_https(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
+/// `host:port`, which unlike the whole URL holds no credential.
+fn address(url: &Uri) -> String {
+    let port = url.port_u16().unwrap_or(if is_https(url) { 443 } else { 80 });
+    format!("{}:{port}", url.host().unwrap_or_default())
+}

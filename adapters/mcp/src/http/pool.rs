@@ -1,0 +1,95 @@
+//! Keeps HTTP/1.1 connections to one server for reuse.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::SendRequest;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use toolgate_adapter::{SendGate, UpstreamError};
+
+use super::dial::Dialer;
+use super::with_causes;
+
+const MAX_IDLE_CONNECTIONS: usize = 128;
+const MAX_IDLE: Duration = Duration::from_secs(30);
+/// Node and uvicorn close a connection after 5 idle seconds. A write that crossed that close would
+/// end as `uncertain`, so writes keep clear of it.
+const MAX_IDLE_FOR_WRITES: Duration = Duration::from_secs(4);
+
+pub type Outbound = http::Request<Full<Bytes>>;
+/// A connection in use. Dropping it closes it.
+pub type Lease = SendRequest<Full<Bytes>>;
+
+pub enum SendError {
+    NotSent(UpstreamError),
+    Unknown(UpstreamError),
+}
+
+pub struct Pool {
+    pub dialer: Dialer,
+    /// The most recently used is last.
+    idle: Mutex<VecDeque<(Lease, Instant)>>,
+}
+
+impl Pool {
+    pub fn new(dialer: Dialer) -> Self {
+        Self { dialer, idle: Mutex::default() }
+    }
+
+    /// Writes `request` at most once, and returns the head of its response.
+    pub async fn send(
+        &self,
+        mut request: Outbound,
+        gate: &SendGate,
+        is_read: bool,
+    ) -> Result<(http::Response<Incoming>, Lease), SendError> {
+        let max_idle = if is_read { MAX_IDLE } else { MAX_IDLE_FOR_WRITES };
+        let not_sent = |why: String| SendError::NotSent(UpstreamError::unavailable(why));
+        loop {
+            let (mut lease, is_reused) = match self.take_idle(max_idle) {
+                Some(lease) => (lease, true),
+                None => (Box::pin(self.dialer.connect()).await.map_err(SendError::NotSent)?, false),
+            };
+            if lease.ready().await.is_err() && is_reused {
+                continue;
+            }
+            if !gate.pass() {
+                return Err(not_sent("the call was given up".into()));
+            }
+            let mut failure = match lease.try_send_request(request).await {
+                Ok(response) => return Ok((response, lease)),
+                Err(failure) => failure,
+            };
+            let unwritten = failure.take_message();
+            let why = format!("the connection failed: {}", with_causes(&failure.into_error()));
+            request =
+                unwritten.ok_or_else(|| SendError::Unknown(UpstreamError::unavailable(&why)))?;
+            gate.retract();
+            if !is_reused {
+                return Err(not_sent(why));
+            }
+        }
+    }
+
+    /// For a connection whose last response has been read to its end.
+    pub fn put_back(&self, lease: Lease) {
+        let now = Instant::now();
+        let mut idle = self.idle.lock();
+        while idle.len() >= MAX_IDLE_CONNECTIONS
+            || idle.front().is_some_and(|(_, since)| now - *since > MAX_IDLE)
+        {
+            idle.pop_front();
+        }
+        idle.push_back((lease, now));
+    }
+
+    fn take_idle(&self, max_idle: Duration) -> Option<Lease> {
+        let mut idle = self.idle.lock();
+        let (_, since) = idle.back()?;
+        (since.elapsed() <= max_idle).then(|| idle.pop_back()).flatten().map(|(lease, _)| lease)
+    }
+}

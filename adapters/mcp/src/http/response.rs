@@ -1,0 +1,182 @@
+//! Turns an HTTP response into an outcome: above all, into whether the server may have acted.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, LOCATION};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use toolgate_adapter::{Outcome, UpstreamError};
+use toolgate_wire::rpc::{self, Message};
+use toolgate_wire::{headers, sse};
+
+use super::pool::Lease;
+use super::{Http, with_causes};
+use crate::inbound::{self, Inbound};
+use crate::transport::Request;
+
+const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
+/// How long the end of a stream is awaited after its answer, for the sake of its connection.
+const STREAM_END: Duration = Duration::from_secs(1);
+/// A server's questions are answered in the background, so their number needs a bound.
+const MAX_REPLIES: usize = 64;
+
+pub async fn read(
+    http: &Http,
+    request: &Request,
+    response: http::Response<Incoming>,
+    lease: Lease,
+) -> Outcome {
+    let (head, mut body) = response.into_parts();
+    let mut reader = Reader { http, request, replies: 0 };
+    let outcome = if !head.status.is_success() {
+        let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
+        reader.unsuccessful(&head, &words)
+    } else if headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM) {
+        let outcome = reader.stream(&mut body).await;
+        if outcome.is_ok() {
+            let http = http.clone();
+            tokio::spawn(async move { release(&http, body, lease).await });
+        }
+        return outcome.unwrap_or_else(Outcome::Unknown);
+    } else {
+        match whole(&mut body, http.0.context.max_message_bytes).await {
+            Ok(message) => reader.single(head.status, &message),
+            Err(error) => return Outcome::Unknown(error),
+        }
+    };
+    http.0.pool.put_back(lease);
+    outcome
+}
+
+/// Reads a body that nobody needs to its end, so that its connection can be used again.
+pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
+    let rest = tokio::time::timeout(STREAM_END, whole(&mut body, MAX_ERROR_BODY_BYTES)).await;
+    if matches!(rest, Ok(Ok(_))) {
+        http.0.pool.put_back(lease);
+    }
+}
+
+struct Reader<'a> {
+    http: &'a Http,
+    request: &'a Request,
+    replies: usize,
+}
+
+impl Reader<'_> {
+    fn single(&mut self, status: StatusCode, message: &[u8]) -> Outcome {
+        self.deliver(message).unwrap_or_else(|| {
+            let words = self.http.0.context.quote(message);
+            let why = format!("it answered HTTP {status} with no JSON-RPC response: {words}");
+            Outcome::Unknown(UpstreamError::malformed(why.trim_end_matches([':', ' '])))
+        })
+    }
+
+    async fn stream(&mut self, body: &mut Incoming) -> Result<Outcome, UpstreamError> {
+        let limit = self.http.0.context.max_message_bytes;
+        let mut events = sse::Decoder::new(limit);
+        while let Some(chunk) = next_chunk(body).await? {
+            let mut chunk = &chunk[..];
+            while let Some(event) =
+                events.next(&mut chunk).map_err(|_| UpstreamError::too_large(limit))?
+            {
+                if let Some(outcome) = self.deliver(&event) {
+                    return Ok(outcome);
+                }
+            }
+        }
+        Err(UpstreamError::unavailable("it closed the stream without an answer"))
+    }
+
+    /// Acts on one message, and returns the outcome if that was the answer.
+    fn deliver(&mut self, message: &[u8]) -> Option<Outcome> {
+        let mut outcome = None;
+        let text = String::from_utf8_lossy(message);
+        inbound::sort(&text, &self.http.0.context, |inbound| match inbound {
+            Inbound::Answer { id, answer } if id == Some(self.request.id) || answer.is_err() => {
+                outcome = Some(Outcome::Answered(answer.map(str::to_owned)));
+            }
+            Inbound::Progress { id, params } if id == self.request.id => {
+                self.request.progress.iter().for_each(|progress| progress(params));
+            }
+            Inbound::Reply(reply) if self.replies < MAX_REPLIES => {
+                self.replies += 1;
+                self.http.post_aside(reply);
+            }
+            _ => {}
+        });
+        outcome
+    }
+
+    fn unsuccessful(&self, head: &http::response::Parts, body: &[u8]) -> Outcome {
+        let (shared, status) = (&self.http.0, head.status.as_u16());
+        let text = String::from_utf8_lossy(body);
+        let (error, is_ours) = match Message::parse(&text) {
+            Ok(Message::Response { id, answer: Err(error) }) => {
+                (Some(error), id.parse() == Ok(self.request.id))
+            }
+            _ => (None, false),
+        };
+        let words = match (head.headers.get(LOCATION), &error) {
+            (Some(to), _) if head.status.is_redirection() => {
+                format!(
+                    "redirects are not followed; set `url` to {}",
+                    shared.context.quote(to.as_bytes())
+                )
+            }
+            (_, Some(error)) => shared.context.quote(error.to_string().as_bytes()),
+            _ => shared.context.quote(body),
+        };
+        let why = format!("it answered HTTP {}: {words}", head.status);
+        let failure = UpstreamError::unavailable(why.trim_end_matches([':', ' ']));
+
+        // A restarted server answers 404 to its old session, or often 400. One that has changed
+        // era, or its mirrored arguments, answers 400 too. A new handshake cures all of these.
+        let needs_handshake = match (status, &error) {
+            (404, _) => shared.session.get().is_some() || !is_ours,
+            (400, Some(error)) if is_ours => {
+                matches!(error.code, rpc::HEADER_MISMATCH | rpc::UNSUPPORTED_VERSION)
+                    || error.message.to_lowercase().contains("session")
+            }
+            (400, _) => true,
+            _ => false,
+        };
+        let is_handshake = matches!(self.request.method, "server/discover" | "initialize");
+        if needs_handshake && !is_handshake {
+            shared.context.lose(failure.clone());
+            return Outcome::Refused(failure);
+        }
+        match (status, error) {
+            (400 | 404 | 500, Some(error)) if is_ours => Outcome::Answered(Err(error)),
+            // Proxies also send these after they have passed the request on.
+            (408 | 499, _) => Outcome::Unknown(failure),
+            (301 | 307 | 308 | 400..=499, _) => Outcome::Refused(failure),
+            _ => Outcome::Unknown(failure),
+        }
+    }
+}
+
+async fn whole(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, UpstreamError> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = next_chunk(body).await? {
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced.saturating_add(bytes.len() + chunk.len()) > limit {
+            return Err(UpstreamError::too_large(limit));
+        }
+        bytes.reserve(announced + chunk.len());
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, UpstreamError> {
+    match body.frame().await {
+        Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+        Some(Err(error)) => Err(UpstreamError::unavailable(format!(
+            "its answer was cut off: {}",
+            with_causes(&error)
+        ))),
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,129 @@
+//! Writes requests for one server, each with an id of the gateway's own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use toolgate_adapter::{Outcome, SendGate, ToolCall, UpstreamError};
+use toolgate_wire::json::ObjectWriter;
+use toolgate_wire::{Era, Version, headers, meta, rpc};
+
+use crate::transport::{Context, Request, Transport};
+
+pub struct Peer {
+    pub transport: Transport,
+    pub context: Arc<Context>,
+    start_timeout: Duration,
+    next_id: AtomicU64,
+}
+
+impl Peer {
+    pub fn new(transport: Transport, context: Arc<Context>, start_timeout: Duration) -> Self {
+        Self { transport, context, start_timeout, next_id: AtomicU64::new(1) }
+    }
+
+    pub fn child_has_exited(&self) -> bool {
+        matches!(self.transport, Transport::Stdio(_)) && self.context.is_lost()
+    }
+
+    /// A request on the gateway's own behalf.
+    pub async fn ask(
+        &self,
+        method: &'static str,
+        version: Option<Version>,
+        mut params: ObjectWriter,
+    ) -> Outcome {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        add_meta(&mut params, ObjectWriter::default(), version);
+        let request = Request {
+            id,
+            method,
+            message: rpc::request(id, method, &params.finish()),
+            version,
+            mirrored: Vec::new(),
+            is_read: true,
+            progress: None,
+            gate: SendGate::default(),
+        };
+        self.transport.request(request).await
+    }
+
+    pub async fn call(&self, version: Version, call: ToolCall<'_>) -> Outcome {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let mut params = ObjectWriter::with_capacity(call.arguments.map_or(0, str::len) + 384);
+        params.string("name", call.name);
+        if let Some(arguments) = call.arguments {
+            params.raw("arguments", arguments);
+        }
+        params.append(&call.passthrough.params);
+        let mut meta = call.passthrough.meta.clone();
+        if call.progress.is_some() {
+            meta.raw(meta::PROGRESS_TOKEN, &id.to_string());
+        }
+        add_meta(&mut params, meta, Some(version));
+
+        let mut mirrored = Vec::new();
+        if version.era() == Era::Modern && matches!(self.transport, Transport::Http(_)) {
+            mirrored.push((headers::NAME, headers::encode(call.name)));
+            for param in call.param_headers {
+                let value = call.arguments.and_then(|arguments| param.value(arguments));
+                mirrored.extend(value.map(|value| (param.name.clone(), value)));
+            }
+        }
+        let request = Request {
+            id,
+            method: "tools/call",
+            message: rpc::request(id, "tools/call", &params.finish()),
+            version: Some(version),
+            mirrored,
+            is_read: call.is_read,
+            progress: call.progress,
+            gate: call.gate,
+        };
+        self.transport.request(request).await
+    }
+
+    /// Gives a step of starting up no longer than `start_timeout`.
+    pub async fn in_time<T>(
+        &self,
+        step: &str,
+        work: impl Future<Output = Result<T, UpstreamError>>,
+    ) -> Result<T, UpstreamError> {
+        tokio::time::timeout(self.start_timeout, work).await.unwrap_or_else(|_| {
+            let stderr = match &self.transport {
+                Transport::Stdio(stdio) => stdio.last_words(),
+                Transport::Http(_) => String::new(),
+            };
+            let limit = humantime::format_duration(self.start_timeout);
+            Err(UpstreamError::unavailable(format!(
+                "it did not finish {step} within {limit} (`start_timeout`){stderr}"
+            )))
+        })
+    }
+
+    /// The result of one of the gateway's own requests, or why there is none.
+    pub fn result(&self, method: &str, outcome: Outcome) -> Result<String, UpstreamError> {
+        match outcome {
+            Outcome::Answered(Ok(result)) => Ok(result),
+            Outcome::Answered(Err(error)) => {
+                let error = self.context.quote(error.to_string().as_bytes());
+                Err(UpstreamError::unavailable(format!("it answered `{method}` with {error}")))
+            }
+            Outcome::NotSent(error) | Outcome::Refused(error) | Outcome::Unknown(error) => {
+                Err(error)
+            }
+        }
+    }
+}
+
+/// The gateway relays no elicitation, sampling or roots, so it declares no capabilities.
+fn add_meta(params: &mut ObjectWriter, mut meta: ObjectWriter, version: Option<Version>) {
+    if let Some(version) = version.filter(|version| version.era() == Era::Modern) {
+        meta.string(meta::PROTOCOL_VERSION, version.as_str())
+            .raw(meta::CLIENT_INFO, meta::IMPLEMENTATION)
+            .raw(meta::CLIENT_CAPABILITIES, "{}");
+    }
+    if !meta.is_empty() {
+        params.raw("_meta", &meta.finish());
+    }
+}

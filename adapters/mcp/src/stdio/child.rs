@@ -1,0 +1,129 @@
+//! A child in a process group of its own. Launchers such as `npx` start the real server as a
+//! grandchild, so it is the group that has to end.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::time::{sleep, timeout};
+use toolgate_adapter::UpstreamError;
+use toolgate_config::Program;
+
+use super::environment;
+
+/// The wait after closing stdin, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Child {
+    process: tokio::process::Child,
+    group: Group,
+}
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+impl Child {
+    pub async fn spawn(program: &Program) -> Result<(Self, Pipes), UpstreamError> {
+        let program = program.clone();
+        let spawn =
+            move || Self::spawn_blocking(&program).map_err(|error| explain(&program, &error));
+        let stopping = |_| UpstreamError::unavailable("the gateway is shutting down");
+        tokio::task::spawn_blocking(spawn).await.map_err(stopping)?
+    }
+
+    fn spawn_blocking(program: &Program) -> io::Result<(Self, Pipes)> {
+        let mut command = Command::new(&program.path);
+        command.args(&program.args).current_dir(&program.cwd).kill_on_drop(true);
+        command.env_clear().envs(environment::inherited()).envs(program.env.iter().cloned());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        #[cfg(unix)]
+        command.process_group(0);
+        let mut process = command.spawn()?;
+        let group = Group(process.id());
+        match (process.stdin.take(), process.stdout.take(), process.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => {
+                Ok((Self { process, group }, Pipes { stdin, stdout, stderr }))
+            }
+            _ => Err(io::Error::other("it has no pipes")),
+        }
+    }
+
+    pub async fn exit(&mut self) -> Option<ExitStatus> {
+        self.process.wait().await.ok()
+    }
+
+    /// For a child whose stdin has been closed: waits, sends SIGTERM, waits, sends SIGKILL.
+    pub async fn end(mut self) {
+        let _ = timeout(GRACE, self.exit()).await;
+        self.group.signal(Signal::Terminate);
+        let all_gone = async {
+            self.exit().await;
+            while self.group.signal(Signal::Probe) {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let _ = timeout(GRACE, all_gone).await;
+        drop(self.group);
+        let _ = timeout(GRACE, self.process.kill()).await;
+    }
+}
+
+enum Signal {
+    Probe,
+    Terminate,
+    Kill,
+}
+
+/// Kills what is left of the group when it is dropped.
+struct Group(Option<u32>);
+
+impl Group {
+    /// Says whether the group still has members. An empty one is forgotten, as its id is free.
+    #[cfg(unix)]
+    fn signal(&mut self, signal: Signal) -> bool {
+        use rustix::process::{self, Pid, kill_process_group};
+
+        self.0 = self.0.filter(|id| {
+            let Some(group) = i32::try_from(*id).ok().and_then(Pid::from_raw) else { return false };
+            match signal {
+                Signal::Probe => process::test_kill_process_group(group).is_ok(),
+                Signal::Terminate => kill_process_group(group, process::Signal::TERM).is_ok(),
+                Signal::Kill => kill_process_group(group, process::Signal::KILL).is_ok(),
+            }
+        });
+        self.0.is_some()
+    }
+
+    #[cfg(not(unix))]
+    fn signal(&mut self, _: Signal) -> bool {
+        false
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::Kill);
+    }
+}
+
+fn explain(program: &Program, error: &io::Error) -> UpstreamError {
+    let name = program.path.to_string_lossy();
+    if !program.cwd.is_dir() {
+        let cwd = program.cwd.display();
+        return UpstreamError::unavailable(format!("its `cwd` is not a folder: {cwd}"));
+    }
+    if error.kind() != io::ErrorKind::NotFound {
+        return UpstreamError::unavailable(format!("cannot run `{name}`: {error}"));
+    }
+    let fix = match &*name {
+        "npx" | "npm" | "node" => "install Node.js, which provides it",
+        "uvx" | "uv" => "install uv, which provides it",
+        name if name.contains(' ') => "write each word of `command` as a string of its own",
+        _ => "install it, or give its full path in `command`",
+    };
+    UpstreamError::unavailable(format!("the program `{name}` was not found; {fix}"))
+}

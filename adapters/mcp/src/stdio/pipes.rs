@@ -1,0 +1,95 @@
+//! A child's stdin and stdout: one message a line.
+
+use std::sync::Arc;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::sync::mpsc;
+use toolgate_adapter::{Outcome, SendGate, UpstreamError};
+use toolgate_wire::json::single_line;
+use toolgate_wire::lines::{Line, LineSplitter};
+
+use super::Shared;
+use crate::inbound::{self, Inbound, id_of_unreadable};
+
+pub struct Outgoing {
+    pub message: String,
+    pub gate: Option<SendGate>,
+}
+
+/// The one writer, so that an abandoned call can never leave half a line in the pipe. Returns when
+/// the pipe breaks.
+pub async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Outgoing>) {
+    while let Some(Outgoing { message, gate }) = outgoing.recv().await {
+        let line = single_line(message) + "\n";
+        if gate.as_ref().is_some_and(|gate| !gate.pass()) {
+            continue;
+        }
+        let Ok(written) = stdin.write(line.as_bytes()).await else {
+            gate.inspect(|gate| gate.retract());
+            return;
+        };
+        if stdin.write_all(line.as_bytes().get(written..).unwrap_or_default()).await.is_err() {
+            return;
+        }
+    }
+}
+
+pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
+    let limit = shared.context.max_message_bytes;
+    each_line(stdout, limit, |line| match line {
+        Line::Whole(line) if line.trim_ascii().is_empty() => {}
+        Line::Whole(line) => deliver(&shared, &line),
+        Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
+            Some(id) => shared.calls.finish(id, Outcome::Unknown(UpstreamError::too_large(limit))),
+            None => {
+                let namespace = &shared.context.namespace;
+                tracing::warn!(namespace, "skipped a line of output that is over `max_message`");
+            }
+        },
+    })
+    .await;
+}
+
+fn deliver(shared: &Shared, line: &[u8]) {
+    let Shared { context, calls, outbox, .. } = shared;
+    let text = String::from_utf8_lossy(line);
+    inbound::sort(text.trim_start_matches('\u{feff}'), context, |inbound| match inbound {
+        Inbound::Answer { id: Some(id), answer } => {
+            calls.finish(id, Outcome::Answered(answer.map(str::to_owned)));
+        }
+        Inbound::Progress { id, params } => calls.report_progress(id, params),
+        Inbound::Reply(message) => drop(outbox.try_send(Outgoing { message, gate: None })),
+        Inbound::Answer { id: None, .. } | Inbound::Noise => {
+            let (namespace, words) = (&context.namespace, context.quote(line));
+            match id_of_unreadable(line, line) {
+                Some(id) => {
+                    let error =
+                        UpstreamError::malformed(format!("its answer is not JSON-RPC: {words}"));
+                    calls.finish(id, Outcome::Unknown(error));
+                }
+                None => {
+                    tracing::info!(namespace, output = words, "skipped output that answers nothing")
+                }
+            }
+        }
+    });
+}
+
+/// Returns when the pipe ends.
+pub async fn each_line(
+    pipe: impl AsyncRead + Unpin,
+    max_bytes: usize,
+    mut handle: impl FnMut(Line),
+) {
+    let mut pipe = BufReader::with_capacity(32 << 10, pipe);
+    let mut splitter = LineSplitter::new(max_bytes);
+    while let Ok(mut chunk @ [_, ..]) = pipe.fill_buf().await {
+        let length = chunk.len();
+        while let Some(line) = splitter.next(&mut chunk) {
+            handle(line);
+        }
+        pipe.consume(length);
+    }
+    splitter.finish().into_iter().for_each(handle);
+}

@@ -1,0 +1,116 @@
+//! What the two transports have in common.
+
+use std::sync::OnceLock;
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use toolgate_adapter::{Event, Outcome, Progress, SendGate, UpstreamError};
+use toolgate_config::Secrets;
+use toolgate_wire::Version;
+use toolgate_wire::text::excerpt;
+
+use crate::http::Http;
+use crate::stdio::Stdio;
+
+pub enum Transport {
+    Stdio(Stdio),
+    Http(Http),
+}
+
+pub struct Request {
+    /// Also the request's progress token.
+    pub id: u64,
+    pub method: &'static str,
+    pub message: String,
+    /// None until `initialize` has settled it.
+    pub version: Option<Version>,
+    /// The headers that mirror a modern call's name and arguments.
+    pub mirrored: Vec<(http::HeaderName, http::HeaderValue)>,
+    pub is_read: bool,
+    pub progress: Option<Progress>,
+    pub gate: SendGate,
+}
+
+impl Request {
+    /// What to send if the request is abandoned. A handshake cannot be cancelled.
+    pub fn cancellation(method: &str, id: u64) -> Option<String> {
+        let params = format!(r#"{{"requestId":{id}}}"#);
+        let is_handshake = matches!(method, "initialize" | "server/discover");
+        (!is_handshake)
+            .then(|| toolgate_wire::rpc::notification("notifications/cancelled", &params))
+    }
+}
+
+impl Transport {
+    pub async fn request(&self, request: Request) -> Outcome {
+        match self {
+            Self::Stdio(stdio) => stdio.request(request).await,
+            Self::Http(http) => http.request(request).await,
+        }
+    }
+
+    /// A notification that fails is not reported: the next request will meet the same cause.
+    pub async fn notify(&self, message: String, version: Version) {
+        match self {
+            Self::Stdio(stdio) => stdio.notify(message).await,
+            Self::Http(http) => http.notify(message, version).await,
+        }
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Self::Stdio(stdio) => stdio.close().await,
+            Self::Http(http) => http.close().await,
+        }
+    }
+}
+
+/// One connection's settings and signals, shared with its background tasks.
+pub struct Context {
+    pub namespace: String,
+    pub max_message_bytes: usize,
+    secrets: Secrets,
+    tools_changed: Notify,
+    lost: CancellationToken,
+    cause: OnceLock<UpstreamError>,
+}
+
+impl Context {
+    pub fn new(namespace: String, max_message_bytes: usize, secrets: Secrets) -> Self {
+        let (tools_changed, lost, cause) = Default::default();
+        Self { namespace, max_message_bytes, secrets, tools_changed, lost, cause }
+    }
+
+    /// The upstream's own words, fit for a message. Credentials go before the text is cut, or
+    /// half of one could remain.
+    pub fn quote(&self, words: &[u8]) -> String {
+        excerpt(self.secrets.redact(&String::from_utf8_lossy(words)).trim(), 500).into_owned()
+    }
+
+    pub fn announce_tools_changed(&self) {
+        self.tools_changed.notify_one();
+    }
+
+    /// The first cause is the one that counts.
+    pub fn lose(&self, cause: UpstreamError) {
+        let _ = self.cause.set(cause);
+        self.lost.cancel();
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.cause.get().is_some()
+    }
+
+    pub async fn lost(&self) -> UpstreamError {
+        self.lost.cancelled().await;
+        self.cause.get().cloned().unwrap_or_else(|| UpstreamError::unavailable("it is gone"))
+    }
+
+    pub async fn next_event(&self) -> Event {
+        tokio::select! {
+            biased;
+            cause = self.lost() => Event::Lost(cause),
+            () = self.tools_changed.notified() => Event::ToolsChanged,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Makes a definition safe to list, and compiles its input schema.
+//!
+//! Strict clients discard a server's whole list over one bad tool. Each such flaw is either
+//! repaired in what is listed, with a warning, or makes the tool [`Unusable`]. Pins hold the
+//! upstream's own definition, and arguments are checked against its own constraints.
+
+mod fields;
+mod flatten;
+mod headers;
+mod repair;
+mod validator;
+mod walk;
+
+pub use fields::drop_mistyped_fields;
+use jsonschema::Validator;
+use toolgate_wire::headers::ParamHeader;
+use toolgate_wire::json::Tree;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error("its input schema does not describe an object")]
+    NotAnObject,
+    #[error("its input schema cannot be used: {0}")]
+    Invalid(#[from] validator::InvalidSchema),
+    #[error("its input schema has an invalid `x-mcp-header`: {0}")]
+    Header(&'static str),
+}
+
+pub struct Input {
+    pub validator: Validator,
+    pub param_headers: Vec<ParamHeader>,
+}
+
+pub fn prepare_input(definition: &mut Tree, warnings: &mut Vec<String>) -> Result<Input, Unusable> {
+    let given =
+        definition.get("inputSchema").filter(|schema| **schema != Tree::Scalar("null".into()));
+    let mut schema = given.cloned().unwrap_or(Tree::EMPTY_OBJECT);
+    repair::require_object(&mut schema, warnings)?;
+    repair::drop_null_keywords(&mut schema, warnings);
+    let validator = validator::compile_skipping_bad_patterns(&mut schema, warnings)?;
+    let param_headers = headers::declared(&mut schema).map_err(Unusable::Header)?;
+
+    flatten::root_combinators(&mut schema, warnings);
+    repair::boolean_properties(&mut schema, warnings);
+    repair::arrays_without_items(&mut schema, warnings);
+    repair::note_rejected_property_names(&schema, warnings);
+    // A `$ref` may have pointed into what was flattened.
+    if !warnings.is_empty() {
+        validator::compile(&schema)?;
+    }
+    definition.set("inputSchema", schema);
+    Ok(Input { validator, param_headers })
+}
+
+/// Clients compile every output schema as they list, so one that will not compile is left out.
+pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) {
+    let Some(schema) = definition.get_mut("outputSchema") else { return };
+    repair::boolean_properties(schema, warnings);
+    if let Err(why) = validator::compile(schema) {
+        definition.remove("outputSchema");
+        warnings.push(format!("its output schema is left out: {why}"));
+    }
+}
+
+/// The definition for legacy clients, if it differs: they accept only an object as output.
+pub fn for_legacy(mut definition: Tree, warnings: &mut Vec<String>) -> Option<Tree> {
+    let output = definition.remove("outputSchema")?;
+    if output.get("type").and_then(Tree::as_str).as_deref() == Some("object") {
+        return None;
+    }
+    warnings.push("its output schema is not an object's, so only 2026-07-28 clients get it".into());
+    Some(definition)
+}

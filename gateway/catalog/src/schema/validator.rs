@@ -1,0 +1,67 @@
+//! Compiles a schema in its own dialect (2020-12 unless it names one), with nothing fetched.
+
+use jsonschema::{PatternOptions, Validator};
+use serde_json::{Value, json};
+use toolgate_wire::json::Tree;
+use toolgate_wire::text::excerpt;
+
+use super::walk::each_schema;
+
+/// Bounds the time that a pattern with lookaround or backreferences can take.
+const MAX_BACKTRACKING: usize = 100_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSchema(String);
+
+pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
+    build(&serde_json::from_str(&schema.compact()).map_err(|e| InvalidSchema(e.to_string()))?)
+}
+
+fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
+    let options = jsonschema::options()
+        .offline()
+        // `format` is an annotation. What counts as a date or a URI is the upstream's to say.
+        .should_validate_formats(false)
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING));
+    options.build(schema).map_err(|error| {
+        let why = error.to_string();
+        InvalidSchema(match error.instance_path().as_str() {
+            "" => excerpt(&why, 300).into_owned(),
+            path => format!("at {path}, {}", excerpt(&why, 300)),
+        })
+    })
+}
+
+/// A pattern in another language's syntax costs the tool one constraint, not its place in the
+/// list. It is removed from `schema`, since clients and model APIs compile patterns too.
+pub fn compile_skipping_bad_patterns(
+    schema: &mut Tree,
+    warnings: &mut Vec<String>,
+) -> Result<Validator, InvalidSchema> {
+    if let Ok(validator) = compile(schema) {
+        return Ok(validator);
+    }
+    let mut is_bad = |pattern: &str| {
+        let is_bad = build(&json!({ "pattern": pattern })).is_err();
+        if is_bad {
+            let pattern = excerpt(pattern, 100);
+            warnings.push(format!("the pattern `{pattern}` does not compile, and is not checked"));
+        }
+        is_bad
+    };
+    each_schema(schema, &mut |schema| {
+        if schema.get("pattern").and_then(Tree::as_str).is_some_and(|pattern| is_bad(&pattern)) {
+            schema.remove("pattern");
+        }
+        if let Some(Tree::Object(patterns)) = schema.get_mut("patternProperties") {
+            let count = patterns.len();
+            patterns.retain(|(pattern, _)| !is_bad(pattern));
+            if patterns.len() < count {
+                // The properties that it matched must not turn into forbidden ones.
+                schema.remove("additionalProperties");
+            }
+        }
+    });
+    compile(schema)
+}

@@ -1,0 +1,53 @@
+//! Visits the subschemas of a schema, and not the data (`default`, `enum`, …) that looks like one.
+
+use toolgate_wire::json::Tree;
+
+/// Keywords whose value maps names to schemas.
+const NAMED: [&str; 6] =
+    ["properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"];
+/// Keywords whose value is a schema, or an array of them.
+const DIRECT: [&str; 16] = [
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "unevaluatedItems",
+    "contains",
+    "additionalProperties",
+    "unevaluatedProperties",
+    "propertyNames",
+    "contentSchema",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "then",
+    "else",
+];
+
+/// Calls `visit` on `schema` and then on each subschema that is an object.
+pub fn each_schema(schema: &mut Tree, visit: &mut impl FnMut(&mut Tree)) {
+    if !schema.is_object() {
+        return;
+    }
+    visit(schema);
+    let Tree::Object(keywords) = schema else { return };
+    for (keyword, value) in keywords {
+        match value {
+            Tree::Object(named) if NAMED.contains(&keyword.as_str()) => {
+                named.iter_mut().for_each(|(_, child)| each_schema(child, visit));
+            }
+            _ if !DIRECT.contains(&keyword.as_str()) => {}
+            Tree::Array(children) => {
+                children.iter_mut().for_each(|child| each_schema(child, visit))
+            }
+            child => each_schema(child, visit),
+        }
+    }
+}
+
+/// Whether `type` is `name`, or a list that holds it.
+pub fn allows_type(schema: &Tree, name: &str) -> bool {
+    let Some(declared) = schema.get("type") else { return false };
+    declared.elements().iter().chain([declared]).any(|kind| kind.as_str().as_deref() == Some(name))
+}

@@ -1,0 +1,97 @@
+//! `call`: the same path as a client's call, from a shell.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::pin::pin;
+
+use tokio_util::sync::CancellationToken;
+use toolgate_config::{Config, Namespace};
+use toolgate_engine::{Caller, LOCAL_PRINCIPAL, Reply, Request};
+use toolgate_server::MAX_MESSAGE_BYTES;
+use toolgate_wire::Era;
+use toolgate_wire::call::{CallParams, Defect, is_run_name};
+use toolgate_wire::json::{Object, single_line};
+use toolgate_wire::result::ToolResult;
+use toolgate_wire::text::printable;
+
+use super::{Outcome, Verdict, conclude};
+use crate::args::CallArgs;
+use crate::error::Error;
+use crate::process::with_engine;
+
+pub fn call(config: &Config, CallArgs { tool, args, run, format }: CallArgs) -> Outcome {
+    if run.as_deref().is_some_and(|run| !is_run_name(run)) {
+        return Err(Error::Usage(format!("--run: {}", Defect::BadRun)));
+    }
+    let caller = Caller {
+        principal: LOCAL_PRINCIPAL.to_owned(),
+        client: Some(concat!("toolgate-cli/", env!("CARGO_PKG_VERSION")).to_owned()),
+        era: Era::Modern,
+        named_run: run,
+        session_run: None,
+    };
+    let params =
+        CallParams { name: tool.clone(), arguments: Some(arguments(args)?), ..Default::default() };
+    let cancel = CancellationToken::new();
+    let request = Request { caller, params: Ok(params), cancel: cancel.clone(), progress: None };
+
+    let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));
+    let could_own =
+        |n: &Namespace| if is_prefixed { n.is_prefix_of(&tool) } else { n.prefix.is_empty() };
+    with_engine(config, could_own, async |engine, mut signals| {
+        let mut call = pin!(engine.call(request));
+        let settled = match signals.or_interrupted(&mut call).await {
+            Ok(settled) => settled,
+            Err(_) => {
+                cancel.cancel();
+                call.await
+            }
+        };
+        match settled.reply {
+            Reply::Result(result) => {
+                conclude(Verdict::good_if(settled.succeeded), print(result, format.json))
+            }
+            Reply::Error(error) => Err(Error::UnknownTool(error.message)),
+            Reply::None => Err(Error::Interrupted),
+        }
+    })
+}
+
+fn arguments(mut text: String) -> Result<String, Error> {
+    let unusable = |why: String| Error::Usage(format!("--args {why}"));
+    if text == "-" {
+        text.clear();
+        let read = io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_string(&mut text);
+        if read.map_err(|error| unusable(format!("cannot be read: {error}")))? > MAX_MESSAGE_BYTES {
+            return Err(unusable("is over the limit of 4 MiB".into()));
+        }
+    }
+    let json = text.trim_start_matches('\u{feff}').trim();
+    serde_json::from_str::<&serde_json::value::RawValue>(json).map_err(|error| {
+        unusable(format!(r#"is not JSON: {error}; write it like --args '{{"path": "notes.md"}}'"#))
+    })?;
+    Ok(json.to_owned())
+}
+
+fn print(result: String, as_json: bool) -> io::Result<()> {
+    let out = &mut io::stdout().lock();
+    let (false, Ok(parsed)) = (as_json, ToolResult::parse(&result)) else {
+        return writeln!(out, "{}", single_line(result));
+    };
+    let mut blocks = parsed.content();
+    if blocks.is_empty() {
+        blocks.extend(parsed.structured());
+    }
+    for json in blocks {
+        let block = Object::parse(json).unwrap_or_default();
+        let is_text = block.string("type").as_deref() == Some("text");
+        let text = block.string("text").filter(|_| is_text).unwrap_or(json.into());
+        if out.is_terminal() {
+            // A tool's output must not be able to drive the terminal.
+            text.lines()
+                .try_for_each(|line| writeln!(out, "{}", printable(&line.replace('\t', "    "))))?;
+        } else {
+            writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(&text))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! `check`: every file, offline. Nothing is started, and nothing is written.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use toolgate_catalog::{Catalog, Drift, Lock, LockFile, Reason};
+use toolgate_config::{Config, Diagnostic, Loaded, Namespace, Severity, nearest};
+use toolgate_policy::Trust;
+
+use super::{Outcome, Verdict, conclude};
+use crate::args::Format;
+use crate::output::{counted, wants_colour};
+
+pub fn check(Loaded { config, mut diagnostics }: Loaded, format: Format) -> Outcome {
+    let mut pinned_tools = 0;
+    match LockFile::new(&config.gateway.lock).read() {
+        Ok(lock) => {
+            pinned_tools = lock.namespaces.values().map(|pins| pins.len()).sum();
+            diagnostics.extend(against_pins(&config, &lock));
+        }
+        Err(error) => diagnostics.push(Diagnostic::error(error.to_string())),
+    }
+    let errors = diagnostics.iter().filter(|problem| problem.severity == Severity::Error).count();
+    let report = if format.json {
+        let report = serde_json::json!({ "ok": errors == 0, "problems": diagnostics });
+        config.secrets.redact_json(report.to_string())
+    } else {
+        let colour = wants_colour(&io::stdout());
+        let problems: String =
+            diagnostics.iter().map(|problem| problem.render(colour) + "\n\n").collect();
+        format!(
+            "{}Checked {} and {}: {}, {}.",
+            config.secrets.redact(&problems),
+            counted(config.namespaces.len(), "namespace"),
+            counted(pinned_tools, "pinned tool"),
+            counted(errors, "error"),
+            counted(diagnostics.len() - errors, "warning"),
+        )
+    };
+    conclude(Verdict::good_if(errors == 0), writeln!(io::stdout(), "{report}"))
+}
+
+fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
+    let namespaces = config.namespaces.iter().filter(|namespace| namespace.trust != Trust::Blocked);
+    let mut problems: Vec<_> =
+        namespaces.flat_map(|n| of_namespace(n, lock, config.gateway.frozen)).collect();
+    let here = std::env::current_dir().unwrap_or_default();
+    let lock_file: &Path = config.gateway.lock.strip_prefix(here).unwrap_or(&config.gateway.lock);
+    let catalog = Catalog::build(&config.namespaces, lock, &HashMap::new(), &Catalog::default());
+    for tool in catalog.withheld() {
+        let message = format!("{} is withheld: {}", tool.name, tool.reason);
+        let problem = match tool.reason {
+            Reason::Drift(Drift::Damaged) => Diagnostic::error(message)
+                .help(format!("undo the edit, or run `toolgate lock approve {}`", tool.name)),
+            _ => Diagnostic::warning(message),
+        };
+        problems.push(problem.in_file(lock_file));
+    }
+    for tool in catalog.listed() {
+        let warn =
+            |warning| Diagnostic::warning(format!("{}: {warning}", tool.name)).in_file(lock_file);
+        problems.extend(tool.warnings.iter().map(warn));
+    }
+    problems
+}
+
+fn of_namespace(namespace: &Namespace, lock: &Lock, frozen: bool) -> Vec<Diagnostic> {
+    let Some(pins) = lock.namespaces.get(&namespace.name) else {
+        let message =
+            format!("`{}` has no pins, so `frozen` withholds all its tools", namespace.name);
+        return frozen
+            .then(|| Diagnostic::warning(message).help("run `toolgate lock`"))
+            .into_iter()
+            .collect();
+    };
+    let unused = namespace.tools.iter().filter(|rule| !pins.keys().any(|name| rule.matches(name)));
+    let warn = |rule: &toolgate_config::ToolRule| {
+        let unprefixed = rule.pattern.split_once("__").map_or(&*rule.pattern, |(_, name)| name);
+        let help = match nearest(unprefixed, pins.keys().map(String::as_str)) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => "use the upstream's own name for a tool, without the prefix".to_owned(),
+        };
+        Diagnostic::warning(format!("`{}` matches no pinned tool", rule.pattern))
+            .at(&rule.place)
+            .help(help)
+    };
+    unused.map(warn).collect()
+}

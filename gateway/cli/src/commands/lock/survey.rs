@@ -1,0 +1,43 @@
+//! Asks upstreams for their tools, without serving them.
+
+use toolgate_adapter::{Adapter, UpstreamError};
+use toolgate_catalog::Listing;
+use toolgate_config::{Config, Namespace, Secrets};
+use toolgate_engine::{fetch_listing, may_start};
+
+use crate::error::Error;
+use crate::{adapters, process};
+
+/// Each namespace with its listing, or why it has none.
+pub type Survey<'a> = Vec<(&'a Namespace, Result<Listing, String>)>;
+
+/// Starts the `wanted` namespaces all at once, except blocked ones.
+pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Survey<'_>, Error> {
+    process::run(async |mut signals| {
+        let mut running = Vec::new();
+        for namespace in config.namespaces.iter().filter(|n| may_start(n) && wanted(n)) {
+            let adapter = adapters::for_namespace(namespace, &config.secrets);
+            let adapter = adapter.map_err(UpstreamError::unavailable);
+            running.push((&**namespace, tokio::spawn(list(adapter, config.secrets.clone()))));
+        }
+        let mut survey = Survey::new();
+        for (namespace, task) in running {
+            let listing = signals.or_interrupted(task).await?.map_err(|_| Error::Interrupted)?;
+            survey.push((
+                namespace,
+                listing.map_err(|e| config.secrets.redact(&e.message).into_owned()),
+            ));
+        }
+        Ok(survey)
+    })
+}
+
+async fn list(
+    adapter: Result<Box<dyn Adapter>, UpstreamError>,
+    secrets: Secrets,
+) -> Result<Listing, UpstreamError> {
+    let connection = adapter?.connect().await?;
+    let listing = fetch_listing(&*connection, &secrets).await;
+    connection.close().await;
+    listing
+}

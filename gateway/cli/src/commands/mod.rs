@@ -1,0 +1,38 @@
+//! One module a command.
+
+mod call;
+mod check;
+mod ledger;
+mod lock;
+mod serve;
+mod tools;
+
+pub use call::call;
+pub use check::check;
+pub use ledger::ledger;
+pub use lock::lock;
+pub use serve::{serve, stdio};
+pub use tools::tools;
+
+/// What a command that ran to its end found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Good,
+    Bad,
+}
+
+impl Verdict {
+    pub fn good_if(is_good: bool) -> Self {
+        if is_good { Self::Good } else { Self::Bad }
+    }
+}
+
+type Outcome = Result<Verdict, crate::error::Error>;
+
+/// Writes a finding. A reader that has gone away must not turn a bad verdict into success.
+fn conclude(verdict: Verdict, written: std::io::Result<()>) -> Outcome {
+    match written {
+        Err(error) if verdict == Verdict::Good => Err(error.into()),
+        _ => Ok(verdict),
+    }
+}

@@ -1,0 +1,32 @@
+use std::io;
+use std::net::SocketAddr;
+
+use toolgate_catalog::LockError;
+use toolgate_engine::StartError;
+use toolgate_store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("cannot listen on {address}: {source}; stop what is using it, or change `listen`")]
+    Listen { address: SocketAddr, source: io::Error },
+    #[error("cannot set up the process: {0}")]
+    Process(io::Error),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    #[error("{0}; `toolgate tools` lists the tools, and says why any is withheld")]
+    UnknownTool(String),
+    #[error("`{name}` is no tool or namespace here, so nothing was approved; {hint}")]
+    NothingToApprove { name: String, hint: String },
+    #[error("`{namespace}` cannot be listed, so nothing was approved: {cause}")]
+    Unreachable { namespace: String, cause: String },
+    #[error("interrupted")]
+    Interrupted,
+}

@@ -1,0 +1,182 @@
+//! One key's value, read as the type it should have. A reading that fails reports why and
+//! returns `None`, so that the caller can carry on with the default.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use toml::Spanned;
+use toml::de::{DeString, DeValue};
+
+use crate::expand::{Expanded, Problem, expand};
+use crate::secrets::url_password;
+use crate::table::{Reader, Table};
+use crate::{Diagnostic, Place};
+
+const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub reader: &'a Reader,
+    pub key: &'a str,
+    spanned_key: &'a Spanned<DeString<'a>>,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+impl<'a> Field<'a> {
+    pub fn new(
+        reader: &'a Reader,
+        key: &'a Spanned<DeString<'a>>,
+        value: &'a Spanned<DeValue<'a>>,
+    ) -> Self {
+        Self { reader, key: key.get_ref(), spanned_key: key, value }
+    }
+
+    pub fn key_place(&self) -> Place {
+        self.reader.place(self.spanned_key.span())
+    }
+
+    pub fn place(&self) -> Place {
+        self.reader.place(self.value.span())
+    }
+
+    /// Reports that the value is wrong. `problem` continues a sentence that begins with the key.
+    pub fn reject<T>(&self, problem: &str, help: impl Into<String>) -> Option<T> {
+        let diagnostic = Diagnostic::error(format!("`{}` {problem}", self.key));
+        self.reader.report(diagnostic.at(&self.place()).help(help));
+        None
+    }
+
+    fn wrong_type<T>(&self, expected: &str, help: impl Into<String>) -> Option<T> {
+        let found = self.value.get_ref().type_str();
+        let article = if found.starts_with(['a', 'i']) { "an" } else { "a" };
+        self.reject(&format!("must be {expected}, not {article} {found}"), help)
+    }
+
+    pub fn table(self) -> Option<Table<'a>> {
+        match self.value.get_ref().as_table() {
+            Some(entries) => {
+                Some(Table::new(self.reader, entries, Some(self.key), self.spanned_key.span()))
+            }
+            None => self.wrong_type("a table", format!("write `{} = {{ KEY = VALUE }}`", self.key)),
+        }
+    }
+
+    pub fn elements(self, example: &str) -> Option<Vec<Self>> {
+        match self.value.get_ref().as_array() {
+            Some(array) => Some(array.iter().map(|value| Self { value, ..self }).collect()),
+            None => self.wrong_type("an array", format!("write it like `{example}`")),
+        }
+    }
+
+    pub fn boolean(self) -> Option<bool> {
+        let value = self.value.get_ref().as_bool();
+        value.or_else(|| self.wrong_type("true or false", "write it without quotes"))
+    }
+
+    pub fn count(self, max: usize) -> Option<usize> {
+        let Some(integer) = self.value.get_ref().as_integer() else {
+            return self.wrong_type("a whole number", "write it without quotes or a unit");
+        };
+        let count = usize::from_str_radix(integer.as_str(), integer.radix()).ok();
+        count
+            .filter(|count| (1..=max).contains(count))
+            .or_else(|| self.reject("is out of range", format!("use a number from 1 to {max}")))
+    }
+
+    /// The string with its variables filled in. Credentials among them are noted as secrets.
+    pub fn expanded(self) -> Option<Expanded> {
+        let Some(template) = self.value.get_ref().as_str() else {
+            return self.wrong_type("a string", "put it in quotes");
+        };
+        let outcome = expand(template, &self.reader.folder, |name| std::env::var(name).ok());
+        let expanded = outcome.map_err(|problems| self.report_expansion(problems)).ok()?;
+        let credentials = expanded.inserted.iter().filter(|inserted| inserted.is_credential);
+        for secret in credentials.map(|c| c.text.as_str()).chain(url_password(&expanded.text)) {
+            self.reader.keep_secret(secret);
+        }
+        Some(expanded)
+    }
+
+    fn report_expansion(&self, problems: Vec<Problem>) {
+        const FORMS: &str =
+            "write `${VAR}`, `${VAR:-default}` or `${file:PATH}`; `$${` stands for a plain `${`";
+        for problem in problems {
+            match problem {
+                Problem::Missing { message, help } => {
+                    self.reader.report_missing(message, help, &self.place());
+                }
+                Problem::Syntax(why) => {
+                    self.reject::<()>(&format!("cannot be expanded: {why}"), FORMS);
+                }
+            }
+        }
+    }
+
+    pub fn string(self) -> Option<String> {
+        self.expanded().map(|expanded| expanded.text)
+    }
+
+    /// A string in which spaces at the ends can only be a slip.
+    pub fn word(self) -> Option<String> {
+        self.string().map(|text| text.trim().to_owned())
+    }
+
+    pub fn path(self) -> Option<PathBuf> {
+        let path = self.word()?;
+        if path.is_empty() {
+            return self.reject("is empty", "give a path, or remove the key");
+        }
+        match path.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => Some(home.join(rest)),
+            None => Some(self.reader.folder.join(path)),
+        }
+    }
+
+    pub fn one_of<T: Copy>(self, all: &[T], name: impl Fn(T) -> &'static str) -> Option<T> {
+        let word = self.word()?;
+        all.iter().copied().find(|choice| name(*choice).eq_ignore_ascii_case(&word)).or_else(|| {
+            let names: Vec<_> = all.iter().copied().map(&name).collect();
+            let hint = nearest(&word, names.clone()).map(|name| format!("did you mean `{name}`? "));
+            let help = format!("{}it can be {}", hint.unwrap_or_default(), choices(&names));
+            self.reject("has an unknown value", help)
+        })
+    }
+
+    pub fn duration(self) -> Option<Duration> {
+        const HELP: &str = r#"write a time from 1 ms to 7 days, like "500ms", "30s" or "2m""#;
+        if !self.value.get_ref().is_str() {
+            return self.wrong_type("a time with its unit", HELP);
+        }
+        let duration = humantime::parse_duration(&self.word()?.to_lowercase()).ok();
+        duration
+            .filter(|duration| (Duration::from_millis(1)..=MAX_DURATION).contains(duration))
+            .or_else(|| self.reject("is not a usable time", HELP))
+    }
+
+    pub fn size(self) -> Option<usize> {
+        const HELP: &str = r#"write a size from 1 KiB to 1 GiB, like "512KiB" or "16MiB""#;
+        if !self.value.get_ref().is_str() {
+            return self.wrong_type("a size with its unit", HELP);
+        }
+        let size = self.word()?.parse::<bytesize::ByteSize>().ok();
+        size.and_then(|size| usize::try_from(size.as_u64()).ok())
+            .filter(|size| (1 << 10..=1 << 30).contains(size))
+            .or_else(|| self.reject("is not a usable size", HELP))
+    }
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.trim().to_lowercase();
+    let distance = |candidate: &str| strsim::osa_distance(&word, &candidate.to_lowercase());
+    let best = candidates.into_iter().min_by_key(|candidate| distance(candidate))?;
+    (distance(best) <= word.len().max(best.len()).div_ceil(3)).then_some(best)
+}
+
+/// "`a`, `b` or `c`".
+pub fn choices(names: &[&str]) -> String {
+    match names {
+        [rest @ .., last] if !rest.is_empty() => format!("`{}` or `{last}`", rest.join("`, `")),
+        _ => format!("`{}`", names.concat()),
+    }
+}

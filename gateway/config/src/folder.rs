@@ -1,0 +1,69 @@
+//! Finds the files that count in a folder that editors and file managers also write to.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::namespace::{NAME_RULE, RESERVED_PREFIX, is_valid_name};
+use crate::source::read_text;
+use crate::{Diagnostic, Findings};
+
+/// Each namespace's name and file, in order of name.
+pub fn namespace_files(folder: &Path, findings: &mut Findings) -> Vec<(String, PathBuf)> {
+    let mut files: Vec<(String, PathBuf)> = Vec::new();
+    for path in toml_files(folder, findings) {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let twin = files.iter().find(|(other, _)| other.eq_ignore_ascii_case(&name));
+        let problem = if name.eq_ignore_ascii_case(RESERVED_PREFIX) {
+            Diagnostic::error(format!("the name `{name}` is reserved")).help("rename the file")
+        } else if !is_valid_name(&name) {
+            // Most likely `files copy.toml` or `files.old.toml`.
+            Diagnostic::warning(format!("the file is ignored: `{name}` cannot name a namespace"))
+                .help(format!("delete it, or rename it: {NAME_RULE}"))
+        } else if let Some((_, twin)) = twin {
+            Diagnostic::error(format!("the name differs only in case from {}", twin.display()))
+                .help("rename or delete one of the two")
+        } else {
+            files.push((name, path));
+            continue;
+        };
+        findings.diagnostics.push(problem.in_file(&path));
+    }
+    files.sort();
+    files
+}
+
+/// A rule that its author believes to be in force, and is not, is worse than no gateway.
+pub fn refuse_policies(folder: &Path, findings: &mut Findings) {
+    let is_blank = |line: &str| line.trim().is_empty() || line.trim().starts_with('#');
+    for path in toml_files(folder, findings) {
+        if !read_text(&path).is_ok_and(|text| text.lines().all(is_blank)) {
+            let problem =
+                Diagnostic::error("this version of toolgate does not enforce policy files")
+                    .help("move the file away; a namespace's `trust` decides which calls may pass");
+            findings.diagnostics.push(problem.in_file(&path));
+        }
+    }
+}
+
+/// Backups and swap files have other endings; lock and resource-fork files begin with a dot.
+fn toml_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.unwrap_or_else(|error| {
+        if error.kind() != ErrorKind::NotFound {
+            let problem = Diagnostic::error(format!("cannot read the folder: {error}"));
+            findings
+                .diagnostics
+                .push(problem.in_file(folder).help("check its type and permissions"));
+        }
+        Vec::new()
+    });
+    let mut paths: Vec<_> = entries
+        .into_iter()
+        .filter(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '~']))
+        .map(|entry| entry.path())
+        .filter(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")))
+        .filter(|path| !path.is_dir())
+        .collect();
+    paths.sort();
+    paths
+}

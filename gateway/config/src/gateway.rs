@@ -1,0 +1,68 @@
+//! `gateway.toml`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::field::Field;
+use crate::folder_of;
+use crate::table::Table;
+
+#[derive(Debug)]
+pub struct Gateway {
+    /// The absolute path of `gateway.toml`.
+    pub file: PathBuf,
+    pub folder: PathBuf,
+    pub listen: SocketAddr,
+    pub state: PathBuf,
+    pub lock: PathBuf,
+    /// Serving never pins.
+    pub frozen: bool,
+    /// How long running calls get to finish at shutdown.
+    pub drain: Duration,
+}
+
+impl Gateway {
+    pub(crate) fn new(file: &Path) -> Self {
+        let folder = folder_of(file);
+        Self {
+            file: folder.join(file.file_name().unwrap_or_default()),
+            listen: (Ipv4Addr::LOCALHOST, 8700).into(),
+            state: folder.join(".toolgate"),
+            lock: folder.join("gateway.lock"),
+            frozen: false,
+            drain: Duration::from_secs(25),
+            folder,
+        }
+    }
+
+    pub(crate) fn read(mut table: Table<'_>) -> Self {
+        let default = Self::new(table.reader.path());
+        let gateway = Self {
+            listen: table.take("listen").and_then(loopback_address).unwrap_or(default.listen),
+            state: table.take("state").and_then(Field::path).unwrap_or(default.state),
+            frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
+            drain: table.take("drain").and_then(Field::duration).unwrap_or(default.drain),
+            ..default
+        };
+        table.refuse(&["principals", "auth", "store"]);
+        table.ignore(&["admin", "approvals", "telemetry"]);
+        table.finish(&[]);
+        gateway
+    }
+}
+
+fn loopback_address(field: Field<'_>) -> Option<SocketAddr> {
+    let text = field.word()?.to_lowercase().replace("localhost:", "127.0.0.1:");
+    match text.parse::<SocketAddr>() {
+        Ok(address) if address.ip().is_loopback() => Some(address),
+        Ok(address) => field.reject(
+            "is not a loopback address, and callers are not authenticated",
+            format!(
+                "anyone who could reach it could call your tools; use \"127.0.0.1:{}\"",
+                address.port()
+            ),
+        ),
+        Err(_) => field.reject("is not an address and a port", r#"write it like "127.0.0.1:8700""#),
+    }
+}

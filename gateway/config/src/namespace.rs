@@ -1,0 +1,123 @@
+//! `namespaces/NAME.toml`: one upstream, and how far it is trusted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolgate_policy::Trust;
+
+use crate::field::Field;
+use crate::table::Table;
+use crate::{Diagnostic, Gateway, Mcp, Place, ToolRule, ToolSettings};
+
+/// Stands between a namespace, or its prefix, and a tool's own name.
+pub const SEPARATOR: &str = "__";
+/// Kept for the gateway's own tools.
+pub const RESERVED_PREFIX: &str = "toolgate";
+pub const NAME_RULE: &str = "use up to 32 letters, digits, `-` and single `_` between them";
+/// The keys above a namespace's first table.
+pub const TOP_KEYS: &[&str] = &["trust", "prefix", "timeout", "start_timeout", "max_in_flight"];
+
+#[derive(Debug)]
+pub struct Namespace {
+    pub name: String,
+    /// Empty for none.
+    pub prefix: String,
+    pub trust: Trust,
+    pub timeout: Duration,
+    pub start_timeout: Duration,
+    pub max_in_flight: usize,
+    pub source: Source,
+    /// From the least specific to the most.
+    pub tools: Vec<ToolRule>,
+    pub(crate) prefix_place: Place,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Mcp(Box<Mcp>),
+    /// The namespace cannot start in this environment, for the reason given.
+    Unavailable(String),
+}
+
+/// Names hold no separator, so `namespace__tool` has one reading whatever the tool is called.
+pub fn is_valid_name(name: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    name.len() <= 32 && name.split('_').all(is_word)
+}
+
+impl Namespace {
+    pub(crate) fn read(name: String, mut table: Table<'_>, gateway: &Gateway) -> Option<Self> {
+        let trust = table.take("trust").and_then(|field| field.one_of(&Trust::ALL, Trust::as_str));
+        let prefix = table.take("prefix");
+        let timeout = table.take("timeout").and_then(Field::duration);
+        let start_timeout = table.take("start_timeout").and_then(Field::duration);
+        let max_in_flight = table.take("max_in_flight").and_then(|field| field.count(65_536));
+        let mcp = table.take("mcp").and_then(Field::table).and_then(|mcp| Mcp::read(mcp, gateway));
+        let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
+        table.refuse(&["openapi", "command", "include", "exclude"]);
+        table.ignore(&["retries"]);
+        let misspelt = table.finish(&[]);
+
+        let has_source = ["mcp", "openapi", "command"].iter().any(|key| table.get(key).is_some());
+        if !has_source && !misspelt.contains(&"mcp") {
+            let problem = Diagnostic::error("the namespace names no server")
+                .help("add an `[mcp]` table with `command = [\"PROGRAM\", …]` or `url = \"…\"`");
+            table.reader.report(problem.in_file(table.reader.path()));
+        }
+        let prefix_place = prefix.map_or_else(|| table.place(), |field| field.place());
+        let prefix = prefix.and_then(read_prefix).unwrap_or_else(|| name.clone());
+        let source = match table.reader.missing() {
+            Some(missing) => Source::Unavailable(missing),
+            None => Source::Mcp(Box::new(mcp?)),
+        };
+        Some(Self {
+            name,
+            prefix,
+            trust: trust.unwrap_or_default(),
+            timeout: timeout.unwrap_or(Duration::from_secs(30)),
+            start_timeout: start_timeout.unwrap_or(Duration::from_secs(120)),
+            max_in_flight: max_in_flight.unwrap_or(4096),
+            source,
+            tools: tools.unwrap_or_default(),
+            prefix_place,
+        })
+    }
+
+    /// What the operator has said about the tool that the upstream calls `name`.
+    pub fn settings_for(&self, name: &str) -> ToolSettings {
+        let rules = self.tools.iter().filter(|rule| rule.matches(name));
+        rules.fold(ToolSettings::default(), |settings, rule| rule.settings.over(settings))
+    }
+
+    /// Whether a name that a client calls lies under this namespace's prefix.
+    pub fn is_prefix_of(&self, name: &str) -> bool {
+        name.split_once(SEPARATOR)
+            .is_some_and(|(start, _)| !start.is_empty() && start == self.prefix)
+    }
+}
+
+fn read_prefix(field: Field<'_>) -> Option<String> {
+    let prefix = field.word()?;
+    if prefix.eq_ignore_ascii_case(RESERVED_PREFIX) {
+        field.reject("is reserved for the gateway's own tools", "choose another")
+    } else if prefix.is_empty() || is_valid_name(&prefix) {
+        Some(prefix)
+    } else {
+        field.reject("cannot begin a tool's name", format!("{NAME_RULE}; `__` is added for you"))
+    }
+}
+
+pub(crate) fn shared_prefixes(namespaces: &[Arc<Namespace>]) -> Vec<Diagnostic> {
+    let renamed = namespaces.iter().filter(|n| !n.prefix.is_empty() && n.prefix != n.name);
+    let clash = |namespace: &Arc<Namespace>| {
+        let Namespace { name, prefix, prefix_place, .. } = &**namespace;
+        let other =
+            namespaces.iter().find(|other| other.prefix == *prefix && other.name != *name)?;
+        let problem =
+            format!("the prefix `{prefix}` is also that of the namespace `{}`", other.name);
+        Some(Diagnostic::error(problem).at(prefix_place).help("give each namespace its own prefix"))
+    };
+    renamed.filter_map(clash).collect()
+}

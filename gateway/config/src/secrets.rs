@@ -1,0 +1,154 @@
+//! The credentials in the gateway's own configuration, and their removal from text.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use toolgate_wire::json;
+
+const REDACTED: &str = "[redacted]";
+/// Anything shorter would match ordinary text too often.
+const MIN_BYTES: usize = 6;
+
+/// Whether a variable, header, option or query parameter is named like a credential.
+pub fn is_credential_name(name: &str) -> bool {
+    const ENDINGS: [&str; 14] = [
+        "key",
+        "keys",
+        "token",
+        "tokens",
+        "secret",
+        "secrets",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "credentials",
+        "auth",
+        "authorization",
+        "cookie",
+    ];
+    let name = name.to_ascii_lowercase();
+    name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
+        matches!(word, "pass" | "pat" | "sig" | "signature" | "dsn")
+            || ENDINGS.iter().any(|ending| word.ends_with(ending))
+    })
+}
+
+/// The password in a URL such as `postgres://user:password@host/db`.
+pub fn url_password(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+/// A line of a file with any value that may be a credential starred out, at the same length.
+/// The line may be too broken to parse, so this goes by its looks and by its table's `header`.
+pub fn mask_line(line: &str, header: &str) -> String {
+    let suspect = is_credential_name(line)
+        || url_password(line).is_some()
+        || [line, header].iter().any(|text| text.contains("headers"));
+    if !suspect || line.trim_start().starts_with('[') {
+        return line.to_owned();
+    }
+    let (key, value) = line.split_at(line.find(['=', ':', '"', '\'']).map_or(0, |at| at + 1));
+    let mut masked = key.to_owned();
+    let mut in_variable = false;
+    for (at, c) in value.char_indices() {
+        let ahead = value.get(at..).unwrap_or_default();
+        in_variable = if in_variable { !ahead.starts_with(":-") } else { ahead.starts_with("${") };
+        if in_variable || " \t\"'{}[],=".contains(c) {
+            masked.push(c);
+        } else {
+            masked.extend(std::iter::repeat_n('*', c.len_utf8()));
+        }
+        in_variable &= c != '}';
+    }
+    masked
+}
+
+#[derive(Clone, Default)]
+pub struct Secrets(Option<Arc<AhoCorasick>>);
+
+impl Secrets {
+    pub fn new(values: Vec<String>) -> Self {
+        let mut patterns = Vec::new();
+        for value in &values {
+            // A multi-line key may be printed a line at a time, and any value inside JSON text.
+            for part in value.lines().chain([value.as_str()]).map(str::trim) {
+                let quoted = json::quote(part);
+                let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
+                if part.len() >= MIN_BYTES {
+                    patterns.extend([part.to_owned(), escaped.to_owned()]);
+                }
+            }
+        }
+        patterns.sort();
+        patterns.dedup();
+        let matcher =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
+        // Building fails only past two billion states, far beyond what the files may hold.
+        Self(matcher.ok().filter(|_| !patterns.is_empty()).map(Arc::new))
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(matcher) = self.0.as_ref().filter(|matcher| matcher.is_match(text)) else {
+            return text.into();
+        };
+        matcher.replace_all(text, &vec![REDACTED; matcher.patterns_len()]).into()
+    }
+
+    /// Redacts inside the strings of `text`, whatever escapes they use. All else is untouched.
+    pub fn redact_json(&self, text: String) -> String {
+        let Some(matcher) = &self.0 else { return text };
+        if !matcher.is_match(&text) && !text.contains("\\u") && !text.contains("\\/") {
+            return text;
+        }
+        let redacted = json::replace_strings(&text, |token| match json::as_str(token) {
+            Some(string) => matcher.is_match(&*string).then(|| json::quote(&self.redact(&string))),
+            // A lone surrogate: the string cannot be decoded, so it goes whole.
+            None => matcher.is_match(token).then(|| json::quote(REDACTED)),
+        });
+        redacted.unwrap_or(text)
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secrets(..)")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_judged_by_their_words() {
+        for name in ["GITHUB_TOKEN", "x-api-key", "apiKey", "PGPASSWORD", "--pat", "Authorization"]
+        {
+            assert!(is_credential_name(name), "{name}");
+        }
+        for name in ["PATH", "GIT_AUTHOR_NAME", "KEYBOARD", "AWS_REGION", "TOKENIZER"] {
+            assert!(!is_credential_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn escapes_hide_nothing_and_the_json_stays_valid() {
+        let secrets = Secrets::new(vec!["ab/cd\"ef".into(), "12345678".into(), "nested".into()]);
+        let redact = |text: &str| secrets.redact_json(text.to_owned());
+        assert_eq!(redact(r#"["x \u0061b\/cd\"ef y"]"#), r#"["x [redacted] y"]"#);
+        assert_eq!(redact(r#"["{\"k\":\"ab/cd\\\"ef\"}"]"#), r#"["{\"k\":\"[redacted]\"}"]"#);
+        assert_eq!(redact(r#"["\ud800 12345678"]"#), r#"["[redacted]"]"#);
+        let untouched = r#"[12345678,"\nested","\u00e9"]"#;
+        assert_eq!(redact(untouched), untouched);
+    }
+
+    #[test]
+    fn a_quoted_line_shows_variables_but_no_literal_credential() {
+        assert_eq!(mask_line(r#"token = "é1 ${A:-b}c""#, ""), r#"token = "*** ${A***}*""#);
+        assert_eq!(mask_line(r#"X-Own = "abc""#, "[mcp.headers]"), r#"X-Own = "***""#);
+        assert_eq!(mask_line(r#"trust = "abc""#, "[mcp]"), r#"trust = "abc""#);
+    }
+}

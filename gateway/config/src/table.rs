@@ -1,0 +1,162 @@
+//! Walks a TOML file key by key, so that whatever nobody asked for can be reported.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::de::DeTable;
+
+use crate::field::{Field, choices, nearest};
+use crate::source::SourceFile;
+use crate::{Diagnostic, Findings, Place, Severity, folder_of};
+
+/// One file, and what has been found in it.
+pub struct Reader {
+    file: Arc<SourceFile>,
+    pub folder: PathBuf,
+    /// How bad an unset variable is here.
+    unset: Severity,
+    findings: RefCell<Findings>,
+    missing: RefCell<Vec<String>>,
+}
+
+impl Reader {
+    pub fn new(file: SourceFile, unset: Severity) -> Self {
+        let folder = folder_of(&file.path);
+        let (findings, missing) = Default::default();
+        Self { file: Arc::new(file), folder, unset, findings, missing }
+    }
+
+    /// Hands the file's top table to `settings`, unless the file is not TOML.
+    pub fn read<T>(&self, settings: impl FnOnce(Table<'_>) -> T) -> Option<T> {
+        let (document, errors) = DeTable::parse_recoverable(&self.file.text);
+        let mut lines = Vec::new();
+        for error in &errors {
+            let problem = Diagnostic::error(format!("this is not valid TOML: {}", error.message()));
+            let problem = problem.at(&self.place(error.span().unwrap_or_default()));
+            // Further errors on a line are echoes of its first.
+            if !lines.contains(&problem.line) {
+                lines.push(problem.line);
+                self.report(problem);
+            }
+        }
+        errors.is_empty().then(|| settings(Table::new(self, document.get_ref(), None, 0..0)))
+    }
+
+    pub fn finish(self, all: &mut Findings) {
+        let mut findings = self.findings.into_inner();
+        findings.diagnostics.sort_by_key(|diagnostic| diagnostic.line);
+        all.diagnostics.append(&mut findings.diagnostics);
+        all.secrets.append(&mut findings.secrets);
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    pub fn place(&self, span: Range<usize>) -> Place {
+        Place { file: Arc::clone(&self.file), span }
+    }
+
+    pub fn report(&self, diagnostic: Diagnostic) {
+        self.findings.borrow_mut().diagnostics.push(diagnostic);
+    }
+
+    pub fn report_missing(&self, message: String, help: String, place: &Place) {
+        self.report(Diagnostic::new(self.unset, &message).at(place).help(help));
+        self.missing.borrow_mut().push(message);
+    }
+
+    /// What the file needs from the environment and did not get, if anything.
+    pub fn missing(&self) -> Option<String> {
+        Some(self.missing.borrow().join("; ")).filter(|missing| !missing.is_empty())
+    }
+
+    pub fn keep_secret(&self, value: &str) {
+        self.findings.borrow_mut().secrets.push(value.to_owned());
+    }
+}
+
+pub struct Table<'a> {
+    pub reader: &'a Reader,
+    entries: &'a DeTable<'a>,
+    /// The key that holds the table; none for the top of a file.
+    name: Option<&'a str>,
+    span: Range<usize>,
+    known: Vec<&'static str>,
+    unsupported: Vec<&'static str>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(
+        reader: &'a Reader,
+        entries: &'a DeTable<'a>,
+        name: Option<&'a str>,
+        span: Range<usize>,
+    ) -> Self {
+        Self { reader, entries, name, span, known: Vec::new(), unsupported: Vec::new() }
+    }
+
+    pub fn place(&self) -> Place {
+        self.reader.place(self.span.clone())
+    }
+
+    pub fn take(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.known.push(key);
+        self.get(key)
+    }
+
+    /// Every entry, for a table whose keys are the user's to choose.
+    pub fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
+        let reader = self.reader;
+        self.entries.iter().map(move |(key, value)| Field::new(reader, key, value))
+    }
+
+    /// Reserved keys that would restrict something. Ignoring one would fail open.
+    pub fn refuse(&mut self, keys: &[&'static str]) {
+        self.reserve(keys, Severity::Error, "is not supported by this version of toolgate");
+    }
+
+    /// Reserved keys that are safe to ignore.
+    pub fn ignore(&mut self, keys: &[&'static str]) {
+        self.reserve(keys, Severity::Warning, "has no effect in this version of toolgate");
+    }
+
+    fn reserve(&mut self, keys: &[&'static str], severity: Severity, verdict: &str) {
+        self.unsupported.extend(keys);
+        for field in keys.iter().filter_map(|key| self.get(key)) {
+            let problem = Diagnostic::new(severity, format!("`{}` {verdict}", field.key));
+            self.reader.report(problem.at(&field.key_place()).help("remove it"));
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Field<'a>> {
+        self.fields().find(|field| field.key == key)
+    }
+
+    /// Reports every key that was not taken. `outer` are keys that belong above this table, where
+    /// they are easily appended by mistake. Returns the keys that were suggested instead.
+    pub fn finish(&self, outer: &[&str]) -> Vec<&'static str> {
+        let mut suggested = Vec::new();
+        for field in self.fields() {
+            let key = field.key;
+            if self.known.contains(&key) || self.unsupported.contains(&key) {
+                continue;
+            }
+            let help = if outer.contains(&key) {
+                "move it to the top of the file, above the first `[table]`".to_owned()
+            } else if let Some(known) = nearest(key, [&self.known[..], &self.unsupported].concat())
+            {
+                suggested.push(known);
+                format!("did you mean `{known}`?")
+            } else {
+                format!("expected {}", choices(&self.known))
+            };
+            let within = self.name.map(|name| format!(" in `{name}`")).unwrap_or_default();
+            let problem = Diagnostic::error(format!("unknown key `{key}`{within}"));
+            self.reader.report(problem.at(&field.key_place()).help(help));
+        }
+        suggested
+    }
+}

@@ -1,0 +1,44 @@
+//! Who is calling, in which run, and under which id.
+
+use std::time::SystemTime;
+
+use tokio::time::Instant;
+use toolgate_store::{Detail, State};
+
+use super::{Call, Request, crunch};
+use crate::Engine;
+
+pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
+    let Request { caller, params, cancel, progress } = request;
+    let (began, started_at) = (Instant::now(), SystemTime::now());
+    let id = match engine.call_ids.lock().generate_from_datetime(started_at) {
+        Ok(id) => id,
+        Err(overflow) => overflow.commit_overflow_increment(),
+    };
+    let (mut params, defect) = match params {
+        Ok(params) => (params, None),
+        Err(bad) => (bad.params, Some(bad.defect)),
+    };
+    let (run, run_is_implicit) = match caller.named_run.or(params.run.take()).or(caller.session_run)
+    {
+        Some(run) => (run, false),
+        None => (engine.runs.of(&caller.principal).await, true),
+    };
+    let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
+    let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
+    let entry = toolgate_store::Call {
+        id: id.to_string(),
+        started_at,
+        run: engine.secrets.redact(&run).into_owned(),
+        run_is_implicit,
+        step: None,
+        principal: caller.principal,
+        client: caller.client,
+        tool: engine.secrets.redact(&params.name).into_owned(),
+        state: State::Started,
+        code: None,
+        arguments: params.arguments.clone().map(redact),
+        detail: Detail { arguments_bytes, ..Detail::default() },
+    };
+    Call { engine, began, era: caller.era, params, defect, cancel, progress, entry }
+}

@@ -1,0 +1,88 @@
+//! Every call ends here, however far it got: one ledger entry, one log line, one reply.
+
+use toolgate_store::State;
+use toolgate_wire::result::tool_error;
+use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
+use toolgate_wire::text::excerpt;
+
+use super::shape::Shaped;
+use super::{Call, Reply, Settled};
+use crate::failure::{Code, Failure, Stage};
+
+/// An upstream's words can be of any length.
+const MAX_MESSAGE_BYTES: usize = 6000;
+
+pub(super) async fn settle(mut call: Call<'_>, outcome: Result<Shaped, Failure>) -> Settled {
+    let reply = match outcome {
+        Ok(Shaped { result, error: None }) => {
+            call.entry.state = State::Succeeded;
+            Reply::Result(result)
+        }
+        Ok(Shaped { result, error: Some(words) }) => {
+            note(&mut call, &Stage::Dispatch.fails(Code::ToolError, words));
+            Reply::Result(result)
+        }
+        Err(failure) => {
+            note(&mut call, &failure);
+            explain(&call, &failure)
+        }
+    };
+    call.entry.detail.duration_us = Some(call.elapsed_us());
+    log(&call.entry);
+    let succeeded = call.entry.state == State::Succeeded;
+    write(call).await;
+    Settled { reply, succeeded }
+}
+
+fn note(call: &mut Call<'_>, failure: &Failure) {
+    let message = call.engine.secrets.redact(&failure.message);
+    call.entry.state = failure.state;
+    call.entry.code = failure.code.map(|code| code.as_str().into());
+    call.entry.detail.stage = Some(failure.stage.as_str().into());
+    call.entry.detail.message = Some(excerpt(&message, MAX_MESSAGE_BYTES).into_owned());
+}
+
+fn explain(call: &Call<'_>, failure: &Failure) -> Reply {
+    let entry = &call.entry;
+    let (id, name) = (&entry.id, entry.detail.called_as.as_ref().unwrap_or(&entry.tool));
+    let message = entry.detail.message.as_deref().unwrap_or_default();
+    match failure.code {
+        _ if failure.is_hidden => {
+            let what =
+                if name.is_empty() { message.into() } else { format!("Unknown tool: {name}") };
+            Reply::Error(RpcError::new(INVALID_PARAMS, format!("{what} (call_id={id})")))
+        }
+        Some(code) if !call.cancel.is_cancelled() => {
+            let text = format!("{}:{name}:call_id={id} {message}", code.as_str());
+            Reply::Result(tool_error(&text, call.era))
+        }
+        _ => Reply::None,
+    }
+}
+
+fn log(entry: &toolgate_store::Call) {
+    let toolgate_store::Call { id: call_id, run, tool, state, code, detail, .. } = entry;
+    let (code, error) = (code.as_deref(), detail.message.as_deref());
+    let ms = detail.duration_us.map(|us| us as f64 / 1000.0);
+    if matches!(state, State::Failed | State::Uncertain) {
+        tracing::warn!(tool, code, ms, call_id, run, error, "call {}", state.as_str());
+    } else {
+        tracing::info!(tool, code, ms, call_id, run, error, "call {}", state.as_str());
+    }
+}
+
+async fn write(Call { engine, entry, .. }: Call<'_>) {
+    let ledger = &engine.store.ledger;
+    if entry.step.is_some() && ledger.outage().is_none() {
+        // A caller who has seen a write's answer should never find it `uncertain` after a crash.
+        // If this fails the entry stays queued, and the answer is still owed.
+        let _ = ledger.commit(entry).await;
+    } else if entry.step.is_some() || !entry.detail.attempts.is_empty() {
+        ledger.append(entry);
+    } else {
+        let (call_id, run) = (entry.id.clone(), entry.run.clone());
+        if let Err(cause) = ledger.append_unadmitted(entry).await {
+            tracing::error!(call_id, run, "a call that was never sent goes unrecorded: {cause}");
+        }
+    }
+}

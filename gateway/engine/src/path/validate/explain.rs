@@ -1,0 +1,62 @@
+//! Says which field is wrong and why, briefly enough for a model to act on.
+
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind as Kind;
+use serde_json::Value;
+use toolgate_wire::text::excerpt;
+
+use crate::failure::sentence;
+
+/// How many errors are looked at, for repairs as well.
+pub const MAX_ERRORS: usize = 256;
+const MAX_SHOWN: usize = 8;
+const MAX_ALTERNATIVES: usize = 4;
+
+pub fn all(errors: &[ValidationError<'_>]) -> String {
+    let shown = errors.iter().take(MAX_SHOWN).map(|error| sentence(excerpt(&one(error, ""), 600)));
+    let more = (errors.len() > MAX_SHOWN).then(|| "There are more problems.".to_owned());
+    shown.chain(more).collect::<Vec<_>>().join(" ")
+}
+
+/// `parent` is the place that the sentence has named already.
+fn one(error: &ValidationError<'_>, parent: &str) -> String {
+    let pointer = error.instance_path().as_str();
+    let why = match error.kind() {
+        Kind::Required { property: Value::String(name) } => {
+            return format!("`{}` is required", field_name(&format!("{pointer}/{name}")));
+        }
+        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
+            let first_errors = context.iter().filter_map(|branch| branch.first());
+            let reasons: Vec<_> =
+                first_errors.take(MAX_ALTERNATIVES).map(|e| one(e, pointer)).collect();
+            format!("none of the allowed forms fits ({})", reasons.join("; or "))
+        }
+        Kind::Enum { options } => format!("{} is not one of {options}", shown(error.instance())),
+        _ => error.masked_with(shown(error.instance())).to_string(),
+    };
+    if pointer == parent { why } else { format!("`{}`: {why}", field_name(pointer)) }
+}
+
+/// A long value is described and never cut, as half a credential would escape redaction.
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Object(_) => "the object".into(),
+        Value::Array(_) => "the array".into(),
+        Value::String(text) if text.len() > 80 => "the string".into(),
+        short => short.to_string(),
+    }
+}
+
+/// `/edits/0/text` as `edits[0].text`.
+pub fn field_name(pointer: &str) -> String {
+    let mut name = String::new();
+    for step in pointer.split('/').skip(1) {
+        if step.parse::<usize>().is_ok() && !name.is_empty() {
+            name.extend(["[", step, "]"]);
+        } else {
+            name.push_str(if name.is_empty() { "" } else { "." });
+            name.push_str(&step.replace("~1", "/").replace("~0", "~"));
+        }
+    }
+    excerpt(&name, 200).into_owned()
+}

@@ -1,0 +1,177 @@
+//! One namespace's link to its upstream, as calls see it. Its supervisor moves it along:
+//!
+//! ```text
+//! Connecting ──listed──▶ Up ──lost──▶ Down ──backoff, or a call──▶ Connecting
+//!     └──────────────failed──────────▶┘
+//! ```
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use toolgate_adapter::{Connection, UpstreamError};
+use toolgate_catalog::{Listing, Tool};
+use toolgate_config::{Namespace, Secrets, Source};
+use toolgate_policy::Trust;
+
+/// How long a list or a call waits for an upstream that is starting. Clients give up soon after.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Upstream {
+    pub namespace: Arc<Namespace>,
+    pub slots: Semaphore,
+    link: watch::Sender<Link>,
+    wake: Notify,
+    tried: CancellationToken,
+}
+
+pub enum Link {
+    /// Starting, or listing again after a change. Calls wait.
+    Connecting,
+    Up(Arc<Live>),
+    Down {
+        cause: UpstreamError,
+        /// From then on, a call brings the next attempt forward. `None` if there will be none.
+        retry_from: Option<Instant>,
+    },
+}
+
+/// A connection, and what was listed on it.
+pub struct Live {
+    pub connection: Arc<dyn Connection>,
+    pub listing: Arc<Listing>,
+}
+
+impl Live {
+    /// Whether the tool on this connection is the one that was pinned.
+    pub fn offers(&self, tool: &Tool) -> bool {
+        self.listing.tools.get(&tool.upstream_name).is_some_and(|live| live.hash == tool.hash)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Status {
+    pub namespace: String,
+    pub health: Health,
+    /// What it speaks when it is up, and the cause when it is down.
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    Starting,
+    Up,
+    Down,
+    Blocked,
+}
+
+impl Health {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Up => "up",
+            Self::Down => "down",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
+impl Status {
+    pub fn to_json(&self) -> serde_json::Value {
+        let Self { namespace, health, detail } = self;
+        serde_json::json!({ "name": namespace, "state": health.as_str(), "detail": detail })
+    }
+}
+
+pub fn may_start(namespace: &Namespace) -> bool {
+    namespace.trust != Trust::Blocked
+}
+
+impl Upstream {
+    pub fn new(namespace: Arc<Namespace>, is_supervised: bool) -> Self {
+        let upstream = Self {
+            slots: Semaphore::new(namespace.max_in_flight),
+            link: watch::Sender::new(Link::Connecting),
+            wake: Notify::new(),
+            tried: CancellationToken::new(),
+            namespace,
+        };
+        if !is_supervised {
+            let cause = UpstreamError::unavailable(match &upstream.namespace.source {
+                Source::Unavailable(why) => why,
+                _ => "it was not started",
+            });
+            upstream.set(Link::Down { cause, retry_from: None });
+        }
+        upstream
+    }
+
+    pub fn set(&self, link: Link) {
+        let is_settled = !matches!(link, Link::Connecting);
+        self.link.send_replace(link);
+        if is_settled {
+            self.tried.cancel();
+        }
+    }
+
+    /// Resolves when a call wants the next attempt now.
+    pub async fn wanted(&self) {
+        self.wake.notified().await;
+    }
+
+    pub fn has_been_tried(&self) -> bool {
+        self.tried.is_cancelled()
+    }
+
+    pub async fn tried(&self) {
+        self.tried.cancelled().await;
+    }
+
+    pub fn live_now(&self) -> Option<Arc<Live>> {
+        match &*self.link.borrow() {
+            Link::Up(live) if !live.connection.is_lost() => Some(Arc::clone(live)),
+            _ => None,
+        }
+    }
+
+    /// The connection, after waiting out one attempt to make it if need be.
+    pub async fn live(&self) -> Result<Arc<Live>, UpstreamError> {
+        if let Some(live) = self.live_now() {
+            return Ok(live);
+        }
+        let waited = timeout(PATIENCE, self.next_attempt()).await;
+        waited.unwrap_or_else(|_| Err(UpstreamError::unavailable("it is still starting")))
+    }
+
+    async fn next_attempt(&self) -> Result<Arc<Live>, UpstreamError> {
+        let mut link = self.link.subscribe();
+        let mut has_asked = false;
+        loop {
+            match &*link.borrow_and_update() {
+                Link::Up(live) if !live.connection.is_lost() => return Ok(Arc::clone(live)),
+                Link::Up(_) | Link::Connecting => {}
+                Link::Down { retry_from: Some(from), .. }
+                    if !has_asked && *from <= Instant::now() =>
+                {
+                    has_asked = true;
+                    self.wake.notify_one();
+                }
+                Link::Down { cause, .. } => return Err(cause.clone()),
+            }
+            // The sender is `self.link`, so this cannot fail.
+            let _ = link.changed().await;
+        }
+    }
+
+    pub fn status(&self, secrets: &Secrets) -> Status {
+        let (health, detail) = match &*self.link.borrow() {
+            _ if !may_start(&self.namespace) => (Health::Blocked, None),
+            Link::Connecting => (Health::Starting, None),
+            Link::Up(live) => (Health::Up, Some(live.connection.describe())),
+            Link::Down { cause, .. } => (Health::Down, Some(secrets.redact(&cause.message).into())),
+        };
+        Status { namespace: self.namespace.name.clone(), health, detail }
+    }
+}

@@ -1,0 +1,66 @@
+//! The trust table.
+
+use serde::Serialize;
+
+use crate::Effect;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Trust {
+    Trusted,
+    Reviewed,
+    #[default]
+    Untrusted,
+    Blocked,
+}
+
+impl Trust {
+    pub const ALL: [Self; 4] = [Self::Trusted, Self::Reviewed, Self::Untrusted, Self::Blocked];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Trusted => "trusted",
+            Self::Reviewed => "reviewed",
+            Self::Untrusted => "untrusted",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Decision {
+    pub action: Action,
+    pub reason: &'static str,
+}
+
+pub fn decide(trust: Trust, effect: Effect) -> Decision {
+    let (action, reason) = match (trust, effect) {
+        (Trust::Trusted, _) => (Action::Allow, "the namespace is trusted"),
+        (Trust::Reviewed, Effect::Read) => {
+            (Action::Allow, "the namespace is reviewed, and the tool only reads")
+        }
+        (Trust::Reviewed, _) => {
+            (Action::Ask, "the namespace is reviewed, and the tool can change something")
+        }
+        (Trust::Untrusted, _) => (Action::Ask, "the namespace is untrusted"),
+        (Trust::Blocked, _) => (Action::Deny, "the namespace is blocked"),
+    };
+    Decision { action, reason }
+}

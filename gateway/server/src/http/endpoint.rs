@@ -1,0 +1,204 @@
+//! `/mcp`: works out each request's era and session, and hands it to the service.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming as IncomingBody};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use toolgate_store::StoreError;
+use toolgate_wire::call::{Defect, is_run_name};
+use toolgate_wire::request::{Incoming, Request};
+use toolgate_wire::rpc::{self, Malformed, RpcError};
+use toolgate_wire::{Version, headers};
+use ulid::Ulid;
+
+use super::reply::{self, Refusal, Response, refusal};
+use super::{Front, mirror};
+use crate::outlet::Outlet;
+use crate::service::{Peer, check_modern, claims_modern};
+use crate::session::Session;
+use crate::{MAX_MESSAGE_BYTES, TOO_LARGE};
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// How far a client may fall behind its stream before it misses progress reports.
+const STREAM_MESSAGES: usize = 32;
+
+impl Front {
+    pub(super) async fn mcp(
+        &self,
+        request: http::Request<IncomingBody>,
+    ) -> Result<Response, Refusal> {
+        let (head, body) = request.into_parts();
+        let has_session = head.headers.contains_key(headers::SESSION_ID);
+        match head.method {
+            Method::POST => self.post(&head.headers, body).await,
+            Method::GET if has_session => {
+                self.session(&head.headers, rpc::NO_ID).await?;
+                let (outlet, messages) = mpsc::channel(1);
+                tokio::spawn(self.service.announce_changes(outlet, "{}".into()));
+                Ok(reply::stream(None, messages, None))
+            }
+            Method::DELETE if has_session => {
+                let session = self.session(&head.headers, rpc::NO_ID).await?;
+                self.sessions.end(&session).await.map_err(|error| no_store(rpc::NO_ID, &error))?;
+                Ok(reply::empty(StatusCode::OK))
+            }
+            _ => Ok(reply::method_not_allowed(if has_session {
+                "GET, POST, DELETE"
+            } else {
+                "POST"
+            })),
+        }
+    }
+
+    async fn post(&self, sent: &HeaderMap, body: IncomingBody) -> Result<Response, Refusal> {
+        // A page cannot send this type to another origin without a preflight, which is refused.
+        if !headers::is_media_type(sent.get(CONTENT_TYPE), headers::JSON) {
+            return Err(refusal(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "Content-Type must be application/json",
+            ));
+        }
+        let body = read_body(body).await?;
+        let text = std::str::from_utf8(&body)
+            .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
+        if let Some(batch) = rpc::batch(text) {
+            let peer = legacy_peer(self.session(sent, rpc::NO_ID).await?, sent, rpc::NO_ID)?;
+            let start = |text: &str, outlet| {
+                self.start_legacy(Incoming::parse(text)?, peer.clone(), outlet)
+            };
+            self.service.spawn_batch(&batch, outlet, start)?;
+            return Ok(reply::from_messages(messages, None).await);
+        }
+
+        let incoming = Incoming::parse(text)?;
+        let request = match &incoming {
+            Incoming::Request(request) => Some(&**request),
+            _ => None,
+        };
+        let opened = request.and_then(|request| Session::opened_by(request, Ulid::generate));
+        if opened.is_none() && (has_modern_header(sent) || request.is_some_and(claims_modern)) {
+            let Incoming::Request(request) = incoming else {
+                return Ok(reply::empty(StatusCode::ACCEPTED));
+            };
+            self.check_modern_post(&request, sent)
+                .map_err(|error| Malformed { id: request.id.clone(), error })?;
+            let peer =
+                Peer { session: None, scope: None, named_run: named_run(sent, &request.id)? };
+            // In the modern era, and only there, closing the connection cancels the request.
+            let cancel = self.service.spawn(request, peer, outlet)?;
+            return Ok(reply::from_messages(messages, Some(cancel.drop_guard())).await);
+        }
+
+        let id = request.map_or(rpc::NO_ID, |request| &request.id);
+        let new_id =
+            opened.as_ref().and_then(|s| HeaderValue::try_from(self.sessions.id_of(s)).ok());
+        let session = match opened {
+            Some(session) => session,
+            None => self.session(sent, id).await?,
+        };
+        let (peer, is_request) = (legacy_peer(session, sent, id)?, request.is_some());
+        self.start_legacy(incoming, peer, outlet)?;
+        if !is_request {
+            return Ok(reply::empty(StatusCode::ACCEPTED));
+        }
+        let mut response = reply::from_messages(messages, None).await;
+        response.headers_mut().extend(new_id.map(|id| (headers::SESSION_ID, id)));
+        Ok(response)
+    }
+
+    fn start_legacy(
+        &self,
+        incoming: Incoming,
+        peer: Peer,
+        outlet: Outlet,
+    ) -> Result<(), Malformed> {
+        match (incoming, peer.scope) {
+            (Incoming::Request(request), _) => drop(self.service.spawn(request, peer, outlet)?),
+            (Incoming::Cancelled(id), Some(scope)) => self.service.cancel(scope, id),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_modern_post(&self, request: &Request, sent: &HeaderMap) -> Result<(), RpcError> {
+        let in_header = sent.get(headers::PROTOCOL_VERSION).and_then(|value| value.to_str().ok());
+        if let (None, Some(version)) = (&request.stated.version, in_header)
+            && Version::parse(version).is_none()
+        {
+            return Err(RpcError::unsupported_version(version));
+        }
+        mirror::check_version(request, sent)?;
+        check_modern(request)?;
+        mirror::check_rest(request, sent, &self.service.engine)
+    }
+
+    async fn session(&self, sent: &HeaderMap, request_id: &str) -> Result<Session, Refusal> {
+        let refuse =
+            |status, why| Refusal(status, Malformed::new(request_id, rpc::INVALID_REQUEST, why));
+        let Some(id) = sent.get(headers::SESSION_ID) else {
+            let why =
+                "Mcp-Session-Id is missing: send `initialize` first, or use protocol 2026-07-28";
+            return Err(refuse(StatusCode::BAD_REQUEST, why));
+        };
+        let found = self.sessions.find(id.to_str().unwrap_or_default()).await;
+        found.map_err(|error| no_store(request_id, &error))?.ok_or_else(|| {
+            refuse(StatusCode::NOT_FOUND, "The session is unknown or over: send `initialize` again")
+        })
+    }
+}
+
+fn has_modern_header(sent: &HeaderMap) -> bool {
+    let is_legacy =
+        |value: &HeaderValue| value.to_str().ok().and_then(Version::parse_legacy).is_some();
+    sent.get(headers::PROTOCOL_VERSION).is_some_and(|value| !is_legacy(value))
+}
+
+fn legacy_peer(session: Session, sent: &HeaderMap, request_id: &str) -> Result<Peer, Malformed> {
+    Ok(Peer {
+        scope: Some(session.id),
+        session: Some(session),
+        named_run: named_run(sent, request_id)?,
+    })
+}
+
+fn named_run(sent: &HeaderMap, request_id: &str) -> Result<Option<String>, Malformed> {
+    let Some(value) = sent.get(headers::RUN).filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    match std::str::from_utf8(value.as_bytes()) {
+        Ok(run) if is_run_name(run) => Ok(Some(run.to_owned())),
+        _ => Err(Malformed::new(
+            request_id,
+            rpc::INVALID_REQUEST,
+            format!("Toolgate-Run: {}", Defect::BadRun),
+        )),
+    }
+}
+
+/// Not a 404, which would make the client throw its session away.
+fn no_store(request_id: &str, error: &StoreError) -> Refusal {
+    Malformed::new(request_id, rpc::INTERNAL_ERROR, format!("Sessions are unavailable: {error}"))
+        .into()
+}
+
+async fn read_body(body: IncomingBody) -> Result<Bytes, Refusal> {
+    let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE);
+    if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
+        return Err(too_large());
+    }
+    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => {
+            Err(refusal(StatusCode::BAD_REQUEST, format!("The body was cut off: {error}")))
+        }
+        Err(_) => Err(refusal(StatusCode::REQUEST_TIMEOUT, "The body took over 60 s to arrive")),
+    }
+}

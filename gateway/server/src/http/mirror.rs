@@ -1,0 +1,44 @@
+//! A modern request repeats parts of its body in headers. They must agree, or something in front
+//! of the gateway could act on one value while the gateway acts on another.
+
+use http::{HeaderMap, HeaderName};
+use toolgate_engine::Engine;
+use toolgate_wire::headers;
+use toolgate_wire::request::{Kind, Request};
+use toolgate_wire::rpc::{HEADER_MISMATCH, RpcError};
+
+pub fn check_version(request: &Request, sent: &HeaderMap) -> Result<(), RpcError> {
+    // A body that states no version has a refusal of its own.
+    let stated = request.stated.version.as_deref();
+    stated.map_or(Ok(()), |version| expect(sent, headers::PROTOCOL_VERSION, version))
+}
+
+pub fn check_rest(request: &Request, sent: &HeaderMap, engine: &Engine) -> Result<(), RpcError> {
+    expect(sent, headers::METHOD, &request.method)?;
+    let Kind::CallTool(Ok(call)) = &request.kind else { return Ok(()) };
+    expect(sent, headers::NAME, &call.name)?;
+    let catalog = engine.catalog();
+    let arguments = call.arguments.as_deref().unwrap_or("{}");
+    for param in catalog.tool(&call.name).into_iter().flat_map(|tool| &tool.param_headers) {
+        let mut values = sent.get_all(&param.name).iter();
+        if !param.agrees(values.next(), arguments) || values.next().is_some() {
+            return Err(mismatch(&param.name));
+        }
+    }
+    Ok(())
+}
+
+fn expect(sent: &HeaderMap, name: HeaderName, in_body: &str) -> Result<(), RpcError> {
+    let mut values = sent.get_all(&name).iter().map(headers::decode);
+    match (values.next(), values.next()) {
+        (Some(Some(value)), None) if value == in_body => Ok(()),
+        _ => Err(mismatch(&name)),
+    }
+}
+
+fn mismatch(name: &HeaderName) -> RpcError {
+    RpcError::new(
+        HEADER_MISMATCH,
+        format!("The header {name} is missing, or does not match the body"),
+    )
+}

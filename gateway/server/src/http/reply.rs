@@ -1,0 +1,156 @@
+//! HTTP responses: one JSON body where that will do, else an event stream.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderValue, StatusCode};
+use http_body_util::{Either, Full};
+use hyper::body::{Body, Frame};
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
+use tokio_util::sync::DropGuard;
+use toolgate_wire::rpc::{self, Malformed};
+use toolgate_wire::{headers, sse};
+
+use crate::outlet::Outbound;
+
+/// Claude Code gives up after 60 s without response headers, and proxies often sooner.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub type Response = http::Response<Either<Full<Bytes>, EventStream>>;
+
+/// A request that never reaches the service.
+pub struct Refusal(pub StatusCode, pub Malformed);
+
+pub fn refusal(status: StatusCode, why: impl Into<String>) -> Refusal {
+    Refusal(status, Malformed::new(rpc::NO_ID, rpc::INVALID_REQUEST, why))
+}
+
+impl From<Malformed> for Refusal {
+    fn from(malformed: Malformed) -> Self {
+        let status = match malformed.error.code {
+            rpc::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            rpc::INTERNAL_ERROR => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self(status, malformed)
+    }
+}
+
+impl From<Refusal> for Response {
+    fn from(Refusal(status, malformed): Refusal) -> Self {
+        json(status, malformed.response())
+    }
+}
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+pub fn json(status: StatusCode, body: String) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(body.into()));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+    response
+}
+
+pub fn method_not_allowed(allowed: &'static str) -> Response {
+    let why = format!("Use one of {allowed}");
+    let mut response = Response::from(refusal(StatusCode::METHOD_NOT_ALLOWED, why));
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
+/// Waits for the first message. `on_disconnect` is dropped if the client leaves before the end.
+pub async fn from_messages(
+    mut messages: mpsc::Receiver<Outbound>,
+    on_disconnect: Option<DropGuard>,
+) -> Response {
+    match timeout(KEEP_ALIVE, messages.recv()).await {
+        Ok(Some(Outbound::Response(response))) => json(StatusCode::OK, response),
+        Ok(Some(Outbound::Notification(first))) => stream(Some(first), messages, on_disconnect),
+        // Cancelled, or a batch of notifications.
+        Ok(None) => empty(StatusCode::ACCEPTED),
+        Err(_) => stream(None, messages, on_disconnect),
+    }
+}
+
+pub fn stream(
+    first: Option<String>,
+    messages: mpsc::Receiver<Outbound>,
+    on_disconnect: Option<DropGuard>,
+) -> Response {
+    // Its first tick is at once, which makes hyper and any proxy pass the headers on.
+    let mut keep_alive = interval(KEEP_ALIVE);
+    keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let body = EventStream { first, messages, keep_alive, _on_disconnect: on_disconnect };
+    let mut response = Response::new(Either::Right(body));
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::EVENT_STREAM));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    response
+}
+
+pub struct EventStream {
+    first: Option<String>,
+    messages: mpsc::Receiver<Outbound>,
+    keep_alive: Interval,
+    _on_disconnect: Option<DropGuard>,
+}
+
+impl Body for EventStream {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = match self.first.take() {
+            Some(first) => Poll::Ready(Some(Outbound::Notification(first))),
+            None => self.messages.poll_recv(cx),
+        };
+        let text = match next {
+            Poll::Ready(Some(Outbound::Notification(message))) => sse::event(message),
+            Poll::Ready(Some(Outbound::Response(message))) => {
+                self.messages.close();
+                sse::event(message)
+            }
+            Poll::Ready(None) => return Poll::Ready(None),
+            Poll::Pending => {
+                std::task::ready!(self.keep_alive.poll_tick(cx));
+                sse::KEEP_ALIVE.to_owned()
+            }
+        };
+        Poll::Ready(Some(Ok(Frame::data(text.into()))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_answer_turns_into_a_stream_that_is_kept_alive() {
+        let (outlet, messages) = mpsc::channel(1);
+        tokio::spawn(async move {
+            sleep(Duration::from_secs(50)).await;
+            outlet.send(Outbound::Response("{\n}".into())).await.unwrap();
+        });
+        let began = Instant::now();
+        let response = from_messages(messages, None).await;
+        assert_eq!(began.elapsed(), KEEP_ALIVE);
+        assert_eq!(response.headers()[CONTENT_TYPE], headers::EVENT_STREAM);
+        let body = response.into_body().collect().await.unwrap().to_bytes();
+        assert_eq!(body, sse::KEEP_ALIVE.repeat(3) + "event: message\ndata: {}\n\n");
+    }
+}

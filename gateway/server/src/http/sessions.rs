@@ -1,0 +1,116 @@
+//! Session ids that outlive a restart, since Cline never opens a second session.
+//!
+//! An id holds its whole session under a signature, so the gateway stores nothing for a live
+//! session, and clients that vanish leave nothing behind. Only ended sessions are remembered.
+
+use std::time::{Duration, SystemTime};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use hmac::{Hmac, KeyInit, Mac};
+use moka::sync::Cache;
+use sha2::Sha256;
+use toolgate_store::{Lookups, Store, StoreError};
+use toolgate_wire::Version;
+
+use crate::session::Session;
+
+const FORMAT: &str = "s1";
+const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
+const CACHED_SESSIONS: u64 = 20_000;
+/// How long another process's ending of a session can go unnoticed.
+const CACHE_TIME: Duration = Duration::from_secs(30);
+
+pub struct Sessions {
+    seal: Seal,
+    lookups: Lookups,
+    /// By id: the session, or `None` for one that has ended.
+    recent: Cache<String, Option<Session>>,
+}
+
+impl Sessions {
+    pub fn new(store: &Store) -> Self {
+        let recent =
+            Cache::builder().max_capacity(CACHED_SESSIONS).time_to_live(CACHE_TIME).build();
+        Self { seal: Seal::new(store.seal_key.0), lookups: store.lookups.clone(), recent }
+    }
+
+    pub fn id_of(&self, session: &Session) -> String {
+        self.seal.close(session)
+    }
+
+    /// `None` if the id is forged, expired or ended.
+    pub async fn find(&self, id: &str) -> Result<Option<Session>, StoreError> {
+        if let Some(known) = self.recent.get(id) {
+            return Ok(known);
+        }
+        let Some(session) = self.seal.open(id, SystemTime::now()) else { return Ok(None) };
+        let has_ended = self.lookups.session_has_ended(session.id.to_string()).await?;
+        // An ending that came in during the lookup must win.
+        Ok(self.recent.get_with_by_ref(id, || (!has_ended).then_some(session)))
+    }
+
+    pub async fn end(&self, session: &Session) -> Result<(), StoreError> {
+        self.lookups.end_session(session.id.to_string(), session.id.datetime() + LIFETIME).await?;
+        self.recent.insert(self.id_of(session), None);
+        Ok(())
+    }
+}
+
+struct Seal(Hmac<Sha256>);
+
+impl Seal {
+    fn new(key: [u8; 32]) -> Self {
+        // HMAC pads a short key with zeros to its block size. Doing that here cannot fail.
+        let block = std::array::from_fn::<u8, 64, _>(|index| key.get(index).copied().unwrap_or(0));
+        Self(Hmac::new(&block.into()))
+    }
+
+    fn close(&self, Session { id, version, client }: &Session) -> String {
+        let client = URL_SAFE_NO_PAD.encode(client.as_deref().unwrap_or_default());
+        let body = format!("{FORMAT}.{id}.{version}.{client}");
+        let signature = self.0.clone().chain_update(&body).finalize().into_bytes();
+        format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature))
+    }
+
+    fn open(&self, sealed: &str, now: SystemTime) -> Option<Session> {
+        let (body, signature) = sealed.rsplit_once('.')?;
+        self.0
+            .clone()
+            .chain_update(body)
+            .verify_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?)
+            .ok()?;
+        let [FORMAT, id, version, client] = body.split('.').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let client = String::from_utf8(URL_SAFE_NO_PAD.decode(client).ok()?).ok()?;
+        let session = Session {
+            id: id.parse().ok()?,
+            version: Version::parse_legacy(version)?,
+            client: Some(client).filter(|client| !client.is_empty()),
+        };
+        (now < session.id.datetime() + LIFETIME).then_some(session)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_opens_only_unchanged_in_time_and_under_its_own_key() {
+        let client = Some("Cliné.x/1".to_owned());
+        let session =
+            Session { id: ulid::Ulid::generate(), version: Version::NEWEST_LEGACY, client };
+        let (seal, born) = (Seal::new([1; 32]), session.id.datetime());
+        let id = seal.close(&session);
+        assert_eq!(seal.open(&id, born + LIFETIME - Duration::from_secs(1)), Some(session));
+        assert_eq!(seal.open(&id, born + LIFETIME), None);
+        assert_eq!(Seal::new([2; 32]).open(&id, born), None);
+        for index in 0..id.len() {
+            let mut forged = id.clone().into_bytes();
+            forged[index] = if forged[index] == b'A' { b'B' } else { b'A' };
+            assert_eq!(seal.open(str::from_utf8(&forged).unwrap(), born), None, "byte {index}");
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The fronts. Each reads messages in its own way and hands requests to the one [`Service`], which
+//! speaks MCP in both eras and takes every call to the engine.
+
+pub mod http;
+mod outlet;
+mod service;
+mod session;
+pub mod stdio;
+
+pub use service::Service;
+
+/// The largest message that a client may send.
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+const TOO_LARGE: &str = "The message is over the limit of 4 MiB";

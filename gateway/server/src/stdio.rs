@@ -1,0 +1,130 @@
+//! One client on stdin and stdout, in either era or both.
+
+use std::sync::Arc;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use toolgate_wire::Version;
+use toolgate_wire::json::single_line;
+use toolgate_wire::lines::{Line, LineSplitter};
+use toolgate_wire::request::{Incoming, Kind, Request};
+use toolgate_wire::rpc::{self, Malformed};
+use ulid::Ulid;
+
+use crate::outlet::{Outbound, Outlet};
+use crate::service::{Peer, check_modern, claims_modern};
+use crate::session::Session;
+use crate::{MAX_MESSAGE_BYTES, Service};
+
+const OUTPUT_MESSAGES: usize = 256;
+
+/// Returns when stdin ends. Replies that are still owed go out while the service drains.
+pub async fn serve(service: Arc<Service>) {
+    let (outlet, outbound) = mpsc::channel(OUTPUT_MESSAGES);
+    service.tasks.spawn(write(outbound));
+    let mut client = Client { service, process: Ulid::generate(), session: None, outlet };
+    let mut stdin = BufReader::with_capacity(64 << 10, tokio::io::stdin());
+    let mut lines = LineSplitter::new(MAX_MESSAGE_BYTES);
+    while let Ok(mut chunk @ [_, ..]) = stdin.fill_buf().await {
+        let length = chunk.len();
+        while let Some(line) = lines.next(&mut chunk) {
+            client.receive(line).await;
+        }
+        stdin.consume(length);
+    }
+    if let Some(line) = lines.finish() {
+        client.receive(line).await;
+    }
+}
+
+async fn write(mut outbound: mpsc::Receiver<Outbound>) {
+    let mut stdout = tokio::io::stdout();
+    while let Some(Outbound::Notification(message) | Outbound::Response(message)) =
+        outbound.recv().await
+    {
+        let line = single_line(message) + "\n";
+        if stdout.write_all(line.as_bytes()).await.is_err() || stdout.flush().await.is_err() {
+            return;
+        }
+    }
+}
+
+struct Client {
+    service: Arc<Service>,
+    /// Names the process's run.
+    process: Ulid,
+    session: Option<Session>,
+    outlet: Outlet,
+}
+
+impl Client {
+    async fn receive(&mut self, line: Line) {
+        // Reading waits for writing, so a client that does not read cannot pile up replies.
+        let Ok(room) = self.outlet.clone().reserve_owned().await else { return };
+        let text = match &line {
+            Line::Whole(bytes) => std::str::from_utf8(bytes).map_err(|_| {
+                Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8")
+            }),
+            Line::TooLong { head, tail } => {
+                let id = rpc::id_from_edges(head, tail, &["method", "params"])
+                    .unwrap_or_else(|| rpc::NO_ID.into());
+                Err(Malformed::new(&id, rpc::INVALID_REQUEST, crate::TOO_LARGE))
+            }
+        };
+        let outlet = self.outlet.clone();
+        let handled = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
+            "" => Ok(()),
+            text => match rpc::batch(text) {
+                Some(messages) => {
+                    let service = Arc::clone(&self.service);
+                    service.spawn_batch(&messages, outlet, |message, outlet| {
+                        self.start(message, outlet)
+                    })
+                }
+                None => self.start(text, outlet),
+            },
+        });
+        if let Err(refusal) = handled {
+            room.send(Outbound::Response(refusal.response()));
+        }
+    }
+
+    fn start(&mut self, text: &str, outlet: Outlet) -> Result<(), Malformed> {
+        match Incoming::parse(text)? {
+            Incoming::Request(request) => {
+                let session = self.session_for(&request)?;
+                let peer = Peer { session, scope: Some(self.process), named_run: None };
+                self.service.spawn(request, peer, outlet)?;
+            }
+            Incoming::Cancelled(id) => self.service.cancel(self.process, id),
+            Incoming::Ignored => {}
+        }
+        Ok(())
+    }
+
+    /// `None` for a modern request.
+    fn session_for(&mut self, request: &Request) -> Result<Option<Session>, Malformed> {
+        if let Some(session) = Session::opened_by(request, || self.process) {
+            if self.session.replace(session).is_none() {
+                tokio::spawn(self.service.announce_changes(self.outlet.clone(), "{}".into()));
+            }
+            return Ok(self.session.clone());
+        }
+        match (&self.session, &request.kind) {
+            _ if claims_modern(request) => {}
+            (Some(session), _) => return Ok(Some(session.clone())),
+            // The one legacy request that may come before `initialize`.
+            (None, Kind::Ping) => {
+                return Ok(Some(Session {
+                    id: self.process,
+                    version: Version::NEWEST_LEGACY,
+                    client: None,
+                }));
+            }
+            (None, _) => {}
+        }
+        check_modern(request)
+            .map(|()| None)
+            .map_err(|error| Malformed { id: request.id.clone(), error })
+    }
+}

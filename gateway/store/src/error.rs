@@ -1,0 +1,33 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {}: {source}; check `state` and its permissions", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("cannot open {}: {source}", path.display())]
+    Open { path: PathBuf, source: rusqlite::Error },
+    #[error("the ledger's database failed: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error(
+        "{} has format version {found}, and this toolgate reads version {known}; upgrade toolgate",
+        path.display()
+    )]
+    Version { path: PathBuf, found: i64, known: i64 },
+    #[error("{} is not a toolgate ledger; move it away, or choose another `state`", .0.display())]
+    NotALedger(PathBuf),
+    #[error("{} is missing, though its folder has been used; restore it from a backup", .0.display())]
+    LedgerMissing(PathBuf),
+    #[error("{} is damaged; delete it, which ends all client sessions", .0.display())]
+    DamagedKey(PathBuf),
+    #[error("{count} calls could not be written to the ledger: {cause}")]
+    Lost { count: usize, cause: String },
+    #[error("the gateway is shutting down")]
+    Closed,
+}
+
+impl StoreError {
+    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::File { path: path.to_owned(), source }
+    }
+}

@@ -1,0 +1,94 @@
+//! The files of the state folder, all readable by their owner only.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::StoreError;
+
+const KEY_FORMAT: &str = "toolgate-key-1:";
+
+#[derive(Debug, Clone)]
+pub struct StateFolder {
+    root: PathBuf,
+}
+
+/// Signs the ids that the gateway hands out, so that they hold across restarts.
+#[derive(Clone)]
+pub struct SealKey(pub [u8; 32]);
+
+impl std::fmt::Debug for SealKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SealKey(..)")
+    }
+}
+
+impl StateFolder {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned() }
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.root.join("ledger.db")
+    }
+
+    pub fn owners(&self) -> PathBuf {
+        self.root.join("owners")
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.root.join("seal.key")
+    }
+
+    pub fn create(&self) -> Result<(), StoreError> {
+        let is_new = !self.root.exists();
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(self.owners()).map_err(StoreError::at(&self.root))?;
+        if is_new {
+            // Arguments of past calls must not ride along in someone's `git add .`.
+            fs::write(self.root.join(".gitignore"), "*\n").map_err(StoreError::at(&self.root))?;
+        }
+        Ok(())
+    }
+
+    /// Shuts other processes out of setting up, until the guard is dropped.
+    pub fn lock(&self) -> Result<File, StoreError> {
+        let guard = File::open(self.owners()).map_err(StoreError::at(&self.root))?;
+        guard.lock().map_err(StoreError::at(&self.root))?;
+        Ok(guard)
+    }
+
+    pub fn seal_key(&self) -> Result<SealKey, StoreError> {
+        let path = self.key_file();
+        let _guard = self.lock()?;
+        if !path.exists() {
+            self.write_new_key(&path).map_err(StoreError::at(&path))?;
+        }
+        let text = fs::read_to_string(&path).map_err(StoreError::at(&path))?;
+        let bytes = text.trim().strip_prefix(KEY_FORMAT).and_then(|key| hex::decode(key).ok());
+        bytes
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(SealKey)
+            .ok_or(StoreError::DamagedKey(path))
+    }
+
+    fn write_new_key(&self, path: &Path) -> io::Result<()> {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
+        let mut draft = tempfile::NamedTempFile::new_in(&self.root)?;
+        writeln!(draft, "{KEY_FORMAT}{}", hex::encode(key))?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        Ok(())
+    }
+}
+
+/// Creates a file that must not exist yet.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path)
+}

@@ -1,0 +1,146 @@
+//! What the ledger knows about one call.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use toolgate_wire::json::{Object, ObjectWriter, parse_strict, quote, single_line};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    /// The gateway said no, and nothing was sent.
+    Refused,
+    /// On disk, and about to be sent.
+    Started,
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// It may have changed something, and nobody knows whether it did.
+    Uncertain,
+}
+
+impl State {
+    const ALL: [Self; 6] = [
+        Self::Refused,
+        Self::Started,
+        Self::Succeeded,
+        Self::Failed,
+        Self::Cancelled,
+        Self::Uncertain,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Started => "started",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Uncertain => "uncertain",
+        }
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.as_str() == text)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub id: String,
+    pub started_at: SystemTime,
+    pub run: String,
+    pub run_is_implicit: bool,
+    /// The ledger numbers a call as it first writes it. A later entry carries that number.
+    pub step: Option<i64>,
+    pub principal: String,
+    pub client: Option<String>,
+    pub tool: String,
+    pub state: State,
+    pub code: Option<Cow<'static, str>>,
+    /// JSON text.
+    pub arguments: Option<String>,
+    pub detail: Detail,
+}
+
+/// What is recorded but not searched by. It is stored as JSON, so it can grow without a migration.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    /// The name that the client used, where it is not the tool's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub called_as: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<String>,
+    pub attempts: Vec<Attempt>,
+    /// Where a call that did not succeed came to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_us: Option<u64>,
+    pub arguments_bytes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_hash: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Attempt {
+    pub outcome: Cow<'static, str>,
+    /// When it began, counted from the call's own start.
+    pub start_us: u64,
+    pub duration_us: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Detail {
+    pub(crate) fn to_json(&self) -> String {
+        // Strings, integers and lists of them always serialise.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+impl Call {
+    /// The call as one line of JSON.
+    pub fn to_json(&self) -> String {
+        let nullable = |text: Option<&str>| text.map_or_else(|| "null".to_owned(), quote);
+        // Arguments that were refused as unreadable would trip up whoever reads this, too.
+        let arguments = match self.arguments.as_deref() {
+            Some(json) if parse_strict(json).is_ok() => single_line(json.to_owned()),
+            other => nullable(other),
+        };
+        let mut line = ObjectWriter::default();
+        line.string("id", &self.id)
+            .string("started_at", &humantime::format_rfc3339_micros(self.started_at).to_string())
+            .string("run", &self.run)
+            .raw("step", &self.step.unwrap_or_default().to_string())
+            .string("principal", &self.principal)
+            .raw("client", &nullable(self.client.as_deref()))
+            .string("tool", &self.tool)
+            .string("state", self.state.as_str())
+            .raw("code", &nullable(self.code.as_deref()))
+            .raw("arguments", &arguments);
+        for (key, json) in Object::parse(&self.detail.to_json()).unwrap_or_default().members() {
+            line.raw(key, json);
+        }
+        line.finish()
+    }
+
+    /// Roughly the memory that the call takes while it is queued.
+    pub(crate) fn weight(&self) -> usize {
+        let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+        1024 + length(&self.arguments) + length(&self.detail.message)
+    }
+}

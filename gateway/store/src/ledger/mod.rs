@@ -1,0 +1,97 @@
+//! The ledger: an append-only, hash-chained record of every call.
+//!
+//! Callers put entries in a queue. One thread takes all that is waiting and writes it in one
+//! transaction, so the cost of a sync is shared by however many calls are in flight.
+
+mod call;
+mod chain;
+mod queue;
+mod reader;
+mod recovery;
+mod verify;
+mod writer;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+pub use call::{Attempt, Call, Detail, State};
+use parking_lot::Mutex;
+use queue::Queue;
+pub use queue::Unavailable;
+pub use reader::LedgerReader;
+pub use verify::{Flaw, Verification};
+use writer::Writer;
+
+use crate::folder::StateFolder;
+use crate::owners::Owner;
+use crate::{StoreError, database};
+
+#[derive(Debug)]
+pub struct Ledger {
+    queue: Arc<Queue>,
+    writer: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
+}
+
+impl Ledger {
+    pub(crate) fn open(folder: &StateFolder) -> Result<Self, StoreError> {
+        database::create(folder)?;
+        let queue = Arc::new(Queue::default());
+        let mut writer = Writer {
+            db: database::open(folder)?,
+            owner: Owner::register(folder)?,
+            folder: folder.clone(),
+            queue: Arc::clone(&queue),
+        };
+        writer.recover();
+        let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.run());
+        let thread = thread.map_err(StoreError::at(&folder.database()))?;
+        Ok(Self { queue, writer: Mutex::new(Some(thread)) })
+    }
+
+    /// Why the ledger cannot be written to right now, if it cannot.
+    pub fn outage(&self) -> Option<Unavailable> {
+        self.queue.outage()
+    }
+
+    /// Lets a call go ahead only if its record can be expected to be written. Waits while the
+    /// writer is behind, which is how a slow disk pushes back on callers.
+    pub async fn admit(&self) -> Result<(), Unavailable> {
+        self.queue.room().await?;
+        self.outage().map_or(Ok(()), Err)
+    }
+
+    /// Queues an admitted call's entry, which is on disk a few milliseconds later. During an
+    /// outage it is kept until it can be written.
+    pub fn append(&self, call: Call) {
+        self.queue.push(call, None);
+    }
+
+    /// Like [`append`](Self::append), for a call that was never admitted. It is dropped, with an
+    /// error, only when an outage has filled the queue.
+    pub async fn append_unadmitted(&self, call: Call) -> Result<(), Unavailable> {
+        self.queue.room().await?;
+        self.append(call);
+        Ok(())
+    }
+
+    /// Returns the call's step once its entry is on disk. If that fails, a `started` entry is
+    /// forgotten, and any other is kept until it can be written.
+    pub async fn commit(&self, call: Call) -> Result<i64, Unavailable> {
+        let (done, outcome) = tokio::sync::oneshot::channel();
+        self.queue.push(call, Some(done));
+        outcome.await.unwrap_or_else(|_| Err(Unavailable::closed()))
+    }
+
+    /// Writes what is queued and stops the writer. Blocks.
+    pub fn close(&self) -> Result<(), StoreError> {
+        self.queue.close();
+        let writer = self.writer.lock().take();
+        writer.map_or(Ok(()), |writer| writer.join().unwrap_or(Err(StoreError::Closed)))
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.queue.close();
+    }
+}

@@ -1,0 +1,141 @@
+//! The entries that wait for the writer.
+//!
+//! The bound is applied before a call is let through, not as its entry is pushed: a call that has
+//! run must never lose its record for want of room. So the queue holds at most [`MAX_BYTES`] plus
+//! the entries of calls that were already in flight.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::{Notify, oneshot};
+
+use super::{Call, State};
+use crate::StoreError;
+
+const MAX_BYTES: usize = 32 << 20;
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(Arc<str>);
+
+impl Unavailable {
+    pub(super) fn new(cause: &impl ToString) -> Self {
+        Self(cause.to_string().into())
+    }
+
+    pub(super) fn closed() -> Self {
+        Self::new(&StoreError::Closed)
+    }
+}
+
+/// Told the call's step once its entry is on disk.
+pub type Waiter = oneshot::Sender<Result<i64, Unavailable>>;
+
+#[derive(Debug)]
+pub struct Pending {
+    pub call: Call,
+    pub waiter: Option<Waiter>,
+}
+
+#[derive(Debug, Default)]
+pub struct Queue {
+    inner: Mutex<Inner>,
+    work: Condvar,
+    room: Notify,
+}
+
+#[derive(Debug, Default)]
+struct Inner {
+    pending: Vec<Pending>,
+    bytes: usize,
+    /// A caller is waiting for one of the pending entries.
+    is_urgent: bool,
+    outage: Option<Unavailable>,
+    is_closed: bool,
+}
+
+impl Queue {
+    pub fn outage(&self) -> Option<Unavailable> {
+        self.inner.lock().outage.clone()
+    }
+
+    /// Waits for room, unless an outage means that none is coming.
+    pub async fn room(&self) -> Result<(), Unavailable> {
+        loop {
+            let changed = self.room.notified();
+            match &*self.inner.lock() {
+                Inner { bytes: ..MAX_BYTES, .. } => return Ok(()),
+                Inner { outage: Some(outage), .. } => return Err(outage.clone()),
+                _ => {}
+            }
+            changed.await;
+        }
+    }
+
+    pub fn push(&self, call: Call, waiter: Option<Waiter>) {
+        let mut inner = self.inner.lock();
+        if inner.is_closed {
+            tracing::error!(
+                call_id = call.id,
+                run = call.run,
+                "the ledger closed before this call ended"
+            );
+            return;
+        }
+        let wake = inner.pending.is_empty() || (waiter.is_some() && !inner.is_urgent);
+        inner.is_urgent |= waiter.is_some();
+        inner.bytes += call.weight();
+        inner.pending.push(Pending { call, waiter });
+        drop(inner);
+        if wake {
+            self.work.notify_one();
+        }
+    }
+
+    pub fn close(&self) {
+        let mut inner = self.inner.lock();
+        inner.is_closed = true;
+        inner.outage.get_or_insert_with(Unavailable::closed);
+        self.work.notify_one();
+        self.room.notify_waiters();
+    }
+
+    /// For the writer: all that is pending, and whether that is the last of it. Entries that
+    /// nobody waits for gather until `gather_until`. With none at all, it returns at `idle_until`.
+    pub fn take(&self, gather_until: Instant, idle_until: Instant) -> (Vec<Pending>, bool) {
+        let mut inner = self.inner.lock();
+        self.work.wait_while_until(
+            &mut inner,
+            |q| q.pending.is_empty() && !q.is_closed,
+            idle_until,
+        );
+        self.work.wait_while_until(&mut inner, |q| !q.is_urgent && !q.is_closed, gather_until);
+        let next = Vec::with_capacity(inner.pending.len());
+        let batch = std::mem::replace(&mut inner.pending, next);
+        (inner.bytes, inner.is_urgent) = (0, false);
+        self.room.notify_waiters();
+        (batch, inner.is_closed)
+    }
+
+    /// For the writer: puts a batch that failed back in front. Its waiters are told, and its
+    /// `started` entries are dropped, as those calls will now be refused. Returns the backlog.
+    pub fn put_back(&self, mut batch: Vec<Pending>, outage: &Unavailable) -> usize {
+        let mut inner = self.inner.lock();
+        batch.append(&mut inner.pending);
+        for waiter in batch.iter_mut().filter_map(|pending| pending.waiter.take()) {
+            let _ = waiter.send(Err(outage.clone()));
+        }
+        batch.retain(|pending| pending.call.state != State::Started);
+        inner.bytes = batch.iter().map(|pending| pending.call.weight()).sum();
+        (inner.pending, inner.is_urgent, inner.outage) = (batch, false, Some(outage.clone()));
+        self.room.notify_waiters();
+        inner.pending.len()
+    }
+
+    /// For the writer: says whether there was an outage to end.
+    pub fn end_outage(&self) -> bool {
+        let mut inner = self.inner.lock();
+        !inner.is_closed && inner.outage.take().is_some()
+    }
+}

@@ -1,0 +1,100 @@
+//! Reads the ledger, beside any number of running gateways. Everything here blocks.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use rusqlite::types::FromSqlError;
+use rusqlite::{Connection, OptionalExtension, Row};
+use ulid::Ulid;
+
+use super::{Call, State, Verification, recovery, verify};
+use crate::folder::StateFolder;
+use crate::{StoreError, database};
+
+/// Each call's last entry, with the arguments from its first.
+pub const SELECT_CALLS: &str = "
+    SELECT id, started_at, run, step, principal, client, tool, state, code, detail,
+           coalesce(arguments, (SELECT arguments FROM entries WHERE id = e.id ORDER BY seq LIMIT 1))
+    FROM entries e
+    WHERE kind = 'call' AND NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id AND seq > e.seq)";
+
+/// The last microsecond of the year 9999. Later times have no RFC 3339 form.
+const LATEST_TIME: u64 = 253_402_300_799_999_999;
+
+#[derive(Debug)]
+pub struct LedgerReader {
+    db: Connection,
+    folder: StateFolder,
+}
+
+impl LedgerReader {
+    /// `None` if no gateway has used the folder yet.
+    pub fn open(state: &Path) -> Result<Option<Self>, StoreError> {
+        let folder = StateFolder::new(state);
+        if !folder.owners().exists() && !folder.database().exists() {
+            return Ok(None);
+        }
+        // Waits for a first start that is still creating the database. A copy may have no lock.
+        let _guard = folder.lock().ok();
+        match (folder.database().exists(), folder.key_file().exists()) {
+            (true, _) => Ok(Some(Self { db: database::open(&folder)?, folder })),
+            (false, true) => Err(StoreError::LedgerMissing(folder.database())),
+            (false, false) => Ok(None),
+        }
+    }
+
+    /// Marks as `uncertain` the calls that dead processes left `started`.
+    pub fn settle_orphans(&mut self) -> Result<(), StoreError> {
+        Ok(recovery::settle_orphans(&mut self.db, &self.folder, &Ulid::generate().to_string())?)
+    }
+
+    /// Hands the latest `limit` calls, or all of them, to `visit`, from the oldest to the newest.
+    pub fn each_call<B>(
+        &mut self,
+        limit: Option<u32>,
+        mut visit: impl FnMut(Call) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>, StoreError> {
+        let snapshot = self.db.transaction()?;
+        let nth_latest = |limit: u32| {
+            let sql = "SELECT DISTINCT id FROM entries WHERE kind = 'call'
+                       ORDER BY id DESC LIMIT 1 OFFSET ?1 - 1";
+            snapshot.query_row(sql, [limit], |row| row.get::<_, String>(0)).optional()
+        };
+        let first = limit.map(nth_latest).transpose()?.flatten().unwrap_or_default();
+        let mut query = snapshot.prepare(&format!("{SELECT_CALLS} AND id >= ?1 ORDER BY id"))?;
+        for call in query.query_map([first], read_call)? {
+            if let ControlFlow::Break(value) = visit(call?) {
+                return Ok(ControlFlow::Break(value));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    pub fn verify(&mut self) -> Result<Verification, StoreError> {
+        let snapshot = self.db.transaction()?;
+        Ok(verify::verify(&snapshot)?)
+    }
+}
+
+pub fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {
+    let id: String = row.get(0)?;
+    let unreadable = || {
+        FromSqlError::Other(format!("call {id} is unreadable; run `toolgate ledger verify`").into())
+    };
+    let started_at = u64::try_from(row.get::<_, i64>(1)?).unwrap_or_default().min(LATEST_TIME);
+    Ok(Call {
+        started_at: UNIX_EPOCH + Duration::from_micros(started_at),
+        run: row.get(2)?,
+        run_is_implicit: false,
+        step: row.get(3)?,
+        principal: row.get(4)?,
+        client: row.get(5)?,
+        tool: row.get(6)?,
+        state: State::parse(row.get_ref(7)?.as_str()?).ok_or_else(unreadable)?,
+        code: row.get::<_, Option<String>>(8)?.map(Into::into),
+        detail: serde_json::from_str(row.get_ref(9)?.as_str()?).map_err(|_| unreadable())?,
+        arguments: row.get(10)?,
+        id,
+    })
+}

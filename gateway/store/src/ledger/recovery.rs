@@ -1,0 +1,42 @@
+//! A call that was `started` when its process died may or may not have happened.
+
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+
+use super::State;
+use super::chain::{Appender, close_call};
+use super::reader::{SELECT_CALLS, read_call};
+use crate::folder::StateFolder;
+use crate::owners::is_dead;
+
+/// Appends an `uncertain` entry for each such call. Writes nothing when there is none.
+pub fn settle_orphans(db: &mut Connection, folder: &StateFolder, me: &str) -> rusqlite::Result<()> {
+    let owners = column(db, "SELECT DISTINCT owner FROM open_calls WHERE owner <> ?1", me)?;
+    for owner in owners.iter().filter(|owner| is_dead(folder, owner)) {
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut appender = Appender::new(&transaction, me)?;
+        // Read only now: another process may have settled them in the meantime.
+        for id in column(&transaction, "SELECT id FROM open_calls WHERE owner = ?1", owner)? {
+            let latest =
+                transaction.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [&id], read_call);
+            let Some(mut call) = latest.optional()?.filter(|call| call.state == State::Started)
+            else {
+                close_call(&transaction, &id)?;
+                continue;
+            };
+            let message = "The gateway stopped before it learned the outcome.";
+            tracing::warn!(call_id = id, run = call.run, tool = call.tool, "uncertain: {message}");
+            call.state = State::Uncertain;
+            call.code = Some("outcome_uncertain".into());
+            call.detail.stage = Some("dispatch".into());
+            call.detail.message = Some(message.into());
+            appender.append(&call, call.step.unwrap_or_default())?;
+        }
+        appender.finish()?;
+        transaction.commit()?;
+    }
+    Ok(())
+}
+
+fn column(db: &Connection, sql: &str, parameter: &str) -> rusqlite::Result<Vec<String>> {
+    db.prepare_cached(sql)?.query_map([parameter], |row| row.get(0))?.collect()
+}

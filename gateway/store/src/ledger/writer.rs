@@ -1,0 +1,139 @@
+//! The thread that writes the ledger.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::chain::Appender;
+use super::queue::{Pending, Queue, Unavailable};
+use super::{Call, recovery};
+use crate::folder::StateFolder;
+use crate::owners::Owner;
+use crate::{StoreError, micros};
+
+/// Entries that nobody waits for are committed no more often than this. An idle ledger writes
+/// one at once.
+const GATHER: Duration = Duration::from_millis(5);
+const RETRY: Duration = Duration::from_millis(250);
+const RECOVERY_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Writer {
+    pub db: Connection,
+    pub owner: Owner,
+    pub folder: StateFolder,
+    pub queue: Arc<Queue>,
+}
+
+impl Writer {
+    pub fn run(mut self) -> Result<(), StoreError> {
+        let mut gather_until = Instant::now();
+        let mut next_recovery = Instant::now() + RECOVERY_INTERVAL;
+        loop {
+            let (batch, is_last) = self.queue.take(gather_until, next_recovery);
+            gather_until = Instant::now() + GATHER;
+            if let Err(lost) = self.commit(batch) {
+                if is_last {
+                    return Err(lost);
+                }
+                gather_until = Instant::now() + RETRY;
+            } else if is_last {
+                return Ok(());
+            }
+            if Instant::now() >= next_recovery {
+                self.recover();
+                next_recovery = Instant::now() + RECOVERY_INTERVAL;
+            }
+        }
+    }
+
+    pub fn recover(&mut self) {
+        if let Err(error) = recovery::settle_orphans(&mut self.db, &self.folder, &self.owner.id) {
+            tracing::warn!("cannot settle the calls of dead processes yet: {error}");
+        }
+    }
+
+    /// The error says what would be lost if there were no further try.
+    fn commit(&mut self, batch: Vec<Pending>) -> Result<(), StoreError> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        match self.write(&batch) {
+            Ok(steps) => {
+                if self.queue.end_outage() {
+                    tracing::info!("the ledger can be written again");
+                }
+                for (waiter, step) in
+                    batch.into_iter().zip(steps).filter_map(|(p, s)| Some((p.waiter?, s)))
+                {
+                    let _ = waiter.send(Ok(step));
+                }
+                Ok(())
+            }
+            Err(error) => {
+                if self.queue.outage().is_none() {
+                    tracing::error!("cannot write the ledger, so calls are refused: {error}");
+                }
+                let count = self.queue.put_back(batch, &Unavailable::new(&error));
+                Err(StoreError::Lost { count, cause: error.to_string() })
+            }
+        }
+    }
+
+    /// Returns each call's step.
+    fn write(&mut self, batch: &[Pending]) -> rusqlite::Result<Vec<i64>> {
+        let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let calls = || batch.iter().map(|pending| &pending.call);
+        let steps = number_steps(&transaction, calls())?;
+        let mut appender = Appender::new(&transaction, &self.owner.id)?;
+        for (call, step) in calls().zip(&steps) {
+            appender.append(call, *step)?;
+        }
+        appender.finish()?;
+        transaction.commit()?;
+        Ok(steps)
+    }
+}
+
+impl Drop for Writer {
+    /// However the thread ends, no caller may wait for it forever.
+    fn drop(&mut self) {
+        self.queue.close();
+        self.queue.put_back(Vec::new(), &Unavailable::closed());
+    }
+}
+
+/// Steps are counted in the database, so that they go on across restarts and processes.
+fn number_steps<'a>(
+    db: &Connection,
+    calls: impl Iterator<Item = &'a Call>,
+) -> rusqlite::Result<Vec<i64>> {
+    let mut read = db.prepare_cached(
+        "SELECT coalesce((SELECT steps FROM runs WHERE principal = ?1 AND run = ?2), 0)",
+    )?;
+    let mut runs: HashMap<(&str, &str), (i64, bool)> = HashMap::new();
+    let mut steps = Vec::new();
+    for call in calls {
+        if let Some(step) = call.step {
+            steps.push(step);
+            continue;
+        }
+        let key = (call.principal.as_str(), call.run.as_str());
+        let last = match runs.get(&key) {
+            Some((last, _)) => *last,
+            None => read.query_row(key, |row| row.get(0))?,
+        };
+        runs.insert(key, (last + 1, call.run_is_implicit));
+        steps.push(last + 1);
+    }
+    let mut write = db.prepare_cached(
+        "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT DO UPDATE SET steps = excluded.steps, active_at = excluded.active_at",
+    )?;
+    let now = micros(SystemTime::now());
+    for ((principal, run), (last, is_implicit)) in runs {
+        write.execute((principal, run, is_implicit, last, now))?;
+    }
+    Ok(steps)
+}

@@ -1,0 +1,52 @@
+-- Append-only. A call has one entry, or two if it was `started` first; its last entry is its state.
+CREATE TABLE entries (
+    seq        INTEGER PRIMARY KEY,
+    kind       TEXT NOT NULL,
+    owner      TEXT NOT NULL,    -- the process that wrote the entry
+    written_at INTEGER NOT NULL, -- times are microseconds since 1970
+    id         TEXT NOT NULL,
+    started_at INTEGER,
+    run        TEXT,
+    step       INTEGER,
+    principal  TEXT,
+    client     TEXT,
+    tool       TEXT,
+    state      TEXT,
+    code       TEXT,
+    arguments  TEXT,             -- JSON, on a call's first entry only
+    detail     TEXT NOT NULL,    -- a JSON object
+    hash       BLOB NOT NULL     -- of the previous entry's hash and all the columns above
+) STRICT;
+
+-- Ids grow with time, so this index only ever changes at its end.
+CREATE INDEX entries_by_id ON entries (id);
+
+-- The last entry, so that a shortened ledger shows.
+CREATE TABLE head (
+    one  INTEGER PRIMARY KEY CHECK (one = 1),
+    seq  INTEGER NOT NULL,
+    hash BLOB NOT NULL
+) STRICT;
+INSERT INTO head VALUES (1, 0, zeroblob(32));
+
+-- Calls that are `started`, so that finding a dead process's needs no scan.
+CREATE TABLE open_calls (
+    id    TEXT PRIMARY KEY,
+    owner TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE runs (
+    principal TEXT NOT NULL,
+    run       TEXT NOT NULL,
+    implicit  INTEGER NOT NULL, -- named by neither the caller nor a session
+    steps     INTEGER NOT NULL,
+    active_at INTEGER NOT NULL,
+    PRIMARY KEY (principal, run)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX implicit_runs ON runs (principal, run) WHERE implicit;
+
+CREATE TABLE ended_sessions (
+    id         TEXT PRIMARY KEY,
+    expires_at INTEGER NOT NULL -- after this the id is refused anyway, and the row can go
+) STRICT, WITHOUT ROWID;
+CREATE INDEX ended_sessions_by_expiry ON ended_sessions (expires_at);

@@ -1,0 +1,97 @@
+//! The params of `tools/call`, split into what the gateway judges and what it only carries.
+
+use crate::json::{Object, ObjectWriter};
+use crate::meta;
+
+const MAX_NAME_BYTES: usize = 256;
+pub const MAX_RUN_BYTES: usize = 128;
+
+#[derive(Debug, Default)]
+pub struct CallParams {
+    pub name: String,
+    /// JSON text of any type, not yet judged.
+    pub arguments: Option<String>,
+    pub run: Option<String>,
+    /// JSON text.
+    pub progress_token: Option<String>,
+    pub passthrough: Passthrough,
+}
+
+/// Members that the gateway does not know, which reach the upstream as they came.
+#[derive(Debug, Default)]
+pub struct Passthrough {
+    pub params: ObjectWriter,
+    pub meta: ObjectWriter,
+}
+
+/// A call that was refused on sight, with as much of it as could be read.
+#[derive(Debug)]
+pub struct BadCall {
+    pub params: CallParams,
+    pub defect: Defect,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Defect {
+    #[error("The call needs a tool's name, as a string of up to {MAX_NAME_BYTES} bytes.")]
+    NoName,
+    #[error("The call has a duplicate key {0:?}. Send each key once.")]
+    DuplicateKey(String),
+    #[error("The call's key {0:?} could be taken for {1:?}. Remove it, or correct its case.")]
+    LookAlikeKey(String, &'static str),
+    #[error("A run must be a string of 1 to {MAX_RUN_BYTES} bytes, with no control characters.")]
+    BadRun,
+}
+
+pub fn is_run_name(text: &str) -> bool {
+    (1..=MAX_RUN_BYTES).contains(&text.len()) && !text.contains(char::is_control)
+}
+
+impl CallParams {
+    pub(crate) fn read(
+        params: &Object<'_>,
+        meta: &Object<'_>,
+        duplicate: Option<&str>,
+    ) -> Result<Self, Box<BadCall>> {
+        let name = params.string("name").filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
+        let mut call = Self {
+            name: name.unwrap_or_default().into_owned(),
+            arguments: params.get("arguments").map(str::to_owned),
+            run: meta.string(meta::RUN).filter(|run| is_run_name(run)).map(Into::into),
+            progress_token: meta.present(meta::PROGRESS_TOKEN).map(str::to_owned),
+            passthrough: Passthrough::default(),
+        };
+        let mut defect = duplicate.map(|key| Defect::DuplicateKey(key.to_owned()));
+        for (key, json) in params.members() {
+            match key {
+                "name" | "arguments" | "_meta" => {}
+                // These continue exchanges that the gateway never offers or begins.
+                "task" | "inputResponses" | "requestState" => {}
+                _ => {
+                    defect = defect.or_else(|| look_alike(key));
+                    call.passthrough.params.raw(key, json);
+                }
+            }
+        }
+        for (key, json) in meta.members().filter(|(key, _)| !meta::is_per_hop(key)) {
+            call.passthrough.meta.raw(key, json);
+        }
+        if call.name.is_empty() {
+            defect = Some(Defect::NoName);
+        } else if call.run.is_none() && meta.present(meta::RUN).is_some() {
+            defect = Some(Defect::BadRun);
+        }
+        match defect {
+            Some(defect) => Err(Box::new(BadCall { params: call, defect })),
+            None => Ok(call),
+        }
+    }
+}
+
+/// Go's JSON reader ignores case, so such a server would let `Name` override the judged `name`.
+fn look_alike(key: &str) -> Option<Defect> {
+    let folded = key.to_uppercase();
+    let known =
+        ["name", "arguments", "_meta"].into_iter().find(|k| k.eq_ignore_ascii_case(&folded));
+    known.map(|known| Defect::LookAlikeKey(key.to_owned(), known))
+}

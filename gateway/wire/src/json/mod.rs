@@ -1,0 +1,117 @@
+//! JSON kept as text. A `&str` named `json` in this crate is always one valid JSON value.
+
+mod object;
+mod strict;
+mod tree;
+
+use std::borrow::Cow;
+
+pub use object::{Object, ObjectWriter};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+pub use strict::parse_strict;
+pub use tree::Tree;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("{0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("expected a JSON object")]
+    NotAnObject,
+    #[error("duplicate key {0:?}")]
+    DuplicateKey(String),
+}
+
+/// A JSON string's text, borrowed unless it holds escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The text of `json`, if it is a string.
+pub fn as_str(json: &str) -> Option<Cow<'_, str>> {
+    serde_json::from_str::<Text<'_>>(json).ok().map(|text| text.0)
+}
+
+/// The elements of `json`, if it is an array.
+pub fn as_array(json: &str) -> Option<Vec<&str>> {
+    let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+    Some(elements.into_iter().map(RawValue::get).collect())
+}
+
+/// `text` as a JSON string.
+pub fn quote(text: &str) -> String {
+    let mut json = String::with_capacity(text.len() + 2);
+    push_quoted(&mut json, text);
+    json
+}
+
+fn push_quoted(json: &mut String, text: &str) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        json.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        json.extend(["\"", text, "\""]);
+    }
+}
+
+/// `json` without line breaks, which end a message on stdio and in an event stream. Valid JSON
+/// has them only between tokens, so nothing is lost.
+pub fn single_line(mut json: String) -> String {
+    if memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some() {
+        json.retain(|c| c != '\n' && c != '\r');
+    }
+    json
+}
+
+/// Offers each string token of `json` (keys too, quotes included) to `replace`. Returns the new
+/// text if any was replaced.
+pub fn replace_strings(
+    json: &str,
+    mut replace: impl FnMut(&str) -> Option<String>,
+) -> Option<String> {
+    let bytes = json.as_bytes();
+    let mut out = String::new();
+    let (mut copied, mut at) = (0, 0);
+    while let Some(offset) = memchr::memchr(b'"', bytes.get(at..)?) {
+        let start = at + offset;
+        at = start + 1;
+        loop {
+            at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
+            if bytes.get(at - 1) == Some(&b'"') {
+                break;
+            }
+            at += 1;
+        }
+        if let Some(token) = replace(json.get(start..at)?) {
+            out.extend([json.get(copied..start)?, &token]);
+            copied = at;
+        }
+    }
+    (copied > 0).then(|| out + json.get(copied..).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_are_found_past_escaped_quotes_and_the_rest_is_untouched() {
+        let json = r#"{"a\\": "x\"y", "n": 1e400, "x": ["x"]}"#;
+        let mut seen = Vec::new();
+        let replaced = replace_strings(json, |token| {
+            seen.push(token.to_owned());
+            (token == r#""x""#).then(|| quote("z"))
+        });
+        assert_eq!(seen, [r#""a\\""#, r#""x\"y""#, r#""n""#, r#""x""#, r#""x""#]);
+        assert_eq!(replaced.unwrap(), r#"{"a\\": "x\"y", "n": 1e400, "z": ["z"]}"#);
+        assert_eq!(replace_strings(json, |_| None), None);
+    }
+
+    #[test]
+    fn quoting_round_trips() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let alphabet = ['a', '"', '\\', '\n', '\0', 'é', '😀', '/'];
+        for _ in 0..500 {
+            let text: String = (0..rng.usize(..6)).map(|_| rng.choice(alphabet).unwrap()).collect();
+            assert_eq!(as_str(&quote(&text)).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! MCP messages of both eras, with no I/O.
+//!
+//! *Modern* means 2026-07-28, where each request stands alone. *Legacy* means the revisions that
+//! open with `initialize`.
+//!
+//! Payloads stay JSON text. Decoding them into types would drop unknown fields, reorder keys and
+//! round long numbers, so this crate reads one level at a time and splices the rest back.
+
+pub mod call;
+pub mod digest;
+pub mod headers;
+pub mod json;
+pub mod lines;
+pub mod meta;
+pub mod request;
+pub mod result;
+pub mod rpc;
+pub mod sse;
+pub mod text;
+mod version;
+
+pub use version::{Era, Version};

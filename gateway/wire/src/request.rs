@@ -1,0 +1,122 @@
+//! What a client may send, read into a form that outlives the bytes it came in.
+
+use crate::call::{BadCall, CallParams};
+use crate::json::{JsonError, Object};
+use crate::meta;
+use crate::rpc::{INVALID_PARAMS, Malformed, Message};
+
+/// A client's name goes into every ledger row and into its session id.
+const MAX_CLIENT_CHARS: usize = 64;
+
+#[derive(Debug)]
+pub enum Incoming {
+    Request(Box<Request>),
+    /// The client no longer wants the request with this id.
+    Cancelled(String),
+    /// Any other notification, or a response: the gateway asks clients nothing.
+    Ignored,
+}
+
+#[derive(Debug)]
+pub struct Request {
+    /// JSON text.
+    pub id: String,
+    pub method: String,
+    pub stated: Stated,
+    pub kind: Kind,
+}
+
+/// What a request's `_meta` says about its sender.
+#[derive(Debug, Default)]
+pub struct Stated {
+    pub version: Option<String>,
+    pub client: Option<String>,
+    pub has_capabilities: bool,
+}
+
+#[derive(Debug)]
+pub enum Kind {
+    Initialize {
+        version: Option<String>,
+        client: Option<String>,
+    },
+    Discover,
+    Ping,
+    SetLogLevel,
+    ListTools {
+        has_cursor: bool,
+    },
+    /// A call that cannot be read is still a call: it is refused and recorded like any other.
+    CallTool(Result<CallParams, Box<BadCall>>),
+    Listen {
+        to_tools: bool,
+    },
+    Unsupported,
+}
+
+impl Incoming {
+    pub fn parse(text: &str) -> Result<Self, Malformed> {
+        match Message::parse(text)? {
+            Message::Request { id, method, params } => Request::read(id, &method, params)
+                .map(|request| Self::Request(Box::new(request)))
+                .map_err(|error| {
+                    Malformed::new(id, INVALID_PARAMS, format!("Bad params: {error}"))
+                }),
+            Message::Notification { method, params: Some(params) }
+                if method == "notifications/cancelled" =>
+            {
+                let id = Object::parse(params).ok().and_then(|params| params.get("requestId"));
+                Ok(id.map_or(Self::Ignored, |id| Self::Cancelled(id.to_owned())))
+            }
+            Message::Notification { .. } | Message::Response { .. } => Ok(Self::Ignored),
+        }
+    }
+}
+
+impl Request {
+    fn read(id: &str, method: &str, params: Option<&str>) -> Result<Self, JsonError> {
+        let object = |json: Option<_>| json.map(Object::parse_with_duplicates).transpose();
+        let params = object(params)?.unwrap_or_default();
+        let meta = object(params.present("_meta"))?.unwrap_or_default();
+        let duplicate = params.duplicate().or_else(|| meta.duplicate());
+        let kind = match (method, duplicate) {
+            ("tools/call", _) => Kind::CallTool(CallParams::read(&params, &meta, duplicate)),
+            (_, Some(key)) => return Err(JsonError::DuplicateKey(key.to_owned())),
+            ("initialize", _) => Kind::Initialize {
+                version: params.string("protocolVersion").map(Into::into),
+                client: params.object("clientInfo").as_ref().and_then(client_label),
+            },
+            ("server/discover", _) => Kind::Discover,
+            ("ping", _) => Kind::Ping,
+            ("logging/setLevel", _) => Kind::SetLogLevel,
+            ("tools/list", _) => Kind::ListTools {
+                has_cursor: params.string("cursor").is_some_and(|cursor| !cursor.is_empty()),
+            },
+            ("subscriptions/listen", _) => {
+                let wanted = params.object("notifications").unwrap_or_default();
+                Kind::Listen { to_tools: wanted.get("toolsListChanged") == Some("true") }
+            }
+            _ => Kind::Unsupported,
+        };
+        let stated = Stated {
+            version: meta.string(meta::PROTOCOL_VERSION).map(Into::into),
+            client: meta.object(meta::CLIENT_INFO).as_ref().and_then(client_label),
+            has_capabilities: meta
+                .get(meta::CLIENT_CAPABILITIES)
+                .is_some_and(|c| c.starts_with('{')),
+        };
+        Ok(Self { id: id.to_owned(), method: method.to_owned(), stated, kind })
+    }
+}
+
+/// `name/version`, as the client reports them.
+fn client_label(info: &Object<'_>) -> Option<String> {
+    let mut label = info.string("name")?.into_owned();
+    if let Some(version) = info.string("version") {
+        label.extend(["/", &version]);
+    }
+    if let Some((end, _)) = label.char_indices().nth(MAX_CLIENT_CHARS) {
+        label.truncate(end);
+    }
+    Some(label)
+}

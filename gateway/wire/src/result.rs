@@ -1,0 +1,91 @@
+//! The result of `tools/call`, adapted to the caller's era and otherwise left alone.
+
+use crate::Era;
+use crate::json::{JsonError, Object, ObjectWriter, as_array, quote};
+
+pub const RESULT_TYPE: &str = "resultType";
+pub const COMPLETE: &str = "complete";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ResultError {
+    #[error("it is not a tool result ({0})")]
+    Unreadable(#[from] JsonError),
+    #[error("it has the result type {0}, which the gateway does not relay")]
+    Incomplete(String),
+}
+
+pub struct ToolResult<'a>(Object<'a>);
+
+impl<'a> ToolResult<'a> {
+    pub fn parse(json: &'a str) -> Result<Self, ResultError> {
+        let result = Object::parse(json)?;
+        match result.string(RESULT_TYPE) {
+            Some(kind) if kind != COMPLETE => Err(ResultError::Incomplete(quote(&kind))),
+            _ => Ok(Self(result)),
+        }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.0.get("isError") == Some("true")
+    }
+
+    /// The content blocks, as JSON text.
+    pub fn content(&self) -> Vec<&'a str> {
+        self.0.get("content").and_then(as_array).unwrap_or_default()
+    }
+
+    pub fn structured(&self) -> Option<&'a str> {
+        self.0.get("structuredContent")
+    }
+
+    /// The text blocks, joined.
+    pub fn text(&self) -> String {
+        let text = |block| Object::parse(block).ok()?.string("text");
+        self.content().into_iter().filter_map(text).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The result as a client of `era` needs it, or `None` if it is right as it stands.
+    pub fn adapted(&self, era: Era) -> Option<String> {
+        match era {
+            Era::Modern if self.0.string(RESULT_TYPE).is_none() => {
+                Some(self.without(&[RESULT_TYPE]).string(RESULT_TYPE, COMPLETE).finish())
+            }
+            Era::Modern => None,
+            // Legacy clients reject a result whose structured content is not an object.
+            Era::Legacy => {
+                let structured = self.structured().filter(|json| !json.starts_with('{'))?;
+                Some(if self.content().is_empty() {
+                    let content = text_content(structured);
+                    self.without(&["structuredContent", "content"])
+                        .raw("content", &content)
+                        .finish()
+                } else {
+                    self.without(&["structuredContent"]).finish()
+                })
+            }
+        }
+    }
+
+    fn without(&self, keys: &[&str]) -> ObjectWriter {
+        let bytes = self.0.members().map(|(key, json)| key.len() + json.len() + 4).sum::<usize>();
+        let mut out = ObjectWriter::with_capacity(bytes + 32);
+        for (key, json) in self.0.members().filter(|(key, _)| !keys.contains(key)) {
+            out.raw(key, json);
+        }
+        out
+    }
+}
+
+/// A text-only error result, which both clients show to the model whole.
+pub fn tool_error(text: &str, era: Era) -> String {
+    let mut result = ObjectWriter::default();
+    result.raw("content", &text_content(text)).raw("isError", "true");
+    if era == Era::Modern {
+        result.string(RESULT_TYPE, COMPLETE);
+    }
+    result.finish()
+}
+
+fn text_content(text: &str) -> String {
+    format!(r#"[{{"type":"text","text":{}}}]"#, quote(text))
+}

@@ -1,0 +1,97 @@
+//! Server-Sent Events, as far as MCP uses them: the data of `message` events.
+
+/// A comment, which clients skip and proxies count as traffic.
+pub const KEEP_ALIVE: &str = ": keep-alive\n\n";
+
+pub fn event(json: String) -> String {
+    format!("event: message\ndata: {}\n\n", crate::json::single_line(json))
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("an event is over the size limit")]
+pub struct EventTooLarge;
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    max_bytes: usize,
+    line: Vec<u8>,
+    data: Vec<u8>,
+    /// The event under way has a name other than `message`.
+    foreign: bool,
+    /// The last line ended in CR, so an LF that follows belongs to it.
+    after_cr: bool,
+}
+
+impl Decoder {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, ..Self::default() }
+    }
+
+    /// Takes bytes from the front of `input`, up to the end of the next event that has data.
+    pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<Vec<u8>>, EventTooLarge> {
+        while !input.is_empty() {
+            if std::mem::take(&mut self.after_cr) {
+                *input = input.strip_prefix(b"\n").unwrap_or(input);
+            }
+            let end = memchr::memchr2(b'\n', b'\r', input).unwrap_or(input.len());
+            let (part, rest) = input.split_at(end);
+            if self.data.len() + self.line.len() + part.len() > self.max_bytes {
+                return Err(EventTooLarge);
+            }
+            self.line.extend_from_slice(part);
+            *input = rest.get(1..).unwrap_or_default();
+            if let Some(ending) = rest.first() {
+                self.after_cr = *ending == b'\r';
+                if let Some(data) = self.end_line() {
+                    return Ok(Some(data));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn end_line(&mut self) -> Option<Vec<u8>> {
+        let line = std::mem::take(&mut self.line);
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        if line.is_empty() {
+            let (data, foreign) =
+                (std::mem::take(&mut self.data), std::mem::take(&mut self.foreign));
+            return (!foreign && !data.is_empty()).then_some(data);
+        }
+        if let Some(data) = line.strip_prefix(b"data:") {
+            if !self.data.is_empty() {
+                self.data.push(b'\n');
+            }
+            self.data.extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
+        } else if let Some(name) = line.strip_prefix(b"event:") {
+            self.foreign = !matches!(name.trim_ascii(), b"" | b"message");
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_events_do_not_depend_on_how_the_input_is_cut() {
+        let stream = "\u{feff}data: 1\n\n: note\r\nid: 4\r\ndata:\r\n\r\nevent: ping\ndata: no\n\n\
+                      event: message\r\ndata:[2,\r\ndata: 3]\r\n\r\ndata: 4\r\rdata: unfinished\n";
+        for size in 1..=stream.len() {
+            let (mut decoder, mut events) = (Decoder::new(100), Vec::new());
+            for mut chunk in stream.as_bytes().chunks(size) {
+                while let Some(data) = decoder.next(&mut chunk).unwrap() {
+                    events.push(String::from_utf8(data).unwrap());
+                }
+            }
+            assert_eq!(events, ["1", "[2,\n3]", "4"], "chunks of {size}");
+        }
+    }
+
+    #[test]
+    fn many_short_lines_count_toward_the_limit() {
+        let stream = "data: 12345\n".repeat(50);
+        assert_eq!(Decoder::new(100).next(&mut stream.as_bytes()), Err(EventTooLarge));
+    }
+}

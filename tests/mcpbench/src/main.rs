@@ -1,0 +1,78 @@
+//! A yardstick for MCP proxies: a fast upstream, and a load generator that checks every reply.
+
+mod compare;
+mod http;
+mod load;
+mod procfs;
+mod upstream;
+
+use std::process::ExitCode;
+use std::str::FromStr;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// The last revision with `initialize` and `Mcp-Session-Id`.
+const LEGACY: &str = "2025-11-25";
+/// The first stateless revision.
+const MODERN: &str = "2026-07-28";
+const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+
+const USAGE: &str = "\
+usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
+         Serves MCP at /mcp, and counters of the traffic it has seen at /stats.
+       mcpbench load --url http://IP:PORT/PATH [options]
+         --tool NAME        the tool's name as the target lists it (echo)
+         --era VERSION      2025-11-25 (default) or 2026-07-28
+         --connections N    closed loop, one call in flight on each (1)
+         --duration SECS    measured time (5); 0 only checks one call per connection
+         --warmup SECS      unmeasured time before it (1)
+         --bytes N          for the blob tool: ask for, and check, an N-byte reply
+         --header 'K: V'    added to every request; may be repeated
+         --pid PID          report the CPU and memory of this process and its descendants
+         Prints one JSON line; exits 1 if any call failed.
+       mcpbench compare [--toolgate PATH] [--rounds 5] [--duration 3] [--connections 32]
+         Measures toolgate beside nginx. Needs Linux, two cores, nginx and taskset.";
+
+/// Command-line options, all of the form `--name value`.
+struct Flags(Vec<(String, String)>);
+
+impl Flags {
+    fn parse(args: &[String], known: &[&str]) -> Result<Self> {
+        let pair = |pair: &[String]| match pair {
+            [name, value] if known.contains(&name.as_str()) => Ok((name.clone(), value.clone())),
+            _ => Err(format!("unknown or incomplete option {}\n{USAGE}", pair[0]).into()),
+        };
+        args.chunks(2).map(pair).collect::<Result<_>>().map(Self)
+    }
+
+    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        let named = self.0.iter().filter(move |(n, _)| n == name);
+        named.map(|(_, value)| value.as_str())
+    }
+
+    fn get<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |v: &str| v.parse().map_err(|_| format!("bad {name}: {v}").into());
+        self.all(name).last().map(parse).transpose()
+    }
+}
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match run(&args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: &[String]) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match args {
+        [command, rest @ ..] if command == "upstream" => runtime.block_on(upstream::run(rest)),
+        [command, rest @ ..] if command == "load" => runtime.block_on(load::run(rest)),
+        [command, rest @ ..] if command == "compare" => compare::run(rest),
+        _ => Err(USAGE.into()),
+    }
+}
