@@ -43,6 +43,8 @@ pub struct Catalog {
     listed: Vec<Arc<Tool>>,
     /// In order of name.
     withheld: Vec<Withheld>,
+    /// The pinned tools of blocked namespaces: listed name to canonical name.
+    blocked: HashMap<String, String>,
     pinned_namespaces: HashSet<String>,
     legacy_list: String,
     modern_list: String,
@@ -61,11 +63,15 @@ impl Catalog {
         let mut catalog = Self { pinned_namespaces, ..Self::default() };
         let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
         for (index, namespace) in namespaces.iter().enumerate() {
-            if namespace.trust == Trust::Blocked {
-                continue;
-            }
             let no_pins = Pins::new();
             let pins = lock.namespaces.get(&namespace.name).unwrap_or(&no_pins);
+            if namespace.trust == Trust::Blocked {
+                let names = |name: &String| {
+                    (listed_name(&namespace.prefix, name), canonical_name(&namespace.name, name))
+                };
+                catalog.blocked.extend(pins.keys().map(names));
+                continue;
+            }
             let listing = listings.get(&namespace.name).map(Arc::as_ref);
             for entry in entries(index, namespace, pins, listing, previous) {
                 match entry {
@@ -102,6 +108,11 @@ impl Catalog {
     pub fn withheld_as(&self, name: &str) -> Option<&Withheld> {
         let index = self.withheld.binary_search_by(|tool| tool.name.as_str().cmp(name)).ok()?;
         self.withheld.get(index)
+    }
+
+    /// The canonical name of the tool that would be called `name`, were its namespace not blocked.
+    pub fn blocked_as(&self, name: &str) -> Option<&str> {
+        self.blocked.get(name).map(String::as_str)
     }
 
     pub fn is_pinned(&self, namespace: &str) -> bool {

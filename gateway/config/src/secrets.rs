@@ -74,13 +74,11 @@ impl Secrets {
     pub fn new(values: Vec<String>) -> Self {
         let mut patterns = Vec::new();
         for value in &values {
-            // A multi-line key may be printed a line at a time, and any value inside JSON text.
-            for part in value.lines().chain([value.as_str()]).map(str::trim) {
-                let quoted = json::quote(part);
-                let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
-                if part.len() >= MIN_BYTES {
-                    patterns.extend([part.to_owned(), escaped.to_owned()]);
-                }
+            // A multi-line key may be printed a line at a time. Any value may be escaped as JSON,
+            // and once more where a result's text is itself JSON.
+            let parts = value.lines().chain([value.as_str()]).map(str::trim);
+            for part in parts.filter(|part| part.len() >= MIN_BYTES) {
+                patterns.extend([part.to_owned(), escaped(part), escaped(&escaped(part))]);
             }
         }
         patterns.sort();
@@ -111,6 +109,11 @@ impl Secrets {
         });
         redacted.unwrap_or(text)
     }
+}
+
+fn escaped(text: &str) -> String {
+    let quoted = json::quote(text);
+    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
 }
 
 impl fmt::Debug for Secrets {

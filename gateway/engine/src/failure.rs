@@ -1,5 +1,6 @@
 //! Why a call has no result from its tool.
 
+use toolgate_policy::Behaviour;
 use toolgate_store::State;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,10 +77,13 @@ impl Stage {
     }
 
     /// A call that can change something was sent, and `what` happened instead of an answer.
-    pub fn is_uncertain(self, what: &str) -> Failure {
-        let message = format!(
-            "{what} The call may or may not have taken effect. Check before you try it again."
-        );
+    pub fn is_uncertain(self, what: &str, behaviour: Behaviour) -> Failure {
+        let advice = if behaviour.safe_to_repeat {
+            "It is safe to repeat."
+        } else {
+            "Check before you try it again."
+        };
+        let message = format!("{what} The call may or may not have taken effect. {advice}");
         self.ends(State::Uncertain, Some(Code::OutcomeUncertain), message)
     }
 

@@ -6,6 +6,8 @@ mod path;
 mod registry;
 mod runs;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod upstream;
 
 use std::sync::Arc;

@@ -4,6 +4,7 @@
 //! repaired in what is listed, with a warning, or makes the tool [`Unusable`]. Pins hold the
 //! upstream's own definition, and arguments are checked against its own constraints.
 
+mod ajv;
 mod fields;
 mod flatten;
 mod headers;
@@ -56,7 +57,8 @@ pub fn prepare_input(definition: &mut Tree, warnings: &mut Vec<String>) -> Resul
 pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) {
     let Some(schema) = definition.get_mut("outputSchema") else { return };
     repair::boolean_properties(schema, warnings);
-    if let Err(why) = validator::compile(schema) {
+    let invalid = validator::compile(schema).err().map(|error| error.to_string());
+    if let Some(why) = invalid.or_else(|| ajv::objection(schema)) {
         definition.remove("outputSchema");
         warnings.push(format!("its output schema is left out: {why}"));
     }

@@ -29,11 +29,14 @@ pub fn check(Loaded { config, mut diagnostics }: Loaded, format: Format) -> Outc
         let colour = wants_colour(&io::stdout());
         let problems: String =
             diagnostics.iter().map(|problem| problem.render(colour) + "\n\n").collect();
+        // A file with errors may not have been counted.
+        let (namespaces, tools) =
+            (counted(config.namespaces.len(), "namespace"), counted(pinned_tools, "pinned tool"));
+        let verdict =
+            if errors == 0 { format!("Checked {namespaces} and {tools}") } else { "Failed".into() };
         format!(
-            "{}Checked {} and {}: {}, {}.",
+            "{}{verdict}: {}, {}.",
             config.secrets.redact(&problems),
-            counted(config.namespaces.len(), "namespace"),
-            counted(pinned_tools, "pinned tool"),
             counted(errors, "error"),
             counted(diagnostics.len() - errors, "warning"),
         )

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::timeout;
 use toolgate_adapter::{ErrorKind, Outcome, Progress, SendGate, ToolCall, UpstreamError};
-use toolgate_policy::Effect;
+use toolgate_policy::{Behaviour, Effect};
 use toolgate_store::Attempt;
 use toolgate_wire::rpc::RpcError;
 
@@ -18,7 +18,7 @@ use crate::upstream::Live;
 pub(super) struct Answer {
     /// JSON text, not yet looked at.
     pub result: String,
-    pub effect: Effect,
+    pub behaviour: Behaviour,
 }
 
 /// How an attempt ended, with the gateway's own reason if it was the one to give up.
@@ -111,16 +111,16 @@ fn note(call: &mut Call<'_>, outcome: &Outcome, start_us: u64) {
 
 fn conclude(Ending { outcome, gave_up }: Ending, valid: &Valid<'_>) -> Result<Answer, Failure> {
     let (tool, upstream) = (valid.resolved().tool(), valid.resolved().upstream());
-    let effect = tool.behaviour.effect;
+    let behaviour = tool.behaviour;
     let words =
         |cause| format!("Upstream {} gave no result: {}", upstream.namespace.name, sentence(cause));
     Err(match (outcome, gave_up) {
-        (Outcome::Answered(Ok(result)), _) => return Ok(Answer { result, effect }),
+        (Outcome::Answered(Ok(result)), _) => return Ok(Answer { result, behaviour }),
         (Outcome::Answered(Err(error)), _) => {
             Stage::Dispatch.fails(Code::ToolError, rejected(&error))
         }
-        (Outcome::Unknown(cause), _) if effect != Effect::Read => {
-            Stage::Dispatch.is_uncertain(&words(cause))
+        (Outcome::Unknown(cause), _) if behaviour.effect != Effect::Read => {
+            Stage::Dispatch.is_uncertain(&words(cause), behaviour)
         }
         (_, Some(GaveUp::Interrupt(interrupt))) => interrupt.at(Stage::Dispatch),
         (Outcome::NotSent(cause), Some(GaveUp::Timeout)) => {

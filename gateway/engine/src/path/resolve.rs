@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_adapter::UpstreamError;
-use toolgate_catalog::{Reason, Tool, Withheld, canonical_name};
-use toolgate_config::SEPARATOR;
+use toolgate_catalog::{Reason, Tool, Withheld};
 use toolgate_policy::{Effect, Trust, decide};
 use toolgate_wire::call::Defect;
 
@@ -81,10 +80,14 @@ async fn after_waiting<'a>(call: &mut Call<'a>) -> Result<Resolved<'a>, Failure>
     if let Some(withheld) = catalog.withheld_as(&name) {
         return Err(refuse_withheld(call, withheld));
     }
+    if let Some(canonical_name) = catalog.blocked_as(&name) {
+        name_in_entry(call, canonical_name);
+        return Err(refuse_blocked(call));
+    }
     for (upstream, cause) in outages {
         let namespace = &upstream.namespace;
         if namespace.trust == Trust::Blocked && !namespace.prefix.is_empty() {
-            return Err(refuse_blocked(call, &namespace.name));
+            return Err(refuse_blocked(call));
         } else if namespace.trust != Trust::Blocked && !catalog.is_pinned(&namespace.name) {
             // It has never been listed, so nobody knows whether it has this tool.
             return Err(unavailable(Stage::Resolve, upstream, &cause));
@@ -119,9 +122,7 @@ fn refuse_withheld(call: &mut Call<'_>, tool: &Withheld) -> Failure {
     }
 }
 
-fn refuse_blocked(call: &mut Call<'_>, namespace: &str) -> Failure {
-    let tool = call.entry.tool.split_once(SEPARATOR).map(|(_, tool)| tool).unwrap_or_default();
-    name_in_entry(call, &canonical_name(namespace, tool));
+fn refuse_blocked(call: &mut Call<'_>) -> Failure {
     super::authorize::note(call, decide(Trust::Blocked, Effect::Write));
     Stage::Resolve.refuses(Code::PolicyDenied, "The namespace is blocked.").hidden()
 }

@@ -1,0 +1,189 @@
+//! The engine's waits, on a paused clock. All else is tested through the binary, in `tests/`.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use toolgate_adapter::{Adapter, Connection, Event, Outcome, ToolCall, UpstreamError, async_trait};
+use toolgate_config::Purpose;
+use toolgate_wire::Era;
+use toolgate_wire::call::CallParams;
+
+use crate::runs::ImplicitRuns;
+use crate::{Caller, Engine, Reply, Request};
+
+/// Does what its namespace's name says, and notes when it is connected to.
+#[derive(Clone)]
+struct Fake {
+    name: String,
+    connects: Arc<Mutex<Vec<Instant>>>,
+}
+
+#[async_trait]
+impl Adapter for Fake {
+    async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
+        self.connects.lock().push(Instant::now());
+        match self.name.as_str() {
+            "dead" => return Err(UpstreamError::unavailable("no")),
+            "slow" => sleep(Duration::from_secs(60)).await,
+            _ => {}
+        }
+        Ok(Arc::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl Connection for Fake {
+    fn describe(&self) -> String {
+        self.name.clone()
+    }
+
+    async fn list_tools(&self) -> Result<Vec<String>, UpstreamError> {
+        Ok(vec![
+            r#"{"name":"t","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}"#
+                .into(),
+        ])
+    }
+
+    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+        assert!(call.gate.pass());
+        pending().await
+    }
+
+    async fn next_event(&self) -> Event {
+        let lifetime = match self.name.as_str() {
+            "crashing" => 1,
+            "steady" => 40,
+            _ => pending().await,
+        };
+        sleep(Duration::from_secs(lifetime)).await;
+        Event::Lost(UpstreamError::unavailable("crashed"))
+    }
+
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    async fn close(&self) {}
+}
+
+struct Rig {
+    engine: Arc<Engine>,
+    connects: Arc<Mutex<Vec<Instant>>>,
+    _folder: TempDir,
+}
+
+impl Rig {
+    fn new(namespaces: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        std::fs::create_dir(folder.path().join("namespaces")).unwrap();
+        std::fs::write(folder.path().join("gateway.toml"), "").unwrap();
+        for name in namespaces {
+            let file = folder.path().join(format!("namespaces/{name}.toml"));
+            std::fs::write(file, "trust = 'trusted'\nmcp.command = ['unused']").unwrap();
+        }
+        let config = toolgate_config::load(folder.path(), Purpose::Run).config;
+        let connects = Arc::default();
+        let engine = Engine::start(&config, |namespace| {
+            Some(Box::new(Fake { name: namespace.name.clone(), connects: Arc::clone(&connects) }))
+        });
+        Self { engine: engine.unwrap(), connects, _folder: folder }
+    }
+
+    /// The reply, and how many seconds it took.
+    async fn call(&self, name: &str) -> (String, u64) {
+        let caller = Caller {
+            principal: "p".into(),
+            client: None,
+            era: Era::Legacy,
+            named_run: Some("r".into()),
+            session_run: None,
+        };
+        let params = Ok(CallParams { name: name.into(), ..CallParams::default() });
+        let began = Instant::now();
+        let request = Request { caller, params, cancel: CancellationToken::new(), progress: None };
+        let Reply::Result(result) = self.engine.call(request).await.reply else {
+            panic!("no result")
+        };
+        (result, began.elapsed().as_secs())
+    }
+
+    /// The seconds between one connection and the next.
+    fn gaps(&self) -> Vec<f64> {
+        self.connects.lock().windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect()
+    }
+}
+
+#[track_caller]
+fn assert_backoff(gaps: &[f64], besides: f64) {
+    let expected = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0];
+    assert!(gaps.len() >= expected.len(), "{gaps:?}");
+    for (gap, full) in gaps.iter().zip(expected) {
+        assert!((0.79 * full..=full + 0.01).contains(&(gap - besides)), "{gaps:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_starts_and_crash_loops_back_off_up_to_a_cap() {
+    for (name, lifetime) in [("dead", 0.0), ("crashing", 1.0)] {
+        let rig = Rig::new(&[name]);
+        sleep(Duration::from_secs(120)).await;
+        assert_backoff(&rig.gaps(), lifetime);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_lasted_starts_the_backoff_afresh() {
+    let rig = Rig::new(&["steady"]);
+    sleep(Duration::from_secs(200)).await;
+    let gaps = rig.gaps();
+    assert!(gaps.len() == 4 && gaps.iter().all(|gap| *gap < 40.3), "{gaps:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_bring_the_next_start_forward_but_only_once_a_second() {
+    let rig = Rig::new(&["dead"]);
+    sleep(Duration::from_secs(35)).await;
+    rig.connects.lock().clear();
+    for _ in 0..50 {
+        let (reply, seconds) = rig.call("dead__t").await;
+        assert!(reply.contains("upstream_unavailable") && seconds == 0, "{reply}");
+        sleep(Duration::from_millis(100)).await;
+    }
+    assert_eq!(rig.connects.lock().len(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_start_holds_up_lists_for_twenty_seconds_in_all_and_is_added_later() {
+    let (rig, began) = (Rig::new(&["fine", "slow"]), Instant::now());
+    for _ in 0..2 {
+        assert_eq!(rig.engine.complete_catalog().await.listed().len(), 1);
+        assert_eq!(began.elapsed(), Duration::from_secs(20));
+    }
+    let (reply, seconds) = rig.call("slow__t").await;
+    assert!(reply.contains("it is still starting") && seconds == 20, "{reply}");
+    rig.engine.list_changes().changed().await.unwrap();
+    assert_eq!((rig.engine.catalog().listed().len(), began.elapsed().as_secs()), (2, 60));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_timeout_is_thirty_seconds() {
+    let (reply, seconds) = Rig::new(&["fine"]).call("fine__t").await;
+    assert!(reply.contains("tool_timeout:fine__t") && seconds == 30, "{reply}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_implicit_run_ends_after_thirty_idle_minutes() {
+    let rig = Rig::new(&[]);
+    let runs = ImplicitRuns::new(rig.engine.store().lookups.clone());
+    let first = runs.of("p").await;
+    assert_ne!(runs.of("another").await, first);
+    for (minutes, is_same) in [(29, true), (29, true), (30, false)] {
+        tokio::time::advance(Duration::from_secs(60 * minutes)).await;
+        assert_eq!(runs.of("p").await == first, is_same);
+    }
+}

@@ -1,0 +1,123 @@
+//! What the tests are built from.
+
+mod client;
+mod deployment;
+mod gateway;
+pub mod peers;
+pub mod tunnel;
+mod upstream;
+
+use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+pub use client::{Client, HttpResponse, Pending, modern_meta};
+pub use deployment::{Deployment, Output};
+pub use gateway::Gateway;
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use upstream::{Transport, Upstream, tool};
+
+pub const TRUSTED: &str = "trust = 'trusted'";
+/// Only a test that is failing waits this long.
+const GIVE_UP: Duration = Duration::from_secs(60);
+
+pub fn project_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn scripted_binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_scripted"))
+}
+
+pub fn toolgate_binary() -> PathBuf {
+    scripted_binary().with_file_name("toolgate")
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(began.elapsed() < GIVE_UP, "this never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut check: impl FnMut() -> bool) {
+    eventually(what, || check().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// The first text block of a response, or of a bare result.
+#[track_caller]
+pub fn text(response: &Value) -> &str {
+    let result = response.get("result").unwrap_or(response);
+    result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {response}"))
+}
+
+/// Asserts that `response` is the gateway's own text-only error, and returns its call id.
+#[track_caller]
+pub fn assert_failure(response: &Value, code: &str, tool: &str) -> String {
+    let result = response.get("result").unwrap_or(response);
+    let rest = text(result).strip_prefix(&format!("{code}:{tool}:call_id="));
+    let rest = rest.unwrap_or_else(|| panic!("expected {code} for {tool}, got {response}"));
+    assert_eq!((&result["isError"], result.get("structuredContent")), (&json!(true), None));
+    rest.split(' ').next().unwrap().to_owned()
+}
+
+/// One member of each element of an array.
+pub fn each<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<Value> {
+    items.into_iter().map(|item| item[key].clone()).collect()
+}
+
+pub fn names(tools: &Value) -> Vec<Value> {
+    each(tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}")), "name")
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
+}
+
+/// A zombie counts as ended: an orphan's reaping is up to init.
+pub fn is_running(pid: u32) -> bool {
+    if let Ok(stat) = std::fs::read_to_string(format!("/proc/{pid}/stat")) {
+        return !stat.contains(") Z ");
+    }
+    rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap()).is_ok()
+}
+
+/// A child that does not outlive its test.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn exit_code(&mut self) -> Option<i32> {
+        eventually("the process exits", || self.0.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A loopback port that nothing listens on. It is below the range that the system hands out, so
+/// no other test's connection can take it before it is used.
+pub fn unused_port() -> u16 {
+    static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
+    let first = 20_000 + (std::process::id() % 100) as u16 * 100;
+    let next = || first + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    std::iter::repeat_with(next)
+        .find(|port| std::net::TcpStream::connect(("127.0.0.1", *port)).is_err())
+        .unwrap()
+}

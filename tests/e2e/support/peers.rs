@@ -1,0 +1,69 @@
+//! The real clients and servers that `tests/install` provides.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Deployment, project_root, toolgate_binary};
+
+/// Says so past the test runner's capture of output, which would hide it.
+pub fn announce_skip(why: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "\nSKIPPED {test}: {why}");
+}
+
+fn installed(path: &str) -> Option<PathBuf> {
+    let found = Some(project_root().join(path)).filter(|path| path.exists());
+    if found.is_none() {
+        let why = format!("{path} is missing; tests/run installs it");
+        assert!(
+            std::env::var_os("CI").is_none_or(|ci| ci.is_empty()),
+            "under CI a skip fails: {why}"
+        );
+        announce_skip(&why);
+    }
+    found
+}
+
+pub fn git_server() -> Option<PathBuf> {
+    installed("tests/.cache/python/bin/mcp-server-git")
+}
+
+pub struct Node {
+    pub program: PathBuf,
+    pub modules: PathBuf,
+}
+
+impl Node {
+    pub fn find() -> Option<Self> {
+        Some(Self {
+            program: installed("tests/.cache/node/bin/node")?,
+            modules: installed("tests/peers/node_modules")?,
+        })
+    }
+
+    /// The script of `@modelcontextprotocol/server-NAME`.
+    pub fn server(&self, name: &str) -> PathBuf {
+        self.modules.join(format!("@modelcontextprotocol/server-{name}/dist/index.js"))
+    }
+
+    /// Runs `tests/peers/client.ts` against `url`, or without one against `toolgate stdio`.
+    pub fn drive(
+        &self,
+        client: &str,
+        deployment: &Deployment,
+        url: Option<String>,
+        calls: Value,
+    ) -> Value {
+        let over_stdio =
+            json!({ "command": toolgate_binary(), "args": ["stdio", "-c", deployment.root()] });
+        let target = url.map_or(over_stdio, |url| json!({ "url": url }));
+        let plan = json!({ "client": client, "target": target, "calls": calls }).to_string();
+        let script = project_root().join("tests/peers/client.ts");
+        let output = Command::new(&self.program).arg(script).arg(plan).output().unwrap();
+        assert!(output.status.success(), "{client}: {}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+}

@@ -1,0 +1,86 @@
+//! TLS and a proxy, to stand between the gateway and a scripted upstream.
+
+use std::sync::{Arc, Mutex};
+
+use rustls::pki_types::PrivateKeyDer;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
+
+/// Stops with its runtime.
+pub struct Relay {
+    pub port: u16,
+    _runtime: Runtime,
+}
+
+fn relay<F>(handle: impl Fn(TcpStream) -> F + Send + 'static) -> Relay
+where
+    F: Future<Output = std::io::Result<(u64, u64)>> + Send + 'static,
+{
+    let runtime = Runtime::new().unwrap();
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let port = listener.local_addr().unwrap().port();
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            tokio::spawn(handle(stream));
+        }
+    });
+    Relay { port, _runtime: runtime }
+}
+
+/// TLS as `localhost`, in front of `port`. Also returns its authority's certificate, in PEM form.
+pub fn tls(port: u16) -> (Relay, String) {
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let leaf = rcgen::CertificateParams::new(["localhost".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
+    let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![leaf.der().clone()], key);
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
+    let relay = relay(move |stream| {
+        let accepting = acceptor.accept(stream);
+        async move {
+            let mut client = accepting.await?;
+            copy_bidirectional(&mut client, &mut TcpStream::connect(("127.0.0.1", port)).await?)
+                .await
+        }
+    });
+    (relay, authority.pem())
+}
+
+/// A proxy that leads only to `port`, whatever it is asked for. Also returns the head of each
+/// connection's first request.
+pub fn proxy(port: u16) -> (Relay, Arc<Mutex<Vec<String>>>) {
+    let heads = Arc::new(Mutex::new(Vec::new()));
+    let seen = Arc::clone(&heads);
+    let relay = relay(move |mut client| {
+        let seen = Arc::clone(&seen);
+        async move {
+            let mut head = String::new();
+            while !head.ends_with("\r\n\r\n") {
+                head.push(client.read_u8().await?.into());
+            }
+            seen.lock().unwrap().push(head.clone());
+            let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+            if head.starts_with("CONNECT") {
+                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+            } else {
+                server.write_all(head.as_bytes()).await?;
+            }
+            copy_bidirectional(&mut client, &mut server).await
+        }
+    });
+    (relay, heads)
+}

@@ -1,0 +1,77 @@
+//! What both transports answer.
+
+use std::collections::HashMap;
+
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::{Folder, tools};
+
+pub enum Reply {
+    /// JSON text.
+    Message(String),
+    Silence,
+    /// Over HTTP only: a status and its body.
+    Status(u16, String),
+    /// Over HTTP only: closes the connection.
+    HangUp,
+}
+
+pub fn result(id: &Value, result: impl std::fmt::Display) -> Reply {
+    Reply::Message(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#))
+}
+
+pub fn error(id: &Value, code: i32, message: &str) -> Reply {
+    let error =
+        json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } });
+    Reply::Message(error.to_string())
+}
+
+/// One member of a JSON object, exactly as it was written.
+pub fn raw_member<'a>(json: &'a str, key: &str) -> Option<&'a str> {
+    let members: HashMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    members.get(key).copied().map(RawValue::get)
+}
+
+/// `send` takes the messages that come before the reply.
+pub fn handle(folder: &Folder, text: &str, send: &mut dyn FnMut(Value)) -> Reply {
+    let (message, script): (Value, _) = (serde_json::from_str(text).unwrap(), folder.script());
+    let (id, params) = (&message["id"], &message["params"]);
+    let Some(method) = message["method"].as_str().filter(|_| !id.is_null()) else {
+        return Reply::Silence;
+    };
+    let is_modern = script["modern"] == true;
+    if is_modern != (params["_meta"]["io.modelcontextprotocol/protocolVersion"] == "2026-07-28") {
+        return match script["probe"].as_str() {
+            Some("silent") => Reply::Silence,
+            Some("exit") => std::process::exit(1),
+            _ if is_modern => error(id, -32022, "only 2026-07-28 is spoken here"),
+            _ => error(id, -32601, "Method not found"),
+        };
+    }
+    let capabilities = json!({ "tools": { "listChanged": true } });
+    match method {
+        "server/discover" => {
+            result(id, json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities }))
+        }
+        "initialize" => result(
+            id,
+            json!({ "protocolVersion": params["protocolVersion"], "capabilities": capabilities }),
+        ),
+        "tools/list" => result(id, page(&script, params["cursor"].as_str())),
+        "tools/call" => tools::call(folder, &message, text, send),
+        _ => error(id, -32601, "Method not found"),
+    }
+}
+
+fn page(script: &Value, cursor: Option<&str>) -> String {
+    let all = script["tools"].as_array().unwrap();
+    let start: usize = cursor.map_or(0, |cursor| cursor.parse().unwrap());
+    let end =
+        script["page"].as_u64().map_or(all.len(), |size| all.len().min(start + size as usize));
+    let text = |tool: &Value| tool.as_str().map_or_else(|| tool.to_string(), str::to_owned);
+    let tools: Vec<_> = all[start..end].iter().map(text).collect();
+    let next = if end < all.len() { Some(end) } else { (script["endless"] == true).then_some(0) };
+    let next = next.map(|next| format!(r#","nextCursor":"{next}""#)).unwrap_or_default();
+    format!(r#"{{"tools":[{}]{next}}}"#, tools.join(","))
+}

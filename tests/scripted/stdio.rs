@@ -1,0 +1,31 @@
+use serde_json::json;
+
+use crate::Folder;
+use crate::protocol::{Reply, handle};
+
+pub fn serve(folder: &Folder) {
+    let script = folder.script();
+    if let Some(banner) = script["banner"].as_str() {
+        println!("{banner}");
+    }
+    if let Some(file) = script["start_when"].as_str() {
+        folder.wait_for(file);
+    }
+    for line in std::io::stdin().lines().map_while(Result::ok) {
+        folder.record(json!({ "message": line }));
+        let (folder, is_call) = (folder.clone(), line.contains("tools/call"));
+        let answering = std::thread::spawn(move || {
+            if let Reply::Message(reply) =
+                handle(&folder, &line, &mut |message| println!("{message}"))
+            {
+                println!("{reply}");
+            }
+        });
+        if !is_call {
+            answering.join().unwrap();
+        }
+    }
+    if script["stubborn"] == true {
+        folder.wait_for("never");
+    }
+}

@@ -1,0 +1,54 @@
+//! Every tool is the same tool. Its arguments say what it does first, and how it then answers.
+
+use serde_json::{Value, json};
+
+use crate::Folder;
+use crate::protocol::{Reply, error, raw_member, result};
+
+pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(Value)) -> Reply {
+    let (id, params) = (&message["id"], &message["params"]);
+    let asked = &params["arguments"];
+    if let Some(note) = asked["progress"].as_str() {
+        let token = &params["_meta"]["progressToken"];
+        let params = json!({ "progressToken": token, "progress": 1, "message": note });
+        send(json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }));
+    }
+    if asked["announce"] == true {
+        send(json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" }));
+    }
+    if let Some(method) = asked["ask"].as_str() {
+        send(json!({ "jsonrpc": "2.0", "id": "question", "method": method, "params": {} }));
+    }
+    if let Some(words) = asked["stderr"].as_str() {
+        (0..asked["times"].as_u64().unwrap_or(1)).for_each(|_| eprintln!("{words}"));
+    }
+    if let Some(file) = asked["wait"].as_str() {
+        folder.wait_for(file);
+    }
+    if let Some(status) = asked["exit"].as_i64() {
+        std::process::exit(status as i32);
+    }
+
+    let say = |text: &str| result(id, json!({ "content": [{ "type": "text", "text": text }] }));
+    if let Some(raw) = asked["raw"].as_str() {
+        result(id, raw)
+    } else if let Some(words) = asked["error"].as_str() {
+        error(id, -32603, words)
+    } else if let Some(status) = asked["status"].as_u64() {
+        Reply::Status(status as u16, asked["body"].as_str().unwrap_or_default().to_owned())
+    } else if let Some(bytes) = asked["bytes"].as_u64() {
+        say(&"x".repeat(bytes as usize))
+    } else if asked["env"] == true {
+        say(&Value::from_iter(std::env::vars()).to_string())
+    } else if asked["cwd"] == true {
+        say(&std::env::current_dir().unwrap().to_string_lossy())
+    } else if asked["hang_up"] == true {
+        Reply::HangUp
+    } else if asked["silence"] == true {
+        Reply::Silence
+    } else {
+        say(raw_member(text, "params")
+            .and_then(|params| raw_member(params, "arguments"))
+            .unwrap_or(""))
+    }
+}
