@@ -66,6 +66,7 @@ fn text_with_two_readings_is_refused_and_recorded() {
         (r#"{"name":"a__t","Name":"other"}"#, r#"could be taken for "name""#),
         (r#"{"name":"a__t","argumentſ":{"p":1}}"#, r#"could be taken for "arguments""#),
         (r#"{"name":"a__t","arguments":{"n":1e400}}"#, "number out of range"),
+        (r#"{"name":"a__t","_meta":"x"}"#, "expected a JSON object"),
         (r#"{"name":"a__t","arguments":[1]}"#, "must be a JSON object"),
         (&deep, "recursion limit exceeded"),
     ];
@@ -162,4 +163,24 @@ fn absent_arguments_stay_absent_unless_some_are_required() {
     );
     gateway.legacy().call_raw(r#"{"name":"a__t"}"#);
     assert_eq!(upstream.calls()[0]["json"]["params"], json!({ "name": "t" }));
+}
+
+#[test]
+fn explaining_a_refusal_has_a_bounded_cost() {
+    let d = Deployment::new();
+    let node = |key: &str| json!({ "type": "object", "properties": { "of": { "$ref": "#/$defs/f" } }, "required": [key] });
+    let filter = json!({ "anyOf": [node("and"), node("or"), node("not"), { "type": "string" }] });
+    with_schema(
+        &d,
+        json!({ "type": "object", "properties": { "f": { "$ref": "#/$defs/f" } }, "$defs": { "f": filter } }),
+    );
+    let nested = |depth| (0..depth).fold(json!(7), |inner, _| json!({ "not": true, "of": inner }));
+    assert_contains(
+        text(&d.call("a__t", json!({ "f": nested(1) }))),
+        "`f.of`: none of the allowed forms fits",
+    );
+    assert_contains(
+        text(&d.call("a__t", json!({ "f": nested(40) }))),
+        "too intricate to say where",
+    );
 }

@@ -166,7 +166,12 @@ fn an_answer_over_the_limit() {
 fn a_result_that_the_gateway_cannot_stand_behind_is_not_passed_on() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);
-    for raw in ["7", r#"{"isError":false,"isError":true}"#, r#"{"resultType":"input_required"}"#] {
+    for raw in [
+        "7",
+        r#"{"content":5}"#,
+        r#"{"isError":false,"isError":true}"#,
+        r#"{"resultType":"input_required"}"#,
+    ] {
         assert_failure(&d.call("a__read", json!({ "raw": raw })), "output_invalid", "a__read");
         assert_failure(&d.call("a__write", json!({ "raw": raw })), "outcome_uncertain", "a__write");
     }
@@ -221,4 +226,53 @@ fn after_an_unknown_outcome_only_an_idempotent_write_is_called_safe_to_repeat() 
         d.upstream("a", &format!("{TRUSTED}\ntools.write.idempotent = {idempotent}"));
         assert_contains(text(&d.call("a__write", json!({ "exit": 1 }))), advice);
     }
+}
+
+#[test]
+fn a_status_that_only_looks_like_an_expired_session_sends_nothing_again() {
+    let own = r#"{"jsonrpc":"2.0","id":ID,"error":{"code":-32603,"message":"charged, but the session broke"}}"#;
+    for status in [400, 404] {
+        assert_fault(
+            Transport::Http,
+            "",
+            json!({ "status": status, "body": own }),
+            "answered",
+            "tool_error",
+            "charged",
+        );
+        assert_fault(
+            Transport::Http,
+            "",
+            json!({ "status": status, "body": "gone" }),
+            "refused",
+            "upstream_unavailable",
+            "gone",
+        );
+    }
+    let anothers = own.replace("ID", "999");
+    assert_fault(
+        Transport::Http,
+        "",
+        json!({ "status": 200, "body": anothers }),
+        "unknown",
+        "output_invalid",
+        "charged",
+    );
+}
+
+#[test]
+fn a_failed_listing_does_not_cut_off_a_running_write() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    gateway.modern().list();
+    upstream.set_script(json!({ "unlistable": true }));
+    let running =
+        gateway.modern().start_call("a__write", json!({ "announce": true, "wait": "go" }));
+    gateway.wait_for_log("not now");
+    upstream.set_script(json!({}));
+    until("it is listed again", || gateway.readiness()["namespaces"][0]["state"] == "up");
+    upstream.release("go");
+    assert_eq!(running.response().json()["result"].get("isError"), None);
+    assert_eq!(upstream.starts().len(), 1);
 }

@@ -301,3 +301,14 @@ fn a_broken_namespace_does_not_hide_the_ledger() {
     d.namespace("a", "[broken");
     assert_eq!(each(&d.ledger(), "tool"), ["nothing"]);
 }
+
+#[test]
+fn a_ledger_that_is_deleted_under_a_running_gateway_stops_its_writes() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    let response = gateway.modern().call("a__write", json!({}));
+    assert_failure(&response, "ledger_unavailable", "a__write");
+    assert!(upstream.calls().is_empty());
+}

@@ -164,3 +164,13 @@ fn an_interrupted_call_command_still_leaves_its_record() {
     assert_eq!(call.exit_code(), Some(1));
     assert_contains(d.ledger()[0]["message"].as_str().unwrap(), "the caller cancelled it");
 }
+
+#[test]
+fn a_slow_unprefixed_upstream_does_not_hold_up_anothers_first_call() {
+    let d = Deployment::new();
+    d.scripted("a", Transport::Stdio, "prefix = ''", json!({ "start_when": "never" }));
+    d.upstream("b", &format!("{TRUSTED}\nprefix = ''"));
+    let gateway = d.serve();
+    assert_eq!(text(&gateway.modern().call("read", json!({}))), "{}");
+    assert_eq!(gateway.readiness()["status"], "starting");
+}

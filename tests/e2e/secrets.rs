@@ -17,8 +17,7 @@ fn no_credential_leaves_in_a_result_an_error_a_log_or_a_record() {
         json!({ "tools": [leaky], "banner": "s3cr3t-env" }),
     );
     let remote = d.scripted("remote", Transport::Http, "", json!({}));
-    let headers =
-        "mcp.headers = { Authorization = 'Bearer ${file:token.txt}', X-Own = '${SOME_VALUE}' }";
+    let headers = "mcp.headers = { Authorization = 'Bearer ${file:token.txt}', X-Own = '${SOME_VALUE}', Cookie = 'a=s3cr3t-cookie; b=c' }";
     d.namespace(
         "remote",
         format!(
@@ -35,6 +34,7 @@ fn no_credential_leaves_in_a_result_an_error_a_log_or_a_record() {
         ("child__read", json!({ "env": true })),
         ("remote__write", json!({ "echo": all })),
         ("remote__read", json!({ "error": all })),
+        ("remote__read", json!({ "error": r"s\u0033cr3t-file s3cr3t-cookie" })),
         ("remote__read", json!({ "status": 401, "body": format!("{}{all}", "x".repeat(490)) })),
         ("child__read", json!({ "stderr": all, "exit": 1 })),
     ] {
@@ -67,4 +67,21 @@ fn a_diagnostic_does_not_quote_a_credential() {
     d.namespace("c", "[mcp]\ncommand = 'server --api-key s3cr3t'");
     let report = d.run(&["check"]).exits(1).stdout;
     assert!(!report.contains("s3cr3t") && report.contains("4 errors"), "{report}");
+}
+
+#[test]
+fn a_password_that_is_a_word_neither_renames_a_tool_nor_disturbs_another_namespace() {
+    let d = Deployment::new();
+    let script = || json!({ "tools": [tool("postgres_query", json!({ "title": "postgres" }))] });
+    d.scripted("a", Transport::Stdio, TRUSTED, script());
+    d.run(&["lock"]).exits(0);
+    let own = d.scripted(
+        "b",
+        Transport::Stdio,
+        &format!("{TRUSTED}\nmcp.env.PGPASSWORD = 'postgres'"),
+        script(),
+    );
+    assert_eq!(names(&d.tools()["tools"]), ["a__postgres_query", "b__postgres_query"]);
+    d.call("b__postgres_query", json!({}));
+    assert_eq!(own.calls()[0]["json"]["params"]["name"], "postgres_query");
 }

@@ -9,6 +9,7 @@
 //! | `tools` | definitions; one given as a string is raw JSON text |
 //! | `modern` | speaks only 2026-07-28, instead of only the `initialize` era |
 //! | `page`, `endless` | tools on a page; the last page leads back to the first |
+//! | `unlistable` | answers `tools/list` with an error |
 //! | `probe` | `"silent"` or `"exit"`: how a legacy server meets `server/discover` |
 //! | `start_when` | a file that must exist before anything is read from stdin |
 //! | `banner`, `stubborn` | a first line for stdout; ignores the end of stdin |

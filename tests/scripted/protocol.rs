@@ -58,6 +58,7 @@ pub fn handle(folder: &Folder, text: &str, send: &mut dyn FnMut(Value)) -> Reply
             id,
             json!({ "protocolVersion": params["protocolVersion"], "capabilities": capabilities }),
         ),
+        "tools/list" if script["unlistable"] == true => error(id, -32603, "not now"),
         "tools/list" => result(id, page(&script, params["cursor"].as_str())),
         "tools/call" => tools::call(folder, &message, text, send),
         _ => error(id, -32601, "Method not found"),

@@ -35,7 +35,10 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
     } else if let Some(words) = asked["error"].as_str() {
         error(id, -32603, words)
     } else if let Some(status) = asked["status"].as_u64() {
-        Reply::Status(status as u16, asked["body"].as_str().unwrap_or_default().to_owned())
+        Reply::Status(
+            status as u16,
+            asked["body"].as_str().unwrap_or_default().replace("ID", &id.to_string()),
+        )
     } else if let Some(bytes) = asked["bytes"].as_u64() {
         say(&"x".repeat(bytes as usize))
     } else if asked["env"] == true {

@@ -102,6 +102,8 @@ pub struct UpstreamError {
 pub enum ErrorKind {
     /// The upstream could not be reached, went away, or turned the request down.
     Unavailable,
+    /// It turned the request away unread, because the connection is out of date.
+    Stale,
     /// Its answer was over the size limit.
     TooLarge,
     /// Its answer could not be read.

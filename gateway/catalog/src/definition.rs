@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use toolgate_config::Secrets;
 use toolgate_wire::digest::sha256;
-use toolgate_wire::json::{Object, Tree, parse_strict};
+use toolgate_wire::json::{Object, Tree, parse_strict, quote};
 use toolgate_wire::text::excerpt;
 
 const MAX_DEFINITION_BYTES: usize = 1 << 20;
@@ -52,7 +53,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn new(definitions: impl IntoIterator<Item = String>) -> Self {
+    /// `secrets` are removed from all but the names, which calls are routed by.
+    pub fn new(definitions: Vec<String>, secrets: &Secrets) -> Self {
         let mut listing = Self::default();
         for (index, json) in definitions.into_iter().enumerate() {
             let name =
@@ -62,7 +64,13 @@ impl Listing {
                 name if name.len() > MAX_NAME_BYTES => {
                     listing.reject(&excerpt(name, 64), "its name is longer than 256 bytes");
                 }
-                name => listing.add(name, &json),
+                name => match secrets.redact_json(json.clone()) {
+                    redacted if redacted == json => listing.add(name, &json),
+                    redacted => {
+                        let tool = Object::parse_with_duplicates(&redacted).unwrap_or_default();
+                        listing.add(name, &tool.replacing("name", &quote(name)));
+                    }
+                },
             }
         }
         listing

@@ -26,6 +26,7 @@ pub struct Tool {
     pub decision: Decision,
     pub timeout: Duration,
     pub validator: Validator,
+    pub has_recursive_schema: bool,
     pub param_headers: Vec<ParamHeader>,
     /// What was repaired in the listed definition, and what cannot be checked.
     pub warnings: Vec<String>,
@@ -61,6 +62,7 @@ impl Tool {
             decision: decide(namespace.trust, behaviour.effect),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
             validator: input.validator,
+            has_recursive_schema: input.is_recursive,
             param_headers: input.param_headers,
             listed: listed.compact(),
             listed_for_legacy: schema::for_legacy(listed, &mut warnings).map(|tree| tree.compact()),

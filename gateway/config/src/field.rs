@@ -31,6 +31,10 @@ impl<'a> Field<'a> {
         Self { reader, key: key.get_ref(), spanned_key: key, value }
     }
 
+    pub fn value(&self) -> &'a DeValue<'a> {
+        self.value.get_ref()
+    }
+
     pub fn key_place(&self) -> Place {
         self.reader.place(self.spanned_key.span())
     }

@@ -47,12 +47,20 @@ impl Gateway {
         };
         table.refuse(&["principals", "auth", "store"]);
         table.ignore(&["admin", "approvals", "telemetry"]);
+        table.misplaced(
+            &["mcp", "trust", "tools"],
+            "a server has a file of its own: namespaces/NAME.toml",
+        );
         table.finish(&[]);
         gateway
     }
 }
 
 fn loopback_address(field: Field<'_>) -> Option<SocketAddr> {
+    const HELP: &str = r#"write it like "127.0.0.1:8700""#;
+    if !field.value().is_str() {
+        return field.reject("is not an address and a port", HELP);
+    }
     let text = field.word()?.to_lowercase().replace("localhost:", "127.0.0.1:");
     match text.parse::<SocketAddr>() {
         Ok(address) if address.ip().is_loopback() => Some(address),
@@ -63,6 +71,6 @@ fn loopback_address(field: Field<'_>) -> Option<SocketAddr> {
                 address.port()
             ),
         ),
-        Err(_) => field.reject("is not an address and a port", r#"write it like "127.0.0.1:8700""#),
+        Err(_) => field.reject("is not an address and a port", HELP),
     }
 }

@@ -63,6 +63,10 @@ impl Mcp {
             field.one_of(&protocols, |version| version.map_or("auto", Version::as_str))
         });
         let max_message_bytes = table.take("max_message").and_then(Field::size);
+        table.misplaced(
+            &["args"],
+            r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#,
+        );
         let misspelt = table.finish(TOP_KEYS);
 
         let endpoint = match (command, url) {
@@ -133,7 +137,9 @@ impl Program {
 /// A bare name is left for `PATH`. A relative path is tried from the file that holds it, like any
 /// other, and then from the working folder, like the arguments beside it.
 fn program_path(program: &str, folder: &Path, cwd: &Path) -> PathBuf {
-    if !program.contains('/') {
+    if let Some((rest, home)) = program.strip_prefix("~/").zip(std::env::home_dir()) {
+        return home.join(rest);
+    } else if !program.contains('/') {
         return program.into();
     }
     Some(folder.join(program)).filter(|path| path.exists()).unwrap_or_else(|| cwd.join(program))
@@ -153,9 +159,18 @@ fn is_path_or_option(value: &str) -> bool {
     value.starts_with("--") || Path::new(value).exists()
 }
 
+fn warn_of_bare_variable(field: Field<'_>, value: &str) {
+    let name = value.rsplit(' ').next().and_then(|word| word.strip_prefix('$')).unwrap_or_default();
+    if !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c == '_') {
+        let problem = Diagnostic::warning("a `$NAME` without braces is passed on as it is");
+        field.reader.report(problem.at(&field.place()).help("write `${NAME}` to use a variable"));
+    }
+}
+
 fn read_env(table: &Table<'_>) -> Vec<(String, String)> {
     let variable = |field: Field<'_>| {
         let value = field.string()?;
+        warn_of_bare_variable(field, &value);
         if field.key.is_empty() || field.key.contains(['=', '\0']) {
             return field.reject("cannot name a variable", "use letters, digits and `_`");
         }
@@ -177,10 +192,16 @@ fn read_headers(table: &Table<'_>) -> HeaderMap {
         }
         let expanded = field.expanded()?;
         let text = expanded.text.trim();
+        warn_of_bare_variable(field, text);
         expanded.inserted.iter().for_each(|inserted| field.reader.keep_secret(&inserted.text));
-        if is_credential_name(field.key) {
+        if name == http::header::COOKIE {
+            let cookies = text.split(';').filter_map(|cookie| cookie.split_once('='));
+            cookies.for_each(|(_, value)| field.reader.keep_secret(value));
+        } else if is_credential_name(field.key) {
             // Without its scheme, as in `Bearer TOKEN`.
-            field.reader.keep_secret(text.split_once(' ').map_or(text, |(_, token)| token));
+            let scheme =
+                text.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+            field.reader.keep_secret(scheme.map_or(text, |(_, token)| token));
         }
         let Ok(mut value) = HeaderValue::try_from(text) else {
             return field.reject("holds a line break or control character", "remove it");
@@ -207,12 +228,16 @@ fn read_url(field: Field<'_>) -> Option<Uri> {
         let help = r#"send it as `headers = { Authorization = "Basic ${CREDENTIAL}" }`"#;
         return field.reject("holds a user name or password", help);
     }
-    for (name, value) in
-        url.query().unwrap_or_default().split('&').filter_map(|p| p.split_once('='))
-    {
-        if is_credential_name(name) || expanded.inserted.iter().any(|part| part.text == value) {
-            field.reader.keep_secret(value);
-        }
+    let query = url.query().unwrap_or_default();
+    let named = query
+        .split('&')
+        .filter_map(|pair| pair.split_once('='))
+        .filter(|(name, _)| is_credential_name(name));
+    let inserted =
+        expanded.inserted.iter().map(|part| part.text.as_str()).filter(|part| query.contains(part));
+    for secret in named.map(|(_, value)| value).chain(inserted) {
+        field.reader.keep_secret(secret);
+        field.reader.keep_secret(&percent_encoding::percent_decode_str(secret).decode_utf8_lossy());
     }
     Some(url)
 }

@@ -7,13 +7,14 @@ use toolgate_policy::Trust;
 
 use crate::field::Field;
 use crate::table::Table;
-use crate::{Diagnostic, Gateway, Mcp, Place, ToolRule, ToolSettings};
+use crate::{Diagnostic, Gateway, Mcp, Place, Secrets, ToolRule, ToolSettings};
 
 /// Stands between a namespace, or its prefix, and a tool's own name.
 pub const SEPARATOR: &str = "__";
 /// Kept for the gateway's own tools.
 pub const RESERVED_PREFIX: &str = "toolgate";
 pub const NAME_RULE: &str = "use up to 32 letters, digits, `-` and single `_` between them";
+const UNDER_MCP: &str = "put it under an `[mcp]` line";
 /// The keys above a namespace's first table.
 pub const TOP_KEYS: &[&str] = &["trust", "prefix", "timeout", "start_timeout", "max_in_flight"];
 
@@ -29,6 +30,8 @@ pub struct Namespace {
     pub source: Source,
     /// From the least specific to the most.
     pub tools: Vec<ToolRule>,
+    /// Its own credentials, which are all that its upstream could put in a definition.
+    pub secrets: Secrets,
     pub(crate) prefix_place: Place,
 }
 
@@ -56,11 +59,19 @@ impl Namespace {
         let max_in_flight = table.take("max_in_flight").and_then(|field| field.count(65_536));
         let mcp = table.take("mcp").and_then(Field::table).and_then(|mcp| Mcp::read(mcp, gateway));
         let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
-        table.refuse(&["openapi", "command", "include", "exclude"]);
+        let is_adapter = table.get("command").is_some_and(|field| field.value().is_table());
+        if is_adapter {
+            table.refuse(&["command"])
+        } else {
+            table.misplaced(&["command"], UNDER_MCP)
+        }
+        table.refuse(&["openapi", "include", "exclude"]);
+        table.misplaced(&["url", "env", "headers"], UNDER_MCP);
         table.ignore(&["retries"]);
         let misspelt = table.finish(&[]);
 
-        let has_source = ["mcp", "openapi", "command"].iter().any(|key| table.get(key).is_some());
+        let has_source =
+            ["mcp", "openapi", "command", "url"].iter().any(|key| table.get(key).is_some());
         if !has_source && !misspelt.contains(&"mcp") {
             let problem = Diagnostic::error("the namespace names no server")
                 .help("add an `[mcp]` table with `command = [\"PROGRAM\", …]` or `url = \"…\"`");
@@ -81,6 +92,7 @@ impl Namespace {
             max_in_flight: max_in_flight.unwrap_or(4096),
             source,
             tools: tools.unwrap_or_default(),
+            secrets: table.reader.secrets(),
             prefix_place,
         })
     }

@@ -8,7 +8,6 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use toolgate_wire::json;
 
 const REDACTED: &str = "[redacted]";
-/// Anything shorter would match ordinary text too often.
 const MIN_BYTES: usize = 6;
 
 /// Whether a variable, header, option or query parameter is named like a credential.
@@ -53,11 +52,15 @@ pub fn mask_line(line: &str, header: &str) -> String {
     }
     let (key, value) = line.split_at(line.find(['=', ':', '"', '\'']).map_or(0, |at| at + 1));
     let mut masked = key.to_owned();
-    let mut in_variable = false;
+    let (mut in_variable, mut in_quotes) = (false, key.ends_with(['"', '\'']));
     for (at, c) in value.char_indices() {
         let ahead = value.get(at..).unwrap_or_default();
         in_variable = if in_variable { !ahead.starts_with(":-") } else { ahead.starts_with("${") };
-        if in_variable || " \t\"'{}[],=".contains(c) {
+        let after_word =
+            ahead.trim_start_matches(|c: char| c.is_alphanumeric() || "_-".contains(c));
+        in_quotes ^= c == '"' || c == '\'';
+        let is_key = !in_quotes && after_word.trim_start().starts_with('=');
+        if in_variable || is_key || " \t\"'{}[],=".contains(c) {
             masked.push(c);
         } else {
             masked.extend(std::iter::repeat_n('*', c.len_utf8()));
@@ -77,7 +80,7 @@ impl Secrets {
             // A multi-line key may be printed a line at a time. Any value may be escaped as JSON,
             // and once more where a result's text is itself JSON.
             let parts = value.lines().chain([value.as_str()]).map(str::trim);
-            for part in parts.filter(|part| part.len() >= MIN_BYTES) {
+            for part in parts.filter(|part| is_distinctive(part)) {
                 patterns.extend([part.to_owned(), escaped(part), escaped(&escaped(part))]);
             }
         }
@@ -90,10 +93,29 @@ impl Secrets {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let Some(matcher) = self.0.as_ref().filter(|matcher| matcher.is_match(text)) else {
+        let Some(matcher) = &self.0 else { return text.into() };
+        let plain = Unescaped::new(text);
+        let mut found: Vec<_> = matcher.find_iter(text).map(|hit| hit.range()).collect();
+        if !plain.shifts.is_empty() {
+            found.extend(
+                matcher
+                    .find_iter(&plain.text)
+                    .map(|hit| plain.origin(hit.start())..plain.origin(hit.end())),
+            );
+            found.sort_by_key(|range| range.start);
+        }
+        if found.is_empty() {
             return text.into();
-        };
-        matcher.replace_all(text, &vec![REDACTED; matcher.patterns_len()]).into()
+        }
+        let (mut redacted, mut copied) = (String::new(), 0);
+        for range in found {
+            // A range that overlaps the one before only lengthens it.
+            if let Some(between) = text.get(copied..range.start) {
+                redacted.extend([between, REDACTED]);
+            }
+            copied = copied.max(range.end);
+        }
+        (redacted + text.get(copied..).unwrap_or_default()).into()
     }
 
     /// Redacts inside the strings of `text`, whatever escapes they use. All else is untouched.
@@ -103,12 +125,58 @@ impl Secrets {
             return text;
         }
         let redacted = json::replace_strings(&text, |token| match json::as_str(token) {
-            Some(string) => matcher.is_match(&*string).then(|| json::quote(&self.redact(&string))),
+            Some(string) => match self.redact(&string) {
+                Cow::Owned(redacted) => Some(json::quote(&redacted)),
+                Cow::Borrowed(_) => None,
+            },
             // A lone surrogate: the string cannot be decoded, so it goes whole.
             None => matcher.is_match(token).then(|| json::quote(REDACTED)),
         });
         redacted.unwrap_or(text)
     }
+}
+
+/// Text with JSON's optional escapes undone: PHP writes `/` as `\/`, and .NET writes `+` as `\u002B`.
+#[derive(Default)]
+struct Unescaped {
+    /// Left empty if there is no such escape.
+    text: String,
+    /// After each escape: the offset here, and the offset in the original.
+    shifts: Vec<(usize, usize)>,
+}
+
+impl Unescaped {
+    fn new(original: &str) -> Self {
+        let (mut plain, mut copied) = (Self::default(), 0);
+        for (at, _) in original.match_indices('\\') {
+            let code =
+                || char::from_u32(u32::from_str_radix(original.get(at + 2..at + 6)?, 16).ok()?);
+            let escape = match original.as_bytes().get(at + 1) {
+                Some(b'/') => Some(('/', 2)),
+                Some(b'u') => code().map(|c| (c, 6)),
+                _ => None,
+            };
+            if let Some(((c, length), before)) = escape.zip(original.get(copied..at)) {
+                plain.text.push_str(before);
+                plain.text.push(c);
+                copied = at + length;
+                plain.shifts.push((plain.text.len(), copied));
+            }
+        }
+        plain.text.extend(original.get(copied..).filter(|_| copied > 0));
+        plain
+    }
+
+    fn origin(&self, offset: usize) -> usize {
+        let last = self.shifts.partition_point(|(here, _)| *here <= offset).checked_sub(1);
+        last.and_then(|index| self.shifts.get(index))
+            .map_or(offset, |(here, there)| there + offset - here)
+    }
+}
+
+/// Short values and small numbers, such as `MAX_TOKENS=100000`, would match ordinary text.
+fn is_distinctive(value: &str) -> bool {
+    value.len() >= MIN_BYTES && (value.len() > 9 || value.parse::<u32>().is_err())
 }
 
 fn escaped(text: &str) -> String {
@@ -139,12 +207,21 @@ mod tests {
 
     #[test]
     fn escapes_hide_nothing_and_the_json_stays_valid() {
-        let secrets = Secrets::new(vec!["ab/cd\"ef".into(), "12345678".into(), "nested".into()]);
+        let secrets = Secrets::new(vec![
+            "ab/cd\"ef".into(),
+            "1234567890".into(),
+            "100000".into(),
+            "nested".into(),
+        ]);
         let redact = |text: &str| secrets.redact_json(text.to_owned());
         assert_eq!(redact(r#"["x \u0061b\/cd\"ef y"]"#), r#"["x [redacted] y"]"#);
         assert_eq!(redact(r#"["{\"k\":\"ab/cd\\\"ef\"}"]"#), r#"["{\"k\":\"[redacted]\"}"]"#);
-        assert_eq!(redact(r#"["\ud800 12345678"]"#), r#"["[redacted]"]"#);
-        let untouched = r#"[12345678,"\nested","\u00e9"]"#;
+        assert_eq!(redact(r#"["\ud800 1234567890"]"#), r#"["[redacted]"]"#);
+        assert_eq!(
+            secrets.redact(r#"\u00e9 ab\/cd\u0022ef \/ nested"#),
+            r"\u00e9 [redacted] \/ [redacted]"
+        );
+        let untouched = r#"[1234567890,"100000","\nested","\u00e9"]"#;
         assert_eq!(redact(untouched), untouched);
     }
 

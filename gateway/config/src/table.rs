@@ -9,7 +9,7 @@ use toml::de::DeTable;
 
 use crate::field::{Field, choices, nearest};
 use crate::source::SourceFile;
-use crate::{Diagnostic, Findings, Place, Severity, folder_of};
+use crate::{Diagnostic, Findings, Place, Secrets, Severity, folder_of};
 
 /// One file, and what has been found in it.
 pub struct Reader {
@@ -38,10 +38,22 @@ impl Reader {
             // Further errors on a line are echoes of its first.
             if !lines.contains(&problem.line) {
                 lines.push(problem.line);
-                self.report(problem);
+                self.report(match self.lookalike(problem.line) {
+                    Some(c) => problem.help(format!(
+                        "the line has the character U+{:04X}; retype it",
+                        u32::from(c)
+                    )),
+                    None => problem,
+                });
             }
         }
         errors.is_empty().then(|| settings(Table::new(self, document.get_ref(), None, 0..0)))
+    }
+
+    /// A character that passes for a space or a quote, as text pasted from a document often has.
+    fn lookalike(&self, line: Option<usize>) -> Option<char> {
+        let mut line = self.file.text.lines().nth(line?.checked_sub(1)?)?.chars();
+        line.find(|c| !c.is_ascii() && (c.is_whitespace() || "\u{200b}\u{feff}‘’“”".contains(*c)))
     }
 
     pub fn finish(self, all: &mut Findings) {
@@ -71,6 +83,11 @@ impl Reader {
     /// What the file needs from the environment and did not get, if anything.
     pub fn missing(&self) -> Option<String> {
         Some(self.missing.borrow().join("; ")).filter(|missing| !missing.is_empty())
+    }
+
+    /// Those that this file holds.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(self.findings.borrow().secrets.clone())
     }
 
     pub fn keep_secret(&self, value: &str) {
@@ -121,6 +138,15 @@ impl<'a> Table<'a> {
     /// Reserved keys that are safe to ignore.
     pub fn ignore(&mut self, keys: &[&'static str]) {
         self.reserve(keys, Severity::Warning, "has no effect in this version of toolgate");
+    }
+
+    /// Keys that people put here by mistake, and where they belong.
+    pub fn misplaced(&mut self, keys: &[&'static str], help: &str) {
+        self.unsupported.extend(keys);
+        for field in keys.iter().filter_map(|key| self.get(key)) {
+            let problem = Diagnostic::error(format!("`{}` does not belong here", field.key));
+            self.reader.report(problem.at(&field.key_place()).help(help));
+        }
     }
 
     fn reserve(&mut self, keys: &[&'static str], severity: Severity, verdict: &str) {

@@ -22,7 +22,6 @@ pub struct Registry {
     namespaces: Vec<Arc<Namespace>>,
     lock_file: LockFile,
     frozen: bool,
-    secrets: Secrets,
     /// Held across file I/O, so only blocking threads take it.
     inputs: Mutex<Inputs>,
     catalog: ArcSwap<Catalog>,
@@ -51,8 +50,7 @@ pub async fn fetch_listing(
         }
     }
     let secrets = secrets.clone();
-    let hash = move || Listing::new(definitions.into_iter().map(|json| secrets.redact_json(json)));
-    spawn_blocking(hash).await.map_err(interrupted)
+    spawn_blocking(move || Listing::new(definitions, &secrets)).await.map_err(interrupted)
 }
 
 fn interrupted(error: tokio::task::JoinError) -> UpstreamError {
@@ -66,7 +64,6 @@ impl Registry {
         let registry = Self {
             namespaces: config.namespaces.clone(),
             frozen: config.gateway.frozen,
-            secrets: config.secrets.clone(),
             inputs: Mutex::new(Inputs { lock: lock_file.read()?, stamp, listings: HashMap::new() }),
             lock_file,
             catalog: ArcSwap::default(),
@@ -90,7 +87,7 @@ impl Registry {
         namespace: &Namespace,
         connection: &dyn Connection,
     ) -> Result<Arc<Listing>, UpstreamError> {
-        let listing = Arc::new(fetch_listing(connection, &self.secrets).await?);
+        let listing = Arc::new(fetch_listing(connection, &namespace.secrets).await?);
         let (registry, name, published) =
             (Arc::clone(self), namespace.name.clone(), Arc::clone(&listing));
         spawn_blocking(move || registry.publish(name, published)).await.map_err(interrupted)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
 use toolgate_wire::text::printable;
@@ -39,13 +39,7 @@ pub async fn supervise(
                 backoff.unwrap_or_default()
             }
         };
-        tokio::select! {
-            biased;
-            () = stop.cancelled() => break,
-            () = supervisor.upstream.wanted() => {}
-            () = sleep(backoff) => {}
-        }
-        supervisor.upstream.set(Link::Connecting);
+        stop.run_until_cancelled(supervisor.pause(backoff)).await;
     }
     let cause = UpstreamError::unavailable("the gateway is shutting down");
     supervisor.upstream.set(Link::Down { cause, retry_from: None });
@@ -71,6 +65,12 @@ impl Supervisor {
             let listing = match self.registry.refresh(&self.upstream.namespace, &**connection).await
             {
                 Ok(listing) => listing,
+                // Closing a connection that works would cut off the calls that are running on it.
+                Err(cause) if up_since.is_some() && !connection.is_lost() => {
+                    let backoff = self.went_down(cause, None);
+                    self.pause(backoff).await;
+                    continue;
+                }
                 Err(cause) => return cause,
             };
             if up_since.is_none() {
@@ -87,6 +87,11 @@ impl Supervisor {
             self.upstream.set(Link::Connecting);
             sleep_until(next_listing).await;
         }
+    }
+
+    async fn pause(&self, backoff: Duration) {
+        let _ = timeout(backoff, self.upstream.wanted()).await;
+        self.upstream.set(Link::Connecting);
     }
 
     /// Returns how long to wait before the next attempt.

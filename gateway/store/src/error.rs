@@ -18,6 +18,8 @@ pub enum StoreError {
     NotALedger(PathBuf),
     #[error("{} is missing, though its folder has been used; restore it from a backup", .0.display())]
     LedgerMissing(PathBuf),
+    #[error("{} was removed or replaced; put it back, or restart the gateway", .0.display())]
+    LedgerMoved(PathBuf),
     #[error("{} is damaged; delete it, which ends all client sessions", .0.display())]
     DamagedKey(PathBuf),
     #[error("{count} calls could not be written to the ledger: {cause}")]

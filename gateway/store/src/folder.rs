@@ -32,6 +32,15 @@ impl StateFolder {
         self.root.join("ledger.db")
     }
 
+    /// Differs once the database's path leads to another file, or to none.
+    pub fn database_identity(&self) -> Option<u64> {
+        let metadata = fs::metadata(self.database()).ok()?;
+        #[cfg(unix)]
+        return Some(std::os::unix::fs::MetadataExt::ino(&metadata));
+        #[cfg(not(unix))]
+        metadata.is_file().then_some(0)
+    }
+
     pub fn owners(&self) -> PathBuf {
         self.root.join("owners")
     }

@@ -1,6 +1,6 @@
 //! The params of `tools/call`, split into what the gateway judges and what it only carries.
 
-use crate::json::{Object, ObjectWriter};
+use crate::json::{JsonError, Object, ObjectWriter};
 use crate::meta;
 
 const MAX_NAME_BYTES: usize = 256;
@@ -35,8 +35,8 @@ pub struct BadCall {
 pub enum Defect {
     #[error("The call needs a tool's name, as a string of up to {MAX_NAME_BYTES} bytes.")]
     NoName,
-    #[error("The call has a duplicate key {0:?}. Send each key once.")]
-    DuplicateKey(String),
+    #[error("The call's params or `_meta` cannot be read: {0}.")]
+    Unreadable(JsonError),
     #[error("The call's key {0:?} could be taken for {1:?}. Remove it, or correct its case.")]
     LookAlikeKey(String, &'static str),
     #[error("A run must be a string of 1 to {MAX_RUN_BYTES} bytes, with no control characters.")]
@@ -51,7 +51,7 @@ impl CallParams {
     pub(crate) fn read(
         params: &Object<'_>,
         meta: &Object<'_>,
-        duplicate: Option<&str>,
+        flaw: Option<JsonError>,
     ) -> Result<Self, Box<BadCall>> {
         let name = params.string("name").filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
         let mut call = Self {
@@ -61,7 +61,7 @@ impl CallParams {
             progress_token: meta.present(meta::PROGRESS_TOKEN).map(str::to_owned),
             passthrough: Passthrough::default(),
         };
-        let mut defect = duplicate.map(|key| Defect::DuplicateKey(key.to_owned()));
+        let mut defect = flaw.map(Defect::Unreadable);
         for (key, json) in params.members() {
             match key {
                 "name" | "arguments" | "_meta" => {}

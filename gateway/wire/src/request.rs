@@ -76,12 +76,17 @@ impl Incoming {
 impl Request {
     fn read(id: &str, method: &str, params: Option<&str>) -> Result<Self, JsonError> {
         let object = |json: Option<_>| json.map(Object::parse_with_duplicates).transpose();
-        let params = object(params)?.unwrap_or_default();
-        let meta = object(params.present("_meta"))?.unwrap_or_default();
+        let mut misshapen = None;
+        let mut object = |json| {
+            object(json).map_err(|error| misshapen = Some(error)).ok().flatten().unwrap_or_default()
+        };
+        let params = object(params);
+        let meta = object(params.present("_meta"));
         let duplicate = params.duplicate().or_else(|| meta.duplicate());
-        let kind = match (method, duplicate) {
-            ("tools/call", _) => Kind::CallTool(CallParams::read(&params, &meta, duplicate)),
-            (_, Some(key)) => return Err(JsonError::DuplicateKey(key.to_owned())),
+        let flaw = misshapen.or(duplicate.map(|key| JsonError::DuplicateKey(key.to_owned())));
+        let kind = match (method, flaw) {
+            ("tools/call", flaw) => Kind::CallTool(CallParams::read(&params, &meta, flaw)),
+            (_, Some(flaw)) => return Err(flaw),
             ("initialize", _) => Kind::Initialize {
                 version: params.string("protocolVersion").map(Into::into),
                 client: params.object("clientInfo").as_ref().and_then(client_label),

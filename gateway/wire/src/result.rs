@@ -12,6 +12,8 @@ pub enum ResultError {
     Unreadable(#[from] JsonError),
     #[error("it has the result type {0}, which the gateway does not relay")]
     Incomplete(String),
+    #[error("its `content` is not an array")]
+    Content,
 }
 
 pub struct ToolResult<'a>(Object<'a>);
@@ -21,6 +23,9 @@ impl<'a> ToolResult<'a> {
         let result = Object::parse(json)?;
         match result.string(RESULT_TYPE) {
             Some(kind) if kind != COMPLETE => Err(ResultError::Incomplete(quote(&kind))),
+            _ if result.present("content").is_some_and(|json| !json.starts_with('[')) => {
+                Err(ResultError::Content)
+            }
             _ => Ok(Self(result)),
         }
     }

@@ -118,13 +118,19 @@ impl Http {
         request
     }
 
-    /// Sends a message of the legacy session whose reply does not matter.
-    async fn send_aside(&self, method: Method, message: String) {
+    async fn session_is_gone(&self) -> bool {
+        let ping = toolgate_wire::rpc::request(0, "ping", "{}");
+        matches!(self.send_aside(Method::POST, ping).await, Some(400 | 404))
+    }
+
+    /// Sends a message of the legacy session, and returns only its reply's status.
+    async fn send_aside(&self, method: Method, message: String) -> Option<u16> {
         let request = self.prepare(method, message, self.0.negotiated.get().copied());
-        if let Ok((response, lease)) = self.0.pool.send(request, &SendGate::default(), false).await
-        {
-            response::release(self, response.into_body(), lease).await;
-        }
+        let (response, lease) =
+            self.0.pool.send(request, &SendGate::default(), false).await.ok()?;
+        let status = response.status().as_u16();
+        response::release(self, response.into_body(), lease).await;
+        Some(status)
     }
 
     /// The same, without waiting.

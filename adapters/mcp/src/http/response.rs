@@ -7,7 +7,7 @@ use http::StatusCode;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use toolgate_adapter::{Outcome, UpstreamError};
+use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
 use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{headers, sse};
 
@@ -32,7 +32,7 @@ pub async fn read(
     let mut reader = Reader { http, request, replies: 0 };
     let outcome = if !head.status.is_success() {
         let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
-        reader.unsuccessful(&head, &words)
+        reader.unsuccessful(&head, &words).await
     } else if headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM) {
         let outcome = reader.stream(&mut body).await;
         if outcome.is_ok() {
@@ -94,7 +94,10 @@ impl Reader<'_> {
         let mut outcome = None;
         let text = String::from_utf8_lossy(message);
         inbound::sort(&text, &self.http.0.context, |inbound| match inbound {
-            Inbound::Answer { id, answer } if id == Some(self.request.id) || answer.is_err() => {
+            Inbound::Answer { id, answer }
+                if id == Some(self.request.id)
+                    || (id.is_none() && answer.as_ref().is_err_and(is_unread)) =>
+            {
                 outcome = Some(Outcome::Answered(answer.map(str::to_owned)));
             }
             Inbound::Progress { id, params } if id == self.request.id => {
@@ -109,7 +112,7 @@ impl Reader<'_> {
         outcome
     }
 
-    fn unsuccessful(&self, head: &http::response::Parts, body: &[u8]) -> Outcome {
+    async fn unsuccessful(&self, head: &http::response::Parts, body: &[u8]) -> Outcome {
         let (shared, status) = (&self.http.0, head.status.as_u16());
         let text = String::from_utf8_lossy(body);
         let (error, is_ours) = match Message::parse(&text) {
@@ -131,21 +134,26 @@ impl Reader<'_> {
         let why = format!("it answered HTTP {}: {words}", head.status);
         let failure = UpstreamError::unavailable(why.trim_end_matches([':', ' ']));
 
-        // A restarted server answers 404 to its old session, or often 400. One that has changed
-        // era, or its mirrored arguments, answers 400 too. A new handshake cures all of these.
-        let needs_handshake = match (status, &error) {
-            (404, _) => shared.session.get().is_some() || !is_ours,
-            (400, Some(error)) if is_ours => {
-                matches!(error.code, rpc::HEADER_MISMATCH | rpc::UNSUPPORTED_VERSION)
-                    || error.message.to_lowercase().contains("session")
+        let is_stale = match (status, &error) {
+            _ if matches!(self.request.method, "server/discover" | "initialize") => false,
+            (400, Some(e)) if matches!(e.code, rpc::HEADER_MISMATCH | rpc::UNSUPPORTED_VERSION) => {
+                true
             }
-            (400, _) => true,
+            // A restarted server answers 404 to its old session, or often 400. But so might a tool
+            // that has run, so the session is asked.
+            (400 | 404, _) if shared.session.get().is_some() => {
+                Box::pin(self.http.session_is_gone()).await
+            }
+            // Perhaps another server is there now. The next call finds out; this one is not resent.
+            (400 | 404, _) if !is_ours => {
+                shared.context.lose(failure.clone());
+                false
+            }
             _ => false,
         };
-        let is_handshake = matches!(self.request.method, "server/discover" | "initialize");
-        if needs_handshake && !is_handshake {
+        if is_stale {
             shared.context.lose(failure.clone());
-            return Outcome::Refused(failure);
+            return Outcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
         }
         match (status, error) {
             (400 | 404 | 500, Some(error)) if is_ours => Outcome::Answered(Err(error)),
@@ -155,6 +163,11 @@ impl Reader<'_> {
             _ => Outcome::Unknown(failure),
         }
     }
+}
+
+/// A server that could not read a request has no id to answer it under.
+fn is_unread(error: &rpc::RpcError) -> bool {
+    matches!(error.code, rpc::PARSE_ERROR | rpc::INVALID_REQUEST)
 }
 
 async fn whole(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, UpstreamError> {

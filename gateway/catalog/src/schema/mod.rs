@@ -8,6 +8,7 @@ mod ajv;
 mod fields;
 mod flatten;
 mod headers;
+mod recursion;
 mod repair;
 mod validator;
 mod walk;
@@ -29,6 +30,7 @@ pub enum Unusable {
 
 pub struct Input {
     pub validator: Validator,
+    pub is_recursive: bool,
     pub param_headers: Vec<ParamHeader>,
 }
 
@@ -40,6 +42,7 @@ pub fn prepare_input(definition: &mut Tree, warnings: &mut Vec<String>) -> Resul
     repair::drop_null_keywords(&mut schema, warnings);
     let validator = validator::compile_skipping_bad_patterns(&mut schema, warnings)?;
     let param_headers = headers::declared(&mut schema).map_err(Unusable::Header)?;
+    let is_recursive = recursion::is_recursive(&mut schema);
 
     flatten::root_combinators(&mut schema, warnings);
     repair::boolean_properties(&mut schema, warnings);
@@ -50,7 +53,7 @@ pub fn prepare_input(definition: &mut Tree, warnings: &mut Vec<String>) -> Resul
         validator::compile(&schema)?;
     }
     definition.set("inputSchema", schema);
-    Ok(Input { validator, param_headers })
+    Ok(Input { validator, is_recursive, param_headers })
 }
 
 /// Clients compile every output schema as they list, so one that will not compile is left out.

@@ -30,6 +30,10 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
             out.flush()?;
             Ok(Verdict::Good)
         }
+        LedgerCommand::Verify(format) if reader.is_none() && !format.json => {
+            writeln!(out, "There is no ledger in {} yet.", config.gateway.state.display())?;
+            Ok(out.flush().map(|()| Verdict::Good)?)
+        }
         LedgerCommand::Verify(format) => {
             let report = reader.as_mut().map(LedgerReader::verify).transpose()?.unwrap_or_default();
             let written = print_verification(out, &report, format.json).and_then(|()| out.flush());

@@ -59,10 +59,14 @@ pub(super) async fn dispatch(
 
         // A call that provably did not run, on a connection that turned out to be dead or expired,
         // is sent once more on the next one, if the tool there still matches its pin.
-        let did_not_run = matches!(ending.outcome, Outcome::NotSent(_) | Outcome::Refused(_));
-        let was_stale =
-            ending.gave_up.is_none() && live.is_ok_and(|live| live.connection.is_lost());
-        if !(did_not_run && was_stale && std::mem::take(&mut may_resend)) {
+        let was_stale = match &ending.outcome {
+            Outcome::NotSent(_) => {
+                ending.gave_up.is_none() && live.is_ok_and(|live| live.connection.is_lost())
+            }
+            Outcome::Refused(cause) => cause.kind == ErrorKind::Stale,
+            Outcome::Unknown(_) | Outcome::Answered(_) => false,
+        };
+        if !(was_stale && std::mem::take(&mut may_resend)) {
             return conclude(ending, valid);
         }
     }
@@ -134,7 +138,7 @@ fn conclude(Ending { outcome, gave_up }: Ending, valid: &Valid<'_>) -> Result<An
         }
         (Outcome::Unknown(cause), None) => {
             let code = match cause.kind {
-                ErrorKind::Unavailable => Code::UpstreamUnavailable,
+                ErrorKind::Unavailable | ErrorKind::Stale => Code::UpstreamUnavailable,
                 ErrorKind::TooLarge => Code::OutputTooLarge,
                 ErrorKind::Malformed => Code::OutputInvalid,
             };

@@ -57,15 +57,25 @@ fn when_up<'a>(engine: &'a Engine, name: &str) -> Option<Resolved<'a>> {
 async fn after_waiting<'a>(call: &mut Call<'a>) -> Result<Resolved<'a>, Failure> {
     let (engine, name) = (call.engine, call.params.name.clone());
     let mut outages = Vec::new();
-    for upstream in possible_owners(engine, &name) {
-        let live = call.unless_interrupted(upstream.live()).await;
-        if let Err(cause) = live.map_err(|interrupt| interrupt.at(Stage::Resolve))? {
-            outages.push((upstream, cause));
+    let owners = possible_owners(engine, &name);
+    let listed_by_one = async {
+        let mut changes = engine.list_changes();
+        while owners.len() == 1 || engine.catalog().tool(&name).is_none() {
+            let _ = changes.changed().await;
         }
-        if engine.catalog().tool(&name).is_some() {
-            break;
+    };
+    let all_tried = async {
+        for &upstream in &owners {
+            outages.extend(upstream.live().await.err().map(|cause| (upstream, cause)));
         }
-    }
+    };
+    let waited = async {
+        tokio::select! {
+            () = listed_by_one => {}
+            () = all_tried => {}
+        }
+    };
+    call.unless_interrupted(waited).await.map_err(|interrupt| interrupt.at(Stage::Resolve))?;
     let catalog = engine.catalog();
     if let Some(tool) = catalog.tool(&name)
         && let Some(upstream) = engine.upstreams.get(tool.namespace)

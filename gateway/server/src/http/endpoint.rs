@@ -70,10 +70,16 @@ impl Front {
         let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
         if let Some(batch) = rpc::batch(text) {
             let peer = legacy_peer(self.session(sent, rpc::NO_ID).await?, sent, rpc::NO_ID)?;
+            let mut is_owed = false;
             let start = |text: &str, outlet| {
-                self.start_legacy(Incoming::parse(text)?, peer.clone(), outlet)
+                let incoming = Incoming::parse(text);
+                is_owed |= !matches!(incoming, Ok(Incoming::Cancelled(_) | Incoming::Ignored));
+                self.start_legacy(incoming?, peer.clone(), outlet)
             };
             self.service.spawn_batch(&batch, outlet, start)?;
+            if !is_owed {
+                return Ok(reply::empty(StatusCode::ACCEPTED));
+            }
             return Ok(reply::from_messages(messages, None).await);
         }
 

@@ -74,9 +74,8 @@ pub async fn from_messages(
     match timeout(KEEP_ALIVE, messages.recv()).await {
         Ok(Some(Outbound::Response(response))) => json(StatusCode::OK, response),
         Ok(Some(Outbound::Notification(first))) => stream(Some(first), messages, on_disconnect),
-        // Cancelled, or a batch of notifications.
-        Ok(None) => empty(StatusCode::ACCEPTED),
-        Err(_) => stream(None, messages, on_disconnect),
+        // A cancelled request's stream simply ends.
+        Ok(None) | Err(_) => stream(None, messages, on_disconnect),
     }
 }
 

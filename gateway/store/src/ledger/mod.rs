@@ -40,6 +40,7 @@ impl Ledger {
             db: database::open(folder)?,
             owner: Owner::register(folder)?,
             folder: folder.clone(),
+            identity: folder.database_identity(),
             queue: Arc::clone(&queue),
         };
         writer.recover();

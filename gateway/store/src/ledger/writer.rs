@@ -23,6 +23,7 @@ pub struct Writer {
     pub db: Connection,
     pub owner: Owner,
     pub folder: StateFolder,
+    pub identity: Option<u64>,
     pub queue: Arc<Queue>,
 }
 
@@ -82,7 +83,11 @@ impl Writer {
     }
 
     /// Returns each call's step.
-    fn write(&mut self, batch: &[Pending]) -> rusqlite::Result<Vec<i64>> {
+    fn write(&mut self, batch: &[Pending]) -> Result<Vec<i64>, StoreError> {
+        // SQLite would go on writing to a file that nobody can open again.
+        if self.folder.database_identity() != self.identity {
+            return Err(StoreError::LedgerMoved(self.folder.database()));
+        }
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let calls = || batch.iter().map(|pending| &pending.call);
         let steps = number_steps(&transaction, calls())?;

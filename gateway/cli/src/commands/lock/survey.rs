@@ -18,7 +18,7 @@ pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Su
         for namespace in config.namespaces.iter().filter(|n| may_start(n) && wanted(n)) {
             let adapter = adapters::for_namespace(namespace, &config.secrets);
             let adapter = adapter.map_err(UpstreamError::unavailable);
-            running.push((&**namespace, tokio::spawn(list(adapter, config.secrets.clone()))));
+            running.push((&**namespace, tokio::spawn(list(adapter, namespace.secrets.clone()))));
         }
         let mut survey = Survey::new();
         for (namespace, task) in running {

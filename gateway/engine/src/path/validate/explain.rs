@@ -3,16 +3,47 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
+use toolgate_catalog::Tool;
 use toolgate_wire::text::excerpt;
 
 use crate::failure::sentence;
 
 /// How many errors are looked at, for repairs as well.
-pub const MAX_ERRORS: usize = 256;
+const MAX_ERRORS: usize = 256;
 const MAX_SHOWN: usize = 8;
 const MAX_ALTERNATIVES: usize = 4;
+/// Past this many values, only the first error is looked for.
+const MAX_VALUES: usize = 5000;
+/// Under a recursive schema, the errors of alternatives multiply with each level.
+const MAX_RECURSIVE_DEPTH: usize = 6;
+
+/// The errors of invalid `arguments`, as far as they can be had at a bounded cost.
+pub fn errors<'a>(tool: &'a Tool, arguments: &'a Value) -> Vec<ValidationError<'a>> {
+    match extent(arguments) {
+        (values, depth)
+            if tool.has_recursive_schema
+                && (depth > MAX_RECURSIVE_DEPTH || values > MAX_VALUES / 10) =>
+        {
+            Vec::new()
+        }
+        (MAX_VALUES.., _) => tool.validator.validate(arguments).err().into_iter().collect(),
+        _ => tool.validator.iter_errors(arguments).take(MAX_ERRORS).collect(),
+    }
+}
+
+/// How many values there are, and how deep they go.
+fn extent(value: &Value) -> (usize, usize) {
+    let children = value.as_array().into_iter().flatten();
+    let children = children.chain(value.as_object().into_iter().flat_map(|object| object.values()));
+    children
+        .map(extent)
+        .fold((1, 0), |(values, depth), (more, below)| (values + more, depth.max(below + 1)))
+}
 
 pub fn all(errors: &[ValidationError<'_>]) -> String {
+    if errors.is_empty() {
+        return "The arguments do not fit the schema, and are too intricate to say where. Try simpler ones.".into();
+    }
     let shown = errors.iter().take(MAX_SHOWN).map(|error| sentence(excerpt(&one(error, ""), 600)));
     let more = (errors.len() > MAX_SHOWN).then(|| "There are more problems.".to_owned());
     shown.chain(more).collect::<Vec<_>>().join(" ")

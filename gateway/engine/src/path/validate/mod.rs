@@ -67,7 +67,7 @@ fn check(tool: &Tool, mut json: String, repairs: &mut Vec<String>) -> Result<Str
         if tool.validator.is_valid(&value) {
             return Ok(json);
         }
-        let errors: Vec<_> = tool.validator.iter_errors(&value).take(explain::MAX_ERRORS).collect();
+        let errors = explain::errors(tool, &value);
         match rounds.next().and_then(|_| decode::fields(&json, &errors, repairs)) {
             Some(decoded) => json = decoded,
             None => return Err(invalid(explain::all(&errors))),
