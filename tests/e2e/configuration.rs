@@ -9,7 +9,7 @@ fn an_empty_configuration_is_valid_and_check_touches_nothing() {
     let upstream = d.upstream("a", "");
     assert_eq!(
         d.run(&["check"]).exits(0).stdout,
-        "Checked 1 namespace and 0 pinned tools: 0 errors, 0 warnings.\n"
+        "Checked 1 namespace, 0 pinned tools and 0 rules: 0 errors, 0 warnings.\n"
     );
     assert!(
         upstream.starts().is_empty()
@@ -166,14 +166,14 @@ fn only_loopback_can_be_listened_on() {
 #[test]
 fn a_safeguard_that_would_not_be_enforced_is_refused() {
     let d = Deployment::new();
-    d.configure("[principals.ci]\nkey = 'x'\n[telemetry]");
+    d.configure("[auth]\n[telemetry]");
     d.upstream("a", "[tools.write]\nhide = true");
-    d.write("policies/files.toml", "[[rule]]\naction = 'deny'");
+    d.write("policies/files.toml", "[[output]]\nmax_tokens = 1");
     let refused = d.run(&["serve"]).exits(1).stderr;
     for part in [
-        "error: `principals` is not supported",
+        "error: `auth` is not supported",
         "error: `hide` is not supported",
-        "does not enforce policy files",
+        "error: `output` is not supported",
         "warning: `telemetry` has no effect",
     ] {
         assert_contains(&refused, part);

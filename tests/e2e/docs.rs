@@ -7,14 +7,17 @@ use std::process::Command;
 use crate::support::peers::Node;
 use crate::support::*;
 
-/// A copy of the project's own deployment, on a free port.
+/// A copy of the project's own deployment, on a free port, that holds no call for approval.
 fn checked_in() -> Deployment {
     let d = Deployment::new();
     let mut copy = Command::new("cp");
     copy.args(["-R", "gateway.toml", "gateway.lock", "namespaces", "policies", "docs"])
         .arg(d.root());
     assert!(copy.current_dir(project_root()).status().unwrap().success());
-    d.write("gateway.toml", d.read("gateway.toml").replace(":8700", ":0"));
+    d.write(
+        "gateway.toml",
+        d.read("gateway.toml").replace(":8700", ":0").replace("\"45s\"", "\"0s\""),
+    );
     d
 }
 
@@ -57,7 +60,8 @@ fn fits(actual: &str, expected: &str) -> bool {
 #[test]
 fn the_deployment_is_clean_and_prints_the_lines_that_the_readme_shows() {
     let Some(d) = checked_in_with_node() else { return };
-    assert_contains(&d.run(&["check"]).exits(0).stdout, "0 errors, 0 warnings");
+    d.run(&["check", "--strict"]).exits(0);
+    d.run(&["policy", "test", "--strict"]).exits(0);
     let gateway = Gateway::start(d.command(&[]));
     let readme = fs::read_to_string(project_root().join("README.md")).unwrap();
     assert_contains(&readme, &gateway.welcome.replace(&gateway.address, "127.0.0.1:8700"));
@@ -86,14 +90,95 @@ fn without_node_the_deployment_starts_and_says_what_is_missing() {
 }
 
 /// Each `toml` block names its file in a first-line comment.
+fn examples(page: &PathBuf) -> Vec<(String, String)> {
+    let file = |text: &str| {
+        text.strip_prefix("# ").and_then(|rest| rest.lines().next()).unwrap().to_owned()
+    };
+    blocks(page, "toml").into_iter().map(|text| (file(&text), text)).collect()
+}
+
+/// A page's policies are tried one at a time, beside its other files.
 #[test]
-fn every_configuration_example_passes_check() {
-    let examples: Vec<_> = pages().iter().flat_map(|page| blocks(page, "toml")).collect();
-    assert!(examples.len() >= 4);
-    for example in examples {
-        let d = Deployment::new();
-        d.write(example.strip_prefix("# ").and_then(|rest| rest.lines().next()).unwrap(), &example);
+fn every_example_passes_check_and_every_recipe_its_cases() {
+    let mut recipes = 0;
+    for page in pages() {
+        let d = checked_in();
+        let (policies, others): (Vec<_>, Vec<_>) =
+            examples(&page).into_iter().partition(|(file, _)| file.starts_with("policies/"));
+        others.iter().for_each(|(file, text)| d.write(file, text));
         d.run(&["check"]).exits(0);
+        for (file, text) in policies {
+            fs::remove_dir_all(d.path("policies")).unwrap();
+            d.write(&file, &text);
+            d.run(&["check", "--strict"]).exits(0);
+            if text.contains("[[rule]]") {
+                d.run(&["policy", "test", "--strict"]).exits(0);
+                recipes += 1;
+            }
+        }
+    }
+    assert!(recipes >= 5);
+}
+
+fn json_schema(file: &str) -> Value {
+    let kind = [("policies/", "policy"), ("namespaces/", "namespace"), ("", "gateway")];
+    let (_, name) = kind.iter().find(|(folder, _)| file.starts_with(folder)).unwrap();
+    serde_json::from_str(
+        &fs::read_to_string(project_root().join(format!("schemas/{name}.json"))).unwrap(),
+    )
+    .unwrap()
+}
+
+#[test]
+fn the_json_schemas_accept_the_deployment_and_every_example() {
+    let own = ["gateway.toml", "namespaces/files.toml", "policies/baseline.toml"];
+    let own =
+        own.map(|file| (file.to_owned(), fs::read_to_string(project_root().join(file)).unwrap()));
+    for (file, text) in pages().iter().flat_map(examples).chain(own) {
+        let value = json!(toml::from_str::<toml::Table>(&text).unwrap());
+        jsonschema::validate(&json_schema(&file), &value)
+            .unwrap_or_else(|error| panic!("{file}: {error}"));
+    }
+}
+
+/// Each table of `schema`, with a header that opens it and its keys.
+fn tables(schema: &Value, path: &[&str]) -> Vec<(String, Vec<String>)> {
+    let (mut found, name) = (Vec::new(), path.join("."));
+    if schema["additionalProperties"].is_object() {
+        return tables(&schema["additionalProperties"], &[path, &["any"]].concat());
+    }
+    let (table, header) = match &schema["items"] {
+        _ if path.is_empty() => (schema, name),
+        Value::Null => (schema, format!("[{name}]")),
+        items => (items, format!("[[{name}]]")),
+    };
+    let Some(keys) = table["properties"].as_object() else { return found };
+    found.push((header, keys.keys().cloned().collect()));
+    keys.iter().for_each(|(key, inner)| found.extend(tables(inner, &[path, &[key]].concat())));
+    found
+}
+
+#[test]
+fn the_json_schemas_and_the_manual_have_exactly_the_keys_that_are_read() {
+    let manual: String = pages().iter().map(|page| fs::read_to_string(page).unwrap()).collect();
+    for file in ["gateway.toml", "namespaces/a.toml", "policies/a.toml"] {
+        for (header, keys) in tables(&json_schema(file), &[]) {
+            let d = Deployment::new();
+            d.write(file, format!("{header}\nzzzzzzzzzz = 1"));
+            let report = d.run(&["check", "--json"]).exits(1).json();
+            let helps = each(report["problems"].as_array().unwrap(), "help");
+            let expected =
+                helps.iter().find_map(|help| help.as_str()?.strip_prefix("expected ")).unwrap();
+            let mut read: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+            read.sort_unstable();
+            assert_eq!(read, keys, "{file} {header}");
+            for key in keys {
+                assert!(
+                    manual.contains(&format!("`{key}`")) || manual.contains(&format!("[{key}")),
+                    "`{key}` is not in the manual"
+                );
+            }
+        }
     }
 }
 

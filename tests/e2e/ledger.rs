@@ -33,9 +33,10 @@ fn a_call_is_recorded_with_all_that_is_known_about_it() {
     );
     assert_eq!(entry["id"].take().as_str().unwrap().len(), 26);
     assert!(entry["started_at"].take().as_str().unwrap().ends_with('Z'));
+    assert!(entry["policy_hash"].take().as_str().unwrap().starts_with("sha256:"));
     let lock: Value = serde_json::from_str(&d.read("gateway.lock")).unwrap();
     let expected = json!({
-        "id": null, "started_at": null, "duration_us": null, "attempts": [null],
+        "id": null, "started_at": null, "duration_us": null, "attempts": [null], "policy_hash": null,
         "run": "job 7", "step": 1, "principal": "local", "client": "modern/1",
         "tool": "a__write", "schema_hash": lock["namespaces"]["a"]["tools"]["write"]["hash"],
         "effect": "write", "decision": "allow", "reason": "the namespace is trusted",
@@ -213,14 +214,14 @@ fn verify_finds_an_edited_removed_or_reordered_entry() {
         let value = if column == "hash" { "zeroblob(32)" } else { "77" };
         assert_contains(
             &after(&format!("UPDATE entries SET {column} = {value} WHERE seq = 3")),
-            "entry 3 (call ",
+            "entry 3 (",
         );
     }
     let swap = "UPDATE entries SET seq = 9 WHERE seq = 2; UPDATE entries SET seq = 2 WHERE seq = 3; UPDATE entries SET seq = 3 WHERE seq = 9";
-    assert_contains(&after(swap), "entry 2 (call ");
+    assert_contains(&after(swap), "entry 2 (");
     assert_contains(
         &after("DELETE FROM entries WHERE seq = 2; UPDATE entries SET seq = seq - 1 WHERE seq > 2"),
-        "entry 2 (call ",
+        "entry 2 (",
     );
     assert_contains(&after("DELETE FROM entries"), "entries 1 to 5 are missing");
     assert_contains(&after("DELETE FROM head"), "not the one that the ledger's head names");

@@ -4,22 +4,30 @@
 
 #![cfg(unix)]
 
+mod approvals;
 mod arguments;
 mod catalog;
 mod children;
 mod configuration;
+mod data_flow;
 mod docs;
+mod elicitation;
 mod faults;
 mod fidelity;
 mod http_front;
 mod http_upstreams;
 mod ledger;
 mod lifecycle;
+mod limits;
 mod pins;
+mod policy_tools;
 mod real_peers;
+mod reload;
 mod routing;
+mod rules;
 mod schemas;
 mod secrets;
 mod stdio_front;
 mod support;
+mod suspensions;
 mod trust;

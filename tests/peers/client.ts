@@ -13,8 +13,11 @@ interface Call {
 }
 
 interface Plan {
-  /** `v1` is the SDK's first major version, which is strict about tool lists. */
-  client: "modern" | "legacy" | "v1";
+  /**
+   * `v1` is the SDK's first major version, which is strict about tool lists. The user of an
+   * `-asking` client approves the calls that have a "yes" in them.
+   */
+  client: "modern" | "legacy" | "modern-asking" | "legacy-asking" | "v1";
   target: { url: string } | { command: string; args: string[] };
   calls: Call[];
 }
@@ -39,8 +42,15 @@ async function open({ client: kind, target }: Plan): Promise<Session> {
       close: () => client.close(),
     };
   }
-  const mode = kind === "modern" ? "auto" : "legacy";
-  const client = new Client(INFO, { versionNegotiation: { mode } });
+  const mode = kind.startsWith("modern") ? "auto" : "legacy";
+  const capabilities = kind.endsWith("asking") ? { elicitation: {} } : {};
+  const client = new Client(INFO, { versionNegotiation: { mode }, capabilities });
+  if (kind.endsWith("asking")) {
+    client.setRequestHandler("elicitation/create", ({ params }) => ({
+      action: "accept",
+      content: { approve: params.message.includes('"yes"') },
+    }));
+  }
   await client.connect(
     "url" in target
       ? new StreamableHTTPClientTransport(new URL(target.url))

@@ -1,5 +1,7 @@
 //! Every tool is the same tool. Its arguments say what it does first, and how it then answers.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::Folder;
@@ -43,6 +45,9 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
         say(&"x".repeat(bytes as usize))
     } else if asked["env"] == true {
         say(&Value::from_iter(std::env::vars()).to_string())
+    } else if asked["count"] == true {
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        say(&CALLS.fetch_add(1, Ordering::Relaxed).to_string())
     } else if asked["cwd"] == true {
         say(&std::env::current_dir().unwrap().to_string_lossy())
     } else if asked["hang_up"] == true {

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use toolgate_config::{Namespace, RESERVED_PREFIX, SEPARATOR};
-use toolgate_policy::Trust;
-use toolgate_wire::Era;
+use toolgate_config::{Config, Namespace, RESERVED_PREFIX, SEPARATOR};
+use toolgate_policy::{Policy, Trust};
 
-use crate::{Drift, Listing, Lock, Pins, Tool, canonical_name, drift, listed_name};
+use crate::{Drift, Listing, Lock, Pins, Tool, View, canonical_name, drift, listed_name};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Withheld {
@@ -46,19 +45,19 @@ pub struct Catalog {
     /// The pinned tools of blocked namespaces: listed name to canonical name.
     blocked: HashMap<String, String>,
     pinned_namespaces: HashSet<String>,
-    legacy_list: String,
-    modern_list: String,
+    whole: Arc<View>,
 }
 
 impl Catalog {
     /// A namespace that has no listing yet is taken from its pins. Tools that `previous` has
-    /// compiled are used again, so it must have been built from the same `namespaces`.
+    /// compiled are used again, so it must have been built from the same `config`.
     pub fn build(
-        namespaces: &[Arc<Namespace>],
+        config: &Config,
         lock: &Lock,
         listings: &HashMap<String, Arc<Listing>>,
         previous: &Self,
     ) -> Self {
+        let (namespaces, policy) = (&config.namespaces, &config.policies.policy);
         let pinned_namespaces = lock.namespaces.keys().cloned().collect();
         let mut catalog = Self { pinned_namespaces, ..Self::default() };
         let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
@@ -73,7 +72,7 @@ impl Catalog {
                 continue;
             }
             let listing = listings.get(&namespace.name).map(Arc::as_ref);
-            for entry in entries(index, namespace, pins, listing, previous) {
+            for entry in entries(index, namespace, policy, pins, listing, previous) {
                 match entry {
                     Ok(tool) => claims.entry(tool.name.clone()).or_default().push(tool),
                     Err(withheld) => catalog.withheld.push(withheld),
@@ -93,11 +92,7 @@ impl Catalog {
         }
         catalog.withheld.sort_by(|a, b| a.name.cmp(&b.name));
         catalog.by_name = catalog.listed.iter().map(|t| (t.name.clone(), Arc::clone(t))).collect();
-        let list = |era| {
-            let definitions: Vec<_> = catalog.listed.iter().map(|tool| tool.json(era)).collect();
-            format!("[{}]", definitions.join(","))
-        };
-        (catalog.legacy_list, catalog.modern_list) = (list(Era::Legacy), list(Era::Modern));
+        catalog.whole = Arc::new(View::new(catalog.listed.clone()));
         catalog
     }
 
@@ -127,11 +122,13 @@ impl Catalog {
         &self.withheld
     }
 
-    /// The JSON array of definitions that a client of `era` gets.
-    pub fn list(&self, era: Era) -> &str {
-        match era {
-            Era::Legacy => &self.legacy_list,
-            Era::Modern => &self.modern_list,
+    /// The tools that pass `is_visible`. Where all do, no list is built.
+    pub fn view(&self, is_visible: impl Fn(&Tool) -> bool) -> Arc<View> {
+        let visible: Vec<_> = self.listed.iter().filter(|tool| is_visible(tool)).cloned().collect();
+        if visible.len() == self.listed.len() {
+            Arc::clone(&self.whole)
+        } else {
+            Arc::new(View::new(visible))
         }
     }
 }
@@ -139,6 +136,7 @@ impl Catalog {
 fn entries(
     index: usize,
     namespace: &Namespace,
+    policy: &Policy,
     pins: &Pins,
     listing: Option<&Listing>,
     previous: &Catalog,
@@ -156,7 +154,7 @@ fn entries(
         let tool = match compiled.filter(|t| t.namespace == index && t.hash == pin.definition.hash)
         {
             Some(tool) => Ok(Arc::clone(tool)),
-            None => Tool::compile(index, namespace, name, &pin.definition).map(Arc::new),
+            None => Tool::compile(index, namespace, policy, name, &pin.definition).map(Arc::new),
         };
         entries.push(tool.map_err(|why| withhold(name, Reason::Unusable(why.to_string()))));
     }

@@ -6,16 +6,22 @@
 mod catalog;
 mod definition;
 mod drift;
+mod facts;
+mod lint;
 mod lock;
 mod lock_file;
 mod names;
 mod schema;
 mod tool;
+mod view;
 
 pub use catalog::{Catalog, Reason, Withheld};
 pub use definition::{Definition, Listing};
 pub use drift::{Drift, FieldChange, drift, field_changes};
+pub use facts::{NoSuchTool, describe, facts_offline};
+pub use lint::lint_policy;
 pub use lock::{Lock, LockFormatError, Pin, Pins};
 pub use lock_file::{LockError, LockFile, Stamp};
 pub use names::{canonical_name, listed_name};
 pub use tool::Tool;
+pub use view::View;

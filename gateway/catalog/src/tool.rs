@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use toolgate_config::Namespace;
-use toolgate_policy::{Behaviour, Decision, Hints, decide};
+use toolgate_policy::{Behaviour, Policy, ToolPolicy};
 use toolgate_wire::Era;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 
+use crate::facts::describe;
 use crate::schema::{self, Unusable};
 use crate::{Definition, canonical_name, listed_name};
 
@@ -23,7 +24,7 @@ pub struct Tool {
     pub namespace: usize,
     pub hash: Arc<str>,
     pub behaviour: Behaviour,
-    pub decision: Decision,
+    pub policy: ToolPolicy,
     pub timeout: Duration,
     pub validator: Validator,
     pub has_recursive_schema: bool,
@@ -39,6 +40,7 @@ impl Tool {
     pub(crate) fn compile(
         index: usize,
         namespace: &Namespace,
+        policy: &Policy,
         upstream_name: &str,
         definition: &Definition,
     ) -> Result<Self, Unusable> {
@@ -50,8 +52,7 @@ impl Tool {
         let input = schema::prepare_input(&mut listed, &mut warnings)?;
         schema::prepare_output(&mut listed, &mut warnings);
 
-        let settings = namespace.settings_for(upstream_name);
-        let behaviour = Behaviour::of(settings.declared, hints(&listed), namespace.trust);
+        let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
         Ok(Self {
             name,
             canonical_name: canonical_name(&namespace.name, upstream_name),
@@ -59,8 +60,8 @@ impl Tool {
             namespace: index,
             hash: Arc::clone(&definition.hash),
             behaviour,
-            decision: decide(namespace.trust, behaviour.effect),
-            timeout: settings.timeout.unwrap_or(namespace.timeout),
+            policy: ToolPolicy::new(policy, facts),
+            timeout: namespace.settings_for(upstream_name).timeout.unwrap_or(namespace.timeout),
             validator: input.validator,
             has_recursive_schema: input.is_recursive,
             param_headers: input.param_headers,
@@ -73,14 +74,5 @@ impl Tool {
     /// The definition as a client of `era` gets it.
     pub fn json(&self, era: Era) -> &str {
         self.listed_for_legacy.as_ref().filter(|_| era == Era::Legacy).unwrap_or(&self.listed)
-    }
-}
-
-fn hints(definition: &Tree) -> Hints {
-    let hint = |key| definition.get("annotations")?.get(key)?.as_bool();
-    Hints {
-        read_only: hint("readOnlyHint") == Some(true),
-        destructive: hint("destructiveHint") == Some(true),
-        idempotent: hint("idempotentHint") == Some(true),
     }
 }

@@ -1,8 +1,13 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use toolgate_config::{Config, LOCAL_PRINCIPAL};
+use toolgate_policy::Principal;
+
+use crate::error::Error;
 
 /// An MCP gateway that governs and records every tool call
 #[derive(Debug, Parser)]
@@ -50,15 +55,40 @@ pub enum Command {
     /// Serve clients over HTTP (the default)
     Serve,
     /// Serve one client over stdin and stdout
-    Stdio,
+    Stdio(Caller),
     /// Check every file, offline, and report all problems
-    Check(Format),
+    Check {
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List the tools that clients get, and those that are withheld
-    Tools(Format),
+    Tools {
+        #[command(flatten)]
+        caller: Caller,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Make one governed call
     Call(CallArgs),
     /// Pin the namespaces that have no pins, check for drift, or accept it
     Lock(LockArgs),
+    /// Try a policy on its test cases, on one call, or on past calls
+    Policy(PolicyArgs),
+    /// List and answer requests for approval
+    #[command(subcommand)]
+    Approvals(ApprovalsCommand),
+    /// Stop a tool, a namespace or a principal at once; with no name, list what is stopped
+    Suspend(SuspendArgs),
+    /// Lift a suspension
+    Resume {
+        kind: Kind,
+        name: String,
+        #[command(flatten)]
+        operator: Operator,
+    },
     /// Read or verify the record of calls
     #[command(subcommand)]
     Ledger(LedgerCommand),
@@ -81,6 +111,8 @@ pub struct CallArgs {
     /// The run to record the call under
     #[arg(long)]
     pub run: Option<String>,
+    #[command(flatten)]
+    pub caller: Caller,
     #[command(flatten)]
     pub format: Format,
 }
@@ -116,6 +148,159 @@ pub enum LedgerCommand {
         #[command(flatten)]
         format: Format,
     },
+    /// List the latest reloads, suspensions and rulings on approvals
+    Events {
+        /// How many
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Check that no entry has been edited, removed or reordered
     Verify(Format),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Caller {
+    /// The principal to act as
+    #[arg(long, value_name = "NAME", default_value = LOCAL_PRINCIPAL)]
+    principal: String,
+}
+
+impl Caller {
+    pub fn principal<'a>(&self, config: &'a Config) -> Result<&'a Principal, Error> {
+        let unknown =
+            || Error::Usage(format!("gateway.toml has no `[principals.{}]`", self.principal));
+        config.gateway.principals.named(&self.principal).map(AsRef::as_ref).ok_or_else(unknown)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Operator {
+    /// The name to record as the one who decided [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Operator {
+    pub fn name(&self) -> String {
+        let name = self.by.clone().or_else(|| std::env::var("USER").ok());
+        name.map_or_else(|| "operator".to_owned(), |name| format!("operator:{name}"))
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct PolicyArgs {
+    /// A folder of draft policy files, in place of policies/
+    #[arg(long, global = true, value_name = "DIR")]
+    pub policies: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(subcommand)]
+    pub command: PolicyCommand,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum PolicyCommand {
+    /// Run the [[test]] cases
+    Test {
+        /// Also fail if some rule decides no case
+        #[arg(long)]
+        strict: bool,
+    },
+    /// Show why a call would get its answer
+    Explain(ExplainArgs),
+    /// Show which past calls would be decided differently
+    Replay {
+        /// Fail if any would
+        #[arg(long)]
+        strict: bool,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ExplainArgs {
+    pub tool: String,
+    /// The arguments, as a JSON object; `-` reads them from stdin
+    #[arg(long, value_name = "JSON", default_value = "{}")]
+    pub args: String,
+    #[command(flatten)]
+    pub caller: Caller,
+    /// The client, as NAME/VERSION
+    #[arg(long)]
+    pub client: Option<String>,
+    /// A run whose gathered labels count
+    #[arg(long)]
+    pub run: Option<String>,
+    /// A label to count as gathered; may be repeated
+    #[arg(long = "label", value_name = "LABEL")]
+    pub labels: Vec<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ApprovalsCommand {
+    /// List the open requests
+    List {
+        /// Also the rulings that are still in force
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Let the call pass, once
+    Approve {
+        #[command(flatten)]
+        args: RulingArgs,
+        /// Let the tool pass with any arguments: `run`, or a time such as `1h`
+        #[arg(long = "for", value_name = "REACH", value_parser = Reach::parse)]
+        reach: Option<Reach>,
+    },
+    /// Refuse the call, or take back an approval
+    Reject(RulingArgs),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct RulingArgs {
+    pub id: String,
+    #[command(flatten)]
+    pub operator: Operator,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Reach {
+    Run,
+    Time(Duration),
+}
+
+impl Reach {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let time = humantime::parse_duration(text)
+            .ok()
+            .filter(|time| (1..=30 * 86_400).contains(&time.as_secs()));
+        let run = text.eq_ignore_ascii_case("run").then_some(Self::Run);
+        run.or(time.map(Self::Time)).ok_or("write `run`, or a time from 1 s to 30 days")
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SuspendArgs {
+    #[arg(requires = "name")]
+    pub kind: Option<Kind>,
+    pub name: Option<String>,
+    /// Why, for the ledger
+    #[arg(long)]
+    pub reason: Option<String>,
+    #[command(flatten)]
+    pub operator: Operator,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Kind {
+    Tool,
+    Namespace,
+    Principal,
 }

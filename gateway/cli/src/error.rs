@@ -27,6 +27,16 @@ pub enum Error {
     NothingToApprove { name: String, hint: String },
     #[error("`{namespace}` cannot be listed, so nothing was approved: {cause}")]
     Unreachable { namespace: String, cause: String },
+    #[error(transparent)]
+    NoSuchTool(#[from] toolgate_catalog::NoSuchTool),
+    #[error("{0}")]
+    NotFound(String),
+    #[error(
+        "there is no request {0}, or it has expired; `toolgate approvals list` shows the open ones"
+    )]
+    NoRequest(String),
+    #[error("the request {id} has been decided already, by {by}")]
+    AlreadyDecided { id: String, by: String },
     #[error("interrupted")]
     Interrupted,
 }

@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use toolgate_config::{Loaded, Secrets, Severity};
+use toolgate_config::{Diagnostic, Secrets, Severity};
 use toolgate_wire::text::printable;
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -12,7 +12,6 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::args::{LogArgs, LogFormat, LogLevel};
-use crate::commands::Verdict;
 use crate::error::Error;
 use crate::output::wants_colour;
 
@@ -52,9 +51,9 @@ impl Logs {
         Self { format, secrets, writer }
     }
 
-    /// Shows the configuration's problems, and says whether it can be used.
-    pub fn report(&self, loaded: &Loaded) -> Verdict {
-        for problem in &loaded.diagnostics {
+    /// Shows the configuration's problems.
+    pub fn report(&self, problems: &[Diagnostic]) {
+        for problem in problems {
             let file = problem.file.as_ref().map(|file| file.to_string_lossy());
             let (file, line, help) = (file.as_deref(), problem.line, problem.help.as_deref());
             match (self.format, problem.severity) {
@@ -66,7 +65,6 @@ impl Logs {
                 (_, Severity::Warning) => tracing::warn!(file, line, help, "{}", problem.message),
             }
         }
-        Verdict::good_if(!loaded.has_errors())
     }
 
     /// Makes `error` the last thing on stderr.

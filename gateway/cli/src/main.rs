@@ -8,39 +8,35 @@ mod error;
 mod logging;
 mod output;
 mod process;
+mod reload;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use args::{Args, Command};
 use clap::Parser;
 use commands::Verdict;
 use error::Error;
 use logging::Logs;
-use toolgate_config::Purpose;
+use reload::Watch;
+use toolgate_config::{Loaded, Purpose};
 
 fn main() -> ExitCode {
     let Args { config, log, command } = Args::parse();
     let command = command.unwrap_or(Command::Serve);
-    let purpose = match command {
-        Command::Check(_) => Purpose::Check,
-        Command::Ledger(_) => Purpose::ReadState,
-        _ => Purpose::Run,
+    let (purpose, draft) = match &command {
+        Command::Check { .. } | Command::Suspend(_) | Command::Resume { .. } => {
+            (Purpose::Check, None)
+        }
+        Command::Policy(policy) => (Purpose::Check, policy.policies.as_deref()),
+        Command::Ledger(_) | Command::Approvals(_) => (Purpose::ReadState, None),
+        _ => (Purpose::Run, None),
     };
-    let loaded = toolgate_config::load(&config, purpose);
-    let is_server = matches!(command, Command::Serve | Command::Stdio);
+    let watch = Watch::new(config.clone());
+    let loaded = toolgate_config::load_with_policies(&config, purpose, draft);
+    let is_server = matches!(command, Command::Serve | Command::Stdio(_));
     let logs = Logs::start(&log, is_server, loaded.config.secrets.clone());
-
-    let outcome = match command {
-        Command::Check(format) => commands::check(loaded, format),
-        _ if logs.report(&loaded) == Verdict::Bad => Ok(Verdict::Bad),
-        Command::Serve => commands::serve(&loaded.config),
-        Command::Stdio => commands::stdio(&loaded.config),
-        Command::Tools(format) => commands::tools(&loaded.config, format),
-        Command::Call(call) => commands::call(&loaded.config, call),
-        Command::Lock(lock) => commands::lock(&loaded.config, lock),
-        Command::Ledger(ledger) => commands::ledger(&loaded.config, ledger),
-    };
-    match outcome {
+    match run(command, loaded, watch, &logs) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::FAILURE,
         // As in `toolgate ledger list | head`.
@@ -52,5 +48,35 @@ fn main() -> ExitCode {
             logs.end_with(&error);
             ExitCode::from(status)
         }
+    }
+}
+
+fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Verdict, Error> {
+    let is_sound = !loaded.has_errors();
+    let is_usable = match command {
+        Command::Check { .. } => true,
+        // A broken policy must not stand in the way of stopping something.
+        Command::Suspend(_) | Command::Resume { .. } => loaded.config.gateway.is_state_known,
+        _ => is_sound,
+    };
+    if !matches!(command, Command::Check { .. }) {
+        logs.report(&loaded.diagnostics);
+    }
+    let config = &Arc::new(loaded.config);
+    match command {
+        _ if !is_usable => Ok(Verdict::Bad),
+        Command::Check { strict, format } => {
+            commands::check(config, loaded.diagnostics, strict, format)
+        }
+        Command::Serve => commands::serve(config, watch),
+        Command::Stdio(caller) => commands::stdio(config, watch, &caller),
+        Command::Tools { caller, format } => commands::tools(config, &caller, format),
+        Command::Call(call) => commands::call(config, call),
+        Command::Lock(lock) => commands::lock(config, lock),
+        Command::Policy(policy) => commands::policy(config, policy),
+        Command::Approvals(approvals) => commands::approvals(config, approvals),
+        Command::Suspend(suspend) => commands::suspend(config, is_sound, suspend),
+        Command::Resume { kind, name, operator } => commands::resume(config, kind, name, &operator),
+        Command::Ledger(ledger) => commands::ledger(config, ledger),
     }
 }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::Engine;
+use toolgate_store::Store;
 
 use crate::adapters;
 use crate::error::Error;
@@ -26,60 +29,87 @@ pub fn run<T>(work: impl AsyncFnOnce(Signals) -> Result<T, Error>) -> Result<T, 
 
 /// Runs `work` with an engine that starts the `wanted` namespaces, and closes it whatever happens.
 pub fn with_engine<T>(
-    config: &Config,
-    wanted: impl Fn(&Namespace) -> bool,
+    config: &Arc<Config>,
+    wanted: impl Fn(&Namespace) -> bool + Send + Sync + 'static,
     work: impl AsyncFnOnce(&Arc<Engine>, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
+    let secrets = config.secrets.clone();
+    let adapter_for =
+        move |n: &Namespace| adapters::for_namespace(n, &secrets).ok().filter(|_| wanted(n));
     run(async |signals| {
-        let engine = Engine::start(config, |namespace| {
-            adapters::for_namespace(namespace, &config.secrets).ok().filter(|_| wanted(namespace))
-        })?;
+        let engine = Engine::start(Arc::clone(config), Box::new(adapter_for))?;
         let outcome = work(&engine, signals).await;
         engine.close().await?;
         outcome
     })
 }
 
+/// Runs `work` with the state folder alone, and flushes what it adds to the ledger.
+pub fn with_store<T>(
+    config: &Config,
+    work: impl AsyncFnOnce(&Store) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let store = Store::open(&config.gateway.state)?;
+    let outcome = run(async |_| work(&store).await);
+    store.ledger.close()?;
+    outcome
+}
+
 /// SIGTERM, SIGINT and SIGHUP, caught from the moment that this is made.
-#[cfg(unix)]
-pub struct Signals([tokio::signal::unix::Signal; 3]);
+pub struct Signals {
+    #[cfg(unix)]
+    stop: [Signal; 2],
+    hang_ups: HangUps,
+}
+
+#[derive(Default)]
+pub struct HangUps(#[cfg(unix)] Option<Signal>);
+
+impl HangUps {
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if let Some(signal) = &mut self.0 {
+            signal.recv().await;
+            return;
+        }
+        std::future::pending().await
+    }
+}
 
 #[cfg(unix)]
 impl Signals {
     fn new() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::hangup())?,
-        ]))
+        let stop = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        Ok(Self { stop, hang_ups: HangUps(Some(signal(SignalKind::hangup())?)) })
     }
 
-    pub async fn next(&mut self) {
-        let [terminate, interrupt, hang_up] = &mut self.0;
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.stop;
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            _ = hang_up.recv() => {}
+            () = self.hang_ups.next() => {}
         }
     }
 }
 
 #[cfg(not(unix))]
-pub struct Signals;
-
-#[cfg(not(unix))]
 impl Signals {
     fn new() -> std::io::Result<Self> {
-        Ok(Self)
+        Ok(Self { hang_ups: HangUps::default() })
     }
 
-    pub async fn next(&mut self) {
+    async fn next(&mut self) {
         let _ = tokio::signal::ctrl_c().await;
     }
 }
 
 impl Signals {
+    /// From now on SIGHUP does not ask the process to stop.
+    pub fn take_hang_ups(&mut self) -> HangUps {
+        std::mem::take(&mut self.hang_ups)
+    }
+
     pub async fn or_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Error> {
         tokio::select! {
             done = work => Ok(done),

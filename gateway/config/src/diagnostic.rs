@@ -25,6 +25,14 @@ pub struct Place {
     pub(crate) span: Range<usize>,
 }
 
+/// `file:line`.
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let before = self.file.text.get(..self.span.start).unwrap_or_default();
+        write!(f, "{}:{}", self.file.path.display(), before.matches('\n').count() + 1)
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -35,6 +43,26 @@ pub struct Diagnostic {
     /// The line as it may be shown, and the part of it to underline.
     #[serde(skip)]
     excerpt: Option<(String, Range<usize>)>,
+}
+
+/// On one line, for a log.
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(file) = &self.file {
+            write!(
+                f,
+                "{}:{} ",
+                file.display(),
+                self.line.map(|line| format!("{line}:")).unwrap_or_default()
+            )?;
+        }
+        write!(
+            f,
+            "{}{}",
+            self.message,
+            self.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default()
+        )
+    }
 }
 
 impl Diagnostic {
@@ -66,7 +94,11 @@ impl Diagnostic {
         let rest = after.lines().next().unwrap_or_default();
         let underline = lead.len()..lead.len() + span.len().min(rest.len());
         let header = before.lines().rfind(|line| line.trim_start().starts_with('['));
-        let line = secrets::mask_line(&format!("{lead}{rest}"), header.unwrap_or_default());
+        let mut line = format!("{lead}{rest}");
+        // A policy speaks of secrets, and holds none.
+        if !matches!(header.map(str::trim), Some("[[rule]]" | "[[limit]]" | "[[test]]")) {
+            line = secrets::mask_line(&line, header.unwrap_or_default());
+        }
         Self {
             line: Some(before.matches('\n').count() + 1),
             excerpt: Some((line, underline)),

@@ -9,7 +9,7 @@ use toml::de::{DeString, DeValue};
 
 use crate::expand::{Expanded, Problem, expand};
 use crate::secrets::url_password;
-use crate::table::{Reader, Table};
+use crate::table::{Reader, Table, Variables};
 use crate::{Diagnostic, Place};
 
 const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -59,7 +59,7 @@ impl<'a> Field<'a> {
     pub fn table(self) -> Option<Table<'a>> {
         match self.value.get_ref().as_table() {
             Some(entries) => {
-                Some(Table::new(self.reader, entries, Some(self.key), self.spanned_key.span()))
+                Some(Table::new(self.reader, entries, Some(self.key), self.value.span()))
             }
             None => self.wrong_type("a table", format!("write `{} = {{ KEY = VALUE }}`", self.key)),
         }
@@ -70,6 +70,35 @@ impl<'a> Field<'a> {
             Some(array) => Some(array.iter().map(|value| Self { value, ..self }).collect()),
             None => self.wrong_type("an array", format!("write it like `{example}`")),
         }
+    }
+
+    /// An array that must not be empty, or a lone string in place of an array of one.
+    pub fn list(self) -> Vec<Self> {
+        let elements =
+            if self.value().is_str() { Some(vec![self]) } else { self.elements(r#"["a", "b"]"#) };
+        if elements.as_ref().is_some_and(Vec::is_empty) {
+            self.reject::<()>(
+                "is empty, which could mean all or none",
+                "list some, or remove the key",
+            );
+        }
+        elements.unwrap_or_default()
+    }
+
+    /// An id, a group or a label.
+    pub fn name(self) -> Option<String> {
+        let is_name = |name: &String| {
+            (1..=128).contains(&name.len())
+                && name.chars().all(|c| c.is_alphanumeric() || "-_.:/@".contains(c))
+        };
+        Some(self.word()?)
+            .filter(is_name)
+            .or_else(|| self.reject("is not a name", "use letters, digits and `-_.:/@`"))
+    }
+
+    pub fn names(self) -> Vec<String> {
+        let is_empty = self.value().as_array().is_some_and(|array| array.is_empty());
+        if is_empty { Vec::new() } else { self.list().into_iter().filter_map(Self::name).collect() }
     }
 
     pub fn boolean(self) -> Option<bool> {
@@ -92,6 +121,9 @@ impl<'a> Field<'a> {
         let Some(template) = self.value.get_ref().as_str() else {
             return self.wrong_type("a string", "put it in quotes");
         };
+        if matches!(self.reader.variables, Variables::Literal) {
+            return Some(Expanded { text: template.to_owned(), inserted: Vec::new() });
+        }
         let outcome = expand(template, &self.reader.folder, |name| std::env::var(name).ok());
         let expanded = outcome.map_err(|problems| self.report_expansion(problems)).ok()?;
         let credentials = expanded.inserted.iter().filter(|inserted| inserted.is_credential);
@@ -138,22 +170,32 @@ impl<'a> Field<'a> {
 
     pub fn one_of<T: Copy>(self, all: &[T], name: impl Fn(T) -> &'static str) -> Option<T> {
         let word = self.word()?;
-        all.iter().copied().find(|choice| name(*choice).eq_ignore_ascii_case(&word)).or_else(|| {
-            let names: Vec<_> = all.iter().copied().map(&name).collect();
-            let hint = nearest(&word, names.clone()).map(|name| format!("did you mean `{name}`? "));
-            let help = format!("{}it can be {}", hint.unwrap_or_default(), choices(&names));
-            self.reject("has an unknown value", help)
-        })
+        let found = all.iter().copied().find(|choice| name(*choice).eq_ignore_ascii_case(&word));
+        found
+            .or_else(|| self.reject_word(&word, &all.iter().copied().map(name).collect::<Vec<_>>()))
+    }
+
+    pub fn reject_word<T>(&self, word: &str, known: &[&str]) -> Option<T> {
+        let hint =
+            nearest(word, known.iter().copied()).map(|name| format!("did you mean `{name}`? "));
+        self.reject(
+            "has an unknown value",
+            format!("{}it can be {}", hint.unwrap_or_default(), choices(known)),
+        )
     }
 
     pub fn duration(self) -> Option<Duration> {
+        self.duration_from(Duration::from_millis(1))
+    }
+
+    pub fn duration_from(self, min: Duration) -> Option<Duration> {
         const HELP: &str = r#"write a time from 1 ms to 7 days, like "500ms", "30s" or "2m""#;
         if !self.value.get_ref().is_str() {
             return self.wrong_type("a time with its unit", HELP);
         }
         let duration = humantime::parse_duration(&self.word()?.to_lowercase()).ok();
         duration
-            .filter(|duration| (Duration::from_millis(1)..=MAX_DURATION).contains(duration))
+            .filter(|duration| (min..=MAX_DURATION).contains(duration))
             .or_else(|| self.reject("is not a usable time", HELP))
     }
 

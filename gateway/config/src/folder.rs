@@ -3,9 +3,11 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use toolgate_wire::digest::sha256_hex;
+
 use crate::namespace::{NAME_RULE, RESERVED_PREFIX, is_valid_name};
 use crate::source::read_text;
-use crate::{Diagnostic, Findings};
+use crate::{Diagnostic, Findings, main_file};
 
 /// Each namespace's name and file, in order of name.
 pub fn namespace_files(folder: &Path, findings: &mut Findings) -> Vec<(String, PathBuf)> {
@@ -32,16 +34,37 @@ pub fn namespace_files(folder: &Path, findings: &mut Findings) -> Vec<(String, P
     files
 }
 
-/// A rule that its author believes to be in force, and is not, is worse than no gateway.
-pub fn refuse_policies(folder: &Path, findings: &mut Findings) {
-    let is_blank = |line: &str| line.trim().is_empty() || line.trim().starts_with('#');
-    for path in toml_files(folder, findings) {
-        if !read_text(&path).is_ok_and(|text| text.lines().all(is_blank)) {
-            let problem =
-                Diagnostic::error("this version of toolgate does not enforce policy files")
-                    .help("move the file away; a namespace's `trust` decides which calls may pass");
-            findings.diagnostics.push(problem.in_file(&path));
+/// A rule that its author believes to be in force, and is not, is worse than no gateway. So what
+/// looks like policy and is not read gets a warning.
+pub fn policy_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().to_lowercase());
+        let is_misnamed =
+            [".yaml", ".yml", ".toml.txt"].iter().any(|ending| name.ends_with(ending));
+        let is_nested = path.is_dir() && !toml_files(&path, &mut Findings::default()).is_empty();
+        if !name.starts_with('.') && (is_misnamed || is_nested) {
+            let problem = Diagnostic::warning("this is not read").in_file(&path);
+            findings
+                .diagnostics
+                .push(problem.help("policy is the `.toml` files directly in the folder"));
         }
+    }
+    toml_files(folder, findings)
+}
+
+/// What the configuration's files hold at one moment. Contents are compared, through any links, so
+/// it makes no difference how an editor or Kubernetes replaces them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fingerprint(Vec<(PathBuf, Option<String>)>);
+
+impl Fingerprint {
+    /// Blocks.
+    pub fn take(path: &Path) -> Self {
+        let main = main_file(path);
+        let beside = |name| toml_files(&main.with_file_name(name), &mut Findings::default());
+        let files = [vec![main.clone()], beside("namespaces"), beside("policies")].concat();
+        let digest = |file: &Path| read_text(file).ok().map(|text| sha256_hex(text.as_bytes()));
+        Self(files.into_iter().map(|file| (file.clone(), digest(&file))).collect())
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::field::Field;
-use crate::folder_of;
 use crate::table::Table;
+use crate::{Approvals, Principals, folder_of};
 
 #[derive(Debug)]
 pub struct Gateway {
@@ -15,11 +15,15 @@ pub struct Gateway {
     pub folder: PathBuf,
     pub listen: SocketAddr,
     pub state: PathBuf,
+    /// False if `state` is only a stand-in for what the file failed to say.
+    pub is_state_known: bool,
     pub lock: PathBuf,
     /// Serving never pins.
     pub frozen: bool,
     /// How long running calls get to finish at shutdown.
     pub drain: Duration,
+    pub approvals: Approvals,
+    pub principals: Principals,
 }
 
 impl Gateway {
@@ -30,23 +34,38 @@ impl Gateway {
             listen: (Ipv4Addr::LOCALHOST, 8700).into(),
             state: folder.join(".toolgate"),
             lock: folder.join("gateway.lock"),
+            is_state_known: false,
             frozen: false,
             drain: Duration::from_secs(25),
+            approvals: Approvals::default(),
+            principals: Principals::default(),
             folder,
         }
     }
 
     pub(crate) fn read(mut table: Table<'_>) -> Self {
         let default = Self::new(table.reader.path());
+        let state = table.take("state").map(Field::path);
         let gateway = Self {
             listen: table.take("listen").and_then(loopback_address).unwrap_or(default.listen),
-            state: table.take("state").and_then(Field::path).unwrap_or(default.state),
+            is_state_known: state.as_ref().is_none_or(Option::is_some),
+            state: state.flatten().unwrap_or(default.state),
             frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
             drain: table.take("drain").and_then(Field::duration).unwrap_or(default.drain),
+            approvals: table
+                .take("approvals")
+                .and_then(Field::table)
+                .map(Approvals::read)
+                .unwrap_or_default(),
+            principals: table
+                .take("principals")
+                .and_then(Field::table)
+                .map(|t| Principals::read(&t))
+                .unwrap_or_default(),
             ..default
         };
-        table.refuse(&["principals", "auth", "store"]);
-        table.ignore(&["admin", "approvals", "telemetry"]);
+        table.refuse(&["auth", "store"]);
+        table.ignore(&["admin", "telemetry"]);
         table.misplaced(
             &["mcp", "trust", "tools"],
             "a server has a file of its own: namespaces/NAME.toml",
@@ -65,9 +84,9 @@ fn loopback_address(field: Field<'_>) -> Option<SocketAddr> {
     match text.parse::<SocketAddr>() {
         Ok(address) if address.ip().is_loopback() => Some(address),
         Ok(address) => field.reject(
-            "is not a loopback address, and callers are not authenticated",
+            "is not a loopback address, and the gateway has no TLS",
             format!(
-                "anyone who could reach it could call your tools; use \"127.0.0.1:{}\"",
+                "keys and calls would cross the network in the clear; use \"127.0.0.1:{}\"",
                 address.port()
             ),
         ),

@@ -3,6 +3,7 @@
 //! The files are treated as a compiler's input: reading goes on after a problem, so that one pass
 //! reports them all, each with its place and a way out.
 
+mod approvals;
 mod diagnostic;
 mod expand;
 mod exposure;
@@ -11,6 +12,8 @@ mod folder;
 mod gateway;
 mod mcp;
 mod namespace;
+mod policies;
+mod principals;
 mod secrets;
 mod source;
 mod table;
@@ -19,14 +22,18 @@ mod tools;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use approvals::Approvals;
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use field::nearest;
+pub use folder::Fingerprint;
 pub use gateway::Gateway;
 pub use mcp::{Endpoint, HttpEndpoint, Mcp, Program};
 pub use namespace::{Namespace, RESERVED_PREFIX, SEPARATOR, Source};
-pub use secrets::Secrets;
+pub use policies::{Case, Origin, Policies};
+pub use principals::{LOCAL_PRINCIPAL, Principals};
+pub use secrets::{REDACTED, Secrets};
 use source::SourceFile;
-use table::Reader;
+use table::{Reader, Variables};
 pub use tools::{ToolRule, ToolSettings};
 
 #[derive(Debug)]
@@ -34,6 +41,7 @@ pub struct Config {
     pub gateway: Gateway,
     /// In order of name.
     pub namespaces: Vec<Arc<Namespace>>,
+    pub policies: Policies,
     pub secrets: Secrets,
 }
 
@@ -70,41 +78,66 @@ struct Findings {
 
 /// Reads the configuration whose main file is `path`, or lies in the folder `path`.
 pub fn load(path: &Path, purpose: Purpose) -> Loaded {
-    let path = if path.is_dir() { path.join("gateway.toml") } else { path.to_owned() };
+    load_with_policies(path, purpose, None)
+}
+
+/// The same, with the policies of the folder `draft` in place of its own.
+pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -> Loaded {
+    let path = main_file(path);
     let mut findings = Findings::default();
-    let unset = if purpose == Purpose::Check { Severity::Warning } else { Severity::Error };
-    let gateway = read(&path, unset, &mut findings, Gateway::read);
+    let unset = if purpose == Purpose::Run { Severity::Error } else { Severity::Warning };
+    let gateway = read(&path, Variables::Expanded { unset }, &mut findings, Gateway::read);
     let gateway = gateway.unwrap_or_else(|| Gateway::new(&path));
 
-    let mut namespaces = Vec::new();
+    if purpose == Purpose::ReadState {
+        // An operator's shell need not have the principals' keys; it must only find the state.
+        findings
+            .diagnostics
+            .retain(|problem| !gateway.is_state_known || problem.severity == Severity::Error);
+        findings.diagnostics.iter_mut().for_each(|problem| problem.severity = Severity::Error);
+    }
+
+    let (mut namespaces, mut policies) = (Vec::new(), Policies::default());
     if purpose != Purpose::ReadState {
         let beside = |name| path.with_file_name(name);
         for (name, file) in folder::namespace_files(&beside("namespaces"), &mut findings) {
-            let namespace = read(&file, Severity::Warning, &mut findings, |table| {
-                Namespace::read(name, table, &gateway)
-            });
+            let namespace = read(
+                &file,
+                Variables::Expanded { unset: Severity::Warning },
+                &mut findings,
+                |table| Namespace::read(name, table, &gateway),
+            );
             namespaces.extend(namespace.flatten().map(Arc::new));
         }
         findings.diagnostics.extend(namespace::shared_prefixes(&namespaces));
-        folder::refuse_policies(&beside("policies"), &mut findings);
+        if let Some(draft) = draft.filter(|draft| !draft.exists()) {
+            let problem =
+                Diagnostic::error("there is no such folder").help("name a folder of policy files");
+            findings.diagnostics.push(problem.in_file(draft));
+        }
+        policies = Policies::read(draft.unwrap_or(&beside("policies")), &mut findings);
     }
 
-    let config = Config { gateway, namespaces, secrets: Secrets::new(findings.secrets) };
+    let config = Config { gateway, namespaces, policies, secrets: Secrets::new(findings.secrets) };
     Loaded { config, diagnostics: findings.diagnostics }
 }
 
 fn read<T>(
     path: &Path,
-    unset: Severity,
+    variables: Variables,
     findings: &mut Findings,
     settings: impl FnOnce(table::Table<'_>) -> T,
 ) -> Option<T> {
     let file =
         SourceFile::read(path).map_err(|problem| findings.diagnostics.push(*problem)).ok()?;
-    let reader = Reader::new(file, unset);
+    let reader = Reader::new(file, variables);
     let settings = reader.read(settings);
     reader.finish(findings);
     settings
+}
+
+fn main_file(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join("gateway.toml") } else { path.to_owned() }
 }
 
 /// The absolute folder that holds `file`, with links left as they are.

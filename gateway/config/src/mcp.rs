@@ -16,7 +16,7 @@ use crate::{Diagnostic, Gateway, exposure};
 const OWN_HEADERS: [&str; 5] =
     ["accept", "connection", "content-length", "content-type", "transfer-encoding"];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mcp {
     pub endpoint: Endpoint,
     /// `None` to detect it.
@@ -24,20 +24,26 @@ pub struct Mcp {
     pub max_message_bytes: usize,
 }
 
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Endpoint {
     Stdio(Program),
     Http(HttpEndpoint),
 }
 
-/// Both kinds hold credentials, so neither shows its contents.
-impl fmt::Debug for Endpoint {
+// Both kinds hold credentials, so neither shows its contents.
+impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(self, Self::Stdio(_)) { "Stdio(..)" } else { "Http(..)" })
+        f.write_str("Program(..)")
     }
 }
 
-#[derive(Clone)]
+impl fmt::Debug for HttpEndpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("HttpEndpoint(..)")
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
 pub struct Program {
     pub path: PathBuf,
     pub args: Vec<String>,
@@ -45,7 +51,7 @@ pub struct Program {
     pub cwd: PathBuf,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct HttpEndpoint {
     pub url: Uri,
     pub headers: HeaderMap,
@@ -212,7 +218,7 @@ fn read_headers(table: &Table<'_>) -> HeaderMap {
     table.fields().filter_map(header).collect()
 }
 
-fn read_url(field: Field<'_>) -> Option<Uri> {
+pub(crate) fn read_url(field: Field<'_>) -> Option<Uri> {
     let expanded = field.expanded()?;
     let url = expanded.text.trim().parse::<Uri>().ok().filter(|url| {
         let has_bad_port = |authority: &http::uri::Authority| {

@@ -35,7 +35,7 @@ pub struct Namespace {
     pub(crate) prefix_place: Place,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Source {
     Mcp(Box<Mcp>),
     /// The namespace cannot start in this environment, for the reason given.
@@ -95,6 +95,14 @@ impl Namespace {
             secrets: table.reader.secrets(),
             prefix_place,
         })
+    }
+
+    /// Whether an upstream that was started for `other` will do for this one.
+    pub fn starts_like(&self, other: &Self) -> bool {
+        let essentials = |n: &Self| (n.start_timeout, n.trust == Trust::Blocked);
+        self.name == other.name
+            && self.source == other.source
+            && essentials(self) == essentials(other)
     }
 
     /// What the operator has said about the tool that the upstream calls `name`.

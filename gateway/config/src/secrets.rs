@@ -5,10 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use arc_swap::ArcSwapOption;
 use toolgate_wire::json;
 
-const REDACTED: &str = "[redacted]";
+pub const REDACTED: &str = "[redacted]";
 const MIN_BYTES: usize = 6;
+const MAX_FORMER: usize = 1000;
 
 /// Whether a variable, header, option or query parameter is named like a credential.
 pub fn is_credential_name(name: &str) -> bool {
@@ -70,11 +72,33 @@ pub fn mask_line(line: &str, header: &str) -> String {
     masked
 }
 
+/// Clones share one set, so that logs and running upstreams learn of what a reload adds.
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<AhoCorasick>>);
+pub struct Secrets(Arc<ArcSwapOption<Known>>);
+
+struct Known {
+    values: Vec<String>,
+    matcher: AhoCorasick,
+}
 
 impl Secrets {
     pub fn new(values: Vec<String>) -> Self {
+        Self(Arc::new(ArcSwapOption::from_pointee(Self::compile(values))))
+    }
+
+    /// Adds `newer`'s. The old ones stay, as running calls may still echo them.
+    pub fn absorb(&self, newer: &Self) {
+        let of = |secrets: &Self| {
+            secrets.0.load().as_ref().map(|known| known.values.clone()).unwrap_or_default()
+        };
+        let mut values = of(newer);
+        let older: Vec<_> =
+            of(self).into_iter().filter(|old| !values.contains(old)).take(MAX_FORMER).collect();
+        values.extend(older);
+        self.0.store(Self::compile(values).map(Arc::new));
+    }
+
+    fn compile(values: Vec<String>) -> Option<Known> {
         let mut patterns = Vec::new();
         for value in &values {
             // A multi-line key may be printed a line at a time. Any value may be escaped as JSON,
@@ -89,11 +113,12 @@ impl Secrets {
         let matcher =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
         // Building fails only past two billion states, far beyond what the files may hold.
-        Self(matcher.ok().filter(|_| !patterns.is_empty()).map(Arc::new))
+        matcher.ok().filter(|_| !patterns.is_empty()).map(|matcher| Known { values, matcher })
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let Some(matcher) = &self.0 else { return text.into() };
+        let known = self.0.load();
+        let Some(Known { matcher, .. }) = known.as_deref() else { return text.into() };
         let plain = Unescaped::new(text);
         let mut found: Vec<_> = matcher.find_iter(text).map(|hit| hit.range()).collect();
         if !plain.shifts.is_empty() {
@@ -120,7 +145,8 @@ impl Secrets {
 
     /// Redacts inside the strings of `text`, whatever escapes they use. All else is untouched.
     pub fn redact_json(&self, text: String) -> String {
-        let Some(matcher) = &self.0 else { return text };
+        let known = self.0.load();
+        let Some(Known { matcher, .. }) = known.as_deref() else { return text };
         if !matcher.is_match(&text) && !text.contains("\\u") && !text.contains("\\/") {
             return text;
         }

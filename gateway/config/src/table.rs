@@ -11,21 +11,28 @@ use crate::field::{Field, choices, nearest};
 use crate::source::SourceFile;
 use crate::{Diagnostic, Findings, Place, Secrets, Severity, folder_of};
 
+#[derive(Clone, Copy)]
+pub enum Variables {
+    /// `unset` is how bad a missing one is.
+    Expanded { unset: Severity },
+    /// A policy means the same on every machine.
+    Literal,
+}
+
 /// One file, and what has been found in it.
 pub struct Reader {
     file: Arc<SourceFile>,
     pub folder: PathBuf,
-    /// How bad an unset variable is here.
-    unset: Severity,
+    pub variables: Variables,
     findings: RefCell<Findings>,
     missing: RefCell<Vec<String>>,
 }
 
 impl Reader {
-    pub fn new(file: SourceFile, unset: Severity) -> Self {
+    pub fn new(file: SourceFile, variables: Variables) -> Self {
         let folder = folder_of(&file.path);
         let (findings, missing) = Default::default();
-        Self { file: Arc::new(file), folder, unset, findings, missing }
+        Self { file: Arc::new(file), folder, variables, findings, missing }
     }
 
     /// Hands the file's top table to `settings`, unless the file is not TOML.
@@ -76,7 +83,9 @@ impl Reader {
     }
 
     pub fn report_missing(&self, message: String, help: String, place: &Place) {
-        self.report(Diagnostic::new(self.unset, &message).at(place).help(help));
+        if let Variables::Expanded { unset } = self.variables {
+            self.report(Diagnostic::new(unset, &message).at(place).help(help));
+        }
         self.missing.borrow_mut().push(message);
     }
 
@@ -102,6 +111,7 @@ pub struct Table<'a> {
     name: Option<&'a str>,
     span: Range<usize>,
     known: Vec<&'static str>,
+    required: Vec<&'static str>,
     unsupported: Vec<&'static str>,
 }
 
@@ -112,7 +122,8 @@ impl<'a> Table<'a> {
         name: Option<&'a str>,
         span: Range<usize>,
     ) -> Self {
-        Self { reader, entries, name, span, known: Vec::new(), unsupported: Vec::new() }
+        let (known, required, unsupported) = Default::default();
+        Self { reader, entries, name, span, known, required, unsupported }
     }
 
     pub fn place(&self) -> Place {
@@ -122,6 +133,12 @@ impl<'a> Table<'a> {
     pub fn take(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
         self.get(key)
+    }
+
+    /// A key without a default, whose absence [`finish`](Self::finish) reports.
+    pub fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
+        self.required.push(key);
+        self.take(key)
     }
 
     /// Every entry, for a table whose keys are the user's to choose.
@@ -182,6 +199,15 @@ impl<'a> Table<'a> {
             let within = self.name.map(|name| format!(" in `{name}`")).unwrap_or_default();
             let problem = Diagnostic::error(format!("unknown key `{key}`{within}"));
             self.reader.report(problem.at(&field.key_place()).help(help));
+        }
+        for key in
+            self.required.iter().filter(|key| self.get(key).is_none() && !suggested.contains(key))
+        {
+            let problem = Diagnostic::error(format!(
+                "this `{}` has no `{key}`",
+                self.name.unwrap_or_default()
+            ));
+            self.reader.report(problem.at(&self.place()).help("add it"));
         }
         suggested
     }

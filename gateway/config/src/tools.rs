@@ -1,29 +1,38 @@
 //! `[tools.NAME]`: the operator's word on single tools.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use globset::{Glob, GlobMatcher};
-use toolgate_policy::{Declared, Effect};
+use toolgate_policy::{Declared, Effect, Risk};
 
 use crate::field::Field;
 use crate::namespace::TOP_KEYS;
 use crate::table::Table;
 use crate::{Diagnostic, Place};
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ToolSettings {
     pub declared: Declared,
     pub timeout: Option<Duration>,
+    pub risk: Option<Risk>,
+    pub labels: BTreeSet<String>,
 }
 
 impl ToolSettings {
-    /// These settings, with `base` filling the gaps.
-    pub(crate) fn over(self, base: Self) -> Self {
+    /// These settings, with `base` filling the gaps. Labels add up.
+    pub(crate) fn over(&self, base: Self) -> Self {
         let declared = Declared {
             effect: self.declared.effect.or(base.declared.effect),
             idempotent: self.declared.idempotent.or(base.declared.idempotent),
         };
-        Self { declared, timeout: self.timeout.or(base.timeout) }
+        let labels = &self.labels | &base.labels;
+        Self {
+            declared,
+            timeout: self.timeout.or(base.timeout),
+            risk: self.risk.or(base.risk),
+            labels,
+        }
     }
 }
 
@@ -51,8 +60,10 @@ impl ToolRule {
             idempotent: table.take("idempotent").and_then(Field::boolean),
         };
         let timeout = table.take("timeout").and_then(Field::duration);
+        let risk = table.take("risk").and_then(|field| field.one_of(&Risk::ALL, Risk::as_str));
+        let labels = table.take("labels").map(Field::names).into_iter().flatten().collect();
         table.refuse(&["hide", "fixed", "rename", "description"]);
-        table.ignore(&["risk", "labels", "retries", "fallback"]);
+        table.ignore(&["retries", "fallback"]);
         table.finish(TOP_KEYS);
 
         let (pattern, place) = (field.key.trim(), field.key_place());
@@ -67,7 +78,7 @@ impl ToolRule {
             }
             None => None,
         };
-        let settings = ToolSettings { declared, timeout };
+        let settings = ToolSettings { declared, timeout, risk, labels };
         Some(Self { pattern: pattern.to_owned(), place, settings, glob })
     }
 

@@ -10,7 +10,10 @@ pub enum Code {
     SchemaChanged,
     PolicyDenied,
     ApprovalRequired,
+    ApprovalRejected,
     RateLimited,
+    BudgetExhausted,
+    LoopDetected,
     LedgerUnavailable,
     UpstreamUnavailable,
     ToolTimeout,
@@ -28,7 +31,10 @@ impl Code {
             Self::SchemaChanged => "schema_changed",
             Self::PolicyDenied => "policy_denied",
             Self::ApprovalRequired => "approval_required",
+            Self::ApprovalRejected => "approval_rejected",
             Self::RateLimited => "rate_limited",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::LoopDetected => "loop_detected",
             Self::LedgerUnavailable => "ledger_unavailable",
             Self::UpstreamUnavailable => "upstream_unavailable",
             Self::ToolTimeout => "tool_timeout",
@@ -87,12 +93,19 @@ impl Stage {
         self.ends(State::Uncertain, Some(Code::OutcomeUncertain), message)
     }
 
+    /// The gateway cannot decide or cannot record, so it refuses.
+    pub fn lacks_state(self, cause: impl std::fmt::Display) -> Failure {
+        let message =
+            format!("The call cannot be recorded, so it was not sent: {}", sentence(cause));
+        self.refuses(Code::LedgerUnavailable, message)
+    }
+
     pub fn is_cancelled(self) -> Failure {
         self.ends(State::Cancelled, None, "The caller cancelled the call.".into())
     }
 
     fn ends(self, state: State, code: Option<Code>, message: String) -> Failure {
-        Failure { stage: self, state, code, message, is_hidden: false }
+        Failure { stage: self, state, code, message, shown: Shown::Message }
     }
 }
 
@@ -103,13 +116,36 @@ pub struct Failure {
     pub code: Option<Code>,
     /// Whole sentences that a model can act on. Never the command that would lift the refusal.
     pub message: String,
-    /// The caller is told only that there is no such tool; the ledger has the true reason.
-    pub is_hidden: bool,
+    pub shown: Shown,
+}
+
+/// What the caller gets.
+#[derive(Debug)]
+pub enum Shown {
+    Message,
+    /// Only that there is no such tool; the ledger has the true reason.
+    UnknownTool,
+    /// This result, which makes a modern client ask its user and call again.
+    Question(String),
+}
+
+/// Why the stages did not run to their end.
+#[derive(Debug)]
+pub enum Stop {
+    Failed(Failure),
+    /// What the call was judged by has changed, and nothing has been spent or sent. It starts over.
+    Reconsider,
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
 }
 
 impl Failure {
     pub fn hidden(self) -> Self {
-        Self { is_hidden: true, ..self }
+        Self { shown: Shown::UnknownTool, ..self }
     }
 }
 

@@ -5,31 +5,40 @@ mod failure;
 mod path;
 mod registry;
 mod runs;
+mod snapshot;
 mod supervisor;
+mod suspensions;
 #[cfg(test)]
 mod tests;
 mod upstream;
+mod webhook;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use path::{Caller, Reply, Request, Settled};
+pub use path::{Caller, Prompter, Reply, Request, Settled};
+use path::{MAX_HELD_CALLS, Meters};
 use registry::Registry;
-pub use registry::fetch_listing;
+pub use registry::{AdapterFactory, fetch_listing};
 use runs::ImplicitRuns;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use serde_json::json;
+pub use snapshot::Snapshot;
+pub use suspensions::SUSPENSION_DELAY;
+use suspensions::Suspensions;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_adapter::Adapter;
 pub use toolgate_adapter::Progress;
-use toolgate_catalog::{Catalog, LockError};
-use toolgate_config::{Config, Namespace, Secrets};
-use toolgate_store::{Store, StoreError};
+use toolgate_catalog::{LockError, View};
+use toolgate_config::{Config, Secrets};
+use toolgate_store::{Event, Store, StoreError};
 pub use upstream::{Health, Status, may_start};
-use upstream::{PATIENCE, Upstream};
+use webhook::Webhook;
 
-/// The only caller there is until callers are authenticated.
-pub const LOCAL_PRINCIPAL: &str = "local";
+/// How often the lock and the suspensions are looked at when no call needs them.
+const UPKEEP: Duration = Duration::from_secs(1);
+const UPKEEPS_PER_SWEEP: u64 = 600;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -40,15 +49,18 @@ pub enum StartError {
 }
 
 pub struct Engine {
-    /// In the order of the configuration's namespaces, which the catalog's indexes refer to.
-    upstreams: Vec<Arc<Upstream>>,
     registry: Arc<Registry>,
     store: Store,
     secrets: Secrets,
     runs: ImplicitRuns,
+    suspensions: Suspensions,
+    meters: Meters,
+    webhook: Webhook,
+    held_calls: Semaphore,
     call_ids: parking_lot::Mutex<ulid::Generator>,
-    /// Lists wait for unpinned namespaces until then, and never after.
-    patience_ends: Instant,
+    /// Why the files on disk are not the configuration in force.
+    reload_failure: parking_lot::Mutex<Option<String>>,
+    stop_holding: CancellationToken,
     abort_calls: CancellationToken,
     stop: CancellationToken,
     tasks: TaskTracker,
@@ -56,75 +68,100 @@ pub struct Engine {
 
 impl Engine {
     /// Opens the lock and the state folder, which blocks, and then starts all upstreams in the
-    /// background. `adapter_for` gives `None` for a namespace that is not to be started.
+    /// background.
     pub fn start(
-        config: &Config,
-        adapter_for: impl Fn(&Namespace) -> Option<Box<dyn Adapter>>,
+        config: Arc<Config>,
+        adapter_for: AdapterFactory,
     ) -> Result<Arc<Self>, StartError> {
-        let registry = Arc::new(Registry::open(config)?);
-        let store = Store::open(&config.gateway.state)?;
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let mut upstreams = Vec::new();
-        for namespace in &config.namespaces {
-            let adapter = may_start(namespace).then(|| adapter_for(namespace)).flatten();
-            let upstream = Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some()));
-            if let Some(adapter) = adapter {
-                let (upstream, registry) = (Arc::clone(&upstream), Arc::clone(&registry));
-                tasks.spawn(supervisor::supervise(upstream, adapter, registry, stop.clone()));
-            }
-            upstreams.push(upstream);
-        }
-        tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&registry).follow_lock()));
-        tasks.close();
-        Ok(Arc::new(Self {
-            upstreams,
-            registry,
+        let registry = Registry::open(&config, adapter_for, stop.clone(), tasks.clone())?;
+        let store = Store::open(&config.gateway.state)?;
+        let engine = Arc::new(Self {
             runs: ImplicitRuns::new(store.lookups.clone()),
-            store,
+            suspensions: Suspensions::new(store.governance.clone(), registry.announcer()),
             secrets: config.secrets.clone(),
+            meters: Meters::new(),
+            webhook: Webhook::new(tasks.clone()),
+            held_calls: Semaphore::new(MAX_HELD_CALLS),
             call_ids: parking_lot::Mutex::default(),
-            patience_ends: Instant::now() + PATIENCE,
+            reload_failure: parking_lot::Mutex::default(),
+            stop_holding: CancellationToken::new(),
             abort_calls: CancellationToken::new(),
+            registry,
+            store,
             stop,
             tasks,
-        }))
+        });
+        engine.registry.configure(config);
+        engine
+            .tasks
+            .spawn(engine.stop.clone().run_until_cancelled_owned(Arc::clone(&engine).upkeep()));
+        Ok(engine)
+    }
+
+    /// Puts `config` in force for every call that begins from now on. Blocks.
+    pub fn reload(&self, config: Arc<Config>) {
+        self.secrets.absorb(&config.secrets);
+        let policy_hash = config.policies.policy.hash().to_owned();
+        let restarted = self.registry.configure(config);
+        *self.reload_failure.lock() = None;
+        tracing::info!(policy_hash, restarted = restarted.join(" "), "reloaded the configuration");
+        let detail = json!({ "policy_hash": policy_hash, "restarted": restarted });
+        self.store.ledger.append_event(Event::now("reloaded", detail));
+    }
+
+    /// Records that the files have changed into something that cannot be used.
+    pub fn refuse_reload(&self, problem: &str) {
+        let problem = self.secrets.redact(problem).into_owned();
+        tracing::error!(
+            problem,
+            "NOT RELOADED: the earlier configuration and policy stay in force"
+        );
+        let detail = json!({ "policy_hash": self.snapshot().config.policies.policy.hash(), "problem": problem });
+        self.store.ledger.append_event(Event::now("reload_failed", detail));
+        *self.reload_failure.lock() = Some(problem);
+    }
+
+    pub fn reload_failure(&self) -> Option<String> {
+        self.reload_failure.lock().clone()
     }
 
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    /// The catalog as it stands.
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.registry.catalog()
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.registry.snapshot()
     }
 
-    /// The catalog for a client that is listing tools. Some clients list only once, so this waits
-    /// for the namespaces whose tools the lock cannot supply.
-    pub async fn complete_catalog(&self) -> Arc<Catalog> {
-        self.wait_for_first_attempts(|upstream| self.lacks_pins(upstream)).await;
-        self.catalog()
+    /// The tools that `principal` can see now.
+    pub async fn view(&self, principal: &str) -> Result<Arc<View>, StoreError> {
+        let suspensions = self.suspensions.current().await?;
+        Ok(self.snapshot().view(principal, &suspensions))
     }
 
-    /// The catalog once every upstream has been heard from, or has taken too long.
-    pub async fn checked_catalog(&self) -> Arc<Catalog> {
-        self.wait_for_first_attempts(|_| true).await;
-        self.catalog()
+    /// Waits for the namespaces whose tools the lock cannot supply. Some clients list only once.
+    pub async fn first_listings(&self) {
+        self.abort_calls.run_until_cancelled(self.snapshot().first_attempts(false)).await;
     }
 
-    /// Whether [`complete_catalog`](Self::complete_catalog) would wait.
-    pub fn is_starting(&self) -> bool {
-        Instant::now() < self.patience_ends
-            && self.upstreams.iter().any(|u| !u.has_been_tried() && self.lacks_pins(u))
+    /// Waits until every upstream has been heard from, or has taken too long.
+    pub async fn first_attempts(&self) {
+        self.snapshot().first_attempts(true).await;
     }
 
-    /// Changes whenever the list that clients get does.
-    pub fn list_changes(&self) -> watch::Receiver<()> {
-        self.registry.list_changes()
+    /// Changes whenever a caller's view may have.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.registry.announcer().subscribe()
     }
 
     pub fn statuses(&self) -> Vec<Status> {
-        self.upstreams.iter().map(|upstream| upstream.status(&self.secrets)).collect()
+        self.snapshot().upstreams.iter().map(|upstream| upstream.status(&self.secrets)).collect()
+    }
+
+    /// Calls that wait for approval answer now, and their requests stay open.
+    pub fn stop_holding(&self) {
+        self.stop_holding.cancel();
     }
 
     /// Ends every running call now. Each is still settled, and its caller answered.
@@ -135,20 +172,23 @@ impl Engine {
     /// Flushes the ledger and stops the upstreams. No call may be running.
     pub async fn close(self: Arc<Self>) -> Result<(), StoreError> {
         self.stop.cancel();
+        self.tasks.close();
         let tasks = self.tasks.clone();
         let flushed = tokio::task::spawn_blocking(move || self.store.ledger.close()).await;
         tasks.wait().await;
         flushed.unwrap_or(Err(StoreError::Closed))
     }
 
-    fn lacks_pins(&self, upstream: &Upstream) -> bool {
-        !self.catalog().is_pinned(&upstream.namespace.name)
-    }
-
-    async fn wait_for_first_attempts(&self, matters: impl Fn(&Upstream) -> bool) {
-        for upstream in self.upstreams.iter().filter(|u| !u.has_been_tried() && matters(u)) {
-            let tried = self.abort_calls.run_until_cancelled(upstream.tried());
-            let _ = timeout_at(self.patience_ends, tried).await;
+    /// Notices what other processes have done. A failure here is met again, and reported, by a call.
+    async fn upkeep(self: Arc<Self>) {
+        for round in 0.. {
+            sleep(UPKEEP).await;
+            let registry = Arc::clone(&self.registry);
+            let _ = tokio::task::spawn_blocking(move || registry.reload_lock()).await;
+            let _ = self.suspensions.current().await;
+            if round % UPKEEPS_PER_SWEEP == 10 {
+                let _ = self.store.governance.sweep().await;
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Holds the current catalog, and builds a new one whenever a listing or the lock changes.
+//! Holds the current snapshot, and builds a new one whenever the configuration, the lock or a
+//! listing changes. All that takes `inputs` blocks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,27 +9,36 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
-use toolgate_adapter::{Connection, Event, UpstreamError};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
 use toolgate_catalog::{Catalog, Listing, Lock, LockError, LockFile, Stamp};
 use toolgate_config::{Config, Namespace, Secrets};
-use toolgate_wire::Era;
 use toolgate_wire::text::printable;
 
-const LOCK_POLL: Duration = Duration::from_secs(1);
+use crate::Snapshot;
+use crate::supervisor::supervise;
+use crate::upstream::{Lease, Upstream, may_start};
+
 const MAX_LISTINGS_IN_A_ROW: usize = 3;
 
+/// Gives `None` for a namespace that is not to be started.
+pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
+
 pub struct Registry {
-    namespaces: Vec<Arc<Namespace>>,
+    adapter_for: AdapterFactory,
     lock_file: LockFile,
-    frozen: bool,
-    /// Held across file I/O, so only blocking threads take it.
     inputs: Mutex<Inputs>,
-    catalog: ArcSwap<Catalog>,
-    list_changed: watch::Sender<()>,
+    snapshot: ArcSwap<Snapshot>,
+    changed: watch::Sender<()>,
+    stop: CancellationToken,
+    tasks: TaskTracker,
 }
 
 struct Inputs {
+    config: Arc<Config>,
+    upstreams: Vec<Lease>,
     lock: Lock,
     stamp: Option<Stamp>,
     /// Kept while an upstream is down, so that what had drifted stays withheld.
@@ -58,57 +68,155 @@ fn interrupted(error: tokio::task::JoinError) -> UpstreamError {
 }
 
 impl Registry {
-    pub fn open(config: &Config) -> Result<Self, LockError> {
+    /// It serves nothing until it is [configured](Self::configure).
+    pub fn open(
+        config: &Arc<Config>,
+        adapter_for: AdapterFactory,
+        stop: CancellationToken,
+        tasks: TaskTracker,
+    ) -> Result<Arc<Self>, LockError> {
         let lock_file = LockFile::new(&config.gateway.lock);
-        let stamp = lock_file.stamp();
-        let registry = Self {
-            namespaces: config.namespaces.clone(),
-            frozen: config.gateway.frozen,
-            inputs: Mutex::new(Inputs { lock: lock_file.read()?, stamp, listings: HashMap::new() }),
+        let (stamp, lock, config) = (lock_file.stamp(), lock_file.read()?, Arc::clone(config));
+        let snapshot = ArcSwap::from_pointee(Snapshot::new(
+            Arc::clone(&config),
+            Catalog::default(),
+            Vec::new(),
+        ));
+        let inputs = Mutex::new(Inputs {
+            config,
+            upstreams: Vec::new(),
+            lock,
+            stamp,
+            listings: HashMap::new(),
+        });
+        Ok(Arc::new(Self {
+            adapter_for,
             lock_file,
-            catalog: ArcSwap::default(),
-            list_changed: watch::Sender::new(()),
-        };
-        registry.rebuild(&registry.inputs.lock());
-        Ok(registry)
+            inputs,
+            snapshot,
+            changed: watch::Sender::new(()),
+            stop,
+            tasks,
+        }))
     }
 
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.catalog.load_full()
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
     }
 
-    pub fn list_changes(&self) -> watch::Receiver<()> {
-        self.list_changed.subscribe()
+    pub fn announcer(&self) -> watch::Sender<()> {
+        self.changed.clone()
     }
 
-    /// Lists a namespace's tools and publishes the catalog that follows from them.
-    pub async fn refresh(
-        self: &Arc<Self>,
-        namespace: &Namespace,
-        connection: &dyn Connection,
-    ) -> Result<Arc<Listing>, UpstreamError> {
-        let listing = Arc::new(fetch_listing(connection, &namespace.secrets).await?);
-        let (registry, name, published) =
-            (Arc::clone(self), namespace.name.clone(), Arc::clone(&listing));
-        spawn_blocking(move || registry.publish(name, published)).await.map_err(interrupted)?;
-        Ok(listing)
+    /// Returns the namespaces that were started for it. The others keep their upstreams.
+    pub fn configure(self: &Arc<Self>, config: Arc<Config>) -> Vec<String> {
+        let mut inputs = self.inputs.lock();
+        inputs.config = config;
+        self.restart_unless(&mut inputs, |_| true)
     }
 
     /// Picks up pins that another process has added or approved.
-    pub async fn follow_lock(self: Arc<Self>) {
-        loop {
-            sleep(LOCK_POLL).await;
-            let registry = Arc::clone(&self);
-            let _ = spawn_blocking(move || registry.reload_lock()).await;
+    pub fn reload_lock(self: &Arc<Self>) {
+        let mut inputs = self.inputs.lock();
+        let stamp = self.lock_file.stamp();
+        // Editors and git remove a file for a moment as they replace it.
+        if stamp.is_none() || stamp == inputs.stamp {
+            return;
         }
+        inputs.stamp = stamp;
+        let lock = match self.lock_file.read() {
+            Ok(lock) if lock == inputs.lock => return,
+            Ok(lock) => lock,
+            Err(error) => {
+                return tracing::error!(
+                    "keeping the earlier pins: {}",
+                    printable(&error.to_string())
+                );
+            }
+        };
+        tracing::info!("gateway.lock has changed");
+        // What was approved may be a newer version of a server than the one that is running.
+        let is_behind = |name: &String| {
+            let (before, listing) = (inputs.lock.namespaces.get(name), inputs.listings.get(name));
+            lock.namespaces.get(name).into_iter().flatten().any(|(tool, pin)| {
+                before.and_then(|pins| pins.get(tool)) != Some(pin)
+                    && listing.is_some_and(|l| {
+                        l.tools.get(tool).is_none_or(|live| live.hash != pin.definition.hash)
+                    })
+            })
+        };
+        let behind: Vec<_> =
+            lock.namespaces.keys().filter(|name| is_behind(name)).cloned().collect();
+        inputs.lock = lock;
+        self.restart_unless(&mut inputs, |name| !behind.contains(name));
     }
 
-    fn publish(&self, namespace: String, listing: Arc<Listing>) {
-        let mut inputs = self.inputs.lock();
-        let is_first_listing = !inputs.listings.contains_key(&namespace);
-        if is_first_listing && !self.frozen && !inputs.lock.namespaces.contains_key(&namespace) {
+    /// Lists an upstream's tools and publishes the snapshot that follows from them.
+    pub async fn refresh(
+        self: &Arc<Self>,
+        upstream: &Arc<Upstream>,
+        connection: &dyn Connection,
+    ) -> Result<Arc<Listing>, UpstreamError> {
+        let listing = Arc::new(fetch_listing(connection, &upstream.namespace.secrets).await?);
+        let (registry, upstream, published) =
+            (Arc::clone(self), Arc::clone(upstream), Arc::clone(&listing));
+        spawn_blocking(move || registry.publish(&upstream, published))
+            .await
+            .map_err(interrupted)?;
+        Ok(listing)
+    }
+
+    /// An upstream that is let go of here stops once its last call has ended.
+    fn restart_unless(
+        self: &Arc<Self>,
+        inputs: &mut Inputs,
+        may_stay: impl Fn(&String) -> bool,
+    ) -> Vec<String> {
+        let (running, mut started) = (std::mem::take(&mut inputs.upstreams), Vec::new());
+        for namespace in &inputs.config.namespaces {
+            let same = running.iter().find(|upstream| upstream.namespace.starts_like(namespace));
+            inputs.upstreams.push(
+                same.filter(|_| may_stay(&namespace.name)).cloned().unwrap_or_else(|| {
+                    started.push(namespace.name.clone());
+                    self.start(namespace)
+                }),
+            );
+        }
+        let is_kept = |name: &String| {
+            !started.contains(name) && inputs.config.namespaces.iter().any(|n| n.name == *name)
+        };
+        inputs.listings.retain(|name, _| is_kept(name));
+        self.rebuild(inputs);
+        started
+    }
+
+    fn start(self: &Arc<Self>, namespace: &Arc<Namespace>) -> Lease {
+        let adapter = may_start(namespace).then(|| (self.adapter_for)(namespace)).flatten();
+        let (upstream, stop) = (
+            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some())),
+            self.stop.child_token(),
+        );
+        if let Some(adapter) = adapter {
+            self.tasks.spawn(supervise(
+                Arc::clone(&upstream),
+                adapter,
+                Arc::clone(self),
+                stop.clone(),
+            ));
+        }
+        Lease::new(upstream, stop)
+    }
+
+    fn publish(&self, upstream: &Upstream, listing: Arc<Listing>) {
+        let (mut inputs, namespace) = (self.inputs.lock(), &upstream.namespace.name);
+        // One that has been replaced is only finishing its calls.
+        if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
+            return;
+        }
+        let may_pin = !inputs.listings.contains_key(namespace) && !inputs.config.gateway.frozen;
+        if may_pin && !inputs.lock.namespaces.contains_key(namespace) {
             let mut is_ours = false;
-            match self.lock_file.update(|lock| is_ours = lock.pin_first(&namespace, &listing)) {
+            match self.lock_file.update(|lock| is_ours = lock.pin_first(namespace, &listing)) {
                 Ok(lock) => {
                     inputs.lock = lock;
                     if is_ours {
@@ -122,45 +230,32 @@ impl Registry {
                 Err(error) => tracing::warn!(namespace, "its tools stay unpinned: {error}"),
             }
         }
-        inputs.listings.insert(namespace, listing);
+        inputs.listings.insert(namespace.clone(), listing);
         self.rebuild(&inputs);
     }
 
-    fn reload_lock(&self) {
-        let mut inputs = self.inputs.lock();
-        let stamp = self.lock_file.stamp();
-        // Editors and git remove a file for a moment as they replace it.
-        if stamp.is_none() || stamp == inputs.stamp {
-            return;
-        }
-        inputs.stamp = stamp;
-        match self.lock_file.read() {
-            Ok(lock) if lock == inputs.lock => {}
-            Ok(lock) => {
-                tracing::info!("gateway.lock has changed");
-                inputs.lock = lock;
-                self.rebuild(&inputs);
-            }
-            Err(error) => {
-                tracing::error!("keeping the earlier pins: {}", printable(&error.to_string()))
-            }
-        }
-    }
-
     fn rebuild(&self, inputs: &Inputs) {
-        let old = self.catalog();
-        let new = Arc::new(Catalog::build(&self.namespaces, &inputs.lock, &inputs.listings, &old));
-        self.catalog.store(Arc::clone(&new));
-        if new.list(Era::Modern) != old.list(Era::Modern) {
-            self.list_changed.send_replace(());
-        }
-        for tool in new.withheld().iter().filter(|tool| old.withheld_as(&tool.name) != Some(tool)) {
+        let (old, nothing) = (self.snapshot(), Catalog::default());
+        let reusable =
+            if Arc::ptr_eq(&old.config, &inputs.config) { &old.catalog } else { &nothing };
+        let catalog = Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable);
+        for tool in catalog
+            .withheld()
+            .iter()
+            .filter(|tool| old.catalog.withheld_as(&tool.name) != Some(tool))
+        {
             tracing::warn!(tool = tool.name, "withheld: {}", printable(&tool.reason.to_string()));
         }
-        for tool in new.listed().iter().filter(|tool| old.tool(&tool.name).is_none()) {
+        for tool in catalog.listed().iter().filter(|tool| old.catalog.tool(&tool.name).is_none()) {
             for warning in &tool.warnings {
                 tracing::warn!(tool = tool.name, "{}", printable(warning));
             }
         }
+        self.snapshot.store(Arc::new(Snapshot::new(
+            Arc::clone(&inputs.config),
+            catalog,
+            inputs.upstreams.clone(),
+        )));
+        self.changed.send_replace(());
     }
 }

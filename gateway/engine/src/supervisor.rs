@@ -41,7 +41,7 @@ pub async fn supervise(
         };
         stop.run_until_cancelled(supervisor.pause(backoff)).await;
     }
-    let cause = UpstreamError::unavailable("the gateway is shutting down");
+    let cause = UpstreamError::unavailable("it has been stopped");
     supervisor.upstream.set(Link::Down { cause, retry_from: None });
 }
 
@@ -62,8 +62,7 @@ impl Supervisor {
         up_since: &mut Option<Instant>,
     ) -> UpstreamError {
         loop {
-            let listing = match self.registry.refresh(&self.upstream.namespace, &**connection).await
-            {
+            let listing = match self.registry.refresh(&self.upstream, &**connection).await {
                 Ok(listing) => listing,
                 // Closing a connection that works would cut off the calls that are running on it.
                 Err(cause) if up_since.is_some() && !connection.is_lost() => {

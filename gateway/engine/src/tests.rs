@@ -14,7 +14,7 @@ use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
 
 use crate::runs::ImplicitRuns;
-use crate::{Caller, Engine, Reply, Request};
+use crate::{Caller, Engine, Prompter, Reply, Request};
 
 /// Does what its namespace's name says, and notes when it is connected to.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Connection for Fake {
 
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
         assert!(call.gate.pass());
-        pending().await
+        if self.name == "quick" { Outcome::Answered(Ok("{}".into())) } else { pending().await }
     }
 
     async fn next_event(&self) -> Event {
@@ -79,25 +79,35 @@ struct Rig {
 
 impl Rig {
     fn new(namespaces: &[&str]) -> Self {
+        Self::with_policy(namespaces, "")
+    }
+
+    fn with_policy(namespaces: &[&str], policy: &str) -> Self {
         let folder = TempDir::new().unwrap();
         std::fs::create_dir(folder.path().join("namespaces")).unwrap();
         std::fs::write(folder.path().join("gateway.toml"), "").unwrap();
+        std::fs::create_dir(folder.path().join("policies")).unwrap();
+        std::fs::write(folder.path().join("policies/p.toml"), policy).unwrap();
         for name in namespaces {
             let file = folder.path().join(format!("namespaces/{name}.toml"));
             std::fs::write(file, "trust = 'trusted'\nmcp.command = ['unused']").unwrap();
         }
         let config = toolgate_config::load(folder.path(), Purpose::Run).config;
         let connects = Arc::default();
-        let engine = Engine::start(&config, |namespace| {
-            Some(Box::new(Fake { name: namespace.name.clone(), connects: Arc::clone(&connects) }))
-        });
+        let seen = Arc::clone(&connects);
+        let engine = Engine::start(
+            Arc::new(config),
+            Box::new(move |namespace| {
+                Some(Box::new(Fake { name: namespace.name.clone(), connects: Arc::clone(&seen) }))
+            }),
+        );
         Self { engine: engine.unwrap(), connects, _folder: folder }
     }
 
     /// The reply, and how many seconds it took.
     async fn call(&self, name: &str) -> (String, u64) {
         let caller = Caller {
-            principal: "p".into(),
+            principal: "local".into(),
             client: None,
             era: Era::Legacy,
             named_run: Some("r".into()),
@@ -105,7 +115,13 @@ impl Rig {
         };
         let params = Ok(CallParams { name: name.into(), ..CallParams::default() });
         let began = Instant::now();
-        let request = Request { caller, params, cancel: CancellationToken::new(), progress: None };
+        let request = Request {
+            caller,
+            params,
+            cancel: CancellationToken::new(),
+            progress: None,
+            prompter: Prompter::None,
+        };
         let Reply::Result(result) = self.engine.call(request).await.reply else {
             panic!("no result")
         };
@@ -161,13 +177,14 @@ async fn calls_bring_the_next_start_forward_but_only_once_a_second() {
 async fn a_slow_start_holds_up_lists_for_twenty_seconds_in_all_and_is_added_later() {
     let (rig, began) = (Rig::new(&["fine", "slow"]), Instant::now());
     for _ in 0..2 {
-        assert_eq!(rig.engine.complete_catalog().await.listed().len(), 1);
+        rig.engine.first_listings().await;
+        assert_eq!(rig.engine.snapshot().catalog.listed().len(), 1);
         assert_eq!(began.elapsed(), Duration::from_secs(20));
     }
     let (reply, seconds) = rig.call("slow__t").await;
     assert!(reply.contains("it is still starting") && seconds == 20, "{reply}");
-    rig.engine.list_changes().changed().await.unwrap();
-    assert_eq!((rig.engine.catalog().listed().len(), began.elapsed().as_secs()), (2, 60));
+    rig.engine.changes().changed().await.unwrap();
+    assert_eq!((rig.engine.snapshot().catalog.listed().len(), began.elapsed().as_secs()), (2, 60));
 }
 
 #[tokio::test(start_paused = true)]
@@ -185,5 +202,24 @@ async fn an_implicit_run_ends_after_thirty_idle_minutes() {
     for (minutes, is_same) in [(29, true), (29, true), (30, false)] {
         tokio::time::advance(Duration::from_secs(60 * minutes)).await;
         assert_eq!(runs.of("p").await == first, is_same);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_nobody_answers_is_held_for_forty_five_seconds_and_not_approved() {
+    let rig = Rig::with_policy(&["quick"], "[[rule]]\nid = 'r'\naction = 'ask'");
+    let (reply, seconds) = rig.call("quick__t").await;
+    assert!(reply.contains("approval_required:quick__t") && seconds == 45, "{reply}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_rate_refills_with_time() {
+    let rig = Rig::with_policy(&["quick"], "[[limit]]\nid = 'l'\nrate = '2/10s'");
+    for (pause, told) in
+        [(0, "{}"), (0, "{}"), (0, "Try again in 5 s."), (3, "Try again in 2 s."), (2, "{}")]
+    {
+        sleep(Duration::from_secs(pause)).await;
+        let (reply, _) = rig.call("quick__t").await;
+        assert!(reply.contains(told), "{reply}");
     }
 }

@@ -6,11 +6,12 @@
 //! ```
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
 use toolgate_config::{Namespace, Secrets, Source};
@@ -20,11 +21,47 @@ use toolgate_policy::Trust;
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Upstream {
+    /// As it was when this was started. A reload may since have changed what needs no restart.
     pub namespace: Arc<Namespace>,
-    pub slots: Semaphore,
+    /// Lists wait for its first listing until then, and never after.
+    pub patience_ends: Instant,
+    in_flight: AtomicUsize,
     link: watch::Sender<Link>,
     wake: Notify,
     tried: CancellationToken,
+}
+
+/// Keeps an upstream running. Snapshots and calls hold one, so it stops when the last of them is gone.
+#[derive(Clone)]
+pub struct Lease(Arc<(Arc<Upstream>, DropGuard)>);
+
+/// One of an upstream's calls in flight.
+pub struct Slot(Lease);
+
+impl Lease {
+    pub fn new(upstream: Arc<Upstream>, stop: CancellationToken) -> Self {
+        Self(Arc::new((upstream, stop.drop_guard())))
+    }
+
+    /// `None` if `max` are taken.
+    pub fn slot(&self, max: usize) -> Option<Slot> {
+        let taken = self.in_flight.fetch_add(1, Ordering::Relaxed);
+        Some(Slot(self.clone())).filter(|_| taken < max)
+    }
+}
+
+impl std::ops::Deref for Lease {
+    type Target = Upstream;
+
+    fn deref(&self) -> &Upstream {
+        &self.0.0
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.in_flight.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 pub enum Link {
@@ -92,7 +129,8 @@ pub fn may_start(namespace: &Namespace) -> bool {
 impl Upstream {
     pub fn new(namespace: Arc<Namespace>, is_supervised: bool) -> Self {
         let upstream = Self {
-            slots: Semaphore::new(namespace.max_in_flight),
+            patience_ends: Instant::now() + PATIENCE,
+            in_flight: AtomicUsize::new(0),
             link: watch::Sender::new(Link::Connecting),
             wake: Notify::new(),
             tried: CancellationToken::new(),

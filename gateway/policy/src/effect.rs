@@ -24,6 +24,34 @@ impl Effect {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Risk {
+    Low,
+    Medium,
+    High,
+}
+
+impl Risk {
+    pub const ALL: [Self; 3] = [Self::Low, Self::Medium, Self::High];
+
+    /// For a tool whose risk the operator has not stated.
+    pub fn of(effect: Effect) -> Self {
+        match effect {
+            Effect::Read => Self::Low,
+            Effect::Write => Self::Medium,
+            Effect::Destructive => Self::High,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
 /// What the operator says of a tool.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Declared {

@@ -1,7 +1,24 @@
 //! Decides whether a call may go ahead. No I/O, no clock: the same inputs give the same answer.
+//!
+//! A [`Policy`] is a set of rules and limits, in which order means nothing. It is narrowed once to
+//! each tool, as a [`ToolPolicy`], and that is what judges calls.
 
+mod condition;
+mod decision;
 mod effect;
+mod facts;
+mod limit;
+#[cfg(test)]
+mod properties;
+mod rule;
+mod scope;
 mod trust;
 
-pub use effect::{Behaviour, Declared, Effect, Hints};
-pub use trust::{Action, Decision, Trust, decide};
+pub use condition::{ArgumentUse, Condition, ConditionError, Unevaluable};
+pub use decision::{Decision, Finding, ToolPolicy};
+pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
+pub use facts::{CallFacts, Labels, Principal, ToolFacts};
+pub use limit::{Counter, Exceeded, Limit, Meter, Per, Rate};
+pub use rule::{Approver, Policy, Rule};
+pub use scope::{Patterns, Scope};
+pub use trust::{Action, Trust};

@@ -27,7 +27,9 @@ impl Trust {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// From the most permissive to the least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Action {
     Allow,
     Ask,
@@ -35,6 +37,8 @@ pub enum Action {
 }
 
 impl Action {
+    pub const ALL: [Self; 3] = [Self::Allow, Self::Ask, Self::Deny];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Allow => "allow",
@@ -44,14 +48,9 @@ impl Action {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Decision {
-    pub action: Action,
-    pub reason: &'static str,
-}
-
-pub fn decide(trust: Trust, effect: Effect) -> Decision {
-    let (action, reason) = match (trust, effect) {
+/// The action where no rule matches, and why.
+pub fn by_trust(trust: Trust, effect: Effect) -> (Action, &'static str) {
+    match (trust, effect) {
         (Trust::Trusted, _) => (Action::Allow, "the namespace is trusted"),
         (Trust::Reviewed, Effect::Read) => {
             (Action::Allow, "the namespace is reviewed, and the tool only reads")
@@ -61,6 +60,5 @@ pub fn decide(trust: Trust, effect: Effect) -> Decision {
         }
         (Trust::Untrusted, _) => (Action::Ask, "the namespace is untrusted"),
         (Trust::Blocked, _) => (Action::Deny, "the namespace is blocked"),
-    };
-    Decision { action, reason }
+    }
 }

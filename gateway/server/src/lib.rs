@@ -3,6 +3,7 @@
 
 pub mod http;
 mod outlet;
+mod questions;
 mod service;
 mod session;
 pub mod stdio;

@@ -9,7 +9,8 @@ use toolgate_wire::{meta, rpc};
 
 #[derive(Debug)]
 pub enum Outbound {
-    Notification(String),
+    /// A notification, or a question.
+    Interim(String),
     /// The last message for its request.
     Response(String),
 }
@@ -24,6 +25,6 @@ pub fn progress(outlet: &Outlet, token: String) -> Progress {
         let Ok(params) = Object::parse(params) else { return };
         let params = params.replacing(meta::PROGRESS_TOKEN, &token);
         let _ = outlet
-            .try_send(Outbound::Notification(rpc::notification("notifications/progress", &params)));
+            .try_send(Outbound::Interim(rpc::notification("notifications/progress", &params)));
     })
 }

@@ -9,16 +9,18 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_engine::{Caller, Engine, LOCAL_PRINCIPAL, Reply};
+use toolgate_catalog::View;
+use toolgate_engine::{Caller, Engine, Prompter, Reply};
 use toolgate_wire::call::{BadCall, CallParams};
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::request::{Kind, Request};
+use toolgate_wire::request::{Incoming, Kind, Request, Stated};
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
 use toolgate_wire::{Era, Version, meta};
 use ulid::Ulid;
 
 use crate::outlet::{self, Outbound, Outlet};
+use crate::questions::Questions;
 use crate::session::Session;
 
 const CAPABILITIES: &str = r#"{"tools":{"listChanged":true}}"#;
@@ -31,6 +33,7 @@ const LAST_REPLIES: Duration = Duration::from_secs(6);
 /// A request's sender, as far as its front could tell.
 #[derive(Debug, Clone)]
 pub struct Peer {
+    pub principal: String,
     /// `None` for a modern request.
     pub session: Option<Session>,
     /// The session or stdio process: the default run, and the scope of request ids.
@@ -53,18 +56,20 @@ pub struct Service {
     requests: Arc<Semaphore>,
     /// The running requests that `notifications/cancelled` can name.
     cancellable: Mutex<HashMap<(Ulid, String), CancellationToken>>,
+    questions: Questions,
 }
 
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
-        let (draining, tasks, cancellable) = Default::default();
+        let (draining, tasks, cancellable, questions) = Default::default();
         let requests = Arc::new(Semaphore::new(MAX_REQUESTS));
-        Arc::new(Self { engine, draining, tasks, requests, cancellable })
+        Arc::new(Self { engine, draining, tasks, requests, cancellable, questions })
     }
 
     /// Lets running calls finish until `cut_short` resolves, and then ends the rest.
     pub async fn drain(&self, cut_short: impl Future<Output = ()>) {
         self.draining.cancel();
+        self.engine.stop_holding();
         self.tasks.close();
         tokio::select! {
             () = self.tasks.wait() => return,
@@ -135,10 +140,22 @@ impl Service {
         Ok(())
     }
 
-    pub(crate) fn cancel(&self, scope: Ulid, id: String) {
-        if let Some(token) = self.cancellable.lock().get(&(scope, id)) {
-            token.cancel();
+    /// Acts on a message of a session or a stdio process.
+    pub(crate) fn receive(
+        self: &Arc<Self>,
+        incoming: Incoming,
+        peer: Peer,
+        outlet: Outlet,
+    ) -> Result<(), Malformed> {
+        match (incoming, peer.scope) {
+            (Incoming::Request(request), _) => drop(self.spawn(request, peer, outlet)?),
+            (Incoming::Cancelled(id), Some(scope)) => {
+                self.cancellable.lock().get(&(scope, id)).inspect(|token| token.cancel());
+            }
+            (Incoming::Answer(id, answer), Some(scope)) => self.questions.answer(scope, id, answer),
+            _ => {}
         }
+        Ok(())
     }
 
     async fn answer(
@@ -151,19 +168,18 @@ impl Service {
         let Request { id, method, stated, kind } = request;
         let era = peer.era();
         let result = match (kind, &peer.session) {
-            (Kind::CallTool(params), _) => {
-                self.call(params, peer, stated.client, outlet, cancel).await?
-            }
-            (Kind::ListTools { has_cursor: false }, _) => Ok(self.list(era).await),
+            (Kind::CallTool(params), _) => self.call(params, peer, stated, outlet, cancel).await?,
+            (Kind::ListTools { has_cursor: false }, _) => self.list(&peer.principal, era).await,
             (Kind::ListTools { has_cursor: true }, _) => {
                 Err(RpcError::new(rpc::INVALID_PARAMS, "Unknown cursor: the list has one page"))
             }
             (Kind::Initialize { .. }, Some(session)) => Ok(initialized(session.version)),
             (Kind::Ping | Kind::SetLogLevel, Some(_)) => Ok("{}".into()),
             (Kind::Discover, None) => Ok(discovered()),
-            (Kind::Listen { to_tools }, None) => {
-                Ok(Box::pin(cancel.run_until_cancelled(self.listen(&id, to_tools, outlet))).await?)
-            }
+            (Kind::Listen { to_tools }, None) => Ok(Box::pin(
+                cancel.run_until_cancelled(self.listen(&id, &peer.principal, to_tools, outlet)),
+            )
+            .await?),
             _ => Err(method_not_found(&method)),
         };
         Some(match result {
@@ -176,20 +192,28 @@ impl Service {
         &self,
         params: Result<CallParams, Box<BadCall>>,
         peer: Peer,
-        stated_client: Option<String>,
+        stated: Stated,
         outlet: &Outlet,
         cancel: &CancellationToken,
     ) -> Option<Result<String, RpcError>> {
+        let prompter = match (&peer.session, peer.scope) {
+            (Some(session), Some(scope)) if session.can_elicit => {
+                self.questions.prompter(scope, outlet)
+            }
+            (None, _) if stated.can_elicit => Prompter::ByRetry,
+            _ => Prompter::None,
+        };
         let caller = Caller {
-            principal: LOCAL_PRINCIPAL.to_owned(),
             era: peer.era(),
-            client: peer.session.map_or(stated_client, |session| session.client),
+            principal: peer.principal,
+            client: peer.session.map_or(stated.client, |session| session.client),
             named_run: peer.named_run,
             session_run: peer.scope.map(|scope| scope.to_string()),
         };
         let token = params.as_ref().ok().and_then(|params| params.progress_token.clone());
         let progress = token.map(|token| outlet::progress(outlet, token));
-        let request = toolgate_engine::Request { caller, params, cancel: cancel.clone(), progress };
+        let request =
+            toolgate_engine::Request { caller, params, cancel: cancel.clone(), progress, prompter };
         match self.engine.call(request).await.reply {
             Reply::Result(result) => Some(Ok(result)),
             Reply::Error(error) => Some(Err(error)),
@@ -197,26 +221,31 @@ impl Service {
         }
     }
 
-    async fn list(&self, era: Era) -> String {
-        let catalog = self.engine.complete_catalog().await;
-        let mut result = ObjectWriter::with_capacity(catalog.list(era).len() + 96);
-        result.raw("tools", catalog.list(era));
+    async fn list(&self, principal: &str, era: Era) -> Result<String, RpcError> {
+        self.engine.first_listings().await;
+        let view = self.engine.view(principal).await;
+        let view = view.map_err(|cause| {
+            RpcError::new(rpc::INTERNAL_ERROR, format!("Cannot list the tools: {cause}"))
+        })?;
+        let mut result = ObjectWriter::with_capacity(view.list(era).len() + 96);
+        result.raw("tools", view.list(era));
         if era == Era::Modern {
             uncached(&mut result);
         }
-        result.finish()
+        Ok(result.finish())
     }
 
     /// Runs a modern subscription until the gateway drains, and returns its closing result.
-    async fn listen(&self, id: &str, to_tools: bool, outlet: &Outlet) -> String {
+    async fn listen(&self, id: &str, principal: &str, to_tools: bool, outlet: &Outlet) -> String {
         let mut params = ObjectWriter::default();
         params.raw("_meta", &ObjectWriter::default().raw(meta::SUBSCRIPTION_ID, id).finish());
-        let changes = self.announce_changes(outlet.clone(), params.clone().finish());
+        let changes =
+            self.announce_changes(principal, outlet.clone(), params.clone().finish()).await;
         let agreed = if to_tools { r#"{"toolsListChanged":true}"# } else { "{}" };
         let acknowledged = params.clone().raw("notifications", agreed).finish();
         let acknowledged =
             rpc::notification("notifications/subscriptions/acknowledged", &acknowledged);
-        let _ = outlet.send(Outbound::Notification(acknowledged)).await;
+        let _ = outlet.send(Outbound::Interim(acknowledged)).await;
         if to_tools {
             changes.await
         } else {
@@ -225,20 +254,28 @@ impl Service {
         params.string(RESULT_TYPE, COMPLETE).finish()
     }
 
-    /// Tells `outlet` of each change to the tool list from now on, until it closes or the gateway
-    /// drains.
-    pub(crate) fn announce_changes(
+    /// Notes what `principal` can see. The future that it returns tells `outlet` of each change to
+    /// that, until it closes or the gateway drains.
+    pub(crate) async fn announce_changes(
         &self,
+        principal: &str,
         outlet: Outlet,
         params: String,
     ) -> impl Future<Output = ()> + use<> {
-        let (mut changes, draining) = (self.engine.list_changes(), self.draining.clone());
+        let (engine, principal, draining) =
+            (Arc::clone(&self.engine), principal.to_owned(), self.draining.clone());
+        let mut changes = engine.changes();
+        let mut seen: Arc<View> = engine.view(&principal).await.unwrap_or_default();
         async move {
             let announce = async {
                 while changes.changed().await.is_ok() {
-                    let notification =
-                        rpc::notification("notifications/tools/list_changed", &params);
-                    let _ = outlet.send(Outbound::Notification(notification)).await;
+                    let Ok(view) = engine.view(&principal).await else { continue };
+                    if view.list(Era::Modern) != seen.list(Era::Modern) {
+                        let notification =
+                            rpc::notification("notifications/tools/list_changed", &params);
+                        let _ = outlet.send(Outbound::Interim(notification)).await;
+                    }
+                    seen = view;
                 }
             };
             tokio::select! {

@@ -10,6 +10,7 @@ pub struct Session {
     pub id: Ulid,
     pub version: Version,
     pub client: Option<String>,
+    pub can_elicit: bool,
 }
 
 impl Session {
@@ -22,6 +23,7 @@ impl Session {
             id: id(),
             version: version.unwrap_or(Version::NEWEST_LEGACY),
             client: client.clone(),
+            can_elicit: request.stated.can_elicit,
         })
     }
 }

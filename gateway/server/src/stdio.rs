@@ -19,10 +19,11 @@ use crate::{MAX_MESSAGE_BYTES, Service};
 const OUTPUT_MESSAGES: usize = 256;
 
 /// Returns when stdin ends. Replies that are still owed go out while the service drains.
-pub async fn serve(service: Arc<Service>) {
+pub async fn serve(service: Arc<Service>, principal: String) {
     let (outlet, outbound) = mpsc::channel(OUTPUT_MESSAGES);
     service.tasks.spawn(write(outbound));
-    let mut client = Client { service, process: Ulid::generate(), session: None, outlet };
+    let mut client =
+        Client { service, process: Ulid::generate(), principal, session: None, outlet };
     let mut stdin = BufReader::with_capacity(64 << 10, tokio::io::stdin());
     let mut lines = LineSplitter::new(MAX_MESSAGE_BYTES);
     while let Ok(mut chunk @ [_, ..]) = stdin.fill_buf().await {
@@ -39,8 +40,7 @@ pub async fn serve(service: Arc<Service>) {
 
 async fn write(mut outbound: mpsc::Receiver<Outbound>) {
     let mut stdout = tokio::io::stdout();
-    while let Some(Outbound::Notification(message) | Outbound::Response(message)) =
-        outbound.recv().await
+    while let Some(Outbound::Interim(message) | Outbound::Response(message)) = outbound.recv().await
     {
         let line = single_line(message) + "\n";
         if stdout.write_all(line.as_bytes()).await.is_err() || stdout.flush().await.is_err() {
@@ -53,6 +53,7 @@ struct Client {
     service: Arc<Service>,
     /// Names the process's run.
     process: Ulid,
+    principal: String,
     session: Option<Session>,
     outlet: Outlet,
 }
@@ -71,7 +72,7 @@ impl Client {
                 Err(Malformed::new(&id, rpc::INVALID_REQUEST, crate::TOO_LARGE))
             }
         };
-        let outlet = self.outlet.clone();
+        let (outlet, had_session) = (self.outlet.clone(), self.session.is_some());
         let handled = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
             "" => Ok(()),
             text => match rpc::batch(text) {
@@ -86,28 +87,35 @@ impl Client {
         });
         if let Err(refusal) = handled {
             room.send(Outbound::Response(refusal.response()));
+        } else if self.session.is_some() && !had_session {
+            tokio::spawn(
+                self.service
+                    .announce_changes(&self.principal, self.outlet.clone(), "{}".into())
+                    .await,
+            );
         }
     }
 
     fn start(&mut self, text: &str, outlet: Outlet) -> Result<(), Malformed> {
-        match Incoming::parse(text)? {
-            Incoming::Request(request) => {
-                let session = self.session_for(&request)?;
-                let peer = Peer { session, scope: Some(self.process), named_run: None };
-                self.service.spawn(request, peer, outlet)?;
-            }
-            Incoming::Cancelled(id) => self.service.cancel(self.process, id),
-            Incoming::Ignored => {}
-        }
-        Ok(())
+        let incoming = Incoming::parse(text)?;
+        let session = if let Incoming::Request(request) = &incoming {
+            self.session_for(request)?
+        } else {
+            None
+        };
+        let peer = Peer {
+            principal: self.principal.clone(),
+            session,
+            scope: Some(self.process),
+            named_run: None,
+        };
+        self.service.receive(incoming, peer, outlet)
     }
 
     /// `None` for a modern request.
     fn session_for(&mut self, request: &Request) -> Result<Option<Session>, Malformed> {
         if let Some(session) = Session::opened_by(request, || self.process) {
-            if self.session.replace(session).is_none() {
-                tokio::spawn(self.service.announce_changes(self.outlet.clone(), "{}".into()));
-            }
+            self.session = Some(session);
             return Ok(self.session.clone());
         }
         match (&self.session, &request.kind) {
@@ -119,6 +127,7 @@ impl Client {
                     id: self.process,
                     version: Version::NEWEST_LEGACY,
                     client: None,
+                    can_elicit: false,
                 }));
             }
             (None, _) => {}

@@ -1,4 +1,4 @@
-//! Opens the SQLite file and checks its format version.
+//! Opens the SQLite files and checks their format versions.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,15 +8,33 @@ use rusqlite::{Connection, OpenFlags};
 use crate::StoreError;
 use crate::folder::{StateFolder, create_private};
 
-const FORMAT_VERSION: i64 = 1;
-/// "TGAT", in the file's header.
-const APPLICATION_ID: i64 = 0x5447_4154;
+pub struct Format {
+    pub file: &'static str,
+    /// Four letters in the file's header.
+    application_id: i64,
+    version: i64,
+    schema: &'static str,
+}
+
+pub const LEDGER: Format = Format {
+    file: "ledger.db",
+    application_id: 0x5447_4154,
+    version: 1,
+    schema: include_str!("ledger/schema.sql"),
+};
+pub const GOVERNANCE: Format = Format {
+    file: "governance.db",
+    application_id: 0x5447_4756,
+    version: 1,
+    schema: include_str!("governance/schema.sql"),
+};
+
 /// How long another process may hold the write lock before calls are refused.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Creates the database if no process has yet.
-pub fn create(folder: &StateFolder) -> Result<(), StoreError> {
-    let path = folder.database();
+pub fn create(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
+    let (path, Format { application_id, version, .. }) = (folder.file(format), format);
     // Switching to WAL does not wait for other connections, so first starts must take turns.
     let _guard = folder.lock()?;
     if !path.exists() {
@@ -29,9 +47,9 @@ pub fn create(folder: &StateFolder) -> Result<(), StoreError> {
         {
             db.pragma_update(None, "journal_mode", "wal")?;
             db.execute_batch(&format!(
-                "BEGIN IMMEDIATE; {}; PRAGMA application_id = {APPLICATION_ID};
-                 PRAGMA user_version = {FORMAT_VERSION}; COMMIT;",
-                include_str!("schema.sql")
+                "BEGIN IMMEDIATE; {}; PRAGMA application_id = {application_id};
+                 PRAGMA user_version = {version}; COMMIT;",
+                format.schema
             ))?;
         }
         Ok(())
@@ -39,19 +57,17 @@ pub fn create(folder: &StateFolder) -> Result<(), StoreError> {
     set_up().map_err(|source| StoreError::Open { path: path.clone(), source })
 }
 
-pub fn open(folder: &StateFolder) -> Result<Connection, StoreError> {
-    let path = folder.database();
+pub fn open(folder: &StateFolder, format: &Format) -> Result<Connection, StoreError> {
+    let (path, Format { application_id, version, .. }) = (folder.file(format), format);
     let identify = || {
         let db = connect(&path)?;
         let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         Ok((pragma("application_id")?, pragma("user_version")?, db))
     };
     match identify() {
-        Ok((APPLICATION_ID, FORMAT_VERSION, db)) => Ok(db),
-        Ok((APPLICATION_ID, found, _)) => {
-            Err(StoreError::Version { path, found, known: FORMAT_VERSION })
-        }
-        Ok(_) => Err(StoreError::NotALedger(path)),
+        Ok((id, ..)) if id != *application_id => Err(StoreError::NotOurs(path)),
+        Ok((_, found, db)) if found == *version => Ok(db),
+        Ok((_, found, _)) => Err(StoreError::Version { path, found, known: *version }),
         Err(source) => Err(StoreError::Open { path, source }),
     }
 }

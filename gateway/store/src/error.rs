@@ -7,15 +7,15 @@ pub enum StoreError {
     File { path: PathBuf, source: io::Error },
     #[error("cannot open {}: {source}", path.display())]
     Open { path: PathBuf, source: rusqlite::Error },
-    #[error("the ledger's database failed: {0}")]
+    #[error("the database failed: {0}")]
     Database(#[from] rusqlite::Error),
     #[error(
         "{} has format version {found}, and this toolgate reads version {known}; upgrade toolgate",
         path.display()
     )]
     Version { path: PathBuf, found: i64, known: i64 },
-    #[error("{} is not a toolgate ledger; move it away, or choose another `state`", .0.display())]
-    NotALedger(PathBuf),
+    #[error("{} is not toolgate's; move it away, or choose another `state`", .0.display())]
+    NotOurs(PathBuf),
     #[error("{} is missing, though its folder has been used; restore it from a backup", .0.display())]
     LedgerMissing(PathBuf),
     #[error("{} was removed or replaced; put it back, or restart the gateway", .0.display())]
@@ -26,6 +26,8 @@ pub enum StoreError {
     Lost { count: usize, cause: String },
     #[error("the gateway is shutting down")]
     Closed,
+    #[error("the database is locked")]
+    Busy,
 }
 
 impl StoreError {

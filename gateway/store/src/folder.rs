@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::StoreError;
+use crate::database::{Format, LEDGER};
 
 const KEY_FORMAT: &str = "toolgate-key-1:";
 
@@ -28,8 +29,12 @@ impl StateFolder {
         Self { root: root.to_owned() }
     }
 
+    pub fn file(&self, format: &Format) -> PathBuf {
+        self.root.join(format.file)
+    }
+
     pub fn database(&self) -> PathBuf {
-        self.root.join("ledger.db")
+        self.file(&LEDGER)
     }
 
     /// Differs once the database's path leads to another file, or to none.

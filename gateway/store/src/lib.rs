@@ -1,14 +1,16 @@
 //! The state folder, which any number of toolgate processes may use at once.
 //!
 //! ```text
-//! ledger.db    SQLite: the hash-chained ledger, runs and ended sessions
-//! seal.key     signs session ids
-//! owners/      a locked file for each process that is writing to the ledger
+//! ledger.db      SQLite: the hash-chained ledger, runs and ended sessions
+//! governance.db  SQLite: approvals, counters of limits, labels and suspensions
+//! seal.key       signs session ids
+//! owners/        a locked file for each process that is writing to the ledger
 //! ```
 
 mod database;
 mod error;
 mod folder;
+mod governance;
 mod ledger;
 mod lookups;
 mod owners;
@@ -19,8 +21,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use error::StoreError;
 pub use folder::SealKey;
 use folder::StateFolder;
+pub use governance::{
+    Approval, Ask, Durability, Governance, Grant, Ruling, Suspension, Tables, Target,
+};
 pub use ledger::{
-    Attempt, Call, Detail, Flaw, Ledger, LedgerReader, State, Unavailable, Verification,
+    Approved, Attempt, Audited, Call, Detail, Event, Flaw, Ledger, LedgerReader, State,
+    Unavailable, Verification,
 };
 pub use lookups::Lookups;
 
@@ -29,6 +35,7 @@ pub use lookups::Lookups;
 pub struct Store {
     pub ledger: Ledger,
     pub lookups: Lookups,
+    pub governance: Governance,
     pub seal_key: SealKey,
 }
 
@@ -38,12 +45,26 @@ impl Store {
         let folder = StateFolder::new(path);
         folder.create()?;
         let ledger = Ledger::open(&folder)?;
-        Ok(Self { ledger, lookups: Lookups::open(&folder)?, seal_key: folder.seal_key()? })
+        Ok(Self {
+            ledger,
+            governance: Governance::open(&folder)?,
+            lookups: Lookups::open(&folder)?,
+            seal_key: folder.seal_key()?,
+        })
     }
 }
 
 /// Microseconds since 1970, as the database keeps times.
-fn micros(time: SystemTime) -> i64 {
+pub fn micros(time: SystemTime) -> i64 {
     let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     since_epoch.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+/// The inverse of [`micros`], kept within what RFC 3339 can write.
+fn time(micros: i64) -> SystemTime {
+    const END_OF_9999: u64 = 253_402_300_799_999_999;
+    UNIX_EPOCH
+        + std::time::Duration::from_micros(
+            u64::try_from(micros).unwrap_or_default().min(END_OF_9999),
+        )
 }

@@ -15,7 +15,7 @@ pub struct Lookups(Arc<Mutex<Connection>>);
 
 impl Lookups {
     pub(crate) fn open(folder: &StateFolder) -> Result<Self, StoreError> {
-        Ok(Self(Arc::new(Mutex::new(database::open(folder)?))))
+        Ok(Self(Arc::new(Mutex::new(database::open(folder, &database::LEDGER)?))))
     }
 
     /// The principal's latest implicit run, if any process has used it since `since`.

@@ -1,5 +1,6 @@
 //! The params of `tools/call`, split into what the gateway judges and what it only carries.
 
+use crate::elicitation::Answer;
 use crate::json::{JsonError, Object, ObjectWriter};
 use crate::meta;
 
@@ -14,6 +15,8 @@ pub struct CallParams {
     pub run: Option<String>,
     /// JSON text.
     pub progress_token: Option<String>,
+    /// The state and answer, if the call repeats one that was met with a question.
+    pub answer: Option<(String, Answer)>,
     pub passthrough: Passthrough,
 }
 
@@ -59,13 +62,14 @@ impl CallParams {
             arguments: params.get("arguments").map(str::to_owned),
             run: meta.string(meta::RUN).filter(|run| is_run_name(run)).map(Into::into),
             progress_token: meta.present(meta::PROGRESS_TOKEN).map(str::to_owned),
+            answer: Answer::in_retry(params),
             passthrough: Passthrough::default(),
         };
         let mut defect = flaw.map(Defect::Unreadable);
         for (key, json) in params.members() {
             match key {
                 "name" | "arguments" | "_meta" => {}
-                // These continue exchanges that the gateway never offers or begins.
+                // These belong to exchanges with the gateway, never with the upstream.
                 "task" | "inputResponses" | "requestState" => {}
                 _ => {
                     defect = defect.or_else(|| look_alike(key));

@@ -8,6 +8,7 @@
 
 pub mod call;
 pub mod digest;
+pub mod elicitation;
 pub mod headers;
 pub mod json;
 pub mod lines;

@@ -1,6 +1,7 @@
 //! What a client may send, read into a form that outlives the bytes it came in.
 
 use crate::call::{BadCall, CallParams};
+use crate::elicitation::{self, Answer};
 use crate::json::{JsonError, Object};
 use crate::meta;
 use crate::rpc::{INVALID_PARAMS, Malformed, Message};
@@ -13,7 +14,9 @@ pub enum Incoming {
     Request(Box<Request>),
     /// The client no longer wants the request with this id.
     Cancelled(String),
-    /// Any other notification, or a response: the gateway asks clients nothing.
+    /// A legacy client's response to the gateway's question with this id.
+    Answer(String, Answer),
+    /// Any other notification.
     Ignored,
 }
 
@@ -32,6 +35,8 @@ pub struct Stated {
     pub version: Option<String>,
     pub client: Option<String>,
     pub has_capabilities: bool,
+    /// From the capabilities here or, in `initialize`, from those in its params.
+    pub can_elicit: bool,
 }
 
 #[derive(Debug)]
@@ -68,7 +73,10 @@ impl Incoming {
                 let id = Object::parse(params).ok().and_then(|params| params.get("requestId"));
                 Ok(id.map_or(Self::Ignored, |id| Self::Cancelled(id.to_owned())))
             }
-            Message::Notification { .. } | Message::Response { .. } => Ok(Self::Ignored),
+            Message::Notification { .. } => Ok(Self::Ignored),
+            Message::Response { id, answer } => {
+                Ok(Self::Answer(id.to_owned(), answer.map_or(Answer::None, Answer::read)))
+            }
         }
     }
 }
@@ -103,7 +111,12 @@ impl Request {
             }
             _ => Kind::Unsupported,
         };
+        let capabilities = match kind {
+            Kind::Initialize { .. } => params.object("capabilities"),
+            _ => meta.object(meta::CLIENT_CAPABILITIES),
+        };
         let stated = Stated {
+            can_elicit: capabilities.as_ref().is_some_and(elicitation::is_supported),
             version: meta.string(meta::PROTOCOL_VERSION).map(Into::into),
             client: meta.object(meta::CLIENT_INFO).as_ref().and_then(client_label),
             has_capabilities: meta

@@ -144,7 +144,8 @@ fn envelope(payload_bytes: usize) -> ObjectWriter {
     message
 }
 
-pub fn request(id: u64, method: &str, params: &str) -> String {
+/// `id` must display as JSON.
+pub fn request(id: impl std::fmt::Display, method: &str, params: &str) -> String {
     let id = id.to_string();
     envelope(params.len()).raw("id", &id).string("method", method).raw("params", params).finish()
 }

@@ -11,10 +11,30 @@ pub fn excerpt(text: &str, max_bytes: usize) -> Cow<'_, str> {
     format!("{kept}… ({} more bytes)", text.len() - kept.len()).into()
 }
 
-/// `text` on one line, with control and direction-changing characters written as escapes.
+/// Characters that show as nothing, or change how others show.
+fn hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{3164}' | '\u{feff}')
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
+        || matches!(c, '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e01ef}')
+}
+
+/// The same JSON value on one line, with its hidden characters written as JSON escapes.
+pub fn visible_json(json: &str) -> String {
+    let mut visible = String::with_capacity(json.len());
+    // Valid JSON has these three only between tokens.
+    for c in json.chars().filter(|c| !matches!(c, '\n' | '\r' | '\t')) {
+        if hidden(c) {
+            visible.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            visible.push(c);
+        }
+    }
+    visible
+}
+
+/// `text` on one line, with its hidden characters written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let hidden =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(hidden) {
         return text.into();
     }

@@ -102,21 +102,54 @@ pub struct Client {
     pub address: String,
     pub session: Option<String>,
     version: String,
+    path: String,
+    headers: Vec<(&'static str, String)>,
+    capabilities: Value,
 }
 
 impl Client {
     pub fn modern(address: &str) -> Self {
-        Self { address: address.into(), session: None, version: "2026-07-28".into() }
+        let (version, path) = ("2026-07-28".into(), "/mcp".into());
+        Self {
+            address: address.into(),
+            session: None,
+            version,
+            path,
+            headers: Vec::new(),
+            capabilities: json!({}),
+        }
     }
 
     pub fn legacy(address: &str, version: &str) -> Self {
-        let body = request(json!(0), "initialize", initialize_params(version)).to_string();
-        let response = HttpResponse::fetch(address, "POST /mcp", &[], &body);
-        let session = Some(response.headers["mcp-session-id"].clone());
-        let version = response.json()["result"]["protocolVersion"].as_str().unwrap().to_owned();
-        let client = Self { address: address.into(), session, version };
-        assert_eq!(client.notify("notifications/initialized", json!({})), 202);
-        client
+        Self::modern(address).initialized(version)
+    }
+
+    /// The same client, in a session of its own.
+    pub fn initialized(mut self, version: &str) -> Self {
+        let mut params = initialize_params(version);
+        params["capabilities"] = self.capabilities.clone();
+        self.version.clear();
+        let response =
+            self.http("POST", &[], &request(json!(0), "initialize", params).to_string()).response();
+        self.session = Some(response.headers["mcp-session-id"].clone());
+        self.version = response.json()["result"]["protocolVersion"].as_str().unwrap().to_owned();
+        assert_eq!(self.notify("notifications/initialized", json!({})), 202);
+        self
+    }
+
+    pub fn with_key(mut self, key: &str) -> Self {
+        self.headers.insert(0, ("authorization", format!("Bearer {key}")));
+        self
+    }
+
+    pub fn in_run(mut self, run: &str) -> Self {
+        self.headers.insert(0, ("toolgate-run", run.into()));
+        self
+    }
+
+    /// Declares that it can ask its user.
+    pub fn eliciting(self) -> Self {
+        Self { capabilities: json!({ "elicitation": {} }), ..self }
     }
 
     pub fn version(&self) -> &str {
@@ -125,8 +158,14 @@ impl Client {
 
     pub fn http(&self, verb: &str, headers: &[(&str, &str)], body: &str) -> Pending {
         let session = self.session.as_deref().unwrap_or_default();
-        let own = [("mcp-protocol-version", &*self.version), ("mcp-session-id", session)];
-        Pending::send(&self.address, &format!("{verb} /mcp"), &[headers, &own].concat(), body)
+        let mut own = vec![("mcp-protocol-version", &*self.version), ("mcp-session-id", session)];
+        own.extend(self.headers.iter().map(|(name, value)| (*name, value.as_str())));
+        Pending::send(
+            &self.address,
+            &format!("{verb} {}", self.path),
+            &[headers, &own].concat(),
+            body,
+        )
     }
 
     /// Adds what the era needs to the params and to the `headers`.
@@ -137,6 +176,8 @@ impl Client {
             for (key, value) in modern_meta().as_object().unwrap() {
                 params["_meta"][key] = value.clone();
             }
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+                self.capabilities.clone();
             headers.extend([("mcp-method", method), ("mcp-name", &name)]);
         }
         self.http("POST", &headers, &request(json!(1), method, params).to_string())

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{eventually, toolgate_binary};
+use super::{each, eventually, toolgate_binary};
 
 pub struct Deployment {
     folder: TempDir,
@@ -29,6 +29,10 @@ impl Output {
         self
     }
 
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
@@ -47,9 +51,14 @@ impl Deployment {
         self.env.push((name.into(), value.into()));
     }
 
-    /// Writes `gateway.toml`, on a free port.
+    /// Writes `gateway.toml`, on a free port. No call is held for approval unless `settings` say so.
     pub fn configure(&self, settings: &str) {
-        self.write("gateway.toml", format!("listen = '127.0.0.1:0'\n{settings}"));
+        let wait = if settings.contains("approvals.wait") { "" } else { "approvals.wait = '0s'" };
+        self.write("gateway.toml", format!("listen = '127.0.0.1:0'\n{wait}\n{settings}"));
+    }
+
+    pub fn policy(&self, text: &str) {
+        self.write("policies/policy.toml", text);
     }
 
     pub fn namespace(&self, name: &str, text: impl AsRef<[u8]>) {
@@ -106,8 +115,32 @@ impl Deployment {
     }
 
     pub fn ledger(&self) -> Vec<Value> {
-        let listed = self.run(&["ledger", "list", "--json", "--limit", "0"]).exits(0);
-        listed.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.run(&["ledger", "list", "--json", "--limit", "0"]).exits(0).json_lines()
+    }
+
+    /// The details of the ledger's events of this name, once there are at least `count`.
+    #[track_caller]
+    pub fn events(&self, name: &str, count: usize) -> Vec<Value> {
+        eventually(&format!("the ledger has {count} of the event `{name}`"), || {
+            let all =
+                self.run(&["ledger", "events", "--json", "--limit", "1000"]).exits(0).json_lines();
+            Some(each(all.iter().filter(|event| event["event"] == name), "detail"))
+                .filter(|found| found.len() >= count)
+        })
+    }
+
+    /// The open requests for approval.
+    pub fn requests(&self) -> Vec<Value> {
+        self.run(&["approvals", "list", "--json"]).exits(0).json_lines()
+    }
+
+    /// Answers the newest request, once there is one.
+    #[track_caller]
+    pub fn rule_on_request(&self, command: &str, options: &[&str]) -> Value {
+        let request = eventually("approval is requested", || self.requests().pop());
+        self.run(&[&["approvals", command, request["id"].as_str().unwrap()], options].concat())
+            .exits(0);
+        request
     }
 
     /// The ledger, once it has exactly `count` calls. A read's entry follows its answer.
@@ -125,6 +158,14 @@ impl Deployment {
         eventually("the call is recorded", || {
             self.ledger().into_iter().find(|call| call["id"] == id)
         })
+    }
+
+    /// Moves every time in a table of `governance.db` into the past.
+    pub fn age(&self, table: &str, minutes: i64) {
+        let db = rusqlite::Connection::open(self.path(".toolgate/governance.db")).unwrap();
+        let mark = if table == "counters" { ", mark = mark - ?1" } else { "" };
+        let sql = format!("UPDATE {table} SET expires_at = expires_at - ?1{mark}");
+        assert!(db.execute(&sql, [minutes * 60_000_000]).unwrap() > 0);
     }
 
     pub fn database(&self) -> rusqlite::Connection {

@@ -19,6 +19,9 @@ pub use serde_json::{Value, json};
 pub use upstream::{Transport, Upstream, tool};
 
 pub const TRUSTED: &str = "trust = 'trusted'";
+/// Two principals, each with its name and `-key` for a key.
+pub const ANN_AND_BOB: &str =
+    "[principals.ann]\nkey = 'ann-key'\ngroups = ['ops']\n[principals.bob]\nkey = 'bob-key'\n";
 /// Only a test that is failing waits this long.
 const GIVE_UP: Duration = Duration::from_secs(60);
 
@@ -71,6 +74,16 @@ pub fn assert_failure(response: &Value, code: &str, tool: &str) -> String {
     let rest = rest.unwrap_or_else(|| panic!("expected {code} for {tool}, got {response}"));
     assert_eq!((&result["isError"], result.get("structuredContent")), (&json!(true), None));
     rest.split(' ').next().unwrap().to_owned()
+}
+
+/// `ok`, the code of the gateway's own error, or `unknown` for a tool that does not seem to exist.
+#[track_caller]
+pub fn outcome(response: &Value) -> String {
+    if response["error"]["code"] == -32602 {
+        return "unknown".into();
+    }
+    let is_error = response.get("result").unwrap_or(response)["isError"] == true;
+    if is_error { text(response).split(':').next().unwrap() } else { "ok" }.into()
 }
 
 /// One member of each element of an array.

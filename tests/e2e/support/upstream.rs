@@ -30,6 +30,12 @@ pub fn tool(name: &str, annotations: Value) -> Value {
 }
 
 impl Deployment {
+    /// A stdio upstream whose tools have these names and no hints.
+    pub fn offering(&self, name: &str, settings: &str, tools: &[&str]) -> Upstream<'_> {
+        let tools: Vec<_> = tools.iter().map(|name| tool(name, json!({}))).collect();
+        self.scripted(name, Transport::Stdio, settings, json!({ "tools": tools }))
+    }
+
     /// A stdio upstream with the default script.
     pub fn upstream(&self, name: &str, settings: &str) -> Upstream<'_> {
         self.scripted(name, Transport::Stdio, settings, json!({}))

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ use crate::{Flags, LEGACY, MODERN, Result, procfs};
 
 const PROXY_CORE: &str = "0";
 const OTHER_CORE: &str = "1";
+const BASELINE: &str = include_str!("../../../policies/baseline.toml");
 const MAX_READ_RATIO: f64 = 4.0;
 const MAX_IDLE_MB: f64 = 25.0;
 
@@ -45,9 +46,12 @@ pub fn run(args: &[String]) -> Result<()> {
         Ok(())
     })?;
     let nginx = start_nginx(scratch.path(), upstream.port)?;
-    let quiet = start_toolgate(&toolgate, &scratch.path().join("quiet"), upstream.port, "warn")?;
-    let logging =
-        start_toolgate(&toolgate, &scratch.path().join("logging"), upstream.port, "info")?;
+    let start = |folder, log_level, policy| {
+        start_toolgate(&toolgate, &scratch.path().join(folder), upstream.port, log_level, policy)
+    };
+    let (quiet, logging) = (start("quiet", "warn", "")?, start("logging", "info", "")?);
+    let baseline = BASELINE.replace("50/s", "1000000/s");
+    let governed = start("governed", "warn", &baseline)?;
     std::thread::sleep(Duration::from_secs(2));
     let idle_mb = procfs::usage(logging.child.id().into())?.rss_kib as f64 * 1024.0 / 1e6;
 
@@ -58,6 +62,7 @@ pub fn run(args: &[String]) -> Result<()> {
             case("nginx", &nginx, "echo"),
             case("toolgate, read", &quiet, "echo"),
             case("toolgate, read, a log line each", &logging, "echo"),
+            case("toolgate, read, the baseline policy", &governed, "echo"),
             case("toolgate, write", &quiet, "write"),
         ]);
     }
@@ -74,6 +79,11 @@ pub fn run(args: &[String]) -> Result<()> {
         |case: &Case<'_>| case.reports.iter().filter_map(|r| r["calls"].as_u64()).sum::<u64>();
     let measured = cases.iter().filter(|case| std::ptr::eq(case.proxy, &quiet)).map(calls).sum();
     check_ledger(&toolgate, &scratch.path().join("quiet"), measured)?;
+    time_replay(
+        &toolgate,
+        &scratch.path().join("quiet"),
+        &scratch.path().join("governed/policies"),
+    )?;
     if worst_read >= MAX_READ_RATIO || idle_mb >= MAX_IDLE_MB {
         return Err(format!(
             "missed: a read under {MAX_READ_RATIO}× nginx, idle under {MAX_IDLE_MB} MB"
@@ -121,6 +131,28 @@ fn check_ledger(toolgate: &Path, folder: &Path, measured: u64) -> Result<()> {
         }
         _ => Err(format!("the ledger does not hold the {measured} calls: {report}").into()),
     }
+}
+
+fn time_replay(toolgate: &Path, folder: &Path, draft: &Path) -> Result<()> {
+    let (mut command, began, mut peak_kib) = (Command::new(toolgate), Instant::now(), 0);
+    command.args(["policy", "replay", "--json", "--policies"]).arg(draft).arg("-c").arg(folder);
+    let mut replay = command.stdout(Stdio::piped()).spawn()?;
+    while replay.try_wait()?.is_none() {
+        peak_kib =
+            procfs::usage(replay.id().into()).map_or(peak_kib, |usage| usage.rss_kib.max(peak_kib));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let report: Value = serde_json::from_slice(&replay.wait_with_output()?.stdout)?;
+    if report["unchanged"] != report["calls"] {
+        return Err(format!("the replay did not judge every call: {report}").into());
+    }
+    println!(
+        "replay: {} calls in {:.1?}, at most {} MiB resident",
+        report["calls"],
+        began.elapsed(),
+        peak_kib / 1024
+    );
+    Ok(())
 }
 
 impl Case<'_> {
@@ -209,9 +241,12 @@ fn start_toolgate(
     folder: &Path,
     upstream: u16,
     log_level: &str,
+    policy: &str,
 ) -> Result<Process> {
     Process::start(PROXY_CORE, toolgate, |command, port| {
         fs::create_dir_all(folder.join("namespaces"))?;
+        fs::create_dir_all(folder.join("policies"))?;
+        fs::write(folder.join("policies/policy.toml"), policy)?;
         fs::write(folder.join("gateway.toml"), format!("listen = \"127.0.0.1:{port}\""))?;
         let namespace = format!(
             "trust = \"trusted\"\nprefix = \"\"\n[mcp]\nurl = \"http://127.0.0.1:{upstream}/mcp\""

@@ -1,24 +1,17 @@
 //! A server behind Streamable HTTP. Each request is a POST on a pooled connection.
-//!
-//! This uses hyper's connections directly, because only they say whether a failed request was
-//! written. For the same reason no redirect is followed and nothing is retried.
 
-mod dial;
-mod pool;
 mod response;
-mod tls;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use dial::Dialer;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::Full;
-use pool::{Pool, SendError};
 use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
+use toolgate_http::{Dialer, Outbound, Pool, SendError};
 use toolgate_wire::{Era, Version, headers};
 
 use crate::transport::{Context, Request};
@@ -103,7 +96,7 @@ impl Http {
         self.0.context.lose(UpstreamError::unavailable("its connection was closed"));
     }
 
-    fn prepare(&self, method: Method, body: String, version: Option<Version>) -> pool::Outbound {
+    fn prepare(&self, method: Method, body: String, version: Option<Version>) -> Outbound {
         let mut request = http::Request::new(Full::new(Bytes::from(body)));
         *request.method_mut() = method;
         *request.uri_mut() = self.0.pool.dialer.request_target().clone();
@@ -158,10 +151,4 @@ impl Drop for Abandon<'_> {
             self.http.post_aside(message);
         }
     }
-}
-
-/// An error with its causes, which is where hyper and rustls keep the useful part.
-fn with_causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -8,11 +8,11 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
+use toolgate_http::{Lease, with_causes};
 use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{headers, sse};
 
-use super::pool::Lease;
-use super::{Http, with_causes};
+use super::Http;
 use crate::inbound::{self, Inbound};
 use crate::transport::Request;
 

@@ -2,10 +2,11 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 use std::pin::pin;
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use toolgate_config::{Config, Namespace};
-use toolgate_engine::{Caller, LOCAL_PRINCIPAL, Reply, Request};
+use toolgate_engine::{Caller, Progress, Prompter, Reply, Request};
 use toolgate_server::MAX_MESSAGE_BYTES;
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, Defect, is_run_name};
@@ -18,25 +19,37 @@ use crate::args::CallArgs;
 use crate::error::Error;
 use crate::process::with_engine;
 
-pub fn call(config: &Config, CallArgs { tool, args, run, format }: CallArgs) -> Outcome {
+pub fn call(
+    config: &Arc<Config>,
+    CallArgs { tool, args, run, caller, format }: CallArgs,
+) -> Outcome {
     if run.as_deref().is_some_and(|run| !is_run_name(run)) {
         return Err(Error::Usage(format!("--run: {}", Defect::BadRun)));
     }
     let caller = Caller {
-        principal: LOCAL_PRINCIPAL.to_owned(),
+        principal: caller.principal(config)?.name.clone(),
         client: Some(concat!("toolgate-cli/", env!("CARGO_PKG_VERSION")).to_owned()),
         era: Era::Modern,
         named_run: run,
         session_run: None,
     };
-    let params =
-        CallParams { name: tool.clone(), arguments: Some(arguments(args)?), ..Default::default() };
+    let params = CallParams {
+        name: tool.clone(),
+        arguments: Some(read_arguments(args)?),
+        ..Default::default()
+    };
     let cancel = CancellationToken::new();
-    let request = Request { caller, params: Ok(params), cancel: cancel.clone(), progress: None };
+    let request = Request {
+        caller,
+        params: Ok(params),
+        cancel: cancel.clone(),
+        progress: Some(Arc::new(show_progress) as Progress),
+        prompter: Prompter::None,
+    };
 
     let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));
     let could_own =
-        |n: &Namespace| if is_prefixed { n.is_prefix_of(&tool) } else { n.prefix.is_empty() };
+        move |n: &Namespace| if is_prefixed { n.is_prefix_of(&tool) } else { n.prefix.is_empty() };
     with_engine(config, could_own, async |engine, mut signals| {
         let mut call = pin!(engine.call(request));
         let settled = match signals.or_interrupted(&mut call).await {
@@ -56,7 +69,7 @@ pub fn call(config: &Config, CallArgs { tool, args, run, format }: CallArgs) -> 
     })
 }
 
-fn arguments(mut text: String) -> Result<String, Error> {
+pub(super) fn read_arguments(mut text: String) -> Result<String, Error> {
     let unusable = |why: String| Error::Usage(format!("--args {why}"));
     if text == "-" {
         text.clear();
@@ -70,6 +83,12 @@ fn arguments(mut text: String) -> Result<String, Error> {
         unusable(format!(r#"is not JSON: {error}; write it like --args '{{"path": "notes.md"}}'"#))
     })?;
     Ok(json.to_owned())
+}
+
+fn show_progress(params: &str) {
+    if let Some(message) = Object::parse(params).ok().and_then(|params| params.string("message")) {
+        let _ = writeln!(io::stderr(), "{}", printable(&message));
+    }
 }
 
 fn print(result: String, as_json: bool) -> io::Result<()> {

@@ -4,26 +4,41 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use toolgate_catalog::{Catalog, Drift, Lock, LockFile, Reason};
-use toolgate_config::{Config, Diagnostic, Loaded, Namespace, Severity, nearest};
+use toolgate_catalog::{Catalog, Drift, Lock, LockFile, Reason, lint_policy};
+use toolgate_config::{Config, Diagnostic, Namespace, Severity, nearest};
 use toolgate_policy::Trust;
 
 use super::{Outcome, Verdict, conclude};
 use crate::args::Format;
 use crate::output::{counted, wants_colour};
 
-pub fn check(Loaded { config, mut diagnostics }: Loaded, format: Format) -> Outcome {
+pub fn check(
+    config: &Config,
+    mut diagnostics: Vec<Diagnostic>,
+    strict: bool,
+    format: Format,
+) -> Outcome {
     let mut pinned_tools = 0;
     match LockFile::new(&config.gateway.lock).read() {
         Ok(lock) => {
             pinned_tools = lock.namespaces.values().map(|pins| pins.len()).sum();
-            diagnostics.extend(against_pins(&config, &lock));
+            diagnostics.extend(against_pins(config, &lock));
+            // A namespace that failed to load would only cause echoes here.
+            if !diagnostics.iter().any(|problem| {
+                problem.severity == Severity::Error
+                    && problem.file.as_ref().is_some_and(|file| {
+                        file.parent().is_some_and(|folder| folder.ends_with("namespaces"))
+                    })
+            }) {
+                diagnostics.extend(lint_policy(config, &lock));
+            }
         }
         Err(error) => diagnostics.push(Diagnostic::error(error.to_string())),
     }
     let errors = diagnostics.iter().filter(|problem| problem.severity == Severity::Error).count();
+    let is_good = if strict { diagnostics.is_empty() } else { errors == 0 };
     let report = if format.json {
-        let report = serde_json::json!({ "ok": errors == 0, "problems": diagnostics });
+        let report = serde_json::json!({ "ok": is_good, "problems": diagnostics });
         config.secrets.redact_json(report.to_string())
     } else {
         let colour = wants_colour(&io::stdout());
@@ -32,8 +47,12 @@ pub fn check(Loaded { config, mut diagnostics }: Loaded, format: Format) -> Outc
         // A file with errors may not have been counted.
         let (namespaces, tools) =
             (counted(config.namespaces.len(), "namespace"), counted(pinned_tools, "pinned tool"));
-        let verdict =
-            if errors == 0 { format!("Checked {namespaces} and {tools}") } else { "Failed".into() };
+        let rules = counted(config.policies.policy.rules().len(), "rule");
+        let verdict = if errors == 0 {
+            format!("Checked {namespaces}, {tools} and {rules}")
+        } else {
+            "Failed".into()
+        };
         format!(
             "{}{verdict}: {}, {}.",
             config.secrets.redact(&problems),
@@ -41,7 +60,7 @@ pub fn check(Loaded { config, mut diagnostics }: Loaded, format: Format) -> Outc
             counted(diagnostics.len() - errors, "warning"),
         )
     };
-    conclude(Verdict::good_if(errors == 0), writeln!(io::stdout(), "{report}"))
+    conclude(Verdict::good_if(is_good), writeln!(io::stdout(), "{report}"))
 }
 
 fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
@@ -50,7 +69,7 @@ fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         namespaces.flat_map(|n| of_namespace(n, lock, config.gateway.frozen)).collect();
     let here = std::env::current_dir().unwrap_or_default();
     let lock_file: &Path = config.gateway.lock.strip_prefix(here).unwrap_or(&config.gateway.lock);
-    let catalog = Catalog::build(&config.namespaces, lock, &HashMap::new(), &Catalog::default());
+    let catalog = Catalog::build(config, lock, &HashMap::new(), &Catalog::default());
     for tool in catalog.withheld() {
         let message = format!("{} is withheld: {}", tool.name, tool.reason);
         let problem = match tool.reason {

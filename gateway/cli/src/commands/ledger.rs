@@ -1,10 +1,10 @@
-//! `ledger list` and `ledger verify`.
+//! `ledger list`, `events` and `verify`.
 
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 
 use toolgate_config::Config;
-use toolgate_store::{Call, LedgerReader, Verification};
+use toolgate_store::{Call, Event, LedgerReader, Verification};
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict, conclude};
@@ -28,6 +28,11 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
                 print_table(out, reader, limit)?;
             }
             out.flush()?;
+            Ok(Verdict::Good)
+        }
+        LedgerCommand::Events { limit, format } => {
+            let events = reader.map(|reader| reader.events(limit)).transpose()?.unwrap_or_default();
+            print_events(out, events, format.json).and_then(|()| out.flush())?;
             Ok(Verdict::Good)
         }
         LedgerCommand::Verify(format) if reader.is_none() && !format.json => {
@@ -92,6 +97,19 @@ fn row(call: Call) -> [String; 8] {
         call.code.unwrap_or("-".into()).into_owned(),
         call.detail.duration_us.map_or("-".into(), |us| format!("{:.1} ms", us as f64 / 1000.0)),
     ]
+}
+
+fn print_events(out: &mut impl Write, events: Vec<Event>, as_json: bool) -> io::Result<()> {
+    let time = |event: &Event| humantime::format_rfc3339_seconds(event.at).to_string();
+    if as_json {
+        let line = |e: &Event| serde_json::json!({ "id": e.id, "at": time(e), "event": e.name, "detail": e.detail });
+        return events.iter().try_for_each(|event| writeln!(out, "{}", line(event)));
+    }
+    let rows: Vec<_> = events
+        .iter()
+        .map(|event| [time(event), event.name.clone(), event.detail.to_string()])
+        .collect();
+    table(out, ["AT", "EVENT", "DETAIL"], &rows).map(drop)
 }
 
 fn print_verification(

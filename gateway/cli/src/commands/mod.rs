@@ -1,17 +1,23 @@
 //! One module a command.
 
+mod approvals;
 mod call;
 mod check;
 mod ledger;
 mod lock;
+mod policy;
 mod serve;
+mod suspend;
 mod tools;
 
+pub use approvals::approvals;
 pub use call::call;
 pub use check::check;
 pub use ledger::ledger;
 pub use lock::lock;
+pub use policy::policy;
 pub use serve::{serve, stdio};
+pub use suspend::{resume, suspend};
 pub use tools::tools;
 
 /// What a command that ran to its end found.

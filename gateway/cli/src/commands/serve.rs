@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 use toolgate_config::Config;
+use toolgate_engine::Engine;
 use toolgate_server::Service;
 
 use super::{Outcome, Verdict};
+use crate::args::Caller;
 use crate::error::Error;
 use crate::output::shell_word;
 use crate::process::{Signals, with_engine};
+use crate::reload::Watch;
 
-pub fn serve(config: &Config) -> Outcome {
+pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
     // Bound first, so that a taken port starts no upstream.
     let address = config.gateway.listen;
     let cannot_listen = |source| Error::Listen { address, source };
@@ -27,26 +30,22 @@ pub fn serve(config: &Config) -> Outcome {
             let listener = tokio::net::TcpListener::from_std(socket).map_err(cannot_listen)?;
             tracing::info!(url = %format_args!("http://{address}/mcp"), "listening");
             // A supervisor may have closed stdout, which is no reason not to serve.
-            let _ = io::stdout().write_all(welcome(address).as_bytes());
+            let _ = io::stdout().write_all(welcome(address, config).as_bytes());
             let front = toolgate_server::http::serve(Arc::clone(&service), listener);
-            run_front(front, &service, config, signals).await
+            run_front(front, &service, engine, watch, signals).await
         },
     )
 }
 
-pub fn stdio(config: &Config) -> Outcome {
+pub fn stdio(config: &Arc<Config>, watch: Watch, caller: &Caller) -> Outcome {
+    let principal = caller.principal(config)?.name.clone();
     with_engine(
         config,
         |_| true,
         async |engine, signals| {
             let service = Service::new(Arc::clone(engine));
-            run_front(
-                toolgate_server::stdio::serve(Arc::clone(&service)),
-                &service,
-                config,
-                signals,
-            )
-            .await
+            let front = toolgate_server::stdio::serve(Arc::clone(&service), principal);
+            run_front(front, &service, engine, watch, signals).await
         },
     )
 }
@@ -55,25 +54,31 @@ pub fn stdio(config: &Config) -> Outcome {
 async fn run_front(
     front: impl Future<Output = ()> + Send + 'static,
     service: &Service,
-    config: &Config,
+    engine: &Arc<Engine>,
+    watch: Watch,
     mut signals: Signals,
 ) -> Outcome {
+    let reloading = tokio::spawn(watch.run(Arc::clone(engine), signals.take_hang_ups()));
     let mut front = tokio::spawn(front);
     if signals.or_interrupted(&mut front).await.is_err() {
         front.abort();
         let _ = front.await;
     }
+    reloading.abort();
+    let drain = engine.snapshot().config.gateway.drain;
     tracing::info!("shutting down");
-    service.drain(async { drop(signals.or_interrupted(sleep(config.gateway.drain)).await) }).await;
+    service.drain(async { drop(signals.or_interrupted(sleep(drain)).await) }).await;
     Ok(Verdict::Good)
 }
 
-fn welcome(address: SocketAddr) -> String {
+fn welcome(address: SocketAddr, config: &Config) -> String {
+    let needs_key = config.gateway.principals.authenticate(None).is_none();
+    let header = if needs_key { r#" --header "Authorization: Bearer $TOOLGATE_KEY""# } else { "" };
     let url = format!("http://{address}/mcp");
     let word = shell_word(&url);
     format!(
         "toolgate is serving {url}\n\n\
-         Claude Code:  claude mcp add --transport http toolgate {word}\n\
-         Cline:        cline mcp add toolgate --yes --transport http {word}\n\n"
+         Claude Code:  claude mcp add --transport http toolgate {word}{header}\n\
+         Cline:        cline mcp add toolgate --yes --transport http {word}{header}\n\n"
     )
 }

@@ -72,7 +72,7 @@ pub(super) async fn dispatch(
     }
 }
 
-async fn attempt(call: &Call<'_>, valid: &Valid<'_>, live: &Live) -> Ending {
+async fn attempt(call: &Call<'_>, valid: &Valid, live: &Live) -> Ending {
     let (tool, gate) = (valid.resolved().tool(), SendGate::default());
     let sending = live.connection.call(ToolCall {
         name: &tool.upstream_name,
@@ -113,7 +113,7 @@ fn note(call: &mut Call<'_>, outcome: &Outcome, start_us: u64) {
     call.entry.detail.attempts.push(attempt);
 }
 
-fn conclude(Ending { outcome, gave_up }: Ending, valid: &Valid<'_>) -> Result<Answer, Failure> {
+fn conclude(Ending { outcome, gave_up }: Ending, valid: &Valid) -> Result<Answer, Failure> {
     let (tool, upstream) = (valid.resolved().tool(), valid.resolved().upstream());
     let behaviour = tool.behaviour;
     let words =

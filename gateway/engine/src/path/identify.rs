@@ -9,7 +9,7 @@ use super::{Call, Request, crunch};
 use crate::Engine;
 
 pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
-    let Request { caller, params, cancel, progress } = request;
+    let Request { caller, params, cancel, progress, prompter } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
     let id = match engine.call_ids.lock().generate_from_datetime(started_at) {
         Ok(id) => id,
@@ -40,5 +40,20 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         arguments: params.arguments.clone().map(redact),
         detail: Detail { arguments_bytes, ..Detail::default() },
     };
-    Call { engine, began, era: caller.era, params, defect, cancel, progress, entry }
+    let arguments = params.arguments.take().filter(|json| json != "null").map(Into::into);
+    let (era, hold, watchers) = (caller.era, None, Vec::new());
+    Call {
+        engine,
+        began,
+        era,
+        params,
+        defect,
+        cancel,
+        progress,
+        prompter,
+        arguments,
+        hold,
+        watchers,
+        entry,
+    }
 }

@@ -14,43 +14,55 @@ mod settle;
 mod shape;
 mod validate;
 
-use authorize::authorize;
+use std::pin::Pin;
+use std::sync::Arc;
+
+pub(crate) use authorize::MAX_HELD_CALLS;
+use authorize::{Hold, authorize};
 use dispatch::dispatch;
 use identify::identify;
-use limit::limit;
+pub(crate) use limit::Meters;
+use limit::{Charge, limit};
 use record::record;
 use resolve::resolve;
 use settle::settle;
-use shape::shape;
+use shape::{Shaped, shape};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::Progress;
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
+use toolgate_wire::elicitation::Answer;
 use toolgate_wire::rpc::RpcError;
 use validate::validate;
 
 use crate::Engine;
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Failure, Stage, Stop};
 
 impl Engine {
     /// Governs, makes and records one call. Run the future to its end, or the call goes
     /// unrecorded: to give up on it, use [`Request::cancel`].
     pub async fn call(&self, request: Request) -> Settled {
         let mut call = identify(self, request).await;
-        let outcome = async {
-            let resolved = resolve(&mut call).await?;
-            let valid = validate(&mut call, resolved)?;
-            let authorized = authorize(&mut call, valid)?;
-            let admitted = limit(authorized)?;
-            let recorded = record(&mut call, admitted).await?;
-            let answer = dispatch(&mut call, recorded).await?;
-            shape(&mut call, answer)
-        };
-        let outcome = outcome.await;
-        settle(call, outcome).await
+        loop {
+            match govern(&mut call).await {
+                Ok(shaped) => return settle(call, Ok(shaped)).await,
+                Err(Stop::Failed(failure)) => return settle(call, Err(failure)).await,
+                Err(Stop::Reconsider) => {}
+            }
+        }
     }
+}
+
+async fn govern(call: &mut Call<'_>) -> Result<Shaped, Stop> {
+    let resolved = resolve(call).await?;
+    let valid = validate(call, resolved)?;
+    let authorized = authorize(call, valid).await?;
+    let admitted = limit(call, authorized).await?;
+    let recorded = record(call, admitted).await?;
+    let answer = dispatch(call, recorded).await?;
+    Ok(shape(call, answer)?)
 }
 
 pub struct Request {
@@ -58,7 +70,20 @@ pub struct Request {
     pub params: Result<CallParams, Box<BadCall>>,
     pub cancel: CancellationToken,
     pub progress: Option<Progress>,
+    pub prompter: Prompter,
 }
+
+/// How the person at the client can be asked something.
+#[derive(Clone)]
+pub enum Prompter {
+    None,
+    /// Takes a question's params. Dropping the future withdraws the question.
+    Live(Arc<dyn Fn(String) -> Question + Send + Sync>),
+    /// The call ends with the question, and the client repeats it with the answer.
+    ByRetry,
+}
+
+type Question = Pin<Box<dyn Future<Output = Answer> + Send>>;
 
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -97,6 +122,13 @@ struct Call<'a> {
     defect: Option<Defect>,
     cancel: CancellationToken,
     progress: Option<Progress>,
+    prompter: Prompter,
+    /// JSON text, with any repairs that have been made.
+    arguments: Option<Arc<str>>,
+    /// Set once it has begun to wait for approval.
+    hold: Option<Hold>,
+    /// The limits that want to hear of its outcome.
+    watchers: Vec<Charge>,
     entry: toolgate_store::Call,
 }
 

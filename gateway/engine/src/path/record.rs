@@ -2,17 +2,16 @@
 //! before it is on disk. A read gets its one entry when it settles.
 
 use toolgate_policy::Effect;
-use toolgate_store::Unavailable;
 
 use super::Call;
 use super::limit::Admitted;
 use super::validate::Valid;
-use crate::failure::{Code, Failure, Stage, sentence};
+use crate::failure::{Failure, Stage};
 
 pub(super) struct Recorded<'a>(Admitted<'a>);
 
-impl<'a> Recorded<'a> {
-    pub fn valid(&self) -> &Valid<'a> {
+impl Recorded<'_> {
+    pub fn valid(&self) -> &Valid {
         self.0.authorized().valid()
     }
 }
@@ -22,6 +21,7 @@ pub(super) async fn record<'a>(
     admitted: Admitted<'a>,
 ) -> Result<Recorded<'a>, Failure> {
     let ledger = &call.engine.store.ledger;
+    let unrecordable = |cause| Stage::Record.lacks_state(cause);
     ledger.admit().await.map_err(unrecordable)?;
     if admitted.authorized().valid().resolved().tool().behaviour.effect != Effect::Read {
         call.entry.step = Some(ledger.commit(call.entry.clone()).await.map_err(unrecordable)?);
@@ -29,9 +29,4 @@ pub(super) async fn record<'a>(
         call.entry.arguments = None;
     }
     Ok(Recorded(admitted))
-}
-
-fn unrecordable(cause: Unavailable) -> Failure {
-    let message = format!("The call cannot be recorded, so it was not sent: {}", sentence(cause));
-    Stage::Record.refuses(Code::LedgerUnavailable, message)
 }

@@ -1,31 +1,46 @@
-//! From the name that a client used to a tool whose live definition matches its pin.
+//! From the name that a client used to a tool that it can see, and whose live definition matches
+//! its pin.
 
 use std::sync::Arc;
 
 use toolgate_adapter::UpstreamError;
-use toolgate_catalog::{Reason, Tool, Withheld};
-use toolgate_policy::{Effect, Trust, decide};
+use toolgate_catalog::{Reason, Tool, Withheld, describe};
+use toolgate_config::{Config, SEPARATOR};
+use toolgate_policy::{Principal, ToolPolicy};
+use toolgate_store::Suspension;
 use toolgate_wire::call::Defect;
 
 use super::Call;
-use crate::Engine;
-use crate::failure::{Code, Failure, Stage, sentence};
-use crate::upstream::Upstream;
+use super::authorize::check_visible;
+use crate::Snapshot;
+use crate::failure::{Code, Failure, Stage, Stop, sentence};
+use crate::upstream::{Lease, Upstream};
 
-pub(super) struct Resolved<'a> {
+pub(super) struct Resolved {
+    /// The one configuration that this call is judged by.
+    config: Arc<Config>,
+    principal: Arc<Principal>,
     tool: Arc<Tool>,
-    upstream: &'a Upstream,
+    upstream: Lease,
     /// Not fatal yet: a call that would be refused anyway should hear that instead.
     outage: Option<UpstreamError>,
 }
 
-impl<'a> Resolved<'a> {
+impl Resolved {
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn principal(&self) -> &Principal {
+        &self.principal
+    }
+
     pub fn tool(&self) -> &Tool {
         &self.tool
     }
 
-    pub fn upstream(&self) -> &'a Upstream {
-        self.upstream
+    pub fn upstream(&self) -> &Lease {
+        &self.upstream
     }
 
     pub fn outage(&self) -> Option<&UpstreamError> {
@@ -33,40 +48,136 @@ impl<'a> Resolved<'a> {
     }
 }
 
-pub(super) async fn resolve<'a>(call: &mut Call<'a>) -> Result<Resolved<'a>, Failure> {
+/// The world as one look at it found it.
+struct Look {
+    snapshot: Arc<Snapshot>,
+    principal: Arc<Principal>,
+    suspensions: Arc<[Suspension]>,
+}
+
+/// By namespace index.
+type Outages = Vec<(usize, UpstreamError)>;
+
+pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
     if let Some(defect @ Defect::NoName) = &call.defect {
-        return Err(Stage::Identify.refuses(Code::UnknownTool, defect.to_string()).hidden());
+        return Err(Stage::Identify.refuses(Code::UnknownTool, defect.to_string()).hidden().into());
     }
-    let resolved = match when_up(call.engine, &call.params.name) {
-        Some(resolved) => resolved,
-        None => Box::pin(after_waiting(call)).await?,
-    };
-    name_in_entry(call, &resolved.tool.canonical_name);
-    call.entry.detail.schema_hash = Some(resolved.tool.hash.to_string());
-    call.entry.detail.effect = Some(resolved.tool.behaviour.effect.as_str().into());
-    Ok(resolved)
+    let before = Look::take(call).await?;
+    if let Some(resolved) = before.find(call, &Outages::new())?
+        && resolved.upstream.live_now().is_some_and(|live| live.offers(&resolved.tool))
+    {
+        return Ok(resolved);
+    }
+    let outages = Box::pin(wait_for_owners(call, &before.snapshot)).await?;
+    let after = Look::take(call).await?;
+    if !Arc::ptr_eq(&before.snapshot.config, &after.snapshot.config) {
+        return Err(Stop::Reconsider);
+    }
+    Ok(after.find(call, &outages)?.ok_or_else(|| after.explain_absence(call, &outages))?)
 }
 
-fn when_up<'a>(engine: &'a Engine, name: &str) -> Option<Resolved<'a>> {
-    let tool = Arc::clone(engine.catalog().tool(name)?);
-    let upstream = engine.upstreams.get(tool.namespace)?;
-    upstream.live_now()?.offers(&tool).then_some(Resolved { tool, upstream, outage: None })
+impl Look {
+    async fn take(call: &mut Call<'_>) -> Result<Self, Failure> {
+        let suspensions =
+            call.engine.suspensions.current().await.map_err(|e| Stage::Resolve.lacks_state(e))?;
+        let snapshot = call.engine.snapshot();
+        // A reload can remove the principal of a stdio process.
+        let Some(principal) =
+            snapshot.config.gateway.principals.named(&call.entry.principal).cloned()
+        else {
+            return Err(Stage::Identify
+                .refuses(Code::PolicyDenied, "The principal is not configured.")
+                .hidden());
+        };
+        call.entry.detail.groups.clone_from(&principal.groups);
+        Ok(Self { snapshot, principal, suspensions })
+    }
+
+    fn find(&self, call: &mut Call<'_>, outages: &Outages) -> Result<Option<Resolved>, Failure> {
+        let Snapshot { config, catalog, upstreams, .. } = &*self.snapshot;
+        let found = catalog
+            .tool(&call.params.name)
+            .and_then(|tool| Some((tool, upstreams.get(tool.namespace)?)));
+        let Some((tool, upstream)) = found else { return Ok(None) };
+        call.entry.detail.schema_hash = Some(tool.hash.to_string());
+        call.entry.detail.effect = Some(tool.behaviour.effect.as_str().into());
+        self.check_visible(call, &tool.policy)?;
+        Ok(Some(Resolved {
+            config: Arc::clone(config),
+            principal: Arc::clone(&self.principal),
+            tool: Arc::clone(tool),
+            upstream: upstream.clone(),
+            outage: outages
+                .iter()
+                .find(|(index, _)| *index == tool.namespace)
+                .map(|(_, cause)| cause.clone()),
+        }))
+    }
+
+    fn check_visible(&self, call: &mut Call<'_>, policy: &ToolPolicy) -> Result<(), Failure> {
+        if call.entry.tool != policy.tool.name {
+            let called_as = std::mem::replace(&mut call.entry.tool, policy.tool.name.clone());
+            call.entry.detail.called_as.get_or_insert(called_as);
+        }
+        check_visible(call, &self.snapshot.config, policy, &self.principal, &self.suspensions)
+    }
+
+    /// Why a tool is not listed is told only to a caller who could have seen it.
+    fn explain_absence(&self, call: &mut Call<'_>, outages: &Outages) -> Failure {
+        let (Snapshot { config, catalog, upstreams, .. }, name) =
+            (&*self.snapshot, call.params.name.clone());
+        let policy_of = |canonical_name: &str| {
+            let (stem, tool) = canonical_name.split_once(SEPARATOR)?;
+            let namespace = config.namespaces.iter().find(|namespace| namespace.name == stem)?;
+            Some(ToolPolicy::new(&config.policies.policy, describe(namespace, tool, None).0))
+        };
+        let unknown =
+            || Stage::Resolve.refuses(Code::UnknownTool, "No tool has this name.").hidden();
+        // One that has never been listed may have any tool.
+        let unlisted = outages.iter().find_map(|(index, cause)| {
+            let (namespace, upstream) = config.namespaces.get(*index).zip(upstreams.get(*index))?;
+            let is_candidate = !catalog.is_pinned(&namespace.name)
+                && (crate::may_start(namespace) || !namespace.prefix.is_empty());
+            let tool = name
+                .split_once(SEPARATOR)
+                .filter(|_| !namespace.prefix.is_empty())
+                .map_or(&*name, |(_, tool)| tool);
+            let tool = call.engine.secrets.redact(tool);
+            is_candidate.then(|| {
+                (
+                    format!("{}{SEPARATOR}{tool}", namespace.name),
+                    unavailable(Stage::Resolve, upstream, cause),
+                )
+            })
+        });
+        let withheld = catalog
+            .withheld_as(&name)
+            .map(|tool| (tool.canonical_name.clone(), refuse_withheld(call, tool)));
+        let blocked = catalog.blocked_as(&name).map(|tool| (tool.to_owned(), unknown()));
+        let Some((canonical_name, failure)) = withheld.or(blocked).or(unlisted) else {
+            return unknown();
+        };
+        policy_of(&canonical_name)
+            .and_then(|policy| self.check_visible(call, &policy).err())
+            .unwrap_or(failure)
+    }
 }
 
-/// Gives the upstreams that could own the name their chance to come up, and then looks again.
-async fn after_waiting<'a>(call: &mut Call<'a>) -> Result<Resolved<'a>, Failure> {
-    let (engine, name) = (call.engine, call.params.name.clone());
-    let mut outages = Vec::new();
-    let owners = possible_owners(engine, &name);
+/// Gives the upstreams that could own the name their chance to come up.
+async fn wait_for_owners(call: &Call<'_>, snapshot: &Snapshot) -> Result<Outages, Failure> {
+    let (engine, name, mut outages) = (call.engine, &call.params.name, Outages::new());
+    let owners = possible_owners(snapshot, name);
     let listed_by_one = async {
-        let mut changes = engine.list_changes();
-        while owners.len() == 1 || engine.catalog().tool(&name).is_none() {
+        let mut changes = engine.changes();
+        while owners.len() == 1 || engine.snapshot().catalog.tool(name).is_none() {
             let _ = changes.changed().await;
         }
     };
     let all_tried = async {
-        for &upstream in &owners {
-            outages.extend(upstream.live().await.err().map(|cause| (upstream, cause)));
+        for (index, upstream) in
+            snapshot.upstreams.iter().enumerate().filter(|(index, _)| owners.contains(index))
+        {
+            outages.extend(upstream.live().await.err().map(|cause| (index, cause)));
         }
     };
     let waited = async {
@@ -76,50 +187,27 @@ async fn after_waiting<'a>(call: &mut Call<'a>) -> Result<Resolved<'a>, Failure>
         }
     };
     call.unless_interrupted(waited).await.map_err(|interrupt| interrupt.at(Stage::Resolve))?;
-    let catalog = engine.catalog();
-    if let Some(tool) = catalog.tool(&name)
-        && let Some(upstream) = engine.upstreams.get(tool.namespace)
-    {
-        let outage = outages.into_iter().find(|(down, _)| std::ptr::eq(*down, &**upstream));
-        return Ok(Resolved {
-            tool: Arc::clone(tool),
-            upstream,
-            outage: outage.map(|(_, cause)| cause),
-        });
-    }
-    if let Some(withheld) = catalog.withheld_as(&name) {
-        return Err(refuse_withheld(call, withheld));
-    }
-    if let Some(canonical_name) = catalog.blocked_as(&name) {
-        name_in_entry(call, canonical_name);
-        return Err(refuse_blocked(call));
-    }
-    for (upstream, cause) in outages {
-        let namespace = &upstream.namespace;
-        if namespace.trust == Trust::Blocked && !namespace.prefix.is_empty() {
-            return Err(refuse_blocked(call));
-        } else if namespace.trust != Trust::Blocked && !catalog.is_pinned(&namespace.name) {
-            // It has never been listed, so nobody knows whether it has this tool.
-            return Err(unavailable(Stage::Resolve, upstream, &cause));
-        }
-    }
-    Err(Stage::Resolve.refuses(Code::UnknownTool, "No tool has this name.").hidden())
+    Ok(outages)
 }
 
-fn possible_owners<'a>(engine: &'a Engine, name: &str) -> Vec<&'a Upstream> {
-    let catalog = engine.catalog();
+fn possible_owners(Snapshot { config, catalog, .. }: &Snapshot, name: &str) -> Vec<usize> {
     let known = catalog.tool(name).map(|tool| tool.namespace);
     let known = known.or_else(|| catalog.withheld_as(name).map(|tool| tool.namespace));
-    let all = || engine.upstreams.iter().map(Arc::as_ref);
-    let by_prefix = || all().find(|upstream| upstream.namespace.is_prefix_of(name));
-    match known.and_then(|index| all().nth(index)).or_else(by_prefix) {
+    match known
+        .or_else(|| config.namespaces.iter().position(|namespace| namespace.is_prefix_of(name)))
+    {
         Some(owner) => vec![owner],
-        None => all().filter(|upstream| upstream.namespace.prefix.is_empty()).collect(),
+        None => config
+            .namespaces
+            .iter()
+            .enumerate()
+            .filter(|(_, n)| n.prefix.is_empty())
+            .map(|(index, _)| index)
+            .collect(),
     }
 }
 
 fn refuse_withheld(call: &mut Call<'_>, tool: &Withheld) -> Failure {
-    name_in_entry(call, &tool.canonical_name);
     match &tool.reason {
         Reason::Drift(drift) => {
             call.entry.detail.reason = Some(drift.to_string().into());
@@ -129,18 +217,6 @@ fn refuse_withheld(call: &mut Call<'_>, tool: &Withheld) -> Failure {
             let message = format!("The tool is withheld: {}", sentence(why));
             Stage::Resolve.refuses(Code::UnknownTool, message).hidden()
         }
-    }
-}
-
-fn refuse_blocked(call: &mut Call<'_>) -> Failure {
-    super::authorize::note(call, decide(Trust::Blocked, Effect::Write));
-    Stage::Resolve.refuses(Code::PolicyDenied, "The namespace is blocked.").hidden()
-}
-
-fn name_in_entry(call: &mut Call<'_>, canonical_name: &str) {
-    if call.entry.tool != canonical_name {
-        let called_as = std::mem::replace(&mut call.entry.tool, canonical_name.to_owned());
-        call.entry.detail.called_as = Some(called_as);
     }
 }
 

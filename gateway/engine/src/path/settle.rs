@@ -7,7 +7,7 @@ use toolgate_wire::text::excerpt;
 
 use super::shape::Shaped;
 use super::{Call, Reply, Settled};
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Failure, Shown, Stage};
 
 /// An upstream's words can be of any length.
 const MAX_MESSAGE_BYTES: usize = 6000;
@@ -30,6 +30,9 @@ pub(super) async fn settle(mut call: Call<'_>, outcome: Result<Shaped, Failure>)
     call.entry.detail.duration_us = Some(call.elapsed_us());
     log(&call.entry);
     let succeeded = call.entry.state == State::Succeeded;
+    if !call.watchers.is_empty() {
+        Box::pin(super::limit::report_outcome(&mut call)).await;
+    }
     write(call).await;
     Settled { reply, succeeded }
 }
@@ -46,8 +49,11 @@ fn explain(call: &Call<'_>, failure: &Failure) -> Reply {
     let entry = &call.entry;
     let (id, name) = (&entry.id, entry.detail.called_as.as_ref().unwrap_or(&entry.tool));
     let message = entry.detail.message.as_deref().unwrap_or_default();
+    if let Shown::Question(result) = &failure.shown {
+        return Reply::Result(result.clone());
+    }
     match failure.code {
-        _ if failure.is_hidden => {
+        _ if matches!(failure.shown, Shown::UnknownTool) => {
             let what =
                 if name.is_empty() { message.into() } else { format!("Unknown tool: {name}") };
             Reply::Error(RpcError::new(INVALID_PARAMS, format!("{what} (call_id={id})")))

@@ -18,7 +18,6 @@ use ulid::Ulid;
 
 use super::reply::{self, Refusal, Response, refusal};
 use super::{Front, mirror};
-use crate::outlet::Outlet;
 use crate::service::{Peer, check_modern, claims_modern};
 use crate::session::Session;
 use crate::{MAX_MESSAGE_BYTES, TOO_LARGE};
@@ -31,20 +30,24 @@ impl Front {
     pub(super) async fn mcp(
         &self,
         request: http::Request<IncomingBody>,
+        principal: &str,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let has_session = head.headers.contains_key(headers::SESSION_ID);
         match head.method {
-            Method::POST => self.post(&head.headers, body).await,
+            Method::POST => self.post(&head.headers, principal, body).await,
             Method::GET if has_session => {
-                self.session(&head.headers, rpc::NO_ID).await?;
+                self.session(&head.headers, principal, rpc::NO_ID).await?;
                 let (outlet, messages) = mpsc::channel(1);
-                tokio::spawn(self.service.announce_changes(outlet, "{}".into()));
+                tokio::spawn(self.service.announce_changes(principal, outlet, "{}".into()).await);
                 Ok(reply::stream(None, messages, None))
             }
             Method::DELETE if has_session => {
-                let session = self.session(&head.headers, rpc::NO_ID).await?;
-                self.sessions.end(&session).await.map_err(|error| no_store(rpc::NO_ID, &error))?;
+                let session = self.session(&head.headers, principal, rpc::NO_ID).await?;
+                self.sessions
+                    .end(&session, principal)
+                    .await
+                    .map_err(|error| no_store(rpc::NO_ID, &error))?;
                 Ok(reply::empty(StatusCode::OK))
             }
             _ => Ok(reply::method_not_allowed(if has_session {
@@ -55,7 +58,12 @@ impl Front {
         }
     }
 
-    async fn post(&self, sent: &HeaderMap, body: IncomingBody) -> Result<Response, Refusal> {
+    async fn post(
+        &self,
+        sent: &HeaderMap,
+        principal: &str,
+        body: IncomingBody,
+    ) -> Result<Response, Refusal> {
         // A page cannot send this type to another origin without a preflight, which is refused.
         if !headers::is_media_type(sent.get(CONTENT_TYPE), headers::JSON) {
             return Err(refusal(
@@ -69,12 +77,20 @@ impl Front {
         let text = text.trim_start_matches('\u{feff}');
         let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
         if let Some(batch) = rpc::batch(text) {
-            let peer = legacy_peer(self.session(sent, rpc::NO_ID).await?, sent, rpc::NO_ID)?;
+            let peer = legacy_peer(
+                self.session(sent, principal, rpc::NO_ID).await?,
+                sent,
+                principal,
+                rpc::NO_ID,
+            )?;
             let mut is_owed = false;
             let start = |text: &str, outlet| {
                 let incoming = Incoming::parse(text);
-                is_owed |= !matches!(incoming, Ok(Incoming::Cancelled(_) | Incoming::Ignored));
-                self.start_legacy(incoming?, peer.clone(), outlet)
+                is_owed |= !matches!(
+                    incoming,
+                    Ok(Incoming::Cancelled(_) | Incoming::Answer(..) | Incoming::Ignored)
+                );
+                self.service.receive(incoming?, peer.clone(), outlet)
             };
             self.service.spawn_batch(&batch, outlet, start)?;
             if !is_owed {
@@ -93,24 +109,30 @@ impl Front {
             let Incoming::Request(request) = incoming else {
                 return Ok(reply::empty(StatusCode::ACCEPTED));
             };
-            self.check_modern_post(&request, sent)
+            self.check_modern_post(&request, sent, principal)
+                .await
                 .map_err(|error| Malformed { id: request.id.clone(), error })?;
-            let peer =
-                Peer { session: None, scope: None, named_run: named_run(sent, &request.id)? };
+            let peer = Peer {
+                principal: principal.to_owned(),
+                session: None,
+                scope: None,
+                named_run: named_run(sent, &request.id)?,
+            };
             // In the modern era, and only there, closing the connection cancels the request.
             let cancel = self.service.spawn(request, peer, outlet)?;
             return Ok(reply::from_messages(messages, Some(cancel.drop_guard())).await);
         }
 
         let id = request.map_or(rpc::NO_ID, |request| &request.id);
-        let new_id =
-            opened.as_ref().and_then(|s| HeaderValue::try_from(self.sessions.id_of(s)).ok());
+        let new_id = opened
+            .as_ref()
+            .and_then(|s| HeaderValue::try_from(self.sessions.id_of(s, principal)).ok());
         let session = match opened {
             Some(session) => session,
-            None => self.session(sent, id).await?,
+            None => self.session(sent, principal, id).await?,
         };
-        let (peer, is_request) = (legacy_peer(session, sent, id)?, request.is_some());
-        self.start_legacy(incoming, peer, outlet)?;
+        let (peer, is_request) = (legacy_peer(session, sent, principal, id)?, request.is_some());
+        self.service.receive(incoming, peer, outlet)?;
         if !is_request {
             return Ok(reply::empty(StatusCode::ACCEPTED));
         }
@@ -119,21 +141,12 @@ impl Front {
         Ok(response)
     }
 
-    fn start_legacy(
+    async fn check_modern_post(
         &self,
-        incoming: Incoming,
-        peer: Peer,
-        outlet: Outlet,
-    ) -> Result<(), Malformed> {
-        match (incoming, peer.scope) {
-            (Incoming::Request(request), _) => drop(self.service.spawn(request, peer, outlet)?),
-            (Incoming::Cancelled(id), Some(scope)) => self.service.cancel(scope, id),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn check_modern_post(&self, request: &Request, sent: &HeaderMap) -> Result<(), RpcError> {
+        request: &Request,
+        sent: &HeaderMap,
+        principal: &str,
+    ) -> Result<(), RpcError> {
         let in_header = sent.get(headers::PROTOCOL_VERSION).and_then(|value| value.to_str().ok());
         if let (None, Some(version)) = (&request.stated.version, in_header)
             && Version::parse(version).is_none()
@@ -142,10 +155,15 @@ impl Front {
         }
         mirror::check_version(request, sent)?;
         check_modern(request)?;
-        mirror::check_rest(request, sent, &self.service.engine)
+        mirror::check_rest(request, sent, &self.service.engine, principal).await
     }
 
-    async fn session(&self, sent: &HeaderMap, request_id: &str) -> Result<Session, Refusal> {
+    async fn session(
+        &self,
+        sent: &HeaderMap,
+        principal: &str,
+        request_id: &str,
+    ) -> Result<Session, Refusal> {
         let refuse =
             |status, why| Refusal(status, Malformed::new(request_id, rpc::INVALID_REQUEST, why));
         let Some(id) = sent.get(headers::SESSION_ID) else {
@@ -153,7 +171,7 @@ impl Front {
                 "Mcp-Session-Id is missing: send `initialize` first, or use protocol 2026-07-28";
             return Err(refuse(StatusCode::BAD_REQUEST, why));
         };
-        let found = self.sessions.find(id.to_str().unwrap_or_default()).await;
+        let found = self.sessions.find(id.to_str().unwrap_or_default(), principal).await;
         found.map_err(|error| no_store(request_id, &error))?.ok_or_else(|| {
             refuse(StatusCode::NOT_FOUND, "The session is unknown or over: send `initialize` again")
         })
@@ -166,8 +184,14 @@ fn has_modern_header(sent: &HeaderMap) -> bool {
     sent.get(headers::PROTOCOL_VERSION).is_some_and(|value| !is_legacy(value))
 }
 
-fn legacy_peer(session: Session, sent: &HeaderMap, request_id: &str) -> Result<Peer, Malformed> {
+fn legacy_peer(
+    session: Session,
+    sent: &HeaderMap,
+    principal: &str,
+    request_id: &str,
+) -> Result<Peer, Malformed> {
     Ok(Peer {
+        principal: principal.to_owned(),
         scope: Some(session.id),
         session: Some(session),
         named_run: named_run(sent, request_id)?,

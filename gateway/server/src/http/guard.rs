@@ -1,10 +1,11 @@
-//! Keeps web pages out. A page can reach a loopback port through DNS rebinding, which shows in
+//! Who may come in. A web page can reach a loopback port through DNS rebinding, which shows in
 //! `Host`, or by a cross-site request, which shows in `Origin`.
 
 use std::net::IpAddr;
 
 use http::Request;
-use http::header::{HOST, ORIGIN};
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use toolgate_engine::Engine;
 
 pub fn check<B>(request: &Request<B>) -> Result<(), &'static str> {
     let mut hosts = request.headers().get_all(HOST).iter().map(|host| host.to_str());
@@ -21,6 +22,21 @@ pub fn check<B>(request: &Request<B>) -> Result<(), &'static str> {
         return Err("Requests from web pages of other origins are refused");
     }
     Ok(())
+}
+
+pub fn principal<B>(request: &Request<B>, engine: &Engine) -> Option<String> {
+    let credentials =
+        request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let key = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, key)| key.trim());
+    engine
+        .snapshot()
+        .config
+        .gateway
+        .principals
+        .authenticate(key)
+        .map(|principal| principal.name.clone())
 }
 
 fn is_local(authority: &str) -> bool {

@@ -13,16 +13,26 @@ pub fn check_version(request: &Request, sent: &HeaderMap) -> Result<(), RpcError
     stated.map_or(Ok(()), |version| expect(sent, headers::PROTOCOL_VERSION, version))
 }
 
-pub fn check_rest(request: &Request, sent: &HeaderMap, engine: &Engine) -> Result<(), RpcError> {
+pub async fn check_rest(
+    request: &Request,
+    sent: &HeaderMap,
+    engine: &Engine,
+    principal: &str,
+) -> Result<(), RpcError> {
     expect(sent, headers::METHOD, &request.method)?;
     let Kind::CallTool(Ok(call)) = &request.kind else { return Ok(()) };
     expect(sent, headers::NAME, &call.name)?;
-    let catalog = engine.catalog();
+    let Some(tool) = engine.snapshot().catalog.tool(&call.name).cloned() else { return Ok(()) };
     let arguments = call.arguments.as_deref().unwrap_or("{}");
-    for param in catalog.tool(&call.name).into_iter().flat_map(|tool| &tool.param_headers) {
+    for param in &tool.param_headers {
         let mut values = sent.get_all(&param.name).iter();
         if !param.agrees(values.next(), arguments) || values.next().is_some() {
-            return Err(mismatch(&param.name));
+            // A hidden tool must not give itself away here; the call is refused further on.
+            let is_hidden = engine
+                .view(principal)
+                .await
+                .is_ok_and(|view| view.tools.iter().all(|t| t.name != tool.name));
+            return if is_hidden { Ok(()) } else { Err(mismatch(&param.name)) };
         }
     }
     Ok(())

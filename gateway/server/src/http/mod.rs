@@ -86,7 +86,10 @@ impl Front {
             return reply::refusal(StatusCode::FORBIDDEN, why).into();
         }
         match (request.uri().path(), request.method()) {
-            ("/mcp" | "/mcp/", _) => self.mcp(request).await.unwrap_or_else(Into::into),
+            ("/mcp" | "/mcp/", _) => match guard::principal(&request, &self.service.engine) {
+                Some(principal) => self.mcp(request, &principal).await.unwrap_or_else(Into::into),
+                None => reply::unauthorized(),
+            },
             ("/health", &Method::GET | &Method::HEAD) => {
                 reply::json(StatusCode::OK, r#"{"status":"ok"}"#.into())
             }
@@ -104,12 +107,11 @@ impl Front {
         let status = match () {
             () if self.service.draining.is_cancelled() => "draining",
             () if outage.is_some() => "ledger_unavailable",
-            () if engine.is_starting() => "starting",
+            () if engine.snapshot().is_starting() => "starting",
             () => "ready",
         };
         let namespaces: Vec<_> = engine.statuses().iter().map(Status::to_json).collect();
-        let body =
-            serde_json::json!({ "status": status, "detail": outage, "namespaces": namespaces });
+        let body = serde_json::json!({ "status": status, "detail": outage, "reload_failure": engine.reload_failure(), "namespaces": namespaces });
         let code = if status == "ready" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         reply::json(code, body.to_string())
     }

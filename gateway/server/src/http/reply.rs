@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame};
@@ -66,6 +66,15 @@ pub fn method_not_allowed(allowed: &'static str) -> Response {
     response
 }
 
+pub fn unauthorized() -> Response {
+    let why = "Send a principal's key as `Authorization: Bearer KEY`";
+    let mut response = Response::from(refusal(StatusCode::UNAUTHORIZED, why));
+    response
+        .headers_mut()
+        .insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="toolgate""#));
+    response
+}
+
 /// Waits for the first message. `on_disconnect` is dropped if the client leaves before the end.
 pub async fn from_messages(
     mut messages: mpsc::Receiver<Outbound>,
@@ -73,7 +82,7 @@ pub async fn from_messages(
 ) -> Response {
     match timeout(KEEP_ALIVE, messages.recv()).await {
         Ok(Some(Outbound::Response(response))) => json(StatusCode::OK, response),
-        Ok(Some(Outbound::Notification(first))) => stream(Some(first), messages, on_disconnect),
+        Ok(Some(Outbound::Interim(first))) => stream(Some(first), messages, on_disconnect),
         // A cancelled request's stream simply ends.
         Ok(None) | Err(_) => stream(None, messages, on_disconnect),
     }
@@ -112,11 +121,11 @@ impl Body for EventStream {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match self.first.take() {
-            Some(first) => Poll::Ready(Some(Outbound::Notification(first))),
+            Some(first) => Poll::Ready(Some(Outbound::Interim(first))),
             None => self.messages.poll_recv(cx),
         };
         let text = match next {
-            Poll::Ready(Some(Outbound::Notification(message))) => sse::event(message),
+            Poll::Ready(Some(Outbound::Interim(message))) => sse::event(message),
             Poll::Ready(Some(Outbound::Response(message))) => {
                 self.messages.close();
                 sse::event(message)

@@ -24,7 +24,7 @@ const CACHE_TIME: Duration = Duration::from_secs(30);
 pub struct Sessions {
     seal: Seal,
     lookups: Lookups,
-    /// By id: the session, or `None` for one that has ended.
+    /// By id and principal: the session, or `None` for one that has ended.
     recent: Cache<String, Option<Session>>,
 }
 
@@ -35,24 +35,27 @@ impl Sessions {
         Self { seal: Seal::new(store.seal_key.0), lookups: store.lookups.clone(), recent }
     }
 
-    pub fn id_of(&self, session: &Session) -> String {
-        self.seal.close(session)
+    pub fn id_of(&self, session: &Session, principal: &str) -> String {
+        self.seal.close(session, principal)
     }
 
-    /// `None` if the id is forged, expired or ended.
-    pub async fn find(&self, id: &str) -> Result<Option<Session>, StoreError> {
-        if let Some(known) = self.recent.get(id) {
+    /// `None` if the id is forged, expired, ended or another principal's.
+    pub async fn find(&self, id: &str, principal: &str) -> Result<Option<Session>, StoreError> {
+        let key = format!("{id} {principal}");
+        if let Some(known) = self.recent.get(&key) {
             return Ok(known);
         }
-        let Some(session) = self.seal.open(id, SystemTime::now()) else { return Ok(None) };
+        let Some(session) = self.seal.open(id, principal, SystemTime::now()) else {
+            return Ok(None);
+        };
         let has_ended = self.lookups.session_has_ended(session.id.to_string()).await?;
         // An ending that came in during the lookup must win.
-        Ok(self.recent.get_with_by_ref(id, || (!has_ended).then_some(session)))
+        Ok(self.recent.get_with(key, || (!has_ended).then_some(session)))
     }
 
-    pub async fn end(&self, session: &Session) -> Result<(), StoreError> {
+    pub async fn end(&self, session: &Session, principal: &str) -> Result<(), StoreError> {
         self.lookups.end_session(session.id.to_string(), session.id.datetime() + LIFETIME).await?;
-        self.recent.insert(self.id_of(session), None);
+        self.recent.insert(format!("{} {principal}", self.id_of(session, principal)), None);
         Ok(())
     }
 }
@@ -66,27 +69,33 @@ impl Seal {
         Self(Hmac::new(&block.into()))
     }
 
-    fn close(&self, Session { id, version, client }: &Session) -> String {
+    fn mac(&self, body: &str, principal: &str) -> Hmac<Sha256> {
+        self.0.clone().chain_update(body).chain_update([0]).chain_update(principal)
+    }
+
+    fn close(
+        &self,
+        Session { id, version, client, can_elicit }: &Session,
+        principal: &str,
+    ) -> String {
         let client = URL_SAFE_NO_PAD.encode(client.as_deref().unwrap_or_default());
-        let body = format!("{FORMAT}.{id}.{version}.{client}");
-        let signature = self.0.clone().chain_update(&body).finalize().into_bytes();
+        let body = format!("{FORMAT}.{id}.{version}.{}.{client}", u8::from(*can_elicit));
+        let signature = self.mac(&body, principal).finalize().into_bytes();
         format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature))
     }
 
-    fn open(&self, sealed: &str, now: SystemTime) -> Option<Session> {
+    fn open(&self, sealed: &str, principal: &str, now: SystemTime) -> Option<Session> {
         let (body, signature) = sealed.rsplit_once('.')?;
-        self.0
-            .clone()
-            .chain_update(body)
-            .verify_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?)
-            .ok()?;
-        let [FORMAT, id, version, client] = body.split('.').collect::<Vec<_>>()[..] else {
+        self.mac(body, principal).verify_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        let [FORMAT, id, version, can_elicit, client] = body.split('.').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let client = String::from_utf8(URL_SAFE_NO_PAD.decode(client).ok()?).ok()?;
         let session = Session {
             id: id.parse().ok()?,
             version: Version::parse_legacy(version)?,
+            can_elicit: can_elicit == "1",
             client: Some(client).filter(|client| !client.is_empty()),
         };
         (now < session.id.datetime() + LIFETIME).then_some(session)
@@ -100,17 +109,26 @@ mod tests {
     #[test]
     fn an_id_opens_only_unchanged_in_time_and_under_its_own_key() {
         let client = Some("Cliné.x/1".to_owned());
-        let session =
-            Session { id: ulid::Ulid::generate(), version: Version::NEWEST_LEGACY, client };
+        let session = Session {
+            id: ulid::Ulid::generate(),
+            version: Version::NEWEST_LEGACY,
+            client,
+            can_elicit: true,
+        };
         let (seal, born) = (Seal::new([1; 32]), session.id.datetime());
-        let id = seal.close(&session);
-        assert_eq!(seal.open(&id, born + LIFETIME - Duration::from_secs(1)), Some(session));
-        assert_eq!(seal.open(&id, born + LIFETIME), None);
-        assert_eq!(Seal::new([2; 32]).open(&id, born), None);
+        let id = seal.close(&session, "ann");
+        assert_eq!(seal.open(&id, "ann", born + LIFETIME - Duration::from_secs(1)), Some(session));
+        assert_eq!(seal.open(&id, "ann", born + LIFETIME), None);
+        assert_eq!(Seal::new([2; 32]).open(&id, "ann", born), None);
+        assert_eq!(seal.open(&id, "bob", born), None);
         for index in 0..id.len() {
             let mut forged = id.clone().into_bytes();
             forged[index] = if forged[index] == b'A' { b'B' } else { b'A' };
-            assert_eq!(seal.open(str::from_utf8(&forged).unwrap(), born), None, "byte {index}");
+            assert_eq!(
+                seal.open(str::from_utf8(&forged).unwrap(), "ann", born),
+                None,
+                "byte {index}"
+            );
         }
     }
 }

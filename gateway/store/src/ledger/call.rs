@@ -78,6 +78,20 @@ pub struct Detail {
     pub decision: Option<Cow<'static, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_hash: Option<String>,
+    /// The principal's, at the time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub audit: Vec<Audited>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approved>,
+    /// The limit that refused the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
     pub attempts: Vec<Attempt>,
@@ -93,6 +107,20 @@ pub struct Detail {
     pub result_bytes: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_hash: Option<String>,
+}
+
+/// A rule in audit mode that matched.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Audited {
+    pub rule: String,
+    pub action: Cow<'static, str>,
+}
+
+/// The request for approval that a call opened or used.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Approved {
+    pub id: String,
+    pub decided_by: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, params_from_iter};
 use sha2::{Digest, Sha256};
 
-use super::{Call, State};
+use super::{Call, Event, State};
 use crate::micros;
 
 pub type Hash = [u8; 32];
@@ -81,9 +81,7 @@ impl<'a> Appender<'a> {
             call.arguments.as_deref().filter(|_| is_first).into(),
             detail.as_str().into(),
         ];
-        self.hash = link(&self.hash, columns);
-        let row = columns.into_iter().chain([ValueRef::Blob(&self.hash)]);
-        self.insert.execute(params_from_iter(row))?;
+        self.insert_linked(columns)?;
 
         if call.state == State::Started {
             let mut open = self.db.prepare_cached("INSERT INTO open_calls VALUES (?1, ?2)")?;
@@ -92,6 +90,38 @@ impl<'a> Appender<'a> {
             close_call(self.db, &call.id)?;
         }
         Ok(())
+    }
+
+    pub fn append_event(&mut self, event: &Event) -> rusqlite::Result<()> {
+        let (detail, null) = (event.detail.to_string(), ValueRef::Null);
+        let [now, at] = [self.now, micros(event.at)].map(ValueRef::Integer);
+        let [owner, id, name, detail] =
+            [self.owner, &event.id, &event.name, &detail].map(ValueRef::from);
+        self.seq += 1;
+        let seq = ValueRef::Integer(self.seq);
+        self.insert_linked([
+            seq,
+            "event".into(),
+            owner,
+            now,
+            id,
+            at,
+            null,
+            null,
+            null,
+            null,
+            null,
+            null,
+            name,
+            null,
+            detail,
+        ])
+    }
+
+    fn insert_linked(&mut self, columns: [ValueRef<'_>; HASHED_COLUMNS]) -> rusqlite::Result<()> {
+        self.hash = link(&self.hash, columns);
+        let row = columns.into_iter().chain([ValueRef::Blob(&self.hash)]);
+        self.insert.execute(params_from_iter(row)).map(drop)
     }
 
     pub fn finish(self) -> rusqlite::Result<()> {

@@ -5,6 +5,7 @@
 
 mod call;
 mod chain;
+mod event;
 mod queue;
 mod reader;
 mod recovery;
@@ -14,10 +15,11 @@ mod writer;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use call::{Attempt, Call, Detail, State};
+pub use call::{Approved, Attempt, Audited, Call, Detail, State};
+pub use event::Event;
 use parking_lot::Mutex;
-use queue::Queue;
 pub use queue::Unavailable;
+use queue::{Queue, Record};
 pub use reader::LedgerReader;
 pub use verify::{Flaw, Verification};
 use writer::Writer;
@@ -34,10 +36,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub(crate) fn open(folder: &StateFolder) -> Result<Self, StoreError> {
-        database::create(folder)?;
+        database::create(folder, &database::LEDGER)?;
         let queue = Arc::new(Queue::default());
         let mut writer = Writer {
-            db: database::open(folder)?,
+            db: database::open(folder, &database::LEDGER)?,
             owner: Owner::register(folder)?,
             folder: folder.clone(),
             identity: folder.database_identity(),
@@ -64,7 +66,7 @@ impl Ledger {
     /// Queues an admitted call's entry, which is on disk a few milliseconds later. During an
     /// outage it is kept until it can be written.
     pub fn append(&self, call: Call) {
-        self.queue.push(call, None);
+        self.queue.push(Record::Call(call), None);
     }
 
     /// Like [`append`](Self::append), for a call that was never admitted. It is dropped, with an
@@ -75,11 +77,16 @@ impl Ledger {
         Ok(())
     }
 
+    /// Events are few, so they are queued whatever the backlog.
+    pub fn append_event(&self, event: Event) {
+        self.queue.push(Record::Event(event), None);
+    }
+
     /// Returns the call's step once its entry is on disk. If that fails, a `started` entry is
     /// forgotten, and any other is kept until it can be written.
     pub async fn commit(&self, call: Call) -> Result<i64, Unavailable> {
         let (done, outcome) = tokio::sync::oneshot::channel();
-        self.queue.push(call, Some(done));
+        self.queue.push(Record::Call(call), Some(done));
         outcome.await.unwrap_or_else(|_| Err(Unavailable::closed()))
     }
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
-use super::{Call, State};
+use super::{Call, Event, State};
 use crate::StoreError;
 
 const MAX_BYTES: usize = 32 << 20;
@@ -33,8 +33,25 @@ impl Unavailable {
 pub type Waiter = oneshot::Sender<Result<i64, Unavailable>>;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are calls")]
+pub enum Record {
+    Call(Call),
+    Event(Event),
+}
+
+impl Record {
+    pub fn as_call(&self) -> Option<&Call> {
+        if let Self::Call(call) = self { Some(call) } else { None }
+    }
+
+    fn weight(&self) -> usize {
+        self.as_call().map_or(4096, Call::weight)
+    }
+}
+
+#[derive(Debug)]
 pub struct Pending {
-    pub call: Call,
+    pub record: Record,
     pub waiter: Option<Waiter>,
 }
 
@@ -73,20 +90,17 @@ impl Queue {
         }
     }
 
-    pub fn push(&self, call: Call, waiter: Option<Waiter>) {
+    pub fn push(&self, record: Record, waiter: Option<Waiter>) {
         let mut inner = self.inner.lock();
         if inner.is_closed {
-            tracing::error!(
-                call_id = call.id,
-                run = call.run,
-                "the ledger closed before this call ended"
-            );
+            let (call_id, run) = record.as_call().map(|call| (&call.id, &call.run)).unzip();
+            tracing::error!(call_id, run, "the ledger closed before this could be recorded");
             return;
         }
         let wake = inner.pending.is_empty() || (waiter.is_some() && !inner.is_urgent);
         inner.is_urgent |= waiter.is_some();
-        inner.bytes += call.weight();
-        inner.pending.push(Pending { call, waiter });
+        inner.bytes += record.weight();
+        inner.pending.push(Pending { record, waiter });
         drop(inner);
         if wake {
             self.work.notify_one();
@@ -126,8 +140,10 @@ impl Queue {
         for waiter in batch.iter_mut().filter_map(|pending| pending.waiter.take()) {
             let _ = waiter.send(Err(outage.clone()));
         }
-        batch.retain(|pending| pending.call.state != State::Started);
-        inner.bytes = batch.iter().map(|pending| pending.call.weight()).sum();
+        batch.retain(|pending| {
+            pending.record.as_call().is_none_or(|call| call.state != State::Started)
+        });
+        inner.bytes = batch.iter().map(|pending| pending.record.weight()).sum();
         (inner.pending, inner.is_urgent, inner.outage) = (batch, false, Some(outage.clone()));
         self.room.notify_waiters();
         inner.pending.len()

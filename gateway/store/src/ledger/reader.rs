@@ -2,13 +2,12 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, OptionalExtension, Row};
 use ulid::Ulid;
 
-use super::{Call, State, Verification, recovery, verify};
+use super::{Call, Event, State, Verification, recovery, verify};
 use crate::folder::StateFolder;
 use crate::{StoreError, database};
 
@@ -18,9 +17,6 @@ pub const SELECT_CALLS: &str = "
            coalesce(arguments, (SELECT arguments FROM entries WHERE id = e.id ORDER BY seq LIMIT 1))
     FROM entries e
     WHERE kind = 'call' AND NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id AND seq > e.seq)";
-
-/// The last microsecond of the year 9999. Later times have no RFC 3339 form.
-const LATEST_TIME: u64 = 253_402_300_799_999_999;
 
 #[derive(Debug)]
 pub struct LedgerReader {
@@ -38,7 +34,7 @@ impl LedgerReader {
         // Waits for a first start that is still creating the database. A copy may have no lock.
         let _guard = folder.lock().ok();
         match (folder.database().exists(), folder.key_file().exists()) {
-            (true, _) => Ok(Some(Self { db: database::open(&folder)?, folder })),
+            (true, _) => Ok(Some(Self { db: database::open(&folder, &database::LEDGER)?, folder })),
             (false, true) => Err(StoreError::LedgerMissing(folder.database())),
             (false, false) => Ok(None),
         }
@@ -71,6 +67,19 @@ impl LedgerReader {
         Ok(ControlFlow::Continue(()))
     }
 
+    /// The latest `limit` events, from the oldest to the newest.
+    pub fn events(&self, limit: u32) -> Result<Vec<Event>, StoreError> {
+        let sql = "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event' ORDER BY seq DESC LIMIT ?1";
+        let read = |row: &Row<'_>| {
+            let detail = serde_json::from_str(row.get_ref(3)?.as_str()?).unwrap_or_default();
+            Ok(Event { id: row.get(0)?, at: crate::time(row.get(1)?), name: row.get(2)?, detail })
+        };
+        let mut events: Vec<_> =
+            self.db.prepare(sql)?.query_map([limit], read)?.collect::<Result<_, _>>()?;
+        events.reverse();
+        Ok(events)
+    }
+
     pub fn verify(&mut self) -> Result<Verification, StoreError> {
         let snapshot = self.db.transaction()?;
         Ok(verify::verify(&snapshot)?)
@@ -82,9 +91,8 @@ pub fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {
     let unreadable = || {
         FromSqlError::Other(format!("call {id} is unreadable; run `toolgate ledger verify`").into())
     };
-    let started_at = u64::try_from(row.get::<_, i64>(1)?).unwrap_or_default().min(LATEST_TIME);
     Ok(Call {
-        started_at: UNIX_EPOCH + Duration::from_micros(started_at),
+        started_at: crate::time(row.get(1)?),
         run: row.get(2)?,
         run_is_implicit: false,
         step: row.get(3)?,

@@ -36,7 +36,7 @@ impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Altered { seq, id } => {
-                write!(f, "entry {seq} (call {id}) was edited or moved: its hash does not fit")
+                write!(f, "entry {seq} ({id}) was edited or moved: its hash does not fit")
             }
             Self::Missing { first, last } if first == last => write!(f, "entry {first} is missing"),
             Self::Missing { first, last } => write!(f, "entries {first} to {last} are missing"),

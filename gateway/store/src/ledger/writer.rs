@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::chain::Appender;
-use super::queue::{Pending, Queue, Unavailable};
+use super::queue::{Pending, Queue, Record, Unavailable};
 use super::{Call, recovery};
 use crate::folder::StateFolder;
 use crate::owners::Owner;
@@ -89,11 +89,14 @@ impl Writer {
             return Err(StoreError::LedgerMoved(self.folder.database()));
         }
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let calls = || batch.iter().map(|pending| &pending.call);
-        let steps = number_steps(&transaction, calls())?;
+        let steps =
+            number_steps(&transaction, batch.iter().map(|pending| pending.record.as_call()))?;
         let mut appender = Appender::new(&transaction, &self.owner.id)?;
-        for (call, step) in calls().zip(&steps) {
-            appender.append(call, *step)?;
+        for (Pending { record, .. }, step) in batch.iter().zip(&steps) {
+            match record {
+                Record::Call(call) => appender.append(call, *step)?,
+                Record::Event(event) => appender.append_event(event)?,
+            }
         }
         appender.finish()?;
         transaction.commit()?;
@@ -112,7 +115,7 @@ impl Drop for Writer {
 /// Steps are counted in the database, so that they go on across restarts and processes.
 fn number_steps<'a>(
     db: &Connection,
-    calls: impl Iterator<Item = &'a Call>,
+    calls: impl Iterator<Item = Option<&'a Call>>,
 ) -> rusqlite::Result<Vec<i64>> {
     let mut read = db.prepare_cached(
         "SELECT coalesce((SELECT steps FROM runs WHERE principal = ?1 AND run = ?2), 0)",
@@ -120,10 +123,10 @@ fn number_steps<'a>(
     let mut runs: HashMap<(&str, &str), (i64, bool)> = HashMap::new();
     let mut steps = Vec::new();
     for call in calls {
-        if let Some(step) = call.step {
-            steps.push(step);
+        let Some(call) = call.filter(|call| call.step.is_none()) else {
+            steps.push(call.and_then(|call| call.step).unwrap_or_default());
             continue;
-        }
+        };
         let key = (call.principal.as_str(), call.run.as_str());
         let last = match runs.get(&key) {
             Some((last, _)) => *last,

@@ -112,6 +112,17 @@ impl Tree {
         })
     }
 
+    pub fn sort_keys(&mut self) {
+        match self {
+            Self::Object(members) => {
+                members.sort_by(|(a, _), (b, _)| a.cmp(b));
+                members.iter_mut().for_each(|(_, value)| value.sort_keys());
+            }
+            Self::Array(elements) => elements.iter_mut().for_each(Self::sort_keys),
+            Self::Scalar(_) => {}
+        }
+    }
+
     pub fn compact(&self) -> String {
         let mut out = String::new();
         self.write(&mut out, None);

@@ -3,8 +3,13 @@
 mod decode;
 mod explain;
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
 use toolgate_catalog::Tool;
-use toolgate_wire::json::parse_strict;
+use toolgate_wire::digest::sha256;
+use toolgate_wire::json::{Tree, parse_strict};
 
 use super::resolve::Resolved;
 use super::{Call, crunch};
@@ -13,46 +18,64 @@ use crate::failure::{Code, Failure, Stage, sentence};
 /// Each round decodes one more level of strings within strings.
 const MAX_DECODING_ROUNDS: usize = 3;
 
-pub(super) struct Valid<'a> {
-    resolved: Resolved<'a>,
+pub(super) struct Valid {
+    resolved: Resolved,
     /// `None` if the caller sent none, and none are needed.
-    arguments: Option<String>,
+    arguments: Option<Arc<str>>,
+    /// The same, for policy to read.
+    value: Value,
 }
 
-impl<'a> Valid<'a> {
-    pub fn resolved(&self) -> &Resolved<'a> {
+impl Valid {
+    pub fn resolved(&self) -> &Resolved {
         &self.resolved
     }
 
     pub fn arguments(&self) -> Option<&str> {
         self.arguments.as_deref()
     }
+
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// The same for two calls that differ in nothing but key order and spacing.
+    pub fn call_hash(&self) -> String {
+        let json = self.arguments().unwrap_or("{}");
+        crunch(json.len(), || match Tree::parse(json) {
+            Ok(mut tree) => {
+                tree.sort_keys();
+                sha256(tree.compact().as_bytes())
+            }
+            Err(_) => sha256(json.as_bytes()),
+        })
+    }
 }
 
-pub(super) fn validate<'a>(
-    call: &mut Call<'a>,
-    resolved: Resolved<'a>,
-) -> Result<Valid<'a>, Failure> {
+pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid, Failure> {
     if let Some(defect) = &call.defect {
         return Err(invalid(defect.to_string()));
     }
-    let given = call.params.arguments.take().filter(|json| json != "null");
-    let (was_given, json) = (given.is_some(), given.unwrap_or_else(|| "{}".into()));
-    let mut repairs = Vec::new();
-    let json = crunch(json.len(), || check(resolved.tool(), json, &mut repairs))?;
-    if !repairs.is_empty() {
+    let (json, mut repairs) = (call.arguments.as_deref().unwrap_or("{}"), Vec::new());
+    let (json, value) = crunch(json.len(), || check(resolved.tool(), json.into(), &mut repairs))?;
+    if let Cow::Owned(repaired) = json {
         let secrets = &call.engine.secrets;
-        call.entry.arguments = Some(secrets.redact_json(json.clone()));
+        call.arguments = Some(repaired.as_str().into());
+        call.entry.arguments = Some(secrets.redact_json(repaired));
         call.entry.detail.repairs =
             repairs.iter().map(|repair| secrets.redact(repair).into()).collect();
     }
-    Ok(Valid { resolved, arguments: was_given.then_some(json) })
+    Ok(Valid { resolved, arguments: call.arguments.clone(), value })
 }
 
-/// Returns the arguments to send: the same text, unless it had to be repaired.
-fn check(tool: &Tool, mut json: String, repairs: &mut Vec<String>) -> Result<String, Failure> {
+/// Returns the arguments to send, which are the same text unless it had to be repaired.
+fn check<'a>(
+    tool: &Tool,
+    mut json: Cow<'a, str>,
+    repairs: &mut Vec<String>,
+) -> Result<(Cow<'a, str>, Value), Failure> {
     if let Some(object) = decode::whole(&json, repairs) {
-        json = object;
+        json = object.into();
     }
     let mut rounds = 0..MAX_DECODING_ROUNDS;
     loop {
@@ -65,11 +88,11 @@ fn check(tool: &Tool, mut json: String, repairs: &mut Vec<String>) -> Result<Str
             ));
         }
         if tool.validator.is_valid(&value) {
-            return Ok(json);
+            return Ok((json, value));
         }
         let errors = explain::errors(tool, &value);
         match rounds.next().and_then(|_| decode::fields(&json, &errors, repairs)) {
-            Some(decoded) => json = decoded,
+            Some(decoded) => json = decoded.into(),
             None => return Err(invalid(explain::all(&errors))),
         }
     }

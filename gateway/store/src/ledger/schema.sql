@@ -1,7 +1,7 @@
 -- Append-only. A call has one entry, or two if it was `started` first; its last entry is its state.
 CREATE TABLE entries (
     seq        INTEGER PRIMARY KEY,
-    kind       TEXT NOT NULL,
+    kind       TEXT NOT NULL,    -- 'call', or 'event', whose name is in `code`
     owner      TEXT NOT NULL,    -- the process that wrote the entry
     written_at INTEGER NOT NULL, -- times are microseconds since 1970
     id         TEXT NOT NULL,
@@ -20,6 +20,7 @@ CREATE TABLE entries (
 
 -- Ids grow with time, so this index only ever changes at its end.
 CREATE INDEX entries_by_id ON entries (id);
+CREATE INDEX events ON entries (seq) WHERE kind = 'event';
 
 -- The last entry, so that a shortened ledger shows.
 CREATE TABLE head (

@@ -1,0 +1,71 @@
+//! What policy knows about a tool: the operator's word, and the pinned hints.
+
+use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
+use toolgate_policy::{Behaviour, Hints, Risk, ToolFacts};
+use toolgate_wire::json::Object;
+
+use crate::{Definition, Lock, canonical_name, listed_name};
+
+/// Without a definition, the tool has no hints.
+pub fn describe(
+    namespace: &Namespace,
+    name: &str,
+    definition: Option<&Definition>,
+) -> (ToolFacts, Behaviour) {
+    let annotations =
+        definition.and_then(|tool| Object::parse(&tool.json).ok()?.object("annotations"));
+    let hint = |key| annotations.as_ref().and_then(|hints| hints.get(key)) == Some("true");
+    let hints = Hints {
+        read_only: hint("readOnlyHint"),
+        destructive: hint("destructiveHint"),
+        idempotent: hint("idempotentHint"),
+    };
+    let settings = namespace.settings_for(name);
+    let behaviour = Behaviour::of(settings.declared, hints, namespace.trust);
+    let facts = ToolFacts {
+        name: canonical_name(&namespace.name, name),
+        namespace: namespace.name.clone(),
+        effect: behaviour.effect,
+        risk: settings.risk.unwrap_or(Risk::of(behaviour.effect)),
+        trust: namespace.trust,
+        labels: settings.labels,
+    };
+    (facts, behaviour)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no pinned tool `{name}`{}", .nearest.as_ref().map(|n| format!("; did you mean `{n}`?")).unwrap_or_default())]
+pub struct NoSuchTool {
+    name: String,
+    nearest: Option<String>,
+}
+
+/// The facts of the tool with this canonical or listed name, from the files alone. A namespace that
+/// has no pins yet is taken to have any tool.
+pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFacts, NoSuchTool> {
+    let pinned = || {
+        let pins =
+            config.namespaces.iter().filter_map(|n| Some((n, lock.namespaces.get(&n.name)?)));
+        pins.flat_map(|(namespace, pins)| {
+            pins.iter().map(move |(tool, pin)| (namespace, tool, pin))
+        })
+    };
+    if let Some((stem, tool)) = name.split_once(SEPARATOR)
+        && let Some(namespace) = config.namespaces.iter().find(|namespace| namespace.name == stem)
+    {
+        match lock.namespaces.get(stem).map(|pins| pins.get(tool)) {
+            Some(None) => {}
+            pin => return Ok(describe(namespace, tool, pin.flatten().map(|pin| &pin.definition)).0),
+        }
+    }
+    match pinned().find(|(namespace, tool, _)| listed_name(&namespace.prefix, tool) == name) {
+        Some((namespace, tool, pin)) => Ok(describe(namespace, tool, Some(&pin.definition)).0),
+        None => {
+            let known: Vec<_> = pinned()
+                .map(|(namespace, tool, _)| canonical_name(&namespace.name, tool))
+                .collect();
+            let nearest = nearest(name, known.iter().map(String::as_str)).map(String::from);
+            Err(NoSuchTool { name: name.to_owned(), nearest })
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The arguments that a condition names, against the schemas of the tools that its rule covers.
+
+use serde_json::Value;
+use toolgate_config::{Diagnostic, nearest};
+use toolgate_policy::{Action, ArgumentUse, Condition, Rule};
+
+use super::Pinned;
+
+/// Bounds the search through references and alternatives.
+const MAX_BRANCHES: usize = 256;
+
+enum Presence<'a> {
+    /// Always there, tested for first, or beyond what the schema describes.
+    Safe,
+    /// The step with this index may be missing.
+    Optional(usize),
+    /// The schema has these names where the path has another.
+    Undeclared(usize, Vec<&'a str>),
+}
+
+pub fn check(rule: &Rule, when: &Condition, tools: &[&Pinned]) -> Vec<Diagnostic> {
+    let mut problems: Vec<Diagnostic> = Vec::new();
+    for problem in when.argument_uses().iter().filter_map(|used| check_use(rule, used, tools)) {
+        if !problems.iter().any(|known| known.message == problem.message) {
+            problems.push(problem);
+        }
+    }
+    problems
+}
+
+fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&Pinned]) -> Option<Diagnostic> {
+    let up_to =
+        |step: usize| format!("args.{}", used.path.get(..=step).unwrap_or_default().join("."));
+    let found: Vec<_> =
+        tools.iter().map(|tool| (tool, presence(&tool.input_schema, used))).collect();
+    let undeclared = |(_, presence): &(_, Presence<'_>)| match presence {
+        Presence::Undeclared(step, _) => Some(*step),
+        _ => None,
+    };
+    if let Some(step) =
+        found.iter().map(undeclared).collect::<Option<Vec<_>>>().and_then(|s| s.into_iter().max())
+    {
+        let names = found.iter().flat_map(|(_, presence)| match presence {
+            Presence::Undeclared(at, names) if *at == step => names.clone(),
+            _ => Vec::new(),
+        });
+        let help = match nearest(used.path.get(step)?, names) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => "`toolgate tools --json` shows each tool's arguments".to_owned(),
+        };
+        return Some(
+            Diagnostic::error(format!("no tool that this rule covers has `{}`", up_to(step)))
+                .help(help),
+        );
+    }
+    let (tool, step) = found.iter().find_map(|(tool, presence)| match presence {
+        Presence::Optional(step) | Presence::Undeclared(step, _) if !is_tested(used, *step) => {
+            Some((tool, *step))
+        }
+        _ => None,
+    })?;
+    let outcome = if rule.action == Action::Allow { "does not match" } else { "matches" };
+    let message = format!(
+        "`{}` can be absent from a call of {}, and then the rule {outcome}",
+        up_to(step),
+        tool.facts.name
+    );
+    Some(
+        Diagnostic::warning(message)
+            .help(format!("test for it first: `has({}) && …`", up_to(step))),
+    )
+}
+
+fn is_tested(used: &ArgumentUse, step: usize) -> bool {
+    step < used.guarded || (used.is_test && step + 1 == used.path.len())
+}
+
+fn presence<'a>(root: &'a Value, used: &ArgumentUse) -> Presence<'a> {
+    let (mut schemas, mut verdict) = (vec![root], Presence::Safe);
+    for (step, name) in used.path.iter().enumerate() {
+        let branches = branches(root, schemas);
+        let declared: Vec<_> =
+            branches.iter().filter_map(|schema| schema.get("properties")?.as_object()).collect();
+        let takes_others = |schema: &&Value| {
+            schema.get("patternProperties").is_some()
+                || schema.get("additionalProperties").is_some_and(|v| v != false)
+        };
+        schemas = declared.iter().filter_map(|properties| properties.get(name)).collect();
+        if schemas.is_empty() && !declared.is_empty() && !branches.iter().any(takes_others) {
+            return Presence::Undeclared(
+                step,
+                declared.iter().flat_map(|p| p.keys()).map(String::as_str).collect(),
+            );
+        }
+        let requires = |schema: &&Value| {
+            schema
+                .get("required")
+                .and_then(Value::as_array)
+                .is_some_and(|r| r.iter().any(|n| n == name))
+        };
+        if matches!(verdict, Presence::Safe)
+            && !branches.iter().any(requires)
+            && !is_tested(used, step)
+        {
+            verdict = Presence::Optional(step);
+        }
+    }
+    verdict
+}
+
+/// `schemas`, with all that they refer to or combine.
+fn branches<'a>(root: &'a Value, mut schemas: Vec<&'a Value>) -> Vec<&'a Value> {
+    let mut next = 0;
+    while let Some(schema) = schemas.get(next).copied().filter(|_| next < MAX_BRANCHES) {
+        let pointer = schema.get("$ref").and_then(Value::as_str).and_then(|r| r.strip_prefix('#'));
+        schemas.extend(pointer.and_then(|pointer| root.pointer(pointer)));
+        schemas.extend(
+            ["allOf", "anyOf", "oneOf"]
+                .iter()
+                .filter_map(|key| schema.get(key)?.as_array())
+                .flatten(),
+        );
+        next += 1;
+    }
+    schemas
+}

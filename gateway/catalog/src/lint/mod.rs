@@ -1,0 +1,144 @@
+//! Holds the policy against the pinned tools, to find rules that do not mean what they seem to.
+
+mod arguments;
+
+use serde_json::Value;
+use toolgate_config::{Config, Diagnostic, Origin, SEPARATOR, Severity, nearest};
+use toolgate_policy::{Action, Patterns, Rule, ToolFacts, Trust};
+
+use crate::{Lock, describe};
+
+struct Pinned {
+    facts: ToolFacts,
+    input_schema: Value,
+}
+
+pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
+    let mut tools = Vec::new();
+    for namespace in &config.namespaces {
+        for (name, pin) in lock.namespaces.get(&namespace.name).into_iter().flatten() {
+            let definition: Value = serde_json::from_str(&pin.definition.json).unwrap_or_default();
+            let input_schema = definition.get("inputSchema").cloned().unwrap_or_default();
+            tools.push(Pinned {
+                facts: describe(namespace, name, Some(&pin.definition)).0,
+                input_schema,
+            });
+        }
+    }
+    let (policy, origins) = (&config.policies.policy, &config.policies.origins);
+    let mut problems: Vec<_> =
+        origins.values().flat_map(|o| idle_patterns(o, config, lock, &tools)).collect();
+    for (rule, origin) in
+        policy.rules().iter().filter_map(|rule| Some((rule, origins.get(&rule.id)?)))
+    {
+        let covered: Vec<_> =
+            tools.iter().filter(|tool| rule.scope.tool_mismatch(&tool.facts).is_none()).collect();
+        if let Some((when, place)) = rule.when.as_ref().zip(origin.when.as_ref()) {
+            problems.extend(
+                arguments::check(rule, when, &covered).into_iter().map(|problem| problem.at(place)),
+            );
+        }
+        problems.extend(overruled(rule, &covered, config).map(|problem| problem.at(&origin.id)));
+    }
+    problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
+    problems
+}
+
+fn idle_patterns(
+    origin: &Origin,
+    config: &Config,
+    lock: &Lock,
+    tools: &[Pinned],
+) -> Vec<Diagnostic> {
+    let principals = config.gateway.principals.all();
+    let unpinned = config.namespaces.iter().filter(|n| !lock.namespaces.contains_key(&n.name));
+    let mut problems = Vec::new();
+    for (key, written, place) in &origin.patterns {
+        let pattern = written.trim_start_matches('!').trim();
+        let is_open = pattern
+            .split(SEPARATOR)
+            .next()
+            .is_some_and(|start| start.contains(['*', '?', '{', '[']));
+        let (kind, known): (_, Vec<&String>) = match *key {
+            // Nothing can be said of tools that have not been pinned yet.
+            "tools"
+                if unpinned
+                    .clone()
+                    .any(|n| is_open || pattern.split(SEPARATOR).next() == Some(&n.name)) =>
+            {
+                continue;
+            }
+            "tools" => ("pinned tool", tools.iter().map(|tool| &tool.facts.name).collect()),
+            "principals" => {
+                ("principal", principals.clone().map(|principal| &principal.name).collect())
+            }
+            "groups" => (
+                "principal's group",
+                principals.clone().flat_map(|principal| &principal.groups).collect(),
+            ),
+            // Where no tool has a label, rules about labels are waiting for their first use.
+            "labels"
+                if unpinned.clone().next().is_none()
+                    && tools.iter().any(|t| !t.facts.labels.is_empty()) =>
+            {
+                ("tool's label", tools.iter().flat_map(|tool| &tool.facts.labels).collect())
+            }
+            _ => continue,
+        };
+        let mut glob = Patterns::default();
+        if glob.add(pattern).is_ok() && !known.iter().any(|name| glob.matches(name)) {
+            let help = match nearest(pattern, known.iter().map(|name| name.as_str())) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None if *key == "tools" => {
+                    "policies name a tool `namespace__upstreamname`, whatever its prefix".into()
+                }
+                None => "correct it, or remove it".into(),
+            };
+            // A pattern over all namespaces may be meant for servers that are yet to be added.
+            let severity =
+                if *key == "tools" && !is_open { Severity::Error } else { Severity::Warning };
+            problems.push(
+                Diagnostic::new(severity, format!("`{pattern}` matches no {kind}"))
+                    .at(place)
+                    .help(help),
+            );
+        }
+    }
+    problems
+}
+
+/// An `allow` for which something stronger always matches too.
+fn overruled(allow: &Rule, covered: &[&Pinned], config: &Config) -> Option<Diagnostic> {
+    if allow.action != Action::Allow || allow.is_audit {
+        return None;
+    }
+    let always_beats = |rule: &Rule, tool: &ToolFacts| {
+        let is_same = |when: &toolgate_policy::Condition| {
+            allow.when.as_ref().is_some_and(|own| own.source() == when.source())
+        };
+        rule.action > Action::Allow
+            && !rule.is_audit
+            && rule.when.as_ref().is_none_or(is_same)
+            && rule.scope.tool_mismatch(tool).is_none()
+            && rule.scope.covers_callers_of(&allow.scope)
+    };
+    let obstacle = |tool: &&Pinned| match config
+        .policies
+        .policy
+        .rules()
+        .iter()
+        .find(|r| always_beats(r, &tool.facts))
+    {
+        Some(rule) => Some(format!("`{}` ({}) always matches too", rule.id, rule.action.as_str())),
+        None => (tool.facts.trust == Trust::Blocked).then(|| "its namespace is blocked".to_owned()),
+    };
+    let obstacles: Vec<_> = covered.iter().map(obstacle).collect::<Option<_>>()?;
+    let problem = Diagnostic::warning(format!(
+        "the allow `{}` can never take effect: {}",
+        allow.id,
+        obstacles.first()?
+    ));
+    Some(problem.help(
+        "`deny` and `ask` beat `allow`; give the stronger rule an exception, as in \"!name\"",
+    ))
+}

@@ -1,0 +1,110 @@
+//! Whether this caller may make this call.
+
+mod ask;
+mod hold;
+
+use std::time::SystemTime;
+
+pub(super) use hold::Hold;
+pub(crate) use hold::MAX_HELD_CALLS;
+use toolgate_config::Config;
+use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
+use toolgate_store::{Approval, Audited, Suspension};
+
+use super::validate::Valid;
+use super::{Call, crunch};
+use crate::failure::{Code, Failure, Stage, Stop, sentence};
+
+/// Only this module can make one, and nothing is dispatched without one.
+pub(super) struct Authorized {
+    valid: Valid,
+    grounds: Grounds,
+}
+
+/// What a decision rested on that a parallel call could change. The limit stage checks it again,
+/// in the transaction that spends.
+#[derive(Clone)]
+pub(super) struct Grounds {
+    pub labels: Option<Labels>,
+    pub approval: Option<Box<Approval>>,
+}
+
+impl Authorized {
+    pub fn valid(&self) -> &Valid {
+        &self.valid
+    }
+
+    pub fn grounds(&self) -> &Grounds {
+        &self.grounds
+    }
+}
+
+pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Authorized, Stop> {
+    let resolved = valid.resolved();
+    let (policy, principal) = (&resolved.tool().policy, resolved.principal());
+    let mut labels = None;
+    if policy.reads_labels(principal) {
+        let (principal, run) = (principal.name.clone(), call.entry.run.clone());
+        let stored = Box::pin(
+            call.engine.store.governance.read(move |tables| tables.labels(&principal, &run)),
+        );
+        labels = Some(stored.await.map_err(|cause| Stage::Authorize.lacks_state(cause))?);
+    }
+    let facts = CallFacts {
+        principal,
+        client: call.entry.client.as_deref(),
+        run: &call.entry.run,
+        labels: &labels.clone().unwrap_or_default(),
+        arguments: valid.value(),
+        now: SystemTime::now(),
+    };
+    let decision = crunch(call.entry.detail.arguments_bytes, || policy.decide(&facts));
+    note(call, resolved.config(), &decision);
+    let approval = match decision.action {
+        Action::Allow => None,
+        Action::Ask => Some(Box::new(Box::pin(ask::obtain(call, &valid, &decision)).await?)),
+        Action::Deny => return Err(denied(&decision).into()),
+    };
+    Ok(Authorized { valid, grounds: Grounds { labels, approval } })
+}
+
+/// A tool that is denied to the caller whatever the arguments answers like an unknown one. This
+/// comes before validation, whose errors would give its schema away.
+pub(super) fn check_visible(
+    call: &mut Call<'_>,
+    config: &Config,
+    policy: &ToolPolicy,
+    principal: &Principal,
+    suspensions: &[Suspension],
+) -> Result<(), Failure> {
+    if let Some(stop) = suspensions.iter().find(|stop| stop.stops(&principal.name, &policy.tool)) {
+        let why = stop.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let message =
+            format!("The {} was suspended by {}{}", stop.target.as_str(), stop.by, sentence(why));
+        return Err(Stage::Resolve.refuses(Code::PolicyDenied, message).hidden());
+    }
+    let decision = policy.standing_decision(principal);
+    if decision.action == Action::Deny {
+        note(call, config, &decision);
+        return Err(denied(&decision).hidden());
+    }
+    Ok(())
+}
+
+fn denied(decision: &Decision) -> Failure {
+    let message =
+        format!("The call is denied. Reason: {} Nothing was sent.", sentence(decision.reason()));
+    Stage::Authorize.refuses(Code::PolicyDenied, message)
+}
+
+fn note(call: &mut Call<'_>, config: &Config, decision: &Decision) {
+    let detail = &mut call.entry.detail;
+    detail.decision = Some(decision.action.as_str().into());
+    detail.reason = Some(decision.reason());
+    detail.rule = decision.rule().map(|rule| rule.id.clone());
+    detail.policy_hash = Some(config.policies.policy.hash().to_owned());
+    let audited = decision
+        .audited()
+        .map(|rule| Audited { rule: rule.id.clone(), action: rule.action.as_str().into() });
+    detail.audit = audited.collect();
+}

@@ -1,0 +1,142 @@
+//! Charges the call to every limit that covers it: to all of them, or to none.
+//!
+//! This is the moment at which a call commits to going ahead. So the transaction that spends its
+//! allowances also uses up its approval and gathers its labels, having checked that no parallel
+//! call has changed what it was authorized on.
+
+mod charge;
+mod meters;
+
+pub(super) use charge::Charge;
+pub(crate) use meters::Meters;
+use meters::Taken;
+use toolgate_policy::{Exceeded, Meter};
+use toolgate_store::Durability;
+
+use super::Call;
+use super::authorize::{Authorized, Grounds};
+use crate::failure::{Code, Failure, Stage, Stop};
+use crate::upstream::Slot;
+
+pub(super) struct Admitted<'a> {
+    authorized: Authorized,
+    _slot: Slot,
+    _taken: Taken<'a>,
+}
+
+impl Admitted<'_> {
+    pub fn authorized(&self) -> &Authorized {
+        &self.authorized
+    }
+}
+
+/// Why the transaction changed nothing.
+enum Obstacle {
+    Exceeded(Charge, Exceeded),
+    GroundsChanged,
+}
+
+pub(super) async fn limit<'a>(
+    call: &mut Call<'a>,
+    authorized: Authorized,
+) -> Result<Admitted<'a>, Stop> {
+    let (engine, resolved) = (call.engine, authorized.valid().resolved());
+    if let Some(outage) = engine.store.ledger.outage() {
+        return Err(Stage::Limit.lacks_state(outage).into());
+    }
+    let namespace = resolved.config().namespaces.get(resolved.tool().namespace);
+    let max = namespace.map_or(0, |namespace| namespace.max_in_flight);
+    let slot = resolved.upstream().slot(max).ok_or_else(|| {
+        let name = &resolved.upstream().namespace.name;
+        let message = format!(
+            "Upstream {name} is at its limit of {max} running calls. Try again when one has ended."
+        );
+        Stage::Limit.refuses(Code::RateLimited, message)
+    })?;
+
+    let charges = Charge::all(call, authorized.valid()).into_iter();
+    let (durable, volatile): (Vec<_>, Vec<_>) =
+        charges.partition(|charge| charge.meter.is_durable());
+    let mut taken =
+        engine.meters.take(volatile).map_err(|(charge, by)| refuse(call, &charge, by))?;
+    let Grounds { labels, approval } = authorized.grounds();
+    if !durable.is_empty()
+        || labels.is_some()
+        || approval.is_some()
+        || !resolved.tool().policy.tool.labels.is_empty()
+    {
+        Box::pin(commit(call, &authorized, durable)).await?;
+    }
+    taken.keep();
+    Ok(Admitted { authorized, _slot: slot, _taken: taken })
+}
+
+async fn commit(
+    call: &mut Call<'_>,
+    authorized: &Authorized,
+    charges: Vec<Charge>,
+) -> Result<(), Stop> {
+    let (principal, run, started_at) =
+        (call.entry.principal.clone(), call.entry.run.clone(), call.entry.started_at);
+    let Grounds { labels, approval } = authorized.grounds().clone();
+    let gathered = authorized.valid().resolved().tool().policy.tool.labels.clone();
+    // A power cut must not bring a used approval back.
+    let durability = if approval.is_some() { Durability::Synced } else { Durability::Written };
+    let spent = call.engine.store.governance.write(durability, move |tables| {
+        let labels_changed =
+            labels.map(|seen| tables.labels(&principal, &run).map(|now| now != seen));
+        if labels_changed.transpose()? == Some(true)
+            || approval.map(|a| tables.spend(&a)).transpose()? == Some(false)
+        {
+            return Ok(Err(Obstacle::GroundsChanged));
+        }
+        for charge in &charges {
+            match charge.meter.charge(tables.counter(&charge.key)?, tables.now) {
+                Ok(counter) => tables.set_counter(&charge.key, counter)?,
+                Err(by) => return Ok(Err(Obstacle::Exceeded(charge.clone(), by))),
+            }
+        }
+        tables.gather(&principal, &run, &gathered, started_at)?;
+        Ok(Ok(charges))
+    });
+    match spent.await.map_err(|cause| Stage::Limit.lacks_state(cause))? {
+        Ok(charges) => {
+            call.watchers =
+                charges.into_iter().filter(|c| matches!(c.meter, Meter::Repeats { .. })).collect()
+        }
+        Err(Obstacle::Exceeded(charge, by)) => return Err(refuse(call, &charge, by).into()),
+        Err(Obstacle::GroundsChanged) => return Err(Stop::Reconsider),
+    }
+    Ok(())
+}
+
+fn refuse(call: &mut Call<'_>, charge: &Charge, by: Exceeded) -> Failure {
+    call.entry.detail.limit = Some(charge.limit.id.clone());
+    charge.refusal(by)
+}
+
+/// Tells the limits that look for loops how the call ended.
+pub(super) async fn report_outcome(call: &mut Call<'_>) {
+    let entry = &call.entry;
+    let outcome =
+        entry.detail.result_hash.as_deref().or(entry.detail.message.as_deref()).unwrap_or_default();
+    let digest = toolgate_wire::digest::sha256_hex(outcome.as_bytes());
+    let outcome =
+        digest.get(..15).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or_default();
+    let watchers = std::mem::take(&mut call.watchers);
+    let reported = call.engine.store.governance.update(Durability::Written, move |tables| {
+        for Charge { meter, key, .. } in watchers {
+            if let Some(counter) = meter.observe(tables.counter(&key)?, outcome, tables.now) {
+                tables.set_counter(&key, counter)?;
+            }
+        }
+        Ok(())
+    });
+    if let Err(cause) = reported.await {
+        tracing::warn!(
+            call_id = entry.id,
+            run = entry.run,
+            "the call does not count toward loops: {cause}"
+        );
+    }
+}

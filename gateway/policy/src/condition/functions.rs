@@ -1,0 +1,175 @@
+//! The functions that conditions can call, and the two that [`super::prepare`] inserts.
+
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, LazyLock};
+
+use cel::common::functions::Function;
+use cel::common::types::{
+    CelBool, CelInt, CelList, CelMap, CelString, DYN_TYPE, INT_TYPE, STRING_TYPE,
+};
+use cel::common::value::{CowVal, Val};
+use cel::{Env, ExecutionError};
+use regex::Regex;
+
+use super::helpers;
+
+/// None of these can make a value much larger than its operands, which the cost bound relies on.
+pub const NAMES: &[&str] = &[
+    "pathWithin",
+    "pathParts",
+    "pathName",
+    "urlHost",
+    "hostWithin",
+    "size",
+    "contains",
+    "startsWith",
+    "endsWith",
+    "matches",
+    "lowerAscii",
+    "upperAscii",
+    "trim",
+    "split",
+    "substring",
+    "charAt",
+    "indexOf",
+    "lastIndexOf",
+    "bool",
+    "int",
+    "uint",
+    "double",
+    "string",
+    "type",
+    "dyn",
+    "duration",
+    "timestamp",
+    "getFullYear",
+    "getMonth",
+    "getDate",
+    "getDayOfMonth",
+    "getDayOfWeek",
+    "getDayOfYear",
+    "getHours",
+    "getMinutes",
+    "getSeconds",
+    "getMilliseconds",
+];
+pub const CHARGE: &str = "@charge";
+pub const MATCHES: &str = "@matches";
+
+/// A unit is one value read, 16 bytes of a string, or one step of a loop.
+const BUDGET: i64 = 1_000_000;
+
+// CEL's functions are plain pointers, so the running evaluation's state reaches them this way.
+thread_local! {
+    static FUEL: Cell<i64> = const { Cell::new(0) };
+    static PATTERNS: RefCell<Option<Arc<[Regex]>>> = const { RefCell::new(None) };
+}
+
+type Args<'b, 'v> = Vec<CowVal<'b, 'v>>;
+type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+
+/// `None` if `evaluate` went over the budget, even if CEL's logic made up for the error.
+pub fn metered<T>(patterns: &Arc<[Regex]>, evaluate: impl FnOnce() -> T) -> Option<T> {
+    FUEL.set(BUDGET);
+    PATTERNS.set(Some(Arc::clone(patterns)));
+    let outcome = evaluate();
+    (FUEL.get() >= 0).then_some(outcome)
+}
+
+pub fn environment() -> &'static Arc<Env> {
+    static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+        let own: [(&str, usize, Function); 5] = [
+            ("pathWithin", 2, |args| flag(helpers::path_within(text(&args, 0), text(&args, 1)))),
+            ("hostWithin", 2, |args| {
+                flag(Ok(helpers::host_within(text(&args, 0), text(&args, 1))))
+            }),
+            ("urlHost", 1, |args| string(helpers::url_host(text(&args, 0)))),
+            ("pathName", 1, |args| {
+                string(
+                    helpers::path_parts(text(&args, 0))
+                        .map(|p| p.last().copied().unwrap_or_default().into()),
+                )
+            }),
+            ("pathParts", 1, path_parts),
+        ];
+        // Declaring fails only for a name that is taken, which a test of each function would show.
+        let mut env = Env::stdlib();
+        let _ = env.add_extension(cel::extensions::strings);
+        let _ = env.add_overload(CHARGE, CHARGE, vec![DYN_TYPE, INT_TYPE], charge);
+        let _ = env.add_overload(MATCHES, MATCHES, vec![STRING_TYPE, INT_TYPE], matches);
+        for (name, arity, function) in own {
+            let strings = |count| (0..count).map(|_| STRING_TYPE).collect();
+            let _ = env.add_overload(name, name, strings(arity), function);
+            let _ = env.add_member_overload(
+                name,
+                &format!(".{name}"),
+                STRING_TYPE,
+                strings(arity - 1),
+                function,
+            );
+        }
+        Arc::new(env)
+    });
+    &ENVIRONMENT
+}
+
+fn charge<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
+    let per_element = integer(&args, 1);
+    let value =
+        args.into_iter().next().filter(|_| FUEL.get() >= 0).ok_or_else(|| failure("too costly"))?;
+    let elements = value.as_sizer().map_or(0, |sized| *sized.size().inner());
+    FUEL.set(FUEL.get() - weight(&*value) - elements.saturating_mul(per_element));
+    if FUEL.get() < 0 { Err(failure("too costly")) } else { Ok(value) }
+}
+
+fn weight(value: &dyn Val) -> i64 {
+    if let Some(text) = value.downcast_ref::<CelString<'_>>() {
+        1 + text.inner().len() as i64 / 16
+    } else if let Some(list) = value.downcast_ref::<CelList<'_>>() {
+        1 + list.inner().iter().map(|element| weight(&**element)).sum::<i64>()
+    } else if let Some(map) = value.downcast_ref::<CelMap<'_>>() {
+        1 + map
+            .inner()
+            .iter()
+            .map(|(key, value)| weight(key.inner()) + weight(&**value))
+            .sum::<i64>()
+    } else {
+        1
+    }
+}
+
+fn matches<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
+    let index = usize::try_from(integer(&args, 1)).unwrap_or(usize::MAX);
+    let found =
+        PATTERNS.with_borrow(|all| Some(all.as_ref()?.get(index)?.is_match(text(&args, 0))));
+    flag(found.ok_or("the pattern is missing"))
+}
+
+fn path_parts<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
+    let parts = helpers::path_parts(text(&args, 0)).map_err(failure)?.into_iter();
+    let parts: Vec<_> =
+        parts.map(|part| Box::new(CelString::from(part.to_owned())) as Box<dyn Val>).collect();
+    Ok(CowVal::owned(CelList::from(parts)))
+}
+
+/// CEL has checked the types against the declaration by now.
+fn text<'a>(args: &'a Args<'_, '_>, index: usize) -> &'a str {
+    args.get(index).and_then(|arg| arg.downcast_ref::<CelString<'_>>()).map_or("", CelString::inner)
+}
+
+fn integer(args: &Args<'_, '_>, index: usize) -> i64 {
+    args.get(index).and_then(|arg| arg.downcast_ref::<CelInt>()).map_or(0, |number| *number.inner())
+}
+
+fn flag<'b, 'v>(outcome: Result<bool, &str>) -> Outcome<'b, 'v> {
+    Ok(CowVal::owned(CelBool::from(outcome.map_err(failure)?)))
+}
+
+fn string<'b, 'v>(outcome: Result<String, &str>) -> Outcome<'b, 'v> {
+    Ok(CowVal::owned(CelString::from(outcome.map_err(failure)?)))
+}
+
+/// With no function's name, which marks the message as one that quotes no argument.
+fn failure(why: &str) -> ExecutionError {
+    ExecutionError::function_error("", why)
+}

@@ -1,0 +1,96 @@
+//! A rule's `when`: a CEL expression, checked and compiled at load, with a bounded cost.
+
+mod arguments;
+mod evaluate;
+mod functions;
+mod helpers;
+mod prepare;
+
+use std::sync::Arc;
+
+pub use arguments::ArgumentUse;
+use cel::IdedExpr;
+pub use evaluate::{Evaluator, Unevaluable};
+use regex::Regex;
+
+const MAX_SOURCE_BYTES: usize = 4096;
+const MAX_DEPTH: u16 = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConditionError {
+    #[error("it is longer than {MAX_SOURCE_BYTES} bytes")]
+    TooLong,
+    #[error("{0}")]
+    Syntax(String),
+    #[error("there is no {kind} `{name}`")]
+    Unknown { kind: &'static str, name: String, known: Vec<&'static str> },
+    #[error("the pattern of `matches` must be a string literal")]
+    DynamicPattern,
+    #[error("the pattern of `matches` does not compile: {0}")]
+    Pattern(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Condition {
+    source: String,
+    /// Rewritten to meter its cost and to use `patterns`.
+    program: IdedExpr,
+    patterns: Arc<[Regex]>,
+    reads: Reads,
+    arguments: Vec<ArgumentUse>,
+}
+
+/// What a condition looks at, besides the tool and the principal's name and groups.
+#[derive(Debug, Clone, Copy, Default)]
+struct Reads {
+    arguments: bool,
+    labels: bool,
+    /// The client, the run's id or the time.
+    circumstances: bool,
+}
+
+impl Condition {
+    pub fn compile(source: &str) -> Result<Self, ConditionError> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(ConditionError::TooLong);
+        }
+        let parser = functions::environment().parser().max_recursion_depth(MAX_DEPTH);
+        let mut program =
+            parser.enable_optional_syntax(false).parse(source).map_err(|failure| {
+                let first = failure.errors.first();
+                ConditionError::Syntax(first.map_or_else(String::new, |error| {
+                    let what = error.msg.split(" expecting ").next().unwrap_or_default();
+                    format!(
+                        "{what} (line {}, column {} of the condition)",
+                        error.pos.0, error.pos.1
+                    )
+                }))
+            })?;
+        let arguments = arguments::uses(&program);
+        let (reads, patterns) = prepare::prepare(&mut program)?;
+        Ok(Self { source: source.to_owned(), program, patterns: patterns.into(), reads, arguments })
+    }
+
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn reads_labels(&self) -> bool {
+        self.reads.labels
+    }
+
+    /// Whether it comes to the same for every call of one tool by one principal.
+    pub fn is_standing(&self) -> bool {
+        !(self.reads.arguments || self.reads.labels || self.reads.circumstances)
+    }
+
+    pub fn argument_uses(&self) -> &[ArgumentUse] {
+        &self.arguments
+    }
+}
+
+impl serde::Serialize for Condition {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.source.serialize(serializer)
+    }
+}

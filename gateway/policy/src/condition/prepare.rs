@@ -1,0 +1,145 @@
+//! One pass over a parsed condition. It refuses unknown names, compiles regular expressions, and
+//! wraps each read of a variable and each loop so that evaluation pays for it.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use regex::{Regex, RegexBuilder};
+
+use super::functions::{CHARGE, MATCHES, NAMES};
+use super::{ConditionError, Reads};
+
+/// Each with its fields. Those of `args` are the tool's.
+const VARIABLES: [(&str, &[&str]); 6] = [
+    ("args", &[]),
+    ("tool", &["name", "namespace", "effect", "risk", "trust", "labels"]),
+    ("principal", &["name", "groups", "labels"]),
+    ("client", &["name", "version"]),
+    ("run", &["id", "labels"]),
+    ("now", &[]),
+];
+const TYPES: [&str; 8] = ["bool", "int", "uint", "double", "string", "list", "map", "null_type"];
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+
+pub fn prepare(program: &mut IdedExpr) -> Result<(Reads, Vec<Regex>), ConditionError> {
+    let mut pass = Pass::default();
+    pass.visit(program)?;
+    Ok((pass.reads, pass.patterns))
+}
+
+#[derive(Default)]
+struct Pass {
+    reads: Reads,
+    patterns: Vec<Regex>,
+    /// The variables of the loops around the current node.
+    locals: Vec<String>,
+    nodes: i64,
+}
+
+impl Pass {
+    fn visit(&mut self, node: &mut IdedExpr) -> Result<(), ConditionError> {
+        self.nodes += 1;
+        if let Some((root, field)) = chain_start(node) {
+            let is_test = matches!(&node.expr, Expr::Select(select) if select.test);
+            if self.resolve(root, field)? && !is_test {
+                charge(node, 0);
+            }
+            return Ok(());
+        }
+        match &mut node.expr {
+            Expr::Select(select) => self.visit(&mut select.operand),
+            Expr::Call(call) => self.visit_call(call),
+            Expr::List(list) => {
+                list.elements.iter_mut().try_for_each(|element| self.visit(element))
+            }
+            Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => {
+                    self.visit(&mut entry.key).and(self.visit(&mut entry.value))
+                }
+                EntryExpr::StructField(_) => Ok(()),
+            }),
+            Expr::Comprehension(each) => {
+                self.visit(&mut each.iter_range)?;
+                let (outer, before) = (self.locals.len(), self.nodes);
+                self.locals
+                    .extend([each.iter_var.clone()].into_iter().chain(each.iter_var2.clone()));
+                self.visit(&mut each.loop_step)?;
+                self.locals.truncate(outer);
+                charge(&mut each.iter_range, self.nodes - before);
+                Ok(())
+            }
+            Expr::Struct(value) => Err(unknown("type", &value.type_name, &TYPES)),
+            Expr::Unspecified => Err(ConditionError::Syntax("it is incomplete".into())),
+            Expr::Literal(_) | Expr::Ident(_) => Ok(()),
+        }
+    }
+
+    fn visit_call(&mut self, call: &mut CallExpr) -> Result<(), ConditionError> {
+        let is_operator = !call.func_name.starts_with(char::is_alphabetic);
+        if !is_operator && !NAMES.contains(&call.func_name.as_str()) {
+            return Err(unknown("function", &call.func_name, NAMES));
+        }
+        for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
+            self.visit(operand)?;
+        }
+        if call.func_name == "matches" {
+            let Some(Expr::Literal(LiteralValue::String(pattern))) =
+                call.args.pop().map(|last| last.expr)
+            else {
+                return Err(ConditionError::DynamicPattern);
+            };
+            let compiled = RegexBuilder::new(pattern.inner()).size_limit(MAX_PATTERN_BYTES).build();
+            let last_line = |error: regex::Error| {
+                error.to_string().lines().last().unwrap_or_default().to_owned()
+            };
+            call.args.extend(call.target.take().map(|text| *text));
+            call.args.push(integer(self.patterns.len() as i64));
+            call.func_name = MATCHES.into();
+            self.patterns.push(compiled.map_err(last_line).map_err(ConditionError::Pattern)?);
+        }
+        Ok(())
+    }
+
+    /// Says whether `root` holds data, as opposed to a type or a loop's own accumulator.
+    fn resolve(&mut self, root: &str, field: Option<&str>) -> Result<bool, ConditionError> {
+        if self.locals.iter().any(|local| local == root) {
+            return Ok(true);
+        } else if root.starts_with('@') || TYPES.contains(&root) {
+            return Ok(false);
+        }
+        let Some((_, fields)) = VARIABLES.iter().find(|(name, _)| *name == root) else {
+            return Err(unknown("variable", root, &VARIABLES.map(|(name, _)| name)));
+        };
+        if let Some(field) = field.filter(|field| root != "args" && !fields.contains(field)) {
+            return Err(unknown("field", field, fields));
+        }
+        self.reads.arguments |= root == "args";
+        self.reads.labels |= matches!((root, field), ("run" | "principal", None | Some("labels")));
+        self.reads.circumstances |= matches!(root, "client" | "run" | "now");
+        Ok(true)
+    }
+}
+
+/// For `a.b.c`, the names `a` and `b`.
+fn chain_start(node: &IdedExpr) -> Option<(&str, Option<&str>)> {
+    match &node.expr {
+        Expr::Ident(name) => Some((name, None)),
+        Expr::Select(select) => {
+            chain_start(&select.operand).map(|(root, field)| (root, field.or(Some(&select.field))))
+        }
+        _ => None,
+    }
+}
+
+/// Makes `node` pay for its value's size, and `per_element` for each of its elements besides.
+fn charge(node: &mut IdedExpr, per_element: i64) {
+    let args = vec![std::mem::take(node), integer(per_element)];
+    node.expr = Expr::Call(CallExpr { func_name: CHARGE.into(), target: None, args });
+}
+
+fn integer(value: i64) -> IdedExpr {
+    IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int(value.into())) }
+}
+
+fn unknown(kind: &'static str, name: &str, known: &[&'static str]) -> ConditionError {
+    ConditionError::Unknown { kind, name: name.to_owned(), known: known.to_vec() }
+}

@@ -1,0 +1,127 @@
+//! The policy as it applies to one tool, and its verdict on a call.
+
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use crate::condition::Evaluator;
+use crate::trust::by_trust;
+use crate::{
+    Action, CallFacts, Labels, Limit, Policy, Principal, Rule, ToolFacts, Trust, Unevaluable,
+};
+
+#[derive(Debug)]
+pub struct ToolPolicy {
+    pub tool: ToolFacts,
+    rules: Vec<Arc<Rule>>,
+    limits: Vec<Arc<Limit>>,
+}
+
+/// A rule that is about this tool and this caller, and what its condition came to.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub rule: Arc<Rule>,
+    pub condition: Result<bool, Unevaluable>,
+}
+
+impl Finding {
+    /// A condition that cannot be evaluated never helps the caller.
+    pub fn matches(&self) -> bool {
+        *self.condition.as_ref().unwrap_or(&(self.rule.action != Action::Allow))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Decision {
+    pub action: Action,
+    /// In order of id.
+    pub findings: Vec<Finding>,
+    /// `Some` where the trust table decided.
+    trust_reason: Option<&'static str>,
+}
+
+impl Decision {
+    /// The enforced rules that gave the action. None if the trust table did.
+    pub fn deciding(&self) -> impl Iterator<Item = &Finding> {
+        let decides =
+            |f: &&Finding| !f.rule.is_audit && f.rule.action == self.action && f.matches();
+        self.findings.iter().filter(decides).filter(|_| self.trust_reason.is_none())
+    }
+
+    pub fn rule(&self) -> Option<&Rule> {
+        self.deciding().next().map(|finding| &*finding.rule)
+    }
+
+    /// The rules in audit mode that would have had a say.
+    pub fn audited(&self) -> impl Iterator<Item = &Rule> {
+        self.findings.iter().filter(|f| f.rule.is_audit && f.matches()).map(|f| &*f.rule)
+    }
+
+    pub fn reason(&self) -> std::borrow::Cow<'static, str> {
+        let Some(Finding { rule, condition }) = self.deciding().next() else {
+            return self.trust_reason.unwrap_or_default().into();
+        };
+        let mut reason = format!("rule {}", rule.id);
+        if let Err(why) = condition {
+            reason += &format!(" (its condition cannot be evaluated: {why})");
+        }
+        rule.reason.iter().fold(reason, |head, words| format!("{head}: {words}")).into()
+    }
+}
+
+impl ToolPolicy {
+    pub fn new(policy: &Policy, tool: ToolFacts) -> Self {
+        let rules = policy.rules().iter().filter(|rule| rule.scope.tool_mismatch(&tool).is_none());
+        let limits =
+            policy.limits().iter().filter(|limit| limit.scope.tool_mismatch(&tool).is_none());
+        Self { rules: rules.cloned().collect(), limits: limits.cloned().collect(), tool }
+    }
+
+    pub fn rules_for<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Arc<Rule>> {
+        self.rules.iter().filter(|rule| rule.scope.caller_mismatch(caller).is_none())
+    }
+
+    pub fn limits_for<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Arc<Limit>> {
+        self.limits.iter().filter(|limit| limit.scope.caller_mismatch(caller).is_none())
+    }
+
+    /// If not, [`decide`](Self::decide) may be given none, and they need not be looked up.
+    pub fn reads_labels(&self, caller: &Principal) -> bool {
+        self.rules_for(caller)
+            .any(|rule| rule.when.as_ref().is_some_and(|when| when.reads_labels()))
+    }
+
+    /// `deny` beats `ask` beats `allow`. Where no rule matches, the namespace's trust decides.
+    pub fn decide(&self, call: &CallFacts<'_>) -> Decision {
+        self.decide_by(call, |_| true)
+    }
+
+    /// The decision as far as it can be known without a call: by the rules that depend on nothing
+    /// but the tool and the principal. If it is `deny`, so is every call's.
+    pub fn standing_decision(&self, principal: &Principal) -> Decision {
+        let (labels, arguments) = (&Labels::default(), &serde_json::Value::Null);
+        let call =
+            CallFacts { principal, client: None, run: "", labels, arguments, now: UNIX_EPOCH };
+        self.decide_by(&call, |rule| rule.when.as_ref().is_none_or(|when| when.is_standing()))
+    }
+
+    fn decide_by(&self, call: &CallFacts<'_>, counts: impl Fn(&Rule) -> bool) -> Decision {
+        let mut evaluator = Evaluator::new(&self.tool, *call);
+        let judge = |rule: &Arc<Rule>| Finding {
+            rule: Arc::clone(rule),
+            condition: rule.when.as_ref().map_or(Ok(true), |when| evaluator.holds(when)),
+        };
+        let findings: Vec<_> =
+            self.rules_for(call.principal).filter(|r| counts(r)).map(judge).collect();
+        let enforced =
+            findings.iter().filter(|finding| !finding.rule.is_audit && finding.matches());
+        match enforced.map(|finding| finding.rule.action).max() {
+            Some(action) if self.tool.trust != Trust::Blocked => {
+                Decision { action, findings, trust_reason: None }
+            }
+            _ => {
+                let (action, reason) = by_trust(self.tool.trust, self.tool.effect);
+                Decision { action, findings, trust_reason: Some(reason) }
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! All that a decision may depend on.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use crate::{Effect, Risk, Trust};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ToolFacts {
+    /// `namespace__upstreamname`, whatever clients call it.
+    pub name: String,
+    pub namespace: String,
+    pub effect: Effect,
+    pub risk: Risk,
+    pub trust: Trust,
+    pub labels: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Principal {
+    pub name: String,
+    pub groups: Vec<String>,
+}
+
+/// The labels of the tools that were called before.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Labels {
+    pub run: BTreeSet<String>,
+    /// In any of the principal's recent runs.
+    pub principal: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct CallFacts<'a> {
+    pub principal: &'a Principal,
+    /// `name/version`, as the client describes itself.
+    pub client: Option<&'a str>,
+    pub run: &'a str,
+    pub labels: &'a Labels,
+    pub arguments: &'a Value,
+    pub now: SystemTime,
+}

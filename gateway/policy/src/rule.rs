@@ -1,0 +1,82 @@
+//! Rules, and the policy that they form together with limits.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use toolgate_wire::digest::sha256;
+
+use crate::{Action, Condition, Limit, Scope};
+
+/// Who may answer an `ask`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approver {
+    /// The person at the client, or an operator.
+    User,
+    #[default]
+    Operator,
+}
+
+impl Approver {
+    pub const ALL: [Self; 2] = [Self::User, Self::Operator];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::User => "user",
+            Self::Operator => "operator",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Rule {
+    pub id: String,
+    pub scope: Scope,
+    pub when: Option<Condition>,
+    pub action: Action,
+    pub reason: Option<String>,
+    pub approver: Approver,
+    /// Recorded, and not enforced.
+    pub is_audit: bool,
+}
+
+#[derive(Debug)]
+pub struct Policy {
+    rules: Vec<Arc<Rule>>,
+    limits: Vec<Arc<Limit>>,
+    hash: String,
+}
+
+impl Policy {
+    /// Sorting by id is what makes the order of files and rules irrelevant, down to which of two
+    /// equal rules is named.
+    pub fn new(mut rules: Vec<Rule>, mut limits: Vec<Limit>) -> Self {
+        rules.sort_by(|a, b| a.id.cmp(&b.id));
+        limits.sort_by(|a, b| a.id.cmp(&b.id));
+        let hash = sha256(&serde_json::to_vec(&(&rules, &limits)).unwrap_or_default());
+        Self {
+            rules: rules.into_iter().map(Arc::new).collect(),
+            limits: limits.into_iter().map(Arc::new).collect(),
+            hash,
+        }
+    }
+
+    pub fn rules(&self) -> &[Arc<Rule>] {
+        &self.rules
+    }
+
+    pub fn limits(&self) -> &[Arc<Limit>] {
+        &self.limits
+    }
+
+    /// Of the rules and limits as they were understood, so comments and layout do not change it.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::new(Vec::new(), Vec::new())
+    }
+}

@@ -1,0 +1,97 @@
+//! Which tools and callers a rule or a limit is about.
+
+use globset::{Glob, GlobMatcher};
+use serde::{Serialize, Serializer};
+
+use crate::{Principal, ToolFacts};
+
+/// Globs, of which those written `!glob` are exceptions. With only exceptions, or with nothing at
+/// all, everything else matches.
+#[derive(Debug, Clone, Default)]
+pub struct Patterns {
+    wanted: Vec<GlobMatcher>,
+    excepted: Vec<GlobMatcher>,
+}
+
+impl Patterns {
+    pub fn add(&mut self, pattern: &str) -> Result<(), globset::Error> {
+        let (list, glob) = match pattern.strip_prefix('!') {
+            Some(glob) => (&mut self.excepted, glob),
+            None => (&mut self.wanted, pattern),
+        };
+        list.push(Glob::new(glob.trim())?.compile_matcher());
+        Ok(())
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.matches_set([name].into_iter())
+    }
+
+    /// One wanted name is enough, and so is one excepted name.
+    pub fn matches_set<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> bool {
+        let hits = |globs: &[GlobMatcher]| {
+            names.clone().any(|name| globs.iter().any(|g| g.is_match(name)))
+        };
+        (self.wanted.is_empty() || hits(&self.wanted)) && !hits(&self.excepted)
+    }
+
+    /// Whether this is certain to match all that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let is_within = |some: &[GlobMatcher], all: &[GlobMatcher]| {
+            some.iter().all(|glob| all.iter().any(|one| one.glob() == glob.glob()))
+        };
+        let wants_all = self.wanted.is_empty()
+            || (!other.wanted.is_empty() && is_within(&other.wanted, &self.wanted));
+        wants_all && is_within(&self.excepted, &other.excepted)
+    }
+}
+
+/// In sorted order, since this goes into the policy's hash.
+impl Serialize for Patterns {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let sorted = |globs: &[GlobMatcher]| -> std::collections::BTreeSet<String> {
+            globs.iter().map(|glob| glob.glob().to_string()).collect()
+        };
+        (sorted(&self.wanted), sorted(&self.excepted)).serialize(serializer)
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Scope {
+    pub tools: Patterns,
+    pub effects: Patterns,
+    pub risks: Patterns,
+    pub trust: Patterns,
+    pub labels: Patterns,
+    pub principals: Patterns,
+    pub groups: Patterns,
+}
+
+impl Scope {
+    /// The key that leaves this tool out, if any does.
+    pub fn tool_mismatch(&self, tool: &ToolFacts) -> Option<&'static str> {
+        first_failed([
+            ("tools", self.tools.matches(&tool.name)),
+            ("effects", self.effects.matches(tool.effect.as_str())),
+            ("risks", self.risks.matches(tool.risk.as_str())),
+            ("trust", self.trust.matches(tool.trust.as_str())),
+            ("labels", self.labels.matches_set(tool.labels.iter().map(String::as_str))),
+        ])
+    }
+
+    /// The key that leaves this caller out, if any does.
+    pub fn caller_mismatch(&self, principal: &Principal) -> Option<&'static str> {
+        first_failed([
+            ("principals", self.principals.matches(&principal.name)),
+            ("groups", self.groups.matches_set(principal.groups.iter().map(String::as_str))),
+        ])
+    }
+
+    pub fn covers_callers_of(&self, other: &Self) -> bool {
+        self.principals.covers(&other.principals) && self.groups.covers(&other.groups)
+    }
+}
+
+fn first_failed<const N: usize>(checks: [(&'static str, bool); N]) -> Option<&'static str> {
+    checks.into_iter().find(|(_, passed)| !passed).map(|(key, _)| key)
+}

@@ -1,0 +1,209 @@
+//! Requests for approval, and the rulings on them.
+
+use std::time::{Duration, SystemTime};
+
+use rusqlite::{OptionalExtension, Row};
+use toolgate_policy::Approver;
+use ulid::Ulid;
+
+use super::{Outcome, Tables};
+use crate::{Event, time};
+
+const MAX_OPEN_PER_PRINCIPAL: i64 = 200;
+const RUN_GRANT: Duration = Duration::from_secs(24 * 3600);
+const COLUMNS: &str =
+    "id, principal, run, tool, schema_hash, call_hash, rules, operator, reason, nonce,
+                       requested_at, expires_at, ruling, decided_by, by_user";
+
+/// A call that needs approval: all that an approval is bound to.
+#[derive(Debug, Clone)]
+pub struct Ask {
+    pub principal: String,
+    pub run: String,
+    pub tool: String,
+    pub schema_hash: String,
+    pub call_hash: String,
+    /// The ids of the rules that ask.
+    pub rules: Vec<String>,
+    pub approver: Approver,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Approval {
+    pub id: String,
+    pub ask: Ask,
+    pub nonce: String,
+    pub requested_at: SystemTime,
+    pub expires_at: SystemTime,
+    pub ruling: Option<Ruling>,
+    pub decided_by: Option<String>,
+    by_user: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ruling {
+    Approved(Grant),
+    Rejected,
+}
+
+/// How far an approval reaches. All are for one principal and one version of one tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Grant {
+    /// These arguments, one time.
+    Once,
+    /// Any arguments, in the run that asked.
+    Run,
+    /// Any arguments, until it expires.
+    Time,
+}
+
+impl Ruling {
+    const ALL: [Self; 4] = [
+        Self::Approved(Grant::Once),
+        Self::Approved(Grant::Run),
+        Self::Approved(Grant::Time),
+        Self::Rejected,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Approved(Grant::Once) => "once",
+            Self::Approved(Grant::Run) => "run",
+            Self::Approved(Grant::Time) => "time",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+impl Approval {
+    /// An approval answers the rules that were asking, and no rule that has begun to since.
+    fn applies_to(&self, ask: &Ask) -> bool {
+        let is_same_call = self.ask.call_hash == ask.call_hash;
+        let is_in_reach = match self.ruling {
+            None => is_same_call && self.ask.approver == ask.approver,
+            Some(Ruling::Rejected | Ruling::Approved(Grant::Once)) => is_same_call,
+            Some(Ruling::Approved(Grant::Run)) => self.ask.run == ask.run,
+            Some(Ruling::Approved(Grant::Time)) => true,
+        };
+        is_in_reach
+            && ask.rules.iter().all(|rule| self.ask.rules.contains(rule))
+            && !(self.by_user && ask.approver == Approver::Operator)
+    }
+
+    /// The ledger's record of the ruling.
+    pub fn event(&self) -> Event {
+        let name = if self.ruling == Some(Ruling::Rejected) { "rejected" } else { "approved" };
+        let detail = serde_json::json!({
+            "approval": self.id, "principal": self.ask.principal, "tool": self.ask.tool,
+            "by": self.decided_by, "ruling": self.ruling.map(Ruling::as_str),
+        });
+        Event::now(name, detail)
+    }
+}
+
+impl Tables<'_> {
+    /// The ruling that applies to this call, or else its open request.
+    pub fn approval_for(&self, ask: &Ask) -> Outcome<Option<Approval>> {
+        let mut query = self.db.prepare_cached(&format!(
+            "SELECT {COLUMNS} FROM approvals
+             WHERE principal = ?1 AND tool = ?2 AND NOT spent AND schema_hash = ?3 AND expires_at > ?4
+             ORDER BY ruling IS NULL, ruling <> 'rejected', id"
+        ))?;
+        let mut rows =
+            query.query_map((&ask.principal, &ask.tool, &ask.schema_hash, self.now), read)?;
+        Ok(rows.find(|row| row.as_ref().map_or(true, |row| row.applies_to(ask))).transpose()?)
+    }
+
+    /// Whatever its state, unless it has expired.
+    pub fn approval(&self, id: &str) -> Outcome<Option<Approval>> {
+        let sql = format!("SELECT {COLUMNS} FROM approvals WHERE id = ?1 AND expires_at > ?2");
+        Ok(self.db.prepare_cached(&sql)?.query_row((id, self.now), read).optional()?)
+    }
+
+    /// Hands each open request, and with `all` each ruling in force, to `visit` with its arguments.
+    pub fn each_approval(&self, all: bool, mut visit: impl FnMut(Approval, &str)) -> Outcome<()> {
+        let mut query = self.db.prepare(&format!(
+            "SELECT {COLUMNS}, arguments FROM approvals
+             WHERE NOT spent AND expires_at > ?1 AND (?2 OR ruling IS NULL) ORDER BY requested_at"
+        ))?;
+        let mut rows = query.query((self.now, all))?;
+        while let Some(row) = rows.next()? {
+            visit(read(row)?, &row.get::<_, String>("arguments")?);
+        }
+        Ok(())
+    }
+
+    /// `None` if the principal has too many open already.
+    pub fn request_approval(
+        &self,
+        ask: &Ask,
+        arguments: &str,
+        lifetime: Duration,
+    ) -> Outcome<Option<Approval>> {
+        let sql = "SELECT count(*) FROM approvals WHERE principal = ?1 AND NOT spent AND ruling IS NULL AND expires_at > ?2";
+        if self.db.query_row(sql, (&ask.principal, self.now), |row| row.get::<_, i64>(0))?
+            >= MAX_OPEN_PER_PRINCIPAL
+        {
+            return Ok(None);
+        }
+        let Ask { principal, run, tool, schema_hash, call_hash, rules, approver, reason } = ask;
+        let (id, is_for_operator) = (Ulid::generate().to_string(), *approver == Approver::Operator);
+        self.db.execute(
+            "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))), ?, ?, NULL, NULL, 0, 0)",
+            (&id, principal, run, tool, schema_hash, call_hash, rules.join(" "), is_for_operator, reason, arguments, self.now, self.after(lifetime)),
+        )?;
+        self.approval(&id)
+    }
+
+    /// Rules on an open request, for `lifetime` from now. `None` if it is not open, or if a user may
+    /// not answer it. An operator may also take back an approval that is still in force.
+    pub fn rule(
+        &self,
+        id: &str,
+        ruling: Ruling,
+        by: &str,
+        by_user: bool,
+        lifetime: Duration,
+    ) -> Outcome<Option<Approval>> {
+        let lifetime = if ruling == Ruling::Approved(Grant::Run) { RUN_GRANT } else { lifetime };
+        let changed = self.db.execute(
+            "UPDATE approvals SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5
+             WHERE id = ?1 AND NOT spent AND expires_at > ?6 AND NOT (?4 AND operator)
+               AND (ruling IS NULL OR (?2 = 'rejected' AND ruling <> ?2 AND NOT ?4))",
+            (id, ruling.as_str(), by, by_user, self.after(lifetime), self.now),
+        )?;
+        if changed == 0 { Ok(None) } else { self.approval(id) }
+    }
+
+    /// Uses `approval`'s ruling, and says whether it still stood. Only a wider grant outlasts its use.
+    pub fn spend(&self, approval: &Approval) -> Outcome<bool> {
+        let sql = "UPDATE approvals SET spent = ruling IN ('once', 'rejected')
+                   WHERE id = ?1 AND ruling = ?2 AND NOT spent AND expires_at > ?3";
+        Ok(self.db.execute(sql, (&approval.id, approval.ruling.map(Ruling::as_str), self.now))? > 0)
+    }
+}
+
+fn read(row: &Row<'_>) -> rusqlite::Result<Approval> {
+    let ruling: Option<String> = row.get(12)?;
+    let ask = Ask {
+        principal: row.get(1)?,
+        run: row.get(2)?,
+        tool: row.get(3)?,
+        schema_hash: row.get(4)?,
+        call_hash: row.get(5)?,
+        rules: row.get_ref(6)?.as_str()?.split(' ').map(String::from).collect(),
+        approver: if row.get(7)? { Approver::Operator } else { Approver::User },
+        reason: row.get(8)?,
+    };
+    Ok(Approval {
+        id: row.get(0)?,
+        ask,
+        nonce: row.get(9)?,
+        requested_at: time(row.get(10)?),
+        expires_at: time(row.get(11)?),
+        ruling: Ruling::ALL.into_iter().find(|known| Some(known.as_str()) == ruling.as_deref()),
+        decided_by: row.get(13)?,
+        by_user: row.get(14)?,
+    })
+}

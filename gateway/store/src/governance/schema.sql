@@ -1,0 +1,47 @@
+-- What decisions depend on, shared by all processes. Times are microseconds since 1970, and a row
+-- past its `expires_at` counts as absent until it is swept away.
+
+CREATE TABLE approvals (
+    id           TEXT PRIMARY KEY,
+    principal    TEXT NOT NULL,
+    run          TEXT NOT NULL,
+    tool         TEXT NOT NULL,
+    schema_hash  TEXT NOT NULL,
+    call_hash    TEXT NOT NULL,    -- of the exact arguments
+    rules        TEXT NOT NULL,    -- the ids of the rules that asked, between spaces
+    operator     INTEGER NOT NULL, -- only an operator may answer
+    reason       TEXT NOT NULL,
+    arguments    TEXT NOT NULL,
+    nonce        TEXT NOT NULL,    -- ties a client's answer to the question that it was shown
+    requested_at INTEGER NOT NULL,
+    expires_at   INTEGER NOT NULL,
+    ruling       TEXT,             -- once, run, time or rejected; none while it is open
+    decided_by   TEXT,
+    by_user      INTEGER NOT NULL DEFAULT 0,
+    spent        INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX unspent_approvals ON approvals (principal, tool) WHERE NOT spent;
+
+CREATE TABLE counters (
+    key        TEXT PRIMARY KEY,
+    count      INTEGER NOT NULL,
+    mark       INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE labels (
+    principal  TEXT NOT NULL,
+    run        TEXT NOT NULL, -- empty for the principal as a whole
+    label      TEXT NOT NULL,
+    since      INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    PRIMARY KEY (principal, run, label)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE suspensions (
+    kind   TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    by     TEXT NOT NULL,
+    reason TEXT,
+    PRIMARY KEY (kind, name)
+) STRICT, WITHOUT ROWID;

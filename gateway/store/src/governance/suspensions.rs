@@ -1,0 +1,72 @@
+//! Tools, namespaces and principals that an operator has stopped.
+
+use toolgate_policy::ToolFacts;
+
+use super::{Outcome, Tables};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Tool,
+    Namespace,
+    Principal,
+}
+
+impl Target {
+    pub const ALL: [Self; 3] = [Self::Tool, Self::Namespace, Self::Principal];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Namespace => "namespace",
+            Self::Principal => "principal",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Suspension {
+    pub target: Target,
+    pub name: String,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+impl Suspension {
+    pub fn stops(&self, principal: &str, tool: &ToolFacts) -> bool {
+        match self.target {
+            Target::Tool => self.name == tool.name,
+            Target::Namespace => self.name == tool.namespace,
+            Target::Principal => self.name == principal,
+        }
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({ "kind": self.target.as_str(), "name": self.name, "by": self.by, "reason": self.reason })
+    }
+}
+
+impl Tables<'_> {
+    pub fn suspensions(&self) -> Outcome<Vec<Suspension>> {
+        let mut query = self.db.prepare_cached("SELECT kind, name, by, reason FROM suspensions")?;
+        let rows = query.query_map([], |row| {
+            let kind = row.get_ref(0)?.as_str()?;
+            let target = Target::ALL.into_iter().find(|target| target.as_str() == kind);
+            let target = target.ok_or(rusqlite::types::FromSqlError::InvalidType)?;
+            Ok(Suspension { target, name: row.get(1)?, by: row.get(2)?, reason: row.get(3)? })
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub fn suspend(&self, Suspension { target, name, by, reason }: &Suspension) -> Outcome<()> {
+        let sql = "INSERT OR REPLACE INTO suspensions VALUES (?1, ?2, ?3, ?4)";
+        Ok(self.db.execute(sql, (target.as_str(), name, by, reason)).map(drop)?)
+    }
+
+    /// Says whether it was suspended.
+    pub fn resume(&self, target: Target, name: &str) -> Outcome<bool> {
+        Ok(self.db.execute(
+            "DELETE FROM suspensions WHERE kind = ?1 AND name = ?2",
+            (target.as_str(), name),
+        )? > 0)
+    }
+}
