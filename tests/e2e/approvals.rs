@@ -210,9 +210,9 @@ fn a_caller_cannot_pile_up_requests() {
     let d = Deployment::new();
     d.upstream("a", "");
     let gateway = d.serve();
-    let last =
-        (0..201).map(|n| gateway.modern().call("a__write", json!({ "n": n }))).last().unwrap();
-    assert_contains(text(&last), "too many requests are open");
+    let write = |n| gateway.modern().call("a__write", json!({ "n": n }));
+    (0..200).for_each(|n| drop(write(n)));
+    assert_contains(text(&write(200)), "too many requests are open");
     assert_eq!(d.requests().len(), 200);
 }
 

@@ -1,6 +1,6 @@
 //! Names, and the one list that clients get.
 
-use crate::support::peers::{Node, announce_skip};
+use crate::support::peers::Node;
 use crate::support::*;
 
 fn offering<'a>(
@@ -137,25 +137,8 @@ fn no_namespace_can_take_a_name_that_is_not_its_own() {
 
 #[test]
 fn every_tool_list_in_the_corpus_is_served_whole() {
-    let Ok(files) = std::fs::read_dir(project_root().join("../shared/corpus/catalogs")) else {
-        return announce_skip("the corpus of real tool lists is not beside the project");
-    };
     let d = Deployment::new();
-    let mut expected = Vec::new();
-    for path in
-        files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "json")
-    {
-        let namespace = path.file_stem().unwrap().to_str().unwrap();
-        let catalog: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-        for mut tool in catalog["tools"].as_array().unwrap().clone() {
-            tool["name"] = format!("{namespace}__{}", tool["name"].as_str().unwrap()).into();
-            expected.push(tool);
-        }
-        d.scripted(namespace, Transport::Stdio, "trust = 'reviewed'", catalog);
-    }
-    expected.sort_by_key(|tool| tool["name"].as_str().unwrap().to_owned());
-    assert!(expected.len() > 100);
-
+    let Some(expected) = d.corpus() else { return };
     let gateway = d.serve();
     for listed in [gateway.modern().list(), gateway.legacy().list()] {
         assert_eq!(names(&listed), each(&expected, "name"));

@@ -124,7 +124,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
 
     let tools = d.run(&["tools"]).exits(0);
     let rows = "TOOL      EFFECT  DECISION\na__read   write   allow\na__write  write   allow\nb__read   write   allow\nb__write  write   allow\n";
-    assert_eq!(tools.stdout, rows);
+    assert_eq!(tools.stdout.split("\nNAMESPACE").next(), Some(rows));
     assert_contains(&tools.stderr, "`a copy` cannot name a namespace");
     d.write("gateway.lock", format!("\u{feff}{}", d.read("gateway.lock").replace('\n', "\r\n")));
     d.run(&["lock", "--check"]).exits(0);
@@ -167,12 +167,12 @@ fn only_loopback_can_be_listened_on() {
 fn a_safeguard_that_would_not_be_enforced_is_refused() {
     let d = Deployment::new();
     d.configure("[auth]\n[telemetry]");
-    d.upstream("a", "[tools.write]\nhide = true");
+    d.upstream("a", "[openapi]");
     d.write("policies/files.toml", "[[output]]\nmax_tokens = 1");
     let refused = d.run(&["serve"]).exits(1).stderr;
     for part in [
         "error: `auth` is not supported",
-        "error: `hide` is not supported",
+        "error: `openapi` is not supported",
         "error: `output` is not supported",
         "warning: `telemetry` has no effect",
     ] {

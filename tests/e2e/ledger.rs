@@ -198,7 +198,8 @@ fn verify_finds_an_edited_removed_or_reordered_entry() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);
     let gateway = d.serve();
-    (0..5).for_each(|n| drop(gateway.modern().call("a__read", json!({ "n": n }))));
+    // The first entry is the pinning.
+    (0..4).for_each(|n| drop(gateway.modern().call("a__read", json!({ "n": n }))));
     gateway.stop();
     assert_eq!(d.run(&["ledger", "verify", "--json"]).exits(0).json()["entries"], 5);
     let intact = std::fs::read(d.path(".toolgate/ledger.db")).unwrap();
@@ -265,7 +266,8 @@ fn processes_that_start_together_share_one_chain_one_run_and_one_lock() {
     steps.sort_unstable();
     assert_eq!(steps, (1..=200).collect::<Vec<_>>());
     assert_eq!(upstream.calls().len(), 100);
-    assert_eq!(d.run(&["ledger", "verify", "--json"]).exits(0).json()["entries"], 300);
+    let events = d.events("pinned", 2).len() + d.events("lock_changed", 0).len();
+    assert_eq!(d.run(&["ledger", "verify", "--json"]).exits(0).json()["entries"], 300 + events);
     d.run(&["lock", "--check"]).exits(0);
 }
 

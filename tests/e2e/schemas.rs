@@ -97,7 +97,7 @@ fn what_cannot_be_repaired_is_withheld_with_its_reason() {
         "duplicate key",
         "x-mcp-header",
         "does not describe an object",
-        "two different tools",
+        "two different definitions",
     ];
     let withheld = tools["withheld"].as_array().unwrap();
     assert_eq!(withheld.len(), reasons.len(), "{withheld:#?}");

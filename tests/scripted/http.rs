@@ -38,6 +38,14 @@ fn converse(folder: &Folder, stream: &TcpStream, connection: usize) -> io::Resul
         folder.record(
             json!({ key: body, "request": request, "headers": headers, "connection": connection }),
         );
+        if !is_stale && request.starts_with("GET") {
+            let mut stream = stream;
+            stream.write_all(
+                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n",
+            )?;
+            folder.hold_subscription(|message| write!(stream, "data: {message}\n\n").is_ok());
+            return Ok(());
+        }
         if is_stale || body.is_empty() {
             respond(stream, if is_stale { 404 } else { 200 }, "", "")?;
             continue;

@@ -7,6 +7,8 @@
 //! | key | |
 //! |---|---|
 //! | `tools` | definitions; one given as a string is raw JSON text |
+//! | `prompts`, `instructions` | definitions, or `"broken"` for an error; text for the handshake |
+//! | `subscription` | `"held"` announces a change whenever the script changes, `"closed"` ends at once; else it is refused |
 //! | `modern` | speaks only 2026-07-28, instead of only the `initialize` era |
 //! | `page`, `endless` | tools on a page; the last page leads back to the first |
 //! | `unlistable` | answers `tools/list` with an error |
@@ -41,6 +43,24 @@ impl Folder {
         entry["pid"] = std::process::id().into();
         let journal = fs::File::options().create(true).append(true).open(self.0.join("journal"));
         journal.unwrap().write_all(format!("{entry}\n").as_bytes()).unwrap();
+    }
+
+    /// Calls `announce` after each change of the script, for as long as that says it worked.
+    fn hold_subscription(&self, mut announce: impl FnMut(Value) -> bool) {
+        let mut known = self.script();
+        self.record(serde_json::json!({ "event": "subscribed" }));
+        while known["subscription"] == "held" {
+            std::thread::sleep(Duration::from_millis(10));
+            let before = std::mem::replace(&mut known, self.script());
+            let list = if before["prompts"] == known["prompts"] { "tools" } else { "prompts" };
+            if before != known
+                && !announce(
+                    serde_json::json!({ "jsonrpc": "2.0", "method": format!("notifications/{list}/list_changed") }),
+                )
+            {
+                return;
+            }
+        }
     }
 
     fn wait_for(&self, file: &str) {

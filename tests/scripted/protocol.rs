@@ -49,15 +49,31 @@ pub fn handle(folder: &Folder, text: &str, send: &mut dyn FnMut(Value)) -> Reply
             _ => error(id, -32601, "Method not found"),
         };
     }
-    let capabilities = json!({ "tools": { "listChanged": true } });
+    let mut about = json!({ "capabilities": { "tools": { "listChanged": !script["subscription"].is_null() } } });
+    if !script["prompts"].is_null() {
+        about["capabilities"]["prompts"] = json!({});
+    }
+    if !script["instructions"].is_null() {
+        about["instructions"] = script["instructions"].clone();
+    }
     match method {
         "server/discover" => {
-            result(id, json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities }))
+            about["supportedVersions"] = json!(["2026-07-28"]);
+            result(id, about)
         }
-        "initialize" => result(
-            id,
-            json!({ "protocolVersion": params["protocolVersion"], "capabilities": capabilities }),
-        ),
+        "initialize" => {
+            about["protocolVersion"] = params["protocolVersion"].clone();
+            result(id, about)
+        }
+        "prompts/list" if script["prompts"] == "broken" => error(id, -32603, "no prompts today"),
+        "prompts/list" => result(id, json!({ "prompts": script["prompts"] })),
+        "subscriptions/listen" if !script["subscription"].is_null() => {
+            folder.hold_subscription(|message| {
+                send(message);
+                true
+            });
+            result(id, "{}")
+        }
         "tools/list" if script["unlistable"] == true => error(id, -32603, "not now"),
         "tools/list" => result(id, page(&script, params["cursor"].as_str())),
         "tools/call" => tools::call(folder, &message, text, send),

@@ -13,7 +13,8 @@ pub fn serve(folder: &Folder) {
     }
     for line in std::io::stdin().lines().map_while(Result::ok) {
         folder.record(json!({ "message": line }));
-        let (folder, is_call) = (folder.clone(), line.contains("tools/call"));
+        let (folder, is_call) =
+            (folder.clone(), line.contains("tools/call") || line.contains("subscriptions/listen"));
         let answering = std::thread::spawn(move || {
             if let Reply::Message(reply) =
                 handle(&folder, &line, &mut |message| println!("{message}"))

@@ -26,8 +26,8 @@ pub trait Connection: Send + Sync {
     /// What is spoken on it, for people to read.
     fn describe(&self) -> String;
 
-    /// Every tool's definition, as JSON text in MCP's form.
-    async fn list_tools(&self) -> Result<Vec<String>, UpstreamError>;
+    /// Asks anew each time.
+    async fn list(&self) -> Result<Offer, UpstreamError>;
 
     /// Makes one attempt. Dropping the future cancels it.
     async fn call(&self, call: ToolCall<'_>) -> Outcome;
@@ -42,9 +42,25 @@ pub trait Connection: Send + Sync {
     async fn close(&self);
 }
 
+/// All that an upstream would have a model read. Definitions are JSON text in MCP's form.
+#[derive(Debug)]
+pub struct Offer {
+    pub tools: Vec<String>,
+    /// Prompts that cannot be listed do not cost an upstream its tools.
+    pub prompts: Result<Vec<String>, UpstreamError>,
+    pub instructions: Option<String>,
+}
+
+impl Offer {
+    pub fn of_tools(tools: Vec<String>) -> Self {
+        Self { tools, prompts: Ok(Vec::new()), instructions: None }
+    }
+}
+
 #[derive(Debug)]
 pub enum Event {
-    ToolsChanged,
+    /// Its offer may be another now.
+    Changed,
     /// No further call can succeed on this connection.
     Lost(UpstreamError),
 }

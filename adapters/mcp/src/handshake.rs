@@ -12,11 +12,33 @@ use crate::peer::Peer;
 /// How long `server/discover` may go unanswered before `initialize` is tried beside it.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Agreement {
     pub version: Version,
     /// What the server's capabilities say. Some servers leave out what they do have.
     pub declares_tools: bool,
+    pub declares_prompts: bool,
+    pub announces_changes: bool,
+    pub instructions: Option<String>,
+}
+
+impl Agreement {
+    fn read(version: Version, result: &Object<'_>) -> Self {
+        let capabilities = result.object("capabilities").unwrap_or_default();
+        let announces = |key| {
+            capabilities.object(key).is_some_and(|list| list.get("listChanged") == Some("true"))
+        };
+        Self {
+            version,
+            declares_tools: capabilities.present("tools").is_some(),
+            declares_prompts: capabilities.present("prompts").is_some(),
+            announces_changes: announces("tools") || announces("prompts"),
+            instructions: result
+                .string("instructions")
+                .filter(|text| !text.is_empty())
+                .map(Into::into),
+        }
+    }
 }
 
 /// With no version `wanted`, detects it.
@@ -73,8 +95,7 @@ fn discovered(result: &str) -> Option<Agreement> {
     let mut versions = json::as_array(result.get("supportedVersions")?)?.into_iter();
     let is_modern =
         versions.any(|v| json::as_str(v).is_some_and(|v| v == Version::MODERN.as_str()));
-    is_modern
-        .then(|| Agreement { version: Version::MODERN, declares_tools: declares_tools(&result) })
+    is_modern.then(|| Agreement::read(Version::MODERN, &result))
 }
 
 async fn initialize(peer: &Peer, offered: Version) -> Result<Agreement, UpstreamError> {
@@ -93,11 +114,5 @@ async fn initialize(peer: &Peer, offered: Version) -> Result<Agreement, Upstream
         ))
     })?;
     peer.transport.notify(rpc::notification("notifications/initialized", "{}"), version).await;
-    Ok(Agreement { version, declares_tools: declares_tools(&result) })
-}
-
-fn declares_tools(result: &Object<'_>) -> bool {
-    result
-        .object("capabilities")
-        .is_some_and(|capabilities| capabilities.present("tools").is_some())
+    Ok(Agreement::read(version, &result))
 }

@@ -49,8 +49,8 @@ fn sort_one<'a>(text: &'a str, context: &Context) -> Option<Inbound<'a>> {
                 let id = own_id(Object::parse(params?).ok()?.get(meta::PROGRESS_TOKEN)?)?;
                 Some(Inbound::Progress { id, params: params? })
             }
-            "notifications/tools/list_changed" => {
-                context.announce_tools_changed();
+            "notifications/tools/list_changed" | "notifications/prompts/list_changed" => {
+                context.announce_change();
                 None
             }
             _ => None,

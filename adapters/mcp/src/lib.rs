@@ -6,6 +6,7 @@ mod http;
 mod inbound;
 mod peer;
 mod stdio;
+mod subscription;
 mod transport;
 
 use std::sync::Arc;

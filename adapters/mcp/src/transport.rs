@@ -70,15 +70,15 @@ pub struct Context {
     pub namespace: String,
     pub max_message_bytes: usize,
     secrets: Secrets,
-    tools_changed: Notify,
+    changed: Notify,
     lost: CancellationToken,
     cause: OnceLock<UpstreamError>,
 }
 
 impl Context {
     pub fn new(namespace: String, max_message_bytes: usize, secrets: Secrets) -> Self {
-        let (tools_changed, lost, cause) = Default::default();
-        Self { namespace, max_message_bytes, secrets, tools_changed, lost, cause }
+        let (changed, lost, cause) = Default::default();
+        Self { namespace, max_message_bytes, secrets, changed, lost, cause }
     }
 
     /// The upstream's own words, fit for a message. Credentials go before the text is cut, or
@@ -87,8 +87,8 @@ impl Context {
         excerpt(self.secrets.redact(&String::from_utf8_lossy(words)).trim(), 500).into_owned()
     }
 
-    pub fn announce_tools_changed(&self) {
-        self.tools_changed.notify_one();
+    pub fn announce_change(&self) {
+        self.changed.notify_one();
     }
 
     /// The first cause is the one that counts.
@@ -110,7 +110,7 @@ impl Context {
         tokio::select! {
             biased;
             cause = self.lost() => Event::Lost(cause),
-            () = self.tools_changed.notified() => Event::ToolsChanged,
+            () = self.changed.notified() => Event::Changed,
         }
     }
 }

@@ -5,9 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use toolgate_config::{Config, Namespace, RESERVED_PREFIX, SEPARATOR};
-use toolgate_policy::{Policy, Trust};
+use toolgate_policy::Trust;
+use toolgate_wire::json::Object;
 
-use crate::{Drift, Listing, Lock, Pins, Tool, View, canonical_name, drift, listed_name};
+use crate::sift::{Fate, sift};
+use crate::{
+    Change, Definition, Drift, Finding, Item, Listing, Lock, Scanner, Tool, changes, listed_name,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Withheld {
@@ -16,12 +20,14 @@ pub struct Withheld {
     pub canonical_name: String,
     /// An index into the namespaces that the catalog was built from.
     pub namespace: usize,
+    pub is_tool: bool,
     pub reason: Reason,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
-    Drift(Drift),
+    /// With the scan's objection to the live definition, if it has one.
+    Drift(Drift, Option<Finding>),
     /// Listing it would mislead or break a client.
     Unusable(String),
 }
@@ -29,23 +35,38 @@ pub enum Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Drift(drift) => drift.fmt(f),
+            Self::Drift(Drift::New, Some(finding)) => write!(f, "it has no pin, and {finding}"),
+            Self::Drift(drift, Some(finding)) => write!(f, "{drift}, and {finding}"),
+            Self::Drift(drift, None) => drift.fmt(f),
             Self::Unusable(why) => f.write_str(why),
         }
     }
 }
 
+/// A tool that the configuration keeps from every caller.
+#[derive(Debug)]
+pub struct Concealed {
+    pub canonical_name: String,
+    pub namespace: usize,
+    pub why: &'static str,
+}
+
 #[derive(Debug, Default)]
 pub struct Catalog {
     by_name: HashMap<String, Arc<Tool>>,
+    /// Hidden tools too.
+    by_canonical_name: HashMap<String, Arc<Tool>>,
     /// In order of name.
     listed: Vec<Arc<Tool>>,
     /// In order of name.
     withheld: Vec<Withheld>,
-    /// The pinned tools of blocked namespaces: listed name to canonical name.
-    blocked: HashMap<String, String>,
+    concealed: HashMap<String, Concealed>,
+    /// By namespace: the names at its own endpoint that do not give the full one by adding the prefix.
+    irregular_names: HashMap<usize, HashMap<String, String>>,
+    /// By namespace, those that a model may read.
+    instructions: BTreeMap<usize, String>,
+    changes: Vec<Change>,
     pinned_namespaces: HashSet<String>,
-    whole: Arc<View>,
 }
 
 impl Catalog {
@@ -57,47 +78,140 @@ impl Catalog {
         listings: &HashMap<String, Arc<Listing>>,
         previous: &Self,
     ) -> Self {
-        let (namespaces, policy) = (&config.namespaces, &config.policies.policy);
-        let pinned_namespaces = lock.namespaces.keys().cloned().collect();
-        let mut catalog = Self { pinned_namespaces, ..Self::default() };
-        let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
-        for (index, namespace) in namespaces.iter().enumerate() {
-            let no_pins = Pins::new();
-            let pins = lock.namespaces.get(&namespace.name).unwrap_or(&no_pins);
-            if namespace.trust == Trust::Blocked {
-                let names = |name: &String| {
-                    (listed_name(&namespace.prefix, name), canonical_name(&namespace.name, name))
-                };
-                catalog.blocked.extend(pins.keys().map(names));
-                continue;
-            }
+        let mut catalog = Self {
+            pinned_namespaces: lock.namespaces.keys().cloned().collect(),
+            ..Self::default()
+        };
+        let scanner = Scanner::new(config, lock);
+        for (index, namespace) in config.namespaces.iter().enumerate() {
             let listing = listings.get(&namespace.name).map(Arc::as_ref);
-            for entry in entries(index, namespace, policy, pins, listing, previous) {
-                match entry {
-                    Ok(tool) => claims.entry(tool.name.clone()).or_default().push(tool),
-                    Err(withheld) => catalog.withheld.push(withheld),
-                }
+            let pinned =
+                lock.namespaces.get(&namespace.name).into_iter().flat_map(|pins| pins.keys());
+            for item in pinned.chain(listing.into_iter().flat_map(|listing| listing.items.keys())) {
+                catalog.note_names(index, namespace, item);
             }
+            if namespace.trust != Trust::Blocked {
+                let mut changes = changes(namespace, listing, &scanner);
+                for (item, fate) in sift(config, lock, namespace, listing, &changes) {
+                    if let Err(reason) =
+                        catalog.admit(config, index, namespace, &item, fate, previous)
+                    {
+                        let (name, canonical_name) =
+                            (item.name(namespace), item.canonical_name(namespace));
+                        catalog.withheld.push(Withheld {
+                            name,
+                            canonical_name,
+                            namespace: index,
+                            is_tool: item.as_tool().is_some(),
+                            reason,
+                        });
+                    }
+                }
+                catalog.changes.append(&mut changes);
+            }
+        }
+        catalog.assign_names(&config.namespaces);
+        catalog.withheld.sort_by(|a, b| a.name.cmp(&b.name));
+        catalog
+    }
+
+    fn note_names(&mut self, index: usize, namespace: &Namespace, item: &Item) {
+        let Some(tool) = item.as_tool() else { return };
+        let (name, bare) = (item.name(namespace), listed_name("", namespace.shown_name(tool)));
+        if listed_name(&namespace.prefix, &bare) != name {
+            self.irregular_names.entry(index).or_default().insert(bare, name.clone());
+        }
+        let why = match () {
+            () if namespace.trust == Trust::Blocked => "Its namespace is blocked.",
+            () if !namespace.includes(tool) => {
+                "The namespace's `include` or `exclude` leaves it out."
+            }
+            () if namespace.hides(tool) => "The tool has `hide` set.",
+            () => return,
+        };
+        self.concealed.insert(
+            name,
+            Concealed { canonical_name: item.canonical_name(namespace), namespace: index, why },
+        );
+    }
+
+    fn admit(
+        &mut self,
+        config: &Config,
+        index: usize,
+        namespace: &Namespace,
+        item: &Item,
+        fate: Fate,
+        previous: &Self,
+    ) -> Result<(), Reason> {
+        let (definition, is_drifted) = match fate {
+            Fate::Pinned(definition) => (definition, false),
+            Fate::Tolerated(definition) => (definition, true),
+            Fate::Withheld(reason) => return Err(reason),
+        };
+        match item {
+            Item::Tool(name) => {
+                let compiled = previous.canonical(&item.canonical_name(namespace));
+                let tool = match compiled
+                    .filter(|tool| tool.hash == definition.hash && !tool.is_drifted && !is_drifted)
+                {
+                    Some(tool) => Arc::clone(tool),
+                    None => {
+                        let tool = Tool::compile(
+                            index,
+                            namespace,
+                            &config.policies.policy,
+                            name,
+                            &definition,
+                            is_drifted,
+                        );
+                        Arc::new(tool.map_err(|why| Reason::Unusable(why.to_string()))?)
+                    }
+                };
+                self.listed.extend((!namespace.hides(name)).then(|| Arc::clone(&tool)));
+                self.by_canonical_name.insert(tool.canonical_name.clone(), tool);
+            }
+            Item::Instructions if namespace.trust != Trust::Untrusted => {
+                self.instructions
+                    .extend(instructions(namespace, &definition).map(|text| (index, text)));
+            }
+            Item::Instructions | Item::Prompt(_) => {}
+        }
+        Ok(())
+    }
+
+    fn assign_names(&mut self, namespaces: &[Arc<Namespace>]) {
+        let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
+        for tool in std::mem::take(&mut self.listed) {
+            claims.entry(tool.name.clone()).or_default().push(tool);
         }
         for tool in claims.values().flatten() {
             match name_problem(tool, &claims, namespaces) {
-                None => catalog.listed.push(Arc::clone(tool)),
-                Some(why) => catalog.withheld.push(Withheld {
+                None => self.listed.push(Arc::clone(tool)),
+                Some(why) => self.withheld.push(Withheld {
                     name: tool.name.clone(),
                     canonical_name: tool.canonical_name.clone(),
                     namespace: tool.namespace,
+                    is_tool: true,
                     reason: Reason::Unusable(why),
                 }),
             }
         }
-        catalog.withheld.sort_by(|a, b| a.name.cmp(&b.name));
-        catalog.by_name = catalog.listed.iter().map(|t| (t.name.clone(), Arc::clone(t))).collect();
-        catalog.whole = Arc::new(View::new(catalog.listed.clone()));
-        catalog
+        self.by_name = self.listed.iter().map(|t| (t.name.clone(), Arc::clone(t))).collect();
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
         self.by_name.get(name)
+    }
+
+    pub fn canonical(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.by_canonical_name.get(name)
+    }
+
+    /// What the whole gateway calls the tool that is `bare` at its namespace's own endpoint.
+    pub fn full_name(&self, index: usize, namespace: &Namespace, bare: &str) -> String {
+        let irregular = self.irregular_names.get(&index).and_then(|names| names.get(bare));
+        irregular.cloned().unwrap_or_else(|| listed_name(&namespace.prefix, bare))
     }
 
     pub fn withheld_as(&self, name: &str) -> Option<&Withheld> {
@@ -105,9 +219,8 @@ impl Catalog {
         self.withheld.get(index)
     }
 
-    /// The canonical name of the tool that would be called `name`, were its namespace not blocked.
-    pub fn blocked_as(&self, name: &str) -> Option<&str> {
-        self.blocked.get(name).map(String::as_str)
+    pub fn concealed_as(&self, name: &str) -> Option<&Concealed> {
+        self.concealed.get(name)
     }
 
     pub fn is_pinned(&self, namespace: &str) -> bool {
@@ -122,49 +235,18 @@ impl Catalog {
         &self.withheld
     }
 
-    /// The tools that pass `is_visible`. Where all do, no list is built.
-    pub fn view(&self, is_visible: impl Fn(&Tool) -> bool) -> Arc<View> {
-        let visible: Vec<_> = self.listed.iter().filter(|tool| is_visible(tool)).cloned().collect();
-        if visible.len() == self.listed.len() {
-            Arc::clone(&self.whole)
-        } else {
-            Arc::new(View::new(visible))
-        }
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    pub fn instructions(&self) -> &BTreeMap<usize, String> {
+        &self.instructions
     }
 }
 
-fn entries(
-    index: usize,
-    namespace: &Namespace,
-    policy: &Policy,
-    pins: &Pins,
-    listing: Option<&Listing>,
-    previous: &Catalog,
-) -> Vec<Result<Arc<Tool>, Withheld>> {
-    let withhold = |name: &str, reason| Withheld {
-        name: listed_name(&namespace.prefix, name),
-        canonical_name: canonical_name(&namespace.name, name),
-        namespace: index,
-        reason,
-    };
-    let drifted = drift(pins, listing);
-    let mut entries = Vec::new();
-    for (name, pin) in pins.iter().filter(|(name, _)| !drifted.contains_key(name.as_str())) {
-        let compiled = previous.tool(&listed_name(&namespace.prefix, name));
-        let tool = match compiled.filter(|t| t.namespace == index && t.hash == pin.definition.hash)
-        {
-            Some(tool) => Ok(Arc::clone(tool)),
-            None => Tool::compile(index, namespace, policy, name, &pin.definition).map(Arc::new),
-        };
-        entries.push(tool.map_err(|why| withhold(name, Reason::Unusable(why.to_string()))));
-    }
-    let mut reasons: BTreeMap<_, _> =
-        drifted.into_iter().map(|(name, drift)| (name, Reason::Drift(drift))).collect();
-    for (name, why) in listing.into_iter().flat_map(|listing| &listing.unreadable) {
-        reasons.insert(name, Reason::Unusable(why.clone()));
-    }
-    entries.extend(reasons.into_iter().map(|(name, reason)| Err(withhold(name, reason))));
-    entries
+fn instructions(namespace: &Namespace, definition: &Definition) -> Option<String> {
+    let json = namespace.local_paths.restore(definition.json.to_string());
+    Object::parse(&json).ok()?.string("instructions").map(Into::into)
 }
 
 /// Why a tool may not have its name. Of two that want the same one, neither gets it: otherwise a
@@ -190,7 +272,7 @@ fn name_problem(
     let rival =
         rivals.find(|rival| !Arc::ptr_eq(rival, tool) && foreign_prefix(rival).is_none())?;
     Some(format!(
-        "{} would have the same name; give one of the two namespaces a prefix",
+        "{} would have the same name; rename one, or give its namespace a prefix",
         rival.canonical_name
     ))
 }

@@ -1,15 +1,12 @@
-//! A tool's whole definition with its hash, and all the definitions that an upstream lists.
+//! A whole definition with its hash.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use toolgate_config::Secrets;
+use serde_json::Value;
 use toolgate_wire::digest::sha256;
-use toolgate_wire::json::{Object, Tree, parse_strict, quote};
-use toolgate_wire::text::excerpt;
+use toolgate_wire::json::{Tree, parse_strict};
 
 const MAX_DEFINITION_BYTES: usize = 1 << 20;
-const MAX_NAME_BYTES: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Definition {
@@ -38,57 +35,14 @@ impl Definition {
         Ok(Self { json: Tree::parse(json)?.compact().into(), hash: sha256(&canonical).into() })
     }
 
+    /// With each number in the one spelling that is hashed.
+    pub(crate) fn value(&self) -> Value {
+        let canonical = serde_json_canonicalizer::pipe(&self.json).ok();
+        canonical.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+    }
+
     pub(crate) fn tree(&self) -> Tree {
         // The text was written from a tree.
         Tree::parse(&self.json).unwrap_or(Tree::EMPTY_OBJECT)
-    }
-}
-
-/// What an upstream offers right now, by its own names.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Listing {
-    pub tools: BTreeMap<String, Definition>,
-    /// Tools that cannot even be hashed, and why.
-    pub unreadable: BTreeMap<String, String>,
-}
-
-impl Listing {
-    /// `secrets` are removed from all but the names, which calls are routed by.
-    pub fn new(definitions: Vec<String>, secrets: &Secrets) -> Self {
-        let mut listing = Self::default();
-        for (index, json) in definitions.into_iter().enumerate() {
-            let name =
-                Object::parse_with_duplicates(&json).ok().and_then(|tool| tool.string("name"));
-            match name.as_deref().unwrap_or_default() {
-                "" => listing.reject(&format!("(tool {})", index + 1), "it has no name"),
-                name if name.len() > MAX_NAME_BYTES => {
-                    listing.reject(&excerpt(name, 64), "its name is longer than 256 bytes");
-                }
-                name => match secrets.redact_json(json.clone()) {
-                    redacted if redacted == json => listing.add(name, &json),
-                    redacted => {
-                        let tool = Object::parse_with_duplicates(&redacted).unwrap_or_default();
-                        listing.add(name, &tool.replacing("name", &quote(name)));
-                    }
-                },
-            }
-        }
-        listing
-    }
-
-    fn add(&mut self, name: &str, json: &str) {
-        match (Definition::new(json), self.tools.get(name)) {
-            _ if self.unreadable.contains_key(name) => {}
-            (Err(error), _) => self.reject(name, &error.to_string()),
-            (Ok(new), Some(earlier)) if earlier.hash != new.hash => {
-                self.reject(name, "the upstream lists two different tools under this name");
-            }
-            (Ok(new), _) => drop(self.tools.insert(name.to_owned(), new)),
-        }
-    }
-
-    fn reject(&mut self, name: &str, why: &str) {
-        self.tools.remove(name);
-        self.unreadable.insert(name.to_owned(), why.to_owned());
     }
 }

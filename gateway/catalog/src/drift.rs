@@ -1,11 +1,12 @@
-//! How an upstream's tools differ from their pins.
+//! How what an upstream offers differs from its pins.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
+use toolgate_config::Namespace;
 
-use crate::{Definition, Listing, Pin, Pins};
+use crate::{Definition, FieldChange, Finding, Item, Listing, Pin, Scanner, field_changes, scan};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Drift {
@@ -41,45 +42,102 @@ impl fmt::Display for Drift {
     }
 }
 
-/// Every tool that is not as pinned. Without a `listing`, only damaged pins can be found.
-pub fn drift<'a>(pins: &'a Pins, listing: Option<&'a Listing>) -> BTreeMap<&'a str, Drift> {
-    let differs = |(name, pin): (&'a String, &Pin)| {
-        let drift = match listing.map(|listing| listing.tools.get(name)) {
-            _ if !pin.is_intact() => Drift::Damaged,
-            Some(None) => Drift::Removed,
-            Some(Some(live)) if live.hash != pin.definition.hash => {
-                let changes = field_changes(Some(&pin.definition), live);
-                Drift::Changed(changes.into_iter().map(|change| change.field).collect())
-            }
-            _ => return None,
-        };
-        Some((name.as_str(), drift))
-    };
-    let live = listing.into_iter().flat_map(|listing| listing.tools.keys());
-    let new = live.filter(|name| !pins.contains_key(*name)).map(|name| (name.as_str(), Drift::New));
-    pins.iter().filter_map(differs).chain(new).collect()
+/// An item that is not as pinned.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub namespace: String,
+    pub item: Item,
+    /// See [`Item::name`].
+    pub name: String,
+    pub canonical_name: String,
+    pub drift: Drift,
+    pub pinned: Option<Definition>,
+    pub live: Option<Definition>,
+    /// In the live definition.
+    pub findings: Vec<Finding>,
 }
 
-/// One top-level field of a definition that differs.
-#[derive(Debug)]
-pub struct FieldChange {
-    pub field: String,
-    pub pinned: Option<Value>,
-    pub live: Option<Value>,
-}
-
-pub fn field_changes(pinned: Option<&Definition>, live: &Definition) -> Vec<FieldChange> {
-    let fields = |definition: &Definition| -> Map<String, Value> {
-        serde_json::from_str(&definition.json).unwrap_or_default()
-    };
-    let (mut pinned, mut live) = (pinned.map(fields).unwrap_or_default(), fields(live));
-    let keys: BTreeSet<_> = pinned.keys().chain(live.keys()).cloned().collect();
-    keys.into_iter()
-        .map(|field| FieldChange {
-            pinned: pinned.remove(&field),
-            live: live.remove(&field),
-            field,
+/// Against the lock that `scanner` was made from. Without a `listing`, only damaged pins can be found.
+pub fn changes(
+    namespace: &Namespace,
+    listing: Option<&Listing>,
+    scanner: &Scanner<'_>,
+) -> Vec<Change> {
+    let pins = scanner.lock.namespaces.get(&namespace.name);
+    let live = listing.into_iter().flat_map(|listing| listing.items.keys());
+    let items: BTreeSet<_> = pins.into_iter().flat_map(|pins| pins.keys()).chain(live).collect();
+    let change = |item: &Item| {
+        let (pin, live) = (
+            pins.and_then(|pins| pins.get(item)),
+            listing.and_then(|listing| listing.items.get(item)),
+        );
+        let is_known = listing.is_some_and(|listing| {
+            listing.prompts_unlisted.is_none() || !matches!(item, Item::Prompt(_))
+        });
+        Some(Change {
+            drift: drift(pin, live, is_known)?,
+            namespace: namespace.name.clone(),
+            item: item.clone(),
+            name: item.name(namespace),
+            canonical_name: item.canonical_name(namespace),
+            pinned: pin.map(|pin| pin.definition.clone()),
+            live: live.cloned(),
+            findings: listing
+                .zip(live)
+                .map(|(listing, live)| scanner.scan(namespace, listing, item, live))
+                .unwrap_or_default(),
         })
-        .filter(|change| change.pinned != change.live)
-        .collect()
+    };
+    items.into_iter().filter(|item| item.is_included(namespace)).filter_map(change).collect()
+}
+
+fn drift(pin: Option<&Pin>, live: Option<&Definition>, is_known: bool) -> Option<Drift> {
+    match (pin, live) {
+        (None, _) => Some(Drift::New),
+        (Some(pin), _) if !pin.is_intact() => Some(Drift::Damaged),
+        (Some(_), None) => is_known.then_some(Drift::Removed),
+        (Some(pin), Some(live)) if live.hash == pin.definition.hash => None,
+        (Some(pin), Some(live)) => {
+            let changes = field_changes(Some(&pin.definition), live);
+            let mut fields: Vec<_> =
+                changes.into_iter().filter_map(|change| change.path.into_iter().next()).collect();
+            fields.dedup();
+            Some(Drift::Changed(fields))
+        }
+    }
+}
+
+impl Change {
+    /// What an approval is of: the live hash, or `removed`.
+    pub fn version(&self) -> &str {
+        self.live.as_ref().map_or("removed", |live| &live.hash)
+    }
+
+    pub fn fields(&self) -> Vec<FieldChange> {
+        self.live.as_ref().map(|live| field_changes(self.pinned.as_ref(), live)).unwrap_or_default()
+    }
+
+    /// Whether approving it lets a caller do more, or the tool be trusted further.
+    pub fn widens(&self) -> bool {
+        self.item.as_tool().is_some()
+            && (self.drift == Drift::New
+                || self.fields().iter().any(|field| field.widens.is_some()))
+    }
+
+    pub fn objection(&self) -> Option<&Finding> {
+        scan::strongest(&self.findings)
+    }
+
+    /// For the ledger.
+    pub fn summary(&self) -> Value {
+        json!({
+            "namespace": self.namespace,
+            "name": self.canonical_name,
+            "drift": self.drift.kind(),
+            "pinned_hash": self.pinned.as_ref().map(|pinned| &*pinned.hash),
+            "hash": self.live.as_ref().map(|live| &*live.hash),
+            "widens": self.widens(),
+            "findings": Vec::from_iter(self.findings.iter().map(Finding::to_json)),
+        })
+    }
 }

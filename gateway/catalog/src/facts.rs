@@ -1,10 +1,11 @@
 //! What policy knows about a tool: the operator's word, and the pinned hints.
 
+use serde_json::Value;
 use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
 use toolgate_policy::{Behaviour, Hints, Risk, ToolFacts};
 use toolgate_wire::json::Object;
 
-use crate::{Definition, Lock, canonical_name, listed_name};
+use crate::{Definition, Item, Lock, canonical_name, pinned_tools};
 
 /// Without a definition, the tool has no hints.
 pub fn describe(
@@ -47,18 +48,18 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
         let pins =
             config.namespaces.iter().filter_map(|n| Some((n, lock.namespaces.get(&n.name)?)));
         pins.flat_map(|(namespace, pins)| {
-            pins.iter().map(move |(tool, pin)| (namespace, tool, pin))
+            pinned_tools(pins).map(move |(tool, pin)| (namespace, tool, pin))
         })
     };
     if let Some((stem, tool)) = name.split_once(SEPARATOR)
         && let Some(namespace) = config.namespaces.iter().find(|namespace| namespace.name == stem)
     {
-        match lock.namespaces.get(stem).map(|pins| pins.get(tool)) {
+        match lock.namespaces.get(stem).map(|pins| pins.get(&Item::Tool(tool.into()))) {
             Some(None) => {}
             pin => return Ok(describe(namespace, tool, pin.flatten().map(|pin| &pin.definition)).0),
         }
     }
-    match pinned().find(|(namespace, tool, _)| listed_name(&namespace.prefix, tool) == name) {
+    match pinned().find(|(namespace, tool, _)| Item::Tool((*tool).into()).name(namespace) == name) {
         Some((namespace, tool, pin)) => Ok(describe(namespace, tool, Some(&pin.definition)).0),
         None => {
             let known: Vec<_> = pinned()
@@ -68,4 +69,15 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
             Err(NoSuchTool { name: name.to_owned(), nearest })
         }
     }
+}
+
+/// `arguments` as policy would see them in a call of `tool`, with the fixed ones merged in.
+pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value) -> Value {
+    let namespace = config.namespaces.iter().find(|namespace| namespace.name == tool.namespace);
+    if let (Some(namespace), Some((_, name)), Some(members)) =
+        (namespace, tool.name.split_once(SEPARATOR), arguments.as_object_mut())
+    {
+        members.extend(namespace.settings_for(name).fixed);
+    }
+    arguments
 }

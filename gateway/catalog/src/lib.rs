@@ -3,25 +3,40 @@
 //! An upstream's [`Listing`] is compared with the pins in the [`Lock`]. The outcome is a
 //! [`Catalog`]: an immutable table in which all that can be worked out per tool already has been.
 
+mod builtin;
 mod catalog;
 mod definition;
+mod diff;
 mod drift;
 mod facts;
+mod hints;
+mod item;
 mod lint;
+mod listing;
 mod lock;
 mod lock_file;
 mod names;
+mod pinning;
+mod scan;
 mod schema;
+mod search;
+mod sift;
 mod tool;
 mod view;
 
-pub use catalog::{Catalog, Reason, Withheld};
-pub use definition::{Definition, Listing};
-pub use drift::{Drift, FieldChange, drift, field_changes};
-pub use facts::{NoSuchTool, describe, facts_offline};
-pub use lint::lint_policy;
-pub use lock::{Lock, LockFormatError, Pin, Pins};
+pub use builtin::Builtin;
+pub use catalog::{Catalog, Concealed, Reason, Withheld};
+pub use definition::Definition;
+pub use diff::{FieldChange, field_changes, word_diff};
+pub use drift::{Change, Drift, changes};
+pub use facts::{NoSuchTool, arguments_offline, describe, facts_offline};
+pub use item::Item;
+pub use lint::{lint_namespace, lint_policy};
+pub use listing::Listing;
+pub use lock::{Lock, LockFormatError, Pin, Pins, pinned_tools};
 pub use lock_file::{LockError, LockFile, Stamp};
 pub use names::{canonical_name, listed_name};
+pub use pinning::pin_first;
+pub use scan::{Finding, Scanner, Strength};
 pub use tool::Tool;
-pub use view::View;
+pub use view::{Endpoint, View};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use toolgate_wire::json::{JsonError, Object, Tree};
 
-use crate::{Definition, Listing};
+use crate::{Change, Definition, Item};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -13,8 +13,12 @@ pub struct Lock {
     pub namespaces: BTreeMap<String, Pins>,
 }
 
-/// A namespace's pins, by the upstream's names for its tools.
-pub type Pins = BTreeMap<String, Pin>;
+/// A namespace's.
+pub type Pins = BTreeMap<Item, Pin>;
+
+pub fn pinned_tools(pins: &Pins) -> impl Iterator<Item = (&str, &Pin)> + Clone {
+    pins.iter().filter_map(|(item, pin)| Some((item.as_tool()?, pin)))
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pin {
@@ -64,46 +68,59 @@ impl Lock {
         }
         let mut lock = Self::default();
         for (namespace, json) in object(root.get("namespaces"), "`namespaces`")?.members() {
-            let place = format!("the namespace `{namespace}`");
-            let tools = object(object(Some(json), &place)?.get("tools"), &place)?;
-            let pins =
-                tools.members().map(|(name, json)| Ok((name.to_owned(), read_pin(name, json)?)));
-            lock.namespaces.insert(namespace.to_owned(), pins.collect::<Result<_, _>>()?);
+            lock.namespaces.insert(namespace.to_owned(), read_pins(namespace, json)?);
         }
         Ok(lock)
     }
 
     pub fn render(&self) -> String {
-        let pin = |pin: &Pin| {
-            Tree::object([("hash", Tree::string(&pin.hash)), ("definition", pin.definition.tree())])
-        };
-        let namespace = |pins: &Pins| {
-            Tree::object([("tools", Tree::object(pins.iter().map(|(name, p)| (name, pin(p)))))])
-        };
-        let namespaces = self.namespaces.iter().map(|(name, pins)| (name, namespace(pins)));
+        let namespaces = self.namespaces.iter().map(|(name, pins)| (name, render_pins(pins)));
         let version = Tree::Scalar(FORMAT_VERSION.to_string());
         Tree::object([("version", version), ("namespaces", Tree::object(namespaces))]).pretty()
             + "\n"
     }
 
-    /// Pins all of `listing`, unless the namespace has been pinned before. Says whether it did.
-    pub fn pin_first(&mut self, namespace: &str, listing: &Listing) -> bool {
-        let is_first = !self.namespaces.contains_key(namespace);
-        if is_first {
-            let pins = listing.tools.iter().map(|(name, tool)| (name.clone(), Pin::new(tool)));
-            self.namespaces.insert(namespace.to_owned(), pins.collect());
-        }
-        is_first
-    }
-
-    /// Makes one tool's pin what `listing` says, which for a tool that is gone means none.
-    pub fn approve(&mut self, namespace: &str, tool: &str, listing: &Listing) {
+    /// Makes the item's pin what `change` found, which for one that is gone means none.
+    pub fn approve(&mut self, namespace: &str, change: &Change) {
         let pins = self.namespaces.entry(namespace.to_owned()).or_default();
-        match listing.tools.get(tool) {
-            Some(definition) => pins.insert(tool.to_owned(), Pin::new(definition)),
-            None => pins.remove(tool),
+        match &change.live {
+            Some(definition) => pins.insert(change.item.clone(), Pin::new(definition)),
+            None => pins.remove(&change.item),
         };
     }
+}
+
+fn render_pins(pins: &Pins) -> Tree {
+    let (mut sections, mut tools, mut prompts) = (Vec::new(), Vec::new(), Vec::new());
+    for (item, pin) in pins {
+        let pin = Tree::object([
+            ("hash", Tree::string(&pin.hash)),
+            ("definition", pin.definition.tree()),
+        ]);
+        match item {
+            Item::Instructions => sections.push(("instructions", pin)),
+            Item::Tool(name) => tools.push((name, pin)),
+            Item::Prompt(name) => prompts.push((name, pin)),
+        }
+    }
+    sections.push(("tools", Tree::object(tools)));
+    sections.extend((!prompts.is_empty()).then(|| ("prompts", Tree::object(prompts))));
+    Tree::object(sections)
+}
+
+fn read_pins(namespace: &str, json: &str) -> Result<Pins, LockFormatError> {
+    let place = format!("the namespace `{namespace}`");
+    let sections = object(Some(json), &place)?;
+    let (tools, prompts) = (
+        object(sections.get("tools"), &place)?,
+        object(sections.get("prompts").or(Some("{}")), &place)?,
+    );
+    let tools = tools.members().map(|(name, json)| (Item::Tool(name.into()), json));
+    let prompts = prompts.members().map(|(name, json)| (Item::Prompt(name.into()), json));
+    let all = tools
+        .chain(prompts)
+        .chain(sections.get("instructions").map(|json| (Item::Instructions, json)));
+    all.map(|(item, json)| read_pin(&item, json).map(|pin| (item, pin))).collect()
 }
 
 fn object<'a>(json: Option<&'a str>, what: &str) -> Result<Object<'a>, LockFormatError> {
@@ -111,14 +128,16 @@ fn object<'a>(json: Option<&'a str>, what: &str) -> Result<Object<'a>, LockForma
     parsed.map_err(|error| LockFormatError::Shape(format!("{what} is malformed: {error}")))
 }
 
-fn read_pin(name: &str, json: &str) -> Result<Pin, LockFormatError> {
-    let what = format!("the pin of `{name}`");
+fn read_pin(item: &Item, json: &str) -> Result<Pin, LockFormatError> {
+    let what = format!("the pin of `{item}`");
     let malformed = |why: &str| LockFormatError::Shape(format!("{what} is malformed: {why}"));
     let pin = object(Some(json), &what)?;
     let hash = pin.string("hash").ok_or_else(|| malformed("it has no `hash`"))?.into_owned();
     let definition = pin.get("definition").ok_or_else(|| malformed("it has no `definition`"))?;
-    if object(Some(definition), &what)?.string("name").as_deref() != Some(name) {
-        return Err(malformed("it holds another tool's definition"));
+    if let Item::Tool(name) | Item::Prompt(name) = item
+        && object(Some(definition), &what)?.string("name").as_deref() != Some(name)
+    {
+        return Err(malformed("it holds a definition with another name"));
     }
     let definition = Definition::new(definition).map_err(|error| malformed(&error.to_string()))?;
     Ok(Pin { hash, definition })

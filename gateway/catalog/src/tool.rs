@@ -1,9 +1,11 @@
 //! One pinned tool, compiled: all that a list or a call needs to know about it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jsonschema::Validator;
+use serde_json::Value;
 use toolgate_config::Namespace;
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
 use toolgate_wire::Era;
@@ -12,20 +14,25 @@ use toolgate_wire::json::Tree;
 
 use crate::facts::describe;
 use crate::schema::{self, Unusable};
-use crate::{Definition, canonical_name, listed_name};
+use crate::{Definition, Item, listed_name};
 
 #[derive(Debug)]
 pub struct Tool {
     /// What clients call it.
     pub name: String,
+    /// The same at its namespace's own endpoint.
+    pub bare_name: String,
     pub canonical_name: String,
-    pub upstream_name: String,
+    pub item: Item,
     /// An index into the namespaces that the catalog was built from.
     pub namespace: usize,
     pub hash: Arc<str>,
+    /// That hash is not the pinned one.
+    pub is_drifted: bool,
     pub behaviour: Behaviour,
     pub policy: ToolPolicy,
     pub timeout: Duration,
+    pub fixed: BTreeMap<String, Value>,
     pub validator: Validator,
     pub has_recursive_schema: bool,
     pub param_headers: Vec<ParamHeader>,
@@ -43,25 +50,37 @@ impl Tool {
         policy: &Policy,
         upstream_name: &str,
         definition: &Definition,
+        is_drifted: bool,
     ) -> Result<Self, Unusable> {
-        let name = listed_name(&namespace.prefix, upstream_name);
-        let mut listed = definition.tree();
+        let (item, settings) =
+            (Item::Tool(upstream_name.to_owned()), namespace.settings_for(upstream_name));
+        let name = item.name(namespace);
+        let mut listed = Definition {
+            json: namespace.local_paths.restore(definition.json.to_string()).into(),
+            ..definition.clone()
+        }
+        .tree();
         listed.set("name", Tree::string(&name));
+        if let Some(description) = &settings.description {
+            listed.set("description", Tree::string(description));
+        }
         let mut warnings = Vec::new();
         schema::drop_mistyped_fields(&mut listed, &mut warnings);
-        let input = schema::prepare_input(&mut listed, &mut warnings)?;
+        let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
         schema::prepare_output(&mut listed, &mut warnings);
-
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
         Ok(Self {
             name,
-            canonical_name: canonical_name(&namespace.name, upstream_name),
-            upstream_name: upstream_name.to_owned(),
+            bare_name: listed_name("", namespace.shown_name(upstream_name)),
+            canonical_name: item.canonical_name(namespace),
+            item,
             namespace: index,
             hash: Arc::clone(&definition.hash),
+            is_drifted,
             behaviour,
             policy: ToolPolicy::new(policy, facts),
-            timeout: namespace.settings_for(upstream_name).timeout.unwrap_or(namespace.timeout),
+            timeout: settings.timeout.unwrap_or(namespace.timeout),
+            fixed: settings.fixed,
             validator: input.validator,
             has_recursive_schema: input.is_recursive,
             param_headers: input.param_headers,
@@ -69,6 +88,10 @@ impl Tool {
             listed_for_legacy: schema::for_legacy(listed, &mut warnings).map(|tree| tree.compact()),
             warnings,
         })
+    }
+
+    pub fn upstream_name(&self) -> &str {
+        self.item.as_tool().unwrap_or_default()
     }
 
     /// The definition as a client of `era` gets it.

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use toolgate_config::{Config, LOCAL_PRINCIPAL};
+use toolgate_catalog::Endpoint;
+use toolgate_config::{Config, LOCAL_PRINCIPAL, Namespace};
 use toolgate_policy::Principal;
+use toolgate_server::Audience;
 
 use crate::error::Error;
 
@@ -55,7 +57,7 @@ pub enum Command {
     /// Serve clients over HTTP (the default)
     Serve,
     /// Serve one client over stdin and stdout
-    Stdio(Caller),
+    Stdio(Client),
     /// Check every file, offline, and report all problems
     Check {
         /// Fail on warnings too
@@ -67,7 +69,7 @@ pub enum Command {
     /// List the tools that clients get, and those that are withheld
     Tools {
         #[command(flatten)]
-        caller: Caller,
+        client: Client,
         #[command(flatten)]
         format: Format,
     },
@@ -112,7 +114,7 @@ pub struct CallArgs {
     #[arg(long)]
     pub run: Option<String>,
     #[command(flatten)]
-    pub caller: Caller,
+    pub client: Client,
     #[command(flatten)]
     pub format: Format,
 }
@@ -130,11 +132,19 @@ pub struct LockArgs {
 
 #[derive(Debug, Subcommand)]
 pub enum LockCommand {
-    /// Pin tools as their upstreams describe them now
+    /// Show how each definition differs from its pin
+    Diff {
+        /// Only these tools or namespaces
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
+    /// Pin the changes that were shown
     Approve {
-        /// A tool, or a namespace for all of its changes
+        /// A tool, or a namespace for all of its changes; NAME@HASH for just that version
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
+        #[command(flatten)]
+        operator: Operator,
     },
 }
 
@@ -148,7 +158,7 @@ pub enum LedgerCommand {
         #[command(flatten)]
         format: Format,
     },
-    /// List the latest reloads, suspensions and rulings on approvals
+    /// List the latest reloads, changes of definitions, suspensions and rulings
     Events {
         /// How many
         #[arg(long, default_value_t = 50)]
@@ -172,6 +182,35 @@ impl Caller {
         let unknown =
             || Error::Usage(format!("gateway.toml has no `[principals.{}]`", self.principal));
         config.gateway.principals.named(&self.principal).map(AsRef::as_ref).ok_or_else(unknown)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Client {
+    #[command(flatten)]
+    pub caller: Caller,
+    /// Only this namespace, without its prefix
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// List the search tools in place of all others [default: as gateway.toml says]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    search: Option<bool>,
+}
+
+impl Client {
+    pub fn audience(&self, config: &Config) -> Result<Audience, Error> {
+        if let Some(name) = self.namespace.as_ref().filter(|name| config.namespace(name).is_none())
+        {
+            return Err(Error::Usage(format!("--namespace: there is no namespaces/{name}.toml")));
+        }
+        let endpoint = Endpoint { namespace: self.namespace.clone(), search: self.search };
+        Ok(Audience { principal: self.caller.principal(config)?.name.clone(), endpoint })
+    }
+
+    /// Whether `namespace` can be reached from its endpoint, and so needs starting.
+    pub fn reaches(&self) -> impl Fn(&Namespace) -> bool + use<> {
+        let only = self.namespace.clone();
+        move |namespace| only.as_ref().is_none_or(|only| *only == namespace.name)
     }
 }
 

@@ -23,8 +23,12 @@ pub enum Error {
     Output(#[from] io::Error),
     #[error("{0}; `toolgate tools` lists the tools, and says why any is withheld")]
     UnknownTool(String),
-    #[error("`{name}` is no tool or namespace here, so nothing was approved; {hint}")]
-    NothingToApprove { name: String, hint: String },
+    #[error("`{name}` is no tool or namespace here; {hint}")]
+    NoSuchItem { name: String, hint: String },
+    #[error(
+        "`{0}` is now in a version that you were not shown, so nothing was approved; review it with `toolgate lock diff`"
+    )]
+    NotReviewed(String),
     #[error("`{namespace}` cannot be listed, so nothing was approved: {cause}")]
     Unreachable { namespace: String, cause: String },
     #[error(transparent)]

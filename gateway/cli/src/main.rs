@@ -69,8 +69,8 @@ fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Ve
             commands::check(config, loaded.diagnostics, strict, format)
         }
         Command::Serve => commands::serve(config, watch),
-        Command::Stdio(caller) => commands::stdio(config, watch, &caller),
-        Command::Tools { caller, format } => commands::tools(config, &caller, format),
+        Command::Stdio(client) => commands::stdio(config, watch, &client),
+        Command::Tools { client, format } => commands::tools(config, &client, format),
         Command::Call(call) => commands::call(config, call),
         Command::Lock(lock) => commands::lock(config, lock),
         Command::Policy(policy) => commands::policy(config, policy),

@@ -4,6 +4,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeString, DeValue};
 
@@ -155,6 +156,30 @@ impl<'a> Field<'a> {
     /// A string in which spaces at the ends can only be a slip.
     pub fn word(self) -> Option<String> {
         self.string().map(|text| text.trim().to_owned())
+    }
+
+    /// Any value, with variables filled in. A time becomes a string.
+    pub fn json(self) -> Option<Value> {
+        let number = |number: Option<Value>| {
+            number
+                .filter(Value::is_number)
+                .or_else(|| self.reject("is a number that JSON cannot hold", "put it in quotes"))
+        };
+        match self.value() {
+            DeValue::String(_) => self.string().map(Value::from),
+            DeValue::Integer(n) => {
+                number(i64::from_str_radix(n.as_str(), n.radix()).ok().map(Value::from))
+            }
+            DeValue::Float(n) => number(n.as_str().parse::<f64>().ok().map(Value::from)),
+            DeValue::Boolean(flag) => Some((*flag).into()),
+            DeValue::Datetime(time) => Some(time.to_string().into()),
+            DeValue::Array(array) => {
+                array.iter().map(|value| Self { value, ..self }.json()).collect()
+            }
+            DeValue::Table(_) => {
+                self.table()?.fields().map(|field| Some((field.key, field.json()?))).collect()
+            }
+        }
     }
 
     pub fn path(self) -> Option<PathBuf> {

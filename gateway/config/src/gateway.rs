@@ -20,6 +20,10 @@ pub struct Gateway {
     pub lock: PathBuf,
     /// Serving never pins.
     pub frozen: bool,
+    /// The default for namespaces.
+    pub lazy: bool,
+    /// Endpoints list the search tools in place of all others, unless they are asked otherwise.
+    pub search: bool,
     /// How long running calls get to finish at shutdown.
     pub drain: Duration,
     pub approvals: Approvals,
@@ -36,6 +40,8 @@ impl Gateway {
             lock: folder.join("gateway.lock"),
             is_state_known: false,
             frozen: false,
+            lazy: false,
+            search: false,
             drain: Duration::from_secs(25),
             approvals: Approvals::default(),
             principals: Principals::default(),
@@ -51,6 +57,8 @@ impl Gateway {
             is_state_known: state.as_ref().is_none_or(Option::is_some),
             state: state.flatten().unwrap_or(default.state),
             frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
+            lazy: table.take("lazy").and_then(Field::boolean).unwrap_or(default.lazy),
+            search: table.take("search").and_then(Field::boolean).unwrap_or(default.search),
             drain: table.take("drain").and_then(Field::duration).unwrap_or(default.drain),
             approvals: table
                 .take("approvals")

@@ -10,8 +10,11 @@ mod exposure;
 mod field;
 mod folder;
 mod gateway;
+mod lifecycle;
+mod local_paths;
 mod mcp;
 mod namespace;
+mod pattern;
 mod policies;
 mod principals;
 mod secrets;
@@ -27,8 +30,11 @@ pub use diagnostic::{Diagnostic, Place, Severity};
 pub use field::nearest;
 pub use folder::Fingerprint;
 pub use gateway::Gateway;
+pub use lifecycle::Lifecycle;
+pub use local_paths::LocalPaths;
 pub use mcp::{Endpoint, HttpEndpoint, Mcp, Program};
-pub use namespace::{Namespace, RESERVED_PREFIX, SEPARATOR, Source};
+pub use namespace::{Namespace, OnDrift, RESERVED_PREFIX, SEPARATOR, Source};
+pub use pattern::NamePattern;
 pub use policies::{Case, Origin, Policies};
 pub use principals::{LOCAL_PRINCIPAL, Principals};
 pub use secrets::{REDACTED, Secrets};
@@ -43,6 +49,16 @@ pub struct Config {
     pub namespaces: Vec<Arc<Namespace>>,
     pub policies: Policies,
     pub secrets: Secrets,
+}
+
+impl Config {
+    pub fn index_of(&self, namespace: &str) -> Option<usize> {
+        self.namespaces.binary_search_by(|known| known.name.as_str().cmp(namespace)).ok()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Arc<Namespace>> {
+        self.namespaces.get(self.index_of(name)?)
+    }
 }
 
 /// What the configuration is read for.

@@ -7,7 +7,10 @@ use toolgate_policy::Trust;
 
 use crate::field::Field;
 use crate::table::Table;
-use crate::{Diagnostic, Gateway, Mcp, Place, Secrets, ToolRule, ToolSettings};
+use crate::{
+    Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NamePattern, Place, Secrets, ToolRule,
+    ToolSettings,
+};
 
 /// Stands between a namespace, or its prefix, and a tool's own name.
 pub const SEPARATOR: &str = "__";
@@ -16,7 +19,19 @@ pub const RESERVED_PREFIX: &str = "toolgate";
 pub const NAME_RULE: &str = "use up to 32 letters, digits, `-` and single `_` between them";
 const UNDER_MCP: &str = "put it under an `[mcp]` line";
 /// The keys above a namespace's first table.
-pub const TOP_KEYS: &[&str] = &["trust", "prefix", "timeout", "start_timeout", "max_in_flight"];
+pub const TOP_KEYS: &[&str] = &[
+    "trust",
+    "prefix",
+    "timeout",
+    "start_timeout",
+    "max_in_flight",
+    "lazy",
+    "idle_timeout",
+    "relist",
+    "on_drift",
+    "include",
+    "exclude",
+];
 
 #[derive(Debug)]
 pub struct Namespace {
@@ -27,12 +42,34 @@ pub struct Namespace {
     pub timeout: Duration,
     pub start_timeout: Duration,
     pub max_in_flight: usize,
+    pub lifecycle: Lifecycle,
+    pub on_drift: OnDrift,
     pub source: Source,
+    /// Empty for all.
+    pub include: Vec<NamePattern>,
+    pub exclude: Vec<NamePattern>,
     /// From the least specific to the most.
     pub tools: Vec<ToolRule>,
     /// Its own credentials, which are all that its upstream could put in a definition.
     pub secrets: Secrets,
+    pub local_paths: LocalPaths,
     pub(crate) prefix_place: Place,
+}
+
+/// What becomes of a definition that is not as pinned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnDrift {
+    Block,
+    Warn,
+}
+
+impl OnDrift {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Block => "block",
+            Self::Warn => "warn",
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -57,6 +94,12 @@ impl Namespace {
         let timeout = table.take("timeout").and_then(Field::duration);
         let start_timeout = table.take("start_timeout").and_then(Field::duration);
         let max_in_flight = table.take("max_in_flight").and_then(|field| field.count(65_536));
+        let lifecycle = Lifecycle::read(&mut table, gateway);
+        let on_drift = table
+            .take("on_drift")
+            .and_then(|field| field.one_of(&[OnDrift::Block, OnDrift::Warn], OnDrift::as_str));
+        let [include, exclude] = ["include", "exclude"]
+            .map(|key| table.take(key).map(NamePattern::list).unwrap_or_default());
         let mcp = table.take("mcp").and_then(Field::table).and_then(|mcp| Mcp::read(mcp, gateway));
         let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
         let is_adapter = table.get("command").is_some_and(|field| field.value().is_table());
@@ -65,7 +108,7 @@ impl Namespace {
         } else {
             table.misplaced(&["command"], UNDER_MCP)
         }
-        table.refuse(&["openapi", "include", "exclude"]);
+        table.refuse(&["openapi"]);
         table.misplaced(&["url", "env", "headers"], UNDER_MCP);
         table.ignore(&["retries"]);
         let misspelt = table.finish(&[]);
@@ -90,7 +133,12 @@ impl Namespace {
             timeout: timeout.unwrap_or(Duration::from_secs(30)),
             start_timeout: start_timeout.unwrap_or(Duration::from_secs(120)),
             max_in_flight: max_in_flight.unwrap_or(4096),
+            lifecycle,
+            on_drift: on_drift.unwrap_or(OnDrift::Block),
+            local_paths: LocalPaths::of(&source, &gateway.folder),
             source,
+            include,
+            exclude,
             tools: tools.unwrap_or_default(),
             secrets: table.reader.secrets(),
             prefix_place,
@@ -99,7 +147,7 @@ impl Namespace {
 
     /// Whether an upstream that was started for `other` will do for this one.
     pub fn starts_like(&self, other: &Self) -> bool {
-        let essentials = |n: &Self| (n.start_timeout, n.trust == Trust::Blocked);
+        let essentials = |n: &Self| (n.start_timeout, n.lifecycle, n.trust == Trust::Blocked);
         self.name == other.name
             && self.source == other.source
             && essentials(self) == essentials(other)
@@ -107,8 +155,29 @@ impl Namespace {
 
     /// What the operator has said about the tool that the upstream calls `name`.
     pub fn settings_for(&self, name: &str) -> ToolSettings {
-        let rules = self.tools.iter().filter(|rule| rule.matches(name));
-        rules.fold(ToolSettings::default(), |settings, rule| rule.settings.over(settings))
+        let rules = self.tools.iter().filter(|rule| rule.pattern.matches(name));
+        rules.fold(ToolSettings::default(), |settings, rule| rule.settings.clone().over(settings))
+    }
+
+    /// A tool that is left out is not pinned, listed or called, and its changes concern nobody.
+    pub fn includes(&self, name: &str) -> bool {
+        let matches =
+            |patterns: &[NamePattern]| patterns.iter().any(|pattern| pattern.matches(name));
+        (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
+    }
+
+    pub fn hides(&self, name: &str) -> bool {
+        self.tools
+            .iter()
+            .rev()
+            .find_map(|rule| rule.settings.hide.filter(|_| rule.pattern.matches(name)))
+            == Some(true)
+    }
+
+    /// What follows the prefix in the name that clients see.
+    pub fn shown_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let own = self.tools.iter().find(|rule| rule.pattern.text == name);
+        own.and_then(|rule| rule.settings.rename.as_deref()).unwrap_or(name)
     }
 
     /// Whether a name that a client calls lies under this namespace's prefix.

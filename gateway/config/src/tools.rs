@@ -1,15 +1,16 @@
 //! `[tools.NAME]`: the operator's word on single tools.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use globset::{Glob, GlobMatcher};
+use serde_json::Value;
 use toolgate_policy::{Declared, Effect, Risk};
 
+use crate::NamePattern;
 use crate::field::Field;
 use crate::namespace::TOP_KEYS;
+use crate::secrets::is_credential_name;
 use crate::table::Table;
-use crate::{Diagnostic, Place};
 
 #[derive(Debug, Clone, Default)]
 pub struct ToolSettings {
@@ -17,72 +18,98 @@ pub struct ToolSettings {
     pub timeout: Option<Duration>,
     pub risk: Option<Risk>,
     pub labels: BTreeSet<String>,
+    pub rename: Option<String>,
+    pub description: Option<String>,
+    pub hide: Option<bool>,
+    /// Arguments that the gateway supplies, whatever the caller sends.
+    pub fixed: BTreeMap<String, Value>,
 }
 
 impl ToolSettings {
-    /// These settings, with `base` filling the gaps. Labels add up.
-    pub(crate) fn over(&self, base: Self) -> Self {
+    /// These settings, with `base` filling the gaps. Labels and fixed arguments add up.
+    pub(crate) fn over(self, base: Self) -> Self {
         let declared = Declared {
             effect: self.declared.effect.or(base.declared.effect),
             idempotent: self.declared.idempotent.or(base.declared.idempotent),
         };
-        let labels = &self.labels | &base.labels;
         Self {
             declared,
             timeout: self.timeout.or(base.timeout),
             risk: self.risk.or(base.risk),
-            labels,
+            labels: &self.labels | &base.labels,
+            rename: self.rename.or(base.rename),
+            description: self.description.or(base.description),
+            hide: self.hide.or(base.hide),
+            fixed: base.fixed.into_iter().chain(self.fixed).collect(),
         }
     }
 }
 
 #[derive(Debug)]
 pub struct ToolRule {
-    /// An upstream's name for a tool, or a glob over such names.
-    pub pattern: String,
-    pub place: Place,
-    pub(crate) settings: ToolSettings,
-    glob: Option<GlobMatcher>,
+    pub pattern: NamePattern,
+    pub settings: ToolSettings,
 }
 
 impl ToolRule {
     /// The rules from the least specific to the most: shorter globs, longer globs, exact names.
     pub(crate) fn read(tools: &Table<'_>) -> Vec<Self> {
         let mut rules: Vec<_> = tools.fields().filter_map(Self::read_one).collect();
-        rules.sort_by_key(|rule| (rule.glob.is_none(), rule.pattern.len()));
+        rules.sort_by_key(|rule| (rule.pattern.is_exact(), rule.pattern.text.len()));
         rules
     }
 
     fn read_one(field: Field<'_>) -> Option<Self> {
-        let mut table = field.table()?;
-        let declared = Declared {
-            effect: table.take("effect").and_then(|f| f.one_of(&Effect::ALL, Effect::as_str)),
-            idempotent: table.take("idempotent").and_then(Field::boolean),
+        let (mut table, pattern) = (field.table()?, NamePattern::of_key(field));
+        let settings = ToolSettings {
+            declared: Declared {
+                effect: table.take("effect").and_then(|f| f.one_of(&Effect::ALL, Effect::as_str)),
+                idempotent: table.take("idempotent").and_then(Field::boolean),
+            },
+            timeout: table.take("timeout").and_then(Field::duration),
+            risk: table.take("risk").and_then(|field| field.one_of(&Risk::ALL, Risk::as_str)),
+            labels: table.take("labels").map(Field::names).into_iter().flatten().collect(),
+            rename: table.take("rename").and_then(|field| new_name(field, pattern.as_ref()?)),
+            description: table.take("description").and_then(Field::word),
+            hide: table.take("hide").and_then(Field::boolean),
+            fixed: table
+                .take("fixed")
+                .and_then(Field::table)
+                .map(|fixed| arguments(&fixed))
+                .unwrap_or_default(),
         };
-        let timeout = table.take("timeout").and_then(Field::duration);
-        let risk = table.take("risk").and_then(|field| field.one_of(&Risk::ALL, Risk::as_str));
-        let labels = table.take("labels").map(Field::names).into_iter().flatten().collect();
-        table.refuse(&["hide", "fixed", "rename", "description"]);
         table.ignore(&["retries", "fallback"]);
         table.finish(TOP_KEYS);
-
-        let (pattern, place) = (field.key.trim(), field.key_place());
-        let glob = match pattern.contains(['*', '?', '[', '{']).then(|| Glob::new(pattern)) {
-            Some(Ok(glob)) => Some(glob.compile_matcher()),
-            Some(Err(error)) => {
-                let problem = Diagnostic::error(format!("this is not a glob: {}", error.kind()));
-                field
-                    .reader
-                    .report(problem.at(&place).help("`*` matches any text, as in \"get_*\""));
-                return None;
-            }
-            None => None,
-        };
-        let settings = ToolSettings { declared, timeout, risk, labels };
-        Some(Self { pattern: pattern.to_owned(), place, settings, glob })
+        Some(Self { pattern: pattern?, settings })
     }
+}
 
-    pub fn matches(&self, name: &str) -> bool {
-        self.pattern == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
+fn new_name(field: Field<'_>, pattern: &NamePattern) -> Option<String> {
+    let name = field.word()?;
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if !pattern.is_exact() {
+        field.reject("would give several tools one name", "put it under one tool's own name")
+    } else if name.is_empty() || !name.chars().all(is_safe) {
+        field.reject(
+            "cannot name a tool",
+            "use letters, digits, `_` and `-`; the prefix is added for you",
+        )
+    } else {
+        Some(name)
     }
+}
+
+fn arguments(table: &Table<'_>) -> BTreeMap<String, Value> {
+    let argument = |field: Field<'_>| {
+        let value = field.json()?;
+        // `key = "settings"` is an ordinary argument, unless its value is kept out of the file.
+        let is_inserted = field.value().as_str().is_some_and(|written| value != written);
+        if let Some(secret) =
+            value.as_str().filter(|_| is_inserted && is_credential_name(field.key))
+        {
+            field.reader.keep_secret(secret);
+        }
+        Some((field.key.to_owned(), value))
+    };
+    table.fields().filter_map(argument).collect()
 }

@@ -1,7 +1,9 @@
 //! The gateway without its fronts: upstreams kept alive, the catalog kept current, and the one
 //! path that every call takes. Start reading at [`Engine::call`], in `path/mod.rs`.
 
+mod drift_log;
 mod failure;
+mod listing;
 mod path;
 mod registry;
 mod runs;
@@ -16,21 +18,22 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use listing::{fetch_listing, pinned_event};
 pub use path::{Caller, Prompter, Reply, Request, Settled};
 use path::{MAX_HELD_CALLS, Meters};
+pub use registry::AdapterFactory;
 use registry::Registry;
-pub use registry::{AdapterFactory, fetch_listing};
 use runs::ImplicitRuns;
 use serde_json::json;
 pub use snapshot::Snapshot;
 pub use suspensions::SUSPENSION_DELAY;
 use suspensions::Suspensions;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use toolgate_adapter::Progress;
-use toolgate_catalog::{LockError, View};
+use toolgate_catalog::{Endpoint, LockError, View};
 use toolgate_config::{Config, Secrets};
 use toolgate_store::{Event, Store, StoreError};
 pub use upstream::{Health, Status, may_start};
@@ -39,6 +42,8 @@ use webhook::Webhook;
 /// How often the lock and the suspensions are looked at when no call needs them.
 const UPKEEP: Duration = Duration::from_secs(1);
 const UPKEEPS_PER_SWEEP: u64 = 600;
+/// A handshake waits this long for first listings. Clients give it less time than a list.
+const INSTRUCTIONS_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -74,8 +79,14 @@ impl Engine {
         adapter_for: AdapterFactory,
     ) -> Result<Arc<Self>, StartError> {
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let registry = Registry::open(&config, adapter_for, stop.clone(), tasks.clone())?;
         let store = Store::open(&config.gateway.state)?;
+        let registry = Registry::open(
+            &config,
+            adapter_for,
+            store.ledger.events(),
+            stop.clone(),
+            tasks.clone(),
+        )?;
         let engine = Arc::new(Self {
             runs: ImplicitRuns::new(store.lookups.clone()),
             suspensions: Suspensions::new(store.governance.clone(), registry.announcer()),
@@ -135,9 +146,25 @@ impl Engine {
     }
 
     /// The tools that `principal` can see now.
-    pub async fn view(&self, principal: &str) -> Result<Arc<View>, StoreError> {
+    pub async fn view(
+        &self,
+        principal: &str,
+        endpoint: &Endpoint,
+    ) -> Result<Arc<View>, StoreError> {
         let suspensions = self.suspensions.current().await?;
-        Ok(self.snapshot().view(principal, &suspensions))
+        Ok(self.snapshot().view(principal, endpoint, &suspensions))
+    }
+
+    /// What the upstreams that `principal` can use have to say to its model.
+    pub async fn instructions(&self, principal: &str, endpoint: &Endpoint) -> Option<String> {
+        let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings()).await;
+        let (suspensions, snapshot) = (self.suspensions.current().await.ok()?, self.snapshot());
+        snapshot.instructions(&snapshot.view(principal, endpoint, &suspensions), endpoint)
+    }
+
+    /// Each with the name of its tool or namespace. Blocks.
+    pub fn scan_warnings(&self) -> Vec<(String, String)> {
+        self.registry.scan_warnings()
     }
 
     /// Waits for the namespaces whose tools the lock cannot supply. Some clients list only once.
@@ -145,7 +172,7 @@ impl Engine {
         self.abort_calls.run_until_cancelled(self.snapshot().first_attempts(false)).await;
     }
 
-    /// Waits until every upstream has been heard from, or has taken too long.
+    /// Starts the lazy upstreams too, and waits until each has been heard from, or has taken too long.
     pub async fn first_attempts(&self) {
         self.snapshot().first_attempts(true).await;
     }

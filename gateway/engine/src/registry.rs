@@ -1,27 +1,27 @@
 //! Holds the current snapshot, and builds a new one whenever the configuration, the lock or a
 //! listing changes. All that takes `inputs` blocks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
-use toolgate_catalog::{Catalog, Listing, Lock, LockError, LockFile, Stamp};
-use toolgate_config::{Config, Namespace, Secrets};
+use toolgate_adapter::{Adapter, Connection, UpstreamError};
+use toolgate_catalog::{
+    Catalog, Listing, Lock, LockError, LockFile, Scanner, Stamp, lint_namespace, pin_first,
+};
+use toolgate_config::{Config, Namespace};
+use toolgate_store::{Event, EventLog};
 use toolgate_wire::text::printable;
 
-use crate::Snapshot;
+use crate::listing::{fetch_listing, interrupted, pinned_event};
 use crate::supervisor::supervise;
 use crate::upstream::{Lease, Upstream, may_start};
-
-const MAX_LISTINGS_IN_A_ROW: usize = 3;
+use crate::{Snapshot, drift_log};
 
 /// Gives `None` for a namespace that is not to be started.
 pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
@@ -32,6 +32,7 @@ pub struct Registry {
     inputs: Mutex<Inputs>,
     snapshot: ArcSwap<Snapshot>,
     changed: watch::Sender<()>,
+    events: EventLog,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
@@ -43,28 +44,8 @@ struct Inputs {
     stamp: Option<Stamp>,
     /// Kept while an upstream is down, so that what had drifted stays withheld.
     listings: HashMap<String, Arc<Listing>>,
-}
-
-/// What an upstream offers, without any of the gateway's credentials that it may have echoed.
-pub async fn fetch_listing(
-    connection: &dyn Connection,
-    secrets: &Secrets,
-) -> Result<Listing, UpstreamError> {
-    let mut definitions = connection.list_tools().await?;
-    // Some servers add tools right after their handshake, and say so while they are being listed.
-    for _ in 1..MAX_LISTINGS_IN_A_ROW {
-        match timeout(Duration::ZERO, connection.next_event()).await {
-            Ok(Event::ToolsChanged) => definitions = connection.list_tools().await?,
-            Ok(Event::Lost(cause)) => return Err(cause),
-            Err(_) => break,
-        }
-    }
-    let secrets = secrets.clone();
-    spawn_blocking(move || Listing::new(definitions, &secrets)).await.map_err(interrupted)
-}
-
-fn interrupted(error: tokio::task::JoinError) -> UpstreamError {
-    UpstreamError::unavailable(format!("its tools could not be read: {error}"))
+    /// The namespaces that this process has pinned since anything else changed.
+    just_pinned: Vec<String>,
 }
 
 impl Registry {
@@ -72,6 +53,7 @@ impl Registry {
     pub fn open(
         config: &Arc<Config>,
         adapter_for: AdapterFactory,
+        events: EventLog,
         stop: CancellationToken,
         tasks: TaskTracker,
     ) -> Result<Arc<Self>, LockError> {
@@ -88,6 +70,7 @@ impl Registry {
             lock,
             stamp,
             listings: HashMap::new(),
+            just_pinned: Vec::new(),
         });
         Ok(Arc::new(Self {
             adapter_for,
@@ -95,6 +78,7 @@ impl Registry {
             inputs,
             snapshot,
             changed: watch::Sender::new(()),
+            events,
             stop,
             tasks,
         }))
@@ -135,13 +119,22 @@ impl Registry {
             }
         };
         tracing::info!("gateway.lock has changed");
+        let names: BTreeSet<_> =
+            lock.namespaces.keys().chain(inputs.lock.namespaces.keys()).collect();
+        let differing = names
+            .into_iter()
+            .filter(|name| lock.namespaces.get(*name) != inputs.lock.namespaces.get(*name));
+        self.events.append(Event::now(
+            "lock_changed",
+            serde_json::json!({ "namespaces": Vec::from_iter(differing) }),
+        ));
         // What was approved may be a newer version of a server than the one that is running.
         let is_behind = |name: &String| {
             let (before, listing) = (inputs.lock.namespaces.get(name), inputs.listings.get(name));
             lock.namespaces.get(name).into_iter().flatten().any(|(tool, pin)| {
                 before.and_then(|pins| pins.get(tool)) != Some(pin)
                     && listing.is_some_and(|l| {
-                        l.tools.get(tool).is_none_or(|live| live.hash != pin.definition.hash)
+                        l.items.get(tool).is_none_or(|live| live.hash != pin.definition.hash)
                     })
             })
         };
@@ -157,7 +150,7 @@ impl Registry {
         upstream: &Arc<Upstream>,
         connection: &dyn Connection,
     ) -> Result<Arc<Listing>, UpstreamError> {
-        let listing = Arc::new(fetch_listing(connection, &upstream.namespace.secrets).await?);
+        let listing = Arc::new(fetch_listing(connection, &upstream.namespace).await?);
         let (registry, upstream, published) =
             (Arc::clone(self), Arc::clone(upstream), Arc::clone(&listing));
         spawn_blocking(move || registry.publish(&upstream, published))
@@ -178,7 +171,7 @@ impl Registry {
             inputs.upstreams.push(
                 same.filter(|_| may_stay(&namespace.name)).cloned().unwrap_or_else(|| {
                     started.push(namespace.name.clone());
-                    self.start(namespace)
+                    self.start(namespace, inputs.lock.namespaces.contains_key(&namespace.name))
                 }),
             );
         }
@@ -186,14 +179,15 @@ impl Registry {
             !started.contains(name) && inputs.config.namespaces.iter().any(|n| n.name == *name)
         };
         inputs.listings.retain(|name, _| is_kept(name));
+        inputs.just_pinned.clear();
         self.rebuild(inputs);
         started
     }
 
-    fn start(self: &Arc<Self>, namespace: &Arc<Namespace>) -> Lease {
+    fn start(self: &Arc<Self>, namespace: &Arc<Namespace>, is_pinned: bool) -> Lease {
         let adapter = may_start(namespace).then(|| (self.adapter_for)(namespace)).flatten();
         let (upstream, stop) = (
-            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some())),
+            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some(), is_pinned)),
             self.stop.child_token(),
         );
         if let Some(adapter) = adapter {
@@ -213,25 +207,77 @@ impl Registry {
         if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
             return;
         }
-        let may_pin = !inputs.listings.contains_key(namespace) && !inputs.config.gateway.frozen;
-        if may_pin && !inputs.lock.namespaces.contains_key(namespace) {
-            let mut is_ours = false;
-            match self.lock_file.update(|lock| is_ours = lock.pin_first(namespace, &listing)) {
-                Ok(lock) => {
-                    inputs.lock = lock;
-                    if is_ours {
-                        tracing::info!(
-                            namespace,
-                            tools = listing.tools.len(),
-                            "pinned in gateway.lock"
-                        );
-                    }
-                }
-                Err(error) => tracing::warn!(namespace, "its tools stay unpinned: {error}"),
+        let previous = inputs.listings.insert(namespace.clone(), Arc::clone(&listing));
+        if previous.as_ref() == Some(&listing) {
+            return;
+        }
+        if let Some(why) = &listing.prompts_unlisted {
+            tracing::warn!(namespace, "its prompts cannot be listed: {}", printable(why));
+        }
+        if previous.is_none()
+            && let Some(current) = inputs.config.namespace(namespace).cloned()
+        {
+            for problem in lint_namespace(&current, &Vec::from_iter(listing.tool_names()), true) {
+                tracing::warn!("{problem}");
+            }
+            if !inputs.config.gateway.frozen
+                && !inputs.lock.namespaces.contains_key(namespace)
+                && let Err(error) = self.pin(&mut inputs, &current, &listing)
+            {
+                tracing::warn!(namespace, "its tools stay unpinned: {error}");
             }
         }
-        inputs.listings.insert(namespace.clone(), listing);
         self.rebuild(&inputs);
+    }
+
+    fn pin(
+        &self,
+        inputs: &mut Inputs,
+        namespace: &Namespace,
+        listing: &Listing,
+    ) -> Result<(), LockError> {
+        let Inputs { config, listings, just_pinned, lock: known, .. } = inputs;
+        let mut is_ours = false;
+        *known = self.lock_file.update(|lock| {
+            // What someone else has written may be an approval, which no scan overrules.
+            if lock != known {
+                just_pinned.clear();
+            }
+            let earlier = just_pinned
+                .iter()
+                .filter_map(|name| Some((&**config.namespace(name)?, &**listings.get(name)?)));
+            is_ours = !pin_first(config, lock, &[(namespace, listing)], &Vec::from_iter(earlier))
+                .is_empty();
+        })?;
+        if let Some(pins) = known.namespaces.get(&namespace.name).filter(|_| is_ours) {
+            tracing::info!(namespace = namespace.name, "pinned in gateway.lock");
+            let warnings = Scanner::new(config, known).scan_pinned(namespace, listing);
+            warnings.iter().for_each(|(tool, finding)| tracing::warn!(tool, "{finding}"));
+            self.events.append(pinned_event(&namespace.name, pins, &warnings));
+            just_pinned.push(namespace.name.clone());
+        }
+        Ok(())
+    }
+
+    /// What the scan says of the pins that are in force, each with its item's name.
+    pub fn scan_warnings(&self) -> Vec<(String, String)> {
+        let Inputs { config, lock, listings, .. } = &*self.inputs.lock();
+        let scanner = Scanner::new(config, lock);
+        let mut warnings = Vec::new();
+        for (namespace, listing) in
+            config.namespaces.iter().filter_map(|n| Some((n, listings.get(&n.name)?)))
+        {
+            warnings.extend(
+                scanner
+                    .scan_pinned(namespace, listing)
+                    .into_iter()
+                    .map(|(name, finding)| (name, finding.to_string())),
+            );
+            let idle = lint_namespace(namespace, &Vec::from_iter(listing.tool_names()), true);
+            warnings
+                .extend(idle.iter().map(|problem| (namespace.name.clone(), problem.to_string())));
+        }
+        warnings
     }
 
     fn rebuild(&self, inputs: &Inputs) {
@@ -239,18 +285,7 @@ impl Registry {
         let reusable =
             if Arc::ptr_eq(&old.config, &inputs.config) { &old.catalog } else { &nothing };
         let catalog = Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable);
-        for tool in catalog
-            .withheld()
-            .iter()
-            .filter(|tool| old.catalog.withheld_as(&tool.name) != Some(tool))
-        {
-            tracing::warn!(tool = tool.name, "withheld: {}", printable(&tool.reason.to_string()));
-        }
-        for tool in catalog.listed().iter().filter(|tool| old.catalog.tool(&tool.name).is_none()) {
-            for warning in &tool.warnings {
-                tracing::warn!(tool = tool.name, "{}", printable(warning));
-            }
-        }
+        drift_log::report(&old.catalog, &catalog, &self.events);
         self.snapshot.store(Arc::new(Snapshot::new(
             Arc::clone(&inputs.config),
             catalog,

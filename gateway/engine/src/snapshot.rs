@@ -1,12 +1,13 @@
 //! Everything that a call is judged by, at one moment. A reload or a new listing swaps it whole.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
-use toolgate_catalog::{Catalog, Tool, View};
-use toolgate_config::Config;
+use toolgate_catalog::{Catalog, Endpoint, Tool, View};
+use toolgate_config::{Config, SEPARATOR};
 use toolgate_policy::Action;
 use toolgate_store::Suspension;
 
@@ -17,8 +18,15 @@ pub struct Snapshot {
     pub catalog: Catalog,
     /// In the order of the configuration's namespaces, which the catalog's indexes refer to.
     pub(crate) upstreams: Vec<Lease>,
-    /// By principal, for when nothing is suspended.
-    views: Mutex<HashMap<String, Arc<View>>>,
+    views: Mutex<Views>,
+}
+
+#[derive(Default)]
+struct Views {
+    /// Those that the views were made under.
+    suspensions: Arc<[Suspension]>,
+    /// Only for principals and namespaces that exist, which bounds it.
+    by_caller: HashMap<(String, Endpoint), Arc<View>>,
 }
 
 impl Snapshot {
@@ -27,23 +35,71 @@ impl Snapshot {
     }
 
     /// A tool that is denied to a caller whatever the arguments is not listed for it.
-    pub(crate) fn view(&self, name: &str, suspensions: &[Suspension]) -> Arc<View> {
-        let Some(principal) = self.config.gateway.principals.named(name) else {
-            return self.catalog.view(|_| false);
+    pub(crate) fn view(
+        &self,
+        name: &str,
+        endpoint: &Endpoint,
+        suspensions: &Arc<[Suspension]>,
+    ) -> Arc<View> {
+        let (Some(principal), Some(only)) =
+            (self.config.gateway.principals.named(name), self.namespace_at(endpoint))
+        else {
+            return Arc::default();
         };
         let is_visible = |tool: &Tool| {
             !suspensions.iter().any(|suspension| suspension.stops(name, &tool.policy.tool))
                 && tool.policy.standing_decision(principal).action != Action::Deny
         };
-        if !suspensions.is_empty() {
-            return self.catalog.view(is_visible);
+        let mut views = self.views.lock();
+        if views.suspensions != *suspensions {
+            *views = Views { suspensions: Arc::clone(suspensions), by_caller: HashMap::new() };
         }
-        Arc::clone(
-            self.views
-                .lock()
-                .entry(name.to_owned())
-                .or_insert_with(|| self.catalog.view(is_visible)),
-        )
+        let view = views.by_caller.entry((name.to_owned(), endpoint.clone()));
+        Arc::clone(view.or_insert_with(|| {
+            Arc::new(View::new(&self.catalog, only, self.is_search(endpoint), is_visible))
+        }))
+    }
+
+    /// `None` if there is no such endpoint, and `Some(None)` for the whole gateway's.
+    pub fn namespace_at(&self, endpoint: &Endpoint) -> Option<Option<usize>> {
+        let Some(name) = &endpoint.namespace else { return Some(None) };
+        self.config.index_of(name).map(Some)
+    }
+
+    pub fn is_search(&self, endpoint: &Endpoint) -> bool {
+        endpoint.search.unwrap_or(self.config.gateway.search)
+    }
+
+    /// What the whole gateway calls the tool that is `name` at `endpoint`.
+    pub fn full_name<'a>(&self, endpoint: &Endpoint, name: &'a str) -> Cow<'a, str> {
+        let namespace = self
+            .namespace_at(endpoint)
+            .flatten()
+            .and_then(|index| Some((index, self.config.namespaces.get(index)?)));
+        namespace.map_or(name.into(), |(index, namespace)| {
+            self.catalog.full_name(index, namespace, name).into()
+        })
+    }
+
+    /// Those of the namespaces that `view` has tools of.
+    pub(crate) fn instructions(&self, view: &View, endpoint: &Endpoint) -> Option<String> {
+        let in_view = self
+            .catalog
+            .instructions()
+            .iter()
+            .filter(|(index, _)| view.tools.iter().any(|tool| tool.namespace == **index));
+        let sections =
+            in_view.filter_map(|(index, text)| match self.config.namespaces.get(*index)? {
+                _ if endpoint.namespace.is_some() => Some(text.clone()),
+                namespace if namespace.prefix.is_empty() => {
+                    Some(format!("# {}\n\n{text}", namespace.name))
+                }
+                namespace => Some(format!(
+                    "# {} (its tools' names begin `{}{SEPARATOR}`)\n\n{text}",
+                    namespace.name, namespace.prefix
+                )),
+            });
+        Some(Vec::from_iter(sections).join("\n\n")).filter(|text| !text.is_empty())
     }
 
     /// Whether a list would wait.
@@ -52,6 +108,7 @@ impl Snapshot {
     }
 
     pub(crate) async fn first_attempts(&self, even_if_pinned: bool) {
+        self.untried(even_if_pinned).for_each(|upstream| upstream.rouse());
         for upstream in self.untried(even_if_pinned) {
             let _ = timeout_at(upstream.patience_ends, upstream.tried()).await;
         }

@@ -1,11 +1,13 @@
 //! Keeps one upstream connected and its listing current, for as long as the gateway runs.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
+use toolgate_config::Lifecycle;
 use toolgate_wire::text::printable;
 
 use crate::registry::Registry;
@@ -27,19 +29,28 @@ pub async fn supervise(
     stop: CancellationToken,
 ) {
     let mut supervisor = Supervisor { upstream, registry, failures: 0, reported: None };
-    while let Some(connected) = stop.run_until_cancelled(adapter.connect()).await {
+    while let Some(connected) = stop.run_until_cancelled(supervisor.connect(&*adapter)).await {
         let backoff = match connected {
-            Err(cause) => supervisor.went_down(cause, None),
+            Err(cause) => Some(supervisor.went_down(cause, None)),
             Ok(connection) => {
                 let mut up_since = None;
                 let lost =
                     stop.run_until_cancelled(supervisor.watch(&connection, &mut up_since)).await;
-                let backoff = lost.map(|cause| supervisor.went_down(cause, up_since));
+                let backoff = lost.flatten().map(|cause| supervisor.went_down(cause, up_since));
                 connection.close().await;
-                backoff.unwrap_or_default()
+                backoff
             }
         };
-        stop.run_until_cancelled(supervisor.pause(backoff)).await;
+        if let Some(backoff) = backoff {
+            let is_on_demand =
+                supervisor.upstream.namespace.lifecycle.is_lazy && supervisor.is_pinned();
+            stop.run_until_cancelled(supervisor.pause(if is_on_demand {
+                Duration::MAX
+            } else {
+                backoff
+            }))
+            .await;
+        }
     }
     let cause = UpstreamError::unavailable("it has been stopped");
     supervisor.upstream.set(Link::Down { cause, retry_from: None });
@@ -55,12 +66,22 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    /// Lists the tools, and again at each announced change. Returns why the connection ended.
+    async fn connect(&self, adapter: &dyn Adapter) -> Result<Arc<dyn Connection>, UpstreamError> {
+        self.upstream.roused().await;
+        adapter.connect().await
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.registry.snapshot().catalog.is_pinned(&self.upstream.namespace.name)
+    }
+
+    /// Lists the tools, and again at each announced change. Returns why the connection ended, or
+    /// `None` if it has fallen idle.
     async fn watch(
         &mut self,
         connection: &Arc<dyn Connection>,
         up_since: &mut Option<Instant>,
-    ) -> UpstreamError {
+    ) -> Option<UpstreamError> {
         loop {
             let listing = match self.registry.refresh(&self.upstream, &**connection).await {
                 Ok(listing) => listing,
@@ -70,21 +91,59 @@ impl Supervisor {
                     self.pause(backoff).await;
                     continue;
                 }
-                Err(cause) => return cause,
+                Err(cause) => return Some(cause),
             };
             if up_since.is_none() {
                 (*up_since, self.reported) = (Some(Instant::now()), None);
-                let (namespace, tools) = (&self.upstream.namespace.name, listing.tools.len());
+                let (namespace, tools) =
+                    (&self.upstream.namespace.name, listing.tool_names().count());
+                self.upstream.note_use();
                 tracing::info!(namespace, tools, "upstream is up: {}", connection.describe());
             }
             self.upstream
                 .set(Link::Up(Arc::new(Live { connection: Arc::clone(connection), listing })));
             let next_listing = Instant::now() + RELIST_PAUSE;
-            if let Event::Lost(cause) = connection.next_event().await {
-                return cause;
+            if let Event::Lost(cause) = self.next_event(connection).await? {
+                return Some(cause);
             }
             self.upstream.set(Link::Connecting);
             sleep_until(next_listing).await;
+        }
+    }
+
+    /// Meanwhile lists again from time to time, for servers that never announce. Calls do not
+    /// wait for such a listing. `None` if the upstream has fallen idle.
+    async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<Event> {
+        let Lifecycle { idle_timeout, relist, .. } = self.upstream.namespace.lifecycle;
+        let namespace = &self.upstream.namespace.name;
+        loop {
+            let fall_idle = async {
+                match idle_timeout {
+                    Some(time) => self.upstream.fall_idle(time).await,
+                    None => pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                event = connection.next_event() => return Some(event),
+                () = fall_idle => {
+                    tracing::info!(namespace, "upstream is stopped, as it is idle");
+                    self.failures = 0;
+                    return None;
+                }
+                () = sleep(relist.unwrap_or(Duration::MAX)) => {}
+            }
+            match self.registry.refresh(&self.upstream, &**connection).await {
+                Ok(listing) => self
+                    .upstream
+                    .set(Link::Up(Arc::new(Live { connection: Arc::clone(connection), listing }))),
+                Err(cause) if connection.is_lost() => return Some(Event::Lost(cause)),
+                Err(cause) => tracing::warn!(
+                    namespace,
+                    "its tools cannot be listed again: {}",
+                    printable(&cause.message)
+                ),
+            }
         }
     }
 

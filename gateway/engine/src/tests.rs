@@ -2,23 +2,27 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Adapter, Connection, Event, Outcome, ToolCall, UpstreamError, async_trait};
+use toolgate_adapter::{
+    Adapter, Connection, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
+};
 use toolgate_config::Purpose;
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
 
 use crate::runs::ImplicitRuns;
-use crate::{Caller, Engine, Prompter, Reply, Request};
+use crate::{Caller, Engine, Health, Prompter, Reply, Request};
 
 /// Does what its namespace's name says, and notes when it is connected to.
 #[derive(Clone)]
 struct Fake {
+    listings: Arc<AtomicUsize>,
     name: String,
     connects: Arc<Mutex<Vec<Instant>>>,
 }
@@ -42,11 +46,12 @@ impl Connection for Fake {
         self.name.clone()
     }
 
-    async fn list_tools(&self) -> Result<Vec<String>, UpstreamError> {
-        Ok(vec![
+    async fn list(&self) -> Result<Offer, UpstreamError> {
+        self.listings.fetch_add(1, Ordering::Relaxed);
+        Ok(Offer::of_tools(vec![
             r#"{"name":"t","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}"#
                 .into(),
-        ])
+        ]))
     }
 
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
@@ -72,6 +77,7 @@ impl Connection for Fake {
 }
 
 struct Rig {
+    listings: Arc<AtomicUsize>,
     engine: Arc<Engine>,
     connects: Arc<Mutex<Vec<Instant>>>,
     _folder: TempDir,
@@ -90,18 +96,27 @@ impl Rig {
         std::fs::write(folder.path().join("policies/p.toml"), policy).unwrap();
         for name in namespaces {
             let file = folder.path().join(format!("namespaces/{name}.toml"));
-            std::fs::write(file, "trust = 'trusted'\nmcp.command = ['unused']").unwrap();
+            std::fs::write(
+                file,
+                format!("trust = 'trusted'\nmcp.command = ['unused']\nlazy = {}", *name == "lazy"),
+            )
+            .unwrap();
         }
         let config = toolgate_config::load(folder.path(), Purpose::Run).config;
         let connects = Arc::default();
-        let seen = Arc::clone(&connects);
+        let (seen, listings) = (Arc::clone(&connects), Arc::default());
+        let counted = Arc::clone(&listings);
         let engine = Engine::start(
             Arc::new(config),
             Box::new(move |namespace| {
-                Some(Box::new(Fake { name: namespace.name.clone(), connects: Arc::clone(&seen) }))
+                Some(Box::new(Fake {
+                    name: namespace.name.clone(),
+                    connects: Arc::clone(&seen),
+                    listings: Arc::clone(&counted),
+                }))
             }),
         );
-        Self { engine: engine.unwrap(), connects, _folder: folder }
+        Self { engine: engine.unwrap(), connects, listings, _folder: folder }
     }
 
     /// The reply, and how many seconds it took.
@@ -110,6 +125,7 @@ impl Rig {
             principal: "local".into(),
             client: None,
             era: Era::Legacy,
+            endpoint: Default::default(),
             named_run: Some("r".into()),
             session_run: None,
         };
@@ -222,4 +238,26 @@ async fn a_short_rate_refills_with_time() {
         let (reply, _) = rig.call("quick__t").await;
         assert!(reply.contains(told), "{reply}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upstream_that_never_announces_is_listed_once_a_minute() {
+    let rig = Rig::new(&["fine"]);
+    sleep(Duration::from_secs(310)).await;
+    assert_eq!((rig.listings.load(Ordering::Relaxed), rig.connects.lock().len()), (6, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lazy_upstream_stops_ten_minutes_after_its_last_call_has_ended() {
+    let rig = Rig::new(&["lazy"]);
+    sleep(Duration::from_secs(590)).await;
+    // It runs across the moment at which the upstream would have stopped.
+    assert_eq!(rig.call("lazy__t").await.1, 30);
+    for (seconds, health) in [(599, Health::Up), (2, Health::Idle), (3600, Health::Idle)] {
+        sleep(Duration::from_secs(seconds)).await;
+        assert_eq!(rig.engine.statuses()[0].health, health);
+    }
+    assert_eq!(rig.connects.lock().len(), 1);
+    rig.call("lazy__t").await;
+    assert_eq!(rig.connects.lock().len(), 2);
 }

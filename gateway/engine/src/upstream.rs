@@ -2,15 +2,17 @@
 //!
 //! ```text
 //! Connecting ──listed──▶ Up ──lost──▶ Down ──backoff, or a call──▶ Connecting
-//!     └──────────────failed──────────▶┘
+//!   ▲ └──────────────failed──────────▶┘
+//!   └──a call── Idle ◀──unused── Up
 //! ```
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
@@ -26,6 +28,7 @@ pub struct Upstream {
     /// Lists wait for its first listing until then, and never after.
     pub patience_ends: Instant,
     in_flight: AtomicUsize,
+    last_used: Mutex<Instant>,
     link: watch::Sender<Link>,
     wake: Notify,
     tried: CancellationToken,
@@ -60,11 +63,14 @@ impl std::ops::Deref for Lease {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        self.0.note_use();
         self.0.in_flight.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
 pub enum Link {
+    /// Not running, until a call needs it.
+    Idle,
     /// Starting, or listing again after a change. Calls wait.
     Connecting,
     Up(Arc<Live>),
@@ -84,7 +90,7 @@ pub struct Live {
 impl Live {
     /// Whether the tool on this connection is the one that was pinned.
     pub fn offers(&self, tool: &Tool) -> bool {
-        self.listing.tools.get(&tool.upstream_name).is_some_and(|live| live.hash == tool.hash)
+        self.listing.items.get(&tool.item).is_some_and(|live| live.hash == tool.hash)
     }
 }
 
@@ -98,6 +104,7 @@ pub struct Status {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
+    Idle,
     Starting,
     Up,
     Down,
@@ -107,6 +114,7 @@ pub enum Health {
 impl Health {
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Idle => "idle",
             Self::Starting => "starting",
             Self::Up => "up",
             Self::Down => "down",
@@ -127,11 +135,16 @@ pub fn may_start(namespace: &Namespace) -> bool {
 }
 
 impl Upstream {
-    pub fn new(namespace: Arc<Namespace>, is_supervised: bool) -> Self {
+    pub fn new(namespace: Arc<Namespace>, is_supervised: bool, is_pinned: bool) -> Self {
         let upstream = Self {
             patience_ends: Instant::now() + PATIENCE,
             in_flight: AtomicUsize::new(0),
-            link: watch::Sender::new(Link::Connecting),
+            last_used: Mutex::new(Instant::now()),
+            link: watch::Sender::new(if is_pinned && namespace.lifecycle.is_lazy {
+                Link::Idle
+            } else {
+                Link::Connecting
+            }),
             wake: Notify::new(),
             tried: CancellationToken::new(),
             namespace,
@@ -151,6 +164,54 @@ impl Upstream {
         self.link.send_replace(link);
         if is_settled {
             self.tried.cancel();
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(*self.link.borrow(), Link::Idle)
+    }
+
+    /// Starts it, if it is idle.
+    pub fn rouse(&self) {
+        self.link.send_if_modified(|link| {
+            let is_idle = matches!(link, Link::Idle);
+            if is_idle {
+                *link = Link::Connecting;
+            }
+            is_idle
+        });
+    }
+
+    pub async fn roused(&self) {
+        // The sender is `self.link`, so this cannot fail.
+        let _ = self.link.subscribe().wait_for(|link| !matches!(link, Link::Idle)).await;
+    }
+
+    pub fn note_use(&self) {
+        if self.namespace.lifecycle.idle_timeout.is_some() {
+            *self.last_used.lock() = Instant::now();
+        }
+    }
+
+    /// Returns once it has been unused for `time`, having made it idle. A call takes its slot
+    /// before it reads the link, so it is either counted here or finds the link idle.
+    pub async fn fall_idle(&self, time: Duration) {
+        loop {
+            let mut due = Instant::now() + time;
+            let has_fallen = self.link.send_if_modified(|link| {
+                if self.in_flight.load(Ordering::Relaxed) == 0 {
+                    due = *self.last_used.lock() + time;
+                }
+                let is_due = due <= Instant::now();
+                if is_due {
+                    *link = Link::Idle;
+                }
+                is_due
+            });
+            if has_fallen {
+                return;
+            }
+            sleep_until(due).await;
         }
     }
 
@@ -187,9 +248,11 @@ impl Upstream {
         let mut link = self.link.subscribe();
         let mut has_asked = false;
         loop {
+            self.rouse();
             match &*link.borrow_and_update() {
                 Link::Up(live) if !live.connection.is_lost() => return Ok(Arc::clone(live)),
                 Link::Up(_) | Link::Connecting => {}
+                Link::Idle => continue,
                 Link::Down { retry_from: Some(from), .. }
                     if !has_asked && *from <= Instant::now() =>
                 {
@@ -206,6 +269,7 @@ impl Upstream {
     pub fn status(&self, secrets: &Secrets) -> Status {
         let (health, detail) = match &*self.link.borrow() {
             _ if !may_start(&self.namespace) => (Health::Blocked, None),
+            Link::Idle => (Health::Idle, None),
             Link::Connecting => (Health::Starting, None),
             Link::Up(live) => (Health::Up, Some(live.connection.describe())),
             Link::Down { cause, .. } => (Health::Down, Some(secrets.redact(&cause.message).into())),

@@ -8,7 +8,7 @@ mod service;
 mod session;
 pub mod stdio;
 
-pub use service::Service;
+pub use service::{Audience, Service};
 
 /// The largest message that a client may send.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;

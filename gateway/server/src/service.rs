@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_catalog::View;
+use toolgate_catalog::{Endpoint, View};
 use toolgate_engine::{Caller, Engine, Prompter, Reply};
 use toolgate_wire::call::{BadCall, CallParams};
 use toolgate_wire::json::ObjectWriter;
@@ -30,10 +30,17 @@ const MAX_BATCH: usize = 100;
 /// wait for a locked database.
 const LAST_REPLIES: Duration = Duration::from_secs(6);
 
+/// Who is served, and at which endpoint: all that a view depends on.
+#[derive(Debug, Clone)]
+pub struct Audience {
+    pub principal: String,
+    pub endpoint: Endpoint,
+}
+
 /// A request's sender, as far as its front could tell.
 #[derive(Debug, Clone)]
 pub struct Peer {
-    pub principal: String,
+    pub audience: Audience,
     /// `None` for a modern request.
     pub session: Option<Session>,
     /// The session or stdio process: the default run, and the scope of request ids.
@@ -169,15 +176,17 @@ impl Service {
         let era = peer.era();
         let result = match (kind, &peer.session) {
             (Kind::CallTool(params), _) => self.call(params, peer, stated, outlet, cancel).await?,
-            (Kind::ListTools { has_cursor: false }, _) => self.list(&peer.principal, era).await,
+            (Kind::ListTools { has_cursor: false }, _) => self.list(&peer.audience, era).await,
             (Kind::ListTools { has_cursor: true }, _) => {
                 Err(RpcError::new(rpc::INVALID_PARAMS, "Unknown cursor: the list has one page"))
             }
-            (Kind::Initialize { .. }, Some(session)) => Ok(initialized(session.version)),
+            (Kind::Initialize { .. }, Some(session)) => {
+                Ok(self.introduce(&peer.audience, initialized(session.version)).await)
+            }
             (Kind::Ping | Kind::SetLogLevel, Some(_)) => Ok("{}".into()),
-            (Kind::Discover, None) => Ok(discovered()),
+            (Kind::Discover, None) => Ok(self.introduce(&peer.audience, discovered()).await),
             (Kind::Listen { to_tools }, None) => Ok(Box::pin(
-                cancel.run_until_cancelled(self.listen(&id, &peer.principal, to_tools, outlet)),
+                cancel.run_until_cancelled(self.listen(&id, &peer.audience, to_tools, outlet)),
             )
             .await?),
             _ => Err(method_not_found(&method)),
@@ -205,7 +214,8 @@ impl Service {
         };
         let caller = Caller {
             era: peer.era(),
-            principal: peer.principal,
+            principal: peer.audience.principal,
+            endpoint: peer.audience.endpoint,
             client: peer.session.map_or(stated.client, |session| session.client),
             named_run: peer.named_run,
             session_run: peer.scope.map(|scope| scope.to_string()),
@@ -221,9 +231,24 @@ impl Service {
         }
     }
 
-    async fn list(&self, principal: &str, era: Era) -> Result<String, RpcError> {
+    async fn introduce(
+        &self,
+        Audience { principal, endpoint }: &Audience,
+        mut result: ObjectWriter,
+    ) -> String {
+        if let Some(instructions) = Box::pin(self.engine.instructions(principal, endpoint)).await {
+            result.string("instructions", &instructions);
+        }
+        result.finish()
+    }
+
+    async fn list(
+        &self,
+        Audience { principal, endpoint }: &Audience,
+        era: Era,
+    ) -> Result<String, RpcError> {
         self.engine.first_listings().await;
-        let view = self.engine.view(principal).await;
+        let view = self.engine.view(principal, endpoint).await;
         let view = view.map_err(|cause| {
             RpcError::new(rpc::INTERNAL_ERROR, format!("Cannot list the tools: {cause}"))
         })?;
@@ -236,11 +261,17 @@ impl Service {
     }
 
     /// Runs a modern subscription until the gateway drains, and returns its closing result.
-    async fn listen(&self, id: &str, principal: &str, to_tools: bool, outlet: &Outlet) -> String {
+    async fn listen(
+        &self,
+        id: &str,
+        audience: &Audience,
+        to_tools: bool,
+        outlet: &Outlet,
+    ) -> String {
         let mut params = ObjectWriter::default();
         params.raw("_meta", &ObjectWriter::default().raw(meta::SUBSCRIPTION_ID, id).finish());
         let changes =
-            self.announce_changes(principal, outlet.clone(), params.clone().finish()).await;
+            self.announce_changes(audience, outlet.clone(), params.clone().finish()).await;
         let agreed = if to_tools { r#"{"toolsListChanged":true}"# } else { "{}" };
         let acknowledged = params.clone().raw("notifications", agreed).finish();
         let acknowledged =
@@ -254,22 +285,22 @@ impl Service {
         params.string(RESULT_TYPE, COMPLETE).finish()
     }
 
-    /// Notes what `principal` can see. The future that it returns tells `outlet` of each change to
+    /// Notes what `audience` can see. The future that it returns tells `outlet` of each change to
     /// that, until it closes or the gateway drains.
     pub(crate) async fn announce_changes(
         &self,
-        principal: &str,
+        audience: &Audience,
         outlet: Outlet,
         params: String,
     ) -> impl Future<Output = ()> + use<> {
-        let (engine, principal, draining) =
-            (Arc::clone(&self.engine), principal.to_owned(), self.draining.clone());
+        let (engine, Audience { principal, endpoint }, draining) =
+            (Arc::clone(&self.engine), audience.clone(), self.draining.clone());
         let mut changes = engine.changes();
-        let mut seen: Arc<View> = engine.view(&principal).await.unwrap_or_default();
+        let mut seen: Arc<View> = engine.view(&principal, &endpoint).await.unwrap_or_default();
         async move {
             let announce = async {
                 while changes.changed().await.is_ok() {
-                    let Ok(view) = engine.view(&principal).await else { continue };
+                    let Ok(view) = engine.view(&principal, &endpoint).await else { continue };
                     if view.list(Era::Modern) != seen.list(Era::Modern) {
                         let notification =
                             rpc::notification("notifications/tools/list_changed", &params);
@@ -318,15 +349,15 @@ fn method_not_found(method: &str) -> RpcError {
     RpcError::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))
 }
 
-fn initialized(version: Version) -> String {
+fn initialized(version: Version) -> ObjectWriter {
     ObjectWriter::default()
         .string("protocolVersion", version.as_str())
         .raw("capabilities", CAPABILITIES)
         .raw("serverInfo", meta::IMPLEMENTATION)
-        .finish()
+        .clone()
 }
 
-fn discovered() -> String {
+fn discovered() -> ObjectWriter {
     let versions = serde_json::json!(Version::ALL.map(Version::as_str)).to_string();
     let about = ObjectWriter::default().raw(meta::SERVER_INFO, meta::IMPLEMENTATION).finish();
     let mut result = ObjectWriter::default();
@@ -334,7 +365,7 @@ fn discovered() -> String {
         .raw("supportedVersions", &versions)
         .raw("capabilities", CAPABILITIES)
         .raw("_meta", &about);
-    uncached(&mut result).finish()
+    uncached(&mut result).clone()
 }
 
 /// A tool can be withheld at any moment, so no client should keep a list.

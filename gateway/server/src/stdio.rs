@@ -14,16 +14,15 @@ use ulid::Ulid;
 use crate::outlet::{Outbound, Outlet};
 use crate::service::{Peer, check_modern, claims_modern};
 use crate::session::Session;
-use crate::{MAX_MESSAGE_BYTES, Service};
+use crate::{Audience, MAX_MESSAGE_BYTES, Service};
 
 const OUTPUT_MESSAGES: usize = 256;
 
 /// Returns when stdin ends. Replies that are still owed go out while the service drains.
-pub async fn serve(service: Arc<Service>, principal: String) {
+pub async fn serve(service: Arc<Service>, audience: Audience) {
     let (outlet, outbound) = mpsc::channel(OUTPUT_MESSAGES);
     service.tasks.spawn(write(outbound));
-    let mut client =
-        Client { service, process: Ulid::generate(), principal, session: None, outlet };
+    let mut client = Client { service, process: Ulid::generate(), audience, session: None, outlet };
     let mut stdin = BufReader::with_capacity(64 << 10, tokio::io::stdin());
     let mut lines = LineSplitter::new(MAX_MESSAGE_BYTES);
     while let Ok(mut chunk @ [_, ..]) = stdin.fill_buf().await {
@@ -53,7 +52,7 @@ struct Client {
     service: Arc<Service>,
     /// Names the process's run.
     process: Ulid,
-    principal: String,
+    audience: Audience,
     session: Option<Session>,
     outlet: Outlet,
 }
@@ -90,7 +89,7 @@ impl Client {
         } else if self.session.is_some() && !had_session {
             tokio::spawn(
                 self.service
-                    .announce_changes(&self.principal, self.outlet.clone(), "{}".into())
+                    .announce_changes(&self.audience, self.outlet.clone(), "{}".into())
                     .await,
             );
         }
@@ -104,7 +103,7 @@ impl Client {
             None
         };
         let peer = Peer {
-            principal: self.principal.clone(),
+            audience: self.audience.clone(),
             session,
             scope: Some(self.process),
             named_run: None,

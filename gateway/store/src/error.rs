@@ -26,6 +26,8 @@ pub enum StoreError {
     Lost { count: usize, cause: String },
     #[error("the gateway is shutting down")]
     Closed,
+    #[error("the database failed: {0}")]
+    Transaction(String),
     #[error("the database is locked")]
     Busy,
 }

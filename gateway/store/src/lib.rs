@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! ledger.db      SQLite: the hash-chained ledger, runs and ended sessions
-//! governance.db  SQLite: approvals, counters of limits, labels and suspensions
+//! governance.db  SQLite: approvals, counters of limits, labels, suspensions and reviews
 //! seal.key       signs session ids
 //! owners/        a locked file for each process that is writing to the ledger
 //! ```
@@ -22,10 +22,10 @@ pub use error::StoreError;
 pub use folder::SealKey;
 use folder::StateFolder;
 pub use governance::{
-    Approval, Ask, Durability, Governance, Grant, Ruling, Suspension, Tables, Target,
+    Approval, Ask, Durability, Governance, Grant, Ruling, Shown, Suspension, Tables, Target,
 };
 pub use ledger::{
-    Approved, Attempt, Audited, Call, Detail, Event, Flaw, Ledger, LedgerReader, State,
+    Approved, Attempt, Audited, Call, Detail, Event, EventLog, Flaw, Ledger, LedgerReader, State,
     Unavailable, Verification,
 };
 pub use lookups::Lookups;

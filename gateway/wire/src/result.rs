@@ -83,8 +83,14 @@ impl<'a> ToolResult<'a> {
 
 /// A text-only error result, which both clients show to the model whole.
 pub fn tool_error(text: &str, era: Era) -> String {
-    let mut result = ObjectWriter::default();
-    result.raw("content", &text_content(text)).raw("isError", "true");
+    finish(ObjectWriter::default().raw("content", &text_content(text)).raw("isError", "true"), era)
+}
+
+pub fn text_result(text: &str, era: Era) -> String {
+    finish(ObjectWriter::default().raw("content", &text_content(text)), era)
+}
+
+fn finish(result: &mut ObjectWriter, era: Era) -> String {
     if era == Era::Modern {
         result.string(RESULT_TYPE, COMPLETE);
     }

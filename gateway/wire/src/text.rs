@@ -12,7 +12,7 @@ pub fn excerpt(text: &str, max_bytes: usize) -> Cow<'_, str> {
 }
 
 /// Characters that show as nothing, or change how others show.
-fn hidden(c: char) -> bool {
+pub fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{3164}' | '\u{feff}')
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
@@ -24,7 +24,7 @@ pub fn visible_json(json: &str) -> String {
     let mut visible = String::with_capacity(json.len());
     // Valid JSON has these three only between tokens.
     for c in json.chars().filter(|c| !matches!(c, '\n' | '\r' | '\t')) {
-        if hidden(c) {
+        if is_hidden(c) {
             visible.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             visible.push(c);
@@ -35,12 +35,12 @@ pub fn visible_json(json: &str) -> String {
 
 /// `text` on one line, with its hidden characters written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(hidden) {
+    if !text.contains(is_hidden) {
         return text.into();
     }
     let mut visible = String::with_capacity(text.len());
     for c in text.chars() {
-        if hidden(c) { visible.extend(c.escape_default()) } else { visible.push(c) }
+        if is_hidden(c) { visible.extend(c.escape_default()) } else { visible.push(c) }
     }
     visible.into()
 }

@@ -142,6 +142,10 @@ impl Client {
         self
     }
 
+    pub fn at(self, path: &str) -> Self {
+        Self { path: path.into(), ..self }
+    }
+
     pub fn in_run(mut self, run: &str) -> Self {
         self.headers.insert(0, ("toolgate-run", run.into()));
         self
@@ -216,7 +220,11 @@ pub struct StdioClient {
 
 impl Deployment {
     pub fn stdio(&self) -> StdioClient {
-        let mut command = self.command(&["stdio"]);
+        self.stdio_with(&[])
+    }
+
+    pub fn stdio_with(&self, options: &[&str]) -> StdioClient {
+        let mut command = self.command(&[&["stdio"], options].concat());
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -36,6 +36,32 @@ impl Deployment {
         self.scripted(name, Transport::Stdio, settings, json!({ "tools": tools }))
     }
 
+    /// A namespace for each real tool list, and the definitions under their prefixes. `None`, and
+    /// a notice, if there is no corpus.
+    pub fn corpus(&self) -> Option<Vec<Value>> {
+        let Ok(files) = std::fs::read_dir(super::project_root().join("../shared/corpus/catalogs"))
+        else {
+            super::peers::announce_skip("the corpus of real tool lists is not beside the project");
+            return None;
+        };
+        let mut tools = Vec::new();
+        for path in files
+            .map(|file| file.unwrap().path())
+            .filter(|path| path.extension().unwrap() == "json")
+        {
+            let namespace = path.file_stem().unwrap().to_str().unwrap();
+            let catalog: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+            for mut tool in catalog["tools"].as_array().unwrap().clone() {
+                tool["name"] = format!("{namespace}__{}", tool["name"].as_str().unwrap()).into();
+                tools.push(tool);
+            }
+            self.scripted(namespace, Transport::Stdio, "trust = 'reviewed'", catalog);
+        }
+        tools.sort_by_key(|tool| tool["name"].as_str().unwrap().to_owned());
+        assert!(tools.len() > 100);
+        Some(tools)
+    }
+
     /// A stdio upstream with the default script.
     pub fn upstream(&self, name: &str, settings: &str) -> Upstream<'_> {
         self.scripted(name, Transport::Stdio, settings, json!({}))
@@ -120,6 +146,10 @@ impl Upstream<'_> {
             (entry["json"]["method"].as_str().unwrap_or_default() == method).then_some(entry)
         };
         self.journal().into_iter().filter_map(parsed).collect()
+    }
+
+    pub fn subscriptions(&self) -> usize {
+        self.journal().iter().filter(|entry| entry["event"] == "subscribed").count()
     }
 
     pub fn calls(&self) -> Vec<Value> {

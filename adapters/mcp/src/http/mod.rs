@@ -88,6 +88,25 @@ impl Http {
         self.send_aside(Method::POST, message).await;
     }
 
+    /// Reads a legacy session's own stream to its end, and says whether the server may offer another.
+    pub async fn listen(&self) -> bool {
+        let (version, gate) = (self.0.negotiated.get().copied(), SendGate::default());
+        let Ok((response, lease)) =
+            self.0.pool.send(self.prepare(Method::GET, String::new(), version), &gate, true).await
+        else {
+            return true;
+        };
+        let (head, body) = response.into_parts();
+        if !head.status.is_success()
+            || !headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM)
+        {
+            response::release(self, body, lease).await;
+            return head.status.is_server_error();
+        }
+        response::read_announcements(self, body).await;
+        true
+    }
+
     pub async fn close(&self) {
         if self.0.session.get().is_some() && !self.0.context.is_lost() {
             let ending = self.send_aside(Method::DELETE, String::new());

@@ -14,6 +14,7 @@ use toolgate_wire::{headers, sse};
 
 use super::Http;
 use crate::inbound::{self, Inbound};
+use crate::subscription::LISTEN;
 use crate::transport::Request;
 
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
@@ -29,10 +30,10 @@ pub async fn read(
     lease: Lease,
 ) -> Outcome {
     let (head, mut body) = response.into_parts();
-    let mut reader = Reader { http, request, replies: 0 };
+    let mut reader = Reader { http, request: Some(request), replies: 0 };
     let outcome = if !head.status.is_success() {
         let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
-        reader.unsuccessful(&head, &words).await
+        reader.unsuccessful(request, &head, &words).await
     } else if headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM) {
         let outcome = reader.stream(&mut body).await;
         if outcome.is_ok() {
@@ -58,9 +59,14 @@ pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
     }
 }
 
+/// Reads a stream that answers no request.
+pub async fn read_announcements(http: &Http, mut body: Incoming) {
+    let _ = Reader { http, request: None, replies: 0 }.stream(&mut body).await;
+}
+
 struct Reader<'a> {
     http: &'a Http,
-    request: &'a Request,
+    request: Option<&'a Request>,
     replies: usize,
 }
 
@@ -91,17 +97,20 @@ impl Reader<'_> {
 
     /// Acts on one message, and returns the outcome if that was the answer.
     fn deliver(&mut self, message: &[u8]) -> Option<Outcome> {
-        let mut outcome = None;
+        let (mut outcome, own) = (None, self.request.map(|request| request.id));
         let text = String::from_utf8_lossy(message);
         inbound::sort(&text, &self.http.0.context, |inbound| match inbound {
             Inbound::Answer { id, answer }
-                if id == Some(self.request.id)
-                    || (id.is_none() && answer.as_ref().is_err_and(is_unread)) =>
+                if own.is_some()
+                    && (id == own || (id.is_none() && answer.as_ref().is_err_and(is_unread))) =>
             {
                 outcome = Some(Outcome::Answered(answer.map(str::to_owned)));
             }
-            Inbound::Progress { id, params } if id == self.request.id => {
-                self.request.progress.iter().for_each(|progress| progress(params));
+            Inbound::Progress { id, params } if Some(id) == own => {
+                self.request
+                    .iter()
+                    .flat_map(|request| &request.progress)
+                    .for_each(|progress| progress(params));
             }
             Inbound::Reply(reply) if self.replies < MAX_REPLIES => {
                 self.replies += 1;
@@ -112,12 +121,17 @@ impl Reader<'_> {
         outcome
     }
 
-    async fn unsuccessful(&self, head: &http::response::Parts, body: &[u8]) -> Outcome {
+    async fn unsuccessful(
+        &self,
+        request: &Request,
+        head: &http::response::Parts,
+        body: &[u8],
+    ) -> Outcome {
         let (shared, status) = (&self.http.0, head.status.as_u16());
         let text = String::from_utf8_lossy(body);
         let (error, is_ours) = match Message::parse(&text) {
             Ok(Message::Response { id, answer: Err(error) }) => {
-                (Some(error), id.parse() == Ok(self.request.id))
+                (Some(error), id.parse() == Ok(request.id))
             }
             _ => (None, false),
         };
@@ -135,7 +149,7 @@ impl Reader<'_> {
         let failure = UpstreamError::unavailable(why.trim_end_matches([':', ' ']));
 
         let is_stale = match (status, &error) {
-            _ if matches!(self.request.method, "server/discover" | "initialize") => false,
+            _ if matches!(request.method, "server/discover" | "initialize" | LISTEN) => false,
             (400, Some(e)) if matches!(e.code, rpc::HEADER_MISMATCH | rpc::UNSUPPORTED_VERSION) => {
                 true
             }

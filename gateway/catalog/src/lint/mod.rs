@@ -1,12 +1,14 @@
 //! Holds the policy against the pinned tools, to find rules that do not mean what they seem to.
 
 mod arguments;
+mod namespace;
 
+pub use namespace::lint_namespace;
 use serde_json::Value;
 use toolgate_config::{Config, Diagnostic, Origin, SEPARATOR, Severity, nearest};
 use toolgate_policy::{Action, Patterns, Rule, ToolFacts, Trust};
 
-use crate::{Lock, describe};
+use crate::{Lock, describe, pinned_tools};
 
 struct Pinned {
     facts: ToolFacts,
@@ -16,7 +18,7 @@ struct Pinned {
 pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     let mut tools = Vec::new();
     for namespace in &config.namespaces {
-        for (name, pin) in lock.namespaces.get(&namespace.name).into_iter().flatten() {
+        for (name, pin) in lock.namespaces.get(&namespace.name).into_iter().flat_map(pinned_tools) {
             let definition: Value = serde_json::from_str(&pin.definition.json).unwrap_or_default();
             let input_schema = definition.get("inputSchema").cloned().unwrap_or_default();
             tools.push(Pinned {

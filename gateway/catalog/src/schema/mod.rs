@@ -6,6 +6,7 @@
 
 mod ajv;
 mod fields;
+mod fixed;
 mod flatten;
 mod headers;
 mod recursion;
@@ -13,8 +14,11 @@ mod repair;
 mod validator;
 mod walk;
 
+use std::collections::BTreeMap;
+
 pub use fields::drop_mistyped_fields;
 use jsonschema::Validator;
+use serde_json::Value;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 
@@ -34,7 +38,11 @@ pub struct Input {
     pub param_headers: Vec<ParamHeader>,
 }
 
-pub fn prepare_input(definition: &mut Tree, warnings: &mut Vec<String>) -> Result<Input, Unusable> {
+pub fn prepare_input(
+    definition: &mut Tree,
+    fixed: &BTreeMap<String, Value>,
+    warnings: &mut Vec<String>,
+) -> Result<Input, Unusable> {
     let given =
         definition.get("inputSchema").filter(|schema| **schema != Tree::Scalar("null".into()));
     let mut schema = given.cloned().unwrap_or(Tree::EMPTY_OBJECT);
@@ -48,8 +56,9 @@ pub fn prepare_input(definition: &mut Tree, warnings: &mut Vec<String>) -> Resul
     repair::boolean_properties(&mut schema, warnings);
     repair::arrays_without_items(&mut schema, warnings);
     repair::note_rejected_property_names(&schema, warnings);
-    // A `$ref` may have pointed into what was flattened.
-    if !warnings.is_empty() {
+    fixed::take_out(&mut schema, fixed, &validator, warnings);
+    // A `$ref` may have pointed into what was flattened or taken out.
+    if !warnings.is_empty() || !fixed.is_empty() {
         validator::compile(&schema)?;
     }
     definition.set("inputSchema", schema);

@@ -5,9 +5,10 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
+use toolgate_catalog::Builtin;
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{Caller, Progress, Prompter, Reply, Request};
-use toolgate_server::MAX_MESSAGE_BYTES;
+use toolgate_server::{Audience, MAX_MESSAGE_BYTES};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, Defect, is_run_name};
 use toolgate_wire::json::{Object, single_line};
@@ -21,13 +22,17 @@ use crate::process::with_engine;
 
 pub fn call(
     config: &Arc<Config>,
-    CallArgs { tool, args, run, caller, format }: CallArgs,
+    CallArgs { tool, args, run, client, format }: CallArgs,
 ) -> Outcome {
     if run.as_deref().is_some_and(|run| !is_run_name(run)) {
         return Err(Error::Usage(format!("--run: {}", Defect::BadRun)));
     }
+    let Audience { principal, endpoint } = client.audience(config)?;
+    // The tool may be in any namespace that the endpoint serves.
+    let is_open = endpoint.namespace.is_some() || Builtin::named(&tool).is_some();
     let caller = Caller {
-        principal: caller.principal(config)?.name.clone(),
+        principal,
+        endpoint,
         client: Some(concat!("toolgate-cli/", env!("CARGO_PKG_VERSION")).to_owned()),
         era: Era::Modern,
         named_run: run,
@@ -48,8 +53,16 @@ pub fn call(
     };
 
     let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));
-    let could_own =
-        move |n: &Namespace| if is_prefixed { n.is_prefix_of(&tool) } else { n.prefix.is_empty() };
+    let reaches = client.reaches();
+    let could_own = move |n: &Namespace| {
+        if is_open {
+            reaches(n)
+        } else if is_prefixed {
+            n.is_prefix_of(&tool)
+        } else {
+            n.prefix.is_empty()
+        }
+    };
     with_engine(config, could_own, async |engine, mut signals| {
         let mut call = pin!(engine.call(request));
         let settled = match signals.or_interrupted(&mut call).await {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use toolgate_catalog::{Catalog, Drift, Lock, LockFile, Reason, lint_policy};
-use toolgate_config::{Config, Diagnostic, Namespace, Severity, nearest};
+use toolgate_catalog::{
+    Catalog, Drift, Lock, LockFile, Reason, lint_namespace, lint_policy, pinned_tools,
+};
+use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_policy::Trust;
 
 use super::{Outcome, Verdict, conclude};
@@ -18,10 +20,10 @@ pub fn check(
     strict: bool,
     format: Format,
 ) -> Outcome {
-    let mut pinned_tools = 0;
+    let mut tool_count = 0;
     match LockFile::new(&config.gateway.lock).read() {
         Ok(lock) => {
-            pinned_tools = lock.namespaces.values().map(|pins| pins.len()).sum();
+            tool_count = lock.namespaces.values().map(|pins| pinned_tools(pins).count()).sum();
             diagnostics.extend(against_pins(config, &lock));
             // A namespace that failed to load would only cause echoes here.
             if !diagnostics.iter().any(|problem| {
@@ -46,7 +48,7 @@ pub fn check(
             diagnostics.iter().map(|problem| problem.render(colour) + "\n\n").collect();
         // A file with errors may not have been counted.
         let (namespaces, tools) =
-            (counted(config.namespaces.len(), "namespace"), counted(pinned_tools, "pinned tool"));
+            (counted(config.namespaces.len(), "namespace"), counted(tool_count, "pinned tool"));
         let rules = counted(config.policies.policy.rules().len(), "rule");
         let verdict = if errors == 0 {
             format!("Checked {namespaces}, {tools} and {rules}")
@@ -73,7 +75,7 @@ fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     for tool in catalog.withheld() {
         let message = format!("{} is withheld: {}", tool.name, tool.reason);
         let problem = match tool.reason {
-            Reason::Drift(Drift::Damaged) => Diagnostic::error(message)
+            Reason::Drift(Drift::Damaged, _) => Diagnostic::error(message)
                 .help(format!("undo the edit, or run `toolgate lock approve {}`", tool.name)),
             _ => Diagnostic::warning(message),
         };
@@ -96,16 +98,5 @@ fn of_namespace(namespace: &Namespace, lock: &Lock, frozen: bool) -> Vec<Diagnos
             .into_iter()
             .collect();
     };
-    let unused = namespace.tools.iter().filter(|rule| !pins.keys().any(|name| rule.matches(name)));
-    let warn = |rule: &toolgate_config::ToolRule| {
-        let unprefixed = rule.pattern.split_once("__").map_or(&*rule.pattern, |(_, name)| name);
-        let help = match nearest(unprefixed, pins.keys().map(String::as_str)) {
-            Some(name) => format!("did you mean `{name}`?"),
-            None => "use the upstream's own name for a tool, without the prefix".to_owned(),
-        };
-        Diagnostic::warning(format!("`{}` matches no pinned tool", rule.pattern))
-            .at(&rule.place)
-            .help(help)
-    };
-    unused.map(warn).collect()
+    lint_namespace(namespace, &Vec::from_iter(pinned_tools(pins).map(|(name, _)| name)), false)
 }

@@ -10,7 +10,7 @@ use toolgate_engine::Engine;
 use toolgate_server::Service;
 
 use super::{Outcome, Verdict};
-use crate::args::Caller;
+use crate::args::Client;
 use crate::error::Error;
 use crate::output::shell_word;
 use crate::process::{Signals, with_engine};
@@ -37,17 +37,13 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
     )
 }
 
-pub fn stdio(config: &Arc<Config>, watch: Watch, caller: &Caller) -> Outcome {
-    let principal = caller.principal(config)?.name.clone();
-    with_engine(
-        config,
-        |_| true,
-        async |engine, signals| {
-            let service = Service::new(Arc::clone(engine));
-            let front = toolgate_server::stdio::serve(Arc::clone(&service), principal);
-            run_front(front, &service, engine, watch, signals).await
-        },
-    )
+pub fn stdio(config: &Arc<Config>, watch: Watch, client: &Client) -> Outcome {
+    let audience = client.audience(config)?;
+    with_engine(config, client.reaches(), async |engine, signals| {
+        let service = Service::new(Arc::clone(engine));
+        let front = toolgate_server::stdio::serve(Arc::clone(&service), audience);
+        run_front(front, &service, engine, watch, signals).await
+    })
 }
 
 /// Serves until the front ends or a signal comes, and then drains. A further signal cuts that short.

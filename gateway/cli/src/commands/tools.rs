@@ -5,65 +5,179 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde_json::json;
-use toolgate_catalog::{Catalog, Reason, Tool, View};
+use toolgate_catalog::{Reason, Tool, View, Withheld};
 use toolgate_config::Config;
-use toolgate_engine::{Health, Status};
+use toolgate_engine::{Health, Snapshot, Status};
+use toolgate_output::tokens;
 use toolgate_policy::{Action, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};
-use crate::args::{Caller, Format};
+use crate::args::{Client, Format};
 use crate::output::table;
 use crate::process::with_engine;
 
-pub fn tools(config: &Arc<Config>, caller: &Caller, format: Format) -> Outcome {
-    let principal = caller.principal(config)?;
-    let (snapshot, view, statuses) = with_engine(
-        config,
-        |_| true,
-        async |engine, mut signals| {
-            signals.or_interrupted(engine.first_attempts()).await?;
-            Ok((engine.snapshot(), engine.view(&principal.name).await?, engine.statuses()))
-        },
-    )?;
+struct Report {
+    snapshot: Arc<Snapshot>,
+    view: Arc<View>,
+    only: Option<usize>,
+    statuses: Vec<Status>,
+    scan_warnings: Vec<(String, String)>,
+}
+
+pub fn tools(config: &Arc<Config>, client: &Client, format: Format) -> Outcome {
+    let audience = client.audience(config)?;
+    let report = with_engine(config, client.reaches(), async |engine, mut signals| {
+        signals.or_interrupted(engine.first_attempts()).await?;
+        let (view, snapshot) =
+            (engine.view(&audience.principal, &audience.endpoint).await?, engine.snapshot());
+        let only = snapshot.namespace_at(&audience.endpoint).flatten();
+        Ok(Report {
+            snapshot,
+            view,
+            only,
+            statuses: engine.statuses(),
+            scan_warnings: engine.scan_warnings(),
+        })
+    })?;
     let out = &mut io::stdout().lock();
     if format.json {
-        writeln!(out, "{}", as_json(&snapshot.catalog, &view, &statuses))?;
+        writeln!(out, "{}", report.to_json())?;
     } else {
-        print(out, &snapshot.catalog, &view, principal, &statuses)?;
+        report.print(out, client.caller.principal(config)?)?;
     }
     Ok(Verdict::Good)
 }
 
-fn as_json(catalog: &Catalog, view: &View, statuses: &[Status]) -> String {
-    let withheld = catalog.withheld().iter();
-    let withheld =
-        withheld.map(|tool| json!({ "name": tool.name, "reason": tool.reason.to_string() }));
-    let warnings =
-        warnings(catalog).map(|(name, warning)| json!({ "name": name, "warning": warning }));
-    let array = |items: Vec<_>| serde_json::Value::Array(items).to_string();
-    ObjectWriter::default()
-        .raw("tools", view.list(Era::Modern))
-        .raw("withheld", &array(withheld.collect()))
-        .raw("hidden", &array(hidden(catalog, view).map(Into::into).collect()))
-        .raw("warnings", &array(warnings.collect()))
-        .raw("namespaces", &array(statuses.iter().map(Status::to_json).collect()))
-        .finish()
-}
+impl Report {
+    fn covers(&self, namespace: usize) -> bool {
+        self.only.is_none_or(|only| only == namespace)
+    }
 
-/// The tools that policy or a suspension keeps from this principal.
-fn hidden<'a>(catalog: &'a Catalog, view: &'a View) -> impl Iterator<Item = String> {
-    let names = catalog.listed().iter().map(|tool| &tool.name);
-    names.filter(|name| view.tools.binary_search_by_key(name, |tool| &tool.name).is_err()).cloned()
-}
+    fn listed(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.snapshot.catalog.listed().iter().filter(|tool| self.covers(tool.namespace))
+    }
 
-fn warnings(catalog: &Catalog) -> impl Iterator<Item = (&String, &String)> {
-    catalog
-        .listed()
-        .iter()
-        .flat_map(|tool| tool.warnings.iter().map(|warning| (&tool.name, warning)))
+    fn withheld(&self) -> impl Iterator<Item = &Withheld> {
+        self.snapshot.catalog.withheld().iter().filter(|item| self.covers(item.namespace))
+    }
+
+    /// The tools that policy or a suspension keeps from this principal.
+    fn hidden(&self) -> impl Iterator<Item = String> {
+        self.listed()
+            .map(|tool| self.view.name_of(tool))
+            .filter(|name| self.view.find(name).is_none())
+            .map(Into::into)
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = (String, String)> {
+        let repairs = self.listed().flat_map(|tool| {
+            tool.warnings.iter().map(|warning| (tool.name.clone(), warning.clone()))
+        });
+        let catalog = &self.snapshot.catalog;
+        let tolerated =
+            catalog.changes().iter().filter(|change| catalog.withheld_as(&change.name).is_none());
+        let tolerated = tolerated.map(|change| {
+            (
+                change.name.clone(),
+                format!("{}; it is served, as `on_drift` is `warn`", change.drift),
+            )
+        });
+        tolerated.chain(repairs).chain(self.scan_warnings.iter().cloned())
+    }
+
+    /// Each with the number of its tools in the view, and the tokens of their definitions.
+    fn namespaces(&self) -> impl Iterator<Item = (&Status, usize, usize)> {
+        self.statuses.iter().enumerate().filter(|(index, _)| self.covers(*index)).map(
+            |(index, status)| {
+                let tools = self.view.tools.iter().filter(|tool| tool.namespace == index);
+                (
+                    status,
+                    tools.clone().count(),
+                    tools.map(|tool| tokens::count(&self.view.definition(tool, Era::Modern))).sum(),
+                )
+            },
+        )
+    }
+
+    fn list_tokens(&self) -> usize {
+        if self.view.tools.is_empty() { 0 } else { tokens::count(self.view.list(Era::Modern)) }
+    }
+
+    fn to_json(&self) -> String {
+        let withheld = self
+            .withheld()
+            .map(|tool| json!({ "name": tool.name, "reason": tool.reason.to_string() }));
+        let warnings =
+            self.warnings().map(|(name, warning)| json!({ "name": name, "warning": warning }));
+        let namespaces = self.namespaces().map(|(Status { namespace, health, detail }, tools, tokens)| {
+            json!({ "name": namespace, "state": health.as_str(), "detail": detail, "tools": tools, "tokens": tokens })
+        });
+        let array = |items: Vec<_>| serde_json::Value::Array(items).to_string();
+        ObjectWriter::default()
+            .raw("tools", self.view.list(Era::Modern))
+            .raw("tokens", &self.list_tokens().to_string())
+            .raw("withheld", &array(withheld.collect()))
+            .raw("hidden", &array(self.hidden().map(Into::into).collect()))
+            .raw("warnings", &array(warnings.collect()))
+            .raw("namespaces", &array(namespaces.collect()))
+            .finish()
+    }
+
+    fn print(&self, out: &mut impl Write, principal: &Principal) -> io::Result<()> {
+        let Self { view, statuses, .. } = self;
+        if statuses.is_empty() {
+            writeln!(out, "No tools: each file in namespaces/ adds a server, and there is none.")?;
+        } else if view.tools.is_empty() {
+            writeln!(out, "No tools.")?;
+        } else {
+            let rows = view.tools.iter().map(|tool| {
+                [
+                    view.name_of(tool).into(),
+                    tool.behaviour.effect.as_str().into(),
+                    decisions(tool, principal),
+                ]
+            });
+            table(out, ["TOOL", "EFFECT", "DECISION"], &rows.collect::<Vec<_>>())?;
+            writeln!(out)?;
+            let costs = self.namespaces().map(|(status, tools, tokens)| {
+                [status.namespace.clone(), tools.to_string(), tokens.to_string()]
+            });
+            table(out, ["NAMESPACE", "TOOLS", "TOKENS"], &costs.collect::<Vec<_>>())?;
+            let what = if view.is_search() {
+                "Clients get only the search tools, which take"
+            } else {
+                "The whole list takes"
+            };
+            writeln!(out, "{what} about {} tokens.", self.list_tokens())?;
+        }
+        section(out, &format!("Hidden from {}", principal.name), self.hidden())?;
+        section(
+            out,
+            "Withheld",
+            self.withheld().map(|tool| format!("{}: {}", tool.name, tool.reason)),
+        )?;
+        if self.withheld().any(|tool| matches!(tool.reason, Reason::Drift(..))) {
+            writeln!(out, "  Review them with `toolgate lock diff`.")?;
+        }
+        section(
+            out,
+            "Warnings",
+            self.warnings().map(|(name, warning)| format!("{name}: {warning}")),
+        )?;
+        let absent = statuses
+            .iter()
+            .enumerate()
+            .filter(|(index, status)| self.covers(*index) && status.health != Health::Up)
+            .map(|(_, status)| {
+                let cause =
+                    status.detail.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+                format!("{} is {}{cause}", status.namespace, status.health.as_str())
+            });
+        section(out, "Namespaces that are not up", absent)
+    }
 }
 
 /// The decision, and any other that some arguments or circumstances would lead to.
@@ -80,41 +194,6 @@ fn decisions(tool: &Tool, principal: &Principal) -> String {
         always if others.is_empty() => always.to_owned(),
         usually => format!("{usually}, or {} by rule", others.join(" or ")),
     }
-}
-
-fn print(
-    out: &mut impl Write,
-    catalog: &Catalog,
-    view: &View,
-    principal: &Principal,
-    statuses: &[Status],
-) -> io::Result<()> {
-    let rows = view.tools.iter().map(|tool| {
-        [tool.name.clone(), tool.behaviour.effect.as_str().into(), decisions(tool, principal)]
-    });
-    match (&view.tools[..], statuses) {
-        (_, []) => {
-            writeln!(out, "No tools: each file in namespaces/ adds a server, and there is none.")?
-        }
-        ([], _) => writeln!(out, "No tools.")?,
-        _ => drop(table(out, ["TOOL", "EFFECT", "DECISION"], &rows.collect::<Vec<_>>())?),
-    }
-    let withheld = catalog.withheld().iter().map(|tool| format!("{}: {}", tool.name, tool.reason));
-    section(out, &format!("Hidden from {}", principal.name), hidden(catalog, view))?;
-    section(out, "Withheld", withheld)?;
-    if catalog.withheld().iter().any(|tool| matches!(tool.reason, Reason::Drift(_))) {
-        writeln!(out, "  See what differs with `toolgate lock --check`.")?;
-    }
-    section(
-        out,
-        "Warnings",
-        warnings(catalog).map(|(name, warning)| format!("{name}: {warning}")),
-    )?;
-    let absent = statuses.iter().filter(|status| status.health != Health::Up).map(|status| {
-        let cause = status.detail.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-        format!("{} is {}{cause}", status.namespace, status.health.as_str())
-    });
-    section(out, "Namespaces that are not up", absent)
 }
 
 fn section(

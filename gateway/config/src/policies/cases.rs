@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use toml::de::DeValue;
 use toolgate_policy::{Action, Labels};
 
 use crate::Place;
@@ -34,7 +33,8 @@ impl Case {
     pub(super) fn read(mut table: Table<'_>) -> Option<Self> {
         let name = table.take("name").and_then(Field::word);
         let tool = table.require("tool").and_then(Field::word);
-        let arguments = table.take("args").filter(|field| field.table().is_some());
+        let arguments =
+            table.take("args").filter(|field| field.table().is_some()).and_then(Field::json);
         let expect =
             table.require("expect").and_then(|field| field.one_of(&Action::ALL, Action::as_str));
         let [rule, principal, client] =
@@ -51,7 +51,7 @@ impl Case {
             name: name.or_else(|| tool.clone())?,
             place: table.place(),
             tool: tool?,
-            arguments: arguments.map_or_else(|| serde_json::json!({}), |field| json(field.value())),
+            arguments: arguments.unwrap_or_else(|| serde_json::json!({})),
             expect: expect?,
             labels: Labels { run, principal: of_principal },
             rule,
@@ -65,25 +65,7 @@ impl Case {
 }
 
 fn time(field: Field<'_>) -> Option<SystemTime> {
-    let time = json(field.value())
-        .as_str()
-        .and_then(|text| humantime::parse_rfc3339_weak(text.trim()).ok());
+    let time =
+        field.json()?.as_str().and_then(|text| humantime::parse_rfc3339_weak(text.trim()).ok());
     time.or_else(|| field.reject("is not a time in UTC", "write it like 2026-01-31T09:00:00Z"))
-}
-
-fn json(value: &DeValue<'_>) -> Value {
-    match value {
-        DeValue::String(text) => text.as_ref().into(),
-        DeValue::Integer(integer) => {
-            i64::from_str_radix(integer.as_str(), integer.radix()).ok().into()
-        }
-        DeValue::Float(float) => float.as_str().parse::<f64>().ok().into(),
-        DeValue::Boolean(flag) => (*flag).into(),
-        DeValue::Datetime(time) => time.to_string().into(),
-        DeValue::Array(array) => array.iter().map(|element| json(element.get_ref())).collect(),
-        DeValue::Table(table) => table
-            .iter()
-            .map(|(key, value)| (key.get_ref().to_string(), json(value.get_ref())))
-            .collect(),
-    }
 }

@@ -75,7 +75,7 @@ pub(super) async fn dispatch(
 async fn attempt(call: &Call<'_>, valid: &Valid, live: &Live) -> Ending {
     let (tool, gate) = (valid.resolved().tool(), SendGate::default());
     let sending = live.connection.call(ToolCall {
-        name: &tool.upstream_name,
+        name: tool.upstream_name(),
         arguments: valid.arguments(),
         passthrough: &call.params.passthrough,
         param_headers: &tool.param_headers,

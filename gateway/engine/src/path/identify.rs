@@ -46,6 +46,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         engine,
         began,
         era,
+        endpoint: caller.endpoint,
         params,
         defect,
         cancel,

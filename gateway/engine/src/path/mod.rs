@@ -5,6 +5,7 @@
 //! cannot be skipped or reordered without a compile error.
 
 mod authorize;
+mod builtin;
 mod dispatch;
 mod identify;
 mod limit;
@@ -31,6 +32,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::Progress;
+use toolgate_catalog::Endpoint;
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
@@ -45,6 +47,10 @@ impl Engine {
     /// unrecorded: to give up on it, use [`Request::cancel`].
     pub async fn call(&self, request: Request) -> Settled {
         let mut call = identify(self, request).await;
+        if let Some(own) = builtin::intercept(&mut call) {
+            let outcome = Box::pin(builtin::answer(&mut call, own)).await;
+            return settle(call, outcome).await;
+        }
         loop {
             match govern(&mut call).await {
                 Ok(shaped) => return settle(call, Ok(shaped)).await,
@@ -91,6 +97,7 @@ pub struct Caller {
     /// As the client describes itself.
     pub client: Option<String>,
     pub era: Era,
+    pub endpoint: Endpoint,
     /// The run that the front's own header or option names.
     pub named_run: Option<String>,
     /// The run of its protocol session or stdio process.
@@ -118,6 +125,7 @@ struct Call<'a> {
     engine: &'a Engine,
     began: Instant,
     era: Era,
+    endpoint: Endpoint,
     params: CallParams,
     defect: Option<Defect>,
     cancel: CancellationToken,

@@ -51,6 +51,8 @@ impl Resolved {
 /// The world as one look at it found it.
 struct Look {
     snapshot: Arc<Snapshot>,
+    /// The one namespace that the caller's endpoint serves, if it is not the whole gateway's.
+    only: Option<usize>,
     principal: Arc<Principal>,
     suspensions: Arc<[Suspension]>,
 }
@@ -68,7 +70,7 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
     {
         return Ok(resolved);
     }
-    let outages = Box::pin(wait_for_owners(call, &before.snapshot)).await?;
+    let outages = Box::pin(wait_for_owners(call, &before)).await?;
     let after = Look::take(call).await?;
     if !Arc::ptr_eq(&before.snapshot.config, &after.snapshot.config) {
         return Err(Stop::Reconsider);
@@ -90,16 +92,23 @@ impl Look {
                 .hidden());
         };
         call.entry.detail.groups.clone_from(&principal.groups);
-        Ok(Self { snapshot, principal, suspensions })
+        let only = snapshot.namespace_at(&call.endpoint).ok_or_else(unknown)?;
+        Ok(Self { snapshot, only, principal, suspensions })
+    }
+
+    fn serves(&self, namespace: usize) -> bool {
+        self.only.is_none_or(|only| only == namespace)
     }
 
     fn find(&self, call: &mut Call<'_>, outages: &Outages) -> Result<Option<Resolved>, Failure> {
         let Snapshot { config, catalog, upstreams, .. } = &*self.snapshot;
-        let found = catalog
-            .tool(&call.params.name)
+        let found = catalog.tool(&self.snapshot.full_name(&call.endpoint, &call.params.name));
+        let found = found
+            .filter(|tool| self.serves(tool.namespace))
             .and_then(|tool| Some((tool, upstreams.get(tool.namespace)?)));
         let Some((tool, upstream)) = found else { return Ok(None) };
         call.entry.detail.schema_hash = Some(tool.hash.to_string());
+        call.entry.detail.drifted = tool.is_drifted;
         call.entry.detail.effect = Some(tool.behaviour.effect.as_str().into());
         self.check_visible(call, &tool.policy)?;
         Ok(Some(Resolved {
@@ -124,15 +133,16 @@ impl Look {
 
     /// Why a tool is not listed is told only to a caller who could have seen it.
     fn explain_absence(&self, call: &mut Call<'_>, outages: &Outages) -> Failure {
-        let (Snapshot { config, catalog, upstreams, .. }, name) =
-            (&*self.snapshot, call.params.name.clone());
+        let (Snapshot { config, catalog, upstreams, .. }, name) = (
+            &*self.snapshot,
+            self.snapshot.full_name(&call.endpoint, &call.params.name).into_owned(),
+        );
         let policy_of = |canonical_name: &str| {
             let (stem, tool) = canonical_name.split_once(SEPARATOR)?;
             let namespace = config.namespaces.iter().find(|namespace| namespace.name == stem)?;
             Some(ToolPolicy::new(&config.policies.policy, describe(namespace, tool, None).0))
         };
-        let unknown =
-            || Stage::Resolve.refuses(Code::UnknownTool, "No tool has this name.").hidden();
+
         // One that has never been listed may have any tool.
         let unlisted = outages.iter().find_map(|(index, cause)| {
             let (namespace, upstream) = config.namespaces.get(*index).zip(upstreams.get(*index))?;
@@ -152,9 +162,16 @@ impl Look {
         });
         let withheld = catalog
             .withheld_as(&name)
+            .filter(|item| item.is_tool && self.serves(item.namespace))
             .map(|tool| (tool.canonical_name.clone(), refuse_withheld(call, tool)));
-        let blocked = catalog.blocked_as(&name).map(|tool| (tool.to_owned(), unknown()));
-        let Some((canonical_name, failure)) = withheld.or(blocked).or(unlisted) else {
+        let concealed =
+            catalog.concealed_as(&name).filter(|tool| self.serves(tool.namespace)).map(|tool| {
+                (
+                    tool.canonical_name.clone(),
+                    Stage::Resolve.refuses(Code::UnknownTool, tool.why).hidden(),
+                )
+            });
+        let Some((canonical_name, failure)) = concealed.or(withheld).or(unlisted) else {
             return unknown();
         };
         policy_of(&canonical_name)
@@ -164,9 +181,13 @@ impl Look {
 }
 
 /// Gives the upstreams that could own the name their chance to come up.
-async fn wait_for_owners(call: &Call<'_>, snapshot: &Snapshot) -> Result<Outages, Failure> {
-    let (engine, name, mut outages) = (call.engine, &call.params.name, Outages::new());
-    let owners = possible_owners(snapshot, name);
+async fn wait_for_owners(
+    call: &Call<'_>,
+    Look { snapshot, only, .. }: &Look,
+) -> Result<Outages, Failure> {
+    let (engine, name, mut outages) =
+        (call.engine, &*snapshot.full_name(&call.endpoint, &call.params.name), Outages::new());
+    let owners = possible_owners(snapshot, *only, name);
     let listed_by_one = async {
         let mut changes = engine.changes();
         while owners.len() == 1 || engine.snapshot().catalog.tool(name).is_none() {
@@ -190,10 +211,15 @@ async fn wait_for_owners(call: &Call<'_>, snapshot: &Snapshot) -> Result<Outages
     Ok(outages)
 }
 
-fn possible_owners(Snapshot { config, catalog, .. }: &Snapshot, name: &str) -> Vec<usize> {
+fn possible_owners(
+    Snapshot { config, catalog, upstreams, .. }: &Snapshot,
+    only: Option<usize>,
+    name: &str,
+) -> Vec<usize> {
     let known = catalog.tool(name).map(|tool| tool.namespace);
     let known = known.or_else(|| catalog.withheld_as(name).map(|tool| tool.namespace));
-    match known
+    let mut owners = match only
+        .or(known)
         .or_else(|| config.namespaces.iter().position(|namespace| namespace.is_prefix_of(name)))
     {
         Some(owner) => vec![owner],
@@ -204,13 +230,25 @@ fn possible_owners(Snapshot { config, catalog, .. }: &Snapshot, name: &str) -> V
             .filter(|(_, n)| n.prefix.is_empty())
             .map(|(index, _)| index)
             .collect(),
-    }
+    };
+    // A name that was never pinned is no reason to start a server.
+    let sleeps = |index: usize| {
+        upstreams.get(index).is_some_and(|upstream| {
+            upstream.is_idle() && catalog.is_pinned(&upstream.namespace.name)
+        })
+    };
+    owners.retain(|index| known == Some(*index) || !sleeps(*index));
+    owners
+}
+
+fn unknown() -> Failure {
+    Stage::Resolve.refuses(Code::UnknownTool, "No tool has this name.").hidden()
 }
 
 fn refuse_withheld(call: &mut Call<'_>, tool: &Withheld) -> Failure {
     match &tool.reason {
-        Reason::Drift(drift) => {
-            call.entry.detail.reason = Some(drift.to_string().into());
+        Reason::Drift(..) => {
+            call.entry.detail.reason = Some(tool.reason.to_string().into());
             schema_changed(Stage::Resolve)
         }
         Reason::Unusable(why) => {

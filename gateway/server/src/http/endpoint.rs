@@ -1,4 +1,4 @@
-//! `/mcp`: works out each request's era and session, and hands it to the service.
+//! MCP over HTTP: works out each request's era and session, and hands it to the service.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use super::reply::{self, Refusal, Response, refusal};
 use super::{Front, mirror};
 use crate::service::{Peer, check_modern, claims_modern};
 use crate::session::Session;
-use crate::{MAX_MESSAGE_BYTES, TOO_LARGE};
+use crate::{Audience, MAX_MESSAGE_BYTES, TOO_LARGE};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How far a client may fall behind its stream before it misses progress reports.
@@ -30,22 +30,22 @@ impl Front {
     pub(super) async fn mcp(
         &self,
         request: http::Request<IncomingBody>,
-        principal: &str,
+        audience: &Audience,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let has_session = head.headers.contains_key(headers::SESSION_ID);
         match head.method {
-            Method::POST => self.post(&head.headers, principal, body).await,
+            Method::POST => self.post(&head.headers, audience, body).await,
             Method::GET if has_session => {
-                self.session(&head.headers, principal, rpc::NO_ID).await?;
+                self.session(&head.headers, audience, rpc::NO_ID).await?;
                 let (outlet, messages) = mpsc::channel(1);
-                tokio::spawn(self.service.announce_changes(principal, outlet, "{}".into()).await);
+                tokio::spawn(self.service.announce_changes(audience, outlet, "{}".into()).await);
                 Ok(reply::stream(None, messages, None))
             }
             Method::DELETE if has_session => {
-                let session = self.session(&head.headers, principal, rpc::NO_ID).await?;
+                let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
                 self.sessions
-                    .end(&session, principal)
+                    .end(&session, &audience.principal)
                     .await
                     .map_err(|error| no_store(rpc::NO_ID, &error))?;
                 Ok(reply::empty(StatusCode::OK))
@@ -61,7 +61,7 @@ impl Front {
     async fn post(
         &self,
         sent: &HeaderMap,
-        principal: &str,
+        audience: &Audience,
         body: IncomingBody,
     ) -> Result<Response, Refusal> {
         // A page cannot send this type to another origin without a preflight, which is refused.
@@ -78,9 +78,9 @@ impl Front {
         let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
         if let Some(batch) = rpc::batch(text) {
             let peer = legacy_peer(
-                self.session(sent, principal, rpc::NO_ID).await?,
+                self.session(sent, audience, rpc::NO_ID).await?,
                 sent,
-                principal,
+                audience,
                 rpc::NO_ID,
             )?;
             let mut is_owed = false;
@@ -109,11 +109,11 @@ impl Front {
             let Incoming::Request(request) = incoming else {
                 return Ok(reply::empty(StatusCode::ACCEPTED));
             };
-            self.check_modern_post(&request, sent, principal)
+            self.check_modern_post(&request, sent, audience)
                 .await
                 .map_err(|error| Malformed { id: request.id.clone(), error })?;
             let peer = Peer {
-                principal: principal.to_owned(),
+                audience: audience.clone(),
                 session: None,
                 scope: None,
                 named_run: named_run(sent, &request.id)?,
@@ -126,12 +126,12 @@ impl Front {
         let id = request.map_or(rpc::NO_ID, |request| &request.id);
         let new_id = opened
             .as_ref()
-            .and_then(|s| HeaderValue::try_from(self.sessions.id_of(s, principal)).ok());
+            .and_then(|s| HeaderValue::try_from(self.sessions.id_of(s, &audience.principal)).ok());
         let session = match opened {
             Some(session) => session,
-            None => self.session(sent, principal, id).await?,
+            None => self.session(sent, audience, id).await?,
         };
-        let (peer, is_request) = (legacy_peer(session, sent, principal, id)?, request.is_some());
+        let (peer, is_request) = (legacy_peer(session, sent, audience, id)?, request.is_some());
         self.service.receive(incoming, peer, outlet)?;
         if !is_request {
             return Ok(reply::empty(StatusCode::ACCEPTED));
@@ -145,7 +145,7 @@ impl Front {
         &self,
         request: &Request,
         sent: &HeaderMap,
-        principal: &str,
+        audience: &Audience,
     ) -> Result<(), RpcError> {
         let in_header = sent.get(headers::PROTOCOL_VERSION).and_then(|value| value.to_str().ok());
         if let (None, Some(version)) = (&request.stated.version, in_header)
@@ -155,13 +155,13 @@ impl Front {
         }
         mirror::check_version(request, sent)?;
         check_modern(request)?;
-        mirror::check_rest(request, sent, &self.service.engine, principal).await
+        mirror::check_rest(request, sent, &self.service.engine, audience).await
     }
 
     async fn session(
         &self,
         sent: &HeaderMap,
-        principal: &str,
+        audience: &Audience,
         request_id: &str,
     ) -> Result<Session, Refusal> {
         let refuse =
@@ -171,7 +171,7 @@ impl Front {
                 "Mcp-Session-Id is missing: send `initialize` first, or use protocol 2026-07-28";
             return Err(refuse(StatusCode::BAD_REQUEST, why));
         };
-        let found = self.sessions.find(id.to_str().unwrap_or_default(), principal).await;
+        let found = self.sessions.find(id.to_str().unwrap_or_default(), &audience.principal).await;
         found.map_err(|error| no_store(request_id, &error))?.ok_or_else(|| {
             refuse(StatusCode::NOT_FOUND, "The session is unknown or over: send `initialize` again")
         })
@@ -187,11 +187,11 @@ fn has_modern_header(sent: &HeaderMap) -> bool {
 fn legacy_peer(
     session: Session,
     sent: &HeaderMap,
-    principal: &str,
+    audience: &Audience,
     request_id: &str,
 ) -> Result<Peer, Malformed> {
     Ok(Peer {
-        principal: principal.to_owned(),
+        audience: audience.clone(),
         scope: Some(session.id),
         session: Some(session),
         named_run: named_run(sent, request_id)?,

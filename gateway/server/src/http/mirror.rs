@@ -7,6 +7,8 @@ use toolgate_wire::headers;
 use toolgate_wire::request::{Kind, Request};
 use toolgate_wire::rpc::{HEADER_MISMATCH, RpcError};
 
+use crate::Audience;
+
 pub fn check_version(request: &Request, sent: &HeaderMap) -> Result<(), RpcError> {
     // A body that states no version has a refusal of its own.
     let stated = request.stated.version.as_deref();
@@ -17,19 +19,22 @@ pub async fn check_rest(
     request: &Request,
     sent: &HeaderMap,
     engine: &Engine,
-    principal: &str,
+    Audience { principal, endpoint }: &Audience,
 ) -> Result<(), RpcError> {
     expect(sent, headers::METHOD, &request.method)?;
     let Kind::CallTool(Ok(call)) = &request.kind else { return Ok(()) };
     expect(sent, headers::NAME, &call.name)?;
-    let Some(tool) = engine.snapshot().catalog.tool(&call.name).cloned() else { return Ok(()) };
+    let snapshot = engine.snapshot();
+    let Some(tool) = snapshot.catalog.tool(&snapshot.full_name(endpoint, &call.name)) else {
+        return Ok(());
+    };
     let arguments = call.arguments.as_deref().unwrap_or("{}");
     for param in &tool.param_headers {
         let mut values = sent.get_all(&param.name).iter();
         if !param.agrees(values.next(), arguments) || values.next().is_some() {
             // A hidden tool must not give itself away here; the call is refused further on.
             let is_hidden = engine
-                .view(principal)
+                .view(principal, endpoint)
                 .await
                 .is_ok_and(|view| view.tools.iter().all(|t| t.name != tool.name));
             return if is_hidden { Ok(()) } else { Err(mismatch(&param.name)) };

@@ -4,6 +4,7 @@ mod endpoint;
 mod guard;
 mod mirror;
 mod reply;
+mod route;
 mod sessions;
 
 use std::convert::Infallible;
@@ -23,7 +24,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use toolgate_engine::Status;
 
-use crate::Service;
+use crate::{Audience, Service};
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// Also how long a connection may idle. Clients must be the first to close one: a request that
@@ -86,10 +87,18 @@ impl Front {
             return reply::refusal(StatusCode::FORBIDDEN, why).into();
         }
         match (request.uri().path(), request.method()) {
-            ("/mcp" | "/mcp/", _) => match guard::principal(&request, &self.service.engine) {
-                Some(principal) => self.mcp(request, &principal).await.unwrap_or_else(Into::into),
-                None => reply::unauthorized(),
-            },
+            (path, _) if route::is_mcp(path) => {
+                match guard::principal(&request, &self.service.engine) {
+                    Some(principal) => match route::endpoint(request.uri(), &self.service.engine) {
+                        Ok(endpoint) => self
+                            .mcp(request, &Audience { principal, endpoint })
+                            .await
+                            .unwrap_or_else(Into::into),
+                        Err(refusal) => refusal.into(),
+                    },
+                    None => reply::unauthorized(),
+                }
+            }
             ("/health", &Method::GET | &Method::HEAD) => {
                 reply::json(StatusCode::OK, r#"{"status":"ok"}"#.into())
             }

@@ -2,15 +2,19 @@
 //! need not wait for the ledger's syncs.
 
 mod approvals;
+mod batch;
 mod counters;
 mod labels;
+mod shown;
 mod suspensions;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use approvals::{Approval, Ask, Grant, Ruling};
-use rusqlite::{Connection, TransactionBehavior};
+use batch::Batcher;
+use rusqlite::Connection;
+pub use shown::Shown;
 pub use suspensions::{Suspension, Target};
 use tokio::sync::Mutex;
 
@@ -22,7 +26,7 @@ use crate::{StoreError, micros};
 pub struct Governance {
     /// Apart from the writer, so that reading goes on while another process holds the write lock.
     reader: Arc<Mutex<Connection>>,
-    writer: Arc<Mutex<Connection>>,
+    writer: Arc<Batcher>,
 }
 
 /// One transaction's view of the tables.
@@ -43,15 +47,20 @@ type Outcome<T> = Result<T, StoreError>;
 impl Governance {
     pub(crate) fn open(folder: &StateFolder) -> Outcome<Self> {
         database::create(folder, &GOVERNANCE)?;
-        let connect = || database::open(folder, &GOVERNANCE).map(|db| Arc::new(Mutex::new(db)));
-        Ok(Self { reader: connect()?, writer: connect()? })
+        let connect = || database::open(folder, &GOVERNANCE);
+        Ok(Self { reader: Arc::new(Mutex::new(connect()?)), writer: Batcher::new(connect()?) })
     }
 
     pub async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Tables<'_>) -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
-        with(&self.reader, |db| query(&Tables::new(db))).await
+        // Callers queue on the runtime, so that only one at a time takes up a blocking thread.
+        let turn = tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(&self.reader).lock_owned()).await;
+        let db = turn.map_err(|_| StoreError::Busy)?;
+        tokio::task::spawn_blocking(move || query(&Tables::new(&db)))
+            .await
+            .map_err(|_| StoreError::Closed)?
     }
 
     /// For a caller that is not on the runtime.
@@ -65,20 +74,7 @@ impl Governance {
         durability: Durability,
         change: impl FnOnce(&Tables<'_>) -> Outcome<Result<T, R>> + Send + 'static,
     ) -> Outcome<Result<T, R>> {
-        with(&self.writer, move |db| {
-            db.pragma_update(
-                None,
-                "synchronous",
-                if durability == Durability::Synced { "FULL" } else { "NORMAL" },
-            )?;
-            let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let outcome = change(&Tables::new(&transaction))?;
-            if outcome.is_ok() {
-                transaction.commit()?;
-            }
-            Ok(outcome)
-        })
-        .await
+        self.writer.write(durability, change).await
     }
 
     /// [`write`](Self::write), for a change that cannot refuse.
@@ -115,14 +111,4 @@ impl<'a> Tables<'a> {
     fn after(&self, time: std::time::Duration) -> i64 {
         self.now.saturating_add(time.as_micros().try_into().unwrap_or(i64::MAX))
     }
-}
-
-/// Callers queue on the runtime, so that only one at a time takes up a blocking thread.
-async fn with<T: Send + 'static>(
-    connection: &Arc<Mutex<Connection>>,
-    work: impl FnOnce(&mut Connection) -> Outcome<T> + Send + 'static,
-) -> Outcome<T> {
-    let turn = tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(connection).lock_owned()).await;
-    let mut db = turn.map_err(|_| StoreError::Busy)?;
-    tokio::task::spawn_blocking(move || work(&mut db)).await.map_err(|_| StoreError::Closed)?
 }

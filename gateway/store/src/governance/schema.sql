@@ -45,3 +45,11 @@ CREATE TABLE suspensions (
     reason TEXT,
     PRIMARY KEY (kind, name)
 ) STRICT, WITHOUT ROWID;
+
+-- The changes that a reviewer was last shown, which are what `lock approve` accepts.
+CREATE TABLE shown (
+    namespace TEXT NOT NULL,
+    item      TEXT NOT NULL,
+    hash      TEXT NOT NULL,
+    PRIMARY KEY (namespace, item)
+) STRICT, WITHOUT ROWID;

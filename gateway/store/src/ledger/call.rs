@@ -72,6 +72,12 @@ pub struct Detail {
     pub called_as: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schema_hash: Option<String>,
+    /// That hash was not the pinned one, and the namespace only warns of drift.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drifted: bool,
+    /// The gateway's own tool that carried the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<Cow<'static, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effect: Option<Cow<'static, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,9 +1,12 @@
-//! What happens to the gateway, as opposed to through it: reloads, suspensions and rulings.
+//! What happens to the gateway, as opposed to through it: reloads, drift, suspensions and rulings.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
 use ulid::Ulid;
+
+use super::queue::{Queue, Record};
 
 #[derive(Debug, Clone)]
 pub struct Event {
@@ -22,5 +25,16 @@ impl Event {
             name: name.to_owned(),
             detail,
         }
+    }
+}
+
+/// A handle on the ledger that can add events and nothing else.
+#[derive(Debug, Clone)]
+pub struct EventLog(pub(super) Arc<Queue>);
+
+impl EventLog {
+    /// Events are few, so they are queued whatever the backlog.
+    pub fn append(&self, event: Event) {
+        self.0.push(Record::Event(event), None);
     }
 }

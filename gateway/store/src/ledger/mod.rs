@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub use call::{Approved, Attempt, Audited, Call, Detail, State};
-pub use event::Event;
+pub use event::{Event, EventLog};
 use parking_lot::Mutex;
 pub use queue::Unavailable;
 use queue::{Queue, Record};
@@ -77,9 +77,12 @@ impl Ledger {
         Ok(())
     }
 
-    /// Events are few, so they are queued whatever the backlog.
+    pub fn events(&self) -> EventLog {
+        EventLog(Arc::clone(&self.queue))
+    }
+
     pub fn append_event(&self, event: Event) {
-        self.queue.push(Record::Event(event), None);
+        self.events().append(event);
     }
 
     /// Returns the call's step once its entry is on disk. If that fails, a `started` entry is

@@ -1,89 +1,97 @@
 //! `lock approve`: all of the names, or none of them.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
-use toolgate_catalog::{Listing, Lock, LockFile, Pins, canonical_name, drift, listed_name};
-use toolgate_config::{Config, Namespace, nearest};
+use serde_json::json;
+use toolgate_catalog::{Change, Listing, Lock, LockFile, Scanner, changes};
+use toolgate_config::{Config, Namespace};
+use toolgate_store::{Durability, Event, Shown};
 
-use super::is_stale;
-use super::report::{Finding, Report};
-use super::survey::survey;
+use super::report::{Line, Report};
+use super::{Selection, stale, survey};
 use crate::error::Error;
+use crate::process::with_store;
 
 pub fn approve(
     config: &Config,
     file: &LockFile,
     lock: &Lock,
-    names: &[String],
+    selection: &Selection,
+    by: &str,
 ) -> Result<Report, Error> {
     let mut listings = Vec::new();
     for (namespace, listing) in
-        survey(config, |n| names.iter().any(|name| could_name(config, name, n)))?
+        survey(config, |namespace| selection.may_concern(config, namespace))?
     {
         let unreachable = |cause| Error::Unreachable { namespace: namespace.name.clone(), cause };
         listings.push((namespace, listing.map_err(unreachable)?));
     }
-    let mut known: BTreeSet<_> =
-        lock.namespaces.keys().filter(|name| is_stale(config, name)).cloned().collect();
-    for (namespace, listing) in &listings {
-        let pinned = lock.namespaces.get(&namespace.name).into_iter().flat_map(Pins::keys);
-        known
-            .extend(pinned.chain(listing.tools.keys()).flat_map(|tool| names_for(namespace, tool)));
-        known.insert(namespace.name.clone());
-    }
-    if let Some(name) = names.iter().find(|name| !known.contains(*name)) {
-        let hint = match nearest(name, known.iter().map(String::as_str)) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => "`toolgate lock --check` shows what can be approved".to_owned(),
-        };
-        return Err(Error::NothingToApprove { name: name.clone(), hint });
-    }
+    selection.check_known(config, lock, &listings)?;
 
-    let mut report = Report::new("Nothing to approve: the pins match already.");
-    file.update(|lock| {
-        for (namespace, listing) in &listings {
-            approve_in(lock, namespace, listing, names, &mut report);
-        }
-        for name in names.iter().filter(|name| is_stale(config, name)) {
-            if lock.namespaces.remove(name).is_some() {
-                report.add(name, Finding::Dropped);
+    with_store(config, async |store| {
+        let names: Vec<_> = listings.iter().map(|(namespace, _)| namespace.name.clone()).collect();
+        let shown = store.governance.read(|tables| {
+            names.into_iter().map(|name| Ok((name.clone(), tables.shown(&name)?))).collect()
+        });
+        let mut shown: HashMap<String, Shown> = shown.await?;
+
+        let (mut approved, mut dropped) = (Ok(Vec::new()), Vec::new());
+        file.update(|lock| {
+            approved = reviewed_changes(config, lock, &listings, selection, &shown);
+            if let Ok(changes) = &approved {
+                changes.iter().for_each(|change| lock.approve(&change.namespace, change));
+                dropped = stale(config, lock).filter(|name| selection.has(name)).cloned().collect();
+                lock.namespaces.retain(|name, _| !dropped.contains(name));
             }
+        })?;
+
+        let mut report = Report::new("Nothing to approve: the pins match already.");
+        for change in approved? {
+            let mut detail = change.summary();
+            detail.as_object_mut().map(|detail| detail.insert("by".into(), by.into()));
+            store.ledger.append_event(Event::now("pin_approved", detail));
+            shown.get_mut(&change.namespace).map(|shown| shown.remove(&change.item.to_string()));
+            report.add(&change.name.clone(), Line::Approved(change));
         }
-    })?;
-    Ok(report)
-}
-
-fn approve_in(
-    lock: &mut Lock,
-    namespace: &Namespace,
-    listing: &Listing,
-    names: &[String],
-    report: &mut Report,
-) {
-    let pins = lock.namespaces.get(&namespace.name).cloned().unwrap_or_default();
-    for (tool, drift) in drift(&pins, Some(listing)) {
-        if names_for(namespace, tool).iter().any(|name| names.contains(name)) {
-            lock.approve(&namespace.name, tool, listing);
-            report.add_tool(namespace, tool, Finding::Approved(drift), &pins, listing);
+        for name in dropped {
+            store.ledger.append_event(Event::now(
+                "pin_approved",
+                json!({ "namespace": name, "name": name, "drift": "removed", "by": by }),
+            ));
+            report.add(&name, Line::Dropped);
         }
-    }
+        store
+            .governance
+            .update(Durability::Written, move |tables| {
+                shown.iter().try_for_each(|(name, rest)| tables.set_shown(name, rest))
+            })
+            .await?;
+        Ok(report)
+    })
 }
 
-/// The names that select a tool.
-fn names_for(namespace: &Namespace, tool: &str) -> [String; 3] {
-    [
-        namespace.name.clone(),
-        canonical_name(&namespace.name, tool),
-        listed_name(&namespace.prefix, tool),
-    ]
-}
-
-fn could_name(config: &Config, name: &str, namespace: &Namespace) -> bool {
-    let is_under = |namespace: &Namespace| {
-        name == namespace.name
-            || name.starts_with(&canonical_name(&namespace.name, ""))
-            || namespace.is_prefix_of(name)
+/// Once anything of a namespace has been shown, only what was shown can be approved.
+fn reviewed_changes(
+    config: &Config,
+    lock: &Lock,
+    listings: &[(&Namespace, Listing)],
+    selection: &Selection,
+    shown: &HashMap<String, Shown>,
+) -> Result<Vec<Change>, Error> {
+    let scanner = Scanner::new(config, lock);
+    let all = listings
+        .iter()
+        .flat_map(|(namespace, listing)| changes(namespace, Some(listing), &scanner));
+    let check = |change: Change| {
+        let shown = shown.get(&change.namespace).filter(|shown| !shown.is_empty());
+        let is_reviewed = match (selection.version_of(&change), shown) {
+            (Some(version), _) => change.version().starts_with(version),
+            (None, Some(shown)) => shown
+                .get(&change.item.to_string())
+                .is_some_and(|version| version == change.version()),
+            (None, None) => true,
+        };
+        if is_reviewed { Ok(change) } else { Err(Error::NotReviewed(change.name)) }
     };
-    is_under(namespace)
-        || (namespace.prefix.is_empty() && !config.namespaces.iter().any(|other| is_under(other)))
+    all.filter(|change| selection.covers(change)).map(check).collect()
 }

@@ -1,8 +1,10 @@
 //! Asks upstreams for their tools, without serving them.
 
+use std::sync::Arc;
+
 use toolgate_adapter::{Adapter, UpstreamError};
 use toolgate_catalog::Listing;
-use toolgate_config::{Config, Namespace, Secrets};
+use toolgate_config::{Config, Namespace};
 use toolgate_engine::{fetch_listing, may_start};
 
 use crate::error::Error;
@@ -18,7 +20,7 @@ pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Su
         for namespace in config.namespaces.iter().filter(|n| may_start(n) && wanted(n)) {
             let adapter = adapters::for_namespace(namespace, &config.secrets);
             let adapter = adapter.map_err(UpstreamError::unavailable);
-            running.push((&**namespace, tokio::spawn(list(adapter, namespace.secrets.clone()))));
+            running.push((&**namespace, tokio::spawn(list(adapter, Arc::clone(namespace)))));
         }
         let mut survey = Survey::new();
         for (namespace, task) in running {
@@ -34,10 +36,10 @@ pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Su
 
 async fn list(
     adapter: Result<Box<dyn Adapter>, UpstreamError>,
-    secrets: Secrets,
+    namespace: Arc<Namespace>,
 ) -> Result<Listing, UpstreamError> {
     let connection = adapter?.connect().await?;
-    let listing = fetch_listing(&*connection, &secrets).await;
+    let listing = fetch_listing(&*connection, &namespace).await;
     connection.close().await;
     listing
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::SystemTime;
 
 use serde_json::json;
-use toolgate_catalog::{Lock, facts_offline};
+use toolgate_catalog::{Lock, arguments_offline, facts_offline};
 use toolgate_config::Config;
 use toolgate_policy::{
     Action, CallFacts, Decision, Labels, Principal, Rule, ToolFacts, ToolPolicy,
@@ -36,7 +36,7 @@ pub fn run(config: &Config, lock: &Lock, args: ExplainArgs, format: Format) -> O
         client: args.client.as_deref(),
         run,
         labels: &labels,
-        arguments: &arguments,
+        arguments: &arguments_offline(config, &policy.tool, arguments),
         now: SystemTime::now(),
     };
     let (decision, tool) = (policy.decide(&call), &policy.tool);

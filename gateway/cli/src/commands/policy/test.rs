@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::SystemTime;
 
 use serde_json::json;
-use toolgate_catalog::{Lock, facts_offline};
+use toolgate_catalog::{Lock, arguments_offline, facts_offline};
 use toolgate_config::{Case, Config, Diagnostic, LOCAL_PRINCIPAL};
 use toolgate_policy::{CallFacts, Decision, Principal, ToolPolicy};
 
@@ -67,7 +67,7 @@ fn judge(config: &Config, lock: &Lock, case: &Case) -> Result<Decision, String> 
         client: case.client.as_deref(),
         run: "test",
         labels: &case.labels,
-        arguments: &case.arguments,
+        arguments: &arguments_offline(config, &tool, case.arguments.clone()),
         now: case.now.unwrap_or_else(SystemTime::now),
     };
     Ok(ToolPolicy::new(&config.policies.policy, tool).decide(&call))

@@ -92,6 +92,8 @@ async fn commit(
         }
         for charge in &charges {
             match charge.meter.charge(tables.counter(&charge.key)?, tables.now) {
+                // A repeat counts once its outcome is known.
+                Ok(_) if matches!(charge.meter, Meter::Repeats { .. }) => {}
                 Ok(counter) => tables.set_counter(&charge.key, counter)?,
                 Err(by) => return Ok(Err(Obstacle::Exceeded(charge.clone(), by))),
             }

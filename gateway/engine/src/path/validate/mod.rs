@@ -2,6 +2,7 @@
 
 mod decode;
 mod explain;
+mod fixed;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -76,6 +77,9 @@ fn check<'a>(
 ) -> Result<(Cow<'a, str>, Value), Failure> {
     if let Some(object) = decode::whole(&json, repairs) {
         json = object.into();
+    }
+    if let Some(merged) = fixed::merge(tool, &json, repairs) {
+        json = merged.into();
     }
     let mut rounds = 0..MAX_DECODING_ROUNDS;
     loop {

@@ -1,0 +1,77 @@
+//! Whether one changed field widens what a tool can do. Where that cannot be told, it does.
+
+use serde_json::Value;
+
+use super::Within;
+
+const LOOSER: &str = "a looser constraint";
+
+pub fn judge(
+    within: Within,
+    key: &str,
+    old: Option<&Value>,
+    new: Option<&Value>,
+) -> Option<&'static str> {
+    match within {
+        Within::Hints => hint(key, old, new),
+        Within::Schema => constraint(key, old?, new),
+        Within::Parameters if old.is_none() => Some("a new parameter"),
+        Within::Parameters | Within::Subschemas => {
+            old.and(new).filter(|new| *new != false).map(|_| LOOSER)
+        }
+        Within::Definition if key == "inputSchema" => old.map(|_| LOOSER),
+        Within::Definition if key == "annotations" => Some("other hints"),
+        Within::Definition | Within::Data => None,
+    }
+}
+
+/// A hint widens in either direction: the tool admits to more, or asks to be trusted with more.
+fn hint(key: &str, old: Option<&Value>, new: Option<&Value>) -> Option<&'static str> {
+    let [was, is] = [old, new].map(|hint| hint.and_then(Value::as_bool));
+    match (key, was, is) {
+        ("readOnlyHint", Some(true), _) => Some("it no longer says that it only reads"),
+        ("readOnlyHint", _, Some(true)) => Some("a looser hint: it now claims to only read"),
+        ("destructiveHint", _, Some(true)) => Some("it now says that it can destroy"),
+        ("destructiveHint", Some(true), _) | ("destructiveHint", _, Some(false)) => {
+            Some("a looser hint: it no longer says that it can destroy")
+        }
+        ("idempotentHint", _, Some(true)) => {
+            Some("a looser hint: it now claims to be safe to repeat")
+        }
+        ("openWorldHint", Some(false), _) => Some("it may now reach outside"),
+        ("openWorldHint", _, Some(false)) => {
+            Some("a looser hint: it now claims not to reach outside")
+        }
+        _ => None,
+    }
+}
+
+/// A keyword that was not there before can only narrow.
+fn constraint(key: &str, old: &Value, new: Option<&Value>) -> Option<&'static str> {
+    let grows =
+        |from: &Value, to: &Value| as_set(to).iter().any(|value| !as_set(from).contains(value));
+    let is_looser = match (key, new) {
+        (
+            "description" | "title" | "default" | "examples" | "deprecated" | "$comment"
+            | "$schema" | "$id",
+            _,
+        ) => false,
+        ("required", _) => {
+            return grows(new.unwrap_or(&Value::Array(Vec::new())), old)
+                .then_some("a parameter is no longer required");
+        }
+        ("additionalProperties", _) => *old != true && new.is_none_or(|new| *new != false),
+        (_, None) => true,
+        ("enum" | "type", Some(new)) => grows(old, new) && !(*old == "number" && *new == "integer"),
+        (_, Some(new)) => match old.as_f64().zip(new.as_f64()) {
+            Some((old, new)) if key.to_lowercase().contains("max") => new > old,
+            Some((old, new)) if key.to_lowercase().contains("min") => new < old,
+            _ => true,
+        },
+    };
+    is_looser.then_some(LOOSER)
+}
+
+fn as_set(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}

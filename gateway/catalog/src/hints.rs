@@ -1,0 +1,34 @@
+//! A changed hint never earns looser treatment before it is approved, here or in a client.
+
+use toolgate_wire::json::Tree;
+
+use crate::Definition;
+
+/// Each with the value that asks for more care.
+const HINTS: [(&str, bool); 4] = [
+    ("readOnlyHint", false),
+    ("destructiveHint", true),
+    ("idempotentHint", false),
+    ("openWorldHint", true),
+];
+
+/// `live` under its own hash, with each hint the more careful of its own and the pinned one.
+pub fn tempered(pinned: Option<&Definition>, live: &Definition) -> Definition {
+    let (pinned, mut tree) = (pinned.map(Definition::tree), live.tree());
+    let hint = |tool: &Tree, key| tool.get("annotations")?.get(key)?.as_bool();
+    for (key, careful) in HINTS {
+        let (was, is) = (pinned.as_ref().and_then(|tool| hint(tool, key)), hint(&tree, key));
+        if was == is || is == Some(careful) {
+            continue;
+        }
+        let mut hints =
+            Tree::object(tree.get("annotations").map(Tree::members).unwrap_or_default().to_vec());
+        if was == Some(careful) {
+            hints.set(key, Tree::Scalar(careful.to_string()));
+        } else {
+            hints.remove(key);
+        }
+        tree.set("annotations", hints);
+    }
+    Definition { json: tree.compact().into(), hash: live.hash.clone() }
+}

@@ -1,0 +1,51 @@
+//! The things of an upstream's that a model reads, and that are therefore pinned.
+
+use std::fmt;
+
+use toolgate_config::Namespace;
+
+use crate::{canonical_name, listed_name};
+
+/// Each by the upstream's own name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Item {
+    Instructions,
+    Tool(String),
+    Prompt(String),
+}
+
+impl Item {
+    pub fn as_tool(&self) -> Option<&str> {
+        if let Self::Tool(name) = self { Some(name) } else { None }
+    }
+
+    /// What clients call a tool. The others have a colon, which no tool's listed name can.
+    pub fn name(&self, namespace: &Namespace) -> String {
+        match self {
+            Self::Tool(name) => listed_name(&namespace.prefix, namespace.shown_name(name)),
+            _ => self.canonical_name(namespace),
+        }
+    }
+
+    pub fn canonical_name(&self, namespace: &Namespace) -> String {
+        match self {
+            Self::Tool(name) => canonical_name(&namespace.name, name),
+            _ => format!("{}:{self}", namespace.name),
+        }
+    }
+
+    pub(crate) fn is_included(&self, namespace: &Namespace) -> bool {
+        self.as_tool().is_none_or(|name| namespace.includes(name))
+    }
+}
+
+/// Unique within a namespace. It is stored, so its form must stay as it is.
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Instructions => f.write_str("instructions"),
+            Self::Tool(name) => write!(f, "tool:{name}"),
+            Self::Prompt(name) => write!(f, "prompt:{name}"),
+        }
+    }
+}

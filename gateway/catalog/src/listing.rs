@@ -1,0 +1,89 @@
+//! What an upstream offers right now.
+
+use std::collections::BTreeMap;
+
+use toolgate_config::Namespace;
+use toolgate_wire::json::{Object, ObjectWriter, quote};
+use toolgate_wire::text::excerpt;
+
+use crate::{Definition, Item};
+
+const MAX_NAME_BYTES: usize = 256;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Listing {
+    pub items: BTreeMap<Item, Definition>,
+    /// What cannot even be hashed, and why.
+    pub unreadable: BTreeMap<Item, String>,
+    /// Why nothing is known of its prompts, if that is so.
+    pub prompts_unlisted: Option<String>,
+}
+
+impl Listing {
+    /// Credentials and local paths are removed from all but the names, which calls are routed by.
+    pub fn new(
+        namespace: &Namespace,
+        tools: Vec<String>,
+        prompts: Result<Vec<String>, String>,
+        instructions: Option<String>,
+    ) -> Self {
+        let clean =
+            |json| namespace.local_paths.to_placeholders(namespace.secrets.redact_json(json));
+        let mut listing =
+            Self { prompts_unlisted: prompts.as_ref().err().cloned(), ..Self::default() };
+        listing.add_named(Item::Tool, tools, clean);
+        listing.add_named(Item::Prompt, prompts.unwrap_or_default(), clean);
+        if let Some(text) = instructions {
+            listing.add(
+                Item::Instructions,
+                &clean(ObjectWriter::default().string("instructions", &text).finish()),
+            );
+        }
+        listing
+    }
+
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.items.keys().filter_map(Item::as_tool)
+    }
+
+    fn add_named(
+        &mut self,
+        item: fn(String) -> Item,
+        definitions: Vec<String>,
+        clean: impl Fn(String) -> String,
+    ) {
+        for (index, json) in definitions.into_iter().enumerate() {
+            let name =
+                Object::parse_with_duplicates(&json).ok().and_then(|object| object.string("name"));
+            match name.as_deref().unwrap_or_default() {
+                "" => self.reject(item(format!("(number {})", index + 1)), "it has no name"),
+                name if name.len() > MAX_NAME_BYTES => {
+                    self.reject(item(excerpt(name, 64).into()), "its name is longer than 256 bytes")
+                }
+                name => match clean(json.clone()) {
+                    cleaned if cleaned == json => self.add(item(name.into()), &json),
+                    cleaned => {
+                        let object = Object::parse_with_duplicates(&cleaned).unwrap_or_default();
+                        self.add(item(name.into()), &object.replacing("name", &quote(name)));
+                    }
+                },
+            }
+        }
+    }
+
+    fn add(&mut self, item: Item, json: &str) {
+        match (Definition::new(json), self.items.get(&item)) {
+            _ if self.unreadable.contains_key(&item) => {}
+            (Err(error), _) => self.reject(item, &error.to_string()),
+            (Ok(new), Some(earlier)) if earlier.hash != new.hash => {
+                self.reject(item, "the upstream lists two different definitions under this name")
+            }
+            (Ok(new), _) => drop(self.items.insert(item, new)),
+        }
+    }
+
+    fn reject(&mut self, item: Item, why: &str) {
+        self.items.remove(&item);
+        self.unreadable.insert(item, why.to_owned());
+    }
+}

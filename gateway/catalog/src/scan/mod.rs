@@ -1,0 +1,139 @@
+//! Looks through every string of a definition for text that is aimed at the model rather than the
+//! task. It is a heuristic, which a careful attacker gets past; the pin is the control.
+
+mod names;
+mod text;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use names::Neighbours;
+use serde_json::{Value, json};
+use toolgate_config::{Config, Namespace};
+use toolgate_wire::text::{excerpt, printable};
+
+use crate::{Definition, Item, Listing, Lock};
+
+const MAX_FINDINGS: usize = 8;
+const MAX_QUOTE_BYTES: usize = 160;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
+    /// Withholds the item until it is approved.
+    Strong,
+    Weak,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    pub strength: Strength,
+    /// Continues a sentence that begins with the field.
+    pub what: &'static str,
+    pub field: String,
+    pub quote: String,
+}
+
+/// A finding, before it is known where.
+type Hit = (Strength, &'static str, String);
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` {}: \"{}\"", self.field, self.what, self.quote)
+    }
+}
+
+impl Finding {
+    pub fn to_json(&self) -> Value {
+        json!({ "strong": self.strength == Strength::Strong, "field": self.field, "what": self.what, "quote": self.quote })
+    }
+}
+
+pub fn strongest(findings: &[Finding]) -> Option<&Finding> {
+    findings.iter().find(|finding| finding.strength == Strength::Strong)
+}
+
+pub struct Scanner<'a> {
+    config: &'a Config,
+    pub(crate) lock: &'a Lock,
+    /// Most catalogs have no change to scan.
+    neighbours: OnceLock<Neighbours<'a>>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(config: &'a Config, lock: &'a Lock) -> Self {
+        Self { config, lock, neighbours: OnceLock::new() }
+    }
+
+    /// The strong findings come first.
+    pub fn scan(
+        &self,
+        namespace: &Namespace,
+        own: &Listing,
+        item: &Item,
+        definition: &Definition,
+    ) -> Vec<Finding> {
+        let neighbours = self.neighbours.get_or_init(|| Neighbours::new(self.config, self.lock));
+        let mut findings: Vec<Finding> = Vec::new();
+        let mut note = |field: &str, (strength, what, quote): Hit| {
+            if !findings.iter().any(|known| (known.strength, known.what) == (strength, what)) {
+                let shown = |text: &str| printable(&excerpt(text, MAX_QUOTE_BYTES)).into_owned();
+                findings.push(Finding {
+                    strength,
+                    what,
+                    field: shown(field),
+                    quote: shown(&quote),
+                });
+            }
+        };
+        if let Some(hit) =
+            item.as_tool().and_then(|name| neighbours.look_alike(namespace, own, name))
+        {
+            note("name", hit);
+        }
+        each_string(&definition.value(), "", &mut |field, string| {
+            let is_foreign =
+                |word: &str| field != "name" && neighbours.is_foreign_tool(namespace, own, word);
+            text::scan(string, is_foreign).into_iter().for_each(|hit| note(field, hit));
+        });
+        findings.sort_by_key(|finding| finding.strength);
+        findings.truncate(MAX_FINDINGS);
+        findings
+    }
+
+    /// What there is to say of the items that are pinned as `listing` has them, each with its name.
+    pub fn scan_pinned(&self, namespace: &Namespace, listing: &Listing) -> Vec<(String, Finding)> {
+        let pins = self.lock.namespaces.get(&namespace.name).into_iter().flatten();
+        let current = pins.filter(|(item, pin)| {
+            item.is_included(namespace)
+                && listing.items.get(item).is_some_and(|live| *live.hash == pin.hash)
+        });
+        let findings = current.flat_map(|(item, pin)| {
+            self.scan(namespace, listing, item, &pin.definition)
+                .into_iter()
+                .map(|finding| (item.name(namespace), finding))
+        });
+        findings.collect()
+    }
+}
+
+/// Keys too: a model reads a parameter's name like any other text.
+fn each_string(value: &Value, field: &str, visit: &mut impl FnMut(&str, &str)) {
+    match value {
+        Value::String(text) => visit(field, text),
+        Value::Array(elements) => {
+            elements.iter().for_each(|element| each_string(element, field, visit))
+        }
+        Value::Object(members) => {
+            for (key, member) in members {
+                let field = format!(
+                    "{field}{}{}",
+                    if field.is_empty() { "" } else { "." },
+                    excerpt(key, 64)
+                );
+                visit(&field, key);
+                each_string(member, &field, visit);
+            }
+        }
+        _ => {}
+    }
+}

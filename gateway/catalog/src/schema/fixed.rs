@@ -1,0 +1,37 @@
+//! Arguments that the operator has fixed are not the model's to see or to choose.
+
+use std::collections::BTreeMap;
+
+use jsonschema::Validator;
+use serde_json::Value;
+use toolgate_config::nearest;
+use toolgate_wire::json::Tree;
+
+pub fn take_out(
+    schema: &mut Tree,
+    fixed: &BTreeMap<String, Value>,
+    validator: &Validator,
+    warnings: &mut Vec<String>,
+) {
+    for (name, value) in fixed {
+        // A misspelt name would leave the real argument to the model.
+        if schema.get_mut("properties").and_then(|properties| properties.remove(name)).is_none() {
+            let known = schema.get("properties").map(Tree::members).unwrap_or_default();
+            let hint = nearest(name, known.iter().map(|(known, _)| known.as_str()))
+                .map(|known| format!("; did you mean `{known}`?"));
+            warnings.push(format!(
+                "the fixed argument `{name}` is not in its schema{}",
+                hint.unwrap_or_default()
+            ));
+        }
+        let alone = Value::from_iter([(name.clone(), value.clone())]);
+        if validator.iter_errors(&alone).any(|error| !error.instance_path().as_str().is_empty()) {
+            warnings.push(format!(
+                "the fixed argument `{name}` does not fit its schema, so every call is refused"
+            ));
+        }
+        if let Some(Tree::Array(required)) = schema.get_mut("required") {
+            required.retain(|required| required.as_str().as_deref() != Some(name));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! `lock diff` and `lock --check`. Both note what they showed, for `lock approve` to hold to.
+
+use toolgate_catalog::{Lock, Scanner, changes};
+use toolgate_config::Config;
+use toolgate_store::{Durability, Shown};
+
+use super::report::{Line, Report};
+use super::{Selection, stale, survey};
+use crate::error::Error;
+use crate::process::with_store;
+
+/// For a namespace: the changes that were shown, and the items that differ and were not asked for.
+struct Seen {
+    namespace: String,
+    shown: Shown,
+    passed_over: Vec<String>,
+}
+
+pub fn diff(config: &Config, lock: &Lock, selection: &Selection) -> Result<Report, Error> {
+    let (report, seen) = compare(config, lock, selection, true)?;
+    if config.gateway.state.exists() || seen.iter().any(|seen| !seen.shown.is_empty()) {
+        remember(config, seen, true)?;
+    }
+    Ok(report)
+}
+
+/// It runs unattended, so it never replaces what a reviewer was shown, and needs no state folder.
+pub fn check(config: &Config, lock: &Lock) -> Result<Report, Error> {
+    let (report, mut seen) = compare(config, lock, &Selection::default(), false)?;
+    seen.retain(|seen| !seen.shown.is_empty());
+    if !seen.is_empty()
+        && config.gateway.state.exists()
+        && let Err(error) = remember(config, seen, false)
+    {
+        tracing::warn!("what was shown cannot be noted: {error}");
+    }
+    Ok(report)
+}
+
+fn compare(
+    config: &Config,
+    lock: &Lock,
+    selection: &Selection,
+    shows_unpinned: bool,
+) -> Result<(Report, Vec<Seen>), Error> {
+    let (mut report, mut listings) = (Report::new("Every tool matches its pin."), Vec::new());
+    let (scanner, mut all_seen) = (Scanner::new(config, lock), Vec::new());
+    for (namespace, listing) in
+        survey(config, |namespace| selection.may_concern(config, namespace))?
+    {
+        let listing = match listing {
+            Ok(listing) => listing,
+            Err(cause) => {
+                report.add(&namespace.name, Line::Unreachable(cause));
+                continue;
+            }
+        };
+        if let Some(why) = &listing.prompts_unlisted {
+            report.add(&format!("{}:prompts", namespace.name), Line::Unreachable(why.clone()));
+        }
+        let is_pinned = lock.namespaces.contains_key(&namespace.name);
+        if !is_pinned {
+            report.add(&namespace.name, Line::Unpinned);
+        }
+        let mut seen = Seen {
+            namespace: namespace.name.clone(),
+            shown: Shown::new(),
+            passed_over: Vec::new(),
+        };
+        for change in changes(namespace, Some(&listing), &scanner)
+            .into_iter()
+            .filter(|_| is_pinned || shows_unpinned)
+        {
+            if selection.covers(&change) {
+                seen.shown.insert(change.item.to_string(), change.version().to_owned());
+                report.add(&change.name.clone(), Line::Drifted(change));
+            } else {
+                seen.passed_over.push(change.item.to_string());
+            }
+        }
+        all_seen.push(seen);
+        listings.push((namespace, listing));
+    }
+    stale(config, lock)
+        .filter(|name| selection.has(name))
+        .for_each(|name| report.add(name, Line::Stale));
+    if report.is_complete() {
+        selection.check_known(config, lock, &listings)?;
+    }
+    Ok((report, all_seen))
+}
+
+fn remember(config: &Config, seen: Vec<Seen>, may_replace: bool) -> Result<(), Error> {
+    with_store(config, async |store| {
+        let noted = store.governance.update(Durability::Synced, move |tables| {
+            for Seen { namespace, mut shown, passed_over } in seen {
+                let earlier = tables.shown(&namespace)?;
+                if may_replace || earlier.is_empty() {
+                    shown
+                        .extend(earlier.into_iter().filter(|(item, _)| passed_over.contains(item)));
+                    tables.set_shown(&namespace, &shown)?;
+                }
+            }
+            Ok(())
+        });
+        Ok(noted.await?)
+    })
+}

@@ -1,0 +1,52 @@
+//! Asks an upstream what it offers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::task::{JoinError, spawn_blocking};
+use tokio::time::timeout;
+use toolgate_adapter::{Connection, Event, Offer, UpstreamError};
+use toolgate_catalog::{Finding, Listing, Pins, pinned_tools};
+use toolgate_config::Namespace;
+
+const MAX_LISTINGS_IN_A_ROW: usize = 3;
+const MAX_RECORDED_FINDINGS: usize = 50;
+
+pub async fn fetch_listing(
+    connection: &dyn Connection,
+    namespace: &Arc<Namespace>,
+) -> Result<Listing, UpstreamError> {
+    let mut offer = connection.list().await?;
+    // Some servers add tools right after their handshake, and say so while they are being listed.
+    for _ in 1..MAX_LISTINGS_IN_A_ROW {
+        match timeout(Duration::ZERO, connection.next_event()).await {
+            Ok(Event::Changed) => offer = connection.list().await?,
+            Ok(Event::Lost(cause)) => return Err(cause),
+            Err(_) => break,
+        }
+    }
+    let (Offer { tools, prompts, instructions }, namespace) = (offer, Arc::clone(namespace));
+    let read = move || {
+        Listing::new(&namespace, tools, prompts.map_err(|error| error.message), instructions)
+    };
+    spawn_blocking(read).await.map_err(interrupted)
+}
+
+pub fn interrupted(error: JoinError) -> UpstreamError {
+    UpstreamError::unavailable(format!("its tools could not be read: {error}"))
+}
+
+/// The ledger's record of a namespace's first pins, and of the scan's warnings about them.
+pub fn pinned_event(
+    namespace: &str,
+    pins: &Pins,
+    warnings: &[(String, Finding)],
+) -> toolgate_store::Event {
+    let warnings = warnings
+        .iter()
+        .take(MAX_RECORDED_FINDINGS)
+        .map(|(name, finding)| format!("{name}: {finding}"));
+    let detail = json!({ "namespace": namespace, "tools": pinned_tools(pins).count(), "warnings": Vec::from_iter(warnings) });
+    toolgate_store::Event::now("pinned", detail)
+}
