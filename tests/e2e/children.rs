@@ -81,7 +81,7 @@ fn noise_on_stdout_and_a_flood_on_stderr_do_not_disturb_a_large_reply() {
 #[test]
 fn a_child_that_dies_mid_call_is_reported_with_its_last_words_and_restarted() {
     let d = Deployment::new();
-    let upstream = d.upstream("a", TRUSTED);
+    let upstream = d.upstream("a", "trust = 'trusted'\nretries = 0");
     let gateway = d.serve();
     let response = gateway
         .modern()

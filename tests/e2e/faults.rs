@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Makes the same call as a read and as a write. The read must fail with `code`; the write must be
+/// Makes the same call as a read, with retries off, and as a write. The read must fail with `code`; the write must be
 /// `uncertain` if its attempt's `outcome` is unknown, and else fail in the same way.
 fn assert_fault(
     transport: Transport,
@@ -13,7 +13,12 @@ fn assert_fault(
     words: &str,
 ) {
     let d = Deployment::new();
-    let upstream = d.scripted("a", transport, &format!("{TRUSTED}\n{settings}"), json!({}));
+    let upstream = d.scripted(
+        "a",
+        transport,
+        &format!("{TRUSTED}\ntools.read.retries = 0\n{settings}"),
+        json!({}),
+    );
     let gateway = d.serve();
     let for_write =
         if outcome == "unknown" { ("uncertain", "outcome_uncertain") } else { ("failed", code) };
@@ -205,7 +210,7 @@ fn a_call_that_timed_out_in_the_queue_is_never_sent() {
 #[test]
 fn a_stuck_upstream_holds_only_its_own_share_of_calls() {
     let d = Deployment::new();
-    let stuck = d.upstream("stuck", &format!("{TRUSTED}\nmax_in_flight = 1"));
+    let stuck = d.upstream("stuck", &format!("{TRUSTED}\nmax_in_flight = 1\nmax_queue = 0"));
     d.upstream("fine", TRUSTED);
     let gateway = d.serve();
     let held = gateway.modern().start_call("stuck__read", json!({ "wait": "go" }));
@@ -219,10 +224,10 @@ fn a_stuck_upstream_holds_only_its_own_share_of_calls() {
 
 #[test]
 fn after_an_unknown_outcome_only_an_idempotent_write_is_called_safe_to_repeat() {
-    let d = Deployment::new();
     for (idempotent, advice) in
         [(false, "Check before you try it again."), (true, "It is safe to repeat.")]
     {
+        let d = Deployment::new();
         d.upstream("a", &format!("{TRUSTED}\ntools.write.idempotent = {idempotent}"));
         assert_contains(text(&d.call("a__write", json!({ "exit": 1 }))), advice);
     }

@@ -33,10 +33,11 @@ fn a_call_is_recorded_with_all_that_is_known_about_it() {
     );
     assert_eq!(entry["id"].take().as_str().unwrap().len(), 26);
     assert!(entry["started_at"].take().as_str().unwrap().ends_with('Z'));
+    assert!(entry["call_hash"].take().as_str().unwrap().starts_with("sha256:"));
     assert!(entry["policy_hash"].take().as_str().unwrap().starts_with("sha256:"));
     let lock: Value = serde_json::from_str(&d.read("gateway.lock")).unwrap();
     let expected = json!({
-        "id": null, "started_at": null, "duration_us": null, "attempts": [null], "policy_hash": null,
+        "id": null, "started_at": null, "duration_us": null, "attempts": [null], "policy_hash": null, "call_hash": null,
         "run": "job 7", "step": 1, "principal": "local", "client": "modern/1",
         "tool": "a__write", "schema_hash": lock["namespaces"]["a"]["tools"]["write"]["hash"],
         "effect": "write", "decision": "allow", "reason": "the namespace is trusted",
@@ -146,7 +147,7 @@ fn a_gateway_settles_the_calls_of_the_dead_when_it_starts_and_while_it_runs() {
     let upstream = d.upstream("a", TRUSTED);
     let crash_mid_call = |nth| {
         let gateway = d.serve();
-        let _call = gateway.legacy().start_call("a__write", json!({ "wait": "never" }));
+        let _call = gateway.legacy().start_call("a__write", json!({ "wait": "never", "n": nth }));
         upstream.wait_for_calls(nth);
     };
     // `ledger list` would settle them itself.

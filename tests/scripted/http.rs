@@ -77,8 +77,8 @@ fn answer(folder: &Folder, mut stream: &TcpStream, body: &str) -> io::Result<()>
         Reply::Message(reply) => return respond(stream, 200, &session, &reply),
         Reply::Silence if has_sent => {}
         Reply::Silence => return respond(stream, 202, "", ""),
-        Reply::Status(status, body) => {
-            return respond(stream, status, "location: /moved\r\n", &body);
+        Reply::Status(status, headers, body) => {
+            return respond(stream, status, &format!("location: /moved\r\n{headers}"), &body);
         }
         Reply::HangUp => return stream.shutdown(std::net::Shutdown::Both),
     }

@@ -15,6 +15,7 @@
 //! | `probe` | `"silent"` or `"exit"`: how a legacy server meets `server/discover` |
 //! | `start_when` | a file that must exist before anything is read from stdin |
 //! | `banner`, `stubborn` | a first line for stdout; ignores the end of stdin |
+//! | `fault` | arguments that stand in for those of every call, of the `first` few, or of a `percent` |
 //! | `stream` | answers HTTP with event streams |
 //!
 //! A call does what its arguments say (see `tools.rs`), and otherwise echoes them.

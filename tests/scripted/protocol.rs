@@ -11,8 +11,8 @@ pub enum Reply {
     /// JSON text.
     Message(String),
     Silence,
-    /// Over HTTP only: a status and its body.
-    Status(u16, String),
+    /// Over HTTP only: a status, further header lines, and its body.
+    Status(u16, String, String),
     /// Over HTTP only: closes the connection.
     HangUp,
 }

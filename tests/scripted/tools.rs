@@ -1,6 +1,7 @@
 //! Every tool is the same tool. Its arguments say what it does first, and how it then answers.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, Mutex};
 
 use serde_json::{Value, json};
 
@@ -9,7 +10,8 @@ use crate::protocol::{Reply, error, raw_member, result};
 
 pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(Value)) -> Reply {
     let (id, params) = (&message["id"], &message["params"]);
-    let asked = &params["arguments"];
+    let fault = folder.script()["fault"].take();
+    let asked = if strikes(folder, &fault) { &fault } else { &params["arguments"] };
     if let Some(note) = asked["progress"].as_str() {
         let token = &params["_meta"]["progressToken"];
         let params = json!({ "progressToken": token, "progress": 1, "message": note });
@@ -39,8 +41,14 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
     } else if let Some(status) = asked["status"].as_u64() {
         Reply::Status(
             status as u16,
+            asked["retry_after"]
+                .as_str()
+                .map(|wait| format!("retry-after: {wait}\r\n"))
+                .unwrap_or_default(),
             asked["body"].as_str().unwrap_or_default().replace("ID", &id.to_string()),
         )
+    } else if let Some(words) = asked["is_error"].as_str() {
+        result(id, json!({ "content": [{ "type": "text", "text": words }], "isError": true }))
     } else if let Some(bytes) = asked["bytes"].as_u64() {
         say(&"x".repeat(bytes as usize))
     } else if asked["env"] == true {
@@ -58,5 +66,20 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
         say(raw_member(text, "params")
             .and_then(|params| raw_member(params, "arguments"))
             .unwrap_or(""))
+    }
+}
+
+fn strikes(folder: &Folder, fault: &Value) -> bool {
+    static DICE: LazyLock<Mutex<fastrand::Rng>> =
+        LazyLock::new(|| Mutex::new(fastrand::Rng::with_seed(20)));
+    // The journal outlasts a process that the fault ends.
+    let calls = || {
+        std::fs::read_to_string(folder.0.join("journal")).unwrap().matches("tools/call").count()
+            as u64
+    };
+    match (fault["first"].as_u64(), fault["percent"].as_u64()) {
+        (Some(first), _) => calls() <= first,
+        (_, Some(percent)) => DICE.lock().unwrap().u64(0..100) < percent,
+        _ => fault.is_object(),
     }
 }

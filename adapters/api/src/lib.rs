@@ -6,9 +6,11 @@
 mod gate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use async_trait::async_trait;
 pub use gate::SendGate;
+use tokio_util::sync::CancellationToken;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::rpc::RpcError;
@@ -80,6 +82,8 @@ pub struct ToolCall<'a> {
     pub progress: Option<Progress>,
     /// Must be passed before the first byte is written.
     pub gate: SendGate,
+    /// Asks the upstream to stop. Unlike dropping the call, it leaves a late answer its way back.
+    pub withdrawn: Option<CancellationToken>,
 }
 
 /// How an attempt ended. All that matters afterwards is whether the upstream may have acted.
@@ -112,12 +116,20 @@ pub struct UpstreamError {
     pub kind: ErrorKind,
     /// A clause in lower case that keeps the upstream's own words.
     pub message: String,
+    /// How long it asked to be left alone.
+    pub retry_after: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// The upstream could not be reached, went away, or turned the request down.
+    /// The upstream could not be reached, went away, or failed.
     Unavailable,
+    /// It has not finished starting, or cannot be started, so a retry would find the same.
+    Absent,
+    /// It is there, and has too many requests.
+    Busy,
+    /// It is there, and will not take this request.
+    Rejected,
     /// It turned the request away unread, because the connection is out of date.
     Stale,
     /// Its answer was over the size limit.
@@ -127,16 +139,22 @@ pub enum ErrorKind {
 }
 
 impl UpstreamError {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+
     pub fn unavailable(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Unavailable, message: message.into() }
+        Self::new(ErrorKind::Unavailable, message)
     }
 
     pub fn malformed(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Malformed, message: message.into() }
+        Self::new(ErrorKind::Malformed, message)
     }
 
     pub fn too_large(limit: usize) -> Self {
-        let message = format!("its answer is over the limit of {limit} bytes (`max_message`)");
-        Self { kind: ErrorKind::TooLarge, message }
+        Self::new(
+            ErrorKind::TooLarge,
+            format!("its answer is over the limit of {limit} bytes (`max_message`)"),
+        )
     }
 }

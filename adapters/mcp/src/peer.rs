@@ -1,5 +1,6 @@
 //! Writes requests for one server, each with an id of the gateway's own.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -80,7 +81,19 @@ impl Peer {
             progress: call.progress,
             gate: call.gate,
         };
-        self.transport.request(request).await
+        let mut answer = pin!(self.transport.request(request));
+        let Some(withdrawn) = call.withdrawn else { return answer.await };
+        if let Some(outcome) = withdrawn.run_until_cancelled(&mut answer).await {
+            return outcome;
+        }
+        // There, closing the connection is the only way to say it.
+        if version.era() == Era::Modern && matches!(self.transport, Transport::Http(_)) {
+            return Outcome::Unknown(UpstreamError::unavailable("the call was cancelled"));
+        }
+        if let Some(message) = Request::cancellation("tools/call", id) {
+            Box::pin(self.transport.notify(message, version)).await;
+        }
+        answer.await
     }
 
     /// Gives a step of starting up no longer than `start_timeout`.

@@ -208,6 +208,11 @@ impl Catalog {
         self.by_canonical_name.get(name)
     }
 
+    /// Hidden ones too, in no order.
+    pub(crate) fn compiled(&self) -> impl Iterator<Item = &Arc<Tool>> + Clone {
+        self.by_canonical_name.values()
+    }
+
     /// What the whole gateway calls the tool that is `bare` at its namespace's own endpoint.
     pub fn full_name(&self, index: usize, namespace: &Namespace, bare: &str) -> String {
         let irregular = self.irregular_names.get(&index).and_then(|names| names.get(bare));

@@ -31,7 +31,7 @@ pub use diff::{FieldChange, field_changes, word_diff};
 pub use drift::{Change, Drift, changes};
 pub use facts::{NoSuchTool, arguments_offline, describe, facts_offline};
 pub use item::Item;
-pub use lint::{lint_namespace, lint_policy};
+pub use lint::{lint_handoffs, lint_namespace, lint_policy};
 pub use listing::Listing;
 pub use lock::{Lock, LockFormatError, Pin, Pins, pinned_tools};
 pub use lock_file::{LockError, LockFile, Stamp};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolgate_config::Namespace;
+use toolgate_config::{Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
 use toolgate_wire::Era;
 use toolgate_wire::headers::ParamHeader;
@@ -32,6 +32,11 @@ pub struct Tool {
     pub behaviour: Behaviour,
     pub policy: ToolPolicy,
     pub timeout: Duration,
+    pub attempt_timeout: Option<Duration>,
+    pub retries: usize,
+    pub transient: Vec<String>,
+    pub fallback: Vec<Handoff>,
+    pub compensate: Option<Handoff>,
     pub fixed: BTreeMap<String, Value>,
     pub validator: Validator,
     pub has_recursive_schema: bool,
@@ -80,6 +85,11 @@ impl Tool {
             behaviour,
             policy: ToolPolicy::new(policy, facts),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
+            attempt_timeout: settings.attempt_timeout.or(namespace.attempt_timeout),
+            retries: settings.retries.unwrap_or(namespace.retries),
+            transient: settings.transient.unwrap_or_default(),
+            fallback: settings.fallback.unwrap_or_default(),
+            compensate: settings.compensate,
             fixed: settings.fixed,
             validator: input.validator,
             has_recursive_schema: input.is_recursive,

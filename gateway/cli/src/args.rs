@@ -10,6 +10,7 @@ use toolgate_policy::Principal;
 use toolgate_server::Audience;
 
 use crate::error::Error;
+use crate::process::with_fallbacks;
 
 /// An MCP gateway that governs and records every tool call
 #[derive(Debug, Parser)]
@@ -91,7 +92,7 @@ pub enum Command {
         #[command(flatten)]
         operator: Operator,
     },
-    /// Read or verify the record of calls
+    /// Read, verify or add to the record of calls
     #[command(subcommand)]
     Ledger(LedgerCommand),
 }
@@ -113,6 +114,12 @@ pub struct CallArgs {
     /// The run to record the call under
     #[arg(long)]
     pub run: Option<String>,
+    /// The same key and arguments return the recorded result, and run nothing again
+    #[arg(long, value_name = "KEY")]
+    pub idempotency_key: Option<String>,
+    /// The id of the call that this one undoes; see `ledger changes`
+    #[arg(long, value_name = "ID")]
+    pub compensates: Option<String>,
     #[command(flatten)]
     pub client: Client,
     #[command(flatten)]
@@ -166,6 +173,14 @@ pub enum LedgerCommand {
         #[command(flatten)]
         format: Format,
     },
+    /// Show what a run changed or may have changed, and what would undo it
+    Changes {
+        run: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Record how an uncertain call ended, once you have checked
+    Resolve(ResolveArgs),
     /// Check that no entry has been edited, removed or reordered
     Verify(Format),
 }
@@ -207,10 +222,13 @@ impl Client {
         Ok(Audience { principal: self.caller.principal(config)?.name.clone(), endpoint })
     }
 
-    /// Whether `namespace` can be reached from its endpoint, and so needs starting.
-    pub fn reaches(&self) -> impl Fn(&Namespace) -> bool + use<> {
-        let only = self.namespace.clone();
-        move |namespace| only.as_ref().is_none_or(|only| *only == namespace.name)
+    /// The namespaces that can be reached from its endpoint, and so need starting.
+    pub fn reaches(&self, config: &Config) -> impl Fn(&Namespace) -> bool + use<> {
+        let only = self
+            .namespace
+            .as_ref()
+            .map(|only| with_fallbacks(config, &|namespace| namespace.name == *only));
+        move |namespace| only.as_ref().is_none_or(|only| only(namespace))
     }
 }
 
@@ -342,4 +360,25 @@ pub enum Kind {
     Tool,
     Namespace,
     Principal,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ResolveArgs {
+    pub id: String,
+    /// Whether it took effect
+    #[arg(long = "as", value_name = "OUTCOME", ignore_case = true)]
+    pub outcome: Ended,
+    /// How you know
+    #[arg(long)]
+    pub note: Option<String>,
+    #[command(flatten)]
+    pub operator: Operator,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Ended {
+    Succeeded,
+    Failed,
 }

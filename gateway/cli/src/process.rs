@@ -1,11 +1,12 @@
 //! The runtime, and the signals that ask the process to stop.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use toolgate_config::{Config, Namespace};
+use toolgate_config::{Config, Namespace, SEPARATOR};
 use toolgate_engine::Engine;
 use toolgate_store::Store;
 
@@ -42,6 +43,27 @@ pub fn with_engine<T>(
         engine.close().await?;
         outcome
     })
+}
+
+/// The `wanted` namespaces, and all that their tools can fall back on.
+pub fn with_fallbacks(
+    config: &Config,
+    wanted: &dyn Fn(&Namespace) -> bool,
+) -> impl Fn(&Namespace) -> bool + use<> {
+    let mut open: Vec<_> = config.namespaces.iter().filter(|namespace| wanted(namespace)).collect();
+    let mut names = HashSet::new();
+    while let Some(namespace) = open.pop() {
+        if names.insert(namespace.name.clone()) {
+            let fallbacks =
+                namespace.tools.iter().flat_map(|rule| rule.settings.fallback.iter().flatten());
+            open.extend(
+                fallbacks.filter_map(|fallback| {
+                    config.namespace(fallback.tool.split_once(SEPARATOR)?.0)
+                }),
+            );
+        }
+    }
+    move |namespace| names.contains(&namespace.name)
 }
 
 /// Runs `work` with the state folder alone, and flushes what it adds to the ledger.

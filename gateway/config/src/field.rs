@@ -108,13 +108,20 @@ impl<'a> Field<'a> {
     }
 
     pub fn count(self, max: usize) -> Option<usize> {
+        self.count_in(1..=max)
+    }
+
+    pub fn count_in(self, range: std::ops::RangeInclusive<usize>) -> Option<usize> {
         let Some(integer) = self.value.get_ref().as_integer() else {
             return self.wrong_type("a whole number", "write it without quotes or a unit");
         };
         let count = usize::from_str_radix(integer.as_str(), integer.radix()).ok();
-        count
-            .filter(|count| (1..=max).contains(count))
-            .or_else(|| self.reject("is out of range", format!("use a number from 1 to {max}")))
+        count.filter(|count| range.contains(count)).or_else(|| {
+            self.reject(
+                "is out of range",
+                format!("use a number from {} to {}", range.start(), range.end()),
+            )
+        })
     }
 
     /// The string with its variables filled in. Credentials among them are noted as secrets.

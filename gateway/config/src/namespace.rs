@@ -8,8 +8,8 @@ use toolgate_policy::Trust;
 use crate::field::Field;
 use crate::table::Table;
 use crate::{
-    Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NamePattern, Place, Secrets, ToolRule,
-    ToolSettings,
+    BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NamePattern, Place,
+    Secrets, ToolRule, ToolSettings,
 };
 
 /// Stands between a namespace, or its prefix, and a tool's own name.
@@ -31,7 +31,12 @@ pub const TOP_KEYS: &[&str] = &[
     "on_drift",
     "include",
     "exclude",
+    "attempt_timeout",
+    "retries",
+    "max_queue",
+    "uncertain_for",
 ];
+pub const MAX_RETRIES: usize = 10;
 
 #[derive(Debug)]
 pub struct Namespace {
@@ -39,7 +44,15 @@ pub struct Namespace {
     /// Empty for none.
     pub prefix: String,
     pub trust: Trust,
+    /// For a call's attempts and the pauses between them, in all.
     pub timeout: Duration,
+    pub attempt_timeout: Option<Duration>,
+    pub retries: usize,
+    pub max_queue: usize,
+    /// How long an uncertain call keeps the same call from being made.
+    pub uncertain_for: Duration,
+    pub breaker: BreakerSettings,
+    pub canary: Option<Canary>,
     pub start_timeout: Duration,
     pub max_in_flight: usize,
     pub lifecycle: Lifecycle,
@@ -94,6 +107,17 @@ impl Namespace {
         let timeout = table.take("timeout").and_then(Field::duration);
         let start_timeout = table.take("start_timeout").and_then(Field::duration);
         let max_in_flight = table.take("max_in_flight").and_then(|field| field.count(65_536));
+        let attempt_timeout = table.take("attempt_timeout").and_then(Field::duration);
+        let retries = table.take("retries").and_then(|field| field.count_in(0..=MAX_RETRIES));
+        let max_queue = table.take("max_queue").and_then(|field| field.count_in(0..=65_536));
+        let uncertain_for =
+            table.take("uncertain_for").and_then(|field| field.duration_from(Duration::ZERO));
+        let breaker = table
+            .take("breaker")
+            .and_then(Field::table)
+            .map(BreakerSettings::read)
+            .unwrap_or_default();
+        let canary = table.take("canary").and_then(Field::table).and_then(Canary::read);
         let lifecycle = Lifecycle::read(&mut table, gateway);
         let on_drift = table
             .take("on_drift")
@@ -110,7 +134,7 @@ impl Namespace {
         }
         table.refuse(&["openapi"]);
         table.misplaced(&["url", "env", "headers"], UNDER_MCP);
-        table.ignore(&["retries"]);
+
         let misspelt = table.finish(&[]);
 
         let has_source =
@@ -133,6 +157,12 @@ impl Namespace {
             timeout: timeout.unwrap_or(Duration::from_secs(30)),
             start_timeout: start_timeout.unwrap_or(Duration::from_secs(120)),
             max_in_flight: max_in_flight.unwrap_or(4096),
+            attempt_timeout,
+            retries: retries.unwrap_or(2),
+            max_queue: max_queue.unwrap_or(1024),
+            uncertain_for: uncertain_for.unwrap_or(Duration::from_secs(3600)),
+            breaker,
+            canary,
             lifecycle,
             on_drift: on_drift.unwrap_or(OnDrift::Block),
             local_paths: LocalPaths::of(&source, &gateway.folder),

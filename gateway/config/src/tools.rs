@@ -6,16 +6,22 @@ use std::time::Duration;
 use serde_json::Value;
 use toolgate_policy::{Declared, Effect, Risk};
 
-use crate::NamePattern;
 use crate::field::Field;
-use crate::namespace::TOP_KEYS;
+use crate::namespace::{MAX_RETRIES, TOP_KEYS};
 use crate::secrets::is_credential_name;
 use crate::table::Table;
+use crate::{Handoff, NamePattern};
 
 #[derive(Debug, Clone, Default)]
 pub struct ToolSettings {
     pub declared: Declared,
     pub timeout: Option<Duration>,
+    pub attempt_timeout: Option<Duration>,
+    pub retries: Option<usize>,
+    /// In lower case: the words that mark one of the tool's own errors as worth a retry.
+    pub transient: Option<Vec<String>>,
+    pub fallback: Option<Vec<Handoff>>,
+    pub compensate: Option<Handoff>,
     pub risk: Option<Risk>,
     pub labels: BTreeSet<String>,
     pub rename: Option<String>,
@@ -35,6 +41,11 @@ impl ToolSettings {
         Self {
             declared,
             timeout: self.timeout.or(base.timeout),
+            attempt_timeout: self.attempt_timeout.or(base.attempt_timeout),
+            retries: self.retries.or(base.retries),
+            transient: self.transient.or(base.transient),
+            fallback: self.fallback.or(base.fallback),
+            compensate: self.compensate.or(base.compensate),
             risk: self.risk.or(base.risk),
             labels: &self.labels | &base.labels,
             rename: self.rename.or(base.rename),
@@ -67,6 +78,13 @@ impl ToolRule {
                 idempotent: table.take("idempotent").and_then(Field::boolean),
             },
             timeout: table.take("timeout").and_then(Field::duration),
+            attempt_timeout: table.take("attempt_timeout").and_then(Field::duration),
+            retries: table.take("retries").and_then(|field| field.count_in(0..=MAX_RETRIES)),
+            transient: table
+                .take("transient")
+                .map(|field| field.list().into_iter().filter_map(phrase).collect()),
+            fallback: table.take("fallback").map(Handoff::fallbacks),
+            compensate: table.take("compensate").and_then(|field| Handoff::read(field, true)),
             risk: table.take("risk").and_then(|field| field.one_of(&Risk::ALL, Risk::as_str)),
             labels: table.take("labels").map(Field::names).into_iter().flatten().collect(),
             rename: table.take("rename").and_then(|field| new_name(field, pattern.as_ref()?)),
@@ -78,7 +96,7 @@ impl ToolRule {
                 .map(|fixed| arguments(&fixed))
                 .unwrap_or_default(),
         };
-        table.ignore(&["retries", "fallback"]);
+
         table.finish(TOP_KEYS);
         Some(Self { pattern: pattern?, settings })
     }
@@ -99,7 +117,17 @@ fn new_name(field: Field<'_>, pattern: &NamePattern) -> Option<String> {
     }
 }
 
-fn arguments(table: &Table<'_>) -> BTreeMap<String, Value> {
+fn phrase(field: Field<'_>) -> Option<String> {
+    let phrase = Some(field.word()?.to_lowercase()).filter(|phrase| !phrase.is_empty());
+    phrase.or_else(|| {
+        field.reject(
+            "has an empty phrase, which every error would match",
+            "give words from the error",
+        )
+    })
+}
+
+pub(crate) fn arguments(table: &Table<'_>) -> BTreeMap<String, Value> {
     let argument = |field: Field<'_>| {
         let value = field.json()?;
         // `key = "settings"` is an ordinary argument, unless its value is kept out of the file.

@@ -3,6 +3,8 @@
 use toolgate_policy::Behaviour;
 use toolgate_store::State;
 
+use crate::path::Shaped;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Code {
     UnknownTool,
@@ -16,6 +18,7 @@ pub enum Code {
     LoopDetected,
     LedgerUnavailable,
     UpstreamUnavailable,
+    CircuitOpen,
     ToolTimeout,
     OutcomeUncertain,
     OutputTooLarge,
@@ -37,6 +40,7 @@ impl Code {
             Self::LoopDetected => "loop_detected",
             Self::LedgerUnavailable => "ledger_unavailable",
             Self::UpstreamUnavailable => "upstream_unavailable",
+            Self::CircuitOpen => "circuit_open",
             Self::ToolTimeout => "tool_timeout",
             Self::OutcomeUncertain => "outcome_uncertain",
             Self::OutputTooLarge => "output_too_large",
@@ -105,7 +109,7 @@ impl Stage {
     }
 
     fn ends(self, state: State, code: Option<Code>, message: String) -> Failure {
-        Failure { stage: self, state, code, message, shown: Shown::Message }
+        Failure { stage: self, state, code, message, shown: Shown::Message, may_switch: false }
     }
 }
 
@@ -117,6 +121,8 @@ pub struct Failure {
     /// Whole sentences that a model can act on. Never the command that would lift the refusal.
     pub message: String,
     pub shown: Shown,
+    /// The upstream is to blame, and a fallback would repeat nothing that matters.
+    pub may_switch: bool,
 }
 
 /// What the caller gets.
@@ -135,6 +141,8 @@ pub enum Stop {
     Failed(Failure),
     /// What the call was judged by has changed, and nothing has been spent or sent. It starts over.
     Reconsider,
+    /// An earlier call with its idempotency key has the answer.
+    Replay(Shaped),
 }
 
 impl From<Failure> for Stop {
@@ -144,9 +152,17 @@ impl From<Failure> for Stop {
 }
 
 impl Failure {
+    pub fn switchable(self) -> Self {
+        Self { may_switch: true, ..self }
+    }
+
     pub fn hidden(self) -> Self {
         Self { shown: Shown::UnknownTool, ..self }
     }
+}
+
+pub fn rounded_up(wait: std::time::Duration) -> String {
+    format!("{} s", wait.as_millis().div_ceil(1000).max(1))
 }
 
 /// `clause` as the end of a sentence, whether or not the upstream's words brought a full stop.

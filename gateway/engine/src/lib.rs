@@ -1,11 +1,15 @@
 //! The gateway without its fronts: upstreams kept alive, the catalog kept current, and the one
 //! path that every call takes. Start reading at [`Engine::call`], in `path/mod.rs`.
 
+mod breaker;
+mod canary;
+mod capacity;
 mod drift_log;
 mod failure;
 mod listing;
 mod path;
 mod registry;
+mod retry_budget;
 mod runs;
 mod snapshot;
 mod supervisor;
@@ -19,8 +23,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use listing::{fetch_listing, pinned_event};
-pub use path::{Caller, Prompter, Reply, Request, Settled};
-use path::{MAX_HELD_CALLS, Meters};
+pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
+use path::{MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;
 use registry::Registry;
 use runs::ImplicitRuns;
@@ -62,6 +66,8 @@ pub struct Engine {
     meters: Meters,
     webhook: Webhook,
     held_calls: Semaphore,
+    late_answers: Arc<Semaphore>,
+    canaries: TaskTracker,
     call_ids: parking_lot::Mutex<ulid::Generator>,
     /// Why the files on disk are not the configuration in force.
     reload_failure: parking_lot::Mutex<Option<String>>,
@@ -94,6 +100,8 @@ impl Engine {
             meters: Meters::new(),
             webhook: Webhook::new(tasks.clone()),
             held_calls: Semaphore::new(MAX_HELD_CALLS),
+            late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),
+            canaries: TaskTracker::new(),
             call_ids: parking_lot::Mutex::default(),
             reload_failure: parking_lot::Mutex::default(),
             stop_holding: CancellationToken::new(),
@@ -198,6 +206,9 @@ impl Engine {
 
     /// Flushes the ledger and stops the upstreams. No call may be running.
     pub async fn close(self: Arc<Self>) -> Result<(), StoreError> {
+        self.stop_holding();
+        self.canaries.close();
+        self.canaries.wait().await;
         self.stop.cancel();
         self.tasks.close();
         let tasks = self.tasks.clone();

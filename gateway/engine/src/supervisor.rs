@@ -29,10 +29,17 @@ pub async fn supervise(
     stop: CancellationToken,
 ) {
     let mut supervisor = Supervisor { upstream, registry, failures: 0, reported: None };
+    let mut was_unreachable = false;
     while let Some(connected) = stop.run_until_cancelled(supervisor.connect(&*adapter)).await {
         let backoff = match connected {
-            Err(cause) => Some(supervisor.went_down(cause, None)),
+            Err(cause) => {
+                was_unreachable = true;
+                Some(supervisor.went_down(cause, None))
+            }
             Ok(connection) => {
+                if std::mem::take(&mut was_unreachable) {
+                    supervisor.upstream.breaker.end_cool_down();
+                }
                 let mut up_since = None;
                 let lost =
                     stop.run_until_cancelled(supervisor.watch(&connection, &mut up_since)).await;

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{
-    Adapter, Connection, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
+    Adapter, Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_config::Purpose;
 use toolgate_wire::Era;
@@ -22,6 +22,7 @@ use crate::{Caller, Engine, Health, Prompter, Reply, Request};
 /// Does what its namespace's name says, and notes when it is connected to.
 #[derive(Clone)]
 struct Fake {
+    calls: Arc<Mutex<Vec<Instant>>>,
     listings: Arc<AtomicUsize>,
     name: String,
     connects: Arc<Mutex<Vec<Instant>>>,
@@ -56,7 +57,17 @@ impl Connection for Fake {
 
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
         assert!(call.gate.pass());
-        if self.name == "quick" { Outcome::Answered(Ok("{}".into())) } else { pending().await }
+        self.calls.lock().push(Instant::now());
+        let busy = UpstreamError {
+            retry_after: Some(Duration::from_secs(12)),
+            ..UpstreamError::new(ErrorKind::Busy, "later")
+        };
+        match self.name.as_str() {
+            "quick" => Outcome::Answered(Ok("{}".into())),
+            "failing" => Outcome::Unknown(UpstreamError::unavailable("no")),
+            "busy" => Outcome::Refused(busy),
+            _ => pending().await,
+        }
     }
 
     async fn next_event(&self) -> Event {
@@ -77,6 +88,7 @@ impl Connection for Fake {
 }
 
 struct Rig {
+    calls: Arc<Mutex<Vec<Instant>>>,
     listings: Arc<AtomicUsize>,
     engine: Arc<Engine>,
     connects: Arc<Mutex<Vec<Instant>>>,
@@ -105,7 +117,8 @@ impl Rig {
         let config = toolgate_config::load(folder.path(), Purpose::Run).config;
         let connects = Arc::default();
         let (seen, listings) = (Arc::clone(&connects), Arc::default());
-        let counted = Arc::clone(&listings);
+        let (counted, calls) = (Arc::clone(&listings), Arc::default());
+        let noted = Arc::clone(&calls);
         let engine = Engine::start(
             Arc::new(config),
             Box::new(move |namespace| {
@@ -113,10 +126,11 @@ impl Rig {
                     name: namespace.name.clone(),
                     connects: Arc::clone(&seen),
                     listings: Arc::clone(&counted),
+                    calls: Arc::clone(&noted),
                 }))
             }),
         );
-        Self { engine: engine.unwrap(), connects, listings, _folder: folder }
+        Self { engine: engine.unwrap(), connects, listings, calls, _folder: folder }
     }
 
     /// The reply, and how many seconds it took.
@@ -134,6 +148,7 @@ impl Rig {
         let request = Request {
             caller,
             params,
+            origin: crate::Origin::Client,
             cancel: CancellationToken::new(),
             progress: None,
             prompter: Prompter::None,
@@ -260,4 +275,47 @@ async fn a_lazy_upstream_stops_ten_minutes_after_its_last_call_has_ended() {
     assert_eq!(rig.connects.lock().len(), 1);
     rig.call("lazy__t").await;
     assert_eq!(rig.connects.lock().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_back_off_with_jitter() {
+    let mut first_pauses = Vec::new();
+    for _ in 0..8 {
+        let rig = Rig::new(&["failing"]);
+        rig.call("failing__t").await;
+        let pauses: Vec<_> =
+            rig.calls.lock().windows(2).map(|pair| (pair[1] - pair[0]).as_millis()).collect();
+        assert!(matches!(pauses[..], [100..=201, 200..=401]), "{pauses:?}");
+        first_pauses.push(pauses[0]);
+    }
+    assert!(first_pauses.iter().any(|pause| *pause != first_pauses[0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_waited_out() {
+    let rig = Rig::new(&["busy"]);
+    let (reply, seconds) = rig.call("busy__t").await;
+    assert!(reply.contains("upstream_unavailable") && seconds == 24, "{reply}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn five_failed_calls_open_the_breaker_for_five_seconds_and_a_failed_probe_for_five_more() {
+    let rig = Rig::new(&["failing"]);
+    let failed = (0, "upstream_unavailable");
+    for (pause, told) in [
+        [failed; 5].as_slice(),
+        &[
+            (0, "again in 5 s"),
+            (4, "again in 1 s"),
+            (1, failed.1),
+            (4, "circuit_open"),
+            (1, failed.1),
+        ],
+    ]
+    .concat()
+    {
+        sleep(Duration::from_secs(pause)).await;
+        let (reply, _) = rig.call("failing__t").await;
+        assert!(reply.contains(told), "{reply}");
+    }
 }

@@ -11,13 +11,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolgate_adapter::{Connection, UpstreamError};
+use toolgate_adapter::{Connection, ErrorKind, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
 use toolgate_config::{Namespace, Secrets, Source};
 use toolgate_policy::Trust;
+
+use crate::breaker::Breaker;
+use crate::capacity::Capacity;
+use crate::retry_budget::RetryBudget;
 
 /// How long a list or a call waits for an upstream that is starting. Clients give up soon after.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -27,6 +31,11 @@ pub struct Upstream {
     pub namespace: Arc<Namespace>,
     /// Lists wait for its first listing until then, and never after.
     pub patience_ends: Instant,
+    pub is_supervised: bool,
+    pub breaker: Breaker,
+    pub retry_budget: RetryBudget,
+    pub capacity: Capacity,
+    pub canary_passed: Mutex<Option<bool>>,
     in_flight: AtomicUsize,
     last_used: Mutex<Instant>,
     link: watch::Sender<Link>,
@@ -39,17 +48,25 @@ pub struct Upstream {
 pub struct Lease(Arc<(Arc<Upstream>, DropGuard)>);
 
 /// One of an upstream's calls in flight.
-pub struct Slot(Lease);
+pub struct Slot {
+    upstream: Lease,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Slot {
+    pub fn is_at(&self, upstream: &Lease) -> bool {
+        Arc::ptr_eq(&self.upstream.0, &upstream.0)
+    }
+}
 
 impl Lease {
     pub fn new(upstream: Arc<Upstream>, stop: CancellationToken) -> Self {
         Self(Arc::new((upstream, stop.drop_guard())))
     }
 
-    /// `None` if `max` are taken.
-    pub fn slot(&self, max: usize) -> Option<Slot> {
-        let taken = self.in_flight.fetch_add(1, Ordering::Relaxed);
-        Some(Slot(self.clone())).filter(|_| taken < max)
+    pub fn slot(&self, place: OwnedSemaphorePermit) -> Slot {
+        self.in_flight.fetch_add(1, Ordering::Relaxed);
+        Slot { upstream: self.clone(), _place: place }
     }
 }
 
@@ -63,8 +80,8 @@ impl std::ops::Deref for Lease {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.note_use();
-        self.0.in_flight.fetch_sub(1, Ordering::Relaxed);
+        self.upstream.note_use();
+        self.upstream.in_flight.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -100,6 +117,10 @@ pub struct Status {
     pub health: Health,
     /// What it speaks when it is up, and the cause when it is down.
     pub detail: Option<String>,
+    pub breaker: &'static str,
+    pub queued: usize,
+    /// Whether the last one succeeded.
+    pub canary: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -125,9 +146,13 @@ impl Health {
 
 impl Status {
     pub fn to_json(&self) -> serde_json::Value {
-        let Self { namespace, health, detail } = self;
-        serde_json::json!({ "name": namespace, "state": health.as_str(), "detail": detail })
+        let Self { namespace, health, detail, breaker, queued, canary } = self;
+        serde_json::json!({ "name": namespace, "state": health.as_str(), "detail": detail, "breaker": breaker, "queued": queued, "canary": canary })
     }
+}
+
+pub fn still_starting() -> UpstreamError {
+    UpstreamError::new(ErrorKind::Absent, "it is still starting")
 }
 
 pub fn may_start(namespace: &Namespace) -> bool {
@@ -138,6 +163,11 @@ impl Upstream {
     pub fn new(namespace: Arc<Namespace>, is_supervised: bool, is_pinned: bool) -> Self {
         let upstream = Self {
             patience_ends: Instant::now() + PATIENCE,
+            is_supervised,
+            breaker: Breaker::default(),
+            retry_budget: RetryBudget::new(),
+            capacity: Capacity::new(),
+            canary_passed: Mutex::default(),
             in_flight: AtomicUsize::new(0),
             last_used: Mutex::new(Instant::now()),
             link: watch::Sender::new(if is_pinned && namespace.lifecycle.is_lazy {
@@ -150,10 +180,13 @@ impl Upstream {
             namespace,
         };
         if !is_supervised {
-            let cause = UpstreamError::unavailable(match &upstream.namespace.source {
-                Source::Unavailable(why) => why,
-                _ => "it was not started",
-            });
+            let cause = UpstreamError::new(
+                ErrorKind::Absent,
+                match &upstream.namespace.source {
+                    Source::Unavailable(why) => why,
+                    _ => "it was not started",
+                },
+            );
             upstream.set(Link::Down { cause, retry_from: None });
         }
         upstream
@@ -241,7 +274,7 @@ impl Upstream {
             return Ok(live);
         }
         let waited = timeout(PATIENCE, self.next_attempt()).await;
-        waited.unwrap_or_else(|_| Err(UpstreamError::unavailable("it is still starting")))
+        waited.unwrap_or_else(|_| Err(still_starting()))
     }
 
     async fn next_attempt(&self) -> Result<Arc<Live>, UpstreamError> {
@@ -274,6 +307,13 @@ impl Upstream {
             Link::Up(live) => (Health::Up, Some(live.connection.describe())),
             Link::Down { cause, .. } => (Health::Down, Some(secrets.redact(&cause.message).into())),
         };
-        Status { namespace: self.namespace.name.clone(), health, detail }
+        Status {
+            namespace: self.namespace.name.clone(),
+            health,
+            detail,
+            breaker: self.breaker.state(),
+            queued: self.capacity.queued(),
+            canary: *self.canary_passed.lock(),
+        }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_catalog::{Endpoint, View};
-use toolgate_engine::{Caller, Engine, Prompter, Reply};
+use toolgate_engine::{Caller, Engine, Origin, Prompter, Reply};
 use toolgate_wire::call::{BadCall, CallParams};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::request::{Incoming, Kind, Request, Stated};
@@ -222,8 +222,14 @@ impl Service {
         };
         let token = params.as_ref().ok().and_then(|params| params.progress_token.clone());
         let progress = token.map(|token| outlet::progress(outlet, token));
-        let request =
-            toolgate_engine::Request { caller, params, cancel: cancel.clone(), progress, prompter };
+        let request = toolgate_engine::Request {
+            caller,
+            params,
+            origin: Origin::Client,
+            cancel: cancel.clone(),
+            progress,
+            prompter,
+        };
         match self.engine.call(request).await.reply {
             Reply::Result(result) => Some(Ok(result)),
             Reply::Error(error) => Some(Err(error)),

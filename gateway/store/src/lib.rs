@@ -1,7 +1,7 @@
 //! The state folder, which any number of toolgate processes may use at once.
 //!
 //! ```text
-//! ledger.db      SQLite: the hash-chained ledger, runs and ended sessions
+//! ledger.db      SQLite: the hash-chained ledger, runs, idempotency keys and ended sessions
 //! governance.db  SQLite: approvals, counters of limits, labels, suspensions and reviews
 //! seal.key       signs session ids
 //! owners/        a locked file for each process that is writing to the ledger
@@ -25,8 +25,9 @@ pub use governance::{
     Approval, Ask, Durability, Governance, Grant, Ruling, Shown, Suspension, Tables, Target,
 };
 pub use ledger::{
-    Approved, Attempt, Audited, Call, Detail, Event, EventLog, Flaw, Ledger, LedgerReader, State,
-    Unavailable, Verification,
+    Approved, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Flaw, LateAnswer,
+    Ledger, LedgerReader, Likeness, Precedent, Resolution, Settlement, State, Unavailable,
+    Verification,
 };
 pub use lookups::Lookups;
 

@@ -1,4 +1,4 @@
-//! Small questions about runs and sessions. They have a connection of their own, so they never
+//! Small questions about runs, repeats and sessions. They have a connection of their own, so they never
 //! queue behind the ledger's writer.
 
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::folder::StateFolder;
-use crate::{StoreError, database, micros};
+use crate::{Likeness, Precedent, StoreError, database, micros};
 
 #[derive(Debug, Clone)]
 pub struct Lookups(Arc<Mutex<Connection>>);
@@ -33,6 +33,11 @@ impl Lookups {
             Ok(latest.optional()?.filter(|(_, at)| *at >= micros(since)).map(|(run, _)| run))
         })
         .await
+    }
+
+    pub async fn precedent(&self, likeness: Likeness) -> Result<Option<Precedent>, StoreError> {
+        self.with(move |db| crate::ledger::precedent(db, &likeness, micros(SystemTime::now())))
+            .await
     }
 
     pub async fn session_has_ended(&self, id: String) -> Result<bool, StoreError> {

@@ -5,6 +5,7 @@ use crate::json::{JsonError, Object, ObjectWriter};
 use crate::meta;
 
 const MAX_NAME_BYTES: usize = 256;
+pub const MAX_KEY_BYTES: usize = 256;
 pub const MAX_RUN_BYTES: usize = 128;
 
 #[derive(Debug, Default)]
@@ -13,6 +14,7 @@ pub struct CallParams {
     /// JSON text of any type, not yet judged.
     pub arguments: Option<String>,
     pub run: Option<String>,
+    pub idempotency_key: Option<String>,
     /// JSON text.
     pub progress_token: Option<String>,
     /// The state and answer, if the call repeats one that was met with a question.
@@ -21,7 +23,7 @@ pub struct CallParams {
 }
 
 /// Members that the gateway does not know, which reach the upstream as they came.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Passthrough {
     pub params: ObjectWriter,
     pub meta: ObjectWriter,
@@ -44,6 +46,8 @@ pub enum Defect {
     LookAlikeKey(String, &'static str),
     #[error("A run must be a string of 1 to {MAX_RUN_BYTES} bytes, with no control characters.")]
     BadRun,
+    #[error("An idempotency key must be a string of 1 to {MAX_KEY_BYTES} bytes.")]
+    BadKey,
 }
 
 pub fn is_run_name(text: &str) -> bool {
@@ -61,6 +65,10 @@ impl CallParams {
             name: name.unwrap_or_default().into_owned(),
             arguments: params.get("arguments").map(str::to_owned),
             run: meta.string(meta::RUN).filter(|run| is_run_name(run)).map(Into::into),
+            idempotency_key: meta
+                .string(meta::IDEMPOTENCY_KEY)
+                .filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()))
+                .map(Into::into),
             progress_token: meta.present(meta::PROGRESS_TOKEN).map(str::to_owned),
             answer: Answer::in_retry(params),
             passthrough: Passthrough::default(),
@@ -84,6 +92,8 @@ impl CallParams {
             defect = Some(Defect::NoName);
         } else if call.run.is_none() && meta.present(meta::RUN).is_some() {
             defect = Some(Defect::BadRun);
+        } else if call.idempotency_key.is_none() && meta.present(meta::IDEMPOTENCY_KEY).is_some() {
+            defect = Some(Defect::BadKey);
         }
         match defect {
             Some(defect) => Err(Box::new(BadCall { params: call, defect })),

@@ -8,6 +8,9 @@ pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 pub const PROGRESS_TOKEN: &str = "progressToken";
 pub const RUN: &str = "toolgate/run";
+pub const IDEMPOTENCY_KEY: &str = "toolgate/idempotency-key";
+pub const ANSWERED_BY: &str = "toolgate/answered-by";
+pub const REPLAY_OF: &str = "toolgate/replay-of";
 
 /// How the gateway introduces itself, to clients and to upstreams.
 pub const IMPLEMENTATION: &str =

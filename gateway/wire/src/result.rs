@@ -71,6 +71,23 @@ impl<'a> ToolResult<'a> {
         }
     }
 
+    /// The result with a word from the gateway: a key in `_meta` for programs, and perhaps a last
+    /// text block for the model.
+    pub fn annotated(&self, key: &str, value: &str, notice: Option<&str>) -> String {
+        let mut meta = ObjectWriter::default();
+        for (own, json) in
+            self.0.object("_meta").unwrap_or_default().members().filter(|(own, _)| *own != key)
+        {
+            meta.raw(own, json);
+        }
+        let notice = notice.map(text_block);
+        let content: Vec<_> = self.content().into_iter().chain(notice.as_deref()).collect();
+        self.without(&["content", "_meta"])
+            .raw("content", &format!("[{}]", content.join(",")))
+            .raw("_meta", &meta.string(key, value).finish())
+            .finish()
+    }
+
     fn without(&self, keys: &[&str]) -> ObjectWriter {
         let bytes = self.0.members().map(|(key, json)| key.len() + json.len() + 4).sum::<usize>();
         let mut out = ObjectWriter::with_capacity(bytes + 32);
@@ -98,5 +115,9 @@ fn finish(result: &mut ObjectWriter, era: Era) -> String {
 }
 
 fn text_content(text: &str) -> String {
-    format!(r#"[{{"type":"text","text":{}}}]"#, quote(text))
+    format!("[{}]", text_block(text))
+}
+
+pub fn text_block(text: &str) -> String {
+    format!(r#"{{"type":"text","text":{}}}"#, quote(text))
 }

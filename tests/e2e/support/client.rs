@@ -200,6 +200,14 @@ impl Client {
         self.start_call(tool, arguments).response().json()
     }
 
+    pub fn start_keyed(&self, tool: &str, arguments: Value, key: &str) -> Pending {
+        self.send("tools/call", json!({ "name": tool, "arguments": arguments, "_meta": { "toolgate/idempotency-key": key } }), &[])
+    }
+
+    pub fn call_keyed(&self, tool: &str, arguments: Value, key: &str) -> Value {
+        self.start_keyed(tool, arguments, key).response().json()
+    }
+
     /// A legacy call whose params are given as text.
     pub fn call_raw(&self, params: &str) -> HttpResponse {
         let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#);

@@ -1,10 +1,10 @@
 //! Turns an HTTP response into an outcome: above all, into whether the server may have acted.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, LOCATION};
+use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
@@ -146,7 +146,10 @@ impl Reader<'_> {
             _ => shared.context.quote(body),
         };
         let why = format!("it answered HTTP {}: {words}", head.status);
-        let failure = UpstreamError::unavailable(why.trim_end_matches([':', ' ']));
+        let failure = UpstreamError {
+            retry_after: retry_after(head),
+            ..UpstreamError::unavailable(why.trim_end_matches([':', ' ']))
+        };
 
         let is_stale = match (status, &error) {
             _ if matches!(request.method, "server/discover" | "initialize" | LISTEN) => false,
@@ -173,10 +176,19 @@ impl Reader<'_> {
             (400 | 404 | 500, Some(error)) if is_ours => Outcome::Answered(Err(error)),
             // Proxies also send these after they have passed the request on.
             (408 | 499, _) => Outcome::Unknown(failure),
-            (301 | 307 | 308 | 400..=499, _) => Outcome::Refused(failure),
+            (429, _) => Outcome::Refused(UpstreamError { kind: ErrorKind::Busy, ..failure }),
+            (301 | 307 | 308 | 400..=499, _) => {
+                Outcome::Refused(UpstreamError { kind: ErrorKind::Rejected, ..failure })
+            }
             _ => Outcome::Unknown(failure),
         }
     }
+}
+
+fn retry_after(head: &http::response::Parts) -> Option<Duration> {
+    let text = head.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(until)
 }
 
 /// A server that could not read a request has no id to answer it under.

@@ -1,8 +1,10 @@
 //! Holds the policy against the pinned tools, to find rules that do not mean what they seem to.
 
 mod arguments;
+mod handoffs;
 mod namespace;
 
+pub use handoffs::lint_handoffs;
 pub use namespace::lint_namespace;
 use serde_json::Value;
 use toolgate_config::{Config, Diagnostic, Origin, SEPARATOR, Severity, nearest};

@@ -5,12 +5,12 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use toolgate_catalog::Builtin;
+use toolgate_catalog::{Builtin, canonical_name};
 use toolgate_config::{Config, Namespace};
-use toolgate_engine::{Caller, Progress, Prompter, Reply, Request};
+use toolgate_engine::{Caller, Origin, Progress, Prompter, Reply, Request};
 use toolgate_server::{Audience, MAX_MESSAGE_BYTES};
 use toolgate_wire::Era;
-use toolgate_wire::call::{CallParams, Defect, is_run_name};
+use toolgate_wire::call::{CallParams, Defect, MAX_KEY_BYTES, is_run_name};
 use toolgate_wire::json::{Object, single_line};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::printable;
@@ -18,15 +18,22 @@ use toolgate_wire::text::printable;
 use super::{Outcome, Verdict, conclude};
 use crate::args::CallArgs;
 use crate::error::Error;
-use crate::process::with_engine;
+use crate::process::{with_engine, with_fallbacks};
 
 pub fn call(
     config: &Arc<Config>,
-    CallArgs { tool, args, run, client, format }: CallArgs,
+    CallArgs { tool, args, run, idempotency_key, compensates, client, format }: CallArgs,
 ) -> Outcome {
     if run.as_deref().is_some_and(|run| !is_run_name(run)) {
         return Err(Error::Usage(format!("--run: {}", Defect::BadRun)));
     }
+    if idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
+        return Err(Error::Usage(format!("--idempotency-key: {}", Defect::BadKey)));
+    }
+    let origin = match compensates {
+        Some(id) => Origin::Compensation(super::ledger::find_call(config, &id)?.1.id),
+        None => Origin::Client,
+    };
     let Audience { principal, endpoint } = client.audience(config)?;
     // The tool may be in any namespace that the endpoint serves.
     let is_open = endpoint.namespace.is_some() || Builtin::named(&tool).is_some();
@@ -41,21 +48,25 @@ pub fn call(
     let params = CallParams {
         name: tool.clone(),
         arguments: Some(read_arguments(args)?),
+        idempotency_key,
         ..Default::default()
     };
     let cancel = CancellationToken::new();
     let request = Request {
         caller,
         params: Ok(params),
+        origin: origin.clone(),
         cancel: cancel.clone(),
         progress: Some(Arc::new(show_progress) as Progress),
         prompter: Prompter::None,
     };
 
     let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));
-    let reaches = client.reaches();
+    let reaches = client.reaches(config);
     let could_own = move |n: &Namespace| {
-        if is_open {
+        if origin != Origin::Client {
+            tool.starts_with(&canonical_name(&n.name, ""))
+        } else if is_open {
             reaches(n)
         } else if is_prefixed {
             n.is_prefix_of(&tool)
@@ -63,7 +74,7 @@ pub fn call(
             n.prefix.is_empty()
         }
     };
-    with_engine(config, could_own, async |engine, mut signals| {
+    with_engine(config, with_fallbacks(config, &could_own), async |engine, mut signals| {
         let mut call = pin!(engine.call(request));
         let settled = match signals.or_interrupted(&mut call).await {
             Ok(settled) => settled,

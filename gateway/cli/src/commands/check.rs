@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use toolgate_catalog::{
-    Catalog, Drift, Lock, LockFile, Reason, lint_namespace, lint_policy, pinned_tools,
+    Catalog, Drift, Lock, LockFile, Reason, lint_handoffs, lint_namespace, lint_policy,
+    pinned_tools,
 };
 use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_policy::Trust;
@@ -72,6 +73,7 @@ fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     let here = std::env::current_dir().unwrap_or_default();
     let lock_file: &Path = config.gateway.lock.strip_prefix(here).unwrap_or(&config.gateway.lock);
     let catalog = Catalog::build(config, lock, &HashMap::new(), &Catalog::default());
+    problems.extend(lint_handoffs(config, &catalog));
     for tool in catalog.withheld() {
         let message = format!("{} is withheld: {}", tool.name, tool.reason);
         let problem = match tool.reason {

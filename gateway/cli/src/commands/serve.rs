@@ -39,7 +39,7 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
 
 pub fn stdio(config: &Arc<Config>, watch: Watch, client: &Client) -> Outcome {
     let audience = client.audience(config)?;
-    with_engine(config, client.reaches(), async |engine, signals| {
+    with_engine(config, client.reaches(config), async |engine, signals| {
         let service = Service::new(Arc::clone(engine));
         let front = toolgate_server::stdio::serve(Arc::clone(&service), audience);
         run_front(front, &service, engine, watch, signals).await
@@ -55,6 +55,7 @@ async fn run_front(
     mut signals: Signals,
 ) -> Outcome {
     let reloading = tokio::spawn(watch.run(Arc::clone(engine), signals.take_hang_ups()));
+    engine.start_canaries();
     let mut front = tokio::spawn(front);
     if signals.or_interrupted(&mut front).await.is_err() {
         front.abort();

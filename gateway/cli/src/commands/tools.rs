@@ -29,7 +29,7 @@ struct Report {
 
 pub fn tools(config: &Arc<Config>, client: &Client, format: Format) -> Outcome {
     let audience = client.audience(config)?;
-    let report = with_engine(config, client.reaches(), async |engine, mut signals| {
+    let report = with_engine(config, client.reaches(config), async |engine, mut signals| {
         signals.or_interrupted(engine.first_attempts()).await?;
         let (view, snapshot) =
             (engine.view(&audience.principal, &audience.endpoint).await?, engine.snapshot());
@@ -112,7 +112,7 @@ impl Report {
             .map(|tool| json!({ "name": tool.name, "reason": tool.reason.to_string() }));
         let warnings =
             self.warnings().map(|(name, warning)| json!({ "name": name, "warning": warning }));
-        let namespaces = self.namespaces().map(|(Status { namespace, health, detail }, tools, tokens)| {
+        let namespaces = self.namespaces().map(|(Status { namespace, health, detail, .. }, tools, tokens)| {
             json!({ "name": namespace, "state": health.as_str(), "detail": detail, "tools": tools, "tokens": tokens })
         });
         let array = |items: Vec<_>| serde_json::Value::Array(items).to_string();

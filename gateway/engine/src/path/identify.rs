@@ -5,11 +5,11 @@ use std::time::SystemTime;
 use tokio::time::Instant;
 use toolgate_store::{Detail, State};
 
-use super::{Call, Request, crunch};
+use super::{Call, Origin, Request, crunch};
 use crate::Engine;
 
 pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
-    let Request { caller, params, cancel, progress, prompter } = request;
+    let Request { caller, params, origin, cancel, progress, prompter } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
     let id = match engine.call_ids.lock().generate_from_datetime(started_at) {
         Ok(id) => id,
@@ -38,7 +38,17 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         state: State::Started,
         code: None,
         arguments: params.arguments.clone().map(redact),
-        detail: Detail { arguments_bytes, ..Detail::default() },
+        result: None,
+        detail: Detail {
+            arguments_bytes,
+            fallback_for: if let Origin::Fallback(id) = &origin { Some(id.clone()) } else { None },
+            compensates: if let Origin::Compensation(id) = &origin {
+                Some(id.clone())
+            } else {
+                None
+            },
+            ..Detail::default()
+        },
     };
     let arguments = params.arguments.take().filter(|json| json != "null").map(Into::into);
     let (era, hold, watchers) = (caller.era, None, Vec::new());
@@ -55,6 +65,11 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         arguments,
         hold,
         watchers,
+        origin,
+        tool: None,
+        slot: None,
+        has_precedent: false,
+        late: None,
         entry,
     }
 }

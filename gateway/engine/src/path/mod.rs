@@ -7,9 +7,11 @@
 mod authorize;
 mod builtin;
 mod dispatch;
+mod handoff;
 mod identify;
 mod limit;
 mod record;
+mod repeats;
 mod resolve;
 mod settle;
 mod shape;
@@ -20,19 +22,21 @@ use std::sync::Arc;
 
 pub(crate) use authorize::MAX_HELD_CALLS;
 use authorize::{Hold, authorize};
-use dispatch::dispatch;
+pub(crate) use dispatch::MAX_LATE_ANSWERS;
+use dispatch::{Late, dispatch};
 use identify::identify;
 pub(crate) use limit::Meters;
 use limit::{Charge, limit};
 use record::record;
 use resolve::resolve;
 use settle::settle;
-use shape::{Shaped, shape};
+pub(crate) use shape::Shaped;
+use shape::shape;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::Progress;
-use toolgate_catalog::Endpoint;
+use toolgate_catalog::{Endpoint, Tool};
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
@@ -41,22 +45,27 @@ use validate::validate;
 
 use crate::Engine;
 use crate::failure::{Code, Failure, Stage, Stop};
+use crate::upstream::Slot;
 
 impl Engine {
     /// Governs, makes and records one call. Run the future to its end, or the call goes
     /// unrecorded: to give up on it, use [`Request::cancel`].
     pub async fn call(&self, request: Request) -> Settled {
         let mut call = identify(self, request).await;
-        if let Some(own) = builtin::intercept(&mut call) {
-            let outcome = Box::pin(builtin::answer(&mut call, own)).await;
-            return settle(call, outcome).await;
-        }
-        loop {
-            match govern(&mut call).await {
-                Ok(shaped) => return settle(call, Ok(shaped)).await,
-                Err(Stop::Failed(failure)) => return settle(call, Err(failure)).await,
-                Err(Stop::Reconsider) => {}
-            }
+        let outcome = match builtin::intercept(&mut call) {
+            Some(own) => Box::pin(builtin::answer(&mut call, own)).await,
+            None => conduct(&mut call).await,
+        };
+        settle(call, outcome).await
+    }
+}
+
+async fn conduct(call: &mut Call<'_>) -> Result<Shaped, Failure> {
+    loop {
+        match govern(call).await {
+            Ok(shaped) | Err(Stop::Replay(shaped)) => return Ok(shaped),
+            Err(Stop::Failed(failure)) => return Err(failure),
+            Err(Stop::Reconsider) => {}
         }
     }
 }
@@ -74,9 +83,21 @@ async fn govern(call: &mut Call<'_>) -> Result<Shaped, Stop> {
 pub struct Request {
     pub caller: Caller,
     pub params: Result<CallParams, Box<BadCall>>,
+    pub origin: Origin,
     pub cancel: CancellationToken,
     pub progress: Option<Progress>,
     pub prompter: Prompter,
+}
+
+/// All but a client's calls name their tool as policies do, and can reach one that has `hide` set.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    Canary,
+    /// In place of the call with this id.
+    Fallback(String),
+    /// A person's, to undo the call with this id.
+    Compensation(String),
 }
 
 /// How the person at the client can be asked something.
@@ -137,6 +158,15 @@ struct Call<'a> {
     hold: Option<Hold>,
     /// The limits that want to hear of its outcome.
     watchers: Vec<Charge>,
+    origin: Origin,
+    /// Set once it is resolved.
+    tool: Option<Arc<Tool>>,
+    /// The place that it has queued for, kept while it is judged again.
+    slot: Option<Slot>,
+    /// The ledger has turned it away as a repeat, and has yet to be asked of what.
+    has_precedent: bool,
+    /// The attempt that it gave up on, which may still be answered.
+    late: Option<Late>,
     entry: toolgate_store::Call,
 }
 
@@ -148,6 +178,11 @@ enum Interrupt {
 }
 
 impl Call<'_> {
+    /// A fallback's own fallbacks are tried by the call that it stands in for.
+    fn has_fallback(&self, tool: &Tool) -> bool {
+        !tool.fallback.is_empty() && matches!(self.origin, Origin::Client | Origin::Compensation(_))
+    }
+
     async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, Interrupt> {
         tokio::select! {
             biased;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use toolgate_adapter::UpstreamError;
 use toolgate_catalog::{Reason, Tool, Withheld, describe};
-use toolgate_config::{Config, SEPARATOR};
-use toolgate_policy::{Principal, ToolPolicy};
+use toolgate_config::{Config, Namespace, SEPARATOR};
+use toolgate_policy::{Effect, Principal, ToolPolicy};
 use toolgate_store::Suspension;
 use toolgate_wire::call::Defect;
 
-use super::Call;
 use super::authorize::check_visible;
+use super::{Call, Origin};
 use crate::Snapshot;
 use crate::failure::{Code, Failure, Stage, Stop, sentence};
 use crate::upstream::{Lease, Upstream};
@@ -35,7 +35,11 @@ impl Resolved {
         &self.principal
     }
 
-    pub fn tool(&self) -> &Tool {
+    pub fn namespace(&self) -> &Namespace {
+        self.config.namespaces.get(self.tool.namespace).unwrap_or(&self.upstream.namespace)
+    }
+
+    pub fn tool(&self) -> &Arc<Tool> {
         &self.tool
     }
 
@@ -66,7 +70,8 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
     }
     let before = Look::take(call).await?;
     if let Some(resolved) = before.find(call, &Outages::new())?
-        && resolved.upstream.live_now().is_some_and(|live| live.offers(&resolved.tool))
+        && (resolved.upstream.live_now().is_some_and(|live| live.offers(&resolved.tool))
+            || resolved.upstream.breaker.refusal().is_some())
     {
         return Ok(resolved);
     }
@@ -102,7 +107,12 @@ impl Look {
 
     fn find(&self, call: &mut Call<'_>, outages: &Outages) -> Result<Option<Resolved>, Failure> {
         let Snapshot { config, catalog, upstreams, .. } = &*self.snapshot;
-        let found = catalog.tool(&self.snapshot.full_name(&call.endpoint, &call.params.name));
+        let found = match call.origin {
+            Origin::Client => {
+                catalog.tool(&self.snapshot.full_name(&call.endpoint, &call.params.name))
+            }
+            _ => catalog.canonical(&call.params.name),
+        };
         let found = found
             .filter(|tool| self.serves(tool.namespace))
             .and_then(|tool| Some((tool, upstreams.get(tool.namespace)?)));
@@ -111,6 +121,11 @@ impl Look {
         call.entry.detail.drifted = tool.is_drifted;
         call.entry.detail.effect = Some(tool.behaviour.effect.as_str().into());
         self.check_visible(call, &tool.policy)?;
+        if call.origin == Origin::Canary && tool.behaviour.effect != Effect::Read {
+            return Err(Stage::Resolve
+                .refuses(Code::PolicyDenied, "A canary must be a read. Nothing was sent."));
+        }
+        call.tool = Some(Arc::clone(tool));
         Ok(Some(Resolved {
             config: Arc::clone(config),
             principal: Arc::clone(&self.principal),
@@ -160,8 +175,12 @@ impl Look {
                 )
             })
         });
-        let withheld = catalog
-            .withheld_as(&name)
+        let withheld = if call.origin == Origin::Client {
+            catalog.withheld_as(&name)
+        } else {
+            catalog.withheld().iter().find(|item| item.canonical_name == name)
+        };
+        let withheld = withheld
             .filter(|item| item.is_tool && self.serves(item.namespace))
             .map(|tool| (tool.canonical_name.clone(), refuse_withheld(call, tool)));
         let concealed =
@@ -187,7 +206,11 @@ async fn wait_for_owners(
 ) -> Result<Outages, Failure> {
     let (engine, name, mut outages) =
         (call.engine, &*snapshot.full_name(&call.endpoint, &call.params.name), Outages::new());
-    let owners = possible_owners(snapshot, *only, name);
+    let named = name.split_once(SEPARATOR).filter(|_| call.origin != Origin::Client);
+    let owners = match named.and_then(|(namespace, _)| snapshot.config.index_of(namespace)) {
+        Some(owner) => vec![owner],
+        None => possible_owners(snapshot, *only, name),
+    };
     let listed_by_one = async {
         let mut changes = engine.changes();
         while owners.len() == 1 || engine.snapshot().catalog.tool(name).is_none() {
@@ -271,4 +294,5 @@ pub(super) fn unavailable(stage: Stage, upstream: &Upstream, cause: &UpstreamErr
     let (name, cause) = (&upstream.namespace.name, sentence(cause));
     stage
         .fails(Code::UpstreamUnavailable, format!("The tool did not run. Upstream {name}: {cause}"))
+        .switchable()
 }

@@ -6,35 +6,62 @@ use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 use toolgate_wire::text::excerpt;
 
 use super::shape::Shaped;
-use super::{Call, Reply, Settled};
+use super::{Call, Reply, Settled, handoff};
 use crate::failure::{Code, Failure, Shown, Stage};
 
 /// An upstream's words can be of any length.
 const MAX_MESSAGE_BYTES: usize = 6000;
 
 pub(super) async fn settle(mut call: Call<'_>, outcome: Result<Shaped, Failure>) -> Settled {
-    let reply = match outcome {
-        Ok(Shaped { result, error: None }) => {
-            call.entry.state = State::Succeeded;
-            Reply::Result(result)
-        }
-        Ok(Shaped { result, error: Some(words) }) => {
-            note(&mut call, &Stage::Dispatch.fails(Code::ToolError, words));
-            Reply::Result(result)
-        }
-        Err(failure) => {
-            note(&mut call, &failure);
-            explain(&call, &failure)
-        }
-    };
-    call.entry.detail.duration_us = Some(call.elapsed_us());
-    log(&call.entry);
+    conclude(&mut call, &outcome);
     let succeeded = call.entry.state == State::Succeeded;
-    if !call.watchers.is_empty() {
-        Box::pin(super::limit::report_outcome(&mut call)).await;
+    let reply = match outcome {
+        Ok(Shaped { result, .. }) => Reply::Result(result),
+        Err(failure) => explain(&call, &failure),
+    };
+    // Whatever the upstream has answered is what the same key gets again, an error too.
+    let has_run = call.entry.detail.attempts.iter().any(|attempt| attempt.outcome == "answered");
+    let is_final = matches!(call.entry.code.as_deref(), None | Some("tool_error"))
+        && (succeeded || !call.entry.detail.safe_to_repeat);
+    if let Reply::Result(result) = &reply
+        && call.entry.detail.idempotency_key.is_some()
+        && has_run
+        && is_final
+    {
+        call.entry.result = Some(result.clone());
     }
     write(call).await;
     Settled { reply, succeeded }
+}
+
+/// For a fallback, whose outcome goes to another call and not to a client.
+pub(super) async fn close(mut call: Call<'_>, outcome: &Result<Shaped, Failure>) {
+    conclude(&mut call, outcome);
+    write(call).await;
+}
+
+fn conclude(call: &mut Call<'_>, outcome: &Result<Shaped, Failure>) {
+    match outcome {
+        Ok(Shaped { result, error: None }) => {
+            call.entry.state = State::Succeeded;
+            if let Some(tool) =
+                call.tool.as_ref().filter(|_| call.entry.detail.compensation.is_some())
+            {
+                call.entry.detail.compensation = handoff::compensation(
+                    tool,
+                    call.arguments.as_deref(),
+                    Some(result),
+                    &call.engine.secrets,
+                );
+            }
+        }
+        Ok(Shaped { error: Some(words), .. }) => {
+            note(call, &Stage::Dispatch.fails(Code::ToolError, words))
+        }
+        Err(failure) => note(call, failure),
+    }
+    call.entry.detail.duration_us = Some(call.elapsed_us());
+    log(&call.entry);
 }
 
 fn note(call: &mut Call<'_>, failure: &Failure) {
@@ -77,8 +104,12 @@ fn log(entry: &toolgate_store::Call) {
     }
 }
 
-async fn write(Call { engine, entry, .. }: Call<'_>) {
-    let ledger = &engine.store.ledger;
+async fn write(mut call: Call<'_>) {
+    if !call.watchers.is_empty() {
+        Box::pin(super::limit::report_outcome(&mut call)).await;
+    }
+    let Call { engine, entry, late, .. } = call;
+    let (ledger, late) = (&engine.store.ledger, late.filter(|_| entry.state == State::Uncertain));
     if entry.step.is_some() && ledger.outage().is_none() {
         // A caller who has seen a write's answer should never find it `uncertain` after a crash.
         // If this fails the entry stays queued, and the answer is still owed.
@@ -90,5 +121,8 @@ async fn write(Call { engine, entry, .. }: Call<'_>) {
         if let Err(cause) = ledger.append_unadmitted(entry).await {
             tracing::error!(call_id, run, "a call that was never sent goes unrecorded: {cause}");
         }
+    }
+    if let Some(late) = late {
+        late.listen(engine);
     }
 }

@@ -12,7 +12,8 @@ use crate::failure::{Code, Failure, Stage, sentence};
 /// How much of a tool's own error the ledger keeps.
 const MAX_ERROR_BYTES: usize = 1000;
 
-pub(super) struct Shaped {
+#[derive(Debug)]
+pub(crate) struct Shaped {
     pub result: String,
     /// The tool's own words, if it reported an error.
     pub error: Option<String>,

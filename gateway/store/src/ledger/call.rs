@@ -61,6 +61,8 @@ pub struct Call {
     /// JSON text.
     pub arguments: Option<String>,
     pub detail: Detail,
+    /// JSON text to keep under its idempotency key. It is no part of the entry.
+    pub result: Option<String>,
 }
 
 /// What is recorded but not searched by. It is stored as JSON, so it can grow without a migration.
@@ -101,6 +103,31 @@ pub struct Detail {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
     pub attempts: Vec<Attempt>,
+    /// The same for calls of one principal and tool whose arguments differ only in key order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_hash: Option<String>,
+    /// Only for a call that has a `call_hash`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub safe_to_repeat: bool,
+    /// A hash of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    /// The call whose result was returned for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<String>,
+    /// The call that this one was made in place of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_for: Option<String>,
+    /// The fallback that answered, or that may have acted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compensation: Option<Compensation>,
+    /// The call that this one was made to undo.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compensates: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Resolution>,
     /// Where a call that did not succeed came to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Cow<'static, str>>,
@@ -137,6 +164,37 @@ pub struct Attempt {
     pub duration_us: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// For one on a fallback: its name, and the id of the call that was made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+}
+
+/// The call that would undo another.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Compensation {
+    pub tool: String,
+    /// JSON text, so that every digit is kept. None if it is too large to keep.
+    pub arguments: Option<String>,
+    /// The arguments that would have come from a result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
+}
+
+/// Who said how an uncertain call had ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Resolution {
+    pub by: String,
+    pub at: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Resolution {
+    pub fn now(by: String, note: Option<String>) -> Self {
+        Self { by, note, at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string() }
+    }
 }
 
 impl Detail {
@@ -175,6 +233,6 @@ impl Call {
     /// Roughly the memory that the call takes while it is queued.
     pub(crate) fn weight(&self) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        1024 + length(&self.arguments) + length(&self.detail.message)
+        1024 + length(&self.arguments) + length(&self.detail.message) + length(&self.result)
     }
 }

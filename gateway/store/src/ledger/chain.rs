@@ -89,7 +89,7 @@ impl<'a> Appender<'a> {
         } else if !is_first {
             close_call(self.db, &call.id)?;
         }
-        Ok(())
+        super::repeats::track(self.db, call, self.now)
     }
 
     pub fn append_event(&mut self, event: &Event) -> rusqlite::Result<()> {

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde_json::Value;
 use ulid::Ulid;
 
+use super::Settlement;
 use super::queue::{Queue, Record};
 
 #[derive(Debug, Clone)]
@@ -28,7 +29,7 @@ impl Event {
     }
 }
 
-/// A handle on the ledger that can add events and nothing else.
+/// A handle on the ledger for what happens outside the path of a call.
 #[derive(Debug, Clone)]
 pub struct EventLog(pub(super) Arc<Queue>);
 
@@ -36,5 +37,9 @@ impl EventLog {
     /// Events are few, so they are queued whatever the backlog.
     pub fn append(&self, event: Event) {
         self.0.push(Record::Event(event), None);
+    }
+
+    pub fn settle(&self, settlement: Settlement) {
+        self.0.push(Record::Settlement(settlement), None);
     }
 }

@@ -9,18 +9,23 @@ mod event;
 mod queue;
 mod reader;
 mod recovery;
+mod repeats;
+mod settlement;
 mod verify;
 mod writer;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use call::{Approved, Attempt, Audited, Call, Detail, State};
+pub use call::{Approved, Attempt, Audited, Call, Compensation, Detail, Resolution, State};
 pub use event::{Event, EventLog};
 use parking_lot::Mutex;
 pub use queue::Unavailable;
 use queue::{Queue, Record};
 pub use reader::LedgerReader;
+pub(crate) use repeats::precedent;
+pub use repeats::{Likeness, Precedent};
+pub use settlement::{LateAnswer, Settlement};
 pub use verify::{Flaw, Verification};
 use writer::Writer;
 
@@ -85,11 +90,20 @@ impl Ledger {
         self.events().append(event);
     }
 
-    /// Returns the call's step once its entry is on disk. If that fails, a `started` entry is
-    /// forgotten, and any other is kept until it can be written.
-    pub async fn commit(&self, call: Call) -> Result<i64, Unavailable> {
+    /// Returns the call's step once its `started` entry is on disk, or `None` if it has a
+    /// [`Precedent`]. If that or anything else stops it, the entry is forgotten.
+    pub async fn start(&self, call: Call, likeness: Likeness) -> Result<Option<i64>, Unavailable> {
+        self.wait_for(Record::Start(call, likeness)).await
+    }
+
+    /// Returns once the entry is on disk. If that fails, it is kept until it can be written.
+    pub async fn commit(&self, call: Call) -> Result<(), Unavailable> {
+        self.wait_for(Record::Call(call)).await.map(drop)
+    }
+
+    async fn wait_for(&self, record: Record) -> Result<Option<i64>, Unavailable> {
         let (done, outcome) = tokio::sync::oneshot::channel();
-        self.queue.push(Record::Call(call), Some(done));
+        self.queue.push(record, Some(done));
         outcome.await.unwrap_or_else(|_| Err(Unavailable::closed()))
     }
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 
-use super::{Call, Event, State};
+use super::{Call, Event, Likeness, Settlement, State};
 use crate::StoreError;
 
 const MAX_BYTES: usize = 32 << 20;
@@ -29,19 +29,20 @@ impl Unavailable {
     }
 }
 
-/// Told the call's step once its entry is on disk.
-pub type Waiter = oneshot::Sender<Result<i64, Unavailable>>;
+/// Told the call's step once its entry is on disk, or `None` if it has a precedent and so no entry.
+pub type Waiter = oneshot::Sender<Result<Option<i64>, Unavailable>>;
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly all are calls")]
 pub enum Record {
     Call(Call),
+    Start(Call, Likeness),
     Event(Event),
+    Settlement(Settlement),
 }
 
 impl Record {
     pub fn as_call(&self) -> Option<&Call> {
-        if let Self::Call(call) = self { Some(call) } else { None }
+        if let Self::Call(call) | Self::Start(call, _) = self { Some(call) } else { None }
     }
 
     fn weight(&self) -> usize {

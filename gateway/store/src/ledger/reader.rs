@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use rusqlite::types::FromSqlError;
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
 use ulid::Ulid;
 
-use super::{Call, Event, State, Verification, recovery, verify};
+use super::chain::Appender;
+use super::{Call, Event, Settlement, State, Verification, recovery, settlement, verify};
 use crate::folder::StateFolder;
 use crate::{StoreError, database};
 
@@ -67,6 +68,38 @@ impl LedgerReader {
         Ok(ControlFlow::Continue(()))
     }
 
+    pub fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
+        Ok(self.db.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [id], read_call).optional()?)
+    }
+
+    /// The calls of `run` that were let through to change something, from the oldest to the newest.
+    pub fn each_change<B>(
+        &self,
+        run: &str,
+        mut visit: impl FnMut(Call) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>, StoreError> {
+        let mut query = self.db.prepare(&format!("{SELECT_CALLS} AND run = ?1 AND state <> 'refused' AND detail ->> 'effect' <> 'read' ORDER BY id"))?;
+        for call in query.query_map([run], read_call)? {
+            if let ControlFlow::Break(value) = visit(call?) {
+                return Ok(ControlFlow::Break(value));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Returns the calls that it settled, which are none unless the call was uncertain.
+    pub fn settle(&mut self, settlement: &Settlement) -> Result<Vec<String>, StoreError> {
+        let (transaction, owner) = (
+            self.db.transaction_with_behavior(TransactionBehavior::Immediate)?,
+            Ulid::generate().to_string(),
+        );
+        let mut appender = Appender::new(&transaction, &owner)?;
+        let settled = settlement::apply(&transaction, &mut appender, settlement)?;
+        appender.finish()?;
+        transaction.commit()?;
+        Ok(settled)
+    }
+
     /// The latest `limit` events, from the oldest to the newest.
     pub fn events(&self, limit: u32) -> Result<Vec<Event>, StoreError> {
         let sql = "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event' ORDER BY seq DESC LIMIT ?1";
@@ -103,6 +136,7 @@ pub fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {
         code: row.get::<_, Option<String>>(8)?.map(Into::into),
         detail: serde_json::from_str(row.get_ref(9)?.as_str()?).map_err(|_| unreadable())?,
         arguments: row.get(10)?,
+        result: None,
         id,
     })
 }

@@ -24,9 +24,21 @@ pub fn settle_orphans(db: &mut Connection, folder: &StateFolder, me: &str) -> ru
                 continue;
             };
             let message = "The gateway stopped before it learned the outcome.";
-            tracing::warn!(call_id = id, run = call.run, tool = call.tool, "uncertain: {message}");
-            call.state = State::Uncertain;
-            call.code = Some("outcome_uncertain".into());
+            // A read is `started` only for the sake of its idempotency key.
+            let is_read = call.detail.effect.as_deref() == Some("read");
+            let (state, code) = if is_read {
+                (State::Failed, "upstream_unavailable")
+            } else {
+                (State::Uncertain, "outcome_uncertain")
+            };
+            tracing::warn!(
+                call_id = id,
+                run = call.run,
+                tool = call.tool,
+                "{}: {message}",
+                state.as_str()
+            );
+            (call.state, call.code) = (state, Some(code.into()));
             call.detail.stage = Some("dispatch".into());
             call.detail.message = Some(message.into());
             appender.append(&call, call.step.unwrap_or_default())?;

@@ -36,6 +36,25 @@ CREATE TABLE open_calls (
     owner TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- Calls that are `uncertain` and have not been settled.
+CREATE TABLE doubts (
+    id          TEXT PRIMARY KEY,
+    root        TEXT NOT NULL, -- the call that this one was a fallback for, or else itself
+    fingerprint TEXT,          -- none if the call is safe to repeat
+    since       INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX doubts_by_fingerprint ON doubts (fingerprint);
+
+CREATE TABLE idempotency_keys (
+    key        TEXT PRIMARY KEY, -- a hash of the principal and its key
+    call_hash  TEXT NOT NULL,
+    id         TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    result     TEXT,
+    expires_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at);
+
 CREATE TABLE runs (
     principal TEXT NOT NULL,
     run       TEXT NOT NULL,

@@ -8,7 +8,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use super::chain::Appender;
 use super::queue::{Pending, Queue, Record, Unavailable};
-use super::{Call, recovery};
+use super::{Call, recovery, repeats, settlement};
 use crate::folder::StateFolder;
 use crate::owners::Owner;
 use crate::{StoreError, micros};
@@ -44,6 +44,8 @@ impl Writer {
             }
             if Instant::now() >= next_recovery {
                 self.recover();
+                // What fails here fails the next write too, which reports it.
+                let _ = repeats::sweep(&self.db, micros(SystemTime::now()));
                 next_recovery = Instant::now() + RECOVERY_INTERVAL;
             }
         }
@@ -82,22 +84,41 @@ impl Writer {
         }
     }
 
-    /// Returns each call's step.
-    fn write(&mut self, batch: &[Pending]) -> Result<Vec<i64>, StoreError> {
+    /// Returns the step of each call that was written.
+    fn write(&mut self, batch: &[Pending]) -> Result<Vec<Option<i64>>, StoreError> {
         // SQLite would go on writing to a file that nobody can open again.
         if self.folder.database_identity() != self.identity {
             return Err(StoreError::LedgerMoved(self.folder.database()));
         }
-        let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let steps =
-            number_steps(&transaction, batch.iter().map(|pending| pending.record.as_call()))?;
-        let mut appender = Appender::new(&transaction, &self.owner.id)?;
-        for (Pending { record, .. }, step) in batch.iter().zip(&steps) {
-            match record {
-                Record::Call(call) => appender.append(call, *step)?,
-                Record::Event(event) => appender.append_event(event)?,
-            }
+        // A call that another process left behind a moment ago must count as uncertain already.
+        if batch.iter().any(|pending| matches!(pending.record, Record::Start(..))) {
+            recovery::settle_orphans(&mut self.db, &self.folder, &self.owner.id)?;
         }
+        let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let (mut appender, mut runs, now) = (
+            Appender::new(&transaction, &self.owner.id)?,
+            Runs::default(),
+            micros(SystemTime::now()),
+        );
+        let mut steps = Vec::with_capacity(batch.len());
+        for Pending { record, .. } in batch {
+            steps.push(match record {
+                Record::Start(_, likeness)
+                    if repeats::precedent(&transaction, likeness, now)?.is_some() =>
+                {
+                    None
+                }
+                Record::Call(call) | Record::Start(call, _) => {
+                    let step = call.step.map_or_else(|| runs.next_step(&transaction, call), Ok)?;
+                    Some(appender.append(call, step).map(|()| step)?)
+                }
+                Record::Event(event) => appender.append_event(event).map(|()| None)?,
+                Record::Settlement(settled) => {
+                    settlement::apply(&transaction, &mut appender, settled).map(|_| None)?
+                }
+            });
+        }
+        runs.save(&transaction, now)?;
         appender.finish()?;
         transaction.commit()?;
         Ok(steps)
@@ -113,35 +134,27 @@ impl Drop for Writer {
 }
 
 /// Steps are counted in the database, so that they go on across restarts and processes.
-fn number_steps<'a>(
-    db: &Connection,
-    calls: impl Iterator<Item = Option<&'a Call>>,
-) -> rusqlite::Result<Vec<i64>> {
-    let mut read = db.prepare_cached(
-        "SELECT coalesce((SELECT steps FROM runs WHERE principal = ?1 AND run = ?2), 0)",
-    )?;
-    let mut runs: HashMap<(&str, &str), (i64, bool)> = HashMap::new();
-    let mut steps = Vec::new();
-    for call in calls {
-        let Some(call) = call.filter(|call| call.step.is_none()) else {
-            steps.push(call.and_then(|call| call.step).unwrap_or_default());
-            continue;
-        };
+#[derive(Default)]
+struct Runs<'a>(HashMap<(&'a str, &'a str), (i64, bool)>);
+
+impl<'a> Runs<'a> {
+    fn next_step(&mut self, db: &Connection, call: &'a Call) -> rusqlite::Result<i64> {
         let key = (call.principal.as_str(), call.run.as_str());
-        let last = match runs.get(&key) {
+        let last = match self.0.get(&key) {
             Some((last, _)) => *last,
-            None => read.query_row(key, |row| row.get(0))?,
+            None => db.prepare_cached("SELECT coalesce((SELECT steps FROM runs WHERE principal = ?1 AND run = ?2), 0)")?.query_row(key, |row| row.get(0))?,
         };
-        runs.insert(key, (last + 1, call.run_is_implicit));
-        steps.push(last + 1);
+        self.0.insert(key, (last + 1, call.run_is_implicit));
+        Ok(last + 1)
     }
-    let mut write = db.prepare_cached(
-        "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5)
-         ON CONFLICT DO UPDATE SET steps = excluded.steps, active_at = excluded.active_at",
-    )?;
-    let now = micros(SystemTime::now());
-    for ((principal, run), (last, is_implicit)) in runs {
-        write.execute((principal, run, is_implicit, last, now))?;
+
+    fn save(self, db: &Connection, now: i64) -> rusqlite::Result<()> {
+        let mut write = db.prepare_cached(
+            "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT DO UPDATE SET steps = excluded.steps, active_at = excluded.active_at",
+        )?;
+        self.0.into_iter().try_for_each(|((principal, run), (last, is_implicit))| {
+            write.execute((principal, run, is_implicit, last, now)).map(drop)
+        })
     }
-    Ok(steps)
 }

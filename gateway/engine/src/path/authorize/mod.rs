@@ -12,7 +12,7 @@ use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy
 use toolgate_store::{Approval, Audited, Suspension};
 
 use super::validate::Valid;
-use super::{Call, crunch};
+use super::{Call, Origin, crunch, repeats};
 use crate::failure::{Code, Failure, Stage, Stop, sentence};
 
 /// Only this module can make one, and nothing is dispatched without one.
@@ -60,7 +60,22 @@ pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Autho
     };
     let decision = crunch(call.entry.detail.arguments_bytes, || policy.decide(&facts));
     note(call, resolved.config(), &decision);
+    let would_spend =
+        decision.action == Action::Ask || policy.limits_for(principal).next().is_some();
+    let may_repeat = call.params.idempotency_key.is_some()
+        || (would_spend && !resolved.tool().behaviour.safe_to_repeat);
+    if decision.action != Action::Deny && (may_repeat || call.has_precedent) {
+        Box::pin(repeats::check(call, &valid)).await?;
+    }
     let approval = match decision.action {
+        Action::Ask if call.origin == Origin::Canary => {
+            return Err(Stage::Authorize
+                .refuses(
+                    Code::ApprovalRequired,
+                    "A canary asks for no approval, so a rule must allow it.",
+                )
+                .into());
+        }
         Action::Allow => None,
         Action::Ask => Some(Box::new(Box::pin(ask::obtain(call, &valid, &decision)).await?)),
         Action::Deny => return Err(denied(&decision).into()),

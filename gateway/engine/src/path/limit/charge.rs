@@ -1,11 +1,10 @@
 //! One call against one meter of one limit.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use toolgate_policy::{Exceeded, Limit, Meter};
 
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Failure, Stage, rounded_up};
 use crate::path::Call;
 use crate::path::validate::Valid;
 
@@ -79,8 +78,4 @@ impl Charge {
         };
         Stage::Limit.refuses(code, message)
     }
-}
-
-fn rounded_up(wait: Duration) -> String {
-    format!("{} s", wait.as_millis().div_ceil(1000).max(1))
 }

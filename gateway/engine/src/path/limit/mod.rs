@@ -6,25 +6,32 @@
 
 mod charge;
 mod meters;
+mod place;
 
 pub(super) use charge::Charge;
 pub(crate) use meters::Meters;
 use meters::Taken;
+pub(super) use place::circuit_open;
 use toolgate_policy::{Exceeded, Meter};
 use toolgate_store::Durability;
 
 use super::Call;
 use super::authorize::{Authorized, Grounds};
-use crate::failure::{Code, Failure, Stage, Stop};
+use crate::failure::{Failure, Stage, Stop};
 use crate::upstream::Slot;
 
 pub(super) struct Admitted<'a> {
     authorized: Authorized,
-    _slot: Slot,
+    /// Or what keeps it from its own upstream, if it has a fallback to go on to.
+    slot: Result<Slot, Option<Failure>>,
     _taken: Taken<'a>,
 }
 
 impl Admitted<'_> {
+    pub fn take_obstacle(&mut self) -> Option<Failure> {
+        self.slot.as_mut().err()?.take()
+    }
+
     pub fn authorized(&self) -> &Authorized {
         &self.authorized
     }
@@ -44,16 +51,10 @@ pub(super) async fn limit<'a>(
     if let Some(outage) = engine.store.ledger.outage() {
         return Err(Stage::Limit.lacks_state(outage).into());
     }
-    let namespace = resolved.config().namespaces.get(resolved.tool().namespace);
-    let max = namespace.map_or(0, |namespace| namespace.max_in_flight);
-    let slot = resolved.upstream().slot(max).ok_or_else(|| {
-        let name = &resolved.upstream().namespace.name;
-        let message = format!(
-            "Upstream {name} is at its limit of {max} running calls. Try again when one has ended."
-        );
-        Stage::Limit.refuses(Code::RateLimited, message)
-    })?;
-
+    let slot = match place::take(call, resolved).await? {
+        Err(obstacle) if !call.has_fallback(resolved.tool()) => return Err(obstacle.into()),
+        slot => slot.map_err(Some),
+    };
     let charges = Charge::all(call, authorized.valid()).into_iter();
     let (durable, volatile): (Vec<_>, Vec<_>) =
         charges.partition(|charge| charge.meter.is_durable());
@@ -68,7 +69,7 @@ pub(super) async fn limit<'a>(
         Box::pin(commit(call, &authorized, durable)).await?;
     }
     taken.keep();
-    Ok(Admitted { authorized, _slot: slot, _taken: taken })
+    Ok(Admitted { authorized, slot, _taken: taken })
 }
 
 async fn commit(

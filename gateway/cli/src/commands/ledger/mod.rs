@@ -1,4 +1,7 @@
-//! `ledger list`, `events` and `verify`.
+//! The `ledger` commands.
+
+mod changes;
+mod resolve;
 
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
@@ -35,6 +38,17 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
             print_events(out, events, format.json).and_then(|()| out.flush())?;
             Ok(Verdict::Good)
         }
+        LedgerCommand::Changes { run, format } => {
+            let mut reader =
+                reader.ok_or_else(|| Error::NotFound("no calls have been recorded".into()))?;
+            reader.settle_orphans()?;
+            changes::print(out, config, &reader, &run, format.json)?;
+            Ok(out.flush().map(|()| Verdict::Good)?)
+        }
+        LedgerCommand::Resolve(args) => {
+            resolve::run(out, config, args)?;
+            Ok(out.flush().map(|()| Verdict::Good)?)
+        }
         LedgerCommand::Verify(format) if reader.is_none() && !format.json => {
             writeln!(out, "There is no ledger in {} yet.", config.gateway.state.display())?;
             Ok(out.flush().map(|()| Verdict::Good)?)
@@ -45,6 +59,18 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
             conclude(Verdict::good_if(report.flaws.is_empty()), written)
         }
     }
+}
+
+pub(super) fn find_call(config: &Config, id: &str) -> Result<(LedgerReader, Call), Error> {
+    let unknown = || {
+        Error::NotFound(format!(
+            "the ledger has no call {id}; `toolgate ledger list` shows the ids"
+        ))
+    };
+    let mut reader = LedgerReader::open(&config.gateway.state)?.ok_or_else(unknown)?;
+    reader.settle_orphans()?;
+    let call = reader.call(&id.trim().to_uppercase())?.ok_or_else(unknown)?;
+    Ok((reader, call))
 }
 
 fn each_call(

@@ -1,0 +1,127 @@
+//! `ledger changes`: what a run did to the world, and what would undo it. It runs nothing.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+
+use toolgate_config::{Config, LOCAL_PRINCIPAL};
+use toolgate_store::{Call, Compensation, LedgerReader, State};
+use toolgate_wire::json::{Object, quote};
+use toolgate_wire::text::{printable, visible_json};
+
+use crate::error::Error;
+use crate::output::{counted, shell_word};
+
+pub fn print(
+    out: &mut impl Write,
+    config: &Config,
+    ledger: &LedgerReader,
+    run: &str,
+    as_json: bool,
+) -> Result<(), Error> {
+    // A person starts each of these, so they are few.
+    let mut undone = HashMap::new();
+    let _: ControlFlow<()> = ledger.each_change(run, |call| {
+        undone.extend(
+            call.detail
+                .compensates
+                .filter(|_| call.state == State::Succeeded)
+                .map(|first| (first, call.id)),
+        );
+        ControlFlow::Continue(())
+    })?;
+    let (mut made, mut uncertain) = (0, 0);
+    let printed = ledger.each_change(run, |call| {
+        // What a fallback did has an entry of its own, and a replay did nothing.
+        let is_own = call.detail.answered_by.is_none() && call.detail.replay_of.is_none();
+        match call.state {
+            State::Succeeded if is_own => made += 1,
+            State::Uncertain | State::Started if is_own => uncertain += 1,
+            _ => return ControlFlow::Continue(()),
+        }
+        let undone_by = undone.get(&call.id).map(String::as_str);
+        let written = if as_json {
+            print_json(out, &call, undone_by)
+        } else {
+            print_one(out, config, &call, undone_by)
+        };
+        written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    })?;
+    printed.break_value().map_or(Ok(()), Err)?;
+    if !as_json {
+        writeln!(
+            out,
+            "The run {} made {}, and {uncertain} more may have been made.",
+            printable(run),
+            counted(made, "change")
+        )?;
+    }
+    Ok(())
+}
+
+fn print_json(out: &mut impl Write, call: &Call, undone_by: Option<&str>) -> io::Result<()> {
+    let (json, mut line) = (call.to_json(), toolgate_wire::json::ObjectWriter::default());
+    Object::parse(&json)
+        .unwrap_or_default()
+        .members()
+        .for_each(|(key, json)| _ = line.raw(key, json));
+    writeln!(
+        out,
+        "{}",
+        line.raw("compensated_by", &undone_by.map_or("null".into(), quote)).finish()
+    )
+}
+
+fn print_one(
+    out: &mut impl Write,
+    config: &Config,
+    call: &Call,
+    undone_by: Option<&str>,
+) -> io::Result<()> {
+    writeln!(out, "{}  {}  {}", call.id, printable(&call.tool), call.state.as_str())?;
+    writeln!(
+        out,
+        "  arguments  {}",
+        toolgate_wire::text::excerpt(&visible_json(call.arguments.as_deref().unwrap_or("{}")), 500)
+    )?;
+    if call.state == State::Uncertain {
+        writeln!(out, "  check it   toolgate ledger resolve {} --as succeeded|failed", call.id)?;
+    }
+    match (&call.detail.compensates, undone_by, &call.detail.compensation) {
+        (Some(first), ..) => writeln!(out, "  undoes     {first}")?,
+        (_, Some(id), _) => writeln!(out, "  undone by  {id}")?,
+        (_, _, Some(compensation)) => print_compensation(out, config, call, compensation)?,
+        (_, _, None) => writeln!(out, "  to undo    no compensating tool is named")?,
+    }
+    writeln!(out)
+}
+
+fn print_compensation(
+    out: &mut impl Write,
+    config: &Config,
+    call: &Call,
+    Compensation { tool, arguments, missing }: &Compensation,
+) -> io::Result<()> {
+    let word = |text: &str| shell_word(&printable(text));
+    let arguments =
+        arguments.as_deref().map_or("ARGUMENTS".into(), |json| shell_word(&visible_json(json)));
+    let is_other = call.principal != LOCAL_PRINCIPAL
+        && config.gateway.principals.named(&call.principal).is_some();
+    let principal =
+        if is_other { format!(" --principal={}", word(&call.principal)) } else { String::new() };
+    writeln!(
+        out,
+        "  to undo    toolgate call {} --args {arguments} --run={}{principal} --compensates {}",
+        word(tool),
+        word(&call.run),
+        call.id
+    )?;
+    if !missing.is_empty() {
+        writeln!(
+            out,
+            "             No result gave `{}`, so add that yourself.",
+            printable(&missing.join("`, `"))
+        )?;
+    }
+    Ok(())
+}

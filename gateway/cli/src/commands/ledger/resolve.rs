@@ -1,0 +1,42 @@
+//! `ledger resolve`.
+
+use std::io::Write;
+
+use serde_json::json;
+use toolgate_config::Config;
+use toolgate_store::{Resolution, Settlement, State};
+
+use super::find_call;
+use crate::args::{Ended, ResolveArgs};
+use crate::error::Error;
+
+pub fn run(
+    out: &mut impl Write,
+    config: &Config,
+    ResolveArgs { id, outcome, note, operator, format }: ResolveArgs,
+) -> Result<(), Error> {
+    let (mut ledger, call) = find_call(config, &id)?;
+    let state = match outcome {
+        Ended::Succeeded => State::Succeeded,
+        Ended::Failed => State::Failed,
+    };
+    let resolution = Resolution::now(operator.name(), note);
+    let settled =
+        ledger.settle(&Settlement { id: call.id.clone(), state, resolution, answer: None })?;
+    if settled.is_empty() {
+        let now = ledger.call(&call.id)?.map_or(call.state, |call| call.state);
+        return Err(Error::NotFound(format!(
+            "the call {} is `{}`, and only an uncertain one can be resolved",
+            call.id,
+            now.as_str()
+        )));
+    }
+    for id in settled {
+        if format.json {
+            writeln!(out, "{}", json!({ "id": id, "state": state.as_str() }))?;
+        } else {
+            writeln!(out, "{id} is now recorded as {}.", state.as_str())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! Reads on a schedule, so that an outage and its end are found before a caller finds them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+use toolgate_catalog::{Endpoint, canonical_name};
+use toolgate_config::{Canary, LOCAL_PRINCIPAL};
+use toolgate_wire::Era;
+use toolgate_wire::call::CallParams;
+use ulid::Ulid;
+
+use crate::upstream::Lease;
+use crate::{Caller, Engine, Origin, Prompter, Request};
+
+const TICK: Duration = Duration::from_millis(250);
+
+impl Engine {
+    /// For a process that serves. They end when it begins to drain.
+    pub fn start_canaries(self: &Arc<Self>) {
+        self.canaries.spawn(
+            self.stop_holding
+                .clone()
+                .run_until_cancelled_owned(Arc::clone(self).schedule_canaries()),
+        );
+    }
+
+    async fn schedule_canaries(self: Arc<Self>) {
+        let mut last: HashMap<String, (Instant, JoinHandle<()>)> = HashMap::new();
+        loop {
+            sleep(TICK).await;
+            let snapshot = self.snapshot();
+            last.retain(|name, _| snapshot.config.namespace(name).is_some());
+            for (namespace, upstream) in snapshot.config.namespaces.iter().zip(&snapshot.upstreams)
+            {
+                let Some(canary) = namespace
+                    .canary
+                    .as_ref()
+                    .filter(|_| upstream.is_supervised && !upstream.is_idle())
+                else {
+                    continue;
+                };
+                let is_due = last
+                    .get(&namespace.name)
+                    .is_none_or(|(at, call)| at.elapsed() >= canary.every && call.is_finished());
+                if is_due && upstream.breaker.refusal().is_none() {
+                    let call = self
+                        .canaries
+                        .spawn(Arc::clone(&self).canary(upstream.clone(), canary.clone()));
+                    last.insert(namespace.name.clone(), (Instant::now(), call));
+                }
+            }
+        }
+    }
+
+    async fn canary(self: Arc<Self>, upstream: Lease, canary: Canary) {
+        let caller = Caller {
+            principal: LOCAL_PRINCIPAL.into(),
+            client: Some("toolgate-canary".into()),
+            era: Era::Modern,
+            endpoint: Endpoint::default(),
+            // In one run, the same call with the same answer would count as a loop.
+            named_run: Some(format!("canary-{}", Ulid::generate())),
+            session_run: None,
+        };
+        let name = canonical_name(&upstream.namespace.name, &canary.tool);
+        let params = Ok(CallParams {
+            name,
+            arguments: Some(canary.arguments.to_string()),
+            ..CallParams::default()
+        });
+        let request = Request {
+            caller,
+            params,
+            origin: Origin::Canary,
+            cancel: self.stop_holding.child_token(),
+            progress: None,
+            prompter: Prompter::None,
+        };
+        let succeeded = self.call(request).await.succeeded;
+        *upstream.canary_passed.lock() = Some(succeeded);
+    }
+}

@@ -1,0 +1,210 @@
+//! One attempt: finds the connection, sends the call once, and notes how that ended.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use toolgate_adapter::{ErrorKind, Outcome, Progress, SendGate, ToolCall, UpstreamError};
+use toolgate_policy::Effect;
+use toolgate_store::{Attempt, State};
+use toolgate_wire::result::ToolResult;
+use toolgate_wire::text::excerpt;
+
+use super::Late;
+use crate::failure::{Failure, Stage};
+use crate::path::validate::Valid;
+use crate::path::{Call, Interrupt};
+use crate::upstream::{Live, still_starting};
+
+const MAX_ERROR_BYTES: usize = 2000;
+
+/// How an attempt ended, with the gateway's own reason if it was the one to give up.
+pub struct Ending {
+    pub outcome: Outcome,
+    pub gave_up: Option<GaveUp>,
+    /// It provably did not run, as its connection or session turned out to be dead.
+    pub was_stale: bool,
+    /// The tool's own words, if it reported an error that the operator calls transient.
+    pub transient: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum GaveUp {
+    Timeout,
+    Interrupt(Interrupt),
+    /// The tool on the new connection is not the pinned one.
+    Changed,
+}
+
+impl Ending {
+    fn new(outcome: Outcome, gave_up: Option<GaveUp>) -> Self {
+        Self { outcome, gave_up, was_stale: false, transient: None }
+    }
+
+    fn unsent(why: &str, gave_up: GaveUp) -> Self {
+        Self::new(Outcome::NotSent(UpstreamError::unavailable(why)), Some(gave_up))
+    }
+
+    pub fn cause(&self) -> Option<&UpstreamError> {
+        match &self.outcome {
+            Outcome::NotSent(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => {
+                Some(cause)
+            }
+            Outcome::Answered(_) => None,
+        }
+    }
+
+    /// The upstream's own, where it had any.
+    pub fn words(&self) -> Option<String> {
+        match &self.outcome {
+            Outcome::Answered(Err(error)) => Some(format!(
+                "{error}{}",
+                error.data.as_ref().map(|data| format!(" ({data})")).unwrap_or_default()
+            )),
+            Outcome::Answered(Ok(_)) => self.transient.clone(),
+            _ => self.cause().map(|cause| cause.message.clone()),
+        }
+    }
+}
+
+pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> Ending {
+    let (resolved, start_us) = (valid.resolved(), call.elapsed_us());
+    let live = match (
+        resolved.upstream().live_now(),
+        resolved.outage().filter(|_| call.entry.detail.attempts.is_empty()),
+    ) {
+        (Some(live), _) => Ok(Ok(live)),
+        (None, Some(outage)) => Ok(Err(outage.clone())),
+        (None, None) => {
+            let waited =
+                Box::pin(call.unless_interrupted(timeout_at(deadline, resolved.upstream().live())))
+                    .await;
+            waited.map(|live| live.unwrap_or_else(|_| Err(still_starting())))
+        }
+    };
+    let ending = match live {
+        Ok(Ok(live)) if live.offers(resolved.tool()) => send(call, valid, live, deadline).await,
+        Ok(Ok(_)) => Ending::unsent("the tool is no longer as it was pinned", GaveUp::Changed),
+        Ok(Err(cause)) => Ending::new(Outcome::NotSent(cause), None),
+        Err(interrupt) => Ending::unsent(interrupt.clause(), GaveUp::Interrupt(interrupt)),
+    };
+    note(call, ending.outcome.as_str(), ending.words(), start_us);
+    ending
+}
+
+/// For a call that is kept from its own upstream, and has been recorded all the same.
+pub fn forgo(call: &mut Call<'_>, obstacle: Failure) -> Failure {
+    note(call, "not_sent", Some(obstacle.message.clone()), call.elapsed_us());
+    Failure { stage: Stage::Dispatch, state: State::Failed, ..obstacle }
+}
+
+async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Instant) -> Ending {
+    let (tool, gate) = (valid.resolved().tool(), SendGate::default());
+    let is_read = tool.behaviour.effect == Effect::Read;
+    let withdrawn = (!is_read).then(CancellationToken::new);
+    // It owns all that it needs, so that it can outlive the call.
+    let mut sending = Box::pin({
+        let (live, tool, arguments, passthrough) = (
+            Arc::clone(&live),
+            Arc::clone(tool),
+            call.arguments.clone(),
+            call.params.passthrough.clone(),
+        );
+        let (progress, gate, withdrawn) =
+            (redacted_progress(call), gate.clone(), withdrawn.clone());
+        async move {
+            let (name, arguments) = (tool.upstream_name(), arguments.as_deref());
+            let sent = ToolCall {
+                name,
+                arguments,
+                passthrough: &passthrough,
+                param_headers: &tool.param_headers,
+                is_read,
+                progress,
+                gate,
+                withdrawn,
+            };
+            live.connection.call(sent).await
+        }
+    });
+    let own_limit = tool.attempt_timeout.filter(|limit| Instant::now() + *limit < deadline);
+    let until = own_limit.map_or(deadline, |limit| Instant::now() + limit);
+    let (gave_up, why) = match call.unless_interrupted(timeout_at(until, &mut sending)).await {
+        Ok(Ok(outcome)) => return judged(outcome, &live, &tool.transient),
+        Ok(Err(_)) => (
+            GaveUp::Timeout,
+            format!(
+                "the call timed out after {}",
+                humantime::format_duration(own_limit.unwrap_or(tool.timeout))
+            ),
+        ),
+        Err(interrupt) => (GaveUp::Interrupt(interrupt), interrupt.clause().to_owned()),
+    };
+    if !gate.shut() {
+        return Ending::unsent(&why, gave_up);
+    }
+    if let Some(withdrawn) = withdrawn {
+        // A write that has timed out is left to finish: stopped halfway, it would stay unknown for good.
+        let is_withdrawn = matches!(gave_up, GaveUp::Interrupt(_));
+        if is_withdrawn {
+            withdrawn.cancel();
+        }
+        let (id, upstream) = (call.entry.id.clone(), valid.resolved().upstream().clone());
+        call.late = Some(Late {
+            answer: parking_lot::Mutex::new(sending),
+            is_withdrawn,
+            id,
+            upstream,
+            tool: Arc::clone(tool),
+            arguments: call.arguments.clone(),
+        });
+    }
+    Ending::new(Outcome::Unknown(UpstreamError::unavailable(why)), Some(gave_up))
+}
+
+fn judged(outcome: Outcome, live: &Live, transient: &[String]) -> Ending {
+    let was_stale = match &outcome {
+        Outcome::NotSent(_) => live.connection.is_lost(),
+        Outcome::Refused(cause) => cause.kind == ErrorKind::Stale,
+        Outcome::Unknown(_) | Outcome::Answered(_) => false,
+    };
+    let words = match &outcome {
+        _ if transient.is_empty() => None,
+        Outcome::Answered(Ok(result)) => {
+            ToolResult::parse(result).ok().filter(ToolResult::is_error).map(|result| result.text())
+        }
+        Outcome::Answered(Err(error)) => Some(error.to_string()),
+        _ => None,
+    };
+    let is_transient = |words: &String| {
+        let words = words.to_lowercase();
+        transient.iter().any(|phrase| words.contains(phrase))
+    };
+    Ending { outcome, gave_up: None, was_stale, transient: words.filter(is_transient) }
+}
+
+/// It holds the caller's stream open no longer than the call lasts.
+fn redacted_progress(call: &Call<'_>) -> Option<Progress> {
+    let (progress, secrets) =
+        (Arc::downgrade(call.progress.as_ref()?), call.engine.secrets.clone());
+    Some(Arc::new(move |params| {
+        progress
+            .upgrade()
+            .into_iter()
+            .for_each(|progress| progress(&secrets.redact_json(params.to_owned())))
+    }))
+}
+
+fn note(call: &mut Call<'_>, outcome: &'static str, words: Option<String>, start_us: u64) {
+    let error = words
+        .map(|words| excerpt(&call.engine.secrets.redact(&words), MAX_ERROR_BYTES).into_owned());
+    let duration_us = call.elapsed_us() - start_us;
+    call.entry.detail.attempts.push(Attempt {
+        outcome: outcome.into(),
+        start_us,
+        duration_us,
+        error,
+        tool: None,
+        call: None,
+    });
+}

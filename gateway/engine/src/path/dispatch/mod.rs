@@ -1,0 +1,44 @@
+//! Sends the call: again if that is safe and may help, and then to its fallbacks.
+
+mod attempt;
+mod late;
+mod retry;
+mod switch;
+mod verdict;
+
+use std::sync::Arc;
+
+pub(super) use late::Late;
+pub(crate) use late::MAX_LATE_ANSWERS;
+use toolgate_policy::Behaviour;
+
+use super::Call;
+use super::record::Recorded;
+use crate::failure::Failure;
+
+pub(super) struct Answer {
+    /// JSON text, not yet looked at.
+    pub result: String,
+    pub behaviour: Behaviour,
+}
+
+pub(super) async fn dispatch(
+    call: &mut Call<'_>,
+    mut recorded: Recorded<'_>,
+) -> Result<Answer, Failure> {
+    let outcome = match recorded.take_obstacle() {
+        Some(obstacle) => Err(attempt::forgo(call, obstacle)),
+        None => retry::send(call, recorded.valid()).await,
+    };
+    match outcome {
+        Err(failure)
+            if failure.may_switch && call.has_fallback(recorded.valid().resolved().tool()) =>
+        {
+            let tool = Arc::clone(recorded.valid().resolved().tool());
+            // Its places under the concurrency caps may be the ones that a fallback needs.
+            drop(recorded);
+            switch::switch(call, tool, failure).await
+        }
+        outcome => outcome,
+    }
+}

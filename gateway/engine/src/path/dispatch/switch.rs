@@ -1,0 +1,176 @@
+//! Tries a tool's fallbacks in turn. Each is a call of its own, through every stage, with its own entry.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use toolgate_catalog::{Endpoint, Tool};
+use toolgate_store::{Attempt, State};
+use toolgate_wire::call::CallParams;
+use toolgate_wire::meta;
+use toolgate_wire::result::ToolResult;
+use toolgate_wire::text::excerpt;
+
+use super::Answer;
+use crate::failure::{Code, Failure, Shown, Stage};
+use crate::path::identify::identify;
+use crate::path::settle::close;
+use crate::path::{Call, Caller, Origin, Prompter, Request, Shaped, conduct, handoff};
+
+const MAX_FALLBACKS: usize = 8;
+/// For the words of all the tools together.
+const CHAIN_BYTES: usize = 5000;
+
+/// A tool's name, and its arguments as JSON text.
+type Candidate = (String, String);
+
+/// Boxed by name, as the path leads back into itself here.
+pub fn switch<'a>(
+    call: &'a mut Call<'_>,
+    tool: Arc<Tool>,
+    failure: Failure,
+) -> Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>> {
+    Box::pin(async move {
+        let mut waiting = candidates(&tool, call.arguments.as_deref());
+        let mut chain = vec![(call.entry.tool.clone(), failure)];
+        while let Some(candidate) = waiting.pop().filter(|_| chain.len() <= MAX_FALLBACKS) {
+            if chain.iter().any(|(tried, _)| *tried == candidate.0) {
+                continue;
+            }
+            let name = candidate.0.clone();
+            match try_one(call, candidate, &mut waiting).await {
+                Ok(Shaped { result, .. }) => {
+                    let notice = format!(
+                        "toolgate: the tool that you called failed, so {name} answered in its place."
+                    );
+                    let result = ToolResult::parse(&result)
+                        .map(|parsed| parsed.annotated(meta::ANSWERED_BY, &name, Some(&notice)))
+                        .unwrap_or(result);
+                    (call.entry.detail.answered_by, call.entry.detail.compensation) =
+                        (Some(name), None);
+                    return Ok(Answer { result, behaviour: tool.behaviour });
+                }
+                Err(failure) if failure.state == State::Cancelled => return Err(failure),
+                Err(failure) => {
+                    let goes_on = failure.may_switch || failure.state == State::Refused;
+                    if failure.state == State::Uncertain {
+                        (call.entry.detail.answered_by, call.entry.detail.compensation) =
+                            (Some(name.clone()), None);
+                        // The first tool may be safe to repeat, but not after another has acted for it.
+                        call.entry.detail.safe_to_repeat = false;
+                    }
+                    chain.push((name, failure));
+                    if !goes_on {
+                        break;
+                    }
+                }
+            }
+        }
+        Err(all_failed(&chain, call))
+    })
+}
+
+/// The first to try is last.
+fn candidates(tool: &Tool, arguments: Option<&str>) -> Vec<Candidate> {
+    tool.fallback
+        .iter()
+        .rev()
+        .map(|next| (next.tool.clone(), handoff::arguments(next, tool, arguments, None).0))
+        .collect()
+}
+
+async fn try_one(
+    first: &mut Call<'_>,
+    (name, arguments): Candidate,
+    waiting: &mut Vec<Candidate>,
+) -> Result<Shaped, Failure> {
+    let caller = Caller {
+        principal: first.entry.principal.clone(),
+        client: first.entry.client.clone(),
+        era: first.era,
+        endpoint: Endpoint::default(),
+        named_run: Some(first.entry.run.clone()),
+        session_run: None,
+    };
+    let request = Request {
+        caller,
+        params: Ok(CallParams {
+            name,
+            arguments: Some(arguments),
+            passthrough: first.params.passthrough.clone(),
+            ..CallParams::default()
+        }),
+        origin: Origin::Fallback(first.entry.id.clone()),
+        cancel: first.cancel.clone(),
+        progress: first.progress.clone(),
+        // A client that answers by calling again would start from the first tool.
+        prompter: if matches!(first.prompter, Prompter::Live(_)) {
+            first.prompter.clone()
+        } else {
+            Prompter::None
+        },
+    };
+    let start_us = first.elapsed_us();
+    let mut call = identify(first.engine, request).await;
+    call.entry.run_is_implicit = first.entry.run_is_implicit;
+    let outcome = conduct(&mut call).await;
+
+    if let (Err(Failure { may_switch: true, .. }), Some(tool)) = (&outcome, &call.tool) {
+        waiting.extend(candidates(tool, call.arguments.as_deref()));
+    }
+    let mut attempts = call.entry.detail.attempts.clone();
+    if let (Err(failure), []) = (&outcome, &attempts[..]) {
+        let error =
+            Some(excerpt(&first.engine.secrets.redact(&failure.message), 1000).into_owned());
+        attempts.push(Attempt {
+            outcome: "not_sent".into(),
+            start_us: 0,
+            duration_us: call.elapsed_us(),
+            error,
+            tool: None,
+            call: None,
+        });
+    }
+    let as_own = |attempt: Attempt| Attempt {
+        start_us: start_us + attempt.start_us,
+        tool: Some(call.entry.tool.clone()),
+        call: Some(call.entry.id.clone()),
+        ..attempt
+    };
+    first.entry.detail.attempts.extend(attempts.into_iter().map(as_own));
+    // A late answer can settle both calls only once both are in the ledger.
+    first.late = call.late.take();
+    close(call, &outcome).await;
+    outcome
+}
+
+fn all_failed(chain: &[(String, Failure)], call: &Call<'_>) -> Failure {
+    let link = |(index, (name, failure)): (usize, &(String, Failure))| match failure.shown {
+        Shown::UnknownTool => format!("({}) A fallback is not available.", index + 1),
+        _ => {
+            let words = call.engine.secrets.redact(&failure.message);
+            format!(
+                "({}) {name}, {}: {}",
+                index + 1,
+                failure.code.map_or("", Code::as_str),
+                excerpt(&words, CHAIN_BYTES / chain.len())
+            )
+        }
+    };
+    let links = Vec::from_iter(chain.iter().enumerate().map(link)).join(" ");
+    if chain.iter().any(|(_, failure)| failure.state == State::Uncertain) {
+        let message = format!(
+            "A fallback may or may not have taken effect. Check before you try it again. {links}"
+        );
+        return Failure {
+            state: State::Uncertain,
+            ..Stage::Dispatch.fails(Code::OutcomeUncertain, message)
+        };
+    }
+    // Only what all have in common is said of the whole, so one timeout among other failures is not.
+    let mut codes = chain.iter().map(|(_, failure)| failure.code);
+    let shared = codes.next().flatten().filter(|first| codes.all(|code| code == Some(*first)));
+    Stage::Dispatch.fails(
+        shared.unwrap_or(Code::UpstreamUnavailable),
+        format!("No tool could answer. {links}"),
+    )
+}

@@ -1,0 +1,68 @@
+//! The arguments that a fallback or a compensation gets from a call.
+
+use toolgate_catalog::Tool;
+use toolgate_config::{Handoff, Pick, Secrets};
+use toolgate_store::Compensation;
+use toolgate_wire::json::{Object, ObjectWriter, as_array};
+use toolgate_wire::result::ToolResult;
+
+const MAX_COMPENSATION_BYTES: usize = 16 << 10;
+
+/// As JSON text, with the names of those that a result should have supplied. What is fixed for
+/// `tool` may be its upstream's credential, so it goes along only where it is picked by name.
+pub fn arguments(
+    handoff: &Handoff,
+    tool: &Tool,
+    own: Option<&str>,
+    result: Option<&str>,
+) -> (String, Vec<String>) {
+    let (own, mut out, mut missing) = (own.unwrap_or("{}"), ObjectWriter::default(), Vec::new());
+    let is_free = |name: &str| !handoff.fixed.contains_key(name);
+    if handoff.args.is_none() {
+        for (name, json) in Object::parse(own)
+            .unwrap_or_default()
+            .members()
+            .filter(|(name, _)| is_free(name) && !tool.fixed.contains_key(*name))
+        {
+            out.raw(name, json);
+        }
+    }
+    for (name, pick) in handoff.args.iter().flatten().filter(|(name, _)| is_free(name)) {
+        let found = match pick {
+            Pick::Argument(pointer) => at(own, pointer),
+            Pick::Result(pointer) => result.and_then(|result| at(result, pointer)),
+        };
+        match (found, pick) {
+            (Some(json), _) => _ = out.raw(name, json),
+            (None, Pick::Result(_)) => missing.push(name.clone()),
+            (None, Pick::Argument(_)) => {}
+        }
+    }
+    handoff.fixed.iter().for_each(|(name, value)| _ = out.raw(name, &value.to_string()));
+    (out.finish(), missing)
+}
+
+/// A result is read as its structured content, or else as the JSON in its text.
+pub fn compensation(
+    tool: &Tool,
+    own: Option<&str>,
+    result: Option<&str>,
+    secrets: &Secrets,
+) -> Option<Compensation> {
+    let handoff = tool.compensate.as_ref()?;
+    let result = result.and_then(|result| ToolResult::parse(result).ok());
+    let value =
+        result.map(|result| result.structured().map_or_else(|| result.text(), str::to_owned));
+    let value =
+        value.filter(|json| serde_json::from_str::<&serde_json::value::RawValue>(json).is_ok());
+    let (json, missing) = arguments(handoff, tool, own, value.as_deref().map(str::trim));
+    let arguments = (json.len() <= MAX_COMPENSATION_BYTES).then(|| secrets.redact_json(json));
+    Some(Compensation { tool: handoff.tool.clone(), arguments, missing })
+}
+
+fn at<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
+    pointer.split('/').skip(1).try_fold(json, |json, step| match as_array(json) {
+        Some(elements) => elements.get(step.parse::<usize>().ok()?).copied(),
+        None => Object::parse(json).ok()?.get(&step.replace("~1", "/").replace("~0", "~")),
+    })
+}

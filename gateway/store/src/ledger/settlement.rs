@@ -1,0 +1,53 @@
+//! The end of a doubt: a person's word, or the upstream's late answer. It is a further entry.
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::chain::Appender;
+use super::reader::{SELECT_CALLS, read_call};
+use super::{Compensation, Resolution, State, repeats};
+
+#[derive(Debug)]
+pub struct Settlement {
+    pub id: String,
+    /// `Succeeded` or `Failed`.
+    pub state: State,
+    pub resolution: Resolution,
+    pub answer: Option<LateAnswer>,
+}
+
+#[derive(Debug)]
+pub struct LateAnswer {
+    /// JSON text.
+    pub result: String,
+    pub compensation: Option<Compensation>,
+}
+
+/// Returns the calls that it settled. An answer counts even after a person has spoken.
+pub fn apply(
+    db: &Connection,
+    appender: &mut Appender<'_>,
+    settlement: &Settlement,
+) -> rusqlite::Result<Vec<String>> {
+    let Settlement { id: own, state, resolution, answer } = settlement;
+    let mut ids = repeats::lift(db, own)?;
+    if ids.is_empty() && answer.is_some() {
+        ids.push(own.clone());
+    }
+    for id in &ids {
+        let Some(mut call) =
+            db.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [id], read_call).optional()?
+        else {
+            continue;
+        };
+        (call.state, call.detail.resolution) = (*state, Some(resolution.clone()));
+        call.code = (*state == State::Failed && answer.is_some()).then(|| "tool_error".into());
+        if let Some(LateAnswer { result, compensation }) = answer {
+            call.detail.result_bytes = Some(result.len());
+            call.detail.result_hash = Some(toolgate_wire::digest::sha256(result.as_bytes()));
+            call.detail.compensation = compensation.clone().filter(|_| id == own);
+            call.result = Some(result.clone());
+        }
+        appender.append(&call, call.step.unwrap_or_default())?;
+    }
+    Ok(ids)
+}
