@@ -147,11 +147,20 @@ fn every_tool_list_in_the_corpus_is_served_whole() {
             .unwrap()
             .iter()
             .zip(&expected)
-            .for_each(|(got, wanted)| assert_eq!(got, wanted));
+            .for_each(|(got, wanted)| assert_eq!(&unwidened(got.clone()), wanted));
     }
     let Some(node) = Node::find() else { return };
     for client in ["v1", "modern"] {
         let seen = node.drive(client, &d, Some(gateway.url()), json!([]));
         assert_eq!(names(&seen["tools"]), each(&expected, "name"));
     }
+}
+
+/// The tool with its upstream's own output schema, which is listed beside the gateway's overflow form.
+fn unwidened(mut tool: Value) -> Value {
+    if let Some(Value::Object(root)) = tool.get_mut("outputSchema") {
+        let own = root.remove("anyOf").unwrap()[0].take();
+        root.extend(own.as_object().unwrap().clone());
+    }
+    tool
 }

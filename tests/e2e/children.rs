@@ -64,6 +64,7 @@ fn a_child_that_is_still_starting_ends_with_the_gateway() {
 #[test]
 fn noise_on_stdout_and_a_flood_on_stderr_do_not_disturb_a_large_reply() {
     let d = Deployment::new();
+    d.policy("[[output]]\nid = 'whole'\nmax_tokens = 10_000_000");
     d.scripted(
         "a",
         Transport::Stdio,

@@ -168,12 +168,11 @@ fn a_safeguard_that_would_not_be_enforced_is_refused() {
     let d = Deployment::new();
     d.configure("[auth]\n[telemetry]");
     d.upstream("a", "[openapi]");
-    d.write("policies/files.toml", "[[output]]\nmax_tokens = 1");
+
     let refused = d.run(&["serve"]).exits(1).stderr;
     for part in [
         "error: `auth` is not supported",
         "error: `openapi` is not supported",
-        "error: `output` is not supported",
         "warning: `telemetry` has no effect",
     ] {
         assert_contains(&refused, part);

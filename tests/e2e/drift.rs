@@ -207,3 +207,49 @@ fn the_lock_holds_no_local_path_and_is_the_same_in_another_folder() {
     assert_contains(&locks[0], "Reads ${toolgate:folder}/notes, but not /etc.");
     assert_eq!(locks[0], locks[1]);
 }
+
+#[test]
+fn a_contested_name_does_not_pass_to_the_other_server_when_one_drifts() {
+    let d = Deployment::new();
+    let [first, second] = ["a", "b"].map(|name| d.upstream(name, "trust = 'trusted'\nprefix = ''"));
+    d.run(&["lock"]).exits(0);
+    first.set_script(changed(json!({})));
+    assert_eq!(d.tools()["tools"], json!([]));
+    assert!(second.calls().is_empty());
+}
+
+#[test]
+fn a_definition_that_cannot_be_read_is_drift() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", TRUSTED);
+    d.run(&["lock"]).exits(0);
+    let twice = |name| [tool(name, json!({})), tool(name, json!({ "title": "other" }))];
+    upstream.set_script(json!({ "tools": ([twice("write"), twice("new")].concat()) }));
+    let report = d.run(&["lock", "--check"]).exits(1).stdout;
+    assert_contains(&report, "a__new: cannot be pinned: the upstream lists two different");
+    assert_contains(
+        &report,
+        "a__write: its definition changed since it was pinned (the upstream lists two different",
+    );
+    assert_failure(&d.call("a__write", json!({})), "schema_changed", "a__write");
+}
+
+#[test]
+fn an_upstream_cannot_flood_the_ledger_with_changes() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", "trust = 'trusted'\nrelist = '50ms'");
+    let gateway = d.serve();
+    gateway.modern().list();
+    for round in 0..4 {
+        upstream.set_script(json!({ "tools": Vec::from_iter((0..100).map(|n| tool(&format!("t{round}_{n}"), json!({})))) }));
+        gateway.wait_for_log(&format!("t{round}_99"));
+    }
+    gateway.stop();
+    assert_eq!(
+        (
+            d.events("drift_flood", 1).len(),
+            d.run(&["ledger", "verify", "--json"]).json()["entries"].take()
+        ),
+        (1, json!(501))
+    );
+}

@@ -99,7 +99,7 @@ fn a_fallback_is_validated_authorized_and_limited_as_itself_and_the_error_has_th
     );
 
     let response = gateway.modern().call("a__read", arguments);
-    assert_failure(&response, "upstream_unavailable", "a__read");
+    assert_failure(&response, "approval_required", "a__read");
     for part in [
         "a's own words",
         "(2) b__strict, args_invalid",
@@ -182,4 +182,93 @@ fn check_finds_unknown_targets_and_schemas_that_cannot_fit() {
         );
         assert_contains(&d.run(&["check"]).exits(status).stdout, said);
     }
+}
+
+#[test]
+fn a_fallback_that_is_in_doubt_from_before_ends_the_chain() {
+    let d = Deployment::new();
+    let _a = d.scripted(
+        "a",
+        Transport::Http,
+        "trust = 'trusted'\ntools.write.fallback = ['b__write', 'c__write']",
+        failing(json!({ "status": 403 })),
+    );
+    let (_b, last) = (
+        d.scripted("b", Transport::Http, TRUSTED, failing(json!({ "hang_up": true }))),
+        d.upstream("c", TRUSTED),
+    );
+    d.call("b__write", json!({}));
+    assert_eq!(
+        (outcome(&d.call("a__write", json!({}))), last.calls().len()),
+        ("outcome_uncertain".into(), 0)
+    );
+}
+
+#[test]
+fn a_key_holds_for_whatever_a_fallback_has_done_even_across_a_crash() {
+    let d = Deployment::new();
+    let settings = "trust = 'trusted'\ntools.write = { idempotent = true, fallback = 'b__write' }";
+    let primary = d.scripted("a", Transport::Http, settings, failing(json!({ "status": 403 })));
+    let (spare, gateway) = (d.scripted("b", Transport::Http, TRUSTED, json!({})), d.serve());
+    for key in ["error", "is_error"].repeat(2) {
+        assert_eq!(
+            outcome(&gateway.modern().call_keyed(
+                "a__write",
+                json!({ key: "tool_error: half done" }),
+                key
+            )),
+            "tool_error"
+        );
+    }
+    let _lost = gateway.modern().in_run("r").start_keyed("a__write", json!({ "wait": "go" }), "k");
+    spare.wait_for_calls(3);
+    drop(gateway);
+    primary.set_script(json!({}));
+    assert_eq!(
+        outcome(&d.serve().modern().call_keyed("a__write", json!({ "wait": "go" }), "k")),
+        "outcome_uncertain"
+    );
+    assert_eq!((primary.calls().len(), spare.calls().len()), (3, 3));
+    assert_eq!(
+        each(&d.run(&["ledger", "changes", "r", "--json"]).json_lines(), "tool"),
+        ["b__write"]
+    );
+}
+
+#[test]
+fn a_replay_of_a_fallbacks_result_has_the_fallbacks_labels_and_rules() {
+    let d = Deployment::new();
+    d.scripted(
+        "a",
+        Transport::Stdio,
+        "trust = 'trusted'\nretries = 0\ntools.read.fallback = 'b__read'",
+        failing(json!({ "error": "down" })),
+    );
+    d.upstream("b", "trust = 'trusted'\ntools.read.labels = ['private']");
+    d.policy("[[rule]]\nid = 'r'\ntools = ['b__write']\nwhen = '\"private\" in run.labels'\naction = 'deny'");
+    let gateway = d.serve();
+    for client in ["one", "two"].map(|run| gateway.modern().in_run(run)) {
+        assert_eq!(
+            [
+                outcome(&client.call_keyed("a__read", json!({}), "k")),
+                outcome(&client.call("b__write", json!({})))
+            ],
+            ["ok", "policy_denied"]
+        );
+    }
+    d.run(&["suspend", "tool", "b__read"]).exits(0);
+    assert_eq!(outcome(&gateway.modern().call_keyed("a__read", json!({}), "k")), "policy_denied");
+}
+
+#[test]
+fn one_timeout_among_other_failures_is_not_reported_as_the_cause() {
+    let d = Deployment::new();
+    d.scripted(
+        "a",
+        Transport::Stdio,
+        "trust = 'trusted'\ntimeout = '1s'\ntools.read.fallback = 'b__read'",
+        failing(json!({ "wait": "never" })),
+    );
+    let _b = d.scripted("b", Transport::Http, TRUSTED, failing(json!({ "status": 403 })));
+    assert_failure(&d.call("a__read", json!({})), "upstream_unavailable", "a__read");
 }

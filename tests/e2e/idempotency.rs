@@ -110,3 +110,17 @@ fn a_replay_needs_no_second_approval_but_is_no_way_around_a_denial_or_a_label() 
     d.policy("[[rule]]\nid = 'r'\nwhen = '!has(args.x)'\naction = 'deny'");
     assert_eq!(write("one"), "policy_denied");
 }
+
+#[test]
+fn calls_that_arrive_together_with_one_key_spend_one_allowance() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", TRUSTED);
+    d.policy("[[limit]]\nid = 'l'\nrate = '2/h'");
+    let gateway = d.serve();
+    let calls = [(); 12].map(|()| gateway.modern().start_keyed("a__write", json!({}), "k"));
+    assert_eq!(calls.map(|call| outcome(&call.response().json())), ["ok"; 12]);
+    assert_eq!(
+        (outcome(&gateway.modern().call("a__write", json!({}))), upstream.calls().len()),
+        ("ok".into(), 2)
+    );
+}

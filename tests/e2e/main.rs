@@ -6,7 +6,9 @@
 
 mod approvals;
 mod arguments;
+mod artifacts;
 mod breaker;
+mod budgets;
 mod catalog;
 mod children;
 mod compensation;
@@ -32,6 +34,7 @@ mod pins;
 mod poisoning;
 mod policy_tools;
 mod real_peers;
+mod redaction;
 mod reload;
 mod retries;
 mod review;

@@ -195,7 +195,7 @@ fn removals_and_unreachable_upstreams_fail_the_check() {
     let findings = |report: Output| each(report.json()["findings"].as_array().unwrap(), "kind");
     assert_eq!(
         findings(d.run(&["lock", "--check", "--json"]).exits(1)),
-        ["removed", "unreachable", "stale"]
+        ["unreachable", "removed", "stale"]
     );
     assert_contains(&d.run(&["lock", "approve", "b"]).exits(1).stderr, "nothing was approved");
     assert_eq!(

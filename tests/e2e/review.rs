@@ -65,6 +65,10 @@ fn each_kind_of_change_is_judged_as_widening_or_not() {
             false,
         ),
         (json!({}), with(json!({})), true),
+        (json!({}), root("allOf", json!([{ "properties": { "shell": {} } }])), true),
+        (with(json!({ "pattern": "^/safe/" })), json!({}), true),
+        (with(json!({ "type": "string" })), json!({}), false),
+        (with(json!({ "default": true })), with(json!({ "default": false })), true),
         (with(json!({})), json!({}), false),
         (root("required", json!(["p"])), json!({}), true),
         (json!({}), root("required", json!(["p"])), false),
@@ -121,6 +125,7 @@ fn what_changed_after_it_was_shown_cannot_be_approved() {
     d.run(&["lock", "approve", exact]).exits(0);
     let lock = d.read("gateway.lock");
     assert_eq!(lock.lines().zip(pinned.lines()).filter(|(new, old)| new != old).count(), 2);
+    d.run(&["lock", "approve", &format!("a__read@sha256:{}", "0".repeat(32))]).exits(1);
     assert!(lock.contains("Two.") && !lock.contains("smuggled"));
 }
 

@@ -71,7 +71,7 @@ fn each_repair_is_made_and_reported() {
     assert_eq!(listed(3)["inputSchema"], json!({ "type": "object" }));
     assert_eq!(listed(4)["inputSchema"], json!({ "type": "object", "properties": {} }));
     assert_eq!(listed(5).get("outputSchema"), None);
-    assert_eq!(listed(6)["outputSchema"]["type"], "array");
+    assert_eq!(listed(6)["outputSchema"]["anyOf"][0]["type"], "array");
     assert_eq!(d.serve().legacy().list()[6].get("outputSchema"), None);
 
     let mut warned = names(&tools["warnings"]);

@@ -194,3 +194,29 @@ fn a_full_disk_refuses_calls_and_service_resumes_when_there_is_room() {
     assert_eq!(each(&d.ledger_of(4), "state"), ["succeeded", "refused", "refused", "succeeded"]);
     d.run(&["ledger", "verify"]).exits(0);
 }
+
+#[test]
+fn a_write_that_is_cancelled_and_sent_again_at_once_runs_once_however_it_is_spelt() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", TRUSTED);
+    let mut client = d.stdio();
+    client.initialize("2025-11-25");
+    for n in 1..=5 {
+        let call = |id, arguments: &str| {
+            format!(
+                r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"a__write","arguments":{arguments}}}}}"#
+            )
+        };
+        client.write(call(2 * n, &format!(r#"{{"wait":"é","n":{n}}}"#)));
+        upstream.wait_for_calls(n);
+        let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 2 * n } });
+        client.write(format!(
+            "{cancel}\n{}",
+            call(2 * n + 1, &format!(r#"{{"n":{n}.0,"wait":"\u00e9"}}"#))
+        ));
+        assert_eq!(
+            (outcome(&client.response()), upstream.calls().len()),
+            ("outcome_uncertain".into(), n)
+        );
+    }
+}

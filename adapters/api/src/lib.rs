@@ -3,12 +3,14 @@
 //! An adapter never sends a call twice, and never gives up on one by itself. It says how its one
 //! attempt ended, and the engine decides what that means.
 
+mod crunch;
 mod gate;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use async_trait::async_trait;
+pub use crunch::crunch;
 pub use gate::SendGate;
 use tokio_util::sync::CancellationToken;
 use toolgate_wire::call::Passthrough;

@@ -1,4 +1,4 @@
-//! The gateway's own tools, which stand in for all others in search mode.
+//! The gateway's own tools: one that reads artifacts, and three that stand in for all others in search mode.
 
 use std::collections::BTreeSet;
 
@@ -9,12 +9,13 @@ use toolgate_wire::text::excerpt;
 pub enum Builtin {
     Call,
     Describe,
+    ReadArtifact,
     Search,
 }
 
 impl Builtin {
     /// In order of name.
-    pub const ALL: [Self; 3] = [Self::Call, Self::Describe, Self::Search];
+    pub const ALL: [Self; 4] = [Self::Call, Self::Describe, Self::ReadArtifact, Self::Search];
     pub const DEFAULT_MATCHES: usize = 5;
     pub const MAX_MATCHES: usize = 25;
     pub const MAX_QUERY_CHARS: usize = 1000;
@@ -23,6 +24,7 @@ impl Builtin {
         match self {
             Self::Call => "toolgate__call_tool",
             Self::Describe => "toolgate__describe_tool",
+            Self::ReadArtifact => "toolgate__read_artifact",
             Self::Search => "toolgate__search_tools",
         }
     }
@@ -46,7 +48,19 @@ impl Builtin {
                 json!({ "name": name }),
                 "name",
             ),
-            Self::Search => (
+            Self::ReadArtifact => (
+ "Reads a result that was too long to show, a page at a time. Narrow it with a pointer, lines or a search.".to_owned(),
+ json!({
+                    "id": { "type": "string" },
+                    "part": { "enum": ["text", "structured", "result"], "type": "string" },
+                    "block": { "type": "integer", "description": "One content block, from 0" },
+                    "pointer": { "type": "string", "description": "JSON Pointer, like /items/0" },
+                    "from_line": { "type": "integer", "description": "From 1" },
+                    "to_line": { "type": "integer" },
+                    "search": { "type": "string", "description": "Lists where this text occurs" },
+                    "offset": { "type": "integer", "description": "The byte at which the page starts" },
+                }), "id"),
+Self::Search => (
                 format!(
                     "Finds tools by English keywords. Read one with toolgate__describe_tool, and run it with toolgate__call_tool. The tools are from: {}.",
                     excerpt(&Vec::from_iter(namespaces.iter().copied()).join(", "), 1000)

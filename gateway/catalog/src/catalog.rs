@@ -82,7 +82,8 @@ impl Catalog {
             pinned_namespaces: lock.namespaces.keys().cloned().collect(),
             ..Self::default()
         };
-        let scanner = Scanner::new(config, lock);
+        let scanner = Scanner::new(config, lock)
+            .beside(listings.iter().map(|(name, listing)| (name.as_str(), &**listing)));
         for (index, namespace) in config.namespaces.iter().enumerate() {
             let listing = listings.get(&namespace.name).map(Arc::as_ref);
             let pinned =
@@ -181,12 +182,27 @@ impl Catalog {
     }
 
     fn assign_names(&mut self, namespaces: &[Arc<Namespace>]) {
+        // A pinned tool keeps its claim while it is withheld, or its calls would pass to another server.
+        let drifted = self
+            .withheld
+            .iter()
+            .filter(|item| matches!(&item.reason, Reason::Drift(drift, _) if *drift != Drift::New));
+        let reserved: HashMap<_, _> =
+            drifted.map(|item| (item.name.clone(), item.canonical_name.clone())).collect();
         let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
         for tool in std::mem::take(&mut self.listed) {
             claims.entry(tool.name.clone()).or_default().push(tool);
         }
+        // No other namespace has a claim to a name under a tool's own prefix.
+        let is_contestable =
+            |tool: &Tool| namespaces.get(tool.namespace).is_some_and(|own| own.prefix.is_empty());
         for tool in claims.values().flatten() {
-            match name_problem(tool, &claims, namespaces) {
+            match name_problem(tool, &claims, namespaces).or_else(|| {
+                reserved
+                    .get(&tool.name)
+                    .filter(|_| is_contestable(tool))
+                    .map(|rival| same_name(rival))
+            }) {
                 None => self.listed.push(Arc::clone(tool)),
                 Some(why) => self.withheld.push(Withheld {
                     name: tool.name.clone(),
@@ -276,8 +292,9 @@ fn name_problem(
     let mut rivals = claims.get(&tool.name)?.iter();
     let rival =
         rivals.find(|rival| !Arc::ptr_eq(rival, tool) && foreign_prefix(rival).is_none())?;
-    Some(format!(
-        "{} would have the same name; rename one, or give its namespace a prefix",
-        rival.canonical_name
-    ))
+    Some(same_name(&rival.canonical_name))
+}
+
+fn same_name(rival: &str) -> String {
+    format!("{rival} would have the same name; rename one, or give its namespace a prefix")
 }

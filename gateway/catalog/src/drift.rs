@@ -74,8 +74,11 @@ pub fn changes(
         let is_known = listing.is_some_and(|listing| {
             listing.prompts_unlisted.is_none() || !matches!(item, Item::Prompt(_))
         });
+        let unreadable = listing.and_then(|listing| listing.unreadable.get(item));
         Some(Change {
-            drift: drift(pin, live, is_known)?,
+            drift: unreadable
+                .map(|why| Drift::Changed(vec![why.clone()]))
+                .or_else(|| drift(pin, live, is_known))?,
             namespace: namespace.name.clone(),
             item: item.clone(),
             name: item.name(namespace),

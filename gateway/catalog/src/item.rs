@@ -34,7 +34,7 @@ impl Item {
         }
     }
 
-    pub(crate) fn is_included(&self, namespace: &Namespace) -> bool {
+    pub fn is_included(&self, namespace: &Namespace) -> bool {
         self.as_tool().is_none_or(|name| namespace.includes(name))
     }
 }

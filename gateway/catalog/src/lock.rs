@@ -63,7 +63,12 @@ impl Lock {
         let root = object(Some(text), "the file")?;
         match root.get("version") {
             Some(version) if version.parse() == Ok(FORMAT_VERSION) => {}
-            Some(version) => return Err(LockFormatError::Version(version.to_owned())),
+            Some(version) if version.parse::<u64>().is_ok() => {
+                return Err(LockFormatError::Version(version.to_owned()));
+            }
+            Some(_) => {
+                return Err(LockFormatError::Shape("its `version` is not a whole number".into()));
+            }
             None => return Err(LockFormatError::Shape("it has no `version`".into())),
         }
         let mut lock = Self::default();

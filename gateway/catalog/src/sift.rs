@@ -25,7 +25,7 @@ pub fn sift(
     }
     fates.extend(changes.iter().map(|change| (&change.item, of_change(config, namespace, change))));
     for (item, why) in listing.into_iter().flat_map(|listing| &listing.unreadable) {
-        fates.insert(item, Fate::Withheld(Reason::Unusable(why.clone())));
+        fates.entry(item).or_insert_with(|| Fate::Withheld(Reason::Unusable(why.clone())));
     }
     fates
         .into_iter()

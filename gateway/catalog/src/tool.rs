@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jsonschema::Validator;
 use serde_json::Value;
-use toolgate_config::{Handoff, Namespace};
+use toolgate_config::{Capture, Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
 use toolgate_wire::Era;
 use toolgate_wire::headers::ParamHeader;
@@ -39,6 +39,8 @@ pub struct Tool {
     pub compensate: Option<Handoff>,
     pub fixed: BTreeMap<String, Value>,
     pub validator: Validator,
+    pub output_validator: Option<Validator>,
+    pub capture: Option<Capture>,
     pub has_recursive_schema: bool,
     pub param_headers: Vec<ParamHeader>,
     /// What was repaired in the listed definition, and what cannot be checked.
@@ -72,7 +74,7 @@ impl Tool {
         let mut warnings = Vec::new();
         schema::drop_mistyped_fields(&mut listed, &mut warnings);
         let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
-        schema::prepare_output(&mut listed, &mut warnings);
+        let output_validator = schema::prepare_output(&mut listed, &mut warnings);
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
         Ok(Self {
             name,
@@ -92,6 +94,8 @@ impl Tool {
             compensate: settings.compensate,
             fixed: settings.fixed,
             validator: input.validator,
+            output_validator,
+            capture: settings.capture,
             has_recursive_schema: input.is_recursive,
             param_headers: input.param_headers,
             listed: listed.compact(),

@@ -84,7 +84,10 @@ impl View {
                     self.tools.iter().map(|tool| tool.policy.tool.namespace.as_str()).collect();
                 Builtin::ALL.iter().map(|builtin| builtin.definition(&namespaces).into()).collect()
             } else {
-                self.tools.iter().map(|tool| self.definition(tool, era)).collect()
+                // Some clients list only once, so it is there before any result needs it.
+                let own = (!self.tools.is_empty())
+                    .then(|| Builtin::ReadArtifact.definition(&BTreeSet::new()).into());
+                self.tools.iter().map(|tool| self.definition(tool, era)).chain(own).collect()
             };
             format!("[{}]", definitions.join(","))
         })

@@ -173,6 +173,11 @@ pub enum LedgerCommand {
         #[command(flatten)]
         format: Format,
     },
+    /// Print a result that was kept as an artifact
+    Artifact {
+        /// The artifact's id, or its call's
+        id: String,
+    },
     /// Show what a run changed or may have changed, and what would undo it
     Changes {
         run: String,

@@ -96,7 +96,10 @@ impl Diagnostic {
         let header = before.lines().rfind(|line| line.trim_start().starts_with('['));
         let mut line = format!("{lead}{rest}");
         // A policy speaks of secrets, and holds none.
-        if !matches!(header.map(str::trim), Some("[[rule]]" | "[[limit]]" | "[[test]]")) {
+        if !matches!(
+            header.map(str::trim),
+            Some("[[rule]]" | "[[limit]]" | "[[output]]" | "[[redact]]" | "[[test]]")
+        ) {
             line = secrets::mask_line(&line, header.unwrap_or_default());
         }
         Self {

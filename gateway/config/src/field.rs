@@ -13,8 +13,6 @@ use crate::secrets::url_password;
 use crate::table::{Reader, Table, Variables};
 use crate::{Diagnostic, Place};
 
-const MAX_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
-
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub reader: &'a Reader,
@@ -221,25 +219,34 @@ impl<'a> Field<'a> {
     }
 
     pub fn duration_from(self, min: Duration) -> Option<Duration> {
-        const HELP: &str = r#"write a time from 1 ms to 7 days, like "500ms", "30s" or "2m""#;
+        self.duration_in(min, 7)
+    }
+
+    pub fn duration_in(self, min: Duration, max_days: u64) -> Option<Duration> {
+        let help =
+            format!(r#"write a time from 1 ms to {max_days} days, like "500ms", "30s" or "2m""#);
         if !self.value.get_ref().is_str() {
-            return self.wrong_type("a time with its unit", HELP);
+            return self.wrong_type("a time with its unit", help);
         }
         let duration = humantime::parse_duration(&self.word()?.to_lowercase()).ok();
         duration
-            .filter(|duration| (min..=MAX_DURATION).contains(duration))
-            .or_else(|| self.reject("is not a usable time", HELP))
+            .filter(|duration| (min..=Duration::from_secs(max_days * 24 * 3600)).contains(duration))
+            .or_else(|| self.reject("is not a usable time", help))
     }
 
     pub fn size(self) -> Option<usize> {
-        const HELP: &str = r#"write a size from 1 KiB to 1 GiB, like "512KiB" or "16MiB""#;
+        self.size_up_to(1)
+    }
+
+    pub fn size_up_to(self, max_gib: u64) -> Option<usize> {
+        let help = format!(r#"write a size from 1 KB to {max_gib} GiB, like "512KiB" or "16MiB""#);
         if !self.value.get_ref().is_str() {
-            return self.wrong_type("a size with its unit", HELP);
+            return self.wrong_type("a size with its unit", help);
         }
-        let size = self.word()?.parse::<bytesize::ByteSize>().ok();
-        size.and_then(|size| usize::try_from(size.as_u64()).ok())
-            .filter(|size| (1 << 10..=1 << 30).contains(size))
-            .or_else(|| self.reject("is not a usable size", HELP))
+        let size = self.word()?.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+        size.filter(|size| (1000..=max_gib << 30).contains(size))
+            .and_then(|size| size.try_into().ok())
+            .or_else(|| self.reject("is not a usable size", help))
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::field::Field;
 use crate::table::Table;
-use crate::{Approvals, Principals, folder_of};
+use crate::{Approvals, ArtifactSettings, Capture, Principals, folder_of};
 
 #[derive(Debug)]
 pub struct Gateway {
@@ -26,6 +26,8 @@ pub struct Gateway {
     pub search: bool,
     /// How long running calls get to finish at shutdown.
     pub drain: Duration,
+    pub capture: Capture,
+    pub artifacts: ArtifactSettings,
     pub approvals: Approvals,
     pub principals: Principals,
 }
@@ -43,6 +45,8 @@ impl Gateway {
             lazy: false,
             search: false,
             drain: Duration::from_secs(25),
+            capture: Capture::default(),
+            artifacts: ArtifactSettings::default(),
             approvals: Approvals::default(),
             principals: Principals::default(),
             folder,
@@ -59,6 +63,12 @@ impl Gateway {
             frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
             lazy: table.take("lazy").and_then(Field::boolean).unwrap_or(default.lazy),
             search: table.take("search").and_then(Field::boolean).unwrap_or(default.search),
+            capture: table.take("capture").and_then(Capture::read).unwrap_or_default(),
+            artifacts: table
+                .take("artifacts")
+                .and_then(Field::table)
+                .map(ArtifactSettings::read)
+                .unwrap_or_default(),
             drain: table.take("drain").and_then(Field::duration).unwrap_or(default.drain),
             approvals: table
                 .take("approvals")

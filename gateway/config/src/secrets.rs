@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use arc_swap::ArcSwapOption;
-use toolgate_wire::json;
+pub use toolgate_wire::escapes::REDACTED;
+use toolgate_wire::{escapes, json};
 
-pub const REDACTED: &str = "[redacted]";
 const MIN_BYTES: usize = 6;
 const MAX_FORMER: usize = 1000;
 
@@ -119,84 +119,38 @@ impl Secrets {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let known = self.0.load();
         let Some(Known { matcher, .. }) = known.as_deref() else { return text.into() };
-        let plain = Unescaped::new(text);
-        let mut found: Vec<_> = matcher.find_iter(text).map(|hit| hit.range()).collect();
-        if !plain.shifts.is_empty() {
-            found.extend(
-                matcher
-                    .find_iter(&plain.text)
-                    .map(|hit| plain.origin(hit.start())..plain.origin(hit.end())),
-            );
-            found.sort_by_key(|range| range.start);
-        }
-        if found.is_empty() {
-            return text.into();
-        }
-        let (mut redacted, mut copied) = (String::new(), 0);
-        for range in found {
-            // A range that overlaps the one before only lengthens it.
-            if let Some(between) = text.get(copied..range.start) {
-                redacted.extend([between, REDACTED]);
-            }
-            copied = copied.max(range.end);
-        }
-        (redacted + text.get(copied..).unwrap_or_default()).into()
+        let found = escapes::find_all(text, |text| {
+            matcher.find_iter(text).map(|hit| hit.range()).collect()
+        });
+        json::splice(text, found.into_iter().map(|hit| (hit, REDACTED)))
+            .map_or(text.into(), Cow::Owned)
     }
 
     /// Redacts inside the strings of `text`, whatever escapes they use. All else is untouched.
     pub fn redact_json(&self, text: String) -> String {
+        self.redact_json_counting(text, &mut 0)
+    }
+
+    pub fn redact_json_counting(&self, text: String, count: &mut usize) -> String {
         let known = self.0.load();
         let Some(Known { matcher, .. }) = known.as_deref() else { return text };
         if !matcher.is_match(&text) && !text.contains("\\u") && !text.contains("\\/") {
             return text;
         }
         let redacted = json::replace_strings(&text, |token| match json::as_str(token) {
-            Some(string) => match self.redact(&string) {
-                Cow::Owned(redacted) => Some(json::quote(&redacted)),
-                Cow::Borrowed(_) => None,
-            },
+            Some(string) => {
+                let Cow::Owned(redacted) = self.redact(&string) else { return None };
+                *count += redacted
+                    .matches(REDACTED)
+                    .count()
+                    .saturating_sub(string.matches(REDACTED).count());
+                drop(string);
+                Some(json::quote(&redacted))
+            }
             // A lone surrogate: the string cannot be decoded, so it goes whole.
             None => matcher.is_match(token).then(|| json::quote(REDACTED)),
         });
         redacted.unwrap_or(text)
-    }
-}
-
-/// Text with JSON's optional escapes undone: PHP writes `/` as `\/`, and .NET writes `+` as `\u002B`.
-#[derive(Default)]
-struct Unescaped {
-    /// Left empty if there is no such escape.
-    text: String,
-    /// After each escape: the offset here, and the offset in the original.
-    shifts: Vec<(usize, usize)>,
-}
-
-impl Unescaped {
-    fn new(original: &str) -> Self {
-        let (mut plain, mut copied) = (Self::default(), 0);
-        for (at, _) in original.match_indices('\\') {
-            let code =
-                || char::from_u32(u32::from_str_radix(original.get(at + 2..at + 6)?, 16).ok()?);
-            let escape = match original.as_bytes().get(at + 1) {
-                Some(b'/') => Some(('/', 2)),
-                Some(b'u') => code().map(|c| (c, 6)),
-                _ => None,
-            };
-            if let Some(((c, length), before)) = escape.zip(original.get(copied..at)) {
-                plain.text.push_str(before);
-                plain.text.push(c);
-                copied = at + length;
-                plain.shifts.push((plain.text.len(), copied));
-            }
-        }
-        plain.text.extend(original.get(copied..).filter(|_| copied > 0));
-        plain
-    }
-
-    fn origin(&self, offset: usize) -> usize {
-        let last = self.shifts.partition_point(|(here, _)| *here <= offset).checked_sub(1);
-        last.and_then(|index| self.shifts.get(index))
-            .map_or(offset, |(here, there)| there + offset - here)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::field::Field;
 use crate::namespace::{MAX_RETRIES, TOP_KEYS};
 use crate::secrets::is_credential_name;
 use crate::table::Table;
-use crate::{Handoff, NamePattern};
+use crate::{Capture, Handoff, NamePattern};
 
 #[derive(Debug, Clone, Default)]
 pub struct ToolSettings {
@@ -22,6 +22,7 @@ pub struct ToolSettings {
     pub transient: Option<Vec<String>>,
     pub fallback: Option<Vec<Handoff>>,
     pub compensate: Option<Handoff>,
+    pub capture: Option<Capture>,
     pub risk: Option<Risk>,
     pub labels: BTreeSet<String>,
     pub rename: Option<String>,
@@ -46,6 +47,7 @@ impl ToolSettings {
             transient: self.transient.or(base.transient),
             fallback: self.fallback.or(base.fallback),
             compensate: self.compensate.or(base.compensate),
+            capture: self.capture.or(base.capture),
             risk: self.risk.or(base.risk),
             labels: &self.labels | &base.labels,
             rename: self.rename.or(base.rename),
@@ -85,6 +87,7 @@ impl ToolRule {
                 .map(|field| field.list().into_iter().filter_map(phrase).collect()),
             fallback: table.take("fallback").map(Handoff::fallbacks),
             compensate: table.take("compensate").and_then(|field| Handoff::read(field, true)),
+            capture: table.take("capture").and_then(Capture::read),
             risk: table.take("risk").and_then(|field| field.one_of(&Risk::ALL, Risk::as_str)),
             labels: table.take("labels").map(Field::names).into_iter().flatten().collect(),
             rename: table.take("rename").and_then(|field| new_name(field, pattern.as_ref()?)),

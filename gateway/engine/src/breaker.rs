@@ -47,6 +47,10 @@ impl Breaker {
         self.0.lock().refusal()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.0.lock().open.is_none()
+    }
+
     pub fn admit(&self) -> Result<Pass<'_>, Open> {
         let mut state = self.0.lock();
         if let Some(open) = state.refusal() {

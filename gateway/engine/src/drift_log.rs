@@ -1,32 +1,45 @@
 //! Tells the log and the ledger how one catalog differs from the one before it.
 
+use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::json;
 use toolgate_catalog::{Catalog, Change, Reason};
 use toolgate_store::{Event, EventLog};
 use toolgate_wire::text::printable;
 
-/// An upstream chooses how many of its tools change, and must not be able to flood the ledger.
-const MAX_EVENTS: usize = 200;
+/// An upstream chooses how much and how often it changes, and must not be able to flood the ledger.
+const EVENTS_PER_WINDOW: usize = 500;
+const WINDOW: Duration = Duration::from_secs(3600);
 
-pub fn report(old: &Catalog, new: &Catalog, events: &EventLog) {
-    for tool in new.withheld().iter().filter(|tool| old.withheld_as(&tool.name) != Some(tool)) {
-        tracing::warn!(tool = tool.name, "withheld: {}", printable(&tool.reason.to_string()));
-    }
-    for tool in new.listed().iter().filter(|tool| old.tool(&tool.name).is_none()) {
-        tool.warnings
-            .iter()
-            .for_each(|warning| tracing::warn!(tool = tool.name, "{}", printable(warning)));
-    }
+/// By namespace: when its window began, and the events that it has had since.
+#[derive(Default)]
+pub struct DriftLog(Mutex<HashMap<String, (Instant, usize)>>);
 
-    let (before, after) = (standing(old), standing(new));
-    let mut found = Vec::new();
-    for change in new.changes() {
-        let (was, is_withheld) = (before.get(&key(change)), after.get(&key(change)) == Some(&true));
-        if was.is_none() {
-            found.push(("drifted", change));
-            if !is_withheld {
+impl DriftLog {
+    pub fn report(&self, old: &Catalog, new: &Catalog, events: &EventLog) {
+        for tool in new.withheld().iter().filter(|tool| old.withheld_as(&tool.name) != Some(tool)) {
+            tracing::warn!(tool = tool.name, "withheld: {}", printable(&tool.reason.to_string()));
+        }
+        for tool in new.listed().iter().filter(|tool| old.tool(&tool.name).is_none()) {
+            tool.warnings
+                .iter()
+                .for_each(|warning| tracing::warn!(tool = tool.name, "{}", printable(warning)));
+        }
+        let mut windows = self.0.lock();
+        windows.retain(|_, (began, _)| began.elapsed() < WINDOW);
+        for (name, change) in happenings(old, new) {
+            let (_, count) = windows.entry(change.namespace.clone()).or_insert((Instant::now(), 0));
+            *count += 1;
+            match (*count).cmp(&EVENTS_PER_WINDOW) {
+                Ordering::Less => events.append(Event::now(name, change.summary())),
+                Ordering::Equal => events
+                    .append(Event::now("drift_flood", json!({ "namespace": change.namespace }))),
+                Ordering::Greater => continue,
+            }
+            if name == "drifted" && new.withheld_as(&change.name).is_none() {
                 tracing::warn!(
                     tool = change.name,
                     "served all the same, as `on_drift` is `warn`: {}",
@@ -34,6 +47,15 @@ pub fn report(old: &Catalog, new: &Catalog, events: &EventLog) {
                 );
             }
         }
+    }
+}
+
+/// Each with its event's name.
+fn happenings<'a>(old: &'a Catalog, new: &'a Catalog) -> Vec<(&'static str, &'a Change)> {
+    let (before, after, mut found) = (standing(old), standing(new), Vec::new());
+    for change in new.changes() {
+        let (was, is_withheld) = (before.get(&key(change)), after.get(&key(change)) == Some(&true));
+        found.extend(was.is_none().then_some(("drifted", change)));
         found.extend((is_withheld && was != Some(&true)).then_some(("quarantined", change)));
     }
     let still_withheld: HashSet<_> =
@@ -44,17 +66,7 @@ pub fn report(old: &Catalog, new: &Catalog, events: &EventLog) {
             && is_served(new, change)
     };
     found.extend(old.changes().iter().filter(is_released).map(|change| ("released", change)));
-
     found
-        .iter()
-        .take(MAX_EVENTS)
-        .for_each(|(name, change)| events.append(Event::now(name, change.summary())));
-    if let Some((_, change)) = found.get(MAX_EVENTS) {
-        events.append(Event::now(
-            "drifted",
-            json!({ "namespace": change.namespace, "further_events": found.len() - MAX_EVENTS }),
-        ));
-    }
 }
 
 fn key(change: &Change) -> (&str, &str) {

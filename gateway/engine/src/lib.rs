@@ -16,6 +16,7 @@ mod supervisor;
 mod suspensions;
 #[cfg(test)]
 mod tests;
+mod twins;
 mod upstream;
 mod webhook;
 
@@ -24,7 +25,7 @@ use std::time::Duration;
 
 pub use listing::{fetch_listing, pinned_event};
 pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
-use path::{MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
+use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;
 use registry::Registry;
 use runs::ImplicitRuns;
@@ -66,6 +67,8 @@ pub struct Engine {
     meters: Meters,
     webhook: Webhook,
     held_calls: Semaphore,
+    twins: twins::Twins,
+    artifact_reads: Semaphore,
     late_answers: Arc<Semaphore>,
     canaries: TaskTracker,
     call_ids: parking_lot::Mutex<ulid::Generator>,
@@ -100,6 +103,8 @@ impl Engine {
             meters: Meters::new(),
             webhook: Webhook::new(tasks.clone()),
             held_calls: Semaphore::new(MAX_HELD_CALLS),
+            twins: twins::Twins::default(),
+            artifact_reads: Semaphore::new(MAX_ARTIFACT_READS),
             late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),
             canaries: TaskTracker::new(),
             call_ids: parking_lot::Mutex::default(),
@@ -226,6 +231,7 @@ impl Engine {
             let _ = self.suspensions.current().await;
             if round % UPKEEPS_PER_SWEEP == 10 {
                 let _ = self.store.governance.sweep().await;
+                let _ = self.store.artifacts.sweep().await;
             }
         }
     }

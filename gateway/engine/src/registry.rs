@@ -18,10 +18,11 @@ use toolgate_config::{Config, Namespace};
 use toolgate_store::{Event, EventLog};
 use toolgate_wire::text::printable;
 
+use crate::Snapshot;
+use crate::drift_log::DriftLog;
 use crate::listing::{fetch_listing, interrupted, pinned_event};
 use crate::supervisor::supervise;
 use crate::upstream::{Lease, Upstream, may_start};
-use crate::{Snapshot, drift_log};
 
 /// Gives `None` for a namespace that is not to be started.
 pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
@@ -33,6 +34,7 @@ pub struct Registry {
     snapshot: ArcSwap<Snapshot>,
     changed: watch::Sender<()>,
     events: EventLog,
+    drift_log: DriftLog,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
@@ -79,6 +81,7 @@ impl Registry {
             snapshot,
             changed: watch::Sender::new(()),
             events,
+            drift_log: DriftLog::default(),
             stop,
             tasks,
         }))
@@ -131,12 +134,17 @@ impl Registry {
         // What was approved may be a newer version of a server than the one that is running.
         let is_behind = |name: &String| {
             let (before, listing) = (inputs.lock.namespaces.get(name), inputs.listings.get(name));
-            lock.namespaces.get(name).into_iter().flatten().any(|(tool, pin)| {
-                before.and_then(|pins| pins.get(tool)) != Some(pin)
-                    && listing.is_some_and(|l| {
-                        l.items.get(tool).is_none_or(|live| live.hash != pin.definition.hash)
-                    })
-            })
+            let is_dropped = |item| {
+                lock.namespaces.get(name).is_some_and(|pins| !pins.contains_key(item))
+                    && listing.is_some_and(|l| l.items.contains_key(item))
+            };
+            before.is_some_and(|pins| pins.keys().any(is_dropped))
+                || lock.namespaces.get(name).into_iter().flatten().any(|(tool, pin)| {
+                    before.and_then(|pins| pins.get(tool)) != Some(pin)
+                        && listing.is_some_and(|l| {
+                            l.items.get(tool).is_none_or(|live| live.hash != pin.definition.hash)
+                        })
+                })
         };
         let behind: Vec<_> =
             lock.namespaces.keys().filter(|name| is_behind(name)).cloned().collect();
@@ -285,7 +293,7 @@ impl Registry {
         let reusable =
             if Arc::ptr_eq(&old.config, &inputs.config) { &old.catalog } else { &nothing };
         let catalog = Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable);
-        drift_log::report(&old.catalog, &catalog, &self.events);
+        self.drift_log.report(&old.catalog, &catalog, &self.events);
         self.snapshot.store(Arc::new(Snapshot::new(
             Arc::clone(&inputs.config),
             catalog,

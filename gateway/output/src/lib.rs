@@ -1,3 +1,17 @@
-//! Measures what is handed to a model. No I/O.
+//! Makes results fit to hand to a model: redacts them, measures them, and shortens those that are
+//! over their budget. No I/O.
 
+mod detectors;
+mod document;
+mod fit;
+mod preview;
+#[cfg(test)]
+mod properties;
+mod reading;
+mod redact;
 pub mod tokens;
+
+pub use document::Document;
+pub use fit::{NOTICE_KEY, fit_text, shorten, wrap_structured};
+pub use reading::{Part, Reading, ReadingError};
+pub use redact::{Counts, Redactor};

@@ -5,7 +5,19 @@
 const PIECE_BYTES: usize = 2048;
 
 pub fn count(text: &str) -> usize {
-    pieces(text).map(|piece| tiktoken_rs::o200k_base_singleton().count_ordinary(piece)).sum()
+    count_until(text, usize::MAX)
+}
+
+/// Stops as soon as the count is over `limit`.
+pub fn count_until(text: &str, limit: usize) -> usize {
+    let mut count = 0;
+    for piece in pieces(text) {
+        count += tiktoken_rs::o200k_base_singleton().count_ordinary(piece);
+        if count > limit {
+            break;
+        }
+    }
+    count
 }
 
 /// Cut before a space where there is one, as a token begins there anyway.

@@ -6,7 +6,8 @@ use std::time::UNIX_EPOCH;
 use crate::condition::Evaluator;
 use crate::trust::by_trust;
 use crate::{
-    Action, CallFacts, Labels, Limit, Policy, Principal, Rule, ToolFacts, Trust, Unevaluable,
+    Action, Budget, CallFacts, Labels, Limit, OutputRule, Policy, Principal, Redaction, Rule,
+    Shaping, ToolFacts, Trust, Unevaluable,
 };
 
 #[derive(Debug)]
@@ -14,6 +15,8 @@ pub struct ToolPolicy {
     pub tool: ToolFacts,
     rules: Vec<Arc<Rule>>,
     limits: Vec<Arc<Limit>>,
+    outputs: Vec<Arc<OutputRule>>,
+    redactions: Vec<Arc<Redaction>>,
 }
 
 /// A rule that is about this tool and this caller, and what its condition came to.
@@ -73,7 +76,46 @@ impl ToolPolicy {
         let rules = policy.rules().iter().filter(|rule| rule.scope.tool_mismatch(&tool).is_none());
         let limits =
             policy.limits().iter().filter(|limit| limit.scope.tool_mismatch(&tool).is_none());
-        Self { rules: rules.cloned().collect(), limits: limits.cloned().collect(), tool }
+        Self {
+            rules: rules.cloned().collect(),
+            limits: limits.cloned().collect(),
+            outputs: policy
+                .outputs
+                .iter()
+                .filter(|rule| rule.scope.tool_mismatch(&tool).is_none())
+                .cloned()
+                .collect(),
+            redactions: policy
+                .redactions
+                .iter()
+                .filter(|rule| rule.scope.tool_mismatch(&tool).is_none())
+                .cloned()
+                .collect(),
+            tool,
+        }
+    }
+
+    /// A client is matched by its name, or by `name/version`, in lower case.
+    pub fn shaping(&self, caller: &Principal, client: Option<&str>) -> Shaping {
+        let is_for_client = |rule: &OutputRule| {
+            let client = client.unwrap_or_default().to_lowercase();
+            rule.clients.matches_set(
+                [&*client, client.rsplit_once('/').map_or(&*client, |(name, _)| name)].into_iter(),
+            )
+        };
+        let outputs = self
+            .outputs
+            .iter()
+            .map(Arc::as_ref)
+            .filter(|rule| rule.scope.caller_mismatch(caller).is_none() && is_for_client(rule));
+        let redactions =
+            self.redactions.iter().filter(|rule| rule.scope.caller_mismatch(caller).is_none());
+        Shaping {
+            enforces_schema: outputs.clone().any(|rule| rule.enforces_schema),
+            budget: Budget::of(outputs),
+            results: redactions.clone().filter(|rule| rule.in_results).cloned().collect(),
+            arguments: redactions.filter(|rule| rule.in_arguments).cloned().collect(),
+        }
     }
 
     pub fn rules_for<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Arc<Rule>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
-use crate::{Action, Condition, Limit, Scope};
+use crate::{Action, Condition, Limit, OutputRule, Redaction, Scope};
 
 /// Who may answer an `ask`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,6 +44,8 @@ pub struct Rule {
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
     limits: Vec<Arc<Limit>>,
+    pub(crate) outputs: Vec<Arc<OutputRule>>,
+    pub(crate) redactions: Vec<Arc<Redaction>>,
     hash: String,
 }
 
@@ -57,7 +59,22 @@ impl Policy {
         Self {
             rules: rules.into_iter().map(Arc::new).collect(),
             limits: limits.into_iter().map(Arc::new).collect(),
+            outputs: Vec::new(),
+            redactions: Vec::new(),
             hash,
+        }
+    }
+
+    pub fn with_output(self, mut outputs: Vec<OutputRule>, mut redactions: Vec<Redaction>) -> Self {
+        outputs.sort_by(|a, b| a.id.cmp(&b.id));
+        redactions.sort_by(|a, b| a.id.cmp(&b.id));
+        let hash =
+            sha256(&serde_json::to_vec(&(&self.hash, &outputs, &redactions)).unwrap_or_default());
+        Self {
+            outputs: outputs.into_iter().map(Arc::new).collect(),
+            redactions: redactions.into_iter().map(Arc::new).collect(),
+            hash,
+            ..self
         }
     }
 
@@ -69,7 +86,7 @@ impl Policy {
         &self.limits
     }
 
-    /// Of the rules and limits as they were understood, so comments and layout do not change it.
+    /// Of the policy as it was understood, so comments and layout do not change it.
     pub fn hash(&self) -> &str {
         &self.hash
     }

@@ -28,6 +28,8 @@ pub enum StoreError {
     Closed,
     #[error("the database failed: {0}")]
     Transaction(String),
+    #[error("it is larger than the `quota` of `[artifacts]`")]
+    OverQuota,
     #[error("the database is locked")]
     Busy,
 }

@@ -50,6 +50,10 @@ impl StateFolder {
         self.root.join("owners")
     }
 
+    pub fn artifacts(&self) -> PathBuf {
+        self.root.join("artifacts")
+    }
+
     pub fn key_file(&self) -> PathBuf {
         self.root.join("seal.key")
     }
@@ -60,6 +64,7 @@ impl StateFolder {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(self.owners()).map_err(StoreError::at(&self.root))?;
+        builder.create(self.artifacts()).map_err(StoreError::at(&self.root))?;
         if is_new {
             // Arguments of past calls must not ride along in someone's `git add .`.
             fs::write(self.root.join(".gitignore"), "*\n").map_err(StoreError::at(&self.root))?;

@@ -3,10 +3,12 @@
 //! ```text
 //! ledger.db      SQLite: the hash-chained ledger, runs, idempotency keys and ended sessions
 //! governance.db  SQLite: approvals, counters of limits, labels, suspensions and reviews
+//! artifacts/     whole results, whose owners and lifetimes are in governance.db
 //! seal.key       signs session ids
 //! owners/        a locked file for each process that is writing to the ledger
 //! ```
 
+mod artifacts;
 mod database;
 mod error;
 mod folder;
@@ -18,11 +20,13 @@ mod owners;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use artifacts::Artifacts;
 pub use error::StoreError;
 pub use folder::SealKey;
 use folder::StateFolder;
 pub use governance::{
-    Approval, Ask, Durability, Governance, Grant, Ruling, Shown, Suspension, Tables, Target,
+    Approval, Artifact, Ask, Durability, Governance, Grant, Ruling, Shown, Suspension, Tables,
+    Target,
 };
 pub use ledger::{
     Approved, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Flaw, LateAnswer,
@@ -37,6 +41,7 @@ pub struct Store {
     pub ledger: Ledger,
     pub lookups: Lookups,
     pub governance: Governance,
+    pub artifacts: Artifacts,
     pub seal_key: SealKey,
 }
 
@@ -46,9 +51,11 @@ impl Store {
         let folder = StateFolder::new(path);
         folder.create()?;
         let ledger = Ledger::open(&folder)?;
+        let governance = Governance::open(&folder)?;
         Ok(Self {
             ledger,
-            governance: Governance::open(&folder)?,
+            artifacts: Artifacts::new(&folder, governance.clone()),
+            governance,
             lookups: Lookups::open(&folder)?,
             seal_key: folder.seal_key()?,
         })

@@ -9,6 +9,7 @@
 pub mod call;
 pub mod digest;
 pub mod elicitation;
+pub mod escapes;
 pub mod headers;
 pub mod json;
 pub mod lines;

@@ -10,6 +10,7 @@ pub const PROGRESS_TOKEN: &str = "progressToken";
 pub const RUN: &str = "toolgate/run";
 pub const IDEMPOTENCY_KEY: &str = "toolgate/idempotency-key";
 pub const ANSWERED_BY: &str = "toolgate/answered-by";
+pub const ARTIFACT: &str = "toolgate/artifact";
 pub const REPLAY_OF: &str = "toolgate/replay-of";
 
 /// How the gateway introduces itself, to clients and to upstreams.

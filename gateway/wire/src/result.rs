@@ -88,7 +88,11 @@ impl<'a> ToolResult<'a> {
             .finish()
     }
 
-    fn without(&self, keys: &[&str]) -> ObjectWriter {
+    pub fn members(&self) -> impl Iterator<Item = (&str, &'a str)> {
+        self.0.members()
+    }
+
+    pub fn without(&self, keys: &[&str]) -> ObjectWriter {
         let bytes = self.0.members().map(|(key, json)| key.len() + json.len() + 4).sum::<usize>();
         let mut out = ObjectWriter::with_capacity(bytes + 32);
         for (key, json) in self.0.members().filter(|(key, _)| !keys.contains(key)) {

@@ -214,8 +214,15 @@ impl Client {
         self.http("POST", &[], &body).response()
     }
 
+    /// Without the gateway's own tool, which every list has.
     pub fn list(&self) -> Value {
-        self.send("tools/list", json!({}), &[]).response().json()["result"]["tools"].take()
+        let mut tools =
+            self.send("tools/list", json!({}), &[]).response().json()["result"]["tools"].take();
+        tools
+            .as_array_mut()
+            .into_iter()
+            .for_each(|tools| tools.retain(|tool| tool["name"] != super::READ_ARTIFACT));
+        tools
     }
 }
 

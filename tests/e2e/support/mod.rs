@@ -18,6 +18,7 @@ pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use upstream::{Transport, Upstream, tool};
 
+pub const READ_ARTIFACT: &str = "toolgate__read_artifact";
 pub const TRUSTED: &str = "trust = 'trusted'";
 /// Two principals, each with its name and `-key` for a key.
 pub const ANN_AND_BOB: &str =
@@ -86,13 +87,42 @@ pub fn outcome(response: &Value) -> String {
     if is_error { text(response).split(':').next().unwrap() } else { "ok" }.into()
 }
 
+/// The arguments that make a scripted tool answer with `result`.
+pub fn answering(result: Value) -> Value {
+    json!({ "raw": result.to_string() })
+}
+
+pub fn saying(text: &str) -> Value {
+    answering(json!({ "content": [{ "type": "text", "text": text }] }))
+}
+
+/// The text of a response's block with this index.
+#[track_caller]
+pub fn block(response: &Value, index: usize) -> &str {
+    response["result"]["content"][index]["text"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no block {index} in {response}"))
+}
+
+/// The id that a shortened result's notice gives.
+#[track_caller]
+pub fn artifact_id(response: &Value) -> String {
+    let rest = text(response)
+        .split_once(&format!("{READ_ARTIFACT}, id "))
+        .unwrap_or_else(|| panic!("no artifact in {response}"))
+        .1;
+    rest.trim_end_matches('.').to_owned()
+}
+
 /// One member of each element of an array.
 pub fn each<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<Value> {
     items.into_iter().map(|item| item[key].clone()).collect()
 }
 
+/// Without the gateway's own tool, which every list has.
 pub fn names(tools: &Value) -> Vec<Value> {
-    each(tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}")), "name")
+    let all = each(tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}")), "name");
+    all.into_iter().filter(|name| name != READ_ARTIFACT).collect()
 }
 
 pub fn signal(pid: u32, signal: Signal) {

@@ -3,13 +3,13 @@
 //! run mean anything on a shared machine.
 
 use std::fs::{self, File};
-use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::process::{Process, pinned};
 use crate::{Flags, LEGACY, MODERN, Result, procfs};
 
 const PROXY_CORE: &str = "0";
@@ -17,11 +17,6 @@ const OTHER_CORE: &str = "1";
 const BASELINE: &str = include_str!("../../../policies/baseline.toml");
 const MAX_READ_RATIO: f64 = 4.0;
 const MAX_IDLE_MB: f64 = 25.0;
-
-struct Process {
-    child: Child,
-    port: u16,
-}
 
 struct Case<'a> {
     label: &'static str,
@@ -177,39 +172,6 @@ impl Case<'_> {
             self.reports.iter().filter_map(|report| report[key].as_f64()).collect();
         values.sort_by(f64::total_cmp);
         values.get(values.len() / 2).copied().ok_or_else(|| format!("no {key} was measured").into())
-    }
-}
-
-fn pinned(core: &str, program: &Path) -> Command {
-    let mut command = Command::new("taskset");
-    command.args(["-c", core]).arg(program);
-    command
-}
-
-impl Process {
-    fn start(
-        core: &str,
-        program: &Path,
-        set_up: impl FnOnce(&mut Command, u16) -> Result<()>,
-    ) -> Result<Self> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let mut command = pinned(core, program);
-        set_up(command.stdout(Stdio::null()), port)?;
-        let process = Self { child: command.spawn()?, port };
-        for _ in 0..500 {
-            if TcpStream::connect(("127.0.0.1", port)).is_ok() {
-                return Ok(process);
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        Err(format!("{} did not start; is it installed?", program.display()).into())
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod compare;
 mod http;
+mod large;
 mod load;
+mod process;
 mod procfs;
 mod upstream;
 
@@ -31,7 +33,9 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
          --pid PID          report the CPU and memory of this process and its descendants
          Prints one JSON line; exits 1 if any call failed.
        mcpbench compare [--toolgate PATH] [--rounds 5] [--duration 3] [--connections 32]
-         Measures toolgate beside nginx. Needs Linux, two cores, nginx and taskset.";
+         Measures toolgate beside nginx. Needs Linux, two cores, nginx and taskset.
+       mcpbench large [--toolgate PATH]
+         Measures what a 50 MB result costs toolgate and its other callers.";
 
 /// Command-line options, all of the form `--name value`.
 struct Flags(Vec<(String, String)>);
@@ -72,6 +76,7 @@ fn run(args: &[String]) -> Result<()> {
     match args {
         [command, rest @ ..] if command == "upstream" => runtime.block_on(upstream::run(rest)),
         [command, rest @ ..] if command == "load" => runtime.block_on(load::run(rest)),
+        [command, rest @ ..] if command == "large" => large::run(rest),
         [command, rest @ ..] if command == "compare" => compare::run(rest),
         _ => Err(USAGE.into()),
     }

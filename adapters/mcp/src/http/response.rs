@@ -7,7 +7,7 @@ use http::StatusCode;
 use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
+use toolgate_adapter::{ErrorKind, Outcome, UpstreamError, crunch};
 use toolgate_http::{Lease, with_causes};
 use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{headers, sse};
@@ -43,11 +43,14 @@ pub async fn read(
         return outcome.unwrap_or_else(Outcome::Unknown);
     } else {
         match whole(&mut body, http.0.context.max_message_bytes).await {
-            Ok(message) => reader.single(head.status, &message),
+            Ok(message) => crunch(message.len(), || reader.single(head.status, &message)),
             Err(error) => return Outcome::Unknown(error),
         }
     };
-    http.0.pool.put_back(lease);
+    // A new connection resolves the name again, and so finds a service that has moved.
+    if !head.status.is_server_error() {
+        http.0.pool.put_back(lease);
+    }
     outcome
 }
 
@@ -87,7 +90,7 @@ impl Reader<'_> {
             while let Some(event) =
                 events.next(&mut chunk).map_err(|_| UpstreamError::too_large(limit))?
             {
-                if let Some(outcome) = self.deliver(&event) {
+                if let Some(outcome) = crunch(event.len(), || self.deliver(&event)) {
                     return Ok(outcome);
                 }
             }

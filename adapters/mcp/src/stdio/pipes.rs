@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
-use toolgate_adapter::{Outcome, SendGate, UpstreamError};
+use toolgate_adapter::{Outcome, SendGate, UpstreamError, crunch};
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 
@@ -39,7 +39,7 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
     let limit = shared.context.max_message_bytes;
     each_line(stdout, limit, |line| match line {
         Line::Whole(line) if line.trim_ascii().is_empty() => {}
-        Line::Whole(line) => deliver(&shared, &line),
+        Line::Whole(line) => crunch(line.len(), || deliver(&shared, &line)),
         Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
             Some(id) => shared.calls.finish(id, Outcome::Unknown(UpstreamError::too_large(limit))),
             None => {

@@ -25,19 +25,23 @@ enum Within {
     Definition,
     Hints,
     Schema,
-    Parameters,
+    /// With whether the live schema refuses all others.
+    Parameters(bool),
     Subschemas,
     Data,
 }
 
 impl Within {
-    fn enter(self, key: &str) -> Self {
+    fn enter(self, key: &str, live: Option<&Value>) -> Self {
         match (self, key) {
             (Self::Definition, "annotations") => Self::Hints,
-            (Self::Definition, "inputSchema") | (Self::Parameters | Self::Subschemas, _) => {
+            (Self::Definition, "inputSchema") | (Self::Parameters(_) | Self::Subschemas, _) => {
                 Self::Schema
             }
-            (Self::Schema, "properties" | "patternProperties") => Self::Parameters,
+            (Self::Schema, "properties" | "patternProperties") => Self::Parameters(
+                live.and_then(|schema| schema.get("additionalProperties"))
+                    .is_some_and(|others| *others == false),
+            ),
             (
                 Self::Schema,
                 "$defs" | "definitions" | "allOf" | "anyOf" | "oneOf" | "prefixItems",
@@ -80,7 +84,7 @@ impl Comparison {
                 continue;
             }
             let (inner, path, found) = (
-                within.enter(&key),
+                within.enter(&key, live),
                 [path, std::slice::from_ref(&key)].concat(),
                 self.changes.len(),
             );
@@ -92,7 +96,7 @@ impl Comparison {
                     inner == Within::Subschemas && old.len() == new.len()
                 }
                 (Some(Value::Object(_)), None) | (None, Some(Value::Object(_))) => {
-                    !self.is_new && matches!(inner, Within::Hints | Within::Parameters)
+                    !self.is_new && matches!(inner, Within::Hints | Within::Parameters(_))
                 }
                 _ => false,
             };

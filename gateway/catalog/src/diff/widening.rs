@@ -1,10 +1,28 @@
 //! Whether one changed field widens what a tool can do. Where that cannot be told, it does.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::Within;
 
 const LOOSER: &str = "a looser constraint";
+const NOTES: [&str; 8] =
+    ["description", "title", "default", "examples", "deprecated", "$comment", "$schema", "$id"];
+/// Any other keyword that was not there before can only narrow. These can declare parameters, or
+/// take values out from under another keyword.
+const OPENERS: [&str; 10] = [
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "$ref",
+    "then",
+    "else",
+    "dependentSchemas",
+    "prefixItems",
+    "nullable",
+    "$dynamicRef",
+];
 
 pub fn judge(
     within: Within,
@@ -14,9 +32,16 @@ pub fn judge(
 ) -> Option<&'static str> {
     match within {
         Within::Hints => hint(key, old, new),
-        Within::Schema => constraint(key, old?, new),
-        Within::Parameters if old.is_none() => Some("a new parameter"),
-        Within::Parameters | Within::Subschemas => {
+        Within::Schema if key == "default" => Some("another default"),
+        Within::Schema => old.map_or_else(
+            || OPENERS.contains(&key).then_some("it may admit more"),
+            |old| constraint(key, old, new),
+        ),
+        Within::Parameters(false) if new.is_none() => old
+            .filter(|schema| is_restricted(schema))
+            .map(|_| "a restricted parameter is no longer checked"),
+        Within::Parameters(_) if old.is_none() => Some("a new parameter"),
+        Within::Parameters(_) | Within::Subschemas => {
             old.and(new).filter(|new| *new != false).map(|_| LOOSER)
         }
         Within::Definition if key == "inputSchema" => old.map(|_| LOOSER),
@@ -46,16 +71,16 @@ fn hint(key: &str, old: Option<&Value>, new: Option<&Value>) -> Option<&'static 
     }
 }
 
-/// A keyword that was not there before can only narrow.
+fn is_restricted(schema: &Value) -> bool {
+    let keywords = schema.as_object().into_iter().flat_map(|keywords| keywords.keys());
+    *schema == false
+        || keywords.into_iter().any(|key| key != "type" && !NOTES.contains(&key.as_str()))
+}
+
 fn constraint(key: &str, old: &Value, new: Option<&Value>) -> Option<&'static str> {
-    let grows =
-        |from: &Value, to: &Value| as_set(to).iter().any(|value| !as_set(from).contains(value));
+    let grows = |from: &Value, to: &Value| !as_set(to).is_subset(&as_set(from));
     let is_looser = match (key, new) {
-        (
-            "description" | "title" | "default" | "examples" | "deprecated" | "$comment"
-            | "$schema" | "$id",
-            _,
-        ) => false,
+        _ if NOTES.contains(&key) => false,
         ("required", _) => {
             return grows(new.unwrap_or(&Value::Array(Vec::new())), old)
                 .then_some("a parameter is no longer required");
@@ -72,6 +97,11 @@ fn constraint(key: &str, old: &Value, new: Option<&Value>) -> Option<&'static st
     is_looser.then_some(LOOSER)
 }
 
-fn as_set(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+fn as_set(value: &Value) -> HashSet<String> {
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
+        .iter()
+        .map(Value::to_string)
+        .collect()
 }

@@ -19,8 +19,14 @@ pub fn word_diff(old: &str, new: &str) -> String {
         }
     }
     let mark = |(tag, text): (ChangeTag, String)| {
-        let escapes =
-            [("\\", "\\\\"), ("[-", "[\\-"), ("-]", "-\\]"), ("{+", "{\\+"), ("+}", "+\\}")];
+        let escapes = [
+            ("\\", "\\\\"),
+            ("[-", "[\\-"),
+            ("-]", "-\\]"),
+            ("{+", "{\\+"),
+            ("+}", "+\\}"),
+            ("\u{fe0f}", "\\u{fe0f}"),
+        ];
         let text = escapes.iter().fold(text, |text, (plain, escaped)| text.replace(plain, escaped));
         match (tag, printable(&text)) {
             (ChangeTag::Equal, text) => text.into_owned(),

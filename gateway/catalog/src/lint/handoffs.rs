@@ -245,7 +245,7 @@ fn unlike(tool: &Tool, target: &Tool) -> Option<Diagnostic> {
     let problem = Diagnostic::warning(format!("{other} does not have the output schema of {name}"));
     (!own.is_null() && own != theirs).then(|| {
         problem.help(
-            "clients reject a result that does not fit the schema of the tool that they called",
+            "a result that does not fit is handed over under `preview`, which a program may not expect",
         )
     })
 }

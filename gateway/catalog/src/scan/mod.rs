@@ -55,13 +55,19 @@ pub fn strongest(findings: &[Finding]) -> Option<&Finding> {
 pub struct Scanner<'a> {
     config: &'a Config,
     pub(crate) lock: &'a Lock,
+    /// By namespace. Their names count too, or a tool and its imitation that are both withheld would each look alone.
+    listings: Vec<(&'a str, &'a Listing)>,
     /// Most catalogs have no change to scan.
     neighbours: OnceLock<Neighbours<'a>>,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(config: &'a Config, lock: &'a Lock) -> Self {
-        Self { config, lock, neighbours: OnceLock::new() }
+        Self { config, lock, listings: Vec::new(), neighbours: OnceLock::new() }
+    }
+
+    pub fn beside(self, listings: impl IntoIterator<Item = (&'a str, &'a Listing)>) -> Self {
+        Self { listings: listings.into_iter().collect(), ..self }
     }
 
     /// The strong findings come first.
@@ -72,7 +78,8 @@ impl<'a> Scanner<'a> {
         item: &Item,
         definition: &Definition,
     ) -> Vec<Finding> {
-        let neighbours = self.neighbours.get_or_init(|| Neighbours::new(self.config, self.lock));
+        let neighbours =
+            self.neighbours.get_or_init(|| Neighbours::new(self.config, self.lock, &self.listings));
         let mut findings: Vec<Finding> = Vec::new();
         let mut note = |field: &str, (strength, what, quote): Hit| {
             if !findings.iter().any(|known| (known.strength, known.what) == (strength, what)) {

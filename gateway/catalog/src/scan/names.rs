@@ -10,7 +10,7 @@ use crate::{Item, Listing, Lock, pinned_tools};
 
 pub struct Neighbours<'a> {
     config: &'a Config,
-    /// By [`outline`]: each pinned tool's namespace and own name.
+    /// By [`outline`]: each tool's namespace and own name.
     tools: HashMap<String, Vec<(&'a str, &'a str)>>,
 }
 
@@ -21,11 +21,20 @@ fn outline(name: &str) -> String {
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn new(config: &'a Config, lock: &'a Lock) -> Self {
+    pub fn new(config: &'a Config, lock: &'a Lock, listings: &[(&'a str, &'a Listing)]) -> Self {
         let mut tools: HashMap<_, Vec<_>> = HashMap::new();
         for namespace in &config.namespaces {
-            for (name, _) in lock.namespaces.get(&namespace.name).into_iter().flat_map(pinned_tools)
-            {
+            let pinned = lock
+                .namespaces
+                .get(&namespace.name)
+                .into_iter()
+                .flat_map(pinned_tools)
+                .map(|(name, _)| name);
+            let live = listings
+                .iter()
+                .filter(|(owner, _)| *owner == namespace.name)
+                .flat_map(|(_, listing)| listing.tool_names());
+            for name in pinned.chain(live.filter(|name| namespace.includes(name))) {
                 tools.entry(outline(name)).or_default().push((namespace.name.as_str(), name));
             }
         }

@@ -19,8 +19,11 @@ pub fn take_out(
             let known = schema.get("properties").map(Tree::members).unwrap_or_default();
             let hint = nearest(name, known.iter().map(|(known, _)| known.as_str()))
                 .map(|known| format!("; did you mean `{known}`?"));
+            let is_closed =
+                schema.get("additionalProperties").and_then(Tree::as_bool) == Some(false);
+            let outcome = if is_closed { ", so every call is refused" } else { "" };
             warnings.push(format!(
-                "the fixed argument `{name}` is not in its schema{}",
+                "the fixed argument `{name}` is not in its schema{outcome}{}",
                 hint.unwrap_or_default()
             ));
         }

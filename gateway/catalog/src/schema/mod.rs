@@ -9,6 +9,7 @@ mod fields;
 mod fixed;
 mod flatten;
 mod headers;
+mod overflow;
 mod recursion;
 mod repair;
 mod validator;
@@ -66,14 +67,24 @@ pub fn prepare_input(
 }
 
 /// Clients compile every output schema as they list, so one that will not compile is left out.
-pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) {
-    let Some(schema) = definition.get_mut("outputSchema") else { return };
+/// Returns the validator for the upstream's own schema.
+pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) -> Option<Validator> {
+    let schema = definition.get_mut("outputSchema")?;
     repair::boolean_properties(schema, warnings);
-    let invalid = validator::compile(schema).err().map(|error| error.to_string());
-    if let Some(why) = invalid.or_else(|| ajv::objection(schema)) {
+    let (own, has_references) = (validator::compile(schema), schema.compact().contains("$ref"));
+    let objection = own.as_ref().err().map(ToString::to_string).or_else(|| ajv::objection(schema));
+    overflow::admit(schema);
+    let broken = || {
+        has_references
+            .then(|| validator::compile(schema).err())
+            .flatten()
+            .map(|error| error.to_string())
+    };
+    if let Some(why) = objection.or_else(broken) {
         definition.remove("outputSchema");
         warnings.push(format!("its output schema is left out: {why}"));
     }
+    own.ok()
 }
 
 /// The definition for legacy clients, if it differs: they accept only an object as output.

@@ -36,7 +36,8 @@ pub fn call(
     };
     let Audience { principal, endpoint } = client.audience(config)?;
     // The tool may be in any namespace that the endpoint serves.
-    let is_open = endpoint.namespace.is_some() || Builtin::named(&tool).is_some();
+    let is_open = endpoint.namespace.is_some()
+        || Builtin::named(&tool).is_some_and(|own| own != Builtin::ReadArtifact);
     let caller = Caller {
         principal,
         endpoint,

@@ -2,13 +2,14 @@
 
 mod cases;
 mod limits;
+mod output;
 mod rules;
 
 use std::collections::HashMap;
 use std::path::Path;
 
 pub use cases::Case;
-use toolgate_policy::{Limit, Policy, Rule};
+use toolgate_policy::{Limit, OutputRule, Policy, Redaction, Rule};
 
 use crate::field::Field;
 use crate::table::{Table, Variables};
@@ -18,11 +19,11 @@ use crate::{Diagnostic, Findings, Place, folder};
 pub struct Policies {
     pub policy: Policy,
     pub cases: Vec<Case>,
-    /// By the id of a rule or a limit.
+    /// By id.
     pub origins: HashMap<String, Origin>,
 }
 
-/// Where a rule or a limit was written, for problems that show only beside the pinned tools.
+/// Where a table with an id was written, for problems that show only beside the pinned tools.
 #[derive(Debug)]
 pub struct Origin {
     pub id: Place,
@@ -35,6 +36,8 @@ pub struct Origin {
 struct Collected {
     rules: Vec<Rule>,
     limits: Vec<Limit>,
+    outputs: Vec<OutputRule>,
+    redactions: Vec<Redaction>,
     cases: Vec<Case>,
     origins: HashMap<String, Origin>,
 }
@@ -45,7 +48,11 @@ impl Policies {
         for file in folder::policy_files(folder, findings) {
             crate::read(&file, Variables::Literal, findings, |table| all.read_file(table));
         }
-        Self { policy: Policy::new(all.rules, all.limits), cases: all.cases, origins: all.origins }
+        Self {
+            policy: Policy::new(all.rules, all.limits).with_output(all.outputs, all.redactions),
+            cases: all.cases,
+            origins: all.origins,
+        }
     }
 }
 
@@ -60,7 +67,14 @@ impl Collected {
             self.limits.push(limit);
         }
         self.cases.extend(tables(file.take("test")).filter_map(Case::read));
-        file.refuse(&["output"]);
+        for (rule, origin) in tables(file.take("output")).filter_map(output::read_budget) {
+            self.claim(&rule.id, origin, &file);
+            self.outputs.push(rule);
+        }
+        for (rule, origin) in tables(file.take("redact")).filter_map(output::read_redaction) {
+            self.claim(&rule.id, origin, &file);
+            self.redactions.push(rule);
+        }
         file.finish(&[]);
     }
 

@@ -3,7 +3,7 @@
 use toolgate_catalog::Tool;
 use toolgate_config::{Handoff, Pick, Secrets};
 use toolgate_store::Compensation;
-use toolgate_wire::json::{Object, ObjectWriter, as_array};
+use toolgate_wire::json::{self, Object, ObjectWriter};
 use toolgate_wire::result::ToolResult;
 
 const MAX_COMPENSATION_BYTES: usize = 16 << 10;
@@ -29,8 +29,8 @@ pub fn arguments(
     }
     for (name, pick) in handoff.args.iter().flatten().filter(|(name, _)| is_free(name)) {
         let found = match pick {
-            Pick::Argument(pointer) => at(own, pointer),
-            Pick::Result(pointer) => result.and_then(|result| at(result, pointer)),
+            Pick::Argument(pointer) => json::pointer(own, pointer),
+            Pick::Result(pointer) => result.and_then(|result| json::pointer(result, pointer)),
         };
         match (found, pick) {
             (Some(json), _) => _ = out.raw(name, json),
@@ -53,16 +53,8 @@ pub fn compensation(
     let result = result.and_then(|result| ToolResult::parse(result).ok());
     let value =
         result.map(|result| result.structured().map_or_else(|| result.text(), str::to_owned));
-    let value =
-        value.filter(|json| serde_json::from_str::<&serde_json::value::RawValue>(json).is_ok());
+    let value = value.filter(|json| json::is_valid(json));
     let (json, missing) = arguments(handoff, tool, own, value.as_deref().map(str::trim));
     let arguments = (json.len() <= MAX_COMPENSATION_BYTES).then(|| secrets.redact_json(json));
     Some(Compensation { tool: handoff.tool.clone(), arguments, missing })
-}
-
-fn at<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
-    pointer.split('/').skip(1).try_fold(json, |json, step| match as_array(json) {
-        Some(elements) => elements.get(step.parse::<usize>().ok()?).copied(),
-        None => Object::parse(json).ok()?.get(&step.replace("~1", "/").replace("~0", "~")),
-    })
 }

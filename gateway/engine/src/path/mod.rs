@@ -6,6 +6,7 @@
 
 mod authorize;
 mod builtin;
+mod capture;
 mod dispatch;
 mod handoff;
 mod identify;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub(crate) use authorize::MAX_HELD_CALLS;
 use authorize::{Hold, authorize};
+pub(crate) use builtin::MAX_ARTIFACT_READS;
 pub(crate) use dispatch::MAX_LATE_ANSWERS;
 use dispatch::{Late, dispatch};
 use identify::identify;
@@ -32,11 +34,11 @@ use resolve::resolve;
 use settle::settle;
 pub(crate) use shape::Shaped;
 use shape::shape;
-use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::Progress;
+use toolgate_adapter::{Progress, crunch};
 use toolgate_catalog::{Endpoint, Tool};
+use toolgate_policy::Shaping;
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
@@ -45,6 +47,7 @@ use validate::validate;
 
 use crate::Engine;
 use crate::failure::{Code, Failure, Stage, Stop};
+use crate::twins::Membership;
 use crate::upstream::Slot;
 
 impl Engine {
@@ -77,7 +80,7 @@ async fn govern(call: &mut Call<'_>) -> Result<Shaped, Stop> {
     let admitted = limit(call, authorized).await?;
     let recorded = record(call, admitted).await?;
     let answer = dispatch(call, recorded).await?;
-    Ok(shape(call, answer)?)
+    Ok(shape(call, answer).await?)
 }
 
 pub struct Request {
@@ -161,6 +164,11 @@ struct Call<'a> {
     origin: Origin,
     /// Set once it is resolved.
     tool: Option<Arc<Tool>>,
+    shaping: Shaping,
+    is_repaired: bool,
+    /// Its places among the calls with its key, and with its arguments. They last until it is recorded.
+    by_key: Option<Membership<'a>>,
+    by_hash: Option<Membership<'a>>,
     /// The place that it has queued for, kept while it is judged again.
     slot: Option<Slot>,
     /// The ledger has turned it away as a repeat, and has yet to be asked of what.
@@ -213,14 +221,5 @@ impl Interrupt {
                 stage.fails(Code::UpstreamUnavailable, "The gateway shut down. Try again shortly.")
             }
         }
-    }
-}
-
-/// Runs work whose cost grows with `bytes`, first moving other tasks off this thread if it is much.
-fn crunch<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes > 256 << 10 && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
-        tokio::task::block_in_place(work)
-    } else {
-        work()
     }
 }

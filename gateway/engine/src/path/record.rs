@@ -3,7 +3,7 @@
 
 use super::limit::Admitted;
 use super::validate::Valid;
-use super::{Call, handoff, repeats};
+use super::{Call, capture, handoff, repeats};
 use crate::failure::{Failure, Stage, Stop};
 
 pub(super) struct Recorded<'a>(Admitted<'a>);
@@ -26,17 +26,20 @@ pub(super) async fn record<'a>(
     let unrecordable = |cause| Stage::Record.lacks_state(cause);
     ledger.admit().await.map_err(unrecordable)?;
     if let Some(likeness) = repeats::likeness(call, valid) {
+        let tool = valid.resolved().tool();
+        if !tool.behaviour.safe_to_repeat {
+            repeats::wait_for_cancelled_twins(call, &likeness).await?;
+        }
         let mut started = call.entry.clone();
         started.detail.call_hash = Some(likeness.call_hash.clone());
         started.detail.idempotency_key.clone_from(&likeness.key);
-        started.detail.safe_to_repeat = valid.resolved().tool().behaviour.safe_to_repeat;
-        started.detail.compensation = handoff::compensation(
-            valid.resolved().tool(),
-            valid.arguments(),
-            None,
-            &call.engine.secrets,
-        );
+        started.detail.safe_to_repeat = tool.behaviour.safe_to_repeat;
+        started.detail.compensation =
+            handoff::compensation(tool, valid.arguments(), None, &call.engine.secrets);
+        capture::scrub(&mut started, capture::level(call), &call.shaping);
         let detail = started.detail.clone();
+        // After a crash nobody knows which tool had the call, and a fallback may not be safe to repeat.
+        started.detail.safe_to_repeat &= !call.has_fallback(tool);
         let Some(step) = ledger.start(started, likeness).await.map_err(unrecordable)? else {
             call.has_precedent = true;
             return Err(Stop::Reconsider);

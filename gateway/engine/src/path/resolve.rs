@@ -2,7 +2,9 @@
 //! its pin.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::time::timeout;
 use toolgate_adapter::UpstreamError;
 use toolgate_catalog::{Reason, Tool, Withheld, describe};
 use toolgate_config::{Config, Namespace, SEPARATOR};
@@ -14,7 +16,7 @@ use super::authorize::check_visible;
 use super::{Call, Origin};
 use crate::Snapshot;
 use crate::failure::{Code, Failure, Stage, Stop, sentence};
-use crate::upstream::{Lease, Upstream};
+use crate::upstream::{Lease, PATIENCE, Upstream, still_starting};
 
 pub(super) struct Resolved {
     /// The one configuration that this call is judged by.
@@ -69,13 +71,19 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
         return Err(Stage::Identify.refuses(Code::UnknownTool, defect.to_string()).hidden().into());
     }
     let before = Look::take(call).await?;
-    if let Some(resolved) = before.find(call, &Outages::new())?
-        && (resolved.upstream.live_now().is_some_and(|live| live.offers(&resolved.tool))
-            || resolved.upstream.breaker.refusal().is_some())
-    {
-        return Ok(resolved);
+    let mut patience = PATIENCE;
+    if let Some(resolved) = before.find(call, &Outages::new())? {
+        // Behind a breaker that is not closed, only the probe waits for the upstream.
+        if resolved.upstream.live_now().is_some_and(|live| live.offers(&resolved.tool))
+            || !resolved.upstream.breaker.is_closed()
+        {
+            return Ok(resolved);
+        }
+        if call.has_fallback(&resolved.tool) {
+            patience = patience.min(resolved.tool.timeout);
+        }
     }
-    let outages = Box::pin(wait_for_owners(call, &before)).await?;
+    let outages = Box::pin(wait_for_owners(call, &before, patience)).await?;
     let after = Look::take(call).await?;
     if !Arc::ptr_eq(&before.snapshot.config, &after.snapshot.config) {
         return Err(Stop::Reconsider);
@@ -118,6 +126,8 @@ impl Look {
             .and_then(|tool| Some((tool, upstreams.get(tool.namespace)?)));
         let Some((tool, upstream)) = found else { return Ok(None) };
         call.entry.detail.schema_hash = Some(tool.hash.to_string());
+        call.tool = Some(Arc::clone(tool));
+        call.shaping = tool.policy.shaping(&self.principal, call.entry.client.as_deref());
         call.entry.detail.drifted = tool.is_drifted;
         call.entry.detail.effect = Some(tool.behaviour.effect.as_str().into());
         self.check_visible(call, &tool.policy)?;
@@ -125,7 +135,6 @@ impl Look {
             return Err(Stage::Resolve
                 .refuses(Code::PolicyDenied, "A canary must be a read. Nothing was sent."));
         }
-        call.tool = Some(Arc::clone(tool));
         Ok(Some(Resolved {
             config: Arc::clone(config),
             principal: Arc::clone(&self.principal),
@@ -203,6 +212,7 @@ impl Look {
 async fn wait_for_owners(
     call: &Call<'_>,
     Look { snapshot, only, .. }: &Look,
+    patience: Duration,
 ) -> Result<Outages, Failure> {
     let (engine, name, mut outages) =
         (call.engine, &*snapshot.full_name(&call.endpoint, &call.params.name), Outages::new());
@@ -221,7 +231,9 @@ async fn wait_for_owners(
         for (index, upstream) in
             snapshot.upstreams.iter().enumerate().filter(|(index, _)| owners.contains(index))
         {
-            outages.extend(upstream.live().await.err().map(|cause| (index, cause)));
+            let live =
+                timeout(patience, upstream.live()).await.unwrap_or_else(|_| Err(still_starting()));
+            outages.extend(live.err().map(|cause| (index, cause)));
         }
     };
     let waited = async {

@@ -1,28 +1,36 @@
 //! Every call ends here, however far it got: one ledger entry, one log line, one reply.
 
+use toolgate_output::fit_text;
 use toolgate_store::State;
 use toolgate_wire::result::tool_error;
 use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 use toolgate_wire::text::excerpt;
 
-use super::shape::Shaped;
-use super::{Call, Reply, Settled, handoff};
+use super::shape::{Shaped, aside};
+use super::{Call, Reply, Settled, capture};
 use crate::failure::{Code, Failure, Shown, Stage};
 
 /// An upstream's words can be of any length.
 const MAX_MESSAGE_BYTES: usize = 6000;
+/// For `CODE:TOOL:call_id=ID`.
+const PREFIX_TOKENS: usize = 50;
+const MIN_MESSAGE_TOKENS: usize = 100;
 
 pub(super) async fn settle(mut call: Call<'_>, outcome: Result<Shaped, Failure>) -> Settled {
     conclude(&mut call, &outcome);
-    let succeeded = call.entry.state == State::Succeeded;
+    let (took_effect, succeeded) =
+        (call.entry.state == State::Succeeded, matches!(outcome, Ok(Shaped { error: None, .. })));
     let reply = match outcome {
         Ok(Shaped { result, .. }) => Reply::Result(result),
-        Err(failure) => explain(&call, &failure),
+        Err(failure) => explain(&call, &failure, within_budget(&call).await),
     };
     // Whatever the upstream has answered is what the same key gets again, an error too.
     let has_run = call.entry.detail.attempts.iter().any(|attempt| attempt.outcome == "answered");
-    let is_final = matches!(call.entry.code.as_deref(), None | Some("tool_error"))
-        && (succeeded || !call.entry.detail.safe_to_repeat);
+    let is_answer = call.entry.code.as_deref() == Some("tool_error");
+    let is_final = took_effect
+        || (call.entry.state == State::Failed
+            && !call.entry.detail.safe_to_repeat
+            && (is_answer || call.entry.detail.result_hash.is_some()));
     if let Reply::Result(result) = &reply
         && call.entry.detail.idempotency_key.is_some()
         && has_run
@@ -42,47 +50,45 @@ pub(super) async fn close(mut call: Call<'_>, outcome: &Result<Shaped, Failure>)
 
 fn conclude(call: &mut Call<'_>, outcome: &Result<Shaped, Failure>) {
     match outcome {
-        Ok(Shaped { result, error: None }) => {
-            call.entry.state = State::Succeeded;
-            if let Some(tool) =
-                call.tool.as_ref().filter(|_| call.entry.detail.compensation.is_some())
-            {
-                call.entry.detail.compensation = handoff::compensation(
-                    tool,
-                    call.arguments.as_deref(),
-                    Some(result),
-                    &call.engine.secrets,
-                );
-            }
-        }
+        Ok(Shaped { error: None, .. }) => call.entry.state = State::Succeeded,
         Ok(Shaped { error: Some(words), .. }) => {
             note(call, &Stage::Dispatch.fails(Code::ToolError, words))
         }
         Err(failure) => note(call, failure),
     }
     call.entry.detail.duration_us = Some(call.elapsed_us());
-    log(&call.entry);
 }
 
 fn note(call: &mut Call<'_>, failure: &Failure) {
-    let message = call.engine.secrets.redact(&failure.message);
+    let message = capture::redact_words(call, &failure.message);
     call.entry.state = failure.state;
     call.entry.code = failure.code.map(|code| code.as_str().into());
     call.entry.detail.stage = Some(failure.stage.as_str().into());
     call.entry.detail.message = Some(excerpt(&message, MAX_MESSAGE_BYTES).into_owned());
 }
 
-fn explain(call: &Call<'_>, failure: &Failure) -> Reply {
+/// An upstream's words are output like any other. What the gateway says of its own accord is short, and stays whole.
+async fn within_budget(call: &Call<'_>) -> String {
+    let (message, mut budget) =
+        (call.entry.detail.message.clone().unwrap_or_default(), call.shaping.budget);
+    budget.tokens = budget.tokens.saturating_sub(PREFIX_TOKENS).max(MIN_MESSAGE_TOKENS);
+    budget.bytes = budget.bytes.saturating_sub(4 * PREFIX_TOKENS).max(4 * MIN_MESSAGE_TOKENS);
+    if budget.plainly_holds(message.len()) || call.entry.detail.attempts.is_empty() {
+        return message;
+    }
+    aside(move || fit_text(&message, &budget)).await.unwrap_or_default()
+}
+
+fn explain(call: &Call<'_>, failure: &Failure, message: String) -> Reply {
     let entry = &call.entry;
     let (id, name) = (&entry.id, entry.detail.called_as.as_ref().unwrap_or(&entry.tool));
-    let message = entry.detail.message.as_deref().unwrap_or_default();
+
     if let Shown::Question(result) = &failure.shown {
         return Reply::Result(result.clone());
     }
     match failure.code {
         _ if matches!(failure.shown, Shown::UnknownTool) => {
-            let what =
-                if name.is_empty() { message.into() } else { format!("Unknown tool: {name}") };
+            let what = if name.is_empty() { message } else { format!("Unknown tool: {name}") };
             Reply::Error(RpcError::new(INVALID_PARAMS, format!("{what} (call_id={id})")))
         }
         Some(code) if !call.cancel.is_cancelled() => {
@@ -108,7 +114,10 @@ async fn write(mut call: Call<'_>) {
     if !call.watchers.is_empty() {
         Box::pin(super::limit::report_outcome(&mut call)).await;
     }
-    let Call { engine, entry, late, .. } = call;
+    let level = capture::level(&call);
+    let Call { engine, mut entry, late, shaping, by_key: _by_key, by_hash: _by_hash, .. } = call;
+    capture::scrub(&mut entry, level, &shaping);
+    log(&entry);
     let (ledger, late) = (&engine.store.ledger, late.filter(|_| entry.state == State::Uncertain));
     if entry.step.is_some() && ledger.outage().is_none() {
         // A caller who has seen a write's answer should never find it `uncertain` after a crash.

@@ -2,6 +2,7 @@
 //! need not wait for the ledger's syncs.
 
 mod approvals;
+mod artifacts;
 mod batch;
 mod counters;
 mod labels;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use approvals::{Approval, Ask, Grant, Ruling};
+pub use artifacts::Artifact;
 use batch::Batcher;
 use rusqlite::Connection;
 pub use shown::Shown;

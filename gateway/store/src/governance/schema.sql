@@ -53,3 +53,27 @@ CREATE TABLE shown (
     hash      TEXT NOT NULL,
     PRIMARY KEY (namespace, item)
 ) STRICT, WITHOUT ROWID;
+
+-- Who may read each file of the folder `artifacts`, which is named by its id.
+CREATE TABLE artifacts (
+    id         TEXT NOT NULL,
+    principal  TEXT NOT NULL, -- empty for a result that is kept only for the ledger
+    tool       TEXT NOT NULL,
+    bytes      INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    PRIMARY KEY (id, principal)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX artifacts_by_expiry ON artifacts (expires_at);
+CREATE INDEX artifacts_by_principal ON artifacts (principal, expires_at);
+
+-- Kept by the triggers, so that the quota needs no sum over all artifacts.
+CREATE TABLE artifact_usage (
+    principal TEXT PRIMARY KEY,
+    bytes     INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE TRIGGER artifact_added AFTER INSERT ON artifacts BEGIN
+    INSERT INTO artifact_usage VALUES (new.principal, new.bytes) ON CONFLICT DO UPDATE SET bytes = bytes + new.bytes;
+END;
+CREATE TRIGGER artifact_removed AFTER DELETE ON artifacts BEGIN
+    UPDATE artifact_usage SET bytes = bytes - old.bytes WHERE principal = old.principal;
+END;

@@ -1,6 +1,7 @@
 //! What the ledger knows about one call.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -140,6 +141,17 @@ pub struct Detail {
     pub result_bytes: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result_hash: Option<String>,
+    /// What was done about a result over its budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overflow: Option<Cow<'static, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<String>,
+    /// How the result strays from the tool's output schema.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_problem: Option<String>,
+    /// How many matches each rule had.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub redacted: BTreeMap<String, usize>,
 }
 
 /// A rule in audit mode that matched.

@@ -27,7 +27,11 @@ pub enum Precedent {
     OtherArguments(String),
     Running,
     /// With its result, unless a person said that it took effect.
-    Done(String, Option<String>),
+    Done {
+        id: String,
+        result: Option<String>,
+        answered_by: Option<String>,
+    },
 }
 
 pub fn precedent(
@@ -37,16 +41,24 @@ pub fn precedent(
 ) -> rusqlite::Result<Option<Precedent>> {
     let Likeness { call_hash, key, doubt_lasts } = likeness;
     if let Some(key) = key {
-        let mut query = db.prepare_cached("SELECT id, call_hash = ?2, state, result FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3")?;
+        let mut query = db.prepare_cached("SELECT id, call_hash = ?2, state, result, fallback FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3")?;
         let read = |row: &rusqlite::Row<'_>| {
-            Ok((row.get(0)?, row.get(1)?, State::parse(row.get_ref(2)?.as_str()?), row.get(3)?))
+            Ok((
+                row.get(0)?,
+                row.get(1)?,
+                State::parse(row.get_ref(2)?.as_str()?),
+                row.get(3)?,
+                row.get(4)?,
+            ))
         };
         match query.query_row((key, call_hash, now), read).optional()? {
             Some((id, false, ..)) => return Ok(Some(Precedent::OtherArguments(id))),
-            Some((_, _, Some(State::Started), _)) => return Ok(Some(Precedent::Running)),
+            Some((_, _, Some(State::Started), ..)) => return Ok(Some(Precedent::Running)),
             // A key promises one run for as long as it lasts, however long ago the doubt arose.
-            Some((id, _, Some(State::Uncertain), _)) => return Ok(Some(Precedent::Uncertain(id))),
-            Some((id, _, _, result)) => return Ok(Some(Precedent::Done(id, result))),
+            Some((id, _, Some(State::Uncertain), ..)) => return Ok(Some(Precedent::Uncertain(id))),
+            Some((id, _, _, result, answered_by)) => {
+                return Ok(Some(Precedent::Done { id, result, answered_by }));
+            }
             None => {}
         }
     }
@@ -76,7 +88,7 @@ pub fn track(db: &Connection, call: &Call, now: i64) -> rusqlite::Result<()> {
     let holds_key = match state {
         State::Started => {
             let mut claim = db.prepare_cached(
-                "INSERT OR REPLACE INTO idempotency_keys VALUES (?1, ?2, ?3, 'started', NULL, ?4)",
+                "INSERT OR REPLACE INTO idempotency_keys VALUES (?1, ?2, ?3, 'started', NULL, NULL, ?4)",
             )?;
             return claim
                 .execute((key, &detail.call_hash, id, now + KEY_LIFETIME_MICROS))
@@ -88,9 +100,9 @@ pub fn track(db: &Connection, call: &Call, now: i64) -> rusqlite::Result<()> {
     };
     if holds_key {
         db.prepare_cached(
-            "UPDATE idempotency_keys SET state = ?3, result = ?4 WHERE key = ?1 AND id = ?2",
+            "UPDATE idempotency_keys SET state = ?3, result = ?4, fallback = ?5 WHERE key = ?1 AND id = ?2",
         )?
-        .execute((key, id, state.as_str(), result))?;
+        .execute((key, id, state.as_str(), result, &detail.answered_by))?;
     } else {
         db.prepare_cached("DELETE FROM idempotency_keys WHERE key = ?1 AND id = ?2")?
             .execute((key, id))?;

@@ -51,6 +51,7 @@ CREATE TABLE idempotency_keys (
     id         TEXT NOT NULL,
     state      TEXT NOT NULL,
     result     TEXT,
+    fallback   TEXT,             -- the tool that the result came from, if not the one that was called
     expires_at INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires_at);

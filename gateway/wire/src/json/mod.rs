@@ -1,12 +1,14 @@
 //! JSON kept as text. A `&str` named `json` in this crate is always one valid JSON value.
 
 mod object;
+mod partial;
 mod strict;
 mod tree;
 
 use std::borrow::Cow;
 
 pub use object::{Object, ObjectWriter};
+pub use partial::{each_child, first_children, pointer, splice};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 pub use strict::parse_strict;
@@ -39,14 +41,26 @@ pub fn as_array(json: &str) -> Option<Vec<&str>> {
 
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
+    if needs_escapes(text) {
+        // A string always serialises.
+        return serde_json::to_string(text).unwrap_or_default();
+    }
     let mut json = String::with_capacity(text.len() + 2);
     push_quoted(&mut json, text);
     json
 }
 
+pub fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<&RawValue>(text).is_ok()
+}
+
+fn needs_escapes(text: &str) -> bool {
+    text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\')
+}
+
 fn push_quoted(json: &mut String, text: &str) {
-    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-        json.push_str(&serde_json::Value::from(text).to_string());
+    if needs_escapes(text) {
+        json.push_str(&quote(text));
     } else {
         json.extend(["\"", text, "\""]);
     }
@@ -61,31 +75,28 @@ pub fn single_line(mut json: String) -> String {
     json
 }
 
-/// Offers each string token of `json` (keys too, quotes included) to `replace`. Returns the new
-/// text if any was replaced.
-pub fn replace_strings(
-    json: &str,
-    mut replace: impl FnMut(&str) -> Option<String>,
-) -> Option<String> {
-    let bytes = json.as_bytes();
-    let mut out = String::new();
-    let (mut copied, mut at) = (0, 0);
-    while let Some(offset) = memchr::memchr(b'"', bytes.get(at..)?) {
-        let start = at + offset;
+/// Each string token of `json`, keys too, with its quotes.
+pub fn strings(json: &str) -> impl Iterator<Item = &str> {
+    let (bytes, mut at) = (json.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = at + memchr::memchr(b'"', bytes.get(at..)?)?;
         at = start + 1;
         loop {
             at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
             if bytes.get(at - 1) == Some(&b'"') {
-                break;
+                return json.get(start..at);
             }
             at += 1;
         }
-        if let Some(token) = replace(json.get(start..at)?) {
-            out.extend([json.get(copied..start)?, &token]);
-            copied = at;
-        }
-    }
-    (copied > 0).then(|| out + json.get(copied..).unwrap_or_default())
+    })
+}
+
+/// Offers each of the [`strings`] to `replace`. Returns the new text if any was replaced.
+pub fn replace_strings(
+    json: &str,
+    mut replace: impl FnMut(&str) -> Option<String>,
+) -> Option<String> {
+    splice(json, strings(json).filter_map(|token| Some((token, replace(token)?))))
 }
 
 #[cfg(test)]

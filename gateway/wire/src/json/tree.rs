@@ -112,6 +112,28 @@ impl Tree {
         })
     }
 
+    /// Gives each string one spelling, and each number that a double holds exactly enough.
+    pub fn respell(&mut self) {
+        match self {
+            Self::Object(members) => members.iter_mut().for_each(|(_, value)| value.respell()),
+            Self::Array(elements) => elements.iter_mut().for_each(Self::respell),
+            Self::Scalar(json) => {
+                let number = || {
+                    json.parse::<f64>()
+                        .ok()
+                        .filter(|number| json.len() <= 15 && number.is_normal())
+                        .map(|number| format!("{number:e}"))
+                };
+                let zero = || matches!(&**json, "0.0" | "-0" | "-0.0").then(|| "0".to_owned());
+                if let Some(respelt) =
+                    as_str(json).map(|text| quote(&text)).or_else(number).or_else(zero)
+                {
+                    *json = respelt;
+                }
+            }
+        }
+    }
+
     pub fn sort_keys(&mut self) {
         match self {
             Self::Object(members) => {

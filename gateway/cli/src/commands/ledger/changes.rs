@@ -1,6 +1,6 @@
 //! `ledger changes`: what a run did to the world, and what would undo it. It runs nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
@@ -19,9 +19,13 @@ pub fn print(
     run: &str,
     as_json: bool,
 ) -> Result<(), Error> {
-    // A person starts each of these, so they are few.
-    let mut undone = HashMap::new();
+    let (mut undone, mut stood_in_for) = (HashMap::new(), HashSet::new());
     let _: ControlFlow<()> = ledger.each_change(run, |call| {
+        stood_in_for.extend(
+            call.detail
+                .fallback_for
+                .filter(|_| !matches!(call.state, State::Failed | State::Cancelled)),
+        );
         undone.extend(
             call.detail
                 .compensates
@@ -33,7 +37,9 @@ pub fn print(
     let (mut made, mut uncertain) = (0, 0);
     let printed = ledger.each_change(run, |call| {
         // What a fallback did has an entry of its own, and a replay did nothing.
-        let is_own = call.detail.answered_by.is_none() && call.detail.replay_of.is_none();
+        let is_own = call.detail.answered_by.is_none()
+            && !stood_in_for.contains(&call.id)
+            && call.detail.replay_of.is_none();
         match call.state {
             State::Succeeded if is_own => made += 1,
             State::Uncertain | State::Started if is_own => uncertain += 1,

@@ -3,17 +3,18 @@
 mod changes;
 mod resolve;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::ops::ControlFlow;
 
 use toolgate_config::Config;
 use toolgate_store::{Call, Event, LedgerReader, Verification};
-use toolgate_wire::text::printable;
+use toolgate_wire::text::{printable, visible_json};
 
 use super::{Outcome, Verdict, conclude};
 use crate::args::LedgerCommand;
 use crate::error::Error;
 use crate::output::{Columns, table};
+use crate::process::with_store;
 
 const HEADER: [&str; 8] = ["STARTED", "CALL", "RUN", "STEP", "TOOL", "STATE", "CODE", "TIME"];
 /// The rows that set the columns' widths. Later ones are printed as they are read.
@@ -43,6 +44,22 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
                 reader.ok_or_else(|| Error::NotFound("no calls have been recorded".into()))?;
             reader.settle_orphans()?;
             changes::print(out, config, &reader, &run, format.json)?;
+            Ok(out.flush().map(|()| Verdict::Good)?)
+        }
+        LedgerCommand::Artifact { id } => {
+            let of_call =
+                reader.map(|reader| reader.call(&id.trim().to_uppercase())).transpose()?.flatten();
+            let id = of_call.and_then(|call| call.detail.artifact).unwrap_or(id);
+            let stored =
+                with_store(config, async |store| Ok(store.artifacts.get(id.trim(), None).await?))?;
+            let (_, result) = stored.ok_or_else(|| {
+                Error::NotFound(format!("there is no artifact for {id}; it may have expired"))
+            })?;
+            writeln!(
+                out,
+                "{}",
+                if io::stdout().is_terminal() { visible_json(&result) } else { result }
+            )?;
             Ok(out.flush().map(|()| Verdict::Good)?)
         }
         LedgerCommand::Resolve(args) => {

@@ -78,13 +78,28 @@ fn reviewed_changes(
     selection: &Selection,
     shown: &HashMap<String, Shown>,
 ) -> Result<Vec<Change>, Error> {
-    let scanner = Scanner::new(config, lock);
+    let scanner = Scanner::new(config, lock)
+        .beside(listings.iter().map(|(namespace, listing)| (&*namespace.name, listing)));
+    for (namespace, listing) in listings {
+        let mut live = listing
+            .items
+            .iter()
+            .map(|(item, live)| ([item.name(namespace), item.canonical_name(namespace)], live));
+        if let Some(([name, _], _)) = live.find(|(names, live)| {
+            selection.version_for(names).is_some_and(|version| !live.hash.starts_with(version))
+        }) {
+            return Err(Error::NotReviewed(name));
+        }
+    }
     let all = listings
         .iter()
         .flat_map(|(namespace, listing)| changes(namespace, Some(listing), &scanner));
     let check = |change: Change| {
         let shown = shown.get(&change.namespace).filter(|shown| !shown.is_empty());
-        let is_reviewed = match (selection.version_of(&change), shown) {
+        let is_reviewed = match (
+            selection.version_for(&[&change.namespace, &change.name, &change.canonical_name]),
+            shown,
+        ) {
             (Some(version), _) => change.version().starts_with(version),
             (None, Some(shown)) => shown
                 .get(&change.item.to_string())

@@ -12,7 +12,7 @@ use survey::survey;
 use toolgate_catalog::{Lock, LockFile, Scanner, changes, lint_namespace, pin_first, pinned_tools};
 use toolgate_config::Config;
 use toolgate_engine::pinned_event;
-use toolgate_store::Event;
+use toolgate_store::{Durability, Event};
 
 use super::{Outcome, Verdict};
 use crate::args::{LockArgs, LockCommand};
@@ -60,7 +60,8 @@ fn pin_new(config: &Config, file: &LockFile, lock: &Lock) -> Result<Report, Erro
     with_store(config, async |store| {
         let mut pinned = Vec::new();
         let lock = file.update(|lock| pinned = pin_first(config, lock, &listings, &[]))?;
-        let scanner = Scanner::new(config, &lock);
+        let scanner = Scanner::new(config, &lock)
+            .beside(listings.iter().map(|(namespace, listing)| (&*namespace.name, *listing)));
         for (namespace, listing) in
             listings.iter().filter(|(namespace, _)| pinned.contains(&namespace.name))
         {
@@ -74,7 +75,19 @@ fn pin_new(config: &Config, file: &LockFile, lock: &Lock) -> Result<Report, Erro
             for problem in lint_namespace(namespace, &Vec::from_iter(listing.tool_names()), true) {
                 report.add(&namespace.name, Line::Warning(problem.to_string()));
             }
-            for change in changes(namespace, Some(listing), &scanner) {
+            let left_out = changes(namespace, Some(listing), &scanner);
+            let (name, shown) = (
+                namespace.name.clone(),
+                left_out
+                    .iter()
+                    .map(|change| (change.item.to_string(), change.version().to_owned()))
+                    .collect(),
+            );
+            store
+                .governance
+                .update(Durability::Written, move |tables| tables.set_shown(&name, &shown))
+                .await?;
+            for change in left_out {
                 store.ledger.append_event(Event::now("quarantined", change.summary()));
                 report.add(&change.name.clone(), Line::Quarantined(change));
             }

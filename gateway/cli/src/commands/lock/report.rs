@@ -22,6 +22,7 @@ pub enum Line {
     Drifted(Change),
     Unpinned,
     Stale,
+    Unreadable(String),
     Unreachable(String),
 }
 
@@ -49,7 +50,8 @@ impl Line {
             Self::Drifted(change) => (change.drift.kind(), change.drift.to_string()),
             Self::Unpinned => ("unpinned", "it has no pins; run `toolgate lock`".into()),
             Self::Stale => ("stale", "it has pins, but is no longer configured; `toolgate lock approve` with its name drops them".into()),
-            Self::Unreachable(cause) => ("unreachable", format!("cannot be listed: {cause}")),
+            Self::Unreadable(why) => ("unreadable", format!("cannot be pinned: {why}")),
+Self::Unreachable(cause) => ("unreachable", format!("cannot be listed: {cause}")),
         }
     }
 

@@ -1,6 +1,6 @@
 //! `lock diff` and `lock --check`. Both note what they showed, for `lock approve` to hold to.
 
-use toolgate_catalog::{Lock, Scanner, changes};
+use toolgate_catalog::{Item, Lock, Scanner, changes};
 use toolgate_config::Config;
 use toolgate_store::{Durability, Shown};
 
@@ -44,17 +44,25 @@ fn compare(
     shows_unpinned: bool,
 ) -> Result<(Report, Vec<Seen>), Error> {
     let (mut report, mut listings) = (Report::new("Every tool matches its pin."), Vec::new());
-    let (scanner, mut all_seen) = (Scanner::new(config, lock), Vec::new());
     for (namespace, listing) in
         survey(config, |namespace| selection.may_concern(config, namespace))?
     {
-        let listing = match listing {
-            Ok(listing) => listing,
-            Err(cause) => {
-                report.add(&namespace.name, Line::Unreachable(cause));
-                continue;
-            }
+        match listing {
+            Ok(listing) => listings.push((namespace, listing)),
+            Err(cause) => report.add(&namespace.name, Line::Unreachable(cause)),
+        }
+    }
+    let scanner = Scanner::new(config, lock)
+        .beside(listings.iter().map(|(namespace, listing)| (&*namespace.name, listing)));
+    let mut all_seen = Vec::new();
+    for (namespace, listing) in &listings {
+        let is_new = |item: &Item| {
+            item.is_included(namespace)
+                && lock.namespaces.get(&namespace.name).is_none_or(|pins| !pins.contains_key(item))
         };
+        for (item, why) in listing.unreadable.iter().filter(|(item, _)| is_new(item)) {
+            report.add(&item.name(namespace), Line::Unreadable(why.clone()));
+        }
         if let Some(why) = &listing.prompts_unlisted {
             report.add(&format!("{}:prompts", namespace.name), Line::Unreachable(why.clone()));
         }
@@ -67,7 +75,7 @@ fn compare(
             shown: Shown::new(),
             passed_over: Vec::new(),
         };
-        for change in changes(namespace, Some(&listing), &scanner)
+        for change in changes(namespace, Some(listing), &scanner)
             .into_iter()
             .filter(|_| is_pinned || shows_unpinned)
         {
@@ -79,7 +87,6 @@ fn compare(
             }
         }
         all_seen.push(seen);
-        listings.push((namespace, listing));
     }
     stale(config, lock)
         .filter(|name| selection.has(name))

@@ -40,10 +40,9 @@ impl Selection {
         [&change.namespace, &change.name, &change.canonical_name].iter().any(|name| self.has(name))
     }
 
-    pub fn version_of(&self, change: &Change) -> Option<&str> {
-        let mut own = self.0.iter().filter(|(name, _)| {
-            [&change.namespace, &change.name, &change.canonical_name].contains(&name)
-        });
+    pub fn version_for(&self, names: &[impl AsRef<str>]) -> Option<&str> {
+        let mut own =
+            self.0.iter().filter(|(given, _)| names.iter().any(|name| name.as_ref() == given));
         own.find_map(|(_, version)| version.as_deref())
     }
 

@@ -3,10 +3,12 @@
 mod ask;
 mod hold;
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 pub(super) use hold::Hold;
 pub(crate) use hold::MAX_HELD_CALLS;
+use toolgate_catalog::Tool;
 use toolgate_config::Config;
 use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
 use toolgate_store::{Approval, Audited, Suspension};
@@ -104,6 +106,31 @@ pub(super) fn check_visible(
         return Err(denied(&decision).hidden());
     }
     Ok(())
+}
+
+/// The tool that made a stored result, if the caller may still use it. The run gathers its labels.
+pub(super) async fn source_tool(
+    call: &mut Call<'_>,
+    name: &str,
+) -> Result<Option<(Arc<Tool>, Arc<Principal>)>, Failure> {
+    let suspensions = call
+        .engine
+        .suspensions
+        .current()
+        .await
+        .map_err(|cause| Stage::Authorize.lacks_state(cause))?;
+    let snapshot = call.engine.snapshot();
+    let found = snapshot
+        .catalog
+        .canonical(name)
+        .zip(snapshot.config.gateway.principals.named(&call.entry.principal));
+    let Some((tool, principal)) = found.filter(|(tool, principal)| {
+        check_visible(call, &snapshot.config, &tool.policy, principal, &suspensions).is_ok()
+    }) else {
+        return Ok(None);
+    };
+    super::limit::gather_labels(call, tool).await?;
+    Ok(Some((Arc::clone(tool), Arc::clone(principal))))
 }
 
 fn denied(decision: &Decision) -> Failure {

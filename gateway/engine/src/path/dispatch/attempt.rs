@@ -5,13 +5,17 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, Outcome, Progress, SendGate, ToolCall, UpstreamError};
+use toolgate_config::Capture;
+use toolgate_output::Redactor;
 use toolgate_policy::Effect;
 use toolgate_store::{Attempt, State};
+use toolgate_wire::json::{Object, quote};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
 use super::Late;
 use crate::failure::{Failure, Stage};
+use crate::path::capture::{self, redact_words};
 use crate::path::validate::Valid;
 use crate::path::{Call, Interrupt};
 use crate::upstream::{Live, still_starting};
@@ -152,7 +156,10 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
         let (id, upstream) = (call.entry.id.clone(), valid.resolved().upstream().clone());
         call.late = Some(Late {
             answer: parking_lot::Mutex::new(sending),
-            is_withdrawn,
+            is_error_final: !is_withdrawn
+                && call.entry.detail.attempts.iter().all(|attempt| attempt.outcome != "unknown"),
+            keeps_data: capture::level(call) != Capture::None,
+            rules: call.shaping.results.clone(),
             id,
             upstream,
             tool: Arc::clone(tool),
@@ -187,17 +194,26 @@ fn judged(outcome: Outcome, live: &Live, transient: &[String]) -> Ending {
 fn redacted_progress(call: &Call<'_>) -> Option<Progress> {
     let (progress, secrets) =
         (Arc::downgrade(call.progress.as_ref()?), call.engine.secrets.clone());
+    let rules = call.shaping.results.clone();
     Some(Arc::new(move |params| {
-        progress
-            .upgrade()
-            .into_iter()
-            .for_each(|progress| progress(&secrets.redact_json(params.to_owned())))
+        let params = secrets.redact_json(params.to_owned());
+        let members = Object::parse(&params).unwrap_or_default();
+        let message =
+            members.string("message").and_then(|message| Redactor::new(&rules).text(&message));
+        if let Some(progress) = progress.upgrade() {
+            progress(
+                message
+                    .map(|message| members.replacing("message", &quote(&message)))
+                    .as_ref()
+                    .unwrap_or(&params),
+            );
+        }
     }))
 }
 
 fn note(call: &mut Call<'_>, outcome: &'static str, words: Option<String>, start_us: u64) {
-    let error = words
-        .map(|words| excerpt(&call.engine.secrets.redact(&words), MAX_ERROR_BYTES).into_owned());
+    let error =
+        words.map(|words| excerpt(&redact_words(call, &words), MAX_ERROR_BYTES).into_owned());
     let duration_us = call.elapsed_us() - start_us;
     call.entry.detail.attempts.push(Attempt {
         outcome: outcome.into(),

@@ -9,6 +9,8 @@ use tokio::time::timeout;
 use toolgate_adapter::Outcome;
 use toolgate_catalog::Tool;
 use toolgate_config::Secrets;
+use toolgate_output::Redactor;
+use toolgate_policy::Redaction;
 use toolgate_store::{LateAnswer, Resolution, Settlement, State};
 use toolgate_wire::Era;
 use toolgate_wire::result::{ToolResult, tool_error};
@@ -24,7 +26,12 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub struct Late {
     /// The mutex only lets the call that holds it be shared between threads.
     pub answer: Mutex<Pin<Box<dyn Future<Output = Outcome> + Send>>>,
-    pub is_withdrawn: bool,
+    /// Whether an error would show that nothing was done. Servers answer a cancellation with one
+    /// whatever the tool had done, and one from a repeat says nothing of the attempt before.
+    pub is_error_final: bool,
+    /// Its capture level lets the ledger hold arguments and errors.
+    pub keeps_data: bool,
+    pub rules: Vec<Arc<Redaction>>,
     pub id: String,
     /// Keeps a reload from stopping it meanwhile.
     pub upstream: Lease,
@@ -62,19 +69,24 @@ impl Late {
         };
         crunch(result.len(), || {
             let result = secrets.redact_json(result);
+            let result = Redactor::new(&self.rules).result(&result).unwrap_or(result);
             let parsed = ToolResult::parse(&result).ok()?;
             let note = parsed.is_error().then(|| excerpt(&parsed.text(), 1000).into_owned());
-            // Servers answer a cancellation with an error of their own, whatever the tool had done.
-            if note.is_some() && self.is_withdrawn {
+            if note.is_some() && !self.is_error_final {
                 return None;
             }
             let state = if note.is_some() { State::Failed } else { State::Succeeded };
-            let compensation = handoff::compensation(
+            let mut compensation = handoff::compensation(
                 &self.tool,
                 self.arguments.as_deref(),
                 Some(&result),
                 secrets,
             );
+            let note = note.filter(|_| self.keeps_data);
+            compensation
+                .iter_mut()
+                .filter(|_| !self.keeps_data)
+                .for_each(|compensation| compensation.arguments = None);
             Some(Settlement {
                 id: self.id.clone(),
                 state,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(super) use late::Late;
 pub(crate) use late::MAX_LATE_ANSWERS;
-use toolgate_policy::Behaviour;
+use toolgate_catalog::Tool;
 
 use super::Call;
 use super::record::Recorded;
@@ -19,7 +19,8 @@ use crate::failure::Failure;
 pub(super) struct Answer {
     /// JSON text, not yet looked at.
     pub result: String,
-    pub behaviour: Behaviour,
+    /// The one that was called, whichever answered.
+    pub tool: Arc<Tool>,
 }
 
 pub(super) async fn dispatch(

@@ -12,6 +12,7 @@ use toolgate_wire::text::excerpt;
 
 use super::Answer;
 use crate::failure::{Code, Failure, Shown, Stage};
+use crate::path::capture::redact_words;
 use crate::path::identify::identify;
 use crate::path::settle::close;
 use crate::path::{Call, Caller, Origin, Prompter, Request, Shaped, conduct, handoff};
@@ -47,16 +48,19 @@ pub fn switch<'a>(
                         .unwrap_or(result);
                     (call.entry.detail.answered_by, call.entry.detail.compensation) =
                         (Some(name), None);
-                    return Ok(Answer { result, behaviour: tool.behaviour });
+                    return Ok(Answer { result, tool });
                 }
                 Err(failure) if failure.state == State::Cancelled => return Err(failure),
+                // It ran, and only its result is withheld.
+                Err(failure) if failure.state == State::Succeeded => {
+                    call.entry.detail.answered_by = Some(name);
+                    return Err(failure);
+                }
                 Err(failure) => {
-                    let goes_on = failure.may_switch || failure.state == State::Refused;
+                    let goes_on = goes_on(&failure);
                     if failure.state == State::Uncertain {
                         (call.entry.detail.answered_by, call.entry.detail.compensation) =
                             (Some(name.clone()), None);
-                        // The first tool may be safe to repeat, but not after another has acted for it.
-                        call.entry.detail.safe_to_repeat = false;
                     }
                     chain.push((name, failure));
                     if !goes_on {
@@ -67,6 +71,13 @@ pub fn switch<'a>(
         }
         Err(all_failed(&chain, call))
     })
+}
+
+/// Not past a fallback that has an earlier such call in doubt, or past a person's no.
+fn goes_on(failure: &Failure) -> bool {
+    failure.may_switch
+        || (failure.state == State::Refused
+            && !matches!(failure.code, Some(Code::OutcomeUncertain | Code::ApprovalRejected)))
 }
 
 /// The first to try is last.
@@ -112,15 +123,28 @@ async fn try_one(
     let start_us = first.elapsed_us();
     let mut call = identify(first.engine, request).await;
     call.entry.run_is_implicit = first.entry.run_is_implicit;
-    let outcome = conduct(&mut call).await;
+    let mut outcome = conduct(&mut call).await;
+    match &mut outcome {
+        Ok(_) => first.shaping.budget = first.shaping.budget.tightest(call.shaping.budget),
+        Err(failure) => failure.message = redact_words(&call, &failure.message),
+    }
 
     if let (Err(Failure { may_switch: true, .. }), Some(tool)) = (&outcome, &call.tool) {
         waiting.extend(candidates(tool, call.arguments.as_deref()));
     }
+    // The first tool may be safe to repeat, but not after another has acted for it.
+    let may_have_acted = call
+        .entry
+        .detail
+        .attempts
+        .iter()
+        .any(|attempt| matches!(&*attempt.outcome, "answered" | "unknown"));
+    if may_have_acted && call.tool.as_ref().is_some_and(|tool| !tool.behaviour.safe_to_repeat) {
+        first.entry.detail.safe_to_repeat = false;
+    }
     let mut attempts = call.entry.detail.attempts.clone();
     if let (Err(failure), []) = (&outcome, &attempts[..]) {
-        let error =
-            Some(excerpt(&first.engine.secrets.redact(&failure.message), 1000).into_owned());
+        let error = Some(excerpt(&failure.message, 1000).into_owned());
         attempts.push(Attempt {
             outcome: "not_sent".into(),
             start_us: 0,
@@ -147,7 +171,7 @@ fn all_failed(chain: &[(String, Failure)], call: &Call<'_>) -> Failure {
     let link = |(index, (name, failure)): (usize, &(String, Failure))| match failure.shown {
         Shown::UnknownTool => format!("({}) A fallback is not available.", index + 1),
         _ => {
-            let words = call.engine.secrets.redact(&failure.message);
+            let words = redact_words(call, &failure.message);
             format!(
                 "({}) {name}, {}: {}",
                 index + 1,
@@ -169,8 +193,13 @@ fn all_failed(chain: &[(String, Failure)], call: &Call<'_>) -> Failure {
     // Only what all have in common is said of the whole, so one timeout among other failures is not.
     let mut codes = chain.iter().map(|(_, failure)| failure.code);
     let shared = codes.next().flatten().filter(|first| codes.all(|code| code == Some(*first)));
+    let mut failures = chain.iter().map(|(_, failure)| failure);
+    let decisive = failures
+        .clone()
+        .find(|failure| !goes_on(failure))
+        .or_else(|| failures.find(|failure| failure.code == Some(Code::ApprovalRequired)));
     Stage::Dispatch.fails(
-        shared.unwrap_or(Code::UpstreamUnavailable),
+        decisive.and_then(|failure| failure.code).or(shared).unwrap_or(Code::UpstreamUnavailable),
         format!("No tool could answer. {links}"),
     )
 }

@@ -49,7 +49,9 @@ pub fn conclude(
         (Outcome::Answered(Ok(_)), _) if may_switch && has_next => {
             stage.fails(Code::ToolError, format!("The tool reported: {words}")).switchable()
         }
-        (Outcome::Answered(Ok(result)), _) => return Ok(Answer { result, behaviour }),
+        (Outcome::Answered(Ok(result)), _) => {
+            return Ok(Answer { result, tool: std::sync::Arc::clone(tool) });
+        }
         _ if is_in_doubt => stage.is_uncertain(&no_result(), behaviour),
         (Outcome::Answered(Err(_)), _) => Failure {
             may_switch,

@@ -12,6 +12,7 @@ pub(super) use charge::Charge;
 pub(crate) use meters::Meters;
 use meters::Taken;
 pub(super) use place::circuit_open;
+use toolgate_catalog::Tool;
 use toolgate_policy::{Exceeded, Meter};
 use toolgate_store::Durability;
 
@@ -116,6 +117,20 @@ async fn commit(
 fn refuse(call: &mut Call<'_>, charge: &Charge, by: Exceeded) -> Failure {
     call.entry.detail.limit = Some(charge.limit.id.clone());
     charge.refusal(by)
+}
+
+/// For a stored result, which reaches this run like any other of the tool's.
+pub(super) async fn gather_labels(call: &Call<'_>, tool: &Tool) -> Result<(), Failure> {
+    let (entry, labels) = (&call.entry, tool.policy.tool.labels.clone());
+    if labels.is_empty() {
+        return Ok(());
+    }
+    let (principal, run, since) = (entry.principal.clone(), entry.run.clone(), entry.started_at);
+    let gathered =
+        call.engine.store.governance.update(Durability::Written, move |tables| {
+            tables.gather(&principal, &run, &labels, since)
+        });
+    gathered.await.map_err(|cause| Stage::Limit.lacks_state(cause))
 }
 
 /// Tells the limits that look for loops how the call ended.

@@ -3,6 +3,7 @@
 mod decode;
 mod explain;
 mod fixed;
+mod redact;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -42,10 +43,20 @@ impl Valid {
 
     /// The same for two calls that differ in nothing but key order and spacing.
     pub fn call_hash(&self) -> String {
+        self.hash(|_| {})
+    }
+
+    /// Also the same however strings and numbers are spelt, as serialisers differ in that.
+    pub fn meaning_hash(&self) -> String {
+        self.hash(Tree::respell)
+    }
+
+    fn hash(&self, normalise: fn(&mut Tree)) -> String {
         let json = self.arguments().unwrap_or("{}");
         crunch(json.len(), || match Tree::parse(json) {
             Ok(mut tree) => {
                 tree.sort_keys();
+                normalise(&mut tree);
                 sha256(tree.compact().as_bytes())
             }
             Err(_) => sha256(json.as_bytes()),
@@ -57,14 +68,25 @@ pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid,
     if let Some(defect) = &call.defect {
         return Err(invalid(defect.to_string()));
     }
-    let (json, mut repairs) = (call.arguments.as_deref().unwrap_or("{}"), Vec::new());
-    let (json, value) = crunch(json.len(), || check(resolved.tool(), json.into(), &mut repairs))?;
+    let (tool, given, mut repairs) = (resolved.tool(), call.arguments.clone(), Vec::new());
+    let json = given.as_deref().unwrap_or("{}");
+    let (mut json, mut value) = crunch(json.len(), || check(tool, json.into(), &mut repairs))?;
+    if let Some(redacted) = redact::apply(call, tool, &json)? {
+        let checked = crunch(redacted.len(), || check(tool, redacted.into(), &mut Vec::new()));
+        (json, value) = checked.map_err(|failure| Failure {
+            message: format!("After redaction: {}", failure.message),
+            ..failure
+        })?;
+    }
     if let Cow::Owned(repaired) = json {
         let secrets = &call.engine.secrets;
         call.arguments = Some(repaired.as_str().into());
         call.entry.arguments = Some(secrets.redact_json(repaired));
-        call.entry.detail.repairs =
-            repairs.iter().map(|repair| secrets.redact(repair).into()).collect();
+        // A call that starts over meets its own repairs, and must not list them as the caller's.
+        if !std::mem::replace(&mut call.is_repaired, true) {
+            call.entry.detail.repairs =
+                repairs.iter().map(|repair| secrets.redact(repair).into()).collect();
+        }
     }
     Ok(Valid { resolved, arguments: call.arguments.clone(), value })
 }

@@ -1,26 +1,26 @@
-//! The tools of search mode. Two are answered here, from the caller's own view. The third is only
-//! an envelope: the call inside it takes the ordinary path under its own name.
+//! The gateway's own tools, which are answered here. `toolgate__call_tool` is only an envelope: the
+//! call inside it takes the ordinary path under its own name.
 
-use std::sync::Arc;
+mod artifact;
+mod search;
 
-use serde_json::{Value, json};
-use toolgate_catalog::{Builtin, Tool, View};
-use toolgate_wire::Era;
+pub(crate) use artifact::MAX_ARTIFACT_READS;
+use search::{search, search_arguments};
+use toolgate_catalog::Builtin;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::text_result;
-use toolgate_wire::text::excerpt;
 
 use super::Call;
-use super::shape::Shaped;
+use super::shape::{Shaped, aside};
 use crate::failure::{Code, Failure, Stage};
 
 const MAX_NAME_BYTES: usize = 256;
-const SUMMARY_CHARS: usize = 200;
 
 /// Returns the tool if it is to be answered here, which an envelope is when it cannot be opened.
 pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
-    let builtin = Builtin::named(&call.params.name)
-        .filter(|_| call.engine.snapshot().is_search(&call.endpoint))?;
+    let builtin = Builtin::named(&call.params.name).filter(|builtin| {
+        *builtin == Builtin::ReadArtifact || call.engine.snapshot().is_search(&call.endpoint)
+    })?;
     let envelope =
         call.arguments.clone().filter(|_| builtin == Builtin::Call && call.defect.is_none());
     let envelope = envelope.as_deref().and_then(|json| members(json, &["name", "arguments"]));
@@ -35,7 +35,7 @@ pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
     call.entry.detail.arguments_bytes = arguments.map_or(0, str::len);
     call.entry.detail.via = Some(builtin.name().into());
     (call.params.name, call.arguments) = (name, arguments.map(Into::into));
-    None
+    Builtin::named(&call.params.name).filter(|inner| *inner == Builtin::ReadArtifact)
 }
 
 pub(super) async fn answer(call: &mut Call<'_>, builtin: Builtin) -> Result<Shaped, Failure> {
@@ -46,13 +46,16 @@ pub(super) async fn answer(call: &mut Call<'_>, builtin: Builtin) -> Result<Shap
     }
     call.entry.detail.effect = Some("read".into());
     engine.store.ledger.admit().await.map_err(|cause| Stage::Record.lacks_state(cause))?;
-    engine.first_listings().await;
+    if builtin != Builtin::ReadArtifact {
+        engine.first_listings().await;
+    }
     let view = engine
         .view(&call.entry.principal, &call.endpoint)
         .await
         .map_err(|cause| Stage::Resolve.lacks_state(cause))?;
     let arguments = call.arguments.as_deref().unwrap_or("{}");
     let text = match builtin {
+        Builtin::ReadArtifact => return artifact::read(call).await,
         Builtin::Call => {
             return Err(invalid(
                 "Give the tool's `name`, put its arguments in `arguments`, and add nothing else. Nothing was sent.",
@@ -71,8 +74,7 @@ pub(super) async fn answer(call: &mut Call<'_>, builtin: Builtin) -> Result<Shap
         Builtin::Search => {
             let (chars, matches) = (Builtin::MAX_QUERY_CHARS, Builtin::MAX_MATCHES);
             let (query, limit) = search_arguments(arguments).ok_or_else(|| invalid(&format!("Give a `query` of 1 to {chars} characters, and at most a `limit` from 1 to {matches}.")))?;
-            let found = tokio::task::spawn_blocking(move || search(&view, &query, limit)).await;
-            found.map_err(|_| super::Interrupt::Shutdown.at(Stage::Dispatch))?
+            aside(move || search(&view, &query, limit)).await?
         }
     };
     call.entry.detail.result_bytes = Some(text.len());
@@ -90,33 +92,4 @@ fn tool_name(arguments: &Object<'_>) -> Option<String> {
         .string("name")
         .filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()))
         .map(Into::into)
-}
-
-fn search_arguments(json: &str) -> Option<(String, usize)> {
-    let arguments = members(json, &["query", "limit"])?;
-    let query = arguments
-        .string("query")
-        .filter(|query| (1..=Builtin::MAX_QUERY_CHARS).contains(&query.trim().chars().count()))?;
-    let limit = arguments.present("limit").map_or(Ok(Builtin::DEFAULT_MATCHES), str::parse).ok()?;
-    (1..=Builtin::MAX_MATCHES).contains(&limit).then(|| (query.into_owned(), limit))
-}
-
-fn search(view: &View, query: &str, limit: usize) -> String {
-    let tools: Vec<_> = view.search(query).take(limit).map(|tool| summary(view, tool)).collect();
-    if tools.is_empty() {
-        json!({ "tools": [], "advice": "Nothing matches. Try other words." })
-    } else {
-        json!({ "tools": tools })
-    }
-    .to_string()
-}
-
-fn summary(view: &View, tool: &Arc<Tool>) -> Value {
-    let listed = Object::parse(tool.json(Era::Modern)).unwrap_or_default();
-    let description =
-        Vec::from_iter(listed.string("description").unwrap_or_default().split_whitespace())
-            .join(" ");
-    let start =
-        description.char_indices().nth(SUMMARY_CHARS).map_or(description.len(), |(end, _)| end);
-    json!({ "name": view.name_of(tool), "description": excerpt(&description, start), "effect": tool.behaviour.effect })
 }

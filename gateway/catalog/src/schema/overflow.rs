@@ -1,0 +1,40 @@
+//! Clients check structured content against the listed output schema. So that schema also admits
+//! the form in which the gateway hands over a part of a result.
+
+use toolgate_output::NOTICE_KEY;
+use toolgate_wire::json::Tree;
+
+use super::walk::each_schema;
+
+/// These mean something only at the root, or are found by references from there.
+const ROOT_KEYWORDS: [&str; 4] = ["$schema", "$id", "$defs", "definitions"];
+
+pub fn admit(schema: &mut Tree) {
+    let id = schema
+        .get("$id")
+        .and_then(Tree::as_str)
+        .map(|id| id.trim_end_matches('#').to_owned())
+        .unwrap_or_default();
+    each_schema(schema, &mut |subschema| {
+        let reference = subschema.get("$ref").and_then(Tree::as_str);
+        let pointer = reference
+            .as_deref()
+            .and_then(|target| target.strip_prefix(&id).unwrap_or(target).strip_prefix('#'));
+        let moves = |pointer: &&str| {
+            pointer.is_empty()
+                || (pointer.starts_with('/')
+                    && !ROOT_KEYWORDS.contains(&pointer.split('/').nth(1).unwrap_or_default()))
+        };
+        if let Some(moved) = pointer.filter(moves).map(|pointer| format!("#/anyOf/0{pointer}")) {
+            subschema.set("$ref", Tree::string(&moved));
+        }
+    });
+    let mut root: Vec<_> =
+        ROOT_KEYWORDS.into_iter().filter_map(|key| Some((key, schema.remove(key)?))).collect();
+    let object = ("type", Tree::string("object"));
+    // Clients of the `initialize` era insist on it.
+    root.extend((schema.get("type") == Some(&object.1)).then(|| object.clone()));
+    let own = Tree::object([object, ("required", Tree::Array(vec![Tree::string(NOTICE_KEY)]))]);
+    root.push(("anyOf", Tree::Array(vec![schema.clone(), own])));
+    *schema = Tree::object(root);
+}

@@ -1,0 +1,166 @@
+//! Makes an upstream's result fit to hand over: checks it, redacts it, and then holds it to its
+//! budget. All that needs no change stays as it came.
+
+mod clean;
+
+use std::sync::Arc;
+
+use clean::{Cleaned, Cleaner};
+use tokio::task::spawn_blocking;
+use toolgate_catalog::Tool;
+use toolgate_config::Capture;
+use toolgate_output::{Document, shorten};
+use toolgate_policy::{Effect, Overflow};
+use toolgate_store::{Artifact, Artifacts, State};
+use toolgate_wire::result::{ResultError, ToolResult};
+
+use super::dispatch::Answer;
+use super::{Call, Interrupt, Origin, capture, crunch, handoff};
+use crate::failure::{Code, Failure, Stage, sentence};
+
+/// Up to here, work on a result is quicker than handing it to another thread.
+const INLINE_BYTES: usize = 16 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Shaped {
+    pub result: String,
+    /// The tool's own words, if it reported an error.
+    pub error: Option<String>,
+}
+
+pub(super) async fn shape(
+    call: &mut Call<'_>,
+    Answer { result, tool }: Answer,
+) -> Result<Shaped, Failure> {
+    // A fallback's budget is applied once, by the call that it stands in for.
+    let budget = Some(call.shaping.budget).filter(|_| !matches!(call.origin, Origin::Fallback(_)));
+    let is_light = result.len() <= INLINE_BYTES
+        && budget.is_none_or(|budget| budget.plainly_holds(result.len()));
+    let cleaner = Cleaner::new(call, &tool, budget);
+    let cleaned =
+        if is_light { cleaner.clean(result) } else { aside(move || cleaner.clean(result)).await? };
+    let Cleaned { result, hash, error, problem, counts, is_over } =
+        cleaned.map_err(|error| unusable(&error, &tool))?;
+
+    let detail = &mut call.entry.detail;
+    (detail.result_bytes, detail.result_hash) = (Some(result.len()), Some(hash));
+    counts.into_iter().for_each(|(rule, count)| *detail.redacted.entry(rule).or_default() += count);
+    if detail.compensation.is_some() && error.is_none() {
+        detail.compensation = crunch(result.len(), || {
+            handoff::compensation(
+                &tool,
+                call.arguments.as_deref(),
+                Some(&result),
+                &call.engine.secrets,
+            )
+        });
+    }
+    let (result, overflow) =
+        (Arc::new(result), budget.filter(|_| is_over).map(|budget| budget.overflow));
+    let is_refused = problem.is_some() && call.shaping.enforces_schema;
+    let is_spilled = overflow == Some(Overflow::Spill) && !is_refused;
+    if is_spilled || capture::level(call) == Capture::Full {
+        Box::pin(keep(call, &result, is_spilled)).await;
+    }
+    if let Some(problem) = problem {
+        tracing::warn!(
+            tool = call.entry.tool,
+            call_id = call.entry.id,
+            "the result does not fit the tool's output schema"
+        );
+        call.entry.detail.output_problem = Some(problem.clone());
+        if is_refused {
+            return Err(withheld(
+                &tool,
+                Code::OutputInvalid,
+                &format!("The result does not fit the tool's output schema: {}", sentence(problem)),
+                false,
+            ));
+        }
+    }
+    let result = match overflow {
+        None => Arc::unwrap_or_clone(result),
+        Some(overflow) => {
+            Box::pin(hold_to_budget(call, &tool, result, overflow, error.is_some())).await?
+        }
+    };
+    let adapted = crunch(result.len(), || ToolResult::parse(&result).ok()?.adapted(call.era));
+    Ok(Shaped { result: adapted.unwrap_or(result), error })
+}
+
+async fn hold_to_budget(
+    call: &mut Call<'_>,
+    tool: &Tool,
+    result: Arc<String>,
+    overflow: Overflow,
+    is_error: bool,
+) -> Result<String, Failure> {
+    let (budget, has_schema) = (call.shaping.budget, tool.output_validator.is_some());
+    let artifact = call.entry.detail.artifact.clone().filter(|_| overflow == Overflow::Spill);
+    // A result that cannot be stored is truncated, which is better than failing a call that succeeded.
+    let done = if overflow == Overflow::Spill && artifact.is_none() {
+        Overflow::Truncate
+    } else {
+        overflow
+    };
+    call.entry.detail.overflow = Some(done.as_str().into());
+    if overflow == Overflow::Deny {
+        let what = format!(
+            "The {} of {} bytes is over its budget, and is withheld.",
+            if is_error { "tool's error" } else { "result" },
+            result.len()
+        );
+        return Err(withheld(tool, Code::OutputTooLarge, &what, is_error));
+    }
+    aside(move || shorten(&Document::new(&result), &budget, artifact.as_deref(), has_schema)).await
+}
+
+async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
+    let (entry, settings) = (&mut call.entry, call.engine.snapshot().config.gateway.artifacts);
+    let id = Artifacts::id_of(entry.detail.result_hash.as_deref().unwrap_or_default());
+    let tool = entry.detail.answered_by.clone().unwrap_or_else(|| entry.tool.clone());
+    let artifact = Artifact {
+        id: id.clone(),
+        principal: is_for_caller.then(|| entry.principal.clone()),
+        tool,
+    };
+    match call
+        .engine
+        .store
+        .artifacts
+        .put(artifact, Arc::clone(result), settings.lifetime, settings.quota)
+        .await
+    {
+        Ok(()) => entry.detail.artifact = Some(id),
+        Err(cause) => tracing::warn!(
+            call_id = entry.id,
+            run = entry.run,
+            "the result cannot be kept: {cause}"
+        ),
+    }
+}
+
+pub(super) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
+    spawn_blocking(work).await.map_err(|_| Interrupt::Shutdown.at(Stage::Shape))
+}
+
+/// A write whose result is withheld has happened all the same, and must not be made again.
+fn withheld(tool: &Tool, code: Code, what: &str, is_error: bool) -> Failure {
+    if tool.behaviour.effect == Effect::Read || is_error {
+        return Stage::Shape.fails(code, what);
+    }
+    Failure {
+        state: State::Succeeded,
+        ..Stage::Shape.fails(code, format!("The call took effect, so do not repeat it. {what}"))
+    }
+}
+
+fn unusable(error: &ResultError, tool: &Tool) -> Failure {
+    let what = format!("The upstream's answer cannot be used: {}", sentence(error));
+    match tool.behaviour.effect {
+        Effect::Read => Stage::Shape.fails(Code::OutputInvalid, what),
+        Effect::Write | Effect::Destructive => Stage::Shape.is_uncertain(&what, tool.behaviour),
+    }
+}

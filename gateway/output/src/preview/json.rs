@@ -1,0 +1,107 @@
+//! Valid JSON that keeps a larger value's shape, and says where something is left out.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use toolgate_wire::json::{as_str, first_children, quote};
+use toolgate_wire::text::excerpt;
+
+use super::{head_and_tail, readable};
+
+const MAX_CHILDREN: usize = 2000;
+/// Each level reads all that is under it again.
+const MAX_DEPTH: usize = 12;
+/// A value shorter than this is no longer than the note that would replace it.
+const SHORT: usize = 40;
+/// So many elements of an array show what the rest are like.
+const SAMPLES: usize = 3;
+
+/// The first of them with their keys, and how many there are.
+type Children<'a> = (Vec<(Cow<'a, str>, Node<'a>)>, usize);
+
+/// It is taken apart only as far as it is shown, and only once for any number of renderings.
+pub struct Node<'a> {
+    json: &'a str,
+    children: OnceCell<Children<'a>>,
+    text: OnceCell<Cow<'a, str>>,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(json: &'a str) -> Self {
+        Self { json, children: OnceCell::new(), text: OnceCell::new() }
+    }
+
+    pub fn render(&self, allowance: usize, depth: usize) -> String {
+        let (bytes, has_room) =
+            (self.json.len(), depth < MAX_DEPTH && (allowance >= 2 * SHORT || depth == 0));
+        match self.json.as_bytes().first() {
+            _ if bytes <= allowance.max(SHORT) => self.json.to_owned(),
+            Some(b'"') => quote(&head_and_tail(
+                self.text.get_or_init(|| readable(as_str(self.json).unwrap_or(self.json.into()))),
+                allowance,
+            )),
+            Some(b'[') if has_room => self.array(allowance, depth + 1),
+            Some(b'{') if has_room => self.object(allowance, depth + 1),
+            Some(b'[') => format!(r#"["… {bytes} bytes left out"]"#),
+            Some(b'{') => format!(r#"{{"…":"{bytes} bytes left out"}}"#),
+            _ => format!(r#""… a number of {bytes} digits""#),
+        }
+    }
+
+    fn children(&self) -> &Children<'a> {
+        self.children.get_or_init(|| {
+            let (children, count) = first_children(self.json, MAX_CHILDREN);
+            (children.into_iter().map(|(key, json)| (key, Self::new(json))).collect(), count)
+        })
+    }
+
+    fn array(&self, allowance: usize, depth: usize) -> String {
+        let (elements, count) = self.children();
+        let (mut shown, mut left) = (Vec::new(), allowance.saturating_sub(SHORT));
+        let share = (left / SAMPLES.min(*count).max(1)).max(left.min(4 * SHORT));
+        for (_, element) in elements {
+            if element.json.len().min(share.max(SHORT)) > left {
+                break;
+            }
+            let json = element.render(share, depth);
+            left = left.saturating_sub(json.len() + 1);
+            shown.push(json);
+        }
+        shown.extend(
+            (shown.len() < *count)
+                .then(|| format!(r#""… {} more of {count} items""#, count - shown.len())),
+        );
+        format!("[{}]", shown.join(","))
+    }
+
+    /// As many keys as there is room for. Short values stay whole, and long ones share the rest.
+    fn object(&self, allowance: usize, depth: usize) -> String {
+        let (members, count) = self.children();
+        let (mut kept, mut left) = (Vec::new(), allowance.saturating_sub(SHORT));
+        for (key, value) in members {
+            let key = quote(&excerpt(key, 200));
+            let Some(rest) = left.checked_sub(key.len() + 2 + value.json.len().min(SHORT)) else {
+                break;
+            };
+            left = rest;
+            kept.push((key, value));
+        }
+        let mut wants: Vec<_> =
+            kept.iter().map(|(_, value)| value.json.len().saturating_sub(SHORT)).collect();
+        wants.sort_unstable_by(|a, b| b.cmp(a));
+        while let Some(want) = wants.last().copied().filter(|want| *want <= left / wants.len()) {
+            left -= want;
+            wants.pop();
+        }
+        let share = left.checked_div(wants.len()).map_or(allowance, |share| share + SHORT);
+        let mut shown: Vec<_> = kept
+            .iter()
+            .map(|(key, value)| format!("{key}:{}", value.render(share, depth)))
+            .collect();
+        shown.extend(
+            (shown.len() < *count)
+                .then(|| format!(r#""…":"{} more of {count} keys""#, count - shown.len())),
+        );
+        format!("{{{}}}", shown.join(","))
+    }
+}

@@ -1,0 +1,65 @@
+//! The most telling part of a text, in about as many bytes as are allowed.
+
+mod html;
+mod json;
+
+use std::borrow::Cow;
+
+use json::Node;
+
+pub enum Preview<'a> {
+    Json(Node<'a>),
+    Text(Cow<'a, str>),
+}
+
+impl<'a> Preview<'a> {
+    pub fn of_json(json: &'a str) -> Self {
+        Self::Json(Node::new(json))
+    }
+
+    pub fn of_text(text: &'a str) -> Self {
+        match text.trim() {
+            json if json.starts_with(['{', '[']) && toolgate_wire::json::is_valid(json) => {
+                Self::of_json(json)
+            }
+            _ => Self::Text(readable(text.into())),
+        }
+    }
+
+    pub fn render(&self, allowance: usize) -> String {
+        match self {
+            Self::Json(node) => node.render(allowance, 0),
+            Self::Text(text) => head_and_tail(text, allowance),
+        }
+    }
+}
+
+fn readable(text: Cow<'_, str>) -> Cow<'_, str> {
+    html::readable_text(&text).map_or(text, Cow::Owned)
+}
+
+/// At most the first `bytes`, cut between characters.
+pub fn head(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// The end of a log or a trace is often what matters. Whole lines are kept where that costs little.
+pub fn head_and_tail(text: &str, allowance: usize) -> String {
+    const GAP_BYTES: usize = 32;
+    if text.len() <= allowance.max(GAP_BYTES) {
+        return text.to_owned();
+    }
+    let room = allowance.saturating_sub(GAP_BYTES);
+    let start = head(text, room * 3 / 4);
+    let start = start
+        .rsplit_once('\n')
+        .filter(|(_, cut)| cut.len() < start.len() / 8)
+        .map_or(start, |(lines, _)| lines);
+    let end =
+        (text.len() - room / 4..=text.len()).find_map(|from| text.get(from..)).unwrap_or_default();
+    let end = end
+        .split_once('\n')
+        .filter(|(cut, _)| cut.len() < end.len() / 4)
+        .map_or(end, |(_, lines)| lines);
+    format!("{start}\n[… {} bytes left out …]\n{end}", text.len() - start.len() - end.len())
+}

@@ -1,0 +1,77 @@
+//! Seeded results of every shape, at many budgets.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use toolgate_policy::Budget;
+
+use crate::{Document, Part, Reading, shorten};
+
+fn words(rng: &mut Rng, most: usize) -> String {
+    let pieces = ["word ", "é", "漢字", "😀", "\n", "\"", "\\", "aGVsbG8rLw==", "  ", "\u{1}"];
+    (0..rng.usize(0..=most)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
+}
+
+fn value(rng: &mut Rng, depth: usize) -> Value {
+    match rng.usize(if depth == 0 { 0..3 } else { 2..6 }) {
+        0 => rng.i64(..).into(),
+        1 => words(rng, 5).into(),
+        2 => words(rng, 200).into(),
+        3 => (0..rng.usize(0..30 / depth)).map(|_| value(rng, depth - 1)).collect(),
+        _ => (0..rng.usize(0..20 / depth))
+            .map(|n| (format!("{n}{}", words(rng, 2)), value(rng, depth - 1)))
+            .collect(),
+    }
+}
+
+fn budget(rng: &mut Rng) -> Budget {
+    Budget {
+        tokens: rng.usize(250..1500),
+        bytes: if rng.bool() { usize::MAX } else { rng.usize(1000..5000) },
+        ..Budget::default()
+    }
+}
+
+#[test]
+fn what_is_shortened_fits_and_json_stays_json() {
+    let mut rng = Rng::with_seed(6);
+    for _ in 0..60 {
+        let (data, budget) = (
+            json!({ "data": value(&mut rng, 3), "text": words(&mut rng, 2000) }),
+            budget(&mut rng),
+        );
+        let mut result = json!({ "content": [{ "type": "text", "text": data.to_string() }] });
+        if rng.bool() {
+            result["structuredContent"] = data;
+        }
+        let short =
+            shorten(&Document::new(&result.to_string()), &budget, Some(&"a1".repeat(16)), false);
+        assert!(Document::new(&short).fits(&budget), "{budget:?} {short}");
+        let short: Value = serde_json::from_str(&short).unwrap();
+        assert!(
+            serde_json::from_str::<Value>(short["content"][1]["text"].as_str().unwrap())
+                .unwrap()
+                .is_object()
+        );
+    }
+}
+
+#[test]
+fn pages_fit_and_add_up_to_exactly_what_was_stored() {
+    let mut rng = Rng::with_seed(7);
+    for part in [None, Some(Part::Result)].repeat(5) {
+        let (text, budget) = (words(&mut rng, 3000), budget(&mut rng));
+        let (stored, mut read) =
+            (json!({ "content": [{ "type": "text", "text": text }] }).to_string(), String::new());
+        let expected = if part.is_some() { &stored } else { &text };
+        while read.len() < expected.len() {
+            let page = Reading { part, offset: Some(read.len()), ..Reading::default() }
+                .answer(&stored, &budget)
+                .unwrap();
+            assert!(Document::new(&page).fits(&budget));
+            read += serde_json::from_str::<Value>(&page).unwrap()["content"][1]["text"]
+                .as_str()
+                .unwrap();
+        }
+        assert_eq!(read, *expected);
+    }
+}

@@ -1,0 +1,149 @@
+//! Budgets and redactions, and what they come to for one call.
+
+use std::sync::Arc;
+
+use regex::Regex;
+use serde::{Serialize, Serializer};
+
+use crate::{JsonPath, Patterns, Scope};
+
+const DEFAULT_MAX_TOKENS: usize = 8000;
+/// Only for telling which of two budgets is the tighter.
+const BYTES_PER_TOKEN: usize = 4;
+
+#[derive(Debug, Serialize)]
+pub struct OutputRule {
+    pub id: String,
+    pub scope: Scope,
+    pub clients: Patterns,
+    pub max_tokens: Option<usize>,
+    pub max_bytes: Option<usize>,
+    pub overflow: Option<Overflow>,
+    pub enforces_schema: bool,
+}
+
+/// From the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    Deny,
+    Truncate,
+    Spill,
+}
+
+impl Overflow {
+    pub const ALL: [Self; 3] = [Self::Spill, Self::Truncate, Self::Deny];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Deny => "deny",
+            Self::Truncate => "truncate",
+            Self::Spill => "spill",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Budget {
+    pub tokens: usize,
+    pub bytes: usize,
+    pub overflow: Overflow,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { tokens: DEFAULT_MAX_TOKENS, bytes: usize::MAX, overflow: Overflow::Spill }
+    }
+}
+
+impl Budget {
+    /// Each bound is the lowest that any rule sets, and the tightest rule says what happens past it.
+    pub(crate) fn of<'a>(rules: impl Iterator<Item = &'a OutputRule> + Clone) -> Self {
+        let default = Self::default();
+        let own = |rule: &OutputRule| Self {
+            tokens: rule.max_tokens.unwrap_or(default.tokens),
+            bytes: rule.max_bytes.unwrap_or(default.bytes),
+            overflow: rule.overflow.unwrap_or(default.overflow),
+        };
+        let budgets = rules
+            .clone()
+            .filter(|rule| rule.max_tokens.or(rule.max_bytes).is_some() || rule.overflow.is_some())
+            .map(own);
+        Self {
+            tokens: rules
+                .clone()
+                .filter_map(|rule| rule.max_tokens)
+                .min()
+                .unwrap_or(default.tokens),
+            bytes: rules.filter_map(|rule| rule.max_bytes).min().unwrap_or(default.bytes),
+            overflow: budgets.min_by_key(Self::rank).unwrap_or(default).overflow,
+        }
+    }
+
+    pub fn tightest(self, other: Self) -> Self {
+        let overflow = std::cmp::min_by_key(self, other, Self::rank).overflow;
+        Self { tokens: self.tokens.min(other.tokens), bytes: self.bytes.min(other.bytes), overflow }
+    }
+
+    fn rank(&self) -> (usize, Overflow) {
+        (self.bytes.min(self.tokens * BYTES_PER_TOKEN), self.overflow)
+    }
+
+    /// No token is shorter than a byte, so such text need not be counted.
+    pub fn plainly_holds(&self, bytes: usize) -> bool {
+        bytes <= self.tokens.min(self.bytes)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Redaction {
+    pub id: String,
+    pub scope: Scope,
+    pub detectors: Vec<Detector>,
+    #[serde(serialize_with = "sources")]
+    pub patterns: Vec<Regex>,
+    pub paths: Vec<JsonPath>,
+    pub in_results: bool,
+    pub in_arguments: bool,
+    /// A match in the arguments refuses the call.
+    pub refuses: bool,
+}
+
+fn sources<S: Serializer>(patterns: &[Regex], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(patterns.iter().map(Regex::as_str))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Detector {
+    ApiKeys,
+    PrivateKeys,
+    Jwts,
+    Emails,
+    Cards,
+}
+
+impl Detector {
+    pub const ALL: [Self; 5] =
+        [Self::ApiKeys, Self::PrivateKeys, Self::Jwts, Self::Emails, Self::Cards];
+    pub const CREDENTIALS: [Self; 3] = [Self::ApiKeys, Self::PrivateKeys, Self::Jwts];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ApiKeys => "api-keys",
+            Self::PrivateKeys => "private-keys",
+            Self::Jwts => "jwts",
+            Self::Emails => "emails",
+            Self::Cards => "cards",
+        }
+    }
+}
+
+/// All that policy says about the data of one call.
+#[derive(Debug, Clone, Default)]
+pub struct Shaping {
+    pub budget: Budget,
+    pub enforces_schema: bool,
+    pub results: Vec<Arc<Redaction>>,
+    pub arguments: Vec<Arc<Redaction>>,
+}

@@ -1,0 +1,162 @@
+//! `[[redact]]`, and what the ledger captures.
+
+use crate::support::*;
+
+/// Put together here, so that no scanner takes this file for a leak.
+fn key() -> String {
+    format!("AKIA{}", "Z7".repeat(8))
+}
+
+/// All that the gateway has written anywhere.
+fn traces(d: &Deployment, gateway: Gateway) -> String {
+    let log = gateway.stop();
+    let files = [".toolgate", ".toolgate/artifacts"]
+        .into_iter()
+        .flat_map(|folder| d.path(folder).read_dir().unwrap());
+    files
+        .filter_map(|file| std::fs::read(file.unwrap().path()).ok())
+        .fold(log, |all, bytes| all + &String::from_utf8_lossy(&bytes))
+}
+
+#[test]
+fn no_escape_hides_a_match_json_stays_valid_and_the_ledger_counts() {
+    let mut d = Deployment::new();
+    d.set_env("TOKEN", "own-credential");
+    d.upstream("a", "trust = 'trusted'\nmcp.env.API_TOKEN = '${TOKEN}'");
+    d.policy("[[redact]]\nid = 'keys'\n[[redact]]\nid = 'own'\npatterns = ['te?xt|QUJD']\npaths = ['$..ssn', '$.rows[1]']");
+    let gateway = d.serve();
+    let escaped = key().replace('K', r"\u004b");
+    let inner =
+        format!(r#"{{"k":"{escaped}","deep":[{{"ssn":123}}],"n":1.10,"mail":"a@example.org"}}"#);
+    let raw = format!(
+        r#"{{"content":[{{"type":"text","text":{}}},{{"type":"text","text":"a\n{escaped} own-credential"}},{{"type":"image","data":"QUJD"}}],"structuredContent":{{"rows":[1,{{"ssn":2}},3]}}}}"#,
+        json!(inner)
+    );
+    let response = gateway.modern().call("a__read", json!({ "raw": raw }));
+    assert_eq!(
+        text(&response),
+        r#"{"k":"[redacted]","deep":[{"ssn":"[redacted]"}],"n":1.10,"mail":"a@example.org"}"#
+    );
+    assert_eq!(
+        (block(&response, 1), &response["result"]["content"][2]),
+        ("a\n[redacted] [redacted]", &json!({ "type": "image", "data": "QUJD" }))
+    );
+    assert_eq!(response["result"]["structuredContent"], json!({ "rows": [1, "[redacted]", 3] }));
+    assert_eq!(d.ledger_of(1)[0]["redacted"], json!({ "(credentials)": 1, "keys": 2, "own": 2 }));
+}
+
+#[test]
+fn it_comes_before_the_budget_the_artifact_the_ledger_and_the_log() {
+    let d = Deployment::new();
+    d.configure("capture = 'full'");
+    d.policy("[[output]]\nid = 'o'\nmax_tokens = 300\n[[redact]]\nid = 'r'\ndetect = ['api-keys', 'emails', 'cards']");
+    let upstream = d.upstream("a", "trust = 'trusted'\nretries = 0");
+    let gateway = d.serve();
+    let secrets = format!("{} ann@example.org 4111-1111-1111-1111", key());
+    let long =
+        json!({ "content": [{ "type": "text", "text": format!("{secrets}\n").repeat(500) }] });
+    for mut fault in [answering(long), json!({ "error": secrets }), json!({ "is_error": secrets })]
+    {
+        fault["progress"] = secrets.clone().into();
+        upstream.set_script(json!({ "fault": fault }));
+        let params = json!({ "name": "a__write", "_meta": { "progressToken": 1, "toolgate/idempotency-key": upstream.calls().len().to_string() } });
+        let mut stream = gateway.modern().send("tools/call", params, &[]).response();
+        let seen = Value::from_iter(std::iter::from_fn(|| stream.next_event())).to_string();
+        assert!(
+            seen.contains("notifications/progress")
+                && seen.contains("[redacted] [redacted] [redacted]")
+                && !seen.contains("AKIA"),
+            "{seen}"
+        );
+    }
+    let written = traces(&d, gateway);
+    assert!(
+        written.contains("[redacted] [redacted] [redacted]")
+            && ["AKIA", "ann@", "4111-"].iter().all(|part| !written.contains(part))
+    );
+}
+
+#[test]
+fn arguments_are_redacted_or_refused_except_those_that_are_fixed() {
+    let mut d = Deployment::new();
+    d.set_env("KEY", key().replace('Z', "Y"));
+    let upstream = d.upstream("a", "trust = 'trusted'\ntools.write.fixed.api_key = '${KEY}'");
+    let rule = |id: &str, action: &str| {
+        format!(
+            "[[redact]]\nid = '{id}'\ntools = ['a__{id}']\nin = ['arguments']\naction = '{action}'\n"
+        )
+    };
+    d.policy(&(rule("read", "redact") + &rule("write", "refuse")));
+    let (gateway, arguments) = (d.serve(), json!({ "note": [format!("use {}", key())] }));
+    assert_eq!(
+        text(&gateway.modern().call("a__read", arguments.clone())),
+        r#"{"note":["use [redacted]"]}"#
+    );
+    assert_eq!(
+        d.entry(&assert_failure(
+            &gateway.modern().call("a__write", arguments),
+            "policy_denied",
+            "a__write"
+        ))["rule"],
+        "write"
+    );
+    assert_eq!(outcome(&gateway.modern().call("a__read", json!([key()]))), "args_invalid");
+    assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok");
+    assert_eq!(
+        upstream.calls()[1]["json"]["params"]["arguments"]["api_key"],
+        key().replace('Z', "Y")
+    );
+    assert!(!traces(&d, gateway).contains("AKIA"));
+}
+
+#[test]
+fn the_capture_level_says_what_the_ledger_keeps() {
+    let d = Deployment::new();
+    d.configure("capture = 'none'");
+    d.offering(
+        "a",
+        "trust = 'trusted'\ntools.some.capture = 'arguments'\ntools.all.capture = 'full'",
+        &["nothing", "some", "all"],
+    );
+    let gateway = d.serve();
+    for (tool, arguments) in [
+        ("a__some", json!({ "n": 1 })),
+        ("a__all", json!({ "n": 2 })),
+        ("a__nothing", json!({ "is_error": "private" })),
+        ("a__nothing", json!({ "error": "private" })),
+        ("a__unknown", json!({ "n": "private" })),
+    ] {
+        gateway.modern().call(tool, arguments);
+    }
+    let ledger = d.ledger_of(5);
+    assert_eq!(
+        each(&ledger, "arguments"),
+        [json!({ "n": 1 }), json!({ "n": 2 }), Value::Null, Value::Null, Value::Null]
+    );
+    assert_eq!(
+        text(&d.run(&["ledger", "artifact", ledger[1]["id"].as_str().unwrap()]).exits(0).json()),
+        r#"{"n":2}"#
+    );
+    d.run(&["ledger", "artifact", ledger[0]["id"].as_str().unwrap()]).exits(1);
+    assert_eq!(
+        outcome(&gateway.modern().call(READ_ARTIFACT, json!({ "id": ledger[1]["artifact"] }))),
+        "args_invalid"
+    );
+    assert!(!traces(&d, gateway).contains("private"));
+}
+
+#[test]
+fn a_rule_that_cannot_work_is_an_error() {
+    let d = Deployment::new();
+    for (rest, problem) in [
+        ("patterns = ['(a']", "unclosed group"),
+        ("patterns = ['a*']", "matches the empty text"),
+        ("paths = ['user.ssn']", "cannot be read"),
+        ("paths = ['$.a[?(@.b)]']", "cannot be read"),
+        ("detect = ['email']", "did you mean `emails`?"),
+        ("action = 'refuse'", "can refuse only arguments"),
+    ] {
+        d.policy(&format!("[[redact]]\nid = 'r'\n{rest}"));
+        assert_contains(&d.run(&["check"]).exits(1).stdout, problem);
+    }
+}
