@@ -1,5 +1,7 @@
 //! Sorts what a server sends, the same way for both transports.
 
+use std::borrow::Cow;
+
 use toolgate_wire::json::Object;
 use toolgate_wire::meta;
 use toolgate_wire::rpc::{self, Message, RpcError};
@@ -20,6 +22,11 @@ pub enum Inbound<'a> {
     Reply(String),
     /// Not JSON-RPC.
     Noise,
+}
+
+/// The strict check is much the faster, and nearly always passes.
+pub fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// Hands each message in `text` to `handle`, except those that concern the connection as a whole.

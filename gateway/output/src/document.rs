@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use toolgate_policy::Budget;
-use toolgate_wire::json::{Object, first_children};
+use toolgate_wire::json::{Cursor, as_str};
 
 use crate::tokens;
 
@@ -33,12 +33,26 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    fn new(json: &'a str) -> Self {
-        let block = Object::parse(json).unwrap_or_default();
-        let written = block.get("text").or_else(|| block.object("resource")?.get("text"));
-        let text = written.and_then(toolgate_wire::json::as_str);
-        let text_bytes = written.filter(|_| text.is_some()).map_or(0, str::len);
-        Self { json, kind: block.string("type").unwrap_or_default(), text, text_bytes }
+    fn read(cursor: &mut Cursor<'a>) -> Self {
+        let (mut kind, mut written) = (None, None);
+        let json = cursor.enter(|cursor, key| match key.as_deref() {
+            Some("type") => kind = as_str(cursor.value()),
+            Some("text") => written = Some(cursor.value()),
+            Some("resource") => {
+                _ = cursor.enter(|cursor, key| {
+                    written =
+                        Some(cursor.value()).filter(|_| key.as_deref() == Some("text")).or(written)
+                })
+            }
+            _ => _ = cursor.value(),
+        });
+        let text = written.and_then(as_str);
+        Self {
+            json,
+            kind: kind.unwrap_or_default(),
+            text_bytes: written.filter(|_| text.is_some()).map_or(0, str::len),
+            text,
+        }
     }
 
     pub fn cost(&self, limit: usize) -> usize {
@@ -56,27 +70,37 @@ impl<'a> Block<'a> {
 
 impl<'a> Document<'a> {
     pub fn new(json: &'a str) -> Self {
-        let (members, count) = first_children(json, MAX_BLOCKS);
-        let mut document = Self {
-            json,
-            blocks: Vec::new(),
-            structured: None,
-            rest: Vec::new(),
-            is_whole: count == members.len(),
-        };
-        for (key, value) in members {
-            match &*key {
-                "content" => {
-                    let (blocks, count) = first_children(value, MAX_BLOCKS);
-                    document.is_whole &= count == blocks.len();
-                    document.blocks =
-                        blocks.into_iter().map(|(_, block)| Block::new(block)).collect();
-                }
-                "structuredContent" => document.structured = Some(value),
-                _ => document.rest.push((key, value)),
-            }
-        }
+        let mut document =
+            Self { json, blocks: Vec::new(), structured: None, rest: Vec::new(), is_whole: true };
+        Cursor::new(json).enter(|cursor, key| match key.unwrap_or_default() {
+            key if key == "content" => _ = cursor.enter(|cursor, _| document.add_block(cursor)),
+            key if key == "structuredContent" => document.structured = Some(cursor.value()),
+            key if document.rest.len() < MAX_BLOCKS => document.rest.push((key, cursor.value())),
+            _ => document.pass_over(cursor),
+        });
         document
+    }
+
+    fn add_block(&mut self, cursor: &mut Cursor<'a>) {
+        if self.blocks.len() < MAX_BLOCKS {
+            self.blocks.push(Block::read(cursor))
+        } else {
+            self.pass_over(cursor)
+        }
+    }
+
+    fn pass_over(&mut self, cursor: &mut Cursor<'a>) {
+        cursor.value();
+        self.is_whole = false;
+    }
+
+    /// Its length alone often tells. Nothing has more bytes to a token than an image.
+    pub fn is_over(json: &str, budget: &Budget) -> bool {
+        let is_plainly_over = json.len()
+            > budget
+                .bytes
+                .min(budget.tokens.saturating_mul(MAX_IMAGE_BYTES.div_ceil(IMAGE_TOKENS)));
+        is_plainly_over || !(budget.plainly_holds(json.len()) || Document::new(json).fits(budget))
     }
 
     pub fn fits(&self, budget: &Budget) -> bool {

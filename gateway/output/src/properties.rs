@@ -1,10 +1,12 @@
 //! Seeded results of every shape, at many budgets.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
-use toolgate_policy::Budget;
+use toolgate_policy::{Budget, Detector, Redaction, Scope};
 
-use crate::{Document, Part, Reading, shorten};
+use crate::{Document, Part, Reading, Redactor, shorten};
 
 fn words(rng: &mut Rng, most: usize) -> String {
     let pieces = ["word ", "é", "漢字", "😀", "\n", "\"", "\\", "aGVsbG8rLw==", "  ", "\u{1}"];
@@ -73,5 +75,48 @@ fn pages_fit_and_add_up_to_exactly_what_was_stored() {
                 .unwrap();
         }
         assert_eq!(read, *expected);
+    }
+}
+
+#[test]
+fn redaction_leaves_valid_json_and_no_secret_however_it_is_spelt_or_wrapped() {
+    let rule = Redaction {
+        id: "r".into(),
+        scope: Scope::default(),
+        detectors: Detector::ALL.to_vec(),
+        patterns: Vec::new(),
+        paths: Vec::new(),
+        in_results: true,
+        in_arguments: false,
+        refuses: false,
+    };
+    let (mut rng, rules) = (Rng::with_seed(8), [Arc::new(rule)]);
+    let secrets = [
+        format!("npm_{}", "Qq".repeat(18)),
+        format!("rk_live_{}", "Qq".repeat(9)),
+        "QqQq@QqQq.org".into(),
+        format!("eyJ{0}.eyJ{0}.{0}", "Qq".repeat(5)),
+    ];
+    for _ in 0..500 {
+        let secret = format!(
+            "{}{} {}",
+            [" ", "\n", "\r", "\""][rng.usize(..4)],
+            secrets[rng.usize(..4)],
+            words(&mut rng, 3)
+        );
+        let (mut json, wrapping) =
+            (json!({ "n": 4_111_111_111_111_111_u64, "s": secret }).to_string(), rng.usize(..3));
+        if rng.bool() {
+            json = json.replacen('q', r"\u0071", rng.usize(1..4));
+        }
+        json = (0..wrapping).fold(json, |inner, _| json!([inner]).to_string());
+        let redacted = Redactor::new(&rules).json(&json).unwrap();
+        let parse = |json: &str| serde_json::from_str::<Value>(json).unwrap();
+        let inner =
+            (0..wrapping).fold(parse(&redacted), |outer, _| parse(outer[0].as_str().unwrap()));
+        assert!(
+            !inner["s"].as_str().unwrap().contains('Q') && inner["n"].is_number(),
+            "{json} became {redacted}"
+        );
     }
 }

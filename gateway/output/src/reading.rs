@@ -109,7 +109,9 @@ impl Reading {
             return Ok(part.into());
         };
         let is_pointer = pointer.starts_with('/') && pointer.matches('/').count() <= 64;
-        let value = is_pointer
+        let is_json =
+            self.part.is_some_and(|part| !matches!(part, Part::Text)) || json::is_valid(part);
+        let value = (is_pointer && is_json)
             .then(|| json::pointer(part, pointer))
             .flatten()
             .ok_or(ReadingError::NoValue)?;

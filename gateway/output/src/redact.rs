@@ -1,11 +1,13 @@
 //! Applies a policy's redactions. All that they do not match stays as it was written.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use toolgate_policy::{Redaction, Step};
+use toolgate_policy::{Detector, Redaction, Step};
 use toolgate_wire::escapes::{REDACTED, find_all};
-use toolgate_wire::json::{self, each_child, quote, splice};
+use toolgate_wire::json::{self, Cursor, each_child, quote, splice};
 
 use crate::detectors;
 
@@ -16,6 +18,8 @@ const MAX_DEPTH: usize = 64;
 
 /// By the id of the rule.
 pub type Counts = BTreeMap<String, usize>;
+
+type Edits<'j> = Vec<(&'j str, Cow<'static, str>)>;
 
 /// Each method returns `None` for what it leaves unchanged.
 pub struct Redactor<'a> {
@@ -31,34 +35,70 @@ impl<'a> Redactor<'a> {
     /// What a client needs in order to read the result is spared, and so is Base64 data.
     pub fn result(&mut self, json: &str) -> Option<String> {
         let mut edits = Vec::new();
-        each_child(json, |key, value| match key.as_deref() {
-            Some("resultType") => {}
-            Some("content") => {
-                _ = each_child(value, |_, block| self.block(block, true, &mut edits))
+        Cursor::new(json).enter(|cursor, key| match key.as_deref() {
+            Some("resultType") => _ = cursor.value(),
+            Some("content") if cursor.peek() == Some(b'[') => {
+                _ = cursor.enter(|cursor, _| self.block(cursor, true, &mut edits))
             }
-            _ => edits.extend(self.json(value).map(|new| (value, new))),
+            _ => self.edit(cursor.value(), &mut edits),
         });
         splice(json, edits)
     }
 
-    fn block<'j>(
-        &mut self,
-        block: &'j str,
-        is_outermost: bool,
-        edits: &mut Vec<(&'j str, String)>,
-    ) {
-        let is_read = each_child(block, |key, value| match key.as_deref() {
-            Some("type" | "mimeType" | "data" | "blob") if value.starts_with('"') => {}
-            Some("resource") if is_outermost => self.block(value, false, edits),
-            _ => edits.extend(self.json(value).map(|new| (value, new))),
-        });
-        if !is_read {
-            edits.extend(self.json(block).map(|new| (block, new)));
+    fn block<'j>(&mut self, cursor: &mut Cursor<'j>, is_outermost: bool, edits: &mut Edits<'j>) {
+        if cursor.peek() != Some(b'{') {
+            return self.edit(cursor.value(), edits);
         }
+        cursor.enter(|cursor, key| match key.as_deref() {
+            Some("type" | "mimeType" | "data" | "blob") if cursor.peek() == Some(b'"') => {
+                _ = cursor.value()
+            }
+            Some("resource") if is_outermost => self.block(cursor, false, edits),
+            _ => self.edit(cursor.value(), edits),
+        });
     }
 
     pub fn json(&mut self, json: &str) -> Option<String> {
-        self.wrapped_json(json, 0)
+        let mut edits = Vec::new();
+        self.edit(json, &mut edits);
+        splice(json, edits)
+    }
+
+    /// Most matches are plain to see in the text as it is written, and lie within a string at any
+    /// level of wrapping. Only if there may be others is each string decoded.
+    fn edit<'j>(&mut self, json: &'j str, edits: &mut Edits<'j>) {
+        let has_escapes = json.contains("\\u") || json.contains("\\/");
+        let (mut plain, mut may_have_others) = (Vec::new(), has_escapes);
+        for rule in self.rules {
+            may_have_others |= !rule.patterns.is_empty() || !rule.paths.is_empty();
+            for detector in &rule.detectors {
+                let (found, before) = (detectors::find(*detector, json), plain.len());
+                let is_plain = |hit: &&Range<usize>| {
+                    // An escape after it may spell more of it, and one within an address may have cut its start off.
+                    let (after, is_open_ended) = (
+                        json.get(hit.end..).unwrap_or_default(),
+                        has_escapes && *detector != Detector::ApiKeys,
+                    );
+                    let touches_escape =
+                        json.get(..hit.start).is_some_and(|text| text.ends_with('\\'))
+                            || (has_escapes && after.starts_with('\\'));
+                    !matches!(detector, Detector::Cards | Detector::PrivateKeys)
+                        && !is_open_ended
+                        && !touches_escape
+                };
+                plain.extend(found.iter().filter(is_plain).filter_map(|hit| json.get(hit.clone())));
+                may_have_others |= plain.len() - before < found.len();
+                self.note(rule, plain.len() - before);
+            }
+        }
+        plain.sort_by_key(|hit| hit.as_ptr());
+        let plain = plain.into_iter().map(|hit| (hit, Cow::Borrowed(REDACTED)));
+        if !may_have_others {
+            return edits.extend(plain);
+        }
+        let first = splice(json, plain);
+        let second = self.wrapped_json(first.as_deref().unwrap_or(json), 0);
+        edits.extend(second.or(first).map(|new| (json, new.into())));
     }
 
     pub fn text(&mut self, text: &str) -> Option<String> {
@@ -149,7 +189,7 @@ fn follow<'j>(steps: &[Step], json: &'j str, depth: usize, places: &mut Vec<&'j 
         return places.push(json);
     };
     let (wanted, mut index) = (step.name.as_ref().and_then(|name| name.parse().ok()), 0_usize);
-    let is_read = each_child(json, |key, child| {
+    each_child(json, |key, child| {
         let is_named = step
             .name
             .as_ref()
@@ -162,6 +202,4 @@ fn follow<'j>(steps: &[Step], json: &'j str, depth: usize, places: &mut Vec<&'j 
         }
         index += 1;
     });
-    // A key that cannot be decoded hides the rest of its object.
-    places.extend((!is_read && json.starts_with('{')).then_some(json));
 }

@@ -4,6 +4,18 @@
 /// can overflow on one. Counting in pieces bounds both, and adds at most a token for each cut.
 const PIECE_BYTES: usize = 2048;
 
+/// Begins to load the vocabulary on a thread of its own, for a caller with other work to do first.
+pub fn load_ahead() {
+    static BEGUN: std::sync::Once = std::sync::Once::new();
+    BEGUN.call_once(|| {
+        drop(
+            std::thread::Builder::new()
+                .name("vocabulary".into())
+                .spawn(tiktoken_rs::o200k_base_singleton),
+        )
+    });
+}
+
 pub fn count(text: &str) -> usize {
     count_until(text, usize::MAX)
 }

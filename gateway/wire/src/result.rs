@@ -20,7 +20,7 @@ pub struct ToolResult<'a>(Object<'a>);
 
 impl<'a> ToolResult<'a> {
     pub fn parse(json: &'a str) -> Result<Self, ResultError> {
-        let result = Object::parse(json)?;
+        let result = Object::parse_valid(json)?;
         match result.string(RESULT_TYPE) {
             Some(kind) if kind != COMPLETE => Err(ResultError::Incomplete(quote(&kind))),
             _ if result.present("content").is_some_and(|json| !json.starts_with('[')) => {

@@ -101,7 +101,7 @@ impl Reader<'_> {
     /// Acts on one message, and returns the outcome if that was the answer.
     fn deliver(&mut self, message: &[u8]) -> Option<Outcome> {
         let (mut outcome, own) = (None, self.request.map(|request| request.id));
-        let text = String::from_utf8_lossy(message);
+        let text = inbound::text(message);
         inbound::sort(&text, &self.http.0.context, |inbound| match inbound {
             Inbound::Answer { id, answer }
                 if own.is_some()

@@ -53,7 +53,7 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
 
 fn deliver(shared: &Shared, line: &[u8]) {
     let Shared { context, calls, outbox, .. } = shared;
-    let text = String::from_utf8_lossy(line);
+    let text = inbound::text(line);
     inbound::sort(text.trim_start_matches('\u{feff}'), context, |inbound| match inbound {
         Inbound::Answer { id: Some(id), answer } => {
             calls.finish(id, Outcome::Answered(answer.map(str::to_owned)));

@@ -1,5 +1,6 @@
 //! JSON kept as text. A `&str` named `json` in this crate is always one valid JSON value.
 
+mod cursor;
 mod object;
 mod partial;
 mod strict;
@@ -7,6 +8,7 @@ mod tree;
 
 use std::borrow::Cow;
 
+pub use cursor::Cursor;
 pub use object::{Object, ObjectWriter};
 pub use partial::{each_child, first_children, pointer, splice};
 use serde::Deserialize;

@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{JsonError, Text, push_quoted};
+use super::{Cursor, JsonError, Text, push_quoted};
 
 #[derive(Debug, Default)]
 pub struct Object<'a> {
@@ -22,6 +22,22 @@ impl<'a> Object<'a> {
             Some(key) => Err(JsonError::DuplicateKey(key.to_owned())),
             None => Ok(object),
         }
+    }
+
+    /// The same for text that has been parsed as JSON before, at less cost.
+    pub fn parse_valid(json: &'a str) -> Result<Self, JsonError> {
+        let (mut cursor, mut members) = (Cursor::new(json), Vec::new());
+        if cursor.peek() != Some(b'{') {
+            return Err(JsonError::NotAnObject);
+        }
+        cursor.enter(|cursor, key| {
+            members.push((key.unwrap_or_default(), cursor.value()));
+        });
+        let object = Self { members };
+        object
+            .duplicate()
+            .map(|key| JsonError::DuplicateKey(key.to_owned()))
+            .map_or(Ok(object), Err)
     }
 
     /// For a caller that must read a message in order to say why it refuses it.

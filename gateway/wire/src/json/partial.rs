@@ -1,45 +1,14 @@
-//! Reads and edits parts of JSON that may be too large to take apart whole.
+//! Reads and edits parts of valid JSON that may be too large to take apart whole.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::Deserializer;
-use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
-
-use super::Text;
+use super::Cursor;
 
 type Member<'a> = (Cow<'a, str>, &'a str);
 
-/// Hands each member of an object, or each element of an array with no key, to its function.
-struct Each<F>(F);
-
-impl<'a, F: FnMut(Option<Cow<'a, str>>, &'a str)> Visitor<'a> for Each<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(mut self, mut seq: A) -> Result<(), A::Error> {
-        while let Some(element) = seq.next_element::<&RawValue>()? {
-            self.0(None, element.get());
-        }
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<Text<'a>, &RawValue>()? {
-            self.0(Some(key.0), value.get());
-        }
-        Ok(())
-    }
-}
-
-/// Says whether `json` was an object or an array that could be read to its end.
-pub fn each_child<'a>(json: &'a str, visit: impl FnMut(Option<Cow<'a, str>>, &'a str)) -> bool {
-    json.trim_start().starts_with(['{', '['])
-        && serde_json::Deserializer::from_str(json).deserialize_any(Each(visit)).is_ok()
+/// Each member of an object, or each element of an array with no key.
+pub fn each_child<'a>(json: &'a str, mut visit: impl FnMut(Option<Cow<'a, str>>, &'a str)) {
+    Cursor::new(json).enter(|cursor, key| visit(key, cursor.value()));
 }
 
 /// Up to `max` members or elements, and how many there are. An element's key is empty.

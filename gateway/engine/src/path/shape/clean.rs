@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use toolgate_catalog::Tool;
 use toolgate_config::Secrets;
-use toolgate_output::{Counts, Document, Redactor, wrap_structured};
+use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Redaction};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult};
@@ -55,6 +55,9 @@ impl Cleaner {
     }
 
     pub fn clean(self, result: String) -> Result<Cleaned, ResultError> {
+        if self.budget.is_some_and(|budget| !budget.plainly_holds(result.len())) {
+            tokens::load_ahead();
+        }
         let (is_error, problem) =
             ToolResult::parse(&result).map(|parsed| (parsed.is_error(), self.misfit(&parsed)))?;
         let (mut redactor, mut credentials) = (Redactor::new(&self.rules), 0);
@@ -82,9 +85,7 @@ impl Cleaner {
         } else {
             None
         };
-        let is_over = self.budget.is_some_and(|budget| {
-            !budget.plainly_holds(result.len()) && !Document::new(&result).fits(&budget)
-        });
+        let is_over = self.budget.is_some_and(|budget| Document::is_over(&result, &budget));
         Ok(Cleaned {
             hash: sha256(result.as_bytes()),
             result,

@@ -1,0 +1,166 @@
+//! Walks JSON that is known to be valid, in one pass however deep it is entered. It checks nothing,
+//! which makes it several times as fast as a parser. On other text it gives nonsense, but no panic.
+
+use std::borrow::Cow;
+
+use super::as_str;
+
+pub struct Cursor<'a> {
+    json: &'a str,
+    at: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(json: &'a str) -> Self {
+        Self { json, at: 0 }
+    }
+
+    /// The first byte of the next value.
+    pub fn peek(&mut self) -> Option<u8> {
+        let rest = self.rest();
+        let blank = rest
+            .iter()
+            .take_while(|byte| byte.is_ascii_whitespace() || matches!(byte, b',' | b':'))
+            .count();
+        self.at += blank;
+        rest.get(blank).copied()
+    }
+
+    /// Passes over the next value, and returns it.
+    pub fn value(&mut self) -> &'a str {
+        let (first, start) = (self.peek(), self.at);
+        self.at += match first {
+            Some(b'"') => string_length(self.rest()),
+            Some(b'{' | b'[') => container_length(self.rest()),
+            _ => self
+                .rest()
+                .iter()
+                .take_while(|byte| {
+                    !byte.is_ascii_whitespace() && !matches!(byte, b',' | b']' | b'}')
+                })
+                .count()
+                .max(1),
+        };
+        self.json.get(start..self.at).unwrap_or_default()
+    }
+
+    /// The same, but stops at each member or element for `visit`, which must pass over it. An element
+    /// has no key, and a key that cannot be decoded is given as it is written.
+    pub fn enter(&mut self, mut visit: impl FnMut(&mut Self, Option<Cow<'a, str>>)) -> &'a str {
+        let (Some(opening @ (b'{' | b'[')), start) = (self.peek(), self.at) else {
+            return self.value();
+        };
+        self.at += 1;
+        while !matches!(self.peek(), None | Some(b'}' | b']')) {
+            let key = (opening == b'{')
+                .then(|| self.value())
+                .map(|key| as_str(key).unwrap_or(key.into()));
+            visit(self, key);
+        }
+        self.at += 1;
+        self.json.get(start..self.at).unwrap_or_default()
+    }
+
+    fn rest(&self) -> &'a [u8] {
+        self.json.as_bytes().get(self.at..).unwrap_or_default()
+    }
+}
+
+/// Which of eight bytes are `wanted`, as the top bit of each.
+fn marks(word: u64, wanted: u8) -> u64 {
+    const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let others = word ^ u64::from_ne_bytes([wanted; 8]);
+    !(((others & LOW) + LOW) | others | LOW)
+}
+
+/// A quote can be escaped only if a backslash is before it, and is for sure if just one is. So
+/// words whose quotes are all like that are passed over whole, as JSON within a string has many.
+fn string_length(bytes: &[u8]) -> usize {
+    let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let ends_at = |at: usize| {
+        bytes.get(at) == Some(&b'"')
+            && bytes.iter().take(at).rev().take_while(|byte| **byte == b'\\').count() % 2 == 0
+    };
+    let mut at = 1;
+    while at < bytes.len() {
+        while let (Some(here), Some(before), Some(earlier)) =
+            (word(at), word(at - 1), at.checked_sub(2).and_then(word))
+            && marks(here, b'"') & !(marks(before, b'\\') & !marks(earlier, b'\\')) == 0
+        {
+            at += 8;
+        }
+        if let Some(end) = (at..at + 8).find(|at| ends_at(*at)) {
+            return end + 1;
+        }
+        at += 8;
+    }
+    bytes.len()
+}
+
+fn container_length(bytes: &[u8]) -> usize {
+    /// Short strings are quicker to go through a byte at a time.
+    const SHORT: usize = 64;
+    let (mut at, mut depth) = (0, 0_usize);
+    while let Some(byte) = bytes.get(at) {
+        at += match byte {
+            b'"' => {
+                let string = bytes.get(at..).unwrap_or_default();
+                let first =
+                    string.iter().skip(1).take(SHORT).position(|byte| matches!(byte, b'"' | b'\\'));
+                first
+                    .filter(|end| string.get(end + 1) == Some(&b'"'))
+                    .map_or_else(|| string_length(string), |end| end + 2)
+            }
+            b'{' | b'[' => {
+                depth += 1;
+                1
+            }
+            b'}' | b']' if depth <= 1 => return at + 1,
+            b'}' | b']' => {
+                depth -= 1;
+                1
+            }
+            _ => 1,
+        };
+    }
+    bytes.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn rebuild(cursor: &mut Cursor<'_>, depth: usize) -> Value {
+        let (first, mut children) = (cursor.peek(), Vec::new());
+        let whole = if depth == 0 {
+            cursor.value()
+        } else {
+            cursor.enter(|cursor, key| {
+                children.push((key.unwrap_or_default().into_owned(), rebuild(cursor, depth - 1)))
+            })
+        };
+        match first {
+            Some(b'{') if depth > 0 => children.into_iter().collect(),
+            Some(b'[') if depth > 0 => children.into_iter().map(|(_, value)| value).collect(),
+            _ => serde_json::from_str(whole).unwrap(),
+        }
+    }
+
+    #[test]
+    fn it_agrees_with_the_parser_at_every_depth() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for round in 0..2000 {
+            let mut text = || {
+                String::from_iter(
+                    (0..rng.usize(0..40))
+                        .map(|_| ['"', '\\', '\\', 'a', ']', '{', ',', 'é', '\n'][rng.usize(..9)]),
+                )
+            };
+            let value = json!({ text(): [text(), -1.5e3, { text(): null, "": [[], {}] }, true], "z": text() });
+            let json = if round % 2 == 0 { value.to_string() } else { format!("{value:#}") };
+            assert_eq!(rebuild(&mut Cursor::new(&json), round % 5), value, "{json}");
+        }
+    }
+}
