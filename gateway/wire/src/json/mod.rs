@@ -16,6 +16,8 @@ use serde_json::value::RawValue;
 pub use strict::parse_strict;
 pub use tree::Tree;
 
+const PIECE_BYTES: usize = 32 << 10;
+
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
     #[error("{0}")]
@@ -32,7 +34,29 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The text of `json`, if it is a string.
 pub fn as_str(json: &str) -> Option<Cow<'_, str>> {
+    if json.len() > 4 * PIECE_BYTES && json.starts_with('"') && json.contains('\\') {
+        return decode_in_pieces(json.trim_end().strip_prefix('"')?.strip_suffix('"')?)
+            .map(Cow::Owned);
+    }
     serde_json::from_str::<Text<'_>>(json).ok().map(|text| text.0)
+}
+
+/// The parser holds a string with escapes twice over while it decodes it.
+fn decode_in_pieces(mut rest: &str) -> Option<String> {
+    /// A surrogate pair.
+    const LONGEST_ESCAPE: usize = 12;
+    let mut text = String::with_capacity(rest.len());
+    while !rest.is_empty() {
+        // A cut within an escape leaves a piece that does not decode.
+        let decode = |end| {
+            Some((serde_json::from_str::<String>(&format!("\"{}\"", rest.get(..end)?)).ok()?, end))
+        };
+        let (piece, end) =
+            (1..=PIECE_BYTES.min(rest.len())).rev().take(LONGEST_ESCAPE + 1).find_map(decode)?;
+        text.push_str(&piece);
+        rest = rest.get(end..)?;
+    }
+    Some(text)
 }
 
 /// The elements of `json`, if it is an array.
@@ -104,6 +128,16 @@ pub fn replace_strings(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_string_decodes_wherever_its_escapes_fall() {
+        for shift in 0..20 {
+            let json =
+                format!("\"{}{}\"", "a".repeat(shift), r#"\ud83d\ude00\\\"é\n"#.repeat(8000));
+            assert_eq!(as_str(&json).unwrap(), serde_json::from_str::<String>(&json).unwrap());
+            assert_eq!(as_str(&json.replacen(r"\ude00", "", 1)), None);
+        }
+    }
 
     #[test]
     fn strings_are_found_past_escaped_quotes_and_the_rest_is_untouched() {
