@@ -56,7 +56,7 @@ fn the_tightest_match_by_tool_principal_or_client_wins() {
     let rules = [
         output("wide", "max_tokens = 50000"),
         output("tool", "tools = ['a__write']\nmax_tokens = 1000\noverflow = 'truncate'"),
-        output("bob", "principals = ['bob']\nmax_tokens = 300"),
+        output("bob", "principals = ['bob']\nmax_tokens = 300\noverflow = 'spill'"),
         output("client", "clients = ['LEGACY']\nmax_bytes = 2000"),
     ];
     d.policy(&rules.concat());

@@ -101,12 +101,37 @@ fn arguments_are_redacted_or_refused_except_those_that_are_fixed() {
         "write"
     );
     assert_eq!(outcome(&gateway.modern().call("a__read", json!([key()]))), "args_invalid");
+    assert_eq!(outcome(&gateway.modern().call("a__raed", json!([key()]))), "unknown");
     assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok");
     assert_eq!(
         upstream.calls()[1]["json"]["params"]["arguments"]["api_key"],
         key().replace('Z', "Y")
     );
     assert!(!traces(&d, gateway).contains("AKIA"));
+}
+
+#[test]
+fn html_errors_partial_json_and_broken_strings_are_no_way_past() {
+    let d = Deployment::new();
+    d.upstream("a", "trust = 'trusted'\nretries = 0");
+    d.policy("[[output]]\nid = 'o'\nmax_tokens = 300\n[[redact]]\nid = 'r'\ndetect = ['emails']\npaths = ['$..ssn']\npatterns = ['\"pin\": \"\\w+\"']");
+    let gateway = d.serve();
+    let read = |arguments| gateway.modern().call("a__read", arguments);
+    let page = format!("<html><style>{}</style><p><b>ann</b>&#64;example.org", "a{}".repeat(900));
+    assert!(block(&read(saying(&page)), 1).ends_with("\n[redacted]"));
+    assert_contains(text(&read(json!({ "error": r#"{"ssn":"987"}"# }))), r#"{"ssn":[redacted]}"#);
+    assert_eq!(
+        text(&read(saying("\u{feff}{\"ssn\": 987, \"cut"))),
+        "\u{feff}{\"ssn\": [redacted], \"cut"
+    );
+    assert_eq!(
+        text(&read(saying(r#"{"pin": "987", "b": "c"}"#))),
+        r#"{"pin": "[redacted]", "b": "c"}"#
+    );
+    let broken = read(
+        json!({ "raw": r#"{"content":[{"type":"text","text":"\ud83d rest ann@example.org"}]}"# }),
+    );
+    assert!(text(&broken).ends_with(" rest [redacted]"));
 }
 
 #[test]

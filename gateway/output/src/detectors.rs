@@ -9,19 +9,21 @@ use toolgate_policy::Detector;
 fn source(detector: Detector) -> &'static str {
     match detector {
         Detector::ApiKeys => {
-            r"(AKIA|ASIA)[A-Z0-9]{16} | (?i:aws_?secret_?access_?key)[\x22'\\\x20]{0,4}[=:][\x22'\\\x20]{0,4}(?<value>[A-Za-z0-9/+]{40})
+            r"(AKIA|ASIA)[A-Z0-9]{16} | (?i:secret_?access_?key)[\x22'\\\s]{0,20}[=:][\x22'\\\s]{0,8}?(?<value>([A-Za-z0-9/+]|\\+/){40})
               | AccountKey=[A-Za-z0-9/+]{40,}=* | AIza[\w-]{35} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}
               | gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | glpat-[\w-]{20,} | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{30,} | hf_[A-Za-z0-9]{30,}
               | xox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,} | [sr]k_(live|test)_[A-Za-z0-9]{16,} | SG\.[\w-]{20,}\.[\w-]{20,}
               | sk-(ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}"
         }
-        // A key whose end has been cut off goes as far as it looks like one.
+        // A key with no end nearby goes as far as it looks like one.
         Detector::PrivateKeys => {
             r"-----BEGIN\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----
-              ([\w\s+/=:,.\\]|-[\w\s])*(-----END\x20[A-Z0-9\x20]{0,40}-----)?"
+              (\s*(Proc-Type|DEK-Info):\x20[\w,-]+)* (([\s\x22'\x23>*+,;]|\\+[nr\x22]){0,16}[A-Za-z0-9+/=]{16,})*"
         }
         Detector::Jwts => r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",
-        Detector::Emails => r"[\w.%+-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}",
+        Detector::Emails => {
+            r"(?u:[A-Za-z0-9_.%+\-\u{c0}-\u{24f}])+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
+        }
         Detector::Cards => {
             r"[2-6]([0-9]{12,18}|[0-9]{3}[\x20-]([0-9]{4}[\x20-][0-9]{4}[\x20-][0-9]{4}|[0-9]{6}[\x20-][0-9]{4,5}))"
         }
@@ -44,7 +46,11 @@ pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
     let check = |mut hit: Range<usize>| {
         let (before, after) = (text.as_bytes().get(..hit.start)?, text.as_bytes().get(hit.end..)?);
         // The `n` of an escaped line break is no part of a word.
-        hit.start += usize::from(before.ends_with(b"\\") && detector == Detector::Emails);
+        hit.start += usize::from(
+            detector == Detector::Emails
+                && before.ends_with(b"\\")
+                && text.get(hit.clone())?.starts_with(['n', 'r', 't']),
+        );
         let is_real = match detector {
             Detector::Cards => {
                 !is_in_word(after.first())
@@ -61,15 +67,47 @@ pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
                 // Within Base64 or a longer word, the same letters are chance. After `%3D`, they are a URL's value.
                 starts_word(before) || matches!(before, [.., b'%', _, _])
             }
-            Detector::PrivateKeys | Detector::Jwts | Detector::Emails => true,
+            Detector::PrivateKeys => {
+                return Some(hit.start..hit.end + to_end_of_key(text.get(hit.end..)?));
+            }
+            Detector::Jwts | Detector::Emails => true,
         };
         is_real.then_some(hit)
     };
-    pattern.find_iter(text).filter_map(|hit| check(hit.range())).collect()
+    let (mut found, mut from) = (Vec::new(), 0);
+    while let Some(candidate) = pattern.find_at(text, from) {
+        let hit = check(candidate.range());
+        // A year before a card's number must not use up the start of it.
+        let resume =
+            if detector == Detector::Cards { candidate.start() + 1 } else { candidate.end() };
+        from = hit.as_ref().map_or(resume, |hit| hit.end);
+        found.extend(hit);
+    }
+    found
+}
+
+/// Whatever quotes or marks each line has.
+fn to_end_of_key(rest: &str) -> usize {
+    const NEARBY_BYTES: usize = 16 << 10;
+    let Some((between, marker)) =
+        rest.split_once("-----").filter(|(between, _)| between.len() <= NEARBY_BYTES)
+    else {
+        return 0;
+    };
+    let label = marker
+        .split_once("-----")
+        .filter(|(label, _)| label.starts_with("END ") && label.len() < 50);
+    label.map_or(0, |(label, _)| between.len() + label.len() + 10)
 }
 
 fn starts_word(before: &[u8]) -> bool {
-    matches!(before, [.., b'\\', b'n' | b'r' | b't'])
+    let is_after_colour = before.split_last().is_some_and(|(last, code)| {
+        *last == b'm'
+            && code.iter().rev().take(24).find(|byte| !matches!(byte, b'0'..=b'9' | b';'))
+                == Some(&b'[')
+    });
+    is_after_colour
+        || matches!(before, [.., b'\\', b'n' | b'r' | b't' | b'f' | b'b'])
         || !before.last().is_some_and(u8::is_ascii_alphanumeric)
 }
 
@@ -102,7 +140,16 @@ mod tests {
             (Detector::ApiKeys, "key%3D", format!("AIza{}", run(35))),
             (Detector::ApiKeys, "", format!("sk-ant-api03-{}", run(40))),
             (Detector::PrivateKeys, "", pem("-----END RSA PRIVATE KEY-----")),
-            (Detector::PrivateKeys, "", pem("")),
+            (Detector::PrivateKeys, "", pem("").trim_end().into()),
+            (
+                Detector::PrivateKeys,
+                "> ",
+                pem("-----END RSA PRIVATE KEY-----").replace('\n', "\" +\n \""),
+            ),
+            (Detector::ApiKeys, "\u{1b}[1;32m", format!("ghp_{}", run(36))),
+            (Detector::ApiKeys, r#""SecretAccessKey": ""#, format!(r"\/{}", run(39))),
+            (Detector::Emails, r"CORP\", "álvaro.garcía@example.org".into()),
+            (Detector::Cards, "2024 ", "4111 1111 1111 1111".into()),
             (Detector::Jwts, "Bearer ", format!("eyJ{0}.eyJ{0}.{0}", run(20))),
             (Detector::Emails, r"to\n", "a.b+c@mail.example.org".into()),
             (Detector::Cards, "no. ", "4111 1111 1111 1111".into()),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use toolgate_policy::Budget;
-use toolgate_wire::json::{Cursor, as_str};
+use toolgate_wire::json::{Cursor, as_str, as_str_lossy};
 
 use crate::tokens;
 
@@ -46,7 +46,7 @@ impl<'a> Block<'a> {
             }
             _ => _ = cursor.value(),
         });
-        let text = written.and_then(as_str);
+        let text = written.and_then(as_str_lossy);
         Self {
             json,
             kind: kind.unwrap_or_default(),

@@ -5,7 +5,7 @@ use toolgate_wire::json::{ObjectWriter, quote};
 use toolgate_wire::meta;
 use toolgate_wire::result::{ToolResult, text_block};
 
-use crate::preview::{Preview, head_and_tail};
+use crate::preview::{Clean, Preview, head_and_tail};
 use crate::{Document, tokens};
 
 /// Marks the gateway's own form of structured content, which every listed output schema admits.
@@ -57,12 +57,15 @@ pub fn shorten(
     budget: &Budget,
     artifact: Option<&str>,
     has_schema: bool,
+    clean: Clean<'_>,
 ) -> String {
     let text = if document.is_whole { document.text() } else { Some(document.json.into()) };
     let (kept, left_out) = other_blocks(document, budget);
     let notice = notice(document, artifact, &left_out);
-    let (of_text, of_structured) =
-        (text.as_deref().map(Preview::of_text), document.structured.map(Preview::of_json));
+    let (of_text, of_structured) = (
+        text.as_deref().map(|text| Preview::of_text(text, clean)),
+        document.structured.map(|json| Preview::of_json(json, clean)),
+    );
     let is_error = document.rest.iter().any(|(key, json)| key == "isError" && *json == "true");
     let is_structured = !is_error && (has_schema || of_structured.is_some());
     let short_rest =
@@ -157,6 +160,9 @@ fn notice(document: &Document<'_>, artifact: Option<&str>, left_out: &[usize]) -
         (left_out.len() > MAX_NAMED_BLOCKS)
             .then(|| format!("{} more", left_out.len() - MAX_NAMED_BLOCKS)),
     );
+    let long_members =
+        document.rest.iter().filter(|(key, json)| key.len() + json.len() > MAX_MEMBER_BYTES);
+    named.extend(long_members.take(1).map(|_| "other members, in part `result`".to_owned()));
     let missing = if named.is_empty() {
         String::new()
     } else {

@@ -45,8 +45,13 @@ fn what_is_shortened_fits_and_json_stays_json() {
         if rng.bool() {
             result["structuredContent"] = data;
         }
-        let short =
-            shorten(&Document::new(&result.to_string()), &budget, Some(&"a1".repeat(16)), false);
+        let short = shorten(
+            &Document::new(&result.to_string()),
+            &budget,
+            Some(&"a1".repeat(16)),
+            false,
+            &|text| text,
+        );
         assert!(Document::new(&short).fits(&budget), "{budget:?} {short}");
         let short: Value = serde_json::from_str(&short).unwrap();
         assert!(

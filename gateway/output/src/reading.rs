@@ -14,6 +14,8 @@ use crate::preview::head;
 
 /// However small the budget, a page gets this far.
 const MIN_PAGE_BYTES: usize = 16;
+/// Each step reads all that is under it again.
+const MAX_POINTER_STEPS: usize = 64;
 const MAX_MATCHES: usize = 500;
 const MATCH_CONTEXT_BYTES: usize = 100;
 const MAX_SEARCH_BYTES: usize = 1000;
@@ -59,6 +61,13 @@ pub enum ReadingError {
 impl Reading {
     /// A tool result: a notice, and then exactly the text that was asked for.
     pub fn answer(&self, stored: &str, budget: &Budget) -> Result<String, ReadingError> {
+        if self
+            .pointer
+            .as_ref()
+            .is_some_and(|pointer| pointer.matches('/').count() > MAX_POINTER_STEPS)
+        {
+            return Err(ReadingError::NoValue);
+        }
         let document = Document::new(stored);
         if let Some(block) = self
             .block
@@ -90,7 +99,10 @@ impl Reading {
             (document.text().filter(|_| document.is_whole), document.structured.map(Cow::Borrowed));
         let is_usable = |text: &Cow<'_, str>| match &structured {
             Some(json) => {
-                2 * text.len() >= json.len() && (self.pointer.is_none() || json::is_valid(text))
+                2 * text.len() >= json.len()
+                    && self.pointer.as_ref().is_none_or(|pointer| {
+                        json::is_valid(text) && json::pointer(text, pointer).is_some()
+                    })
             }
             None => true,
         };
@@ -108,14 +120,14 @@ impl Reading {
         let Some(pointer) = self.pointer.as_deref().filter(|pointer| !pointer.is_empty()) else {
             return Ok(part.into());
         };
-        let is_pointer = pointer.starts_with('/') && pointer.matches('/').count() <= 64;
+        let is_pointer = pointer.starts_with('/');
         let is_json =
             self.part.is_some_and(|part| !matches!(part, Part::Text)) || json::is_valid(part);
         let value = (is_pointer && is_json)
             .then(|| json::pointer(part, pointer))
             .flatten()
             .ok_or(ReadingError::NoValue)?;
-        Ok(json::as_str(value).unwrap_or(value.into()))
+        Ok(json::as_str_lossy(value).unwrap_or(value.into()))
     }
 
     fn lines_of<'a>(&self, text: &'a str) -> Result<&'a str, ReadingError> {

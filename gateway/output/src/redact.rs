@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use toolgate_policy::{Detector, Redaction, Step};
+use toolgate_policy::{Detector, JsonPath, Redaction, Step};
 use toolgate_wire::escapes::{REDACTED, find_all};
 use toolgate_wire::json::{self, Cursor, each_child, quote, splice};
 
@@ -53,6 +53,7 @@ impl<'a> Redactor<'a> {
             Some("type" | "mimeType" | "data" | "blob") if cursor.peek() == Some(b'"') => {
                 _ = cursor.value()
             }
+            Some("annotations") => _ = cursor.value(),
             Some("resource") if is_outermost => self.block(cursor, false, edits),
             _ => self.edit(cursor.value(), edits),
         });
@@ -113,22 +114,23 @@ impl<'a> Redactor<'a> {
             own.sort_by_key(|place| place.as_ptr());
             own.dedup_by(|inner, outer| outer.as_bytes().as_ptr_range().contains(&inner.as_ptr()));
             self.note(rule, own.len());
+            let spanned = spanned_values(rule, json);
+            self.note(rule, spanned.len());
+            own.extend(spanned);
             places.append(&mut own);
         }
         places.sort_by_key(|place| place.as_ptr());
         let mark = quote(REDACTED);
         let by_path = splice(json, places.into_iter().map(|place| (place, &mark)));
         let json = by_path.as_deref().unwrap_or(json);
-        if let Some(text) = json::as_str(json) {
+        if let Some(text) = json::as_str_lossy(json) {
             // A lone string is often the whole of a large result, so it is spared a copy.
             let redacted = self.wrapped_text(&text, wrapping);
             drop(text);
             return redacted.map(|text| quote(&text));
         }
-        json::replace_strings(json, |token| match json::as_str(token) {
-            Some(text) => self.wrapped_text(&text, wrapping).map(|text| quote(&text)),
-            // A lone surrogate: the string cannot be decoded, so it goes whole.
-            None => self.plain(token).map(|_| mark.clone()),
+        json::replace_strings(json, |token| {
+            self.wrapped_text(&json::as_str_lossy(token)?, wrapping).map(|text| quote(&text))
         })
         .or(by_path)
     }
@@ -154,9 +156,7 @@ impl<'a> Redactor<'a> {
 
     fn plain(&mut self, text: &str) -> Option<String> {
         let mut all = Vec::new();
-        for rule in
-            self.rules.iter().filter(|rule| !rule.detectors.is_empty() || !rule.patterns.is_empty())
-        {
+        for rule in self.rules {
             let found = find_all(text, |text| {
                 let own = rule
                     .patterns
@@ -168,6 +168,7 @@ impl<'a> Redactor<'a> {
                     .iter()
                     .flat_map(|detector| detectors::find(*detector, text))
                     .chain(own)
+                    .chain(rule.paths.iter().flat_map(|path| after_last_key(path, text)))
                     .collect()
             });
             self.note(rule, found.len());
@@ -182,6 +183,56 @@ impl<'a> Redactor<'a> {
             *self.counts.entry(rule.id.clone()).or_default() += count;
         }
     }
+}
+
+/// A match that reaches from one string into another, as from a key to its value, takes the values that it touches.
+fn spanned_values<'j>(rule: &Redaction, json: &'j str) -> Vec<&'j str> {
+    let keys = rule
+        .detectors
+        .iter()
+        .filter(|kind| **kind == Detector::PrivateKeys)
+        .flat_map(|kind| detectors::find(*kind, json));
+    let own =
+        rule.patterns.iter().flat_map(|pattern| pattern.find_iter(json)).map(|hit| hit.range());
+    let spans = |hit: &Range<usize>| {
+        json.get(hit.clone()).is_some_and(|hit| hit.replace("\\\"", "").contains('"'))
+    };
+    let mut hits: Vec<_> = own.chain(keys).filter(spans).collect();
+    hits.sort_by_key(|hit| std::cmp::Reverse(hit.start));
+    let mut values = Vec::new();
+    for token in json::strings(json).take(if hits.is_empty() { 0 } else { usize::MAX }) {
+        let start = token.as_ptr().addr() - json.as_ptr().addr();
+        while hits.pop_if(|hit| hit.end <= start + 1).is_some() {}
+        let is_value =
+            !json.get(start + token.len()..).unwrap_or_default().trim_start().starts_with(':');
+        values.extend(
+            (is_value && hits.last().is_some_and(|hit| hit.start + 1 < start + token.len()))
+                .then_some(token),
+        );
+    }
+    values
+}
+
+/// In text that is only partly JSON, such as the head of a file, a path's last key is all there is to go by.
+fn after_last_key(path: &JsonPath, text: &str) -> Vec<Range<usize>> {
+    let Some(key) = path
+        .0
+        .iter()
+        .rev()
+        .find_map(|step| step.name.as_deref().filter(|name| name.parse::<usize>().is_err()))
+    else {
+        return Vec::new();
+    };
+    let (key, mut rest, mut found) = (quote(key), text, Vec::new());
+    while let Some((_, after)) = rest.split_once(&key) {
+        rest = after;
+        if let Some(value) = after.trim_start().strip_prefix(':').map(str::trim_start) {
+            let (start, length) = (text.len() - value.len(), Cursor::new(value).value().len());
+            found.extend((length > 0).then_some(start..start + length));
+            rest = value.get(length..).unwrap_or(value);
+        }
+    }
+    found
 }
 
 fn follow<'j>(steps: &[Step], json: &'j str, depth: usize, places: &mut Vec<&'j str>) {

@@ -57,7 +57,7 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Each bound is the lowest that any rule sets, and the tightest rule says what happens past it.
+    /// Each bound is the lowest that any rule sets, and of those that say what happens past it, the tightest counts.
     pub(crate) fn of<'a>(rules: impl Iterator<Item = &'a OutputRule> + Clone) -> Self {
         let default = Self::default();
         let own = |rule: &OutputRule| Self {
@@ -65,10 +65,7 @@ impl Budget {
             bytes: rule.max_bytes.unwrap_or(default.bytes),
             overflow: rule.overflow.unwrap_or(default.overflow),
         };
-        let budgets = rules
-            .clone()
-            .filter(|rule| rule.max_tokens.or(rule.max_bytes).is_some() || rule.overflow.is_some())
-            .map(own);
+        let budgets = rules.clone().filter(|rule| rule.overflow.is_some()).map(own);
         Self {
             tokens: rules
                 .clone()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
-use crate::{Action, Condition, Limit, OutputRule, Redaction, Scope};
+use crate::{Action, Condition, Limit, OutputRule, Redaction, Scope, Shaping};
 
 /// Who may answer an `ask`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -80,6 +80,14 @@ impl Policy {
 
     pub fn rules(&self) -> &[Arc<Rule>] {
         &self.rules
+    }
+
+    /// For a call whose tool is not known, and which could have been meant for any.
+    pub fn shaping_without_tool(&self) -> Shaping {
+        Shaping {
+            arguments: self.redactions.iter().filter(|rule| rule.in_arguments).cloned().collect(),
+            ..Shaping::default()
+        }
     }
 
     pub fn limits(&self) -> &[Arc<Limit>] {

@@ -36,6 +36,9 @@ pub(super) fn scrub(entry: &mut Entry, level: Capture, shaping: &Shaping) {
         detail.message.take_if(|_| {
             matches!(detail.stage.as_deref(), Some("validate" | "dispatch" | "shape"))
         });
+    } else if !shaping.arguments.is_empty() && entry.code.as_deref() == Some("args_invalid") {
+        // In arguments of another shape than the schema's, a path may miss, and the error may quote what it missed.
+        (entry.arguments, detail.message) = (None, None);
     } else if let Some(json) = entry.arguments.as_mut().filter(|_| !shaping.arguments.is_empty())
         && let Some(redacted) = crunch(json.len(), || Redactor::new(&shaping.arguments).json(json))
     {

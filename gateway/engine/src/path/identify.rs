@@ -67,7 +67,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         watchers,
         origin,
         tool: None,
-        shaping: Default::default(),
+        shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
         is_repaired: false,
         by_key: None,
         by_hash: None,

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use toolgate_wire::json::{as_str, first_children, quote};
+use toolgate_wire::json::{as_str_lossy, first_children, quote};
 use toolgate_wire::text::excerpt;
 
-use super::{head_and_tail, readable};
+use super::{Clean, head_and_tail, readable};
 
 const MAX_CHILDREN: usize = 2000;
 /// Each level reads all that is under it again.
@@ -22,13 +22,14 @@ type Children<'a> = (Vec<(Cow<'a, str>, Node<'a>)>, usize);
 /// It is taken apart only as far as it is shown, and only once for any number of renderings.
 pub struct Node<'a> {
     json: &'a str,
+    clean: Clean<'a>,
     children: OnceCell<Children<'a>>,
     text: OnceCell<Cow<'a, str>>,
 }
 
 impl<'a> Node<'a> {
-    pub fn new(json: &'a str) -> Self {
-        Self { json, children: OnceCell::new(), text: OnceCell::new() }
+    pub fn new(json: &'a str, clean: Clean<'a>) -> Self {
+        Self { json, clean, children: OnceCell::new(), text: OnceCell::new() }
     }
 
     pub fn render(&self, allowance: usize, depth: usize) -> String {
@@ -36,8 +37,13 @@ impl<'a> Node<'a> {
             (self.json.len(), depth < MAX_DEPTH && (allowance >= 2 * SHORT || depth == 0));
         match self.json.as_bytes().first() {
             _ if bytes <= allowance.max(SHORT) => self.json.to_owned(),
+            Some(b'"') if is_base64(self.json) => {
+                format!(r#""… {bytes} bytes of Base64 left out""#)
+            }
             Some(b'"') => quote(&head_and_tail(
-                self.text.get_or_init(|| readable(as_str(self.json).unwrap_or(self.json.into()))),
+                self.text.get_or_init(|| {
+                    readable(as_str_lossy(self.json).unwrap_or_default(), self.clean)
+                }),
                 allowance,
             )),
             Some(b'[') if has_room => self.array(allowance, depth + 1),
@@ -51,7 +57,13 @@ impl<'a> Node<'a> {
     fn children(&self) -> &Children<'a> {
         self.children.get_or_init(|| {
             let (children, count) = first_children(self.json, MAX_CHILDREN);
-            (children.into_iter().map(|(key, json)| (key, Self::new(json))).collect(), count)
+            (
+                children
+                    .into_iter()
+                    .map(|(key, json)| (key, Self::new(json, self.clean)))
+                    .collect(),
+                count,
+            )
         })
     }
 
@@ -104,4 +116,12 @@ impl<'a> Node<'a> {
         );
         format!("{{{}}}", shown.join(","))
     }
+}
+
+/// A part of it would be of no use.
+fn is_base64(json: &str) -> bool {
+    const SAMPLE: usize = 256;
+    let start = json.as_bytes().get(1..=SAMPLE).unwrap_or_default();
+    start.iter().any(u8::is_ascii_uppercase)
+        && start.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte))
 }

@@ -7,22 +7,25 @@ use std::borrow::Cow;
 
 use json::Node;
 
+/// Redacts text that taking HTML apart has brought to light.
+pub type Clean<'a> = &'a dyn Fn(String) -> String;
+
 pub enum Preview<'a> {
     Json(Node<'a>),
     Text(Cow<'a, str>),
 }
 
 impl<'a> Preview<'a> {
-    pub fn of_json(json: &'a str) -> Self {
-        Self::Json(Node::new(json))
+    pub fn of_json(json: &'a str, clean: Clean<'a>) -> Self {
+        Self::Json(Node::new(json, clean))
     }
 
-    pub fn of_text(text: &'a str) -> Self {
+    pub fn of_text(text: &'a str, clean: Clean<'a>) -> Self {
         match text.trim() {
             json if json.starts_with(['{', '[']) && toolgate_wire::json::is_valid(json) => {
-                Self::of_json(json)
+                Self::of_json(json, clean)
             }
-            _ => Self::Text(readable(text.into())),
+            _ => Self::Text(readable(text.into(), clean)),
         }
     }
 
@@ -34,8 +37,8 @@ impl<'a> Preview<'a> {
     }
 }
 
-fn readable(text: Cow<'_, str>) -> Cow<'_, str> {
-    html::readable_text(&text).map_or(text, Cow::Owned)
+fn readable<'a>(text: Cow<'a, str>, clean: Clean<'_>) -> Cow<'a, str> {
+    html::readable_text(&text).map(clean).map_or(text, Cow::Owned)
 }
 
 /// At most the first `bytes`, cut between characters.

@@ -41,6 +41,27 @@ pub fn as_str(json: &str) -> Option<Cow<'_, str>> {
     serde_json::from_str::<Text<'_>>(json).ok().map(|text| text.0)
 }
 
+/// The same, with replacement characters for a lone surrogate, which JavaScript leaves when it cuts a string.
+pub fn as_str_lossy(json: &str) -> Option<Cow<'_, str>> {
+    struct Lossy;
+    impl serde::de::Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+    let lossy = || {
+        serde::Deserializer::deserialize_bytes(&mut serde_json::Deserializer::from_str(json), Lossy)
+            .ok()
+    };
+    json.starts_with('"').then(|| as_str(json).or_else(|| lossy().map(Cow::Owned)))?
+}
+
 /// The parser holds a string with escapes twice over while it decodes it.
 fn decode_in_pieces(mut rest: &str) -> Option<String> {
     /// A surrogate pair.

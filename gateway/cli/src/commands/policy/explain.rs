@@ -7,7 +7,7 @@ use serde_json::json;
 use toolgate_catalog::{Lock, arguments_offline, facts_offline};
 use toolgate_config::Config;
 use toolgate_policy::{
-    Action, CallFacts, Decision, Labels, Principal, Rule, ToolFacts, ToolPolicy,
+    Action, CallFacts, Decision, Labels, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
 };
 use toolgate_store::{Store, Suspension};
 use toolgate_wire::json::parse_strict;
@@ -56,6 +56,11 @@ pub fn run(config: &Config, lock: &Lock, args: ExplainArgs, format: Format) -> O
     let rules: Vec<_> = config.policies.policy.rules().iter().map(|rule| row(rule)).collect();
     let limits: Vec<_> = policy.limits_for(principal).map(|limit| limit.id.as_str()).collect();
 
+    let Shaping { budget, results, arguments: of_arguments, .. } =
+        policy.shaping(principal, args.client.as_deref());
+    let redactions: std::collections::BTreeSet<_> =
+        results.iter().chain(&of_arguments).map(|rule| rule.id.clone()).collect();
+    let max_bytes = Some(budget.bytes).filter(|bytes| *bytes != usize::MAX);
     let out = &mut io::stdout().lock();
     if format.json {
         let rules: Vec<_> = rules
@@ -64,7 +69,7 @@ pub fn run(config: &Config, lock: &Lock, args: ExplainArgs, format: Format) -> O
             .collect();
         let report = json!({
             "decision": action, "reason": reason, "rule": decision.rule().filter(|_| suspension.is_none()).map(|rule| &rule.id),
-            "tool": tool.name, "listed": is_listed, "rules": rules, "limits": limits, "policy_hash": config.policies.policy.hash(),
+            "tool": tool.name, "listed": is_listed, "rules": rules, "limits": limits, "output": { "max_tokens": budget.tokens, "max_bytes": max_bytes, "overflow": budget.overflow, "redactions": redactions }, "policy_hash": config.policies.policy.hash(),
         });
         return Ok(writeln!(out, "{report}").map(|()| Verdict::Good)?);
     }
@@ -94,7 +99,15 @@ pub fn run(config: &Config, lock: &Lock, args: ExplainArgs, format: Format) -> O
         set(&labels.run),
         set(&labels.principal)
     )?;
-    writeln!(out, "limits     {}\n", listed(limits))?;
+    writeln!(out, "limits     {}", listed(limits))?;
+    let bytes = max_bytes.map(|bytes| format!(" or {bytes} bytes")).unwrap_or_default();
+    writeln!(
+        out,
+        "output     {} tokens{bytes}, then {}; redactions: {}\n",
+        budget.tokens,
+        budget.overflow.as_str(),
+        set(&redactions)
+    )?;
     table(out, ["RULE", "ACTION", "OUTCOME"], &rules)?;
     Ok(Verdict::Good)
 }

@@ -19,7 +19,7 @@ pub async fn read(call: &mut Call<'_>) -> Result<Shaped, Failure> {
     let reading: Reading = serde_json::from_str(call.arguments.as_deref().unwrap_or("{}"))
         .map_err(|error| {
             invalid(format!(
-                "The arguments do not fit the schema: {}",
+                "The arguments do not fit the schema, in which `block`, `offset` and the lines are numbers: {}",
                 sentence(excerpt(&error.to_string(), 300))
             ))
         })?;
@@ -37,6 +37,8 @@ pub async fn read(call: &mut Call<'_>) -> Result<Shaped, Failure> {
     let (tool, principal) = source_tool(call, &maker).await?.ok_or_else(unknown)?;
     let budget = tool.policy.shaping(&principal, call.entry.client.as_deref()).budget;
 
+    // What is searched for says something of the result, so the tool's capture level applies.
+    call.tool = Some(tool);
     let page = aside(move || reading.answer(&result, &budget))
         .await?
         .map_err(|error| invalid(error.to_string()))?;

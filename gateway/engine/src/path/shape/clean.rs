@@ -17,6 +17,7 @@ use crate::path::Call;
 const MAX_ERROR_BYTES: usize = 1000;
 /// A value takes many times the memory of its text.
 const MAX_CHECKED_BYTES: usize = 4 << 20;
+const TOO_LARGE: &str = "its structured content is over 4 MiB, which is too large to check";
 /// Stands for the gateway's own credentials among the ids of rules, which cannot look like this.
 const CREDENTIALS: &str = "(credentials)";
 
@@ -28,6 +29,7 @@ pub struct Cleaner {
     /// It is a fallback's result, or was shaped before: the tool's schema made no promise about it.
     is_foreign: bool,
     is_replay: bool,
+    enforces_schema: bool,
 }
 
 pub struct Cleaned {
@@ -51,6 +53,7 @@ impl Cleaner {
             budget,
             is_foreign,
             is_replay,
+            enforces_schema: call.shaping.enforces_schema,
         }
     }
 
@@ -90,7 +93,9 @@ impl Cleaner {
             hash: sha256(result.as_bytes()),
             result,
             error,
-            problem: problem.filter(|_| !self.is_foreign),
+            problem: problem.filter(|problem| {
+                !self.is_foreign && (self.enforces_schema || problem != TOO_LARGE)
+            }),
             counts,
             is_over,
         })
@@ -106,7 +111,7 @@ impl Cleaner {
         let value: Value = match result.structured() {
             None => return Some("it has no structured content".into()),
             Some(json) if json.len() > MAX_CHECKED_BYTES => {
-                return Some("its structured content is over 4 MiB, and is not checked".into());
+                return Some(TOO_LARGE.into());
             }
             Some(json) => match serde_json::from_str(json) {
                 Ok(value) => value,

@@ -9,7 +9,7 @@ use clean::{Cleaned, Cleaner};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
 use toolgate_config::Capture;
-use toolgate_output::{Document, shorten};
+use toolgate_output::{Document, Redactor, shorten};
 use toolgate_policy::{Effect, Overflow};
 use toolgate_store::{Artifact, Artifacts, State};
 use toolgate_wire::result::{ResultError, ToolResult};
@@ -73,7 +73,10 @@ pub(super) async fn shape(
             return Err(withheld(
                 &tool,
                 Code::OutputInvalid,
-                &format!("The result does not fit the tool's output schema: {}", sentence(problem)),
+                &format!(
+                    "The result cannot be shown to fit the tool's output schema: {}",
+                    sentence(problem)
+                ),
                 false,
             ));
         }
@@ -112,7 +115,15 @@ async fn hold_to_budget(
         );
         return Err(withheld(tool, Code::OutputTooLarge, &what, is_error));
     }
-    aside(move || shorten(&Document::new(&result), &budget, artifact.as_deref(), has_schema)).await
+    let (secrets, rules) = (call.engine.secrets.clone(), call.shaping.results.clone());
+    let clean = move |text: String| {
+        let text = secrets.redact(&text).into_owned();
+        Redactor::new(&rules).text(&text).unwrap_or(text)
+    };
+    aside(move || {
+        shorten(&Document::new(&result), &budget, artifact.as_deref(), has_schema, &clean)
+    })
+    .await
 }
 
 async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
