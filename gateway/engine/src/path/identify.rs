@@ -8,7 +8,7 @@ use toolgate_store::{Detail, State};
 use super::{Call, Origin, Request, crunch};
 use crate::Engine;
 
-pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
+pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
     let Request { caller, params, origin, cancel, progress, prompter } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
     let id = match engine.call_ids.lock().generate_from_datetime(started_at) {
@@ -39,7 +39,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         code: None,
         arguments: params.arguments.clone().map(redact),
         result: None,
-        detail: Detail {
+        detail: Box::new(Detail {
             arguments_bytes,
             fallback_for: if let Origin::Fallback(id) = &origin { Some(id.clone()) } else { None },
             compensates: if let Origin::Compensation(id) = &origin {
@@ -48,11 +48,12 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
                 None
             },
             ..Detail::default()
-        },
+        }),
     };
     let arguments = params.arguments.take().filter(|json| json != "null").map(Into::into);
     let (era, hold, watchers) = (caller.era, None, Vec::new());
-    Call {
+    // It is large, and each future that held it by value would be copied with it.
+    Box::new(Call {
         engine,
         began,
         era,
@@ -75,5 +76,5 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Call<'_> {
         has_precedent: false,
         late: None,
         entry,
-    }
+    })
 }

@@ -16,7 +16,7 @@ const MAX_MESSAGE_BYTES: usize = 6000;
 const PREFIX_TOKENS: usize = 50;
 const MIN_MESSAGE_TOKENS: usize = 100;
 
-pub(super) async fn settle(mut call: Call<'_>, outcome: Result<Shaped, Failure>) -> Settled {
+pub(super) async fn settle(mut call: Box<Call<'_>>, outcome: Result<Shaped, Failure>) -> Settled {
     conclude(&mut call, &outcome);
     let (took_effect, succeeded) =
         (call.entry.state == State::Succeeded, matches!(outcome, Ok(Shaped { error: None, .. })));
@@ -43,7 +43,7 @@ pub(super) async fn settle(mut call: Call<'_>, outcome: Result<Shaped, Failure>)
 }
 
 /// For a fallback, whose outcome goes to another call and not to a client.
-pub(super) async fn close(mut call: Call<'_>, outcome: &Result<Shaped, Failure>) {
+pub(super) async fn close(mut call: Box<Call<'_>>, outcome: &Result<Shaped, Failure>) {
     conclude(&mut call, outcome);
     write(call).await;
 }
@@ -110,12 +110,12 @@ fn log(entry: &toolgate_store::Call) {
     }
 }
 
-async fn write(mut call: Call<'_>) {
+async fn write(mut call: Box<Call<'_>>) {
     if !call.watchers.is_empty() {
         Box::pin(super::limit::report_outcome(&mut call)).await;
     }
     let level = capture::level(&call);
-    let Call { engine, mut entry, late, shaping, by_key: _by_key, by_hash: _by_hash, .. } = call;
+    let Call { engine, mut entry, late, shaping, by_key: _by_key, by_hash: _by_hash, .. } = *call;
     capture::scrub(&mut entry, level, &shaping);
     log(&entry);
     let (ledger, late) = (&engine.store.ledger, late.filter(|_| entry.state == State::Uncertain));

@@ -61,7 +61,7 @@ pub struct Call {
     pub code: Option<Cow<'static, str>>,
     /// JSON text.
     pub arguments: Option<String>,
-    pub detail: Detail,
+    pub detail: Box<Detail>,
     /// JSON text to keep under its idempotency key. It is no part of the entry.
     pub result: Option<String>,
 }
