@@ -52,7 +52,7 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
         })
     };
     if let Some((stem, tool)) = name.split_once(SEPARATOR)
-        && let Some(namespace) = config.namespaces.iter().find(|namespace| namespace.name == stem)
+        && let Some(namespace) = config.namespace(stem)
     {
         match lock.namespaces.get(stem).map(|pins| pins.get(&Item::Tool(tool.into()))) {
             Some(None) => {}
@@ -73,7 +73,7 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
 
 /// `arguments` as policy would see them in a call of `tool`, with the fixed ones merged in.
 pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value) -> Value {
-    let namespace = config.namespaces.iter().find(|namespace| namespace.name == tool.namespace);
+    let namespace = config.namespace(&tool.namespace);
     if let (Some(namespace), Some((_, name)), Some(members)) =
         (namespace, tool.name.split_once(SEPARATOR), arguments.as_object_mut())
     {

@@ -183,9 +183,8 @@ impl Registry {
                 }),
             );
         }
-        let is_kept = |name: &String| {
-            !started.contains(name) && inputs.config.namespaces.iter().any(|n| n.name == *name)
-        };
+        let is_kept =
+            |name: &String| !started.contains(name) && inputs.config.namespace(name).is_some();
         inputs.listings.retain(|name, _| is_kept(name));
         inputs.just_pinned.clear();
         self.rebuild(inputs);

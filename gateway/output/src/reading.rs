@@ -7,10 +7,10 @@ use serde::Deserialize;
 use toolgate_policy::Budget;
 use toolgate_wire::json::{self, ObjectWriter};
 use toolgate_wire::result::text_block;
+use toolgate_wire::text::head;
 
 use crate::Document;
 use crate::fit::{largest, result_cost};
-use crate::preview::head;
 
 /// However small the budget, a page gets this far.
 const MIN_PAGE_BYTES: usize = 16;

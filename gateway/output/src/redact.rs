@@ -34,6 +34,9 @@ impl<'a> Redactor<'a> {
 
     /// What a client needs in order to read the result is spared, and so is Base64 data.
     pub fn result(&mut self, json: &str) -> Option<String> {
+        if self.rules.is_empty() {
+            return None;
+        }
         let mut edits = Vec::new();
         Cursor::new(json).enter(|cursor, key| match key.as_deref() {
             Some("resultType") => _ = cursor.value(),
@@ -103,6 +106,9 @@ impl<'a> Redactor<'a> {
     }
 
     pub fn text(&mut self, text: &str) -> Option<String> {
+        if self.rules.is_empty() {
+            return None;
+        }
         self.wrapped_text(text, 0)
     }
 

@@ -35,7 +35,8 @@ pub fn count_until(text: &str, limit: usize) -> usize {
 /// Cut before a space where there is one, as a token begins there anyway.
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let most = (1..=PIECE_BYTES.min(text.len())).rev().find_map(|end| text.get(..end))?;
+        let most =
+            Some(toolgate_wire::text::head(text, PIECE_BYTES)).filter(|most| !most.is_empty())?;
         let space = most.rfind(' ').filter(|at| most.len() < text.len() && *at > PIECE_BYTES / 2);
         let (piece, rest) = text.split_at(space.unwrap_or(most.len()));
         text = rest;

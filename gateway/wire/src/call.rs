@@ -4,7 +4,7 @@ use crate::elicitation::Answer;
 use crate::json::{JsonError, Object, ObjectWriter};
 use crate::meta;
 
-const MAX_NAME_BYTES: usize = 256;
+pub const MAX_NAME_BYTES: usize = 256;
 pub const MAX_KEY_BYTES: usize = 256;
 pub const MAX_RUN_BYTES: usize = 128;
 
@@ -85,9 +85,7 @@ impl CallParams {
                 }
             }
         }
-        for (key, json) in meta.members().filter(|(key, _)| !meta::is_per_hop(key)) {
-            call.passthrough.meta.raw(key, json);
-        }
+        call.passthrough.meta.extend(meta.members().filter(|(key, _)| !meta::is_per_hop(key)));
         if call.name.is_empty() {
             defect = Some(Defect::NoName);
         } else if call.run.is_none() && meta.present(meta::RUN).is_some() {

@@ -75,11 +75,9 @@ impl<'a> ToolResult<'a> {
     /// text block for the model.
     pub fn annotated(&self, key: &str, value: &str, notice: Option<&str>) -> String {
         let mut meta = ObjectWriter::default();
-        for (own, json) in
-            self.0.object("_meta").unwrap_or_default().members().filter(|(own, _)| *own != key)
-        {
-            meta.raw(own, json);
-        }
+        meta.extend(
+            self.0.object("_meta").unwrap_or_default().members().filter(|(own, _)| *own != key),
+        );
         let notice = notice.map(text_block);
         let content: Vec<_> = self.content().into_iter().chain(notice.as_deref()).collect();
         self.without(&["content", "_meta"])
@@ -88,16 +86,10 @@ impl<'a> ToolResult<'a> {
             .finish()
     }
 
-    pub fn members(&self) -> impl Iterator<Item = (&str, &'a str)> {
-        self.0.members()
-    }
-
     pub fn without(&self, keys: &[&str]) -> ObjectWriter {
         let bytes = self.0.members().map(|(key, json)| key.len() + json.len() + 4).sum::<usize>();
         let mut out = ObjectWriter::with_capacity(bytes + 32);
-        for (key, json) in self.0.members().filter(|(key, _)| !keys.contains(key)) {
-            out.raw(key, json);
-        }
+        out.extend(self.0.members().filter(|(key, _)| !keys.contains(key)));
         out
     }
 }

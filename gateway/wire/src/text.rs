@@ -2,12 +2,17 @@
 
 use std::borrow::Cow;
 
+/// At most the first `bytes`, cut between characters.
+pub fn head(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// At most `max_bytes` of `text`, cut between characters, saying how much is missing.
 pub fn excerpt(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
         return text.into();
     }
-    let kept = (0..=max_bytes).rev().find_map(|end| text.get(..end)).unwrap_or_default();
+    let kept = head(text, max_bytes);
     format!("{kept}… ({} more bytes)", text.len() - kept.len()).into()
 }
 

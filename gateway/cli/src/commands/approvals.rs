@@ -99,9 +99,7 @@ fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Resu
 
 fn print_json(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Result<()> {
     let (known, mut line) = (describe(approval).to_string(), ObjectWriter::default());
-    for (key, json) in Object::parse(&known).unwrap_or_default().members() {
-        line.raw(key, json);
-    }
+    line.extend(Object::parse(&known).unwrap_or_default().members());
     writeln!(out, "{}", visible_json(&line.raw("arguments", arguments).finish()))
 }
 

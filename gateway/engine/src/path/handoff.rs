@@ -19,13 +19,10 @@ pub fn arguments(
     let (own, mut out, mut missing) = (own.unwrap_or("{}"), ObjectWriter::default(), Vec::new());
     let is_free = |name: &str| !handoff.fixed.contains_key(name);
     if handoff.args.is_none() {
-        for (name, json) in Object::parse(own)
-            .unwrap_or_default()
-            .members()
-            .filter(|(name, _)| is_free(name) && !tool.fixed.contains_key(*name))
-        {
-            out.raw(name, json);
-        }
+        let all = Object::parse(own).unwrap_or_default();
+        out.extend(
+            all.members().filter(|(name, _)| is_free(name) && !tool.fixed.contains_key(*name)),
+        );
     }
     for (name, pick) in handoff.args.iter().flatten().filter(|(name, _)| is_free(name)) {
         let found = match pick {

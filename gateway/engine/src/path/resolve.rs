@@ -163,7 +163,7 @@ impl Look {
         );
         let policy_of = |canonical_name: &str| {
             let (stem, tool) = canonical_name.split_once(SEPARATOR)?;
-            let namespace = config.namespaces.iter().find(|namespace| namespace.name == stem)?;
+            let namespace = config.namespace(stem)?;
             Some(ToolPolicy::new(&config.policies.policy, describe(namespace, tool, None).0))
         };
 

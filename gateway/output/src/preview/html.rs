@@ -1,8 +1,7 @@
 //! What a reader would see of a web page.
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
-
-use super::head;
+use toolgate_wire::text::head;
 
 const MAX_READ_BYTES: usize = 2 << 20;
 const UNSEEN: [&[u8]; 5] = [b"script", b"style", b"template", b"svg", b"noscript"];

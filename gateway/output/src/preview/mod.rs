@@ -6,6 +6,7 @@ mod json;
 use std::borrow::Cow;
 
 use json::Node;
+use toolgate_wire::text::head;
 
 /// Redacts text that taking HTML apart has brought to light.
 pub type Clean<'a> = &'a dyn Fn(String) -> String;
@@ -39,11 +40,6 @@ impl<'a> Preview<'a> {
 
 fn readable<'a>(text: Cow<'a, str>, clean: Clean<'_>) -> Cow<'a, str> {
     html::readable_text(&text).map(clean).map_or(text, Cow::Owned)
-}
-
-/// At most the first `bytes`, cut between characters.
-pub fn head(text: &str, bytes: usize) -> &str {
-    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 /// The end of a log or a trace is often what matters. Whole lines are kept where that costs little.

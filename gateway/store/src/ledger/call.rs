@@ -236,9 +236,7 @@ impl Call {
             .string("state", self.state.as_str())
             .raw("code", &nullable(self.code.as_deref()))
             .raw("arguments", &arguments);
-        for (key, json) in Object::parse(&self.detail.to_json()).unwrap_or_default().members() {
-            line.raw(key, json);
-        }
+        line.extend(Object::parse(&self.detail.to_json()).unwrap_or_default().members());
         line.finish()
     }
 

@@ -13,7 +13,7 @@ use crate::folder::StateFolder;
 use crate::{StoreError, database};
 
 /// Each call's last entry, with the arguments from its first.
-pub const SELECT_CALLS: &str = "
+const SELECT_CALLS: &str = "
     SELECT id, started_at, run, step, principal, client, tool, state, code, detail,
            coalesce(arguments, (SELECT arguments FROM entries WHERE id = e.id ORDER BY seq LIMIT 1))
     FROM entries e
@@ -69,7 +69,7 @@ impl LedgerReader {
     }
 
     pub fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        Ok(self.db.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [id], read_call).optional()?)
+        Ok(find_call(&self.db, id)?)
     }
 
     /// The calls of `run` that were let through to change something, from the oldest to the newest.
@@ -119,7 +119,11 @@ impl LedgerReader {
     }
 }
 
-pub fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {
+pub fn find_call(db: &Connection, id: &str) -> rusqlite::Result<Option<Call>> {
+    db.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [id], read_call).optional()
+}
+
+fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {
     let id: String = row.get(0)?;
     let unreadable = || {
         FromSqlError::Other(format!("call {id} is unreadable; run `toolgate ledger verify`").into())

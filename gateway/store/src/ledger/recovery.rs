@@ -1,10 +1,10 @@
 //! A call that was `started` when its process died may or may not have happened.
 
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior};
 
 use super::State;
 use super::chain::{Appender, close_call};
-use super::reader::{SELECT_CALLS, read_call};
+use super::reader::find_call;
 use crate::folder::StateFolder;
 use crate::owners::is_dead;
 
@@ -16,9 +16,8 @@ pub fn settle_orphans(db: &mut Connection, folder: &StateFolder, me: &str) -> ru
         let mut appender = Appender::new(&transaction, me)?;
         // Read only now: another process may have settled them in the meantime.
         for id in column(&transaction, "SELECT id FROM open_calls WHERE owner = ?1", owner)? {
-            let latest =
-                transaction.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [&id], read_call);
-            let Some(mut call) = latest.optional()?.filter(|call| call.state == State::Started)
+            let Some(mut call) =
+                find_call(&transaction, &id)?.filter(|call| call.state == State::Started)
             else {
                 close_call(&transaction, &id)?;
                 continue;

@@ -1,9 +1,9 @@
 //! The end of a doubt: a person's word, or the upstream's late answer. It is a further entry.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
 use super::chain::Appender;
-use super::reader::{SELECT_CALLS, read_call};
+use super::reader::find_call;
 use super::{Compensation, Resolution, State, repeats};
 
 #[derive(Debug)]
@@ -34,9 +34,7 @@ pub fn apply(
         ids.push(own.clone());
     }
     for id in &ids {
-        let Some(mut call) =
-            db.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [id], read_call).optional()?
-        else {
+        let Some(mut call) = find_call(db, id)? else {
             continue;
         };
         (call.state, call.detail.resolution) = (*state, Some(resolution.clone()));

@@ -140,6 +140,13 @@ impl ObjectWriter {
         self
     }
 
+    pub fn extend<'m>(
+        &mut self,
+        members: impl IntoIterator<Item = (&'m str, &'m str)>,
+    ) -> &mut Self {
+        members.into_iter().fold(self, |writer, (key, json)| writer.raw(key, json))
+    }
+
     /// Adds all of `other`'s members.
     pub fn append(&mut self, other: &Self) -> &mut Self {
         if let Some(members) = other.text.strip_prefix('{') {

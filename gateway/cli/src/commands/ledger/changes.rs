@@ -67,10 +67,7 @@ pub fn print(
 
 fn print_json(out: &mut impl Write, call: &Call, undone_by: Option<&str>) -> io::Result<()> {
     let (json, mut line) = (call.to_json(), toolgate_wire::json::ObjectWriter::default());
-    Object::parse(&json)
-        .unwrap_or_default()
-        .members()
-        .for_each(|(key, json)| _ = line.raw(key, json));
+    line.extend(Object::parse(&json).unwrap_or_default().members());
     writeln!(
         out,
         "{}",

@@ -7,14 +7,13 @@ mod search;
 pub(crate) use artifact::MAX_ARTIFACT_READS;
 use search::{search, search_arguments};
 use toolgate_catalog::Builtin;
+use toolgate_wire::call::MAX_NAME_BYTES;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::text_result;
 
 use super::Call;
 use super::shape::{Shaped, aside};
 use crate::failure::{Code, Failure, Stage};
-
-const MAX_NAME_BYTES: usize = 256;
 
 /// Returns the tool if it is to be answered here, which an envelope is when it cannot be opened.
 pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {

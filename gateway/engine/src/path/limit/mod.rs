@@ -23,14 +23,15 @@ use crate::upstream::Slot;
 
 pub(super) struct Admitted<'a> {
     authorized: Authorized,
-    /// Or what keeps it from its own upstream, if it has a fallback to go on to.
-    slot: Result<Slot, Option<Failure>>,
+    /// What keeps it from its own upstream, if it has a fallback to go on to.
+    obstacle: Option<Failure>,
+    _slot: Option<Slot>,
     _taken: Taken<'a>,
 }
 
 impl Admitted<'_> {
     pub fn take_obstacle(&mut self) -> Option<Failure> {
-        self.slot.as_mut().err()?.take()
+        self.obstacle.take()
     }
 
     pub fn authorized(&self) -> &Authorized {
@@ -52,9 +53,10 @@ pub(super) async fn limit<'a>(
     if let Some(outage) = engine.store.ledger.outage() {
         return Err(Stage::Limit.lacks_state(outage).into());
     }
-    let slot = match place::take(call, resolved).await? {
+    let (slot, obstacle) = match place::take(call, resolved).await? {
         Err(obstacle) if !call.has_fallback(resolved.tool()) => return Err(obstacle.into()),
-        slot => slot.map_err(Some),
+        Err(obstacle) => (None, Some(obstacle)),
+        Ok(slot) => (Some(slot), None),
     };
     let charges = Charge::all(call, authorized.valid()).into_iter();
     let (durable, volatile): (Vec<_>, Vec<_>) =
@@ -70,7 +72,7 @@ pub(super) async fn limit<'a>(
         Box::pin(commit(call, &authorized, durable)).await?;
     }
     taken.keep();
-    Ok(Admitted { authorized, slot, _taken: taken })
+    Ok(Admitted { authorized, obstacle, _slot: slot, _taken: taken })
 }
 
 async fn commit(

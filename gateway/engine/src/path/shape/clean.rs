@@ -65,9 +65,7 @@ impl Cleaner {
             ToolResult::parse(&result).map(|parsed| (parsed.is_error(), self.misfit(&parsed)))?;
         let (mut redactor, mut credentials) = (Redactor::new(&self.rules), 0);
         let mut result = self.secrets.redact_json_counting(result, &mut credentials);
-        if !self.rules.is_empty()
-            && let Some(redacted) = redactor.result(&result)
-        {
+        if let Some(redacted) = redactor.result(&result) {
             result = redacted;
         }
         let mut counts = redactor.counts;

@@ -13,13 +13,8 @@ pub fn apply(call: &mut Call<'_>, tool: &Tool, arguments: &str) -> Result<Option
     if rules.is_empty() {
         return Ok(None);
     }
-    for (key, json) in Object::parse(arguments)
-        .unwrap_or_default()
-        .members()
-        .filter(|(key, _)| !tool.fixed.contains_key(*key))
-    {
-        own.raw(key, json);
-    }
+    let all = Object::parse(arguments).unwrap_or_default();
+    own.extend(all.members().filter(|(key, _)| !tool.fixed.contains_key(*key)));
     let mut redactor = Redactor::new(rules);
     let redacted = crunch(arguments.len(), || redactor.json(&own.finish()));
     let refusing = rules.iter().find(|rule| rule.refuses && redactor.counts.contains_key(&rule.id));
