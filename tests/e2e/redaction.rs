@@ -135,6 +135,18 @@ fn html_errors_partial_json_and_broken_strings_are_no_way_past() {
 }
 
 #[test]
+fn a_pattern_that_could_take_in_a_quote_matches_at_the_edges_of_a_text() {
+    let d = Deployment::new();
+    d.upstream("a", "trust = 'trusted'");
+    d.policy(r"redact = [{ id = 'r', patterns = ['token=\S+', '\S+@corp'] }]");
+    let gateway = d.serve();
+    let read = |words| text(&gateway.modern().call("a__read", saying(words))).to_owned();
+    assert_eq!(read("sign in with token=abc"), "sign in with [redacted]");
+    assert_eq!(read("ann@corp wrote this"), "[redacted] wrote this");
+    assert_eq!(d.ledger_of(2)[1]["redacted"], json!({ "r": 1 }));
+}
+
+#[test]
 fn the_capture_level_says_what_the_ledger_keeps() {
     let d = Deployment::new();
     d.configure("capture = 'none'");

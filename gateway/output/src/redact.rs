@@ -113,6 +113,13 @@ impl<'a> Redactor<'a> {
     }
 
     fn wrapped_json(&mut self, json: &str, wrapping: usize) -> Option<String> {
+        // No path leads into a lone string, and its own quotes are no part of a match.
+        if let Some(text) = json::as_str_lossy(json) {
+            // It is often the whole of a large result, so it is spared a copy.
+            let redacted = self.wrapped_text(&text, wrapping);
+            drop(text);
+            return redacted.map(|text| quote(&text));
+        }
         let mut places = Vec::new();
         for rule in self.rules {
             let mut own = Vec::new();
@@ -129,12 +136,6 @@ impl<'a> Redactor<'a> {
         let mark = quote(REDACTED);
         let by_path = splice(json, places.into_iter().map(|place| (place, &mark)));
         let json = by_path.as_deref().unwrap_or(json);
-        if let Some(text) = json::as_str_lossy(json) {
-            // A lone string is often the whole of a large result, so it is spared a copy.
-            let redacted = self.wrapped_text(&text, wrapping);
-            drop(text);
-            return redacted.map(|text| quote(&text));
-        }
         json::replace_strings(json, |token| {
             self.wrapped_text(&json::as_str_lossy(token)?, wrapping).map(|text| quote(&text))
         })
