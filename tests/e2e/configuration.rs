@@ -172,7 +172,7 @@ fn a_safeguard_that_would_not_be_enforced_is_refused() {
     let refused = d.run(&["serve"]).exits(1).stderr;
     for part in [
         "error: `auth` is not supported",
-        "error: `openapi` is not supported",
+        "error: `openapi` cannot stand beside `mcp`",
         "warning: `telemetry` has no effect",
     ] {
         assert_contains(&refused, part);

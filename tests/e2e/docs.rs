@@ -11,7 +11,7 @@ use crate::support::*;
 fn checked_in() -> Deployment {
     let d = Deployment::new();
     let mut copy = Command::new("cp");
-    copy.args(["-R", "gateway.toml", "gateway.lock", "namespaces", "policies", "docs"])
+    copy.args(["-R", "gateway.toml", "gateway.lock", "namespaces", "policies", "docs", "examples"])
         .arg(d.root());
     assert!(copy.current_dir(project_root()).status().unwrap().success());
     d.write(
@@ -69,12 +69,45 @@ fn the_deployment_is_clean_and_prints_the_lines_that_the_readme_shows() {
     let read = |path| gateway.legacy().call("files__read_text_file", json!({ "path": path }));
     assert_eq!(text(&read("architecture.md")), d.read("docs/architecture.md"));
     assert_contains(text(&read("../gateway.toml")), "Access denied");
-    assert_eq!(names(&gateway.modern().list()).len(), 14);
+    assert_eq!(names(&gateway.modern().list()).len(), 17);
     gateway.stop();
     assert_eq!(
         d.read("gateway.lock"),
         fs::read_to_string(project_root().join("gateway.lock")).unwrap()
     );
+}
+
+#[test]
+fn the_git_namespace_reads_the_repository_and_nothing_else() {
+    let d = checked_in();
+    fs::remove_file(d.path("namespaces/files.toml")).unwrap();
+    let git = |words: &str| {
+        let mut git = Command::new("git");
+        git.args(["-c", "user.name=Tester", "-c", "user.email=tester@example.com"])
+            .args(words.split(' '));
+        assert!(git.current_dir(d.root()).output().unwrap().status.success());
+    };
+    d.write("notes.md", "one\n");
+    ["init", "add notes.md", "commit --no-gpg-sign -m Begin"].into_iter().for_each(git);
+    d.write("notes.md", "two\n");
+    let gateway = d.serve();
+    let call = |tool, arguments| gateway.modern().call(tool, arguments);
+    assert_contains(text(&call("git__log", json!({}))), "Tester: Begin");
+    assert_contains(text(&call("git__status", json!({}))), " M notes.md");
+    assert_contains(text(&call("git__diff", json!({ "path": "notes.md" }))), "-one\n+two");
+    assert_contains(text(&call("git__diff", json!({ "summary": true }))), "1 file changed");
+    for arguments in [
+        json!({ "revision": "--output=made" }),
+        json!({ "revision": "HEAD:notes.md" }),
+        json!({ "path": "--output=made" }),
+    ] {
+        assert_eq!(outcome(&call("git__diff", arguments)), "args_invalid");
+    }
+    assert_contains(
+        text(&call("git__diff", json!({ "path": "../outside" }))),
+        "outside repository",
+    );
+    assert!(!d.path("made").exists());
 }
 
 #[test]
@@ -131,7 +164,8 @@ fn json_schema(file: &str) -> Value {
 
 #[test]
 fn the_json_schemas_accept_the_deployment_and_every_example() {
-    let own = ["gateway.toml", "namespaces/files.toml", "policies/baseline.toml"];
+    let own =
+        ["gateway.toml", "namespaces/files.toml", "namespaces/git.toml", "policies/baseline.toml"];
     let own =
         own.map(|file| (file.to_owned(), fs::read_to_string(project_root().join(file)).unwrap()));
     for (file, text) in pages().iter().flat_map(examples).chain(own) {

@@ -4,6 +4,7 @@
 
 #![cfg(unix)]
 
+mod add;
 mod approvals;
 mod arguments;
 mod artifacts;
@@ -11,6 +12,7 @@ mod breaker;
 mod budgets;
 mod catalog;
 mod children;
+mod commands;
 mod compensation;
 mod configuration;
 mod curation;
@@ -30,6 +32,7 @@ mod lazy;
 mod ledger;
 mod lifecycle;
 mod limits;
+mod openapi;
 mod pins;
 mod poisoning;
 mod policy_tools;

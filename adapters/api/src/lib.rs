@@ -33,6 +33,16 @@ pub trait Connection: Send + Sync {
     /// Asks anew each time.
     async fn list(&self) -> Result<Offer, UpstreamError>;
 
+    /// Whether a listing that nothing has announced is worth making.
+    async fn may_have_changed(&self) -> bool {
+        true
+    }
+
+    /// Whether a write that has timed out is dropped. Otherwise it is left to finish.
+    fn stops_at_timeout(&self) -> bool {
+        false
+    }
+
     /// Makes one attempt. Dropping the future cancels it.
     async fn call(&self, call: ToolCall<'_>) -> Outcome;
 
@@ -53,11 +63,16 @@ pub struct Offer {
     /// Prompts that cannot be listed do not cost an upstream its tools.
     pub prompts: Result<Vec<String>, UpstreamError>,
     pub instructions: Option<String>,
+    /// What could not be made into a tool: its name, and why.
+    pub skipped: Vec<(String, String)>,
+    /// For the operator, about the namespace as a whole.
+    pub warnings: Vec<String>,
 }
 
 impl Offer {
     pub fn of_tools(tools: Vec<String>) -> Self {
-        Self { tools, prompts: Ok(Vec::new()), instructions: None }
+        let (skipped, warnings) = Default::default();
+        Self { tools, prompts: Ok(Vec::new()), instructions: None, skipped, warnings }
     }
 }
 
@@ -77,6 +92,11 @@ pub struct ToolCall<'a> {
     pub name: &'a str,
     /// A JSON object, as text.
     pub arguments: Option<&'a str>,
+    /// How the adapter itself said that the tool is called, as it is pinned. JSON text.
+    pub request: Option<&'a str>,
+    /// Of a write with a `request`: the same for all its attempts, and for all calls with one
+    /// idempotency key.
+    pub key: Option<&'a str>,
     pub passthrough: &'a Passthrough,
     pub param_headers: &'a [ParamHeader],
     /// Whether the call changes nothing, so that an unknown outcome costs little.
@@ -134,6 +154,8 @@ pub enum ErrorKind {
     Rejected,
     /// It turned the request away unread, because the connection is out of date.
     Stale,
+    /// The arguments fit their schema, and still cannot be sent. The message is a sentence.
+    Arguments,
     /// Its answer was over the size limit.
     TooLarge,
     /// Its answer could not be read.
@@ -151,6 +173,10 @@ impl UpstreamError {
 
     pub fn malformed(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Malformed, message)
+    }
+
+    pub fn arguments(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Arguments, message.to_string())
     }
 
     pub fn too_large(limit: usize) -> Self {

@@ -63,13 +63,19 @@ impl Dialer {
                 tokio::task::spawn_blocking(move || tls::connector(ca_file.as_deref())).await;
             tls = Some(loaded.map_err(|error| UpstreamError::unavailable(error.to_string()))??);
         }
-        let request_target = match url.path_and_query() {
+        let mut dialer = Self { url, proxy, tls, request_target: Uri::default() };
+        dialer.request_target = dialer.target_of(&dialer.url);
+        Ok(dialer)
+    }
+
+    /// What the request line says for `url`, which must be on this dialer's server.
+    pub fn target_of(&self, url: &Uri) -> Uri {
+        match url.path_and_query() {
             // A proxy that is to forward plain HTTP needs the whole URL.
-            _ if proxy.is_some() && !is_https(&url) => url.clone(),
+            _ if self.proxy.is_some() && !is_https(url) => url.clone(),
             Some(path) => path.to_string().parse().unwrap_or_default(),
             None => Uri::default(),
-        };
-        Ok(Self { url, proxy, tls, request_target })
+        }
     }
 
     pub fn request_target(&self) -> &Uri {

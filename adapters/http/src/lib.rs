@@ -5,14 +5,19 @@
 
 mod dial;
 mod pool;
+mod response;
 mod tls;
 
 pub use dial::Dialer;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
 pub use pool::{Lease, Outbound, Pool, SendError};
+pub use response::{next_chunk, retry_after, whole};
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
+
+pub const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION")));
 
 /// One POST on a connection of its own.
 pub async fn post_json(endpoint: &HttpEndpoint, body: String) -> Result<StatusCode, UpstreamError> {

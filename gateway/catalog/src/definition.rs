@@ -35,10 +35,17 @@ impl Definition {
         Ok(Self { json: Tree::parse(json)?.compact().into(), hash: sha256(&canonical).into() })
     }
 
-    /// With each number in the one spelling that is hashed.
+    /// For a reviewer: with each number in the one spelling that is hashed, and a whole schema as a tree.
     pub(crate) fn value(&self) -> Value {
         let canonical = serde_json_canonicalizer::pipe(&self.json).ok();
-        canonical.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+        let mut value =
+            canonical.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        if let Some(whole) = crate::binding::whole_schema(&mut value)
+            && let Some(parsed) = whole.as_str().and_then(|json| serde_json::from_str(json).ok())
+        {
+            *whole = parsed;
+        }
+        value
     }
 
     pub(crate) fn tree(&self) -> Tree {

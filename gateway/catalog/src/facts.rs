@@ -5,6 +5,7 @@ use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
 use toolgate_policy::{Behaviour, Hints, Risk, ToolFacts};
 use toolgate_wire::json::Object;
 
+use crate::binding::Terms;
 use crate::{Definition, Item, Lock, canonical_name, pinned_tools};
 
 /// Without a definition, the tool has no hints.
@@ -23,13 +24,17 @@ pub fn describe(
     };
     let settings = namespace.settings_for(name);
     let behaviour = Behaviour::of(settings.declared, hints, namespace.trust);
+    let (name, terms) = (canonical_name(&namespace.name, name), Terms::of(namespace, definition));
+    // Set apart, so that a service cannot give itself a label that means something else here.
+    let category = terms.category.iter().map(|category| format!("category:{category}"));
     let facts = ToolFacts {
-        name: canonical_name(&namespace.name, name),
+        own_limit: terms.limit(&namespace.name, &name),
+        name,
         namespace: namespace.name.clone(),
         effect: behaviour.effect,
         risk: settings.risk.unwrap_or(Risk::of(behaviour.effect)),
         trust: namespace.trust,
-        labels: settings.labels,
+        labels: settings.labels.into_iter().chain(category).collect(),
     };
     (facts, behaviour)
 }

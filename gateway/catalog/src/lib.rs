@@ -3,6 +3,7 @@
 //! An upstream's [`Listing`] is compared with the pins in the [`Lock`]. The outcome is a
 //! [`Catalog`]: an immutable table in which all that can be worked out per tool already has been.
 
+pub mod binding;
 mod builtin;
 mod catalog;
 mod definition;
@@ -38,5 +39,6 @@ pub use lock_file::{LockError, LockFile, Stamp};
 pub use names::{canonical_name, listed_name};
 pub use pinning::pin_first;
 pub use scan::{Finding, Scanner, Strength};
+pub use schema::UnlistedSchema;
 pub use tool::Tool;
 pub use view::{Endpoint, View};

@@ -17,6 +17,8 @@ pub struct Listing {
     pub unreadable: BTreeMap<Item, String>,
     /// Why nothing is known of its prompts, if that is so.
     pub prompts_unlisted: Option<String>,
+    /// About the namespace as a whole.
+    pub warnings: Vec<String>,
 }
 
 impl Listing {
@@ -40,6 +42,20 @@ impl Listing {
             );
         }
         listing
+    }
+
+    /// With the tools that an adapter could not make, each with the reason, and its warnings.
+    pub fn with_omissions(
+        mut self,
+        namespace: &Namespace,
+        skipped: Vec<(String, String)>,
+        warnings: Vec<String>,
+    ) -> Self {
+        let clean = |text: String| namespace.secrets.redact(&text).into_owned();
+        self.unreadable
+            .extend(skipped.into_iter().map(|(name, why)| (Item::Tool(name), clean(why))));
+        self.warnings = warnings.into_iter().map(clean).collect();
+        self
     }
 
     pub fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {

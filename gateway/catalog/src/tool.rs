@@ -13,8 +13,8 @@ use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 
 use crate::facts::describe;
-use crate::schema::{self, Unusable};
-use crate::{Definition, Item, listed_name};
+use crate::schema::{self, UnlistedSchema, Unusable};
+use crate::{Definition, Item, binding, listed_name};
 
 #[derive(Debug)]
 pub struct Tool {
@@ -38,7 +38,11 @@ pub struct Tool {
     pub fallback: Vec<Handoff>,
     pub compensate: Option<Handoff>,
     pub fixed: BTreeMap<String, Value>,
+    /// See [`binding::REQUEST`]. JSON text.
+    pub request: Option<String>,
     pub validator: Validator,
+    /// Where the listed input schema leaves constraints out.
+    pub whole_schema: Option<UnlistedSchema>,
     pub output_validator: Option<Validator>,
     pub capture: Option<Capture>,
     pub has_recursive_schema: bool,
@@ -51,7 +55,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    pub(crate) fn compile(
+    pub fn compile(
         index: usize,
         namespace: &Namespace,
         policy: &Policy,
@@ -71,8 +75,15 @@ impl Tool {
         if let Some(description) = &settings.description {
             listed.set("description", Tree::string(description));
         }
-        let mut warnings = Vec::new();
+        let binding = namespace
+            .has_bindings
+            .then(|| listed.remove(binding::BINDING))
+            .flatten()
+            .unwrap_or(Tree::EMPTY_OBJECT);
+        let notes = binding.get(binding::NOTES).map(Tree::elements).unwrap_or_default();
+        let mut warnings = Vec::from_iter(notes.iter().filter_map(Tree::as_str).map(String::from));
         schema::drop_mistyped_fields(&mut listed, &mut warnings);
+
         let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
         let output_validator = schema::prepare_output(&mut listed, &mut warnings);
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
@@ -93,7 +104,12 @@ impl Tool {
             fallback: settings.fallback.unwrap_or_default(),
             compensate: settings.compensate,
             fixed: settings.fixed,
+            request: binding.get(binding::REQUEST).map(Tree::compact),
             validator: input.validator,
+            whole_schema: binding
+                .get(binding::WHOLE_SCHEMA)
+                .and_then(Tree::as_str)
+                .map(|json| UnlistedSchema::new(json.into())),
             output_validator,
             capture: settings.capture,
             has_recursive_schema: input.is_recursive,
@@ -102,6 +118,12 @@ impl Tool {
             listed_for_legacy: schema::for_legacy(listed, &mut warnings).map(|tree| tree.compact()),
             warnings,
         })
+    }
+
+    /// What arguments must fit, and whether that is recursive. `None` if it cannot be compiled.
+    pub fn argument_schema(&self) -> Option<(&Validator, bool)> {
+        let listed = Some((&self.validator, self.has_recursive_schema));
+        self.whole_schema.as_ref().map_or(listed, UnlistedSchema::compiled)
     }
 
     pub fn upstream_name(&self) -> &str {

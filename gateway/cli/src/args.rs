@@ -9,6 +9,7 @@ use toolgate_config::{Config, LOCAL_PRINCIPAL, Namespace};
 use toolgate_policy::Principal;
 use toolgate_server::Audience;
 
+use crate::commands::AddArgs;
 use crate::error::Error;
 use crate::process::with_fallbacks;
 
@@ -59,11 +60,16 @@ pub enum Command {
     Serve,
     /// Serve one client over stdin and stdout
     Stdio(Client),
+    /// Add a namespace for an OpenAPI service or an MCP server
+    Add(Box<AddArgs>),
     /// Check every file, offline, and report all problems
     Check {
         /// Fail on warnings too
         #[arg(long)]
         strict: bool,
+        /// Also start the upstreams, call each OpenAPI read with its examples, and check the answers
+        #[arg(long)]
+        live: bool,
         #[command(flatten)]
         format: Format,
     },

@@ -41,6 +41,8 @@ pub enum Error {
     NoRequest(String),
     #[error("the request {id} has been decided already, by {by}")]
     AlreadyDecided { id: String, by: String },
+    #[error("`{name}` was not added: {cause}")]
+    NotAdded { name: String, cause: String },
     #[error("interrupted")]
     Interrupted,
 }

@@ -9,13 +9,14 @@ mod logging;
 mod output;
 mod process;
 mod reload;
+mod survey;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use args::{Args, Command};
 use clap::Parser;
-use commands::Verdict;
+use commands::{Depth, Verdict};
 use error::Error;
 use logging::Logs;
 use reload::Watch;
@@ -24,6 +25,9 @@ use toolgate_config::{Loaded, Purpose};
 fn main() -> ExitCode {
     let Args { config, log, command } = Args::parse();
     let command = command.unwrap_or(Command::Serve);
+    if let Command::Add(_) = command {
+        commands::begin_deployment(&config);
+    }
     let (purpose, draft) = match &command {
         Command::Check { .. } | Command::Suspend(_) | Command::Resume { .. } => {
             (Purpose::Check, None)
@@ -65,8 +69,9 @@ fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Ve
     let config = &Arc::new(loaded.config);
     match command {
         _ if !is_usable => Ok(Verdict::Bad),
-        Command::Check { strict, format } => {
-            commands::check(config, loaded.diagnostics, strict, format)
+        Command::Add(add) => commands::add(config, &add, logs),
+        Command::Check { strict, live, format } => {
+            commands::check(config, loaded.diagnostics, Depth { strict, live }, format)
         }
         Command::Serve => commands::serve(config, watch),
         Command::Stdio(client) => commands::stdio(config, watch, &client),

@@ -56,3 +56,18 @@ pub fn shell_word(word: &str) -> String {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
+
+/// Nothing, if there are no lines.
+pub fn section(
+    out: &mut impl Write,
+    title: &str,
+    lines: impl Iterator<Item = String>,
+) -> io::Result<()> {
+    for (index, line) in lines.enumerate() {
+        if index == 0 {
+            writeln!(out, "\n{title}:")?;
+        }
+        writeln!(out, "  {}", printable(&line))?;
+    }
+    Ok(())
+}

@@ -5,8 +5,8 @@ use std::time::Duration;
 use toolgate_policy::Approver;
 
 use crate::HttpEndpoint;
+use crate::endpoint::read_url;
 use crate::field::Field;
-use crate::mcp::read_url;
 use crate::table::Table;
 
 #[derive(Debug, Clone)]

@@ -4,7 +4,9 @@
 //! reports them all, each with its place and a way out.
 
 mod approvals;
+mod command;
 mod diagnostic;
+mod endpoint;
 mod expand;
 mod exposure;
 mod field;
@@ -15,9 +17,11 @@ mod lifecycle;
 mod local_paths;
 mod mcp;
 mod namespace;
+mod openapi;
 mod pattern;
 mod policies;
 mod principals;
+mod program;
 mod records;
 mod resilience;
 mod secrets;
@@ -29,21 +33,27 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use approvals::Approvals;
+pub use command::{CommandTool, Commands, Piece, Words};
 pub use diagnostic::{Diagnostic, Place, Severity};
+pub use endpoint::HttpEndpoint;
 pub use field::nearest;
 pub use folder::Fingerprint;
 pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
 pub use lifecycle::Lifecycle;
 pub use local_paths::LocalPaths;
-pub use mcp::{Endpoint, HttpEndpoint, Mcp, Program};
-pub use namespace::{Namespace, OnDrift, RESERVED_PREFIX, SEPARATOR, Source};
+pub use mcp::{Endpoint, Mcp};
+pub use namespace::{
+    NAME_RULE, Namespace, OnDrift, RESERVED_PREFIX, SEPARATOR, Source, is_valid_name,
+};
+pub use openapi::{Credential, Marking, OpenApi, Operation, OperationFilter, Spec};
 pub use pattern::NamePattern;
 pub use policies::{Case, Origin, Policies};
 pub use principals::{LOCAL_PRINCIPAL, Principals};
+pub use program::Program;
 pub use records::{ArtifactSettings, Capture};
 pub use resilience::{BreakerSettings, Canary};
-pub use secrets::{REDACTED, Secrets};
+pub use secrets::{REDACTED, Secrets, is_credential_name};
 use source::SourceFile;
 use table::{Reader, Variables};
 pub use tools::{ToolRule, ToolSettings};
@@ -105,10 +115,25 @@ pub fn load(path: &Path, purpose: Purpose) -> Loaded {
 
 /// The same, with the policies of the folder `draft` in place of its own.
 pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -> Loaded {
+    load_drafts(path, purpose, draft, None)
+}
+
+/// The configuration as it would be with `text` as the file of a further namespace.
+pub fn load_with_namespace(path: &Path, name: &str, text: &str) -> Loaded {
+    load_drafts(path, Purpose::Run, None, Some((name, text)))
+}
+
+fn load_drafts(
+    path: &Path,
+    purpose: Purpose,
+    draft: Option<&Path>,
+    added: Option<(&str, &str)>,
+) -> Loaded {
     let path = main_file(path);
     let mut findings = Findings::default();
     let unset = if purpose == Purpose::Run { Severity::Error } else { Severity::Warning };
-    let gateway = read(&path, Variables::Expanded { unset }, &mut findings, Gateway::read);
+    let gateway =
+        read(SourceFile::read(&path), Variables::Expanded { unset }, &mut findings, Gateway::read);
     let gateway = gateway.unwrap_or_else(|| Gateway::new(&path));
 
     if purpose == Purpose::ReadState {
@@ -122,15 +147,21 @@ pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -
     let (mut namespaces, mut policies) = (Vec::new(), Policies::default());
     if purpose != Purpose::ReadState {
         let beside = |name| path.with_file_name(name);
-        for (name, file) in folder::namespace_files(&beside("namespaces"), &mut findings) {
+        let files = folder::namespace_files(&beside("namespaces"), &mut findings).into_iter();
+        let added = added.map(|(name, text)| {
+            let path = beside("namespaces").join(format!("{name}.toml"));
+            (name.to_owned(), Ok(SourceFile { path, text: text.to_owned() }))
+        });
+        for (name, file) in files.map(|(name, path)| (name, SourceFile::read(&path))).chain(added) {
             let namespace = read(
-                &file,
+                file,
                 Variables::Expanded { unset: Severity::Warning },
                 &mut findings,
                 |table| Namespace::read(name, table, &gateway),
             );
             namespaces.extend(namespace.flatten().map(Arc::new));
         }
+        namespaces.sort_by(|a, b| a.name.cmp(&b.name));
         findings.diagnostics.extend(namespace::shared_prefixes(&namespaces));
         if let Some(draft) = draft.filter(|draft| !draft.exists()) {
             let problem =
@@ -145,20 +176,19 @@ pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -
 }
 
 fn read<T>(
-    path: &Path,
+    file: Result<SourceFile, Box<Diagnostic>>,
     variables: Variables,
     findings: &mut Findings,
     settings: impl FnOnce(table::Table<'_>) -> T,
 ) -> Option<T> {
-    let file =
-        SourceFile::read(path).map_err(|problem| findings.diagnostics.push(*problem)).ok()?;
+    let file = file.map_err(|problem| findings.diagnostics.push(*problem)).ok()?;
     let reader = Reader::new(file, variables);
     let settings = reader.read(settings);
     reader.finish(findings);
     settings
 }
 
-fn main_file(path: &Path) -> PathBuf {
+pub fn main_file(path: &Path) -> PathBuf {
     if path.is_dir() { path.join("gateway.toml") } else { path.to_owned() }
 }
 

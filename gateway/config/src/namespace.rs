@@ -8,8 +8,8 @@ use toolgate_policy::Trust;
 use crate::field::Field;
 use crate::table::Table;
 use crate::{
-    BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NamePattern, Place,
-    Secrets, ToolRule, ToolSettings,
+    BreakerSettings, Canary, Commands, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp,
+    NamePattern, OpenApi, Place, Secrets, ToolRule, ToolSettings,
 };
 
 /// Stands between a namespace, or its prefix, and a tool's own name.
@@ -17,6 +17,7 @@ pub const SEPARATOR: &str = "__";
 /// Kept for the gateway's own tools.
 pub const RESERVED_PREFIX: &str = "toolgate";
 pub const NAME_RULE: &str = "use up to 32 letters, digits, `-` and single `_` between them";
+const SOURCES: [&str; 3] = ["mcp", "openapi", "command"];
 const UNDER_MCP: &str = "put it under an `[mcp]` line";
 /// The keys above a namespace's first table.
 pub const TOP_KEYS: &[&str] = &[
@@ -58,6 +59,8 @@ pub struct Namespace {
     pub lifecycle: Lifecycle,
     pub on_drift: OnDrift,
     pub source: Source,
+    /// Its definitions are written by the gateway, and have a part that only the gateway reads.
+    pub has_bindings: bool,
     /// Empty for all.
     pub include: Vec<NamePattern>,
     pub exclude: Vec<NamePattern>,
@@ -88,6 +91,8 @@ impl OnDrift {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Source {
     Mcp(Box<Mcp>),
+    OpenApi(Arc<OpenApi>),
+    Command(Arc<Commands>),
     /// The namespace cannot start in this environment, for the reason given.
     Unavailable(String),
 }
@@ -124,31 +129,30 @@ impl Namespace {
             .and_then(|field| field.one_of(&[OnDrift::Block, OnDrift::Warn], OnDrift::as_str));
         let [include, exclude] = ["include", "exclude"]
             .map(|key| table.take(key).map(NamePattern::list).unwrap_or_default());
-        let mcp = table.take("mcp").and_then(Field::table).and_then(|mcp| Mcp::read(mcp, gateway));
+        let sources = SOURCES.map(|key| table.take(key));
+        let source = read_source(sources, gateway);
         let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
-        let is_adapter = table.get("command").is_some_and(|field| field.value().is_table());
-        if is_adapter {
-            table.refuse(&["command"])
-        } else {
-            table.misplaced(&["command"], UNDER_MCP)
-        }
-        table.refuse(&["openapi"]);
         table.misplaced(&["url", "env", "headers"], UNDER_MCP);
-
+        table.misplaced(&["spec", "base_url"], "put it under an `[openapi]` line");
         let misspelt = table.finish(&[]);
-
-        let has_source =
-            ["mcp", "openapi", "command", "url"].iter().any(|key| table.get(key).is_some());
-        if !has_source && !misspelt.contains(&"mcp") {
-            let problem = Diagnostic::error("the namespace names no server")
-                .help("add an `[mcp]` table with `command = [\"PROGRAM\", …]` or `url = \"…\"`");
+        let is_given = |key: &&str| table.get(key).is_some() || misspelt.contains(key);
+        if !SOURCES.iter().chain(&["url", "spec"]).any(is_given) {
+            let problem = Diagnostic::error("the namespace names no server").help(
+                "add an `[mcp]` table with `command = [\"PROGRAM\", …]` or `url = \"…\"`, or an `[openapi]` or `[command]` table",
+            );
             table.reader.report(problem.in_file(table.reader.path()));
         }
+
+        // What stands beside a command is the operator's word, and holds whatever the trust.
+        let (declared, source) = source.unzip();
+        let mut tools =
+            Vec::from_iter(declared.into_iter().flatten().chain(tools.into_iter().flatten()));
+        ToolRule::sort(&mut tools);
         let prefix_place = prefix.map_or_else(|| table.place(), |field| field.place());
         let prefix = prefix.and_then(read_prefix).unwrap_or_else(|| name.clone());
         let source = match table.reader.missing() {
             Some(missing) => Source::Unavailable(missing),
-            None => Source::Mcp(Box::new(mcp?)),
+            None => source.flatten()?,
         };
         Some(Self {
             name,
@@ -156,7 +160,11 @@ impl Namespace {
             trust: trust.unwrap_or_default(),
             timeout: timeout.unwrap_or(Duration::from_secs(30)),
             start_timeout: start_timeout.unwrap_or(Duration::from_secs(120)),
-            max_in_flight: max_in_flight.unwrap_or(4096),
+            max_in_flight: max_in_flight.unwrap_or(match source {
+                // Each call is a process.
+                Source::Command(_) => 32,
+                _ => 4096,
+            }),
             attempt_timeout,
             retries: retries.unwrap_or(2),
             max_queue: max_queue.unwrap_or(1024),
@@ -169,7 +177,8 @@ impl Namespace {
             source,
             include,
             exclude,
-            tools: tools.unwrap_or_default(),
+            tools,
+            has_bindings: table.get("openapi").is_some(),
             secrets: table.reader.secrets(),
             prefix_place,
         })
@@ -181,6 +190,11 @@ impl Namespace {
         self.name == other.name
             && self.source == other.source
             && essentials(self) == essentials(other)
+    }
+
+    /// Whether its service is said to recognise a further attempt at a call, and to run it only once.
+    pub fn drops_repeats(&self) -> bool {
+        matches!(&self.source, Source::OpenApi(api) if api.retry_keyed)
     }
 
     /// What the operator has said about the tool that the upstream calls `name`.
@@ -206,8 +220,8 @@ impl Namespace {
 
     /// What follows the prefix in the name that clients see.
     pub fn shown_name<'a>(&'a self, name: &'a str) -> &'a str {
-        let own = self.tools.iter().find(|rule| rule.pattern.text == name);
-        own.and_then(|rule| rule.settings.rename.as_deref()).unwrap_or(name)
+        let mut own = self.tools.iter().filter(|rule| rule.pattern.text == name);
+        own.find_map(|rule| rule.settings.rename.as_deref()).unwrap_or(name)
     }
 
     /// Whether a name that a client calls lies under this namespace's prefix.
@@ -215,6 +229,39 @@ impl Namespace {
         name.split_once(SEPARATOR)
             .is_some_and(|(start, _)| !start.is_empty() && start == self.prefix)
     }
+}
+
+/// With what the source's table says of single tools.
+fn read_source(
+    fields: [Option<Field<'_>>; 3],
+    gateway: &Gateway,
+) -> Option<(Vec<ToolRule>, Option<Source>)> {
+    let (tables, strays): (Vec<_>, Vec<_>) = fields
+        .into_iter()
+        .flatten()
+        .partition(|field| field.key != "command" || field.value().is_table());
+    let first = tables.first();
+    for field in strays.iter().chain(tables.iter().skip(1)) {
+        let problem = match first.filter(|_| field.value().is_table()) {
+            Some(first) => {
+                Diagnostic::error(format!("`{}` cannot stand beside `{}`", field.key, first.key))
+                    .help("give each a namespace of its own")
+            }
+            None => {
+                Diagnostic::error(format!("`{}` does not belong here", field.key)).help(UNDER_MCP)
+            }
+        };
+        field.reader.report(problem.at(&field.key_place()));
+    }
+    let (table, mut declared) = (first?.table()?, Vec::new());
+    let source = match first?.key {
+        "mcp" => Mcp::read(table, gateway).map(|mcp| Source::Mcp(Box::new(mcp))),
+        "openapi" => OpenApi::read(table).map(|api| Source::OpenApi(Arc::new(api))),
+        _ => {
+            Commands::read(table, gateway, &mut declared).map(|all| Source::Command(Arc::new(all)))
+        }
+    };
+    Some((declared, source))
 }
 
 fn read_prefix(field: Field<'_>) -> Option<String> {

@@ -65,20 +65,19 @@ pub struct ToolRule {
 }
 
 impl ToolRule {
-    /// The rules from the least specific to the most: shorter globs, longer globs, exact names.
     pub(crate) fn read(tools: &Table<'_>) -> Vec<Self> {
-        let mut rules: Vec<_> = tools.fields().filter_map(Self::read_one).collect();
+        tools.fields().filter_map(Self::read_one).collect()
+    }
+
+    /// From the least specific to the most: shorter globs, longer globs, exact names.
+    pub(crate) fn sort(rules: &mut [Self]) {
         rules.sort_by_key(|rule| (rule.pattern.is_exact(), rule.pattern.text.len()));
-        rules
     }
 
     fn read_one(field: Field<'_>) -> Option<Self> {
         let (mut table, pattern) = (field.table()?, NamePattern::of_key(field));
         let settings = ToolSettings {
-            declared: Declared {
-                effect: table.take("effect").and_then(|f| f.one_of(&Effect::ALL, Effect::as_str)),
-                idempotent: table.take("idempotent").and_then(Field::boolean),
-            },
+            declared: read_declared(&mut table),
             timeout: table.take("timeout").and_then(Field::duration),
             attempt_timeout: table.take("attempt_timeout").and_then(Field::duration),
             retries: table.take("retries").and_then(|field| field.count_in(0..=MAX_RETRIES)),
@@ -102,6 +101,13 @@ impl ToolRule {
 
         table.finish(TOP_KEYS);
         Some(Self { pattern: pattern?, settings })
+    }
+}
+
+pub(crate) fn read_declared(table: &mut Table<'_>) -> Declared {
+    Declared {
+        effect: table.take("effect").and_then(|f| f.one_of(&Effect::ALL, Effect::as_str)),
+        idempotent: table.take("idempotent").and_then(Field::boolean),
     }
 }
 

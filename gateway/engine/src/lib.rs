@@ -23,7 +23,7 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use listing::{fetch_listing, pinned_event};
+pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
 use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;

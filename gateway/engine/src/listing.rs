@@ -26,11 +26,15 @@ pub async fn fetch_listing(
             Err(_) => break,
         }
     }
-    let (Offer { tools, prompts, instructions }, namespace) = (offer, Arc::clone(namespace));
-    let read = move || {
-        Listing::new(&namespace, tools, prompts.map_err(|error| error.message), instructions)
-    };
-    spawn_blocking(read).await.map_err(interrupted)
+    let namespace = Arc::clone(namespace);
+    spawn_blocking(move || read_offer(offer, &namespace)).await.map_err(interrupted)
+}
+
+/// Hashes every definition, so it blocks.
+pub fn read_offer(offer: Offer, namespace: &Namespace) -> Listing {
+    let Offer { tools, prompts, instructions, skipped, warnings } = offer;
+    Listing::new(namespace, tools, prompts.map_err(|error| error.message), instructions)
+        .with_omissions(namespace, skipped, warnings)
 }
 
 pub fn interrupted(error: JoinError) -> UpstreamError {

@@ -221,6 +221,9 @@ impl Registry {
         if let Some(why) = &listing.prompts_unlisted {
             tracing::warn!(namespace, "its prompts cannot be listed: {}", printable(why));
         }
+        for warning in &listing.warnings {
+            tracing::warn!(namespace, "{}", printable(warning));
+        }
         if previous.is_none()
             && let Some(current) = inputs.config.namespace(namespace).cloned()
         {
@@ -281,8 +284,8 @@ impl Registry {
                     .map(|(name, finding)| (name, finding.to_string())),
             );
             let idle = lint_namespace(namespace, &Vec::from_iter(listing.tool_names()), true);
-            warnings
-                .extend(idle.iter().map(|problem| (namespace.name.clone(), problem.to_string())));
+            let about_all = idle.iter().map(ToString::to_string).chain(listing.warnings.clone());
+            warnings.extend(about_all.map(|warning| (namespace.name.clone(), warning)));
         }
         warnings
     }

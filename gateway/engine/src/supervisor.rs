@@ -140,6 +140,9 @@ impl Supervisor {
                 }
                 () = sleep(relist.unwrap_or(Duration::MAX)) => {}
             }
+            if !connection.may_have_changed().await {
+                continue;
+            }
             match self.registry.refresh(&self.upstream, &**connection).await {
                 Ok(listing) => self
                     .upstream

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 use crate::condition::Evaluator;
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Labels, Limit, OutputRule, Policy, Principal, Redaction, Rule,
-    Shaping, ToolFacts, Trust, Unevaluable,
+    Action, Budget, CallFacts, Labels, Limit, Meter, OutputRule, Per, Policy, Principal, Redaction,
+    Rule, Scope, Shaping, ToolFacts, Trust, Unevaluable,
 };
 
 #[derive(Debug)]
@@ -76,9 +76,15 @@ impl ToolPolicy {
         let rules = policy.rules().iter().filter(|rule| rule.scope.tool_mismatch(&tool).is_none());
         let limits =
             policy.limits().iter().filter(|limit| limit.scope.tool_mismatch(&tool).is_none());
+        let own_limit = tool.own_limit.clone().map(|(id, rate)| Limit {
+            id,
+            scope: Scope::default(),
+            per: Per::default(),
+            meters: vec![Meter::Rate { rate, burst: rate.calls }],
+        });
         Self {
             rules: rules.cloned().collect(),
-            limits: limits.cloned().collect(),
+            limits: limits.cloned().chain(own_limit.map(Arc::new)).collect(),
             outputs: policy
                 .outputs
                 .iter()

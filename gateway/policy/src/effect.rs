@@ -53,7 +53,7 @@ impl Risk {
 }
 
 /// What the operator says of a tool.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Declared {
     pub effect: Option<Effect>,
     pub idempotent: Option<bool>,

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use crate::{Effect, Risk, Trust};
+use crate::{Effect, Rate, Risk, Trust};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ToolFacts {
@@ -16,6 +16,8 @@ pub struct ToolFacts {
     pub risk: Risk,
     pub trust: Trust,
     pub labels: BTreeSet<String>,
+    /// The id and rate of a limit that its service sets, for all callers together.
+    pub own_limit: Option<(String, Rate)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

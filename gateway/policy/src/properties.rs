@@ -50,6 +50,7 @@ fn for_many(
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
         let tool = ToolFacts {
+            own_limit: None,
             name: rng.choice(["a__x", "a__y", "b__x"]).unwrap().into(),
             namespace: String::new(),
             effect: rng.choice(Effect::ALL).unwrap(),

@@ -11,6 +11,9 @@ pub const RUN: &str = "toolgate/run";
 pub const IDEMPOTENCY_KEY: &str = "toolgate/idempotency-key";
 pub const ANSWERED_BY: &str = "toolgate/answered-by";
 pub const ARTIFACT: &str = "toolgate/artifact";
+pub const CATEGORY: &str = "toolgate/category";
+/// An adapter's word that a response is not as its service describes it.
+pub const OUTPUT_PROBLEM: &str = "toolgate/output-problem";
 pub const REPLAY_OF: &str = "toolgate/replay-of";
 
 /// How the gateway introduces itself, to clients and to upstreams.

@@ -43,6 +43,10 @@ impl<'a> ToolResult<'a> {
         self.0.get("structuredContent")
     }
 
+    pub fn meta(&self) -> Object<'a> {
+        self.0.object("_meta").unwrap_or_default()
+    }
+
     /// The text blocks, joined.
     pub fn text(&self) -> String {
         let text = |block| Object::parse(block).ok()?.string("text");
@@ -75,9 +79,7 @@ impl<'a> ToolResult<'a> {
     /// text block for the model.
     pub fn annotated(&self, key: &str, value: &str, notice: Option<&str>) -> String {
         let mut meta = ObjectWriter::default();
-        meta.extend(
-            self.0.object("_meta").unwrap_or_default().members().filter(|(own, _)| *own != key),
-        );
+        meta.extend(self.meta().members().filter(|(own, _)| *own != key));
         let notice = notice.map(text_block);
         let content: Vec<_> = self.content().into_iter().chain(notice.as_deref()).collect();
         self.without(&["content", "_meta"])
@@ -97,6 +99,14 @@ impl<'a> ToolResult<'a> {
 /// A text-only error result, which both clients show to the model whole.
 pub fn tool_error(text: &str, era: Era) -> String {
     finish(ObjectWriter::default().raw("content", &text_content(text)).raw("isError", "true"), era)
+}
+
+/// `json` as structured content, and as text for the clients that show only that.
+pub fn json_result(json: &str) -> String {
+    ObjectWriter::default()
+        .raw("content", &text_content(json))
+        .raw("structuredContent", json)
+        .finish()
 }
 
 pub fn text_result(text: &str, era: Era) -> String {

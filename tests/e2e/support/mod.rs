@@ -4,6 +4,7 @@ mod client;
 mod deployment;
 mod gateway;
 pub mod peers;
+mod service;
 pub mod tunnel;
 mod upstream;
 
@@ -16,6 +17,7 @@ pub use deployment::{Deployment, Output};
 pub use gateway::Gateway;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
+pub use service::{Received, Reply, Service, description};
 pub use upstream::{Transport, Upstream, tool};
 
 pub const READ_ARTIFACT: &str = "toolgate__read_artifact";

@@ -31,6 +31,10 @@ pub fn git_server() -> Option<PathBuf> {
     installed("tests/.cache/python/bin/mcp-server-git")
 }
 
+pub fn gitea() -> Option<PathBuf> {
+    installed("tests/.cache/gitea/bin/gitea")
+}
+
 pub struct Node {
     pub program: PathBuf,
     pub modules: PathBuf,

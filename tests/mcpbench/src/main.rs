@@ -1,6 +1,7 @@
 //! A yardstick for MCP proxies: a fast upstream, and a load generator that checks every reply.
 
 mod compare;
+mod corpus;
 mod http;
 mod large;
 mod load;
@@ -35,7 +36,10 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
        mcpbench compare [--toolgate PATH] [--rounds 5] [--duration 3] [--connections 32]
          Measures toolgate beside nginx. Needs Linux, two cores, nginx and taskset.
        mcpbench large [--toolgate PATH]
-         Measures what a 50 MB result costs toolgate and its other callers.";
+         Measures what a 50 MB result costs toolgate and its other callers.
+       mcpbench corpus --list FILE [--toolgate PATH]
+         Loads OpenAPI descriptions. FILE lies beside them, with the tab-separated columns
+         `file` and `operations`.";
 
 /// Command-line options, all of the form `--name value`.
 struct Flags(Vec<(String, String)>);
@@ -77,6 +81,7 @@ fn run(args: &[String]) -> Result<()> {
         [command, rest @ ..] if command == "upstream" => runtime.block_on(upstream::run(rest)),
         [command, rest @ ..] if command == "load" => runtime.block_on(load::run(rest)),
         [command, rest @ ..] if command == "large" => large::run(rest),
+        [command, rest @ ..] if command == "corpus" => corpus::run(rest),
         [command, rest @ ..] if command == "compare" => compare::run(rest),
         _ => Err(USAGE.into()),
     }

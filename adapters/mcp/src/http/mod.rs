@@ -39,8 +39,7 @@ impl Http {
     ) -> Result<Self, UpstreamError> {
         let dialer = Dialer::new(endpoint).await?;
         let mut headers = dialer.headers();
-        let agent = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
-        headers.insert(USER_AGENT, HeaderValue::from_static(agent));
+        headers.insert(USER_AGENT, toolgate_http::USER_AGENT);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.extend(endpoint.headers.clone());

@@ -1,14 +1,12 @@
 //! Turns an HTTP response into an outcome: above all, into whether the server may have acted.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use bytes::Bytes;
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use http::header::{CONTENT_TYPE, LOCATION};
+use hyper::body::Incoming;
 use toolgate_adapter::{ErrorKind, Outcome, UpstreamError, crunch};
-use toolgate_http::{Lease, with_causes};
+use toolgate_http::{Lease, next_chunk, retry_after, whole};
 use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{headers, sse};
 
@@ -188,37 +186,7 @@ impl Reader<'_> {
     }
 }
 
-fn retry_after(head: &http::response::Parts) -> Option<Duration> {
-    let text = head.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
-    text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(until)
-}
-
 /// A server that could not read a request has no id to answer it under.
 fn is_unread(error: &rpc::RpcError) -> bool {
     matches!(error.code, rpc::PARSE_ERROR | rpc::INVALID_REQUEST)
-}
-
-async fn whole(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, UpstreamError> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = next_chunk(body).await? {
-        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced.saturating_add(bytes.len() + chunk.len()) > limit {
-            return Err(UpstreamError::too_large(limit));
-        }
-        bytes.reserve(announced + chunk.len());
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok(bytes)
-}
-
-async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, UpstreamError> {
-    match body.frame().await {
-        Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Some(Err(error)) => Err(UpstreamError::unavailable(format!(
-            "its answer was cut off: {}",
-            with_causes(&error)
-        ))),
-        None => Ok(None),
-    }
 }

@@ -1,8 +1,6 @@
 //! A server as a child process. All calls share its one pair of pipes.
 
 mod calls;
-mod child;
-mod environment;
 mod pipes;
 mod stderr;
 
@@ -10,13 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use calls::Calls;
-use child::Child;
 use pipes::Outgoing;
 use stderr::Tail;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::Program;
+use toolgate_process::{Child, Pipes};
 
 use crate::transport::{Context, Request};
 
@@ -111,7 +109,7 @@ impl Drop for Abandon<'_> {
 async fn live(
     shared: Arc<Shared>,
     mut child: Child,
-    pipes: child::Pipes,
+    pipes: Pipes,
     outgoing: mpsc::Receiver<Outgoing>,
     stop: CancellationToken,
 ) {

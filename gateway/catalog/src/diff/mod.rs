@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 pub use words::word_diff;
 
-use crate::Definition;
+use crate::{Definition, binding};
 
 #[derive(Debug)]
 pub struct FieldChange {
@@ -24,6 +24,9 @@ pub struct FieldChange {
 enum Within {
     Definition,
     Hints,
+    Binding,
+    /// How calls are made and limited.
+    Request,
     Schema,
     /// With whether the live schema refuses all others.
     Parameters(bool),
@@ -35,9 +38,12 @@ impl Within {
     fn enter(self, key: &str, live: Option<&Value>) -> Self {
         match (self, key) {
             (Self::Definition, "annotations") => Self::Hints,
-            (Self::Definition, "inputSchema") | (Self::Parameters(_) | Self::Subschemas, _) => {
-                Self::Schema
+            (Self::Definition, binding::BINDING) => Self::Binding,
+            (Self::Binding, binding::REQUEST | binding::TERMS) | (Self::Request, _) => {
+                Self::Request
             }
+            (Self::Definition | Self::Binding, "inputSchema")
+            | (Self::Parameters(_) | Self::Subschemas, _) => Self::Schema,
             (Self::Schema, "properties" | "patternProperties") => Self::Parameters(
                 live.and_then(|schema| schema.get("additionalProperties"))
                     .is_some_and(|others| *others == false),

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::Within;
+use crate::binding;
 
 const LOOSER: &str = "a looser constraint";
+const OTHER_REQUEST: &str = "calls are made or limited in another way";
 const NOTES: [&str; 8] =
     ["description", "title", "default", "examples", "deprecated", "$comment", "$schema", "$id"];
 /// Any other keyword that was not there before can only narrow. These can declare parameters, or
@@ -44,9 +46,11 @@ pub fn judge(
         Within::Parameters(_) | Within::Subschemas => {
             old.and(new).filter(|new| *new != false).map(|_| LOOSER)
         }
-        Within::Definition if key == "inputSchema" => old.map(|_| LOOSER),
+        Within::Definition | Within::Binding if key == "inputSchema" => old.map(|_| LOOSER),
+        Within::Request => Some(OTHER_REQUEST),
+        Within::Binding if key == binding::TERMS => Some(OTHER_REQUEST),
         Within::Definition if key == "annotations" => Some("other hints"),
-        Within::Definition | Within::Data => None,
+        Within::Definition | Within::Binding | Within::Data => None,
     }
 }
 

@@ -4,15 +4,17 @@
 mod names;
 mod text;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::OnceLock;
 
 use names::Neighbours;
 use serde_json::{Value, json};
 use toolgate_config::{Config, Namespace};
+use toolgate_wire::json;
 use toolgate_wire::text::{excerpt, printable};
 
-use crate::{Definition, Item, Listing, Lock};
+use crate::{Definition, Item, Listing, Lock, binding};
 
 const MAX_FINDINGS: usize = 8;
 const MAX_QUOTE_BYTES: usize = 160;
@@ -97,11 +99,29 @@ impl<'a> Scanner<'a> {
         {
             note("name", hit);
         }
-        each_string(&definition.value(), "", &mut |field, string| {
+        let mut value = serde_json::from_str(&definition.json).unwrap_or_default();
+        let whole =
+            binding::whole_schema(&mut value).filter(|_| namespace.has_bindings).map(Value::take);
+        let mut scan_string = |field: &str, string: &str| {
             let is_foreign =
                 |word: &str| field != "name" && neighbours.is_foreign_tool(namespace, own, word);
             text::scan(string, is_foreign).into_iter().for_each(|hit| note(field, hit));
+        };
+        // A schema repeats its keywords many times over.
+        let mut seen = HashSet::new();
+        each_string(&value, "", &mut |field, string| {
+            if seen.insert((field == "name", string)) {
+                scan_string(field, string);
+            }
         });
+        // It is not listed, and yet a refusal can quote it.
+        let (tokens, mut seen) = (
+            json::strings(whole.as_ref().and_then(Value::as_str).unwrap_or_default()),
+            HashSet::new(),
+        );
+        for string in tokens.filter(|token| seen.insert(*token)).filter_map(json::as_str) {
+            scan_string(binding::BINDING, &string);
+        }
         findings.sort_by_key(|finding| finding.strength);
         findings.truncate(MAX_FINDINGS);
         findings
@@ -124,7 +144,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// Keys too: a model reads a parameter's name like any other text.
-fn each_string(value: &Value, field: &str, visit: &mut impl FnMut(&str, &str)) {
+fn each_string<'v>(value: &'v Value, field: &str, visit: &mut impl FnMut(&str, &'v str)) {
     match value {
         Value::String(text) => visit(field, text),
         Value::Array(elements) => {

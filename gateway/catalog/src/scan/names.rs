@@ -12,6 +12,8 @@ pub struct Neighbours<'a> {
     config: &'a Config,
     /// By [`outline`]: each tool's namespace and own name.
     tools: HashMap<String, Vec<(&'a str, &'a str)>>,
+    /// By a tool's own name.
+    owners: HashMap<&'a str, Vec<&'a str>>,
 }
 
 /// The same for names that a reader could take for one another.
@@ -22,7 +24,7 @@ fn outline(name: &str) -> String {
 
 impl<'a> Neighbours<'a> {
     pub fn new(config: &'a Config, lock: &'a Lock, listings: &[(&'a str, &'a Listing)]) -> Self {
-        let mut tools: HashMap<_, Vec<_>> = HashMap::new();
+        let (mut tools, mut owners) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for namespace in &config.namespaces {
             let pinned = lock
                 .namespaces
@@ -36,9 +38,10 @@ impl<'a> Neighbours<'a> {
                 .flat_map(|(_, listing)| listing.tool_names());
             for name in pinned.chain(live.filter(|name| namespace.includes(name))) {
                 tools.entry(outline(name)).or_default().push((namespace.name.as_str(), name));
+                owners.entry(name).or_default().push(namespace.name.as_str());
             }
         }
-        Self { config, tools }
+        Self { config, tools, owners }
     }
 
     fn alike(&self, name: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
@@ -62,7 +65,10 @@ impl<'a> Neighbours<'a> {
             word.contains(['_', '-']) || word.chars().skip(1).any(char::is_uppercase);
         is_distinctive
             && (self.has_foreign_prefix(namespace, word)
-                || self.alike(word).any(|(owner, name)| owner != namespace.name && name == word)
+                || self
+                    .owners
+                    .get(word)
+                    .is_some_and(|owners| owners.iter().any(|owner| *owner != namespace.name))
                     && !own.items.contains_key(&Item::Tool(word.into())))
     }
 

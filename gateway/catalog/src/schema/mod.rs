@@ -12,6 +12,7 @@ mod headers;
 mod overflow;
 mod recursion;
 mod repair;
+mod unlisted;
 mod validator;
 mod walk;
 
@@ -22,6 +23,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
+pub use unlisted::UnlistedSchema;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {

@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod add;
 mod approvals;
 mod call;
 mod check;
@@ -10,9 +11,10 @@ mod serve;
 mod suspend;
 mod tools;
 
+pub use add::{AddArgs, add, begin_deployment};
 pub use approvals::approvals;
 pub use call::call;
-pub use check::check;
+pub use check::{Depth, check};
 pub use ledger::ledger;
 pub use lock::lock;
 pub use policy::policy;

@@ -12,11 +12,10 @@ use toolgate_output::tokens;
 use toolgate_policy::{Action, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};
 use crate::args::{Client, Format};
-use crate::output::table;
+use crate::output::{section, table};
 use crate::process::with_engine;
 
 struct Report {
@@ -194,18 +193,4 @@ fn decisions(tool: &Tool, principal: &Principal) -> String {
         always if others.is_empty() => always.to_owned(),
         usually => format!("{usually}, or {} by rule", others.join(" or ")),
     }
-}
-
-fn section(
-    out: &mut impl Write,
-    title: &str,
-    lines: impl Iterator<Item = String>,
-) -> io::Result<()> {
-    for (index, line) in lines.enumerate() {
-        if index == 0 {
-            writeln!(out, "\n{title}:")?;
-        }
-        writeln!(out, "  {}", printable(&line))?;
-    }
-    Ok(())
 }

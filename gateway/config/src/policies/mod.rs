@@ -46,7 +46,9 @@ impl Policies {
     pub(crate) fn read(folder: &Path, findings: &mut Findings) -> Self {
         let mut all = Collected::default();
         for file in folder::policy_files(folder, findings) {
-            crate::read(&file, Variables::Literal, findings, |table| all.read_file(table));
+            crate::read(crate::SourceFile::read(&file), Variables::Literal, findings, |table| {
+                all.read_file(table)
+            });
         }
         Self {
             policy: Policy::new(all.rules, all.limits).with_output(all.outputs, all.redactions),

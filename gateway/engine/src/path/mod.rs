@@ -133,6 +133,8 @@ pub struct Settled {
     pub reply: Reply,
     /// Whether the tool ran and reported no error.
     pub succeeded: bool,
+    /// How its result strayed from what was promised of it.
+    pub output_problem: Option<String>,
 }
 
 #[derive(Debug)]

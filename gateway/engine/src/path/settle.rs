@@ -38,8 +38,9 @@ pub(super) async fn settle(mut call: Box<Call<'_>>, outcome: Result<Shaped, Fail
     {
         call.entry.result = Some(result.clone());
     }
+    let output_problem = call.entry.detail.output_problem.clone();
     write(call).await;
-    Settled { reply, succeeded }
+    Settled { reply, succeeded, output_problem }
 }
 
 /// For a fallback, whose outcome goes to another call and not to a client.

@@ -38,6 +38,10 @@ impl Tree {
         }
     }
 
+    pub fn boolean(flag: bool) -> Self {
+        Self::Scalar(flag.to_string())
+    }
+
     pub fn string(text: &str) -> Self {
         Self::Scalar(quote(text))
     }
@@ -51,6 +55,20 @@ impl Tree {
             Self::Scalar(json) => as_str(json),
             _ => None,
         }
+    }
+
+    /// The JSON text of a string, number, boolean or null.
+    pub fn as_scalar(&self) -> Option<&str> {
+        if let Self::Scalar(json) = self { Some(json) } else { None }
+    }
+
+    /// A string's text, or a number or boolean as it is written.
+    pub fn as_text(&self) -> Option<std::borrow::Cow<'_, str>> {
+        self.as_str().or_else(|| self.as_scalar().filter(|json| *json != "null").map(Into::into))
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.as_scalar() == Some("null")
     }
 
     pub fn as_bool(&self) -> Option<bool> {

@@ -4,11 +4,10 @@ mod approve;
 mod report;
 mod review;
 mod selection;
-mod survey;
 
+use crate::survey::survey;
 use report::{Line, Report};
 use selection::Selection;
-use survey::survey;
 use toolgate_catalog::{Lock, LockFile, Scanner, changes, lint_namespace, pin_first, pinned_tools};
 use toolgate_config::Config;
 use toolgate_engine::pinned_event;

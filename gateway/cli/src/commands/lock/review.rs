@@ -61,7 +61,9 @@ fn compare(
                 && lock.namespaces.get(&namespace.name).is_none_or(|pins| !pins.contains_key(item))
         };
         for (item, why) in listing.unreadable.iter().filter(|(item, _)| is_new(item)) {
-            report.add(&item.name(namespace), Line::Unreadable(why.clone()));
+            // Few descriptions convert whole, and one that is as it was must not fail a check.
+            let line = if namespace.has_bindings { Line::Warning } else { Line::Unreadable };
+            report.add(&item.name(namespace), line(why.clone()));
         }
         if let Some(why) = &listing.prompts_unlisted {
             report.add(&format!("{}:prompts", namespace.name), Line::Unreachable(why.clone()));

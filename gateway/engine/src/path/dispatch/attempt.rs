@@ -105,7 +105,9 @@ pub fn forgo(call: &mut Call<'_>, obstacle: Failure) -> Failure {
 async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Instant) -> Ending {
     let (tool, gate) = (valid.resolved().tool(), SendGate::default());
     let is_read = tool.behaviour.effect == Effect::Read;
-    let withdrawn = (!is_read).then(CancellationToken::new);
+    let withdrawn = (!is_read && !live.connection.stops_at_timeout()).then(CancellationToken::new);
+    let key = (!is_read && tool.request.is_some())
+        .then(|| call.entry.detail.idempotency_key.as_ref().unwrap_or(&call.entry.id).clone());
     // It owns all that it needs, so that it can outlive the call.
     let mut sending = Box::pin({
         let (live, tool, arguments, passthrough) = (
@@ -121,6 +123,8 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
             let sent = ToolCall {
                 name,
                 arguments,
+                request: tool.request.as_deref(),
+                key: key.as_deref(),
                 passthrough: &passthrough,
                 param_headers: &tool.param_headers,
                 is_read,

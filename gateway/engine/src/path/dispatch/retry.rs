@@ -28,6 +28,7 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
         )
     })?;
     upstream.retry_budget.note_call();
+    let may_repeat = tool.behaviour.safe_to_repeat || valid.resolved().namespace().drops_repeats();
     let (deadline, mut retries, mut may_resend, mut may_have_run) =
         (Instant::now() + tool.timeout, 0, true, false);
     let ending = loop {
@@ -37,7 +38,7 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
         if ending.was_stale && std::mem::take(&mut may_resend) {
             continue;
         }
-        if retries == tool.retries || !is_worth_retrying(&ending, tool.behaviour.safe_to_repeat) {
+        if retries == tool.retries || !is_worth_retrying(&ending, may_repeat) {
             break ending;
         }
         let backoff = FIRST_BACKOFF
@@ -68,7 +69,7 @@ fn is_worth_retrying(ending: &Ending, safe_to_repeat: bool) -> bool {
     match (&ending.outcome, ending.gave_up) {
         (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed)) => false,
         (Outcome::NotSent(cause) | Outcome::Refused(cause), _) => {
-            !matches!(cause.kind, ErrorKind::Absent | ErrorKind::Rejected)
+            !matches!(cause.kind, ErrorKind::Absent | ErrorKind::Rejected | ErrorKind::Arguments)
         }
         (Outcome::Unknown(cause), _) => safe_to_repeat && cause.kind != ErrorKind::TooLarge,
         (Outcome::Answered(_), _) => safe_to_repeat && verdict::is_passing_error(ending),
@@ -88,6 +89,7 @@ fn tell_breaker(pass: Pass<'_>, ending: &Ending, call: &Call<'_>, valid: &Valid)
     let namespace = valid.resolved().namespace();
     match (ending.cause(), ending.gave_up) {
         (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed)) => {}
+        (Some(cause), _) if cause.kind == ErrorKind::Arguments => {}
         (Some(cause), _)
             if !matches!(
                 cause.kind,

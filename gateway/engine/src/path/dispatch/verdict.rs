@@ -57,6 +57,9 @@ pub fn conclude(
             may_switch,
             ..stage.fails(Code::ToolError, format!("The upstream answered with {words}"))
         },
+        (Outcome::NotSent(cause), _) if cause.kind == ErrorKind::Arguments => {
+            return Err(stage.refuses(Code::ArgsInvalid, format!("{words} Nothing was sent.")));
+        }
         (_, Some(GaveUp::Interrupt(interrupt))) => return Err(interrupt.at(stage)),
         (_, Some(GaveUp::Changed)) => return Err(schema_changed(stage)),
         (Outcome::Unknown(_), Some(GaveUp::Timeout)) => {

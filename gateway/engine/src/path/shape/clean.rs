@@ -8,6 +8,7 @@ use toolgate_config::Secrets;
 use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Redaction};
 use toolgate_wire::digest::sha256;
+use toolgate_wire::meta;
 use toolgate_wire::result::{ResultError, ToolResult};
 use toolgate_wire::text::excerpt;
 
@@ -101,6 +102,9 @@ impl Cleaner {
 
     /// It names places in the schema and none in the result, whose keys and values are not redacted yet.
     fn misfit(&self, result: &ToolResult<'_>) -> Option<String> {
+        if self.tool.request.is_some() && !self.is_replay {
+            return result.meta().string(meta::OUTPUT_PROBLEM).map(Into::into);
+        }
         let validator = self
             .tool
             .output_validator

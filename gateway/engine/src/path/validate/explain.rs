@@ -1,9 +1,8 @@
 //! Says which field is wrong and why, briefly enough for a model to act on.
 
-use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
-use toolgate_catalog::Tool;
 use toolgate_wire::text::excerpt;
 
 use crate::failure::sentence;
@@ -18,16 +17,18 @@ const MAX_VALUES: usize = 5000;
 const MAX_RECURSIVE_DEPTH: usize = 6;
 
 /// The errors of invalid `arguments`, as far as they can be had at a bounded cost.
-pub fn errors<'a>(tool: &'a Tool, arguments: &'a Value) -> Vec<ValidationError<'a>> {
+pub fn errors<'a>(
+    (validator, is_recursive): (&'a Validator, bool),
+    arguments: &'a Value,
+) -> Vec<ValidationError<'a>> {
     match extent(arguments) {
         (values, depth)
-            if tool.has_recursive_schema
-                && (depth > MAX_RECURSIVE_DEPTH || values > MAX_VALUES / 10) =>
+            if is_recursive && (depth > MAX_RECURSIVE_DEPTH || values > MAX_VALUES / 10) =>
         {
             Vec::new()
         }
-        (MAX_VALUES.., _) => tool.validator.validate(arguments).err().into_iter().collect(),
-        _ => tool.validator.iter_errors(arguments).take(MAX_ERRORS).collect(),
+        (MAX_VALUES.., _) => validator.validate(arguments).err().into_iter().collect(),
+        _ => validator.iter_errors(arguments).take(MAX_ERRORS).collect(),
     }
 }
 

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolgate_catalog::Tool;
+use toolgate_catalog::{Tool, UnlistedSchema};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::{Tree, parse_strict};
 
@@ -70,7 +70,9 @@ pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid,
     }
     let (tool, given, mut repairs) = (resolved.tool(), call.arguments.clone(), Vec::new());
     let json = given.as_deref().unwrap_or("{}");
-    let (mut json, mut value) = crunch(json.len(), || check(tool, json.into(), &mut repairs))?;
+    let cost =
+        tool.whole_schema.as_ref().map_or(0, UnlistedSchema::overhead).saturating_add(json.len());
+    let (mut json, mut value) = crunch(cost, || check(tool, json.into(), &mut repairs))?;
     if let Some(redacted) = redact::apply(call, tool, &json)? {
         let checked = crunch(redacted.len(), || check(tool, redacted.into(), &mut Vec::new()));
         (json, value) = checked.map_err(|failure| Failure {
@@ -103,6 +105,12 @@ fn check<'a>(
     if let Some(merged) = fixed::merge(tool, &json, repairs) {
         json = merged.into();
     }
+    let unusable = || {
+        invalid(
+            "The tool's whole schema cannot be compiled, so no arguments can be checked.".into(),
+        )
+    };
+    let schema @ (validator, _) = tool.argument_schema().ok_or_else(unusable)?;
     let mut rounds = 0..MAX_DECODING_ROUNDS;
     loop {
         let value = parse_strict(&json).map_err(|error| {
@@ -113,10 +121,10 @@ fn check<'a>(
                 "The arguments must be a JSON object, with a key for each.".into(),
             ));
         }
-        if tool.validator.is_valid(&value) {
+        if validator.is_valid(&value) {
             return Ok((json, value));
         }
-        let errors = explain::errors(tool, &value);
+        let errors = explain::errors(schema, &value);
         match rounds.next().and_then(|_| decode::fields(&json, &errors, repairs)) {
             Some(decoded) => json = decoded.into(),
             None => return Err(invalid(explain::all(&errors))),

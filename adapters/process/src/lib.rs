@@ -1,6 +1,8 @@
 //! A child in a process group of its own. Launchers such as `npx` start the real server as a
 //! grandchild, so it is the group that has to end.
 
+mod environment;
+
 use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -9,8 +11,6 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
 use toolgate_adapter::UpstreamError;
 use toolgate_config::Program;
-
-use super::environment;
 
 /// The wait after closing stdin, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
@@ -59,6 +59,11 @@ impl Child {
     /// For a child whose stdin has been closed: waits, sends SIGTERM, waits, sends SIGKILL.
     pub async fn end(mut self) {
         let _ = timeout(GRACE, self.exit()).await;
+        self.terminate().await;
+    }
+
+    /// Sends SIGTERM, waits, sends SIGKILL.
+    pub async fn terminate(mut self) {
         self.group.signal(Signal::Terminate);
         let all_gone = async {
             self.exit().await;
@@ -122,8 +127,8 @@ fn explain(program: &Program, error: &io::Error) -> UpstreamError {
     let fix = match &*name {
         "npx" | "npm" | "node" => "install Node.js, which provides it",
         "uvx" | "uv" => "install uv, which provides it",
-        name if name.contains(' ') => "write each word of `command` as a string of its own",
-        _ => "install it, or give its full path in `command`",
+        name if name.contains(' ') => "write each word as a string of its own",
+        _ => "install it, or give its full path",
     };
     UpstreamError::unavailable(format!("the program `{name}` was not found; {fix}"))
 }

@@ -1,9 +1,14 @@
-//! `check`: every file, offline. Nothing is started, and nothing is written.
+//! `check`: every file. Without `--live`, nothing is started and nothing is written.
+
+mod live;
+mod sources;
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
+use serde_json::{Value, json};
 use toolgate_catalog::{
     Catalog, Drift, Lock, LockFile, Reason, lint_handoffs, lint_namespace, lint_policy,
     pinned_tools,
@@ -15,10 +20,15 @@ use super::{Outcome, Verdict, conclude};
 use crate::args::Format;
 use crate::output::{counted, wants_colour};
 
+pub struct Depth {
+    pub strict: bool,
+    pub live: bool,
+}
+
 pub fn check(
-    config: &Config,
+    config: &Arc<Config>,
     mut diagnostics: Vec<Diagnostic>,
-    strict: bool,
+    Depth { strict, live }: Depth,
     format: Format,
 ) -> Outcome {
     let mut tool_count = 0;
@@ -35,13 +45,23 @@ pub fn check(
             }) {
                 diagnostics.extend(lint_policy(config, &lock));
             }
+            diagnostics.extend(sources::check(config, &lock));
         }
         Err(error) => diagnostics.push(Diagnostic::error(error.to_string())),
     }
-    let errors = diagnostics.iter().filter(|problem| problem.severity == Severity::Error).count();
+    let count_errors = |all: &[Diagnostic]| {
+        all.iter().filter(|problem| problem.severity == Severity::Error).count()
+    };
+    let probes = (live && count_errors(&diagnostics) == 0)
+        .then(|| live::probe(config, &mut diagnostics))
+        .transpose()?;
+    let errors = count_errors(&diagnostics);
     let is_good = if strict { diagnostics.is_empty() } else { errors == 0 };
     let report = if format.json {
-        let report = serde_json::json!({ "ok": is_good, "problems": diagnostics });
+        let (ok, problems) = (("ok", is_good.into()), ("problems", json!(diagnostics)));
+        let report = Value::from_iter(
+            [ok, problems].into_iter().chain(probes.map(|all| ("live", json!(all)))),
+        );
         config.secrets.redact_json(report.to_string())
     } else {
         let colour = wants_colour(&io::stdout());
@@ -58,7 +78,9 @@ pub fn check(
         };
         format!(
             "{}{verdict}: {}, {}.",
-            config.secrets.redact(&problems),
+            config
+                .secrets
+                .redact(&(problems + &probes.as_deref().map(live::summary).unwrap_or_default())),
             counted(errors, "error"),
             counted(diagnostics.len() - errors, "warning"),
         )

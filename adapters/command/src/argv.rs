@@ -1,0 +1,96 @@
+//! Fills a template. A value stays within its word, and never makes that word an option.
+
+use serde_json::Value;
+use toolgate_config::{CommandTool, Piece, Words};
+use toolgate_wire::json::{Object, as_array, as_str};
+
+/// Linux takes no longer word.
+const MAX_WORD_BYTES: usize = 128 << 10;
+const MAX_WORDS: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error(
+        "`{0}` begins with `-`, so the program could take it for an option. For a file, write `./` before it"
+    )]
+    Option(String),
+    #[error("`{0}` holds a NUL character, which no program can be given")]
+    Nul(String),
+    #[error("`{0}` is too long for a command line")]
+    TooLong(String),
+    #[error("`{0}` is a list where its command has room for one value")]
+    SecondList(String),
+}
+
+pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, Unfit> {
+    let given = Object::parse(arguments).unwrap_or_default();
+    let value = |name: &str| {
+        let default = || tool.input_schema.get("properties")?.get(name)?.get("default");
+        let json = given.get(name).map(str::to_owned).or_else(|| default().map(Value::to_string));
+        json.filter(|json| json != "null")
+    };
+    let mut argv = Vec::new();
+    for Words { when, words } in &tool.arguments {
+        if when.as_ref().is_none_or(|name| value(name).is_some_and(|json| json != "false")) {
+            fill_group(words, &value, &mut argv)?;
+        }
+    }
+    Ok(argv)
+}
+
+/// With a list among its arguments, the group is repeated for each element.
+fn fill_group(
+    words: &[Vec<Piece>],
+    value: &impl Fn(&str) -> Option<String>,
+    argv: &mut Vec<String>,
+) -> Result<(), Unfit> {
+    let mut list: Option<(&str, Vec<String>)> = None;
+    for piece in words.iter().flatten() {
+        let Piece::Argument(name) = piece else { continue };
+        let Some(json) = value(name) else { return Ok(()) };
+        match (as_array(&json), &list) {
+            (Some(_), Some((first, _))) if first != name => {
+                return Err(Unfit::SecondList(name.clone()));
+            }
+            (Some(elements), _) if elements.len() > MAX_WORDS => {
+                return Err(Unfit::TooLong(name.clone()));
+            }
+            (Some(elements), _) => {
+                list = Some((name, elements.into_iter().map(Into::into).collect()))
+            }
+            (None, _) => {}
+        }
+    }
+    let (listed, elements) = list.unwrap_or(("", vec![String::new()]));
+    for element in &elements {
+        let value = |name: &str| if name == listed { Some(element.clone()) } else { value(name) };
+        for word in words {
+            argv.push(fill_word(word, value)?);
+        }
+    }
+    Ok(())
+}
+
+fn fill_word(pieces: &[Piece], value: impl Fn(&str) -> Option<String>) -> Result<String, Unfit> {
+    let (mut word, mut first) = (String::new(), None);
+    for piece in pieces {
+        match piece {
+            Piece::Text(text) => word.push_str(text),
+            Piece::Argument(name) => {
+                first = first.or(word.is_empty().then_some(name));
+                let json = value(name).unwrap_or_default();
+                word.push_str(&as_str(&json).unwrap_or(json.as_str().into()));
+                if word.contains('\0') {
+                    return Err(Unfit::Nul(name.clone()));
+                } else if word.len() >= MAX_WORD_BYTES {
+                    return Err(Unfit::TooLong(name.clone()));
+                }
+            }
+        }
+    }
+    // An empty value counts too, where it uncovers a dash of the template's.
+    match first.filter(|_| word.starts_with('-')) {
+        Some(name) => Err(Unfit::Option(name.clone())),
+        None => Ok(word),
+    }
+}

@@ -1,0 +1,93 @@
+//! Programs as tools. Each call is one process, started without a shell.
+
+mod argv;
+mod run;
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use toolgate_adapter::{
+    Adapter, Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
+};
+use toolgate_config::{CommandTool, Commands};
+use toolgate_policy::Effect;
+use toolgate_wire::json::ObjectWriter;
+
+#[derive(Clone)]
+pub struct CommandAdapter(Arc<Commands>);
+
+impl CommandAdapter {
+    pub fn new(settings: Arc<Commands>) -> Self {
+        Self(settings)
+    }
+
+    pub fn offer(&self) -> Offer {
+        Offer::of_tools(self.0.tools.iter().map(definition).collect())
+    }
+}
+
+fn definition(tool: &CommandTool) -> String {
+    let (effect, mut hints) = (tool.declared.effect, Map::new());
+    let said = [
+        ("readOnlyHint", effect.map(|effect| effect == Effect::Read)),
+        ("destructiveHint", effect.map(|effect| effect == Effect::Destructive)),
+        ("idempotentHint", tool.declared.idempotent),
+    ];
+    hints.extend(said.into_iter().filter_map(|(key, hint)| Some((key.into(), hint?.into()))));
+
+    let mut json = ObjectWriter::default();
+    json.string("name", &tool.name);
+    if let Some(description) = &tool.description {
+        json.string("description", description);
+    }
+    json.raw("inputSchema", &tool.input_schema.to_string());
+    if let Some(schema) = &tool.output_schema {
+        json.raw("outputSchema", &schema.to_string());
+    }
+    json.raw("annotations", &Value::Object(hints).to_string()).finish()
+}
+
+#[async_trait]
+impl Adapter for CommandAdapter {
+    async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
+        Ok(Arc::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl Connection for CommandAdapter {
+    fn describe(&self) -> String {
+        "commands".into()
+    }
+
+    async fn list(&self) -> Result<Offer, UpstreamError> {
+        Ok(self.offer())
+    }
+
+    async fn may_have_changed(&self) -> bool {
+        false
+    }
+
+    fn stops_at_timeout(&self) -> bool {
+        true
+    }
+
+    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+        match self.0.tools.iter().find(|tool| tool.name == call.name) {
+            Some(tool) => run::run(tool, call, self.0.max_output_bytes).await,
+            None => {
+                Outcome::NotSent(UpstreamError::new(ErrorKind::Absent, "it has no such command"))
+            }
+        }
+    }
+
+    async fn next_event(&self) -> Event {
+        std::future::pending().await
+    }
+
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    async fn close(&self) {}
+}

@@ -1,0 +1,183 @@
+//! A service as the engine sees it. Listing reads the description; a call needs only its pinned plan.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+use toolgate_adapter::{
+    Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait, crunch,
+};
+use toolgate_config::{REDACTED, Spec};
+use toolgate_http::SendError;
+
+use crate::OpenApiAdapter;
+use crate::auth::{self, Carried, Tokens};
+use crate::client::Client;
+use crate::conformance::Conformance;
+use crate::convert::{Conversion, convert};
+use crate::description::Stamps;
+use crate::load::with_source;
+use crate::plan::Plan;
+use crate::request::{Request, template};
+use crate::response::Reading;
+
+/// How often the main file is looked at. Other files, and URLs, are read again at each `relist`.
+const POLL: Duration = Duration::from_secs(1);
+
+pub struct Service {
+    settings: OpenApiAdapter,
+    client: Client,
+    tokens: Tokens,
+    listed: Mutex<Arc<Listed>>,
+    /// The main file's time and size when it was last read.
+    seen: Mutex<Option<(SystemTime, u64)>>,
+}
+
+#[derive(Default)]
+struct Listed {
+    conformance: Conformance,
+    stamps: Stamps,
+    servers: String,
+}
+
+impl Service {
+    pub fn new(settings: OpenApiAdapter) -> Self {
+        let (client, (listed, seen)) =
+            (Client::new(settings.api.ca_file.clone()), Default::default());
+        Self { settings, client, tokens: Tokens::new(), listed, seen }
+    }
+
+    async fn look_at_file(&self) -> Option<(SystemTime, u64)> {
+        let Spec::File(path) = &self.settings.api.spec else { return None };
+        let path = path.clone();
+        let about = spawn_blocking(move || path.metadata()).await.ok()?.ok()?;
+        Some((about.modified().ok()?, about.len()))
+    }
+
+    async fn prepare(
+        &self,
+        call: &ToolCall<'_>,
+    ) -> Result<(Request, Option<Carried>), UpstreamError> {
+        let (api, arguments) = (&self.settings.api, call.arguments.unwrap_or("{}"));
+        let rejected =
+            |why: &dyn std::fmt::Display| UpstreamError::new(ErrorKind::Rejected, why.to_string());
+        let pinned = call.request.unwrap_or_default();
+        if pinned.contains(REDACTED) {
+            return Err(rejected(
+                &"a configured credential is also a word in this operation's description; choose another",
+            ));
+        }
+        let plan: Plan = serde_json::from_str(pinned)
+            .map_err(|error| rejected(&format!("its pin cannot be read: {error}")))?;
+        let base = template::base(api, plan.server.as_ref()).map_err(|why| rejected(&why))?;
+        let mut request = crunch(arguments.len(), || Request::build(api, &plan, &base, arguments))
+            .map_err(UpstreamError::arguments)?;
+        if let Some((name, key)) = api.idempotency_header.as_ref().zip(call.key) {
+            request.headers.extend(HeaderValue::from_str(key).ok().map(|key| (name.clone(), key)));
+        }
+        let carried =
+            auth::apply(&mut request, api, &plan.security, &base, &self.tokens, &self.client)
+                .await?;
+        Ok((request, carried))
+    }
+}
+
+#[async_trait]
+impl Connection for Service {
+    fn describe(&self) -> String {
+        match &*self.listed.lock().servers {
+            "" => "OpenAPI".into(),
+            servers => format!("OpenAPI at {servers}"),
+        }
+    }
+
+    async fn list(&self) -> Result<Offer, UpstreamError> {
+        let OpenApiAdapter { api, start_timeout, secrets } = &self.settings;
+        let seen = self.look_at_file().await;
+        *self.seen.lock() = seen;
+        let converted = timeout(*start_timeout, with_source(api, &self.client, convert)).await;
+        let converted = converted.map_err(|_| {
+            UpstreamError::unavailable("its description was not read within `start_timeout`")
+        })?;
+        let Conversion { inspection, conformance, stamps, servers } = converted
+            .map_err(|error| UpstreamError::unavailable(secrets.redact(&error.to_string())))?;
+        let servers = Vec::from_iter(servers.into_iter().take(8)).join(", ");
+        *self.listed.lock() = Arc::new(Listed { conformance, stamps, servers });
+        Ok(inspection.offer)
+    }
+
+    async fn may_have_changed(&self) -> bool {
+        let listed = Arc::clone(&self.listed.lock());
+        let compare = with_source(&self.settings.api, &self.client, move |_, source| {
+            Ok(listed.stamps.are_current(source))
+        });
+        !matches!(timeout(self.settings.start_timeout, compare).await, Ok(Ok(true)))
+    }
+
+    /// A write that is withdrawn runs on, since closing its connection would only lose the answer.
+    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+        let (request, carried) = match self.prepare(&call).await {
+            Ok(prepared) => prepared,
+            Err(error) => return Outcome::NotSent(error),
+        };
+        let method = request.method.clone();
+        let response = match self
+            .client
+            .send(request, &call.gate, call.is_read, self.settings.api.max_message_bytes)
+            .await
+        {
+            Ok(response) => response,
+            Err(SendError::NotSent(error)) => return Outcome::NotSent(error),
+            Err(SendError::Unknown(error)) => return Outcome::Unknown(error),
+        };
+        let listed = Arc::clone(&self.listed.lock());
+        let reading = Reading {
+            tool: call.name,
+            method: &method,
+            is_read: call.is_read,
+            conformance: &listed.conformance,
+            secrets: &self.settings.secrets,
+            token: carried.as_ref().map(|carried| &carried.token.secret),
+        };
+        if let Some(Carried { token, .. }) =
+            carried.as_ref().filter(|carried| response.head.status == 401 && !carried.is_fresh)
+        {
+            token.reject();
+            return Outcome::Refused(UpstreamError {
+                kind: ErrorKind::Stale,
+                ..reading.failure(&response.head, response.body)
+            });
+        }
+        let bytes = response
+            .body
+            .as_ref()
+            .map_or(0, Vec::len)
+            .saturating_add(listed.conformance.overhead());
+        crunch(bytes, || reading.outcome(response))
+    }
+
+    async fn next_event(&self) -> Event {
+        if matches!(self.settings.api.spec, Spec::Url(_)) {
+            return std::future::pending().await;
+        }
+        let mut before = *self.seen.lock();
+        loop {
+            sleep(POLL).await;
+            let now = self.look_at_file().await;
+            // A file that is being saved is left until it has stayed the same for a while.
+            if now == before && now != *self.seen.lock() {
+                return Event::Changed;
+            }
+            before = now;
+        }
+    }
+
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    async fn close(&self) {}
+}

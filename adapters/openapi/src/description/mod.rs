@@ -1,0 +1,239 @@
+//! A description's documents, each read when a reference first leads to it.
+
+mod parse;
+mod source;
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use percent_encoding::percent_decode_str;
+pub use source::{MAX_DOCUMENT_BYTES, Source};
+use toolgate_wire::digest::sha256;
+use toolgate_wire::json::Tree;
+use toolgate_wire::text::excerpt;
+use typed_arena::Arena;
+use url::Url;
+
+const MAX_DOCUMENTS: usize = 20_000;
+const MAX_TOTAL_BYTES: usize = 128 << 20;
+/// References in a row, each to the next.
+const MAX_HOPS: usize = 32;
+/// Each goes through a whole document.
+const MAX_SEARCHES: usize = 1000;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum RefError {
+    #[error("the reference `{}` leads nowhere", excerpt(.0, 200))]
+    Dangling(String),
+    #[error("the reference `{}` cannot be read: {}", excerpt(.0, 200), .1)]
+    Unreadable(String, String),
+}
+
+/// Each document that was asked for, with its hash if it could be read.
+#[derive(Default)]
+pub struct Stamps(Vec<(Url, Option<String>)>);
+
+impl Stamps {
+    /// Blocks.
+    pub fn are_current(&self, source: &Source) -> bool {
+        self.0.first().is_some_and(|(main, _)| *main == source.url)
+            && self
+                .0
+                .iter()
+                .all(|(url, hash)| source.read(url).ok().map(|bytes| sha256(&bytes)) == *hash)
+    }
+}
+
+pub struct Description<'a> {
+    pub root: &'a Tree,
+    source: &'a Source,
+    arena: &'a Arena<Tree>,
+    shelf: RefCell<Shelf<'a>>,
+    targets: RefCell<HashMap<String, Result<&'a Tree, RefError>>>,
+}
+
+struct Shelf<'a> {
+    documents: HashMap<Url, Result<&'a Tree, String>>,
+    stamps: Stamps,
+    bytes: usize,
+    alias_allowance: usize,
+    searches: usize,
+}
+
+impl<'a> Description<'a> {
+    pub fn open(source: &'a Source, arena: &'a Arena<Tree>) -> Result<Self, String> {
+        let shelf = Shelf {
+            documents: HashMap::new(),
+            stamps: Stamps::default(),
+            bytes: 0,
+            alias_allowance: parse::MAX_ALIAS_BYTES,
+            searches: 0,
+        };
+        let root = arena.alloc(Tree::EMPTY_OBJECT);
+        let mut description =
+            Self { root, source, arena, shelf: shelf.into(), targets: RefCell::default() };
+        description.root = description.document(&source.url)?;
+        Ok(description)
+    }
+
+    pub fn into_stamps(self) -> Stamps {
+        self.shelf.into_inner().stamps
+    }
+
+    /// What `node` stands for: itself, unless it is a reference.
+    pub fn follow(&self, mut node: &'a Tree) -> Result<&'a Tree, RefError> {
+        for _ in 0..MAX_HOPS {
+            let Some(reference) = reference(node) else { return Ok(node) };
+            node = self.resolve(&reference)?;
+        }
+        Err(RefError::Dangling(reference(node).unwrap_or_default().into_owned()))
+    }
+
+    /// The member `key` of `node`, followed, if it is there and can be reached.
+    pub fn member(&self, node: &'a Tree, key: &str) -> Option<&'a Tree> {
+        self.follow(node.get(key)?).ok().filter(|member| !member.is_null())
+    }
+
+    pub fn text(&self, node: &'a Tree, key: &str) -> Option<Cow<'a, str>> {
+        self.member(node, key)?.as_text().filter(|text| !text.trim().is_empty())
+    }
+
+    /// One step of a reference.
+    pub fn resolve(&self, reference: &str) -> Result<&'a Tree, RefError> {
+        if let Some(known) = self.targets.borrow().get(reference) {
+            return known.clone();
+        }
+        let target = self.look_up(reference);
+        self.targets.borrow_mut().insert(reference.to_owned(), target.clone());
+        target
+    }
+
+    fn look_up(&self, reference: &str) -> Result<&'a Tree, RefError> {
+        let (address, fragment) =
+            reference.trim().split_once('#').unwrap_or((reference.trim(), ""));
+        let has = |node: &Tree, key, text: &str| {
+            node.get(key).and_then(Tree::as_str).is_some_and(|own| own == text)
+        };
+        let document = match address {
+            "" => self.root,
+            _ if has(self.root, "$self", address) => self.root,
+            _ => {
+                let url = self.source.url.join(address).map_err(|error| error.to_string());
+                let named =
+                    || self.search(self.root, &|node| has(node, "$id", address).then_some(node));
+                url.and_then(|url| self.document(&url)).or_else(|why| {
+                    named().ok_or_else(|| RefError::Unreadable(reference.into(), why))
+                })?
+            }
+        };
+        let decoded = percent_decode_str(fragment).decode_utf8_lossy();
+        let is_anchor =
+            |node: &Tree| ["$anchor", "$dynamicAnchor"].iter().any(|key| has(node, key, fragment));
+        let elsewhere = || match decoded.split('/').nth(1) {
+            None => self.search(document, &|node| is_anchor(node).then_some(node)),
+            // A schema that was pasted in still refers to its own top.
+            Some("$defs" | "definitions") => self.search(document, &|node| at(node, &decoded)),
+            Some(_) => None,
+        };
+        at(document, &decoded)
+            .or_else(|| at(document, fragment))
+            .or_else(elsewhere)
+            .ok_or_else(|| RefError::Dangling(reference.into()))
+    }
+
+    fn search(
+        &self,
+        document: &'a Tree,
+        find: &dyn Fn(&'a Tree) -> Option<&'a Tree>,
+    ) -> Option<&'a Tree> {
+        let searches = &mut self.shelf.borrow_mut().searches;
+        *searches += 1;
+        let mut open = Vec::from_iter((*searches <= MAX_SEARCHES).then_some(document));
+        while let Some(node) = open.pop() {
+            if let Some(found) = find(node) {
+                return Some(found);
+            }
+            open.extend(node.members().iter().map(|(_, member)| member).chain(node.elements()));
+        }
+        None
+    }
+
+    fn document(&self, url: &Url) -> Result<&'a Tree, String> {
+        let mut shelf = self.shelf.borrow_mut();
+        if let Some(known) = shelf.documents.get(url) {
+            return known.clone();
+        } else if shelf.documents.len() >= MAX_DOCUMENTS || shelf.bytes > MAX_TOTAL_BYTES {
+            return Err(format!(
+                "the description is past the limit of {MAX_DOCUMENTS} files or 128 MiB"
+            ));
+        }
+        let bytes = self.source.read(url);
+        shelf.stamps.0.push((url.clone(), bytes.as_deref().ok().map(sha256)));
+        let document = bytes.and_then(|bytes| {
+            shelf.bytes += bytes.len();
+            let mut tree = parse::parse(&bytes, &mut shelf.alias_allowance)
+                .map_err(|error| error.to_string())?;
+            if *url != self.source.url {
+                self.rebase(&mut tree, url);
+            }
+            Ok(&*self.arena.alloc(tree))
+        });
+        shelf.documents.insert(url.clone(), document.clone());
+        document
+    }
+
+    /// Spells each reference as the main document would, so that a node means the same anywhere.
+    fn rebase(&self, node: &mut Tree, base: &Url) {
+        if let Some(target) = reference(node).and_then(|reference| base.join(reference.trim()).ok())
+        {
+            let relative = self.source.url.make_relative(&target);
+            node.set("$ref", Tree::string(relative.as_deref().unwrap_or(target.as_str())));
+        }
+        match node {
+            Tree::Object(members) => {
+                members.iter_mut().for_each(|(_, member)| self.rebase(member, base))
+            }
+            Tree::Array(elements) => {
+                elements.iter_mut().for_each(|element| self.rebase(element, base))
+            }
+            Tree::Scalar(_) => {}
+        }
+    }
+}
+
+pub fn reference(node: &Tree) -> Option<Cow<'_, str>> {
+    node.get("$ref")?.as_str()
+}
+
+/// Whether `key` is `true`, with or without quotes.
+pub fn is_set(node: &Tree, key: &str) -> bool {
+    node.get(key).and_then(Tree::as_text).is_some_and(|text| text.eq_ignore_ascii_case("true"))
+}
+
+/// The members of `node`'s member `key`, if it has any.
+pub fn members_of<'a>(node: &'a Tree, key: &str) -> &'a [(String, Tree)] {
+    node.get(key).map(Tree::members).unwrap_or_default()
+}
+
+/// The elements of `node`'s member `key`. A lone scalar counts as a list of one.
+pub fn elements_of<'a>(node: &'a Tree, key: &str) -> &'a [Tree] {
+    match node.get(key) {
+        Some(Tree::Array(elements)) => elements,
+        Some(lone @ Tree::Scalar(_)) if lone.as_str().is_some() => std::slice::from_ref(lone),
+        _ => &[],
+    }
+}
+
+pub fn texts_of(node: &Tree, key: &str) -> Vec<String> {
+    elements_of(node, key).iter().filter_map(Tree::as_text).map(String::from).collect()
+}
+
+/// A JSON Pointer, with or without its first slash.
+fn at<'a>(document: &'a Tree, pointer: &str) -> Option<&'a Tree> {
+    let steps = pointer.strip_prefix('/').unwrap_or(pointer);
+    steps.split('/').filter(|_| !steps.is_empty()).try_fold(document, |node, step| match node {
+        Tree::Array(elements) => elements.get(step.parse::<usize>().ok()?),
+        _ => node.get(&step.replace("~1", "/").replace("~0", "~")),
+    })
+}

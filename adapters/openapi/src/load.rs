@@ -1,0 +1,54 @@
+//! Reads a description on a thread that may block, while this task fetches what it asks for.
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use http::header::ACCEPT;
+use tokio::sync::mpsc;
+use toolgate_config::OpenApi;
+use url::Url;
+
+use crate::client::Client;
+use crate::convert::LoadError;
+use crate::description::{MAX_DOCUMENT_BYTES, Source};
+use crate::request::{Request, template};
+
+/// If the future is dropped, whatever `work` still asks for fails at once.
+pub async fn with_source<T: Send + 'static>(
+    api: &Arc<OpenApi>,
+    client: &Client,
+    work: impl FnOnce(&OpenApi, &Source) -> Result<T, LoadError> + Send + 'static,
+) -> Result<T, LoadError> {
+    let ((fetches, mut asked), settings) = (mpsc::channel(1), Arc::clone(api));
+    let working = tokio::task::spawn_blocking(move || {
+        work(&settings, &Source::new(&settings, fetches).map_err(LoadError::Unreadable)?)
+    });
+    while let Some((url, reply)) = asked.recv().await {
+        let _ = reply.send(fetch(api, client, url).await);
+    }
+    working.await.unwrap_or_else(|error| Err(LoadError::Unreadable(error.to_string())))
+}
+
+async fn fetch(api: &OpenApi, client: &Client, url: Url) -> Result<Vec<u8>, String> {
+    let mut request = Request::get(url);
+    // A description that lies elsewhere must not be sent the service's credentials.
+    if api.base_url.is_some()
+        && template::base(api, None).is_ok_and(|base| base.origin() == request.url.origin())
+    {
+        request.headers = api.headers.clone();
+    }
+    request
+        .headers
+        .insert(ACCEPT, HeaderValue::from_static("application/json, application/yaml, */*;q=0.5"));
+    let response =
+        client.fetch(request, MAX_DOCUMENT_BYTES).await.map_err(|error| error.message)?;
+    match response.head.status {
+        status if status.is_success() => {
+            response.body.map_err(|error| error.message.replace(" (`max_message`)", ""))
+        }
+        status if status.is_redirection() => {
+            Err(format!("it answered HTTP {status}; set `spec` to where that leads"))
+        }
+        status => Err(format!("it answered HTTP {status}")),
+    }
+}

@@ -1,0 +1,181 @@
+//! Writes a request's body.
+
+use base64::Engine;
+use base64::engine::DecodePaddingMode;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
+use toolgate_wire::json::Tree;
+
+use super::style::{self, Pair};
+use super::{Given, Guard, Unfit, query_text};
+use crate::media::{self, Kind};
+use crate::plan::{Body, Place, Slot};
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+pub struct Content {
+    pub media: String,
+    pub bytes: Vec<u8>,
+}
+
+pub fn write(
+    body: &Body,
+    given: &[Given<'_>],
+    guard: &Guard<'_>,
+) -> Result<Option<Content>, Unfit> {
+    let kind = media::kind(&body.media);
+    let content = |bytes| Ok(Some(Content { media: body.media.clone(), bytes }));
+    let mut fields =
+        Vec::from_iter(given.iter().filter(|one| one.slot.place == Place::Field).copied());
+    let plain = Slot::default();
+    if let Some(whole) = given.iter().find(|one| one.slot.place == Place::Body) {
+        match whole.value {
+            value if kind == Kind::Json => return content(value.compact().into()),
+            value if value.is_null() => return Ok(None),
+            value if whole.slot.is_file => {
+                return content(File::read(whole.argument, value)?.bytes);
+            }
+            Tree::Object(members) if kind <= Kind::Multipart => {
+                fields.extend(members.iter().map(|(name, value)| Given {
+                    argument: name,
+                    slot: &plain,
+                    value,
+                    is_declared: false,
+                }));
+            }
+            value => return content(style::text(value).into_owned().into()),
+        }
+    } else if fields.is_empty() && !body.always {
+        return Ok(None);
+    }
+    for field in fields.iter().filter(|field| !field.is_declared) {
+        guard.check_field(field.argument, kind)?;
+    }
+    match kind {
+        Kind::Json => content(
+            Tree::object(fields.iter().map(|field| (field.name(), field.value.clone())))
+                .compact()
+                .into(),
+        ),
+        Kind::Multipart => multipart(&body.media, &fields, guard).map(Some),
+        _ => content(query_text(&form(&fields, guard)?).into()),
+    }
+}
+
+fn form(fields: &[Given<'_>], guard: &Guard<'_>) -> Result<Vec<Pair>, Unfit> {
+    let mut pairs = Vec::new();
+    for field in fields {
+        let as_json = Slot { media: Some(media::JSON.into()), ..Slot::default() };
+        let slot = match field.slot {
+            Slot { style: None, media: None, .. } if field.value.is_object() => &as_json,
+            Slot { media: Some(media), .. } if media::kind(media) != Kind::Json => &Slot::default(),
+            slot => slot,
+        };
+        pairs.extend(guard.checked(
+            field,
+            style::pairs(field.name(), slot, field.value, style::encoder(slot))?,
+        )?);
+    }
+    Ok(pairs)
+}
+
+struct File {
+    bytes: Vec<u8>,
+    name: Option<String>,
+    media: Option<String>,
+}
+
+impl File {
+    fn read(argument: &str, value: &Tree) -> Result<Self, Unfit> {
+        let member = |key| value.get(key).and_then(Tree::as_str).map(String::from);
+        let bytes = match (member("text"), member("base64").or(value.as_str().map(String::from))) {
+            (Some(text), None) => Some(text.into_bytes()),
+            (None, Some(encoded)) => BASE64.decode(encoded.replace(char::is_whitespace, "")).ok(),
+            _ => None,
+        };
+        let media = member("content_type");
+        if media.as_ref().is_some_and(|media| media.contains(char::is_control)) {
+            return Err(Unfit::Control(argument.to_owned()));
+        }
+        Ok(Self {
+            bytes: bytes.ok_or_else(|| Unfit::File(argument.to_owned()))?,
+            name: member("filename"),
+            media,
+        })
+    }
+}
+
+fn multipart(media: &str, fields: &[Given<'_>], guard: &Guard<'_>) -> Result<Content, Unfit> {
+    let mut parts: Vec<(String, File)> = Vec::new();
+    for field in fields {
+        if field.slot.style.is_some() {
+            let pairs = guard.checked(
+                field,
+                style::pairs(field.name(), field.slot, field.value, str::to_owned)?,
+            )?;
+            parts.extend(pairs.into_iter().map(|pair| {
+                (pair.name, File { bytes: pair.value.into(), name: None, media: None })
+            }));
+            continue;
+        }
+        let items = if let Tree::Array(items) = field.value {
+            items
+        } else {
+            std::slice::from_ref(field.value)
+        };
+        for item in items.iter().filter(|item| !item.is_null()) {
+            parts.push((field.name().to_owned(), part(field, item)?));
+        }
+    }
+    let boundary = loop {
+        let boundary = format!("toolgate-{:032x}", fastrand::u128(..));
+        if parts
+            .iter()
+            .all(|(_, part)| memchr::memmem::find(&part.bytes, boundary.as_bytes()).is_none())
+        {
+            break boundary;
+        }
+    };
+    let mut bytes = Vec::new();
+    for (name, part) in parts {
+        let filename =
+            part.name.map(|name| format!("; filename={}", quoted(&name))).unwrap_or_default();
+        let kind = part.media.map(|media| format!("Content-Type: {media}\r\n")).unwrap_or_default();
+        let head = format!(
+            "--{boundary}\r\nContent-Disposition: form-data; name={}{filename}\r\n{kind}\r\n",
+            quoted(&name)
+        );
+        bytes.extend([head.as_bytes(), &part.bytes, b"\r\n"].concat());
+    }
+    bytes.extend(format!("--{boundary}--\r\n").bytes());
+    Ok(Content { media: format!("{}; boundary={boundary}", media::essence(media)), bytes })
+}
+
+fn part(field: &Given<'_>, item: &Tree) -> Result<File, Unfit> {
+    let declared = field.slot.media.clone().filter(|media| !media.contains(char::is_control));
+    if field.slot.is_file || (!field.is_declared && item.get("filename").is_some()) {
+        let File { bytes, name, media } = File::read(field.argument, item)?;
+        let media = media.or(declared).unwrap_or_else(|| media::BYTES.into());
+        return Ok(File {
+            bytes,
+            name: name.or_else(|| Some(field.name().into())),
+            media: Some(media),
+        });
+    }
+    let media = declared.or(item.as_scalar().is_none().then(|| media::JSON.into()));
+    Ok(File { bytes: style::text(item).into_owned().into(), name: None, media })
+}
+
+/// As browsers write it, and without the backslash that some servers would read as an escape.
+fn quoted(text: &str) -> String {
+    let safe = |c: char| {
+        if c == '"' || c == '\\' || c.is_ascii_control() {
+            format!("%{:02X}", u32::from(c))
+        } else {
+            c.into()
+        }
+    };
+    format!("\"{}\"", String::from_iter(text.chars().map(safe)))
+}

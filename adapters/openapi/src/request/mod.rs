@@ -1,0 +1,228 @@
+//! A call's arguments as an HTTP request, without I/O and without credentials.
+
+mod body;
+mod guard;
+mod style;
+pub mod template;
+
+use guard::Guard;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use style::Pair;
+use template::Part;
+use toolgate_config::OpenApi;
+use toolgate_wire::json::Tree;
+use toolgate_wire::text::{excerpt, percent_encode};
+use url::Url;
+
+use crate::media;
+use crate::plan::{Place, Plan, Slot, Style};
+
+/// What a description's own text may not have in a URL.
+const NOT_IN_URLS: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+/// Most servers refuse a far shorter one.
+const MAX_URL_BYTES: usize = 60_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("`{0}` cannot be empty, or have `.` or `..` as a step, since it is part of a path")]
+    Segment(String),
+    #[error("`{0}` holds a line break or another character that a header cannot")]
+    Control(String),
+    #[error("An item of `{0}` holds {1:?}, which is what separates its items")]
+    Delimiter(String, &'static str),
+    #[error("The key `{}` would take the place of another argument, or of one that the gateway sets", excerpt(.0, 100))]
+    Taken(String),
+    #[error(
+        r#"`{0}` is not a file. Give its bytes in Base64, or an object such as {{"text": "…"}}"#
+    )]
+    File(String),
+    #[error("The arguments make a URL of more than {MAX_URL_BYTES} bytes")]
+    TooLong,
+    #[error("The arguments cannot be read")]
+    Unreadable,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: bytes::Bytes,
+}
+
+/// One argument of a call.
+#[derive(Clone, Copy)]
+struct Given<'a> {
+    argument: &'a str,
+    slot: &'a Slot,
+    value: &'a Tree,
+    is_declared: bool,
+}
+
+impl Given<'_> {
+    /// On the wire.
+    fn name(&self) -> &str {
+        self.slot.name.as_deref().unwrap_or(self.argument)
+    }
+}
+
+impl Request {
+    pub fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, headers: HeaderMap::new(), body: bytes::Bytes::new() }
+    }
+
+    pub fn build(api: &OpenApi, plan: &Plan, base: &Url, arguments: &str) -> Result<Self, Unfit> {
+        let (arguments, plain) =
+            (Tree::parse(arguments).map_err(|_| Unfit::Unreadable)?, Slot::default());
+        let given = Vec::from_iter(arguments.members().iter().map(|(argument, value)| {
+            let slot = plan.arguments.get(argument);
+            Given { argument, slot: slot.unwrap_or(&plain), value, is_declared: slot.is_some() }
+        }));
+        let (guard, (path, query)) =
+            (Guard { api, plan }, plan.path.split_once('?').unwrap_or((&plan.path, "")));
+        let mut request = Self::get(base.clone());
+        request.method = plan.method.parse().map_err(|_| Unfit::Unreadable)?;
+        // It is set as a path, so nothing in it can be read as a host or a query.
+        request.url.set_path(&format!(
+            "{}{}",
+            base.path().trim_end_matches('/'),
+            expand(path, &given)?
+        ));
+        request.add_query(&expand(query, &given)?);
+        for one in given.iter().filter(|one| !one.value.is_null()) {
+            request.add(one, &guard)?;
+        }
+        api.query.iter().for_each(|(name, value)| request.add_pair(name, value));
+        if request.url.as_str().len() > MAX_URL_BYTES {
+            return Err(Unfit::TooLong);
+        }
+        let accept = format!("{}, */*;q=0.5", plan.accept.as_deref().unwrap_or(media::JSON));
+        request.set_header(ACCEPT, &accept, "Accept")?;
+        if let Some(content) =
+            plan.body.as_ref().map(|body| body::write(body, &given, &guard)).transpose()?.flatten()
+        {
+            request.set_header(CONTENT_TYPE, &content.media, "Content-Type")?;
+            request.body = content.bytes.into();
+        }
+        Ok(request)
+    }
+
+    fn add(&mut self, one: &Given<'_>, guard: &Guard<'_>) -> Result<(), Unfit> {
+        let (Given { argument, slot, value, .. }, name) = (*one, one.name());
+        match slot.place {
+            Place::Querystring if slot.media.is_some() => {
+                self.add_query(&style::inline(name, slot, value, percent_encode)?)
+            }
+            Place::Query | Place::Querystring => {
+                self.add_query(&query_text(
+                    &guard.checked(one, style::pairs(name, slot, value, style::encoder(slot))?)?,
+                ));
+            }
+            Place::Header => {
+                let header = HeaderName::try_from(name).map_err(|_| Unfit::Unreadable)?;
+                self.set_header(
+                    header,
+                    &style::inline(name, slot, value, str::to_owned)?,
+                    argument,
+                )?;
+            }
+            Place::Cookie => {
+                let is_raw = slot.style() == Style::Cookie;
+                for pair in guard.checked(
+                    one,
+                    style::pairs(
+                        name,
+                        slot,
+                        value,
+                        if is_raw { str::to_owned } else { percent_encode },
+                    )?,
+                )? {
+                    // Some servers also end a cookie at a space.
+                    if pair.value.contains([';', ' ', '\t']) {
+                        return Err(Unfit::Control(argument.to_owned()));
+                    }
+                    self.add_cookie(&format!("{}={}", percent_encode(&pair.name), pair.value))
+                        .ok_or_else(|| Unfit::Control(argument.to_owned()))?;
+                }
+            }
+            Place::Path | Place::Field | Place::Body => {}
+        }
+        Ok(())
+    }
+
+    fn set_header(&mut self, name: HeaderName, text: &str, argument: &str) -> Result<(), Unfit> {
+        let value = HeaderValue::from_bytes(text.as_bytes())
+            .map_err(|_| Unfit::Control(argument.to_owned()))?;
+        self.headers.insert(name, value);
+        Ok(())
+    }
+
+    fn add_query(&mut self, encoded: &str) {
+        match self.url.query().filter(|query| !query.is_empty()) {
+            _ if encoded.is_empty() => {}
+            Some(query) => self.url.set_query(Some(&format!("{query}&{encoded}"))),
+            None => self.url.set_query(Some(encoded)),
+        }
+    }
+
+    pub fn add_pair(&mut self, name: &str, value: &str) {
+        self.add_query(&format!("{}={}", percent_encode(name), percent_encode(value)));
+    }
+
+    /// `None` if no header can hold it.
+    pub fn add_cookie(&mut self, cookie: &str) -> Option<()> {
+        let before = self
+            .headers
+            .get(http::header::COOKIE)
+            .map(|before| [before.as_bytes(), b"; "].concat());
+        let all =
+            HeaderValue::from_bytes(&[&before.unwrap_or_default(), cookie.as_bytes()].concat())
+                .ok()?;
+        self.headers.insert(http::header::COOKIE, all);
+        Some(())
+    }
+}
+
+fn query_text(pairs: &[Pair]) -> String {
+    Vec::from_iter(
+        pairs.iter().map(|pair| format!("{}={}", percent_encode(&pair.name), pair.value)),
+    )
+    .join("&")
+}
+
+/// Each value stays within its segment, and no segment turns into one that a server would resolve.
+fn expand(template: &str, given: &[Given<'_>]) -> Result<String, Unfit> {
+    let (mut expanded, mut filled) = (String::new(), Vec::new());
+    for part in template::parts(template) {
+        match part {
+            Part::Text(text) => expanded.extend(utf8_percent_encode(text, NOT_IN_URLS)),
+            Part::Variable(name) => {
+                let one =
+                    given.iter().find(|one| one.slot.place == Place::Path && one.name() == name);
+                let one = one
+                    .filter(|one| !one.value.is_null() && !style::climbs(one.value))
+                    .ok_or_else(|| Unfit::Segment(name.to_owned()))?;
+                filled.push((expanded.matches('/').count(), one.argument));
+                expanded.push_str(&style::inline(name, one.slot, one.value, percent_encode)?);
+            }
+        }
+    }
+    let is_unsound = |index| matches!(expanded.split('/').nth(index), Some("" | "." | ".."));
+    match filled.into_iter().find(|(index, _)| is_unsound(*index)) {
+        Some((_, argument)) => Err(Unfit::Segment(argument.to_owned())),
+        None => Ok(expanded),
+    }
+}

@@ -1,0 +1,135 @@
+//! The parts of a URL that no argument chooses: the server, and the text of the path.
+
+use toolgate_config::{OpenApi, Spec};
+use url::Url;
+
+use crate::plan::Server;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoServer {
+    #[error("the description does not say where the service is; set `base_url`")]
+    Relative,
+    #[error(
+        "the description's server has the variable `{0}`; set it in `server_variables`, or set `base_url`"
+    )]
+    Variable(String),
+    #[error("the description's server `{0}` is not an HTTP URL; set `base_url`")]
+    Unusable(String),
+}
+
+pub enum Part<'a> {
+    Text(&'a str),
+    Variable(&'a str),
+}
+
+pub fn parts(mut template: &str) -> Vec<Part<'_>> {
+    let mut parts = Vec::new();
+    while let Some((text, (name, rest))) =
+        template.split_once('{').and_then(|(text, rest)| Some((text, rest.split_once('}')?)))
+    {
+        // `{+name}` and `{name+}` ask to span segments, which no value may.
+        parts.extend([Part::Text(text), Part::Variable(name.trim_matches(['+', '*', ' ']))]);
+        template = rest;
+    }
+    parts.push(Part::Text(template));
+    parts
+}
+
+pub fn variables(template: &str) -> Vec<&str> {
+    let named = |part| if let Part::Variable(name) = part { Some(name) } else { None };
+    parts(template).into_iter().filter_map(named).collect()
+}
+
+/// The template that a key of `paths` stands for. Descriptions add a fragment only to repeat a path.
+pub fn of_key(key: &str) -> Option<String> {
+    let key = key.split('#').next().unwrap_or_default().trim();
+    let path = key.split('?').next().unwrap_or_default();
+    let is_sound = !path
+        .to_ascii_lowercase()
+        .replace("%2e", ".")
+        .split(['/', '\\'])
+        .any(|segment| segment == "..")
+        && parts(key).iter().all(|part| !matches!(part, Part::Text(text) if text.contains('{')));
+    is_sound.then(|| {
+        if key.is_empty() || key.starts_with(['/', '?']) {
+            key.to_owned()
+        } else {
+            format!("/{key}")
+        }
+    })
+}
+
+/// Some keys spell out query parameters that are declared as well.
+pub fn without_declared(template: &str, declared: &[&str]) -> String {
+    let Some((path, query)) = template.split_once('?') else { return template.to_owned() };
+    let is_declared = |pair: &str| {
+        pair.contains('{') && declared.contains(&pair.split('=').next().unwrap_or_default())
+    };
+    let is_kept = |pair: &&str| !pair.is_empty() && !is_declared(pair);
+    match Vec::from_iter(query.split('&').filter(is_kept)).join("&") {
+        rest if rest.is_empty() => path.to_owned(),
+        rest => format!("{path}?{rest}"),
+    }
+}
+
+/// Those that the configuration or the path itself gives a value.
+pub fn fixed_query_names<'a>(api: &'a OpenApi, template: &'a str) -> impl Iterator<Item = &'a str> {
+    let written = [
+        api.base_url.as_ref().and_then(http::Uri::query),
+        template.split_once('?').map(|(_, query)| query),
+    ];
+    let written = written
+        .into_iter()
+        .flatten()
+        .flat_map(|query| query.split('&'))
+        .filter_map(|pair| pair.split('=').next());
+    written.chain(api.query.keys().map(String::as_str))
+}
+
+pub fn fixed_cookie_names(api: &OpenApi) -> impl Iterator<Item = &str> {
+    let cookies = api
+        .headers
+        .get(http::header::COOKIE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    cookies.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.0.trim()))
+}
+
+/// What an operation's path is joined to.
+pub fn base(api: &OpenApi, server: Option<&Server>) -> Result<Url, NoServer> {
+    if let Some(url) = &api.base_url {
+        return absolute(&url.to_string(), None);
+    }
+    let mut url = String::new();
+    for part in parts(server.map_or("/", |server| &server.url)) {
+        url.push_str(match part {
+            Part::Text(text) => text,
+            Part::Variable(name) => {
+                let value = api.server_variables.get(name).or_else(|| server?.variables.get(name));
+                value.ok_or_else(|| NoServer::Variable(name.to_owned()))?
+            }
+        });
+    }
+    let spec =
+        if let Spec::Url(spec) = &api.spec { Url::parse(&spec.to_string()).ok() } else { None };
+    let is_bare_host = !url.contains("://")
+        && url.split('/').next().is_some_and(|start| start.trim_matches('.').contains('.'));
+    if is_bare_host || (url.starts_with("//") && spec.is_none()) {
+        url = format!("https://{}", url.trim_start_matches('/'));
+    }
+    absolute(&url, spec.as_ref())
+}
+
+pub fn absolute(url: &str, base: Option<&Url>) -> Result<Url, NoServer> {
+    match Url::options().base_url(base).parse(url) {
+        Ok(url)
+            if matches!(url.scheme(), "http" | "https")
+                && url.username().is_empty()
+                && url.password().is_none() =>
+        {
+            Ok(url)
+        }
+        Err(url::ParseError::RelativeUrlWithoutBase) => Err(NoServer::Relative),
+        _ => Err(NoServer::Unusable(toolgate_wire::text::excerpt(url, 200).into_owned())),
+    }
+}

@@ -1,0 +1,232 @@
+//! An HTTP response as a tool's result, or as the reason why there is none.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{CONTENT_TYPE, LOCATION};
+use http::response::Parts;
+use http::{Method, StatusCode};
+use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
+use toolgate_config::Secrets;
+use toolgate_http::retry_after;
+use toolgate_wire::json::{self, ObjectWriter};
+use toolgate_wire::result::{text_block, tool_error};
+use toolgate_wire::text::excerpt;
+use toolgate_wire::{Era, meta};
+
+use crate::client::Response;
+use crate::conformance::Conformance;
+use crate::media::{self, Kind};
+
+/// Where paging headers stand in structured content. Claude Code shows a model nothing else.
+const HEADERS_KEY: &str = "toolgate_headers";
+const PAGING_WORDS: [&str; 12] = [
+    "link",
+    "page",
+    "pages",
+    "pagination",
+    "paging",
+    "total",
+    "cursor",
+    "continuation",
+    "next",
+    "offset",
+    "hasmore",
+    "more",
+];
+const MAX_HEADERS: usize = 16;
+const MAX_HEADER_BYTES: usize = 4096;
+/// Those that model APIs take.
+const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub struct Reading<'a> {
+    pub tool: &'a str,
+    pub method: &'a Method,
+    pub is_read: bool,
+    pub conformance: &'a Conformance,
+    pub secrets: &'a Secrets,
+    /// The access token that the request carried, which the engine does not know of.
+    pub token: Option<&'a Secrets>,
+}
+
+impl Reading<'_> {
+    pub fn outcome(&self, Response { head, body }: Response) -> Outcome {
+        let status = head.status;
+        let result = match (status.as_u16(), body) {
+            (429, body) => {
+                return Outcome::Refused(UpstreamError {
+                    kind: ErrorKind::Busy,
+                    ..self.failure(&head, body)
+                });
+            }
+            // A proxy also sends these after it has passed the request on.
+            (408 | 499 | 502..=504 | 520..=524, body) => {
+                return Outcome::Unknown(self.failure(&head, body));
+            }
+            // It follows a form that was accepted, and one that wants a login.
+            (302, body) if !self.is_read => return Outcome::Unknown(self.failure(&head, body)),
+            (200..=299, Err(error)) if self.is_read => return Outcome::Unknown(error),
+            (200..=299, Err(error)) => {
+                let words =
+                    format!("HTTP {status}. The call took effect, and its result is lost: {error}");
+                toolgate_wire::result::text_result(&words, Era::Legacy)
+            }
+            (200..=299 | 304, Ok(body)) => self.success(&head, &body),
+            (303, body) if !self.is_read => self.success(&head, &body.unwrap_or_default()),
+            (_, body) => {
+                tool_error(&complaint(&head, &body.unwrap_or_default(), "\n"), Era::Legacy)
+            }
+        };
+        Outcome::Answered(Ok(self
+            .token
+            .iter()
+            .fold(result, |result, token| token.redact_json(result))))
+    }
+
+    /// Credentials go before the text is cut, or half of one could remain.
+    pub fn failure(&self, head: &Parts, body: Result<Vec<u8>, UpstreamError>) -> UpstreamError {
+        let words = complaint(head, &body.unwrap_or_default(), ": ");
+        let words = self
+            .token
+            .iter()
+            .chain([&self.secrets])
+            .fold(words, |words, secrets| secrets.redact(&words).into_owned());
+        UpstreamError {
+            retry_after: retry_after(head),
+            ..UpstreamError::unavailable(format!("it answered {}", excerpt(&words, 1500)))
+        }
+    }
+
+    fn success(&self, head: &Parts, body: &[u8]) -> String {
+        let text = as_text(head, body);
+        let may_be_json =
+            matches!(media::kind(content_type(head)), Kind::Json) || content_type(head).is_empty();
+        let json =
+            text.as_deref().map(str::trim).filter(|text| may_be_json && json::is_valid(text));
+        let headers = shown_headers(head, self.method == Method::HEAD);
+        let first = match &text {
+            _ if body.is_empty() => text_block(&format!("HTTP {}", head.status)),
+            Some(text) => text_block(json.unwrap_or(text)),
+            None => binary_block(&media::essence(content_type(head)), body),
+        };
+        let lines = Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}")));
+        let second = (!lines.is_empty())
+            .then(|| text_block(&format!("Response headers:\n{}", lines.join("\n"))));
+
+        let mut result = ObjectWriter::default();
+        result.raw(
+            "content",
+            &format!("[{}]", Vec::from_iter([first].into_iter().chain(second)).join(",")),
+        );
+        if let Some(json) = json.filter(|json| json.starts_with(['{', '['])) {
+            let is_needed = |name: &str| is_paging(name) || head.status == StatusCode::ACCEPTED;
+            result.raw(
+                "structuredContent",
+                &with_headers(json, headers.iter().filter(|(name, _)| is_needed(name))),
+            );
+        }
+        let is_checked = head.status.is_success() && self.method != Method::HEAD;
+        if let Some(problem) = is_checked
+            .then(|| self.conformance.problem(self.tool, head.status.as_u16(), json))
+            .flatten()
+        {
+            result.raw(
+                "_meta",
+                &ObjectWriter::default().string(meta::OUTPUT_PROBLEM, &problem).finish(),
+            );
+        }
+        result.finish()
+    }
+}
+
+fn content_type(head: &Parts) -> &str {
+    head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// `None` for what is not text.
+fn as_text(head: &Parts, body: &[u8]) -> Option<String> {
+    let (media, essence) = (content_type(head), media::essence(content_type(head)));
+    let charset = media::parameter(media, "charset")
+        .and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
+    let is_text = match media::kind(media) {
+        Kind::Json | Kind::Text | Kind::Form => true,
+        _ if ["image/", "audio/", "video/", "application/pdf"]
+            .iter()
+            .any(|start| essence.starts_with(start)) =>
+        {
+            false
+        }
+        _ => str::from_utf8(body)
+            .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace())),
+    };
+    is_text.then(|| charset.unwrap_or(encoding_rs::UTF_8).decode(body).0.into_owned())
+}
+
+fn binary_block(media: &str, body: &[u8]) -> String {
+    let (data, media) =
+        (STANDARD.encode(body), if media.is_empty() { media::BYTES } else { media });
+    let mut block = ObjectWriter::default();
+    if IMAGES.contains(&media) || media.starts_with("audio/") {
+        let kind = media.split('/').next().unwrap_or_default();
+        return block.string("type", kind).string("data", &data).string("mimeType", media).finish();
+    }
+    let resource = ObjectWriter::default()
+        .string("uri", "toolgate:response")
+        .string("mimeType", media)
+        .string("blob", &data)
+        .finish();
+    block.string("type", "resource").raw("resource", &resource).finish()
+}
+
+/// The status, where a redirect leads, and the body.
+fn complaint(head: &Parts, body: &[u8], separator: &str) -> String {
+    let mut words = format!("HTTP {}", head.status);
+    if let Some(to) = head.headers.get(LOCATION).filter(|_| head.status.is_redirection()) {
+        words += &format!(" to {}, which is not followed", String::from_utf8_lossy(to.as_bytes()));
+    }
+    let text = as_text(head, body)
+        .unwrap_or_else(|| format!("({} bytes of {})", body.len(), content_type(head)));
+    if body.is_empty() { words } else { format!("{words}{separator}{}", text.trim()) }
+}
+
+fn is_paging(name: &str) -> bool {
+    name == "content-range"
+        || name.split(['-', '_']).any(|word| {
+            PAGING_WORDS
+                .iter()
+                .any(|known| word == *known || (known.len() > 4 && word.contains(known)))
+        })
+}
+
+/// A HEAD has nothing else to tell. Others could hold a session, so they are chosen by name.
+fn shown_headers(head: &Parts, is_head: bool) -> Vec<(&str, String)> {
+    let is_shown = |name: &str| {
+        is_paging(name)
+            || name.ends_with("location")
+            || (is_head
+                && ["content-type", "content-length", "etag", "last-modified"].contains(&name))
+    };
+    let named = head.headers.keys().filter(|name| is_shown(name.as_str())).map(|name| {
+        let values = head
+            .headers
+            .get_all(name)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()));
+        (name.as_str(), Vec::from_iter(values).join(", "))
+    });
+    named.filter(|(_, value)| value.len() <= MAX_HEADER_BYTES).take(MAX_HEADERS).collect()
+}
+
+/// They come first, where a preview of a long result keeps them. An array goes under `items`.
+fn with_headers<'h>(json: &str, headers: impl Iterator<Item = &'h (&'h str, String)>) -> String {
+    let mut named = ObjectWriter::default();
+    headers.for_each(|(name, value)| _ = named.string(name, value));
+    let lead = match named.is_empty() {
+        true => return json.to_owned(),
+        false => format!(r#"{{"{HEADERS_KEY}":{}"#, named.finish()),
+    };
+    match json.strip_prefix('{').map(str::trim_start) {
+        Some("}") => format!("{lead}}}"),
+        Some(members) => format!("{lead},{members}"),
+        None => format!(r#"{lead},"items":{json}}}"#),
+    }
+}

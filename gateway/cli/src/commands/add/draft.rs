@@ -1,0 +1,148 @@
+//! The options of `add`, and the namespace's file that they stand for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clap::ArgGroup;
+use toolgate_wire::json::quote;
+
+use crate::args::Format;
+use crate::error::Error;
+
+#[derive(Debug, clap::Args)]
+#[command(group(ArgGroup::new("source").required(true).args(["openapi", "url", "command"])))]
+pub struct AddArgs {
+    /// The namespace; its tools appear as NAME__TOOL
+    pub name: String,
+    /// An OpenAPI description, as a file or a URL
+    #[arg(long, value_name = "SPEC")]
+    pub openapi: Option<String>,
+    /// Where the service is, base path included [default: the description's server]
+    #[arg(long, value_name = "URL", requires = "openapi")]
+    pub base_url: Option<String>,
+    /// The folder that references may lead into [default: the description's own]
+    #[arg(long, value_name = "DIR", requires = "openapi")]
+    root: Option<String>,
+    /// A credential for a security scheme, as in 'bearerAuth.token=${TOKEN}'; may be repeated
+    #[arg(long, value_name = "SCHEME.KEY=VALUE", requires = "openapi")]
+    auth: Vec<String>,
+    /// An MCP server's address
+    #[arg(long)]
+    url: Option<String>,
+    /// Sent with every request, as in 'Authorization: Bearer ${TOKEN}'; may be repeated
+    #[arg(long, value_name = "NAME: VALUE", conflicts_with = "command")]
+    header: Vec<String>,
+    /// A variable for the MCP server; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "command")]
+    env: Vec<String>,
+    /// Only these tools, by name or glob; for OpenAPI also tag:TAG, method:GET or /PATH
+    #[arg(long, value_name = "FILTER")]
+    include: Vec<String>,
+    /// Not these tools
+    #[arg(long, value_name = "FILTER")]
+    exclude: Vec<String>,
+    #[arg(long, default_value = "reviewed", ignore_case = true, value_parser = ["trusted", "reviewed", "untrusted"])]
+    trust: String,
+    /// Write the file even if its tools cannot be listed now
+    #[arg(long)]
+    pub force: bool,
+    #[command(flatten)]
+    pub format: Format,
+    /// An MCP server's program and arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+impl AddArgs {
+    /// `folder` is that of `gateway.toml`.
+    pub fn text(&self, folder: &Path) -> Result<String, Error> {
+        let mut lines = vec![format!("trust = {}", quote(&self.trust.to_ascii_lowercase()))];
+        let line = |key: &str, value: String| format!("{key} = {value}");
+        let filters = [("include", &self.include), ("exclude", &self.exclude)];
+        let filters = filters
+            .into_iter()
+            .filter(|(_, all)| !all.is_empty())
+            .map(|(key, all)| line(key, array(all)));
+        let path = |text: &String| {
+            quote(&if text.contains("://") { text.clone() } else { from_namespaces(text, folder) })
+        };
+        if let Some(spec) = &self.openapi {
+            lines.extend(["\n[openapi]".into(), line("spec", path(spec))]);
+            lines.extend(self.base_url.iter().map(|url| line("base_url", quote(url))));
+            lines.extend(self.root.iter().map(|root| line("root", path(root))).chain(filters));
+        } else {
+            lines.extend(filters.chain(["\n[mcp]".into()]));
+            lines.extend(self.url.iter().map(|url| line("url", quote(url))));
+            lines.extend((!self.command.is_empty()).then(|| line("command", array(&self.command))));
+            lines.extend(self.cwd(folder).map(|cwd| line("cwd", quote(&cwd))));
+        }
+        let tables = [
+            ("headers", pairs(&self.header, ':', "--header 'NAME: VALUE'")?),
+            ("env", pairs(&self.env, '=', "--env NAME=VALUE")?),
+        ];
+        for (name, pairs) in tables.iter().filter(|(_, pairs)| !pairs.is_empty()) {
+            let entries =
+                Vec::from_iter(pairs.iter().map(|(name, value)| line(&key(name), quote(value))));
+            lines.push(line(name, format!("{{ {} }}", entries.join(", "))));
+        }
+        let (usage, mut schemes) = ("--auth SCHEME.KEY=VALUE", BTreeMap::<_, Vec<_>>::new());
+        for (name, value) in pairs(&self.auth, '=', usage)? {
+            let (scheme, name) =
+                name.rsplit_once('.').ok_or_else(|| Error::Usage(format!("write {usage}")))?;
+            schemes.entry(scheme).or_default().push(line(&key(name), quote(value)));
+        }
+        for (scheme, entries) in schemes {
+            lines.push(format!("\n[openapi.auth.{}]\n{}", key(scheme), entries.join("\n")));
+        }
+        Ok(lines.join("\n") + "\n")
+    }
+
+    /// A command that names files from here must run here.
+    fn cwd(&self, folder: &Path) -> Option<String> {
+        let names_file = |word: &String| Path::new(word).is_relative() && Path::new(word).exists();
+        let is_elsewhere = Path::new(".").canonicalize().ok() != folder.canonicalize().ok();
+        (is_elsewhere && self.command.iter().any(names_file)).then(|| from_namespaces(".", folder))
+    }
+}
+
+/// A path within the deployment stays relative, so that the deployment can be moved.
+fn from_namespaces(path: &str, folder: &Path) -> String {
+    if path.contains("${") {
+        return path.to_owned();
+    }
+    let real = |path: &Path| {
+        path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
+    };
+    let (path, folder) = (real(Path::new(path)), real(folder));
+    let relative = path
+        .strip_prefix(folder.join("namespaces"))
+        .map(PathBuf::from)
+        .or_else(|_| path.strip_prefix(&folder).map(|rest| Path::new("..").join(rest)));
+    relative.unwrap_or(path).to_string_lossy().into_owned()
+}
+
+/// The value is not repeated in the error, as it may be a credential.
+fn pairs<'a>(
+    options: &'a [String],
+    separator: char,
+    usage: &str,
+) -> Result<Vec<(&'a str, &'a str)>, Error> {
+    let split = |option: &'a String| {
+        option.split_once(separator).map(|(name, value)| (name.trim(), value.trim()))
+    };
+    options
+        .iter()
+        .map(split)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::Usage(format!("write {usage}")))
+}
+
+fn array(words: &[String]) -> String {
+    format!("[{}]", Vec::from_iter(words.iter().map(|word| quote(word))).join(", "))
+}
+
+fn key(name: &str) -> String {
+    let is_bare =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    if is_bare { name.to_owned() } else { quote(name) }
+}

@@ -1,0 +1,136 @@
+//! Bodies arrive as their description says.
+
+use super::*;
+
+#[test]
+fn json_keeps_null_order_and_digits_and_any_other_than_an_object_is_the_argument_body() {
+    let pet = json!({ "type": "object", "properties": { "z": { "type": "number" }, "a": { "type": "string", "nullable": true }, "m": { "type": "string", "default": "x" } } });
+    let api = Setup::new(
+        &description(json!({
+            "/a": { "post": taking_json("object", pet.clone()), "put": taking_json("list", json!({ "type": "array", "items": pet })) },
+            "/b": { "post": taking_json("free", json!({ "type": "object" })), "put": taking("patch", "application/merge-patch+json", pet.clone()) },
+            "/c": { "post": taking_json("either", json!({ "oneOf": [pet, { "type": "string" }] })), "put": taking("any", "*/*", pet.clone()) },
+        })),
+        "",
+    );
+    api._gateway
+        .legacy()
+        .call_raw(r#"{"name":"api__object","arguments":{"z":1.10e+30,"a":null}}"#)
+        .json();
+    let request = api.service.last();
+    assert_eq!(
+        (&*request.text(), request.header("content-type")),
+        (r#"{"z":1.10e+30,"a":null}"#, "application/json")
+    );
+    assert_eq!(api.sent("object", json!({})).text(), "{}");
+    api.refused("object", json!({ "z": null }));
+    assert_contains(&api.refused("object", json!({ "zz": 1 })), "zz");
+
+    assert_eq!(api.sent("list", json!({ "body": [{ "z": 1 }] })).text(), r#"[{"z":1}]"#);
+    assert_eq!(api.sent("free", json!({ "body": { "any": 1 } })).text(), r#"{"any":1}"#);
+    assert_eq!(api.sent("either", json!({ "body": "s" })).text(), r#""s""#);
+    assert_eq!(
+        api.sent("patch", json!({ "a": null })).header("content-type"),
+        "application/merge-patch+json"
+    );
+    assert_eq!(api.sent("any", json!({ "z": 1 })).header("content-type"), "application/json");
+}
+
+#[test]
+fn an_optional_body_requires_its_fields_only_once_it_is_there() {
+    let mut operation = taking_json(
+        "post",
+        json!({ "required": ["name"], "properties": { "name": {}, "note": {} } }),
+    );
+    operation["requestBody"]["required"] = false.into();
+    let api = Setup::new(&description(json!({ "/a": { "post": operation } })), "");
+    let request = api.sent("post", json!({}));
+    assert_eq!(
+        (&*request.text(), request.header("content-type"), request.header("content-length")),
+        ("", "", "0")
+    );
+    assert_contains(&api.refused("post", json!({ "note": 1 })), "`name` is required");
+    assert_eq!(api.sent("post", json!({ "name": 1 })).text(), r#"{"name":1}"#);
+}
+
+#[test]
+fn a_form_follows_its_encodings() {
+    let mut operation = taking(
+        "form",
+        "application/x-www-form-urlencoded",
+        json!({ "properties": { "a": {}, "csv": {}, "deep": {}, "json": {}, "list": {} } }),
+    );
+    operation["requestBody"]["content"]["application/x-www-form-urlencoded"]["encoding"] =
+        json!({ "deep": { "style": "deepObject" }, "csv": { "explode": false } });
+    let api = Setup::new(&description(json!({ "/a": { "post": operation } })), "");
+    let request = api.sent("form", json!({ "a": "x&y=é", "csv": [1, 2], "deep": { "k": { "n": true } }, "json": { "k": 1 }, "list": [1, 2] }));
+    assert_eq!(request.header("content-type"), "application/x-www-form-urlencoded");
+    assert_eq!(
+        request.text(),
+        "a=x%26y%3D%C3%A9&csv=1,2&deep%5Bk%5D%5Bn%5D=true&json=%7B%22k%22%3A1%7D&list=1&list=2"
+    );
+}
+
+#[test]
+fn multipart_carries_files_and_no_name_can_break_out_of_its_part() {
+    let file = json!({ "type": "string", "format": "binary" });
+    let mut operation = taking(
+        "upload",
+        "multipart/form-data",
+        json!({ "properties": { "files": { "type": "array", "items": file }, "meta": {}, "note": {}, "photo": file } }),
+    );
+    operation["requestBody"]["content"]["multipart/form-data"]["encoding"] =
+        json!({ "photo": { "contentType": "image/png, image/jpeg" } });
+    let api = Setup::new(&description(json!({ "/a": { "post": operation } })), "");
+    let files =
+        json!([{ "text": "one", "filename": "a\"\r\nX: y.txt", "content_type": "text/plain" }]);
+    let request = api.sent(
+        "upload",
+        json!({ "files": files, "meta": { "k": 1 }, "note": "two\r\n", "photo": "AP8=" }),
+    );
+    let boundary =
+        request.header("content-type").strip_prefix("multipart/form-data; boundary=").unwrap();
+    let part = |head: &str, body: &[u8]| {
+        [
+            format!("--{boundary}\r\nContent-Disposition: form-data; name={head}\r\n\r\n")
+                .as_bytes(),
+            body,
+            b"\r\n",
+        ]
+        .concat()
+    };
+    let expected = [
+        part("\"files\"; filename=\"a%22%0D%0AX: y.txt\"\r\nContent-Type: text/plain", b"one"),
+        part("\"meta\"\r\nContent-Type: application/json", br#"{"k":1}"#),
+        part("\"note\"", b"two\r\n"),
+        part("\"photo\"; filename=\"photo\"\r\nContent-Type: image/png", &[0, 255]),
+        format!("--{boundary}--\r\n").into(),
+    ];
+    assert_eq!(request.body, expected.concat(), "{}", request.text());
+    assert_contains(
+        &api.refused("upload", json!({ "photo": "not Base64!" })),
+        "`photo` is not a file",
+    );
+    api.refused("upload", json!({ "photo": { "text": "", "content_type": "a/b\r\nX: y" } }));
+}
+
+#[test]
+fn bytes_and_text_are_sent_as_they_are() {
+    let api = Setup::new(
+        &description(json!({ "/a": {
+        "put": taking("bytes", "image/png", json!({ "type": "string", "format": "binary" })),
+        "post": taking("xml", "application/xml", json!({ "type": "object", "properties": { "a": {} } })),
+    } })),
+        "",
+    );
+    let request = api.sent("bytes", json!({ "body": "AP8K" }));
+    assert_eq!(
+        (&request.body[..], request.header("content-type")),
+        (&[0, 255, 10][..], "image/png")
+    );
+    let request = api.sent("xml", json!({ "body": "<a>\"é\"</a>" }));
+    assert_eq!(
+        (&*request.text(), request.header("content-type")),
+        ("<a>\"é\"</a>", "application/xml")
+    );
+}
