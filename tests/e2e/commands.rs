@@ -22,6 +22,7 @@ fn a_template_passes_each_value_as_one_word_and_never_as_an_option() {
     );
     let call = |arguments| gateway.modern().call("c__words", arguments);
     assert_eq!(text(&call(json!({ "all": false, "a": null }))), "[--n=5][{a} {x y}]");
+    assert_eq!(text(&call(json!({ "n": 20.0 }))), "[--n=20][{a} {x y}]");
     let hostile = "$(touch made); `touch made` > made | * 'x' {n}\n";
     assert_eq!(
         text(&call(json!({ "n": "-1", "tags": ["x y", 2], "all": true, "a": hostile }))),
@@ -48,7 +49,15 @@ fn a_template_that_would_let_a_value_take_over_is_refused_at_load() {
     for (argv, why) in [
         (r#"["{x}"]"#, "a program that no argument chooses"),
         (r#"["ls", "--{x}"]"#, "lets an argument choose an option"),
-        (r#"["env", "/bin/bash", "-ec", "echo {x}"]"#, "into a shell's script"),
+        (r#"["env", "/bin/bash", "-ec", "echo {x}"]"#, "into a script"),
+        (r#"["bash", "-ceo", "pipefail", "echo {x}"]"#, "into a script"),
+        (r#"["bash", "-c", "-o", "pipefail", "y={x}"]"#, "into a script"),
+        (r#"["find", "-exec", "sh", "-c", "echo {x}", ";"]"#, "into a script"),
+        (r#"["python3.13", "-W", "ignore", "-c", "print({x})"]"#, "into a script"),
+        (r#"["node", "--eval={x}"]"#, "into a script"),
+        (r#"["awk", "/{x}/", "file"]"#, "into a script"),
+        (r#"["timeout", "5", "env", "A=1", "{x}"]"#, "choose a program"),
+        (r#"["ls", "-l{x}"]"#, "lets an argument choose an option"),
         (r#"["ls", "{xx}"]"#, "did you mean `x`?"),
         (r#""ls {x}""#, "must be an array"),
     ] {
@@ -57,6 +66,18 @@ fn a_template_that_would_let_a_value_take_over_is_refused_at_load() {
             format!("[command.tools.t]\nargv = {argv}\ninput_schema.properties.x = {{}}"),
         );
         assert_contains(&d.run(&["check"]).exits(1).stdout, why);
+    }
+    for argv in [
+        r#"["bash", "-ceo", "pipefail", 'wc "$1"', "sh", "{x}"]"#,
+        r#"["env", "A={x}", "grep", "python", "{x}"]"#,
+        r#"["python3", "-m", "json.tool", "{x}"]"#,
+        r#"["awk", "-v", "n={x}", "NR == n", "{x}"]"#,
+    ] {
+        d.namespace(
+            "c",
+            format!("[command.tools.t]\nargv = {argv}\ninput_schema.properties.x = {{}}"),
+        );
+        d.run(&["check"]).exits(0);
     }
     d.namespace("c", "[command.tools.t]\nargv = ['ls']\ninput_schema.properties.x.type = 'text'");
     assert_contains(&d.run(&["check"]).exits(1).stdout, "c__t: its input schema cannot be used");
@@ -146,4 +167,30 @@ fn an_effect_beside_a_command_is_the_operators_word() {
     );
     assert_eq!(outcome(&gateway.modern().call("c__b", json!({}))), "approval_required");
     assert_eq!(d.ledger_of(1)[0]["effect"], "read");
+}
+
+#[test]
+fn the_git_namespace_shows_no_credential_file_and_nothing_outside_a_repository() {
+    let d = Deployment::new();
+    d.namespace("git", include_str!("../../namespaces/git.toml"));
+    let files = ["notes.md", ".env", "app/.ENV.local", "app/.ssh/config"];
+    files.iter().for_each(|file| d.write(file, "before\n"));
+    let gateway = d.serve();
+    let diff = |arguments| text(&gateway.modern().call("git__diff", arguments)).to_owned();
+    let outside = diff(json!({ "revision": "app/../.env", "path": "gateway.toml" }));
+    assert!(outside.contains("exited with status") && !outside.contains("before"), "{outside}");
+
+    let commit = "git init -q && git add -f notes.md .env app && git -c user.name=test -c user.email=test@example.com commit -qm first";
+    let mut shell = std::process::Command::new("sh");
+    assert!(shell.args(["-c", commit]).current_dir(d.path("")).status().unwrap().success());
+    files.iter().for_each(|file| d.write(file, format!("now {file}\n")));
+    let all = diff(json!({}));
+    assert_eq!(
+        Vec::from_iter(all.lines().filter(|line| line.starts_with("+now"))),
+        ["+now notes.md"]
+    );
+    assert_contains(&diff(json!({ "summary": true, "path": "notes.md" })), "1 file changed");
+    for path in [".en?", "app", "*"] {
+        assert_eq!(diff(json!({ "path": path })), "");
+    }
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use toolgate_config::{CommandTool, Piece, Words};
 use toolgate_wire::json::{Object, as_array, as_str};
+use toolgate_wire::text::as_integer;
 
 /// Linux takes no longer word.
 const MAX_WORD_BYTES: usize = 128 << 10;
@@ -79,7 +80,8 @@ fn fill_word(pieces: &[Piece], value: impl Fn(&str) -> Option<String>) -> Result
             Piece::Argument(name) => {
                 first = first.or(word.is_empty().then_some(name));
                 let json = value(name).unwrap_or_default();
-                word.push_str(&as_str(&json).unwrap_or(json.as_str().into()));
+                let text = as_str(&json).or_else(|| as_integer(&json).map(Into::into));
+                word.push_str(text.as_deref().unwrap_or(&json));
                 if word.contains('\0') {
                     return Err(Unfit::Nul(name.clone()));
                 } else if word.len() >= MAX_WORD_BYTES {

@@ -22,11 +22,15 @@ pub fn essence(media: &str) -> String {
     media.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-pub fn parameter<'a>(media: &'a str, name: &str) -> Option<&'a str> {
+fn parameter<'a>(media: &'a str, name: &str) -> Option<&'a str> {
     let mut pairs = media.split(';').skip(1).filter_map(|pair| pair.split_once('='));
     pairs
         .find(|(key, _)| key.trim().eq_ignore_ascii_case(name))
         .map(|(_, value)| value.trim().trim_matches('"'))
+}
+
+pub fn charset(media: &str) -> Option<&'static encoding_rs::Encoding> {
+    encoding_rs::Encoding::for_label(parameter(media, "charset")?.as_bytes())
 }
 
 pub fn kind(media: &str) -> Kind {

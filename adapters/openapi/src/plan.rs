@@ -3,7 +3,7 @@
 //!
 //! It is stored in `gateway.lock`: a change to how it is written turns every tool into drift.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,9 @@ pub struct Slot {
     pub media: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_file: bool,
+    /// The members of a whole multipart body that are files.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub files: BTreeSet<String>,
 }
 
 /// In the order in which they get to keep their names.
@@ -121,6 +124,21 @@ pub enum Scheme {
         #[serde(default, skip_serializing_if = "String::is_empty")]
         scope: String,
     },
+}
+
+impl Plan {
+    /// The parameters that a service may take for one of its credentials.
+    pub fn credential_names(&self) -> impl Iterator<Item = &str> {
+        self.security.iter().flat_map(|all| all.values()).filter_map(|scheme| match scheme {
+            Scheme::Query(name) | Scheme::Cookie(name) => Some(name.as_str()),
+            Scheme::Bearer | Scheme::OAuth { .. } => Some("access_token"),
+            _ => None,
+        })
+    }
+
+    pub fn is_credential(&self, parameter: &str) -> bool {
+        self.credential_names().any(|name| name.eq_ignore_ascii_case(parameter))
+    }
 }
 
 impl Slot {

@@ -145,8 +145,7 @@ fn content_type(head: &Parts) -> &str {
 /// `None` for what is not text.
 fn as_text(head: &Parts, body: &[u8]) -> Option<String> {
     let (media, essence) = (content_type(head), media::essence(content_type(head)));
-    let charset = media::parameter(media, "charset")
-        .and_then(|label| encoding_rs::Encoding::for_label(label.as_bytes()));
+    let charset = media::charset(media).or_else(|| xml_charset(body));
     let is_text = match media::kind(media) {
         Kind::Json | Kind::Text | Kind::Form => true,
         _ if ["image/", "audio/", "video/", "application/pdf"]
@@ -159,6 +158,14 @@ fn as_text(head: &Parts, body: &[u8]) -> Option<String> {
             .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace())),
     };
     is_text.then(|| charset.unwrap_or(encoding_rs::UTF_8).decode(body).0.into_owned())
+}
+
+fn xml_charset(body: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    let prolog = body.strip_prefix(b"<?xml")?.split(|byte| *byte == b'>').next()?;
+    let (_, rest) = str::from_utf8(prolog).ok()?.split_once("encoding")?;
+    // A prolog that reads as ASCII is not in UTF-16, whatever it says.
+    let label = rest.split(['"', '\'']).nth(1)?;
+    encoding_rs::Encoding::for_label(label.as_bytes()).map(encoding_rs::Encoding::output_encoding)
 }
 
 fn binary_block(media: &str, body: &[u8]) -> String {
@@ -190,6 +197,7 @@ fn complaint(head: &Parts, body: &[u8], separator: &str) -> String {
 
 fn is_paging(name: &str) -> bool {
     name == "content-range"
+        || name.ends_with("nexttoken")
         || name.split(['-', '_']).any(|word| {
             PAGING_WORDS
                 .iter()

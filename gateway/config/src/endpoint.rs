@@ -69,7 +69,7 @@ pub(crate) fn read_url(field: Field<'_>) -> Option<Uri> {
             && url.authority().is_some_and(|a| !a.host().is_empty() && !has_bad_port(a))
     });
     let Some(url) = url else {
-        return field.reject("is not an HTTP URL", r#"write it like "https://example.com/mcp""#);
+        return field.reject("is not an HTTP URL", r#"write it like "https://example.com/path""#);
     };
     if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
         let help = r#"send it as `headers = { Authorization = "Basic ${CREDENTIAL}" }`"#;

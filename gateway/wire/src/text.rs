@@ -67,6 +67,20 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     visible.into()
 }
 
+/// A JSON number such as `1.0` or `1e2` in plain digits. JSON Schema takes those for integers, and
+/// few parsers of text do.
+pub fn as_integer(json: &str) -> Option<String> {
+    let (sign, digits) = json.strip_prefix('-').map_or(("", json), |digits| ("-", digits));
+    let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let length = whole.len().checked_add_signed(exponent.parse().ok()?).filter(|n| *n <= 40)?;
+    let all = format!("{:0<length$}", [whole, fraction].concat());
+    let (whole, fraction) = all.split_at_checked(length)?;
+    let is_whole = fraction.bytes().all(|digit| digit == b'0');
+    let number = whole.parse::<u128>().ok().filter(|_| is_whole)?;
+    Some(format!("{sign}{number}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -134,3 +134,63 @@ fn bytes_and_text_are_sent_as_they_are() {
         ("<a>\"é\"</a>", "application/xml")
     );
 }
+
+#[test]
+fn a_file_in_one_form_of_a_multipart_body_is_sent_as_a_file() {
+    let choice = json!([{ "$ref": "#/components/schemas/Upload" }, { "properties": { "url": {} }, "required": ["url"] }]);
+    let mut spec = description(json!({ "/a": {
+        "post": taking("whole", "multipart/form-data", json!({ "oneOf": choice })),
+        "put": taking("spread", "multipart/form-data", json!({ "properties": { "note": {} }, "oneOf": choice })),
+    } }));
+    spec["components"] = json!({ "schemas": { "Upload": { "properties": { "file": { "type": "string", "format": "binary" } }, "required": ["file"] } } });
+    let api = Setup::new(&spec, "");
+    for (file, name) in [(json!({ "filename": "a", "text": "hi" }), "a"), (json!("aGk="), "file")] {
+        let part =
+            format!("filename=\"{name}\"\r\nContent-Type: application/octet-stream\r\n\r\nhi\r\n");
+        assert_contains(&api.sent("whole", json!({ "body": { "file": file } })).text(), &part);
+        assert_contains(&api.sent("spread", json!({ "file": file })).text(), &part);
+    }
+    api.refused("whole", json!({ "body": {} }));
+    api.refused("spread", json!({ "file": "aGk=", "url": "x" }));
+}
+
+#[test]
+fn a_body_has_the_type_and_charset_that_it_is_labelled_with() {
+    let mut parts = taking("parts", "multipart/form-data", json!({ "properties": { "a": {} } }));
+    parts["requestBody"]["content"]["multipart/form-data"]["encoding"] =
+        json!({ "a": { "contentType": "application/json" } });
+    let api = Setup::new(
+        &description(json!({ "/a": {
+        "put": taking("image", "image/*", json!({})),
+        "post": taking("latin", "text/plain; charset=iso-8859-1", json!({ "type": "string" })),
+        "patch": parts,
+    } })),
+        "",
+    );
+    for (given, sent) in
+        [("image/png", "image/png"), ("application/json", "application/octet-stream")]
+    {
+        let request = api.sent("image", json!({ "body": { "text": "x", "content_type": given } }));
+        assert_eq!(request.header("content-type"), sent);
+    }
+    assert_eq!(api.sent("latin", json!({ "body": "é" })).body, [0xe9]);
+    assert_contains(&api.refused("latin", json!({ "body": "雪" })), "charset");
+    for (given, sent) in [("hi", "\r\n\"hi\"\r\n"), ("[1]", "\r\n[1]\r\n")] {
+        assert_contains(&api.sent("parts", json!({ "a": given })).text(), sent);
+    }
+}
+
+#[test]
+fn a_base_type_takes_the_properties_of_its_subtypes_and_still_needs_its_own() {
+    let pet = json!({ "properties": { "kind": {} }, "required": ["kind"], "discriminator": { "propertyName": "kind" } });
+    let mut operation = taking_json("add", pet);
+    operation["requestBody"]["required"] = false.into();
+    operation["parameters"] = json!([parameter("dry", "query", json!({}))]);
+    let api = Setup::new(&description(json!({ "/a": { "post": operation } })), "");
+    assert_eq!(
+        api.sent("add", json!({ "claws": 1, "kind": "Cat" })).text(),
+        r#"{"claws":1,"kind":"Cat"}"#
+    );
+    assert_contains(&api.refused("add", json!({ "claws": 1 })), "`kind` is required");
+    assert_eq!(api.sent("add", json!({ "dry": true })).text(), "");
+}

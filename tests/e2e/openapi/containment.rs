@@ -160,3 +160,49 @@ fn a_changed_method_path_or_server_is_drift_and_nothing_is_sent_until_it_is_appr
     until("the tool is back", || outcome(&client.call("api__it", json!({}))) == "ok");
     assert_eq!(other.last().target, "/a");
 }
+
+#[test]
+fn a_declared_name_cannot_stand_for_a_credential_nor_a_nested_key_for_an_argument() {
+    let mut form = taking(
+        "form",
+        "application/x-www-form-urlencoded",
+        json!({ "properties": { "API_KEY": {}, "a": {} }, "required": ["API_KEY"] }),
+    );
+    form["parameters"] = json!([
+        parameter("access_token", "query", json!({})),
+        parameter("filter", "query", json!({ "style": "deepObject" })),
+        parameter("filter[owner]", "query", json!({ "schema": { "enum": ["me"] } })),
+    ]);
+    let mut spec = description(json!({ "/a": { "post": form } }));
+    spec["components"] = json!({ "securitySchemes": { "key": { "type": "apiKey", "in": "query", "name": "api_key" }, "token": { "type": "http", "scheme": "bearer" } } });
+    spec["security"] = json!([{ "key": [] }, { "token": [] }]);
+    let api = Setup::new(&spec, "openapi.auth.key.key = 'the-real-key'");
+    assert_eq!(keys(&api.schema("form")["properties"]), ["a", "filter", "filter_owner"]);
+    for key in ["owner", "Owner]x", "owner]["] {
+        assert_contains(
+            &api.refused("form", json!({ "filter": { key: "root" } })),
+            "would take the place",
+        );
+    }
+    assert_eq!(
+        api.sent("form", json!({ "filter": { "owners": 2 } })).target,
+        "/v2/a?filter%5Bowners%5D=2&api_key=the-real-key"
+    );
+}
+
+#[test]
+fn references_that_multiply_cost_their_tool_and_no_more() {
+    let level = |n: usize| json!({ "$ref": format!("#/components/schemas/L{n}") });
+    let mut spec = description(json!({ "/a": {
+        "post": taking_json("deep", json!({ "properties": { "p": level(0) } })),
+        "put": taking_json("shallow", json!({ "properties": { "p": level(35) } })),
+    } }));
+    let levels =
+        (0..40).map(|n| (format!("L{n}"), json!({ "allOf": [level(n + 1), level(n + 1)] })));
+    spec["components"]["schemas"] =
+        levels.chain([("L40".into(), json!({ "type": "object" }))]).collect();
+    let api = Setup::new(&spec, "");
+    assert_contains(reason(&api.d.tools(), "deep"), "over 20000 schemas to one value");
+    api.sent("shallow", json!({ "p": {} }));
+    api.refused("shallow", json!({ "p": 1 }));
+}

@@ -205,3 +205,22 @@ fn servers_take_their_variables_and_the_newest_methods_and_places_work() {
     }
     assert_eq!(each(&d.ledger(), "effect"), ["read", "write", "read"]);
 }
+
+#[test]
+fn a_whole_number_is_written_as_one_and_no_required_value_as_nothing() {
+    let ids = parameter("ids", "query", json!({ "required": true, "schema": { "type": "array" } }));
+    let api = Setup::new(
+        &description(json!({
+            "/items/{id}:cancel": { "post": { "operationId": "cancel" } },
+            "/routed/:id/:other": { "get": { "operationId": "routed", "parameters": [parameter("id", "path", json!({})), ids] } },
+        })),
+        "",
+    );
+    assert_contains(&api.refused("cancel", json!({ "id": "" })), "cannot be empty");
+    api.refused("routed", json!({ "id": 1, "ids": [] }));
+    api._gateway.legacy().call_raw(r#"{"name":"api__routed","arguments":{"id":1.0,"ids":[1e2,-2.50e1,1.50,1e-1,"1.0",1e99]}}"#).json();
+    assert_eq!(
+        api.service.last().target,
+        "/v2/routed/1/:other?ids=100&ids=-25&ids=1.50&ids=1e-1&ids=1.0&ids=1e99"
+    );
+}

@@ -1,5 +1,7 @@
 //! An operation's body as arguments: one for each property of an object, or else `body`.
 
+use std::collections::BTreeSet;
+
 use toolgate_wire::json::Tree;
 
 use super::arguments::{self, Argument};
@@ -7,9 +9,9 @@ use super::parameters::{self, Parameter};
 use super::{Converter, Skip};
 use crate::description::{is_set, members_of, texts_of};
 use crate::media::{self, Kind};
-use crate::plan::{Body, Place, Slot};
+use crate::plan::{Body, Place, Plan, Slot};
 use crate::prose;
-use crate::schema::{Fields, has_type, of_type, strings};
+use crate::schema::{Fields, any_is_given, any_is_given_but, has_type, of_type, strings};
 
 const FILE: &str = r#"{"type":["string","object"],"contentEncoding":"base64","properties":{"text":{"type":"string"},"base64":{"type":"string"},"filename":{"type":"string"},"content_type":{"type":"string"}},"additionalProperties":false}"#;
 const ABOUT_FILES: &str = "A file: its bytes in Base64, or an object with `text` or `base64`.";
@@ -38,7 +40,7 @@ impl<'a> Converter<'_, 'a> {
     pub(super) fn body(
         &mut self,
         own: &'a Tree,
-        method: &str,
+        plan: &Plan,
         parameters: &[Parameter<'a>],
         arguments: &mut Vec<Argument>,
     ) -> Result<Additions, Skip> {
@@ -60,7 +62,7 @@ impl<'a> Converter<'_, 'a> {
                 encoding: form.get("encoding"),
                 about,
             };
-            self.declared(declared, method, arguments)
+            self.declared(declared, plan, arguments)
         } else if let Some(parameter) =
             parameters.iter().rfind(|parameter| parameter.location == "body")
         {
@@ -72,11 +74,11 @@ impl<'a> Converter<'_, 'a> {
                     encoding: None,
                     about: parameter.node,
                 },
-                method,
+                plan,
                 arguments,
             )
         } else {
-            self.form_data(parameters, &consumes, arguments)
+            self.form_data(parameters, &consumes, plan, arguments)
         }
     }
 
@@ -84,9 +86,12 @@ impl<'a> Converter<'_, 'a> {
         &mut self,
         parameters: &[Parameter<'a>],
         consumes: &[String],
+        plan: &Plan,
         arguments: &mut Vec<Argument>,
     ) -> Result<Additions, Skip> {
-        let fields = parameters.iter().filter(|parameter| parameter.location == "formdata");
+        let fields = parameters.iter().filter(|parameter| {
+            parameter.location == "formdata" && !plan.is_credential(&parameter.name)
+        });
         let mut fields = fields
             .map(|field| self.argument(field, Place::Field))
             .collect::<Result<Vec<_>, _>>()?;
@@ -103,7 +108,7 @@ impl<'a> Converter<'_, 'a> {
     fn declared(
         &mut self,
         mut declared: Declared<'a>,
-        method: &str,
+        plan: &Plan,
         arguments: &mut Vec<Argument>,
     ) -> Result<Additions, Skip> {
         declared.schema.map(|schema| self.description.follow(schema)).transpose()?;
@@ -112,7 +117,6 @@ impl<'a> Converter<'_, 'a> {
         let is_binary = self.library.is_binary(&schema);
         declared.media = match media::kind(&declared.media) {
             Kind::Any if is_binary => media::BYTES.into(),
-            Kind::Binary if declared.media.contains('*') => media::BYTES.into(),
             Kind::Text if declared.media.contains('*') => "text/plain".into(),
             Kind::Any | Kind::Json if declared.media.contains('*') => media::JSON.into(),
             _ => declared.media,
@@ -123,7 +127,10 @@ impl<'a> Converter<'_, 'a> {
         let (kind, is_required) =
             (media::kind(&declared.media), is_set(declared.about, "required"));
         let mut additions = Additions::default();
-        let fields = self.library.fields(&schema).filter(|_| kind <= Kind::Multipart);
+        let mut fields = self.library.fields(&schema).filter(|_| kind <= Kind::Multipart);
+        if let Some(fields) = fields.as_mut().filter(|_| kind != Kind::Json) {
+            fields.properties.retain(|(name, _)| !plan.is_credential(name));
+        }
         let is_empty =
             self.library.keyword(&schema, "additionalProperties").and_then(Tree::as_bool)
                 == Some(false)
@@ -136,7 +143,7 @@ impl<'a> Converter<'_, 'a> {
             Some(fields) => {
                 // Many services say that a body is optional and still want one.
                 always |= kind == Kind::Json
-                    && matches!(method, "POST" | "PUT" | "PATCH")
+                    && matches!(&*plan.method, "POST" | "PUT" | "PATCH")
                     && fields.required.is_empty()
                     && fields.relations.is_empty();
                 additions = relate(fields, is_required, arguments);
@@ -155,7 +162,7 @@ impl<'a> Converter<'_, 'a> {
     fn spread(
         &self,
         declared: &Declared<'a>,
-        fields: Fields,
+        mut fields: Fields,
         arguments: &mut Vec<Argument>,
     ) -> Option<Fields> {
         let (kind, before) = (media::kind(&declared.media), arguments.len());
@@ -181,6 +188,9 @@ impl<'a> Converter<'_, 'a> {
                 self.take_as_file(&mut field);
             }
             arguments.push(field);
+        }
+        if kind == Kind::Multipart {
+            fields.relations.iter_mut().for_each(|relation| _ = self.take_files_within(relation));
         }
         let names = arguments::names(arguments);
         if !fields.relations.is_empty()
@@ -209,6 +219,26 @@ impl<'a> Converter<'_, 'a> {
         (field.slot.is_file, field.slot.style, field.slot.explode) = (true, None, None);
     }
 
+    /// Returns the names of the properties that are files.
+    fn take_files_within(&self, schema: &mut Tree) -> BTreeSet<String> {
+        let mut files = BTreeSet::new();
+        let rewritten = self.library.with_properties(schema, &mut |name, schema| {
+            let mut field = Argument {
+                name: name.into(),
+                slot: Slot::default(),
+                schema: schema.clone(),
+                is_required: false,
+            };
+            self.take_as_file(&mut field);
+            files.extend(field.slot.is_file.then_some(field.name));
+            field.schema
+        });
+        if !files.is_empty() {
+            *schema = rewritten;
+        }
+        files
+    }
+
     fn replace_schema(&self, argument: &mut Argument, mut schema: Tree, remark: &str) {
         if let Some(words) = self.library.keyword(&argument.schema, "description") {
             schema.set("description", words.clone());
@@ -232,9 +262,10 @@ impl<'a> Converter<'_, 'a> {
                 self.replace_schema(&mut body, file(), &format!("{ABOUT_FILES} {remark}"));
                 body.slot.is_file = true;
             }
-            Kind::Multipart => body.remark(
-                "A file among its members is an object with `filename`, and `text` or `base64`.",
-            ),
+            Kind::Multipart => {
+                body.slot.files = self.take_files_within(&mut body.schema);
+                body.remark("A file among its members is an object with `filename`, and `text` or `base64`.");
+            }
             _ => {}
         }
         body
@@ -245,6 +276,8 @@ impl<'a> Converter<'_, 'a> {
 fn relate(fields: Fields, is_required: bool, arguments: &mut [Argument]) -> Additions {
     let Fields { others, mut relations, .. } = fields;
     let names = arguments::names(arguments);
+    let parameters = arguments.iter().zip(&names).filter(|(one, _)| one.slot.place != Place::Field);
+    let parameters = Vec::from_iter(parameters.map(|(_, name)| name.clone()));
     let own =
         arguments.iter_mut().zip(names).filter(|(argument, _)| argument.slot.place == Place::Field);
     let (mut all, mut required) = (Vec::new(), Vec::new());
@@ -258,7 +291,11 @@ fn relate(fields: Fields, is_required: bool, arguments: &mut [Argument]) -> Addi
         .extend((!required.is_empty()).then(|| Tree::object([("required", strings(required))])));
     if !is_required && !relations.is_empty() {
         let then = Tree::object([("allOf", Tree::Array(relations))]);
-        relations = vec![Tree::object([("if", crate::schema::any_is_given(&all)), ("then", then)])];
+        let is_given = match others {
+            Some(_) => any_is_given_but(&parameters),
+            None => any_is_given(&all),
+        };
+        relations = vec![Tree::object([("if", is_given), ("then", then)])];
     }
     Additions { body: None, others, relations, remark }
 }

@@ -34,7 +34,7 @@ pub enum LoadError {
     #[error("its description cannot be read: {0}")]
     Unreadable(String),
     #[error(
-        "`spec` is no description of OpenAPI 2.0 to 3.2, as it has no `paths`; it should be the JSON or YAML itself, and not a page that shows it"
+        "`spec` is no description of OpenAPI 2.0 to 3.2, as it has no `paths`; it should be the JSON or YAML itself, and not a page that shows it. JSON can have no `//` comment"
     )]
     NoDescription,
     #[error("{0}")]

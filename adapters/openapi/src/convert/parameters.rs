@@ -7,7 +7,7 @@ use super::{Converter, Skip};
 use crate::description::{elements_of, is_set, members_of, reference};
 use crate::plan::{Place, Plan, Scheme, Slot, Style};
 use crate::request::template;
-use crate::schema::{sample, strings};
+use crate::schema::{has_type, sample, strings};
 use crate::{media, prose};
 
 /// No argument sets these: they frame the request, route it, authorize it or change its method.
@@ -120,13 +120,14 @@ impl<'a> Converter<'_, 'a> {
     /// What the gateway supplies is not the model's to choose.
     fn is_withheld(&self, place: Place, name: &str, plan: &Plan) -> bool {
         let is_it = |other: &str| other.eq_ignore_ascii_case(name);
-        let is_credential =
-            plan.security.iter().flat_map(|all| all.values()).any(|scheme| match (scheme, place) {
-                (Scheme::Header(key), Place::Header)
-                | (Scheme::Query(key), Place::Query)
-                | (Scheme::Cookie(key), Place::Cookie) => is_it(key),
-                _ => false,
-            });
+        let is_credential = match place {
+            Place::Header => {
+                let mut schemes = plan.security.iter().flat_map(|all| all.values());
+                schemes.any(|scheme| matches!(scheme, Scheme::Header(key) if is_it(key)))
+            }
+            Place::Query | Place::Cookie => plan.is_credential(name),
+            _ => false,
+        };
         is_credential
             || match place {
                 Place::Header => http::HeaderName::try_from(name).map_or(true, |name| {
@@ -163,6 +164,15 @@ impl<'a> Converter<'_, 'a> {
         }
         if is_set(node, "deprecated") {
             schema.set("deprecated", Tree::boolean(true));
+        }
+        // An empty list is written as nothing at all.
+        if place == Place::Query
+            && is_set(node, "required")
+            && content.is_none()
+            && has_type(&typed, "array")
+            && self.library.keyword(&schema, "minItems").is_none()
+        {
+            schema.set("minItems", Tree::Scalar("1".into()));
         }
         let slot = match content {
             Some((media, _)) if media::kind(media) == media::Kind::Form => {
@@ -210,7 +220,7 @@ pub fn slot(node: &Tree, place: Place) -> Slot {
 }
 
 fn swagger_slot(node: &Tree, place: Place) -> Slot {
-    if !crate::schema::has_type(node, "array") {
+    if !has_type(node, "array") {
         return Slot::styled(place, None, None);
     }
     let is_listed = matches!(place, Place::Query | Place::Field);

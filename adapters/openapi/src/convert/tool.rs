@@ -35,12 +35,13 @@ impl<'a> Converter<'_, 'a> {
             return Err(Skip::NoCredential(auth::advice(&plan.security)));
         }
         let parameters = self.parameters(item, own)?;
-        plan.path = template::without_declared(
-            &plan.path,
-            &Vec::from_iter(parameters.iter().filter(|p| p.location == "query").map(|p| &*p.name)),
-        );
+        let named = |place| {
+            Vec::from_iter(parameters.iter().filter(|p| p.location == place).map(|p| &*p.name))
+        };
+        plan.path = template::with_braces(&plan.path, &named("path"));
+        plan.path = template::without_declared(&plan.path, &named("query"));
         let mut arguments = self.arguments(&parameters, &plan)?;
-        let additions = self.body(own, &plan.method, &parameters, &mut arguments)?;
+        let additions = self.body(own, &plan, &parameters, &mut arguments)?;
         plan.body = additions.body;
         plan.accept = self.responses.add(&operation.name, own);
 

@@ -29,23 +29,24 @@ pub fn write(
     let content = |bytes| Ok(Some(Content { media: body.media.clone(), bytes }));
     let mut fields =
         Vec::from_iter(given.iter().filter(|one| one.slot.place == Place::Field).copied());
-    let plain = Slot::default();
+    let (plain, file) = (Slot::default(), Slot { is_file: true, ..Slot::default() });
     if let Some(whole) = given.iter().find(|one| one.slot.place == Place::Body) {
         match whole.value {
             value if kind == Kind::Json => return content(value.compact().into()),
             value if value.is_null() => return Ok(None),
             value if whole.slot.is_file => {
-                return content(File::read(whole.argument, value)?.bytes);
+                let File { bytes, media, .. } = File::read(whole.argument, value)?;
+                return Ok(Some(Content { media: within(&body.media, media), bytes }));
             }
             Tree::Object(members) if kind <= Kind::Multipart => {
                 fields.extend(members.iter().map(|(name, value)| Given {
                     argument: name,
-                    slot: &plain,
+                    slot: if whole.slot.files.contains(name) { &file } else { &plain },
                     value,
                     is_declared: false,
                 }));
             }
-            value => return content(style::text(value).into_owned().into()),
+            value => return content(encoded(whole.argument, &style::text(value), &body.media)?),
         }
     } else if fields.is_empty() && !body.always {
         return Ok(None);
@@ -61,6 +62,28 @@ pub fn write(
         ),
         Kind::Multipart => multipart(&body.media, &fields, guard).map(Some),
         _ => content(query_text(&form(&fields, guard)?).into()),
+    }
+}
+
+/// Of a family such as `image/*`, the caller may name a member.
+fn within(declared: &str, given: Option<String>) -> String {
+    match declared.split_once('*') {
+        Some((family, _)) => given
+            .map(|given| media::essence(&given))
+            .filter(|given| {
+                given.starts_with(family)
+                    && media::kind(given) >= Kind::Text
+                    && !given.contains(',')
+            })
+            .unwrap_or_else(|| media::BYTES.into()),
+        None => declared.to_owned(),
+    }
+}
+
+fn encoded(argument: &str, text: &str, media: &str) -> Result<Vec<u8>, Unfit> {
+    match media::charset(media).unwrap_or(encoding_rs::UTF_8).encode(text) {
+        (bytes, _, false) => Ok(bytes.into_owned()),
+        (_, charset, true) => Err(Unfit::Charset(argument.to_owned(), charset.name())),
     }
 }
 
@@ -165,7 +188,12 @@ fn part(field: &Given<'_>, item: &Tree) -> Result<File, Unfit> {
         });
     }
     let media = declared.or(item.as_scalar().is_none().then(|| media::JSON.into()));
-    Ok(File { bytes: style::text(item).into_owned().into(), name: None, media })
+    // A string under a JSON type is often JSON already.
+    let text = match (style::text(item), media.as_deref().map(media::kind)) {
+        (text, Some(Kind::Json)) if !toolgate_wire::json::is_valid(&text) => item.compact(),
+        (text, _) => text.into_owned(),
+    };
+    Ok(File { bytes: text.into(), name: None, media })
 }
 
 /// As browsers write it, and without the backslash that some servers would read as an escape.

@@ -6,7 +6,7 @@ use toolgate_config::OpenApi;
 use super::style::Pair;
 use super::{Given, Unfit, template};
 use crate::media::Kind;
-use crate::plan::{Place, Plan, Scheme};
+use crate::plan::{Place, Plan};
 
 /// Several frameworks let it change a request's method.
 const METHOD_OVERRIDE: &str = "_method";
@@ -18,10 +18,13 @@ pub struct Guard<'a> {
 
 impl Guard<'_> {
     pub fn checked(&self, given: &Given<'_>, pairs: Vec<Pair>) -> Result<Vec<Pair>, Unfit> {
-        pairs
-            .iter()
-            .filter(|pair| pair.is_chosen)
-            .try_for_each(|pair| self.check(&pair.name, given.argument))?;
+        for Pair { name, is_chosen, .. } in &pairs {
+            if *is_chosen {
+                self.check(name, given.argument)?;
+            } else if name != given.name() {
+                self.check_nested(name, given.argument)?;
+            }
+        }
         Ok(pairs)
     }
 
@@ -37,29 +40,37 @@ impl Guard<'_> {
         }
     }
 
-    /// Servers merge the query, the form and cookies, so a name in any of them counts.
     fn check(&self, key: &str, owner: &str) -> Result<(), Unfit> {
+        let own = stem(key);
+        let is_taken = self.taken(owner).any(|name| stem(name) == own);
+        if is_taken { Err(Unfit::Taken(key.to_owned())) } else { Ok(()) }
+    }
+
+    /// For a name such as `filter[owner]`, of which the caller chose only what is in brackets.
+    fn check_nested(&self, key: &str, owner: &str) -> Result<(), Unfit> {
+        let own = key.to_lowercase();
+        let mut nested = self
+            .taken(owner)
+            .map(|name| name.trim_end_matches("[]"))
+            .filter(|name| name.ends_with(']'));
+        let is_taken = nested.any(|name| own.starts_with(&name.to_lowercase()));
+        if is_taken { Err(Unfit::Taken(key.to_owned())) } else { Ok(()) }
+    }
+
+    /// Servers merge the query, the form and cookies, so a name in any of them counts.
+    fn taken(&self, owner: &str) -> impl Iterator<Item = &str> {
         let is_named = |place| matches!(place, Place::Query | Place::Field | Place::Cookie);
         let others = self
             .plan
             .arguments
             .iter()
-            .filter(|(argument, slot)| *argument != owner && is_named(slot.place));
-        let credentials = self.plan.security.iter().flat_map(|all| all.values()).filter_map(
-            |scheme| match scheme {
-                Scheme::Query(name) | Scheme::Cookie(name) => Some(name.as_str()),
-                Scheme::Bearer | Scheme::OAuth { .. } => Some("access_token"),
-                _ => None,
-            },
-        );
-        let mut taken = others
+            .filter(move |(argument, slot)| *argument != owner && is_named(slot.place));
+        others
             .map(|(argument, slot)| slot.name.as_deref().unwrap_or(argument))
-            .chain(credentials)
+            .chain(self.plan.credential_names())
             .chain(template::fixed_query_names(self.api, &self.plan.path))
             .chain(template::fixed_cookie_names(self.api))
-            .chain([METHOD_OVERRIDE]);
-        let own = stem(key);
-        if taken.any(|name| stem(name) == own) { Err(Unfit::Taken(key.to_owned())) } else { Ok(()) }
+            .chain([METHOD_OVERRIDE])
     }
 }
 

@@ -49,6 +49,8 @@ pub enum Unfit {
         r#"`{0}` is not a file. Give its bytes in Base64, or an object such as {{"text": "…"}}"#
     )]
     File(String),
+    #[error("`{0}` holds a character that {1}, the charset of this body, does not have")]
+    Charset(String, &'static str),
     #[error("The arguments make a URL of more than {MAX_URL_BYTES} bytes")]
     TooLong,
     #[error("The arguments cannot be read")]
@@ -216,7 +218,10 @@ fn expand(template: &str, given: &[Given<'_>]) -> Result<String, Unfit> {
                     .filter(|one| !one.value.is_null() && !style::climbs(one.value))
                     .ok_or_else(|| Unfit::Segment(name.to_owned()))?;
                 filled.push((expanded.matches('/').count(), one.argument));
-                expanded.push_str(&style::inline(name, one.slot, one.value, percent_encode)?);
+                match style::inline(name, one.slot, one.value, percent_encode)? {
+                    text if text.is_empty() => return Err(Unfit::Segment(one.argument.into())),
+                    text => expanded.push_str(&text),
+                }
             }
         }
     }

@@ -1,10 +1,10 @@
-//! Writes a value in one of OpenAPI's styles. Numbers keep the digits that the caller wrote.
+//! Writes a value in one of OpenAPI's styles. Numbers keep their digits, unless they are whole.
 
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 use toolgate_wire::json::Tree;
-use toolgate_wire::text::{RESERVED, percent_encode};
+use toolgate_wire::text::{RESERVED, as_integer, percent_encode};
 
 use super::Unfit;
 use crate::media::{self, Kind};
@@ -45,7 +45,8 @@ pub struct Pair {
 
 /// A string as it is, and any other value as JSON.
 pub fn text(value: &Tree) -> Cow<'_, str> {
-    value.as_text().unwrap_or_else(|| value.compact().into())
+    let integer = value.as_scalar().and_then(as_integer).map(Cow::from);
+    integer.or_else(|| value.as_text()).unwrap_or_else(|| value.compact().into())
 }
 
 fn in_media<'v>(value: &'v Tree, media: &str) -> Cow<'v, str> {

@@ -59,6 +59,15 @@ pub fn of_key(key: &str) -> Option<String> {
     })
 }
 
+/// Some keys write a declared variable as `:id`, the way their router does.
+pub fn with_braces(template: &str, declared: &[&str]) -> String {
+    let braced = |segment: &str| match segment.strip_prefix(':') {
+        Some(name) if declared.contains(&name) => format!("{{{name}}}"),
+        _ => segment.to_owned(),
+    };
+    Vec::from_iter(template.split('/').map(braced)).join("/")
+}
+
 /// Some keys spell out query parameters that are declared as well.
 pub fn without_declared(template: &str, declared: &[&str]) -> String {
     let Some((path, query)) = template.split_once('?') else { return template.to_owned() };

@@ -33,6 +33,13 @@ impl<'a> Library<'_, 'a> {
             }
             self.relieve_required(source, &mut schema);
             mend_enum(&mut schema);
+            // Its subtypes name it, and it does not name them or their properties.
+            let closing = ["oneOf", "anyOf", "additionalProperties"];
+            if source.get("discriminator").is_some()
+                && closing.iter().all(|key| source.get(key).is_none())
+            {
+                schema.set("additionalProperties", Tree::boolean(true));
+            }
         }
         if is_set(source, "nullable") || is_set(source, "x-nullable") {
             schema = admit_null(schema);

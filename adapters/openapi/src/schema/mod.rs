@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 pub use fit::{Fitted, fit};
 pub use keywords::sample;
-pub use object::{Fields, any_is_given};
+pub use object::{Fields, any_is_given, any_is_given_but};
 pub use render::{Detail, render};
 use toolgate_wire::json::Tree;
 

@@ -19,6 +19,9 @@ const COUNTING: [&str; 6] = [
     "maxProperties",
 ];
 
+/// References that are written out in one schema, which can lead in circles.
+const MAX_COPIED: usize = 16;
+
 #[derive(Default)]
 pub struct Fields {
     pub properties: Vec<(String, Tree)>,
@@ -59,6 +62,41 @@ impl Library<'_, '_> {
             )));
         }
         Some(fields)
+    }
+
+    /// `schema` with `change` made to the properties of all its forms.
+    pub fn with_properties(
+        &self,
+        schema: &Tree,
+        change: &mut impl FnMut(&str, &Tree) -> Tree,
+    ) -> Tree {
+        let mut copy = schema.clone();
+        self.change_properties(&mut copy, change, &mut MAX_COPIED.clone());
+        copy
+    }
+
+    fn change_properties(
+        &self,
+        schema: &mut Tree,
+        change: &mut impl FnMut(&str, &Tree) -> Tree,
+        copies: &mut usize,
+    ) {
+        if let Some(target) = self.target(schema).filter(|_| *copies > 0).cloned() {
+            *copies -= 1;
+            schema.remove("$ref");
+            let parts = elements_of(schema, "allOf").iter().cloned().chain([target]).collect();
+            schema.set("allOf", Tree::Array(parts));
+        }
+        if let Some(Tree::Object(properties)) = schema.get_mut("properties") {
+            properties.iter_mut().for_each(|(name, property)| *property = change(name, property));
+        }
+        for keyword in ["allOf", "anyOf", "oneOf"] {
+            if let Some(Tree::Array(branches)) = schema.get_mut(keyword) {
+                branches
+                    .iter_mut()
+                    .for_each(|branch| self.change_properties(branch, change, copies));
+            }
+        }
     }
 
     /// Of a choice between one schema and null.
@@ -149,6 +187,15 @@ impl Fields {
 pub fn any_is_given(names: &[String]) -> Tree {
     let each = names.iter().map(|name| Tree::object([("required", strings([name]))]));
     Tree::object([("anyOf", Tree::Array(each.collect()))])
+}
+
+/// A schema for "a property other than these is there".
+pub fn any_is_given_but(names: &[String]) -> Tree {
+    let only_these = match names {
+        [] => ("maxProperties", Tree::Scalar("0".into())),
+        _ => ("propertyNames", Tree::object([("enum", strings(names))])),
+    };
+    Tree::object([("not", Tree::object([only_these]))])
 }
 
 fn both(first: &Tree, second: &Tree) -> Tree {

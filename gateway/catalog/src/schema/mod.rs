@@ -5,6 +5,7 @@
 //! upstream's own definition, and arguments are checked against its own constraints.
 
 mod ajv;
+mod fan_out;
 mod fields;
 mod fixed;
 mod flatten;

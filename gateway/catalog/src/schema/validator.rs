@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;
 
+use super::fan_out;
 use super::walk::each_schema;
 
 /// Bounds the time that a pattern with lookaround or backreferences can take.
@@ -15,7 +16,15 @@ const MAX_BACKTRACKING: usize = 100_000;
 pub struct InvalidSchema(String);
 
 pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
-    build(&serde_json::from_str(&schema.compact()).map_err(|e| InvalidSchema(e.to_string()))?)
+    let json = schema.compact();
+    let schema = serde_json::from_str(&json).map_err(|e| InvalidSchema(e.to_string()))?;
+    if json.contains("$ref") && fan_out::is_excessive(&schema) {
+        let most = fan_out::MAX_APPLIED;
+        return Err(InvalidSchema(format!(
+            "its references apply over {most} schemas to one value"
+        )));
+    }
+    build(&schema)
 }
 
 fn build(schema: &Value) -> Result<Validator, InvalidSchema> {

@@ -1,5 +1,6 @@
 //! `[command]`: programs as tools.
 
+mod launch;
 mod template;
 
 use std::collections::BTreeSet;

@@ -1,14 +1,12 @@
 //! `argv`: a program's words, with places for a call's arguments.
 
-use std::path::Path;
-
 use serde_json::Value;
 
+use super::launch::runs_next_word;
 use crate::field::{Field, nearest};
 use crate::program::option_credentials;
 
 const EXAMPLE: &str = r#"["grep", "--regexp={pattern}", "--", "{file}"]"#;
-const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Piece {
@@ -87,29 +85,18 @@ impl Template<'_> {
                 self.argument(field, name)?;
             }
         }
-        if has_argument && (lead == "-" || (lead.starts_with("--") && !lead.contains('='))) {
-            let help = r#"write "--option={NAME}", or `{ when = "NAME", args = ["--option"] }`"#;
+        if has_argument && lead.starts_with('-') && !lead.contains('=') {
+            let help = r#"write "--option={NAME}", ["-o", "{NAME}"] or `{ when = "NAME", args = ["--option"] }`"#;
             return field.reject("lets an argument choose an option", help);
         }
-        if has_argument && self.is_at_script() {
+        if has_argument && runs_next_word(&self.before, lead) {
             let help =
                 r#"pass it behind the script, as in ["sh", "-c", 'wc -l "$1"', "sh", "{NAME}"]"#;
-            return field.reject("puts an argument into a shell's script", help);
+            return field
+                .reject("lets an argument choose a program, or puts it into a script", help);
         }
         self.before.push(if has_argument { String::new() } else { lead.to_owned() });
         Some(pieces)
-    }
-
-    fn is_at_script(&self) -> bool {
-        let is_shell = |word: &String| {
-            Path::new(word)
-                .file_name()
-                .is_some_and(|name| SHELLS.iter().any(|shell| name == *shell))
-        };
-        let is_c =
-            |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
-        let mut options = self.before.iter().rev().take_while(|word| word.starts_with('-'));
-        options.any(is_c) && self.before.iter().any(is_shell)
     }
 }
 

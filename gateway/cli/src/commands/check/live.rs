@@ -168,11 +168,10 @@ fn examples(tool: &Tool) -> Result<Map<String, Value>, String> {
         let shared =
             own.get("$ref").and_then(|target| schema.pointer(target.as_str()?.strip_prefix('#')?));
         let places = ["/examples/0", "/default", "/const", "/enum/0"];
-        [own]
-            .into_iter()
-            .chain(shared)
-            .find_map(|node| places.iter().find_map(|place| node.pointer(place)))
-            .cloned()
+        let found = |node: &Value| places.iter().find_map(|place| node.pointer(place)).cloned();
+        [own].into_iter().chain(shared).find_map(|node| {
+            found(node).or_else(|| Some(Value::Array(vec![found(node.get("items")?)?])))
+        })
     };
     let required = schema
         .get("required")

@@ -55,6 +55,9 @@ pub fn check(
     let probes = (live && count_errors(&diagnostics) == 0)
         .then(|| live::probe(config, &mut diagnostics))
         .transpose()?;
+    if live && probes.is_none() {
+        diagnostics.push(Diagnostic::warning("`--live` calls nothing until the errors are mended"));
+    }
     let errors = count_errors(&diagnostics);
     let is_good = if strict { diagnostics.is_empty() } else { errors == 0 };
     let report = if format.json {
