@@ -157,3 +157,21 @@ fn a_modern_child_that_is_slow_to_start_is_not_taken_for_a_legacy_one() {
     d.namespace("a", format!("mcp.command = ['sh', '-c', {launcher:?}]"));
     assert_eq!(d.tools()["namespaces"][0]["detail"], "MCP 2026-07-28 over stdio");
 }
+
+#[test]
+fn a_child_that_hangs_is_replaced_and_one_that_only_missed_a_call_is_kept() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", &format!("{TRUSTED}\ntimeout = '1s'\nstart_timeout = '3s'"));
+    let gateway = d.serve();
+    let call = |arguments| outcome(&gateway.modern().call("a__read", arguments)).to_owned();
+    until("it is up", || call(json!({})) == "ok");
+    let first = upstream.starts()[0];
+    assert_eq!(call(json!({ "wait": "never" })), "tool_timeout");
+    until("it is pinged", || !upstream.received("ping").is_empty());
+    assert_eq!((call(json!({})), upstream.starts()), ("ok".into(), vec![first]));
+
+    signal(first, Signal::STOP);
+    assert_eq!(call(json!({})), "tool_timeout");
+    until("it is ended", || !is_running(first));
+    until("another answers", || call(json!({})) == "ok");
+}

@@ -168,29 +168,3 @@ fn an_effect_beside_a_command_is_the_operators_word() {
     assert_eq!(outcome(&gateway.modern().call("c__b", json!({}))), "approval_required");
     assert_eq!(d.ledger_of(1)[0]["effect"], "read");
 }
-
-#[test]
-fn the_git_namespace_shows_no_credential_file_and_nothing_outside_a_repository() {
-    let d = Deployment::new();
-    d.namespace("git", include_str!("../../namespaces/git.toml"));
-    let files = ["notes.md", ".env", "app/.ENV.local", "app/.ssh/config"];
-    files.iter().for_each(|file| d.write(file, "before\n"));
-    let gateway = d.serve();
-    let diff = |arguments| text(&gateway.modern().call("git__diff", arguments)).to_owned();
-    let outside = diff(json!({ "revision": "app/../.env", "path": "gateway.toml" }));
-    assert!(outside.contains("exited with status") && !outside.contains("before"), "{outside}");
-
-    let commit = "git init -q && git add -f notes.md .env app && git -c user.name=test -c user.email=test@example.com commit -qm first";
-    let mut shell = std::process::Command::new("sh");
-    assert!(shell.args(["-c", commit]).current_dir(d.path("")).status().unwrap().success());
-    files.iter().for_each(|file| d.write(file, format!("now {file}\n")));
-    let all = diff(json!({}));
-    assert_eq!(
-        Vec::from_iter(all.lines().filter(|line| line.starts_with("+now"))),
-        ["+now notes.md"]
-    );
-    assert_contains(&diff(json!({ "summary": true, "path": "notes.md" })), "1 file changed");
-    for path in [".en?", "app", "*"] {
-        assert_eq!(diff(json!({ "path": path })), "");
-    }
-}

@@ -87,20 +87,26 @@ fn the_git_namespace_reads_the_repository_and_nothing_else() {
             .args(words.split(' '));
         assert!(git.current_dir(d.root()).output().unwrap().status.success());
     };
-    d.write("notes.md", "one\n");
-    ["init", "add notes.md", "commit --no-gpg-sign -m Begin"].into_iter().for_each(git);
-    d.write("notes.md", "two\n");
+    let files = ["notes.md", ".env", "app/.ENV.local", "app/.ssh/config"];
+    files.iter().for_each(|file| d.write(file, "one\n"));
     let gateway = d.serve();
     let call = |tool, arguments| gateway.modern().call(tool, arguments);
+    let two_files = call("git__diff", json!({ "revision": "app/../.env", "path": "gateway.toml" }));
+    assert_contains(text(&two_files), "not a git repository");
+
+    ["init", "add -f notes.md .env app", "commit --no-gpg-sign -m Begin"].into_iter().for_each(git);
+    files.iter().for_each(|file| d.write(file, "two\n"));
+    assert_eq!(text(&call("git__diff", json!({}))).matches("+two").count(), 1);
+    for path in [".en?", "app", "*", "--output=made"] {
+        assert_eq!(text(&call("git__diff", json!({ "path": path }))), "");
+    }
     assert_contains(text(&call("git__log", json!({}))), "Tester: Begin");
     assert_contains(text(&call("git__status", json!({}))), " M notes.md");
     assert_contains(text(&call("git__diff", json!({ "path": "notes.md" }))), "-one\n+two");
     assert_contains(text(&call("git__diff", json!({ "summary": true }))), "1 file changed");
-    for arguments in [
-        json!({ "revision": "--output=made" }),
-        json!({ "revision": "HEAD:notes.md" }),
-        json!({ "path": "--output=made" }),
-    ] {
+    for arguments in
+        [json!({ "revision": "--output=made" }), json!({ "revision": "HEAD:notes.md" })]
+    {
         assert_eq!(outcome(&call("git__diff", arguments)), "args_invalid");
     }
     assert_contains(

@@ -47,6 +47,7 @@ mod schemas;
 mod search;
 mod secrets;
 mod stdio_front;
+mod streams;
 mod support;
 mod suspensions;
 mod trust;

@@ -1,6 +1,6 @@
 //! The official clients, through the gateway, to the reference servers.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
@@ -30,12 +30,7 @@ impl Servers {
                 .success()
         );
         let (program, port) = (&node.program, unused_port());
-        let mut server = Command::new(program);
-        server.env_clear().arg("--import").arg(project_root().join("tests/peers/loopback.ts"));
-        server.arg(node.server("everything")).arg("streamableHttp").env("PORT", port.to_string());
-        let over_http =
-            Process(server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        until("the server listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        let over_http = node.serve_everything("streamableHttp", port);
 
         d.namespace(
             "everything",

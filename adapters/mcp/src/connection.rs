@@ -80,6 +80,7 @@ impl Connection for McpConnection {
         let transport = match self.peer.transport {
             Transport::Stdio(_) => "stdio",
             Transport::Http(_) => "HTTP",
+            Transport::Sse(_) => "HTTP+SSE",
         };
         format!("MCP {} over {transport}", self.agreement.version)
     }

@@ -1,4 +1,4 @@
-//! Sorts what a server sends, the same way for both transports.
+//! Sorts what a server sends, the same way for every transport.
 
 use std::borrow::Cow;
 

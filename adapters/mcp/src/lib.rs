@@ -1,10 +1,11 @@
-//! MCP servers as upstreams, over stdio and Streamable HTTP, in either era.
+//! MCP servers as upstreams, over stdio, Streamable HTTP and HTTP+SSE, in either era.
 
 mod connection;
 mod handshake;
 mod http;
 mod inbound;
 mod peer;
+mod pending;
 mod stdio;
 mod subscription;
 mod transport;
@@ -15,10 +16,12 @@ use std::time::Duration;
 
 use connection::McpConnection;
 use peer::Peer;
-use toolgate_adapter::{Adapter, Connection, UpstreamError, async_trait};
+use toolgate_adapter::{Adapter, Connection, ErrorKind, UpstreamError, async_trait};
 use toolgate_config::{Endpoint, Mcp, Secrets};
-use toolgate_wire::Version;
+use toolgate_wire::{Era, Version};
 use transport::{Context, Transport};
+
+const CHANNEL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct McpAdapter {
     namespace: String,
@@ -35,16 +38,26 @@ impl McpAdapter {
         Self { namespace, settings, start_timeout, secrets, dies_of_probe }
     }
 
+    fn context(&self) -> Arc<Context> {
+        let (namespace, limit) = (self.namespace.clone(), self.settings.max_message_bytes);
+        Arc::new(Context::new(namespace, limit, self.secrets.clone()))
+    }
+
+    /// For a server that turned `initialize` away. `None` if it is no better with the old transport.
+    async fn open_channel(&self) -> Result<Option<Peer>, UpstreamError> {
+        let Endpoint::Http(endpoint) = &self.settings.endpoint else { return Ok(None) };
+        let (context, patience) = (self.context(), self.start_timeout.min(CHANNEL_PATIENCE));
+        let opening = http::EventChannel::open(endpoint, Arc::clone(&context));
+        let channel = tokio::time::timeout(patience, opening).await.unwrap_or(Ok(None))?;
+        Ok(channel.map(|channel| Peer::new(Transport::Sse(channel), context, self.start_timeout)))
+    }
+
     async fn open(&self) -> Result<Peer, UpstreamError> {
-        let context = Arc::new(Context::new(
-            self.namespace.clone(),
-            self.settings.max_message_bytes,
-            self.secrets.clone(),
-        ));
+        let context = self.context();
         let transport = match &self.settings.endpoint {
-            Endpoint::Stdio(program) => {
-                Transport::Stdio(stdio::Stdio::start(program, Arc::clone(&context)).await?)
-            }
+            Endpoint::Stdio(program) => Transport::Stdio(
+                stdio::Stdio::start(program, self.start_timeout, Arc::clone(&context)).await?,
+            ),
             Endpoint::Http(endpoint) => {
                 Transport::Http(http::Http::new(endpoint, Arc::clone(&context)).await?)
             }
@@ -66,6 +79,13 @@ impl Adapter for McpAdapter {
             skips_probe = true;
             peer = self.open().await?;
             agreed = handshake::agree(&peer, without_probe).await;
+        }
+        if agreed.as_ref().is_err_and(|error| error.kind == ErrorKind::Rejected)
+            && wanted.is_none_or(|version| version.era() == Era::Legacy)
+            && let Some(channel) = self.open_channel().await?
+        {
+            peer = channel;
+            agreed = handshake::agree(&peer, wanted.or(without_probe)).await;
         }
         match agreed {
             Ok(agreement) => {

@@ -105,7 +105,7 @@ impl Peer {
         tokio::time::timeout(self.start_timeout, work).await.unwrap_or_else(|_| {
             let stderr = match &self.transport {
                 Transport::Stdio(stdio) => stdio.last_words(),
-                Transport::Http(_) => String::new(),
+                Transport::Http(_) | Transport::Sse(_) => String::new(),
             };
             let limit = humantime::format_duration(self.start_timeout);
             Err(UpstreamError::unavailable(format!(

@@ -39,7 +39,7 @@ pub async fn keep(peer: Arc<Peer>, agreement: Agreement) {
 /// Returns when the stream ends, and says whether another is worth opening.
 async fn listen(peer: &Peer, agreement: &Agreement) -> bool {
     match (agreement.version.era(), &peer.transport) {
-        (Era::Legacy, Transport::Stdio(_)) => false,
+        (Era::Legacy, Transport::Stdio(_) | Transport::Sse(_)) => false,
         (Era::Legacy, Transport::Http(http)) => http.listen().await,
         (Era::Modern, _) => {
             let mut params = ObjectWriter::default();

@@ -1,4 +1,4 @@
-//! What the two transports have in common.
+//! What the transports have in common.
 
 use std::sync::OnceLock;
 
@@ -9,12 +9,13 @@ use toolgate_config::Secrets;
 use toolgate_wire::Version;
 use toolgate_wire::text::excerpt;
 
-use crate::http::Http;
+use crate::http::{EventChannel, Http};
 use crate::stdio::Stdio;
 
 pub enum Transport {
     Stdio(Stdio),
     Http(Http),
+    Sse(EventChannel),
 }
 
 pub struct Request {
@@ -46,6 +47,7 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.request(request).await,
             Self::Http(http) => http.request(request).await,
+            Self::Sse(channel) => Box::pin(channel.request(request)).await,
         }
     }
 
@@ -54,6 +56,7 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.notify(message).await,
             Self::Http(http) => http.notify(message, version).await,
+            Self::Sse(channel) => channel.notify(message).await,
         }
     }
 
@@ -61,6 +64,7 @@ impl Transport {
         match self {
             Self::Stdio(stdio) => stdio.close().await,
             Self::Http(http) => http.close().await,
+            Self::Sse(channel) => channel.close(),
         }
     }
 }

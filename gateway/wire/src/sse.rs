@@ -1,4 +1,4 @@
-//! Server-Sent Events, as far as MCP uses them: the data of `message` events.
+//! Server-Sent Events, as far as MCP uses them: the data of `message` events, and what resumes a stream.
 
 /// A comment, which clients skip and proxies count as traffic.
 pub const KEEP_ALIVE: &str = ": keep-alive\n\n";
@@ -18,6 +18,15 @@ pub struct Decoder {
     data: Vec<u8>,
     /// The event under way has a name other than `message`.
     foreign: bool,
+    /// It is the old transport's `endpoint` event.
+    is_endpoint: bool,
+    id: Option<Vec<u8>>,
+    /// Of the last whole event that had one.
+    pub last_id: Option<Vec<u8>>,
+    /// How long the server wants a client to wait before it reconnects.
+    pub retry: Option<std::time::Duration>,
+    /// Where the old transport takes messages.
+    pub endpoint: Option<Vec<u8>>,
     /// The last line ended in CR, so an LF that follows belongs to it.
     after_cr: bool,
 }
@@ -25,6 +34,11 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(max_bytes: usize) -> Self {
         Self { max_bytes, ..Self::default() }
+    }
+
+    /// For the next stream, after this one has ended.
+    pub fn resumed(self) -> Self {
+        Self { last_id: self.last_id, retry: self.retry, ..Self::new(self.max_bytes) }
     }
 
     /// Takes bytes from the front of `input`, up to the end of the next event that has data.
@@ -56,6 +70,11 @@ impl Decoder {
         if line.is_empty() {
             let (data, foreign) =
                 (std::mem::take(&mut self.data), std::mem::take(&mut self.foreign));
+            self.last_id = self.id.take().or(self.last_id.take());
+            if std::mem::take(&mut self.is_endpoint) {
+                self.endpoint = Some(data);
+                return None;
+            }
             return (!foreign && !data.is_empty()).then_some(data);
         }
         if let Some(data) = line.strip_prefix(b"data:") {
@@ -65,6 +84,12 @@ impl Decoder {
             self.data.extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
         } else if let Some(name) = line.strip_prefix(b"event:") {
             self.foreign = !matches!(name.trim_ascii(), b"" | b"message");
+            self.is_endpoint = name.trim_ascii() == b"endpoint";
+        } else if let Some(id) = line.strip_prefix(b"id:") {
+            self.id = Some(id.trim_ascii().to_vec());
+        } else if let Some(time) = line.strip_prefix(b"retry:") {
+            let millis = str::from_utf8(time.trim_ascii()).ok().and_then(|time| time.parse().ok());
+            self.retry = millis.map(std::time::Duration::from_millis).or(self.retry);
         }
         None
     }

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::{Deployment, project_root, toolgate_binary};
+use super::{Deployment, Process, project_root, toolgate_binary, until};
 
 /// Says so past the test runner's capture of output, which would hide it.
 pub fn announce_skip(why: &str) {
@@ -35,6 +35,12 @@ pub fn gitea() -> Option<PathBuf> {
     installed("tests/.cache/gitea/bin/gitea")
 }
 
+/// The native binary at `path` in the npm package that has this name before its platform.
+pub fn agent(package: &str, path: &str) -> Option<PathBuf> {
+    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    installed(&format!("tests/.cache/agents/node_modules/{package}-linux-{processor}/{path}"))
+}
+
 pub struct Node {
     pub program: PathBuf,
     pub modules: PathBuf,
@@ -51,6 +57,16 @@ impl Node {
     /// The script of `@modelcontextprotocol/server-NAME`.
     pub fn server(&self, name: &str) -> PathBuf {
         self.modules.join(format!("@modelcontextprotocol/server-{name}/dist/index.js"))
+    }
+
+    /// server-everything on loopback, with one of its HTTP transports.
+    pub fn serve_everything(&self, transport: &str, port: u16) -> Process {
+        let mut server = Command::new(&self.program);
+        server.env_clear().arg("--import").arg(project_root().join("tests/peers/loopback.ts"));
+        server.arg(self.server("everything")).arg(transport).env("PORT", port.to_string());
+        let server = Process(server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        until("the server listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        server
     }
 
     /// Runs `tests/peers/client.ts` against `url`, or without one against `toolgate stdio`.

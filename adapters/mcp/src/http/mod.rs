@@ -1,23 +1,35 @@
 //! A server behind Streamable HTTP. Each request is a POST on a pooled connection.
 
+mod channel;
 mod response;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use channel::EventChannel;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body_util::Full;
+use hyper::body::Incoming;
+use tokio::sync::Semaphore;
 use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
-use toolgate_http::{Dialer, Outbound, Pool, SendError};
+use toolgate_http::{Dialer, Lease, Outbound, Pool, SendError};
 use toolgate_wire::{Era, Version, headers};
 
 use crate::transport::{Context, Request};
 
 /// The time given to a message that no caller waits for.
 const SIDE_MESSAGE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A server's questions are answered in the background, so their number needs a bound.
+const MAX_SIDE_MESSAGES: usize = 256;
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+
+enum NoStream {
+    NotNow,
+    NotOffered,
+}
 
 #[derive(Clone)]
 pub struct Http(Arc<Shared>);
@@ -30,6 +42,9 @@ struct Shared {
     session: OnceLock<HeaderValue>,
     /// The legacy version that `initialize` settled on.
     negotiated: OnceLock<Version>,
+    /// Where messages are posted, if not to the URL itself.
+    target: OnceLock<http::Uri>,
+    side_messages: Arc<Semaphore>,
 }
 
 impl Http {
@@ -43,13 +58,15 @@ impl Http {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.extend(endpoint.headers.clone());
-        let (session, negotiated) = Default::default();
+        let (session, negotiated, target) = Default::default();
         Ok(Self(Arc::new(Shared {
             context,
             pool: Pool::new(dialer),
             headers,
             session,
             negotiated,
+            target,
+            side_messages: Arc::new(Semaphore::new(MAX_SIDE_MESSAGES)),
         })))
     }
 
@@ -89,21 +106,38 @@ impl Http {
 
     /// Reads a legacy session's own stream to its end, and says whether the server may offer another.
     pub async fn listen(&self) -> bool {
-        let (version, gate) = (self.0.negotiated.get().copied(), SendGate::default());
-        let Ok((response, lease)) =
-            self.0.pool.send(self.prepare(Method::GET, String::new(), version), &gate, true).await
-        else {
-            return true;
-        };
-        let (head, body) = response.into_parts();
-        if !head.status.is_success()
-            || !headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM)
-        {
-            response::release(self, body, lease).await;
-            return head.status.is_server_error();
+        match self.open_stream(None).await {
+            Ok((body, _lease)) => response::read_announcements(self, body).await,
+            Err(NoStream::NotNow) => {}
+            Err(NoStream::NotOffered) => return false,
         }
-        response::read_announcements(self, body).await;
         true
+    }
+
+    async fn open_stream(&self, after: Option<&[u8]>) -> Result<(Incoming, Lease), NoStream> {
+        let mut request =
+            self.prepare(Method::GET, String::new(), self.0.negotiated.get().copied());
+        request.headers_mut().extend(
+            after.and_then(|id| HeaderValue::from_bytes(id).ok()).map(|id| (LAST_EVENT_ID, id)),
+        );
+        let (response, lease) = self
+            .0
+            .pool
+            .send(request, &SendGate::default(), true)
+            .await
+            .map_err(|_| NoStream::NotNow)?;
+        let (head, body) = response.into_parts();
+        if head.status.is_success()
+            && headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM)
+        {
+            return Ok((body, lease));
+        }
+        response::release(self, body, lease).await;
+        Err(if head.status.is_server_error() || head.status == 409 {
+            NoStream::NotNow
+        } else {
+            NoStream::NotOffered
+        })
     }
 
     pub async fn close(&self) {
@@ -117,7 +151,8 @@ impl Http {
     fn prepare(&self, method: Method, body: String, version: Option<Version>) -> Outbound {
         let mut request = http::Request::new(Full::new(Bytes::from(body)));
         *request.method_mut() = method;
-        *request.uri_mut() = self.0.pool.dialer.request_target().clone();
+        *request.uri_mut() =
+            self.0.target.get().unwrap_or(self.0.pool.dialer.request_target()).clone();
         let headers = request.headers_mut();
         headers.clone_from(&self.0.headers);
         if let Some(version) = version {
@@ -146,8 +181,9 @@ impl Http {
 
     /// The same, without waiting.
     fn post_aside(&self, message: String) {
+        let Ok(place) = Arc::clone(&self.0.side_messages).try_acquire_owned() else { return };
         let http = self.clone();
-        let sending = async move { http.send_aside(Method::POST, message).await };
+        let sending = async move { (http.send_aside(Method::POST, message).await, place) };
         tokio::spawn(tokio::time::timeout(SIDE_MESSAGE_TIMEOUT, sending));
     }
 }

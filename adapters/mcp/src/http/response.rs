@@ -8,9 +8,9 @@ use hyper::body::Incoming;
 use toolgate_adapter::{ErrorKind, Outcome, UpstreamError, crunch};
 use toolgate_http::{Lease, next_chunk, retry_after, whole};
 use toolgate_wire::rpc::{self, Message};
-use toolgate_wire::{headers, sse};
+use toolgate_wire::{Era, headers, sse};
 
-use super::Http;
+use super::{Http, NoStream};
 use crate::inbound::{self, Inbound};
 use crate::subscription::LISTEN;
 use crate::transport::Request;
@@ -18,8 +18,10 @@ use crate::transport::Request;
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 /// How long the end of a stream is awaited after its answer, for the sake of its connection.
 const STREAM_END: Duration = Duration::from_secs(1);
-/// A server's questions are answered in the background, so their number needs a bound.
-const MAX_REPLIES: usize = 64;
+const RESUME_PAUSE: Duration = Duration::from_millis(250);
+const MAX_RESUME_PAUSE: Duration = Duration::from_secs(30);
+/// Streams in a row that bring no new event.
+const MAX_IDLE_RESUMPTIONS: usize = 3;
 
 pub async fn read(
     http: &Http,
@@ -28,17 +30,21 @@ pub async fn read(
     lease: Lease,
 ) -> Outcome {
     let (head, mut body) = response.into_parts();
-    let mut reader = Reader { http, request: Some(request), replies: 0 };
+    let reader = Reader { http, request: Some(request) };
     let outcome = if !head.status.is_success() {
         let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
         reader.unsuccessful(request, &head, &words).await
     } else if headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM) {
-        let outcome = reader.stream(&mut body).await;
+        let mut events = sse::Decoder::new(http.0.context.max_message_bytes);
+        let outcome = reader.stream(&mut body, &mut events).await;
         if outcome.is_ok() {
             let http = http.clone();
             tokio::spawn(async move { release(&http, body, lease).await });
         }
-        return outcome.unwrap_or_else(Outcome::Unknown);
+        return match outcome {
+            Ok(outcome) => outcome,
+            Err(cause) => Box::pin(reader.resume(request, events, cause)).await,
+        };
     } else {
         match whole(&mut body, http.0.context.max_message_bytes).await {
             Ok(message) => crunch(message.len(), || reader.single(head.status, &message)),
@@ -62,17 +68,17 @@ pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
 
 /// Reads a stream that answers no request.
 pub async fn read_announcements(http: &Http, mut body: Incoming) {
-    let _ = Reader { http, request: None, replies: 0 }.stream(&mut body).await;
+    let mut events = sse::Decoder::new(http.0.context.max_message_bytes);
+    let _ = Reader { http, request: None }.stream(&mut body, &mut events).await;
 }
 
 struct Reader<'a> {
     http: &'a Http,
     request: Option<&'a Request>,
-    replies: usize,
 }
 
 impl Reader<'_> {
-    fn single(&mut self, status: StatusCode, message: &[u8]) -> Outcome {
+    fn single(&self, status: StatusCode, message: &[u8]) -> Outcome {
         self.deliver(message).unwrap_or_else(|| {
             let words = self.http.0.context.quote(message);
             let why = format!("it answered HTTP {status} with no JSON-RPC response: {words}");
@@ -80,9 +86,42 @@ impl Reader<'_> {
         })
     }
 
-    async fn stream(&mut self, body: &mut Incoming) -> Result<Outcome, UpstreamError> {
+    /// A legacy server may end a stream before its answer, and hand over the rest when it is asked
+    /// for what follows the last event. That sends no request a second time.
+    async fn resume(
+        &self,
+        request: &Request,
+        mut events: sse::Decoder,
+        mut cause: UpstreamError,
+    ) -> Outcome {
+        let (is_legacy, mut idle) =
+            (request.version.is_none_or(|version| version.era() == Era::Legacy), 0);
+        while is_legacy
+            && cause.kind != ErrorKind::TooLarge
+            && idle < MAX_IDLE_RESUMPTIONS
+            && let Some(last) = events.last_id.clone()
+        {
+            tokio::time::sleep(events.retry.unwrap_or(RESUME_PAUSE).min(MAX_RESUME_PAUSE)).await;
+            events = events.resumed();
+            match self.http.open_stream(Some(&last)).await {
+                Ok((mut body, _lease)) => match self.stream(&mut body, &mut events).await {
+                    Ok(outcome) => return outcome,
+                    Err(latest) => cause = latest,
+                },
+                Err(NoStream::NotOffered) => break,
+                Err(NoStream::NotNow) => {}
+            }
+            idle = if events.last_id == Some(last) { idle + 1 } else { 0 };
+        }
+        Outcome::Unknown(cause)
+    }
+
+    async fn stream(
+        &self,
+        body: &mut Incoming,
+        events: &mut sse::Decoder,
+    ) -> Result<Outcome, UpstreamError> {
         let limit = self.http.0.context.max_message_bytes;
-        let mut events = sse::Decoder::new(limit);
         while let Some(chunk) = next_chunk(body).await? {
             let mut chunk = &chunk[..];
             while let Some(event) =
@@ -97,7 +136,7 @@ impl Reader<'_> {
     }
 
     /// Acts on one message, and returns the outcome if that was the answer.
-    fn deliver(&mut self, message: &[u8]) -> Option<Outcome> {
+    fn deliver(&self, message: &[u8]) -> Option<Outcome> {
         let (mut outcome, own) = (None, self.request.map(|request| request.id));
         let text = inbound::text(message);
         inbound::sort(&text, &self.http.0.context, |inbound| match inbound {
@@ -113,10 +152,7 @@ impl Reader<'_> {
                     .flat_map(|request| &request.progress)
                     .for_each(|progress| progress(params));
             }
-            Inbound::Reply(reply) if self.replies < MAX_REPLIES => {
-                self.replies += 1;
-                self.http.post_aside(reply);
-            }
+            Inbound::Reply(reply) => self.http.post_aside(reply),
             _ => {}
         });
         outcome

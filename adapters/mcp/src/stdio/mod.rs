@@ -1,21 +1,21 @@
 //! A server as a child process. All calls share its one pair of pipes.
 
-mod calls;
 mod pipes;
 mod stderr;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use calls::Calls;
 use pipes::Outgoing;
 use stderr::Tail;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::Program;
 use toolgate_process::{Child, Pipes};
 
+use crate::pending::Pending;
 use crate::transport::{Context, Request};
 
 const OUTBOX_MESSAGES: usize = 256;
@@ -30,19 +30,41 @@ pub struct Stdio {
 
 struct Shared {
     context: Arc<Context>,
-    calls: Calls,
+    calls: Pending,
+    /// It has written a line.
+    heard: Notify,
+    /// A request was given up on without an answer.
+    abandoned: Notify,
     outbox: mpsc::Sender<Outgoing>,
     stderr: Tail,
 }
 
+impl Shared {
+    /// Drops the message if the child is not reading.
+    fn send_aside(&self, message: String) {
+        let _ = self.outbox.try_send(Outgoing { message, gate: None });
+    }
+}
+
 impl Stdio {
-    pub async fn start(program: &Program, context: Arc<Context>) -> Result<Self, UpstreamError> {
+    /// `patience` is how long the child may ignore a ping.
+    pub async fn start(
+        program: &Program,
+        patience: Duration,
+        context: Arc<Context>,
+    ) -> Result<Self, UpstreamError> {
         let (child, pipes) = Child::spawn(program).await?;
         let (outbox, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
-        let shared =
-            Arc::new(Shared { context, calls: Calls::new(), outbox, stderr: Tail::default() });
+        let shared = Arc::new(Shared {
+            context,
+            calls: Pending::new(),
+            heard: Notify::new(),
+            abandoned: Notify::new(),
+            outbox,
+            stderr: Tail::default(),
+        });
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
-        let life = live(Arc::clone(&shared), child, pipes, outgoing, stop.clone());
+        let life = live(Arc::clone(&shared), child, pipes, outgoing, patience, stop.clone());
         let when_done = stopped.clone().drop_guard();
         tokio::spawn(async move {
             life.await;
@@ -52,11 +74,11 @@ impl Stdio {
     }
 
     pub async fn request(&self, request: Request) -> Outcome {
-        let Request { id, method, message, progress, gate, .. } = request;
         let Shared { context, calls, outbox, .. } = &*self.shared;
-        let Some(outcome) = calls.expect(id, progress) else {
+        let Some(outcome) = calls.expect(&request) else {
             return Outcome::NotSent(context.lost().await);
         };
+        let Request { id, method, message, gate, .. } = request;
         let _unless_answered = Abandon { shared: &self.shared, id, method, gate: &gate };
         // If the child is gone, `outcome` ends too.
         let _ = outbox.send(Outgoing { message, gate: Some(gate.clone()) }).await;
@@ -100,7 +122,23 @@ impl Drop for Abandon<'_> {
     fn drop(&mut self) {
         let was_in_flight = self.shared.calls.forget(self.id) && self.gate.shut();
         if was_in_flight && let Some(message) = Request::cancellation(self.method, self.id) {
-            let _ = self.shared.outbox.try_send(Outgoing { message, gate: None });
+            self.shared.send_aside(message);
+            self.shared.abandoned.notify_one();
+        }
+    }
+}
+
+/// Resolves if, after a request was given up on, the child does not even answer a ping. One that
+/// does a thing at a time is silent while it works, so it is spared as long as that work is awaited.
+async fn hangs(shared: &Shared, patience: Duration) {
+    loop {
+        shared.abandoned.notified().await;
+        let (heard, asked) = (shared.heard.notified(), Instant::now());
+        shared.send_aside(toolgate_wire::rpc::request(0, "ping", "{}"));
+        if tokio::time::timeout(patience, heard).await.is_err()
+            && !shared.calls.has_work_from(asked)
+        {
+            return;
         }
     }
 }
@@ -111,6 +149,7 @@ async fn live(
     mut child: Child,
     pipes: Pipes,
     outgoing: mpsc::Receiver<Outgoing>,
+    patience: Duration,
     stop: CancellationToken,
 ) {
     let mut reading = tokio::spawn(pipes::read(Arc::clone(&shared), pipes.stdout));
@@ -121,6 +160,7 @@ async fn live(
         () = pipes::write(pipes.stdin, outgoing) => Some("closed its input"),
         _ = &mut reading => Some("closed its output"),
         _ = child.exit() => Some("exited"),
+        () = hangs(&shared, patience) => Some("stopped answering"),
     };
     let mut cause = "it was stopped".to_owned();
     if let Some(how) = how {

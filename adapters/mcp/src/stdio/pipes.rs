@@ -10,7 +10,7 @@ use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 
 use super::Shared;
-use crate::inbound::{self, Inbound, id_of_unreadable};
+use crate::inbound::id_of_unreadable;
 
 pub struct Outgoing {
     pub message: String,
@@ -39,7 +39,12 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
     let limit = shared.context.max_message_bytes;
     each_line(stdout, limit, |line| match line {
         Line::Whole(line) if line.trim_ascii().is_empty() => {}
-        Line::Whole(line) => crunch(line.len(), || deliver(&shared, &line)),
+        Line::Whole(line) => {
+            shared.heard.notify_waiters();
+            crunch(line.len(), || {
+                shared.calls.deliver(&line, &shared.context, |reply| shared.send_aside(reply))
+            });
+        }
         Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
             Some(id) => shared.calls.finish(id, Outcome::Unknown(UpstreamError::too_large(limit))),
             None => {
@@ -49,31 +54,6 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
         },
     })
     .await;
-}
-
-fn deliver(shared: &Shared, line: &[u8]) {
-    let Shared { context, calls, outbox, .. } = shared;
-    let text = inbound::text(line);
-    inbound::sort(text.trim_start_matches('\u{feff}'), context, |inbound| match inbound {
-        Inbound::Answer { id: Some(id), answer } => {
-            calls.finish(id, Outcome::Answered(answer.map(str::to_owned)));
-        }
-        Inbound::Progress { id, params } => calls.report_progress(id, params),
-        Inbound::Reply(message) => drop(outbox.try_send(Outgoing { message, gate: None })),
-        Inbound::Answer { id: None, .. } | Inbound::Noise => {
-            let (namespace, words) = (&context.namespace, context.quote(line));
-            match id_of_unreadable(line, line) {
-                Some(id) => {
-                    let error =
-                        UpstreamError::malformed(format!("its answer is not JSON-RPC: {words}"));
-                    calls.finish(id, Outcome::Unknown(error));
-                }
-                None => {
-                    tracing::info!(namespace, output = words, "skipped output that answers nothing")
-                }
-            }
-        }
-    });
 }
 
 /// Returns when the pipe ends.

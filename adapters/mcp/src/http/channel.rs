@@ -1,0 +1,130 @@
+//! The HTTP+SSE transport of 2024-11-05: one event stream brings all answers, and names the address
+//! that messages are posted to. The session ends with that stream.
+
+use std::sync::Arc;
+
+use http::Method;
+use hyper::body::Incoming;
+use tokio_util::task::AbortOnDropHandle;
+use toolgate_adapter::{ErrorKind, Outcome, UpstreamError, crunch};
+use toolgate_config::HttpEndpoint;
+use toolgate_http::{SendError, next_chunk};
+use toolgate_wire::sse::Decoder;
+use url::Url;
+
+use super::{Abandon, Http, response};
+use crate::pending::Pending;
+use crate::transport::{Context, Request};
+
+pub struct EventChannel {
+    http: Http,
+    pending: Arc<Pending>,
+    reading: AbortOnDropHandle<()>,
+}
+
+impl EventChannel {
+    /// `None` if the server does not speak this transport.
+    pub async fn open(
+        endpoint: &HttpEndpoint,
+        context: Arc<Context>,
+    ) -> Result<Option<Self>, UpstreamError> {
+        let http = Http::new(endpoint, Arc::clone(&context)).await?;
+        let Ok((mut body, lease)) = http.open_stream(None).await else { return Ok(None) };
+        let (mut events, pending) =
+            (Decoder::new(context.max_message_bytes), Arc::new(Pending::new()));
+        while events.endpoint.is_none() {
+            if read_chunk(&http, &pending, &mut body, &mut events).await.is_err() {
+                return Ok(None);
+            }
+        }
+        let own = Url::parse(&endpoint.url.to_string()).ok();
+        let named = own
+            .as_ref()
+            .and_then(|own| own.join(str::from_utf8(events.endpoint.as_ref()?).ok()?).ok());
+        // The messages carry the namespace's credentials.
+        let target = named
+            .filter(|named| own.is_some_and(|own| own.origin() == named.origin()))
+            .and_then(|url| url.as_str().parse().ok());
+        let target = target.ok_or_else(|| {
+            UpstreamError::unavailable("its event stream names an endpoint on another origin")
+        })?;
+        let _ = http.0.target.set(http.0.pool.dialer.target_of(&target));
+
+        let (reader, answers) = (http.clone(), Arc::clone(&pending));
+        let reading = tokio::spawn(async move {
+            let cause = loop {
+                if let Err(cause) = read_chunk(&reader, &answers, &mut body, &mut events).await {
+                    break cause;
+                }
+            };
+            context.lose(cause);
+            answers.close();
+            drop(lease);
+        });
+        Ok(Some(Self { http, pending, reading: AbortOnDropHandle::new(reading) }))
+    }
+
+    pub async fn request(&self, mut request: Request) -> Outcome {
+        let (Self { http, pending, .. }, context) = (self, &self.http.0.context);
+        let Some(answer) = pending.expect(&request) else {
+            return Outcome::NotSent(context.lost().await);
+        };
+        let post = http.prepare(Method::POST, std::mem::take(&mut request.message), None);
+        let (_forget, mut abandon) =
+            (Forget(pending, request.id), Abandon { http, request: Some(&request) });
+        let outcome = match http.0.pool.send(post, &request.gate, request.is_read).await {
+            Ok((accepted, lease)) if accepted.status().is_success() => {
+                response::release(http, accepted.into_body(), lease).await;
+                match answer.await {
+                    Ok(outcome) => outcome,
+                    Err(_) => Outcome::Unknown(context.lost().await),
+                }
+            }
+            Ok((gone, _)) if gone.status() == 404 => {
+                context.lose(UpstreamError::new(ErrorKind::Stale, "its session has ended"));
+                Outcome::Refused(context.lost().await)
+            }
+            Ok((refusal, lease)) => response::read(http, &request, refusal, lease).await,
+            Err(SendError::NotSent(error)) => Outcome::NotSent(error),
+            Err(SendError::Unknown(error)) => Outcome::Unknown(error),
+        };
+        abandon.request = None;
+        outcome
+    }
+
+    pub async fn notify(&self, message: String) {
+        self.http.send_aside(Method::POST, message).await;
+    }
+
+    pub fn close(&self) {
+        self.reading.abort();
+        self.http.0.context.lose(UpstreamError::unavailable("its connection was closed"));
+        self.pending.close();
+    }
+}
+
+async fn read_chunk(
+    http: &Http,
+    pending: &Pending,
+    body: &mut Incoming,
+    events: &mut Decoder,
+) -> Result<(), UpstreamError> {
+    let chunk = next_chunk(body)
+        .await?
+        .ok_or_else(|| UpstreamError::unavailable("it closed its event stream"))?;
+    let (mut chunk, context) = (&chunk[..], &http.0.context);
+    while let Some(event) =
+        events.next(&mut chunk).map_err(|_| UpstreamError::too_large(context.max_message_bytes))?
+    {
+        crunch(event.len(), || pending.deliver(&event, context, |reply| http.post_aside(reply)));
+    }
+    Ok(())
+}
+
+struct Forget<'a>(&'a Pending, u64);
+
+impl Drop for Forget<'_> {
+    fn drop(&mut self) {
+        self.0.forget(self.1);
+    }
+}
