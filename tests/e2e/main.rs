@@ -5,6 +5,7 @@
 #![cfg(unix)]
 
 mod add;
+mod agents;
 mod approvals;
 mod arguments;
 mod artifacts;
