@@ -29,6 +29,7 @@ mod fidelity;
 mod http_front;
 mod http_upstreams;
 mod idempotency;
+mod isolation;
 mod lazy;
 mod ledger;
 mod lifecycle;

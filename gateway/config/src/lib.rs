@@ -42,7 +42,7 @@ pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
 pub use lifecycle::Lifecycle;
 pub use local_paths::LocalPaths;
-pub use mcp::{Endpoint, Mcp};
+pub use mcp::{Endpoint, Isolation, Mcp};
 pub use namespace::{
     NAME_RULE, Namespace, OnDrift, RESERVED_PREFIX, SEPARATOR, Source, is_valid_name,
 };

@@ -18,6 +18,11 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
+    /// For a connection of one caller's own, which must end some time to make room for another's.
+    pub fn on_demand(self) -> Self {
+        Self { is_lazy: true, idle_timeout: self.idle_timeout.or(Some(LAZY_IDLE_TIMEOUT)), ..self }
+    }
+
     pub(crate) fn read(table: &mut Table<'_>, gateway: &Gateway) -> Self {
         let is_lazy = table.take("lazy").and_then(Field::boolean).unwrap_or(gateway.lazy);
         let mut zero_for_never = |key, default| {

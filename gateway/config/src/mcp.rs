@@ -14,7 +14,23 @@ pub struct Mcp {
     /// `None` to detect it.
     pub protocol: Option<Version>,
     pub max_message_bytes: usize,
+    pub isolation: Isolation,
+    pub max_instances: usize,
 }
+
+/// Who gets a connection of their own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    Shared,
+    Principal,
+    Session,
+}
+
+const ISOLATIONS: [(&str, Isolation); 3] = [
+    ("shared", Isolation::Shared),
+    ("principal", Isolation::Principal),
+    ("session", Isolation::Session),
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Endpoint {
@@ -32,6 +48,9 @@ impl Mcp {
             field.one_of(&protocols, |version| version.map_or("auto", Version::as_str))
         });
         let max_message_bytes = table.take("max_message").and_then(Field::size);
+        let isolation =
+            table.take("isolation").and_then(|field| field.one_of(&ISOLATIONS, |(name, _)| name));
+        let max_instances = table.take("max_instances").and_then(|field| field.count(4096));
         table.misplaced(
             &["args"],
             r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#,
@@ -66,7 +85,13 @@ impl Mcp {
             }
         };
         let max_message_bytes = max_message_bytes.unwrap_or(64 << 20);
-        Some(Self { endpoint, protocol: protocol.flatten(), max_message_bytes })
+        Some(Self {
+            endpoint,
+            protocol: protocol.flatten(),
+            max_message_bytes,
+            isolation: isolation.map_or(Isolation::Shared, |(_, kind)| kind),
+            max_instances: max_instances.unwrap_or(16),
+        })
     }
 }
 

@@ -132,7 +132,7 @@ impl Namespace {
         let sources = SOURCES.map(|key| table.take(key));
         let source = read_source(sources, gateway);
         let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
-        table.misplaced(&["url", "env", "headers"], UNDER_MCP);
+        table.misplaced(&["url", "env", "headers", "isolation", "max_instances"], UNDER_MCP);
         table.misplaced(&["spec", "base_url"], "put it under an `[openapi]` line");
         let misspelt = table.finish(&[]);
         let is_given = |key: &&str| table.get(key).is_some() || misspelt.contains(key);

@@ -6,6 +6,7 @@ mod canary;
 mod capacity;
 mod drift_log;
 mod failure;
+mod instances;
 mod listing;
 mod path;
 mod registry;
@@ -23,6 +24,7 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
+use instances::{Owner, Scope};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
 use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
@@ -197,6 +199,12 @@ impl Engine {
 
     pub fn statuses(&self) -> Vec<Status> {
         self.snapshot().upstreams.iter().map(|upstream| upstream.status(&self.secrets)).collect()
+    }
+
+    /// Stops what isolated namespaces run for this session.
+    pub fn end_session(&self, principal: &str, session: String) {
+        let owner = Owner { principal: principal.to_owned(), scope: Scope::Session(session) };
+        self.snapshot().upstreams.iter().for_each(|upstream| upstream.instances.release(&owner));
     }
 
     /// Calls that wait for approval answer now, and their requests stay open.

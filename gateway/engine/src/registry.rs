@@ -22,7 +22,7 @@ use crate::Snapshot;
 use crate::drift_log::DriftLog;
 use crate::listing::{fetch_listing, interrupted, pinned_event};
 use crate::supervisor::supervise;
-use crate::upstream::{Lease, Upstream, may_start};
+use crate::upstream::{Lease, Role, Upstream, may_start};
 
 /// Gives `None` for a namespace that is not to be started.
 pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
@@ -179,7 +179,8 @@ impl Registry {
             inputs.upstreams.push(
                 same.filter(|_| may_stay(&namespace.name)).cloned().unwrap_or_else(|| {
                     started.push(namespace.name.clone());
-                    self.start(namespace, inputs.lock.namespaces.contains_key(&namespace.name))
+                    let is_pinned = inputs.lock.namespaces.contains_key(&namespace.name);
+                    self.start(namespace, Role::Namespace { is_pinned })
                 }),
             );
         }
@@ -191,10 +192,10 @@ impl Registry {
         started
     }
 
-    fn start(self: &Arc<Self>, namespace: &Arc<Namespace>, is_pinned: bool) -> Lease {
+    pub fn start(self: &Arc<Self>, namespace: &Arc<Namespace>, role: Role) -> Lease {
         let adapter = may_start(namespace).then(|| (self.adapter_for)(namespace)).flatten();
         let (upstream, stop) = (
-            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some(), is_pinned)),
+            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some(), role)),
             self.stop.child_token(),
         );
         if let Some(adapter) = adapter {
@@ -210,7 +211,7 @@ impl Registry {
 
     fn publish(&self, upstream: &Upstream, listing: Arc<Listing>) {
         let (mut inputs, namespace) = (self.inputs.lock(), &upstream.namespace.name);
-        // One that has been replaced is only finishing its calls.
+        // One that has been replaced is only finishing its calls, and an instance speaks only for itself.
         if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
             return;
         }

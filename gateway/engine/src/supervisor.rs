@@ -11,7 +11,7 @@ use toolgate_config::Lifecycle;
 use toolgate_wire::text::printable;
 
 use crate::registry::Registry;
-use crate::upstream::{Link, Live, Upstream};
+use crate::upstream::{Link, Live, Role, Upstream};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -49,8 +49,8 @@ pub async fn supervise(
             }
         };
         if let Some(backoff) = backoff {
-            let is_on_demand =
-                supervisor.upstream.namespace.lifecycle.is_lazy && supervisor.is_pinned();
+            let is_on_demand = supervisor.upstream.role == Role::Instance
+                || (supervisor.upstream.lifecycle.is_lazy && supervisor.is_pinned());
             stop.run_until_cancelled(supervisor.pause(if is_on_demand {
                 Duration::MAX
             } else {
@@ -121,7 +121,7 @@ impl Supervisor {
     /// Meanwhile lists again from time to time, for servers that never announce. Calls do not
     /// wait for such a listing. `None` if the upstream has fallen idle.
     async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<Event> {
-        let Lifecycle { idle_timeout, relist, .. } = self.upstream.namespace.lifecycle;
+        let Lifecycle { idle_timeout, relist, .. } = self.upstream.lifecycle;
         let namespace = &self.upstream.namespace.name;
         loop {
             let fall_idle = async {

@@ -16,11 +16,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, ErrorKind, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
-use toolgate_config::{Namespace, Secrets, Source};
+use toolgate_config::{Lifecycle, Namespace, Secrets, Source};
 use toolgate_policy::Trust;
 
 use crate::breaker::Breaker;
 use crate::capacity::Capacity;
+use crate::instances::Instances;
 use crate::retry_budget::RetryBudget;
 
 /// How long a list or a call waits for an upstream that is starting. Clients give up soon after.
@@ -32,6 +33,9 @@ pub struct Upstream {
     /// Lists wait for its first listing until then, and never after.
     pub patience_ends: Instant,
     pub is_supervised: bool,
+    pub role: Role,
+    pub lifecycle: Lifecycle,
+    pub instances: Instances,
     pub breaker: Breaker,
     pub retry_budget: RetryBudget,
     pub capacity: Capacity,
@@ -43,6 +47,15 @@ pub struct Upstream {
     tried: CancellationToken,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Namespace {
+        is_pinned: bool,
+    },
+    /// One of a namespace's [`Instances`].
+    Instance,
+}
+
 /// Keeps an upstream running. Snapshots and calls hold one, so it stops when the last of them is gone.
 #[derive(Clone)]
 pub struct Lease(Arc<(Arc<Upstream>, DropGuard)>);
@@ -50,10 +63,14 @@ pub struct Lease(Arc<(Arc<Upstream>, DropGuard)>);
 /// One of an upstream's calls in flight.
 pub struct Slot {
     upstream: Lease,
-    _place: OwnedSemaphorePermit,
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 impl Slot {
+    pub fn upstream(&self) -> &Lease {
+        &self.upstream
+    }
+
     pub fn is_at(&self, upstream: &Lease) -> bool {
         Arc::ptr_eq(&self.upstream.0, &upstream.0)
     }
@@ -64,7 +81,7 @@ impl Lease {
         Self(Arc::new((upstream, stop.drop_guard())))
     }
 
-    pub fn slot(&self, place: OwnedSemaphorePermit) -> Slot {
+    pub fn slot(&self, place: Option<OwnedSemaphorePermit>) -> Slot {
         self.in_flight.fetch_add(1, Ordering::Relaxed);
         Slot { upstream: self.clone(), _place: place }
     }
@@ -160,17 +177,24 @@ pub fn may_start(namespace: &Namespace) -> bool {
 }
 
 impl Upstream {
-    pub fn new(namespace: Arc<Namespace>, is_supervised: bool, is_pinned: bool) -> Self {
+    pub fn new(namespace: Arc<Namespace>, is_supervised: bool, role: Role) -> Self {
+        let (lifecycle, may_sleep) = match role {
+            Role::Namespace { is_pinned } => (namespace.lifecycle, is_pinned),
+            Role::Instance => (namespace.lifecycle.on_demand(), true),
+        };
         let upstream = Self {
             patience_ends: Instant::now() + PATIENCE,
             is_supervised,
+            role,
+            lifecycle,
+            instances: Instances::default(),
             breaker: Breaker::default(),
             retry_budget: RetryBudget::new(),
             capacity: Capacity::new(),
             canary_passed: Mutex::default(),
             in_flight: AtomicUsize::new(0),
             last_used: Mutex::new(Instant::now()),
-            link: watch::Sender::new(if is_pinned && namespace.lifecycle.is_lazy {
+            link: watch::Sender::new(if may_sleep && lifecycle.is_lazy {
                 Link::Idle
             } else {
                 Link::Connecting
@@ -204,6 +228,12 @@ impl Upstream {
         matches!(*self.link.borrow(), Link::Idle)
     }
 
+    /// It is not running, and no call is about to start it.
+    pub fn is_vacant(&self) -> bool {
+        self.in_flight.load(Ordering::Relaxed) == 0
+            && matches!(*self.link.borrow(), Link::Idle | Link::Down { .. })
+    }
+
     /// Starts it, if it is idle.
     pub fn rouse(&self) {
         self.link.send_if_modified(|link| {
@@ -221,7 +251,7 @@ impl Upstream {
     }
 
     pub fn note_use(&self) {
-        if self.namespace.lifecycle.idle_timeout.is_some() {
+        if self.lifecycle.idle_timeout.is_some() {
             *self.last_used.lock() = Instant::now();
         }
     }

@@ -19,11 +19,11 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         Ok(params) => (params, None),
         Err(bad) => (bad.params, Some(bad.defect)),
     };
-    let (run, run_is_implicit) = match caller.named_run.or(params.run.take()).or(caller.session_run)
-    {
-        Some(run) => (run, false),
-        None => (engine.runs.of(&caller.principal).await, true),
-    };
+    let (run, run_is_implicit) =
+        match caller.named_run.or(params.run.take()).or_else(|| caller.session_run.clone()) {
+            Some(run) => (run, false),
+            None => (engine.runs.of(&caller.principal).await, true),
+        };
     let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
     let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
     let entry = toolgate_store::Call {
@@ -73,6 +73,8 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         by_key: None,
         by_hash: None,
         slot: None,
+        session: caller.session_run,
+        instance: None,
         has_precedent: false,
         late: None,
         entry,

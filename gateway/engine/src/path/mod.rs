@@ -173,6 +173,10 @@ struct Call<'a> {
     by_hash: Option<Membership<'a>>,
     /// The place that it has queued for, kept while it is judged again.
     slot: Option<Slot>,
+    /// See [`Caller::session_run`].
+    session: Option<String>,
+    /// Its caller's own connection, in an isolated namespace.
+    instance: Option<Slot>,
     /// The ledger has turned it away as a repeat, and has yet to be asked of what.
     has_precedent: bool,
     /// The attempt that it gave up on, which may still be answered.

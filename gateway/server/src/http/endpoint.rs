@@ -48,6 +48,7 @@ impl Front {
                     .end(&session, &audience.principal)
                     .await
                     .map_err(|error| no_store(rpc::NO_ID, &error))?;
+                self.service.engine.end_session(&audience.principal, session.id.to_string());
                 Ok(reply::empty(StatusCode::OK))
             }
             _ => Ok(reply::method_not_allowed(if has_session {

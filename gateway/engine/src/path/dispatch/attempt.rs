@@ -18,7 +18,7 @@ use crate::failure::{Failure, Stage};
 use crate::path::capture::{self, redact_words};
 use crate::path::validate::Valid;
 use crate::path::{Call, Interrupt};
-use crate::upstream::{Live, still_starting};
+use crate::upstream::{Lease, Live, still_starting};
 
 const MAX_ERROR_BYTES: usize = 2000;
 
@@ -73,16 +73,18 @@ impl Ending {
 
 pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> Ending {
     let (resolved, start_us) = (valid.resolved(), call.elapsed_us());
+    let upstream = target(call, valid);
     let live = match (
-        resolved.upstream().live_now(),
-        resolved.outage().filter(|_| call.entry.detail.attempts.is_empty()),
+        upstream.live_now(),
+        resolved
+            .outage()
+            .filter(|_| call.entry.detail.attempts.is_empty() && call.instance.is_none()),
     ) {
         (Some(live), _) => Ok(Ok(live)),
         (None, Some(outage)) => Ok(Err(outage.clone())),
         (None, None) => {
             let waited =
-                Box::pin(call.unless_interrupted(timeout_at(deadline, resolved.upstream().live())))
-                    .await;
+                Box::pin(call.unless_interrupted(timeout_at(deadline, upstream.live()))).await;
             waited.map(|live| live.unwrap_or_else(|_| Err(still_starting())))
         }
     };
@@ -94,6 +96,10 @@ pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> E
     };
     note(call, ending.outcome.as_str(), ending.words(), start_us);
     ending
+}
+
+fn target<'a>(call: &'a Call<'_>, valid: &'a Valid) -> &'a Lease {
+    call.instance.as_ref().map_or(valid.resolved().upstream(), |slot| slot.upstream())
 }
 
 /// For a call that is kept from its own upstream, and has been recorded all the same.
@@ -157,7 +163,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
         if is_withdrawn {
             withdrawn.cancel();
         }
-        let (id, upstream) = (call.entry.id.clone(), valid.resolved().upstream().clone());
+        let (id, upstream) = (call.entry.id.clone(), target(call, valid).clone());
         call.late = Some(Late {
             answer: parking_lot::Mutex::new(sending),
             is_error_final: !is_withdrawn

@@ -100,7 +100,7 @@ async fn try_one(
         era: first.era,
         endpoint: Endpoint::default(),
         named_run: Some(first.entry.run.clone()),
-        session_run: None,
+        session_run: first.session.clone(),
     };
     let request = Request {
         caller,

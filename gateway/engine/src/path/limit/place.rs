@@ -1,12 +1,14 @@
 //! A place among the upstream's running calls, if its breaker and its queue allow one.
 
 use tokio::time::timeout;
+use toolgate_config::{Isolation, Source};
 
 use crate::breaker::Open;
 use crate::failure::{Code, Failure, Stage, Stop, rounded_up, sentence};
-use crate::path::Call;
+use crate::instances::{Owner, Scope};
 use crate::path::resolve::Resolved;
-use crate::upstream::Slot;
+use crate::path::{Call, Origin};
+use crate::upstream::{Role, Slot};
 
 /// A call that has had to queue starts over with its place, as policy may have changed meanwhile.
 pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slot, Failure>, Stop> {
@@ -18,8 +20,10 @@ pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slo
             .switchable()));
     }
     let kept = call.slot.take().filter(|slot| slot.is_at(upstream));
-    if let Some(slot) = kept.or_else(|| Some(upstream.slot(upstream.capacity.free_place(max)?))) {
-        return Ok(Ok(slot));
+    if let Some(slot) =
+        kept.or_else(|| Some(upstream.slot(Some(upstream.capacity.free_place(max)?))))
+    {
+        return Ok(occupy_instance(call, resolved).map(|()| slot));
     }
     let queued = Box::pin(call.unless_interrupted(timeout(
         resolved.tool().timeout,
@@ -27,7 +31,7 @@ pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slo
     )));
     let why = match queued.await.map_err(|interrupt| interrupt.at(Stage::Limit))? {
         Ok(Some(place)) => {
-            call.slot = Some(upstream.slot(place));
+            call.slot = Some(upstream.slot(Some(place)));
             return Err(Stop::Reconsider);
         }
         Ok(None) => "its queue is full",
@@ -37,6 +41,31 @@ pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slo
         "Upstream {name} is at its limit of {max} running calls, and {why}. Nothing was sent. Try again later."
     );
     Ok(Err(Stage::Limit.refuses(Code::RateLimited, message).switchable()))
+}
+
+fn occupy_instance(call: &mut Call<'_>, resolved: &Resolved) -> Result<(), Failure> {
+    call.instance = None;
+    let upstream = resolved.upstream();
+    let Source::Mcp(mcp) = &upstream.namespace.source else { return Ok(()) };
+    let scope = match (mcp.isolation, &call.session) {
+        (Isolation::Shared, _) => return Ok(()),
+        _ if call.origin == Origin::Canary => return Ok(()),
+        (Isolation::Principal, _) => Scope::Everywhere,
+        (Isolation::Session, Some(session)) => Scope::Session(session.clone()),
+        (Isolation::Session, None) => Scope::Run(call.entry.run.clone()),
+    };
+    let (owner, max) =
+        (Owner { principal: call.entry.principal.clone(), scope }, mcp.max_instances);
+    let start = || call.engine.registry.start(&upstream.namespace, Role::Instance);
+    call.instance = upstream.instances.occupy(owner, max, start);
+    if call.instance.is_some() {
+        return Ok(());
+    }
+    let name = &upstream.namespace.name;
+    let message = format!(
+        "Upstream {name} gives each caller a connection of its own, and all {max} are taken. Nothing was sent. Try again later."
+    );
+    Err(Stage::Limit.refuses(Code::RateLimited, message).switchable())
 }
 
 pub fn circuit_open(namespace: &str, Open { wait, cause }: &Open) -> String {

@@ -1,0 +1,45 @@
+//! An isolated namespace's connections, one for each owner. The namespace's own upstream only lists
+//! the tools, and keeps the breaker and the queue for all of them.
+
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
+
+use crate::upstream::{Lease, Slot};
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub principal: String,
+    pub scope: Scope,
+}
+
+/// A run is named by its caller, so it must never be taken for a session.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Scope {
+    Everywhere,
+    Session(String),
+    Run(String),
+}
+
+#[derive(Default)]
+pub struct Instances(Mutex<HashMap<Owner, Lease>>);
+
+impl Instances {
+    /// `None` if others have all `max`. One that is running is never stopped to make room, since
+    /// its owner would lose what it holds.
+    pub fn occupy(&self, owner: Owner, max: usize, start: impl FnOnce() -> Lease) -> Option<Slot> {
+        let mut all = self.0.lock();
+        if !all.contains_key(&owner) {
+            all.retain(|_, instance| !instance.is_vacant());
+            if all.len() >= max {
+                return None;
+            }
+        }
+        Some(all.entry(owner).or_insert_with(start).slot(None))
+    }
+
+    /// It stops once its last call has ended.
+    pub fn release(&self, owner: &Owner) {
+        self.0.lock().remove(owner);
+    }
+}

@@ -1,0 +1,123 @@
+//! Namespaces that give each principal or session a connection of its own.
+
+use crate::support::*;
+
+/// How often the process that answers has been asked before.
+#[track_caller]
+fn count(client: &Client, tool: &str) -> u64 {
+    let response = client.call(tool, json!({ "count": true }));
+    text(&response).parse().unwrap_or_else(|_| panic!("{response}"))
+}
+
+fn isolated(kind: &str, more: &str) -> String {
+    format!("{TRUSTED}\nmcp.isolation = '{kind}'\n{more}")
+}
+
+#[test]
+fn a_principal_keeps_its_state_across_sessions_and_reloads_and_sees_no_one_elses() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    let upstream = d.upstream("a", &isolated("principal", ""));
+    let gateway = d.serve();
+    let [ann, bob] = ["ann-key", "bob-key"].map(|key| gateway.modern().with_key(key));
+    let anns_session = gateway.modern().with_key("ann-key").initialized("2025-11-25");
+    assert_eq!(
+        [&ann, &ann, &bob, &anns_session].map(|client| count(client, "a__read")),
+        [0, 1, 0, 2]
+    );
+    d.policy("[[rule]]\nid = 'r'\naction = 'deny'\ntools = ['a__write']");
+    d.events("reloaded", 1);
+    assert_eq!([&ann, &bob].map(|client| count(client, "a__read")), [3, 1]);
+
+    assert_eq!(upstream.starts().len(), 3, "one lists the tools");
+    gateway.stop();
+    assert!(!upstream.starts().into_iter().any(is_running));
+}
+
+#[test]
+fn a_session_has_its_own_connection_as_a_fallback_too_and_no_run_can_name_it() {
+    let d = Deployment::new();
+    d.upstream("a", &isolated("session", ""));
+    d.scripted(
+        "b",
+        Transport::Stdio,
+        &format!("{TRUSTED}\nretries = 0\ntools.read.fallback = ['a__read']"),
+        json!({ "fault": { "error": "broken" } }),
+    );
+    let gateway = d.serve();
+    let (one, other) = (gateway.legacy(), gateway.legacy());
+    assert_eq!([&one, &other, &one].map(|client| count(client, "a__read")), [0, 0, 1]);
+    let session = d.ledger_of(3)[0]["run"].as_str().unwrap().to_owned();
+    assert_eq!(count(&one, "b__read"), 2);
+    let [named, again, unnamed] =
+        [gateway.modern().in_run(&session), gateway.modern().in_run(&session), gateway.modern()];
+    assert_eq!([&named, &unnamed, &again].map(|client| count(client, "a__read")), [0, 0, 1]);
+}
+
+#[test]
+fn past_the_cap_a_caller_is_refused_until_another_session_ends() {
+    let d = Deployment::new();
+    d.policy("[[rule]]\nid = 'r'\naction = 'deny'\nwhen = 'has(args.no)'");
+    let upstream =
+        d.upstream("a", &isolated("session", "mcp.max_instances = 1\nbreaker.failures = 1"));
+    let gateway = d.serve();
+    let (first, second) = (gateway.legacy(), gateway.legacy());
+    assert_eq!(outcome(&second.call("a__read", json!({ "no": 1 }))), "policy_denied");
+    assert_eq!(count(&first, "a__read"), 0);
+    assert_failure(&second.call("a__write", json!({})), "rate_limited", "a__write");
+    assert_eq!((count(&first, "a__read"), upstream.starts().len()), (1, 2));
+
+    first.http("DELETE", &[], "").response();
+    assert_eq!(count(&second, "a__read"), 0);
+    until("the first one's process ends", || !is_running(upstream.starts()[1]));
+}
+
+#[test]
+fn an_instance_outlasts_its_idle_time_only_while_it_has_a_call_and_then_makes_room() {
+    let d = Deployment::new();
+    let upstream =
+        d.upstream("a", &isolated("session", "mcp.max_instances = 1\nidle_timeout = '200ms'"));
+    let gateway = d.serve();
+    let (first, second) = (gateway.legacy(), gateway.legacy());
+    let held = first.start_call("a__write", json!({ "wait": "go" }));
+    upstream.wait_for_calls(1);
+    assert_eq!(outcome(&second.call("a__read", json!({}))), "rate_limited");
+    upstream.release("go");
+    assert_eq!(outcome(&held.response().json()), "ok");
+    until("all have ended", || !upstream.starts().into_iter().any(is_running));
+    assert_eq!(count(&second, "a__read"), 0);
+}
+
+#[test]
+fn each_instance_is_held_to_the_pins_and_dies_alone() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", &isolated("session", ""));
+    let gateway = d.serve();
+    let (first, second) = (gateway.legacy(), gateway.legacy());
+    assert_eq!([&first, &second].map(|client| count(client, "a__read")), [0, 0]);
+    assert_eq!(outcome(&first.call("a__write", json!({ "exit": 1 }))), "outcome_uncertain");
+    assert_eq!([&first, &second].map(|client| count(client, "a__read")), [0, 1]);
+
+    upstream.set_script(json!({ "tools": [tool("read", json!({})), tool("write", json!({}))] }));
+    let before = upstream.calls().len();
+    assert_eq!(outcome(&gateway.legacy().call("a__read", json!({}))), "schema_changed");
+    assert_eq!(upstream.calls().len(), before);
+}
+
+#[test]
+fn over_http_each_owner_has_its_own_upstream_session() {
+    let d = Deployment::new();
+    let upstream = d.scripted(
+        "a",
+        Transport::Http,
+        &isolated("session", "mcp.protocol = '2025-11-25'"),
+        json!({}),
+    );
+    let gateway = d.serve();
+    let (first, second) = (gateway.legacy(), gateway.legacy());
+    assert_eq!(
+        [&first, &second, &first].map(|client| outcome(&client.call("a__read", json!({})))),
+        ["ok"; 3]
+    );
+    assert_eq!(upstream.received("initialize").len(), 3, "one lists the tools");
+}
