@@ -121,3 +121,34 @@ fn over_http_each_owner_has_its_own_upstream_session() {
     );
     assert_eq!(upstream.received("initialize").len(), 3, "one lists the tools");
 }
+
+#[test]
+fn an_instance_stays_for_a_write_that_timed_out_and_its_answer_settles_the_call() {
+    let d = Deployment::new();
+    let upstream = d.upstream(
+        "a",
+        &isolated("principal", "idle_timeout = '100ms'\ntools.write.timeout = '3s'"),
+    );
+    let gateway = d.serve();
+    let response = gateway.modern().call("a__write", json!({ "wait": "go" }));
+    let id = assert_failure(&response, "outcome_uncertain", "a__write");
+    until("the one that lists the tools is idle", || !is_running(upstream.starts()[0]));
+    upstream.release("go");
+    until("it is settled", || d.entry(&id)["state"] == "succeeded");
+}
+
+#[test]
+fn an_instance_whose_tools_cannot_be_listed_again_keeps_its_place() {
+    let d = Deployment::new();
+    let upstream = d.upstream("a", &isolated("session", "mcp.max_instances = 1"));
+    let gateway = d.serve();
+    let (first, second) = (gateway.legacy(), gateway.legacy());
+    assert_eq!(count(&first, "a__read"), 0);
+    upstream.set_script(json!({ "unlistable": true }));
+    first.call("a__read", json!({ "announce": true }));
+    gateway.wait_for_log("upstream is down");
+    assert_eq!(outcome(&second.call("a__read", json!({}))), "rate_limited");
+    upstream.set_script(json!({}));
+    until("it is listed again", || outcome(&first.call("a__read", json!({}))) == "ok");
+    assert_eq!(count(&first, "a__read"), 1);
+}

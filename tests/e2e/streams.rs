@@ -1,5 +1,10 @@
 //! Upstream event streams: those that are resumed, and the old HTTP+SSE transport.
 
+use std::io::{BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
 use crate::support::peers::Node;
 use crate::support::*;
 
@@ -10,7 +15,7 @@ fn events(text: impl Into<Vec<u8>>) -> Reply {
 /// A legacy server that ends a call's stream with `opening`, and then answers each GET by `resumed`,
 /// which gets the `Last-Event-ID` and the call's answer.
 fn breaking_off(opening: &'static str, resumed: fn(&str, &str) -> Reply) -> (Deployment, Service) {
-    let answer = std::sync::Mutex::new(String::new());
+    let answer = Mutex::new(String::new());
     let service = Service::new(move |request| {
         let message: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let response = |result| json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
@@ -125,4 +130,45 @@ fn the_old_transport_cannot_send_credentials_to_another_origin() {
     let run = d.run(&["lock"]).exits(1);
     assert_contains(&format!("{}{}", run.stdout, run.stderr), "another origin");
     assert!(elsewhere.received().is_empty());
+}
+
+#[test]
+fn on_the_old_transport_a_404_from_a_live_session_sends_nothing_again() {
+    let (d, listener) = (Deployment::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    d.namespace(
+        "a",
+        format!("{TRUSTED}\nmcp.url = 'http://{}/sse'", listener.local_addr().unwrap()),
+    );
+    let (calls, channel) = (Arc::new(AtomicUsize::new(0)), Arc::new(Mutex::new(None::<TcpStream>)));
+    let counted = Arc::clone(&calls);
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map_while(Result::ok) {
+            let Some(request) = Received::read(&mut BufReader::new(stream.try_clone().unwrap()))
+            else {
+                continue;
+            };
+            if request.method == "GET" {
+                let opening = "HTTP/1.1 200 \r\ncontent-type: text/event-stream\r\n\r\nevent: endpoint\ndata: /in\n\n";
+                stream.write_all(opening.as_bytes()).unwrap();
+                *channel.lock().unwrap() = Some(stream);
+                continue;
+            }
+            let message: Value = serde_json::from_slice(&request.body).unwrap();
+            let is_call = message["method"] == "tools/call";
+            counted.fetch_add(is_call.into(), Ordering::Relaxed);
+            let status = if is_call || request.target != "/in" { 404 } else { 202 };
+            if status == 202 && message.get("id").is_some() {
+                let result =
+                    json!({ "protocolVersion": "2024-11-05", "tools": [tool("pay", json!({}))] });
+                let answer = json!({ "jsonrpc": "2.0", "id": message["id"], "result": result });
+                let _ = write!(channel.lock().unwrap().as_mut().unwrap(), "data: {answer}\n\n");
+            }
+            let _ = write!(
+                stream,
+                "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+            );
+        }
+    });
+    assert_eq!(outcome(&d.call("a__pay", json!({}))), "upstream_unavailable");
+    assert_eq!(calls.load(Ordering::Relaxed), 1);
 }

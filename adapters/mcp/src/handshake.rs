@@ -86,16 +86,30 @@ async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
     }
 }
 
+/// A server that refuses a version and yet names it, as during a rollout, is asked once more.
 async fn probe(peer: &Peer) -> Outcome {
-    peer.ask("server/discover", Some(Version::MODERN), ObjectWriter::default()).await
+    let ask = || peer.ask("server/discover", Some(Version::MODERN), ObjectWriter::default());
+    let names_it =
+        |data: &str| Object::parse(data).is_ok_and(|data| has_modern(data.get("supported")));
+    match ask().await {
+        Outcome::Answered(Err(error))
+            if error.code == rpc::UNSUPPORTED_VERSION
+                && error.data.as_deref().is_some_and(names_it) =>
+        {
+            ask().await
+        }
+        outcome => outcome,
+    }
+}
+
+fn has_modern(versions: Option<&str>) -> bool {
+    let mut versions = versions.and_then(json::as_array).into_iter().flatten();
+    versions.any(|v| json::as_str(v).is_some_and(|v| v == Version::MODERN.as_str()))
 }
 
 fn discovered(result: &str) -> Option<Agreement> {
     let result = Object::parse(result).ok()?;
-    let mut versions = json::as_array(result.get("supportedVersions")?)?.into_iter();
-    let is_modern =
-        versions.any(|v| json::as_str(v).is_some_and(|v| v == Version::MODERN.as_str()));
-    is_modern.then(|| Agreement::read(Version::MODERN, &result))
+    has_modern(result.get("supportedVersions")).then(|| Agreement::read(Version::MODERN, &result))
 }
 
 async fn initialize(peer: &Peer, offered: Version) -> Result<Agreement, UpstreamError> {

@@ -2,12 +2,12 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
-use toolgate_config::Lifecycle;
 use toolgate_wire::text::printable;
 
 use crate::registry::Registry;
@@ -41,8 +41,10 @@ pub async fn supervise(
                     supervisor.upstream.breaker.end_cool_down();
                 }
                 let mut up_since = None;
+                supervisor.upstream.is_connected.store(true, Ordering::Relaxed);
                 let lost =
                     stop.run_until_cancelled(supervisor.watch(&connection, &mut up_since)).await;
+                supervisor.upstream.is_connected.store(false, Ordering::Relaxed);
                 let backoff = lost.flatten().map(|cause| supervisor.went_down(cause, up_since));
                 connection.close().await;
                 backoff
@@ -61,6 +63,14 @@ pub async fn supervise(
     }
     let cause = UpstreamError::unavailable("it has been stopped");
     supervisor.upstream.set(Link::Down { cause, retry_from: None });
+}
+
+async fn fall_idle(upstream: &Upstream) {
+    match upstream.lifecycle.idle_timeout {
+        Some(time) => upstream.fall_idle(time).await,
+        None => pending().await,
+    }
+    tracing::info!(namespace = upstream.namespace.name, "upstream is stopped, as it is idle");
 }
 
 struct Supervisor {
@@ -95,8 +105,10 @@ impl Supervisor {
                 // Closing a connection that works would cut off the calls that are running on it.
                 Err(cause) if up_since.is_some() && !connection.is_lost() => {
                     let backoff = self.went_down(cause, None);
-                    self.pause(backoff).await;
-                    continue;
+                    tokio::select! {
+                        () = self.pause(backoff) => continue,
+                        () = fall_idle(&self.upstream) => return None,
+                    }
                 }
                 Err(cause) => return Some(cause),
             };
@@ -121,20 +133,13 @@ impl Supervisor {
     /// Meanwhile lists again from time to time, for servers that never announce. Calls do not
     /// wait for such a listing. `None` if the upstream has fallen idle.
     async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<Event> {
-        let Lifecycle { idle_timeout, relist, .. } = self.upstream.lifecycle;
+        let relist = self.upstream.lifecycle.relist;
         let namespace = &self.upstream.namespace.name;
         loop {
-            let fall_idle = async {
-                match idle_timeout {
-                    Some(time) => self.upstream.fall_idle(time).await,
-                    None => pending().await,
-                }
-            };
             tokio::select! {
                 biased;
                 event = connection.next_event() => return Some(event),
-                () = fall_idle => {
-                    tracing::info!(namespace, "upstream is stopped, as it is idle");
+                () = fall_idle(&self.upstream) => {
                     self.failures = 0;
                     return None;
                 }

@@ -7,7 +7,7 @@
 //! ```
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -40,6 +40,8 @@ pub struct Upstream {
     pub retry_budget: RetryBudget,
     pub capacity: Capacity,
     pub canary_passed: Mutex<Option<bool>>,
+    /// It can be, and yet be down because its tools cannot be listed.
+    pub is_connected: AtomicBool,
     in_flight: AtomicUsize,
     last_used: Mutex<Instant>,
     link: watch::Sender<Link>,
@@ -192,6 +194,7 @@ impl Upstream {
             retry_budget: RetryBudget::new(),
             capacity: Capacity::new(),
             canary_passed: Mutex::default(),
+            is_connected: AtomicBool::new(false),
             in_flight: AtomicUsize::new(0),
             last_used: Mutex::new(Instant::now()),
             link: watch::Sender::new(if may_sleep && lifecycle.is_lazy {
@@ -231,7 +234,11 @@ impl Upstream {
     /// It is not running, and no call is about to start it.
     pub fn is_vacant(&self) -> bool {
         self.in_flight.load(Ordering::Relaxed) == 0
-            && matches!(*self.link.borrow(), Link::Idle | Link::Down { .. })
+            && match *self.link.borrow() {
+                Link::Idle => true,
+                Link::Down { .. } => !self.is_connected.load(Ordering::Relaxed),
+                Link::Connecting | Link::Up(_) => false,
+            }
     }
 
     /// Starts it, if it is idle.

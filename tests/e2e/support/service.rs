@@ -20,6 +20,25 @@ pub struct Received {
 }
 
 impl Received {
+    pub fn read(reader: &mut BufReader<TcpStream>) -> Option<Received> {
+        let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let first = lines.next()?;
+        let mut headers = HashMap::<String, String>::new();
+        for line in lines {
+            let (name, value) = line.split_once(':')?;
+            let value = value.trim();
+            headers
+                .entry(name.to_lowercase())
+                .and_modify(|all| *all += &format!("\n{value}"))
+                .or_insert(value.into());
+        }
+        let mut body =
+            vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        reader.read_exact(&mut body).ok()?;
+        let mut words = first.split(' ').map(String::from);
+        Some(Received { method: words.next()?, target: words.next()?, headers, body })
+    }
+
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into()
     }
@@ -74,7 +93,7 @@ impl Service {
                 let (answer, received) = (Arc::clone(&answer), Arc::clone(&received));
                 std::thread::spawn(move || {
                     let mut reader = BufReader::new(stream.try_clone().unwrap());
-                    while let Some(request) = read(&mut reader) {
+                    while let Some(request) = Received::read(&mut reader) {
                         received.lock().unwrap().push(request.clone());
                         let Reply { status, headers, body } = answer(&request);
                         let head = format!(
@@ -98,25 +117,6 @@ impl Service {
     pub fn last(&self) -> Received {
         self.received().pop().expect("the service has received nothing")
     }
-}
-
-fn read(reader: &mut BufReader<TcpStream>) -> Option<Received> {
-    let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let first = lines.next()?;
-    let mut headers = HashMap::<String, String>::new();
-    for line in lines {
-        let (name, value) = line.split_once(':')?;
-        let value = value.trim();
-        headers
-            .entry(name.to_lowercase())
-            .and_modify(|all| *all += &format!("\n{value}"))
-            .or_insert(value.into());
-    }
-    let mut body =
-        vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
-    reader.read_exact(&mut body).ok()?;
-    let mut words = first.split(' ').map(String::from);
-    Some(Received { method: words.next()?, target: words.next()?, headers, body })
 }
 
 /// A description of OpenAPI 3.0 with these paths.

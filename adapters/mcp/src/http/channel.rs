@@ -2,11 +2,13 @@
 //! that messages are posted to. The session ends with that stream.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Method;
 use hyper::body::Incoming;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use toolgate_adapter::{ErrorKind, Outcome, UpstreamError, crunch};
+use toolgate_adapter::{Outcome, UpstreamError, crunch};
 use toolgate_config::HttpEndpoint;
 use toolgate_http::{SendError, next_chunk};
 use toolgate_wire::sse::Decoder;
@@ -15,6 +17,8 @@ use url::Url;
 use super::{Abandon, Http, response};
 use crate::pending::Pending;
 use crate::transport::{Context, Request};
+
+const ANSWER_GRACE: Duration = Duration::from_secs(1);
 
 pub struct EventChannel {
     http: Http,
@@ -80,13 +84,13 @@ impl EventChannel {
                     Err(_) => Outcome::Unknown(context.lost().await),
                 }
             }
-            Ok((gone, _)) if gone.status() == 404 => {
-                context.lose(UpstreamError::new(ErrorKind::Stale, "its session has ended"));
-                Outcome::Refused(context.lost().await)
-            }
             Ok((refusal, lease)) => response::read(http, &request, refusal, lease).await,
             Err(SendError::NotSent(error)) => Outcome::NotSent(error),
-            Err(SendError::Unknown(error)) => Outcome::Unknown(error),
+            // The answer comes by the stream, whatever became of the POST.
+            Err(SendError::Unknown(error)) => match timeout(ANSWER_GRACE, answer).await {
+                Ok(Ok(outcome)) => outcome,
+                _ => Outcome::Unknown(error),
+            },
         };
         abandon.request = None;
         outcome

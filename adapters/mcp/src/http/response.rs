@@ -195,7 +195,7 @@ impl Reader<'_> {
             }
             // A restarted server answers 404 to its old session, or often 400. But so might a tool
             // that has run, so the session is asked.
-            (400 | 404, _) if shared.session.get().is_some() => {
+            (400 | 404, _) if shared.session.get().is_some() || shared.target.get().is_some() => {
                 Box::pin(self.http.session_is_gone()).await
             }
             // Perhaps another server is there now. The next call finds out; this one is not resent.

@@ -163,7 +163,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
         if is_withdrawn {
             withdrawn.cancel();
         }
-        let (id, upstream) = (call.entry.id.clone(), target(call, valid).clone());
+        let (id, slot) = (call.entry.id.clone(), target(call, valid).slot(None));
         call.late = Some(Late {
             answer: parking_lot::Mutex::new(sending),
             is_error_final: !is_withdrawn
@@ -171,7 +171,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
             keeps_data: capture::level(call) != Capture::None,
             rules: call.shaping.results.clone(),
             id,
-            upstream,
+            slot,
             tool: Arc::clone(tool),
             arguments: call.arguments.clone(),
         });

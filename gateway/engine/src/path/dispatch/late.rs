@@ -18,7 +18,7 @@ use toolgate_wire::text::excerpt;
 
 use crate::Engine;
 use crate::path::{crunch, handoff};
-use crate::upstream::Lease;
+use crate::upstream::Slot;
 
 pub const MAX_LATE_ANSWERS: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -33,8 +33,8 @@ pub struct Late {
     pub keeps_data: bool,
     pub rules: Vec<Arc<Redaction>>,
     pub id: String,
-    /// Keeps a reload from stopping it meanwhile.
-    pub upstream: Lease,
+    /// Keeps a reload or its idle time from stopping it meanwhile.
+    pub slot: Slot,
     pub tool: Arc<Tool>,
     pub arguments: Option<Arc<str>>,
 }
@@ -48,7 +48,7 @@ impl Late {
             if let Ok(outcome) = timeout(PATIENCE, self.answer.get_mut()).await
                 && let Some(settlement) = self.settlement(outcome, &secrets)
             {
-                let (call_id, namespace) = (&self.id, &self.upstream.namespace.name);
+                let (call_id, namespace) = (&self.id, &self.slot.upstream().namespace.name);
                 tracing::info!(
                     call_id,
                     namespace,
