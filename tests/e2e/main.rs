@@ -16,6 +16,7 @@ mod children;
 mod commands;
 mod compensation;
 mod configuration;
+mod conformance;
 mod curation;
 mod data_flow;
 mod docs;

@@ -11,7 +11,7 @@ fn reads_are_called_with_their_examples_and_their_answers_are_checked() {
     let spec = description(json!({
         "/good/{id}": get("good", json!({ "example": 7, "schema": { "type": "string" } })),
         "/astray/{id}": get("astray", json!({ "examples": { "first": { "value": "x" } } })),
-        "/gone/{id}": get("gone", json!({ "schema": { "enum": ["y"] } })),
+        "/gone/{id}": get("gone", json!({ "schema": { "type": "array", "items": { "enum": ["y"] } } })),
         "/bare/{id}": get("bare", json!({})),
         "/guarded/{id}": get("guarded", json!({ "example": 1 })),
     }));
@@ -54,4 +54,6 @@ fn reads_are_called_with_their_examples_and_their_answers_are_checked() {
     );
     d.namespace("absent", "mcp.command = ['/no/such/program']");
     assert_contains(&d.run(&["check", "--live"]).exits(1).stdout, "absent is down");
+    d.policy("[[rule]]");
+    assert_contains(&d.run(&["check", "--live"]).exits(1).stdout, "`--live` calls nothing");
 }

@@ -35,6 +35,9 @@ fn each_kind_of_body_becomes_its_kind_of_content() {
         }
         "broken" => Reply::json(200, "{oops"),
         "latin" => Reply::new(200, "text/plain; charset=\"ISO-8859-1\"", *b"caf\xe9"),
+        "xml" => {
+            Reply::new(200, "text/xml", *b"<?xml encoding='latin1'?>\xe9").with("x-nexttoken", "7")
+        }
         "sjis" => Reply::new(200, "text/csv; charset=Shift_JIS", *b"\x93\xfa\x96\x7b"),
         "png" => Reply::new(200, "image/png", *b"\x89PNG"),
         "zip" => Reply::new(200, "application/zip", *b"PK\x03\x04"),
@@ -55,6 +58,7 @@ fn each_kind_of_body_becomes_its_kind_of_content() {
     for (kind, expected) in [
         ("broken", "{oops"),
         ("latin", "café"),
+        ("xml", "<?xml encoding='latin1'?>é"),
         ("sjis", "日本"),
         ("gzip", "packed"),
         ("deflate", "packed"),
@@ -70,6 +74,7 @@ fn each_kind_of_body_becomes_its_kind_of_content() {
         get("png")["result"]["content"],
         json!([{ "type": "image", "data": "iVBORw==", "mimeType": "image/png" }])
     );
+    assert_contains(block(&get("xml"), 1), "x-nexttoken: 7");
     assert_eq!(get("zip")["result"]["content"][0]["resource"]["blob"], "UEsDBA==");
     assert_contains(block(&api.call("head_kind", json!({ "kind": "empty" })), 1), "etag: \"7\"");
 
