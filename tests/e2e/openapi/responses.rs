@@ -83,7 +83,7 @@ fn each_kind_of_body_becomes_its_kind_of_content() {
         (text(&response), &response["result"]["isError"]),
         ("HTTP 422 Unprocessable Entity\n{\"detail\":\"name is taken\"}", &json!(true))
     );
-    let entry = api.d.ledger_of(12).pop().unwrap();
+    let entry = api.d.ledger_of(14).pop().unwrap();
     assert_eq!((&entry["state"], &entry["code"]), (&json!("failed"), &json!("tool_error")));
 }
 
