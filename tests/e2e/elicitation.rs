@@ -90,10 +90,6 @@ fn a_legacy_client_is_asked_on_its_own_stream_and_no_other_session_can_answer() 
     let upstream = d.upstream("a", "");
     let gateway = d.serve();
     let [client, other] = [(); 2].map(|()| gateway.modern().eliciting().initialized("2025-06-18"));
-    let answer = |client: &Client, question: &Value, result| {
-        let body = json!({ "jsonrpc": "2.0", "id": question["id"], "result": result }).to_string();
-        assert_eq!(client.http("POST", &[], &body).response().status, 202);
-    };
     let ask = || {
         let mut stream = client.start_call("a__write", json!({})).response();
         let question = stream.next_event().unwrap();
@@ -102,13 +98,13 @@ fn a_legacy_client_is_asked_on_its_own_stream_and_no_other_session_can_answer() 
     };
 
     let (question, stream) = ask();
-    answer(&other, &question, accept(json!(true)));
-    answer(&client, &question, json!({ "action": "decline" }));
+    other.answer(&question, accept(json!(true)));
+    client.answer(&question, json!({ "action": "decline" }));
     assert_eq!(outcome(&stream.json()), "approval_rejected");
 
     // A dismissed question leaves the matter to an operator.
     let (question, stream) = ask();
-    answer(&client, &question, json!({ "action": "cancel" }));
+    client.answer(&question, json!({ "action": "cancel" }));
     d.rule_on_request("reject", &[]);
     assert_eq!(outcome(&stream.json()), "approval_rejected");
     assert!(upstream.calls().is_empty());

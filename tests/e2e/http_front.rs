@@ -168,7 +168,7 @@ fn protocol_mistakes_get_the_status_and_code_that_the_specification_gives_them()
     assert_eq!(status_and_code(modern.send("ping", json!({}), &[]).response()), (404, -32601));
     // A 404 would tell a legacy client that its session is gone.
     assert_eq!(
-        status_and_code(legacy.send("prompts/list", json!({}), &[]).response()),
+        status_and_code(legacy.send("tasks/list", json!({}), &[]).response()),
         (200, -32601)
     );
     assert_eq!(

@@ -74,8 +74,7 @@ fn connections_are_reused() {
             assert_eq!(text(&gateway.modern().call("a__read", json!({}))), "{}");
         }
         let opened =
-            upstream.calls().iter().filter_map(|call| call["connection"].as_u64()).max().unwrap()
-                + 1;
+            std::collections::HashSet::<_>::from_iter(each(&upstream.calls(), "connection")).len();
         // A stream's connection is free only once its end has been read, a moment after its answer.
         assert!(opened <= if stream { 5 } else { 1 }, "{opened} connections");
     }
@@ -87,14 +86,20 @@ fn a_write_turned_away_by_a_restarted_upstream_runs_once_on_a_new_session() {
     let mut upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
     let gateway = d.serve();
     gateway.modern().list();
-    upstream.stop();
-    upstream.start();
-    assert_eq!(text(&gateway.modern().call("a__write", json!({}))), "{}");
-    assert_eq!(
-        each(d.ledger_of(1)[0]["attempts"].as_array().unwrap(), "outcome"),
-        ["refused", "answered"]
-    );
-    assert_eq!((upstream.calls().len(), upstream.received("initialize").len()), (1, 2));
+    // The first write finds out as it opens its own session, and the second on that session.
+    for (count, first_attempt) in [(1, "not_sent"), (2, "refused")] {
+        upstream.stop();
+        upstream.start();
+        assert_eq!(text(&gateway.modern().call("a__write", json!({}))), "{}");
+        assert_eq!(
+            each(d.ledger_of(count)[count - 1]["attempts"].as_array().unwrap(), "outcome"),
+            [first_attempt, "answered"]
+        );
+        assert_eq!(
+            (upstream.calls().len(), upstream.received("tools/list").len()),
+            (count, count + 1)
+        );
+    }
 }
 
 #[test]

@@ -119,7 +119,10 @@ fn over_http_each_owner_has_its_own_upstream_session() {
         [&first, &second, &first].map(|client| outcome(&client.call("a__read", json!({})))),
         ["ok"; 3]
     );
-    assert_eq!(upstream.received("initialize").len(), 3, "one lists the tools");
+    let handshakes = upstream.received("initialize");
+    let for_calls =
+        handshakes.iter().filter(|one| one["json"]["params"]["capabilities"] == json!({}));
+    assert_eq!(for_calls.count(), 2);
 }
 
 #[test]

@@ -15,8 +15,7 @@ fn a_dead_or_slow_upstream_costs_only_itself_and_clients_hear_when_it_arrives() 
     assert_eq!(gateway.http("GET /ready", &[], "").status, 503);
 
     let mut legacy = gateway.legacy().http("GET", &[], "").response();
-    let filter =
-        json!({ "notifications": { "toolsListChanged": true, "promptsListChanged": true } });
+    let filter = json!({ "notifications": { "toolsListChanged": true, "taskIds": ["t"] } });
     let mut modern = gateway.modern().send("subscriptions/listen", filter, &[]).response();
     assert_eq!(
         modern.next_event().unwrap()["params"]["notifications"],

@@ -48,7 +48,7 @@ impl Servers {
         // Pinned first, so that a slow start cannot shorten a list.
         assert_eq!(
             d.run(&["lock"]).exits(0).stdout,
-            "everything: pinned 13 tools\nfiles: pinned 14 tools\ngit: pinned 12 tools\nremote: pinned 13 tools\n"
+            "everything: pinned 17 tools\nfiles: pinned 14 tools\ngit: pinned 12 tools\nremote: pinned 17 tools\n"
         );
         Some(Self { d, node, _over_http: over_http })
     }
@@ -70,7 +70,7 @@ impl Servers {
 
     /// `answers` are to [`Self::calls`], each with its `result` or `error`.
     fn judge(&self, tools: &Value, answers: &[Value]) {
-        assert_eq!(names(tools).len(), 52);
+        assert_eq!(names(tools).len(), 60);
         assert_eq!(text(&answers[0]), "Echo: über");
         assert_eq!(text(&answers[1]), "The sum of 2 and 3 is 5.");
         assert_eq!(answers[2]["result"]["structuredContent"], json!({ "content": "héllo" }));

@@ -64,7 +64,7 @@ fn a_legacy_disconnect_does_not_cancel() {
 }
 
 #[test]
-fn an_upstreams_question_is_answered_at_once() {
+fn an_upstreams_question_is_refused_at_once_if_the_caller_cannot_answer() {
     for transport in Transport::BOTH {
         let d = Deployment::new();
         let upstream = d.scripted("a", transport, TRUSTED, json!({}));
@@ -79,6 +79,5 @@ fn an_upstreams_question_is_answered_at_once() {
             json!({ "jsonrpc": "2.0", "id": "question", "result": {} })
         );
         assert_eq!(reply_to("elicitation/create", 1)["error"]["code"], -32601);
-        assert_eq!(upstream.received("initialize")[0]["json"]["params"]["capabilities"], json!({}));
     }
 }

@@ -37,6 +37,7 @@ fn breaking_off(opening: &'static str, resumed: fn(&str, &str) -> Reply) -> (Dep
                         .to_string();
                 events(opening)
             }
+            "GET" if request.header("last-event-id").is_empty() => Reply::new(405, "", ""),
             "GET" => resumed(request.header("last-event-id"), &answer.lock().unwrap()),
             _ => Reply::new(202, "", ""),
         }
@@ -52,10 +53,11 @@ fn breaking_off(opening: &'static str, resumed: fn(&str, &str) -> Reply) -> (Dep
 /// How often the tool was called, and the event that each resumption named.
 fn traffic(service: &Service) -> (usize, Vec<String>) {
     let all = service.received();
-    let resumptions = all.iter().filter(|request| request.method == "GET").map(|request| {
-        assert_eq!(request.header("mcp-session-id"), "s1");
-        request.header("last-event-id").to_owned()
-    });
+    let resumptions =
+        all.iter().filter(|request| !request.header("last-event-id").is_empty()).map(|request| {
+            assert_eq!(request.header("mcp-session-id"), "s1");
+            request.header("last-event-id").to_owned()
+        });
     (
         all.iter().filter(|request| request.text().contains("tools/call")).count(),
         resumptions.collect(),

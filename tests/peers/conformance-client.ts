@@ -5,6 +5,10 @@
 import { spawnSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+
 interface Schema {
   required?: string[];
   properties?: Record<string, { type?: string }>;
@@ -12,7 +16,7 @@ interface Schema {
 
 interface Call {
   name: string;
-  arguments: unknown;
+  arguments: Record<string, unknown>;
 }
 
 const [binary = "", folder = "", url = ""] = process.argv.slice(2);
@@ -24,7 +28,7 @@ function toolgate(...words: string[]): string {
   return run.stdout;
 }
 
-function sample({ required = [], properties = {} }: Schema = {}): unknown {
+function sample({ required = [], properties = {} }: Schema = {}): Call["arguments"] {
   return Object.fromEntries(required.map((name) => [name, SAMPLES[properties[name]?.type ?? ""] ?? "x"]));
 }
 
@@ -36,6 +40,10 @@ const { tools, withheld } = JSON.parse(toolgate("tools", "--json")) as Record<
 >;
 const { toolCalls } = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? "{}") as { toolCalls?: Call[] };
 const all = [...tools, ...withheld].filter(({ name }) => !name.startsWith("toolgate__"));
+const client = new Client({ name: "driver", version: "1" }, { capabilities: { elicitation: { form: { applyDefaults: true } } } });
+client.setRequestHandler(ElicitRequestSchema, () => ({ action: "accept", content: {} }));
+await client.connect(new StdioClientTransport({ command: binary, args: ["stdio"], cwd: folder }));
 for (const call of toolCalls ?? all.map(({ name, inputSchema }) => ({ name, arguments: sample(inputSchema) }))) {
-  toolgate("call", call.name, "--args", JSON.stringify(call.arguments ?? {}));
+  await client.callTool({ ...call }).catch(console.error);
 }
+await client.close();

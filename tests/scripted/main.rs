@@ -8,6 +8,8 @@
 //! |---|---|
 //! | `tools` | definitions; one given as a string is raw JSON text |
 //! | `prompts`, `instructions` | definitions, or `"broken"` for an error; text for the handshake |
+//! | `resources`, `templates` | definitions. A read answers with `name` and the URI |
+//! | `results` | by method: raw JSON text to answer with, or an error's code |
 //! | `subscription` | `"held"` announces a change whenever the script changes, `"closed"` ends at once; else it is refused |
 //! | `modern` | speaks only 2026-07-28, instead of only the `initialize` era |
 //! | `page`, `endless` | tools on a page; the last page leads back to the first |
@@ -22,6 +24,7 @@
 
 mod http;
 mod protocol;
+mod questions;
 mod stdio;
 mod tools;
 
@@ -53,7 +56,10 @@ impl Folder {
         while known["subscription"] == "held" {
             std::thread::sleep(Duration::from_millis(10));
             let before = std::mem::replace(&mut known, self.script());
-            let list = if before["prompts"] == known["prompts"] { "tools" } else { "prompts" };
+            let list = ["prompts", "resources"]
+                .into_iter()
+                .find(|list| before[list] != known[list])
+                .unwrap_or("tools");
             if before != known
                 && !announce(
                     serde_json::json!({ "jsonrpc": "2.0", "method": format!("notifications/{list}/list_changed") }),

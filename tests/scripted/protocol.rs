@@ -53,6 +53,15 @@ pub fn handle(folder: &Folder, text: &str, send: &mut dyn FnMut(Value)) -> Reply
     if !script["prompts"].is_null() {
         about["capabilities"]["prompts"] = json!({});
     }
+    if !script["resources"].is_null() {
+        about["capabilities"]["resources"] = json!({ "subscribe": true });
+    }
+    about["capabilities"]["logging"] = json!({});
+    match &script["results"][method] {
+        Value::String(raw) => return result(id, raw),
+        Value::Number(code) => return error(id, code.as_i64().unwrap() as i32, "its own words"),
+        _ => {}
+    }
     if !script["instructions"].is_null() {
         about["instructions"] = script["instructions"].clone();
     }
@@ -67,6 +76,32 @@ pub fn handle(folder: &Folder, text: &str, send: &mut dyn FnMut(Value)) -> Reply
         }
         "prompts/list" if script["prompts"] == "broken" => error(id, -32603, "no prompts today"),
         "prompts/list" => result(id, json!({ "prompts": script["prompts"] })),
+        "prompts/get" => result(
+            id,
+            json!({ "messages": [{ "role": "assistant", "content": { "type": "text", "text": params["name"] } }] }),
+        ),
+        "resources/list" => result(id, json!({ "resources": script["resources"] })),
+        "resources/templates/list" => result(
+            id,
+            json!({ "resourceTemplates": script["templates"].as_array().unwrap_or(&Vec::new()) }),
+        ),
+        "resources/read" => {
+            let text = format!(
+                "{} {}",
+                script["name"].as_str().unwrap_or_default(),
+                params["uri"].as_str().unwrap()
+            );
+            result(id, json!({ "contents": [{ "uri": params["uri"], "text": text }] }))
+        }
+        "completion/complete" => {
+            result(id, json!({ "completion": { "values": [params["ref"].to_string()] } }))
+        }
+        "ping"
+        | "logging/setLevel"
+        | "resources/subscribe"
+        | "resources/unsubscribe"
+        | "tasks/update"
+        | "tasks/cancel" => result(id, "{}"),
         "subscriptions/listen" if !script["subscription"].is_null() => {
             folder.hold_subscription(|message| {
                 send(message);

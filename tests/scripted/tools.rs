@@ -5,8 +5,8 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::Folder;
 use crate::protocol::{Reply, error, raw_member, result};
+use crate::{Folder, questions};
 
 pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(Value)) -> Reply {
     let (id, params) = (&message["id"], &message["params"]);
@@ -23,6 +23,16 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
     if let Some(method) = asked["ask"].as_str() {
         send(json!({ "jsonrpc": "2.0", "id": "question", "method": method, "params": {} }));
     }
+    if let Some(uri) = asked["updated"].as_str() {
+        send(
+            json!({ "jsonrpc": "2.0", "method": "notifications/resources/updated", "params": { "uri": uri } }),
+        );
+    }
+    for (level, data) in asked["log"].as_object().into_iter().flatten() {
+        send(
+            json!({ "jsonrpc": "2.0", "method": "notifications/message", "params": { "level": level, "data": data } }),
+        );
+    }
     if let Some(words) = asked["stderr"].as_str() {
         (0..asked["times"].as_u64().unwrap_or(1)).for_each(|_| eprintln!("{words}"));
     }
@@ -34,7 +44,12 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
     }
 
     let say = |text: &str| result(id, json!({ "content": [{ "type": "text", "text": text }] }));
-    if let Some(raw) = asked["raw"].as_str() {
+    if asked["questions"].is_object() {
+        match questions::put(folder, message, &asked["questions"], send) {
+            Ok(answers) => say(&answers.to_string()),
+            Err(input_required) => result(id, input_required),
+        }
+    } else if let Some(raw) = asked["raw"].as_str() {
         result(id, raw)
     } else if let Some(words) = asked["error"].as_str() {
         error(id, -32603, words)

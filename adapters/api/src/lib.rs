@@ -5,6 +5,7 @@
 
 mod crunch;
 mod gate;
+mod relay;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +13,12 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 pub use crunch::crunch;
 pub use gate::SendGate;
+pub use relay::{Answers, Asker, Progress, Relay};
 use tokio_util::sync::CancellationToken;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::rpc::RpcError;
+use toolgate_wire::{Abilities, Method};
 
 /// One configured upstream.
 #[async_trait]
@@ -46,6 +49,10 @@ pub trait Connection: Send + Sync {
     /// Makes one attempt. Dropping the future cancels it.
     async fn call(&self, call: ToolCall<'_>) -> Outcome;
 
+    /// From now on `updated` gets the URI of each of these resources that changes, and of no other.
+    /// Each comes with the abilities that its subscriber's calls have.
+    async fn subscribe(&self, _wanted: Vec<(String, Abilities)>, _updated: Progress) {}
+
     /// Waits for the next thing that the connection's supervisor must act on.
     async fn next_event(&self) -> Event;
 
@@ -63,6 +70,8 @@ pub struct Offer {
     /// Prompts that cannot be listed do not cost an upstream its tools.
     pub prompts: Result<Vec<String>, UpstreamError>,
     pub instructions: Option<String>,
+    /// Resources and their templates, if it has any.
+    pub resources: Option<[Vec<String>; 2]>,
     /// What could not be made into a tool: its name, and why.
     pub skipped: Vec<(String, String)>,
     /// For the operator, about the namespace as a whole.
@@ -72,7 +81,14 @@ pub struct Offer {
 impl Offer {
     pub fn of_tools(tools: Vec<String>) -> Self {
         let (skipped, warnings) = Default::default();
-        Self { tools, prompts: Ok(Vec::new()), instructions: None, skipped, warnings }
+        Self {
+            tools,
+            prompts: Ok(Vec::new()),
+            instructions: None,
+            resources: None,
+            skipped,
+            warnings,
+        }
     }
 }
 
@@ -84,11 +100,9 @@ pub enum Event {
     Lost(UpstreamError),
 }
 
-/// Takes the params of a progress notification, as JSON text. It must not block.
-pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
-
 pub struct ToolCall<'a> {
-    /// The upstream's own name for the tool.
+    pub method: Method,
+    /// The upstream's own name for the tool or the prompt.
     pub name: &'a str,
     /// A JSON object, as text.
     pub arguments: Option<&'a str>,
@@ -102,6 +116,9 @@ pub struct ToolCall<'a> {
     /// Whether the call changes nothing, so that an unknown outcome costs little.
     pub is_read: bool,
     pub progress: Option<Progress>,
+    pub relay: Relay,
+    /// Answers that the caller has brought unasked. JSON text.
+    pub input_responses: Option<&'a str>,
     /// Must be passed before the first byte is written.
     pub gate: SendGate,
     /// Asks the upstream to stop. Unlike dropping the call, it leaves a late answer its way back.

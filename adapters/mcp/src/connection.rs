@@ -3,53 +3,92 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use std::time::Duration;
+
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use toolgate_adapter::{Connection, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait};
+use toolgate_adapter::{
+    Connection, Event, Offer, Outcome, Progress, ToolCall, UpstreamError, async_trait,
+};
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
-use toolgate_wire::{Era, rpc};
+use toolgate_wire::request::Listed;
+use toolgate_wire::{Abilities, Era, Level, rpc};
 
 use crate::handshake::{self, Agreement};
 use crate::peer::Peer;
-use crate::subscription;
+use crate::rounds;
+use crate::subscription::{self, Watched};
 use crate::transport::Transport;
 
 /// These also end a cursor that leads in a circle.
 const MAX_PAGES: usize = 1000;
 const MAX_ITEMS: usize = 10_000;
 const MAX_LIST_BYTES: usize = 64 << 20;
+/// For what must not hold up the tools.
+const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct McpConnection {
-    peer: Arc<Peer>,
-    agreement: Agreement,
+    pub peer: Arc<Peer>,
+    pub agreement: Agreement,
     has_listed: AtomicBool,
-    subscription: AbortOnDropHandle<()>,
+    subscription: Option<AbortOnDropHandle<()>>,
+    watched: tokio::sync::Mutex<Watched>,
+    /// The lowest that a legacy server has been asked for. Each caller's own is applied on the way to it.
+    log_level: parking_lot::Mutex<Option<Level>>,
 }
 
 impl McpConnection {
-    pub fn new(peer: Peer, agreement: Agreement) -> Self {
-        let peer = Arc::new(peer);
-        let subscription = AbortOnDropHandle::new(tokio::spawn(subscription::keep(
-            Arc::clone(&peer),
-            agreement.clone(),
-        )));
-        Self { peer, agreement, has_listed: AtomicBool::new(false), subscription }
+    pub async fn new(peer: Peer, agreement: Agreement) -> Self {
+        let (peer, (has_listed, watched, log_level)) = (Arc::new(peer), Default::default());
+        let subscription = subscription::of_lists(&peer, &agreement).await;
+        Self { peer, agreement, has_listed, subscription, watched, log_level }
     }
 
-    /// `key` holds the definitions in each page of `method`.
-    async fn all_pages(
+    /// Resources that cannot be listed can still be read, and cost an upstream nothing else.
+    async fn resources(&self, list: Listed) -> (Vec<String>, Option<String>) {
+        let mut items = Vec::new();
+        let listed = timeout(RESOURCE_PATIENCE, self.pages(list, true, &mut items)).await;
+        let problem =
+            listed.unwrap_or_else(|_| Err(UpstreamError::unavailable("it took over 5s"))).err();
+        items.truncate(MAX_ITEMS);
+        (items, problem.map(|why| format!("`{}` is cut short: {why}", list.method())))
+    }
+
+    async fn all_pages(&self, list: Listed, may_lack: bool) -> Result<Vec<String>, UpstreamError> {
+        let mut items = Vec::new();
+        self.peer
+            .in_time(&format!("listing its {}", list.key()), self.pages(list, may_lack, &mut items))
+            .await?;
+        Ok(items)
+    }
+
+    async fn lower_log_level(&self, level: Level) {
+        let is_lower = self.log_level.lock().is_none_or(|set| level < set);
+        if is_lower {
+            let params = ObjectWriter::default().string("level", level.as_str()).clone();
+            let _ = timeout(
+                RESOURCE_PATIENCE,
+                self.peer.ask("logging/setLevel", Some(self.agreement.version), params),
+            )
+            .await;
+            *self.log_level.lock() = Some(level);
+        }
+    }
+
+    async fn pages(
         &self,
-        method: &'static str,
-        key: &str,
+        list: Listed,
         may_lack: bool,
-    ) -> Result<Vec<String>, UpstreamError> {
-        let (mut items, mut bytes) = (Vec::new(), 0);
+        items: &mut Vec<String>,
+    ) -> Result<(), UpstreamError> {
+        let (method, key, mut bytes) = (list.method(), list.key(), 0);
         let mut params = ObjectWriter::default();
         for _ in 0..MAX_PAGES {
             let outcome = self.peer.ask(method, Some(self.agreement.version), params).await;
             if may_lack
                 && matches!(&outcome, Outcome::Answered(Err(error)) if error.code == rpc::METHOD_NOT_FOUND)
             {
-                return Ok(items);
+                return Ok(());
             }
             let result = self.peer.result(method, outcome)?;
             let page = Object::parse(&result).unwrap_or_default();
@@ -63,7 +102,7 @@ impl McpConnection {
             }
             let Some(cursor) = page.present("nextCursor").filter(|cursor| *cursor != r#""""#)
             else {
-                return Ok(items);
+                return Ok(());
             };
             params = ObjectWriter::default();
             params.raw("cursor", cursor);
@@ -88,26 +127,53 @@ impl Connection for McpConnection {
     async fn list(&self) -> Result<Offer, UpstreamError> {
         let (peer, version) = (&self.peer, self.agreement.version);
         // A session keeps the instructions that opened it. Without one, they can change at any time.
-        let Agreement { declares_tools, declares_prompts, instructions, .. } = match version.era() {
+        let Agreement {
+            declares_tools, declares_prompts, declares_resources, instructions, ..
+        } = match version.era() {
             Era::Modern if self.has_listed.swap(true, Ordering::Relaxed) => {
                 handshake::agree(peer, Some(version)).await?
             }
             _ => self.agreement.clone(),
         };
-        let tools = peer
-            .in_time("listing its tools", self.all_pages("tools/list", "tools", !declares_tools))
-            .await?;
-        let mut offer = Offer { instructions, ..Offer::of_tools(tools) };
+        let mut offer = Offer {
+            instructions,
+            ..Offer::of_tools(self.all_pages(Listed::Tools, !declares_tools).await?)
+        };
         if declares_prompts {
-            offer.prompts = peer
-                .in_time("listing its prompts", self.all_pages("prompts/list", "prompts", true))
-                .await;
+            offer.prompts = self.all_pages(Listed::Prompts, true).await;
+        }
+        if declares_resources {
+            let ((resources, first), (templates, second)) =
+                tokio::join!(self.resources(Listed::Resources), self.resources(Listed::Templates));
+            offer.resources = Some([resources, templates]);
+            offer.warnings.extend(first.into_iter().chain(second));
         }
         Ok(offer)
     }
 
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
-        self.peer.call(self.agreement.version, call).await
+        let Agreement { version, declares_logging, .. } = self.agreement;
+        if let Some(level) =
+            call.relay.log_level.filter(|_| declares_logging && version.era() == Era::Legacy)
+        {
+            Box::pin(self.lower_log_level(level)).await;
+        }
+        rounds::call(&self.peer, version, call).await
+    }
+
+    async fn subscribe(&self, wanted: Vec<(String, Abilities)>, updated: Progress) {
+        *self.peer.context.updated.lock() = Some(updated);
+        if self.agreement.takes_subscriptions {
+            self.watched
+                .lock()
+                .await
+                .set(
+                    &self.peer,
+                    self.agreement.version,
+                    wanted.into_iter().map(|(uri, _)| uri).collect(),
+                )
+                .await;
+        }
     }
 
     async fn next_event(&self) -> Event {
@@ -119,7 +185,8 @@ impl Connection for McpConnection {
     }
 
     async fn close(&self) {
-        self.subscription.abort();
+        self.subscription.iter().for_each(AbortOnDropHandle::abort);
+        *self.watched.lock().await = Watched::default();
         self.peer.transport.close().await;
     }
 }

@@ -18,6 +18,9 @@ pub struct Agreement {
     /// What the server's capabilities say. Some servers leave out what they do have.
     pub declares_tools: bool,
     pub declares_prompts: bool,
+    pub declares_resources: bool,
+    pub declares_logging: bool,
+    pub takes_subscriptions: bool,
     pub announces_changes: bool,
     pub instructions: Option<String>,
 }
@@ -32,7 +35,12 @@ impl Agreement {
             version,
             declares_tools: capabilities.present("tools").is_some(),
             declares_prompts: capabilities.present("prompts").is_some(),
-            announces_changes: announces("tools") || announces("prompts"),
+            declares_resources: capabilities.present("resources").is_some(),
+            declares_logging: capabilities.present("logging").is_some(),
+            takes_subscriptions: capabilities
+                .object("resources")
+                .is_some_and(|own| own.get("subscribe") == Some("true")),
+            announces_changes: ["tools", "prompts", "resources"].into_iter().any(announces),
             instructions: result
                 .string("instructions")
                 .filter(|text| !text.is_empty())
@@ -116,7 +124,7 @@ async fn initialize(peer: &Peer, offered: Version) -> Result<Agreement, Upstream
     let mut params = ObjectWriter::default();
     params
         .string("protocolVersion", offered.as_str())
-        .raw("capabilities", "{}")
+        .raw("capabilities", &peer.context.declared.to_json())
         .raw("clientInfo", meta::IMPLEMENTATION);
     let result = peer.result("initialize", peer.ask("initialize", None, params).await)?;
     let result = Object::parse(&result).unwrap_or_default();

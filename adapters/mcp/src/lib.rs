@@ -1,11 +1,14 @@
 //! MCP servers as upstreams, over stdio, Streamable HTTP and HTTP+SSE, in either era.
 
+mod callers;
 mod connection;
 mod handshake;
 mod http;
 mod inbound;
 mod peer;
 mod pending;
+mod rounds;
+mod sessions;
 mod stdio;
 mod subscription;
 mod transport;
@@ -16,44 +19,61 @@ use std::time::Duration;
 
 use connection::McpConnection;
 use peer::Peer;
+use sessions::Sessions;
 use toolgate_adapter::{Adapter, Connection, ErrorKind, UpstreamError, async_trait};
 use toolgate_config::{Endpoint, Mcp, Secrets};
-use toolgate_wire::{Era, Version};
+use toolgate_wire::{Abilities, Era, Version};
 use transport::{Context, Transport};
 
 const CHANNEL_PATIENCE: Duration = Duration::from_secs(5);
 
-pub struct McpAdapter {
+pub struct McpAdapter(Arc<Opener>);
+
+struct Opener {
     namespace: String,
     settings: Mcp,
     start_timeout: Duration,
     secrets: Secrets,
     /// Some older servers exit when their first message is not `initialize`.
     dies_of_probe: AtomicBool,
+    /// On the last connection, a second session ended the first.
+    has_lost_first: AtomicBool,
 }
 
 impl McpAdapter {
     pub fn new(namespace: &str, settings: Mcp, start_timeout: Duration, secrets: Secrets) -> Self {
-        let (namespace, dies_of_probe) = (namespace.to_owned(), AtomicBool::new(false));
-        Self { namespace, settings, start_timeout, secrets, dies_of_probe }
-    }
+        let (namespace, (dies_of_probe, has_lost_first)) =
+            (namespace.to_owned(), Default::default());
 
-    fn context(&self) -> Arc<Context> {
+        Self(Arc::new(Opener {
+            namespace,
+            settings,
+            start_timeout,
+            secrets,
+            dies_of_probe,
+            has_lost_first,
+        }))
+    }
+}
+
+impl Opener {
+    fn context(&self, declared: Abilities) -> Arc<Context> {
         let (namespace, limit) = (self.namespace.clone(), self.settings.max_message_bytes);
-        Arc::new(Context::new(namespace, limit, self.secrets.clone()))
+        Arc::new(Context::new(namespace, limit, declared, self.secrets.clone()))
     }
 
     /// For a server that turned `initialize` away. `None` if it is no better with the old transport.
     async fn open_channel(&self) -> Result<Option<Peer>, UpstreamError> {
         let Endpoint::Http(endpoint) = &self.settings.endpoint else { return Ok(None) };
-        let (context, patience) = (self.context(), self.start_timeout.min(CHANNEL_PATIENCE));
+        let (context, patience) =
+            (self.context(self.settings.declared()), self.start_timeout.min(CHANNEL_PATIENCE));
         let opening = http::EventChannel::open(endpoint, Arc::clone(&context));
         let channel = tokio::time::timeout(patience, opening).await.unwrap_or(Ok(None))?;
         Ok(channel.map(|channel| Peer::new(Transport::Sse(channel), context, self.start_timeout)))
     }
 
-    async fn open(&self) -> Result<Peer, UpstreamError> {
-        let context = self.context();
+    async fn open(&self, declared: Abilities) -> Result<Peer, UpstreamError> {
+        let context = self.context(declared);
         let transport = match &self.settings.endpoint {
             Endpoint::Stdio(program) => Transport::Stdio(
                 stdio::Stdio::start(program, self.start_timeout, Arc::clone(&context)).await?,
@@ -64,20 +84,17 @@ impl McpAdapter {
         };
         Ok(Peer::new(transport, context, self.start_timeout))
     }
-}
 
-#[async_trait]
-impl Adapter for McpAdapter {
-    async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
+    async fn connect(&self) -> Result<McpConnection, UpstreamError> {
         let without_probe = Some(Version::NEWEST_LEGACY);
         // Forgotten unless it works again, in case the server has been upgraded.
         let mut skips_probe = self.dies_of_probe.swap(false, Ordering::Relaxed);
         let wanted = if skips_probe { without_probe } else { self.settings.protocol };
-        let mut peer = self.open().await?;
+        let mut peer = self.open(self.settings.declared()).await?;
         let mut agreed = handshake::agree(&peer, wanted).await;
         if agreed.is_err() && wanted.is_none() && peer.child_has_exited() {
             skips_probe = true;
-            peer = self.open().await?;
+            peer = self.open(self.settings.declared()).await?;
             agreed = handshake::agree(&peer, without_probe).await;
         }
         if agreed.as_ref().is_err_and(|error| error.kind == ErrorKind::Rejected)
@@ -90,12 +107,25 @@ impl Adapter for McpAdapter {
         match agreed {
             Ok(agreement) => {
                 self.dies_of_probe.store(skips_probe, Ordering::Relaxed);
-                Ok(Arc::new(McpConnection::new(peer, agreement)))
+                Ok(McpConnection::new(peer, agreement).await)
             }
             Err(error) => {
                 peer.transport.close().await;
                 Err(error)
             }
         }
+    }
+}
+
+#[async_trait]
+impl Adapter for McpAdapter {
+    async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
+        let connection = self.0.connect().await?;
+        Ok(match &connection.peer.transport {
+            Transport::Http(http) if http.has_session() => {
+                Arc::new(Sessions::new(Arc::clone(&self.0), connection))
+            }
+            _ => Arc::new(connection),
+        })
     }
 }

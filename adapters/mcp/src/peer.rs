@@ -1,13 +1,14 @@
 //! Writes requests for one server, each with an id of the gateway's own.
 
+use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use toolgate_adapter::{Outcome, SendGate, ToolCall, UpstreamError};
-use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::{Era, Version, headers, meta, rpc};
+use toolgate_wire::json::{Object, ObjectWriter};
+use toolgate_wire::{Abilities, Era, Version, headers, meta, rpc};
 
 use crate::transport::{Context, Request, Transport};
 
@@ -35,7 +36,7 @@ impl Peer {
         mut params: ObjectWriter,
     ) -> Outcome {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        add_meta(&mut params, ObjectWriter::default(), version);
+        add_meta(&mut params, ObjectWriter::default(), version, self.context.declared);
         let request = Request {
             id,
             method,
@@ -43,46 +44,88 @@ impl Peer {
             version,
             mirrored: Vec::new(),
             is_read: true,
-            progress: None,
             gate: SendGate::default(),
         };
         self.transport.request(request).await
     }
 
-    pub async fn call(&self, version: Version, call: ToolCall<'_>) -> Outcome {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+    /// Sends one round of a call. `further` are the members that answer the round before.
+    pub async fn call(
+        &self,
+        version: Version,
+        call: &ToolCall<'_>,
+        further: &ObjectWriter,
+    ) -> Outcome {
+        let (id, method) = (self.next_id.fetch_add(1, Ordering::Relaxed), call.method.as_str());
         let mut params = ObjectWriter::with_capacity(call.arguments.map_or(0, str::len) + 384);
-        params.string("name", call.name);
-        if let Some(arguments) = call.arguments {
-            params.raw("arguments", arguments);
+        let mut subject = Cow::Borrowed(call.name);
+        if let Some(own) = call.method.members() {
+            let arguments = Object::parse(call.arguments.unwrap_or("{}")).unwrap_or_default();
+            params.extend(arguments.members().filter(|(key, _)| own.contains(key)));
+            subject =
+                call.method.subject().and_then(|key| arguments.string(key)).unwrap_or_default();
+        } else {
+            params
+                .string("name", call.name)
+                .extend(call.arguments.map(|arguments| ("arguments", arguments)));
         }
-        params.append(&call.passthrough.params);
+        params.append(further).append(&call.passthrough.params);
         let mut meta = call.passthrough.meta.clone();
         if call.progress.is_some() {
             meta.raw(meta::PROGRESS_TOKEN, &id.to_string());
         }
-        add_meta(&mut params, meta, Some(version));
+        let is_modern = version.era() == Era::Modern;
+        if let Some(level) = call.relay.log_level.filter(|_| is_modern) {
+            meta.string(meta::LOG_LEVEL, level.as_str());
+        }
+        add_meta(&mut params, meta, Some(version), call.relay.abilities);
 
-        let mut mirrored = Vec::new();
-        if version.era() == Era::Modern && matches!(self.transport, Transport::Http(_)) {
-            mirrored.push((headers::NAME, headers::encode(call.name)));
+        let (is_modern_http, mut mirrored) =
+            (is_modern && matches!(self.transport, Transport::Http(_)), Vec::new());
+        if is_modern_http {
+            mirrored
+                .extend(call.method.subject().map(|_| (headers::NAME, headers::encode(&subject))));
             for param in call.param_headers {
                 let value = call.arguments.and_then(|arguments| param.value(arguments));
                 mirrored.extend(value.map(|value| (param.name.clone(), value)));
             }
+            let unknown = call
+                .passthrough
+                .headers
+                .iter()
+                .filter(|(name, _)| call.param_headers.iter().all(|param| param.name != name));
+            mirrored.extend(unknown.cloned());
         }
+        let message = rpc::request(id, method, &params.finish());
         let request = Request {
             id,
-            method: "tools/call",
-            message: rpc::request(id, "tools/call", &params.finish()),
+            method,
+            message,
             version: Some(version),
             mirrored,
             is_read: call.is_read,
-            progress: call.progress,
-            gate: call.gate,
+            gate: call.gate.clone(),
         };
+        // There, each message comes on its own call's stream, and a call that wants none needs no entry.
+        let is_attended = !is_modern_http || call.progress.is_some() || call.relay.log.is_some();
+        let attending = is_attended
+            .then(|| self.context.callers.attend(id, call.progress.clone(), call.relay.clone()));
+        let outcome = self.until_withdrawn(request, version, call).await;
+        if let (Some(attending), false) = (attending, matches!(outcome, Outcome::Unknown(_))) {
+            attending.finish();
+        }
+        outcome
+    }
+
+    async fn until_withdrawn(
+        &self,
+        request: Request,
+        version: Version,
+        call: &ToolCall<'_>,
+    ) -> Outcome {
+        let (id, method) = (request.id, request.method);
         let mut answer = pin!(self.transport.request(request));
-        let Some(withdrawn) = call.withdrawn else { return answer.await };
+        let Some(withdrawn) = &call.withdrawn else { return answer.await };
         if let Some(outcome) = withdrawn.run_until_cancelled(&mut answer).await {
             return outcome;
         }
@@ -90,7 +133,7 @@ impl Peer {
         if version.era() == Era::Modern && matches!(self.transport, Transport::Http(_)) {
             return Outcome::Unknown(UpstreamError::unavailable("the call was cancelled"));
         }
-        if let Some(message) = Request::cancellation("tools/call", id) {
+        if let Some(message) = Request::cancellation(method, id) {
             Box::pin(self.transport.notify(message, version)).await;
         }
         answer.await
@@ -129,12 +172,16 @@ impl Peer {
     }
 }
 
-/// The gateway relays no elicitation, sampling or roots, so it declares no capabilities.
-fn add_meta(params: &mut ObjectWriter, mut meta: ObjectWriter, version: Option<Version>) {
+fn add_meta(
+    params: &mut ObjectWriter,
+    mut meta: ObjectWriter,
+    version: Option<Version>,
+    abilities: Abilities,
+) {
     if let Some(version) = version.filter(|version| version.era() == Era::Modern) {
         meta.string(meta::PROTOCOL_VERSION, version.as_str())
             .raw(meta::CLIENT_INFO, meta::IMPLEMENTATION)
-            .raw(meta::CLIENT_CAPABILITIES, "{}");
+            .raw(meta::CLIENT_CAPABILITIES, &abilities.to_json());
     }
     if !meta.is_empty() {
         params.raw("_meta", &meta.finish());

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
-use toolgate_adapter::{Outcome, Progress, UpstreamError};
+use toolgate_adapter::{Outcome, UpstreamError};
 
-use crate::inbound::{self, Inbound, id_of_unreadable};
+use crate::inbound::{self, Inbound, Replier, Sorter, id_of_unreadable};
 use crate::subscription::LISTEN;
 use crate::transport::{Context, Request};
 
@@ -17,7 +17,6 @@ pub struct Pending(Mutex<Option<HashMap<u64, Waiting>>>);
 
 struct Waiting {
     outcome: oneshot::Sender<Outcome>,
-    progress: Option<Progress>,
     is_read: bool,
     /// `None` for a subscription, which is no work.
     since: Option<Instant>,
@@ -32,12 +31,7 @@ impl Pending {
     pub fn expect(&self, request: &Request) -> Option<oneshot::Receiver<Outcome>> {
         let (outcome, receiver) = oneshot::channel();
         let since = (request.method != LISTEN).then(Instant::now);
-        let waiting = Waiting {
-            outcome,
-            progress: request.progress.clone(),
-            is_read: request.is_read,
-            since,
-        };
+        let waiting = Waiting { outcome, is_read: request.is_read, since };
         self.0.lock().as_mut()?.insert(request.id, waiting);
         Some(receiver)
     }
@@ -48,42 +42,37 @@ impl Pending {
         self.0.lock().as_ref().is_some_and(|all| all.values().any(is_work))
     }
 
-    /// Acts on one message from the channel. `reply` sends one back.
-    pub fn deliver(&self, message: &[u8], context: &Context, reply: impl Fn(String)) {
+    /// Acts on one message from the channel.
+    pub fn deliver(&self, message: &[u8], context: &Context, replier: &impl Replier) {
         let text = inbound::text(message);
-        inbound::sort(text.trim_start_matches('\u{feff}'), context, |inbound| match inbound {
-            Inbound::Answer { id: Some(id), answer } => {
-                self.finish(id, Outcome::Answered(answer.map(str::to_owned)));
-            }
-            Inbound::Progress { id, params } => self.report_progress(id, params),
-            Inbound::Reply(message) => reply(message),
-            Inbound::Answer { id: None, .. } | Inbound::Noise => {
-                let (namespace, words) = (&context.namespace, context.quote(message));
-                match id_of_unreadable(message, message) {
-                    Some(id) => {
-                        let why = format!("its answer is not JSON-RPC: {words}");
-                        self.finish(id, Outcome::Unknown(UpstreamError::malformed(why)));
-                    }
-                    None => tracing::info!(
-                        namespace,
-                        output = words,
-                        "skipped output that answers nothing"
-                    ),
+        Sorter { context, stream: None, replier }.sort(
+            text.trim_start_matches('\u{feff}'),
+            |inbound| match inbound {
+                Inbound::Answer { id: Some(id), answer } => {
+                    self.finish(id, Outcome::Answered(answer.map(str::to_owned)));
                 }
-            }
-        });
+
+                Inbound::Answer { id: None, .. } | Inbound::Noise => {
+                    let (namespace, words) = (&context.namespace, context.quote(message));
+                    match id_of_unreadable(message, message) {
+                        Some(id) => {
+                            let why = format!("its answer is not JSON-RPC: {words}");
+                            self.finish(id, Outcome::Unknown(UpstreamError::malformed(why)));
+                        }
+                        None => tracing::info!(
+                            namespace,
+                            output = words,
+                            "skipped output that answers nothing"
+                        ),
+                    }
+                }
+            },
+        );
     }
 
     pub fn finish(&self, id: u64, outcome: Outcome) {
         if let Some(waiting) = self.remove(id) {
             let _ = waiting.outcome.send(outcome);
-        }
-    }
-
-    fn report_progress(&self, id: u64, params: &str) {
-        let progress = self.0.lock().as_ref().and_then(|all| all.get(&id)?.progress.clone());
-        if let Some(progress) = progress {
-            progress(params);
         }
     }
 

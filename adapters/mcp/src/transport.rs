@@ -2,13 +2,15 @@
 
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Event, Outcome, Progress, SendGate, UpstreamError};
 use toolgate_config::Secrets;
-use toolgate_wire::Version;
 use toolgate_wire::text::excerpt;
+use toolgate_wire::{Abilities, Version};
 
+use crate::callers::Callers;
 use crate::http::{EventChannel, Http};
 use crate::stdio::Stdio;
 
@@ -28,7 +30,6 @@ pub struct Request {
     /// The headers that mirror a modern call's name and arguments.
     pub mirrored: Vec<(http::HeaderName, http::HeaderValue)>,
     pub is_read: bool,
-    pub progress: Option<Progress>,
     pub gate: SendGate,
 }
 
@@ -73,6 +74,13 @@ impl Transport {
 pub struct Context {
     pub namespace: String,
     pub max_message_bytes: usize,
+    /// What a legacy session is opened with. A modern call declares its own caller's.
+    pub declared: Abilities,
+    pub callers: Callers,
+    /// Takes the URI of a resource that has changed.
+    pub updated: Mutex<Option<Progress>>,
+    /// A subscription is in force.
+    pub acknowledged: Notify,
     secrets: Secrets,
     changed: Notify,
     lost: CancellationToken,
@@ -80,9 +88,25 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(namespace: String, max_message_bytes: usize, secrets: Secrets) -> Self {
-        let (changed, lost, cause) = Default::default();
-        Self { namespace, max_message_bytes, secrets, changed, lost, cause }
+    pub fn new(
+        namespace: String,
+        max_message_bytes: usize,
+        declared: Abilities,
+        secrets: Secrets,
+    ) -> Self {
+        let (callers, updated, acknowledged, changed, lost, cause) = Default::default();
+        Self {
+            namespace,
+            max_message_bytes,
+            declared,
+            callers,
+            updated,
+            acknowledged,
+            secrets,
+            changed,
+            lost,
+            cause,
+        }
     }
 
     /// The upstream's own words, fit for a message. Credentials go before the text is cut, or

@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use toolgate_config::{Config, Namespace, RESERVED_PREFIX, SEPARATOR};
 use toolgate_policy::Trust;
+use toolgate_wire::Method;
 use toolgate_wire::json::Object;
 
+use crate::methods::PER_NAMESPACE;
 use crate::sift::{Fate, sift};
 use crate::{
-    Change, Definition, Drift, Finding, Item, Listing, Lock, Scanner, Tool, changes, listed_name,
+    Change, Definition, Drift, Finding, Item, Listing, Lock, Resources, Scanner, Tool,
+    canonical_name, changes, listed_name,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,6 +59,11 @@ pub struct Catalog {
     by_name: HashMap<String, Arc<Tool>>,
     /// Hidden tools too.
     by_canonical_name: HashMap<String, Arc<Tool>>,
+    /// What stands in for a tool, by canonical name.
+    methods: HashMap<String, Arc<Tool>>,
+    /// In order of name.
+    prompts: Vec<Arc<Tool>>,
+    pub resources: Resources,
     /// In order of name.
     listed: Vec<Arc<Tool>>,
     /// In order of name.
@@ -80,6 +88,9 @@ impl Catalog {
     ) -> Self {
         let mut catalog = Self {
             pinned_namespaces: lock.namespaces.keys().cloned().collect(),
+            resources: Resources::new(
+                config.namespaces.iter().map(|namespace| namespace.name.clone()).collect(),
+            ),
             ..Self::default()
         };
         let scanner = Scanner::new(config, lock)
@@ -92,6 +103,10 @@ impl Catalog {
                 catalog.note_names(index, namespace, item);
             }
             if namespace.trust != Trust::Blocked {
+                listings
+                    .get(&namespace.name)
+                    .inspect(|listing| catalog.resources.add_listing(index, listing));
+                catalog.add_methods(config, index, namespace, previous);
                 let mut changes = changes(namespace, listing, &scanner);
                 for (item, fate) in sift(config, lock, namespace, listing, &changes) {
                     if let Err(reason) =
@@ -112,8 +127,50 @@ impl Catalog {
             }
         }
         catalog.assign_names(&config.namespaces);
+        catalog.assign_prompt_names(&config.namespaces);
         catalog.withheld.sort_by(|a, b| a.name.cmp(&b.name));
         catalog
+    }
+
+    fn add_methods(
+        &mut self,
+        config: &Config,
+        index: usize,
+        namespace: &Namespace,
+        previous: &Self,
+    ) {
+        for method in PER_NAMESPACE.into_iter().filter(|_| namespace.mcp().is_some()) {
+            let compile = || {
+                Tool::for_method(index, namespace, &config.policies.policy, method, None)
+                    .ok()
+                    .map(Arc::new)
+            };
+            let tool = previous.method(namespace, method).cloned().or_else(compile);
+            self.methods.extend(tool.map(|tool| (tool.canonical_name.clone(), tool)));
+        }
+    }
+
+    /// As with tools, of two that want one name neither gets it.
+    fn assign_prompt_names(&mut self, namespaces: &[Arc<Namespace>]) {
+        let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
+        for prompt in self.methods.values().filter(|tool| tool.method == Method::GetPrompt) {
+            claims.entry(prompt.name.clone()).or_default().push(Arc::clone(prompt));
+        }
+        for prompt in claims.values().flatten() {
+            match (name_problem(prompt, &claims, namespaces), namespaces.get(prompt.namespace)) {
+                (Some(why), Some(namespace)) => {
+                    let name = prompt.item.name(namespace);
+                    self.withheld.push(Withheld {
+                        canonical_name: name.clone(),
+                        name,
+                        namespace: prompt.namespace,
+                        is_tool: false,
+                        reason: Reason::Unusable(why),
+                    });
+                }
+                _ => self.prompts.push(Arc::clone(prompt)),
+            }
+        }
     }
 
     fn note_names(&mut self, index: usize, namespace: &Namespace, item: &Item) {
@@ -169,6 +226,7 @@ impl Catalog {
                         Arc::new(tool.map_err(|why| Reason::Unusable(why.to_string()))?)
                     }
                 };
+                tool.app.iter().for_each(|uri| self.resources.add_app(index, uri));
                 self.listed.extend((!namespace.hides(name)).then(|| Arc::clone(&tool)));
                 self.by_canonical_name.insert(tool.canonical_name.clone(), tool);
             }
@@ -176,7 +234,19 @@ impl Catalog {
                 self.instructions
                     .extend(instructions(namespace, &definition).map(|text| (index, text)));
             }
-            Item::Instructions | Item::Prompt(_) => {}
+            Item::Prompt(name) => {
+                let prompt = Tool::for_method(
+                    index,
+                    namespace,
+                    &config.policies.policy,
+                    Method::GetPrompt,
+                    Some((name, &definition)),
+                );
+                let prompt =
+                    Tool { is_drifted, ..prompt.map_err(|why| Reason::Unusable(why.to_string()))? };
+                self.methods.insert(prompt.canonical_name.clone(), Arc::new(prompt));
+            }
+            Item::Instructions => {}
         }
         Ok(())
     }
@@ -222,6 +292,27 @@ impl Catalog {
 
     pub fn canonical(&self, name: &str) -> Option<&Arc<Tool>> {
         self.by_canonical_name.get(name)
+    }
+
+    /// What made a result that the ledger has under this name.
+    pub fn maker(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.canonical(name).or_else(|| self.methods.get(name))
+    }
+
+    pub fn method(&self, namespace: &Namespace, method: Method) -> Option<&Arc<Tool>> {
+        self.methods.get(&canonical_name(&namespace.name, method.as_str()))
+    }
+
+    pub fn prompts(&self) -> &[Arc<Tool>] {
+        &self.prompts
+    }
+
+    /// With `only`, by its bare name in that namespace.
+    pub fn prompt(&self, only: Option<usize>, name: &str) -> Option<&Arc<Tool>> {
+        self.prompts.iter().find(|prompt| match only {
+            Some(namespace) => prompt.namespace == namespace && prompt.bare_name == name,
+            None => prompt.name == name,
+        })
     }
 
     /// Hidden ones too, in no order.

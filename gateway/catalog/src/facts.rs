@@ -3,10 +3,11 @@
 use serde_json::Value;
 use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
 use toolgate_policy::{Behaviour, Hints, Risk, ToolFacts};
+use toolgate_wire::Method;
 use toolgate_wire::json::Object;
 
 use crate::binding::Terms;
-use crate::{Definition, Item, Lock, canonical_name, pinned_tools};
+use crate::{Definition, Item, Lock, canonical_name, methods, pinned_tools};
 
 /// Without a definition, the tool has no hints.
 pub fn describe(
@@ -59,6 +60,16 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
     if let Some((stem, tool)) = name.split_once(SEPARATOR)
         && let Some(namespace) = config.namespace(stem)
     {
+        let is_prompt = |name: &str| {
+            lock.namespaces
+                .get(stem)
+                .is_none_or(|pins| pins.contains_key(&Item::Prompt(name.into())))
+        };
+        if [Method::ReadResource, Method::Complete].map(Method::as_str).contains(&tool)
+            || tool.strip_prefix(methods::PROMPTS).is_some_and(is_prompt)
+        {
+            return Ok(methods::facts(namespace, tool));
+        }
         match lock.namespaces.get(stem).map(|pins| pins.get(&Item::Tool(tool.into()))) {
             Some(None) => {}
             pin => return Ok(describe(namespace, tool, pin.flatten().map(|pin| &pin.definition)).0),
@@ -78,6 +89,11 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
 
 /// `arguments` as policy would see them in a call of `tool`, with the fixed ones merged in.
 pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value) -> Value {
+    if let Some(uri) =
+        arguments.get("uri").and_then(Value::as_str).filter(|_| tool.reads_resources())
+    {
+        return methods::resource_arguments(uri);
+    }
     let namespace = config.namespace(&tool.namespace);
     if let (Some(namespace), Some((_, name)), Some(members)) =
         (namespace, tool.name.split_once(SEPARATOR), arguments.as_object_mut())

@@ -6,6 +6,7 @@ use toolgate_config::Namespace;
 use toolgate_wire::json::{Object, ObjectWriter, quote};
 use toolgate_wire::text::excerpt;
 
+use crate::resources::Shelf;
 use crate::{Definition, Item};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -17,6 +18,8 @@ pub struct Listing {
     pub unreadable: BTreeMap<Item, String>,
     /// Why nothing is known of its prompts, if that is so.
     pub prompts_unlisted: Option<String>,
+    /// If it has resources. They are data and come and go, so they are not pinned.
+    pub shelf: Option<Shelf>,
     /// About the namespace as a whole.
     pub warnings: Vec<String>,
 }
@@ -56,6 +59,17 @@ impl Listing {
             .extend(skipped.into_iter().map(|(name, why)| (Item::Tool(name), clean(why))));
         self.warnings = warnings.into_iter().map(clean).collect();
         self
+    }
+
+    /// With its resources and their templates, as JSON text.
+    pub fn with_resources(self, namespace: &Namespace, all: Option<[Vec<String>; 2]>) -> Self {
+        let clean = |all: Vec<String>| {
+            all.into_iter().map(|json| namespace.secrets.redact_json(json)).collect()
+        };
+        Self {
+            shelf: all.map(|[resources, templates]| Shelf::new(clean(resources), clean(templates))),
+            ..self
+        }
     }
 
     pub fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {

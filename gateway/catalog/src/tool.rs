@@ -8,16 +8,21 @@ use jsonschema::Validator;
 use serde_json::Value;
 use toolgate_config::{Capture, Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
-use toolgate_wire::Era;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
+use toolgate_wire::{Abilities, Era, Method};
 
 use crate::facts::describe;
 use crate::schema::{self, UnlistedSchema, Unusable};
 use crate::{Definition, Item, binding, listed_name};
 
+/// Where a definition names its MCP App. The second is the older.
+pub(crate) const APP_PLACES: [&str; 2] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri"];
+
 #[derive(Debug)]
 pub struct Tool {
+    /// Anything but `CallTool` only stands in for a tool; see `methods.rs`.
+    pub method: Method,
     /// What clients call it.
     pub name: String,
     /// The same at its namespace's own endpoint.
@@ -33,6 +38,9 @@ pub struct Tool {
     pub policy: ToolPolicy,
     pub timeout: Duration,
     pub attempt_timeout: Option<Duration>,
+    /// What it may put to its caller, and how long that has to answer.
+    pub may_ask: Abilities,
+    pub input_timeout: Duration,
     pub retries: usize,
     pub transient: Vec<String>,
     pub fallback: Vec<Handoff>,
@@ -49,9 +57,11 @@ pub struct Tool {
     pub param_headers: Vec<ParamHeader>,
     /// What was repaired in the listed definition, and what cannot be checked.
     pub warnings: Vec<String>,
-    listed: String,
+    /// The URI of its MCP App.
+    pub app: Option<String>,
+    pub(crate) listed: String,
     /// Only where legacy clients need something else.
-    listed_for_legacy: Option<String>,
+    pub(crate) listed_for_legacy: Option<String>,
 }
 
 impl Tool {
@@ -87,7 +97,12 @@ impl Tool {
         let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
         let output_validator = schema::prepare_output(&mut listed, &mut warnings);
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
+        let app = APP_PLACES
+            .iter()
+            .find_map(|place| listed.pointer_mut(place)?.as_str().map(String::from));
         Ok(Self {
+            method: Method::CallTool,
+            app,
             name,
             bare_name: listed_name("", namespace.shown_name(upstream_name)),
             canonical_name: item.canonical_name(namespace),
@@ -99,6 +114,8 @@ impl Tool {
             policy: ToolPolicy::new(policy, facts),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
             attempt_timeout: settings.attempt_timeout.or(namespace.attempt_timeout),
+            may_ask: namespace.mcp().map_or(Abilities::NONE, |mcp| mcp.may_ask),
+            input_timeout: namespace.mcp().map(|mcp| mcp.input_timeout).unwrap_or_default(),
             retries: settings.retries.unwrap_or(namespace.retries),
             transient: settings.transient.unwrap_or_default(),
             fallback: settings.fallback.unwrap_or_default(),
@@ -126,8 +143,15 @@ impl Tool {
         self.whole_schema.as_ref().map_or(listed, UnlistedSchema::compiled)
     }
 
+    pub fn has_pin(&self) -> bool {
+        matches!(self.method, Method::CallTool | Method::GetPrompt)
+    }
+
     pub fn upstream_name(&self) -> &str {
-        self.item.as_tool().unwrap_or_default()
+        match &self.item {
+            Item::Tool(name) | Item::Prompt(name) => name,
+            Item::Instructions => "",
+        }
     }
 
     /// The definition as a client of `era` gets it.

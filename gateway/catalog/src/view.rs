@@ -1,14 +1,16 @@
 //! The tools that one caller can see at one endpoint, with its lists kept ready to send.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use toolgate_config::{RESERVED_PREFIX, SEPARATOR};
 use toolgate_wire::Era;
-use toolgate_wire::json::{Object, quote};
+use toolgate_wire::json::{Object, Tree, quote};
 
+use crate::resources::Listed;
 use crate::search::Index;
+use crate::tool::APP_PLACES;
 use crate::{Builtin, Catalog, Tool};
 
 /// The part of the gateway that a client is connected to.
@@ -24,10 +26,16 @@ pub struct Endpoint {
 pub struct View {
     /// In order of name.
     pub tools: Vec<Arc<Tool>>,
+    prompts: Vec<Arc<Tool>>,
+    /// By the name of a tool, where its MCP App has another URI here.
+    apps: HashMap<String, String>,
     is_bare: bool,
     is_search: bool,
     legacy_list: OnceLock<String>,
     modern_list: OnceLock<String>,
+    prompt_list: OnceLock<String>,
+    /// Resources, and their templates.
+    resource_lists: OnceLock<Arc<[String; 2]>>,
     index: OnceLock<Index>,
 }
 
@@ -54,7 +62,20 @@ impl View {
         if only.is_some() {
             tools.sort_by(|a, b| a.bare_name.cmp(&b.bare_name));
         }
-        Self { tools, is_bare: only.is_some(), is_search, ..Self::default() }
+        let prompts = catalog
+            .prompts()
+            .iter()
+            .filter(|prompt| is_here(prompt) && is_visible(prompt))
+            .cloned()
+            .collect();
+        let moved = |tool: &Arc<Tool>| {
+            Some((
+                tool.name.clone(),
+                catalog.resources.renamed(tool.namespace, tool.app.as_ref()?)?,
+            ))
+        };
+        let apps = tools.iter().filter(|_| only.is_none()).filter_map(moved).collect();
+        Self { tools, prompts, apps, is_bare: only.is_some(), is_search, ..Self::default() }
     }
 
     pub fn name_of<'a>(&self, tool: &'a Tool) -> &'a str {
@@ -66,6 +87,13 @@ impl View {
     }
 
     pub fn definition<'a>(&self, tool: &'a Tool, era: Era) -> Cow<'a, str> {
+        if let Some(uri) = self.apps.get(&tool.name).filter(|_| tool.app.is_some()) {
+            let mut definition = Tree::parse(tool.json(era)).unwrap_or(Tree::EMPTY_OBJECT);
+            for place in APP_PLACES {
+                definition.pointer_mut(place).into_iter().for_each(|old| *old = Tree::string(uri));
+            }
+            return definition.compact().into();
+        }
         match tool.json(era) {
             json if self.is_bare => Object::parse(json)
                 .unwrap_or_default()
@@ -89,8 +117,53 @@ impl View {
                     .then(|| Builtin::ReadArtifact.definition(&BTreeSet::new()).into());
                 self.tools.iter().map(|tool| self.definition(tool, era)).chain(own).collect()
             };
-            format!("[{}]", definitions.join(","))
+            array(definitions.into_iter())
         })
+    }
+
+    pub fn prompt_list(&self) -> &str {
+        self.prompt_list.get_or_init(|| {
+            array(self.prompts.iter().map(|prompt| self.definition(prompt, Era::Modern)))
+        })
+    }
+
+    /// The JSON arrays of resources and of templates. `show` has the last word on each: it gets the
+    /// namespace, the upstream's URI or template, and the entry.
+    pub fn resource_lists(
+        &self,
+        catalog: &Catalog,
+        show: impl Fn(usize, &str, String) -> Option<String>,
+    ) -> Arc<[String; 2]> {
+        let (all, show) = (&catalog.resources, &show);
+        let entry = |listed: &Listed, key, renamed: Option<String>| match renamed
+            .filter(|_| !self.is_bare)
+        {
+            Some(uri) => {
+                Object::parse(&listed.json).unwrap_or_default().replacing(key, &quote(&uri))
+            }
+            None => listed.json.clone(),
+        };
+        Arc::clone(self.resource_lists.get_or_init(|| {
+            let resources = all.shelves().flat_map(|(own, shelf)| {
+                shelf.resources.iter().filter_map(move |listed| {
+                    show(own, &listed.uri, entry(listed, "uri", all.renamed(own, &listed.uri)))
+                })
+            });
+            let templates = all.shelves().flat_map(|(own, shelf)| {
+                shelf.templates.iter().filter_map(move |listed| {
+                    show(
+                        own,
+                        &listed.uri,
+                        entry(listed, "uriTemplate", all.renamed_template(own, &listed.uri)),
+                    )
+                })
+            });
+            Arc::new([array(resources), array(templates)])
+        }))
+    }
+
+    pub fn resource_lists_if_ready(&self) -> Option<Arc<[String; 2]>> {
+        self.resource_lists.get().cloned()
     }
 
     pub fn is_search(&self) -> bool {
@@ -106,4 +179,8 @@ impl View {
             .into_iter()
             .chain(others.filter(move |tool| named.is_none_or(|named| !Arc::ptr_eq(named, tool))))
     }
+}
+
+fn array(elements: impl Iterator<Item = impl std::borrow::Borrow<str>>) -> String {
+    format!("[{}]", Vec::from_iter(elements).join(","))
 }

@@ -1,6 +1,9 @@
 //! `[mcp]`: an MCP server to start, or one to connect to.
 
-use toolgate_wire::Version;
+use std::time::Duration;
+
+use toolgate_policy::Trust;
+use toolgate_wire::{Abilities, Version};
 
 use crate::endpoint::{read_headers, read_url};
 use crate::field::Field;
@@ -16,6 +19,12 @@ pub struct Mcp {
     pub max_message_bytes: usize,
     pub isolation: Isolation,
     pub max_instances: usize,
+    /// The questions that it may put to a caller.
+    pub may_ask: Abilities,
+    /// How long a caller has to answer.
+    pub input_timeout: Duration,
+    /// It is told that MCP Apps can be shown.
+    pub shows_apps: bool,
 }
 
 /// Who gets a connection of their own.
@@ -32,6 +41,12 @@ const ISOLATIONS: [(&str, Isolation); 3] = [
     ("session", Isolation::Session),
 ];
 
+const QUESTIONS: [(&str, Abilities); 3] = [
+    ("elicitation", Abilities::ELICITATION),
+    ("sampling", Abilities::SAMPLING),
+    ("roots", Abilities::ROOTS),
+];
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Endpoint {
     Stdio(Program),
@@ -39,7 +54,12 @@ pub enum Endpoint {
 }
 
 impl Mcp {
-    pub(crate) fn read(mut table: Table<'_>, gateway: &Gateway) -> Option<Self> {
+    /// The capabilities that the server is shown when no one caller's are at hand.
+    pub fn declared(&self) -> Abilities {
+        self.may_ask | if self.shows_apps { Abilities::APPS } else { Abilities::NONE }
+    }
+
+    pub(crate) fn read(mut table: Table<'_>, gateway: &Gateway, trust: Trust) -> Option<Self> {
         let (command, env, cwd) = (table.take("command"), table.take("env"), table.take("cwd"));
         let (url, headers, ca_file) =
             (table.take("url"), table.take("headers"), table.take("ca_file"));
@@ -51,6 +71,9 @@ impl Mcp {
         let isolation =
             table.take("isolation").and_then(|field| field.one_of(&ISOLATIONS, |(name, _)| name));
         let max_instances = table.take("max_instances").and_then(|field| field.count(4096));
+        let may_ask = read_questions(table.take("may_ask"), trust);
+        let input_timeout = table.take("input_timeout").and_then(Field::duration);
+        let shows_apps = table.take("apps").and_then(Field::boolean).unwrap_or_default();
         table.misplaced(
             &["args"],
             r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#,
@@ -91,7 +114,28 @@ impl Mcp {
             max_message_bytes,
             isolation: isolation.map_or(Isolation::Shared, |(_, kind)| kind),
             max_instances: max_instances.unwrap_or(16),
+            may_ask,
+            input_timeout: input_timeout.unwrap_or(Duration::from_secs(300)),
+            shows_apps,
         })
+    }
+}
+
+fn read_questions(field: Option<Field<'_>>, trust: Trust) -> Abilities {
+    let allowed =
+        if trust == Trust::Untrusted { Abilities::ELICITATION } else { Abilities::QUESTIONS };
+    let question = |field: Field<'_>| match field.one_of(&QUESTIONS, |(name, _)| name)? {
+        (_, ability) if allowed.has(ability) => Some(ability),
+        (name, _) => field.reject(
+            &format!("has `{name}`, which no untrusted namespace may ask for"),
+            "remove it, or raise `trust`",
+        ),
+    };
+    match field.and_then(|field| field.elements(r#"["elicitation"]"#)) {
+        Some(listed) => {
+            listed.into_iter().filter_map(question).fold(Abilities::NONE, |all, one| all | one)
+        }
+        None => allowed,
     }
 }
 

@@ -130,7 +130,7 @@ impl Namespace {
         let [include, exclude] = ["include", "exclude"]
             .map(|key| table.take(key).map(NamePattern::list).unwrap_or_default());
         let sources = SOURCES.map(|key| table.take(key));
-        let source = read_source(sources, gateway);
+        let source = read_source(sources, gateway, trust.unwrap_or_default());
         let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
         table.misplaced(&["url", "env", "headers", "isolation", "max_instances"], UNDER_MCP);
         table.misplaced(&["spec", "base_url"], "put it under an `[openapi]` line");
@@ -184,6 +184,10 @@ impl Namespace {
         })
     }
 
+    pub fn mcp(&self) -> Option<&Mcp> {
+        if let Source::Mcp(mcp) = &self.source { Some(mcp) } else { None }
+    }
+
     /// Whether an upstream that was started for `other` will do for this one.
     pub fn starts_like(&self, other: &Self) -> bool {
         let essentials = |n: &Self| (n.start_timeout, n.lifecycle, n.trust == Trust::Blocked);
@@ -235,6 +239,7 @@ impl Namespace {
 fn read_source(
     fields: [Option<Field<'_>>; 3],
     gateway: &Gateway,
+    trust: Trust,
 ) -> Option<(Vec<ToolRule>, Option<Source>)> {
     let (tables, strays): (Vec<_>, Vec<_>) = fields
         .into_iter()
@@ -255,7 +260,7 @@ fn read_source(
     }
     let (table, mut declared) = (first?.table()?, Vec::new());
     let source = match first?.key {
-        "mcp" => Mcp::read(table, gateway).map(|mcp| Source::Mcp(Box::new(mcp))),
+        "mcp" => Mcp::read(table, gateway, trust).map(|mcp| Source::Mcp(Box::new(mcp))),
         "openapi" => OpenApi::read(table).map(|api| Source::OpenApi(Arc::new(api))),
         _ => {
             Commands::read(table, gateway, &mut declared).map(|all| Source::Command(Arc::new(all)))

@@ -13,7 +13,7 @@ use toolgate_wire::call::CallParams;
 use ulid::Ulid;
 
 use crate::upstream::Lease;
-use crate::{Caller, Engine, Origin, Prompter, Request};
+use crate::{Caller, Engine, Origin, Prompter, Relay, Request};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -78,6 +78,7 @@ impl Engine {
             cancel: self.stop_holding.child_token(),
             progress: None,
             prompter: Prompter::None,
+            relay: Relay::default(),
         };
         let succeeded = self.call(request).await.succeeded;
         *upstream.canary_passed.lock() = Some(succeeded);

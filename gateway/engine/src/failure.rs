@@ -2,6 +2,7 @@
 
 use toolgate_policy::Behaviour;
 use toolgate_store::State;
+use toolgate_wire::rpc::RpcError;
 
 use crate::path::Shaped;
 
@@ -133,6 +134,8 @@ pub enum Shown {
     UnknownTool,
     /// This result, which makes a modern client ask its user and call again.
     Question(String),
+    /// The upstream's own error, where the caller can act on its code.
+    Error(Box<RpcError>),
 }
 
 /// Why the stages did not run to their end.

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use crate::upstream::{Lease, Slot};
+use toolgate_config::Isolation;
+
+use crate::Engine;
+use crate::upstream::{Lease, Role, Slot, Upstream};
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct Owner {
@@ -21,13 +24,42 @@ pub enum Scope {
     Run(String),
 }
 
+impl Owner {
+    /// `None` where all callers share one connection.
+    pub fn at(
+        upstream: &Upstream,
+        principal: &str,
+        session: Option<&str>,
+        run: &str,
+    ) -> Option<Self> {
+        let scope = match (upstream.namespace.mcp()?.isolation, session) {
+            (Isolation::Shared, _) => return None,
+            (Isolation::Principal, _) => Scope::Everywhere,
+            (Isolation::Session, Some(session)) => Scope::Session(session.to_owned()),
+            (Isolation::Session, None) => Scope::Run(run.to_owned()),
+        };
+        Some(Self { principal: principal.to_owned(), scope })
+    }
+}
+
+impl Engine {
+    /// Fails with the number of instances, if others have them all.
+    pub(crate) fn occupy(&self, upstream: &Upstream, owner: Owner) -> Result<Slot, usize> {
+        let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
+        upstream
+            .instances
+            .occupy(owner, max, || self.registry.start(&upstream.namespace, Role::Instance))
+            .ok_or(max)
+    }
+}
+
 #[derive(Default)]
 pub struct Instances(Mutex<HashMap<Owner, Lease>>);
 
 impl Instances {
     /// `None` if others have all `max`. One that is running is never stopped to make room, since
     /// its owner would lose what it holds.
-    pub fn occupy(&self, owner: Owner, max: usize, start: impl FnOnce() -> Lease) -> Option<Slot> {
+    fn occupy(&self, owner: Owner, max: usize, start: impl FnOnce() -> Lease) -> Option<Slot> {
         let mut all = self.0.lock();
         if !all.contains_key(&owner) {
             all.retain(|_, instance| !instance.is_vacant());

@@ -10,15 +10,18 @@ mod instances;
 mod listing;
 mod path;
 mod registry;
+mod resources;
 mod retry_budget;
 mod runs;
 mod snapshot;
 mod supervisor;
 mod suspensions;
+mod task_id;
 #[cfg(test)]
 mod tests;
 mod twins;
 mod upstream;
+mod watches;
 mod webhook;
 
 use std::sync::Arc;
@@ -30,6 +33,8 @@ pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
 use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;
 use registry::Registry;
+use resources::MAX_WATCHES;
+pub use resources::Watcher;
 use runs::ImplicitRuns;
 use serde_json::json;
 pub use snapshot::Snapshot;
@@ -39,7 +44,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use toolgate_adapter::Progress;
+pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, LockError, View};
 use toolgate_config::{Config, Secrets};
 use toolgate_store::{Event, Store, StoreError};
@@ -72,6 +77,7 @@ pub struct Engine {
     twins: twins::Twins,
     artifact_reads: Semaphore,
     late_answers: Arc<Semaphore>,
+    watches: Arc<Semaphore>,
     canaries: TaskTracker,
     call_ids: parking_lot::Mutex<ulid::Generator>,
     /// Why the files on disk are not the configuration in force.
@@ -108,6 +114,7 @@ impl Engine {
             twins: twins::Twins::default(),
             artifact_reads: Semaphore::new(MAX_ARTIFACT_READS),
             late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),
+            watches: Arc::new(Semaphore::new(MAX_WATCHES)),
             canaries: TaskTracker::new(),
             call_ids: parking_lot::Mutex::default(),
             reload_failure: parking_lot::Mutex::default(),

@@ -32,9 +32,10 @@ pub async fn fetch_listing(
 
 /// Hashes every definition, so it blocks.
 pub fn read_offer(offer: Offer, namespace: &Namespace) -> Listing {
-    let Offer { tools, prompts, instructions, skipped, warnings } = offer;
+    let Offer { tools, prompts, instructions, resources, skipped, warnings } = offer;
     Listing::new(namespace, tools, prompts.map_err(|error| error.message), instructions)
         .with_omissions(namespace, skipped, warnings)
+        .with_resources(namespace, resources)
 }
 
 pub fn interrupted(error: JoinError) -> UpstreamError {

@@ -3,15 +3,20 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
 use toolgate_config::{Config, SEPARATOR};
-use toolgate_policy::Action;
+use toolgate_policy::{Action, Location};
 use toolgate_store::Suspension;
 
+use toolgate_wire::Method;
+
 use crate::upstream::Lease;
+
+const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Snapshot {
     pub config: Arc<Config>,
@@ -112,6 +117,26 @@ impl Snapshot {
         for upstream in self.untried(even_if_pinned) {
             let _ = timeout_at(upstream.patience_ends, upstream.tried()).await;
         }
+    }
+
+    /// Resources are not in the lock, so only an upstream that has listed has any. None is started for this.
+    pub(crate) async fn starting_attempts(&self) {
+        let until = Instant::now() + RESOURCE_PATIENCE;
+        for upstream in self.untried(true).filter(|upstream| !upstream.is_idle()) {
+            let _ = timeout_at(until.min(upstream.patience_ends), upstream.tried()).await;
+        }
+    }
+
+    /// What stands in for a tool in reads of `uri`, and what its upstream calls that.
+    pub(crate) fn reader(&self, only: Option<usize>, uri: &str) -> Option<(&Arc<Tool>, String)> {
+        let (index, own) = only
+            .map(|index| (index, uri.to_owned()))
+            .or_else(|| self.catalog.resources.route(uri))?;
+        Some((self.method(index, Method::ReadResource).filter(|_| !Location::climbs(&own))?, own))
+    }
+
+    pub(crate) fn method(&self, namespace: usize, method: Method) -> Option<&Arc<Tool>> {
+        self.catalog.method(self.config.namespaces.get(namespace)?, method)
     }
 
     fn untried(&self, even_if_pinned: bool) -> impl Iterator<Item = &Lease> {

@@ -42,10 +42,15 @@ pub async fn supervise(
                 }
                 let mut up_since = None;
                 supervisor.upstream.is_connected.store(true, Ordering::Relaxed);
-                let lost =
-                    stop.run_until_cancelled(supervisor.watch(&connection, &mut up_since)).await;
+                let upstream = Arc::clone(&supervisor.upstream);
+                let lost = tokio::select! {
+                    biased;
+                    () = stop.cancelled() => None,
+                    lost = supervisor.watch(&connection, &mut up_since) => lost,
+                    never = upstream.watches.follow(&*connection) => match never {},
+                };
                 supervisor.upstream.is_connected.store(false, Ordering::Relaxed);
-                let backoff = lost.flatten().map(|cause| supervisor.went_down(cause, up_since));
+                let backoff = lost.map(|cause| supervisor.went_down(cause, up_since));
                 connection.close().await;
                 backoff
             }

@@ -152,6 +152,7 @@ impl Rig {
             cancel: CancellationToken::new(),
             progress: None,
             prompter: Prompter::None,
+            relay: Default::default(),
         };
         let Reply::Result(result) = self.engine.call(request).await.reply else {
             panic!("no result")

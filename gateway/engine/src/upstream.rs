@@ -23,6 +23,7 @@ use crate::breaker::Breaker;
 use crate::capacity::Capacity;
 use crate::instances::Instances;
 use crate::retry_budget::RetryBudget;
+use crate::watches::Watches;
 
 /// How long a list or a call waits for an upstream that is starting. Clients give up soon after.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -36,6 +37,7 @@ pub struct Upstream {
     pub role: Role,
     pub lifecycle: Lifecycle,
     pub instances: Instances,
+    pub watches: Watches,
     pub breaker: Breaker,
     pub retry_budget: RetryBudget,
     pub capacity: Capacity,
@@ -74,13 +76,17 @@ impl Slot {
     }
 
     pub fn is_at(&self, upstream: &Lease) -> bool {
-        Arc::ptr_eq(&self.upstream.0, &upstream.0)
+        self.upstream.is(upstream)
     }
 }
 
 impl Lease {
     pub fn new(upstream: Arc<Upstream>, stop: CancellationToken) -> Self {
         Self(Arc::new((upstream, stop.drop_guard())))
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     pub fn slot(&self, place: Option<OwnedSemaphorePermit>) -> Slot {
@@ -126,7 +132,8 @@ pub struct Live {
 impl Live {
     /// Whether the tool on this connection is the one that was pinned.
     pub fn offers(&self, tool: &Tool) -> bool {
-        self.listing.items.get(&tool.item).is_some_and(|live| live.hash == tool.hash)
+        !tool.has_pin()
+            || self.listing.items.get(&tool.item).is_some_and(|live| live.hash == tool.hash)
     }
 }
 
@@ -190,6 +197,7 @@ impl Upstream {
             role,
             lifecycle,
             instances: Instances::default(),
+            watches: Watches::default(),
             breaker: Breaker::default(),
             retry_budget: RetryBudget::new(),
             capacity: Capacity::new(),

@@ -30,18 +30,21 @@ pub(crate) struct Block<'a> {
     pub text: Option<Cow<'a, str>>,
     /// The length of that text as it is written in `json`.
     text_bytes: usize,
+    /// Also an embedded one.
+    is_image: bool,
 }
 
 impl<'a> Block<'a> {
     fn read(cursor: &mut Cursor<'a>) -> Self {
-        let (mut kind, mut written) = (None, None);
+        let (mut kind, mut written, mut media_type) = (None, None, None);
         let json = cursor.enter(|cursor, key| match key.as_deref() {
             Some("type") => kind = as_str(cursor.value()),
             Some("text") => written = Some(cursor.value()),
             Some("resource") => {
-                _ = cursor.enter(|cursor, key| {
-                    written =
-                        Some(cursor.value()).filter(|_| key.as_deref() == Some("text")).or(written)
+                _ = cursor.enter(|cursor, key| match key.as_deref() {
+                    Some("text") => written = Some(cursor.value()),
+                    Some("mimeType") => media_type = as_str(cursor.value()),
+                    _ => _ = cursor.value(),
                 })
             }
             _ => _ = cursor.value(),
@@ -49,6 +52,8 @@ impl<'a> Block<'a> {
         let text = written.and_then(as_str_lossy);
         Self {
             json,
+            is_image: kind.as_deref() == Some("image")
+                || media_type.is_some_and(|own| own.starts_with("image/")),
             kind: kind.unwrap_or_default(),
             text_bytes: written.filter(|_| text.is_some()).map_or(0, str::len),
             text,
@@ -62,7 +67,7 @@ impl<'a> Block<'a> {
             Some(text) => {
                 tokens::count_until(text, limit) + if around > 256 { around } else { around / 3 }
             }
-            None if self.kind == "image" && around <= MAX_IMAGE_BYTES => around.min(IMAGE_TOKENS),
+            None if self.is_image && around <= MAX_IMAGE_BYTES => around.min(IMAGE_TOKENS),
             None => tokens::count_until(self.json, limit),
         }
     }

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 use crate::condition::Evaluator;
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Labels, Limit, Meter, OutputRule, Per, Policy, Principal, Redaction,
-    Rule, Scope, Shaping, ToolFacts, Trust, Unevaluable,
+    Action, Budget, CallFacts, Condition, Labels, Limit, Location, Meter, OutputRule, Per, Policy,
+    Principal, Redaction, Rule, Scope, Shaping, ToolFacts, Trust, Unevaluable,
 };
 
 #[derive(Debug)]
@@ -73,7 +73,7 @@ impl Decision {
 
 impl ToolPolicy {
     pub fn new(policy: &Policy, tool: ToolFacts) -> Self {
-        let rules = policy.rules().iter().filter(|rule| rule.scope.tool_mismatch(&tool).is_none());
+        let rules = policy.rules().iter().filter(|rule| rule.tool_mismatch(&tool).is_none());
         let limits =
             policy.limits().iter().filter(|limit| limit.scope.tool_mismatch(&tool).is_none());
         let own_limit = tool.own_limit.clone().map(|(id, rate)| Limit {
@@ -146,17 +146,41 @@ impl ToolPolicy {
     /// The decision as far as it can be known without a call: by the rules that depend on nothing
     /// but the tool and the principal. If it is `deny`, so is every call's.
     pub fn standing_decision(&self, principal: &Principal) -> Decision {
-        let (labels, arguments) = (&Labels::default(), &serde_json::Value::Null);
-        let call =
-            CallFacts { principal, client: None, run: "", labels, arguments, now: UNIX_EPOCH };
-        self.decide_by(&call, |rule| rule.when.as_ref().is_none_or(|when| when.is_standing()))
+        self.decide_ahead(principal, &serde_json::Value::Null, Rule::is_standing)
+    }
+
+    /// Whether every read of this resource is denied.
+    pub fn denies_uri(&self, principal: &Principal, uri: &str) -> bool {
+        let is_certain = |rule: &Rule| rule.when.as_ref().is_none_or(Condition::is_standing);
+        self.decide_ahead(principal, &serde_json::json!({ "uri": uri }), is_certain).action
+            == Action::Deny
+    }
+
+    fn decide_ahead(
+        &self,
+        principal: &Principal,
+        arguments: &serde_json::Value,
+        counts: impl Fn(&Rule) -> bool,
+    ) -> Decision {
+        let labels = &Labels::default();
+        self.decide_by(
+            &CallFacts { principal, client: None, run: "", labels, arguments, now: UNIX_EPOCH },
+            counts,
+        )
     }
 
     fn decide_by(&self, call: &CallFacts<'_>, counts: impl Fn(&Rule) -> bool) -> Decision {
         let mut evaluator = Evaluator::new(&self.tool, *call);
+        let uri = || {
+            Location::of(call.arguments.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default())
+                .uri
+        };
         let judge = |rule: &Arc<Rule>| Finding {
             rule: Arc::clone(rule),
-            condition: rule.when.as_ref().map_or(Ok(true), |when| evaluator.holds(when)),
+            condition: match &rule.uris {
+                Some(uris) if !uris.matches(&uri()) => Ok(false),
+                _ => rule.when.as_ref().map_or(Ok(true), |when| evaluator.holds(when)),
+            },
         };
         let findings: Vec<_> =
             self.rules_for(call.principal).filter(|r| counts(r)).map(judge).collect();

@@ -20,6 +20,13 @@ pub struct ToolFacts {
     pub own_limit: Option<(String, Rate)>,
 }
 
+impl ToolFacts {
+    pub fn reads_resources(&self) -> bool {
+        let own = self.name.strip_prefix(&self.namespace).and_then(|rest| rest.strip_prefix("__"));
+        self.effect == Effect::Read && own == Some(toolgate_wire::Method::ReadResource.as_str())
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Principal {
     pub name: String,

@@ -12,6 +12,7 @@ mod limit;
 mod output;
 #[cfg(test)]
 mod properties;
+mod resource;
 mod rule;
 mod scope;
 mod trust;
@@ -23,6 +24,7 @@ pub use facts::{CallFacts, Labels, Principal, ToolFacts};
 pub use json_path::{JsonPath, Step};
 pub use limit::{Counter, Exceeded, Limit, Meter, Per, Rate};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
+pub use resource::Location;
 pub use rule::{Approver, Policy, Rule};
 pub use scope::{Patterns, Scope};
 pub use trust::{Action, Trust};

@@ -32,6 +32,7 @@ fn rule(rng: &mut Rng, id: usize, conditions: &[Condition]) -> Rule {
         ..Scope::default()
     };
     Rule {
+        uris: None,
         id: format!("r{id}"),
         scope,
         when: rng.choice(conditions).filter(|_| rng.bool()).cloned(),

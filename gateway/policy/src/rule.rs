@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
-use crate::{Action, Condition, Limit, OutputRule, Redaction, Scope, Shaping};
+use crate::{Action, Condition, Limit, OutputRule, Patterns, Redaction, Scope, Shaping, ToolFacts};
 
 /// Who may answer an `ask`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -32,12 +32,29 @@ impl Approver {
 pub struct Rule {
     pub id: String,
     pub scope: Scope,
+    /// With this, it is about resource reads alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uris: Option<Patterns>,
     pub when: Option<Condition>,
     pub action: Action,
     pub reason: Option<String>,
     pub approver: Approver,
     /// Recorded, and not enforced.
     pub is_audit: bool,
+}
+
+impl Rule {
+    /// The key that leaves this tool out, if any does.
+    pub fn tool_mismatch(&self, tool: &ToolFacts) -> Option<&'static str> {
+        self.scope
+            .tool_mismatch(tool)
+            .or((self.uris.is_some() && !tool.reads_resources()).then_some("uris"))
+    }
+
+    /// Whether it depends on nothing but the tool and the principal.
+    pub fn is_standing(&self) -> bool {
+        self.uris.is_none() && self.when.as_ref().is_none_or(Condition::is_standing)
+    }
 }
 
 #[derive(Debug)]

@@ -1,12 +1,17 @@
 //! The fronts. Each reads messages in its own way and hands requests to the one [`Service`], which
 //! speaks MCP in both eras and takes every call to the engine.
 
+mod call;
+mod handshake;
 pub mod http;
+mod lists;
 mod outlet;
+mod parked;
 mod questions;
 mod service;
 mod session;
 pub mod stdio;
+mod subscriptions;
 
 pub use service::{Audience, Service};
 

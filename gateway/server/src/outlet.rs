@@ -1,9 +1,6 @@
 //! Where the messages for one request go.
 
-use std::sync::Arc;
-
 use tokio::sync::mpsc;
-use toolgate_engine::Progress;
 use toolgate_wire::json::Object;
 use toolgate_wire::{meta, rpc};
 
@@ -13,18 +10,24 @@ pub enum Outbound {
     Interim(String),
     /// The last message for its request.
     Response(String),
+    /// The same, where HTTP must say that the request is at fault.
+    Rejection(String),
 }
 
 pub type Outlet = mpsc::Sender<Outbound>;
 
-/// Relays an upstream's progress under the caller's own `token`. A caller who is not reading
-/// misses reports; it does not hold up the upstream, which others share.
-pub fn progress(outlet: &Outlet, token: String) -> Progress {
-    let outlet = outlet.clone();
-    Arc::new(move |params| {
-        let Ok(params) = Object::parse(params) else { return };
-        let params = params.replacing(meta::PROGRESS_TOKEN, &token);
-        let _ = outlet
-            .try_send(Outbound::Interim(rpc::notification("notifications/progress", &params)));
-    })
+/// A caller who is not reading misses it, and does not hold up the upstream, which others share.
+pub fn notify(outlet: &Outlet, method: &str, params: &str) {
+    let _ = outlet.try_send(Outbound::Interim(rpc::notification(method, params)));
+}
+
+/// Relays an upstream's progress under the caller's own `token`.
+pub fn report_progress(outlet: &Outlet, token: &str, params: &str) {
+    if let Ok(params) = Object::parse(params) {
+        notify(outlet, "notifications/progress", &params.replacing(meta::PROGRESS_TOKEN, token));
+    }
+}
+
+pub fn log(outlet: &Outlet, params: &str) {
+    notify(outlet, "notifications/message", params);
 }

@@ -1,38 +1,83 @@
-//! The questions that the gateway has put to legacy clients, whose answers arrive as messages of
-//! their own. Each belongs to a held call, which bounds their number.
+//! The questions that have been put to legacy clients, whose answers arrive as messages of their
+//! own. Each belongs to a running call, which bounds their number.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use toolgate_engine::Prompter;
+use toolgate_engine::{Asker, Prompter};
 use toolgate_wire::elicitation::{self, Answer};
-use toolgate_wire::rpc;
+use toolgate_wire::input::Input;
+use toolgate_wire::json::{Object, ObjectWriter};
+use toolgate_wire::rpc::{self, GATEWAY_ERROR, RpcError};
 use ulid::Ulid;
 
-use crate::outlet::{Outbound, Outlet};
+use crate::outlet::{self, Outbound, Outlet};
 
 /// The session that was asked, and the request's id as JSON text. No other session can answer.
 type Key = (Ulid, String);
+type Response = Result<String, RpcError>;
 
 #[derive(Clone, Default)]
-pub struct Questions(Arc<Mutex<HashMap<Key, oneshot::Sender<Answer>>>>);
+pub struct Questions(Arc<Mutex<HashMap<Key, oneshot::Sender<Response>>>>);
 
 impl Questions {
+    /// For the gateway's own question.
     pub fn prompter(&self, session: Ulid, outlet: &Outlet) -> Prompter {
         let (questions, outlet) = (self.clone(), outlet.clone());
         Prompter::Live(Arc::new(move |params| {
-            let key = (session, format!("\"toolgate-{}\"", Ulid::generate()));
-            Box::pin(Open { questions: questions.clone(), outlet: outlet.clone(), key }.ask(params))
+            let open = questions.open(session, &outlet);
+            Box::pin(async move {
+                open.ask(elicitation::METHOD, &params)
+                    .await
+                    .map_or(Answer::None, |result| Answer::read(&result))
+            })
         }))
     }
 
-    pub fn answer(&self, session: Ulid, id: String, answer: Answer) {
+    /// For an upstream's, which are put one after another.
+    pub fn asker(&self, session: Ulid, outlet: &Outlet) -> Asker {
+        let (questions, outlet) = (self.clone(), outlet.clone());
+        Arc::new(move |inputs| {
+            let (questions, outlet) = (questions.clone(), outlet.clone());
+            Ok(Box::pin(async move {
+                let mut answers = Vec::new();
+                for input in inputs {
+                    answers.push(
+                        questions
+                            .open(session, &outlet)
+                            .ask(&input.method, &legacy_params(&input))
+                            .await?,
+                    );
+                }
+                Ok(answers)
+            }))
+        })
+    }
+
+    pub fn answer(&self, session: Ulid, id: String, response: Response) {
         if let Some(asker) = self.0.lock().remove(&(session, id)) {
-            let _ = asker.send(answer);
+            let _ = asker.send(response);
         }
     }
+
+    fn open(&self, session: Ulid, outlet: &Outlet) -> Open {
+        let key = (session, format!("\"toolgate-{}\"", Ulid::generate()));
+        Open { questions: self.clone(), outlet: outlet.clone(), key }
+    }
+}
+
+/// Only the legacy era has an id for a page to visit, and needs it.
+fn legacy_params(input: &Input) -> String {
+    let params = Object::parse(&input.params).unwrap_or_default();
+    if params.string("mode").as_deref() != Some("url") || params.get("elicitationId").is_some() {
+        return input.params.clone();
+    }
+    ObjectWriter::default()
+        .extend(params.members())
+        .string("elicitationId", &Ulid::generate().to_string())
+        .finish()
 }
 
 struct Open {
@@ -42,12 +87,15 @@ struct Open {
 }
 
 impl Open {
-    async fn ask(self, params: String) -> Answer {
+    async fn ask(self, method: &str, params: &str) -> Response {
+        let gone = || RpcError::new(GATEWAY_ERROR, "The client has gone");
         let (asker, answer) = oneshot::channel();
         self.questions.0.lock().insert(self.key.clone(), asker);
-        let request = rpc::request(&self.key.1, elicitation::METHOD, &params);
-        let _ = self.outlet.send(Outbound::Interim(request)).await;
-        answer.await.unwrap_or(Answer::None)
+        self.outlet
+            .send(Outbound::Interim(rpc::request(&self.key.1, method, params)))
+            .await
+            .map_err(|_| gone())?;
+        answer.await.map_err(|_| gone())?
     }
 }
 
@@ -55,10 +103,11 @@ impl Drop for Open {
     /// Takes an unanswered question off the user's screen.
     fn drop(&mut self) {
         if self.questions.0.lock().remove(&self.key).is_some() {
-            let params = format!(r#"{{"requestId":{}}}"#, self.key.1);
-            let _ = self
-                .outlet
-                .try_send(Outbound::Interim(rpc::notification("notifications/cancelled", &params)));
+            outlet::notify(
+                &self.outlet,
+                "notifications/cancelled",
+                &format!(r#"{{"requestId":{}}}"#, self.key.1),
+            );
         }
     }
 }

@@ -9,21 +9,21 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_catalog::{Endpoint, View};
-use toolgate_engine::{Caller, Engine, Origin, Prompter, Reply};
-use toolgate_wire::call::{BadCall, CallParams};
+use toolgate_catalog::Endpoint;
+use toolgate_engine::Engine;
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::request::{Incoming, Kind, Request, Stated};
-use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
+use toolgate_wire::request::{Incoming, Kind, Request};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
-use toolgate_wire::{Era, Version, meta};
+use toolgate_wire::{Era, Method};
 use ulid::Ulid;
 
-use crate::outlet::{self, Outbound, Outlet};
+use crate::handshake::{discovered, initialized, method_not_found};
+use crate::outlet::{Outbound, Outlet};
+use crate::parked::ParkedCalls;
 use crate::questions::Questions;
 use crate::session::Session;
+use crate::subscriptions::Wishes;
 
-const CAPABILITIES: &str = r#"{"tools":{"listChanged":true}}"#;
 const MAX_REQUESTS: usize = 32_768;
 const MAX_BATCH: usize = 100;
 /// How long aborted calls get to write their entries and replies. It outlasts the ledger's own
@@ -49,7 +49,7 @@ pub struct Peer {
 }
 
 impl Peer {
-    fn era(&self) -> Era {
+    pub(crate) fn era(&self) -> Era {
         if self.session.is_some() { Era::Legacy } else { Era::Modern }
     }
 }
@@ -63,14 +63,25 @@ pub struct Service {
     requests: Arc<Semaphore>,
     /// The running requests that `notifications/cancelled` can name.
     cancellable: Mutex<HashMap<(Ulid, String), CancellationToken>>,
-    questions: Questions,
+    pub(crate) questions: Questions,
+    pub(crate) parked: ParkedCalls,
+    pub(crate) wishes: Wishes,
 }
 
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
-        let (draining, tasks, cancellable, questions) = Default::default();
+        let (draining, tasks, cancellable, questions, parked) = Default::default();
         let requests = Arc::new(Semaphore::new(MAX_REQUESTS));
-        Arc::new(Self { engine, draining, tasks, requests, cancellable, questions })
+        Arc::new(Self {
+            engine,
+            draining,
+            tasks,
+            requests,
+            cancellable,
+            questions,
+            parked,
+            wishes: Wishes::new(),
+        })
     }
 
     /// Lets running calls finish until `cut_short` resolves, and then ends the rest.
@@ -111,7 +122,7 @@ impl Service {
                 service.cancellable.lock().remove(&key);
             }
             if let Some(response) = response.filter(|_| !token.is_cancelled()) {
-                let _ = outlet.send(Outbound::Response(response)).await;
+                let _ = outlet.send(response).await;
             }
             drop(permit);
         });
@@ -136,7 +147,9 @@ impl Service {
         self.tasks.spawn(async move {
             while let Some(message) = gathered.recv().await {
                 match message {
-                    Outbound::Response(response) => responses.push(response),
+                    Outbound::Response(response) | Outbound::Rejection(response) => {
+                        responses.push(response)
+                    }
                     notification => drop(outlet.try_send(notification)),
                 }
             }
@@ -166,75 +179,63 @@ impl Service {
     }
 
     async fn answer(
-        &self,
+        self: &Arc<Self>,
         request: Request,
         peer: Peer,
         outlet: &Outlet,
         cancel: &CancellationToken,
-    ) -> Option<String> {
+    ) -> Option<Outbound> {
         let Request { id, method, stated, kind } = request;
-        let era = peer.era();
+        let invalid = |why| Err(RpcError::new(rpc::INVALID_PARAMS, why));
         let result = match (kind, &peer.session) {
-            (Kind::CallTool(params), _) => self.call(params, peer, stated, outlet, cancel).await?,
-            (Kind::ListTools { has_cursor: false }, _) => self.list(&peer.audience, era).await,
-            (Kind::ListTools { has_cursor: true }, _) => {
-                Err(RpcError::new(rpc::INVALID_PARAMS, "Unknown cursor: the list has one page"))
+            (Kind::Call(params), session)
+                if session.is_none()
+                    || !Method::parse(&method).is_some_and(Method::is_of_a_task) =>
+            {
+                self.call(*params, peer, stated, outlet, cancel).await?
+            }
+            (Kind::List { what, has_cursor: false }, _) => {
+                self.list(what, &peer.audience, peer.era()).await
+            }
+            (Kind::List { has_cursor: true, .. }, _) => {
+                invalid("Unknown cursor: the list has one page")
             }
             (Kind::Initialize { .. }, Some(session)) => {
                 Ok(self.introduce(&peer.audience, initialized(session.version)).await)
             }
-            (Kind::Ping | Kind::SetLogLevel, Some(_)) => Ok("{}".into()),
+            (Kind::Ping, Some(_)) => Ok("{}".into()),
+            (Kind::SetLogLevel(None), Some(_)) => invalid(
+                "`level` must be one of debug, info, notice, warning, error, critical, alert and emergency",
+            ),
+            (Kind::SetLogLevel(Some(level)), Some(session)) => {
+                self.wishes.set_log_level(session.id, level);
+                Ok("{}".into())
+            }
+            (Kind::Subscribe(uri), Some(session)) => {
+                Box::pin(self.subscribe(session, &peer, uri)).await
+            }
+            (Kind::Unsubscribe(uri), Some(session)) => {
+                self.wishes.unsubscribe(session.id, &uri);
+                Ok("{}".into())
+            }
             (Kind::Discover, None) => Ok(self.introduce(&peer.audience, discovered()).await),
-            (Kind::Listen { to_tools }, None) => Ok(Box::pin(
-                cancel.run_until_cancelled(self.listen(&id, &peer.audience, to_tools, outlet)),
-            )
+            (Kind::Listen(filter), None) => Ok(Box::pin(cancel.run_until_cancelled(self.listen(
+                &id,
+                &peer,
+                stated.abilities,
+                filter,
+                outlet,
+            )))
             .await?),
             _ => Err(method_not_found(&method)),
         };
         Some(match result {
-            Ok(result) => rpc::response(&id, &result),
-            Err(error) => rpc::error_response(&id, &error),
-        })
-    }
-
-    async fn call(
-        &self,
-        params: Result<CallParams, Box<BadCall>>,
-        peer: Peer,
-        stated: Stated,
-        outlet: &Outlet,
-        cancel: &CancellationToken,
-    ) -> Option<Result<String, RpcError>> {
-        let prompter = match (&peer.session, peer.scope) {
-            (Some(session), Some(scope)) if session.can_elicit => {
-                self.questions.prompter(scope, outlet)
+            Ok(result) => Outbound::Response(rpc::response(&id, &result)),
+            Err(error) if error.code == rpc::MISSING_CAPABILITY => {
+                Outbound::Rejection(rpc::error_response(&id, &error))
             }
-            (None, _) if stated.can_elicit => Prompter::ByRetry,
-            _ => Prompter::None,
-        };
-        let caller = Caller {
-            era: peer.era(),
-            principal: peer.audience.principal,
-            endpoint: peer.audience.endpoint,
-            client: peer.session.map_or(stated.client, |session| session.client),
-            named_run: peer.named_run,
-            session_run: peer.scope.map(|scope| scope.to_string()),
-        };
-        let token = params.as_ref().ok().and_then(|params| params.progress_token.clone());
-        let progress = token.map(|token| outlet::progress(outlet, token));
-        let request = toolgate_engine::Request {
-            caller,
-            params,
-            origin: Origin::Client,
-            cancel: cancel.clone(),
-            progress,
-            prompter,
-        };
-        match self.engine.call(request).await.reply {
-            Reply::Result(result) => Some(Ok(result)),
-            Reply::Error(error) => Some(Err(error)),
-            Reply::None => None,
-        }
+            Err(error) => Outbound::Response(rpc::error_response(&id, &error)),
+        })
     }
 
     async fn introduce(
@@ -247,134 +248,4 @@ impl Service {
         }
         result.finish()
     }
-
-    async fn list(
-        &self,
-        Audience { principal, endpoint }: &Audience,
-        era: Era,
-    ) -> Result<String, RpcError> {
-        self.engine.first_listings().await;
-        let view = self.engine.view(principal, endpoint).await;
-        let view = view.map_err(|cause| {
-            RpcError::new(rpc::INTERNAL_ERROR, format!("Cannot list the tools: {cause}"))
-        })?;
-        let mut result = ObjectWriter::with_capacity(view.list(era).len() + 96);
-        result.raw("tools", view.list(era));
-        if era == Era::Modern {
-            uncached(&mut result);
-        }
-        Ok(result.finish())
-    }
-
-    /// Runs a modern subscription until the gateway drains, and returns its closing result.
-    async fn listen(
-        &self,
-        id: &str,
-        audience: &Audience,
-        to_tools: bool,
-        outlet: &Outlet,
-    ) -> String {
-        let mut params = ObjectWriter::default();
-        params.raw("_meta", &ObjectWriter::default().raw(meta::SUBSCRIPTION_ID, id).finish());
-        let changes =
-            self.announce_changes(audience, outlet.clone(), params.clone().finish()).await;
-        let agreed = if to_tools { r#"{"toolsListChanged":true}"# } else { "{}" };
-        let acknowledged = params.clone().raw("notifications", agreed).finish();
-        let acknowledged =
-            rpc::notification("notifications/subscriptions/acknowledged", &acknowledged);
-        let _ = outlet.send(Outbound::Interim(acknowledged)).await;
-        if to_tools {
-            changes.await
-        } else {
-            self.draining.cancelled().await
-        }
-        params.string(RESULT_TYPE, COMPLETE).finish()
-    }
-
-    /// Notes what `audience` can see. The future that it returns tells `outlet` of each change to
-    /// that, until it closes or the gateway drains.
-    pub(crate) async fn announce_changes(
-        &self,
-        audience: &Audience,
-        outlet: Outlet,
-        params: String,
-    ) -> impl Future<Output = ()> + use<> {
-        let (engine, Audience { principal, endpoint }, draining) =
-            (Arc::clone(&self.engine), audience.clone(), self.draining.clone());
-        let mut changes = engine.changes();
-        let mut seen: Arc<View> = engine.view(&principal, &endpoint).await.unwrap_or_default();
-        async move {
-            let announce = async {
-                while changes.changed().await.is_ok() {
-                    let Ok(view) = engine.view(&principal, &endpoint).await else { continue };
-                    if view.list(Era::Modern) != seen.list(Era::Modern) {
-                        let notification =
-                            rpc::notification("notifications/tools/list_changed", &params);
-                        let _ = outlet.send(Outbound::Interim(notification)).await;
-                    }
-                    seen = view;
-                }
-            };
-            tokio::select! {
-                () = announce => {}
-                () = outlet.closed() => {}
-                () = draining.cancelled() => {}
-            }
-        }
-    }
-}
-
-/// Whether a request means to be modern, rightly or not.
-pub fn claims_modern(request: &Request) -> bool {
-    let version = request.stated.version.as_deref();
-    matches!(request.kind, Kind::Discover)
-        || version.is_some_and(|v| Version::parse_legacy(v).is_none())
-}
-
-/// What a request with no session needs, in the order that the specification checks it.
-pub fn check_modern(request: &Request) -> Result<(), RpcError> {
-    let lacks = |key| {
-        let why = format!("A request needs `_meta[\"{key}\"]`, unless it follows `initialize`");
-        Err(RpcError::new(rpc::INVALID_PARAMS, why))
-    };
-    match (request.stated.version.as_deref(), &request.kind) {
-        (None, _) => lacks(meta::PROTOCOL_VERSION),
-        (Some(version), _) if version != Version::MODERN.as_str() => {
-            Err(RpcError::unsupported_version(version))
-        }
-        _ if !request.stated.has_capabilities => lacks(meta::CLIENT_CAPABILITIES),
-        (_, Kind::Initialize { .. } | Kind::Ping | Kind::SetLogLevel | Kind::Unsupported) => {
-            Err(method_not_found(&request.method))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn method_not_found(method: &str) -> RpcError {
-    let method = toolgate_wire::text::excerpt(method, 100);
-    RpcError::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))
-}
-
-fn initialized(version: Version) -> ObjectWriter {
-    ObjectWriter::default()
-        .string("protocolVersion", version.as_str())
-        .raw("capabilities", CAPABILITIES)
-        .raw("serverInfo", meta::IMPLEMENTATION)
-        .clone()
-}
-
-fn discovered() -> ObjectWriter {
-    let versions = serde_json::json!(Version::ALL.map(Version::as_str)).to_string();
-    let about = ObjectWriter::default().raw(meta::SERVER_INFO, meta::IMPLEMENTATION).finish();
-    let mut result = ObjectWriter::default();
-    result
-        .raw("supportedVersions", &versions)
-        .raw("capabilities", CAPABILITIES)
-        .raw("_meta", &about);
-    uncached(&mut result).clone()
-}
-
-/// A tool can be withheld at any moment, so no client should keep a list.
-fn uncached(result: &mut ObjectWriter) -> &mut ObjectWriter {
-    result.string(RESULT_TYPE, COMPLETE).raw("ttlMs", "0").string("cacheScope", "private")
 }

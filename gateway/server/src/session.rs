@@ -1,7 +1,7 @@
 //! What a legacy client said in `initialize`, which its later requests do not repeat.
 
-use toolgate_wire::Version;
 use toolgate_wire::request::{Kind, Request};
+use toolgate_wire::{Abilities, Version};
 use ulid::Ulid;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -10,7 +10,7 @@ pub struct Session {
     pub id: Ulid,
     pub version: Version,
     pub client: Option<String>,
-    pub can_elicit: bool,
+    pub abilities: Abilities,
 }
 
 impl Session {
@@ -23,7 +23,8 @@ impl Session {
             id: id(),
             version: version.unwrap_or(Version::NEWEST_LEGACY),
             client: client.clone(),
-            can_elicit: request.stated.can_elicit,
+            // Tasks are another protocol in that era.
+            abilities: request.stated.abilities & (Abilities::QUESTIONS | Abilities::APPS),
         })
     }
 }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
-use toolgate_wire::Version;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 use toolgate_wire::request::{Incoming, Kind, Request};
 use toolgate_wire::rpc::{self, Malformed};
+use toolgate_wire::{Abilities, Version};
 use ulid::Ulid;
 
+use crate::handshake::{check_modern, claims_modern};
 use crate::outlet::{Outbound, Outlet};
-use crate::service::{Peer, check_modern, claims_modern};
+use crate::service::Peer;
 use crate::session::Session;
 use crate::{Audience, MAX_MESSAGE_BYTES, Service};
 
@@ -39,7 +40,9 @@ pub async fn serve(service: Arc<Service>, audience: Audience) {
 
 async fn write(mut outbound: mpsc::Receiver<Outbound>) {
     let mut stdout = tokio::io::stdout();
-    while let Some(Outbound::Interim(message) | Outbound::Response(message)) = outbound.recv().await
+    while let Some(
+        Outbound::Interim(message) | Outbound::Response(message) | Outbound::Rejection(message),
+    ) = outbound.recv().await
     {
         let line = single_line(message) + "\n";
         if stdout.write_all(line.as_bytes()).await.is_err() || stdout.flush().await.is_err() {
@@ -87,11 +90,7 @@ impl Client {
         if let Err(refusal) = handled {
             room.send(Outbound::Response(refusal.response()));
         } else if self.session.is_some() && !had_session {
-            tokio::spawn(
-                self.service
-                    .announce_changes(&self.audience, self.outlet.clone(), "{}".into())
-                    .await,
-            );
+            self.service.open_stream(self.process, &self.audience, self.outlet.clone()).await;
         }
     }
 
@@ -126,7 +125,7 @@ impl Client {
                     id: self.process,
                     version: Version::NEWEST_LEGACY,
                     client: None,
-                    can_elicit: false,
+                    abilities: Abilities::NONE,
                 }));
             }
             (None, _) => {}

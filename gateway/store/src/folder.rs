@@ -4,24 +4,14 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::StoreError;
 use crate::database::{Format, LEDGER};
+use crate::{Seal, StoreError};
 
 const KEY_FORMAT: &str = "toolgate-key-1:";
 
 #[derive(Debug, Clone)]
 pub struct StateFolder {
     root: PathBuf,
-}
-
-/// Signs the ids that the gateway hands out, so that they hold across restarts.
-#[derive(Clone)]
-pub struct SealKey(pub [u8; 32]);
-
-impl std::fmt::Debug for SealKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("SealKey(..)")
-    }
 }
 
 impl StateFolder {
@@ -79,7 +69,7 @@ impl StateFolder {
         Ok(guard)
     }
 
-    pub fn seal_key(&self) -> Result<SealKey, StoreError> {
+    pub fn seal_key(&self) -> Result<Seal, StoreError> {
         let path = self.key_file();
         let _guard = self.lock()?;
         if !path.exists() {
@@ -89,7 +79,7 @@ impl StateFolder {
         let bytes = text.trim().strip_prefix(KEY_FORMAT).and_then(|key| hex::decode(key).ok());
         bytes
             .and_then(|bytes| bytes.try_into().ok())
-            .map(SealKey)
+            .map(Seal::new)
             .ok_or(StoreError::DamagedKey(path))
     }
 

@@ -4,7 +4,7 @@
 //! ledger.db      SQLite: the hash-chained ledger, runs, idempotency keys and ended sessions
 //! governance.db  SQLite: approvals, counters of limits, labels, suspensions and reviews
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
-//! seal.key       signs session ids
+//! seal.key       signs the ids of sessions and tasks
 //! owners/        a locked file for each process that is writing to the ledger
 //! ```
 
@@ -16,24 +16,25 @@ mod governance;
 mod ledger;
 mod lookups;
 mod owners;
+mod seal;
 
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use artifacts::Artifacts;
 pub use error::StoreError;
-pub use folder::SealKey;
 use folder::StateFolder;
 pub use governance::{
     Approval, Artifact, Ask, Durability, Governance, Grant, Ruling, Shown, Suspension, Tables,
     Target,
 };
 pub use ledger::{
-    Approved, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Flaw, LateAnswer,
-    Ledger, LedgerReader, Likeness, Precedent, Resolution, Settlement, State, Unavailable,
-    Verification,
+    Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Flaw,
+    LateAnswer, Ledger, LedgerReader, Likeness, Precedent, Resolution, Settlement, State,
+    Unavailable, Verification,
 };
 pub use lookups::Lookups;
+pub use seal::Seal;
 
 /// A process's hold on the state folder.
 #[derive(Debug)]
@@ -42,7 +43,7 @@ pub struct Store {
     pub lookups: Lookups,
     pub governance: Governance,
     pub artifacts: Artifacts,
-    pub seal_key: SealKey,
+    pub seal: Seal,
 }
 
 impl Store {
@@ -57,7 +58,7 @@ impl Store {
             artifacts: Artifacts::new(&folder, governance.clone()),
             governance,
             lookups: Lookups::open(&folder)?,
-            seal_key: folder.seal_key()?,
+            seal: folder.seal_key()?,
         })
     }
 }

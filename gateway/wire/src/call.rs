@@ -1,15 +1,20 @@
-//! The params of `tools/call`, split into what the gateway judges and what it only carries.
+//! The params of `tools/call` and its like, split into what the gateway judges and what it only carries.
 
-use crate::elicitation::Answer;
+use http::{HeaderName, HeaderValue};
+
+use crate::elicitation::{self, Answer};
 use crate::json::{JsonError, Object, ObjectWriter};
-use crate::meta;
+use crate::{Method, meta};
 
 pub const MAX_NAME_BYTES: usize = 256;
+pub const MAX_URI_BYTES: usize = 8192;
 pub const MAX_KEY_BYTES: usize = 256;
 pub const MAX_RUN_BYTES: usize = 128;
 
 #[derive(Debug, Default)]
 pub struct CallParams {
+    pub method: Method,
+    /// Or a URI, or the id of a task.
     pub name: String,
     /// JSON text of any type, not yet judged.
     pub arguments: Option<String>,
@@ -19,6 +24,10 @@ pub struct CallParams {
     pub progress_token: Option<String>,
     /// The state and answer, if the call repeats one that was met with a question.
     pub answer: Option<(String, Answer)>,
+    /// The state that it was given with `input_required`.
+    pub state: Option<String>,
+    /// Its answers, but for that to the gateway's own question. JSON text.
+    pub input_responses: Option<String>,
     pub passthrough: Passthrough,
 }
 
@@ -27,6 +36,8 @@ pub struct CallParams {
 pub struct Passthrough {
     pub params: ObjectWriter,
     pub meta: ObjectWriter,
+    /// `Mcp-Param-*`.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 /// A call that was refused on sight, with as much of it as could be read.
@@ -40,6 +51,8 @@ pub struct BadCall {
 pub enum Defect {
     #[error("The call needs a tool's name, as a string of up to {MAX_NAME_BYTES} bytes.")]
     NoName,
+    #[error("The request needs `{0}`, as a string of up to {MAX_URI_BYTES} bytes.")]
+    NoSubject(&'static str),
     #[error("The call's params or `_meta` cannot be read: {0}.")]
     Unreadable(JsonError),
     #[error("The call's key {0:?} could be taken for {1:?}. Remove it, or correct its case.")]
@@ -48,6 +61,10 @@ pub enum Defect {
     BadRun,
     #[error("An idempotency key must be a string of 1 to {MAX_KEY_BYTES} bytes.")]
     BadKey,
+    #[error("The `requestState` is unknown, used, expired, or that of another request.")]
+    UnknownState,
+    #[error("Each of `inputResponses` must be an object.")]
+    BadResponses,
 }
 
 pub fn is_run_name(text: &str) -> bool {
@@ -55,15 +72,51 @@ pub fn is_run_name(text: &str) -> bool {
 }
 
 impl CallParams {
+    /// Whether it brings a state that was not given with the gateway's own question.
+    pub fn resumes(&self) -> bool {
+        self.state.is_some() && self.answer.is_none()
+    }
+
     pub(crate) fn read(
+        method: Method,
         params: &Object<'_>,
         meta: &Object<'_>,
         flaw: Option<JsonError>,
     ) -> Result<Self, Box<BadCall>> {
-        let name = params.string("name").filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()));
+        let reference =
+            params.object("ref").filter(|_| method == Method::Complete).unwrap_or_default();
+        let name = method.subject().map_or_else(
+            || reference.string("name").or(reference.string("uri")),
+            |key| params.string(key),
+        );
+        let max_bytes = if method.members().is_some() { MAX_URI_BYTES } else { MAX_NAME_BYTES };
+        let own = |keys: &[&str]| {
+            ObjectWriter::default()
+                .extend(params.members().filter(|(key, _)| keys.contains(key)))
+                .finish()
+        };
+        let responses =
+            params.object("inputResponses").filter(|_| method.may_ask()).unwrap_or_default();
+        let has_bad_response = responses
+            .members()
+            .any(|(key, json)| key != elicitation::KEY && !json.starts_with('{'));
+        let mut responses = ObjectWriter::default()
+            .extend(responses.members().filter(|(key, _)| *key != elicitation::KEY))
+            .clone();
         let mut call = Self {
-            name: name.unwrap_or_default().into_owned(),
-            arguments: params.get("arguments").map(str::to_owned),
+            method,
+            name: name
+                .filter(|name| (1..=max_bytes).contains(&name.len()))
+                .unwrap_or_default()
+                .into_owned(),
+            arguments: method
+                .members()
+                .map(own)
+                .or_else(|| params.get("arguments").map(str::to_owned)),
+            state: params
+                .present("requestState")
+                .map(|json| crate::json::as_str(json).unwrap_or(json.into()).into_owned()),
+            input_responses: (!responses.is_empty()).then(|| responses.finish()),
             run: meta.string(meta::RUN).filter(|run| is_run_name(run)).map(Into::into),
             idempotency_key: meta
                 .string(meta::IDEMPOTENCY_KEY)
@@ -79,19 +132,25 @@ impl CallParams {
                 "name" | "arguments" | "_meta" => {}
                 // These belong to exchanges with the gateway, never with the upstream.
                 "task" | "inputResponses" | "requestState" => {}
+                _ if method.members().is_some_and(|own| own.contains(&key)) => {}
                 _ => {
-                    defect = defect.or_else(|| look_alike(key));
+                    defect = defect.or_else(|| look_alike(method, key));
                     call.passthrough.params.raw(key, json);
                 }
             }
         }
         call.passthrough.meta.extend(meta.members().filter(|(key, _)| !meta::is_per_hop(key)));
         if call.name.is_empty() {
-            defect = Some(Defect::NoName);
+            defect = Some(match method {
+                Method::CallTool => Defect::NoName,
+                _ => Defect::NoSubject(method.subject().unwrap_or("ref")),
+            });
         } else if call.run.is_none() && meta.present(meta::RUN).is_some() {
             defect = Some(Defect::BadRun);
         } else if call.idempotency_key.is_none() && meta.present(meta::IDEMPOTENCY_KEY).is_some() {
             defect = Some(Defect::BadKey);
+        } else if has_bad_response {
+            defect = Some(Defect::BadResponses);
         }
         match defect {
             Some(defect) => Err(Box::new(BadCall { params: call, defect })),
@@ -101,9 +160,12 @@ impl CallParams {
 }
 
 /// Go's JSON reader ignores case, so such a server would let `Name` override the judged `name`.
-fn look_alike(key: &str) -> Option<Defect> {
+fn look_alike(method: Method, key: &str) -> Option<Defect> {
     let folded = key.to_uppercase();
-    let known =
-        ["name", "arguments", "_meta"].into_iter().find(|k| k.eq_ignore_ascii_case(&folded));
+    let known = ["name", "arguments", "_meta"]
+        .iter()
+        .chain(method.members().unwrap_or_default())
+        .copied()
+        .find(|k| k.eq_ignore_ascii_case(&folded));
     known.map(|known| Defect::LookAlikeKey(key.to_owned(), known))
 }

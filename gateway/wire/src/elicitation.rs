@@ -2,12 +2,14 @@
 
 use serde_json::json;
 
-use crate::json::{Object, ObjectWriter};
-use crate::result::RESULT_TYPE;
+use crate::input::{self, Input};
+use crate::json::Object;
 
-pub const METHOD: &str = "elicitation/create";
+pub const METHOD: &str = crate::abilities::ELICIT;
 /// Names the question in a modern exchange.
-const KEY: &str = "toolgate-approval";
+pub const KEY: &str = "toolgate-approval";
+/// The state that goes with it is so many hex digits.
+const STATE_DIGITS: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Answer {
@@ -15,12 +17,6 @@ pub enum Answer {
     No,
     /// Dismissed, failed or unreadable.
     None,
-}
-
-/// Whether a client with these capabilities can show a form. Declaring no mode means forms.
-pub fn is_supported(capabilities: &Object<'_>) -> bool {
-    let modes = capabilities.object("elicitation");
-    modes.is_some_and(|modes| modes.present("form").is_some() || modes.present("url").is_none())
 }
 
 /// The form has a box to tick, so that a client which accepts forms unseen approves nothing.
@@ -33,12 +29,8 @@ pub fn params(message: &str) -> String {
 
 /// The result that makes a modern client ask, and then repeat its call with `state`.
 pub fn input_required(params: &str, state: &str) -> String {
-    let request = ObjectWriter::default().string("method", METHOD).raw("params", params).finish();
-    ObjectWriter::default()
-        .string(RESULT_TYPE, "input_required")
-        .raw("inputRequests", &ObjectWriter::default().raw(KEY, &request).finish())
-        .string("requestState", state)
-        .finish()
+    let question = Input { key: KEY.into(), method: METHOD.into(), params: params.into() };
+    input::input_required([&question], state)
 }
 
 impl Answer {
@@ -55,6 +47,12 @@ impl Answer {
     /// The state and the answer that a repeated modern call brings.
     pub(crate) fn in_retry(params: &Object<'_>) -> Option<(String, Self)> {
         let answer = params.object("inputResponses").and_then(|responses| responses.get(KEY));
-        Some((params.string("requestState")?.into_owned(), answer.map_or(Self::None, Self::read)))
+        let is_own = |state: &str| {
+            answer.is_some()
+                || (state.len() == STATE_DIGITS
+                    && state.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        };
+        let state = params.string("requestState").filter(|state| is_own(state))?;
+        Some((state.into_owned(), answer.map_or(Self::None, Self::read)))
     }
 }

@@ -84,6 +84,11 @@ impl ParamHeader {
         }
     }
 
+    /// Its name, if it is an argument of the top level.
+    pub fn top_level_name(&self) -> Option<&str> {
+        if let [name] = &self.path[..] { Some(name) } else { None }
+    }
+
     fn argument<'a>(&self, arguments: &'a str) -> Option<&'a str> {
         self.path.iter().try_fold(arguments, |json, key| Object::parse(json).ok()?.present(key))
     }

@@ -6,14 +6,18 @@
 //! Payloads stay JSON text. Decoding them into types would drop unknown fields, reorder keys and
 //! round long numbers, so this crate reads one level at a time and splices the rest back.
 
+pub mod abilities;
 pub mod call;
 pub mod digest;
 pub mod elicitation;
 pub mod escapes;
 pub mod headers;
+pub mod input;
 pub mod json;
+mod level;
 pub mod lines;
 pub mod meta;
+mod method;
 pub mod request;
 pub mod result;
 pub mod rpc;
@@ -21,4 +25,7 @@ pub mod sse;
 pub mod text;
 mod version;
 
+pub use abilities::Abilities;
+pub use level::Level;
+pub use method::Method;
 pub use version::{Era, Version};

@@ -1,10 +1,9 @@
 //! What a client may send, read into a form that outlives the bytes it came in.
 
 use crate::call::{BadCall, CallParams};
-use crate::elicitation::{self, Answer};
-use crate::json::{JsonError, Object};
-use crate::meta;
-use crate::rpc::{INVALID_PARAMS, Malformed, Message};
+use crate::json::{JsonError, Object, as_array, as_str};
+use crate::rpc::{INVALID_PARAMS, Malformed, Message, RpcError};
+use crate::{Abilities, Level, Method, meta};
 
 /// A client's name goes into every ledger row and into its session id.
 const MAX_CLIENT_CHARS: usize = 64;
@@ -15,7 +14,7 @@ pub enum Incoming {
     /// The client no longer wants the request with this id.
     Cancelled(String),
     /// A legacy client's response to the gateway's question with this id.
-    Answer(String, Answer),
+    Answer(String, Result<String, RpcError>),
     /// Any other notification.
     Ignored,
 }
@@ -36,7 +35,8 @@ pub struct Stated {
     pub client: Option<String>,
     pub has_capabilities: bool,
     /// From the capabilities here or, in `initialize`, from those in its params.
-    pub can_elicit: bool,
+    pub abilities: Abilities,
+    pub log_level: Option<Level>,
 }
 
 #[derive(Debug)]
@@ -47,16 +47,80 @@ pub enum Kind {
     },
     Discover,
     Ping,
-    SetLogLevel,
-    ListTools {
+    /// `None` for an unknown level.
+    SetLogLevel(Option<Level>),
+    List {
+        what: Listed,
         has_cursor: bool,
     },
     /// A call that cannot be read is still a call: it is refused and recorded like any other.
-    CallTool(Result<CallParams, Box<BadCall>>),
-    Listen {
-        to_tools: bool,
-    },
+    Call(Box<Result<CallParams, Box<BadCall>>>),
+    Subscribe(String),
+    Unsubscribe(String),
+    Listen(Filter),
     Unsupported,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Listed {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+impl Listed {
+    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Tools => "tools/list",
+            Self::Prompts => "prompts/list",
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
+        }
+    }
+
+    /// The member of the result that holds the list.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+        }
+    }
+
+    /// Its key in a subscription's filter, and the notification of a change.
+    pub fn announcement(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Tools => ("toolsListChanged", "notifications/tools/list_changed"),
+            Self::Prompts => ("promptsListChanged", "notifications/prompts/list_changed"),
+            Self::Resources | Self::Templates => {
+                ("resourcesListChanged", "notifications/resources/list_changed")
+            }
+        }
+    }
+}
+
+/// What a modern client listens for.
+#[derive(Debug)]
+pub struct Filter {
+    pub lists: Vec<Listed>,
+    pub uris: Vec<String>,
+}
+
+impl Filter {
+    fn read(wanted: &Object<'_>) -> Self {
+        let lists = Listed::ALL
+            .into_iter()
+            .filter(|list| wanted.get(list.announcement().0) == Some("true"));
+        let uris = wanted.get("resourceSubscriptions").and_then(as_array).unwrap_or_default();
+        Self {
+            lists: lists.collect(),
+            uris: uris.into_iter().filter_map(as_str).map(Into::into).collect(),
+        }
+    }
 }
 
 impl Incoming {
@@ -75,7 +139,7 @@ impl Incoming {
             }
             Message::Notification { .. } => Ok(Self::Ignored),
             Message::Response { id, answer } => {
-                Ok(Self::Answer(id.to_owned(), answer.map_or(Answer::None, Answer::read)))
+                Ok(Self::Answer(id.to_owned(), answer.map(Into::into)))
             }
         }
     }
@@ -92,31 +156,20 @@ impl Request {
         let meta = object(params.present("_meta"));
         let duplicate = params.duplicate().or_else(|| meta.duplicate());
         let flaw = misshapen.or(duplicate.map(|key| JsonError::DuplicateKey(key.to_owned())));
-        let kind = match (method, flaw) {
-            ("tools/call", flaw) => Kind::CallTool(CallParams::read(&params, &meta, flaw)),
-            (_, Some(flaw)) => return Err(flaw),
-            ("initialize", _) => Kind::Initialize {
-                version: params.string("protocolVersion").map(Into::into),
-                client: params.object("clientInfo").as_ref().and_then(client_label),
-            },
-            ("server/discover", _) => Kind::Discover,
-            ("ping", _) => Kind::Ping,
-            ("logging/setLevel", _) => Kind::SetLogLevel,
-            ("tools/list", _) => Kind::ListTools {
-                has_cursor: params.string("cursor").is_some_and(|cursor| !cursor.is_empty()),
-            },
-            ("subscriptions/listen", _) => {
-                let wanted = params.object("notifications").unwrap_or_default();
-                Kind::Listen { to_tools: wanted.get("toolsListChanged") == Some("true") }
+        let kind = match (Method::parse(method), flaw) {
+            (Some(method), flaw) => {
+                Kind::Call(Box::new(CallParams::read(method, &params, &meta, flaw)))
             }
-            _ => Kind::Unsupported,
+            (None, Some(flaw)) => return Err(flaw),
+            (None, None) => Kind::read(method, &params),
         };
         let capabilities = match kind {
             Kind::Initialize { .. } => params.object("capabilities"),
             _ => meta.object(meta::CLIENT_CAPABILITIES),
         };
         let stated = Stated {
-            can_elicit: capabilities.as_ref().is_some_and(elicitation::is_supported),
+            abilities: capabilities.as_ref().map(Abilities::read).unwrap_or_default(),
+            log_level: meta.string(meta::LOG_LEVEL).and_then(|name| Level::parse(&name)),
             version: meta.string(meta::PROTOCOL_VERSION).map(Into::into),
             client: meta.object(meta::CLIENT_INFO).as_ref().and_then(client_label),
             has_capabilities: meta
@@ -124,6 +177,30 @@ impl Request {
                 .is_some_and(|c| c.starts_with('{')),
         };
         Ok(Self { id: id.to_owned(), method: method.to_owned(), stated, kind })
+    }
+}
+
+impl Kind {
+    fn read(method: &str, params: &Object<'_>) -> Self {
+        let text = |key| params.string(key).unwrap_or_default().into_owned();
+        match method {
+            "initialize" => Self::Initialize {
+                version: params.string("protocolVersion").map(Into::into),
+                client: params.object("clientInfo").as_ref().and_then(client_label),
+            },
+            "server/discover" => Self::Discover,
+            "ping" => Self::Ping,
+            "logging/setLevel" => Self::SetLogLevel(Level::parse(&text("level"))),
+            "resources/subscribe" => Self::Subscribe(text("uri")),
+            "resources/unsubscribe" => Self::Unsubscribe(text("uri")),
+            "subscriptions/listen" => {
+                Self::Listen(Filter::read(&params.object("notifications").unwrap_or_default()))
+            }
+            _ => match Listed::ALL.into_iter().find(|list| list.method() == method) {
+                Some(what) => Self::List { what, has_cursor: !text("cursor").is_empty() },
+                None => Self::Unsupported,
+            },
+        }
     }
 }
 

@@ -5,6 +5,8 @@ use crate::json::{JsonError, Object, ObjectWriter, as_array, quote};
 
 pub const RESULT_TYPE: &str = "resultType";
 pub const COMPLETE: &str = "complete";
+pub const INPUT_REQUIRED: &str = "input_required";
+pub const TASK: &str = "task";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ResultError {
@@ -14,6 +16,14 @@ pub enum ResultError {
     Incomplete(String),
     #[error("its `content` is not an array")]
     Content,
+}
+
+/// The members of `result`, if its type is `kind`. A large result of another type is not parsed.
+pub fn of_type<'a>(result: &'a str, kind: &str) -> Option<Object<'a>> {
+    memchr::memmem::find(result.as_bytes(), kind.as_bytes())?;
+    Object::parse_valid(result)
+        .ok()
+        .filter(|members| members.string(RESULT_TYPE).as_deref() == Some(kind))
 }
 
 pub struct ToolResult<'a>(Object<'a>);

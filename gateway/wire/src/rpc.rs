@@ -12,7 +12,13 @@ pub const METHOD_NOT_FOUND: i64 = -32601;
 pub const INVALID_PARAMS: i64 = -32602;
 pub const INTERNAL_ERROR: i64 = -32603;
 pub const HEADER_MISMATCH: i64 = -32020;
+pub const MISSING_CAPABILITY: i64 = -32021;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
+/// These two are of the legacy era only.
+pub const RESOURCE_NOT_FOUND: i64 = -32002;
+pub const URL_ELICITATION_REQUIRED: i64 = -32042;
+/// The gateway's own refusals and failures, where no tool result can carry them.
+pub const GATEWAY_ERROR: i64 = -31000;
 
 /// The id of a response to a message whose own id could not be read.
 pub const NO_ID: &str = "null";
@@ -31,6 +37,13 @@ pub struct RpcError {
 impl RpcError {
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None }
+    }
+
+    pub fn missing_capability(needed: crate::Abilities) -> Self {
+        Self {
+            data: Some(format!(r#"{{"requiredCapabilities":{}}}"#, needed.to_json())),
+            ..Self::new(MISSING_CAPABILITY, "The client lacks a capability that this request needs")
+        }
     }
 
     pub fn unsupported_version(requested: &str) -> Self {

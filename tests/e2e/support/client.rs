@@ -153,7 +153,25 @@ impl Client {
 
     /// Declares that it can ask its user.
     pub fn eliciting(self) -> Self {
-        Self { capabilities: json!({ "elicitation": {} }), ..self }
+        self.declaring(json!({ "elicitation": {} }))
+    }
+
+    pub fn declaring(self, capabilities: Value) -> Self {
+        Self { capabilities, ..self }
+    }
+
+    pub fn request(&self, method: &str, params: Value) -> Value {
+        self.send(method, params, &[]).response().json()
+    }
+
+    pub fn read(&self, uri: &str) -> Value {
+        self.request("resources/read", json!({ "uri": uri }))
+    }
+
+    /// A legacy client's response to the gateway's request.
+    pub fn answer(&self, question: &Value, result: Value) {
+        let body = json!({ "jsonrpc": "2.0", "id": question["id"], "result": result }).to_string();
+        assert_eq!(self.http("POST", &[], &body).response().status, 202);
     }
 
     pub fn version(&self) -> &str {
@@ -174,7 +192,11 @@ impl Client {
 
     /// Adds what the era needs to the params and to the `headers`.
     pub fn send(&self, method: &str, mut params: Value, headers: &[(&str, &str)]) -> Pending {
-        let name = params["name"].as_str().unwrap_or_default().to_owned();
+        let name = ["name", "uri", "taskId"]
+            .iter()
+            .find_map(|key| params[key].as_str())
+            .unwrap_or_default()
+            .to_owned();
         let mut headers = headers.to_vec();
         if self.session.is_none() {
             for (key, value) in modern_meta().as_object().unwrap() {

@@ -89,6 +89,16 @@ pub fn outcome(response: &Value) -> String {
     if is_error { text(response).split(':').next().unwrap() } else { "ok" }.into()
 }
 
+/// Asserts that `response` is a JSON-RPC error with this code, whose message begins so.
+#[track_caller]
+pub fn assert_error(response: &Value, code: i64, start: &str) {
+    let message = response["error"]["message"].as_str().unwrap_or_default();
+    assert!(
+        response["error"]["code"] == code && message.starts_with(start),
+        "expected {code} {start:?}, got {response}"
+    );
+}
+
 /// The arguments that make a scripted tool answer with `result`.
 pub fn answering(result: Value) -> Value {
     json!({ "raw": result.to_string() })

@@ -31,6 +31,16 @@ pub fn git_server() -> Option<PathBuf> {
     installed("tests/.cache/python/bin/mcp-server-git")
 }
 
+/// The Python SDK's server for the conformance suite, which speaks both eras.
+pub fn serve_conformance_fixture(port: u16) -> Option<Process> {
+    let mut server = Command::new(installed("tests/.cache/python/bin/python")?);
+    server.env_clear().env("PYTHONPATH", installed("tests/.cache/conformance")?);
+    server.args(["-m", "mcp_everything_server", "--port", &port.to_string()]);
+    let server = Process(server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    until("the server listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    Some(server)
+}
+
 pub fn gitea() -> Option<PathBuf> {
     installed("tests/.cache/gitea/bin/gitea")
 }

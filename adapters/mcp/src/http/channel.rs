@@ -120,7 +120,7 @@ async fn read_chunk(
     while let Some(event) =
         events.next(&mut chunk).map_err(|_| UpstreamError::too_large(context.max_message_bytes))?
     {
-        crunch(event.len(), || pending.deliver(&event, context, |reply| http.post_aside(reply)));
+        crunch(event.len(), || pending.deliver(&event, context, http));
     }
     Ok(())
 }

@@ -16,13 +16,15 @@ use tokio::sync::Semaphore;
 use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_http::{Dialer, Lease, Outbound, Pool, SendError};
-use toolgate_wire::{Era, Version, headers};
+use toolgate_wire::{Era, Version, headers, sse};
 
+use crate::inbound::Replier;
 use crate::transport::{Context, Request};
 
 /// The time given to a message that no caller waits for.
-const SIDE_MESSAGE_TIMEOUT: Duration = Duration::from_secs(2);
-/// A server's questions are answered in the background, so their number needs a bound.
+const SIDE_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+
 const MAX_SIDE_MESSAGES: usize = 256;
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
@@ -99,15 +101,22 @@ impl Http {
         outcome
     }
 
+    pub fn has_session(&self) -> bool {
+        self.0.session.get().is_some()
+    }
+
     pub async fn notify(&self, message: String, version: Version) {
         let _ = self.0.negotiated.set(version);
         self.send_aside(Method::POST, message).await;
     }
 
     /// Reads a legacy session's own stream to its end, and says whether the server may offer another.
-    pub async fn listen(&self) -> bool {
-        match self.open_stream(None).await {
-            Ok((body, _lease)) => response::read_announcements(self, body).await,
+    pub async fn listen(&self, events: &mut sse::Decoder) -> bool {
+        *events = std::mem::take(events).resumed();
+        let opened = self.open_stream(events.last_id.take().as_deref()).await;
+        self.0.context.acknowledged.notify_waiters();
+        match opened {
+            Ok((body, _lease)) => response::read_announcements(self, body, events).await,
             Err(NoStream::NotNow) => {}
             Err(NoStream::NotOffered) => return false,
         }
@@ -143,7 +152,7 @@ impl Http {
     pub async fn close(&self) {
         if self.0.session.get().is_some() && !self.0.context.is_lost() {
             let ending = self.send_aside(Method::DELETE, String::new());
-            let _ = tokio::time::timeout(SIDE_MESSAGE_TIMEOUT, ending).await;
+            let _ = tokio::time::timeout(FAREWELL_TIMEOUT, ending).await;
         }
         self.0.context.lose(UpstreamError::unavailable("its connection was closed"));
     }
@@ -178,9 +187,10 @@ impl Http {
         response::release(self, response.into_body(), lease).await;
         Some(status)
     }
+}
 
-    /// The same, without waiting.
-    fn post_aside(&self, message: String) {
+impl Replier for Http {
+    fn reply(&self, message: String) {
         let Ok(place) = Arc::clone(&self.0.side_messages).try_acquire_owned() else { return };
         let http = self.clone();
         let sending = async move { (http.send_aside(Method::POST, message).await, place) };
@@ -202,7 +212,7 @@ impl Drop for Abandon<'_> {
             && request.gate.shut()
             && let Some(message) = Request::cancellation(request.method, request.id)
         {
-            self.http.post_aside(message);
+            self.http.reply(message);
         }
     }
 }

@@ -11,7 +11,7 @@ use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{Era, headers, sse};
 
 use super::{Http, NoStream};
-use crate::inbound::{self, Inbound};
+use crate::inbound::{self, Inbound, Sorter};
 use crate::subscription::LISTEN;
 use crate::transport::Request;
 
@@ -67,9 +67,8 @@ pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
 }
 
 /// Reads a stream that answers no request.
-pub async fn read_announcements(http: &Http, mut body: Incoming) {
-    let mut events = sse::Decoder::new(http.0.context.max_message_bytes);
-    let _ = Reader { http, request: None }.stream(&mut body, &mut events).await;
+pub async fn read_announcements(http: &Http, mut body: Incoming, events: &mut sse::Decoder) {
+    let _ = Reader { http, request: None }.stream(&mut body, events).await;
 }
 
 struct Reader<'a> {
@@ -139,22 +138,17 @@ impl Reader<'_> {
     fn deliver(&self, message: &[u8]) -> Option<Outcome> {
         let (mut outcome, own) = (None, self.request.map(|request| request.id));
         let text = inbound::text(message);
-        inbound::sort(&text, &self.http.0.context, |inbound| match inbound {
-            Inbound::Answer { id, answer }
-                if own.is_some()
-                    && (id == own || (id.is_none() && answer.as_ref().is_err_and(is_unread))) =>
-            {
-                outcome = Some(Outcome::Answered(answer.map(str::to_owned)));
-            }
-            Inbound::Progress { id, params } if Some(id) == own => {
-                self.request
-                    .iter()
-                    .flat_map(|request| &request.progress)
-                    .for_each(|progress| progress(params));
-            }
-            Inbound::Reply(reply) => self.http.post_aside(reply),
-            _ => {}
-        });
+        Sorter { context: &self.http.0.context, stream: own, replier: self.http }.sort(
+            &text,
+            |inbound| {
+                if let Inbound::Answer { id, answer } = inbound
+                    && own.is_some()
+                    && (id == own || (id.is_none() && answer.as_ref().is_err_and(is_unread)))
+                {
+                    outcome = Some(Outcome::Answered(answer.map(str::to_owned)));
+                }
+            },
+        );
         outcome
     }
 

@@ -15,6 +15,7 @@ use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::Program;
 use toolgate_process::{Child, Pipes};
 
+use crate::inbound::Replier;
 use crate::pending::Pending;
 use crate::transport::{Context, Request};
 
@@ -37,13 +38,6 @@ struct Shared {
     abandoned: Notify,
     outbox: mpsc::Sender<Outgoing>,
     stderr: Tail,
-}
-
-impl Shared {
-    /// Drops the message if the child is not reading.
-    fn send_aside(&self, message: String) {
-        let _ = self.outbox.try_send(Outgoing { message, gate: None });
-    }
 }
 
 impl Stdio {
@@ -122,7 +116,7 @@ impl Drop for Abandon<'_> {
     fn drop(&mut self) {
         let was_in_flight = self.shared.calls.forget(self.id) && self.gate.shut();
         if was_in_flight && let Some(message) = Request::cancellation(self.method, self.id) {
-            self.shared.send_aside(message);
+            self.shared.outbox.reply(message);
             self.shared.abandoned.notify_one();
         }
     }
@@ -134,7 +128,7 @@ async fn hangs(shared: &Shared, patience: Duration) {
     loop {
         shared.abandoned.notified().await;
         let (heard, asked) = (shared.heard.notified(), Instant::now());
-        shared.send_aside(toolgate_wire::rpc::request(0, "ping", "{}"));
+        shared.outbox.reply(toolgate_wire::rpc::request(0, "ping", "{}"));
         if tokio::time::timeout(patience, heard).await.is_err()
             && !shared.calls.has_work_from(asked)
         {

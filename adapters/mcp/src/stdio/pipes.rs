@@ -10,7 +10,7 @@ use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 
 use super::Shared;
-use crate::inbound::id_of_unreadable;
+use crate::inbound::{Replier, id_of_unreadable};
 
 pub struct Outgoing {
     pub message: String,
@@ -41,9 +41,7 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
         Line::Whole(line) if line.trim_ascii().is_empty() => {}
         Line::Whole(line) => {
             shared.heard.notify_waiters();
-            crunch(line.len(), || {
-                shared.calls.deliver(&line, &shared.context, |reply| shared.send_aside(reply))
-            });
+            crunch(line.len(), || shared.calls.deliver(&line, &shared.context, &shared.outbox));
         }
         Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
             Some(id) => shared.calls.finish(id, Outcome::Unknown(UpstreamError::too_large(limit))),
@@ -54,6 +52,12 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
         },
     })
     .await;
+}
+
+impl Replier for mpsc::Sender<Outgoing> {
+    fn reply(&self, message: String) {
+        let _ = self.try_send(Outgoing { message, gate: None });
+    }
 }
 
 /// Returns when the pipe ends.

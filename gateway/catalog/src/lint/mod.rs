@@ -7,10 +7,12 @@ mod namespace;
 pub use handoffs::lint_handoffs;
 pub use namespace::lint_namespace;
 use serde_json::Value;
-use toolgate_config::{Config, Diagnostic, Origin, SEPARATOR, Severity, nearest};
+use toolgate_config::{Config, Diagnostic, Namespace, Origin, SEPARATOR, Severity, nearest};
 use toolgate_policy::{Action, Patterns, Rule, ToolFacts, Trust};
 
-use crate::{Lock, describe, pinned_tools};
+use toolgate_wire::Method;
+
+use crate::{Item, Lock, describe, methods, pinned_tools};
 
 struct Pinned {
     facts: ToolFacts,
@@ -29,14 +31,22 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
             });
         }
     }
+    let real = tools.len();
+    tools.extend(config.namespaces.iter().flat_map(|namespace| stand_ins(namespace, lock)));
     let (policy, origins) = (&config.policies.policy, &config.policies.origins);
     let mut problems: Vec<_> =
         origins.values().flat_map(|o| idle_patterns(o, config, lock, &tools)).collect();
     for (rule, origin) in
         policy.rules().iter().filter_map(|rule| Some((rule, origins.get(&rule.id)?)))
     {
-        let covered: Vec<_> =
-            tools.iter().filter(|tool| rule.scope.tool_mismatch(&tool.facts).is_none()).collect();
+        let is_covered = |tool: &&Pinned| rule.tool_mismatch(&tool.facts).is_none();
+        let mut covered = Vec::from_iter(tools.iter().take(real).filter(is_covered));
+        // A rule that is about tools need not allow for the arguments of all else.
+        if covered.is_empty()
+            || rule.when.as_ref().is_some_and(|when| when.source().contains("uri"))
+        {
+            covered.extend(tools.iter().skip(real).filter(is_covered));
+        }
         if let Some((when, place)) = rule.when.as_ref().zip(origin.when.as_ref()) {
             problems.extend(
                 arguments::check(rule, when, &covered).into_iter().map(|problem| problem.at(place)),
@@ -46,6 +56,24 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     }
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
+}
+
+/// A namespace's prompts, resource reads and completions.
+fn stand_ins(namespace: &Namespace, lock: &Lock) -> Vec<Pinned> {
+    let Some(pins) = lock.namespaces.get(&namespace.name) else { return Vec::new() };
+    let prompts = pins.iter().filter_map(|(item, pin)| match item {
+        Item::Prompt(name) => {
+            Some((format!("{}{name}", methods::PROMPTS), Method::GetPrompt, Some(&pin.definition)))
+        }
+        _ => None,
+    });
+    let others = [Method::ReadResource, Method::Complete]
+        .map(|method| (method.as_str().to_owned(), method, None));
+    let pinned = |(name, method, prompt): (String, _, _)| Pinned {
+        facts: methods::facts(namespace, &name),
+        input_schema: methods::input_schema(method, prompt),
+    };
+    prompts.chain(others).map(pinned).collect()
 }
 
 fn idle_patterns(
@@ -122,6 +150,7 @@ fn overruled(allow: &Rule, covered: &[&Pinned], config: &Config) -> Option<Diagn
         };
         rule.action > Action::Allow
             && !rule.is_audit
+            && rule.uris.is_none()
             && rule.when.as_ref().is_none_or(is_same)
             && rule.scope.tool_mismatch(tool).is_none()
             && rule.scope.covers_callers_of(&allow.scope)

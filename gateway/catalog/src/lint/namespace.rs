@@ -21,5 +21,15 @@ pub fn lint_namespace(namespace: &Namespace, known: &[&str], is_live: bool) -> V
         .at(place)
         .help(help)
     };
-    patterns.filter(|pattern| !known.iter().any(|name| pattern.matches(name))).map(warn).collect()
+    let is_of_a_method = |pattern: &NamePattern| {
+        ["resources/", "prompts/", "completion/"]
+            .iter()
+            .any(|start| pattern.text.starts_with(start))
+    };
+    patterns
+        .filter(|pattern| {
+            !is_of_a_method(pattern) && !known.iter().any(|name| pattern.matches(name))
+        })
+        .map(warn)
+        .collect()
 }

@@ -25,6 +25,7 @@ use serde_json::Value;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 pub use unlisted::UnlistedSchema;
+pub use validator::build;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {

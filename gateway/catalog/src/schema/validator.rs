@@ -27,7 +27,7 @@ pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
     build(&schema)
 }
 
-fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
+pub fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
     let options = jsonschema::options()
         .offline()
         // `format` is an annotation. What counts as a date or a URI is the upstream's to say.

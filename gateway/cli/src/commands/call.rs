@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use toolgate_catalog::{Builtin, canonical_name};
 use toolgate_config::{Config, Namespace};
-use toolgate_engine::{Caller, Origin, Progress, Prompter, Reply, Request};
+use toolgate_engine::{Caller, Origin, Progress, Prompter, Relay, Reply, Request};
 use toolgate_server::{Audience, MAX_MESSAGE_BYTES};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, Defect, MAX_KEY_BYTES, is_run_name};
@@ -60,6 +60,7 @@ pub fn call(
         cancel: cancel.clone(),
         progress: Some(Arc::new(show_progress) as Progress),
         prompter: Prompter::None,
+        relay: Relay::default(),
     };
 
     let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));

@@ -10,6 +10,18 @@ use crate::table::Table;
 
 pub fn read(mut table: Table<'_>) -> Option<(Rule, Origin)> {
     let (id, scope, mut origin) = read_head(&mut table);
+    let uris = table.take("uris").map(|field| {
+        let mut patterns = Patterns::default();
+        for element in field.list() {
+            let written = element.value().as_str().unwrap_or_default().trim_start_matches(['!', ' ']);
+            let scheme = written.split_once(':').map_or("", |(scheme, _)| scheme);
+            if written.contains(['%', '#']) || written.ends_with('/') || scheme.contains(char::is_uppercase) || written.starts_with("toolgate://") {
+                element.reject::<()>("can match no URI", "write the upstream's own URI decoded, with its scheme in lower case and no `#` or last `/`");
+            }
+            add_pattern(element, &[], &mut patterns);
+        }
+        patterns
+    });
     let when = table.take("when");
     origin.when = when.map(|field| field.place());
     let when = when.map(condition);
@@ -28,7 +40,7 @@ pub fn read(mut table: Table<'_>) -> Option<(Rule, Origin)> {
     // A rule whose condition is broken must not be taken for one that has none.
     let when = when.map_or(Some(None), |compiled| compiled.map(Some))?;
     let (approver, is_audit) = (approver.unwrap_or_default(), mode == Some("audit"));
-    Some((Rule { id: id?, scope, when, action: action?, reason, approver, is_audit }, origin))
+    Some((Rule { id: id?, scope, uris, when, action: action?, reason, approver, is_audit }, origin))
 }
 
 pub fn read_head(table: &mut Table<'_>) -> (Option<String>, Scope, Origin) {

@@ -4,12 +4,13 @@ use std::time::SystemTime;
 
 use tokio::time::Instant;
 use toolgate_store::{Detail, State};
+use toolgate_wire::Method;
 
 use super::{Call, Origin, Request, crunch};
 use crate::Engine;
 
 pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
-    let Request { caller, params, origin, cancel, progress, prompter } = request;
+    let Request { caller, params, origin, cancel, progress, prompter, relay } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
     let id = match engine.call_ids.lock().generate_from_datetime(started_at) {
         Ok(id) => id,
@@ -24,6 +25,10 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
             Some(run) => (run, false),
             None => (engine.runs.of(&caller.principal).await, true),
         };
+    // A URI or a task's id is among the arguments, and is recorded only as they are.
+    let name =
+        if params.method.members().is_some() { params.method.as_str() } else { &params.name };
+    params.idempotency_key.take_if(|_| params.method != Method::CallTool);
     let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
     let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
     let entry = toolgate_store::Call {
@@ -34,7 +39,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         step: None,
         principal: caller.principal,
         client: caller.client,
-        tool: engine.secrets.redact(&params.name).into_owned(),
+        tool: engine.secrets.redact(name).into_owned(),
         state: State::Started,
         code: None,
         arguments: params.arguments.clone().map(redact),
@@ -63,11 +68,13 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         cancel,
         progress,
         prompter,
+        relay,
         arguments,
         hold,
         watchers,
         origin,
         tool: None,
+        task_tool: None,
         shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
         is_repaired: false,
         by_key: None,

@@ -36,7 +36,7 @@ pub(crate) use shape::Shaped;
 use shape::shape;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Progress, crunch};
+use toolgate_adapter::{Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, Tool};
 use toolgate_policy::Shaping;
 use toolgate_wire::Era;
@@ -90,6 +90,8 @@ pub struct Request {
     pub cancel: CancellationToken,
     pub progress: Option<Progress>,
     pub prompter: Prompter,
+    /// As the caller offers it. The upstream gets what its namespace and policy allow of it.
+    pub relay: Relay,
 }
 
 /// All but a client's calls name their tool as policies do, and can reach one that has `hide` set.
@@ -139,7 +141,7 @@ pub struct Settled {
 
 #[derive(Debug)]
 pub enum Reply {
-    /// A tool result, as JSON text.
+    /// JSON text.
     Result(String),
     Error(RpcError),
     /// The caller cancelled, and is owed nothing.
@@ -157,6 +159,7 @@ struct Call<'a> {
     cancel: CancellationToken,
     progress: Option<Progress>,
     prompter: Prompter,
+    relay: Relay,
     /// JSON text, with any repairs that have been made.
     arguments: Option<Arc<str>>,
     /// Set once it has begun to wait for approval.
@@ -166,6 +169,8 @@ struct Call<'a> {
     origin: Origin,
     /// Set once it is resolved.
     tool: Option<Arc<Tool>>,
+    /// The tool that began the task that it is about.
+    task_tool: Option<Arc<Tool>>,
     shaping: Shaping,
     is_repaired: bool,
     /// Its places among the calls with its key, and with its arguments. They last until it is recorded.

@@ -2,9 +2,14 @@
 
 use toolgate_output::fit_text;
 use toolgate_store::State;
+use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::result::tool_error;
-use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
+use toolgate_wire::rpc::{
+    GATEWAY_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY, PARSE_ERROR,
+    RESOURCE_NOT_FOUND, RpcError,
+};
 use toolgate_wire::text::excerpt;
+use toolgate_wire::{Era, Method};
 
 use super::shape::{Shaped, aside};
 use super::{Call, Reply, Settled, capture};
@@ -87,17 +92,50 @@ fn explain(call: &Call<'_>, failure: &Failure, message: String) -> Reply {
     if let Shown::Question(result) = &failure.shown {
         return Reply::Result(result.clone());
     }
-    match failure.code {
-        _ if matches!(failure.shown, Shown::UnknownTool) => {
-            let what = if name.is_empty() { message } else { format!("Unknown tool: {name}") };
-            Reply::Error(RpcError::new(INVALID_PARAMS, format!("{what} (call_id={id})")))
-        }
-        Some(code) if !call.cancel.is_cancelled() => {
-            let text = format!("{}:{name}:call_id={id} {message}", code.as_str());
-            Reply::Result(tool_error(&text, call.era))
-        }
-        _ => Reply::None,
+    let (method, subject) = (call.params.method, call.engine.secrets.redact(&call.params.name));
+    let not_found = |message| RpcError {
+        data: Some(ObjectWriter::default().string("uri", &subject).finish()),
+        ..RpcError::new(
+            if call.era == Era::Modern { INVALID_PARAMS } else { RESOURCE_NOT_FOUND },
+            message,
+        )
+    };
+    if matches!(failure.shown, Shown::UnknownTool) {
+        let what = match method {
+            Method::CallTool if name.is_empty() => message,
+            Method::CallTool => format!("Unknown tool: {name}"),
+            Method::GetPrompt => format!("Unknown prompt: {name}"),
+            Method::ReadResource => {
+                return Reply::Error(not_found(format!("Resource not found (call_id={id})")));
+            }
+            Method::Complete => "Unknown prompt or resource template".to_owned(),
+            Method::GetTask | Method::UpdateTask | Method::CancelTask => "Unknown task".to_owned(),
+        };
+        return Reply::Error(RpcError::new(INVALID_PARAMS, format!("{what} (call_id={id})")));
     }
+    let Some(code) = failure.code.filter(|_| !call.cancel.is_cancelled()) else {
+        return Reply::None;
+    };
+    let text = format!("{}:{name}:call_id={id} {message}", code.as_str());
+    Reply::Error(match &failure.shown {
+        Shown::Error(error) => match error.code {
+            INVALID_PARAMS | RESOURCE_NOT_FOUND
+                if method == Method::ReadResource && code == Code::ToolError =>
+            {
+                not_found(text)
+            }
+            // These are about the upstream's own hop, or of another era.
+            -32099..=-32000 | PARSE_ERROR | INVALID_REQUEST if error.code != MISSING_CAPABILITY => {
+                RpcError::new(GATEWAY_ERROR, text)
+            }
+            _ => RpcError { message: text, ..(**error).clone() },
+        },
+        _ if method == Method::CallTool => return Reply::Result(tool_error(&text, call.era)),
+        _ => RpcError::new(
+            if code == Code::ArgsInvalid { INVALID_PARAMS } else { GATEWAY_ERROR },
+            text,
+        ),
+    })
 }
 
 fn log(entry: &toolgate_store::Call) {

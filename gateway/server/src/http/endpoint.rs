@@ -18,12 +18,13 @@ use ulid::Ulid;
 
 use super::reply::{self, Refusal, Response, refusal};
 use super::{Front, mirror};
-use crate::service::{Peer, check_modern, claims_modern};
+use crate::handshake::{check_modern, claims_modern};
+use crate::service::Peer;
 use crate::session::Session;
 use crate::{Audience, MAX_MESSAGE_BYTES, TOO_LARGE};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-/// How far a client may fall behind its stream before it misses progress reports.
+/// How far a client may fall behind its stream before it misses notifications.
 const STREAM_MESSAGES: usize = 32;
 
 impl Front {
@@ -37,9 +38,9 @@ impl Front {
         match head.method {
             Method::POST => self.post(&head.headers, audience, body).await,
             Method::GET if has_session => {
-                self.session(&head.headers, audience, rpc::NO_ID).await?;
-                let (outlet, messages) = mpsc::channel(1);
-                tokio::spawn(self.service.announce_changes(audience, outlet, "{}".into()).await);
+                let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
+                let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
+                self.service.open_stream(session.id, audience, outlet).await;
                 Ok(reply::stream(None, messages, None))
             }
             Method::DELETE if has_session => {
@@ -48,6 +49,7 @@ impl Front {
                     .end(&session, &audience.principal)
                     .await
                     .map_err(|error| no_store(rpc::NO_ID, &error))?;
+                self.service.wishes.forget(session.id);
                 self.service.engine.end_session(&audience.principal, session.id.to_string());
                 Ok(reply::empty(StatusCode::OK))
             }
@@ -105,14 +107,19 @@ impl Front {
             Incoming::Request(request) => Some(&**request),
             _ => None,
         };
-        let opened = request.and_then(|request| Session::opened_by(request, Ulid::generate));
+        let is_modern_throughout =
+            |request: &Request| has_modern_header(sent) && claims_modern(request);
+        let opened = request
+            .filter(|request| !is_modern_throughout(request))
+            .and_then(|request| Session::opened_by(request, Ulid::generate));
         if opened.is_none() && (has_modern_header(sent) || request.is_some_and(claims_modern)) {
-            let Incoming::Request(request) = incoming else {
+            let Incoming::Request(mut request) = incoming else {
                 return Ok(reply::empty(StatusCode::ACCEPTED));
             };
             self.check_modern_post(&request, sent, audience)
                 .await
                 .map_err(|error| Malformed { id: request.id.clone(), error })?;
+            mirror::pass_on(&mut request, sent);
             let peer = Peer {
                 audience: audience.clone(),
                 session: None,

@@ -3,9 +3,9 @@
 
 use http::{HeaderMap, HeaderName};
 use toolgate_engine::Engine;
-use toolgate_wire::headers;
 use toolgate_wire::request::{Kind, Request};
 use toolgate_wire::rpc::{HEADER_MISMATCH, RpcError};
+use toolgate_wire::{Method, headers};
 
 use crate::Audience;
 
@@ -22,8 +22,15 @@ pub async fn check_rest(
     Audience { principal, endpoint }: &Audience,
 ) -> Result<(), RpcError> {
     expect(sent, headers::METHOD, &request.method)?;
-    let Kind::CallTool(Ok(call)) = &request.kind else { return Ok(()) };
+    let Kind::Call(call) = &request.kind else { return Ok(()) };
+    let Some(call) = call.as_ref().as_ref().ok().filter(|call| call.method.subject().is_some())
+    else {
+        return Ok(());
+    };
     expect(sent, headers::NAME, &call.name)?;
+    if call.method != Method::CallTool {
+        return Ok(());
+    }
     let snapshot = engine.snapshot();
     let Some(tool) = snapshot.catalog.tool(&snapshot.full_name(endpoint, &call.name)) else {
         return Ok(());
@@ -41,6 +48,16 @@ pub async fn check_rest(
         }
     }
     Ok(())
+}
+
+/// Those that the tool is known to declare are made anew, from the arguments that are sent.
+pub fn pass_on(request: &mut Request, sent: &HeaderMap) {
+    if let Kind::Call(call) = &mut request.kind
+        && let Ok(call) = &mut **call
+    {
+        let own = sent.iter().filter(|(name, _)| name.as_str().starts_with("mcp-param-"));
+        call.passthrough.headers.extend(own.map(|(name, value)| (name.clone(), value.clone())));
+    }
 }
 
 fn expect(sent: &HeaderMap, name: HeaderName, in_body: &str) -> Result<(), RpcError> {

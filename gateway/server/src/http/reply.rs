@@ -82,6 +82,7 @@ pub async fn from_messages(
 ) -> Response {
     match timeout(KEEP_ALIVE, messages.recv()).await {
         Ok(Some(Outbound::Response(response))) => json(StatusCode::OK, response),
+        Ok(Some(Outbound::Rejection(response))) => json(StatusCode::BAD_REQUEST, response),
         Ok(Some(Outbound::Interim(first))) => stream(Some(first), messages, on_disconnect),
         // A cancelled request's stream simply ends.
         Ok(None) | Err(_) => stream(None, messages, on_disconnect),
@@ -126,7 +127,7 @@ impl Body for EventStream {
         };
         let text = match next {
             Poll::Ready(Some(Outbound::Interim(message))) => sse::event(message),
-            Poll::Ready(Some(Outbound::Response(message))) => {
+            Poll::Ready(Some(Outbound::Response(message) | Outbound::Rejection(message))) => {
                 self.messages.close();
                 sse::event(message)
             }

@@ -7,11 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use hmac::{Hmac, KeyInit, Mac};
 use moka::sync::Cache;
-use sha2::Sha256;
-use toolgate_store::{Lookups, Store, StoreError};
-use toolgate_wire::Version;
+use toolgate_store::{Lookups, Seal, Store, StoreError};
+use toolgate_wire::{Abilities, Version};
 
 use crate::session::Session;
 
@@ -32,11 +30,11 @@ impl Sessions {
     pub fn new(store: &Store) -> Self {
         let recent =
             Cache::builder().max_capacity(CACHED_SESSIONS).time_to_live(CACHE_TIME).build();
-        Self { seal: Seal::new(store.seal_key.0), lookups: store.lookups.clone(), recent }
+        Self { seal: store.seal.clone(), lookups: store.lookups.clone(), recent }
     }
 
     pub fn id_of(&self, session: &Session, principal: &str) -> String {
-        self.seal.close(session, principal)
+        close(&self.seal, session, principal)
     }
 
     /// `None` if the id is forged, expired, ended or another principal's.
@@ -45,7 +43,7 @@ impl Sessions {
         if let Some(known) = self.recent.get(&key) {
             return Ok(known);
         }
-        let Some(session) = self.seal.open(id, principal, SystemTime::now()) else {
+        let Some(session) = open(&self.seal, id, principal, SystemTime::now()) else {
             return Ok(None);
         };
         let has_ended = self.lookups.session_has_ended(session.id.to_string()).await?;
@@ -60,46 +58,29 @@ impl Sessions {
     }
 }
 
-struct Seal(Hmac<Sha256>);
+fn close(
+    seal: &Seal,
+    Session { id, version, client, abilities }: &Session,
+    principal: &str,
+) -> String {
+    let client = URL_SAFE_NO_PAD.encode(client.as_deref().unwrap_or_default());
+    seal.close(&format!("{FORMAT}.{id}.{version}.{}.{client}", abilities.0), principal)
+}
 
-impl Seal {
-    fn new(key: [u8; 32]) -> Self {
-        // HMAC pads a short key with zeros to its block size. Doing that here cannot fail.
-        let block = std::array::from_fn::<u8, 64, _>(|index| key.get(index).copied().unwrap_or(0));
-        Self(Hmac::new(&block.into()))
-    }
-
-    fn mac(&self, body: &str, principal: &str) -> Hmac<Sha256> {
-        self.0.clone().chain_update(body).chain_update([0]).chain_update(principal)
-    }
-
-    fn close(
-        &self,
-        Session { id, version, client, can_elicit }: &Session,
-        principal: &str,
-    ) -> String {
-        let client = URL_SAFE_NO_PAD.encode(client.as_deref().unwrap_or_default());
-        let body = format!("{FORMAT}.{id}.{version}.{}.{client}", u8::from(*can_elicit));
-        let signature = self.mac(&body, principal).finalize().into_bytes();
-        format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature))
-    }
-
-    fn open(&self, sealed: &str, principal: &str, now: SystemTime) -> Option<Session> {
-        let (body, signature) = sealed.rsplit_once('.')?;
-        self.mac(body, principal).verify_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
-        let [FORMAT, id, version, can_elicit, client] = body.split('.').collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let client = String::from_utf8(URL_SAFE_NO_PAD.decode(client).ok()?).ok()?;
-        let session = Session {
-            id: id.parse().ok()?,
-            version: Version::parse_legacy(version)?,
-            can_elicit: can_elicit == "1",
-            client: Some(client).filter(|client| !client.is_empty()),
-        };
-        (now < session.id.datetime() + LIFETIME).then_some(session)
-    }
+fn open(seal: &Seal, sealed: &str, principal: &str, now: SystemTime) -> Option<Session> {
+    let [FORMAT, id, version, abilities, client] =
+        seal.open(sealed, principal)?.split('.').collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let client = String::from_utf8(URL_SAFE_NO_PAD.decode(client).ok()?).ok()?;
+    let session = Session {
+        id: id.parse().ok()?,
+        version: Version::parse_legacy(version)?,
+        abilities: Abilities(abilities.parse().ok()?),
+        client: Some(client).filter(|client| !client.is_empty()),
+    };
+    (now < session.id.datetime() + LIFETIME).then_some(session)
 }
 
 #[cfg(test)]
@@ -113,19 +94,22 @@ mod tests {
             id: ulid::Ulid::generate(),
             version: Version::NEWEST_LEGACY,
             client,
-            can_elicit: true,
+            abilities: Abilities::QUESTIONS,
         };
         let (seal, born) = (Seal::new([1; 32]), session.id.datetime());
-        let id = seal.close(&session, "ann");
-        assert_eq!(seal.open(&id, "ann", born + LIFETIME - Duration::from_secs(1)), Some(session));
-        assert_eq!(seal.open(&id, "ann", born + LIFETIME), None);
-        assert_eq!(Seal::new([2; 32]).open(&id, "ann", born), None);
-        assert_eq!(seal.open(&id, "bob", born), None);
+        let id = close(&seal, &session, "ann");
+        assert_eq!(
+            open(&seal, &id, "ann", born + LIFETIME - Duration::from_secs(1)),
+            Some(session)
+        );
+        assert_eq!(open(&seal, &id, "ann", born + LIFETIME), None);
+        assert_eq!(open(&Seal::new([2; 32]), &id, "ann", born), None);
+        assert_eq!(open(&seal, &id, "bob", born), None);
         for index in 0..id.len() {
             let mut forged = id.clone().into_bytes();
             forged[index] = if forged[index] == b'A' { b'B' } else { b'A' };
             assert_eq!(
-                seal.open(str::from_utf8(&forged).unwrap(), "ann", born),
+                open(&seal, str::from_utf8(&forged).unwrap(), "ann", born),
                 None,
                 "byte {index}"
             );

@@ -104,6 +104,15 @@ pub struct Detail {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
     pub attempts: Vec<Attempt>,
+    /// What the upstream put to the caller.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub asked: Vec<Asked>,
+    /// The status of the task that it began or asked after.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// The call that began that task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_of: Option<String>,
     /// The same for calls of one principal and tool whose arguments differ only in key order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_hash: Option<String>,
@@ -181,6 +190,13 @@ pub struct Attempt {
     pub tool: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Asked {
+    pub method: String,
+    /// `answered`, `unanswered` or `refused`.
+    pub outcome: Cow<'static, str>,
 }
 
 /// The call that would undo another.

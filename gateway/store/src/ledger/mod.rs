@@ -17,7 +17,7 @@ mod writer;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use call::{Approved, Attempt, Audited, Call, Compensation, Detail, Resolution, State};
+pub use call::{Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Resolution, State};
 pub use event::{Event, EventLog};
 use parking_lot::Mutex;
 pub use queue::Unavailable;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 use toolgate_catalog::{Endpoint, Reason, Tool};
 use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL};
-use toolgate_engine::{Caller, Engine, Health, Origin, Prompter, Reply, Request};
+use toolgate_engine::{Caller, Engine, Health, Origin, Prompter, Relay, Reply, Request};
 use toolgate_policy::{Action, CallFacts, Effect, Labels, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
@@ -208,6 +208,7 @@ fn request(tool: &Tool, arguments: &Value, cancel: &CancellationToken) -> Reques
         cancel: cancel.clone(),
         progress: None,
         prompter: Prompter::None,
+        relay: Relay::default(),
     }
 }
 

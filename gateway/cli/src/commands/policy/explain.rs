@@ -130,7 +130,7 @@ fn current_state(
 
 fn outcome(rule: &Rule, tool: &ToolFacts, principal: &Principal, decision: &Decision) -> String {
     let Some(finding) = decision.findings.iter().find(|finding| finding.rule.id == rule.id) else {
-        let key = rule.scope.tool_mismatch(tool).or(rule.scope.caller_mismatch(principal));
+        let key = rule.tool_mismatch(tool).or(rule.scope.caller_mismatch(principal));
         return format!("left out by `{}`", key.unwrap_or_default());
     };
     let verdict = match finding.matches() {

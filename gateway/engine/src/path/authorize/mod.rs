@@ -12,6 +12,7 @@ use toolgate_catalog::Tool;
 use toolgate_config::Config;
 use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
 use toolgate_store::{Approval, Audited, Suspension};
+use toolgate_wire::Method;
 
 use super::validate::Valid;
 use super::{Call, Origin, crunch, repeats};
@@ -78,6 +79,10 @@ pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Autho
                 )
                 .into());
         }
+        Action::Ask if call.params.method == Method::Complete => {
+            let message = "Nobody is asked to approve a completion, so a rule must allow it.";
+            return Err(Stage::Authorize.refuses(Code::ApprovalRequired, message).into());
+        }
         Action::Allow => None,
         Action::Ask => Some(Box::new(Box::pin(ask::obtain(call, &valid, &decision)).await?)),
         Action::Deny => return Err(denied(&decision).into()),
@@ -122,7 +127,7 @@ pub(super) async fn source_tool(
     let snapshot = call.engine.snapshot();
     let found = snapshot
         .catalog
-        .canonical(name)
+        .maker(name)
         .zip(snapshot.config.gateway.principals.named(&call.entry.principal));
     let Some((tool, principal)) = found.filter(|(tool, principal)| {
         check_visible(call, &snapshot.config, &tool.policy, principal, &suspensions).is_ok()

@@ -7,6 +7,7 @@ mod search;
 pub(crate) use artifact::MAX_ARTIFACT_READS;
 use search::{search, search_arguments};
 use toolgate_catalog::Builtin;
+use toolgate_wire::Method;
 use toolgate_wire::call::MAX_NAME_BYTES;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::text_result;
@@ -17,9 +18,11 @@ use crate::failure::{Code, Failure, Stage};
 
 /// Returns the tool if it is to be answered here, which an envelope is when it cannot be opened.
 pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
-    let builtin = Builtin::named(&call.params.name).filter(|builtin| {
-        *builtin == Builtin::ReadArtifact || call.engine.snapshot().is_search(&call.endpoint)
-    })?;
+    let builtin = Builtin::named(&call.params.name)
+        .filter(|_| call.params.method == Method::CallTool)
+        .filter(|builtin| {
+            *builtin == Builtin::ReadArtifact || call.engine.snapshot().is_search(&call.endpoint)
+        })?;
     let envelope =
         call.arguments.clone().filter(|_| builtin == Builtin::Call && call.defect.is_none());
     let envelope = envelope.as_deref().and_then(|json| members(json, &["name", "arguments"]));

@@ -4,16 +4,14 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{ErrorKind, Outcome, Progress, SendGate, ToolCall, UpstreamError};
+use toolgate_adapter::{ErrorKind, Outcome, SendGate, ToolCall, UpstreamError};
 use toolgate_config::Capture;
-use toolgate_output::Redactor;
 use toolgate_policy::Effect;
 use toolgate_store::{Attempt, State};
-use toolgate_wire::json::{Object, quote};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
-use super::Late;
+use super::{Late, relay};
 use crate::failure::{Failure, Stage};
 use crate::path::capture::{self, redact_words};
 use crate::path::validate::Valid;
@@ -114,6 +112,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
     let withdrawn = (!is_read && !live.connection.stops_at_timeout()).then(CancellationToken::new);
     let key = (!is_read && tool.request.is_some())
         .then(|| call.entry.detail.idempotency_key.as_ref().unwrap_or(&call.entry.id).clone());
+    let (relay, questions) = relay::open(call, tool);
     // It owns all that it needs, so that it can outlive the call.
     let mut sending = Box::pin({
         let (live, tool, arguments, passthrough) = (
@@ -122,11 +121,14 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
             call.arguments.clone(),
             call.params.passthrough.clone(),
         );
-        let (progress, gate, withdrawn) =
-            (redacted_progress(call), gate.clone(), withdrawn.clone());
+        let (progress, gate, withdrawn) = (relay::progress(call), gate.clone(), withdrawn.clone());
+        let input_responses = call.params.input_responses.clone();
         async move {
             let (name, arguments) = (tool.upstream_name(), arguments.as_deref());
             let sent = ToolCall {
+                method: tool.method,
+                relay,
+                input_responses: input_responses.as_deref(),
                 name,
                 arguments,
                 request: tool.request.as_deref(),
@@ -143,9 +145,16 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
     });
     let own_limit = tool.attempt_timeout.filter(|limit| Instant::now() + *limit < deadline);
     let until = own_limit.map_or(deadline, |limit| Instant::now() + limit);
-    let (gave_up, why) = match call.unless_interrupted(timeout_at(until, &mut sending)).await {
-        Ok(Ok(outcome)) => return judged(outcome, &live, &tool.transient),
-        Ok(Err(_)) => (
+    let waited = match &questions {
+        None => call.unless_interrupted(timeout_at(until, &mut sending)).await.map(Result::ok),
+        Some(questions) => {
+            Box::pin(call.unless_interrupted(questions.timeout_at(until, &mut sending))).await
+        }
+    };
+    call.entry.detail.asked.extend(questions.into_iter().flat_map(relay::Questions::close));
+    let (gave_up, why) = match waited {
+        Ok(Some(outcome)) => return judged(outcome, &live, &tool.transient),
+        Ok(None) => (
             GaveUp::Timeout,
             format!(
                 "the call timed out after {}",
@@ -198,27 +207,6 @@ fn judged(outcome: Outcome, live: &Live, transient: &[String]) -> Ending {
         transient.iter().any(|phrase| words.contains(phrase))
     };
     Ending { outcome, gave_up: None, was_stale, transient: words.filter(is_transient) }
-}
-
-/// It holds the caller's stream open no longer than the call lasts.
-fn redacted_progress(call: &Call<'_>) -> Option<Progress> {
-    let (progress, secrets) =
-        (Arc::downgrade(call.progress.as_ref()?), call.engine.secrets.clone());
-    let rules = call.shaping.results.clone();
-    Some(Arc::new(move |params| {
-        let params = secrets.redact_json(params.to_owned());
-        let members = Object::parse(&params).unwrap_or_default();
-        let message =
-            members.string("message").and_then(|message| Redactor::new(&rules).text(&message));
-        if let Some(progress) = progress.upgrade() {
-            progress(
-                message
-                    .map(|message| members.replacing("message", &quote(&message)))
-                    .as_ref()
-                    .unwrap_or(&params),
-            );
-        }
-    }))
 }
 
 fn note(call: &mut Call<'_>, outcome: &'static str, words: Option<String>, start_us: u64) {

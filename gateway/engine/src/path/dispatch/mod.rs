@@ -2,6 +2,7 @@
 
 mod attempt;
 mod late;
+mod relay;
 mod retry;
 mod switch;
 mod verdict;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub(super) use late::Late;
 pub(crate) use late::MAX_LATE_ANSWERS;
+pub(super) use relay::{Screen, abilities};
 use toolgate_catalog::Tool;
 
 use super::Call;

@@ -113,6 +113,7 @@ async fn try_one(
         origin: Origin::Fallback(first.entry.id.clone()),
         cancel: first.cancel.clone(),
         progress: first.progress.clone(),
+        relay: first.relay.clone(),
         // A client that answers by calling again would start from the first tool.
         prompter: if matches!(first.prompter, Prompter::Live(_)) {
             first.prompter.clone()

@@ -1,17 +1,22 @@
 //! What the attempts on one upstream come to: above all, whether the world may have changed.
 
 use toolgate_adapter::{ErrorKind, Outcome};
+use toolgate_catalog::Tool;
 use toolgate_policy::Effect;
 use toolgate_store::Attempt;
+use toolgate_wire::json::Object;
 use toolgate_wire::result::ToolResult;
-use toolgate_wire::rpc::INTERNAL_ERROR;
+use toolgate_wire::rpc::{GATEWAY_ERROR, INTERNAL_ERROR, MISSING_CAPABILITY, RpcError};
+use toolgate_wire::{Abilities, Era, Method};
 
-use super::Answer;
 use super::attempt::{Ending, GaveUp};
-use crate::failure::{Code, Failure, Stage, rounded_up, sentence};
+use super::{Answer, Screen};
+use crate::failure::{Code, Failure, Shown, Stage, rounded_up, sentence};
 use crate::path::resolve::{schema_changed, unavailable};
 use crate::path::validate::Valid;
 use crate::path::{Call, Origin};
+
+const MAX_DATA_BYTES: usize = 4096;
 
 /// An answer that blames the server and not the call, so that another try may do better.
 pub fn is_passing_error(ending: &Ending) -> bool {
@@ -53,8 +58,12 @@ pub fn conclude(
             return Ok(Answer { result, tool: std::sync::Arc::clone(tool) });
         }
         _ if is_in_doubt => stage.is_uncertain(&no_result(), behaviour),
-        (Outcome::Answered(Err(_)), _) => Failure {
+        (Outcome::Answered(Err(error)), _) if error.code == GATEWAY_ERROR => {
+            stage.fails(Code::ToolError, format!("The call did not finish: {words}"))
+        }
+        (Outcome::Answered(Err(error)), _) => Failure {
             may_switch,
+            shown: shown(call, tool, error),
             ..stage.fails(Code::ToolError, format!("The upstream answered with {words}"))
         },
         (Outcome::NotSent(cause), _) if cause.kind == ErrorKind::Arguments => {
@@ -87,6 +96,26 @@ pub fn conclude(
         .extend(wait.map(|wait| format!(" It asks for a pause of {}.", rounded_up(wait))));
     failure.message.extend(history(&call.entry.detail.attempts));
     Err(failure)
+}
+
+/// A tool's error is put as a result, for the model to read, unless it is the client that must act.
+fn shown(call: &Call<'_>, tool: &Tool, error: RpcError) -> Shown {
+    let data = error.data.as_deref().filter(|data| data.len() <= MAX_DATA_BYTES);
+    let required = data.and_then(|data| Object::parse(data).ok()?.object("requiredCapabilities"));
+    let is_for_client = match error.code {
+        MISSING_CAPABILITY => {
+            call.era == Era::Modern
+                && required.is_some_and(|all| !call.relay.abilities.has(Abilities::read(&all)))
+        }
+        _ => tool.method != Method::CallTool,
+    };
+    if !is_for_client {
+        return Shown::Message;
+    }
+    Shown::Error(Box::new(RpcError {
+        data: data.map(|data| Screen::new(call, tool).redact(data)),
+        ..error
+    }))
 }
 
 /// The words of earlier attempts, where they differ from the last one's.

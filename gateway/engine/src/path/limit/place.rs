@@ -1,14 +1,13 @@
 //! A place among the upstream's running calls, if its breaker and its queue allow one.
 
 use tokio::time::timeout;
-use toolgate_config::{Isolation, Source};
 
 use crate::breaker::Open;
 use crate::failure::{Code, Failure, Stage, Stop, rounded_up, sentence};
-use crate::instances::{Owner, Scope};
+use crate::instances::Owner;
 use crate::path::resolve::Resolved;
 use crate::path::{Call, Origin};
-use crate::upstream::{Role, Slot};
+use crate::upstream::Slot;
 
 /// A call that has had to queue starts over with its place, as policy may have changed meanwhile.
 pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slot, Failure>, Stop> {
@@ -46,26 +45,15 @@ pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slo
 fn occupy_instance(call: &mut Call<'_>, resolved: &Resolved) -> Result<(), Failure> {
     call.instance = None;
     let upstream = resolved.upstream();
-    let Source::Mcp(mcp) = &upstream.namespace.source else { return Ok(()) };
-    let scope = match (mcp.isolation, &call.session) {
-        (Isolation::Shared, _) => return Ok(()),
-        _ if call.origin == Origin::Canary => return Ok(()),
-        (Isolation::Principal, _) => Scope::Everywhere,
-        (Isolation::Session, Some(session)) => Scope::Session(session.clone()),
-        (Isolation::Session, None) => Scope::Run(call.entry.run.clone()),
-    };
-    let (owner, max) =
-        (Owner { principal: call.entry.principal.clone(), scope }, mcp.max_instances);
-    let start = || call.engine.registry.start(&upstream.namespace, Role::Instance);
-    call.instance = upstream.instances.occupy(owner, max, start);
-    if call.instance.is_some() {
-        return Ok(());
-    }
-    let name = &upstream.namespace.name;
-    let message = format!(
-        "Upstream {name} gives each caller a connection of its own, and all {max} are taken. Nothing was sent. Try again later."
-    );
-    Err(Stage::Limit.refuses(Code::RateLimited, message).switchable())
+    let owner =
+        Owner::at(upstream, &call.entry.principal, call.session.as_deref(), &call.entry.run);
+    let Some(owner) = owner.filter(|_| call.origin != Origin::Canary) else { return Ok(()) };
+    call.instance = Some(call.engine.occupy(upstream, owner).map_err(|max| {
+        let name = &upstream.namespace.name;
+        let message = format!("Upstream {name} gives each caller a connection of its own, and all {max} are taken. Nothing was sent. Try again later.");
+        Stage::Limit.refuses(Code::RateLimited, message).switchable()
+    })?);
+    Ok(())
 }
 
 pub fn circuit_open(namespace: &str, Open { wait, cause }: &Open) -> String {

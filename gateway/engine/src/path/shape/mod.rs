@@ -2,6 +2,9 @@
 //! budget. All that needs no change stays as it came.
 
 mod clean;
+mod forms;
+mod links;
+mod task;
 
 use std::sync::Arc;
 
@@ -12,6 +15,7 @@ use toolgate_config::Capture;
 use toolgate_output::{Document, Redactor, shorten};
 use toolgate_policy::{Effect, Overflow};
 use toolgate_store::{Artifact, Artifacts, State};
+use toolgate_wire::Method;
 use toolgate_wire::result::{ResultError, ToolResult};
 
 use super::dispatch::Answer;
@@ -28,12 +32,22 @@ pub(crate) struct Shaped {
     pub error: Option<String>,
 }
 
-pub(super) async fn shape(
+pub(super) async fn shape(call: &mut Call<'_>, answer: Answer) -> Result<Shaped, Failure> {
+    match call.params.method {
+        Method::CallTool if !task::has_begun(call, &answer) => shape_as_tool(call, answer).await,
+        Method::CallTool | Method::GetTask => Box::pin(task::shape(call, answer)).await,
+        _ => Box::pin(forms::shape(call, answer)).await,
+    }
+}
+
+async fn shape_as_tool(
     call: &mut Call<'_>,
     Answer { result, tool }: Answer,
 ) -> Result<Shaped, Failure> {
     // A fallback's budget is applied once, by the call that it stands in for.
-    let budget = Some(call.shaping.budget).filter(|_| !matches!(call.origin, Origin::Fallback(_)));
+    let budget = Some(call.shaping.budget)
+        .filter(|_| !matches!(call.origin, Origin::Fallback(_)) && !forms::is_app(call, &tool));
+    let result = crunch(result.len(), || links::redirected(call, &tool, &result)).unwrap_or(result);
     let is_light = result.len() <= INLINE_BYTES
         && budget.is_none_or(|budget| budget.plainly_holds(result.len()));
     let cleaner = Cleaner::new(call, &tool, budget);
@@ -129,7 +143,8 @@ async fn hold_to_budget(
 async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
     let (entry, settings) = (&mut call.entry, call.engine.snapshot().config.gateway.artifacts);
     let id = Artifacts::id_of(entry.detail.result_hash.as_deref().unwrap_or_default());
-    let tool = entry.detail.answered_by.clone().unwrap_or_else(|| entry.tool.clone());
+    let task_tool = call.task_tool.as_ref().map(|tool| &tool.canonical_name);
+    let tool = entry.detail.answered_by.as_ref().or(task_tool).unwrap_or(&entry.tool).clone();
     let artifact = Artifact {
         id: id.clone(),
         principal: is_for_caller.then(|| entry.principal.clone()),

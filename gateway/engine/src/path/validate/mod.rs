@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use toolgate_catalog::{Tool, UnlistedSchema};
 use toolgate_wire::digest::sha256;
-use toolgate_wire::json::{Tree, parse_strict};
+use toolgate_wire::json::{Object, ObjectWriter, Tree, parse_strict};
 
 use super::resolve::Resolved;
 use super::{Call, crunch};
@@ -125,11 +125,25 @@ fn check<'a>(
             return Ok((json, value));
         }
         let errors = explain::errors(schema, &value);
-        match rounds.next().and_then(|_| decode::fields(&json, &errors, repairs)) {
+        match rounds.next().and_then(|_| {
+            decode::fields(&json, &errors, repairs)
+                .or_else(|| without_null_headers(tool, &json, repairs))
+        }) {
             Some(decoded) => json = decoded.into(),
             None => return Err(invalid(explain::all(&errors))),
         }
     }
+}
+
+/// The protocol lets null stand for an argument that is mirrored into a header and is not given.
+fn without_null_headers(tool: &Tool, json: &str, repairs: &mut Vec<String>) -> Option<String> {
+    let (arguments, mut out) = (Object::parse(json).ok()?, ObjectWriter::default());
+    let (dropped, kept): (Vec<_>, Vec<_>) = arguments.members().partition(|(key, json)| {
+        *json == "null"
+            && tool.param_headers.iter().any(|param| param.top_level_name() == Some(key))
+    });
+    repairs.extend(dropped.iter().map(|(key, _)| format!("left out `{key}`, which was null")));
+    (!dropped.is_empty()).then(|| out.extend(kept).finish())
 }
 
 fn invalid(why: String) -> Failure {

@@ -1,6 +1,8 @@
 //! From the name that a client used to a tool that it can see, and whose live definition matches
 //! its pin.
 
+mod subject;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +12,14 @@ use toolgate_catalog::{Reason, Tool, Withheld, describe};
 use toolgate_config::{Config, Namespace, SEPARATOR};
 use toolgate_policy::{Effect, Principal, ToolPolicy};
 use toolgate_store::Suspension;
+use toolgate_wire::Method;
 use toolgate_wire::call::Defect;
+use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 
 use super::authorize::check_visible;
 use super::{Call, Origin};
 use crate::Snapshot;
-use crate::failure::{Code, Failure, Stage, Stop, sentence};
+use crate::failure::{Code, Failure, Shown, Stage, Stop, sentence};
 use crate::upstream::{Lease, PATIENCE, Upstream, still_starting};
 
 pub(super) struct Resolved {
@@ -70,8 +74,18 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
     if let Some(defect @ Defect::NoName) = &call.defect {
         return Err(Stage::Identify.refuses(Code::UnknownTool, defect.to_string()).hidden().into());
     }
+    if let Some(defect @ (Defect::NoSubject(_) | Defect::UnknownState | Defect::BadResponses)) =
+        &call.defect
+    {
+        let shown = Shown::Error(Box::new(RpcError::new(INVALID_PARAMS, "")));
+        return Err(Failure {
+            shown,
+            ..Stage::Identify.refuses(Code::ArgsInvalid, format!("{defect} Nothing was sent."))
+        }
+        .into());
+    }
     let before = Look::take(call).await?;
-    let mut patience = PATIENCE;
+    let (mut patience, mut owner) = (PATIENCE, None);
     if let Some(resolved) = before.find(call, &Outages::new())? {
         // Behind a breaker that is not closed, only the probe waits for the upstream.
         if resolved.upstream.live_now().is_some_and(|live| live.offers(&resolved.tool))
@@ -82,8 +96,12 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
         if call.has_fallback(&resolved.tool) {
             patience = patience.min(resolved.tool.timeout);
         }
+        owner = Some(resolved.tool.namespace);
     }
-    let outages = Box::pin(wait_for_owners(call, &before, patience)).await?;
+    let outages = match call.params.method {
+        Method::CallTool => Box::pin(wait_for_owners(call, &before, patience)).await?,
+        _ => Box::pin(subject::wait(call, &before, owner)).await?,
+    };
     let after = Look::take(call).await?;
     if !Arc::ptr_eq(&before.snapshot.config, &after.snapshot.config) {
         return Err(Stop::Reconsider);
@@ -116,6 +134,7 @@ impl Look {
     fn find(&self, call: &mut Call<'_>, outages: &Outages) -> Result<Option<Resolved>, Failure> {
         let Snapshot { config, catalog, upstreams, .. } = &*self.snapshot;
         let found = match call.origin {
+            _ if call.params.method != Method::CallTool => subject::find(self, call)?,
             Origin::Client => {
                 catalog.tool(&self.snapshot.full_name(&call.endpoint, &call.params.name))
             }
@@ -125,9 +144,10 @@ impl Look {
             .filter(|tool| self.serves(tool.namespace))
             .and_then(|tool| Some((tool, upstreams.get(tool.namespace)?)));
         let Some((tool, upstream)) = found else { return Ok(None) };
-        call.entry.detail.schema_hash = Some(tool.hash.to_string());
-        call.tool = Some(Arc::clone(tool));
-        call.shaping = tool.policy.shaping(&self.principal, call.entry.client.as_deref());
+        call.entry.detail.schema_hash = tool.has_pin().then(|| tool.hash.to_string());
+        let maker = call.task_tool.as_ref().unwrap_or(tool);
+        call.shaping = maker.policy.shaping(&self.principal, call.entry.client.as_deref());
+        call.tool = Some(Arc::clone(maker));
         call.entry.detail.drifted = tool.is_drifted;
         call.entry.detail.effect = Some(tool.behaviour.effect.as_str().into());
         self.check_visible(call, &tool.policy)?;
@@ -157,6 +177,9 @@ impl Look {
 
     /// Why a tool is not listed is told only to a caller who could have seen it.
     fn explain_absence(&self, call: &mut Call<'_>, outages: &Outages) -> Failure {
+        if call.params.method != Method::CallTool {
+            return subject::unknown();
+        }
         let (Snapshot { config, catalog, upstreams, .. }, name) = (
             &*self.snapshot,
             self.snapshot.full_name(&call.endpoint, &call.params.name).into_owned(),

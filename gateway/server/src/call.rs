@@ -1,0 +1,120 @@
+//! Takes a request to the engine, with whatever way back its sender offers.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use toolgate_engine::{Caller, Origin, Progress, Prompter, Relay, Reply, Request};
+use toolgate_wire::Abilities;
+use toolgate_wire::call::{BadCall, CallParams, Defect};
+use toolgate_wire::request::Stated;
+use toolgate_wire::rpc::RpcError;
+
+use crate::Service;
+use crate::outlet::{self, Outlet};
+use crate::parked::{Binding, Leg, Running};
+use crate::service::Peer;
+
+impl Service {
+    /// `None` if the caller has cancelled.
+    pub(crate) async fn call(
+        &self,
+        params: Result<CallParams, Box<BadCall>>,
+        peer: Peer,
+        stated: Stated,
+        outlet: &Outlet,
+        cancel: &CancellationToken,
+    ) -> Option<Result<String, RpcError>> {
+        let (era, Peer { audience, session, scope, named_run }) = (peer.era(), peer);
+        let mut relay = match &session {
+            Some(session) => Relay {
+                abilities: session.abilities,
+                log_level: self.wishes.log_level(session.id),
+                ..Relay::default()
+            },
+            None => Relay {
+                abilities: stated.abilities,
+                log_level: stated.log_level,
+                ..Relay::default()
+            },
+        };
+        let token = params.as_ref().ok().and_then(|params| params.progress_token.clone());
+        // A legacy server logs until it is told not to, and a modern one only when it is asked.
+        let wants_logs = session.is_some() || relay.log_level.is_some();
+        let (has_forms, can_answer) =
+            (relay.abilities.has(Abilities::FORMS), relay.abilities.has_any(Abilities::QUESTIONS));
+        let prompter = match &session {
+            Some(session) if has_forms => self.questions.prompter(session.id, outlet),
+            None if has_forms => Prompter::ByRetry,
+            _ => Prompter::None,
+        };
+        relay.ask = session
+            .as_ref()
+            .filter(|_| can_answer)
+            .map(|session| self.questions.asker(session.id, outlet));
+
+        let mut binding = None;
+        let params = match params {
+            Ok(params)
+                if session.is_none()
+                    && params.method.may_ask()
+                    && (can_answer || params.resumes()) =>
+            {
+                let own = Binding::of(&audience, &params);
+                if !params.resumes() {
+                    binding = Some(own);
+                    Ok(params)
+                } else if let Some(running) = self.parked.resume(&own, &params) {
+                    return Box::pin(self.follow(
+                        running,
+                        Leg::new(outlet, token, wants_logs),
+                        cancel,
+                    ))
+                    .await;
+                } else {
+                    Err(Box::new(BadCall { params, defect: Defect::UnknownState }))
+                }
+            }
+            params => params,
+        };
+        let caller = Caller {
+            era,
+            principal: audience.principal,
+            endpoint: audience.endpoint,
+            client: session.map_or(stated.client, |session| session.client),
+            named_run,
+            session_run: scope.map(|scope| scope.to_string()),
+        };
+        let mut request = Request {
+            caller,
+            params,
+            origin: Origin::Client,
+            cancel: cancel.clone(),
+            progress: None,
+            prompter,
+            relay,
+        };
+        if let Some(binding) = binding {
+            let leg = Leg::new(outlet, token, wants_logs);
+            let running = Running::start(Arc::clone(&self.engine), request, binding, &leg);
+            return self.follow(running, leg, cancel).await;
+        }
+        request.progress = token.map(|token| {
+            let outlet = outlet.clone();
+            Arc::new(move |params: &str| outlet::report_progress(&outlet, &token, params))
+                as Progress
+        });
+        request.relay.log = wants_logs.then(|| {
+            let outlet = outlet.clone();
+            Arc::new(move |params: &str| outlet::log(&outlet, params)) as Progress
+        });
+        response(self.engine.call(request).await.reply)
+    }
+}
+
+pub fn response(reply: Reply) -> Option<Result<String, RpcError>> {
+    match reply {
+        Reply::Result(result) => Some(Ok(result)),
+        Reply::Error(error) => Some(Err(error)),
+        Reply::None => None,
+    }
+}

@@ -1,0 +1,39 @@
+//! Signs the ids that the gateway hands out, so that they hold across restarts and for one principal.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+#[derive(Clone)]
+pub struct Seal(Hmac<Sha256>);
+
+impl std::fmt::Debug for Seal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Seal(..)")
+    }
+}
+
+impl Seal {
+    pub fn new(key: [u8; 32]) -> Self {
+        // HMAC pads a short key with zeros to its block size. Doing that here cannot fail.
+        let block = std::array::from_fn::<u8, 64, _>(|index| key.get(index).copied().unwrap_or(0));
+        Self(Hmac::new(&block.into()))
+    }
+
+    /// `body` must begin with a mark of its kind and format, so that no id can pass for another kind's.
+    pub fn close(&self, body: &str, principal: &str) -> String {
+        let signature = self.mac(body, principal).finalize().into_bytes();
+        format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature))
+    }
+
+    pub fn open<'a>(&self, sealed: &'a str, principal: &str) -> Option<&'a str> {
+        let (body, signature) = sealed.rsplit_once('.')?;
+        self.mac(body, principal).verify_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        Some(body)
+    }
+
+    fn mac(&self, body: &str, principal: &str) -> Hmac<Sha256> {
+        self.0.clone().chain_update(body).chain_update([0]).chain_update(principal)
+    }
+}

@@ -1,0 +1,71 @@
+//! The requests that reach an upstream on a caller's behalf, and so take the path of a call.
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Method {
+    #[default]
+    CallTool,
+    GetPrompt,
+    ReadResource,
+    Complete,
+    GetTask,
+    UpdateTask,
+    CancelTask,
+}
+
+impl Method {
+    const ALL: [Self; 7] = [
+        Self::CallTool,
+        Self::GetPrompt,
+        Self::ReadResource,
+        Self::Complete,
+        Self::GetTask,
+        Self::UpdateTask,
+        Self::CancelTask,
+    ];
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|method| method.as_str() == text)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CallTool => "tools/call",
+            Self::GetPrompt => "prompts/get",
+            Self::ReadResource => "resources/read",
+            Self::Complete => "completion/complete",
+            Self::GetTask => "tasks/get",
+            Self::UpdateTask => "tasks/update",
+            Self::CancelTask => "tasks/cancel",
+        }
+    }
+
+    /// The member of its params that says what it is about, which `Mcp-Name` repeats.
+    pub fn subject(self) -> Option<&'static str> {
+        match self {
+            Self::CallTool | Self::GetPrompt => Some("name"),
+            Self::ReadResource => Some("uri"),
+            Self::Complete => None,
+            Self::GetTask | Self::UpdateTask | Self::CancelTask => Some("taskId"),
+        }
+    }
+
+    /// The members of its params that count as its arguments. The others have an `arguments` member.
+    pub fn members(self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::CallTool | Self::GetPrompt => None,
+            Self::ReadResource => Some(&["uri"]),
+            Self::Complete => Some(&["ref", "argument", "context"]),
+            Self::GetTask | Self::CancelTask => Some(&["taskId"]),
+            Self::UpdateTask => Some(&["taskId", "inputResponses"]),
+        }
+    }
+
+    pub fn is_of_a_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
+    }
+
+    /// Whether it may be answered with `input_required`.
+    pub fn may_ask(self) -> bool {
+        matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)
+    }
+}
