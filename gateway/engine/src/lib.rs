@@ -40,6 +40,7 @@ use serde_json::json;
 pub use snapshot::Snapshot;
 pub use suspensions::SUSPENSION_DELAY;
 use suspensions::Suspensions;
+pub use task_id::TaskId;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;

@@ -14,6 +14,7 @@ pub mod stdio;
 mod subscriptions;
 
 pub use service::{Audience, Service};
+pub use session::Session;
 
 /// The largest message that a client may send.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
