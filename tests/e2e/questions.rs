@@ -193,20 +193,73 @@ fn the_tools_timeout_stands_still_while_its_caller_is_asked() {
 }
 
 #[test]
-fn a_write_that_is_given_up_between_rounds_is_not_in_doubt_and_a_parked_call_does_not_hold_up_shutdown()
- {
+fn a_parked_call_does_not_hold_up_shutdown() {
     let d = Deployment::new();
     d.scripted("a", Transport::Stdio, TRUSTED, json!({ "modern": true }));
     let gateway = d.serve();
-    let client = able(gateway.modern()).initialized("2025-11-25");
-    let mut stream = client.start_call("a__write", form("Who?")).response();
-    stream.next_event().unwrap();
-    client.notify("notifications/cancelled", json!({ "requestId": 1 }));
-    assert_eq!(d.ledger_of(1)[0]["state"], "cancelled");
-
     able(gateway.modern()).call("a__write", form("Who?"));
     assert!(!gateway.stop().contains("still running"));
-    assert_eq!(d.ledger_of(2)[1]["state"], "failed");
+    assert_eq!(d.ledger_of(1)[0]["state"], "failed");
+}
+
+#[test]
+fn a_write_that_times_out_between_rounds_is_in_doubt_and_does_not_start_over() {
+    let d = Deployment::new();
+    let upstream = d.scripted(
+        "a",
+        Transport::Stdio,
+        &format!("{TRUSTED}\nattempt_timeout = '1s'"),
+        json!({ "modern": true }),
+    );
+    let stalling = answering(json!({ "resultType": "input_required", "requestState": "busy" }));
+    assert_eq!(outcome(&d.call("a__write", stalling)), "outcome_uncertain");
+    assert_eq!(
+        upstream
+            .calls()
+            .iter()
+            .filter(|call| call["json"]["params"]["requestState"].is_null())
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn a_log_message_on_a_pipe_that_principals_share_goes_to_none_of_them() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    d.upstream("shared", TRUSTED);
+    d.upstream("own", &format!("{TRUSTED}\nmcp.isolation = 'principal'"));
+    let gateway = d.serve();
+    let ann = gateway.modern().with_key("ann-key").initialized("2025-11-25");
+    let kind = |tool| {
+        ann.start_call(tool, json!({ "log": { "info": 1 } })).response().headers["content-type"]
+            .clone()
+    };
+    assert_eq!(
+        [kind("shared__read"), kind("own__read")],
+        ["application/json", "text/event-stream"]
+    );
+}
+
+#[test]
+fn paths_start_at_a_forms_fields_and_answers_that_come_unasked_are_redacted_too() {
+    let d = Deployment::new();
+    d.policy("[[redact]]\nid = 'pins'\npaths = ['$.pin', '$..ssn']\nin = ['results', 'arguments']");
+    let upstream = d.scripted("a", Transport::Stdio, TRUSTED, json!({ "modern": true }));
+    let gateway = d.serve();
+    let (client, form) = (
+        able(gateway.modern()),
+        json!({ "requestedSchema": { "properties": { "ssn": { "type": "string" } } } }),
+    );
+    upstream.set_script(
+        json!({ "modern": true, "fault": question("elicitation/create", form.clone()) }),
+    );
+    let answer = json!({ "content": { "pin": 1234 } });
+    assert_eq!(converse(&client, "a__read", &json!({}), &answer).0[0]["params"], form);
+    client.request("tools/call", json!({ "name": "a__read", "inputResponses": { "q": answer } }));
+    for call in &upstream.calls()[1..] {
+        assert_eq!(call["json"]["params"]["inputResponses"]["q"]["content"]["pin"], "[redacted]");
+    }
 }
 
 #[test]

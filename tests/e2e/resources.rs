@@ -129,8 +129,8 @@ fn rules_judge_a_read_however_its_uri_is_spelt_and_the_ledger_has_it() {
         -32602,
         "args_invalid:",
     );
-    for uri in ["file:///a/../vault/key", "file:///a?/%2e%2E/vault/key"] {
-        assert_error(&client.read(uri), -32602, "args_invalid:");
+    for uri in ["file:///a/../vault/key", "file:///a?/%2e%2E/vault/key", "file:///app/.env\u{1}"] {
+        assert_error(&gateway.legacy().read(uri), -32602, "args_invalid:");
     }
     assert!(upstream.received("resources/read").is_empty());
     assert_eq!(
@@ -140,14 +140,14 @@ fn rules_judge_a_read_however_its_uri_is_spelt_and_the_ledger_has_it() {
     );
     assert_eq!(contents(&client.read("file:///readme")), "a file:///readme");
 
-    let ledger = d.ledger_of(9);
+    let ledger = d.ledger_of(10);
     assert_eq!([&ledger[0]["rule"], &ledger[3]["rule"]], ["vault", "no-dotenv"]);
     assert_eq!(
         [
-            &ledger[8]["tool"],
-            &ledger[8]["effect"],
-            &ledger[8]["state"],
-            &ledger[8]["arguments"]["uri"]
+            &ledger[9]["tool"],
+            &ledger[9]["effect"],
+            &ledger[9]["state"],
+            &ledger[9]["arguments"]["uri"]
         ],
         ["a__resources/read", "read", "succeeded", "file:///readme"]
     );

@@ -112,10 +112,8 @@ fn a_modern_upstream_is_asked_to_listen_for_what_is_wanted() {
                 == json!({ "resourceSubscriptions": ["x://a"] }))
     );
     client.send(2, "tools/call", json!({ "name": "a__read", "arguments": { "updated": "x://a" } }));
-    assert_eq!(
-        client.next(),
-        json!({ "jsonrpc": "2.0", "method": UPDATED, "params": { "uri": "x://a" } })
-    );
+    let update = json!({ "jsonrpc": "2.0", "method": UPDATED, "params": { "uri": "x://a" } });
+    assert!([client.next(), client.next()].contains(&update));
 }
 
 #[test]
@@ -147,5 +145,27 @@ fn each_list_announces_its_own_changes_to_those_who_asked_and_can_see_them() {
     upstream.set_script(script(&["x://new"], json!([])));
     for stream in [&mut legacy, &mut modern] {
         assert_eq!(stream.next_event().unwrap()["method"], "notifications/resources/list_changed");
+    }
+}
+
+#[test]
+fn each_update_is_judged_by_the_runs_labels_and_no_subscription_sends_what_a_redaction_keeps() {
+    let d = Deployment::new();
+    d.policy("[[rule]]\nid = 'tainted'\nuris = ['x://a']\nwhen = '\"private\" in run.labels'\naction = 'deny'\n[[redact]]\nid = 'codes'\npatterns = ['CODE-1']\nin = ['arguments']");
+    d.scripted(
+        "a",
+        Transport::Stdio,
+        &format!("{TRUSTED}\ntools.write.labels = ['private']"),
+        shelf("a", &[]),
+    );
+    let gateway = d.serve();
+    let client = gateway.modern();
+    let (agreed, mut stream) =
+        listen(&client, json!({ "resourceSubscriptions": ["x://a", "x://b", "x://CODE-1"] }));
+    assert_eq!(agreed["resourceSubscriptions"], json!(["x://a", "x://b"]));
+    client.call("a__write", json!({ "updated": "x://a" }));
+    for _ in 0..2 {
+        client.call("a__read", json!({ "updated": "x://b" }));
+        assert_eq!(next_update(&mut stream), "x://b");
     }
 }

@@ -19,6 +19,8 @@ pub struct Relay {
     pub principal: Arc<str>,
     /// The same for the calls of one session, stdio process or named run. Others are each their own.
     pub client: Option<Arc<str>>,
+    /// No other principal can have used the connection.
+    pub is_sole_principal: bool,
     pub abilities: Abilities,
     pub ask: Option<Asker>,
     pub log: Option<Progress>,

@@ -110,7 +110,11 @@ impl<R: Replier> Sorter<'_, R> {
                     .filter(|id| self.stream.is_none_or(|own| own == *id))?;
                 callers.find(Some(id)).ok()?.progress.as_ref()?(params);
             }
-            "notifications/message" => callers.find(self.stream).ok()?.relay.log.as_ref()?(params),
+            "notifications/message" => {
+                // Servers log at any time, and not only about the call that is running.
+                let relay = callers.find(self.stream).ok()?.relay;
+                relay.log.filter(|_| self.stream.is_some() || relay.is_sole_principal)?(params);
+            }
             "notifications/resources/updated" => {
                 let updated = self.context.updated.lock().clone()?;
                 updated(&members()?.string("uri")?);

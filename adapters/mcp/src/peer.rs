@@ -55,6 +55,7 @@ impl Peer {
         version: Version,
         call: &ToolCall<'_>,
         further: &ObjectWriter,
+        gate: SendGate,
     ) -> Outcome {
         let (id, method) = (self.next_id.fetch_add(1, Ordering::Relaxed), call.method.as_str());
         let mut params = ObjectWriter::with_capacity(call.arguments.map_or(0, str::len) + 384);
@@ -104,7 +105,7 @@ impl Peer {
             version: Some(version),
             mirrored,
             is_read: call.is_read,
-            gate: call.gate.clone(),
+            gate,
         };
         // There, each message comes on its own call's stream, and a call that wants none needs no entry.
         let is_attended = !is_modern_http || call.progress.is_some() || call.relay.log.is_some();

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use toolgate_adapter::{Outcome, ToolCall};
+use toolgate_adapter::{Outcome, SendGate, ToolCall};
 use toolgate_wire::abilities::ELICIT;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
@@ -27,7 +27,7 @@ pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> Outcome 
     let is_modern = version.era() == Era::Modern;
     let mut further = ObjectWriter::default();
     further.extend(call.input_responses.filter(|_| is_modern).map(|json| ("inputResponses", json)));
-    let first = peer.call(version, &call, &further).await;
+    let first = peer.call(version, &call, &further, call.gate.clone()).await;
     match wanted(&first, &call) {
         None => first,
         Some(wanted) => Box::pin(go_on(peer, version, &call, wanted))
@@ -36,8 +36,8 @@ pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> Outcome 
     }
 }
 
-/// Fails where the server has answered every round that it was sent, so that nothing is in doubt,
-/// and nothing starts over.
+/// Fails where the server has answered every round that it was sent, so that nothing starts over.
+/// The call's own gate stays passed, as the server may have acted in any round.
 async fn go_on(
     peer: &Peer,
     version: Version,
@@ -46,8 +46,6 @@ async fn go_on(
 ) -> Result<Outcome, RpcError> {
     let broken_off = |why: String| RpcError::new(rpc::GATEWAY_ERROR, why);
     for _ in 0..MAX_ROUNDS {
-        // Between rounds the server has nothing in hand, so giving up leaves no doubt.
-        call.gate.retract();
         let (mut further, keys) = (
             ObjectWriter::default(),
             Vec::from_iter(asked.inputs.iter().map(|input| input.key.clone())),
@@ -69,7 +67,7 @@ async fn go_on(
             }
         }
         further.extend(asked.state.as_deref().map(|state| ("requestState", state)));
-        asked = match peer.call(version, call, &further).await {
+        asked = match peer.call(version, call, &further, SendGate::default()).await {
             Outcome::NotSent(cause) | Outcome::Refused(cause) => {
                 return Err(broken_off(format!("The answers could not be delivered: {cause}")));
             }

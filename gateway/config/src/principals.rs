@@ -63,9 +63,14 @@ impl Principals {
         self.by_name.values().map(Arc::as_ref)
     }
 
+    /// Whether every caller is `local`, and needs no credential.
+    pub fn is_open(&self) -> bool {
+        self.by_name.len() == 1 && self.by_key_digest.is_empty()
+    }
+
     /// Whose HTTP request this is. Once any principal or key is configured, every request needs one.
     pub fn authenticate(&self, key: Option<&str>) -> Option<&Arc<Principal>> {
-        if self.by_name.len() == 1 && self.by_key_digest.is_empty() {
+        if self.is_open() {
             return self.named(LOCAL_PRINCIPAL);
         }
         self.by_key_digest.get(&sha256_hex(key?.as_bytes()))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use toolgate_adapter::{Progress, crunch};
 use toolgate_catalog::{Endpoint, Tool, resource_arguments};
 use toolgate_output::Redactor;
@@ -84,7 +84,9 @@ impl Engine {
             target = Some(self.watchable(&watcher, &uri).await?);
         }
         let watching = async move {
-            let (_place, mut told) = (place, Some(told));
+            let (_place, mut told, updates) = (place, Some(told), Arc::new(Notify::new()));
+            let heard = Arc::clone(&updates);
+            let listener: Progress = Arc::new(move |_| heard.notify_one());
             loop {
                 let slot = match &target {
                     Some((upstream, _)) => engine.slot_for(upstream, &watcher).await,
@@ -92,7 +94,7 @@ impl Engine {
                 };
                 let current = target.clone();
                 let watch = slot.as_ref().zip(current.as_ref()).map(|(slot, (_, own))| {
-                    slot.upstream().watches.add(own, &changed, watcher.abilities)
+                    slot.upstream().watches.add(own, &listener, watcher.abilities)
                 });
                 if let Some(upstream) = slot.as_ref().map(Slot::upstream)
                     && let Ok(live) = upstream.live().await
@@ -101,8 +103,14 @@ impl Engine {
                 }
                 drop(told.take());
                 loop {
-                    if changes.changed().await.is_err() {
-                        return;
+                    tokio::select! {
+                     biased;
+                     // Labels and the time change without notice, so each update is judged.
+                     () = updates.notified() => {
+                       if engine.watchable(&watcher, &uri).await.is_some() { changed(&uri); }
+                       continue;
+                     }
+                     Ok(()) = changes.changed() => {}
                     }
                     target = engine.watchable(&watcher, &uri).await;
                     let is_same = target
@@ -138,7 +146,11 @@ impl Engine {
             arguments: &resource_arguments(&own),
             now: SystemTime::now(),
         };
-        let is_allowed = !is_suspended(reader, principal, &suspensions)
+        let is_redacted = Redactor::new(&reader.policy.shaping(principal, None).arguments)
+            .json(&facts.arguments.to_string())
+            .is_some();
+        let is_allowed = !is_redacted
+            && !is_suspended(reader, principal, &suspensions)
             && reader.policy.decide(&facts).action == Action::Allow;
         Some((upstreams.get(reader.namespace).filter(|_| is_allowed)?.clone(), own))
     }

@@ -132,7 +132,10 @@ impl Snapshot {
         let (index, own) = only
             .map(|index| (index, uri.to_owned()))
             .or_else(|| self.catalog.resources.route(uri))?;
-        Some((self.method(index, Method::ReadResource).filter(|_| !Location::climbs(&own))?, own))
+        Some((
+            self.method(index, Method::ReadResource).filter(|_| !Location::is_ambiguous(&own))?,
+            own,
+        ))
     }
 
     pub(crate) fn method(&self, namespace: usize, method: Method) -> Option<&Arc<Tool>> {

@@ -1,25 +1,30 @@
 //! A resource's URI as rules see it. Servers decode and resolve a URI, so rules judge what is left then.
 
 use percent_encoding::percent_decode_str;
+use url::Url;
 
 pub struct Location {
-    /// Without query and fragment.
+    /// Without user, query and fragment.
     pub uri: String,
     /// All after the scheme; for `file:`, the file's path.
     pub path: String,
 }
 
 impl Location {
-    /// Servers differ in whether and where they resolve `..`, so no rule could judge such a URI.
-    pub fn climbs(uri: &str) -> bool {
-        let decoded = percent_decode_str(uri).decode_utf8_lossy().replace(['\t', '\n', '\r'], "");
-        decoded.trim().split(['/', '\\', '?', '#', ':', '=', '&']).any(|step| step == "..")
+    /// Servers differ in what they make of `..` and of control characters, so no rule could judge such a URI.
+    pub fn is_ambiguous(uri: &str) -> bool {
+        let decoded = percent_decode_str(uri).decode_utf8_lossy();
+        decoded.contains(char::is_control)
+            || decoded.trim().split(['/', '\\', '?', '#', ':', '=', '&']).any(|step| step == "..")
     }
 
     pub fn of(uri: &str) -> Self {
-        // URL parsers drop these wherever they stand.
-        let uri = uri.trim().replace(['\t', '\n', '\r'], "");
-        let (scheme, rest) = uri.split_once(':').unwrap_or(("", &uri));
+        let parsed = Url::parse(uri).map(|mut url| {
+            let _ = (url.set_password(None), url.set_username(""));
+            String::from(url)
+        });
+        let uri = parsed.as_deref().unwrap_or(uri.trim());
+        let (scheme, rest) = uri.split_once(':').unwrap_or(("", uri));
         let scheme = scheme.to_ascii_lowercase();
         let rest = percent_decode_str(rest.split(['?', '#']).next().unwrap_or_default())
             .decode_utf8_lossy()
@@ -65,6 +70,10 @@ mod tests {
             let Location { uri: normal, path } = Location::of(uri);
             assert_eq!((&*normal, &*path), ("file:///a/.env", "/a/.env"), "{uri}");
         }
+        for uri in ["db://@main/users", "db://ann:pw@main:/users", " DB://main/users "] {
+            assert_eq!(Location::of(uri).uri, "db://main/users");
+        }
+        assert_eq!(Location::of("https:EXAMPLE.com:443/a").uri, "https://example.com/a");
         assert_eq!(
             (Location::of("db://main/users").path, Location::of("memo:a").uri),
             ("main/users".into(), "memo:a".into())

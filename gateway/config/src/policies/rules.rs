@@ -15,8 +15,8 @@ pub fn read(mut table: Table<'_>) -> Option<(Rule, Origin)> {
         for element in field.list() {
             let written = element.value().as_str().unwrap_or_default().trim_start_matches(['!', ' ']);
             let scheme = written.split_once(':').map_or("", |(scheme, _)| scheme);
-            if written.contains(['%', '#']) || written.ends_with('/') || scheme.contains(char::is_uppercase) || written.starts_with("toolgate://") {
-                element.reject::<()>("can match no URI", "write the upstream's own URI decoded, with its scheme in lower case and no `#` or last `/`");
+            if written.contains(['%', '#', '?']) || written.split('/').nth(2).is_some_and(|host| host.contains('@')) || written.ends_with('/') || scheme.contains(char::is_uppercase) || written.starts_with("toolgate://") {
+                element.reject::<()>("can match no URI", "write the upstream's own URI decoded, with its scheme in lower case and no user, query, fragment or last `/`");
             }
             add_pattern(element, &[], &mut patterns);
         }

@@ -112,7 +112,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
     let withdrawn = (!is_read && !live.connection.stops_at_timeout()).then(CancellationToken::new);
     let key = (!is_read && tool.request.is_some())
         .then(|| call.entry.detail.idempotency_key.as_ref().unwrap_or(&call.entry.id).clone());
-    let (relay, questions) = relay::open(call, tool);
+    let (relay, questions) = relay::open(call, valid.resolved());
     // It owns all that it needs, so that it can outlive the call.
     let mut sending = Box::pin({
         let (live, tool, arguments, passthrough) = (

@@ -17,11 +17,13 @@ use toolgate_policy::Redaction;
 use toolgate_store::Asked;
 use toolgate_wire::abilities::SAMPLE;
 use toolgate_wire::input::Input;
-use toolgate_wire::json::{Object, ObjectWriter, quote};
+use toolgate_wire::json::{Object, ObjectWriter, quote, replace_strings};
 use toolgate_wire::rpc::{GATEWAY_ERROR, METHOD_NOT_FOUND, RpcError};
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Abilities, Level, Method, elicitation};
 
+use crate::path::resolve::Resolved;
+use crate::path::validate::redact_answer;
 use crate::path::{Call, Origin};
 
 /// In one attempt. Each stops the call's clock, so they must have an end.
@@ -53,6 +55,22 @@ impl Screen {
         })
     }
 
+    /// A rule's paths start at each member, as they do at a result's structured content. They are
+    /// not for a form's schema, whose keys only name what is asked for.
+    fn redact_members(&self, params: &str) -> String {
+        let (members, mut out) =
+            (Object::parse_with_duplicates(params).unwrap_or_default(), ObjectWriter::default());
+        let in_string = |token: &str| Some(self.redact(token)).filter(|new| new != token);
+        for (key, json) in members.members() {
+            let redacted = match key {
+                "requestedSchema" => replace_strings(json, in_string),
+                _ => Some(self.redact(json)),
+            };
+            out.raw(key, redacted.as_deref().unwrap_or(json));
+        }
+        out.finish()
+    }
+
     /// The questions as the caller may get them, and what it needs in order to answer.
     pub fn questions(&self, mut inputs: Vec<Input>) -> Result<(Vec<Input>, Abilities), RpcError> {
         let refuse = |why: &str| Err(RpcError::new(METHOD_NOT_FOUND, why));
@@ -70,7 +88,7 @@ impl Screen {
                     .extend(params.members().filter(|(key, _)| *key != "includeContext"))
                     .finish();
             }
-            input.params = self.redact(&input.params);
+            input.params = self.redact_members(&input.params);
         }
         Ok((inputs, needs))
     }
@@ -119,13 +137,14 @@ fn log(call: &Call<'_>, tool: &Tool) -> Option<Progress> {
         if let Some(log) =
             log.upgrade().filter(|_| level.is_some() && level >= least && params.len() <= MAX_BYTES)
         {
-            log(&screen.redact(params));
+            log(&screen.redact_members(params));
         }
     }))
 }
 
 /// The relay for one attempt, and its questions if the caller can be asked any.
-pub fn open(call: &Call<'_>, tool: &Tool) -> (Relay, Option<Questions>) {
+pub fn open(call: &Call<'_>, resolved: &Resolved) -> (Relay, Option<Questions>) {
+    let tool = resolved.tool();
     let (entry, (ask, questions)) = (&call.entry, asker(call, tool).unzip());
     let relay = Relay {
         principal: entry.principal.as_str().into(),
@@ -134,6 +153,8 @@ pub fn open(call: &Call<'_>, tool: &Tool) -> (Relay, Option<Questions>) {
             .as_ref()
             .or((!entry.run_is_implicit).then_some(&entry.run))
             .map(|own| own.as_str().into()),
+        is_sole_principal: call.instance.is_some()
+            || resolved.config().gateway.principals.is_open(),
         abilities: abilities(call, tool),
         ask,
         log: log(call, tool),
@@ -222,27 +243,13 @@ impl Exchange {
             };
             let answers = answers
                 .into_iter()
-                .map(|answer| exchange.redact_answer(answer))
+                .map(|answer| {
+                    redact_answer(&exchange.for_answers, &answer).map_err(|why| unanswered(&why))
+                })
                 .collect::<Result<_, _>>()?;
             exchange.record.lock().mark(&places, "answered");
             Ok(answers)
         }))
-    }
-
-    fn redact_answer(&self, answer: String) -> Result<String, RpcError> {
-        let mut redactor = Redactor::new(&self.for_answers);
-        let redacted = crunch(answer.len(), || redactor.json(&answer));
-        match self
-            .for_answers
-            .iter()
-            .find(|rule| rule.refuses && redactor.counts.contains_key(&rule.id))
-        {
-            Some(rule) => Err(unanswered(&format!(
-                "The answer holds something that rule {} keeps from this tool",
-                rule.id
-            ))),
-            None => Ok(redacted.unwrap_or(answer)),
-        }
     }
 }
 

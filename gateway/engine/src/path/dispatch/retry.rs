@@ -38,7 +38,11 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
         if ending.was_stale && std::mem::take(&mut may_resend) {
             continue;
         }
-        if retries == tool.retries || !is_worth_retrying(&ending, may_repeat) {
+        // A person is not asked the same again.
+        if retries == tool.retries
+            || !call.entry.detail.asked.is_empty()
+            || !is_worth_retrying(&ending, may_repeat)
+        {
             break ending;
         }
         let backoff = FIRST_BACKOFF

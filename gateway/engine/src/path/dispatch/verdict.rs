@@ -58,9 +58,10 @@ pub fn conclude(
             return Ok(Answer { result, tool: std::sync::Arc::clone(tool) });
         }
         _ if is_in_doubt => stage.is_uncertain(&no_result(), behaviour),
-        (Outcome::Answered(Err(error)), _) if error.code == GATEWAY_ERROR => {
-            stage.fails(Code::ToolError, format!("The call did not finish: {words}"))
-        }
+        (Outcome::Answered(Err(error)), _) if error.code == GATEWAY_ERROR => stage.fails(
+            Code::ToolError,
+            format!("The call did not finish. {}", sentence(error.message)),
+        ),
         (Outcome::Answered(Err(error)), _) => Failure {
             may_switch,
             shown: shown(call, tool, error),

@@ -22,10 +22,10 @@ pub fn find<'l>(look: &'l Look, call: &mut Call<'_>) -> Result<Option<&'l Arc<To
         Method::CallTool | Method::GetPrompt => {
             return Ok(snapshot.catalog.prompt(look.only, &name));
         }
-        Method::ReadResource if Location::climbs(&name) => {
+        Method::ReadResource if Location::is_ambiguous(&name) => {
             return Err(Stage::Resolve.refuses(
                 Code::ArgsInvalid,
-                "The URI has a `..` step. Write it without. Nothing was sent.",
+                "The URI has a `..` step or a control character. Write it without. Nothing was sent.",
             ));
         }
         Method::ReadResource => {

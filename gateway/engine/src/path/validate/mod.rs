@@ -8,6 +8,7 @@ mod redact;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub(super) use redact::answer as redact_answer;
 use serde_json::Value;
 use toolgate_catalog::{Tool, UnlistedSchema};
 use toolgate_wire::digest::sha256;
@@ -68,6 +69,7 @@ pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid,
     if let Some(defect) = &call.defect {
         return Err(invalid(defect.to_string()));
     }
+    redact::apply_to_answers(call)?;
     let (tool, given, mut repairs) = (resolved.tool(), call.arguments.clone(), Vec::new());
     let json = given.as_deref().unwrap_or("{}");
     let cost =
