@@ -124,3 +124,28 @@ fn modern_client_scenarios() {
         ],
     );
 }
+
+/// Those that the suite's own list requires.
+fn oauth_scenarios(version: &str, count: usize) {
+    let Some(node) = Node::find() else { return };
+    let list =
+        node.modules.join(format!("@modelcontextprotocol/conformance/requirements/{version}.yaml"));
+    let list = std::fs::read_to_string(list).unwrap();
+    let scenarios = Vec::from_iter(
+        list.lines()
+            .filter_map(|line| line.strip_prefix("  - "))
+            .filter(|name| name.starts_with("auth/")),
+    );
+    assert_eq!(scenarios.len(), count);
+    call(version, &scenarios);
+}
+
+#[test]
+fn legacy_oauth_scenarios() {
+    oauth_scenarios(LEGACY, 14);
+}
+
+#[test]
+fn modern_oauth_scenarios() {
+    oauth_scenarios(MODERN, 25);
+}

@@ -64,7 +64,8 @@ fn the_deployment_is_clean_and_prints_the_lines_that_the_readme_shows() {
     d.run(&["policy", "test", "--strict"]).exits(0);
     let gateway = Gateway::start(d.command(&[]));
     let readme = fs::read_to_string(project_root().join("README.md")).unwrap();
-    assert_contains(&readme, &gateway.welcome.replace(&gateway.address, "127.0.0.1:8700"));
+    let welcome = gateway.welcome.replace(&gateway.address, "127.0.0.1:8700");
+    assert_contains(&readme, &welcome.replace(gateway.admin_address(), "127.0.0.1:8701"));
 
     let read = |path| gateway.legacy().call("files__read_text_file", json!({ "path": path }));
     assert_eq!(text(&read("architecture.md")), d.read("docs/architecture.md"));
@@ -207,8 +208,10 @@ fn the_json_schemas_and_the_manual_have_exactly_the_keys_that_are_read() {
             d.write(file, format!("{header}\nzzzzzzzzzz = 1"));
             let report = d.run(&["check", "--json"]).exits(1).json();
             let helps = each(report["problems"].as_array().unwrap(), "help");
-            let expected =
-                helps.iter().find_map(|help| help.as_str()?.strip_prefix("expected ")).unwrap();
+            let expected = helps
+                .iter()
+                .find_map(|help| help.as_str()?.strip_prefix("expected "))
+                .unwrap_or_else(|| panic!("{file} {header}: {report}"));
             let mut read: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
             read.sort_unstable();
             assert_eq!(read, keys, "{file} {header}");
@@ -257,5 +260,17 @@ fn every_link_leads_to_a_file() {
                 page.display()
             );
         }
+    }
+}
+
+#[test]
+fn each_test_that_the_security_page_names_exists() {
+    let page = fs::read_to_string(project_root().join("SECURITY.md")).unwrap();
+    let named = Vec::from_iter(page.split('`').filter_map(|code| code.split_once("::")));
+    assert!(named.len() > 20);
+    for (module, test) in named {
+        let source =
+            fs::read_to_string(project_root().join(format!("tests/e2e/{module}.rs"))).unwrap();
+        assert!(source.contains(&format!("#[test]\nfn {test}(")), "{module}::{test}");
     }
 }

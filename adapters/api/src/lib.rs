@@ -4,6 +4,7 @@
 //! attempt ended, and the engine decides what that means.
 
 mod crunch;
+mod delegation;
 mod gate;
 mod relay;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub use async_trait::async_trait;
 pub use crunch::crunch;
+pub use delegation::Delegation;
 pub use gate::SendGate;
 pub use relay::{Answers, Asker, Progress, Relay};
 use tokio_util::sync::CancellationToken;
@@ -26,12 +28,20 @@ pub trait Adapter: Send + Sync {
     /// Starts or reaches the upstream, within the namespace's `start_timeout`. Dropping the future
     /// ends whatever it had started.
     async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError>;
+
+    /// For an adapter whose connections hold credentials. Others use [`ToolCall::delegation`].
+    fn delegate(&mut self, _to: Arc<Delegation>) {}
 }
 
 #[async_trait]
 pub trait Connection: Send + Sync {
     /// What is spoken on it, for people to read.
     fn describe(&self) -> String;
+
+    /// What its sandbox should enforce and, being best-effort, does not.
+    fn unenforced(&self) -> &[&'static str] {
+        &[]
+    }
 
     /// Asks anew each time.
     async fn list(&self) -> Result<Offer, UpstreamError>;
@@ -117,6 +127,7 @@ pub struct ToolCall<'a> {
     pub is_read: bool,
     pub progress: Option<Progress>,
     pub relay: Relay,
+    pub delegation: Option<&'a Delegation>,
     /// Answers that the caller has brought unasked. JSON text.
     pub input_responses: Option<&'a str>,
     /// Must be passed before the first byte is written.

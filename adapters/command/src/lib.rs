@@ -14,15 +14,18 @@ use toolgate_policy::Effect;
 use toolgate_wire::json::ObjectWriter;
 
 #[derive(Clone)]
-pub struct CommandAdapter(Arc<Commands>);
+pub struct CommandAdapter {
+    settings: Arc<Commands>,
+    unenforced: Vec<&'static str>,
+}
 
 impl CommandAdapter {
     pub fn new(settings: Arc<Commands>) -> Self {
-        Self(settings)
+        Self { settings, unenforced: Vec::new() }
     }
 
     pub fn offer(&self) -> Offer {
-        Offer::of_tools(self.0.tools.iter().map(definition).collect())
+        Offer::of_tools(self.settings.tools.iter().map(definition).collect())
     }
 }
 
@@ -50,7 +53,11 @@ fn definition(tool: &CommandTool) -> String {
 #[async_trait]
 impl Adapter for CommandAdapter {
     async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
-        Ok(Arc::new(self.clone()))
+        let sandbox = self.settings.tools.first().and_then(|tool| tool.program.sandbox.as_deref());
+        Ok(Arc::new(Self {
+            unenforced: toolgate_process::sandbox::unenforced(sandbox).await?,
+            ..self.clone()
+        }))
     }
 }
 
@@ -58,6 +65,10 @@ impl Adapter for CommandAdapter {
 impl Connection for CommandAdapter {
     fn describe(&self) -> String {
         "commands".into()
+    }
+
+    fn unenforced(&self) -> &[&'static str] {
+        &self.unenforced
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
@@ -73,8 +84,8 @@ impl Connection for CommandAdapter {
     }
 
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
-        match self.0.tools.iter().find(|tool| tool.name == call.name) {
-            Some(tool) => run::run(tool, call, self.0.max_output_bytes).await,
+        match self.settings.tools.iter().find(|tool| tool.name == call.name) {
+            Some(tool) => run::run(tool, call, self.settings.max_output_bytes).await,
             None => {
                 Outcome::NotSent(UpstreamError::new(ErrorKind::Absent, "it has no such command"))
             }

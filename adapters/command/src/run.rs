@@ -21,10 +21,11 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Outcome {
     let arguments = call.arguments.unwrap_or("{}");
-    let program = match crunch(arguments.len(), || argv::fill(tool, arguments)) {
+    let mut program = match crunch(arguments.len(), || argv::fill(tool, arguments)) {
         Ok(args) => Program { args, ..tool.program.clone() },
         Err(unfit) => return Outcome::NotSent(UpstreamError::arguments(unfit)),
     };
+    program.env.extend(call.delegation.into_iter().flat_map(|own| own.env.clone()));
     if !call.gate.pass() {
         return Outcome::NotSent(UpstreamError::unavailable("the call was given up"));
     }

@@ -1,5 +1,6 @@
 //! Opens a connection: TCP, then a proxy's tunnel and TLS as needed. Names are resolved each time.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use http::header::{HOST, PROXY_AUTHORIZATION};
@@ -10,13 +11,13 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
 
 use super::pool::Lease;
-use super::{tls, with_causes};
+use super::{is_public, tls, with_causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -39,6 +40,8 @@ enum DialError {
     Tunnel(http::StatusCode),
     #[error("only http:// and https:// proxies are supported")]
     ProxyScheme,
+    #[error("it is a private address, and its host is not among `allow_hosts`")]
+    Private,
     #[error("no answer within 10s")]
     Timeout,
 }
@@ -49,6 +52,7 @@ pub struct Dialer {
     /// Present if the server or the proxy needs it.
     tls: Option<TlsConnector>,
     request_target: Uri,
+    is_public_only: bool,
 }
 
 impl Dialer {
@@ -63,9 +67,15 @@ impl Dialer {
                 tokio::task::spawn_blocking(move || tls::connector(ca_file.as_deref())).await;
             tls = Some(loaded.map_err(|error| UpstreamError::unavailable(error.to_string()))??);
         }
-        let mut dialer = Self { url, proxy, tls, request_target: Uri::default() };
+        let mut dialer =
+            Self { url, proxy, tls, request_target: Uri::default(), is_public_only: false };
         dialer.request_target = dialer.target_of(&dialer.url);
         Ok(dialer)
+    }
+
+    /// For a URL that a peer has named. The addresses that are checked are the ones that are dialled.
+    pub fn public_only(self) -> Self {
+        Self { is_public_only: true, ..self }
     }
 
     /// What the request line says for `url`, which must be on this dialer's server.
@@ -107,7 +117,10 @@ impl Dialer {
         if !matches!(first_hop.scheme_str(), Some("http" | "https")) {
             return Err(DialError::ProxyScheme);
         }
-        let tcp = TcpStream::connect(address(first_hop)).await?;
+        let tcp = match (self.vetted().await?, &self.proxy) {
+            (Some(addresses), None) => TcpStream::connect(&addresses[..]).await?,
+            _ => TcpStream::connect(address(first_hop)).await?,
+        };
         tcp.set_nodelay(true)?;
         let mut stream = self.secure(Box::new(tcp), first_hop).await?;
         if let Some(proxy) = self.proxy.as_ref().filter(|_| is_https(&self.url)) {
@@ -116,6 +129,23 @@ impl Dialer {
         let (lease, connection) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         Ok(lease)
+    }
+
+    async fn vetted(&self) -> Result<Option<Vec<SocketAddr>>, DialError> {
+        if !self.is_public_only {
+            return Ok(None);
+        }
+        let addresses: Vec<_> = match lookup_host(address(&self.url)).await {
+            Ok(addresses) => addresses.collect(),
+            // Behind a proxy, often only the proxy knows the names outside.
+            Err(_) if self.proxy.is_some() => return Ok(None),
+            Err(error) => return Err(error.into()),
+        };
+        addresses
+            .iter()
+            .all(|one| is_public(one.ip()))
+            .then_some(Some(addresses))
+            .ok_or(DialError::Private)
     }
 
     /// Adds TLS if `to` calls for it.

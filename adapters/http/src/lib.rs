@@ -5,13 +5,16 @@
 
 mod dial;
 mod pool;
+mod public;
 mod response;
 mod tls;
 
 pub use dial::Dialer;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
+use hyper::body::Incoming;
 pub use pool::{Lease, Outbound, Pool, SendError};
+pub use public::is_public;
 pub use response::{next_chunk, retry_after, whole};
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
@@ -19,17 +22,27 @@ use toolgate_config::HttpEndpoint;
 pub const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION")));
 
-/// One POST on a connection of its own.
-pub async fn post_json(endpoint: &HttpEndpoint, body: String) -> Result<StatusCode, UpstreamError> {
-    let dialer = Dialer::new(endpoint).await?;
+/// One request on a connection of its own. Its URI is the dialer's.
+pub async fn once(
+    dialer: Dialer,
+    mut request: Outbound,
+) -> Result<(http::Response<Incoming>, Lease), UpstreamError> {
+    *request.uri_mut() = dialer.request_target().clone();
+    request.headers_mut().extend(dialer.headers());
+    request.headers_mut().insert(http::header::USER_AGENT, USER_AGENT);
+    let sent = Pool::new(dialer).send(request, &SendGate::default(), false).await;
+    sent.map_err(|(SendError::NotSent(error) | SendError::Unknown(error))| error)
+}
+
+pub fn post(media_type: &'static str, body: String) -> Outbound {
     let mut request = Outbound::new(body.into());
-    (*request.method_mut(), *request.uri_mut()) = (Method::POST, dialer.request_target().clone());
-    *request.headers_mut() = dialer.headers();
-    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    match Pool::new(dialer).send(request, &SendGate::default(), false).await {
-        Ok((response, _)) => Ok(response.status()),
-        Err(SendError::NotSent(error) | SendError::Unknown(error)) => Err(error),
-    }
+    *request.method_mut() = Method::POST;
+    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    request
+}
+
+pub async fn post_json(endpoint: &HttpEndpoint, body: String) -> Result<StatusCode, UpstreamError> {
+    Ok(once(Dialer::new(endpoint).await?, post("application/json", body)).await?.0.status())
 }
 
 /// An error with its causes, which is where hyper and rustls keep the useful part.

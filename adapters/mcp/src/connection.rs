@@ -124,6 +124,10 @@ impl Connection for McpConnection {
         format!("MCP {} over {transport}", self.agreement.version)
     }
 
+    fn unenforced(&self) -> &[&'static str] {
+        if let Transport::Stdio(child) = &self.peer.transport { &child.unenforced } else { &[] }
+    }
+
     async fn list(&self) -> Result<Offer, UpstreamError> {
         let (peer, version) = (&self.peer, self.agreement.version);
         // A session keeps the instructions that opened it. Without one, they can change at any time.

@@ -12,6 +12,8 @@ use crate::peer::Peer;
 /// How long `server/discover` may go unanswered before `initialize` is tried beside it.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 
+const UNAUTHORIZED: &str = "it answered HTTP 401";
+
 #[derive(Debug, Clone)]
 pub struct Agreement {
     pub version: Version,
@@ -76,6 +78,10 @@ async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
     let mut probe = pin!(probe(peer));
     match tokio::time::timeout(PROBE_PATIENCE, &mut probe).await {
         Ok(Outcome::NotSent(error)) => return Err(error),
+        // One that wants a credential has said so here, and may only be puzzled by `initialize`.
+        Ok(Outcome::Refused(cause)) if cause.message.starts_with(UNAUTHORIZED) => {
+            return initialize(peer, Version::NEWEST_LEGACY).await.map_err(|_| cause);
+        }
         Ok(outcome) => {
             return match modern(outcome) {
                 Some(agreement) => Ok(agreement),

@@ -1,7 +1,5 @@
 //! Acts on what a server sends, the same way for every transport.
 
-use std::borrow::Cow;
-
 use toolgate_wire::abilities::LIST_ROOTS;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::Object;
@@ -22,11 +20,6 @@ pub enum Inbound<'a> {
 /// Sends a message to the server without waiting, or drops it if too many are on their way.
 pub trait Replier: Clone + Send + 'static {
     fn reply(&self, message: String);
-}
-
-/// The strict check is much the faster, and nearly always passes.
-pub fn text(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 pub struct Sorter<'a, R> {

@@ -20,8 +20,9 @@ use std::time::Duration;
 use connection::McpConnection;
 use peer::Peer;
 use sessions::Sessions;
-use toolgate_adapter::{Adapter, Connection, ErrorKind, UpstreamError, async_trait};
+use toolgate_adapter::{Adapter, Connection, Delegation, ErrorKind, UpstreamError, async_trait};
 use toolgate_config::{Endpoint, Mcp, Secrets};
+use toolgate_oauth::Authorizer;
 use toolgate_wire::{Abilities, Era, Version};
 use transport::{Context, Transport};
 
@@ -38,10 +39,34 @@ struct Opener {
     dies_of_probe: AtomicBool,
     /// On the last connection, a second session ended the first.
     has_lost_first: AtomicBool,
+    authorizer: Option<Arc<Authorizer>>,
 }
 
 impl McpAdapter {
     pub fn new(namespace: &str, settings: Mcp, start_timeout: Duration, secrets: Secrets) -> Self {
+        Self::on_behalf(namespace, settings, start_timeout, secrets, None)
+    }
+
+    fn on_behalf(
+        namespace: &str,
+        mut settings: Mcp,
+        start_timeout: Duration,
+        secrets: Secrets,
+        of: Option<Arc<Delegation>>,
+    ) -> Self {
+        let authorizer = match &mut settings.endpoint {
+            Endpoint::Stdio(program) => {
+                program.env.extend(of.iter().flat_map(|own| own.env.clone()));
+                None
+            }
+            Endpoint::Http(endpoint) => {
+                of.iter().for_each(|own| endpoint.headers.extend(own.headers.clone()));
+                settings
+                    .oauth
+                    .clone()
+                    .and_then(|oauth| Authorizer::new(namespace, endpoint, oauth, of).ok())
+            }
+        };
         let (namespace, (dies_of_probe, has_lost_first)) =
             (namespace.to_owned(), Default::default());
 
@@ -52,6 +77,7 @@ impl McpAdapter {
             secrets,
             dies_of_probe,
             has_lost_first,
+            authorizer,
         }))
     }
 }
@@ -67,7 +93,8 @@ impl Opener {
         let Endpoint::Http(endpoint) = &self.settings.endpoint else { return Ok(None) };
         let (context, patience) =
             (self.context(self.settings.declared()), self.start_timeout.min(CHANNEL_PATIENCE));
-        let opening = http::EventChannel::open(endpoint, Arc::clone(&context));
+        let opening =
+            http::EventChannel::open(endpoint, self.authorizer.clone(), Arc::clone(&context));
         let channel = tokio::time::timeout(patience, opening).await.unwrap_or(Ok(None))?;
         Ok(channel.map(|channel| Peer::new(Transport::Sse(channel), context, self.start_timeout)))
     }
@@ -78,9 +105,9 @@ impl Opener {
             Endpoint::Stdio(program) => Transport::Stdio(
                 stdio::Stdio::start(program, self.start_timeout, Arc::clone(&context)).await?,
             ),
-            Endpoint::Http(endpoint) => {
-                Transport::Http(http::Http::new(endpoint, Arc::clone(&context)).await?)
-            }
+            Endpoint::Http(endpoint) => Transport::Http(
+                http::Http::new(endpoint, self.authorizer.clone(), Arc::clone(&context)).await?,
+            ),
         };
         Ok(Peer::new(transport, context, self.start_timeout))
     }
@@ -119,6 +146,12 @@ impl Opener {
 
 #[async_trait]
 impl Adapter for McpAdapter {
+    fn delegate(&mut self, to: Arc<Delegation>) {
+        let Opener { namespace, settings, start_timeout, secrets, .. } = &*self.0;
+        *self =
+            Self::on_behalf(namespace, settings.clone(), *start_timeout, secrets.clone(), Some(to));
+    }
+
     async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
         let connection = self.0.connect().await?;
         Ok(match &connection.peer.transport {

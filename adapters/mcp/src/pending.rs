@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use toolgate_adapter::{Outcome, UpstreamError};
 
-use crate::inbound::{self, Inbound, Replier, Sorter, id_of_unreadable};
+use crate::inbound::{Inbound, Replier, Sorter, id_of_unreadable};
 use crate::subscription::LISTEN;
 use crate::transport::{Context, Request};
 
@@ -44,7 +44,7 @@ impl Pending {
 
     /// Acts on one message from the channel.
     pub fn deliver(&self, message: &[u8], context: &Context, replier: &impl Replier) {
-        let text = inbound::text(message);
+        let text = context.text(message);
         Sorter { context, stream: None, replier }.sort(
             text.trim_start_matches('\u{feff}'),
             |inbound| match inbound {

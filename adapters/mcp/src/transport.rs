@@ -1,5 +1,6 @@
 //! What the transports have in common.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
@@ -8,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Event, Outcome, Progress, SendGate, UpstreamError};
 use toolgate_config::Secrets;
 use toolgate_wire::text::excerpt;
-use toolgate_wire::{Abilities, Version};
+use toolgate_wire::{Abilities, Version, json};
 
 use crate::callers::Callers;
 use crate::http::{EventChannel, Http};
@@ -81,6 +82,8 @@ pub struct Context {
     pub updated: Mutex<Option<Progress>>,
     /// A subscription is in force.
     pub acknowledged: Notify,
+    /// Access tokens, which the engine does not know, and so cannot remove.
+    pub tokens: Secrets,
     secrets: Secrets,
     changed: Notify,
     lost: CancellationToken,
@@ -94,12 +97,13 @@ impl Context {
         declared: Abilities,
         secrets: Secrets,
     ) -> Self {
-        let (callers, updated, acknowledged, changed, lost, cause) = Default::default();
+        let (tokens, callers, updated, acknowledged, changed, lost, cause) = Default::default();
         Self {
             namespace,
             max_message_bytes,
             declared,
             callers,
+            tokens,
             updated,
             acknowledged,
             secrets,
@@ -112,7 +116,19 @@ impl Context {
     /// The upstream's own words, fit for a message. Credentials go before the text is cut, or
     /// half of one could remain.
     pub fn quote(&self, words: &[u8]) -> String {
-        excerpt(self.secrets.redact(&String::from_utf8_lossy(words)).trim(), 500).into_owned()
+        excerpt(self.secrets.redact(&self.text(words)).trim(), 500).into_owned()
+    }
+
+    /// A message as text, without the tokens.
+    pub fn text<'a>(&self, message: &'a [u8]) -> Cow<'a, str> {
+        // The strict check is much the faster, and nearly always passes.
+        let text = str::from_utf8(message)
+            .map_or_else(|_| String::from_utf8_lossy(message), Cow::Borrowed);
+        match () {
+            () if self.tokens.is_empty() => text,
+            () if json::is_valid(&text) => self.tokens.redact_json(text.into_owned()).into(),
+            () => self.tokens.redact(&text).into_owned().into(),
+        }
     }
 
     pub fn announce_change(&self) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
+use toolgate_adapter::crunch;
 use toolgate_catalog::UnlistedSchema;
 use toolgate_wire::text::excerpt;
 
@@ -52,7 +53,11 @@ impl Conformance {
         };
         let key = expected.schema.filter(|_| json.len() <= MAX_CHECKED_BYTES)?.to_string();
         let wrapped = Value::from_iter([(key, serde_json::from_str::<Value>(json).ok()?)]);
-        let error = self.schema.as_ref()?.compiled()?.0.validate(&wrapped).err()?;
+        let (validator, _) = self.schema.as_ref()?.compiled()?;
+        let weight = if validator.is_light(&wrapped) { 0 } else { usize::MAX };
+        let error = crunch(weight, || {
+            validator.is_affordable(&wrapped).then(|| validator.validate(&wrapped).err())
+        })??;
         let what = match error.kind() {
             Kind::AdditionalProperties { .. }
             | Kind::UnevaluatedProperties { .. }

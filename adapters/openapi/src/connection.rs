@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use http::HeaderValue;
+use http::header::AUTHORIZATION;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -12,9 +13,10 @@ use toolgate_adapter::{
 };
 use toolgate_config::{REDACTED, Spec};
 use toolgate_http::SendError;
+use toolgate_oauth::{Authorizer, Token};
 
 use crate::OpenApiAdapter;
-use crate::auth::{self, Carried, Tokens};
+use crate::auth::{self, Carried, Exchanges, Tokens};
 use crate::client::Client;
 use crate::conformance::Conformance;
 use crate::convert::{Conversion, convert};
@@ -27,10 +29,13 @@ use crate::response::Reading;
 /// How often the main file is looked at. Other files, and URLs, are read again at each `relist`.
 const POLL: Duration = Duration::from_secs(1);
 
+type Exchanged = (Arc<Authorizer>, Arc<Token>);
+
 pub struct Service {
     settings: OpenApiAdapter,
     client: Client,
     tokens: Tokens,
+    exchanges: Exchanges,
     listed: Mutex<Arc<Listed>>,
     /// The main file's time and size when it was last read.
     seen: Mutex<Option<(SystemTime, u64)>>,
@@ -47,7 +52,7 @@ impl Service {
     pub fn new(settings: OpenApiAdapter) -> Self {
         let (client, (listed, seen)) =
             (Client::new(settings.api.ca_file.clone()), Default::default());
-        Self { settings, client, tokens: Tokens::new(), listed, seen }
+        Self { settings, client, tokens: Tokens::new(), exchanges: Exchanges::new(), listed, seen }
     }
 
     async fn look_at_file(&self) -> Option<(SystemTime, u64)> {
@@ -60,7 +65,7 @@ impl Service {
     async fn prepare(
         &self,
         call: &ToolCall<'_>,
-    ) -> Result<(Request, Option<Carried>), UpstreamError> {
+    ) -> Result<(Request, Option<Carried>, Option<Exchanged>), UpstreamError> {
         let (api, arguments) = (&self.settings.api, call.arguments.unwrap_or("{}"));
         let rejected =
             |why: &dyn std::fmt::Display| UpstreamError::new(ErrorKind::Rejected, why.to_string());
@@ -81,7 +86,13 @@ impl Service {
         let carried =
             auth::apply(&mut request, api, &plan.security, &base, &self.tokens, &self.client)
                 .await?;
-        Ok((request, carried))
+        call.delegation.iter().for_each(|own| request.headers.extend(own.headers.clone()));
+        let Some((settings, caller)) = api.exchange.as_ref().zip(call.delegation) else {
+            return Ok((request, carried, None));
+        };
+        let (authorizer, token) = self.exchanges.token(api, settings, &base, caller).await?;
+        request.headers.insert(AUTHORIZATION, token.header.clone());
+        Ok((request, None, Some((authorizer, token))))
     }
 }
 
@@ -119,7 +130,7 @@ impl Connection for Service {
 
     /// A write that is withdrawn runs on, since closing its connection would only lose the answer.
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
-        let (request, carried) = match self.prepare(&call).await {
+        let (request, carried, exchanged) = match self.prepare(&call).await {
             Ok(prepared) => prepared,
             Err(error) => return Outcome::NotSent(error),
         };
@@ -140,12 +151,20 @@ impl Connection for Service {
             is_read: call.is_read,
             conformance: &listed.conformance,
             secrets: &self.settings.secrets,
-            token: carried.as_ref().map(|carried| &carried.token.secret),
+            token: carried
+                .as_ref()
+                .map(|carried| &carried.token.secret)
+                .or(exchanged.as_ref().map(|(_, token)| &token.secret)),
         };
-        if let Some(Carried { token, .. }) =
-            carried.as_ref().filter(|carried| response.head.status == 401 && !carried.is_fresh)
-        {
-            token.reject();
+        let stale =
+            carried.as_ref().filter(|carried| response.head.status == 401 && !carried.is_fresh);
+        let is_stale = match &exchanged {
+            Some((authorizer, token)) => {
+                authorizer.report(token, response.head.status, &response.head.headers).await
+            }
+            None => stale.inspect(|carried| carried.token.reject()).is_some(),
+        };
+        if is_stale {
             return Outcome::Refused(UpstreamError {
                 kind: ErrorKind::Stale,
                 ..reading.failure(&response.head, response.body)

@@ -22,8 +22,12 @@ const BASELINE: [&str; 15] = [
 ];
 const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
-pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os().filter(|(name, value)| {
+/// The variables that are `chosen`, or else the usual ones.
+pub fn inherited(chosen: Option<&[String]>) -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os().filter(move |(name, value)| {
+        if let Some(chosen) = chosen {
+            return chosen.iter().any(|known| name == known.as_str());
+        }
         let is_proxy = PROXIES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy));
         let has_password = value.as_encoded_bytes().contains(&b'@');
         BASELINE.iter().any(|known| name == known) || (is_proxy && !has_password)

@@ -2,6 +2,7 @@
 //! grandchild, so it is the group that has to end.
 
 mod environment;
+pub mod sandbox;
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
@@ -18,6 +19,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Child {
     process: tokio::process::Child,
     group: Group,
+    _scratch: Option<tempfile::TempDir>,
 }
 
 pub struct Pipes {
@@ -36,9 +38,17 @@ impl Child {
     }
 
     fn spawn_blocking(program: &Program) -> io::Result<(Self, Pipes)> {
-        let mut command = Command::new(&program.path);
+        let sandboxed =
+            program.sandbox.as_ref().map(|own| sandbox::command(program, own)).transpose()?;
+        let (command, scratch) = sandboxed.unzip();
+        let mut command = command.unwrap_or_else(|| Command::new(&program.path));
         command.args(&program.args).current_dir(&program.cwd).kill_on_drop(true);
-        command.env_clear().envs(environment::inherited()).envs(program.env.iter().cloned());
+        command.env_clear().envs(environment::inherited(
+            program.sandbox.as_ref().and_then(|own| own.inherit_env.as_deref()),
+        ));
+        command
+            .envs(scratch.iter().map(|folder| ("TMPDIR", folder.path())))
+            .envs(program.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         command.process_group(0);
@@ -46,7 +56,7 @@ impl Child {
         let group = Group(process.id());
         match (process.stdin.take(), process.stdout.take(), process.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
-                Ok((Self { process, group }, Pipes { stdin, stdout, stderr }))
+                Ok((Self { process, group, _scratch: scratch }, Pipes { stdin, stdout, stderr }))
             }
             _ => Err(io::Error::other("it has no pipes")),
         }

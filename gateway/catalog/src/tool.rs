@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonschema::Validator;
 use serde_json::Value;
 use toolgate_config::{Capture, Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
@@ -13,7 +12,7 @@ use toolgate_wire::json::Tree;
 use toolgate_wire::{Abilities, Era, Method};
 
 use crate::facts::describe;
-use crate::schema::{self, UnlistedSchema, Unusable};
+use crate::schema::{self, UnlistedSchema, Unusable, Validator};
 use crate::{Definition, Item, binding, listed_name};
 
 /// Where a definition names its MCP App. The second is the older.

@@ -1,15 +1,15 @@
 //! The command line.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use toolgate_catalog::Endpoint;
 use toolgate_config::{Config, LOCAL_PRINCIPAL, Namespace};
 use toolgate_policy::Principal;
 use toolgate_server::Audience;
+use toolgate_store::Reach;
 
-use crate::commands::AddArgs;
+use crate::commands::{AddArgs, KeysCommand, LoginArgs};
 use crate::error::Error;
 use crate::process::with_fallbacks;
 
@@ -62,6 +62,11 @@ pub enum Command {
     Stdio(Client),
     /// Add a namespace for an OpenAPI service or an MCP server
     Add(Box<AddArgs>),
+    /// Make, list and revoke the keys of callers and operators
+    #[command(subcommand)]
+    Keys(KeysCommand),
+    /// Authorize the gateway at a remote MCP server, by OAuth
+    Login(LoginArgs),
     /// Check every file, offline, and report all problems
     Check {
         /// Fail on warnings too
@@ -230,7 +235,7 @@ impl Client {
             return Err(Error::Usage(format!("--namespace: there is no namespaces/{name}.toml")));
         }
         let endpoint = Endpoint { namespace: self.namespace.clone(), search: self.search };
-        Ok(Audience { principal: self.caller.principal(config)?.name.clone(), endpoint })
+        Ok(Audience { principal: self.caller.principal(config)?.name.as_str().into(), endpoint })
     }
 
     /// The namespaces that can be reached from its endpoint, and so need starting.
@@ -334,22 +339,6 @@ pub struct RulingArgs {
     pub operator: Operator,
     #[command(flatten)]
     pub format: Format,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Reach {
-    Run,
-    Time(Duration),
-}
-
-impl Reach {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let time = humantime::parse_duration(text)
-            .ok()
-            .filter(|time| (1..=30 * 86_400).contains(&time.as_secs()));
-        let run = text.eq_ignore_ascii_case("run").then_some(Self::Run);
-        run.or(time.map(Self::Time)).ok_or("write `run`, or a time from 1 s to 30 days")
-    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 
 use toolgate_catalog::LockError;
 use toolgate_engine::StartError;
-use toolgate_store::StoreError;
+use toolgate_store::{NotRuled, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,12 +35,14 @@ pub enum Error {
     NoSuchTool(#[from] toolgate_catalog::NoSuchTool),
     #[error("{0}")]
     NotFound(String),
-    #[error(
-        "there is no request {0}, or it has expired; `toolgate approvals list` shows the open ones"
-    )]
-    NoRequest(String),
-    #[error("the request {id} has been decided already, by {by}")]
-    AlreadyDecided { id: String, by: String },
+    #[error("{0}{hint}", hint = if matches!(.0, NotRuled::NoRequest(_)) { "; `toolgate approvals list` shows the open ones" } else { "" })]
+    NotRuled(#[from] NotRuled),
+    #[error(transparent)]
+    Tls(#[from] toolgate_server::http::TlsError),
+    #[error("cannot change {}: {cause}", .file.display())]
+    NotEdited { file: std::path::PathBuf, cause: String },
+    #[error("cannot log in to `{namespace}`: {cause}")]
+    NotLoggedIn { namespace: String, cause: String },
     #[error("`{name}` was not added: {cause}")]
     NotAdded { name: String, cause: String },
     #[error("interrupted")]

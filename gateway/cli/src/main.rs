@@ -11,6 +11,7 @@ mod process;
 mod reload;
 mod survey;
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -21,8 +22,17 @@ use error::Error;
 use logging::Logs;
 use reload::Watch;
 use toolgate_config::{Loaded, Purpose};
+use toolgate_process::sandbox;
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == sandbox::HELPER) {
+        let _ = writeln!(
+            std::io::stderr(),
+            "toolgate: {}",
+            sandbox::confine(std::env::args_os().skip(2))
+        );
+        return ExitCode::from(126);
+    }
     let Args { config, log, command } = Args::parse();
     let command = command.unwrap_or(Command::Serve);
     if let Command::Add(_) = command {
@@ -33,7 +43,7 @@ fn main() -> ExitCode {
             (Purpose::Check, None)
         }
         Command::Policy(policy) => (Purpose::Check, policy.policies.as_deref()),
-        Command::Ledger(_) | Command::Approvals(_) => (Purpose::ReadState, None),
+        Command::Ledger(_) | Command::Approvals(_) | Command::Keys(_) => (Purpose::ReadState, None),
         _ => (Purpose::Run, None),
     };
     let watch = Watch::new(config.clone());
@@ -73,6 +83,8 @@ fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Ve
         Command::Check { strict, live, format } => {
             commands::check(config, loaded.diagnostics, Depth { strict, live }, format)
         }
+        Command::Keys(keys) => commands::keys(config, keys),
+        Command::Login(login) => commands::login(config, &login),
         Command::Serve => commands::serve(config, watch),
         Command::Stdio(client) => commands::stdio(config, watch, &client),
         Command::Tools { client, format } => commands::tools(config, &client, format),

@@ -45,7 +45,7 @@ impl Watch {
             let (path, engine, first) =
                 (self.path.clone(), Arc::clone(&engine), Arc::clone(&first));
             let applied = spawn_blocking(move || {
-                let loaded = toolgate_config::load(&path, Purpose::Run);
+                let loaded = toolgate_config::load(&path, Purpose::Reload);
                 (Fingerprint::take(&path) == seen).then(|| {
                     apply(&engine, loaded.config, &loaded.diagnostics, &first);
                     seen
@@ -70,10 +70,19 @@ fn apply(engine: &Engine, config: Config, diagnostics: &[Diagnostic], first: &Co
         return engine.refuse_reload(&errors.join("; "));
     }
     lines(Severity::Warning).for_each(|warning| tracing::warn!("{warning}"));
-    if (config.gateway.listen, &config.gateway.state)
-        != (first.gateway.listen, &first.gateway.state)
-    {
-        tracing::warn!("`listen` and `state` change only with a restart");
+    let fixed = |Config { gateway: own, .. }: &Config| {
+        (
+            own.network.listen,
+            own.admin.listen,
+            own.network.tls.is_some(),
+            own.limits,
+            own.state.clone(),
+        )
+    };
+    if fixed(&config) != fixed(first) {
+        tracing::warn!(
+            "`listen` and `state` change only with a restart, and so do `[limits]` and whether there is `[tls]`"
+        );
     }
     engine.reload(Arc::new(config));
 }

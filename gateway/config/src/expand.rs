@@ -1,6 +1,6 @@
 //! `${VAR}`, `${VAR:-default}` and `${file:PATH}` in strings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::secrets::is_credential_name;
 use crate::source::read_text;
@@ -10,6 +10,7 @@ pub struct Expanded {
     pub text: String,
     /// What came from variables and files.
     pub inserted: Vec<Inserted>,
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -70,6 +71,7 @@ impl Expanded {
                 message: format!("the secret file `{}` cannot be read: {error}", path.trim()),
                 help: "create it; its path is relative to the file that names it".into(),
             })?;
+            self.files.push(folder.join(path.trim()));
             Inserted { text: text.trim().to_owned(), is_credential: true }
         } else {
             let (name, default) = reference.split_once(":-").unzip();

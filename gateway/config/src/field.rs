@@ -96,8 +96,13 @@ impl<'a> Field<'a> {
     }
 
     pub fn names(self) -> Vec<String> {
+        self.each(Self::name)
+    }
+
+    /// Like [`list`](Self::list), but it may be empty.
+    pub fn each<T>(self, read: impl Fn(Self) -> Option<T>) -> Vec<T> {
         let is_empty = self.value().as_array().is_some_and(|array| array.is_empty());
-        if is_empty { Vec::new() } else { self.list().into_iter().filter_map(Self::name).collect() }
+        if is_empty { Vec::new() } else { self.list().into_iter().filter_map(read).collect() }
     }
 
     pub fn boolean(self) -> Option<bool> {
@@ -128,10 +133,11 @@ impl<'a> Field<'a> {
             return self.wrong_type("a string", "put it in quotes");
         };
         if matches!(self.reader.variables, Variables::Literal) {
-            return Some(Expanded { text: template.to_owned(), inserted: Vec::new() });
+            return Some(Expanded { text: template.to_owned(), ..Expanded::default() });
         }
         let outcome = expand(template, &self.reader.folder, |name| std::env::var(name).ok());
         let expanded = outcome.map_err(|problems| self.report_expansion(problems)).ok()?;
+        expanded.files.iter().for_each(|file| self.reader.keep_secret_file(file.clone()));
         let credentials = expanded.inserted.iter().filter(|inserted| inserted.is_credential);
         for secret in credentials.map(|c| c.text.as_str()).chain(url_password(&expanded.text)) {
             self.reader.keep_secret(secret);

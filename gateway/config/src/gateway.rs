@@ -1,19 +1,25 @@
 //! `gateway.toml`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::field::Field;
 use crate::table::Table;
-use crate::{Approvals, ArtifactSettings, Capture, Principals, folder_of};
+use crate::{
+    Admin, Approvals, ArtifactSettings, Capture, Limits, Network, Principals, Provider, Sandbox,
+    folder_of,
+};
 
 #[derive(Debug)]
 pub struct Gateway {
     /// The absolute path of `gateway.toml`.
     pub file: PathBuf,
     pub folder: PathBuf,
-    pub listen: SocketAddr,
+    pub network: Network,
+    pub admin: Admin,
+    pub limits: Limits,
     pub state: PathBuf,
     /// False if `state` is only a stand-in for what the file failed to say.
     pub is_state_known: bool,
@@ -30,6 +36,9 @@ pub struct Gateway {
     pub artifacts: ArtifactSettings,
     pub approvals: Approvals,
     pub principals: Principals,
+    pub(crate) sandboxes: BTreeMap<String, Sandbox>,
+    /// What no sandboxed child may open. It is known once all files are read.
+    pub(crate) closed: Arc<OnceLock<Vec<PathBuf>>>,
 }
 
 impl Gateway {
@@ -37,7 +46,11 @@ impl Gateway {
         let folder = folder_of(file);
         Self {
             file: folder.join(file.file_name().unwrap_or_default()),
-            listen: (Ipv4Addr::LOCALHOST, 8700).into(),
+            network: Network::default(),
+            admin: Admin::default(),
+            limits: Limits::default(),
+            sandboxes: BTreeMap::new(),
+            closed: Arc::default(),
             state: folder.join(".toolgate"),
             lock: folder.join("gateway.lock"),
             is_state_known: false,
@@ -53,11 +66,40 @@ impl Gateway {
         }
     }
 
+    pub(crate) fn close_to_sandboxes(&self, mut secret_files: Vec<PathBuf>) {
+        secret_files.extend([self.file.clone(), self.lock.clone(), self.state.clone()]);
+        secret_files
+            .extend(["namespaces", "policies", "agents"].map(|name| self.folder.join(name)));
+        secret_files.sort();
+        secret_files.dedup();
+        let _ = self.closed.set(secret_files);
+    }
+
     pub(crate) fn read(mut table: Table<'_>) -> Self {
         let default = Self::new(table.reader.path());
         let state = table.take("state").map(Field::path);
+        let network = Network::read(&mut table);
+        let auth = table.take("auth");
+        let provider = auth.and_then(Field::table).and_then(|auth| Provider::read(auth, &network));
+        let profiles =
+            table.take("sandboxes").and_then(Field::table).into_iter().flat_map(|all| all.fields());
         let gateway = Self {
-            listen: table.take("listen").and_then(loopback_address).unwrap_or(default.listen),
+            admin: table
+                .take("admin")
+                .and_then(Field::table)
+                .map(|admin| Admin::read(admin, auth.is_some(), provider.as_ref()))
+                .unwrap_or_default(),
+            limits: table
+                .take("limits")
+                .and_then(Field::table)
+                .map(Limits::read)
+                .unwrap_or_default(),
+            sandboxes: profiles
+                .filter_map(|field| {
+                    Some((field.key.to_owned(), Sandbox::read(field.key, field.table()?)))
+                })
+                .collect(),
+            network,
             is_state_known: state.as_ref().is_none_or(Option::is_some),
             state: state.flatten().unwrap_or(default.state),
             frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
@@ -75,39 +117,20 @@ impl Gateway {
                 .and_then(Field::table)
                 .map(Approvals::read)
                 .unwrap_or_default(),
-            principals: table
-                .take("principals")
-                .and_then(Field::table)
-                .map(|t| Principals::read(&t))
-                .unwrap_or_default(),
+            principals: Principals::read(
+                table.take("principals").and_then(Field::table),
+                provider,
+                auth.is_some(),
+            ),
             ..default
         };
-        table.refuse(&["auth", "store"]);
-        table.ignore(&["admin", "telemetry"]);
+        table.refuse(&["store"]);
+        table.ignore(&["telemetry"]);
         table.misplaced(
             &["mcp", "trust", "tools"],
             "a server has a file of its own: namespaces/NAME.toml",
         );
         table.finish(&[]);
         gateway
-    }
-}
-
-fn loopback_address(field: Field<'_>) -> Option<SocketAddr> {
-    const HELP: &str = r#"write it like "127.0.0.1:8700""#;
-    if !field.value().is_str() {
-        return field.reject("is not an address and a port", HELP);
-    }
-    let text = field.word()?.to_lowercase().replace("localhost:", "127.0.0.1:");
-    match text.parse::<SocketAddr>() {
-        Ok(address) if address.ip().is_loopback() => Some(address),
-        Ok(address) => field.reject(
-            "is not a loopback address, and the gateway has no TLS",
-            format!(
-                "keys and calls would cross the network in the clear; use \"127.0.0.1:{}\"",
-                address.port()
-            ),
-        ),
-        Err(_) => field.reject("is not an address and a port", HELP),
     }
 }

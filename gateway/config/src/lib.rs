@@ -3,8 +3,11 @@
 //! The files are treated as a compiler's input: reading goes on after a problem, so that one pass
 //! reports them all, each with its place and a way out.
 
+mod admin;
 mod approvals;
+mod auth;
 mod command;
+mod delegation;
 mod diagnostic;
 mod endpoint;
 mod expand;
@@ -13,10 +16,14 @@ mod field;
 mod folder;
 mod gateway;
 mod handoff;
+mod identity;
 mod lifecycle;
+mod limits;
 mod local_paths;
 mod mcp;
 mod namespace;
+mod network;
+mod oauth;
 mod openapi;
 mod pattern;
 mod policies;
@@ -24,6 +31,7 @@ mod principals;
 mod program;
 mod records;
 mod resilience;
+mod sandbox;
 mod secrets;
 mod source;
 mod table;
@@ -32,29 +40,38 @@ mod tools;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use admin::{Admin, Role};
 pub use approvals::Approvals;
+pub use auth::{ALGORITHMS, Provider};
 pub use command::{CommandTool, Commands, Piece, Words};
+pub use delegation::{OwnCredentials, PerPrincipal};
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use endpoint::HttpEndpoint;
 pub use field::nearest;
 pub use folder::Fingerprint;
 pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
+pub use identity::{BearerToken, Digest, Identity, Proof};
 pub use lifecycle::Lifecycle;
+pub use limits::Limits;
 pub use local_paths::LocalPaths;
 pub use mcp::{Endpoint, Isolation, Mcp};
 pub use namespace::{
     NAME_RULE, Namespace, OnDrift, RESERVED_PREFIX, SEPARATOR, Source, is_valid_name,
 };
+pub use network::{Network, Tls};
+pub use oauth::{Grant, OAuth};
 pub use openapi::{Credential, Marking, OpenApi, Operation, OperationFilter, Spec};
 pub use pattern::NamePattern;
 pub use policies::{Case, Origin, Policies};
-pub use principals::{LOCAL_PRINCIPAL, Principals};
+pub use principals::{Account, LOCAL_PRINCIPAL, Principals};
 pub use program::Program;
 pub use records::{ArtifactSettings, Capture};
 pub use resilience::{BreakerSettings, Canary};
+pub use sandbox::Sandbox;
 pub use secrets::{REDACTED, Secrets, is_credential_name};
 use source::SourceFile;
+pub use source::read_text;
 use table::{Reader, Variables};
 pub use tools::{ToolRule, ToolSettings};
 
@@ -83,6 +100,8 @@ pub enum Purpose {
     /// Unset variables are only warnings, so that CI needs no secrets.
     Check,
     Run,
+    /// The same, for a running gateway. Removing its last key must take effect, whatever it listens on.
+    Reload,
     /// Only `gateway.toml` is read, so that a broken namespace does not hide the ledger.
     ReadState,
 }
@@ -106,6 +125,7 @@ impl Loaded {
 struct Findings {
     diagnostics: Vec<Diagnostic>,
     secrets: Vec<String>,
+    secret_files: Vec<PathBuf>,
 }
 
 /// Reads the configuration whose main file is `path`, or lies in the folder `path`.
@@ -131,11 +151,22 @@ fn load_drafts(
 ) -> Loaded {
     let path = main_file(path);
     let mut findings = Findings::default();
-    let unset = if purpose == Purpose::Run { Severity::Error } else { Severity::Warning };
+    let unset = if matches!(purpose, Purpose::Run | Purpose::Reload) {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
     let gateway =
         read(SourceFile::read(&path), Variables::Expanded { unset }, &mut findings, Gateway::read);
     let gateway = gateway.unwrap_or_else(|| Gateway::new(&path));
 
+    let severity = if purpose == Purpose::Reload { Severity::Warning } else { Severity::Error };
+    findings.diagnostics.extend(
+        gateway
+            .network
+            .unguarded(&gateway.principals, severity)
+            .filter(|_| purpose != Purpose::ReadState),
+    );
     if purpose == Purpose::ReadState {
         // An operator's shell need not have the principals' keys; it must only find the state.
         findings
@@ -171,6 +202,7 @@ fn load_drafts(
         policies = Policies::read(draft.unwrap_or(&beside("policies")), &mut findings);
     }
 
+    gateway.close_to_sandboxes(findings.secret_files);
     let config = Config { gateway, namespaces, policies, secrets: Secrets::new(findings.secrets) };
     Loaded { config, diagnostics: findings.diagnostics }
 }

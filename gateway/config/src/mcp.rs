@@ -1,5 +1,6 @@
 //! `[mcp]`: an MCP server to start, or one to connect to.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use toolgate_policy::Trust;
@@ -9,7 +10,7 @@ use crate::endpoint::{read_headers, read_url};
 use crate::field::Field;
 use crate::namespace::TOP_KEYS;
 use crate::table::Table;
-use crate::{Diagnostic, Gateway, HttpEndpoint, Program};
+use crate::{Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mcp {
@@ -25,6 +26,8 @@ pub struct Mcp {
     pub input_timeout: Duration,
     /// It is told that MCP Apps can be shown.
     pub shows_apps: bool,
+    pub principals: PerPrincipal,
+    pub oauth: Option<Arc<OAuth>>,
 }
 
 /// Who gets a connection of their own.
@@ -59,7 +62,12 @@ impl Mcp {
         self.may_ask | if self.shows_apps { Abilities::APPS } else { Abilities::NONE }
     }
 
-    pub(crate) fn read(mut table: Table<'_>, gateway: &Gateway, trust: Trust) -> Option<Self> {
+    pub(crate) fn read(
+        mut table: Table<'_>,
+        gateway: &Gateway,
+        trust: Trust,
+        sandbox: Option<Arc<Sandbox>>,
+    ) -> Option<Self> {
         let (command, env, cwd) = (table.take("command"), table.take("env"), table.take("cwd"));
         let (url, headers, ca_file) =
             (table.take("url"), table.take("headers"), table.take("ca_file"));
@@ -74,6 +82,9 @@ impl Mcp {
         let may_ask = read_questions(table.take("may_ask"), trust);
         let input_timeout = table.take("input_timeout").and_then(Field::duration);
         let shows_apps = table.take("apps").and_then(Field::boolean).unwrap_or_default();
+        let principals = PerPrincipal::read(table.take("principals"), command.is_some(), gateway);
+        let oauth = table.take("oauth");
+        let grant = oauth.and_then(Field::table).map(|table| OAuth::read(table, gateway));
         table.misplaced(
             &["args"],
             r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#,
@@ -82,8 +93,8 @@ impl Mcp {
 
         let endpoint = match (command, url) {
             (Some(command), None) => {
-                refuse_beside("command", [headers, ca_file]);
-                Endpoint::Stdio(Program::read(command, env, cwd, gateway)?)
+                refuse_beside("command", [headers, ca_file, oauth]);
+                Endpoint::Stdio(Program::read(command, env, cwd, gateway, sandbox)?)
             }
             (None, Some(url)) => {
                 refuse_beside("url", [env, cwd]);
@@ -107,17 +118,45 @@ impl Mcp {
                 return None;
             }
         };
-        let max_message_bytes = max_message_bytes.unwrap_or(64 << 20);
+        let oauth = settle_oauth(oauth.zip(grant), &endpoint, &principals, gateway).map(Arc::new);
+        let is_personal =
+            !principals.is_empty() || oauth.as_ref().is_some_and(|oauth| oauth.is_personal());
+        let isolation = isolation.map_or(Isolation::Shared, |(_, kind)| kind);
         Some(Self {
             endpoint,
             protocol: protocol.flatten(),
-            max_message_bytes,
-            isolation: isolation.map_or(Isolation::Shared, |(_, kind)| kind),
-            max_instances: max_instances.unwrap_or(16),
+            max_message_bytes: max_message_bytes.unwrap_or(64 << 20),
+            isolation: if is_personal && isolation == Isolation::Shared {
+                Isolation::Principal
+            } else {
+                isolation
+            },
+            max_instances: max_instances.unwrap_or(if is_personal && url.is_some() {
+                1024
+            } else {
+                16
+            }),
+            principals,
+            oauth,
             may_ask,
             input_timeout: input_timeout.unwrap_or(Duration::from_secs(300)),
             shows_apps,
         })
+    }
+}
+
+fn settle_oauth(
+    given: Option<(Field<'_>, OAuth)>,
+    endpoint: &Endpoint,
+    principals: &PerPrincipal,
+    gateway: &Gateway,
+) -> Option<OAuth> {
+    let Endpoint::Http(HttpEndpoint { headers, .. }) = endpoint else { return None };
+    match (given, headers.contains_key(http::header::AUTHORIZATION) || !principals.is_empty()) {
+        (None, has_other) => (!has_other).then(|| OAuth::implicit(gateway)),
+        (Some((field, _)), true) => field
+            .reject("cannot stand beside `principals` or an `Authorization` header", "keep one"),
+        (Some((_, oauth)), false) => Some(oauth),
     }
 }
 
@@ -139,10 +178,10 @@ fn read_questions(field: Option<Field<'_>>, trust: Trust) -> Abilities {
     }
 }
 
-fn refuse_beside(kind: &str, fields: [Option<Field<'_>>; 2]) {
+fn refuse_beside<'a>(kind: &str, fields: impl IntoIterator<Item = Option<Field<'a>>>) {
     for field in fields.into_iter().flatten() {
         let problem = Diagnostic::error(format!("`{}` does not go with `{kind}`", field.key))
-            .help("`command` takes `env` and `cwd`; `url` takes `headers` and `ca_file`");
+            .help("`command` takes `env` and `cwd`; `url` takes `headers`, `ca_file` and `oauth`");
         field.reader.report(problem.at(&field.key_place()));
     }
 }

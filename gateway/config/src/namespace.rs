@@ -8,8 +8,8 @@ use toolgate_policy::Trust;
 use crate::field::Field;
 use crate::table::Table;
 use crate::{
-    BreakerSettings, Canary, Commands, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp,
-    NamePattern, OpenApi, Place, Secrets, ToolRule, ToolSettings,
+    BreakerSettings, Canary, Commands, Diagnostic, Endpoint, Gateway, Lifecycle, LocalPaths, Mcp,
+    NamePattern, OAuth, OpenApi, PerPrincipal, Place, Sandbox, Secrets, ToolRule, ToolSettings,
 };
 
 /// Stands between a namespace, or its prefix, and a tool's own name.
@@ -36,6 +36,7 @@ pub const TOP_KEYS: &[&str] = &[
     "retries",
     "max_queue",
     "uncertain_for",
+    "sandbox",
 ];
 pub const MAX_RETRIES: usize = 10;
 
@@ -57,6 +58,7 @@ pub struct Namespace {
     pub start_timeout: Duration,
     pub max_in_flight: usize,
     pub lifecycle: Lifecycle,
+    pub sandbox: Option<Arc<Sandbox>>,
     pub on_drift: OnDrift,
     pub source: Source,
     /// Its definitions are written by the gateway, and have a part that only the gateway reads.
@@ -97,6 +99,26 @@ pub enum Source {
     Unavailable(String),
 }
 
+impl Source {
+    fn starts_programs(&self) -> bool {
+        matches!(self, Self::Command(_))
+            || matches!(self, Self::Mcp(mcp) if matches!(mcp.endpoint, Endpoint::Stdio(_)))
+    }
+
+    /// Where callers have credentials of their own: the static ones, and the grant if that is how.
+    pub fn personal(&self) -> Option<(&PerPrincipal, Option<&OAuth>)> {
+        let (own, oauth) = match self {
+            Self::Mcp(mcp) => {
+                (&mcp.principals, mcp.oauth.as_deref().filter(|oauth| oauth.is_personal()))
+            }
+            Self::OpenApi(api) => (&api.principals, api.exchange.as_deref()),
+            Self::Command(commands) => (&commands.principals, None),
+            Self::Unavailable(_) => return None,
+        };
+        (!own.is_empty() || oauth.is_some()).then_some((own, oauth))
+    }
+}
+
 /// Names hold no separator, so `namespace__tool` has one reading whatever the tool is called.
 pub fn is_valid_name(name: &str) -> bool {
     let is_word = |word: &str| {
@@ -130,9 +152,28 @@ impl Namespace {
         let [include, exclude] = ["include", "exclude"]
             .map(|key| table.take(key).map(NamePattern::list).unwrap_or_default());
         let sources = SOURCES.map(|key| table.take(key));
-        let source = read_source(sources, gateway, trust.unwrap_or_default());
+        let profile = table.take("sandbox");
+        let sandbox = profile.and_then(|field| Sandbox::of_namespace(&name, field, gateway));
+        let source = read_source(sources, gateway, trust.unwrap_or_default(), sandbox.clone());
+        if let Some((field, (_, Some(source)))) = profile.zip(source.as_ref())
+            && !source.starts_programs()
+        {
+            field.reject::<()>("can hold only a program that the gateway starts", "remove it");
+        }
         let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
-        table.misplaced(&["url", "env", "headers", "isolation", "max_instances"], UNDER_MCP);
+        table.misplaced(
+            &[
+                "url",
+                "env",
+                "headers",
+                "isolation",
+                "max_instances",
+                "may_ask",
+                "oauth",
+                "principals",
+            ],
+            UNDER_MCP,
+        );
         table.misplaced(&["spec", "base_url"], "put it under an `[openapi]` line");
         let misspelt = table.finish(&[]);
         let is_given = |key: &&str| table.get(key).is_some() || misspelt.contains(key);
@@ -172,6 +213,7 @@ impl Namespace {
             breaker,
             canary,
             lifecycle,
+            sandbox,
             on_drift: on_drift.unwrap_or(OnDrift::Block),
             local_paths: LocalPaths::of(&source, &gateway.folder),
             source,
@@ -240,6 +282,7 @@ fn read_source(
     fields: [Option<Field<'_>>; 3],
     gateway: &Gateway,
     trust: Trust,
+    sandbox: Option<Arc<Sandbox>>,
 ) -> Option<(Vec<ToolRule>, Option<Source>)> {
     let (tables, strays): (Vec<_>, Vec<_>) = fields
         .into_iter()
@@ -260,11 +303,10 @@ fn read_source(
     }
     let (table, mut declared) = (first?.table()?, Vec::new());
     let source = match first?.key {
-        "mcp" => Mcp::read(table, gateway, trust).map(|mcp| Source::Mcp(Box::new(mcp))),
-        "openapi" => OpenApi::read(table).map(|api| Source::OpenApi(Arc::new(api))),
-        _ => {
-            Commands::read(table, gateway, &mut declared).map(|all| Source::Command(Arc::new(all)))
-        }
+        "mcp" => Mcp::read(table, gateway, trust, sandbox).map(|mcp| Source::Mcp(Box::new(mcp))),
+        "openapi" => OpenApi::read(table, gateway).map(|api| Source::OpenApi(Arc::new(api))),
+        _ => Commands::read(table, gateway, sandbox.as_ref(), &mut declared)
+            .map(|all| Source::Command(Arc::new(all))),
     };
     Some((declared, source))
 }

@@ -1,96 +1,161 @@
-//! `[principals.NAME]`: who can call, and the groups that policies know them by.
+//! `[principals.NAME]`: who can call, the groups that policies know them by, and their roles as operators.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use toolgate_policy::Principal;
-use toolgate_wire::digest::sha256_hex;
 
 use crate::field::Field;
 use crate::table::Table;
+use crate::{Digest, Identity, Proof, Provider, Role};
 
 /// The caller on stdio and the command line, and over HTTP where no other is configured.
 pub const LOCAL_PRINCIPAL: &str = "local";
 
+#[derive(Debug, Default)]
+pub struct Account {
+    pub principal: Arc<Principal>,
+    pub role: Option<Role>,
+    pub keys: Vec<Digest>,
+    /// They open the admin API, and nothing else.
+    pub admin_keys: Vec<Digest>,
+}
+
 #[derive(Debug)]
 pub struct Principals {
-    by_name: BTreeMap<String, Arc<Principal>>,
-    /// Looked up by digest, so the time that a lookup takes says nothing about a key.
-    by_key_digest: HashMap<String, Arc<Principal>>,
+    accounts: BTreeMap<String, Account>,
+    /// Both kinds.
+    by_key: HashMap<Digest, String>,
+    pub provider: Option<Arc<Provider>>,
+    is_open: bool,
 }
 
 impl Default for Principals {
     fn default() -> Self {
-        let local = Principal { name: LOCAL_PRINCIPAL.into(), groups: Vec::new() };
-        Self {
-            by_name: [(local.name.clone(), Arc::new(local))].into(),
-            by_key_digest: HashMap::new(),
-        }
+        let principal = Arc::new(Principal { name: LOCAL_PRINCIPAL.into(), groups: Vec::new() });
+        let accounts =
+            [(LOCAL_PRINCIPAL.into(), Account { principal, ..Account::default() })].into();
+        Self { accounts, by_key: HashMap::new(), provider: None, is_open: true }
     }
 }
 
 impl Principals {
-    pub(crate) fn read(table: &Table<'_>) -> Self {
-        let mut all = Self::default();
-        for (name, mut entry) in
-            table.fields().filter_map(|field| Some((field.key, field.table()?)))
-        {
+    pub(crate) fn read(
+        table: Option<Table<'_>>,
+        provider: Option<Provider>,
+        has_auth: bool,
+    ) -> Self {
+        let mut all =
+            Self { provider: provider.map(Arc::new), is_open: !has_auth, ..Self::default() };
+        let entries = table.into_iter().flat_map(|table| table.fields());
+        for (name, mut entry) in entries.filter_map(|field| Some((field.key, field.table()?))) {
             let groups = entry.take("groups").map(Field::names).unwrap_or_default();
-            let principal = Arc::new(Principal { name: name.to_owned(), groups });
-            let keys = [
-                entry.take("key").map(|f| (f, plain_key(f))),
-                entry.take("key_sha256").map(|f| (f, hashed_key(f))),
-            ];
-            for (field, digest) in keys.into_iter().flatten() {
-                if digest
-                    .and_then(|d| all.by_key_digest.insert(d, Arc::clone(&principal)))
-                    .is_some()
-                {
-                    field.reject::<()>("is used twice", "give each principal one key of its own");
-                }
+            let [plain, hashed, for_admin, role] =
+                ["key", "key_sha256", "admin_key_sha256", "role"].map(|key| entry.take(key));
+            let mut keys = all.add_keys(name, plain, plain_key);
+            keys.extend(all.add_keys(name, hashed, hashed_key));
+            let admin_keys = all.add_keys(name, for_admin, hashed_key);
+            if let Some(field) = for_admin.filter(|_| role.is_none()) {
+                field.reject::<()>(
+                    "opens nothing without a `role`",
+                    r#"add `role = "viewer"`, "approver" or "admin""#,
+                );
             }
             entry.finish(&[]);
-            all.by_name.insert(name.to_owned(), principal);
+            all.is_open &= name == LOCAL_PRINCIPAL && plain.is_none() && hashed.is_none();
+            let (principal, role) = (
+                Arc::new(Principal { name: name.to_owned(), groups }),
+                role.and_then(|field| field.one_of(&Role::ALL, Role::as_str)),
+            );
+            all.accounts.insert(name.to_owned(), Account { principal, role, keys, admin_keys });
         }
         all
     }
 
+    fn add_keys(
+        &mut self,
+        name: &str,
+        field: Option<Field<'_>>,
+        read: fn(Field<'_>) -> Option<Digest>,
+    ) -> Vec<Digest> {
+        let keys = field
+            .map(|field| field.each(|element| Some((element, read(element)?))))
+            .unwrap_or_default();
+        let mut add = |(element, digest): (Field<'_>, Digest)| match self
+            .by_key
+            .insert(digest, name.to_owned())
+        {
+            Some(_) => element.reject("is used twice", "give each principal keys of its own"),
+            None => Some(digest),
+        };
+        keys.into_iter().filter_map(&mut add).collect()
+    }
+
     pub fn named(&self, name: &str) -> Option<&Arc<Principal>> {
-        self.by_name.get(name)
+        self.account(name).map(|account| &account.principal)
+    }
+
+    pub fn account(&self, name: &str) -> Option<&Account> {
+        self.accounts.get(name)
+    }
+
+    pub fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {
+        self.accounts.values()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Principal> + Clone {
-        self.by_name.values().map(Arc::as_ref)
+        self.accounts().map(|account| &*account.principal)
     }
 
     /// Whether every caller is `local`, and needs no credential.
     pub fn is_open(&self) -> bool {
-        self.by_name.len() == 1 && self.by_key_digest.is_empty()
+        self.is_open
     }
 
-    /// Whose HTTP request this is. Once any principal or key is configured, every request needs one.
-    pub fn authenticate(&self, key: Option<&str>) -> Option<&Arc<Principal>> {
-        if self.is_open() {
-            return self.named(LOCAL_PRINCIPAL);
-        }
-        self.by_key_digest.get(&sha256_hex(key?.as_bytes()))
+    /// Whose key this is, of either kind.
+    pub fn holder(&self, key: &Digest) -> Option<&Account> {
+        self.account(self.by_key.get(key)?)
+    }
+
+    /// `None` if the proof is not good, or is no longer.
+    pub fn resolve(&self, Identity { name, proof }: &Identity) -> Option<Arc<Principal>> {
+        let account = self.account(name);
+        let is_good = match proof {
+            Proof::Process => true,
+            Proof::None => self.is_open,
+            Proof::Key(key) => account?.keys.contains(key),
+            // A provider must not be able to name its way into what a key or the machine's owner has.
+            Proof::Token(_)
+                if name == LOCAL_PRINCIPAL || account.is_some_and(|own| !own.keys.is_empty()) =>
+            {
+                false
+            }
+            Proof::Token(token) => {
+                self.provider.as_ref().filter(|provider| **provider == token.provider)?;
+                let groups =
+                    account.into_iter().flat_map(|own| &own.principal.groups).chain(&token.groups);
+                return Some(Arc::new(Principal {
+                    name: name.clone(),
+                    groups: groups.cloned().collect(),
+                }));
+            }
+        };
+        account.filter(|_| is_good).map(|account| Arc::clone(&account.principal))
     }
 }
 
-fn plain_key(field: Field<'_>) -> Option<String> {
+fn plain_key(field: Field<'_>) -> Option<Digest> {
     let key = field.word()?;
     field.reader.keep_secret(&key);
     if key.is_empty() {
         return field.reject("is empty", "give it a long random value");
     }
-    Some(sha256_hex(key.as_bytes()))
+    Some(Digest::of(&key))
 }
 
-fn hashed_key(field: Field<'_>) -> Option<String> {
-    let digest = Some(field.word()?.to_lowercase());
-    let digest =
-        digest.filter(|digest| digest.len() == 64 && digest.chars().all(|c| c.is_ascii_hexdigit()));
-    digest.or_else(|| {
+fn hashed_key(field: Field<'_>) -> Option<Digest> {
+    let digest = hex::decode(field.word()?).ok().and_then(|bytes| bytes.try_into().ok());
+    digest.map(Digest).or_else(|| {
         field.reject("is not 64 hex digits", "make it with `printf %s KEY | sha256sum`")
     })
 }

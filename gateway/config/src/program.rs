@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::field::Field;
 use crate::secrets::is_credential_name;
 use crate::table::Table;
-use crate::{Diagnostic, Gateway, exposure};
+use crate::{Diagnostic, Gateway, Sandbox, exposure};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Program {
@@ -14,6 +15,7 @@ pub struct Program {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub cwd: PathBuf,
+    pub sandbox: Option<Arc<Sandbox>>,
 }
 
 // It holds credentials.
@@ -29,13 +31,19 @@ impl Program {
         env: Option<Field<'_>>,
         cwd: Option<Field<'_>>,
         gateway: &Gateway,
+        sandbox: Option<Arc<Sandbox>>,
     ) -> Option<Self> {
         const EXAMPLE: &str = r#"["npx", "-y", "some-server"]"#;
         let env = env.and_then(Field::table).map(|table| read_env(&table)).unwrap_or_default();
         let cwd = cwd.and_then(Field::path).unwrap_or_else(|| gateway.folder.clone());
         let elements = command.elements(EXAMPLE)?;
         let words: Vec<_> = elements.iter().map(|element| element.string()).collect();
-        for (element, word) in elements.iter().zip(&words).skip(1) {
+        for (element, word) in elements
+            .iter()
+            .zip(&words)
+            .skip(1)
+            .filter(|_| sandbox.as_ref().is_none_or(|own| own.best_effort))
+        {
             if let Some(warning) = word.as_ref().and_then(|w| exposure::check(w, &cwd, gateway)) {
                 command.reader.report(warning.at(&element.place()));
             }
@@ -46,7 +54,7 @@ impl Program {
         }
         let path = program_path(args.remove(0).trim(), &command.reader.folder, &cwd);
         option_credentials(&args).for_each(|secret| command.reader.keep_secret(secret));
-        Some(Self { path, args, env, cwd })
+        Some(Self { path, args, env, cwd, sandbox })
     }
 }
 

@@ -88,12 +88,16 @@ impl Secrets {
 
     /// Adds `newer`'s. The old ones stay, as running calls may still echo them.
     pub fn absorb(&self, newer: &Self) {
+        self.absorb_keeping(newer, MAX_FORMER);
+    }
+
+    pub fn absorb_keeping(&self, newer: &Self, max_former: usize) {
         let of = |secrets: &Self| {
             secrets.0.load().as_ref().map(|known| known.values.clone()).unwrap_or_default()
         };
         let mut values = of(newer);
         let older: Vec<_> =
-            of(self).into_iter().filter(|old| !values.contains(old)).take(MAX_FORMER).collect();
+            of(self).into_iter().filter(|old| !values.contains(old)).take(max_former).collect();
         values.extend(older);
         self.0.store(Self::compile(values).map(Arc::new));
     }
@@ -114,6 +118,10 @@ impl Secrets {
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
         // Building fails only past two billion states, far beyond what the files may hold.
         matcher.ok().filter(|_| !patterns.is_empty()).map(|matcher| Known { values, matcher })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.load().is_none()
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {

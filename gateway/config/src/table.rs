@@ -68,6 +68,7 @@ impl Reader {
         findings.diagnostics.sort_by_key(|diagnostic| diagnostic.line);
         all.diagnostics.append(&mut findings.diagnostics);
         all.secrets.append(&mut findings.secrets);
+        all.secret_files.append(&mut findings.secret_files);
     }
 
     pub fn path(&self) -> &Path {
@@ -97,6 +98,10 @@ impl Reader {
     /// Those that this file holds.
     pub fn secrets(&self) -> Secrets {
         Secrets::new(self.findings.borrow().secrets.clone())
+    }
+
+    pub fn keep_secret_file(&self, path: PathBuf) {
+        self.findings.borrow_mut().secret_files.push(path);
     }
 
     pub fn keep_secret(&self, value: &str) {
@@ -131,7 +136,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn take(&mut self, key: &'static str) -> Option<Field<'a>> {
-        self.known.push(key);
+        self.known.extend((!self.known.contains(&key)).then_some(key));
         self.get(key)
     }
 

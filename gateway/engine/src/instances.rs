@@ -2,10 +2,12 @@
 //! the tools, and keeps the breaker and the queue for all of them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use toolgate_config::Isolation;
+use toolgate_adapter::Delegation;
+use toolgate_config::{Grant, Identity, Isolation, OwnCredentials};
 
 use crate::Engine;
 use crate::upstream::{Lease, Role, Slot, Upstream};
@@ -42,14 +44,47 @@ impl Owner {
     }
 }
 
+/// The caller's own credentials, where the upstream takes such. Fails with what the caller lacks.
+pub fn delegation(
+    upstream: &Upstream,
+    caller: &Identity,
+) -> Result<Option<Arc<Delegation>>, &'static str> {
+    let Some((all, oauth)) = upstream.namespace.source.personal() else { return Ok(None) };
+    let OwnCredentials { headers, env } =
+        all.of(&caller.name).ok_or("has no credential for you")?;
+    let subject = match oauth.map(|oauth| oauth.grant) {
+        Some(Grant::Exchange) => Some(Arc::clone(
+            &caller
+                .token()
+                .ok_or("acts in each caller's own name, and needs you to sign in with a token")?
+                .text,
+        )),
+        _ => None,
+    };
+    Ok(Some(Arc::new(Delegation {
+        principal: caller.name.clone(),
+        headers,
+        env,
+        subject: subject.into(),
+    })))
+}
+
 impl Engine {
     /// Fails with the number of instances, if others have them all.
-    pub(crate) fn occupy(&self, upstream: &Upstream, owner: Owner) -> Result<Slot, usize> {
+    pub(crate) fn occupy(
+        &self,
+        upstream: &Upstream,
+        owner: Owner,
+        delegation: Option<Arc<Delegation>>,
+    ) -> Result<Slot, usize> {
         let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
-        upstream
-            .instances
-            .occupy(owner, max, || self.registry.start(&upstream.namespace, Role::Instance))
-            .ok_or(max)
+        let start = || self.registry.start(&upstream.namespace, Role::Instance, delegation.clone());
+        let slot = upstream.instances.occupy(owner, max, start).ok_or(max)?;
+        if let Some((own, latest)) = slot.upstream().delegation.as_ref().zip(delegation) {
+            let subject = latest.subject.lock().clone();
+            *own.subject.lock() = subject;
+        }
+        Ok(slot)
     }
 }
 

@@ -47,7 +47,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, LockError, View};
-use toolgate_config::{Config, Secrets};
+use toolgate_config::{Config, Identity, Secrets};
 use toolgate_store::{Event, Store, StoreError};
 pub use upstream::{Health, Status, may_start};
 use webhook::Webhook;
@@ -171,7 +171,7 @@ impl Engine {
     /// The tools that `principal` can see now.
     pub async fn view(
         &self,
-        principal: &str,
+        principal: &Identity,
         endpoint: &Endpoint,
     ) -> Result<Arc<View>, StoreError> {
         let suspensions = self.suspensions.current().await?;
@@ -179,7 +179,7 @@ impl Engine {
     }
 
     /// What the upstreams that `principal` can use have to say to its model.
-    pub async fn instructions(&self, principal: &str, endpoint: &Endpoint) -> Option<String> {
+    pub async fn instructions(&self, principal: &Identity, endpoint: &Endpoint) -> Option<String> {
         let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings()).await;
         let (suspensions, snapshot) = (self.suspensions.current().await.ok()?, self.snapshot());
         snapshot.instructions(&snapshot.view(principal, endpoint, &suspensions), endpoint)

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_adapter::{Adapter, Connection, UpstreamError};
+use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError};
 use toolgate_catalog::{
     Catalog, Listing, Lock, LockError, LockFile, Scanner, Stamp, lint_namespace, pin_first,
 };
@@ -180,7 +180,7 @@ impl Registry {
                 same.filter(|_| may_stay(&namespace.name)).cloned().unwrap_or_else(|| {
                     started.push(namespace.name.clone());
                     let is_pinned = inputs.lock.namespaces.contains_key(&namespace.name);
-                    self.start(namespace, Role::Namespace { is_pinned })
+                    self.start(namespace, Role::Namespace { is_pinned }, None)
                 }),
             );
         }
@@ -192,10 +192,18 @@ impl Registry {
         started
     }
 
-    pub fn start(self: &Arc<Self>, namespace: &Arc<Namespace>, role: Role) -> Lease {
-        let adapter = may_start(namespace).then(|| (self.adapter_for)(namespace)).flatten();
+    pub fn start(
+        self: &Arc<Self>,
+        namespace: &Arc<Namespace>,
+        role: Role,
+        delegation: Option<Arc<Delegation>>,
+    ) -> Lease {
+        let mut adapter = may_start(namespace).then(|| (self.adapter_for)(namespace)).flatten();
+        if let Some((adapter, to)) = adapter.as_mut().zip(delegation.clone()) {
+            adapter.delegate(to);
+        }
         let (upstream, stop) = (
-            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some(), role)),
+            Arc::new(Upstream::new(Arc::clone(namespace), adapter.is_some(), role, delegation)),
             self.stop.child_token(),
         );
         if let Some(adapter) = adapter {

@@ -6,12 +6,13 @@ use std::time::SystemTime;
 use tokio::sync::{Notify, oneshot};
 use toolgate_adapter::{Progress, crunch};
 use toolgate_catalog::{Endpoint, Tool, resource_arguments};
+use toolgate_config::Identity;
 use toolgate_output::Redactor;
 use toolgate_policy::{Action, CallFacts, Principal};
 use toolgate_store::{StoreError, Suspension};
 use toolgate_wire::{Abilities, Method};
 
-use crate::instances::Owner;
+use crate::instances::{Owner, delegation};
 use crate::upstream::{Lease, Slot};
 use crate::{Engine, Snapshot};
 
@@ -20,7 +21,7 @@ pub const MAX_WATCHES: usize = 16_384;
 /// Who subscribes.
 #[derive(Clone)]
 pub struct Watcher {
-    pub principal: String,
+    pub principal: Identity,
     pub endpoint: Endpoint,
     pub abilities: Abilities,
     /// See [`crate::Caller`].
@@ -40,15 +41,18 @@ impl Engine {
     /// The JSON arrays of the resources and of the templates that `principal` can see.
     pub async fn resource_lists(
         &self,
-        principal: &str,
+        principal: &Identity,
         endpoint: &Endpoint,
     ) -> Result<Arc<[String; 2]>, StoreError> {
         let (suspensions, snapshot) = (self.suspensions.current().await?, self.snapshot());
         let view = snapshot.view(principal, endpoint, &suspensions);
-        let (caller, only) =
-            (snapshot.config.gateway.principals.named(principal), snapshot.namespace_at(endpoint));
+        let (caller, only) = (
+            snapshot.config.gateway.principals.resolve(principal),
+            snapshot.namespace_at(endpoint),
+        );
         let show = |namespace, uri: &str, entry: String| {
-            let (caller, reader) = (caller?, snapshot.method(namespace, Method::ReadResource)?);
+            let (caller, reader) =
+                (caller.as_deref()?, snapshot.method(namespace, Method::ReadResource)?);
             if only?.is_some_and(|only| only != namespace)
                 || is_suspended(reader, caller, &suspensions)
                 || reader.policy.denies_uri(caller, uri)
@@ -129,7 +133,7 @@ impl Engine {
     async fn watchable(&self, watcher: &Watcher, uri: &str) -> Option<Target> {
         let (suspensions, snapshot) = (self.suspensions.current().await.ok()?, self.snapshot());
         let Snapshot { config, upstreams, .. } = &*snapshot;
-        let principal = config.gateway.principals.named(&watcher.principal)?;
+        let principal = &*config.gateway.principals.resolve(&watcher.principal)?;
         let (reader, own) = snapshot.reader(snapshot.namespace_at(&watcher.endpoint)?, uri)?;
         let (name, run) = (principal.name.clone(), self.run_of(watcher).await);
         let labels = if reader.policy.reads_labels(principal) {
@@ -152,18 +156,23 @@ impl Engine {
         let is_allowed = !is_redacted
             && !is_suspended(reader, principal, &suspensions)
             && reader.policy.decide(&facts).action == Action::Allow;
-        Some((upstreams.get(reader.namespace).filter(|_| is_allowed)?.clone(), own))
+        let upstream = upstreams
+            .get(reader.namespace)
+            .filter(|upstream| is_allowed && delegation(upstream, &watcher.principal).is_ok())?;
+        Some((upstream.clone(), own))
     }
 
     /// It keeps the connection that the watcher's own calls use from falling idle.
     async fn slot_for(&self, upstream: &Lease, watcher: &Watcher) -> Option<Slot> {
         match Owner::at(
             upstream,
-            &watcher.principal,
+            &watcher.principal.name,
             watcher.session_run.as_deref(),
             &self.run_of(watcher).await,
         ) {
-            Some(owner) => self.occupy(upstream, owner).ok(),
+            Some(owner) => {
+                self.occupy(upstream, owner, delegation(upstream, &watcher.principal).ok()?).ok()
+            }
             None => Some(upstream.slot(None)),
         }
     }
@@ -171,7 +180,7 @@ impl Engine {
     async fn run_of(&self, watcher: &Watcher) -> String {
         match watcher.named_run.as_ref().or(watcher.session_run.as_ref()) {
             Some(run) => run.clone(),
-            None => self.runs.of(&watcher.principal).await,
+            None => self.runs.of(&watcher.principal.name).await,
         }
     }
 }

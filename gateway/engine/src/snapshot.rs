@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
-use toolgate_config::{Config, SEPARATOR};
+use toolgate_config::{Config, Identity, SEPARATOR};
 use toolgate_policy::{Action, Location};
 use toolgate_store::Suspension;
 
@@ -16,6 +16,8 @@ use toolgate_wire::Method;
 
 use crate::upstream::Lease;
 
+/// Past this many, all are made anew as they are wanted.
+const MAX_VIEWS: usize = 256;
 const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Snapshot {
@@ -30,8 +32,8 @@ pub struct Snapshot {
 struct Views {
     /// Those that the views were made under.
     suspensions: Arc<[Suspension]>,
-    /// Only for principals and namespaces that exist, which bounds it.
-    by_caller: HashMap<(String, Endpoint), Arc<View>>,
+    /// By name and groups.
+    by_caller: HashMap<(String, Vec<String>, Endpoint), Arc<View>>,
 }
 
 impl Snapshot {
@@ -42,24 +44,29 @@ impl Snapshot {
     /// A tool that is denied to a caller whatever the arguments is not listed for it.
     pub(crate) fn view(
         &self,
-        name: &str,
+        identity: &Identity,
         endpoint: &Endpoint,
         suspensions: &Arc<[Suspension]>,
     ) -> Arc<View> {
         let (Some(principal), Some(only)) =
-            (self.config.gateway.principals.named(name), self.namespace_at(endpoint))
+            (self.config.gateway.principals.resolve(identity), self.namespace_at(endpoint))
         else {
             return Arc::default();
         };
         let is_visible = |tool: &Tool| {
-            !suspensions.iter().any(|suspension| suspension.stops(name, &tool.policy.tool))
-                && tool.policy.standing_decision(principal).action != Action::Deny
+            !suspensions
+                .iter()
+                .any(|suspension| suspension.stops(&principal.name, &tool.policy.tool))
+                && tool.policy.standing_decision(&principal).action != Action::Deny
         };
         let mut views = self.views.lock();
-        if views.suspensions != *suspensions {
+        let key = (principal.name.clone(), principal.groups.clone(), endpoint.clone());
+        if views.suspensions != *suspensions
+            || (views.by_caller.len() >= MAX_VIEWS && !views.by_caller.contains_key(&key))
+        {
             *views = Views { suspensions: Arc::clone(suspensions), by_caller: HashMap::new() };
         }
-        let view = views.by_caller.entry((name.to_owned(), endpoint.clone()));
+        let view = views.by_caller.entry(key);
         Arc::clone(view.or_insert_with(|| {
             Arc::new(View::new(&self.catalog, only, self.is_search(endpoint), is_visible))
         }))

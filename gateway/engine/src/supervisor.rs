@@ -121,6 +121,13 @@ impl Supervisor {
                 (*up_since, self.reported) = (Some(Instant::now()), None);
                 let (namespace, tools) =
                     (&self.upstream.namespace.name, listing.tool_names().count());
+                if let parts @ [_, ..] = connection.unenforced() {
+                    tracing::warn!(
+                        namespace,
+                        "its sandbox does not hold for: {}",
+                        parts.join(", ")
+                    );
+                }
                 self.upstream.note_use();
                 tracing::info!(namespace, tools, "upstream is up: {}", connection.describe());
             }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolgate_adapter::{Connection, ErrorKind, UpstreamError};
+use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
 use toolgate_config::{Lifecycle, Namespace, Secrets, Source};
 use toolgate_policy::Trust;
@@ -35,6 +35,8 @@ pub struct Upstream {
     pub patience_ends: Instant,
     pub is_supervised: bool,
     pub role: Role,
+    /// Of an instance that has its owner's credentials.
+    pub delegation: Option<Arc<Delegation>>,
     pub lifecycle: Lifecycle,
     pub instances: Instances,
     pub watches: Watches,
@@ -186,7 +188,12 @@ pub fn may_start(namespace: &Namespace) -> bool {
 }
 
 impl Upstream {
-    pub fn new(namespace: Arc<Namespace>, is_supervised: bool, role: Role) -> Self {
+    pub fn new(
+        namespace: Arc<Namespace>,
+        is_supervised: bool,
+        role: Role,
+        delegation: Option<Arc<Delegation>>,
+    ) -> Self {
         let (lifecycle, may_sleep) = match role {
             Role::Namespace { is_pinned } => (namespace.lifecycle, is_pinned),
             Role::Instance => (namespace.lifecycle.on_demand(), true),
@@ -195,6 +202,7 @@ impl Upstream {
             patience_ends: Instant::now() + PATIENCE,
             is_supervised,
             role,
+            delegation,
             lifecycle,
             instances: Instances::default(),
             watches: Watches::default(),

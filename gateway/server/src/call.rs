@@ -24,7 +24,7 @@ impl Service {
         outlet: &Outlet,
         cancel: &CancellationToken,
     ) -> Option<Result<String, RpcError>> {
-        let (era, Peer { audience, session, scope, named_run }) = (peer.era(), peer);
+        let (era, Peer { audience, session, scope, named_run, room: _room }) = (peer.era(), peer);
         let mut relay = match &session {
             Some(session) => Relay {
                 abilities: session.abilities,

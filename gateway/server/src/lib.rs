@@ -1,6 +1,7 @@
 //! The fronts. Each reads messages in its own way and hands requests to the one [`Service`], which
 //! speaks MCP in both eras and takes every call to the engine.
 
+mod admin;
 mod call;
 mod handshake;
 pub mod http;

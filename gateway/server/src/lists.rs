@@ -1,6 +1,7 @@
 //! What a caller can see of tools, prompts and resources, and word of its changing.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use toolgate_catalog::View;
 use toolgate_engine::Engine;
@@ -72,7 +73,7 @@ impl Service {
     }
 
     /// Notes what `audience` can see of the `wanted` lists. The future that it returns tells
-    /// `outlet` of each change to that, until it closes or the gateway drains.
+    /// `outlet` of each change to that, until it closes, its credential ends or the gateway drains.
     pub(crate) async fn announce_changes(
         &self,
         audience: &Audience,
@@ -83,10 +84,22 @@ impl Service {
         let (engine, audience, draining) =
             (Arc::clone(&self.engine), audience.clone(), self.draining.clone());
         let mut changes = engine.changes();
+        let token_lasts = audience
+            .principal
+            .token()
+            .map(|token| token.expires.duration_since(SystemTime::now()).unwrap_or_default());
         let mut seen = Lists::of(&engine, &audience, &wanted).await.unwrap_or_default();
         async move {
             let announce = async {
-                while changes.changed().await.is_ok() {
+                while changes.changed().await.is_ok()
+                    && engine
+                        .snapshot()
+                        .config
+                        .gateway
+                        .principals
+                        .resolve(&audience.principal)
+                        .is_some()
+                {
                     let Ok(lists) = Lists::of(&engine, &audience, &wanted).await else { continue };
                     let changed = wanted.iter().filter(|list| {
                         lists.get(**list, Era::Modern) != seen.get(**list, Era::Modern)
@@ -102,10 +115,11 @@ impl Service {
                 }
             };
             tokio::select! {
-                () = announce => {}
-                () = outlet.closed() => {}
-                () = draining.cancelled() => {}
-            }
+                           () = announce => {}
+                           () = outlet.closed() => {}
+            () = tokio::time::sleep(token_lasts.unwrap_or(Duration::MAX)) => {}
+                           () = draining.cancelled() => {}
+                       }
         }
     }
 }

@@ -46,7 +46,7 @@ impl Binding {
         let arguments =
             params.arguments.clone().filter(|json| json != "null").unwrap_or_else(|| "{}".into());
         Self {
-            principal: principal.clone(),
+            principal: principal.name.clone(),
             endpoint: endpoint.clone(),
             method: params.method,
             name: params.name.clone(),

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_catalog::Endpoint;
+use toolgate_config::{Identity, Limits};
 use toolgate_engine::Engine;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::request::{Incoming, Kind, Request};
@@ -24,7 +25,6 @@ use crate::questions::Questions;
 use crate::session::Session;
 use crate::subscriptions::Wishes;
 
-const MAX_REQUESTS: usize = 32_768;
 const MAX_BATCH: usize = 100;
 /// How long aborted calls get to write their entries and replies. It outlasts the ledger's own
 /// wait for a locked database.
@@ -33,7 +33,7 @@ const LAST_REPLIES: Duration = Duration::from_secs(6);
 /// Who is served, and at which endpoint: all that a view depends on.
 #[derive(Debug, Clone)]
 pub struct Audience {
-    pub principal: String,
+    pub principal: Identity,
     pub endpoint: Endpoint,
 }
 
@@ -46,6 +46,8 @@ pub struct Peer {
     /// The session or stdio process: the default run, and the scope of request ids.
     pub scope: Option<Ulid>,
     pub named_run: Option<String>,
+    /// Its body's share of the memory for large ones.
+    pub room: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl Peer {
@@ -56,6 +58,8 @@ impl Peer {
 
 pub struct Service {
     pub(crate) engine: Arc<Engine>,
+    /// As they were at the start.
+    pub(crate) limits: Limits,
     /// Once cancelled, the fronts take nothing new and long-lived streams end.
     pub(crate) draining: CancellationToken,
     /// Requests, and the connections that have yet to deliver their replies.
@@ -71,8 +75,10 @@ pub struct Service {
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
         let (draining, tasks, cancellable, questions, parked) = Default::default();
-        let requests = Arc::new(Semaphore::new(MAX_REQUESTS));
+        let limits = engine.snapshot().config.gateway.limits;
+        let requests = Arc::new(Semaphore::new(limits.requests));
         Arc::new(Self {
+            limits,
             engine,
             draining,
             tasks,
@@ -108,7 +114,10 @@ impl Service {
     ) -> Result<CancellationToken, Malformed> {
         let cancel = CancellationToken::new();
         let permit = Arc::clone(&self.requests).try_acquire_owned().map_err(|_| {
-            let why = format!("The gateway is at its limit of {MAX_REQUESTS} running requests");
+            let why = format!(
+                "The gateway is at its limit of {} running requests. Try again shortly",
+                self.limits.requests
+            );
             Malformed::new(&request.id, rpc::INTERNAL_ERROR, why)
         })?;
         let key = peer.scope.map(|scope| (scope, request.id.clone()));

@@ -8,6 +8,7 @@ use crate::database::{Format, LEDGER};
 use crate::{Seal, StoreError};
 
 const KEY_FORMAT: &str = "toolgate-key-1:";
+const ADMIN_FORMAT: &str = "toolgate-admin-1-";
 
 #[derive(Debug, Clone)]
 pub struct StateFolder {
@@ -73,7 +74,7 @@ impl StateFolder {
         let path = self.key_file();
         let _guard = self.lock()?;
         if !path.exists() {
-            self.write_new_key(&path).map_err(StoreError::at(&path))?;
+            self.write_new_key(&path, KEY_FORMAT).map_err(StoreError::at(&path))?;
         }
         let text = fs::read_to_string(&path).map_err(StoreError::at(&path))?;
         let bytes = text.trim().strip_prefix(KEY_FORMAT).and_then(|key| hex::decode(key).ok());
@@ -83,11 +84,23 @@ impl StateFolder {
             .ok_or(StoreError::DamagedKey(path))
     }
 
-    fn write_new_key(&self, path: &Path) -> io::Result<()> {
+    /// Made when it is first wanted.
+    pub fn admin_token(&self) -> Result<String, StoreError> {
+        let (path, _guard) = (self.root.join("admin.token"), self.lock()?);
+        if !path.exists() {
+            self.write_new_key(&path, ADMIN_FORMAT).map_err(StoreError::at(&path))?;
+        }
+        let token = fs::read_to_string(&path).map_err(StoreError::at(&path))?.trim().to_owned();
+        Some(token)
+            .filter(|token| token.strip_prefix(ADMIN_FORMAT).is_some_and(|rest| rest.len() == 64))
+            .ok_or(StoreError::DamagedKey(path))
+    }
+
+    fn write_new_key(&self, path: &Path, format: &str) -> io::Result<()> {
         let mut key = [0; 32];
         getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
         let mut draft = tempfile::NamedTempFile::new_in(&self.root)?;
-        writeln!(draft, "{KEY_FORMAT}{}", hex::encode(key))?;
+        writeln!(draft, "{format}{}", hex::encode(key))?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
         Ok(())

@@ -5,6 +5,8 @@
 //! governance.db  SQLite: approvals, counters of limits, labels, suspensions and reviews
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
 //! seal.key       signs the ids of sessions and tasks
+//! admin.token    opens the admin API
+//! tokens/        logins to upstreams, which the OAuth crate keeps
 //! owners/        a locked file for each process that is writing to the ledger
 //! ```
 
@@ -15,6 +17,7 @@ mod folder;
 mod governance;
 mod ledger;
 mod lookups;
+mod operate;
 mod owners;
 mod seal;
 
@@ -34,6 +37,7 @@ pub use ledger::{
     Unavailable, Verification,
 };
 pub use lookups::Lookups;
+pub use operate::{NotRuled, Reach};
 pub use seal::Seal;
 
 /// A process's hold on the state folder.
@@ -44,6 +48,7 @@ pub struct Store {
     pub governance: Governance,
     pub artifacts: Artifacts,
     pub seal: Seal,
+    folder: StateFolder,
 }
 
 impl Store {
@@ -59,7 +64,13 @@ impl Store {
             governance,
             lookups: Lookups::open(&folder)?,
             seal: folder.seal_key()?,
+            folder,
         })
+    }
+
+    /// Blocks.
+    pub fn admin_token(&self) -> Result<String, StoreError> {
+        self.folder.admin_token()
     }
 }
 

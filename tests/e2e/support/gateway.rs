@@ -30,7 +30,7 @@ impl Gateway {
         let stderr = File::options().append(true).open(log.path()).unwrap();
         let mut process = Process(command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap());
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let welcome = lines.take(4).collect::<Vec<_>>().join("\n");
+        let welcome = lines.take(5).collect::<Vec<_>>().join("\n");
         let address = welcome.split('/').nth(2).unwrap_or_default().to_owned();
         let gateway = Self { process, address, welcome, log };
         assert!(!gateway.address.is_empty(), "the gateway did not start:\n{}", gateway.log());
@@ -39,6 +39,29 @@ impl Gateway {
 
     pub fn url(&self) -> String {
         format!("http://{}/mcp", self.address)
+    }
+
+    pub fn admin_address(&self) -> &str {
+        self.welcome.rsplit('/').nth(1).unwrap()
+    }
+
+    /// A request to the admin API.
+    pub fn admin(&self, credential: &str, request: &str, body: &str) -> HttpResponse {
+        HttpResponse::fetch(
+            self.admin_address(),
+            request,
+            &[("authorization", &format!("Bearer {credential}"))],
+            body,
+        )
+    }
+
+    /// The status that a list gets with this credential.
+    pub fn status_with(&self, credential: &str) -> u16 {
+        self.modern()
+            .with_key(credential)
+            .send("tools/list", serde_json::json!({}), &[])
+            .response()
+            .status
     }
 
     pub fn modern(&self) -> Client {

@@ -82,7 +82,11 @@ impl Service {
     }
 
     pub fn new(answer: impl Fn(&Received) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::at("127.0.0.1", answer)
+    }
+
+    pub fn at(address: &str, answer: impl Fn(&Received) -> Reply + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind((address, 0)).unwrap();
         let service = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             received: Arc::default(),

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{Outcome, UpstreamError, crunch};
 use toolgate_config::HttpEndpoint;
 use toolgate_http::{SendError, next_chunk};
+use toolgate_oauth::Authorizer;
 use toolgate_wire::sse::Decoder;
 use url::Url;
 
@@ -30,9 +31,10 @@ impl EventChannel {
     /// `None` if the server does not speak this transport.
     pub async fn open(
         endpoint: &HttpEndpoint,
+        authorizer: Option<Arc<Authorizer>>,
         context: Arc<Context>,
     ) -> Result<Option<Self>, UpstreamError> {
-        let http = Http::new(endpoint, Arc::clone(&context)).await?;
+        let http = Http::new(endpoint, authorizer, Arc::clone(&context)).await?;
         let Ok((mut body, lease)) = http.open_stream(None).await else { return Ok(None) };
         let (mut events, pending) =
             (Decoder::new(context.max_message_bytes), Arc::new(Pending::new()));
@@ -76,7 +78,7 @@ impl EventChannel {
         let post = http.prepare(Method::POST, std::mem::take(&mut request.message), None);
         let (_forget, mut abandon) =
             (Forget(pending, request.id), Abandon { http, request: Some(&request) });
-        let outcome = match http.0.pool.send(post, &request.gate, request.is_read).await {
+        let outcome = match http.send(post, &request.gate, request.is_read).await {
             Ok((accepted, lease)) if accepted.status().is_success() => {
                 response::release(http, accepted.into_body(), lease).await;
                 match answer.await {

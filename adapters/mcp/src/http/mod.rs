@@ -1,11 +1,13 @@
 //! A server behind Streamable HTTP. Each request is a POST on a pooled connection.
 
+mod bearer;
 mod channel;
 mod response;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bearer::Bearer;
 use bytes::Bytes;
 pub use channel::EventChannel;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
@@ -16,6 +18,7 @@ use tokio::sync::Semaphore;
 use toolgate_adapter::{Outcome, SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_http::{Dialer, Lease, Outbound, Pool, SendError};
+use toolgate_oauth::Authorizer;
 use toolgate_wire::{Era, Version, headers, sse};
 
 use crate::inbound::Replier;
@@ -39,6 +42,7 @@ pub struct Http(Arc<Shared>);
 struct Shared {
     context: Arc<Context>,
     pool: Pool,
+    bearer: Bearer,
     /// Sent with every request.
     headers: HeaderMap,
     session: OnceLock<HeaderValue>,
@@ -52,6 +56,7 @@ struct Shared {
 impl Http {
     pub async fn new(
         endpoint: &HttpEndpoint,
+        authorizer: Option<Arc<Authorizer>>,
         context: Arc<Context>,
     ) -> Result<Self, UpstreamError> {
         let dialer = Dialer::new(endpoint).await?;
@@ -64,6 +69,7 @@ impl Http {
         Ok(Self(Arc::new(Shared {
             context,
             pool: Pool::new(dialer),
+            bearer: Bearer::new(authorizer).await,
             headers,
             session,
             negotiated,
@@ -73,7 +79,7 @@ impl Http {
     }
 
     pub async fn request(&self, mut request: Request) -> Outcome {
-        let Shared { context, pool, session, .. } = &*self.0;
+        let Shared { context, session, .. } = &*self.0;
         let mut post =
             self.prepare(Method::POST, std::mem::take(&mut request.message), request.version);
         if request.version.is_some_and(|version| version.era() == Era::Modern) {
@@ -81,7 +87,7 @@ impl Http {
             post.headers_mut().extend(request.mirrored.drain(..));
         }
         let mut abandon = Abandon { http: self, request: Some(&request) };
-        let outcome = match pool.send(post, &request.gate, request.is_read).await {
+        let outcome = match self.send(post, &request.gate, request.is_read).await {
             Ok((response, lease)) => {
                 if request.method == "initialize"
                     && let Some(id) = response.headers().get(headers::SESSION_ID)
@@ -129,12 +135,8 @@ impl Http {
         request.headers_mut().extend(
             after.and_then(|id| HeaderValue::from_bytes(id).ok()).map(|id| (LAST_EVENT_ID, id)),
         );
-        let (response, lease) = self
-            .0
-            .pool
-            .send(request, &SendGate::default(), true)
-            .await
-            .map_err(|_| NoStream::NotNow)?;
+        let (response, lease) =
+            self.send(request, &SendGate::default(), true).await.map_err(|_| NoStream::NotNow)?;
         let (head, body) = response.into_parts();
         if head.status.is_success()
             && headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM)
@@ -181,8 +183,7 @@ impl Http {
     /// Sends a message of the legacy session, and returns only its reply's status.
     async fn send_aside(&self, method: Method, message: String) -> Option<u16> {
         let request = self.prepare(method, message, self.0.negotiated.get().copied());
-        let (response, lease) =
-            self.0.pool.send(request, &SendGate::default(), false).await.ok()?;
+        let (response, lease) = self.send(request, &SendGate::default(), false).await.ok()?;
         let status = response.status().as_u16();
         response::release(self, response.into_body(), lease).await;
         Some(status)

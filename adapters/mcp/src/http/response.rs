@@ -11,7 +11,7 @@ use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{Era, headers, sse};
 
 use super::{Http, NoStream};
-use crate::inbound::{self, Inbound, Sorter};
+use crate::inbound::{Inbound, Sorter};
 use crate::subscription::LISTEN;
 use crate::transport::Request;
 
@@ -137,7 +137,7 @@ impl Reader<'_> {
     /// Acts on one message, and returns the outcome if that was the answer.
     fn deliver(&self, message: &[u8]) -> Option<Outcome> {
         let (mut outcome, own) = (None, self.request.map(|request| request.id));
-        let text = inbound::text(message);
+        let text = self.http.0.context.text(message);
         Sorter { context: &self.http.0.context, stream: own, replier: self.http }.sort(
             &text,
             |inbound| {
@@ -159,7 +159,7 @@ impl Reader<'_> {
         body: &[u8],
     ) -> Outcome {
         let (shared, status) = (&self.http.0, head.status.as_u16());
-        let text = String::from_utf8_lossy(body);
+        let text = shared.context.text(body);
         let (error, is_ours) = match Message::parse(&text) {
             Ok(Message::Response { id, answer: Err(error) }) => {
                 (Some(error), id.parse() == Ok(request.id))
@@ -177,10 +177,16 @@ impl Reader<'_> {
             _ => shared.context.quote(body),
         };
         let why = format!("it answered HTTP {}: {words}", head.status);
-        let failure = UpstreamError {
+        let mut failure = UpstreamError {
             retry_after: retry_after(head),
             ..UpstreamError::unavailable(why.trim_end_matches([':', ' ']))
         };
+        if let Some(advice) = self.http.login_advice(head) {
+            failure.message += &format!("; {advice}");
+            if self.http.sends_no_token() && request.method != "server/discover" {
+                shared.context.lose(UpstreamError { kind: ErrorKind::Rejected, ..failure.clone() });
+            }
+        }
 
         let is_stale = match (status, &error) {
             _ if matches!(request.method, "server/discover" | "initialize" | LISTEN) => false,

@@ -24,6 +24,7 @@ const OUTBOX_MESSAGES: usize = 256;
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
 pub struct Stdio {
+    pub unenforced: Vec<&'static str>,
     shared: Arc<Shared>,
     stop: CancellationToken,
     stopped: CancellationToken,
@@ -47,6 +48,7 @@ impl Stdio {
         patience: Duration,
         context: Arc<Context>,
     ) -> Result<Self, UpstreamError> {
+        let unenforced = toolgate_process::sandbox::unenforced(program.sandbox.as_deref()).await?;
         let (child, pipes) = Child::spawn(program).await?;
         let (outbox, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
         let shared = Arc::new(Shared {
@@ -64,7 +66,7 @@ impl Stdio {
             life.await;
             drop(when_done);
         });
-        Ok(Self { shared, stop, stopped })
+        Ok(Self { unenforced, shared, stop, stopped })
     }
 
     pub async fn request(&self, request: Request) -> Outcome {

@@ -1,10 +1,12 @@
 //! Puts the configured credentials where an operation's security schemes want them.
 
+mod exchange;
 mod oauth;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use exchange::Exchanges;
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderName, HeaderValue};
 use oauth::Token;
@@ -38,6 +40,8 @@ pub fn is_provided(api: &OpenApi, security: &[Requirement]) -> bool {
     let headers =
         api.headers.iter().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name.as_str());
     chosen(api, security).next().is_some()
+        || api.exchange.is_some()
+        || !api.principals.is_empty()
         || headers.chain(template::fixed_query_names(api, "")).any(is_wanted)
 }
 

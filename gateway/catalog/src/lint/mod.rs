@@ -101,6 +101,7 @@ fn idle_patterns(
                 continue;
             }
             "tools" => ("pinned tool", tools.iter().map(|tool| &tool.facts.name).collect()),
+            "principals" | "groups" if config.gateway.principals.provider.is_some() => continue,
             "principals" => {
                 ("principal", principals.clone().map(|principal| &principal.name).collect())
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jsonschema::Validator;
+use super::Validator;
 use serde_json::Value;
 use toolgate_config::nearest;
 use toolgate_wire::json::Tree;

@@ -5,6 +5,7 @@
 //! upstream's own definition, and arguments are checked against its own constraints.
 
 mod ajv;
+mod cost;
 mod fan_out;
 mod fields;
 mod fixed;
@@ -20,12 +21,11 @@ mod walk;
 use std::collections::BTreeMap;
 
 pub use fields::drop_mistyped_fields;
-use jsonschema::Validator;
 use serde_json::Value;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 pub use unlisted::UnlistedSchema;
-pub use validator::build;
+pub use validator::{Validator, build};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {

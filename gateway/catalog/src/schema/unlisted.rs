@@ -3,10 +3,9 @@
 
 use std::sync::OnceLock;
 
-use jsonschema::Validator;
 use toolgate_wire::json::Tree;
 
-use super::{recursion, validator};
+use super::{Validator, recursion, validator};
 
 #[derive(Debug)]
 pub struct UnlistedSchema {

@@ -1,15 +1,59 @@
 //! Compiles a schema in its own dialect (2020-12 unless it names one), with nothing fetched.
 
-use jsonschema::{PatternOptions, Validator};
+use std::sync::OnceLock;
+
+use jsonschema::PatternOptions;
 use serde_json::{Value, json};
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;
 
-use super::fan_out;
 use super::walk::each_schema;
+use super::{cost, fan_out};
 
 /// Bounds the time that a pattern with lookaround or backreferences can take.
 const MAX_BACKTRACKING: usize = 100_000;
+
+/// A smaller schema with no reference and no backtracking costs little more than reading the value.
+const LARGE_BYTES: usize = 4 << 10;
+/// Up to here, the work is quicker than making room for it.
+const LIGHT_STEPS: usize = 20_000;
+
+#[derive(Debug)]
+pub struct Validator {
+    compiled: jsonschema::Validator,
+    /// Of one that can be costly: its text, and the tree that is made of that when it is first used.
+    source: Option<(Box<str>, OnceLock<Value>)>,
+}
+
+impl std::ops::Deref for Validator {
+    type Target = jsonschema::Validator;
+
+    fn deref(&self) -> &Self::Target {
+        &self.compiled
+    }
+}
+
+impl Validator {
+    /// Whether `value` can be checked without holding up other work.
+    pub fn is_light(&self, value: &Value) -> bool {
+        self.is_within(value, LIGHT_STEPS)
+    }
+
+    /// Whether it may be checked at all. Blocks, unless it is light.
+    pub fn is_affordable(&self, value: &Value) -> bool {
+        self.is_within(value, cost::MAX_STEPS)
+    }
+
+    fn is_within(&self, value: &Value, steps: usize) -> bool {
+        self.source.as_ref().is_none_or(|(json, tree)| {
+            cost::is_within(
+                tree.get_or_init(|| serde_json::from_str(json).unwrap_or_default()),
+                value,
+                steps,
+            )
+        })
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -24,7 +68,13 @@ pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
             "its references apply over {most} schemas to one value"
         )));
     }
-    build(&schema)
+    let can_be_costly = json.len() > LARGE_BYTES
+        || ["$ref", "Ref\"", "unevaluated"].iter().any(|mark| json.contains(mark))
+        || cost::can_backtrack(&json);
+    Ok(Validator {
+        source: can_be_costly.then(|| (json.into(), OnceLock::new())),
+        ..build(&schema)?
+    })
 }
 
 pub fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
@@ -33,7 +83,7 @@ pub fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
         // `format` is an annotation. What counts as a date or a URI is the upstream's to say.
         .should_validate_formats(false)
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING));
-    options.build(schema).map_err(|error| {
+    options.build(schema).map(|compiled| Validator { compiled, source: None }).map_err(|error| {
         let why = error.to_string();
         InvalidSchema(match error.instance_path().as_str() {
             "" => excerpt(&why, 300).into_owned(),

@@ -3,50 +3,26 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use serde_json::json;
 use toolgate_config::Config;
-use toolgate_store::{Approval, Durability, Grant, Ruling, Store};
-use toolgate_wire::json::{Object, ObjectWriter};
-use toolgate_wire::text::{printable, visible_json};
+use toolgate_store::{Approval, Grant, Reach, Ruling, Store};
+use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};
-use crate::args::{ApprovalsCommand, Reach, RulingArgs};
-use crate::error::Error;
+use crate::args::{ApprovalsCommand, RulingArgs};
 use crate::process::with_store;
 
 pub fn approvals(config: &Config, command: ApprovalsCommand) -> Outcome {
     let expire = config.gateway.approvals.expire;
-    let (args, ruling, lifetime) = match command {
+    let (RulingArgs { id, operator, format }, ruling) = match command {
         ApprovalsCommand::List { all, format } => return list(config, all, format.json),
-        ApprovalsCommand::Approve { args, reach: None } => {
-            (args, Ruling::Approved(Grant::Once), expire)
-        }
-        ApprovalsCommand::Approve { args, reach: Some(Reach::Run) } => {
-            (args, Ruling::Approved(Grant::Run), expire)
-        }
-        ApprovalsCommand::Approve { args, reach: Some(Reach::Time(time)) } => {
-            (args, Ruling::Approved(Grant::Time), time)
-        }
-        ApprovalsCommand::Reject(args) => (args, Ruling::Rejected, expire),
+        ApprovalsCommand::Approve { args, reach } => (args, Reach::ruling(reach, expire)),
+        ApprovalsCommand::Reject(args) => (args, (Ruling::Rejected, expire)),
     };
-    let RulingArgs { id, operator, format } = args;
-    let (id, by) = (id.trim().to_uppercase(), operator.name());
     let approval = with_store(config, async |store| {
-        let ruled = store.governance.write(Durability::Synced, move |tables| {
-            if let Some(ruled) = tables.rule(&id, ruling, &by, false, lifetime)? {
-                return Ok(Ok(ruled));
-            }
-            Ok(Err(match tables.approval(&id)?.and_then(|approval| approval.decided_by) {
-                Some(by) => Error::AlreadyDecided { id, by },
-                None => Error::NoRequest(id),
-            }))
-        });
-        let approval = ruled.await??;
-        store.ledger.append_event(approval.event());
-        Ok(approval)
+        Ok(store.rule(&id, ruling, operator.name(), None).await??)
     })?;
     let line = if format.json {
-        describe(&approval).to_string()
+        approval.to_json().to_string()
     } else {
         format!("{}: {}", approval.ask.tool, status(&approval))
     };
@@ -62,7 +38,7 @@ fn list(config: &Config, all: bool, as_json: bool) -> Outcome {
             let so_far = printed.take().unwrap_or(Ok(()));
             printed = Some(so_far.and_then(|()| {
                 if as_json {
-                    print_json(out, &approval, arguments)
+                    writeln!(out, "{}", approval.to_json_with(arguments))
                 } else {
                     print(out, &approval, arguments)
                 }
@@ -95,27 +71,6 @@ fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Resu
         writeln!(out, "  {label:9}  {}", printable(text))?;
     }
     writeln!(out)
-}
-
-fn print_json(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Result<()> {
-    let (known, mut line) = (describe(approval).to_string(), ObjectWriter::default());
-    line.extend(Object::parse(&known).unwrap_or_default().members());
-    writeln!(out, "{}", visible_json(&line.raw("arguments", arguments).finish()))
-}
-
-fn describe(approval: &Approval) -> serde_json::Value {
-    let Approval { id, ask, ruling, decided_by, .. } = approval;
-    let (state, grant) = match ruling {
-        None => ("open", None),
-        Some(Ruling::Rejected) => ("rejected", None),
-        Some(granted) => ("approved", Some(granted.as_str())),
-    };
-    json!({
-        "id": id, "tool": ask.tool, "principal": ask.principal, "run": ask.run, "schema_hash": ask.schema_hash,
-        "rules": ask.rules, "reason": ask.reason, "approver": ask.approver,
-        "state": state, "grant": grant, "decided_by": decided_by,
-        "requested_at": time(approval.requested_at), "expires_at": time(approval.expires_at),
-    })
 }
 
 fn status(approval: &Approval) -> String {

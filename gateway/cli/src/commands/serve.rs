@@ -1,13 +1,14 @@
 //! `serve` and `stdio`.
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use tokio::time::sleep;
-use toolgate_config::Config;
+use toolgate_config::{Config, Gateway};
 use toolgate_engine::Engine;
 use toolgate_server::Service;
+use toolgate_server::http::{Certificate, Listeners};
 
 use super::{Outcome, Verdict};
 use crate::args::Client;
@@ -16,25 +17,56 @@ use crate::output::shell_word;
 use crate::process::{Signals, with_engine};
 use crate::reload::Watch;
 
+const USUAL_PORT: u16 = 8700;
+
 pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
     // Bound first, so that a taken port starts no upstream.
-    let address = config.gateway.listen;
-    let cannot_listen = |source| Error::Listen { address, source };
-    let socket = toolgate_server::http::bind(address).map_err(cannot_listen)?;
-    let address = socket.local_addr().map_err(cannot_listen)?;
+    let tls = config.gateway.network.tls.as_ref().map(Certificate::load).transpose()?;
+    let (mcp, admin) =
+        (listen(config.gateway.network.listen)?, listen_for_operators(&config.gateway)?);
     with_engine(
         config,
         |_| true,
         async |engine, signals| {
             let service = Service::new(Arc::clone(engine));
-            let listener = tokio::net::TcpListener::from_std(socket).map_err(cannot_listen)?;
-            tracing::info!(url = %format_args!("http://{address}/mcp"), "listening");
+            let adopt = |socket| {
+                let listener = tokio::net::TcpListener::from_std(socket)?;
+                Ok((
+                    format!(
+                        "http{}://{}",
+                        if tls.is_some() { "s" } else { "" },
+                        listener.local_addr()?
+                    ),
+                    listener,
+                ))
+            };
+            let ((base, mcp), (admin_url, admin)) =
+                (adopt(mcp).map_err(Error::Process)?, adopt(admin).map_err(Error::Process)?);
+            let admin_token = engine.store().admin_token()?;
+            tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
             // A supervisor may have closed stdout, which is no reason not to serve.
-            let _ = io::stdout().write_all(welcome(address, config).as_bytes());
-            let front = toolgate_server::http::serve(Arc::clone(&service), listener);
+            let _ = io::stdout().write_all(welcome(&base, &admin_url, &config.gateway).as_bytes());
+            let front = toolgate_server::http::serve(
+                Arc::clone(&service),
+                Listeners { mcp, admin, admin_token, tls },
+            );
             run_front(front, &service, engine, watch, signals).await
         },
     )
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+    toolgate_server::http::bind(address).map_err(|source| Error::Listen { address, source })
+}
+
+/// Several gateways on one machine must not stop each other over a port that none has asked for.
+fn listen_for_operators(gateway: &Gateway) -> Result<TcpListener, Error> {
+    let on_loopback = |port| listen((Ipv4Addr::LOCALHOST, port).into());
+    match (gateway.admin.listen, gateway.network.listen.port()) {
+        (Some(address), _) => listen(address),
+        (None, USUAL_PORT) => on_loopback(USUAL_PORT + 1).or_else(|_| on_loopback(0)),
+        (None, _) => on_loopback(0),
+    }
 }
 
 pub fn stdio(config: &Arc<Config>, watch: Watch, client: &Client) -> Outcome {
@@ -68,14 +100,15 @@ async fn run_front(
     Ok(Verdict::Good)
 }
 
-fn welcome(address: SocketAddr, config: &Config) -> String {
-    let needs_key = config.gateway.principals.authenticate(None).is_none();
+fn welcome(base: &str, admin_url: &str, Gateway { network, principals, .. }: &Gateway) -> String {
+    let needs_key = !principals.is_open() && principals.provider.is_none();
     let header = if needs_key { r#" --header "Authorization: Bearer $TOOLGATE_KEY""# } else { "" };
-    let url = format!("http://{address}/mcp");
-    let word = shell_word(&url);
+    let public = format!("{}/mcp", network.base().unwrap_or(base));
+    let word = shell_word(&public);
     format!(
-        "toolgate is serving {url}\n\n\
+        "toolgate is serving {base}/mcp\n\n\
          Claude Code:  claude mcp add --transport http toolgate {word}{header}\n\
-         Cline:        cline mcp add toolgate --yes --transport http {word}{header}\n\n"
+         Cline:        cline mcp add toolgate --yes --transport http {word}{header}\n\
+         Admin API:    {admin_url}/api\n\n"
     )
 }

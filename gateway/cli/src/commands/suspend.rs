@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use toolgate_catalog::{LockFile, facts_offline};
 use toolgate_config::{Config, nearest};
 use toolgate_engine::SUSPENSION_DELAY;
-use toolgate_store::{Durability, Event, Suspension, Target};
+use toolgate_store::{Suspension, Target};
 
 use super::{Outcome, Verdict};
 use crate::args::{Kind, Operator, SuspendArgs};
@@ -33,9 +33,7 @@ pub fn suspend(config: &Config, is_sound: bool, args: SuspendArgs) -> Outcome {
     };
     let suspension = Suspension { target: kind.into(), name, by: operator.name(), reason };
     with_store(config, async |store| {
-        let stored = suspension.clone();
-        store.governance.update(Durability::Synced, move |tables| tables.suspend(&stored)).await?;
-        store.ledger.append_event(Event::now("suspended", suspension.to_json()));
+        store.suspend(suspension.clone()).await?;
         tokio::time::sleep(SUSPENSION_DELAY).await;
         Ok(())
     })?;
@@ -53,17 +51,11 @@ pub fn resume(config: &Config, kind: Kind, name: String, operator: &Operator) ->
     let lifted =
         Suspension { target: kind.into(), name: name.clone(), by: operator.name(), reason: None };
     with_store(config, async |store| {
-        let stored = name.clone();
-        if !store
-            .governance
-            .update(Durability::Synced, move |tables| tables.resume(kind.into(), &stored))
-            .await?
-        {
+        if !store.resume(lifted.clone()).await? {
             return Err(Error::NotFound(format!(
                 "`{name}` is not suspended; `toolgate suspend` lists what is"
             )));
         }
-        store.ledger.append_event(Event::now("resumed", lifted.to_json()));
         tokio::time::sleep(SUSPENSION_DELAY).await;
         Ok(())
     })?;
@@ -80,6 +72,9 @@ fn canonical(config: &Config, kind: Kind, name: &str) -> Result<String, Error> {
             );
         }
         Kind::Namespace => config.namespaces.iter().map(|namespace| &*namespace.name).collect(),
+        Kind::Principal if config.gateway.principals.provider.is_some() => {
+            return Ok(name.to_owned());
+        }
         Kind::Principal => {
             config.gateway.principals.all().map(|principal| &*principal.name).collect()
         }

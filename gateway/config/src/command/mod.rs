@@ -6,6 +6,7 @@ mod template;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 pub use template::{Piece, Words};
@@ -16,12 +17,15 @@ use crate::namespace::TOP_KEYS;
 use crate::program::{program_path, read_env};
 use crate::table::Table;
 use crate::tools::read_declared;
-use crate::{Diagnostic, Gateway, NamePattern, Program, ToolRule, ToolSettings};
+use crate::{
+    Diagnostic, Gateway, NamePattern, PerPrincipal, Program, Sandbox, ToolRule, ToolSettings,
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Commands {
     pub tools: Vec<CommandTool>,
     pub max_output_bytes: usize,
+    pub principals: PerPrincipal,
 }
 
 #[derive(PartialEq, Eq)]
@@ -52,23 +56,25 @@ impl Commands {
     pub(crate) fn read(
         mut table: Table<'_>,
         gateway: &Gateway,
+        sandbox: Option<&Arc<Sandbox>>,
         rules: &mut Vec<ToolRule>,
     ) -> Option<Self> {
         let env = table.take("env").and_then(Field::table).map(|env| read_env(&env));
         let cwd = table.take("cwd").and_then(Field::path).unwrap_or_else(|| gateway.folder.clone());
         let max_output_bytes = table.take("max_output").and_then(Field::size).unwrap_or(16 << 20);
+        let principals = PerPrincipal::read(table.take("principals"), true, gateway);
         let declared = table.require("tools").and_then(Field::table);
         table.finish(TOP_KEYS);
 
         let (env, mut tools) = (env.unwrap_or_default(), Vec::new());
         for field in declared?.fields() {
-            let (said, tool) = CommandTool::read(field, &env, &cwd).unzip();
+            let (said, tool) = CommandTool::read(field, &env, &cwd, sandbox).unzip();
             let settings =
                 ToolSettings { declared: said.unwrap_or_default(), ..Default::default() };
             rules.extend(NamePattern::of_key(field).map(|pattern| ToolRule { pattern, settings }));
             tools.extend(tool.flatten());
         }
-        Some(Self { tools, max_output_bytes })
+        Some(Self { tools, max_output_bytes, principals })
     }
 }
 
@@ -78,6 +84,7 @@ impl CommandTool {
         field: Field<'_>,
         env: &[(String, String)],
         cwd: &Path,
+        sandbox: Option<&Arc<Sandbox>>,
     ) -> Option<(Declared, Option<Self>)> {
         let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         if !(1..=64).contains(&field.key.len()) || !field.key.chars().all(is_safe) {
@@ -114,7 +121,13 @@ impl CommandTool {
                 declared,
                 input_schema,
                 output_schema,
-                program: Program { path, args: Vec::new(), env: env.to_vec(), cwd: cwd.to_owned() },
+                program: Program {
+                    path,
+                    args: Vec::new(),
+                    env: env.to_vec(),
+                    cwd: cwd.to_owned(),
+                    sandbox: sandbox.cloned(),
+                },
                 arguments,
                 is_json,
                 success,

@@ -6,6 +6,7 @@ mod filter;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use credentials::Credential;
 pub use filter::{Operation, OperationFilter};
@@ -16,6 +17,7 @@ use crate::field::Field;
 use crate::namespace::TOP_KEYS;
 use crate::secrets::is_credential_name;
 use crate::table::Table;
+use crate::{Gateway, OAuth, PerPrincipal};
 
 #[derive(PartialEq, Eq)]
 pub struct OpenApi {
@@ -38,6 +40,8 @@ pub struct OpenApi {
     pub retry_keyed: bool,
     pub required_marking: Marking,
     pub max_message_bytes: usize,
+    pub principals: PerPrincipal,
+    pub exchange: Option<Arc<OAuth>>,
 }
 
 // It holds credentials.
@@ -62,7 +66,7 @@ pub enum Marking {
 }
 
 impl OpenApi {
-    pub(crate) fn read(mut table: Table<'_>) -> Option<Self> {
+    pub(crate) fn read(mut table: Table<'_>, gateway: &Gateway) -> Option<Self> {
         let spec = table.require("spec").and_then(read_spec);
         let base_url = table.take("base_url").and_then(read_url);
         let root = table.take("root").and_then(Field::path);
@@ -83,11 +87,18 @@ impl OpenApi {
         });
         let required_marking = table.take("require_agentkit").and_then(read_marking);
         let max_message_bytes = table.take("max_message").and_then(Field::size);
+        let principals = PerPrincipal::read(table.take("principals"), false, gateway);
+        let exchange = table
+            .take("exchange")
+            .and_then(Field::table)
+            .map(|own| Arc::new(OAuth::read_exchange(own, gateway)));
         table.misplaced(&["url"], "the description is `spec`, and the service is `base_url`");
         table.finish(TOP_KEYS);
         Some(Self {
             headers: headers.map(|table| read_headers(&table, |_| false)).unwrap_or_default(),
             spec: spec?,
+            principals,
+            exchange,
             root,
             base_url,
             server_variables,

@@ -23,7 +23,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
     let (run, run_is_implicit) =
         match caller.named_run.or(params.run.take()).or_else(|| caller.session_run.clone()) {
             Some(run) => (run, false),
-            None => (engine.runs.of(&caller.principal).await, true),
+            None => (engine.runs.of(&caller.principal.name).await, true),
         };
     // A URI or a task's id is among the arguments, and is recorded only as they are.
     let name =
@@ -37,7 +37,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         run: engine.secrets.redact(&run).into_owned(),
         run_is_implicit,
         step: None,
-        principal: caller.principal,
+        principal: caller.principal.name.clone(),
         client: caller.client,
         tool: engine.secrets.redact(name).into_owned(),
         state: State::Started,
@@ -62,6 +62,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         engine,
         began,
         era,
+        identity: caller.principal,
         endpoint: caller.endpoint,
         params,
         defect,
@@ -82,6 +83,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         slot: None,
         session: caller.session_run,
         instance: None,
+        delegation: None,
         has_precedent: false,
         late: None,
         entry,

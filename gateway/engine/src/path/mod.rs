@@ -36,8 +36,9 @@ pub(crate) use shape::Shaped;
 use shape::shape;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Progress, Relay, crunch};
+use toolgate_adapter::{Delegation, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, Tool};
+use toolgate_config::Identity;
 use toolgate_policy::Shaping;
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
@@ -119,7 +120,7 @@ type Question = Pin<Box<dyn Future<Output = Answer> + Send>>;
 
 #[derive(Debug, Clone)]
 pub struct Caller {
-    pub principal: String,
+    pub principal: Identity,
     /// As the client describes itself.
     pub client: Option<String>,
     pub era: Era,
@@ -152,6 +153,7 @@ pub enum Reply {
 struct Call<'a> {
     engine: &'a Engine,
     began: Instant,
+    identity: Identity,
     era: Era,
     endpoint: Endpoint,
     params: CallParams,
@@ -182,6 +184,7 @@ struct Call<'a> {
     session: Option<String>,
     /// Its caller's own connection, in an isolated namespace.
     instance: Option<Slot>,
+    delegation: Option<Arc<Delegation>>,
     /// The ledger has turned it away as a repeat, and has yet to be asked of what.
     has_precedent: bool,
     /// The attempt that it gave up on, which may still be answered.

@@ -25,6 +25,8 @@ pub(super) async fn record<'a>(
     let (ledger, valid) = (&call.engine.store.ledger, admitted.authorized().valid());
     let unrecordable = |cause| Stage::Record.lacks_state(cause);
     ledger.admit().await.map_err(unrecordable)?;
+    call.entry.detail.sandbox =
+        valid.resolved().namespace().sandbox.as_ref().map(|profile| profile.name.clone());
     if let Some(likeness) = repeats::likeness(call, valid) {
         let tool = valid.resolved().tool();
         if !tool.behaviour.safe_to_repeat {

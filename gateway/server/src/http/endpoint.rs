@@ -1,14 +1,9 @@
 //! MCP over HTTP: works out each request's era and session, and hands it to the service.
 
-use std::time::Duration;
-
-use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming as IncomingBody};
+use hyper::body::Incoming as IncomingBody;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
 use toolgate_store::StoreError;
 use toolgate_wire::call::{Defect, is_run_name};
 use toolgate_wire::request::{Incoming, Request};
@@ -18,12 +13,11 @@ use ulid::Ulid;
 
 use super::reply::{self, Refusal, Response, refusal};
 use super::{Front, mirror};
+use crate::Audience;
 use crate::handshake::{check_modern, claims_modern};
 use crate::service::Peer;
 use crate::session::Session;
-use crate::{Audience, MAX_MESSAGE_BYTES, TOO_LARGE};
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How far a client may fall behind its stream before it misses notifications.
 const STREAM_MESSAGES: usize = 32;
 
@@ -46,11 +40,11 @@ impl Front {
             Method::DELETE if has_session => {
                 let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
                 self.sessions
-                    .end(&session, &audience.principal)
+                    .end(&session, &audience.principal.name)
                     .await
                     .map_err(|error| no_store(rpc::NO_ID, &error))?;
                 self.service.wishes.forget(session.id);
-                self.service.engine.end_session(&audience.principal, session.id.to_string());
+                self.service.engine.end_session(&audience.principal.name, session.id.to_string());
                 Ok(reply::empty(StatusCode::OK))
             }
             _ => Ok(reply::method_not_allowed(if has_session {
@@ -74,18 +68,21 @@ impl Front {
                 "Content-Type must be application/json",
             ));
         }
-        let body = read_body(body).await?;
+        let (body, room) = self.bodies.read(body).await?;
         let text = std::str::from_utf8(&body)
             .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');
         let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
         if let Some(batch) = rpc::batch(text) {
-            let peer = legacy_peer(
-                self.session(sent, audience, rpc::NO_ID).await?,
-                sent,
-                audience,
-                rpc::NO_ID,
-            )?;
+            let peer = Peer {
+                room,
+                ..legacy_peer(
+                    self.session(sent, audience, rpc::NO_ID).await?,
+                    sent,
+                    audience,
+                    rpc::NO_ID,
+                )?
+            };
             let mut is_owed = false;
             let start = |text: &str, outlet| {
                 let incoming = Incoming::parse(text);
@@ -125,6 +122,7 @@ impl Front {
                 session: None,
                 scope: None,
                 named_run: named_run(sent, &request.id)?,
+                room,
             };
             // In the modern era, and only there, closing the connection cancels the request.
             let cancel = self.service.spawn(request, peer, outlet)?;
@@ -132,14 +130,15 @@ impl Front {
         }
 
         let id = request.map_or(rpc::NO_ID, |request| &request.id);
-        let new_id = opened
-            .as_ref()
-            .and_then(|s| HeaderValue::try_from(self.sessions.id_of(s, &audience.principal)).ok());
+        let new_id = opened.as_ref().and_then(|s| {
+            HeaderValue::try_from(self.sessions.id_of(s, &audience.principal.name)).ok()
+        });
         let session = match opened {
             Some(session) => session,
             None => self.session(sent, audience, id).await?,
         };
-        let (peer, is_request) = (legacy_peer(session, sent, audience, id)?, request.is_some());
+        let (peer, is_request) =
+            (Peer { room, ..legacy_peer(session, sent, audience, id)? }, request.is_some());
         self.service.receive(incoming, peer, outlet)?;
         if !is_request {
             return Ok(reply::empty(StatusCode::ACCEPTED));
@@ -179,7 +178,8 @@ impl Front {
                 "Mcp-Session-Id is missing: send `initialize` first, or use protocol 2026-07-28";
             return Err(refuse(StatusCode::BAD_REQUEST, why));
         };
-        let found = self.sessions.find(id.to_str().unwrap_or_default(), &audience.principal).await;
+        let found =
+            self.sessions.find(id.to_str().unwrap_or_default(), &audience.principal.name).await;
         found.map_err(|error| no_store(request_id, &error))?.ok_or_else(|| {
             refuse(StatusCode::NOT_FOUND, "The session is unknown or over: send `initialize` again")
         })
@@ -203,6 +203,7 @@ fn legacy_peer(
         scope: Some(session.id),
         session: Some(session),
         named_run: named_run(sent, request_id)?,
+        room: None,
     })
 }
 
@@ -224,19 +225,4 @@ fn named_run(sent: &HeaderMap, request_id: &str) -> Result<Option<String>, Malfo
 fn no_store(request_id: &str, error: &StoreError) -> Refusal {
     Malformed::new(request_id, rpc::INTERNAL_ERROR, format!("Sessions are unavailable: {error}"))
         .into()
-}
-
-async fn read_body(body: IncomingBody) -> Result<Bytes, Refusal> {
-    let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE);
-    if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
-        return Err(too_large());
-    }
-    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => {
-            Err(refusal(StatusCode::BAD_REQUEST, format!("The body was cut off: {error}")))
-        }
-        Err(_) => Err(refusal(StatusCode::REQUEST_TIMEOUT, "The body took over 60 s to arrive")),
-    }
 }

@@ -4,44 +4,51 @@
 use std::net::IpAddr;
 
 use http::Request;
-use http::header::{AUTHORIZATION, HOST, ORIGIN};
-use toolgate_engine::Engine;
+use http::header::{HOST, ORIGIN};
+use toolgate_config::Network;
 
-pub fn check<B>(request: &Request<B>) -> Result<(), &'static str> {
-    let mut hosts = request.headers().get_all(HOST).iter().map(|host| host.to_str());
-    let has_one_local_host =
-        matches!((hosts.next(), hosts.next()), (Some(Ok(host)), None) if is_local(host));
-    if !has_one_local_host || request.uri().authority().is_some_and(|a| !is_local(a.as_str())) {
-        return Err("The Host header must name localhost or a loopback address");
-    }
-    let is_local_origin = |origin: &http::HeaderValue| {
-        let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        matches!(origin, Some(("http" | "https", authority)) if is_local(authority))
+/// Other machines may know a listener that `is_exposed` by any name. It always wants a credential, which no page has.
+pub fn check<B>(
+    request: &Request<B>,
+    network: &Network,
+    is_exposed: bool,
+) -> Result<(), &'static str> {
+    let public = network.public_url.as_ref();
+    let is_own = |host: &str| {
+        is_exposed
+            || is_local(host)
+            || public
+                .and_then(|url| url.host_str())
+                .is_some_and(|own| own.eq_ignore_ascii_case(without_port(host)))
     };
-    if !request.headers().get_all(ORIGIN).iter().all(is_local_origin) {
+    let mut hosts = request.headers().get_all(HOST).iter().map(|host| host.to_str());
+    let has_one_own_host =
+        matches!((hosts.next(), hosts.next()), (Some(Ok(host)), None) if is_own(host));
+    if !has_one_own_host || request.uri().authority().is_some_and(|a| !is_own(a.as_str())) {
+        return Err(
+            "The Host header must name localhost, a loopback address, or the host of `public_url`",
+        );
+    }
+    let is_own_origin = |origin: &http::HeaderValue| {
+        let origin = origin.to_str().unwrap_or_default();
+        matches!(origin.split_once("://"), Some(("http" | "https", authority)) if is_local(authority))
+            || public.is_some_and(|url| url.origin().ascii_serialization() == origin)
+    };
+    if !request.headers().get_all(ORIGIN).iter().all(is_own_origin) {
         return Err("Requests from web pages of other origins are refused");
     }
     Ok(())
 }
 
-pub fn principal<B>(request: &Request<B>, engine: &Engine) -> Option<String> {
-    let credentials =
-        request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let key = credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, key)| key.trim());
-    engine
-        .snapshot()
-        .config
-        .gateway
-        .principals
-        .authenticate(key)
-        .map(|principal| principal.name.clone())
+fn without_port(authority: &str) -> &str {
+    authority
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(authority, |(host, _)| host)
 }
 
 fn is_local(authority: &str) -> bool {
-    let with_port = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
-    let host = with_port.map_or(authority, |(host, _)| host);
+    let host = without_port(authority);
     let address = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
     host.eq_ignore_ascii_case("localhost")
         || address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())

@@ -1,108 +1,151 @@
 //! Streamable HTTP at `/mcp`, with `/health` and `/ready` beside it.
 
+pub(crate) mod body;
+pub(crate) mod challenge;
+pub(crate) mod door;
 mod endpoint;
 mod guard;
+pub(crate) mod listener;
 mod mirror;
-mod reply;
+mod pace;
+pub(crate) mod reply;
 mod route;
 mod sessions;
+mod throttle;
+mod tls;
 
-use std::convert::Infallible;
-use std::net::SocketAddr;
-use std::pin::pin;
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
+use body::Bodies;
+use door::Door;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+pub use listener::bind;
+use listener::{Site, accept};
 use reply::Response;
 use sessions::Sessions;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+pub use tls::{Certificate, TlsError};
+use tokio::net::TcpListener;
+use toolgate_config::Gateway;
 use toolgate_engine::Status;
 
+use crate::admin::Admin;
 use crate::{Audience, Service};
 
-const MAX_CONNECTIONS: usize = 16_384;
-/// Also how long a connection may idle. Clients must be the first to close one: a request that
-/// crossed our close would fail, and could not safely be sent again.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(620);
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// Its own, so that agents cannot keep an operator out.
+const ADMIN_CONNECTIONS: usize = 256;
+
+pub struct Listeners {
+    pub mcp: TcpListener,
+    pub admin: TcpListener,
+    pub admin_token: String,
+    pub tls: Option<Arc<Certificate>>,
+}
 
 struct Front {
     service: Arc<Service>,
     sessions: Sessions,
-}
-
-/// Takes the port. It needs no runtime, so it can be done before anything else is started.
-pub fn bind(address: SocketAddr) -> std::io::Result<std::net::TcpListener> {
-    let listener = std::net::TcpListener::bind(address)?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+    bodies: Bodies,
+    door: Arc<Door>,
+    is_exposed: bool,
+    is_tls: bool,
 }
 
 /// Accepts connections until the future is dropped. Those that are open go on until the service
 /// has drained.
-pub async fn serve(service: Arc<Service>, listener: TcpListener) {
-    let front = Arc::new(Front { sessions: Sessions::new(service.engine.store()), service });
-    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(permit) = Arc::clone(&connections).acquire_owned().await {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                let connection = Arc::clone(&front).connection(stream);
-                front.service.tasks.spawn(async move {
-                    connection.await;
-                    drop(permit);
-                });
-            }
-            // Most likely out of file descriptors, which passes.
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_RETRY).await;
-            }
+pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, tls }: Listeners) {
+    let (engine, limits) = (Arc::clone(&service.engine), service.limits);
+    let door = Arc::new(Door::new(Arc::clone(&engine), &admin_token));
+    let front = Front {
+        service: Arc::clone(&service),
+        sessions: Sessions::new(engine.store()),
+        bodies: Bodies::new(limits.body_bytes),
+        door: Arc::clone(&door),
+        is_exposed: !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback()),
+        is_tls: tls.is_some(),
+    };
+    tokio::join!(
+        accept(Arc::clone(&service), mcp, tls.clone(), limits.connections, front),
+        accept(
+            Arc::clone(&service),
+            admin,
+            tls.clone(),
+            ADMIN_CONNECTIONS,
+            Admin::new(Arc::clone(&engine), door)
+        ),
+        async { tls.clone()?.follow(Arc::clone(&engine)).await },
+    );
+}
+
+impl Site for Front {
+    async fn answer(&self, request: Request<Incoming>, from: IpAddr) -> Response {
+        let config = Arc::clone(&self.service.engine.snapshot().config);
+        let gateway = &config.gateway;
+        if let Err(why) = guard::check(&request, &gateway.network, self.is_exposed) {
+            return reply::closing(reply::refusal(StatusCode::FORBIDDEN, why).into());
+        }
+        // A proxy may pass its prefix on, or take it off.
+        let (whole, prefix) = (
+            request.uri().path(),
+            gateway.network.public_url.as_ref().map(|url| url.path().trim_end_matches('/')),
+        );
+        let path = prefix
+            .and_then(|prefix| whole.strip_prefix(prefix))
+            .filter(|rest| rest.starts_with('/'))
+            .unwrap_or(whole);
+        if !route::is_mcp(path) {
+            return reply::closing(self.beside(gateway, &request, path, from).await);
+        }
+        let principal =
+            match self.door.agent(gateway, request.headers(), from, self.is_exposed).await {
+                Ok(principal) => principal,
+                Err(denied) => {
+                    let base = challenge::base(gateway, request.headers(), self.is_tls);
+                    let (status, words, header) = challenge::explain(&denied, gateway, Some(&base));
+                    let mut response = Response::from(reply::refusal(status, words));
+                    response.headers_mut().extend(header);
+                    return reply::closing(response);
+                }
+            };
+        match route::endpoint(path, request.uri().query(), &self.service.engine) {
+            Ok(endpoint) => self
+                .mcp(request, &Audience { principal, endpoint })
+                .await
+                .unwrap_or_else(Into::into),
+            Err(refusal) => refusal.into(),
         }
     }
 }
 
 impl Front {
-    async fn connection(self: Arc<Self>, stream: TcpStream) {
-        let _ = stream.set_nodelay(true);
-        let route = service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
-        let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), route));
-        // A token of its own keeps connections from contending for the shared one at each wake-up.
-        if self.service.draining.child_token().run_until_cancelled(&mut connection).await.is_none()
-        {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
-        }
-    }
-
-    async fn route(&self, request: Request<Incoming>) -> Response {
-        if let Err(why) = guard::check(&request) {
-            return reply::refusal(StatusCode::FORBIDDEN, why).into();
-        }
-        match (request.uri().path(), request.method()) {
-            (path, _) if route::is_mcp(path) => {
-                match guard::principal(&request, &self.service.engine) {
-                    Some(principal) => match route::endpoint(request.uri(), &self.service.engine) {
-                        Ok(endpoint) => self
-                            .mcp(request, &Audience { principal, endpoint })
-                            .await
-                            .unwrap_or_else(Into::into),
-                        Err(refusal) => refusal.into(),
-                    },
-                    None => reply::unauthorized(),
-                }
-            }
+    async fn beside(
+        &self,
+        gateway: &Gateway,
+        request: &Request<Incoming>,
+        path: &str,
+        from: IpAddr,
+    ) -> Response {
+        let is_metadata = path
+            .strip_prefix(challenge::METADATA)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        match (path, request.method()) {
             ("/health", &Method::GET | &Method::HEAD) => {
                 reply::json(StatusCode::OK, r#"{"status":"ok"}"#.into())
             }
-            ("/ready", &Method::GET | &Method::HEAD) => self.readiness(),
+            ("/ready", &Method::GET | &Method::HEAD) => {
+                let is_private = !self.is_exposed && gateway.network.public_url.is_none();
+                self.readiness(
+                    is_private
+                        || Box::pin(self.door.operator(gateway, request.headers(), from))
+                            .await
+                            .is_ok(),
+                )
+            }
+            (_, &Method::GET | &Method::HEAD) if is_metadata => challenge::metadata(
+                gateway,
+                &challenge::base(gateway, request.headers(), self.is_tls),
+            ),
             ("/health" | "/ready", _) => reply::method_not_allowed("GET, HEAD"),
             _ => reply::refusal(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /mcp")
                 .into(),
@@ -110,7 +153,7 @@ impl Front {
     }
 
     /// A dead upstream costs only itself, so it is reported but leaves the gateway ready.
-    fn readiness(&self) -> Response {
+    fn readiness(&self, shows_details: bool) -> Response {
         let engine = &self.service.engine;
         let outage = engine.store().ledger.outage().map(|cause| cause.to_string());
         let status = match () {
@@ -122,6 +165,9 @@ impl Front {
         let namespaces: Vec<_> = engine.statuses().iter().map(Status::to_json).collect();
         let body = serde_json::json!({ "status": status, "detail": outage, "reload_failure": engine.reload_failure(), "namespaces": namespaces });
         let code = if status == "ready" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-        reply::json(code, body.to_string())
+        reply::json(
+            code,
+            if shows_details { body } else { serde_json::json!({ "status": status }) }.to_string(),
+        )
     }
 }

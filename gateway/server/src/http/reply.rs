@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::{ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame};
@@ -66,12 +66,9 @@ pub fn method_not_allowed(allowed: &'static str) -> Response {
     response
 }
 
-pub fn unauthorized() -> Response {
-    let why = "Send a principal's key as `Authorization: Bearer KEY`";
-    let mut response = Response::from(refusal(StatusCode::UNAUTHORIZED, why));
-    response
-        .headers_mut()
-        .insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Bearer realm="toolgate""#));
+/// Whoever has not been let in keeps no connection open.
+pub fn closing(mut response: Response) -> Response {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     response
 }
 

@@ -1,6 +1,6 @@
 //! `/mcp` serves the whole gateway and `/mcp/NAME` one namespace. Either takes `?search`.
 
-use http::{StatusCode, Uri};
+use http::StatusCode;
 use toolgate_catalog::Endpoint;
 use toolgate_engine::Engine;
 
@@ -10,14 +10,12 @@ pub fn is_mcp(path: &str) -> bool {
     path == "/mcp" || path.starts_with("/mcp/")
 }
 
-pub fn endpoint(uri: &Uri, engine: &Engine) -> Result<Endpoint, Refusal> {
-    let name = uri
-        .path()
+pub fn endpoint(path: &str, query: Option<&str>, engine: &Engine) -> Result<Endpoint, Refusal> {
+    let name = path
         .strip_prefix("/mcp/")
         .map(|name| name.trim_end_matches('/'))
         .filter(|name| !name.is_empty());
-    let pairs = uri
-        .query()
+    let pairs = query
         .into_iter()
         .flat_map(|query| query.split('&'))
         .map(|pair| pair.split_once('=').unwrap_or((pair, "")));

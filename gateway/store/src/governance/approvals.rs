@@ -4,6 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use rusqlite::{OptionalExtension, Row};
 use toolgate_policy::Approver;
+use toolgate_wire::json::{Object, ObjectWriter};
+use toolgate_wire::text::visible_json;
 use ulid::Ulid;
 
 use super::{Outcome, Tables};
@@ -89,6 +91,32 @@ impl Approval {
         is_in_reach
             && ask.rules.iter().all(|rule| self.ask.rules.contains(rule))
             && !(self.by_user && ask.approver == Approver::Operator)
+    }
+
+    /// With the call's `arguments`, which are JSON text.
+    pub fn to_json_with(&self, arguments: &str) -> String {
+        let (known, mut all) = (self.to_json().to_string(), ObjectWriter::default());
+        visible_json(
+            &all.extend(Object::parse(&known).unwrap_or_default().members())
+                .raw("arguments", arguments)
+                .finish(),
+        )
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        let time = |time| humantime::format_rfc3339_seconds(time).to_string();
+        let Approval { id, ask, ruling, decided_by, .. } = self;
+        let (state, grant) = match ruling {
+            None => ("open", None),
+            Some(Ruling::Rejected) => ("rejected", None),
+            Some(granted) => ("approved", Some(granted.as_str())),
+        };
+        serde_json::json!({
+            "id": id, "tool": ask.tool, "principal": ask.principal, "run": ask.run, "schema_hash": ask.schema_hash,
+            "rules": ask.rules, "reason": ask.reason, "approver": ask.approver,
+            "state": state, "grant": grant, "decided_by": decided_by,
+            "requested_at": time(self.requested_at), "expires_at": time(self.expires_at),
+        })
     }
 
     /// The ledger's record of the ruling.

@@ -104,6 +104,11 @@ pub struct Detail {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
     pub attempts: Vec<Attempt>,
+    /// The profile that held its program, and the parts of it that could not be enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unenforced: Vec<Cow<'static, str>>,
     /// What the upstream put to the caller.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub asked: Vec<Asked>,

@@ -17,6 +17,7 @@ use toolgate_wire::Method;
 use super::validate::Valid;
 use super::{Call, Origin, crunch, repeats};
 use crate::failure::{Code, Failure, Stage, Stop, sentence};
+use crate::instances::delegation;
 
 /// Only this module can make one, and nothing is dispatched without one.
 pub(super) struct Authorized {
@@ -63,6 +64,13 @@ pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Autho
     };
     let decision = crunch(call.entry.detail.arguments_bytes, || policy.decide(&facts));
     note(call, resolved.config(), &decision);
+    if decision.action != Action::Deny && call.origin != Origin::Canary {
+        call.delegation = delegation(resolved.upstream(), &call.identity).map_err(|lack| {
+            let message =
+                format!("Upstream {} {lack}. Nothing was sent.", resolved.namespace().name);
+            Stage::Authorize.refuses(Code::PolicyDenied, message)
+        })?;
+    }
     let would_spend =
         decision.action == Action::Ask || policy.limits_for(principal).next().is_some();
     let may_repeat = call.params.idempotency_key.is_some()
@@ -128,14 +136,14 @@ pub(super) async fn source_tool(
     let found = snapshot
         .catalog
         .maker(name)
-        .zip(snapshot.config.gateway.principals.named(&call.entry.principal));
+        .zip(snapshot.config.gateway.principals.resolve(&call.identity));
     let Some((tool, principal)) = found.filter(|(tool, principal)| {
         check_visible(call, &snapshot.config, &tool.policy, principal, &suspensions).is_ok()
     }) else {
         return Ok(None);
     };
     super::limit::gather_labels(call, tool).await?;
-    Ok(Some((Arc::clone(tool), Arc::clone(principal))))
+    Ok(Some((Arc::clone(tool), principal)))
 }
 
 fn denied(decision: &Decision) -> Failure {

@@ -52,7 +52,7 @@ pub(super) async fn answer(call: &mut Call<'_>, builtin: Builtin) -> Result<Shap
         engine.first_listings().await;
     }
     let view = engine
-        .view(&call.entry.principal, &call.endpoint)
+        .view(&call.identity, &call.endpoint)
         .await
         .map_err(|cause| Stage::Resolve.lacks_state(cause))?;
     let arguments = call.arguments.as_deref().unwrap_or("{}");

@@ -112,6 +112,8 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
     let withdrawn = (!is_read && !live.connection.stops_at_timeout()).then(CancellationToken::new);
     let key = (!is_read && tool.request.is_some())
         .then(|| call.entry.detail.idempotency_key.as_ref().unwrap_or(&call.entry.id).clone());
+    call.entry.detail.unenforced =
+        live.connection.unenforced().iter().map(|part| (*part).into()).collect();
     let (relay, questions) = relay::open(call, valid.resolved());
     // It owns all that it needs, so that it can outlive the call.
     let mut sending = Box::pin({
@@ -122,12 +124,14 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
             call.params.passthrough.clone(),
         );
         let (progress, gate, withdrawn) = (relay::progress(call), gate.clone(), withdrawn.clone());
-        let input_responses = call.params.input_responses.clone();
+        let (input_responses, delegation) =
+            (call.params.input_responses.clone(), call.delegation.clone());
         async move {
             let (name, arguments) = (tool.upstream_name(), arguments.as_deref());
             let sent = ToolCall {
                 method: tool.method,
                 relay,
+                delegation: delegation.as_deref(),
                 input_responses: input_responses.as_deref(),
                 name,
                 arguments,

@@ -95,7 +95,7 @@ async fn try_one(
     waiting: &mut Vec<Candidate>,
 ) -> Result<Shaped, Failure> {
     let caller = Caller {
-        principal: first.entry.principal.clone(),
+        principal: first.identity.clone(),
         client: first.entry.client.clone(),
         era: first.era,
         endpoint: Endpoint::default(),

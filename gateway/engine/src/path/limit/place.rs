@@ -48,7 +48,7 @@ fn occupy_instance(call: &mut Call<'_>, resolved: &Resolved) -> Result<(), Failu
     let owner =
         Owner::at(upstream, &call.entry.principal, call.session.as_deref(), &call.entry.run);
     let Some(owner) = owner.filter(|_| call.origin != Origin::Canary) else { return Ok(()) };
-    call.instance = Some(call.engine.occupy(upstream, owner).map_err(|max| {
+    call.instance = Some(call.engine.occupy(upstream, owner, call.delegation.clone()).map_err(|max| {
         let name = &upstream.namespace.name;
         let message = format!("Upstream {name} gives each caller a connection of its own, and all {max} are taken. Nothing was sent. Try again later.");
         Stage::Limit.refuses(Code::RateLimited, message).switchable()

@@ -114,12 +114,13 @@ impl Look {
         let suspensions =
             call.engine.suspensions.current().await.map_err(|e| Stage::Resolve.lacks_state(e))?;
         let snapshot = call.engine.snapshot();
-        // A reload can remove the principal of a stdio process.
-        let Some(principal) =
-            snapshot.config.gateway.principals.named(&call.entry.principal).cloned()
-        else {
+        // A reload can remove a principal, or revoke its key.
+        let Some(principal) = snapshot.config.gateway.principals.resolve(&call.identity) else {
             return Err(Stage::Identify
-                .refuses(Code::PolicyDenied, "The principal is not configured.")
+                .refuses(
+                    Code::PolicyDenied,
+                    "The principal is not configured, or its credential is revoked.",
+                )
                 .hidden());
         };
         call.entry.detail.groups.clone_from(&principal.groups);

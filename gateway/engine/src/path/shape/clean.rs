@@ -12,13 +12,14 @@ use toolgate_wire::meta;
 use toolgate_wire::result::{ResultError, ToolResult};
 use toolgate_wire::text::excerpt;
 
-use crate::path::Call;
+use crate::path::{Call, crunch};
 
 /// How much of a tool's own error the ledger keeps.
 const MAX_ERROR_BYTES: usize = 1000;
 /// A value takes many times the memory of its text.
 const MAX_CHECKED_BYTES: usize = 4 << 20;
 const TOO_LARGE: &str = "its structured content is over 4 MiB, which is too large to check";
+const TOO_COSTLY: &str = "its structured content would take too long to check";
 /// Stands for the gateway's own credentials among the ids of rules, which cannot look like this.
 const CREDENTIALS: &str = "(credentials)";
 
@@ -93,7 +94,9 @@ impl Cleaner {
             result,
             error,
             problem: problem.filter(|problem| {
-                !self.is_foreign && (self.enforces_schema || problem != TOO_LARGE)
+                !self.is_foreign
+                    && (self.enforces_schema
+                        || ![TOO_LARGE, TOO_COSTLY].contains(&problem.as_str()))
             }),
             counts,
             is_over,
@@ -120,7 +123,11 @@ impl Cleaner {
                 Err(_) => return Some("its structured content cannot be read".into()),
             },
         };
-        let error = validator.validate(&value).err()?;
+        let weight = if validator.is_light(&value) { 0 } else { usize::MAX };
+        if weight > 0 && !crunch(weight, || validator.is_affordable(&value)) {
+            return Some(TOO_COSTLY.into());
+        }
+        let error = crunch(weight, || validator.validate(&value).err())?;
         Some(format!("it breaks `{}`", excerpt(error.schema_path().as_str(), 300)))
     }
 }

@@ -1,8 +1,9 @@
 //! Says which field is wrong and why, briefly enough for a model to act on.
 
+use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
+use toolgate_catalog::Validator;
 use toolgate_wire::text::excerpt;
 
 use crate::failure::sentence;

@@ -12,7 +12,7 @@ pub(super) use redact::answer as redact_answer;
 use serde_json::Value;
 use toolgate_catalog::{Tool, UnlistedSchema};
 use toolgate_wire::digest::sha256;
-use toolgate_wire::json::{Object, ObjectWriter, Tree, parse_strict};
+use toolgate_wire::json::{Object, ObjectWriter, Tree, parse_strict, strings};
 
 use super::resolve::Resolved;
 use super::{Call, crunch};
@@ -20,6 +20,9 @@ use crate::failure::{Code, Failure, Stage, sentence};
 
 /// Each round decodes one more level of strings within strings.
 const MAX_DECODING_ROUNDS: usize = 3;
+
+/// As a tree, each takes many times the memory of its text.
+const MAX_VALUES: usize = 250_000;
 
 pub(super) struct Valid {
     resolved: Resolved,
@@ -115,6 +118,9 @@ fn check<'a>(
     let schema @ (validator, _) = tool.argument_schema().ok_or_else(unusable)?;
     let mut rounds = 0..MAX_DECODING_ROUNDS;
     loop {
+        if json.len() > MAX_VALUES && count_values(&json) > MAX_VALUES {
+            return Err(invalid(format!("The arguments hold more than {MAX_VALUES} values.")));
+        }
         let value = parse_strict(&json).map_err(|error| {
             invalid(format!("The arguments cannot be read: {}", sentence(error)))
         })?;
@@ -123,10 +129,13 @@ fn check<'a>(
                 "The arguments must be a JSON object, with a key for each.".into(),
             ));
         }
-        if validator.is_valid(&value) {
+        let weight = if validator.is_light(&value) { 0 } else { usize::MAX };
+        if weight > 0 && !crunch(weight, || validator.is_affordable(&value)) {
+            return Err(invalid("Checking these arguments against the tool's schema would take too long. Send less, or nest it less deeply.".into()));
+        } else if crunch(weight, || validator.is_valid(&value)) {
             return Ok((json, value));
         }
-        let errors = explain::errors(schema, &value);
+        let errors = crunch(weight, || explain::errors(schema, &value));
         match rounds.next().and_then(|_| {
             decode::fields(&json, &errors, repairs)
                 .or_else(|| without_null_headers(tool, &json, repairs))
@@ -135,6 +144,12 @@ fn check<'a>(
             None => return Err(invalid(explain::all(&errors))),
         }
     }
+}
+
+/// Each begins a container, or follows a comma.
+fn count_values(json: &str) -> usize {
+    let marks = |text: &str| memchr::memchr3_iter(b',', b'[', b'{', text.as_bytes()).count();
+    marks(json).saturating_sub(strings(json).map(marks).sum())
 }
 
 /// The protocol lets null stand for an argument that is mirrored into a header and is not given.

@@ -1,0 +1,57 @@
+//! The loopback address that a browser comes back to (RFC 8252).
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use url::Url;
+
+/// Browsers open connections that they never use.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_HEAD_BYTES: u64 = 64 << 10;
+
+pub struct Redirect {
+    listener: TcpListener,
+    pub uri: String,
+}
+
+impl Redirect {
+    pub async fn open(port: u16) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        Ok(Self { uri: format!("http://{}/callback", listener.local_addr()?), listener })
+    }
+
+    /// The first address with this `state` that is visited. Any other page can send a browser here too.
+    pub async fn visit(&self, state: &str) -> io::Result<Url> {
+        loop {
+            let (stream, _) = self.listener.accept().await?;
+            if let Ok(Some(url)) = timeout(PATIENCE, self.answer(stream, state)).await {
+                return Ok(url);
+            }
+        }
+    }
+
+    async fn answer(&self, mut stream: TcpStream, state: &str) -> Option<Url> {
+        let mut lines = BufReader::new((&mut stream).take(MAX_HEAD_BYTES)).lines();
+        let request = lines.next_line().await.ok()??;
+        while !lines.next_line().await.ok()??.is_empty() {}
+        let url = Url::parse(&self.uri).ok()?.join(request.split(' ').nth(1)?).ok();
+        let url = url
+            .filter(|url| url.query_pairs().any(|(key, value)| key == "state" && value == state));
+        let (status, words) = match url {
+            Some(_) => ("200 OK", "You can close this page. toolgate goes on in your terminal."),
+            None => ("400 Bad Request", "This is not the login that toolgate is waiting for."),
+        };
+        let head = format!(
+            "content-type: text/plain\r\ncontent-length: {}\r\nconnection: close",
+            words.len()
+        );
+        let _ = stream
+            .write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{words}").as_bytes())
+            .await;
+        url
+    }
+}

@@ -1,0 +1,149 @@
+//! `login`: a person authorizes the gateway at a remote MCP server.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolgate_adapter::{Delegation, UpstreamError};
+use toolgate_config::{Config, Endpoint, Grant, HttpEndpoint, Mcp, OAuth, Source};
+use toolgate_oauth::{Authorizer, Login};
+use toolgate_store::{Event, Store};
+use toolgate_wire::text::printable;
+
+use super::{Outcome, Verdict};
+use crate::error::Error;
+use crate::process;
+
+const PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Debug, clap::Args)]
+pub struct LoginArgs {
+    namespace: String,
+    /// For this principal alone, where the namespace has `per_principal`
+    #[arg(long, value_name = "NAME")]
+    principal: Option<String>,
+    /// Only print the address to open
+    #[arg(long)]
+    no_browser: bool,
+    /// Delete the login instead
+    #[arg(long)]
+    forget: bool,
+}
+
+pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
+    let (name, (endpoint, oauth)) = (&args.namespace, settings(config, args)?);
+    let failed = |cause: UpstreamError| Error::NotLoggedIn {
+        namespace: name.clone(),
+        cause: config.secrets.redact(&cause.message).into_owned(),
+    };
+    let delegation = args.principal.clone().map(|principal| {
+        Arc::new(Delegation {
+            principal,
+            headers: Default::default(),
+            env: Vec::new(),
+            subject: Default::default(),
+        })
+    });
+    let authorizer =
+        Authorizer::new(name, endpoint, Arc::clone(oauth), delegation).map_err(failed)?;
+    let store = Store::open(&config.gateway.state)?;
+    let (event, words) = process::run(async |mut signals| {
+        if args.forget {
+            let was_there = toolgate_oauth::forget(&authorizer).await.map_err(failed)?;
+            return was_there
+                .then_some(("logged_out", "The login is deleted"))
+                .ok_or_else(|| Error::NotFound(format!("nobody is logged in to `{name}`")));
+        }
+        signals.or_interrupted(authorize(authorizer, endpoint, args)).await?.map_err(failed)?;
+        Ok(("logged_in", "Logged in"))
+    })?;
+    store.ledger.append_event(Event::now(
+        event,
+        serde_json::json!({ "namespace": name, "principal": args.principal }),
+    ));
+    store.ledger.close()?;
+    writeln!(io::stdout(), "{name}: {words}.")?;
+    Ok(Verdict::Good)
+}
+
+fn settings<'a>(
+    config: &'a Config,
+    LoginArgs { namespace: name, principal, .. }: &LoginArgs,
+) -> Result<(&'a HttpEndpoint, &'a Arc<OAuth>), Error> {
+    let namespace = config
+        .namespace(name)
+        .ok_or_else(|| Error::Usage(format!("there is no namespaces/{name}.toml")))?;
+    let (principals, refuse) = (&config.gateway.principals, |cause: &str| {
+        Err(Error::NotLoggedIn { namespace: name.clone(), cause: cause.into() })
+    });
+    match (&namespace.source, namespace.mcp()) {
+        (Source::Unavailable(why), _) => refuse(why),
+        (_, Some(Mcp { endpoint: Endpoint::Http(endpoint), oauth: Some(oauth), .. }))
+            if oauth.grant == Grant::Login =>
+        {
+            match principal {
+                Some(_) if !oauth.per_principal => refuse(
+                    "all principals share its login; drop `--principal`, or set `per_principal` in `[mcp.oauth]`",
+                ),
+                Some(name) if principals.provider.is_none() && principals.named(name).is_none() => {
+                    refuse("gateway.toml has no such principal")
+                }
+                _ => Ok((endpoint, oauth)),
+            }
+        }
+        _ => refuse(
+            "only an `[mcp]` server with a `url`, and no other credential or grant, takes a login",
+        ),
+    }
+}
+
+async fn authorize(
+    authorizer: Arc<Authorizer>,
+    endpoint: &HttpEndpoint,
+    args: &LoginArgs,
+) -> Result<(), UpstreamError> {
+    let login = Login::begin(authorizer, endpoint).await?;
+    let scopes = if login.scopes.is_empty() {
+        String::new()
+    } else {
+        format!(" for `{}`", printable(&login.scopes.join(" ")))
+    };
+    let _ = writeln!(
+        io::stderr(),
+        "Open this address to authorize toolgate{scopes}:\n\n{}\n\nIf your browser is on another machine, paste the address that it ends up at here.",
+        login.url
+    );
+    if !args.no_browser {
+        open_browser(login.url.as_str());
+    }
+    let (paste, pasted) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || {
+        io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .find(|line| !line.trim().is_empty())
+            .map(|line| paste.send(line))
+    });
+    let address = tokio::select! {
+        address = login.redirected() => address?,
+        Ok(address) = pasted => address,
+        () = tokio::time::sleep(PATIENCE) => return Err(UpstreamError::unavailable("nobody authorized it within 10 minutes")),
+    };
+    login.finish(&address).await
+}
+
+/// The address is printed too, so a failure here costs nothing.
+fn open_browser(url: &str) {
+    let usual = io::stderr()
+        .is_terminal()
+        .then(|| if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.into());
+    if let Some(program) = std::env::var_os("BROWSER").or(usual) {
+        let _ = Command::new(program)
+            .arg(url)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+    }
+}

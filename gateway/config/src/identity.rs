@@ -1,0 +1,79 @@
+//! Who a caller is, with the proof that it gave. Each use holds that against the configuration
+//! then in force, so a revoked key ends what it had begun.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use sha2::{Digest as _, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::Provider;
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    pub name: String,
+    pub proof: Proof,
+}
+
+#[derive(Debug, Clone)]
+pub enum Proof {
+    /// It runs the binary, and so can read the files.
+    Process,
+    /// The gateway asked for none.
+    None,
+    Key(Digest),
+    Token(Arc<BearerToken>),
+}
+
+impl From<&str> for Identity {
+    fn from(name: &str) -> Self {
+        Self { name: name.to_owned(), proof: Proof::Process }
+    }
+}
+
+impl Identity {
+    pub fn token(&self) -> Option<&Arc<BearerToken>> {
+        if let Proof::Token(token) = &self.proof { Some(token) } else { None }
+    }
+}
+
+/// One that has been verified.
+pub struct BearerToken {
+    pub text: Arc<str>,
+    pub groups: Vec<String>,
+    pub expires: SystemTime,
+    pub provider: Arc<Provider>,
+}
+
+impl fmt::Debug for BearerToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BearerToken(..)")
+    }
+}
+
+/// The SHA-256 of a credential. Two are compared in constant time.
+#[derive(Debug, Clone, Copy, Eq)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    pub fn of(credential: &str) -> Self {
+        Self(Sha256::digest(credential).into())
+    }
+
+    pub fn hex(&self) -> String {
+        hex::encode(self.0)
+    }
+}
+
+impl PartialEq for Digest {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ct_eq(&other.0).into()
+    }
+}
+
+impl std::hash::Hash for Digest {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
