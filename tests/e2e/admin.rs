@@ -83,6 +83,15 @@ fn an_agents_key_opens_none_of_it_and_each_role_reaches_only_so_far() {
         (200, "ok".into())
     );
     assert_eq!(d.events("login_failed", 1)[0]["listener"], "admin");
+
+    d.run(&["suspend", "principal", "ann"]).exits(0);
+    assert_eq!(statuses(key(&admin)), [403; 6]);
+    assert_eq!(gateway.admin(key(&admin), "DELETE /api/suspensions/principal/ann", "").status, 403);
+    assert_eq!(gateway.admin(key(&viewer), "GET /api/me", "").status, 200);
+    assert_contains(
+        &d.run(&["keys", "add", "viv", "--role", "admin"]).exits(2).stderr,
+        "would change too",
+    );
 }
 
 #[test]

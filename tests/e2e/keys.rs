@@ -76,6 +76,31 @@ fn keys_are_added_and_revoked_however_the_table_is_written() {
 }
 
 #[test]
+fn revoking_by_id_takes_one_key_with_its_comment_and_says_when_it_cannot_take_effect() {
+    let d = Deployment::new();
+    d.write("spare.key", "three");
+    d.configure("[principals.ann]\nkey = [\n  'one', # laptop\n  'two', # server\n  '${file:spare.key}', # spare\n]\ngroups = [\n  'ops', # on call\n]");
+    let ids = each(&d.run(&["keys", "list", "--json"]).exits(0).json_lines(), "id");
+    let made = add(&d, &["ann", "--group", "dev"]);
+    for id in &ids[1..] {
+        d.run(&["keys", "revoke", "ann", id.as_str().unwrap()]).exits(0);
+    }
+    assert_contains(
+        &d.read("gateway.toml"),
+        "key = [\n  'one', # laptop\n]\ngroups = [\n  'ops', # on call\n  \"dev\",\n]",
+    );
+    let gateway = d.serve();
+    assert_eq!(
+        ["one", "two", "three", key(&made)].map(|key| gateway.status_with(key)),
+        [200, 401, 401, 200]
+    );
+    assert_contains(&d.run(&["keys", "add", "Ann"]).exits(2).stderr, "only in case");
+
+    d.write("namespaces/bad.toml", "x =");
+    assert_contains(&d.run(&["keys", "revoke", "ann"]).exits(1).stderr, "STILL TAKES IT");
+}
+
+#[test]
 fn guessing_is_recorded_and_throttled_by_address_without_shutting_out_keys_in_use() {
     let d = Deployment::new();
     d.configure(&format!("proxies = ['127.0.0.0/8']\n{ANN_AND_BOB}"));

@@ -95,6 +95,12 @@ impl Admin {
         let (head, body) = request.into_parts();
         let (store, expire) =
             (self.engine.store(), self.engine.snapshot().config.gateway.approvals.expire);
+        if let Some(name) = &operator.principal {
+            let all = store.governance.read(|tables| tables.suspensions()).await?;
+            if all.iter().any(|stop| stop.target == Target::Principal && stop.name == *name) {
+                return Err(Problem(StatusCode::FORBIDDEN, "You are suspended".into()));
+            }
+        }
         let steps = Vec::from_iter(head.uri.path().splitn(5, '/').skip(1));
         match (&head.method, &steps[..]) {
             (&Method::GET, ["api", "me"]) => {
@@ -125,10 +131,12 @@ impl Admin {
             }
             (&Method::PUT | &Method::DELETE, ["api", "suspensions", kind, name]) => {
                 operator.must_be(Role::Admin)?;
-                let target =
-                    Target::ALL.into_iter().find(|target| target.as_str() == *kind).ok_or_else(
-                        || not_found("Only a tool, a namespace or a principal can be suspended"),
-                    )?;
+                let target = Target::ALL
+                    .into_iter()
+                    .find(|target| target.as_str().eq_ignore_ascii_case(kind))
+                    .ok_or_else(|| {
+                        not_found("Only a tool, a namespace or a principal can be suspended")
+                    })?;
                 let name =
                     percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned();
                 let suspension = Suspension {

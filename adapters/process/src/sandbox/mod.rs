@@ -45,7 +45,10 @@ pub async fn unenforced(sandbox: Option<&Sandbox>) -> Result<Vec<&'static str>, 
             ))
         };
         if let Some(path) = sandbox.read.iter().chain(&sandbox.write).find(|path| !path.exists()) {
-            return refuse(format!("opens {}, which does not exist; create it", path.display()));
+            return refuse(format!(
+                "opens {}, which does not exist; create it, or mend the path, which starts from its file's folder",
+                path.display()
+            ));
         }
         let gaps = gaps(&sandbox);
         let (parts, reasons): (Vec<_>, Vec<_>) = gaps.into_iter().unzip();

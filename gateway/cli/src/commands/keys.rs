@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, TableLike};
-use toolgate_config::{Account, Config, Digest, LOCAL_PRINCIPAL, Role, read_text};
+use toolgate_config::{Account, Config, Digest, LOCAL_PRINCIPAL, Purpose, Role, read_text};
 
 use super::{Outcome, Verdict};
 use crate::args::Format;
@@ -15,6 +15,7 @@ use crate::output::table;
 
 /// Of a key's hash, to tell it from its principal's others.
 const ID_DIGITS: usize = 8;
+const PLAIN: &str = "key";
 const FOR_AGENTS: &str = "key_sha256";
 const FOR_OPERATORS: &str = "admin_key_sha256";
 
@@ -69,8 +70,34 @@ fn add(
         (1..=128).contains(&name.len())
             && name.chars().all(|c| c.is_alphanumeric() || "-_.:/@".contains(c))
     };
-    if name == LOCAL_PRINCIPAL || !is_name(name) || !groups.iter().all(|group| is_name(group)) {
-        return Err(Error::Usage("a principal or a group is named with letters, digits and `-_.:/@`, and `local` takes no key".into()));
+    if let Some(bad) = groups.iter().map(String::as_str).chain([name]).find(|name| !is_name(name)) {
+        return Err(Error::Usage(format!(
+            "{bad:?} cannot name a principal or a group; use letters, digits and `-_.:/@`"
+        )));
+    }
+    let principals = &config.gateway.principals;
+    if name.eq_ignore_ascii_case(LOCAL_PRINCIPAL) {
+        return Err(Error::Usage("`local` takes no key; choose another name".into()));
+    }
+    if principals.account(name).is_none()
+        && let Some(twin) = principals
+            .accounts()
+            .map(|account| &account.principal.name)
+            .find(|known| known.eq_ignore_ascii_case(name))
+    {
+        return Err(Error::Usage(format!(
+            "`{name}` differs from the principal `{twin}` only in case; use that name, or another"
+        )));
+    }
+    if let Some((Account { role: Some(old), admin_keys, .. }, new)) =
+        principals.account(name).zip(role)
+        && *old != new
+        && !admin_keys.is_empty()
+    {
+        return Err(Error::Usage(format!(
+            "`{name}` has keys with the role {}, which would change too; revoke them first, or edit its `role`",
+            old.as_str()
+        )));
     }
     let key = format!(
         "{}_{}",
@@ -78,16 +105,13 @@ fn add(
         toolgate_oauth::random_text().map_err(Error::Process)?
     );
     edit(&config.gateway.file, name, |account| {
-        groups.iter().for_each(|group| {
-            change_list(account, "groups", |all| {
-                all.retain(|known| known != group);
-                all.push(group.clone());
-            })
-        });
+        groups.iter().for_each(|group| append(account, "groups", group));
         role.map(|role| account.insert("role", role.as_str().into()));
-        change_list(account, if role.is_some() { FOR_OPERATORS } else { FOR_AGENTS }, |all| {
-            all.push(Digest::of(&key).hex())
-        });
+        append(
+            account,
+            if role.is_some() { FOR_OPERATORS } else { FOR_AGENTS },
+            &Digest::of(&key).hex(),
+        );
     })?;
     let id = id_of(&Digest::of(&key));
     writeln!(
@@ -95,11 +119,8 @@ fn add(
         "{}",
         if as_json { json!({ "principal": name, "id": id, "key": key }).to_string() } else { key }
     )?;
-    let closing = if config.gateway.principals.is_open() {
-        " Every HTTP request needs a key from now on."
-    } else {
-        ""
-    };
+    let closing =
+        if principals.is_open() { " Every HTTP request needs a key from now on." } else { "" };
     let _ = writeln!(
         io::stderr(),
         "This is key {id} of {name}. It is not shown again: gateway.toml has only its hash.{closing}"
@@ -120,25 +141,40 @@ fn revoke(config: &Config, name: &str, id: Option<String>) -> Outcome {
         .account(name)
         .filter(|_| name != LOCAL_PRINCIPAL)
         .ok_or_else(unknown)?;
-    let is_plain_meant = id.is_none() || account.keys.iter().any(|key| is_meant(&key.hex()));
     let mut count = 0;
     // The principal itself stays, or removing the last one would let everyone in.
     edit(&config.gateway.file, name, |entry| {
-        for key in [FOR_AGENTS, FOR_OPERATORS] {
-            change_list(entry, key, |all| {
-                count += all.extract_if(.., |hash| is_meant(hash)).count()
-            });
-        }
-        if is_plain_meant && (id.is_none() || count == 0) {
-            count += entry.remove("key").iter().count();
+        for (keys, known) in
+            [(&[PLAIN, FOR_AGENTS][..], &account.keys), (&[FOR_OPERATORS], &account.admin_keys)]
+        {
+            // What a variable holds is known by its place, so long as each entry gave a key.
+            let is_whole =
+                keys.iter().map(|key| listed(entry, key).len()).sum::<usize>() == known.len();
+            let mut known = known.iter().filter(|_| is_whole);
+            for key in keys {
+                count += remove(entry, key, |text| match known.next() {
+                    Some(digest) if text.contains("${") => is_meant(&digest.hex()),
+                    _ if *key == PLAIN => is_meant(&Digest::of(text.trim()).hex()),
+                    _ => is_meant(text),
+                });
+            }
         }
     })?;
     if count == 0 {
         return Err(unknown());
     }
+    let loaded = toolgate_config::load_with_policies(&config.gateway.file, Purpose::Check, None);
+    if loaded.has_errors() {
+        let _ = writeln!(
+            io::stderr(),
+            "Removed from gateway.toml, but A RUNNING GATEWAY STILL TAKES IT: another file has an error, so nothing is reloaded. \
+             Mend what `toolgate check` shows, and until then use `toolgate suspend principal`."
+        );
+        return Ok(Verdict::Bad);
+    }
     writeln!(
         io::stdout(),
-        "Revoked {count} of the keys of {name}. A running gateway follows within a second, unless a file has an error."
+        "Revoked {count} of the keys of {name}. A running gateway follows within a second."
     )?;
     Ok(Verdict::Good)
 }
@@ -173,18 +209,61 @@ fn id_of(key: &Digest) -> String {
 }
 
 /// A lone string counts as a list of one.
-fn change_list(table: &mut dyn TableLike, key: &str, change: impl FnOnce(&mut Vec<String>)) {
-    let old = table.get(key).map(|item| match item.as_array() {
-        Some(array) => array.iter().filter_map(|value| value.as_str().map(String::from)).collect(),
-        None => Vec::from_iter(item.as_str().map(String::from)),
-    });
-    let (old, mut new) = (old.clone().unwrap_or_default(), old.unwrap_or_default());
-    change(&mut new);
-    if new.is_empty() {
-        table.remove(key);
-    } else if new != old {
-        *table.entry(key).or_insert(Item::None) = Array::from_iter(new).into();
+fn listed(table: &dyn TableLike, key: &str) -> Array {
+    let item = table.get(key);
+    item.and_then(Item::as_array)
+        .cloned()
+        .unwrap_or_else(|| Array::from_iter(item.and_then(Item::as_str)))
+}
+
+fn append(table: &mut dyn TableLike, key: &str, text: &str) {
+    let mut all = listed(table, key);
+    if all.iter().all(|known| known.as_str() != Some(text)) {
+        // A comment after the last entry stays with it.
+        let after = all
+            .trailing()
+            .as_str()
+            .filter(|text| text.contains('\n'))
+            .map(|text| format!("{text}  "));
+        match after {
+            Some(after) => {
+                all.push_formatted(toml_edit::Value::from(text).decorated(after, ""));
+                all.set_trailing("\n");
+            }
+            None => all.push(text),
+        }
+        *table.entry(key).or_insert(Item::None) = all.into();
     }
+}
+
+/// Says how many went.
+fn remove(table: &mut dyn TableLike, key: &str, mut is_meant: impl FnMut(&str) -> bool) -> usize {
+    let mut all = listed(table, key);
+    let meant = Vec::from_iter(
+        all.iter()
+            .enumerate()
+            .filter_map(|(at, value)| value.as_str().is_some_and(&mut is_meant).then_some(at)),
+    );
+    for &at in meant.iter().rev() {
+        // What stands before an entry ends the line of the one above, with that one's comment.
+        let before = all
+            .remove(at)
+            .decor()
+            .prefix()
+            .and_then(|text| text.as_str())
+            .unwrap_or_default()
+            .to_owned();
+        match all.get_mut(at) {
+            Some(next) => next.decor_mut().set_prefix(before),
+            None => all.set_trailing(before.trim_end_matches(' ')),
+        }
+    }
+    if all.is_empty() {
+        table.remove(key);
+    } else if !meant.is_empty() {
+        *table.entry(key).or_insert(Item::None) = all.into();
+    }
+    meant.len()
 }
 
 /// Replaces the file in one step, under a lock, so that two commands at once lose no key.
