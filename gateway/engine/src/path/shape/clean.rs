@@ -12,6 +12,7 @@ use toolgate_wire::meta;
 use toolgate_wire::result::{ResultError, ToolResult};
 use toolgate_wire::text::excerpt;
 
+use crate::path::validate::checking_weight;
 use crate::path::{Call, crunch};
 
 /// How much of a tool's own error the ledger keeps.
@@ -123,10 +124,9 @@ impl Cleaner {
                 Err(_) => return Some("its structured content cannot be read".into()),
             },
         };
-        let weight = if validator.is_light(&value) { 0 } else { usize::MAX };
-        if weight > 0 && !crunch(weight, || validator.is_affordable(&value)) {
+        let Some(weight) = checking_weight(validator, &value) else {
             return Some(TOO_COSTLY.into());
-        }
+        };
         let error = crunch(weight, || validator.validate(&value).err())?;
         Some(format!("it breaks `{}`", excerpt(error.schema_path().as_str(), 300)))
     }

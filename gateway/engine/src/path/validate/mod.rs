@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(super) use redact::answer as redact_answer;
 use serde_json::Value;
-use toolgate_catalog::{Tool, UnlistedSchema};
+use toolgate_catalog::{Tool, UnlistedSchema, Validator};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::{Object, ObjectWriter, Tree, parse_strict, strings};
 
@@ -129,10 +129,10 @@ fn check<'a>(
                 "The arguments must be a JSON object, with a key for each.".into(),
             ));
         }
-        let weight = if validator.is_light(&value) { 0 } else { usize::MAX };
-        if weight > 0 && !crunch(weight, || validator.is_affordable(&value)) {
+        let Some(weight) = checking_weight(validator, &value) else {
             return Err(invalid("Checking these arguments against the tool's schema would take too long. Send less, or nest it less deeply.".into()));
-        } else if crunch(weight, || validator.is_valid(&value)) {
+        };
+        if crunch(weight, || validator.is_valid(&value)) {
             return Ok((json, value));
         }
         let errors = crunch(weight, || explain::errors(schema, &value));
@@ -144,6 +144,14 @@ fn check<'a>(
             None => return Err(invalid(explain::all(&errors))),
         }
     }
+}
+
+/// What to [`crunch`] the check of `value` with, or `None` if it is too costly to begin.
+pub(super) fn checking_weight(validator: &Validator, value: &Value) -> Option<usize> {
+    if validator.is_light(value) {
+        return Some(0);
+    }
+    crunch(usize::MAX, || validator.is_affordable(value)).then_some(usize::MAX)
 }
 
 /// Each begins a container, or follows a comma.
