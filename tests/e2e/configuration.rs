@@ -166,15 +166,11 @@ fn only_loopback_can_be_listened_on() {
 #[test]
 fn a_safeguard_that_would_not_be_enforced_is_refused() {
     let d = Deployment::new();
-    d.configure("[store]\n[telemetry]");
+    d.configure("[store]");
     d.upstream("a", "[openapi]");
 
     let refused = d.run(&["serve"]).exits(1).stderr;
-    for part in [
-        "error: `store` is not supported",
-        "error: `openapi` cannot stand beside `mcp`",
-        "warning: `telemetry` has no effect",
-    ] {
+    for part in ["error: `store` is not supported", "error: `openapi` cannot stand beside `mcp`"] {
         assert_contains(&refused, part);
     }
 }

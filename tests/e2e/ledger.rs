@@ -31,13 +31,16 @@ fn a_call_is_recorded_with_all_that_is_known_about_it() {
         micros(&attempt["start_us"]) + micros(&attempt["duration_us"])
             <= micros(&entry["duration_us"].take())
     );
+    let stages = entry["stages"].take();
+    let names = Vec::from_iter(stages.as_array().unwrap().iter().map(|stage| &stage[0]));
+    assert_eq!(names, ["resolve", "validate", "authorize", "limit", "record", "dispatch", "shape"]);
     assert_eq!(entry["id"].take().as_str().unwrap().len(), 26);
     assert!(entry["started_at"].take().as_str().unwrap().ends_with('Z'));
     assert!(entry["call_hash"].take().as_str().unwrap().starts_with("sha256:"));
     assert!(entry["policy_hash"].take().as_str().unwrap().starts_with("sha256:"));
     let lock: Value = serde_json::from_str(&d.read("gateway.lock")).unwrap();
     let expected = json!({
-        "id": null, "started_at": null, "duration_us": null, "attempts": [null], "policy_hash": null, "call_hash": null,
+        "id": null, "started_at": null, "duration_us": null, "attempts": [null], "policy_hash": null, "call_hash": null, "stages": null,
         "run": "job 7", "step": 1, "principal": "local", "client": "modern/1",
         "tool": "a__write", "schema_hash": lock["namespaces"]["a"]["tools"]["write"]["hash"],
         "effect": "write", "decision": "allow", "reason": "the namespace is trusted",
@@ -286,11 +289,11 @@ fn the_state_is_its_owners_alone() {
 fn a_ledger_of_another_format_is_left_alone() {
     let d = Deployment::new();
     d.tools();
-    d.database().pragma_update(None, "user_version", 2).unwrap();
+    d.database().pragma_update(None, "user_version", 3).unwrap();
     for command in [&["serve"][..], &["ledger", "list"], &["ledger", "verify"]] {
         assert_contains(
             &d.run(command).exits(1).stderr,
-            "has format version 2, and this toolgate reads version 1",
+            "has format version 3, and this toolgate reads version 2",
         );
     }
     d.write(".toolgate/ledger.db", "someone else's file, and long enough to be taken for a header");

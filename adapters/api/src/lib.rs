@@ -38,6 +38,11 @@ pub trait Connection: Send + Sync {
     /// What is spoken on it, for people to read.
     fn describe(&self) -> String;
 
+    /// The URLs that calls go to, where connecting and listing do not try them.
+    fn untried_servers(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// What its sandbox should enforce and, being best-effort, does not.
     fn unenforced(&self) -> &[&'static str] {
         &[]

@@ -11,6 +11,7 @@ use toolgate_adapter::{ErrorKind, Outcome, ToolCall, UpstreamError, crunch};
 use toolgate_config::{CommandTool, Program};
 use toolgate_process::{Child, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
+use toolgate_wire::trace::Context;
 use toolgate_wire::{Era, json};
 
 use crate::argv;
@@ -26,6 +27,8 @@ pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Ou
         Err(unfit) => return Outcome::NotSent(UpstreamError::arguments(unfit)),
     };
     program.env.extend(call.delegation.into_iter().flat_map(|own| own.env.clone()));
+    let context = call.passthrough.context.iter().flat_map(Context::fields);
+    program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));
     if !call.gate.pass() {
         return Outcome::NotSent(UpstreamError::unavailable("the call was given up"));
     }

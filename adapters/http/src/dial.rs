@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
 
-use super::pool::Lease;
+use super::pool::{Lease, Outbound};
 use super::{is_public, tls, with_causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,6 +44,13 @@ enum DialError {
     Private,
     #[error("no answer within 10s")]
     Timeout,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DialStep {
+    Dns,
+    Connection,
+    Tls,
 }
 
 pub struct Dialer {
@@ -102,14 +109,37 @@ impl Dialer {
         headers
     }
 
-    pub async fn connect(&self) -> Result<Lease, UpstreamError> {
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await;
-        connected.unwrap_or(Err(DialError::Timeout)).map_err(|error| {
-            let via =
-                self.proxy.as_ref().map(|p| format!(" through the proxy {}", address(p.uri())));
-            let (to, via) = (address(&self.url), via.unwrap_or_default());
-            UpstreamError::unavailable(format!("cannot connect to {to}{via}: {error}"))
+    /// Directs `request` to this dialer's own URL.
+    pub fn address(&self, request: &mut Outbound) {
+        *request.uri_mut() = self.request_target.clone();
+        request.headers_mut().extend(self.headers());
+        request.headers_mut().insert(http::header::USER_AGENT, crate::USER_AGENT);
+    }
+
+    /// Connects, and says at which step that fails.
+    pub async fn probe(&self) -> Result<(), (DialStep, String)> {
+        let first_hop = address(self.proxy.as_ref().map_or(&self.url, Intercept::uri));
+        let found = tokio::time::timeout(CONNECT_TIMEOUT, lookup_host(&first_hop)).await;
+        let found = found.map_err(|_| DialError::Timeout).and_then(|found| Ok(found.map(drop)?));
+        found.map_err(|error| (DialStep::Dns, format!("cannot look up {first_hop}: {error}")))?;
+        self.open_in_time().await.map(drop).map_err(|error| {
+            let is_tls =
+                matches!(error, DialError::Certificate(_) | DialError::Tls(_) | DialError::Name(_));
+            (if is_tls { DialStep::Tls } else { DialStep::Connection }, self.explain(&error))
         })
+    }
+
+    pub async fn connect(&self) -> Result<Lease, UpstreamError> {
+        self.open_in_time().await.map_err(|error| UpstreamError::unavailable(self.explain(&error)))
+    }
+
+    async fn open_in_time(&self) -> Result<Lease, DialError> {
+        tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await.unwrap_or(Err(DialError::Timeout))
+    }
+
+    fn explain(&self, error: &DialError) -> String {
+        let via = self.proxy.as_ref().map(|p| format!(" through the proxy {}", address(p.uri())));
+        format!("cannot connect to {}{}: {error}", address(&self.url), via.unwrap_or_default())
     }
 
     async fn open(&self) -> Result<Lease, DialError> {

@@ -9,7 +9,7 @@ mod public;
 mod response;
 mod tls;
 
-pub use dial::Dialer;
+pub use dial::{DialStep, Dialer};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
@@ -27,9 +27,7 @@ pub async fn once(
     dialer: Dialer,
     mut request: Outbound,
 ) -> Result<(http::Response<Incoming>, Lease), UpstreamError> {
-    *request.uri_mut() = dialer.request_target().clone();
-    request.headers_mut().extend(dialer.headers());
-    request.headers_mut().insert(http::header::USER_AGENT, USER_AGENT);
+    dialer.address(&mut request);
     let sent = Pool::new(dialer).send(request, &SendGate::default(), false).await;
     sent.map_err(|(SendError::NotSent(error) | SendError::Unknown(error))| error)
 }

@@ -71,7 +71,7 @@ impl Peer {
                 .extend(call.arguments.map(|arguments| ("arguments", arguments)));
         }
         params.append(further).append(&call.passthrough.params);
-        let mut meta = call.passthrough.meta.clone();
+        let mut meta = call.passthrough.traced_meta();
         if call.progress.is_some() {
             meta.raw(meta::PROGRESS_TOKEN, &id.to_string());
         }

@@ -16,6 +16,8 @@ use toolgate_http::SendError;
 use toolgate_oauth::{Authorizer, Token};
 
 use crate::OpenApiAdapter;
+use toolgate_wire::trace;
+
 use crate::auth::{self, Carried, Exchanges, Tokens};
 use crate::client::Client;
 use crate::conformance::Conformance;
@@ -45,7 +47,7 @@ pub struct Service {
 struct Listed {
     conformance: Conformance,
     stamps: Stamps,
-    servers: String,
+    servers: Vec<String>,
 }
 
 impl Service {
@@ -83,6 +85,14 @@ impl Service {
         if let Some((name, key)) = api.idempotency_header.as_ref().zip(call.key) {
             request.headers.extend(HeaderValue::from_str(key).ok().map(|key| (name.clone(), key)));
         }
+        if let Some(context) = call
+            .passthrough
+            .context
+            .as_ref()
+            .filter(|_| !request.headers.contains_key(trace::PARENT))
+        {
+            request.headers.extend(context.headers());
+        }
         let carried =
             auth::apply(&mut request, api, &plan.security, &base, &self.tokens, &self.client)
                 .await?;
@@ -99,10 +109,14 @@ impl Service {
 #[async_trait]
 impl Connection for Service {
     fn describe(&self) -> String {
-        match &*self.listed.lock().servers {
+        match &*self.untried_servers().join(", ") {
             "" => "OpenAPI".into(),
             servers => format!("OpenAPI at {servers}"),
         }
+    }
+
+    fn untried_servers(&self) -> Vec<String> {
+        self.listed.lock().servers.clone()
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
@@ -115,7 +129,7 @@ impl Connection for Service {
         })?;
         let Conversion { inspection, conformance, stamps, servers } = converted
             .map_err(|error| UpstreamError::unavailable(secrets.redact(&error.to_string())))?;
-        let servers = Vec::from_iter(servers.into_iter().take(8)).join(", ");
+        let servers = Vec::from_iter(servers.into_iter().take(8));
         *self.listed.lock() = Arc::new(Listed { conformance, stamps, servers });
         Ok(inspection.offer)
     }

@@ -134,11 +134,15 @@ fn explain(program: &Program, error: &io::Error) -> UpstreamError {
     if error.kind() != io::ErrorKind::NotFound {
         return UpstreamError::unavailable(format!("cannot run `{name}`: {error}"));
     }
-    let fix = match &*name {
+    UpstreamError::unavailable(format!("the program `{name}` was not found; {}", how_to_get(&name)))
+}
+
+/// For a program that was not found.
+pub fn how_to_get(name: &str) -> &'static str {
+    match name {
         "npx" | "npm" | "node" => "install Node.js, which provides it",
         "uvx" | "uv" => "install uv, which provides it",
         name if name.contains(' ') => "write each word as a string of its own",
         _ => "install it, or give its full path",
-    };
-    UpstreamError::unavailable(format!("the program `{name}` was not found; {fix}"))
+    }
 }

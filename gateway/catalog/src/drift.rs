@@ -131,6 +131,13 @@ impl Change {
         scan::strongest(&self.findings)
     }
 
+    /// The ledger's record of its approval.
+    pub fn approval(&self, by: &str) -> Value {
+        let mut detail = self.summary();
+        detail.as_object_mut().map(|detail| detail.insert("by".into(), by.into()));
+        detail
+    }
+
     /// For the ledger.
     pub fn summary(&self) -> Value {
         json!({

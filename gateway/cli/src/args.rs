@@ -9,7 +9,10 @@ use toolgate_policy::Principal;
 use toolgate_server::Audience;
 use toolgate_store::Reach;
 
-use crate::commands::{AddArgs, KeysCommand, LoginArgs};
+use crate::commands::{
+    AddArgs, ConnectArgs, ConsoleArgs, ImportArgs, KeysCommand, LedgerCommand, LoginArgs,
+    TraceCommand,
+};
 use crate::error::Error;
 use crate::process::with_fallbacks;
 
@@ -60,6 +63,22 @@ pub enum Command {
     Serve,
     /// Serve one client over stdin and stdout
     Stdio(Client),
+    /// Begin a deployment, with a policy that suits most
+    Init(Format),
+    /// Make namespaces of the servers in a client's configuration
+    Import(ImportArgs),
+    /// Print or write the entry that points a client here
+    Connect(ConnectArgs),
+    /// Say where each upstream breaks, and what to do
+    Doctor {
+        /// Only these namespaces
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Open the web console, with or without a running `serve`
+    Console(ConsoleArgs),
     /// Add a namespace for an OpenAPI service or an MCP server
     Add(Box<AddArgs>),
     /// Make, list and revoke the keys of callers and operators
@@ -106,6 +125,14 @@ pub enum Command {
     /// Read, verify or add to the record of calls
     #[command(subcommand)]
     Ledger(LedgerCommand),
+    /// Show what happened in a call or a run
+    #[command(subcommand)]
+    Trace(TraceCommand),
+    /// Print a script that completes commands in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -164,41 +191,6 @@ pub enum LockCommand {
         #[command(flatten)]
         operator: Operator,
     },
-}
-
-#[derive(Debug, Subcommand)]
-pub enum LedgerCommand {
-    /// List the latest calls, oldest first
-    List {
-        /// How many; 0 for all
-        #[arg(long, default_value_t = 50)]
-        limit: u32,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// List the latest reloads, changes of definitions, suspensions and rulings
-    Events {
-        /// How many
-        #[arg(long, default_value_t = 50)]
-        limit: u32,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Print a result that was kept as an artifact
-    Artifact {
-        /// The artifact's id, or its call's
-        id: String,
-    },
-    /// Show what a run changed or may have changed, and what would undo it
-    Changes {
-        run: String,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Record how an uncertain call ended, once you have checked
-    Resolve(ResolveArgs),
-    /// Check that no entry has been edited, removed or reordered
-    Verify(Format),
 }
 
 #[derive(Debug, clap::Args)]
@@ -360,25 +352,4 @@ pub enum Kind {
     Tool,
     Namespace,
     Principal,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct ResolveArgs {
-    pub id: String,
-    /// Whether it took effect
-    #[arg(long = "as", value_name = "OUTCOME", ignore_case = true)]
-    pub outcome: Ended,
-    /// How you know
-    #[arg(long)]
-    pub note: Option<String>,
-    #[command(flatten)]
-    pub operator: Operator,
-    #[command(flatten)]
-    pub format: Format,
-}
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum Ended {
-    Succeeded,
-    Failed,
 }

@@ -41,6 +41,8 @@ pub enum Error {
     Tls(#[from] toolgate_server::http::TlsError),
     #[error("cannot change {}: {cause}", .file.display())]
     NotEdited { file: std::path::PathBuf, cause: String },
+    #[error("cannot use {}: {cause}", .file.display())]
+    Unreadable { file: std::path::PathBuf, cause: String },
     #[error("cannot log in to `{namespace}`: {cause}")]
     NotLoggedIn { namespace: String, cause: String },
     #[error("`{name}` was not added: {cause}")]

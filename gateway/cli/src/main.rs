@@ -3,25 +3,30 @@
 
 mod adapters;
 mod args;
+mod browser;
+mod clients;
 mod commands;
+mod drafting;
 mod error;
 mod logging;
 mod output;
 mod process;
+mod progress;
 mod reload;
 mod survey;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use args::{Args, Command};
-use clap::Parser;
+use args::{Args, Command, LogArgs};
+use clap::{CommandFactory, Parser};
 use commands::{Depth, Verdict};
 use error::Error;
 use logging::Logs;
 use reload::Watch;
-use toolgate_config::{Loaded, Purpose};
+use toolgate_config::Purpose;
 use toolgate_process::sandbox;
 
 fn main() -> ExitCode {
@@ -34,23 +39,8 @@ fn main() -> ExitCode {
         return ExitCode::from(126);
     }
     let Args { config, log, command } = Args::parse();
-    let command = command.unwrap_or(Command::Serve);
-    if let Command::Add(_) = command {
-        commands::begin_deployment(&config);
-    }
-    let (purpose, draft) = match &command {
-        Command::Check { .. } | Command::Suspend(_) | Command::Resume { .. } => {
-            (Purpose::Check, None)
-        }
-        Command::Policy(policy) => (Purpose::Check, policy.policies.as_deref()),
-        Command::Ledger(_) | Command::Approvals(_) | Command::Keys(_) => (Purpose::ReadState, None),
-        _ => (Purpose::Run, None),
-    };
-    let watch = Watch::new(config.clone());
-    let loaded = toolgate_config::load_with_policies(&config, purpose, draft);
-    let is_server = matches!(command, Command::Serve | Command::Stdio(_));
-    let logs = Logs::start(&log, is_server, loaded.config.secrets.clone());
-    match run(command, loaded, watch, &logs) {
+    let mut logs = None;
+    match start(command.unwrap_or(Command::Serve), &config, &log, &mut logs) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::FAILURE,
         // As in `toolgate ledger list | head`.
@@ -59,13 +49,44 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             let status = if matches!(error, Error::Usage(_)) { 2 } else { 1 };
-            logs.end_with(&error);
+            logs.unwrap_or_else(|| Logs::start(&log, false, Default::default())).end_with(&error);
             ExitCode::from(status)
         }
     }
 }
 
-fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Verdict, Error> {
+/// Logging starts once the secrets are known.
+fn start(
+    command: Command,
+    config: &Path,
+    log: &LogArgs,
+    logs: &mut Option<Logs>,
+) -> Result<Verdict, Error> {
+    let mut source = None;
+    match &command {
+        Command::Init(format) => return commands::init(config, *format),
+        Command::Completions { shell } => return print_completions(*shell),
+        Command::Add(_) => commands::begin_deployment(config),
+        Command::Import(import) => source = Some(import.prepare(config)?),
+        _ => {}
+    }
+    let (purpose, draft) = match &command {
+        Command::Check { .. }
+        | Command::Suspend(_)
+        | Command::Resume { .. }
+        | Command::Connect(_) => (Purpose::Check, None),
+        Command::Policy(policy) => (Purpose::Check, policy.policies.as_deref()),
+        Command::Ledger(_)
+        | Command::Trace(_)
+        | Command::Approvals(_)
+        | Command::Keys(_)
+        | Command::Console(_) => (Purpose::ReadState, None),
+        _ => (Purpose::Run, None),
+    };
+    let watch = Watch::new(config.into());
+    let loaded = toolgate_config::load_with_policies(config, purpose, draft);
+    let is_server = matches!(command, Command::Serve | Command::Stdio(_));
+    let logs = logs.insert(Logs::start(log, is_server, loaded.config.secrets.clone()));
     let is_sound = !loaded.has_errors();
     let is_usable = match command {
         Command::Check { .. } => true,
@@ -78,6 +99,7 @@ fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Ve
     }
     let config = &Arc::new(loaded.config);
     match command {
+        Command::Init(_) | Command::Completions { .. } => Ok(Verdict::Good),
         _ if !is_usable => Ok(Verdict::Bad),
         Command::Add(add) => commands::add(config, &add, logs),
         Command::Check { strict, live, format } => {
@@ -95,5 +117,18 @@ fn run(command: Command, loaded: Loaded, watch: Watch, logs: &Logs) -> Result<Ve
         Command::Suspend(suspend) => commands::suspend(config, is_sound, suspend),
         Command::Resume { kind, name, operator } => commands::resume(config, kind, name, &operator),
         Command::Ledger(ledger) => commands::ledger(config, ledger),
+        Command::Trace(trace) => commands::trace(config, trace),
+        Command::Import(import) => source
+            .map_or(Ok(Verdict::Bad), |source| commands::import(config, &import, source, logs)),
+        Command::Connect(connect) => commands::connect(config, &connect),
+        Command::Doctor { names, format } => commands::doctor(config, &names, format),
+        Command::Console(console) => commands::console(config, watch, &console, logs),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Verdict, Error> {
+    // The generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "toolgate", &mut script);
+    Ok(std::io::stdout().write_all(&script).map(|()| Verdict::Good)?)
 }

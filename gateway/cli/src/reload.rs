@@ -77,11 +77,12 @@ fn apply(engine: &Engine, config: Config, diagnostics: &[Diagnostic], first: &Co
             own.network.tls.is_some(),
             own.limits,
             own.state.clone(),
+            own.telemetry.clone(),
         )
     };
     if fixed(&config) != fixed(first) {
         tracing::warn!(
-            "`listen` and `state` change only with a restart, and so do `[limits]` and whether there is `[tls]`"
+            "`listen` and `state` change only with a restart, and so do `[limits]`, `[telemetry]` and whether there is `[tls]`"
         );
     }
     engine.reload(Arc::new(config));

@@ -9,7 +9,7 @@ use crate::field::Field;
 use crate::table::Table;
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, Limits, Network, Principals, Provider, Sandbox,
-    folder_of,
+    Telemetry, folder_of, records,
 };
 
 #[derive(Debug)]
@@ -34,6 +34,9 @@ pub struct Gateway {
     pub drain: Duration,
     pub capture: Capture,
     pub artifacts: ArtifactSettings,
+    /// How long the ledger keeps an entry. `None` for ever.
+    pub retention: Option<Duration>,
+    pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
     pub principals: Principals,
     pub(crate) sandboxes: BTreeMap<String, Sandbox>,
@@ -60,6 +63,8 @@ impl Gateway {
             drain: Duration::from_secs(25),
             capture: Capture::default(),
             artifacts: ArtifactSettings::default(),
+            retention: None,
+            telemetry: None,
             approvals: Approvals::default(),
             principals: Principals::default(),
             folder,
@@ -111,6 +116,14 @@ impl Gateway {
                 .and_then(Field::table)
                 .map(ArtifactSettings::read)
                 .unwrap_or_default(),
+            retention: table
+                .take("ledger")
+                .and_then(Field::table)
+                .and_then(records::read_retention),
+            telemetry: Telemetry::read(
+                table.take("telemetry").and_then(Field::table),
+                table.reader,
+            ),
             drain: table.take("drain").and_then(Field::duration).unwrap_or(default.drain),
             approvals: table
                 .take("approvals")
@@ -125,7 +138,6 @@ impl Gateway {
             ..default
         };
         table.refuse(&["store"]);
-        table.ignore(&["telemetry"]);
         table.misplaced(
             &["mcp", "trust", "tools"],
             "a server has a file of its own: namespaces/NAME.toml",

@@ -35,6 +35,7 @@ mod sandbox;
 mod secrets;
 mod source;
 mod table;
+mod telemetry;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -69,10 +70,11 @@ pub use program::Program;
 pub use records::{ArtifactSettings, Capture};
 pub use resilience::{BreakerSettings, Canary};
 pub use sandbox::Sandbox;
-pub use secrets::{REDACTED, Secrets, is_credential_name};
+pub use secrets::{REDACTED, Secrets, is_credential_name, url_password};
 use source::SourceFile;
-pub use source::read_text;
+pub use source::{read_text, read_text_up_to};
 use table::{Reader, Variables};
+pub use telemetry::Telemetry;
 pub use tools::{ToolRule, ToolSettings};
 
 #[derive(Debug)]

@@ -1,11 +1,11 @@
-//! What is kept of calls: `capture`, and `[artifacts]`.
+//! What is kept of calls: `capture`, `[artifacts]` and `[ledger]`.
 
 use std::time::Duration;
 
 use crate::field::Field;
 use crate::table::Table;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Capture {
     None,
     #[default]
@@ -48,4 +48,13 @@ impl ArtifactSettings {
         table.finish(&[]);
         Self { lifetime, quota }
     }
+}
+
+/// At least an hour, so that `"6m"` for six months is an error and no loss.
+pub(crate) fn read_retention(mut table: Table<'_>) -> Option<Duration> {
+    let retention = table
+        .take("retention")
+        .and_then(|field| field.duration_in(Duration::from_secs(3600), 36_500));
+    table.finish(&[]);
+    retention
 }

@@ -6,8 +6,6 @@ use std::path::{Path, PathBuf};
 
 use crate::Diagnostic;
 
-const MAX_BYTES: u64 = 1 << 20;
-
 #[derive(Debug)]
 pub struct SourceFile {
     /// As the user would type it, for messages.
@@ -34,10 +32,17 @@ impl SourceFile {
 
 /// Reads UTF-8, or the UTF-16 that Windows PowerShell writes, and drops a byte order mark.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    read_text_up_to(path, 1)
+}
+
+pub fn read_text_up_to(path: &Path, max_mib: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it is larger than 1 MiB"));
+    File::open(path)?.take((max_mib << 20) + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_mib << 20 {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is larger than {max_mib} MiB"),
+        ));
     }
     let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
     let utf16 = |unit: fn([u8; 2]) -> u16| {

@@ -154,12 +154,14 @@ impl<'a> Table<'a> {
 
     /// Reserved keys that would restrict something. Ignoring one would fail open.
     pub fn refuse(&mut self, keys: &[&'static str]) {
-        self.reserve(keys, Severity::Error, "is not supported by this version of toolgate");
-    }
-
-    /// Reserved keys that are safe to ignore.
-    pub fn ignore(&mut self, keys: &[&'static str]) {
-        self.reserve(keys, Severity::Warning, "has no effect in this version of toolgate");
+        self.unsupported.extend(keys);
+        for field in keys.iter().filter_map(|key| self.get(key)) {
+            let problem = Diagnostic::error(format!(
+                "`{}` is not supported by this version of toolgate",
+                field.key
+            ));
+            self.reader.report(problem.at(&field.key_place()).help("remove it"));
+        }
     }
 
     /// Keys that people put here by mistake, and where they belong.
@@ -168,14 +170,6 @@ impl<'a> Table<'a> {
         for field in keys.iter().filter_map(|key| self.get(key)) {
             let problem = Diagnostic::error(format!("`{}` does not belong here", field.key));
             self.reader.report(problem.at(&field.key_place()).help(help));
-        }
-    }
-
-    fn reserve(&mut self, keys: &[&'static str], severity: Severity, verdict: &str) {
-        self.unsupported.extend(keys);
-        for field in keys.iter().filter_map(|key| self.get(key)) {
-            let problem = Diagnostic::new(severity, format!("`{}` {verdict}", field.key));
-            self.reader.report(problem.at(&field.key_place()).help("remove it"));
         }
     }
 

@@ -5,12 +5,14 @@ mod breaker;
 mod canary;
 mod capacity;
 mod drift_log;
+mod explain;
 mod failure;
 mod instances;
 mod listing;
 mod path;
 mod registry;
 mod resources;
+mod retention;
 mod retry_budget;
 mod runs;
 mod snapshot;
@@ -27,6 +29,7 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use explain::{Explanation, Supposed};
 use instances::{Owner, Scope};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
@@ -49,6 +52,7 @@ pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, LockError, View};
 use toolgate_config::{Config, Identity, Secrets};
 use toolgate_store::{Event, Store, StoreError};
+use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 pub use upstream::{Health, Status, may_start};
 use webhook::Webhook;
 
@@ -64,6 +68,8 @@ pub enum StartError {
     Lock(#[from] LockError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Metrics(#[from] MetricsError),
 }
 
 pub struct Engine {
@@ -73,6 +79,8 @@ pub struct Engine {
     runs: ImplicitRuns,
     suspensions: Suspensions,
     meters: Meters,
+    metrics: Metrics,
+    exporter: Option<Arc<Exporter>>,
     webhook: Webhook,
     held_calls: Semaphore,
     twins: twins::Twins,
@@ -110,6 +118,8 @@ impl Engine {
             suspensions: Suspensions::new(store.governance.clone(), registry.announcer()),
             secrets: config.secrets.clone(),
             meters: Meters::new(),
+            metrics: Metrics::new()?,
+            exporter: config.gateway.telemetry.clone().map(Exporter::new),
             webhook: Webhook::new(tasks.clone()),
             held_calls: Semaphore::new(MAX_HELD_CALLS),
             twins: twins::Twins::default(),
@@ -127,6 +137,9 @@ impl Engine {
             tasks,
         });
         engine.registry.configure(config);
+        if let Some(exporter) = engine.exporter.clone() {
+            engine.tasks.spawn(exporter.run(engine.stop.clone()));
+        }
         engine
             .tasks
             .spawn(engine.stop.clone().run_until_cancelled_owned(Arc::clone(&engine).upkeep()));
@@ -162,6 +175,27 @@ impl Engine {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// The calls whose traces could not be exported.
+    pub fn dropped_traces(&self) -> u64 {
+        self.exporter.as_ref().map_or(0, |exporter| exporter.dropped())
+    }
+
+    /// Takes up `gateway.lock` now, and not within a second. Blocks.
+    pub fn reload_lock(&self) {
+        self.registry.reload_lock();
+    }
+
+    /// Prunes the ledger every hour, while a retention is set. For a process that stays up.
+    pub fn start_retention(self: &Arc<Self>) {
+        self.tasks.spawn(
+            self.stop.clone().run_until_cancelled_owned(retention::enforce(Arc::clone(self))),
+        );
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

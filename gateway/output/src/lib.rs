@@ -11,6 +11,7 @@ mod reading;
 mod redact;
 pub mod tokens;
 
+pub use detectors::find as detect;
 pub use document::Document;
 pub use fit::{NOTICE_KEY, fit_text, shorten, wrap_structured};
 pub use reading::{Part, Reading, ReadingError};

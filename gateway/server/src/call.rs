@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use toolgate_engine::{Caller, Origin, Progress, Prompter, Relay, Reply, Request};
-use toolgate_wire::Abilities;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::request::Stated;
 use toolgate_wire::rpc::RpcError;
+use toolgate_wire::trace::Hop;
+use toolgate_wire::{Abilities, Version};
 
 use crate::Service;
 use crate::outlet::{self, Outlet};
@@ -18,13 +19,19 @@ impl Service {
     /// `None` if the caller has cancelled.
     pub(crate) async fn call(
         &self,
-        params: Result<CallParams, Box<BadCall>>,
+        mut params: Result<CallParams, Box<BadCall>>,
         peer: Peer,
         stated: Stated,
         outlet: &Outlet,
         cancel: &CancellationToken,
     ) -> Option<Result<String, RpcError>> {
-        let (era, Peer { audience, session, scope, named_run, room: _room }) = (peer.era(), peer);
+        let (era, Peer { audience, session, scope, named_run, hop, room: _room }) =
+            (peer.era(), peer);
+        let version = session
+            .as_ref()
+            .map(|session| session.version)
+            .or_else(|| Version::parse(stated.version.as_deref()?));
+        params.as_mut().unwrap_or_else(|bad| &mut bad.params).hop = Some(Hop { version, ..hop });
         let mut relay = match &session {
             Some(session) => Relay {
                 abilities: session.abilities,

@@ -15,6 +15,7 @@ use toolgate_engine::Engine;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::request::{Incoming, Kind, Request};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
+use toolgate_wire::trace::Hop;
 use toolgate_wire::{Era, Method};
 use ulid::Ulid;
 
@@ -46,6 +47,7 @@ pub struct Peer {
     /// The session or stdio process: the default run, and the scope of request ids.
     pub scope: Option<Ulid>,
     pub named_run: Option<String>,
+    pub hop: Hop,
     /// Its body's share of the memory for large ones.
     pub room: Option<Arc<OwnedSemaphorePermit>>,
 }
@@ -190,7 +192,7 @@ impl Service {
     async fn answer(
         self: &Arc<Self>,
         request: Request,
-        peer: Peer,
+        mut peer: Peer,
         outlet: &Outlet,
         cancel: &CancellationToken,
     ) -> Option<Outbound> {
@@ -201,6 +203,7 @@ impl Service {
                 if session.is_none()
                     || !Method::parse(&method).is_some_and(Method::is_of_a_task) =>
             {
+                peer.hop.request_id.clone_from(&id);
                 self.call(*params, peer, stated, outlet, cancel).await?
             }
             (Kind::List { what, has_cursor: false }, _) => {

@@ -106,6 +106,7 @@ impl Client {
             session,
             scope: Some(self.process),
             named_run: None,
+            hop: Default::default(),
             room: None,
         };
         self.service.receive(incoming, peer, outlet)

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::StoreError;
 use crate::folder::{StateFolder, create_private};
@@ -12,21 +12,29 @@ pub struct Format {
     pub file: &'static str,
     /// Four letters in the file's header.
     application_id: i64,
-    version: i64,
+    /// Version 1.
     schema: &'static str,
+    /// Each leads to the next version.
+    migrations: &'static [&'static str],
+}
+
+impl Format {
+    fn version(&self) -> i64 {
+        1 + self.migrations.len() as i64
+    }
 }
 
 pub const LEDGER: Format = Format {
     file: "ledger.db",
     application_id: 0x5447_4154,
-    version: 1,
     schema: include_str!("ledger/schema.sql"),
+    migrations: &[include_str!("ledger/blocks.sql")],
 };
 pub const GOVERNANCE: Format = Format {
     file: "governance.db",
     application_id: 0x5447_4756,
-    version: 1,
     schema: include_str!("governance/schema.sql"),
+    migrations: &[],
 };
 
 /// How long another process may hold the write lock before calls are refused.
@@ -34,7 +42,7 @@ pub const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Creates the database if no process has yet.
 pub fn create(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
-    let (path, Format { application_id, version, .. }) = (folder.file(format), format);
+    let (path, application_id) = (folder.file(format), format.application_id);
     // Switching to WAL does not wait for other connections, so first starts must take turns.
     let _guard = folder.lock()?;
     if !path.exists() {
@@ -48,7 +56,7 @@ pub fn create(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
             db.pragma_update(None, "journal_mode", "wal")?;
             db.execute_batch(&format!(
                 "BEGIN IMMEDIATE; {}; PRAGMA application_id = {application_id};
-                 PRAGMA user_version = {version}; COMMIT;",
+                 PRAGMA user_version = 1; COMMIT;",
                 format.schema
             ))?;
         }
@@ -57,19 +65,48 @@ pub fn create(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
     set_up().map_err(|source| StoreError::Open { path: path.clone(), source })
 }
 
+/// Brings a database of an earlier version up to date.
 pub fn open(folder: &StateFolder, format: &Format) -> Result<Connection, StoreError> {
-    let (path, Format { application_id, version, .. }) = (folder.file(format), format);
+    let (path, known) = (folder.file(format), format.version());
     let identify = || {
         let db = connect(&path)?;
-        let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
-        Ok((pragma("application_id")?, pragma("user_version")?, db))
+        Ok((pragma(&db, "application_id")?, pragma(&db, "user_version")?, db))
     };
     match identify() {
-        Ok((id, ..)) if id != *application_id => Err(StoreError::NotOurs(path)),
-        Ok((_, found, db)) if found == *version => Ok(db),
-        Ok((_, found, _)) => Err(StoreError::Version { path, found, known: *version }),
+        Ok((id, ..)) if id != format.application_id => Err(StoreError::NotOurs(path)),
+        Ok((_, found, db)) if found == known => Ok(db),
+        Ok((_, found, db)) if (1..known).contains(&found) => {
+            migrate(db, format).map_err(|source| StoreError::Open { path, source })
+        }
+        Ok((_, found, _)) => Err(StoreError::Version { path, found, known }),
         Err(source) => Err(StoreError::Open { path, source }),
     }
+}
+
+fn migrate(mut db: Connection, format: &Format) -> rusqlite::Result<Connection> {
+    let remaining = |db: &Connection| {
+        let done = usize::try_from(pragma(db, "user_version")? - 1).unwrap_or_default();
+        Ok::<_, rusqlite::Error>(format.migrations.get(done..).unwrap_or_default().concat())
+    };
+    let migrated =
+        db.transaction_with_behavior(TransactionBehavior::Immediate).and_then(|transaction| {
+            // Read only now, as another process may have been quicker.
+            transaction.execute_batch(&remaining(&transaction)?)?;
+            transaction.pragma_update(None, "user_version", format.version())?;
+            transaction.commit()
+        });
+    match migrated {
+        // A backup must open as it is. All that it lacks are tables that can be empty.
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::ReadOnly) => {
+            db.execute_batch(&remaining(&db)?.replace("CREATE TABLE", "CREATE TEMP TABLE"))?
+        }
+        other => other?,
+    }
+    Ok(db)
+}
+
+fn pragma(db: &Connection, name: &str) -> rusqlite::Result<i64> {
+    db.pragma_query_value(None, name, |row| row.get(0))
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {

@@ -30,6 +30,8 @@ pub enum StoreError {
     Transaction(String),
     #[error("it is larger than the `quota` of `[artifacts]`")]
     OverQuota,
+    #[error("nothing was pruned, as the ledger has been altered: {0}")]
+    Altered(String),
     #[error("the database is locked")]
     Busy,
 }

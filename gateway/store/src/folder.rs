@@ -45,6 +45,10 @@ impl StateFolder {
         self.root.join("artifacts")
     }
 
+    pub fn admin_url(&self) -> PathBuf {
+        self.root.join("admin.url")
+    }
+
     pub fn key_file(&self) -> PathBuf {
         self.root.join("seal.key")
     }

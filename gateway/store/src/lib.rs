@@ -6,11 +6,13 @@
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
 //! seal.key       signs the ids of sessions and tasks
 //! admin.token    opens the admin API
+//! admin.url      where the admin listener is, for as long as a gateway holds the file locked
 //! tokens/        logins to upstreams, which the OAuth crate keeps
 //! owners/        a locked file for each process that is writing to the ledger
 //! ```
 
 mod artifacts;
+mod console;
 mod database;
 mod error;
 mod folder;
@@ -25,6 +27,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use artifacts::Artifacts;
+pub use console::{Announcement, Pass};
 pub use error::StoreError;
 use folder::StateFolder;
 pub use governance::{
@@ -32,9 +35,9 @@ pub use governance::{
     Target,
 };
 pub use ledger::{
-    Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Flaw,
-    LateAnswer, Ledger, LedgerReader, Likeness, Precedent, Resolution, Settlement, State,
-    Unavailable, Verification,
+    Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Filter, Flaw,
+    Head, LateAnswer, Ledger, LedgerReader, Likeness, Precedent, Progress, Pruned, Resolution,
+    Settlement, State, Trace, Unavailable, Verification, parse_time,
 };
 pub use lookups::Lookups;
 pub use operate::{NotRuled, Reach};
@@ -71,6 +74,17 @@ impl Store {
     /// Blocks.
     pub fn admin_token(&self) -> Result<String, StoreError> {
         self.folder.admin_token()
+    }
+
+    /// Runs `query` on a connection of its own, off the runtime.
+    pub async fn read_ledger<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut LedgerReader) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let folder = self.folder.clone();
+        tokio::task::spawn_blocking(move || query(&mut LedgerReader::at(folder)?))
+            .await
+            .map_err(|_| StoreError::Closed)?
     }
 }
 

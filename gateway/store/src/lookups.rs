@@ -49,14 +49,18 @@ impl Lookups {
 
     /// Remembers that a session has ended, for as long as its id would otherwise be good.
     pub async fn end_session(&self, id: String, expires: SystemTime) -> Result<(), StoreError> {
+        self.use_up(id, expires).await.map(drop)
+    }
+
+    /// The same for any id, and says whether it was still good.
+    pub(crate) async fn use_up(&self, id: String, expires: SystemTime) -> Result<bool, StoreError> {
         self.with(move |db| {
             let now = micros(SystemTime::now());
             db.execute("DELETE FROM ended_sessions WHERE expires_at < ?1", [now])?;
-            db.execute(
+            Ok(db.execute(
                 "INSERT OR IGNORE INTO ended_sessions VALUES (?1, ?2)",
                 (id, micros(expires)),
-            )?;
-            Ok(())
+            )? > 0)
         })
         .await
     }

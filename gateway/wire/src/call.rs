@@ -4,6 +4,7 @@ use http::{HeaderName, HeaderValue};
 
 use crate::elicitation::{self, Answer};
 use crate::json::{JsonError, Object, ObjectWriter};
+use crate::trace::{self, Context, Hop};
 use crate::{Method, meta};
 
 pub const MAX_NAME_BYTES: usize = 256;
@@ -29,6 +30,10 @@ pub struct CallParams {
     /// Its answers, but for that to the gateway's own question. JSON text.
     pub input_responses: Option<String>,
     pub passthrough: Passthrough,
+    /// From `_meta`.
+    pub context: Option<Context>,
+    /// `None` unless a client sent it.
+    pub hop: Option<Hop>,
 }
 
 /// Members that the gateway does not know, which reach the upstream as they came.
@@ -38,6 +43,25 @@ pub struct Passthrough {
     pub meta: ObjectWriter,
     /// `Mcp-Param-*`.
     pub headers: Vec<(HeaderName, HeaderValue)>,
+    /// The attempt's own, in place of any in `meta`.
+    pub context: Option<Context>,
+}
+
+impl Passthrough {
+    pub fn traced_meta(&self) -> ObjectWriter {
+        let Some(context) = &self.context else { return self.meta.clone() };
+        let (others, mut meta) = (self.meta.clone().finish(), ObjectWriter::default());
+        meta.extend(
+            Object::parse_valid(&others)
+                .unwrap_or_default()
+                .members()
+                .filter(|(key, _)| ![trace::PARENT, trace::STATE].contains(key)),
+        );
+        for (key, value) in context.fields() {
+            meta.string(key, &value);
+        }
+        meta
+    }
 }
 
 /// A call that was refused on sight, with as much of it as could be read.
@@ -125,6 +149,10 @@ impl CallParams {
             progress_token: meta.present(meta::PROGRESS_TOKEN).map(str::to_owned),
             answer: Answer::in_retry(params),
             passthrough: Passthrough::default(),
+            context: meta
+                .string(trace::PARENT)
+                .and_then(|parent| Context::parse(&parent, meta.string(trace::STATE).as_deref())),
+            hop: None,
         };
         let mut defect = flaw.map(Defect::Unreadable);
         for (key, json) in params.members() {

@@ -23,6 +23,7 @@ pub mod result;
 pub mod rpc;
 pub mod sse;
 pub mod text;
+pub mod trace;
 mod version;
 
 pub use abilities::Abilities;

@@ -55,6 +55,14 @@ impl Gateway {
         )
     }
 
+    /// Scrapes it, and returns the value of the series that is written so.
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let text = HttpResponse::fetch(self.admin_address(), "GET /metrics", &[], "").text();
+        text.lines().find_map(|line| {
+            line.strip_prefix("toolgate_")?.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()
+        })
+    }
+
     /// The status that a list gets with this credential.
     pub fn status_with(&self, credential: &str) -> u16 {
         self.modern()

@@ -51,6 +51,16 @@ pub fn agent(package: &str, path: &str) -> Option<PathBuf> {
     installed(&format!("tests/.cache/agents/node_modules/{package}-linux-{processor}/{path}"))
 }
 
+/// `CHROMIUM`, or else the one on `PATH`.
+pub fn chromium() -> Option<PathBuf> {
+    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH")?));
+    let on_path = ["chromium", "chromium-browser", "google-chrome"]
+        .iter()
+        .flat_map(|name| folders.iter().map(move |folder| folder.join(name)))
+        .find(|file| file.exists());
+    std::env::var_os("CHROMIUM").map(PathBuf::from).or(on_path).or_else(|| installed("chromium"))
+}
+
 pub struct Node {
     pub program: PathBuf,
     pub modules: PathBuf,

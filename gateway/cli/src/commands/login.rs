@@ -1,7 +1,6 @@
 //! `login`: a person authorizes the gateway at a remote MCP server.
 
-use std::io::{self, IsTerminal, Write};
-use std::process::{Command, Stdio};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -115,7 +114,7 @@ async fn authorize(
         login.url
     );
     if !args.no_browser {
-        open_browser(login.url.as_str());
+        crate::browser::open(login.url.as_str());
     }
     let (paste, pasted) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || {
@@ -131,19 +130,4 @@ async fn authorize(
         () = tokio::time::sleep(PATIENCE) => return Err(UpstreamError::unavailable("nobody authorized it within 10 minutes")),
     };
     login.finish(&address).await
-}
-
-/// The address is printed too, so a failure here costs nothing.
-fn open_browser(url: &str) {
-    let usual = io::stderr()
-        .is_terminal()
-        .then(|| if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.into());
-    if let Some(program) = std::env::var_os("BROWSER").or(usual) {
-        let _ = Command::new(program)
-            .arg(url)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-    }
 }

@@ -4,6 +4,11 @@ mod add;
 mod approvals;
 mod call;
 mod check;
+mod connect;
+mod console;
+mod doctor;
+mod import;
+mod init;
 mod keys;
 mod ledger;
 mod lock;
@@ -12,19 +17,26 @@ mod policy;
 mod serve;
 mod suspend;
 mod tools;
+mod trace;
 
 pub use add::{AddArgs, add, begin_deployment};
 pub use approvals::approvals;
 pub use call::call;
 pub use check::{Depth, check};
+pub use connect::{ConnectArgs, connect};
+pub use console::{ConsoleArgs, console};
+pub use doctor::doctor;
+pub use import::{ImportArgs, import};
+pub use init::init;
 pub use keys::{KeysCommand, keys};
-pub use ledger::ledger;
+pub use ledger::{LedgerCommand, ledger};
 pub use lock::lock;
 pub use login::{LoginArgs, login};
 pub use policy::policy;
 pub use serve::{serve, stdio};
 pub use suspend::{resume, suspend};
 pub use tools::tools;
+pub use trace::{TraceCommand, trace};
 
 /// What a command that ran to its end found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -42,7 +42,9 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
             };
             let ((base, mcp), (admin_url, admin)) =
                 (adopt(mcp).map_err(Error::Process)?, adopt(admin).map_err(Error::Process)?);
+            start_upkeep(engine);
             let admin_token = engine.store().admin_token()?;
+            let _announced = engine.store().announce_admin(&on_this_machine(&admin_url));
             tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
             // A supervisor may have closed stdout, which is no reason not to serve.
             let _ = io::stdout().write_all(welcome(&base, &admin_url, &config.gateway).as_bytes());
@@ -55,7 +57,7 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
     )
 }
 
-fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+pub(super) fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
     toolgate_server::http::bind(address).map_err(|source| Error::Listen { address, source })
 }
 
@@ -73,13 +75,20 @@ pub fn stdio(config: &Arc<Config>, watch: Watch, client: &Client) -> Outcome {
     let audience = client.audience(config)?;
     with_engine(config, client.reaches(config), async |engine, signals| {
         let service = Service::new(Arc::clone(engine));
+        start_upkeep(engine);
         let front = toolgate_server::stdio::serve(Arc::clone(&service), audience);
         run_front(front, &service, engine, watch, signals).await
     })
 }
 
+/// What a process does of its own accord while it serves clients.
+fn start_upkeep(engine: &Arc<Engine>) {
+    engine.start_canaries();
+    engine.start_retention();
+}
+
 /// Serves until the front ends or a signal comes, and then drains. A further signal cuts that short.
-async fn run_front(
+pub(super) async fn run_front(
     front: impl Future<Output = ()> + Send + 'static,
     service: &Service,
     engine: &Arc<Engine>,
@@ -87,7 +96,6 @@ async fn run_front(
     mut signals: Signals,
 ) -> Outcome {
     let reloading = tokio::spawn(watch.run(Arc::clone(engine), signals.take_hang_ups()));
-    engine.start_canaries();
     let mut front = tokio::spawn(front);
     if signals.or_interrupted(&mut front).await.is_err() {
         front.abort();
@@ -100,6 +108,10 @@ async fn run_front(
     Ok(Verdict::Good)
 }
 
+pub(super) fn on_this_machine(url: &str) -> String {
+    url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+}
+
 fn welcome(base: &str, admin_url: &str, Gateway { network, principals, .. }: &Gateway) -> String {
     let needs_key = !principals.is_open() && principals.provider.is_none();
     let header = if needs_key { r#" --header "Authorization: Bearer $TOOLGATE_KEY""# } else { "" };
@@ -109,6 +121,7 @@ fn welcome(base: &str, admin_url: &str, Gateway { network, principals, .. }: &Ga
         "toolgate is serving {base}/mcp\n\n\
          Claude Code:  claude mcp add --transport http toolgate {word}{header}\n\
          Cline:        cline mcp add toolgate --yes --transport http {word}{header}\n\
-         Admin API:    {admin_url}/api\n\n"
+         Admin API:    {admin_url}/api\n\
+         Console:      toolgate console\n\n"
     )
 }

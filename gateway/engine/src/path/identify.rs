@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use toolgate_store::{Detail, State};
 use toolgate_wire::Method;
 
-use super::{Call, Origin, Request, crunch};
+use super::{Call, Origin, Request, crunch, observe};
 use crate::Engine;
 
 pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
@@ -31,7 +31,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
     params.idempotency_key.take_if(|_| params.method != Method::CallTool);
     let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
     let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
-    let entry = toolgate_store::Call {
+    let mut entry = toolgate_store::Call {
         id: id.to_string(),
         started_at,
         run: engine.secrets.redact(&run).into_owned(),
@@ -46,6 +46,8 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         result: None,
         detail: Box::new(Detail {
             arguments_bytes,
+            method: (params.method != Method::CallTool).then(|| params.method.as_str().into()),
+            stages: Vec::with_capacity(8),
             fallback_for: if let Origin::Fallback(id) = &origin { Some(id.clone()) } else { None },
             compensates: if let Origin::Compensation(id) = &origin {
                 Some(id.clone())
@@ -56,6 +58,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         }),
     };
     let arguments = params.arguments.take().filter(|json| json != "null").map(Into::into);
+    let tracing = observe::begin(engine, &mut params, &mut entry);
     let (era, hold, watchers) = (caller.era, None, Vec::new());
     // It is large, and each future that held it by value would be copied with it.
     Box::new(Call {
@@ -86,6 +89,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         delegation: None,
         has_precedent: false,
         late: None,
+        tracing,
         entry,
     })
 }

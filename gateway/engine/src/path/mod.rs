@@ -11,6 +11,7 @@ mod dispatch;
 mod handoff;
 mod identify;
 mod limit;
+mod observe;
 mod record;
 mod repeats;
 mod resolve;
@@ -75,13 +76,13 @@ async fn conduct(call: &mut Call<'_>) -> Result<Shaped, Failure> {
 }
 
 async fn govern(call: &mut Call<'_>) -> Result<Shaped, Stop> {
-    let resolved = resolve(call).await?;
-    let valid = validate(call, resolved)?;
-    let authorized = authorize(call, valid).await?;
-    let admitted = limit(call, authorized).await?;
-    let recorded = record(call, admitted).await?;
-    let answer = dispatch(call, recorded).await?;
-    Ok(shape(call, answer).await?)
+    let resolved = resolve(call.at(Stage::Resolve)).await?;
+    let valid = validate(call.at(Stage::Validate), resolved)?;
+    let authorized = authorize(call.at(Stage::Authorize), valid).await?;
+    let admitted = limit(call.at(Stage::Limit), authorized).await?;
+    let recorded = record(call.at(Stage::Record), admitted).await?;
+    let answer = dispatch(call.at(Stage::Dispatch), recorded).await?;
+    Ok(shape(call.at(Stage::Shape), answer).await?)
 }
 
 pub struct Request {
@@ -189,6 +190,7 @@ struct Call<'a> {
     has_precedent: bool,
     /// The attempt that it gave up on, which may still be answered.
     late: Option<Late>,
+    tracing: Option<observe::Tracing>,
     entry: toolgate_store::Call,
 }
 

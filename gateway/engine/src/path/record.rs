@@ -3,7 +3,7 @@
 
 use super::limit::Admitted;
 use super::validate::Valid;
-use super::{Call, capture, handoff, repeats};
+use super::{Call, capture, handoff, observe, repeats};
 use crate::failure::{Failure, Stage, Stop};
 
 pub(super) struct Recorded<'a>(Admitted<'a>);
@@ -39,6 +39,7 @@ pub(super) async fn record<'a>(
         started.detail.compensation =
             handoff::compensation(tool, valid.arguments(), None, &call.engine.secrets);
         capture::scrub(&mut started, capture::level(call), &call.shaping);
+        observe::note_started(call, &started);
         let detail = started.detail.clone();
         // After a crash nobody knows which tool had the call, and a fallback may not be safe to repeat.
         started.detail.safe_to_repeat &= !call.has_fallback(tool);

@@ -1,4 +1,4 @@
-//! Every call ends here, however far it got: one ledger entry, one log line, one reply.
+//! Every call ends here, however far it got: one ledger entry, one log line, one trace, one reply.
 
 use toolgate_output::fit_text;
 use toolgate_store::State;
@@ -12,7 +12,7 @@ use toolgate_wire::text::excerpt;
 use toolgate_wire::{Era, Method};
 
 use super::shape::{Shaped, aside};
-use super::{Call, Reply, Settled, capture};
+use super::{Call, Reply, Settled, capture, observe};
 use crate::failure::{Code, Failure, Shown, Stage};
 
 /// An upstream's words can be of any length.
@@ -44,14 +44,14 @@ pub(super) async fn settle(mut call: Box<Call<'_>>, outcome: Result<Shaped, Fail
         call.entry.result = Some(result.clone());
     }
     let output_problem = call.entry.detail.output_problem.clone();
-    write(call).await;
+    write(call, Some(&reply)).await;
     Settled { reply, succeeded, output_problem }
 }
 
 /// For a fallback, whose outcome goes to another call and not to a client.
 pub(super) async fn close(mut call: Box<Call<'_>>, outcome: &Result<Shaped, Failure>) {
     conclude(&mut call, outcome);
-    write(call).await;
+    write(call, None).await;
 }
 
 fn conclude(call: &mut Call<'_>, outcome: &Result<Shaped, Failure>) {
@@ -149,13 +149,14 @@ fn log(entry: &toolgate_store::Call) {
     }
 }
 
-async fn write(mut call: Box<Call<'_>>) {
+async fn write(mut call: Box<Call<'_>>, reply: Option<&Reply>) {
     if !call.watchers.is_empty() {
         Box::pin(super::limit::report_outcome(&mut call)).await;
     }
     let level = capture::level(&call);
-    let Call { engine, mut entry, late, shaping, by_key: _by_key, by_hash: _by_hash, .. } = *call;
-    capture::scrub(&mut entry, level, &shaping);
+    capture::scrub(&mut call.entry, level, &call.shaping);
+    observe::report(&mut call, reply);
+    let Call { engine, entry, late, by_key: _by_key, by_hash: _by_hash, .. } = *call;
     log(&entry);
     let (ledger, late) = (&engine.store.ledger, late.filter(|_| entry.state == State::Uncertain));
     if entry.step.is_some() && ledger.outage().is_none() {

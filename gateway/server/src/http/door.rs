@@ -12,7 +12,7 @@ use serde_json::json;
 use toolgate_config::{Digest, Gateway, Identity, LOCAL_PRINCIPAL, Proof, Role};
 use toolgate_engine::Engine;
 use toolgate_oauth::{Invalid, Verified, Verifier};
-use toolgate_store::Event;
+use toolgate_store::{Event, Pass};
 
 use super::throttle::Throttle;
 
@@ -35,7 +35,7 @@ pub struct Operator {
 
 pub struct Door {
     engine: Arc<Engine>,
-    admin_token: Digest,
+    admin_token: String,
     verifier: Mutex<Option<Arc<Verifier>>>,
     tokens: Cache<Digest, Arc<Verified>>,
     /// These pass even from an address that is being throttled, which may be a proxy's.
@@ -51,7 +51,7 @@ impl Door {
                 .time_to_live(TOKEN_MEMORY)
                 .build(),
             good: Cache::builder().max_capacity(MAX_REMEMBERED).time_to_live(GOOD_MEMORY).build(),
-            admin_token: Digest::of(admin_token),
+            admin_token: admin_token.into(),
             verifier: Mutex::default(),
             throttle: Throttle::new(),
             engine,
@@ -95,7 +95,13 @@ impl Door {
     ) -> Result<Operator, Denied> {
         let principals = &gateway.principals;
         let judge = async |text: &str, key: Digest| {
-            if key == self.admin_token {
+            let session = self.engine.store().honours(
+                Pass::Session,
+                text,
+                &self.admin_token,
+                SystemTime::now(),
+            );
+            if key == Digest::of(&self.admin_token) || session.is_some() {
                 return Ok(Operator { principal: None, role: Role::Admin });
             } else if let Some(holder) =
                 principals.holder(&key).filter(|holder| holder.admin_keys.contains(&key))
@@ -122,6 +128,11 @@ impl Door {
             })
         };
         self.admit("admin", gateway, sent, peer, judge).await
+    }
+
+    /// A console's session, for the ticket of a link.
+    pub async fn redeem(&self, sent: &HeaderMap) -> Option<String> {
+        self.engine.store().redeem(bearer(sent)?, &self.admin_token).await.ok()?
     }
 
     async fn admit<T>(

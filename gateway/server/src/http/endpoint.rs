@@ -1,5 +1,7 @@
 //! MCP over HTTP: works out each request's era and session, and hands it to the service.
 
+use std::net::IpAddr;
+
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming as IncomingBody;
@@ -8,6 +10,7 @@ use toolgate_store::StoreError;
 use toolgate_wire::call::{Defect, is_run_name};
 use toolgate_wire::request::{Incoming, Request};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
+use toolgate_wire::trace::{Context, Hop};
 use toolgate_wire::{Version, headers};
 use ulid::Ulid;
 
@@ -26,11 +29,12 @@ impl Front {
         &self,
         request: http::Request<IncomingBody>,
         audience: &Audience,
+        from: IpAddr,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let has_session = head.headers.contains_key(headers::SESSION_ID);
         match head.method {
-            Method::POST => self.post(&head.headers, audience, body).await,
+            Method::POST => self.post(&head.headers, audience, from, body).await,
             Method::GET if has_session => {
                 let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
                 let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
@@ -59,6 +63,7 @@ impl Front {
         &self,
         sent: &HeaderMap,
         audience: &Audience,
+        from: IpAddr,
         body: IncomingBody,
     ) -> Result<Response, Refusal> {
         // A page cannot send this type to another origin without a preflight, which is refused.
@@ -73,9 +78,11 @@ impl Front {
             .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');
         let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
+        let hop = Hop { context: Context::in_headers(sent), address: Some(from), ..Hop::default() };
         if let Some(batch) = rpc::batch(text) {
             let peer = Peer {
                 room,
+                hop,
                 ..legacy_peer(
                     self.session(sent, audience, rpc::NO_ID).await?,
                     sent,
@@ -123,6 +130,7 @@ impl Front {
                 scope: None,
                 named_run: named_run(sent, &request.id)?,
                 room,
+                hop,
             };
             // In the modern era, and only there, closing the connection cancels the request.
             let cancel = self.service.spawn(request, peer, outlet)?;
@@ -138,7 +146,7 @@ impl Front {
             None => self.session(sent, audience, id).await?,
         };
         let (peer, is_request) =
-            (Peer { room, ..legacy_peer(session, sent, audience, id)? }, request.is_some());
+            (Peer { room, hop, ..legacy_peer(session, sent, audience, id)? }, request.is_some());
         self.service.receive(incoming, peer, outlet)?;
         if !is_request {
             return Ok(reply::empty(StatusCode::ACCEPTED));
@@ -204,6 +212,7 @@ fn legacy_peer(
         session: Some(session),
         named_run: named_run(sent, request_id)?,
         room: None,
+        hop: Hop::default(),
     })
 }
 

@@ -4,7 +4,7 @@ pub(crate) mod body;
 pub(crate) mod challenge;
 pub(crate) mod door;
 mod endpoint;
-mod guard;
+pub(crate) mod guard;
 pub(crate) mod listener;
 mod mirror;
 mod pace;
@@ -78,6 +78,13 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
     );
 }
 
+/// The admin listener alone.
+pub async fn serve_admin(service: Arc<Service>, listener: TcpListener, admin_token: String) {
+    let engine = Arc::clone(&service.engine);
+    let door = Arc::new(Door::new(Arc::clone(&engine), &admin_token));
+    accept(service, listener, None, ADMIN_CONNECTIONS, Admin::new(engine, door)).await;
+}
+
 impl Site for Front {
     async fn answer(&self, request: Request<Incoming>, from: IpAddr) -> Response {
         let config = Arc::clone(&self.service.engine.snapshot().config);
@@ -110,7 +117,7 @@ impl Site for Front {
             };
         match route::endpoint(path, request.uri().query(), &self.service.engine) {
             Ok(endpoint) => self
-                .mcp(request, &Audience { principal, endpoint })
+                .mcp(request, &Audience { principal, endpoint }, from)
                 .await
                 .unwrap_or_else(Into::into),
             Err(refusal) => refusal.into(),

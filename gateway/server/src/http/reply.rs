@@ -54,8 +54,12 @@ pub fn empty(status: StatusCode) -> Response {
 }
 
 pub fn json(status: StatusCode, body: String) -> Response {
-    let mut response = empty(status).map(|_| Either::Left(body.into()));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+    typed(status, headers::JSON, body)
+}
+
+pub fn typed(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(Full::new(body.into())));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
 }
 

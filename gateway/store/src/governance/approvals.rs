@@ -162,6 +162,12 @@ impl Tables<'_> {
         Ok(())
     }
 
+    pub fn open_approvals(&self) -> Outcome<i64> {
+        let sql =
+            "SELECT count(*) FROM approvals WHERE NOT spent AND ruling IS NULL AND expires_at > ?1";
+        Ok(self.db.query_row(sql, [self.now], |row| row.get(0))?)
+    }
+
     /// `None` if the principal has too many open already.
     pub fn request_approval(
         &self,

@@ -21,7 +21,7 @@ pub enum State {
 }
 
 impl State {
-    const ALL: [Self; 6] = [
+    pub const ALL: [Self; 6] = [
         Self::Refused,
         Self::Started,
         Self::Succeeded,
@@ -41,8 +41,8 @@ impl State {
         }
     }
 
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|state| state.as_str() == text)
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text))
     }
 }
 
@@ -166,6 +166,26 @@ pub struct Detail {
     /// How many matches each rule had.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub redacted: BTreeMap<String, usize>,
+    /// What the caller got of a result that was over its budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown_bytes: Option<usize>,
+    /// Unless it is `tools/call`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<Cow<'static, str>>,
+    /// When each began, in microseconds from the call's start. It lasts until the next.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<(Cow<'static, str>, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
+}
+
+/// The trace that a call continues. Contexts are written as W3C `traceparent`s.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Trace {
+    pub parent: String,
+    /// The transport's context, where the message had its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
 }
 
 /// A rule in audit mode that matched.

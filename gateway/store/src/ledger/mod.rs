@@ -3,23 +3,35 @@
 //! Callers put entries in a queue. One thread takes all that is waiting and writes it in one
 //! transaction, so the cost of a sync is shared by however many calls are in flight.
 
+mod blocks;
 mod call;
 mod chain;
 mod event;
+mod filter;
+mod head;
+#[cfg(test)]
+mod properties;
+mod prune;
 mod queue;
 mod reader;
 mod recovery;
 mod repeats;
 mod settlement;
+mod tally;
 mod verify;
 mod writer;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use call::{Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Resolution, State};
+pub use call::{
+    Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Resolution, State, Trace,
+};
 pub use event::{Event, EventLog};
+pub use filter::{Filter, parse_time};
+pub use head::Head;
 use parking_lot::Mutex;
+pub use prune::Pruned;
 pub use queue::Unavailable;
 use queue::{Queue, Record};
 pub use reader::LedgerReader;
@@ -32,6 +44,9 @@ use writer::Writer;
 use crate::folder::StateFolder;
 use crate::owners::Owner;
 use crate::{StoreError, database};
+
+/// Told how much of a long job is done, and how much there is.
+pub type Progress<'a> = &'a mut dyn FnMut(i64, i64);
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -49,6 +64,7 @@ impl Ledger {
             folder: folder.clone(),
             identity: folder.database_identity(),
             queue: Arc::clone(&queue),
+            unsummarised: 0,
         };
         writer.recover();
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.run());
@@ -59,6 +75,11 @@ impl Ledger {
     /// Why the ledger cannot be written to right now, if it cannot.
     pub fn outage(&self) -> Option<Unavailable> {
         self.queue.outage()
+    }
+
+    /// How many entries wait to be written, and how long the oldest has.
+    pub fn backlog(&self) -> (usize, std::time::Duration) {
+        self.queue.backlog()
     }
 
     /// Lets a call go ahead only if its record can be expected to be written. Waits while the

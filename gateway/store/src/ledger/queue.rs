@@ -5,7 +5,7 @@
 //! the entries of calls that were already in flight.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
@@ -71,11 +71,24 @@ struct Inner {
     is_urgent: bool,
     outage: Option<Unavailable>,
     is_closed: bool,
+    /// When the oldest of `pending` came.
+    since: Option<Instant>,
+    /// The same for the batch that is being written, with its size.
+    in_hand: Option<(usize, Instant)>,
 }
 
 impl Queue {
     pub fn outage(&self) -> Option<Unavailable> {
         self.inner.lock().outage.clone()
+    }
+
+    pub fn backlog(&self) -> (usize, Duration) {
+        let inner = self.inner.lock();
+        let (in_hand, oldest) = inner.in_hand.unzip();
+        (
+            inner.pending.len() + in_hand.unwrap_or_default(),
+            oldest.or(inner.since).map(|since| since.elapsed()).unwrap_or_default(),
+        )
     }
 
     /// Waits for room, unless an outage means that none is coming.
@@ -102,6 +115,7 @@ impl Queue {
         inner.is_urgent |= waiter.is_some();
         inner.bytes += record.weight();
         inner.pending.push(Pending { record, waiter });
+        inner.since.get_or_insert_with(Instant::now);
         drop(inner);
         if wake {
             self.work.notify_one();
@@ -120,6 +134,7 @@ impl Queue {
     /// nobody waits for gather until `gather_until`. With none at all, it returns at `idle_until`.
     pub fn take(&self, gather_until: Instant, idle_until: Instant) -> (Vec<Pending>, bool) {
         let mut inner = self.inner.lock();
+        inner.in_hand = None;
         self.work.wait_while_until(
             &mut inner,
             |q| q.pending.is_empty() && !q.is_closed,
@@ -129,6 +144,7 @@ impl Queue {
         let next = Vec::with_capacity(inner.pending.len());
         let batch = std::mem::replace(&mut inner.pending, next);
         (inner.bytes, inner.is_urgent) = (0, false);
+        inner.in_hand = inner.since.take().map(|since| (batch.len(), since));
         self.room.notify_waiters();
         (batch, inner.is_closed)
     }
@@ -144,6 +160,12 @@ impl Queue {
         batch.retain(|pending| {
             pending.record.as_call().is_none_or(|call| call.state != State::Started)
         });
+        inner.since = inner
+            .in_hand
+            .take()
+            .map(|(_, since)| since)
+            .or(inner.since)
+            .filter(|_| !batch.is_empty());
         inner.bytes = batch.iter().map(|pending| pending.record.weight()).sum();
         (inner.pending, inner.is_urgent, inner.outage) = (batch, false, Some(outage.clone()));
         self.room.notify_waiters();

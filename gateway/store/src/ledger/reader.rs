@@ -2,22 +2,28 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::types::FromSqlError;
-use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params_from_iter};
 use ulid::Ulid;
 
-use super::chain::Appender;
-use super::{Call, Event, Settlement, State, Verification, recovery, settlement, verify};
+use super::chain::{self, Appender};
+use super::filter::MATCHES;
+use super::{
+    Call, Event, Filter, Head, Progress, Pruned, Settlement, State, Verification, blocks, prune,
+    recovery, settlement, tally, verify,
+};
 use crate::folder::StateFolder;
 use crate::{StoreError, database};
 
-/// Each call's last entry, with the arguments from its first.
-const SELECT_CALLS: &str = "
+/// A call's entry, with the arguments from its first.
+const SELECT: &str = "
     SELECT id, started_at, run, step, principal, client, tool, state, code, detail,
            coalesce(arguments, (SELECT arguments FROM entries WHERE id = e.id ORDER BY seq LIMIT 1))
-    FROM entries e
-    WHERE kind = 'call' AND NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id AND seq > e.seq)";
+    FROM entries e";
+/// More calls than this are not looked up, but picked out of all.
+const MAX_LOOKED_UP: u32 = 100_000;
 
 #[derive(Debug)]
 pub struct LedgerReader {
@@ -35,10 +41,14 @@ impl LedgerReader {
         // Waits for a first start that is still creating the database. A copy may have no lock.
         let _guard = folder.lock().ok();
         match (folder.database().exists(), folder.key_file().exists()) {
-            (true, _) => Ok(Some(Self { db: database::open(&folder, &database::LEDGER)?, folder })),
+            (true, _) => Self::at(folder).map(Some),
             (false, true) => Err(StoreError::LedgerMissing(folder.database())),
             (false, false) => Ok(None),
         }
+    }
+
+    pub(crate) fn at(folder: StateFolder) -> Result<Self, StoreError> {
+        Ok(Self { db: database::open(&folder, &database::LEDGER)?, folder })
     }
 
     /// Marks as `uncertain` the calls that dead processes left `started`.
@@ -50,22 +60,98 @@ impl LedgerReader {
     pub fn each_call<B>(
         &mut self,
         limit: Option<u32>,
+        visit: impl FnMut(Call) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B>, StoreError> {
+        self.each_match(&Filter::default(), limit, visit)
+    }
+
+    /// The same, of those that match.
+    pub fn each_match<B>(
+        &self,
+        filter: &Filter,
+        limit: Option<u32>,
         mut visit: impl FnMut(Call) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>, StoreError> {
-        let snapshot = self.db.transaction()?;
-        let nth_latest = |limit: u32| {
-            let sql = "SELECT DISTINCT id FROM entries WHERE kind = 'call'
-                       ORDER BY id DESC LIMIT 1 OFFSET ?1 - 1";
-            snapshot.query_row(sql, [limit], |row| row.get::<_, String>(0)).optional()
+        let snapshot = self.snapshot()?;
+        let ids = filter.latest(&self.db, limit.unwrap_or(MAX_LOOKED_UP))?;
+        let outcome = if limit.is_some() || ids.len() < MAX_LOOKED_UP as usize {
+            visit_all(ids.iter().filter_map(|id| find_call(&self.db, id).transpose()), &mut visit)
+        } else {
+            let mut query = self.db.prepare(&format!(
+                "{SELECT} WHERE id >= ?1 AND id < ?2 AND {MATCHES} ORDER BY id"
+            ))?;
+            visit_all(
+                query.query_map(params_from_iter(filter.parameters()), read_call)?,
+                &mut visit,
+            )
         };
-        let first = limit.map(nth_latest).transpose()?.flatten().unwrap_or_default();
-        let mut query = snapshot.prepare(&format!("{SELECT_CALLS} AND id >= ?1 ORDER BY id"))?;
-        for call in query.query_map([first], read_call)? {
-            if let ControlFlow::Break(value) = visit(call?) {
-                return Ok(ControlFlow::Break(value));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
+        drop(snapshot);
+        outcome
+    }
+
+    /// Visits the latest `limit` matches, and returns the entry from which to [`follow`](Self::follow).
+    pub fn begin_following<B>(
+        &self,
+        filter: &Filter,
+        limit: Option<u32>,
+        visit: impl FnMut(Call) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B, i64>, StoreError> {
+        let (_snapshot, (last, _)) = (self.snapshot()?, chain::head(&self.db)?);
+        Ok(self.each_match(filter, limit, visit)?.map_continue(|()| last))
+    }
+
+    /// Visits the matches that have begun or ended since the entry `after`, and returns the last entry.
+    pub fn follow<B>(
+        &self,
+        filter: &Filter,
+        after: i64,
+        mut visit: impl FnMut(Call) -> ControlFlow<B>,
+    ) -> Result<ControlFlow<B, i64>, StoreError> {
+        let (_snapshot, (last, _)) = (self.snapshot()?, chain::head(&self.db)?);
+        let mut query = self
+            .db
+            .prepare_cached(&format!("{SELECT} WHERE seq > ?8 AND {MATCHES} ORDER BY seq"))?;
+        let parameters = params_from_iter(filter.parameters().into_iter().chain([after.into()]));
+        Ok(visit_all(query.query_map(parameters, read_call)?, &mut visit)?.map_continue(|()| last))
+    }
+
+    /// `None` within one.
+    fn snapshot(&self) -> rusqlite::Result<Option<rusqlite::Transaction<'_>>> {
+        self.db.is_autocommit().then(|| self.db.unchecked_transaction()).transpose()
+    }
+
+    /// Summarises what no gateway has yet. Queries are right without it, and slower.
+    pub fn catch_up(&mut self, progress: Progress<'_>) -> Result<(), StoreError> {
+        Ok(blocks::catch_up(&mut self.db, i64::MAX, progress)?)
+    }
+
+    pub fn overview(&self, window: Duration) -> Result<serde_json::Value, StoreError> {
+        let _snapshot = self.snapshot()?;
+        Ok(tally::overview(&self.db, window)?)
+    }
+
+    /// The number of uncertain calls that nobody has resolved.
+    pub fn doubts(&self) -> Result<i64, StoreError> {
+        Ok(self.db.query_row("SELECT count(*) FROM doubts", [], |row| row.get(0))?)
+    }
+
+    pub fn head(&self) -> Result<Head, StoreError> {
+        Ok(chain::head(&self.db).map(|(seq, hash)| Head { seq: Some(seq), hash })?)
+    }
+
+    /// What [`prune`](Self::prune) would do.
+    pub fn prunable(&self, before: SystemTime) -> Result<Pruned, StoreError> {
+        let _snapshot = self.snapshot()?;
+        Ok(prune::plan(&self.db, before)?.2)
+    }
+
+    pub fn prune(
+        &mut self,
+        before: SystemTime,
+        by: &str,
+        progress: Progress<'_>,
+    ) -> Result<Pruned, StoreError> {
+        prune::prune(&mut self.db, before, by, progress)
     }
 
     pub fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
@@ -78,13 +164,14 @@ impl LedgerReader {
         run: &str,
         mut visit: impl FnMut(Call) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>, StoreError> {
-        let mut query = self.db.prepare(&format!("{SELECT_CALLS} AND run = ?1 AND state <> 'refused' AND detail ->> 'effect' <> 'read' ORDER BY id"))?;
-        for call in query.query_map([run], read_call)? {
-            if let ControlFlow::Break(value) = visit(call?) {
-                return Ok(ControlFlow::Break(value));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
+        let is_change = |call: &Call| {
+            call.state != State::Refused
+                && call.detail.effect.as_ref().is_some_and(|effect| effect != "read")
+        };
+        let filter = Filter { run: Some(run.into()), ..Filter::default() };
+        self.each_match(&filter, None, |call| {
+            if is_change(&call) { visit(call) } else { ControlFlow::Continue(()) }
+        })
     }
 
     /// Returns the calls that it settled, which are none unless the call was uncertain.
@@ -114,13 +201,35 @@ impl LedgerReader {
     }
 
     pub fn verify(&mut self) -> Result<Verification, StoreError> {
+        self.verify_against(None, &mut |_, _| {})
+    }
+
+    /// `kept` is a head from earlier, which must still be in the chain.
+    pub fn verify_against(
+        &mut self,
+        kept: Option<&Head>,
+        progress: Progress<'_>,
+    ) -> Result<Verification, StoreError> {
         let snapshot = self.db.transaction()?;
-        Ok(verify::verify(&snapshot)?)
+        Ok(verify::verify(&snapshot, kept, progress)?)
     }
 }
 
+fn visit_all<B>(
+    calls: impl Iterator<Item = rusqlite::Result<Call>>,
+    visit: &mut impl FnMut(Call) -> ControlFlow<B>,
+) -> Result<ControlFlow<B>, StoreError> {
+    for call in calls {
+        if let ControlFlow::Break(value) = visit(call?) {
+            return Ok(ControlFlow::Break(value));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
 pub fn find_call(db: &Connection, id: &str) -> rusqlite::Result<Option<Call>> {
-    db.query_row(&format!("{SELECT_CALLS} AND id = ?1"), [id], read_call).optional()
+    let sql = format!("{SELECT} WHERE id = ?1 AND kind = 'call' ORDER BY seq DESC LIMIT 1");
+    db.prepare_cached(&sql)?.query_row([id], read_call).optional()
 }
 
 fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {

@@ -8,7 +8,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use super::chain::Appender;
 use super::queue::{Pending, Queue, Record, Unavailable};
-use super::{Call, recovery, repeats, settlement};
+use super::{Call, blocks, recovery, repeats, settlement};
 use crate::folder::StateFolder;
 use crate::owners::Owner;
 use crate::{StoreError, micros};
@@ -16,6 +16,7 @@ use crate::{StoreError, micros};
 /// Entries that nobody waits for are committed no more often than this. An idle ledger writes
 /// one at once.
 const GATHER: Duration = Duration::from_millis(5);
+const LOOK_EVERY: usize = 512;
 const RETRY: Duration = Duration::from_millis(250);
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -25,6 +26,8 @@ pub struct Writer {
     pub folder: StateFolder,
     pub identity: Option<u64>,
     pub queue: Arc<Queue>,
+    /// Entries written since it last looked for a full block.
+    pub unsummarised: usize,
 }
 
 impl Writer {
@@ -34,6 +37,7 @@ impl Writer {
         loop {
             let (batch, is_last) = self.queue.take(gather_until, next_recovery);
             gather_until = Instant::now() + GATHER;
+            self.unsummarised += batch.len();
             if let Err(lost) = self.commit(batch) {
                 if is_last {
                     return Err(lost);
@@ -42,12 +46,23 @@ impl Writer {
             } else if is_last {
                 return Ok(());
             }
+            if self.unsummarised >= LOOK_EVERY || Instant::now() >= next_recovery {
+                self.summarise();
+            }
             if Instant::now() >= next_recovery {
                 self.recover();
                 // What fails here fails the next write too, which reports it.
                 let _ = repeats::sweep(&self.db, micros(SystemTime::now()));
                 next_recovery = Instant::now() + RECOVERY_INTERVAL;
             }
+        }
+    }
+
+    fn summarise(&mut self) {
+        let most = 1 + std::mem::take(&mut self.unsummarised) as i64 / blocks::ENTRIES;
+        if self.queue.outage().is_none() {
+            // Queries are right without it.
+            let _ = blocks::catch_up(&mut self.db, most, &mut |_, _| {});
         }
     }
 

@@ -1,12 +1,13 @@
 //! The options of `add`, and the namespace's file that they stand for.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clap::ArgGroup;
 use toolgate_wire::json::quote;
 
 use crate::args::Format;
+use crate::drafting::{array, from_namespaces, key};
 use crate::error::Error;
 
 #[derive(Debug, clap::Args)]
@@ -105,22 +106,6 @@ impl AddArgs {
     }
 }
 
-/// A path within the deployment stays relative, so that the deployment can be moved.
-fn from_namespaces(path: &str, folder: &Path) -> String {
-    if path.contains("${") {
-        return path.to_owned();
-    }
-    let real = |path: &Path| {
-        path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
-    };
-    let (path, folder) = (real(Path::new(path)), real(folder));
-    let relative = path
-        .strip_prefix(folder.join("namespaces"))
-        .map(PathBuf::from)
-        .or_else(|_| path.strip_prefix(&folder).map(|rest| Path::new("..").join(rest)));
-    relative.unwrap_or(path).to_string_lossy().into_owned()
-}
-
 /// The value is not repeated in the error, as it may be a credential.
 fn pairs<'a>(
     options: &'a [String],
@@ -135,14 +120,4 @@ fn pairs<'a>(
         .map(split)
         .collect::<Option<_>>()
         .ok_or_else(|| Error::Usage(format!("write {usage}")))
-}
-
-fn array(words: &[String]) -> String {
-    format!("[{}]", Vec::from_iter(words.iter().map(|word| quote(word))).join(", "))
-}
-
-fn key(name: &str) -> String {
-    let is_bare =
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if is_bare { name.to_owned() } else { quote(name) }
 }

@@ -18,6 +18,7 @@ use toolgate_policy::Trust;
 use toolgate_wire::Era;
 
 use super::{Outcome, Verdict};
+use crate::drafting::write;
 use crate::error::Error;
 use crate::logging::Logs;
 use crate::output::{counted, section};
@@ -109,17 +110,6 @@ pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> Outcome {
         report.print(out, namespace, &shown)?;
     }
     Ok(Verdict::Good)
-}
-
-/// In one step, as a running gateway may be reading the folder.
-fn write(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
-    let draft = path.with_extension("draft");
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_private { 0o600 } else { 0o666 });
-    let _ = fs::remove_file(&draft);
-    options.write(true).create_new(true).open(&draft)?.write_all(text.as_bytes())?;
-    fs::rename(draft, path)
 }
 
 impl Report {

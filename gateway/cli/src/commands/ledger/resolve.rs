@@ -6,8 +6,8 @@ use serde_json::json;
 use toolgate_config::Config;
 use toolgate_store::{Resolution, Settlement, State};
 
+use super::args::{Ended, ResolveArgs};
 use super::find_call;
-use crate::args::{Ended, ResolveArgs};
 use crate::error::Error;
 
 pub fn run(

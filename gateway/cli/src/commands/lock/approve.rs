@@ -47,9 +47,7 @@ pub fn approve(
 
         let mut report = Report::new("Nothing to approve: the pins match already.");
         for change in approved? {
-            let mut detail = change.summary();
-            detail.as_object_mut().map(|detail| detail.insert("by".into(), by.into()));
-            store.ledger.append_event(Event::now("pin_approved", detail));
+            store.ledger.append_event(Event::now("pin_approved", change.approval(by)));
             shown.get_mut(&change.namespace).map(|shown| shown.remove(&change.item.to_string()));
             report.add(&change.name.clone(), Line::Approved(change));
         }

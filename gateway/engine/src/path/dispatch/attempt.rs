@@ -8,6 +8,7 @@ use toolgate_adapter::{ErrorKind, Outcome, SendGate, ToolCall, UpstreamError};
 use toolgate_config::Capture;
 use toolgate_policy::Effect;
 use toolgate_store::{Attempt, State};
+use toolgate_wire::call::Passthrough;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
@@ -121,7 +122,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
             Arc::clone(&live),
             Arc::clone(tool),
             call.arguments.clone(),
-            call.params.passthrough.clone(),
+            Passthrough { context: call.next_attempt_context(), ..call.params.passthrough.clone() },
         );
         let (progress, gate, withdrawn) = (relay::progress(call), gate.clone(), withdrawn.clone());
         let (input_responses, delegation) =

@@ -108,6 +108,7 @@ async fn try_one(
             name,
             arguments: Some(arguments),
             passthrough: first.params.passthrough.clone(),
+            context: first.tracing.as_ref().map(|tracing| tracing.context.clone()),
             ..CallParams::default()
         }),
         origin: Origin::Fallback(first.entry.id.clone()),

@@ -98,7 +98,10 @@ async fn shape_as_tool(
     let result = match overflow {
         None => Arc::unwrap_or_clone(result),
         Some(overflow) => {
-            Box::pin(hold_to_budget(call, &tool, result, overflow, error.is_some())).await?
+            let held =
+                Box::pin(hold_to_budget(call, &tool, result, overflow, error.is_some())).await;
+            call.entry.detail.shown_bytes = Some(held.as_ref().map_or(0, String::len));
+            held?
         }
     };
     let adapted = crunch(result.len(), || ToolResult::parse(&result).ok()?.adapted(call.era));

@@ -1,0 +1,87 @@
+//! `console`: a link into a running gateway's console, or else a console of its own.
+
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use toolgate_config::{Config, Purpose};
+use toolgate_server::Service;
+use toolgate_store::{Pass, Store};
+
+use super::serve::{listen, run_front};
+use super::{Outcome, Verdict};
+use crate::args::Format;
+use crate::browser;
+use crate::error::Error;
+use crate::logging::Logs;
+use crate::process::{with_engine, with_store};
+use crate::reload::Watch;
+
+#[derive(Debug, clap::Args)]
+pub struct ConsoleArgs {
+    /// Serve it on this loopback address, even beside a running `serve` [default: a free port]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// Only print the link
+    #[arg(long)]
+    no_open: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// `config` need only say where the state is, so that a broken file does not hide a running console.
+pub fn console(config: &Config, watch: Watch, args: &ConsoleArgs, logs: &Logs) -> Outcome {
+    if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
+        return Err(Error::Usage("--listen must be a loopback address; for other machines, use `serve` with `[admin]` and `[tls]`".into()));
+    }
+    let invite_to_running = async |store: &Store| {
+        store.announced_admin().map(|url| invite(store, &url, args, "")).transpose()
+    };
+    if args.listen.is_none() && with_store(config, invite_to_running)?.is_some() {
+        return Ok(Verdict::Good);
+    }
+    let loaded = toolgate_config::load(&config.gateway.file, Purpose::Run);
+    config.secrets.absorb(&loaded.config.secrets);
+    logs.report(&loaded.diagnostics);
+    if loaded.has_errors() {
+        return Ok(Verdict::Bad);
+    }
+    let config = &Arc::new(Config { secrets: config.secrets.clone(), ..loaded.config });
+    let socket = listen(args.listen.unwrap_or(([127, 0, 0, 1], 0).into()))?;
+    with_engine(
+        config,
+        |_| true,
+        async |engine, signals| {
+            let listener = tokio::net::TcpListener::from_std(socket).map_err(Error::Process)?;
+            let url = format!("http://{}", listener.local_addr().map_err(Error::Process)?);
+            let _announced = engine.store().announce_admin(&url);
+            invite(engine.store(), &url, args, " Press Ctrl-C to stop the console.")?;
+            let service = Service::new(Arc::clone(engine));
+            let front = toolgate_server::http::serve_admin(
+                Arc::clone(&service),
+                listener,
+                engine.store().admin_token()?,
+            );
+            run_front(front, &service, engine, watch, signals).await
+        },
+    )
+}
+
+fn invite(store: &Store, url: &str, args: &ConsoleArgs, more: &str) -> Result<(), Error> {
+    // A browser does not send the fragment, so the ticket reaches no log.
+    let link = format!("{url}/#ticket={}", store.issue(Pass::Ticket, &store.admin_token()?));
+    writeln!(
+        io::stdout(),
+        "{}",
+        if args.format.json {
+            serde_json::json!({ "url": link }).to_string()
+        } else {
+            link.clone()
+        }
+    )?;
+    let _ = writeln!(io::stderr(), "This link signs one browser in, within 10 minutes.{more}");
+    if !args.no_open {
+        browser::open(&link);
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! `ledger verify`, `ledger head` and `ledger prune`.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde_json::json;
+use toolgate_config::{Config, read_text};
+use toolgate_store::{Head, LedgerReader, Pruned, Verification};
+use toolgate_wire::text::printable;
+
+use super::args::PruneArgs;
+use crate::args::Format;
+use crate::commands::{Outcome, Verdict, conclude};
+use crate::error::Error;
+use crate::progress::Progress;
+
+fn existing(config: &Config) -> Result<LedgerReader, Error> {
+    let missing =
+        || Error::NotFound(format!("there is no ledger in {}", config.gateway.state.display()));
+    LedgerReader::open(&config.gateway.state)?.ok_or_else(missing)
+}
+
+pub fn head(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
+    let head = existing(config)?.head()?;
+    Ok(writeln!(
+        out,
+        "{}",
+        if format.json { head.to_json().to_string() } else { head.to_string() }
+    )?)
+}
+
+fn read_head(given: &str) -> Result<Head, Error> {
+    let unusable = |why: String| {
+        Error::Usage(format!(
+            "--head takes what `toolgate ledger head` prints, or a file that holds it: {why}"
+        ))
+    };
+    let in_file = || {
+        let text = read_text(Path::new(given))
+            .map_err(|error| unusable(format!("{given} cannot be read: {error}")))?;
+        // In a file that heads are appended to, the last vouches for the others.
+        let last_line = || Head::parse(text.trim().lines().last()?);
+        Head::parse(&text)
+            .or_else(last_line)
+            .ok_or_else(|| unusable(format!("{given} holds something else")))
+    };
+    Head::parse(given).map_or_else(in_file, Ok)
+}
+
+pub fn verify(
+    out: &mut impl Write,
+    config: &Config,
+    head: Option<&str>,
+    format: Format,
+) -> Outcome {
+    let kept = head.map(read_head).transpose()?;
+    let ledger = if kept.is_some() {
+        Some(existing(config)?)
+    } else {
+        LedgerReader::open(&config.gateway.state)?
+    };
+    let report = match ledger {
+        Some(mut ledger) => {
+            ledger.verify_against(kept.as_ref(), &mut Progress::new("Verifying").of_all())?
+        }
+        None if format.json => Verification::default(),
+        None => {
+            return Ok(writeln!(
+                out,
+                "There is no ledger in {} yet.",
+                config.gateway.state.display()
+            )
+            .map(|()| Verdict::Good)?);
+        }
+    };
+    let written = print(out, &report, kept.is_some(), format).and_then(|()| out.flush());
+    conclude(Verdict::good_if(report.flaws.is_empty()), written)
+}
+
+fn print(
+    out: &mut impl Write,
+    report: &Verification,
+    has_head: bool,
+    format: Format,
+) -> io::Result<()> {
+    let Verification { entries, head, flaws, last, pruned } = report;
+    let problems: Vec<_> = flaws.iter().map(ToString::to_string).collect();
+    if format.json {
+        let head = (*entries > 0).then_some(head);
+        return writeln!(
+            out,
+            "{}",
+            json!({ "ok": flaws.is_empty(), "entries": entries, "last": last, "pruned": pruned, "head": head, "problems": problems })
+        );
+    }
+    problems.iter().try_for_each(|problem| writeln!(out, "{}", printable(problem)))?;
+    match (&flaws[..], entries) {
+        ([toolgate_store::Flaw::HeadPruned { .. }], _) => return Ok(()),
+        ([_, ..], _) => return writeln!(out, "The ledger has been altered."),
+        (_, 0) => return writeln!(out, "The ledger is empty."),
+        _ => writeln!(out, "The ledger is intact up to entry {last}, whose hash is {head}.")?,
+    }
+    if *pruned > 0 {
+        writeln!(out, "It begins at entry {}; those before were pruned.", pruned + 1)?;
+    }
+    if has_head { writeln!(out, "It holds the given head.") } else { Ok(()) }
+}
+
+pub fn prune(
+    out: &mut impl Write,
+    config: &Config,
+    PruneArgs { before, dry_run, operator, format }: PruneArgs,
+) -> Result<(), Error> {
+    let before = before.or_else(|| SystemTime::now().checked_sub(config.gateway.retention?));
+    let before = before.ok_or_else(|| {
+        Error::Usage(
+            "say what to remove, as in `--before 90d`, or set `retention` in `[ledger]`".into(),
+        )
+    })?;
+    let Pruned { entries, stopped_at } = match super::open_for_queries(config)? {
+        Some(ledger) if dry_run => ledger.prunable(before)?,
+        Some(mut ledger) => {
+            ledger.prune(before, &operator.name(), &mut Progress::new("Pruning").of_all())?
+        }
+        None => Pruned::default(),
+    };
+    if format.json {
+        return Ok(writeln!(
+            out,
+            "{}",
+            json!({ "pruned": entries, "dry_run": dry_run, "stopped_at": stopped_at })
+        )?);
+    }
+    writeln!(
+        out,
+        "{} {entries} {}.",
+        if dry_run { "Would prune" } else { "Pruned" },
+        if entries == 1 { "entry" } else { "entries" }
+    )?;
+    let unsettled = |id| {
+        writeln!(
+            out,
+            "The call {id} is running or uncertain, so it and all later ones are kept. `toolgate ledger resolve` settles an uncertain one."
+        )
+    };
+    Ok(stopped_at.into_iter().try_for_each(unsettled)?)
+}

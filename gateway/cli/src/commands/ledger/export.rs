@@ -1,0 +1,130 @@
+//! `ledger export`.
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use toolgate_config::Config;
+use toolgate_store::{Call, Filter};
+
+use super::args::{ExportArgs, ExportKind};
+use super::list::outcome;
+use super::{open_for_queries, until_error};
+use crate::error::Error;
+use crate::output::counted;
+use crate::progress::Progress;
+
+const COLUMNS: [&str; 17] = [
+    "id",
+    "started_at",
+    "run",
+    "step",
+    "principal",
+    "client",
+    "tool",
+    "state",
+    "code",
+    "effect",
+    "decision",
+    "rule",
+    "stage",
+    "attempts",
+    "duration_us",
+    "message",
+    "arguments",
+];
+
+pub fn run(
+    out: &mut impl Write,
+    config: &Config,
+    ExportArgs { kind, output, filter, json }: ExportArgs,
+) -> Result<(), Error> {
+    let is_named_csv = output
+        .as_ref()
+        .and_then(|file| file.extension())
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
+    let kind = kind.unwrap_or(if is_named_csv && !json.json {
+        ExportKind::Csv
+    } else {
+        ExportKind::Jsonl
+    });
+    let Some(file) = output else { return write(out, config, kind, &filter.into()).map(drop) };
+    let unwritable =
+        |error: io::Error| Error::NotEdited { file: file.clone(), cause: error.to_string() };
+    // An export that fails leaves an earlier one as it was. Like the ledger, it is for its owner only.
+    let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))
+        .map_err(|error| unwritable(error.kind().into()))?;
+    let calls = write(&mut BufWriter::new(draft.as_file()), config, kind, &filter.into())?;
+    draft.persist(&file).map_err(|failure| unwritable(failure.error))?;
+    Ok(writeln!(out, "Wrote {} to {}.", counted(calls, "call"), file.display())?)
+}
+
+fn write(
+    out: &mut impl Write,
+    config: &Config,
+    kind: ExportKind,
+    filter: &Filter,
+) -> Result<usize, Error> {
+    let (ledger, mut progress, mut calls) =
+        (open_for_queries(config)?, Progress::new("Exporting"), 0);
+    let mut each = |print: &mut dyn FnMut(Call) -> io::Result<()>| {
+        let Some(ledger) = &ledger else { return Ok::<_, Error>(()) };
+        let visit = until_error(|call| {
+            calls += 1;
+            progress.show(|| counted(calls, "call"));
+            print(call)
+        });
+        Ok(outcome(ledger.each_match(filter, None, visit)?)?)
+    };
+    if kind == ExportKind::Jsonl {
+        each(&mut |call| writeln!(out, "{}", call.to_json()))?;
+    } else {
+        let mut table =
+            csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(&mut *out);
+        let unwritten = |error: csv::Error| {
+            if let csv::ErrorKind::Io(error) = error.into_kind() {
+                error
+            } else {
+                io::ErrorKind::InvalidData.into()
+            }
+        };
+        table.write_record(COLUMNS).map_err(unwritten)?;
+        each(&mut |call| table.write_record(cells(&call).map(as_text)).map_err(unwritten))?;
+        table.flush()?;
+    }
+    Ok(out.flush().map(|()| calls)?)
+}
+
+fn cells(call: &Call) -> [Cow<'_, str>; 17] {
+    fn text(text: &Option<impl AsRef<str>>) -> Cow<'_, str> {
+        text.as_ref().map_or("", AsRef::as_ref).into()
+    }
+    let (detail, number) =
+        (&call.detail, |number: Option<String>| number.unwrap_or_default().into());
+    [
+        (&call.id).into(),
+        humantime::format_rfc3339_micros(call.started_at).to_string().into(),
+        (&call.run).into(),
+        number(call.step.map(|step| step.to_string())),
+        (&call.principal).into(),
+        text(&call.client),
+        (&call.tool).into(),
+        call.state.as_str().into(),
+        text(&call.code),
+        text(&detail.effect),
+        text(&detail.decision),
+        text(&detail.rule),
+        text(&detail.stage),
+        detail.attempts.len().to_string().into(),
+        number(detail.duration_us.map(|us| us.to_string())),
+        text(&detail.message),
+        text(&call.arguments),
+    ]
+}
+
+/// A spreadsheet would run a cell that begins like a formula.
+fn as_text(cell: Cow<'_, str>) -> String {
+    let is_formula = cell.starts_with(['\t', '\r', '\n'])
+        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula { format!("'{cell}") } else { cell.into() }
+}

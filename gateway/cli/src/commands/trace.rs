@@ -1,0 +1,259 @@
+//! `trace show`: a call or a run, drawn from the ledger.
+
+use std::io::{self, BufWriter, Write};
+
+use toolgate_config::Config;
+use toolgate_store::{Call, Filter, LedgerReader, State, micros};
+use toolgate_telemetry::{Traced, call_of_trace, otlp_json, step_json, timeline};
+use toolgate_wire::json::{quote, single_line};
+use toolgate_wire::text::{excerpt, printable};
+
+use super::ledger::{open_for_queries, outcome, until_error};
+use super::{Outcome, Verdict};
+use crate::args::Format;
+use crate::error::Error;
+use crate::output::{counted, shell_word, table};
+
+const BAR_CHARS: u64 = 24;
+const MAX_STEPS: u32 = 10_000;
+const MAX_RUN_BYTES: usize = 256 << 20;
+const MAX_ARGUMENTS_BYTES: usize = 500;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum TraceCommand {
+    /// Draw a call's stages and attempts, or a run's calls
+    Show {
+        /// A call's id, an error's text that holds one, a trace's id, or a run
+        id: String,
+        /// For a run whose name several principals have used
+        #[arg(long, value_name = "NAME")]
+        principal: Option<String>,
+        /// Print OTLP JSON
+        #[arg(long, conflicts_with = "json")]
+        otlp: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+pub fn trace(
+    config: &Config,
+    TraceCommand::Show { id, principal, otlp, format }: TraceCommand,
+) -> Outcome {
+    let unknown = || {
+        Error::NotFound(format!(
+            "the ledger has no call or run {id}; `toolgate ledger list` shows the ids"
+        ))
+    };
+    let ledger = open_for_queries(config)?.ok_or_else(unknown)?;
+    let (calls, is_run) = match of_call(&ledger, &id)? {
+        Some(calls) => (calls, false),
+        None => (of_run(&ledger, &id, principal)?, true),
+    };
+    let (first, out) =
+        (calls.first().ok_or_else(unknown)?, &mut BufWriter::new(io::stdout().lock()));
+    if otlp {
+        let resource = config.gateway.telemetry.as_ref().map_or(&[][..], |own| &own.resource);
+        writeln!(
+            out,
+            "{}",
+            otlp_json(&Vec::from_iter(calls.into_iter().map(Traced::from)), resource)
+        )?;
+    } else if format.json {
+        writeln!(
+            out,
+            r#"{{"run":{},"steps":[{}]}}"#,
+            quote(&first.run),
+            Vec::from_iter(calls.iter().map(step_json)).join(",")
+        )?;
+    } else if is_run {
+        draw_run(out, first, &calls)?;
+    } else {
+        draw_call(out, first)?;
+    }
+    Ok(out.flush().map(|()| Verdict::Good)?)
+}
+
+/// The call, and then its fallbacks.
+fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<Call>>, Error> {
+    let id = given.split_once("call_id=").map_or(given.trim(), |(_, rest)| {
+        rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
+    });
+    let Some(call) = ledger.call(&call_of_trace(id).unwrap_or_else(|| id.to_uppercase()))? else {
+        return Ok(None);
+    };
+    let mut fallbacks =
+        Vec::from_iter(call.detail.attempts.iter().filter_map(|attempt| attempt.call.clone()));
+    fallbacks.dedup();
+    let fallbacks = fallbacks.iter().filter_map(|id| ledger.call(id).transpose());
+    Ok(Some([Ok(call)].into_iter().chain(fallbacks).collect::<Result<_, _>>()?))
+}
+
+fn of_run(ledger: &LedgerReader, run: &str, principal: Option<String>) -> Result<Vec<Call>, Error> {
+    let (filter, mut calls, mut bytes) =
+        (Filter { run: Some(run.into()), principal, ..Filter::default() }, Vec::new(), 0);
+    let keep = until_error(|call| {
+        bytes += call.arguments.as_ref().map_or(0, String::len);
+        calls.extend((bytes <= MAX_RUN_BYTES).then_some(call));
+        Ok(())
+    });
+    outcome(ledger.each_match(&filter, Some(MAX_STEPS + 1), keep)?)?;
+    if calls.len() > MAX_STEPS as usize || bytes > MAX_RUN_BYTES {
+        return Err(Error::NotFound(format!(
+            "the run has over {MAX_STEPS} calls or 256 MiB of arguments; use `toolgate ledger list --run {}`",
+            shell_word(run)
+        )));
+    }
+    let mut principals = calls.iter().map(|call| &call.principal);
+    if let Some((one, other)) =
+        principals.next().and_then(|one| Some((one, principals.find(|other| *other != one)?)))
+    {
+        return Err(Error::Usage(format!(
+            "both `{one}` and `{other}` have a run of this name; choose with --principal"
+        )));
+    }
+    Ok(calls)
+}
+
+fn time(us: u64) -> String {
+    if us < 1_000_000 {
+        format!("{:.2} ms", us as f64 / 1e3)
+    } else {
+        format!("{:.2} s", us as f64 / 1e6)
+    }
+}
+
+fn bar(start_us: u64, duration_us: u64, all_us: u64) -> String {
+    let place = |us: u64| (us.saturating_mul(BAR_CHARS) / all_us.max(1)).min(BAR_CHARS - 1);
+    let filled = place(start_us)
+        ..=place(start_us.saturating_add(duration_us).saturating_sub(1).max(start_us));
+    (0..BAR_CHARS).map(|at| if filled.contains(&at) { '█' } else { '·' }).collect()
+}
+
+fn ending(call: &Call) -> String {
+    format!(
+        "{}{}",
+        call.state.as_str(),
+        call.code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default()
+    )
+}
+
+fn draw_call(out: &mut impl Write, call: &Call) -> io::Result<()> {
+    let (detail, all_us) = (&call.detail, call.detail.duration_us.unwrap_or_default());
+    let took = detail.duration_us.map(|us| format!(" in {}", time(us))).unwrap_or_default();
+    writeln!(out, "{}: {}{took}\n", printable(&call.tool), ending(call))?;
+    let facts = [
+        (
+            "call",
+            Some(format!("{} at {}", call.id, humantime::format_rfc3339_millis(call.started_at))),
+        ),
+        ("run", Some(format!("{}, step {}", call.run, call.step.unwrap_or_default()))),
+        (
+            "caller",
+            Some(format!(
+                "{}{}",
+                call.principal,
+                call.client.as_ref().map(|client| format!(" with {client}")).unwrap_or_default()
+            )),
+        ),
+        (
+            "arguments",
+            call.arguments
+                .as_ref()
+                .map(|json| excerpt(&single_line(json.clone()), MAX_ARGUMENTS_BYTES).into_owned()),
+        ),
+        ("rule", detail.rule.clone()),
+        ("trace", detail.trace.as_ref().map(|trace| trace.parent.clone())),
+        ("in place of", detail.fallback_for.clone()),
+        ("replay of", detail.replay_of.clone()),
+        (
+            "resolved",
+            detail.resolution.as_ref().map(|done| {
+                format!(
+                    "by {} at {} {}",
+                    done.by,
+                    done.at,
+                    done.note.as_deref().unwrap_or_default()
+                )
+            }),
+        ),
+    ];
+    for (label, fact) in facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))) {
+        writeln!(out, "{label:11} {}", printable(fact.trim_end()))?;
+    }
+    let rows = Vec::from_iter(timeline(call).iter().map(|part| {
+        let name =
+            part.attempt.map_or(part.name.into(), |(index, _)| format!("  attempt {}", index + 1));
+        let mark = if part.is_fault { "✗ " } else { "" };
+        [
+            name,
+            time(part.duration_us),
+            bar(part.start_us, part.duration_us, all_us),
+            format!("{mark}{}", part.note(call).unwrap_or_default()),
+        ]
+    }));
+    if !rows.is_empty() {
+        writeln!(out)?;
+        table(out, ["STAGE", "TIME", "TIMELINE", "OUTCOME"], &rows)?;
+    }
+    if let Some(message) = &detail.message {
+        writeln!(
+            out,
+            "\nAt {}: {}",
+            detail.stage.as_deref().unwrap_or("its end"),
+            printable(message)
+        )?;
+    }
+    if call.state == State::Uncertain {
+        writeln!(out, "Once you know: toolgate ledger resolve {} --as succeeded|failed", call.id)?;
+    }
+    Ok(())
+}
+
+fn draw_run(out: &mut impl Write, first: &Call, calls: &[Call]) -> io::Result<()> {
+    let start_us = |call: &Call| {
+        (micros(call.started_at) - micros(first.started_at)).try_into().unwrap_or(0_u64)
+    };
+    let took = |call: &Call| call.detail.duration_us.unwrap_or_default();
+    let all_us = calls
+        .iter()
+        .map(|call| start_us(call).saturating_add(took(call)))
+        .max()
+        .unwrap_or_default();
+    let (count, began) =
+        (counted(calls.len(), "call"), humantime::format_rfc3339_seconds(first.started_at));
+    writeln!(
+        out,
+        "{}\n",
+        printable(&format!(
+            "Run {} of {}: {count} over {}, from {began}",
+            first.run,
+            first.principal,
+            time(all_us)
+        ))
+    )?;
+    let row = |call: &Call| {
+        [
+            call.step.unwrap_or_default().to_string(),
+            call.id.clone(),
+            call.tool.clone(),
+            time(took(call)),
+            bar(start_us(call), took(call), all_us),
+            ending(call),
+        ]
+    };
+    table(
+        out,
+        ["STEP", "CALL", "TOOL", "TIME", "TIMELINE", "OUTCOME"],
+        &Vec::from_iter(calls.iter().map(row)),
+    )?;
+    let causes = calls.iter().filter_map(|call| {
+        let (detail, step) = (&call.detail, call.step.unwrap_or_default());
+        Some(format!(
+            "step {step}, at {}: {}",
+            detail.stage.as_ref()?,
+            excerpt(detail.message.as_ref()?, 1000)
+        ))
+    });
+    crate::output::section(out, "Causes", causes)
+}

@@ -1,0 +1,84 @@
+// The admin API, as openapi.json describes it.
+
+/**
+ * @typedef {{name: string, start_us: number, duration_us: number, note: ?string, fault: boolean, call: ?string}} Part
+ * @typedef {{id: string, started_at: string, run: string, step: number, principal: string, client: ?string,
+ *   tool: string, state: string, code: ?string, arguments: unknown, duration_us?: number, stage?: string,
+ *   message?: string, rule?: string, effect?: string, sandbox?: string, fallback_for?: string, replay_of?: string,
+ *   artifact?: string, resolution?: {by: string, note?: string}, trace_id: string, timeline: Part[]}} Call
+ * @typedef {{calls: Call[], more: boolean}} Page
+ * @typedef {{name: string, state: string, detail: ?string, breaker: string, queued: number}} Namespace
+ * @typedef {{version: string, approvals: number, uncertain: number, drift: number, ledger_outage: ?string,
+ *   reload_failure: ?string, namespaces: Namespace[]}} Status
+ * @typedef {{principal: ?string, role: string}} Me
+ */
+
+const KEY = "toolgate-credential";
+const REFRESH_MS = 2000;
+
+export class Refused extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const credential = {
+  get: () => sessionStorage.getItem(KEY),
+  /** @param {string} token */
+  set: (token) => sessionStorage.setItem(KEY, token),
+  forget: () => sessionStorage.removeItem(KEY),
+};
+
+/**
+ * Whoever approves 9007199254740993 must be shown those digits.
+ * @type {(key: string, value: unknown, context?: {source?: string}) => unknown}
+ */
+const keepDigits = (_, value, context) =>
+  typeof value === "number" && context?.source && context.source !== String(value)
+    ? Reflect.get(JSON, "rawJSON")(context.source)
+    : value;
+
+/**
+ * @param {string} path
+ * @param {{body?: object, token?: ?string}} options With a `body`, it is a POST.
+ * @returns {Promise<any>}
+ */
+export async function request(path, { body, token = credential.get() } = {}) {
+  const headers = { authorization: `Bearer ${token}` };
+  const sent = fetch(`api/${path}`, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
+  const response = await sent.catch(() => Promise.reject(new Refused(0, "The gateway cannot be reached")));
+  const answer = JSON.parse(await response.text(), keepDigits);
+  if (response.status === 401 && token === credential.get()) dispatchEvent(new Event("signedout"));
+  if (!response.ok) throw new Refused(response.status, answer.error);
+  return answer;
+}
+
+/**
+ * Hands each new answer to `draw`, for as long as `owner` is on the page.
+ * @template T
+ * @param {Element} owner
+ * @param {() => string} path
+ * @param {(answer: T) => void} draw
+ * @param {(error: Error) => void} fail
+ * @returns {() => Promise<void>} Asks again at once.
+ */
+export function watch(owner, path, draw, fail) {
+  let [shown, latest, timer] = ["", 0, 0];
+  const refresh = async () => {
+    const turn = ++latest;
+    clearTimeout(timer);
+    const answer = await request(path()).catch((error) => error);
+    if (turn !== latest || !owner.isConnected) return;
+    const text = answer instanceof Error ? answer.message : JSON.stringify(answer);
+    if (text !== shown) (answer instanceof Error ? fail : draw)(answer);
+    shown = text;
+    timer = setTimeout(function due() {
+      if (document.hidden) timer = setTimeout(due, REFRESH_MS / 4);
+      else if (owner.isConnected) void refresh();
+    }, REFRESH_MS);
+  };
+  void refresh();
+  return refresh;
+}

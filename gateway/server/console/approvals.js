@@ -1,0 +1,55 @@
+import { request } from "./api.js";
+import { box, cards } from "./dom.js";
+import { clock } from "./format.js";
+import { action, code, empty, facts, heading, json, live, panel, runLink } from "./parts.js";
+
+/** @import { Me } from "./api.js" */
+/** @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown, requested_at: string, expires_at: string}} Approval */
+
+/** @param {URLSearchParams} _ @param {Me} me */
+export function approvals(_, me) {
+  const [list, none] = [
+    box("div", "stack"),
+    panel("", empty("Nothing is waiting", "A call that needs a person appears here, with its exact arguments.")),
+  ];
+  const inbox = live(
+    () => "approvals",
+    (/** @type {{approvals: Approval[]}} */ { approvals: open }) => {
+      cards(
+        list,
+        open,
+        (one) => one.id,
+        (one) => card(one, me.role !== "viewer"),
+      );
+      return open.length ? list : none;
+    },
+  );
+  return [heading("Approvals", "Calls that wait for a person, the oldest first."), inbox.element];
+}
+
+/** @param {Approval} one @param {boolean} mayRule */
+function card(one, mayRule) {
+  /** @type {(label: string, kind: string, act: string, body: object) => HTMLElement} */
+  const ruling = (label, kind, act, body) =>
+    action(label, kind, mayRule, () =>
+      request(`approvals/${one.id}/${act}`, { body }).then(({ state }) => `${one.tool} is ${state}`),
+    );
+  return panel(
+    code(one.tool),
+    facts([
+      ["Why it asks", one.reason],
+      ["Caller", [one.principal, " in run ", runLink(one)]],
+      ["Asked", `${clock(one.requested_at)}, open until ${clock(one.expires_at, false)}`],
+    ]),
+    json(one.arguments),
+    box(
+      "div",
+      "row",
+      ruling("Approve once", "primary", "approve", {}),
+      ruling("Reject", "danger", "reject", {}),
+      box("span", "muted apart", "With any arguments:"),
+      ruling("For this run", "", "approve", { for: "run" }),
+      ruling("For an hour", "", "approve", { for: "1h" }),
+    ),
+  );
+}

@@ -1,0 +1,112 @@
+import { request } from "./api.js";
+import { box, fill, h } from "./dom.js";
+import { count } from "./format.js";
+import { badge, code, empty, facts, field, heading, notice, panel, table, tone } from "./parts.js";
+
+/**
+ * @typedef {{decision: string, reason: string, listed: boolean, limits: string[], rules: {id: string, action: string, outcome: string}[],
+ *   output: {max_tokens: number, overflow: string, redactions: string[]}}} Explanation
+ */
+
+/** @type {Record<string, string>} */
+const VERDICTS = { allow: "It would pass", ask: "It would need approval", deny: "It would be denied" };
+
+/** @param {URLSearchParams} query */
+export function policy(query) {
+  const tool = h("input", {
+    name: "tool",
+    required: true,
+    list: "tool-names",
+    placeholder: "files__read_text_file",
+    value: query.get("tool") ?? "",
+    autocomplete: "off",
+  });
+  const [args, names] = [
+    h("textarea", { name: "args", rows: 7, spellcheck: "false" }, "{}"),
+    h("datalist", { id: "tool-names" }),
+  ];
+  const [run, client] = [
+    h("input", { name: "run", placeholder: "whose labels count" }),
+    h("input", { name: "client", placeholder: "NAME/VERSION" }),
+  ];
+  const answer = h(
+    "div",
+    { class: "stack", "aria-live": "polite" },
+    panel(
+      "",
+      empty(
+        "Try a call without making it",
+        "You will see which rule decides, and what each of the others makes of it.",
+      ),
+    ),
+  );
+  /** @type {HTMLFormElement} */
+  const form = h(
+    "form",
+    { class: "panel", onsubmit: (event) => (event.preventDefault(), explain()) },
+    field("Tool", tool),
+    names,
+    field("Arguments", args),
+    box(
+      "div",
+      "filters",
+      field("Principal", h("input", { name: "principal", placeholder: "local", value: query.get("principal") ?? "" })),
+      field("Run", run),
+      field("Client", client),
+    ),
+    box("div", "row", h("button", { class: "primary" }, "Explain")),
+  );
+  /** @param {Error} error */
+  const fail = (error) => fill(answer, notice("bad", error.message));
+  const explain = () =>
+    request("explain", { body: Object.fromEntries([...new FormData(form)].filter(([, value]) => value)) }).then(
+      (found) => fill(answer, explanation(found)),
+      fail,
+    );
+  const begin = async () => {
+    const id = query.get("call");
+    if (id) {
+      const call = await request(`calls/${encodeURIComponent(id)}`);
+      [args.value, run.value, client.value] = [
+        JSON.stringify(call.arguments ?? {}, null, 2),
+        call.run,
+        call.client ?? "",
+      ];
+    }
+    if (tool.value) await explain();
+    fill(
+      names,
+      (await request("tools")).tools.map((/** @type {{name: string}} */ { name }) => h("option", { value: name })),
+    );
+  };
+  begin().catch(fail);
+  return [
+    heading("Policy", "What the rules in force now make of a call. Nothing is sent."),
+    box("div", "columns ragged", form, answer),
+  ];
+}
+
+/** @param {Explanation} found */
+function explanation({ decision, reason, listed, limits, rules, output }) {
+  const rows = rules.map(({ id, action, outcome }) => [
+    code(id),
+    badge(action),
+    box(outcome === "decides" ? "strong" : "span", "words", outcome),
+  ]);
+  const about = facts([
+    ["Listed", listed ? "yes" : "no: the principal cannot see this tool"],
+    ["Limits", limits.join(", ") || "none"],
+    ["Output", `${count(output.max_tokens)} tokens, then ${output.overflow}`],
+    ["Redactions", output.redactions.join(", ") || "none"],
+  ]);
+  return [
+    notice(tone(decision), box("strong", "", `${VERDICTS[decision]}: `), reason),
+    panel(
+      "Rules",
+      rows.length
+        ? table(["Rule", "Action", "Outcome"], rows)
+        : empty("There are no rules", "The namespace's trust decides."),
+    ),
+    panel("Also applies", about),
+  ];
+}

@@ -1,0 +1,112 @@
+//! The index against a plain reading of all calls.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, SystemTime};
+
+use fastrand::Rng;
+
+use crate::{Call, Detail, Filter, LedgerReader, State, Store};
+
+fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<Call> {
+    let mut calls = Vec::new();
+    let _ = ledger
+        .each_match::<()>(filter, limit, |call| {
+            calls.push(call);
+            ControlFlow::Continue(())
+        })
+        .unwrap();
+    calls
+}
+
+fn any_call(rng: &mut Rng, started_at: SystemTime) -> Call {
+    let state =
+        rng.choice([State::Succeeded, State::Succeeded, State::Refused, State::Failed]).unwrap();
+    Call {
+        id: ulid::Ulid::from_datetime(started_at).to_string(),
+        run: format!("r{}", rng.u8(..200)),
+        principal: format!("p{}", rng.u8(..3)),
+        tool: format!("n{}__t{}", rng.u8(..3), rng.u8(..9)),
+        code: (state != State::Succeeded).then(|| format!("c{}", rng.u8(..4)).into()),
+        detail: Box::new(Detail { duration_us: Some(rng.u64(..2000)), ..Detail::default() }),
+        run_is_implicit: false,
+        step: None,
+        client: None,
+        arguments: None,
+        result: None,
+        started_at,
+        state,
+    }
+}
+
+fn compare(ledger: &mut LedgerReader, rng: &mut Rng) -> usize {
+    let all = matches(ledger, &Filter::default(), None);
+    for _ in 0..150 {
+        let (like, is_glob) = (rng.choice(&all).unwrap(), rng.bool());
+        let filter = Filter {
+            since: (rng.u8(..4) == 0).then(|| rng.choice(&all).unwrap().started_at),
+            before: rng.bool().then(|| rng.choice(&all).unwrap().id.clone()),
+            run: (rng.u8(..4) == 0).then(|| like.run.clone()),
+            principal: rng.bool().then(|| like.principal.clone()),
+            tool: rng.bool().then(|| if is_glob { "n1__*".into() } else { like.tool.clone() }),
+            states: if rng.bool() { vec![like.state, State::Failed] } else { Vec::new() },
+            codes: Vec::from_iter(like.code.as_deref().filter(|_| rng.bool()).map(Into::into)),
+            until: None,
+        };
+        let is_wanted = |call: &&Call| {
+            filter.since.is_none_or(|since| call.started_at >= since)
+                && filter.before.as_ref().is_none_or(|before| call.id < *before)
+                && filter.run.iter().all(|run| call.run == *run)
+                && filter.principal.iter().all(|principal| call.principal == *principal)
+                && filter.tool.iter().all(|tool| call.tool.starts_with(tool.trim_end_matches('*')))
+                && (filter.states.is_empty() || filter.states.contains(&call.state))
+                && filter.codes.iter().all(|code| call.code.as_deref() == Some(code))
+        };
+        let limit = rng.u32(1..200);
+        let expected = all.iter().rev().filter(is_wanted).take(limit as usize).map(|call| &call.id);
+        assert!(
+            matches(ledger, &filter, Some(limit)).iter().rev().map(|call| &call.id).eq(expected),
+            "{filter:?}"
+        );
+    }
+    let overview = ledger.overview(Duration::from_secs(3600)).unwrap();
+    let refused = overview
+        .get("buckets")
+        .unwrap()
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|bucket| bucket.get("refused").unwrap().as_u64().unwrap());
+    assert_eq!(
+        refused.sum::<u64>() as usize,
+        all.iter().filter(|call| call.state == State::Refused).count()
+    );
+    assert!((900..1100).contains(&overview.get("p50_us").unwrap().as_u64().unwrap()));
+    assert_eq!(ledger.verify().unwrap().flaws, []);
+    all.len()
+}
+
+#[test]
+fn filters_find_what_a_scan_finds_before_and_after_pruning() {
+    let (folder, mut rng, mut cut) =
+        (tempfile::tempdir().unwrap(), Rng::with_seed(10), SystemTime::now());
+    for count in [5000, 8000] {
+        cut = SystemTime::now();
+        let store = Store::open(folder.path()).unwrap();
+        for index in 0..count {
+            // Slow calls reach the ledger long after later ones.
+            let millis = 1_700_000_000_000 + count + index
+                - if rng.u8(..20) == 0 { rng.u64(..6000) } else { 0 };
+            store
+                .ledger
+                .append(any_call(&mut rng, SystemTime::UNIX_EPOCH + Duration::from_millis(millis)));
+        }
+        store.ledger.close().unwrap();
+    }
+    let mut ledger = LedgerReader::open(folder.path()).unwrap().unwrap();
+    ledger.catch_up(&mut |_, _| {}).unwrap();
+    assert_eq!(compare(&mut ledger, &mut rng), 13_000);
+    let mut other = LedgerReader::open(folder.path()).unwrap().unwrap();
+    let mut at_each_step = |_, _| assert_eq!(other.verify().unwrap().flaws, []);
+    assert_eq!(ledger.prune(cut, "test", &mut at_each_step).unwrap().entries, 5000);
+    assert_eq!(compare(&mut ledger, &mut rng), 8000);
+}

@@ -1,0 +1,50 @@
+//! Trace and span ids follow from a call's id, so none need be stored.
+
+use toolgate_store::Call;
+use toolgate_wire::trace::Context;
+use ulid::Ulid;
+
+const FIRST_ATTEMPT: u64 = 1 << 16;
+
+fn bits(id: &str) -> u128 {
+    Ulid::from_string(id).map_or(1, u128::from)
+}
+
+/// Index 0 is the call's own span.
+pub fn span(call: &str, index: u64) -> u64 {
+    // The ids of one millisecond differ only in their last bits, which SplitMix64 spreads out.
+    let mix = |mut x: u64| {
+        x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        x ^ (x >> 31)
+    };
+    let id = bits(call);
+    mix(mix(id as u64 ^ mix((id >> 64) as u64)).wrapping_add(index)).max(1)
+}
+
+pub fn attempt_span(call: &str, attempt: usize) -> u64 {
+    span(call, FIRST_ATTEMPT + attempt as u64)
+}
+
+pub fn parent(call: &Call) -> Option<Context> {
+    let stated = call.detail.trace.as_ref().and_then(|trace| Context::parse(&trace.parent, None));
+    let first =
+        |id: &String| Context { trace: bits(id), span: span(id, 0), is_sampled: true, state: None };
+    stated.or_else(|| call.detail.fallback_for.as_ref().map(first))
+}
+
+/// A call that continues no trace begins one, whose id is its own in hex.
+pub fn own_context(call: &str, parent: Option<Context>) -> Context {
+    let parent = parent.unwrap_or_else(|| Context {
+        trace: bits(call),
+        span: 0,
+        is_sampled: true,
+        state: None,
+    });
+    Context { span: span(call, 0), ..parent }
+}
+
+/// The id of the call that would have begun this trace.
+pub fn call_of_trace(hex: &str) -> Option<String> {
+    Some(Ulid::from(u128::from_str_radix(hex, 16).ok().filter(|_| hex.len() == 32)?).to_string())
+}

@@ -1,0 +1,17 @@
+//! Traces and metrics. Both are made from a call's ledger entry once it has ended, so the path of
+//! a call only notes times, and a collector, `trace show` and the console cannot disagree.
+
+mod export;
+mod ids;
+mod metrics;
+mod otlp;
+mod spans;
+mod timeline;
+
+pub use export::Exporter;
+pub use ids::{attempt_span, call_of_trace, own_context};
+pub use metrics::{Gauge, Metrics};
+pub use otlp::to_json as otlp_json;
+pub use prometheus::Error as MetricsError;
+pub use spans::{MAX_PAYLOAD_BYTES, Payload, Server, Traced};
+pub use timeline::{APPROVAL, Part, step_json, timeline};
