@@ -36,6 +36,7 @@ fn checked_in_with_node() -> Option<Deployment> {
 fn pages() -> Vec<PathBuf> {
     let docs =
         fs::read_dir(project_root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|page| page.extension().is_some_and(|kind| kind == "md"));
     docs.chain([project_root().join("README.md")]).collect()
 }
 

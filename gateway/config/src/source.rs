@@ -18,7 +18,7 @@ impl SourceFile {
         let text = read_text(path).map_err(|error| {
             let help = match error.kind() {
                 io::ErrorKind::NotFound => {
-                    "create it (an empty gateway.toml is valid), or name another file with `-c FILE`"
+                    "run `toolgate init` (an empty gateway.toml is valid too), or name another file with `-c FILE`"
                 }
                 io::ErrorKind::InvalidData => "save it as UTF-8",
                 io::ErrorKind::FileTooLarge => "check that this is the right file",

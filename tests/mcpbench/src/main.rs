@@ -4,6 +4,7 @@ mod compare;
 mod corpus;
 mod http;
 mod large;
+mod ledger;
 mod load;
 mod process;
 mod procfs;
@@ -37,6 +38,8 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
          Measures toolgate beside nginx. Needs Linux, two cores, nginx and taskset.
        mcpbench large [--toolgate PATH]
          Measures what a 50 MB result costs toolgate and its other callers.
+       mcpbench ledger [--toolgate PATH] [--calls 1000000]
+         Times queries and long jobs on a large ledger.
        mcpbench corpus --list FILE [--toolgate PATH]
          Loads OpenAPI descriptions. FILE lies beside them, with the tab-separated columns
          `file` and `operations`.";
@@ -81,6 +84,7 @@ fn run(args: &[String]) -> Result<()> {
         [command, rest @ ..] if command == "upstream" => runtime.block_on(upstream::run(rest)),
         [command, rest @ ..] if command == "load" => runtime.block_on(load::run(rest)),
         [command, rest @ ..] if command == "large" => large::run(rest),
+        [command, rest @ ..] if command == "ledger" => ledger::run(rest),
         [command, rest @ ..] if command == "corpus" => corpus::run(rest),
         [command, rest @ ..] if command == "compare" => compare::run(rest),
         _ => Err(USAGE.into()),

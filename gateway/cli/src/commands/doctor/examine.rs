@@ -174,7 +174,10 @@ impl Chart {
         } else if !places.iter().any(|place| place.is_file()) {
             return Err(Step::Command.fails(
                 format!("the program `{shown}` was not found"),
-                format!("{}, or edit {file}", toolgate_process::how_to_get(&shown.to_string())),
+                format!(
+                    "{}; the command is in {file}",
+                    toolgate_process::how_to_get(&shown.to_string())
+                ),
             ));
         } else if !places.iter().any(|place| is_executable(place)) {
             return Err(Step::Command.fails(

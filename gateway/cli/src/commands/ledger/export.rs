@@ -52,8 +52,12 @@ pub fn run(
     let unwritable =
         |error: io::Error| Error::NotEdited { file: file.clone(), cause: error.to_string() };
     // An export that fails leaves an earlier one as it was. Like the ledger, it is for its owner only.
-    let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))
-        .map_err(|error| unwritable(error.kind().into()))?;
+    let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).map_err(
+        |error| match error.kind() {
+            io::ErrorKind::NotFound => unwritable(io::Error::other("its folder does not exist")),
+            kind => unwritable(kind.into()),
+        },
+    )?;
     let calls = write(&mut BufWriter::new(draft.as_file()), config, kind, &filter.into())?;
     draft.persist(&file).map_err(|failure| unwritable(failure.error))?;
     Ok(writeln!(out, "Wrote {} to {}.", counted(calls, "call"), file.display())?)
