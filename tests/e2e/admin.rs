@@ -11,7 +11,7 @@ const ROUTES: [&str; 6] = [
     "POST /api/approvals/X/approve",
     "GET /api/suspensions",
     "PUT /api/suspensions/namespace/a",
-    "GET /",
+    "GET /api/nothing",
 ];
 
 fn request_of(gateway: &Gateway, d: &Deployment, key: &str, tool: &str) -> String {

@@ -1,8 +1,6 @@
 //! Queries and long jobs on a large ledger, timed as a user sees them.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
@@ -11,8 +9,8 @@ use serde_json::Value;
 use toolgate_store::{Attempt, Call, Detail, State, Store};
 use ulid::Ulid;
 
-use crate::process::Process;
-use crate::{Flags, Result};
+use crate::process::{Process, free_port};
+use crate::{Flags, Result, http};
 
 const MAX_QUERY_MS: f64 = 100.0;
 const SPAN: Duration = Duration::from_secs(30 * 86_400);
@@ -23,7 +21,7 @@ const RARE: u32 = 1000;
 /// A month of reads by 20 principals of 200 tools, of which one in 50 is denied.
 pub fn fill(state: &Path, calls: u32) -> Result<()> {
     let (store, first) = (Store::open(state)?, SystemTime::now() - SPAN);
-    tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+    crate::runtime()?.block_on(async {
         for number in 0..calls {
             store.ledger.admit().await?;
             store.ledger.append(call(number, first + SPAN / calls * number));
@@ -84,7 +82,7 @@ pub fn run(args: &[String]) -> Result<()> {
         flags.get("--calls")?.unwrap_or(1_000_000),
         tempfile::tempdir_in(me.parent().ok_or("no folder")?)?,
     );
-    let (folder, admin) = (scratch.path(), TcpListener::bind("127.0.0.1:0")?.local_addr()?.port());
+    let (folder, admin) = (scratch.path(), free_port()?);
     fill(&folder.join(".toolgate"), calls)?;
     let _gateway = Process::start("0,1", &toolgate, |command, port| {
         fs::write(
@@ -130,13 +128,16 @@ pub fn run(args: &[String]) -> Result<()> {
         length(command("trace show run30 --json")?, "steps")
     })?);
     let token = fs::read_to_string(folder.join(".toolgate/admin.token"))?;
-    let get = |path| get(admin, token.trim(), path);
+    let get = |path| http::get(admin, path, token.trim());
     slowest = slowest.max(time("GET /api/calls?state=refused", 50, || {
         length(get("/api/calls?state=refused")?, "calls")
     })?);
     slowest = slowest.max(time("GET /api/overview?window=31d", calls as usize, || {
         let overview: Value = serde_json::from_str(&get("/api/overview?window=31d")?)?;
-        Ok(overview["calls"].as_u64().unwrap_or(0) as usize)
+        let buckets = overview["buckets"].as_array().into_iter().flatten();
+        let counts = buckets
+            .flat_map(|bucket| ["succeeded", "refused", "failed"].map(|state| &bucket[state]));
+        Ok(counts.filter_map(Value::as_u64).sum::<u64>() as usize)
     })?);
 
     println!("\n| Job | s |\n|---|--:|");
@@ -166,14 +167,4 @@ fn time(label: &str, expected: usize, query: impl Fn() -> Result<usize>) -> Resu
     times.sort_by(f64::total_cmp);
     println!("| `{label}` | {expected} | {:.0} |", times[2]);
     Ok(times[2])
-}
-
-fn get(port: u16, token: &str, path: &str) -> Result<String> {
-    let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
-    stream.write_all(
-        format!("GET {path} HTTP/1.0\r\nhost: localhost\r\nauthorization: Bearer {token}\r\n\r\n")
-            .as_bytes(),
-    )?;
-    stream.read_to_string(&mut response)?;
-    Ok(response.split_once("\r\n\r\n").ok_or("no response")?.1.into())
 }

@@ -1,11 +1,13 @@
 //! A yardstick for MCP proxies: a fast upstream, and a load generator that checks every reply.
 
+mod client;
 mod compare;
 mod corpus;
 mod http;
 mod large;
 mod ledger;
 mod load;
+mod pipe;
 mod process;
 mod procfs;
 mod upstream;
@@ -24,18 +26,29 @@ const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 const USAGE: &str = "\
 usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
          Serves MCP at /mcp, and counters of the traffic it has seen at /stats.
+         With `--listen stdio` it serves stdin and stdout.
        mcpbench load --url http://IP:PORT/PATH [options]
+         --command WORD     in place of --url, each word of a server on stdio
          --tool NAME        the tool's name as the target lists it (echo)
          --era VERSION      2025-11-25 (default) or 2026-07-28
          --connections N    closed loop, one call in flight on each (1)
-         --duration SECS    measured time (5); 0 only checks one call per connection
+         --duration SECS    measured time (5); with no warm-up, 0 checks one call each
          --warmup SECS      unmeasured time before it (1)
          --bytes N          for the blob tool: ask for, and check, an N-byte reply
+         --list N           in place of calls, list the tools and expect N
+         --overload true    count `rate_limited` as pushing back, not as a failure
          --header 'K: V'    added to every request; may be repeated
          --pid PID          report the CPU and memory of this process and its descendants
          Prints one JSON line; exits 1 if any call failed.
-       mcpbench compare [--toolgate PATH] [--rounds 5] [--duration 3] [--connections 32]
-         Measures toolgate beside nginx. Needs Linux, two cores, nginx and taskset.
+       mcpbench compare [options]
+         Measures toolgate against its targets. Needs Linux, two cores, nginx and taskset.
+         --only PART,…      read write latency result otlp tools ledger stdio variants peers
+                            start streams soak
+         --rounds N, --duration SECS, --soak SECS, --rows N     (5, 2, 600, 5000000)
+         --fastmcp PATH     FastMCP's program
+         --peer NAME,URL,PID[,TOOL]   a running proxy, pinned to core 0; may be repeated
+         --upstream-port N  where those proxies expect the upstream
+         --toolgate PATH, --chart FILE.svg
        mcpbench large [--toolgate PATH]
          Measures what a 50 MB result costs toolgate and its other callers.
        mcpbench ledger [--toolgate PATH] [--calls 1000000]
@@ -78,8 +91,12 @@ fn main() -> ExitCode {
     }
 }
 
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
 fn run(args: &[String]) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime()?;
     match args {
         [command, rest @ ..] if command == "upstream" => runtime.block_on(upstream::run(rest)),
         [command, rest @ ..] if command == "load" => runtime.block_on(load::run(rest)),
