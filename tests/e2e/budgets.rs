@@ -22,6 +22,18 @@ fn with_budget(rest: &str) -> Deployment {
 }
 
 #[test]
+fn words_that_are_remembered_are_held_to_the_budget_like_new_ones() {
+    let d = with_budget("max_tokens = 1000");
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    for (repeats, fits) in [(100, true), (100, true), (200, false)] {
+        let words = " unsurprisingly zxqv 1234".repeat(repeats);
+        let response = gateway.modern().call("a__read", saying(&words));
+        assert!((text(&response) == words) == fits && tokens(&response) <= 1000, "{repeats}");
+    }
+}
+
+#[test]
 fn the_default_is_8000_tokens_whatever_the_script() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);

@@ -150,7 +150,8 @@ fn vs_codes_variables_are_translated_and_a_bad_entry_costs_only_itself() {
 #[test]
 fn connect_keeps_the_rest_of_the_file_and_every_backup() {
     let d = Deployment::new();
-    d.upstream("a", "");
+    d.namespace("a", "mcp.command = ['x']");
+    d.namespace("b", "mcp.command = ['another server of that name']");
     let before = "{\r\n  // mine\r\n  \"z\": 1.0,\r\n  \"mcpServers\": {\"a\": {\"command\": \"x\"}, \"b\": {\"command\": \"y\"}}\r\n}\r\n";
     d.write(".mcp.json", before);
     let connect = |options: &[&str]| {
@@ -158,7 +159,7 @@ fn connect_keeps_the_rest_of_the_file_and_every_backup() {
     };
     assert_eq!(
         connect(&[]),
-        json!({ "file": ".mcp.json", "backup": ".mcp.json.bak", "removed": [], "bypassing": ["a"] })
+        json!({ "file": ".mcp.json", "backup": ".mcp.json.bak", "removed": [], "bypassing": ["a", "b"] })
     );
     assert_eq!(connect(&[])["backup"], Value::Null);
     assert_eq!(connect(&["--replace"])["backup"], ".mcp.json.bak.2");
@@ -173,6 +174,19 @@ fn connect_keeps_the_rest_of_the_file_and_every_backup() {
     d.write(".mcp.json", "{broken");
     d.run(&["connect", "claude-code", "--write"]).exits(1);
     assert_eq!(d.read(".mcp.json"), "{broken");
+}
+
+#[test]
+fn connect_edits_the_file_that_was_imported_and_names_any_other_with_the_same_servers() {
+    let d = fresh();
+    let servers = json!({ "mcpServers": { "a": { "url": "http://127.0.0.1:9/mcp?token=first-secret" } } }).to_string();
+    d.write("home/.claude.json", &servers);
+    d.run(&["import", "--offline"]).exits(0);
+    let connect = ["connect", "claude-code", "--write", "--replace"];
+    d.run(&connect).exits(0);
+    assert!(!d.read("home/.claude.json").contains("first-secret") && !d.path(".mcp.json").exists());
+    [".mcp.json", "home/.claude.json"].iter().for_each(|file| d.write(file, &servers));
+    assert_contains(&d.run(&connect).exits(0).stdout, "home/.claude.json");
 }
 
 #[test]

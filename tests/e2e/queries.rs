@@ -86,6 +86,10 @@ fn an_export_has_every_digit_and_no_cell_that_a_spreadsheet_would_run() {
         d.run(&["ledger", "export", "-o", "calls.CSV"]).exits(0).stdout,
         "Wrote 2 calls to calls.CSV.\n"
     );
+    d.write("target", "an earlier export, which is longer than nothing");
+    std::os::unix::fs::symlink("target", d.path("link")).unwrap();
+    d.run(&["ledger", "export", "-o", "link"]).exits(0);
+    assert!(d.path("link").is_symlink() && d.read("target") == lines);
     let table = d.read("calls.CSV");
     for part in [
         "id,started_at,run,",

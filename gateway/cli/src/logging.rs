@@ -16,6 +16,8 @@ use crate::error::Error;
 use crate::output::wants_colour;
 
 const BUFFERED_LINES: usize = 4096;
+const BURST_BYTES: usize = 32 << 10;
+const GATHER: std::time::Duration = std::time::Duration::from_millis(2);
 
 pub struct Logs {
     format: LogFormat,
@@ -95,7 +97,7 @@ impl Write for Redacting {
             LogFormat::Text => self.pending.extend(self.secrets.redact(&text).bytes()),
             LogFormat::Json => self.pending.extend(self.secrets.redact_json(text.into()).bytes()),
         }
-        if self.pending.len() >= 32 << 10 {
+        if self.pending.len() >= BURST_BYTES {
             self.flush()?;
         }
         Ok(line.len())
@@ -104,6 +106,10 @@ impl Write for Redacting {
     fn flush(&mut self) -> io::Result<()> {
         // There is nowhere to report a broken stderr.
         let _ = io::stderr().write_all(&self.pending);
+        // The next lines gather meanwhile. Waking this thread for each would cost a call a fifth more.
+        if (1..BURST_BYTES).contains(&self.pending.len()) {
+            std::thread::sleep(GATHER);
+        }
         self.pending.clear();
         Ok(())
     }

@@ -5,14 +5,19 @@ use std::borrow::Cow;
 use toolgate_policy::Budget;
 use toolgate_wire::json::{Cursor, as_str, as_str_lossy};
 
-use crate::tokens;
+use crate::{tokens, words};
 
 /// A result with more is over any budget, and is previewed and read as the JSON that it is.
 const MAX_BLOCKS: usize = 10_000;
+/// The words of a larger result would push out the usual ones.
+const MAX_RECALLED_BYTES: usize = 128 << 10;
 /// About the most that a model's API charges for an image, which it scales down first.
 const IMAGE_TOKENS: usize = 1600;
 /// Model APIs refuse a larger one.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
+
+/// The tokens of a text. It may stop once they are over the limit.
+type Count = fn(&str, usize) -> usize;
 
 pub struct Document<'a> {
     pub(crate) json: &'a str,
@@ -61,14 +66,16 @@ impl<'a> Block<'a> {
     }
 
     pub fn cost(&self, limit: usize) -> usize {
+        self.cost_by(limit, tokens::count_until)
+    }
+
+    fn cost_by(&self, limit: usize, count: Count) -> usize {
         let around = self.json.len() - self.text_bytes;
         match &self.text {
             // What stands around the text is a few tokens, unless something has been put there.
-            Some(text) => {
-                tokens::count_until(text, limit) + if around > 256 { around } else { around / 3 }
-            }
+            Some(text) => count(text, limit) + if around > 256 { around } else { around / 3 },
             None if self.is_image && around <= MAX_IMAGE_BYTES => around.min(IMAGE_TOKENS),
-            None => tokens::count_until(self.json, limit),
+            None => count(self.json, limit),
         }
     }
 }
@@ -105,7 +112,29 @@ impl<'a> Document<'a> {
             > budget
                 .bytes
                 .min(budget.tokens.saturating_mul(MAX_IMAGE_BYTES.div_ceil(IMAGE_TOKENS)));
-        is_plainly_over || !(budget.plainly_holds(json.len()) || Document::new(json).fits(budget))
+        if is_plainly_over || budget.plainly_holds(json.len()) {
+            return is_plainly_over;
+        }
+        let document = Document::new(json);
+        let fits = document.fits(budget);
+        if fits && json.len() <= MAX_RECALLED_BYTES {
+            document.cost_by(usize::MAX, |text, _| {
+                words::learn(text);
+                0
+            });
+        }
+        !fits
+    }
+
+    /// Whether it can be told to fit without the tokenizer, which takes thirty times as long.
+    pub fn surely_fits(json: &str, budget: &Budget) -> bool {
+        let is_within_by_words = || {
+            let document = Document::new(json);
+            document.is_whole
+                && document.cost_by(budget.tokens, |text, _| words::at_most(text)) <= budget.tokens
+        };
+        budget.plainly_holds(json.len())
+            || (json.len() <= budget.bytes.min(MAX_RECALLED_BYTES) && is_within_by_words())
     }
 
     pub fn fits(&self, budget: &Budget) -> bool {
@@ -117,16 +146,20 @@ impl<'a> Document<'a> {
 
     /// In tokens. Some clients show a model both the content and the structured content, so both count.
     pub(crate) fn cost(&self, limit: usize) -> usize {
+        self.cost_by(limit, tokens::count_until)
+    }
+
+    fn cost_by(&self, limit: usize, count: Count) -> usize {
         let mut cost = 0;
         for block in &self.blocks {
-            cost += limit.checked_sub(cost).map_or(0, |left| block.cost(left));
+            cost += limit.checked_sub(cost).map_or(0, |left| block.cost_by(left, count));
         }
         for json in self
             .structured
             .into_iter()
             .chain(self.rest.iter().flat_map(|(key, json)| [&**key, json]))
         {
-            cost += limit.checked_sub(cost).map_or(0, |left| tokens::count_until(json, left));
+            cost += limit.checked_sub(cost).map_or(0, |left| count(json, left));
         }
         cost
     }

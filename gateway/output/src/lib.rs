@@ -10,6 +10,7 @@ mod properties;
 mod reading;
 mod redact;
 pub mod tokens;
+mod words;
 
 pub use detectors::find as detect;
 pub use document::Document;

@@ -104,6 +104,9 @@ impl ToolPolicy {
     /// A client is matched by its name, or by `name/version`, in lower case.
     pub fn shaping(&self, caller: &Principal, client: Option<&str>) -> Shaping {
         let is_for_client = |rule: &OutputRule| {
+            if rule.clients.matches_all() {
+                return true;
+            }
             let client = client.unwrap_or_default().to_lowercase();
             rule.clients.matches_set(
                 [&*client, client.rsplit_once('/').map_or(&*client, |(name, _)| name)].into_iter(),

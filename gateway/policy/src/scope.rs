@@ -9,8 +9,42 @@ use crate::{Principal, ToolFacts};
 /// all, everything else matches.
 #[derive(Debug, Clone, Default)]
 pub struct Patterns {
-    wanted: Vec<GlobMatcher>,
-    excepted: Vec<GlobMatcher>,
+    wanted: Vec<Pattern>,
+    excepted: Vec<Pattern>,
+}
+
+#[derive(Debug, Clone)]
+struct Pattern {
+    source: String,
+    form: Form,
+}
+
+/// Most are a name or the start of one, which need no regex to be compiled and run.
+#[derive(Debug, Clone)]
+enum Form {
+    Name,
+    Start,
+    Other(Box<GlobMatcher>),
+}
+
+impl Pattern {
+    fn new(source: &str) -> Result<Self, globset::Error> {
+        let is_plain = |text: &str| !text.contains(['*', '?', '[', ']', '{', '}', '\\']);
+        let form = match source.strip_suffix('*') {
+            None if is_plain(source) => Form::Name,
+            Some(start) if is_plain(start) => Form::Start,
+            _ => Form::Other(Box::new(Glob::new(source)?.compile_matcher())),
+        };
+        Ok(Self { source: source.into(), form })
+    }
+
+    fn is_match(&self, name: &str) -> bool {
+        match &self.form {
+            Form::Name => name == self.source,
+            Form::Start => name.starts_with(self.source.trim_end_matches('*')),
+            Form::Other(glob) => glob.is_match(name),
+        }
+    }
 }
 
 impl Patterns {
@@ -19,7 +53,7 @@ impl Patterns {
             Some(glob) => (&mut self.excepted, glob),
             None => (&mut self.wanted, pattern),
         };
-        list.push(Glob::new(glob.trim())?.compile_matcher());
+        list.push(Pattern::new(glob.trim())?);
         Ok(())
     }
 
@@ -27,18 +61,21 @@ impl Patterns {
         self.matches_set([name].into_iter())
     }
 
+    pub(crate) fn matches_all(&self) -> bool {
+        self.wanted.is_empty() && self.excepted.is_empty()
+    }
+
     /// One wanted name is enough, and so is one excepted name.
     pub fn matches_set<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> bool {
-        let hits = |globs: &[GlobMatcher]| {
-            names.clone().any(|name| globs.iter().any(|g| g.is_match(name)))
-        };
+        let hits =
+            |globs: &[Pattern]| names.clone().any(|name| globs.iter().any(|g| g.is_match(name)));
         (self.wanted.is_empty() || hits(&self.wanted)) && !hits(&self.excepted)
     }
 
     /// Whether this is certain to match all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
-        let is_within = |some: &[GlobMatcher], all: &[GlobMatcher]| {
-            some.iter().all(|glob| all.iter().any(|one| one.glob() == glob.glob()))
+        let is_within = |some: &[Pattern], all: &[Pattern]| {
+            some.iter().all(|glob| all.iter().any(|one| one.source == glob.source))
         };
         let wants_all = self.wanted.is_empty()
             || (!other.wanted.is_empty() && is_within(&other.wanted, &self.wanted));
@@ -49,8 +86,8 @@ impl Patterns {
 /// In sorted order, since this goes into the policy's hash.
 impl Serialize for Patterns {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let sorted = |globs: &[GlobMatcher]| -> std::collections::BTreeSet<String> {
-            globs.iter().map(|glob| glob.glob().to_string()).collect()
+        let sorted = |globs: &[Pattern]| -> std::collections::BTreeSet<String> {
+            globs.iter().map(|glob| glob.source.clone()).collect()
         };
         (sorted(&self.wanted), sorted(&self.excepted)).serialize(serializer)
     }
@@ -94,4 +131,25 @@ impl Scope {
 
 fn first_failed<const N: usize>(checks: [(&'static str, bool); N]) -> Option<&'static str> {
     checks.into_iter().find(|(_, passed)| !passed).map(|(key, _)| key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cuts_agree_with_the_glob() {
+        let mut rng = fastrand::Rng::with_seed(11);
+        let mut text = |letters: &[char]| {
+            String::from_iter((0..rng.usize(..4)).filter_map(|_| rng.choice(letters)))
+        };
+        for _ in 0..500 {
+            let source = text(&['a', 'é', '/', '.', ',', '*', '*', '?']);
+            let (own, glob) =
+                (Pattern::new(&source).unwrap(), Glob::new(&source).unwrap().compile_matcher());
+            for name in (0..20).map(|_| text(&['a', 'é', '/', '.', ',', '\n'])) {
+                assert_eq!(own.is_match(&name), glob.is_match(&name), "{source:?} {name:?}");
+            }
+        }
+    }
 }

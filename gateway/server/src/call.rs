@@ -15,18 +15,36 @@ use crate::outlet::{self, Outlet};
 use crate::parked::{Binding, Leg, Running};
 use crate::service::Peer;
 
+/// How a call will get its reply.
+pub(crate) enum Course {
+    Direct(Box<Request>),
+    /// It may stop at a question, and outlive this request.
+    Parkable(Box<(Running, Leg)>),
+}
+
 impl Service {
     /// `None` if the caller has cancelled.
     pub(crate) async fn call(
+        &self,
+        course: Course,
+        cancel: &CancellationToken,
+    ) -> Option<Result<String, RpcError>> {
+        match course {
+            Course::Direct(request) => response(self.engine.call(*request).await.reply),
+            Course::Parkable(both) => Box::pin(self.follow(both.0, both.1, cancel)).await,
+        }
+    }
+
+    /// It is no part of [`call`](Self::call), whose future would carry all its locals.
+    pub(crate) fn course(
         &self,
         mut params: Result<CallParams, Box<BadCall>>,
         peer: Peer,
         stated: Stated,
         outlet: &Outlet,
         cancel: &CancellationToken,
-    ) -> Option<Result<String, RpcError>> {
-        let (era, Peer { audience, session, scope, named_run, hop, room: _room }) =
-            (peer.era(), peer);
+    ) -> Course {
+        let (era, Peer { audience, session, scope, named_run, hop, .. }) = (peer.era(), peer);
         let version = session
             .as_ref()
             .map(|session| session.version)
@@ -71,12 +89,10 @@ impl Service {
                     binding = Some(own);
                     Ok(params)
                 } else if let Some(running) = self.parked.resume(&own, &params) {
-                    return Box::pin(self.follow(
+                    return Course::Parkable(Box::new((
                         running,
                         Leg::new(outlet, token, wants_logs),
-                        cancel,
-                    ))
-                    .await;
+                    )));
                 } else {
                     Err(Box::new(BadCall { params, defect: Defect::UnknownState }))
                 }
@@ -103,7 +119,7 @@ impl Service {
         if let Some(binding) = binding {
             let leg = Leg::new(outlet, token, wants_logs);
             let running = Running::start(Arc::clone(&self.engine), request, binding, &leg);
-            return self.follow(running, leg, cancel).await;
+            return Course::Parkable(Box::new((running, leg)));
         }
         request.progress = token.map(|token| {
             let outlet = outlet.clone();
@@ -114,7 +130,7 @@ impl Service {
             let outlet = outlet.clone();
             Arc::new(move |params: &str| outlet::log(&outlet, params)) as Progress
         });
-        response(self.engine.call(request).await.reply)
+        Course::Direct(Box::new(request))
     }
 }
 

@@ -11,6 +11,7 @@ mod parked;
 mod questions;
 mod service;
 mod session;
+mod standard_streams;
 pub mod stdio;
 mod subscriptions;
 

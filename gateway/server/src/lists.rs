@@ -31,7 +31,7 @@ impl Lists {
         let has_resources =
             wanted.iter().any(|list| matches!(list, Listed::Resources | Listed::Templates));
         let resources = if has_resources {
-            engine.resource_lists(principal, endpoint).await?
+            Box::pin(engine.resource_lists(principal, endpoint)).await?
         } else {
             Arc::default()
         };

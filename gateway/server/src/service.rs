@@ -127,8 +127,9 @@ impl Service {
             self.cancellable.lock().insert(key.clone(), cancel.clone());
         }
         let (service, token) = (Arc::clone(self), cancel.clone());
-        self.tasks.spawn(async move {
-            let response = service.answer(*request, peer, &outlet, &token).await;
+        // Boxed at once, as the runtime would copy it several times on its way to the heap.
+        self.tasks.spawn(Box::pin(async move {
+            let response = service.answer(request, peer, &outlet, &token).await;
             if let Some(key) = key {
                 service.cancellable.lock().remove(&key);
             }
@@ -136,7 +137,7 @@ impl Service {
                 let _ = outlet.send(response).await;
             }
             drop(permit);
-        });
+        }));
         Ok(cancel)
     }
 
@@ -191,12 +192,12 @@ impl Service {
 
     async fn answer(
         self: &Arc<Self>,
-        request: Request,
+        request: Box<Request>,
         mut peer: Peer,
         outlet: &Outlet,
         cancel: &CancellationToken,
     ) -> Option<Outbound> {
-        let Request { id, method, stated, kind } = request;
+        let Request { id, method, stated, kind } = *request;
         let invalid = |why| Err(RpcError::new(rpc::INVALID_PARAMS, why));
         let result = match (kind, &peer.session) {
             (Kind::Call(params), session)
@@ -204,10 +205,11 @@ impl Service {
                     || !Method::parse(&method).is_some_and(Method::is_of_a_task) =>
             {
                 peer.hop.request_id.clone_from(&id);
-                self.call(*params, peer, stated, outlet, cancel).await?
+                let _room = peer.room.take();
+                self.call(self.course(*params, peer, stated, outlet, cancel), cancel).await?
             }
             (Kind::List { what, has_cursor: false }, _) => {
-                self.list(what, &peer.audience, peer.era()).await
+                Box::pin(self.list(what, &peer.audience, peer.era())).await
             }
             (Kind::List { has_cursor: true, .. }, _) => {
                 invalid("Unknown cursor: the list has one page")

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::mpsc;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
@@ -15,7 +15,7 @@ use crate::handshake::{check_modern, claims_modern};
 use crate::outlet::{Outbound, Outlet};
 use crate::service::Peer;
 use crate::session::Session;
-use crate::{Audience, MAX_MESSAGE_BYTES, Service};
+use crate::{Audience, MAX_MESSAGE_BYTES, Service, standard_streams};
 
 const OUTPUT_MESSAGES: usize = 256;
 
@@ -23,8 +23,9 @@ const OUTPUT_MESSAGES: usize = 256;
 pub async fn serve(service: Arc<Service>, audience: Audience) {
     let (outlet, outbound) = mpsc::channel(OUTPUT_MESSAGES);
     service.tasks.spawn(write(outbound));
+    let (stdin, _unblocked) = standard_streams::input();
     let mut client = Client { service, process: Ulid::generate(), audience, session: None, outlet };
-    let mut stdin = BufReader::with_capacity(64 << 10, tokio::io::stdin());
+    let mut stdin = BufReader::with_capacity(64 << 10, stdin);
     let mut lines = LineSplitter::new(MAX_MESSAGE_BYTES);
     while let Ok(mut chunk @ [_, ..]) = stdin.fill_buf().await {
         let length = chunk.len();
@@ -39,13 +40,17 @@ pub async fn serve(service: Arc<Service>, audience: Audience) {
 }
 
 async fn write(mut outbound: mpsc::Receiver<Outbound>) {
-    let mut stdout = tokio::io::stdout();
+    let (stdout, _unblocked) = standard_streams::output();
+    let mut stdout = BufWriter::new(stdout);
     while let Some(
         Outbound::Interim(message) | Outbound::Response(message) | Outbound::Rejection(message),
     ) = outbound.recv().await
     {
         let line = single_line(message) + "\n";
-        if stdout.write_all(line.as_bytes()).await.is_err() || stdout.flush().await.is_err() {
+        // Messages that are ready together go out together.
+        if stdout.write_all(line.as_bytes()).await.is_err()
+            || (outbound.is_empty() && stdout.flush().await.is_err())
+        {
             return;
         }
     }

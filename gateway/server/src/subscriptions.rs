@@ -174,7 +174,9 @@ impl Service {
             let changed = Arc::new(move |_: &str| {
                 opened.get().into_iter().for_each(|outlet| outlet::notify(outlet, UPDATED, &params))
             });
-            if let Some((watching, told)) = self.watch(peer, abilities, &uri, changed).await {
+            if let Some((watching, told)) =
+                Box::pin(self.watch(peer, abilities, &uri, changed)).await
+            {
                 tasks.spawn(watching);
                 confirmations.push(told);
                 watched.push(uri);

@@ -20,7 +20,7 @@ pub enum ResultError {
 
 /// The members of `result`, if its type is `kind`. A large result of another type is not parsed.
 pub fn of_type<'a>(result: &'a str, kind: &str) -> Option<Object<'a>> {
-    memchr::memmem::find(result.as_bytes(), kind.as_bytes())?;
+    result.contains(kind).then_some(())?;
     Object::parse_valid(result)
         .ok()
         .filter(|members| members.string(RESULT_TYPE).as_deref() == Some(kind))

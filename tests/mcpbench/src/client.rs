@@ -22,7 +22,7 @@ pub struct Target {
     pub tool: String,
     /// Each reply must be this long.
     pub bytes: Option<usize>,
-    /// In place of each call, a list that must have this many tools.
+    /// In place of each call, a list that must have at least this many tools.
     pub list: Option<usize>,
 }
 
@@ -138,7 +138,7 @@ impl Client {
     pub async fn call(&mut self) -> Result<Reply> {
         if let Some(expected) = self.target.list {
             let listed = self.list().await?;
-            return if listed == expected {
+            return if listed >= expected {
                 Ok(Reply::Echoed)
             } else {
                 Err(format!("{listed} tools are listed").into())

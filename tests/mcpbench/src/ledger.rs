@@ -141,12 +141,14 @@ pub fn run(args: &[String]) -> Result<()> {
     })?);
 
     println!("\n| Job | s |\n|---|--:|");
-    for job in ["ledger verify", "ledger export -o all.csv", "ledger prune --before 15d"] {
+    for job in ["ledger verify", "ledger export -o all.csv", "ledger prune --before 0s"] {
         let began = Instant::now();
         command(job)?;
         println!("| `{job}` | {:.1} |", began.elapsed().as_secs_f64());
     }
-    command("ledger verify")?;
+    if !command("ledger list --json")?.is_empty() {
+        return Err("pruning left calls".into());
+    }
     if slowest < MAX_QUERY_MS {
         Ok(())
     } else {

@@ -35,7 +35,7 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
          --duration SECS    measured time (5); with no warm-up, 0 checks one call each
          --warmup SECS      unmeasured time before it (1)
          --bytes N          for the blob tool: ask for, and check, an N-byte reply
-         --list N           in place of calls, list the tools and expect N
+         --list N           in place of calls, list the tools and expect at least N
          --overload true    count `rate_limited` as pushing back, not as a failure
          --header 'K: V'    added to every request; may be repeated
          --pid PID          report the CPU and memory of this process and its descendants

@@ -8,10 +8,10 @@ use jsonc_parser::cst::CstInputValue as Json;
 use serde_json::json;
 use toolgate_config::{Config, LOCAL_PRINCIPAL, RESERVED_PREFIX};
 
-use super::import::find_secrets;
+use super::import::{find_secrets, is_imported};
 use super::{Outcome, Verdict};
 use crate::args::{Caller, Format};
-use crate::clients::{App, ClientFile, Entry, is_toolgate, namespace_for};
+use crate::clients::{App, ClientFile, Entry, is_toolgate};
 use crate::error::Error;
 use crate::output::section;
 use crate::process::with_store;
@@ -53,9 +53,19 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
     let usual = app.files();
     // Cline's older extensions have a file of their own. The others' second file is for all projects.
     let existing = usual.iter().find(|file| app == App::Cline && file.exists());
-    let path = args.file.as_ref().or(existing).or(usual.first()).ok_or_else(|| {
-        Error::Usage("there is no home folder; name the client's file with --file".into())
-    })?;
+    let with_twins = Vec::from_iter(usual.iter().filter(|path| {
+        ClientFile::read(path)
+            .is_ok_and(|file| file.servers().iter().any(|entry| is_imported(config, &file, entry)))
+    }));
+    let path = args
+        .file
+        .as_ref()
+        .or(with_twins.first().copied())
+        .or(existing)
+        .or(usual.first())
+        .ok_or_else(|| {
+            Error::Usage("there is no home folder; name the client's file with --file".into())
+        })?;
     let entry = if args.http { over_http(config, app)? } else { over_stdio(config, args)? };
     let entry = match app {
         App::Cline if usual.get(1) != Some(path) => object([("transport", entry)]),
@@ -81,11 +91,11 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
         return Ok(Verdict::Good);
     }
 
-    let is_governed = |entry: &Entry| {
-        !is_toolgate(entry) && config.namespace(&namespace_for(&entry.name)).is_some()
-    };
-    let twins = Vec::from_iter(file.servers().into_iter().filter(is_governed));
-    let names = Vec::from_iter(twins.iter().map(|entry| entry.name.clone()));
+    let others = file.servers().into_iter().filter(|entry| !is_toolgate(entry));
+    let (twins, strangers): (Vec<_>, Vec<_>) =
+        others.partition(|entry| is_imported(config, &file, entry));
+    let names = |entries: &[Entry]| Vec::from_iter(entries.iter().map(|entry| entry.name.clone()));
+    let (imported, strangers) = (names(&twins), names(&strangers));
     twins.into_iter().filter(|_| args.replace).for_each(|entry| entry.place.remove());
     let is_changed = file.text() != before;
     let backup =
@@ -94,8 +104,11 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
         save(path, &file.text()).map_err(|error| not_edited(error.to_string()))?;
     }
     if args.format.json {
-        let (removed, bypassing) =
-            if args.replace { (&names[..], &[][..]) } else { (&[][..], &names[..]) };
+        let (removed, bypassing) = if args.replace {
+            (&imported[..], strangers)
+        } else {
+            (&[][..], [&imported[..], &strangers].concat())
+        };
         let backup = backup.as_ref().map(|file| file.to_string_lossy());
         writeln!(
             out,
@@ -119,7 +132,16 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
     } else {
         "The client still reaches these past the gateway; `--replace` removes their entries"
     };
-    section(out, title, names.into_iter())?;
+    section(out, title, imported.into_iter())?;
+    section(out, "Not governed, as no namespace is the same server", strangers.into_iter())?;
+    let elsewhere = with_twins
+        .into_iter()
+        .filter(|other| other.canonicalize().ok() != path.canonicalize().ok());
+    section(
+        out,
+        "Imported servers are also in these; give each as `--file`",
+        elsewhere.map(|file| file.display().to_string()),
+    )?;
     Ok(Verdict::Good)
 }
 

@@ -20,7 +20,7 @@ impl Recorded<'_> {
 
 pub(super) async fn record<'a>(
     call: &mut Call<'a>,
-    admitted: Admitted<'a>,
+    mut admitted: Admitted<'a>,
 ) -> Result<Recorded<'a>, Stop> {
     let (ledger, valid) = (&call.engine.store.ledger, admitted.authorized().valid());
     let unrecordable = |cause| Stage::Record.lacks_state(cause);
@@ -50,5 +50,6 @@ pub(super) async fn record<'a>(
         // The `started` entry has the arguments.
         (call.entry.step, call.entry.detail, call.entry.arguments) = (Some(step), detail, None);
     }
+    admitted.keep_charges();
     Ok(Recorded(admitted))
 }

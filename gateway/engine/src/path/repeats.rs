@@ -1,7 +1,7 @@
 //! Keeps a call from repeating one that is in doubt, or that had its idempotency key.
 //!
 //! The ledger has the last word, in the transaction that writes `started`. It is asked earlier too
-//! where the call would otherwise spend something, or trouble a person, only to be turned away.
+//! where the call would otherwise spend what cannot be given back, or trouble a person, only to be turned away.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -37,8 +37,8 @@ impl<'a> Evaluator<'a> {
 
     pub fn holds(&mut self, condition: &Condition) -> Result<bool, Unevaluable> {
         let context = self.context.get_or_insert_with(|| Context::with_env(environment().clone()));
-        for name in ["args", "tool", "principal", "client", "run", "now"] {
-            if condition.source.contains(name) && !self.defined.contains(&name) {
+        for &name in &condition.variables {
+            if !self.defined.contains(&name) {
                 context.add_variable_as_val(name, variable(name, self.tool, self.call));
                 self.defined.push(name);
             }

@@ -37,6 +37,8 @@ pub struct Condition {
     program: IdedExpr,
     patterns: Arc<[Regex]>,
     reads: Reads,
+    /// Those that it may name.
+    variables: Vec<&'static str>,
     arguments: Vec<ArgumentUse>,
 }
 
@@ -68,7 +70,19 @@ impl Condition {
             })?;
         let arguments = arguments::uses(&program);
         let (reads, patterns) = prepare::prepare(&mut program)?;
-        Ok(Self { source: source.to_owned(), program, patterns: patterns.into(), reads, arguments })
+        let variables = prepare::VARIABLES
+            .into_iter()
+            .map(|(name, _)| name)
+            .filter(|name| source.contains(name))
+            .collect();
+        Ok(Self {
+            source: source.to_owned(),
+            program,
+            patterns: patterns.into(),
+            reads,
+            variables,
+            arguments,
+        })
     }
 
     pub fn source(&self) -> &str {

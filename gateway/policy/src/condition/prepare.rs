@@ -9,7 +9,7 @@ use super::functions::{CHARGE, MATCHES, NAMES};
 use super::{ConditionError, Reads};
 
 /// Each with its fields. Those of `args` are the tool's.
-const VARIABLES: [(&str, &[&str]); 6] = [
+pub const VARIABLES: [(&str, &[&str]); 6] = [
     ("args", &[]),
     ("tool", &["name", "namespace", "effect", "risk", "trust", "labels"]),
     ("principal", &["name", "groups", "labels"]),

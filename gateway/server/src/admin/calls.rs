@@ -8,6 +8,7 @@ use serde_json::json;
 use toolgate_store::{Call, Filter, LedgerReader, Resolution, Settlement, State, parse_time};
 use toolgate_telemetry::{call_of_trace, step_json};
 use toolgate_wire::text::excerpt;
+use ulid::Ulid;
 use url::form_urlencoded;
 
 use super::Admin;
@@ -107,7 +108,13 @@ fn read_filter(query: &str) -> Result<(Filter, u32), Problem> {
         match &*key {
             "since" => filter.since = Some(parse_time(&value).map_err(unusable)?),
             "until" => filter.until = Some(parse_time(&value).map_err(unusable)?),
-            "before" => filter.before = Some(value.to_uppercase()),
+            "before" => {
+                filter.before = Some(
+                    Ulid::from_string(&value)
+                        .map_err(|_| unusable("write a call's id"))?
+                        .to_string(),
+                )
+            }
             "run" => filter.run = Some(value.into()),
             "principal" => filter.principal = Some(value.into()),
             "tool" => filter.tool = Some(value.into()),

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
 use super::tally::Tally;
-use super::{Progress, chain};
+use super::{Detail, Progress, chain};
 
 pub const ENTRIES: i64 = 4096;
 pub const FIELDS: [&str; 5] = ["run", "principal", "tool", "state", "code"];
@@ -80,8 +80,7 @@ impl Summary {
     /// Of the calls that ended in these entries, from the time `since`.
     pub fn of(db: &Connection, entries: RangeInclusive<i64>, since: i64) -> rusqlite::Result<Self> {
         let mut query = db.prepare_cached(
-            "SELECT run, principal, tool, state, code, seq, id, written_at,
-                    iif(json_valid(detail), iif(detail -> 'resolution' IS NULL, coalesce(detail ->> 'duration_us', -1), NULL), NULL)
+            "SELECT run, principal, tool, state, code, seq, id, written_at, detail
              FROM entries WHERE seq BETWEEN ?1 AND ?2 AND kind = 'call' AND state <> 'started' AND written_at >= ?3",
         )?;
         let (mut rows, mut summary) =
@@ -107,9 +106,10 @@ impl Summary {
             }
             summary.times =
                 Some(summary.times.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
+            let (duration, is_resolved) = Detail::glance(text(8).unwrap_or_default());
             // A call that is resolved has been counted already, as uncertain.
-            if let Ok(duration) = row.get::<_, i64>(8) {
-                summary.tally.count(at, text(2), text(3), text(4), duration.try_into().ok());
+            if !is_resolved {
+                summary.tally.count(at, text(2), text(3), text(4), duration);
             }
         }
         Ok(summary)

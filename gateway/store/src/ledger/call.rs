@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, quote, single_line};
 
@@ -251,9 +253,22 @@ impl Resolution {
 }
 
 impl Detail {
+    /// The `duration_us` of one that [`to_json`](Self::to_json) wrote, and whether it has a `resolution`. Parsing
+    /// each entry again would cost as much as writing it. Within a string, these quotes would be escaped.
+    pub(crate) fn glance(json: &str) -> (Option<u64>, bool) {
+        static MARKS: LazyLock<[Finder<'static>; 2]> =
+            LazyLock::new(|| [r#","arguments_bytes":"#, r#","resolution":{"#].map(Finder::new));
+        let [end, resolution] = MARKS.each_ref().map(|mark| mark.find(json.as_bytes()));
+        let before = end.and_then(|end| json.get(..end)?.rsplit_once(':'));
+        let digits = before.filter(|(key, _)| key.ends_with(r#","duration_us""#));
+        (digits.and_then(|(_, digits)| digits.parse().ok()), resolution.is_some())
+    }
+
     pub(crate) fn to_json(&self) -> String {
+        let mut json = Vec::with_capacity(1024);
         // Strings, integers and lists of them always serialise.
-        serde_json::to_string(self).unwrap_or_default()
+        let _ = serde_json::to_writer(&mut json, self);
+        String::from_utf8(json).unwrap_or_default()
     }
 }
 
@@ -285,5 +300,36 @@ impl Call {
     pub(crate) fn weight(&self) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         1024 + length(&self.arguments) + length(&self.detail.message) + length(&self.result)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glance_is_not_misled_by_an_attempt_or_by_words() {
+        let words = Some(r#"x,"duration_us":7,"arguments_bytes":1,"resolution":{"#.to_owned());
+        let attempt = Attempt {
+            outcome: "answered".into(),
+            start_us: 1,
+            duration_us: 2,
+            error: None,
+            tool: None,
+            call: None,
+        };
+        for (duration_us, message, is_resolved) in
+            [(Some(90), words.clone(), false), (None, words, true), (None, None, false)]
+        {
+            let resolution = is_resolved.then(|| Resolution::now("ann".into(), None));
+            let detail = Detail {
+                duration_us,
+                message,
+                resolution,
+                attempts: vec![attempt.clone()],
+                ..Detail::default()
+            };
+            assert_eq!(Detail::glance(&detail.to_json()), (duration_us, is_resolved));
+        }
     }
 }

@@ -125,6 +125,11 @@ impl Ledger {
     async fn wait_for(&self, record: Record) -> Result<Option<i64>, Unavailable> {
         let (done, outcome) = tokio::sync::oneshot::channel();
         self.queue.push(record, Some(done));
+        {
+            let _even_if_dropped = Hurry(&self.queue);
+            // The other calls that are ready get their entries in first, and so share this sync.
+            tokio::task::yield_now().await;
+        }
         outcome.await.unwrap_or_else(|_| Err(Unavailable::closed()))
     }
 
@@ -133,6 +138,14 @@ impl Ledger {
         self.queue.close();
         let writer = self.writer.lock().take();
         writer.map_or(Ok(()), |writer| writer.join().unwrap_or(Err(StoreError::Closed)))
+    }
+}
+
+struct Hurry<'a>(&'a Queue);
+
+impl Drop for Hurry<'_> {
+    fn drop(&mut self) {
+        self.0.hurry();
     }
 }
 

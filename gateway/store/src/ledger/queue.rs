@@ -69,6 +69,8 @@ struct Inner {
     bytes: usize,
     /// A caller is waiting for one of the pending entries.
     is_urgent: bool,
+    /// The writer has been told that there are entries to gather.
+    is_announced: bool,
     outage: Option<Unavailable>,
     is_closed: bool,
     /// When the oldest of `pending` came.
@@ -111,13 +113,23 @@ impl Queue {
             tracing::error!(call_id, run, "the ledger closed before this could be recorded");
             return;
         }
-        let wake = inner.pending.is_empty() || (waiter.is_some() && !inner.is_urgent);
-        inner.is_urgent |= waiter.is_some();
+        // A caller that waits wakes the writer with `hurry`.
+        let wake = waiter.is_none() && !std::mem::replace(&mut inner.is_announced, true);
         inner.bytes += record.weight();
         inner.pending.push(Pending { record, waiter });
         inner.since.get_or_insert_with(Instant::now);
         drop(inner);
         if wake {
+            self.work.notify_one();
+        }
+    }
+
+    /// Has the pending entries written without further gathering, if a caller waits for one.
+    pub fn hurry(&self) {
+        let mut inner = self.inner.lock();
+        if !inner.is_urgent && inner.pending.iter().rev().any(|pending| pending.waiter.is_some()) {
+            inner.is_urgent = true;
+            drop(inner);
             self.work.notify_one();
         }
     }
@@ -143,7 +155,7 @@ impl Queue {
         self.work.wait_while_until(&mut inner, |q| !q.is_urgent && !q.is_closed, gather_until);
         let next = Vec::with_capacity(inner.pending.len());
         let batch = std::mem::replace(&mut inner.pending, next);
-        (inner.bytes, inner.is_urgent) = (0, false);
+        (inner.bytes, inner.is_urgent, inner.is_announced) = (0, false, false);
         inner.in_hand = inner.since.take().map(|since| (batch.len(), since));
         self.room.notify_waiters();
         (batch, inner.is_closed)

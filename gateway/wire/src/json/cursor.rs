@@ -66,17 +66,24 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Which of eight bytes are `wanted`, as the top bit of each.
-fn marks(word: u64, wanted: u8) -> u64 {
-    const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
-    let others = word ^ u64::from_ne_bytes([wanted; 8]);
-    !(((others & LOW) + LOW) | others | LOW)
+fn string_length(bytes: &[u8]) -> usize {
+    /// Short strings are quicker to go through a byte at a time.
+    const SHORT: usize = 48;
+    match bytes.iter().skip(1).take(SHORT).position(|byte| matches!(byte, b'"' | b'\\')) {
+        Some(end) if bytes.get(end + 1) == Some(&b'"') => end + 2,
+        _ => long_string_length(bytes),
+    }
 }
 
 /// A quote can be escaped only if a backslash is before it, and is for sure if just one is. So
-/// words whose quotes are all like that are passed over whole, as JSON within a string has many.
-fn string_length(bytes: &[u8]) -> usize {
-    let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+/// chunks whose quotes are all like that are passed over whole, as JSON within a string has many.
+fn long_string_length(bytes: &[u8]) -> usize {
+    const CHUNK: usize = 32;
+    let chunk = |at: usize| bytes.get(at..)?.first_chunk::<CHUNK>();
+    // It has no branch, so that the compiler checks a whole chunk at once.
+    let may_end = |any: bool, ((here, before), earlier): ((&u8, &u8), &u8)| {
+        any | (*here == b'"') & ((*before != b'\\') | (*earlier == b'\\'))
+    };
     let ends_at = |at: usize| {
         bytes.get(at) == Some(&b'"')
             && bytes.iter().take(at).rev().take_while(|byte| **byte == b'\\').count() % 2 == 0
@@ -84,33 +91,24 @@ fn string_length(bytes: &[u8]) -> usize {
     let mut at = 1;
     while at < bytes.len() {
         while let (Some(here), Some(before), Some(earlier)) =
-            (word(at), word(at - 1), at.checked_sub(2).and_then(word))
-            && marks(here, b'"') & !(marks(before, b'\\') & !marks(earlier, b'\\')) == 0
+            (chunk(at), chunk(at - 1), at.checked_sub(2).and_then(chunk))
+            && !here.iter().zip(before).zip(earlier).fold(false, may_end)
         {
-            at += 8;
+            at += CHUNK;
         }
-        if let Some(end) = (at..at + 8).find(|at| ends_at(*at)) {
+        if let Some(end) = (at..at + CHUNK).find(|at| ends_at(*at)) {
             return end + 1;
         }
-        at += 8;
+        at += CHUNK;
     }
     bytes.len()
 }
 
 fn container_length(bytes: &[u8]) -> usize {
-    /// Short strings are quicker to go through a byte at a time.
-    const SHORT: usize = 64;
     let (mut at, mut depth) = (0, 0_usize);
     while let Some(byte) = bytes.get(at) {
         at += match byte {
-            b'"' => {
-                let string = bytes.get(at..).unwrap_or_default();
-                let first =
-                    string.iter().skip(1).take(SHORT).position(|byte| matches!(byte, b'"' | b'\\'));
-                first
-                    .filter(|end| string.get(end + 1) == Some(&b'"'))
-                    .map_or_else(|| string_length(string), |end| end + 2)
-            }
+            b'"' => string_length(bytes.get(at..).unwrap_or_default()),
             b'{' | b'[' => {
                 depth += 1;
                 1
@@ -154,7 +152,7 @@ mod tests {
         for round in 0..2000 {
             let mut text = || {
                 String::from_iter(
-                    (0..rng.usize(0..40))
+                    (0..rng.usize(0..150))
                         .map(|_| ['"', '\\', '\\', 'a', ']', '{', ',', 'é', '\n'][rng.usize(..9)]),
                 )
             };

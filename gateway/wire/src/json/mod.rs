@@ -34,6 +34,10 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The text of `json`, if it is a string.
 pub fn as_str(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    if let Some(text) = inner.filter(|text| !needs_escapes(text)) {
+        return Some(text.into());
+    }
     if json.len() > 4 * PIECE_BYTES && json.starts_with('"') && json.contains('\\') {
         return decode_in_pieces(json.trim_end().strip_prefix('"')?.strip_suffix('"')?)
             .map(Cow::Owned);
@@ -102,14 +106,20 @@ pub fn is_valid(text: &str) -> bool {
 }
 
 fn needs_escapes(text: &str) -> bool {
-    text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\')
+    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    // With no early exit within a chunk, the compiler checks it all at once.
+    let (chunks, rest) = text.as_bytes().as_chunks::<16>();
+    chunks.iter().any(|chunk| chunk.iter().fold(false, |any, byte| any | is_special(byte)))
+        || rest.iter().any(is_special)
 }
 
 fn push_quoted(json: &mut String, text: &str) {
     if needs_escapes(text) {
         json.push_str(&quote(text));
     } else {
-        json.extend(["\"", text, "\""]);
+        json.push('"');
+        json.push_str(text);
+        json.push('"');
     }
 }
 

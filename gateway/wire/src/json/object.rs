@@ -9,6 +9,10 @@ use serde_json::value::RawValue;
 
 use super::{Cursor, JsonError, Text, push_quoted};
 
+/// Room for these spares most objects a second allocation.
+const USUAL_MEMBERS: usize = 6;
+const USUAL_BYTES: usize = 256;
+
 #[derive(Debug, Default)]
 pub struct Object<'a> {
     members: Vec<(Cow<'a, str>, &'a str)>,
@@ -26,7 +30,7 @@ impl<'a> Object<'a> {
 
     /// The same for text that has been parsed as JSON before, at less cost.
     pub fn parse_valid(json: &'a str) -> Result<Self, JsonError> {
-        let (mut cursor, mut members) = (Cursor::new(json), Vec::new());
+        let (mut cursor, mut members) = (Cursor::new(json), Vec::with_capacity(USUAL_MEMBERS));
         if cursor.peek() != Some(b'{') {
             return Err(JsonError::NotAnObject);
         }
@@ -110,7 +114,7 @@ impl<'de> Visitor<'de> for ObjectVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
+        let mut members = Vec::with_capacity(USUAL_MEMBERS);
         while let Some((key, value)) = map.next_entry::<Text<'de>, &'de RawValue>()? {
             members.push((key.0, value.get()));
         }
@@ -172,6 +176,9 @@ impl ObjectWriter {
     }
 
     fn separator(&mut self) -> &mut String {
+        if self.is_empty() {
+            self.text.reserve(USUAL_BYTES);
+        }
         self.text.push(if self.is_empty() { '{' } else { ',' });
         &mut self.text
     }

@@ -173,7 +173,7 @@ impl Deployment {
         std::thread::sleep(Duration::from_millis(200));
         let report = self.json(&["ledger", "verify"])?;
         let events = Command::new(&self.toolgate)
-            .args(["ledger", "events", "--json", "--limit", "0"])
+            .args(["ledger", "events", "--json", "--limit", "1000"])
             .current_dir(&self.folder)
             .output()?;
         let events = String::from_utf8(events.stdout)?.lines().count() as u64;

@@ -125,7 +125,7 @@ impl Chart {
             true => Step::Credentials.fails(
                 message,
                 format!(
-                    "correct `headers` in {file}, or for OAuth run `toolgate login {}`",
+                    "correct the credential in {file}, or for OAuth run `toolgate login {}`",
                     namespace.name
                 ),
             ),

@@ -128,7 +128,13 @@ impl Drafter<'_> {
     /// With each credential moved to a file of its own.
     fn value(&self, draft: &mut Draft, name: &str, text: &str) -> String {
         let mut text = self.variables(draft, name, text);
-        for place in secrets::find(name, &text).into_iter().rev() {
+        let places = secrets::find(name, &text);
+        if !places.is_empty() && !name.is_empty() {
+            draft.notes.push(format!(
+                "`{name}` is taken for a credential, so results will not show its value"
+            ));
+        }
+        for place in places.into_iter().rev() {
             let label: String =
                 name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
             let file = self.gateway.state.join("secrets").join(

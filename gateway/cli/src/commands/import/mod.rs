@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use draft::{Draft, Drafter};
 use report::{Imported, Report};
 use serde_json::Value;
-use toolgate_config::{Config, Diagnostic, Purpose, Severity};
+use toolgate_config::{Config, Diagnostic, Purpose, Severity, read_text_up_to};
 
 use super::{Outcome, Verdict, conclude, init};
 use crate::args::Format;
@@ -139,6 +139,27 @@ pub fn import(config: &Config, args: &ImportArgs, source: Source, logs: &Logs) -
         Verdict::good_if(is_good),
         report.print(&mut io::stdout().lock(), &loaded.config, args.format),
     )
+}
+
+/// Whether the namespace of this entry's name runs the same command, or has the same URL.
+pub(super) fn is_imported(config: &Config, file: &ClientFile, entry: &Entry) -> bool {
+    let (name, project) = (namespace_for(&entry.name), project_of(&file.path));
+    let server = |text: &str| {
+        let document = text.parse::<toml_edit::DocumentMut>().ok()?;
+        let table = document.get("mcp")?;
+        let words =
+            table.get("command").and_then(|command| command.as_array()).into_iter().flatten();
+        let all = words.chain(table.get("url").and_then(|url| url.as_value()));
+        Some(Vec::from_iter(all.map(|word| word.as_str().map(str::to_owned))))
+    };
+    let draft = Drafter { gateway: &config.gateway, name: &name, trust: "", project: &project }
+        .draft(&entry.settings);
+    let written =
+        read_text_up_to(&config.gateway.folder.join(format!("namespaces/{name}.toml")), 1);
+    draft
+        .ok()
+        .and_then(|draft| server(&draft.text))
+        .is_some_and(|own| written.is_ok_and(|text| server(&text) == Some(own)))
 }
 
 fn is_about(problem: &Diagnostic, namespace: &str) -> bool {

@@ -37,7 +37,9 @@ pub fn find(name: &str, text: &str) -> Vec<Range<usize>> {
                 .parent()
                 .is_some_and(|folder| folder.exists() && folder.parent().is_some()),
     );
+    let is_count = name.to_ascii_lowercase().ends_with("tokens") && text.parse::<u32>().is_ok();
     let is_plain = is_path
+        || is_count
         || ["true", "false", "none", ""].contains(&text.trim().to_ascii_lowercase().as_str());
     let variables = values(variable, always);
     let mut found = values(scheme, always);
@@ -92,6 +94,7 @@ mod tests {
             ("HEADERS", r#"{"Authorization": "Bearer ntn_abcdef", "V": "1"}"#, &["ntn_abcdef"]),
             ("PROJECT_ID", "3f2a9c1e-77b4-4d0a-9e1f-5c6d7e8f9a0b", &[]),
             ("KEY_FILE", "/etc/hostname", &[]),
+            ("MAX_TOKENS", "4096", &[]),
             ("USE_AUTH", "false", &[]),
             ("", "@modelcontextprotocol/server-sequential-thinking@2025.7.1", &[]),
         ] {

@@ -1,6 +1,7 @@
 //! `ledger export`.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -51,6 +52,11 @@ pub fn run(
     let Some(file) = output else { return write(out, config, kind, &filter.into()).map(drop) };
     let unwritable =
         |error: io::Error| Error::NotEdited { file: file.clone(), cause: error.to_string() };
+    // A link, a pipe or a device such as /dev/stdout must not be replaced.
+    if file.symlink_metadata().is_ok_and(|about| !about.is_file()) {
+        let target = File::options().write(true).truncate(true).open(&file).map_err(unwritable)?;
+        return write(&mut BufWriter::new(target), config, kind, &filter.into()).map(drop);
+    }
     // An export that fails leaves an earlier one as it was. Like the ledger, it is for its owner only.
     let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).map_err(
         |error| match error.kind() {

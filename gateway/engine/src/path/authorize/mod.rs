@@ -10,7 +10,7 @@ pub(super) use hold::Hold;
 pub(crate) use hold::MAX_HELD_CALLS;
 use toolgate_catalog::Tool;
 use toolgate_config::Config;
-use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
+use toolgate_policy::{Action, CallFacts, Decision, Labels, Limit, Principal, ToolPolicy};
 use toolgate_store::{Approval, Audited, Suspension};
 use toolgate_wire::Method;
 
@@ -71,8 +71,9 @@ pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Autho
             Stage::Authorize.refuses(Code::PolicyDenied, message)
         })?;
     }
+    let is_durable = |limit: &Arc<Limit>| limit.meters.iter().any(|meter| meter.is_durable());
     let would_spend =
-        decision.action == Action::Ask || policy.limits_for(principal).next().is_some();
+        decision.action == Action::Ask || policy.limits_for(principal).any(is_durable);
     let may_repeat = call.params.idempotency_key.is_some()
         || (would_spend && !resolved.tool().behaviour.safe_to_repeat);
     if decision.action != Action::Deny && (may_repeat || call.has_precedent) {

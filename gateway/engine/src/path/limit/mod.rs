@@ -16,8 +16,8 @@ use toolgate_catalog::Tool;
 use toolgate_policy::{Exceeded, Meter};
 use toolgate_store::Durability;
 
-use super::Call;
 use super::authorize::{Authorized, Grounds};
+use super::{Call, repeats};
 use crate::failure::{Failure, Stage, Stop};
 use crate::upstream::Slot;
 
@@ -26,10 +26,15 @@ pub(super) struct Admitted<'a> {
     /// What keeps it from its own upstream, if it has a fallback to go on to.
     obstacle: Option<Failure>,
     _slot: Option<Slot>,
-    _taken: Taken<'a>,
+    taken: Taken<'a>,
 }
 
 impl Admitted<'_> {
+    /// Until then this process's own charges are given back, as for a call that the ledger turns away.
+    pub fn keep_charges(&mut self) {
+        self.taken.keep();
+    }
+
     pub fn take_obstacle(&mut self) -> Option<Failure> {
         self.obstacle.take()
     }
@@ -61,8 +66,14 @@ pub(super) async fn limit<'a>(
     let charges = Charge::all(call, authorized.valid()).into_iter();
     let (durable, volatile): (Vec<_>, Vec<_>) =
         charges.partition(|charge| charge.meter.is_durable());
-    let mut taken =
-        engine.meters.take(volatile).map_err(|(charge, by)| refuse(call, &charge, by))?;
+    let taken = match engine.meters.take(volatile) {
+        Ok(taken) => taken,
+        Err((charge, by)) => {
+            // "Try again" would be the wrong thing to tell a repeat of an uncertain call.
+            Box::pin(repeats::check(call, authorized.valid())).await?;
+            return Err(refuse(call, &charge, by).into());
+        }
+    };
     let Grounds { labels, approval } = authorized.grounds();
     if !durable.is_empty()
         || labels.is_some()
@@ -71,8 +82,7 @@ pub(super) async fn limit<'a>(
     {
         Box::pin(commit(call, &authorized, durable)).await?;
     }
-    taken.keep();
-    Ok(Admitted { authorized, obstacle, _slot: slot, _taken: taken })
+    Ok(Admitted { authorized, obstacle, _slot: slot, taken })
 }
 
 async fn commit(

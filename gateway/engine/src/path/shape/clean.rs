@@ -42,7 +42,8 @@ pub struct Cleaned {
     /// How it strayed from the output schema as it came.
     pub problem: Option<String>,
     pub counts: Counts,
-    pub is_over: bool,
+    /// If not, its tokens must be counted.
+    pub surely_fits: bool,
 }
 
 impl Cleaner {
@@ -89,7 +90,7 @@ impl Cleaner {
         } else {
             None
         };
-        let is_over = self.budget.is_some_and(|budget| Document::is_over(&result, &budget));
+        let surely_fits = self.budget.is_none_or(|budget| Document::surely_fits(&result, &budget));
         Ok(Cleaned {
             hash: sha256(result.as_bytes()),
             result,
@@ -100,7 +101,7 @@ impl Cleaner {
                         || ![TOO_LARGE, TOO_COSTLY].contains(&problem.as_str()))
             }),
             counts,
-            is_over,
+            surely_fits,
         })
     }
 

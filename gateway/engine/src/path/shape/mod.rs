@@ -23,7 +23,7 @@ use super::{Call, Interrupt, Origin, capture, crunch, handoff};
 use crate::failure::{Code, Failure, Stage, sentence};
 
 /// Up to here, work on a result is quicker than handing it to another thread.
-const INLINE_BYTES: usize = 16 << 10;
+const INLINE_BYTES: usize = 32 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Shaped {
@@ -48,12 +48,11 @@ async fn shape_as_tool(
     let budget = Some(call.shaping.budget)
         .filter(|_| !matches!(call.origin, Origin::Fallback(_)) && !forms::is_app(call, &tool));
     let result = crunch(result.len(), || links::redirected(call, &tool, &result)).unwrap_or(result);
-    let is_light = result.len() <= INLINE_BYTES
-        && budget.is_none_or(|budget| budget.plainly_holds(result.len()));
+    let is_light = result.len() <= INLINE_BYTES;
     let cleaner = Cleaner::new(call, &tool, budget);
     let cleaned =
         if is_light { cleaner.clean(result) } else { aside(move || cleaner.clean(result)).await? };
-    let Cleaned { result, hash, error, problem, counts, is_over } =
+    let Cleaned { result, hash, error, problem, counts, surely_fits } =
         cleaned.map_err(|error| unusable(&error, &tool))?;
 
     let detail = &mut call.entry.detail;
@@ -69,8 +68,12 @@ async fn shape_as_tool(
             )
         });
     }
-    let (result, overflow) =
-        (Arc::new(result), budget.filter(|_| is_over).map(|budget| budget.overflow));
+    let (result, mut overflow) = (Arc::new(result), None);
+    if let Some(budget) = budget.filter(|_| !surely_fits) {
+        let result = Arc::clone(&result);
+        overflow =
+            aside(move || Document::is_over(&result, &budget)).await?.then_some(budget.overflow);
+    }
     let is_refused = problem.is_some() && call.shaping.enforces_schema;
     let is_spilled = overflow == Some(Overflow::Spill) && !is_refused;
     if is_spilled || capture::level(call) == Capture::Full {
