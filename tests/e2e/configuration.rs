@@ -166,11 +166,14 @@ fn only_loopback_can_be_listened_on() {
 #[test]
 fn a_safeguard_that_would_not_be_enforced_is_refused() {
     let d = Deployment::new();
-    d.configure("[store]");
+    d.configure("store.limits_fail_open = true");
     d.upstream("a", "[openapi]");
 
     let refused = d.run(&["serve"]).exits(1).stderr;
-    for part in ["error: `store` is not supported", "error: `openapi` cannot stand beside `mcp`"] {
+    for part in [
+        "error: `limits_fail_open` goes only with `redis`",
+        "error: `openapi` cannot stand beside `mcp`",
+    ] {
         assert_contains(&refused, part);
     }
 }

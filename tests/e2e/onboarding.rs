@@ -179,7 +179,9 @@ fn connect_keeps_the_rest_of_the_file_and_every_backup() {
 #[test]
 fn connect_edits_the_file_that_was_imported_and_names_any_other_with_the_same_servers() {
     let d = fresh();
-    let servers = json!({ "mcpServers": { "a": { "url": "http://127.0.0.1:9/mcp?token=first-secret" } } }).to_string();
+    let servers =
+        json!({ "mcpServers": { "a": { "url": "http://127.0.0.1:9/mcp?token=first-secret" } } })
+            .to_string();
     d.write("home/.claude.json", &servers);
     d.run(&["import", "--offline"]).exits(0);
     let connect = ["connect", "claude-code", "--write", "--replace"];

@@ -94,9 +94,13 @@ fn sockets_and_files_serve_as_pipes_do_and_a_shared_stream_is_left_blocking() {
     use std::os::unix::net::UnixStream;
 
     let d = Deployment::new();
-    let (ping, pong) = ("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n", "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n");
+    let (ping, pong) = (
+        "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}\n",
+        "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n",
+    );
     let [(mut input, stdin), (output, stdout)] = [(); 2].map(|()| UnixStream::pair().unwrap());
-    let [own_stdin, own_stdout] = [&stdin, &stdout].map(|end| OwnedFd::from(end.try_clone().unwrap()));
+    let [own_stdin, own_stdout] =
+        [&stdin, &stdout].map(|end| OwnedFd::from(end.try_clone().unwrap()));
     let mut child = d.command(&["stdio"]).stdin(own_stdin).stdout(own_stdout).spawn().unwrap();
     input.write_all(ping.as_bytes()).unwrap();
     assert_eq!(BufReader::new(output).lines().next().unwrap().unwrap() + "\n", pong);
@@ -108,6 +112,8 @@ fn sockets_and_files_serve_as_pipes_do_and_a_shared_stream_is_left_blocking() {
 
     d.write("in", ping);
     let (from, to) = (std::fs::File::open(d.path("in")), std::fs::File::create(d.path("out")));
-    assert!(d.command(&["stdio"]).stdin(from.unwrap()).stdout(to.unwrap()).status().unwrap().success());
+    assert!(
+        d.command(&["stdio"]).stdin(from.unwrap()).stdout(to.unwrap()).status().unwrap().success()
+    );
     assert_eq!(d.read("out"), pong);
 }

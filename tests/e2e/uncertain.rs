@@ -91,10 +91,16 @@ fn the_refusal_ends_by_itself_spends_nothing_and_asks_nobody() {
 #[test]
 fn a_short_rate_is_not_spent_on_the_refusal_and_does_not_hide_it() {
     let d = Deployment::new();
-    let _a = d.scripted("a", Transport::Http, TRUSTED, json!({ "fault": { "first": 1, "hang_up": true } }));
+    let _a = d.scripted(
+        "a",
+        Transport::Http,
+        TRUSTED,
+        json!({ "fault": { "first": 1, "hang_up": true } }),
+    );
     d.policy("[[limit]]\nid = 'l'\nrate = '1/min'\nburst = 2\n");
     let gateway = d.serve();
-    let outcomes = [1, 1, 1, 2, 1, 3].map(|n| outcome(&gateway.modern().call("a__write", json!({ "n": n }))));
+    let outcomes =
+        [1, 1, 1, 2, 1, 3].map(|n| outcome(&gateway.modern().call("a__write", json!({ "n": n }))));
     let doubt = "outcome_uncertain";
     assert_eq!(outcomes, [doubt, doubt, doubt, "ok", doubt, "rate_limited"]);
 }

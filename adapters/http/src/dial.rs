@@ -65,9 +65,19 @@ pub struct Dialer {
 impl Dialer {
     /// Takes the proxy from `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`.
     pub async fn new(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
-        let url = endpoint.url.clone();
-        let proxy = Matcher::from_env().intercept(&url);
-        let mut tls = None;
+        Self::through(Matcher::from_env().intercept(&endpoint.url), endpoint).await
+    }
+
+    /// Through no proxy.
+    pub async fn direct(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
+        Self::through(None, endpoint).await
+    }
+
+    async fn through(
+        proxy: Option<Intercept>,
+        endpoint: &HttpEndpoint,
+    ) -> Result<Self, UpstreamError> {
+        let (url, mut tls) = (endpoint.url.clone(), None);
         if is_https(&url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri())) {
             let ca_file = endpoint.ca_file.clone();
             let loaded =

@@ -66,12 +66,12 @@ pub fn with_fallbacks(
     move |namespace| names.contains(&namespace.name)
 }
 
-/// Runs `work` with the state folder alone, and flushes what it adds to the ledger.
+/// Runs `work` with the store alone, and flushes what it adds to the ledger.
 pub fn with_store<T>(
     config: &Config,
     work: impl AsyncFnOnce(&Store) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let store = Store::open(&config.gateway.state)?;
+    let store = Store::of(&config.gateway)?;
     let outcome = run(async |_| work(&store).await);
     store.ledger.close()?;
     outcome

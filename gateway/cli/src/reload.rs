@@ -78,11 +78,12 @@ fn apply(engine: &Engine, config: Config, diagnostics: &[Diagnostic], first: &Co
             own.limits,
             own.state.clone(),
             own.telemetry.clone(),
+            own.stores.clone(),
         )
     };
     if fixed(&config) != fixed(first) {
         tracing::warn!(
-            "`listen` and `state` change only with a restart, and so do `[limits]`, `[telemetry]` and whether there is `[tls]`"
+            "`listen` and `state` change only with a restart, and so do `[limits]`, `[store]`, `[telemetry]` and whether there is `[tls]`"
         );
     }
     engine.reload(Arc::new(config));

@@ -9,7 +9,7 @@ use crate::field::Field;
 use crate::table::Table;
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, Limits, Network, Principals, Provider, Sandbox,
-    Telemetry, folder_of, records,
+    Stores, Telemetry, folder_of, records,
 };
 
 #[derive(Debug)]
@@ -21,7 +21,8 @@ pub struct Gateway {
     pub admin: Admin,
     pub limits: Limits,
     pub state: PathBuf,
-    /// False if `state` is only a stand-in for what the file failed to say.
+    pub stores: Stores,
+    /// False if `state` or `stores` is only a stand-in for what the file failed to say.
     pub is_state_known: bool,
     pub lock: PathBuf,
     /// Serving never pins.
@@ -56,6 +57,7 @@ impl Gateway {
             closed: Arc::default(),
             state: folder.join(".toolgate"),
             lock: folder.join("gateway.lock"),
+            stores: Stores::default(),
             is_state_known: false,
             frozen: false,
             lazy: false,
@@ -83,6 +85,8 @@ impl Gateway {
     pub(crate) fn read(mut table: Table<'_>) -> Self {
         let default = Self::new(table.reader.path());
         let state = table.take("state").map(Field::path);
+        let stores =
+            table.take("store").and_then(Field::table).map(Stores::read).unwrap_or_default();
         let network = Network::read(&mut table);
         let auth = table.take("auth");
         let provider = auth.and_then(Field::table).and_then(|auth| Provider::read(auth, &network));
@@ -105,7 +109,8 @@ impl Gateway {
                 })
                 .collect(),
             network,
-            is_state_known: state.as_ref().is_none_or(Option::is_some),
+            is_state_known: stores.is_known && state.as_ref().is_none_or(Option::is_some),
+            stores,
             state: state.flatten().unwrap_or(default.state),
             frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
             lazy: table.take("lazy").and_then(Field::boolean).unwrap_or(default.lazy),
@@ -137,7 +142,7 @@ impl Gateway {
             ),
             ..default
         };
-        table.refuse(&["store"]);
+
         table.misplaced(
             &["mcp", "trust", "tools"],
             "a server has a file of its own: namespaces/NAME.toml",

@@ -152,18 +152,6 @@ impl<'a> Table<'a> {
         self.entries.iter().map(move |(key, value)| Field::new(reader, key, value))
     }
 
-    /// Reserved keys that would restrict something. Ignoring one would fail open.
-    pub fn refuse(&mut self, keys: &[&'static str]) {
-        self.unsupported.extend(keys);
-        for field in keys.iter().filter_map(|key| self.get(key)) {
-            let problem = Diagnostic::error(format!(
-                "`{}` is not supported by this version of toolgate",
-                field.key
-            ));
-            self.reader.report(problem.at(&field.key_place()).help("remove it"));
-        }
-    }
-
     /// Keys that people put here by mistake, and where they belong.
     pub fn misplaced(&mut self, keys: &[&'static str], help: &str) {
         self.unsupported.extend(keys);

@@ -21,6 +21,7 @@ mod suspensions;
 mod task_id;
 #[cfg(test)]
 mod tests;
+mod tie;
 mod twins;
 mod upstream;
 mod watches;
@@ -44,6 +45,7 @@ pub use snapshot::Snapshot;
 pub use suspensions::SUSPENSION_DELAY;
 use suspensions::Suspensions;
 pub use task_id::TaskId;
+pub use tie::Tie;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -98,14 +100,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Opens the lock and the state folder, which blocks, and then starts all upstreams in the
+    /// Opens the lock and the store, which blocks, and then starts all upstreams in the
     /// background.
     pub fn start(
         config: Arc<Config>,
         adapter_for: AdapterFactory,
     ) -> Result<Arc<Self>, StartError> {
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let store = Store::open(&config.gateway.state)?;
+        let store = Store::of(&config.gateway)?;
         let registry = Registry::open(
             &config,
             adapter_for,
@@ -137,6 +139,9 @@ impl Engine {
             tasks,
         });
         engine.registry.configure(config);
+        if let Some(limits) = engine.store.limits.clone() {
+            engine.tasks.spawn(engine.stop.clone().run_until_cancelled_owned(limits.upkeep()));
+        }
         if let Some(exporter) = engine.exporter.clone() {
             engine.tasks.spawn(exporter.run(engine.stop.clone()));
         }
@@ -282,6 +287,9 @@ impl Engine {
             if round % UPKEEPS_PER_SWEEP == 10 {
                 let _ = self.store.governance.sweep().await;
                 let _ = self.store.artifacts.sweep().await;
+                if let Some(replicas) = &self.store.replicas {
+                    let _ = replicas.sweep().await;
+                }
             }
         }
     }

@@ -17,13 +17,24 @@ pub struct TaskId {
 
 impl TaskId {
     pub fn sealed(&self, seal: &Seal, principal: &str) -> String {
+        self.sealed_at(None, seal, principal)
+    }
+
+    /// `keeper` is the only replica that can reach it, if the others cannot.
+    pub(crate) fn sealed_at(&self, keeper: Option<&str>, seal: &Seal, principal: &str) -> String {
+        let keeper = keeper.map(|replica| format!(".{replica}")).unwrap_or_default();
         let parts = serde_json::json!([self.tool, self.call, self.id]).to_string();
-        seal.close(&format!("{FORMAT}{}", URL_SAFE_NO_PAD.encode(parts)), principal)
+        seal.close(&format!("{FORMAT}{}{keeper}", URL_SAFE_NO_PAD.encode(parts)), principal)
+    }
+
+    pub(crate) fn keeper<'a>(sealed: &'a str, seal: &Seal, principal: &str) -> Option<&'a str> {
+        seal.open(sealed, principal)?.strip_prefix(FORMAT)?.split('.').nth(1)
     }
 
     pub fn open(sealed: &str, seal: &Seal, principal: &str) -> Option<Self> {
-        let parts =
-            URL_SAFE_NO_PAD.decode(seal.open(sealed, principal)?.strip_prefix(FORMAT)?).ok()?;
+        let parts = URL_SAFE_NO_PAD
+            .decode(seal.open(sealed, principal)?.strip_prefix(FORMAT)?.split('.').next()?)
+            .ok()?;
         let [tool, call, id] = serde_json::from_slice(&parts).ok()?;
         Some(Self { tool, call, id })
     }

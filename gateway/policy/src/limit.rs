@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::Scope;
 
 /// How long a run's budget is remembered after its last call: as long as a session can last.
-const BUDGET_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);
+pub const BUDGET_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Limit {
@@ -137,7 +137,8 @@ const UNITS: [(u64, &[&str]); 4] = [
 ];
 
 impl Rate {
-    fn interval(self) -> i64 {
+    /// Microseconds between calls.
+    pub fn interval(self) -> i64 {
         (micros(self.period) / i64::from(self.calls.max(1))).max(1)
     }
 }

@@ -25,6 +25,7 @@ use crate::call::response;
 use crate::outlet::{self, Outlet};
 use crate::{Audience, Service};
 
+pub const HANDLE: &str = "p1.";
 const MAX_PARKED: usize = 1024;
 /// Of one call, beside the one that its client has been given.
 const MAX_QUEUED: usize = 16;
@@ -215,7 +216,8 @@ impl Service {
         *running.leg.lock() = Some(leg);
         loop {
             if let Some(open) = running.open.as_ref().filter(|open| !open.asker.is_closed()) {
-                let handle = format!("p1.{}{}", Ulid::generate(), Ulid::generate());
+                let handle =
+                    format!("{HANDLE}{}{}{}", Ulid::generate(), Ulid::generate(), self.postmark);
                 let result = input_required(
                     open.inputs
                         .iter()

@@ -19,10 +19,17 @@ use crate::outlet::{self, Outbound, Outlet};
 type Key = (Ulid, String);
 type Response = Result<String, RpcError>;
 
-#[derive(Clone, Default)]
-pub struct Questions(Arc<Mutex<HashMap<Key, oneshot::Sender<Response>>>>);
+#[derive(Clone)]
+pub struct Questions {
+    open: Arc<Mutex<HashMap<Key, oneshot::Sender<Response>>>>,
+    postmark: Arc<str>,
+}
 
 impl Questions {
+    pub fn new(postmark: Arc<str>) -> Self {
+        Self { open: Arc::default(), postmark }
+    }
+
     /// For the gateway's own question.
     pub fn prompter(&self, session: Ulid, outlet: &Outlet) -> Prompter {
         let (questions, outlet) = (self.clone(), outlet.clone());
@@ -57,13 +64,13 @@ impl Questions {
     }
 
     pub fn answer(&self, session: Ulid, id: String, response: Response) {
-        if let Some(asker) = self.0.lock().remove(&(session, id)) {
+        if let Some(asker) = self.open.lock().remove(&(session, id)) {
             let _ = asker.send(response);
         }
     }
 
     fn open(&self, session: Ulid, outlet: &Outlet) -> Open {
-        let key = (session, format!("\"toolgate-{}\"", Ulid::generate()));
+        let key = (session, format!("\"toolgate-{}{}\"", Ulid::generate(), self.postmark));
         Open { questions: self.clone(), outlet: outlet.clone(), key }
     }
 }
@@ -90,7 +97,7 @@ impl Open {
     async fn ask(self, method: &str, params: &str) -> Response {
         let gone = || RpcError::new(GATEWAY_ERROR, "The client has gone");
         let (asker, answer) = oneshot::channel();
-        self.questions.0.lock().insert(self.key.clone(), asker);
+        self.questions.open.lock().insert(self.key.clone(), asker);
         self.outlet
             .send(Outbound::Interim(rpc::request(&self.key.1, method, params)))
             .await
@@ -102,7 +109,7 @@ impl Open {
 impl Drop for Open {
     /// Takes an unanswered question off the user's screen.
     fn drop(&mut self) {
-        if self.questions.0.lock().remove(&self.key).is_some() {
+        if self.questions.open.lock().remove(&self.key).is_some() {
             outlet::notify(
                 &self.outlet,
                 "notifications/cancelled",

@@ -26,7 +26,7 @@ use crate::questions::Questions;
 use crate::session::Session;
 use crate::subscriptions::Wishes;
 
-const MAX_BATCH: usize = 100;
+pub const MAX_BATCH: usize = 100;
 /// How long aborted calls get to write their entries and replies. It outlasts the ledger's own
 /// wait for a locked database.
 const LAST_REPLIES: Duration = Duration::from_secs(6);
@@ -72,11 +72,20 @@ pub struct Service {
     pub(crate) questions: Questions,
     pub(crate) parked: ParkedCalls,
     pub(crate) wishes: Wishes,
+    /// `.REPLICA`, or nothing. It ends the ids of what only this process holds.
+    pub(crate) postmark: Arc<str>,
 }
 
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
-        let (draining, tasks, cancellable, questions, parked) = Default::default();
+        let (draining, tasks, cancellable, parked) = Default::default();
+        let postmark: Arc<str> = engine
+            .store()
+            .replicas
+            .as_ref()
+            .map(|replicas| format!(".{}", replicas.id))
+            .unwrap_or_default()
+            .into();
         let limits = engine.snapshot().config.gateway.limits;
         let requests = Arc::new(Semaphore::new(limits.requests));
         Arc::new(Self {
@@ -86,7 +95,8 @@ impl Service {
             tasks,
             requests,
             cancellable,
-            questions,
+            questions: Questions::new(Arc::clone(&postmark)),
+            postmark,
             parked,
             wishes: Wishes::new(),
         })
@@ -170,6 +180,10 @@ impl Service {
             }
         });
         Ok(())
+    }
+
+    pub(crate) fn is_running(&self, scope: Ulid, request_id: &str) -> bool {
+        self.cancellable.lock().contains_key(&(scope, request_id.into()))
     }
 
     /// Acts on a message of a session or a stdio process.

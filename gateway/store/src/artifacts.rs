@@ -1,4 +1,4 @@
-//! Whole results, each in a file that is named by the hash of its contents.
+//! Whole results, each named by the hash of its contents: in a file beside SQLite, or in PostgreSQL.
 
 use std::fs;
 use std::io::{self, Write};
@@ -19,13 +19,14 @@ const STRAY_AGE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone)]
 pub struct Artifacts {
-    folder: PathBuf,
+    /// `None` with PostgreSQL.
+    folder: Option<PathBuf>,
     governance: Governance,
 }
 
 impl Artifacts {
-    pub(crate) fn new(folder: &StateFolder, governance: Governance) -> Self {
-        Self { folder: folder.artifacts(), governance }
+    pub(crate) fn new(folder: Option<&StateFolder>, governance: Governance) -> Self {
+        Self { folder: folder.map(StateFolder::artifacts), governance }
     }
 
     /// From the contents' hash, with or without its `sha256:`.
@@ -41,26 +42,38 @@ impl Artifacts {
         lifetime: Duration,
         quota: usize,
     ) -> Result<(), StoreError> {
-        let (bytes, folder) = (contents.len(), self.folder.clone());
-        if bytes > quota {
+        if contents.len() > quota {
             return Err(StoreError::OverQuota);
         }
+        let (this, quota) = (self.clone(), quota.try_into().unwrap_or(i64::MAX));
+        let Some(folder) = self.folder.clone() else {
+            // Apart, so that no replica waits while another sends its contents.
+            let id = artifact.id.clone();
+            self.governance
+                .update(Durability::Written, move |tables| {
+                    tables.add_artifact(&artifact, &contents, lifetime)
+                })
+                .await?;
+            return self
+                .governance
+                .update(Durability::Written, move |tables| this.evict(tables, quota, &id))
+                .await;
+        };
+        let (within, text) = (folder.clone(), Arc::clone(&contents));
         let write = move || {
-            tempfile::NamedTempFile::new_in(folder)
-                .and_then(|mut draft| draft.write_all(contents.as_bytes()).map(|()| draft))
+            tempfile::NamedTempFile::new_in(within)
+                .and_then(|mut draft| draft.write_all(text.as_bytes()).map(|()| draft))
         };
         let draft = spawn_blocking(write)
             .await
             .map_err(|_| StoreError::Closed)?
-            .map_err(StoreError::at(&self.folder))?;
-        let (this, [bytes, quota]) =
-            (self.clone(), [bytes, quota].map(|size| size.try_into().unwrap_or(i64::MAX)));
+            .map_err(StoreError::at(&folder))?;
         // Files come and go only under the database's lock, so no process removes one that another has just claimed.
         let claim = move |tables: &Tables<'_>| {
-            tables.add_artifact(&artifact, bytes, lifetime)?;
+            tables.add_artifact(&artifact, &contents, lifetime)?;
             draft
-                .persist(this.folder.join(&artifact.id))
-                .map_err(|failure| StoreError::at(&this.folder)(failure.error))?;
+                .persist(folder.join(&artifact.id))
+                .map_err(|failure| StoreError::at(&folder)(failure.error))?;
             this.evict(tables, quota, &artifact.id)
         };
         self.governance.update(Durability::Written, claim).await
@@ -73,6 +86,14 @@ impl Artifacts {
         principal: Option<&str>,
     ) -> Result<Option<(String, String)>, StoreError> {
         let (wanted, principal) = (id.to_owned(), principal.map(str::to_owned));
+        let Some(folder) = &self.folder else {
+            let read = move |tables: &Tables<'_>| {
+                let found = tables.artifact(&wanted, principal.as_deref())?;
+                Ok(found
+                    .filter(|(_, contents)| sha256_hex(contents.as_bytes()).starts_with(&wanted)))
+            };
+            return self.governance.read(read).await;
+        };
         // Only an id from the table ever becomes a path.
         let Some(tool) = self
             .governance
@@ -81,7 +102,7 @@ impl Artifacts {
         else {
             return Ok(None);
         };
-        let (path, id) = (self.folder.join(id), id.to_owned());
+        let (path, id) = (folder.join(id), id.to_owned());
         let read = move || match fs::read_to_string(&path) {
             Ok(contents) => {
                 Ok(sha256_hex(contents.as_bytes()).starts_with(&id).then_some((tool, contents)))
@@ -101,7 +122,7 @@ impl Artifacts {
         let this = self.clone();
         let sweep = move |tables: &Tables<'_>| {
             this.evict(tables, i64::MAX, "")?;
-            for file in fs::read_dir(&this.folder).into_iter().flatten().flatten() {
+            for file in this.folder.iter().flat_map(fs::read_dir).flatten().flatten() {
                 let is_old = || {
                     file.metadata()
                         .and_then(|about| about.modified())
@@ -120,10 +141,9 @@ impl Artifacts {
 
     /// A file that cannot be removed now is a stray to the next sweep.
     fn evict(&self, tables: &Tables<'_>, quota: i64, spared: &str) -> Result<(), StoreError> {
-        tables
-            .evict_artifacts(quota, spared)?
-            .iter()
-            .for_each(|id| drop(fs::remove_file(self.folder.join(id))));
+        for id in tables.evict_artifacts(quota, spared)? {
+            self.folder.iter().for_each(|folder| drop(fs::remove_file(folder.join(&id))));
+        }
         Ok(())
     }
 }

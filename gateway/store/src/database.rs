@@ -27,8 +27,8 @@ impl Format {
 pub const LEDGER: Format = Format {
     file: "ledger.db",
     application_id: 0x5447_4154,
-    schema: include_str!("ledger/schema.sql"),
-    migrations: &[include_str!("ledger/blocks.sql")],
+    schema: include_str!("ledger/sqlite/schema.sql"),
+    migrations: &[include_str!("ledger/sqlite/blocks.sql")],
 };
 pub const GOVERNANCE: Format = Format {
     file: "governance.db",
@@ -113,7 +113,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(32);
+    db.set_prepared_statement_cache_capacity(48);
     // A commit is on the disk when it returns. On macOS only `fullfsync` makes it so.
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
     Ok(db)

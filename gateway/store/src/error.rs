@@ -34,7 +34,19 @@ pub enum StoreError {
     Altered(String),
     #[error("the database is locked")]
     Busy,
+    #[error("PostgreSQL {0}")]
+    Postgres(String),
+    #[error("Redis {0}")]
+    Redis(String),
+    #[error("`{key}` of `[store]` cannot be used: {why}")]
+    Setting { key: &'static str, why: String },
+    #[error("nothing was moved, as {0}")]
+    NotMoved(String),
+    #[error("call {0} is unreadable; run `toolgate ledger verify`")]
+    Unreadable(String),
 }
+
+pub(crate) type Outcome<T> = Result<T, StoreError>;
 
 impl StoreError {
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self {

@@ -4,10 +4,12 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::StoreError;
 use crate::database::{Format, LEDGER};
-use crate::{Seal, StoreError};
+use crate::seal::{Key, random_key};
 
 const KEY_FORMAT: &str = "toolgate-key-1:";
+const ADMIN_FILE: &str = "admin.token";
 const ADMIN_FORMAT: &str = "toolgate-admin-1-";
 
 #[derive(Debug, Clone)]
@@ -74,41 +76,54 @@ impl StateFolder {
         Ok(guard)
     }
 
-    pub fn seal_key(&self) -> Result<Seal, StoreError> {
-        let path = self.key_file();
-        let _guard = self.lock()?;
-        if !path.exists() {
-            self.write_new_key(&path, KEY_FORMAT).map_err(StoreError::at(&path))?;
-        }
-        let text = fs::read_to_string(&path).map_err(StoreError::at(&path))?;
-        let bytes = text.trim().strip_prefix(KEY_FORMAT).and_then(|key| hex::decode(key).ok());
-        bytes
-            .and_then(|bytes| bytes.try_into().ok())
-            .map(Seal::new)
-            .ok_or(StoreError::DamagedKey(path))
+    pub fn seal_key(&self) -> Result<Key, StoreError> {
+        decode(&self.secret(&self.key_file(), KEY_FORMAT)?)
+            .ok_or_else(|| StoreError::DamagedKey(self.key_file()))
     }
 
     /// Made when it is first wanted.
     pub fn admin_token(&self) -> Result<String, StoreError> {
-        let (path, _guard) = (self.root.join("admin.token"), self.lock()?);
-        if !path.exists() {
-            self.write_new_key(&path, ADMIN_FORMAT).map_err(StoreError::at(&path))?;
-        }
-        let token = fs::read_to_string(&path).map_err(StoreError::at(&path))?.trim().to_owned();
-        Some(token)
-            .filter(|token| token.strip_prefix(ADMIN_FORMAT).is_some_and(|rest| rest.len() == 64))
+        let path = self.root.join(ADMIN_FILE);
+        Some(self.secret(&path, ADMIN_FORMAT)?)
+            .filter(|secret| secret.len() == 64)
+            .map(|secret| format!("{ADMIN_FORMAT}{secret}"))
             .ok_or(StoreError::DamagedKey(path))
     }
 
-    fn write_new_key(&self, path: &Path, format: &str) -> io::Result<()> {
-        let mut key = [0; 32];
-        getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
+    /// `None` for a token that someone has made up, and not in hex.
+    pub fn admin_key(&self) -> Option<Key> {
+        decode(self.admin_token().ok()?.strip_prefix(ADMIN_FORMAT)?)
+    }
+
+    /// For one that is kept elsewhere. It is still in the file, for whoever reads it there.
+    pub fn show_admin_token(&self, key: Key) -> Result<String, StoreError> {
+        let path = self.root.join(ADMIN_FILE);
+        self.write_key(&path, ADMIN_FORMAT, key).map_err(StoreError::at(&path))?;
+        self.admin_token()
+    }
+
+    fn secret(&self, path: &Path, format: &str) -> Result<String, StoreError> {
+        let _guard = self.lock()?;
+        if !path.exists() {
+            random_key()
+                .and_then(|key| self.write_key(path, format, key))
+                .map_err(StoreError::at(path))?;
+        }
+        let text = fs::read_to_string(path).map_err(StoreError::at(path))?;
+        Ok(text.trim().strip_prefix(format).unwrap_or_default().to_owned())
+    }
+
+    fn write_key(&self, path: &Path, format: &str, key: Key) -> io::Result<()> {
         let mut draft = tempfile::NamedTempFile::new_in(&self.root)?;
         writeln!(draft, "{format}{}", hex::encode(key))?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
         Ok(())
     }
+}
+
+fn decode(digits: &str) -> Option<Key> {
+    hex::decode(digits).ok()?.try_into().ok()
 }
 
 /// Creates a file that must not exist yet.

@@ -1,4 +1,4 @@
-//! The state folder, which any number of toolgate processes may use at once.
+//! What toolgate keeps. That is in the state folder, which any number of processes may use at once:
 //!
 //! ```text
 //! ledger.db      SQLite: the hash-chained ledger, runs, idempotency keys and ended sessions
@@ -10,6 +10,8 @@
 //! tokens/        logins to upstreams, which the OAuth crate keeps
 //! owners/        a locked file for each process that is writing to the ledger
 //! ```
+//!
+//! With PostgreSQL, that has what is in the first five, and the counters are in Redis if there is one.
 
 mod artifacts;
 mod console;
@@ -18,10 +20,15 @@ mod error;
 mod folder;
 mod governance;
 mod ledger;
+mod limits;
 mod lookups;
+mod migration;
 mod operate;
 mod owners;
+mod postgres;
+mod replicas;
 mod seal;
+mod sql;
 
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -36,14 +43,19 @@ pub use governance::{
 };
 pub use ledger::{
     Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Filter, Flaw,
-    Head, LateAnswer, Ledger, LedgerReader, Likeness, Precedent, Progress, Pruned, Resolution,
-    Settlement, State, Trace, Unavailable, Verification, parse_time,
+    Head, LateAnswer, Ledger, LedgerReader, Likeness, Mark, Precedent, Progress, Pruned,
+    Resolution, Settlement, State, Trace, Unavailable, Verification, parse_time,
 };
+pub use limits::{Loan, SharedLimits};
 pub use lookups::Lookups;
+pub use migration::{Moved, migrate};
 pub use operate::{NotRuled, Reach};
+use postgres::Postgres;
+pub use replicas::{Home, Replica, Replicas};
 pub use seal::Seal;
+use toolgate_config::{Gateway, Stores};
 
-/// A process's hold on the state folder.
+/// A process's hold on what is kept.
 #[derive(Debug)]
 pub struct Store {
     pub ledger: Ledger,
@@ -51,11 +63,43 @@ pub struct Store {
     pub governance: Governance,
     pub artifacts: Artifacts,
     pub seal: Seal,
+    /// With Redis.
+    pub limits: Option<SharedLimits>,
+    /// With PostgreSQL.
+    pub replicas: Option<Replicas>,
     folder: StateFolder,
 }
 
 impl Store {
-    /// Creates what is missing, and settles the calls that dead processes left `started`. Blocks.
+    /// Wherever the configuration keeps it. Blocks.
+    pub fn of(Gateway { state, stores, .. }: &Gateway) -> Result<Self, StoreError> {
+        let limits = SharedLimits::named_in(stores)?;
+        let Some(postgres) = Postgres::named_in(stores)? else {
+            return Ok(Self { limits, ..Self::open(state)? });
+        };
+        let (folder, replicas) = (StateFolder::new(state), Replicas::new(&postgres));
+        folder.create()?;
+        let key = postgres.borrow(|connection| {
+            postgres::set_up(connection)?;
+            if folder.database().exists() && !migration::has_been_done(connection.db())? {
+                tracing::warn!("{} is not in use, and nor are the suspensions beside it; `toolgate ledger migrate` moves them to PostgreSQL", folder.database().display());
+            }
+            postgres::key(connection.db(), postgres::SEAL_KEY, None)
+        })?;
+        let governance = Governance::in_postgres(&postgres);
+        Ok(Self {
+            ledger: Ledger::in_postgres(&postgres, &replicas.id)?,
+            lookups: Lookups::in_postgres(&postgres, &replicas.id),
+            artifacts: Artifacts::new(None, governance.clone()),
+            governance,
+            seal: Seal::new(key),
+            limits,
+            replicas: Some(replicas),
+            folder,
+        })
+    }
+
+    /// The one in this folder. Creates what is missing, and settles the calls that dead processes left `started`. Blocks.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let folder = StateFolder::new(path);
         folder.create()?;
@@ -63,17 +107,25 @@ impl Store {
         let governance = Governance::open(&folder)?;
         Ok(Self {
             ledger,
-            artifacts: Artifacts::new(&folder, governance.clone()),
+            artifacts: Artifacts::new(Some(&folder), governance.clone()),
             governance,
             lookups: Lookups::open(&folder)?,
-            seal: folder.seal_key()?,
+            seal: Seal::new(folder.seal_key()?),
+            limits: None,
+            replicas: None,
             folder,
         })
     }
 
     /// Blocks.
     pub fn admin_token(&self) -> Result<String, StoreError> {
-        self.folder.admin_token()
+        let Some(Replicas { postgres, .. }) = &self.replicas else {
+            return self.folder.admin_token();
+        };
+        self.folder.show_admin_token(
+            postgres
+                .borrow(|connection| postgres::key(connection.db(), postgres::ADMIN_KEY, None))?,
+        )
     }
 
     /// Runs `query` on a connection of its own, off the runtime.
@@ -81,11 +133,33 @@ impl Store {
         &self,
         query: impl FnOnce(&mut LedgerReader) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let folder = self.folder.clone();
-        tokio::task::spawn_blocking(move || query(&mut LedgerReader::at(folder)?))
-            .await
-            .map_err(|_| StoreError::Closed)?
+        let (folder, replicas) = (self.folder.clone(), self.replicas.clone());
+        let read = move || {
+            let Some(Replicas { postgres, .. }) = replicas else {
+                return query(&mut LedgerReader::at(folder)?);
+            };
+            let mut reader = LedgerReader::on(postgres.connect()?);
+            let outcome = query(&mut reader);
+            reader.return_to(&postgres);
+            outcome
+        };
+        tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)?
     }
+}
+
+/// Tries each store that `[store]` names, and sets nothing up. Blocks.
+pub async fn probe(stores: &Stores) -> Vec<(&'static str, Result<(), StoreError>)> {
+    let postgres = Postgres::named_in(stores)
+        .transpose()
+        .map(|postgres| postgres?.borrow(postgres::is_set_up).map(drop));
+    let redis = match SharedLimits::named_in(stores).transpose() {
+        Some(Ok(limits)) => Some(limits.probe().await),
+        other => other.map(|unusable| unusable.map(drop)),
+    };
+    [("PostgreSQL", postgres), ("Redis", redis)]
+        .into_iter()
+        .filter_map(|(name, outcome)| Some((name, outcome?)))
+        .collect()
 }
 
 /// Microseconds since 1970, as the database keeps times.

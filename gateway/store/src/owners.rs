@@ -49,3 +49,8 @@ pub fn is_dead(folder: &StateFolder, owner: &str) -> bool {
         Err(error) => error.kind() == ErrorKind::NotFound,
     }
 }
+
+pub fn any_alive(folder: &StateFolder) -> Result<bool, StoreError> {
+    let all = fs::read_dir(folder.owners()).map_err(StoreError::at(&folder.owners()))?;
+    Ok(all.flatten().any(|entry| !is_dead(folder, &entry.file_name().to_string_lossy())))
+}

@@ -5,6 +5,14 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
+pub type Key = [u8; 32];
+
+pub fn random_key() -> std::io::Result<Key> {
+    let mut key = Key::default();
+    getrandom::fill(&mut key).map_err(|error| std::io::Error::other(error.to_string()))?;
+    Ok(key)
+}
+
 #[derive(Clone)]
 pub struct Seal(Hmac<Sha256>);
 

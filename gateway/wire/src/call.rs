@@ -89,6 +89,10 @@ pub enum Defect {
     UnknownState,
     #[error("Each of `inputResponses` must be an object.")]
     BadResponses,
+    #[error(
+        "The gateway replica that held the state for this request has gone, and that state with it."
+    )]
+    ReplicaGone,
 }
 
 pub fn is_run_name(text: &str) -> bool {

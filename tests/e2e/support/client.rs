@@ -142,6 +142,10 @@ impl Client {
         self
     }
 
+    pub fn via(self, address: &str) -> Self {
+        Self { address: address.into(), ..self }
+    }
+
     pub fn at(self, path: &str) -> Self {
         Self { path: path.into(), ..self }
     }

@@ -13,6 +13,8 @@ pub struct Deployment {
     folder: TempDir,
     /// The whole of the gateway's environment.
     pub env: Vec<(String, String)>,
+    /// The keys of `[store]`, dotted.
+    pub store: String,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,18 @@ impl Output {
 impl Deployment {
     pub fn new() -> Self {
         let env = vec![("PATH".into(), std::env::var("PATH").unwrap())];
-        let deployment = Self { folder: TempDir::new().unwrap(), env };
+        let deployment = Self { folder: TempDir::new().unwrap(), env, store: String::new() };
+        deployment.configure("");
+        deployment
+    }
+
+    /// One whose processes are replicas, with the shortest lease.
+    pub fn sharing(postgres: &str, redis: Option<&str>) -> Self {
+        let redis = redis.map(|url| format!("store.redis = '{url}'")).unwrap_or_default();
+        let deployment = Self {
+            store: format!("store.postgres = '{postgres}'\nstore.lease = '3s'\n{redis}"),
+            ..Self::new()
+        };
         deployment.configure("");
         deployment
     }
@@ -54,7 +67,10 @@ impl Deployment {
     /// Writes `gateway.toml`, on a free port. No call is held for approval unless `settings` say so.
     pub fn configure(&self, settings: &str) {
         let wait = if settings.contains("approvals.wait") { "" } else { "approvals.wait = '0s'" };
-        self.write("gateway.toml", format!("listen = '127.0.0.1:0'\n{wait}\n{settings}"));
+        self.write(
+            "gateway.toml",
+            format!("listen = '127.0.0.1:0'\n{wait}\n{}\n{settings}", self.store),
+        );
     }
 
     pub fn policy(&self, text: &str) {

@@ -6,6 +6,7 @@ mod gateway;
 pub mod peers;
 mod provider;
 mod service;
+mod stores;
 pub mod tunnel;
 mod upstream;
 
@@ -20,6 +21,7 @@ pub use provider::{Provider, form};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use service::{Received, Reply, Service, description};
+pub use stores::{Balancer, Postgres, Redis};
 pub use upstream::{Transport, Upstream, tool};
 
 pub const READ_ARTIFACT: &str = "toolgate__read_artifact";

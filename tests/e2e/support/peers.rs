@@ -41,6 +41,18 @@ pub fn serve_conformance_fixture(port: u16) -> Option<Process> {
     Some(server)
 }
 
+/// A program of PostgreSQL, Redis or nginx.
+pub fn store_program(name: &str) -> Option<PathBuf> {
+    let path = installed("tests/.cache/stores")?;
+    let found = ["bin", "sbin"]
+        .map(|folder| path.join(folder).join(name))
+        .into_iter()
+        .find(|file| file.exists());
+    found.map(|file| {
+        std::fs::read_link(&file).ok().filter(|target| target.is_absolute()).unwrap_or(file)
+    })
+}
+
 pub fn gitea() -> Option<PathBuf> {
     installed("tests/.cache/gitea/bin/gitea")
 }

@@ -28,8 +28,8 @@ where
     Relay { port, _runtime: runtime }
 }
 
-/// TLS as `localhost`, in front of `port`. Also returns its authority's certificate, in PEM form.
-pub fn tls(port: u16) -> (Relay, String) {
+/// For `localhost`: a certificate, its key, and its authority's certificate in PEM form.
+pub fn certificate() -> (rcgen::Certificate, rcgen::KeyPair, String) {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
@@ -41,6 +41,12 @@ pub fn tls(port: u16) -> (Relay, String) {
         .unwrap()
         .signed_by(&key, &authority)
         .unwrap();
+    (leaf, key, authority.pem())
+}
+
+/// TLS as `localhost`, in front of `port`. Also returns its authority's certificate, in PEM form.
+pub fn tls(port: u16) -> (Relay, String) {
+    let (leaf, key, authority) = certificate();
     let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = rustls::ServerConfig::builder_with_provider(provider)
@@ -57,7 +63,7 @@ pub fn tls(port: u16) -> (Relay, String) {
                 .await
         }
     });
-    (relay, authority.pem())
+    (relay, authority)
 }
 
 /// A proxy that leads only to `port`, whatever it is asked for. Also returns the head of each
@@ -83,4 +89,50 @@ pub fn proxy(port: u16) -> (Relay, Arc<Mutex<Vec<String>>>) {
         }
     });
     (relay, heads)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Damage {
+    None,
+    /// No connection lasts.
+    Cut,
+    /// Once: this many commits pass, and the next is made but its answer is lost with its connection.
+    LostCommit(u8),
+}
+
+impl Damage {
+    fn strikes_commit(&mut self) -> bool {
+        let Self::LostCommit(more) = *self else { return false };
+        *self = more.checked_sub(1).map_or(Self::None, Self::LostCommit);
+        more == 0
+    }
+}
+
+/// The way to the PostgreSQL at `port`, which a test can damage.
+pub fn fragile(port: u16) -> (Relay, Arc<Mutex<Damage>>) {
+    let damage = Arc::new(Mutex::new(Damage::None));
+    let shared = Arc::clone(&damage);
+    let relay = relay(move |mut client| {
+        let damage = Arc::clone(&shared);
+        async move {
+            let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+            let (mut up, mut down, mut loses) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
+            while *damage.lock().unwrap() != Damage::Cut {
+                tokio::select! {
+                    read = client.read(&mut up) => {
+                        let count @ 1.. = read? else { break };
+                        loses = up[..count].ends_with(b"COMMIT\0") && damage.lock().unwrap().strikes_commit();
+                        server.write_all(&up[..count]).await?;
+                    }
+                    read = server.read(&mut down) => match read? {
+                        count @ 1.. if !loses => client.write_all(&down[..count]).await?,
+                        _ => break,
+                    },
+                    () = tokio::time::sleep(std::time::Duration::from_millis(50)) => {}
+                }
+            }
+            Ok((0, 0))
+        }
+    });
+    (relay, damage)
 }

@@ -31,7 +31,7 @@ pub fn approvals(config: &Config, command: ApprovalsCommand) -> Outcome {
 }
 
 fn list(config: &Config, all: bool, as_json: bool) -> Outcome {
-    let store = Store::open(&config.gateway.state)?;
+    let store = Store::of(&config.gateway)?;
     let (out, mut printed) = (&mut io::stdout().lock(), None);
     store.governance.read_blocking(|tables| {
         tables.each_approval(all, |approval, arguments| {

@@ -46,7 +46,7 @@ pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
     });
     let authorizer =
         Authorizer::new(name, endpoint, Arc::clone(oauth), delegation).map_err(failed)?;
-    let store = Store::open(&config.gateway.state)?;
+    let store = Store::of(&config.gateway)?;
     let (event, words) = process::run(async |mut signals| {
         if args.forget {
             let was_there = toolgate_oauth::forget(&authorizer).await.map_err(failed)?;

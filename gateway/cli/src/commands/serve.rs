@@ -42,6 +42,7 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
             };
             let ((base, mcp), (admin_url, admin)) =
                 (adopt(mcp).map_err(Error::Process)?, adopt(admin).map_err(Error::Process)?);
+            advertise(engine, &mcp, tls.is_some())?;
             start_upkeep(engine);
             let admin_token = engine.store().admin_token()?;
             let _announced = engine.store().announce_admin(&on_this_machine(&admin_url));
@@ -55,6 +56,31 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
             run_front(front, &service, engine, watch, signals).await
         },
     )
+}
+
+/// Tells the other replicas, if there can be any, where this one is.
+fn advertise(
+    engine: &Engine,
+    listener: &tokio::net::TcpListener,
+    is_tls: bool,
+) -> Result<(), Error> {
+    let Some(replicas) = &engine.store().replicas else { return Ok(()) };
+    let stores = &engine.snapshot().config.gateway.stores;
+    let url = match &stores.advertise {
+        Some(url) => url.to_string(),
+        None => format!(
+            "http{}://{}",
+            if is_tls { "s" } else { "" },
+            replicas.own_address(listener.local_addr().map_err(Error::Process)?)?
+        ),
+    };
+    if stores.redis.is_none() {
+        tracing::warn!(
+            "without `redis` in `[store]`, each replica has its own concurrency caps, and its own rates of under a minute"
+        );
+    }
+    tracing::info!(replica = &*replicas.id, url, "joined the replicas");
+    Ok(replicas.advertise(&url)?)
 }
 
 pub(super) fn listen(address: SocketAddr) -> Result<TcpListener, Error> {

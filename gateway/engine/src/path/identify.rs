@@ -76,6 +76,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         arguments,
         hold,
         watchers,
+        loan: None,
         origin,
         tool: None,
         task_tool: None,

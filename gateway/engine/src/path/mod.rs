@@ -41,6 +41,7 @@ use toolgate_adapter::{Delegation, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, Tool};
 use toolgate_config::Identity;
 use toolgate_policy::Shaping;
+use toolgate_store::Loan;
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
@@ -67,7 +68,9 @@ impl Engine {
 
 async fn conduct(call: &mut Call<'_>) -> Result<Shaped, Failure> {
     loop {
-        match govern(call).await {
+        let outcome = govern(call).await;
+        limit::give_back(call).await;
+        match outcome {
             Ok(shaped) | Err(Stop::Replay(shaped)) => return Ok(shaped),
             Err(Stop::Failed(failure)) => return Err(failure),
             Err(Stop::Reconsider) => {}
@@ -169,6 +172,8 @@ struct Call<'a> {
     hold: Option<Hold>,
     /// The limits that want to hear of its outcome.
     watchers: Vec<Charge>,
+    /// What it has been charged in Redis.
+    loan: Option<Loan>,
     origin: Origin,
     /// Set once it is resolved.
     tool: Option<Arc<Tool>>,

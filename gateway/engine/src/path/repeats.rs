@@ -86,7 +86,10 @@ Some(Precedent::Running) if call.engine.store.ledger.outage().is_some() => retur
             Some(Precedent::Running) if Instant::now() < until => {
                 call.unless_interrupted(sleep(POLL)).await.map_err(|interrupt| interrupt.at(Stage::Authorize))?;
             }
-            Some(Precedent::Running) => return refuse(Code::OutcomeUncertain, "A call with this idempotency key is still running. Nothing was sent. Ask again with the same key.".into()),
+            Some(Precedent::Running) => return refuse(Code::OutcomeUncertain, match likeness.key {
+ Some(_) => "A call with this idempotency key is still running. Nothing was sent. Ask again with the same key.",
+ None => "This same call is still running, or its outcome is not known yet. Nothing was sent. Check whether it took effect.",
+}.into()),
             Some(Precedent::OtherArguments(id)) => return refuse(Code::ArgsInvalid, format!("This idempotency key was used for a different call ({id}). Nothing was sent.")),
             Some(Precedent::Uncertain(id)) => {
                 let advice = "Nothing was sent. Check whether it did, and tell the user: an operator can record the outcome.";

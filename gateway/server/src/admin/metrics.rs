@@ -99,6 +99,20 @@ impl Admin {
                     Some(u8::from(ledger.outage().is_none()).into()),
                 ),
                 one(
+                    "redis_up",
+                    "Whether Redis can be used, where there is one.",
+                    engine
+                        .store()
+                        .limits
+                        .as_ref()
+                        .map(|limits| u8::from(limits.outage().is_none()).into()),
+                ),
+                one(
+                    "reload_failed",
+                    "Whether the files on disk are not the configuration in force.",
+                    Some(u8::from(engine.reload_failure().is_some()).into()),
+                ),
+                one(
                     "ledger_backlog_entries",
                     "Entries that are not on disk yet.",
                     Some(backlog as f64),

@@ -1,8 +1,11 @@
 //! MCP over HTTP: works out each request's era and session, and hands it to the service.
 
 use std::net::IpAddr;
+use std::time::SystemTime;
 
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming as IncomingBody;
 use tokio::sync::mpsc;
@@ -14,11 +17,12 @@ use toolgate_wire::trace::{Context, Hop};
 use toolgate_wire::{Version, headers};
 use ulid::Ulid;
 
+use super::placement::{Placement, bereave};
 use super::reply::{self, Refusal, Response, refusal};
-use super::{Front, mirror};
+use super::{Front, forward, mirror};
 use crate::Audience;
 use crate::handshake::{check_modern, claims_modern};
-use crate::service::Peer;
+use crate::service::{MAX_BATCH, Peer};
 use crate::session::Session;
 
 /// How far a client may fall behind its stream before it misses notifications.
@@ -33,8 +37,15 @@ impl Front {
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let has_session = head.headers.contains_key(headers::SESSION_ID);
+        if let Some(replicas) =
+            self.service.engine.store().replicas.as_ref().filter(|_| head.method != Method::POST)
+            && let Placement::Answered(response) =
+                Box::pin(self.place(replicas, &head, Default::default(), audience, &[])).await?
+        {
+            return Ok(response);
+        }
         match head.method {
-            Method::POST => self.post(&head.headers, audience, from, body).await,
+            Method::POST => self.post(&head, audience, from, body).await,
             Method::GET if has_session => {
                 let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
                 let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
@@ -42,7 +53,10 @@ impl Front {
                 Ok(reply::stream(None, messages, None))
             }
             Method::DELETE if has_session => {
-                let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
+                let session = match self.forwarded_session(&head, audience) {
+                    Some(session) => session,
+                    None => self.session(&head.headers, audience, rpc::NO_ID).await?,
+                };
                 self.sessions
                     .end(&session, &audience.principal.name)
                     .await
@@ -61,11 +75,12 @@ impl Front {
 
     async fn post(
         &self,
-        sent: &HeaderMap,
+        head: &Parts,
         audience: &Audience,
         from: IpAddr,
         body: IncomingBody,
     ) -> Result<Response, Refusal> {
+        let (sent, replicas) = (&head.headers, self.service.engine.store().replicas.as_ref());
         // A page cannot send this type to another origin without a preflight, which is refused.
         if !headers::is_media_type(sent.get(CONTENT_TYPE), headers::JSON) {
             return Err(refusal(
@@ -77,7 +92,6 @@ impl Front {
         let text = std::str::from_utf8(&body)
             .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');
-        let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
         let hop = Hop { context: Context::in_headers(sent), address: Some(from), ..Hop::default() };
         if let Some(batch) = rpc::batch(text) {
             let peer = Peer {
@@ -90,23 +104,26 @@ impl Front {
                     rpc::NO_ID,
                 )?
             };
-            let mut is_owed = false;
-            let start = |text: &str, outlet| {
-                let incoming = Incoming::parse(text);
-                is_owed |= !matches!(
-                    incoming,
-                    Ok(Incoming::Cancelled(_) | Incoming::Answer(..) | Incoming::Ignored)
-                );
-                self.service.receive(incoming?, peer.clone(), outlet)
-            };
-            self.service.spawn_batch(&batch, outlet, start)?;
-            if !is_owed {
-                return Ok(reply::empty(StatusCode::ACCEPTED));
-            }
-            return Ok(reply::from_messages(messages, None).await);
+            return Box::pin(self.batch(&batch, head, &body, peer)).await;
         }
 
-        let incoming = Incoming::parse(text)?;
+        let mut incoming = Incoming::parse(text)?;
+        if let Some(replicas) = replicas {
+            match Box::pin(self.place(
+                replicas,
+                head,
+                body.clone(),
+                audience,
+                std::slice::from_ref(&incoming),
+            ))
+            .await?
+            {
+                Placement::Answered(response) => return Ok(response),
+                Placement::Gone => bereave(&mut incoming),
+                Placement::Here => {}
+            }
+        }
+        let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
         let request = match &incoming {
             Incoming::Request(request) => Some(&**request),
             _ => None,
@@ -156,6 +173,53 @@ impl Front {
         Ok(response)
     }
 
+    /// Among replicas, all of it goes where the first of its messages that needs one does.
+    async fn batch(
+        &self,
+        batch: &[&str],
+        head: &Parts,
+        body: &Bytes,
+        peer: Peer,
+    ) -> Result<Response, Refusal> {
+        let (mut is_gone, mut is_owed) = (false, false);
+        if let Some(replicas) = &self.service.engine.store().replicas {
+            let messages =
+                Vec::from_iter(batch.iter().take(MAX_BATCH).flat_map(|text| Incoming::parse(text)));
+            match self.place(replicas, head, body.clone(), &peer.audience, &messages).await? {
+                Placement::Answered(response) => return Ok(response),
+                placement => is_gone = matches!(placement, Placement::Gone),
+            }
+        }
+        let start = |text: &str, outlet| {
+            let mut incoming = Incoming::parse(text);
+            is_owed |= !matches!(
+                incoming,
+                Ok(Incoming::Cancelled(_) | Incoming::Answer(..) | Incoming::Ignored)
+            );
+            incoming.iter_mut().filter(|_| is_gone).for_each(bereave);
+            self.service.receive(incoming?, peer.clone(), outlet)
+        };
+        let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
+        self.service.spawn_batch(batch, outlet, start)?;
+        Ok(if is_owed {
+            reply::from_messages(messages, None).await
+        } else {
+            reply::empty(StatusCode::ACCEPTED)
+        })
+    }
+
+    /// One that is ended on every replica at once may have been ended by another already.
+    fn forwarded_session(&self, head: &Parts, audience: &Audience) -> Option<Session> {
+        let (seal, principal) = (&self.service.engine.store().seal, &audience.principal.name);
+        forward::addressee(&head.headers, seal, principal)?;
+        Session::open(
+            head.headers.get(headers::SESSION_ID)?.to_str().ok()?,
+            seal,
+            principal,
+            SystemTime::now(),
+        )
+    }
+
     async fn check_modern_post(
         &self,
         request: &Request,
@@ -194,7 +258,7 @@ impl Front {
     }
 }
 
-fn has_modern_header(sent: &HeaderMap) -> bool {
+pub(super) fn has_modern_header(sent: &HeaderMap) -> bool {
     let is_legacy =
         |value: &HeaderValue| value.to_str().ok().and_then(Version::parse_legacy).is_some();
     sent.get(headers::PROTOCOL_VERSION).is_some_and(|value| !is_legacy(value))
@@ -231,7 +295,7 @@ fn named_run(sent: &HeaderMap, request_id: &str) -> Result<Option<String>, Malfo
 }
 
 /// Not a 404, which would make the client throw its session away.
-fn no_store(request_id: &str, error: &StoreError) -> Refusal {
+pub(super) fn no_store(request_id: &str, error: &StoreError) -> Refusal {
     Malformed::new(request_id, rpc::INTERNAL_ERROR, format!("Sessions are unavailable: {error}"))
         .into()
 }

@@ -14,15 +14,18 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::pace::Paced;
-use super::reply::Response;
+use super::reply::{self, Response};
 use super::tls::Certificate;
 use crate::Service;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const LINGER: Duration = Duration::from_secs(1);
+const MAX_BACKLOG: usize = 4096;
 /// It bounds a request's head.
 const BUFFER_BYTES: usize = 64 << 10;
 const FULL: &str = "The gateway is at its limit of connections. Try again shortly\n";
@@ -42,6 +45,7 @@ pub fn bind(address: SocketAddr) -> std::io::Result<std::net::TcpListener> {
     Ok(listener)
 }
 
+/// Until the future is dropped.
 pub async fn accept(
     service: Arc<Service>,
     listener: TcpListener,
@@ -49,43 +53,93 @@ pub async fn accept(
     max_connections: usize,
     site: impl Site,
 ) {
-    let (site, places) = (Arc::new(site), Arc::new(Semaphore::new(max_connections)));
-    loop {
-        let accepted = listener.accept().await;
-        match (accepted, Arc::clone(&places).try_acquire_owned()) {
-            (Ok((stream, from)), Ok(place)) => {
-                let (own, site, tls) = (
-                    Arc::clone(&service),
-                    Arc::clone(&site),
-                    tls.as_ref().map(|tls| tls.acceptor()),
-                );
-                service.tasks.spawn(async move {
-                    let (_place, from, _) =
-                        (place, from.ip().to_canonical(), stream.set_nodelay(true));
-                    let Some(tls) = tls else { return converse(&own, stream, &*site, from).await };
-                    // Boxed, so that a plain connection does not carry its size.
-                    let secured = async {
-                        if let Some(Ok(Ok(stream))) = own
-                            .draining
-                            .run_until_cancelled(timeout(
-                                own.limits.header_timeout,
-                                tls.accept(stream),
-                            ))
-                            .await
-                        {
-                            converse(&own, stream, &*site, from).await;
-                        }
-                    };
-                    Box::pin(secured).await;
-                });
-            }
-            (Ok((stream, _)), Err(_)) => drop(turn_away(stream, tls.is_some())),
+    let porter = Porter {
+        service,
+        tls,
+        site: Arc::new(site),
+        places: Arc::new(Semaphore::new(max_connections)),
+        listener: Some(listener),
+    };
+    while let Some(listener) = &porter.listener {
+        match listener.accept().await {
+            Ok((stream, from)) => porter.admit(stream, from),
             // Most likely out of file descriptors, which passes.
-            (Err(error), _) => {
+            Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }
+    }
+}
+
+struct Porter<S: Site> {
+    service: Arc<Service>,
+    tls: Option<Arc<Certificate>>,
+    site: Arc<S>,
+    places: Arc<Semaphore>,
+    /// `None` only as it is dropped.
+    listener: Option<TcpListener>,
+}
+
+impl<S: Site> Porter<S> {
+    fn admit(&self, stream: TcpStream, from: SocketAddr) {
+        let Ok(place) = Arc::clone(&self.places).try_acquire_owned() else {
+            return drop(turn_away(stream, self.tls.is_some()));
+        };
+        let (service, site, tls) = (
+            Arc::clone(&self.service),
+            Arc::clone(&self.site),
+            self.tls.as_ref().map(|tls| tls.acceptor()),
+        );
+        self.service.tasks.spawn(async move {
+            let (_place, from, _) = (place, from.ip().to_canonical(), stream.set_nodelay(true));
+            let Some(tls) = tls else { return converse(&service, stream, &*site, from).await };
+            // Boxed, so that a plain connection does not carry its size.
+            let secured = async {
+                let handshake = pin!(timeout(service.limits.header_timeout, tls.accept(stream)));
+                if let Some(Ok(Ok(stream))) = until_closing(&service, handshake).await {
+                    converse(&service, stream, &*site, from).await;
+                }
+            };
+            Box::pin(secured).await;
+        });
+    }
+}
+
+impl<S: Site> Drop for Porter<S> {
+    /// Closing would reset the connections that the kernel has accepted, whose senders could not know that nothing was done.
+    fn drop(&mut self) {
+        let listener = self
+            .listener
+            .take()
+            .filter(|_| is_replica(&self.service) && Handle::try_current().is_ok());
+        let Some(Ok(listener)) = listener.map(TcpListener::into_std) else { return };
+        let waiting =
+            Vec::from_iter(std::iter::from_fn(|| listener.accept().ok()).take(MAX_BACKLOG));
+        drop(listener);
+        for (stream, from) in waiting {
+            if let Ok(stream) =
+                stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream))
+            {
+                self.admit(stream, from);
+            }
+        }
+    }
+}
+
+fn is_replica(service: &Service) -> bool {
+    !service.postmark.is_empty()
+}
+
+/// A load balancer may be sending a request at the moment that a replica drains, so that goes on a little longer.
+async fn until_closing<T>(
+    service: &Service,
+    mut work: impl Future<Output = T> + Unpin,
+) -> Option<T> {
+    // A token of its own keeps connections from contending for the shared one at each wake-up.
+    match service.draining.child_token().run_until_cancelled(&mut work).await {
+        None if is_replica(service) => Box::pin(timeout(LINGER, work)).await.ok(),
+        done => done,
     }
 }
 
@@ -115,7 +169,11 @@ async fn converse(
         async move {
             let response = site.answer(request, from).await;
             phase.set_serving(false);
-            Ok::<_, Infallible>(response)
+            Ok::<_, Infallible>(if is_replica(service) && service.draining.is_cancelled() {
+                reply::closing(response)
+            } else {
+                response
+            })
         }
     });
     let mut builder = http1::Builder::new();
@@ -124,8 +182,7 @@ async fn converse(
         .header_read_timeout(service.limits.idle_timeout)
         .max_buf_size(BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), route));
-    // A token of its own keeps connections from contending for the shared one at each wake-up.
-    if service.draining.child_token().run_until_cancelled(&mut connection).await.is_none() {
+    if until_closing(service, &mut connection).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

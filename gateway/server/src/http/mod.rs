@@ -4,10 +4,12 @@ pub(crate) mod body;
 pub(crate) mod challenge;
 pub(crate) mod door;
 mod endpoint;
+mod forward;
 pub(crate) mod guard;
 pub(crate) mod listener;
 mod mirror;
 mod pace;
+mod placement;
 pub(crate) mod reply;
 mod route;
 mod sessions;
@@ -29,6 +31,7 @@ pub use tls::{Certificate, TlsError};
 use tokio::net::TcpListener;
 use toolgate_config::Gateway;
 use toolgate_engine::Status;
+use toolgate_store::SharedLimits;
 
 use crate::admin::Admin;
 use crate::{Audience, Service};
@@ -163,14 +166,19 @@ impl Front {
     fn readiness(&self, shows_details: bool) -> Response {
         let engine = &self.service.engine;
         let outage = engine.store().ledger.outage().map(|cause| cause.to_string());
+        let limits = engine.store().limits.as_ref();
+        let limits_outage = limits.and_then(SharedLimits::outage);
         let status = match () {
             () if self.service.draining.is_cancelled() => "draining",
             () if outage.is_some() => "ledger_unavailable",
+            () if limits_outage.is_some() && !limits.is_some_and(SharedLimits::fails_open) => {
+                "limits_unavailable"
+            }
             () if engine.snapshot().is_starting() => "starting",
             () => "ready",
         };
         let namespaces: Vec<_> = engine.statuses().iter().map(Status::to_json).collect();
-        let body = serde_json::json!({ "status": status, "detail": outage, "reload_failure": engine.reload_failure(), "namespaces": namespaces });
+        let body = serde_json::json!({ "status": status, "detail": outage.or(limits_outage), "reload_failure": engine.reload_failure(), "namespaces": namespaces });
         let code = if status == "ready" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         reply::json(
             code,

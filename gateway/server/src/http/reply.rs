@@ -16,12 +16,13 @@ use tokio_util::sync::DropGuard;
 use toolgate_wire::rpc::{self, Malformed};
 use toolgate_wire::{headers, sse};
 
+use super::forward::Relayed;
 use crate::outlet::Outbound;
 
 /// Claude Code gives up after 60 s without response headers, and proxies often sooner.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub type Response = http::Response<Either<Full<Bytes>, EventStream>>;
+pub type Response = http::Response<Either<Full<Bytes>, Either<EventStream, Relayed>>>;
 
 /// A request that never reaches the service.
 pub struct Refusal(pub StatusCode, pub Malformed);
@@ -99,7 +100,7 @@ pub fn stream(
     let mut keep_alive = interval(KEEP_ALIVE);
     keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let body = EventStream { first, messages, keep_alive, _on_disconnect: on_disconnect };
-    let mut response = Response::new(Either::Right(body));
+    let mut response = Response::new(Either::Right(Either::Left(body)));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::EVENT_STREAM));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, SystemTime};
 
-use rusqlite::{OptionalExtension, Row};
 use toolgate_policy::Approver;
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;
 use ulid::Ulid;
 
 use super::{Outcome, Tables};
-use crate::{Event, time};
+use crate::sql::Row;
+use crate::{Event, StoreError, time};
 
 const MAX_OPEN_PER_PRINCIPAL: i64 = 200;
 const RUN_GRANT: Duration = Duration::from_secs(24 * 3600);
@@ -133,39 +133,43 @@ impl Approval {
 impl Tables<'_> {
     /// The ruling that applies to this call, or else its open request.
     pub fn approval_for(&self, ask: &Ask) -> Outcome<Option<Approval>> {
-        let mut query = self.db.prepare_cached(&format!(
+        self.hold("principal", &ask.principal)?;
+        let sql = format!(
             "SELECT {COLUMNS} FROM approvals
              WHERE principal = ?1 AND tool = ?2 AND NOT spent AND schema_hash = ?3 AND expires_at > ?4
              ORDER BY ruling IS NULL, ruling <> 'rejected', id"
-        ))?;
-        let mut rows =
-            query.query_map((&ask.principal, &ask.tool, &ask.schema_hash, self.now), read)?;
-        Ok(rows.find(|row| row.as_ref().map_or(true, |row| row.applies_to(ask))).transpose()?)
+        );
+        let all =
+            self.db.rows(&sql, &[&ask.principal, &ask.tool, &ask.schema_hash, &self.now], read)?;
+        Ok(all.into_iter().find(|approval| approval.applies_to(ask)))
     }
 
     /// Whatever its state, unless it has expired.
     pub fn approval(&self, id: &str) -> Outcome<Option<Approval>> {
-        let sql = format!("SELECT {COLUMNS} FROM approvals WHERE id = ?1 AND expires_at > ?2");
-        Ok(self.db.prepare_cached(&sql)?.query_row((id, self.now), read).optional()?)
+        self.db.row(
+            &format!("SELECT {COLUMNS} FROM approvals WHERE id = ?1 AND expires_at > ?2"),
+            &[&id, &self.now],
+            read,
+        )
     }
 
     /// Hands each open request, and with `all` each ruling in force, to `visit` with its arguments.
     pub fn each_approval(&self, all: bool, mut visit: impl FnMut(Approval, &str)) -> Outcome<()> {
-        let mut query = self.db.prepare(&format!(
+        let sql = format!(
             "SELECT {COLUMNS}, arguments FROM approvals
              WHERE NOT spent AND expires_at > ?1 AND (?2 OR ruling IS NULL) ORDER BY requested_at"
-        ))?;
-        let mut rows = query.query((self.now, all))?;
-        while let Some(row) = rows.next()? {
-            visit(read(row)?, &row.get::<_, String>("arguments")?);
-        }
-        Ok(())
+        );
+        self.db.each(&sql, &[&self.now, &all], |row| {
+            visit(read(row)?, &row.get::<String>(15)?);
+            Ok(())
+        })
     }
 
     pub fn open_approvals(&self) -> Outcome<i64> {
-        let sql =
-            "SELECT count(*) FROM approvals WHERE NOT spent AND ruling IS NULL AND expires_at > ?1";
-        Ok(self.db.query_row(sql, [self.now], |row| row.get(0))?)
+        self.db.number(
+            "SELECT count(*) FROM approvals WHERE NOT spent AND ruling IS NULL AND expires_at > ?1",
+            &[&self.now],
+        )
     }
 
     /// `None` if the principal has too many open already.
@@ -176,16 +180,15 @@ impl Tables<'_> {
         lifetime: Duration,
     ) -> Outcome<Option<Approval>> {
         let sql = "SELECT count(*) FROM approvals WHERE principal = ?1 AND NOT spent AND ruling IS NULL AND expires_at > ?2";
-        if self.db.query_row(sql, (&ask.principal, self.now), |row| row.get::<_, i64>(0))?
-            >= MAX_OPEN_PER_PRINCIPAL
-        {
+        if self.db.number(sql, &[&ask.principal, &self.now])? >= MAX_OPEN_PER_PRINCIPAL {
             return Ok(None);
         }
         let Ask { principal, run, tool, schema_hash, call_hash, rules, approver, reason } = ask;
         let (id, is_for_operator) = (Ulid::generate().to_string(), *approver == Approver::Operator);
-        self.db.execute(
-            "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, lower(hex(randomblob(16))), ?, ?, NULL, NULL, 0, 0)",
-            (&id, principal, run, tool, schema_hash, call_hash, rules.join(" "), is_for_operator, reason, arguments, self.now, self.after(lifetime)),
+        let (nonce, until) = (nonce()?, self.after(lifetime));
+        self.db.run(
+            "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, NULL, NULL, FALSE, FALSE)",
+            &[&id, &principal, &run, &tool, &schema_hash, &call_hash, &rules.join(" "), &is_for_operator, &reason, &arguments, &nonce, &self.now, &until],
         )?;
         self.approval(&id)
     }
@@ -201,11 +204,11 @@ impl Tables<'_> {
         lifetime: Duration,
     ) -> Outcome<Option<Approval>> {
         let lifetime = if ruling == Ruling::Approved(Grant::Run) { RUN_GRANT } else { lifetime };
-        let changed = self.db.execute(
+        let changed = self.db.run(
             "UPDATE approvals SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5
              WHERE id = ?1 AND NOT spent AND expires_at > ?6 AND NOT (?4 AND operator)
                AND (ruling IS NULL OR (?2 = 'rejected' AND ruling <> ?2 AND NOT ?4))",
-            (id, ruling.as_str(), by, by_user, self.after(lifetime), self.now),
+            &[&id, &ruling.as_str(), &by, &by_user, &self.after(lifetime), &self.now],
         )?;
         if changed == 0 { Ok(None) } else { self.approval(id) }
     }
@@ -214,11 +217,11 @@ impl Tables<'_> {
     pub fn spend(&self, approval: &Approval) -> Outcome<bool> {
         let sql = "UPDATE approvals SET spent = ruling IN ('once', 'rejected')
                    WHERE id = ?1 AND ruling = ?2 AND NOT spent AND expires_at > ?3";
-        Ok(self.db.execute(sql, (&approval.id, approval.ruling.map(Ruling::as_str), self.now))? > 0)
+        Ok(self.db.run(sql, &[&approval.id, &approval.ruling.map(Ruling::as_str), &self.now])? > 0)
     }
 }
 
-fn read(row: &Row<'_>) -> rusqlite::Result<Approval> {
+fn read(row: &Row<'_>) -> Outcome<Approval> {
     let ruling: Option<String> = row.get(12)?;
     let ask = Ask {
         principal: row.get(1)?,
@@ -226,7 +229,7 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Approval> {
         tool: row.get(3)?,
         schema_hash: row.get(4)?,
         call_hash: row.get(5)?,
-        rules: row.get_ref(6)?.as_str()?.split(' ').map(String::from).collect(),
+        rules: row.get::<String>(6)?.split(' ').map(String::from).collect(),
         approver: if row.get(7)? { Approver::Operator } else { Approver::User },
         reason: row.get(8)?,
     };
@@ -240,4 +243,10 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Approval> {
         decided_by: row.get(13)?,
         by_user: row.get(14)?,
     })
+}
+
+fn nonce() -> Outcome<String> {
+    let random =
+        crate::seal::random_key().map_err(|error| StoreError::Transaction(error.to_string()))?;
+    Ok(hex::encode(random.split_at(16).0))
 }

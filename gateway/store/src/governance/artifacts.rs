@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use rusqlite::OptionalExtension;
-
 use super::{Outcome, Tables};
+use crate::sql::Db;
 
 /// A file takes at least a block of the disk.
 const MIN_BYTES: i64 = 4096;
+const HELD: &str = "FROM artifacts WHERE id = ?1 AND principal = coalesce(?2, principal) AND expires_at > ?3 LIMIT 1";
 
 #[derive(Debug, Clone)]
 pub struct Artifact {
@@ -18,22 +18,27 @@ pub struct Artifact {
 }
 
 impl Tables<'_> {
+    /// SQLite's `contents` are in a file instead.
     pub(crate) fn add_artifact(
         &self,
         Artifact { id, principal, tool }: &Artifact,
-        bytes: i64,
+        contents: &str,
         lifetime: Duration,
     ) -> Outcome<()> {
-        let mut insert = self.db.prepare_cached("INSERT INTO artifacts VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET tool = ?3, expires_at = ?5")?;
-        Ok(insert
-            .execute((
-                id,
-                principal.as_deref().unwrap_or_default(),
-                tool,
-                bytes.max(MIN_BYTES),
-                self.after(lifetime),
-            ))
-            .map(drop)?)
+        let (principal, until) = (principal.as_deref().unwrap_or_default(), self.after(lifetime));
+        let bytes = i64::try_from(contents.len()).unwrap_or(i64::MAX).max(MIN_BYTES);
+        let renewing = "ON CONFLICT (id, principal) DO UPDATE SET tool = ?3, expires_at = ?5";
+        match self.db {
+            Db::Sqlite(_) => self.db.run(
+                &format!("INSERT INTO artifacts VALUES (?1, ?2, ?3, ?4, ?5) {renewing}"),
+                &[&id, &principal, &tool, &bytes, &until],
+            ),
+            Db::Postgres(_) => self.db.run(
+                &format!("INSERT INTO artifacts VALUES (?1, ?2, ?3, ?4, ?5, ?6) {renewing}"),
+                &[&id, &principal, &tool, &bytes, &until, &contents],
+            ),
+        }
+        .map(drop)
     }
 
     /// The tool that made it. With no `principal`, anyone's will do.
@@ -42,24 +47,36 @@ impl Tables<'_> {
         id: &str,
         principal: Option<&str>,
     ) -> Outcome<Option<String>> {
-        let mut query = self.db.prepare_cached("SELECT tool FROM artifacts WHERE id = ?1 AND principal = coalesce(?2, principal) AND expires_at > ?3")?;
-        Ok(query.query_row((id, principal, self.now), |row| row.get(0)).optional()?)
+        self.db.value(&format!("SELECT tool {HELD}"), &[&id, &principal, &self.now])
+    }
+
+    /// The same with its contents, from PostgreSQL.
+    pub(crate) fn artifact(
+        &self,
+        id: &str,
+        principal: Option<&str>,
+    ) -> Outcome<Option<(String, String)>> {
+        self.db.row(
+            &format!("SELECT tool, contents {HELD}"),
+            &[&id, &principal, &self.now],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )
     }
 
     /// Removes what has expired, and then the oldest of whoever holds the most, except `spared`.
     /// Returns the ids that nobody holds any more.
     pub(crate) fn evict_artifacts(&self, quota: i64, spared: &str) -> Outcome<Vec<String>> {
-        let mut expired =
-            self.db.prepare_cached("DELETE FROM artifacts WHERE expires_at <= ?1 RETURNING id")?;
-        let mut ids: Vec<String> =
-            expired.query_map([self.now], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let mut oldest = self.db.prepare_cached(
-            "DELETE FROM artifacts WHERE (id, principal) = (
-                 SELECT (SELECT id FROM artifacts WHERE principal = u.principal AND id <> ?2 ORDER BY expires_at LIMIT 1) AS first, principal
-                 FROM artifact_usage u WHERE first IS NOT NULL AND (SELECT sum(bytes) FROM artifact_usage) > ?1 ORDER BY bytes DESC LIMIT 1
-             ) RETURNING id",
-        )?;
-        while let Some(id) = oldest.query_row((quota, spared), |row| row.get(0)).optional()? {
+        self.hold("artifacts", "")?;
+        let mut ids: Vec<String> = self
+            .db
+            .column("DELETE FROM artifacts WHERE expires_at <= ?1 RETURNING id", &[&self.now])?;
+        let oldest = "DELETE FROM artifacts WHERE (id, principal) = (
+                SELECT oldest, principal FROM (
+                    SELECT (SELECT id FROM artifacts WHERE principal = u.principal AND id <> ?2 ORDER BY expires_at LIMIT 1) AS oldest, u.*
+                    FROM artifact_usage u WHERE (SELECT CAST(sum(bytes) AS BIGINT) FROM artifact_usage) > ?1
+                ) AS held WHERE oldest IS NOT NULL ORDER BY bytes DESC LIMIT 1
+            ) RETURNING id";
+        while let Some(id) = self.db.value(oldest, &[&quota, &spared])? {
             ids.push(id);
         }
         ids.retain(|id| matches!(self.artifact_tool(id, None), Ok(None)));

@@ -1,4 +1,4 @@
-//! Writes that arrive together share one transaction, each inside a savepoint of its own.
+//! In SQLite, writes that arrive together share one transaction, each inside a savepoint of its own.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 
 use super::{Durability, Outcome, Tables};
 use crate::StoreError;
+use crate::sql::Db;
 
 /// Makes one change. Returns whether to keep it, and what tells its caller once that is committed.
 type Job = Box<dyn FnOnce(&Tables<'_>) -> (bool, Box<dyn FnOnce() + Send>) + Send>;
@@ -95,7 +96,7 @@ fn transact(db: &mut Connection, is_synced: bool, jobs: Vec<Job>) -> rusqlite::R
     let mut replies = Vec::new();
     for job in jobs {
         run("SAVEPOINT job")?;
-        let (keeps, reply) = job(&Tables::new(&transaction));
+        let (keeps, reply) = job(&Tables::new(Db::Sqlite(&transaction), true));
         if !keeps {
             run("ROLLBACK TO job")?;
         }

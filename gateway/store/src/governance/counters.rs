@@ -1,19 +1,15 @@
-//! The counters of limits that must outlast a process.
+//! The counters of limits that must outlast a process, where no Redis keeps them.
 
-use rusqlite::OptionalExtension;
 use toolgate_policy::Counter;
 
 use super::{Outcome, Tables};
 
 impl Tables<'_> {
     pub fn counter(&self, key: &str) -> Outcome<Option<Counter>> {
-        let mut query = self
-            .db
-            .prepare_cached("SELECT count, mark, expires_at FROM counters WHERE key = ?1")?;
-        let read = |row: &rusqlite::Row<'_>| {
+        self.hold("counter", key)?;
+        self.db.row("SELECT count, mark, expires_at FROM counters WHERE key = ?1", &[&key], |row| {
             Ok(Counter { count: row.get(0)?, mark: row.get(1)?, expires_at: row.get(2)? })
-        };
-        Ok(query.query_row([key], read).optional()?)
+        })
     }
 
     pub fn set_counter(
@@ -21,8 +17,8 @@ impl Tables<'_> {
         key: &str,
         Counter { count, mark, expires_at }: Counter,
     ) -> Outcome<()> {
-        let mut update =
-            self.db.prepare_cached("INSERT OR REPLACE INTO counters VALUES (?1, ?2, ?3, ?4)")?;
-        Ok(update.execute((key, count, mark, expires_at)).map(drop)?)
+        let sql = "INSERT INTO counters VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT (key) DO UPDATE SET count = ?2, mark = ?3, expires_at = ?4";
+        self.db.run(sql, &[&key, &count, &mark, &expires_at]).map(drop)
     }
 }

@@ -29,11 +29,12 @@ impl Tables<'_> {
         since_before: i64,
         alive_at: i64,
     ) -> Outcome<Labels> {
-        let mut query = self.db.prepare_cached(
-            "SELECT label FROM labels WHERE principal = ?1 AND run = ?2 AND since < ?3 AND expires_at > ?4",
-        )?;
-        let mut of = |run| -> rusqlite::Result<BTreeSet<String>> {
-            query.query_map((principal, run, since_before, alive_at), |row| row.get(0))?.collect()
+        self.hold("principal", principal)?;
+        let sql = "SELECT label FROM labels WHERE principal = ?1 AND run = ?2 AND since < ?3 AND expires_at > ?4";
+        let of = |run: &str| {
+            self.db
+                .column::<String>(sql, &[&principal, &run, &since_before, &alive_at])
+                .map(BTreeSet::from_iter)
         };
         let run = of(run)?;
         Ok(Labels { principal: &of("")? | &run, run })
@@ -47,20 +48,17 @@ impl Tables<'_> {
         labels: &BTreeSet<String>,
         since: SystemTime,
     ) -> Outcome<()> {
-        let mut update = self.db.prepare_cached(
-            "INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
-             SET since = iif(expires_at > ?6, since, excluded.since), expires_at = excluded.expires_at",
-        )?;
+        let sql = "INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (principal, run, label) DO UPDATE
+                   SET since = CASE WHEN labels.expires_at > ?6 THEN labels.since ELSE ?4 END, expires_at = ?5";
+        if !labels.is_empty() {
+            self.hold("principal", principal)?;
+        }
         for label in labels {
             for (run, memory) in [(run, RUN_MEMORY), ("", PRINCIPAL_MEMORY)] {
-                update.execute((
-                    principal,
-                    run,
-                    label,
-                    micros(since),
-                    self.after(memory),
-                    self.now,
-                ))?;
+                self.db.run(
+                    sql,
+                    &[&principal, &run, &label, &micros(since), &self.after(memory), &self.now],
+                )?;
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The changing state that decisions rest on. It is a database of its own, so that a rate limit
+//! The changing state that decisions rest on. In SQLite it is a database of its own, so that a rate limit
 //! need not wait for the ledger's syncs.
 
 mod approvals;
@@ -21,19 +21,29 @@ pub use suspensions::{Suspension, Target};
 use tokio::sync::Mutex;
 
 use crate::database::{self, BUSY_TIMEOUT, GOVERNANCE};
+use crate::error::Outcome;
 use crate::folder::StateFolder;
+use crate::postgres::Postgres;
+use crate::sql::Db;
 use crate::{StoreError, micros};
 
 #[derive(Debug, Clone)]
-pub struct Governance {
-    /// Apart from the writer, so that reading goes on while another process holds the write lock.
-    reader: Arc<Mutex<Connection>>,
-    writer: Arc<Batcher>,
+pub struct Governance(Home);
+
+#[derive(Debug, Clone)]
+enum Home {
+    Sqlite {
+        /// Apart from the writer, so that reading goes on while another process holds the write lock.
+        reader: Arc<Mutex<Connection>>,
+        writer: Arc<Batcher>,
+    },
+    Postgres(Arc<Postgres>),
 }
 
 /// One transaction's view of the tables.
 pub struct Tables<'a> {
-    db: &'a Connection,
+    db: Db<'a>,
+    is_writing: bool,
     pub now: i64,
 }
 
@@ -44,39 +54,72 @@ pub enum Durability {
     Synced,
 }
 
-type Outcome<T> = Result<T, StoreError>;
-
 impl Governance {
     pub(crate) fn open(folder: &StateFolder) -> Outcome<Self> {
         database::create(folder, &GOVERNANCE)?;
         let connect = || database::open(folder, &GOVERNANCE);
-        Ok(Self { reader: Arc::new(Mutex::new(connect()?)), writer: Batcher::new(connect()?) })
+        Ok(Self(Home::Sqlite {
+            reader: Arc::new(Mutex::new(connect()?)),
+            writer: Batcher::new(connect()?),
+        }))
+    }
+
+    pub(crate) fn in_postgres(postgres: &Arc<Postgres>) -> Self {
+        Self(Home::Postgres(Arc::clone(postgres)))
     }
 
     pub async fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Tables<'_>) -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
+        let reader = match &self.0 {
+            Home::Sqlite { reader, .. } => reader,
+            Home::Postgres(postgres) => {
+                return postgres
+                    .with(|connection| query(&Tables::new(connection.db(), false)))
+                    .await;
+            }
+        };
         // Callers queue on the runtime, so that only one at a time takes up a blocking thread.
-        let turn = tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(&self.reader).lock_owned()).await;
+        let turn = tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(reader).lock_owned()).await;
         let db = turn.map_err(|_| StoreError::Busy)?;
-        tokio::task::spawn_blocking(move || query(&Tables::new(&db)))
+        tokio::task::spawn_blocking(move || query(&Tables::new(Db::Sqlite(&db), false)))
             .await
             .map_err(|_| StoreError::Closed)?
     }
 
     /// For a caller that is not on the runtime.
     pub fn read_blocking<T>(&self, query: impl FnOnce(&Tables<'_>) -> Outcome<T>) -> Outcome<T> {
-        query(&Tables::new(&self.reader.blocking_lock()))
+        match &self.0 {
+            Home::Sqlite { reader, .. } => {
+                query(&Tables::new(Db::Sqlite(&reader.blocking_lock()), false))
+            }
+            Home::Postgres(postgres) => {
+                postgres.borrow(|connection| query(&Tables::new(connection.db(), false)))
+            }
+        }
     }
 
-    /// Runs `change` with all other processes shut out. If it refuses, nothing is changed.
+    /// Runs `change` with all other processes shut out of what it reads. If it refuses, nothing is changed.
+    /// PostgreSQL syncs every change.
     pub async fn write<T: Send + 'static, R: Send + 'static>(
         &self,
         durability: Durability,
         change: impl FnOnce(&Tables<'_>) -> Outcome<Result<T, R>> + Send + 'static,
     ) -> Outcome<Result<T, R>> {
-        self.writer.write(durability, change).await
+        let postgres = match &self.0 {
+            Home::Sqlite { writer, .. } => return writer.write(durability, change).await,
+            Home::Postgres(postgres) => postgres,
+        };
+        let changed = postgres.with(|connection| {
+            let transaction = connection.begin()?;
+            let outcome = change(&Tables::new(connection.db(), true))?;
+            if outcome.is_ok() {
+                transaction.commit()?;
+            }
+            Ok(outcome)
+        });
+        changed.await
     }
 
     /// [`write`](Self::write), for a change that cannot refuse.
@@ -94,10 +137,11 @@ impl Governance {
     /// Removes what has expired.
     pub async fn sweep(&self) -> Outcome<()> {
         self.update(Durability::Written, |tables| {
+            tables.hold("sweep", "")?;
             for table in ["approvals", "counters", "labels"] {
                 tables
                     .db
-                    .execute(&format!("DELETE FROM {table} WHERE expires_at < ?1"), [tables.now])?;
+                    .run(&format!("DELETE FROM {table} WHERE expires_at < ?1"), &[&tables.now])?;
             }
             Ok(())
         })
@@ -106,8 +150,13 @@ impl Governance {
 }
 
 impl<'a> Tables<'a> {
-    fn new(db: &'a Connection) -> Self {
-        Self { db, now: micros(SystemTime::now()) }
+    pub(crate) fn new(db: Db<'a>, is_writing: bool) -> Self {
+        Self { db, is_writing, now: micros(SystemTime::now()) }
+    }
+
+    /// Keeps what a change is about to read as it is. Take a principal before any counter.
+    fn hold(&self, kind: &str, subject: &str) -> Outcome<()> {
+        if self.is_writing { self.db.exclude(kind, subject) } else { Ok(()) }
     }
 
     fn after(&self, time: std::time::Duration) -> i64 {

@@ -9,17 +9,19 @@ pub type Shown = BTreeMap<String, String>;
 
 impl Tables<'_> {
     pub fn shown(&self, namespace: &str) -> Outcome<Shown> {
-        let mut query = self.db.prepare("SELECT item, hash FROM shown WHERE namespace = ?1")?;
-        Ok(query
-            .query_map([namespace], |row| Ok((row.get(0)?, row.get(1)?)))?
-            .collect::<Result<_, _>>()?)
+        let sql = "SELECT item, hash FROM shown WHERE namespace = ?1";
+        Ok(Shown::from_iter(
+            self.db.rows(sql, &[&namespace], |row| Ok((row.get(0)?, row.get(1)?)))?,
+        ))
     }
 
     pub fn set_shown(&self, namespace: &str, shown: &Shown) -> Outcome<()> {
-        self.db.execute("DELETE FROM shown WHERE namespace = ?1", [namespace])?;
-        let mut insert = self.db.prepare("INSERT INTO shown VALUES (?1, ?2, ?3)")?;
-        Ok(shown
-            .iter()
-            .try_for_each(|(item, hash)| insert.execute((namespace, item, hash)).map(drop))?)
+        self.hold("shown", "")?;
+        self.db.run("DELETE FROM shown WHERE namespace = ?1", &[&namespace])?;
+        shown.iter().try_for_each(|(item, hash)| {
+            self.db
+                .run("INSERT INTO shown VALUES (?1, ?2, ?3)", &[&namespace, item, hash])
+                .map(drop)
+        })
     }
 }

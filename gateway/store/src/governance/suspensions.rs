@@ -3,6 +3,7 @@
 use toolgate_policy::ToolFacts;
 
 use super::{Outcome, Tables};
+use crate::StoreError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -47,26 +48,30 @@ impl Suspension {
 
 impl Tables<'_> {
     pub fn suspensions(&self) -> Outcome<Vec<Suspension>> {
-        let mut query = self.db.prepare_cached("SELECT kind, name, by, reason FROM suspensions")?;
-        let rows = query.query_map([], |row| {
-            let kind = row.get_ref(0)?.as_str()?;
-            let target = Target::ALL.into_iter().find(|target| target.as_str() == kind);
-            let target = target.ok_or(rusqlite::types::FromSqlError::InvalidType)?;
-            Ok(Suspension { target, name: row.get(1)?, by: row.get(2)?, reason: row.get(3)? })
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        self.db.rows(
+            r#"SELECT kind, name, "by", reason FROM suspensions ORDER BY kind, name"#,
+            &[],
+            |row| {
+                let kind: String = row.get(0)?;
+                let target = Target::ALL.into_iter().find(|target| target.as_str() == kind);
+                let target = target.ok_or_else(|| {
+                    StoreError::Transaction(format!("a suspension is of the unknown kind {kind:?}"))
+                })?;
+                Ok(Suspension { target, name: row.get(1)?, by: row.get(2)?, reason: row.get(3)? })
+            },
+        )
     }
 
     pub fn suspend(&self, Suspension { target, name, by, reason }: &Suspension) -> Outcome<()> {
-        let sql = "INSERT OR REPLACE INTO suspensions VALUES (?1, ?2, ?3, ?4)";
-        Ok(self.db.execute(sql, (target.as_str(), name, by, reason)).map(drop)?)
+        let sql = r#"INSERT INTO suspensions VALUES (?1, ?2, ?3, ?4) ON CONFLICT (kind, name) DO UPDATE SET "by" = ?3, reason = ?4"#;
+        self.db.run(sql, &[&target.as_str(), name, by, reason]).map(drop)
     }
 
     /// Says whether it was suspended.
     pub fn resume(&self, target: Target, name: &str) -> Outcome<bool> {
-        Ok(self.db.execute(
+        Ok(self.db.run(
             "DELETE FROM suspensions WHERE kind = ?1 AND name = ?2",
-            (target.as_str(), name),
+            &[&target.as_str(), &name],
         )? > 0)
     }
 }

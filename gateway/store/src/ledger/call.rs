@@ -103,6 +103,9 @@ pub struct Detail {
     /// The limit that refused the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<String>,
+    /// Redis was away, so its limits were counted without it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub limits_failed_open: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
     pub attempts: Vec<Attempt>,

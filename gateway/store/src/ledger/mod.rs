@@ -3,20 +3,23 @@
 //! Callers put entries in a queue. One thread takes all that is waiting and writes it in one
 //! transaction, so the cost of a sync is shared by however many calls are in flight.
 
-mod blocks;
+mod append;
+mod batch;
 mod call;
 mod chain;
 mod event;
 mod filter;
 mod head;
-#[cfg(test)]
-mod properties;
+mod lookup;
+mod postgres;
+
 mod prune;
 mod queue;
 mod reader;
 mod recovery;
 mod repeats;
 mod settlement;
+mod sqlite;
 mod tally;
 mod verify;
 mod writer;
@@ -29,7 +32,7 @@ pub use call::{
 };
 pub use event::{Event, EventLog};
 pub use filter::{Filter, parse_time};
-pub use head::Head;
+pub use head::{Head, Mark};
 use parking_lot::Mutex;
 pub use prune::Pruned;
 pub use queue::Unavailable;
@@ -38,12 +41,13 @@ pub use reader::LedgerReader;
 pub(crate) use repeats::precedent;
 pub use repeats::{Likeness, Precedent};
 pub use settlement::{LateAnswer, Settlement};
+pub(crate) use verify::verify_first_chain;
 pub use verify::{Flaw, Verification};
-use writer::Writer;
+use writer::{Journal, Writer};
 
+use crate::StoreError;
 use crate::folder::StateFolder;
-use crate::owners::Owner;
-use crate::{StoreError, database};
+use crate::postgres::Postgres;
 
 /// Told how much of a long job is done, and how much there is.
 pub type Progress<'a> = &'a mut dyn FnMut(i64, i64);
@@ -56,19 +60,20 @@ pub struct Ledger {
 
 impl Ledger {
     pub(crate) fn open(folder: &StateFolder) -> Result<Self, StoreError> {
-        database::create(folder, &database::LEDGER)?;
+        Self::writing_to(sqlite::FileJournal::open(folder)?)
+    }
+
+    pub(crate) fn in_postgres(postgres: &Arc<Postgres>, owner: &str) -> Result<Self, StoreError> {
+        Self::writing_to(postgres::SharedJournal::open(postgres, owner)?)
+    }
+
+    fn writing_to(journal: impl Journal) -> Result<Self, StoreError> {
         let queue = Arc::new(Queue::default());
-        let mut writer = Writer {
-            db: database::open(folder, &database::LEDGER)?,
-            owner: Owner::register(folder)?,
-            folder: folder.clone(),
-            identity: folder.database_identity(),
-            queue: Arc::clone(&queue),
-            unsummarised: 0,
-        };
-        writer.recover();
+        let writer = Writer { journal, queue: Arc::clone(&queue) };
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.run());
-        let thread = thread.map_err(StoreError::at(&folder.database()))?;
+        let thread = thread.map_err(|error| {
+            StoreError::Transaction(format!("its writer cannot be started: {error}"))
+        })?;
         Ok(Self { queue, writer: Mutex::new(Some(thread)) })
     }
 

@@ -54,6 +54,8 @@ impl Record {
 pub struct Pending {
     pub record: Record,
     pub waiter: Option<Waiter>,
+    /// Counts up from 1.
+    pub serial: i64,
 }
 
 #[derive(Debug, Default)]
@@ -66,6 +68,7 @@ pub struct Queue {
 #[derive(Debug, Default)]
 struct Inner {
     pending: Vec<Pending>,
+    pushed: i64,
     bytes: usize,
     /// A caller is waiting for one of the pending entries.
     is_urgent: bool,
@@ -116,7 +119,9 @@ impl Queue {
         // A caller that waits wakes the writer with `hurry`.
         let wake = waiter.is_none() && !std::mem::replace(&mut inner.is_announced, true);
         inner.bytes += record.weight();
-        inner.pending.push(Pending { record, waiter });
+        inner.pushed += 1;
+        let serial = inner.pushed;
+        inner.pending.push(Pending { record, waiter, serial });
         inner.since.get_or_insert_with(Instant::now);
         drop(inner);
         if wake {

@@ -4,36 +4,46 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rusqlite::types::FromSqlError;
-use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params_from_iter};
+use toolgate_config::Gateway;
 use ulid::Ulid;
 
-use super::chain::{self, Appender};
-use super::filter::MATCHES;
+use super::append::Appender;
+use super::chain::{self, PAGE};
+use super::lookup::{SELECT, find_call, read_call};
 use super::{
-    Call, Event, Filter, Head, Progress, Pruned, Settlement, State, Verification, blocks, prune,
-    recovery, settlement, tally, verify,
+    Call, Event, Filter, Head, Mark, Progress, Pruned, Settlement, State, Verification, postgres,
+    prune, settlement, sqlite, tally, verify,
 };
+use crate::error::Outcome;
 use crate::folder::StateFolder;
+use crate::postgres::{Connection, Postgres, is_set_up, set_up};
+use crate::sql::{Db, Parameter};
 use crate::{StoreError, database};
 
-/// A call's entry, with the arguments from its first.
-const SELECT: &str = "
-    SELECT id, started_at, run, step, principal, client, tool, state, code, detail,
-           coalesce(arguments, (SELECT arguments FROM entries WHERE id = e.id ORDER BY seq LIMIT 1))
-    FROM entries e";
-/// More calls than this are not looked up, but picked out of all.
-const MAX_LOOKED_UP: u32 = 100_000;
+#[derive(Debug)]
+pub struct LedgerReader(Home);
 
 #[derive(Debug)]
-pub struct LedgerReader {
-    db: Connection,
-    folder: StateFolder,
+enum Home {
+    Sqlite(rusqlite::Connection, StateFolder),
+    Postgres(Box<Connection>),
 }
 
 impl LedgerReader {
-    /// `None` if no gateway has used the folder yet.
-    pub fn open(state: &Path) -> Result<Option<Self>, StoreError> {
+    /// Wherever the configuration keeps it. `None` if no gateway has been there yet.
+    pub fn of(gateway: &Gateway) -> Outcome<Option<Self>> {
+        let Some(postgres) = Postgres::named_in(&gateway.stores)? else {
+            return Self::open(&gateway.state);
+        };
+        let connection = postgres.connect()?;
+        if !is_set_up(&connection)? {
+            return Ok(None);
+        }
+        set_up(&connection).map(|()| Some(Self::on(connection)))
+    }
+
+    /// The one in this folder. `None` if no gateway has used the folder yet.
+    pub fn open(state: &Path) -> Outcome<Option<Self>> {
         let folder = StateFolder::new(state);
         if !folder.owners().exists() && !folder.database().exists() {
             return Ok(None);
@@ -47,13 +57,34 @@ impl LedgerReader {
         }
     }
 
-    pub(crate) fn at(folder: StateFolder) -> Result<Self, StoreError> {
-        Ok(Self { db: database::open(&folder, &database::LEDGER)?, folder })
+    pub(crate) fn at(folder: StateFolder) -> Outcome<Self> {
+        Ok(Self(Home::Sqlite(database::open(&folder, &database::LEDGER)?, folder)))
+    }
+
+    pub(crate) fn on(connection: Connection) -> Self {
+        Self(Home::Postgres(Box::new(connection)))
+    }
+
+    pub(crate) fn return_to(self, postgres: &Postgres) {
+        if let Home::Postgres(connection) = self.0 {
+            postgres.give_back(*connection);
+        }
+    }
+
+    pub(crate) fn db(&self) -> Db<'_> {
+        match &self.0 {
+            Home::Sqlite(db, _) => Db::Sqlite(db),
+            Home::Postgres(connection) => connection.db(),
+        }
     }
 
     /// Marks as `uncertain` the calls that dead processes left `started`.
-    pub fn settle_orphans(&mut self) -> Result<(), StoreError> {
-        Ok(recovery::settle_orphans(&mut self.db, &self.folder, &Ulid::generate().to_string())?)
+    pub fn settle_orphans(&mut self) -> Outcome<()> {
+        let me = Ulid::generate().to_string();
+        match &self.0 {
+            Home::Sqlite(db, folder) => sqlite::settle_orphans(db, folder, &me),
+            Home::Postgres(connection) => postgres::settle_orphans(connection, &me, Duration::MAX),
+        }
     }
 
     /// Hands the latest `limit` calls, or all of them, to `visit`, from the oldest to the newest.
@@ -61,7 +92,7 @@ impl LedgerReader {
         &mut self,
         limit: Option<u32>,
         visit: impl FnMut(Call) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B>, StoreError> {
+    ) -> Outcome<ControlFlow<B>> {
         self.each_match(&Filter::default(), limit, visit)
     }
 
@@ -71,78 +102,79 @@ impl LedgerReader {
         filter: &Filter,
         limit: Option<u32>,
         mut visit: impl FnMut(Call) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B>, StoreError> {
-        let snapshot = self.snapshot()?;
-        let ids = filter.latest(&self.db, limit.unwrap_or(MAX_LOOKED_UP))?;
-        let outcome = if limit.is_some() || ids.len() < MAX_LOOKED_UP as usize {
-            visit_all(ids.iter().filter_map(|id| find_call(&self.db, id).transpose()), &mut visit)
-        } else {
-            let mut query = self.db.prepare(&format!(
-                "{SELECT} WHERE id >= ?1 AND id < ?2 AND {MATCHES} ORDER BY id"
-            ))?;
-            visit_all(
-                query.query_map(params_from_iter(filter.parameters()), read_call)?,
-                &mut visit,
-            )
-        };
-        drop(snapshot);
-        outcome
+    ) -> Outcome<ControlFlow<B>> {
+        let _snapshot = self.db().snapshot()?;
+        match self.db() {
+            Db::Sqlite(db) => sqlite::search::each_match(db, filter, limit, &mut visit),
+            db => postgres::search::each_match(db, filter, limit, &mut visit),
+        }
     }
 
-    /// Visits the latest `limit` matches, and returns the entry from which to [`follow`](Self::follow).
+    /// Visits the latest `limit` matches, and returns the head from which to [`follow`](Self::follow).
     pub fn begin_following<B>(
         &self,
         filter: &Filter,
         limit: Option<u32>,
         visit: impl FnMut(Call) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B, i64>, StoreError> {
-        let (_snapshot, (last, _)) = (self.snapshot()?, chain::head(&self.db)?);
-        Ok(self.each_match(filter, limit, visit)?.map_continue(|()| last))
+    ) -> Outcome<ControlFlow<B, Head>> {
+        let (_snapshot, head) = (self.db().snapshot()?, self.head()?);
+        Ok(self.each_match(filter, limit, visit)?.map_continue(|()| head))
     }
 
-    /// Visits the matches that have begun or ended since the entry `after`, and returns the last entry.
+    /// Visits the matches that have begun or ended since the head `after`, and returns the present one.
     pub fn follow<B>(
         &self,
         filter: &Filter,
-        after: i64,
+        after: &Head,
         mut visit: impl FnMut(Call) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B, i64>, StoreError> {
-        let (_snapshot, (last, _)) = (self.snapshot()?, chain::head(&self.db)?);
-        let mut query = self
-            .db
-            .prepare_cached(&format!("{SELECT} WHERE seq > ?8 AND {MATCHES} ORDER BY seq"))?;
-        let parameters = params_from_iter(filter.parameters().into_iter().chain([after.into()]));
-        Ok(visit_all(query.query_map(parameters, read_call)?, &mut visit)?.map_continue(|()| last))
-    }
-
-    /// `None` within one.
-    fn snapshot(&self) -> rusqlite::Result<Option<rusqlite::Transaction<'_>>> {
-        self.db.is_autocommit().then(|| self.db.unchecked_transaction()).transpose()
+    ) -> Outcome<ControlFlow<B, Head>> {
+        let db = self.db();
+        let (_snapshot, head) = (db.snapshot()?, self.head()?);
+        let (matches, values) = db.either(
+            (sqlite::search::MATCHES, filter.parameters()),
+            (postgres::search::MATCHES, postgres::search::parameters(filter)),
+        );
+        let values = Vec::from_iter(values.iter().map(|value| value as &dyn Parameter));
+        let page = format!(
+            "{SELECT} WHERE {} AND seq > ?9 AND seq <= ?9 + {PAGE} AND {matches} ORDER BY seq",
+            chain::is_in(db, 8)
+        );
+        for Mark { chain, .. } in &head.marks {
+            for seen in (after.last_in(*chain)..head.last_in(*chain)).step_by(PAGE as usize) {
+                let calls = db.rows(&page, &[&values[..], &[chain, &seen]].concat(), read_call)?;
+                if let ControlFlow::Break(value) = visit_all(calls.into_iter().map(Ok), &mut visit)?
+                {
+                    return Ok(ControlFlow::Break(value));
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(head))
     }
 
     /// Summarises what no gateway has yet. Queries are right without it, and slower.
-    pub fn catch_up(&mut self, progress: Progress<'_>) -> Result<(), StoreError> {
-        Ok(blocks::catch_up(&mut self.db, i64::MAX, progress)?)
+    pub fn catch_up(&mut self, progress: Progress<'_>) -> Outcome<()> {
+        let Home::Sqlite(db, _) = &mut self.0 else { return Ok(()) };
+        Ok(sqlite::blocks::catch_up(db, i64::MAX, progress)?)
     }
 
-    pub fn overview(&self, window: Duration) -> Result<serde_json::Value, StoreError> {
-        let _snapshot = self.snapshot()?;
-        Ok(tally::overview(&self.db, window)?)
+    pub fn overview(&self, window: Duration) -> Outcome<serde_json::Value> {
+        let _snapshot = self.db().snapshot()?;
+        tally::overview(self.db(), window)
     }
 
     /// The number of uncertain calls that nobody has resolved.
-    pub fn doubts(&self) -> Result<i64, StoreError> {
-        Ok(self.db.query_row("SELECT count(*) FROM doubts", [], |row| row.get(0))?)
+    pub fn doubts(&self) -> Outcome<i64> {
+        self.db().number("SELECT count(*) FROM doubts", &[])
     }
 
-    pub fn head(&self) -> Result<Head, StoreError> {
-        Ok(chain::head(&self.db).map(|(seq, hash)| Head { seq: Some(seq), hash })?)
+    pub fn head(&self) -> Outcome<Head> {
+        Ok(chain::ends(self.db())?.without_empty_chains())
     }
 
     /// What [`prune`](Self::prune) would do.
-    pub fn prunable(&self, before: SystemTime) -> Result<Pruned, StoreError> {
-        let _snapshot = self.snapshot()?;
-        Ok(prune::plan(&self.db, before)?.2)
+    pub fn prunable(&self, before: SystemTime) -> Outcome<Pruned> {
+        let _snapshot = self.db().snapshot()?;
+        Ok(prune::plan(self.db(), before)?.1)
     }
 
     pub fn prune(
@@ -150,12 +182,12 @@ impl LedgerReader {
         before: SystemTime,
         by: &str,
         progress: Progress<'_>,
-    ) -> Result<Pruned, StoreError> {
-        prune::prune(&mut self.db, before, by, progress)
+    ) -> Outcome<Pruned> {
+        prune::prune(self.db(), before, by, progress)
     }
 
-    pub fn call(&self, id: &str) -> Result<Option<Call>, StoreError> {
-        Ok(find_call(&self.db, id)?)
+    pub fn call(&self, id: &str) -> Outcome<Option<Call>> {
+        find_call(self.db(), id)
     }
 
     /// The calls of `run` that were let through to change something, from the oldest to the newest.
@@ -163,7 +195,7 @@ impl LedgerReader {
         &self,
         run: &str,
         mut visit: impl FnMut(Call) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B>, StoreError> {
+    ) -> Outcome<ControlFlow<B>> {
         let is_change = |call: &Call| {
             call.state != State::Refused
                 && call.detail.effect.as_ref().is_some_and(|effect| effect != "read")
@@ -175,81 +207,51 @@ impl LedgerReader {
     }
 
     /// Returns the calls that it settled, which are none unless the call was uncertain.
-    pub fn settle(&mut self, settlement: &Settlement) -> Result<Vec<String>, StoreError> {
-        let (transaction, owner) = (
-            self.db.transaction_with_behavior(TransactionBehavior::Immediate)?,
-            Ulid::generate().to_string(),
-        );
-        let mut appender = Appender::new(&transaction, &owner)?;
-        let settled = settlement::apply(&transaction, &mut appender, settlement)?;
+    pub fn settle(&mut self, settlement: &Settlement) -> Outcome<Vec<String>> {
+        let (transaction, owner) = (self.db().begin()?, Ulid::generate().to_string());
+        let mut appender = Appender::new(self.db(), &owner)?;
+        let settled = settlement::apply(&mut appender, settlement)?;
         appender.finish()?;
-        transaction.commit()?;
-        Ok(settled)
+        transaction.commit().map(|()| settled)
     }
 
     /// The latest `limit` events, from the oldest to the newest.
-    pub fn events(&self, limit: u32) -> Result<Vec<Event>, StoreError> {
-        let sql = "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event' ORDER BY seq DESC LIMIT ?1";
-        let read = |row: &Row<'_>| {
-            let detail = serde_json::from_str(row.get_ref(3)?.as_str()?).unwrap_or_default();
+    pub fn events(&self, limit: u32) -> Outcome<Vec<Event>> {
+        let latest = self.db().either("seq DESC", "written_at DESC, seq DESC");
+        let sql = format!(
+            "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event' ORDER BY {latest} LIMIT ?1"
+        );
+        let mut events = self.db().rows(&sql, &[&limit], |row| {
+            let detail = serde_json::from_str(&row.get::<String>(3)?).unwrap_or_default();
             Ok(Event { id: row.get(0)?, at: crate::time(row.get(1)?), name: row.get(2)?, detail })
-        };
-        let mut events: Vec<_> =
-            self.db.prepare(sql)?.query_map([limit], read)?.collect::<Result<_, _>>()?;
+        })?;
         events.reverse();
         Ok(events)
     }
 
-    pub fn verify(&mut self) -> Result<Verification, StoreError> {
+    pub fn verify(&mut self) -> Outcome<Verification> {
         self.verify_against(None, &mut |_, _| {})
     }
 
-    /// `kept` is a head from earlier, which must still be in the chain.
+    /// `kept` is a head from earlier, which must still be in the ledger.
     pub fn verify_against(
         &mut self,
         kept: Option<&Head>,
         progress: Progress<'_>,
-    ) -> Result<Verification, StoreError> {
-        let snapshot = self.db.transaction()?;
-        Ok(verify::verify(&snapshot, kept, progress)?)
+    ) -> Outcome<Verification> {
+        let _snapshot = self.db().snapshot()?;
+        verify::verify(self.db(), kept, progress)
     }
 }
 
-fn visit_all<B>(
-    calls: impl Iterator<Item = rusqlite::Result<Call>>,
+pub(super) fn visit_all<B>(
+    calls: impl Iterator<Item = Outcome<Call>>,
     visit: &mut impl FnMut(Call) -> ControlFlow<B>,
-) -> Result<ControlFlow<B>, StoreError> {
+) -> Outcome<ControlFlow<B>> {
     for call in calls {
         if let ControlFlow::Break(value) = visit(call?) {
             return Ok(ControlFlow::Break(value));
         }
     }
     Ok(ControlFlow::Continue(()))
-}
-
-pub fn find_call(db: &Connection, id: &str) -> rusqlite::Result<Option<Call>> {
-    let sql = format!("{SELECT} WHERE id = ?1 AND kind = 'call' ORDER BY seq DESC LIMIT 1");
-    db.prepare_cached(&sql)?.query_row([id], read_call).optional()
-}
-
-fn read_call(row: &Row<'_>) -> rusqlite::Result<Call> {
-    let id: String = row.get(0)?;
-    let unreadable = || {
-        FromSqlError::Other(format!("call {id} is unreadable; run `toolgate ledger verify`").into())
-    };
-    Ok(Call {
-        started_at: crate::time(row.get(1)?),
-        run: row.get(2)?,
-        run_is_implicit: false,
-        step: row.get(3)?,
-        principal: row.get(4)?,
-        client: row.get(5)?,
-        tool: row.get(6)?,
-        state: State::parse(row.get_ref(7)?.as_str()?).ok_or_else(unreadable)?,
-        code: row.get::<_, Option<String>>(8)?.map(Into::into),
-        detail: serde_json::from_str(row.get_ref(9)?.as_str()?).map_err(|_| unreadable())?,
-        arguments: row.get(10)?,
-        result: None,
-        id,
-    })
 }

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension};
-
 use super::{Call, State};
+use crate::error::Outcome;
+use crate::sql::{Db, Row};
 
 const KEY_LIFETIME_MICROS: i64 = 24 * 3600 * 1_000_000;
 
@@ -23,10 +23,11 @@ pub struct Likeness {
 #[derive(Debug)]
 pub enum Precedent {
     Uncertain(String),
-    /// Those that follow have the same key.
+    /// It had the same key.
     OtherArguments(String),
+    /// With the same key, or on another replica, which may have died.
     Running,
-    /// With its result, unless a person said that it took effect.
+    /// It had the same key. With its result, unless a person said that it took effect.
     Done {
         id: String,
         result: Option<String>,
@@ -34,94 +35,103 @@ pub enum Precedent {
     },
 }
 
+/// `me` is this process, whose own running calls are no precedent unless they have the key.
 pub fn precedent(
-    db: &Connection,
+    db: Db<'_>,
     likeness: &Likeness,
+    me: &str,
     now: i64,
-) -> rusqlite::Result<Option<Precedent>> {
+) -> Outcome<Option<Precedent>> {
     let Likeness { call_hash, key, doubt_lasts } = likeness;
     if let Some(key) = key {
-        let mut query = db.prepare_cached("SELECT id, call_hash = ?2, state, result, fallback FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3")?;
-        let read = |row: &rusqlite::Row<'_>| {
-            Ok((
-                row.get(0)?,
-                row.get(1)?,
-                State::parse(row.get_ref(2)?.as_str()?),
-                row.get(3)?,
-                row.get(4)?,
-            ))
+        let sql = "SELECT id, call_hash = ?2, state, result, fallback FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3";
+        let read = |row: &Row<'_>| {
+            Ok(match (row.get(0)?, row.get(1)?, State::parse(&row.get::<String>(2)?)) {
+                (id, false, _) => Precedent::OtherArguments(id),
+                (_, _, Some(State::Started)) => Precedent::Running,
+                // A key promises one run for as long as it lasts, however long ago the doubt arose.
+                (id, _, Some(State::Uncertain)) => Precedent::Uncertain(id),
+                (id, ..) => Precedent::Done { id, result: row.get(3)?, answered_by: row.get(4)? },
+            })
         };
-        match query.query_row((key, call_hash, now), read).optional()? {
-            Some((id, false, ..)) => return Ok(Some(Precedent::OtherArguments(id))),
-            Some((_, _, Some(State::Started), ..)) => return Ok(Some(Precedent::Running)),
-            // A key promises one run for as long as it lasts, however long ago the doubt arose.
-            Some((id, _, Some(State::Uncertain), ..)) => return Ok(Some(Precedent::Uncertain(id))),
-            Some((id, _, _, result, answered_by)) => {
-                return Ok(Some(Precedent::Done { id, result, answered_by }));
-            }
-            None => {}
+        if let Some(found) = db.row(sql, &[&key, &call_hash, &now], read)? {
+            return Ok(Some(found));
         }
     }
     if doubt_lasts.is_zero() {
         return Ok(None);
     }
+    // Asked first, as a call goes from running to in doubt. With SQLite a death shows at once.
+    let elsewhere = "SELECT count(*) FROM open_calls WHERE fingerprint = ?1 AND owner <> ?2";
+    if matches!(db, Db::Postgres(_)) && db.number(elsewhere, &[call_hash, &me])? > 0 {
+        return Ok(Some(Precedent::Running));
+    }
     let since = now.saturating_sub(doubt_lasts.as_micros().try_into().unwrap_or(i64::MAX));
-    let mut query =
-        db.prepare_cached("SELECT id FROM doubts WHERE fingerprint = ?1 AND since > ?2")?;
-    Ok(query.query_row((call_hash, since), |row| row.get(0)).optional()?.map(Precedent::Uncertain))
+    let doubt = db.value(
+        "SELECT id FROM doubts WHERE fingerprint = ?1 AND since > ?2 LIMIT 1",
+        &[call_hash, &since],
+    )?;
+    Ok(doubt.map(Precedent::Uncertain))
+}
+
+/// What its repeats are known by. `None` if it is safe to repeat.
+pub fn fingerprint(call: &Call) -> Option<&String> {
+    call.detail.call_hash.as_ref().filter(|_| !call.detail.safe_to_repeat)
 }
 
 /// Follows an entry of `call`.
-pub fn track(db: &Connection, call: &Call, now: i64) -> rusqlite::Result<()> {
+pub fn track(db: Db<'_>, call: &Call, now: i64) -> Outcome<()> {
     let Call { id, state, detail, result, .. } = call;
     if *state == State::Uncertain {
-        let fingerprint = detail.call_hash.as_ref().filter(|_| !detail.safe_to_repeat);
         let root = detail.fallback_for.as_ref().unwrap_or(id);
-        db.prepare_cached("INSERT OR IGNORE INTO doubts VALUES (?1, ?2, ?3, ?4)")?.execute((
-            id,
-            root,
-            fingerprint,
-            now,
-        ))?;
+        db.run(
+            "INSERT INTO doubts VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING",
+            &[&id, &root, &fingerprint(call), &now],
+        )?;
     }
     let Some(key) = &detail.idempotency_key else { return Ok(()) };
     let holds_key = match state {
         State::Started => {
-            let mut claim = db.prepare_cached(
-                "INSERT OR REPLACE INTO idempotency_keys VALUES (?1, ?2, ?3, 'started', NULL, NULL, ?4)",
-            )?;
-            return claim
-                .execute((key, &detail.call_hash, id, now + KEY_LIFETIME_MICROS))
+            let claim = "INSERT INTO idempotency_keys VALUES (?1, ?2, ?3, 'started', NULL, NULL, ?4) ON CONFLICT (key) DO UPDATE
+                         SET call_hash = ?2, id = ?3, state = 'started', result = NULL, fallback = NULL, expires_at = ?4";
+            return db
+                .run(claim, &[&key, &detail.call_hash, &id, &(now + KEY_LIFETIME_MICROS)])
                 .map(drop);
         }
         State::Uncertain => !detail.safe_to_repeat,
         State::Succeeded => true,
         State::Failed | State::Refused | State::Cancelled => result.is_some(),
     };
-    if holds_key {
-        db.prepare_cached(
-            "UPDATE idempotency_keys SET state = ?3, result = ?4, fallback = ?5 WHERE key = ?1 AND id = ?2",
-        )?
-        .execute((key, id, state.as_str(), result, &detail.answered_by))?;
-    } else {
-        db.prepare_cached("DELETE FROM idempotency_keys WHERE key = ?1 AND id = ?2")?
-            .execute((key, id))?;
+    if !holds_key {
+        return release_key(db, key, id);
     }
-    Ok(())
+    let sql = "UPDATE idempotency_keys SET state = ?3, result = ?4, fallback = ?5 WHERE key = ?1 AND id = ?2";
+    db.run(sql, &[&key, &id, &state.as_str(), &result, &detail.answered_by]).map(drop)
+}
+
+pub fn release_key(db: Db<'_>, key: &str, id: &str) -> Outcome<()> {
+    db.run("DELETE FROM idempotency_keys WHERE key = ?1 AND id = ?2", &[&key, &id]).map(drop)
 }
 
 /// Takes `id` out of doubt, with the calls that it was a fallback for or fell back on. Returns those that were in it.
-pub fn lift(db: &Connection, id: &str) -> rusqlite::Result<Vec<String>> {
-    let mut delete = db.prepare(
+pub fn lift(db: Db<'_>, id: &str) -> Outcome<Vec<String>> {
+    db.column(
         "DELETE FROM doubts WHERE root = (SELECT root FROM doubts WHERE id = ?1) RETURNING id",
-    )?;
-    delete.query_map([id], |row| row.get(0))?.collect()
+        &[&id],
+    )
 }
 
 /// Writes only if a key has expired.
-pub fn sweep(db: &Connection, now: i64) -> rusqlite::Result<()> {
-    if db.prepare_cached("SELECT 1 FROM idempotency_keys WHERE expires_at < ?1")?.exists([now])? {
-        db.execute("DELETE FROM idempotency_keys WHERE rowid IN (SELECT rowid FROM idempotency_keys WHERE expires_at < ?1 LIMIT 10000)", [now])?;
+pub fn sweep(db: Db<'_>, now: i64) -> Outcome<()> {
+    let expired = "SELECT key FROM idempotency_keys WHERE expires_at < ?1";
+    if db.value::<String>(&format!("{expired} LIMIT 1"), &[&now])?.is_some() {
+        let unless_taken = db.either("", "FOR UPDATE SKIP LOCKED");
+        db.run(
+            &format!(
+                "DELETE FROM idempotency_keys WHERE key IN ({expired} LIMIT 10000 {unless_taken})"
+            ),
+            &[&now],
+        )?;
     }
     Ok(())
 }

@@ -1,10 +1,8 @@
 //! The end of a doubt: a person's word, or the upstream's late answer. It is a further entry.
 
-use rusqlite::Connection;
-
-use super::chain::Appender;
-use super::reader::find_call;
+use super::append::Appender;
 use super::{Compensation, Resolution, State, repeats};
+use crate::error::Outcome;
 
 #[derive(Debug)]
 pub struct Settlement {
@@ -23,18 +21,14 @@ pub struct LateAnswer {
 }
 
 /// Returns the calls that it settled. An answer counts even after a person has spoken.
-pub fn apply(
-    db: &Connection,
-    appender: &mut Appender<'_>,
-    settlement: &Settlement,
-) -> rusqlite::Result<Vec<String>> {
+pub fn apply(appender: &mut Appender<'_>, settlement: &Settlement) -> Outcome<Vec<String>> {
     let Settlement { id: own, state, resolution, answer } = settlement;
-    let mut ids = repeats::lift(db, own)?;
+    let mut ids = repeats::lift(appender.db, own)?;
     if ids.is_empty() && answer.is_some() {
         ids.push(own.clone());
     }
     for id in &ids {
-        let Some(mut call) = find_call(db, id)? else {
+        let Some(mut call) = appender.find(id)? else {
             continue;
         };
         (call.state, call.detail.resolution) = (*state, Some(resolution.clone()));

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::State;
-use super::blocks::{self, Summary};
+use super::{State, postgres, sqlite};
+use crate::error::Outcome;
 use crate::micros;
+use crate::sql::Db;
 
 const MINUTE: i64 = 60_000_000;
 const ENDS: [State; 5] =
     [State::Succeeded, State::Refused, State::Failed, State::Cancelled, State::Uncertain];
 /// Durations are counted in this many classes for each doubling, so a percentile is within 5%.
-const CLASSES: f64 = 8.0;
+pub const CLASSES: f64 = 8.0;
 const BUCKETS: i64 = 60;
 const TOP: usize = 8;
 
@@ -35,33 +35,28 @@ fn add<K: Ord, const N: usize>(all: &mut BTreeMap<K, [u64; N]>, key: K, more: [u
 }
 
 impl Tally {
-    pub fn count(
-        &mut self,
-        at: i64,
-        tool: Option<&str>,
-        state: Option<&str>,
-        code: Option<&str>,
-        us: Option<u64>,
-    ) {
+    /// Calls that ended alike, and the microseconds that they took together.
+    pub fn count(&mut self, at: i64, [tool, state, code]: [Option<&str>; 3], calls: u64, us: u64) {
+        let calls_if = |counts: bool| if counts { calls } else { 0 };
         let counts = std::array::from_fn(|index| {
-            ENDS.get(index)
-                .map_or(us.unwrap_or_default(), |end| (Some(end.as_str()) == state).into())
+            ENDS.get(index).map_or(us, |end| calls_if(Some(end.as_str()) == state))
         });
         add(&mut self.minutes, at / MINUTE, counts);
         // Callers choose those names.
         let tool = tool.filter(|_| code != Some("unknown_tool")).unwrap_or("(unknown)");
-        add(
-            &mut self.tools,
-            tool.into(),
-            [1, (state != Some("succeeded")).into(), us.unwrap_or_default()],
-        );
-        code.into_iter().for_each(|code| add(&mut self.codes, code.into(), [1]));
-        us.into_iter().for_each(|us| {
-            add(&mut self.durations, ((us as f64).log2() * CLASSES).round() as u16, [1])
-        });
+        add(&mut self.tools, tool.into(), [calls, calls_if(state != Some("succeeded")), us]);
+        code.into_iter().for_each(|code| add(&mut self.codes, code.into(), [calls]));
     }
 
-    fn absorb(&mut self, other: Self) {
+    pub fn class_of(us: u64) -> u16 {
+        ((us as f64).log2() * CLASSES).round() as u16
+    }
+
+    pub fn time(&mut self, class: u16, calls: u64) {
+        add(&mut self.durations, class, [calls]);
+    }
+
+    pub fn absorb(&mut self, other: Self) {
         other.minutes.into_iter().for_each(|(key, more)| add(&mut self.minutes, key, more));
         other.tools.into_iter().for_each(|(key, more)| add(&mut self.tools, key, more));
         other.codes.into_iter().for_each(|(key, more)| add(&mut self.codes, key, more));
@@ -79,22 +74,15 @@ impl Tally {
 }
 
 /// The calls that ended within about `window`, which is rounded up to whole hours.
-pub fn overview(db: &Connection, window: Duration) -> rusqlite::Result<Value> {
+pub fn overview(db: Db<'_>, window: Duration) -> Outcome<Value> {
     let step = i64::try_from(window.as_secs().div_ceil(60 * BUCKETS as u64))
         .unwrap_or_default()
         .clamp(1, 1440 * 365);
     let first = (micros(SystemTime::now()) / MINUTE / step + 1 - BUCKETS) * step;
-    let since = first * MINUTE;
-    let mut all = Summary::of(db, blocks::next(db)? * blocks::ENTRIES..=i64::MAX, since)?.tally;
-    let mut query =
-        db.prepare_cached("SELECT block, first_at >= ?1, tally FROM blocks WHERE last_at >= ?1")?;
-    let mut rows = query.query([since])?;
-    while let Some(row) = rows.next()? {
-        all.absorb(match row.get(1)? {
-            true => serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default(),
-            false => Summary::of(db, blocks::entries_of(row.get(0)?), since)?.tally,
-        });
-    }
+    let all = match db {
+        Db::Sqlite(db) => sqlite::blocks::tally(db, first * MINUTE)?,
+        Db::Postgres(_) => postgres::search::tally(db, first * MINUTE, step * MINUTE)?,
+    };
 
     let mut buckets = BTreeMap::from_iter((0..BUCKETS).map(|index| (index, [0; 6])));
     all.minutes.iter().for_each(|(minute, counts)| {

@@ -3,8 +3,8 @@
 const LEFT: f64 = 270.0;
 const ROW: usize = 26;
 /// A longer bar is cut, so that the short ones can be told apart.
-const MOST: f64 = 8.0;
-const WIDTH_OF_ONE: f64 = 50.0;
+const MOST: f64 = 10.0;
+const WIDTH_OF_ONE: f64 = 40.0;
 
 /// Each is a label, and how many times nginx's CPU it takes.
 pub fn bars(rows: &[(&str, f64)]) -> String {

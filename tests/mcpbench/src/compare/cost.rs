@@ -129,7 +129,8 @@ impl Results {
 
     /// The case in which nginx does the same work.
     fn yardstick(&self, label: &str) -> &str {
-        let twin = label.replace(READ, NGINX);
+        let twin =
+            label.strip_prefix(READ).map(|work| format!("{NGINX}{work}")).unwrap_or_default();
         self.0.iter().map(|(case, _)| &*case.label).find(|label| *label == twin).unwrap_or(NGINX)
     }
 

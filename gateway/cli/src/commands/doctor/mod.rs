@@ -18,6 +18,9 @@ use crate::error::Error;
 use crate::output::counted;
 use crate::process;
 
+/// A store of `[store]`, and why it cannot be used.
+type Probed = (&'static str, Option<String>);
+
 pub fn doctor(config: &Config, names: &[String], format: Format) -> Outcome {
     if let Some(name) = names.iter().find(|name| config.namespace(name).is_none()) {
         return Err(Error::Usage(format!("there is no namespaces/{name}.toml")));
@@ -38,13 +41,28 @@ pub fn doctor(config: &Config, names: &[String], format: Format) -> Outcome {
         }
         Ok(charts)
     })?;
+    let stores = process::run(async |_| Ok(toolgate_store::probe(&config.gateway.stores).await))?;
+    let stores = Vec::from_iter(
+        stores
+            .into_iter()
+            .map(|(name, outcome)| (name, outcome.err().map(|error| error.to_string()))),
+    );
     let broken = charts.iter().filter(|(_, chart)| chart.fault.is_some()).count();
+    let is_sound = broken == 0 && stores.iter().all(|(_, fault)| fault.is_none());
     let report = if format.json {
-        config.secrets.redact_json(to_json(&charts, broken))
+        config.secrets.redact_json(to_json(&charts, &stores, is_sound))
     } else {
-        config.secrets.redact(&to_text(&charts, broken)).into_owned()
+        let line = |(name, fault): &Probed| {
+            fault
+                .as_ref()
+                .map_or(format!("✓ {name}\n\n"), |fault| format!("✗ {}\n\n", printable(fault)))
+        };
+        config
+            .secrets
+            .redact(&(String::from_iter(stores.iter().map(line)) + &to_text(&charts, broken)))
+            .into_owned()
     };
-    conclude(Verdict::good_if(broken == 0), writeln!(io::stdout(), "{report}"))
+    conclude(Verdict::good_if(is_sound), writeln!(io::stdout(), "{report}"))
 }
 
 fn check_pins(config: &Config, lock: &Lock, namespace: &Namespace, chart: &mut Chart) {
@@ -82,7 +100,7 @@ fn check_pins(config: &Config, lock: &Lock, namespace: &Namespace, chart: &mut C
     };
 }
 
-fn to_json(charts: &[(&str, Chart)], broken: usize) -> String {
+fn to_json(charts: &[(&str, Chart)], stores: &[Probed], is_sound: bool) -> String {
     let upstream = |(name, Chart { passed, fault, summary, .. }): &(&str, Chart)| {
         let (fault, passed) =
             (fault.as_ref(), Vec::from_iter(passed.iter().map(|step| step.as_str())));
@@ -91,7 +109,12 @@ fn to_json(charts: &[(&str, Chart)], broken: usize) -> String {
             "detail": fault.map_or(summary, |fault| &fault.what), "fix": fault.map(|fault| &fault.fix),
         })
     };
-    json!({ "ok": broken == 0, "upstreams": Vec::from_iter(charts.iter().map(upstream)) })
+    let stores = Vec::from_iter(
+        stores
+            .iter()
+            .map(|(name, fault)| json!({ "name": name, "ok": fault.is_none(), "detail": fault })),
+    );
+    json!({ "ok": is_sound, "stores": stores, "upstreams": Vec::from_iter(charts.iter().map(upstream)) })
         .to_string()
 }
 

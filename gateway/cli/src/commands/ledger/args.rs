@@ -48,6 +48,8 @@ pub enum LedgerCommand {
     Head(Format),
     /// Remove the oldest entries, and leave the rest verifiable
     Prune(PruneArgs),
+    /// Move the ledger and all other state from SQLite to the PostgreSQL of `[store]`
+    Migrate(Format),
 }
 
 #[derive(Debug, clap::Args)]

@@ -1,4 +1,4 @@
-//! `ledger verify`, `ledger head` and `ledger prune`.
+//! `ledger verify`, `ledger head`, `ledger prune` and `ledger migrate`.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use toolgate_config::{Config, read_text};
-use toolgate_store::{Head, LedgerReader, Pruned, Verification};
+use toolgate_store::{Flaw, Head, LedgerReader, Moved, Pruned, Verification};
 use toolgate_wire::text::printable;
 
 use super::args::PruneArgs;
@@ -15,10 +15,17 @@ use crate::commands::{Outcome, Verdict, conclude};
 use crate::error::Error;
 use crate::progress::Progress;
 
+fn place(Config { gateway, .. }: &Config) -> String {
+    if gateway.stores.postgres.is_some() {
+        "PostgreSQL".into()
+    } else {
+        gateway.state.display().to_string()
+    }
+}
+
 fn existing(config: &Config) -> Result<LedgerReader, Error> {
-    let missing =
-        || Error::NotFound(format!("there is no ledger in {}", config.gateway.state.display()));
-    LedgerReader::open(&config.gateway.state)?.ok_or_else(missing)
+    let missing = || Error::NotFound(format!("there is no ledger in {}", place(config)));
+    LedgerReader::of(&config.gateway)?.ok_or_else(missing)
 }
 
 pub fn head(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
@@ -55,23 +62,16 @@ pub fn verify(
     format: Format,
 ) -> Outcome {
     let kept = head.map(read_head).transpose()?;
-    let ledger = if kept.is_some() {
-        Some(existing(config)?)
-    } else {
-        LedgerReader::open(&config.gateway.state)?
-    };
+    let ledger =
+        if kept.is_some() { Some(existing(config)?) } else { LedgerReader::of(&config.gateway)? };
     let report = match ledger {
         Some(mut ledger) => {
             ledger.verify_against(kept.as_ref(), &mut Progress::new("Verifying").of_all())?
         }
         None if format.json => Verification::default(),
         None => {
-            return Ok(writeln!(
-                out,
-                "There is no ledger in {} yet.",
-                config.gateway.state.display()
-            )
-            .map(|()| Verdict::Good)?);
+            return Ok(writeln!(out, "There is no ledger in {} yet.", place(config))
+                .map(|()| Verdict::Good)?);
         }
     };
     let written = print(out, &report, kept.is_some(), format).and_then(|()| out.flush());
@@ -84,7 +84,7 @@ fn print(
     has_head: bool,
     format: Format,
 ) -> io::Result<()> {
-    let Verification { entries, head, flaws, last, pruned } = report;
+    let Verification { entries, head, flaws, last, pruned, further_chains } = report;
     let problems: Vec<_> = flaws.iter().map(ToString::to_string).collect();
     if format.json {
         let head = (*entries > 0).then_some(head);
@@ -96,12 +96,15 @@ fn print(
     }
     problems.iter().try_for_each(|problem| writeln!(out, "{}", printable(problem)))?;
     match (&flaws[..], entries) {
-        ([toolgate_store::Flaw::HeadPruned { .. }], _) => return Ok(()),
+        ([_, ..], _) if !flaws.iter().any(Flaw::is_alteration) => return Ok(()),
         ([_, ..], _) => return writeln!(out, "The ledger has been altered."),
         (_, 0) => return writeln!(out, "The ledger is empty."),
+        _ if *further_chains > 0 => writeln!(out, "The ledger is intact up to the head {head}.")?,
         _ => writeln!(out, "The ledger is intact up to entry {last}, whose hash is {head}.")?,
     }
-    if *pruned > 0 {
+    if *pruned > 0 && *further_chains > 0 {
+        writeln!(out, "The oldest were pruned, {pruned} in all.")?;
+    } else if *pruned > 0 {
         writeln!(out, "It begins at entry {}; those before were pruned.", pruned + 1)?;
     }
     if has_head { writeln!(out, "It holds the given head.") } else { Ok(()) }
@@ -145,4 +148,26 @@ pub fn prune(
         )
     };
     Ok(stopped_at.into_iter().try_for_each(unsettled)?)
+}
+
+pub fn migrate(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
+    let Moved { entries, head, kept_sessions } = crate::process::run(async |_| {
+        Ok(toolgate_store::migrate(&config.gateway, &mut Progress::new("Moving").of_all()).await?)
+    })?;
+    if format.json {
+        return Ok(writeln!(
+            out,
+            "{}",
+            json!({ "entries": entries, "head": head.to_string(), "kept_sessions": kept_sessions })
+        )?);
+    }
+    writeln!(out, "The ledger is in PostgreSQL, and verifies there up to {head}.")?;
+    if !kept_sessions {
+        writeln!(out, "A replica had been started already, so clients must open new sessions.")?;
+    }
+    Ok(writeln!(
+        out,
+        "The databases in {} are no longer used. Keep them as a backup.",
+        config.gateway.state.display()
+    )?)
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use toolgate_config::Config;
-use toolgate_store::{Call, Filter};
+use toolgate_store::{Call, Filter, Head};
 
 use super::args::ListArgs;
 use super::{open_for_queries, until_error};
@@ -31,7 +31,7 @@ pub fn run(
 ) -> Result<(), Error> {
     let (filter, limit) = (Filter::from(filter), Some(limit).filter(|limit| *limit > 0));
     let mut printer = Printer { out, as_json: format.json, first_rows: Vec::new(), columns: None };
-    let (mut ledger, mut last) = (open_for_queries(config)?, 0);
+    let (mut ledger, mut last) = (open_for_queries(config)?, Head::default());
     if let Some(ledger) = &ledger {
         last = outcome(ledger.begin_following(
             &filter,
@@ -44,7 +44,7 @@ pub fn run(
         writeln!(
             printer.out,
             "{}",
-            if last == 0 { "No calls have been recorded." } else { "No calls match." }
+            if last.entries() == 0 { "No calls have been recorded." } else { "No calls match." }
         )?;
         printer.flush()?;
     }
@@ -55,8 +55,11 @@ pub fn run(
         std::thread::sleep(POLL);
         match &ledger {
             Some(ledger) => {
-                last =
-                    outcome(ledger.follow(&filter, last, until_error(|call| printer.add(call)))?)?
+                last = outcome(ledger.follow(
+                    &filter,
+                    &last,
+                    until_error(|call| printer.add(call)),
+                )?)?
             }
             None => ledger = open_for_queries(config)?,
         }

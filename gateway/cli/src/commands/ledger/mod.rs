@@ -28,7 +28,7 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
         LedgerCommand::List(args) => list::run(&mut *out, config, args)?,
         LedgerCommand::Export(args) => export::run(out, config, args)?,
         LedgerCommand::Events { limit, format } => {
-            let events = LedgerReader::open(&config.gateway.state)?
+            let events = LedgerReader::of(&config.gateway)?
                 .map(|reader| reader.events(limit))
                 .transpose()?;
             print_events(out, events.unwrap_or_default(), format.json)?;
@@ -44,13 +44,14 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
             return chain::verify(out, config, head.as_deref(), format);
         }
         LedgerCommand::Head(format) => chain::head(out, config, format)?,
+        LedgerCommand::Migrate(format) => chain::migrate(out, config, format)?,
         LedgerCommand::Prune(args) => chain::prune(out, config, args)?,
     }
     Ok(out.flush().map(|()| Verdict::Good)?)
 }
 
 fn print_artifact(out: &mut impl Write, config: &Config, id: String) -> Result<(), Error> {
-    let of_call = LedgerReader::open(&config.gateway.state)?
+    let of_call = LedgerReader::of(&config.gateway)?
         .map(|reader| reader.call(&id.trim().to_uppercase()))
         .transpose()?;
     let id = of_call.flatten().and_then(|call| call.detail.artifact).unwrap_or(id);
@@ -72,7 +73,7 @@ pub(super) fn find_call(config: &Config, id: &str) -> Result<(LedgerReader, Call
             "the ledger has no call {id}; `toolgate ledger list` shows the ids"
         ))
     };
-    let mut reader = LedgerReader::open(&config.gateway.state)?.ok_or_else(unknown)?;
+    let mut reader = LedgerReader::of(&config.gateway)?.ok_or_else(unknown)?;
     reader.settle_orphans()?;
     let call = reader.call(&id.trim().to_uppercase())?.ok_or_else(unknown)?;
     Ok((reader, call))
@@ -80,7 +81,7 @@ pub(super) fn find_call(config: &Config, id: &str) -> Result<(LedgerReader, Call
 
 /// `None` if there is no ledger yet.
 pub(super) fn open_for_queries(config: &Config) -> Result<Option<LedgerReader>, Error> {
-    let Some(mut ledger) = LedgerReader::open(&config.gateway.state)? else { return Ok(None) };
+    let Some(mut ledger) = LedgerReader::of(&config.gateway)? else { return Ok(None) };
     if let Err(error) = ledger.settle_orphans() {
         tracing::error!("calls of dead processes may still show as `started`: {error}");
     }

@@ -89,10 +89,10 @@ fn current_state(
     principal: &str,
     run: &str,
 ) -> Result<(Labels, Vec<Suspension>), Error> {
-    if !config.gateway.state.exists() {
+    if config.gateway.stores.postgres.is_none() && !config.gateway.state.exists() {
         return Ok(Default::default());
     }
-    let store = Store::open(&config.gateway.state)?;
+    let store = Store::of(&config.gateway)?;
     let state = store
         .governance
         .read_blocking(|tables| Ok((tables.labels(principal, run)?, tables.suspensions()?)));

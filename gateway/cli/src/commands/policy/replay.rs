@@ -46,13 +46,9 @@ struct Judge<'a> {
 
 pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcome {
     let mut tally = Tally::default();
-    if let Some(mut ledger) = LedgerReader::open(&config.gateway.state)? {
-        let mut judge = Judge {
-            config,
-            lock,
-            store: Store::open(&config.gateway.state)?,
-            tools: HashMap::new(),
-        };
+    if let Some(mut ledger) = LedgerReader::of(&config.gateway)? {
+        let mut judge =
+            Judge { config, lock, store: Store::of(&config.gateway)?, tools: HashMap::new() };
         let streamed = ledger.each_call(None, |call| {
             tally.add(call, &mut judge).map_or_else(ControlFlow::Break, ControlFlow::Continue)
         });

@@ -40,6 +40,7 @@ pub(super) async fn dispatch(
             let tool = Arc::clone(recorded.valid().resolved().tool());
             // Its places under the concurrency caps may be the ones that a fallback needs.
             drop(recorded);
+            super::limit::give_back(call).await;
             switch::switch(call, tool, failure).await
         }
         outcome => outcome,

@@ -49,6 +49,10 @@ impl Charge {
             .collect()
     }
 
+    pub fn counter(&self) -> (Meter, &str) {
+        (self.meter, &self.key)
+    }
+
     pub fn refusal(&self, Exceeded { wait }: Exceeded) -> Failure {
         const FINAL: &str = "Waiting will not help: stop, and tell the user.";
         let (id, again) =

@@ -2,16 +2,19 @@
 //!
 //! This is the moment at which a call commits to going ahead. So the transaction that spends its
 //! allowances also uses up its approval and gathers its labels, having checked that no parallel
-//! call has changed what it was authorized on.
+//! call has changed what it was authorized on. Redis cannot join that transaction, so it is charged first, and
+//! refunded if the call stops here.
 
 mod charge;
 mod meters;
 mod place;
+mod shared;
 
 pub(super) use charge::Charge;
 pub(crate) use meters::Meters;
 use meters::Taken;
 pub(super) use place::circuit_open;
+pub(super) use shared::give_back;
 use toolgate_catalog::Tool;
 use toolgate_policy::{Exceeded, Meter};
 use toolgate_store::Durability;
@@ -63,9 +66,13 @@ pub(super) async fn limit<'a>(
         Err(obstacle) => (None, Some(obstacle)),
         Ok(slot) => (Some(slot), None),
     };
-    let charges = Charge::all(call, authorized.valid()).into_iter();
+    let mut charges = Charge::all(call, authorized.valid());
+    (call.watchers, call.entry.detail.limits_failed_open) = (Vec::new(), false);
+    if let Some(limits) = engine.store.limits.as_ref().filter(|_| !charges.is_empty()) {
+        charges = Box::pin(shared::take(call, limits, charges, authorized.valid())).await?;
+    }
     let (durable, volatile): (Vec<_>, Vec<_>) =
-        charges.partition(|charge| charge.meter.is_durable());
+        charges.into_iter().partition(|charge| charge.meter.is_durable());
     let taken = match engine.meters.take(volatile) {
         Ok(taken) => taken,
         Err((charge, by)) => {
@@ -104,6 +111,7 @@ async fn commit(
         {
             return Ok(Err(Obstacle::GroundsChanged));
         }
+        tables.gather(&principal, &run, &gathered, started_at)?;
         for charge in &charges {
             match charge.meter.charge(tables.counter(&charge.key)?, tables.now) {
                 // A repeat counts once its outcome is known.
@@ -112,14 +120,12 @@ async fn commit(
                 Err(by) => return Ok(Err(Obstacle::Exceeded(charge.clone(), by))),
             }
         }
-        tables.gather(&principal, &run, &gathered, started_at)?;
         Ok(Ok(charges))
     });
     match spent.await.map_err(|cause| Stage::Limit.lacks_state(cause))? {
-        Ok(charges) => {
-            call.watchers =
-                charges.into_iter().filter(|c| matches!(c.meter, Meter::Repeats { .. })).collect()
-        }
+        Ok(charges) => call
+            .watchers
+            .extend(charges.into_iter().filter(|c| matches!(c.meter, Meter::Repeats { .. }))),
         Err(Obstacle::Exceeded(charge, by)) => return Err(refuse(call, &charge, by).into()),
         Err(Obstacle::GroundsChanged) => return Err(Stop::Reconsider),
     }
@@ -154,15 +160,26 @@ pub(super) async fn report_outcome(call: &mut Call<'_>) {
     let outcome =
         digest.get(..15).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or_default();
     let watchers = std::mem::take(&mut call.watchers);
-    let reported = call.engine.store.governance.update(Durability::Written, move |tables| {
-        for Charge { meter, key, .. } in watchers {
-            if let Some(counter) = meter.observe(tables.counter(&key)?, outcome, tables.now) {
-                tables.set_counter(&key, counter)?;
-            }
+    let store = &call.engine.store;
+    let reported = match store.limits.as_ref().filter(|_| !entry.detail.limits_failed_open) {
+        Some(limits) => limits.observe(watchers.iter().map(Charge::counter), outcome).await,
+        None => {
+            store
+                .governance
+                .update(Durability::Written, move |tables| {
+                    for Charge { meter, key, .. } in watchers {
+                        if let Some(counter) =
+                            meter.observe(tables.counter(&key)?, outcome, tables.now)
+                        {
+                            tables.set_counter(&key, counter)?;
+                        }
+                    }
+                    Ok(())
+                })
+                .await
         }
-        Ok(())
-    });
-    if let Err(cause) = reported.await {
+    };
+    if let Err(cause) = reported {
         tracing::warn!(
             call_id = entry.id,
             run = entry.run,

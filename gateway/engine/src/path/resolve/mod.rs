@@ -84,6 +84,14 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
         }
         .into());
     }
+    if let Some(defect @ Defect::ReplicaGone) = &call.defect {
+        return Err(Stage::Resolve
+            .refuses(
+                Code::UpstreamUnavailable,
+                format!("{defect} Nothing was sent. Begin that work again."),
+            )
+            .into());
+    }
     let before = Look::take(call).await?;
     let (mut patience, mut owner) = (PATIENCE, None);
     if let Some(resolved) = before.find(call, &Outages::new())? {

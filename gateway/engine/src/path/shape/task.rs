@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use toolgate_catalog::Tool;
+use toolgate_config::{Endpoint, Isolation};
 use toolgate_output::Document;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter};
@@ -27,6 +29,14 @@ pub fn has_begun(call: &Call<'_>, Answer { result, tool }: &Answer) -> bool {
         && crunch(result.len(), || of_type(result, TASK).is_some_and(has_id))
 }
 
+/// This replica, unless any can reach the upstream that has the task.
+fn keeper<'a>(call: &Call<'a>, tool: &Tool) -> Option<&'a str> {
+    let (replicas, snapshot) = (call.engine.store.replicas.as_ref()?, call.engine.snapshot());
+    let mcp = snapshot.config.namespaces.get(tool.namespace)?.mcp()?;
+    (matches!(mcp.endpoint, Endpoint::Stdio(_)) || mcp.isolation != Isolation::Shared)
+        .then_some(&replicas.id)
+}
+
 pub async fn shape(
     call: &mut Call<'_>,
     Answer { result, tool: called }: Answer,
@@ -40,7 +50,7 @@ pub async fn shape(
             call: call.entry.id.clone(),
             id: task.string("taskId").unwrap_or_default().into_owned(),
         };
-        (TASK, id.sealed(&call.engine.store.seal, &call.entry.principal))
+        (TASK, id.sealed_at(keeper(call, &tool), &call.engine.store.seal, &call.entry.principal))
     } else {
         gather_labels(call, &tool).await?;
         (COMPLETE, call.params.name.clone())

@@ -6,17 +6,17 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
-use super::tally::Tally;
-use super::{Detail, Progress, chain};
+use crate::ledger::tally::Tally;
+use crate::ledger::{Detail, Progress};
 
 pub const ENTRIES: i64 = 4096;
 pub const FIELDS: [&str; 5] = ["run", "principal", "tool", "state", "code"];
 
 #[derive(Default)]
-pub struct Summary {
+struct Summary {
     ids: Option<(String, String)>,
     times: Option<(i64, i64)>,
-    pub tally: Tally,
+    tally: Tally,
     /// For each of the [`FIELDS`].
     postings: [BTreeMap<String, Vec<u8>>; 5],
 }
@@ -33,7 +33,8 @@ pub fn next(db: &Connection) -> rusqlite::Result<i64> {
 
 /// Summarises up to `most` full blocks, each in a transaction that keeps no call waiting for long.
 pub fn catch_up(db: &mut Connection, most: i64, progress: Progress<'_>) -> rusqlite::Result<()> {
-    let (first, full) = (next(db)?, (chain::head(db)?.0 + 1) / ENTRIES);
+    let last: i64 = db.prepare_cached("SELECT seq FROM head")?.query_row([], |row| row.get(0))?;
+    let (first, full) = (next(db)?, (last + 1) / ENTRIES);
     for block in first..full.min(first.saturating_add(most)) {
         let summary = Summary::of(db, entries_of(block), 0)?;
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -76,9 +77,24 @@ pub fn is_faithful(db: &Connection, block: i64) -> rusqlite::Result<bool> {
     Ok(stored == Some(summary.row()) && postings.eq(summary.postings()))
 }
 
+/// Of the calls that ended from the time `since`.
+pub fn tally(db: &Connection, since: i64) -> rusqlite::Result<Tally> {
+    let mut all = Summary::of(db, next(db)? * ENTRIES..=i64::MAX, since)?.tally;
+    let mut query =
+        db.prepare_cached("SELECT block, first_at >= ?1, tally FROM blocks WHERE last_at >= ?1")?;
+    let mut rows = query.query([since])?;
+    while let Some(row) = rows.next()? {
+        all.absorb(match row.get(1)? {
+            true => serde_json::from_str(row.get_ref(2)?.as_str()?).unwrap_or_default(),
+            false => Summary::of(db, entries_of(row.get(0)?), since)?.tally,
+        });
+    }
+    Ok(all)
+}
+
 impl Summary {
     /// Of the calls that ended in these entries, from the time `since`.
-    pub fn of(db: &Connection, entries: RangeInclusive<i64>, since: i64) -> rusqlite::Result<Self> {
+    fn of(db: &Connection, entries: RangeInclusive<i64>, since: i64) -> rusqlite::Result<Self> {
         let mut query = db.prepare_cached(
             "SELECT run, principal, tool, state, code, seq, id, written_at, detail
              FROM entries WHERE seq BETWEEN ?1 AND ?2 AND kind = 'call' AND state <> 'started' AND written_at >= ?3",
@@ -109,7 +125,8 @@ impl Summary {
             let (duration, is_resolved) = Detail::glance(text(8).unwrap_or_default());
             // A call that is resolved has been counted already, as uncertain.
             if !is_resolved {
-                summary.tally.count(at, text(2), text(3), text(4), duration);
+                summary.tally.count(at, [2, 3, 4].map(text), 1, duration.unwrap_or_default());
+                duration.into_iter().for_each(|us| summary.tally.time(Tally::class_of(us), 1));
             }
         }
         Ok(summary)

@@ -1,11 +1,14 @@
-//! The index against a plain reading of all calls.
+//! The indexes against a plain reading of all calls.
 
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 
-use crate::{Call, Detail, Filter, LedgerReader, State, Store};
+use toolgate_config::{Gateway, Purpose};
+use toolgate_store::{Call, Detail, Filter, LedgerReader, State, Store};
+
+use super::on_both;
 
 fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<Call> {
     let mut calls = Vec::new();
@@ -87,11 +90,18 @@ fn compare(ledger: &mut LedgerReader, rng: &mut Rng) -> usize {
 
 #[test]
 fn filters_find_what_a_scan_finds_before_and_after_pruning() {
-    let (folder, mut rng, mut cut) =
-        (tempfile::tempdir().unwrap(), Rng::with_seed(10), SystemTime::now());
+    on_both(|d| {
+        fill_and_compare(
+            &toolgate_config::load(&d.path("gateway.toml"), Purpose::ReadState).config.gateway,
+        )
+    });
+}
+
+fn fill_and_compare(gateway: &Gateway) {
+    let (mut rng, mut cut) = (Rng::with_seed(10), SystemTime::now());
     for count in [5000, 8000] {
         cut = SystemTime::now();
-        let store = Store::open(folder.path()).unwrap();
+        let store = Store::of(gateway).unwrap();
         for index in 0..count {
             // Slow calls reach the ledger long after later ones.
             let millis = 1_700_000_000_000 + count + index
@@ -102,10 +112,10 @@ fn filters_find_what_a_scan_finds_before_and_after_pruning() {
         }
         store.ledger.close().unwrap();
     }
-    let mut ledger = LedgerReader::open(folder.path()).unwrap().unwrap();
+    let mut ledger = LedgerReader::of(gateway).unwrap().unwrap();
     ledger.catch_up(&mut |_, _| {}).unwrap();
     assert_eq!(compare(&mut ledger, &mut rng), 13_000);
-    let mut other = LedgerReader::open(folder.path()).unwrap().unwrap();
+    let mut other = LedgerReader::of(gateway).unwrap().unwrap();
     let mut at_each_step = |_, _| assert_eq!(other.verify().unwrap().flaws, []);
     assert_eq!(ledger.prune(cut, "test", &mut at_each_step).unwrap().entries, 5000);
     assert_eq!(compare(&mut ledger, &mut rng), 8000);

@@ -1,0 +1,109 @@
+//! Hands a request to another replica, as the client sent it. That replica checks its credential again.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http_body_util::{Either, Full};
+use hyper::body::{Body, Frame, Incoming};
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use toolgate_adapter::SendGate;
+use toolgate_config::HttpEndpoint;
+use toolgate_engine::Engine;
+use toolgate_http::{Dialer, Pool, SendError};
+use toolgate_store::{Replica, Seal};
+
+use super::reply::Response;
+
+/// Names the replica that it is meant for, under the seal.
+const FORWARDED: HeaderName = HeaderName::from_static("toolgate-forwarded");
+const FORMAT: &str = "f1.";
+const OF_ONE_HOP: [&str; 7] =
+    ["connection", "keep-alive", "transfer-encoding", "te", "upgrade", "expect", "date"];
+
+#[derive(Clone)]
+pub struct Parcel {
+    pub head: Parts,
+    pub body: Bytes,
+    pub principal: String,
+}
+
+pub enum Delivery {
+    Answered(http::Response<Incoming>),
+    /// Nothing reached it.
+    Gone,
+    /// It may have acted.
+    Broken,
+}
+
+/// The replica that another has sent a request for, if one has.
+pub fn addressee<'a>(sent: &'a HeaderMap, seal: &Seal, principal: &str) -> Option<&'a str> {
+    seal.open(sent.get(FORWARDED)?.to_str().ok()?, principal)?.strip_prefix(FORMAT)
+}
+
+impl Parcel {
+    pub async fn send(self, engine: Arc<Engine>, Replica { id, address }: Replica) -> Delivery {
+        let mut request = http::Request::from_parts(self.head, Full::new(self.body));
+        *request.version_mut() = http::Version::HTTP_11;
+        let mark = engine.store().seal.close(&format!("{FORMAT}{id}"), &self.principal);
+        remove_hop_headers(request.headers_mut());
+        request
+            .headers_mut()
+            .extend(HeaderValue::try_from(mark).ok().map(|mark| (FORWARDED, mark)));
+        let ca_file = engine.snapshot().config.gateway.stores.ca_file.clone();
+        let endpoint = HttpEndpoint {
+            url: address.parse().unwrap_or_default(),
+            headers: HeaderMap::new(),
+            ca_file,
+        };
+        let sent = match Dialer::direct(&endpoint).await {
+            Ok(dialer) => Pool::new(dialer).send(request, &SendGate::default(), false).await,
+            Err(error) => Err(SendError::NotSent(error)),
+        };
+        let (delivery, error) = match sent {
+            // Another has taken its address.
+            Ok((response, _)) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
+                return Delivery::Gone;
+            }
+            Ok((response, _)) => return Delivery::Answered(response),
+            Err(SendError::NotSent(error)) => (Delivery::Gone, error),
+            Err(SendError::Unknown(error)) => (Delivery::Broken, error),
+        };
+        tracing::warn!(replica = id, "a request cannot be forwarded: {error}");
+        delivery
+    }
+}
+
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    OF_ONE_HOP.into_iter().for_each(|name| drop(headers.remove(name)));
+}
+
+/// A stream that would never end by itself ends at `until`.
+pub fn relay(mut response: http::Response<Incoming>, until: Option<CancellationToken>) -> Response {
+    remove_hop_headers(response.headers_mut());
+    let until = until.map(|token| Box::pin(token.cancelled_owned()));
+    response.map(|body| Either::Right(Either::Right(Relayed { body, until })))
+}
+
+pub struct Relayed {
+    body: Incoming,
+    until: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
+}
+
+impl Body for Relayed {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+        if self.until.as_mut().is_some_and(|until| until.as_mut().poll(cx).is_ready()) {
+            return Poll::Ready(None);
+        }
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+}

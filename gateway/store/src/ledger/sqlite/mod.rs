@@ -1,0 +1,105 @@
+//! What is particular to a ledger in SQLite: how a process writes it, and its index.
+
+pub mod blocks;
+pub mod search;
+
+use std::time::{Duration, SystemTime};
+
+use rusqlite::Connection;
+
+use super::append::Appender;
+use super::queue::{Pending, Record};
+use super::writer::Journal;
+use super::{batch, recovery, repeats};
+use crate::error::Outcome;
+use crate::folder::StateFolder;
+use crate::owners::{Owner, is_dead};
+use crate::sql::Db;
+use crate::{StoreError, database, micros};
+
+const LOOK_EVERY: usize = 512;
+
+pub struct FileJournal {
+    db: Connection,
+    owner: Owner,
+    folder: StateFolder,
+    identity: Option<u64>,
+    /// Entries written since it last looked for a full block.
+    unsummarised: usize,
+}
+
+impl FileJournal {
+    pub fn open(folder: &StateFolder) -> Outcome<Self> {
+        database::create(folder, &database::LEDGER)?;
+        let journal = Self {
+            db: database::open(folder, &database::LEDGER)?,
+            owner: Owner::register(folder)?,
+            folder: folder.clone(),
+            identity: folder.database_identity(),
+            unsummarised: 0,
+        };
+        journal.recover();
+        Ok(journal)
+    }
+
+    fn summarise(&mut self) {
+        let most = 1 + std::mem::take(&mut self.unsummarised) as i64 / blocks::ENTRIES;
+        // Queries are right without it.
+        let _ = blocks::catch_up(&mut self.db, most, &mut |_, _| {});
+    }
+
+    fn recover(&self) {
+        if let Err(error) = settle_orphans(&self.db, &self.folder, &self.owner.id) {
+            tracing::warn!("cannot settle the calls of dead processes yet: {error}");
+        }
+    }
+}
+
+impl Journal for FileJournal {
+    const MAX_BATCH: usize = usize::MAX;
+    const UPKEEP: Duration = Duration::from_secs(5);
+
+    fn write(&mut self, batch: &[Pending]) -> Outcome<Vec<Option<i64>>> {
+        // SQLite would go on writing to a file that nobody can open again.
+        if self.folder.database_identity() != self.identity {
+            return Err(StoreError::LedgerMoved(self.folder.database()));
+        }
+        // A call that another process left behind a moment ago must count as uncertain already.
+        if batch.iter().any(|pending| matches!(pending.record, Record::Start(..))) {
+            settle_orphans(&self.db, &self.folder, &self.owner.id)?;
+        }
+        let db = Db::Sqlite(&self.db);
+        let transaction = db.begin()?;
+        let steps = batch::append_all(Appender::new(db, &self.owner.id)?, batch, |_| true)?;
+        self.unsummarised += batch.len();
+        transaction.commit().map(|()| steps)
+    }
+
+    fn tidy(&mut self) {
+        if self.unsummarised >= LOOK_EVERY {
+            self.summarise();
+        }
+    }
+
+    fn upkeep(&mut self, is_working: bool) -> Option<Outcome<()>> {
+        if is_working {
+            self.summarise();
+        }
+        self.recover();
+        // What fails here fails the next write too, which reports it.
+        let _ = repeats::sweep(Db::Sqlite(&self.db), micros(SystemTime::now()));
+        None
+    }
+}
+
+/// Writes nothing when no dead process has left a call `started`.
+pub fn settle_orphans(db: &Connection, folder: &StateFolder, me: &str) -> Outcome<()> {
+    let db = Db::Sqlite(db);
+    let owners: Vec<String> =
+        db.column("SELECT DISTINCT owner FROM open_calls WHERE owner <> ?1", &[&me])?;
+    owners.iter().filter(|owner| is_dead(folder, owner)).try_for_each(|owner| {
+        let transaction = db.begin()?;
+        recovery::settle_calls_of(owner, Appender::new(db, me)?)?;
+        transaction.commit()
+    })
+}

@@ -1,0 +1,111 @@
+-- The arithmetic of toolgate_policy's `Meter`, where it must be done in one step for all replicas.
+-- Each key is a counter. ARGV holds the operation, then for each key its kind, its maximum, a span of
+-- microseconds, and a subject: the holder of a place, or the digest of an outcome.
+local operation = ARGV[1]
+local clock = redis.call('TIME')
+local now = clock[1] * 1000000 + clock[2]
+
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+local function expire(key, at)
+  redis.call('PEXPIREAT', key, digits(math.ceil(at / 1000)))
+end
+
+local function load(key)
+  local stored = redis.call('HMGET', key, 'count', 'mark', 'expires_at')
+  if stored[1] and tonumber(stored[3]) > now then
+    return tonumber(stored[1]), stored[2], tonumber(stored[3])
+  end
+  return 0, digits(now), now
+end
+
+local function save(key, count, mark, expires_at)
+  redis.call('HSET', key, 'count', digits(count), 'mark', mark, 'expires_at', digits(expires_at))
+  expire(key, expires_at)
+end
+
+local function lease(key, holder, length, condition)
+  redis.call('ZADD', key, condition, digits(now + length), holder)
+  if redis.call('PTTL', key) * 1000 < length then
+    expire(key, now + length)
+  end
+end
+
+-- Returns nothing if one more call may pass. Otherwise the wait, or -1 if there is no telling.
+local function obstacle(key, kind, max, span)
+  if kind == 'running' then
+    redis.call('ZREMRANGEBYSCORE', key, '-inf', digits(now))
+    return redis.call('ZCARD', key) >= max and -1 or nil
+  end
+  local count, mark, expires_at = load(key)
+  if kind == 'rate' then
+    local wait = expires_at + span - span * max - now
+    return wait > 0 and wait or nil
+  elseif kind == 'duration' then
+    return now - tonumber(mark) >= max and -1 or nil
+  elseif count >= max then
+    return kind == 'repeats' and expires_at - now or -1
+  end
+end
+
+local operations = {}
+
+function operations.take(key, kind, _, span, subject)
+  if kind == 'running' then
+    lease(key, subject, span, 'CH')
+  elseif kind ~= 'repeats' then
+    local count, mark, expires_at = load(key)
+    save(key, count + 1, mark, (kind == 'rate' and expires_at or now) + span)
+  end
+end
+
+function operations.refund(key, kind, _, span, subject)
+  if kind == 'running' then
+    redis.call('ZREM', key, subject)
+  elseif kind ~= 'repeats' then
+    local count, mark, expires_at = load(key)
+    if kind == 'rate' then
+      save(key, math.max(count - 1, 0), mark, expires_at - span)
+    elseif count > 1 then
+      save(key, count - 1, mark, expires_at)
+    else
+      redis.call('DEL', key)
+    end
+  end
+end
+
+function operations.renew(key, _, _, span, subject)
+  lease(key, subject, span, 'XX')
+end
+
+function operations.observe(key, _, _, span, subject)
+  local count, mark = load(key)
+  save(key, mark == subject and count + 1 or 1, subject, now + span)
+end
+
+-- Takes a count, a time of expiry and a mark.
+function operations.adopt(key, _, count, expires_at, mark)
+  if redis.call('EXISTS', key) == 0 then
+    save(key, count, mark, expires_at)
+  end
+end
+
+local function operands(index)
+  local first = 4 * index - 2
+  return KEYS[index], ARGV[first], tonumber(ARGV[first + 1]), tonumber(ARGV[first + 2]), ARGV[first + 3]
+end
+
+if operation == 'take' then
+  for index = 1, #KEYS do
+    local wait = obstacle(operands(index))
+    if wait then
+      return { index - 1, wait }
+    end
+  end
+end
+for index = 1, #KEYS do
+  operations[operation](operands(index))
+end
+return false

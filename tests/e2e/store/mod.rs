@@ -1,0 +1,231 @@
+//! What a store promises, asked of SQLite and of PostgreSQL alike.
+
+mod filters;
+
+use crate::support::*;
+
+fn on_both(test: impl Fn(&Deployment)) {
+    test(&Deployment::new());
+    if let Some(postgres) = Postgres::new() {
+        eprintln!("on PostgreSQL");
+        test(&Deployment::sharing(&postgres.url(), None));
+    }
+}
+
+/// With both kinds of database, and then with Redis too.
+fn on_all(test: impl Fn(&Deployment)) {
+    on_both(&test);
+    if let Some((postgres, redis)) = Postgres::new().zip(Redis::new()) {
+        eprintln!("with Redis");
+        test(&Deployment::sharing(&postgres.url(), Some(&redis.url())));
+    }
+}
+
+#[test]
+fn processes_that_write_at_once_count_a_runs_steps_together_and_the_ledger_verifies() {
+    on_both(|d| {
+        let _upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+        let gateways = [d.serve(), d.serve()];
+        std::thread::scope(|scope| {
+            for (caller, client) in gateways
+                .iter()
+                .flat_map(|gateway| vec![gateway.modern().in_run("r"); 4])
+                .enumerate()
+            {
+                scope.spawn(move || {
+                    for (n, tool) in ["a__read", "a__write"].repeat(10).into_iter().enumerate() {
+                        assert_eq!(
+                            outcome(&client.call(tool, json!({ "caller": caller, "n": n }))),
+                            "ok"
+                        );
+                    }
+                });
+            }
+        });
+        let calls = d.ledger_of(160);
+        let mut steps = Vec::from_iter(calls.iter().map(|call| call["step"].as_u64().unwrap()));
+        steps.sort_unstable();
+        assert_eq!(steps, Vec::from_iter(1..=160));
+        assert!(
+            calls
+                .iter()
+                .all(|call| call["state"] == "succeeded" && call["arguments"]["n"].is_u64())
+        );
+        let head = d.run(&["ledger", "head"]).exits(0).stdout;
+        d.run(&["call", "later"]);
+        d.run(&["ledger", "verify", "--head", &head]).exits(0);
+    });
+}
+
+#[test]
+fn any_text_is_recorded_and_found_again() {
+    on_both(|d| {
+        let (gateway, names) = (d.serve(), ["nul\0\u{1}0", "'; DROP TABLE entries; --", "é.\\(?1"]);
+        names.iter().for_each(|name| drop(gateway.legacy().call(name, json!({ "text": name }))));
+        let calls = d.ledger_of(3);
+        assert_eq!(each(&calls, "tool"), names);
+        assert_eq!(calls[0]["arguments"]["text"], names[0]);
+        for (glob, count) in
+            [(names[1], 1), ("é.\\(*", 1), ("[^n]*", 2), ("?[a-z]l*", 1), ("[n", 0), ("n.*", 0)]
+        {
+            assert_eq!(
+                d.run(&["ledger", "list", "--json", "--tool", glob]).exits(0).json_lines().len(),
+                count,
+                "{glob}"
+            );
+        }
+        d.run(&["ledger", "verify"]).exits(0);
+    });
+}
+
+#[test]
+fn an_idempotency_key_runs_its_call_once_among_processes() {
+    on_both(|d| {
+        let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+        let (gateways, arguments) =
+            ([d.serve(), d.serve()], json!({ "wait": "go", "count": true }));
+        let pending = [0, 1, 0, 1].map(|n| {
+            gateways[n].modern().in_run("r").start_keyed("a__write", arguments.clone(), "k")
+        });
+        upstream.wait_for_calls(1);
+        upstream.release("go");
+        assert_eq!(pending.map(|call| text(&call.response().json()).to_owned()), ["0"; 4]);
+        assert_eq!(
+            outcome(&gateways[1].modern().in_run("r").call_keyed("a__write", json!({}), "k")),
+            "args_invalid"
+        );
+        assert_eq!(upstream.calls().len(), 1);
+        assert_eq!(
+            d.ledger_of(5).iter().map(|call| call["step"].as_u64().unwrap()).sum::<u64>(),
+            15
+        );
+    });
+}
+
+#[test]
+fn a_doubt_stops_the_same_call_everywhere_and_pruning_too_until_it_is_resolved() {
+    on_both(|d| {
+        let upstream = d.scripted(
+            "a",
+            Transport::Stdio,
+            TRUSTED,
+            json!({ "fault": { "exit": 1, "first": 1 } }),
+        );
+        let [one, other] = [d.serve(), d.serve()];
+        let id = assert_failure(
+            &one.modern().call("a__write", json!({})),
+            "outcome_uncertain",
+            "a__write",
+        );
+        assert_contains(text(&other.modern().call("a__write", json!({}))), &id);
+        assert_eq!((upstream.calls().len(), other.metric("uncertain_calls")), (1, Some(1.0)));
+        let prune = || d.run(&["ledger", "prune", "--before", "0s", "--json"]).exits(0).json();
+        assert_eq!(prune()["stopped_at"], *id);
+        d.run(&["ledger", "resolve", &id, "--as", "failed"]).exits(0);
+        assert_eq!(d.entry(&id)["state"], "failed");
+        assert_eq!(outcome(&other.modern().call("a__write", json!({}))), "ok");
+        for _ in 0..2 {
+            assert!(prune()["pruned"].as_u64() > Some(0));
+            d.run(&["ledger", "verify"]).exits(0);
+        }
+        assert_eq!(d.ledger(), [] as [Value; 0]);
+    });
+}
+
+#[test]
+fn an_approval_is_used_once_however_many_ask_at_once() {
+    on_both(|d| {
+        let upstream = d.scripted("a", Transport::Http, "trust = 'reviewed'", json!({}));
+        let gateways = [d.serve(), d.serve()];
+        assert_eq!(outcome(&gateways[0].modern().call("a__write", json!({}))), "approval_required");
+        d.rule_on_request("approve", &[]);
+        let outcomes = [0, 1, 0, 1, 0, 1]
+            .map(|n| gateways[n].modern().start_call("a__write", json!({})))
+            .map(|call| outcome(&call.response().json()));
+        assert_eq!(
+            (outcomes.iter().filter(|outcome| *outcome == "ok").count(), upstream.calls().len()),
+            (1, 1),
+            "{outcomes:?}"
+        );
+        assert_eq!(d.requests().len(), 1);
+    });
+}
+
+#[test]
+fn labels_suspensions_sessions_and_artifacts_hold_in_every_process() {
+    on_both(|d| {
+        d.configure(&format!("artifacts.quota = '1MiB'\n{ANN_AND_BOB}"));
+        d.upstream("a", &format!("{TRUSTED}\ntools.read.labels = ['private']"));
+        d.policy("[[rule]]\nid = 'r'\naction = 'deny'\ntools = ['a__write']\nwhen = '\"private\" in run.labels'");
+        let [one, other] = [d.serve(), d.serve()];
+        let here = one.modern().with_key("ann-key").initialized("2025-11-25");
+        let there = here.clone().via(&other.address);
+        assert_eq!(outcome(&there.call("a__write", json!({}))), "ok");
+        let ids = ["first ", "second "]
+            .map(|word| artifact_id(&here.call("a__read", saying(&word.repeat(100_000)))));
+        assert_eq!(outcome(&there.call("a__write", json!({}))), "policy_denied");
+
+        let read = |client: &Client, id: &str| client.call(READ_ARTIFACT, json!({ "id": id }));
+        assert_contains(&read(&there, &ids[1]).to_string(), "second second");
+        assert_ne!(outcome(&read(&there, &ids[0])), "ok", "the quota holds one");
+        assert_ne!(outcome(&read(&other.modern().with_key("bob-key"), &ids[1])), "ok");
+
+        d.run(&["suspend", "tool", "a__read"]).exits(0);
+        assert_eq!(
+            [&here, &there].map(|client| outcome(&client.call("a__read", json!({})))),
+            ["suspended"; 2]
+        );
+        assert_eq!(here.http("DELETE", &[], "").response().status, 200);
+        assert_eq!(
+            here.via(&d.serve().address).send("ping", json!({}), &[]).response().status,
+            404
+        );
+    });
+}
+
+#[test]
+fn each_lasting_limit_counts_for_all_processes_and_a_refused_call_spends_nothing() {
+    on_all(|d| {
+        d.offering("a", TRUSTED, &["rate", "calls", "repeats", "duration", "both"]);
+        d.policy(
+            "limit = [
+                { id = 'r', tools = ['a__rate', 'a__both'], rate = '3/day' }, { id = 'c', tools = ['a__calls', 'a__both'], max_calls = 2 },
+                { id = 'l', tools = ['a__repeats'], max_repeats = 2 }, { id = 'd', tools = ['a__duration'], max_duration = '1s' },
+            ]",
+        );
+        let gateways = [d.serve(), d.serve()];
+        let call = |n: usize, tool: &str| {
+            gateways[n % 2].modern().in_run("r").call(&format!("a__{tool}"), json!({}))
+        };
+        let three = |tool| [0, 1, 2].map(|n| outcome(&call(n, tool)));
+        assert_eq!(three("calls"), ["ok", "ok", "budget_exhausted"]);
+        assert_eq!(three("both"), ["budget_exhausted"; 3]);
+        assert_eq!(three("rate"), ["ok"; 3]);
+        let refusal = call(1, "rate");
+        let wait = text(&refusal).rsplit(' ').nth(1).unwrap().parse().unwrap();
+        assert!((28_000..=28_800).contains(&wait), "{refusal}");
+        assert_eq!(three("repeats"), ["ok", "ok", "loop_detected"]);
+        assert_eq!(outcome(&call(0, "duration")), "ok");
+        until("the run is too old", || outcome(&call(1, "duration")) == "budget_exhausted");
+    });
+}
+
+#[test]
+fn the_ledger_is_followed_as_it_grows() {
+    on_both(|d| {
+        use std::io::BufRead;
+        d.run(&["call", "before"]);
+        let mut follower = Process(
+            d.command(&["ledger", "list", "--json", "--follow", "--state", "refused"])
+                .stdout(std::process::Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
+        let mut lines = std::io::BufReader::new(follower.0.stdout.take().unwrap()).lines();
+        assert_contains(&lines.next().unwrap().unwrap(), "before");
+        for name in ["second", "third"] {
+            d.run(&["call", name]);
+            assert_contains(&lines.next().unwrap().unwrap(), name);
+        }
+    });
+}
