@@ -1,1 +1,43 @@
-//! x
+//! A sample of each version of each stored format, which every later build must open whole.
+//! Version 1 of the SQLite ledger is in `queries.rs`.
+//!
+//! Each holds the run `old`, with a read and then an uncertain write, and a suspension of the tool that read.
+
+use crate::support::*;
+
+fn assert_opens_whole(d: &Deployment) {
+    d.write("gateway.lock", include_str!("data/lock-v1.json"));
+    d.configure("frozen = true");
+    let upstream = d.upstream("a", TRUSTED);
+    d.run(&["lock", "--check"]).exits(0);
+    let (calls, head) = (d.ledger_of(2), d.run(&["ledger", "head"]).exits(0).stdout);
+    assert_eq!(each(&calls, "state"), ["succeeded", "uncertain"]);
+    assert_eq!(calls[0]["arguments"]["word"], "héllo");
+    assert_contains(&d.run(&["suspend"]).exits(0).stdout, "a drill");
+
+    d.run(&["ledger", "resolve", calls[1]["id"].as_str().unwrap(), "--as", "failed"]).exits(0);
+    d.run(&["call", "a__write", "--run", "old"]).exits(0);
+    assert_eq!((d.ledger_of(3)[2]["step"].as_u64(), upstream.calls().len()), (Some(3), 1));
+    d.run(&["ledger", "verify", "--head", &head]).exits(0);
+}
+
+#[test]
+fn ledger_2_governance_1_and_lock_1_open() {
+    let d = Deployment::new();
+    for (file, sample) in [
+        (".toolgate/ledger.db", include_str!("data/ledger-v2.sql")),
+        (".toolgate/governance.db", include_str!("data/governance-v1.sql")),
+    ] {
+        d.write(file, "");
+        rusqlite::Connection::open(d.path(file)).unwrap().execute_batch(sample).unwrap();
+    }
+    assert_opens_whole(&d);
+}
+
+/// The sample is a dump, so this is also a restore.
+#[test]
+fn postgres_1_opens() {
+    let Some(postgres) = Postgres::new() else { return };
+    postgres.sql(include_str!("data/postgres-v1.sql"));
+    assert_opens_whole(&Deployment::sharing(&postgres.url(), None));
+}

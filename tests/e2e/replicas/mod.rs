@@ -106,7 +106,7 @@ fn a_limit_of_100_admits_100_in_total() {
     let outcomes = Vec::from_iter(pending.into_iter().map(|call| outcome(&call.response().json())));
     let count = |wanted| outcomes.iter().filter(|outcome| *outcome == wanted).count();
     assert_eq!((count("ok"), count("rate_limited"), upstream.calls().len()), (100, 80, 100));
-    assert!(gateways.iter().all(|gateway| gateway.log().contains("call succeeded")));
+    gateways.iter().for_each(|gateway| gateway.wait_for_log("tool=\"a__read\""));
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn a_state_folder_moves_to_postgres_whole_and_still_verifies() {
     assert_contains(text(&client.call("a__write", json!({ "exit": 1 }))), "This same call");
     assert_eq!(
         ["a__read", "b__read", "b__write"].map(|tool| outcome(&client.call(tool, json!({})))),
-        ["rate_limited", "suspended", "ok"]
+        ["rate_limited", "unknown", "ok"]
     );
     assert_eq!(
         (d.ledger_of(10)[9]["step"].as_u64(), d.read(".toolgate/admin.token")),

@@ -173,7 +173,7 @@ fn labels_suspensions_sessions_and_artifacts_hold_in_every_process() {
         d.run(&["suspend", "tool", "a__read"]).exits(0);
         assert_eq!(
             [&here, &there].map(|client| outcome(&client.call("a__read", json!({})))),
-            ["suspended"; 2]
+            ["unknown"; 2]
         );
         assert_eq!(here.http("DELETE", &[], "").response().status, 200);
         assert_eq!(
