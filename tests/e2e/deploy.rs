@@ -49,7 +49,7 @@ fn a_config_map_that_is_swapped_as_kubernetes_does_it_is_reloaded() {
         files.iter().for_each(|(file, text)| d.write(&format!("mounted/{version}/{file}"), text));
         d.write(
             &format!("mounted/{version}/policies/p.toml"),
-            format!("[[rule]]\nid = 'r'\naction = '{action}'\nwhen = 'true'"),
+            format!("[[rule]]\nid = 'r'\naction = '{action}'\nwhen = '!has(args.excuse)'"),
         );
         link(version, "..data");
     };

@@ -14,50 +14,69 @@ const CHUNK: usize = 64;
 /// The low byte of a slot. The rest is the word's hash.
 const COUNT: u64 = 0xff;
 
-/// A word has one slot, and takes it from any other.
-static KNOWN: [AtomicU64; SLOTS] = [const { AtomicU64::new(0) }; SLOTS];
-/// So that nobody can make up a word that passes for a cheaper one.
-static SEEDS: LazyLock<[u64; 2]> =
-    LazyLock::new(|| [0, 1].map(|index| RandomState::new().hash_one(index)));
+/// Its seeds are random, so that nobody can make up a word that passes for a cheaper one.
+static KNOWN: LazyLock<Words> =
+    LazyLock::new(|| Words::new([0, 1].map(|index| RandomState::new().hash_one(index))));
 
 /// Never less than [`tokens::count`].
 pub fn at_most(text: &str) -> usize {
-    // That cuts a long text, at a cost of a token or two each time.
-    let (seeds, mut sum) = (*SEEDS, text.len() / 256);
-    each_word(text.as_bytes(), |start, end| {
-        sum += recall(hash(text.as_bytes(), start, end, seeds))
-            .unwrap_or_else(|| unseen(text.as_bytes().get(start..end).unwrap_or_default()));
-    });
-    sum
+    KNOWN.at_most(text)
 }
 
 /// Counts the words that [`at_most`] does not know yet.
 pub fn learn(text: &str) {
-    each_word(text.as_bytes(), |start, end| {
-        let hash = hash(text.as_bytes(), start, end, *SEEDS);
-        let word = text.get(start..end).filter(|word| {
-            word.len() as u64 <= COUNT
-                && recall(hash).is_none()
-                && unseen(word.as_bytes()) == word.len()
+    KNOWN.learn(text);
+}
+
+struct Words {
+    /// A word has one, and takes it from any other.
+    slots: Box<[AtomicU64]>,
+    seeds: [u64; 2],
+}
+
+impl Words {
+    fn new(seeds: [u64; 2]) -> Self {
+        Self { slots: (0..SLOTS).map(|_| AtomicU64::new(0)).collect(), seeds }
+    }
+
+    fn at_most(&self, text: &str) -> usize {
+        // That cuts a long text, at a cost of a token or two each time.
+        let (text, mut sum) = (text.as_bytes(), text.len() / 256);
+        each_word(text, |start, end| {
+            sum += self
+                .recall(hash(text, start, end, self.seeds))
+                .unwrap_or_else(|| unseen(text.get(start..end).unwrap_or_default()));
         });
-        if let Some((word, slot)) = word.zip(slot(hash)) {
-            slot.store(hash & !COUNT | tokens::count(word) as u64, Ordering::Relaxed);
-        }
-    });
+        sum
+    }
+
+    fn learn(&self, text: &str) {
+        each_word(text.as_bytes(), |start, end| {
+            let hash = hash(text.as_bytes(), start, end, self.seeds);
+            let word = text.get(start..end).filter(|word| {
+                word.len() as u64 <= COUNT
+                    && self.recall(hash).is_none()
+                    && unseen(word.as_bytes()) == word.len()
+            });
+            if let Some((word, slot)) = word.zip(self.slot(hash)) {
+                slot.store(hash & !COUNT | tokens::count(word) as u64, Ordering::Relaxed);
+            }
+        });
+    }
+
+    fn slot(&self, hash: u64) -> Option<&AtomicU64> {
+        self.slots.get((hash >> 32) as usize % SLOTS)
+    }
+
+    fn recall(&self, hash: u64) -> Option<usize> {
+        let known = self.slot(hash)?.load(Ordering::Relaxed);
+        (known & !COUNT == hash & !COUNT).then_some((known & COUNT) as usize)
+    }
 }
 
 /// Any three digits are one token, and no token is shorter than a byte.
 fn unseen(word: &[u8]) -> usize {
     if word.iter().all(u8::is_ascii_digit) { word.len().div_ceil(3) } else { word.len() }
-}
-
-fn slot(hash: u64) -> Option<&'static AtomicU64> {
-    KNOWN.get((hash >> 32) as usize % SLOTS)
-}
-
-fn recall(hash: u64) -> Option<usize> {
-    let known = slot(hash)?.load(Ordering::Relaxed);
-    (known & !COUNT == hash & !COUNT).then_some((known & COUNT) as usize)
 }
 
 /// A folded multiplication for each 16 bytes. It reads past the word and masks that off, as a branch on its length would be mispredicted.
@@ -134,6 +153,7 @@ mod tests {
             "/", ".", "é", "\u{301}", "٣", "日本", "\0",
         ];
         let mut rng = fastrand::Rng::with_seed(5);
+        let words = Words::new([rng.u64(..), rng.u64(..)]);
         for _ in 0..600 {
             let text = String::from_iter((0..rng.usize(..70)).filter_map(|_| rng.choice(parts)));
             let (exact, mut sum) = (tokens::count(&text), 0);
@@ -141,9 +161,9 @@ mod tests {
                 sum += tokens::count(text.get(start..end).unwrap())
             });
             assert_eq!(sum, exact, "{text:?}");
-            assert!(at_most(&text) >= exact, "{text:?}");
-            learn(&text);
-            assert!(at_most(&text) >= exact, "{text:?}");
+            assert!(words.at_most(&text) >= exact, "{text:?}");
+            words.learn(&text);
+            assert!(words.at_most(&text) >= exact, "{text:?}");
         }
     }
 
@@ -160,7 +180,9 @@ mod tests {
     #[test]
     fn the_bound_is_close_for_words_that_it_has_seen() {
         let text = include_str!("../../../LICENSE");
-        learn(text);
-        assert!((tokens::count(text)..tokens::count(text) * 5 / 4).contains(&at_most(text)));
+        let mut rng = fastrand::Rng::with_seed(5);
+        let words = Words::new([rng.u64(..), rng.u64(..)]);
+        words.learn(text);
+        assert!((tokens::count(text)..tokens::count(text) * 5 / 4).contains(&words.at_most(text)));
     }
 }

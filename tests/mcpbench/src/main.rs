@@ -39,13 +39,15 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
          --overload true    count `rate_limited` as pushing back, not as a failure
          --header 'K: V'    added to every request; may be repeated
          --pid PID          report the CPU and memory of this process and its descendants
+--store-pid PID    report their CPU apart; may be repeated
          Prints one JSON line; exits 1 if any call failed.
        mcpbench compare [options]
          Measures toolgate against its targets. Needs Linux, two cores, nginx and taskset.
          --only PART,…      read write latency result otlp tools ledger stdio variants peers
-                            start streams soak
+                            stores start streams soak
          --rounds N, --duration SECS, --soak SECS, --rows N     (5, 2, 600, 5000000)
          --fastmcp PATH     FastMCP's program
+         --stores FOLDER    has initdb, postgres and redis-server
          --peer NAME,URL,PID[,TOOL]   a running proxy, pinned to core 0; may be repeated
          --upstream-port N  where those proxies expect the upstream
          --toolgate PATH, --chart FILE.svg

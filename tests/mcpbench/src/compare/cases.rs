@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::deployment::{self, Deployment, Setup};
+use super::stores::{Store, Stores};
 use super::{Bench, OTHER_CORE, peers, upstream, way_to};
 use crate::Result;
 use crate::process::{Process, free_port};
@@ -17,7 +18,7 @@ const LIST: &str = "--connections 2 --tool none --list 10000";
 const BASELINE: &str = include_str!("../../../../policies/baseline.toml");
 
 /// Its part of the benchmark, its label, its proxy, and its load.
-const CASES: [(&str, &str, &str, &str); 23] = [
+const CASES: [(&str, &str, &str, &str); 28] = [
     ("", NGINX, "nginx", BUSY),
     ("", READ, "usual", BUSY),
     ("write", "toolgate, a write", "usual", "--connections 32 --tool write"),
@@ -28,6 +29,16 @@ const CASES: [(&str, &str, &str, &str); 23] = [
     ("variants", "toolgate, the baseline policy", "baseline", BUSY),
     ("stdio", "toolgate, a stdio upstream", "child", BUSY),
     ("stdio", "toolgate, stdio on both sides", "stdio", BUSY),
+    ("stores", "toolgate, PostgreSQL", "postgres", BUSY),
+    ("stores", "toolgate, PostgreSQL and Redis", "redis", BUSY),
+    ("stores", "toolgate, PostgreSQL and Redis, a write", "redis", "--connections 32 --tool write"),
+    ("stores", "toolgate, PostgreSQL and Redis, alone", "redis", ALONE),
+    (
+        "stores",
+        "toolgate, PostgreSQL and Redis, a write, alone",
+        "redis",
+        "--connections 1 --tool write",
+    ),
     ("peers", "FastMCP", "fastmcp", "--connections 32 --warmup 2 --duration 4"),
     ("result", "nginx, 20 KB", "nginx", RESULT),
     ("result", "toolgate, 20 KB", "usual", RESULT),
@@ -56,18 +67,22 @@ pub struct Proxy {
     /// With the entries that it began with.
     pub deployment: Option<(Deployment, u64)>,
     _processes: Vec<Process>,
+    _stores: Vec<Store>,
 }
 
 pub fn start(bench: &Bench) -> Result<(Vec<Case>, BTreeMap<String, Proxy>)> {
     let (mut cases, mut proxies) = (Vec::new(), BTreeMap::new());
     let is_wanted = |part: &str| match part {
-        "" => ["read", "write", "otlp", "tools", "ledger", "variants", "stdio", "peers"]
+        "" => ["read", "write", "otlp", "tools", "ledger", "variants", "stdio", "peers", "stores"]
             .iter()
             .any(|part| bench.wants(part)),
         part => bench.wants(part),
     };
     for (part, label, name, load) in CASES {
-        if is_wanted(part) && (name != "fastmcp" || bench.flags.all("--fastmcp").next().is_some()) {
+        let lacks_program = [("peers", "--fastmcp"), ("stores", "--stores")]
+            .iter()
+            .any(|(own, flag)| *own == part && bench.flags.all(flag).next().is_none());
+        if is_wanted(part) && !lacks_program {
             if !proxies.contains_key(name) {
                 proxies.insert(name.to_owned(), proxy(bench, name)?);
             }
@@ -94,8 +109,8 @@ fn proxy(bench: &Bench, name: &str) -> Result<Proxy> {
     let url = |port| ["--url".to_owned(), format!("http://127.0.0.1:{port}/mcp")];
     let peer = |process: Process, behind: Option<Process>| Proxy {
         way: [url(process.port), ["--pid".into(), process.child.id().to_string()]].concat(),
-        deployment: None,
         _processes: behind.into_iter().chain([process]).collect(),
+        ..Proxy::default()
     };
     let served = |deployment: (Deployment, u64), behind: Option<Process>| {
         let process = deployment.0.serve()?;
@@ -103,6 +118,7 @@ fn proxy(bench: &Bench, name: &str) -> Result<Proxy> {
             way: way_to(&deployment.0, &process),
             deployment: Some(deployment),
             _processes: behind.into_iter().chain([process]).collect(),
+            _stores: Vec::new(),
         })
     };
     let gateway = |setup, behind| served((Deployment::new(bench, name, setup)?, 0), behind);
@@ -142,6 +158,19 @@ fn proxy(bench: &Bench, name: &str) -> Result<Proxy> {
                 Some(many),
             )
         }),
+        "postgres" | "redis" => {
+            let Stores { settings, processes } = Stores::start(
+                &bench.flags.get::<PathBuf>("--stores")?.unwrap_or_default(),
+                name == "redis",
+            )?;
+            let mut proxy = gateway(Setup { gateway: settings, ..usual }, None)?;
+            proxy.way.extend(
+                processes
+                    .iter()
+                    .flat_map(|store| ["--store-pid".into(), store.process.child.id().to_string()]),
+            );
+            Ok(Proxy { _stores: processes, ..proxy })
+        }
         "ledger" => served(bench.with_large_ledger()?, None),
         "logging" => gateway(Setup { log_level: "info", ..usual }, None),
         "baseline" => {

@@ -156,6 +156,18 @@ impl Results {
                 both(self.ratio(label, self.yardstick(label)), 1)
             );
         }
+        for (case, _) in self
+            .0
+            .iter()
+            .filter(|(case, _)| case.proxy == "postgres" || case.proxy == "redis")
+            .filter(|(case, _)| !case.label.ends_with(", alone"))
+        {
+            println!(
+                "\n{}: the stores take {} µs of CPU a call",
+                case.label,
+                medians(&case.label, "store_cpu_us_per_call")
+            );
+        }
         println!("\n| One call at a time | p50 µs | p99 µs |\n|---|--:|--:|");
         for label in alone {
             println!(

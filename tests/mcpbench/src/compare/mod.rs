@@ -8,6 +8,7 @@ mod deployment;
 mod endurance;
 mod peers;
 mod start;
+mod stores;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -21,9 +22,9 @@ use crate::{Flags, Result};
 
 const PROXY_CORE: &str = "0";
 const OTHER_CORE: &str = "1";
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 14] = [
     "read", "write", "latency", "result", "otlp", "tools", "ledger", "stdio", "variants", "peers",
-    "start", "streams", "soak",
+    "stores", "start", "streams", "soak",
 ];
 /// Those that the upstream has anyway.
 const OWN_TOOLS: usize = 5;
@@ -45,7 +46,7 @@ struct Verdict {
 }
 
 pub fn run(args: &[String]) -> Result<()> {
-    let known = "--toolgate --only --rounds --duration --soak --rows --fastmcp --peer --upstream-port --chart";
+    let known = "--toolgate --only --rounds --duration --soak --rows --fastmcp --stores --peer --upstream-port --chart";
     let (flags, me) =
         (Flags::parse(args, &Vec::from_iter(known.split(' ')))?, std::env::current_exe()?);
     if let Some(part) =
