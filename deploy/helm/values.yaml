@@ -15,6 +15,7 @@ env: {}
 
 # The rest of gateway.toml, with `[auth]` or `[principals]`. The chart sets `listen`, `state`, `frozen`, `drain`, and
 # some keys of `admin` and `store`. Write more of those two with dots, before any table: store.lease = "30s"
+# Pods speak plain HTTP over IPv4, so end TLS at an ingress or a mesh.
 gateway: ""
 # The text of each file, by its name without `.toml`. Running pods take up edits to these four.
 # Adding or removing a file replaces the pods one by one.

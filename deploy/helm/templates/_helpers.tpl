@@ -19,6 +19,7 @@ labels: {{- include "toolgate.labels" . | nindent 2 }}
 {{- end -}}
 
 {{- define "toolgate.settings" -}}
+{{- if regexMatch "(?m)^\\s*(\\[tls\\]|tls\\.)" .Values.gateway }}{{ fail "the chart does not support `[tls]`; end TLS at an ingress or a mesh" }}{{ end -}}
 listen = "0.0.0.0:8700"
 state = "/var/lib/toolgate/state"
 frozen = true

@@ -5,6 +5,17 @@ spec:
   selector: {{- include "toolgate.selector" . | nindent 4 }}
   ports:
     - { name: mcp, port: 8700, targetPort: mcp }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "toolgate.name" . }}-admin
+  labels: {{- include "toolgate.labels" . | nindent 4 }}
+spec:
+  # Metrics and the console matter most while a store is away.
+  publishNotReadyAddresses: true
+  selector: {{- include "toolgate.selector" . | nindent 4 }}
+  ports:
     - { name: admin, port: 8701, targetPort: admin }
 {{- if .Values.networkPolicy.enabled }}
 ---

@@ -29,10 +29,6 @@ use reload::Watch;
 use toolgate_config::Purpose;
 use toolgate_process::sandbox;
 
-/// A call makes over a hundred small allocations, which take glibc a seventh of its time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == sandbox::HELPER) {
         let _ = writeln!(

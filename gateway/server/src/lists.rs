@@ -100,7 +100,9 @@ impl Service {
                         .resolve(&audience.principal)
                         .is_some()
                 {
-                    let Ok(lists) = Lists::of(&engine, &audience, &wanted).await else { continue };
+                    let Ok(lists) = Box::pin(Lists::of(&engine, &audience, &wanted)).await else {
+                        continue;
+                    };
                     let changed = wanted.iter().filter(|list| {
                         lists.get(**list, Era::Modern) != seen.get(**list, Era::Modern)
                     });
@@ -115,11 +117,11 @@ impl Service {
                 }
             };
             tokio::select! {
-                           () = announce => {}
-                           () = outlet.closed() => {}
-            () = tokio::time::sleep(token_lasts.unwrap_or(Duration::MAX)) => {}
-                           () = draining.cancelled() => {}
-                       }
+                () = announce => {}
+                () = outlet.closed() => {}
+                () = tokio::time::sleep(token_lasts.unwrap_or(Duration::MAX)) => {}
+                () = draining.cancelled() => {}
+            }
         }
     }
 }

@@ -76,6 +76,26 @@ pub struct Service {
     pub(crate) postmark: Arc<str>,
 }
 
+/// What a request holds until it is answered.
+struct Task {
+    service: Arc<Service>,
+    key: Option<(Ulid, String)>,
+    token: CancellationToken,
+    outlet: Outlet,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Task {
+    async fn finish(self, response: Option<Outbound>) {
+        if let Some(key) = &self.key {
+            self.service.cancellable.lock().remove(key);
+        }
+        if let Some(response) = response.filter(|_| !self.token.is_cancelled()) {
+            let _ = self.outlet.send(response).await;
+        }
+    }
+}
+
 impl Service {
     pub fn new(engine: Arc<Engine>) -> Arc<Self> {
         let (draining, tasks, cancellable, parked) = Default::default();
@@ -136,18 +156,32 @@ impl Service {
         if let Some(key) = &key {
             self.cancellable.lock().insert(key.clone(), cancel.clone());
         }
-        let (service, token) = (Arc::clone(self), cancel.clone());
-        // Boxed at once, as the runtime would copy it several times on its way to the heap.
-        self.tasks.spawn(Box::pin(async move {
-            let response = service.answer(request, peer, &outlet, &token).await;
-            if let Some(key) = key {
-                service.cancellable.lock().remove(&key);
-            }
-            if let Some(response) = response.filter(|_| !token.is_cancelled()) {
-                let _ = outlet.send(response).await;
-            }
-            drop(permit);
-        }));
+        let task =
+            Task { service: Arc::clone(self), key, token: cancel.clone(), outlet, _permit: permit };
+        if matches!(request.kind, Kind::Listen(_)) && peer.session.is_none() {
+            // There can be thousands that last, so they do without the room that a call takes.
+            let (service, outlet) = (Arc::clone(self), task.outlet.clone());
+            let opening = Box::pin(async move {
+                let Request { id, stated, kind: Kind::Listen(filter), .. } = *request else {
+                    return None;
+                };
+                Some(service.listen(id, &peer, stated.abilities, filter, &outlet).await)
+            });
+            self.tasks.spawn(async move {
+                let listening = async move {
+                    let lasting = opening.await?;
+                    Some(Outbound::Response(lasting.await))
+                };
+                let response = task.token.run_until_cancelled(listening).await.flatten();
+                task.finish(response).await;
+            });
+        } else {
+            // Boxed at once, as the runtime would copy it several times on its way to the heap.
+            self.tasks.spawn(Box::pin(async move {
+                let response = task.service.answer(request, peer, &task.outlet, &task.token).await;
+                task.finish(response).await;
+            }));
+        }
         Ok(cancel)
     }
 
@@ -247,14 +281,6 @@ impl Service {
                 Ok("{}".into())
             }
             (Kind::Discover, None) => Ok(self.introduce(&peer.audience, discovered()).await),
-            (Kind::Listen(filter), None) => Ok(Box::pin(cancel.run_until_cancelled(self.listen(
-                &id,
-                &peer,
-                stated.abilities,
-                filter,
-                outlet,
-            )))
-            .await?),
             _ => Err(method_not_found(&method)),
         };
         Some(match result {

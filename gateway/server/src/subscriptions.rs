@@ -1,6 +1,7 @@
 //! What a client wants to hear between calls: by `subscriptions/listen`, or on its session's own stream.
 
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -142,17 +143,17 @@ impl Service {
         Ok("{}".into())
     }
 
-    /// Runs a modern subscription until the gateway drains, and returns its closing result.
+    /// Opens a modern subscription. What it returns lasts until the gateway drains, and gives the response.
     pub(crate) async fn listen(
         &self,
-        id: &str,
+        id: String,
         peer: &Peer,
         abilities: Abilities,
         Filter { lists, mut uris }: Filter,
         outlet: &Outlet,
-    ) -> String {
+    ) -> Pin<Box<impl Future<Output = String> + use<>>> {
         let (mut params, mut agreed) = (ObjectWriter::default(), ObjectWriter::default());
-        params.raw("_meta", &ObjectWriter::default().raw(meta::SUBSCRIPTION_ID, id).finish());
+        params.raw("_meta", &ObjectWriter::default().raw(meta::SUBSCRIPTION_ID, &id).finish());
         agreed.extend(
             lists
                 .iter()
@@ -199,8 +200,12 @@ impl Service {
             )))
             .await;
         let _ = opened.set(outlet.clone());
-        changes.await;
-        params.string(RESULT_TYPE, COMPLETE).finish()
+        let response = rpc::response(&id, &params.string(RESULT_TYPE, COMPLETE).finish());
+        Box::pin(async move {
+            changes.await;
+            drop(tasks);
+            response
+        })
     }
 
     async fn watch(

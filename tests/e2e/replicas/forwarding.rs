@@ -120,3 +120,36 @@ fn a_childs_task_is_asked_after_where_it_runs() {
     owner.stop();
     assert_contains(&get().to_string(), GONE);
 }
+
+#[test]
+fn a_call_in_a_batch_runs_once_though_what_is_beside_it_goes_to_all() {
+    let Some(Fleet { d, .. }) = &Fleet::new() else { return };
+    let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+    let gateways = replicas::<3>(d);
+    let batch = json!([
+        { "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 9 } },
+        { "jsonrpc": "2.0", "id": 1, "method": "logging/setLevel", "params": { "level": "error" } },
+        { "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": { "name": "a__write", "arguments": {} } },
+    ]);
+    let answers = Client::legacy(&gateways[0].address, "2025-03-26")
+        .http("POST", &[], &batch.to_string())
+        .response()
+        .json();
+    gateways.into_iter().for_each(|gateway| drop(gateway.stop()));
+    assert_eq!((answers.as_array().unwrap().len(), upstream.calls().len()), (2, 1));
+}
+
+#[test]
+fn a_live_replica_that_cannot_be_reached_keeps_its_sessions() {
+    let Some(Fleet { d, postgres, .. }) = &Fleet::new() else { return };
+    d.upstream("a", &format!("{TRUSTED}\nmcp.isolation = 'session'"));
+    let [owner, other] = replicas(d);
+    let (session, count) = (owner.legacy(), json!({ "count": true }));
+    assert_eq!(text(&session.call("a__read", count.clone())), "0");
+    postgres.sql("UPDATE owners SET address = replace(address, 'http:', 'https:')");
+    assert_eq!(
+        session.clone().via(&other.address).start_call("a__read", count.clone()).response().status,
+        503
+    );
+    assert_eq!(text(&session.call("a__read", count)), "1");
+}

@@ -176,3 +176,42 @@ fn without_redis_only_limited_calls_are_refused_unless_limits_fail_open() {
     assert_eq!([0; 2].map(|_| outcome(&read(&strict))), ["ok", "rate_limited"]);
     assert!(!(strict.stop() + &d.run(&["ledger", "export"]).stdout).contains(Redis::PASSWORD));
 }
+
+#[test]
+fn a_replica_that_stalls_within_a_transaction_is_not_dead_and_refuses_no_call_of_another() {
+    let Some(Fleet { d, postgres, .. }) = &Fleet::new() else { return };
+    let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+    let [stalled, other] = replicas(d);
+    let running = stalled.modern().in_run("r").start_call("a__write", json!({ "wait": "go" }));
+    upstream.wait_for_calls(1);
+    // Keeps its next transaction open for long enough to be caught there.
+    postgres.sql(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2); RETURN new; END $$;
+         CREATE TRIGGER slow BEFORE INSERT ON entries FOR EACH ROW WHEN (new.tool = 'a__read') EXECUTE FUNCTION dawdle()",
+    );
+    stalled.modern().in_run("r").call("a__read", json!({}));
+    until("it is writing", || {
+        postgres.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
+    });
+    signal(stalled.process.0.id(), Signal::STOP);
+    assert_eq!(outcome(&other.modern().in_run("r").call("a__write", json!({}))), "ok");
+    assert_eq!(states(d), ["started", "succeeded"]);
+    signal(stalled.process.0.id(), Signal::CONT);
+    upstream.release("go");
+    assert_eq!(outcome(&running.response().json()), "ok");
+    until("all is written", || states(d) == ["succeeded"; 3]);
+}
+
+#[test]
+fn a_place_that_redis_has_lost_is_taken_again() {
+    let Some(Fleet { d, redis, .. }) = &mut Fleet::new() else { return };
+    let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+    d.policy("[[limit]]\nid = 'l'\nconcurrency = 1");
+    let [gateway] = replicas(d);
+    let _running = gateway.modern().start_call("a__read", json!({ "wait": "go" }));
+    upstream.wait_for_calls(1);
+    redis.forget();
+    until("the cap holds again", || {
+        outcome(&gateway.modern().call("a__read", json!({}))) == "rate_limited"
+    });
+}

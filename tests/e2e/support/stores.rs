@@ -176,6 +176,13 @@ impl Redis {
     pub fn stop(&mut self) {
         self.server = None;
     }
+
+    /// Restarts it without its data.
+    pub fn forget(&mut self) {
+        self.stop();
+        fs::remove_dir_all(self.folder.path().join("appendonlydir")).unwrap();
+        self.start();
+    }
 }
 
 /// nginx, taking turns among its upstreams. It sends a request again only if it could not connect.

@@ -17,7 +17,7 @@ use toolgate_wire::trace::{Context, Hop};
 use toolgate_wire::{Version, headers};
 use ulid::Ulid;
 
-use super::placement::{Placement, bereave};
+use super::placement::{Placement, bereave, is_for_all};
 use super::reply::{self, Refusal, Response, refusal};
 use super::{Front, forward, mirror};
 use crate::Audience;
@@ -183,8 +183,20 @@ impl Front {
     ) -> Result<Response, Refusal> {
         let (mut is_gone, mut is_owed) = (false, false);
         if let Some(replicas) = &self.service.engine.store().replicas {
-            let messages =
-                Vec::from_iter(batch.iter().take(MAX_BATCH).flat_map(|text| Incoming::parse(text)));
+            let mut messages = Vec::new();
+            for (text, message) in batch
+                .iter()
+                .take(MAX_BATCH)
+                .filter_map(|text| Some((text, Incoming::parse(text).ok()?)))
+            {
+                if is_for_all(&message) {
+                    // Alone, or each replica would run the calls beside it.
+                    self.place(replicas, head, text.to_string().into(), &peer.audience, &[message])
+                        .await?;
+                } else {
+                    messages.push(message);
+                }
+            }
             match self.place(replicas, head, body.clone(), &peer.audience, &messages).await? {
                 Placement::Answered(response) => return Ok(response),
                 placement => is_gone = matches!(placement, Placement::Gone),

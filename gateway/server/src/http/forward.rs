@@ -1,14 +1,18 @@
 //! Hands a request to another replica, as the client sent it. That replica checks its credential again.
 
+use std::io::ErrorKind;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame, Incoming};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use toolgate_adapter::SendGate;
 use toolgate_config::HttpEndpoint;
@@ -33,8 +37,10 @@ pub struct Parcel {
 
 pub enum Delivery {
     Answered(http::Response<Incoming>),
-    /// Nothing reached it.
+    /// It no longer listens.
     Gone,
+    /// Nothing reached it, and it may well be alive.
+    Unreachable,
     /// It may have acted.
     Broken,
 }
@@ -50,6 +56,7 @@ impl Parcel {
         *request.version_mut() = http::Version::HTTP_11;
         let mark = engine.store().seal.close(&format!("{FORMAT}{id}"), &self.principal);
         remove_hop_headers(request.headers_mut());
+        request.headers_mut().remove(http::header::CONTENT_LENGTH);
         request
             .headers_mut()
             .extend(HeaderValue::try_from(mark).ok().map(|mark| (FORWARDED, mark)));
@@ -69,12 +76,21 @@ impl Parcel {
                 return Delivery::Gone;
             }
             Ok((response, _)) => return Delivery::Answered(response),
-            Err(SendError::NotSent(error)) => (Delivery::Gone, error),
+            Err(SendError::NotSent(error)) if is_closed(&endpoint.url).await => {
+                (Delivery::Gone, error)
+            }
+            Err(SendError::NotSent(error)) => (Delivery::Unreachable, error),
             Err(SendError::Unknown(error)) => (Delivery::Broken, error),
         };
         tracing::warn!(replica = id, "a request cannot be forwarded: {error}");
         delivery
     }
+}
+
+async fn is_closed(url: &Uri) -> bool {
+    let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
+    let connect = TcpStream::connect(format!("{}:{port}", url.host().unwrap_or_default()));
+    matches!(timeout(Duration::from_secs(1), connect).await, Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused)
 }
 
 fn remove_hop_headers(headers: &mut HeaderMap) {

@@ -166,8 +166,10 @@ async fn converse(
     let phase = &phase;
     let route = service_fn(|request| {
         phase.set_serving(true);
+        // hyper keeps room for this future for as long as the connection lasts.
+        let answer = Box::pin(site.answer(request, from));
         async move {
-            let response = site.answer(request, from).await;
+            let response = answer.await;
             phase.set_serving(false);
             Ok::<_, Infallible>(if is_replica(service) && service.draining.is_cancelled() {
                 reply::closing(response)

@@ -89,6 +89,10 @@ impl Front {
                 is_endless.then(|| self.service.draining.child_token()),
             ))),
             Some(Delivery::Gone) => Ok(Placement::Gone),
+            Some(Delivery::Unreachable) => {
+                let why = "The gateway replica that holds the state for this request cannot be reached. Nothing was sent. Try again shortly";
+                Err(Malformed::new(id, rpc::INTERNAL_ERROR, why).into())
+            }
             Some(Delivery::Broken) => {
                 let why = "The gateway replica that took this request gave no answer. It may or may not have taken effect";
                 Err(Refusal(StatusCode::BAD_GATEWAY, Malformed::new(id, rpc::GATEWAY_ERROR, why)))
@@ -225,6 +229,12 @@ fn home(audience: &Audience, scope: &str, needs_child: bool) -> Need {
         ),
         needs_child,
     }
+}
+
+/// Whether it may be sent to every replica.
+pub fn is_for_all(message: &Incoming) -> bool {
+    matches!(message, Incoming::Cancelled(_))
+        || matches!(message, Incoming::Request(request) if matches!(request.kind, Kind::SetLogLevel(_)))
 }
 
 /// A call is then refused and recorded like any other.

@@ -26,8 +26,8 @@ local function save(key, count, mark, expires_at)
   expire(key, expires_at)
 end
 
-local function lease(key, holder, length, condition)
-  redis.call('ZADD', key, condition, digits(now + length), holder)
+local function lease(key, holder, length)
+  redis.call('ZADD', key, digits(now + length), holder)
   if redis.call('PTTL', key) * 1000 < length then
     expire(key, now + length)
   end
@@ -54,7 +54,7 @@ local operations = {}
 
 function operations.take(key, kind, _, span, subject)
   if kind == 'running' then
-    lease(key, subject, span, 'CH')
+    lease(key, subject, span)
   elseif kind ~= 'repeats' then
     local count, mark, expires_at = load(key)
     save(key, count + 1, mark, (kind == 'rate' and expires_at or now) + span)
@@ -77,7 +77,7 @@ function operations.refund(key, kind, _, span, subject)
 end
 
 function operations.renew(key, _, _, span, subject)
-  lease(key, subject, span, 'XX')
+  lease(key, subject, span)
 end
 
 function operations.observe(key, _, _, span, subject)

@@ -107,8 +107,11 @@ impl SharedLimits {
     /// Tries the connection anew, and renews the leases.
     pub async fn probe(&self) -> Outcome<()> {
         self.0.link.probe().await?;
-        let places = Vec::from_iter(self.0.places.lock().values().flatten().cloned());
-        self.in_parts("renew", &places).await
+        let mut loans = self.0.places.lock().clone();
+        self.in_parts("renew", &Vec::from_iter(loans.values().flatten().cloned())).await?;
+        // That puts back a place that Redis has lost, and so also one that was given back meanwhile.
+        loans.retain(|id, _| !self.0.places.lock().contains_key(id));
+        self.in_parts("refund", &Vec::from_iter(loans.into_values().flatten())).await
     }
 
     /// Runs for as long as calls do.
@@ -149,6 +152,7 @@ impl Loan {
     }
 
     pub async fn give_back(self) {
+        self.limits.0.places.lock().remove(&self.id);
         // What cannot be given back stays spent, which errs on the side of the limit.
         let _ = self.limits.in_parts("refund", &self.charges).await;
     }

@@ -23,12 +23,12 @@ use crate::sql::{Db, Parameters};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than the server waits for a lock, so that it is the server that names the cause.
-const PATIENCE: Duration = Duration::from_secs(8);
+const PATIENCE: Duration = Duration::from_secs(10);
 const LONG_PATIENCE: Duration = Duration::from_secs(3600);
-/// The server must soon notice a machine that has vanished, and free what that held. Plans are made
+/// The server must free what a stalled or vanished replica holds before others give up on it. Plans are made
 /// once, and must still do when a table that was empty has grown.
-const SETTINGS: &str = "SET search_path = toolgate; SET lock_timeout = '5s';
-    SET idle_in_transaction_session_timeout = '15s'; SET default_transaction_isolation = 'read committed'; SET jit = off;
+const SETTINGS: &str = "SET search_path = toolgate; SET lock_timeout = '7s';
+    SET idle_in_transaction_session_timeout = '4s'; SET default_transaction_isolation = 'read committed'; SET jit = off;
     SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan;
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5; SET tcp_user_timeout = 15000;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

@@ -21,6 +21,8 @@ pub struct SharedJournal {
     postgres: Arc<Postgres>,
     me: String,
     connection: Option<Connection>,
+    /// It holds the lock that shows this replica to be alive.
+    sign_of_life: Option<Connection>,
     /// The serial of the last entry that the database had when this connection began.
     written: i64,
     /// The ids and keys of calls that were refused as their `started` entry failed, though it may have been committed.
@@ -34,6 +36,7 @@ impl SharedJournal {
             postgres: Arc::clone(postgres),
             me: me.into(),
             connection: None,
+            sign_of_life: None,
             written: 0,
             abandoned: Vec::new(),
             upkeeps: 0,
@@ -44,6 +47,11 @@ impl SharedJournal {
 
     /// After any failure it connects anew, which is how it learns what was committed.
     fn connected<T>(&mut self, work: impl FnOnce(&Self, &Connection) -> Outcome<T>) -> Outcome<T> {
+        if !self.sign_of_life.as_ref().is_some_and(Connection::is_open) {
+            let connection = self.postgres.connect()?;
+            liveness::hold(connection.db(), &self.me)?;
+            self.sign_of_life = Some(connection);
+        }
         let connection = match self.connection.take().filter(Connection::is_open) {
             Some(connection) => connection,
             None => self.join()?,

@@ -14,9 +14,13 @@ const LOCK: &str = "hashtextextended('owner ' || ?1, 0)";
 const IS_OVERDUE: &str = "seen_at + lease < now_us()
     AND lease < least(?1, CAST(extract(epoch FROM now() - pg_postmaster_start_time()) * 1000000 AS BIGINT))";
 
+/// For a connection that does nothing else, as the server ends one that stalls in a transaction.
+pub fn hold(db: Db<'_>, me: &str) -> Outcome<()> {
+    db.run(&format!("SELECT pg_advisory_lock_shared({LOCK})"), &[&me]).map(drop)
+}
+
 /// Returns the serial of the last entry that `me` has committed.
 pub fn join(db: Db<'_>, me: &str, lease: Duration) -> Outcome<i64> {
-    db.run(&format!("SELECT pg_advisory_lock_shared({LOCK})"), &[&me])?;
     // This waits for any transaction of an earlier connection, which will have written this row first.
     let sql = "INSERT INTO owners VALUES (?1, ?2, now_us()) ON CONFLICT (id) DO UPDATE SET seen_at = now_us() RETURNING written";
     db.number(sql, &[&me, &micros(lease)])
@@ -50,7 +54,9 @@ pub fn settle_orphans(connection: &Connection, me: &str, in_touch: Duration) -> 
         // From here it cannot come back until its calls are settled. It may have been back in the meantime.
         if db.number(&format!("SELECT pg_try_advisory_xact_lock({LOCK})"), &[owner])? == 1
             && db.number(
-                &format!("SELECT count(*) FROM owners WHERE {IS_OVERDUE} AND id = ?2"),
+                &format!(
+                    "SELECT 1 FROM owners WHERE {IS_OVERDUE} AND id = ?2 FOR UPDATE SKIP LOCKED"
+                ),
                 &[&in_touch, owner],
             )? == 1
         {
