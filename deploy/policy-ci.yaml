@@ -31,6 +31,8 @@ jobs:
           REV: ${{ vars.TOOLGATE_REV }}
       - run: toolgate check --strict
       - run: toolgate policy test --strict
+      - if: hashFiles('evals/*') != ''
+        run: toolgate eval
       # It starts the upstreams, so give it their credentials in `env`. A pull request can change what is started:
       # use ones that can only list tools.
       - run: toolgate lock --check

@@ -17,10 +17,11 @@ env: {}
 # some keys of `admin` and `store`. Write more of those two with dots, before any table: store.lease = "30s"
 # Pods speak plain HTTP over IPv4, so end TLS at an ingress or a mesh.
 gateway: ""
-# The text of each file, by its name without `.toml`. Running pods take up edits to these four.
+# The text of each file, by its name without its ending. Running pods take up edits to these, and to `gateway`.
 # Adding or removing a file replaces the pods one by one.
 namespaces: {}
 policies: {}
+agents: {}
 lock: ""
 
 drainSeconds: 25

@@ -149,6 +149,11 @@ fn a_link_signs_in_once_with_or_without_a_running_gateway() {
 fn an_operator_can_do_it_all_in_a_browser_and_no_text_becomes_markup() {
     let Some((node, browser)) = Node::find().zip(chromium()) else { return };
     let d = Deployment::new();
+    d.agent("x", "tools: b__read");
+    d.write(
+        "script.yaml",
+        json!({ "turns": [{ "calls": [{ "tool": "b__read" }] }, { "say": MARKUP }] }).to_string(),
+    );
     let gateway = eventful(&d, Gateway::modern);
     let plan = json!({ "browser": browser, "link": link(&d), "token": d.read(".toolgate/admin.token"), "markup": MARKUP, "toolgate": toolgate_binary() });
     let output = Command::new(node.program)

@@ -11,8 +11,18 @@ use crate::support::*;
 fn checked_in() -> Deployment {
     let d = Deployment::new();
     let mut copy = Command::new("cp");
-    copy.args(["-R", "gateway.toml", "gateway.lock", "namespaces", "policies", "docs", "examples"])
-        .arg(d.root());
+    copy.args([
+        "-R",
+        "gateway.toml",
+        "gateway.lock",
+        "namespaces",
+        "policies",
+        "docs",
+        "examples",
+        "agents",
+        "evals",
+    ])
+    .arg(d.root());
     assert!(copy.current_dir(project_root()).status().unwrap().success());
     d.write(
         "gateway.toml",
@@ -161,8 +171,24 @@ fn every_example_passes_check_and_every_recipe_its_cases() {
     assert!(recipes >= 5);
 }
 
+#[test]
+fn the_example_agent_and_every_contract_and_case_in_the_manual_pass() {
+    let (d, files) =
+        (checked_in(), Vec::from_iter(pages().iter().flat_map(|page| blocks(page, "yaml"))));
+    files
+        .iter()
+        .for_each(|text| d.write(text.lines().next().unwrap().strip_prefix("# ").unwrap(), text));
+    d.run(&["check", "--strict"]).exits(0);
+    assert_eq!(d.run(&["eval", "--json"]).exits(0).json()["cases"].as_array().unwrap().len(), 3);
+}
+
 fn json_schema(file: &str) -> Value {
-    let kind = [("policies/", "policy"), ("namespaces/", "namespace"), ("", "gateway")];
+    let kind = [
+        ("agents/", "agent"),
+        ("policies/", "policy"),
+        ("namespaces/", "namespace"),
+        ("", "gateway"),
+    ];
     let (_, name) = kind.iter().find(|(folder, _)| file.starts_with(folder)).unwrap();
     serde_json::from_str(
         &fs::read_to_string(project_root().join(format!("schemas/{name}.json"))).unwrap(),
@@ -248,6 +274,36 @@ fn every_transcript_is_what_the_commands_print() {
         }
     }
     assert!(commands >= 8);
+}
+
+#[test]
+fn the_json_schema_of_contracts_has_exactly_the_keys_that_are_read() {
+    let (d, schema) = (Deployment::new(), json_schema("agents/"));
+    for path in [&[][..], &["plan"], &["plan", "fallback"], &["observability"]] {
+        let contract =
+            path.iter().rev().fold(json!({ "zzzzzzzzzz": 1 }), |inner, key| json!({ *key: inner }));
+        d.write("agents/a.agent.yaml", contract.to_string());
+        let keys = path
+            .iter()
+            .fold(&schema["properties"], |keys, key| &keys[key]["properties"])
+            .as_object()
+            .unwrap();
+        let report = d.run(&["check"]).exits(1).stdout;
+        let mut read = Vec::from_iter(
+            report
+                .split_once("expected ")
+                .unwrap()
+                .1
+                .lines()
+                .next()
+                .unwrap()
+                .split('`')
+                .skip(1)
+                .step_by(2),
+        );
+        read.sort_unstable();
+        assert_eq!(read, Vec::from_iter(keys.keys()));
+    }
 }
 
 #[test]

@@ -18,20 +18,27 @@ fn assert_opens_whole(d: &Deployment) {
     d.run(&["ledger", "resolve", calls[1]["id"].as_str().unwrap(), "--as", "failed"]).exits(0);
     d.run(&["call", "a__write", "--run", "old"]).exits(0);
     assert_eq!((d.ledger_of(3)[2]["step"].as_u64(), upstream.calls().len()), (Some(3), 1));
+    d.agent("x", "tools: []");
+    d.write("script.yaml", "turns: [{say: Done.}]");
+    d.run(&["run", "--agent", "x", "--script", "script.yaml"]).exits(0);
     d.run(&["ledger", "verify", "--head", &head]).exits(0);
 }
 
 #[test]
-fn ledger_2_governance_1_and_lock_1_open() {
-    let d = Deployment::new();
-    for (file, sample) in [
-        (".toolgate/ledger.db", include_str!("data/ledger-v2.sql")),
-        (".toolgate/governance.db", include_str!("data/governance-v1.sql")),
-    ] {
-        d.write(file, "");
-        rusqlite::Connection::open(d.path(file)).unwrap().execute_batch(sample).unwrap();
+fn ledger_2_lock_1_and_governance_1_and_2_open() {
+    for governance in
+        [include_str!("data/governance-v1.sql"), include_str!("data/governance-v2.sql")]
+    {
+        let d = Deployment::new();
+        for (file, sample) in [
+            (".toolgate/ledger.db", include_str!("data/ledger-v2.sql")),
+            (".toolgate/governance.db", governance),
+        ] {
+            d.write(file, "");
+            rusqlite::Connection::open(d.path(file)).unwrap().execute_batch(sample).unwrap();
+        }
+        assert_opens_whole(&d);
     }
-    assert_opens_whole(&d);
 }
 
 /// The sample is a dump, so this is also a restore.

@@ -394,3 +394,29 @@ fn the_text_of_an_error_leads_to_its_cause_and_a_run_is_one_principals() {
         (1, ["dispatch", "attempt", "attempt"].map(Value::from).to_vec())
     );
 }
+
+#[test]
+fn a_contracts_trace_level_says_how_much_of_its_calls_is_exported() {
+    let (d, collector) = exporting("telemetry.capture = 'arguments'");
+    d.upstream("a", TRUSTED);
+    for level in ["full", "minimal", "none"] {
+        d.agent(level, &format!("tools: a__*\nobservability: {{trace_level: {level}}}"));
+        d.run(&[
+            "call",
+            "a__read",
+            "--agent",
+            level,
+            "--args",
+            &json!({ "mark": format!("mark-{level}") }).to_string(),
+        ])
+        .exits(0);
+    }
+    let (spans, calls) = (json!(spans(&collector)).to_string(), d.ledger_of(3));
+    let is_exported = |call: &Value| {
+        [&call["id"], &call["arguments"]["mark"]].map(|text| spans.contains(text.as_str().unwrap()))
+    };
+    assert_eq!(
+        Vec::from_iter(calls.iter().map(is_exported)),
+        [[true, true], [true, false], [false, false]]
+    );
+}

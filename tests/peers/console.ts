@@ -71,6 +71,13 @@ try {
   await page.keyboard.type("no such run\n");
   await sees("No such call or run");
 
+  const run = spawnSync(plan.toolgate, ["run", "--agent", "x", "--script", "script.yaml", "--json"]);
+  await page.goto(`${origin}/#/run?run=${JSON.parse(run.stdout.toString()).execution_id}`);
+  await sees("x, turn 2");
+  await sees("wants 1 call");
+  await sees(plan.markup);
+  assert.equal(await page.locator("main img").count(), 0);
+
   await press("Sign out");
   await page.goto(plan.link);
   await sees("That link has been used");

@@ -7,9 +7,9 @@ data:
   {{- with .Values.lock }}
   gateway.lock: {{ toJson . }}
   {{- end }}
-  {{- range $folder := list "namespaces" "policies" }}
+  {{- range $folder, $ending := dict "namespaces" "toml" "policies" "toml" "agents" "agent.yaml" }}
   {{- range $name, $text := get $.Values $folder }}
-  {{ $folder }}.{{ $name }}.toml: {{ toJson $text }}
+  {{ $folder }}.{{ $name }}.{{ $ending }}: {{ toJson $text }}
   {{- end }}
   {{- end }}
 {{- if not .Values.secret.name }}

@@ -72,9 +72,9 @@ spec:
               {{- if .Values.lock }}
               - { key: gateway.lock, path: gateway.lock }
               {{- end }}
-              {{- range $folder := list "namespaces" "policies" }}
+              {{- range $folder, $ending := dict "namespaces" "toml" "policies" "toml" "agents" "agent.yaml" }}
               {{- range $name, $_ := get $.Values $folder }}
-              - { key: {{ $folder }}.{{ $name }}.toml, path: {{ $folder }}/{{ $name }}.toml }
+              - { key: {{ $folder }}.{{ $name }}.{{ $ending }}, path: {{ $folder }}/{{ $name }}.{{ $ending }} }
               {{- end }}
               {{- end }}
         - { name: state, emptyDir: {} }

@@ -43,6 +43,6 @@ pub use names::{canonical_name, listed_name};
 pub use pinning::pin_first;
 pub use resources::Resources;
 pub use scan::{Finding, Scanner, Strength};
-pub use schema::{UnlistedSchema, Validator};
+pub use schema::{UnlistedSchema, Validator, compile as compile_schema};
 pub use tool::Tool;
 pub use view::{Endpoint, View};

@@ -20,6 +20,10 @@ pub struct Endpoint {
     pub namespace: Option<String>,
     /// In place of the gateway's own setting.
     pub search: Option<bool>,
+    /// The contracts that narrow it: one, and then each that the last has handed a task.
+    pub agents: Vec<String>,
+    /// The gateway runs the agent itself, and so counts its steps and its time.
+    pub is_driven: bool,
 }
 
 #[derive(Debug, Default)]

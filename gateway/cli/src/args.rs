@@ -10,11 +10,11 @@ use toolgate_server::Audience;
 use toolgate_store::Reach;
 
 use crate::commands::{
-    AddArgs, ConnectArgs, ConsoleArgs, ImportArgs, KeysCommand, LedgerCommand, LoginArgs,
-    TraceCommand,
+    AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand, LedgerCommand, LoginArgs,
+    RunArgs, TraceCommand,
 };
 use crate::error::Error;
-use crate::process::with_fallbacks;
+use crate::process::{with_fallbacks, within_contract};
 
 /// An MCP gateway that governs and records every tool call
 #[derive(Debug, Parser)]
@@ -106,6 +106,10 @@ pub enum Command {
     },
     /// Make one governed call
     Call(CallArgs),
+    /// Drive a model under an agent contract
+    Run(RunArgs),
+    /// Check how agents behave, or draft a case from a run
+    Eval(EvalArgs),
     /// Pin the namespaces that have no pins, check for drift, or accept it
     Lock(LockArgs),
     /// Try a policy on its test cases, on one call, or on past calls
@@ -215,6 +219,9 @@ pub struct Client {
     /// Only this namespace, without its prefix
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Only what this agent's contract allows
+    #[arg(long, value_name = "NAME", conflicts_with = "namespace")]
+    agent: Option<String>,
     /// List the search tools in place of all others [default: as gateway.toml says]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     search: Option<bool>,
@@ -226,7 +233,21 @@ impl Client {
         {
             return Err(Error::Usage(format!("--namespace: there is no namespaces/{name}.toml")));
         }
-        let endpoint = Endpoint { namespace: self.namespace.clone(), search: self.search };
+        if let Some(name) = self.agent.as_ref().filter(|name| config.agent(name).is_none()) {
+            return Err(Error::Usage(format!("--agent: there is no agents/{name}.agent.yaml")));
+        } else if !config.gateway.principals.may_act_as(&self.caller.principal, self.agent.as_ref())
+        {
+            return Err(Error::Usage(format!(
+                "`{}` is confined to its `agents`; name one of them with --agent",
+                self.caller.principal
+            )));
+        }
+        let endpoint = Endpoint {
+            namespace: self.namespace.clone(),
+            search: self.search,
+            agents: Vec::from_iter(self.agent.clone()),
+            is_driven: false,
+        };
         Ok(Audience { principal: self.caller.principal(config)?.name.as_str().into(), endpoint })
     }
 
@@ -236,7 +257,11 @@ impl Client {
             .namespace
             .as_ref()
             .map(|only| with_fallbacks(config, &|namespace| namespace.name == *only));
-        move |namespace| only.as_ref().is_none_or(|only| only(namespace))
+        let of_agent = self.agent.as_ref().map(|name| within_contract(config, name));
+        move |namespace| {
+            only.as_ref().is_none_or(|only| only(namespace))
+                && of_agent.as_ref().is_none_or(|own| own(namespace))
+        }
     }
 }
 

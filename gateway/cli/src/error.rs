@@ -47,6 +47,12 @@ pub enum Error {
     NotLoggedIn { namespace: String, cause: String },
     #[error("`{name}` was not added: {cause}")]
     NotAdded { name: String, cause: String },
+    #[error(transparent)]
+    NoModel(#[from] toolgate_agent::NoModel),
+    #[error(transparent)]
+    NotRun(#[from] toolgate_agent::NotRun),
+    #[error(transparent)]
+    NoDraft(#[from] toolgate_agent::eval::NoDraft),
     #[error("interrupted")]
     Interrupted,
 }

@@ -74,6 +74,7 @@ fn start(
         Command::Check { .. }
         | Command::Suspend(_)
         | Command::Resume { .. }
+        | Command::Eval(_)
         | Command::Connect(_) => (Purpose::Check, None),
         Command::Policy(policy) => (Purpose::Check, policy.policies.as_deref()),
         Command::Ledger(_)
@@ -108,6 +109,8 @@ fn start(
         Command::Keys(keys) => commands::keys(config, keys),
         Command::Login(login) => commands::login(config, &login),
         Command::Serve => commands::serve(config, watch),
+        Command::Run(run) => commands::run(config, run),
+        Command::Eval(eval) => commands::eval(config, eval, logs),
         Command::Stdio(client) => commands::stdio(config, watch, &client),
         Command::Tools { client, format } => commands::tools(config, &client, format),
         Command::Call(call) => commands::call(config, call),

@@ -7,7 +7,7 @@ use std::time::Duration;
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolgate_config::{Config, Namespace, SEPARATOR};
-use toolgate_engine::Engine;
+use toolgate_engine::{AdapterFactory, Engine};
 use toolgate_store::Store;
 
 use crate::adapters;
@@ -35,10 +35,22 @@ pub fn with_engine<T>(
     work: impl AsyncFnOnce(&Arc<Engine>, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let secrets = config.secrets.clone();
-    let adapter_for =
-        move |n: &Namespace| adapters::for_namespace(n, &secrets).ok().filter(|_| wanted(n));
+    with_adapters(
+        config,
+        Box::new(move |n: &Namespace| {
+            adapters::for_namespace(n, &secrets).ok().filter(|_| wanted(n))
+        }),
+        work,
+    )
+}
+
+pub fn with_adapters<T>(
+    config: &Arc<Config>,
+    adapter_for: AdapterFactory,
+    work: impl AsyncFnOnce(&Arc<Engine>, Signals) -> Result<T, Error>,
+) -> Result<T, Error> {
     run(async |signals| {
-        let engine = Engine::start(Arc::clone(config), Box::new(adapter_for))?;
+        let engine = Engine::start(Arc::clone(config), adapter_for)?;
         let outcome = work(&engine, signals).await;
         engine.close().await?;
         outcome
@@ -64,6 +76,17 @@ pub fn with_fallbacks(
         }
     }
     move |namespace| names.contains(&namespace.name)
+}
+
+/// The namespaces that an agent's tools can be in, and their fallbacks.
+pub fn within_contract(config: &Config, agent: &str) -> impl Fn(&Namespace) -> bool + use<> {
+    let patterns = config.agent(agent).map_or(&[][..], |agent| &agent.tools);
+    with_fallbacks(config, &|namespace| {
+        let prefix = format!("{}{SEPARATOR}", namespace.name);
+        let mut fixed_parts =
+            patterns.iter().filter_map(|pattern| pattern.text.split(['*', '?', '[', '{']).next());
+        fixed_parts.any(|start| start.starts_with(&prefix) || prefix.starts_with(start))
+    })
 }
 
 /// Runs `work` with the store alone, and flushes what it adds to the ledger.

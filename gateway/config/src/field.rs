@@ -60,6 +60,9 @@ impl<'a> Field<'a> {
             Some(entries) => {
                 Some(Table::new(self.reader, entries, Some(self.key), self.value.span()))
             }
+            None if self.reader.is_yaml() => {
+                self.wrong_type("a mapping", "put its keys on the lines below it, indented")
+            }
             None => self.wrong_type("a table", format!("write `{} = {{ KEY = VALUE }}`", self.key)),
         }
     }
@@ -177,6 +180,7 @@ impl<'a> Field<'a> {
                 .or_else(|| self.reject("is a number that JSON cannot hold", "put it in quotes"))
         };
         match self.value() {
+            DeValue::String(text) if text == crate::yaml::NULL => Some(Value::Null),
             DeValue::String(_) => self.string().map(Value::from),
             DeValue::Integer(n) => {
                 number(i64::from_str_radix(n.as_str(), n.radix()).ok().map(Value::from))

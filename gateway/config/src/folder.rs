@@ -62,14 +62,23 @@ impl Fingerprint {
     pub fn take(path: &Path) -> Self {
         let main = main_file(path);
         let beside = |name| toml_files(&main.with_file_name(name), &mut Findings::default());
-        let files = [vec![main.clone()], beside("namespaces"), beside("policies")].concat();
+        let agents = files_ending(
+            &main.with_file_name("agents"),
+            &["yaml", "yml"],
+            &mut Findings::default(),
+        );
+        let files = [vec![main.clone()], beside("namespaces"), beside("policies"), agents].concat();
         let digest = |file: &Path| read_text(file).ok().map(|text| sha256_hex(text.as_bytes()));
         Self(files.into_iter().map(|file| (file.clone(), digest(&file))).collect())
     }
 }
 
-/// Backups and swap files have other endings; lock and resource-fork files begin with a dot.
 fn toml_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {
+    files_ending(folder, &["toml"], findings)
+}
+
+/// Backups and swap files have other endings; lock and resource-fork files begin with a dot.
+pub fn files_ending(folder: &Path, endings: &[&str], findings: &mut Findings) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.unwrap_or_else(|error| {
         if error.kind() != ErrorKind::NotFound {
@@ -84,7 +93,10 @@ fn toml_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {
         .into_iter()
         .filter(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '~']))
         .map(|entry| entry.path())
-        .filter(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")))
+        .filter(|path| {
+            path.extension()
+                .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+        })
         .filter(|path| !path.is_dir())
         .collect();
     paths.sort();

@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::field::Field;
 use crate::table::Table;
 use crate::{
-    Admin, Approvals, ArtifactSettings, Capture, Limits, Network, Principals, Provider, Sandbox,
-    Stores, Telemetry, folder_of, records,
+    Admin, Approvals, ArtifactSettings, Capture, Limits, ModelSettings, Network, Principals,
+    Provider, Sandbox, Stores, Telemetry, folder_of, records,
 };
 
 #[derive(Debug)]
@@ -39,6 +39,7 @@ pub struct Gateway {
     pub retention: Option<Duration>,
     pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
+    pub model: ModelSettings,
     pub principals: Principals,
     pub(crate) sandboxes: BTreeMap<String, Sandbox>,
     /// What no sandboxed child may open. It is known once all files are read.
@@ -68,6 +69,7 @@ impl Gateway {
             retention: None,
             telemetry: None,
             approvals: Approvals::default(),
+            model: ModelSettings::default(),
             principals: Principals::default(),
             folder,
         }
@@ -134,6 +136,11 @@ impl Gateway {
                 .take("approvals")
                 .and_then(Field::table)
                 .map(Approvals::read)
+                .unwrap_or_default(),
+            model: table
+                .take("model")
+                .and_then(Field::table)
+                .map(ModelSettings::read)
                 .unwrap_or_default(),
             principals: Principals::read(
                 table.take("principals").and_then(Field::table),

@@ -4,6 +4,7 @@
 //! reports them all, each with its place and a way out.
 
 mod admin;
+mod agents;
 mod approvals;
 mod auth;
 mod command;
@@ -38,11 +39,16 @@ mod stores;
 mod table;
 mod telemetry;
 mod tools;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use admin::{Admin, Role};
+pub use agents::{
+    AGENT_PREFIX, Agent, CallPattern, EvalCase, Expectations, ModelSettings, Plan, RecordedResult,
+    ScriptedTurn, Strategy, TraceLevel, read_evals, read_script,
+};
 pub use approvals::Approvals;
 pub use auth::{ALGORITHMS, Provider};
 pub use command::{CommandTool, Commands, Piece, Words};
@@ -85,10 +91,16 @@ pub struct Config {
     /// In order of name.
     pub namespaces: Vec<Arc<Namespace>>,
     pub policies: Policies,
+    /// In order of name.
+    pub agents: Vec<Arc<Agent>>,
     pub secrets: Secrets,
 }
 
 impl Config {
+    pub fn agent(&self, name: &str) -> Option<&Arc<Agent>> {
+        self.agents.iter().find(|agent| agent.name == name)
+    }
+
     pub fn index_of(&self, namespace: &str) -> Option<usize> {
         self.namespaces.binary_search_by(|known| known.name.as_str().cmp(namespace)).ok()
     }
@@ -179,7 +191,7 @@ fn load_drafts(
         findings.diagnostics.iter_mut().for_each(|problem| problem.severity = Severity::Error);
     }
 
-    let (mut namespaces, mut policies) = (Vec::new(), Policies::default());
+    let (mut namespaces, mut policies, mut agents) = (Vec::new(), Policies::default(), Vec::new());
     if purpose != Purpose::ReadState {
         let beside = |name| path.with_file_name(name);
         let files = folder::namespace_files(&beside("namespaces"), &mut findings).into_iter();
@@ -203,11 +215,13 @@ fn load_drafts(
                 Diagnostic::error("there is no such folder").help("name a folder of policy files");
             findings.diagnostics.push(problem.in_file(draft));
         }
+        agents = agents::read_contracts(&beside("agents"), &mut findings);
         policies = Policies::read(draft.unwrap_or(&beside("policies")), &mut findings);
     }
 
     gateway.close_to_sandboxes(findings.secret_files);
-    let config = Config { gateway, namespaces, policies, secrets: Secrets::new(findings.secrets) };
+    let config =
+        Config { gateway, namespaces, policies, agents, secrets: Secrets::new(findings.secrets) };
     Loaded { config, diagnostics: findings.diagnostics }
 }
 

@@ -28,6 +28,15 @@ impl NamePattern {
         field.list().into_iter().filter_map(read).collect()
     }
 
+    pub(crate) fn of_value(field: Field<'_>) -> Option<Self> {
+        match field.word()? {
+            word if word.starts_with('!') => {
+                field.reject("takes no `!`", "list only the tools that are meant")
+            }
+            word => Self::new(field, &word, field.place()),
+        }
+    }
+
     fn new(field: Field<'_>, text: &str, place: Place) -> Option<Self> {
         match text.contains(['*', '?', '[', '{']).then(|| Glob::new(text)).transpose() {
             Ok(glob) => Some(Self {

@@ -19,6 +19,8 @@ pub struct Account {
     pub keys: Vec<Digest>,
     /// They open the admin API, and nothing else.
     pub admin_keys: Vec<Digest>,
+    /// If it is confined, the only contracts that it can call under.
+    pub agents: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -61,13 +63,15 @@ impl Principals {
                     r#"add `role = "viewer"`, "approver" or "admin""#,
                 );
             }
+            let agents = entry.take("agents").map(Field::names);
             entry.finish(&[]);
             all.is_open &= name == LOCAL_PRINCIPAL && plain.is_none() && hashed.is_none();
             let (principal, role) = (
                 Arc::new(Principal { name: name.to_owned(), groups }),
                 role.and_then(|field| field.one_of(&Role::ALL, Role::as_str)),
             );
-            all.accounts.insert(name.to_owned(), Account { principal, role, keys, admin_keys });
+            all.accounts
+                .insert(name.to_owned(), Account { principal, role, keys, admin_keys, agents });
         }
         all
     }
@@ -97,6 +101,13 @@ impl Principals {
 
     pub fn account(&self, name: &str) -> Option<&Account> {
         self.accounts.get(name)
+    }
+
+    /// Whether it may call under this contract or, with `None`, under none.
+    pub fn may_act_as(&self, principal: &str, agent: Option<&String>) -> bool {
+        self.account(principal)
+            .and_then(|own| own.agents.as_ref())
+            .is_none_or(|own| agent.is_some_and(|agent| own.contains(agent)))
     }
 
     pub fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {

@@ -9,7 +9,7 @@ use toml::de::DeTable;
 
 use crate::field::{Field, choices, nearest};
 use crate::source::SourceFile;
-use crate::{Diagnostic, Findings, Place, Secrets, Severity, folder_of};
+use crate::{Diagnostic, Findings, Place, Secrets, Severity, folder_of, yaml};
 
 #[derive(Clone, Copy)]
 pub enum Variables {
@@ -35,6 +35,12 @@ impl Reader {
         Self { file: Arc::new(file), folder, variables, findings, missing }
     }
 
+    pub fn is_yaml(&self) -> bool {
+        self.file.path.extension().is_some_and(|ending| {
+            ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+        })
+    }
+
     /// Hands the file's top table to `settings`, unless the file is not TOML.
     pub fn read<T>(&self, settings: impl FnOnce(Table<'_>) -> T) -> Option<T> {
         let (document, errors) = DeTable::parse_recoverable(&self.file.text);
@@ -55,6 +61,17 @@ impl Reader {
             }
         }
         errors.is_empty().then(|| settings(Table::new(self, document.get_ref(), None, 0..0)))
+    }
+
+    /// The same for a file of YAML.
+    pub fn read_yaml<T>(&self, settings: impl FnOnce(Table<'_>) -> T) -> Option<T> {
+        let report = |(why, span): yaml::Mistake| {
+            self.report(
+                Diagnostic::error(format!("this is not valid YAML: {why}")).at(&self.place(span)),
+            )
+        };
+        let document = yaml::parse(&self.file.text).map_err(report).ok()?;
+        Some(settings(Table::new(self, &document, None, 0..0)))
     }
 
     /// A character that passes for a space or a quote, as text pasted from a document often has.
@@ -162,7 +179,7 @@ impl<'a> Table<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
-        self.fields().find(|field| field.key == key)
+        self.fields().find(|field| field.key == key && field.value().as_str() != Some(yaml::NULL))
     }
 
     /// Reports every key that was not taken. `outer` are keys that belong above this table, where
@@ -191,8 +208,8 @@ impl<'a> Table<'a> {
             self.required.iter().filter(|key| self.get(key).is_none() && !suggested.contains(key))
         {
             let problem = Diagnostic::error(format!(
-                "this `{}` has no `{key}`",
-                self.name.unwrap_or_default()
+                "this {} has no `{key}`",
+                self.name.map_or("file".into(), |name| format!("`{name}`"))
             ));
             self.reader.report(problem.at(&self.place()).help("add it"));
         }

@@ -33,7 +33,7 @@ use std::time::Duration;
 pub use explain::{Explanation, Supposed};
 use instances::{Owner, Scope};
 pub use listing::{fetch_listing, pinned_event, read_offer};
-pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
+pub use path::{Caller, Origin, Prompter, Reply, Request, Settled, recorded_key};
 use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;
 use registry::Registry;
@@ -53,7 +53,7 @@ use tokio_util::task::TaskTracker;
 pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, LockError, View};
 use toolgate_config::{Config, Identity, Secrets};
-use toolgate_store::{Event, Store, StoreError};
+use toolgate_store::{Event, Store, StoreError, Target};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 pub use upstream::{Health, Status, may_start};
 use webhook::Webhook;
@@ -215,6 +215,17 @@ impl Engine {
     ) -> Result<Arc<View>, StoreError> {
         let suspensions = self.suspensions.current().await?;
         Ok(self.snapshot().view(principal, endpoint, &suspensions))
+    }
+
+    /// False once it is suspended, or its credential is revoked.
+    pub async fn admits(&self, principal: &Identity) -> Result<bool, StoreError> {
+        let is_stopped = self
+            .suspensions
+            .current()
+            .await?
+            .iter()
+            .any(|stop| stop.target == Target::Principal && stop.name == principal.name);
+        Ok(!is_stopped && self.snapshot().config.gateway.principals.resolve(principal).is_some())
     }
 
     /// What the upstreams that `principal` can use have to say to its model.

@@ -54,6 +54,7 @@ impl Engine {
             let (caller, reader) =
                 (caller.as_deref()?, snapshot.method(namespace, Method::ReadResource)?);
             if only?.is_some_and(|only| only != namespace)
+                || !snapshot.is_within_contract(&caller.name, endpoint, None)
                 || is_suspended(reader, caller, &suspensions)
                 || reader.policy.denies_uri(caller, uri)
             {
@@ -154,6 +155,7 @@ impl Engine {
             .json(&facts.arguments.to_string())
             .is_some();
         let is_allowed = !is_redacted
+            && snapshot.is_within_contract(&principal.name, &watcher.endpoint, None)
             && !is_suspended(reader, principal, &suspensions)
             && reader.policy.decide(&facts).action == Action::Allow;
         let upstream = upstreams

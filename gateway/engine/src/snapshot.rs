@@ -54,7 +54,11 @@ impl Snapshot {
             return Arc::default();
         };
         let is_visible = |tool: &Tool| {
-            !suspensions
+            self.is_within_contract(
+                &principal.name,
+                endpoint,
+                (tool.method == Method::CallTool).then_some(&tool.canonical_name),
+            ) && !suspensions
                 .iter()
                 .any(|suspension| suspension.stops(&principal.name, &tool.policy.tool))
                 && tool.policy.standing_decision(&principal).action != Action::Deny
@@ -74,12 +78,27 @@ impl Snapshot {
 
     /// `None` if there is no such endpoint, and `Some(None)` for the whole gateway's.
     pub fn namespace_at(&self, endpoint: &Endpoint) -> Option<Option<usize>> {
+        endpoint.agents.iter().try_for_each(|name| self.config.agent(name).map(drop))?;
         let Some(name) = &endpoint.namespace else { return Some(None) };
         self.config.index_of(name).map(Some)
     }
 
     pub fn is_search(&self, endpoint: &Endpoint) -> bool {
-        endpoint.search.unwrap_or(self.config.gateway.search)
+        endpoint.search.unwrap_or(self.config.gateway.search && endpoint.agents.is_empty())
+    }
+
+    /// Without a `tool`, it is asked of a prompt or a resource, which no contract has.
+    pub(crate) fn is_within_contract(
+        &self,
+        principal: &str,
+        endpoint: &Endpoint,
+        tool: Option<&String>,
+    ) -> bool {
+        let allows = |name: &String| {
+            self.config.agent(name).zip(tool).is_some_and(|(agent, tool)| agent.allows(tool))
+        };
+        self.config.gateway.principals.may_act_as(principal, endpoint.agents.first())
+            && endpoint.agents.iter().all(allows)
     }
 
     /// What the whole gateway calls the tool that is `name` at `endpoint`.
@@ -111,7 +130,16 @@ impl Snapshot {
                     namespace.name, namespace.prefix
                 )),
             });
-        Some(Vec::from_iter(sections).join("\n\n")).filter(|text| !text.is_empty())
+        let own = endpoint
+            .agents
+            .last()
+            .and_then(|name| self.config.agent(name))
+            .map(|agent| agent.instructions.clone());
+        Some(
+            Vec::from_iter(own.into_iter().filter(|own| !own.is_empty()).chain(sections))
+                .join("\n\n"),
+        )
+        .filter(|text| !text.is_empty())
     }
 
     /// Whether a list would wait.

@@ -41,7 +41,9 @@ impl Engine {
         };
         let name = snapshot.full_name(endpoint, &name);
         let namespace = match snapshot.catalog.tool(&name) {
-            Some(tool) if !tool.fallback.is_empty() => return Some(Tie::Session),
+            Some(tool) if !tool.fallback.is_empty() || !endpoint.agents.is_empty() => {
+                return Some(Tie::Session);
+            }
             Some(tool) => snapshot.config.namespaces.get(tool.namespace)?,
             None => snapshot.config.namespace(name.split_once(SEPARATOR)?.0)?,
         };

@@ -6,7 +6,11 @@
  *   tool: string, state: string, code: ?string, arguments: unknown, duration_us?: number, stage?: string,
  *   message?: string, rule?: string, effect?: string, sandbox?: string, fallback_for?: string, replay_of?: string,
  *   artifact?: string, resolution?: {by: string, note?: string}, trace_id: string, timeline: Part[]}} Call
- * @typedef {{calls: Call[], more: boolean}} Page
+ * @typedef {{turn: number, call?: number, tokens: number, why: string}} Cut
+ * @typedef {{turn: number, agent: string, principal: string, model: string, started_at: string, duration_us: number,
+ *   said: ?string, calls: string[], truncated: boolean, usage: {input_tokens: number, output_tokens: number},
+ *   context: {window: number, tokens: Record<string, number>, replaced: Cut[], dropped: Cut[]}}} Turn
+ * @typedef {{calls: Call[], more: boolean, turns: Turn[]}} Page
  * @typedef {{name: string, state: string, detail: ?string, breaker: string, queued: number}} Namespace
  * @typedef {{version: string, approvals: number, uncertain: number, drift: number, ledger_outage: ?string,
  *   reload_failure: ?string, namespaces: Namespace[]}} Status

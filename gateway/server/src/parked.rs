@@ -68,9 +68,16 @@ impl Binding {
             )
         });
         sha256(
-            serde_json::json!([principal, endpoint.namespace, method.as_str(), name, canonical])
-                .to_string()
-                .as_bytes(),
+            serde_json::json!([
+                principal,
+                endpoint.namespace,
+                endpoint.agents,
+                method.as_str(),
+                name,
+                canonical
+            ])
+            .to_string()
+            .as_bytes(),
         )
     }
 }

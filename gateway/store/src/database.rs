@@ -34,7 +34,7 @@ pub const GOVERNANCE: Format = Format {
     file: "governance.db",
     application_id: 0x5447_4756,
     schema: include_str!("governance/schema.sql"),
-    migrations: &[],
+    migrations: &[include_str!("governance/checkpoints.sql")],
 };
 
 /// How long another process may hold the write lock before calls are refused.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! ledger.db      SQLite: the hash-chained ledger, runs, idempotency keys and ended sessions
-//! governance.db  SQLite: approvals, counters of limits, labels, suspensions and reviews
+//! governance.db  SQLite: approvals, counters of limits, labels, suspensions, reviews and agents' runs
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
 //! seal.key       signs the ids of sessions and tasks
 //! admin.token    opens the admin API
@@ -38,8 +38,8 @@ pub use console::{Announcement, Pass};
 pub use error::StoreError;
 use folder::StateFolder;
 pub use governance::{
-    Approval, Artifact, Ask, Durability, Governance, Grant, Ruling, Shown, Suspension, Tables,
-    Target,
+    Approval, Artifact, Ask, Checkpoint, Durability, Governance, Grant, Ruling, Shown, Suspension,
+    Tables, Target,
 };
 pub use ledger::{
     Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Filter, Flaw,

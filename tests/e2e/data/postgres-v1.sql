@@ -49,6 +49,14 @@ CREATE TABLE toolgate.chains (
     hash bytea NOT NULL
 )
 WITH (fillfactor='20');
+CREATE TABLE toolgate.checkpoints (
+    run text NOT NULL,
+    principal text NOT NULL,
+    place text NOT NULL,
+    report text,
+    data text,
+    expires_at bigint NOT NULL
+);
 CREATE TABLE toolgate.counters (
     key text NOT NULL,
     count bigint NOT NULL,
@@ -174,7 +182,7 @@ COPY toolgate.chains (chain, seq, hash) FROM stdin;
 16	0	\\x998e907bfbb34f71c66b6dc6c40fe98ca6d2d5a29755bc5a04824c36082a61d1
 17	0	\\xa348621a527709a7d3a71eec18de7bb281a01af97f06fe463c87d0de5c437f75
 18	0	\\x5bc67471c189d78c76461dcab6141a733bdab3799d1d69e0c419119c92e82b3d
-1	5	\\x27528a0f4b44f47ab3ff77a390b374b566fa17af79f265c514d960130643e865
+1	5	\\x6ca385f61c77d6f01b53f324c69bbe9734eb0ff273fc4463f333e648745a2f3c
 19	0	\\x1b8d0103e3a8d9ce8bda3bff71225be4b5bb18830466ae94f517321b7ecc6f94
 20	0	\\x22a264ee63bc826a6df778800a62ca8f7033d50f14c7c738ece23b505f2bf3c4
 21	0	\\xe85f440b865d705e30c4e50635ffb8880ca03b3c54f294deb577b800bbd96de9
@@ -222,20 +230,22 @@ COPY toolgate.chains (chain, seq, hash) FROM stdin;
 63	0	\\x0051cfd064ea4a91086438ce7f6b3d21ca62d76ee264a63f3692e57cda89cd6e
 64	0	\\x3f710ac088db33363087de2b9a657541fe5447821debaa9fe5cbd538eb1a5f29
 \.
+COPY toolgate.checkpoints (run, principal, place, report, data, expires_at) FROM stdin;
+\.
 COPY toolgate.counters (key, count, mark, expires_at) FROM stdin;
-l\nlocal\n\n\n1/day	1	1798314166252723	1798400566252723
+l\nlocal\n\n\n1/day	1	1798318858899901	1798405258899901
 \.
 COPY toolgate.doubts (id, root, fingerprint, since) FROM stdin;
-01MASY1217HEGSG84GSAKDQ63S	01MASY1217HEGSG84GSAKDQ63S	sha256:c0c033cb008c6e699e41ac1a4578a7ca713ea1aecd70ed4d5e0073a428a25f2e	1798314166332826
+01MAT2G8Q4357N56XWB2EY1K9X	01MAT2G8Q4357N56XWB2EY1K9X	sha256:c0c033cb008c6e699e41ac1a4578a7ca713ea1aecd70ed4d5e0073a428a25f2e	1798318859009937
 \.
 COPY toolgate.ended_sessions (id, expires_at) FROM stdin;
 \.
 COPY toolgate.entries (seq, kind, owner, written_at, id, started_at, run, step, principal, client, tool, state, code, arguments, detail, hash, duration_us, is_resolved, chain) FROM stdin;
-1	event	01MASY11W8JYJ31A761685MQD1	1798314166253754	01MASY11ZA12PRAWH7FMQ8EMQ0	1798314166250665	\N	\N	\N	\N	\N	\N	pinned	\N	{"namespace":"a","tools":2,"warnings":[]}	\\xbfae785bb4ac4b530527a6f1e010b9c2c4ac46f81e25289e307b957b06b9f784	\N	f	1
-2	call	01MASY11W8JYJ31A761685MQD1	1798314166260038	01MASY11YZQ53WBRQA0RYCWXTD	1798314166239687	old	1	local	toolgate-cli/0.1.0	a__read	succeeded	\N	{"word":"héllo"}	{"schema_hash":"sha256:e1179cf4e70a1ec5134bebf400816a11288b5641ec595f55887e0db3f6ef3a28","effect":"read","decision":"allow","reason":"the namespace is trusted","policy_hash":"sha256:cb008b2a95dc8b5ae9778d7b5a1199c95195fefef6ae99e6030aec9bcc42c608","attempts":[{"outcome":"answered","start_us":17649,"duration_us":925}],"duration_us":18755,"arguments_bytes":17,"result_bytes":60,"result_hash":"sha256:168854d559add7a44e3c1a17c647e5059542c87f80807233b7538186df5ed74f","stages":[["resolve",69],["validate",12578],["authorize",12609],["limit",12635],["record",17610],["dispatch",17637],["shape",18618]]}	\\x97ebabe3d92dff90b52918d2e598317307e9666b5ed6d62a68dc236a47e295e6	18755	f	1
-3	call	01MASY120DKRPXR9EJAW9A87BM	1798314166324751	01MASY1217HEGSG84GSAKDQ63S	1798314166311089	old	2	local	toolgate-cli/0.1.0	a__write	started	\N	{"exit":1}	{"schema_hash":"sha256:3244056812634e4edcadf2793348c6e3620832cc8ae5de413b29dfbe4d73f90c","effect":"write","decision":"allow","reason":"the namespace is trusted","policy_hash":"sha256:cb008b2a95dc8b5ae9778d7b5a1199c95195fefef6ae99e6030aec9bcc42c608","attempts":[],"call_hash":"sha256:c0c033cb008c6e699e41ac1a4578a7ca713ea1aecd70ed4d5e0073a428a25f2e","arguments_bytes":10,"stages":[["resolve",96],["validate",7775],["authorize",7837],["limit",7863],["record",7896]]}	\\xbf52dc77f442cc80cafb456b82816dc3a101f13481dc91a0d38f6949bdeef05f	\N	f	1
-4	call	01MASY120DKRPXR9EJAW9A87BM	1798314166332826	01MASY1217HEGSG84GSAKDQ63S	1798314166311089	old	2	local	toolgate-cli/0.1.0	a__write	uncertain	outcome_uncertain	\N	{"schema_hash":"sha256:3244056812634e4edcadf2793348c6e3620832cc8ae5de413b29dfbe4d73f90c","effect":"write","decision":"allow","reason":"the namespace is trusted","policy_hash":"sha256:cb008b2a95dc8b5ae9778d7b5a1199c95195fefef6ae99e6030aec9bcc42c608","attempts":[{"outcome":"unknown","start_us":18268,"duration_us":2052,"error":"its process exited (exit status: 1)"}],"call_hash":"sha256:c0c033cb008c6e699e41ac1a4578a7ca713ea1aecd70ed4d5e0073a428a25f2e","stage":"dispatch","message":"Upstream a gave no result: its process exited (exit status: 1). The call may or may not have taken effect. Check before you try it again.","duration_us":20404,"arguments_bytes":10,"stages":[["resolve",96],["validate",7775],["authorize",7837],["limit",7863],["record",7896],["dispatch",18220]]}	\\xf035218f2b1b198a8c349b944c2932b16f85d946957888bcc8998b66cc66bb12	20404	f	1
-5	event	01MASY1231565FYKZ3Q8QHDZPZ	1798314166395285	01MASY123G5SMJYHQ62A2P8W5Z	1798314166384950	\N	\N	\N	\N	\N	\N	suspended	\N	{"by":"operator:operator","kind":"tool","name":"a__read","reason":"a drill"}	\\x27528a0f4b44f47ab3ff77a390b374b566fa17af79f265c514d960130643e865	\N	f	1
+1	event	01MAT2G8GXYRD32KBNEWBM4C7E	1798318858901452	01MAT2G8MH4TDEBWFR7T4K14ZA	1798318858897459	\N	\N	\N	\N	\N	\N	pinned	\N	{"namespace":"a","tools":2,"warnings":[]}	\\xee96f427a5c7cc1f82f3d3e4703f8dcc0c9bc93450cca33846ef1e3f2113be4c	\N	f	1
+2	call	01MAT2G8GXYRD32KBNEWBM4C7E	1798318858911352	01MAT2G8M35HNGJ262XXWGF8NV	1798318858883245	old	1	local	toolgate-cli/0.1.0	a__read	succeeded	\N	{"word":"héllo"}	{"schema_hash":"sha256:e1179cf4e70a1ec5134bebf400816a11288b5641ec595f55887e0db3f6ef3a28","effect":"read","decision":"allow","reason":"the namespace is trusted","policy_hash":"sha256:cb008b2a95dc8b5ae9778d7b5a1199c95195fefef6ae99e6030aec9bcc42c608","attempts":[{"outcome":"answered","start_us":24759,"duration_us":1688}],"duration_us":26803,"arguments_bytes":17,"result_bytes":60,"result_hash":"sha256:168854d559add7a44e3c1a17c647e5059542c87f80807233b7538186df5ed74f","stages":[["resolve",106],["validate",16055],["authorize",16087],["limit",16120],["record",24713],["dispatch",24744],["shape",26511]]}	\\xea6443907e804cbeef59d516f56c09804cbafc191acd20df81772cfaed8d2f2a	26803	f	1
+3	call	01MAT2G8P0375Q2PCMSWWJSRBB	1798318859000383	01MAT2G8Q4357N56XWB2EY1K9X	1798318858980600	old	2	local	toolgate-cli/0.1.0	a__write	started	\N	{"exit":1}	{"schema_hash":"sha256:3244056812634e4edcadf2793348c6e3620832cc8ae5de413b29dfbe4d73f90c","effect":"write","decision":"allow","reason":"the namespace is trusted","policy_hash":"sha256:cb008b2a95dc8b5ae9778d7b5a1199c95195fefef6ae99e6030aec9bcc42c608","attempts":[],"call_hash":"sha256:c0c033cb008c6e699e41ac1a4578a7ca713ea1aecd70ed4d5e0073a428a25f2e","arguments_bytes":10,"stages":[["resolve",155],["validate",11957],["authorize",12037],["limit",12070],["record",12113]]}	\\xa7e8857eb2e20db23ffef9d1f2bcf127e7504d909fe21fda8094fff5aaeb16c0	\N	f	1
+4	call	01MAT2G8P0375Q2PCMSWWJSRBB	1798318859009937	01MAT2G8Q4357N56XWB2EY1K9X	1798318858980600	old	2	local	toolgate-cli/0.1.0	a__write	uncertain	outcome_uncertain	\N	{"schema_hash":"sha256:3244056812634e4edcadf2793348c6e3620832cc8ae5de413b29dfbe4d73f90c","effect":"write","decision":"allow","reason":"the namespace is trusted","policy_hash":"sha256:cb008b2a95dc8b5ae9778d7b5a1199c95195fefef6ae99e6030aec9bcc42c608","attempts":[{"outcome":"unknown","start_us":26591,"duration_us":1624,"error":"its process exited (exit status: 1)"}],"call_hash":"sha256:c0c033cb008c6e699e41ac1a4578a7ca713ea1aecd70ed4d5e0073a428a25f2e","stage":"dispatch","message":"Upstream a gave no result: its process exited (exit status: 1). The call may or may not have taken effect. Check before you try it again.","duration_us":28296,"arguments_bytes":10,"stages":[["resolve",155],["validate",11957],["authorize",12037],["limit",12070],["record",12113],["dispatch",26565]]}	\\x70a979d2cb93929388022331b447f9d147dc6d9372ebb99e7ead1b53094c7b49	28296	f	1
+5	event	01MAT2G8S3TVBPDDAC0QT3X5N0	1798318859074801	01MAT2G8SRYG9BVNGEB99TS3T1	1798318859064406	\N	\N	\N	\N	\N	\N	suspended	\N	{"by":"operator:operator","kind":"tool","name":"a__read","reason":"a drill"}	\\x6ca385f61c77d6f01b53f324c69bbe9734eb0ff273fc4463f333e648745a2f3c	\N	f	1
 \.
 COPY toolgate.format (version) FROM stdin;
 1
@@ -245,15 +255,15 @@ COPY toolgate.homes (subject, owner, keeper, expires_at) FROM stdin;
 COPY toolgate.idempotency_keys (key, call_hash, id, state, result, fallback, expires_at) FROM stdin;
 \.
 COPY toolgate.labels (principal, run, label, since, expires_at) FROM stdin;
-local	old	private	1798314166239687	1806090166252723
-local		private	1798314166239687	1798400566252723
+local	old	private	1798318858883245	1806094858899901
+local		private	1798318858883245	1798405258899901
 \.
 COPY toolgate.open_calls (id, owner, fingerprint) FROM stdin;
 \.
 COPY toolgate.owners (id, lease, seen_at, written, address) FROM stdin;
 \.
 COPY toolgate.runs (principal, run, implicit, steps, active_at) FROM stdin;
-local	old	f	2	1798314166324751
+local	old	f	2	1798318859000383
 \.
 COPY toolgate.shown (namespace, item, hash) FROM stdin;
 \.
@@ -268,6 +278,8 @@ ALTER TABLE ONLY toolgate.artifacts
     ADD CONSTRAINT artifacts_pkey PRIMARY KEY (id, principal);
 ALTER TABLE ONLY toolgate.chains
     ADD CONSTRAINT chains_pkey PRIMARY KEY (chain);
+ALTER TABLE ONLY toolgate.checkpoints
+    ADD CONSTRAINT checkpoints_pkey PRIMARY KEY (run, principal, place);
 ALTER TABLE ONLY toolgate.counters
     ADD CONSTRAINT counters_pkey PRIMARY KEY (key);
 ALTER TABLE ONLY toolgate.doubts
@@ -296,6 +308,7 @@ ALTER TABLE ONLY toolgate.suspensions
     ADD CONSTRAINT suspensions_pkey PRIMARY KEY (kind, name);
 CREATE INDEX artifacts_by_expiry ON toolgate.artifacts USING btree (expires_at);
 CREATE INDEX artifacts_by_principal ON toolgate.artifacts USING btree (principal, expires_at);
+CREATE INDEX checkpoints_by_expiry ON toolgate.checkpoints USING btree (expires_at);
 CREATE INDEX doubts_by_fingerprint ON toolgate.doubts USING btree (fingerprint);
 CREATE INDEX ended_sessions_by_expiry ON toolgate.ended_sessions USING btree (expires_at);
 CREATE INDEX entries_by_code ON toolgate.entries USING btree (code, id) WHERE (code IS NOT NULL);

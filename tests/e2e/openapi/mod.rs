@@ -4,7 +4,7 @@ mod agentkit;
 mod bodies;
 mod containment;
 mod conversion;
-mod corpus;
+pub mod corpus;
 mod credentials;
 mod documents;
 mod gitea;

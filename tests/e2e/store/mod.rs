@@ -4,7 +4,7 @@ mod filters;
 
 use crate::support::*;
 
-fn on_both(test: impl Fn(&Deployment)) {
+pub fn on_both(test: impl Fn(&Deployment)) {
     test(&Deployment::new());
     if let Some(postgres) = Postgres::new() {
         eprintln!("on PostgreSQL");

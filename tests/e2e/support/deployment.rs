@@ -81,6 +81,10 @@ impl Deployment {
         self.write(&format!("namespaces/{name}.toml"), text);
     }
 
+    pub fn agent(&self, name: &str, yaml: &str) {
+        self.write(&format!("agents/{name}.agent.yaml"), yaml);
+    }
+
     pub fn root(&self) -> &Path {
         self.folder.path()
     }

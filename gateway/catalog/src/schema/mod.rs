@@ -25,7 +25,7 @@ use serde_json::Value;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 pub use unlisted::UnlistedSchema;
-pub use validator::{Validator, build};
+pub use validator::{Validator, build, compile};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {

@@ -37,6 +37,7 @@ pub fn call(
     let Audience { principal, endpoint } = client.audience(config)?;
     // The tool may be in any namespace that the endpoint serves.
     let is_open = endpoint.namespace.is_some()
+        || !endpoint.agents.is_empty()
         || Builtin::named(&tool).is_some_and(|own| own != Builtin::ReadArtifact);
     let caller = Caller {
         principal,
@@ -95,8 +96,12 @@ pub fn call(
     })
 }
 
-pub(super) fn read_arguments(mut text: String) -> Result<String, Error> {
-    let unusable = |why: String| Error::Usage(format!("--args {why}"));
+pub(super) fn read_arguments(text: String) -> Result<String, Error> {
+    read_json("--args", text)
+}
+
+pub(super) fn read_json(option: &str, mut text: String) -> Result<String, Error> {
+    let unusable = |why: String| Error::Usage(format!("{option} {why}"));
     if text == "-" {
         text.clear();
         let read = io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_string(&mut text);
@@ -106,7 +111,9 @@ pub(super) fn read_arguments(mut text: String) -> Result<String, Error> {
     }
     let json = text.trim_start_matches('\u{feff}').trim();
     serde_json::from_str::<&serde_json::value::RawValue>(json).map_err(|error| {
-        unusable(format!(r#"is not JSON: {error}; write it like --args '{{"path": "notes.md"}}'"#))
+        unusable(format!(
+            r#"is not JSON: {error}; write it like {option} '{{"path": "notes.md"}}'"#
+        ))
     })?;
     Ok(json.to_owned())
 }

@@ -180,7 +180,7 @@ fn revoke(config: &Config, name: &str, id: Option<String>) -> Outcome {
 }
 
 fn list(config: &Config, as_json: bool) -> Outcome {
-    let rows = |Account { principal, role, keys, admin_keys }: &Account| {
+    let rows = |Account { principal, role, keys, admin_keys, .. }: &Account| {
         let row = |key, opens: &str| [principal.name.clone(), id_of(key), opens.to_owned()];
         Vec::from_iter(
             keys.iter()

@@ -1,8 +1,11 @@
 //! Who is calling, in which run, and under which id.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use tokio::time::Instant;
+use toolgate_catalog::Endpoint;
+use toolgate_config::{Agent, TraceLevel};
 use toolgate_store::{Detail, State};
 use toolgate_wire::Method;
 
@@ -31,6 +34,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
     params.idempotency_key.take_if(|_| params.method != Method::CallTool);
     let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
     let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
+    let (agent, trace_level) = contract(engine, &caller.endpoint);
     let mut entry = toolgate_store::Call {
         id: id.to_string(),
         started_at,
@@ -46,6 +50,11 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         result: None,
         detail: Box::new(Detail {
             arguments_bytes,
+            agent: agent.as_ref().map(|agent| agent.name.clone()),
+            agent_version: agent
+                .as_ref()
+                .map(|agent| agent.version.clone())
+                .filter(|version| !version.is_empty()),
             method: (params.method != Method::CallTool).then(|| params.method.as_str().into()),
             stages: Vec::with_capacity(8),
             fallback_for: if let Origin::Fallback(id) = &origin { Some(id.clone()) } else { None },
@@ -78,6 +87,8 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         watchers,
         loan: None,
         origin,
+        agent,
+        trace_level,
         tool: None,
         task_tool: None,
         shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
@@ -92,5 +103,14 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         late: None,
         tracing,
         entry,
+    })
+}
+
+/// The one that it is made under, and the lowest trace level of all that narrow it.
+fn contract(engine: &Engine, endpoint: &Endpoint) -> (Option<Arc<Agent>>, TraceLevel) {
+    let chain =
+        endpoint.agents.iter().filter_map(|name| engine.snapshot().config.agent(name).cloned());
+    chain.fold((None, TraceLevel::Full), |(_, lowest), agent| {
+        (Some(Arc::clone(&agent)), lowest.min(agent.trace_level))
     })
 }

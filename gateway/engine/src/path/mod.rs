@@ -31,6 +31,7 @@ use identify::identify;
 pub(crate) use limit::Meters;
 use limit::{Charge, limit};
 use record::record;
+pub use repeats::recorded_key;
 use resolve::resolve;
 use settle::settle;
 pub(crate) use shape::Shaped;
@@ -39,13 +40,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Delegation, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, Tool};
-use toolgate_config::Identity;
+use toolgate_config::{Agent, Identity, TraceLevel};
 use toolgate_policy::Shaping;
-use toolgate_store::Loan;
-use toolgate_wire::Era;
+use toolgate_store::{Loan, State};
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
 use toolgate_wire::rpc::RpcError;
+use toolgate_wire::{Era, Method};
 use validate::validate;
 
 use crate::Engine;
@@ -142,6 +143,14 @@ pub struct Settled {
     pub succeeded: bool,
     /// How its result strayed from what was promised of it.
     pub output_problem: Option<String>,
+    /// As the ledger has them.
+    pub id: String,
+    pub state: State,
+    pub code: Option<std::borrow::Cow<'static, str>>,
+    /// It ended while a request for its approval was open.
+    pub awaits_approval: bool,
+    /// Its result is that of an earlier call with its key.
+    pub is_replay: bool,
 }
 
 #[derive(Debug)]
@@ -175,6 +184,10 @@ struct Call<'a> {
     /// What it has been charged in Redis.
     loan: Option<Loan>,
     origin: Origin,
+    /// The contract that it is made under.
+    agent: Option<Arc<Agent>>,
+    /// The lowest of the contracts that narrow it.
+    trace_level: TraceLevel,
     /// Set once it is resolved.
     tool: Option<Arc<Tool>>,
     /// The tool that began the task that it is about.
@@ -209,7 +222,39 @@ enum Interrupt {
 impl Call<'_> {
     /// A fallback's own fallbacks are tried by the call that it stands in for.
     fn has_fallback(&self, tool: &Tool) -> bool {
-        !tool.fallback.is_empty() && matches!(self.origin, Origin::Client | Origin::Compensation(_))
+        (!tool.fallback.is_empty() || !self.stand_ins(tool).is_empty())
+            && matches!(self.origin, Origin::Client | Origin::Compensation(_))
+    }
+
+    /// The tools that its contract switches to.
+    fn stand_ins(&self, tool: &Tool) -> Vec<String> {
+        let named = self
+            .agent
+            .iter()
+            .filter(|_| tool.method == Method::CallTool)
+            .flat_map(|agent| &agent.plan.switch_to)
+            .map(|(name, _)| name);
+        // A read must not pass for a change that has failed, nor a change be made for a read.
+        let is_read = |tool: &Tool| tool.behaviour.effect == toolgate_policy::Effect::Read;
+        let is_alike = |name: &str| {
+            self.engine
+                .snapshot()
+                .catalog
+                .canonical(name)
+                .is_some_and(|other| is_read(other) == is_read(tool))
+        };
+        named
+            .filter(|name| {
+                **name != tool.canonical_name
+                    && is_alike(name)
+                    && self.engine.snapshot().is_within_contract(
+                        &self.identity.name,
+                        &self.endpoint,
+                        Some(name),
+                    )
+            })
+            .cloned()
+            .collect()
     }
 
     async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, Interrupt> {

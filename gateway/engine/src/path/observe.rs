@@ -1,7 +1,7 @@
 //! A call's part in traces and metrics: the context that it continues, and the report of its end.
 
 use toolgate_catalog::Builtin;
-use toolgate_config::{Capture, Endpoint, Source};
+use toolgate_config::{Capture, Endpoint, Source, TraceLevel};
 use toolgate_store::{Call as Entry, Trace};
 use toolgate_telemetry::{Payload, Server, Traced, attempt_span, own_context};
 use toolgate_wire::Era;
@@ -80,13 +80,16 @@ pub(super) fn report(call: &mut Call<'_>, reply: Option<&Reply>) {
         || Builtin::named(name).is_some()
         || engine.snapshot().catalog.maker(name).is_some();
     engine.metrics.count(&call.entry, is_known.then_some(name));
+    let level = call.trace_level;
     if let Some((exporter, tracing)) = engine
         .exporter
         .as_ref()
         .zip(call.tracing.take())
-        .filter(|(_, tracing)| tracing.context.is_sampled)
+        .filter(|(_, tracing)| tracing.context.is_sampled && level != TraceLevel::None)
     {
-        exporter.add(traced(call, tracing, reply, exporter.settings.capture));
+        let most =
+            if level == TraceLevel::Minimal { Capture::None } else { exporter.settings.capture };
+        exporter.add(traced(call, tracing, reply, most));
     }
 }
 

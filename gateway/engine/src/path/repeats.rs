@@ -26,6 +26,11 @@ const POLL: Duration = Duration::from_millis(50);
 /// Beyond the first call's own timeout: it may have queued, and its gateway may have died.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// An idempotency key as the ledger has it.
+pub fn recorded_key(principal: &str, key: &str) -> String {
+    sha256(format!("{principal}\0{key}").as_bytes())
+}
+
 /// `None` for a call that needs no `started` entry: a read without a key.
 pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<Likeness> {
     let (resolved, key) = (valid.resolved(), call.params.idempotency_key.as_ref());
@@ -37,7 +42,7 @@ pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<Likeness> {
                 .join("\0")
                 .as_bytes(),
         ),
-        key: key.map(|key| sha256(format!("{principal}\0{key}").as_bytes())),
+        key: key.map(|key| recorded_key(principal, key)),
         doubt_lasts: resolved.namespace().uncertain_for,
     })
 }

@@ -43,9 +43,22 @@ pub(super) async fn settle(mut call: Box<Call<'_>>, outcome: Result<Shaped, Fail
     {
         call.entry.result = Some(result.clone());
     }
-    let output_problem = call.entry.detail.output_problem.clone();
-    write(call, Some(&reply)).await;
-    Settled { reply, succeeded, output_problem }
+    let toolgate_store::Call { id, state, code, detail, .. } = &call.entry;
+    let awaits_approval = code.as_deref() == Some(Code::ApprovalRequired.as_str())
+        || (*state == State::Cancelled
+            && detail.approval.as_ref().is_some_and(|request| request.decided_by.is_none()));
+    let settled = Settled {
+        id: id.clone(),
+        state: *state,
+        code: code.clone(),
+        output_problem: detail.output_problem.clone(),
+        awaits_approval,
+        is_replay: detail.replay_of.is_some(),
+        succeeded,
+        reply,
+    };
+    write(call, Some(&settled.reply)).await;
+    settled
 }
 
 /// For a fallback, whose outcome goes to another call and not to a client.

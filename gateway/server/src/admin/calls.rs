@@ -46,7 +46,16 @@ impl Admin {
                 })?;
             let has_more = page.len() > limit as usize;
             let page = Vec::from_iter(page.into_iter().rev().take(limit as usize));
-            Ok(format!(r#"{{"calls":[{}],"more":{has_more}}}"#, page.join(",")))
+            let turns = filter
+                .run
+                .as_ref()
+                .map(|run| ledger.turns(run, filter.principal.as_deref()))
+                .transpose()?;
+            Ok(format!(
+                r#"{{"calls":[{}],"more":{has_more},"turns":{}}}"#,
+                page.join(","),
+                json!(turns.unwrap_or_default())
+            ))
         })
         .await
     }

@@ -12,6 +12,7 @@ mod pace;
 mod placement;
 pub(crate) mod reply;
 mod route;
+mod runs;
 mod sessions;
 mod throttle;
 mod tls;
@@ -29,6 +30,7 @@ use reply::Response;
 use sessions::Sessions;
 pub use tls::{Certificate, TlsError};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use toolgate_config::Gateway;
 use toolgate_engine::Status;
 use toolgate_store::SharedLimits;
@@ -38,6 +40,9 @@ use crate::{Audience, Service};
 
 /// Its own, so that agents cannot keep an operator out.
 const ADMIN_CONNECTIONS: usize = 256;
+
+/// Each holds its whole conversation.
+const MAX_RUNS: usize = 64;
 
 pub struct Listeners {
     pub mcp: TcpListener,
@@ -50,6 +55,7 @@ struct Front {
     service: Arc<Service>,
     sessions: Sessions,
     bodies: Bodies,
+    runs: Arc<Semaphore>,
     door: Arc<Door>,
     is_exposed: bool,
     is_tls: bool,
@@ -64,6 +70,7 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
         service: Arc::clone(&service),
         sessions: Sessions::new(engine.store()),
         bodies: Bodies::new(limits.body_bytes),
+        runs: Arc::new(Semaphore::new(MAX_RUNS)),
         door: Arc::clone(&door),
         is_exposed: !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback()),
         is_tls: tls.is_some(),
@@ -104,7 +111,8 @@ impl Site for Front {
             .and_then(|prefix| whole.strip_prefix(prefix))
             .filter(|rest| rest.starts_with('/'))
             .unwrap_or(whole);
-        if !route::is_mcp(path) {
+        let runs_of = route::agent_at(path, "runs").map(str::to_owned);
+        if !route::is_mcp(path) && runs_of.is_none() {
             return reply::closing(self.beside(gateway, &request, path, from).await);
         }
         let principal =
@@ -118,7 +126,10 @@ impl Site for Front {
                     return reply::closing(response);
                 }
             };
-        match route::endpoint(path, request.uri().query(), &self.service.engine) {
+        if let Some(agent) = runs_of {
+            return Box::pin(self.run(request, agent, principal)).await;
+        }
+        match route::endpoint(path, request.uri().query(), &principal.name, &self.service.engine) {
             Ok(endpoint) => self
                 .mcp(request, &Audience { principal, endpoint }, from)
                 .await

@@ -4,6 +4,7 @@
 mod approvals;
 mod artifacts;
 mod batch;
+mod checkpoints;
 mod counters;
 mod labels;
 mod shown;
@@ -15,6 +16,7 @@ use std::time::SystemTime;
 pub use approvals::{Approval, Ask, Grant, Ruling};
 pub use artifacts::Artifact;
 use batch::Batcher;
+pub use checkpoints::Checkpoint;
 use rusqlite::Connection;
 pub use shown::Shown;
 pub use suspensions::{Suspension, Target};
@@ -138,7 +140,7 @@ impl Governance {
     pub async fn sweep(&self) -> Outcome<()> {
         self.update(Durability::Written, |tables| {
             tables.hold("sweep", "")?;
-            for table in ["approvals", "counters", "labels"] {
+            for table in ["approvals", "checkpoints", "counters", "labels"] {
                 tables
                     .db
                     .run(&format!("DELETE FROM {table} WHERE expires_at < ?1"), &[&tables.now])?;

@@ -80,6 +80,11 @@ pub struct Detail {
     /// That hash was not the pinned one, and the namespace only warns of drift.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drifted: bool,
+    /// The contract that it was made under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_version: Option<String>,
     /// The gateway's own tool that carried the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Cow<'static, str>>,

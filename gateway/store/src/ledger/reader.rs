@@ -18,7 +18,7 @@ use crate::error::Outcome;
 use crate::folder::StateFolder;
 use crate::postgres::{Connection, Postgres, is_set_up, set_up};
 use crate::sql::{Db, Parameter};
-use crate::{StoreError, database};
+use crate::{StoreError, Tables, database};
 
 #[derive(Debug)]
 pub struct LedgerReader(Home);
@@ -188,6 +188,20 @@ impl LedgerReader {
 
     pub fn call(&self, id: &str) -> Outcome<Option<Call>> {
         find_call(self.db(), id)
+    }
+
+    /// The reports of a model's turns, if the gateway drove this run.
+    pub fn turns(&self, run: &str, principal: Option<&str>) -> Outcome<Vec<serde_json::Value>> {
+        match &self.0 {
+            Home::Sqlite(_, folder) if !folder.file(&database::GOVERNANCE).exists() => {
+                Ok(Vec::new())
+            }
+            Home::Sqlite(_, folder) => {
+                Tables::new(Db::Sqlite(&database::open(folder, &database::GOVERNANCE)?), false)
+                    .turns(run, principal)
+            }
+            Home::Postgres(connection) => Tables::new(connection.db(), false).turns(run, principal),
+        }
     }
 
     /// The calls of `run` that were let through to change something, from the oldest to the newest.

@@ -188,3 +188,14 @@ CREATE FUNCTION count_artifact() RETURNS trigger LANGUAGE plpgsql SET search_pat
     RETURN NULL;
 END $$;
 CREATE TRIGGER artifact_counted AFTER INSERT OR DELETE ON artifacts FOR EACH ROW EXECUTE FUNCTION count_artifact();
+
+CREATE TABLE checkpoints (
+    run        TEXT NOT NULL,
+    principal  TEXT NOT NULL,
+    place      TEXT NOT NULL,
+    report     TEXT,
+    data       TEXT,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (run, principal, place)
+);
+CREATE INDEX checkpoints_by_expiry ON checkpoints (expires_at);

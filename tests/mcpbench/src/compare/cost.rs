@@ -129,8 +129,11 @@ impl Results {
 
     /// The case in which nginx does the same work.
     fn yardstick(&self, label: &str) -> &str {
-        let twin =
-            label.strip_prefix(READ).map(|work| format!("{NGINX}{work}")).unwrap_or_default();
+        let twin = label
+            .strip_prefix(READ)
+            .or(label.strip_prefix(NGINX))
+            .map(|work| format!("{NGINX}{work}"))
+            .unwrap_or_default();
         self.0.iter().map(|(case, _)| &*case.label).find(|label| *label == twin).unwrap_or(NGINX)
     }
 

@@ -46,6 +46,7 @@ pub fn check(
                 diagnostics.extend(lint_policy(config, &lock));
             }
             diagnostics.extend(sources::check(config, &lock));
+            diagnostics.extend(toolgate_agent::lint(config, &lock));
         }
         Err(error) => diagnostics.push(Diagnostic::error(error.to_string())),
     }

@@ -72,8 +72,9 @@ pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Autho
         })?;
     }
     let is_durable = |limit: &Arc<Limit>| limit.meters.iter().any(|meter| meter.is_durable());
-    let would_spend =
-        decision.action == Action::Ask || policy.limits_for(principal).any(is_durable);
+    let would_spend = decision.action == Action::Ask
+        || call.agent.is_some()
+        || policy.limits_for(principal).any(is_durable);
     let may_repeat = call.params.idempotency_key.is_some()
         || (would_spend && !resolved.tool().behaviour.safe_to_repeat);
     if decision.action != Action::Deny && (may_repeat || call.has_precedent) {

@@ -1,5 +1,8 @@
 //! `toolgate__read_artifact`.
 
+use std::sync::Arc;
+
+use toolgate_catalog::Tool;
 use toolgate_output::Reading;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
@@ -35,6 +38,19 @@ pub async fn read(call: &mut Call<'_>) -> Result<Shaped, Failure> {
         stored.map_err(|cause| Stage::Resolve.lacks_state(cause))?.ok_or_else(unknown)?;
 
     let (tool, principal) = source_tool(call, &maker).await?.ok_or_else(unknown)?;
+    let snapshot = engine.snapshot();
+    let is_within = |name| snapshot.is_within_contract(&principal.name, &call.endpoint, Some(name));
+    let falls_back_on_it = |other: &Arc<Tool>| {
+        other.fallback.iter().any(|next| next.tool == maker)
+            && snapshot.is_within_contract(
+                &principal.name,
+                &call.endpoint,
+                Some(&other.canonical_name),
+            )
+    };
+    if !is_within(&maker) && !snapshot.catalog.listed().iter().any(falls_back_on_it) {
+        return Err(unknown());
+    }
     let budget = tool.policy.shaping(&principal, call.entry.client.as_deref()).budget;
 
     // What is searched for says something of the result, so the tool's capture level applies.

@@ -39,7 +39,8 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
             continue;
         }
         // A person is not asked the same again.
-        if retries == tool.retries
+        if retries
+            == call.agent.as_ref().and_then(|agent| agent.plan.max_retries).unwrap_or(tool.retries)
             || !call.entry.detail.asked.is_empty()
             || !is_worth_retrying(&ending, may_repeat)
         {

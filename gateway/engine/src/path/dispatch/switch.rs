@@ -31,7 +31,10 @@ pub fn switch<'a>(
     failure: Failure,
 ) -> Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>> {
     Box::pin(async move {
-        let mut waiting = candidates(&tool, call.arguments.as_deref());
+        let same_arguments = |name| (name, call.arguments.as_deref().unwrap_or("{}").to_owned());
+        let mut waiting =
+            Vec::from_iter(call.stand_ins(&tool).into_iter().rev().map(same_arguments));
+        waiting.extend(candidates(&tool, call.arguments.as_deref()));
         let mut chain = vec![(call.entry.tool.clone(), failure)];
         while let Some(candidate) = waiting.pop().filter(|_| chain.len() <= MAX_FALLBACKS) {
             if chain.iter().any(|(tried, _)| *tried == candidate.0) {
@@ -124,7 +127,10 @@ async fn try_one(
     };
     let start_us = first.elapsed_us();
     let mut call = identify(first.engine, request).await;
-    call.entry.run_is_implicit = first.entry.run_is_implicit;
+    (call.entry.run_is_implicit, call.trace_level) =
+        (first.entry.run_is_implicit, first.trace_level);
+    (call.entry.detail.agent, call.entry.detail.agent_version) =
+        (first.entry.detail.agent.clone(), first.entry.detail.agent_version.clone());
     let mut outcome = conduct(&mut call).await;
     match &mut outcome {
         Ok(_) => first.shaping.budget = first.shaping.budget.tightest(call.shaping.budget),

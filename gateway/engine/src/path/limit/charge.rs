@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_policy::{Exceeded, Limit, Meter};
+use toolgate_wire::Method;
 
 use crate::failure::{Code, Failure, Stage, rounded_up};
 use crate::path::Call;
@@ -43,7 +44,13 @@ impl Charge {
                 meter: *meter,
             }
         };
+        let of_contract = call
+            .agent
+            .iter()
+            .filter(|_| !call.endpoint.is_driven && call.params.method == Method::CallTool)
+            .map(|agent| &agent.limit);
         limits
+            .chain(of_contract)
             .flat_map(|limit| limit.meters.iter().map(move |meter| (limit, meter)))
             .map(charge)
             .collect()

@@ -181,6 +181,18 @@ impl Look {
             let called_as = std::mem::replace(&mut call.entry.tool, policy.tool.name.clone());
             call.entry.detail.called_as.get_or_insert(called_as);
         }
+        let tool = match call.params.method {
+            Method::CallTool => Some(&policy.tool.name),
+            _ => call.task_tool.as_ref().map(|tool| &tool.canonical_name),
+        };
+        // A fallback is part of the tool that it stands in for.
+        if !matches!(call.origin, Origin::Fallback(_) | Origin::Canary)
+            && !self.snapshot.is_within_contract(&self.principal.name, &call.endpoint, tool)
+        {
+            return Err(Stage::Resolve
+                .refuses(Code::PolicyDenied, "It is outside the contract of the caller's agent.")
+                .hidden());
+        }
         check_visible(call, &self.snapshot.config, policy, &self.principal, &self.suspensions)
     }
 

@@ -1,9 +1,11 @@
 //! `trace show`: a call or a run, drawn from the ledger.
 
+mod run;
+
 use std::io::{self, BufWriter, Write};
 
 use toolgate_config::Config;
-use toolgate_store::{Call, Filter, LedgerReader, State, micros};
+use toolgate_store::{Call, Filter, LedgerReader, State};
 use toolgate_telemetry::{Traced, call_of_trace, otlp_json, step_json, timeline};
 use toolgate_wire::json::{quote, single_line};
 use toolgate_wire::text::{excerpt, printable};
@@ -12,7 +14,7 @@ use super::ledger::{open_for_queries, outcome, until_error};
 use super::{Outcome, Verdict};
 use crate::args::Format;
 use crate::error::Error;
-use crate::output::{counted, shell_word, table};
+use crate::output::{shell_word, table};
 
 const BAR_CHARS: u64 = 24;
 const MAX_STEPS: u32 = 10_000;
@@ -48,10 +50,17 @@ pub fn trace(
     let ledger = open_for_queries(config)?.ok_or_else(unknown)?;
     let (calls, is_run) = match of_call(&ledger, &id)? {
         Some(calls) => (calls, false),
-        None => (of_run(&ledger, &id, principal)?, true),
+        None => (of_run(&ledger, &id, principal.clone())?, true),
     };
-    let (first, out) =
-        (calls.first().ok_or_else(unknown)?, &mut BufWriter::new(io::stdout().lock()));
+    let principal = calls.first().map(|call| call.principal.clone()).or(principal);
+    let turns = if is_run { ledger.turns(&id, principal.as_deref())? } else { Vec::new() };
+    if calls.is_empty() && turns.is_empty() {
+        return Err(unknown());
+    }
+    let (run, out) = (
+        calls.first().map_or(id.clone(), |call| call.run.clone()),
+        &mut BufWriter::new(io::stdout().lock()),
+    );
     if otlp {
         let resource = config.gateway.telemetry.as_ref().map_or(&[][..], |own| &own.resource);
         writeln!(
@@ -62,14 +71,15 @@ pub fn trace(
     } else if format.json {
         writeln!(
             out,
-            r#"{{"run":{},"steps":[{}]}}"#,
-            quote(&first.run),
-            Vec::from_iter(calls.iter().map(step_json)).join(",")
+            r#"{{"run":{},"steps":[{}],"turns":{}}}"#,
+            quote(&run),
+            Vec::from_iter(calls.iter().map(step_json)).join(","),
+            serde_json::json!(turns)
         )?;
-    } else if is_run {
-        draw_run(out, first, &calls)?;
+    } else if let Some(call) = calls.first().filter(|_| !is_run) {
+        draw_call(out, call)?;
     } else {
-        draw_call(out, first)?;
+        run::draw(out, &run, &calls, turns)?;
     }
     Ok(out.flush().map(|()| Verdict::Good)?)
 }
@@ -208,52 +218,4 @@ fn draw_call(out: &mut impl Write, call: &Call) -> io::Result<()> {
         writeln!(out, "Once you know: toolgate ledger resolve {} --as succeeded|failed", call.id)?;
     }
     Ok(())
-}
-
-fn draw_run(out: &mut impl Write, first: &Call, calls: &[Call]) -> io::Result<()> {
-    let start_us = |call: &Call| {
-        (micros(call.started_at) - micros(first.started_at)).try_into().unwrap_or(0_u64)
-    };
-    let took = |call: &Call| call.detail.duration_us.unwrap_or_default();
-    let all_us = calls
-        .iter()
-        .map(|call| start_us(call).saturating_add(took(call)))
-        .max()
-        .unwrap_or_default();
-    let (count, began) =
-        (counted(calls.len(), "call"), humantime::format_rfc3339_seconds(first.started_at));
-    writeln!(
-        out,
-        "{}\n",
-        printable(&format!(
-            "Run {} of {}: {count} over {}, from {began}",
-            first.run,
-            first.principal,
-            time(all_us)
-        ))
-    )?;
-    let row = |call: &Call| {
-        [
-            call.step.unwrap_or_default().to_string(),
-            call.id.clone(),
-            call.tool.clone(),
-            time(took(call)),
-            bar(start_us(call), took(call), all_us),
-            ending(call),
-        ]
-    };
-    table(
-        out,
-        ["STEP", "CALL", "TOOL", "TIME", "TIMELINE", "OUTCOME"],
-        &Vec::from_iter(calls.iter().map(row)),
-    )?;
-    let causes = calls.iter().filter_map(|call| {
-        let (detail, step) = (&call.detail, call.step.unwrap_or_default());
-        Some(format!(
-            "step {step}, at {}: {}",
-            detail.stage.as_ref()?,
-            excerpt(detail.message.as_ref()?, 1000)
-        ))
-    });
-    crate::output::section(out, "Causes", causes)
 }

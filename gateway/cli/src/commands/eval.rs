@@ -1,0 +1,191 @@
+//! `eval` and `eval draft`.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+use toolgate_agent::eval::{self, Recorded, Report};
+use toolgate_agent::{Answer, Job, Model};
+use toolgate_catalog::{Builtin, Catalog, Lock, LockFile};
+use toolgate_config::{AGENT_PREFIX, Config, Diagnostic, EvalCase, Purpose, Severity, read_evals};
+use toolgate_wire::text::printable;
+use ulid::Ulid;
+
+use super::run::{ModelArgs, until_interrupted};
+use super::{Outcome, Verdict, conclude};
+use crate::args::Format;
+use crate::error::Error;
+use crate::logging::Logs;
+use crate::process::{with_adapters, with_engine, with_store, within_contract};
+
+#[derive(Debug, clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct EvalArgs {
+    /// Cases, or folders of them [default: evals/ beside gateway.toml]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Ask the real model, in place of each case's `turns`
+    #[arg(long)]
+    no_script: bool,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    format: Format,
+    #[command(subcommand)]
+    command: Option<EvalCommand>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum EvalCommand {
+    /// Print a case that repeats a recorded run
+    Draft {
+        #[arg(value_name = "RUN_ID")]
+        run: String,
+        /// The contract to test [default: the run's own]
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// For a run whose name several principals have used
+        #[arg(long, value_name = "NAME")]
+        principal: Option<String>,
+    },
+}
+
+pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
+    let lock = LockFile::new(&config.gateway.lock).read()?;
+    if let Some(EvalCommand::Draft { run, agent, principal }) = args.command {
+        let catalog = Catalog::build(config, &lock, &HashMap::new(), &Catalog::default());
+        let case = with_store(config, async |store| {
+            Ok(eval::draft(store, &catalog, run.trim(), principal, agent).await?)
+        })?;
+        return Ok(io::stdout().write_all(case.as_bytes()).map(|()| Verdict::Good)?);
+    }
+    let usual =
+        Vec::from_iter(Some(config.gateway.folder.join("evals")).filter(|folder| folder.exists()));
+    let (cases, mut problems) =
+        read_evals(if args.paths.is_empty() { &usual } else { &args.paths });
+    let strangers =
+        cases.iter().map(|case| &case.agent).filter(|(name, _)| config.agent(name).is_none());
+    problems.extend(strangers.map(|(name, place)| {
+        Diagnostic::error(format!("there is no agents/{name}.agent.yaml")).at(place)
+    }));
+    logs.report(&problems);
+    if problems.iter().any(|problem| problem.severity == Severity::Error) {
+        return Ok(Verdict::Bad);
+    } else if cases.is_empty() {
+        return Err(Error::NotFound(
+            "there is no case; `toolgate eval draft RUN_ID > evals/NAME.eval.yaml` makes one"
+                .into(),
+        ));
+    }
+    let mut reports = Vec::new();
+    for case in &cases {
+        let (began, failures) = (Instant::now(), failures(config, &lock, case, &args)?);
+        let failures =
+            failures.iter().map(|failure| config.secrets.redact(failure).into_owned()).collect();
+        reports.push(Report {
+            name: case.name.clone(),
+            agent: case.agent.0.clone(),
+            time: began.elapsed(),
+            failures,
+        });
+    }
+    if let Some(file) = args.junit {
+        std::fs::write(&file, eval::junit(&reports))
+            .map_err(|error| Error::NotEdited { file, cause: error.to_string() })?;
+    }
+    conclude(
+        Verdict::good_if(reports.iter().all(|report| report.failures.is_empty())),
+        print(&reports, args.format),
+    )
+}
+
+fn failures(
+    config: &Arc<Config>,
+    lock: &Lock,
+    case: &EvalCase,
+    args: &EvalArgs,
+) -> Result<Vec<String>, Error> {
+    if config.gateway.principals.named(&case.principal).is_none() {
+        return Ok(vec![format!("gateway.toml has no `[principals.{}]`", case.principal)]);
+    }
+    let (settings, (agent, _)) = (args.model.settings(config), &case.agent);
+    let model = match case.turns.clone().filter(|_| !args.no_script) {
+        Some(turns) => Model::scripted(settings, turns),
+        None => Model::new(settings)?,
+    };
+    let (cancel, pause) = Default::default();
+    let job = Job {
+        id: Ulid::generate().to_string(),
+        principal: case.principal.as_str().into(),
+        agent: Some(agent.clone()),
+        input: Some(case.input.clone()),
+        model,
+        cancel,
+        pause,
+    };
+    let play = async |engine: &Arc<_>, signals| {
+        Ok::<Answer, Error>(until_interrupted(eval::play(engine, case, &job), &job, signals).await?)
+    };
+    let (answer, misses) = match &case.results {
+        Some(results) => {
+            let (mut own, state) = (
+                toolgate_config::load(&config.gateway.file, Purpose::Check).config,
+                tempfile::tempdir().map_err(Error::Process)?,
+            );
+            let recorded = Recorded::new(&mut own, lock, results, state.path());
+            (with_adapters(&Arc::new(own), recorded.adapters(), play), recorded.misses())
+        }
+        None if !config.gateway.is_state_known => {
+            return Ok(vec!["gateway.toml needs a variable that is not set".into()]);
+        }
+        None => (with_engine(config, within_contract(config, agent), play), Vec::new()),
+    };
+    match answer {
+        _ if job.cancel.is_cancelled() => Err(Error::Interrupted),
+        Ok(answer) => {
+            Ok([misses, eval::judge(&case.expect, &answer, &known_names(config)?)].concat())
+        }
+        Err(Error::NotRun(why)) => Ok(vec![why.to_string()]),
+        Err(error) => Err(error),
+    }
+}
+
+/// From the lock as it is now, as a live case may have added to it.
+fn known_names(config: &Config) -> Result<Vec<String>, Error> {
+    let catalog = Catalog::build(
+        config,
+        &LockFile::new(&config.gateway.lock).read()?,
+        &HashMap::new(),
+        &Catalog::default(),
+    );
+    let agents = config.agents.iter().map(|agent| format!("{AGENT_PREFIX}{}", agent.name));
+    Ok(catalog
+        .listed()
+        .iter()
+        .map(|tool| tool.name.clone())
+        .chain(agents)
+        .chain([Builtin::ReadArtifact.name().into()])
+        .collect())
+}
+
+fn print(reports: &[Report], format: Format) -> io::Result<()> {
+    let (out, failed) = (
+        &mut io::stdout().lock(),
+        reports.iter().filter(|report| !report.failures.is_empty()).count(),
+    );
+    if format.json {
+        let cases = reports.iter().map(|Report { name, agent, failures, .. }| json!({ "name": name, "agent": agent, "ok": failures.is_empty(), "failures": failures }));
+        return writeln!(out, "{}", json!({ "ok": failed == 0, "cases": Vec::from_iter(cases) }));
+    }
+    for Report { name, failures, .. } in reports {
+        writeln!(out, "{} {}", if failures.is_empty() { "✓" } else { "✗" }, printable(name))?;
+        failures.iter().try_for_each(|failure| writeln!(out, "    {}", printable(failure)))?;
+    }
+    writeln!(out, "Cases: {} passed, {failed} failed.", reports.len() - failed)
+}
