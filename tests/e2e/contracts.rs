@@ -178,6 +178,7 @@ fn check_names_each_mistake_in_a_contract_with_its_line() {
         ("description: Has none.", 1, "this file has no `tools`"),
         ("tools: []\ntools: ['*']", 2, "given twice"),
         ("tools:\n  - *", 2, "not valid YAML"),
+        ("name:\u{a0}x", 1, "U+00A0"),
         ("tools: []\nmax_steps: 3", 2, "indent it under `plan:`"),
         ("tools: []\nplan: {max_steps: 0}", 2, "out of range"),
         (

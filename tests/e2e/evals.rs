@@ -127,3 +127,32 @@ fn a_draft_of_any_run_passes_until_the_policy_changes_what_happens() {
     }
     assert_contains(&d.run(&["eval", "draft", "never"]).exits(1).stderr, "there is no run");
 }
+
+#[test]
+fn a_draft_of_a_run_that_waits_for_approval_expects_that() {
+    let d = deployment();
+    d.configure("[approvals]\nwait = '0s'");
+    d.upstream("a", TRUSTED);
+    d.policy("[[rule]]\nid = 'r'\naction = 'ask'\ntools = ['a__write']");
+    d.write("script.yaml", "turns: [{calls: [{tool: a__read}, {tool: a__write}]}, {say: Done.}]");
+    let run = d
+        .run(&["run", "--agent", "x", "--script", "script.yaml", "--input", "{}", "--json"])
+        .exits(1)
+        .json();
+    let id = run["execution_id"].as_str().unwrap();
+    let draft = d.run(&["eval", "draft", id]).exits(0).stdout;
+    assert_eq!(failures(&d, &draft), [] as [Value; 0], "{draft}");
+    d.policy("");
+    assert!(!failures(&d, &draft).is_empty());
+    assert_contains(&d.run(&["eval", "draft", id, "--json"]).exits(2).stderr, "always YAML");
+}
+
+#[test]
+fn check_reads_the_cases_too() {
+    let d = deployment();
+    d.upstream("a", TRUSTED);
+    d.write("evals/of-another-tool.yaml", "prompts: []");
+    assert!(!d.run(&["check"]).exits(0).stdout.contains("another"));
+    d.write("evals/case.eval.yaml", "agent: y");
+    assert_contains(&d.run(&["check"]).exits(1).stdout, "there is no agents/y.agent.yaml");
+}

@@ -51,13 +51,7 @@ impl Reader {
             // Further errors on a line are echoes of its first.
             if !lines.contains(&problem.line) {
                 lines.push(problem.line);
-                self.report(match self.lookalike(problem.line) {
-                    Some(c) => problem.help(format!(
-                        "the line has the character U+{:04X}; retype it",
-                        u32::from(c)
-                    )),
-                    None => problem,
-                });
+                self.report_syntax(problem);
             }
         }
         errors.is_empty().then(|| settings(Table::new(self, document.get_ref(), None, 0..0)))
@@ -66,12 +60,20 @@ impl Reader {
     /// The same for a file of YAML.
     pub fn read_yaml<T>(&self, settings: impl FnOnce(Table<'_>) -> T) -> Option<T> {
         let report = |(why, span): yaml::Mistake| {
-            self.report(
+            self.report_syntax(
                 Diagnostic::error(format!("this is not valid YAML: {why}")).at(&self.place(span)),
             )
         };
         let document = yaml::parse(&self.file.text).map_err(report).ok()?;
         Some(settings(Table::new(self, &document, None, 0..0)))
+    }
+
+    fn report_syntax(&self, problem: Diagnostic) {
+        self.report(match self.lookalike(problem.line) {
+            Some(c) => problem
+                .help(format!("the line has the character U+{:04X}; retype it", u32::from(c))),
+            None => problem,
+        });
     }
 
     /// A character that passes for a space or a quote, as text pasted from a document often has.

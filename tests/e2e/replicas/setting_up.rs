@@ -75,6 +75,7 @@ fn both_stores_are_reached_over_tls_and_their_certificates_are_checked() {
         for command in [&["call", "a__read"][..], &["doctor"]] {
             let Output { stdout, stderr, .. } = d.run(command).exits(1);
             assert_contains(&format!("{stdout}{stderr}"), "certificate");
+            assert_eq!(stdout.ends_with("cannot be used.\n"), command == ["doctor"], "{stdout}");
             assert!(!(stdout + &stderr).contains("sesame"));
         }
     }

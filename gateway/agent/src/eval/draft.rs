@@ -40,7 +40,8 @@ struct Draft {
     results: Vec<(String, Option<String>)>,
     /// The tools that were not refused.
     made: Vec<String>,
-    steps: usize,
+    /// It is still waiting for its first ruling.
+    is_held: bool,
 }
 
 /// Returns the case as YAML.
@@ -75,21 +76,37 @@ pub async fn draft(
     if principals.any(|other| other != principal) {
         return Err(NoDraft::Ambiguous);
     }
-    let draft = match Draft::of_checkpoints(&checkpoints) {
-        Some(draft) => draft,
-        None if calls.len() > MAX_CALLS as usize => return Err(NoDraft::TooLong),
-        None => Draft::of_calls(&calls, store, catalog).await?,
-    };
     let decided = calls.iter().rfind(|call| {
         call.detail.approval.as_ref().is_some_and(|request| request.decided_by.is_some())
     });
+    let draft = match Draft::of_checkpoints(&checkpoints) {
+        Some(draft) => Draft {
+            is_held: decided.is_none()
+                && calls.last().is_some_and(awaits_approval)
+                && !draft.has_answered(),
+            ..draft
+        },
+        None if calls.len() > MAX_CALLS as usize => return Err(NoDraft::TooLong),
+        None => Draft::of_calls(&calls, store, catalog).await?,
+    };
     let approvals = decided.map(|call| {
         if call.code.as_deref() == Some("approval_rejected") { "reject" } else { "approve" }
     });
     Ok(draft.to_yaml(&agent.or(draft.agent.clone()).ok_or(NoDraft::NoAgent)?, principal, approvals))
 }
 
+fn awaits_approval(call: &Call) -> bool {
+    call.code.as_deref() == Some("approval_required")
+}
+
 impl Draft {
+    fn has_answered(&self) -> bool {
+        self.turns
+            .iter()
+            .rfind(|(speaker, _)| speaker.is_none())
+            .is_some_and(|(_, last)| last.calls.is_empty())
+    }
+
     fn of_checkpoints(all: &[Checkpoint]) -> Option<Self> {
         let by_place =
             BTreeMap::from_iter(all.iter().filter_map(|one| {
@@ -104,15 +121,15 @@ impl Draft {
                 let speaker =
                     Object::parse(report).ok()?.string("agent").filter(|_| place.contains('/'));
                 draft.turns.push((speaker.map(Into::into), turn));
-            } else if let Some(Done { step, result, .. }) = journal::read(data) {
-                draft.steps += 1;
-                if step.state != State::Refused.as_str() && step.call_id.is_some() {
-                    draft.results.push((
-                        step.tool_id.clone(),
-                        result.map(|(_, json)| json).or(step.error.as_deref().map(as_error)),
-                    ));
-                    draft.made.push(step.tool_id);
-                }
+            } else if let Some(Done { step, result, .. }) = journal::read(data)
+                && step.state != State::Refused.as_str()
+                && step.call_id.is_some()
+            {
+                draft.results.push((
+                    step.tool_id.clone(),
+                    result.map(|(_, json)| json).or(step.error.as_deref().map(as_error)),
+                ));
+                draft.made.push(step.tool_id);
             }
         }
         Some(draft)
@@ -132,7 +149,7 @@ impl Draft {
             call.detail.method.is_none()
                 && call.detail.fallback_for.is_none()
                 && call.detail.replay_of.is_none()
-                && call.code.as_deref() != Some("approval_required")
+                && !awaits_approval(call)
         };
         for Call { tool, arguments, state, detail, .. } in calls.iter().filter(is_a_step) {
             let name = catalog.canonical(tool).map_or(tool, |tool| &tool.name).clone();
@@ -142,7 +159,6 @@ impl Draft {
                 arguments: arguments.clone().unwrap_or("{}".into()),
             };
             draft.turns.push((None, Turn { calls: vec![call], ..Turn::default() }));
-            draft.steps += 1;
             if *state != State::Refused {
                 let kept = match &detail.artifact {
                     Some(id) => store.artifacts.get(id, None).await?.map(|(_, json)| json),
@@ -193,25 +209,22 @@ impl Draft {
                     .unwrap_or("{}")
             ));
         }
-        if self
-            .turns
-            .iter()
-            .rfind(|(speaker, _)| speaker.is_none())
-            .is_none_or(|(_, last)| !last.calls.is_empty())
-        {
+        if !self.has_answered() {
             lines.push("  - say: Done.  # No last turn was recorded.".into());
         }
         lines.push(if self.results.is_empty() { "results: []" } else { "results:" }.into());
         for (tool, result) in &self.results {
-            let answer = result
-                .as_deref()
-                .map_or(r#"text: ""  # It was not kept; see `capture`."#.into(), answer_of);
+            let answer = result.as_deref().map_or(
+                r#"text: ""  # It was not kept; see `capture` and `trace_level`."#.into(),
+                answer_of,
+            );
             lines.push(format!("  - tool: {}\n    {answer}", flow(&json!(tool))));
         }
         lines.push(format!(
-            "expect:\n  status: completed\n  order: {}\n  max_steps: {}\n",
+            "expect:\n  {}\n  order: {}\n  max_steps: {}\n",
+            if self.is_held { "reason: approval_required" } else { "status: completed" },
             flow(&json!(self.made)),
-            self.steps
+            self.turns.iter().map(|(_, turn)| turn.calls.len()).sum::<usize>()
         ));
         lines.join("\n")
     }

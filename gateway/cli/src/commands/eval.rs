@@ -59,21 +59,16 @@ enum EvalCommand {
 pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
     let lock = LockFile::new(&config.gateway.lock).read()?;
     if let Some(EvalCommand::Draft { run, agent, principal }) = args.command {
+        if args.format.json {
+            return Err(Error::Usage("a draft is always YAML; leave out --json".into()));
+        }
         let catalog = Catalog::build(config, &lock, &HashMap::new(), &Catalog::default());
         let case = with_store(config, async |store| {
             Ok(eval::draft(store, &catalog, run.trim(), principal, agent).await?)
         })?;
         return Ok(io::stdout().write_all(case.as_bytes()).map(|()| Verdict::Good)?);
     }
-    let usual =
-        Vec::from_iter(Some(config.gateway.folder.join("evals")).filter(|folder| folder.exists()));
-    let (cases, mut problems) =
-        read_evals(if args.paths.is_empty() { &usual } else { &args.paths });
-    let strangers =
-        cases.iter().map(|case| &case.agent).filter(|(name, _)| config.agent(name).is_none());
-    problems.extend(strangers.map(|(name, place)| {
-        Diagnostic::error(format!("there is no agents/{name}.agent.yaml")).at(place)
-    }));
+    let (cases, problems) = read_cases(config, &args.paths);
     logs.report(&problems);
     if problems.iter().any(|problem| problem.severity == Severity::Error) {
         return Ok(Verdict::Bad);
@@ -103,6 +98,19 @@ pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
         Verdict::good_if(reports.iter().all(|report| report.failures.is_empty())),
         print(&reports, args.format),
     )
+}
+
+/// Those in `evals/`, if no path is given.
+pub fn read_cases(config: &Config, paths: &[PathBuf]) -> (Vec<EvalCase>, Vec<Diagnostic>) {
+    let usual =
+        Vec::from_iter(Some(config.gateway.folder.join("evals")).filter(|folder| folder.exists()));
+    let (cases, mut problems) = read_evals(if paths.is_empty() { &usual } else { paths });
+    let strangers =
+        cases.iter().map(|case| &case.agent).filter(|(name, _)| config.agent(name).is_none());
+    problems.extend(strangers.map(|(name, place)| {
+        Diagnostic::error(format!("there is no agents/{name}.agent.yaml")).at(place)
+    }));
+    (cases, problems)
 }
 
 fn failures(

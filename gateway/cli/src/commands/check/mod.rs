@@ -50,6 +50,13 @@ pub fn check(
         }
         Err(error) => diagnostics.push(Diagnostic::error(error.to_string())),
     }
+    // A contract that failed to load would only cause echoes here.
+    if !diagnostics.iter().any(|problem| problem.severity == Severity::Error) {
+        // Other tools keep files in `evals/` too, so those that are not read get no warning.
+        let (_, problems) = super::eval::read_cases(config, &[]);
+        diagnostics
+            .extend(problems.into_iter().filter(|problem| problem.severity == Severity::Error));
+    }
     let count_errors = |all: &[Diagnostic]| {
         all.iter().filter(|problem| problem.severity == Severity::Error).count()
     };

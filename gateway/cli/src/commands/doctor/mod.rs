@@ -57,9 +57,14 @@ pub fn doctor(config: &Config, names: &[String], format: Format) -> Outcome {
                 .as_ref()
                 .map_or(format!("✓ {name}\n\n"), |fault| format!("✗ {}\n\n", printable(fault)))
         };
+        let away = stores.iter().filter(|(_, fault)| fault.is_some());
+        let last =
+            String::from_iter(away.map(|(name, _)| format!(" The store {name} cannot be used.")));
         config
             .secrets
-            .redact(&(String::from_iter(stores.iter().map(line)) + &to_text(&charts, broken)))
+            .redact(
+                &(String::from_iter(stores.iter().map(line)) + &to_text(&charts, broken) + &last),
+            )
             .into_owned()
     };
     conclude(Verdict::good_if(is_sound), writeln!(io::stdout(), "{report}"))
