@@ -131,7 +131,6 @@ fn a_draft_of_any_run_passes_until_the_policy_changes_what_happens() {
 #[test]
 fn a_draft_of_a_run_that_waits_for_approval_expects_that() {
     let d = deployment();
-    d.configure("[approvals]\nwait = '0s'");
     d.upstream("a", TRUSTED);
     d.policy("[[rule]]\nid = 'r'\naction = 'ask'\ntools = ['a__write']");
     d.write("script.yaml", "turns: [{calls: [{tool: a__read}, {tool: a__write}]}, {say: Done.}]");
