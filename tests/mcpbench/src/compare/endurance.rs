@@ -103,7 +103,8 @@ pub fn soak(bench: &Bench) -> Result<Vec<Verdict>> {
         (mixed(&format!("--connections 32 --duration {seconds}"))?, Vec::new());
     for _ in 0..SAMPLES {
         sleep(Duration::from_secs(seconds.into()) / SAMPLES);
-        sizes.push(megabytes(procfs::usage(pid)?.rss_kib));
+        // Not the resident size: unused pages of code leave it, which would hide a leak as large.
+        sizes.push(megabytes(procfs::usage(pid)?.anonymous_kib));
     }
     let steady = loads.map(report).into_iter().collect::<Result<Vec<_>>>()?;
     let flood = mixed("--connections 2000 --duration 10 --overload true")?
@@ -120,12 +121,12 @@ pub fn soak(bench: &Bench) -> Result<Vec<Verdict>> {
     Ok(vec![
         Verdict {
             work: format!("{seconds} s of reads and writes at full load"),
-            target: "flat memory, within 10%; every call recorded",
+            target: "heap and stacks grow by at most 10%; every call recorded",
             measured: format!(
                 "{early:.1} MB, then {late:.1} MB; all {} calls",
                 sum(&steady, "echoed")
             ),
-            is_met: late <= early * 1.1,
+            is_met: early > 0.0 && late <= early * 1.1,
         },
         Verdict {
             work: "then 4,000 callers for 512 places".into(),
