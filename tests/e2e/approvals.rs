@@ -200,7 +200,7 @@ fn approvers_see_hidden_characters_and_no_credential() {
     d.upstream("a", "mcp.env.T = '${API_TOKEN}'");
     let text = "ls\u{202e}\u{1b}[2K\r\u{e0041} s3cr3t-value";
     d.call("a__write", json!({ "command": text }));
-    let shown = r#"{"command":"ls\u202e\u001b[2K\r\udb40\udc41 [redacted]"}"#;
+    let shown = r#"{"command":"ls\u202e\u001b[2K\r\udb40\udc41 [redacted-by-toolgate]"}"#;
     assert_contains(&d.run(&["approvals", "list"]).exits(0).stdout, shown);
     assert_contains(&d.run(&["approvals", "list", "--json"]).exits(0).stdout, shown);
 }

@@ -193,7 +193,7 @@ fn a_shortened_or_redacted_result_fits_the_listed_schema_for_real_clients_too() 
         shortened["toolgate_notice"].as_str().unwrap().contains(READ_ARTIFACT)
             && shortened["preview"]["rows"][1] == 1
     );
-    assert_eq!(redacted["preview"], json!({ "rows": [], "more": "[redacted]" }));
+    assert_eq!(redacted["preview"], json!({ "rows": [], "more": "[redacted-by-toolgate]" }));
 
     let Some(node) = Node::find() else { return };
     for client in ["v1", "modern"] {

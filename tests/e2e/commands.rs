@@ -122,7 +122,7 @@ fn a_json_program_gets_the_arguments_as_they_came_and_a_failure_keeps_its_own_wo
     assert!(failed["result"]["isError"] == true && words.len() < 9000, "{failed}");
     assert!(
         words.starts_with("The command exited with status 3.\nstderr:\n")
-            && words.ends_with("9000\nbroke [redacted]\nstdout:\nhalf"),
+            && words.ends_with("9000\nbroke [redacted-by-toolgate]\nstdout:\nhalf"),
         "{words}"
     );
     for _ in 0..6 {

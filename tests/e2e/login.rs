@@ -189,7 +189,7 @@ fn a_login_reaches_a_running_gateway_is_kept_owner_only_and_never_leaves() {
     until("the login is taken up", || outcome(&ann.call("a__who", json!({}))) == "ok");
     assert_eq!(
         (text(&ann.call("a__who", json!({}))), &*remote.last_credential()),
-        ("Bearer [redacted]", "Bearer access-1")
+        ("Bearer [redacted-by-toolgate]", "Bearer access-1")
     );
     assert_eq!(
         form(&remote.issuer.last().text())["resource"],

@@ -90,10 +90,10 @@ fn all_of_a_prompt_is_redacted_and_held_to_its_budget() {
         upstream.set_script(script);
         get(&gateway.legacy(), "a__review", "x")["result"].take()
     };
-    let message = json!({ "role": "assistant", "note": "[redacted]", "content": { "type": "text", "text": "[redacted]" } });
+    let message = json!({ "role": "assistant", "note": "[redacted-by-toolgate]", "content": { "type": "text", "text": "[redacted-by-toolgate]" } });
     assert_eq!(
         giving("CODE-2", "CODE-3"),
-        json!({ "description": "[redacted]", "messages": [message] })
+        json!({ "description": "[redacted-by-toolgate]", "messages": [message] })
     );
     let long = "many words ".repeat(5000);
     for result in [giving(&long, ""), giving("", &long)] {

@@ -35,13 +35,13 @@ fn no_escape_hides_a_match_json_stays_valid_and_the_ledger_counts() {
     let response = gateway.modern().call("a__read", json!({ "raw": raw }));
     assert_eq!(
         text(&response),
-        r#"{"k":"[redacted]","deep":[{"ssn":"[redacted]"}],"n":1.10,"mail":"a@example.org"}"#
+        r#"{"k":"[redacted-by-toolgate]","deep":[{"ssn":"[redacted-by-toolgate]"}],"n":1.10,"mail":"a@example.org"}"#
     );
     assert_eq!(
         (block(&response, 1), &response["result"]["content"][2]),
-        ("a\n[redacted] [redacted]", &json!({ "type": "image", "data": "QUJD" }))
+        ("a\n[redacted-by-toolgate] [redacted-by-toolgate]", &json!({ "type": "image", "data": "QUJD" }))
     );
-    assert_eq!(response["result"]["structuredContent"], json!({ "rows": [1, "[redacted]", 3] }));
+    assert_eq!(response["result"]["structuredContent"], json!({ "rows": [1, "[redacted-by-toolgate]", 3] }));
     assert_eq!(d.ledger_of(1)[0]["redacted"], json!({ "(credentials)": 1, "keys": 2, "own": 2 }));
 }
 
@@ -64,14 +64,14 @@ fn it_comes_before_the_budget_the_artifact_the_ledger_and_the_log() {
         let seen = Value::from_iter(std::iter::from_fn(|| stream.next_event())).to_string();
         assert!(
             seen.contains("notifications/progress")
-                && seen.contains("[redacted] [redacted] [redacted]")
+                && seen.contains("[redacted-by-toolgate] [redacted-by-toolgate] [redacted-by-toolgate]")
                 && !seen.contains("AKIA"),
             "{seen}"
         );
     }
     let written = traces(&d, gateway);
     assert!(
-        written.contains("[redacted] [redacted] [redacted]")
+        written.contains("[redacted-by-toolgate] [redacted-by-toolgate] [redacted-by-toolgate]")
             && ["AKIA", "ann@", "4111-"].iter().all(|part| !written.contains(part))
     );
 }
@@ -90,7 +90,7 @@ fn arguments_are_redacted_or_refused_except_those_that_are_fixed() {
     let (gateway, arguments) = (d.serve(), json!({ "note": [format!("use {}", key())] }));
     assert_eq!(
         text(&gateway.modern().call("a__read", arguments.clone())),
-        r#"{"note":["use [redacted]"]}"#
+        r#"{"note":["use [redacted-by-toolgate]"]}"#
     );
     assert_eq!(
         d.entry(&assert_failure(
@@ -118,20 +118,20 @@ fn html_errors_partial_json_and_broken_strings_are_no_way_past() {
     let gateway = d.serve();
     let read = |arguments| gateway.modern().call("a__read", arguments);
     let page = format!("<html><style>{}</style><p><b>ann</b>&#64;example.org", "a{}".repeat(900));
-    assert!(block(&read(saying(&page)), 1).ends_with("\n[redacted]"));
-    assert_contains(text(&read(json!({ "error": r#"{"ssn":"987"}"# }))), r#"{"ssn":[redacted]}"#);
+    assert!(block(&read(saying(&page)), 1).ends_with("\n[redacted-by-toolgate]"));
+    assert_contains(text(&read(json!({ "error": r#"{"ssn":"987"}"# }))), r#"{"ssn":[redacted-by-toolgate]}"#);
     assert_eq!(
         text(&read(saying("\u{feff}{\"ssn\": 987, \"cut"))),
-        "\u{feff}{\"ssn\": [redacted], \"cut"
+        "\u{feff}{\"ssn\": [redacted-by-toolgate], \"cut"
     );
     assert_eq!(
         text(&read(saying(r#"{"pin": "987", "b": "c"}"#))),
-        r#"{"pin": "[redacted]", "b": "c"}"#
+        r#"{"pin": "[redacted-by-toolgate]", "b": "c"}"#
     );
     let broken = read(
         json!({ "raw": r#"{"content":[{"type":"text","text":"\ud83d rest ann@example.org"}]}"# }),
     );
-    assert!(text(&broken).ends_with(" rest [redacted]"));
+    assert!(text(&broken).ends_with(" rest [redacted-by-toolgate]"));
 }
 
 #[test]
@@ -141,8 +141,8 @@ fn a_pattern_that_could_take_in_a_quote_matches_at_the_edges_of_a_text() {
     d.policy(r"redact = [{ id = 'r', patterns = ['token=\S+', '\S+@corp'] }]");
     let gateway = d.serve();
     let read = |words| text(&gateway.modern().call("a__read", saying(words))).to_owned();
-    assert_eq!(read("sign in with token=abc"), "sign in with [redacted]");
-    assert_eq!(read("ann@corp wrote this"), "[redacted] wrote this");
+    assert_eq!(read("sign in with token=abc"), "sign in with [redacted-by-toolgate]");
+    assert_eq!(read("ann@corp wrote this"), "[redacted-by-toolgate] wrote this");
     assert_eq!(d.ledger_of(2)[1]["redacted"], json!({ "r": 1 }));
 }
 

@@ -203,7 +203,7 @@ fn a_read_is_redacted_and_held_to_its_budget_and_the_rest_can_be_paged() {
     let id = contents(&response).rsplit(' ').next().unwrap().trim_end_matches('.');
     assert_contains(
         block(&client.call(READ_ARTIFACT, json!({ "id": id, "search": "redacted" })), 1),
-        "[redacted] many words",
+        "[redacted-by-toolgate] many words",
     );
 
     let image = json!([{ "uri": "x://a", "mimeType": "image/png", "blob": "iVBO".repeat(20_000) }]);

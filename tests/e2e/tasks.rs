@@ -98,7 +98,7 @@ fn a_tasks_result_is_under_the_rules_of_the_tool_that_began_it() {
     let task = start(&client, "a__write");
     let get = || client.request("tasks/get", task.clone());
     let failed = get()["result"].take();
-    assert_eq!([&failed["statusMessage"], &failed["error"]["message"]], ["[redacted]"; 2]);
+    assert_eq!([&failed["statusMessage"], &failed["error"]["message"]], ["[redacted-by-toolgate]"; 2]);
 
     let long = format!("CODE-3 {}", "many words ".repeat(5000));
     upstream.set_script(reporting(json!({ "status": "working", "statusMessage": long })));
@@ -107,7 +107,7 @@ fn a_tasks_result_is_under_the_rules_of_the_tool_that_began_it() {
     let done = get()["result"].take();
     assert!(done.to_string().len() < 4000);
     let page = || client.call(READ_ARTIFACT, json!({ "id": artifact_id(&done) }));
-    assert!(block(&page(), 1).starts_with("[redacted] many"));
+    assert!(block(&page(), 1).starts_with("[redacted-by-toolgate] many"));
 
     d.policy(&format!("{policy}[[rule]]\nid = 'no'\ntools = ['a__write']\naction = 'deny'"));
     d.events("reloaded", 1);

@@ -1,5 +1,6 @@
 //! One process, from its start to the result that it comes to.
 
+use std::borrow::Cow;
 use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use toolgate_adapter::{ErrorKind, Outcome, ToolCall, UpstreamError, crunch};
 use toolgate_config::{CommandTool, Program};
 use toolgate_process::{Child, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
+use toolgate_wire::stand_in;
 use toolgate_wire::trace::Context;
 use toolgate_wire::{Era, json};
 
@@ -88,10 +90,11 @@ fn conclude(
     output: Option<Vec<u8>>,
     errors: &[u8],
 ) -> Outcome {
-    let text = output.as_deref().map_or(
-        "toolgate: what it printed is over `max_output`, and is left out.".into(),
-        String::from_utf8_lossy,
-    );
+    let text: Cow<'_, str> = match output.as_deref().map(String::from_utf8_lossy) {
+        None => stand_in::omitted("what it printed, which is over `max_output`").into(),
+        Some(Cow::Owned(lossy)) => stand_in::mark_undecodable(&lossy).into(),
+        Some(whole) => whole,
+    };
     let errors = String::from_utf8_lossy(errors);
     let said = [("stderr", errors.trim()), ("stdout", text.trim())].into_iter();
     let said = || {

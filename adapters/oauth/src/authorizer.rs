@@ -53,7 +53,7 @@ impl Token {
             Instant::now() + left.min(UNKNOWN_LIFETIME).saturating_sub(MAX_MARGIN.min(whole / 10));
         let (is_rejected, is_too_narrow, futile_until) = Default::default();
         Ok(Self {
-            secret: Secrets::new(vec![text.clone()]),
+            secret: Secrets::everywhere(vec![text.clone()]),
             header,
             text,
             subject,

@@ -103,7 +103,7 @@ pub async fn request(
     }
     let sent =
         fields.iter().filter(|(name, _)| SECRET_FIELDS.contains(name)).map(|(_, value)| *value);
-    let secrets = Secrets::new(sent.chain([secret, &basic]).map(Into::into).collect());
+    let secrets = Secrets::everywhere(sent.chain([secret, &basic]).map(Into::into).collect());
     Err(Denied {
         cause: failure(url, status, &answer, &secrets),
         code: member("error").unwrap_or_default().to_owned(),

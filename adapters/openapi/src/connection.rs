@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use toolgate_adapter::{
     Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait, crunch,
 };
-use toolgate_config::{REDACTED, Spec};
+use toolgate_config::{MASK, Spec};
 use toolgate_http::SendError;
 use toolgate_oauth::{Authorizer, Token};
 
@@ -72,7 +72,7 @@ impl Service {
         let rejected =
             |why: &dyn std::fmt::Display| UpstreamError::new(ErrorKind::Rejected, why.to_string());
         let pinned = call.request.unwrap_or_default();
-        if pinned.contains(REDACTED) {
+        if pinned.contains(MASK) {
             return Err(rejected(
                 &"a configured credential is also a word in this operation's description; choose another",
             ));

@@ -10,6 +10,7 @@ use toolgate_config::Secrets;
 use toolgate_http::retry_after;
 use toolgate_wire::json::{self, ObjectWriter};
 use toolgate_wire::result::{text_block, tool_error};
+use toolgate_wire::stand_in;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Era, meta};
 
@@ -157,7 +158,11 @@ fn as_text(head: &Parts, body: &[u8]) -> Option<String> {
         _ => str::from_utf8(body)
             .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace())),
     };
-    is_text.then(|| charset.unwrap_or(encoding_rs::UTF_8).decode(body).0.into_owned())
+    if !is_text {
+        return None;
+    }
+    let (text, _, is_lossy) = charset.unwrap_or(encoding_rs::UTF_8).decode(body);
+    Some(if is_lossy { stand_in::mark_undecodable(&text) } else { text.into_owned() })
 }
 
 fn xml_charset(body: &[u8]) -> Option<&'static encoding_rs::Encoding> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use toolgate_catalog::Builtin;
 use toolgate_config::ModelSettings;
 use toolgate_output::tokens;
+use toolgate_wire::stand_in::omitted;
 
 use crate::answer::{Reason, Stop};
 use crate::model::Turn;
@@ -154,8 +155,6 @@ fn reference(Observation { tokens, artifact, .. }: &Observation) -> String {
     let way_back = artifact
         .as_ref()
         .map(|id| format!(" Read parts of it with {}, id {id}.", Builtin::ReadArtifact.name()));
-    format!(
-        "The call was made. Its result of {tokens} tokens is left out for lack of room.{}",
-        way_back.unwrap_or_default()
-    )
+    let result = omitted(format_args!("its result of {tokens} tokens, for lack of room"));
+    format!("The call was made. {result}{}", way_back.unwrap_or_default())
 }

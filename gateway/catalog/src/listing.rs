@@ -1,11 +1,14 @@
 //! What an upstream offers right now.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use toolgate_config::Namespace;
 use toolgate_wire::json::{Object, ObjectWriter, quote};
 use toolgate_wire::text::excerpt;
 
+use crate::Lock;
+use crate::lock::Pin;
 use crate::resources::Shelf;
 use crate::{Definition, Item};
 
@@ -22,6 +25,8 @@ pub struct Listing {
     pub shelf: Option<Shelf>,
     /// About the namespace as a whole.
     pub warnings: Vec<String>,
+    /// The hash that an item has with a weak secret masked everywhere, where that is another.
+    over_masked: BTreeMap<Item, Arc<str>>,
 }
 
 impl Listing {
@@ -32,19 +37,49 @@ impl Listing {
         prompts: Result<Vec<String>, String>,
         instructions: Option<String>,
     ) -> Self {
-        let clean =
-            |json| namespace.local_paths.to_placeholders(namespace.secrets.redact_json(json));
-        let mut listing =
-            Self { prompts_unlisted: prompts.as_ref().err().cloned(), ..Self::default() };
-        listing.add_named(Item::Tool, tools, clean);
-        listing.add_named(Item::Prompt, prompts.unwrap_or_default(), clean);
-        if let Some(text) = instructions {
-            listing.add(
-                Item::Instructions,
-                &clean(ObjectWriter::default().string("instructions", &text).finish()),
-            );
+        let prompts_unlisted = prompts.as_ref().err().cloned();
+        let prompts = prompts.unwrap_or_default();
+        let instructions =
+            instructions.map(|text| ObjectWriter::default().string("instructions", &text).finish());
+        let read = |mask: &dyn Fn(String) -> String| {
+            let clean = |json| namespace.local_paths.to_placeholders(mask(json));
+            let mut listing = Self::default();
+            listing.add_named(Item::Tool, &tools, clean);
+            listing.add_named(Item::Prompt, &prompts, clean);
+            if let Some(json) = &instructions {
+                listing.add(Item::Instructions, &clean(json.clone()));
+            }
+            listing
+        };
+        let secrets = &namespace.secrets;
+        let mut listing = Self { prompts_unlisted, ..read(&|json| secrets.mask_definition(json)) };
+        let mut all = tools.iter().chain(&prompts).chain(&instructions);
+        if all.any(|json| secrets.mask_every_occurrence(json).is_some()) {
+            let over_masked = read(&|json| secrets.mask_every_occurrence(&json).unwrap_or(json));
+            for (item, other) in over_masked.items {
+                if listing.items.get(&item).is_some_and(|own| own.hash != other.hash) {
+                    listing.over_masked.insert(item, other.hash);
+                }
+            }
         }
         listing
+    }
+
+    /// A lock may have a definition pinned with a weak secret masked where it is only a word. That
+    /// is the same definition, and no drift. This gives such pins their words back, and says whether there were any.
+    pub fn unmask_pins(&self, namespace: &str, lock: &mut Lock) -> bool {
+        let Some(pins) = lock.namespaces.get_mut(namespace) else { return false };
+        let mut has_changed = false;
+        for (item, hash) in &self.over_masked {
+            if let (Some(pin), Some(live)) = (pins.get_mut(item), self.items.get(item))
+                && pin.is_intact()
+                && *pin.hash == **hash
+            {
+                *pin = Pin::new(live);
+                has_changed = true;
+            }
+        }
+        has_changed
     }
 
     /// With the tools that an adapter could not make, each with the reason, and its warnings.
@@ -79,19 +114,19 @@ impl Listing {
     fn add_named(
         &mut self,
         item: fn(String) -> Item,
-        definitions: Vec<String>,
+        definitions: &[String],
         clean: impl Fn(String) -> String,
     ) {
-        for (index, json) in definitions.into_iter().enumerate() {
+        for (index, json) in definitions.iter().enumerate() {
             let name =
-                Object::parse_with_duplicates(&json).ok().and_then(|object| object.string("name"));
+                Object::parse_with_duplicates(json).ok().and_then(|object| object.string("name"));
             match name.as_deref().unwrap_or_default() {
                 "" => self.reject(item(format!("(number {})", index + 1)), "it has no name"),
                 name if name.len() > MAX_NAME_BYTES => {
                     self.reject(item(excerpt(name, 64).into()), "its name is longer than 256 bytes")
                 }
                 name => match clean(json.clone()) {
-                    cleaned if cleaned == json => self.add(item(name.into()), &json),
+                    cleaned if cleaned == *json => self.add(item(name.into()), json),
                     cleaned => {
                         let object = Object::parse_with_duplicates(&cleaned).unwrap_or_default();
                         self.add(item(name.into()), &object.replacing("name", &quote(name)));

@@ -77,7 +77,7 @@ pub use program::Program;
 pub use records::{ArtifactSettings, Capture};
 pub use resilience::{BreakerSettings, Canary};
 pub use sandbox::Sandbox;
-pub use secrets::{REDACTED, Secrets, is_credential_name, url_password};
+pub use secrets::{MASK, Secrets, is_credential_name, url_password};
 use source::SourceFile;
 pub use source::{read_text, read_text_up_to};
 pub use stores::Stores;

@@ -111,8 +111,7 @@ impl Registry {
             return;
         }
         inputs.stamp = stamp;
-        let lock = match self.lock_file.read() {
-            Ok(lock) if lock == inputs.lock => return,
+        let mut lock = match self.lock_file.read() {
             Ok(lock) => lock,
             Err(error) => {
                 return tracing::error!(
@@ -121,6 +120,12 @@ impl Registry {
                 );
             }
         };
+        for (namespace, listing) in &inputs.listings {
+            listing.unmask_pins(namespace, &mut lock);
+        }
+        if lock == inputs.lock {
+            return;
+        }
         tracing::info!("gateway.lock has changed");
         let names: BTreeSet<_> =
             lock.namespaces.keys().chain(inputs.lock.namespaces.keys()).collect();
@@ -245,6 +250,13 @@ impl Registry {
             {
                 tracing::warn!(namespace, "its tools stay unpinned: {error}");
             }
+        }
+        if listing.unmask_pins(namespace, &mut inputs.lock)
+            && !inputs.config.gateway.frozen
+            && let Err(error) =
+                self.lock_file.update(|lock| _ = listing.unmask_pins(namespace, lock))
+        {
+            tracing::warn!(namespace, "its pins stay masked in the file: {error}");
         }
         self.rebuild(&inputs);
     }

@@ -4,6 +4,7 @@ use toolgate_policy::Budget;
 use toolgate_wire::json::{ObjectWriter, quote};
 use toolgate_wire::meta;
 use toolgate_wire::result::{ToolResult, text_block};
+use toolgate_wire::stand_in::{PREVIEW_NOTICE, WARNING};
 
 use crate::preview::{Clean, Preview, head_and_tail};
 use crate::{Document, tokens};
@@ -168,7 +169,7 @@ fn notice(document: &Document<'_>, artifact: Option<&str>, left_out: &[usize]) -
     } else {
         format!(" Left out whole: {}.", named.join(", "))
     };
-    format!("toolgate: this is part of a result of {} bytes.{missing} {rest}", document.json.len())
+    format!("{PREVIEW_NOTICE} of {} bytes. {WARNING}.{missing} {rest}", document.json.len())
 }
 
 fn own_form(notice: &str, preview: &str) -> String {

@@ -4,6 +4,7 @@
 mod detectors;
 mod document;
 mod fit;
+mod notice;
 mod preview;
 #[cfg(test)]
 mod properties;
@@ -15,5 +16,6 @@ mod words;
 pub use detectors::find as detect;
 pub use document::Document;
 pub use fit::{NOTICE_KEY, fit_text, shorten, wrap_structured};
+pub use notice::with_alteration_notice;
 pub use reading::{Part, Reading, ReadingError};
 pub use redact::{Counts, Redactor};

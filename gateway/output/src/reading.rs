@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toolgate_policy::Budget;
 use toolgate_wire::json::{self, ObjectWriter};
 use toolgate_wire::result::text_block;
+use toolgate_wire::stand_in::{self, PAGE_NOTICE, WARNING};
 use toolgate_wire::text::head;
 
 use crate::Document;
@@ -186,7 +187,13 @@ fn page(text: &str, offset: usize, budget: &Budget) -> Result<String, ReadingErr
         } else {
             "That is the end.".to_owned()
         };
-        let notice = text_block(&format!("toolgate: bytes {offset} to {end} of {all}. {next}"));
+        let altered = if stand_in::is_in_result(page) {
+            format!("It was altered. {WARNING}. ")
+        } else {
+            String::new()
+        };
+        let notice =
+            text_block(&format!("{PAGE_NOTICE}{offset} to {end} of {all}. {altered}{next}"));
         ObjectWriter::default().raw("content", &format!("[{notice},{}]", text_block(page))).finish()
     }))
 }

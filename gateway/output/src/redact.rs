@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use toolgate_policy::{Detector, JsonPath, Redaction, Step};
-use toolgate_wire::escapes::{REDACTED, find_all};
+use toolgate_wire::escapes::find_all;
 use toolgate_wire::json::{self, Cursor, each_child, quote, splice};
+use toolgate_wire::stand_in::REDACTED;
 
 use crate::detectors;
 

@@ -1,8 +1,9 @@
-//! Finds text however JSON's optional escapes have spelt it.
+//! Finds text however JSON's optional escapes, or Base64, have spelt it.
 
 use std::ops::Range;
 
-pub const REDACTED: &str = "[redacted]";
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 
 /// The parts of `text` that `find` matches as they stand or with those escapes undone, in order.
 pub fn find_all(text: &str, find: impl Fn(&str) -> Vec<Range<usize>>) -> Vec<&str> {
@@ -15,6 +16,18 @@ pub fn find_all(text: &str, find: impl Fn(&str) -> Vec<Range<usize>>) -> Vec<&st
     found.sort_by_key(|range| range.start);
     found.dedup();
     found.into_iter().filter_map(|range| text.get(range)).collect()
+}
+
+/// The Base64 digits that any encoded text has if it holds `text`, for each of the three places in
+/// a group of bytes where `text` can begin. Digits that depend on its neighbours are left off.
+pub fn base64_forms(text: &str) -> [String; 3] {
+    [0_usize, 1, 2].map(|offset| {
+        let shifted = " ".repeat(offset) + text;
+        let digits = BASE64_STANDARD_NO_PAD.encode(&shifted);
+        let first = (8 * offset).div_ceil(6);
+        let end = 8 * shifted.len() / 6;
+        digits.get(first..end).unwrap_or_default().to_owned()
+    })
 }
 
 /// Text with JSON's optional escapes undone: PHP writes `/` as `\/`, and .NET writes `+` as `\u002B`.

@@ -22,6 +22,7 @@ pub mod request;
 pub mod result;
 pub mod rpc;
 pub mod sse;
+pub mod stand_in;
 pub mod text;
 pub mod trace;
 mod version;

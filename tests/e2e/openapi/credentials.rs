@@ -130,7 +130,7 @@ fn five_calls_that_find_a_token_revoked_share_one_refresh_and_each_runs_once() {
     );
     assert_eq!(
         api.call("oauth", json!({}))["result"]["structuredContent"]["headers"]["authorization"],
-        "Bearer [redacted]"
+        "Bearer [redacted-by-toolgate]"
     );
     let asked = issuer.last();
     assert_eq!(
@@ -150,7 +150,7 @@ fn five_calls_that_find_a_token_revoked_share_one_refresh_and_each_runs_once() {
     assert_eq!((issuer.received().len(), accepted), (2, 5));
 
     valid.store(0, Ordering::SeqCst);
-    assert_eq!(text(&api.call("oauth", json!({}))), "HTTP 401 Unauthorized\nbad Bearer [redacted]");
+    assert_eq!(text(&api.call("oauth", json!({}))), "HTTP 401 Unauthorized\nbad Bearer [redacted-by-toolgate]");
     assert!(!(json!(api.d.ledger_of(7)).to_string() + &api._gateway.log()).contains("access-"));
 }
 
@@ -185,6 +185,6 @@ fn an_issuer_may_want_the_secret_in_the_form_and_its_refusal_sends_nothing() {
     let api = with_client(&issuer, Service::agreeing());
     let response = api.call("post_oauth", json!({}));
     assert_failure(&response, "upstream_unavailable", "api__post_oauth");
-    assert_contains(text(&response), "invalid_client: [redacted] is wrong");
+    assert_contains(text(&response), "invalid_client: [redacted-by-toolgate] is wrong");
     assert!(api.service.received().is_empty());
 }

@@ -40,7 +40,7 @@ impl Token {
     fn new(text: String, lifetime: Option<Duration>) -> Self {
         let lifetime = lifetime.unwrap_or(MAX_LIFETIME).min(MAX_LIFETIME);
         Self {
-            secret: Secrets::new(vec![text.clone(), percent_encode(&text)]),
+            secret: Secrets::everywhere(vec![text.clone()]),
             renew_at: Instant::now() + lifetime - MAX_MARGIN.min(lifetime / 10),
             is_rejected: AtomicBool::new(false),
             text,
@@ -151,7 +151,7 @@ impl Grant<'_> {
         // The rest of it could hold a token.
         let words = Vec::from_iter(["error", "error_description"].into_iter().filter_map(member))
             .join(": ");
-        let words = Secrets::new(vec![self.secret.to_owned()]).redact(&words).into_owned();
+        let words = Secrets::everywhere(vec![self.secret.to_owned()]).redact(&words).into_owned();
         let kind = if status.is_server_error() || status == 429 {
             ErrorKind::Unavailable
         } else {

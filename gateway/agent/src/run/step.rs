@@ -16,6 +16,7 @@ use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::{Object, quote};
 use toolgate_wire::result::ToolResult;
+use toolgate_wire::stand_in::omitted;
 use toolgate_wire::text::head;
 
 use super::Execution;
@@ -313,10 +314,7 @@ fn as_text(result: &ToolResult<'_>) -> String {
             .string("text")
             .or_else(|| block.object("resource")?.string("text"))
             .or(block.string("uri"));
-        text.map_or_else(
-            || format!("({} left out)", block.string("type").unwrap_or_default()),
-            Into::into,
-        )
+        text.map_or_else(|| omitted(block.string("type").unwrap_or_default()), Into::into)
     };
     let blocks = Vec::from_iter(result.content().into_iter().map(block));
     if blocks.is_empty() {

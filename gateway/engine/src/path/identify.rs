@@ -93,6 +93,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         task_tool: None,
         shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
         is_repaired: false,
+        is_free_of_stand_ins: false,
         by_key: None,
         by_hash: None,
         slot: None,

@@ -194,6 +194,8 @@ struct Call<'a> {
     task_tool: Option<Arc<Tool>>,
     shaping: Shaping,
     is_repaired: bool,
+    /// What its caller sent has been checked. Any stand-in that it holds now is a `[[redact]]` table's.
+    is_free_of_stand_ins: bool,
     /// Its places among the calls with its key, and with its arguments. They last until it is recorded.
     by_key: Option<Membership<'a>>,
     by_hash: Option<Membership<'a>>,

@@ -1,6 +1,7 @@
 //! What a reader would see of a web page.
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
+use toolgate_wire::stand_in::omitted;
 use toolgate_wire::text::head;
 
 const MAX_READ_BYTES: usize = 2 << 20;
@@ -49,5 +50,6 @@ pub fn readable_text(text: &str) -> Option<String> {
         .filter(|line| !line.is_empty());
     let page = Some(Vec::from_iter(lines).join("\n")).filter(|page| !page.is_empty())?;
     let which = if text.len() > MAX_READ_BYTES { "the first 2 MiB of " } else { "" };
-    Some(format!("[the readable text of {which}an HTML page]\n{page}"))
+    let markup = omitted(format_args!("all but the readable text of {which}an HTML page"));
+    Some(format!("{markup}\n{page}"))
 }

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use toolgate_wire::json::{as_str_lossy, first_children, quote};
-use toolgate_wire::text::excerpt;
+use toolgate_wire::stand_in::omitted;
 
 use super::{Clean, head_and_tail, readable};
 
 const MAX_CHILDREN: usize = 2000;
+const MAX_KEY_BYTES: usize = 200;
 /// Each level reads all that is under it again.
 const MAX_DEPTH: usize = 12;
 /// A value shorter than this is no longer than the note that would replace it.
-const SHORT: usize = 40;
+const SHORT: usize = 50;
 /// So many elements of an array show what the rest are like.
 const SAMPLES: usize = 3;
 
@@ -37,9 +38,7 @@ impl<'a> Node<'a> {
             (self.json.len(), depth < MAX_DEPTH && (allowance >= 2 * SHORT || depth == 0));
         match self.json.as_bytes().first() {
             _ if bytes <= allowance.max(SHORT) => self.json.to_owned(),
-            Some(b'"') if is_base64(self.json) => {
-                format!(r#""… {bytes} bytes of Base64 left out""#)
-            }
+            Some(b'"') if is_base64(self.json) => gap(format_args!("{bytes} bytes of Base64")),
             Some(b'"') => quote(&head_and_tail(
                 self.text.get_or_init(|| {
                     readable(as_str_lossy(self.json).unwrap_or_default(), self.clean)
@@ -48,9 +47,9 @@ impl<'a> Node<'a> {
             )),
             Some(b'[') if has_room => self.array(allowance, depth + 1),
             Some(b'{') if has_room => self.object(allowance, depth + 1),
-            Some(b'[') => format!(r#"["… {bytes} bytes left out"]"#),
-            Some(b'{') => format!(r#"{{"…":"{bytes} bytes left out"}}"#),
-            _ => format!(r#""… a number of {bytes} digits""#),
+            Some(b'[') => format!("[{}]", gap(format_args!("{bytes} bytes"))),
+            Some(b'{') => format!(r#"{{"…":{}}}"#, gap(format_args!("{bytes} bytes"))),
+            _ => gap(format_args!("{bytes} digits")),
         }
     }
 
@@ -79,10 +78,9 @@ impl<'a> Node<'a> {
             left = left.saturating_sub(json.len() + 1);
             shown.push(json);
         }
-        shown.extend(
-            (shown.len() < *count)
-                .then(|| format!(r#""… {} more of {count} items""#, count - shown.len())),
-        );
+        if shown.len() < *count {
+            shown.push(gap(format_args!("{} of {count} items", count - shown.len())));
+        }
         format!("[{}]", shown.join(","))
     }
 
@@ -91,7 +89,7 @@ impl<'a> Node<'a> {
         let (members, count) = self.children();
         let (mut kept, mut left) = (Vec::new(), allowance.saturating_sub(SHORT));
         for (key, value) in members {
-            let key = quote(&excerpt(key, 200));
+            let key = quote(&head_and_tail(key, MAX_KEY_BYTES));
             let Some(rest) = left.checked_sub(key.len() + 2 + value.json.len().min(SHORT)) else {
                 break;
             };
@@ -110,12 +108,17 @@ impl<'a> Node<'a> {
             .iter()
             .map(|(key, value)| format!("{key}:{}", value.render(share, depth)))
             .collect();
-        shown.extend(
-            (shown.len() < *count)
-                .then(|| format!(r#""…":"{} more of {count} keys""#, count - shown.len())),
-        );
+        if shown.len() < *count {
+            let rest = gap(format_args!("{} of {count} keys", count - shown.len()));
+            shown.push(format!(r#""…":{rest}"#));
+        }
         format!("{{{}}}", shown.join(","))
     }
+}
+
+/// The stand-in for `what` is left out, as a JSON string.
+fn gap(what: std::fmt::Arguments<'_>) -> String {
+    quote(&omitted(what))
 }
 
 /// A part of it would be of no use.

@@ -6,6 +6,7 @@ mod json;
 use std::borrow::Cow;
 
 use json::Node;
+use toolgate_wire::stand_in::omitted;
 use toolgate_wire::text::head;
 
 /// Redacts text that taking HTML apart has brought to light.
@@ -44,7 +45,7 @@ fn readable<'a>(text: Cow<'a, str>, clean: Clean<'_>) -> Cow<'a, str> {
 
 /// The end of a log or a trace is often what matters. Whole lines are kept where that costs little.
 pub fn head_and_tail(text: &str, allowance: usize) -> String {
-    const GAP_BYTES: usize = 32;
+    const GAP_BYTES: usize = 40;
     if text.len() <= allowance.max(GAP_BYTES) {
         return text.to_owned();
     }
@@ -60,5 +61,6 @@ pub fn head_and_tail(text: &str, allowance: usize) -> String {
         .split_once('\n')
         .filter(|(cut, _)| cut.len() < end.len() / 4)
         .map_or(end, |(_, lines)| lines);
-    format!("{start}\n[… {} bytes left out …]\n{end}", text.len() - start.len() - end.len())
+    let gap = omitted(format_args!("{} bytes", text.len() - start.len() - end.len()));
+    format!("{start}\n{gap}\n{end}")
 }

@@ -6,10 +6,11 @@ use std::ops::ControlFlow;
 
 use serde_json::json;
 use toolgate_catalog::{Lock, facts_offline};
-use toolgate_config::{Config, REDACTED};
+use toolgate_config::{Config, MASK};
 use toolgate_policy::{CallFacts, Decision, Labels, Principal, ToolPolicy};
 use toolgate_store::{Call, LedgerReader, Store, StoreError};
 use toolgate_wire::json::parse_strict;
+use toolgate_wire::stand_in::REDACTED;
 
 use crate::args::Format;
 use crate::commands::{Outcome, Verdict, conclude};
@@ -62,7 +63,9 @@ pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcom
 impl Judge<'_> {
     fn decide(&mut self, call: &Call) -> Result<Option<Decision>, StoreError> {
         let json = call.arguments.as_deref().or((call.detail.arguments_bytes == 0).then_some("{}"));
-        let arguments = json.filter(|json| !json.contains(REDACTED)).and_then(|json| {
+        // Stored entries have either mark.
+        let is_whole = |json: &&str| !json.contains(REDACTED) && !json.contains(MASK);
+        let arguments = json.filter(is_whole).and_then(|json| {
             parse_strict(if json == "null" { "{}" } else { json })
                 .ok()
                 .filter(serde_json::Value::is_object)

@@ -13,12 +13,14 @@ use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::Tool;
 use toolgate_config::Secrets;
 use toolgate_output::Redactor;
+use toolgate_policy::Effect;
 use toolgate_policy::Redaction;
 use toolgate_store::Asked;
 use toolgate_wire::abilities::SAMPLE;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter, quote, replace_strings};
 use toolgate_wire::rpc::{GATEWAY_ERROR, METHOD_NOT_FOUND, RpcError};
+use toolgate_wire::stand_in;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Abilities, Level, Method, elicitation};
 
@@ -30,6 +32,7 @@ use crate::path::{Call, Origin};
 const MAX_QUESTIONS: usize = 256;
 /// Of one question or log message.
 const MAX_BYTES: usize = 1 << 20;
+const STAND_IN_ANSWER: &str = "The answer holds a mark that the gateway put in place of redacted or omitted text, so it is withheld";
 const CLOCK_CHECK: Duration = Duration::from_millis(100);
 
 /// What an upstream may ask, and the rules for what it says.
@@ -172,6 +175,8 @@ struct Exchange {
     screen: Screen,
     abilities: Abilities,
     for_answers: Vec<Arc<Redaction>>,
+    /// The tool can change something, so it must not be given a stand-in.
+    is_write: bool,
     patience: Duration,
     ended: CancellationToken,
     record: Mutex<Record>,
@@ -192,6 +197,7 @@ fn asker(call: &Call<'_>, tool: &Tool) -> Option<(Asker, Questions)> {
         screen: Screen::new(call, tool),
         abilities: call.relay.abilities,
         for_answers: call.shaping.arguments.clone(),
+        is_write: tool.behaviour.effect != Effect::Read,
         patience: tool.input_timeout,
         // A gateway that is draining takes no more answers.
         ended: call.engine.stop_holding.child_token(),
@@ -241,6 +247,9 @@ impl Exchange {
                     return Err(unanswered("The call has ended, or the gateway is shutting down"));
                 }
             };
+            if exchange.is_write && answers.iter().any(|answer| stand_in::is_in(answer)) {
+                return Err(unanswered(STAND_IN_ANSWER));
+            }
             let answers = answers
                 .into_iter()
                 .map(|answer| {

@@ -131,6 +131,7 @@ async fn try_one(
         (first.entry.run_is_implicit, first.trace_level);
     (call.entry.detail.agent, call.entry.detail.agent_version) =
         (first.entry.detail.agent.clone(), first.entry.detail.agent_version.clone());
+    call.is_free_of_stand_ins = first.is_free_of_stand_ins;
     let mut outcome = conduct(&mut call).await;
     match &mut outcome {
         Ok(_) => first.shaping.budget = first.shaping.budget.tightest(call.shaping.budget),

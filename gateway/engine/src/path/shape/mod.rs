@@ -12,6 +12,7 @@ use clean::{Cleaned, Cleaner};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
 use toolgate_config::Capture;
+use toolgate_output::with_alteration_notice;
 use toolgate_output::{Document, Redactor, shorten};
 use toolgate_policy::{Effect, Overflow};
 use toolgate_store::{Artifact, Artifacts, State};
@@ -68,11 +69,26 @@ async fn shape_as_tool(
             )
         });
     }
-    let (result, mut overflow) = (Arc::new(result), None);
+    let result = Arc::new(result);
+    let mut overflow = None;
     if let Some(budget) = budget.filter(|_| !surely_fits) {
         let result = Arc::clone(&result);
         overflow =
             aside(move || Document::is_over(&result, &budget)).await?.then_some(budget.overflow);
+    }
+    let mut noticed = None;
+    if let (Some(budget), None) = (budget, overflow)
+        && call.params.method != Method::Complete
+    {
+        noticed = crunch(result.len(), || with_alteration_notice(&result));
+        // The notice is the gateway's own doing, so it is no reason to withhold a result.
+        if let Some(noticed) = &noticed
+            && budget.overflow != Overflow::Deny
+            && !budget.plainly_holds(noticed.len())
+            && crunch(usize::MAX, || Document::is_over(noticed, &budget))
+        {
+            overflow = Some(budget.overflow);
+        }
     }
     let is_refused = problem.is_some() && call.shaping.enforces_schema;
     let is_spilled = overflow == Some(Overflow::Spill) && !is_refused;
@@ -99,7 +115,7 @@ async fn shape_as_tool(
         }
     }
     let result = match overflow {
-        None => Arc::unwrap_or_clone(result),
+        None => noticed.unwrap_or_else(|| Arc::unwrap_or_clone(result)),
         Some(overflow) => {
             let held =
                 Box::pin(hold_to_budget(call, &tool, result, overflow, error.is_some())).await;

@@ -4,6 +4,7 @@ mod decode;
 mod explain;
 mod fixed;
 mod redact;
+mod stand_ins;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -72,6 +73,7 @@ pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid,
     if let Some(defect) = &call.defect {
         return Err(invalid(defect.to_string()));
     }
+    stand_ins::refuse(call, resolved.tool())?;
     redact::apply_to_answers(call)?;
     let (tool, given, mut repairs) = (resolved.tool(), call.arguments.clone(), Vec::new());
     let json = given.as_deref().unwrap_or("{}");

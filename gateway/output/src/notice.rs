@@ -1,0 +1,40 @@
+//! Tells the model that a result holds stand-ins, so that it does not take them for the user's text.
+
+use toolgate_wire::json::{Object, ObjectWriter};
+use toolgate_wire::result::{ToolResult, text_block};
+use toolgate_wire::stand_in::{self, WARNING};
+
+use crate::NOTICE_KEY;
+
+/// `result` with the notice, or `None` if it holds no stand-in or has a notice already.
+///
+/// Some clients show a model only the content, and some only the structured content, so both get it.
+pub fn with_alteration_notice(result: &str) -> Option<String> {
+    if !stand_in::is_in_result(result) || result.contains(WARNING) {
+        return None;
+    }
+    let notice = format!(
+        "toolgate: this result was altered. Each [...-by-toolgate] mark stands for redacted or omitted text. \
+         {WARNING}; make a narrower edit."
+    );
+    let parsed = ToolResult::parse(result).ok()?;
+    let structured = parsed.structured().and_then(|json| Object::parse_valid(json).ok());
+    let mut blocks = parsed.content();
+    let notice_block = text_block(&notice);
+    // A client falls back on the structured content when there are no blocks. It must still do so.
+    if !blocks.is_empty() || parsed.structured().is_none() {
+        blocks.push(&notice_block);
+    }
+    let mut noticed = parsed.without(&["content", "structuredContent"]);
+    noticed.raw("content", &format!("[{}]", blocks.join(",")));
+    match (structured, parsed.structured()) {
+        (Some(members), _) => {
+            let mut object = ObjectWriter::default();
+            object.extend(members.members().filter(|(key, _)| *key != NOTICE_KEY));
+            noticed.raw("structuredContent", &object.string(NOTICE_KEY, &notice).finish());
+        }
+        (None, Some(other)) => _ = noticed.raw("structuredContent", other),
+        (None, None) => {}
+    }
+    Some(noticed.finish())
+}
