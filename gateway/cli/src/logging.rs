@@ -3,6 +3,7 @@
 
 use std::io::{self, Write};
 
+use toolgate_output::{scrub_json, scrub_text};
 use toolgate_config::{Diagnostic, Secrets, Severity};
 use toolgate_wire::text::printable;
 use tracing::level_filters::LevelFilter;
@@ -93,10 +94,17 @@ struct Redacting {
 impl Write for Redacting {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(line);
-        match self.format {
-            LogFormat::Text => self.pending.extend(self.secrets.redact(&text).bytes()),
-            LogFormat::Json => self.pending.extend(self.secrets.redact_json(text.into()).bytes()),
-        }
+        let line_to_keep = match self.format {
+            LogFormat::Text => {
+                let text = self.secrets.redact(&text);
+                scrub_text(&text).unwrap_or_else(|| text.into_owned())
+            }
+            LogFormat::Json => {
+                let json = self.secrets.redact_json(text.into());
+                scrub_json(&json).unwrap_or(json)
+            }
+        };
+        self.pending.extend(line_to_keep.bytes());
         if self.pending.len() >= BURST_BYTES {
             self.flush()?;
         }

@@ -10,6 +10,7 @@ mod preview;
 mod properties;
 mod reading;
 mod redact;
+mod scrub;
 pub mod tokens;
 mod words;
 
@@ -19,3 +20,4 @@ pub use fit::{NOTICE_KEY, fit_text, shorten, wrap_structured};
 pub use notice::with_alteration_notice;
 pub use reading::{Part, Reading, ReadingError};
 pub use redact::{Counts, Redactor};
+pub use scrub::{scrub_json, scrub_text};

@@ -1,5 +1,9 @@
 //! What the ledger and the log may keep of a call's data.
 
+use std::sync::Arc;
+
+use toolgate_output::{scrub_json, scrub_text};
+use toolgate_config::{Config, SEPARATOR};
 use toolgate_config::Capture;
 use toolgate_output::Redactor;
 use toolgate_policy::Shaping;
@@ -7,11 +11,28 @@ use toolgate_store::Call as Entry;
 
 use super::{Call, crunch};
 
+/// The lower of what was configured when the call began and what is configured now. A reload must
+/// not store what a caller sent while nothing was to be kept.
 pub(super) fn level(call: &Call<'_>) -> Capture {
-    call.tool
-        .as_ref()
-        .and_then(|tool| tool.capture)
-        .unwrap_or_else(|| call.engine.snapshot().config.gateway.capture)
+    // A tool that is withheld has its settings all the same.
+    let name = call.tool.as_ref().map_or(&call.entry.tool, |tool| &tool.canonical_name);
+    let configured = |config: &Config| {
+        let own = name.split_once(SEPARATOR).and_then(|(namespace, tool)| {
+            config.namespace(namespace)?.settings_for(tool).capture
+        });
+        own.unwrap_or(config.gateway.capture)
+    };
+    let latest = &call.engine.snapshot().config;
+    let mut level = configured(latest).min(call.max_capture);
+    if !Arc::ptr_eq(latest, &call.first_config) {
+        level = level.min(configured(&call.first_config));
+    }
+    level
+}
+
+/// `json` as it may be kept.
+pub(super) fn scrubbed_json(json: String) -> String {
+    crunch(json.len(), || scrub_json(&json)).unwrap_or(json)
 }
 
 /// An error can quote the arguments as well as a result, so the rules for both apply.
@@ -24,6 +45,21 @@ pub(super) fn redact_words(call: &Call<'_>, words: &str) -> String {
 
 /// Also for a call that was refused before its arguments were redacted for sending.
 pub(super) fn scrub(entry: &mut Entry, level: Capture, shaping: &Shaping) {
+    apply_level_and_rules(entry, level, shaping);
+    let detail = &mut entry.detail;
+    entry.arguments = entry.arguments.take().map(scrubbed_json);
+    if let Some(compensation) = &mut detail.compensation {
+        compensation.arguments = compensation.arguments.take().map(scrubbed_json);
+    }
+    let errors = detail.attempts.iter_mut().filter_map(|attempt| attempt.error.as_mut());
+    for words in errors.chain(&mut detail.message) {
+        if let Some(scrubbed) = scrub_text(words) {
+            *words = scrubbed;
+        }
+    }
+}
+
+fn apply_level_and_rules(entry: &mut Entry, level: Capture, shaping: &Shaping) {
     let detail = &mut entry.detail;
     if level == Capture::None {
         entry.arguments = None;

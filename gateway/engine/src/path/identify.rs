@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use toolgate_config::Capture;
 use tokio::time::Instant;
 use toolgate_catalog::Endpoint;
 use toolgate_config::{Agent, TraceLevel};
@@ -66,7 +67,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
             ..Detail::default()
         }),
     };
-    let arguments = params.arguments.take().filter(|json| json != "null").map(Into::into);
+    let arguments: Option<Arc<str>> = params.arguments.take().filter(|json| json != "null").map(Into::into);
     let tracing = observe::begin(engine, &mut params, &mut entry);
     let (era, hold, watchers) = (caller.era, None, Vec::new());
     // It is large, and each future that held it by value would be copied with it.
@@ -82,7 +83,10 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         progress,
         prompter,
         relay,
+        given_arguments: arguments.clone(),
         arguments,
+        first_config: Arc::clone(&engine.snapshot().config),
+        max_capture: Capture::Full,
         hold,
         watchers,
         loan: None,
@@ -92,7 +96,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         tool: None,
         task_tool: None,
         shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
-        is_repaired: false,
+        
         is_free_of_stand_ins: false,
         by_key: None,
         by_hash: None,
@@ -107,7 +111,22 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
     })
 }
 
-/// The one that it is made under, and the lowest trace level of all that narrow it.
+/// Forgets what the last pass took from a configuration that may since have been replaced, such as
+/// a fixed argument that an operator has removed.
+pub(super) fn start_over(call: &mut Call<'_>) {
+    if call.arguments != call.given_arguments {
+        call.arguments.clone_from(&call.given_arguments);
+        let redact = |json: &str| crunch(json.len(), || call.engine.secrets.redact_json(json.to_owned()));
+        call.entry.arguments = call.arguments.as_deref().map(redact);
+    }
+    call.entry.detail.repairs.clear();
+    call.entry.detail.redacted.clear();
+    let (agent, trace_level) = contract(call.engine, &call.endpoint);
+    call.agent = agent;
+    call.trace_level = call.trace_level.min(trace_level);
+}
+
+/// The contract that a call is made under, and the lowest trace level of all that narrow it.
 fn contract(engine: &Engine, endpoint: &Endpoint) -> (Option<Arc<Agent>>, TraceLevel) {
     let chain =
         endpoint.agents.iter().filter_map(|name| engine.snapshot().config.agent(name).cloned());

@@ -23,6 +23,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 pub(crate) use authorize::MAX_HELD_CALLS;
+use toolgate_config::{Capture, Config};
 use authorize::{Hold, authorize};
 pub(crate) use builtin::MAX_ARTIFACT_READS;
 pub(crate) use dispatch::MAX_LATE_ANSWERS;
@@ -74,7 +75,7 @@ async fn conduct(call: &mut Call<'_>) -> Result<Shaped, Failure> {
         match outcome {
             Ok(shaped) | Err(Stop::Replay(shaped)) => return Ok(shaped),
             Err(Stop::Failed(failure)) => return Err(failure),
-            Err(Stop::Reconsider) => {}
+            Err(Stop::Reconsider) => identify::start_over(call),
         }
     }
 }
@@ -175,7 +176,9 @@ struct Call<'a> {
     progress: Option<Progress>,
     prompter: Prompter,
     relay: Relay,
-    /// JSON text, with any repairs that have been made.
+    /// The arguments as the caller sent them. Each pass through the stages starts from these.
+    given_arguments: Option<Arc<str>>,
+    /// JSON text, with any repairs that this pass has made.
     arguments: Option<Arc<str>>,
     /// Set once it has begun to wait for approval.
     hold: Option<Hold>,
@@ -188,12 +191,15 @@ struct Call<'a> {
     agent: Option<Arc<Agent>>,
     /// The lowest of the contracts that narrow it.
     trace_level: TraceLevel,
+    /// The configuration that was in force when it began.
+    first_config: Arc<Config>,
+    /// A fallback keeps nothing where the call that it stands in for keeps nothing.
+    max_capture: Capture,
     /// Set once it is resolved.
     tool: Option<Arc<Tool>>,
     /// The tool that began the task that it is about.
     task_tool: Option<Arc<Tool>>,
     shaping: Shaping,
-    is_repaired: bool,
     /// What its caller sent has been checked. Any stand-in that it holds now is a `[[redact]]` table's.
     is_free_of_stand_ins: bool,
     /// Its places among the calls with its key, and with its arguments. They last until it is recorded.

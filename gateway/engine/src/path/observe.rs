@@ -107,7 +107,7 @@ fn traced(call: &mut Call<'_>, tracing: Tracing, reply: Option<&Reply>, most: Ca
                 && copy.detail.result_hash.is_some()
                 && copy.detail.overflow.is_none() =>
         {
-            Some(Payload::of(json))
+            Some(Payload::of(&capture::scrubbed_json(json.clone())))
         }
         _ => copy.detail.artifact.as_ref().map(|_| Payload::Elsewhere),
     };

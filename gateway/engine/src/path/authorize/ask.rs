@@ -6,6 +6,7 @@ use toolgate_store::{Approval, Approved, Ask, Durability, Grant, Ruling, StoreEr
 use toolgate_wire::elicitation::{self, Answer};
 use toolgate_wire::text::{printable, visible_json};
 
+use crate::path::capture;
 use super::hold::{self, Ended};
 use crate::failure::{Code, Failure, Shown, Stage, Stop, sentence};
 use crate::path::validate::Valid;
@@ -80,7 +81,8 @@ async fn find_or_request(
     ask: &Ask,
     settings: &Approvals,
 ) -> Result<Approval, Failure> {
-    let (wanted, arguments, lifetime) = (ask.clone(), shown_arguments(call), settings.expire);
+    let (wanted, lifetime) = (ask.clone(), settings.expire);
+ let arguments = capture::scrubbed_json(shown_arguments(call));
     let found = call.engine.store.governance.update(Durability::Written, move |tables| {
         Ok(match tables.approval_for(&wanted)? {
             Some(approval) => Some((approval, false)),

@@ -36,7 +36,9 @@ pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
     call.entry.arguments = arguments.map(|json| secrets.redact_json(json.to_owned()));
     call.entry.detail.arguments_bytes = arguments.map_or(0, str::len);
     call.entry.detail.via = Some(builtin.name().into());
-    (call.params.name, call.arguments) = (name, arguments.map(Into::into));
+    call.params.name = name;
+ call.arguments = arguments.map(Into::into);
+ call.given_arguments.clone_from(&call.arguments);
     Builtin::named(&call.params.name).filter(|inner| *inner == Builtin::ReadArtifact)
 }
 

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use toolgate_output::scrub_text;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use toolgate_adapter::Outcome;
@@ -16,6 +17,7 @@ use toolgate_wire::Era;
 use toolgate_wire::result::{ToolResult, tool_error};
 use toolgate_wire::text::excerpt;
 
+use crate::path::capture;
 use crate::Engine;
 use crate::path::{crunch, handoff};
 use crate::upstream::Slot;
@@ -82,11 +84,11 @@ impl Late {
                 Some(&result),
                 secrets,
             );
-            let note = note.filter(|_| self.keeps_data);
-            compensation
-                .iter_mut()
-                .filter(|_| !self.keeps_data)
-                .for_each(|compensation| compensation.arguments = None);
+            let note = note.filter(|_| self.keeps_data).map(|note| scrub_text(&note).unwrap_or(note));
+            if let Some(compensation) = &mut compensation {
+                let arguments = compensation.arguments.take().filter(|_| self.keeps_data);
+                compensation.arguments = arguments.map(capture::scrubbed_json);
+            }
             Some(Settlement {
                 id: self.id.clone(),
                 state,

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
+use toolgate_config::Capture;
 use toolgate_catalog::{Endpoint, Tool};
 use toolgate_store::{Attempt, State};
 use toolgate_wire::call::CallParams;
@@ -10,6 +11,7 @@ use toolgate_wire::meta;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
+use crate::path::capture;
 use super::Answer;
 use crate::failure::{Code, Failure, Shown, Stage};
 use crate::path::capture::redact_words;
@@ -31,7 +33,7 @@ pub fn switch<'a>(
     failure: Failure,
 ) -> Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>> {
     Box::pin(async move {
-        let same_arguments = |name| (name, call.arguments.as_deref().unwrap_or("{}").to_owned());
+        let same_arguments = |name| (name, handoff::without_fixed(&tool, call.arguments.as_deref()));
         let mut waiting =
             Vec::from_iter(call.stand_ins(&tool).into_iter().rev().map(same_arguments));
         waiting.extend(candidates(&tool, call.arguments.as_deref()));
@@ -131,6 +133,10 @@ async fn try_one(
         (first.entry.run_is_implicit, first.trace_level);
     (call.entry.detail.agent, call.entry.detail.agent_version) =
         (first.entry.detail.agent.clone(), first.entry.detail.agent_version.clone());
+    call.first_config = Arc::clone(&first.first_config);
+    if capture::level(first) == Capture::None {
+        call.max_capture = Capture::None;
+    }
     call.is_free_of_stand_ins = first.is_free_of_stand_ins;
     let mut outcome = conduct(&mut call).await;
     match &mut outcome {

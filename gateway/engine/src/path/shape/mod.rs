@@ -8,6 +8,8 @@ mod task;
 
 use std::sync::Arc;
 
+use toolgate_wire::digest::sha256;
+use toolgate_output::scrub_json;
 use clean::{Cleaned, Cleaner};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
@@ -164,7 +166,12 @@ async fn hold_to_budget(
 
 async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
     let (entry, settings) = (&mut call.entry, call.engine.snapshot().config.gateway.artifacts);
-    let id = Artifacts::id_of(entry.detail.result_hash.as_deref().unwrap_or_default());
+    // A caller reads on in exactly what it was answered. What is kept only for the ledger is scrubbed like the ledger.
+    let scrubbed = if is_for_caller { None } else { crunch(result.len(), || scrub_json(result)) };
+    let (id, result) = match scrubbed {
+        Some(scrubbed) => (Artifacts::id_of(&sha256(scrubbed.as_bytes())), Arc::new(scrubbed)),
+        None => (Artifacts::id_of(entry.detail.result_hash.as_deref().unwrap_or_default()), Arc::clone(result)),
+    };
     let task_tool = call.task_tool.as_ref().map(|tool| &tool.canonical_name);
     let tool = entry.detail.answered_by.as_ref().or(task_tool).unwrap_or(&entry.tool).clone();
     let artifact = Artifact {
@@ -176,7 +183,7 @@ async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
         .engine
         .store
         .artifacts
-        .put(artifact, Arc::clone(result), settings.lifetime, settings.quota)
+        .put(artifact, result, settings.lifetime, settings.quota)
         .await
     {
         Ok(()) => entry.detail.artifact = Some(id),
