@@ -75,12 +75,18 @@ fn fixed_arguments_are_not_listed_cannot_be_overridden_and_are_seen_by_policy() 
         json!({ "type": "object", "properties": { "n": {} }, "required": ["n"] })
     );
     let response = gateway.legacy().call_raw(r#"{"name":"a__t","arguments":{"owner":"them","n":9007199254740993.10,"OWNER":"them"}}"#).json();
-    assert_eq!(text(&response), r#"{"n":9007199254740993.10,"owner":"us","token":"[redacted-by-toolgate]"}"#);
+    assert_eq!(
+        text(&response),
+        r#"{"n":9007199254740993.10,"owner":"us","token":"[redacted-by-toolgate]"}"#
+    );
     assert_eq!(upstream.calls()[0]["json"]["params"]["arguments"]["token"], "hunter2hunter2");
     let entry = &d.ledger_of(1)[0];
     assert_eq!(
         (&entry["repairs"], &entry["arguments"]["token"]),
-        (&json!(["replaced the caller's `owner`, which is fixed"]), &json!("[redacted-by-toolgate]"))
+        (
+            &json!(["replaced the caller's `owner`, which is fixed"]),
+            &json!("[redacted-by-toolgate]")
+        )
     );
     assert_contains(text(&gateway.modern().call("a__t", json!({}))), "`n` is required");
     d.run(&["policy", "test"]).exits(0);

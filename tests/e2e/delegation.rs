@@ -80,7 +80,9 @@ fn client_credentials_are_fetched_once_and_a_refusal_hides_the_secret() {
     };
     configure("secret-of-gw");
     let gateway = d.serve();
-    (0..3).for_each(|_| assert_eq!(text(&who(&gateway, "", "a__who")), "Bearer [redacted-by-toolgate]"));
+    (0..3).for_each(|_| {
+        assert_eq!(text(&who(&gateway, "", "a__who")), "Bearer [redacted-by-toolgate]")
+    });
     assert_eq!(
         (callers(&remote), tokens.received().len()),
         (vec!["Bearer token-of-gateway".to_owned(); 3], 1)

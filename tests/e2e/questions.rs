@@ -258,7 +258,10 @@ fn paths_start_at_a_forms_fields_and_answers_that_come_unasked_are_redacted_too(
     assert_eq!(converse(&client, "a__read", &json!({}), &answer).0[0]["params"], form);
     client.request("tools/call", json!({ "name": "a__read", "inputResponses": { "q": answer } }));
     for call in &upstream.calls()[1..] {
-        assert_eq!(call["json"]["params"]["inputResponses"]["q"]["content"]["pin"], "[redacted-by-toolgate]");
+        assert_eq!(
+            call["json"]["params"]["inputResponses"]["q"]["content"]["pin"],
+            "[redacted-by-toolgate]"
+        );
     }
 }
 
@@ -469,7 +472,10 @@ fn questions_answers_and_logs_are_redacted_and_sampling_gets_no_other_servers_co
     ));
     let (questions, _) = converse(&client, "a__read", &json!({}), &json!({ "text": "CODE-2" }));
     assert_eq!(questions[0]["params"], json!({ "systemPrompt": "[redacted-by-toolgate]" }));
-    assert_eq!(upstream.received("")[0]["json"]["result"], json!({ "text": "[redacted-by-toolgate]" }));
+    assert_eq!(
+        upstream.received("")[0]["json"]["result"],
+        json!({ "text": "[redacted-by-toolgate]" })
+    );
 
     fault(json!({ "log": { "info": "CODE-3" } }));
     assert_eq!(

@@ -39,9 +39,15 @@ fn no_escape_hides_a_match_json_stays_valid_and_the_ledger_counts() {
     );
     assert_eq!(
         (block(&response, 1), &response["result"]["content"][2]),
-        ("a\n[redacted-by-toolgate] [redacted-by-toolgate]", &json!({ "type": "image", "data": "QUJD" }))
+        (
+            "a\n[redacted-by-toolgate] [redacted-by-toolgate]",
+            &json!({ "type": "image", "data": "QUJD" })
+        )
     );
-    assert_eq!(response["result"]["structuredContent"], json!({ "rows": [1, "[redacted-by-toolgate]", 3] }));
+    assert_eq!(
+        response["result"]["structuredContent"],
+        json!({ "rows": [1, "[redacted-by-toolgate]", 3] })
+    );
     assert_eq!(d.ledger_of(1)[0]["redacted"], json!({ "(credentials)": 1, "keys": 2, "own": 2 }));
 }
 
@@ -64,7 +70,9 @@ fn it_comes_before_the_budget_the_artifact_the_ledger_and_the_log() {
         let seen = Value::from_iter(std::iter::from_fn(|| stream.next_event())).to_string();
         assert!(
             seen.contains("notifications/progress")
-                && seen.contains("[redacted-by-toolgate] [redacted-by-toolgate] [redacted-by-toolgate]")
+                && seen.contains(
+                    "[redacted-by-toolgate] [redacted-by-toolgate] [redacted-by-toolgate]"
+                )
                 && !seen.contains("AKIA"),
             "{seen}"
         );
@@ -119,7 +127,10 @@ fn html_errors_partial_json_and_broken_strings_are_no_way_past() {
     let read = |arguments| gateway.modern().call("a__read", arguments);
     let page = format!("<html><style>{}</style><p><b>ann</b>&#64;example.org", "a{}".repeat(900));
     assert!(block(&read(saying(&page)), 1).ends_with("\n[redacted-by-toolgate]"));
-    assert_contains(text(&read(json!({ "error": r#"{"ssn":"987"}"# }))), r#"{"ssn":[redacted-by-toolgate]}"#);
+    assert_contains(
+        text(&read(json!({ "error": r#"{"ssn":"987"}"# }))),
+        r#"{"ssn":[redacted-by-toolgate]}"#,
+    );
     assert_eq!(
         text(&read(saying("\u{feff}{\"ssn\": 987, \"cut"))),
         "\u{feff}{\"ssn\": [redacted-by-toolgate], \"cut"

@@ -214,7 +214,10 @@ fn with_principals_a_request_needs_a_key_and_a_session_is_its_owners() {
         );
     }
     let ann = gateway.modern().with_key("ann-key").initialized("2025-11-25");
-    assert_eq!(text(&ann.call("a__read", json!({ "k": "bob-key" }))), r#"{"k":"[redacted-by-toolgate]"}"#);
+    assert_eq!(
+        text(&ann.call("a__read", json!({ "k": "bob-key" }))),
+        r#"{"k":"[redacted-by-toolgate]"}"#
+    );
     assert_eq!(ann.with_key("bob-key").start_call("a__read", json!({})).response().status, 404);
     assert_eq!(each(&d.ledger_of(1), "groups"), [json!(["ops"])]);
     assert!(

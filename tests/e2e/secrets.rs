@@ -49,7 +49,10 @@ fn no_credential_leaves_in_a_result_an_error_a_log_or_a_record() {
         String::from_utf8_lossy(&std::fs::read(d.path(".toolgate/ledger.db")).unwrap()).into(),
     ]);
     for output in outputs {
-        assert!(!output.contains("s3cr3t") && output.contains("[redacted-by-toolgate]"), "{output}");
+        assert!(
+            !output.contains("s3cr3t") && output.contains("[redacted-by-toolgate]"),
+            "{output}"
+        );
     }
 
     let sent = &remote.calls()[0];

@@ -98,7 +98,10 @@ fn a_tasks_result_is_under_the_rules_of_the_tool_that_began_it() {
     let task = start(&client, "a__write");
     let get = || client.request("tasks/get", task.clone());
     let failed = get()["result"].take();
-    assert_eq!([&failed["statusMessage"], &failed["error"]["message"]], ["[redacted-by-toolgate]"; 2]);
+    assert_eq!(
+        [&failed["statusMessage"], &failed["error"]["message"]],
+        ["[redacted-by-toolgate]"; 2]
+    );
 
     let long = format!("CODE-3 {}", "many words ".repeat(5000));
     upstream.set_script(reporting(json!({ "status": "working", "statusMessage": long })));

@@ -16,7 +16,8 @@ use crate::detectors;
 
 const MIN_RANDOM_BYTES: usize = 16;
 /// A token with such a word in its name is a place in a list, or names a request.
-const HARMLESS_NAMES: [&str; 8] = ["page", "next", "continu", "cursor", "sync", "cancel", "progress", "idempoten"];
+const HARMLESS_NAMES: [&str; 8] =
+    ["page", "next", "continu", "cursor", "sync", "cancel", "progress", "idempoten"];
 
 struct Patterns {
     /// Most texts have none of these words, and need no closer look.
@@ -35,7 +36,10 @@ static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
         | (pass(word|wd|phrase) (= ["'\\]* | ["'\\]* \x20*[=:]\x20* \\*["']) | --password\x20 ["'\\]*)
             (?<assigned>[\w.~+/=@%!\#^*-]+)"#;
     Some(Patterns {
-        hint: Regex::new(r"(?i-u)pass|token|secret|key|authoriz|credential|bearer|basic|://[\w.%+-]*:|eyJ").ok()?,
+        hint: Regex::new(
+            r"(?i-u)pass|token|secret|key|authoriz|credential|bearer|basic|://[\w.%+-]*:|eyJ",
+        )
+        .ok()?,
         credential: Regex::new(credential).ok()?,
         key_lines: Regex::new(r"(?-u)[A-Za-z0-9+/=]{16,}((\r?\n|\\n)[A-Za-z0-9+/=]{16,})*").ok()?,
     })
@@ -59,7 +63,9 @@ pub fn scrub_text(text: &str) -> Option<String> {
 
 /// The same within each string of `json`, which stays valid.
 pub fn scrub_json(json: &str) -> Option<String> {
-    if !PATTERNS.as_ref()?.hint.is_match(json) && detectors::find(Detector::ApiKeys, json).is_empty() {
+    if !PATTERNS.as_ref()?.hint.is_match(json)
+        && detectors::find(Detector::ApiKeys, json).is_empty()
+    {
         return None;
     }
     let end_of = |token: &str| token.as_ptr().addr() - json.as_ptr().addr() + token.len();
@@ -95,8 +101,16 @@ fn is_credential_member(key: &str, value: &str) -> bool {
     if ends_in(&["password", "passwd", "passphrase"]) {
         return !value.is_empty();
     }
-    ends_in(&["token", "secret", "apikey", "accesskey", "secretkey", "privatekey", "credential", "cookie"])
-        && !is_harmless(&name)
+    ends_in(&[
+        "token",
+        "secret",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "privatekey",
+        "credential",
+        "cookie",
+    ]) && !is_harmless(&name)
         && !value.contains(char::is_whitespace)
         && looks_random(value)
 }
@@ -110,7 +124,8 @@ fn looks_random(value: &str) -> bool {
     let is_mixed = |part: &str| {
         let has = |class: fn(&u8) -> bool| part.as_bytes().iter().any(class);
         part.len() >= MIN_RANDOM_BYTES / 2
-            && (has(u8::is_ascii_digit) || (has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase)))
+            && (has(u8::is_ascii_digit)
+                || (has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase)))
     };
     value.len() >= MIN_RANDOM_BYTES
         && !value.starts_with("0x")
@@ -126,8 +141,14 @@ mod tests {
     #[test]
     fn credentials_go_and_the_text_around_them_stays() {
         for text in [
-            "psql postgres://app:§@db/shop", "curl -H 'Authorization: Bearer §' x", "export GITEA_TOKEN=§; make", "x?api_key=§&y=1",
-            "run --token § now", "PGPASSWORD=§ psql", "password: '§'", r#"{\"client_secret\": \"§\"}"#,
+            "psql postgres://app:§@db/shop",
+            "curl -H 'Authorization: Bearer §' x",
+            "export GITEA_TOKEN=§; make",
+            "x?api_key=§&y=1",
+            "run --token § now",
+            "PGPASSWORD=§ psql",
+            "password: '§'",
+            r#"{\"client_secret\": \"§\"}"#,
             "-----BEGIN PRIVATE KEY-----\n§\nrm -rf x\n-----END PRIVATE KEY-----",
         ] {
             assert_eq!(scrub_text(&text.replace('§', RANDOM)), Some(text.replace('§', REDACTED)));

@@ -150,7 +150,10 @@ fn five_calls_that_find_a_token_revoked_share_one_refresh_and_each_runs_once() {
     assert_eq!((issuer.received().len(), accepted), (2, 5));
 
     valid.store(0, Ordering::SeqCst);
-    assert_eq!(text(&api.call("oauth", json!({}))), "HTTP 401 Unauthorized\nbad Bearer [redacted-by-toolgate]");
+    assert_eq!(
+        text(&api.call("oauth", json!({}))),
+        "HTTP 401 Unauthorized\nbad Bearer [redacted-by-toolgate]"
+    );
     assert!(!(json!(api.d.ledger_of(7)).to_string() + &api._gateway.log()).contains("access-"));
 }
 

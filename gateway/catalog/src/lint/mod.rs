@@ -51,11 +51,22 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
             problems.extend(
                 arguments::check(rule, when, &covered).into_iter().map(|problem| problem.at(place)),
             );
+            problems.extend(outdated_baseline(when.source()).map(|problem| problem.at(place)));
         }
         problems.extend(overruled(rule, &covered, config).map(|problem| problem.at(&origin.id)));
     }
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
+}
+
+/// The baseline is copied into each deployment, so a better one does not reach those that exist.
+fn outdated_baseline(condition: &str) -> Option<Diagnostic> {
+    let bare: String =
+        condition.chars().filter(|c| !c.is_whitespace() && !"\"'".contains(*c)).collect();
+    (bare.contains("[path,source,destination") && bare.contains("pathParts(")).then(|| {
+        Diagnostic::warning("this older baseline rule looks for credential files in only four arguments, so `HEAD:.env` gets past it")
+            .help(r#"replace the condition: `when = "size(credentialFiles(args)) > 0"`"#)
+    })
 }
 
 /// A namespace's prompts, resource reads and completions.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use toolgate_output::{scrub_json, scrub_text};
-use toolgate_config::{Config, SEPARATOR};
 use toolgate_config::Capture;
+use toolgate_config::{Config, SEPARATOR};
 use toolgate_output::Redactor;
+use toolgate_output::{scrub_json, scrub_text};
 use toolgate_policy::Shaping;
 use toolgate_store::Call as Entry;
 
@@ -17,9 +17,9 @@ pub(super) fn level(call: &Call<'_>) -> Capture {
     // A tool that is withheld has its settings all the same.
     let name = call.tool.as_ref().map_or(&call.entry.tool, |tool| &tool.canonical_name);
     let configured = |config: &Config| {
-        let own = name.split_once(SEPARATOR).and_then(|(namespace, tool)| {
-            config.namespace(namespace)?.settings_for(tool).capture
-        });
+        let own = name
+            .split_once(SEPARATOR)
+            .and_then(|(namespace, tool)| config.namespace(namespace)?.settings_for(tool).capture);
         own.unwrap_or(config.gateway.capture)
     };
     let latest = &call.engine.snapshot().config;

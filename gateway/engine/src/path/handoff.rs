@@ -42,7 +42,9 @@ pub fn arguments(
 /// For a tool that a contract switches to: all of the arguments but those fixed for `tool`.
 pub fn without_fixed(tool: &Tool, own: Option<&str>) -> String {
     let all = Object::parse(own.unwrap_or("{}")).unwrap_or_default();
-    ObjectWriter::default().extend(all.members().filter(|(name, _)| !tool.fixed.contains_key(*name))).finish()
+    ObjectWriter::default()
+        .extend(all.members().filter(|(name, _)| !tool.fixed.contains_key(*name)))
+        .finish()
 }
 
 /// A result is read as its structured content, or else as the JSON in its text.

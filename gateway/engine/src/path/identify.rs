@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use toolgate_config::Capture;
 use tokio::time::Instant;
 use toolgate_catalog::Endpoint;
+use toolgate_config::Capture;
 use toolgate_config::{Agent, TraceLevel};
 use toolgate_store::{Detail, State};
 use toolgate_wire::Method;
@@ -67,7 +67,8 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
             ..Detail::default()
         }),
     };
-    let arguments: Option<Arc<str>> = params.arguments.take().filter(|json| json != "null").map(Into::into);
+    let arguments: Option<Arc<str>> =
+        params.arguments.take().filter(|json| json != "null").map(Into::into);
     let tracing = observe::begin(engine, &mut params, &mut entry);
     let (era, hold, watchers) = (caller.era, None, Vec::new());
     // It is large, and each future that held it by value would be copied with it.
@@ -96,7 +97,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         tool: None,
         task_tool: None,
         shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
-        
+
         is_free_of_stand_ins: false,
         by_key: None,
         by_hash: None,
@@ -116,7 +117,8 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
 pub(super) fn start_over(call: &mut Call<'_>) {
     if call.arguments != call.given_arguments {
         call.arguments.clone_from(&call.given_arguments);
-        let redact = |json: &str| crunch(json.len(), || call.engine.secrets.redact_json(json.to_owned()));
+        let redact =
+            |json: &str| crunch(json.len(), || call.engine.secrets.redact_json(json.to_owned()));
         call.entry.arguments = call.arguments.as_deref().map(redact);
     }
     call.entry.detail.repairs.clear();

@@ -23,7 +23,6 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 pub(crate) use authorize::MAX_HELD_CALLS;
-use toolgate_config::{Capture, Config};
 use authorize::{Hold, authorize};
 pub(crate) use builtin::MAX_ARTIFACT_READS;
 pub(crate) use dispatch::MAX_LATE_ANSWERS;
@@ -42,6 +41,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Delegation, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, Tool};
 use toolgate_config::{Agent, Identity, TraceLevel};
+use toolgate_config::{Capture, Config};
 use toolgate_policy::Shaping;
 use toolgate_store::{Loan, State};
 use toolgate_wire::call::{BadCall, CallParams, Defect};

@@ -11,6 +11,7 @@ use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
 use regex::Regex;
 
+use super::credential_files::Search;
 use super::helpers;
 
 /// None of these can make a value much larger than its operands, which the cost bound relies on.
@@ -20,6 +21,7 @@ pub const NAMES: &[&str] = &[
     "pathName",
     "urlHost",
     "hostWithin",
+    "credentialFiles",
     "size",
     "contains",
     "startsWith",
@@ -97,6 +99,12 @@ pub fn environment() -> &'static Arc<Env> {
         let _ = env.add_extension(cel::extensions::strings);
         let _ = env.add_overload(CHARGE, CHARGE, vec![DYN_TYPE, INT_TYPE], charge);
         let _ = env.add_overload(MATCHES, MATCHES, vec![STRING_TYPE, INT_TYPE], matches);
+        let _ = env.add_overload(
+            "credentialFiles",
+            "credentialFiles",
+            vec![DYN_TYPE],
+            credential_files,
+        );
         for (name, arity, function) in own {
             let strings = |count| (0..count).map(|_| STRING_TYPE).collect();
             let _ = env.add_overload(name, name, strings(arity), function);
@@ -150,6 +158,30 @@ fn path_parts<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
     let parts: Vec<_> =
         parts.map(|part| Box::new(CelString::from(part.to_owned())) as Box<dyn Val>).collect();
     Ok(CowVal::owned(CelList::from(parts)))
+}
+
+fn credential_files<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
+    let mut search = Search::default();
+    args.iter().for_each(|value| search_strings(&mut search, "", &**value));
+    let names =
+        search.found.into_iter().map(|name| Box::new(CelString::from(name)) as Box<dyn Val>);
+    Ok(CowVal::owned(CelList::from(Vec::from_iter(names))))
+}
+
+/// Keys are searched too, as some tools take a map from paths to contents.
+fn search_strings(search: &mut Search, key: &str, value: &dyn Val) {
+    if let Some(text) = value.downcast_ref::<CelString<'_>>() {
+        search.string(key, text.inner());
+    } else if let Some(list) = value.downcast_ref::<CelList<'_>>() {
+        list.inner().iter().for_each(|element| search_strings(search, key, &**element));
+    } else if let Some(map) = value.downcast_ref::<CelMap<'_>>() {
+        for (own_key, member) in map.inner() {
+            let own_key =
+                own_key.inner().downcast_ref::<CelString<'_>>().map_or("", CelString::inner);
+            search.string(key, own_key);
+            search_strings(search, own_key, &**member);
+        }
+    }
 }
 
 /// CEL has checked the types against the declaration by now.

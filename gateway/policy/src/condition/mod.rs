@@ -1,6 +1,7 @@
 //! A rule's `when`: a CEL expression, checked and compiled at load, with a bounded cost.
 
 mod arguments;
+mod credential_files;
 mod evaluate;
 mod functions;
 mod helpers;

@@ -6,9 +6,9 @@ use toolgate_store::{Approval, Approved, Ask, Durability, Grant, Ruling, StoreEr
 use toolgate_wire::elicitation::{self, Answer};
 use toolgate_wire::text::{printable, visible_json};
 
-use crate::path::capture;
 use super::hold::{self, Ended};
 use crate::failure::{Code, Failure, Shown, Stage, Stop, sentence};
+use crate::path::capture;
 use crate::path::validate::Valid;
 use crate::path::{Call, Prompter};
 
@@ -82,7 +82,7 @@ async fn find_or_request(
     settings: &Approvals,
 ) -> Result<Approval, Failure> {
     let (wanted, lifetime) = (ask.clone(), settings.expire);
- let arguments = capture::scrubbed_json(shown_arguments(call));
+    let arguments = capture::scrubbed_json(shown_arguments(call));
     let found = call.engine.store.governance.update(Durability::Written, move |tables| {
         Ok(match tables.approval_for(&wanted)? {
             Some(approval) => Some((approval, false)),

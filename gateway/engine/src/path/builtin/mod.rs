@@ -37,8 +37,8 @@ pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
     call.entry.detail.arguments_bytes = arguments.map_or(0, str::len);
     call.entry.detail.via = Some(builtin.name().into());
     call.params.name = name;
- call.arguments = arguments.map(Into::into);
- call.given_arguments.clone_from(&call.arguments);
+    call.arguments = arguments.map(Into::into);
+    call.given_arguments.clone_from(&call.arguments);
     Builtin::named(&call.params.name).filter(|inner| *inner == Builtin::ReadArtifact)
 }
 

@@ -4,21 +4,21 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolgate_output::scrub_text;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use toolgate_adapter::Outcome;
 use toolgate_catalog::Tool;
 use toolgate_config::Secrets;
 use toolgate_output::Redactor;
+use toolgate_output::scrub_text;
 use toolgate_policy::Redaction;
 use toolgate_store::{LateAnswer, Resolution, Settlement, State};
 use toolgate_wire::Era;
 use toolgate_wire::result::{ToolResult, tool_error};
 use toolgate_wire::text::excerpt;
 
-use crate::path::capture;
 use crate::Engine;
+use crate::path::capture;
 use crate::path::{crunch, handoff};
 use crate::upstream::Slot;
 
@@ -84,7 +84,8 @@ impl Late {
                 Some(&result),
                 secrets,
             );
-            let note = note.filter(|_| self.keeps_data).map(|note| scrub_text(&note).unwrap_or(note));
+            let note =
+                note.filter(|_| self.keeps_data).map(|note| scrub_text(&note).unwrap_or(note));
             if let Some(compensation) = &mut compensation {
                 let arguments = compensation.arguments.take().filter(|_| self.keeps_data);
                 compensation.arguments = arguments.map(capture::scrubbed_json);

@@ -3,17 +3,17 @@
 use std::pin::Pin;
 use std::sync::Arc;
 
-use toolgate_config::Capture;
 use toolgate_catalog::{Endpoint, Tool};
+use toolgate_config::Capture;
 use toolgate_store::{Attempt, State};
 use toolgate_wire::call::CallParams;
 use toolgate_wire::meta;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
-use crate::path::capture;
 use super::Answer;
 use crate::failure::{Code, Failure, Shown, Stage};
+use crate::path::capture;
 use crate::path::capture::redact_words;
 use crate::path::identify::identify;
 use crate::path::settle::close;
@@ -33,7 +33,8 @@ pub fn switch<'a>(
     failure: Failure,
 ) -> Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>> {
     Box::pin(async move {
-        let same_arguments = |name| (name, handoff::without_fixed(&tool, call.arguments.as_deref()));
+        let same_arguments =
+            |name| (name, handoff::without_fixed(&tool, call.arguments.as_deref()));
         let mut waiting =
             Vec::from_iter(call.stand_ins(&tool).into_iter().rev().map(same_arguments));
         waiting.extend(candidates(&tool, call.arguments.as_deref()));

@@ -8,17 +8,17 @@ mod task;
 
 use std::sync::Arc;
 
-use toolgate_wire::digest::sha256;
-use toolgate_output::scrub_json;
 use clean::{Cleaned, Cleaner};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
 use toolgate_config::Capture;
+use toolgate_output::scrub_json;
 use toolgate_output::with_alteration_notice;
 use toolgate_output::{Document, Redactor, shorten};
 use toolgate_policy::{Effect, Overflow};
 use toolgate_store::{Artifact, Artifacts, State};
 use toolgate_wire::Method;
+use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult};
 
 use super::dispatch::Answer;
@@ -170,7 +170,10 @@ async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
     let scrubbed = if is_for_caller { None } else { crunch(result.len(), || scrub_json(result)) };
     let (id, result) = match scrubbed {
         Some(scrubbed) => (Artifacts::id_of(&sha256(scrubbed.as_bytes())), Arc::new(scrubbed)),
-        None => (Artifacts::id_of(entry.detail.result_hash.as_deref().unwrap_or_default()), Arc::clone(result)),
+        None => (
+            Artifacts::id_of(entry.detail.result_hash.as_deref().unwrap_or_default()),
+            Arc::clone(result),
+        ),
     };
     let task_tool = call.task_tool.as_ref().map(|tool| &tool.canonical_name);
     let tool = entry.detail.answered_by.as_ref().or(task_tool).unwrap_or(&entry.tool).clone();
@@ -179,12 +182,7 @@ async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
         principal: is_for_caller.then(|| entry.principal.clone()),
         tool,
     };
-    match call
-        .engine
-        .store
-        .artifacts
-        .put(artifact, result, settings.lifetime, settings.quota)
-        .await
+    match call.engine.store.artifacts.put(artifact, result, settings.lifetime, settings.quota).await
     {
         Ok(()) => entry.detail.artifact = Some(id),
         Err(cause) => tracing::warn!(

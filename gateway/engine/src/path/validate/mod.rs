@@ -91,7 +91,8 @@ pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid,
         let secrets = &call.engine.secrets;
         call.arguments = Some(repaired.as_str().into());
         call.entry.arguments = Some(secrets.redact_json(repaired));
-        call.entry.detail.repairs = repairs.iter().map(|repair| secrets.redact(repair).into()).collect();
+        call.entry.detail.repairs =
+            repairs.iter().map(|repair| secrets.redact(repair).into()).collect();
     }
     Ok(Valid { resolved, arguments: call.arguments.clone(), value })
 }

@@ -1,0 +1,278 @@
+//! `credentialFiles(args)`: finds the files that hold credentials wherever a call names one.
+//!
+//! Tools call a path anything (`filepath`, `revision`, `include`), so every string is looked at. Its
+//! key only decides how it is read: as prose that merely mentions a file, as a command line, or as a path.
+
+use std::collections::BTreeSet;
+
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+const NAMES: [&str; 14] = [
+    ".env",
+    ".ssh",
+    ".aws",
+    ".gnupg",
+    ".kube",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".git-credentials",
+    ".toolgate",
+    "id_rsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "id_dsa",
+];
+/// `.env.example` and its like are made to be read.
+const TEMPLATE_ENDINGS: [&str; 6] = ["example", "sample", "template", "dist", "tpl", "schema"];
+/// Of strings within strings: JSON, a URL's query, `sh -c`.
+const MAX_NESTING: usize = 4;
+
+const PROSE_KEYS: [&str; 32] = [
+    "body",
+    "code",
+    "comment",
+    "content",
+    "contents",
+    "description",
+    "diff",
+    "expression",
+    "filter",
+    "html",
+    "keywords",
+    "m",
+    "markdown",
+    "message",
+    "note",
+    "notes",
+    "observations",
+    "patch",
+    "pattern",
+    "prompt",
+    "q",
+    "query",
+    "question",
+    "reason",
+    "regex",
+    "search",
+    "selector",
+    "str",
+    "string",
+    "summary",
+    "text",
+    "title",
+];
+const COMMAND_KEYS: [&str; 8] =
+    ["c", "cmd", "cmdline", "command", "commandline", "commands", "lc", "script"];
+const PATH_KEYS: [&str; 16] = [
+    "destination",
+    "dest",
+    "dir",
+    "directory",
+    "file",
+    "filename",
+    "filepath",
+    "files",
+    "folder",
+    "path",
+    "paths",
+    "revision",
+    "source",
+    "src",
+    "target",
+    "uri",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Prose,
+    Command,
+    Path,
+    /// A path if it looks like one.
+    Unknown,
+}
+
+impl Reading {
+    fn of(key: &str) -> Self {
+        let lower = key.to_ascii_lowercase();
+        let word = last_word(key);
+        // These name files so that they are left alone, or are loaded without being shown.
+        if lower.contains("exclu")
+            || lower.contains("ignore")
+            || lower == "--env-file"
+            || PROSE_KEYS.contains(&&*word)
+        {
+            Self::Prose
+        } else if COMMAND_KEYS.contains(&&*word) || lower.contains("command") {
+            Self::Command
+        } else if PATH_KEYS.contains(&&*word) {
+            Self::Path
+        } else {
+            Self::Unknown
+        }
+    }
+}
+
+/// `path` for `file_path`, `filePath` and `--path`.
+fn last_word(key: &str) -> String {
+    let word = key
+        .rsplit(|c: char| !c.is_ascii_alphabetic())
+        .find(|word| !word.is_empty())
+        .unwrap_or_default();
+    let hump = word.rfind(char::is_uppercase).filter(|_| word.ends_with(char::is_lowercase));
+    word.get(hump.unwrap_or(0)..).unwrap_or(word).to_ascii_lowercase()
+}
+
+/// The [`NAMES`] that have been found so far.
+#[derive(Default)]
+pub struct Search {
+    pub found: BTreeSet<&'static str>,
+    nesting: usize,
+}
+
+impl Search {
+    /// `key` is the nearest one above the string.
+    pub fn string(&mut self, key: &str, text: &str) {
+        let text = text.trim();
+        match Reading::of(key) {
+            Reading::Prose => {}
+            _ if self.nesting == MAX_NESTING => self.path(text),
+            reading => {
+                self.nesting += 1;
+                self.read(reading, text);
+                self.nesting -= 1;
+            }
+        }
+    }
+
+    fn read(&mut self, reading: Reading, text: &str) {
+        if text.starts_with(['{', '['])
+            && let Ok(json) = serde_json::from_str(text)
+        {
+            return self.json("", &json);
+        }
+        let is_one_word = !text.contains(char::is_whitespace);
+        let is_rooted = text.starts_with(['/', '~', '\\'])
+            || text.starts_with("./")
+            || text.get(1..3) == Some(":\\");
+        if reading == Reading::Command {
+            self.command(text);
+        } else if let Some((address, query)) =
+            text.split_once('?').filter(|_| is_one_word && text.contains("://"))
+        {
+            self.path(address);
+            url::form_urlencoded::parse(query.as_bytes())
+                .for_each(|(key, value)| self.string(&key, &value));
+        } else if reading == Reading::Path || is_one_word || (is_rooted && !text.contains('\n')) {
+            self.path(text);
+        }
+    }
+
+    fn json(&mut self, key: &str, value: &Value) {
+        match value {
+            Value::String(text) => self.string(key, text),
+            Value::Array(elements) => elements.iter().for_each(|element| self.json(key, element)),
+            Value::Object(members) => {
+                members.iter().for_each(|(key, member)| self.json(key, member))
+            }
+            _ => {}
+        }
+    }
+
+    /// Each word is read as the value of the option before it, so `git commit -m "ignore .env"` is prose.
+    fn command(&mut self, line: &str) {
+        let words =
+            shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+        let mut previous = "";
+        for word in &words {
+            // One letter means something else to each program, but for these.
+            let is_option = previous.starts_with("--") || ["-m", "-c", "-lc"].contains(&previous);
+            match word.split_once('=').filter(|_| word.starts_with("--")) {
+                Some((option, value)) => self.string(option, value),
+                None if is_option => self.string(previous, word),
+                None => self.string("", word),
+            }
+            previous = word;
+        }
+        // A shell takes `\` for an escape, and Windows for a separator.
+        line.split_whitespace().filter(|word| word.contains('\\')).for_each(|word| self.path(word));
+    }
+
+    /// Whatever stands before the path, as in `HEAD:.env`, `file:///.env` or `<.env`.
+    fn path(&mut self, text: &str) {
+        const SEPARATORS: [char; 19] = [
+            '/', '\\', ':', '\0', '=', ',', ';', '@', '<', '>', '|', '&', '(', ')', '{', '}', '`',
+            '"', '#',
+        ];
+        let path = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
+        for part in path.split(SEPARATORS) {
+            // Windows drops a last dot, and a glob that ends so takes the file in.
+            let part = part.trim().trim_end_matches(['.', '*']);
+            let name = match part.strip_prefix(".env.") {
+                Some(rest)
+                    if !rest
+                        .rsplit('.')
+                        .next()
+                        .is_some_and(|last| TEMPLATE_ENDINGS.contains(&last)) =>
+                {
+                    ".env"
+                }
+                _ => part,
+            };
+            self.found.extend(NAMES.into_iter().find(|known| *known == name));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn finds(arguments: &Value) -> bool {
+        let mut search = Search::default();
+        search.json("", arguments);
+        !search.found.is_empty()
+    }
+
+    #[test]
+    fn a_path_is_found_in_any_argument() {
+        for arguments in [
+            json!({ "revision": "HEAD:.env" }),
+            json!({ "x": [{ "y": "app/.ENV.local/." }] }),
+            json!({ "filePath": "My Files/.env" }),
+            json!({ "a": "C:\\Users\\A B\\.ssh\\config" }),
+            json!({ "url": "file:///srv/%2Eenv" }),
+            json!({ "url": "https://x.test/raw?path=.env" }),
+            json!({ "include": "**/.env*" }),
+            json!({ "command": "cd app && cat <.env|head" }),
+            json!({ "cmd": "sh -c 'cat ~/.aws/credentials'" }),
+            json!({ "command": "type app\\.env" }),
+            json!({ "params": r#"{"p": ".npmrc"}"# }),
+            json!({ "body": { "filepath": ".env" } }),
+            json!({ "path": ".env.example/../.env" }),
+        ] {
+            assert!(finds(&arguments), "{arguments}");
+        }
+    }
+
+    #[test]
+    fn prose_templates_and_exclusions_pass() {
+        for arguments in [
+            json!({ "path": ".env.example" }),
+            json!({ "path": "a/.env.local.sample" }),
+            json!({ "path": "src/process.env.ts" }),
+            json!({ "path": ".gitignore", "content": ".env" }),
+            json!({ "newText": ".env\n" }),
+            json!({ "thought": "It is in config/.env" }),
+            json!({ "excludePatterns": [".env"] }),
+            json!({ "url": "https://x.test/search?q=.env" }),
+            json!({ "path": "id_rsa.pub" }),
+            json!({ "command": "git commit -m 'Ignore app/.env' && docker compose --env-file .env up" }),
+        ] {
+            assert!(!finds(&arguments), "{arguments}");
+        }
+    }
+}
