@@ -181,18 +181,25 @@ impl Search {
     }
 
     /// Each word is read as the value of the option before it, so `git commit -m "ignore .env"` is prose.
-    fn command(&mut self, line: &str) {
-        let words =
-            shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
+    fn command(&mut self, script: &str) {
+        let line = without_here_documents(script);
+        let words = shlex::split(&line)
+            .unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
         let mut previous = "";
+        let mut is_printing = false;
         for word in &words {
+            // What `echo` prints is prose, up to the next operator or substitution.
+            is_printing &= !word.contains(['<', '>', '|', '&', ';', '(', '`']);
             // One letter means something else to each program, but for these.
             let is_option = previous.starts_with("--") || ["-m", "-c", "-lc"].contains(&previous);
             match word.split_once('=').filter(|_| word.starts_with("--")) {
+                _ if is_printing => {}
                 Some((option, value)) => self.string(option, value),
                 None if is_option => self.string(previous, word),
                 None => self.string("", word),
             }
+            let begins_command = ["", "&&", "||", ";"].contains(&previous);
+            is_printing |= begins_command && ["echo", "printf"].contains(&word.as_str());
             previous = word;
         }
         // A shell takes `\` for an escape, and Windows for a separator.
@@ -225,6 +232,23 @@ impl Search {
     }
 }
 
+/// The commands of a script, with `;` between its lines. The text that `cat` is given inline is prose.
+fn without_here_documents(script: &str) -> String {
+    let mut commands = Vec::new();
+    let mut lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+    while let Some(line) = lines.next() {
+        commands.push(line);
+        if let Some((_, rest)) = line.split_once("<<").filter(|(before, _)| before.contains("cat "))
+        {
+            let end = rest
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .find(|word| !word.is_empty());
+            lines.by_ref().find(|line| Some(line.trim()) == end);
+        }
+    }
+    commands.join(" ; ")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -253,6 +277,8 @@ mod tests {
             json!({ "params": r#"{"p": ".npmrc"}"# }),
             json!({ "body": { "filepath": ".env" } }),
             json!({ "path": ".env.example/../.env" }),
+            json!({ "command": "echo hi\ncat .env" }),
+            json!({ "command": "echo $(cat .env)" }),
         ] {
             assert!(finds(&arguments), "{arguments}");
         }
@@ -270,6 +296,8 @@ mod tests {
             json!({ "excludePatterns": [".env"] }),
             json!({ "url": "https://x.test/search?q=.env" }),
             json!({ "path": "id_rsa.pub" }),
+            json!({ "command": "echo .env >> .gitignore" }),
+            json!({ "command": "cat > README <<'END'\nFill in .env first\nEND\nls" }),
             json!({ "command": "git commit -m 'Ignore app/.env' && docker compose --env-file .env up" }),
         ] {
             assert!(!finds(&arguments), "{arguments}");
