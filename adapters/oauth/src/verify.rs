@@ -92,7 +92,8 @@ impl Verifier {
     }
 
     fn read(&self, text: &str, claims: &Value) -> Result<Verified, Invalid> {
-        let Provider { principal_claim, groups_claim, scopes, .. } = &*self.provider;
+        let Provider { principal_claim, groups_claim, groups_optional, scopes, .. } =
+            &*self.provider;
         let is_name = |name: &&str| {
             (1..=MAX_NAME_BYTES).contains(&name.len())
                 && !name.contains(char::is_control)
@@ -105,9 +106,13 @@ impl Verifier {
             .and_then(Value::as_str)
             .filter(|name| is_name(name) && !is_unproven);
         let name = name.ok_or_else(|| Invalid::Claim(principal_claim.clone()))?.to_owned();
-        let groups = texts(claim(claims, groups_claim));
+        let groups = match claim(claims, groups_claim) {
+            Some(listed) if is_texts(listed) => Some(texts(Some(listed))),
+            None | Some(Value::Null) if *groups_optional => Some(Vec::new()),
+            _ => None,
+        };
         // Rules that deny a group must not miss a member whose groups were left out.
-        if groups.len() > MAX_GROUPS
+        if groups.as_ref().is_some_and(|groups| groups.len() > MAX_GROUPS)
             || claims
                 .get("_claim_names")
                 .is_some_and(|elsewhere| elsewhere.get(groups_claim).is_some())
@@ -148,6 +153,11 @@ fn invalid(kind: &ErrorKind) -> Invalid {
 /// By its whole name, which may be a URL, or else by a path with dots.
 fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
     claims.get(name).or_else(|| name.split('.').try_fold(claims, |value, key| value.get(key)))
+}
+
+/// Any other value, such as the object above the list, does not say which groups a caller is in.
+fn is_texts(claim: &Value) -> bool {
+    claim.is_string() || claim.as_array().is_some_and(|all| all.iter().all(Value::is_string))
 }
 
 fn texts(claim: Option<&Value>) -> Vec<String> {

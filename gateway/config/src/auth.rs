@@ -21,6 +21,8 @@ pub struct Provider {
     pub algorithms: Vec<&'static str>,
     pub principal_claim: String,
     pub groups_claim: String,
+    /// The provider leaves the claim out for a caller who has no groups.
+    pub groups_optional: bool,
     /// A token needs them all.
     pub scopes: Vec<String>,
     pub ca_file: Option<PathBuf>,
@@ -49,6 +51,8 @@ impl Provider {
             .take("scopes")
             .map(|field| field.each(crate::oauth::read_scope))
             .unwrap_or_default();
+        let groups_optional =
+            table.take("groups_optional").and_then(Field::boolean).unwrap_or_default();
         let ca_file = table.take("ca_file").and_then(Field::path);
         table.finish(&[]);
         Some(Self {
@@ -58,6 +62,7 @@ impl Provider {
             jwks_url,
             principal_claim,
             groups_claim,
+            groups_optional,
             scopes,
             ca_file,
         })

@@ -41,7 +41,8 @@ impl Identity {
 /// One that has been verified.
 pub struct BearerToken {
     pub text: Arc<str>,
-    pub groups: Vec<String>,
+    /// `None` if it does not say, which is not the same as having none.
+    pub groups: Option<Vec<String>>,
     pub expires: SystemTime,
     pub provider: Arc<Provider>,
 }

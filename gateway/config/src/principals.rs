@@ -34,7 +34,8 @@ pub struct Principals {
 
 impl Default for Principals {
     fn default() -> Self {
-        let principal = Arc::new(Principal { name: LOCAL_PRINCIPAL.into(), groups: Vec::new() });
+        let principal =
+            Arc::new(Principal { name: LOCAL_PRINCIPAL.into(), ..Principal::default() });
         let accounts =
             [(LOCAL_PRINCIPAL.into(), Account { principal, ..Account::default() })].into();
         Self { accounts, by_key: HashMap::new(), provider: None, is_open: true }
@@ -67,7 +68,7 @@ impl Principals {
             entry.finish(&[]);
             all.is_open &= name == LOCAL_PRINCIPAL && plain.is_none() && hashed.is_none();
             let (principal, role) = (
-                Arc::new(Principal { name: name.to_owned(), groups }),
+                Arc::new(Principal { name: name.to_owned(), groups, missing_groups_claim: None }),
                 role.and_then(|field| field.one_of(&Role::ALL, Role::as_str)),
             );
             all.accounts
@@ -143,11 +144,17 @@ impl Principals {
             }
             Proof::Token(token) => {
                 self.provider.as_ref().filter(|provider| **provider == token.provider)?;
-                let groups =
-                    account.into_iter().flat_map(|own| &own.principal.groups).chain(&token.groups);
+                let groups = account
+                    .into_iter()
+                    .flat_map(|own| &own.principal.groups)
+                    .chain(token.groups.iter().flatten());
                 return Some(Arc::new(Principal {
                     name: name.clone(),
                     groups: groups.cloned().collect(),
+                    missing_groups_claim: token
+                        .groups
+                        .is_none()
+                        .then(|| token.provider.groups_claim.clone()),
                 }));
             }
         };

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
 use toolgate_config::{Config, Identity, SEPARATOR};
+use toolgate_policy::Principal;
 use toolgate_policy::{Action, Location};
 use toolgate_store::Suspension;
 
@@ -32,8 +33,7 @@ pub struct Snapshot {
 struct Views {
     /// Those that the views were made under.
     suspensions: Arc<[Suspension]>,
-    /// By name and groups.
-    by_caller: HashMap<(String, Vec<String>, Endpoint), Arc<View>>,
+    by_caller: HashMap<(Arc<Principal>, Endpoint), Arc<View>>,
 }
 
 impl Snapshot {
@@ -64,7 +64,7 @@ impl Snapshot {
                 && tool.policy.standing_decision(&principal).action != Action::Deny
         };
         let mut views = self.views.lock();
-        let key = (principal.name.clone(), principal.groups.clone(), endpoint.clone());
+        let key = (Arc::clone(&principal), endpoint.clone());
         if views.suspensions != *suspensions
             || (views.by_caller.len() >= MAX_VIEWS && !views.by_caller.contains_key(&key))
         {

@@ -178,12 +178,15 @@ impl ToolPolicy {
             Location::of(call.arguments.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default())
                 .uri
         };
-        let judge = |rule: &Arc<Rule>| Finding {
-            rule: Arc::clone(rule),
-            condition: match &rule.uris {
+        let judge = |rule: &Arc<Rule>| {
+            let mut condition = match &rule.uris {
                 Some(uris) if !uris.matches(&uri()) => Ok(false),
                 _ => rule.when.as_ref().map_or(Ok(true), |when| evaluator.holds(when)),
-            },
+            };
+            if let (Ok(true), Some(claim)) = (&condition, rule.scope.undecided_by(call.principal)) {
+                condition = Err(Unevaluable::without_claim(claim));
+            }
+            Finding { rule: Arc::clone(rule), condition }
         };
         let findings: Vec<_> =
             self.rules_for(call.principal).filter(|r| counts(r)).map(judge).collect();

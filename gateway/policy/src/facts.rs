@@ -27,10 +27,12 @@ impl ToolFacts {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Principal {
     pub name: String,
     pub groups: Vec<String>,
+    /// The claim that its token should have named its groups in, and did not. It may then be in any group.
+    pub missing_groups_claim: Option<String>,
 }
 
 /// The labels of the tools that were called before.

@@ -60,7 +60,11 @@ fn for_many(
             labels: [].into(),
         };
         let groups = ["ops", "bots"].into_iter().filter(|_| rng.bool()).map(String::from).collect();
-        let principal = &Principal { name: rng.choice(["ann", "bob"]).unwrap().into(), groups };
+        let principal = &Principal {
+            name: rng.choice(["ann", "bob"]).unwrap().into(),
+            groups,
+            ..Principal::default()
+        };
         let labels = &Labels {
             run: rng.bool().then(|| "x".to_owned()).into_iter().collect(),
             ..Labels::default()

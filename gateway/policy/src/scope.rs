@@ -72,6 +72,10 @@ impl Patterns {
         (self.wanted.is_empty() || hits(&self.wanted)) && !hits(&self.excepted)
     }
 
+    fn excepts_any(&self, names: &[String]) -> bool {
+        names.iter().any(|name| self.excepted.iter().any(|glob| glob.is_match(name)))
+    }
+
     /// Whether this is certain to match all that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
         let is_within = |some: &[Pattern], all: &[Pattern]| {
@@ -116,12 +120,22 @@ impl Scope {
         ])
     }
 
-    /// The key that leaves this caller out, if any does.
+    /// The key that leaves this caller out, if any does. One whose groups are not known is left out
+    /// only where that is certain.
     pub fn caller_mismatch(&self, principal: &Principal) -> Option<&'static str> {
+        let is_in_groups = self.groups.matches_set(principal.groups.iter().map(String::as_str));
         first_failed([
             ("principals", self.principals.matches(&principal.name)),
-            ("groups", self.groups.matches_set(principal.groups.iter().map(String::as_str))),
+            ("groups", is_in_groups || self.undecided_by(principal).is_some()),
         ])
+    }
+
+    /// The claim that the caller's token lacks, if its groups decide whether it is in scope.
+    pub(crate) fn undecided_by<'a>(&self, principal: &'a Principal) -> Option<&'a str> {
+        let claim = principal.missing_groups_claim.as_deref()?;
+        let is_surely_in = self.groups.excepted.is_empty()
+            && self.groups.matches_set(principal.groups.iter().map(String::as_str));
+        (!is_surely_in && !self.groups.excepts_any(&principal.groups)).then_some(claim)
     }
 
     pub fn covers_callers_of(&self, other: &Self) -> bool {

@@ -20,6 +20,12 @@ use crate::{CallFacts, ToolFacts};
 #[error("{0}")]
 pub struct Unevaluable(String);
 
+impl Unevaluable {
+    pub(crate) fn without_claim(claim: &str) -> Self {
+        Self(format!("the caller's groups are not known, as its token has no claim `{claim}`"))
+    }
+}
+
 type Boxed<'a> = Box<dyn Val + 'a>;
 
 /// Builds each variable once, and only when a condition needs it.
@@ -47,7 +53,12 @@ impl<'a> Evaluator<'a> {
             Some(Ok(cel::Value::Bool(holds))) => return Ok(holds),
             None => "it costs too much on this call".to_owned(),
             Some(Ok(_)) => "it gives neither true nor false".to_owned(),
-            Some(Err(error)) => explain(error),
+            Some(Err(error)) => match (&error, &self.call.principal.missing_groups_claim) {
+                (ExecutionError::NoSuchKey(key), Some(claim)) if key.as_str() == "groups" => {
+                    return Err(Unevaluable::without_claim(claim));
+                }
+                _ => explain(error),
+            },
         };
         Err(Unevaluable(why))
     }
@@ -80,11 +91,14 @@ fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'
             ("trust", text(tool.trust.as_str())),
             ("labels", texts(&tool.labels)),
         ]),
-        "principal" => map([
-            ("name", text(&call.principal.name)),
-            ("groups", texts(&call.principal.groups)),
-            ("labels", texts(&call.labels.principal)),
-        ]),
+        "principal" => {
+            let known =
+                [("name", text(&call.principal.name)), ("labels", texts(&call.labels.principal))];
+            let has_groups = call.principal.missing_groups_claim.is_none();
+            map(known
+                .into_iter()
+                .chain(has_groups.then(|| ("groups", texts(&call.principal.groups)))))
+        }
         "client" => {
             let client = call.client.unwrap_or_default();
             let (name, version) = client.rsplit_once('/').unwrap_or((client, ""));

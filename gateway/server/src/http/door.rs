@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
@@ -41,6 +42,7 @@ pub struct Door {
     /// These pass even from an address that is being throttled, which may be a proxy's.
     good: Cache<Digest, ()>,
     throttle: Throttle,
+    missing_claim: Once,
 }
 
 impl Door {
@@ -54,6 +56,7 @@ impl Door {
             admin_token: admin_token.into(),
             verifier: Mutex::default(),
             throttle: Throttle::new(),
+            missing_claim: Once::new(),
             engine,
         }
     }
@@ -82,7 +85,11 @@ impl Door {
             let verified = self.verify(gateway, text, key, false).await?;
             let identity =
                 verified.has_scopes.then(|| identity_of(&verified)).ok_or(Invalid::Scope)?;
-            principals.resolve(&identity).map(|_| identity).ok_or_else(|| reserved(&verified))
+            let principal = principals.resolve(&identity).ok_or_else(|| reserved(&verified))?;
+            if let Some(claim) = &principal.missing_groups_claim {
+                self.missing_claim.call_once(|| warn_of_missing_claim(&principal.name, claim));
+            }
+            Ok(identity)
         };
         self.admit("mcp", gateway, sent, peer, judge).await
     }
@@ -210,6 +217,13 @@ impl Door {
             .then_some(verified)
             .ok_or(Invalid::Audience)
     }
+}
+
+fn warn_of_missing_claim(principal: &str, claim: &str) {
+    tracing::warn!(
+        principal,
+        "a token has no claim `{claim}`, so any policy that restricts a group restricts its caller; correct `groups_claim`, or set `groups_optional` in `[auth]`"
+    );
 }
 
 fn identity_of(verified: &Verified) -> Identity {

@@ -78,8 +78,11 @@ impl Judge<'_> {
             Some(ToolPolicy::new(&self.config.policies.policy, facts))
         });
         let (Some(policy), Some(arguments)) = (policy, &arguments) else { return Ok(None) };
-        let as_it_was =
-            Principal { name: call.principal.clone(), groups: call.detail.groups.clone() };
+        let as_it_was = Principal {
+            name: call.principal.clone(),
+            groups: call.detail.groups.clone(),
+            missing_groups_claim: None,
+        };
         let principal =
             self.config.gateway.principals.named(&call.principal).map_or(&as_it_was, |now| now);
         let mut labels = Labels::default();

@@ -63,6 +63,7 @@ fn judge(config: &Config, lock: &Lock, case: &Case) -> Result<Decision, String> 
         principal: &Principal {
             name: name.into(),
             groups: case.groups.clone().or_else(configured).unwrap_or_default(),
+            missing_groups_claim: None,
         },
         client: case.client.as_deref(),
         run: "test",
