@@ -61,6 +61,11 @@ pub trait Connection: Send + Sync {
         false
     }
 
+    /// Whether the upstream sees nothing that ties one call on it to another.
+    fn is_stateless(&self) -> bool {
+        false
+    }
+
     /// Makes one attempt. Dropping the future cancels it.
     async fn call(&self, call: ToolCall<'_>) -> Outcome;
 

@@ -128,6 +128,10 @@ impl Connection for McpConnection {
         if let Transport::Stdio(child) = &self.peer.transport { &child.unenforced } else { &[] }
     }
 
+    fn is_stateless(&self) -> bool {
+        matches!(&self.peer.transport, Transport::Http(http) if !http.has_session())
+    }
+
     async fn list(&self) -> Result<Offer, UpstreamError> {
         let (peer, version) = (&self.peer, self.agreement.version);
         // A session keeps the instructions that opened it. Without one, they can change at any time.

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use crate::Gateway;
+use crate::Isolation;
 use crate::field::Field;
 use crate::table::Table;
 
 const LAZY_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Nobody chose this isolation, so nobody expects to lose a server's state over lunch.
+const AUTO_IDLE_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 const RELIST: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,8 +22,10 @@ pub struct Lifecycle {
 
 impl Lifecycle {
     /// For a connection of one caller's own, which must end some time to make room for another's.
-    pub fn on_demand(self) -> Self {
-        Self { is_lazy: true, idle_timeout: self.idle_timeout.or(Some(LAZY_IDLE_TIMEOUT)), ..self }
+    pub fn on_demand(self, isolation: Option<Isolation>) -> Self {
+        let usual =
+            if isolation == Some(Isolation::Auto) { AUTO_IDLE_TIMEOUT } else { LAZY_IDLE_TIMEOUT };
+        Self { is_lazy: true, idle_timeout: self.idle_timeout.or(Some(usual)), ..self }
     }
 
     pub(crate) fn read(table: &mut Table<'_>, gateway: &Gateway) -> Self {

@@ -33,12 +33,15 @@ pub struct Mcp {
 /// Who gets a connection of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Isolation {
+    /// Each principal, where there are several and the connection can keep state.
+    Auto,
     Shared,
     Principal,
     Session,
 }
 
-const ISOLATIONS: [(&str, Isolation); 3] = [
+const ISOLATIONS: [(&str, Isolation); 4] = [
+    ("auto", Isolation::Auto),
     ("shared", Isolation::Shared),
     ("principal", Isolation::Principal),
     ("session", Isolation::Session),
@@ -121,21 +124,22 @@ impl Mcp {
         let oauth = settle_oauth(oauth.zip(grant), &endpoint, &principals, gateway).map(Arc::new);
         let is_personal =
             !principals.is_empty() || oauth.as_ref().is_some_and(|oauth| oauth.is_personal());
-        let isolation = isolation.map_or(Isolation::Shared, |(_, kind)| kind);
+        let isolation = match isolation.map_or(Isolation::Auto, |(_, kind)| kind) {
+            Isolation::Auto | Isolation::Shared if is_personal => Isolation::Principal,
+            chosen => chosen,
+        };
+        let usual_instances = match (isolation, url) {
+            (Isolation::Auto, Some(_)) => 4096,
+            (Isolation::Auto, None) => 256,
+            (_, Some(_)) if is_personal => 1024,
+            _ => 16,
+        };
         Some(Self {
             endpoint,
             protocol: protocol.flatten(),
             max_message_bytes: max_message_bytes.unwrap_or(64 << 20),
-            isolation: if is_personal && isolation == Isolation::Shared {
-                Isolation::Principal
-            } else {
-                isolation
-            },
-            max_instances: max_instances.unwrap_or(if is_personal && url.is_some() {
-                1024
-            } else {
-                16
-            }),
+            isolation,
+            max_instances: max_instances.unwrap_or(usual_instances),
             principals,
             oauth,
             may_ask,

@@ -124,6 +124,12 @@ impl Principals {
         self.is_open
     }
 
+    /// Whether more than one principal can call over HTTP.
+    pub fn has_several_callers(&self) -> bool {
+        self.provider.is_some()
+            || self.accounts().filter(|account| !account.keys.is_empty()).nth(1).is_some()
+    }
+
     /// Whose key this is, of either kind.
     pub fn holder(&self, key: &Digest) -> Option<&Account> {
         self.account(self.by_key.get(key)?)

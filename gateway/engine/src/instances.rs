@@ -3,8 +3,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
+use toolgate_config::{Principals, Proof};
 
 use toolgate_adapter::Delegation;
 use toolgate_config::{Grant, Identity, Isolation, OwnCredentials};
@@ -27,21 +29,38 @@ pub enum Scope {
 }
 
 impl Owner {
-    /// `None` where all callers share one connection.
+    /// `None` for a caller who uses the namespace's own connection.
     pub fn at(
         upstream: &Upstream,
-        principal: &str,
+        principals: &Principals,
+        caller: &Identity,
         session: Option<&str>,
         run: &str,
     ) -> Option<Self> {
         let scope = match (upstream.namespace.mcp()?.isolation, session) {
             (Isolation::Shared, _) => return None,
-            (Isolation::Principal, _) => Scope::Everywhere,
+            (Isolation::Auto, _) if may_use_own_connection(upstream, principals, caller) => {
+                return None;
+            }
+            (Isolation::Auto | Isolation::Principal, _) => Scope::Everywhere,
             (Isolation::Session, Some(session)) => Scope::Session(session.to_owned()),
             (Isolation::Session, None) => Scope::Run(run.to_owned()),
         };
-        Some(Self { principal: principal.to_owned(), scope })
+        Some(Self { principal: caller.name.clone(), scope })
     }
+}
+
+/// A gateway with one caller needs no second child. That caller then keeps the connection, so that
+/// a principal whom a reload adds never inherits its state.
+fn may_use_own_connection(upstream: &Upstream, principals: &Principals, caller: &Identity) -> bool {
+    if upstream.is_stateless.load(Ordering::Relaxed) {
+        return true;
+    }
+    // `stdio` and the command line serve one principal, whoever else is configured.
+    if matches!(caller.proof, Proof::Process) || !principals.has_several_callers() {
+        upstream.claimed_by.get_or_init(|| caller.name.clone());
+    }
+    upstream.claimed_by.get() == Some(&caller.name)
 }
 
 /// The caller's own credentials, where the upstream takes such. Fails with what the caller lacks.

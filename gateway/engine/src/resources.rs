@@ -136,7 +136,7 @@ impl Engine {
         let Snapshot { config, upstreams, .. } = &*snapshot;
         let principal = &*config.gateway.principals.resolve(&watcher.principal)?;
         let (reader, own) = snapshot.reader(snapshot.namespace_at(&watcher.endpoint)?, uri)?;
-        let (name, run) = (principal.name.clone(), self.run_of(watcher).await);
+        let (name, run) = (principal.name.clone(), self.run_of(watcher).await.ok()?);
         let labels = if reader.policy.reads_labels(principal) {
             let run = run.clone();
             self.store.governance.read(move |tables| tables.labels(&name, &run)).await.ok()?
@@ -166,11 +166,14 @@ impl Engine {
 
     /// It keeps the connection that the watcher's own calls use from falling idle.
     async fn slot_for(&self, upstream: &Lease, watcher: &Watcher) -> Option<Slot> {
+        let run = self.run_of(watcher).await.ok()?;
+        let principals = &self.snapshot().config.gateway.principals;
         match Owner::at(
             upstream,
-            &watcher.principal.name,
+            principals,
+            &watcher.principal,
             watcher.session_run.as_deref(),
-            &self.run_of(watcher).await,
+            &run,
         ) {
             Some(owner) => {
                 self.occupy(upstream, owner, delegation(upstream, &watcher.principal).ok()?).ok()
@@ -179,9 +182,9 @@ impl Engine {
         }
     }
 
-    async fn run_of(&self, watcher: &Watcher) -> String {
+    async fn run_of(&self, watcher: &Watcher) -> Result<String, StoreError> {
         match watcher.named_run.as_ref().or(watcher.session_run.as_ref()) {
-            Some(run) => run.clone(),
+            Some(run) => Ok(run.clone()),
             None => self.runs.of(&watcher.principal.name).await,
         }
     }

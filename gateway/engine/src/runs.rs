@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolgate_store::Lookups;
+use toolgate_store::StoreError;
 use ulid::Ulid;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
@@ -21,19 +22,20 @@ impl ImplicitRuns {
         Self { lookups, current: Mutex::default() }
     }
 
-    pub async fn of(&self, principal: &str) -> String {
+    /// It fails if the store does: a new run in place of the stored one would have none of its labels.
+    pub async fn of(&self, principal: &str) -> Result<String, StoreError> {
         if let Some(run) = touch(&mut self.current.lock(), principal) {
-            return run;
+            return Ok(run);
         }
         // Another process, or this one before a restart, may have kept a run going.
-        let stored = self.lookups.implicit_run(principal, SystemTime::now() - MAX_IDLE).await;
+        let stored = self.lookups.implicit_run(principal, SystemTime::now() - MAX_IDLE).await?;
         let mut current = self.current.lock();
-        touch(&mut current, principal).unwrap_or_else(|| {
-            let run = stored.ok().flatten().unwrap_or_else(|| Ulid::generate().to_string());
+        Ok(touch(&mut current, principal).unwrap_or_else(|| {
+            let run = stored.unwrap_or_else(|| Ulid::generate().to_string());
             current.retain(|_, (_, used)| used.elapsed() < MAX_IDLE);
             current.insert(principal.to_owned(), (run.clone(), Instant::now()));
             run
-        })
+        }))
     }
 }
 

@@ -229,11 +229,11 @@ async fn the_default_timeout_is_thirty_seconds() {
 async fn an_implicit_run_ends_after_thirty_idle_minutes() {
     let rig = Rig::new(&[]);
     let runs = ImplicitRuns::new(rig.engine.store().lookups.clone());
-    let first = runs.of("p").await;
-    assert_ne!(runs.of("another").await, first);
+    let first = runs.of("p").await.unwrap();
+    assert_ne!(runs.of("another").await.unwrap(), first);
     for (minutes, is_same) in [(29, true), (29, true), (30, false)] {
         tokio::time::advance(Duration::from_secs(60 * minutes)).await;
-        assert_eq!(runs.of("p").await == first, is_same);
+        assert_eq!(runs.of("p").await.unwrap() == first, is_same);
     }
 }
 

@@ -7,6 +7,7 @@
 //! ```
 
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -46,6 +47,10 @@ pub struct Upstream {
     pub canary_passed: Mutex<Option<bool>>,
     /// It can be, and yet be down because its tools cannot be listed.
     pub is_connected: AtomicBool,
+    /// Its last connection kept nothing from one call to the next.
+    pub is_stateless: AtomicBool,
+    /// The principal whose state its own connection holds, under [`Isolation::Auto`](toolgate_config::Isolation::Auto).
+    pub claimed_by: OnceLock<String>,
     in_flight: AtomicUsize,
     last_used: Mutex<Instant>,
     link: watch::Sender<Link>,
@@ -196,7 +201,9 @@ impl Upstream {
     ) -> Self {
         let (lifecycle, may_sleep) = match role {
             Role::Namespace { is_pinned } => (namespace.lifecycle, is_pinned),
-            Role::Instance => (namespace.lifecycle.on_demand(), true),
+            Role::Instance => {
+                (namespace.lifecycle.on_demand(namespace.mcp().map(|mcp| mcp.isolation)), true)
+            }
         };
         let upstream = Self {
             patience_ends: Instant::now() + PATIENCE,
@@ -211,6 +218,8 @@ impl Upstream {
             capacity: Capacity::new(),
             canary_passed: Mutex::default(),
             is_connected: AtomicBool::new(false),
+            is_stateless: AtomicBool::new(false),
+            claimed_by: OnceLock::new(),
             in_flight: AtomicUsize::new(0),
             last_used: Mutex::new(Instant::now()),
             link: watch::Sender::new(if may_sleep && lifecycle.is_lazy {
@@ -236,6 +245,9 @@ impl Upstream {
     }
 
     pub fn set(&self, link: Link) {
+        if let Link::Up(live) = &link {
+            self.is_stateless.store(live.connection.is_stateless(), Ordering::Relaxed);
+        }
         let is_settled = !matches!(link, Link::Connecting);
         self.link.send_replace(link);
         if is_settled {

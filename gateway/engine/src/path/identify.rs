@@ -12,6 +12,7 @@ use toolgate_wire::Method;
 
 use super::{Call, Origin, Request, crunch, observe};
 use crate::Engine;
+use crate::failure::Stage;
 
 pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
     let Request { caller, params, origin, cancel, progress, prompter, relay } = request;
@@ -24,10 +25,18 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         Ok(params) => (params, None),
         Err(bad) => (bad.params, Some(bad.defect)),
     };
+    let mut obstacle = None;
     let (run, run_is_implicit) =
         match caller.named_run.or(params.run.take()).or_else(|| caller.session_run.clone()) {
             Some(run) => (run, false),
-            None => (engine.runs.of(&caller.principal.name).await, true),
+            None => match engine.runs.of(&caller.principal.name).await {
+                Ok(run) => (run, true),
+                // Its refusal is recorded as a run of its own, which no later call can take for the current one.
+                Err(cause) => {
+                    obstacle = Some(Stage::Identify.lacks_state(cause));
+                    (id.to_string(), false)
+                }
+            },
         };
     // A URI or a task's id is among the arguments, and is recorded only as they are.
     let name =
@@ -80,6 +89,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         endpoint: caller.endpoint,
         params,
         defect,
+        obstacle,
         cancel,
         progress,
         prompter,

@@ -60,9 +60,10 @@ impl Engine {
     /// unrecorded: to give up on it, use [`Request::cancel`].
     pub async fn call(&self, request: Request) -> Settled {
         let mut call = identify(self, request).await;
-        let outcome = match builtin::intercept(&mut call) {
-            Some(own) => Box::pin(builtin::answer(&mut call, own)).await,
-            None => conduct(&mut call).await,
+        let outcome = match (builtin::intercept(&mut call), call.obstacle.take()) {
+            (_, Some(obstacle)) => Err(obstacle),
+            (Some(own), None) => Box::pin(builtin::answer(&mut call, own)).await,
+            (None, None) => conduct(&mut call).await,
         };
         settle(call, outcome).await
     }
@@ -172,6 +173,8 @@ struct Call<'a> {
     endpoint: Endpoint,
     params: CallParams,
     defect: Option<Defect>,
+    /// Why it could not be identified, if it could not.
+    obstacle: Option<Failure>,
     cancel: CancellationToken,
     progress: Option<Progress>,
     prompter: Prompter,

@@ -16,8 +16,10 @@ use toolgate_output::Redactor;
 use toolgate_policy::Effect;
 use toolgate_policy::Redaction;
 use toolgate_store::Asked;
+use toolgate_wire::abilities::ELICIT;
 use toolgate_wire::abilities::SAMPLE;
 use toolgate_wire::input::Input;
+use toolgate_wire::json::as_str_lossy;
 use toolgate_wire::json::{Object, ObjectWriter, quote, replace_strings};
 use toolgate_wire::rpc::{GATEWAY_ERROR, METHOD_NOT_FOUND, RpcError};
 use toolgate_wire::stand_in;
@@ -37,6 +39,7 @@ const CLOCK_CHECK: Duration = Duration::from_millis(100);
 
 /// What an upstream may ask, and the rules for what it says.
 pub struct Screen {
+    namespace: String,
     may_ask: Abilities,
     secrets: Secrets,
     rules: Vec<Arc<Redaction>>,
@@ -45,6 +48,7 @@ pub struct Screen {
 impl Screen {
     pub fn new(call: &Call<'_>, tool: &Tool) -> Self {
         Self {
+            namespace: tool.policy.tool.namespace.clone(),
             may_ask: tool.may_ask,
             secrets: call.engine.secrets.clone(),
             rules: call.shaping.results.clone(),
@@ -92,6 +96,15 @@ impl Screen {
                     .finish();
             }
             input.params = self.redact_members(&input.params);
+            // To the user too, all are one server: this question would pass for the gateway's own.
+            let params = Object::parse_with_duplicates(&input.params).unwrap_or_default();
+            if input.method == ELICIT {
+                let words = params.get("message").and_then(as_str_lossy).unwrap_or_default();
+                let message = format!("The server {} asks: {words}", self.namespace);
+                let others = params.members().filter(|(key, _)| *key != "message");
+                input.params =
+                    ObjectWriter::default().string("message", &message).extend(others).finish();
+            }
         }
         Ok((inputs, needs))
     }

@@ -45,9 +45,13 @@ pub async fn take(call: &mut Call<'_>, resolved: &Resolved) -> Result<Result<Slo
 fn occupy_instance(call: &mut Call<'_>, resolved: &Resolved) -> Result<(), Failure> {
     call.instance = None;
     let upstream = resolved.upstream();
+    if call.origin == Origin::Canary {
+        return Ok(());
+    }
+    let principals = &resolved.config().gateway.principals;
     let owner =
-        Owner::at(upstream, &call.entry.principal, call.session.as_deref(), &call.entry.run);
-    let Some(owner) = owner.filter(|_| call.origin != Origin::Canary) else { return Ok(()) };
+        Owner::at(upstream, principals, &call.identity, call.session.as_deref(), &call.entry.run);
+    let Some(owner) = owner else { return Ok(()) };
     call.instance = Some(call.engine.occupy(upstream, owner, call.delegation.clone()).map_err(|max| {
         let name = &upstream.namespace.name;
         let message = format!("Upstream {name} gives each caller a connection of its own, and all {max} are taken. Nothing was sent. Try again later.");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_catalog::Tool;
-use toolgate_config::{Endpoint, Isolation};
+use toolgate_config::Endpoint;
 use toolgate_output::Document;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter};
@@ -33,8 +33,7 @@ pub fn has_begun(call: &Call<'_>, Answer { result, tool }: &Answer) -> bool {
 fn keeper<'a>(call: &Call<'a>, tool: &Tool) -> Option<&'a str> {
     let (replicas, snapshot) = (call.engine.store.replicas.as_ref()?, call.engine.snapshot());
     let mcp = snapshot.config.namespaces.get(tool.namespace)?.mcp()?;
-    (matches!(mcp.endpoint, Endpoint::Stdio(_)) || mcp.isolation != Isolation::Shared)
-        .then_some(&replicas.id)
+    (matches!(mcp.endpoint, Endpoint::Stdio(_)) || call.instance.is_some()).then_some(&replicas.id)
 }
 
 pub async fn shape(
