@@ -9,19 +9,37 @@ const SHUT: u8 = 2;
 
 /// Shared by whoever writes a call and whoever may time it out. Exactly one of the two wins, so
 /// "not sent" is never said of a call that a queue is about to send.
-#[derive(Debug, Clone, Default)]
-pub struct SendGate(Arc<AtomicU8>);
+#[derive(Clone, Default)]
+pub struct SendGate {
+    state: Arc<AtomicU8>,
+    clearance: Option<Arc<dyn Clearance>>,
+}
+
+/// The last word on a call, asked for when all waiting is over and it is about to be written.
+#[async_trait::async_trait]
+pub trait Clearance: Send + Sync {
+    async fn holds(&self) -> bool;
+}
 
 impl SendGate {
-    /// Asks to write the call. `false` means that it has been given up, and must not be written.
+    pub fn with_clearance(clearance: Arc<dyn Clearance>) -> Self {
+        Self { state: Arc::default(), clearance: Some(clearance) }
+    }
+
+    /// Asks to write the call. `false` means that it has been given up or stopped, and must not be written.
     #[must_use]
-    pub fn pass(&self) -> bool {
+    pub async fn pass(&self) -> bool {
+        if let Some(clearance) = &self.clearance
+            && !clearance.holds().await
+        {
+            return false;
+        }
         self.leave_open(PASSED) == OPEN
     }
 
     /// Takes back a [`pass`](Self::pass) after which provably nothing was written.
     pub fn retract(&self) {
-        let _ = self.0.compare_exchange(PASSED, OPEN, Ordering::SeqCst, Ordering::SeqCst);
+        let _ = self.state.compare_exchange(PASSED, OPEN, Ordering::SeqCst, Ordering::SeqCst);
     }
 
     /// Gives the call up, and says whether it may have been sent already.
@@ -33,7 +51,7 @@ impl SendGate {
     /// Moves an open gate to `state`, and returns the state that it was in.
     fn leave_open(&self, state: u8) -> u8 {
         let (Ok(before) | Err(before)) =
-            self.0.compare_exchange(OPEN, state, Ordering::SeqCst, Ordering::SeqCst);
+            self.state.compare_exchange(OPEN, state, Ordering::SeqCst, Ordering::SeqCst);
         before
     }
 }

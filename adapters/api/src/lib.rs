@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use async_trait::async_trait;
 pub use crunch::crunch;
 pub use delegation::Delegation;
-pub use gate::SendGate;
+pub use gate::{Clearance, SendGate};
 pub use relay::{Answers, Asker, Progress, Relay};
 use tokio_util::sync::CancellationToken;
 use toolgate_wire::call::Passthrough;

@@ -31,7 +31,7 @@ pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Ou
     program.env.extend(call.delegation.into_iter().flat_map(|own| own.env.clone()));
     let context = call.passthrough.context.iter().flat_map(Context::fields);
     program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));
-    if !call.gate.pass() {
+    if !call.gate.pass().await {
         return Outcome::NotSent(UpstreamError::unavailable("the call was given up"));
     }
     let (child, Pipes { mut stdin, stdout, stderr }) = match Child::spawn(&program).await {

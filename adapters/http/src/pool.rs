@@ -57,7 +57,7 @@ impl Pool {
             if lease.ready().await.is_err() && is_reused {
                 continue;
             }
-            if !gate.pass() {
+            if !gate.pass().await {
                 return Err(not_sent("the call was given up".into()));
             }
             let mut failure = match lease.try_send_request(request).await {

@@ -22,6 +22,8 @@ const MAX_MARGIN: Duration = Duration::from_secs(60);
 const UNKNOWN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// If a new token is turned away like the old, no further one is fetched for this long.
 const FUTILITY: Duration = Duration::from_secs(30);
+/// A running gateway stops using a login at most this long after it is deleted.
+pub const FORGET_DELAY: Duration = Duration::from_millis(100);
 const MAX_SCOPES: usize = 100;
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
@@ -85,6 +87,8 @@ pub struct Authorizer {
     delegation: Option<Arc<Delegation>>,
     held: Mutex<Option<Arc<Token>>>,
     renewing: tokio::sync::Mutex<()>,
+    /// When the login was last seen to be still on disk.
+    seen_at: Mutex<Option<Instant>>,
 }
 
 impl Authorizer {
@@ -127,6 +131,7 @@ impl Authorizer {
             delegation,
             held,
             renewing,
+            seen_at: Mutex::default(),
         }))
     }
 
@@ -142,6 +147,7 @@ impl Authorizer {
     }
 
     pub async fn token(self: &Arc<Self>) -> Result<Arc<Token>, UpstreamError> {
+        self.drop_forgotten_login().await?;
         let subject = self
             .delegation
             .as_ref()
@@ -176,6 +182,19 @@ impl Authorizer {
         token.is_rejected.fetch_or(status == 401, Ordering::Relaxed);
         token.futile_until.lock().take_if(|_| status.is_success());
         status == 401
+    }
+
+    async fn drop_forgotten_login(&self) -> Result<(), UpstreamError> {
+        let now = Instant::now();
+        let is_fresh = self.seen_at.lock().is_some_and(|seen| now < seen + FORGET_DELAY);
+        if self.settings.grant != Grant::Login || is_fresh {
+            return Ok(());
+        }
+        if self.on_disk(|shelf| Ok(shelf.is_empty())).await? {
+            *self.held.lock() = None;
+        }
+        *self.seen_at.lock() = Some(now);
+        Ok(())
     }
 
     fn held_for(&self, subject: &Option<Arc<str>>) -> Option<Arc<Token>> {

@@ -14,7 +14,7 @@ mod redirect;
 mod store;
 mod verify;
 
-pub use authorizer::{Authorizer, Token};
+pub use authorizer::{Authorizer, FORGET_DELAY, Token};
 use base64::Engine;
 pub use challenge::Challenge;
 pub use login::{Login, forget};

@@ -36,6 +36,10 @@ pub enum Invalid {
     Scope,
     #[error("the provider's keys cannot be fetched")]
     NoKeys,
+    #[error("the key has been revoked")]
+    Revoked,
+    #[error("the store cannot say whether it is still good")]
+    NoStore,
 }
 
 pub struct Verified {

@@ -29,6 +29,8 @@ use reload::Watch;
 use toolgate_config::Purpose;
 use toolgate_process::sandbox;
 
+use crate::commands::KeysCommand;
+
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == sandbox::HELPER) {
         let _ = writeln!(
@@ -92,7 +94,9 @@ fn start(
     let is_usable = match command {
         Command::Check { .. } => true,
         // A broken policy must not stand in the way of stopping something.
-        Command::Suspend(_) | Command::Resume { .. } => loaded.config.gateway.is_state_known,
+        Command::Suspend(_)
+        | Command::Resume { .. }
+        | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
         _ => is_sound,
     };
     if !matches!(command, Command::Check { .. }) {
@@ -117,7 +121,7 @@ fn start(
         Command::Lock(lock) => commands::lock(config, lock),
         Command::Policy(policy) => commands::policy(config, policy),
         Command::Approvals(approvals) => commands::approvals(config, approvals),
-        Command::Suspend(suspend) => commands::suspend(config, is_sound, suspend),
+        Command::Suspend(suspend) => commands::suspend(config, suspend),
         Command::Resume { kind, name, operator } => commands::resume(config, kind, name, &operator),
         Command::Ledger(ledger) => commands::ledger(config, ledger),
         Command::Trace(trace) => commands::trace(config, trace),

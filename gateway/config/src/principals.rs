@@ -19,6 +19,8 @@ pub struct Account {
     pub keys: Vec<Digest>,
     /// They open the admin API, and nothing else.
     pub admin_keys: Vec<Digest>,
+    /// The file gives it a key that could not be read, as from a variable that is not set.
+    pub has_unread_keys: bool,
     /// If it is confined, the only contracts that it can call under.
     pub agents: Option<Vec<String>>,
 }
@@ -64,6 +66,11 @@ impl Principals {
                     r#"add `role = "viewer"`, "approver" or "admin""#,
                 );
             }
+            let given = [plain, hashed, for_admin].into_iter().flatten();
+            let given = given
+                .map(|field| field.value().as_array().map_or(1, |all| all.len()))
+                .sum::<usize>();
+            let has_unread_keys = keys.len() + admin_keys.len() < given;
             let agents = entry.take("agents").map(Field::names);
             entry.finish(&[]);
             all.is_open &= name == LOCAL_PRINCIPAL && plain.is_none() && hashed.is_none();
@@ -71,8 +78,10 @@ impl Principals {
                 Arc::new(Principal { name: name.to_owned(), groups, missing_groups_claim: None }),
                 role.and_then(|field| field.one_of(&Role::ALL, Role::as_str)),
             );
-            all.accounts
-                .insert(name.to_owned(), Account { principal, role, keys, admin_keys, agents });
+            all.accounts.insert(
+                name.to_owned(),
+                Account { principal, role, keys, admin_keys, has_unread_keys, agents },
+            );
         }
         all
     }

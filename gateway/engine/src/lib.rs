@@ -42,8 +42,8 @@ pub use resources::Watcher;
 use runs::ImplicitRuns;
 use serde_json::json;
 pub use snapshot::Snapshot;
-pub use suspensions::SUSPENSION_DELAY;
 use suspensions::Suspensions;
+pub use suspensions::{PrincipalName, SUSPENSION_DELAY};
 pub use task_id::TaskId;
 pub use tie::Tie;
 use tokio::sync::{Semaphore, watch};
@@ -53,6 +53,7 @@ use tokio_util::task::TaskTracker;
 pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, LockError, View};
 use toolgate_config::{Config, Identity, Secrets};
+use toolgate_config::{Digest, Proof};
 use toolgate_store::{Event, Store, StoreError, Target};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 pub use upstream::{Health, Status, may_start};
@@ -79,7 +80,7 @@ pub struct Engine {
     store: Store,
     secrets: Secrets,
     runs: ImplicitRuns,
-    suspensions: Suspensions,
+    suspensions: Arc<Suspensions>,
     meters: Meters,
     metrics: Metrics,
     exporter: Option<Arc<Exporter>>,
@@ -117,7 +118,7 @@ impl Engine {
         )?;
         let engine = Arc::new(Self {
             runs: ImplicitRuns::new(store.lookups.clone()),
-            suspensions: Suspensions::new(store.governance.clone(), registry.announcer()),
+            suspensions: Arc::new(Suspensions::new(store.governance.clone(), registry.announcer())),
             secrets: config.secrets.clone(),
             meters: Meters::new(),
             metrics: Metrics::new()?,
@@ -213,7 +214,7 @@ impl Engine {
         principal: &Identity,
         endpoint: &Endpoint,
     ) -> Result<Arc<View>, StoreError> {
-        let suspensions = self.suspensions.current().await?;
+        let suspensions = self.suspensions.seen_by(principal).await?;
         Ok(self.snapshot().view(principal, endpoint, &suspensions))
     }
 
@@ -221,17 +222,31 @@ impl Engine {
     pub async fn admits(&self, principal: &Identity) -> Result<bool, StoreError> {
         let is_stopped = self
             .suspensions
-            .current()
+            .seen_by(principal)
             .await?
             .iter()
             .any(|stop| stop.target == Target::Principal && stop.name == principal.name);
         Ok(!is_stopped && self.snapshot().config.gateway.principals.resolve(principal).is_some())
     }
 
+    pub async fn is_revoked(&self, key: &Digest) -> Result<bool, StoreError> {
+        self.suspensions.is_revoked(key).await
+    }
+
+    /// Whether the credential that `principal` came with is known to be good no longer.
+    pub async fn has_lost_credential(&self, principal: &Identity) -> bool {
+        let is_revoked = match &principal.proof {
+            Proof::Key(key) => matches!(self.is_revoked(key).await, Ok(true)),
+            _ => false,
+        };
+        is_revoked || self.snapshot().config.gateway.principals.resolve(principal).is_none()
+    }
+
     /// What the upstreams that `principal` can use have to say to its model.
     pub async fn instructions(&self, principal: &Identity, endpoint: &Endpoint) -> Option<String> {
         let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings()).await;
-        let (suspensions, snapshot) = (self.suspensions.current().await.ok()?, self.snapshot());
+        let (suspensions, snapshot) =
+            (self.suspensions.seen_by(principal).await.ok()?, self.snapshot());
         snapshot.instructions(&snapshot.view(principal, endpoint, &suspensions), endpoint)
     }
 
@@ -294,7 +309,7 @@ impl Engine {
             sleep(UPKEEP).await;
             let registry = Arc::clone(&self.registry);
             let _ = tokio::task::spawn_blocking(move || registry.reload_lock()).await;
-            let _ = self.suspensions.current().await;
+            let _ = self.suspensions.refresh().await;
             if round % UPKEEPS_PER_SWEEP == 10 {
                 let _ = self.store.governance.sweep().await;
                 let _ = self.store.artifacts.sweep().await;

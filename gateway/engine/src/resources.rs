@@ -44,7 +44,7 @@ impl Engine {
         principal: &Identity,
         endpoint: &Endpoint,
     ) -> Result<Arc<[String; 2]>, StoreError> {
-        let (suspensions, snapshot) = (self.suspensions.current().await?, self.snapshot());
+        let (suspensions, snapshot) = (self.suspensions.seen_by(principal).await?, self.snapshot());
         let view = snapshot.view(principal, endpoint, &suspensions);
         let (caller, only) = (
             snapshot.config.gateway.principals.resolve(principal),
@@ -132,7 +132,8 @@ impl Engine {
     }
 
     async fn watchable(&self, watcher: &Watcher, uri: &str) -> Option<Target> {
-        let (suspensions, snapshot) = (self.suspensions.current().await.ok()?, self.snapshot());
+        let (suspensions, snapshot) =
+            (self.suspensions.seen_by(&watcher.principal).await.ok()?, self.snapshot());
         let Snapshot { config, upstreams, .. } = &*snapshot;
         let principal = &*config.gateway.principals.resolve(&watcher.principal)?;
         let (reader, own) = snapshot.reader(snapshot.namespace_at(&watcher.endpoint)?, uri)?;

@@ -56,7 +56,7 @@ impl Connection for Fake {
     }
 
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
-        assert!(call.gate.pass());
+        assert!(call.gate.pass().await);
         self.calls.lock().push(Instant::now());
         let busy = UpstreamError {
             retry_after: Some(Duration::from_secs(12)),

@@ -46,12 +46,12 @@ const keepDigits = (_, value, context) =>
 
 /**
  * @param {string} path
- * @param {{body?: object, token?: ?string}} options With a `body`, it is a POST.
+ * @param {{body?: object, token?: ?string, method?: string}} options With a `body`, it is a POST by default.
  * @returns {Promise<any>}
  */
-export async function request(path, { body, token = credential.get() } = {}) {
+export async function request(path, { body, token = credential.get(), method = body ? "POST" : "GET" } = {}) {
   const headers = { authorization: `Bearer ${token}` };
-  const sent = fetch(`api/${path}`, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
+  const sent = fetch(`api/${path}`, body ? { method, headers, body: JSON.stringify(body) } : { method, headers });
   const response = await sent.catch(() => Promise.reject(new Refused(0, "The gateway cannot be reached")));
   const answer = JSON.parse(await response.text(), keepDigits);
   if (response.status === 401 && token === credential.get()) dispatchEvent(new Event("signedout"));

@@ -106,7 +106,7 @@ function showFrame(me) {
   const buttons = [
     h("button", { onclick: switchTheme }, "Theme"),
     h("button", { onclick: () => help.showModal() }, "Keys"),
-    h("button", { onclick: () => signOut("") }, "Sign out"),
+    h("button", { onclick: endSession }, "Sign out"),
   ];
   const footer = box(
     "footer",
@@ -187,6 +187,17 @@ function showFrame(me) {
   addEventListener("acted", onAct, { signal });
   addEventListener("signedout", () => signOut("Your session has ended."), { signal });
   route();
+}
+
+/** Forgetting the session in this tab would leave any copy of it good. */
+async function endSession() {
+  try {
+    await request("sessions", { method: "DELETE" });
+    signOut("");
+  } catch (error) {
+    const hasEnded = error instanceof Refused && error.status === 401;
+    signOut(hasEnded ? "" : "The gateway could not end the session, so it stays valid until it expires.");
+  }
 }
 
 /** @param {string} problem */

@@ -92,13 +92,7 @@ impl Service {
         async move {
             let announce = async {
                 while changes.changed().await.is_ok()
-                    && engine
-                        .snapshot()
-                        .config
-                        .gateway
-                        .principals
-                        .resolve(&audience.principal)
-                        .is_some()
+                    && !engine.has_lost_credential(&audience.principal).await
                 {
                     let Ok(lists) = Box::pin(Lists::of(&engine, &audience, &wanted)).await else {
                         continue;

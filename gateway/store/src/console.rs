@@ -56,7 +56,7 @@ impl Store {
     }
 
     /// When it expires, if it is good at `now`.
-    pub fn honours(
+    fn honours(
         &self,
         pass: Pass,
         sealed: &str,
@@ -68,23 +68,42 @@ impl Store {
         Some(id.datetime() + lifetime).filter(|expires| now < *expires)
     }
 
+    /// Whether this is a session that has neither expired nor been ended.
+    pub async fn is_open_session(
+        &self,
+        sealed: &str,
+        admin_token: &str,
+    ) -> Result<bool, StoreError> {
+        match self.unseal(Pass::Session, sealed, admin_token) {
+            Some((id, _)) => Ok(!self.lookups.session_has_ended(id).await?),
+            None => Ok(false),
+        }
+    }
+
+    /// Ends a session for every gateway that uses this store. Any other credential is left as it is.
+    pub async fn sign_out(&self, sealed: &str, admin_token: &str) -> Result<(), StoreError> {
+        match self.unseal(Pass::Session, sealed, admin_token) {
+            Some((id, expires)) => self.lookups.end_session(id, expires).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The id of a pass that is good now, and when it expires.
+    fn unseal(&self, pass: Pass, sealed: &str, admin_token: &str) -> Option<(String, SystemTime)> {
+        let expires = self.honours(pass, sealed, admin_token, SystemTime::now())?;
+        Some((sealed.rsplit_once('.')?.0.to_owned(), expires))
+    }
+
     /// A session, unless the ticket is bad or has been used.
     pub async fn redeem(
         &self,
         ticket: &str,
         admin_token: &str,
     ) -> Result<Option<String>, StoreError> {
-        let Some((expires, (id, _))) = self
-            .honours(Pass::Ticket, ticket, admin_token, SystemTime::now())
-            .zip(ticket.rsplit_once('.'))
-        else {
+        let Some((id, expires)) = self.unseal(Pass::Ticket, ticket, admin_token) else {
             return Ok(None);
         };
-        Ok(self
-            .lookups
-            .use_up(id.into(), expires)
-            .await?
-            .then(|| self.issue(Pass::Session, admin_token)))
+        Ok(self.lookups.use_up(id, expires).await?.then(|| self.issue(Pass::Session, admin_token)))
     }
 }
 

@@ -34,7 +34,10 @@ pub const GOVERNANCE: Format = Format {
     file: "governance.db",
     application_id: 0x5447_4756,
     schema: include_str!("governance/schema.sql"),
-    migrations: &[include_str!("governance/checkpoints.sql")],
+    migrations: &[
+        include_str!("governance/checkpoints.sql"),
+        include_str!("governance/revocations.sql"),
+    ],
 };
 
 /// How long another process may hold the write lock before calls are refused.

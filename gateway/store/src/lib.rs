@@ -38,8 +38,8 @@ pub use console::{Announcement, Pass};
 pub use error::StoreError;
 use folder::StateFolder;
 pub use governance::{
-    Approval, Artifact, Ask, Checkpoint, Durability, Governance, Grant, Ruling, Shown, Suspension,
-    Tables, Target,
+    Approval, Artifact, Ask, Checkpoint, Durability, Governance, Grant, Ruling, Shown, Stopped,
+    Suspension, Tables, Target,
 };
 pub use ledger::{
     Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Filter, Flaw,

@@ -64,6 +64,11 @@ impl Lookups {
         .await
     }
 
+    /// The principals that have made calls.
+    pub async fn callers(&self) -> Outcome<Vec<String>> {
+        self.with(|db| db.column("SELECT DISTINCT principal FROM runs LIMIT 100000", &[])).await
+    }
+
     pub async fn precedent(&self, likeness: Likeness) -> Outcome<Option<Precedent>> {
         let owner = Arc::clone(&self.owner);
         self.with(move |db| {

@@ -97,8 +97,9 @@ fn copy_the_rest(
 ) -> Outcome<()> {
     let of_ledger =
         ["doubts", "idempotency_keys", "runs", "ended_sessions"].map(|table| (ledger, table));
-    let of_governance = ["approvals", "checkpoints", "counters", "labels", "suspensions", "shown"]
-        .map(|table| (governance, table));
+    let of_governance =
+        ["approvals", "checkpoints", "counters", "labels", "suspensions", "revoked_keys", "shown"]
+            .map(|table| (governance, table));
     for (from, table) in of_ledger.into_iter().chain(of_governance) {
         copy(from, to, table, &mut |_| Some(Vec::new()))?;
     }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use toolgate_config::Digest;
+
+use crate::Tables;
 use crate::{Approval, Durability, Event, Grant, Ruling, Store, StoreError, Suspension};
 
 /// Of an approval for any arguments.
@@ -74,6 +77,22 @@ impl Store {
         self.governance
             .update(Durability::Synced, move |tables| tables.suspend(&suspension))
             .await?;
+        self.ledger.append_event(event);
+        Ok(())
+    }
+
+    /// For good, and for every process that uses this store.
+    pub async fn revoke_keys(&self, principal: &str, keys: &[Digest]) -> Result<(), StoreError> {
+        let event = Event::now(
+            "keys_revoked",
+            serde_json::json!({ "principal": principal, "keys": keys.len() }),
+        );
+        let principal = principal.to_owned();
+        let digests = Vec::from_iter(keys.iter().map(Digest::hex));
+        let revoke = move |tables: &Tables<'_>| {
+            digests.iter().try_for_each(|digest| tables.revoke_key(digest, &principal))
+        };
+        self.governance.update(Durability::Synced, revoke).await?;
         self.ledger.append_event(event);
         Ok(())
     }

@@ -22,7 +22,9 @@ pub struct Outgoing {
 pub async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Outgoing>) {
     while let Some(Outgoing { message, gate }) = outgoing.recv().await {
         let line = single_line(message) + "\n";
-        if gate.as_ref().is_some_and(|gate| !gate.pass()) {
+        if let Some(gate) = &gate
+            && !gate.pass().await
+        {
             continue;
         }
         let Ok(written) = stdin.write(line.as_bytes()).await else {

@@ -90,7 +90,7 @@ impl Connection for StandIn {
 
     /// Those that fit are given in order, and the last of them from then on.
     async fn call(&self, call: ToolCall<'_>) -> Outcome {
-        if !call.gate.pass() {
+        if !call.gate.pass().await {
             return Outcome::NotSent(UpstreamError::unavailable("it was given up on"));
         }
         let (tool, json) =

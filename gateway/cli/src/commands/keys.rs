@@ -7,11 +7,13 @@ use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, TableLike};
 use toolgate_config::{Account, Config, Digest, LOCAL_PRINCIPAL, Purpose, Role, read_text};
+use toolgate_engine::SUSPENSION_DELAY;
 
 use super::{Outcome, Verdict};
 use crate::args::Format;
 use crate::error::Error;
 use crate::output::table;
+use crate::process::with_store;
 
 /// Of a key's hash, to tell it from its principal's others.
 const ID_DIGITS: usize = 8;
@@ -128,6 +130,7 @@ fn add(
     Ok(Verdict::Good)
 }
 
+/// The store has the last word, so it holds for every replica, whatever their files say or fail to.
 fn revoke(config: &Config, name: &str, id: Option<String>) -> Outcome {
     let is_meant = |hash: &str| {
         id.as_ref()
@@ -141,9 +144,23 @@ fn revoke(config: &Config, name: &str, id: Option<String>) -> Outcome {
         .account(name)
         .filter(|_| name != LOCAL_PRINCIPAL)
         .ok_or_else(unknown)?;
-    let mut count = 0;
+    let keys = Vec::from_iter(
+        account.keys.iter().chain(&account.admin_keys).copied().filter(|key| is_meant(&key.hex())),
+    );
+    if account.has_unread_keys && (id.is_none() || keys.is_empty()) {
+        return Err(Error::NotFound(format!(
+            "nothing was revoked, as a key of `{name}` cannot be read here; set the variable that `toolgate check` names, or run `toolgate suspend principal {name}`"
+        )));
+    } else if keys.is_empty() {
+        return Err(unknown());
+    }
+    with_store(config, async |store| {
+        store.revoke_keys(name, &keys).await?;
+        tokio::time::sleep(SUSPENSION_DELAY).await;
+        Ok(())
+    })?;
     // The principal itself stays, or removing the last one would let everyone in.
-    edit(&config.gateway.file, name, |entry| {
+    let edited = edit(&config.gateway.file, name, |entry| {
         for (keys, known) in
             [(&[PLAIN, FOR_AGENTS][..], &account.keys), (&[FOR_OPERATORS], &account.admin_keys)]
         {
@@ -152,30 +169,22 @@ fn revoke(config: &Config, name: &str, id: Option<String>) -> Outcome {
                 keys.iter().map(|key| listed(entry, key).len()).sum::<usize>() == known.len();
             let mut known = known.iter().filter(|_| is_whole);
             for key in keys {
-                count += remove(entry, key, |text| match known.next() {
+                remove(entry, key, |text| match known.next() {
                     Some(digest) if text.contains("${") => is_meant(&digest.hex()),
                     _ if *key == PLAIN => is_meant(&Digest::of(text.trim()).hex()),
                     _ => is_meant(text),
                 });
             }
         }
-    })?;
-    if count == 0 {
-        return Err(unknown());
-    }
-    let loaded = toolgate_config::load_with_policies(&config.gateway.file, Purpose::Check, None);
-    if loaded.has_errors() {
-        let _ = writeln!(
-            io::stderr(),
-            "Removed from gateway.toml, but A RUNNING GATEWAY STILL TAKES IT: another file has an error, so nothing is reloaded. \
-             Mend what `toolgate check` shows, and until then use `toolgate suspend principal`."
-        );
-        return Ok(Verdict::Bad);
-    }
+    });
     writeln!(
         io::stdout(),
-        "Revoked {count} of the keys of {name}. A running gateway follows within a second."
+        "Revoked {} of the keys of {name}. No gateway that uses this store takes them now.",
+        keys.len()
     )?;
+    if let Err(error) = edited {
+        writeln!(io::stderr(), "They are still listed, and open nothing: {error}")?;
+    }
     Ok(Verdict::Good)
 }
 
@@ -236,8 +245,7 @@ fn append(table: &mut dyn TableLike, key: &str, text: &str) {
     }
 }
 
-/// Says how many went.
-fn remove(table: &mut dyn TableLike, key: &str, mut is_meant: impl FnMut(&str) -> bool) -> usize {
+fn remove(table: &mut dyn TableLike, key: &str, mut is_meant: impl FnMut(&str) -> bool) {
     let mut all = listed(table, key);
     let meant = Vec::from_iter(
         all.iter()
@@ -263,7 +271,6 @@ fn remove(table: &mut dyn TableLike, key: &str, mut is_meant: impl FnMut(&str) -
     } else if !meant.is_empty() {
         *table.entry(key).or_insert(Item::None) = all.into();
     }
-    meant.len()
 }
 
 /// Replaces the file in one step, under a lock, so that two commands at once lose no key.

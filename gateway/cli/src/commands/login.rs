@@ -50,6 +50,7 @@ pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
     let (event, words) = process::run(async |mut signals| {
         if args.forget {
             let was_there = toolgate_oauth::forget(&authorizer).await.map_err(failed)?;
+            tokio::time::sleep(toolgate_oauth::FORGET_DELAY).await;
             return was_there
                 .then_some(("logged_out", "The login is deleted"))
                 .ok_or_else(|| Error::NotFound(format!("nobody is logged in to `{name}`")));

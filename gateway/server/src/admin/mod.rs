@@ -137,6 +137,10 @@ impl Admin {
             (&Method::POST, ["sessions"]) => {
                 Err(bad_request("This takes only the ticket of a link from `toolgate console`"))
             }
+            (&Method::DELETE, ["sessions"]) => {
+                self.door.sign_out(&head.headers).await?;
+                Ok("{}".into())
+            }
             (&Method::GET, ["status"]) => self.status().await,
             (&Method::GET, ["overview"]) => self.overview(query).await,
             (&Method::GET, ["calls"]) => self.calls(query).await,

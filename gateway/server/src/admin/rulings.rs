@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use serde_json::json;
+use toolgate_engine::PrincipalName;
 use toolgate_engine::SUSPENSION_DELAY;
 use toolgate_store::{NotRuled, Reach, Ruling, Suspension, Target};
 
@@ -61,7 +62,10 @@ impl Admin {
         let exists = match suspension.target {
             Target::Tool => snapshot.catalog.maker(name).is_some(),
             Target::Namespace => snapshot.config.namespace(name).is_some(),
-            Target::Principal => principals.provider.is_some() || principals.named(name).is_some(),
+            Target::Principal => !matches!(
+                PrincipalName::look_up(name, principals, store).await?,
+                PrincipalName::Mistaken(_)
+            ),
         };
         match is_lifted {
             true => store

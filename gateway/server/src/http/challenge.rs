@@ -55,7 +55,7 @@ pub fn explain(
                 Some((RETRY_AFTER, WINDOW.as_secs().into())),
             );
         }
-        Denied::Invalid(why @ Invalid::NoKeys) => {
+        Denied::Invalid(why @ (Invalid::NoKeys | Invalid::NoStore)) => {
             return (
                 StatusCode::SERVICE_UNAVAILABLE,
                 format!("No token can be checked: {why}"),

@@ -13,7 +13,7 @@ use serde_json::json;
 use toolgate_config::{Digest, Gateway, Identity, LOCAL_PRINCIPAL, Proof, Role};
 use toolgate_engine::Engine;
 use toolgate_oauth::{Invalid, Verified, Verifier};
-use toolgate_store::{Event, Pass};
+use toolgate_store::{Event, StoreError};
 
 use super::throttle::Throttle;
 
@@ -77,6 +77,10 @@ impl Door {
             if let Some(holder) =
                 principals.holder(&key).filter(|holder| holder.keys.contains(&key))
             {
+                // While the store cannot say, calls and lists are refused further in, with the reason.
+                if matches!(self.engine.is_revoked(&key).await, Ok(true)) {
+                    return Err(Invalid::Revoked);
+                }
                 return Ok(Identity {
                     name: holder.principal.name.clone(),
                     proof: Proof::Key(key),
@@ -102,17 +106,15 @@ impl Door {
     ) -> Result<Operator, Denied> {
         let principals = &gateway.principals;
         let judge = async |text: &str, key: Digest| {
-            let session = self.engine.store().honours(
-                Pass::Session,
-                text,
-                &self.admin_token,
-                SystemTime::now(),
-            );
-            if key == Digest::of(&self.admin_token) || session.is_some() {
+            let is_session = self.engine.store().is_open_session(text, &self.admin_token).await;
+            if key == Digest::of(&self.admin_token) || is_session.map_err(|_| Invalid::NoStore)? {
                 return Ok(Operator { principal: None, role: Role::Admin });
             } else if let Some(holder) =
                 principals.holder(&key).filter(|holder| holder.admin_keys.contains(&key))
             {
+                if self.engine.is_revoked(&key).await.map_err(|_| Invalid::NoStore)? {
+                    return Err(Invalid::Revoked);
+                }
                 return Ok(Operator {
                     principal: Some(holder.principal.name.clone()),
                     role: holder.role.ok_or(Invalid::NotAToken)?,
@@ -142,6 +144,11 @@ impl Door {
         self.engine.store().redeem(bearer(sent)?, &self.admin_token).await.ok()?
     }
 
+    /// Ends the console's session that a request came with.
+    pub async fn sign_out(&self, sent: &HeaderMap) -> Result<(), StoreError> {
+        self.engine.store().sign_out(bearer(sent).unwrap_or_default(), &self.admin_token).await
+    }
+
     async fn admit<T>(
         &self,
         listener: &str,
@@ -162,7 +169,9 @@ impl Door {
                     }
                     return Ok(who);
                 }
-                Err(why @ (Invalid::NoKeys | Invalid::Scope)) => return Err(Denied::Invalid(why)),
+                Err(why @ (Invalid::NoKeys | Invalid::NoStore | Invalid::Scope)) => {
+                    return Err(Denied::Invalid(why));
+                }
                 Err(why) => Some(why),
             },
         };

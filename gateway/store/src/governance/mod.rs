@@ -19,7 +19,7 @@ use batch::Batcher;
 pub use checkpoints::Checkpoint;
 use rusqlite::Connection;
 pub use shown::Shown;
-pub use suspensions::{Suspension, Target};
+pub use suspensions::{Stopped, Suspension, Target};
 use tokio::sync::Mutex;
 
 use crate::database::{self, BUSY_TIMEOUT, GOVERNANCE};

@@ -1,4 +1,6 @@
-//! Tools, namespaces and principals that an operator has stopped.
+//! Tools, namespaces, principals and keys that an operator has stopped.
+
+use std::collections::HashSet;
 
 use toolgate_policy::ToolFacts;
 
@@ -46,20 +48,53 @@ impl Suspension {
     }
 }
 
+/// All that is stopped.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Stopped {
+    pub suspensions: Vec<Suspension>,
+    /// Their digests, in hex.
+    pub revoked_keys: HashSet<String>,
+}
+
 impl Tables<'_> {
     pub fn suspensions(&self) -> Outcome<Vec<Suspension>> {
-        self.db.rows(
-            r#"SELECT kind, name, "by", reason FROM suspensions ORDER BY kind, name"#,
-            &[],
-            |row| {
-                let kind: String = row.get(0)?;
-                let target = Target::ALL.into_iter().find(|target| target.as_str() == kind);
-                let target = target.ok_or_else(|| {
-                    StoreError::Transaction(format!("a suspension is of the unknown kind {kind:?}"))
-                })?;
-                Ok(Suspension { target, name: row.get(1)?, by: row.get(2)?, reason: row.get(3)? })
-            },
-        )
+        Ok(self.stopped()?.suspensions)
+    }
+
+    /// It is one query, as calls wait for it.
+    pub fn stopped(&self) -> Outcome<Stopped> {
+        let sql = r#"SELECT kind, name, "by", reason FROM suspensions
+            UNION ALL SELECT 'key', digest, '', NULL FROM revoked_keys ORDER BY 1, 2"#;
+        let mut stopped = Stopped::default();
+        self.db.each(sql, &[], |row| {
+            let kind: String = row.get(0)?;
+            let name = row.get(1)?;
+            match Target::ALL.into_iter().find(|target| target.as_str() == kind) {
+                Some(target) => stopped.suspensions.push(Suspension {
+                    target,
+                    name,
+                    by: row.get(2)?,
+                    reason: row.get(3)?,
+                }),
+                None if kind == "key" => _ = stopped.revoked_keys.insert(name),
+                None => {
+                    return Err(StoreError::Transaction(format!(
+                        "a suspension is of the unknown kind {kind:?}"
+                    )));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(stopped)
+    }
+
+    pub fn revoke_key(&self, digest: &str, principal: &str) -> Outcome<()> {
+        self.db
+            .run(
+                "INSERT INTO revoked_keys VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+                &[&digest, &principal],
+            )
+            .map(drop)
     }
 
     pub fn suspend(&self, Suspension { target, name, by, reason }: &Suspension) -> Outcome<()> {

@@ -5,7 +5,7 @@ use crate::StoreError;
 use crate::error::Outcome;
 
 /// Replicas of the release before go on running through a rolling upgrade, so a step may only add.
-const STEPS: [&str; 1] = [include_str!("schema.sql")];
+const STEPS: [&str; 2] = [include_str!("schema.sql"), include_str!("revocations.sql")];
 
 /// Blocks.
 pub fn is_set_up(connection: &Connection) -> Outcome<bool> {

@@ -93,7 +93,7 @@ async fn poll(
             (_, Some(standing)) if standing.ruling.is_none() => {}
             _ => return Ok(Ended::Changed),
         }
-        let suspensions = engine.suspensions.current().await.map_err(no_state)?;
+        let suspensions = engine.suspensions.seen_by(&call.identity).await.map_err(no_state)?;
         let is_suspended =
             suspensions.iter().any(|stop| stop.stops(&ask.principal, &resolved.tool().policy.tool));
         if is_suspended || !Arc::ptr_eq(&engine.snapshot().config, resolved.config()) {

@@ -131,7 +131,7 @@ pub(super) async fn source_tool(
     let suspensions = call
         .engine
         .suspensions
-        .current()
+        .seen_by(&call.identity)
         .await
         .map_err(|cause| Stage::Authorize.lacks_state(cause))?;
     let snapshot = call.engine.snapshot();

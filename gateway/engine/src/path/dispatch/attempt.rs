@@ -12,6 +12,7 @@ use toolgate_wire::call::Passthrough;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
+use super::clearance::{SuspensionCheck, Veto};
 use super::{Late, relay};
 use crate::failure::{Failure, Stage};
 use crate::path::capture::{self, redact_words};
@@ -37,6 +38,7 @@ pub enum GaveUp {
     Interrupt(Interrupt),
     /// The tool on the new connection is not the pinned one.
     Changed,
+    Vetoed(Veto),
 }
 
 impl Ending {
@@ -108,7 +110,9 @@ pub fn forgo(call: &mut Call<'_>, obstacle: Failure) -> Failure {
 }
 
 async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Instant) -> Ending {
-    let (tool, gate) = (valid.resolved().tool(), SendGate::default());
+    let tool = valid.resolved().tool();
+    let check = SuspensionCheck::new(call, tool);
+    let gate = SendGate::with_clearance(check.clone());
     let is_read = tool.behaviour.effect == Effect::Read;
     let withdrawn = (!is_read && !live.connection.stops_at_timeout()).then(CancellationToken::new);
     let key = (!is_read && tool.request.is_some())
@@ -150,13 +154,24 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
     });
     let own_limit = tool.attempt_timeout.filter(|limit| Instant::now() + *limit < deadline);
     let until = own_limit.map_or(deadline, |limit| Instant::now() + limit);
+    // An adapter that queues its calls drops a vetoed one without a word.
+    let unless_vetoed = async {
+        tokio::select! {
+            biased;
+            outcome = &mut sending => outcome,
+            () = check.vetoed() => Outcome::NotSent(UpstreamError::unavailable("it was stopped")),
+        }
+    };
     let waited = match &questions {
-        None => call.unless_interrupted(timeout_at(until, &mut sending)).await.map(Result::ok),
+        None => call.unless_interrupted(timeout_at(until, unless_vetoed)).await.map(Result::ok),
         Some(questions) => {
-            Box::pin(call.unless_interrupted(questions.timeout_at(until, &mut sending))).await
+            Box::pin(call.unless_interrupted(questions.timeout_at(until, unless_vetoed))).await
         }
     };
     call.entry.detail.asked.extend(questions.into_iter().flat_map(relay::Questions::close));
+    if let Some(veto) = check.veto() {
+        return Ending::unsent(veto.clause(), GaveUp::Vetoed(veto));
+    }
     let (gave_up, why) = match waited {
         Ok(Some(outcome)) => return judged(outcome, &live, &tool.transient),
         Ok(None) => (

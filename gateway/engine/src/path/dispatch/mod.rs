@@ -1,6 +1,7 @@
 //! Sends the call: again if that is safe and may help, and then to its fallbacks.
 
 mod attempt;
+mod clearance;
 mod late;
 mod relay;
 mod retry;

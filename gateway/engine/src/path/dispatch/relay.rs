@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use toolgate_adapter::Clearance;
 use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::Tool;
 use toolgate_config::Secrets;
@@ -26,6 +27,7 @@ use toolgate_wire::stand_in;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Abilities, Level, Method, elicitation};
 
+use super::clearance::SuspensionCheck;
 use crate::path::resolve::Resolved;
 use crate::path::validate::redact_answer;
 use crate::path::{Call, Origin};
@@ -190,6 +192,7 @@ struct Exchange {
     for_answers: Vec<Arc<Redaction>>,
     /// The tool can change something, so it must not be given a stand-in.
     is_write: bool,
+    check: Arc<SuspensionCheck>,
     patience: Duration,
     ended: CancellationToken,
     record: Mutex<Record>,
@@ -204,13 +207,14 @@ struct Record {
     waited: Duration,
 }
 
-fn asker(call: &Call<'_>, tool: &Tool) -> Option<(Asker, Questions)> {
+fn asker(call: &Call<'_>, tool: &Arc<Tool>) -> Option<(Asker, Questions)> {
     let caller = Arc::downgrade(call.relay.ask.as_ref()?);
     let exchange = Arc::new(Exchange {
         screen: Screen::new(call, tool),
         abilities: call.relay.abilities,
         for_answers: call.shaping.arguments.clone(),
         is_write: tool.behaviour.effect != Effect::Read,
+        check: SuspensionCheck::new(call, tool),
         patience: tool.input_timeout,
         // A gateway that is draining takes no more answers.
         ended: call.engine.stop_holding.child_token(),
@@ -260,6 +264,9 @@ impl Exchange {
                     return Err(unanswered("The call has ended, or the gateway is shutting down"));
                 }
             };
+            if !exchange.check.holds().await {
+                return Err(unanswered("The call was stopped while it waited for the answer"));
+            }
             if exchange.is_write && answers.iter().any(|answer| stand_in::is_in(answer)) {
                 return Err(unanswered(STAND_IN_ANSWER));
             }

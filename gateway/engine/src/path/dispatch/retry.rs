@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use toolgate_adapter::Clearance;
 use toolgate_adapter::{ErrorKind, Outcome};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
+use super::clearance::SuspensionCheck;
 use super::{Answer, verdict};
 use crate::breaker::Pass;
 use crate::failure::{Code, Failure, Stage};
@@ -62,7 +64,7 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
             ending.gave_up = Some(GaveUp::Interrupt(interrupt));
             break ending;
         }
-        if Box::pin(is_suspended(call, valid)).await {
+        if !SuspensionCheck::new(call, tool).holds().await {
             break ending;
         }
     };
@@ -72,7 +74,7 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
 
 fn is_worth_retrying(ending: &Ending, safe_to_repeat: bool) -> bool {
     match (&ending.outcome, ending.gave_up) {
-        (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed)) => false,
+        (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed | GaveUp::Vetoed(_))) => false,
         (Outcome::NotSent(cause) | Outcome::Refused(cause), _) => {
             !matches!(cause.kind, ErrorKind::Absent | ErrorKind::Rejected | ErrorKind::Arguments)
         }
@@ -81,19 +83,11 @@ fn is_worth_retrying(ending: &Ending, safe_to_repeat: bool) -> bool {
     }
 }
 
-async fn is_suspended(call: &Call<'_>, valid: &Valid) -> bool {
-    let stops = |all: std::sync::Arc<[toolgate_store::Suspension]>| {
-        all.iter()
-            .any(|stop| stop.stops(&call.entry.principal, &valid.resolved().tool().policy.tool))
-    };
-    call.engine.suspensions.current().await.map_or(true, stops)
-}
-
 /// Any answer shows that the upstream works. What a caller's arguments could have caused never counts against it.
 fn tell_breaker(pass: Pass<'_>, ending: &Ending, call: &Call<'_>, valid: &Valid) {
     let namespace = valid.resolved().namespace();
     match (ending.cause(), ending.gave_up) {
-        (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed)) => {}
+        (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed | GaveUp::Vetoed(_))) => {}
         (Some(cause), _) if cause.kind == ErrorKind::Arguments => {}
         (Some(cause), _)
             if !matches!(

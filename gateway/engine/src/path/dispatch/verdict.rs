@@ -10,6 +10,7 @@ use toolgate_wire::rpc::{GATEWAY_ERROR, INTERNAL_ERROR, MISSING_CAPABILITY, RpcE
 use toolgate_wire::{Abilities, Era, Method};
 
 use super::attempt::{Ending, GaveUp};
+use super::clearance::Veto;
 use super::{Answer, Screen};
 use crate::failure::{Code, Failure, Shown, Stage, rounded_up, sentence};
 use crate::path::resolve::{schema_changed, unavailable};
@@ -71,6 +72,13 @@ pub fn conclude(
             return Err(stage.refuses(Code::ArgsInvalid, format!("{words} Nothing was sent.")));
         }
         (_, Some(GaveUp::Interrupt(interrupt))) => return Err(interrupt.at(stage)),
+        (_, Some(GaveUp::Vetoed(veto @ Veto::Unknown))) => {
+            return Err(stage.lacks_state(veto.clause()));
+        }
+        (_, Some(GaveUp::Vetoed(veto))) => {
+            let message = format!("The call is denied: {}. Nothing was sent.", veto.clause());
+            return Err(stage.refuses(Code::PolicyDenied, message));
+        }
         (_, Some(GaveUp::Changed)) => return Err(schema_changed(stage)),
         (Outcome::Unknown(_), Some(GaveUp::Timeout)) => {
             stage.fails(Code::ToolTimeout, no_result()).switchable()

@@ -119,8 +119,12 @@ pub(super) async fn resolve(call: &mut Call<'_>) -> Result<Resolved, Stop> {
 
 impl Look {
     async fn take(call: &mut Call<'_>) -> Result<Self, Failure> {
-        let suspensions =
-            call.engine.suspensions.current().await.map_err(|e| Stage::Resolve.lacks_state(e))?;
+        let suspensions = call
+            .engine
+            .suspensions
+            .seen_by(&call.identity)
+            .await
+            .map_err(|e| Stage::Resolve.lacks_state(e))?;
         let snapshot = call.engine.snapshot();
         // A reload can remove a principal, or revoke its key.
         let Some(principal) = snapshot.config.gateway.principals.resolve(&call.identity) else {

@@ -1,0 +1,12 @@
+-- Keys that an operator has revoked. They stay so whatever a configuration file says.
+CREATE TABLE revoked_keys (
+    digest    TEXT PRIMARY KEY, -- the key's SHA-256, in hex
+    principal TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Which database this is and how far it has got, for the file `governance.mark` to be held against.
+CREATE TABLE identity (
+    id         TEXT NOT NULL,
+    generation INTEGER NOT NULL
+) STRICT;
+INSERT INTO identity VALUES (lower(hex(randomblob(32))), 0);
