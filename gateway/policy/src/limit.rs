@@ -82,6 +82,12 @@ impl Meter {
         }
     }
 
+    /// Whether it is an allowance that an operator counts on: one that must never start afresh, and
+    /// that a call which is never sent must not use up.
+    pub fn is_allowance(&self) -> bool {
+        self.is_durable() && !matches!(self, Self::Repeats { .. })
+    }
+
     /// The counter after one more call.
     pub fn charge(&self, counter: Option<Counter>, now: i64) -> Result<Counter, Exceeded> {
         let fresh = Counter { count: 0, mark: now, expires_at: now };

@@ -101,6 +101,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         hold,
         watchers,
         loan: None,
+        spent: Default::default(),
         origin,
         agent,
         trace_level,

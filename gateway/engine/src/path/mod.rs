@@ -73,6 +73,7 @@ async fn conduct(call: &mut Call<'_>) -> Result<Shaped, Failure> {
     loop {
         let outcome = govern(call).await;
         limit::give_back(call).await;
+        limit::refund_if_unsent(call).await;
         match outcome {
             Ok(shaped) | Err(Stop::Replay(shaped)) => return Ok(shaped),
             Err(Stop::Failed(failure)) => return Err(failure),
@@ -189,6 +190,7 @@ struct Call<'a> {
     watchers: Vec<Charge>,
     /// What it has been charged in Redis.
     loan: Option<Loan>,
+    spent: limit::Spent,
     origin: Origin,
     /// The contract that it is made under.
     agent: Option<Arc<Agent>>,

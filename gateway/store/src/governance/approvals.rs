@@ -11,7 +11,8 @@ use super::{Outcome, Tables};
 use crate::sql::Row;
 use crate::{Event, StoreError, time};
 
-const MAX_OPEN_PER_PRINCIPAL: i64 = 200;
+const MAX_OPEN_PER_PRINCIPAL: usize = 200;
+const MAX_OPEN_BYTES_PER_PRINCIPAL: i64 = 16 << 20;
 const RUN_GRANT: Duration = Duration::from_secs(24 * 3600);
 const COLUMNS: &str =
     "id, principal, run, tool, schema_hash, call_hash, rules, operator, reason, nonce,
@@ -179,8 +180,12 @@ impl Tables<'_> {
         arguments: &str,
         lifetime: Duration,
     ) -> Outcome<Option<Approval>> {
-        let sql = "SELECT count(*) FROM approvals WHERE principal = ?1 AND NOT spent AND ruling IS NULL AND expires_at > ?2";
-        if self.db.number(sql, &[&ask.principal, &self.now])? >= MAX_OPEN_PER_PRINCIPAL {
+        let sql = "SELECT CAST(octet_length(arguments) AS BIGINT) FROM approvals
+            WHERE principal = ?1 AND NOT spent AND ruling IS NULL AND expires_at > ?2";
+        let open = self.db.column::<i64>(sql, &[&ask.principal, &self.now])?;
+        if open.len() >= MAX_OPEN_PER_PRINCIPAL
+            || open.iter().sum::<i64>() >= MAX_OPEN_BYTES_PER_PRINCIPAL
+        {
             return Ok(None);
         }
         let Ask { principal, run, tool, schema_hash, call_hash, rules, approver, reason } = ask;
@@ -211,6 +216,16 @@ impl Tables<'_> {
             &[&id, &ruling.as_str(), &by, &by_user, &self.after(lifetime), &self.now],
         )?;
         if changed == 0 { Ok(None) } else { self.approval(id) }
+    }
+
+    /// Takes back a [`spend`](Self::spend), for a call that was never sent.
+    pub fn restore(&self, approval: &Approval) -> Outcome<()> {
+        self.db
+            .run(
+                "UPDATE approvals SET spent = FALSE WHERE id = ?1 AND ruling = 'once'",
+                &[&approval.id],
+            )
+            .map(drop)
     }
 
     /// Uses `approval`'s ruling, and says whether it still stood. Only a wider grant outlasts its use.

@@ -27,11 +27,13 @@ pub struct Operand {
     max: i64,
     span: i64,
     subject: String,
+    /// See [`Meter::is_allowance`](toolgate_policy::Meter::is_allowance).
+    pub is_allowance: bool,
 }
 
 impl Operand {
     pub fn new(key: &str, kind: &'static str, max: i64, span: i64, subject: String) -> Self {
-        Self { key: format!("{PREFIX}{key}"), kind, max, span, subject }
+        Self { key: format!("{PREFIX}{key}"), kind, max, span, subject, is_allowance: false }
     }
 
     pub fn is_place(&self) -> bool {
@@ -134,7 +136,7 @@ async fn invoke(
     operands: &[Operand],
 ) -> Result<Option<(usize, i64)>, RedisError> {
     let mut call = METERS.arg(operation);
-    for Operand { key, kind, max, span, subject } in operands {
+    for Operand { key, kind, max, span, subject, .. } in operands {
         call.key(key).arg(kind).arg(max).arg(span).arg(subject);
     }
     call.invoke_async(connection).await

@@ -141,11 +141,19 @@ impl SharedLimits {
                 ("repeats", max.into(), micros(window.min(BUDGET_MEMORY)))
             }
         };
-        Operand::new(key, kind, max, span, subject)
+        let mut operand = Operand::new(key, kind, max, span, subject);
+        operand.is_allowance = meter.is_allowance();
+        operand
     }
 }
 
 impl Loan {
+    /// Moves its allowances into a loan of their own, which can be given back later than the rest.
+    pub fn split_off_allowances(&mut self) -> Self {
+        let charges = self.charges.extract_if(.., |charge| charge.is_allowance).collect();
+        Self { limits: self.limits.clone(), id: Ulid::generate(), charges }
+    }
+
     /// The call goes ahead. Only its places among the running calls are given back at its end.
     pub fn keep(&mut self) {
         self.charges.retain(Operand::is_place);

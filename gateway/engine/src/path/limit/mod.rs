@@ -8,12 +8,14 @@
 mod charge;
 mod meters;
 mod place;
+mod refund;
 mod shared;
 
 pub(super) use charge::Charge;
 pub(crate) use meters::Meters;
 use meters::Taken;
 pub(super) use place::circuit_open;
+pub(super) use refund::{Spent, refund_if_unsent};
 pub(super) use shared::give_back;
 use toolgate_catalog::Tool;
 use toolgate_policy::{Exceeded, Meter};
@@ -123,9 +125,13 @@ async fn commit(
         Ok(Ok(charges))
     });
     match spent.await.map_err(|cause| Stage::Limit.lacks_state(cause))? {
-        Ok(charges) => call
-            .watchers
-            .extend(charges.into_iter().filter(|c| matches!(c.meter, Meter::Repeats { .. }))),
+        Ok(charges) => {
+            let (allowances, watchers): (Vec<_>, Vec<_>) =
+                charges.into_iter().partition(|charge| charge.meter.is_allowance());
+            call.watchers.extend(watchers);
+            call.spent.charges = allowances;
+            call.spent.approval.clone_from(&authorized.grounds().approval);
+        }
         Err(Obstacle::Exceeded(charge, by)) => return Err(refuse(call, &charge, by).into()),
         Err(Obstacle::GroundsChanged) => return Err(Stop::Reconsider),
     }

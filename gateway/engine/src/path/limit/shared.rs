@@ -1,4 +1,7 @@
 //! Limits that are counted in Redis.
+//!
+//! Redis may evict a key or lose them all, and a lost counter looks like an unused one. So an
+//! allowance is counted in the database as well, and a call must pass both.
 
 use toolgate_policy::Meter;
 use toolgate_store::SharedLimits;
@@ -16,12 +19,15 @@ pub async fn take(
     valid: &Valid,
 ) -> Result<Vec<Charge>, Stop> {
     match limits.take(charges.iter().map(Charge::counter)).await {
-        Ok(Ok(loan)) => {
+        Ok(Ok(mut loan)) => {
+            call.spent.loan = Some(loan.split_off_allowances());
             call.loan = Some(loan);
+            let (allowances, others): (Vec<_>, Vec<_>) =
+                charges.into_iter().partition(|charge| charge.meter.is_allowance());
             call.watchers.extend(
-                charges.into_iter().filter(|charge| matches!(charge.meter, Meter::Repeats { .. })),
+                others.into_iter().filter(|charge| matches!(charge.meter, Meter::Repeats { .. })),
             );
-            Ok(Vec::new())
+            Ok(allowances)
         }
         Ok(Err((index, by))) => {
             repeats::check(call, valid).await?;
