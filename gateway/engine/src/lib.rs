@@ -10,6 +10,7 @@ mod failure;
 mod instances;
 mod listing;
 mod path;
+mod refusals;
 mod registry;
 mod resources;
 mod retention;
@@ -61,6 +62,7 @@ use webhook::Webhook;
 
 /// How often the lock and the suspensions are looked at when no call needs them.
 const UPKEEP: Duration = Duration::from_secs(1);
+const UPKEEPS_PER_REPORT: u64 = 60;
 const UPKEEPS_PER_SWEEP: u64 = 600;
 /// A handshake waits this long for first listings. Clients give it less time than a list.
 const INSTRUCTIONS_PATIENCE: Duration = Duration::from_secs(2);
@@ -82,6 +84,7 @@ pub struct Engine {
     runs: ImplicitRuns,
     suspensions: Arc<Suspensions>,
     meters: Meters,
+    refusals: refusals::Refusals,
     metrics: Metrics,
     exporter: Option<Arc<Exporter>>,
     webhook: Webhook,
@@ -121,6 +124,7 @@ impl Engine {
             suspensions: Arc::new(Suspensions::new(store.governance.clone(), registry.announcer())),
             secrets: config.secrets.clone(),
             meters: Meters::new(),
+            refusals: Default::default(),
             metrics: Metrics::new()?,
             exporter: config.gateway.telemetry.clone().map(Exporter::new),
             webhook: Webhook::new(tasks.clone()),
@@ -295,12 +299,17 @@ impl Engine {
         self.stop_holding();
         self.canaries.close();
         self.canaries.wait().await;
+        self.report_refusals();
         self.stop.cancel();
         self.tasks.close();
         let tasks = self.tasks.clone();
         let flushed = tokio::task::spawn_blocking(move || self.store.ledger.close()).await;
         tasks.wait().await;
         flushed.unwrap_or(Err(StoreError::Closed))
+    }
+
+    fn report_refusals(&self) {
+        self.refusals.report().into_iter().for_each(|event| self.store.ledger.append_event(event));
     }
 
     /// Notices what other processes have done. A failure here is met again, and reported, by a call.
@@ -310,6 +319,9 @@ impl Engine {
             let registry = Arc::clone(&self.registry);
             let _ = tokio::task::spawn_blocking(move || registry.reload_lock()).await;
             let _ = self.suspensions.refresh().await;
+            if round % UPKEEPS_PER_REPORT == 0 {
+                self.report_refusals();
+            }
             if round % UPKEEPS_PER_SWEEP == 10 {
                 let _ = self.store.governance.sweep().await;
                 let _ = self.store.artifacts.sweep().await;

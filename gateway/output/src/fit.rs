@@ -51,6 +51,11 @@ pub fn fit_text(text: &str, budget: &Budget) -> String {
     largest(budget, tokens::count, |allowance| head_and_tail(text, allowance))
 }
 
+/// Valid JSON of about `max_bytes` with the shape of `json`, and stand-ins for the rest.
+pub fn shorten_json(json: &str, max_bytes: usize) -> String {
+    Preview::of_json(json, &|text| text).render(max_bytes)
+}
+
 /// With `artifact`, the notice says how to read the rest. `has_schema` says that the client
 /// expects structured content, whether or not the result has any.
 pub fn shorten(

@@ -1,6 +1,8 @@
 //! Every call ends here, however far it got: one ledger entry, one log line, one trace, one reply.
 
+use toolgate_adapter::crunch;
 use toolgate_output::fit_text;
+use toolgate_output::shorten_json;
 use toolgate_store::State;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::result::tool_error;
@@ -14,6 +16,7 @@ use toolgate_wire::{Era, Method};
 use super::shape::{Shaped, aside};
 use super::{Call, Reply, Settled, capture, observe};
 use crate::failure::{Code, Failure, Shown, Stage};
+use crate::refusals::MAX_REFUSED_ARGUMENT_BYTES;
 
 /// An upstream's words can be of any length.
 const MAX_MESSAGE_BYTES: usize = 6000;
@@ -162,13 +165,35 @@ fn log(entry: &toolgate_store::Call) {
     }
 }
 
+/// Shortens the entry of a call that got nowhere, and says whether there is room for it. Any other always fits.
+fn fits_among_refusals(call: &mut Call<'_>) -> bool {
+    let entry = &mut call.entry;
+    if entry.step.is_some() || !entry.detail.attempts.is_empty() || entry.state == State::Succeeded
+    {
+        return true;
+    }
+    if let Some(json) =
+        entry.arguments.as_mut().filter(|json| json.len() > MAX_REFUSED_ARGUMENT_BYTES)
+    {
+        *json = crunch(json.len(), || shorten_json(json.trim(), MAX_REFUSED_ARGUMENT_BYTES));
+    }
+    // An overloaded or broken upstream is not the caller's doing.
+    let is_overload = entry.detail.stage.as_deref() == Some(Stage::Limit.as_str())
+        && entry.detail.limit.is_none();
+    is_overload || call.engine.refusals.has_room(&entry.principal, entry.weight())
+}
+
 async fn write(mut call: Box<Call<'_>>, reply: Option<&Reply>) {
     if !call.watchers.is_empty() {
         Box::pin(super::limit::report_outcome(&mut call)).await;
     }
     let level = capture::level(&call);
     capture::scrub(&mut call.entry, level, &call.shaping);
+    let is_recorded = fits_among_refusals(&mut call);
     observe::report(&mut call, reply);
+    if !is_recorded {
+        return;
+    }
     let Call { engine, entry, late, by_key: _by_key, by_hash: _by_hash, .. } = *call;
     log(&entry);
     let (ledger, late) = (&engine.store.ledger, late.filter(|_| entry.state == State::Uncertain));

@@ -305,7 +305,7 @@ impl Call {
     }
 
     /// Roughly the memory that the call takes while it is queued.
-    pub(crate) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         1024 + length(&self.arguments) + length(&self.detail.message) + length(&self.result)
     }
