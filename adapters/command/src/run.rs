@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, Outcome, ToolCall, UpstreamError, crunch};
 use toolgate_config::{CommandTool, Program};
+use toolgate_process::Kind;
 use toolgate_process::{Child, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
 use toolgate_wire::stand_in;
@@ -34,13 +35,14 @@ pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Ou
     if !call.gate.pass().await {
         return Outcome::NotSent(UpstreamError::unavailable("the call was given up"));
     }
-    let (child, Pipes { mut stdin, stdout, stderr }) = match Child::spawn(&program).await {
-        Ok(started) => started,
-        // One missing program says nothing about the namespace's others.
-        Err(error) => {
-            return Outcome::NotSent(UpstreamError { kind: ErrorKind::Rejected, ..error });
-        }
-    };
+    let (child, Pipes { mut stdin, stdout, stderr }) =
+        match Child::spawn(&program, Kind::Command).await {
+            Ok(started) => started,
+            // One missing program says nothing about the namespace's others.
+            Err(error) => {
+                return Outcome::NotSent(UpstreamError { kind: ErrorKind::Rejected, ..error });
+            }
+        };
     let (mut running, mut output, mut errors) = (Running(Some(child)), Vec::new(), Vec::new());
     let overflow = CancellationToken::new();
     let status = {

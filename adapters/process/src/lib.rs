@@ -2,6 +2,7 @@
 //! grandchild, so it is the group that has to end.
 
 mod environment;
+pub mod reaper;
 pub mod sandbox;
 
 use std::io;
@@ -22,6 +23,13 @@ pub struct Child {
     _scratch: Option<tempfile::TempDir>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// It ends by itself when its stdin does.
+    Server,
+    Command,
+}
+
 pub struct Pipes {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
@@ -29,15 +37,20 @@ pub struct Pipes {
 }
 
 impl Child {
-    pub async fn spawn(program: &Program) -> Result<(Self, Pipes), UpstreamError> {
+    pub async fn spawn(program: &Program, kind: Kind) -> Result<(Self, Pipes), UpstreamError> {
         let program = program.clone();
         let spawn =
-            move || Self::spawn_blocking(&program).map_err(|error| explain(&program, &error));
+            move || Self::spawn_blocking(&program, kind).map_err(|error| explain(&program, &error));
         let stopping = |_| UpstreamError::unavailable("the gateway is shutting down");
         tokio::task::spawn_blocking(spawn).await.map_err(stopping)?
     }
 
-    fn spawn_blocking(program: &Program) -> io::Result<(Self, Pipes)> {
+    fn spawn_blocking(program: &Program, kind: Kind) -> io::Result<(Self, Pipes)> {
+        reaper::prepare().map_err(|error| {
+            io::Error::other(format!(
+                "the gateway cannot start the process that ends its children: {error}"
+            ))
+        })?;
         let sandboxed =
             program.sandbox.as_ref().map(|own| sandbox::command(program, own)).transpose()?;
         let (command, scratch) = sandboxed.unzip();
@@ -54,6 +67,9 @@ impl Child {
         command.process_group(0);
         let mut process = command.spawn()?;
         let group = Group(process.id());
+        if let Some(id) = group.0 {
+            reaper::watch(id, kind);
+        }
         match (process.stdin.take(), process.stdout.take(), process.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
                 Ok((Self { process, group, _scratch: scratch }, Pipes { stdin, stdout, stderr }))
@@ -87,6 +103,7 @@ impl Child {
     }
 }
 
+#[derive(Clone, Copy)]
 enum Signal {
     Probe,
     Terminate,
@@ -98,31 +115,39 @@ struct Group(Option<u32>);
 
 impl Group {
     /// Says whether the group still has members. An empty one is forgotten, as its id is free.
-    #[cfg(unix)]
     fn signal(&mut self, signal: Signal) -> bool {
-        use rustix::process::{self, Pid, kill_process_group};
-
-        self.0 = self.0.filter(|id| {
-            let Some(group) = i32::try_from(*id).ok().and_then(Pid::from_raw) else { return false };
-            match signal {
-                Signal::Probe => process::test_kill_process_group(group).is_ok(),
-                Signal::Terminate => kill_process_group(group, process::Signal::TERM).is_ok(),
-                Signal::Kill => kill_process_group(group, process::Signal::KILL).is_ok(),
-            }
-        });
+        if let Some(id) = self.0.take_if(|id| !signal_group(*id, signal)) {
+            reaper::forget(id);
+        }
         self.0.is_some()
-    }
-
-    #[cfg(not(unix))]
-    fn signal(&mut self, _: Signal) -> bool {
-        false
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
         self.signal(Signal::Kill);
+        self.0.into_iter().for_each(reaper::forget);
     }
+}
+
+/// Says whether the group has members.
+#[cfg(unix)]
+fn signal_group(id: u32, signal: Signal) -> bool {
+    use rustix::process::{self, Pid, kill_process_group};
+    // To the system, group 1 means every process.
+    let Some(group) = i32::try_from(id).ok().filter(|id| *id > 1).and_then(Pid::from_raw) else {
+        return false;
+    };
+    match signal {
+        Signal::Probe => process::test_kill_process_group(group).is_ok(),
+        Signal::Terminate => kill_process_group(group, process::Signal::TERM).is_ok(),
+        Signal::Kill => kill_process_group(group, process::Signal::KILL).is_ok(),
+    }
+}
+
+#[cfg(not(unix))]
+fn signal_group(_: u32, _: Signal) -> bool {
+    false
 }
 
 fn explain(program: &Program, error: &io::Error) -> UpstreamError {

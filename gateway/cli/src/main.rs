@@ -27,6 +27,7 @@ use error::Error;
 use logging::Logs;
 use reload::Watch;
 use toolgate_config::Purpose;
+use toolgate_process::reaper;
 use toolgate_process::sandbox;
 
 use crate::commands::KeysCommand;
@@ -39,6 +40,10 @@ fn main() -> ExitCode {
             sandbox::confine(std::env::args_os().skip(2))
         );
         return ExitCode::from(126);
+    }
+    if std::env::args_os().nth(1).is_some_and(|first| first == reaper::ARGUMENT) {
+        reaper::run();
+        return ExitCode::SUCCESS;
     }
     let Args { config, log, command } = Args::parse();
     let mut logs = None;

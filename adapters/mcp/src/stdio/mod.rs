@@ -49,7 +49,7 @@ impl Stdio {
         context: Arc<Context>,
     ) -> Result<Self, UpstreamError> {
         let unenforced = toolgate_process::sandbox::unenforced(program.sandbox.as_deref()).await?;
-        let (child, pipes) = Child::spawn(program).await?;
+        let (child, pipes) = Child::spawn(program, toolgate_process::Kind::Server).await?;
         let (outbox, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
         let shared = Arc::new(Shared {
             context,
