@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use toolgate_store::Event;
 
 /// A refused call keeps the shape of its arguments, within about this much.
-pub const MAX_REFUSED_ARGUMENT_BYTES: usize = 16 << 10;
-const BURST_BYTES: f64 = (32 << 20) as f64;
+pub const MAX_REFUSED_ARGUMENT_BYTES: usize = 4 << 10;
+const BURST_BYTES: f64 = (8 << 20) as f64;
 const BYTES_PER_SECOND: f64 = 256.0;
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_allowance_is_one_principals_and_refills() {
         let refusals = Refusals::default();
-        assert!(refusals.has_room("ann", 32 << 20));
+        assert!(refusals.has_room("ann", 8 << 20));
         assert!(!refusals.has_room("ann", 1024) && refusals.has_room("bob", 1024));
         tokio::time::advance(Duration::from_secs(4)).await;
         assert!(refusals.has_room("ann", 1024) && !refusals.has_room("ann", 1024));

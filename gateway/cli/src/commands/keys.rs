@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, TableLike};
-use toolgate_config::{Account, Config, Digest, LOCAL_PRINCIPAL, Purpose, Role, read_text};
+use toolgate_config::{Account, Config, Digest, LOCAL_PRINCIPAL, Role, read_text};
 use toolgate_engine::SUSPENSION_DELAY;
 
 use super::{Outcome, Verdict};

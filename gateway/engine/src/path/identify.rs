@@ -9,6 +9,7 @@ use toolgate_config::Capture;
 use toolgate_config::{Agent, TraceLevel};
 use toolgate_store::{Detail, State};
 use toolgate_wire::Method;
+use ulid::Ulid;
 
 use super::{Call, Origin, Request, crunch, observe};
 use crate::Engine;
@@ -17,27 +18,20 @@ use crate::failure::Stage;
 pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
     let Request { caller, params, origin, cancel, progress, prompter, relay } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
-    let id = match engine.call_ids.lock().generate_from_datetime(started_at) {
-        Ok(id) => id,
-        Err(overflow) => overflow.commit_overflow_increment(),
-    };
+    let id = new_id(engine, started_at);
     let (mut params, defect) = match params {
         Ok(params) => (params, None),
         Err(bad) => (bad.params, Some(bad.defect)),
     };
-    let mut obstacle = None;
-    let (run, run_is_implicit) =
-        match caller.named_run.or(params.run.take()).or_else(|| caller.session_run.clone()) {
-            Some(run) => (run, false),
-            None => match engine.runs.of(&caller.principal.name).await {
-                Ok(run) => (run, true),
-                // Its refusal is recorded as a run of its own, which no later call can take for the current one.
-                Err(cause) => {
-                    obstacle = Some(Stage::Identify.lacks_state(cause));
-                    (id.to_string(), false)
-                }
-            },
-        };
+    let named_run = caller.named_run.or(params.run.take()).or_else(|| caller.session_run.clone());
+    let (run, run_is_implicit, obstacle) = match named_run {
+        Some(run) => (run, false, None),
+        None => match engine.runs.of(&caller.principal.name).await {
+            Ok(run) => (run, true, None),
+            // Its refusal is recorded as a run of its own, which no later call can take for the current one.
+            Err(cause) => (id.to_string(), false, Some(Stage::Identify.lacks_state(cause))),
+        },
+    };
     // A URI or a task's id is among the arguments, and is recorded only as they are.
     let name =
         if params.method.members().is_some() { params.method.as_str() } else { &params.name };
@@ -121,6 +115,13 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         tracing,
         entry,
     })
+}
+
+fn new_id(engine: &Engine, started_at: SystemTime) -> Ulid {
+    match engine.call_ids.lock().generate_from_datetime(started_at) {
+        Ok(id) => id,
+        Err(overflow) => overflow.commit_overflow_increment(),
+    }
 }
 
 /// Forgets what the last pass took from a configuration that may since have been replaced, such as
