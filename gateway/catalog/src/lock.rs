@@ -58,7 +58,7 @@ impl Lock {
         }
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
-            return Ok(Self::default());
+            return Err(LockFormatError::Shape("it is empty".into()));
         }
         let root = object(Some(text), "the file")?;
         match root.get("version") {

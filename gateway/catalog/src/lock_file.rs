@@ -13,6 +13,12 @@ pub enum LockError {
     Read { path: PathBuf, source: io::Error },
     #[error("cannot use {}: {source}", path.display())]
     Format { path: PathBuf, source: LockFormatError },
+    #[error("{} is missing, and had pins; restore it from version control, or run `toolgate lock` to pin afresh", path.display())]
+    Missing { path: PathBuf },
+    #[error(
+        "it has had pins, and gateway.lock has none; restore that from version control, or run `toolgate lock` to pin afresh"
+    )]
+    PinsLost,
     #[error("cannot write {}: {source}", path.display())]
     Write { path: PathBuf, source: io::Error },
 }

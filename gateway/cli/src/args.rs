@@ -9,6 +9,7 @@ use toolgate_policy::Principal;
 use toolgate_server::Audience;
 use toolgate_store::Reach;
 
+use crate::commands::AcceptArgs;
 use crate::commands::{
     AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand, LedgerCommand, LoginArgs,
     RunArgs, TraceCommand,
@@ -126,6 +127,8 @@ pub enum Command {
         #[command(flatten)]
         operator: Operator,
     },
+    /// Go on without files or a database that are gone
+    Accept(AcceptArgs),
     /// Read, verify or add to the record of calls
     #[command(subcommand)]
     Ledger(LedgerCommand),

@@ -79,6 +79,7 @@ fn start(
     }
     let (purpose, draft) = match &command {
         Command::Check { .. }
+        | Command::Accept(_)
         | Command::Suspend(_)
         | Command::Resume { .. }
         | Command::Eval(_)
@@ -97,20 +98,23 @@ fn start(
     let logs = logs.insert(Logs::start(log, is_server, loaded.config.secrets.clone()));
     let is_sound = !loaded.has_errors();
     let is_usable = match command {
-        Command::Check { .. } => true,
+        Command::Check { .. } | Command::Accept(_) => true,
         // A broken policy must not stand in the way of stopping something.
         Command::Suspend(_)
         | Command::Resume { .. }
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
         _ => is_sound,
     };
-    if !matches!(command, Command::Check { .. }) {
+    if !matches!(command, Command::Check { .. } | Command::Accept(_)) {
         logs.report(&loaded.diagnostics);
     }
     let config = &Arc::new(loaded.config);
     match command {
         Command::Init(_) | Command::Completions { .. } => Ok(Verdict::Good),
         _ if !is_usable => Ok(Verdict::Bad),
+        Command::Accept(accept) => {
+            commands::accept(config, &loaded.diagnostics, loaded.losses, &accept, logs)
+        }
         Command::Add(add) => commands::add(config, &add, logs),
         Command::Check { strict, live, format } => {
             commands::check(config, loaded.diagnostics, Depth { strict, live }, format)

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-#[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolgate_config::{Config, Namespace, SEPARATOR};
 use toolgate_engine::{AdapterFactory, Engine};
 use toolgate_store::Store;
+#[cfg(unix)]
+use toolgate_store::StoreError;
 
 use crate::adapters;
 use crate::error::Error;
@@ -40,8 +41,17 @@ pub fn with_engine<T>(
         Box::new(move |n: &Namespace| {
             adapters::for_namespace(n, &secrets).ok().filter(|_| wanted(n))
         }),
-        work,
+        async |engine, signals| {
+            record_inventory(config)?;
+            work(engine, signals).await
+        },
     )
+}
+
+/// Makes these files the ones whose loss is noticed. Blocks.
+pub fn record_inventory(config: &Config) -> Result<(), Error> {
+    let unusable = |source| StoreError::File { path: config.gateway.state.clone(), source };
+    Ok(config.inventory.record(&config.gateway).map_err(unusable)?)
 }
 
 pub fn with_adapters<T>(

@@ -9,15 +9,16 @@ use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
-use toolgate_config::{Config, Diagnostic, Fingerprint, Purpose, Severity};
+use toolgate_config::{Config, Diagnostic, Fingerprint, Inventory, Severity};
 use toolgate_engine::Engine;
 
 use crate::process::HangUps;
 
 const POLL: Duration = Duration::from_millis(400);
-/// A file that is being saved is empty or absent for a moment, and either is a valid policy that
-/// forbids nothing. So files must stay as they are for this long before they count.
+/// A file that is being saved is incomplete for a moment. So files must stay as they are for this long before they count.
 const SETTLE: Duration = Duration::from_millis(300);
+/// Some editors and deployments remove a file before they write the new one, and its rules must not lapse between.
+const SETTLE_AFTER_REMOVAL: Duration = Duration::from_secs(2);
 
 pub struct Watch {
     path: PathBuf,
@@ -34,25 +35,37 @@ impl Watch {
     pub async fn run(mut self, engine: Arc<Engine>, mut hang_ups: HangUps) -> Option<()> {
         let first = Arc::clone(&engine.snapshot().config);
         let mut is_asked = false;
+        // What the files were held against when a loss kept them out. `toolgate accept` replaces it.
+        let mut refused_against = None;
         loop {
             is_asked |= timeout(POLL, hang_ups.next()).await.is_ok();
-            let path = self.path.clone();
-            let seen = spawn_blocking(move || Fingerprint::take(&path)).await.ok()?;
-            if seen == self.tried && !is_asked {
+            let (path, running, refused) =
+                (self.path.clone(), Arc::clone(&first), refused_against.clone());
+            let look = move || {
+                let is_accepted = refused
+                    .is_some_and(|before| Inventory::recorded(&running.gateway).ok() != before);
+                (Fingerprint::take(&path), is_accepted)
+            };
+            let (seen, is_accepted) = spawn_blocking(look).await.ok()?;
+            if seen == self.tried && !is_asked && !is_accepted {
                 continue;
             }
-            sleep(SETTLE).await;
+            sleep(if seen.lacks_policy_of(&self.tried) { SETTLE_AFTER_REMOVAL } else { SETTLE })
+                .await;
             let (path, engine, first) =
                 (self.path.clone(), Arc::clone(&engine), Arc::clone(&first));
             let applied = spawn_blocking(move || {
-                let loaded = toolgate_config::load(&path, Purpose::Reload);
+                let before = Inventory::recorded(&first.gateway).ok();
+                let loaded = toolgate_config::reload(&path, &first.gateway);
                 (Fingerprint::take(&path) == seen).then(|| {
                     apply(&engine, loaded.config, &loaded.diagnostics, &first);
-                    seen
+                    (seen, (!loaded.losses.is_empty()).then_some(before))
                 })
             });
-            if let Some(tried) = applied.await.ok()? {
-                (self.tried, is_asked) = (tried, false);
+            if let Some((tried, refused)) = applied.await.ok()? {
+                self.tried = tried;
+                refused_against = refused;
+                is_asked = false;
             }
         }
     }
@@ -85,6 +98,10 @@ fn apply(engine: &Engine, config: Config, diagnostics: &[Diagnostic], first: &Co
         tracing::warn!(
             "`listen` and `state` change only with a restart, and so do `[limits]`, `[store]`, `[telemetry]` and whether there is `[tls]`"
         );
+    }
+    // Refusing the reload for this would keep a new rule out.
+    if let Err(error) = config.inventory.record(&first.gateway) {
+        tracing::error!("the list of the configuration's files cannot be kept: {error}");
     }
     engine.reload(Arc::new(config));
 }

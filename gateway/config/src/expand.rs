@@ -71,6 +71,12 @@ impl Expanded {
                 message: format!("the secret file `{}` cannot be read: {error}", path.trim()),
                 help: "create it; its path is relative to the file that names it".into(),
             })?;
+            if text.trim().is_empty() {
+                return Err(Problem::Missing {
+                    message: format!("the secret file `{}` is empty", path.trim()),
+                    help: "put the secret in it, or remove the setting".into(),
+                });
+            }
             self.files.push(folder.join(path.trim()));
             Inserted { text: text.trim().to_owned(), is_credential: true }
         } else {

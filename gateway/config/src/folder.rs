@@ -71,6 +71,14 @@ impl Fingerprint {
         let digest = |file: &Path| read_text(file).ok().map(|text| sha256_hex(text.as_bytes()));
         Self(files.into_iter().map(|file| (file.clone(), digest(&file))).collect())
     }
+
+    /// Whether a policy file of `earlier` is no longer there.
+    pub fn lacks_policy_of(&self, earlier: &Self) -> bool {
+        let is_policy =
+            |file: &&PathBuf| file.parent().is_some_and(|folder| folder.ends_with("policies"));
+        let mut policies = earlier.0.iter().map(|(file, _)| file).filter(is_policy);
+        policies.any(|file| self.0.iter().all(|(own, _)| own != file))
+    }
 }
 
 fn toml_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {
@@ -86,6 +94,10 @@ pub fn files_ending(folder: &Path, endings: &[&str], findings: &mut Findings) ->
             findings
                 .diagnostics
                 .push(problem.in_file(folder).help("check its type and permissions"));
+        } else if folder.is_symlink() {
+            let problem =
+                Diagnostic::error("the folder is a link that leads nowhere").in_file(folder);
+            findings.diagnostics.push(problem.help("restore what it leads to, or delete the link"));
         }
         Vec::new()
     });

@@ -18,10 +18,12 @@ mod folder;
 mod gateway;
 mod handoff;
 mod identity;
+mod inventory;
 mod lifecycle;
 mod limits;
 mod local_paths;
 mod mcp;
+pub mod memory;
 mod namespace;
 mod network;
 mod oauth;
@@ -60,6 +62,7 @@ pub use folder::Fingerprint;
 pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
 pub use identity::{BearerToken, Digest, Identity, Proof};
+pub use inventory::Inventory;
 pub use lifecycle::Lifecycle;
 pub use limits::Limits;
 pub use local_paths::LocalPaths;
@@ -82,6 +85,8 @@ use source::SourceFile;
 pub use source::{read_text, read_text_up_to};
 pub use stores::Stores;
 use table::{Reader, Variables};
+
+use crate::inventory::{Reading, Sighting};
 pub use telemetry::Telemetry;
 pub use tools::{ToolRule, ToolSettings};
 
@@ -94,6 +99,8 @@ pub struct Config {
     /// In order of name.
     pub agents: Vec<Arc<Agent>>,
     pub secrets: Secrets,
+    /// Of the files that this was read from.
+    pub inventory: Inventory,
 }
 
 impl Config {
@@ -128,6 +135,8 @@ pub struct Loaded {
     /// configuration is good for finding more problems, and for nothing else.
     pub config: Config,
     pub diagnostics: Vec<Diagnostic>,
+    /// Those of `diagnostics` that say what was there and is gone, in words. An operator can accept them.
+    pub losses: Vec<String>,
 }
 
 impl Loaded {
@@ -142,6 +151,7 @@ struct Findings {
     diagnostics: Vec<Diagnostic>,
     secrets: Vec<String>,
     secret_files: Vec<PathBuf>,
+    sightings: Vec<Sighting>,
 }
 
 /// Reads the configuration whose main file is `path`, or lies in the folder `path`.
@@ -151,12 +161,17 @@ pub fn load(path: &Path, purpose: Purpose) -> Loaded {
 
 /// The same, with the policies of the folder `draft` in place of its own.
 pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -> Loaded {
-    load_drafts(path, purpose, draft, None)
+    load_drafts(path, purpose, draft, None, None)
 }
 
 /// The configuration as it would be with `text` as the file of a further namespace.
 pub fn load_with_namespace(path: &Path, name: &str, text: &str) -> Loaded {
-    load_drafts(path, Purpose::Run, None, Some((name, text)))
+    load_drafts(path, Purpose::Run, None, Some((name, text)), None)
+}
+
+/// The configuration for a gateway that was started with `running`, and goes on using its state.
+pub fn reload(path: &Path, running: &Gateway) -> Loaded {
+    load_drafts(path, Purpose::Reload, None, None, Some(running))
 }
 
 fn load_drafts(
@@ -164,6 +179,7 @@ fn load_drafts(
     purpose: Purpose,
     draft: Option<&Path>,
     added: Option<(&str, &str)>,
+    running: Option<&Gateway>,
 ) -> Loaded {
     let path = main_file(path);
     let mut findings = Findings::default();
@@ -174,7 +190,7 @@ fn load_drafts(
     };
     let gateway =
         read(SourceFile::read(&path), Variables::Expanded { unset }, &mut findings, Gateway::read);
-    let gateway = gateway.unwrap_or_else(|| Gateway::new(&path));
+    let mut gateway = gateway.unwrap_or_else(|| Gateway::new(&path));
 
     let severity = if purpose == Purpose::Reload { Severity::Warning } else { Severity::Error };
     findings.diagnostics.extend(
@@ -219,10 +235,26 @@ fn load_drafts(
         policies = Policies::read(draft.unwrap_or(&beside("policies")), &mut findings);
     }
 
+    let reading = Reading { main: &path, gateway: &gateway, sightings: &findings.sightings };
+    let inventory = reading.inventory(running.unwrap_or(&gateway));
+    let mut losses = Vec::new();
+    let before = Inventory::recorded(running.unwrap_or(&gateway)).unwrap_or_else(|problem| {
+        losses.push(*problem);
+        Inventory::default()
+    });
+    if purpose != Purpose::ReadState {
+        losses.extend(reading.losses_beside(&before, draft.is_some()));
+    }
+    let of_state = reading.loss_of_settings(&before).or_else(|| reading.loss_of_state(&before));
+    gateway.is_state_known &= of_state.is_none();
+    losses.extend(of_state);
+    let in_words = losses.iter().flat_map(|loss| Some(format!("{}: {}", loss.file.as_ref()?.display(), loss.message))).collect();
+    findings.diagnostics.append(&mut losses);
+
     gateway.close_to_sandboxes(findings.secret_files);
-    let config =
-        Config { gateway, namespaces, policies, agents, secrets: Secrets::new(findings.secrets) };
-    Loaded { config, diagnostics: findings.diagnostics }
+    let secrets = Secrets::new(findings.secrets);
+    let config = Config { gateway, namespaces, policies, agents, secrets, inventory };
+    Loaded { config, diagnostics: findings.diagnostics, losses: in_words }
 }
 
 fn read<T>(
@@ -232,6 +264,7 @@ fn read<T>(
     settings: impl FnOnce(table::Table<'_>) -> T,
 ) -> Option<T> {
     let file = file.map_err(|problem| findings.diagnostics.push(*problem)).ok()?;
+    findings.sightings.push(Sighting::of(&file));
     let reader = Reader::new(file, variables);
     let settings = reader.read(settings);
     reader.finish(findings);

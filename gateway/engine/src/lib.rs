@@ -17,6 +17,7 @@ mod retention;
 mod retry_budget;
 mod runs;
 mod snapshot;
+mod store_health;
 mod supervisor;
 mod suspensions;
 mod task_id;
@@ -60,7 +61,7 @@ use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 pub use upstream::{Health, Status, may_start};
 use webhook::Webhook;
 
-/// How often the lock and the suspensions are looked at when no call needs them.
+/// How often the lock is looked at.
 const UPKEEP: Duration = Duration::from_secs(1);
 const UPKEEPS_PER_REPORT: u64 = 60;
 const UPKEEPS_PER_SWEEP: u64 = 600;
@@ -97,6 +98,7 @@ pub struct Engine {
     call_ids: parking_lot::Mutex<ulid::Generator>,
     /// Why the files on disk are not the configuration in force.
     reload_failure: parking_lot::Mutex<Option<String>>,
+    store_fault: parking_lot::Mutex<Option<String>>,
     stop_holding: CancellationToken,
     abort_calls: CancellationToken,
     stop: CancellationToken,
@@ -136,6 +138,7 @@ impl Engine {
             canaries: TaskTracker::new(),
             call_ids: parking_lot::Mutex::default(),
             reload_failure: parking_lot::Mutex::default(),
+            store_fault: parking_lot::Mutex::default(),
             stop_holding: CancellationToken::new(),
             abort_calls: CancellationToken::new(),
             registry,
@@ -153,6 +156,9 @@ impl Engine {
         engine
             .tasks
             .spawn(engine.stop.clone().run_until_cancelled_owned(Arc::clone(&engine).upkeep()));
+        engine.tasks.spawn(
+            engine.stop.clone().run_until_cancelled_owned(Arc::clone(&engine).watch_store()),
+        );
         Ok(engine)
     }
 
@@ -300,6 +306,9 @@ impl Engine {
         self.canaries.close();
         self.canaries.wait().await;
         self.report_refusals();
+        if let Err(error) = self.store.governance.sync().await {
+            tracing::warn!("the latest changes are not synced: {error}");
+        }
         self.stop.cancel();
         self.tasks.close();
         let tasks = self.tasks.clone();
@@ -318,7 +327,6 @@ impl Engine {
             sleep(UPKEEP).await;
             let registry = Arc::clone(&self.registry);
             let _ = tokio::task::spawn_blocking(move || registry.reload_lock()).await;
-            let _ = self.suspensions.refresh().await;
             if round % UPKEEPS_PER_REPORT == 0 {
                 self.report_refusals();
             }

@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError};
+use toolgate_catalog::PinMemory;
 use toolgate_catalog::{
     Catalog, Listing, Lock, LockError, LockFile, Scanner, Stamp, lint_namespace, pin_first,
 };
@@ -61,6 +62,9 @@ impl Registry {
     ) -> Result<Arc<Self>, LockError> {
         let lock_file = LockFile::new(&config.gateway.lock);
         let (stamp, lock, config) = (lock_file.stamp(), lock_file.read()?, Arc::clone(config));
+        let memory = PinMemory::of(&config);
+        memory.check_present(&lock)?;
+        memory.remember(&lock)?;
         let snapshot = ArcSwap::from_pointee(Snapshot::new(
             Arc::clone(&config),
             Catalog::default(),
@@ -153,6 +157,7 @@ impl Registry {
         };
         let behind: Vec<_> =
             lock.namespaces.keys().filter(|name| is_behind(name)).cloned().collect();
+        remember_pins(&inputs.config, &lock);
         inputs.lock = lock;
         self.restart_unless(&mut inputs, |name| !behind.contains(name));
     }
@@ -269,7 +274,15 @@ impl Registry {
     ) -> Result<(), LockError> {
         let Inputs { config, listings, just_pinned, lock: known, .. } = inputs;
         let mut is_ours = false;
+        let is_lost = PinMemory::of(config).lost(known)?.contains(&namespace.name);
         *known = self.lock_file.update(|lock| {
+            // The file has gone while serving. The other namespaces must not lose their pins with it.
+            if self.lock_file.stamp().is_none() {
+                lock.clone_from(known);
+            }
+            if is_lost {
+                return;
+            }
             // What someone else has written may be an approval, which no scan overrules.
             if lock != known {
                 just_pinned.clear();
@@ -280,6 +293,10 @@ impl Registry {
             is_ours = !pin_first(config, lock, &[(namespace, listing)], &Vec::from_iter(earlier))
                 .is_empty();
         })?;
+        if !known.namespaces.contains_key(&namespace.name) {
+            return Err(LockError::PinsLost);
+        }
+        remember_pins(config, known);
         if let Some(pins) = known.namespaces.get(&namespace.name).filter(|_| is_ours) {
             tracing::info!(namespace = namespace.name, "pinned in gateway.lock");
             let warnings = Scanner::new(config, known).scan_pinned(namespace, listing);
@@ -323,5 +340,11 @@ impl Registry {
             inputs.upstreams.clone(),
         )));
         self.changed.send_replace(());
+    }
+}
+
+fn remember_pins(config: &Config, lock: &Lock) {
+    if let Err(error) = PinMemory::of(config).remember(lock) {
+        tracing::error!("a loss of gateway.lock would go unnoticed: {error}");
     }
 }

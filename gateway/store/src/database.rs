@@ -7,8 +7,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::StoreError;
 use crate::folder::{StateFolder, create_private};
+use crate::witness::Database;
 
 pub struct Format {
+    pub database: Database,
     pub file: &'static str,
     /// Four letters in the file's header.
     application_id: i64,
@@ -22,15 +24,47 @@ impl Format {
     fn version(&self) -> i64 {
         1 + self.migrations.len() as i64
     }
+
+    pub fn gone(&self, folder: &StateFolder, what: &'static str) -> StoreError {
+        StoreError::Gone {
+            database: self.database,
+            place: folder.file(self).display().to_string(),
+            what,
+        }
+    }
+
+    pub fn replaced(&self, folder: &StateFolder) -> StoreError {
+        self.gone(folder, "is an older copy, or not the one that was here")
+    }
+
+    /// SQLite takes an empty file for a new database, and deletes the log beside it. So ask this first.
+    pub fn check_present(&self, folder: &StateFolder) -> Result<(), StoreError> {
+        let path = folder.file(self);
+        let what = match path.metadata() {
+            Ok(file) if file.len() > 0 => return Ok(()),
+            Ok(_) => "is empty, though its folder has been used",
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                "is missing, though its folder has been used"
+            }
+            Err(error) => return Err(StoreError::at(&path)(error)),
+        };
+        // The key is made after both databases.
+        if folder.key_file().exists() || folder.witness(self.database).read()?.is_some() {
+            return Err(self.gone(folder, what));
+        }
+        Ok(())
+    }
 }
 
 pub const LEDGER: Format = Format {
+    database: Database::Ledger,
     file: "ledger.db",
     application_id: 0x5447_4154,
     schema: include_str!("ledger/sqlite/schema.sql"),
     migrations: &[include_str!("ledger/sqlite/blocks.sql")],
 };
 pub const GOVERNANCE: Format = Format {
+    database: Database::Governance,
     file: "governance.db",
     application_id: 0x5447_4756,
     schema: include_str!("governance/schema.sql"),
@@ -45,9 +79,15 @@ pub const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Creates the database if no process has yet.
 pub fn create(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
-    let (path, application_id) = (folder.file(format), format.application_id);
     // Switching to WAL does not wait for other connections, so first starts must take turns.
     let _guard = folder.lock()?;
+    format.check_present(folder)?;
+    create_unchecked(folder, format)
+}
+
+/// The same in place of one that was lost. The caller holds the folder's lock.
+pub fn create_unchecked(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
+    let (path, application_id) = (folder.file(format), format.application_id);
     if !path.exists() {
         // SQLite gives its side files the mode of this one.
         create_private(&path).map_err(StoreError::at(&path))?;
@@ -65,12 +105,13 @@ pub fn create(folder: &StateFolder, format: &Format) -> Result<(), StoreError> {
         }
         Ok(())
     };
-    set_up().map_err(|source| StoreError::Open { path: path.clone(), source })
+    set_up().map_err(|source| unopened(folder, format, source))
 }
 
 /// Brings a database of an earlier version up to date.
 pub fn open(folder: &StateFolder, format: &Format) -> Result<Connection, StoreError> {
     let (path, known) = (folder.file(format), format.version());
+    format.check_present(folder)?;
     let identify = || {
         let db = connect(&path)?;
         Ok((pragma(&db, "application_id")?, pragma(&db, "user_version")?, db))
@@ -79,11 +120,30 @@ pub fn open(folder: &StateFolder, format: &Format) -> Result<Connection, StoreEr
         Ok((id, ..)) if id != format.application_id => Err(StoreError::NotOurs(path)),
         Ok((_, found, db)) if found == known => Ok(db),
         Ok((_, found, db)) if (1..known).contains(&found) => {
-            migrate(db, format).map_err(|source| StoreError::Open { path, source })
+            migrate(db, format).map_err(|source| unopened(folder, format, source))
         }
         Ok((_, found, _)) => Err(StoreError::Version { path, found, known }),
-        Err(source) => Err(StoreError::Open { path, source }),
+        Err(source) => Err(unopened(folder, format, source)),
     }
+}
+
+/// Reads the whole file.
+pub fn is_sound(db: &Connection) -> Result<bool, StoreError> {
+    match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)) {
+        Err(error) if is_damage(&error) => Ok(false),
+        verdict => Ok(verdict? == "ok"),
+    }
+}
+
+pub fn is_damage(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+}
+
+fn unopened(folder: &StateFolder, format: &Format, source: rusqlite::Error) -> StoreError {
+    if is_damage(&source) {
+        return format.gone(folder, "is damaged");
+    }
+    StoreError::Open { path: folder.file(format), source }
 }
 
 fn migrate(mut db: Connection, format: &Format) -> rusqlite::Result<Connection> {

@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::witness::Database;
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("cannot use {}: {source}; check `state` and its permissions", path.display())]
@@ -16,10 +18,16 @@ pub enum StoreError {
     Version { path: PathBuf, found: i64, known: i64 },
     #[error("{} is not toolgate's; move it away, or choose another `state`", .0.display())]
     NotOurs(PathBuf),
-    #[error("{} is missing, though its folder has been used; restore it from a backup", .0.display())]
-    LedgerMissing(PathBuf),
-    #[error("{} was removed or replaced; put it back, or restart the gateway", .0.display())]
-    LedgerMoved(PathBuf),
+    #[error(
+        "{place} {what}; restore it, or run `toolgate accept {}` to go on without what it knew of {}",
+        database.as_str(),
+        database.contents()
+    )]
+    Gone { database: Database, place: String, what: &'static str },
+    #[error("{} was removed, emptied or replaced; put it back, or restart the gateway", .0.display())]
+    Moved(PathBuf),
+    #[error("a gateway is still using {}; stop it first", .0.display())]
+    InUse(PathBuf),
     #[error("{} is damaged; delete it, which ends all client sessions", .0.display())]
     DamagedKey(PathBuf),
     #[error("{count} calls could not be written to the ledger: {cause}")]

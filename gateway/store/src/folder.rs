@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::StoreError;
 use crate::database::{Format, LEDGER};
 use crate::seal::{Key, random_key};
+use crate::witness::{Database, Witness};
 
 const KEY_FORMAT: &str = "toolgate-key-1:";
 const ADMIN_FILE: &str = "admin.token";
@@ -30,13 +31,12 @@ impl StateFolder {
         self.file(&LEDGER)
     }
 
-    /// Differs once the database's path leads to another file, or to none.
-    pub fn database_identity(&self) -> Option<u64> {
-        let metadata = fs::metadata(self.database()).ok()?;
-        #[cfg(unix)]
-        return Some(std::os::unix::fs::MetadataExt::ino(&metadata));
-        #[cfg(not(unix))]
-        metadata.is_file().then_some(0)
+    pub fn witness(&self, database: Database) -> Witness {
+        Witness::new(&self.root, database)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     pub fn owners(&self) -> PathBuf {
@@ -56,17 +56,13 @@ impl StateFolder {
     }
 
     pub fn create(&self) -> Result<(), StoreError> {
-        let is_new = !self.root.exists();
+        toolgate_config::memory::create_state_folder(&self.root)
+            .map_err(StoreError::at(&self.root))?;
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(self.owners()).map_err(StoreError::at(&self.root))?;
-        builder.create(self.artifacts()).map_err(StoreError::at(&self.root))?;
-        if is_new {
-            // Arguments of past calls must not ride along in someone's `git add .`.
-            fs::write(self.root.join(".gitignore"), "*\n").map_err(StoreError::at(&self.root))?;
-        }
-        Ok(())
+        builder.create(self.artifacts()).map_err(StoreError::at(&self.root))
     }
 
     /// Shuts other processes out of setting up, until the guard is dropped.
@@ -120,6 +116,35 @@ impl StateFolder {
         draft.persist(path)?;
         Ok(())
     }
+}
+
+/// A database's file as it was when it was opened. SQLite would go on using one that nobody else can open again.
+#[derive(Debug, Clone)]
+pub struct OpenedFile {
+    path: PathBuf,
+    identity: Option<u64>,
+}
+
+impl OpenedFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self { identity: identity_of(&path), path }
+    }
+
+    pub fn check_in_place(&self) -> Result<(), StoreError> {
+        match identity_of(&self.path) {
+            now @ Some(_) if now == self.identity => Ok(()),
+            _ => Err(StoreError::Moved(self.path.clone())),
+        }
+    }
+}
+
+/// `None` for a file that is missing or empty.
+fn identity_of(path: &Path) -> Option<u64> {
+    let metadata = fs::metadata(path).ok().filter(|file| file.len() > 0)?;
+    #[cfg(unix)]
+    return Some(std::os::unix::fs::MetadataExt::ino(&metadata));
+    #[cfg(not(unix))]
+    metadata.is_file().then_some(0)
 }
 
 fn decode(digits: &str) -> Option<Key> {

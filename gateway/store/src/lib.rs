@@ -3,6 +3,7 @@
 //! ```text
 //! ledger.db      SQLite: the hash-chained ledger, runs, idempotency keys and ended sessions
 //! governance.db  SQLite: approvals, counters of limits, labels, suspensions, reviews and agents' runs
+//! *.mark         which database was here and how far it had got, so that another is noticed
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
 //! seal.key       signs the ids of sessions and tasks
 //! admin.token    opens the admin API
@@ -13,6 +14,7 @@
 //!
 //! With PostgreSQL, that has what is in the first five, and the counters are in Redis if there is one.
 
+mod accept;
 mod artifacts;
 mod console;
 mod database;
@@ -29,10 +31,12 @@ mod postgres;
 mod replicas;
 mod seal;
 mod sql;
+mod witness;
 
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use accept::accept;
 pub use artifacts::Artifacts;
 pub use console::{Announcement, Pass};
 pub use error::StoreError;
@@ -54,6 +58,7 @@ use postgres::Postgres;
 pub use replicas::{Home, Replica, Replicas};
 pub use seal::Seal;
 use toolgate_config::{Gateway, Stores};
+pub use witness::Database;
 
 /// A process's hold on what is kept.
 #[derive(Debug)]
@@ -79,16 +84,18 @@ impl Store {
         };
         let (folder, replicas) = (StateFolder::new(state), Replicas::new(&postgres));
         folder.create()?;
-        let key = postgres.borrow(|connection| {
+        let (key, identity) = postgres.borrow(|connection| {
+            postgres::check_identity(connection, &folder)?;
             postgres::set_up(connection)?;
             if folder.database().exists() && !migration::has_been_done(connection.db())? {
                 tracing::warn!("{} is not in use, and nor are the suspensions beside it; `toolgate ledger migrate` moves them to PostgreSQL", folder.database().display());
             }
-            postgres::key(connection.db(), postgres::SEAL_KEY, None)
+            let key = postgres::key(connection.db(), postgres::SEAL_KEY, None)?;
+            Ok((key, postgres::remember_identity(connection, &folder)?))
         })?;
         let governance = Governance::in_postgres(&postgres);
         Ok(Self {
-            ledger: Ledger::in_postgres(&postgres, &replicas.id)?,
+            ledger: Ledger::in_postgres(&postgres, &replicas.id, identity)?,
             lookups: Lookups::in_postgres(&postgres, &replicas.id),
             artifacts: Artifacts::new(None, governance.clone()),
             governance,
@@ -99,7 +106,7 @@ impl Store {
         })
     }
 
-    /// The one in this folder. Creates what is missing, and settles the calls that dead processes left `started`. Blocks.
+    /// The one in this folder. Creates it if it is new, and settles the calls that dead processes left `started`. Blocks.
     pub fn open(path: &Path) -> Result<Self, StoreError> {
         let folder = StateFolder::new(path);
         folder.create()?;

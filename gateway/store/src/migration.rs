@@ -2,6 +2,7 @@
 //! with every hash as it was. The folder is left as it is.
 
 use std::fs;
+use std::io::ErrorKind;
 
 use rusqlite::types::Value;
 use toolgate_config::Gateway;
@@ -42,6 +43,7 @@ pub async fn migrate(gateway: &Gateway, progress: Progress<'_>) -> Outcome<Moved
     database::create(&folder, &database::GOVERNANCE)?;
     let (governance, seal, admin) =
         (database::open(&folder, &database::GOVERNANCE)?, folder.seal_key()?, folder.admin_key());
+    crate::governance::identity::check(&governance, &folder)?;
     // No process can join the folder from here on.
     let _guard = folder.lock()?;
     if owners::any_alive(&folder)? {
@@ -104,10 +106,18 @@ fn copy_the_rest(
         copy(from, to, table, &mut |_| Some(Vec::new()))?;
     }
     // One whose file has gone could not be read before either.
+    let mut failure = None;
     copy(governance, to, "artifacts", &mut |row| {
         let Some(Value::Text(id)) = row.first() else { return None };
-        Some(vec![fs::read_to_string(folder.artifacts().join(id)).ok()?.into()])
-    })
+        let path = folder.artifacts().join(id);
+        match fs::read_to_string(&path) {
+            Ok(contents) => return Some(vec![contents.into()]),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => {}
+            Err(error) => failure = Some(StoreError::at(&path)(error)),
+        }
+        None
+    })?;
+    failure.map_or(Ok(()), Err)
 }
 
 fn counters(db: Db<'_>) -> Outcome<Vec<(String, Counter)>> {

@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod accept;
 mod add;
 mod approvals;
 mod call;
@@ -21,6 +22,7 @@ mod suspend;
 mod tools;
 mod trace;
 
+pub use accept::{AcceptArgs, accept};
 pub use add::{AddArgs, add, begin_deployment};
 pub use approvals::approvals;
 pub use call::call;

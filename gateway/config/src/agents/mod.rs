@@ -45,6 +45,7 @@ fn read_yaml<T>(
     let file = SourceFile::read(path)
         .map_err(|problem| findings.diagnostics.push(unreadable(problem)))
         .ok()?;
+    findings.sightings.push(crate::inventory::Sighting::of(&file));
     let reader = Reader::new(file, Variables::Literal);
     let settings = reader.read_yaml(settings).flatten();
     reader.finish(findings);

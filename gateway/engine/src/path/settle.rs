@@ -83,6 +83,9 @@ fn conclude(call: &mut Call<'_>, outcome: &Result<Shaped, Failure>) {
 
 fn note(call: &mut Call<'_>, failure: &Failure) {
     let message = capture::redact_words(call, &failure.message);
+    if failure.code == Some(Code::LedgerUnavailable) {
+        call.engine.note_store_fault(message.clone());
+    }
     call.entry.state = failure.state;
     call.entry.code = failure.code.map(|code| code.as_str().into());
     call.entry.detail.stage = Some(failure.stage.as_str().into());

@@ -176,20 +176,20 @@ impl Front {
     /// A dead upstream costs only itself, so it is reported but leaves the gateway ready.
     fn readiness(&self, shows_details: bool) -> Response {
         let engine = &self.service.engine;
-        let outage = engine.store().ledger.outage().map(|cause| cause.to_string());
+        let outage = engine.store_fault();
         let limits = engine.store().limits.as_ref();
         let limits_outage = limits.and_then(SharedLimits::outage);
         let status = match () {
             () if self.service.draining.is_cancelled() => "draining",
-            () if outage.is_some() => "ledger_unavailable",
             () if limits_outage.is_some() && !limits.is_some_and(SharedLimits::fails_open) => {
                 "limits_unavailable"
             }
+            () if outage.is_some() => "ledger_unavailable",
             () if engine.snapshot().is_starting() => "starting",
             () => "ready",
         };
         let namespaces: Vec<_> = engine.statuses().iter().map(Status::to_json).collect();
-        let body = serde_json::json!({ "status": status, "detail": outage.or(limits_outage), "reload_failure": engine.reload_failure(), "namespaces": namespaces });
+        let body = serde_json::json!({ "status": status, "detail": limits_outage.or(outage), "reload_failure": engine.reload_failure(), "namespaces": namespaces });
         let code = if status == "ready" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         reply::json(
             code,

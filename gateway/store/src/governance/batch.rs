@@ -1,14 +1,19 @@
 //! In SQLite, writes that arrive together share one transaction, each inside a savepoint of its own.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
+use super::identity;
 use super::{Durability, Outcome, Tables};
 use crate::StoreError;
+use crate::database::{GOVERNANCE, LEDGER};
+use crate::folder::{OpenedFile, StateFolder};
 use crate::sql::Db;
+use crate::witness::Database;
 
 /// Makes one change. Returns whether to keep it, and what tells its caller once that is committed.
 type Job = Box<dyn FnOnce(&Tables<'_>) -> (bool, Box<dyn FnOnce() + Send>) + Send>;
@@ -22,6 +27,11 @@ struct Waiting {
 
 pub struct Batcher {
     db: Mutex<Connection>,
+    pub folder: StateFolder,
+    /// Both databases, as no decision is good without either.
+    files: [OpenedFile; 2],
+    /// It has made changes that the witness knows nothing of.
+    pub is_ahead_of_witness: AtomicBool,
     /// `None` while no task is writing. Each entry has a caller waiting, which bounds them.
     waiting: Mutex<Option<Vec<Waiting>>>,
 }
@@ -33,8 +43,18 @@ impl std::fmt::Debug for Batcher {
 }
 
 impl Batcher {
-    pub fn new(db: Connection) -> Arc<Self> {
-        Arc::new(Self { db: Mutex::new(db), waiting: Mutex::default() })
+    pub fn new(db: Connection, folder: &StateFolder) -> Arc<Self> {
+        Arc::new(Self {
+            db: Mutex::new(db),
+            folder: folder.clone(),
+            files: [&LEDGER, &GOVERNANCE].map(|format| OpenedFile::new(folder.file(format))),
+            is_ahead_of_witness: AtomicBool::new(false),
+            waiting: Mutex::default(),
+        })
+    }
+
+    pub fn check_files(&self) -> Outcome<()> {
+        self.files.iter().try_for_each(OpenedFile::check_in_place)
     }
 
     pub async fn write<T: Send + 'static, R: Send + 'static>(
@@ -83,27 +103,39 @@ impl Batcher {
         let is_synced = batch.iter().any(|waiting| waiting.durability == Durability::Synced);
         let (jobs, failed): (Vec<_>, Vec<_>) =
             batch.into_iter().map(|waiting| (waiting.job, waiting.failed)).unzip();
-        if let Err(error) = transact(&mut self.db.lock(), is_synced, jobs) {
-            failed.into_iter().for_each(|failed| drop(failed.send(error.to_string())));
+        if let Err(error) = self.transact(is_synced, jobs) {
+            let cause = match error {
+                StoreError::Database(cause) => cause.to_string(),
+                other => other.to_string(),
+            };
+            failed.into_iter().for_each(|failed| drop(failed.send(cause.clone())));
         }
     }
-}
 
-fn transact(db: &mut Connection, is_synced: bool, jobs: Vec<Job>) -> rusqlite::Result<()> {
-    db.pragma_update(None, "synchronous", if is_synced { "FULL" } else { "NORMAL" })?;
-    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let run = |sql| transaction.prepare_cached(sql)?.execute([]);
-    let mut replies = Vec::new();
-    for job in jobs {
-        run("SAVEPOINT job")?;
-        let (keeps, reply) = job(&Tables::new(Db::Sqlite(&transaction), true));
-        if !keeps {
-            run("ROLLBACK TO job")?;
+    fn transact(&self, is_synced: bool, jobs: Vec<Job>) -> Outcome<()> {
+        self.check_files()?;
+        let mut db = self.db.lock();
+        db.pragma_update(None, "synchronous", if is_synced { "FULL" } else { "NORMAL" })?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let run = |sql| transaction.prepare_cached(sql)?.execute([]);
+        let position =
+            is_synced.then(|| identity::advance(&transaction, &self.folder)).transpose()?;
+        let mut replies = Vec::new();
+        for job in jobs {
+            run("SAVEPOINT job")?;
+            let (keeps, reply) = job(&Tables::new(Db::Sqlite(&transaction), true));
+            if !keeps {
+                run("ROLLBACK TO job")?;
+            }
+            run("RELEASE job")?;
+            replies.push(reply);
         }
-        run("RELEASE job")?;
-        replies.push(reply);
+        transaction.commit()?;
+        self.is_ahead_of_witness.store(!is_synced, Ordering::Relaxed);
+        if let Some(position) = position {
+            self.folder.witness(Database::Governance).advance(&position);
+        }
+        replies.into_iter().for_each(|reply| reply());
+        Ok(())
     }
-    transaction.commit()?;
-    replies.into_iter().for_each(|reply| reply());
-    Ok(())
 }

@@ -6,11 +6,13 @@ mod artifacts;
 mod batch;
 mod checkpoints;
 mod counters;
+pub(crate) mod identity;
 mod labels;
 mod shown;
 mod suspensions;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 pub use approvals::{Approval, Ask, Grant, Ruling};
@@ -27,6 +29,7 @@ use crate::error::Outcome;
 use crate::folder::StateFolder;
 use crate::postgres::Postgres;
 use crate::sql::Db;
+use crate::witness::Database;
 use crate::{StoreError, micros};
 
 #[derive(Debug, Clone)]
@@ -59,10 +62,13 @@ pub enum Durability {
 impl Governance {
     pub(crate) fn open(folder: &StateFolder) -> Outcome<Self> {
         database::create(folder, &GOVERNANCE)?;
-        let connect = || database::open(folder, &GOVERNANCE);
+        let reader = database::open(folder, &GOVERNANCE)?;
+        let position =
+            identity::check(&reader, folder).map_err(|error| named_damage(error, folder))?;
+        folder.witness(Database::Governance).write(&position)?;
         Ok(Self(Home::Sqlite {
-            reader: Arc::new(Mutex::new(connect()?)),
-            writer: Batcher::new(connect()?),
+            reader: Arc::new(Mutex::new(reader)),
+            writer: Batcher::new(database::open(folder, &GOVERNANCE)?, folder),
         }))
     }
 
@@ -74,8 +80,8 @@ impl Governance {
         &self,
         query: impl FnOnce(&Tables<'_>) -> Outcome<T> + Send + 'static,
     ) -> Outcome<T> {
-        let reader = match &self.0 {
-            Home::Sqlite { reader, .. } => reader,
+        let (reader, writer) = match &self.0 {
+            Home::Sqlite { reader, writer } => (reader, Arc::clone(writer)),
             Home::Postgres(postgres) => {
                 return postgres
                     .with(|connection| query(&Tables::new(connection.db(), false)))
@@ -85,9 +91,13 @@ impl Governance {
         // Callers queue on the runtime, so that only one at a time takes up a blocking thread.
         let turn = tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(reader).lock_owned()).await;
         let db = turn.map_err(|_| StoreError::Busy)?;
-        tokio::task::spawn_blocking(move || query(&Tables::new(Db::Sqlite(&db), false)))
-            .await
-            .map_err(|_| StoreError::Closed)?
+        let read = move || {
+            writer.check_files()?;
+            let found = identity::check(&db, &writer.folder)
+                .and_then(|_| query(&Tables::new(Db::Sqlite(&db), false)));
+            found.map_err(|error| named_damage(error, &writer.folder))
+        };
+        tokio::task::spawn_blocking(read).await.map_err(|_| StoreError::Closed)?
     }
 
     /// For a caller that is not on the runtime.
@@ -136,6 +146,28 @@ impl Governance {
         Ok(done)
     }
 
+    /// Syncs the changes that were only written, so that a copy from before them is known as one.
+    pub async fn sync(&self) -> Outcome<()> {
+        match &self.0 {
+            Home::Sqlite { writer, .. } if writer.is_ahead_of_witness.load(Ordering::Relaxed) => {
+                self.update(Durability::Synced, |_| Ok(())).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether all that a call needs of it can be done: after a failure, and at more cost than a read.
+    pub async fn examine(&self) -> Outcome<()> {
+        let is_sound = self.read(|tables| match tables.db {
+            Db::Sqlite(db) => database::is_sound(db),
+            Db::Postgres(_) => Ok(true),
+        });
+        if let (false, Home::Sqlite { writer, .. }) = (is_sound.await?, &self.0) {
+            return Err(GOVERNANCE.gone(&writer.folder, "is damaged"));
+        }
+        self.sweep().await
+    }
+
     /// Removes what has expired.
     pub async fn sweep(&self) -> Outcome<()> {
         self.update(Durability::Written, |tables| {
@@ -148,6 +180,15 @@ impl Governance {
             Ok(())
         })
         .await
+    }
+}
+
+fn named_damage(error: StoreError, folder: &StateFolder) -> StoreError {
+    match error {
+        StoreError::Database(cause) if database::is_damage(&cause) => {
+            GOVERNANCE.gone(folder, "is damaged")
+        }
+        other => other,
     }
 }
 

@@ -41,6 +41,7 @@ pub use reader::LedgerReader;
 pub(crate) use repeats::precedent;
 pub use repeats::{Likeness, Precedent};
 pub use settlement::{LateAnswer, Settlement};
+pub(crate) use sqlite::is_replaced;
 pub(crate) use verify::verify_first_chain;
 pub use verify::{Flaw, Verification};
 use writer::{Journal, Writer};
@@ -48,6 +49,7 @@ use writer::{Journal, Writer};
 use crate::StoreError;
 use crate::folder::StateFolder;
 use crate::postgres::Postgres;
+use crate::witness::Position;
 
 /// Told how much of a long job is done, and how much there is.
 pub type Progress<'a> = &'a mut dyn FnMut(i64, i64);
@@ -63,8 +65,12 @@ impl Ledger {
         Self::writing_to(sqlite::FileJournal::open(folder)?)
     }
 
-    pub(crate) fn in_postgres(postgres: &Arc<Postgres>, owner: &str) -> Result<Self, StoreError> {
-        Self::writing_to(postgres::SharedJournal::open(postgres, owner)?)
+    pub(crate) fn in_postgres(
+        postgres: &Arc<Postgres>,
+        owner: &str,
+        identity: Position,
+    ) -> Result<Self, StoreError> {
+        Self::writing_to(postgres::SharedJournal::open(postgres, owner, identity)?)
     }
 
     fn writing_to(journal: impl Journal) -> Result<Self, StoreError> {

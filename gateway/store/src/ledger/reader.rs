@@ -18,7 +18,7 @@ use crate::error::Outcome;
 use crate::folder::StateFolder;
 use crate::postgres::{Connection, Postgres, is_set_up, set_up};
 use crate::sql::{Db, Parameter};
-use crate::{StoreError, Tables, database};
+use crate::{Tables, database};
 
 #[derive(Debug)]
 pub struct LedgerReader(Home);
@@ -36,6 +36,7 @@ impl LedgerReader {
             return Self::open(&gateway.state);
         };
         let connection = postgres.connect()?;
+        crate::postgres::check_identity(&connection, &StateFolder::new(&gateway.state))?;
         if !is_set_up(&connection)? {
             return Ok(None);
         }
@@ -45,16 +46,10 @@ impl LedgerReader {
     /// The one in this folder. `None` if no gateway has used the folder yet.
     pub fn open(state: &Path) -> Outcome<Option<Self>> {
         let folder = StateFolder::new(state);
-        if !folder.owners().exists() && !folder.database().exists() {
-            return Ok(None);
-        }
         // Waits for a first start that is still creating the database. A copy may have no lock.
         let _guard = folder.lock().ok();
-        match (folder.database().exists(), folder.key_file().exists()) {
-            (true, _) => Self::at(folder).map(Some),
-            (false, true) => Err(StoreError::LedgerMissing(folder.database())),
-            (false, false) => Ok(None),
-        }
+        database::LEDGER.check_present(&folder)?;
+        folder.database().exists().then(|| Self::at(folder)).transpose()
     }
 
     pub(crate) fn at(folder: StateFolder) -> Outcome<Self> {
@@ -253,8 +248,17 @@ impl LedgerReader {
         kept: Option<&Head>,
         progress: Progress<'_>,
     ) -> Outcome<Verification> {
+        let is_replaced = match &self.0 {
+            Home::Sqlite(db, folder) => sqlite::is_replaced(db, folder),
+            Home::Postgres(_) => Ok(false),
+        };
         let _snapshot = self.db().snapshot()?;
-        verify::verify(self.db(), kept, progress)
+        let mut report = verify::verify(self.db(), kept, progress)?;
+        // Any other flaw says more exactly what has happened to it.
+        if report.flaws.is_empty() && is_replaced? {
+            report.flaws.push(verify::Flaw::Replaced);
+        }
+        Ok(report)
     }
 }
 

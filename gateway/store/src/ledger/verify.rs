@@ -38,6 +38,8 @@ pub enum Flaw {
     },
     /// The ledger does not end in the entry that it records as its last.
     Head,
+    /// It lacks the last entry that a gateway wrote in this folder.
+    Replaced,
     /// A block's summary differs from its entries.
     Index {
         first: i64,
@@ -69,6 +71,9 @@ impl fmt::Display for Flaw {
             Self::InChain(chain, flaw) => write!(f, "in chain {chain}, {flaw}"),
             Self::Strays(count) => write!(f, "entries were added outside the chains ({count})"),
             Self::Head => f.write_str("the last entry is not the one that the ledger's head names"),
+            Self::Replaced => f.write_str(
+                "this is an older copy, or not the ledger that was here; restore it, or run `toolgate accept ledger`",
+            ),
             Self::Index { first, last } => write!(
                 f,
                 "the index of entries {first} to {last} was edited, so filters may miss calls"

@@ -4,6 +4,7 @@ mod address;
 mod cell;
 mod connection;
 mod format;
+mod identity;
 mod keys;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use address::authorities;
 pub use cell::{owned, read_cell, read_value};
 pub use connection::{Connection, Transaction};
 pub use format::{is_set_up, set_up};
+pub use identity::{check_identity, check_identity_is, remember_identity};
 pub use keys::{ADMIN_KEY, SEAL_KEY, key};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;

@@ -13,6 +13,7 @@ use toolgate_catalog::{
     Catalog, Drift, Lock, LockFile, Reason, lint_handoffs, lint_namespace, lint_policy,
     pinned_tools,
 };
+use toolgate_catalog::{LockError, PinMemory};
 use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_policy::Trust;
 
@@ -35,6 +36,7 @@ pub fn check(
     match LockFile::new(&config.gateway.lock).read() {
         Ok(lock) => {
             tool_count = lock.namespaces.values().map(|pins| pinned_tools(pins).count()).sum();
+            diagnostics.extend(lost_pins(config, &lock));
             diagnostics.extend(against_pins(config, &lock));
             // A namespace that failed to load would only cause echoes here.
             if !diagnostics.iter().any(|problem| {
@@ -97,6 +99,16 @@ pub fn check(
         )
     };
     conclude(Verdict::good_if(is_good), writeln!(io::stdout(), "{report}"))
+}
+
+fn lost_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
+    match PinMemory::of(config).lost(lock) {
+        Ok(lost) => lost
+            .iter()
+            .map(|name| Diagnostic::error(format!("`{name}` is withheld: {}", LockError::PinsLost)))
+            .collect(),
+        Err(error) => vec![Diagnostic::error(error.to_string())],
+    }
 }
 
 fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::json;
+use toolgate_catalog::PinMemory;
 use toolgate_catalog::{Change, Listing, Lock, LockFile, Scanner, changes};
 use toolgate_config::{Config, Namespace};
 use toolgate_store::{Durability, Event, Shown};
@@ -36,7 +37,7 @@ pub fn approve(
         let mut shown: HashMap<String, Shown> = shown.await?;
 
         let (mut approved, mut dropped) = (Ok(Vec::new()), Vec::new());
-        file.update(|lock| {
+        let updated = file.update(|lock| {
             approved = reviewed_changes(config, lock, &listings, selection, &shown);
             if let Ok(changes) = &approved {
                 changes.iter().for_each(|change| lock.approve(&change.namespace, change));
@@ -45,6 +46,7 @@ pub fn approve(
             }
         })?;
 
+        PinMemory::of(config).remember(&updated)?;
         let mut report = Report::new("Nothing to approve: the pins match already.");
         for change in approved? {
             store.ledger.append_event(Event::now("pin_approved", change.approval(by)));

@@ -8,6 +8,7 @@ mod selection;
 use crate::survey::survey;
 use report::{Line, Report};
 use selection::Selection;
+use toolgate_catalog::PinMemory;
 use toolgate_catalog::{Lock, LockFile, Scanner, changes, lint_namespace, pin_first, pinned_tools};
 use toolgate_config::Config;
 use toolgate_engine::pinned_event;
@@ -59,6 +60,7 @@ fn pin_new(config: &Config, file: &LockFile, lock: &Lock) -> Result<Report, Erro
     with_store(config, async |store| {
         let mut pinned = Vec::new();
         let lock = file.update(|lock| pinned = pin_first(config, lock, &listings, &[]))?;
+        PinMemory::of(config).remember(&lock)?;
         let scanner = Scanner::new(config, &lock)
             .beside(listings.iter().map(|(namespace, listing)| (&*namespace.name, *listing)));
         for (namespace, listing) in

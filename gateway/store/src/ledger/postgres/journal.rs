@@ -13,13 +13,17 @@ use crate::ledger::queue::{Pending, Record};
 use crate::ledger::writer::Journal;
 use crate::ledger::{Likeness, State, batch, repeats};
 use crate::micros;
+use crate::postgres::check_identity_is;
 use crate::postgres::{Connection, Postgres, read_cell};
+use crate::witness::Position;
 
 const UPKEEPS_PER_SWEEP: u64 = 30;
 
 pub struct SharedJournal {
     postgres: Arc<Postgres>,
     me: String,
+    /// Of the database that it began with.
+    identity: Position,
     connection: Option<Connection>,
     /// It holds the lock that shows this replica to be alive.
     sign_of_life: Option<Connection>,
@@ -31,10 +35,11 @@ pub struct SharedJournal {
 }
 
 impl SharedJournal {
-    pub fn open(postgres: &Arc<Postgres>, me: &str) -> Outcome<Self> {
+    pub fn open(postgres: &Arc<Postgres>, me: &str, identity: Position) -> Outcome<Self> {
         let mut journal = Self {
             postgres: Arc::clone(postgres),
             me: me.into(),
+            identity,
             connection: None,
             sign_of_life: None,
             written: 0,
@@ -64,6 +69,7 @@ impl SharedJournal {
     fn join(&mut self) -> Outcome<Connection> {
         let connection = self.postgres.connect()?;
         let db = connection.db();
+        check_identity_is(&connection, &self.identity)?;
         self.written = liveness::join(db, &self.me, self.postgres.lease)?;
         while let Some((id, key)) = self.abandoned.last() {
             key.iter().try_for_each(|key| repeats::release_key(db, key, id))?;
@@ -145,7 +151,8 @@ impl Journal for SharedJournal {
 
     fn upkeep(&mut self, _: bool) -> Option<Outcome<()>> {
         self.upkeeps += 1;
-        Some(self.connected(|Self { me, upkeeps, .. }, connection| {
+        Some(self.connected(|Self { me, upkeeps, identity, .. }, connection| {
+            check_identity_is(connection, identity)?;
             let db = connection.db();
             liveness::renew(db, me, 0)?;
             let mut tidied = liveness::settle_orphans(connection, me, connection.opened.elapsed());

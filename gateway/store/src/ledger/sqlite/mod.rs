@@ -12,10 +12,12 @@ use super::queue::{Pending, Record};
 use super::writer::Journal;
 use super::{batch, recovery, repeats};
 use crate::error::Outcome;
+use crate::folder::OpenedFile;
 use crate::folder::StateFolder;
 use crate::owners::{Owner, is_dead};
 use crate::sql::Db;
-use crate::{StoreError, database, micros};
+use crate::witness::{Database, Position, Witness};
+use crate::{database, micros};
 
 const LOOK_EVERY: usize = 512;
 
@@ -23,7 +25,10 @@ pub struct FileJournal {
     db: Connection,
     owner: Owner,
     folder: StateFolder,
-    identity: Option<u64>,
+    file: OpenedFile,
+    witness: Witness,
+    /// The head as this process last saw it.
+    head: Position,
     /// Entries written since it last looked for a full block.
     unsummarised: usize,
 }
@@ -31,13 +36,20 @@ pub struct FileJournal {
 impl FileJournal {
     pub fn open(folder: &StateFolder) -> Outcome<Self> {
         database::create(folder, &database::LEDGER)?;
+        let db = database::open(folder, &database::LEDGER)?;
+        if is_replaced(&db, folder)? {
+            return Err(database::LEDGER.replaced(folder));
+        }
         let journal = Self {
-            db: database::open(folder, &database::LEDGER)?,
+            head: head_of(&db)?,
+            db,
             owner: Owner::register(folder)?,
             folder: folder.clone(),
-            identity: folder.database_identity(),
+            file: OpenedFile::new(folder.database()),
+            witness: folder.witness(Database::Ledger),
             unsummarised: 0,
         };
+        journal.witness.write(&journal.head)?;
         journal.recover();
         Ok(journal)
     }
@@ -60,9 +72,9 @@ impl Journal for FileJournal {
     const UPKEEP: Duration = Duration::from_secs(5);
 
     fn write(&mut self, batch: &[Pending]) -> Outcome<Vec<Option<i64>>> {
-        // SQLite would go on writing to a file that nobody can open again.
-        if self.folder.database_identity() != self.identity {
-            return Err(StoreError::LedgerMoved(self.folder.database()));
+        self.file.check_in_place()?;
+        if !holds(&self.db, &self.head)? {
+            return Err(database::LEDGER.replaced(&self.folder));
         }
         // A call that another process left behind a moment ago must count as uncertain already.
         if batch.iter().any(|pending| matches!(pending.record, Record::Start(..))) {
@@ -72,7 +84,11 @@ impl Journal for FileJournal {
         let transaction = db.begin()?;
         let steps = batch::append_all(Appender::new(db, &self.owner.id)?, batch, |_| true)?;
         self.unsummarised += batch.len();
-        transaction.commit().map(|()| steps)
+        let head = head_of(&self.db)?;
+        transaction.commit()?;
+        self.witness.advance(&head);
+        self.head = head;
+        Ok(steps)
     }
 
     fn tidy(&mut self) {
@@ -90,6 +106,30 @@ impl Journal for FileJournal {
         let _ = repeats::sweep(Db::Sqlite(&self.db), micros(SystemTime::now()));
         None
     }
+}
+
+/// Whether this ledger lacks the last entry that its witness has seen.
+pub fn is_replaced(db: &Connection, folder: &StateFolder) -> Outcome<bool> {
+    match folder.witness(Database::Ledger).read()? {
+        Some(seen) => Ok(!holds(db, &seen)?),
+        None => Ok(false),
+    }
+}
+
+/// An entry that has been pruned counts as held.
+fn holds(db: &Connection, entry: &Position) -> Outcome<bool> {
+    let head = head_of(db)?;
+    if head.count <= entry.count {
+        return Ok(head == *entry);
+    }
+    let hash = Db::Sqlite(db)
+        .value::<String>("SELECT lower(hex(hash)) FROM entries WHERE seq = ?1", &[&entry.count])?;
+    Ok(hash.is_none_or(|hash| hash == entry.id))
+}
+
+fn head_of(db: &Connection) -> Outcome<Position> {
+    let mut query = db.prepare_cached("SELECT seq, lower(hex(hash)) FROM head")?;
+    Ok(query.query_row([], |row| Ok(Position { count: row.get(0)?, id: row.get(1)? }))?)
 }
 
 /// Writes nothing when no dead process has left a call `started`.

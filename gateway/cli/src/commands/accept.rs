@@ -1,0 +1,92 @@
+//! `accept`: an operator's word that something which is gone is meant to be.
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use serde_json::json;
+use toolgate_config::{Config, Diagnostic, Severity};
+use toolgate_store::{Database, Event, Store, StoreError};
+use toolgate_wire::text::printable;
+
+use super::{Outcome, Verdict};
+use crate::args::Operator;
+use crate::error::Error;
+use crate::logging::Logs;
+use crate::process::record_inventory;
+
+#[derive(Debug, clap::Args)]
+pub struct AcceptArgs {
+    what: Loss,
+    #[command(flatten)]
+    operator: Operator,
+}
+
+/// Each is accepted by name, so that nobody accepts a loss that they were not told of.
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Loss {
+    /// Files or folders of the configuration that are gone or empty
+    Files,
+    /// A ledger.db that is missing, damaged or replaced
+    Ledger,
+    /// A governance.db that is missing, damaged or replaced
+    Governance,
+    /// A PostgreSQL database that is emptied or replaced
+    Postgres,
+}
+
+pub fn accept(
+    config: &Config,
+    diagnostics: &[Diagnostic],
+    losses: Vec<String>,
+    args: &AcceptArgs,
+    logs: &Logs,
+) -> Outcome {
+    let errors = diagnostics.iter().filter(|problem| problem.severity == Severity::Error);
+    let database = match args.what {
+        Loss::Files => None,
+        Loss::Ledger => Some(Database::Ledger),
+        Loss::Governance => Some(Database::Governance),
+        Loss::Postgres => Some(Database::Postgres),
+    };
+    let accepted = match database {
+        // A file that cannot be read would be accepted as gone.
+        None if errors.count() == losses.len() => {
+            if !losses.is_empty() {
+                record_inventory(config)?;
+            }
+            losses
+        }
+        Some(database) if config.gateway.is_state_known => {
+            Vec::from_iter(toolgate_store::accept(&config.gateway, database)?)
+        }
+        _ => {
+            logs.report(diagnostics);
+            return Ok(Verdict::Bad);
+        }
+    };
+    if accepted.is_empty() {
+        writeln!(io::stdout(), "Nothing of that kind is lost, so nothing was changed.")?;
+        return Ok(Verdict::Good);
+    }
+    for loss in &accepted {
+        writeln!(io::stdout(), "Accepted: {}.", printable(loss))?;
+    }
+    record(
+        config,
+        Event::now("loss_accepted", json!({ "losses": accepted, "by": args.operator.name() })),
+    )?;
+    Ok(Verdict::Good)
+}
+
+fn record(config: &Config, event: Event) -> Result<(), Error> {
+    match Store::of(&config.gateway) {
+        Ok(store) => {
+            store.ledger.append_event(event);
+            Ok(store.ledger.close()?)
+        }
+        Err(also @ StoreError::Gone { .. }) => {
+            Ok(writeln!(io::stderr(), "This is not recorded, as more is lost: {also}")?)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
