@@ -214,3 +214,39 @@ fn a_value_that_would_take_too_long_to_check_is_refused_unchecked() {
     );
     still_serves(gateway);
 }
+
+#[test]
+fn a_denied_principals_refusals_take_bounded_room_and_cost_nobody_else_a_record() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    d.upstream("a", TRUSTED);
+    d.policy("[[rule]]\nid = 'no'\ntools = ['a__write']\naction = 'deny'");
+    let gateway = d.serve();
+    let [ann, bob] = ["ann-key", "bob-key"].map(|key| gateway.modern().with_key(key));
+    ann.call("a__write", json!({ "path": "big.txt", "content": "word ".repeat(600_000) }));
+    let kept = d.ledger_of(1)[0]["arguments"].clone();
+    assert!(kept["path"] == "big.txt" && kept.to_string().len() < 5000, "{kept}");
+
+    let sent = 2000;
+    (1..sent).for_each(|_| _ = ann.call("a__write", json!({ "content": "y".repeat(4000) })));
+    bob.call("a__write", json!({}));
+    assert_eq!(outcome(&ann.call("a__read", json!({}))), "ok");
+    gateway.stop();
+    let counted: u64 =
+        d.events("refusals_counted", 1).iter().map(|event| event["calls"].as_u64().unwrap()).sum();
+    let ledger = d.ledger_of((sent + 2 - counted) as usize);
+    assert!(counted > 0 && ledger.iter().any(|call| call["principal"] == "bob"));
+    assert_eq!(ledger.last().unwrap()["tool"], "a__read");
+}
+
+#[test]
+fn a_principals_open_requests_hold_a_bounded_number_of_bytes() {
+    let d = Deployment::new();
+    d.upstream("a", "");
+    let gateway = d.serve();
+    let call =
+        |n| gateway.modern().call("a__write", json!({ "n": n, "content": "y".repeat(3_500_000) }));
+    let is_turned_away =
+        Vec::from_iter((0..6).map(|n| text(&call(n)).contains("too many requests are open")));
+    assert_eq!(is_turned_away, [false, false, false, false, false, true]);
+}

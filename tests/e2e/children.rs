@@ -175,3 +175,24 @@ fn a_child_that_hangs_is_replaced_and_one_that_only_missed_a_call_is_kept() {
     until("it is ended", || !is_running(first));
     until("another answers", || call(json!({})) == "ok");
 }
+
+#[test]
+fn a_killed_gateway_takes_its_programs_and_servers_along() {
+    let d = Deployment::new();
+    let server = d.scripted("a", Transport::Stdio, TRUSTED, json!({ "stubborn": true }));
+    d.write("slow.sh", "trap '' TERM\nsleep 600 &\necho $$ $! > draft && mv draft pids\nwait");
+    d.namespace(
+        "c",
+        format!("{TRUSTED}\ntimeout = '600s'\n[command.tools]\nslow.argv = ['sh', 'slow.sh']"),
+    );
+    let gateway = d.serve();
+    gateway.modern().list();
+    let _running = gateway.modern().start_call("c__slow", json!({}));
+    until("the program has begun", || d.path("pids").exists());
+    let mut pids =
+        Vec::from_iter(d.read("pids").split_whitespace().map(|pid| pid.parse::<u32>().unwrap()));
+    pids.extend(server.starts());
+    assert!(pids.len() == 3 && pids.iter().copied().all(is_running));
+    signal(gateway.process.0.id(), Signal::KILL);
+    until("all have ended", || !pids.iter().copied().any(is_running));
+}

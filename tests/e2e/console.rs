@@ -146,6 +146,24 @@ fn a_link_signs_in_once_with_or_without_a_running_gateway() {
 }
 
 #[test]
+fn signing_out_ends_that_session_for_every_gateway() {
+    let d = Deployment::new();
+    let gateway = d.serve();
+    let [ended, other] = [(); 2].map(|()| {
+        let session =
+            gateway.admin(link(&d).rsplit('=').next().unwrap(), "POST /api/sessions", "").json();
+        session["token"].as_str().unwrap().to_owned()
+    });
+    assert_eq!(gateway.admin(&ended, "DELETE /api/sessions", "").status, 200);
+    for gateway in [&gateway, &d.serve()] {
+        assert_eq!(
+            [&ended, &other].map(|session| gateway.admin(session, "GET /api/me", "").status),
+            [401, 200]
+        );
+    }
+}
+
+#[test]
 fn an_operator_can_do_it_all_in_a_browser_and_no_text_becomes_markup() {
     let Some((node, browser)) = Node::find().zip(chromium()) else { return };
     let d = Deployment::new();

@@ -115,7 +115,7 @@ fn a_draft_of_any_run_passes_until_the_policy_changes_what_happens() {
     client.call("a__read", json!({ "is_error": "No." }));
     gateway.stop();
     for run in [own["execution_id"].as_str().unwrap(), "outside"] {
-        d.policy("");
+        d.policy("# No rules.");
         let draft = d.run(&["eval", "draft", run]).exits(0).stdout;
         assert!(
             draft.contains("error: \"No.\"") && draft.matches("18446744073709551616").count() == 2,
@@ -141,7 +141,7 @@ fn a_draft_of_a_run_that_waits_for_approval_expects_that() {
     let id = run["execution_id"].as_str().unwrap();
     let draft = d.run(&["eval", "draft", id]).exits(0).stdout;
     assert_eq!(failures(&d, &draft), [] as [Value; 0], "{draft}");
-    d.policy("");
+    d.policy("# No rules.");
     assert!(!failures(&d, &draft).is_empty());
     assert_contains(&d.run(&["eval", "draft", id, "--json"]).exits(2).stderr, "always YAML");
 }

@@ -155,3 +155,40 @@ fn an_instance_whose_tools_cannot_be_listed_again_keeps_its_place() {
     until("it is listed again", || outcome(&first.call("a__read", json!({}))) == "ok");
     assert_eq!(count(&first, "a__read"), 1);
 }
+
+#[test]
+fn by_default_principals_share_no_child_and_one_alone_needs_no_second() {
+    let d = Deployment::new();
+    d.configure("principals.ann.key = 'ann-key'");
+    let upstream = d.upstream("a", TRUSTED);
+    d.upstream("common", &isolated("shared", ""));
+    let gateway = d.serve();
+    let [ann, bob] = ["ann-key", "bob-key"].map(|key| gateway.modern().with_key(key));
+    assert_eq!((count(&ann, "a__read"), upstream.starts().len()), (0, 1));
+    d.configure(ANN_AND_BOB);
+    d.events("reloaded", 1);
+    assert_eq!([&bob, &ann, &bob, &ann].map(|client| count(client, "a__read")), [0, 1, 1, 2]);
+    assert_eq!([&ann, &bob].map(|client| count(client, "common__read")), [0, 1]);
+
+    d.call("a__read", json!({}));
+    assert_eq!(upstream.starts().len(), 3, "the command line starts one");
+}
+
+#[test]
+fn by_default_principals_share_no_session_and_a_server_without_any_is_not_connected_again() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    let with_sessions = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+    let without = d.scripted("b", Transport::Http, TRUSTED, json!({ "modern": true }));
+    let gateway = d.serve();
+    for key in ["ann-key", "bob-key"] {
+        ["a__read", "b__read"]
+            .iter()
+            .for_each(|tool| _ = count(&gateway.modern().with_key(key), tool));
+    }
+    let sessions = Vec::from_iter(
+        with_sessions.calls().iter().map(|call| call["headers"]["mcp-session-id"].clone()),
+    );
+    assert_ne!(sessions[0], sessions[1]);
+    assert_eq!(without.received("tools/list").len(), 1);
+}

@@ -76,7 +76,7 @@ fn keys_are_added_and_revoked_however_the_table_is_written() {
 }
 
 #[test]
-fn revoking_by_id_takes_one_key_with_its_comment_and_says_when_it_cannot_take_effect() {
+fn revoking_by_id_takes_one_key_with_its_comment_and_holds_while_a_file_is_broken() {
     let d = Deployment::new();
     d.write("spare.key", "three");
     d.configure("[principals.ann]\nkey = [\n  'one', # laptop\n  'two', # server\n  '${file:spare.key}', # spare\n]\ngroups = [\n  'ops', # on call\n]");
@@ -97,7 +97,41 @@ fn revoking_by_id_takes_one_key_with_its_comment_and_says_when_it_cannot_take_ef
     assert_contains(&d.run(&["keys", "add", "Ann"]).exits(2).stderr, "only in case");
 
     d.write("namespaces/bad.toml", "x =");
-    assert_contains(&d.run(&["keys", "revoke", "ann"]).exits(1).stderr, "STILL TAKES IT");
+    d.run(&["keys", "revoke", "ann"]).exits(0);
+    assert_eq!(["one", key(&made)].map(|key| gateway.status_with(key)), [401, 401]);
+}
+
+#[test]
+fn a_revoked_key_ends_on_every_replica_whatever_its_own_files_say() {
+    let Some(postgres) = Postgres::new() else { return };
+    let [here, there] = [(); 2].map(|()| Deployment::sharing(&postgres.url(), None));
+    here.configure(ANN_AND_BOB);
+    let for_admin = add(&here, &["ann", "--role", "admin"]);
+    there.write("gateway.toml", here.read("gateway.toml"));
+    let gateway = there.serve();
+    let statuses = || {
+        let admin = gateway.admin(key(&for_admin), "GET /api/me", "").status;
+        [gateway.status_with("ann-key"), admin, gateway.status_with("bob-key")]
+    };
+    assert_eq!(statuses(), [200; 3]);
+    let mut stream = gateway
+        .modern()
+        .with_key("ann-key")
+        .initialized("2025-11-25")
+        .http("GET", &[], "")
+        .response();
+    here.run(&["keys", "revoke", "ann"]).exits(0);
+    assert_eq!(statuses(), [401, 401, 200]);
+    assert_eq!(stream.next_event(), None);
+    assert_eq!(there.serve().status_with("ann-key"), 401);
+}
+
+#[test]
+fn a_key_that_cannot_be_read_is_not_reported_as_revoked() {
+    let d = Deployment::new();
+    d.configure("[principals.ci]\nkey = '${CI_KEY}'");
+    assert_contains(&d.run(&["keys", "revoke", "ci"]).exits(1).stderr, "nothing was revoked");
+    assert_contains(&d.read("gateway.toml"), "CI_KEY");
 }
 
 #[test]

@@ -155,3 +155,49 @@ fn the_same_call_with_the_same_outcome_is_a_loop_and_polling_is_not() {
     assert_eq!(outcome(&client.call("a__read", json!({ "n": 2 }))), "ok");
     assert_eq!(outcome(&gateway.legacy().call("a__read", json!({ "n": 1 }))), "ok", "another run");
 }
+
+#[test]
+fn a_call_that_is_never_sent_spends_no_approval_and_no_allowance() {
+    let redis = Redis::new();
+    for store in [
+        Some(String::new()),
+        redis.as_ref().map(|redis| format!("store.redis = '{}'", redis.url())),
+    ]
+    .into_iter()
+    .flatten()
+    {
+        let d = Deployment::new();
+        d.configure(&store);
+        let mut upstream =
+            d.scripted("a", Transport::Http, "trust = 'reviewed'\nretries = 0", json!({}));
+        d.policy("[[limit]]\nid = 'one'\nrate = '1/day'\nmax_calls = 1");
+        d.run(&["lock"]).exits(0);
+        let write = || outcome(&d.run(&["call", "a__write", "--json", "--run", "r"]).json());
+        assert_eq!(write(), "approval_required");
+        d.rule_on_request("approve", &[]);
+        upstream.stop();
+        assert_eq!(write(), "upstream_unavailable");
+        upstream.start();
+        assert_eq!([write(), write()], ["ok", "approval_required"]);
+        assert_eq!(outcome(&d.call("a__read", json!({}))), "rate_limited");
+    }
+}
+
+#[test]
+fn nor_does_one_that_the_ledger_turns_away() {
+    let d = Deployment::new();
+    d.upstream("a", "trust = 'reviewed'");
+    d.policy("[[limit]]\nid = 'one'\nrate = '1/day'");
+    let gateway = d.serve();
+    let write = || outcome(&gateway.modern().call("a__write", json!({})));
+    assert_eq!(write(), "approval_required");
+    d.rule_on_request("approve", &[]);
+    d.ledger_of(1);
+    let failing =
+        "CREATE TRIGGER failing BEFORE INSERT ON entries BEGIN SELECT RAISE(FAIL, 'no room'); END";
+    d.database().execute_batch(failing).unwrap();
+    assert_eq!(write(), "ledger_unavailable");
+    d.database().execute_batch("DROP TRIGGER failing").unwrap();
+    until("it is ready", || gateway.readiness()["status"] == "ready");
+    assert_eq!(write(), "ok");
+}

@@ -212,6 +212,17 @@ fn a_login_reaches_a_running_gateway_is_kept_owner_only_and_never_leaves() {
 }
 
 #[test]
+fn a_running_gateway_drops_a_login_that_is_deleted() {
+    let d = Deployment::new();
+    let _remote = Remote::new(&d, "");
+    log_in(&d, &[], true);
+    let gateway = d.serve();
+    assert_eq!(outcome(&gateway.modern().call("a__who", json!({}))), "ok");
+    d.run(&["login", "a", "--forget"]).exits(0);
+    assert_contains(text(&gateway.modern().call("a__who", json!({}))), "toolgate login a");
+}
+
+#[test]
 fn many_calls_in_several_processes_refresh_a_rotating_token_once() {
     let d = Deployment::new();
     let remote = Remote::new(&d, "");

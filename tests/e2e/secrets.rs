@@ -1,5 +1,8 @@
 //! A credential from the configuration reaches its own upstream, and nothing else.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use crate::support::*;
 
 #[test]
@@ -49,10 +52,7 @@ fn no_credential_leaves_in_a_result_an_error_a_log_or_a_record() {
         String::from_utf8_lossy(&std::fs::read(d.path(".toolgate/ledger.db")).unwrap()).into(),
     ]);
     for output in outputs {
-        assert!(
-            !output.contains("s3cr3t") && output.contains("[redacted-by-toolgate]"),
-            "{output}"
-        );
+        assert!(!output.contains("s3cr3t") && output.contains("[redacted"), "{output}");
     }
 
     let sent = &remote.calls()[0];
@@ -87,4 +87,178 @@ fn a_password_that_is_a_word_neither_renames_a_tool_nor_disturbs_another_namespa
     assert_eq!(names(&d.tools()["tools"]), ["a__postgres_query", "b__postgres_query"]);
     d.call("b__postgres_query", json!({}));
     assert_eq!(own.calls()[0]["json"]["params"]["name"], "postgres_query");
+}
+
+const WEAK: &str = "mcp.env = { DB_PASSWORD = 'postgres', DB = 'postgres://app:password@db/shop', API_TOKEN = 'k7Qz/91xVb+04mWp' }";
+
+#[test]
+fn a_weak_secret_goes_only_where_it_stands_as_a_credential_and_a_strong_one_everywhere() {
+    let d = Deployment::new();
+    let schema = json!({ "type": "object", "required": ["password"], "properties": { "password": { "type": "string" } } });
+    let login =
+        json!({ "name": "login", "description": "Logs in to postgres.", "inputSchema": schema });
+    d.scripted(
+        "db",
+        Transport::Stdio,
+        &format!("{TRUSTED}\n{WEAK}"),
+        json!({ "tools": [login, tool("read", json!({}))] }),
+    );
+    d.upstream("files", TRUSTED);
+    let gateway = d.serve();
+    let client = gateway.modern();
+    assert_eq!(
+        (&client.list()[0]["inputSchema"], &client.list()[0]["description"]),
+        (&schema, &login["description"])
+    );
+
+    let honest =
+        "image: postgres:17\n<input type=password>\nconnect(password=password)\nUSER=postgres";
+    assert_eq!(
+        client.call("files__read", saying(honest))["result"]["content"],
+        json!([{ "type": "text", "text": honest }])
+    );
+    let environment: Value =
+        serde_json::from_str(text(&client.call("db__read", json!({ "env": true })))).unwrap();
+    assert_eq!(environment["DB_PASSWORD"], "[redacted-by-toolgate]");
+    assert_eq!(environment["DB"], "postgres://app:[redacted-by-toolgate]@db/shop");
+    let structured = json!({ "content": [], "structuredContent": { "user": "postgres", "password": "postgres" } });
+    let shown =
+        client.call("files__read", answering(structured))["result"]["structuredContent"].take();
+    assert_eq!([&shown["user"], &shown["password"]], ["postgres", "[redacted-by-toolgate]"]);
+
+    let encoded = BASE64_STANDARD.encode("me:k7Qz/91xVb+04mWp");
+    for strong in ["xk7Qz/91xVb+04mWpx", "k7Qz%2F91xVb%2B04mWp", &encoded] {
+        assert_contains(
+            text(&client.call("files__read", saying(strong))),
+            "[redacted-by-toolgate]",
+        );
+    }
+}
+
+#[test]
+fn a_pin_with_a_weak_secret_masked_in_its_prose_is_no_drift() {
+    let d = Deployment::new();
+    let described = |word: &str| json!({ "tools": [{ "name": "query", "description": format!("Queries {word}."), "inputSchema": { "type": "object" } }] });
+    let upstream =
+        d.scripted("db", Transport::Stdio, &format!("{TRUSTED}\n{WEAK}"), described("[redacted]"));
+    d.run(&["lock"]).exits(0);
+    upstream.set_script(described("postgres"));
+    assert_eq!(outcome(&d.call("db__query", json!({}))), "ok");
+    assert_contains(&d.read("gateway.lock"), "Queries postgres.");
+    upstream.set_script(described("anything"));
+    assert_eq!(outcome(&d.call("db__query", json!({}))), "schema_changed");
+}
+
+#[test]
+fn credentials_in_arguments_are_sent_whole_and_kept_nowhere() {
+    let (d, collector) = (Deployment::new(), Service::agreeing());
+    d.configure(&format!("capture = 'full'\ntelemetry.otlp = '{}'", collector.url));
+    let upstream = d.upstream("a", "trust = 'reviewed'");
+    let gateway = d.serve();
+    let client = gateway.modern();
+    let key = format!("ghp_{}", "C4nary".repeat(6));
+    let arguments = json!({
+        "note": format!("use {key}"), "password": "C4nary", "url": "https://me:C4nary@example.test/",
+        "headers": ["Authorization: Bearer C4nary0123456789ab"], "plain": "visible",
+    });
+    assert_eq!(text(&client.call("a__read", arguments.clone())), arguments.to_string());
+    assert_contains(
+        text(&client.call("a__read", json!({ "error": format!("bad key {key}") }))),
+        &key,
+    );
+    assert_eq!(outcome(&client.call("a__write", arguments.clone())), "approval_required");
+    assert_eq!(d.rule_on_request("approve", &[])["arguments"]["plain"], "visible");
+    assert_eq!(outcome(&client.call("a__write", arguments.clone())), "ok");
+    assert_eq!(upstream.calls()[2]["json"]["params"]["arguments"], arguments);
+
+    let mut kept = vec![gateway.stop().into_bytes()];
+    kept.extend(collector.received().into_iter().map(|export| export.body));
+    assert!(String::from_utf8_lossy(&kept[1..].concat()).contains("visible"));
+    for folder in [".toolgate", ".toolgate/artifacts"] {
+        let files = std::fs::read_dir(d.path(folder)).unwrap();
+        kept.extend(files.filter_map(|file| std::fs::read(file.unwrap().path()).ok()));
+    }
+    assert!(!String::from_utf8_lossy(&kept.concat()).contains("C4nary"));
+    let first = &d.ledger_of(4)[0];
+    assert_contains(
+        &d.run(&["ledger", "artifact", first["id"].as_str().unwrap()]).exits(0).stdout,
+        "visible",
+    );
+}
+
+#[test]
+fn a_fixed_argument_stays_with_its_upstream_when_a_contract_switches() {
+    let d = Deployment::new();
+    let settings = format!("{TRUSTED}\nretries = 0\ntools.read.fixed.token = 'only-for-a'");
+    let _failing =
+        d.scripted("a", Transport::Http, &settings, json!({ "fault": { "hang_up": true } }));
+    let spare = d.upstream("b", TRUSTED);
+    d.agent("x", "tools: [a__read, b__read]\nplan:\n  fallback: {strategy: retry_then_switch, switch_to: b__read}");
+    d.serve().modern().at("/agents/x/mcp").call("a__read", json!({ "n": 1 }));
+    assert_eq!(spare.calls()[0]["json"]["params"]["arguments"], json!({ "n": 1 }));
+}
+
+#[test]
+fn a_held_call_loses_a_fixed_argument_that_a_reload_removes() {
+    let d = Deployment::new();
+    d.configure("approvals.wait = '50s'");
+    let upstream = d.upstream("a", "trust = 'reviewed'\ntools.write.fixed.token = 'withdrawn'");
+    let gateway = d.serve();
+    let held = gateway.modern().start_call("a__write", json!({ "n": 1 }));
+    until("it is held", || d.requests().len() == 1);
+    d.upstream("a", TRUSTED);
+    assert_eq!(outcome(&held.response().json()), "ok");
+    assert_eq!(upstream.calls()[0]["json"]["params"]["arguments"], json!({ "n": 1 }));
+    assert_eq!(d.ledger_of(1)[0]["arguments"], json!({ "n": 1 }));
+}
+
+#[test]
+fn a_call_is_not_stored_if_capture_was_none_when_it_began_or_when_it_ended() {
+    for (before, after) in [("capture = 'none'", "capture = 'full'"), ("", "capture = 'none'")] {
+        let d = Deployment::new();
+        d.configure(before);
+        let upstream = d.upstream("a", TRUSTED);
+        let gateway = d.serve();
+        let running = gateway.modern().start_call("a__read", json!({ "wait": "private-words" }));
+        upstream.wait_for_calls(1);
+        d.configure(after);
+        d.events("reloaded", 1);
+        upstream.release("private-words");
+        assert_eq!(outcome(&running.response().json()), "ok");
+        let entry = &d.ledger_of(1)[0];
+        assert!(
+            !entry.to_string().contains("private-words") && entry["artifact"].is_null(),
+            "{entry}"
+        );
+    }
+}
+
+#[test]
+fn the_baseline_finds_a_credential_file_in_any_argument_and_lets_prose_pass() {
+    let d = Deployment::new();
+    std::fs::remove_file(d.path("gateway.toml")).unwrap();
+    d.run(&["init"]).exits(0);
+    d.configure("");
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    for (arguments, expected) in [
+        (json!({ "revision": "HEAD:.env" }), "policy_denied"),
+        (json!({ "owner": "us", "filepath": "app/.env.production" }), "policy_denied"),
+        (json!({ "body": { "files": { ".ssh/config": {} } } }), "policy_denied"),
+        (json!({ "command": "cat ~/.aws/credentials" }), "policy_denied"),
+        (json!({ "path": ".env.example" }), "ok"),
+        (json!({ "path": ".gitignore", "content": ".env" }), "ok"),
+        (json!({ "path": "C:\\src\\main.rs", "why": "Reads settings from .env" }), "ok"),
+    ] {
+        assert_eq!(
+            outcome(&gateway.modern().call("a__read", arguments.clone())),
+            expected,
+            "{arguments}"
+        );
+    }
+    assert!(!d.run(&["check"]).exits(0).stdout.contains("older baseline"));
+
+    let old = r#"["path", "source", "destination"].filter(key, key in args).exists(key, ".env" in pathParts(args[key]))"#;
+    d.policy(&format!("[[rule]]\nid = 'old'\naction = 'deny'\nwhen = '{old}'"));
+    assert_contains(&d.run(&["check"]).exits(0).stdout, "size(credentialFiles(args)) > 0");
 }

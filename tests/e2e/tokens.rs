@@ -223,3 +223,34 @@ fn behind_a_proxy_under_a_prefix_the_challenge_names_metadata_that_answers() {
     );
     assert_eq!(gateway.http("GET /ready", &public, "").json(), json!({ "status": "ready" }));
 }
+
+#[test]
+fn a_token_without_the_groups_claim_may_be_in_any_group() {
+    let (d, provider) = (Deployment::new(), Provider::new());
+    d.configure(&format!("{}groups_claim = 'gruops'", provider.settings()));
+    d.offering("a", TRUSTED, &["by_key", "by_condition", "free"]);
+    d.offering("b", "", &["granted"]);
+    d.policy(
+        "[[rule]]\nid = 'key'\ntools = ['a__by_key']\ngroups = ['contractors']\naction = 'deny'\n\
+         [[rule]]\nid = 'when'\ntools = ['a__by_condition']\nwhen = '\"contractors\" in principal.groups'\naction = 'deny'\n\
+         [[rule]]\nid = 'grant'\ntools = ['b__*']\ngroups = ['!contractors']\naction = 'allow'",
+    );
+    let gateway = d.serve();
+    let outcomes = |claims: Value| {
+        let client = gateway.modern().with_key(&provider.token(claims));
+        ["a__by_key", "a__by_condition", "b__granted", "a__free"]
+            .map(|tool| outcome(&client.call(tool, json!({}))))
+    };
+    let restricted = ["unknown", "unknown", "approval_required", "ok"];
+    assert_eq!(outcomes(json!({ "groups": ["contractors"] })), restricted);
+    assert_eq!(outcomes(json!({ "gruops": { "roles": [] } })), restricted);
+    assert_eq!(outcomes(json!({ "gruops": [] })), ["ok"; 4]);
+    gateway.wait_for_log("correct `groups_claim`");
+    for refusal in &d.ledger_of(12)[..2] {
+        assert_contains(refusal["reason"].as_str().unwrap(), "no claim `gruops`");
+    }
+
+    d.configure(&format!("{}groups_optional = true", provider.settings()));
+    d.events("reloaded", 1);
+    assert_eq!(outcomes(json!({})), ["ok"; 4]);
+}

@@ -78,7 +78,12 @@ try {
   await sees(plan.markup);
   assert.equal(await page.locator("main img").count(), 0);
 
+  const session = await page.evaluate<string>("sessionStorage.getItem('toolgate-credential')");
+  const status = async () => (await fetch(`${origin}/api/me`, { headers: { authorization: `Bearer ${session}` } })).status;
+  assert.equal(await status(), 200);
   await press("Sign out");
+  await page.getByLabel("Credential").waitFor();
+  assert.equal(await status(), 401);
   await page.goto(plan.link);
   await sees("That link has been used");
   await page.getByLabel("Credential").fill(plan.token);
