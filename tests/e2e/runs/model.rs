@@ -188,6 +188,83 @@ fn a_models_failures_are_told_apart_and_only_passing_ones_are_tried_again() {
 }
 
 #[test]
+fn a_turn_that_failed_does_not_complete_the_run_and_is_asked_for_again() {
+    let saying = |content: Value, reason| completion(json!({ "content": content }), reason);
+    let with = |mut body: Value, place: &str, key: &str, value: Value| {
+        body.pointer_mut(place).unwrap()[key] = value;
+        body
+    };
+    let (error, choice) = (json!({ "message": format!("Overloaded, {KEY}.") }), "/choices/0");
+    let (failed, truncated) = ("model_request_failed", "model_output_truncated");
+    let d = Deployment::new();
+    let upstream = d.upstream("a", TRUSTED);
+    d.agent("x", "tools: a__read");
+    for (body, reason, words) in [
+        (saying(json!(null), "function_call_filter: MALFORMED_FUNCTION_CALL"), failed, "MALFORMED"),
+        (saying(json!("Half"), "content_filter: RECITATION"), failed, "RECITATION"),
+        (saying(json!("Half"), "never_seen_before"), failed, "never_seen_before"),
+        (
+            with(wanting("a__read", "{}"), choice, "finish_reason", json!("error")),
+            failed,
+            "`error`",
+        ),
+        (with(answer("Half"), choice, "native_finish_reason", json!("SAFETY")), failed, "SAFETY"),
+        (json!({ "error": error }), failed, "Overloaded"),
+        (with(answer("Half"), "", "error", json!("Overloaded")), failed, "Overloaded"),
+        (with(answer("Half"), choice, "error", error.clone()), failed, "Overloaded"),
+        (json!({ "error": { "code": "context_length_exceeded" } }), "context_overflow", "context_"),
+        (answer(" \n"), failed, "neither text nor"),
+        (
+            saying(json!([{ "type": "thinking", "thinking": "Hm." }]), "stop"),
+            failed,
+            "neither text",
+        ),
+        (saying(json!("I will look."), "tool_calls"), failed, "announces a tool call"),
+        (completion(json!({ "refusal": format!("Not {KEY}.") }), "stop"), failed, "refused: Not"),
+        (saying(json!([{ "type": "refusal", "refusal": "No." }]), "stop"), failed, "refused: No"),
+        (saying(json!([{ "type": "tool_use", "name": "a__read" }]), "stop"), failed, "`tool_use`"),
+        (saying(json!("Half"), "MAX_TOKENS"), truncated, "max_output_tokens"),
+        (saying(json!(null), "model_length"), truncated, "max_output_tokens"),
+    ] {
+        let _service =
+            replying(&d, "", [Reply::json(200, &body), Reply::json(200, answer("Done."))]);
+        let first = d.run(&["run", "--agent", "x", "--json", "--input", "1"]).exits(1).json();
+        assert_eq!(
+            (&first["status"], &first["reason"], &first["final_output"]),
+            (&json!("failed"), &json!(reason), &Value::Null),
+            "{body}"
+        );
+        assert_contains(first["message"].as_str().unwrap(), words);
+
+        let id = first["execution_id"].as_str().unwrap();
+        let resumed = d.run(&["run", "--resume", id, "--json"]).exits(0).json();
+        assert_eq!(resumed["final_output"], "Done.", "{body}");
+        assert!(!json!([first, trace(&d, &resumed)]).to_string().contains(KEY));
+    }
+    assert!(upstream.calls().is_empty());
+}
+
+#[test]
+fn an_answer_is_read_however_the_server_spells_it() {
+    let parts = json!([
+        { "type": "thinking", "thinking": [{ "type": "text", "text": "Hm." }] },
+        { "type": "text", "text": "Do" },
+        { "type": "text", "text": "ne." },
+    ]);
+    let d = Deployment::new();
+    d.agent("x", "tools: []");
+    for body in [
+        completion(json!({ "content": parts }), "stop"),
+        completion(json!({ "content": "Done.", "refusal": "", "tool_calls": [] }), "end_turn"),
+        completion(json!({ "content": "Done.", "function_call": null }), "STOP"),
+        json!({ "error": null, "choices": [{ "message": { "content": "Done." } }] }),
+    ] {
+        let _service = replying(&d, "", [Reply::json(200, &body)]);
+        assert_eq!(run(&d, json!("Hello."))["final_output"], "Done.", "{body}");
+    }
+}
+
+#[test]
 fn a_full_window_gives_up_results_for_references_and_then_old_turns() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);

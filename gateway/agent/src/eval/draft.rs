@@ -116,7 +116,7 @@ impl Draft {
         let mut draft = Self { agent: Some(agent), input: Some(input), ..Self::default() };
         for (place, (data, report)) in &by_place {
             if let Some((report, turn)) =
-                report.zip(journal::read::<Turn>(data)).filter(|(_, turn)| !turn.is_truncated)
+                report.zip(journal::read::<Turn>(data)).filter(|(_, turn)| turn.is_usable())
             {
                 let speaker =
                     Object::parse(report).ok()?.string("agent").filter(|_| place.contains('/'));

@@ -8,11 +8,11 @@ use tokio::time::{sleep, timeout};
 use toolgate_adapter::{UpstreamError, crunch};
 use toolgate_config::{HttpEndpoint, ModelSettings, Secrets};
 use toolgate_http::{Dialer, once, post, retry_after, whole};
-use toolgate_wire::json::{Object, ObjectWriter, as_array, as_str, pointer};
+use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::text::excerpt;
 
-use super::{ToolCall, Turn};
-use crate::Usage;
+use super::Turn;
+use super::completion::{error_message, read_turn};
 use crate::answer::{Reason, Stop};
 use crate::context::Context;
 
@@ -44,18 +44,17 @@ pub async fn complete(
             .await
             .map_err(|_| late())?
         {
-            Ok((head, text)) if head.status.is_success() => {
-                return crunch(text.len(), || read_turn(&text)).ok_or_else(|| {
-                    failed(format!(
-                        "this is no chat completion: {}",
-                        excerpt(&secrets.redact(&text), 300)
-                    ))
-                });
-            }
             Ok((head, text)) => {
-                let words = Object::parse(&text)
-                    .ok()
-                    .and_then(|all| all.object("error")?.string("message"));
+                let words = error_message(&text);
+                // A router that has sent its 200 already can report a failure only in the body.
+                if head.status.is_success() && words.is_none() {
+                    return crunch(text.len(), || read_turn(&text)).ok_or_else(|| {
+                        failed(format!(
+                            "this is no chat completion: {}",
+                            excerpt(&secrets.redact(&text), 300)
+                        ))
+                    });
+                }
                 let why = format!(
                     "it answered {}: {}",
                     head.status,
@@ -114,46 +113,4 @@ async fn exchange(
     let (response, _lease) = once(Dialer::new(endpoint).await?, request).await?;
     let (head, mut body) = response.into_parts();
     Ok((head, String::from_utf8_lossy(&whole(&mut body, MAX_ANSWER_BYTES).await?).into_owned()))
-}
-
-fn read_turn(json: &str) -> Option<Turn> {
-    let all = Object::parse(json).ok()?;
-    let choice = Object::parse(pointer(json, "/choices/0")?).ok()?;
-    let message = choice.object("message")?;
-    let call = |json: &str| {
-        let (call, function) = Object::parse(json)
-            .ok()
-            .and_then(|call| Some((call.string("id"), call.object("function")?)))?;
-        // Some servers give an object where the API has its text.
-        let arguments = function
-            .present("arguments")
-            .map(|json| as_str(json).unwrap_or(json.into()))
-            .filter(|text| !text.trim().is_empty());
-        Some(ToolCall {
-            id: call.unwrap_or_default().into(),
-            name: function.string("name")?.into(),
-            arguments: arguments.unwrap_or("{}".into()).into(),
-        })
-    };
-    let count = |key| all.object("usage")?.get(key)?.parse().ok();
-    Some(Turn {
-        say: message
-            .string("content")
-            .or(message.string("refusal"))
-            .filter(|text| !text.is_empty())
-            .map(Into::into),
-        calls: message
-            .present("tool_calls")
-            .map_or(Some(Vec::new()), as_array)?
-            .into_iter()
-            .map(call)
-            .collect::<Option<_>>()?,
-        is_truncated: matches!(
-            choice.string("finish_reason").as_deref(),
-            Some("length" | "content_filter")
-        ),
-        usage: count("prompt_tokens")
-            .zip(count("completion_tokens"))
-            .map(|(input, output)| Usage::of_turn(input, output)),
-    })
 }

@@ -1,6 +1,7 @@
 //! What takes an agent's turns: a chat endpoint, or a script.
 
 mod chat;
+mod completion;
 
 use serde::{Deserialize, Serialize};
 use toolgate_config::{ModelSettings, ScriptedTurn, Secrets, read_script};
@@ -29,8 +30,37 @@ pub struct Turn {
     pub say: Option<String>,
     pub calls: Vec<ToolCall>,
     pub is_truncated: bool,
+    /// Why the turn is neither an answer nor a set of calls, though the request succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<TurnFailure>,
     /// As the model counts, if it says.
     pub usage: Option<Usage>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnFailure {
+    #[error("it ended with the finish reason `{0}`")]
+    FinishReason(String),
+    #[error("the model refused: {0}")]
+    Refusal(String),
+    #[error("it has neither text nor a tool call")]
+    Empty,
+    #[error("it announces a tool call, but has none in `tool_calls`")]
+    MissingCalls,
+    #[error("its content has a part of the type `{0}`, which is not text")]
+    UnknownContent(String),
+}
+
+impl Turn {
+    /// Whether the run may act on this turn, or end with it.
+    pub fn is_usable(&self) -> bool {
+        !self.is_truncated && self.failure.is_none()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.say.as_ref().is_none_or(|text| text.trim().is_empty())
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,13 +98,21 @@ impl Model {
     pub(crate) async fn take_turn(
         &self,
         context: &Context,
-        (agent, taken): Cue<'_>,
+        cue: Cue<'_>,
         is_parallel: bool,
         secrets: &Secrets,
     ) -> Result<Turn, Stop> {
-        let Some(script) = &self.script else {
-            return chat::complete(&self.settings, context, is_parallel, secrets).await;
+        let mut turn = match &self.script {
+            Some(script) => Self::scripted_turn(script, cue)?,
+            None => chat::complete(&self.settings, context, is_parallel, secrets).await?,
         };
+        if turn.is_usable() && turn.is_empty() {
+            turn.failure = Some(TurnFailure::Empty);
+        }
+        Ok(turn)
+    }
+
+    fn scripted_turn(script: &[ScriptedTurn], (agent, taken): Cue<'_>) -> Result<Turn, Stop> {
         let turn = script.iter().filter(|turn| turn.agent.as_deref() == agent).nth(taken);
         let turn = turn.ok_or_else(|| {
             Reason::ModelRequestFailed
@@ -92,6 +130,7 @@ impl Model {
             say: turn.say.clone(),
             calls: turn.calls.iter().map(call).collect(),
             is_truncated: turn.is_truncated,
+            failure: None,
             usage: None,
         })
     }

@@ -19,7 +19,7 @@ use super::frame::{Frame, as_tool};
 use super::journal::{ASIDE, Done};
 use crate::answer::{Reason, Stop, Usage};
 use crate::context::{self, Context, Conversation, Observation};
-use crate::model::Turn;
+use crate::model::{Turn, TurnFailure};
 
 const MAX_SHOWN_BYTES: usize = 2000;
 
@@ -50,6 +50,13 @@ impl Execution<'_> {
             .wanted
             .extend(turn.calls.iter().map(|call| (call.name.clone(), call.arguments.clone())));
         *tally.turns.entry((!frame.is_first()).then(|| frame.agent.name.clone())).or_default() += 1;
+        if let Some(failure) = &turn.failure {
+            let why = failure.to_string();
+            return Err(Reason::ModelRequestFailed.because(format!(
+                "The model's turn failed, so none of it was acted on: {}. Resume the run to ask again.",
+                excerpt(why.trim_end_matches('.'), MAX_SHOWN_BYTES)
+            )));
+        }
         if turn.is_truncated {
             return Err(Reason::ModelOutputTruncated.because("The model's turn was cut off, so none of it was acted on. Raise `max_output_tokens`."));
         }
@@ -102,11 +109,10 @@ impl Execution<'_> {
             "started_at": humantime::format_rfc3339_micros(started_at).to_string(), "duration_us": u64::try_from(began.elapsed().as_micros()).ok(),
             "said": turn.say.as_deref().filter(|_| is_shown).map(|words| excerpt(words, MAX_SHOWN_BYTES)),
             "calls": Vec::from_iter(turn.calls.iter().map(|call| excerpt(&call.name, 128))), "truncated": turn.is_truncated,
-            "usage": turn.usage, "context": context.report,
+            "failed": turn.failure.is_some(), "usage": turn.usage, "context": context.report,
         });
-        // One that was cut off leaves its place free, so that a resumed run asks again.
-        let aside = turn
-            .is_truncated
+        // A turn that failed or was cut off leaves its place free, so that a resumed run asks again.
+        let aside = (!turn.is_usable())
             .then(|| format!("{place}{ASIDE}{}", toolgate_store::micros(started_at)));
         self.journal
             .write(aside.as_deref().unwrap_or(place), &turn, Some(report.to_string()))
@@ -118,6 +124,14 @@ impl Execution<'_> {
     fn tidy(&self, turn: &mut Turn, earlier_turns: usize) {
         let redact = |text: &mut String| *text = self.config.secrets.redact(text).into_owned();
         turn.say.iter_mut().for_each(redact);
+        if let Some(
+            TurnFailure::FinishReason(words)
+            | TurnFailure::Refusal(words)
+            | TurnFailure::UnknownContent(words),
+        ) = &mut turn.failure
+        {
+            redact(words);
+        }
         let mut seen = std::collections::HashSet::new();
         for (index, call) in turn.calls.iter_mut().enumerate() {
             if call.id.is_empty() || !seen.insert(call.id.clone()) {

@@ -22,6 +22,8 @@ struct Turn {
     said: Option<String>,
     calls: Vec<String>,
     truncated: bool,
+    #[serde(default)]
+    failed: bool,
     usage: Usage,
     context: Value,
 }
@@ -106,6 +108,7 @@ impl Turn {
 
     fn part(&self) -> Option<Part> {
         let intent = match self.calls.len() {
+            _ if self.failed => "failed".into(),
             _ if self.truncated => "cut off".into(),
             0 => "answers".into(),
             count => format!("wants {}", counted(count, "call")),
