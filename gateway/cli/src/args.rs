@@ -63,7 +63,13 @@ pub enum Command {
     /// Serve clients over HTTP (the default)
     Serve,
     /// Serve one client over stdin and stdout
-    Stdio(Client),
+    Stdio {
+        #[command(flatten)]
+        client: Client,
+        /// Take --config as relative to the nearest .mcp.json that has this entry
+        #[arg(long, value_name = "NAME")]
+        project_entry: Option<String>,
+    },
     /// Begin a deployment, with a policy that suits most
     Init(Format),
     /// Make namespaces of the servers in a client's configuration

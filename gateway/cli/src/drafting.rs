@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use toolgate_wire::json::quote;
+
+use crate::checkout::{self, real_path, relative_path};
 
 /// In one step, as a running gateway may be reading the folder.
 pub fn write(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
@@ -18,20 +20,17 @@ pub fn write(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
     fs::rename(draft, path)
 }
 
-/// A path within the deployment stays relative, so that the deployment can be moved.
+/// A path within the deployment, or within its checkout, stays relative, so that it holds in a clone.
 pub fn from_namespaces(path: &str, folder: &Path) -> String {
     if path.contains("${") {
         return path.to_owned();
     }
-    let real = |path: &Path| {
-        path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
-    };
-    let (path, folder) = (real(Path::new(path)), real(folder));
-    let relative = path
-        .strip_prefix(folder.join("namespaces"))
-        .map(PathBuf::from)
-        .or_else(|_| path.strip_prefix(&folder).map(|rest| Path::new("..").join(rest)));
-    relative.unwrap_or(path).to_string_lossy().into_owned()
+    let path = real_path(Path::new(path));
+    let folder = real_path(folder);
+    let top = checkout::root(&folder).unwrap_or(&folder);
+    let path =
+        if path.starts_with(top) { relative_path(&folder.join("namespaces"), &path) } else { path };
+    path.to_string_lossy().into_owned()
 }
 
 pub fn array(words: &[String]) -> String {

@@ -4,6 +4,7 @@
 mod adapters;
 mod args;
 mod browser;
+mod checkout;
 mod clients;
 mod commands;
 mod drafting;
@@ -69,6 +70,12 @@ fn start(
     log: &LogArgs,
     logs: &mut Option<Logs>,
 ) -> Result<Verdict, Error> {
+    let config = &match &command {
+        Command::Stdio { project_entry: Some(name), .. } => {
+            clients::project_with_entry(name)?.join(config)
+        }
+        _ => config.to_owned(),
+    };
     let mut source = None;
     match &command {
         Command::Init(format) => return commands::init(config, *format),
@@ -94,7 +101,7 @@ fn start(
     };
     let watch = Watch::new(config.into());
     let loaded = toolgate_config::load_with_policies(config, purpose, draft);
-    let is_server = matches!(command, Command::Serve | Command::Stdio(_));
+    let is_server = matches!(command, Command::Serve | Command::Stdio { .. });
     let logs = logs.insert(Logs::start(log, is_server, loaded.config.secrets.clone()));
     let is_sound = !loaded.has_errors();
     let is_usable = match command {
@@ -124,7 +131,7 @@ fn start(
         Command::Serve => commands::serve(config, watch),
         Command::Run(run) => commands::run(config, run),
         Command::Eval(eval) => commands::eval(config, eval, logs),
-        Command::Stdio(client) => commands::stdio(config, watch, &client),
+        Command::Stdio { client, .. } => commands::stdio(config, watch, &client),
         Command::Tools { client, format } => commands::tools(config, &client, format),
         Command::Call(call) => commands::call(config, call),
         Command::Lock(lock) => commands::lock(config, lock),

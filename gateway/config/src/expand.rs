@@ -1,4 +1,4 @@
-//! `${VAR}`, `${VAR:-default}` and `${file:PATH}` in strings.
+//! `${VAR}`, `${VAR:-default}`, `${file:PATH}` and `${path:PATH}` in strings.
 
 use std::path::{Path, PathBuf};
 
@@ -65,6 +65,14 @@ impl Expanded {
     ) -> Result<(), Problem> {
         if reference.contains("${") {
             return Err(Problem::Syntax("one `${…}` cannot hold another"));
+        }
+        if let Some(path) = reference.trim().strip_prefix("path:").map(str::trim) {
+            let absolute = folder.join(path).canonicalize().map_err(|error| Problem::Missing {
+                message: format!("the path `{path}` cannot be resolved: {error}"),
+                help: "create it; it is relative to the file that names it".into(),
+            })?;
+            self.text.push_str(&absolute.to_string_lossy());
+            return Ok(());
         }
         let inserted = if let Some(path) = reference.trim().strip_prefix("file:") {
             let text = read_text(&folder.join(path.trim())).map_err(|error| Problem::Missing {

@@ -109,7 +109,7 @@ impl Kind {
         Process(agent.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
     }
 
-    fn variables(self, model: &str) -> Vec<(&str, &str)> {
+    pub fn variables(self, model: &str) -> Vec<(&str, &str)> {
         match self {
             Self::ClaudeCode => vec![
                 ("ANTHROPIC_API_KEY", "dummy"),

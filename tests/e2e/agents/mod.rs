@@ -1,7 +1,7 @@
 //! Real Claude Code and Cline. Each test plays the model, and judges what the agent hands it.
 
-mod launch;
-mod model;
+pub mod launch;
+pub mod model;
 
 use std::path::Path;
 

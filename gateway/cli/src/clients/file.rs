@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
-use toolgate_config::{RESERVED_PREFIX, read_text_up_to};
+use toolgate_config::read_text_up_to;
 
+use super::{App, Place, Scope};
+use crate::checkout;
 use crate::error::Error;
 
 /// Claude Code keeps its history beside its servers.
@@ -14,15 +16,21 @@ const MAX_MIB: u64 = 32;
 
 pub struct ClientFile {
     pub path: PathBuf,
+    pub place: Place,
+    /// The key of this project under Claude Code's `projects`.
+    project_key: String,
     /// Dropping it would empty `root`.
     document: CstRootNode,
     root: CstObject,
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub name: String,
+    pub scope: Scope,
     pub settings: Value,
-    pub place: CstObjectProp,
+    /// Its node in the file, through which it is edited.
+    pub property: CstObjectProp,
 }
 
 impl ClientFile {
@@ -32,64 +40,112 @@ impl ClientFile {
         Self::parse(path, &text)
     }
 
-    pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
+    pub fn empty(path: &Path) -> Result<Self, Error> {
+        Self::parse(path, "{}\n")
+    }
+
+    fn parse(path: &Path, text: &str) -> Result<Self, Error> {
         let unreadable = |cause: String| Error::Unreadable { file: path.into(), cause };
-        let options = ParseOptions {
-            allow_loose_object_property_names: false,
-            allow_missing_commas: false,
-            ..ParseOptions::default()
-        };
-        let document = CstRootNode::parse(text, &options)
-            .map_err(|error| unreadable(format!("it is not JSON: {error}")))?;
+        let document = parse_json(text).map_err(unreadable)?;
         let root = document
             .object_value_or_create()
             .ok_or_else(|| unreadable("it must hold a JSON object".into()))?;
-        Ok(Self { path: path.into(), document, root })
+        let place = Place::of(path)?;
+        let project_key = checkout::main_root(&place.project)?.to_string_lossy().into_owned();
+        let file = Self { path: path.into(), place, project_key, document, root };
+        // Clients read the last of two equal keys, and removing that one would revive the first.
+        match file.repeated_key() {
+            Some(key) => Err(unreadable(format!("it has the key `{key}` twice; remove one"))),
+            None => Ok(file),
+        }
     }
 
-    /// The object under `key`, which is made if there is none.
-    pub fn table(&self, key: &str) -> Option<CstObject> {
-        self.root.object_value_or_create(key)
+    /// The scope of the servers at the top of the file.
+    pub fn scope(&self) -> Scope {
+        if self.place.is_shared { Scope::Project } else { Scope::User }
+    }
+
+    /// The object that holds `app`'s servers of `scope`. It is made if there is none.
+    pub fn table(&self, app: App, scope: Scope) -> Result<CstObject, Error> {
+        let keys: &[&str] = match (app, scope) {
+            (_, Scope::Local) => &["projects", &self.project_key, "mcpServers"],
+            (App::VsCode, _) if self.path.ends_with("settings.json") => &["mcp", "servers"],
+            (App::VsCode, _) if !self.path.ends_with(".mcp.json") => &["servers"],
+            _ => &["mcpServers"],
+        };
+        keys.iter().try_fold(self.root.clone(), |table, key| {
+            table.object_value_or_create(key).ok_or_else(|| Error::NotEdited {
+                file: self.path.clone(),
+                cause: format!("its `{key}` is not an object"),
+            })
+        })
     }
 
     pub fn text(&self) -> String {
         self.document.to_string()
     }
 
-    /// Those that Claude Code keeps for the current folder come first, as they win there.
+    /// Claude Code's local servers for this project come first, as they win here.
     pub fn servers(&self) -> Vec<Entry> {
-        let here = std::env::current_dir().unwrap_or_default();
-        let paths: [&[&str]; 4] = [
-            &["projects", &here.to_string_lossy(), "mcpServers"],
-            &["mcpServers"],
-            &["servers"],
-            &["mcp", "servers"],
-        ];
-        let tables = paths.into_iter().filter_map(|path| {
-            path.iter().try_fold(self.root.clone(), |table, key| table.object_value(key))
-        });
-        let entry = |place: CstObjectProp| {
-            let mut settings = place.value()?.to_serde_value()?;
+        let entry = |scope, property: CstObjectProp| {
+            let mut settings = property.value()?.to_serde_value()?;
             // Cline's nested shape.
             if let Some((Value::Object(inner), outer)) =
                 settings.get("transport").cloned().zip(settings.as_object_mut())
             {
                 outer.extend(inner);
             }
-            Some(Entry { name: place.name()?.decoded_value().ok()?, settings, place })
+            Some(Entry { name: key_of(&property)?, scope, settings, property })
         };
-        tables.flat_map(|table| table.properties()).filter_map(entry).collect()
+        let mut entries = Vec::new();
+        for (scope, table) in self.tables() {
+            entries.extend(table.properties().into_iter().filter_map(|one| entry(scope, one)));
+        }
+        entries
+    }
+
+    fn tables(&self) -> Vec<(Scope, CstObject)> {
+        let paths: [(Scope, &[&str]); 4] = [
+            (Scope::Local, &["projects", &self.project_key, "mcpServers"]),
+            (self.scope(), &["mcpServers"]),
+            (self.scope(), &["servers"]),
+            (self.scope(), &["mcp", "servers"]),
+        ];
+        let find = |keys: &[&str]| {
+            keys.iter().try_fold(self.root.clone(), |table, key| table.object_value(key))
+        };
+        paths.into_iter().filter_map(|(scope, keys)| Some((scope, find(keys)?))).collect()
+    }
+
+    fn repeated_key(&self) -> Option<String> {
+        let tables = self.tables().into_iter().map(|(_, table)| table);
+        tables.chain([self.root.clone()]).find_map(|table| {
+            let mut seen = std::collections::HashSet::new();
+            let mut keys = table.properties().into_iter().filter_map(|one| key_of(&one));
+            // People repeat a key such as "//" for comments.
+            keys.find(|key| !key.starts_with(['/', '_', '#']) && !seen.insert(key.clone()))
+        })
     }
 }
 
-pub fn is_toolgate(entry: &Entry) -> bool {
-    let program = entry
-        .settings
-        .get("command")
-        .and_then(Value::as_str)
-        .and_then(|path| Path::new(path).file_stem());
-    entry.name.eq_ignore_ascii_case(RESERVED_PREFIX)
-        || program.is_some_and(|name| name == RESERVED_PREFIX)
+/// A file's value, for reading only. It is null if the file has only comments or spaces.
+pub(super) fn read_json(path: &Path) -> Result<Value, String> {
+    let text = read_text_up_to(path, MAX_MIB).map_err(|error| error.to_string())?;
+    let document = parse_json(&text)?;
+    Ok(document.value().and_then(|value| value.to_serde_value()).unwrap_or(Value::Null))
+}
+
+fn parse_json(text: &str) -> Result<CstRootNode, String> {
+    let options = ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        ..ParseOptions::default()
+    };
+    CstRootNode::parse(text, &options).map_err(|error| format!("it is not JSON: {error}"))
+}
+
+fn key_of(property: &CstObjectProp) -> Option<String> {
+    property.name()?.decoded_value().ok()
 }
 
 /// The nearest name that a namespace can have. Empty if there is none.

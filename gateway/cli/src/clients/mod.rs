@@ -1,11 +1,17 @@
 //! The MCP clients whose configurations `import` reads and `connect` writes.
 
 mod file;
-
-use std::path::PathBuf;
+mod gateway_entry;
+mod locations;
+mod restrictions;
+mod settings;
 
 use clap::ValueEnum;
-pub use file::{ClientFile, Entry, is_toolgate, namespace_for};
+pub use file::{ClientFile, Entry, namespace_for};
+pub use gateway_entry::{PROJECT_ENTRY, Reach, is_toolgate, project_with_entry, reach, served_url};
+pub use locations::{Place, claude_code_state};
+pub use restrictions::{Exclusion, Restrictions, ToolPattern};
+pub use settings::ClientSettings;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum App {
@@ -17,48 +23,37 @@ pub enum App {
     ClaudeDesktop,
 }
 
+/// Where a client loads an entry. Of two entries with one name, the lesser scope wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Scope {
+    /// For you, in this project and its worktrees (Claude Code only)
+    Local,
+    /// For everyone who has this project, in a file that is committed
+    Project,
+    /// For you, in all projects
+    User,
+}
+
 impl App {
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
-    /// Where it keeps its servers, from the nearest place to the furthest.
-    pub fn files(self) -> Vec<PathBuf> {
-        let (home, variable) = (std::env::home_dir(), |name| {
-            std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-        });
-        let at_home = |path: &str| home.as_ref().map(|home| home.join(path));
-        let settings = if cfg!(target_os = "macos") {
-            at_home("Library/Application Support")
-        } else {
-            variable("XDG_CONFIG_HOME").or(at_home(".config"))
-        };
-        let among_settings = |path: &str| settings.as_ref().map(|folder| folder.join(path));
-        let files = match self {
-            Self::ClaudeCode => vec![Some(".mcp.json".into()), at_home(".claude.json")],
-            Self::Cursor => vec![Some(".cursor/mcp.json".into()), at_home(".cursor/mcp.json")],
-            Self::VsCode => {
-                vec![Some(".vscode/mcp.json".into()), among_settings("Code/User/mcp.json")]
-            }
-            Self::Cline => vec![
-                variable("CLINE_MCP_SETTINGS_PATH")
-                    .or(at_home(".cline/data/settings/cline_mcp_settings.json")),
-                among_settings(
-                    "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
-                ),
-            ],
-            Self::ClaudeDesktop => vec![among_settings("Claude/claude_desktop_config.json")],
-        };
-        files.into_iter().flatten().collect()
+    pub fn has_scope(self, scope: Scope) -> bool {
+        match scope {
+            Scope::Local => self == Self::ClaudeCode,
+            Scope::Project => self.project_file().is_some(),
+            Scope::User => true,
+        }
     }
+}
 
-    /// Every client's files that exist, those of this folder first.
-    pub fn all_files() -> Vec<(Self, PathBuf)> {
-        let all = Self::value_variants()
-            .iter()
-            .flat_map(|app| app.files().into_iter().map(|file| (*app, file)));
-        let mut found = Vec::from_iter(all.filter(|(_, file)| file.is_file()));
-        found.sort_by_key(|(_, file)| file.is_absolute());
-        found
+impl Scope {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Project => "project",
+            Self::User => "user",
+        }
     }
 }

@@ -39,7 +39,7 @@ pub use lock::lock;
 pub use login::{LoginArgs, login};
 pub use policy::policy;
 pub use run::{RunArgs, run};
-pub use serve::{serve, stdio};
+pub use serve::{on_this_machine, serve, stdio};
 pub use suspend::{resume, suspend};
 pub use tools::tools;
 pub use trace::{TraceCommand, trace};

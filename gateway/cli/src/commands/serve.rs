@@ -134,7 +134,7 @@ pub(super) async fn run_front(
     Ok(Verdict::Good)
 }
 
-pub(super) fn on_this_machine(url: &str) -> String {
+pub fn on_this_machine(url: &str) -> String {
     url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 }
 

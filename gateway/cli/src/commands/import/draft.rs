@@ -6,25 +6,44 @@ use serde_json::Value;
 use toolgate_config::{Gateway, is_credential_name};
 use toolgate_wire::json::quote;
 
-use super::secrets;
+use super::{carry, secrets};
+use crate::checkout::{self, are_copied_together, real_path, relative_path};
+use crate::clients::{App, Place, Restrictions};
 use crate::drafting::{array, from_namespaces, key};
 
 /// Cline counts a timeout in seconds and Claude Code in milliseconds.
 const LEAST_MILLISECONDS: u64 = 3601;
+/// Claude Code runs each server in the folder where it was started, and names that folder in this variable.
+const LAUNCH_FOLDER: &str = "CLAUDE_PROJECT_DIR";
+const WORKSPACE_VARIABLES: [&str; 2] = ["workspaceFolder", "workspaceRoot"];
 
+#[derive(Default)]
 pub struct Draft {
     pub text: String,
     /// The files that it refers to, with what they must hold.
     pub secrets: Vec<(PathBuf, String)>,
+    /// The variables that stand for values which the client had from elsewhere.
+    pub needed_variables: Vec<String>,
     pub notes: Vec<String>,
 }
 
 pub struct Drafter<'a> {
     pub gateway: &'a Gateway,
     pub name: &'a str,
-    pub trust: &'a str,
-    /// The folder that the client would run the server in.
-    pub project: &'a Path,
+    /// Where the entry comes from.
+    pub place: &'a Place,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadEntry {
+    #[error("it has neither a `command` nor a `url`")]
+    NoAddress,
+    #[error("its `args` is not a list of strings")]
+    Args,
+    #[error("its `{0}` is not an object")]
+    NotAnObject(&'static str),
+    #[error("`{name}` in its `{table}` is not a string")]
+    NotAString { name: String, table: &'static str },
 }
 
 fn scalar(value: &Value) -> Option<String> {
@@ -35,94 +54,170 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
+fn present<'a>(settings: &'a Value, key: &str) -> Option<&'a Value> {
+    settings.get(key).filter(|value| !value.is_null())
+}
+
+fn text<'a>(settings: &'a Value, key: &str) -> Option<&'a str> {
+    settings.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty())
+}
+
+/// Whether an entry depends on the folder that is open in the editor.
+pub fn uses_workspace(settings: &Value) -> bool {
+    let json = settings.to_string();
+    WORKSPACE_VARIABLES.iter().any(|name| json.contains(&format!("${{{name}}}")))
+}
+
 impl Drafter<'_> {
-    /// The error says why it cannot be one.
-    pub fn draft(&self, settings: &Value) -> Result<Draft, String> {
-        let mut draft = Draft {
-            text: format!("trust = {}\n", quote(self.trust)),
-            secrets: Vec::new(),
-            notes: Vec::new(),
-        };
-        let present = |key| settings.get(key).filter(|value| !value.is_null());
-        let text = |key| {
-            present(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty())
-        };
-        if let Some(time) = present("timeout").and_then(Value::as_u64).filter(|time| *time > 0) {
-            draft.text += &format!(
-                "timeout = \"{}s\"\n",
-                if time < LEAST_MILLISECONDS { time } else { time.div_ceil(1000) }
-            );
-        }
-        let (mut lines, table) = match (text("command"), text("url").or(text("serverUrl"))) {
-            (Some(program), _) => {
-                let args = present("args")
-                    .map_or(Some(Vec::new()), |args| args.as_array()?.iter().map(scalar).collect())
-                    .ok_or("its `args` is not a list of strings")?;
-                // Cursor takes a whole command line there.
-                let is_line = args.is_empty()
-                    && !program.contains(['"', '\''])
-                    && !Path::new(program).exists()
-                    && !program.starts_with(['/', '$']);
-                let program = if is_line {
-                    program.split_whitespace().map(String::from).collect()
-                } else {
-                    vec![program.to_owned()]
-                };
-                let (words, mut option) = ([program, args].concat(), "");
-                let words = Vec::from_iter(words.iter().map(|word| {
-                    let name = std::mem::replace(
-                        &mut option,
-                        if word.starts_with('-') && !word.contains('=') { word } else { "" },
-                    );
-                    self.value(&mut draft, if word.starts_with('-') { "" } else { name }, word)
-                }));
-                let cwd = text("cwd").map(|cwd| self.variables(&mut draft, "", cwd));
-                let cwd = cwd.map_or(self.project.into(), |cwd| {
-                    if cwd.starts_with(['$', '~']) { cwd.into() } else { self.project.join(cwd) }
-                });
-                let is_elsewhere =
-                    cwd.canonicalize().ok() != self.gateway.folder.canonicalize().ok();
-                let cwd = is_elsewhere.then(|| {
-                    format!(
-                        "cwd = {}",
-                        quote(&from_namespaces(&cwd.to_string_lossy(), &self.gateway.folder))
-                    )
-                });
-                (
-                    Vec::from_iter([format!("command = {}", array(&words))].into_iter().chain(cwd)),
-                    "env",
-                )
-            }
-            (None, Some(url)) => {
-                (vec![format!("url = {}", quote(&self.value(&mut draft, "", url)))], "headers")
-            }
-            (None, None) => return Err("it has neither a `command` nor a `url`".into()),
-        };
-        let pairs = present(table)
-            .map(|pairs| pairs.as_object().ok_or(format!("its `{table}` is not an object")))
-            .transpose()?;
-        for (index, (name, value)) in
-            pairs.into_iter().flatten().filter(|(_, value)| !value.is_null()).enumerate()
+    pub fn draft(
+        &self,
+        settings: &Value,
+        trust: &str,
+        restrictions: &Restrictions,
+    ) -> Result<Draft, BadEntry> {
+        let mut draft = Draft::default();
+        let mut file = format!("trust = {}\n", quote(trust));
+        if let Some(time) = settings.get("timeout").and_then(Value::as_u64).filter(|time| *time > 0)
         {
+            let seconds = if time < LEAST_MILLISECONDS { time } else { time.div_ceil(1000) };
+            file += &format!("timeout = \"{seconds}s\"\n");
+        }
+        file += &carry::filters(restrictions);
+
+        file += "\n[mcp]\n";
+        if let Some(program) = text(settings, "command") {
+            let words = self.command(&mut draft, program, settings)?;
+            file += &format!("command = {}\n", array(&words));
+            if let Some(cwd) = self.working_folder(&mut draft, text(settings, "cwd")) {
+                file += &format!("cwd = {}\n", quote(&cwd));
+            }
+            file += &self.table(&mut draft, "env", settings)?;
+        } else {
+            let url = text(settings, "url").or(text(settings, "serverUrl"));
+            let url = self.value(&mut draft, "", url.ok_or(BadEntry::NoAddress)?);
+            file += &format!("url = {}\n", quote(&url));
+            file += &self.table(&mut draft, "headers", settings)?;
+        }
+        draft.text = file + &carry::labels(restrictions);
+        Ok(draft)
+    }
+
+    fn command(
+        &self,
+        draft: &mut Draft,
+        program: &str,
+        settings: &Value,
+    ) -> Result<Vec<String>, BadEntry> {
+        let args = present(settings, "args")
+            .map_or(Some(Vec::new()), |args| args.as_array()?.iter().map(scalar).collect())
+            .ok_or(BadEntry::Args)?;
+        // Cursor takes a whole command line there.
+        let is_line = args.is_empty()
+            && !program.contains(['"', '\''])
+            && !self.place.project.join(program).exists()
+            && !program.starts_with(['/', '$']);
+        let program = if is_line {
+            program.split_whitespace().map(String::from).collect()
+        } else {
+            vec![program.to_owned()]
+        };
+
+        let mut words = Vec::new();
+        // The option that the next word is the value of, which may mark that word as a credential.
+        let mut option = "";
+        for word in program.iter().chain(&args) {
+            let is_option = word.starts_with('-');
+            words.push(self.value(draft, if is_option { "" } else { option }, word));
+            option = if is_option && !word.contains('=') { word } else { "" };
+        }
+        Ok(words)
+    }
+
+    /// `None` for the deployment's folder, which is the default.
+    fn working_folder(&self, draft: &mut Draft, cwd: Option<&str>) -> Option<String> {
+        let mut cwd = cwd.map(|cwd| self.variables(draft, "", cwd)).unwrap_or_default();
+        if let Some(rest) = cwd.strip_prefix(&format!("${{{LAUNCH_FOLDER}:-.}}")) {
+            cwd = rest.trim_start_matches('/').to_owned();
+        }
+        if cwd.starts_with(['$', '~']) {
+            return Some(cwd);
+        }
+        if self.follows_launch_folder() && Path::new(&cwd).is_relative() {
+            // So it stays in the worktree or subfolder that is being worked in.
+            let base = format!("${{{LAUNCH_FOLDER}:-{}}}", self.portable(&self.place.project));
+            return Some(if cwd.is_empty() { base } else { format!("{base}/{cwd}") });
+        }
+        let folder = real_path(&self.place.project.join(cwd));
+        (folder != real_path(&self.gateway.folder)).then(|| self.portable(&folder))
+    }
+
+    fn follows_launch_folder(&self) -> bool {
+        self.place.app == Some(App::ClaudeCode)
+    }
+
+    /// A real path as the namespace's file names it: relative, if a clone has it in the same place.
+    fn portable(&self, path: &Path) -> String {
+        let folder = real_path(&self.gateway.folder);
+        if path.starts_with(&self.place.project)
+            && are_copied_together(&self.place.project, &folder)
+        {
+            return relative_path(&folder.join("namespaces"), path).to_string_lossy().into_owned();
+        }
+        from_namespaces(&path.to_string_lossy(), &folder)
+    }
+
+    /// Text that expands to the folder's absolute path, in whichever clone the namespace is read.
+    fn absolute_in_any_clone(&self, folder: &Path) -> String {
+        let path = self.portable(folder);
+        if Path::new(&path).is_absolute() { path } else { format!("${{path:{path}}}") }
+    }
+
+    /// A private entry may spell out this clone's folder, which a file for git must not. A shared
+    /// entry that does so means that very folder in every clone, and is left as it is.
+    fn without_clone_path(&self, text: &str) -> String {
+        let top = checkout::root(&self.place.project).unwrap_or(&self.place.project);
+        let holds_home = std::env::home_dir().is_some_and(|home| home == top);
+        if self.place.is_shared || holds_home || top.parent().is_none() {
+            return text.into();
+        }
+        let spelled_out = top.to_string_lossy();
+        let is_in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+        let mut parts = text.split(&*spelled_out);
+        let mut out = parts.next().unwrap_or_default().to_owned();
+        for after in parts {
+            let is_whole_path = !out.ends_with(is_in_name) && !after.starts_with(is_in_name);
+            // One variable cannot hold another.
+            let is_in_variable = out.rsplit_once("${").is_some_and(|(_, rest)| !rest.contains('}'));
+            if is_whole_path && !is_in_variable {
+                out += &self.absolute_in_any_clone(top);
+            } else {
+                out += &spelled_out;
+            }
+            out += after;
+        }
+        out
+    }
+
+    /// `[mcp.env]` or `[mcp.headers]`. Empty if the entry has none.
+    fn table(
+        &self,
+        draft: &mut Draft,
+        table: &'static str,
+        settings: &Value,
+    ) -> Result<String, BadEntry> {
+        let Some(pairs) = present(settings, table) else { return Ok(String::new()) };
+        let pairs = pairs.as_object().ok_or(BadEntry::NotAnObject(table))?;
+        let mut lines = String::new();
+        for (name, value) in pairs.iter().filter(|(_, value)| !value.is_null()) {
             let value =
-                scalar(value).ok_or(format!("`{name}` in its `{table}` is not a string"))?;
-            lines.extend((index == 0).then(|| format!("\n[mcp.{table}]")));
-            if table == "env"
-                || !["accept", "content-type"].contains(&name.to_ascii_lowercase().as_str())
-            {
-                lines.push(format!(
-                    "{} = {}",
-                    key(name),
-                    quote(&self.value(&mut draft, name, &value))
-                ));
+                scalar(value).ok_or_else(|| BadEntry::NotAString { name: name.clone(), table })?;
+            let is_the_gateways_own = table == "headers"
+                && ["accept", "content-type"].contains(&name.to_ascii_lowercase().as_str());
+            if !is_the_gateways_own {
+                lines += &format!("{} = {}\n", key(name), quote(&self.value(draft, name, &value)));
             }
         }
-        let unread = ["envFile", "oauth", "headersHelper", "disabledTools"]
-            .into_iter()
-            .filter(|key| present(key).is_some());
-        draft.notes.extend(unread.map(|key| format!("its `{key}` was not carried over")));
-        draft.text += &format!("\n[mcp]\n{}\n", lines.join("\n"));
-        Ok(draft)
+        Ok(if lines.is_empty() { lines } else { format!("\n[mcp.{table}]\n{lines}") })
     }
 
     /// With each credential moved to a file of its own.
@@ -149,7 +244,7 @@ impl Drafter<'_> {
                 ),
             );
         }
-        text
+        self.without_clone_path(&text)
     }
 
     /// Each client's `${…}` in toolgate's spelling.
@@ -162,8 +257,11 @@ impl Drafter<'_> {
                 !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             };
             out += &match (reference, reference.split_once(':')) {
-                ("workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR", _) => {
-                    self.project.display().to_string()
+                (LAUNCH_FOLDER, _) if self.follows_launch_folder() => {
+                    format!("${{{LAUNCH_FOLDER}:-.}}")
+                }
+                _ if reference == LAUNCH_FOLDER || WORKSPACE_VARIABLES.contains(&reference) => {
+                    self.absolute_in_any_clone(&self.place.project)
                 }
                 ("userHome", _) => "${HOME}".into(),
                 ("pathSeparator" | "/", _) => "/".into(),
@@ -174,6 +272,7 @@ impl Drafter<'_> {
                     draft
                         .notes
                         .push(format!("set the variable {variable}, for which VS Code would ask"));
+                    draft.needed_variables.push(variable.clone());
                     format!("${{{variable}}}")
                 }
                 (_, Some((variable, default))) if is_name(variable) && default.starts_with('-') => {
@@ -183,7 +282,11 @@ impl Drafter<'_> {
                         default,
                     )
                     .is_empty();
-                    draft.notes.extend(is_secret.then(|| format!("set the variable {variable}; its default is a credential, and was left out")));
+                    if is_secret {
+                        let why = "its default is a credential, and was left out";
+                        draft.notes.push(format!("set the variable {variable}; {why}"));
+                        draft.needed_variables.push(variable.into());
+                    }
                     format!("${{{}}}", if is_secret { variable } else { reference })
                 }
                 (_, None) if is_name(reference) => format!("${{{reference}}}"),

@@ -1,28 +1,37 @@
 //! `import`: a client's servers become namespaces. It replaces no file, and pins nothing.
+//!
+//! It never widens what an agent can do. A server comes with the client's restrictions on it, or
+//! it stays where it is.
 
+mod carry;
+mod compare;
 mod draft;
 mod report;
 mod secrets;
+mod source;
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use draft::{Draft, Drafter};
+pub(super) use carry::{Gap, find_gap, is_stricter_elsewhere};
+pub(super) use compare::{Difference, find_counterpart};
+use draft::{BadEntry, Draft, Drafter, uses_workspace};
 use report::{Imported, Report};
-use serde_json::Value;
-use toolgate_config::{Config, Diagnostic, Purpose, Severity, read_text_up_to};
+pub(super) use secrets::find as find_secrets;
+use source::Source;
+use toolgate_config::{Config, Diagnostic, Purpose, Severity};
 
-use super::{Outcome, Verdict, conclude, init};
+use super::{Outcome, Verdict, conclude};
 use crate::args::Format;
-use crate::clients::{App, ClientFile, Entry, is_toolgate, namespace_for};
+use crate::clients::{
+    ClientFile, ClientSettings, Entry, Exclusion, Reach, Restrictions, Scope, is_toolgate,
+    namespace_for, reach,
+};
 use crate::drafting::write;
 use crate::error::Error;
 use crate::logging::Logs;
 use crate::process::with_store;
-pub(super) use secrets::find as find_secrets;
-
-const MAX_SERVERS: usize = 200;
 
 #[derive(Debug, clap::Args)]
 pub struct ImportArgs {
@@ -37,187 +46,203 @@ pub struct ImportArgs {
     format: Format,
 }
 
-/// A file that has servers, and the deployment's files that were made for it.
-pub struct Source {
-    file: ClientFile,
-    app: Option<App>,
-    others: Vec<PathBuf>,
-    created: Vec<String>,
+/// Why a server was not imported.
+#[derive(Debug, thiserror::Error)]
+enum Skip {
+    #[error("namespaces/{0}.toml exists")]
+    Exists(String),
+    #[error("namespaces/{0}.toml exists, but {1}; delete it and import again")]
+    ExistsWithGap(String, Gap),
+    #[error(transparent)]
+    Restricted(#[from] Exclusion),
+    #[error("it works in whichever folder is open, and a namespace would tie it to this one")]
+    FollowsWorkspace,
+    #[error(
+        "it is not meant for all your projects, and {} serves this deployment in all of them; \
+         import it into another with `-c FOLDER`",
+        .0.display()
+    )]
+    WouldSpread(PathBuf),
+    #[error("an earlier entry has the same name")]
+    Repeated,
+    #[error("`{0}` has taken its name; rename one of them")]
+    NameTaken(String),
+    #[error("a namespace's name needs an ASCII letter or digit; rename it")]
+    NoName,
+    #[error(transparent)]
+    BadEntry(#[from] BadEntry),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("its files cannot be written: {0}")]
+    Unwritable(#[from] io::Error),
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+impl Skip {
+    /// Whether all is as it should be, with nothing for the user to mend.
+    fn is_harmless(&self) -> bool {
+        matches!(
+            self,
+            Self::Exists(_) | Self::Restricted(_) | Self::FollowsWorkspace | Self::Repeated
+        )
+    }
+}
+
+struct Importer<'a> {
+    config: &'a Config,
+    source: &'a Source,
+    trust: &'a str,
+    /// The client's file that serves every namespace in all of the user's projects, if one does.
+    served_everywhere_by: Option<PathBuf>,
+    /// Read only if a new namespace would be served in them.
+    other_projects: Vec<Result<ClientSettings, Error>>,
 }
 
 impl ImportArgs {
-    /// Begins a deployment only once there is something to put in it.
     pub fn prepare(&self, config: &Path) -> Result<Source, Error> {
-        let (known, has_servers) = (App::all_files(), |file: &ClientFile| {
-            file.servers().iter().any(|entry| !is_toolgate(entry))
-        });
-        let mut paths = self
-            .file
-            .clone()
-            .map_or_else(
-                || Vec::from_iter(known.iter().map(|(_, path)| path.clone())),
-                |file| vec![file],
-            )
-            .into_iter();
-        let mut last = None;
-        for path in paths.by_ref() {
-            if has_servers(last.insert(ClientFile::read(&path)?)) {
-                break;
-            }
-        }
-        let file = last.filter(has_servers).ok_or_else(|| match &self.file {
-            Some(file) => Error::Unreadable { file: file.clone(), cause: "it has no servers to import, under `mcpServers` or `servers`".into() },
-            None => Error::NotFound("no client's configuration with servers was found here or in your home folder; name the file".into()),
-        })?;
-        if file.servers().len() > MAX_SERVERS {
-            return Err(Error::Unreadable {
-                file: file.path,
-                cause: format!("it has over {MAX_SERVERS} servers"),
-            });
-        }
-        let app = known
-            .iter()
-            .find(|(_, path)| path.canonicalize().ok() == file.path.canonicalize().ok())
-            .map(|(app, _)| *app);
-        let others = paths
-            .filter(|path| ClientFile::read(path).is_ok_and(|other| has_servers(&other)))
-            .collect();
-        Ok(Source { file, app, others, created: init::create(config)? })
+        Source::open(self.file.as_deref(), config)
     }
 }
 
 pub fn import(config: &Config, args: &ImportArgs, source: Source, logs: &Logs) -> Outcome {
-    let (project, trust) = (project_of(&source.file.path), args.trust.to_ascii_lowercase());
-    let (mut imported, mut skipped, mut is_good) = (Vec::<Imported>::new(), Vec::new(), true);
-    for entry in source.file.servers().iter().filter(|entry| !is_toolgate(entry)) {
-        let name = namespace_for(&entry.name);
-        let outcome = if let Some(twin) =
-            config.namespaces.iter().find(|known| known.name.eq_ignore_ascii_case(&name))
-        {
-            Err((format!("namespaces/{}.toml exists", twin.name), true))
-        } else if entry.settings.get("disabled") == Some(&Value::Bool(true)) {
-            Err(("it is disabled".into(), true))
-        } else if let Some(twin) =
-            imported.iter().find(|known| known.name.eq_ignore_ascii_case(&name))
-        {
-            Err((
-                format!("`{}` has taken its name; rename one of them", twin.server),
-                twin.server == entry.name,
-            ))
-        } else {
-            adopt(
-                config,
-                &Drafter {
-                    gateway: &config.gateway,
-                    name: &name,
-                    trust: &trust,
-                    project: &project,
-                },
-                entry,
-            )
-            .map_err(|why| (why, false))
-        };
-        match outcome {
-            Ok(Draft { secrets, notes, .. }) => {
-                imported.push(Imported::new(name, &entry.name, secrets.len(), notes))
-            }
-            Err((why, is_harmless)) => {
-                is_good &= is_harmless;
-                skipped.push((entry.name.clone(), why));
-            }
+    let trust = args.trust.to_ascii_lowercase();
+    let importer = Importer::new(config, &source, &trust)?;
+    let mut imported = Vec::new();
+    let mut skipped = Vec::new();
+    for entry in source.file.servers() {
+        if is_toolgate(&entry) || reach(config, &source.file, &entry).is_some() {
+            continue;
+        }
+        match importer.import(&entry, &imported) {
+            Ok(new) => imported.push(new),
+            Err(why) => skipped.push((entry.name, why)),
         }
     }
+    let verdict = Verdict::good_if(skipped.iter().all(|(_, why)| why.is_harmless()));
+
     let loaded = toolgate_config::load(&config.gateway.file, Purpose::Run);
     config.secrets.absorb(&loaded.config.secrets);
     let is_new = |problem: &Diagnostic| imported.iter().any(|new| is_about(problem, &new.name));
     logs.report(&Vec::from_iter(loaded.diagnostics.into_iter().filter(is_new)));
+    let skipped = skipped.into_iter().map(|(name, why)| (name, why.to_string())).collect();
     let mut report = Report { source, trust, imported, skipped };
     if !args.offline {
         report.look_at_tools(&loaded.config)?;
     }
-    conclude(
-        Verdict::good_if(is_good),
-        report.print(&mut io::stdout().lock(), &loaded.config, args.format),
-    )
-}
-
-/// Whether the namespace of this entry's name runs the same command, or has the same URL.
-pub(super) fn is_imported(config: &Config, file: &ClientFile, entry: &Entry) -> bool {
-    let (name, project) = (namespace_for(&entry.name), project_of(&file.path));
-    let server = |text: &str| {
-        let document = text.parse::<toml_edit::DocumentMut>().ok()?;
-        let table = document.get("mcp")?;
-        let words =
-            table.get("command").and_then(|command| command.as_array()).into_iter().flatten();
-        let all = words.chain(table.get("url").and_then(|url| url.as_value()));
-        Some(Vec::from_iter(all.map(|word| word.as_str().map(str::to_owned))))
-    };
-    let draft = Drafter { gateway: &config.gateway, name: &name, trust: "", project: &project }
-        .draft(&entry.settings);
-    let written =
-        read_text_up_to(&config.gateway.folder.join(format!("namespaces/{name}.toml")), 1);
-    draft
-        .ok()
-        .and_then(|draft| server(&draft.text))
-        .is_some_and(|own| written.is_ok_and(|text| server(&text) == Some(own)))
+    conclude(verdict, report.print(&mut io::stdout().lock(), &loaded.config, args.format))
 }
 
 fn is_about(problem: &Diagnostic, namespace: &str) -> bool {
     problem.file.as_ref().is_some_and(|file| file.ends_with(format!("namespaces/{namespace}.toml")))
 }
 
-/// A project's file lies in it, or in a folder such as `.vscode`. Any other is for wherever its client runs.
-fn project_of(file: &Path) -> PathBuf {
-    let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
-    let depth = [
-        (".mcp.json", 1),
-        (".vscode/mcp.json", 2),
-        (".vscode/settings.json", 2),
-        (".cursor/mcp.json", 2),
-    ]
-    .into_iter()
-    .find(|(name, _)| file.ends_with(name));
-    let folder = depth
-        .and_then(|(_, depth)| file.ancestors().nth(depth))
-        .filter(|folder| Some(*folder) != std::env::home_dir().as_deref());
-    folder.map_or_else(|| std::env::current_dir().unwrap_or_default(), Into::into)
-}
+impl<'a> Importer<'a> {
+    fn new(config: &'a Config, source: &'a Source, trust: &'a str) -> Result<Self, Error> {
+        let mut importer =
+            Self { config, source, trust, served_everywhere_by: None, other_projects: Vec::new() };
+        let user_files = source.file.place.app.map(|app| app.user_files()).unwrap_or_default();
+        for path in user_files.into_iter().filter(|path| path.exists()) {
+            let file = ClientFile::read(&path)?;
+            let serves_all = |entry: &Entry| {
+                entry.scope == Scope::User
+                    && reach(config, &file, entry) == Some(Reach::AllNamespaces)
+            };
+            if file.servers().iter().any(serves_all) {
+                importer.served_everywhere_by = Some(path);
+                importer.other_projects = source.settings.of_other_projects();
+            }
+        }
+        Ok(importer)
+    }
 
-fn adopt(config: &Config, drafter: &Drafter<'_>, entry: &Entry) -> Result<Draft, String> {
-    if drafter.name.is_empty() {
-        return Err("a namespace's name needs an ASCII letter or digit; rename it".into());
+    fn import(&self, entry: &Entry, earlier: &[Imported]) -> Result<Imported, Skip> {
+        let name = namespace_for(&entry.name);
+        let restrictions = self.source.settings.restrictions(entry);
+        self.check_not_imported(&name, entry, &restrictions)?;
+        self.check_widens_nothing(entry, &restrictions)?;
+        if let Some(other) = earlier.iter().find(|other| other.name.eq_ignore_ascii_case(&name)) {
+            let is_same = other.server == entry.name;
+            return Err(if is_same {
+                Skip::Repeated
+            } else {
+                Skip::NameTaken(other.server.clone())
+            });
+        }
+        if name.is_empty() {
+            return Err(Skip::NoName);
+        }
+
+        let place = &self.source.file.place;
+        let drafter = Drafter { gateway: &self.config.gateway, name: &name, place };
+        let draft = drafter.draft(&entry.settings, self.trust, &restrictions)?;
+        if !restrictions.asked.is_empty() {
+            carry::ensure_ask_rule(self.config)?;
+        }
+        self.write_namespace(&name, &draft)?;
+
+        let mut notes = draft.notes;
+        notes.extend(carry::notes(&restrictions));
+        for key in restrictions.lost_keys {
+            notes.push(format!("{}, so `connect` keeps its entry", Difference::LostKey(key)));
+        }
+        Ok(Imported::new(name, &entry.name, draft.secrets.len(), notes))
     }
-    let (draft, folder) =
-        (drafter.draft(&entry.settings)?, config.gateway.folder.join("namespaces"));
-    let unwritable = |error: io::Error| format!("its files cannot be written: {error}");
-    fs::create_dir_all(&folder).map_err(unwritable)?;
-    if !draft.secrets.is_empty() {
-        // That makes the state folder, for its owner only.
-        with_store(config, async |_| Ok(())).map_err(|error| error.to_string())?;
-        let secrets = config.gateway.state.join("secrets");
-        fs::create_dir_all(&secrets)
-            .and_then(|()| fs::write(secrets.join(".gitignore"), "*\n"))
-            .map_err(unwritable)?;
-        draft
-            .secrets
-            .iter()
-            .try_for_each(|(file, secret)| write(file, secret, true))
-            .map_err(unwritable)?;
+
+    fn check_not_imported(
+        &self,
+        name: &str,
+        entry: &Entry,
+        restrictions: &Restrictions,
+    ) -> Result<(), Skip> {
+        let mut namespaces = self.config.namespaces.iter();
+        let Some(existing) = namespaces.find(|known| known.name.eq_ignore_ascii_case(name)) else {
+            return Ok(());
+        };
+        let is_same_server = find_counterpart(self.config, &self.source.file, entry)?.is_some()
+            && !matches!(restrictions.exclusion, Some(Exclusion::Overridden(_)));
+        match find_gap(self.config, existing, restrictions) {
+            Some(gap) if is_same_server => Err(Skip::ExistsWithGap(existing.name.clone(), gap)),
+            _ => Err(Skip::Exists(existing.name.clone())),
+        }
     }
-    let tried =
-        toolgate_config::load_with_namespace(&config.gateway.file, drafter.name, &draft.text);
-    if let Some(problem) =
-        tried.diagnostics.iter().find(|problem| problem.severity == Severity::Error)
-    {
-        draft.secrets.iter().for_each(|(file, _)| drop(fs::remove_file(file)));
-        let help = problem.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
-        return Err(tried
-            .config
-            .secrets
-            .redact(&format!("{}{help}", problem.message))
-            .into_owned());
+
+    fn check_widens_nothing(&self, entry: &Entry, restrictions: &Restrictions) -> Result<(), Skip> {
+        if let Some(exclusion) = restrictions.obstacle_to_import() {
+            return Err(exclusion.into());
+        }
+        let is_users = entry.scope == Scope::User;
+        if is_users && self.source.file.place.app.is_some() && uses_workspace(&entry.settings) {
+            return Err(Skip::FollowsWorkspace);
+        }
+        if let Some(file) = &self.served_everywhere_by
+            && (!is_users || is_stricter_elsewhere(entry, restrictions, &self.other_projects))
+        {
+            return Err(Skip::WouldSpread(file.clone()));
+        }
+        Ok(())
     }
-    write(&folder.join(format!("{}.toml", drafter.name)), &draft.text, false)
-        .map(|()| draft)
-        .map_err(unwritable)
+
+    fn write_namespace(&self, name: &str, draft: &Draft) -> Result<(), Skip> {
+        let gateway = &self.config.gateway;
+        let folder = gateway.folder.join("namespaces");
+        fs::create_dir_all(&folder)?;
+        if !draft.secrets.is_empty() {
+            // That makes the state folder, for its owner only.
+            with_store(self.config, async |_| Ok(()))?;
+            let secrets = gateway.state.join("secrets");
+            fs::create_dir_all(&secrets)?;
+            fs::write(secrets.join(".gitignore"), "*\n")?;
+            draft.secrets.iter().try_for_each(|(file, secret)| write(file, secret, true))?;
+        }
+        let tried = toolgate_config::load_with_namespace(&gateway.file, name, &draft.text);
+        let mut problems = tried.diagnostics.iter();
+        if let Some(problem) = problems.find(|problem| problem.severity == Severity::Error) {
+            draft.secrets.iter().for_each(|(file, _)| drop(fs::remove_file(file)));
+            let help = problem.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+            let message = format!("{}{help}", problem.message);
+            return Err(Skip::Invalid(tried.config.secrets.redact(&message).into_owned()));
+        }
+        Ok(write(&folder.join(format!("{name}.toml")), &draft.text, false)?)
+    }
 }

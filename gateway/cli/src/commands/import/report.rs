@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -13,6 +14,7 @@ use toolgate_wire::text::printable;
 
 use super::Source;
 use crate::args::Format;
+use crate::checkout::real_path;
 use crate::error::Error;
 use crate::output::{counted, section, shell_word, table};
 use crate::survey::survey;
@@ -87,7 +89,7 @@ impl Report {
     }
 
     pub fn print(&self, out: &mut impl Write, config: &Config, format: Format) -> io::Result<()> {
-        let Self { source: Source { file, app, others, created }, trust, imported, skipped } = self;
+        let Self { source: Source { file, others, created, .. }, trust, imported, skipped } = self;
         if format.json {
             let skipped = Vec::from_iter(
                 skipped.iter().map(|(name, reason)| json!({ "name": name, "reason": reason })),
@@ -171,10 +173,11 @@ impl Report {
         } else {
             format!(" -c {}", shell_word(&config.gateway.file.to_string_lossy()))
         };
-        let is_usual = app.is_some_and(|app| {
-            app.files().first().and_then(|first| first.canonicalize().ok())
-                == file.path.canonicalize().ok()
+        let app = file.place.app;
+        let usual = app.and_then(|app| {
+            app.project_file().map(PathBuf::from).or(app.user_files().into_iter().next())
         });
+        let is_usual = usual.is_some_and(|usual| real_path(&usual) == real_path(&file.path));
         let (client, target) = (
             app.map_or("CLIENT".into(), |app| app.name()),
             if is_usual { String::new() } else { format!(" --file {}", shell_word(&from)) },

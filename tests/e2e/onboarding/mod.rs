@@ -1,5 +1,10 @@
 //! `init`, `import` and `connect`.
 
+mod claude_code;
+mod machine;
+mod restrictions;
+mod scopes;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -65,7 +70,8 @@ fn five_servers_are_governed_after_two_commands_and_no_secret_is_left_for_git() 
         0o600
     );
     let entries: Value = serde_json::from_str(&d.read(".mcp.json")).unwrap();
-    let own = json!({ "type": "stdio", "command": toolgate_binary().canonicalize().unwrap(), "args": ["stdio", "-c", d.root().canonicalize().unwrap().join("gateway.toml")] });
+    let args = ["stdio", "-c", "gateway.toml", "--project-entry", "toolgate"];
+    let own = json!({ "type": "stdio", "command": "toolgate", "args": args });
     assert_eq!(entries, json!({ "mcpServers": { "toolgate": own } }));
 
     d.set_env("FROM_SHELL", "shell");
@@ -131,7 +137,7 @@ fn vs_codes_variables_are_translated_and_a_bad_entry_costs_only_itself() {
     }
     let written = d.read("namespaces/good.toml");
     for part in [
-        "/app/x\", \"--api-key\", \"${file:",
+        "${path:../app}/x\", \"--api-key\", \"${file:",
         "cwd = \"../app\"",
         "A = \"${B}\"",
         "TOKEN = \"${MY_TOKEN}\"",
@@ -149,7 +155,8 @@ fn vs_codes_variables_are_translated_and_a_bad_entry_costs_only_itself() {
 
 #[test]
 fn connect_keeps_the_rest_of_the_file_and_every_backup() {
-    let d = Deployment::new();
+    let d = fresh();
+    d.configure("");
     d.namespace("a", "mcp.command = ['x']");
     d.namespace("b", "mcp.command = ['another server of that name']");
     let before = "{\r\n  // mine\r\n  \"z\": 1.0,\r\n  \"mcpServers\": {\"a\": {\"command\": \"x\"}, \"b\": {\"command\": \"y\"}}\r\n}\r\n";

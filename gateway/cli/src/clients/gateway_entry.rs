@@ -1,0 +1,101 @@
+//! Recognises a client's entries for toolgate, and tells whose deployment each is.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use toolgate_config::{Config, RESERVED_PREFIX, main_file};
+
+use super::locations::current_folder;
+use super::{ClientFile, Entry};
+use crate::checkout::{self, real_path};
+use crate::error::Error;
+
+/// The option of `stdio` with which an entry in `.mcp.json` finds the clone that it is in.
+pub const PROJECT_ENTRY: &str = "--project-entry";
+
+/// How much of a deployment an entry serves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    AllNamespaces,
+    /// One namespace, or what one contract allows.
+    Part,
+}
+
+/// Whether the entry is for some toolgate, of this deployment or another.
+pub fn is_toolgate(entry: &Entry) -> bool {
+    let command = entry.settings.get("command").and_then(Value::as_str);
+    let program = command.and_then(|path| Path::new(path).file_stem());
+    entry.name.eq_ignore_ascii_case(RESERVED_PREFIX)
+        || program.is_some_and(|name| name == RESERVED_PREFIX)
+}
+
+/// `None` unless the entry is for this deployment.
+pub fn reach(config: &Config, file: &ClientFile, entry: &Entry) -> Option<Reach> {
+    if let Some(url) = entry.settings.get("url").and_then(Value::as_str) {
+        let address = url.split('?').next()?.replacen("//localhost:", "//127.0.0.1:", 1);
+        let base = served_url(config)?.replacen("//localhost:", "//127.0.0.1:", 1);
+        let path = address.strip_prefix(&base)?.trim_end_matches('/');
+        let is_part = path.starts_with("/mcp/") || path.starts_with("/agents/");
+        return match path {
+            "/mcp" => Some(Reach::AllNamespaces),
+            _ => is_part.then_some(Reach::Part),
+        };
+    }
+
+    let args = entry.settings.get("args")?.as_array()?;
+    let args = Vec::from_iter(args.iter().filter_map(Value::as_str));
+    if !args.contains(&"stdio") {
+        return None;
+    }
+    let from_variable = entry.settings.pointer("/env/TOOLGATE_CONFIG").and_then(Value::as_str);
+    let named = option(&args, "-c").or(option(&args, "--config")).or(from_variable);
+    let path = named.or(is_toolgate(entry).then_some("gateway.toml"))?;
+    let path = path.strip_prefix("${workspaceFolder}/").unwrap_or(path);
+    let target = main_file(&file.place.project.join(path));
+    if real_path(&target) != real_path(&config.gateway.file) {
+        return None;
+    }
+    let is_part = option(&args, "--namespace").or(option(&args, "--agent")).is_some();
+    Some(if is_part { Reach::Part } else { Reach::AllNamespaces })
+}
+
+/// The value in `NAME VALUE` or `NAME=VALUE`.
+fn option<'a>(args: &[&'a str], name: &str) -> Option<&'a str> {
+    args.iter().enumerate().find_map(|(index, arg)| match arg.strip_prefix(name)? {
+        "" => args.get(index + 1).copied(),
+        rest => rest.strip_prefix('='),
+    })
+}
+
+/// The base of the URLs at which `serve` answers. `None` if its port differs from start to start.
+pub fn served_url(config: &Config) -> Option<String> {
+    let network = &config.gateway.network;
+    if let Some(public) = network.base() {
+        return Some(public.to_owned());
+    }
+    let scheme = if network.tls.is_some() { "https" } else { "http" };
+    let url = crate::commands::on_this_machine(&format!("{scheme}://{}", network.listen));
+    (network.listen.port() != 0).then_some(url)
+}
+
+/// The folder of the `.mcp.json` that Claude Code took the entry `name` from.
+///
+/// Claude Code starts a server in the folder where it was started itself, which may be far below
+/// that file, and has no variable for the file's folder. The search ends at the top of the
+/// checkout, so that a worktree inside the main checkout never gets the main one's deployment.
+pub fn project_with_entry(name: &str) -> Result<PathBuf, Error> {
+    let here = current_folder()?;
+    let top = checkout::root(&here).unwrap_or(Path::new("/"));
+    for folder in here.ancestors().take_while(|folder| folder.starts_with(top)) {
+        let path = folder.join(".mcp.json");
+        if path.exists() && ClientFile::read(&path)?.servers().iter().any(|own| own.name == name) {
+            return Ok(folder.into());
+        }
+    }
+    Err(Error::NotFound(format!(
+        "no .mcp.json from {} up to {} has the entry `{name}`; commit .mcp.json with the \
+         deployment and check them out here, or run `toolgate import` and `toolgate connect` here",
+        here.display(),
+        top.display()
+    )))
+}

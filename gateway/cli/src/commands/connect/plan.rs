@@ -1,0 +1,327 @@
+//! Decides which entries `connect` writes, and in which scope.
+//!
+//! The gateway's one entry serves every namespace, so it can replace the imported entries only if
+//! all of them are loaded in the same projects. Where they are not, each entry stays in its place and
+//! under its name, and is pointed at its own namespace. The client's own rules then go on matching.
+
+use std::path::PathBuf;
+
+use toolgate_config::{Config, RESERVED_PREFIX};
+
+use super::ConnectArgs;
+use super::entry::EntryWriter;
+use super::survey::{ImportedServer, Obstacle, OwnEntry, Survey};
+use crate::checkout::are_copied_together;
+use crate::clients::{App, ClientFile, Entry, Reach, Scope, claude_code_state, is_toolgate};
+use crate::error::Error;
+
+pub struct Plan<'a> {
+    /// The one file that is edited.
+    pub file: &'a ClientFile,
+    /// The scope and name of the entry for all namespaces, if one is written.
+    pub gateway_entry: Option<(Scope, String)>,
+    /// Such entries that the file has in another scope than the one that `--scope` names.
+    pub superseded: Vec<&'a Entry>,
+    pub imported: Vec<(&'a ImportedServer, Fate<'a>)>,
+    /// The names of the servers beside them that no namespace stands for.
+    pub not_imported: Vec<String>,
+    /// The client's other files that have imported servers.
+    pub other_files: Vec<&'a PathBuf>,
+}
+
+/// What becomes of an imported server's entry.
+pub enum Fate<'a> {
+    /// There was no `--replace`.
+    Untouched,
+    /// The entry for all namespaces serves it.
+    Removed,
+    /// It now starts the gateway, for its own namespace.
+    Redirected,
+    /// It stays in the shared file, and a local entry of its name starts the gateway.
+    OverriddenLocally,
+    Kept(&'a Obstacle),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error(
+        "its entry `{0}` is not for this deployment; add another beside it with `--name NAME`, or remove that entry"
+    )]
+    NameTaken(String),
+    #[error(
+        "the gateway would lift a restriction on `{server}`: {gap}; delete namespaces/{namespace}.toml and import again, or remove the client's entry"
+    )]
+    Widens { server: String, namespace: String, gap: String },
+    #[error(
+        "the entry would serve in all projects what only some of them have; use `--replace`, which keeps each server in its scope, or choose with `--scope`"
+    )]
+    WouldSpread,
+    #[error(
+        "its entry `{0}` serves this project's servers in all projects; remove that entry, or choose with `--scope`"
+    )]
+    HasSpread(String),
+    #[error(
+        "every clone shares it, and the deployment is outside this project; move the deployment into the project, or use `--scope user`"
+    )]
+    DeploymentOutside,
+    #[error(
+        "every clone shares it, and would reach whichever gateway has that port; leave out `--http`, set `public_url`, or accept that with `--scope project`"
+    )]
+    LoopbackUrl,
+}
+
+impl<'a> Plan<'a> {
+    pub fn make(
+        config: &Config,
+        args: &ConnectArgs,
+        survey: &'a Survey,
+        writer: &EntryWriter<'_>,
+    ) -> Result<Self, Error> {
+        // The file with the servers. It is also the one to edit, unless the entry cannot be shared.
+        let source = choose_file(args, survey)?;
+        let mut file = source;
+        if let Some(refusal) = why_not_shared(config, args, source, writer) {
+            let state = claude_code_state().and_then(|path| survey.file(&path));
+            match state {
+                Some(state) if args.client == App::ClaudeCode && args.scope.is_none() => {
+                    file = state
+                }
+                _ if args.write => return Err(refusal.about(source)),
+                _ => {}
+            }
+        }
+        let planner = Planner { args, survey, source, file };
+
+        let gateway_entry = planner.gateway_entry().map_err(|refusal| refusal.about(file))?;
+        let gateway_scope = gateway_entry.as_ref().map(|(scope, _)| *scope);
+        let imported = planner.servers().map(|own| (own, planner.fate(own, gateway_scope)));
+        let beside = survey.others.iter().filter(|(path, _)| *path == source.path);
+        let not_imported = beside.filter(|(_, entry)| !is_toolgate(entry));
+        let elsewhere = survey.imported.iter().filter(|server| server.file != source.path);
+        let replaceable = elsewhere.filter(|server| server.obstacle.is_none());
+        let mut other_files = Vec::from_iter(replaceable.map(|server| &server.file));
+        other_files.dedup();
+        Ok(Self {
+            file,
+            gateway_entry,
+            superseded: planner.superseded(),
+            imported: imported.collect(),
+            not_imported: not_imported.map(|(_, entry)| entry.name.clone()).collect(),
+            other_files,
+        })
+    }
+}
+
+impl Refusal {
+    fn about(self, file: &ClientFile) -> Error {
+        Error::NotEdited { file: file.path.clone(), cause: self.to_string() }
+    }
+}
+
+fn choose_file<'a>(args: &ConnectArgs, survey: &'a Survey) -> Result<&'a ClientFile, Error> {
+    let app = args.client;
+    if let Some(scope) = args.scope.filter(|scope| !app.has_scope(*scope)) {
+        return Err(Error::Usage(format!("{} has no {} scope", app.name(), scope.as_str())));
+    }
+    let fits = |file: &&ClientFile| {
+        args.scope.is_none_or(|scope| file.place.is_shared == (scope == Scope::Project))
+    };
+    if let Some(path) = &args.file {
+        let mismatch = || format!("{} holds no servers of that scope", path.display());
+        return survey.file(path).filter(fits).ok_or_else(|| Error::Usage(mismatch()));
+    }
+
+    let replaceable = survey.imported.iter().filter(|server| server.obstacle.is_none());
+    let mut paths = Vec::from_iter(replaceable.map(|server| server.file.clone()));
+    paths.extend(survey.own.iter().map(|own| own.file.clone()));
+    paths.extend(survey.imported.iter().map(|server| server.file.clone()));
+    paths.extend(app.project_file().map(PathBuf::from));
+    paths.extend(app.user_files().into_iter().filter(|path| path.exists()));
+    paths.extend(app.user_files());
+    paths.iter().filter_map(|path| survey.file(path)).find(fits).ok_or_else(|| {
+        Error::Usage("there is no home folder; name the client's file with --file".into())
+    })
+}
+
+/// Why the entry would be wrong in another clone of `file`, if it would.
+fn why_not_shared(
+    config: &Config,
+    args: &ConnectArgs,
+    file: &ClientFile,
+    writer: &EntryWriter<'_>,
+) -> Option<Refusal> {
+    if !file.place.is_shared {
+        None
+    } else if args.http {
+        let is_accepted = args.scope == Some(Scope::Project);
+        (writer.is_loopback() && !is_accepted).then_some(Refusal::LoopbackUrl)
+    } else {
+        let is_inside = are_copied_together(&file.place.project, &config.gateway.folder);
+        (!is_inside).then_some(Refusal::DeploymentOutside)
+    }
+}
+
+struct Planner<'a, 'b> {
+    args: &'b ConnectArgs,
+    survey: &'a Survey,
+    source: &'a ClientFile,
+    file: &'a ClientFile,
+}
+
+impl<'a> Planner<'a, '_> {
+    fn servers(&self) -> impl Iterator<Item = &'a ImportedServer> + use<'a> {
+        let source = self.source;
+        self.survey.imported.iter().filter(move |server| server.file == source.path)
+    }
+
+    /// The servers are in a shared file, and the entries go into Claude Code's local scope.
+    fn is_diverted(&self) -> bool {
+        self.source.path != self.file.path
+    }
+
+    fn own_entries(&self) -> impl Iterator<Item = &OwnEntry> {
+        self.survey.own.iter().filter(|own| own.file == self.file.path)
+    }
+
+    /// The entry for all namespaces that an earlier `connect` wrote, and that this one renews.
+    fn existing_entry(&self) -> Option<&OwnEntry> {
+        self.own_entries().find(|own| {
+            own.reach == Reach::AllNamespaces
+                && self.args.scope.is_none_or(|scope| scope == own.entry.scope)
+                && self.args.name.as_ref().is_none_or(|name| *name == own.entry.name)
+        })
+    }
+
+    fn superseded(&self) -> Vec<&'a Entry> {
+        let is_superseded = |own: &&OwnEntry| {
+            own.file == self.file.path
+                && own.reach == Reach::AllNamespaces
+                && self.args.scope.is_some_and(|scope| scope != own.entry.scope)
+        };
+        self.survey.own.iter().filter(is_superseded).map(|own| &own.entry).collect()
+    }
+
+    fn gateway_entry(&self) -> Result<Option<(Scope, String)>, Refusal> {
+        if let Some(OwnEntry { entry, .. }) = self.existing_entry() {
+            let has_narrower = self.survey.scopes().iter().any(|scope| *scope != Scope::User);
+            if entry.scope == Scope::User
+                && has_narrower
+                && self.args.write
+                && self.args.scope.is_none()
+            {
+                return Err(Refusal::HasSpread(entry.name.clone()));
+            }
+            return Ok(Some((entry.scope, entry.name.clone())));
+        }
+        if !self.needs_gateway_entry() {
+            return Ok(None);
+        }
+        let scope = self.scope()?;
+        let name = self.name(scope);
+        if self.args.write {
+            self.check_is_free(scope, &name)?;
+            self.check_widens_nothing()?;
+        }
+        Ok(Some((scope, name)))
+    }
+
+    fn needs_gateway_entry(&self) -> bool {
+        let args = self.args;
+        if !args.write || args.scope.is_some() || args.name.is_some() {
+            return true;
+        }
+        let has_own_entries = self.own_entries().next().is_some();
+        let mut replaceable = self.servers().filter(|server| server.obstacle.is_none());
+        if args.replace && replaceable.next().is_some() {
+            !has_own_entries && self.one_entry_can_replace_all()
+        } else {
+            !has_own_entries
+        }
+    }
+
+    fn one_entry_can_replace_all(&self) -> bool {
+        let is_ordinary = |server: &ImportedServer| {
+            !server.is_stricter_elsewhere
+                && !matches!(server.obstacle, Some(Obstacle::Widens(_)))
+                && !self.survey.hides_another(server)
+        };
+        !self.is_diverted()
+            && self.survey.scopes().len() == 1
+            && self.survey.imported.iter().all(is_ordinary)
+    }
+
+    /// The narrowest scope that any of the deployment's servers has.
+    fn scope(&self) -> Result<Scope, Refusal> {
+        if let Some(scope) = self.args.scope {
+            return Ok(scope);
+        }
+        if self.file.place.is_shared {
+            return Ok(Scope::Project);
+        }
+        let is_for_some_projects = self.is_diverted()
+            || self.survey.scopes().iter().any(|scope| *scope != Scope::User)
+            || self.survey.imported.iter().any(|server| server.is_stricter_elsewhere);
+        match self.file.place.app {
+            Some(App::ClaudeCode) if is_for_some_projects => Ok(Scope::Local),
+            Some(_) if is_for_some_projects && self.args.write => Err(Refusal::WouldSpread),
+            _ => Ok(Scope::User),
+        }
+    }
+
+    /// Of two entries with one name a client loads only one, so a name is avoided that another
+    /// deployment has in another scope.
+    fn name(&self, scope: Scope) -> String {
+        if let Some(name) = &self.args.name {
+            return name.clone();
+        }
+        let mut foreign = self.survey.foreign_entries();
+        let is_used_here =
+            foreign.any(|(_, entry)| entry.name == RESERVED_PREFIX && entry.scope != scope);
+        let mut projects = self.survey.other_projects.iter().flatten();
+        let is_used_elsewhere = scope == Scope::User
+            && projects.any(|project| project.has_project_server(RESERVED_PREFIX));
+        if is_used_here || is_used_elsewhere {
+            format!("{RESERVED_PREFIX}-{}", scope.as_str())
+        } else {
+            RESERVED_PREFIX.into()
+        }
+    }
+
+    fn check_is_free(&self, scope: Scope, name: &str) -> Result<(), Refusal> {
+        let own = self.own_entries().map(|own| (&own.file, &own.entry));
+        let mut entries = self.survey.foreign_entries().chain(own);
+        if entries
+            .any(|(file, one)| *file == self.file.path && one.scope == scope && one.name == name)
+        {
+            return Err(Refusal::NameTaken(name.into()));
+        }
+        Ok(())
+    }
+
+    fn check_widens_nothing(&self) -> Result<(), Refusal> {
+        for server in &self.survey.imported {
+            if let Some(Obstacle::Widens(gap)) = &server.obstacle {
+                return Err(Refusal::Widens {
+                    server: server.entry.name.clone(),
+                    namespace: server.namespace.clone(),
+                    gap: gap.to_string(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn fate(&self, server: &'a ImportedServer, gateway_scope: Option<Scope>) -> Fate<'a> {
+        if let Some(obstacle) = &server.obstacle {
+            Fate::Kept(obstacle)
+        } else if !self.args.replace {
+            Fate::Untouched
+        } else if self.is_diverted() {
+            Fate::OverriddenLocally
+        } else if gateway_scope == Some(server.entry.scope) && !self.survey.hides_another(server) {
+            Fate::Removed
+        } else {
+            Fate::Redirected
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Tells whether a namespace is the same server as a client's entry.
+
+use std::path::Path;
+
+use toml_edit::{DocumentMut, Item};
+use toolgate_config::{Config, read_text};
+
+use super::draft::{Draft, Drafter};
+use crate::checkout::real_path;
+use crate::clients::{ClientFile, Entry, Restrictions, namespace_for};
+use crate::error::Error;
+
+/// A namespace with an entry's name, and with its command or URL.
+pub struct Counterpart {
+    pub namespace: String,
+    /// Why the namespace cannot stand in for the entry all the same.
+    pub difference: Option<Difference>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Difference {
+    #[error("the namespace has another `{0}`")]
+    Value(String),
+    #[error("its `{0}` was not carried over")]
+    LostKey(String),
+    #[error("the namespace needs the variable {0}, which is not set")]
+    UnsetVariable(String),
+}
+
+pub fn find_counterpart(
+    config: &Config,
+    file: &ClientFile,
+    entry: &Entry,
+) -> Result<Option<Counterpart>, Error> {
+    let name = namespace_for(&entry.name);
+    if config.namespace(&name).is_none() {
+        return Ok(None);
+    }
+    let folder = config.gateway.folder.join("namespaces");
+    let path = folder.join(format!("{name}.toml"));
+    let text = read_text(&path)
+        .map_err(|error| Error::Unreadable { file: path, cause: error.to_string() })?;
+
+    let drafter = Drafter { gateway: &config.gateway, name: &name, place: &file.place };
+    // An entry that cannot be drafted was not imported.
+    let Ok(draft) = drafter.draft(&entry.settings, "", &Restrictions::default()) else {
+        return Ok(None);
+    };
+    let (Some(wanted), Some(actual)) = (mcp_table(&draft.text), mcp_table(&text)) else {
+        return Ok(None);
+    };
+    if address(&wanted, &folder) != address(&actual, &folder) {
+        return Ok(None);
+    }
+    let difference = difference(&draft, &wanted, &actual, &folder);
+    Ok(Some(Counterpart { namespace: name, difference }))
+}
+
+fn mcp_table(text: &str) -> Option<Item> {
+    text.parse::<DocumentMut>().ok()?.remove("mcp")
+}
+
+/// The words of the command, or the URL.
+fn address(table: &Item, folder: &Path) -> Vec<Option<String>> {
+    let words = table.get("command").and_then(Item::as_array).into_iter().flatten();
+    let all = words.chain(table.get("url").and_then(Item::as_value));
+    all.map(|word| Some(resolve_paths(word.as_str()?, folder))).collect()
+}
+
+/// One command often serves two databases, which only a variable or a credential tells apart.
+fn difference(draft: &Draft, wanted: &Item, actual: &Item, folder: &Path) -> Option<Difference> {
+    for key in ["env", "headers"] {
+        let pairs = wanted.get(key).and_then(Item::as_table_like);
+        for (name, value) in pairs.into_iter().flat_map(|pairs| pairs.iter()) {
+            let own = actual.get(key).and_then(|pairs| pairs.get(name));
+            let resolved = |value: &Item| Some(resolve_paths(value.as_str()?, folder));
+            if own.and_then(resolved) != resolved(value) {
+                return Some(Difference::Value(name.into()));
+            }
+        }
+    }
+    let is_stored = |file: &Path, secret: &str| {
+        read_text(file).is_ok_and(|stored| stored.trim() == secret.trim())
+    };
+    if !draft.secrets.iter().all(|(file, secret)| is_stored(file, secret)) {
+        return Some(Difference::Value("credential".into()));
+    }
+    let unset = draft.needed_variables.iter().find(|name| std::env::var_os(name).is_none());
+    unset.cloned().map(Difference::UnsetVariable)
+}
+
+/// `text` with each `${path:…}` written out, so that both spellings of a path compare equal.
+fn resolve_paths(text: &str, folder: &Path) -> String {
+    let mut parts = text.split("${path:");
+    let mut resolved = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (path, rest) = part.split_once('}').unwrap_or((part, ""));
+        resolved += &real_path(&folder.join(path)).to_string_lossy();
+        resolved += rest;
+    }
+    resolved
+}
