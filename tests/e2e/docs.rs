@@ -323,11 +323,12 @@ fn every_link_leads_to_a_file() {
 #[test]
 fn each_test_that_the_security_page_names_exists() {
     let page = fs::read_to_string(project_root().join("SECURITY.md")).unwrap();
-    let named = Vec::from_iter(page.split('`').filter_map(|code| code.split_once("::")));
+    let named = Vec::from_iter(page.split('`').filter_map(|code| code.rsplit_once("::")));
     assert!(named.len() > 20);
     for (module, test) in named {
-        let source =
-            fs::read_to_string(project_root().join(format!("tests/e2e/{module}.rs"))).unwrap();
+        let path = project_root().join("tests/e2e").join(module.replace("::", "/"));
+        let file = if path.is_dir() { path.join("mod.rs") } else { path.with_extension("rs") };
+        let source = fs::read_to_string(file).unwrap();
         assert!(source.contains(&format!("#[test]\nfn {test}(")), "{module}::{test}");
     }
 }

@@ -248,7 +248,10 @@ fn load_drafts(
     let of_state = reading.loss_of_settings(&before).or_else(|| reading.loss_of_state(&before));
     gateway.is_state_known &= of_state.is_none();
     losses.extend(of_state);
-    let in_words = losses.iter().flat_map(|loss| Some(format!("{}: {}", loss.file.as_ref()?.display(), loss.message))).collect();
+    let in_words = losses
+        .iter()
+        .flat_map(|loss| Some(format!("{}: {}", loss.file.as_ref()?.display(), loss.message)))
+        .collect();
     findings.diagnostics.append(&mut losses);
 
     gateway.close_to_sandboxes(findings.secret_files);

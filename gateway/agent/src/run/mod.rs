@@ -217,7 +217,10 @@ impl Execution<'_> {
     /// Before anything is done that is not in the journal.
     async fn may_go_on(&self, frame: &Frame) -> Result<(), Stop> {
         self.is_uninterrupted(frame)?;
-        if self.engine.admits(&self.job.principal).await.is_ok_and(|is_admitted| !is_admitted) {
+        let is_admitted = self.engine.admits(&self.job.principal).await.map_err(|error| {
+            Reason::LedgerUnavailable.because(format!("Suspensions cannot be read: {error}."))
+        })?;
+        if !is_admitted {
             return Err(Reason::Cancelled
                 .because("The principal is suspended, or its credential is revoked."));
         }
