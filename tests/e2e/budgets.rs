@@ -54,7 +54,7 @@ fn the_default_is_8000_tokens_whatever_the_script() {
                 && block(&response, 1).starts_with("START")
                 && block(&response, 1).ends_with("END")
         );
-        assert_contains(block(&response, 1), "bytes left out");
+        assert_contains(block(&response, 1), "[omitted-by-toolgate: ");
     }
     assert_eq!(each(&d.ledger_of(3), "overflow"), [Value::Null, "spill".into(), "spill".into()]);
 }
@@ -124,7 +124,10 @@ fn json_keeps_its_shape_and_html_becomes_its_text() {
     let preview: Value = serde_json::from_str(block(&response, 1)).unwrap();
     let shown = preview["rows"].as_array().unwrap();
     assert_eq!((&preview["total"], &shown[..3]), (&json!(2000), &rows[..3]));
-    assert_eq!(shown[shown.len() - 1], format!("… {} more of 2000 items", 2001 - shown.len()));
+    assert_eq!(
+        shown[shown.len() - 1],
+        format!("[omitted-by-toolgate: {} of 2000 items]", 2001 - shown.len())
+    );
 
     let page = format!(
         "<!DOCTYPE html><style>{0}</style><script>if (a<b) {0}</script><h1>Fish &amp; <b>chips</b></h1><p>Fried.",
@@ -132,7 +135,7 @@ fn json_keeps_its_shape_and_html_becomes_its_text() {
     );
     assert_eq!(
         block(&gateway.modern().call("a__read", saying(&page)), 1),
-        "[the readable text of an HTML page]\nFish & chips\nFried."
+        "[omitted-by-toolgate: all but the readable text of an HTML page]\nFish & chips\nFried."
     );
 }
 

@@ -103,7 +103,8 @@ fn the_git_namespace_reads_the_repository_and_nothing_else() {
     files.iter().for_each(|file| d.write(file, "one\n"));
     let gateway = d.serve();
     let call = |tool, arguments| gateway.modern().call(tool, arguments);
-    let two_files = call("git__diff", json!({ "revision": "app/../.env", "path": "gateway.toml" }));
+    let two_files =
+        call("git__diff", json!({ "revision": "app/../notes.md", "path": "gateway.toml" }));
     assert_contains(text(&two_files), "not a git repository");
 
     ["init", "add -f notes.md .env app", "commit --no-gpg-sign -m Begin"].into_iter().for_each(git);

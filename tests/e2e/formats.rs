@@ -24,21 +24,42 @@ fn assert_opens_whole(d: &Deployment) {
     d.run(&["ledger", "verify", "--head", &head]).exits(0);
 }
 
+fn with_sqlite(governance: &str) -> Deployment {
+    let d = Deployment::new();
+    for (file, sample) in [
+        (".toolgate/ledger.db", include_str!("data/ledger-v2.sql")),
+        (".toolgate/governance.db", governance),
+    ] {
+        d.write(file, "");
+        rusqlite::Connection::open(d.path(file)).unwrap().execute_batch(sample).unwrap();
+    }
+    d
+}
+
+/// The later samples also hold a revocation.
+fn assert_key_stays_revoked(d: &Deployment) {
+    d.configure("principals.ann.key = ['withdrawn-key', 'ann-key']");
+    let gateway = d.serve();
+    let status =
+        |key| gateway.modern().with_key(key).start_call("a__write", json!({})).response().status;
+    assert_eq!([status("withdrawn-key"), status("ann-key")], [401, 200]);
+}
+
 #[test]
 fn ledger_2_lock_1_and_governance_1_and_2_open() {
-    for governance in
-        [include_str!("data/governance-v1.sql"), include_str!("data/governance-v2.sql")]
-    {
-        let d = Deployment::new();
-        for (file, sample) in [
-            (".toolgate/ledger.db", include_str!("data/ledger-v2.sql")),
-            (".toolgate/governance.db", governance),
-        ] {
-            d.write(file, "");
-            rusqlite::Connection::open(d.path(file)).unwrap().execute_batch(sample).unwrap();
-        }
-        assert_opens_whole(&d);
-    }
+    assert_opens_whole(&with_sqlite(include_str!("data/governance-v1.sql")));
+    assert_opens_whole(&with_sqlite(include_str!("data/governance-v2.sql")));
+}
+
+#[test]
+fn governance_3_opens_with_its_mark() {
+    let d = with_sqlite(include_str!("data/governance-v3.sql"));
+    let mark = |generation: u8| format!("toolgate-mark-1 {generation:020} {}\n", "5d".repeat(32));
+    d.write(".toolgate/governance.mark", mark(8));
+    assert_contains(&d.run(&["suspend"]).exits(1).stderr, "is an older copy");
+    d.write(".toolgate/governance.mark", mark(7));
+    assert_opens_whole(&d);
+    assert_key_stays_revoked(&d);
 }
 
 /// The sample is a dump, so this is also a restore.
@@ -47,4 +68,14 @@ fn postgres_1_opens() {
     let Some(postgres) = Postgres::new() else { return };
     postgres.sql(include_str!("data/postgres-v1.sql"));
     assert_opens_whole(&Deployment::sharing(&postgres.url(), None));
+}
+
+#[test]
+fn postgres_2_opens() {
+    let Some(postgres) = Postgres::new() else { return };
+    postgres.sql(include_str!("data/postgres-v1.sql"));
+    postgres.sql(include_str!("data/postgres-v2.sql"));
+    let d = Deployment::sharing(&postgres.url(), None);
+    assert_opens_whole(&d);
+    assert_key_stays_revoked(&d);
 }

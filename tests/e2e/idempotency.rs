@@ -32,7 +32,7 @@ fn the_same_key_gets_the_recorded_result_at_once_from_another_process_and_after_
 fn a_key_is_one_principals_for_one_call_and_one_day() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
-    d.upstream("a", TRUSTED);
+    d.upstream("a", &format!("{TRUSTED}\nmcp.isolation = 'shared'"));
     let gateway = d.serve();
     let ([ann, bob], count) = (
         ["ann-key", "bob-key"].map(|key| gateway.modern().with_key(key)),

@@ -181,14 +181,14 @@ fn by_default_principals_share_no_session_and_a_server_without_any_is_not_connec
     let with_sessions = d.scripted("a", Transport::Http, TRUSTED, json!({}));
     let without = d.scripted("b", Transport::Http, TRUSTED, json!({ "modern": true }));
     let gateway = d.serve();
-    for key in ["ann-key", "bob-key"] {
-        ["a__read", "b__read"]
-            .iter()
-            .for_each(|tool| _ = count(&gateway.modern().with_key(key), tool));
-    }
-    let sessions = Vec::from_iter(
-        with_sessions.calls().iter().map(|call| call["headers"]["mcp-session-id"].clone()),
-    );
-    assert_ne!(sessions[0], sessions[1]);
+    let sessions_after_calls_of = |key| {
+        for tool in ["a__read", "b__read"] {
+            count(&gateway.modern().with_key(key), tool);
+        }
+        with_sessions.received("initialize").len()
+    };
+    let after_ann = sessions_after_calls_of("ann-key");
+    assert_eq!(sessions_after_calls_of("ann-key"), after_ann);
+    assert!(sessions_after_calls_of("bob-key") > after_ann);
     assert_eq!(without.received("tools/list").len(), 1);
 }

@@ -297,7 +297,7 @@ fn a_ledger_of_another_format_is_left_alone() {
         );
     }
     d.write(".toolgate/ledger.db", "someone else's file, and long enough to be taken for a header");
-    assert_contains(&d.run(&["serve"]).exits(1).stderr, "ledger.db: file is not a database");
+    assert_contains(&d.run(&["serve"]).exits(1).stderr, "ledger.db is damaged");
     assert_contains(&d.read(".toolgate/ledger.db"), "someone else's");
 }
 

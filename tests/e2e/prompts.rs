@@ -91,10 +91,10 @@ fn all_of_a_prompt_is_redacted_and_held_to_its_budget() {
         get(&gateway.legacy(), "a__review", "x")["result"].take()
     };
     let message = json!({ "role": "assistant", "note": "[redacted-by-toolgate]", "content": { "type": "text", "text": "[redacted-by-toolgate]" } });
-    assert_eq!(
-        giving("CODE-2", "CODE-3"),
-        json!({ "description": "[redacted-by-toolgate]", "messages": [message] })
-    );
+    let mut redacted = giving("CODE-2", "CODE-3");
+    let notice = redacted["messages"].as_array_mut().unwrap().pop().unwrap();
+    assert_contains(notice["content"]["text"].as_str().unwrap(), "this result was altered");
+    assert_eq!(redacted, json!({ "description": "[redacted-by-toolgate]", "messages": [message] }));
     let long = "many words ".repeat(5000);
     for result in [giving(&long, ""), giving("", &long)] {
         assert!(result.to_string().len() < 4000);

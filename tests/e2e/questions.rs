@@ -89,7 +89,11 @@ fn each_kind_of_question_is_bridged_between_any_eras_in_one_call() {
                     json!({ "for": method }),
                 );
                 let (questions, response) = converse(&client, "a__write", &arguments, &answer);
-                assert_eq!(questions, [arguments["questions"]["q"].clone()]);
+                let mut expected = arguments["questions"]["q"].clone();
+                if method == "elicitation/create" {
+                    expected["params"]["message"] = json!("The server a asks: ");
+                }
+                assert_eq!(questions, [expected]);
                 assert_eq!(heard(&response), json!({ "result": answer }));
             }
         }
@@ -227,8 +231,8 @@ fn a_write_that_times_out_between_rounds_is_in_doubt_and_does_not_start_over() {
 fn a_log_message_on_a_pipe_that_principals_share_goes_to_none_of_them() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
-    d.upstream("shared", TRUSTED);
-    d.upstream("own", &format!("{TRUSTED}\nmcp.isolation = 'principal'"));
+    d.upstream("shared", &format!("{TRUSTED}\nmcp.isolation = 'shared'"));
+    d.upstream("own", TRUSTED);
     let gateway = d.serve();
     let ann = gateway.modern().with_key("ann-key").initialized("2025-11-25");
     let kind = |tool| {
@@ -255,7 +259,8 @@ fn paths_start_at_a_forms_fields_and_answers_that_come_unasked_are_redacted_too(
         json!({ "modern": true, "fault": question("elicitation/create", form.clone()) }),
     );
     let answer = json!({ "content": { "pin": 1234 } });
-    assert_eq!(converse(&client, "a__read", &json!({}), &answer).0[0]["params"], form);
+    let (questions, _) = converse(&client, "a__read", &json!({}), &answer);
+    assert_eq!(questions[0]["params"]["requestedSchema"], form["requestedSchema"]);
     client.request("tools/call", json!({ "name": "a__read", "inputResponses": { "q": answer } }));
     for call in &upstream.calls()[1..] {
         assert_eq!(
@@ -506,7 +511,9 @@ fn a_page_to_visit_is_bridged_both_ways() {
     old.set_script(json!({ "fault": { "first": 1, "status": 200, "body": refusal } }));
     let (questions, response) =
         converse(&able(gateway.modern()), "old__write", &json!({}), &json!({ "action": "accept" }));
-    assert_eq!((&questions[0]["params"], text(&response)), (&page, "{}"));
+    let mut named = page.clone();
+    named["message"] = json!("The server old asks: Log in");
+    assert_eq!((&questions[0]["params"], text(&response)), (&named, "{}"));
 }
 
 #[test]

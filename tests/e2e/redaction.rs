@@ -44,10 +44,9 @@ fn no_escape_hides_a_match_json_stays_valid_and_the_ledger_counts() {
             &json!({ "type": "image", "data": "QUJD" })
         )
     );
-    assert_eq!(
-        response["result"]["structuredContent"],
-        json!({ "rows": [1, "[redacted-by-toolgate]", 3] })
-    );
+    let structured = &response["result"]["structuredContent"];
+    assert_eq!(structured["rows"], json!([1, "[redacted-by-toolgate]", 3]));
+    assert_contains(structured["toolgate_notice"].as_str().unwrap(), "this result was altered");
     assert_eq!(d.ledger_of(1)[0]["redacted"], json!({ "(credentials)": 1, "keys": 2, "own": 2 }));
 }
 

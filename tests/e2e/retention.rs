@@ -63,6 +63,8 @@ fn a_kept_head_catches_a_ledger_that_was_shortened_or_rewritten_with_care() {
     let d = with_calls(&["a", "b"]);
     d.write("head.json", d.run(&["ledger", "head", "--json"]).exits(0).stdout);
     d.database().execute_batch("DELETE FROM entries WHERE seq = 2; UPDATE head SET (seq, hash) = (SELECT seq, hash FROM entries)").unwrap();
+    assert_contains(&d.run(&["ledger", "verify"]).exits(1).stdout, "an older copy");
+    std::fs::remove_file(d.path(".toolgate/ledger.mark")).unwrap();
     for expected in
         ["the ledger ends at entry 1, and the given head is entry 2", "the ledger was rewritten"]
     {

@@ -169,7 +169,7 @@ fn credentials_in_arguments_are_sent_whole_and_kept_nowhere() {
     assert_eq!(outcome(&client.call("a__write", arguments.clone())), "approval_required");
     assert_eq!(d.rule_on_request("approve", &[])["arguments"]["plain"], "visible");
     assert_eq!(outcome(&client.call("a__write", arguments.clone())), "ok");
-    assert_eq!(upstream.calls()[2]["json"]["params"]["arguments"], arguments);
+    assert_eq!(upstream.calls().last().unwrap()["json"]["params"]["arguments"], arguments);
 
     let mut kept = vec![gateway.stop().into_bytes()];
     kept.extend(collector.received().into_iter().map(|export| export.body));
@@ -194,7 +194,7 @@ fn a_fixed_argument_stays_with_its_upstream_when_a_contract_switches() {
         d.scripted("a", Transport::Http, &settings, json!({ "fault": { "hang_up": true } }));
     let spare = d.upstream("b", TRUSTED);
     d.agent("x", "tools: [a__read, b__read]\nplan:\n  fallback: {strategy: retry_then_switch, switch_to: b__read}");
-    d.serve().modern().at("/agents/x/mcp").call("a__read", json!({ "n": 1 }));
+    d.serve().modern().at("/mcp/agents/x").call("a__read", json!({ "n": 1 }));
     assert_eq!(spare.calls()[0]["json"]["params"]["arguments"], json!({ "n": 1 }));
 }
 

@@ -137,7 +137,7 @@ fn a_task_asks_only_what_its_namespace_may_and_gets_its_answers() {
     let mut task = start(&client, "a__write");
     assert_eq!(
         client.request("tasks/get", task.clone())["result"]["inputRequests"]["q"]["params"]["message"],
-        "Who?"
+        "The server a asks: Who?"
     );
     upstream.set_script(asking("sampling/createMessage"));
     assert_error(&client.request("tasks/get", task.clone()), -31000, "policy_denied:");

@@ -79,7 +79,7 @@ fn five_servers_are_governed_after_two_commands_and_no_secret_is_left_for_git() 
         serde_json::from_str(text(&d.call("one__read", json!({ "env": true })))).unwrap();
     assert_eq!(
         ["API_TOKEN", "REGION", "PORT", "KEPT", "ODD"].map(|name| seen[name].as_str().unwrap()),
-        ["[redacted]", "eu", "80", "shell", "${not one}"]
+        ["[redacted-by-toolgate]", "eu", "80", "shell", "${not one}"]
     );
     assert_eq!(outcome(&d.call("db__read", json!({ "path": ".env" }))), "policy_denied");
 }

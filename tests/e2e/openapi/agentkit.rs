@@ -46,9 +46,8 @@ fn it_describes_labels_and_limits() {
 
 #[test]
 fn a_namespace_can_require_it() {
-    let d = Deployment::new();
     let served = |spec: Value, setting: &str| {
-        let _ = std::fs::remove_file(d.path("gateway.lock"));
+        let d = Deployment::new();
         d.api(&spec, "http://127.0.0.1:1", &format!("openapi.require_agentkit = {setting}"));
         d.tools()
     };

@@ -24,6 +24,7 @@ fn tools_are_named_by_operation_id_or_route_and_filters_choose_among_them() {
     let served = |settings: &str| {
         let _ = std::fs::remove_file(d.path("gateway.lock"));
         d.api(&spec, "http://127.0.0.1:1", settings);
+        d.run(&["lock"]);
         Vec::from_iter(
             names(&d.tools()["tools"]).iter().map(|name| name.as_str().unwrap()[5..].to_owned()),
         )

@@ -61,6 +61,7 @@ fn references_between_files_stay_under_the_descriptions_folder_or_the_root() {
 
     std::fs::remove_file(d.path("gateway.lock")).unwrap();
     d.namespace("api", settings + "root = '..'");
+    d.run(&["lock"]);
     assert_eq!(names(&d.tools()["tools"]).len(), 4);
 }
 

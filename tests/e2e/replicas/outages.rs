@@ -165,7 +165,8 @@ fn without_redis_only_limited_calls_are_refused_unless_limits_fail_open() {
     wait_for_status(&strict, "limits_unavailable");
     assert_contains(text(&read(&strict)), "limits cannot be checked, so it was not sent: Redis");
     assert_eq!(outcome(&strict.modern().call("a__write", json!({}))), "ok");
-    assert_eq!([0; 3].map(|_| outcome(&read(&lenient))), ["ok", "ok", "rate_limited"]);
+    // The database still knows of the first call.
+    assert_eq!([0; 3].map(|_| outcome(&read(&lenient))), ["ok", "rate_limited", "rate_limited"]);
     assert_eq!(
         (lenient.readiness()["status"].as_str(), lenient.metric("redis_up")),
         (Some("ready"), Some(0.0))
@@ -173,7 +174,8 @@ fn without_redis_only_limited_calls_are_refused_unless_limits_fail_open() {
     assert_eq!(d.ledger_of(6).iter().filter(|call| call["limits_failed_open"] == true).count(), 3);
     redis.start();
     wait_for_status(&strict, "ready");
-    assert_eq!([0; 2].map(|_| outcome(&read(&strict))), ["ok", "rate_limited"]);
+    // Redis has not heard of the call that passed without it, and the database has.
+    assert_eq!(outcome(&read(&strict)), "rate_limited");
     assert!(!(strict.stop() + &d.run(&["ledger", "export"]).stdout).contains(Redis::PASSWORD));
 }
 

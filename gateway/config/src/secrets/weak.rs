@@ -12,8 +12,6 @@ use super::is_credential_name;
 /// How far back a credential's name is looked for.
 pub const CONTEXT_BYTES: usize = 160;
 const MAX_WORD_BYTES: usize = 15;
-const MAX_PHRASE_BYTES: usize = 20;
-const MAX_PHRASE_WORDS: usize = 3;
 /// Settings such as `AUTH_TYPE=api_key` are made of these alone.
 const PROTOCOL_WORDS: [&str; 14] = [
     "access",
@@ -32,17 +30,28 @@ const PROTOCOL_WORDS: [&str; 14] = [
     "x",
 ];
 
+/// Projects, hosts and databases are named with these, and their passwords often after them.
+const SETUP_WORDS: [&str; 24] = [
+    "admin", "app", "change", "data", "database", "db", "default", "demo", "dev", "example",
+    "host", "local", "main", "me", "my", "mysql", "postgres", "prod", "redis", "root", "server",
+    "test", "user", "web",
+];
+
 /// Whether `value` could well occur in text that has nothing to do with the credential.
+///
+/// One word could. Several words together seldom meet by chance, unless all are of the few that settings are made of.
 pub fn is_weak(value: &str) -> bool {
-    let words = Vec::from_iter(value.split(['-', '_', '.', ' ']));
-    if words.len() > MAX_PHRASE_WORDS + usize::from(value.parse::<std::net::Ipv4Addr>().is_ok()) {
-        return false;
+    let lower = value.to_ascii_lowercase();
+    let words = Vec::from_iter(lower.split(['-', '_', '.', ' ']));
+    let is_made_of = |known: &[&str]| words.iter().all(|word| known.contains(word));
+    match words.len() {
+        1 => is_plain_word(value),
+        _ => {
+            is_made_of(&PROTOCOL_WORDS)
+                || is_made_of(&SETUP_WORDS)
+                || value.parse::<std::net::Ipv4Addr>().is_ok()
+        }
     }
-    // `my-secret` is nothing but a credential, wherever it stands.
-    let names_itself = words.len() > 1
-        && is_credential_name(value)
-        && !words.iter().all(|word| PROTOCOL_WORDS.contains(&&*word.to_ascii_lowercase()));
-    value.len() <= MAX_PHRASE_BYTES && !names_itself && words.into_iter().all(is_plain_word)
 }
 
 /// A word that can be pronounced, a short number, or one after the other, as in `admin123`.
@@ -138,6 +147,7 @@ mod tests {
             "xkqjzbwp",
             "aBcDeFgh",
             "my-secret",
+            "hush-hush",
             "correct horse battery staple",
             "pa$$word",
             "1234567890",
