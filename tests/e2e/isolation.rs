@@ -175,6 +175,17 @@ fn by_default_principals_share_no_child_and_one_alone_needs_no_second() {
 }
 
 #[test]
+fn a_server_that_can_run_only_once_is_told_how_to_be_shared() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    d.upstream("a", TRUSTED);
+    let only_once = r#"command = ["sh", "-c", 'mkdir taken && exec "$@"', "sh", "#;
+    d.write("namespaces/a.toml", d.read("namespaces/a.toml").replace("command = [", only_once));
+    let response = d.serve().modern().with_key("ann-key").call("a__read", json!({}));
+    assert_contains(text(&response), r#"`isolation = "shared"`"#);
+}
+
+#[test]
 fn by_default_principals_share_no_session_and_a_server_without_any_is_not_connected_again() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);

@@ -199,6 +199,26 @@ fn a_fixed_argument_stays_with_its_upstream_when_a_contract_switches() {
 }
 
 #[test]
+fn a_fixed_credential_that_is_written_out_is_a_secret_and_a_fixed_key_is_not() {
+    let d = Deployment::new();
+    let fixed = "tools.read.fixed = { api_key = 'only-for-a', project_key = 'blue-team' }";
+    d.upstream("a", &format!("{TRUSTED}\n{fixed}"));
+    let seen = d.call("a__read", json!({})).to_string() + &d.ledger_of(1)[0].to_string();
+    assert!(!seen.contains("only-for-a") && seen.contains("blue-team"), "{seen}");
+}
+
+#[test]
+fn the_tail_of_a_private_key_is_redacted() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    d.policy("[[redact]]\nid = 'credentials'");
+    let line = "C4nary+/".repeat(8);
+    let tail = format!("{line}\n{line}\nC4nary==\n-----END PRIVATE KEY-----\n");
+    let seen = d.call("a__read", json!({ "tail": tail })).to_string();
+    assert!(!seen.contains("C4nary") && seen.contains("redacted-by-toolgate"), "{seen}");
+}
+
+#[test]
 fn a_held_call_loses_a_fixed_argument_that_a_reload_removes() {
     let d = Deployment::new();
     d.configure("approvals.wait = '50s'");

@@ -56,7 +56,8 @@ impl Watch {
                 (self.path.clone(), Arc::clone(&engine), Arc::clone(&first));
             let applied = spawn_blocking(move || {
                 let before = Inventory::recorded(&first.gateway).ok();
-                let loaded = toolgate_config::reload(&path, &first.gateway);
+                let in_force = &engine.snapshot().config.inventory;
+                let loaded = toolgate_config::reload(&path, &first.gateway, in_force);
                 (Fingerprint::take(&path) == seen).then(|| {
                     apply(&engine, loaded.config, &loaded.diagnostics, &first);
                     (seen, (!loaded.losses.is_empty()).then_some(before))

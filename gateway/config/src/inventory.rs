@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub struct Inventory {
     /// The main file asked for credentials, or named another store than the usual one.
     is_guarded: bool,
     /// Differs once another folder stands in the place of `policies`.
-    policies_id: Option<u64>,
+    policies_id: Option<FolderId>,
     /// The state folder, unless it is the usual one.
     state: Option<PathBuf>,
 }
@@ -111,7 +112,8 @@ impl Reading<'_> {
             let folder = self.main.with_file_name(name);
             let had =
                 before.files.iter().filter(|file| file.starts_with(&format!("{name}/"))).count();
-            let is_empty = !self.sightings.iter().any(|file| file.path.parent() == Some(&folder));
+            let mut own = self.sightings.iter().filter(|file| file.path.parent() == Some(&folder));
+            let is_empty = own.all(|file| file.is_blank);
             let is_another = || folder_id(&folder) != before.policies_id;
             let what = match had {
                 1.. if is_empty && !folder.is_dir() => "the folder is gone, and had files",
@@ -121,6 +123,14 @@ impl Reading<'_> {
                 _ => continue,
             };
             losses.push(Diagnostic::error(what).in_file(&folder).help(HELP));
+        }
+        // A container's runtime makes such a folder for a mounted file that it cannot find.
+        for name in before.files.iter().filter(|name| !name.is_empty()) {
+            let path = self.main.with_file_name(name);
+            if path.is_dir() {
+                let problem = Diagnostic::error("a folder stands in the place of this file");
+                losses.push(problem.in_file(&path).help(HELP));
+            }
         }
         for file in self.sightings.iter().filter(|file| file.is_blank && file.path != self.main) {
             if self.name_of(file).is_some_and(|name| before.files.contains(&name)) {
@@ -183,10 +193,18 @@ impl Inventory {
     }
 }
 
-fn folder_id(folder: &Path) -> Option<u64> {
+/// A file system soon gives a removed folder's inode to the next, so the time of birth counts too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct FolderId {
+    inode: u64,
+    born: Option<SystemTime>,
+}
+
+fn folder_id(folder: &Path) -> Option<FolderId> {
     let metadata = folder.metadata().ok()?;
     #[cfg(unix)]
-    return Some(std::os::unix::fs::MetadataExt::ino(&metadata));
+    let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
     #[cfg(not(unix))]
-    metadata.is_dir().then_some(0)
+    let inode = 0;
+    Some(FolderId { inode, born: metadata.created().ok().filter(|time| *time >= UNIX_EPOCH) })
 }

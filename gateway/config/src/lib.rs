@@ -170,8 +170,9 @@ pub fn load_with_namespace(path: &Path, name: &str, text: &str) -> Loaded {
 }
 
 /// The configuration for a gateway that was started with `running`, and goes on using its state.
-pub fn reload(path: &Path, running: &Gateway) -> Loaded {
-    load_drafts(path, Purpose::Reload, None, None, Some(running))
+/// `in_force` stands in for the recorded inventory, should that be gone too.
+pub fn reload(path: &Path, running: &Gateway, in_force: &Inventory) -> Loaded {
+    load_drafts(path, Purpose::Reload, None, None, Some((running, in_force)))
 }
 
 fn load_drafts(
@@ -179,8 +180,9 @@ fn load_drafts(
     purpose: Purpose,
     draft: Option<&Path>,
     added: Option<(&str, &str)>,
-    running: Option<&Gateway>,
+    running: Option<(&Gateway, &Inventory)>,
 ) -> Loaded {
+    let (running, in_force) = running.unzip();
     let path = main_file(path);
     let mut findings = Findings::default();
     let unset = if matches!(purpose, Purpose::Run | Purpose::Reload) {
@@ -242,6 +244,7 @@ fn load_drafts(
         losses.push(*problem);
         Inventory::default()
     });
+    let before = in_force.filter(|_| before == Inventory::default()).cloned().unwrap_or(before);
     if purpose != Purpose::ReadState {
         losses.extend(reading.losses_beside(&before, draft.is_some()));
     }

@@ -8,7 +8,7 @@ use toolgate_policy::{Declared, Effect, Risk};
 
 use crate::field::Field;
 use crate::namespace::{MAX_RETRIES, TOP_KEYS};
-use crate::secrets::is_credential_name;
+use crate::secrets::{is_credential_name, is_plainly_credential_name};
 use crate::table::Table;
 use crate::{Capture, Handoff, NamePattern};
 
@@ -141,9 +141,12 @@ pub(crate) fn arguments(table: &Table<'_>) -> BTreeMap<String, Value> {
         let value = field.json()?;
         // `key = "settings"` is an ordinary argument, unless its value is kept out of the file.
         let is_inserted = field.value().as_str().is_some_and(|written| value != written);
-        if let Some(secret) =
-            value.as_str().filter(|_| is_inserted && is_credential_name(field.key))
-        {
+        let is_credential = if is_inserted {
+            is_credential_name(field.key)
+        } else {
+            is_plainly_credential_name(field.key)
+        };
+        if let Some(secret) = value.as_str().filter(|_| is_credential) {
             field.reader.keep_secret(secret);
         }
         Some((field.key.to_owned(), value))

@@ -312,7 +312,11 @@ impl Engine {
         self.stop.cancel();
         self.tasks.close();
         let tasks = self.tasks.clone();
-        let flushed = tokio::task::spawn_blocking(move || self.store.ledger.close()).await;
+        let close_store = move || {
+            let flushed = self.store.ledger.close();
+            self.store.mark_lost_folder().and(flushed)
+        };
+        let flushed = tokio::task::spawn_blocking(close_store).await;
         tasks.wait().await;
         flushed.unwrap_or(Err(StoreError::Closed))
     }

@@ -1,10 +1,13 @@
 //! The built-in patterns. They know the formats that announce themselves, and guess at no others.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::{Regex, RegexBuilder};
 use toolgate_policy::Detector;
+
+/// No private key is longer.
+const NEARBY_BYTES: usize = 16 << 10;
 
 fn source(detector: Detector) -> &'static str {
     match detector {
@@ -18,7 +21,8 @@ fn source(detector: Detector) -> &'static str {
         // A key with no end nearby goes as far as it looks like one.
         Detector::PrivateKeys => {
             r"-----BEGIN\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----
-              (\s*(Proc-Type|DEK-Info):\x20[\w,-]+)* (([\s\x22'\x23>*+,;]|\\+[nr\x22]){0,16}[A-Za-z0-9+/=]{16,})*"
+              (\s*(Proc-Type|DEK-Info):\x20[\w,-]+)* (([\s\x22'\x23>*+,;]|\\+[nr\x22]){0,16}[A-Za-z0-9+/=]{16,})*
+              | -----END\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----"
         }
         Detector::Jwts => r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",
         Detector::Emails => {
@@ -43,7 +47,7 @@ fn compiled(detector: Detector) -> Option<&'static Regex> {
 pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
     let Some(pattern) = compiled(detector) else { return Vec::new() };
     let is_in_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
-    let check = |mut hit: Range<usize>| {
+    let check = |mut hit: Range<usize>, from: usize| {
         let (before, after) = (text.as_bytes().get(..hit.start)?, text.as_bytes().get(hit.end..)?);
         // The `n` of an escaped line break is no part of a word.
         hit.start += usize::from(
@@ -67,16 +71,14 @@ pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
                 // Within Base64 or a longer word, the same letters are chance. After `%3D`, they are a URL's value.
                 starts_word(before) || matches!(before, [.., b'%', _, _])
             }
-            Detector::PrivateKeys => {
-                return Some(hit.start..hit.end + to_end_of_key(text.get(hit.end..)?));
-            }
+            Detector::PrivateKeys => return whole_key(text, hit, from),
             Detector::Jwts | Detector::Emails => true,
         };
         is_real.then_some(hit)
     };
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some(candidate) = pattern.find_at(text, from) {
-        let hit = check(candidate.range());
+        let hit = check(candidate.range(), from);
         // A year before a card's number must not use up the start of it.
         let resume =
             if detector == Detector::Cards { candidate.start() + 1 } else { candidate.end() };
@@ -86,9 +88,38 @@ pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
     found
 }
 
+/// Widens a key's first or last marker to the key, going back no further than `from`. A marker with
+/// no key beside it is only mentioned, as in a parser's source.
+fn whole_key(text: &str, marker: Range<usize>, from: usize) -> Option<Range<usize>> {
+    let matched = text.get(marker.clone())?;
+    if matched.starts_with("-----END") {
+        // The tail of a key's file is all of the key but its first line.
+        let mut nearby = from.max(marker.start.saturating_sub(NEARBY_BYTES))..=marker.start;
+        let earliest = nearby.find(|at| text.is_char_boundary(*at))?;
+        let start = earliest + start_of_key_lines(text.get(earliest..marker.start)?)?;
+        return Some(start..marker.end);
+    }
+    let end = marker.end + to_end_of_key(text.get(marker.end..)?);
+    let mut runs = text.get(marker.end..end)?.split(|c: char| !is_base64(c));
+    let has_key = !matched.ends_with("-----") || runs.any(|run| run.len() >= 32);
+    has_key.then_some(marker.start..end)
+}
+
+fn is_base64(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "+/=".contains(character)
+}
+
+/// Where the lines of Base64 begin that `text` ends with. Each may have a number or quotes around it.
+fn start_of_key_lines(text: &str) -> Option<usize> {
+    static LINES: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"([A-Za-z0-9+/=]{48,}[\x00-\x7F]{0,80})+$").ok());
+    let start = LINES.as_ref()?.find(text)?.start();
+    // The `n` of an escaped line break stays with its backslash.
+    Some(start + usize::from(text.get(..start)?.ends_with('\\')))
+}
+
 /// Whatever quotes or marks each line has.
 fn to_end_of_key(rest: &str) -> usize {
-    const NEARBY_BYTES: usize = 16 << 10;
     let Some((between, marker)) =
         rest.split_once("-----").filter(|(between, _)| between.len() <= NEARBY_BYTES)
     else {
@@ -124,6 +155,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_keys_markers_alone_are_no_key() {
+        let source = r#"s.startswith("-----BEGIN PRIVATE KEY-----") and s.endswith("-----END PRIVATE KEY-----")"#;
+        assert!(find(Detector::PrivateKeys, source).is_empty());
+    }
+
+    #[test]
     fn each_finds_all_of_its_kind_and_leaves_the_text_around() {
         let run = |length| "aB3x".repeat(20).chars().take(length).collect::<String>();
         let pem = |end: &str| {
@@ -141,6 +178,11 @@ mod tests {
             (Detector::ApiKeys, "", format!("sk-ant-api03-{}", run(40))),
             (Detector::PrivateKeys, "", pem("-----END RSA PRIVATE KEY-----")),
             (Detector::PrivateKeys, "", pem("").trim_end().into()),
+            (
+                Detector::PrivateKeys,
+                r"tail:\n",
+                format!("{0}\n 27\t{0}\nab==\n-----END PRIVATE KEY-----", run(64)),
+            ),
             (
                 Detector::PrivateKeys,
                 "> ",

@@ -2,19 +2,21 @@
 
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::result::{ToolResult, text_block};
-use toolgate_wire::stand_in::{self, WARNING};
+use toolgate_wire::stand_in::{self, PAGE_NOTICE, PREVIEW_NOTICE, WARNING};
 
 use crate::NOTICE_KEY;
+
+const ALTERED: &str = "toolgate: this result was altered.";
 
 /// `result` with the notice, or `None` if it holds no stand-in or has a notice already.
 ///
 /// Some clients show a model only the content, and some only the structured content, so both get it.
 pub fn with_alteration_notice(result: &str) -> Option<String> {
-    if !stand_in::is_in_result(result) || result.contains(WARNING) {
+    if !stand_in::is_in_result(result) || has_notice(result) {
         return None;
     }
     let notice = format!(
-        "toolgate: this result was altered. Each [...-by-toolgate] mark stands for redacted or omitted text. \
+        "{ALTERED} Each [...-by-toolgate] mark stands for redacted or omitted text. \
          {WARNING}; make a narrower edit."
     );
     let parsed = ToolResult::parse(result).ok()?;
@@ -37,4 +39,11 @@ pub fn with_alteration_notice(result: &str) -> Option<String> {
         (None, None) => {}
     }
     Some(noticed.finish())
+}
+
+/// A notice is a string of its own. The same words within a user's text are none.
+fn has_notice(result: &str) -> bool {
+    [ALTERED, PREVIEW_NOTICE, PAGE_NOTICE]
+        .iter()
+        .any(|notice| result.contains(&format!(":\"{notice}")))
 }

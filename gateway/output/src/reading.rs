@@ -187,13 +187,15 @@ fn page(text: &str, offset: usize, budget: &Budget) -> Result<String, ReadingErr
         } else {
             "That is the end.".to_owned()
         };
-        let altered = if stand_in::is_in_result(page) {
+        let warning = if stand_in::is_in_result(page) {
             format!("It was altered. {WARNING}. ")
+        } else if page.len() < all {
+            format!("{WARNING} as the whole. ")
         } else {
             String::new()
         };
         let notice =
-            text_block(&format!("{PAGE_NOTICE}{offset} to {end} of {all}. {altered}{next}"));
+            text_block(&format!("{PAGE_NOTICE}{offset} to {end} of {all}. {warning}{next}"));
         ObjectWriter::default().raw("content", &format!("[{notice},{}]", text_block(page))).finish()
     }))
 }

@@ -4,6 +4,8 @@
 //! A person decides on what is left, so a match must not be able to hide a command or an amount.
 //! Each covers only the characters of a key, and a name such as `token` counts only if its value looks random.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -16,31 +18,51 @@ use crate::detectors;
 
 const MIN_RANDOM_BYTES: usize = 16;
 /// A token with such a word in its name is a place in a list, or names a request.
-const HARMLESS_NAMES: [&str; 8] =
-    ["page", "next", "continu", "cursor", "sync", "cancel", "progress", "idempoten"];
+const HARMLESS_NAMES: [&str; 9] =
+    ["page", "next", "continu", "cursor", "sync", "cancel", "progress", "idempoten", "public"];
+/// How the name of a member, an option or a header ends if its value is a credential.
+const CREDENTIAL_ENDINGS: [&str; 12] = [
+    "token",
+    "secret",
+    "secretvalue",
+    "apikey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "credential",
+    "authorization",
+    "auth",
+    "pwd",
+    "pass",
+];
 
 struct Patterns {
     /// Most texts have none of these words, and need no closer look.
     hint: Regex,
     credential: Regex,
+    /// A password need not look random.
+    password: Regex,
     key_lines: Regex,
 }
 
 /// A test would fail on a pattern that does not compile.
 static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
     let credential = r#"(?xi-u)
-          :// [\w.%+-]* : (?<password>[\w.~%!*+=^-]+) @
-        | \b(bearer|basic) \x20 (?<random>[\w.~+/=-]+)
-        | (?<name>[\w-]{0,20}(token|secret|api[_-]?key|(access|secret|private)[_-]?key|authorization|credentials?))
-            ["'\\]* (\x20*[=:]\x20*|\x20) ["'\\]* ((bearer|basic|token)\x20)? (?<named>[\w.~+/=-]+)
-        | (pass(word|wd|phrase) (= ["'\\]* | ["'\\]* \x20*[=:]\x20* \\*["']) | --password\x20 ["'\\]*)
-            (?<assigned>[\w.~+/=@%!\#^*-]+)"#;
+          :// [\w.%+-]* : (?<password>[\w.~%!*+=^-][\w.~%!*+=^$-]*) @
+        | (\b(bearer|basic) \x20 | \x20(-u|--user)\x20 ["'\\]* [\w.@+-]+:) (?<random>[\w.~+/=-]+)
+        | (?<name>[\w-]{0,20}(token|secret(_key_base)?|api[_-]?key|(access|secret|private)[_-]?key|(?-i:_KEY)|[?&]key
+                              |authorization|credentials?|pass(word|wd|phrase)|;pwd))
+            ["'\\]* (\x20*[=:]\x20*|\x20) ["'\\]* ((bearer|basic|token)\x20)? (?<named>[\w.~+/=-]+)"#;
+    let password = r#"(?xi-u)
+          (pass(word|wd|phrase) (= ["'\\]* | ["'\\]* \x20*[=:]\x20* \\*["']) | --password\x20 ["'\\]*)
+            (?<password>[\w.~+/=@%!\#^*-][\w.~+/=@%!\#^*$-]*)"#;
     Some(Patterns {
         hint: Regex::new(
-            r"(?i-u)pass|token|secret|key|authoriz|credential|bearer|basic|://[\w.%+-]*:|eyJ",
+            r"(?i-u)pass|pwd|token|secret|key|auth|cookie|credential|bearer|basic|-u |--user|://[\w.%+-]*:|eyJ|\\u00[2-7]",
         )
         .ok()?,
         credential: Regex::new(credential).ok()?,
+        password: Regex::new(password).ok()?,
         key_lines: Regex::new(r"(?-u)[A-Za-z0-9+/=]{16,}((\r?\n|\\n)[A-Za-z0-9+/=]{16,})*").ok()?,
     })
 });
@@ -55,9 +77,11 @@ pub fn scrub_text(text: &str) -> Option<String> {
             let lines = patterns.key_lines.find_iter(text.get(block.clone())?);
             found.extend(lines.map(|hit| block.start + hit.start()..block.start + hit.end()));
         }
-        found.extend(patterns.credential.captures_iter(text).filter_map(|hit| credential_in(&hit)));
+        for pattern in [&patterns.credential, &patterns.password] {
+            found.extend(pattern.captures_iter(text).filter_map(|hit| credential_in(&hit)));
+        }
     }
-    found.sort_by_key(|range| range.start);
+    found.sort_by_key(|range| (range.start, Reverse(range.end)));
     splice(text, found.into_iter().filter_map(|range| Some((text.get(range)?, REDACTED))))
 }
 
@@ -68,26 +92,58 @@ pub fn scrub_json(json: &str) -> Option<String> {
     {
         return None;
     }
-    let end_of = |token: &str| token.as_ptr().addr() - json.as_ptr().addr() + token.len();
     let mut edits = Vec::new();
-    let mut previous = None;
+    let mut names = Names::default();
+    let mut previous_end = 0;
     for token in strings(json) {
-        let is_its_key = |key: &&str| {
-            json.get(end_of(key)..end_of(token) - token.len()).is_some_and(|gap| gap.trim() == ":")
-        };
-        let key = previous.replace(token).filter(is_its_key).and_then(as_str_lossy);
+        let start = token.as_ptr().addr() - json.as_ptr().addr();
+        let gap = json.get(previous_end..start).unwrap_or_default();
+        previous_end = start + token.len();
         let Some(text) = as_str_lossy(token) else { continue };
-        let scrubbed = match key {
-            Some(key) if is_credential_member(&key, &text) => Some(REDACTED.to_owned()),
+        let scrubbed = match names.of_next(gap) {
+            Some(name) if is_credential_member(name, &text) => Some(REDACTED.to_owned()),
             _ => scrub_text(&text),
         };
         edits.extend(scrubbed.map(|text| (token, quote(&text))));
+        names.previous = text;
     }
     splice(json, edits)
 }
 
+/// Follows the strings of a JSON text, to tell what each is called.
+#[derive(Default)]
+struct Names<'a> {
+    previous: Cow<'a, str>,
+    before_previous: Cow<'a, str>,
+    /// The key of the list that the latest string is in.
+    list: Option<String>,
+}
+
+impl Names<'_> {
+    /// `gap` is the text between the latest string and the next.
+    fn of_next(&mut self, gap: &str) -> Option<&str> {
+        let punctuation = gap.replace(char::is_whitespace, "");
+        let earlier = std::mem::take(&mut self.before_previous);
+        self.before_previous = std::mem::take(&mut self.previous);
+        match punctuation.as_str() {
+            ":[" => self.list = Some(self.before_previous.to_string()),
+            "," => {}
+            _ => self.list = None,
+        }
+        match punctuation.as_str() {
+            // `{"name": "X-Api-Key", "value": …}`
+            ":" if self.before_previous == "value" => self.before_previous = earlier,
+            ":" => {}
+            // `["--token", …]`
+            "," if self.list.is_some() && self.before_previous.starts_with("--") => {}
+            _ => return self.list.as_deref(),
+        }
+        Some(&self.before_previous)
+    }
+}
+
 fn credential_in(hit: &Captures<'_>) -> Option<Range<usize>> {
-    if let Some(password) = hit.name("password").or(hit.name("assigned")) {
+    if let Some(password) = hit.name("password") {
         return Some(password.range());
     }
     let name = hit.name("name").map(|name| name.as_str().to_ascii_lowercase()).unwrap_or_default();
@@ -97,22 +153,14 @@ fn credential_in(hit: &Captures<'_>) -> Option<Range<usize>> {
 
 fn is_credential_member(key: &str, value: &str) -> bool {
     let name = key.to_ascii_lowercase().replace(['_', '-'], "");
+    let name = if name.ends_with("ss") { &name } else { name.trim_end_matches('s') };
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     if ends_in(&["password", "passwd", "passphrase"]) {
         return !value.is_empty();
     }
-    ends_in(&[
-        "token",
-        "secret",
-        "apikey",
-        "accesskey",
-        "secretkey",
-        "privatekey",
-        "credential",
-        "cookie",
-    ]) && !is_harmless(&name)
-        && !value.contains(char::is_whitespace)
-        && looks_random(value)
+    let is_one_value = !value.contains(char::is_whitespace) && !value.starts_with('/');
+    let is_named = ends_in(&["cookie"]) || (ends_in(&CREDENTIAL_ENDINGS) && is_one_value);
+    is_named && !is_harmless(name) && looks_random(value)
 }
 
 fn is_harmless(name: &str) -> bool {
@@ -148,13 +196,27 @@ mod tests {
             "run --token § now",
             "PGPASSWORD=§ psql",
             "password: '§'",
+            "password: §",
+            "STRIPE_KEY=§ SECRET_KEY_BASE=§",
+            "curl -u me:§ 'x?key=§'",
+            "Uid=sa;Pwd=§;",
             r#"{\"client_secret\": \"§\"}"#,
             "-----BEGIN PRIVATE KEY-----\n§\nrm -rf x\n-----END PRIVATE KEY-----",
         ] {
             assert_eq!(scrub_text(&text.replace('§', RANDOM)), Some(text.replace('§', REDACTED)));
         }
-        let json = r#"{"n":1.10,"login":{"password" : "§"},"accessToken":"§"}"#;
-        assert_eq!(scrub_json(&json.replace('§', RANDOM)), Some(json.replace('§', REDACTED)));
+        for json in [
+            r#"{"n":1.10,"login":{"password" : "§"},"accessToken":"§"}"#,
+            r#"{"Authorization":"§","credentials":"§","auth":"§","pwd":"§","pass":"§","secret_value":"§"}"#,
+            r#"{"api_keys":["§", "§"],"then":["a1b2c3d4e5f6a7b8c9d0"],"argv":["run","--token","§"]}"#,
+            r#"[{"name":"X-Api-Key","value":"§"},{"name":"id","value":"a1b2c3d4e5f6a7b8c9d0"}]"#,
+        ] {
+            assert_eq!(scrub_json(&json.replace('§', RANDOM)), Some(json.replace('§', REDACTED)));
+        }
+        let whole = Some(format!(r#"{{"cookie":"{REDACTED}"}}"#));
+        assert_eq!(scrub_json(&format!(r#"{{"cookie":"a=1; sid={RANDOM}"}}"#)), whole);
+        assert_eq!(scrub_text("password='pa$word'"), Some(format!("password='{REDACTED}'")));
+        assert!(scrub_json(&format!(r#"["\u0067hp_{RANDOM}{RANDOM}"]"#)).is_some());
     }
 
     #[test]

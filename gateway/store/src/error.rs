@@ -24,7 +24,7 @@ pub enum StoreError {
         database.contents()
     )]
     Gone { database: Database, place: String, what: &'static str },
-    #[error("{} was removed, emptied or replaced; put it back, or restart the gateway", .0.display())]
+    #[error("{} was removed, emptied or replaced; put it back, or restart the gateway to learn how to go on without it", .0.display())]
     Moved(PathBuf),
     #[error("a gateway is still using {}; stop it first", .0.display())]
     InUse(PathBuf),

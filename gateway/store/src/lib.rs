@@ -59,6 +59,7 @@ pub use replicas::{Home, Replica, Replicas};
 pub use seal::Seal;
 use toolgate_config::{Gateway, Stores};
 pub use witness::Database;
+use witness::Position;
 
 /// A process's hold on what is kept.
 #[derive(Debug)]
@@ -122,6 +123,24 @@ impl Store {
             replicas: None,
             folder,
         })
+    }
+
+    /// For a process that ends after its whole folder was removed. It alone still knows that there
+    /// were databases, so it leaves marks that keep the next start from passing for a first. Blocks.
+    pub fn mark_lost_folder(&self) -> Result<(), StoreError> {
+        let is_project_gone = !self.folder.root().parent().is_some_and(Path::exists);
+        let has_traces = self.folder.key_file().exists() || self.folder.database().exists();
+        if self.replicas.is_some() || is_project_gone || has_traces {
+            return Ok(());
+        }
+        self.folder.create()?;
+        for database in [Database::Ledger, Database::Governance] {
+            let witness = self.folder.witness(database);
+            if witness.read()?.is_none() {
+                witness.write(&Position::unknown())?;
+            }
+        }
+        Ok(())
     }
 
     /// Blocks.

@@ -49,6 +49,13 @@ pub struct Position {
     pub id: String,
 }
 
+impl Position {
+    /// One that no database has.
+    pub fn unknown() -> Self {
+        Self { count: 1, id: "f".repeat(64) }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Witness {
     path: PathBuf,

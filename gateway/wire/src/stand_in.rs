@@ -42,14 +42,27 @@ pub fn is_in_result(json: &str) -> bool {
 /// Whether a caller's text holds a stand-in or a notice, in any letter case, JSON escapes or Base64.
 pub fn is_in(text: &str) -> bool {
     static SPELLINGS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-        let plain = WORDS.into_iter().chain([PREVIEW_NOTICE, PAGE_NOTICE]).map(String::from);
-        let encoded = WORDS.into_iter().flat_map(base64_forms);
-        AhoCorasick::builder().ascii_case_insensitive(true).build(plain.chain(encoded)).ok()
+        let mut spellings = Vec::from(WORDS.map(String::from));
+        spellings.push(PREVIEW_NOTICE.to_owned());
+        spellings.extend((0..10).map(|digit| format!("{PAGE_NOTICE}{digit}")));
+        spellings.extend(WORDS.into_iter().flat_map(base64_forms));
+        AhoCorasick::builder().ascii_case_insensitive(true).build(spellings).ok()
     });
     // Building fails only for billions of states. If it did, no text could be shown to be safe.
     let Some(spellings) = &*SPELLINGS else { return true };
     let first_match = |text: &str| Vec::from_iter(spellings.find(text).map(|hit| hit.range()));
     !find_all(text, first_match).is_empty()
+        || (has_wrapped_base64(text)
+            && spellings.is_match(&text.replace(r"\r", "").replace(r"\n", "")))
+}
+
+/// PEM wraps its lines at 64 columns and MIME at 76, which can split a stand-in.
+fn has_wrapped_base64(json: &str) -> bool {
+    let is_full_line = |line: &str| {
+        let digits = line.trim_end_matches(r"\r").rsplit('"').next().unwrap_or_default();
+        matches!(digits.len(), 64 | 76) && !digits.contains(' ')
+    };
+    json.split(r"\n").any(is_full_line)
 }
 
 #[cfg(test)]
@@ -69,6 +82,12 @@ mod tests {
                 assert!(is_in(&BASE64_STANDARD.encode(format!("{before}{stand_in}!"))));
             }
         }
-        assert!(!is_in("[redacted] by toolgate, and omitted"));
+        for offset in 0..57 {
+            let mut wrapped =
+                BASE64_STANDARD.encode(format!("{}{REDACTED}{:57}", "x".repeat(offset), ""));
+            wrapped.insert_str(76, r"\n");
+            assert!(is_in(&format!(r#"{{"data":"{wrapped}"}}"#)), "{offset}");
+        }
+        assert!(!is_in("[redacted] by toolgate, and omitted; toolgate: bytes are counted"));
     }
 }

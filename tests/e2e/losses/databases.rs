@@ -126,6 +126,21 @@ fn a_database_that_is_lost_while_serving_refuses_calls_and_fails_ready_and_suspe
 }
 
 #[test]
+fn a_state_folder_that_is_removed_under_a_gateway_does_not_pass_for_a_first_start() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok");
+    fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    gateway.stop();
+    for name in ["ledger", "governance"] {
+        assert_no_start(&d, &format!("`toolgate accept {name}`"));
+        d.run(&["accept", name]).exits(0);
+    }
+    assert_eq!(outcome(&d.call("a__write", json!({}))), "ok");
+}
+
+#[test]
 fn ready_fails_while_governance_cannot_be_written_and_recovers() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);

@@ -49,6 +49,47 @@ fn lost_policies_keep_their_rules_in_force_and_stop_a_start_until_that_is_accept
 }
 
 #[test]
+fn the_only_policy_file_is_missed_however_its_place_is_taken() {
+    let losses: [fn(&Deployment); 3] = [
+        |d| {
+            fs::remove_dir_all(d.path("policies")).unwrap();
+            fs::create_dir(d.path("policies")).unwrap();
+        },
+        |d| {
+            fs::rename(d.path("policies"), d.path("policies.old")).unwrap();
+            d.write("policies/new.toml", "");
+        },
+        |d| {
+            fs::remove_file(d.path("policies/policy.toml")).unwrap();
+            fs::create_dir(d.path("policies/policy.toml")).unwrap();
+        },
+    ];
+    for lose in losses {
+        let d = Deployment::new();
+        d.upstream("a", TRUSTED);
+        d.policy(DENY);
+        d.tools();
+        lose(&d);
+        assert_no_start(&d, ACCEPT);
+    }
+}
+
+#[test]
+fn a_running_gateway_misses_a_file_even_if_its_list_of_them_is_gone() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    d.policy(DENY);
+    let gateway = d.serve();
+    let files = fs::read_dir(d.path(".toolgate")).unwrap().map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
+        fs::remove_file(file).unwrap();
+    }
+    d.write("policies/policy.toml", "");
+    gateway.wait_for_log(ACCEPT);
+    assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "unknown");
+}
+
+#[test]
 fn a_folder_that_comes_back_needs_no_command_and_a_dangling_link_is_always_an_error() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);

@@ -75,6 +75,7 @@ fn a_server_that_claude_code_keeps_off_or_guards_is_left_alone() {
         (STATE, in_project(json!({ "disabledMcpServers": ["hr"] })), "disabledMcpServers"),
         (STATE, in_project(rejected.clone()), "disabledMcpjsonServers"),
         (SHARED, rejected.clone(), "settings.json"),
+        (PERSONAL, json!({ "enabledMcpjsonServers": ["ok"] }), "approve it in the client"),
         (PERSONAL, rejected.clone(), "settings.local.json"),
         (USERS, rejected, "home/.claude/settings.json"),
         (USERS, json!({ "deniedMcpServers": [command] }), "deniedMcpServers"),

@@ -32,6 +32,18 @@ fn two_projects_keep_their_own_local_servers_wherever_the_commands_are_run() {
 }
 
 #[test]
+fn cleaning_the_project_does_not_take_the_last_copy_of_a_personal_credential() {
+    let m = Machine::new();
+    let mut server = m.server("db");
+    server["env"]["API_TOKEN"] = json!("c4nary-c4nary-c4nary");
+    m.commit("a");
+    m.write("home/.claude.json", local(json!({ "db": server })));
+    m.adopt("a", "claude-code");
+    m.git("a", "clean -xfd");
+    assert_contains(&m.0.read("home/.claude.json.bak"), "c4nary-c4nary-c4nary");
+}
+
+#[test]
 fn a_local_server_works_in_the_worktree_that_is_open() {
     let m = Machine::new();
     let mut db = m.server("a");

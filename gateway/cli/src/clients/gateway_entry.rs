@@ -25,7 +25,10 @@ pub enum Reach {
 pub fn is_toolgate(entry: &Entry) -> bool {
     let command = entry.settings.get("command").and_then(Value::as_str);
     let program = command.and_then(|path| Path::new(path).file_stem());
+    // The binary may have been given another name.
+    let this_program = std::env::current_exe().ok();
     entry.name.eq_ignore_ascii_case(RESERVED_PREFIX)
+        || command.is_some_and(|path| this_program.is_some_and(|own| own == Path::new(path)))
         || program.is_some_and(|name| name == RESERVED_PREFIX)
 }
 

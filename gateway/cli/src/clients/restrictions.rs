@@ -72,6 +72,8 @@ pub enum Exclusion {
     Disabled,
     #[error("it is switched off by `{setting}` in {}", .file.display())]
     SwitchedOff { setting: String, file: PathBuf },
+    #[error("it is not among `enabledMcpjsonServers` in {}; approve it in the client first", .0.display())]
+    Unapproved(PathBuf),
     #[error("the client uses another entry of that name here, from {}", .0.display())]
     Overridden(PathBuf),
     #[error("its `{0}` may restrict it, and cannot be carried over")]

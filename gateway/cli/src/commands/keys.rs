@@ -136,8 +136,11 @@ fn revoke(config: &Config, name: &str, id: Option<String>) -> Outcome {
         id.as_ref()
             .is_none_or(|id| id.len() >= ID_DIGITS && hash.trim().to_lowercase().starts_with(id))
     };
-    let unknown =
-        || Error::NotFound(format!("`{name}` has no such key; `toolgate keys list` shows them"));
+    let unknown = || {
+        Error::NotFound(format!(
+            "`{name}` has no such key; `toolgate keys list` shows them. One that was taken out by hand works until the files reload, which `toolgate check` must pass for"
+        ))
+    };
     let account = config
         .gateway
         .principals

@@ -16,7 +16,7 @@ use toolgate_wire::stand_in::REDACTED;
 use toolgate_wire::text::percent_encode;
 use toolgate_wire::{escapes, json};
 
-pub use names::{is_credential_name, mask_line, url_password};
+pub use names::{is_credential_name, is_plainly_credential_name, mask_line, url_password};
 
 /// Stands for a credential in a definition. Pins are hashed with it, so it is part of the lock's format.
 pub const MASK: &str = "[redacted]";

@@ -25,6 +25,23 @@ pub fn is_credential_name(name: &str) -> bool {
     })
 }
 
+/// The same, for a tool's argument. There a `key` is mostly that of a map, a project or a cache.
+pub fn is_plainly_credential_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+    [
+        "token",
+        "secret",
+        "password",
+        "passphrase",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "authorization",
+    ]
+    .iter()
+    .any(|ending| name.ends_with(ending))
+}
+
 /// The password in a URL such as `postgres://user:password@host/db`.
 pub fn url_password(text: &str) -> Option<&str> {
     let authority = text.split_once("://")?.1.split(['/', '?', '#']).next()?;

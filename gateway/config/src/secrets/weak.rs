@@ -101,6 +101,10 @@ fn follows_its_name(before: &str, word: &str, after: &str) -> bool {
     let name = part("name");
     let earlier = before.get(..found.get_match().start()).unwrap_or_default();
     let is_quoted = !part("quote").is_empty();
+    // In YAML, a word that begins a line and has a colon is the next key.
+    if after.starts_with(':') && before.trim_end_matches(' ').ends_with('\n') {
+        return false;
+    }
     let lower = name.to_ascii_lowercase();
     match part("sign").trim() {
         // An option and its value, in a command or in a list of its words.
@@ -118,7 +122,8 @@ fn follows_its_name(before: &str, word: &str, after: &str) -> bool {
             // `connect(password=password)` and `self.password = password` pass a variable along.
             let is_variable = !is_quoted
                 && name.ends_with(word)
-                && (name.contains('.') && before.ends_with(' ') || after.starts_with([',', ')']));
+                && (name.contains('.') && before.ends_with(' ')
+                    || after.starts_with([',', ')', '}']));
             ends_in_credential_word(name) && !is_variable
         }
     }
@@ -196,6 +201,8 @@ mod tests {
             "connect(password=§)",
             "self.password = §\n",
             "key: §",
+            "{'password': §}",
+            "secret:\n  §:\n",
             "password_field: §",
             "grant_type=§",
             "the secret § is long",

@@ -29,7 +29,7 @@ const TEMPLATE_ENDINGS: [&str; 6] = ["example", "sample", "template", "dist", "t
 /// Of strings within strings: JSON, a URL's query, `sh -c`.
 const MAX_NESTING: usize = 4;
 
-const PROSE_KEYS: [&str; 32] = [
+const PROSE_KEYS: [&str; 38] = [
     "body",
     "code",
     "comment",
@@ -41,6 +41,8 @@ const PROSE_KEYS: [&str; 32] = [
     "filter",
     "html",
     "keywords",
+    "line",
+    "lines",
     "m",
     "markdown",
     "message",
@@ -55,19 +57,23 @@ const PROSE_KEYS: [&str; 32] = [
     "question",
     "reason",
     "regex",
+    "replace",
+    "replacement",
     "search",
     "selector",
     "str",
     "string",
+    "subject",
     "summary",
     "text",
+    "thought",
     "title",
 ];
 const COMMAND_KEYS: [&str; 8] =
     ["c", "cmd", "cmdline", "command", "commandline", "commands", "lc", "script"];
-const PATH_KEYS: [&str; 16] = [
-    "destination",
+const PATH_KEYS: [&str; 20] = [
     "dest",
+    "destination",
     "dir",
     "directory",
     "file",
@@ -75,8 +81,12 @@ const PATH_KEYS: [&str; 16] = [
     "filepath",
     "files",
     "folder",
+    "location",
+    "object",
     "path",
     "paths",
+    "ref",
+    "rev",
     "revision",
     "source",
     "src",
@@ -84,8 +94,16 @@ const PATH_KEYS: [&str; 16] = [
     "uri",
 ];
 
+/// A short text that begins with one of these is a command, under whatever key.
+const READERS: [&str; 10] =
+    ["base64", "cat", "cp", "grep", "head", "less", "more", "mv", "source", "tail"];
+/// A text of more words than this, under an unknown key, is prose.
+const MAX_PATH_WORDS: usize = 3;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Reading {
+    /// It names files so that they are left alone, or are loaded without being shown.
+    Exclusion,
     Prose,
     Command,
     Path,
@@ -97,12 +115,14 @@ impl Reading {
     fn of(key: &str) -> Self {
         let lower = key.to_ascii_lowercase();
         let word = last_word(key);
-        // These name files so that they are left alone, or are loaded without being shown.
-        if lower.contains("exclu")
-            || lower.contains("ignore")
-            || lower == "--env-file"
-            || PROSE_KEYS.contains(&&*word)
-        {
+        let is_about_files = ["file", "path"].iter().any(|noun| lower.starts_with(noun));
+        let is_exclusion =
+            lower.contains("exclu") || (lower.contains("ignore") && !lower.contains("include"));
+        if is_exclusion || lower == "--env-file" {
+            Self::Exclusion
+        } else if is_about_files && ["filter", "pattern"].contains(&&*word) {
+            Self::Path
+        } else if PROSE_KEYS.contains(&&*word) {
             Self::Prose
         } else if COMMAND_KEYS.contains(&&*word) || lower.contains("command") {
             Self::Command
@@ -134,9 +154,15 @@ pub struct Search {
 impl Search {
     /// `key` is the nearest one above the string.
     pub fn string(&mut self, key: &str, text: &str) {
+        let has_lines = text.contains('\n');
         let text = text.trim();
         match Reading::of(key) {
+            Reading::Exclusion => {}
+            Reading::Prose if is_surely_path(text) && !has_lines => self.path(text),
             Reading::Prose => {}
+            // A file's contents, such as those of `.gitignore`, or a program's source.
+            Reading::Unknown if has_lines && !text.starts_with(['{', '[']) => {}
+            Reading::Path if has_lines && key == "source" => {}
             _ if self.nesting == MAX_NESTING => self.path(text),
             reading => {
                 self.nesting += 1;
@@ -159,13 +185,29 @@ impl Search {
         if reading == Reading::Command {
             self.command(text);
         } else if let Some((address, query)) =
-            text.split_once('?').filter(|_| is_one_word && text.contains("://"))
+            text.split_once('?').filter(|(address, _)| is_one_word && address.contains('/'))
         {
             self.path(address);
             url::form_urlencoded::parse(query.as_bytes())
                 .for_each(|(key, value)| self.string(&key, &value));
-        } else if reading == Reading::Path || is_one_word || (is_rooted && !text.contains('\n')) {
+        } else if reading == Reading::Path {
+            // Some tools take several paths in one string.
+            text.split_whitespace().for_each(|word| self.path(word));
+        } else if is_one_word || is_rooted {
             self.path(text);
+        } else {
+            self.few_words(text);
+        }
+    }
+
+    /// As in `My Files/.env`, `show HEAD:.env` and `cat .env`, and unlike `Ignore .env`.
+    fn few_words(&mut self, text: &str) {
+        let words = Vec::from_iter(text.split_whitespace().take(MAX_PATH_WORDS + 1));
+        let is_command = words.first().is_some_and(|first| READERS.contains(first));
+        for word in words.iter().filter(|_| words.len() <= MAX_PATH_WORDS) {
+            if is_command || word.trim_end_matches(':').contains(['/', '\\', ':']) {
+                self.path(word);
+            }
         }
     }
 
@@ -195,6 +237,8 @@ impl Search {
             match word.split_once('=').filter(|_| word.starts_with("--")) {
                 _ if is_printing => {}
                 Some((option, value)) => self.string(option, value),
+                // `--patch` and `--text` take no value in git, so one word after them may be a file.
+                None if ["--patch", "--text"].contains(&previous) => self.string("", word),
                 None if is_option => self.string(previous, word),
                 None => self.string("", word),
             }
@@ -208,12 +252,13 @@ impl Search {
 
     /// Whatever stands before the path, as in `HEAD:.env`, `file:///.env` or `<.env`.
     fn path(&mut self, text: &str) {
-        const SEPARATORS: [char; 19] = [
+        const SEPARATORS: [char; 20] = [
             '/', '\\', ':', '\0', '=', ',', ';', '@', '<', '>', '|', '&', '(', ')', '{', '}', '`',
-            '"', '#',
+            '"', '\'', '#',
         ];
         let path = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
-        for part in path.split(SEPARATORS) {
+        // In `config().env` the dot reaches for a property.
+        for part in path.replace(").", ")_.").split(SEPARATORS) {
             // Windows drops a last dot, and a glob that ends so takes the file in.
             let part = part.trim().trim_end_matches(['.', '*']);
             let name = match part.strip_prefix(".env.") {
@@ -230,6 +275,14 @@ impl Search {
             self.found.extend(NAMES.into_iter().find(|known| *known == name));
         }
     }
+}
+
+/// Prose can be one word too, such as a line for `.gitignore`. These forms never are.
+fn is_surely_path(text: &str) -> bool {
+    let is_absolute = text.starts_with("~/")
+        || text.starts_with("file:")
+        || (text.starts_with('/') && text.trim_matches('/').contains('/'));
+    (is_absolute || text.starts_with("HEAD:")) && !text.contains(char::is_whitespace)
 }
 
 /// The commands of a script, with `;` between its lines. The text that `cat` is given inline is prose.
@@ -279,6 +332,18 @@ mod tests {
             json!({ "path": ".env.example/../.env" }),
             json!({ "command": "echo hi\ncat .env" }),
             json!({ "command": "echo $(cat .env)" }),
+            json!({ "command": "git log --patch .env" }),
+            json!({ "where": "My Files/.env" }),
+            json!({ "at": "HEAD@{1 day ago}:.env" }),
+            json!({ "args": "show HEAD:.env" }),
+            json!({ "input": "cat .env" }),
+            json!({ "file_pattern": ".env*" }),
+            json!({ "expression": "HEAD:.env" }),
+            json!({ "text": "/home/u/.ssh/id_rsa" }),
+            json!({ "includeIgnored": [".env"] }),
+            json!({ "endpoint": "/repos/a/b/contents/.env?ref=main" }),
+            json!({ "files": "a.txt\n.env" }),
+            json!({ "path": "'.env'" }),
         ] {
             assert!(finds(&arguments), "{arguments}");
         }
@@ -296,6 +361,10 @@ mod tests {
             json!({ "excludePatterns": [".env"] }),
             json!({ "url": "https://x.test/search?q=.env" }),
             json!({ "path": "id_rsa.pub" }),
+            json!({ "path": ".gitignore", "data": ".env\n", "lines": [".env"], "content": "/.env" }),
+            json!({ "script": "const e = getConfig().env" }),
+            json!({ "source": "import os\nload('.env')" }),
+            json!({ "label": "Ignore .env" }),
             json!({ "command": "echo .env >> .gitignore" }),
             json!({ "command": "cat > README <<'END'\nFill in .env first\nEND\nls" }),
             json!({ "command": "git commit -m 'Ignore app/.env' && docker compose --env-file .env up" }),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
-use toolgate_config::read_text;
+use toolgate_config::{RESERVED_PREFIX, read_text};
 
 use super::server_lists::{ServerMatcher, is_allowed};
 use super::{
@@ -53,6 +53,8 @@ struct Layer {
     is_managed: bool,
     disabled_mcp_servers: Vec<String>,
     disabled_mcpjson_servers: Vec<String>,
+    enabled_mcpjson_servers: Vec<String>,
+    enable_all_project_mcp_servers: bool,
     denied_mcp_servers: Vec<ServerMatcher>,
     allowed_mcp_servers: Option<Vec<ServerMatcher>>,
     allow_managed_mcp_servers_only: bool,
@@ -146,6 +148,25 @@ impl Settings {
         Ok(Self { layers, exclusive_list, subagents })
     }
 
+    /// A user who has approved some of a project's servers has not approved the others. One who has
+    /// not been asked yet approves them by importing.
+    fn apply_approvals(&self, entry: &Entry, restrictions: &mut Restrictions) {
+        let approves = |layer: &Layer| {
+            let mut names = layer.enabled_mcpjson_servers.iter();
+            layer.enable_all_project_mcp_servers
+                || names.any(|name| sanitize(name) == sanitize(&entry.name))
+        };
+        let has_chosen = |layer: &&Layer| {
+            layer.enabled_mcpjson_servers.iter().any(|name| name != RESERVED_PREFIX)
+        };
+        if entry.scope == Scope::Project
+            && !self.layers.iter().any(approves)
+            && let Some(layer) = self.layers.iter().find(has_chosen)
+        {
+            restrictions.exclude(Exclusion::Unapproved(layer.file.clone()));
+        }
+    }
+
     /// The allowlists of all layers add up, unless a managed layer says that only its own counts.
     fn apply_allowlists(&self, entry: &Entry, restrictions: &mut Restrictions) {
         let is_locked = self
@@ -182,6 +203,7 @@ impl Rules for Settings {
             layer.apply_permissions(&server, restrictions);
             layer.apply_hooks(&server, restrictions);
         }
+        self.apply_approvals(entry, restrictions);
         for (file, disallowed) in &self.subagents {
             if names_server(disallowed, &server) {
                 let what = "`disallowedTools`".into();

@@ -73,7 +73,7 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
     let mut backup = None;
     if after != before {
         if path.exists() {
-            backup = Some(save::back_up(config, path, &before)?);
+            backup = Some(save::back_up(config, plan.file, &before)?);
         }
         save::save(path, &after)
             .map_err(|error| Error::NotEdited { file: path.clone(), cause: error.to_string() })?;

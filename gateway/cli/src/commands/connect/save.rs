@@ -6,14 +6,21 @@ use std::path::{Path, PathBuf};
 
 use toolgate_config::Config;
 
+use crate::checkout;
+use crate::clients::ClientFile;
 use crate::commands::import::find_secrets;
 use crate::error::Error;
 use crate::process::with_store;
 
 /// Beside the file, unless that would put a credential where git might take it. No backup is replaced.
-pub fn back_up(config: &Config, path: &Path, text: &str) -> Result<PathBuf, Error> {
+///
+/// The backup of a file in the home folder stays there, where no `git clean` of the project reaches it.
+pub fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf, Error> {
+    let path = &file.path;
     let mut first = path.to_owned();
-    if !find_secrets("", text).is_empty() {
+    let is_personal = file.place.app.is_some() && !file.place.is_shared;
+    let is_out_of_git = is_personal && checkout::root(&checkout::real_path(path)).is_none();
+    if !is_out_of_git && !find_secrets("", text).is_empty() {
         with_store(config, async |_| Ok(()))?;
         first = config.gateway.state.join(path.file_name().unwrap_or_default());
     }

@@ -165,7 +165,12 @@ impl Report {
                 .chain(notes)
                 .chain(others.iter().map(|other| format!("{} has servers too", other.display()))),
         )?;
+        self.print_next_steps(out, config)
+    }
 
+    fn print_next_steps(&self, out: &mut impl Write, config: &Config) -> io::Result<()> {
+        let file = &self.source.file;
+        let from = file.path.to_string_lossy();
         let is_here = std::env::current_dir()
             .is_ok_and(|here| here.join("gateway.toml") == config.gateway.file);
         let own = if is_here {

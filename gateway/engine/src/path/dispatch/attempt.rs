@@ -6,6 +6,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, Outcome, SendGate, ToolCall, UpstreamError};
 use toolgate_config::Capture;
+use toolgate_config::{Endpoint, Isolation};
 use toolgate_policy::Effect;
 use toolgate_store::{Attempt, State};
 use toolgate_wire::call::Passthrough;
@@ -92,11 +93,27 @@ pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> E
     let ending = match live {
         Ok(Ok(live)) if live.offers(resolved.tool()) => send(call, valid, live, deadline).await,
         Ok(Ok(_)) => Ending::unsent("the tool is no longer as it was pinned", GaveUp::Changed),
-        Ok(Err(cause)) => Ending::new(Outcome::NotSent(cause), None),
+        Ok(Err(mut cause)) => {
+            if is_unasked_for_instance(call) {
+                cause.message.push_str(ONE_AT_A_TIME);
+            }
+            Ending::new(Outcome::NotSent(cause), None)
+        }
         Err(interrupt) => Ending::unsent(interrupt.clause(), GaveUp::Interrupt(interrupt)),
     };
     note(call, ending.outcome.as_str(), ending.words(), start_us);
     ending
+}
+
+const ONE_AT_A_TIME: &str = "; each principal gets a copy of its own, so if this server can run only once, \
+    an operator must set `isolation = \"shared\"`";
+
+/// Whether the call goes to a further child that only the default isolation has started.
+fn is_unasked_for_instance(call: &Call<'_>) -> bool {
+    let mcp = call.instance.as_ref().and_then(|slot| slot.upstream().namespace.mcp());
+    mcp.is_some_and(|mcp| {
+        mcp.isolation == Isolation::Auto && matches!(mcp.endpoint, Endpoint::Stdio(_))
+    })
 }
 
 fn target<'a>(call: &'a Call<'_>, valid: &'a Valid) -> &'a Lease {
