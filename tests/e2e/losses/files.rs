@@ -1,7 +1,9 @@
 //! The configuration's files, and the lock.
 
 use std::fs;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::symlink;
+use std::process::Command;
 
 use super::assert_no_start;
 use crate::support::*;
@@ -197,4 +199,18 @@ fn a_lock_that_is_lost_while_serving_costs_no_pin() {
     d.upstream("b", TRUSTED);
     until("both are served", || names(&gateway.modern().list()).len() == 4);
     d.run(&["lock", "--check"]).exits(0);
+}
+
+#[test]
+fn a_gateway_that_will_not_start_takes_no_connection_meanwhile() {
+    let d = Deployment::new();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    d.write("gateway.toml", format!("listen = '{address}'"));
+    // The gateway waits on this pipe as it reads its lock, which then turns out to be empty.
+    assert!(Command::new("mkfifo").arg(d.path("gateway.lock")).status().unwrap().success());
+    let mut gateway = Process(d.command(&["serve"]).spawn().unwrap());
+    let pipe = fs::File::options().write(true).open(d.path("gateway.lock")).unwrap();
+    assert!(TcpStream::connect(address).is_err());
+    drop(pipe);
+    assert_eq!(gateway.0.wait().unwrap().code(), Some(1));
 }

@@ -18,30 +18,27 @@ use crate::process::{Signals, with_engine};
 use crate::reload::Watch;
 
 const USUAL_PORT: u16 = 8700;
+/// Connections that the system may hold until they are accepted.
+const BACKLOG: u32 = 1024;
 
 pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
     // Bound first, so that a taken port starts no upstream.
     let tls = config.gateway.network.tls.as_ref().map(Certificate::load).transpose()?;
-    let (mcp, admin) =
-        (listen(config.gateway.network.listen)?, listen_for_operators(&config.gateway)?);
+    let address = config.gateway.network.listen;
+    let cannot_listen = |source| Error::Listen { address, source };
+    let mcp = toolgate_server::http::reserve(address).map_err(cannot_listen)?;
+    let admin = listen_for_operators(&config.gateway)?;
     with_engine(
         config,
         |_| true,
         async |engine, signals| {
             let service = Service::new(Arc::clone(engine));
-            let adopt = |socket| {
-                let listener = tokio::net::TcpListener::from_std(socket)?;
-                Ok((
-                    format!(
-                        "http{}://{}",
-                        if tls.is_some() { "s" } else { "" },
-                        listener.local_addr()?
-                    ),
-                    listener,
-                ))
-            };
-            let ((base, mcp), (admin_url, admin)) =
-                (adopt(mcp).map_err(Error::Process)?, adopt(admin).map_err(Error::Process)?);
+            // Only now, so that a gateway which refuses to start has never looked as if it were up.
+            let mcp = mcp.listen(BACKLOG).map_err(cannot_listen)?;
+            let admin = tokio::net::TcpListener::from_std(admin).map_err(Error::Process)?;
+            let scheme = if tls.is_some() { "https" } else { "http" };
+            let base = format!("{scheme}://{}", mcp.local_addr().map_err(Error::Process)?);
+            let admin_url = format!("{scheme}://{}", admin.local_addr().map_err(Error::Process)?);
             advertise(engine, &mcp, tls.is_some())?;
             start_upkeep(engine);
             let admin_token = engine.store().admin_token()?;
