@@ -96,7 +96,8 @@ pub enum Damage {
     None,
     /// No connection lasts.
     Cut,
-    /// Once: this many commits pass, and the next is made but its answer is lost with its connection.
+    /// Once: this many of the ledger's commits pass, and the next is made but its answer is lost
+    /// with its connection. Other commits do not count, as upkeep makes them at times of its own.
     LostCommit(u8),
 }
 
@@ -117,12 +118,16 @@ pub fn fragile(port: u16) -> (Relay, Arc<Mutex<Damage>>) {
         async move {
             let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
             let (mut up, mut down, mut loses) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
+            let mut writes_ledger = false;
             while *damage.lock().unwrap() != Damage::Cut {
                 tokio::select! {
                     read = client.read(&mut up) => {
                         let count @ 1.. = read? else { break };
-                        loses = up[..count].ends_with(b"COMMIT\0") && damage.lock().unwrap().strikes_commit();
-                        server.write_all(&up[..count]).await?;
+                        let sent = &up[..count];
+                        writes_ledger |= String::from_utf8_lossy(sent).contains("INSERT INTO entries");
+                        let is_ledger_commit = writes_ledger && sent.ends_with(b"COMMIT\0");
+                        loses = is_ledger_commit && damage.lock().unwrap().strikes_commit();
+                        server.write_all(sent).await?;
                     }
                     read = server.read(&mut down) => match read? {
                         count @ 1.. if !loses => client.write_all(&down[..count]).await?,
