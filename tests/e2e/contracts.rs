@@ -164,6 +164,28 @@ fn a_plan_retries_and_then_switches_but_repeats_no_write() {
 }
 
 #[test]
+fn a_plan_waits_for_a_fallback_whose_server_has_never_been_listed() {
+    let d = Deployment::new();
+    let settings = format!("{TRUSTED}\nretries = 0");
+    let failing =
+        d.scripted("a", Transport::Http, &settings, json!({ "fault": { "hang_up": true } }));
+    let spare = d.scripted("b", Transport::Stdio, TRUSTED, json!({ "start_when": "go" }));
+    let plan = "fallback: {strategy: retry_then_switch, switch_to: [b__write, b__read]}";
+    d.agent("x", &format!("tools: [a__read, 'b__*']\nplan:\n  {plan}"));
+    let gateway = d.serve();
+    let call = gateway.modern().at("/agents/x/mcp").start_call("a__read", json!({}));
+    failing.wait_for_calls(1);
+    assert_eq!(gateway.readiness()["namespaces"][1]["state"], "starting");
+    assert_eq!(d.ledger(), Vec::<Value>::new(), "the call has not ended");
+    spare.release("go");
+    assert_contains(&call.response().json().to_string(), "b__read answered in its place");
+    // The write was found to be one only now, and is still not made for a read.
+    let sent = spare.calls();
+    assert_eq!(sent.len(), 1);
+    assert_eq!(sent[0]["json"]["params"]["name"], "read");
+}
+
+#[test]
 fn check_names_each_mistake_in_a_contract_with_its_line() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);

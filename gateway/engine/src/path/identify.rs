@@ -104,6 +104,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
 
         is_free_of_stand_ins: false,
+        switched_from: None,
         by_key: None,
         by_hash: None,
         slot: None,

@@ -194,6 +194,8 @@ struct Call<'a> {
     origin: Origin,
     /// The contract that it is made under.
     agent: Option<Arc<Agent>>,
+    /// The failed tool, if this call is a fallback that a contract chose for it.
+    switched_from: Option<Arc<Tool>>,
     /// The lowest of the contracts that narrow it.
     trace_level: TraceLevel,
     /// The configuration that was in force when it began.
@@ -232,39 +234,40 @@ enum Interrupt {
     Shutdown,
 }
 
+/// Whether both tools read or both change. A read must not pass for a change that has failed, nor a
+/// change be made for a read.
+fn is_same_kind(one: &Tool, other: &Tool) -> bool {
+    let is_read = |tool: &Tool| tool.behaviour.effect == toolgate_policy::Effect::Read;
+    is_read(one) == is_read(other)
+}
+
 impl Call<'_> {
     /// A fallback's own fallbacks are tried by the call that it stands in for.
     fn has_fallback(&self, tool: &Tool) -> bool {
-        (!tool.fallback.is_empty() || !self.stand_ins(tool).is_empty())
+        (!tool.fallback.is_empty() || !self.contract_fallbacks(tool).is_empty())
             && matches!(self.origin, Origin::Client | Origin::Compensation(_))
     }
 
     /// The tools that its contract switches to.
-    fn stand_ins(&self, tool: &Tool) -> Vec<String> {
-        let named = self
-            .agent
-            .iter()
-            .filter(|_| tool.method == Method::CallTool)
-            .flat_map(|agent| &agent.plan.switch_to)
-            .map(|(name, _)| name);
-        // A read must not pass for a change that has failed, nor a change be made for a read.
-        let is_read = |tool: &Tool| tool.behaviour.effect == toolgate_policy::Effect::Read;
-        let is_alike = |name: &str| {
-            self.engine
-                .snapshot()
-                .catalog
-                .canonical(name)
-                .is_some_and(|other| is_read(other) == is_read(tool))
+    fn contract_fallbacks(&self, tool: &Tool) -> Vec<String> {
+        let Some(agent) = self.agent.as_ref().filter(|_| tool.method == Method::CallTool) else {
+            return Vec::new();
         };
-        named
+        let snapshot = self.engine.snapshot();
+        let may_fit = |name: &str| match snapshot.catalog.canonical(name) {
+            Some(fallback) => is_same_kind(tool, fallback),
+            // A server that has never been listed may still be starting. The fallback's own call
+            // waits for it, and checks the tool's kind then.
+            None => name
+                .split_once(toolgate_config::SEPARATOR)
+                .is_some_and(|(namespace, _)| !snapshot.catalog.is_pinned(namespace)),
+        };
+        let names = agent.plan.switch_to.iter().map(|(name, _)| name);
+        names
             .filter(|name| {
                 **name != tool.canonical_name
-                    && is_alike(name)
-                    && self.engine.snapshot().is_within_contract(
-                        &self.identity.name,
-                        &self.endpoint,
-                        Some(name),
-                    )
+                    && may_fit(name)
+                    && snapshot.is_within_contract(&self.identity.name, &self.endpoint, Some(name))
             })
             .cloned()
             .collect()

@@ -23,8 +23,13 @@ const MAX_FALLBACKS: usize = 8;
 /// For the words of all the tools together.
 const CHAIN_BYTES: usize = 5000;
 
-/// A tool's name, and its arguments as JSON text.
-type Candidate = (String, String);
+struct Candidate {
+    name: String,
+    /// JSON text.
+    arguments: String,
+    /// The failed tool, if a contract chose this candidate for it.
+    switched_from: Option<Arc<Tool>>,
+}
 
 /// Boxed by name, as the path leads back into itself here.
 pub fn switch<'a>(
@@ -33,17 +38,20 @@ pub fn switch<'a>(
     failure: Failure,
 ) -> Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>> {
     Box::pin(async move {
-        let same_arguments =
-            |name| (name, handoff::without_fixed(&tool, call.arguments.as_deref()));
+        let same_arguments = |name| Candidate {
+            name,
+            arguments: handoff::without_fixed(&tool, call.arguments.as_deref()),
+            switched_from: Some(Arc::clone(&tool)),
+        };
         let mut waiting =
-            Vec::from_iter(call.stand_ins(&tool).into_iter().rev().map(same_arguments));
+            Vec::from_iter(call.contract_fallbacks(&tool).into_iter().rev().map(same_arguments));
         waiting.extend(candidates(&tool, call.arguments.as_deref()));
         let mut chain = vec![(call.entry.tool.clone(), failure)];
         while let Some(candidate) = waiting.pop().filter(|_| chain.len() <= MAX_FALLBACKS) {
-            if chain.iter().any(|(tried, _)| *tried == candidate.0) {
+            if chain.iter().any(|(tried, _)| *tried == candidate.name) {
                 continue;
             }
-            let name = candidate.0.clone();
+            let name = candidate.name.clone();
             match try_one(call, candidate, &mut waiting).await {
                 Ok(Shaped { result, .. }) => {
                     let notice = format!(
@@ -91,13 +99,17 @@ fn candidates(tool: &Tool, arguments: Option<&str>) -> Vec<Candidate> {
     tool.fallback
         .iter()
         .rev()
-        .map(|next| (next.tool.clone(), handoff::arguments(next, tool, arguments, None).0))
+        .map(|next| Candidate {
+            name: next.tool.clone(),
+            arguments: handoff::arguments(next, tool, arguments, None).0,
+            switched_from: None,
+        })
         .collect()
 }
 
 async fn try_one(
     first: &mut Call<'_>,
-    (name, arguments): Candidate,
+    Candidate { name, arguments, switched_from }: Candidate,
     waiting: &mut Vec<Candidate>,
 ) -> Result<Shaped, Failure> {
     let caller = Caller {
@@ -138,6 +150,7 @@ async fn try_one(
     if capture::level(first) == Capture::None {
         call.max_capture = Capture::None;
     }
+    call.switched_from = switched_from;
     call.is_free_of_stand_ins = first.is_free_of_stand_ins;
     let mut outcome = conduct(&mut call).await;
     match &mut outcome {

@@ -17,7 +17,7 @@ use toolgate_wire::call::Defect;
 use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 
 use super::authorize::check_visible;
-use super::{Call, Origin};
+use super::{Call, Origin, is_same_kind};
 use crate::Snapshot;
 use crate::failure::{Code, Failure, Shown, Stage, Stop, sentence};
 use crate::upstream::{Lease, PATIENCE, Upstream, still_starting};
@@ -167,6 +167,10 @@ impl Look {
         if call.origin == Origin::Canary && tool.behaviour.effect != Effect::Read {
             return Err(Stage::Resolve
                 .refuses(Code::PolicyDenied, "A canary must be a read. Nothing was sent."));
+        }
+        if call.switched_from.as_ref().is_some_and(|failed| !is_same_kind(failed, tool)) {
+            let message = "A contract switches only from a read to a read, or from a change to a change. Nothing was sent.";
+            return Err(Stage::Resolve.refuses(Code::PolicyDenied, message));
         }
         Ok(Some(Resolved {
             config: Arc::clone(config),
