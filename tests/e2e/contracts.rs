@@ -142,7 +142,8 @@ fn a_plan_retries_and_then_switches_but_repeats_no_write() {
         json!({ "fault": { "hang_up": true } }),
     );
     let spare = d.upstream("b", TRUSTED);
-    d.agent("x", "tools: ['a__*', b__read]\nplan:\n  fallback: {strategy: retry_then_switch, max_retries: 2, switch_to: b__read}");
+    let plan = "fallback: {strategy: retry_then_switch, max_retries: 2, switch_to: b__read}";
+    d.agent("x", &format!("tools: ['a__*', b__read]\nplan:\n  {plan}"));
     let gateway = d.serve();
     let client = gateway.modern().at("/agents/x/mcp");
     assert_contains(
@@ -190,7 +191,9 @@ fn check_names_each_mistake_in_a_contract_with_its_line() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);
     d.run(&["lock"]).exits(0);
-    d.write("agents/x.Agent.YML", "\u{feff}---\r\nname: x \r\ndescription:\r\ntools:\r\n- a__read \r\nplan:\r\n  strategy: Parallel\r\n");
+    let untidy = "\u{feff}---\r\nname: x \r\ndescription:\r\ntools:\r\n- a__read \r\n\
+                  plan:\r\n  strategy: Parallel\r\n";
+    d.write("agents/x.Agent.YML", untidy);
     d.run(&["check", "--strict"]).exits(0);
     std::fs::remove_file(d.path("agents/x.Agent.YML")).unwrap();
     for (yaml, line, words) in [

@@ -169,7 +169,8 @@ impl Look {
                 .refuses(Code::PolicyDenied, "A canary must be a read. Nothing was sent."));
         }
         if call.switched_from.as_ref().is_some_and(|failed| !is_same_kind(failed, tool)) {
-            let message = "A contract switches only from a read to a read, or from a change to a change. Nothing was sent.";
+            let message = "A contract switches only from a read to a read, or from a change to a \
+                           change. Nothing was sent.";
             return Err(Stage::Resolve.refuses(Code::PolicyDenied, message));
         }
         Ok(Some(Resolved {
