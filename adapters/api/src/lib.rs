@@ -17,6 +17,7 @@ pub use delegation::Delegation;
 pub use gate::{Clearance, SendGate};
 pub use relay::{Answers, Asker, Progress, Relay};
 use tokio_util::sync::CancellationToken;
+use toolgate_core::AttemptOutcome;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::rpc::RpcError;
@@ -160,12 +161,13 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub fn as_str(&self) -> &'static str {
+    /// This outcome as the ledger has it.
+    pub fn recorded(&self) -> AttemptOutcome {
         match self {
-            Self::NotSent(_) => "not_sent",
-            Self::Refused(_) => "refused",
-            Self::Unknown(_) => "unknown",
-            Self::Answered(_) => "answered",
+            Self::NotSent(_) => AttemptOutcome::NotSent,
+            Self::Refused(_) => AttemptOutcome::Refused,
+            Self::Unknown(_) => AttemptOutcome::Unknown,
+            Self::Answered(_) => AttemptOutcome::Answered,
         }
     }
 }

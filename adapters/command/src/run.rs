@@ -10,12 +10,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, Outcome, ToolCall, UpstreamError, crunch};
 use toolgate_config::{CommandTool, Program};
-use toolgate_process::Kind;
-use toolgate_process::{Child, Pipes};
+use toolgate_process::{Child, Kind, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
-use toolgate_wire::stand_in;
 use toolgate_wire::trace::Context;
-use toolgate_wire::{Era, json};
+use toolgate_wire::{Era, json, stand_in};
 
 use crate::argv;
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Event, Outcome, Progress, SendGate, UpstreamError};
-use toolgate_config::Secrets;
+use toolgate_core::Secrets;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Abilities, Version, json};
 

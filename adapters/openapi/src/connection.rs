@@ -11,12 +11,13 @@ use tokio::time::{sleep, timeout};
 use toolgate_adapter::{
     Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait, crunch,
 };
-use toolgate_config::{MASK, Spec};
+use toolgate_config::Spec;
+use toolgate_core::MASK;
 use toolgate_http::SendError;
 use toolgate_oauth::{Authorizer, Token};
+use toolgate_wire::trace;
 
 use crate::OpenApiAdapter;
-use toolgate_wire::trace;
 
 use crate::auth::{self, Carried, Exchanges, Tokens};
 use crate::client::Client;

@@ -22,7 +22,8 @@ use std::time::Duration;
 
 use description::Source;
 use toolgate_adapter::{Adapter, Connection, Offer, UpstreamError, async_trait};
-use toolgate_config::{OpenApi, Secrets, Spec};
+use toolgate_config::{OpenApi, Spec};
+use toolgate_core::Secrets;
 
 #[derive(Clone)]
 pub struct OpenApiAdapter {

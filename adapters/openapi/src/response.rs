@@ -6,13 +6,12 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use http::response::Parts;
 use http::{Method, StatusCode};
 use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
-use toolgate_config::Secrets;
+use toolgate_core::Secrets;
 use toolgate_http::retry_after;
 use toolgate_wire::json::{self, ObjectWriter};
 use toolgate_wire::result::{text_block, tool_error};
-use toolgate_wire::stand_in;
 use toolgate_wire::text::excerpt;
-use toolgate_wire::{Era, meta};
+use toolgate_wire::{Era, meta, stand_in};
 
 use crate::client::Response;
 use crate::conformance::Conformance;

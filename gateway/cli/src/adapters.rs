@@ -6,7 +6,8 @@ use toolgate_adapter::Adapter;
 use toolgate_adapter_command::CommandAdapter;
 use toolgate_adapter_mcp::McpAdapter;
 use toolgate_adapter_openapi::{Inspection, OpenApiAdapter};
-use toolgate_config::{Namespace, Secrets, Source};
+use toolgate_config::{Namespace, Source};
+use toolgate_core::Secrets;
 
 /// The namespace's adapter, or why it can have none.
 pub fn for_namespace<'a>(

@@ -9,10 +9,9 @@ use toolgate_policy::Principal;
 use toolgate_server::Audience;
 use toolgate_store::Reach;
 
-use crate::commands::AcceptArgs;
 use crate::commands::{
-    AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand, LedgerCommand, LoginArgs,
-    RunArgs, TraceCommand,
+    AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand,
+    LedgerCommand, LoginArgs, RunArgs, TraceCommand,
 };
 use crate::error::Error;
 use crate::process::{with_fallbacks, within_contract};

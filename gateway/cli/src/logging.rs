@@ -3,7 +3,8 @@
 
 use std::io::{self, Write};
 
-use toolgate_config::{Diagnostic, Secrets, Severity};
+use toolgate_config::{Diagnostic, Severity};
+use toolgate_core::Secrets;
 use toolgate_output::{scrub_json, scrub_text};
 use toolgate_wire::text::printable;
 use tracing::level_filters::LevelFilter;

@@ -28,8 +28,7 @@ use error::Error;
 use logging::Logs;
 use reload::Watch;
 use toolgate_config::Purpose;
-use toolgate_process::reaper;
-use toolgate_process::sandbox;
+use toolgate_process::{reaper, sandbox};
 
 use crate::commands::KeysCommand;
 

@@ -2,7 +2,8 @@
 
 use std::net::SocketAddr;
 
-use crate::Provider;
+use toolgate_core::Provider;
+
 use crate::field::Field;
 use crate::network::read_address;
 use crate::table::Table;

@@ -8,7 +8,6 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use serde::Serialize;
 use toolgate_wire::text::printable;
 
-use crate::secrets;
 use crate::source::SourceFile;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -100,7 +99,7 @@ impl Diagnostic {
             header.map(str::trim),
             Some("[[rule]]" | "[[limit]]" | "[[output]]" | "[[redact]]" | "[[test]]")
         ) {
-            line = secrets::mask_line(&line, header.unwrap_or_default());
+            line = toolgate_core::mask_line(&line, header.unwrap_or_default());
         }
         Self {
             line: Some(before.matches('\n').count() + 1),

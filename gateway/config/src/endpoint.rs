@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use toolgate_core::is_credential_name;
 
 use crate::field::Field;
 use crate::program::warn_of_bare_variable;
-use crate::secrets::is_credential_name;
 use crate::table::Table;
 
 const OWN_HEADERS: [&str; 4] =

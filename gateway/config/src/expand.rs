@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::secrets::is_credential_name;
+use toolgate_core::is_credential_name;
+
 use crate::source::read_text;
 
 #[derive(Debug, Default, PartialEq, Eq)]

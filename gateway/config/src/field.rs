@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeString, DeValue};
+use toolgate_core::url_password;
 
 use crate::expand::{Expanded, Problem, expand};
-use crate::secrets::url_password;
 use crate::table::{Reader, Table, Variables};
 use crate::{Diagnostic, Place};
 

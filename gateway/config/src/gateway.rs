@@ -9,7 +9,7 @@ use crate::field::Field;
 use crate::table::Table;
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, Limits, ModelSettings, Network, Principals,
-    Provider, Sandbox, Stores, Telemetry, folder_of, records,
+    Sandbox, Stores, Telemetry, folder_of, records,
 };
 
 #[derive(Debug)]
@@ -91,7 +91,8 @@ impl Gateway {
             table.take("store").and_then(Field::table).map(Stores::read).unwrap_or_default();
         let network = Network::read(&mut table);
         let auth = table.take("auth");
-        let provider = auth.and_then(Field::table).and_then(|auth| Provider::read(auth, &network));
+        let provider =
+            auth.and_then(Field::table).and_then(|auth| crate::auth::read_provider(auth, &network));
         let profiles =
             table.take("sandboxes").and_then(Field::table).into_iter().flat_map(|all| all.fields());
         let gateway = Self {

@@ -17,7 +17,6 @@ mod field;
 mod folder;
 mod gateway;
 mod handoff;
-mod identity;
 mod inventory;
 mod lifecycle;
 mod limits;
@@ -35,7 +34,6 @@ mod program;
 mod records;
 mod resilience;
 mod sandbox;
-mod secrets;
 mod source;
 mod stores;
 mod table;
@@ -46,13 +44,15 @@ mod yaml;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use toolgate_core::Secrets;
+
 pub use admin::{Admin, Role};
 pub use agents::{
     AGENT_PREFIX, Agent, CallPattern, EvalCase, Expectations, ModelSettings, Plan, RecordedResult,
     ScriptedTurn, Strategy, TraceLevel, read_evals, read_script,
 };
 pub use approvals::Approvals;
-pub use auth::{ALGORITHMS, Provider};
+pub use auth::ALGORITHMS;
 pub use command::{CommandTool, Commands, Piece, Words};
 pub use delegation::{OwnCredentials, PerPrincipal};
 pub use diagnostic::{Diagnostic, Place, Severity};
@@ -61,7 +61,6 @@ pub use field::nearest;
 pub use folder::Fingerprint;
 pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
-pub use identity::{BearerToken, Digest, Identity, Proof};
 pub use inventory::Inventory;
 pub use lifecycle::Lifecycle;
 pub use limits::Limits;
@@ -80,7 +79,6 @@ pub use program::Program;
 pub use records::{ArtifactSettings, Capture};
 pub use resilience::{BreakerSettings, Canary};
 pub use sandbox::Sandbox;
-pub use secrets::{MASK, Secrets, is_credential_name, url_password};
 use source::SourceFile;
 pub use source::{read_text, read_text_up_to};
 pub use stores::Stores;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
 use crate::field::Field;
 use crate::table::Table;
 use crate::{
     BreakerSettings, Canary, Commands, Diagnostic, Endpoint, Gateway, Lifecycle, LocalPaths, Mcp,
-    NamePattern, OAuth, OpenApi, PerPrincipal, Place, Sandbox, Secrets, ToolRule, ToolSettings,
+    NamePattern, OAuth, OpenApi, PerPrincipal, Place, Sandbox, ToolRule, ToolSettings,
 };
 
 /// Stands between a namespace, or its prefix, and a tool's own name.

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use toolgate_core::{Digest, Identity, Proof, Provider};
 use toolgate_policy::Principal;
 
+use crate::Role;
 use crate::field::Field;
 use crate::table::Table;
-use crate::{Digest, Identity, Proof, Provider, Role};
 
 /// The caller on stdio and the command line, and over HTTP where no other is configured.
 pub const LOCAL_PRINCIPAL: &str = "local";

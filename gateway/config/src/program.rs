@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use toolgate_core::is_credential_name;
+
 use crate::field::Field;
-use crate::secrets::is_credential_name;
 use crate::table::Table;
 use crate::{Diagnostic, Gateway, Sandbox, exposure};
 

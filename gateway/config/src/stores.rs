@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
+use toolgate_core::url_password;
 
 use crate::endpoint::read_url;
 use crate::field::Field;
-use crate::secrets::url_password;
 use crate::table::Table;
 
 #[derive(Clone, PartialEq, Eq)]

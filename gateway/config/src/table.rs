@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toml::de::DeTable;
+use toolgate_core::Secrets;
 
 use crate::field::{Field, choices, nearest};
 use crate::source::SourceFile;
-use crate::{Diagnostic, Findings, Place, Secrets, Severity, folder_of, yaml};
+use crate::{Diagnostic, Findings, Place, Severity, folder_of, yaml};
 
 #[derive(Clone, Copy)]
 pub enum Variables {

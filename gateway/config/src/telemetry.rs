@@ -107,7 +107,7 @@ impl Variables<'_> {
                 value
                     .rsplit(' ')
                     .next()
-                    .filter(|_| crate::is_credential_name(&name))
+                    .filter(|_| toolgate_core::is_credential_name(&name))
                     .unwrap_or_default(),
             );
             let mut value = HeaderValue::try_from(value).ok()?;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde_json::Value;
+use toolgate_core::{is_credential_name, is_plainly_credential_name};
 use toolgate_policy::{Declared, Effect, Risk};
 
 use crate::field::Field;
 use crate::namespace::{MAX_RETRIES, TOP_KEYS};
-use crate::secrets::{is_credential_name, is_plainly_credential_name};
 use crate::table::Table;
 use crate::{Capture, Handoff, NamePattern};
 

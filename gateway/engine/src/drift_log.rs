@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::json;
 use toolgate_catalog::{Catalog, Change, Reason};
-use toolgate_store::{Event, EventLog};
+use toolgate_core::Event;
+use toolgate_store::EventLog;
 use toolgate_wire::text::printable;
 
 /// An upstream chooses how much and how often it changes, and must not be able to flood the ledger.

@@ -1,115 +1,51 @@
 //! Why a call has no result from its tool.
 
+use toolgate_core::CallState;
+pub use toolgate_core::{Code, Stage};
 use toolgate_policy::Behaviour;
-use toolgate_store::State;
 use toolgate_wire::rpc::RpcError;
 
 use crate::path::Shaped;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Code {
-    UnknownTool,
-    ArgsInvalid,
-    SchemaChanged,
-    PolicyDenied,
-    ApprovalRequired,
-    ApprovalRejected,
-    RateLimited,
-    BudgetExhausted,
-    LoopDetected,
-    LedgerUnavailable,
-    UpstreamUnavailable,
-    CircuitOpen,
-    ToolTimeout,
-    OutcomeUncertain,
-    OutputTooLarge,
-    OutputInvalid,
-    ToolError,
-}
-
-impl Code {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::UnknownTool => "unknown_tool",
-            Self::ArgsInvalid => "args_invalid",
-            Self::SchemaChanged => "schema_changed",
-            Self::PolicyDenied => "policy_denied",
-            Self::ApprovalRequired => "approval_required",
-            Self::ApprovalRejected => "approval_rejected",
-            Self::RateLimited => "rate_limited",
-            Self::BudgetExhausted => "budget_exhausted",
-            Self::LoopDetected => "loop_detected",
-            Self::LedgerUnavailable => "ledger_unavailable",
-            Self::UpstreamUnavailable => "upstream_unavailable",
-            Self::CircuitOpen => "circuit_open",
-            Self::ToolTimeout => "tool_timeout",
-            Self::OutcomeUncertain => "outcome_uncertain",
-            Self::OutputTooLarge => "output_too_large",
-            Self::OutputInvalid => "output_invalid",
-            Self::ToolError => "tool_error",
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Identify,
-    Resolve,
-    Validate,
-    Authorize,
-    Limit,
-    Record,
-    Dispatch,
-    Shape,
-}
-
-impl Stage {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Identify => "identify",
-            Self::Resolve => "resolve",
-            Self::Validate => "validate",
-            Self::Authorize => "authorize",
-            Self::Limit => "limit",
-            Self::Record => "record",
-            Self::Dispatch => "dispatch",
-            Self::Shape => "shape",
-        }
-    }
+/// The ways in which a stage ends a call.
+pub trait Ends: Copy {
+    fn ends(self, state: CallState, code: Option<Code>, message: String) -> Failure;
 
     /// The gateway says no, and nothing has been sent.
-    pub fn refuses(self, code: Code, message: impl Into<String>) -> Failure {
-        self.ends(State::Refused, Some(code), message.into())
+    fn refuses(self, code: Code, message: impl Into<String>) -> Failure {
+        self.ends(CallState::Refused, Some(code), message.into())
     }
 
     /// The call went wrong in a way that leaves no doubt about the world.
-    pub fn fails(self, code: Code, message: impl Into<String>) -> Failure {
-        self.ends(State::Failed, Some(code), message.into())
+    fn fails(self, code: Code, message: impl Into<String>) -> Failure {
+        self.ends(CallState::Failed, Some(code), message.into())
     }
 
     /// A call that can change something was sent, and `what` happened instead of an answer.
-    pub fn is_uncertain(self, what: &str, behaviour: Behaviour) -> Failure {
+    fn is_uncertain(self, what: &str, behaviour: Behaviour) -> Failure {
         let advice = if behaviour.safe_to_repeat {
             "It is safe to repeat."
         } else {
             "Check before you try it again."
         };
         let message = format!("{what} The call may or may not have taken effect. {advice}");
-        self.ends(State::Uncertain, Some(Code::OutcomeUncertain), message)
+        self.ends(CallState::Uncertain, Some(Code::OutcomeUncertain), message)
     }
 
     /// The gateway cannot decide or cannot record, so it refuses.
-    pub fn lacks_state(self, cause: impl std::fmt::Display) -> Failure {
+    fn lacks_state(self, cause: impl std::fmt::Display) -> Failure {
         let message =
             format!("The call cannot be recorded, so it was not sent: {}", sentence(cause));
         self.refuses(Code::LedgerUnavailable, message)
     }
 
-    pub fn is_cancelled(self) -> Failure {
-        self.ends(State::Cancelled, None, "The caller cancelled the call.".into())
+    fn is_cancelled(self) -> Failure {
+        self.ends(CallState::Cancelled, None, "The caller cancelled the call.".into())
     }
+}
 
-    fn ends(self, state: State, code: Option<Code>, message: String) -> Failure {
+impl Ends for Stage {
+    fn ends(self, state: CallState, code: Option<Code>, message: String) -> Failure {
         Failure { stage: self, state, code, message, shown: Shown::Message, may_switch: false }
     }
 }
@@ -117,7 +53,7 @@ impl Stage {
 #[derive(Debug)]
 pub struct Failure {
     pub stage: Stage,
-    pub state: State,
+    pub state: CallState,
     pub code: Option<Code>,
     /// Whole sentences that a model can act on. Never the command that would lift the refusal.
     pub message: String,

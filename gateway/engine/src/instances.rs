@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use toolgate_config::{Principals, Proof};
+use toolgate_config::{Grant, Isolation, OwnCredentials, Principals};
+use toolgate_core::{Identity, Proof};
 
 use toolgate_adapter::Delegation;
-use toolgate_config::{Grant, Identity, Isolation, OwnCredentials};
 
 use crate::Engine;
 use crate::upstream::{Lease, Role, Slot, Upstream};

@@ -35,7 +35,7 @@ use std::time::Duration;
 pub use explain::{Explanation, Supposed};
 use instances::{Owner, Scope};
 pub use listing::{fetch_listing, pinned_event, read_offer};
-pub use path::{Caller, Origin, Prompter, Reply, Request, Settled, recorded_key};
+pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
 use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;
 use registry::Registry;
@@ -54,9 +54,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, LockError, View};
-use toolgate_config::{Config, Identity, Secrets};
-use toolgate_config::{Digest, Proof};
-use toolgate_store::{Event, Store, StoreError, Target};
+use toolgate_config::Config;
+use toolgate_core::{Digest, Event, Identity, Proof, Secrets};
+use toolgate_store::{Store, StoreError, Target};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 pub use upstream::{Health, Status, may_start};
 use webhook::Webhook;
@@ -95,7 +95,7 @@ pub struct Engine {
     late_answers: Arc<Semaphore>,
     watches: Arc<Semaphore>,
     canaries: TaskTracker,
-    call_ids: parking_lot::Mutex<ulid::Generator>,
+    call_ids: toolgate_core::CallIds,
     /// Why the files on disk are not the configuration in force.
     reload_failure: parking_lot::Mutex<Option<String>>,
     store_fault: parking_lot::Mutex<Option<String>>,
@@ -136,7 +136,7 @@ impl Engine {
             late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),
             watches: Arc::new(Semaphore::new(MAX_WATCHES)),
             canaries: TaskTracker::new(),
-            call_ids: parking_lot::Mutex::default(),
+            call_ids: Default::default(),
             reload_failure: parking_lot::Mutex::default(),
             store_fault: parking_lot::Mutex::default(),
             stop_holding: CancellationToken::new(),

@@ -47,11 +47,11 @@ pub fn pinned_event(
     namespace: &str,
     pins: &Pins,
     warnings: &[(String, Finding)],
-) -> toolgate_store::Event {
+) -> toolgate_core::Event {
     let warnings = warnings
         .iter()
         .take(MAX_RECORDED_FINDINGS)
         .map(|(name, finding)| format!("{name}: {finding}"));
     let detail = json!({ "namespace": namespace, "tools": pinned_tools(pins).count(), "warnings": Vec::from_iter(warnings) });
-    toolgate_store::Event::now("pinned", detail)
+    toolgate_core::Event::now("pinned", detail)
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
-use toolgate_store::Event;
+use toolgate_core::Event;
 
 /// A refused call keeps the shape of its arguments, within about this much.
 pub const MAX_REFUSED_ARGUMENT_BYTES: usize = 4 << 10;

@@ -11,12 +11,13 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError};
-use toolgate_catalog::PinMemory;
 use toolgate_catalog::{
-    Catalog, Listing, Lock, LockError, LockFile, Scanner, Stamp, lint_namespace, pin_first,
+    Catalog, Listing, Lock, LockError, LockFile, PinMemory, Scanner, Stamp, lint_namespace,
+    pin_first,
 };
 use toolgate_config::{Config, Namespace};
-use toolgate_store::{Event, EventLog};
+use toolgate_core::Event;
+use toolgate_store::EventLog;
 use toolgate_wire::text::printable;
 
 use crate::Snapshot;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use tokio::sync::{Notify, oneshot};
 use toolgate_adapter::{Progress, crunch};
 use toolgate_catalog::{Endpoint, Tool, resource_arguments};
-use toolgate_config::Identity;
+use toolgate_core::Identity;
 use toolgate_output::Redactor;
 use toolgate_policy::{Action, CallFacts, Principal};
 use toolgate_store::{StoreError, Suspension};

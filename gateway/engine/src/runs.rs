@@ -5,8 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use toolgate_store::Lookups;
-use toolgate_store::StoreError;
+use toolgate_store::{Lookups, StoreError};
 use ulid::Ulid;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 60);

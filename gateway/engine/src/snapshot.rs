@@ -8,9 +8,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
-use toolgate_config::{Config, Identity, SEPARATOR};
-use toolgate_policy::Principal;
-use toolgate_policy::{Action, Location};
+use toolgate_config::{Config, SEPARATOR};
+use toolgate_core::Identity;
+use toolgate_policy::{Action, Location, Principal};
 use toolgate_store::Suspension;
 
 use toolgate_wire::Method;

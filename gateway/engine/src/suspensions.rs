@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
-use toolgate_config::{Digest, Identity, Principals, Proof, nearest};
+use toolgate_config::{Principals, nearest};
+use toolgate_core::{Digest, Identity, Proof};
 use toolgate_store::{Governance, Store, StoreError, Suspension, Target};
 
 /// No call is judged or sent by a copy older than this. Whoever stops something waits as long, and

@@ -6,9 +6,8 @@
 //!   └──a call── Idle ◀──unused── Up
 //! ```
 
-use std::sync::Arc;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,7 +16,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
-use toolgate_config::{Lifecycle, Namespace, Secrets, Source};
+use toolgate_config::{Lifecycle, Namespace, Source};
+use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
 use crate::breaker::Breaker;

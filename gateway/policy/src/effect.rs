@@ -1,10 +1,10 @@
 //! What a tool does to the world, and on whose word.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Trust;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
     Read,

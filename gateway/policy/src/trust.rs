@@ -1,6 +1,6 @@
 //! The trust table.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Effect;
 
@@ -28,7 +28,7 @@ impl Trust {
 }
 
 /// From the most permissive to the least.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Allow,

@@ -34,7 +34,6 @@ mod sql;
 mod witness;
 
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use accept::accept;
 pub use artifacts::Artifacts;
@@ -46,9 +45,8 @@ pub use governance::{
     Suspension, Tables, Target,
 };
 pub use ledger::{
-    Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Event, EventLog, Filter, Flaw,
-    Head, LateAnswer, Ledger, LedgerReader, Likeness, Mark, Precedent, Progress, Pruned,
-    Resolution, Settlement, State, Trace, Unavailable, Verification, parse_time,
+    EventLog, Filter, Flaw, Head, LateAnswer, Ledger, LedgerReader, Likeness, Mark, Precedent,
+    Progress, Pruned, Settlement, Unavailable, Verification, parse_time,
 };
 pub use limits::{Loan, SharedLimits};
 pub use lookups::Lookups;
@@ -186,19 +184,4 @@ pub async fn probe(stores: &Stores) -> Vec<(&'static str, Result<(), StoreError>
         .into_iter()
         .filter_map(|(name, outcome)| Some((name, outcome?)))
         .collect()
-}
-
-/// Microseconds since 1970, as the database keeps times.
-pub fn micros(time: SystemTime) -> i64 {
-    let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    since_epoch.as_micros().try_into().unwrap_or(i64::MAX)
-}
-
-/// The inverse of [`micros`], kept within what RFC 3339 can write.
-fn time(micros: i64) -> SystemTime {
-    const END_OF_9999: u64 = 253_402_300_799_999_999;
-    UNIX_EPOCH
-        + std::time::Duration::from_micros(
-            u64::try_from(micros).unwrap_or_default().min(END_OF_9999),
-        )
 }

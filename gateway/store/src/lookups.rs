@@ -6,13 +6,14 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
+use toolgate_core::micros;
 use ulid::Ulid;
 
 use crate::error::Outcome;
 use crate::folder::StateFolder;
 use crate::postgres::Postgres;
 use crate::sql::Db;
-use crate::{Likeness, Precedent, StoreError, database, micros};
+use crate::{Likeness, Precedent, StoreError, database};
 
 #[derive(Debug, Clone)]
 pub struct Lookups {

@@ -10,7 +10,7 @@ use toolgate_policy::Counter;
 
 use crate::error::Outcome;
 use crate::folder::StateFolder;
-use crate::ledger::{Detail, Head, LedgerReader, Progress, verify_first_chain};
+use crate::ledger::{DetailExcerpt, Head, LedgerReader, Progress, verify_first_chain};
 use crate::postgres::{self, Connection, Postgres, owned};
 use crate::sql::Db;
 use crate::{SharedLimits, StoreError, database, owners};
@@ -68,11 +68,12 @@ pub async fn migrate(gateway: &Gateway, progress: Progress<'_>) -> Outcome<Moved
     copy(source.db(), &connection, "entries", &mut |row| {
         done += 1;
         progress(2 * all + 2 * done, 4 * all);
-        let (us, is_resolved) = if let Some(Value::Text(json)) = row.get(DETAIL_COLUMN) {
-            Detail::glance(json)
-        } else {
-            Default::default()
-        };
+        let DetailExcerpt { duration_us: us, is_resolved } =
+            if let Some(Value::Text(json)) = row.get(DETAIL_COLUMN) {
+                DetailExcerpt::of(json)
+            } else {
+                Default::default()
+            };
         Some(vec![us.and_then(|us| i64::try_from(us).ok()).into(), is_resolved.into(), 0.into()])
     })?;
     for mark in &head.marks {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use toolgate_config::Digest;
+use toolgate_core::{Digest, Event};
 
 use crate::Tables;
-use crate::{Approval, Durability, Event, Grant, Ruling, Store, StoreError, Suspension};
+use crate::{Approval, Durability, Grant, Ruling, Store, StoreError, Suspension};
 
 /// Of an approval for any arguments.
 #[derive(Debug, Clone, Copy)]

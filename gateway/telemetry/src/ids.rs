@@ -1,6 +1,6 @@
 //! Trace and span ids follow from a call's id, so none need be stored.
 
-use toolgate_store::Call;
+use toolgate_core::CallRecord;
 use toolgate_wire::trace::Context;
 use ulid::Ulid;
 
@@ -26,7 +26,7 @@ pub fn attempt_span(call: &str, attempt: usize) -> u64 {
     span(call, FIRST_ATTEMPT + attempt as u64)
 }
 
-pub fn parent(call: &Call) -> Option<Context> {
+pub fn parent(call: &CallRecord) -> Option<Context> {
     let stated = call.detail.trace.as_ref().and_then(|trace| Context::parse(&trace.parent, None));
     let first =
         |id: &String| Context { trace: bits(id), span: span(id, 0), is_sampled: true, state: None };

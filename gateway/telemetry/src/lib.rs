@@ -14,4 +14,4 @@ pub use metrics::{Gauge, Metrics};
 pub use otlp::to_json as otlp_json;
 pub use prometheus::Error as MetricsError;
 pub use spans::{MAX_PAYLOAD_BYTES, Payload, Server, Traced};
-pub use timeline::{APPROVAL, Part, step_json, timeline};
+pub use timeline::{Part, PartKind, step_json, timeline};

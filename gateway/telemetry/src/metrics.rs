@@ -8,9 +8,9 @@ use prometheus::core::Collector;
 use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder,
 };
-use toolgate_store::{Call, State};
+use toolgate_core::{AttemptOutcome, CallRecord, CallState, Code, Stage};
+use toolgate_policy::Action;
 
-use crate::APPROVAL;
 use crate::timeline::stages;
 
 /// An upstream can rename its tools without end.
@@ -106,17 +106,17 @@ impl Metrics {
     }
 
     /// `tool` is its name in the catalog, if it has one.
-    pub fn count(&self, call: &Call, tool: Option<&str>) {
-        let (detail, code) = (&call.detail, call.code.as_deref().unwrap_or_default());
+    pub fn count(&self, call: &CallRecord, tool: Option<&str>) {
+        let (detail, code) = (&call.detail, call.code.map_or("", Code::as_str));
         let namespace = tool.and_then(|tool| Some(tool.split_once("__")?.0)).unwrap_or("(unknown)");
         let (tool, seconds) =
             (tool.map_or("(unknown)", |tool| self.label(tool)), |us: u64| us as f64 / 1e6);
         self.calls.with_label_values(&[tool, call.state.as_str(), code]).inc();
-        if call.state == State::Refused {
+        if call.state == CallState::Refused {
             let rule = detail
                 .limit
                 .as_ref()
-                .or(detail.rule.as_ref().filter(|_| detail.decision.as_deref() != Some("allow")));
+                .or(detail.rule.as_ref().filter(|_| detail.decision != Some(Action::Allow)));
             self.denials.with_label_values(&[code, rule.map_or("", String::as_str)]).inc();
         }
         let own = detail.attempts.iter().filter(|attempt| attempt.call.is_none());
@@ -132,18 +132,21 @@ impl Metrics {
         for (counter, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
             counter.with_label_values(&[tool]).inc_by(count as u64);
         }
-        for attempt in own.filter(|attempt| attempt.outcome != "not_sent") {
+        for attempt in own.filter(|attempt| attempt.outcome != AttemptOutcome::NotSent) {
             self.upstream_time.with_label_values(&[tool]).observe(seconds(attempt.duration_us));
         }
         let time_in = |stage| {
-            stages(call).filter(|part| part.name == stage).map(|part| part.duration_us).sum::<u64>()
+            stages(call)
+                .filter(|part| part.is_stage(stage))
+                .map(|part| part.duration_us)
+                .sum::<u64>()
         };
-        let held = time_in(APPROVAL);
+        let held = time_in(Stage::Approval);
         if held > 0 {
             self.approval_time.with_label_values(&[namespace]).observe(seconds(held));
         }
         let own_time =
-            detail.duration_us.unwrap_or_default().saturating_sub(held + time_in("dispatch"));
+            detail.duration_us.unwrap_or_default().saturating_sub(held + time_in(Stage::Dispatch));
         self.gateway_time.with_label_values(&[namespace]).observe(seconds(own_time));
     }
 

@@ -4,12 +4,14 @@ use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::trace::v1::span::{Link, SpanKind};
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, Status};
-use toolgate_store::{Attempt, Call, State, micros};
+use toolgate_core::{Attempt, AttemptOutcome, CallRecord, CallState, Code, Stage, micros};
+use toolgate_policy::{Action, Effect, Overflow};
+use toolgate_wire::Method;
 use toolgate_wire::json::{Object, as_str};
 use toolgate_wire::trace::{Context, Hop};
 
 use crate::otlp::{numbers, texts};
-use crate::{APPROVAL, Part, ids, timeline};
+use crate::{Part, PartKind, ids, timeline};
 
 /// A larger payload stands in a span as a reference.
 pub const MAX_PAYLOAD_BYTES: usize = 4096;
@@ -17,7 +19,7 @@ pub const MAX_PAYLOAD_BYTES: usize = 4096;
 /// An entry, and what only the process that made the call knows.
 pub struct Traced {
     /// Its `arguments` are not looked at.
-    pub call: Call,
+    pub call: CallRecord,
     pub arguments: Option<Payload>,
     pub result: Option<Payload>,
     pub state: Option<String>,
@@ -49,8 +51,8 @@ impl Payload {
     }
 }
 
-impl From<Call> for Traced {
-    fn from(call: Call) -> Self {
+impl From<CallRecord> for Traced {
+    fn from(call: CallRecord) -> Self {
         let (arguments, result) = (
             call.arguments.as_deref().map(Payload::of),
             call.detail.artifact.as_ref().map(|_| Payload::Elsewhere),
@@ -102,7 +104,7 @@ impl Traced {
             links: Vec::from_iter(link),
             status: self
                 .error_type()
-                .map(|_| error(detail.message.as_deref().or(call.code.as_deref()))),
+                .map(|_| error(detail.message.as_deref().or(call.code.map(Code::as_str)))),
             ..span(
                 own.span,
                 parent.map(|parent| parent.span),
@@ -112,10 +114,10 @@ impl Traced {
         });
         for (index, part) in (1..).zip(timeline(call)) {
             let Part { start_us, duration_us, is_fault, .. } = part;
-            match part.attempt {
+            match part.kind {
                 // A fallback has spans of its own.
-                Some((_, Attempt { call: Some(_), .. })) => {}
-                Some((index, attempt)) => spans.push(Span {
+                PartKind::Attempt { attempt: Attempt { call: Some(_), .. }, .. } => {}
+                PartKind::Attempt { index, attempt } => spans.push(Span {
                     name: self.name(),
                     kind: SpanKind::Client.into(),
                     attributes: self.attempt_attributes(index, attempt, is_fault),
@@ -128,23 +130,25 @@ impl Traced {
                         duration_us,
                     )
                 }),
-                None => spans.extend(self.stage(part.name).map(|(name, attributes)| Span {
-                    name: name.into(),
-                    attributes,
-                    status: is_fault.then(|| error(call.code.as_deref())),
-                    ..span(ids::span(&call.id, index), Some(own.span), start_us, duration_us)
-                })),
+                PartKind::Stage(stage) => {
+                    spans.extend(self.stage(stage).map(|(name, attributes)| Span {
+                        name: name.into(),
+                        attributes,
+                        status: is_fault.then(|| error(call.code.map(Code::as_str))),
+                        ..span(ids::span(&call.id, index), Some(own.span), start_us, duration_us)
+                    }))
+                }
             }
         }
     }
 
-    fn method(&self) -> &str {
-        self.call.detail.method.as_deref().unwrap_or("tools/call")
+    fn method(&self) -> Method {
+        self.call.detail.method.unwrap_or_default()
     }
 
     /// The tool's or the prompt's name.
     fn subject(&self) -> Option<&str> {
-        matches!(self.method(), "tools/call" | "prompts/get").then_some(&self.call.tool)
+        matches!(self.method(), Method::CallTool | Method::GetPrompt).then_some(&self.call.tool)
     }
 
     /// A name that a caller made up stays out of it, as collectors make labels of span names.
@@ -152,17 +156,21 @@ impl Traced {
         let known = self
             .subject()
             .filter(|_| self.call.detail.effect.is_some() || self.call.detail.decision.is_some());
-        known.map_or_else(|| self.method().into(), |name| format!("{} {name}", self.method()))
+        let method = self.method().as_str();
+        known.map_or_else(|| method.into(), |name| format!("{method} {name}"))
     }
 
     fn error_type(&self) -> Option<&str> {
-        self.call.code.as_deref().or((self.call.state == State::Cancelled).then_some("cancelled"))
+        self.call
+            .code
+            .map(Code::as_str)
+            .or((self.call.state == CallState::Cancelled).then_some("cancelled"))
     }
 
     fn operation(&self) -> impl Iterator<Item = KeyValue> {
-        let is_tool = self.method() == "tools/call";
+        let is_tool = self.method() == Method::CallTool;
         texts([
-            ("mcp.method.name", Some(self.method())),
+            ("mcp.method.name", Some(self.method().as_str())),
             (if is_tool { "gen_ai.tool.name" } else { "gen_ai.prompt.name" }, self.subject()),
             ("gen_ai.operation.name", is_tool.then_some("execute_tool")),
         ])
@@ -174,9 +182,9 @@ impl Traced {
             self.arguments.as_ref().and_then(Payload::inline),
             self.result.as_ref().and_then(Payload::inline),
         );
-        let is_tool = self.method() == "tools/call";
+        let is_tool = self.method() == Method::CallTool;
         let uri = arguments
-            .filter(|_| self.method() == "resources/read")
+            .filter(|_| self.method() == Method::ReadResource)
             .and_then(|json| Object::parse(json).ok()?.string("uri"));
         let (address, request_id) = (
             hop.and_then(|hop| hop.address),
@@ -209,8 +217,8 @@ impl Traced {
             ("toolgate.principal", Some(&call.principal)),
             ("toolgate.client", call.client.as_deref()),
             ("toolgate.state", Some(call.state.as_str())),
-            ("toolgate.stage", detail.stage.as_deref()),
-            ("toolgate.effect", detail.effect.as_deref()),
+            ("toolgate.stage", detail.stage.map(Stage::as_str)),
+            ("toolgate.effect", detail.effect.map(Effect::as_str)),
             ("toolgate.limit", detail.limit.as_deref()),
             ("toolgate.answered_by", detail.answered_by.as_deref()),
             ("toolgate.replay_of", detail.replay_of.as_deref()),
@@ -226,7 +234,10 @@ impl Traced {
     fn attempt_attributes(&self, index: usize, attempt: &Attempt, is_fault: bool) -> Vec<KeyValue> {
         let address =
             if let Some(Server::Tcp(Some(address))) = &self.server { Some(address) } else { None };
-        let kind = if attempt.outcome == "answered" { "tool_error" } else { &attempt.outcome };
+        let kind = match attempt.outcome {
+            AttemptOutcome::Answered => Code::ToolError.as_str(),
+            other => other.as_str(),
+        };
         let own = texts([
             ("error.type", is_fault.then_some(kind)),
             (
@@ -236,7 +247,7 @@ impl Traced {
                     .map(|server| if let Server::Pipe = server { "pipe" } else { "tcp" }),
             ),
             ("server.address", address.map(|(host, _)| host.as_str())),
-            ("toolgate.attempt.outcome", Some(&attempt.outcome)),
+            ("toolgate.attempt.outcome", Some(attempt.outcome.as_str())),
             ("toolgate.sandbox", self.call.detail.sandbox.as_deref()),
         ]);
         self.operation()
@@ -249,19 +260,19 @@ impl Traced {
     }
 
     /// `None` for one that gets no span.
-    fn stage(&self, stage: &str) -> Option<(&'static str, Vec<KeyValue>)> {
+    fn stage(&self, stage: Stage) -> Option<(&'static str, Vec<KeyValue>)> {
         let (detail, request) = (&self.call.detail, self.call.detail.approval.as_ref());
         Some(match stage {
-            "authorize" => (
+            Stage::Authorize => (
                 "authorize",
                 texts([
-                    ("toolgate.decision", detail.decision.as_deref()),
+                    ("toolgate.decision", detail.decision.map(Action::as_str)),
                     ("toolgate.rule", detail.rule.as_deref()),
                     ("toolgate.policy.hash", detail.policy_hash.as_deref()),
                 ])
                 .collect(),
             ),
-            APPROVAL => (
+            Stage::Approval => (
                 "approval wait",
                 texts([
                     ("toolgate.approval.id", request.map(|request| &*request.id)),
@@ -272,7 +283,7 @@ impl Traced {
                 ])
                 .collect(),
             ),
-            "shape" => {
+            Stage::Shape => {
                 let sizes = [
                     ("toolgate.result.bytes", detail.result_bytes),
                     ("toolgate.result.shown_bytes", detail.shown_bytes),
@@ -280,7 +291,7 @@ impl Traced {
                 ];
                 (
                     "shape output",
-                    texts([("toolgate.overflow", detail.overflow.as_deref())])
+                    texts([("toolgate.overflow", detail.overflow.map(Overflow::as_str))])
                         .chain(numbers(sizes))
                         .collect(),
                 )

@@ -1,6 +1,9 @@
 //! The requests that reach an upstream on a caller's behalf, and so take the path of a call.
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "String")]
 pub enum Method {
     #[default]
     CallTool,
@@ -10,6 +13,20 @@ pub enum Method {
     GetTask,
     UpdateTask,
     CancelTask,
+}
+
+impl From<Method> for &str {
+    fn from(method: Method) -> Self {
+        method.as_str()
+    }
+}
+
+impl TryFrom<String> for Method {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("it is not a method that the gateway passes on")
+    }
 }
 
 impl Method {

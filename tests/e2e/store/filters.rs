@@ -6,11 +6,15 @@ use std::time::{Duration, SystemTime};
 use fastrand::Rng;
 
 use toolgate_config::{Gateway, Purpose};
-use toolgate_store::{Call, Detail, Filter, LedgerReader, State, Store};
+use toolgate_core::{CallRecord, CallState, Code, Detail};
+use toolgate_store::{Filter, LedgerReader, Store};
 
 use super::on_both;
 
-fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<Call> {
+const CODES: [Code; 4] =
+    [Code::ArgsInvalid, Code::PolicyDenied, Code::ToolError, Code::ToolTimeout];
+
+fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<CallRecord> {
     let mut calls = Vec::new();
     let _ = ledger
         .each_match::<()>(filter, limit, |call| {
@@ -21,15 +25,16 @@ fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<Ca
     calls
 }
 
-fn any_call(rng: &mut Rng, started_at: SystemTime) -> Call {
-    let state =
-        rng.choice([State::Succeeded, State::Succeeded, State::Refused, State::Failed]).unwrap();
-    Call {
+fn any_call(rng: &mut Rng, started_at: SystemTime) -> CallRecord {
+    let state = rng
+        .choice([CallState::Succeeded, CallState::Succeeded, CallState::Refused, CallState::Failed])
+        .unwrap();
+    CallRecord {
         id: ulid::Ulid::from_datetime(started_at).to_string(),
         run: format!("r{}", rng.u8(..200)),
         principal: format!("p{}", rng.u8(..3)),
         tool: format!("n{}__t{}", rng.u8(..3), rng.u8(..9)),
-        code: (state != State::Succeeded).then(|| format!("c{}", rng.u8(..4)).into()),
+        code: (state != CallState::Succeeded).then(|| rng.choice(CODES).unwrap()),
         detail: Box::new(Detail { duration_us: Some(rng.u64(..2000)), ..Detail::default() }),
         run_is_implicit: false,
         step: None,
@@ -51,18 +56,20 @@ fn compare(ledger: &mut LedgerReader, rng: &mut Rng) -> usize {
             run: (rng.u8(..4) == 0).then(|| like.run.clone()),
             principal: rng.bool().then(|| like.principal.clone()),
             tool: rng.bool().then(|| if is_glob { "n1__*".into() } else { like.tool.clone() }),
-            states: if rng.bool() { vec![like.state, State::Failed] } else { Vec::new() },
-            codes: Vec::from_iter(like.code.as_deref().filter(|_| rng.bool()).map(Into::into)),
+            states: if rng.bool() { vec![like.state, CallState::Failed] } else { Vec::new() },
+            codes: Vec::from_iter(
+                like.code.map(Code::as_str).filter(|_| rng.bool()).map(Into::into),
+            ),
             until: None,
         };
-        let is_wanted = |call: &&Call| {
+        let is_wanted = |call: &&CallRecord| {
             filter.since.is_none_or(|since| call.started_at >= since)
                 && filter.before.as_ref().is_none_or(|before| call.id < *before)
                 && filter.run.iter().all(|run| call.run == *run)
                 && filter.principal.iter().all(|principal| call.principal == *principal)
                 && filter.tool.iter().all(|tool| call.tool.starts_with(tool.trim_end_matches('*')))
                 && (filter.states.is_empty() || filter.states.contains(&call.state))
-                && filter.codes.iter().all(|code| call.code.as_deref() == Some(code))
+                && filter.codes.iter().all(|code| call.code.map(Code::as_str) == Some(code))
         };
         let limit = rng.u32(1..200);
         let expected = all.iter().rev().filter(is_wanted).take(limit as usize).map(|call| &call.id);
@@ -81,7 +88,7 @@ fn compare(ledger: &mut LedgerReader, rng: &mut Rng) -> usize {
         .map(|bucket| bucket.get("refused").unwrap().as_u64().unwrap());
     assert_eq!(
         refused.sum::<u64>() as usize,
-        all.iter().filter(|call| call.state == State::Refused).count()
+        all.iter().filter(|call| call.state == CallState::Refused).count()
     );
     assert!((900..1100).contains(&overview.get("p50_us").unwrap().as_u64().unwrap()));
     assert_eq!(ledger.verify().unwrap().flaws, []);

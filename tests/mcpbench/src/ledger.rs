@@ -6,7 +6,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
-use toolgate_store::{Attempt, Call, Detail, State, Store};
+use toolgate_core::{Attempt, AttemptOutcome, CallRecord, CallState, Code, Detail, Stage};
+use toolgate_policy::Effect;
+use toolgate_store::Store;
 use ulid::Ulid;
 
 use crate::process::{Process, free_port};
@@ -31,17 +33,25 @@ pub fn fill(state: &Path, calls: u32) -> Result<()> {
     Ok(store.ledger.close()?)
 }
 
-fn call(number: u32, started_at: SystemTime) -> Call {
+fn call(number: u32, started_at: SystemTime) -> CallRecord {
     let (run, hash) = (number / CALLS_PER_RUN, || Some(format!("sha256:{number:064x}")));
     let name = |kind, count| if number == RARE { "rare".into() } else { format!("{kind}{count}") };
     let (state, code) = match number {
-        RARE => (State::Failed, Some("timeout")),
-        _ if number % 50 == 7 => (State::Refused, Some("policy_denied")),
-        _ => (State::Succeeded, None),
+        RARE => (CallState::Failed, Some(Code::ToolTimeout)),
+        _ if number % 50 == 7 => (CallState::Refused, Some(Code::PolicyDenied)),
+        _ => (CallState::Succeeded, None),
     };
-    let stages = ["resolve", "validate", "authorize", "limit", "record", "dispatch", "shape"];
+    let stages = [
+        Stage::Resolve,
+        Stage::Validate,
+        Stage::Authorize,
+        Stage::Limit,
+        Stage::Record,
+        Stage::Dispatch,
+        Stage::Shape,
+    ];
     let attempt = Attempt {
-        outcome: "answered".into(),
+        outcome: AttemptOutcome::Answered,
         start_us: 40,
         duration_us: 900,
         error: None,
@@ -52,13 +62,13 @@ fn call(number: u32, started_at: SystemTime) -> Call {
         schema_hash: hash(),
         policy_hash: hash(),
         result_hash: hash(),
-        effect: Some("read".into()),
+        effect: Some(Effect::Read),
         attempts: vec![attempt],
         duration_us: Some(1000 + u64::from(number % 9000)),
-        stages: stages.map(Into::into).into_iter().zip((0..).step_by(7)).collect(),
+        stages: stages.into_iter().zip((0..).step_by(7)).collect(),
         ..Detail::default()
     };
-    Call {
+    CallRecord {
         id: Ulid::from_datetime(started_at).to_string(),
         started_at,
         run: format!("run{run}"),
@@ -68,7 +78,7 @@ fn call(number: u32, started_at: SystemTime) -> Call {
         client: Some("mcpbench 0.1.0".into()),
         tool: format!("ns{}__{}", number % 10, name("tool", number / 10 % 20)),
         state,
-        code: code.map(Into::into),
+        code,
         arguments: Some(format!(r#"{{"path":"src/module{number}/file.rs","head":40}}"#)),
         detail: Box::new(detail),
         result: None,

@@ -12,7 +12,8 @@ use http::{HeaderName, HeaderValue};
 use oauth::Token;
 pub use oauth::Tokens;
 use toolgate_adapter::{ErrorKind, UpstreamError};
-use toolgate_config::{Credential, OpenApi, is_credential_name, nearest};
+use toolgate_config::{Credential, OpenApi, nearest};
+use toolgate_core::is_credential_name;
 
 use crate::client::Client;
 use crate::plan::{Requirement, Scheme};

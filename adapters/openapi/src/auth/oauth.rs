@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 use toolgate_adapter::{ErrorKind, UpstreamError};
-use toolgate_config::Secrets;
+use toolgate_core::Secrets;
 use toolgate_wire::text::{excerpt, percent_encode};
 use url::Url;
 

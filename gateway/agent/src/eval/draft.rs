@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 
 use serde_json::{Value, json};
 use toolgate_catalog::Catalog;
-use toolgate_store::{Call, Checkpoint, Filter, State, Store, StoreError};
+use toolgate_core::{CallRecord, CallState, Code};
+use toolgate_store::{Checkpoint, Filter, Store, StoreError};
 use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::visible_json;
@@ -89,14 +90,13 @@ pub async fn draft(
         None if calls.len() > MAX_CALLS as usize => return Err(NoDraft::TooLong),
         None => Draft::of_calls(&calls, store, catalog).await?,
     };
-    let approvals = decided.map(|call| {
-        if call.code.as_deref() == Some("approval_rejected") { "reject" } else { "approve" }
-    });
+    let approvals = decided
+        .map(|call| if call.code == Some(Code::ApprovalRejected) { "reject" } else { "approve" });
     Ok(draft.to_yaml(&agent.or(draft.agent.clone()).ok_or(NoDraft::NoAgent)?, principal, approvals))
 }
 
-fn awaits_approval(call: &Call) -> bool {
-    call.code.as_deref() == Some("approval_required")
+fn awaits_approval(call: &CallRecord) -> bool {
+    call.code == Some(Code::ApprovalRequired)
 }
 
 impl Draft {
@@ -122,7 +122,7 @@ impl Draft {
                     Object::parse(report).ok()?.string("agent").filter(|_| place.contains('/'));
                 draft.turns.push((speaker.map(Into::into), turn));
             } else if let Some(Done { step, result, .. }) = journal::read(data)
-                && step.state != State::Refused.as_str()
+                && step.state != CallState::Refused.as_str()
                 && step.call_id.is_some()
             {
                 draft.results.push((
@@ -137,7 +137,7 @@ impl Draft {
 
     /// For an outside client's, whose model the gateway has not seen.
     async fn of_calls(
-        calls: &[Call],
+        calls: &[CallRecord],
         store: &Store,
         catalog: &Catalog,
     ) -> Result<Self, StoreError> {
@@ -145,13 +145,13 @@ impl Draft {
             agent: calls.iter().find_map(|call| call.detail.agent.clone()),
             ..Self::default()
         };
-        let is_a_step = |call: &&Call| {
+        let is_a_step = |call: &&CallRecord| {
             call.detail.method.is_none()
                 && call.detail.fallback_for.is_none()
                 && call.detail.replay_of.is_none()
                 && !awaits_approval(call)
         };
-        for Call { tool, arguments, state, detail, .. } in calls.iter().filter(is_a_step) {
+        for CallRecord { tool, arguments, state, detail, .. } in calls.iter().filter(is_a_step) {
             let name = catalog.canonical(tool).map_or(tool, |tool| &tool.name).clone();
             let call = ToolCall {
                 id: String::new(),
@@ -159,13 +159,13 @@ impl Draft {
                 arguments: arguments.clone().unwrap_or("{}".into()),
             };
             draft.turns.push((None, Turn { calls: vec![call], ..Turn::default() }));
-            if *state != State::Refused {
+            if *state != CallState::Refused {
                 let kept = match &detail.artifact {
                     Some(id) => store.artifacts.get(id, None).await?.map(|(_, json)| json),
                     None => detail
                         .message
                         .as_deref()
-                        .filter(|_| *state != State::Succeeded)
+                        .filter(|_| *state != CallState::Succeeded)
                         .map(as_error),
                 };
                 draft.results.push((name.clone(), kept));

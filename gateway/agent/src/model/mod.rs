@@ -4,7 +4,8 @@ mod chat;
 mod completion;
 
 use serde::{Deserialize, Serialize};
-use toolgate_config::{ModelSettings, ScriptedTurn, Secrets, read_script};
+use toolgate_config::{ModelSettings, ScriptedTurn, read_script};
+use toolgate_core::Secrets;
 
 use crate::Usage;
 use crate::answer::{Reason, Stop};

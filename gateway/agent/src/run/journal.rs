@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
-use toolgate_store::{Checkpoint, Durability, Governance, StoreError, micros};
+use toolgate_core::micros;
+use toolgate_store::{Checkpoint, Durability, Governance, StoreError};
 
 use crate::answer::{Reason, Step, Stop};
 

@@ -16,9 +16,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::crunch;
-use toolgate_config::{Agent, Capture, Config, Identity, Strategy, TraceLevel};
+use toolgate_config::{Agent, Capture, Config, Strategy, TraceLevel};
+use toolgate_core::{Event, Identity};
 use toolgate_engine::Engine;
-use toolgate_store::{Event, StoreError};
+use toolgate_store::StoreError;
 
 use crate::answer::{Answer, Reason, Step, Stop, Usage};
 use crate::context::{Conversation, Exchange};

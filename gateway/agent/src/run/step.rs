@@ -9,8 +9,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use toolgate_adapter::crunch;
 use toolgate_config::{AGENT_PREFIX, Agent};
+use toolgate_core::{CallRecord, CallState, Code};
 use toolgate_engine::{Caller, Origin, Prompter, Relay, Reply, Request, Settled};
-use toolgate_store::{Call, Filter, State};
+use toolgate_store::Filter;
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
 use toolgate_wire::digest::sha256;
@@ -86,7 +87,7 @@ impl Execution<'_> {
     ) -> Result<Done, Stop> {
         let input = match crunch(usize::MAX, || input::prepare(agent, &call.arguments)) {
             Ok(input) => input,
-            Err(why) => return Ok(in_words(frame, call, State::Refused, Err(why))),
+            Err(why) => return Ok(in_words(frame, call, CallState::Refused, Err(why))),
         };
         let so_far = {
             let tally = self.tally.lock();
@@ -111,17 +112,17 @@ impl Execution<'_> {
             .lock()
             .steps
             .iter()
-            .find(|step| step.state == State::Uncertain.as_str())
+            .find(|step| step.state == CallState::Uncertain.as_str())
             .and_then(|step| step.call_id.clone());
         match outcome {
             Err(Stop(reason, _)) if is_its_own(reason) && doubt.is_some() => {
                 Err(in_doubt(&doubt.unwrap_or_default()))
             }
-            Ok(output) => Ok(in_words(frame, call, State::Succeeded, Ok(output))),
+            Ok(output) => Ok(in_words(frame, call, CallState::Succeeded, Ok(output))),
             Err(Stop(reason, words)) if is_its_own(reason) => Ok(in_words(
                 frame,
                 call,
-                State::Failed,
+                CallState::Failed,
                 Err(format!("{}: {words}", reason.as_str())),
             )),
             Err(stop) => Err(stop),
@@ -138,8 +139,8 @@ impl Execution<'_> {
         let key = format!("run {}", sha256(format!("{}\n{place}", self.job.id).as_bytes()));
         let earlier = self.earlier_call(&key).await?;
         match &earlier {
-            Some(Call { id, state: State::Uncertain, .. }) => return Err(in_doubt(id)),
-            Some(earlier) if earlier.state != State::Started && !is_replayable(earlier) => {
+            Some(CallRecord { id, state: CallState::Uncertain, .. }) => return Err(in_doubt(id)),
+            Some(earlier) if earlier.state != CallState::Started && !is_replayable(earlier) => {
                 return Ok((from_ledger(frame, call, earlier), None));
             }
             _ => {}
@@ -174,12 +175,12 @@ impl Execution<'_> {
             () = sleep(self.time_left(frame)) => (cancel.cancel(), running.await).1,
         };
         // A refusal now says nothing of what was done before.
-        match earlier.filter(|_| !settled.is_replay && settled.state != State::Succeeded) {
-            Some(Call { id, state: State::Started, .. }) => return Err(in_doubt(&id)),
+        match earlier.filter(|_| !settled.is_replay && settled.state != CallState::Succeeded) {
+            Some(CallRecord { id, state: CallState::Started, .. }) => return Err(in_doubt(&id)),
             Some(earlier) => return Ok((from_ledger(frame, call, &earlier), None)),
             None => {}
         }
-        let stop = match settled.code.as_deref() {
+        let stop = match settled.code {
             _ if settled.awaits_approval && !self.job.cancel.is_cancelled() => Some(
                 Reason::ApprovalRequired
                     .because(format!("The call {} needs a person's approval.", settled.id)),
@@ -187,8 +188,8 @@ impl Execution<'_> {
             _ if matches!(settled.reply, Reply::None) => {
                 self.is_uninterrupted(frame).err().or_else(|| Some(in_doubt(&settled.id)))
             }
-            Some("outcome_uncertain") => Some(in_doubt(&settled.id)),
-            Some("budget_exhausted") => Some(
+            Some(Code::OutcomeUncertain) => Some(in_doubt(&settled.id)),
+            Some(Code::BudgetExhausted) => Some(
                 Reason::BudgetExhausted
                     .because(format!("The call {} is past a limit of the policy.", settled.id)),
             ),
@@ -198,11 +199,11 @@ impl Execution<'_> {
     }
 
     /// The last one under `key` that has reached its tool, or may have. Keys last a day, and a run can be stopped for longer.
-    async fn earlier_call(&self, key: &str) -> Result<Option<Call>, Stop> {
+    async fn earlier_call(&self, key: &str) -> Result<Option<CallRecord>, Stop> {
         if !self.is_resumed {
             return Ok(None);
         }
-        let key = toolgate_engine::recorded_key(&self.job.principal.name, key);
+        let key = toolgate_core::recorded_key(&self.job.principal.name, key);
         let filter = Filter {
             run: Some(self.job.id.clone()),
             principal: Some(self.job.principal.name.clone()),
@@ -213,9 +214,10 @@ impl Execution<'_> {
             ledger.settle_orphans()?;
             let ControlFlow::Continue(()) =
                 ledger.each_match::<Infallible>(&filter, None, |call| {
-                    let has_reached =
-                        matches!(call.state, State::Started | State::Succeeded | State::Uncertain)
-                            || call.detail.result_hash.is_some();
+                    let has_reached = matches!(
+                        call.state,
+                        CallState::Started | CallState::Succeeded | CallState::Uncertain
+                    ) || call.detail.result_hash.is_some();
                     if call.detail.idempotency_key.as_ref() == Some(&key)
                         && call.detail.replay_of.is_none()
                         && has_reached
@@ -252,34 +254,34 @@ impl Execution<'_> {
             .filter(|_| succeeded)
             .map(raw)
             .or(done.step.output);
-        done.step.code = code.as_deref().map(Into::into);
+        done.step.code = code.map(|code| code.as_str().into());
         (done.step.call_id, done.step.effect) =
             (Some(id), tool.as_ref().map(|tool| tool.behaviour.effect.as_str().into()));
         done.result = tool
-            .filter(|_| succeeded || code.as_deref() == Some("tool_error"))
+            .filter(|_| succeeded || code == Some(Code::ToolError))
             .map(|tool| (tool.canonical_name.clone(), json));
         done
     }
 }
 
-fn is_replayable(call: &Call) -> bool {
+fn is_replayable(call: &CallRecord) -> bool {
     call.detail.result_hash.is_some() && call.started_at.elapsed().is_ok_and(|age| age < REPLAYABLE)
 }
 
 fn from_ledger(
     frame: &Frame,
     call: &ToolCall,
-    Call { id, state, code, detail, .. }: &Call,
+    CallRecord { id, state, code, detail, .. }: &CallRecord,
 ) -> Done {
     let words = match state {
-        State::Succeeded => Ok("The call took effect. Its result was lost.".into()),
+        CallState::Succeeded => Ok("The call took effect. Its result was lost.".into()),
         _ => Err(detail.message.clone().unwrap_or("The call failed.".into())),
     };
     let mut done = in_words(frame, call, *state, words);
     (done.step.call_id, done.step.code, done.step.effect) = (
         Some(id.clone()),
-        code.as_deref().map(Into::into),
-        detail.effect.as_deref().map(Into::into),
+        code.map(|code| code.as_str().into()),
+        detail.effect.map(|effect| effect.as_str().into()),
     );
     done
 }
@@ -290,7 +292,12 @@ fn in_doubt(id: &str) -> Stop {
     ))
 }
 
-fn in_words(frame: &Frame, call: &ToolCall, state: State, words: Result<String, String>) -> Done {
+fn in_words(
+    frame: &Frame,
+    call: &ToolCall,
+    state: CallState,
+    words: Result<String, String>,
+) -> Done {
     let step = Step {
         tool_id: call.name.clone(),
         input: raw(&call.arguments),

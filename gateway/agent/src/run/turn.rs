@@ -113,7 +113,7 @@ impl Execution<'_> {
         });
         // A turn that failed or was cut off leaves its place free, so that a resumed run asks again.
         let aside = (!turn.is_usable())
-            .then(|| format!("{place}{ASIDE}{}", toolgate_store::micros(started_at)));
+            .then(|| format!("{place}{ASIDE}{}", toolgate_core::micros(started_at)));
         self.journal
             .write(aside.as_deref().unwrap_or(place), &turn, Some(report.to_string()))
             .await

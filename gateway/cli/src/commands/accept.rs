@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use serde_json::json;
 use toolgate_config::{Config, Diagnostic, Severity};
-use toolgate_store::{Database, Event, Store, StoreError};
+use toolgate_core::Event;
+use toolgate_store::{Database, Store, StoreError};
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};

@@ -6,7 +6,8 @@ use std::path::Path;
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, Item, TableLike};
-use toolgate_config::{Account, Config, Digest, LOCAL_PRINCIPAL, Role, read_text};
+use toolgate_config::{Account, Config, LOCAL_PRINCIPAL, Role, read_text};
+use toolgate_core::Digest;
 use toolgate_engine::SUSPENSION_DELAY;
 
 use super::{Outcome, Verdict};

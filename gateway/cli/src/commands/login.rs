@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use toolgate_adapter::{Delegation, UpstreamError};
 use toolgate_config::{Config, Endpoint, Grant, HttpEndpoint, Mcp, OAuth, Source};
+use toolgate_core::Event;
 use toolgate_oauth::{Authorizer, Login};
-use toolgate_store::{Event, Store};
+use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};

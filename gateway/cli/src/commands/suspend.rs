@@ -3,12 +3,9 @@
 use std::io::{self, Write};
 
 use toolgate_catalog::{Item, Lock, LockFile};
-use toolgate_config::{Config, nearest};
-use toolgate_config::{Namespace, OnDrift, SEPARATOR};
-use toolgate_engine::PrincipalName;
-use toolgate_engine::SUSPENSION_DELAY;
-use toolgate_store::Store;
-use toolgate_store::{Suspension, Target};
+use toolgate_config::{Config, Namespace, OnDrift, SEPARATOR, nearest};
+use toolgate_engine::{PrincipalName, SUSPENSION_DELAY};
+use toolgate_store::{Store, Suspension, Target};
 use toolgate_wire::Method;
 
 use super::{Outcome, Verdict};

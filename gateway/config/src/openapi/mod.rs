@@ -12,10 +12,11 @@ pub use credentials::Credential;
 pub use filter::{Operation, OperationFilter};
 use http::{HeaderMap, HeaderName, Uri};
 
+use toolgate_core::is_credential_name;
+
 use crate::endpoint::{read_headers, read_url};
 use crate::field::Field;
 use crate::namespace::TOP_KEYS;
-use crate::secrets::is_credential_name;
 use crate::table::Table;
 use crate::{Gateway, OAuth, PerPrincipal};
 

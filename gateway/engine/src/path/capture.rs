@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use toolgate_config::Capture;
 use toolgate_config::{Config, SEPARATOR};
+use toolgate_core::CallRecord as Entry;
 use toolgate_output::Redactor;
 use toolgate_output::{scrub_json, scrub_text};
 use toolgate_policy::Shaping;
-use toolgate_store::Call as Entry;
 
 use super::{Call, crunch};
+use crate::failure::{Code, Stage};
 
 /// The lower of what was configured when the call began and what is configured now. A reload must
 /// not store what a caller sent while nothing was to be kept.
@@ -67,12 +68,14 @@ fn apply_level_and_rules(entry: &mut Entry, level: Capture, shaping: &Shaping) {
         detail
             .attempts
             .iter_mut()
-            .filter(|attempt| attempt.outcome != "not_sent" || attempt.tool.is_some())
+            .filter(|attempt| {
+                attempt.outcome != toolgate_core::AttemptOutcome::NotSent || attempt.tool.is_some()
+            })
             .for_each(|attempt| attempt.error = None);
         detail.message.take_if(|_| {
-            matches!(detail.stage.as_deref(), Some("validate" | "dispatch" | "shape"))
+            matches!(detail.stage, Some(Stage::Validate | Stage::Dispatch | Stage::Shape))
         });
-    } else if !shaping.arguments.is_empty() && entry.code.as_deref() == Some("args_invalid") {
+    } else if !shaping.arguments.is_empty() && entry.code == Some(Code::ArgsInvalid) {
         // In arguments of another shape than the schema's, a path may miss, and the error may quote what it missed.
         (entry.arguments, detail.message) = (None, None);
     } else if let Some(json) = entry.arguments.as_mut().filter(|_| !shaping.arguments.is_empty())

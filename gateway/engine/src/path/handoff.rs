@@ -1,8 +1,8 @@
 //! The arguments that a fallback or a compensation gets from a call.
 
 use toolgate_catalog::Tool;
-use toolgate_config::{Handoff, Pick, Secrets};
-use toolgate_store::Compensation;
+use toolgate_config::{Handoff, Pick};
+use toolgate_core::{Compensation, Secrets};
 use toolgate_wire::json::{self, Object, ObjectWriter};
 use toolgate_wire::result::ToolResult;
 

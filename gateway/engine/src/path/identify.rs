@@ -5,20 +5,18 @@ use std::time::SystemTime;
 
 use tokio::time::Instant;
 use toolgate_catalog::Endpoint;
-use toolgate_config::Capture;
-use toolgate_config::{Agent, TraceLevel};
-use toolgate_store::{Detail, State};
+use toolgate_config::{Agent, Capture, TraceLevel};
+use toolgate_core::{CallState, Detail};
 use toolgate_wire::Method;
-use ulid::Ulid;
 
 use super::{Call, Origin, Request, crunch, observe};
 use crate::Engine;
-use crate::failure::Stage;
+use crate::failure::{Ends, Stage};
 
 pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
     let Request { caller, params, origin, cancel, progress, prompter, relay } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
-    let id = new_id(engine, started_at);
+    let id = engine.call_ids.next(started_at);
     let (mut params, defect) = match params {
         Ok(params) => (params, None),
         Err(bad) => (bad.params, Some(bad.defect)),
@@ -39,7 +37,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
     let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
     let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
     let (agent, trace_level) = contract(engine, &caller.endpoint);
-    let mut entry = toolgate_store::Call {
+    let mut entry = toolgate_core::CallRecord {
         id: id.to_string(),
         started_at,
         run: engine.secrets.redact(&run).into_owned(),
@@ -48,7 +46,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         principal: caller.principal.name.clone(),
         client: caller.client,
         tool: engine.secrets.redact(name).into_owned(),
-        state: State::Started,
+        state: CallState::Started,
         code: None,
         arguments: params.arguments.clone().map(redact),
         result: None,
@@ -59,7 +57,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
                 .as_ref()
                 .map(|agent| agent.version.clone())
                 .filter(|version| !version.is_empty()),
-            method: (params.method != Method::CallTool).then(|| params.method.as_str().into()),
+            method: (params.method != Method::CallTool).then_some(params.method),
             stages: Vec::with_capacity(8),
             fallback_for: if let Origin::Fallback(id) = &origin { Some(id.clone()) } else { None },
             compensates: if let Origin::Compensation(id) = &origin {
@@ -116,13 +114,6 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         tracing,
         entry,
     })
-}
-
-fn new_id(engine: &Engine, started_at: SystemTime) -> Ulid {
-    match engine.call_ids.lock().generate_from_datetime(started_at) {
-        Ok(id) => id,
-        Err(overflow) => overflow.commit_overflow_increment(),
-    }
 }
 
 /// Forgets what the last pass took from a configuration that may since have been replaced, such as

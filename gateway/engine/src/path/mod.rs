@@ -31,7 +31,6 @@ use identify::identify;
 pub(crate) use limit::Meters;
 use limit::{Charge, limit};
 use record::record;
-pub use repeats::recorded_key;
 use resolve::resolve;
 use settle::settle;
 pub(crate) use shape::Shaped;
@@ -40,10 +39,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Delegation, Progress, Relay, crunch};
 use toolgate_catalog::{Endpoint, Tool};
-use toolgate_config::{Agent, Identity, TraceLevel};
-use toolgate_config::{Capture, Config};
+use toolgate_config::{Agent, Capture, Config, TraceLevel};
+use toolgate_core::{CallState, Identity};
 use toolgate_policy::Shaping;
-use toolgate_store::{Loan, State};
+use toolgate_store::Loan;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
 use toolgate_wire::rpc::RpcError;
@@ -51,7 +50,7 @@ use toolgate_wire::{Era, Method};
 use validate::validate;
 
 use crate::Engine;
-use crate::failure::{Code, Failure, Stage, Stop};
+use crate::failure::{Code, Ends, Failure, Stage, Stop};
 use crate::twins::Membership;
 use crate::upstream::Slot;
 
@@ -148,8 +147,8 @@ pub struct Settled {
     pub output_problem: Option<String>,
     /// As the ledger has them.
     pub id: String,
-    pub state: State,
-    pub code: Option<std::borrow::Cow<'static, str>>,
+    pub state: CallState,
+    pub code: Option<Code>,
     /// It ended while a request for its approval was open.
     pub awaits_approval: bool,
     /// Its result is that of an earlier call with its key.
@@ -224,7 +223,7 @@ struct Call<'a> {
     /// The attempt that it gave up on, which may still be answered.
     late: Option<Late>,
     tracing: Option<observe::Tracing>,
-    entry: toolgate_store::Call,
+    entry: toolgate_core::CallRecord,
 }
 
 /// Why a wait was cut short.

@@ -2,7 +2,7 @@
 
 use toolgate_catalog::Builtin;
 use toolgate_config::{Capture, Endpoint, Source, TraceLevel};
-use toolgate_store::{Call as Entry, Trace};
+use toolgate_core::{CallRecord as Entry, Trace};
 use toolgate_telemetry::{Payload, Server, Traced, attempt_span, own_context};
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
@@ -45,16 +45,16 @@ pub(super) fn begin(
 
 impl Call<'_> {
     pub(super) fn at(&mut self, stage: Stage) -> &mut Self {
-        self.enter(stage.as_str());
+        self.enter(stage);
         self
     }
 
-    pub(super) fn enter(&mut self, stage: &'static str) {
+    pub(super) fn enter(&mut self, stage: Stage) {
         let (now, stages) = (self.elapsed_us(), &mut self.entry.detail.stages);
         if stages.len() == MAX_STAGES {
             stages.drain(MAX_STAGES / 2..MAX_STAGES * 3 / 4);
         }
-        stages.push((stage.into(), now));
+        stages.push((stage, now));
     }
 
     /// For the upstream, whose spans are then children of this attempt's.

@@ -6,7 +6,7 @@ use toolgate_store::Loan;
 use super::limit::Admitted;
 use super::validate::Valid;
 use super::{Call, capture, handoff, observe, repeats};
-use crate::failure::{Failure, Stage, Stop};
+use crate::failure::{Ends, Failure, Stage, Stop};
 
 pub(super) struct Recorded<'a>(Admitted<'a>);
 

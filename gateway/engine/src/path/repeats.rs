@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use toolgate_core::recorded_key;
 use toolgate_policy::Effect;
 use toolgate_store::{Likeness, Precedent};
 use toolgate_wire::digest::sha256;
@@ -19,17 +20,12 @@ use super::limit::gather_labels;
 use super::shape::shape;
 use super::validate::Valid;
 use super::{Call, Shaped};
-use crate::failure::{Code, Failure, Stage, Stop};
+use crate::failure::{Code, Ends, Failure, Stage, Stop};
 
 const TWIN_PAUSE: Duration = Duration::from_millis(2);
 const POLL: Duration = Duration::from_millis(50);
 /// Beyond the first call's own timeout: it may have queued, and its gateway may have died.
 const GRACE: Duration = Duration::from_secs(10);
-
-/// An idempotency key as the ledger has it.
-pub fn recorded_key(principal: &str, key: &str) -> String {
-    sha256(format!("{principal}\0{key}").as_bytes())
-}
 
 /// `None` for a call that needs no `started` entry: a read without a key.
 pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<Likeness> {

@@ -1,9 +1,8 @@
 //! Every call ends here, however far it got: one ledger entry, one log line, one trace, one reply.
 
 use toolgate_adapter::crunch;
-use toolgate_output::fit_text;
-use toolgate_output::shorten_json;
-use toolgate_store::State;
+use toolgate_core::CallState;
+use toolgate_output::{fit_text, shorten_json};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::result::tool_error;
 use toolgate_wire::rpc::{
@@ -15,7 +14,7 @@ use toolgate_wire::{Era, Method};
 
 use super::shape::{Shaped, aside};
 use super::{Call, Reply, Settled, capture, observe};
-use crate::failure::{Code, Failure, Shown, Stage};
+use crate::failure::{Code, Ends, Failure, Shown, Stage};
 use crate::refusals::MAX_REFUSED_ARGUMENT_BYTES;
 
 /// An upstream's words can be of any length.
@@ -26,17 +25,24 @@ const MIN_MESSAGE_TOKENS: usize = 100;
 
 pub(super) async fn settle(mut call: Box<Call<'_>>, outcome: Result<Shaped, Failure>) -> Settled {
     conclude(&mut call, &outcome);
-    let (took_effect, succeeded) =
-        (call.entry.state == State::Succeeded, matches!(outcome, Ok(Shaped { error: None, .. })));
+    let (took_effect, succeeded) = (
+        call.entry.state == CallState::Succeeded,
+        matches!(outcome, Ok(Shaped { error: None, .. })),
+    );
     let reply = match outcome {
         Ok(Shaped { result, .. }) => Reply::Result(result),
         Err(failure) => explain(&call, &failure, within_budget(&call).await),
     };
     // Whatever the upstream has answered is what the same key gets again, an error too.
-    let has_run = call.entry.detail.attempts.iter().any(|attempt| attempt.outcome == "answered");
-    let is_answer = call.entry.code.as_deref() == Some("tool_error");
+    let has_run = call
+        .entry
+        .detail
+        .attempts
+        .iter()
+        .any(|attempt| attempt.outcome == toolgate_core::AttemptOutcome::Answered);
+    let is_answer = call.entry.code == Some(Code::ToolError);
     let is_final = took_effect
-        || (call.entry.state == State::Failed
+        || (call.entry.state == CallState::Failed
             && !call.entry.detail.safe_to_repeat
             && (is_answer || call.entry.detail.result_hash.is_some()));
     if let Reply::Result(result) = &reply
@@ -46,14 +52,14 @@ pub(super) async fn settle(mut call: Box<Call<'_>>, outcome: Result<Shaped, Fail
     {
         call.entry.result = Some(result.clone());
     }
-    let toolgate_store::Call { id, state, code, detail, .. } = &call.entry;
-    let awaits_approval = code.as_deref() == Some(Code::ApprovalRequired.as_str())
-        || (*state == State::Cancelled
+    let toolgate_core::CallRecord { id, state, code, detail, .. } = &call.entry;
+    let awaits_approval = *code == Some(Code::ApprovalRequired)
+        || (*state == CallState::Cancelled
             && detail.approval.as_ref().is_some_and(|request| request.decided_by.is_none()));
     let settled = Settled {
         id: id.clone(),
         state: *state,
-        code: code.clone(),
+        code: *code,
         output_problem: detail.output_problem.clone(),
         awaits_approval,
         is_replay: detail.replay_of.is_some(),
@@ -72,7 +78,7 @@ pub(super) async fn close(mut call: Box<Call<'_>>, outcome: &Result<Shaped, Fail
 
 fn conclude(call: &mut Call<'_>, outcome: &Result<Shaped, Failure>) {
     match outcome {
-        Ok(Shaped { error: None, .. }) => call.entry.state = State::Succeeded,
+        Ok(Shaped { error: None, .. }) => call.entry.state = CallState::Succeeded,
         Ok(Shaped { error: Some(words), .. }) => {
             note(call, &Stage::Dispatch.fails(Code::ToolError, words))
         }
@@ -87,8 +93,8 @@ fn note(call: &mut Call<'_>, failure: &Failure) {
         call.engine.note_store_fault(message.clone());
     }
     call.entry.state = failure.state;
-    call.entry.code = failure.code.map(|code| code.as_str().into());
-    call.entry.detail.stage = Some(failure.stage.as_str().into());
+    call.entry.code = failure.code;
+    call.entry.detail.stage = Some(failure.stage);
     call.entry.detail.message = Some(excerpt(&message, MAX_MESSAGE_BYTES).into_owned());
 }
 
@@ -157,11 +163,11 @@ fn explain(call: &Call<'_>, failure: &Failure, message: String) -> Reply {
     })
 }
 
-fn log(entry: &toolgate_store::Call) {
-    let toolgate_store::Call { id: call_id, run, tool, state, code, detail, .. } = entry;
-    let (code, error) = (code.as_deref(), detail.message.as_deref());
+fn log(entry: &toolgate_core::CallRecord) {
+    let toolgate_core::CallRecord { id: call_id, run, tool, state, code, detail, .. } = entry;
+    let (code, error) = (code.map(Code::as_str), detail.message.as_deref());
     let ms = detail.duration_us.map(|us| us as f64 / 1000.0);
-    if matches!(state, State::Failed | State::Uncertain) {
+    if matches!(state, CallState::Failed | CallState::Uncertain) {
         tracing::warn!(tool, code, ms, call_id, run, error, "call {}", state.as_str());
     } else {
         tracing::info!(tool, code, ms, call_id, run, error, "call {}", state.as_str());
@@ -171,7 +177,9 @@ fn log(entry: &toolgate_store::Call) {
 /// Shortens the entry of a call that got nowhere, and says whether there is room for it. Any other always fits.
 fn fits_among_refusals(call: &mut Call<'_>) -> bool {
     let entry = &mut call.entry;
-    if entry.step.is_some() || !entry.detail.attempts.is_empty() || entry.state == State::Succeeded
+    if entry.step.is_some()
+        || !entry.detail.attempts.is_empty()
+        || entry.state == CallState::Succeeded
     {
         return true;
     }
@@ -181,8 +189,7 @@ fn fits_among_refusals(call: &mut Call<'_>) -> bool {
         *json = crunch(json.len(), || shorten_json(json.trim(), MAX_REFUSED_ARGUMENT_BYTES));
     }
     // An overloaded or broken upstream is not the caller's doing.
-    let is_overload = entry.detail.stage.as_deref() == Some(Stage::Limit.as_str())
-        && entry.detail.limit.is_none();
+    let is_overload = entry.detail.stage == Some(Stage::Limit) && entry.detail.limit.is_none();
     is_overload || call.engine.refusals.has_room(&entry.principal, entry.weight())
 }
 
@@ -199,7 +206,8 @@ async fn write(mut call: Box<Call<'_>>, reply: Option<&Reply>) {
     }
     let Call { engine, entry, late, by_key: _by_key, by_hash: _by_hash, .. } = *call;
     log(&entry);
-    let (ledger, late) = (&engine.store.ledger, late.filter(|_| entry.state == State::Uncertain));
+    let (ledger, late) =
+        (&engine.store.ledger, late.filter(|_| entry.state == CallState::Uncertain));
     if entry.step.is_some() && ledger.outage().is_none() {
         // A caller who has seen a write's answer should never find it `uncertain` after a crash.
         // If this fails the entry stays queued, and the answer is still owed.

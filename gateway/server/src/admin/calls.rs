@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 
 use http::StatusCode;
 use serde_json::json;
-use toolgate_store::{Call, Filter, LedgerReader, Resolution, Settlement, State, parse_time};
+use toolgate_core::{CallRecord, CallState, Resolution};
+use toolgate_store::{Filter, LedgerReader, Settlement, parse_time};
 use toolgate_telemetry::{call_of_trace, step_json};
 use toolgate_wire::text::excerpt;
 use ulid::Ulid;
@@ -41,7 +42,7 @@ impl Admin {
             let mut page = Vec::new();
             let ControlFlow::Continue(()) =
                 ledger.each_match::<Infallible>(&filter, Some(limit + 1), |call| {
-                    page.push(step_json(&Call { arguments: None, ..call }));
+                    page.push(step_json(&CallRecord { arguments: None, ..call }));
                     ControlFlow::Continue(())
                 })?;
             let has_more = page.len() > limit as usize;
@@ -73,8 +74,8 @@ impl Admin {
     ) -> Answer {
         let state = outcome
             .as_deref()
-            .and_then(State::parse)
-            .filter(|state| matches!(state, State::Succeeded | State::Failed));
+            .and_then(CallState::parse)
+            .filter(|state| matches!(state, CallState::Succeeded | CallState::Failed));
         let state = state.ok_or_else(|| bad_request("`as` must be `succeeded` or `failed`"))?;
         let secrets = &self.engine.snapshot().config.secrets;
         let note = note
@@ -102,7 +103,7 @@ impl Admin {
     }
 }
 
-fn find(ledger: &LedgerReader, id: &str) -> Result<Call, Problem> {
+fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, Problem> {
     let id = call_of_trace(id).unwrap_or_else(|| id.to_uppercase());
     ledger.call(&id)?.ok_or_else(|| not_found("The ledger has no such call"))
 }
@@ -129,9 +130,10 @@ fn read_filter(query: &str) -> Result<(Filter, u32), Problem> {
             "tool" => filter.tool = Some(value.into()),
             "code" => filter.codes = words.take(32).collect(),
             "state" => {
-                let states = words.take(32).map(|word| State::parse(&word)).collect::<Option<_>>();
+                let states =
+                    words.take(32).map(|word| CallState::parse(&word)).collect::<Option<_>>();
                 filter.states = states.ok_or_else(|| {
-                    unusable(&format!("use {}", State::ALL.map(State::as_str).join(", ")))
+                    unusable(&format!("use {}", CallState::ALL.map(CallState::as_str).join(", ")))
                 })?;
             }
             "limit" => {

@@ -2,8 +2,7 @@
 
 use http::StatusCode;
 use serde_json::json;
-use toolgate_engine::PrincipalName;
-use toolgate_engine::SUSPENSION_DELAY;
+use toolgate_engine::{PrincipalName, SUSPENSION_DELAY};
 use toolgate_store::{NotRuled, Reach, Ruling, Suspension, Target};
 
 use super::Admin;

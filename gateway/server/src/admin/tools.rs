@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use toolgate_catalog::{Change, FieldChange, Finding, LockFile, Tool, word_diff};
 use toolgate_config::LOCAL_PRINCIPAL;
+use toolgate_core::Event;
 use toolgate_engine::Supposed;
 use toolgate_policy::Principal;
-use toolgate_store::Event;
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::text::excerpt;

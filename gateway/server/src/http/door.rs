@@ -1,8 +1,7 @@
 //! From a request's credential to who sent it, for both listeners. What opens one never opens the other.
 
 use std::net::IpAddr;
-use std::sync::Arc;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
@@ -10,10 +9,11 @@ use http::header::AUTHORIZATION;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use serde_json::json;
-use toolgate_config::{Digest, Gateway, Identity, LOCAL_PRINCIPAL, Proof, Role};
+use toolgate_config::{Gateway, LOCAL_PRINCIPAL, Role};
+use toolgate_core::{Digest, Event, Identity, Proof};
 use toolgate_engine::Engine;
 use toolgate_oauth::{Invalid, Verified, Verifier};
-use toolgate_store::{Event, StoreError};
+use toolgate_store::StoreError;
 
 use super::throttle::Throttle;
 

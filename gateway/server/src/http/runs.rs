@@ -7,7 +7,7 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 use toolgate_agent::{Job, Model, NotRun};
-use toolgate_config::Identity;
+use toolgate_core::Identity;
 use toolgate_wire::call::{Defect, is_run_name};
 use toolgate_wire::headers;
 use toolgate_wire::json::Object;

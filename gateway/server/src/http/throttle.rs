@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use toolgate_config::Digest;
+use toolgate_core::Digest;
 
 pub const WINDOW: Duration = Duration::from_secs(60);
 const MAX_FAILURES: usize = 20;

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
+use toolgate_core::Event;
 use toolgate_policy::Approver;
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;
 use ulid::Ulid;
 
 use super::{Outcome, Tables};
+use crate::StoreError;
 use crate::sql::Row;
-use crate::{Event, StoreError, time};
 
 const MAX_OPEN_PER_PRINCIPAL: usize = 200;
 const MAX_OPEN_BYTES_PER_PRINCIPAL: i64 = 16 << 20;
@@ -252,8 +253,8 @@ fn read(row: &Row<'_>) -> Outcome<Approval> {
         id: row.get(0)?,
         ask,
         nonce: row.get(9)?,
-        requested_at: time(row.get(10)?),
-        expires_at: time(row.get(11)?),
+        requested_at: toolgate_core::from_micros(row.get(10)?),
+        expires_at: toolgate_core::from_micros(row.get(11)?),
         ruling: Ruling::ALL.into_iter().find(|known| Some(known.as_str()) == ruling.as_deref()),
         decided_by: row.get(13)?,
         by_user: row.get(14)?,

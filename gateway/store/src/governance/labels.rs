@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use toolgate_core::micros;
 use toolgate_policy::Labels;
 
 use super::{Outcome, Tables};
-use crate::micros;
 
 /// After the label was last gathered. A run's last as long as a session can.
 const RUN_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);

@@ -24,13 +24,15 @@ pub use shown::Shown;
 pub use suspensions::{Stopped, Suspension, Target};
 use tokio::sync::Mutex;
 
+use toolgate_core::micros;
+
+use crate::StoreError;
 use crate::database::{self, BUSY_TIMEOUT, GOVERNANCE};
 use crate::error::Outcome;
 use crate::folder::StateFolder;
 use crate::postgres::Postgres;
 use crate::sql::Db;
 use crate::witness::Database;
-use crate::{StoreError, micros};
 
 #[derive(Debug, Clone)]
 pub struct Governance(Home);

@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, params_from_iter};
+use toolgate_core::{CallRecord, CallState, Event, micros};
 
 use super::chain::{HASHED_COLUMNS, Hash, link};
 use super::postgres::Draft;
-use super::{Call, Event, State, lookup, repeats};
+use super::{lookup, repeats};
 use crate::error::Outcome;
-use crate::micros;
 use crate::sql::Db;
 
 /// Lives inside one write transaction, which is what keeps other processes off its chain's end.
@@ -47,7 +47,7 @@ impl<'a> Appender<'a> {
     }
 
     /// A call that has its `step` already was `started` before, and this entry settles it.
-    pub fn append(&mut self, call: &Call, step: i64) -> Outcome<()> {
+    pub fn append(&mut self, call: &CallRecord, step: i64) -> Outcome<()> {
         let detail = call.detail.to_json();
         let columns = [
             ValueRef::Integer(self.seq + 1),
@@ -62,7 +62,7 @@ impl<'a> Appender<'a> {
             call.client.as_deref().into(),
             call.tool.as_str().into(),
             call.state.as_str().into(),
-            call.code.as_deref().into(),
+            call.code.map(toolgate_core::Code::as_str).into(),
             call.arguments.as_deref().filter(|_| call.step.is_none()).into(),
             detail.as_str().into(),
         ];
@@ -84,7 +84,7 @@ impl<'a> Appender<'a> {
     fn insert(
         &mut self,
         columns: [ValueRef<'_>; HASHED_COLUMNS],
-        call: Option<&Call>,
+        call: Option<&CallRecord>,
     ) -> Outcome<()> {
         (self.seq, self.hash) = (self.seq + 1, link(&self.hash, columns));
         let row = columns.into_iter().chain([ValueRef::Blob(&self.hash)]);
@@ -96,16 +96,16 @@ impl<'a> Appender<'a> {
             }
         };
         match call {
-            Some(Call { state: State::Started, id, .. }) => {
+            Some(CallRecord { state: CallState::Started, id, .. }) => {
                 self.db.run("INSERT INTO open_calls VALUES (?1, ?2)", &[id, &self.owner]).map(drop)
             }
-            Some(Call { step: Some(_), id, .. }) => close_call(self.db, id),
+            Some(CallRecord { step: Some(_), id, .. }) => close_call(self.db, id),
             _ => Ok(()),
         }
     }
 
     /// As it stands after what has been appended.
-    pub fn find(&mut self, id: &str) -> Outcome<Option<Call>> {
+    pub fn find(&mut self, id: &str) -> Outcome<Option<CallRecord>> {
         if let Sink::Postgres(draft) = &mut self.sink {
             draft.flush(self.seq, &self.hash)?;
         }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use rusqlite::types::Value;
+use toolgate_core::CallRecord;
 
 use super::append::Appender;
 use super::queue::{Pending, Record};
-use super::{Call, Likeness, repeats, settlement};
+use super::{Likeness, repeats, settlement};
 use crate::error::Outcome;
 use crate::postgres::read_cell;
 use crate::sql::Db;
@@ -103,7 +104,7 @@ impl<'a> Runs<'a> {
         Ok(Self(runs))
     }
 
-    fn next_step(&mut self, call: &'a Call) -> i64 {
+    fn next_step(&mut self, call: &'a CallRecord) -> i64 {
         let steps = self.0.entry((&call.principal, &call.run)).or_default();
         steps.unused -= 1;
         steps.last_reserved - steps.unused

@@ -1,33 +1,11 @@
-//! What happens to the gateway, as opposed to through it: reloads, drift, suspensions and rulings.
+//! Appends to the ledger from outside the path of a call.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use serde_json::Value;
-use ulid::Ulid;
+use toolgate_core::Event;
 
 use super::Settlement;
 use super::queue::{Queue, Record};
-
-#[derive(Debug, Clone)]
-pub struct Event {
-    pub id: String,
-    pub at: SystemTime,
-    pub name: String,
-    /// A JSON object.
-    pub detail: Value,
-}
-
-impl Event {
-    pub fn now(name: &str, detail: Value) -> Self {
-        Self {
-            id: Ulid::generate().to_string(),
-            at: SystemTime::now(),
-            name: name.to_owned(),
-            detail,
-        }
-    }
-}
 
 /// A handle on the ledger for what happens outside the path of a call.
 #[derive(Debug, Clone)]

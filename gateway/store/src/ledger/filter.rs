@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rusqlite::types::Value;
 use ulid::Ulid;
 
-use super::State;
+use toolgate_core::CallState;
 
 /// A call must match all that is set.
 #[derive(Debug, Clone, Default)]
@@ -18,7 +18,7 @@ pub struct Filter {
     pub principal: Option<String>,
     /// A name or a glob.
     pub tool: Option<String>,
-    pub states: Vec<State>,
+    pub states: Vec<CallState>,
     pub codes: Vec<String>,
 }
 
@@ -38,8 +38,9 @@ pub fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
 impl Filter {
     /// Ids begin with their call's time.
     pub(super) fn ids(&self) -> (String, String) {
-        let at =
-            |time| Ulid::from_parts((crate::micros(time) / 1000).unsigned_abs(), 0).to_string();
+        let at = |time| {
+            Ulid::from_parts((toolgate_core::micros(time) / 1000).unsigned_abs(), 0).to_string()
+        };
         let ends = self.until.map(at).into_iter().chain(self.before.clone());
         (self.since.map(at).unwrap_or_default(), ends.min().unwrap_or_else(|| "~".into()))
     }

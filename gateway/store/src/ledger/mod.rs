@@ -5,9 +5,9 @@
 
 mod append;
 mod batch;
-mod call;
 mod chain;
 mod event;
+mod excerpt;
 mod filter;
 mod head;
 mod lookup;
@@ -27,10 +27,8 @@ mod writer;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-pub use call::{
-    Approved, Asked, Attempt, Audited, Call, Compensation, Detail, Resolution, State, Trace,
-};
-pub use event::{Event, EventLog};
+pub use event::EventLog;
+pub(crate) use excerpt::DetailExcerpt;
 pub use filter::{Filter, parse_time};
 pub use head::{Head, Mark};
 use parking_lot::Mutex;
@@ -42,6 +40,7 @@ pub(crate) use repeats::precedent;
 pub use repeats::{Likeness, Precedent};
 pub use settlement::{LateAnswer, Settlement};
 pub(crate) use sqlite::is_replaced;
+use toolgate_core::{CallRecord, Event};
 pub(crate) use verify::verify_first_chain;
 pub use verify::{Flaw, Verification};
 use writer::{Journal, Writer};
@@ -102,13 +101,13 @@ impl Ledger {
 
     /// Queues an admitted call's entry, which is on disk a few milliseconds later. During an
     /// outage it is kept until it can be written.
-    pub fn append(&self, call: Call) {
+    pub fn append(&self, call: CallRecord) {
         self.queue.push(Record::Call(call), None);
     }
 
     /// Like [`append`](Self::append), for a call that was never admitted. It is dropped, with an
     /// error, only when an outage has filled the queue.
-    pub async fn append_unadmitted(&self, call: Call) -> Result<(), Unavailable> {
+    pub async fn append_unadmitted(&self, call: CallRecord) -> Result<(), Unavailable> {
         self.queue.room().await?;
         self.append(call);
         Ok(())
@@ -124,12 +123,16 @@ impl Ledger {
 
     /// Returns the call's step once its `started` entry is on disk, or `None` if it has a
     /// [`Precedent`]. If that or anything else stops it, the entry is forgotten.
-    pub async fn start(&self, call: Call, likeness: Likeness) -> Result<Option<i64>, Unavailable> {
+    pub async fn start(
+        &self,
+        call: CallRecord,
+        likeness: Likeness,
+    ) -> Result<Option<i64>, Unavailable> {
         self.wait_for(Record::Start(call, likeness)).await
     }
 
     /// Returns once the entry is on disk. If that fails, it is kept until it can be written.
-    pub async fn commit(&self, call: Call) -> Result<(), Unavailable> {
+    pub async fn commit(&self, call: CallRecord) -> Result<(), Unavailable> {
         self.wait_for(Record::Call(call)).await.map(drop)
     }
 

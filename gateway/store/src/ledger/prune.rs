@@ -5,14 +5,15 @@ use std::ops::RangeInclusive;
 use std::time::{Instant, SystemTime};
 
 use serde_json::{Value, json};
+use toolgate_core::{Event, micros};
 use ulid::Ulid;
 
 use super::append::Appender;
 use super::sqlite::blocks;
-use super::{Event, Head, Mark, Progress, Verification, chain};
+use super::{Head, Mark, Progress, Verification, chain};
+use crate::StoreError;
 use crate::error::Outcome;
 use crate::sql::Db;
-use crate::{StoreError, micros};
 
 #[derive(Debug, Default)]
 pub struct Pruned {

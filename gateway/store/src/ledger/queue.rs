@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
+use toolgate_core::{CallRecord, CallState, Event};
 
-use super::{Call, Event, Likeness, Settlement, State};
+use super::{Likeness, Settlement};
 use crate::StoreError;
 
 const MAX_BYTES: usize = 32 << 20;
@@ -34,19 +35,19 @@ pub type Waiter = oneshot::Sender<Result<Option<i64>, Unavailable>>;
 
 #[derive(Debug)]
 pub enum Record {
-    Call(Call),
-    Start(Call, Likeness),
+    Call(CallRecord),
+    Start(CallRecord, Likeness),
     Event(Event),
     Settlement(Settlement),
 }
 
 impl Record {
-    pub fn as_call(&self) -> Option<&Call> {
+    pub fn as_call(&self) -> Option<&CallRecord> {
         if let Self::Call(call) | Self::Start(call, _) = self { Some(call) } else { None }
     }
 
     fn weight(&self) -> usize {
-        self.as_call().map_or(4096, Call::weight)
+        self.as_call().map_or(4096, CallRecord::weight)
     }
 }
 
@@ -175,7 +176,7 @@ impl Queue {
             let _ = waiter.send(Err(outage.clone()));
         }
         batch.retain(|pending| {
-            pending.record.as_call().is_none_or(|call| call.state != State::Started)
+            pending.record.as_call().is_none_or(|call| call.state != CallState::Started)
         });
         inner.since = inner
             .in_hand

@@ -5,14 +5,15 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use toolgate_config::Gateway;
+use toolgate_core::{CallRecord, CallState, Event};
 use ulid::Ulid;
 
 use super::append::Appender;
 use super::chain::{self, PAGE};
 use super::lookup::{SELECT, find_call, read_call};
 use super::{
-    Call, Event, Filter, Head, Mark, Progress, Pruned, Settlement, State, Verification, postgres,
-    prune, settlement, sqlite, tally, verify,
+    Filter, Head, Mark, Progress, Pruned, Settlement, Verification, postgres, prune, settlement,
+    sqlite, tally, verify,
 };
 use crate::error::Outcome;
 use crate::folder::StateFolder;
@@ -86,7 +87,7 @@ impl LedgerReader {
     pub fn each_call<B>(
         &mut self,
         limit: Option<u32>,
-        visit: impl FnMut(Call) -> ControlFlow<B>,
+        visit: impl FnMut(CallRecord) -> ControlFlow<B>,
     ) -> Outcome<ControlFlow<B>> {
         self.each_match(&Filter::default(), limit, visit)
     }
@@ -96,7 +97,7 @@ impl LedgerReader {
         &self,
         filter: &Filter,
         limit: Option<u32>,
-        mut visit: impl FnMut(Call) -> ControlFlow<B>,
+        mut visit: impl FnMut(CallRecord) -> ControlFlow<B>,
     ) -> Outcome<ControlFlow<B>> {
         let _snapshot = self.db().snapshot()?;
         match self.db() {
@@ -110,7 +111,7 @@ impl LedgerReader {
         &self,
         filter: &Filter,
         limit: Option<u32>,
-        visit: impl FnMut(Call) -> ControlFlow<B>,
+        visit: impl FnMut(CallRecord) -> ControlFlow<B>,
     ) -> Outcome<ControlFlow<B, Head>> {
         let (_snapshot, head) = (self.db().snapshot()?, self.head()?);
         Ok(self.each_match(filter, limit, visit)?.map_continue(|()| head))
@@ -121,7 +122,7 @@ impl LedgerReader {
         &self,
         filter: &Filter,
         after: &Head,
-        mut visit: impl FnMut(Call) -> ControlFlow<B>,
+        mut visit: impl FnMut(CallRecord) -> ControlFlow<B>,
     ) -> Outcome<ControlFlow<B, Head>> {
         let db = self.db();
         let (_snapshot, head) = (db.snapshot()?, self.head()?);
@@ -181,7 +182,7 @@ impl LedgerReader {
         prune::prune(self.db(), before, by, progress)
     }
 
-    pub fn call(&self, id: &str) -> Outcome<Option<Call>> {
+    pub fn call(&self, id: &str) -> Outcome<Option<CallRecord>> {
         find_call(self.db(), id)
     }
 
@@ -203,11 +204,11 @@ impl LedgerReader {
     pub fn each_change<B>(
         &self,
         run: &str,
-        mut visit: impl FnMut(Call) -> ControlFlow<B>,
+        mut visit: impl FnMut(CallRecord) -> ControlFlow<B>,
     ) -> Outcome<ControlFlow<B>> {
-        let is_change = |call: &Call| {
-            call.state != State::Refused
-                && call.detail.effect.as_ref().is_some_and(|effect| effect != "read")
+        let is_change = |call: &CallRecord| {
+            call.state != CallState::Refused
+                && call.detail.effect.is_some_and(|effect| effect != toolgate_policy::Effect::Read)
         };
         let filter = Filter { run: Some(run.into()), ..Filter::default() };
         self.each_match(&filter, None, |call| {
@@ -232,7 +233,12 @@ impl LedgerReader {
         );
         let mut events = self.db().rows(&sql, &[&limit], |row| {
             let detail = serde_json::from_str(&row.get::<String>(3)?).unwrap_or_default();
-            Ok(Event { id: row.get(0)?, at: crate::time(row.get(1)?), name: row.get(2)?, detail })
+            Ok(Event {
+                id: row.get(0)?,
+                at: toolgate_core::from_micros(row.get(1)?),
+                name: row.get(2)?,
+                detail,
+            })
         })?;
         events.reverse();
         Ok(events)
@@ -263,8 +269,8 @@ impl LedgerReader {
 }
 
 pub(super) fn visit_all<B>(
-    calls: impl Iterator<Item = Outcome<Call>>,
-    visit: &mut impl FnMut(Call) -> ControlFlow<B>,
+    calls: impl Iterator<Item = Outcome<CallRecord>>,
+    visit: &mut impl FnMut(CallRecord) -> ControlFlow<B>,
 ) -> Outcome<ControlFlow<B>> {
     for call in calls {
         if let ControlFlow::Break(value) = visit(call?) {

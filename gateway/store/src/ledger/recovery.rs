@@ -1,6 +1,7 @@
 //! A call that was `started` when its process died may or may not have happened.
 
-use super::State;
+use toolgate_core::{CallState, Code, Stage};
+
 use super::append::{Appender, close_call};
 use crate::error::Outcome;
 
@@ -12,14 +13,15 @@ pub fn settle_calls_of(dead: &str, mut appender: Appender<'_>) -> Outcome<()> {
     for id in
         appender.db.column::<String>("SELECT id FROM open_calls WHERE owner = ?1", &[&dead])?
     {
-        let Some(mut call) = appender.find(&id)?.filter(|call| call.state == State::Started) else {
+        let Some(mut call) = appender.find(&id)?.filter(|call| call.state == CallState::Started)
+        else {
             close_call(appender.db, &id)?;
             continue;
         };
         // A read is `started` only for the sake of its idempotency key.
-        let (state, code) = match call.detail.effect.as_deref() {
-            Some("read") => (State::Failed, "upstream_unavailable"),
-            _ => (State::Uncertain, "outcome_uncertain"),
+        let (state, code) = match call.detail.effect {
+            Some(toolgate_policy::Effect::Read) => (CallState::Failed, Code::UpstreamUnavailable),
+            _ => (CallState::Uncertain, Code::OutcomeUncertain),
         };
         tracing::warn!(
             call_id = id,
@@ -28,8 +30,8 @@ pub fn settle_calls_of(dead: &str, mut appender: Appender<'_>) -> Outcome<()> {
             "{}: {MESSAGE}",
             state.as_str()
         );
-        (call.state, call.code) = (state, Some(code.into()));
-        call.detail.stage = Some("dispatch".into());
+        (call.state, call.code) = (state, Some(code));
+        call.detail.stage = Some(Stage::Dispatch);
         call.detail.message = Some(MESSAGE.into());
         appender.append(&call, call.step.unwrap_or_default())?;
     }

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use super::{Call, State};
+use toolgate_core::{CallRecord, CallState};
+
 use crate::error::Outcome;
 use crate::sql::{Db, Row};
 
@@ -46,11 +47,11 @@ pub fn precedent(
     if let Some(key) = key {
         let sql = "SELECT id, call_hash = ?2, state, result, fallback FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3";
         let read = |row: &Row<'_>| {
-            Ok(match (row.get(0)?, row.get(1)?, State::parse(&row.get::<String>(2)?)) {
+            Ok(match (row.get(0)?, row.get(1)?, CallState::parse(&row.get::<String>(2)?)) {
                 (id, false, _) => Precedent::OtherArguments(id),
-                (_, _, Some(State::Started)) => Precedent::Running,
+                (_, _, Some(CallState::Started)) => Precedent::Running,
                 // A key promises one run for as long as it lasts, however long ago the doubt arose.
-                (id, _, Some(State::Uncertain)) => Precedent::Uncertain(id),
+                (id, _, Some(CallState::Uncertain)) => Precedent::Uncertain(id),
                 (id, ..) => Precedent::Done { id, result: row.get(3)?, answered_by: row.get(4)? },
             })
         };
@@ -75,14 +76,14 @@ pub fn precedent(
 }
 
 /// What its repeats are known by. `None` if it is safe to repeat.
-pub fn fingerprint(call: &Call) -> Option<&String> {
+pub fn fingerprint(call: &CallRecord) -> Option<&String> {
     call.detail.call_hash.as_ref().filter(|_| !call.detail.safe_to_repeat)
 }
 
 /// Follows an entry of `call`.
-pub fn track(db: Db<'_>, call: &Call, now: i64) -> Outcome<()> {
-    let Call { id, state, detail, result, .. } = call;
-    if *state == State::Uncertain {
+pub fn track(db: Db<'_>, call: &CallRecord, now: i64) -> Outcome<()> {
+    let CallRecord { id, state, detail, result, .. } = call;
+    if *state == CallState::Uncertain {
         let root = detail.fallback_for.as_ref().unwrap_or(id);
         db.run(
             "INSERT INTO doubts VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING",
@@ -91,16 +92,16 @@ pub fn track(db: Db<'_>, call: &Call, now: i64) -> Outcome<()> {
     }
     let Some(key) = &detail.idempotency_key else { return Ok(()) };
     let holds_key = match state {
-        State::Started => {
+        CallState::Started => {
             let claim = "INSERT INTO idempotency_keys VALUES (?1, ?2, ?3, 'started', NULL, NULL, ?4) ON CONFLICT (key) DO UPDATE
                          SET call_hash = ?2, id = ?3, state = 'started', result = NULL, fallback = NULL, expires_at = ?4";
             return db
                 .run(claim, &[&key, &detail.call_hash, &id, &(now + KEY_LIFETIME_MICROS)])
                 .map(drop);
         }
-        State::Uncertain => !detail.safe_to_repeat,
-        State::Succeeded => true,
-        State::Failed | State::Refused | State::Cancelled => result.is_some(),
+        CallState::Uncertain => !detail.safe_to_repeat,
+        CallState::Succeeded => true,
+        CallState::Failed | CallState::Refused | CallState::Cancelled => result.is_some(),
     };
     if !holds_key {
         return release_key(db, key, id);

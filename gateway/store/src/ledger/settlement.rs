@@ -1,14 +1,16 @@
 //! The end of a doubt: a person's word, or the upstream's late answer. It is a further entry.
 
+use toolgate_core::{CallState, Compensation, Resolution};
+
 use super::append::Appender;
-use super::{Compensation, Resolution, State, repeats};
+use super::repeats;
 use crate::error::Outcome;
 
 #[derive(Debug)]
 pub struct Settlement {
     pub id: String,
     /// `Succeeded` or `Failed`.
-    pub state: State,
+    pub state: CallState,
     pub resolution: Resolution,
     pub answer: Option<LateAnswer>,
 }
@@ -32,7 +34,8 @@ pub fn apply(appender: &mut Appender<'_>, settlement: &Settlement) -> Outcome<Ve
             continue;
         };
         (call.state, call.detail.resolution) = (*state, Some(resolution.clone()));
-        call.code = (*state == State::Failed && answer.is_some()).then(|| "tool_error".into());
+        call.code = (*state == CallState::Failed && answer.is_some())
+            .then_some(toolgate_core::Code::ToolError);
         if let Some(LateAnswer { result, compensation }) = answer {
             call.detail.result_bytes = Some(result.len());
             call.detail.result_hash = Some(toolgate_wire::digest::sha256(result.as_bytes()));

@@ -5,15 +5,20 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use toolgate_core::{CallState, micros};
 
-use super::{State, postgres, sqlite};
+use super::{postgres, sqlite};
 use crate::error::Outcome;
-use crate::micros;
 use crate::sql::Db;
 
 const MINUTE: i64 = 60_000_000;
-const ENDS: [State; 5] =
-    [State::Succeeded, State::Refused, State::Failed, State::Cancelled, State::Uncertain];
+const ENDS: [CallState; 5] = [
+    CallState::Succeeded,
+    CallState::Refused,
+    CallState::Failed,
+    CallState::Cancelled,
+    CallState::Uncertain,
+];
 /// Durations are counted in this many classes for each doubling, so a percentile is within 5%.
 pub const CLASSES: f64 = 8.0;
 const BUCKETS: i64 = 60;
@@ -89,7 +94,7 @@ pub fn overview(db: Db<'_>, window: Duration) -> Outcome<Value> {
         add(&mut buckets, ((minute - first) / step).min(BUCKETS - 1), *counts)
     });
     let buckets = buckets.into_iter().map(|(index, [succeeded, refused, failed, cancelled, uncertain, us])| {
-        let at = humantime::format_rfc3339_seconds(crate::time((first + index * step) * MINUTE)).to_string();
+        let at = humantime::format_rfc3339_seconds(toolgate_core::from_micros((first + index * step) * MINUTE)).to_string();
         let mean = us.checked_div(succeeded + refused + failed + cancelled + uncertain);
         json!({ "at": at, "succeeded": succeeded, "refused": refused, "failed": failed, "cancelled": cancelled, "uncertain": uncertain, "mean_us": mean })
     });

@@ -9,7 +9,8 @@ use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolgate_adapter::{Delegation, UpstreamError};
-use toolgate_config::{Grant, HttpEndpoint, OAuth, Secrets};
+use toolgate_config::{Grant, HttpEndpoint, OAuth};
+use toolgate_core::Secrets;
 use url::Url;
 
 use crate::discovery::{self, Issuer};

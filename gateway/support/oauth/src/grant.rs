@@ -9,7 +9,7 @@ use http::{HeaderValue, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_adapter::UpstreamError;
-use toolgate_config::Secrets;
+use toolgate_core::Secrets;
 use toolgate_wire::text::percent_encode;
 use url::Url;
 use url::form_urlencoded::Serializer;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 use toolgate_adapter::UpstreamError;
-use toolgate_config::Provider;
+use toolgate_core::Provider;
 use url::Url;
 
 use crate::discovery;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, Validation};
 use serde_json::Value;
-use toolgate_config::{BearerToken, Provider};
+use toolgate_core::{BearerToken, Provider};
 
 use crate::jwks::{self, KeySet};
 

@@ -10,10 +10,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolgate_catalog::{
-    Catalog, Drift, Lock, LockFile, Reason, lint_handoffs, lint_namespace, lint_policy,
-    pinned_tools,
+    Catalog, Drift, Lock, LockError, LockFile, PinMemory, Reason, lint_handoffs, lint_namespace,
+    lint_policy, pinned_tools,
 };
-use toolgate_catalog::{LockError, PinMemory};
 use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_policy::Trust;
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use toolgate_adapter::UpstreamError;
 use toolgate_catalog::Listing;
-use toolgate_config::{Endpoint, HttpEndpoint, Namespace, Program, Secrets, Source, Spec};
+use toolgate_config::{Endpoint, HttpEndpoint, Namespace, Program, Source, Spec};
+use toolgate_core::Secrets;
 use toolgate_engine::{crunch, fetch_listing};
 use toolgate_http::{DialStep, Dialer};
 

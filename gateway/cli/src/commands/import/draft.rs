@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolgate_config::{Gateway, is_credential_name};
+use toolgate_config::Gateway;
+use toolgate_core::is_credential_name;
 use toolgate_wire::json::quote;
 
 use super::{carry, secrets};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use toolgate_config::is_credential_name;
+use toolgate_core::is_credential_name;
 use toolgate_output::detect;
 use toolgate_policy::Detector;
 

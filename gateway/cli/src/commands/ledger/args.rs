@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Subcommand, ValueEnum};
-use toolgate_store::{Filter, State, parse_time};
+use toolgate_core::CallState;
+use toolgate_store::{Filter, parse_time};
 
 use crate::args::{Format, Operator};
 
@@ -71,8 +72,8 @@ pub struct FilterArgs {
     tool: Option<String>,
     /// One or more, with commas
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(State::ALL.map(State::as_str)).try_map(|word| State::parse(&word).ok_or("unknown")))]
-    state: Vec<State>,
+    #[arg(value_parser = PossibleValuesParser::new(CallState::ALL.map(CallState::as_str)).try_map(|word| CallState::parse(&word).ok_or("unknown")))]
+    state: Vec<CallState>,
     /// One or more error codes, with commas
     #[arg(long, value_delimiter = ',')]
     code: Vec<String>,

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use toolgate_config::{Config, LOCAL_PRINCIPAL};
-use toolgate_store::{Call, Compensation, LedgerReader, State};
+use toolgate_core::{CallRecord, CallState, Compensation};
+use toolgate_store::LedgerReader;
 use toolgate_wire::json::{Object, quote};
 use toolgate_wire::text::{printable, visible_json};
 
@@ -24,12 +25,12 @@ pub fn print(
         stood_in_for.extend(
             call.detail
                 .fallback_for
-                .filter(|_| !matches!(call.state, State::Failed | State::Cancelled)),
+                .filter(|_| !matches!(call.state, CallState::Failed | CallState::Cancelled)),
         );
         undone.extend(
             call.detail
                 .compensates
-                .filter(|_| call.state == State::Succeeded)
+                .filter(|_| call.state == CallState::Succeeded)
                 .map(|first| (first, call.id)),
         );
         ControlFlow::Continue(())
@@ -41,8 +42,8 @@ pub fn print(
             && !stood_in_for.contains(&call.id)
             && call.detail.replay_of.is_none();
         match call.state {
-            State::Succeeded if is_own => made += 1,
-            State::Uncertain | State::Started if is_own => uncertain += 1,
+            CallState::Succeeded if is_own => made += 1,
+            CallState::Uncertain | CallState::Started if is_own => uncertain += 1,
             _ => return ControlFlow::Continue(()),
         }
         let undone_by = undone.get(&call.id).map(String::as_str);
@@ -65,7 +66,7 @@ pub fn print(
     Ok(())
 }
 
-fn print_json(out: &mut impl Write, call: &Call, undone_by: Option<&str>) -> io::Result<()> {
+fn print_json(out: &mut impl Write, call: &CallRecord, undone_by: Option<&str>) -> io::Result<()> {
     let (json, mut line) = (call.to_json(), toolgate_wire::json::ObjectWriter::default());
     line.extend(Object::parse(&json).unwrap_or_default().members());
     writeln!(
@@ -78,7 +79,7 @@ fn print_json(out: &mut impl Write, call: &Call, undone_by: Option<&str>) -> io:
 fn print_one(
     out: &mut impl Write,
     config: &Config,
-    call: &Call,
+    call: &CallRecord,
     undone_by: Option<&str>,
 ) -> io::Result<()> {
     writeln!(out, "{}  {}  {}", call.id, printable(&call.tool), call.state.as_str())?;
@@ -87,7 +88,7 @@ fn print_one(
         "  arguments  {}",
         toolgate_wire::text::excerpt(&visible_json(call.arguments.as_deref().unwrap_or("{}")), 500)
     )?;
-    if call.state == State::Uncertain {
+    if call.state == CallState::Uncertain {
         writeln!(out, "  check it   toolgate ledger resolve {} --as succeeded|failed", call.id)?;
     }
     match (&call.detail.compensates, undone_by, &call.detail.compensation) {
@@ -102,7 +103,7 @@ fn print_one(
 fn print_compensation(
     out: &mut impl Write,
     config: &Config,
-    call: &Call,
+    call: &CallRecord,
     Compensation { tool, arguments, missing }: &Compensation,
 ) -> io::Result<()> {
     let word = |text: &str| shell_word(&printable(text));

@@ -6,7 +6,9 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use toolgate_config::Config;
-use toolgate_store::{Call, Filter};
+use toolgate_core::{CallRecord, Code, Stage};
+use toolgate_policy::{Action, Effect};
+use toolgate_store::Filter;
 
 use super::args::{ExportArgs, ExportKind};
 use super::list::outcome;
@@ -77,7 +79,7 @@ fn write(
 ) -> Result<usize, Error> {
     let (ledger, mut progress, mut calls) =
         (open_for_queries(config)?, Progress::new("Exporting"), 0);
-    let mut each = |print: &mut dyn FnMut(Call) -> io::Result<()>| {
+    let mut each = |print: &mut dyn FnMut(CallRecord) -> io::Result<()>| {
         let Some(ledger) = &ledger else { return Ok::<_, Error>(()) };
         let visit = until_error(|call| {
             calls += 1;
@@ -105,12 +107,13 @@ fn write(
     Ok(out.flush().map(|()| calls)?)
 }
 
-fn cells(call: &Call) -> [Cow<'_, str>; 17] {
+fn cells(call: &CallRecord) -> [Cow<'_, str>; 17] {
     fn text(text: &Option<impl AsRef<str>>) -> Cow<'_, str> {
         text.as_ref().map_or("", AsRef::as_ref).into()
     }
-    let (detail, number) =
-        (&call.detail, |number: Option<String>| number.unwrap_or_default().into());
+    let detail = &call.detail;
+    let number = |number: Option<String>| number.unwrap_or_default().into();
+    let word = |word: Option<&'static str>| word.unwrap_or_default().into();
     [
         (&call.id).into(),
         humantime::format_rfc3339_micros(call.started_at).to_string().into(),
@@ -120,11 +123,11 @@ fn cells(call: &Call) -> [Cow<'_, str>; 17] {
         text(&call.client),
         (&call.tool).into(),
         call.state.as_str().into(),
-        text(&call.code),
-        text(&detail.effect),
-        text(&detail.decision),
+        word(call.code.map(Code::as_str)),
+        word(detail.effect.map(Effect::as_str)),
+        word(detail.decision.map(Action::as_str)),
         text(&detail.rule),
-        text(&detail.stage),
+        word(detail.stage.map(Stage::as_str)),
         detail.attempts.len().to_string().into(),
         number(detail.duration_us.map(|us| us.to_string())),
         text(&detail.message),

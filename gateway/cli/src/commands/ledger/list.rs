@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use toolgate_config::Config;
-use toolgate_store::{Call, Filter, Head};
+use toolgate_core::{CallRecord, Code};
+use toolgate_store::{Filter, Head};
 
 use super::args::ListArgs;
 use super::{open_for_queries, until_error};
@@ -75,7 +76,7 @@ pub fn outcome<T>(flow: ControlFlow<io::Error, T>) -> io::Result<T> {
 }
 
 impl<W: Write> Printer<W> {
-    fn add(&mut self, call: Call) -> io::Result<()> {
+    fn add(&mut self, call: CallRecord) -> io::Result<()> {
         if self.as_json {
             return writeln!(self.out, "{}", call.to_json());
         } else if let Some(columns) = &mut self.columns {
@@ -94,7 +95,7 @@ impl<W: Write> Printer<W> {
     }
 }
 
-fn row(call: Call) -> [String; 8] {
+fn row(call: CallRecord) -> [String; 8] {
     [
         humantime::format_rfc3339_seconds(call.started_at).to_string(),
         call.id,
@@ -102,7 +103,7 @@ fn row(call: Call) -> [String; 8] {
         call.step.unwrap_or_default().to_string(),
         call.tool,
         call.state.as_str().to_owned(),
-        call.code.unwrap_or("-".into()).into_owned(),
+        call.code.map_or("-", Code::as_str).to_owned(),
         call.detail.duration_us.map_or("-".into(), |us| format!("{:.1} ms", us as f64 / 1000.0)),
     ]
 }

@@ -13,7 +13,8 @@ use std::ops::ControlFlow;
 pub use args::LedgerCommand;
 pub(super) use list::outcome;
 use toolgate_config::Config;
-use toolgate_store::{Call, Event, LedgerReader};
+use toolgate_core::{CallRecord, Event};
+use toolgate_store::LedgerReader;
 use toolgate_wire::text::visible_json;
 
 use super::{Outcome, Verdict};
@@ -67,7 +68,7 @@ fn print_artifact(out: &mut impl Write, config: &Config, id: String) -> Result<(
     )?)
 }
 
-pub(super) fn find_call(config: &Config, id: &str) -> Result<(LedgerReader, Call), Error> {
+pub(super) fn find_call(config: &Config, id: &str) -> Result<(LedgerReader, CallRecord), Error> {
     let unknown = || {
         Error::NotFound(format!(
             "the ledger has no call {id}; `toolgate ledger list` shows the ids"
@@ -92,8 +93,8 @@ pub(super) fn open_for_queries(config: &Config) -> Result<Option<LedgerReader>, 
 }
 
 pub(super) fn until_error(
-    mut print: impl FnMut(Call) -> io::Result<()>,
-) -> impl FnMut(Call) -> ControlFlow<io::Error> {
+    mut print: impl FnMut(CallRecord) -> io::Result<()>,
+) -> impl FnMut(CallRecord) -> ControlFlow<io::Error> {
     move |call| print(call).map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 

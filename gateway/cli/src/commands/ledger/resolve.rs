@@ -4,7 +4,8 @@ use std::io::Write;
 
 use serde_json::json;
 use toolgate_config::Config;
-use toolgate_store::{Resolution, Settlement, State};
+use toolgate_core::{CallState, Resolution};
+use toolgate_store::Settlement;
 
 use super::args::{Ended, ResolveArgs};
 use super::find_call;
@@ -17,8 +18,8 @@ pub fn run(
 ) -> Result<(), Error> {
     let (mut ledger, call) = find_call(config, &id)?;
     let state = match outcome {
-        Ended::Succeeded => State::Succeeded,
-        Ended::Failed => State::Failed,
+        Ended::Succeeded => CallState::Succeeded,
+        Ended::Failed => CallState::Failed,
     };
     let resolution = Resolution::now(operator.name(), note);
     let settled =

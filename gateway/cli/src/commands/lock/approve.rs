@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use serde_json::json;
-use toolgate_catalog::PinMemory;
-use toolgate_catalog::{Change, Listing, Lock, LockFile, Scanner, changes};
+use toolgate_catalog::{Change, Listing, Lock, LockFile, PinMemory, Scanner, changes};
 use toolgate_config::{Config, Namespace};
-use toolgate_store::{Durability, Event, Shown};
+use toolgate_core::Event;
+use toolgate_store::{Durability, Shown};
 
 use super::report::{Line, Report};
 use super::{Selection, stale, survey};

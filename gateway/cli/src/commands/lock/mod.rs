@@ -8,11 +8,13 @@ mod selection;
 use crate::survey::survey;
 use report::{Line, Report};
 use selection::Selection;
-use toolgate_catalog::PinMemory;
-use toolgate_catalog::{Lock, LockFile, Scanner, changes, lint_namespace, pin_first, pinned_tools};
+use toolgate_catalog::{
+    Lock, LockFile, PinMemory, Scanner, changes, lint_namespace, pin_first, pinned_tools,
+};
 use toolgate_config::Config;
+use toolgate_core::Event;
 use toolgate_engine::pinned_event;
-use toolgate_store::{Durability, Event};
+use toolgate_store::Durability;
 
 use super::{Outcome, Verdict};
 use crate::args::{LockArgs, LockCommand};

@@ -6,9 +6,10 @@ use std::ops::ControlFlow;
 
 use serde_json::json;
 use toolgate_catalog::{Lock, facts_offline};
-use toolgate_config::{Config, MASK};
+use toolgate_config::Config;
+use toolgate_core::{CallRecord, MASK};
 use toolgate_policy::{CallFacts, Decision, Labels, Principal, ToolPolicy};
-use toolgate_store::{Call, LedgerReader, Store, StoreError};
+use toolgate_store::{LedgerReader, Store, StoreError};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::stand_in::REDACTED;
 
@@ -61,7 +62,7 @@ pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcom
 }
 
 impl Judge<'_> {
-    fn decide(&mut self, call: &Call) -> Result<Option<Decision>, StoreError> {
+    fn decide(&mut self, call: &CallRecord) -> Result<Option<Decision>, StoreError> {
         let json = call.arguments.as_deref().or((call.detail.arguments_bytes == 0).then_some("{}"));
         // Stored entries have either mark.
         let is_whole = |json: &&str| !json.contains(REDACTED) && !json.contains(MASK);
@@ -105,19 +106,19 @@ impl Judge<'_> {
 }
 
 impl Tally {
-    fn add(&mut self, call: Call, judge: &mut Judge<'_>) -> Result<(), StoreError> {
-        let Some(from) = call.detail.decision.as_deref() else {
+    fn add(&mut self, call: CallRecord, judge: &mut Judge<'_>) -> Result<(), StoreError> {
+        let Some(from) = call.detail.decision else {
             self.skipped += 1;
             return Ok(());
         };
         match judge.decide(&call)? {
             None => self.undecidable += 1,
-            Some(decision) if decision.action.as_str() == from => self.unchanged += 1,
+            Some(decision) if decision.action == from => self.unchanged += 1,
             Some(decision) => {
                 let rule = decision.rule().map(|rule| rule.id.clone());
                 let change = Change {
                     rule,
-                    from: from.to_owned(),
+                    from: from.as_str().to_owned(),
                     to: decision.action.as_str(),
                     was_rule: call.detail.rule,
                 };

@@ -5,8 +5,9 @@ mod run;
 use std::io::{self, BufWriter, Write};
 
 use toolgate_config::Config;
-use toolgate_store::{Call, Filter, LedgerReader, State};
-use toolgate_telemetry::{Traced, call_of_trace, otlp_json, step_json, timeline};
+use toolgate_core::{CallRecord, CallState, Stage};
+use toolgate_store::{Filter, LedgerReader};
+use toolgate_telemetry::{PartKind, Traced, call_of_trace, otlp_json, step_json, timeline};
 use toolgate_wire::json::{quote, single_line};
 use toolgate_wire::text::{excerpt, printable};
 
@@ -85,7 +86,7 @@ pub fn trace(
 }
 
 /// The call, and then its fallbacks.
-fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<Call>>, Error> {
+fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<CallRecord>>, Error> {
     let id = given.split_once("call_id=").map_or(given.trim(), |(_, rest)| {
         rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
     });
@@ -99,7 +100,11 @@ fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<Call>>, Erro
     Ok(Some([Ok(call)].into_iter().chain(fallbacks).collect::<Result<_, _>>()?))
 }
 
-fn of_run(ledger: &LedgerReader, run: &str, principal: Option<String>) -> Result<Vec<Call>, Error> {
+fn of_run(
+    ledger: &LedgerReader,
+    run: &str,
+    principal: Option<String>,
+) -> Result<Vec<CallRecord>, Error> {
     let (filter, mut calls, mut bytes) =
         (Filter { run: Some(run.into()), principal, ..Filter::default() }, Vec::new(), 0);
     let keep = until_error(|call| {
@@ -140,15 +145,15 @@ fn bar(start_us: u64, duration_us: u64, all_us: u64) -> String {
     (0..BAR_CHARS).map(|at| if filled.contains(&at) { '█' } else { '·' }).collect()
 }
 
-fn ending(call: &Call) -> String {
+fn ending(call: &CallRecord) -> String {
     format!(
         "{}{}",
         call.state.as_str(),
-        call.code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default()
+        call.code.map(|code| format!(" ({})", code.as_str())).unwrap_or_default()
     )
 }
 
-fn draw_call(out: &mut impl Write, call: &Call) -> io::Result<()> {
+fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
     let (detail, all_us) = (&call.detail, call.detail.duration_us.unwrap_or_default());
     let took = detail.duration_us.map(|us| format!(" in {}", time(us))).unwrap_or_default();
     writeln!(out, "{}: {}{took}\n", printable(&call.tool), ending(call))?;
@@ -192,8 +197,10 @@ fn draw_call(out: &mut impl Write, call: &Call) -> io::Result<()> {
         writeln!(out, "{label:11} {}", printable(fact.trim_end()))?;
     }
     let rows = Vec::from_iter(timeline(call).iter().map(|part| {
-        let name =
-            part.attempt.map_or(part.name.into(), |(index, _)| format!("  attempt {}", index + 1));
+        let name = match part.kind {
+            PartKind::Stage(stage) => stage.as_str().to_owned(),
+            PartKind::Attempt { index, .. } => format!("  attempt {}", index + 1),
+        };
         let mark = if part.is_fault { "✗ " } else { "" };
         [
             name,
@@ -210,11 +217,11 @@ fn draw_call(out: &mut impl Write, call: &Call) -> io::Result<()> {
         writeln!(
             out,
             "\nAt {}: {}",
-            detail.stage.as_deref().unwrap_or("its end"),
+            detail.stage.map_or("its end", Stage::as_str),
             printable(message)
         )?;
     }
-    if call.state == State::Uncertain {
+    if call.state == CallState::Uncertain {
         writeln!(out, "Once you know: toolgate ledger resolve {} --as succeeded|failed", call.id)?;
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::Deserialize;
 use serde_json::Value;
 use toolgate_agent::Usage;
-use toolgate_store::Call;
+use toolgate_core::CallRecord;
 use toolgate_wire::text::{excerpt, printable};
 
 use super::{bar, ending, time};
@@ -31,11 +31,16 @@ struct Turn {
 /// When it began, how long it took, and its step, id, name and outcome.
 type Part = (SystemTime, u64, [String; 4]);
 
-pub fn draw(out: &mut impl Write, run: &str, calls: &[Call], turns: Vec<Value>) -> io::Result<()> {
+pub fn draw(
+    out: &mut impl Write,
+    run: &str,
+    calls: &[CallRecord],
+    turns: Vec<Value>,
+) -> io::Result<()> {
     let turns = Vec::<Turn>::from_iter(
         turns.into_iter().filter_map(|turn| serde_json::from_value(turn).ok()),
     );
-    let of_call = |call: &Call| {
+    let of_call = |call: &CallRecord| {
         (
             call.started_at,
             call.detail.duration_us.unwrap_or_default(),
@@ -86,7 +91,7 @@ pub fn draw(out: &mut impl Write, run: &str, calls: &[Call], turns: Vec<Value>) 
         let (detail, step) = (&call.detail, call.step.unwrap_or_default());
         Some(format!(
             "step {step}, at {}: {}",
-            detail.stage.as_ref()?,
+            detail.stage?.as_str(),
             excerpt(detail.message.as_ref()?, 1000)
         ))
     });

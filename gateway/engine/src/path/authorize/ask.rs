@@ -1,16 +1,16 @@
 //! A call that needs approval: finds its ruling, or opens a request and puts it to a person.
 
 use toolgate_config::Approvals;
+use toolgate_core::ApprovalUse;
 use toolgate_policy::{Approver, Decision};
-use toolgate_store::{Approval, Approved, Ask, Durability, Grant, Ruling, StoreError};
+use toolgate_store::{Approval, Ask, Durability, Grant, Ruling, StoreError};
 use toolgate_wire::elicitation::{self, Answer};
 use toolgate_wire::text::{printable, visible_json};
 
 use super::hold::{self, Ended};
-use crate::failure::{Code, Failure, Shown, Stage, Stop, sentence};
-use crate::path::capture;
+use crate::failure::{Code, Ends, Failure, Shown, Stage, Stop, sentence};
 use crate::path::validate::Valid;
-use crate::path::{Call, Prompter};
+use crate::path::{Call, Prompter, capture};
 
 /// Stands for the trust table among the ids of rules, which cannot look like this.
 const TRUST_TABLE: &str = "(trust)";
@@ -27,7 +27,7 @@ pub async fn obtain(
     let ask = describe(call, valid, decision, settings);
     let approval = find_or_request(call, &ask, settings).await?;
     call.entry.detail.approval =
-        Some(Approved { id: approval.id.clone(), decided_by: approval.decided_by.clone() });
+        Some(ApprovalUse { id: approval.id.clone(), decided_by: approval.decided_by.clone() });
     match approval.ruling {
         Some(Ruling::Approved(_)) => return Ok(approval),
         Some(Ruling::Rejected) => return Err(rejected(call, approval).await.into()),
@@ -138,7 +138,7 @@ async fn answered(
 /// A rejection answers one call. The same call after that opens a new request.
 async fn rejected(call: &mut Call<'_>, approval: Approval) -> Failure {
     call.entry.detail.approval =
-        Some(Approved { id: approval.id.clone(), decided_by: approval.decided_by.clone() });
+        Some(ApprovalUse { id: approval.id.clone(), decided_by: approval.decided_by.clone() });
     let _ = call
         .engine
         .store

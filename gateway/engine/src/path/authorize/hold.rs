@@ -48,7 +48,7 @@ pub async fn wait(
     let Some(_slot) = engine.held_calls.try_acquire().ok().filter(|_| now < until) else {
         return Ok(Ended::TimeUp);
     };
-    call.enter(toolgate_telemetry::APPROVAL);
+    call.enter(Stage::Approval);
     let user = async {
         // If the user gives no answer, an operator still can.
         match if let Some(question) = question { question.await } else { Answer::None } {

@@ -10,13 +10,14 @@ pub(super) use hold::Hold;
 pub(crate) use hold::MAX_HELD_CALLS;
 use toolgate_catalog::Tool;
 use toolgate_config::Config;
+use toolgate_core::AuditMatch;
 use toolgate_policy::{Action, CallFacts, Decision, Labels, Limit, Principal, ToolPolicy};
-use toolgate_store::{Approval, Audited, Suspension};
+use toolgate_store::{Approval, Suspension};
 use toolgate_wire::Method;
 
 use super::validate::Valid;
 use super::{Call, Origin, crunch, repeats};
-use crate::failure::{Code, Failure, Stage, Stop, sentence};
+use crate::failure::{Code, Ends, Failure, Stage, Stop, sentence};
 use crate::instances::delegation;
 
 /// Only this module can make one, and nothing is dispatched without one.
@@ -156,12 +157,11 @@ fn denied(decision: &Decision) -> Failure {
 
 fn note(call: &mut Call<'_>, config: &Config, decision: &Decision) {
     let detail = &mut call.entry.detail;
-    detail.decision = Some(decision.action.as_str().into());
+    detail.decision = Some(decision.action);
     detail.reason = Some(decision.reason());
     detail.rule = decision.rule().map(|rule| rule.id.clone());
     detail.policy_hash = Some(config.policies.policy.hash().to_owned());
-    let audited = decision
-        .audited()
-        .map(|rule| Audited { rule: rule.id.clone(), action: rule.action.as_str().into() });
+    let audited =
+        decision.audited().map(|rule| AuditMatch { rule: rule.id.clone(), action: rule.action });
     detail.audit = audited.collect();
 }

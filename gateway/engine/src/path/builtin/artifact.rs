@@ -7,7 +7,7 @@ use toolgate_output::Reading;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
-use crate::failure::{Code, Failure, Stage, sentence};
+use crate::failure::{Code, Ends, Failure, Stage, sentence};
 use crate::path::Call;
 use crate::path::authorize::source_tool;
 use crate::path::shape::{Shaped, aside};

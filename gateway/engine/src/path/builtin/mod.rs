@@ -14,7 +14,7 @@ use toolgate_wire::result::text_result;
 
 use super::Call;
 use super::shape::{Shaped, aside};
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Ends, Failure, Stage};
 
 /// Returns the tool if it is to be answered here, which an envelope is when it cannot be opened.
 pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
@@ -48,7 +48,7 @@ pub(super) async fn answer(call: &mut Call<'_>, builtin: Builtin) -> Result<Shap
     if let Some(defect) = &call.defect {
         return Err(invalid(&defect.to_string()));
     }
-    call.entry.detail.effect = Some("read".into());
+    call.entry.detail.effect = Some(toolgate_policy::Effect::Read);
     engine.store.ledger.admit().await.map_err(|cause| Stage::Record.lacks_state(cause))?;
     if builtin != Builtin::ReadArtifact {
         engine.first_listings().await;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, Outcome, SendGate, ToolCall, UpstreamError};
-use toolgate_config::Capture;
-use toolgate_config::{Endpoint, Isolation};
+use toolgate_config::{Capture, Endpoint, Isolation};
+use toolgate_core::{Attempt, CallState};
 use toolgate_policy::Effect;
-use toolgate_store::{Attempt, State};
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
@@ -101,7 +100,7 @@ pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> E
         }
         Err(interrupt) => Ending::unsent(interrupt.clause(), GaveUp::Interrupt(interrupt)),
     };
-    note(call, ending.outcome.as_str(), ending.words(), start_us);
+    note(call, ending.outcome.recorded(), ending.words(), start_us);
     ending
 }
 
@@ -122,8 +121,13 @@ fn target<'a>(call: &'a Call<'_>, valid: &'a Valid) -> &'a Lease {
 
 /// For a call that is kept from its own upstream, and has been recorded all the same.
 pub fn forgo(call: &mut Call<'_>, obstacle: Failure) -> Failure {
-    note(call, "not_sent", Some(obstacle.message.clone()), call.elapsed_us());
-    Failure { stage: Stage::Dispatch, state: State::Failed, ..obstacle }
+    note(
+        call,
+        toolgate_core::AttemptOutcome::NotSent,
+        Some(obstacle.message.clone()),
+        call.elapsed_us(),
+    );
+    Failure { stage: Stage::Dispatch, state: CallState::Failed, ..obstacle }
 }
 
 async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Instant) -> Ending {
@@ -213,7 +217,12 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
         call.late = Some(Late {
             answer: parking_lot::Mutex::new(sending),
             is_error_final: !is_withdrawn
-                && call.entry.detail.attempts.iter().all(|attempt| attempt.outcome != "unknown"),
+                && call
+                    .entry
+                    .detail
+                    .attempts
+                    .iter()
+                    .all(|attempt| attempt.outcome != toolgate_core::AttemptOutcome::Unknown),
             keeps_data: capture::level(call) != Capture::None,
             rules: call.shaping.results.clone(),
             id,
@@ -246,12 +255,17 @@ fn judged(outcome: Outcome, live: &Live, transient: &[String]) -> Ending {
     Ending { outcome, gave_up: None, was_stale, transient: words.filter(is_transient) }
 }
 
-fn note(call: &mut Call<'_>, outcome: &'static str, words: Option<String>, start_us: u64) {
+fn note(
+    call: &mut Call<'_>,
+    outcome: toolgate_core::AttemptOutcome,
+    words: Option<String>,
+    start_us: u64,
+) {
     let error =
         words.map(|words| excerpt(&redact_words(call, &words), MAX_ERROR_BYTES).into_owned());
     let duration_us = call.elapsed_us() - start_us;
     call.entry.detail.attempts.push(Attempt {
-        outcome: outcome.into(),
+        outcome,
         start_us,
         duration_us,
         error,

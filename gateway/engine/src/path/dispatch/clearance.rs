@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Clearance, async_trait};
 use toolgate_catalog::Tool;
-use toolgate_config::Identity;
+use toolgate_core::Identity;
 
 use crate::path::Call;
 use crate::suspensions::Suspensions;

@@ -8,18 +8,16 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 use toolgate_adapter::Outcome;
 use toolgate_catalog::Tool;
-use toolgate_config::Secrets;
-use toolgate_output::Redactor;
-use toolgate_output::scrub_text;
+use toolgate_core::{CallState, Resolution, Secrets};
+use toolgate_output::{Redactor, scrub_text};
 use toolgate_policy::Redaction;
-use toolgate_store::{LateAnswer, Resolution, Settlement, State};
+use toolgate_store::{LateAnswer, Settlement};
 use toolgate_wire::Era;
 use toolgate_wire::result::{ToolResult, tool_error};
 use toolgate_wire::text::excerpt;
 
 use crate::Engine;
-use crate::path::capture;
-use crate::path::{crunch, handoff};
+use crate::path::{capture, crunch, handoff};
 use crate::upstream::Slot;
 
 pub const MAX_LATE_ANSWERS: usize = 1024;
@@ -77,7 +75,7 @@ impl Late {
             if note.is_some() && !self.is_error_final {
                 return None;
             }
-            let state = if note.is_some() { State::Failed } else { State::Succeeded };
+            let state = if note.is_some() { CallState::Failed } else { CallState::Succeeded };
             let mut compensation = handoff::compensation(
                 &self.tool,
                 self.arguments.as_deref(),

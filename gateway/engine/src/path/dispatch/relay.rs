@@ -9,23 +9,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolgate_adapter::Clearance;
-use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
+use toolgate_adapter::{Answers, Asker, Clearance, Progress, Relay, crunch};
 use toolgate_catalog::Tool;
-use toolgate_config::Secrets;
+use toolgate_core::{QuestionOutcome, RelayedQuestion, Secrets};
 use toolgate_output::Redactor;
-use toolgate_policy::Effect;
-use toolgate_policy::Redaction;
-use toolgate_store::Asked;
-use toolgate_wire::abilities::ELICIT;
-use toolgate_wire::abilities::SAMPLE;
+use toolgate_policy::{Effect, Redaction};
+use toolgate_wire::abilities::{ELICIT, SAMPLE};
 use toolgate_wire::input::Input;
-use toolgate_wire::json::as_str_lossy;
-use toolgate_wire::json::{Object, ObjectWriter, quote, replace_strings};
+use toolgate_wire::json::{Object, ObjectWriter, as_str_lossy, quote, replace_strings};
 use toolgate_wire::rpc::{GATEWAY_ERROR, METHOD_NOT_FOUND, RpcError};
-use toolgate_wire::stand_in;
 use toolgate_wire::text::excerpt;
-use toolgate_wire::{Abilities, Level, Method, elicitation};
+use toolgate_wire::{Abilities, Level, Method, elicitation, stand_in};
 
 use super::clearance::SuspensionCheck;
 use crate::path::resolve::Resolved;
@@ -200,7 +194,7 @@ struct Exchange {
 
 #[derive(Default)]
 struct Record {
-    asked: Vec<Asked>,
+    asked: Vec<RelayedQuestion>,
     open: usize,
     /// Since when any has been open, and for how long any was before.
     since: Option<Instant>,
@@ -244,7 +238,7 @@ impl Exchange {
             return Err(RpcError::missing_capability(needs));
         }
         let answers = caller(inputs)?;
-        self.record.lock().mark(&places, "unanswered");
+        self.record.lock().mark(&places, QuestionOutcome::Unanswered);
         let waiting = Waiting::new(self);
         Ok(Box::pin(async move {
             let exchange = &waiting.0;
@@ -276,7 +270,7 @@ impl Exchange {
                     redact_answer(&exchange.for_answers, &answer).map_err(|why| unanswered(&why))
                 })
                 .collect::<Result<_, _>>()?;
-            exchange.record.lock().mark(&places, "answered");
+            exchange.record.lock().mark(&places, QuestionOutcome::Answered);
             Ok(answers)
         }))
     }
@@ -290,20 +284,20 @@ impl Record {
     fn note(&mut self, inputs: &[Input]) -> Option<std::ops::Range<usize>> {
         let places = Some(self.asked.len()..self.asked.len() + inputs.len())
             .filter(|places| places.end <= MAX_QUESTIONS)?;
-        let refused = |input: &Input| Asked {
+        let refused = |input: &Input| RelayedQuestion {
             method: excerpt(&input.method, 64).into_owned(),
-            outcome: "refused".into(),
+            outcome: QuestionOutcome::Refused,
         };
         self.asked.extend(inputs.iter().map(refused));
         Some(places)
     }
 
-    fn mark(&mut self, places: &std::ops::Range<usize>, outcome: &'static str) {
+    fn mark(&mut self, places: &std::ops::Range<usize>, outcome: QuestionOutcome) {
         self.asked
             .get_mut(places.clone())
             .into_iter()
             .flatten()
-            .for_each(|asked| asked.outcome = outcome.into());
+            .for_each(|asked| asked.outcome = outcome);
     }
 }
 
@@ -349,7 +343,7 @@ impl Questions {
     }
 
     /// Withdraws those that are open.
-    pub fn close(self) -> Vec<Asked> {
+    pub fn close(self) -> Vec<RelayedQuestion> {
         self.exchange.record.lock().asked.clone()
     }
 }

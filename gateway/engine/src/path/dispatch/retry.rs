@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use toolgate_adapter::Clearance;
-use toolgate_adapter::{ErrorKind, Outcome};
+use toolgate_adapter::{Clearance, ErrorKind, Outcome};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
 use super::clearance::SuspensionCheck;
 use super::{Answer, verdict};
 use crate::breaker::Pass;
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Ends, Failure, Stage};
 use crate::path::Call;
 use crate::path::limit::circuit_open;
 use crate::path::validate::Valid;

@@ -5,19 +5,18 @@ use std::sync::Arc;
 
 use toolgate_catalog::{Endpoint, Tool};
 use toolgate_config::Capture;
-use toolgate_store::{Attempt, State};
+use toolgate_core::{Attempt, CallState};
 use toolgate_wire::call::CallParams;
 use toolgate_wire::meta;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
 use super::Answer;
-use crate::failure::{Code, Failure, Shown, Stage};
-use crate::path::capture;
+use crate::failure::{Code, Ends, Failure, Shown, Stage};
 use crate::path::capture::redact_words;
 use crate::path::identify::identify;
 use crate::path::settle::close;
-use crate::path::{Call, Caller, Origin, Prompter, Request, Shaped, conduct, handoff};
+use crate::path::{Call, Caller, Origin, Prompter, Request, Shaped, capture, conduct, handoff};
 
 const MAX_FALLBACKS: usize = 8;
 /// For the words of all the tools together.
@@ -64,15 +63,15 @@ pub fn switch<'a>(
                         (Some(name), None);
                     return Ok(Answer { result, tool });
                 }
-                Err(failure) if failure.state == State::Cancelled => return Err(failure),
+                Err(failure) if failure.state == CallState::Cancelled => return Err(failure),
                 // It ran, and only its result is withheld.
-                Err(failure) if failure.state == State::Succeeded => {
+                Err(failure) if failure.state == CallState::Succeeded => {
                     call.entry.detail.answered_by = Some(name);
                     return Err(failure);
                 }
                 Err(failure) => {
                     let goes_on = goes_on(&failure);
-                    if failure.state == State::Uncertain {
+                    if failure.state == CallState::Uncertain {
                         (call.entry.detail.answered_by, call.entry.detail.compensation) =
                             (Some(name.clone()), None);
                     }
@@ -90,7 +89,7 @@ pub fn switch<'a>(
 /// Not past a fallback that has an earlier such call in doubt, or past a person's no.
 fn goes_on(failure: &Failure) -> bool {
     failure.may_switch
-        || (failure.state == State::Refused
+        || (failure.state == CallState::Refused
             && !matches!(failure.code, Some(Code::OutcomeUncertain | Code::ApprovalRejected)))
 }
 
@@ -162,12 +161,8 @@ async fn try_one(
         waiting.extend(candidates(tool, call.arguments.as_deref()));
     }
     // The first tool may be safe to repeat, but not after another has acted for it.
-    let may_have_acted = call
-        .entry
-        .detail
-        .attempts
-        .iter()
-        .any(|attempt| matches!(&*attempt.outcome, "answered" | "unknown"));
+    let may_have_acted =
+        call.entry.detail.attempts.iter().any(|attempt| attempt.outcome.may_have_acted());
     if may_have_acted && call.tool.as_ref().is_some_and(|tool| !tool.behaviour.safe_to_repeat) {
         first.entry.detail.safe_to_repeat = false;
     }
@@ -175,7 +170,7 @@ async fn try_one(
     if let (Err(failure), []) = (&outcome, &attempts[..]) {
         let error = Some(excerpt(&failure.message, 1000).into_owned());
         attempts.push(Attempt {
-            outcome: "not_sent".into(),
+            outcome: toolgate_core::AttemptOutcome::NotSent,
             start_us: 0,
             duration_us: call.elapsed_us(),
             error,
@@ -210,12 +205,12 @@ fn all_failed(chain: &[(String, Failure)], call: &Call<'_>) -> Failure {
         }
     };
     let links = Vec::from_iter(chain.iter().enumerate().map(link)).join(" ");
-    if chain.iter().any(|(_, failure)| failure.state == State::Uncertain) {
+    if chain.iter().any(|(_, failure)| failure.state == CallState::Uncertain) {
         let message = format!(
             "A fallback may or may not have taken effect. Check before you try it again. {links}"
         );
         return Failure {
-            state: State::Uncertain,
+            state: CallState::Uncertain,
             ..Stage::Dispatch.fails(Code::OutcomeUncertain, message)
         };
     }

@@ -2,8 +2,8 @@
 
 use toolgate_adapter::{ErrorKind, Outcome};
 use toolgate_catalog::Tool;
+use toolgate_core::Attempt;
 use toolgate_policy::Effect;
-use toolgate_store::Attempt;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::rpc::{GATEWAY_ERROR, INTERNAL_ERROR, MISSING_CAPABILITY, RpcError};
@@ -12,7 +12,7 @@ use toolgate_wire::{Abilities, Era, Method};
 use super::attempt::{Ending, GaveUp};
 use super::clearance::Veto;
 use super::{Answer, Screen};
-use crate::failure::{Code, Failure, Shown, Stage, rounded_up, sentence};
+use crate::failure::{Code, Ends, Failure, Shown, Stage, rounded_up, sentence};
 use crate::path::resolve::{schema_changed, unavailable};
 use crate::path::validate::Valid;
 use crate::path::{Call, Origin};

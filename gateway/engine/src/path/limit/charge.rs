@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toolgate_policy::{Exceeded, Limit, Meter};
 use toolgate_wire::Method;
 
-use crate::failure::{Code, Failure, Stage, rounded_up};
+use crate::failure::{Code, Ends, Failure, Stage, rounded_up};
 use crate::path::Call;
 use crate::path::validate::Valid;
 

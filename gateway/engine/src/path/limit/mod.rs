@@ -23,7 +23,7 @@ use toolgate_store::Durability;
 
 use super::authorize::{Authorized, Grounds};
 use super::{Call, repeats};
-use crate::failure::{Failure, Stage, Stop};
+use crate::failure::{Ends, Failure, Stage, Stop};
 use crate::upstream::Slot;
 
 pub(super) struct Admitted<'a> {

@@ -3,7 +3,7 @@
 use tokio::time::timeout;
 
 use crate::breaker::Open;
-use crate::failure::{Code, Failure, Stage, Stop, rounded_up, sentence};
+use crate::failure::{Code, Ends, Failure, Stage, Stop, rounded_up, sentence};
 use crate::instances::Owner;
 use crate::path::resolve::Resolved;
 use crate::path::{Call, Origin};

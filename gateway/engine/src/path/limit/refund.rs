@@ -18,7 +18,13 @@ pub struct Spent {
 pub async fn refund_if_unsent(call: &mut Call<'_>) {
     let Spent { approval, charges, loan } = std::mem::take(&mut call.spent);
     // The attempts of its fallbacks are among its own.
-    if call.entry.detail.attempts.iter().any(|attempt| attempt.outcome != "not_sent") {
+    if call
+        .entry
+        .detail
+        .attempts
+        .iter()
+        .any(|attempt| attempt.outcome != toolgate_core::AttemptOutcome::NotSent)
+    {
         return;
     }
     if let Some(loan) = loan {

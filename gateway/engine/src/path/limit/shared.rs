@@ -7,7 +7,7 @@ use toolgate_policy::Meter;
 use toolgate_store::SharedLimits;
 
 use super::{Charge, refuse};
-use crate::failure::{Code, Stage, Stop, sentence};
+use crate::failure::{Code, Ends, Stage, Stop, sentence};
 use crate::path::validate::Valid;
 use crate::path::{Call, repeats};
 

@@ -19,7 +19,7 @@ use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 use super::authorize::check_visible;
 use super::{Call, Origin, is_same_kind};
 use crate::Snapshot;
-use crate::failure::{Code, Failure, Shown, Stage, Stop, sentence};
+use crate::failure::{Code, Ends, Failure, Shown, Stage, Stop, sentence};
 use crate::upstream::{Lease, PATIENCE, Upstream, still_starting};
 
 pub(super) struct Resolved {
@@ -162,7 +162,7 @@ impl Look {
         call.shaping = maker.policy.shaping(&self.principal, call.entry.client.as_deref());
         call.tool = Some(Arc::clone(maker));
         call.entry.detail.drifted = tool.is_drifted;
-        call.entry.detail.effect = Some(tool.behaviour.effect.as_str().into());
+        call.entry.detail.effect = Some(tool.behaviour.effect);
         self.check_visible(call, &tool.policy)?;
         if call.origin == Origin::Canary && tool.behaviour.effect != Effect::Read {
             return Err(Stage::Resolve

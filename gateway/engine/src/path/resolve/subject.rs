@@ -8,7 +8,7 @@ use toolgate_wire::Method;
 use toolgate_wire::json::{Object, ObjectWriter, quote};
 
 use super::{Look, Outages};
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Ends, Failure, Stage};
 use crate::path::Call;
 use crate::path::authorize::check_visible;
 use crate::task_id::TaskId;

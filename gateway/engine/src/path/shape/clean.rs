@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use toolgate_catalog::Tool;
-use toolgate_config::Secrets;
+use toolgate_core::Secrets;
 use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Redaction};
 use toolgate_wire::digest::sha256;

@@ -6,7 +6,7 @@ use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::{Era, Method};
 
 use super::{Shaped, links, shape_as_tool};
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Ends, Failure, Stage};
 use crate::path::dispatch::Answer;
 use crate::path::{Call, crunch};
 

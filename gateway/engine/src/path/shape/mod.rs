@@ -12,18 +12,17 @@ use clean::{Cleaned, Cleaner};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
 use toolgate_config::Capture;
-use toolgate_output::scrub_json;
-use toolgate_output::with_alteration_notice;
-use toolgate_output::{Document, Redactor, shorten};
+use toolgate_core::CallState;
+use toolgate_output::{Document, Redactor, scrub_json, shorten, with_alteration_notice};
 use toolgate_policy::{Effect, Overflow};
-use toolgate_store::{Artifact, Artifacts, State};
+use toolgate_store::{Artifact, Artifacts};
 use toolgate_wire::Method;
 use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult};
 
 use super::dispatch::Answer;
 use super::{Call, Interrupt, Origin, capture, crunch, handoff};
-use crate::failure::{Code, Failure, Stage, sentence};
+use crate::failure::{Code, Ends, Failure, Stage, sentence};
 
 /// Up to here, work on a result is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 32 << 10;
@@ -144,7 +143,7 @@ async fn hold_to_budget(
     } else {
         overflow
     };
-    call.entry.detail.overflow = Some(done.as_str().into());
+    call.entry.detail.overflow = Some(done);
     if overflow == Overflow::Deny {
         let what = format!(
             "The {} of {} bytes is over its budget, and is withheld.",
@@ -205,7 +204,7 @@ fn withheld(tool: &Tool, code: Code, what: &str, is_error: bool) -> Failure {
         return Stage::Shape.fails(code, what);
     }
     Failure {
-        state: State::Succeeded,
+        state: CallState::Succeeded,
         ..Stage::Shape.fails(code, format!("The call took effect, so do not repeat it. {what}"))
     }
 }

@@ -12,7 +12,7 @@ use toolgate_wire::text::excerpt;
 use toolgate_wire::{Abilities, Method};
 
 use super::{Shaped, shape_as_tool, unusable, withheld};
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Ends, Failure, Stage};
 use crate::path::dispatch::{Answer, Screen, abilities};
 use crate::path::limit::gather_labels;
 use crate::path::{Call, crunch};
@@ -88,7 +88,7 @@ pub async fn shape(
         let shaped = shape_as_tool(call, Answer { result: result.to_owned(), tool }).await;
         let shaped = shaped.map_err(|failure| {
             if call.task_tool.is_some() {
-                Failure { state: toolgate_store::State::Failed, ..failure }
+                Failure { state: toolgate_core::CallState::Failed, ..failure }
             } else {
                 failure
             }

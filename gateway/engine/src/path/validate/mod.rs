@@ -17,7 +17,7 @@ use toolgate_wire::json::{Object, ObjectWriter, Tree, parse_strict, strings};
 
 use super::resolve::Resolved;
 use super::{Call, crunch};
-use crate::failure::{Code, Failure, Stage, sentence};
+use crate::failure::{Code, Ends, Failure, Stage, sentence};
 
 /// Each round decodes one more level of strings within strings.
 const MAX_DECODING_ROUNDS: usize = 3;

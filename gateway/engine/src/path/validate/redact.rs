@@ -8,7 +8,7 @@ use toolgate_policy::Redaction;
 use toolgate_wire::Method;
 use toolgate_wire::json::{Object, ObjectWriter, each_child, splice};
 
-use crate::failure::{Code, Failure, Stage};
+use crate::failure::{Code, Ends, Failure, Stage};
 use crate::path::{Call, crunch};
 
 /// The caller's own arguments, if any of them has changed.

@@ -1,11 +1,12 @@
 //! A transaction's entries, gathered so that one statement writes them all.
 
 use rusqlite::types::{Value, ValueRef};
+use toolgate_core::CallRecord;
 
 use crate::StoreError;
 use crate::error::Outcome;
 use crate::ledger::chain::Hash;
-use crate::ledger::{Call, repeats};
+use crate::ledger::repeats;
 use crate::postgres::{Connection, owned};
 
 const FIRST_FREE: &str = "SELECT chain, seq, hash, now_us() FROM (
@@ -54,7 +55,11 @@ impl<'a> Draft<'a> {
         Ok((Self { connection, chain, rows: Vec::new() }, end))
     }
 
-    pub fn add<'v>(&mut self, columns: impl Iterator<Item = ValueRef<'v>>, call: Option<&Call>) {
+    pub fn add<'v>(
+        &mut self,
+        columns: impl Iterator<Item = ValueRef<'v>>,
+        call: Option<&CallRecord>,
+    ) {
         let further = [
             call.and_then(|call| i64::try_from(call.detail.duration_us?).ok()).into(),
             call.is_some_and(|call| call.detail.resolution.is_some()).into(),

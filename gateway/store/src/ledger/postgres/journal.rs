@@ -5,16 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::types::Value;
+use toolgate_core::{CallState, micros};
 
 use super::liveness;
 use crate::error::Outcome;
 use crate::ledger::append::{Appender, close_call};
 use crate::ledger::queue::{Pending, Record};
 use crate::ledger::writer::Journal;
-use crate::ledger::{Likeness, State, batch, repeats};
-use crate::micros;
-use crate::postgres::check_identity_is;
-use crate::postgres::{Connection, Postgres, read_cell};
+use crate::ledger::{Likeness, batch, repeats};
+use crate::postgres::{Connection, Postgres, check_identity_is, read_cell};
 use crate::witness::Position;
 
 const UPKEEPS_PER_SWEEP: u64 = 30;
@@ -120,7 +119,7 @@ impl SharedJournal {
         let in_batch = batch
             .iter()
             .filter_map(|pending| pending.record.as_call())
-            .filter(|call| call.state == State::Uncertain);
+            .filter(|call| call.state == CallState::Uncertain);
         let stored = connection.spread(known, &names, &[&self.me])?;
         stored
             .iter()

@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 
 use rusqlite::types::Value;
+use toolgate_core::CallRecord;
 
 use crate::error::Outcome;
+use crate::ledger::Filter;
 use crate::ledger::lookup::{SELECT, read_call};
 use crate::ledger::reader::visit_all;
 use crate::ledger::tally::{CLASSES, Tally};
-use crate::ledger::{Call, Filter};
 use crate::sql::{Db, Parameter};
 
 const PAGE: usize = 200;
@@ -55,7 +56,7 @@ pub fn each_match<B>(
     db: Db<'_>,
     filter: &Filter,
     limit: Option<u32>,
-    visit: &mut impl FnMut(Call) -> ControlFlow<B>,
+    visit: &mut impl FnMut(CallRecord) -> ControlFlow<B>,
 ) -> Outcome<ControlFlow<B>> {
     let values = parameters(filter);
     let all = Vec::from_iter(values.iter().map(|value| value as &dyn Parameter));

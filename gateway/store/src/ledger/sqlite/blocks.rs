@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
 use crate::ledger::tally::Tally;
-use crate::ledger::{Detail, Progress};
+use crate::ledger::{DetailExcerpt, Progress};
 
 pub const ENTRIES: i64 = 4096;
 pub const FIELDS: [&str; 5] = ["run", "principal", "tool", "state", "code"];
@@ -122,7 +122,8 @@ impl Summary {
             }
             summary.times =
                 Some(summary.times.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
-            let (duration, is_resolved) = Detail::glance(text(8).unwrap_or_default());
+            let DetailExcerpt { duration_us: duration, is_resolved } =
+                DetailExcerpt::of(text(8).unwrap_or_default());
             // A call that is resolved has been counted already, as uncertain.
             if !is_resolved {
                 summary.tally.count(at, [2, 3, 4].map(text), 1, duration.unwrap_or_default());

@@ -6,18 +6,18 @@ pub mod search;
 use std::time::{Duration, SystemTime};
 
 use rusqlite::Connection;
+use toolgate_core::micros;
 
 use super::append::Appender;
 use super::queue::{Pending, Record};
 use super::writer::Journal;
 use super::{batch, recovery, repeats};
+use crate::database;
 use crate::error::Outcome;
-use crate::folder::OpenedFile;
-use crate::folder::StateFolder;
+use crate::folder::{OpenedFile, StateFolder};
 use crate::owners::{Owner, is_dead};
 use crate::sql::Db;
 use crate::witness::{Database, Position, Witness};
-use crate::{database, micros};
 
 const LOOK_EVERY: usize = 512;
 

@@ -5,12 +5,13 @@ use std::ops::ControlFlow;
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
+use toolgate_core::CallRecord;
 
 use super::blocks::{self, ENTRIES, FIELDS};
 use crate::error::Outcome;
+use crate::ledger::Filter;
 use crate::ledger::lookup::{SELECT, find_call, read_call};
 use crate::ledger::reader::visit_all;
-use crate::ledger::{Call, Filter};
 use crate::sql::{Db, Row};
 
 /// More calls than this are not looked up, but picked out of all.
@@ -26,7 +27,7 @@ pub fn each_match<B>(
     db: &Connection,
     filter: &Filter,
     limit: Option<u32>,
-    visit: &mut impl FnMut(Call) -> ControlFlow<B>,
+    visit: &mut impl FnMut(CallRecord) -> ControlFlow<B>,
 ) -> Outcome<ControlFlow<B>> {
     let ids = filter.latest(db, limit.unwrap_or(MAX_LOOKED_UP))?;
     if limit.is_some() || ids.len() < MAX_LOOKED_UP as usize {

@@ -2,13 +2,13 @@
 //! then in force, so a revoked key ends what it had begun.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use sha2::{Digest as _, Sha256};
 use subtle::ConstantTimeEq;
-
-use crate::Provider;
+use url::Url;
 
 #[derive(Debug, Clone)]
 pub struct Identity {
@@ -18,9 +18,9 @@ pub struct Identity {
 
 #[derive(Debug, Clone)]
 pub enum Proof {
-    /// It runs the binary, and so can read the files.
+    /// The caller runs the binary, and so can read the files.
     Process,
-    /// The gateway asked for none.
+    /// The gateway asked for no proof.
     None,
     Key(Digest),
     Token(Arc<BearerToken>),
@@ -38,10 +38,26 @@ impl Identity {
     }
 }
 
-/// One that has been verified.
+/// The identity provider whose tokens callers may bring, as `[auth]` describes it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Provider {
+    pub issuer: String,
+    pub audiences: Vec<String>,
+    pub jwks_url: Option<Url>,
+    pub algorithms: Vec<&'static str>,
+    pub principal_claim: String,
+    pub groups_claim: String,
+    /// The provider leaves the claim out for a caller who has no groups.
+    pub groups_optional: bool,
+    /// A token needs all of these scopes.
+    pub scopes: Vec<String>,
+    pub ca_file: Option<PathBuf>,
+}
+
+/// A caller's token, after it has been verified.
 pub struct BearerToken {
     pub text: Arc<str>,
-    /// `None` if it does not say, which is not the same as having none.
+    /// `None` if the token does not say, which is not the same as having none.
     pub groups: Option<Vec<String>>,
     pub expires: SystemTime,
     pub provider: Arc<Provider>,

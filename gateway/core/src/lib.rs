@@ -1,0 +1,21 @@
+//! What every part of the gateway speaks of: who is calling, which values are secret, and what is
+//! recorded of a call. Nothing here does I/O.
+
+mod event;
+mod identity;
+mod ids;
+mod record;
+mod secrets;
+mod time;
+
+pub use event::Event;
+pub use identity::{BearerToken, Digest, Identity, Proof, Provider};
+pub use ids::{CallIds, recorded_key};
+pub use record::{
+    ApprovalUse, Attempt, AttemptOutcome, AuditMatch, CallRecord, CallState, Code, Compensation,
+    Detail, QuestionOutcome, RelayedQuestion, Resolution, Stage, Trace,
+};
+pub use secrets::{
+    MASK, Secrets, is_credential_name, is_plainly_credential_name, mask_line, url_password,
+};
+pub use time::{from_micros, micros, span_micros};
