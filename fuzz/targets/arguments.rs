@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use toolgate_adapter_mcp::McpAdapter;
 use toolgate_config::{Namespace, Purpose};
-use toolgate_engine::{Caller, Engine, Origin, Prompter, Request};
+use toolgate_engine::{CallRequest, Caller, Engine, Origin, Prompter};
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::request::{Incoming, Kind};
@@ -122,7 +122,7 @@ async fn call(engine: &Engine, params: &str) -> Vec<String> {
         };
         let (cancel, progress, relay) = Default::default();
         engine
-            .call(Request {
+            .call(CallRequest {
                 caller,
                 params: *params,
                 origin: Origin::Client,

@@ -3,7 +3,6 @@
 //! An adapter never sends a call twice, and never gives up on one by itself. It says how its one
 //! attempt ended, and the engine decides what that means.
 
-mod crunch;
 mod delegation;
 mod gate;
 mod relay;
@@ -12,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use async_trait::async_trait;
-pub use crunch::crunch;
 pub use delegation::Delegation;
 pub use gate::{Clearance, SendGate};
 pub use relay::{Answers, Asker, Progress, Relay};
@@ -68,7 +66,7 @@ pub trait Connection: Send + Sync {
     }
 
     /// Makes one attempt. Dropping the future cancels it.
-    async fn call(&self, call: ToolCall<'_>) -> Outcome;
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome;
 
     /// From now on `updated` gets the URI of each of these resources that changes, and of no other.
     /// Each comes with the abilities that its subscriber's calls have.
@@ -149,7 +147,7 @@ pub struct ToolCall<'a> {
 
 /// How an attempt ended. All that matters afterwards is whether the upstream may have acted.
 #[derive(Debug)]
-pub enum Outcome {
+pub enum SendOutcome {
     /// No byte of it left the gateway.
     NotSent(UpstreamError),
     /// The upstream turned it away without running it.
@@ -160,7 +158,7 @@ pub enum Outcome {
     Answered(Result<String, RpcError>),
 }
 
-impl Outcome {
+impl SendOutcome {
     /// This outcome as the ledger has it.
     pub fn recorded(&self) -> AttemptOutcome {
         match self {

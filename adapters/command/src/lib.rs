@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use toolgate_adapter::{
-    Adapter, Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
+    Adapter, Connection, ErrorKind, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_config::{CommandTool, Commands};
 use toolgate_policy::Effect;
@@ -83,12 +83,13 @@ impl Connection for CommandAdapter {
         true
     }
 
-    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         match self.settings.tools.iter().find(|tool| tool.name == call.name) {
             Some(tool) => run::run(tool, call, self.settings.max_output_bytes).await,
-            None => {
-                Outcome::NotSent(UpstreamError::new(ErrorKind::Absent, "it has no such command"))
-            }
+            None => SendOutcome::NotSent(UpstreamError::new(
+                ErrorKind::Absent,
+                "it has no such command",
+            )),
         }
     }
 

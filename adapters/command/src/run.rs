@@ -8,8 +8,9 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{ErrorKind, Outcome, ToolCall, UpstreamError, crunch};
+use toolgate_adapter::{ErrorKind, SendOutcome, ToolCall, UpstreamError};
 use toolgate_config::{CommandTool, Program};
+use toolgate_core::cpu_bound;
 use toolgate_process::{Child, Kind, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
 use toolgate_wire::trace::Context;
@@ -21,24 +22,24 @@ const STDERR_BYTES: usize = 8 << 10;
 /// How long the pipes are read after the exit. What the program left running may hold them open.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
-pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Outcome {
+pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> SendOutcome {
     let arguments = call.arguments.unwrap_or("{}");
-    let mut program = match crunch(arguments.len(), || argv::fill(tool, arguments)) {
+    let mut program = match cpu_bound(arguments.len(), || argv::fill(tool, arguments)) {
         Ok(args) => Program { args, ..tool.program.clone() },
-        Err(unfit) => return Outcome::NotSent(UpstreamError::arguments(unfit)),
+        Err(unfit) => return SendOutcome::NotSent(UpstreamError::arguments(unfit)),
     };
     program.env.extend(call.delegation.into_iter().flat_map(|own| own.env.clone()));
     let context = call.passthrough.context.iter().flat_map(Context::fields);
     program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));
     if !call.gate.pass().await {
-        return Outcome::NotSent(UpstreamError::unavailable("the call was given up"));
+        return SendOutcome::NotSent(UpstreamError::unavailable("the call was given up"));
     }
     let (child, Pipes { mut stdin, stdout, stderr }) =
         match Child::spawn(&program, Kind::Command).await {
             Ok(started) => started,
             // One missing program says nothing about the namespace's others.
             Err(error) => {
-                return Outcome::NotSent(UpstreamError { kind: ErrorKind::Rejected, ..error });
+                return SendOutcome::NotSent(UpstreamError { kind: ErrorKind::Rejected, ..error });
             }
         };
     let (mut running, mut output, mut errors) = (Running(Some(child)), Vec::new(), Vec::new());
@@ -73,15 +74,15 @@ pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Ou
         true if call.is_read => {
             let why =
                 format!("it printed more than {max_bytes} bytes (`max_output`); ask for less");
-            return Outcome::Unknown(UpstreamError::new(ErrorKind::TooLarge, why));
+            return SendOutcome::Unknown(UpstreamError::new(ErrorKind::TooLarge, why));
         }
         true => None,
         false => Some(output),
     };
     let Some(status) = status else {
-        return Outcome::Unknown(UpstreamError::unavailable("its exit status was lost"));
+        return SendOutcome::Unknown(UpstreamError::unavailable("its exit status was lost"));
     };
-    crunch(output.as_ref().map_or(0, Vec::len), || conclude(tool, status, output, &errors))
+    cpu_bound(output.as_ref().map_or(0, Vec::len), || conclude(tool, status, output, &errors))
 }
 
 fn conclude(
@@ -89,7 +90,7 @@ fn conclude(
     status: ExitStatus,
     output: Option<Vec<u8>>,
     errors: &[u8],
-) -> Outcome {
+) -> SendOutcome {
     let text: Cow<'_, str> = match output.as_deref().map(String::from_utf8_lossy) {
         None => stand_in::omitted("what it printed, which is over `max_output`").into(),
         Some(Cow::Owned(lossy)) => stand_in::mark_undecodable(&lossy).into(),
@@ -106,7 +107,7 @@ fn conclude(
     let json = text.trim_start_matches('\u{feff}').trim();
     let result = match status.code() {
         None => {
-            return Outcome::Unknown(UpstreamError::unavailable(format!(
+            return SendOutcome::Unknown(UpstreamError::unavailable(format!(
                 "it was ended by {status}{}",
                 said()
             )));
@@ -117,13 +118,13 @@ fn conclude(
         Some(_) if !tool.is_json || output.is_none() => text_result(&text, Era::Legacy),
         Some(_) if json::is_valid(json) => json_result(json),
         Some(_) => {
-            return Outcome::Unknown(UpstreamError::malformed(format!(
+            return SendOutcome::Unknown(UpstreamError::malformed(format!(
                 "it did not print JSON{}",
                 said()
             )));
         }
     };
-    Outcome::Answered(Ok(result))
+    SendOutcome::Answered(Ok(result))
 }
 
 async fn drain(mut pipe: impl AsyncRead + Unpin, mut keep: impl FnMut(&[u8])) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{
-    Connection, Event, Offer, Outcome, Progress, ToolCall, UpstreamError, async_trait,
+    Connection, Event, Offer, Progress, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
 use toolgate_wire::request::Listed;
@@ -86,7 +86,7 @@ impl McpConnection {
         for _ in 0..MAX_PAGES {
             let outcome = self.peer.ask(method, Some(self.agreement.version), params).await;
             if may_lack
-                && matches!(&outcome, Outcome::Answered(Err(error)) if error.code == rpc::METHOD_NOT_FOUND)
+                && matches!(&outcome, SendOutcome::Answered(Err(error)) if error.code == rpc::METHOD_NOT_FOUND)
             {
                 return Ok(());
             }
@@ -159,7 +159,7 @@ impl Connection for McpConnection {
         Ok(offer)
     }
 
-    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         let Agreement { version, declares_logging, .. } = self.agreement;
         if let Some(level) =
             call.relay.log_level.filter(|_| declares_logging && version.era() == Era::Legacy)

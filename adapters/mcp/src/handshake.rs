@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use toolgate_adapter::{Outcome, UpstreamError};
+use toolgate_adapter::{SendOutcome, UpstreamError};
 use toolgate_wire::json::{self, Object, ObjectWriter};
 use toolgate_wire::{Era, Version, meta, rpc};
 
@@ -72,14 +72,14 @@ pub async fn agree(peer: &Peer, wanted: Option<Version>) -> Result<Agreement, Up
 
 async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
     let modern = |outcome| match outcome {
-        Outcome::Answered(Ok(result)) => discovered(&result),
+        SendOutcome::Answered(Ok(result)) => discovered(&result),
         _ => None,
     };
     let mut probe = pin!(probe(peer));
     match tokio::time::timeout(PROBE_PATIENCE, &mut probe).await {
-        Ok(Outcome::NotSent(error)) => return Err(error),
+        Ok(SendOutcome::NotSent(error)) => return Err(error),
         // One that wants a credential has said so here, and may only be puzzled by `initialize`.
-        Ok(Outcome::Refused(cause)) if cause.message.starts_with(UNAUTHORIZED) => {
+        Ok(SendOutcome::Refused(cause)) if cause.message.starts_with(UNAUTHORIZED) => {
             return initialize(peer, Version::NEWEST_LEGACY).await.map_err(|_| cause);
         }
         Ok(outcome) => {
@@ -101,12 +101,12 @@ async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
 }
 
 /// A server that refuses a version and yet names it, as during a rollout, is asked once more.
-async fn probe(peer: &Peer) -> Outcome {
+async fn probe(peer: &Peer) -> SendOutcome {
     let ask = || peer.ask("server/discover", Some(Version::MODERN), ObjectWriter::default());
     let names_it =
         |data: &str| Object::parse(data).is_ok_and(|data| has_modern(data.get("supported")));
     match ask().await {
-        Outcome::Answered(Err(error))
+        SendOutcome::Answered(Err(error))
             if error.code == rpc::UNSUPPORTED_VERSION
                 && error.data.as_deref().is_some_and(names_it) =>
         {

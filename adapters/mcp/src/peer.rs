@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use toolgate_adapter::{Outcome, SendGate, ToolCall, UpstreamError};
+use toolgate_adapter::{SendGate, SendOutcome, ToolCall, UpstreamError};
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::{Abilities, Era, Version, headers, meta, rpc};
 
@@ -34,7 +34,7 @@ impl Peer {
         method: &'static str,
         version: Option<Version>,
         mut params: ObjectWriter,
-    ) -> Outcome {
+    ) -> SendOutcome {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         add_meta(&mut params, ObjectWriter::default(), version, self.context.declared);
         let request = Request {
@@ -56,7 +56,7 @@ impl Peer {
         call: &ToolCall<'_>,
         further: &ObjectWriter,
         gate: SendGate,
-    ) -> Outcome {
+    ) -> SendOutcome {
         let (id, method) = (self.next_id.fetch_add(1, Ordering::Relaxed), call.method.as_str());
         let mut params = ObjectWriter::with_capacity(call.arguments.map_or(0, str::len) + 384);
         let mut subject = Cow::Borrowed(call.name);
@@ -112,7 +112,7 @@ impl Peer {
         let attending = is_attended
             .then(|| self.context.callers.attend(id, call.progress.clone(), call.relay.clone()));
         let outcome = self.until_withdrawn(request, version, call).await;
-        if let (Some(attending), false) = (attending, matches!(outcome, Outcome::Unknown(_))) {
+        if let (Some(attending), false) = (attending, matches!(outcome, SendOutcome::Unknown(_))) {
             attending.finish();
         }
         outcome
@@ -123,7 +123,7 @@ impl Peer {
         request: Request,
         version: Version,
         call: &ToolCall<'_>,
-    ) -> Outcome {
+    ) -> SendOutcome {
         let (id, method) = (request.id, request.method);
         let mut answer = pin!(self.transport.request(request));
         let Some(withdrawn) = &call.withdrawn else { return answer.await };
@@ -132,7 +132,7 @@ impl Peer {
         }
         // There, closing the connection is the only way to say it.
         if version.era() == Era::Modern && matches!(self.transport, Transport::Http(_)) {
-            return Outcome::Unknown(UpstreamError::unavailable("the call was cancelled"));
+            return SendOutcome::Unknown(UpstreamError::unavailable("the call was cancelled"));
         }
         if let Some(message) = Request::cancellation(method, id) {
             Box::pin(self.transport.notify(message, version)).await;
@@ -159,16 +159,16 @@ impl Peer {
     }
 
     /// The result of one of the gateway's own requests, or why there is none.
-    pub fn result(&self, method: &str, outcome: Outcome) -> Result<String, UpstreamError> {
+    pub fn result(&self, method: &str, outcome: SendOutcome) -> Result<String, UpstreamError> {
         match outcome {
-            Outcome::Answered(Ok(result)) => Ok(result),
-            Outcome::Answered(Err(error)) => {
+            SendOutcome::Answered(Ok(result)) => Ok(result),
+            SendOutcome::Answered(Err(error)) => {
                 let error = self.context.quote(error.to_string().as_bytes());
                 Err(UpstreamError::unavailable(format!("it answered `{method}` with {error}")))
             }
-            Outcome::NotSent(error) | Outcome::Refused(error) | Outcome::Unknown(error) => {
-                Err(error)
-            }
+            SendOutcome::NotSent(error)
+            | SendOutcome::Refused(error)
+            | SendOutcome::Unknown(error) => Err(error),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
-use toolgate_adapter::{Outcome, UpstreamError};
+use toolgate_adapter::{SendOutcome, UpstreamError};
 
 use crate::inbound::{Inbound, Replier, Sorter, id_of_unreadable};
 use crate::subscription::LISTEN;
@@ -16,7 +16,7 @@ use crate::transport::{Context, Request};
 pub struct Pending(Mutex<Option<HashMap<u64, Waiting>>>);
 
 struct Waiting {
-    outcome: oneshot::Sender<Outcome>,
+    outcome: oneshot::Sender<SendOutcome>,
     is_read: bool,
     /// `None` for a subscription, which is no work.
     since: Option<Instant>,
@@ -28,7 +28,7 @@ impl Pending {
     }
 
     /// The receiver fails if the channel ends before the answer.
-    pub fn expect(&self, request: &Request) -> Option<oneshot::Receiver<Outcome>> {
+    pub fn expect(&self, request: &Request) -> Option<oneshot::Receiver<SendOutcome>> {
         let (outcome, receiver) = oneshot::channel();
         let since = (request.method != LISTEN).then(Instant::now);
         let waiting = Waiting { outcome, is_read: request.is_read, since };
@@ -49,7 +49,7 @@ impl Pending {
             text.trim_start_matches('\u{feff}'),
             |inbound| match inbound {
                 Inbound::Answer { id: Some(id), answer } => {
-                    self.finish(id, Outcome::Answered(answer.map(str::to_owned)));
+                    self.finish(id, SendOutcome::Answered(answer.map(str::to_owned)));
                 }
 
                 Inbound::Answer { id: None, .. } | Inbound::Noise => {
@@ -57,7 +57,7 @@ impl Pending {
                     match id_of_unreadable(message, message) {
                         Some(id) => {
                             let why = format!("its answer is not JSON-RPC: {words}");
-                            self.finish(id, Outcome::Unknown(UpstreamError::malformed(why)));
+                            self.finish(id, SendOutcome::Unknown(UpstreamError::malformed(why)));
                         }
                         None => tracing::info!(
                             namespace,
@@ -70,7 +70,7 @@ impl Pending {
         );
     }
 
-    pub fn finish(&self, id: u64, outcome: Outcome) {
+    pub fn finish(&self, id: u64, outcome: SendOutcome) {
         if let Some(waiting) = self.remove(id) {
             let _ = waiting.outcome.send(outcome);
         }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use toolgate_adapter::{Outcome, SendGate, ToolCall};
+use toolgate_adapter::{SendGate, SendOutcome, ToolCall};
 use toolgate_wire::abilities::ELICIT;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
@@ -23,7 +23,7 @@ struct Wanted {
     state: Option<String>,
 }
 
-pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> Outcome {
+pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> SendOutcome {
     let is_modern = version.era() == Era::Modern;
     let mut further = ObjectWriter::default();
     further.extend(call.input_responses.filter(|_| is_modern).map(|json| ("inputResponses", json)));
@@ -32,7 +32,7 @@ pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> Outcome 
         None => first,
         Some(wanted) => Box::pin(go_on(peer, version, &call, wanted))
             .await
-            .unwrap_or_else(|error| Outcome::Answered(Err(error))),
+            .unwrap_or_else(|error| SendOutcome::Answered(Err(error))),
     }
 }
 
@@ -43,7 +43,7 @@ async fn go_on(
     version: Version,
     call: &ToolCall<'_>,
     mut asked: Wanted,
-) -> Result<Outcome, RpcError> {
+) -> Result<SendOutcome, RpcError> {
     let broken_off = |why: String| RpcError::new(rpc::GATEWAY_ERROR, why);
     for _ in 0..MAX_ROUNDS {
         let (mut further, keys) = (
@@ -68,7 +68,7 @@ async fn go_on(
         }
         further.extend(asked.state.as_deref().map(|state| ("requestState", state)));
         asked = match peer.call(version, call, &further, SendGate::default()).await {
-            Outcome::NotSent(cause) | Outcome::Refused(cause) => {
+            SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) => {
                 return Err(broken_off(format!("The answers could not be delivered: {cause}")));
             }
             outcome => match wanted(&outcome, call) {
@@ -80,9 +80,9 @@ async fn go_on(
     Err(broken_off(format!("The server still wants input after {MAX_ROUNDS} rounds")))
 }
 
-fn wanted(outcome: &Outcome, call: &ToolCall<'_>) -> Option<Wanted> {
+fn wanted(outcome: &SendOutcome, call: &ToolCall<'_>) -> Option<Wanted> {
     match outcome {
-        Outcome::Answered(Ok(result)) if call.method.may_ask() => {
+        SendOutcome::Answered(Ok(result)) if call.method.may_ask() => {
             let result = of_type(result, INPUT_REQUIRED)?;
             Some(Wanted {
                 inputs: Input::all_in(&result),
@@ -91,7 +91,7 @@ fn wanted(outcome: &Outcome, call: &ToolCall<'_>) -> Option<Wanted> {
             .filter(|wanted| !wanted.inputs.is_empty() || wanted.state.is_some())
         }
         // A legacy server's way to say that it has not run the call, and will once these pages are visited.
-        Outcome::Answered(Err(RpcError {
+        SendOutcome::Answered(Err(RpcError {
             code: rpc::URL_ELICITATION_REQUIRED,
             data: Some(data),
             ..

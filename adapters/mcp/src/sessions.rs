@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{
-    Connection, ErrorKind, Event, Offer, Outcome, Progress, ToolCall, UpstreamError, async_trait,
+    Connection, ErrorKind, Event, Offer, Progress, SendOutcome, ToolCall, UpstreamError,
+    async_trait,
 };
 use toolgate_wire::Abilities;
 use toolgate_wire::json::{Object, ObjectWriter};
@@ -151,10 +152,10 @@ impl Connection for Sessions {
         Ok(offer)
     }
 
-    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         match self.session(call.relay.abilities).await {
             Ok(session) => session.call(call).await,
-            Err(cause) => Outcome::NotSent(cause),
+            Err(cause) => SendOutcome::NotSent(cause),
         }
     }
 

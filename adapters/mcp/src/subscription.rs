@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
-use toolgate_adapter::Outcome;
+use toolgate_adapter::SendOutcome;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::sse::Decoder;
 use toolgate_wire::{Abilities, Era, Version};
@@ -115,7 +115,7 @@ async fn keep(peer: Arc<Peer>, version: Version, filter: String) {
                         ObjectWriter::default().raw("notifications", &filter).clone(),
                     )
                     .await;
-                !matches!(outcome, Outcome::Answered(Err(_)) | Outcome::Refused(_))
+                !matches!(outcome, SendOutcome::Answered(Err(_)) | SendOutcome::Refused(_))
             }
         };
         if !is_worth_another {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Event, Outcome, Progress, SendGate, UpstreamError};
+use toolgate_adapter::{Event, Progress, SendGate, SendOutcome, UpstreamError};
 use toolgate_core::Secrets;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Abilities, Version, json};
@@ -45,7 +45,7 @@ impl Request {
 }
 
 impl Transport {
-    pub async fn request(&self, request: Request) -> Outcome {
+    pub async fn request(&self, request: Request) -> SendOutcome {
         match self {
             Self::Stdio(stdio) => stdio.request(request).await,
             Self::Http(http) => http.request(request).await,

@@ -8,8 +8,9 @@ use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, LOCATION, USER_AGENT};
 use http::response::Parts;
 use http::{HeaderValue, Method};
-use toolgate_adapter::{SendGate, UpstreamError, crunch};
+use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
+use toolgate_core::cpu_bound;
 use toolgate_http::{Dialer, Outbound, Pool, SendError, whole};
 use url::{Origin, Url};
 
@@ -146,7 +147,7 @@ fn decompress(head: &Parts, body: Vec<u8>, max_bytes: usize) -> Result<Vec<u8>, 
         _ => return Ok(body),
     };
     // Deflate makes up to a thousand bytes of one.
-    crunch(body.len().saturating_mul(100), || {
+    cpu_bound(body.len().saturating_mul(100), || {
         let mut plain = Vec::new();
         match decoder.take(max_bytes as u64 + 1).read_to_end(&mut plain) {
             Ok(length) if length > max_bytes => Err(UpstreamError::too_large(max_bytes)),

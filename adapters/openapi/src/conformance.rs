@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
-use toolgate_adapter::crunch;
 use toolgate_catalog::UnlistedSchema;
+use toolgate_core::cpu_bound;
 use toolgate_wire::text::excerpt;
 
 /// A value takes many times the memory of its text.
@@ -55,7 +55,7 @@ impl Conformance {
         let wrapped = Value::from_iter([(key, serde_json::from_str::<Value>(json).ok()?)]);
         let (validator, _) = self.schema.as_ref()?.compiled()?;
         let weight = if validator.is_light(&wrapped) { 0 } else { usize::MAX };
-        let error = crunch(weight, || {
+        let error = cpu_bound(weight, || {
             validator.is_affordable(&wrapped).then(|| validator.validate(&wrapped).err())
         })??;
         let what = match error.kind() {

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use toolgate_adapter::{
-    Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait, crunch,
+    Connection, ErrorKind, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_config::Spec;
-use toolgate_core::MASK;
+use toolgate_core::{MASK, cpu_bound};
 use toolgate_http::SendError;
 use toolgate_oauth::{Authorizer, Token};
 use toolgate_wire::trace;
@@ -81,8 +81,9 @@ impl Service {
         let plan: Plan = serde_json::from_str(pinned)
             .map_err(|error| rejected(&format!("its pin cannot be read: {error}")))?;
         let base = template::base(api, plan.server.as_ref()).map_err(|why| rejected(&why))?;
-        let mut request = crunch(arguments.len(), || Request::build(api, &plan, &base, arguments))
-            .map_err(UpstreamError::arguments)?;
+        let mut request =
+            cpu_bound(arguments.len(), || Request::build(api, &plan, &base, arguments))
+                .map_err(UpstreamError::arguments)?;
         if let Some((name, key)) = api.idempotency_header.as_ref().zip(call.key) {
             request.headers.extend(HeaderValue::from_str(key).ok().map(|key| (name.clone(), key)));
         }
@@ -144,10 +145,10 @@ impl Connection for Service {
     }
 
     /// A write that is withdrawn runs on, since closing its connection would only lose the answer.
-    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         let (request, carried, exchanged) = match self.prepare(&call).await {
             Ok(prepared) => prepared,
-            Err(error) => return Outcome::NotSent(error),
+            Err(error) => return SendOutcome::NotSent(error),
         };
         let method = request.method.clone();
         let response = match self
@@ -156,8 +157,8 @@ impl Connection for Service {
             .await
         {
             Ok(response) => response,
-            Err(SendError::NotSent(error)) => return Outcome::NotSent(error),
-            Err(SendError::Unknown(error)) => return Outcome::Unknown(error),
+            Err(SendError::NotSent(error)) => return SendOutcome::NotSent(error),
+            Err(SendError::Unknown(error)) => return SendOutcome::Unknown(error),
         };
         let listed = Arc::clone(&self.listed.lock());
         let reading = Reading {
@@ -180,7 +181,7 @@ impl Connection for Service {
             None => stale.inspect(|carried| carried.token.reject()).is_some(),
         };
         if is_stale {
-            return Outcome::Refused(UpstreamError {
+            return SendOutcome::Refused(UpstreamError {
                 kind: ErrorKind::Stale,
                 ..reading.failure(&response.head, response.body)
             });
@@ -190,7 +191,7 @@ impl Connection for Service {
             .as_ref()
             .map_or(0, Vec::len)
             .saturating_add(listed.conformance.overhead());
-        crunch(bytes, || reading.outcome(response))
+        cpu_bound(bytes, || reading.outcome(response))
     }
 
     async fn next_event(&self) -> Event {

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::response::Parts;
 use http::{Method, StatusCode};
-use toolgate_adapter::{ErrorKind, Outcome, UpstreamError};
+use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
 use toolgate_core::Secrets;
 use toolgate_http::retry_after;
 use toolgate_wire::json::{self, ObjectWriter};
@@ -49,22 +49,22 @@ pub struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    pub fn outcome(&self, Response { head, body }: Response) -> Outcome {
+    pub fn outcome(&self, Response { head, body }: Response) -> SendOutcome {
         let status = head.status;
         let result = match (status.as_u16(), body) {
             (429, body) => {
-                return Outcome::Refused(UpstreamError {
+                return SendOutcome::Refused(UpstreamError {
                     kind: ErrorKind::Busy,
                     ..self.failure(&head, body)
                 });
             }
             // A proxy also sends these after it has passed the request on.
             (408 | 499 | 502..=504 | 520..=524, body) => {
-                return Outcome::Unknown(self.failure(&head, body));
+                return SendOutcome::Unknown(self.failure(&head, body));
             }
             // It follows a form that was accepted, and one that wants a login.
-            (302, body) if !self.is_read => return Outcome::Unknown(self.failure(&head, body)),
-            (200..=299, Err(error)) if self.is_read => return Outcome::Unknown(error),
+            (302, body) if !self.is_read => return SendOutcome::Unknown(self.failure(&head, body)),
+            (200..=299, Err(error)) if self.is_read => return SendOutcome::Unknown(error),
             (200..=299, Err(error)) => {
                 let words =
                     format!("HTTP {status}. The call took effect, and its result is lost: {error}");
@@ -76,7 +76,7 @@ impl Reading<'_> {
                 tool_error(&complaint(&head, &body.unwrap_or_default(), "\n"), Era::Legacy)
             }
         };
-        Outcome::Answered(Ok(self
+        SendOutcome::Answered(Ok(self
             .token
             .iter()
             .fold(result, |result, token| token.redact_json(result))))

@@ -1,6 +1,7 @@
 //! What every part of the gateway speaks of: who is calling, which values are secret, and what is
 //! recorded of a call. Nothing here does I/O.
 
+mod cpu;
 mod event;
 mod identity;
 mod ids;
@@ -8,6 +9,7 @@ mod record;
 mod secrets;
 mod time;
 
+pub use cpu::{cpu_bound, cpu_heavy};
 pub use event::Event;
 pub use identity::{BearerToken, Digest, Identity, Proof, Provider};
 pub use ids::{CallIds, recorded_key};

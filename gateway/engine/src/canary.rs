@@ -13,7 +13,7 @@ use toolgate_wire::call::CallParams;
 use ulid::Ulid;
 
 use crate::upstream::Lease;
-use crate::{Caller, Engine, Origin, Prompter, Relay, Request};
+use crate::{CallRequest, Caller, Engine, Origin, Prompter, Relay};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -71,7 +71,7 @@ impl Engine {
             arguments: Some(canary.arguments.to_string()),
             ..CallParams::default()
         });
-        let request = Request {
+        let request = CallRequest {
             caller,
             params,
             origin: Origin::Canary,

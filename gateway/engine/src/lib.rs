@@ -1,6 +1,7 @@
 //! The gateway without its fronts: upstreams kept alive, the catalog kept current, and the one
 //! path that every call takes. Start reading at [`Engine::call`], in `path/mod.rs`.
 
+mod affinity;
 mod breaker;
 mod canary;
 mod capacity;
@@ -23,7 +24,6 @@ mod suspensions;
 mod task_id;
 #[cfg(test)]
 mod tests;
-mod tie;
 mod twins;
 mod upstream;
 mod watches;
@@ -32,10 +32,11 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use affinity::Affinity;
 pub use explain::{Explanation, Supposed};
 use instances::{Owner, Scope};
 pub use listing::{fetch_listing, pinned_event, read_offer};
-pub use path::{Caller, Origin, Prompter, Reply, Request, Settled};
+pub use path::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 use path::{MAX_ARTIFACT_READS, MAX_HELD_CALLS, MAX_LATE_ANSWERS, Meters};
 pub use registry::AdapterFactory;
 use registry::Registry;
@@ -47,12 +48,11 @@ pub use snapshot::Snapshot;
 use suspensions::Suspensions;
 pub use suspensions::{PrincipalName, SUSPENSION_DELAY};
 pub use task_id::TaskId;
-pub use tie::Tie;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use toolgate_adapter::{Answers, Asker, Progress, Relay, crunch};
+pub use toolgate_adapter::{Answers, Asker, Progress, Relay};
 use toolgate_catalog::{Endpoint, LockError, View};
 use toolgate_config::Config;
 use toolgate_core::{Digest, Event, Identity, Proof, Secrets};

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use tokio::sync::{Notify, oneshot};
-use toolgate_adapter::{Progress, crunch};
+use toolgate_adapter::Progress;
 use toolgate_catalog::{Endpoint, Tool, resource_arguments};
-use toolgate_core::Identity;
+use toolgate_core::{Identity, cpu_heavy};
 use toolgate_output::Redactor;
 use toolgate_policy::{Action, CallFacts, Principal};
 use toolgate_store::{StoreError, Suspension};
@@ -68,7 +68,7 @@ impl Engine {
         };
         Ok(view
             .resource_lists_if_ready()
-            .unwrap_or_else(|| crunch(usize::MAX, || view.resource_lists(&snapshot.catalog, show))))
+            .unwrap_or_else(|| cpu_heavy(|| view.resource_lists(&snapshot.catalog, show))))
     }
 
     /// Subscribes to `uri`, unless a read of it would not simply be allowed. The future that it

@@ -10,14 +10,14 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{
-    Adapter, Connection, ErrorKind, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
+    Adapter, Connection, ErrorKind, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_config::Purpose;
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
 
 use crate::runs::ImplicitRuns;
-use crate::{Caller, Engine, Health, Prompter, Reply, Request};
+use crate::{CallRequest, Caller, Engine, Health, Prompter, Reply};
 
 /// Does what its namespace's name says, and notes when it is connected to.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Connection for Fake {
         ]))
     }
 
-    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         assert!(call.gate.pass().await);
         self.calls.lock().push(Instant::now());
         let busy = UpstreamError {
@@ -63,9 +63,9 @@ impl Connection for Fake {
             ..UpstreamError::new(ErrorKind::Busy, "later")
         };
         match self.name.as_str() {
-            "quick" => Outcome::Answered(Ok("{}".into())),
-            "failing" => Outcome::Unknown(UpstreamError::unavailable("no")),
-            "busy" => Outcome::Refused(busy),
+            "quick" => SendOutcome::Answered(Ok("{}".into())),
+            "failing" => SendOutcome::Unknown(UpstreamError::unavailable("no")),
+            "busy" => SendOutcome::Refused(busy),
             _ => pending().await,
         }
     }
@@ -145,7 +145,7 @@ impl Rig {
         };
         let params = Ok(CallParams { name: name.into(), ..CallParams::default() });
         let began = Instant::now();
-        let request = Request {
+        let request = CallRequest {
             caller,
             params,
             origin: crate::Origin::Client,

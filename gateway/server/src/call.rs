@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use toolgate_engine::{Caller, Origin, Progress, Prompter, Relay, Reply, Request};
+use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Reply};
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::request::Stated;
 use toolgate_wire::rpc::RpcError;
@@ -17,7 +17,7 @@ use crate::service::Peer;
 
 /// How a call will get its reply.
 pub(crate) enum Course {
-    Direct(Box<Request>),
+    Direct(Box<CallRequest>),
     /// It may stop at a question, and outlive this request.
     Parkable(Box<(Running, Leg)>),
 }
@@ -107,7 +107,7 @@ impl Service {
             named_run,
             session_run: scope.map(|scope| scope.to_string()),
         };
-        let mut request = Request {
+        let mut request = CallRequest {
             caller,
             params,
             origin: Origin::Client,

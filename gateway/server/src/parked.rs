@@ -12,7 +12,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_catalog::Endpoint;
-use toolgate_engine::{Engine, Progress, Reply, Request};
+use toolgate_core::cpu_bound;
+use toolgate_engine::{CallRequest, Engine, Progress, Reply};
 use toolgate_wire::Method;
 use toolgate_wire::call::CallParams;
 use toolgate_wire::digest::sha256;
@@ -57,7 +58,7 @@ impl Binding {
 
     fn digest(&self) -> String {
         let Self { principal, endpoint, method, name, arguments } = self;
-        let canonical = toolgate_engine::crunch(arguments.len(), || {
+        let canonical = cpu_bound(arguments.len(), || {
             Tree::parse(arguments).map_or_else(
                 |_| arguments.clone(),
                 |mut tree| {
@@ -121,7 +122,12 @@ enum Bond {
 }
 
 impl Running {
-    pub fn start(engine: Arc<Engine>, mut request: Request, binding: Binding, first: &Leg) -> Self {
+    pub fn start(
+        engine: Arc<Engine>,
+        mut request: CallRequest,
+        binding: Binding,
+        first: &Leg,
+    ) -> Self {
         let (leg, (queue, questions)) =
             (Arc::new(Mutex::new(None::<Leg>)), mpsc::channel(MAX_QUEUED));
         let to_leg = |send: fn(&Leg, &str)| {

@@ -41,19 +41,19 @@ pub use console::{Announcement, Pass};
 pub use error::StoreError;
 use folder::StateFolder;
 pub use governance::{
-    Approval, Artifact, Ask, Checkpoint, Durability, Governance, Grant, Ruling, Shown, Stopped,
-    Suspension, Tables, Target,
+    Approval, ApprovalRequest, Artifact, Checkpoint, Durability, Governance, GrantScope, Ruling,
+    ShownChanges, Stopped, Suspension, Tables, Target,
 };
 pub use ledger::{
-    EventLog, Filter, Flaw, Head, LateAnswer, Ledger, LedgerReader, Likeness, Mark, Precedent,
-    Progress, Pruned, Settlement, Unavailable, Verification, parse_time,
+    EarlierCall, EventLog, Filter, Flaw, Head, LateAnswer, Ledger, LedgerReader, Mark, Progress,
+    Pruned, RepeatKey, Settlement, Unavailable, Verification, parse_time,
 };
-pub use limits::{Loan, SharedLimits};
+pub use limits::{Reservation, SharedLimits};
 pub use lookups::Lookups;
 pub use migration::{Moved, migrate};
 pub use operate::{NotRuled, Reach};
 use postgres::Postgres;
-pub use replicas::{Home, Replica, Replicas};
+pub use replicas::{SessionHost, Replica, Replicas};
 pub use seal::Seal;
 use toolgate_config::{Gateway, Stores};
 pub use witness::Database;

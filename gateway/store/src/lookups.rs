@@ -13,7 +13,7 @@ use crate::error::Outcome;
 use crate::folder::StateFolder;
 use crate::postgres::Postgres;
 use crate::sql::Db;
-use crate::{Likeness, Precedent, StoreError, database};
+use crate::{EarlierCall, RepeatKey, StoreError, database};
 
 #[derive(Debug, Clone)]
 pub struct Lookups {
@@ -70,7 +70,7 @@ impl Lookups {
         self.with(|db| db.column("SELECT DISTINCT principal FROM runs LIMIT 100000", &[])).await
     }
 
-    pub async fn precedent(&self, likeness: Likeness) -> Outcome<Option<Precedent>> {
+    pub async fn precedent(&self, likeness: RepeatKey) -> Outcome<Option<EarlierCall>> {
         let owner = Arc::clone(&self.owner);
         self.with(move |db| {
             crate::ledger::precedent(db, &likeness, &owner, micros(SystemTime::now()))

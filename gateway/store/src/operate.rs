@@ -5,7 +5,7 @@ use std::time::Duration;
 use toolgate_core::{Digest, Event};
 
 use crate::Tables;
-use crate::{Approval, Durability, Grant, Ruling, Store, StoreError, Suspension};
+use crate::{Approval, Durability, GrantScope, Ruling, Store, StoreError, Suspension};
 
 /// Of an approval for any arguments.
 #[derive(Debug, Clone, Copy)]
@@ -26,9 +26,9 @@ impl Reach {
     /// The ruling, and how long it lasts. `usual` is for one that has no time of its own.
     pub fn ruling(reach: Option<Self>, usual: Duration) -> (Ruling, Duration) {
         match reach {
-            None => (Ruling::Approved(Grant::Once), usual),
-            Some(Self::Run) => (Ruling::Approved(Grant::Run), usual),
-            Some(Self::Time(time)) => (Ruling::Approved(Grant::Time), time),
+            None => (Ruling::Approved(GrantScope::Once), usual),
+            Some(Self::Run) => (Ruling::Approved(GrantScope::Run), usual),
+            Some(Self::Time(time)) => (Ruling::Approved(GrantScope::Time), time),
         }
     }
 }
@@ -60,7 +60,7 @@ impl Store {
             };
             let is_own =
                 ruling != Ruling::Rejected && principal.as_ref() == Some(&found.ask.principal);
-            if is_own && ruling != Ruling::Approved(Grant::Once) {
+            if is_own && ruling != Ruling::Approved(GrantScope::Once) {
                 return Ok(Err(NotRuled::OwnRequest));
             }
             Ok(tables.rule(&id, ruling, &by, is_own, lifetime)?.ok_or(match found.decided_by {

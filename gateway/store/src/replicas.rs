@@ -28,7 +28,7 @@ pub struct Replica {
 }
 
 #[derive(Debug)]
-pub enum Home {
+pub enum SessionHost {
     Here,
     /// Here from now on. The children that it had were on a replica that has gone.
     Lost,
@@ -95,7 +95,7 @@ impl Replicas {
         subject: String,
         needs_child: bool,
         unreachable: Option<String>,
-    ) -> Outcome<Home> {
+    ) -> Outcome<SessionHost> {
         let me = self.id.to_string();
         let found = self.postgres.with(move |connection| {
             let (db, transaction) = (connection.db(), connection.begin()?);
@@ -105,10 +105,10 @@ impl Replicas {
             let (owner, keeper, is_fresh) = stored.unwrap_or((me.clone(), None, false));
             let elsewhere = if owner == me || unreachable.as_ref() == Some(&owner) { None } else { serving(db, &owner)? };
             let (home, next) = match elsewhere {
-                Some(replica) => (Home::At(replica), (&owner, keeper.as_ref())),
-                None if !needs_child => (Home::Here, (&me, keeper.as_ref())),
-                None if keeper.as_ref().is_some_and(|keeper| *keeper != me) => (Home::Lost, (&me, Some(&me))),
-                None => (Home::Here, (&me, Some(&me))),
+                Some(replica) => (SessionHost::At(replica), (&owner, keeper.as_ref())),
+                None if !needs_child => (SessionHost::Here, (&me, keeper.as_ref())),
+                None if keeper.as_ref().is_some_and(|keeper| *keeper != me) => (SessionHost::Lost, (&me, Some(&me))),
+                None => (SessionHost::Here, (&me, Some(&me))),
             };
             if !is_fresh || next != (&owner, keeper.as_ref()) {
                 let sql = "INSERT INTO homes VALUES (?1, ?2, ?3, now_us() + ?4) ON CONFLICT (subject) DO UPDATE

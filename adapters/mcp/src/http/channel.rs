@@ -8,8 +8,9 @@ use http::Method;
 use hyper::body::Incoming;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use toolgate_adapter::{Outcome, UpstreamError, crunch};
+use toolgate_adapter::{SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
+use toolgate_core::cpu_bound;
 use toolgate_http::{SendError, next_chunk};
 use toolgate_oauth::Authorizer;
 use toolgate_wire::sse::Decoder;
@@ -70,10 +71,10 @@ impl EventChannel {
         Ok(Some(Self { http, pending, reading: AbortOnDropHandle::new(reading) }))
     }
 
-    pub async fn request(&self, mut request: Request) -> Outcome {
+    pub async fn request(&self, mut request: Request) -> SendOutcome {
         let (Self { http, pending, .. }, context) = (self, &self.http.0.context);
         let Some(answer) = pending.expect(&request) else {
-            return Outcome::NotSent(context.lost().await);
+            return SendOutcome::NotSent(context.lost().await);
         };
         let post = http.prepare(Method::POST, std::mem::take(&mut request.message), None);
         let (_forget, mut abandon) =
@@ -83,15 +84,15 @@ impl EventChannel {
                 response::release(http, accepted.into_body(), lease).await;
                 match answer.await {
                     Ok(outcome) => outcome,
-                    Err(_) => Outcome::Unknown(context.lost().await),
+                    Err(_) => SendOutcome::Unknown(context.lost().await),
                 }
             }
             Ok((refusal, lease)) => response::read(http, &request, refusal, lease).await,
-            Err(SendError::NotSent(error)) => Outcome::NotSent(error),
+            Err(SendError::NotSent(error)) => SendOutcome::NotSent(error),
             // The answer comes by the stream, whatever became of the POST.
             Err(SendError::Unknown(error)) => match timeout(ANSWER_GRACE, answer).await {
                 Ok(Ok(outcome)) => outcome,
-                _ => Outcome::Unknown(error),
+                _ => SendOutcome::Unknown(error),
             },
         };
         abandon.request = None;
@@ -122,7 +123,7 @@ async fn read_chunk(
     while let Some(event) =
         events.next(&mut chunk).map_err(|_| UpstreamError::too_large(context.max_message_bytes))?
     {
-        crunch(event.len(), || pending.deliver(&event, context, http));
+        cpu_bound(event.len(), || pending.deliver(&event, context, http));
     }
     Ok(())
 }

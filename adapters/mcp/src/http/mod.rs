@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
-use toolgate_adapter::{Outcome, SendGate, UpstreamError};
+use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_http::{Dialer, Lease, Outbound, Pool, SendError};
 use toolgate_oauth::Authorizer;
@@ -78,7 +78,7 @@ impl Http {
         })))
     }
 
-    pub async fn request(&self, mut request: Request) -> Outcome {
+    pub async fn request(&self, mut request: Request) -> SendOutcome {
         let Shared { context, session, .. } = &*self.0;
         let mut post =
             self.prepare(Method::POST, std::mem::take(&mut request.message), request.version);
@@ -99,9 +99,9 @@ impl Http {
             Err(SendError::NotSent(error)) => {
                 // What answers at that address next may be another server, with other tools.
                 context.lose(error.clone());
-                Outcome::NotSent(error)
+                SendOutcome::NotSent(error)
             }
-            Err(SendError::Unknown(error)) => Outcome::Unknown(error),
+            Err(SendError::Unknown(error)) => SendOutcome::Unknown(error),
         };
         abandon.request = None;
         outcome

@@ -5,7 +5,8 @@ use std::time::Duration;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, LOCATION};
 use hyper::body::Incoming;
-use toolgate_adapter::{ErrorKind, Outcome, UpstreamError, crunch};
+use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
+use toolgate_core::cpu_bound;
 use toolgate_http::{Lease, next_chunk, retry_after, whole};
 use toolgate_wire::rpc::{self, Message};
 use toolgate_wire::{Era, headers, sse};
@@ -28,7 +29,7 @@ pub async fn read(
     request: &Request,
     response: http::Response<Incoming>,
     lease: Lease,
-) -> Outcome {
+) -> SendOutcome {
     let (head, mut body) = response.into_parts();
     let reader = Reader { http, request: Some(request) };
     let outcome = if !head.status.is_success() {
@@ -47,8 +48,8 @@ pub async fn read(
         };
     } else {
         match whole(&mut body, http.0.context.max_message_bytes).await {
-            Ok(message) => crunch(message.len(), || reader.single(head.status, &message)),
-            Err(error) => return Outcome::Unknown(error),
+            Ok(message) => cpu_bound(message.len(), || reader.single(head.status, &message)),
+            Err(error) => return SendOutcome::Unknown(error),
         }
     };
     // A new connection resolves the name again, and so finds a service that has moved.
@@ -77,11 +78,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn single(&self, status: StatusCode, message: &[u8]) -> Outcome {
+    fn single(&self, status: StatusCode, message: &[u8]) -> SendOutcome {
         self.deliver(message).unwrap_or_else(|| {
             let words = self.http.0.context.quote(message);
             let why = format!("it answered HTTP {status} with no JSON-RPC response: {words}");
-            Outcome::Unknown(UpstreamError::malformed(why.trim_end_matches([':', ' '])))
+            SendOutcome::Unknown(UpstreamError::malformed(why.trim_end_matches([':', ' '])))
         })
     }
 
@@ -92,7 +93,7 @@ impl Reader<'_> {
         request: &Request,
         mut events: sse::Decoder,
         mut cause: UpstreamError,
-    ) -> Outcome {
+    ) -> SendOutcome {
         let (is_legacy, mut idle) =
             (request.version.is_none_or(|version| version.era() == Era::Legacy), 0);
         while is_legacy
@@ -112,21 +113,21 @@ impl Reader<'_> {
             }
             idle = if events.last_id == Some(last) { idle + 1 } else { 0 };
         }
-        Outcome::Unknown(cause)
+        SendOutcome::Unknown(cause)
     }
 
     async fn stream(
         &self,
         body: &mut Incoming,
         events: &mut sse::Decoder,
-    ) -> Result<Outcome, UpstreamError> {
+    ) -> Result<SendOutcome, UpstreamError> {
         let limit = self.http.0.context.max_message_bytes;
         while let Some(chunk) = next_chunk(body).await? {
             let mut chunk = &chunk[..];
             while let Some(event) =
                 events.next(&mut chunk).map_err(|_| UpstreamError::too_large(limit))?
             {
-                if let Some(outcome) = crunch(event.len(), || self.deliver(&event)) {
+                if let Some(outcome) = cpu_bound(event.len(), || self.deliver(&event)) {
                     return Ok(outcome);
                 }
             }
@@ -135,7 +136,7 @@ impl Reader<'_> {
     }
 
     /// Acts on one message, and returns the outcome if that was the answer.
-    fn deliver(&self, message: &[u8]) -> Option<Outcome> {
+    fn deliver(&self, message: &[u8]) -> Option<SendOutcome> {
         let (mut outcome, own) = (None, self.request.map(|request| request.id));
         let text = self.http.0.context.text(message);
         Sorter { context: &self.http.0.context, stream: own, replier: self.http }.sort(
@@ -145,7 +146,7 @@ impl Reader<'_> {
                     && own.is_some()
                     && (id == own || (id.is_none() && answer.as_ref().is_err_and(is_unread)))
                 {
-                    outcome = Some(Outcome::Answered(answer.map(str::to_owned)));
+                    outcome = Some(SendOutcome::Answered(answer.map(str::to_owned)));
                 }
             },
         );
@@ -157,7 +158,7 @@ impl Reader<'_> {
         request: &Request,
         head: &http::response::Parts,
         body: &[u8],
-    ) -> Outcome {
+    ) -> SendOutcome {
         let (shared, status) = (&self.http.0, head.status.as_u16());
         let text = shared.context.text(body);
         let (error, is_ours) = match Message::parse(&text) {
@@ -207,17 +208,17 @@ impl Reader<'_> {
         };
         if is_stale {
             shared.context.lose(failure.clone());
-            return Outcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
+            return SendOutcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
         }
         match (status, error) {
-            (400 | 404 | 500, Some(error)) if is_ours => Outcome::Answered(Err(error)),
+            (400 | 404 | 500, Some(error)) if is_ours => SendOutcome::Answered(Err(error)),
             // Proxies also send these after they have passed the request on.
-            (408 | 499, _) => Outcome::Unknown(failure),
-            (429, _) => Outcome::Refused(UpstreamError { kind: ErrorKind::Busy, ..failure }),
+            (408 | 499, _) => SendOutcome::Unknown(failure),
+            (429, _) => SendOutcome::Refused(UpstreamError { kind: ErrorKind::Busy, ..failure }),
             (301 | 307 | 308 | 400..=499, _) => {
-                Outcome::Refused(UpstreamError { kind: ErrorKind::Rejected, ..failure })
+                SendOutcome::Refused(UpstreamError { kind: ErrorKind::Rejected, ..failure })
             }
-            _ => Outcome::Unknown(failure),
+            _ => SendOutcome::Unknown(failure),
         }
     }
 }

@@ -11,7 +11,7 @@ use stderr::Tail;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Outcome, SendGate, UpstreamError};
+use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::Program;
 use toolgate_process::{Child, Pipes};
 
@@ -69,10 +69,10 @@ impl Stdio {
         Ok(Self { unenforced, shared, stop, stopped })
     }
 
-    pub async fn request(&self, request: Request) -> Outcome {
+    pub async fn request(&self, request: Request) -> SendOutcome {
         let Shared { context, calls, outbox, .. } = &*self.shared;
         let Some(outcome) = calls.expect(&request) else {
-            return Outcome::NotSent(context.lost().await);
+            return SendOutcome::NotSent(context.lost().await);
         };
         let Request { id, method, message, gate, .. } = request;
         let _unless_answered = Abandon { shared: &self.shared, id, method, gate: &gate };
@@ -80,8 +80,8 @@ impl Stdio {
         let _ = outbox.send(Outgoing { message, gate: Some(gate.clone()) }).await;
         match outcome.await {
             Ok(outcome) => outcome,
-            Err(_) if gate.shut() => Outcome::Unknown(context.lost().await),
-            Err(_) => Outcome::NotSent(context.lost().await),
+            Err(_) if gate.shut() => SendOutcome::Unknown(context.lost().await),
+            Err(_) => SendOutcome::NotSent(context.lost().await),
         }
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
-use toolgate_adapter::{Outcome, SendGate, UpstreamError, crunch};
+use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
+use toolgate_core::cpu_bound;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 
@@ -43,10 +44,12 @@ pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
         Line::Whole(line) if line.trim_ascii().is_empty() => {}
         Line::Whole(line) => {
             shared.heard.notify_waiters();
-            crunch(line.len(), || shared.calls.deliver(&line, &shared.context, &shared.outbox));
+            cpu_bound(line.len(), || shared.calls.deliver(&line, &shared.context, &shared.outbox));
         }
         Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
-            Some(id) => shared.calls.finish(id, Outcome::Unknown(UpstreamError::too_large(limit))),
+            Some(id) => {
+                shared.calls.finish(id, SendOutcome::Unknown(UpstreamError::too_large(limit)))
+            }
             None => {
                 let namespace = &shared.context.namespace;
                 tracing::warn!(namespace, "skipped a line of output that is over `max_message`");

@@ -13,7 +13,7 @@ pub use junit::junit;
 pub use recorded::Recorded;
 use toolgate_config::EvalCase;
 use toolgate_engine::Engine;
-use toolgate_store::{Grant, Ruling};
+use toolgate_store::{GrantScope, Ruling};
 
 use crate::{Answer, Job, NotRun, Reason};
 
@@ -44,7 +44,8 @@ pub async fn play(engine: &Engine, case: &EvalCase, job: &Job) -> Result<Answer,
             return Ok(answer);
         }
         for id in open {
-            let ruling = if approves { Ruling::Approved(Grant::Once) } else { Ruling::Rejected };
+            let ruling =
+                if approves { Ruling::Approved(GrantScope::Once) } else { Ruling::Rejected };
             let _ =
                 store.rule(&id, (ruling, Duration::from_secs(600)), "eval".into(), None).await?;
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolgate_adapter::{
-    Adapter, Connection, Event, Offer, Outcome, ToolCall, UpstreamError, async_trait,
+    Adapter, Connection, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_catalog::{Catalog, Lock, canonical_name, pinned_tools};
 use toolgate_config::{Config, Namespace, RecordedResult};
@@ -89,9 +89,9 @@ impl Connection for StandIn {
     }
 
     /// Those that fit are given in order, and the last of them from then on.
-    async fn call(&self, call: ToolCall<'_>) -> Outcome {
+    async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         if !call.gate.pass().await {
-            return Outcome::NotSent(UpstreamError::unavailable("it was given up on"));
+            return SendOutcome::NotSent(UpstreamError::unavailable("it was given up on"));
         }
         let (tool, json) =
             (canonical_name(&self.namespace, call.name), call.arguments.unwrap_or("{}"));
@@ -107,13 +107,13 @@ impl Connection for StandIn {
                 .misses
                 .lock()
                 .push(format!("no result is recorded for {tool} with {}", excerpt(json, 300)));
-            return Outcome::Answered(Ok(tool_error(
+            return SendOutcome::Answered(Ok(tool_error(
                 "No result is recorded for this call.",
                 Era::Legacy,
             )));
         };
         *is_given = true;
-        Outcome::Answered(Ok(recorded.result.clone()))
+        SendOutcome::Answered(Ok(recorded.result.clone()))
     }
 
     async fn next_event(&self) -> Event {

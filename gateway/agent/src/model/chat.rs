@@ -5,9 +5,9 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
-use toolgate_adapter::{UpstreamError, crunch};
+use toolgate_adapter::UpstreamError;
 use toolgate_config::{HttpEndpoint, ModelSettings};
-use toolgate_core::Secrets;
+use toolgate_core::{Secrets, cpu_bound};
 use toolgate_http::{Dialer, once, post, retry_after, whole};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::text::excerpt;
@@ -49,7 +49,7 @@ pub async fn complete(
                 let words = error_message(&text);
                 // A router that has sent its 200 already can report a failure only in the body.
                 if head.status.is_success() && words.is_none() {
-                    return crunch(text.len(), || read_turn(&text)).ok_or_else(|| {
+                    return cpu_bound(text.len(), || read_turn(&text)).ok_or_else(|| {
                         failed(format!(
                             "this is no chat completion: {}",
                             excerpt(&secrets.redact(&text), 300)

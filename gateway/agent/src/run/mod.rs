@@ -15,9 +15,8 @@ use journal::{ASIDE, Done, Journal, START, Start, place_of_call, place_of_turn};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::crunch;
 use toolgate_config::{Agent, Capture, Config, Strategy, TraceLevel};
-use toolgate_core::{Event, Identity};
+use toolgate_core::{Event, Identity, cpu_heavy};
 use toolgate_engine::Engine;
 use toolgate_store::StoreError;
 
@@ -110,8 +109,7 @@ pub async fn run(engine: &Engine, job: &Job) -> Result<Answer, NotRun> {
         .filter(|_| config.gateway.principals.may_act_as(&job.principal.name, Some(name)));
     let agent = Arc::clone(agent.ok_or_else(|| NotRun::UnknownAgent(name.clone()))?);
     let input = job.input.as_ref().map(|json| {
-        crunch(usize::MAX, || input::prepare(&agent, json))
-            .map(|json| config.secrets.redact_json(json))
+        cpu_heavy(|| input::prepare(&agent, json)).map(|json| config.secrets.redact_json(json))
     });
     if earlier.as_ref().is_some_and(|start| {
         start.agent != agent.name

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use toolgate_adapter::crunch;
 use toolgate_config::{AGENT_PREFIX, Agent};
-use toolgate_core::{CallRecord, CallState, Code};
-use toolgate_engine::{Caller, Origin, Prompter, Relay, Reply, Request, Settled};
+use toolgate_core::{CallRecord, CallState, Code, cpu_heavy};
+use toolgate_engine::{CallRequest, Caller, Origin, Prompter, Relay, Reply, Settled};
 use toolgate_store::Filter;
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
@@ -85,7 +84,7 @@ impl Execution<'_> {
         call: &ToolCall,
         has_ended: bool,
     ) -> Result<Done, Stop> {
-        let input = match crunch(usize::MAX, || input::prepare(agent, &call.arguments)) {
+        let input = match cpu_heavy(|| input::prepare(agent, &call.arguments)) {
             Ok(input) => input,
             Err(why) => return Ok(in_words(frame, call, CallState::Refused, Err(why))),
         };
@@ -160,7 +159,7 @@ impl Execution<'_> {
             idempotency_key: Some(key),
             ..CallParams::default()
         };
-        let request = Request {
+        let request = CallRequest {
             caller,
             params: Ok(params),
             origin: Origin::Client,

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use tokio::time::{Instant, sleep};
-use toolgate_adapter::crunch;
 use toolgate_config::{Capture, TraceLevel};
+use toolgate_core::cpu_heavy;
 use toolgate_store::{Artifact, Artifacts};
 use toolgate_wire::Era;
 use toolgate_wire::digest::sha256;
@@ -29,7 +29,7 @@ pub type Results = HashMap<String, (String, String)>;
 pub fn observe(Done { text, result, .. }: Done, results: &mut Results) -> Observation {
     let artifact = result.as_ref().map(|(_, json)| Artifacts::id_of(&sha256(json.as_bytes())));
     results.extend(artifact.clone().zip(result));
-    Observation { tokens: crunch(usize::MAX, || context::cost(&text)), text, artifact }
+    Observation { tokens: cpu_heavy(|| context::cost(&text)), text, artifact }
 }
 
 impl Execution<'_> {
@@ -72,7 +72,7 @@ impl Execution<'_> {
     ) -> Result<Turn, Stop> {
         self.may_go_on(frame).await?;
         let (model, tools) = (&self.job.model, self.tools(frame).await?);
-        let context = crunch(usize::MAX, || context::fit(conversation, tools, &model.settings))?;
+        let context = cpu_heavy(|| context::fit(conversation, tools, &model.settings))?;
         let speaker = (!frame.is_first()).then(|| frame.agent.name.clone());
         let (spent, taken) = {
             let tally = self.tally.lock();
@@ -98,7 +98,7 @@ impl Execution<'_> {
         turn.usage = turn.usage.or_else(|| {
             Some(Usage::of_turn(
                 context.tokens as u64,
-                crunch(usize::MAX, || context::cost_of_turn(&turn)) as u64,
+                cpu_heavy(|| context::cost_of_turn(&turn)) as u64,
             ))
         });
         let is_shown = frame.agent.trace_level == TraceLevel::Full

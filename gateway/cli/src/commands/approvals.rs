@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::time::SystemTime;
 
 use toolgate_config::Config;
-use toolgate_store::{Approval, Grant, Reach, Ruling, Store};
+use toolgate_store::{Approval, GrantScope, Reach, Ruling, Store};
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};
@@ -79,13 +79,13 @@ fn status(approval: &Approval) -> String {
     match approval.ruling {
         None => format!("open until {until}"),
         Some(Ruling::Rejected) => format!("rejected by {by}"),
-        Some(Ruling::Approved(Grant::Once)) => {
+        Some(Ruling::Approved(GrantScope::Once)) => {
             format!("approved by {by} for one call, until {until}")
         }
-        Some(Ruling::Approved(Grant::Run)) => {
+        Some(Ruling::Approved(GrantScope::Run)) => {
             format!("approved by {by} for any arguments in this run, until {until}")
         }
-        Some(Ruling::Approved(Grant::Time)) => {
+        Some(Ruling::Approved(GrantScope::Time)) => {
             format!("approved by {by} for any arguments, until {until}")
         }
     }

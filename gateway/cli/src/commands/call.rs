@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use toolgate_catalog::{Builtin, canonical_name};
 use toolgate_config::{Config, Namespace};
-use toolgate_engine::{Caller, Origin, Progress, Prompter, Relay, Reply, Request};
+use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Reply};
 use toolgate_server::{Audience, MAX_MESSAGE_BYTES};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, Defect, MAX_KEY_BYTES, is_run_name};
@@ -54,7 +54,7 @@ pub fn call(
         ..Default::default()
     };
     let cancel = CancellationToken::new();
-    let request = Request {
+    let request = CallRequest {
         caller,
         params: Ok(params),
         origin: origin.clone(),

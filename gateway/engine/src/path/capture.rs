@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use toolgate_config::Capture;
-use toolgate_config::{Config, SEPARATOR};
-use toolgate_core::CallRecord as Entry;
-use toolgate_output::Redactor;
-use toolgate_output::{scrub_json, scrub_text};
+use toolgate_config::{Capture, Config, SEPARATOR};
+use toolgate_core::{CallRecord as Entry, cpu_bound};
+use toolgate_output::{Redactor, scrub_json, scrub_text};
 use toolgate_policy::Shaping;
 
-use super::{Call, crunch};
+use super::Call;
 use crate::failure::{Code, Stage};
 
 /// The lower of what was configured when the call began and what is configured now. A reload must
@@ -33,7 +31,7 @@ pub(super) fn level(call: &Call<'_>) -> Capture {
 
 /// `json` as it may be kept.
 pub(super) fn scrubbed_json(json: String) -> String {
-    crunch(json.len(), || scrub_json(&json)).unwrap_or(json)
+    cpu_bound(json.len(), || scrub_json(&json)).unwrap_or(json)
 }
 
 /// An error can quote the arguments as well as a result, so the rules for both apply.
@@ -79,7 +77,8 @@ fn apply_level_and_rules(entry: &mut Entry, level: Capture, shaping: &Shaping) {
         // In arguments of another shape than the schema's, a path may miss, and the error may quote what it missed.
         (entry.arguments, detail.message) = (None, None);
     } else if let Some(json) = entry.arguments.as_mut().filter(|_| !shaping.arguments.is_empty())
-        && let Some(redacted) = crunch(json.len(), || Redactor::new(&shaping.arguments).json(json))
+        && let Some(redacted) =
+            cpu_bound(json.len(), || Redactor::new(&shaping.arguments).json(json))
     {
         *json = redacted;
     }

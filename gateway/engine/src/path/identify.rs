@@ -6,15 +6,15 @@ use std::time::SystemTime;
 use tokio::time::Instant;
 use toolgate_catalog::Endpoint;
 use toolgate_config::{Agent, Capture, TraceLevel};
-use toolgate_core::{CallState, Detail};
+use toolgate_core::{CallState, Detail, cpu_bound};
 use toolgate_wire::Method;
 
-use super::{Call, Origin, Request, crunch, observe};
+use super::{Call, CallRequest, Origin, observe};
 use crate::Engine;
 use crate::failure::{Ends, Stage};
 
-pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>> {
-    let Request { caller, params, origin, cancel, progress, prompter, relay } = request;
+pub(super) async fn identify(engine: &Engine, request: CallRequest) -> Box<Call<'_>> {
+    let CallRequest { caller, params, origin, cancel, progress, prompter, relay } = request;
     let (began, started_at) = (Instant::now(), SystemTime::now());
     let id = engine.call_ids.next(started_at);
     let (mut params, defect) = match params {
@@ -35,7 +35,7 @@ pub(super) async fn identify(engine: &Engine, request: Request) -> Box<Call<'_>>
         if params.method.members().is_some() { params.method.as_str() } else { &params.name };
     params.idempotency_key.take_if(|_| params.method != Method::CallTool);
     let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
-    let redact = |arguments| crunch(arguments_bytes, || engine.secrets.redact_json(arguments));
+    let redact = |arguments| cpu_bound(arguments_bytes, || engine.secrets.redact_json(arguments));
     let (agent, trace_level) = contract(engine, &caller.endpoint);
     let mut entry = toolgate_core::CallRecord {
         id: id.to_string(),
@@ -122,7 +122,7 @@ pub(super) fn start_over(call: &mut Call<'_>) {
     if call.arguments != call.given_arguments {
         call.arguments.clone_from(&call.given_arguments);
         let redact =
-            |json: &str| crunch(json.len(), || call.engine.secrets.redact_json(json.to_owned()));
+            |json: &str| cpu_bound(json.len(), || call.engine.secrets.redact_json(json.to_owned()));
         call.entry.arguments = call.arguments.as_deref().map(redact);
     }
     call.entry.detail.repairs.clear();

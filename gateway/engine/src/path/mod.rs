@@ -37,12 +37,12 @@ pub(crate) use shape::Shaped;
 use shape::shape;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Delegation, Progress, Relay, crunch};
+use toolgate_adapter::{Delegation, Progress, Relay};
 use toolgate_catalog::{Endpoint, Tool};
 use toolgate_config::{Agent, Capture, Config, TraceLevel};
 use toolgate_core::{CallState, Identity};
 use toolgate_policy::Shaping;
-use toolgate_store::Loan;
+use toolgate_store::Reservation;
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::elicitation::Answer;
 use toolgate_wire::rpc::RpcError;
@@ -56,8 +56,8 @@ use crate::upstream::Slot;
 
 impl Engine {
     /// Governs, makes and records one call. Run the future to its end, or the call goes
-    /// unrecorded: to give up on it, use [`Request::cancel`].
-    pub async fn call(&self, request: Request) -> Settled {
+    /// unrecorded: to give up on it, use [`CallRequest::cancel`].
+    pub async fn call(&self, request: CallRequest) -> Settled {
         let mut call = identify(self, request).await;
         let outcome = match (builtin::intercept(&mut call), call.obstacle.take()) {
             (_, Some(obstacle)) => Err(obstacle),
@@ -91,7 +91,7 @@ async fn govern(call: &mut Call<'_>) -> Result<Shaped, Stop> {
     Ok(shape(call.at(Stage::Shape), answer).await?)
 }
 
-pub struct Request {
+pub struct CallRequest {
     pub caller: Caller,
     pub params: Result<CallParams, Box<BadCall>>,
     pub origin: Origin,
@@ -188,7 +188,7 @@ struct Call<'a> {
     /// The limits that want to hear of its outcome.
     watchers: Vec<Charge>,
     /// What it has been charged in Redis.
-    loan: Option<Loan>,
+    loan: Option<Reservation>,
     spent: limit::Spent,
     origin: Origin,
     /// The contract that it is made under.

@@ -1,7 +1,7 @@
 //! No call goes out unless the ledger is working, and none that can change something goes out
 //! before it is on disk. A read gets its one entry when it settles.
 
-use toolgate_store::Loan;
+use toolgate_store::Reservation;
 
 use super::limit::Admitted;
 use super::validate::Valid;
@@ -53,6 +53,6 @@ pub(super) async fn record<'a>(
         (call.entry.step, call.entry.detail, call.entry.arguments) = (Some(step), detail, None);
     }
     admitted.keep_charges();
-    call.loan.iter_mut().for_each(Loan::keep);
+    call.loan.iter_mut().for_each(Reservation::keep);
     Ok(Recorded(admitted))
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use toolgate_core::recorded_key;
 use toolgate_policy::Effect;
-use toolgate_store::{Likeness, Precedent};
+use toolgate_store::{EarlierCall, RepeatKey};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::meta;
 use toolgate_wire::result::ToolResult;
@@ -28,10 +28,10 @@ const POLL: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(10);
 
 /// `None` for a call that needs no `started` entry: a read without a key.
-pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<Likeness> {
+pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<RepeatKey> {
     let (resolved, key) = (valid.resolved(), call.params.idempotency_key.as_ref());
     let (principal, behaviour) = (&call.entry.principal, resolved.tool().behaviour);
-    (behaviour.effect != Effect::Read || key.is_some()).then(|| Likeness {
+    (behaviour.effect != Effect::Read || key.is_some()).then(|| RepeatKey {
         call_hash: sha256(
             [principal, &call.entry.tool, &valid.meaning_hash()]
                 .map(String::as_str)
@@ -46,7 +46,7 @@ pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<Likeness> {
 /// A client that cancels a write and sends it again must meet the doubt that the first one leaves.
 pub(super) async fn wait_for_cancelled_twins(
     call: &mut Call<'_>,
-    likeness: &Likeness,
+    likeness: &RepeatKey,
 ) -> Result<(), Failure> {
     call.by_hash = None;
     let (twins, is_alone) =
@@ -81,23 +81,23 @@ pub(super) async fn check(call: &mut Call<'_>, valid: &Valid) -> Result<(), Stop
             .precedent(likeness.clone())
             .await
             .map_err(|cause| Stage::Authorize.lacks_state(cause))?;
-        match precedent.or((!is_first).then_some(Precedent::Running)) {
+        match precedent.or((!is_first).then_some(EarlierCall::Running)) {
 None => return Ok(()),
-Some(Precedent::Running) if call.engine.store.ledger.outage().is_some() => return Err(Stage::Authorize.lacks_state("the ledger cannot be written").into()),
-            Some(Precedent::Running) if Instant::now() < until => {
+Some(EarlierCall::Running) if call.engine.store.ledger.outage().is_some() => return Err(Stage::Authorize.lacks_state("the ledger cannot be written").into()),
+            Some(EarlierCall::Running) if Instant::now() < until => {
                 call.unless_interrupted(sleep(POLL)).await.map_err(|interrupt| interrupt.at(Stage::Authorize))?;
             }
-            Some(Precedent::Running) => return refuse(Code::OutcomeUncertain, match likeness.key {
+            Some(EarlierCall::Running) => return refuse(Code::OutcomeUncertain, match likeness.key {
  Some(_) => "A call with this idempotency key is still running. Nothing was sent. Ask again with the same key.",
  None => "This same call is still running, or its outcome is not known yet. Nothing was sent. Check whether it took effect.",
 }.into()),
-            Some(Precedent::OtherArguments(id)) => return refuse(Code::ArgsInvalid, format!("This idempotency key was used for a different call ({id}). Nothing was sent.")),
-            Some(Precedent::Uncertain(id)) => {
+            Some(EarlierCall::OtherArguments(id)) => return refuse(Code::ArgsInvalid, format!("This idempotency key was used for a different call ({id}). Nothing was sent.")),
+            Some(EarlierCall::Uncertain(id)) => {
                 let advice = "Nothing was sent. Check whether it did, and tell the user: an operator can record the outcome.";
                 return refuse(Code::OutcomeUncertain, format!("This same call ({id}) may or may not have taken effect. {advice}"));
             }
-            Some(Precedent::Done { id, result: None, .. }) => return refuse(Code::OutcomeUncertain, format!("An operator found that this call ({id}) took effect. It left no result, and was not sent again.")),
-            Some(Precedent::Done { id, result: Some(result), answered_by }) => {
+            Some(EarlierCall::Done { id, result: None, .. }) => return refuse(Code::OutcomeUncertain, format!("An operator found that this call ({id}) took effect. It left no result, and was not sent again.")),
+            Some(EarlierCall::Done { id, result: Some(result), answered_by }) => {
 if let Some(fallback) = answered_by && source_tool(call, &fallback).await?.is_none() {
     return refuse(Code::PolicyDenied, "The recorded result came from a fallback that you can no longer use. Nothing was sent.".into());
 }

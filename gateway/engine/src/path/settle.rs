@@ -1,7 +1,6 @@
 //! Every call ends here, however far it got: one ledger entry, one log line, one trace, one reply.
 
-use toolgate_adapter::crunch;
-use toolgate_core::CallState;
+use toolgate_core::{CallState, cpu_bound};
 use toolgate_output::{fit_text, shorten_json};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::result::tool_error;
@@ -186,7 +185,7 @@ fn fits_among_refusals(call: &mut Call<'_>) -> bool {
     if let Some(json) =
         entry.arguments.as_mut().filter(|json| json.len() > MAX_REFUSED_ARGUMENT_BYTES)
     {
-        *json = crunch(json.len(), || shorten_json(json.trim(), MAX_REFUSED_ARGUMENT_BYTES));
+        *json = cpu_bound(json.len(), || shorten_json(json.trim(), MAX_REFUSED_ARGUMENT_BYTES));
     }
     // An overloaded or broken upstream is not the caller's doing.
     let is_overload = entry.detail.stage == Some(Stage::Limit) && entry.detail.limit.is_none();

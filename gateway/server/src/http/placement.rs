@@ -7,8 +7,8 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, StatusCode};
 use tokio::task::JoinSet;
-use toolgate_engine::Tie;
-use toolgate_store::{Home, Replicas};
+use toolgate_engine::Affinity;
+use toolgate_store::{Replicas, SessionHost};
 use toolgate_wire::call::{BadCall, CallParams, Defect};
 use toolgate_wire::headers;
 use toolgate_wire::request::{Incoming, Kind, Request};
@@ -147,13 +147,13 @@ impl Front {
                     postmarked(state.strip_prefix(HANDLE)?)
                 }
                 params => Some(
-                    match self.service.engine.tie(
+                    match self.service.engine.affinity(
                         &audience.principal.name,
                         &audience.endpoint,
                         params,
                     )? {
-                        Tie::Replica(id) => Need::Replica(id),
-                        Tie::Session => own_home(Some(params), true),
+                        Affinity::Replica(id) => Need::Replica(id),
+                        Affinity::Session => own_home(Some(params), true),
                     },
                 ),
             },
@@ -197,13 +197,13 @@ impl Front {
                         .await
                         .map_err(unavailable)?
                     {
-                        Home::At(owner) if !is_forwarded => {
+                        SessionHost::At(owner) if !is_forwarded => {
                             match parcel.clone().send(Arc::clone(engine), owner.clone()).await {
                                 Delivery::Gone => unreachable = Some(owner.id),
                                 delivery => return Ok(Some(delivery)),
                             }
                         }
-                        Home::Lost => break,
+                        SessionHost::Lost => break,
                         _ => return Ok(None),
                     }
                 }

@@ -7,7 +7,7 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 use toolgate_agent::{Job, Model, NotRun};
-use toolgate_core::Identity;
+use toolgate_core::{Identity, cpu_heavy};
 use toolgate_wire::call::{Defect, is_run_name};
 use toolgate_wire::headers;
 use toolgate_wire::json::Object;
@@ -60,8 +60,7 @@ impl Front {
             busy("The gateway is at its limit of running agents. Try again shortly".into())
         })?;
         let settings = service.engine.snapshot().config.gateway.model.clone();
-        let model = toolgate_engine::crunch(usize::MAX, || Model::new(settings))
-            .map_err(|error| busy(error.to_string()))?;
+        let model = cpu_heavy(|| Model::new(settings)).map_err(|error| busy(error.to_string()))?;
         let job = Job {
             id,
             principal,

@@ -21,7 +21,7 @@ const COLUMNS: &str =
 
 /// A call that needs approval: all that an approval is bound to.
 #[derive(Debug, Clone)]
-pub struct Ask {
+pub struct ApprovalRequest {
     pub principal: String,
     pub run: String,
     pub tool: String,
@@ -36,7 +36,7 @@ pub struct Ask {
 #[derive(Debug, Clone)]
 pub struct Approval {
     pub id: String,
-    pub ask: Ask,
+    pub ask: ApprovalRequest,
     pub nonce: String,
     pub requested_at: SystemTime,
     pub expires_at: SystemTime,
@@ -47,13 +47,13 @@ pub struct Approval {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ruling {
-    Approved(Grant),
+    Approved(GrantScope),
     Rejected,
 }
 
 /// How far an approval reaches. All are for one principal and one version of one tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Grant {
+pub enum GrantScope {
     /// These arguments, one time.
     Once,
     /// Any arguments, in the run that asked.
@@ -64,17 +64,17 @@ pub enum Grant {
 
 impl Ruling {
     const ALL: [Self; 4] = [
-        Self::Approved(Grant::Once),
-        Self::Approved(Grant::Run),
-        Self::Approved(Grant::Time),
+        Self::Approved(GrantScope::Once),
+        Self::Approved(GrantScope::Run),
+        Self::Approved(GrantScope::Time),
         Self::Rejected,
     ];
 
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Approved(Grant::Once) => "once",
-            Self::Approved(Grant::Run) => "run",
-            Self::Approved(Grant::Time) => "time",
+            Self::Approved(GrantScope::Once) => "once",
+            Self::Approved(GrantScope::Run) => "run",
+            Self::Approved(GrantScope::Time) => "time",
             Self::Rejected => "rejected",
         }
     }
@@ -82,13 +82,13 @@ impl Ruling {
 
 impl Approval {
     /// An approval answers the rules that were asking, and no rule that has begun to since.
-    fn applies_to(&self, ask: &Ask) -> bool {
+    fn applies_to(&self, ask: &ApprovalRequest) -> bool {
         let is_same_call = self.ask.call_hash == ask.call_hash;
         let is_in_reach = match self.ruling {
             None => is_same_call && self.ask.approver == ask.approver,
-            Some(Ruling::Rejected | Ruling::Approved(Grant::Once)) => is_same_call,
-            Some(Ruling::Approved(Grant::Run)) => self.ask.run == ask.run,
-            Some(Ruling::Approved(Grant::Time)) => true,
+            Some(Ruling::Rejected | Ruling::Approved(GrantScope::Once)) => is_same_call,
+            Some(Ruling::Approved(GrantScope::Run)) => self.ask.run == ask.run,
+            Some(Ruling::Approved(GrantScope::Time)) => true,
         };
         is_in_reach
             && ask.rules.iter().all(|rule| self.ask.rules.contains(rule))
@@ -134,7 +134,7 @@ impl Approval {
 
 impl Tables<'_> {
     /// The ruling that applies to this call, or else its open request.
-    pub fn approval_for(&self, ask: &Ask) -> Outcome<Option<Approval>> {
+    pub fn approval_for(&self, ask: &ApprovalRequest) -> Outcome<Option<Approval>> {
         self.hold("principal", &ask.principal)?;
         let sql = format!(
             "SELECT {COLUMNS} FROM approvals
@@ -177,7 +177,7 @@ impl Tables<'_> {
     /// `None` if the principal has too many open already.
     pub fn request_approval(
         &self,
-        ask: &Ask,
+        ask: &ApprovalRequest,
         arguments: &str,
         lifetime: Duration,
     ) -> Outcome<Option<Approval>> {
@@ -189,7 +189,16 @@ impl Tables<'_> {
         {
             return Ok(None);
         }
-        let Ask { principal, run, tool, schema_hash, call_hash, rules, approver, reason } = ask;
+        let ApprovalRequest {
+            principal,
+            run,
+            tool,
+            schema_hash,
+            call_hash,
+            rules,
+            approver,
+            reason,
+        } = ask;
         let (id, is_for_operator) = (Ulid::generate().to_string(), *approver == Approver::Operator);
         let (nonce, until) = (nonce()?, self.after(lifetime));
         self.db.run(
@@ -209,7 +218,8 @@ impl Tables<'_> {
         by_user: bool,
         lifetime: Duration,
     ) -> Outcome<Option<Approval>> {
-        let lifetime = if ruling == Ruling::Approved(Grant::Run) { RUN_GRANT } else { lifetime };
+        let lifetime =
+            if ruling == Ruling::Approved(GrantScope::Run) { RUN_GRANT } else { lifetime };
         let changed = self.db.run(
             "UPDATE approvals SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5
              WHERE id = ?1 AND NOT spent AND expires_at > ?6 AND NOT (?4 AND operator)
@@ -239,7 +249,7 @@ impl Tables<'_> {
 
 fn read(row: &Row<'_>) -> Outcome<Approval> {
     let ruling: Option<String> = row.get(12)?;
-    let ask = Ask {
+    let ask = ApprovalRequest {
         principal: row.get(1)?,
         run: row.get(2)?,
         tool: row.get(3)?,

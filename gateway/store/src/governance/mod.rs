@@ -15,12 +15,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
-pub use approvals::{Approval, Ask, Grant, Ruling};
+pub use approvals::{Approval, ApprovalRequest, GrantScope, Ruling};
 pub use artifacts::Artifact;
 use batch::Batcher;
 pub use checkpoints::Checkpoint;
 use rusqlite::Connection;
-pub use shown::Shown;
+pub use shown::ShownChanges;
 pub use suspensions::{Stopped, Suspension, Target};
 use tokio::sync::Mutex;
 

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use super::{Outcome, Tables};
 
 /// For one namespace: the hash that each changed item had.
-pub type Shown = BTreeMap<String, String>;
+pub type ShownChanges = BTreeMap<String, String>;
 
 impl Tables<'_> {
-    pub fn shown(&self, namespace: &str) -> Outcome<Shown> {
+    pub fn shown(&self, namespace: &str) -> Outcome<ShownChanges> {
         let sql = "SELECT item, hash FROM shown WHERE namespace = ?1";
-        Ok(Shown::from_iter(
+        Ok(ShownChanges::from_iter(
             self.db.rows(sql, &[&namespace], |row| Ok((row.get(0)?, row.get(1)?)))?,
         ))
     }
 
-    pub fn set_shown(&self, namespace: &str, shown: &Shown) -> Outcome<()> {
+    pub fn set_shown(&self, namespace: &str, shown: &ShownChanges) -> Outcome<()> {
         self.hold("shown", "")?;
         self.db.run("DELETE FROM shown WHERE namespace = ?1", &[&namespace])?;
         shown.iter().try_for_each(|(item, hash)| {

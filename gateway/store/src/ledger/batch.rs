@@ -7,7 +7,7 @@ use toolgate_core::CallRecord;
 
 use super::append::Appender;
 use super::queue::{Pending, Record};
-use super::{Likeness, repeats, settlement};
+use super::{RepeatKey, repeats, settlement};
 use crate::error::Outcome;
 use crate::postgres::read_cell;
 use crate::sql::Db;
@@ -16,7 +16,7 @@ use crate::sql::Db;
 pub fn append_all(
     mut appender: Appender<'_>,
     batch: &[Pending],
-    is_suspect: impl Fn(&Likeness) -> bool,
+    is_suspect: impl Fn(&RepeatKey) -> bool,
 ) -> Outcome<Vec<Option<i64>>> {
     let Appender { db, owner, now, .. } = appender;
     let (mut runs, mut steps) = (Runs::reserve(db, batch, now)?, Vec::with_capacity(batch.len()));

@@ -37,7 +37,7 @@ pub use queue::Unavailable;
 use queue::{Queue, Record};
 pub use reader::LedgerReader;
 pub(crate) use repeats::precedent;
-pub use repeats::{Likeness, Precedent};
+pub use repeats::{EarlierCall, RepeatKey};
 pub use settlement::{LateAnswer, Settlement};
 pub(crate) use sqlite::is_replaced;
 use toolgate_core::{CallRecord, Event};
@@ -122,11 +122,11 @@ impl Ledger {
     }
 
     /// Returns the call's step once its `started` entry is on disk, or `None` if it has a
-    /// [`Precedent`]. If that or anything else stops it, the entry is forgotten.
+    /// [`EarlierCall`]. If that or anything else stops it, the entry is forgotten.
     pub async fn start(
         &self,
         call: CallRecord,
-        likeness: Likeness,
+        likeness: RepeatKey,
     ) -> Result<Option<i64>, Unavailable> {
         self.wait_for(Record::Start(call, likeness)).await
     }

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 use toolgate_core::{CallRecord, CallState, Event};
 
-use super::{Likeness, Settlement};
+use super::{RepeatKey, Settlement};
 use crate::StoreError;
 
 const MAX_BYTES: usize = 32 << 20;
@@ -36,7 +36,7 @@ pub type Waiter = oneshot::Sender<Result<Option<i64>, Unavailable>>;
 #[derive(Debug)]
 pub enum Record {
     Call(CallRecord),
-    Start(CallRecord, Likeness),
+    Start(CallRecord, RepeatKey),
     Event(Event),
     Settlement(Settlement),
 }

@@ -12,7 +12,7 @@ const KEY_LIFETIME_MICROS: i64 = 24 * 3600 * 1_000_000;
 
 /// What a call is compared with earlier ones by.
 #[derive(Debug, Clone)]
-pub struct Likeness {
+pub struct RepeatKey {
     /// Of the principal, the tool and the arguments.
     pub call_hash: String,
     pub key: Option<String>,
@@ -22,7 +22,7 @@ pub struct Likeness {
 
 /// An earlier call, with its id, that this one must not simply repeat.
 #[derive(Debug)]
-pub enum Precedent {
+pub enum EarlierCall {
     Uncertain(String),
     /// It had the same key.
     OtherArguments(String),
@@ -39,20 +39,20 @@ pub enum Precedent {
 /// `me` is this process, whose own running calls are no precedent unless they have the key.
 pub fn precedent(
     db: Db<'_>,
-    likeness: &Likeness,
+    likeness: &RepeatKey,
     me: &str,
     now: i64,
-) -> Outcome<Option<Precedent>> {
-    let Likeness { call_hash, key, doubt_lasts } = likeness;
+) -> Outcome<Option<EarlierCall>> {
+    let RepeatKey { call_hash, key, doubt_lasts } = likeness;
     if let Some(key) = key {
         let sql = "SELECT id, call_hash = ?2, state, result, fallback FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3";
         let read = |row: &Row<'_>| {
             Ok(match (row.get(0)?, row.get(1)?, CallState::parse(&row.get::<String>(2)?)) {
-                (id, false, _) => Precedent::OtherArguments(id),
-                (_, _, Some(CallState::Started)) => Precedent::Running,
+                (id, false, _) => EarlierCall::OtherArguments(id),
+                (_, _, Some(CallState::Started)) => EarlierCall::Running,
                 // A key promises one run for as long as it lasts, however long ago the doubt arose.
-                (id, _, Some(CallState::Uncertain)) => Precedent::Uncertain(id),
-                (id, ..) => Precedent::Done { id, result: row.get(3)?, answered_by: row.get(4)? },
+                (id, _, Some(CallState::Uncertain)) => EarlierCall::Uncertain(id),
+                (id, ..) => EarlierCall::Done { id, result: row.get(3)?, answered_by: row.get(4)? },
             })
         };
         if let Some(found) = db.row(sql, &[&key, &call_hash, &now], read)? {
@@ -65,14 +65,14 @@ pub fn precedent(
     // Asked first, as a call goes from running to in doubt. With SQLite a death shows at once.
     let elsewhere = "SELECT count(*) FROM open_calls WHERE fingerprint = ?1 AND owner <> ?2";
     if matches!(db, Db::Postgres(_)) && db.number(elsewhere, &[call_hash, &me])? > 0 {
-        return Ok(Some(Precedent::Running));
+        return Ok(Some(EarlierCall::Running));
     }
     let since = now.saturating_sub(doubt_lasts.as_micros().try_into().unwrap_or(i64::MAX));
     let doubt = db.value(
         "SELECT id FROM doubts WHERE fingerprint = ?1 AND since > ?2 LIMIT 1",
         &[call_hash, &since],
     )?;
-    Ok(doubt.map(Precedent::Uncertain))
+    Ok(doubt.map(EarlierCall::Uncertain))
 }
 
 /// What its repeats are known by. `None` if it is safe to repeat.

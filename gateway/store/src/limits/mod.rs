@@ -29,7 +29,7 @@ struct Shared {
 }
 
 /// Charges that have been made. If it is only dropped, its places come free when their lease ends.
-pub struct Loan {
+pub struct Reservation {
     limits: SharedLimits,
     id: Ulid,
     charges: Vec<Operand>,
@@ -67,7 +67,7 @@ impl SharedLimits {
     pub async fn take(
         &self,
         charges: impl Iterator<Item = (Meter, &str)>,
-    ) -> Outcome<Result<Loan, (usize, Exceeded)>> {
+    ) -> Outcome<Result<Reservation, (usize, Exceeded)>> {
         let id = Ulid::generate();
         let charges =
             Vec::from_iter(charges.map(|(meter, key)| self.operand(meter, key, id.to_string())));
@@ -81,7 +81,7 @@ impl SharedLimits {
         if !places.is_empty() {
             self.0.places.lock().insert(id, places);
         }
-        Ok(Ok(Loan { limits: self.clone(), id, charges }))
+        Ok(Ok(Reservation { limits: self.clone(), id, charges }))
     }
 
     /// Tells counters of repeats how a call has ended.
@@ -147,7 +147,7 @@ impl SharedLimits {
     }
 }
 
-impl Loan {
+impl Reservation {
     /// Moves its allowances into a loan of their own, which can be given back later than the rest.
     pub fn split_off_allowances(&mut self) -> Self {
         let charges = self.charges.extract_if(.., |charge| charge.is_allowance).collect();
@@ -166,7 +166,7 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.limits.0.places.lock().remove(&self.id);
     }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 use toolgate_catalog::{Endpoint, Reason, Tool};
 use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL};
-use toolgate_engine::{Caller, Engine, Health, Origin, Prompter, Relay, Reply, Request};
+use toolgate_engine::{CallRequest, Caller, Engine, Health, Origin, Prompter, Relay, Reply};
 use toolgate_policy::{Action, CallFacts, Effect, Labels, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
@@ -186,7 +186,7 @@ fn examples(tool: &Tool) -> Result<Map<String, Value>, String> {
         .collect()
 }
 
-fn request(tool: &Tool, arguments: &Value, cancel: &CancellationToken) -> Request {
+fn request(tool: &Tool, arguments: &Value, cancel: &CancellationToken) -> CallRequest {
     let caller = Caller {
         principal: LOCAL_PRINCIPAL.into(),
         endpoint: Endpoint::default(),
@@ -201,7 +201,7 @@ fn request(tool: &Tool, arguments: &Value, cancel: &CancellationToken) -> Reques
         arguments: Some(arguments.to_string()),
         ..Default::default()
     };
-    Request {
+    CallRequest {
         caller,
         params: Ok(params),
         origin: Origin::Client,

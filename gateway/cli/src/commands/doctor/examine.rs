@@ -6,8 +6,8 @@ use std::sync::Arc;
 use toolgate_adapter::UpstreamError;
 use toolgate_catalog::Listing;
 use toolgate_config::{Endpoint, HttpEndpoint, Namespace, Program, Source, Spec};
-use toolgate_core::Secrets;
-use toolgate_engine::{crunch, fetch_listing};
+use toolgate_core::{Secrets, cpu_heavy};
+use toolgate_engine::fetch_listing;
 use toolgate_http::{DialStep, Dialer};
 
 use crate::adapters;
@@ -147,8 +147,7 @@ impl Chart {
             )
             .await?;
         }
-        let inspected =
-            crunch(usize::MAX, || adapters::inspect_offline(namespace)).and_then(Result::ok);
+        let inspected = cpu_heavy(|| adapters::inspect_offline(namespace)).and_then(Result::ok);
         match inspected.as_ref().map(|found| &found.lacking_credentials[..]) {
             Some(all @ [first, ..]) => Err(Step::Credentials.fails(
                 format!("none is configured for {} of its operations, such as {first}", all.len()),

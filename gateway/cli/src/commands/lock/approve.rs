@@ -6,7 +6,7 @@ use serde_json::json;
 use toolgate_catalog::{Change, Listing, Lock, LockFile, PinMemory, Scanner, changes};
 use toolgate_config::{Config, Namespace};
 use toolgate_core::Event;
-use toolgate_store::{Durability, Shown};
+use toolgate_store::{Durability, ShownChanges};
 
 use super::report::{Line, Report};
 use super::{Selection, stale, survey};
@@ -34,7 +34,7 @@ pub fn approve(
         let shown = store.governance.read(|tables| {
             names.into_iter().map(|name| Ok((name.clone(), tables.shown(&name)?))).collect()
         });
-        let mut shown: HashMap<String, Shown> = shown.await?;
+        let mut shown: HashMap<String, ShownChanges> = shown.await?;
 
         let (mut approved, mut dropped) = (Ok(Vec::new()), Vec::new());
         let updated = file.update(|lock| {
@@ -76,7 +76,7 @@ fn reviewed_changes(
     lock: &Lock,
     listings: &[(&Namespace, Listing)],
     selection: &Selection,
-    shown: &HashMap<String, Shown>,
+    shown: &HashMap<String, ShownChanges>,
 ) -> Result<Vec<Change>, Error> {
     let scanner = Scanner::new(config, lock)
         .beside(listings.iter().map(|(namespace, listing)| (&*namespace.name, listing)));

@@ -2,7 +2,7 @@
 
 use toolgate_catalog::{Item, Lock, Scanner, changes};
 use toolgate_config::Config;
-use toolgate_store::{Durability, Shown};
+use toolgate_store::{Durability, ShownChanges};
 
 use super::report::{Line, Report};
 use super::{Selection, stale, survey};
@@ -12,7 +12,7 @@ use crate::process::with_store;
 /// For a namespace: the changes that were shown, and the items that differ and were not asked for.
 struct Seen {
     namespace: String,
-    shown: Shown,
+    shown: ShownChanges,
     passed_over: Vec<String>,
 }
 
@@ -74,7 +74,7 @@ fn compare(
         }
         let mut seen = Seen {
             namespace: namespace.name.clone(),
-            shown: Shown::new(),
+            shown: ShownChanges::new(),
             passed_over: Vec::new(),
         };
         for change in changes(namespace, Some(listing), &scanner)

@@ -3,7 +3,7 @@
 use toolgate_config::Approvals;
 use toolgate_core::ApprovalUse;
 use toolgate_policy::{Approver, Decision};
-use toolgate_store::{Approval, Ask, Durability, Grant, Ruling, StoreError};
+use toolgate_store::{Approval, ApprovalRequest, Durability, GrantScope, Ruling, StoreError};
 use toolgate_wire::elicitation::{self, Answer};
 use toolgate_wire::text::{printable, visible_json};
 
@@ -60,11 +60,16 @@ pub async fn obtain(
     })
 }
 
-fn describe(call: &Call<'_>, valid: &Valid, decision: &Decision, settings: &Approvals) -> Ask {
+fn describe(
+    call: &Call<'_>,
+    valid: &Valid,
+    decision: &Decision,
+    settings: &Approvals,
+) -> ApprovalRequest {
     let rules = || decision.deciding().map(|finding| &finding.rule);
     let mut ids: Vec<_> = rules().map(|rule| rule.id.clone()).collect();
     ids.extend(ids.is_empty().then(|| TRUST_TABLE.to_owned()));
-    Ask {
+    ApprovalRequest {
         principal: call.entry.principal.clone(),
         run: call.entry.run.clone(),
         tool: call.entry.tool.clone(),
@@ -78,7 +83,7 @@ fn describe(call: &Call<'_>, valid: &Valid, decision: &Decision, settings: &Appr
 
 async fn find_or_request(
     call: &Call<'_>,
-    ask: &Ask,
+    ask: &ApprovalRequest,
     settings: &Approvals,
 ) -> Result<Approval, Failure> {
     let (wanted, lifetime) = (ask.clone(), settings.expire);
@@ -120,7 +125,7 @@ async fn answered(
     settings: &Approvals,
 ) -> Stop {
     let ruling =
-        if answer == Answer::Yes { Ruling::Approved(Grant::Once) } else { Ruling::Rejected };
+        if answer == Answer::Yes { Ruling::Approved(GrantScope::Once) } else { Ruling::Rejected };
     let (id, by, lifetime) =
         (approval.id.clone(), format!("user:{}", call.entry.principal), settings.expire);
     let store = &call.engine.store;
@@ -150,7 +155,7 @@ async fn rejected(call: &mut Call<'_>, approval: Approval) -> Failure {
 }
 
 /// Names neither the request nor a command, or a model with a shell could approve its own call.
-fn still_open(ask: &Ask) -> Failure {
+fn still_open(ask: &ApprovalRequest) -> Failure {
     let message = format!(
         "The call needs a person's approval, and has none yet. Reason: {} Nothing was sent. Tell the \
          user. The request stays open, and the same call will pass once it is approved.",
@@ -159,7 +164,7 @@ fn still_open(ask: &Ask) -> Failure {
     Stage::Authorize.refuses(Code::ApprovalRequired, message)
 }
 
-fn wording(call: &Call<'_>, ask: &Ask) -> String {
+fn wording(call: &Call<'_>, ask: &ApprovalRequest) -> String {
     let (tool, reason) = (printable(&ask.tool), sentence(printable(&ask.reason)));
     elicitation::params(&format!(
         "Allow this call to {tool}?\n\n{}\n\nReason: {reason}",

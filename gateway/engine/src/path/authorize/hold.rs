@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
-use toolgate_store::{Approval, Ask, Ruling};
+use toolgate_store::{Approval, ApprovalRequest, Ruling};
 use toolgate_wire::elicitation::Answer;
 
 use super::ask::no_state;
@@ -38,7 +38,7 @@ pub async fn wait(
     call: &mut Call<'_>,
     valid: &Valid,
     approval: &Approval,
-    ask: &Ask,
+    ask: &ApprovalRequest,
     question: Option<Question>,
 ) -> Result<Ended, Failure> {
     let (engine, now) = (call.engine, Instant::now());
@@ -74,7 +74,7 @@ async fn poll(
     call: &Call<'_>,
     valid: &Valid,
     approval: &Approval,
-    ask: &Ask,
+    ask: &ApprovalRequest,
     hold: &mut Hold,
 ) -> Result<Ended, Failure> {
     let (engine, resolved) = (call.engine, valid.resolved());

@@ -10,13 +10,13 @@ pub(super) use hold::Hold;
 pub(crate) use hold::MAX_HELD_CALLS;
 use toolgate_catalog::Tool;
 use toolgate_config::Config;
-use toolgate_core::AuditMatch;
+use toolgate_core::{AuditMatch, cpu_bound};
 use toolgate_policy::{Action, CallFacts, Decision, Labels, Limit, Principal, ToolPolicy};
 use toolgate_store::{Approval, Suspension};
 use toolgate_wire::Method;
 
 use super::validate::Valid;
-use super::{Call, Origin, crunch, repeats};
+use super::{Call, Origin, repeats};
 use crate::failure::{Code, Ends, Failure, Stage, Stop, sentence};
 use crate::instances::delegation;
 
@@ -63,7 +63,7 @@ pub(super) async fn authorize(call: &mut Call<'_>, valid: Valid) -> Result<Autho
         arguments: valid.value(),
         now: SystemTime::now(),
     };
-    let decision = crunch(call.entry.detail.arguments_bytes, || policy.decide(&facts));
+    let decision = cpu_bound(call.entry.detail.arguments_bytes, || policy.decide(&facts));
     note(call, resolved.config(), &decision);
     if decision.action != Action::Deny && call.origin != Origin::Canary {
         call.delegation = delegation(resolved.upstream(), &call.identity).map_err(|lack| {

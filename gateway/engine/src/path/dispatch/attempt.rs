@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{ErrorKind, Outcome, SendGate, ToolCall, UpstreamError};
+use toolgate_adapter::{ErrorKind, SendGate, SendOutcome, ToolCall, UpstreamError};
 use toolgate_config::{Capture, Endpoint, Isolation};
 use toolgate_core::{Attempt, CallState};
 use toolgate_policy::Effect;
@@ -24,7 +24,7 @@ const MAX_ERROR_BYTES: usize = 2000;
 
 /// How an attempt ended, with the gateway's own reason if it was the one to give up.
 pub struct Ending {
-    pub outcome: Outcome,
+    pub outcome: SendOutcome,
     pub gave_up: Option<GaveUp>,
     /// It provably did not run, as its connection or session turned out to be dead.
     pub was_stale: bool,
@@ -42,31 +42,31 @@ pub enum GaveUp {
 }
 
 impl Ending {
-    fn new(outcome: Outcome, gave_up: Option<GaveUp>) -> Self {
+    fn new(outcome: SendOutcome, gave_up: Option<GaveUp>) -> Self {
         Self { outcome, gave_up, was_stale: false, transient: None }
     }
 
     fn unsent(why: &str, gave_up: GaveUp) -> Self {
-        Self::new(Outcome::NotSent(UpstreamError::unavailable(why)), Some(gave_up))
+        Self::new(SendOutcome::NotSent(UpstreamError::unavailable(why)), Some(gave_up))
     }
 
     pub fn cause(&self) -> Option<&UpstreamError> {
         match &self.outcome {
-            Outcome::NotSent(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause) => {
-                Some(cause)
-            }
-            Outcome::Answered(_) => None,
+            SendOutcome::NotSent(cause)
+            | SendOutcome::Refused(cause)
+            | SendOutcome::Unknown(cause) => Some(cause),
+            SendOutcome::Answered(_) => None,
         }
     }
 
     /// The upstream's own, where it had any.
     pub fn words(&self) -> Option<String> {
         match &self.outcome {
-            Outcome::Answered(Err(error)) => Some(format!(
+            SendOutcome::Answered(Err(error)) => Some(format!(
                 "{error}{}",
                 error.data.as_ref().map(|data| format!(" ({data})")).unwrap_or_default()
             )),
-            Outcome::Answered(Ok(_)) => self.transient.clone(),
+            SendOutcome::Answered(Ok(_)) => self.transient.clone(),
             _ => self.cause().map(|cause| cause.message.clone()),
         }
     }
@@ -96,7 +96,7 @@ pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> E
             if is_unasked_for_instance(call) {
                 cause.message.push_str(ONE_AT_A_TIME);
             }
-            Ending::new(Outcome::NotSent(cause), None)
+            Ending::new(SendOutcome::NotSent(cause), None)
         }
         Err(interrupt) => Ending::unsent(interrupt.clause(), GaveUp::Interrupt(interrupt)),
     };
@@ -180,7 +180,7 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
         tokio::select! {
             biased;
             outcome = &mut sending => outcome,
-            () = check.vetoed() => Outcome::NotSent(UpstreamError::unavailable("it was stopped")),
+            () = check.vetoed() => SendOutcome::NotSent(UpstreamError::unavailable("it was stopped")),
         }
     };
     let waited = match &questions {
@@ -231,21 +231,21 @@ async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Ins
             arguments: call.arguments.clone(),
         });
     }
-    Ending::new(Outcome::Unknown(UpstreamError::unavailable(why)), Some(gave_up))
+    Ending::new(SendOutcome::Unknown(UpstreamError::unavailable(why)), Some(gave_up))
 }
 
-fn judged(outcome: Outcome, live: &Live, transient: &[String]) -> Ending {
+fn judged(outcome: SendOutcome, live: &Live, transient: &[String]) -> Ending {
     let was_stale = match &outcome {
-        Outcome::NotSent(_) => live.connection.is_lost(),
-        Outcome::Refused(cause) => cause.kind == ErrorKind::Stale,
-        Outcome::Unknown(_) | Outcome::Answered(_) => false,
+        SendOutcome::NotSent(_) => live.connection.is_lost(),
+        SendOutcome::Refused(cause) => cause.kind == ErrorKind::Stale,
+        SendOutcome::Unknown(_) | SendOutcome::Answered(_) => false,
     };
     let words = match &outcome {
         _ if transient.is_empty() => None,
-        Outcome::Answered(Ok(result)) => {
+        SendOutcome::Answered(Ok(result)) => {
             ToolResult::parse(result).ok().filter(ToolResult::is_error).map(|result| result.text())
         }
-        Outcome::Answered(Err(error)) => Some(error.to_string()),
+        SendOutcome::Answered(Err(error)) => Some(error.to_string()),
         _ => None,
     };
     let is_transient = |words: &String| {

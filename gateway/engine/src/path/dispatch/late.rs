@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::timeout;
-use toolgate_adapter::Outcome;
+use toolgate_adapter::SendOutcome;
 use toolgate_catalog::Tool;
-use toolgate_core::{CallState, Resolution, Secrets};
+use toolgate_core::{CallState, Resolution, Secrets, cpu_bound};
 use toolgate_output::{Redactor, scrub_text};
 use toolgate_policy::Redaction;
 use toolgate_store::{LateAnswer, Settlement};
@@ -17,7 +17,7 @@ use toolgate_wire::result::{ToolResult, tool_error};
 use toolgate_wire::text::excerpt;
 
 use crate::Engine;
-use crate::path::{capture, crunch, handoff};
+use crate::path::{capture, handoff};
 use crate::upstream::Slot;
 
 pub const MAX_LATE_ANSWERS: usize = 1024;
@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Late {
     /// The mutex only lets the call that holds it be shared between threads.
-    pub answer: Mutex<Pin<Box<dyn Future<Output = Outcome> + Send>>>,
+    pub answer: Mutex<Pin<Box<dyn Future<Output = SendOutcome> + Send>>>,
     /// Whether an error would show that nothing was done. Servers answer a cancellation with one
     /// whatever the tool had done, and one from a repeat says nothing of the attempt before.
     pub is_error_final: bool,
@@ -61,13 +61,13 @@ impl Late {
         }));
     }
 
-    fn settlement(&self, outcome: Outcome, secrets: &Secrets) -> Option<Settlement> {
+    fn settlement(&self, outcome: SendOutcome, secrets: &Secrets) -> Option<Settlement> {
         let result = match outcome {
-            Outcome::Answered(Ok(result)) => result,
-            Outcome::Answered(Err(error)) => tool_error(&error.to_string(), Era::Legacy),
+            SendOutcome::Answered(Ok(result)) => result,
+            SendOutcome::Answered(Err(error)) => tool_error(&error.to_string(), Era::Legacy),
             _ => return None,
         };
-        crunch(result.len(), || {
+        cpu_bound(result.len(), || {
             let result = secrets.redact_json(result);
             let result = Redactor::new(&self.rules).result(&result).unwrap_or(result);
             let parsed = ToolResult::parse(&result).ok()?;

@@ -9,9 +9,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolgate_adapter::{Answers, Asker, Clearance, Progress, Relay, crunch};
+use toolgate_adapter::{Answers, Asker, Clearance, Progress, Relay};
 use toolgate_catalog::Tool;
-use toolgate_core::{QuestionOutcome, RelayedQuestion, Secrets};
+use toolgate_core::{QuestionOutcome, RelayedQuestion, Secrets, cpu_bound};
 use toolgate_output::Redactor;
 use toolgate_policy::{Effect, Redaction};
 use toolgate_wire::abilities::{ELICIT, SAMPLE};
@@ -52,7 +52,7 @@ impl Screen {
     }
 
     pub fn redact(&self, json: &str) -> String {
-        crunch(json.len(), || {
+        cpu_bound(json.len(), || {
             let json = self.secrets.redact_json(json.to_owned());
             Redactor::new(&self.rules).json(&json).unwrap_or(json)
         })

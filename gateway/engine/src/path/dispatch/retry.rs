@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use toolgate_adapter::{Clearance, ErrorKind, Outcome};
+use toolgate_adapter::{Clearance, ErrorKind, SendOutcome};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
@@ -34,7 +34,7 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
         (Instant::now() + tool.timeout, 0, true, false);
     let ending = loop {
         let mut ending = attempt(call, valid, deadline).await;
-        may_have_run |= matches!(ending.outcome, Outcome::Unknown(_));
+        may_have_run |= matches!(ending.outcome, SendOutcome::Unknown(_));
         // A connection that was dead beforehand says nothing about the next, so this is no retry.
         if ending.was_stale && std::mem::take(&mut may_resend) {
             continue;
@@ -74,11 +74,11 @@ pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure>
 fn is_worth_retrying(ending: &Ending, safe_to_repeat: bool) -> bool {
     match (&ending.outcome, ending.gave_up) {
         (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed | GaveUp::Vetoed(_))) => false,
-        (Outcome::NotSent(cause) | Outcome::Refused(cause), _) => {
+        (SendOutcome::NotSent(cause) | SendOutcome::Refused(cause), _) => {
             !matches!(cause.kind, ErrorKind::Absent | ErrorKind::Rejected | ErrorKind::Arguments)
         }
-        (Outcome::Unknown(cause), _) => safe_to_repeat && cause.kind != ErrorKind::TooLarge,
-        (Outcome::Answered(_), _) => safe_to_repeat && verdict::is_passing_error(ending),
+        (SendOutcome::Unknown(cause), _) => safe_to_repeat && cause.kind != ErrorKind::TooLarge,
+        (SendOutcome::Answered(_), _) => safe_to_repeat && verdict::is_passing_error(ending),
     }
 }
 
@@ -95,12 +95,12 @@ fn tell_breaker(pass: Pass<'_>, ending: &Ending, call: &Call<'_>, valid: &Valid)
             ) =>
         {
             // Other callers will be told this, so it must not echo this one's arguments.
-            let words = if matches!(ending.outcome, Outcome::NotSent(_)) || ending.gave_up.is_some()
-            {
-                &cause.message
-            } else {
-                "it took the call and gave no usable answer"
-            };
+            let words =
+                if matches!(ending.outcome, SendOutcome::NotSent(_)) || ending.gave_up.is_some() {
+                    &cause.message
+                } else {
+                    "it took the call and gave no usable answer"
+                };
             if pass.failed(&excerpt(&call.engine.secrets.redact(words), 1000), namespace.breaker) {
                 tracing::warn!(
                     namespace = namespace.name,

@@ -16,7 +16,7 @@ use crate::failure::{Code, Ends, Failure, Shown, Stage};
 use crate::path::capture::redact_words;
 use crate::path::identify::identify;
 use crate::path::settle::close;
-use crate::path::{Call, Caller, Origin, Prompter, Request, Shaped, capture, conduct, handoff};
+use crate::path::{Call, CallRequest, Caller, Origin, Prompter, Shaped, capture, conduct, handoff};
 
 const MAX_FALLBACKS: usize = 8;
 /// For the words of all the tools together.
@@ -119,7 +119,7 @@ async fn try_one(
         named_run: Some(first.entry.run.clone()),
         session_run: first.session.clone(),
     };
-    let request = Request {
+    let request = CallRequest {
         caller,
         params: Ok(CallParams {
             name,

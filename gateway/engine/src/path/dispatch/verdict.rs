@@ -1,6 +1,6 @@
 //! What the attempts on one upstream come to: above all, whether the world may have changed.
 
-use toolgate_adapter::{ErrorKind, Outcome};
+use toolgate_adapter::{ErrorKind, SendOutcome};
 use toolgate_catalog::Tool;
 use toolgate_core::Attempt;
 use toolgate_policy::Effect;
@@ -22,7 +22,7 @@ const MAX_DATA_BYTES: usize = 4096;
 /// An answer that blames the server and not the call, so that another try may do better.
 pub fn is_passing_error(ending: &Ending) -> bool {
     ending.transient.is_some()
-        || matches!(&ending.outcome, Outcome::Answered(Err(error)) if error.code == INTERNAL_ERROR)
+        || matches!(&ending.outcome, SendOutcome::Answered(Err(error)) if error.code == INTERNAL_ERROR)
 }
 
 pub fn conclude(
@@ -43,7 +43,7 @@ pub fn conclude(
 
     let mut failure = match (ending.outcome, ending.gave_up) {
         // "Not found" from a second delete does not show that the first did nothing.
-        (Outcome::Answered(Ok(result)), _)
+        (SendOutcome::Answered(Ok(result)), _)
             if is_in_doubt && ToolResult::parse(&result).is_ok_and(|result| result.is_error()) =>
         {
             let words = ToolResult::parse(&result).map(|result| result.text()).unwrap_or_default();
@@ -52,23 +52,23 @@ pub fn conclude(
                 behaviour,
             )
         }
-        (Outcome::Answered(Ok(_)), _) if may_switch && has_next => {
+        (SendOutcome::Answered(Ok(_)), _) if may_switch && has_next => {
             stage.fails(Code::ToolError, format!("The tool reported: {words}")).switchable()
         }
-        (Outcome::Answered(Ok(result)), _) => {
+        (SendOutcome::Answered(Ok(result)), _) => {
             return Ok(Answer { result, tool: std::sync::Arc::clone(tool) });
         }
         _ if is_in_doubt => stage.is_uncertain(&no_result(), behaviour),
-        (Outcome::Answered(Err(error)), _) if error.code == GATEWAY_ERROR => stage.fails(
+        (SendOutcome::Answered(Err(error)), _) if error.code == GATEWAY_ERROR => stage.fails(
             Code::ToolError,
             format!("The call did not finish. {}", sentence(error.message)),
         ),
-        (Outcome::Answered(Err(error)), _) => Failure {
+        (SendOutcome::Answered(Err(error)), _) => Failure {
             may_switch,
             shown: shown(call, tool, error),
             ..stage.fails(Code::ToolError, format!("The upstream answered with {words}"))
         },
-        (Outcome::NotSent(cause), _) if cause.kind == ErrorKind::Arguments => {
+        (SendOutcome::NotSent(cause), _) if cause.kind == ErrorKind::Arguments => {
             return Err(stage.refuses(Code::ArgsInvalid, format!("{words} Nothing was sent.")));
         }
         (_, Some(GaveUp::Interrupt(interrupt))) => return Err(interrupt.at(stage)),
@@ -80,7 +80,7 @@ pub fn conclude(
             return Err(stage.refuses(Code::PolicyDenied, message));
         }
         (_, Some(GaveUp::Changed)) => return Err(schema_changed(stage)),
-        (Outcome::Unknown(_), Some(GaveUp::Timeout)) => {
+        (SendOutcome::Unknown(_), Some(GaveUp::Timeout)) => {
             stage.fails(Code::ToolTimeout, no_result()).switchable()
         }
         (_, Some(GaveUp::Timeout)) => stage
@@ -89,16 +89,17 @@ pub fn conclude(
                 no_result() + if may_have_run { "" } else { " Nothing was sent." },
             )
             .switchable(),
-        (Outcome::NotSent(cause) | Outcome::Refused(cause), None) if !may_have_run => {
+        (SendOutcome::NotSent(cause) | SendOutcome::Refused(cause), None) if !may_have_run => {
             unavailable(stage, upstream, &cause)
         }
-        (Outcome::NotSent(cause) | Outcome::Refused(cause) | Outcome::Unknown(cause), None) => {
-            match cause.kind {
-                ErrorKind::TooLarge => stage.fails(Code::OutputTooLarge, no_result()),
-                ErrorKind::Malformed => stage.fails(Code::OutputInvalid, no_result()).switchable(),
-                _ => stage.fails(Code::UpstreamUnavailable, no_result()).switchable(),
-            }
-        }
+        (
+            SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) | SendOutcome::Unknown(cause),
+            None,
+        ) => match cause.kind {
+            ErrorKind::TooLarge => stage.fails(Code::OutputTooLarge, no_result()),
+            ErrorKind::Malformed => stage.fails(Code::OutputInvalid, no_result()).switchable(),
+            _ => stage.fails(Code::UpstreamUnavailable, no_result()).switchable(),
+        },
     };
     failure
         .message

@@ -1,6 +1,6 @@
 //! Gives back the approval and the allowances of a call that was never sent. Its labels stay, which errs on the safe side.
 
-use toolgate_store::{Approval, Durability, Loan};
+use toolgate_store::{Approval, Durability, Reservation};
 
 use super::Charge;
 use crate::path::Call;
@@ -12,7 +12,7 @@ pub struct Spent {
     /// In the database.
     pub charges: Vec<Charge>,
     /// In Redis.
-    pub loan: Option<Loan>,
+    pub loan: Option<Reservation>,
 }
 
 pub async fn refund_if_unsent(call: &mut Call<'_>) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use toolgate_catalog::Tool;
-use toolgate_core::Secrets;
+use toolgate_core::{Secrets, cpu_bound};
 use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Redaction};
 use toolgate_wire::digest::sha256;
@@ -12,8 +12,8 @@ use toolgate_wire::meta;
 use toolgate_wire::result::{ResultError, ToolResult};
 use toolgate_wire::text::excerpt;
 
+use crate::path::Call;
 use crate::path::validate::checking_weight;
-use crate::path::{Call, crunch};
 
 /// How much of a tool's own error the ledger keeps.
 const MAX_ERROR_BYTES: usize = 1000;
@@ -128,7 +128,7 @@ impl Cleaner {
         let Some(weight) = checking_weight(validator, &value) else {
             return Some(TOO_COSTLY.into());
         };
-        let error = crunch(weight, || validator.validate(&value).err())?;
+        let error = cpu_bound(weight, || validator.validate(&value).err())?;
         Some(format!("it breaks `{}`", excerpt(error.schema_path().as_str(), 300)))
     }
 }

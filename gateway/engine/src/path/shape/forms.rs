@@ -1,14 +1,15 @@
 //! Resources, prompts and completions are shaped in the form of a tool's result, and then turned back.
 
 use toolgate_catalog::Tool;
+use toolgate_core::cpu_bound;
 use toolgate_wire::json::{Object, ObjectWriter, as_array, pointer};
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::{Era, Method};
 
 use super::{Shaped, links, shape_as_tool};
 use crate::failure::{Code, Ends, Failure, Stage};
+use crate::path::Call;
 use crate::path::dispatch::Answer;
-use crate::path::{Call, crunch};
 
 /// They would mean something in a tool's result, and mean nothing in these.
 const OF_TOOLS: [&str; 3] = ["content", "structuredContent", "isError"];
@@ -20,13 +21,13 @@ pub async fn shape(
     Answer { result, tool }: Answer,
 ) -> Result<Shaped, Failure> {
     let method = call.params.method;
-    let form = crunch(result.len(), || into_form(method, &result)).ok_or_else(|| {
+    let form = cpu_bound(result.len(), || into_form(method, &result)).ok_or_else(|| {
         let message = format!("The upstream's answer is no result of `{}`.", method.as_str());
         Stage::Shape.fails(Code::OutputInvalid, message)
     })?;
     drop(result);
     let shaped = shape_as_tool(call, Answer { result: form, tool }).await?.result;
-    Ok(Shaped { result: crunch(shaped.len(), || out_of_form(call, &shaped)), error: None })
+    Ok(Shaped { result: cpu_bound(shaped.len(), || out_of_form(call, &shaped)), error: None })
 }
 
 /// The page of a pinned tool's MCP App is for the host to show, and no use in part.

@@ -12,7 +12,7 @@ use clean::{Cleaned, Cleaner};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
 use toolgate_config::Capture;
-use toolgate_core::CallState;
+use toolgate_core::{CallState, cpu_bound, cpu_heavy};
 use toolgate_output::{Document, Redactor, scrub_json, shorten, with_alteration_notice};
 use toolgate_policy::{Effect, Overflow};
 use toolgate_store::{Artifact, Artifacts};
@@ -21,7 +21,7 @@ use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult};
 
 use super::dispatch::Answer;
-use super::{Call, Interrupt, Origin, capture, crunch, handoff};
+use super::{Call, Interrupt, Origin, capture, handoff};
 use crate::failure::{Code, Ends, Failure, Stage, sentence};
 
 /// Up to here, work on a result is quicker than handing it to another thread.
@@ -49,7 +49,8 @@ async fn shape_as_tool(
     // A fallback's budget is applied once, by the call that it stands in for.
     let budget = Some(call.shaping.budget)
         .filter(|_| !matches!(call.origin, Origin::Fallback(_)) && !forms::is_app(call, &tool));
-    let result = crunch(result.len(), || links::redirected(call, &tool, &result)).unwrap_or(result);
+    let result =
+        cpu_bound(result.len(), || links::redirected(call, &tool, &result)).unwrap_or(result);
     let is_light = result.len() <= INLINE_BYTES;
     let cleaner = Cleaner::new(call, &tool, budget);
     let cleaned =
@@ -61,7 +62,7 @@ async fn shape_as_tool(
     (detail.result_bytes, detail.result_hash) = (Some(result.len()), Some(hash));
     counts.into_iter().for_each(|(rule, count)| *detail.redacted.entry(rule).or_default() += count);
     if detail.compensation.is_some() && error.is_none() {
-        detail.compensation = crunch(result.len(), || {
+        detail.compensation = cpu_bound(result.len(), || {
             handoff::compensation(
                 &tool,
                 call.arguments.as_deref(),
@@ -81,12 +82,12 @@ async fn shape_as_tool(
     if let (Some(budget), None) = (budget, overflow)
         && call.params.method != Method::Complete
     {
-        noticed = crunch(result.len(), || with_alteration_notice(&result));
+        noticed = cpu_bound(result.len(), || with_alteration_notice(&result));
         // The notice is the gateway's own doing, so it is no reason to withhold a result.
         if let Some(noticed) = &noticed
             && budget.overflow != Overflow::Deny
             && !budget.plainly_holds(noticed.len())
-            && crunch(usize::MAX, || Document::is_over(noticed, &budget))
+            && cpu_heavy(|| Document::is_over(noticed, &budget))
         {
             overflow = Some(budget.overflow);
         }
@@ -124,7 +125,7 @@ async fn shape_as_tool(
             held?
         }
     };
-    let adapted = crunch(result.len(), || ToolResult::parse(&result).ok()?.adapted(call.era));
+    let adapted = cpu_bound(result.len(), || ToolResult::parse(&result).ok()?.adapted(call.era));
     Ok(Shaped { result: adapted.unwrap_or(result), error })
 }
 
@@ -166,7 +167,8 @@ async fn hold_to_budget(
 async fn keep(call: &mut Call<'_>, result: &Arc<String>, is_for_caller: bool) {
     let (entry, settings) = (&mut call.entry, call.engine.snapshot().config.gateway.artifacts);
     // A caller reads on in exactly what it was answered. What is kept only for the ledger is scrubbed like the ledger.
-    let scrubbed = if is_for_caller { None } else { crunch(result.len(), || scrub_json(result)) };
+    let scrubbed =
+        if is_for_caller { None } else { cpu_bound(result.len(), || scrub_json(result)) };
     let (id, result) = match scrubbed {
         Some(scrubbed) => (Artifacts::id_of(&sha256(scrubbed.as_bytes())), Arc::new(scrubbed)),
         None => (

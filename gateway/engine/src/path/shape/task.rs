@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use toolgate_catalog::Tool;
 use toolgate_config::Endpoint;
+use toolgate_core::cpu_bound;
 use toolgate_output::Document;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter};
@@ -13,9 +14,9 @@ use toolgate_wire::{Abilities, Method};
 
 use super::{Shaped, shape_as_tool, unusable, withheld};
 use crate::failure::{Code, Ends, Failure, Stage};
+use crate::path::Call;
 use crate::path::dispatch::{Answer, Screen, abilities};
 use crate::path::limit::gather_labels;
-use crate::path::{Call, crunch};
 use crate::task_id::TaskId;
 
 /// So that the sealed id still fits in a header.
@@ -26,7 +27,7 @@ pub fn has_begun(call: &Call<'_>, Answer { result, tool }: &Answer) -> bool {
     let has_id =
         |task: Object<'_>| task.string("taskId").is_some_and(|id| id.len() <= MAX_ID_BYTES);
     abilities(call, tool).has(Abilities::TASKS)
-        && crunch(result.len(), || of_type(result, TASK).is_some_and(has_id))
+        && cpu_bound(result.len(), || of_type(result, TASK).is_some_and(has_id))
 }
 
 /// This replica, unless any can reach the upstream that has the task.
@@ -41,7 +42,7 @@ pub async fn shape(
     Answer { result, tool: called }: Answer,
 ) -> Result<Shaped, Failure> {
     let tool = call.task_tool.clone().unwrap_or_else(|| Arc::clone(&called));
-    let task = crunch(result.len(), || Object::parse_valid(&result))
+    let task = cpu_bound(result.len(), || Object::parse_valid(&result))
         .map_err(|error| unusable(&error.into(), &called))?;
     let (kind, id) = if call.params.method == Method::CallTool {
         let id = TaskId {
@@ -67,7 +68,7 @@ pub async fn shape(
     let words = ObjectWriter::default()
         .extend(rest.members().filter(|(key, _)| !is_plain(key, &rest)))
         .finish();
-    if crunch(words.len(), || Document::is_over(&words, &call.shaping.budget)) {
+    if cpu_bound(words.len(), || Document::is_over(&words, &call.shaping.budget)) {
         return Err(withheld(
             &called,
             Code::OutputTooLarge,

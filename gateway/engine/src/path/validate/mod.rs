@@ -12,11 +12,12 @@ use std::sync::Arc;
 pub(super) use redact::answer as redact_answer;
 use serde_json::Value;
 use toolgate_catalog::{Tool, UnlistedSchema, Validator};
+use toolgate_core::{cpu_bound, cpu_heavy};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::{Object, ObjectWriter, Tree, parse_strict, strings};
 
+use super::Call;
 use super::resolve::Resolved;
-use super::{Call, crunch};
 use crate::failure::{Code, Ends, Failure, Stage, sentence};
 
 /// Each round decodes one more level of strings within strings.
@@ -58,7 +59,7 @@ impl Valid {
 
     fn hash(&self, normalise: fn(&mut Tree)) -> String {
         let json = self.arguments().unwrap_or("{}");
-        crunch(json.len(), || match Tree::parse(json) {
+        cpu_bound(json.len(), || match Tree::parse(json) {
             Ok(mut tree) => {
                 tree.sort_keys();
                 normalise(&mut tree);
@@ -79,9 +80,9 @@ pub(super) fn validate(call: &mut Call<'_>, resolved: Resolved) -> Result<Valid,
     let json = given.as_deref().unwrap_or("{}");
     let cost =
         tool.whole_schema.as_ref().map_or(0, UnlistedSchema::overhead).saturating_add(json.len());
-    let (mut json, mut value) = crunch(cost, || check(tool, json.into(), &mut repairs))?;
+    let (mut json, mut value) = cpu_bound(cost, || check(tool, json.into(), &mut repairs))?;
     if let Some(redacted) = redact::apply(call, tool, &json)? {
-        let checked = crunch(redacted.len(), || check(tool, redacted.into(), &mut Vec::new()));
+        let checked = cpu_bound(redacted.len(), || check(tool, redacted.into(), &mut Vec::new()));
         (json, value) = checked.map_err(|failure| Failure {
             message: format!("After redaction: {}", failure.message),
             ..failure
@@ -131,10 +132,10 @@ fn check<'a>(
         let Some(weight) = checking_weight(validator, &value) else {
             return Err(invalid("Checking these arguments against the tool's schema would take too long. Send less, or nest it less deeply.".into()));
         };
-        if crunch(weight, || validator.is_valid(&value)) {
+        if cpu_bound(weight, || validator.is_valid(&value)) {
             return Ok((json, value));
         }
-        let errors = crunch(weight, || explain::errors(schema, &value));
+        let errors = cpu_bound(weight, || explain::errors(schema, &value));
         match rounds.next().and_then(|_| {
             decode::fields(&json, &errors, repairs)
                 .or_else(|| without_null_headers(tool, &json, repairs))
@@ -145,12 +146,12 @@ fn check<'a>(
     }
 }
 
-/// What to [`crunch`] the check of `value` with, or `None` if it is too costly to begin.
+/// What to [`cpu_bound`] the check of `value` with, or `None` if it is too costly to begin.
 pub(super) fn checking_weight(validator: &Validator, value: &Value) -> Option<usize> {
     if validator.is_light(value) {
         return Some(0);
     }
-    crunch(usize::MAX, || validator.is_affordable(value)).then_some(usize::MAX)
+    cpu_heavy(|| validator.is_affordable(value)).then_some(usize::MAX)
 }
 
 /// Each begins a container, or follows a comma.

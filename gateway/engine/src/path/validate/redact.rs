@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use toolgate_catalog::Tool;
+use toolgate_core::cpu_bound;
 use toolgate_output::Redactor;
 use toolgate_policy::Redaction;
 use toolgate_wire::Method;
 use toolgate_wire::json::{Object, ObjectWriter, each_child, splice};
 
 use crate::failure::{Code, Ends, Failure, Stage};
-use crate::path::{Call, crunch};
+use crate::path::Call;
 
 /// The caller's own arguments, if any of them has changed.
 pub fn apply(call: &mut Call<'_>, tool: &Tool, arguments: &str) -> Result<Option<String>, Failure> {
@@ -20,7 +21,7 @@ pub fn apply(call: &mut Call<'_>, tool: &Tool, arguments: &str) -> Result<Option
     let all = Object::parse(arguments).unwrap_or_default();
     own.extend(all.members().filter(|(key, _)| !tool.fixed.contains_key(*key)));
     let mut redactor = Redactor::new(rules);
-    let redacted = crunch(arguments.len(), || redactor.json(&own.finish()));
+    let redacted = cpu_bound(arguments.len(), || redactor.json(&own.finish()));
     let refusing = rules.iter().find(|rule| rule.refuses && redactor.counts.contains_key(&rule.id));
     call.entry.detail.redacted.append(&mut redactor.counts);
     let Some(rule) = refusing else { return Ok(redacted) };
@@ -66,7 +67,7 @@ pub fn apply_to_answers(call: &mut Call<'_>) -> Result<(), Failure> {
 /// A rule's paths start at each member, so that a form's fields are like arguments.
 pub fn answer(rules: &[Arc<Redaction>], json: &str) -> Result<String, String> {
     let (mut redactor, mut edits) = (Redactor::new(rules), Vec::new());
-    crunch(json.len(), || {
+    cpu_bound(json.len(), || {
         each_child(json, |_, member| edits.extend(redactor.json(member).map(|new| (member, new))))
     });
     match rules.iter().find(|rule| rule.refuses && redactor.counts.contains_key(&rule.id)) {

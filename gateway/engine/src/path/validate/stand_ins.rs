@@ -1,8 +1,8 @@
 //! Keeps the gateway's stand-ins from coming back as a user's data. Nothing is ever put back in
 //! their place: that would hand a secret to whichever tool a model chose.
 
-use toolgate_adapter::crunch;
 use toolgate_catalog::Tool;
+use toolgate_core::cpu_bound;
 use toolgate_policy::Effect;
 use toolgate_wire::stand_in;
 
@@ -18,7 +18,7 @@ pub fn refuse(call: &mut Call<'_>, tool: &Tool) -> Result<(), Failure> {
         return Ok(());
     }
     let given = [call.arguments.as_deref(), call.params.input_responses.as_deref()];
-    if given.into_iter().flatten().any(|json| crunch(json.len(), || stand_in::is_in(json))) {
+    if given.into_iter().flatten().any(|json| cpu_bound(json.len(), || stand_in::is_in(json))) {
         return Err(super::invalid(ADVICE.to_owned()));
     }
     call.is_free_of_stand_ins = true;

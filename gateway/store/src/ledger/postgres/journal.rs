@@ -12,7 +12,7 @@ use crate::error::Outcome;
 use crate::ledger::append::{Appender, close_call};
 use crate::ledger::queue::{Pending, Record};
 use crate::ledger::writer::Journal;
-use crate::ledger::{Likeness, batch, repeats};
+use crate::ledger::{RepeatKey, batch, repeats};
 use crate::postgres::{Connection, Postgres, check_identity_is, read_cell};
 use crate::witness::Position;
 
@@ -87,7 +87,7 @@ impl SharedJournal {
             let transaction = db.begin()?;
             liveness::renew(db, &self.me, last.serial)?;
             let suspects = self.hold_likenesses(connection, rest)?;
-            let is_suspect = |likeness: &Likeness| {
+            let is_suspect = |likeness: &RepeatKey| {
                 likeness.key.is_some() || suspects.contains(&likeness.call_hash)
             };
             steps.extend(batch::append_all(Appender::new(db, &self.me)?, rest, is_suspect)?);
@@ -106,7 +106,7 @@ impl SharedJournal {
             if let Record::Start(_, likeness) = &pending.record { Some(likeness) } else { None }
         });
         let names =
-            starts.flat_map(|Likeness { call_hash, key, .. }| key.iter().chain([call_hash]));
+            starts.flat_map(|RepeatKey { call_hash, key, .. }| key.iter().chain([call_hash]));
         let names = Vec::from_iter(names.map(|name| [Value::from(name.clone())]));
         if names.is_empty() {
             return Ok(HashSet::new());

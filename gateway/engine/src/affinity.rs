@@ -8,7 +8,7 @@ use toolgate_wire::json::Object;
 
 use crate::{Engine, TaskId};
 
-pub enum Tie {
+pub enum Affinity {
     /// It is about a task that a child of this replica runs.
     Replica(String),
     /// It may reach a connection that is its session's own.
@@ -25,14 +25,19 @@ impl Engine {
     }
 
     /// Where it cannot tell which upstream a request will reach, it assumes one that ties it.
-    pub fn tie(&self, principal: &str, endpoint: &Endpoint, params: &CallParams) -> Option<Tie> {
+    pub fn affinity(
+        &self,
+        principal: &str,
+        endpoint: &Endpoint,
+        params: &CallParams,
+    ) -> Option<Affinity> {
         if params.method.is_of_a_task() {
             return TaskId::keeper(&params.name, &self.store.seal, principal)
-                .map(|replica| Tie::Replica(replica.into()));
+                .map(|replica| Affinity::Replica(replica.into()));
         }
         let snapshot = self.has_children_of_sessions().then(|| self.snapshot())?;
         let name = match Builtin::named(&params.name) {
-            _ if params.method != Method::CallTool => return Some(Tie::Session),
+            _ if params.method != Method::CallTool => return Some(Affinity::Session),
             Some(Builtin::Call) => {
                 Object::parse(params.arguments.as_deref()?).ok()?.string("name")?.into_owned()
             }
@@ -42,11 +47,11 @@ impl Engine {
         let name = snapshot.full_name(endpoint, &name);
         let namespace = match snapshot.catalog.tool(&name) {
             Some(tool) if !tool.fallback.is_empty() || !endpoint.agents.is_empty() => {
-                return Some(Tie::Session);
+                return Some(Affinity::Session);
             }
             Some(tool) => snapshot.config.namespaces.get(tool.namespace)?,
             None => snapshot.config.namespace(name.split_once(SEPARATOR)?.0)?,
         };
-        is_per_session(namespace).then_some(Tie::Session)
+        is_per_session(namespace).then_some(Affinity::Session)
     }
 }
