@@ -63,7 +63,10 @@ static GATEWAY: LazyLock<(Runtime, Arc<Engine>, TempDir)> = LazyLock::new(|| {
         )) as _)
     };
     let engine = runtime
-        .block_on(async { Engine::start(Arc::new(loaded.config), Box::new(adapter)) })
+        .block_on(async {
+            let store = toolgate_store::Store::open(&loaded.config.gateway).await.unwrap();
+            Engine::start(Arc::new(loaded.config), store, Box::new(adapter))
+        })
         .unwrap();
     // Or no input could fail.
     assert_eq!(

@@ -60,7 +60,8 @@ pub fn with_adapters<T>(
     work: impl AsyncFnOnce(&Arc<Engine>, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     run(async |signals| {
-        let engine = Engine::start(Arc::clone(config), adapter_for)?;
+        let store = Store::open(&config.gateway).await?;
+        let engine = Engine::start(Arc::clone(config), store, adapter_for)?;
         let outcome = work(&engine, signals).await;
         engine.close().await?;
         outcome

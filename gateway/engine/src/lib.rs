@@ -106,14 +106,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Opens the lock and the store, which blocks, and then starts all upstreams in the
+    /// Opens the lock, which blocks, and then starts all upstreams in the
     /// background.
     pub fn start(
         config: Arc<Config>,
+        store: Store,
         adapter_for: AdapterFactory,
     ) -> Result<Arc<Self>, StartError> {
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-        let store = Store::of(&config.gateway)?;
         let registry = Registry::open(
             &config,
             adapter_for,

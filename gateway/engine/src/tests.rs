@@ -119,8 +119,10 @@ impl Rig {
         let (seen, listings) = (Arc::clone(&connects), Arc::default());
         let (counted, calls) = (Arc::clone(&listings), Arc::default());
         let noted = Arc::clone(&calls);
+        let store = toolgate_store::Store::of(&config.gateway).unwrap();
         let engine = Engine::start(
             Arc::new(config),
+            store,
             Box::new(move |namespace| {
                 Some(Box::new(Fake {
                     name: namespace.name.clone(),

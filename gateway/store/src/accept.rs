@@ -12,8 +12,8 @@ use crate::postgres::{self, Postgres};
 use crate::witness::Database;
 use crate::{governance, ledger, owners};
 
-/// Returns what was done, or `None` if nothing was wrong with it. Blocks.
-pub fn accept(gateway: &Gateway, database: Database) -> Outcome<Option<String>> {
+/// Returns what was done, or `None` if nothing was wrong with it.
+pub async fn accept(gateway: &Gateway, database: Database) -> Outcome<Option<String>> {
     let folder = StateFolder::new(&gateway.state);
     match (database, Postgres::named_in(&gateway.stores)?) {
         (Database::Ledger, None) => accept_file(&folder, &database::LEDGER),

@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn a_pass_is_good_only_in_time_for_its_purpose_and_under_its_token() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, now) = (Store::open(folder.path()).unwrap(), SystemTime::now());
+        let (store, now) = (Store::in_folder(folder.path(), None).unwrap(), SystemTime::now());
         for (pass, other, minutes) in
             [(Pass::Ticket, Pass::Session, 10), (Pass::Session, Pass::Ticket, 720)]
         {

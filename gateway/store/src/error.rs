@@ -40,6 +40,8 @@ pub enum StoreError {
     OverQuota,
     #[error("nothing was pruned, as the ledger has been altered: {0}")]
     Altered(String),
+    #[error(transparent)]
+    Outage(#[from] crate::Unavailable),
     #[error("the database is locked")]
     Busy,
     #[error("PostgreSQL {0}")]

@@ -15,6 +15,7 @@
 //! With PostgreSQL, that has what is in the first five, and the counters are in Redis if there is one.
 
 mod accept;
+mod api;
 mod artifacts;
 mod console;
 mod database;
@@ -36,6 +37,10 @@ mod witness;
 use std::path::Path;
 
 pub use accept::accept;
+pub use api::{
+    Admission, AdmitOutcome, CallStream, Charge, Claims, Decider, LedgerReader, LedgerTail,
+    ListedApproval, ProgressFn, RequestOutcome, RulingRefusal, ShownUpdate, Start, StoredArtifact,
+};
 pub use artifacts::Artifacts;
 pub use console::{Announcement, Pass};
 pub use error::StoreError;
@@ -45,7 +50,7 @@ pub use governance::{
     ShownChanges, Stopped, Suspension, Tables, Target,
 };
 pub use ledger::{
-    EarlierCall, EventLog, Filter, Flaw, Head, LateAnswer, Ledger, LedgerReader, Mark, Progress,
+    BlockingReader, EarlierCall, EventLog, Filter, Flaw, Head, LateAnswer, Ledger, Mark, Progress,
     Pruned, RepeatKey, Settlement, Unavailable, Verification, parse_time,
 };
 pub use limits::{Reservation, SharedLimits};
@@ -53,15 +58,26 @@ pub use lookups::Lookups;
 pub use migration::{Moved, migrate};
 pub use operate::{NotRuled, Reach};
 use postgres::Postgres;
-pub use replicas::{SessionHost, Replica, Replicas};
+pub use replicas::{Replica, Replicas, SessionHost};
 pub use seal::Seal;
 use toolgate_config::{Gateway, Stores};
 pub use witness::Database;
 use witness::Position;
 
 /// A process's hold on what is kept.
+#[derive(Debug, Clone)]
+pub struct Store(std::sync::Arc<Parts>);
+
+impl std::ops::Deref for Store {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
 #[derive(Debug)]
-pub struct Store {
+pub struct Parts {
     pub ledger: Ledger,
     pub lookups: Lookups,
     pub governance: Governance,
@@ -79,7 +95,7 @@ impl Store {
     pub fn of(Gateway { state, stores, .. }: &Gateway) -> Result<Self, StoreError> {
         let limits = SharedLimits::named_in(stores)?;
         let Some(postgres) = Postgres::named_in(stores)? else {
-            return Ok(Self { limits, ..Self::open(state)? });
+            return Self::in_folder(state, limits);
         };
         let (folder, replicas) = (StateFolder::new(state), Replicas::new(&postgres));
         folder.create()?;
@@ -93,7 +109,7 @@ impl Store {
             Ok((key, postgres::remember_identity(connection, &folder)?))
         })?;
         let governance = Governance::in_postgres(&postgres);
-        Ok(Self {
+        Ok(Self(std::sync::Arc::new(Parts {
             ledger: Ledger::in_postgres(&postgres, &replicas.id, identity)?,
             lookups: Lookups::in_postgres(&postgres, &replicas.id),
             artifacts: Artifacts::new(None, governance.clone()),
@@ -102,25 +118,30 @@ impl Store {
             limits,
             replicas: Some(replicas),
             folder,
-        })
+        })))
     }
 
     /// The one in this folder. Creates it if it is new, and settles the calls that dead processes left `started`. Blocks.
-    pub fn open(path: &Path) -> Result<Self, StoreError> {
+    fn in_folder(path: &Path, limits: Option<SharedLimits>) -> Result<Self, StoreError> {
         let folder = StateFolder::new(path);
         folder.create()?;
         let ledger = Ledger::open(&folder)?;
         let governance = Governance::open(&folder)?;
-        Ok(Self {
+        Ok(Self(std::sync::Arc::new(Parts {
             ledger,
             artifacts: Artifacts::new(Some(&folder), governance.clone()),
             governance,
             lookups: Lookups::open(&folder)?,
             seal: Seal::new(folder.seal_key()?),
-            limits: None,
+            limits,
             replicas: None,
             folder,
-        })
+        })))
+    }
+
+    /// Opens the store in this folder alone, whatever any configuration says.
+    pub async fn open_folder(path: &Path) -> Result<Self, StoreError> {
+        Self::in_folder(path, None)
     }
 
     /// For a process that ends after its whole folder was removed. It alone still knows that there
@@ -141,8 +162,8 @@ impl Store {
         Ok(())
     }
 
-    /// Blocks.
-    pub fn admin_token(&self) -> Result<String, StoreError> {
+    /// The token that opens the admin API. It is made when it is first wanted.
+    pub async fn admin_token(&self) -> Result<String, StoreError> {
         let Some(Replicas { postgres, .. }) = &self.replicas else {
             return self.folder.admin_token();
         };
@@ -155,14 +176,14 @@ impl Store {
     /// Runs `query` on a connection of its own, off the runtime.
     pub async fn read_ledger<T: Send + 'static>(
         &self,
-        query: impl FnOnce(&mut LedgerReader) -> Result<T, StoreError> + Send + 'static,
+        query: impl FnOnce(&mut BlockingReader) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let (folder, replicas) = (self.folder.clone(), self.replicas.clone());
         let read = move || {
             let Some(Replicas { postgres, .. }) = replicas else {
-                return query(&mut LedgerReader::at(folder)?);
+                return query(&mut BlockingReader::at(folder)?);
             };
-            let mut reader = LedgerReader::on(postgres.connect()?);
+            let mut reader = BlockingReader::on(postgres.connect()?);
             let outcome = query(&mut reader);
             reader.return_to(&postgres);
             outcome

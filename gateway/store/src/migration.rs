@@ -10,7 +10,7 @@ use toolgate_policy::Counter;
 
 use crate::error::Outcome;
 use crate::folder::StateFolder;
-use crate::ledger::{DetailExcerpt, Head, LedgerReader, Progress, verify_first_chain};
+use crate::ledger::{BlockingReader, DetailExcerpt, Head, verify_first_chain};
 use crate::postgres::{self, Connection, Postgres, owned};
 use crate::sql::Db;
 use crate::{SharedLimits, StoreError, database, owners};
@@ -31,12 +31,11 @@ pub(crate) fn has_been_done(db: Db<'_>) -> Outcome<bool> {
     Ok(db.number("SELECT seq FROM chains WHERE chain = 0", &[])? > 0)
 }
 
-/// Blocks, and needs the runtime only for Redis.
-pub async fn migrate(gateway: &Gateway, progress: Progress<'_>) -> Outcome<Moved> {
+pub async fn migrate(gateway: &Gateway, mut progress: crate::ProgressFn) -> Outcome<Moved> {
     let refuse = |why: String| StoreError::NotMoved(why);
     let postgres = Postgres::named_in(&gateway.stores)?
         .ok_or_else(|| refuse("`[store]` of gateway.toml names no `postgres`".into()))?;
-    let mut source = LedgerReader::open(&gateway.state)?
+    let mut source = BlockingReader::open(&gateway.state)?
         .ok_or_else(|| refuse(format!("there is no ledger in {}", gateway.state.display())))?;
     let (folder, connection) = (StateFolder::new(&gateway.state), postgres.connect()?);
     folder.create()?;

@@ -48,8 +48,8 @@ impl Replicas {
         Self { postgres: Arc::clone(postgres), id: Ulid::generate().to_string().into() }
     }
 
-    /// For a listener on every interface, the address is the one from which the database is reached. Blocks.
-    pub fn own_address(&self, mut listener: SocketAddr) -> Outcome<SocketAddr> {
+    /// For a listener on every interface, the address is the one from which the database is reached.
+    pub async fn own_address(&self, mut listener: SocketAddr) -> Outcome<SocketAddr> {
         if listener.ip().is_unspecified() {
             let seen = self.postgres.borrow(|connection| {
                 connection.db().value::<Option<String>>("SELECT host(inet_client_addr())", &[])
@@ -63,8 +63,8 @@ impl Replicas {
         Ok(listener)
     }
 
-    /// Blocks.
-    pub fn advertise(&self, url: &str) -> Outcome<()> {
+    /// Tells the other replicas where to reach this one.
+    pub async fn advertise(&self, url: &str) -> Outcome<()> {
         let url = url.trim_end_matches('/');
         self.postgres.borrow(|connection| {
             connection

@@ -7,14 +7,14 @@ use fastrand::Rng;
 
 use toolgate_config::{Gateway, Purpose};
 use toolgate_core::{CallRecord, CallState, Code, Detail};
-use toolgate_store::{Filter, LedgerReader, Store};
+use toolgate_store::{BlockingReader, Filter, Store};
 
 use super::on_both;
 
 const CODES: [Code; 4] =
     [Code::ArgsInvalid, Code::PolicyDenied, Code::ToolError, Code::ToolTimeout];
 
-fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<CallRecord> {
+fn matches(ledger: &BlockingReader, filter: &Filter, limit: Option<u32>) -> Vec<CallRecord> {
     let mut calls = Vec::new();
     let _ = ledger
         .each_match::<()>(filter, limit, |call| {
@@ -46,7 +46,7 @@ fn any_call(rng: &mut Rng, started_at: SystemTime) -> CallRecord {
     }
 }
 
-fn compare(ledger: &mut LedgerReader, rng: &mut Rng) -> usize {
+fn compare(ledger: &mut BlockingReader, rng: &mut Rng) -> usize {
     let all = matches(ledger, &Filter::default(), None);
     for _ in 0..150 {
         let (like, is_glob) = (rng.choice(&all).unwrap(), rng.bool());
@@ -119,10 +119,10 @@ fn fill_and_compare(gateway: &Gateway) {
         }
         store.ledger.close().unwrap();
     }
-    let mut ledger = LedgerReader::of(gateway).unwrap().unwrap();
+    let mut ledger = BlockingReader::of(gateway).unwrap().unwrap();
     ledger.catch_up(&mut |_, _| {}).unwrap();
     assert_eq!(compare(&mut ledger, &mut rng), 13_000);
-    let mut other = LedgerReader::of(gateway).unwrap().unwrap();
+    let mut other = BlockingReader::of(gateway).unwrap().unwrap();
     let mut at_each_step = |_, _| assert_eq!(other.verify().unwrap().flaws, []);
     assert_eq!(ledger.prune(cut, "test", &mut at_each_step).unwrap().entries, 5000);
     assert_eq!(compare(&mut ledger, &mut rng), 8000);

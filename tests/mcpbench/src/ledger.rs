@@ -22,15 +22,15 @@ const RARE: u32 = 1000;
 
 /// A month of reads by 20 principals of 200 tools, of which one in 50 is denied.
 pub fn fill(state: &Path, calls: u32) -> Result<()> {
-    let (store, first) = (Store::open(state)?, SystemTime::now() - SPAN);
+    let first = SystemTime::now() - SPAN;
     crate::runtime()?.block_on(async {
+        let store = Store::open_folder(state).await?;
         for number in 0..calls {
-            store.ledger.admit().await?;
-            store.ledger.append(call(number, first + SPAN / calls * number));
+            store.wait_for_room().await?;
+            store.append(call(number, first + SPAN / calls * number));
         }
-        Result::Ok(())
-    })?;
-    Ok(store.ledger.close()?)
+        Ok(store.close().await?)
+    })
 }
 
 fn call(number: u32, started_at: SystemTime) -> CallRecord {

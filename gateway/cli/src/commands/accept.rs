@@ -58,7 +58,9 @@ pub fn accept(
             losses
         }
         Some(database) if config.gateway.is_state_known => {
-            Vec::from_iter(toolgate_store::accept(&config.gateway, database)?)
+            Vec::from_iter(crate::process::run(async |_| {
+                Ok(toolgate_store::accept(&config.gateway, database).await?)
+            })?)
         }
         _ => {
             logs.report(diagnostics);

@@ -35,7 +35,8 @@ pub fn console(config: &Config, watch: Watch, args: &ConsoleArgs, logs: &Logs) -
         return Err(Error::Usage("--listen must be a loopback address; for other machines, use `serve` with `[admin]` and `[tls]`".into()));
     }
     let invite_to_running = async |store: &Store| {
-        store.announced_admin().map(|url| invite(store, &url, args, "")).transpose()
+        let Some(url) = store.announced_admin() else { return Ok(None) };
+        invite(store, &url, args, "").await.map(Some)
     };
     if args.listen.is_none() && with_store(config, invite_to_running)?.is_some() {
         return Ok(Verdict::Good);
@@ -55,21 +56,21 @@ pub fn console(config: &Config, watch: Watch, args: &ConsoleArgs, logs: &Logs) -
             let listener = tokio::net::TcpListener::from_std(socket).map_err(Error::Process)?;
             let url = format!("http://{}", listener.local_addr().map_err(Error::Process)?);
             let _announced = engine.store().announce_admin(&url);
-            invite(engine.store(), &url, args, " Press Ctrl-C to stop the console.")?;
+            invite(engine.store(), &url, args, " Press Ctrl-C to stop the console.").await?;
             let service = Service::new(Arc::clone(engine));
             let front = toolgate_server::http::serve_admin(
                 Arc::clone(&service),
                 listener,
-                engine.store().admin_token()?,
+                engine.store().admin_token().await?,
             );
             run_front(front, &service, engine, watch, signals).await
         },
     )
 }
 
-fn invite(store: &Store, url: &str, args: &ConsoleArgs, more: &str) -> Result<(), Error> {
+async fn invite(store: &Store, url: &str, args: &ConsoleArgs, more: &str) -> Result<(), Error> {
     // A browser does not send the fragment, so the ticket reaches no log.
-    let link = format!("{url}/#ticket={}", store.issue(Pass::Ticket, &store.admin_token()?));
+    let link = format!("{url}/#ticket={}", store.issue(Pass::Ticket, &store.admin_token().await?));
     writeln!(
         io::stdout(),
         "{}",

@@ -39,9 +39,9 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
             let scheme = if tls.is_some() { "https" } else { "http" };
             let base = format!("{scheme}://{}", mcp.local_addr().map_err(Error::Process)?);
             let admin_url = format!("{scheme}://{}", admin.local_addr().map_err(Error::Process)?);
-            advertise(engine, &mcp, tls.is_some())?;
+            advertise(engine, &mcp, tls.is_some()).await?;
             start_upkeep(engine);
-            let admin_token = engine.store().admin_token()?;
+            let admin_token = engine.store().admin_token().await?;
             let _announced = engine.store().announce_admin(&on_this_machine(&admin_url));
             tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
             // A supervisor may have closed stdout, which is no reason not to serve.
@@ -56,7 +56,7 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
 }
 
 /// Tells the other replicas, if there can be any, where this one is.
-fn advertise(
+async fn advertise(
     engine: &Engine,
     listener: &tokio::net::TcpListener,
     is_tls: bool,
@@ -68,7 +68,7 @@ fn advertise(
         None => format!(
             "http{}://{}",
             if is_tls { "s" } else { "" },
-            replicas.own_address(listener.local_addr().map_err(Error::Process)?)?
+            replicas.own_address(listener.local_addr().map_err(Error::Process)?).await?
         ),
     };
     if stores.redis.is_none() {
@@ -77,7 +77,7 @@ fn advertise(
         );
     }
     tracing::info!(replica = &*replicas.id, url, "joined the replicas");
-    Ok(replicas.advertise(&url)?)
+    Ok(replicas.advertise(&url).await?)
 }
 
 pub(super) fn listen(address: SocketAddr) -> Result<TcpListener, Error> {

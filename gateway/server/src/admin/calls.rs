@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use http::StatusCode;
 use serde_json::json;
 use toolgate_core::{CallRecord, CallState, Resolution};
-use toolgate_store::{Filter, LedgerReader, Settlement, parse_time};
+use toolgate_store::{BlockingReader, Filter, Settlement, parse_time};
 use toolgate_telemetry::{call_of_trace, step_json};
 use toolgate_wire::text::excerpt;
 use ulid::Ulid;
@@ -22,7 +22,7 @@ const MAX_NOTE_BYTES: usize = 2000;
 impl Admin {
     async fn with_ledger(
         &self,
-        query: impl FnOnce(&mut LedgerReader) -> Answer + Send + 'static,
+        query: impl FnOnce(&mut BlockingReader) -> Answer + Send + 'static,
     ) -> Answer {
         let _turn = self.queries.acquire().await;
         self.engine.store().read_ledger(|ledger| Ok(query(ledger))).await?
@@ -103,7 +103,7 @@ impl Admin {
     }
 }
 
-fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, Problem> {
+fn find(ledger: &BlockingReader, id: &str) -> Result<CallRecord, Problem> {
     let id = call_of_trace(id).unwrap_or_else(|| id.to_uppercase());
     ledger.call(&id)?.ok_or_else(|| not_found("The ledger has no such call"))
 }

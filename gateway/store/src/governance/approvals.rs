@@ -159,7 +159,7 @@ impl Tables<'_> {
     pub fn each_approval(&self, all: bool, mut visit: impl FnMut(Approval, &str)) -> Outcome<()> {
         let sql = format!(
             "SELECT {COLUMNS}, arguments FROM approvals
-             WHERE NOT spent AND expires_at > ?1 AND (?2 OR ruling IS NULL) ORDER BY requested_at"
+             WHERE NOT spent AND expires_at > ?1 AND (?2 OR ruling IS NULL) ORDER BY requested_at, id"
         );
         self.db.each(&sql, &[&self.now, &all], |row| {
             visit(read(row)?, &row.get::<String>(15)?);

@@ -35,7 +35,7 @@ use parking_lot::Mutex;
 pub use prune::Pruned;
 pub use queue::Unavailable;
 use queue::{Queue, Record};
-pub use reader::LedgerReader;
+pub use reader::BlockingReader;
 pub(crate) use repeats::precedent;
 pub use repeats::{EarlierCall, RepeatKey};
 pub use settlement::{LateAnswer, Settlement};

@@ -22,7 +22,7 @@ use crate::sql::{Db, Parameter};
 use crate::{Tables, database};
 
 #[derive(Debug)]
-pub struct LedgerReader(Home);
+pub struct BlockingReader(Home);
 
 #[derive(Debug)]
 enum Home {
@@ -30,7 +30,7 @@ enum Home {
     Postgres(Box<Connection>),
 }
 
-impl LedgerReader {
+impl BlockingReader {
     /// Wherever the configuration keeps it. `None` if no gateway has been there yet.
     pub fn of(gateway: &Gateway) -> Outcome<Option<Self>> {
         let Some(postgres) = Postgres::named_in(&gateway.stores)? else {

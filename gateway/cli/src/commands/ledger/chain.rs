@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use toolgate_config::{Config, read_text};
-use toolgate_store::{Flaw, Head, LedgerReader, Moved, Pruned, Verification};
+use toolgate_store::{BlockingReader, Flaw, Head, Moved, Pruned, Verification};
 use toolgate_wire::text::printable;
 
 use super::args::PruneArgs;
@@ -23,9 +23,9 @@ fn place(Config { gateway, .. }: &Config) -> String {
     }
 }
 
-fn existing(config: &Config) -> Result<LedgerReader, Error> {
+fn existing(config: &Config) -> Result<BlockingReader, Error> {
     let missing = || Error::NotFound(format!("there is no ledger in {}", place(config)));
-    LedgerReader::of(&config.gateway)?.ok_or_else(missing)
+    BlockingReader::of(&config.gateway)?.ok_or_else(missing)
 }
 
 pub fn head(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
@@ -63,7 +63,7 @@ pub fn verify(
 ) -> Outcome {
     let kept = head.map(read_head).transpose()?;
     let ledger =
-        if kept.is_some() { Some(existing(config)?) } else { LedgerReader::of(&config.gateway)? };
+        if kept.is_some() { Some(existing(config)?) } else { BlockingReader::of(&config.gateway)? };
     let report = match ledger {
         Some(mut ledger) => {
             ledger.verify_against(kept.as_ref(), &mut Progress::new("Verifying").of_all())?
@@ -152,7 +152,8 @@ pub fn prune(
 
 pub fn migrate(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
     let Moved { entries, head, kept_sessions } = crate::process::run(async |_| {
-        Ok(toolgate_store::migrate(&config.gateway, &mut Progress::new("Moving").of_all()).await?)
+        Ok(toolgate_store::migrate(&config.gateway, Box::new(Progress::new("Moving").of_all()))
+            .await?)
     })?;
     if format.json {
         return Ok(writeln!(

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use toolgate_config::{Config, LOCAL_PRINCIPAL};
 use toolgate_core::{CallRecord, CallState, Compensation};
-use toolgate_store::LedgerReader;
+use toolgate_store::BlockingReader;
 use toolgate_wire::json::{Object, quote};
 use toolgate_wire::text::{printable, visible_json};
 
@@ -16,7 +16,7 @@ use crate::output::{counted, shell_word};
 pub fn print(
     out: &mut impl Write,
     config: &Config,
-    ledger: &LedgerReader,
+    ledger: &BlockingReader,
     run: &str,
     as_json: bool,
 ) -> Result<(), Error> {

@@ -14,7 +14,7 @@ pub use args::LedgerCommand;
 pub(super) use list::outcome;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Event};
-use toolgate_store::LedgerReader;
+use toolgate_store::BlockingReader;
 use toolgate_wire::text::visible_json;
 
 use super::{Outcome, Verdict};
@@ -29,7 +29,7 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
         LedgerCommand::List(args) => list::run(&mut *out, config, args)?,
         LedgerCommand::Export(args) => export::run(out, config, args)?,
         LedgerCommand::Events { limit, format } => {
-            let events = LedgerReader::of(&config.gateway)?
+            let events = BlockingReader::of(&config.gateway)?
                 .map(|reader| reader.events(limit))
                 .transpose()?;
             print_events(out, events.unwrap_or_default(), format.json)?;
@@ -52,7 +52,7 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
 }
 
 fn print_artifact(out: &mut impl Write, config: &Config, id: String) -> Result<(), Error> {
-    let of_call = LedgerReader::of(&config.gateway)?
+    let of_call = BlockingReader::of(&config.gateway)?
         .map(|reader| reader.call(&id.trim().to_uppercase()))
         .transpose()?;
     let id = of_call.flatten().and_then(|call| call.detail.artifact).unwrap_or(id);
@@ -68,21 +68,21 @@ fn print_artifact(out: &mut impl Write, config: &Config, id: String) -> Result<(
     )?)
 }
 
-pub(super) fn find_call(config: &Config, id: &str) -> Result<(LedgerReader, CallRecord), Error> {
+pub(super) fn find_call(config: &Config, id: &str) -> Result<(BlockingReader, CallRecord), Error> {
     let unknown = || {
         Error::NotFound(format!(
             "the ledger has no call {id}; `toolgate ledger list` shows the ids"
         ))
     };
-    let mut reader = LedgerReader::of(&config.gateway)?.ok_or_else(unknown)?;
+    let mut reader = BlockingReader::of(&config.gateway)?.ok_or_else(unknown)?;
     reader.settle_orphans()?;
     let call = reader.call(&id.trim().to_uppercase())?.ok_or_else(unknown)?;
     Ok((reader, call))
 }
 
 /// `None` if there is no ledger yet.
-pub(super) fn open_for_queries(config: &Config) -> Result<Option<LedgerReader>, Error> {
-    let Some(mut ledger) = LedgerReader::of(&config.gateway)? else { return Ok(None) };
+pub(super) fn open_for_queries(config: &Config) -> Result<Option<BlockingReader>, Error> {
+    let Some(mut ledger) = BlockingReader::of(&config.gateway)? else { return Ok(None) };
     if let Err(error) = ledger.settle_orphans() {
         tracing::error!("calls of dead processes may still show as `started`: {error}");
     }

@@ -9,7 +9,7 @@ use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, MASK};
 use toolgate_policy::{CallFacts, Decision, Labels, Principal, ToolPolicy};
-use toolgate_store::{LedgerReader, Store, StoreError};
+use toolgate_store::{BlockingReader, Store, StoreError};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::stand_in::REDACTED;
 
@@ -48,7 +48,7 @@ struct Judge<'a> {
 
 pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcome {
     let mut tally = Tally::default();
-    if let Some(mut ledger) = LedgerReader::of(&config.gateway)? {
+    if let Some(mut ledger) = BlockingReader::of(&config.gateway)? {
         let mut judge =
             Judge { config, lock, store: Store::of(&config.gateway)?, tools: HashMap::new() };
         let streamed = ledger.each_call(None, |call| {

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, CallState, Stage};
-use toolgate_store::{Filter, LedgerReader};
+use toolgate_store::{BlockingReader, Filter};
 use toolgate_telemetry::{PartKind, Traced, call_of_trace, otlp_json, step_json, timeline};
 use toolgate_wire::json::{quote, single_line};
 use toolgate_wire::text::{excerpt, printable};
@@ -86,7 +86,7 @@ pub fn trace(
 }
 
 /// The call, and then its fallbacks.
-fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<CallRecord>>, Error> {
+fn of_call(ledger: &BlockingReader, given: &str) -> Result<Option<Vec<CallRecord>>, Error> {
     let id = given.split_once("call_id=").map_or(given.trim(), |(_, rest)| {
         rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
     });
@@ -101,7 +101,7 @@ fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<CallRecord>>
 }
 
 fn of_run(
-    ledger: &LedgerReader,
+    ledger: &BlockingReader,
     run: &str,
     principal: Option<String>,
 ) -> Result<Vec<CallRecord>, Error> {
