@@ -56,7 +56,6 @@ impl Lock {
         if let Some(index) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
             return Err(LockFormatError::Conflict(index + 1));
         }
-        let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
             return Err(LockFormatError::Shape("it is empty".into()));
         }

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use toolgate_wire::text::decode;
+
 use crate::{Lock, LockFormatError};
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +47,7 @@ impl LockFile {
     /// A missing file is an empty lock.
     pub fn read(&self) -> Result<Lock, LockError> {
         let path = self.path.clone();
-        match fs::read_to_string(&path) {
+        match fs::read(&path).and_then(|bytes| Ok(decode(&bytes)?.into_owned())) {
             Ok(text) => Lock::parse(&text).map_err(|source| LockError::Format { path, source }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Lock::default()),
             Err(source) => Err(LockError::Read { path, source }),

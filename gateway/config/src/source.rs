@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use toolgate_wire::text::decode;
+
 use crate::Diagnostic;
 
 #[derive(Debug)]
@@ -44,19 +46,5 @@ pub fn read_text_up_to(path: &Path, max_mib: u64) -> io::Result<String> {
             format!("it is larger than {max_mib} MiB"),
         ));
     }
-    let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| invalid("it is not valid UTF-16".into()))
-    };
-    let text = match bytes.first_chunk() {
-        Some([0xff, 0xfe]) => utf16(u16::from_le_bytes)?,
-        Some([0xfe, 0xff]) => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let valid = error.as_bytes().iter().take(error.utf8_error().valid_up_to());
-            let line = valid.filter(|byte| **byte == b'\n').count() + 1;
-            invalid(format!("line {line} is not UTF-8"))
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(decode(&bytes)?.into_owned())
 }

@@ -66,7 +66,7 @@ impl Decoder {
 
     fn end_line(&mut self) -> Option<Vec<u8>> {
         let line = std::mem::take(&mut self.line);
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        let line = line.strip_prefix(crate::text::BOM.as_bytes()).unwrap_or(&line);
         if line.is_empty() {
             let (data, foreign) =
                 (std::mem::take(&mut self.data), std::mem::take(&mut self.foreign));

@@ -1,8 +1,55 @@
-//! Other people's text, made safe to put in a message, a log or a terminal.
+//! Other people's text: decoded from bytes, and made safe to put in a message, a log or a terminal.
 
 use std::borrow::Cow;
 
+use encoding_rs::{Encoding, UTF_8};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// The byte order mark, with which Windows programs begin a text.
+pub const BOM: &str = "\u{feff}";
+
+/// Why bytes are not text. The message completes one such as "cannot read the file: ".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("line {line} is not UTF-8")]
+    Utf8 { line: usize },
+    #[error("it is not valid UTF-16")]
+    Utf16,
+}
+
+/// For callers that read and decode a file in one step.
+impl From<DecodeError> for std::io::Error {
+    fn from(error: DecodeError) -> Self {
+        Self::new(std::io::ErrorKind::InvalidData, error)
+    }
+}
+
+/// Turns bytes into text, without its byte order mark. The bytes are UTF-8, unless the mark says
+/// UTF-16, as Windows PowerShell's does. UTF-8 is borrowed, not copied.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DecodeError> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    if !is_malformed {
+        // A mark is doubled when one editor keeps it as text and the next adds its own.
+        return Ok(match text {
+            Cow::Borrowed(text) => strip_bom(text).into(),
+            Cow::Owned(text) => strip_bom(&text).to_owned().into(),
+        });
+    }
+    if encoding == UTF_8 {
+        let valid = bytes.iter().take(Encoding::utf8_valid_up_to(bytes));
+        return Err(DecodeError::Utf8 { line: valid.filter(|byte| **byte == b'\n').count() + 1 });
+    }
+    // A tool that ends every file with a newline leaves half a code unit after UTF-16.
+    match text.split_once(char::REPLACEMENT_CHARACTER) {
+        Some((whole, "")) if bytes.len() % 2 == 1 => Ok(strip_bom(whole).to_owned().into()),
+        _ => Err(DecodeError::Utf16),
+    }
+}
+
+/// For text that arrived already decoded, such as a string in JSON. Bytes go to [`decode`].
+pub fn strip_bom(text: &str) -> &str {
+    text.trim_start_matches(BOM)
+}
 
 /// All that can mean something in a URL.
 pub const RESERVED: &AsciiSet =
@@ -84,6 +131,34 @@ pub fn as_integer(json: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        format!("{BOM}{text}").encode_utf16().flat_map(unit).collect()
+    }
+
+    #[test]
+    fn text_reads_the_same_however_it_was_saved() {
+        let text = "café \u{1f980}\r\n";
+        for bytes in [
+            text.into(),
+            format!("{BOM}{text}").into(),
+            format!("{BOM}{BOM}{text}").into(),
+            utf16(text, u16::to_le_bytes),
+            utf16(text, u16::to_be_bytes),
+            utf16(&format!("{BOM}{text}"), u16::to_le_bytes),
+            [utf16(text, u16::to_le_bytes), b"\n".to_vec()].concat(),
+        ] {
+            assert_eq!(decode(&bytes).unwrap(), text);
+        }
+        assert_eq!(decode(b"").unwrap(), "");
+    }
+
+    #[test]
+    fn malformed_bytes_are_refused() {
+        let latin1 = ["\u{fffd}\n".as_bytes(), b"caf\xe9\n"].concat();
+        assert_eq!(decode(&latin1), Err(DecodeError::Utf8 { line: 2 }));
+        assert_eq!(decode(b"\xff\xfea\x00\x00\xd8"), Err(DecodeError::Utf16));
+    }
 
     #[test]
     fn an_excerpt_never_splits_a_character() {

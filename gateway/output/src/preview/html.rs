@@ -2,7 +2,7 @@
 
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use toolgate_wire::stand_in::omitted;
-use toolgate_wire::text::head;
+use toolgate_wire::text::{head, strip_bom};
 
 const MAX_READ_BYTES: usize = 2 << 20;
 const UNSEEN: [&[u8]; 5] = [b"script", b"style", b"template", b"svg", b"noscript"];
@@ -11,7 +11,7 @@ const INLINE: [&[u8]; 12] =
 
 /// `None` if `text` is not HTML, or has nothing to read.
 pub fn readable_text(text: &str) -> Option<String> {
-    let opening = head(text.trim_start_matches('\u{feff}').trim_start(), 1024).to_ascii_lowercase();
+    let opening = head(strip_bom(text).trim_start(), 1024).to_ascii_lowercase();
     if !opening.starts_with('<')
         || !["<!doctype html", "<html", "<body", "<div", "<p>"]
             .iter()
