@@ -3,10 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use toolgate_wire::digest::sha256_hex;
-
 use crate::namespace::{NAME_RULE, RESERVED_PREFIX, is_valid_name};
-use crate::source::read_text;
 use crate::{Diagnostic, Findings, main_file};
 
 /// Each namespace's name and file, in order of name.
@@ -52,33 +49,13 @@ pub fn policy_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {
     toml_files(folder, findings)
 }
 
-/// What the configuration's files hold at one moment. Contents are compared, through any links, so
-/// it makes no difference how an editor or Kubernetes replaces them.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fingerprint(Vec<(PathBuf, Option<String>)>);
-
-impl Fingerprint {
-    /// Blocks.
-    pub fn take(path: &Path) -> Self {
-        let main = main_file(path);
-        let beside = |name| toml_files(&main.with_file_name(name), &mut Findings::default());
-        let agents = files_ending(
-            &main.with_file_name("agents"),
-            &["yaml", "yml"],
-            &mut Findings::default(),
-        );
-        let files = [vec![main.clone()], beside("namespaces"), beside("policies"), agents].concat();
-        let digest = |file: &Path| read_text(file).ok().map(|text| sha256_hex(text.as_bytes()));
-        Self(files.into_iter().map(|file| (file.clone(), digest(&file))).collect())
-    }
-
-    /// Whether a policy file of `earlier` is no longer there.
-    pub fn lacks_policy_of(&self, earlier: &Self) -> bool {
-        let is_policy =
-            |file: &&PathBuf| file.parent().is_some_and(|folder| folder.ends_with("policies"));
-        let mut policies = earlier.0.iter().map(|(file, _)| file).filter(is_policy);
-        policies.any(|file| self.0.iter().all(|(own, _)| own != file))
-    }
+/// The files that [`load`](crate::load) would read for `path`, for watching them. Blocks.
+pub fn files(path: &Path) -> Vec<PathBuf> {
+    let main = main_file(path);
+    let beside = |name| toml_files(&main.with_file_name(name), &mut Findings::default());
+    let agents =
+        files_ending(&main.with_file_name("agents"), &["yaml", "yml"], &mut Findings::default());
+    [vec![main.clone()], beside("namespaces"), beside("policies"), agents].concat()
 }
 
 fn toml_files(folder: &Path, findings: &mut Findings) -> Vec<PathBuf> {

@@ -39,6 +39,7 @@ mod stores;
 mod table;
 mod telemetry;
 mod tools;
+mod watch;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -58,7 +59,7 @@ pub use delegation::{OwnCredentials, PerPrincipal};
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use endpoint::HttpEndpoint;
 pub use field::nearest;
-pub use folder::Fingerprint;
+pub use folder::files;
 pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
 pub use inventory::Inventory;
@@ -87,6 +88,7 @@ use table::{Reader, Variables};
 use crate::inventory::{Reading, Sighting};
 pub use telemetry::Telemetry;
 pub use tools::{ToolRule, ToolSettings};
+pub use watch::{FileWatcher, Fingerprint};
 
 #[derive(Debug)]
 pub struct Config {

@@ -1,5 +1,9 @@
 //! The listeners' certificate, which is read again when its files change.
+//!
+//! A renewal writes the certificate and the key one after the other. So a pair that cannot be used
+//! leaves the earlier one in place, and the listeners are never without one.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,88 +12,114 @@ use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::task::spawn_blocking;
 use tokio_rustls::TlsAcceptor;
-use toolgate_config::{Tls, read_text};
+use toolgate_config::{FileWatcher, Tls, read_text};
 use toolgate_engine::Engine;
 
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot use {} for `[tls]`: {why}", .file.display())]
+#[error("cannot use {} for `[tls]`: {problem}", .file.display())]
 pub struct TlsError {
     file: PathBuf,
-    why: String,
+    problem: Problem,
 }
 
-/// With the texts that it was made from.
-pub struct Certificate(Mutex<(TlsAcceptor, [String; 2])>);
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("{0}")]
+    Unreadable(io::Error),
+    #[error("it holds no certificate in PEM form")]
+    NoCertificate,
+    #[error("it holds no unencrypted private key in PEM form")]
+    NoKey,
+    #[error("it does not go with the certificate ({0})")]
+    WrongKey(rustls::Error),
+}
+
+impl Problem {
+    fn in_file(self, file: &Path) -> TlsError {
+        TlsError { file: file.to_owned(), problem: self }
+    }
+}
+
+pub struct Certificate(Mutex<InUse>);
+
+struct InUse {
+    acceptor: TlsAcceptor,
+    /// What `acceptor` was made from.
+    pem: Pem,
+}
 
 impl Certificate {
     /// Blocks.
-    pub fn load(settings: &Tls) -> Result<Arc<Self>, TlsError> {
-        let texts = read(settings)?;
-        Ok(Arc::new(Self(Mutex::new((acceptor(settings, &texts)?, texts)))))
+    pub fn load(files: &Tls) -> Result<Arc<Self>, TlsError> {
+        let pem = Pem::read(files)?;
+        let acceptor = pem.acceptor(files)?;
+        Ok(Arc::new(Self(Mutex::new(InUse { acceptor, pem }))))
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
-        self.0.lock().0.clone()
+        self.0.lock().acceptor.clone()
     }
 
-    /// A renewal writes the two files one after the other, so a pair that does not fit leaves the old one in use.
+    /// Follows the files that the configuration in force names, until the runtime shuts down.
     pub(super) async fn follow(self: Arc<Self>, engine: Arc<Engine>) -> Option<()> {
+        let configured = move || engine.snapshot().config.gateway.network.tls.clone();
+        let mut watcher = FileWatcher::new({
+            let configured = configured.clone();
+            move || configured().into_iter().flat_map(|tls| [tls.cert, tls.key]).collect()
+        });
         loop {
-            tokio::time::sleep(POLL).await;
-            let (Some(settings), own) =
-                (engine.snapshot().config.gateway.network.tls.clone(), Arc::clone(&self))
-            else {
-                continue;
-            };
-            tokio::task::spawn_blocking(move || own.renew(&settings)).await.ok()?;
-        }
-    }
-
-    fn renew(&self, settings: &Tls) {
-        let Some(texts) = read(settings).ok().filter(|texts| *texts != self.0.lock().1) else {
-            return;
-        };
-        match acceptor(settings, &texts) {
-            Ok(acceptor) => {
-                self.0.lock().0 = acceptor;
-                tracing::info!("the certificate is renewed");
+            watcher.changed(POLL).await.ok()?;
+            let Some(files) = configured() else { continue };
+            let certificate = Arc::clone(&self);
+            if let Err(error) = spawn_blocking(move || certificate.renew(&files)).await.ok()? {
+                tracing::warn!("the earlier certificate stays in use: {error}");
             }
-            Err(error) => tracing::warn!("the earlier certificate stays in use: {error}"),
         }
-        self.0.lock().1 = texts;
+    }
+
+    fn renew(&self, files: &Tls) -> Result<(), TlsError> {
+        let pem = Pem::read(files)?;
+        if pem != self.0.lock().pem {
+            let acceptor = pem.acceptor(files)?;
+            *self.0.lock() = InUse { acceptor, pem };
+            tracing::info!("the certificate is renewed");
+        }
+        Ok(())
     }
 }
 
-fn unusable(file: &Path, why: impl ToString) -> TlsError {
-    TlsError { file: file.to_owned(), why: why.to_string() }
+/// The contents of the two files.
+#[derive(PartialEq, Eq)]
+struct Pem {
+    cert: String,
+    key: String,
 }
 
-fn read(Tls { cert, key }: &Tls) -> Result<[String; 2], TlsError> {
-    let text = |file: &Path| read_text(file).map_err(|error| unusable(file, error));
-    Ok([text(cert)?, text(key)?])
-}
+impl Pem {
+    fn read(files: &Tls) -> Result<Self, TlsError> {
+        let read = |file| read_text(file).map_err(|error| Problem::Unreadable(error).in_file(file));
+        Ok(Self { cert: read(&files.cert)?, key: read(&files.key)? })
+    }
 
-fn acceptor(files: &Tls, [cert, key]: &[String; 2]) -> Result<TlsAcceptor, TlsError> {
-    let chain = CertificateDer::pem_slice_iter(cert.as_bytes())
-        .collect::<Result<Vec<_>, _>>()
-        .ok()
-        .filter(|chain| !chain.is_empty());
-    let chain =
-        chain.ok_or_else(|| unusable(&files.cert, "it holds no certificate in PEM form"))?;
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
-        .map_err(|_| unusable(&files.key, "it holds no unencrypted private key in PEM form"))?;
-    let builder = ServerConfig::builder_with_provider(Arc::new(
-        rustls::crypto::aws_lc_rs::default_provider(),
-    ))
-    .with_safe_default_protocol_versions();
-    let config =
-        builder.and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    let mut config = config.map_err(|error| {
-        unusable(&files.key, format!("it does not go with the certificate ({error})"))
-    })?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
+    fn acceptor(&self, files: &Tls) -> Result<TlsAcceptor, TlsError> {
+        let chain: Result<Vec<_>, _> =
+            CertificateDer::pem_slice_iter(self.cert.as_bytes()).collect();
+        let chain = match chain {
+            Ok(chain) if !chain.is_empty() => chain,
+            _ => return Err(Problem::NoCertificate.in_file(&files.cert)),
+        };
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())
+            .map_err(|_| Problem::NoKey.in_file(&files.key))?;
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| Problem::WrongKey(error).in_file(&files.key))?;
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(Arc::new(config).into())
+    }
 }
