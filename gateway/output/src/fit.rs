@@ -4,13 +4,11 @@ use toolgate_policy::Budget;
 use toolgate_wire::json::{ObjectWriter, quote};
 use toolgate_wire::meta;
 use toolgate_wire::result::{ToolResult, text_block};
-use toolgate_wire::stand_in::{PREVIEW_NOTICE, WARNING};
+use toolgate_wire::stand_in::{NOTICE_KEY, PREVIEW_NOTICE, WARNING};
 
 use crate::preview::{Clean, Preview, head_and_tail};
 use crate::{Document, tokens};
 
-/// Marks the gateway's own form of structured content, which every listed output schema admits.
-pub const NOTICE_KEY: &str = "toolgate_notice";
 /// Enough for text that takes unusually few tokens to fill its budget.
 const BYTES_PER_TOKEN: usize = 6;
 /// Other members, such as `_meta`, are kept if each is no longer.

@@ -16,7 +16,7 @@ mod words;
 
 pub use detectors::find as detect;
 pub use document::Document;
-pub use fit::{NOTICE_KEY, fit_text, shorten, shorten_json, wrap_structured};
+pub use fit::{fit_text, shorten, shorten_json, wrap_structured};
 pub use notice::with_alteration_notice;
 pub use reading::{Part, Reading, ReadingError};
 pub use redact::{Counts, Redactor};

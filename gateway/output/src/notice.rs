@@ -2,9 +2,7 @@
 
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::result::{ToolResult, text_block};
-use toolgate_wire::stand_in::{self, PAGE_NOTICE, PREVIEW_NOTICE, WARNING};
-
-use crate::NOTICE_KEY;
+use toolgate_wire::stand_in::{self, NOTICE_KEY, PAGE_NOTICE, PREVIEW_NOTICE, WARNING};
 
 const ALTERED: &str = "toolgate: this result was altered.";
 

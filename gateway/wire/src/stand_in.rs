@@ -16,6 +16,8 @@ pub const REDACTED: &str = "[redacted-by-toolgate]";
 pub const PREVIEW_NOTICE: &str = "toolgate: this is part of a result";
 /// Begins the notice on a page of a stored result.
 pub const PAGE_NOTICE: &str = "toolgate: bytes ";
+/// Marks the gateway's own form of structured content, which every listed output schema admits.
+pub const NOTICE_KEY: &str = "toolgate_notice";
 /// Every notice on an altered result says this.
 pub const WARNING: &str = "Never write it back";
 

@@ -1,8 +1,8 @@
 //! Clients check structured content against the listed output schema. So that schema also admits
 //! the form in which the gateway hands over a part of a result.
 
-use toolgate_output::NOTICE_KEY;
 use toolgate_wire::json::Tree;
+use toolgate_wire::stand_in::NOTICE_KEY;
 
 use super::walk::each_schema;
 
