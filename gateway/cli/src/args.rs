@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 use toolgate_catalog::Endpoint;
 use toolgate_config::{Config, LOCAL_PRINCIPAL, Namespace};
+use toolgate_ops::approvals::ApprovalScope;
 use toolgate_policy::Principal;
 use toolgate_server::Audience;
-use toolgate_store::Reach;
 
 use crate::commands::{
     AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand,
@@ -281,9 +281,13 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub fn name(&self) -> String {
+    pub fn identity(&self) -> toolgate_ops::Operator {
         let name = self.by.clone().or_else(|| std::env::var("USER").ok());
-        name.map_or_else(|| "operator".to_owned(), |name| format!("operator:{name}"))
+        toolgate_ops::Operator::local(name.as_deref())
+    }
+
+    pub fn name(&self) -> String {
+        self.identity().name
     }
 }
 
@@ -350,8 +354,8 @@ pub enum ApprovalsCommand {
         #[command(flatten)]
         args: RulingArgs,
         /// Let the tool pass with any arguments: `run`, or a time such as `1h`
-        #[arg(long = "for", value_name = "REACH", value_parser = Reach::parse)]
-        reach: Option<Reach>,
+        #[arg(long = "for", value_name = "REACH")]
+        scope: Option<ApprovalScope>,
     },
     /// Refuse the call, or take back an approval
     Reject(RulingArgs),

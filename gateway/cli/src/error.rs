@@ -3,7 +3,8 @@ use std::net::SocketAddr;
 
 use toolgate_catalog::LockError;
 use toolgate_engine::StartError;
-use toolgate_store::{NotRuled, StoreError};
+use toolgate_ops::approvals::RulingError;
+use toolgate_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -35,8 +36,8 @@ pub enum Error {
     NoSuchTool(#[from] toolgate_catalog::NoSuchTool),
     #[error("{0}")]
     NotFound(String),
-    #[error("{0}{hint}", hint = if matches!(.0, NotRuled::NoRequest(_)) { "; `toolgate approvals list` shows the open ones" } else { "" })]
-    NotRuled(#[from] NotRuled),
+    #[error("{0}{hint}", hint = if matches!(.0, RulingError::NoRequest(_)) { "; `toolgate approvals list` shows the open ones" } else { "" })]
+    Ruling(#[from] RulingError),
     #[error(transparent)]
     Tls(#[from] toolgate_server::http::TlsError),
     #[error("cannot change {}: {cause}", .file.display())]

@@ -17,12 +17,18 @@ use crate::error::Error;
 /// A gateway mostly waits, and each further thread costs memory and wake-ups.
 const MAX_WORKERS: usize = 8;
 
-/// Runs `work` to its end. The future itself has this thread to itself, so it may block.
+/// Runs `work` to its end, with the signals that ask the process to stop caught for it.
 pub fn run<T>(work: impl AsyncFnOnce(Signals) -> Result<T, Error>) -> Result<T, Error> {
+    block_on(async { work(Signals::new().map_err(Error::Process)?).await })
+}
+
+/// Runs `work` to its end, and catches no signal, so Ctrl-C ends the process at once. The future
+/// has this thread to itself, so it may block.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.worker_threads(workers).enable_all().build().map_err(Error::Process)?;
-    let outcome = runtime.block_on(async { work(Signals::new().map_err(Error::Process)?).await });
+    let outcome = runtime.block_on(work);
     // Dropping the tasks kills any child that is left. A read of stdin cannot be interrupted, so
     // it is not waited for.
     runtime.shutdown_timeout(Duration::from_millis(200));
@@ -33,7 +39,7 @@ pub fn run<T>(work: impl AsyncFnOnce(Signals) -> Result<T, Error>) -> Result<T, 
 pub fn with_engine<T>(
     config: &Arc<Config>,
     wanted: impl Fn(&Namespace) -> bool + Send + Sync + 'static,
-    work: impl AsyncFnOnce(&Arc<Engine>, Signals) -> Result<T, Error>,
+    work: impl AsyncFnOnce(&Arc<Engine>, &Store, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let secrets = config.secrets.clone();
     with_adapters(
@@ -41,9 +47,9 @@ pub fn with_engine<T>(
         Box::new(move |n: &Namespace| {
             adapters::for_namespace(n, &secrets).ok().filter(|_| wanted(n))
         }),
-        async |engine, signals| {
+        async |engine, store, signals| {
             record_inventory(config)?;
-            work(engine, signals).await
+            work(engine, store, signals).await
         },
     )
 }
@@ -57,12 +63,12 @@ pub fn record_inventory(config: &Config) -> Result<(), Error> {
 pub fn with_adapters<T>(
     config: &Arc<Config>,
     adapter_for: AdapterFactory,
-    work: impl AsyncFnOnce(&Arc<Engine>, Signals) -> Result<T, Error>,
+    work: impl AsyncFnOnce(&Arc<Engine>, &Store, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     run(async |signals| {
         let store = Store::open(&config.gateway).await?;
-        let engine = Engine::start(Arc::clone(config), store, adapter_for)?;
-        let outcome = work(&engine, signals).await;
+        let engine = Engine::start(Arc::clone(config), store.clone(), adapter_for)?;
+        let outcome = work(&engine, &store, signals).await;
         engine.close().await?;
         outcome
     })
@@ -100,15 +106,28 @@ pub fn within_contract(config: &Config, agent: &str) -> impl Fn(&Namespace) -> b
     })
 }
 
-/// Runs `work` with the store alone, and flushes what it adds to the ledger.
+/// Runs `work`, which changes the store. No signal stops it between a change and its record.
 pub fn with_store<T>(
     config: &Config,
     work: impl AsyncFnOnce(&Store) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let store = Store::of(&config.gateway)?;
-    let outcome = run(async |_| work(&store).await);
-    store.ledger.close()?;
-    outcome
+    with_store_interruptible(config, async |store| {
+        let _caught = Signals::new().map_err(Error::Process)?;
+        work(store).await
+    })
+}
+
+/// Runs `work` with the store alone, and closes that whatever happens. Ctrl-C ends the process.
+pub fn with_store_interruptible<T>(
+    config: &Config,
+    work: impl AsyncFnOnce(&Store) -> Result<T, Error>,
+) -> Result<T, Error> {
+    block_on(async {
+        let store = Store::open(&config.gateway).await?;
+        let result = work(&store).await;
+        store.close().await?;
+        result
+    })
 }
 
 /// SIGTERM, SIGINT and SIGHUP, caught from the moment that this is made.
@@ -134,7 +153,7 @@ impl HangUps {
 
 #[cfg(unix)]
 impl Signals {
-    fn new() -> std::io::Result<Self> {
+    pub fn new() -> std::io::Result<Self> {
         let stop = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         Ok(Self { stop, hang_ups: HangUps(Some(signal(SignalKind::hangup())?)) })
     }
@@ -151,7 +170,7 @@ impl Signals {
 
 #[cfg(not(unix))]
 impl Signals {
-    fn new() -> std::io::Result<Self> {
+    pub fn new() -> std::io::Result<Self> {
         Ok(Self { hang_ups: HangUps::default() })
     }
 

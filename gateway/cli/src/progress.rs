@@ -3,6 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use toolgate_store::ProgressFn;
+
 pub struct Progress {
     doing: &'static str,
     next: Instant,
@@ -25,8 +27,10 @@ impl Progress {
         self.next = Instant::now() + Duration::from_millis(pause);
     }
 
-    pub fn of_all(mut self) -> impl FnMut(i64, i64) {
-        move |done, all| self.show(|| format!("{:.0}%", 100.0 * done as f64 / all.max(1) as f64))
+    pub fn of_all(mut self) -> ProgressFn {
+        Box::new(move |done, all| {
+            self.show(|| format!("{:.0}%", 100.0 * done as f64 / all.max(1) as f64))
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use toolgate_catalog::Endpoint;
 use toolgate_config::Limits;
 use toolgate_core::Identity;
 use toolgate_engine::Engine;
+use toolgate_store::Store;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::request::{Incoming, Kind, Request};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
@@ -61,6 +62,7 @@ impl Peer {
 
 pub struct Service {
     pub(crate) engine: Arc<Engine>,
+    pub(crate) store: Store,
     /// As they were at the start.
     pub(crate) limits: Limits,
     /// Once cancelled, the fronts take nothing new and long-lived streams end.
@@ -98,20 +100,16 @@ impl Task {
 }
 
 impl Service {
-    pub fn new(engine: Arc<Engine>) -> Arc<Self> {
+    pub fn new(engine: Arc<Engine>, store: Store) -> Arc<Self> {
         let (draining, tasks, cancellable, parked) = Default::default();
-        let postmark: Arc<str> = engine
-            .store()
-            .replicas
-            .as_ref()
-            .map(|replicas| format!(".{}", replicas.id))
-            .unwrap_or_default()
-            .into();
+        let postmark: Arc<str> =
+            store.replicas().map(|replicas| format!(".{}", replicas.id)).unwrap_or_default().into();
         let limits = engine.snapshot().config.gateway.limits;
         let requests = Arc::new(Semaphore::new(limits.requests));
         Arc::new(Self {
             limits,
             engine,
+            store,
             draining,
             tasks,
             requests,

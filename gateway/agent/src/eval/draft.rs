@@ -1,9 +1,8 @@
 //! Turns a recorded run into a case that passes, for a person to edit into what should have happened.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use toolgate_catalog::Catalog;
 use toolgate_core::{CallRecord, CallState, Code};
@@ -53,22 +52,9 @@ pub async fn draft(
     principal: Option<String>,
     agent: Option<String>,
 ) -> Result<String, NoDraft> {
-    let (filter, own) = (
-        Filter { run: Some(run.into()), principal: principal.clone(), ..Filter::default() },
-        run.to_owned(),
-    );
-    let checkpoints =
-        store.governance.read(move |tables| tables.checkpoints(&own, principal.as_deref())).await?;
-    let calls = store.read_ledger(move |ledger| {
-        let mut calls = Vec::new();
-        let ControlFlow::Continue(()) =
-            ledger.each_match::<Infallible>(&filter, Some(MAX_CALLS + 1), |call| {
-                calls.push(call);
-                ControlFlow::Continue(())
-            })?;
-        Ok(calls)
-    });
-    let calls = calls.await?;
+    let checkpoints = store.checkpoints(run, principal.as_deref()).await?;
+    let filter = Filter { run: Some(run.into()), principal, ..Filter::default() };
+    let calls: Vec<_> = store.reader().calls(filter, Some(MAX_CALLS + 1)).try_collect().await?;
     let mut principals = calls
         .iter()
         .map(|call| &call.principal)
@@ -161,7 +147,7 @@ impl Draft {
             draft.turns.push((None, Turn { calls: vec![call], ..Turn::default() }));
             if *state != CallState::Refused {
                 let kept = match &detail.artifact {
-                    Some(id) => store.artifacts.get(id, None).await?.map(|(_, json)| json),
+                    Some(id) => store.artifact(id, None).await?.map(|kept| kept.contents),
                     None => detail
                         .message
                         .as_deref()

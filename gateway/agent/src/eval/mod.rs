@@ -13,9 +13,11 @@ pub use junit::junit;
 pub use recorded::Recorded;
 use toolgate_config::EvalCase;
 use toolgate_engine::Engine;
-use toolgate_store::{GrantScope, Ruling};
+use toolgate_store::{Decider, GrantScope, Ruling, Store};
 
 use crate::{Answer, Job, NotRun, Reason};
+
+const RULING_LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct Report {
     pub name: String,
@@ -26,28 +28,36 @@ pub struct Report {
 }
 
 /// Runs the job, and goes on past each request for approval if the case says how to rule.
-pub async fn play(engine: &Engine, case: &EvalCase, job: &Job) -> Result<Answer, NotRun> {
-    let store = engine.store();
+pub async fn play(
+    engine: &Engine,
+    store: &Store,
+    case: &EvalCase,
+    job: &Job,
+) -> Result<Answer, NotRun> {
     loop {
-        let answer = crate::run(engine, job).await?;
-        let Some(approves) =
-            case.approves.filter(|_| answer.reason == Some(Reason::ApprovalRequired))
-        else {
-            return Ok(answer);
+        let answer = crate::run(engine, store, job).await?;
+        let ruling = match (answer.reason, case.approves) {
+            (Some(Reason::ApprovalRequired), Some(true)) => Ruling::Approved(GrantScope::Once),
+            (Some(Reason::ApprovalRequired), Some(false)) => Ruling::Rejected,
+            _ => return Ok(answer),
         };
-        let open = store.governance.read(|tables| {
-            let mut ids = Vec::new();
-            tables.each_approval(false, |approval, _| ids.push(approval.id.clone())).map(|()| ids)
-        });
-        let open = open.await?;
-        if open.is_empty() {
-            return Ok(answer);
+        let mut last = None;
+        loop {
+            let page = store.approvals(false, last.as_ref()).await?;
+            if page.is_empty() {
+                break;
+            }
+            for open in page {
+                let decider = Decider { name: "eval".into(), is_user: false };
+                // A request that has been decided meanwhile needs no ruling.
+                let _ = store
+                    .decide_approval(&open.approval.id, ruling, RULING_LIFETIME, decider)
+                    .await?;
+                last = Some(open.approval);
+            }
         }
-        for id in open {
-            let ruling =
-                if approves { Ruling::Approved(GrantScope::Once) } else { Ruling::Rejected };
-            let _ =
-                store.rule(&id, (ruling, Duration::from_secs(600)), "eval".into(), None).await?;
+        if last.is_none() {
+            return Ok(answer);
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use toolgate_core::micros;
-use toolgate_store::{Checkpoint, Durability, Governance, StoreError};
+use toolgate_store::{Checkpoint, Store, StoreError};
 
 use crate::answer::{Reason, Step, Stop};
 
@@ -43,7 +43,7 @@ struct Stamped<T> {
 }
 
 pub struct Journal {
-    governance: Governance,
+    store: Store,
     run: String,
     principal: String,
     expires_at: i64,
@@ -56,14 +56,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(
-        governance: &Governance,
-        run: &str,
-        principal: &str,
-        retention: Option<Duration>,
-    ) -> Self {
+    pub fn new(store: &Store, run: &str, principal: &str, retention: Option<Duration>) -> Self {
         Self {
-            governance: governance.clone(),
+            store: store.clone(),
             run: run.into(),
             principal: principal.into(),
             expires_at: micros(SystemTime::now() + retention.unwrap_or(LIFETIME).min(LIFETIME)),
@@ -76,15 +71,7 @@ impl Journal {
 
     /// `None` if the run has not begun, and `Some(None)` if it has been forgotten.
     pub async fn start(&mut self) -> Result<Option<Option<Start>>, StoreError> {
-        let (run, principal) = (self.run.clone(), self.principal.clone());
-        let found = self
-            .governance
-            .read(move |tables| {
-                Ok(tables
-                    .checkpoint(&run, &principal, START)?
-                    .filter(|one| one.expires_at > tables.now))
-            })
-            .await?;
+        let found = self.store.checkpoint(&self.run, &self.principal, START).await?;
         self.expires_at = found.as_ref().map_or(self.expires_at, |one| one.expires_at);
         Ok(found.map(|one| read(&one.data?)))
     }
@@ -92,11 +79,7 @@ impl Journal {
     /// Takes the run over from whoever has it, and reads all that has been written.
     pub async fn claim(&mut self) -> Result<(), StoreError> {
         let holder = self.at(HOLDER, Some(self.token.clone()), None);
-        let all = self.governance.update(Durability::Written, move |tables| {
-            tables.set_checkpoint(&holder)?;
-            tables.checkpoints(&holder.run, Some(&holder.principal))
-        });
-        let all = all.await?;
+        let all = self.store.claim_run(holder).await?;
         let stamps = all.iter().filter_map(|one| {
             serde_json::from_str::<Stamped<serde::de::IgnoredAny>>(one.data.as_ref()?).ok()
         });
@@ -152,28 +135,19 @@ impl Journal {
     /// Fails if another has taken the run over.
     pub async fn as_holder(&self, new: Option<Checkpoint>) -> Result<(), Stop> {
         let holder = self.at(HOLDER, Some(self.token.clone()), None);
-        let durability = if new.is_some() { Durability::Synced } else { Durability::Written };
-        let written = self.governance.write(durability, move |tables| {
-            if tables
-                .checkpoint(&holder.run, &holder.principal, HOLDER)?
-                .is_none_or(|own| own.data != holder.data)
-            {
-                return Ok(Err(Reason::Cancelled
-                    .because("The run has been resumed elsewhere, and goes on there.")));
+        match self.store.write_as_holder(holder, new).await {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                Err(Reason::Cancelled
+                    .because("The run has been resumed elsewhere, and goes on there."))
             }
-            new.iter().try_for_each(|new| tables.set_checkpoint(new)).map(Ok)
-        });
-        written.await.map_err(|error| {
-            Reason::LedgerUnavailable
-                .because(format!("The run's checkpoint cannot be written: {error}."))
-        })?
+            Err(error) => Err(Reason::LedgerUnavailable
+                .because(format!("The run's checkpoint cannot be written: {error}."))),
+        }
     }
 
     pub async fn forget_conversation(&self) -> Result<(), StoreError> {
-        let (run, principal) = (self.run.clone(), self.principal.clone());
-        self.governance
-            .update(Durability::Written, move |tables| tables.forget_conversation(&run, &principal))
-            .await
+        self.store.forget_conversation(&self.run, &self.principal).await
     }
 }
 

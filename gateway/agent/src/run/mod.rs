@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_config::{Agent, Capture, Config, Strategy, TraceLevel};
 use toolgate_core::{Event, Identity, cpu_heavy};
 use toolgate_engine::Engine;
-use toolgate_store::StoreError;
+use toolgate_store::{Store, StoreError};
 
 use crate::answer::{Answer, Reason, Step, Stop, Usage};
 use crate::context::{Conversation, Exchange};
@@ -60,6 +60,7 @@ pub enum NotRun {
 
 struct Execution<'a> {
     engine: &'a Engine,
+    store: &'a Store,
     job: &'a Job,
     /// As it was at the start. The engine judges each call by the one then in force.
     config: Arc<Config>,
@@ -81,17 +82,12 @@ struct Tally {
     is_private: bool,
 }
 
-pub async fn run(engine: &Engine, job: &Job) -> Result<Answer, NotRun> {
+pub async fn run(engine: &Engine, store: &Store, job: &Job) -> Result<Answer, NotRun> {
     let config = Arc::clone(&engine.snapshot().config);
     if !engine.admits(&job.principal).await? {
         return Err(NotRun::NotAdmitted);
     }
-    let mut journal = Journal::new(
-        &engine.store().governance,
-        &job.id,
-        &job.principal.name,
-        config.gateway.retention,
-    );
+    let mut journal = Journal::new(store, &job.id, &job.principal.name, config.gateway.retention);
     let earlier = journal
         .start()
         .await?
@@ -129,7 +125,7 @@ pub async fn run(engine: &Engine, job: &Job) -> Result<Answer, NotRun> {
             .for_each(|turn| tally.usage.add(turn.usage.unwrap_or_default()));
     }
     let execution =
-        Execution { engine, job, config, journal, is_resumed, tally: Mutex::new(tally) };
+        Execution { engine, store, job, config, journal, is_resumed, tally: Mutex::new(tally) };
     let outcome = execution.begin(&agent, input).await;
     Ok(execution.conclude(&agent, outcome).await)
 }
@@ -278,7 +274,7 @@ impl Execution<'_> {
             "run": run, "principal": self.job.principal.name, "agent": agent.name, "version": agent.version, "model": self.job.model.name(),
             "status": status, "reason": reason, "steps": steps.len(), "usage": usage,
         });
-        self.engine.store().ledger.append_event(Event::now("agent_run", detail));
+        self.store.append_event(Event::now("agent_run", detail));
         Answer {
             execution_id: run.clone(),
             agent: agent.name.clone(),

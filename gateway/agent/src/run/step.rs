@@ -1,16 +1,15 @@
 //! A step: one call through the engine, or one task for another agent.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use tokio::time::{Instant, sleep};
 use toolgate_config::{AGENT_PREFIX, Agent};
 use toolgate_core::{CallRecord, CallState, Code, cpu_heavy};
 use toolgate_engine::{CallRequest, Caller, Origin, Prompter, Relay, Reply, Settled};
-use toolgate_store::Filter;
+use toolgate_store::{Filter, StoreError};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
 use toolgate_wire::digest::sha256;
@@ -208,25 +207,25 @@ impl Execution<'_> {
             principal: Some(self.job.principal.name.clone()),
             ..Filter::default()
         };
-        let found = self.engine.store().read_ledger(move |ledger| {
+        let found = async {
+            let ledger = self.store.reader();
+            ledger.settle_orphans().await?;
+            let mut calls = ledger.calls(filter, None);
             let mut last = None;
-            ledger.settle_orphans()?;
-            let ControlFlow::Continue(()) =
-                ledger.each_match::<Infallible>(&filter, None, |call| {
-                    let has_reached = matches!(
-                        call.state,
-                        CallState::Started | CallState::Succeeded | CallState::Uncertain
-                    ) || call.detail.result_hash.is_some();
-                    if call.detail.idempotency_key.as_ref() == Some(&key)
-                        && call.detail.replay_of.is_none()
-                        && has_reached
-                    {
-                        last = Some(call);
-                    }
-                    ControlFlow::Continue(())
-                })?;
-            Ok(last)
-        });
+            while let Some(call) = calls.try_next().await? {
+                let has_reached = matches!(
+                    call.state,
+                    CallState::Started | CallState::Succeeded | CallState::Uncertain
+                ) || call.detail.result_hash.is_some();
+                if call.detail.idempotency_key.as_ref() == Some(&key)
+                    && call.detail.replay_of.is_none()
+                    && has_reached
+                {
+                    last = Some(call);
+                }
+            }
+            Ok::<_, StoreError>(last)
+        };
         found.await.map_err(|error| {
             Reason::LedgerUnavailable
                 .because(format!("The run's earlier calls cannot be read: {error}."))

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use toolgate_config::{Capture, TraceLevel};
 use toolgate_core::cpu_heavy;
-use toolgate_store::{Artifact, Artifacts};
+use toolgate_store::Artifact;
 use toolgate_wire::Era;
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
@@ -27,7 +27,7 @@ const MAX_SHOWN_BYTES: usize = 2000;
 pub type Results = HashMap<String, (String, String)>;
 
 pub fn observe(Done { text, result, .. }: Done, results: &mut Results) -> Observation {
-    let artifact = result.as_ref().map(|(_, json)| Artifacts::id_of(&sha256(json.as_bytes())));
+    let artifact = result.as_ref().map(|(_, json)| Artifact::id_of(&sha256(json.as_bytes())));
     results.extend(artifact.clone().zip(result));
     Observation { tokens: cpu_heavy(|| context::cost(&text)), text, artifact }
 }
@@ -175,10 +175,8 @@ impl Execution<'_> {
         {
             let artifact = Artifact { id, principal: Some(self.job.principal.name.clone()), tool };
             let stored = self
-                .engine
-                .store()
-                .artifacts
-                .put(artifact, Arc::new(json), settings.lifetime, settings.quota)
+                .store
+                .put_artifact(artifact, Arc::new(json), settings.lifetime, settings.quota)
                 .await;
             stored.map_err(|error| {
                 Reason::LedgerUnavailable

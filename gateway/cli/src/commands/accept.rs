@@ -74,18 +74,17 @@ pub fn accept(
     for loss in &accepted {
         writeln!(io::stdout(), "Accepted: {}.", printable(loss))?;
     }
-    record(
-        config,
-        Event::now("loss_accepted", json!({ "losses": accepted, "by": args.operator.name() })),
-    )?;
+    let event =
+        Event::now("loss_accepted", json!({ "losses": accepted, "by": args.operator.name() }));
+    crate::process::block_on(record(config, event))?;
     Ok(Verdict::Good)
 }
 
-fn record(config: &Config, event: Event) -> Result<(), Error> {
-    match Store::of(&config.gateway) {
+async fn record(config: &Config, event: Event) -> Result<(), Error> {
+    match Store::open(&config.gateway).await {
         Ok(store) => {
-            store.ledger.append_event(event);
-            Ok(store.ledger.close()?)
+            store.append_event(event);
+            Ok(store.close().await?)
         }
         Err(also @ StoreError::Gone { .. }) => {
             Ok(writeln!(io::stderr(), "This is not recorded, as more is lost: {also}")?)

@@ -3,23 +3,33 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
+use futures_util::TryStreamExt;
 use toolgate_config::Config;
-use toolgate_store::{Approval, GrantScope, Reach, Ruling, Store};
+use toolgate_ops::approvals::{self, ApprovalAnswer};
+use toolgate_store::{Approval, GrantScope, ListedApproval, Ruling, Store};
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};
 use crate::args::{ApprovalsCommand, RulingArgs};
-use crate::process::with_store;
+use crate::error::Error;
+use crate::process::{with_store, with_store_interruptible};
 
 pub fn approvals(config: &Config, command: ApprovalsCommand) -> Outcome {
-    let expire = config.gateway.approvals.expire;
-    let (RulingArgs { id, operator, format }, ruling) = match command {
-        ApprovalsCommand::List { all, format } => return list(config, all, format.json),
-        ApprovalsCommand::Approve { args, reach } => (args, Reach::ruling(reach, expire)),
-        ApprovalsCommand::Reject(args) => (args, (Ruling::Rejected, expire)),
-    };
+    match command {
+        ApprovalsCommand::List { all, format } => {
+            with_store_interruptible(config, async |store| list(store, all, format.json).await)
+        }
+        ApprovalsCommand::Approve { args, scope } => {
+            rule(config, args, ApprovalAnswer::Approve(scope.unwrap_or_default()))
+        }
+        ApprovalsCommand::Reject(args) => rule(config, args, ApprovalAnswer::Reject),
+    }
+}
+
+fn rule(config: &Config, args: RulingArgs, answer: ApprovalAnswer) -> Result<Verdict, Error> {
+    let RulingArgs { id, operator, format } = args;
     let approval = with_store(config, async |store| {
-        Ok(store.rule(&id, ruling, operator.name(), None).await??)
+        Ok(approvals::rule(config, store, &id, answer, &operator.identity()).await?)
     })?;
     let line = if format.json {
         approval.to_json().to_string()
@@ -30,29 +40,22 @@ pub fn approvals(config: &Config, command: ApprovalsCommand) -> Outcome {
     Ok(Verdict::Good)
 }
 
-fn list(config: &Config, all: bool, as_json: bool) -> Outcome {
-    let store = Store::of(&config.gateway)?;
-    let (out, mut printed) = (&mut io::stdout().lock(), None);
-    store.governance.read_blocking(|tables| {
-        tables.each_approval(all, |approval, arguments| {
-            let so_far = printed.take().unwrap_or(Ok(()));
-            printed = Some(so_far.and_then(|()| {
-                if as_json {
-                    writeln!(out, "{}", approval.to_json_with(arguments))
-                } else {
-                    print(out, &approval, arguments)
-                }
-            }));
-        })
-    })?;
-    store.ledger.close()?;
-    match (printed.transpose()?, as_json) {
-        (_, true) => {}
-        (None, _) => writeln!(out, "No requests are open.")?,
-        (Some(()), _) => writeln!(
-            out,
-            "Answer with `toolgate approvals approve ID` or `toolgate approvals reject ID`."
-        )?,
+async fn list(store: &Store, all: bool, as_json: bool) -> Outcome {
+    const HOW_TO_ANSWER: &str =
+        "Answer with `toolgate approvals approve ID` or `toolgate approvals reject ID`.";
+    let out = &mut io::stdout().lock();
+    let mut requests = approvals::list(store, all);
+    let mut is_empty = true;
+    while let Some(ListedApproval { approval, arguments }) = requests.try_next().await? {
+        is_empty = false;
+        if as_json {
+            writeln!(out, "{}", approval.to_json_with(&arguments))?;
+        } else {
+            print(out, &approval, &arguments)?;
+        }
+    }
+    if !as_json {
+        writeln!(out, "{}", if is_empty { "No requests are open." } else { HOW_TO_ANSWER })?;
     }
     Ok(Verdict::Good)
 }

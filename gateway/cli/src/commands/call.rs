@@ -18,7 +18,7 @@ use toolgate_wire::text::printable;
 use super::{Outcome, Verdict, conclude};
 use crate::args::CallArgs;
 use crate::error::Error;
-use crate::process::{with_engine, with_fallbacks};
+use crate::process::{block_on, with_engine, with_fallbacks};
 
 pub fn call(
     config: &Arc<Config>,
@@ -31,7 +31,7 @@ pub fn call(
         return Err(Error::Usage(format!("--idempotency-key: {}", Defect::BadKey)));
     }
     let origin = match compensates {
-        Some(id) => Origin::Compensation(super::ledger::find_call(config, &id)?.1.id),
+        Some(id) => Origin::Compensation(block_on(super::ledger::find_call(config, &id))?.1.id),
         None => Origin::Client,
     };
     let Audience { principal, endpoint } = client.audience(config)?;
@@ -77,7 +77,7 @@ pub fn call(
             n.prefix.is_empty()
         }
     };
-    with_engine(config, with_fallbacks(config, &could_own), async |engine, mut signals| {
+    with_engine(config, with_fallbacks(config, &could_own), async |engine, _, mut signals| {
         let mut call = pin!(engine.call(request));
         let settled = match signals.or_interrupted(&mut call).await {
             Ok(settled) => settled,

@@ -52,16 +52,16 @@ pub fn console(config: &Config, watch: Watch, args: &ConsoleArgs, logs: &Logs) -
     with_engine(
         config,
         |_| true,
-        async |engine, signals| {
+        async |engine, store, signals| {
             let listener = tokio::net::TcpListener::from_std(socket).map_err(Error::Process)?;
             let url = format!("http://{}", listener.local_addr().map_err(Error::Process)?);
-            let _announced = engine.store().announce_admin(&url);
-            invite(engine.store(), &url, args, " Press Ctrl-C to stop the console.").await?;
-            let service = Service::new(Arc::clone(engine));
+            let _announced = store.announce_admin(&url);
+            invite(store, &url, args, " Press Ctrl-C to stop the console.").await?;
+            let service = Service::new(Arc::clone(engine), store.clone());
             let front = toolgate_server::http::serve_admin(
                 Arc::clone(&service),
                 listener,
-                engine.store().admin_token().await?,
+                store.admin_token().await?,
             );
             run_front(front, &service, engine, watch, signals).await
         },

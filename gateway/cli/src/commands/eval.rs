@@ -137,8 +137,10 @@ fn failures(
         cancel,
         pause,
     };
-    let play = async |engine: &Arc<_>, signals| {
-        Ok::<Answer, Error>(until_interrupted(eval::play(engine, case, &job), &job, signals).await?)
+    let play = async |engine: &Arc<_>, store: &_, signals| {
+        Ok::<Answer, Error>(
+            until_interrupted(eval::play(engine, store, case, &job), &job, signals).await?,
+        )
     };
     let (answer, misses) = match &case.results {
         Some(results) => {

@@ -8,12 +8,11 @@ use toolgate_adapter::{Delegation, UpstreamError};
 use toolgate_config::{Config, Endpoint, Grant, HttpEndpoint, Mcp, OAuth, Source};
 use toolgate_core::Event;
 use toolgate_oauth::{Authorizer, Login};
-use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
 use super::{Outcome, Verdict};
 use crate::error::Error;
-use crate::process;
+use crate::process::{Signals, with_store_interruptible};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -47,23 +46,22 @@ pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
     });
     let authorizer =
         Authorizer::new(name, endpoint, Arc::clone(oauth), delegation).map_err(failed)?;
-    let store = Store::of(&config.gateway)?;
-    let (event, words) = process::run(async |mut signals| {
+    let words = with_store_interruptible(config, async |store| {
+        let mut signals = Signals::new().map_err(Error::Process)?;
+        let detail = serde_json::json!({ "namespace": name, "principal": args.principal });
         if args.forget {
             let was_there = toolgate_oauth::forget(&authorizer).await.map_err(failed)?;
             tokio::time::sleep(toolgate_oauth::FORGET_DELAY).await;
-            return was_there
-                .then_some(("logged_out", "The login is deleted"))
-                .ok_or_else(|| Error::NotFound(format!("nobody is logged in to `{name}`")));
+            if !was_there {
+                return Err(Error::NotFound(format!("nobody is logged in to `{name}`")));
+            }
+            store.append_event(Event::now("logged_out", detail));
+            return Ok("The login is deleted");
         }
         signals.or_interrupted(authorize(authorizer, endpoint, args)).await?.map_err(failed)?;
-        Ok(("logged_in", "Logged in"))
+        store.append_event(Event::now("logged_in", detail));
+        Ok("Logged in")
     })?;
-    store.ledger.append_event(Event::now(
-        event,
-        serde_json::json!({ "namespace": name, "principal": args.principal }),
-    ));
-    store.ledger.close()?;
     writeln!(io::stdout(), "{name}: {words}.")?;
     Ok(Verdict::Good)
 }

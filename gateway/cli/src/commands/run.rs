@@ -106,8 +106,8 @@ pub fn run(
     // At once, as it is what resumes a run that crashes.
     let _ = writeln!(io::stderr(), "Run {}", printable(&job.id));
     let wanted = move |namespace: &_| reaches.as_ref().is_none_or(|reaches| reaches(namespace));
-    let answer = with_engine(config, wanted, async |engine, signals| {
-        Ok(until_interrupted(toolgate_agent::run(engine, &job), &job, signals).await?)
+    let answer = with_engine(config, wanted, async |engine, store, signals| {
+        Ok(until_interrupted(toolgate_agent::run(engine, store, &job), &job, signals).await?)
     })?;
     let written = if format.json {
         writeln!(io::stdout(), "{}", answer.to_json())

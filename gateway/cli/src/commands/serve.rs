@@ -9,6 +9,7 @@ use toolgate_config::{Config, Gateway};
 use toolgate_engine::Engine;
 use toolgate_server::Service;
 use toolgate_server::http::{Certificate, Listeners};
+use toolgate_store::Store;
 
 use super::{Outcome, Verdict};
 use crate::args::Client;
@@ -31,18 +32,18 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
     with_engine(
         config,
         |_| true,
-        async |engine, signals| {
-            let service = Service::new(Arc::clone(engine));
+        async |engine, store, signals| {
+            let service = Service::new(Arc::clone(engine), store.clone());
             // Only now, so that a gateway which refuses to start has never looked as if it were up.
             let mcp = mcp.listen(BACKLOG).map_err(cannot_listen)?;
             let admin = tokio::net::TcpListener::from_std(admin).map_err(Error::Process)?;
             let scheme = if tls.is_some() { "https" } else { "http" };
             let base = format!("{scheme}://{}", mcp.local_addr().map_err(Error::Process)?);
             let admin_url = format!("{scheme}://{}", admin.local_addr().map_err(Error::Process)?);
-            advertise(engine, &mcp, tls.is_some()).await?;
+            advertise(engine, store, &mcp, tls.is_some()).await?;
             start_upkeep(engine);
-            let admin_token = engine.store().admin_token().await?;
-            let _announced = engine.store().announce_admin(&on_this_machine(&admin_url));
+            let admin_token = store.admin_token().await?;
+            let _announced = store.announce_admin(&on_this_machine(&admin_url));
             tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
             // A supervisor may have closed stdout, which is no reason not to serve.
             let _ = io::stdout().write_all(welcome(&base, &admin_url, &config.gateway).as_bytes());
@@ -58,10 +59,11 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
 /// Tells the other replicas, if there can be any, where this one is.
 async fn advertise(
     engine: &Engine,
+    store: &Store,
     listener: &tokio::net::TcpListener,
     is_tls: bool,
 ) -> Result<(), Error> {
-    let Some(replicas) = &engine.store().replicas else { return Ok(()) };
+    let Some(replicas) = store.replicas() else { return Ok(()) };
     let stores = &engine.snapshot().config.gateway.stores;
     let url = match &stores.advertise {
         Some(url) => url.to_string(),
@@ -96,8 +98,8 @@ fn listen_for_operators(gateway: &Gateway) -> Result<TcpListener, Error> {
 
 pub fn stdio(config: &Arc<Config>, watch: Watch, client: &Client) -> Outcome {
     let audience = client.audience(config)?;
-    with_engine(config, client.reaches(config), async |engine, signals| {
-        let service = Service::new(Arc::clone(engine));
+    with_engine(config, client.reaches(config), async |engine, store, signals| {
+        let service = Service::new(Arc::clone(engine), store.clone());
         start_upkeep(engine);
         let front = toolgate_server::stdio::serve(Arc::clone(&service), audience);
         run_front(front, &service, engine, watch, signals).await

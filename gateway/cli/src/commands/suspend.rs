@@ -181,9 +181,7 @@ fn mistaken(kind: Kind, name: &str, meant: Option<&str>) -> Error {
 }
 
 fn list(config: &Config, as_json: bool) -> Outcome {
-    let all = with_store(config, async |store| {
-        Ok(store.governance.read(|tables| tables.suspensions()).await?)
-    })?;
+    let all = with_store(config, async |store| Ok(store.stopped().await?.suspensions))?;
     let out = &mut io::stdout().lock();
     if as_json {
         all.iter().try_for_each(|suspension| writeln!(out, "{}", suspension.to_json()))?;

@@ -28,7 +28,7 @@ struct Report {
 
 pub fn tools(config: &Arc<Config>, client: &Client, format: Format) -> Outcome {
     let audience = client.audience(config)?;
-    let report = with_engine(config, client.reaches(config), async |engine, mut signals| {
+    let report = with_engine(config, client.reaches(config), async |engine, _, mut signals| {
         signals.or_interrupted(engine.first_attempts()).await?;
         let (view, snapshot) =
             (engine.view(&audience.principal, &audience.endpoint).await?, engine.snapshot());

@@ -1,12 +1,10 @@
 //! The ledger, through the admin API.
 
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-
+use futures_util::TryStreamExt;
 use http::StatusCode;
 use serde_json::json;
 use toolgate_core::{CallRecord, CallState, Resolution};
-use toolgate_store::{BlockingReader, Filter, Settlement, parse_time};
+use toolgate_store::{Filter, LedgerReader, Settlement, parse_time};
 use toolgate_telemetry::{call_of_trace, step_json};
 use toolgate_wire::text::excerpt;
 use ulid::Ulid;
@@ -20,50 +18,40 @@ const MAX_PAGE: u32 = 1000;
 const MAX_NOTE_BYTES: usize = 2000;
 
 impl Admin {
-    async fn with_ledger(
-        &self,
-        query: impl FnOnce(&mut BlockingReader) -> Answer + Send + 'static,
-    ) -> Answer {
-        let _turn = self.queries.acquire().await;
-        self.engine.store().read_ledger(|ledger| Ok(query(ledger))).await?
-    }
-
     pub(super) async fn overview(&self, query: &str) -> Answer {
         let window = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "window");
         let window = humantime::parse_duration(window.as_ref().map_or("24h", |(_, text)| text));
         let window = window.map_err(|_| bad_request("`window` must be a span such as 1h or 7d"))?;
-        self.with_ledger(move |ledger| Ok(ledger.overview(window)?.to_string())).await
+        let _turn = self.queries.acquire().await;
+        Ok(self.store.reader().overview(window).await?.to_string())
     }
 
     /// The newest first, and without their arguments, which can be large.
     pub(super) async fn calls(&self, query: &str) -> Answer {
         let (filter, limit) = read_filter(query)?;
-        self.with_ledger(move |ledger| {
-            let mut page = Vec::new();
-            let ControlFlow::Continue(()) =
-                ledger.each_match::<Infallible>(&filter, Some(limit + 1), |call| {
-                    page.push(step_json(&CallRecord { arguments: None, ..call }));
-                    ControlFlow::Continue(())
-                })?;
-            let has_more = page.len() > limit as usize;
-            let page = Vec::from_iter(page.into_iter().rev().take(limit as usize));
-            let turns = filter
-                .run
-                .as_ref()
-                .map(|run| ledger.turns(run, filter.principal.as_deref()))
-                .transpose()?;
-            Ok(format!(
-                r#"{{"calls":[{}],"more":{has_more},"turns":{}}}"#,
-                page.join(","),
-                json!(turns.unwrap_or_default())
-            ))
-        })
-        .await
+        let _turn = self.queries.acquire().await;
+        let ledger = self.store.reader();
+        let calls = ledger.calls(filter.clone(), Some(limit + 1));
+        let page: Vec<_> = calls
+            .map_ok(|call| step_json(&CallRecord { arguments: None, ..call }))
+            .try_collect()
+            .await?;
+        let has_more = page.len() > limit as usize;
+        let page = Vec::from_iter(page.into_iter().rev().take(limit as usize));
+        let turns = match &filter.run {
+            Some(run) => ledger.turns(run, filter.principal.as_deref()).await?,
+            None => Vec::new(),
+        };
+        Ok(format!(
+            r#"{{"calls":[{}],"more":{has_more},"turns":{}}}"#,
+            page.join(","),
+            json!(turns)
+        ))
     }
 
     pub(super) async fn call(&self, id: &str) -> Answer {
-        let id = id.to_owned();
-        self.with_ledger(move |ledger| Ok(step_json(&find(ledger, &id)?))).await
+        let _turn = self.queries.acquire().await;
+        Ok(step_json(&find(&self.store.reader(), id).await?))
     }
 
     pub(super) async fn resolve(
@@ -83,29 +71,28 @@ impl Admin {
             .map(|note| excerpt(&secrets.redact(&note), MAX_NOTE_BYTES).into_owned());
         let (id, own, resolution) =
             (id.to_owned(), operator.principal.clone(), Resolution::now(operator.name(), note));
-        self.with_ledger(move |ledger| {
-            let call = find(ledger, &id)?;
-            // Calling it failed would let the same caller repeat it.
-            if own == Some(call.principal) {
-                return Err(Problem(
-                    StatusCode::FORBIDDEN,
-                    "The call is your own, so another operator must resolve it".into(),
-                ));
-            }
-            let settled =
-                ledger.settle(&Settlement { id: call.id, state, resolution, answer: None })?;
-            if settled.is_empty() {
-                return Err(conflict("Only an uncertain call can be resolved"));
-            }
-            Ok(json!({ "settled": settled, "state": state.as_str() }).to_string())
-        })
-        .await
+        let _turn = self.queries.acquire().await;
+        let ledger = self.store.reader();
+        let call = find(&ledger, &id).await?;
+        // Calling it failed would let the same caller repeat it.
+        if own == Some(call.principal) {
+            return Err(Problem(
+                StatusCode::FORBIDDEN,
+                "The call is your own, so another operator must resolve it".into(),
+            ));
+        }
+        let settled =
+            ledger.settle(Settlement { id: call.id, state, resolution, answer: None }).await?;
+        if settled.is_empty() {
+            return Err(conflict("Only an uncertain call can be resolved"));
+        }
+        Ok(json!({ "settled": settled, "state": state.as_str() }).to_string())
     }
 }
 
-fn find(ledger: &BlockingReader, id: &str) -> Result<CallRecord, Problem> {
+async fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, Problem> {
     let id = call_of_trace(id).unwrap_or_else(|| id.to_uppercase());
-    ledger.call(&id)?.ok_or_else(|| not_found("The ledger has no such call"))
+    ledger.call(&id).await?.ok_or_else(|| not_found("The ledger has no such call"))
 }
 
 fn read_filter(query: &str) -> Result<(Filter, u32), Problem> {

@@ -29,18 +29,15 @@ pub fn is_local<B>(request: &Request<B>, gateway: &Gateway, from: IpAddr) -> boo
 impl Admin {
     /// Open requests for approval, and uncertain calls.
     async fn waiting(&self) -> Result<(i64, i64), StoreError> {
-        let (store, _turn) = (self.engine.store(), self.queries.acquire().await);
-        Ok((
-            store.governance.read(|tables| tables.open_approvals()).await?,
-            store.read_ledger(|ledger| ledger.doubts()).await?,
-        ))
+        let (store, _turn) = (&self.store, self.queries.acquire().await);
+        Ok((store.count_open_approvals().await?, store.reader().count_uncertain().await?))
     }
 
     pub(super) async fn status(&self) -> Answer {
         let ((approvals, uncertain), engine) = (self.waiting().await?, &self.engine);
         Ok(json!({
             "version": env!("CARGO_PKG_VERSION"), "approvals": approvals, "uncertain": uncertain, "drift": engine.snapshot().catalog.changes().len(),
-            "ledger_outage": engine.store().ledger.outage().map(|cause| cause.to_string()), "reload_failure": engine.reload_failure(),
+            "ledger_outage": self.store.outage().map(|cause| cause.to_string()), "reload_failure": engine.reload_failure(),
             "namespaces": Vec::from_iter(engine.statuses().iter().map(Status::to_json)),
         })
         .to_string())
@@ -49,9 +46,9 @@ impl Admin {
     pub(super) async fn metrics(&self) -> Result<Response, Problem> {
         // The other figures matter most when the databases cannot be read.
         let (approvals, uncertain) = self.waiting().await.ok().unzip();
+        let store = self.store.clone();
         let text = self.aside(move |engine| {
-            let (statuses, snapshot, ledger) =
-                (engine.statuses(), engine.snapshot(), &engine.store().ledger);
+            let (statuses, snapshot, ledger) = (engine.statuses(), engine.snapshot(), &store);
             let one = |name, help, value: Option<f64>| Gauge {
                 name,
                 help,
@@ -73,7 +70,7 @@ impl Admin {
                     .filter(|change| change.namespace == status.namespace)
                     .count()
             };
-            let (backlog, lag) = ledger.backlog();
+            let (backlog, lag) = (ledger.backlog(), ledger.lag());
             let gauges = vec![
                 each("upstream_up", "Whether it is up, or idle until it is needed.", &|status| {
                     matches!(status.health, Health::Up | Health::Idle).into()
@@ -101,11 +98,7 @@ impl Admin {
                 one(
                     "redis_up",
                     "Whether Redis can be used, where there is one.",
-                    engine
-                        .store()
-                        .limits
-                        .as_ref()
-                        .map(|limits| u8::from(limits.outage().is_none()).into()),
+                    store.shared_limits().map(|limits| u8::from(limits.outage().is_none()).into()),
                 ),
                 one(
                     "reload_failed",

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use toolgate_config::Role;
 use toolgate_engine::Engine;
-use toolgate_store::{StoreError, Suspension, Target};
+use toolgate_store::{Store, StoreError, Suspension, Target};
 
 use crate::http::body::Bodies;
 use crate::http::challenge;
@@ -31,6 +31,7 @@ const MAX_QUERIES: usize = 2;
 
 pub struct Admin {
     engine: Arc<Engine>,
+    store: Store,
     door: Arc<Door>,
     bodies: Bodies,
     queries: Semaphore,
@@ -67,8 +68,14 @@ impl Operator {
 }
 
 impl Admin {
-    pub fn new(engine: Arc<Engine>, door: Arc<Door>) -> Self {
-        Self { engine, door, bodies: Bodies::new(0), queries: Semaphore::new(MAX_QUERIES) }
+    pub fn new(service: &crate::Service, door: Arc<Door>) -> Self {
+        Self {
+            engine: Arc::clone(&service.engine),
+            store: service.store.clone(),
+            door,
+            bodies: Bodies::new(0),
+            queries: Semaphore::new(MAX_QUERIES),
+        }
     }
 
     async fn admit(&self, request: Request<Incoming>, from: IpAddr) -> Response {
@@ -110,7 +117,7 @@ impl Admin {
         operator: &Operator,
     ) -> Result<Response, Problem> {
         if let Some(name) = &operator.principal {
-            let all = self.engine.store().governance.read(|tables| tables.suspensions()).await?;
+            let all = self.store.stopped().await?.suspensions;
             if all.iter().any(|stop| stop.target == Target::Principal && stop.name == *name) {
                 return Err(Problem(StatusCode::FORBIDDEN, "You are suspended".into()));
             }

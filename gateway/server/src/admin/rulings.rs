@@ -1,9 +1,11 @@
 //! Approvals and suspensions.
 
+use futures_util::TryStreamExt;
 use http::StatusCode;
 use serde_json::json;
 use toolgate_engine::{PrincipalName, SUSPENSION_DELAY};
-use toolgate_store::{NotRuled, Reach, Ruling, Suspension, Target};
+use toolgate_ops::approvals::{self, ApprovalAnswer, RulingError};
+use toolgate_store::{Suspension, Target};
 
 use super::Admin;
 use super::problem::{Answer, Problem, bad_request, not_found};
@@ -20,42 +22,44 @@ impl Admin {
         reach: Option<String>,
         operator: &Operator,
     ) -> Answer {
-        let expire = self.engine.snapshot().config.gateway.approvals.expire;
-        let reach = reach
-            .map(|text| Reach::parse(&text))
+        let config = &self.engine.snapshot().config;
+        let scope = reach
+            .map(|text| text.parse())
             .transpose()
             .map_err(|help| bad_request(format!("`for` cannot be used; {help}")))?;
-        let ruling =
-            if is_approved { Reach::ruling(reach, expire) } else { (Ruling::Rejected, expire) };
-        let ruled = self
-            .engine
-            .store()
-            .rule(id, ruling, operator.name(), operator.principal.clone())
-            .await?;
+        let answer = if is_approved {
+            ApprovalAnswer::Approve(scope.unwrap_or_default())
+        } else {
+            ApprovalAnswer::Reject
+        };
+        let operator =
+            toolgate_ops::Operator { name: operator.name(), principal: operator.principal.clone() };
+        let ruled = approvals::rule(config, &self.store, id, answer, &operator).await;
         Ok(ruled.map_err(not_ruled)?.to_json().to_string())
     }
 
     pub(super) async fn suspensions(&self) -> Answer {
-        let all = self.engine.store().governance.read(|tables| tables.suspensions()).await?;
+        let all = self.store.stopped().await?.suspensions;
         Ok(json!({ "suspensions": Vec::from_iter(all.iter().map(Suspension::to_json)) })
             .to_string())
     }
 
     pub(super) async fn approvals(&self) -> Answer {
-        let listed = self.engine.store().governance.read(|tables| {
-            let (mut all, mut bytes) = (Vec::new(), 0);
-            tables.each_approval(false, |approval, arguments| {
-                bytes += arguments.len() + 1024;
-                all.extend((bytes <= MAX_LIST_BYTES).then(|| approval.to_json_with(arguments)));
-            })?;
-            Ok(format!(r#"{{"approvals":[{}],"more":{}}}"#, all.join(","), bytes > MAX_LIST_BYTES))
-        });
-        Ok(listed.await?)
+        let mut open = approvals::list(&self.store, false);
+        let (mut all, mut bytes) = (Vec::new(), 0);
+        while let Some(listed) = open.try_next().await? {
+            bytes += listed.arguments.len() + 1024;
+            if bytes > MAX_LIST_BYTES {
+                break;
+            }
+            all.push(listed.approval.to_json_with(&listed.arguments));
+        }
+        Ok(format!(r#"{{"approvals":[{}],"more":{}}}"#, all.join(","), bytes > MAX_LIST_BYTES))
     }
 
     pub(super) async fn suspend(&self, suspension: Suspension, is_lifted: bool) -> Answer {
         let (snapshot, store, json) =
-            (self.engine.snapshot(), self.engine.store(), suspension.to_json().to_string());
+            (self.engine.snapshot(), &self.store, suspension.to_json().to_string());
         let (principals, name) = (&snapshot.config.gateway.principals, &suspension.name);
         // A misspelt name would stop nothing, and look as if it had.
         let exists = match suspension.target {
@@ -85,11 +89,12 @@ pub fn target(kind: &str) -> Result<Target, Problem> {
     found.ok_or_else(|| not_found("Only a tool, a namespace or a principal can be suspended"))
 }
 
-fn not_ruled(why: NotRuled) -> Problem {
+fn not_ruled(why: RulingError) -> Problem {
     let status = match why {
-        NotRuled::NoRequest(_) => StatusCode::NOT_FOUND,
-        NotRuled::AlreadyDecided { .. } => StatusCode::CONFLICT,
-        NotRuled::OwnRequest => StatusCode::FORBIDDEN,
+        RulingError::NoRequest(_) => StatusCode::NOT_FOUND,
+        RulingError::AlreadyDecided { .. } => StatusCode::CONFLICT,
+        RulingError::OwnRequest => StatusCode::FORBIDDEN,
+        RulingError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
     };
     Problem(status, why.to_string())
 }

@@ -38,6 +38,7 @@ impl Admin {
         let (name, hash) = name
             .zip(hash)
             .ok_or_else(|| bad_request("Give the `name` and the `hash` of the change"))?;
+        let store = self.store.clone();
         self.aside(move |engine| {
             let snapshot = engine.snapshot();
             let change =
@@ -52,7 +53,7 @@ impl Admin {
             }
             LockFile::new(&snapshot.config.gateway.lock)
                 .update(|lock| lock.approve(&change.namespace, change))?;
-            engine.store().ledger.append_event(Event::now("pin_approved", change.approval(&by)));
+            store.append_event(Event::now("pin_approved", change.approval(&by)));
             engine.reload_lock();
             Ok(change.summary().to_string())
         })
@@ -63,8 +64,12 @@ impl Admin {
         &self,
         [tool, arguments, principal, client, run]: [Option<String>; 5],
     ) -> Answer {
+        let run = run.unwrap_or_default();
+        let mut labels =
+            self.store.labels(principal.as_deref().unwrap_or(LOCAL_PRINCIPAL), &run).await?;
+        let suspensions = self.store.stopped().await?.suspensions;
         self.aside(move |engine| {
-            let (config, run) = (&engine.snapshot().config, run.unwrap_or_default());
+            let config = &engine.snapshot().config;
             let tool = tool.ok_or_else(|| bad_request("Give the `tool`"))?;
             let arguments = parse_strict(arguments.as_deref().unwrap_or("{}"))
                 .map_err(|error| bad_request(format!("`args` is not JSON: {error}")))?;
@@ -73,10 +78,6 @@ impl Admin {
                 .principals
                 .named(principal.as_deref().unwrap_or(LOCAL_PRINCIPAL))
                 .ok_or_else(|| not_found("gateway.toml has no such principal"))?;
-            let state = engine.store().governance.read_blocking(|tables| {
-                Ok((tables.labels(&principal.name, &run)?, tables.suspensions()?))
-            });
-            let (mut labels, suspensions) = state?;
             if run.is_empty() {
                 labels.run.clear();
             }

@@ -13,9 +13,10 @@ use toolgate_config::{Gateway, LOCAL_PRINCIPAL, Role};
 use toolgate_core::{Digest, Event, Identity, Proof};
 use toolgate_engine::Engine;
 use toolgate_oauth::{Invalid, Verified, Verifier};
-use toolgate_store::StoreError;
+use toolgate_store::{Store, StoreError};
 
 use super::throttle::Throttle;
+use crate::Service;
 
 /// How long a token is taken without being checked again, as against a key that is withdrawn.
 const TOKEN_MEMORY: Duration = Duration::from_secs(60);
@@ -36,6 +37,7 @@ pub struct Operator {
 
 pub struct Door {
     engine: Arc<Engine>,
+    store: Store,
     admin_token: String,
     verifier: Mutex<Option<Arc<Verifier>>>,
     tokens: Cache<Digest, Arc<Verified>>,
@@ -46,7 +48,7 @@ pub struct Door {
 }
 
 impl Door {
-    pub fn new(engine: Arc<Engine>, admin_token: &str) -> Self {
+    pub fn new(service: &Service, admin_token: &str) -> Self {
         Self {
             tokens: Cache::builder()
                 .max_capacity(MAX_REMEMBERED)
@@ -57,7 +59,8 @@ impl Door {
             verifier: Mutex::default(),
             throttle: Throttle::new(),
             missing_claim: Once::new(),
-            engine,
+            engine: Arc::clone(&service.engine),
+            store: service.store.clone(),
         }
     }
 
@@ -106,7 +109,7 @@ impl Door {
     ) -> Result<Operator, Denied> {
         let principals = &gateway.principals;
         let judge = async |text: &str, key: Digest| {
-            let is_session = self.engine.store().is_open_session(text, &self.admin_token).await;
+            let is_session = self.store.is_open_session(text, &self.admin_token).await;
             if key == Digest::of(&self.admin_token) || is_session.map_err(|_| Invalid::NoStore)? {
                 return Ok(Operator { principal: None, role: Role::Admin });
             } else if let Some(holder) =
@@ -141,12 +144,12 @@ impl Door {
 
     /// A console's session, for the ticket of a link.
     pub async fn redeem(&self, sent: &HeaderMap) -> Option<String> {
-        self.engine.store().redeem(bearer(sent)?, &self.admin_token).await.ok()?
+        self.store.redeem(bearer(sent)?, &self.admin_token).await.ok()?
     }
 
     /// Ends the console's session that a request came with.
     pub async fn sign_out(&self, sent: &HeaderMap) -> Result<(), StoreError> {
-        self.engine.store().sign_out(bearer(sent).unwrap_or_default(), &self.admin_token).await
+        self.store.sign_out(bearer(sent).unwrap_or_default(), &self.admin_token).await
     }
 
     async fn admit<T>(
@@ -187,7 +190,7 @@ impl Door {
             let reason = why.as_ref().map_or("too many failures".into(), ToString::to_string);
             tracing::warn!(listener, address, is_throttled, "a login failed: {reason}");
             let detail = json!({ "listener": listener, "address": address, "reason": reason, "throttled": is_throttled });
-            self.engine.store().ledger.append_event(Event::now("login_failed", detail));
+            self.store.append_event(Event::now("login_failed", detail));
         }
         Err(why.filter(|_| !is_throttled).map_or(Denied::Throttled, Denied::Invalid))
     }

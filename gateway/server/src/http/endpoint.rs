@@ -38,7 +38,7 @@ impl Front {
         let (head, body) = request.into_parts();
         let has_session = head.headers.contains_key(headers::SESSION_ID);
         if let Some(replicas) =
-            self.service.engine.store().replicas.as_ref().filter(|_| head.method != Method::POST)
+            self.service.store.replicas().filter(|_| head.method != Method::POST)
             && let Placement::Answered(response) =
                 Box::pin(self.place(replicas, &head, Default::default(), audience, &[])).await?
         {
@@ -80,7 +80,7 @@ impl Front {
         from: IpAddr,
         body: IncomingBody,
     ) -> Result<Response, Refusal> {
-        let (sent, replicas) = (&head.headers, self.service.engine.store().replicas.as_ref());
+        let (sent, replicas) = (&head.headers, self.service.store.replicas());
         // A page cannot send this type to another origin without a preflight, which is refused.
         if !headers::is_media_type(sent.get(CONTENT_TYPE), headers::JSON) {
             return Err(refusal(
@@ -182,7 +182,7 @@ impl Front {
         peer: Peer,
     ) -> Result<Response, Refusal> {
         let (mut is_gone, mut is_owed) = (false, false);
-        if let Some(replicas) = &self.service.engine.store().replicas {
+        if let Some(replicas) = self.service.store.replicas() {
             let mut messages = Vec::new();
             for (text, message) in batch
                 .iter()
@@ -222,7 +222,7 @@ impl Front {
 
     /// One that is ended on every replica at once may have been ended by another already.
     fn forwarded_session(&self, head: &Parts, audience: &Audience) -> Option<Session> {
-        let (seal, principal) = (&self.service.engine.store().seal, &audience.principal.name);
+        let (seal, principal) = (self.service.store.seal(), &audience.principal.name);
         forward::addressee(&head.headers, seal, principal)?;
         Session::open(
             head.headers.get(headers::SESSION_ID)?.to_str().ok()?,

@@ -16,11 +16,11 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use toolgate_adapter::SendGate;
 use toolgate_config::HttpEndpoint;
-use toolgate_engine::Engine;
 use toolgate_http::{Dialer, Pool, SendError};
 use toolgate_store::{Replica, Seal};
 
 use super::reply::Response;
+use crate::Service;
 
 /// Names the replica that it is meant for, under the seal.
 const FORWARDED: HeaderName = HeaderName::from_static("toolgate-forwarded");
@@ -51,16 +51,16 @@ pub fn addressee<'a>(sent: &'a HeaderMap, seal: &Seal, principal: &str) -> Optio
 }
 
 impl Parcel {
-    pub async fn send(self, engine: Arc<Engine>, Replica { id, address }: Replica) -> Delivery {
+    pub async fn send(self, service: Arc<Service>, Replica { id, address }: Replica) -> Delivery {
         let mut request = http::Request::from_parts(self.head, Full::new(self.body));
         *request.version_mut() = http::Version::HTTP_11;
-        let mark = engine.store().seal.close(&format!("{FORMAT}{id}"), &self.principal);
+        let mark = service.store.seal().close(&format!("{FORMAT}{id}"), &self.principal);
         remove_hop_headers(request.headers_mut());
         request.headers_mut().remove(http::header::CONTENT_LENGTH);
         request
             .headers_mut()
             .extend(HeaderValue::try_from(mark).ok().map(|mark| (FORWARDED, mark)));
-        let ca_file = engine.snapshot().config.gateway.stores.ca_file.clone();
+        let ca_file = service.engine.snapshot().config.gateway.stores.ca_file.clone();
         let endpoint = HttpEndpoint {
             url: address.parse().unwrap_or_default(),
             headers: HeaderMap::new(),

@@ -65,10 +65,10 @@ struct Front {
 /// has drained.
 pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, tls }: Listeners) {
     let (engine, limits) = (Arc::clone(&service.engine), service.limits);
-    let door = Arc::new(Door::new(Arc::clone(&engine), &admin_token));
+    let door = Arc::new(Door::new(&service, &admin_token));
     let front = Front {
         service: Arc::clone(&service),
-        sessions: Sessions::new(engine.store()),
+        sessions: Sessions::new(&service.store),
         bodies: Bodies::new(limits.body_bytes),
         runs: Arc::new(Semaphore::new(MAX_RUNS)),
         door: Arc::clone(&door),
@@ -82,7 +82,7 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
             admin,
             tls.clone(),
             ADMIN_CONNECTIONS,
-            Admin::new(Arc::clone(&engine), door)
+            Admin::new(&service, door)
         ),
         async { tls.clone()?.follow(Arc::clone(&engine)).await },
     );
@@ -90,9 +90,9 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
 
 /// The admin listener alone.
 pub async fn serve_admin(service: Arc<Service>, listener: TcpListener, admin_token: String) {
-    let engine = Arc::clone(&service.engine);
-    let door = Arc::new(Door::new(Arc::clone(&engine), &admin_token));
-    accept(service, listener, None, ADMIN_CONNECTIONS, Admin::new(engine, door)).await;
+    let door = Arc::new(Door::new(&service, &admin_token));
+    let admin = Admin::new(&service, door);
+    accept(service, listener, None, ADMIN_CONNECTIONS, admin).await;
 }
 
 impl Site for Front {
@@ -177,7 +177,7 @@ impl Front {
     fn readiness(&self, shows_details: bool) -> Response {
         let engine = &self.service.engine;
         let outage = engine.store_fault();
-        let limits = engine.store().limits.as_ref();
+        let limits = self.service.store.shared_limits();
         let limits_outage = limits.and_then(SharedLimits::outage);
         let status = match () {
             () if self.service.draining.is_cancelled() => "draining",

@@ -169,9 +169,10 @@ impl Front {
         parcel: Parcel,
         id: &str,
     ) -> Result<Option<Delivery>, Refusal> {
-        let (engine, unavailable) = (&self.service.engine, |error| no_store(id, &error));
+        let service = &self.service;
+        let unavailable = |error| no_store(id, &error);
         let is_forwarded =
-            match addressee(&parcel.head.headers, &engine.store().seal, &parcel.principal) {
+            match addressee(&parcel.head.headers, service.store.seal(), &parcel.principal) {
                 Some(addressee) if addressee != &*replicas.id => {
                     return Err(refusal(
                         StatusCode::MISDIRECTED_REQUEST,
@@ -184,7 +185,7 @@ impl Front {
             Need::Replica(owner) if is_forwarded || owner == *replicas.id => {}
             Need::Replica(owner) => {
                 return Ok(Some(match replicas.find(owner).await.map_err(unavailable)? {
-                    Some(owner) => parcel.send(Arc::clone(engine), owner).await,
+                    Some(owner) => parcel.send(Arc::clone(service), owner).await,
                     None => Delivery::Gone,
                 }));
             }
@@ -198,7 +199,7 @@ impl Front {
                         .map_err(unavailable)?
                     {
                         SessionHost::At(owner) if !is_forwarded => {
-                            match parcel.clone().send(Arc::clone(engine), owner.clone()).await {
+                            match parcel.clone().send(Arc::clone(service), owner.clone()).await {
                                 Delivery::Gone => unreachable = Some(owner.id),
                                 delivery => return Ok(Some(delivery)),
                             }
@@ -213,7 +214,7 @@ impl Front {
             Need::All => {
                 let others = replicas.others().await.map_err(unavailable)?.into_iter();
                 let sending = JoinSet::from_iter(
-                    others.map(|other| parcel.clone().send(Arc::clone(engine), other)),
+                    others.map(|other| parcel.clone().send(Arc::clone(service), other)),
                 );
                 let _ = tokio::time::timeout(BROADCAST_PATIENCE, sending.join_all()).await;
             }

@@ -71,10 +71,12 @@ impl Front {
             pause: service.draining.child_token(),
         };
         // A caller who leaves stops it, but no call is cut short for that.
-        let (engine, _on_disconnect) =
-            (Arc::clone(&service.engine), job.pause.clone().drop_guard());
-        let running =
-            service.tasks.spawn(async move { (toolgate_agent::run(&engine, &job).await, place).0 });
+        let _on_disconnect = job.pause.clone().drop_guard();
+        let owner = Arc::clone(service);
+        let running = service.tasks.spawn(async move {
+            let _place = place;
+            toolgate_agent::run(&owner.engine, &owner.store, &job).await
+        });
         let answer = running.await.map_err(|_| busy("The gateway is shutting down".into()))?;
         answer.map(|answer| answer.to_json()).map_err(|error| {
             let status = match error {

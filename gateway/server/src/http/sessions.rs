@@ -6,7 +6,7 @@
 use std::time::{Duration, SystemTime};
 
 use moka::sync::Cache;
-use toolgate_store::{Lookups, Seal, Store, StoreError};
+use toolgate_store::{Store, StoreError};
 
 use crate::session::{LIFETIME, Session};
 
@@ -15,8 +15,7 @@ const CACHED_SESSIONS: u64 = 20_000;
 const CACHE_TIME: Duration = Duration::from_secs(30);
 
 pub struct Sessions {
-    seal: Seal,
-    lookups: Lookups,
+    store: Store,
     /// By id and principal: the session, or `None` for one that has ended.
     recent: Cache<String, Option<Session>>,
 }
@@ -25,11 +24,11 @@ impl Sessions {
     pub fn new(store: &Store) -> Self {
         let recent =
             Cache::builder().max_capacity(CACHED_SESSIONS).time_to_live(CACHE_TIME).build();
-        Self { seal: store.seal.clone(), lookups: store.lookups.clone(), recent }
+        Self { store: store.clone(), recent }
     }
 
     pub fn id_of(&self, session: &Session, principal: &str) -> String {
-        session.sealed(&self.seal, principal)
+        session.sealed(self.store.seal(), principal)
     }
 
     /// `None` if the id is forged, expired, ended or another principal's.
@@ -38,16 +37,17 @@ impl Sessions {
         if let Some(known) = self.recent.get(&key) {
             return Ok(known);
         }
-        let Some(session) = Session::open(id, &self.seal, principal, SystemTime::now()) else {
+        let Some(session) = Session::open(id, self.store.seal(), principal, SystemTime::now())
+        else {
             return Ok(None);
         };
-        let has_ended = self.lookups.session_has_ended(session.id.to_string()).await?;
+        let has_ended = self.store.session_has_ended(&session.id.to_string()).await?;
         // An ending that came in during the lookup must win.
         Ok(self.recent.get_with(key, || (!has_ended).then_some(session)))
     }
 
     pub async fn end(&self, session: &Session, principal: &str) -> Result<(), StoreError> {
-        self.lookups.end_session(session.id.to_string(), session.id.datetime() + LIFETIME).await?;
+        self.store.end_session(&session.id.to_string(), session.id.datetime() + LIFETIME).await?;
         self.recent.insert(format!("{} {principal}", self.id_of(session, principal)), None);
         Ok(())
     }

@@ -45,7 +45,7 @@ pub fn probe(config: &Arc<Config>, problems: &mut Vec<Diagnostic>) -> Result<Vec
     with_engine(
         config,
         |_| true,
-        async |engine, mut signals| {
+        async |engine, _, mut signals| {
             signals.or_interrupted(engine.first_attempts()).await?;
             for status in engine
                 .statuses()

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 use toolgate_config::{Config, read_text};
-use toolgate_store::{BlockingReader, Flaw, Head, Moved, Pruned, Verification};
+use toolgate_store::{Flaw, Head, LedgerReader, Moved, Pruned, Verification};
 use toolgate_wire::text::printable;
 
 use super::args::PruneArgs;
@@ -23,13 +23,13 @@ fn place(Config { gateway, .. }: &Config) -> String {
     }
 }
 
-fn existing(config: &Config) -> Result<BlockingReader, Error> {
+async fn existing(config: &Config) -> Result<LedgerReader, Error> {
     let missing = || Error::NotFound(format!("there is no ledger in {}", place(config)));
-    BlockingReader::of(&config.gateway)?.ok_or_else(missing)
+    LedgerReader::open(&config.gateway).await?.ok_or_else(missing)
 }
 
-pub fn head(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
-    let head = existing(config)?.head()?;
+pub async fn head(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
+    let head = existing(config).await?.head().await?;
     Ok(writeln!(
         out,
         "{}",
@@ -55,19 +55,20 @@ fn read_head(given: &str) -> Result<Head, Error> {
     Head::parse(given).map_or_else(in_file, Ok)
 }
 
-pub fn verify(
+pub async fn verify(
     out: &mut impl Write,
     config: &Config,
     head: Option<&str>,
     format: Format,
 ) -> Outcome {
     let kept = head.map(read_head).transpose()?;
-    let ledger =
-        if kept.is_some() { Some(existing(config)?) } else { BlockingReader::of(&config.gateway)? };
+    let ledger = if kept.is_some() {
+        Some(existing(config).await?)
+    } else {
+        LedgerReader::open(&config.gateway).await?
+    };
     let report = match ledger {
-        Some(mut ledger) => {
-            ledger.verify_against(kept.as_ref(), &mut Progress::new("Verifying").of_all())?
-        }
+        Some(ledger) => ledger.verify(kept.clone(), Progress::new("Verifying").of_all()).await?,
         None if format.json => Verification::default(),
         None => {
             return Ok(writeln!(out, "There is no ledger in {} yet.", place(config))
@@ -110,7 +111,7 @@ fn print(
     if has_head { writeln!(out, "It holds the given head.") } else { Ok(()) }
 }
 
-pub fn prune(
+pub async fn prune(
     out: &mut impl Write,
     config: &Config,
     PruneArgs { before, dry_run, operator, format }: PruneArgs,
@@ -121,10 +122,10 @@ pub fn prune(
             "say what to remove, as in `--before 90d`, or set `retention` in `[ledger]`".into(),
         )
     })?;
-    let Pruned { entries, stopped_at } = match super::open_for_queries(config)? {
-        Some(ledger) if dry_run => ledger.prunable(before)?,
-        Some(mut ledger) => {
-            ledger.prune(before, &operator.name(), &mut Progress::new("Pruning").of_all())?
+    let Pruned { entries, stopped_at } = match super::open_for_queries(config).await? {
+        Some(ledger) if dry_run => ledger.prunable(before).await?,
+        Some(ledger) => {
+            ledger.prune(before, &operator.name(), Progress::new("Pruning").of_all()).await?
         }
         None => Pruned::default(),
     };
@@ -152,8 +153,7 @@ pub fn prune(
 
 pub fn migrate(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
     let Moved { entries, head, kept_sessions } = crate::process::run(async |_| {
-        Ok(toolgate_store::migrate(&config.gateway, Box::new(Progress::new("Moving").of_all()))
-            .await?)
+        Ok(toolgate_store::migrate(&config.gateway, Progress::new("Moving").of_all()).await?)
     })?;
     if format.json {
         return Ok(writeln!(

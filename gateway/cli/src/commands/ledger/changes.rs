@@ -2,26 +2,37 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 
+use futures_util::TryStreamExt;
 use toolgate_config::{Config, LOCAL_PRINCIPAL};
 use toolgate_core::{CallRecord, CallState, Compensation};
-use toolgate_store::BlockingReader;
+use toolgate_store::Filter;
 use toolgate_wire::json::{Object, quote};
 use toolgate_wire::text::{printable, visible_json};
 
 use crate::error::Error;
 use crate::output::{counted, shell_word};
 
-pub fn print(
+pub async fn print(
     out: &mut impl Write,
     config: &Config,
-    ledger: &BlockingReader,
     run: &str,
     as_json: bool,
 ) -> Result<(), Error> {
+    let ledger = super::open_for_queries(config)
+        .await?
+        .ok_or_else(|| Error::NotFound("no calls have been recorded".into()))?;
+    let changes = || {
+        let filter = Filter { run: Some(run.into()), ..Filter::default() };
+        ledger.calls(filter, None).try_filter(|call| {
+            let is_write =
+                call.detail.effect.is_some_and(|effect| effect != toolgate_policy::Effect::Read);
+            std::future::ready(is_write && call.state != CallState::Refused)
+        })
+    };
     let (mut undone, mut stood_in_for) = (HashMap::new(), HashSet::new());
-    let _: ControlFlow<()> = ledger.each_change(run, |call| {
+    let mut calls = changes();
+    while let Some(call) = calls.try_next().await? {
         stood_in_for.extend(
             call.detail
                 .fallback_for
@@ -33,10 +44,10 @@ pub fn print(
                 .filter(|_| call.state == CallState::Succeeded)
                 .map(|first| (first, call.id)),
         );
-        ControlFlow::Continue(())
-    })?;
+    }
     let (mut made, mut uncertain) = (0, 0);
-    let printed = ledger.each_change(run, |call| {
+    let mut calls = changes();
+    while let Some(call) = calls.try_next().await? {
         // What a fallback did has an entry of its own, and a replay did nothing.
         let is_own = call.detail.answered_by.is_none()
             && !stood_in_for.contains(&call.id)
@@ -44,7 +55,7 @@ pub fn print(
         match call.state {
             CallState::Succeeded if is_own => made += 1,
             CallState::Uncertain | CallState::Started if is_own => uncertain += 1,
-            _ => return ControlFlow::Continue(()),
+            _ => continue,
         }
         let undone_by = undone.get(&call.id).map(String::as_str);
         let written = if as_json {
@@ -52,9 +63,8 @@ pub fn print(
         } else {
             print_one(out, config, &call, undone_by)
         };
-        written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    })?;
-    printed.break_value().map_or(Ok(()), Err)?;
+        written?;
+    }
     if !as_json {
         writeln!(
             out,

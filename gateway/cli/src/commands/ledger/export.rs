@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use futures_util::TryStreamExt;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Code, Stage};
 use toolgate_policy::{Action, Effect};
-use toolgate_store::Filter;
+use toolgate_store::{Filter, LedgerReader};
 
 use super::args::{ExportArgs, ExportKind};
-use super::list::outcome;
-use super::{open_for_queries, until_error};
+use super::open_for_queries;
 use crate::error::Error;
 use crate::output::counted;
 use crate::progress::Progress;
@@ -37,7 +37,7 @@ const COLUMNS: [&str; 17] = [
     "arguments",
 ];
 
-pub fn run(
+pub async fn run(
     out: &mut impl Write,
     config: &Config,
     ExportArgs { kind, output, filter, json }: ExportArgs,
@@ -51,13 +51,13 @@ pub fn run(
     } else {
         ExportKind::Jsonl
     });
-    let Some(file) = output else { return write(out, config, kind, &filter.into()).map(drop) };
+    let Some(file) = output else { return write(out, config, kind, filter.into()).await.map(drop) };
     let unwritable =
         |error: io::Error| Error::NotEdited { file: file.clone(), cause: error.to_string() };
     // A link, a pipe or a device such as /dev/stdout must not be replaced.
     if file.symlink_metadata().is_ok_and(|about| !about.is_file()) {
         let target = File::options().write(true).truncate(true).open(&file).map_err(unwritable)?;
-        return write(&mut BufWriter::new(target), config, kind, &filter.into()).map(drop);
+        return write(&mut BufWriter::new(target), config, kind, filter.into()).await.map(drop);
     }
     // An export that fails leaves an earlier one as it was. Like the ledger, it is for its owner only.
     let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).map_err(
@@ -66,45 +66,61 @@ pub fn run(
             kind => unwritable(kind.into()),
         },
     )?;
-    let calls = write(&mut BufWriter::new(draft.as_file()), config, kind, &filter.into())?;
+    let calls = write(&mut BufWriter::new(draft.as_file()), config, kind, filter.into()).await?;
     draft.persist(&file).map_err(|failure| unwritable(failure.error))?;
     Ok(writeln!(out, "Wrote {} to {}.", counted(calls, "call"), file.display())?)
 }
 
-fn write(
+/// Returns the number of calls written.
+async fn write(
     out: &mut impl Write,
     config: &Config,
     kind: ExportKind,
-    filter: &Filter,
+    filter: Filter,
 ) -> Result<usize, Error> {
-    let (ledger, mut progress, mut calls) =
-        (open_for_queries(config)?, Progress::new("Exporting"), 0);
-    let mut each = |print: &mut dyn FnMut(CallRecord) -> io::Result<()>| {
-        let Some(ledger) = &ledger else { return Ok::<_, Error>(()) };
-        let visit = until_error(|call| {
-            calls += 1;
-            progress.show(|| counted(calls, "call"));
-            print(call)
-        });
-        Ok(outcome(ledger.each_match(filter, None, visit)?)?)
+    let ledger = open_for_queries(config).await?;
+    let count = match kind {
+        ExportKind::Jsonl => {
+            each_call(ledger, filter, |call| writeln!(out, "{}", call.to_json())).await?
+        }
+        ExportKind::Csv => {
+            let mut table =
+                csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(&mut *out);
+            table.write_record(COLUMNS).map_err(io_error)?;
+            let write_row =
+                |call: &CallRecord| table.write_record(cells(call).map(as_text)).map_err(io_error);
+            let count = each_call(ledger, filter, write_row).await?;
+            table.flush()?;
+            count
+        }
     };
-    if kind == ExportKind::Jsonl {
-        each(&mut |call| writeln!(out, "{}", call.to_json()))?;
-    } else {
-        let mut table =
-            csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(&mut *out);
-        let unwritten = |error: csv::Error| {
-            if let csv::ErrorKind::Io(error) = error.into_kind() {
-                error
-            } else {
-                io::ErrorKind::InvalidData.into()
-            }
-        };
-        table.write_record(COLUMNS).map_err(unwritten)?;
-        each(&mut |call| table.write_record(cells(&call).map(as_text)).map_err(unwritten))?;
-        table.flush()?;
+    out.flush()?;
+    Ok(count)
+}
+
+async fn each_call(
+    ledger: Option<LedgerReader>,
+    filter: Filter,
+    mut write: impl FnMut(&CallRecord) -> io::Result<()>,
+) -> Result<usize, Error> {
+    let Some(ledger) = ledger else { return Ok(0) };
+    let mut progress = Progress::new("Exporting");
+    let mut calls = ledger.calls(filter, None);
+    let mut count = 0;
+    while let Some(call) = calls.try_next().await? {
+        count += 1;
+        progress.show(|| counted(count, "call"));
+        write(&call)?;
     }
-    Ok(out.flush().map(|()| calls)?)
+    Ok(count)
+}
+
+/// Keeps the kind of the error, by which a closed pipe is known.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        _ => io::ErrorKind::InvalidData.into(),
+    }
 }
 
 fn cells(call: &CallRecord) -> [Cow<'_, str>; 17] {

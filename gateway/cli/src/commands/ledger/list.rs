@@ -1,15 +1,15 @@
 //! `ledger list`.
 
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Code};
-use toolgate_store::{Filter, Head};
+use toolgate_store::{Filter, Head, LedgerTail};
 
 use super::args::ListArgs;
-use super::{open_for_queries, until_error};
+use super::open_for_queries;
 use crate::error::Error;
 use crate::output::{Columns, table};
 
@@ -25,57 +25,45 @@ struct Printer<W> {
     columns: Option<Columns>,
 }
 
-pub fn run(
-    out: impl Write,
-    config: &Config,
-    ListArgs { limit, follow, filter, format }: ListArgs,
-) -> Result<(), Error> {
-    let (filter, limit) = (Filter::from(filter), Some(limit).filter(|limit| *limit > 0));
+pub async fn run(out: impl Write, config: &Config, args: ListArgs) -> Result<(), Error> {
+    let ListArgs { limit, follow, filter, format } = args;
+    let filter = Filter::from(filter);
+    let limit = (limit > 0).then_some(limit);
     let mut printer = Printer { out, as_json: format.json, first_rows: Vec::new(), columns: None };
-    let (mut ledger, mut last) = (open_for_queries(config)?, Head::default());
-    if let Some(ledger) = &ledger {
-        last = outcome(ledger.begin_following(
-            &filter,
-            limit,
-            until_error(|call| printer.add(call)),
-        )?)?;
-    }
-    printer.flush()?;
-    if !follow && !format.json && printer.columns.is_none() {
-        writeln!(
-            printer.out,
-            "{}",
-            if last.entries() == 0 { "No calls have been recorded." } else { "No calls match." }
-        )?;
-        printer.flush()?;
-    }
+    let mut ledger = open_for_queries(config).await?;
+    let mut head = match &ledger {
+        Some(ledger) => printer.print(ledger.tail(filter.clone(), limit).await?).await?,
+        None => Head::default(),
+    };
     if !follow {
-        return Ok(());
+        if !format.json && printer.columns.is_none() {
+            let is_empty = head.entries() == 0;
+            let words = if is_empty { "No calls have been recorded." } else { "No calls match." };
+            writeln!(printer.out, "{words}")?;
+        }
+        return Ok(printer.flush()?);
     }
     loop {
-        std::thread::sleep(POLL);
+        tokio::time::sleep(POLL).await;
         match &ledger {
             Some(ledger) => {
-                last = outcome(ledger.follow(
-                    &filter,
-                    &last,
-                    until_error(|call| printer.add(call)),
-                )?)?
+                head = printer.print(ledger.calls_since(filter.clone(), head).await?).await?;
             }
-            None => ledger = open_for_queries(config)?,
+            None => ledger = open_for_queries(config).await?,
         }
-        printer.flush()?;
-    }
-}
-
-pub fn outcome<T>(flow: ControlFlow<io::Error, T>) -> io::Result<T> {
-    match flow {
-        ControlFlow::Continue(value) => Ok(value),
-        ControlFlow::Break(error) => Err(error),
     }
 }
 
 impl<W: Write> Printer<W> {
+    /// Prints the calls, and returns the head from which to go on.
+    async fn print(&mut self, LedgerTail { head, mut calls }: LedgerTail) -> Result<Head, Error> {
+        while let Some(call) = calls.try_next().await? {
+            self.add(call)?;
+        }
+        self.flush()?;
+        Ok(head)
+    }
+
     fn add(&mut self, call: CallRecord) -> io::Result<()> {
         if self.as_json {
             return writeln!(self.out, "{}", call.to_json());

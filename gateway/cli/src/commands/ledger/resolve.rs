@@ -11,21 +11,21 @@ use super::args::{Ended, ResolveArgs};
 use super::find_call;
 use crate::error::Error;
 
-pub fn run(
+pub async fn run(
     out: &mut impl Write,
     config: &Config,
     ResolveArgs { id, outcome, note, operator, format }: ResolveArgs,
 ) -> Result<(), Error> {
-    let (mut ledger, call) = find_call(config, &id)?;
+    let (ledger, call) = find_call(config, &id).await?;
     let state = match outcome {
         Ended::Succeeded => CallState::Succeeded,
         Ended::Failed => CallState::Failed,
     };
     let resolution = Resolution::now(operator.name(), note);
     let settled =
-        ledger.settle(&Settlement { id: call.id.clone(), state, resolution, answer: None })?;
+        ledger.settle(Settlement { id: call.id.clone(), state, resolution, answer: None }).await?;
     if settled.is_empty() {
-        let now = ledger.call(&call.id)?.map_or(call.state, |call| call.state);
+        let now = ledger.call(&call.id).await?.map_or(call.state, |call| call.state);
         return Err(Error::NotFound(format!(
             "the call {} is `{}`, and only an uncertain one can be resolved",
             call.id,

@@ -6,7 +6,7 @@ use serde_json::json;
 use toolgate_catalog::{Change, Listing, Lock, LockFile, PinMemory, Scanner, changes};
 use toolgate_config::{Config, Namespace};
 use toolgate_core::Event;
-use toolgate_store::{Durability, ShownChanges};
+use toolgate_store::{ShownChanges, ShownUpdate};
 
 use super::report::{Line, Report};
 use super::{Selection, stale, survey};
@@ -30,11 +30,10 @@ pub fn approve(
     selection.check_known(config, lock, &listings)?;
 
     with_store(config, async |store| {
-        let names: Vec<_> = listings.iter().map(|(namespace, _)| namespace.name.clone()).collect();
-        let shown = store.governance.read(|tables| {
-            names.into_iter().map(|name| Ok((name.clone(), tables.shown(&name)?))).collect()
-        });
-        let mut shown: HashMap<String, ShownChanges> = shown.await?;
+        let mut shown = HashMap::new();
+        for (namespace, _) in &listings {
+            shown.insert(namespace.name.clone(), store.shown(&namespace.name).await?);
+        }
 
         let (mut approved, mut dropped) = (Ok(Vec::new()), Vec::new());
         let updated = file.update(|lock| {
@@ -49,23 +48,24 @@ pub fn approve(
         PinMemory::of(config).remember(&updated)?;
         let mut report = Report::new("Nothing to approve: the pins match already.");
         for change in approved? {
-            store.ledger.append_event(Event::now("pin_approved", change.approval(by)));
+            store.append_event(Event::now("pin_approved", change.approval(by)));
             shown.get_mut(&change.namespace).map(|shown| shown.remove(&change.item.to_string()));
             report.add(&change.name.clone(), Line::Approved(change));
         }
         for name in dropped {
-            store.ledger.append_event(Event::now(
+            store.append_event(Event::now(
                 "pin_approved",
                 json!({ "namespace": name, "name": name, "drift": "removed", "by": by }),
             ));
             report.add(&name, Line::Dropped);
         }
-        store
-            .governance
-            .update(Durability::Written, move |tables| {
-                shown.iter().try_for_each(|(name, rest)| tables.set_shown(name, rest))
-            })
-            .await?;
+        let update = |(namespace, shown)| ShownUpdate {
+            namespace,
+            shown,
+            kept: Vec::new(),
+            may_replace: true,
+        };
+        store.update_shown(shown.into_iter().map(update).collect()).await?;
         Ok(report)
     })
 }

@@ -14,7 +14,7 @@ use toolgate_catalog::{
 use toolgate_config::Config;
 use toolgate_core::Event;
 use toolgate_engine::pinned_event;
-use toolgate_store::Durability;
+use toolgate_store::ShownUpdate;
 
 use super::{Outcome, Verdict};
 use crate::args::{LockArgs, LockCommand};
@@ -70,7 +70,7 @@ fn pin_new(config: &Config, file: &LockFile, lock: &Lock) -> Result<Report, Erro
         {
             let Some(pins) = lock.namespaces.get(&namespace.name) else { continue };
             let warnings = scanner.scan_pinned(namespace, listing);
-            store.ledger.append_event(pinned_event(&namespace.name, pins, &warnings));
+            store.append_event(pinned_event(&namespace.name, pins, &warnings));
             report.add(&namespace.name, Line::Pinned(pinned_tools(pins).count()));
             warnings
                 .iter()
@@ -87,11 +87,15 @@ fn pin_new(config: &Config, file: &LockFile, lock: &Lock) -> Result<Report, Erro
                     .collect(),
             );
             store
-                .governance
-                .update(Durability::Written, move |tables| tables.set_shown(&name, &shown))
+                .update_shown(vec![ShownUpdate {
+                    namespace: name,
+                    shown,
+                    kept: Vec::new(),
+                    may_replace: true,
+                }])
                 .await?;
             for change in left_out {
-                store.ledger.append_event(Event::now("quarantined", change.summary()));
+                store.append_event(Event::now("quarantined", change.summary()));
                 report.add(&change.name.clone(), Line::Quarantined(change));
             }
         }

@@ -2,7 +2,7 @@
 
 use toolgate_catalog::{Item, Lock, Scanner, changes};
 use toolgate_config::Config;
-use toolgate_store::{Durability, ShownChanges};
+use toolgate_store::{ShownChanges, ShownUpdate};
 
 use super::report::{Line, Report};
 use super::{Selection, stale, survey};
@@ -100,18 +100,13 @@ fn compare(
 }
 
 fn remember(config: &Config, seen: Vec<Seen>, may_replace: bool) -> Result<(), Error> {
+    let update = |Seen { namespace, shown, passed_over }| ShownUpdate {
+        namespace,
+        shown,
+        kept: passed_over,
+        may_replace,
+    };
     with_store(config, async |store| {
-        let noted = store.governance.update(Durability::Synced, move |tables| {
-            for Seen { namespace, mut shown, passed_over } in seen {
-                let earlier = tables.shown(&namespace)?;
-                if may_replace || earlier.is_empty() {
-                    shown
-                        .extend(earlier.into_iter().filter(|(item, _)| passed_over.contains(item)));
-                    tables.set_shown(&namespace, &shown)?;
-                }
-            }
-            Ok(())
-        });
-        Ok(noted.await?)
+        Ok(store.update_shown(seen.into_iter().map(update).collect()).await?)
     })
 }

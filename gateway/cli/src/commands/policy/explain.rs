@@ -6,7 +6,7 @@ use toolgate_catalog::Lock;
 use toolgate_config::Config;
 use toolgate_engine::{Explanation, Supposed};
 use toolgate_policy::Labels;
-use toolgate_store::{Store, Suspension};
+use toolgate_store::Suspension;
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::text::printable;
 
@@ -15,6 +15,7 @@ use crate::commands::call::read_arguments;
 use crate::commands::{Outcome, Verdict};
 use crate::error::Error;
 use crate::output::table;
+use crate::process::with_store_interruptible;
 
 pub fn run(config: &Config, lock: &Lock, args: ExplainArgs, format: Format) -> Outcome {
     let (principal, run) =
@@ -92,9 +93,7 @@ fn current_state(
     if config.gateway.stores.postgres.is_none() && !config.gateway.state.exists() {
         return Ok(Default::default());
     }
-    let store = Store::of(&config.gateway)?;
-    let state = store
-        .governance
-        .read_blocking(|tables| Ok((tables.labels(principal, run)?, tables.suspensions()?)));
-    Ok(store.ledger.close().and(state)?)
+    with_store_interruptible(config, async |store| {
+        Ok((store.labels(principal, run).await?, store.stopped().await?.suspensions))
+    })
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 
+use futures_util::TryStreamExt;
 use serde_json::json;
 use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, MASK};
 use toolgate_policy::{CallFacts, Decision, Labels, Principal, ToolPolicy};
-use toolgate_store::{BlockingReader, Store, StoreError};
+use toolgate_store::{Filter, LedgerReader, Store, StoreError};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::stand_in::REDACTED;
 
@@ -48,21 +48,23 @@ struct Judge<'a> {
 
 pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcome {
     let mut tally = Tally::default();
-    if let Some(mut ledger) = BlockingReader::of(&config.gateway)? {
-        let mut judge =
-            Judge { config, lock, store: Store::of(&config.gateway)?, tools: HashMap::new() };
-        let streamed = ledger.each_call(None, |call| {
-            tally.add(call, &mut judge).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-        });
-        streamed?.break_value().map_or_else(|| judge.store.ledger.close(), Err)?;
-    }
+    crate::process::block_on(async {
+        let Some(ledger) = LedgerReader::open(&config.gateway).await? else { return Ok(()) };
+        let store = Store::open(&config.gateway).await?;
+        let mut judge = Judge { config, lock, store, tools: HashMap::new() };
+        let mut calls = ledger.calls(Filter::default(), None);
+        while let Some(call) = calls.try_next().await? {
+            tally.add(call, &mut judge).await?;
+        }
+        Ok(judge.store.close().await?)
+    })?;
     let out = &mut io::stdout().lock();
     let written = if format.json { writeln!(out, "{}", tally.to_json()) } else { tally.print(out) };
     conclude(Verdict::good_if(!strict || tally.changes.is_empty()), written)
 }
 
 impl Judge<'_> {
-    fn decide(&mut self, call: &CallRecord) -> Result<Option<Decision>, StoreError> {
+    async fn decide(&mut self, call: &CallRecord) -> Result<Option<Decision>, StoreError> {
         let json = call.arguments.as_deref().or((call.detail.arguments_bytes == 0).then_some("{}"));
         // Stored entries have either mark.
         let is_whole = |json: &&str| !json.contains(REDACTED) && !json.contains(MASK);
@@ -88,10 +90,7 @@ impl Judge<'_> {
             self.config.gateway.principals.named(&call.principal).map_or(&as_it_was, |now| now);
         let mut labels = Labels::default();
         if policy.reads_labels(principal) {
-            labels = self
-                .store
-                .governance
-                .read_blocking(|t| t.labels_at(&call.principal, &call.run, call.started_at))?;
+            labels = self.store.labels_at(&call.principal, &call.run, call.started_at).await?;
         }
         let (client, run, now) = (call.client.as_deref(), &call.run, call.started_at);
         Ok(Some(policy.decide(&CallFacts {
@@ -106,12 +105,12 @@ impl Judge<'_> {
 }
 
 impl Tally {
-    fn add(&mut self, call: CallRecord, judge: &mut Judge<'_>) -> Result<(), StoreError> {
+    async fn add(&mut self, call: CallRecord, judge: &mut Judge<'_>) -> Result<(), StoreError> {
         let Some(from) = call.detail.decision else {
             self.skipped += 1;
             return Ok(());
         };
-        match judge.decide(&call)? {
+        match judge.decide(&call).await? {
             None => self.undecidable += 1,
             Some(decision) if decision.action == from => self.unchanged += 1,
             Some(decision) => {

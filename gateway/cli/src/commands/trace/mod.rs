@@ -4,14 +4,15 @@ mod run;
 
 use std::io::{self, BufWriter, Write};
 
+use futures_util::TryStreamExt;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, CallState, Stage};
-use toolgate_store::{BlockingReader, Filter};
+use toolgate_store::{Filter, LedgerReader};
 use toolgate_telemetry::{PartKind, Traced, call_of_trace, otlp_json, step_json, timeline};
 use toolgate_wire::json::{quote, single_line};
 use toolgate_wire::text::{excerpt, printable};
 
-use super::ledger::{open_for_queries, outcome, until_error};
+use super::ledger::open_for_queries;
 use super::{Outcome, Verdict};
 use crate::args::Format;
 use crate::error::Error;
@@ -39,7 +40,11 @@ pub enum TraceCommand {
     },
 }
 
-pub fn trace(
+pub fn trace(config: &Config, command: TraceCommand) -> Outcome {
+    crate::process::block_on(show(config, command))
+}
+
+async fn show(
     config: &Config,
     TraceCommand::Show { id, principal, otlp, format }: TraceCommand,
 ) -> Outcome {
@@ -48,13 +53,13 @@ pub fn trace(
             "the ledger has no call or run {id}; `toolgate ledger list` shows the ids"
         ))
     };
-    let ledger = open_for_queries(config)?.ok_or_else(unknown)?;
-    let (calls, is_run) = match of_call(&ledger, &id)? {
+    let ledger = open_for_queries(config).await?.ok_or_else(unknown)?;
+    let (calls, is_run) = match of_call(&ledger, &id).await? {
         Some(calls) => (calls, false),
-        None => (of_run(&ledger, &id, principal.clone())?, true),
+        None => (of_run(&ledger, &id, principal.clone()).await?, true),
     };
     let principal = calls.first().map(|call| call.principal.clone()).or(principal);
-    let turns = if is_run { ledger.turns(&id, principal.as_deref())? } else { Vec::new() };
+    let turns = if is_run { ledger.turns(&id, principal.as_deref()).await? } else { Vec::new() };
     if calls.is_empty() && turns.is_empty() {
         return Err(unknown());
     }
@@ -86,33 +91,38 @@ pub fn trace(
 }
 
 /// The call, and then its fallbacks.
-fn of_call(ledger: &BlockingReader, given: &str) -> Result<Option<Vec<CallRecord>>, Error> {
+async fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<CallRecord>>, Error> {
     let id = given.split_once("call_id=").map_or(given.trim(), |(_, rest)| {
         rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
     });
-    let Some(call) = ledger.call(&call_of_trace(id).unwrap_or_else(|| id.to_uppercase()))? else {
+    let Some(call) = ledger.call(&call_of_trace(id).unwrap_or_else(|| id.to_uppercase())).await?
+    else {
         return Ok(None);
     };
     let mut fallbacks =
         Vec::from_iter(call.detail.attempts.iter().filter_map(|attempt| attempt.call.clone()));
     fallbacks.dedup();
-    let fallbacks = fallbacks.iter().filter_map(|id| ledger.call(id).transpose());
-    Ok(Some([Ok(call)].into_iter().chain(fallbacks).collect::<Result<_, _>>()?))
+    let mut calls = vec![call];
+    for id in fallbacks {
+        calls.extend(ledger.call(&id).await?);
+    }
+    Ok(Some(calls))
 }
 
-fn of_run(
-    ledger: &BlockingReader,
+async fn of_run(
+    ledger: &LedgerReader,
     run: &str,
     principal: Option<String>,
 ) -> Result<Vec<CallRecord>, Error> {
     let (filter, mut calls, mut bytes) =
         (Filter { run: Some(run.into()), principal, ..Filter::default() }, Vec::new(), 0);
-    let keep = until_error(|call| {
+    let mut found = ledger.calls(filter, Some(MAX_STEPS + 1));
+    while bytes <= MAX_RUN_BYTES
+        && let Some(call) = found.try_next().await?
+    {
         bytes += call.arguments.as_ref().map_or(0, String::len);
-        calls.extend((bytes <= MAX_RUN_BYTES).then_some(call));
-        Ok(())
-    });
-    outcome(ledger.each_match(&filter, Some(MAX_STEPS + 1), keep)?)?;
+        calls.push(call);
+    }
     if calls.len() > MAX_STEPS as usize || bytes > MAX_RUN_BYTES {
         return Err(Error::NotFound(format!(
             "the run has over {MAX_STEPS} calls or 256 MiB of arguments; use `toolgate ledger list --run {}`",
