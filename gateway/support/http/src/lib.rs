@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 pub use pool::{Lease, Outbound, Pool, SendError};
 pub use public::is_public;
 pub use response::{next_chunk, retry_after, whole};
+pub use tls::trust_anchors;
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
 
@@ -29,7 +30,7 @@ pub async fn once(
 ) -> Result<(http::Response<Incoming>, Lease), UpstreamError> {
     dialer.address(&mut request);
     let sent = Pool::new(dialer).send(request, &SendGate::default(), false).await;
-    sent.map_err(|(SendError::NotSent(error) | SendError::Unknown(error))| error)
+    sent.map_err(SendError::into_cause)
 }
 
 pub fn post(media_type: &'static str, body: String) -> Outbound {

@@ -25,8 +25,19 @@ pub type Outbound = http::Request<Full<Bytes>>;
 pub type Lease = SendRequest<Full<Bytes>>;
 
 pub enum SendError {
+    /// No byte of the request was written.
     NotSent(UpstreamError),
+    /// The server may have received the request.
     Unknown(UpstreamError),
+}
+
+impl SendError {
+    /// For a caller to whom it does not matter whether the request was written.
+    pub fn into_cause(self) -> UpstreamError {
+        match self {
+            Self::NotSent(cause) | Self::Unknown(cause) => cause,
+        }
+    }
 }
 
 pub struct Pool {
