@@ -1,10 +1,13 @@
-//! Traces, as a collector gets them and as `trace show` draws them.
+//! Traces and metrics as a collector gets them, and traces as `trace show` draws them.
 
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::support::*;
 
@@ -20,8 +23,114 @@ fn decode(received: &Received) -> Value {
         flate2::read::GzDecoder::new(&received.body[..]).read_to_end(&mut body).unwrap();
     }
     match received.header("content-type") {
-        "application/x-protobuf" => json!(ExportTraceServiceRequest::decode(&body[..]).unwrap()),
-        _ => serde_json::from_slice(&body).unwrap(),
+        "application/json" => serde_json::from_slice(&body).unwrap(),
+        _ if is_metrics(received) => json!(ExportMetricsServiceRequest::decode(&body[..]).unwrap()),
+        _ => json!(ExportTraceServiceRequest::decode(&body[..]).unwrap()),
+    }
+}
+
+fn is_metrics(received: &Received) -> bool {
+    received.target.contains("metrics")
+}
+
+/// The value of one of the attributes of a resource or a data point.
+fn attribute(holder: &Value, key: &str) -> Value {
+    let pair = holder["attributes"].as_array().unwrap().iter().find(|pair| pair["key"] == key);
+    pair.map_or(Value::Null, |pair| pair["value"]["stringValue"].clone())
+}
+
+fn metric_in(export: &Value, name: &str) -> Value {
+    let all = export["resourceMetrics"][0]["scopeMetrics"][0]["metrics"].as_array().unwrap();
+    all.iter().find(|metric| metric["name"] == name).unwrap_or_else(|| panic!("{all:#?}")).clone()
+}
+
+/// A collector that speaks gRPC, and takes everything.
+struct GrpcCollector {
+    port: u16,
+    /// Each body is the message, without gRPC's framing.
+    received: Arc<Mutex<Vec<Received>>>,
+    _runtime: tokio::runtime::Runtime,
+}
+
+impl GrpcCollector {
+    fn start(tls: Option<tokio_rustls::TlsAcceptor>) -> Self {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let received = Arc::default();
+        let journal = Arc::clone(&received);
+        runtime.spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let journal = Arc::clone(&journal);
+                match &tls {
+                    None => _ = tokio::spawn(Self::serve(stream, journal)),
+                    Some(tls) => {
+                        if let Ok(stream) = tls.accept(stream).await {
+                            tokio::spawn(Self::serve(stream, journal));
+                        }
+                    }
+                }
+            }
+        });
+        Self { port, received, _runtime: runtime }
+    }
+
+    /// As `localhost`. Also returns its authority's certificate.
+    fn with_tls() -> (Self, String) {
+        let (leaf, key, authority) = tunnel::certificate();
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![leaf.der().clone()], key.serialize_der().try_into().unwrap())
+            .unwrap();
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        (Self::start(Some(Arc::new(config).into())), authority)
+    }
+
+    async fn serve(
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        journal: Arc<Mutex<Vec<Received>>>,
+    ) {
+        let mut connection = h2::server::handshake(stream).await.unwrap();
+        while let Some(Ok((request, mut respond))) = connection.accept().await {
+            let journal = Arc::clone(&journal);
+            tokio::spawn(async move {
+                let received = Self::read(request).await;
+                journal.lock().unwrap().push(received);
+                let head = http::Response::builder().header("content-type", "application/grpc");
+                let mut reply = respond.send_response(head.body(()).unwrap(), false).unwrap();
+                let empty_message = vec![0; 5];
+                reply.send_data(empty_message.into(), false).unwrap();
+                let status = (http::HeaderName::from_static("grpc-status"), 0.into());
+                reply.send_trailers(http::HeaderMap::from_iter([status])).unwrap();
+            });
+        }
+    }
+
+    async fn read(request: http::Request<h2::RecvStream>) -> Received {
+        let (head, mut stream) = request.into_parts();
+        let mut framed = Vec::new();
+        while let Some(Ok(chunk)) = stream.data().await {
+            stream.flow_control().release_capacity(chunk.len()).unwrap();
+            framed.extend(chunk);
+        }
+        let mut received = Received {
+            method: head.method.to_string(),
+            target: head.uri.path().into(),
+            headers: Default::default(),
+            body: framed.split_off(5),
+        };
+        for (name, value) in &head.headers {
+            let name = name.as_str().replace("grpc-encoding", "content-encoding");
+            assert_eq!(received.headers.insert(name, value.to_str().unwrap().into()), None);
+        }
+        received
+    }
+
+    fn received(&self) -> Vec<Received> {
+        self.received.lock().unwrap().clone()
     }
 }
 
@@ -245,7 +354,7 @@ fn the_standard_variables_set_up_the_export_and_the_sampling() {
         ("EXPORTER_OTLP_TRACES_COMPRESSION", "GZIP"),
         ("EXPORTER_OTLP_HEADERS", "authorization=Bearer%20abc, x-team=7"),
         ("SERVICE_NAME", "gate"),
-        ("RESOURCE_ATTRIBUTES", "env=prod"),
+        ("RESOURCE_ATTRIBUTES", "env=prod%2Ceu"),
         ("TRACES_SAMPLER", "parentbased_always_off"),
     ] {
         d.set_env(&format!("OTEL_{name}"), value);
@@ -270,13 +379,8 @@ fn the_standard_variables_set_up_the_export_and_the_sampling() {
         ],
         ["/base/v1/traces", "Bearer abc", "7", "application/json"]
     );
-    assert_eq!(
-        each(
-            decode(&sent)["resourceSpans"][0]["resource"]["attributes"].as_array().unwrap(),
-            "value"
-        )[..2],
-        [json!({ "stringValue": "prod" }), json!({ "stringValue": "gate" })]
-    );
+    let resource = decode(&sent)["resourceSpans"][0]["resource"].take();
+    assert_eq!(["env", "service.name"].map(|key| attribute(&resource, key)), ["prod,eu", "gate"]);
     assert_eq!(
         (each(&all, "traceId"), &all[0]["network.transport"]),
         (vec![json!(TRACE); 4], &json!("pipe"))
@@ -288,12 +392,119 @@ fn the_standard_variables_set_up_the_export_and_the_sampling() {
 
     drop(upstream);
     d.set_env("OTEL_TRACES_SAMPLER", "always_on");
-    d.set_env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
-    assert_contains(&d.run(&["call", "a__read"]).exits(0).stderr, "no traces are exported");
-    d.set_env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf");
     d.set_env("OTEL_SDK_DISABLED", "true");
     d.run(&["call", "a__read"]).exits(0);
     assert_eq!(collector.received().len(), 1);
+}
+
+#[test]
+fn the_variables_can_ask_for_grpc_and_for_metrics() {
+    let mut d = Deployment::new();
+    let collector = GrpcCollector::start(None);
+    d.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{}", collector.port));
+    d.set_env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
+    d.set_env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip");
+    d.set_env("OTEL_METRICS_EXPORTER", "otlp");
+    d.set_env("OTEL_BSP_SCHEDULE_DELAY", "900000");
+    d.upstream("a", TRUSTED);
+    d.run(&["call", "a__read"]).exits(0);
+
+    let (metrics, traces): (Vec<_>, Vec<_>) =
+        collector.received().into_iter().partition(is_metrics);
+    assert_eq!(traces[0].target, "/opentelemetry.proto.collector.trace.v1.TraceService/Export");
+    assert_eq!(traces[0].header("content-encoding"), "gzip");
+    assert_eq!(
+        each(&spans_in(&decode(&traces[0])), "name"),
+        ["tools/call a__read", "authorize", "tools/call a__read", "shape output"]
+    );
+    let calls = metric_in(&decode(&metrics[0]), "toolgate.calls");
+    assert_eq!(attribute(&calls["sum"]["dataPoints"][0], "tool"), "a__read");
+}
+
+#[test]
+fn a_private_authority_and_the_tables_headers_serve_both_transports() {
+    let over_http = Service::agreeing();
+    let http_port = over_http.url.rsplit(':').next().unwrap().parse().unwrap();
+    let (relay, http_authority) = tunnel::tls(http_port);
+    let (over_grpc, grpc_authority) = GrpcCollector::with_tls();
+    let received = || [over_http.received(), over_grpc.received()].concat();
+    for (protocol, port, authority) in
+        [("http/protobuf", relay.port, http_authority), ("grpc", over_grpc.port, grpc_authority)]
+    {
+        let mut d = Deployment::new();
+        d.set_env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20inherited,x-team=7");
+        let settings = format!(
+            "[telemetry]\notlp = 'https://localhost:{port}'\nprotocol = '{protocol}'\n\
+             headers.Authorization = 'Bearer 100%25-secret'"
+        );
+        d.configure(&settings);
+        let before = received().len();
+        let gateway = d.serve();
+        gateway.modern().call("nothing", json!({}));
+        until("it is dropped", || gateway.metric("traces_dropped_total") == Some(1.0));
+        let log = gateway.stop();
+        assert_contains(&log, "traces cannot be exported");
+        assert_contains(&log, "UnknownIssuer");
+        assert!(!log.contains("-secret") && !log.contains("inherited"), "{log}");
+        assert_eq!(received().len(), before);
+
+        d.write("ca.pem", authority);
+        d.configure(&format!("{settings}\nca_file = 'ca.pem'"));
+        let gateway = d.serve();
+        gateway.modern().call("nothing", json!({}));
+        gateway.stop();
+        let sent = &received()[before];
+        assert_eq!(sent.header("authorization"), "Bearer 100%25-secret");
+        assert_eq!(sent.header("x-team"), "7");
+        assert_eq!(each(&spans_in(&decode(sent)), "name"), ["tools/call"]);
+    }
+}
+
+#[test]
+fn metrics_are_exported_when_asked_for_and_agree_with_prometheus() {
+    let (mut d, collector) = exporting("telemetry.metrics = true");
+    d.set_env("OTEL_TRACES_EXPORTER", "none");
+    let upstream = d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    gateway.modern().call("a__read", json!({}));
+    gateway.modern().call("a__read", json!({}));
+    let series = r#"upstream_duration_seconds_count{tool="a__read"}"#;
+    until("both are counted", || gateway.metric(series) == Some(2.0));
+    gateway.stop();
+
+    assert!(collector.received().iter().all(|sent| sent.target == "/v1/metrics"));
+    assert_eq!(upstream.calls()[0]["json"]["params"]["_meta"]["traceparent"], Value::Null);
+    let export = decode(&collector.last());
+    let resource = &export["resourceMetrics"][0]["resource"];
+    assert_eq!(attribute(resource, "service.name"), "toolgate");
+    assert!(attribute(resource, "service.instance.id").is_string());
+    let number = |value: &Value| value.to_string().replace('"', "");
+    let calls = &metric_in(&export, "toolgate.calls")["sum"]["dataPoints"][0];
+    assert_eq!(attribute(calls, "tool"), "a__read");
+    assert_eq!(number(&calls["asInt"]), "2");
+    let duration = metric_in(&export, "toolgate.upstream.duration");
+    assert_eq!(duration["unit"], "s");
+    assert_eq!(number(&duration["histogram"]["dataPoints"][0]["count"]), "2");
+}
+
+#[test]
+fn a_collector_for_traces_gets_no_metrics_and_keeps_its_protocol() {
+    let (mut d, collector) = exporting("");
+    d.set_env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc");
+    d.upstream("a", TRUSTED);
+    d.run(&["call", "a__read"]).exits(0);
+    let targets = Vec::from_iter(collector.received().into_iter().map(|sent| sent.target));
+    assert_eq!(targets, ["/v1/traces"]);
+}
+
+#[test]
+fn an_unusable_endpoint_stops_no_call_and_is_not_quoted() {
+    let mut d = Deployment::new();
+    d.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1/a b?key=hidden");
+    d.upstream("a", TRUSTED);
+    let log = d.run(&["call", "a__read"]).exits(0).stderr;
+    assert_contains(&log, "no traces are exported");
+    assert!(!log.contains("hidden"), "{log}");
 }
 
 #[test]
@@ -331,11 +542,9 @@ fn a_collector_that_never_answers_holds_up_no_call_and_no_shutdown() {
         }),
     );
     d.configure(&format!("telemetry.otlp = '{}'", collector.url));
-    for (name, value) in
-        [("OTEL_BSP_MAX_QUEUE_SIZE", "1"), ("OTEL_EXPORTER_OTLP_TIMEOUT", "900000")]
-    {
-        d.set_env(name, value);
-    }
+    let spans_of_one_call = "4";
+    d.set_env("OTEL_BSP_MAX_QUEUE_SIZE", spans_of_one_call);
+    d.set_env("OTEL_EXPORTER_OTLP_TIMEOUT", "900000");
     d.upstream("a", TRUSTED);
     let gateway = d.serve();
     gateway.modern().call("a__read", json!({}));
@@ -343,6 +552,18 @@ fn a_collector_that_never_answers_holds_up_no_call_and_no_shutdown() {
     (0..10).for_each(|_| assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok"));
     assert_eq!(gateway.metric("traces_dropped_total"), Some(9.0));
     assert_contains(&gateway.stop(), "the collector did not take the last traces in time");
+}
+
+#[test]
+fn an_export_that_takes_too_long_is_given_up_and_counted() {
+    let mut d = Deployment::new();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    d.configure(&format!("telemetry.otlp = 'http://{}'", silent.local_addr().unwrap()));
+    d.set_env("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "100");
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    gateway.modern().call("a__read", json!({}));
+    until("it is dropped", || gateway.metric("traces_dropped_total") == Some(1.0));
 }
 
 #[test]

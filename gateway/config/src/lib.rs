@@ -86,7 +86,7 @@ pub use stores::Stores;
 use table::{Reader, Variables};
 
 use crate::inventory::{Reading, Sighting};
-pub use telemetry::Telemetry;
+pub use telemetry::{Collector, OtlpProtocol, Telemetry};
 pub use tools::{ToolRule, ToolSettings};
 pub use watch::{FileWatcher, Fingerprint};
 

@@ -1,218 +1,247 @@
-//! `[telemetry]`, over the standard `OTEL_*` variables.
+//! `[telemetry]`, and the `OTEL_*` variables that the OpenTelemetry SDK leaves to its caller.
+//!
+//! The SDK reads the endpoints, headers, compression, sampler, resource and batching for itself.
+//! It does not decide whether to export at all, and it knows nothing of private certificate
+//! authorities or of our secrets. The protocol and the timeout are read here too, because the
+//! exporter is given our own HTTP client.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, Uri};
+use percent_encoding::percent_decode_str;
+use toolgate_core::is_credential_name;
 
 use crate::endpoint::{read_headers, read_url};
 use crate::field::Field;
 use crate::table::{Reader, Table};
-use crate::{Capture, Diagnostic, HttpEndpoint};
+use crate::{Capture, Diagnostic};
 
-const TRACES_PATH: &str = "/v1/traces";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Where and how traces are exported.
+/// What is exported by OTLP. At least one of `traces` and `metrics` is set.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Telemetry {
-    pub endpoint: HttpEndpoint,
-    pub is_json: bool,
-    pub is_gzipped: bool,
-    pub timeout: Duration,
-    pub delay: Duration,
-    /// In calls.
-    pub queue: usize,
-    pub batch: usize,
-    /// The share of traces that is kept, unless the caller's choice is followed.
-    pub ratio: f64,
-    pub follows_parent: bool,
+    pub traces: Option<Collector>,
+    pub metrics: Option<Collector>,
     /// The most that a span may show.
     pub capture: Capture,
-    pub resource: Vec<(String, String)>,
 }
 
-/// Other programs read these too, so one that cannot be used is only a warning.
-struct Variables<'a>(&'a Reader);
+/// Where one signal goes, and how.
+#[derive(Clone, PartialEq)]
+pub struct Collector {
+    /// The whole URL, from the table. Without one, the SDK takes it from the variables.
+    pub url: Option<String>,
+    pub protocol: OtlpProtocol,
+    /// The table's headers, which replace any of the same name from the variables.
+    pub headers: HeaderMap,
+    /// Certificates to trust besides the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The limit on one export, with its retries.
+    pub timeout: Duration,
+}
 
-impl Variables<'_> {
-    /// `name` is without `OTEL_`. In the exporter's, one for traces comes before one for all signals.
-    fn read<T>(&self, name: &str, help: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let names =
-            [name.replace("OTLP_", "OTLP_TRACES_"), name.into()].map(|name| format!("OTEL_{name}"));
-        let (name, text) = names.into_iter().find_map(|name| {
-            std::env::var(&name)
-                .ok()
-                .filter(|text| !text.trim().is_empty())
-                .map(|text| (name, text))
-        })?;
-        let parsed = parse(text.trim());
-        if parsed.is_none() {
-            self.0.report(
-                Diagnostic::warning(format!(
-                    "the variable `{name}` cannot be used, and is ignored"
-                ))
-                .help(help),
-            );
+// Its URL and headers can hold credentials.
+impl fmt::Debug for Collector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Collector(..)")
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OtlpProtocol {
+    #[default]
+    HttpProtobuf,
+    HttpJson,
+    Grpc,
+}
+
+impl OtlpProtocol {
+    const ALL: [Self; 3] = [Self::HttpProtobuf, Self::HttpJson, Self::Grpc];
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::HttpProtobuf => "http/protobuf",
+            Self::HttpJson => "http/json",
+            Self::Grpc => "grpc",
         }
-        parsed
     }
 
-    fn word(&self, name: &str) -> String {
-        self.read(name, "", |text| Some(text.to_ascii_lowercase())).unwrap_or_default()
+    fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|protocol| protocol.as_str().eq_ignore_ascii_case(text))
     }
-
-    fn one_of(&self, name: &str, known: &[&'static str]) -> Option<&'static str> {
-        self.read(name, &format!("use one of {}", known.join(", ")), |text| {
-            known.iter().copied().find(|word| word.eq_ignore_ascii_case(text))
-        })
-    }
-
-    fn number(&self, name: &str, default: u32) -> u32 {
-        self.read(name, "write a whole number from 1 to 1000000", |text| {
-            text.parse().ok().filter(|n| (1..=1_000_000).contains(n))
-        })
-        .unwrap_or(default)
-    }
-
-    fn pairs(&self, name: &str) -> Vec<(String, String)> {
-        let pair = |text: &str| {
-            let (key, value) = text.split_once('=')?;
-            Some((
-                key.trim().to_owned(),
-                percent_encoding::percent_decode_str(value.trim()).decode_utf8().ok()?.into_owned(),
-            ))
-        };
-        self.read(name, "write KEY=VALUE,KEY=VALUE", |text| {
-            text.split(',').filter(|part| !part.trim().is_empty()).map(pair).collect()
-        })
-        .unwrap_or_default()
-    }
-
-    fn url(&self) -> Option<Uri> {
-        let is_exact = std::env::var("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-            .is_ok_and(|url| !url.trim().is_empty());
-        let is_usable = |url: &Uri| {
-            matches!(url.scheme_str(), Some("http" | "https"))
-                && url.authority().is_some_and(|host| !host.as_str().contains('@'))
-        };
-        let url =
-            self.read("EXPORTER_OTLP_ENDPOINT", "write it like http://127.0.0.1:4318", |text| {
-                text.parse().ok().filter(is_usable)
-            })?;
-        if is_exact { Some(url) } else { with_path(&url) }
-    }
-
-    fn headers(&self) -> HeaderMap {
-        let header = |(name, value): (String, String)| {
-            self.0.keep_secret(
-                value
-                    .rsplit(' ')
-                    .next()
-                    .filter(|_| toolgate_core::is_credential_name(&name))
-                    .unwrap_or_default(),
-            );
-            let mut value = HeaderValue::try_from(value).ok()?;
-            value.set_sensitive(true);
-            Some((HeaderName::try_from(name).ok()?, value))
-        };
-        self.pairs("EXPORTER_OTLP_HEADERS").into_iter().filter_map(header).collect()
-    }
-}
-
-fn with_path(base: &Uri) -> Option<Uri> {
-    let (path, query) = (
-        base.path().trim_end_matches('/').trim_end_matches(TRACES_PATH),
-        base.query().map(|query| format!("?{query}")),
-    );
-    format!(
-        "{}://{}{path}{TRACES_PATH}{}",
-        base.scheme_str()?,
-        base.authority()?,
-        query.unwrap_or_default()
-    )
-    .parse()
-    .ok()
 }
 
 impl Telemetry {
     /// `None` if nothing is to be exported.
     pub(crate) fn read(table: Option<Table<'_>>, reader: &Reader) -> Option<Self> {
-        let (mut url, mut own_headers, mut ca_file, mut capture) = (None, None, None, None);
-        if let Some(mut table) = table {
-            url = table.take("otlp").and_then(read_url);
-            own_headers = table
+        let keys = table.map(Keys::read).unwrap_or_default();
+        if variable("OTEL_SDK_DISABLED").is_some_and(|text| text.eq_ignore_ascii_case("true")) {
+            return None;
+        }
+        let telemetry = Self {
+            traces: keys.exports_traces().then(|| keys.collector(Signal::Traces, reader)),
+            metrics: keys.exports_metrics().then(|| keys.collector(Signal::Metrics, reader)),
+            capture: keys.capture.unwrap_or(Capture::Full),
+        };
+        (telemetry.traces.is_some() || telemetry.metrics.is_some()).then_some(telemetry)
+    }
+}
+
+/// The table as it is written.
+#[derive(Default)]
+struct Keys {
+    otlp: Option<Uri>,
+    protocol: Option<OtlpProtocol>,
+    metrics: Option<bool>,
+    headers: Option<HeaderMap>,
+    ca_file: Option<PathBuf>,
+    capture: Option<Capture>,
+}
+
+impl Keys {
+    fn read(mut table: Table<'_>) -> Self {
+        let keys = Self {
+            otlp: table.take("otlp").and_then(read_url),
+            protocol: table
+                .take("protocol")
+                .and_then(|field| field.one_of(&OtlpProtocol::ALL, OtlpProtocol::as_str)),
+            metrics: table.take("metrics").and_then(Field::boolean),
+            headers: table
                 .take("headers")
                 .and_then(Field::table)
-                .map(|table| read_headers(&table, |_| false));
-            ca_file = table.take("ca_file").and_then(Field::path);
-            capture = table.take("capture").and_then(Capture::read);
-            table.finish(&[]);
-        }
-        let variables = Variables(reader);
-        let exporters = variables.word("TRACES_EXPORTER");
-        if variables.word("SDK_DISABLED") == "true"
-            || !(exporters.is_empty() || exporters.contains("otlp"))
-        {
-            return None;
-        }
-        let is_own = url.is_some();
-        let by_default =
-            || (!exporters.is_empty()).then(|| Uri::from_static("http://localhost:4318/v1/traces"));
-        let url =
-            url.as_ref().and_then(with_path).or_else(|| variables.url()).or_else(by_default)?;
-        if !is_own && variables.word("EXPORTER_OTLP_PROTOCOL") == "grpc" {
-            let help =
-                "set `otlp` in `[telemetry]` to the collector's HTTP port, which is usually 4318";
-            reader.report(
-                Diagnostic::warning(
-                    "no traces are exported, as the `OTEL_*` variables ask for gRPC",
-                )
-                .help(help),
-            );
-            return None;
-        }
-        let mut headers = variables.headers();
-        headers.extend(own_headers.unwrap_or_default());
-        let ca_file = ca_file
-            .or_else(|| variables.read("EXPORTER_OTLP_CERTIFICATE", "", |path| Some(path.into())));
-        let samplers = [
-            "always_on",
-            "always_off",
-            "traceidratio",
-            "parentbased_always_on",
-            "parentbased_always_off",
-            "parentbased_traceidratio",
-        ];
-        let sampler =
-            variables.one_of("TRACES_SAMPLER", &samplers).unwrap_or("parentbased_always_on");
-        let ratio = match sampler.trim_start_matches("parentbased_") {
-            "traceidratio" => {
-                variables.read("TRACES_SAMPLER_ARG", "write a number from 0 to 1", |text| {
-                    text.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio))
-                })
-            }
-            "always_off" => Some(0.0),
-            _ => None,
+                .map(|headers| read_headers(&headers, |_| false)),
+            ca_file: table.take("ca_file").and_then(Field::path),
+            capture: table.take("capture").and_then(Capture::read),
         };
-        let mut resource = variables.pairs("RESOURCE_ATTRIBUTES");
-        resource.extend(
-            variables.read("SERVICE_NAME", "", |name| Some(("service.name".into(), name.into()))),
-        );
-        let millis = |name, default| Duration::from_millis(variables.number(name, default).into());
-        let queue = variables.number("BSP_MAX_QUEUE_SIZE", 8192) as usize;
-        Some(Self {
-            endpoint: HttpEndpoint { url, headers, ca_file },
-            is_json: variables.one_of("EXPORTER_OTLP_PROTOCOL", &["http/protobuf", "http/json"])
-                == Some("http/json"),
-            is_gzipped: variables.one_of("EXPORTER_OTLP_COMPRESSION", &["gzip", "none"])
-                == Some("gzip"),
-            timeout: millis("EXPORTER_OTLP_TIMEOUT", 10_000),
-            delay: millis("BSP_SCHEDULE_DELAY", 1000),
-            batch: queue.min(variables.number("BSP_MAX_EXPORT_BATCH_SIZE", 256) as usize),
-            ratio: ratio.unwrap_or(1.0),
-            follows_parent: sampler.starts_with("parentbased_"),
-            capture: capture.unwrap_or(Capture::Full),
-            queue,
-            resource,
-        })
+        table.finish(&[]);
+        keys
+    }
+
+    fn exports_traces(&self) -> bool {
+        let has_endpoint = self.otlp.is_some() || Signal::Traces.option("ENDPOINT").is_some();
+        Signal::Traces.asks_for_otlp().unwrap_or(has_endpoint)
+    }
+
+    /// An endpoint for all signals is not enough, as many collectors take only traces.
+    fn exports_metrics(&self) -> bool {
+        let has_endpoint = variable("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT").is_some();
+        self.metrics.or_else(|| Signal::Metrics.asks_for_otlp()).unwrap_or(has_endpoint)
+    }
+
+    fn collector(&self, signal: Signal, reader: &Reader) -> Collector {
+        if let Some(headers) = signal.option("HEADERS") {
+            keep_credentials_secret(&headers.text, reader);
+        }
+        let protocol = self.protocol.unwrap_or_else(|| self.inherited_protocol(signal, reader));
+        let millis = signal.option("TIMEOUT").and_then(|timeout| {
+            timeout.parse(reader, "write a number of milliseconds above 0", |text| {
+                text.parse::<std::num::NonZeroU32>().ok()
+            })
+        });
+        let inherited_ca_file = || signal.option("CERTIFICATE").map(|path| path.text.into());
+        Collector {
+            url: self.otlp.as_ref().map(|base| signal.url(base, protocol)),
+            protocol,
+            headers: self.headers.clone().unwrap_or_default(),
+            ca_file: self.ca_file.clone().or_else(inherited_ca_file),
+            timeout: millis.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.get().into())),
+        }
+    }
+
+    fn inherited_protocol(&self, signal: Signal, reader: &Reader) -> OtlpProtocol {
+        let protocol = signal.option("PROTOCOL").and_then(|protocol| {
+            protocol.parse(reader, "use http/protobuf, http/json or grpc", OtlpProtocol::parse)
+        });
+        match protocol {
+            // gRPC has a port of its own, so this variable is about some other address than `otlp`.
+            Some(OtlpProtocol::Grpc) if self.otlp.is_some() => OtlpProtocol::default(),
+            other => other.unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Signal {
+    Traces,
+    Metrics,
+}
+
+impl Signal {
+    fn in_variables(self) -> &'static str {
+        match self {
+            Self::Traces => "TRACES",
+            Self::Metrics => "METRICS",
+        }
+    }
+
+    fn path(self) -> &'static str {
+        match self {
+            Self::Traces => "/v1/traces",
+            Self::Metrics => "/v1/metrics",
+        }
+    }
+
+    /// Whether `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER` names OTLP, if it is set.
+    fn asks_for_otlp(self) -> Option<bool> {
+        let exporters = variable(&format!("OTEL_{}_EXPORTER", self.in_variables()))?;
+        Some(exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")))
+    }
+
+    /// One of the exporter's options: the variable for this signal, or else the one for all.
+    fn option(self, option: &str) -> Option<Variable> {
+        let names = [
+            format!("OTEL_EXPORTER_OTLP_{}_{option}", self.in_variables()),
+            format!("OTEL_EXPORTER_OTLP_{option}"),
+        ];
+        names.into_iter().find_map(|name| Some(Variable { text: variable(&name)?, name }))
+    }
+
+    /// Over HTTP each signal has a path under `base`, which may already end in the one for traces.
+    fn url(self, base: &Uri, protocol: OtlpProtocol) -> String {
+        let base = base.to_string();
+        if protocol == OtlpProtocol::Grpc {
+            return base;
+        }
+        let (address, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+        let address = address.trim_end_matches('/').trim_end_matches(Self::Traces.path());
+        format!("{address}{}{query}", self.path())
+    }
+}
+
+/// An environment variable that is set.
+struct Variable {
+    name: String,
+    text: String,
+}
+
+impl Variable {
+    /// Other programs read these variables too, so one that cannot be used is only a warning.
+    fn parse<T>(&self, reader: &Reader, help: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+        let parsed = parse(&self.text);
+        if parsed.is_none() {
+            let message = format!("the variable `{}` cannot be used, and is ignored", self.name);
+            reader.report(Diagnostic::warning(message).help(help));
+        }
+        parsed
+    }
+}
+
+/// By OpenTelemetry's rule, an empty variable counts as unset.
+fn variable(name: &str) -> Option<String> {
+    let text = std::env::var(name).ok()?;
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// `headers` is written `NAME=VALUE,NAME=VALUE`, with percent-encoded values.
+fn keep_credentials_secret(headers: &str, reader: &Reader) {
+    for (name, value) in headers.split(',').filter_map(|pair| pair.split_once('=')) {
+        if is_credential_name(name.trim()) {
+            let value = percent_decode_str(value.trim()).decode_utf8_lossy();
+            let without_scheme = value.rsplit_once(' ').map_or(&*value, |(_, token)| token);
+            reader.keep_secret(without_scheme);
+        }
     }
 }

@@ -127,8 +127,8 @@ impl Engine {
             secrets: config.secrets.clone(),
             meters: Meters::new(),
             refusals: Default::default(),
-            metrics: Metrics::new()?,
-            exporter: config.gateway.telemetry.clone().map(Exporter::new),
+            metrics: Metrics::new(config.gateway.telemetry.as_ref())?,
+            exporter: config.gateway.telemetry.clone().and_then(Exporter::new),
             webhook: Webhook::new(tasks.clone()),
             held_calls: Semaphore::new(MAX_HELD_CALLS),
             twins: twins::Twins::default(),
@@ -150,6 +150,7 @@ impl Engine {
         if let Some(limits) = engine.store.limits.clone() {
             engine.tasks.spawn(engine.stop.clone().run_until_cancelled_owned(limits.upkeep()));
         }
+        engine.tasks.spawn(engine.metrics.run(engine.stop.clone()));
         if let Some(exporter) = engine.exporter.clone() {
             engine.tasks.spawn(exporter.run(engine.stop.clone()));
         }

@@ -1,4 +1,4 @@
-//! Traces and metrics. Both are made from a call's ledger entry once it has ended, so the path of
+//! Traces and metrics. Both are made from a call's ledger record once it has ended, so the path of
 //! a call only notes times, and a collector, `trace show` and the console cannot disagree.
 
 mod export;

@@ -1,60 +1,44 @@
-//! OTLP's messages.
+//! How the gateway names itself in OTLP, and spans as OTLP's JSON.
 
-use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
+use opentelemetry::{InstrumentationScope, KeyValue};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans};
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::resource::{EnvResourceDetector, ResourceBuilder, ResourceDetector};
+use percent_encoding::percent_decode_str;
 
 use crate::Traced;
 
+const NAME: &str = "toolgate";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-fn attribute(key: &str, value: Value) -> KeyValue {
-    KeyValue {
-        key: key.into(),
-        value: Some(AnyValue { value: Some(value) }),
-        ..KeyValue::default()
-    }
+pub static SCOPE: LazyLock<InstrumentationScope> =
+    LazyLock::new(|| InstrumentationScope::builder(NAME).with_version(VERSION).build());
+
+/// Our name and version and whatever `defaults` holds, under what `OTEL_RESOURCE_ATTRIBUTES` and
+/// `OTEL_SERVICE_NAME` say.
+pub fn resource(defaults: ResourceBuilder) -> Resource {
+    // The specification has these values percent-encoded, and the SDK does not decode them.
+    let stated = EnvResourceDetector::new().detect();
+    let stated = stated.iter().map(|(key, value)| {
+        let decoded = percent_decode_str(&value.as_str()).decode_utf8_lossy().into_owned();
+        KeyValue::new(key.clone(), decoded)
+    });
+    let stated_name = std::env::var("OTEL_SERVICE_NAME").ok().filter(|name| !name.is_empty());
+    defaults
+        .with_service_name(NAME)
+        .with_attribute(KeyValue::new("service.version", VERSION))
+        .with_attributes(stated)
+        .with_attributes(stated_name.map(|name| KeyValue::new("service.name", name)))
+        .build()
 }
 
-pub fn texts<const N: usize>(
-    all: [(&str, Option<&str>); N],
-) -> impl Iterator<Item = KeyValue> + use<N> {
-    all.map(|(key, text)| Some(attribute(key, Value::StringValue(text?.into()))))
-        .into_iter()
-        .flatten()
-}
-
-pub fn numbers<const N: usize>(all: [(&str, Option<usize>); N]) -> impl Iterator<Item = KeyValue> {
-    all.into_iter()
-        .filter_map(|(key, number)| Some(attribute(key, Value::IntValue(number?.try_into().ok()?))))
-}
-
-pub fn request(calls: &[Traced], resource: &[(String, String)]) -> ExportTraceServiceRequest {
-    let mut spans = Vec::with_capacity(4 * calls.len());
-    calls.iter().for_each(|call| call.add_spans(&mut spans));
-    let mut about = BTreeMap::from([("service.name", "toolgate"), ("service.version", VERSION)]);
-    about.extend(resource.iter().map(|(key, value)| (key.as_str(), value.as_str())));
-    let attributes =
-        about.into_iter().flat_map(|(key, value)| texts([(key, Some(value))])).collect();
-    let scope = InstrumentationScope {
-        name: "toolgate".into(),
-        version: VERSION.into(),
-        ..Default::default()
-    };
-    ExportTraceServiceRequest {
-        resource_spans: vec![ResourceSpans {
-            resource: Some(Resource { attributes, ..Resource::default() }),
-            scope_spans: vec![ScopeSpans { scope: Some(scope), spans, ..ScopeSpans::default() }],
-            ..ResourceSpans::default()
-        }],
-    }
-}
-
-/// As a collector takes it at `/v1/traces`.
-pub fn to_json(calls: &[Traced], resource: &[(String, String)]) -> String {
-    serde_json::to_string(&request(calls, resource)).unwrap_or_default()
+/// The calls' spans, as a collector takes them at `/v1/traces`.
+pub fn to_json(calls: &[Traced]) -> serde_json::Result<String> {
+    let spans = calls.iter().flat_map(Traced::spans).collect();
+    let resource = resource(Resource::builder_empty());
+    let resource_spans = group_spans_by_resource_and_scope(spans, &(&resource).into());
+    serde_json::to_string(&ExportTraceServiceRequest { resource_spans })
 }

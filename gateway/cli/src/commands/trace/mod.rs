@@ -68,12 +68,8 @@ async fn show(
         &mut BufWriter::new(io::stdout().lock()),
     );
     if otlp {
-        let resource = config.gateway.telemetry.as_ref().map_or(&[][..], |own| &own.resource);
-        writeln!(
-            out,
-            "{}",
-            otlp_json(&Vec::from_iter(calls.into_iter().map(Traced::from)), resource)
-        )?;
+        let spans = otlp_json(&Vec::from_iter(calls.into_iter().map(Traced::from)));
+        writeln!(out, "{}", spans.map_err(io::Error::from)?)?;
     } else if format.json {
         writeln!(
             out,
