@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use toolgate_catalog::Endpoint;
 use toolgate_config::{Config, LOCAL_PRINCIPAL, Namespace};
 use toolgate_ops::approvals::ApprovalScope;
+use toolgate_ops::namespaces::{with_fallbacks, within_contract};
 use toolgate_policy::Principal;
 use toolgate_server::Audience;
 
@@ -14,7 +15,6 @@ use crate::commands::{
     LedgerCommand, LoginArgs, RunArgs, TraceCommand,
 };
 use crate::error::Error;
-use crate::process::{with_fallbacks, within_contract};
 
 /// An MCP gateway that governs and records every tool call
 #[derive(Debug, Parser)]

@@ -1,10 +1,20 @@
+//! Why a command failed. An error of an operator action gains a hint that names the next command.
+
 use std::io;
 use std::net::SocketAddr;
 
 use toolgate_catalog::LockError;
 use toolgate_engine::StartError;
 use toolgate_ops::approvals::RulingError;
+use toolgate_ops::calls::CallError;
+use toolgate_ops::keys::KeyError;
+use toolgate_ops::pins::PinError;
+use toolgate_ops::policy::ExplainError;
+use toolgate_ops::reports::HistoryError;
+use toolgate_ops::suspensions::SuspensionError;
 use toolgate_store::StoreError;
+
+use crate::output::shell_word;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,20 +34,22 @@ pub enum Error {
     Output(#[from] io::Error),
     #[error("{0}; `toolgate tools` lists the tools, and says why any is withheld")]
     UnknownTool(String),
-    #[error("`{name}` is no tool or namespace here; {hint}")]
-    NoSuchItem { name: String, hint: String },
-    #[error(
-        "`{0}` is now in a version that you were not shown, so nothing was approved; review it with `toolgate lock diff`"
-    )]
-    NotReviewed(String),
-    #[error("`{namespace}` cannot be listed, so nothing was approved: {cause}")]
-    Unreachable { namespace: String, cause: String },
-    #[error(transparent)]
-    NoSuchTool(#[from] toolgate_catalog::NoSuchTool),
     #[error("{0}")]
     NotFound(String),
-    #[error("{0}{hint}", hint = if matches!(.0, RulingError::NoRequest(_)) { "; `toolgate approvals list` shows the open ones" } else { "" })]
+    #[error("{0}{hint}", hint = call_hint(.0))]
+    Call(#[from] CallError),
+    #[error(transparent)]
+    Explain(#[from] ExplainError),
+    #[error("{0}{hint}", hint = history_hint(.0))]
+    History(#[from] HistoryError),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error("{0}{hint}", hint = pin_hint(.0))]
+    Pin(#[from] PinError),
+    #[error("{0}{hint}", hint = ruling_hint(.0))]
     Ruling(#[from] RulingError),
+    #[error("{0}{hint}", hint = suspension_hint(.0))]
+    Suspension(#[from] SuspensionError),
     #[error(transparent)]
     Tls(#[from] toolgate_server::http::TlsError),
     #[error("cannot change {}: {cause}", .file.display())]
@@ -56,4 +68,58 @@ pub enum Error {
     NoDraft(#[from] toolgate_agent::eval::NoDraft),
     #[error("interrupted")]
     Interrupted,
+}
+
+impl Error {
+    /// Whether the command line itself is at fault.
+    pub fn is_usage(&self) -> bool {
+        matches!(
+            self,
+            Self::Usage(_)
+                | Self::History(HistoryError::Ambiguous(..))
+                | Self::Key(KeyError::Invalid(_))
+                | Self::Pin(PinError::ShortHash(_))
+        )
+    }
+}
+
+const LIST_CALLS: &str = "; `toolgate ledger list` shows the ids";
+
+fn call_hint(error: &CallError) -> &'static str {
+    match error {
+        CallError::NoSuchCall(_) => LIST_CALLS,
+        _ => "",
+    }
+}
+
+fn history_hint(error: &HistoryError) -> String {
+    match error {
+        HistoryError::Unknown(_) => LIST_CALLS.into(),
+        HistoryError::TooLarge { run } => {
+            format!("; use `toolgate ledger list --run {}`", shell_word(run))
+        }
+        HistoryError::Ambiguous(..) => "; choose with --principal".into(),
+        _ => String::new(),
+    }
+}
+
+fn pin_hint(error: &PinError) -> &'static str {
+    match error {
+        PinError::NotReviewed(_) => "; review it with `toolgate lock diff`",
+        _ => "",
+    }
+}
+
+fn ruling_hint(error: &RulingError) -> &'static str {
+    match error {
+        RulingError::NoRequest(_) => "; `toolgate approvals list` shows the open ones",
+        _ => "",
+    }
+}
+
+fn suspension_hint(error: &SuspensionError) -> &'static str {
+    match error {
+        SuspensionError::NotSuspended(_) => "; `toolgate suspend` lists what is",
+        _ => "",
+    }
 }

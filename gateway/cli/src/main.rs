@@ -55,7 +55,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let status = if matches!(error, Error::Usage(_)) { 2 } else { 1 };
+            let status = if error.is_usage() { 2 } else { 1 };
             logs.unwrap_or_else(|| Logs::start(&log, false, Default::default())).end_with(&error);
             ExitCode::from(status)
         }
@@ -137,7 +137,9 @@ fn start(
         Command::Policy(policy) => commands::policy(config, policy),
         Command::Approvals(approvals) => commands::approvals(config, approvals),
         Command::Suspend(suspend) => commands::suspend(config, suspend),
-        Command::Resume { kind, name, operator } => commands::resume(config, kind, name, &operator),
+        Command::Resume { kind, name, operator } => {
+            commands::resume(config, kind, &name, &operator)
+        }
         Command::Ledger(ledger) => commands::ledger(config, ledger),
         Command::Trace(trace) => commands::trace(config, trace),
         Command::Import(import) => source

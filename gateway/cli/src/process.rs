@@ -1,11 +1,10 @@
 //! The runtime, and the signals that ask the process to stop.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use toolgate_config::{Config, Namespace, SEPARATOR};
+use toolgate_config::{Config, Namespace};
 use toolgate_engine::{AdapterFactory, Engine};
 use toolgate_store::Store;
 #[cfg(unix)]
@@ -71,38 +70,6 @@ pub fn with_adapters<T>(
         let outcome = work(&engine, &store, signals).await;
         engine.close().await?;
         outcome
-    })
-}
-
-/// The `wanted` namespaces, and all that their tools can fall back on.
-pub fn with_fallbacks(
-    config: &Config,
-    wanted: &dyn Fn(&Namespace) -> bool,
-) -> impl Fn(&Namespace) -> bool + use<> {
-    let mut open: Vec<_> = config.namespaces.iter().filter(|namespace| wanted(namespace)).collect();
-    let mut names = HashSet::new();
-    while let Some(namespace) = open.pop() {
-        if names.insert(namespace.name.clone()) {
-            let fallbacks =
-                namespace.tools.iter().flat_map(|rule| rule.settings.fallback.iter().flatten());
-            open.extend(
-                fallbacks.filter_map(|fallback| {
-                    config.namespace(fallback.tool.split_once(SEPARATOR)?.0)
-                }),
-            );
-        }
-    }
-    move |namespace| names.contains(&namespace.name)
-}
-
-/// The namespaces that an agent's tools can be in, and their fallbacks.
-pub fn within_contract(config: &Config, agent: &str) -> impl Fn(&Namespace) -> bool + use<> {
-    let patterns = config.agent(agent).map_or(&[][..], |agent| &agent.tools);
-    with_fallbacks(config, &|namespace| {
-        let prefix = format!("{}{SEPARATOR}", namespace.name);
-        let mut fixed_parts =
-            patterns.iter().filter_map(|pattern| pattern.text.split(['*', '?', '[', '{']).next());
-        fixed_parts.any(|start| start.starts_with(&prefix) || prefix.starts_with(start))
     })
 }
 

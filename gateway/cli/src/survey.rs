@@ -6,12 +6,10 @@ use toolgate_adapter::{Adapter, UpstreamError};
 use toolgate_catalog::Listing;
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{fetch_listing, may_start};
+use toolgate_ops::Survey;
 
 use crate::error::Error;
 use crate::{adapters, process};
-
-/// Each namespace with its listing, or why it has none.
-pub type Survey<'a> = Vec<(&'a Namespace, Result<Listing, String>)>;
 
 /// Starts the `wanted` namespaces all at once, except blocked ones.
 pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Survey<'_>, Error> {

@@ -4,6 +4,22 @@
 //! HTTP: a front parses, calls one action, and words the result for its reader.
 
 pub mod approvals;
+pub mod calls;
+pub mod keys;
+pub mod namespaces;
+pub mod pins;
+pub mod policy;
+pub mod reports;
+pub mod suspensions;
+
+use toolgate_catalog::Listing;
+use toolgate_config::{Config, Namespace};
+use toolgate_wire::text::excerpt;
+
+const MAX_NOTE_BYTES: usize = 2000;
+
+/// What upstreams were found to offer: each namespace with its listing, or why it has none.
+pub type Survey<'a> = Vec<(&'a Namespace, Result<Listing, String>)>;
 
 /// The person who takes an action.
 #[derive(Debug, Clone)]
@@ -33,4 +49,11 @@ impl Operator {
     fn is(&self, principal: &str) -> bool {
         self.principal.as_deref() == Some(principal)
     }
+}
+
+/// An operator's free text, fit to be stored: without the gateway's secrets, and of a bounded
+/// length. Blank text is no note.
+fn storable_note(config: &Config, text: Option<&str>) -> Option<String> {
+    let text = text.filter(|text| !text.trim().is_empty())?;
+    Some(excerpt(&config.secrets.redact(text), MAX_NOTE_BYTES).into_owned())
 }

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_catalog::{Builtin, canonical_name};
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Reply};
+use toolgate_ops::namespaces::with_fallbacks;
 use toolgate_server::{Audience, MAX_MESSAGE_BYTES};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, Defect, MAX_KEY_BYTES, is_run_name};
@@ -18,7 +19,7 @@ use toolgate_wire::text::printable;
 use super::{Outcome, Verdict, conclude};
 use crate::args::CallArgs;
 use crate::error::Error;
-use crate::process::{block_on, with_engine, with_fallbacks};
+use crate::process::{block_on, with_engine};
 
 pub fn call(
     config: &Arc<Config>,
@@ -31,7 +32,7 @@ pub fn call(
         return Err(Error::Usage(format!("--idempotency-key: {}", Defect::BadKey)));
     }
     let origin = match compensates {
-        Some(id) => Origin::Compensation(block_on(super::ledger::find_call(config, &id))?.1.id),
+        Some(id) => Origin::Compensation(block_on(super::ledger::find_call(config, &id))?.id),
         None => Origin::Client,
     };
     let Audience { principal, endpoint } = client.audience(config)?;

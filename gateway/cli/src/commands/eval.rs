@@ -11,6 +11,7 @@ use toolgate_agent::eval::{self, Recorded, Report};
 use toolgate_agent::{Answer, Job, Model};
 use toolgate_catalog::{Builtin, Catalog, Lock, LockFile};
 use toolgate_config::{AGENT_PREFIX, Config, Diagnostic, EvalCase, Purpose, Severity, read_evals};
+use toolgate_ops::namespaces::within_contract;
 use toolgate_wire::text::printable;
 use ulid::Ulid;
 
@@ -19,7 +20,7 @@ use super::{Outcome, Verdict, conclude};
 use crate::args::Format;
 use crate::error::Error;
 use crate::logging::Logs;
-use crate::process::{with_adapters, with_engine, with_store, within_contract};
+use crate::process::{with_adapters, with_engine, with_store};
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

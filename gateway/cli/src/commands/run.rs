@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use toolgate_agent::{Answer, Job, Model, Reason};
 use toolgate_config::{Config, HttpEndpoint, ModelSettings};
+use toolgate_ops::namespaces::within_contract;
 use toolgate_wire::text::{excerpt, printable};
 use ulid::Ulid;
 
@@ -16,7 +17,7 @@ use super::{Outcome, Verdict, conclude};
 use crate::args::{Caller, Format};
 use crate::error::Error;
 use crate::output::{counted, shell_word};
-use crate::process::{Signals, with_engine, within_contract};
+use crate::process::{Signals, with_engine};
 
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {

@@ -140,7 +140,7 @@ pub struct ResolveArgs {
     pub id: String,
     /// Whether it took effect
     #[arg(long = "as", value_name = "OUTCOME", ignore_case = true)]
-    pub outcome: Ended,
+    pub outcome: OutcomeName,
     /// How you know
     #[arg(long)]
     pub note: Option<String>,
@@ -151,7 +151,7 @@ pub struct ResolveArgs {
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum Ended {
+pub enum OutcomeName {
     Succeeded,
     Failed,
 }

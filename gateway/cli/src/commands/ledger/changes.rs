@@ -1,14 +1,13 @@
 //! `ledger changes`: what a run did to the world, and what would undo it. It runs nothing.
 
-use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use futures_util::TryStreamExt;
 use toolgate_config::{Config, LOCAL_PRINCIPAL};
 use toolgate_core::{CallRecord, CallState, Compensation};
-use toolgate_store::Filter;
-use toolgate_wire::json::{Object, quote};
-use toolgate_wire::text::{printable, visible_json};
+use toolgate_ops::reports::{self, RunChange};
+use toolgate_wire::json::{Object, ObjectWriter, quote};
+use toolgate_wire::text::{excerpt, printable, visible_json};
 
 use crate::error::Error;
 use crate::output::{counted, shell_word};
@@ -19,51 +18,23 @@ pub async fn print(
     run: &str,
     as_json: bool,
 ) -> Result<(), Error> {
-    let ledger = super::open_for_queries(config)
-        .await?
-        .ok_or_else(|| Error::NotFound("no calls have been recorded".into()))?;
-    let changes = || {
-        let filter = Filter { run: Some(run.into()), ..Filter::default() };
-        ledger.calls(filter, None).try_filter(|call| {
-            let is_write =
-                call.detail.effect.is_some_and(|effect| effect != toolgate_policy::Effect::Read);
-            std::future::ready(is_write && call.state != CallState::Refused)
-        })
+    let Some(ledger) = super::open_for_queries(config).await? else {
+        return Err(Error::NotFound("no calls have been recorded".into()));
     };
-    let (mut undone, mut stood_in_for) = (HashMap::new(), HashSet::new());
-    let mut calls = changes();
-    while let Some(call) = calls.try_next().await? {
-        stood_in_for.extend(
-            call.detail
-                .fallback_for
-                .filter(|_| !matches!(call.state, CallState::Failed | CallState::Cancelled)),
-        );
-        undone.extend(
-            call.detail
-                .compensates
-                .filter(|_| call.state == CallState::Succeeded)
-                .map(|first| (first, call.id)),
-        );
-    }
-    let (mut made, mut uncertain) = (0, 0);
-    let mut calls = changes();
-    while let Some(call) = calls.try_next().await? {
-        // What a fallback did has an entry of its own, and a replay did nothing.
-        let is_own = call.detail.answered_by.is_none()
-            && !stood_in_for.contains(&call.id)
-            && call.detail.replay_of.is_none();
-        match call.state {
-            CallState::Succeeded if is_own => made += 1,
-            CallState::Uncertain | CallState::Started if is_own => uncertain += 1,
-            _ => continue,
-        }
-        let undone_by = undone.get(&call.id).map(String::as_str);
-        let written = if as_json {
-            print_json(out, &call, undone_by)
+    let mut changes = reports::changes(&ledger, run).await?;
+    let mut made = 0;
+    let mut uncertain = 0;
+    while let Some(change) = changes.try_next().await? {
+        if change.is_certain() {
+            made += 1;
         } else {
-            print_one(out, config, &call, undone_by)
-        };
-        written?;
+            uncertain += 1;
+        }
+        if as_json {
+            writeln!(out, "{}", to_json(&change))?;
+        } else {
+            print_one(out, config, &change)?;
+        }
     }
     if !as_json {
         writeln!(
@@ -76,27 +47,21 @@ pub async fn print(
     Ok(())
 }
 
-fn print_json(out: &mut impl Write, call: &CallRecord, undone_by: Option<&str>) -> io::Result<()> {
-    let (json, mut line) = (call.to_json(), toolgate_wire::json::ObjectWriter::default());
-    line.extend(Object::parse(&json).unwrap_or_default().members());
-    writeln!(
-        out,
-        "{}",
-        line.raw("compensated_by", &undone_by.map_or("null".into(), quote)).finish()
-    )
+fn to_json(RunChange { call, undone_by }: &RunChange) -> String {
+    let entry = call.to_json();
+    ObjectWriter::default()
+        .extend(Object::parse(&entry).unwrap_or_default().members())
+        .raw("compensated_by", &undone_by.as_deref().map_or("null".into(), quote))
+        .finish()
 }
 
-fn print_one(
-    out: &mut impl Write,
-    config: &Config,
-    call: &CallRecord,
-    undone_by: Option<&str>,
-) -> io::Result<()> {
+fn print_one(out: &mut impl Write, config: &Config, change: &RunChange) -> io::Result<()> {
+    let RunChange { call, undone_by } = change;
     writeln!(out, "{}  {}  {}", call.id, printable(&call.tool), call.state.as_str())?;
     writeln!(
         out,
         "  arguments  {}",
-        toolgate_wire::text::excerpt(&visible_json(call.arguments.as_deref().unwrap_or("{}")), 500)
+        excerpt(&visible_json(call.arguments.as_deref().unwrap_or("{}")), 500)
     )?;
     if call.state == CallState::Uncertain {
         writeln!(out, "  check it   toolgate ledger resolve {} --as succeeded|failed", call.id)?;

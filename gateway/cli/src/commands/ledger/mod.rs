@@ -12,6 +12,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 pub use args::LedgerCommand;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Event};
+use toolgate_ops::calls::{self, CallError};
 use toolgate_store::LedgerReader;
 use toolgate_wire::text::visible_json;
 
@@ -67,19 +68,14 @@ fn print_artifact(out: &mut impl Write, config: &Config, id: String) -> Result<(
     Ok(writeln!(out, "{text}")?)
 }
 
-pub(super) async fn find_call(
-    config: &Config,
-    id: &str,
-) -> Result<(LedgerReader, CallRecord), Error> {
-    let unknown = || {
-        Error::NotFound(format!(
-            "the ledger has no call {id}; `toolgate ledger list` shows the ids"
-        ))
-    };
-    let reader = LedgerReader::open(&config.gateway).await?.ok_or_else(unknown)?;
-    reader.settle_orphans().await?;
-    let call = reader.call(&id.trim().to_uppercase()).await?.ok_or_else(unknown)?;
-    Ok((reader, call))
+pub(super) async fn find_call(config: &Config, id: &str) -> Result<CallRecord, Error> {
+    Ok(calls::find(&open_for_call(config, id).await?, id).await?)
+}
+
+/// Opens the ledger in which the call `id` is to be found.
+async fn open_for_call(config: &Config, id: &str) -> Result<LedgerReader, Error> {
+    let ledger = LedgerReader::open(&config.gateway).await?;
+    Ok(ledger.ok_or_else(|| CallError::NoSuchCall(id.into()))?)
 }
 
 /// Opens the ledger and brings it up to date. `None` if there is no ledger yet.

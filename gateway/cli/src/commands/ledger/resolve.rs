@@ -3,40 +3,33 @@
 use std::io::Write;
 
 use serde_json::json;
-use toolgate_config::Config;
-use toolgate_core::{CallState, Resolution};
-use toolgate_store::Settlement;
+use toolgate_config::{Config, Purpose};
+use toolgate_ops::calls::{self, VerifiedOutcome};
 
-use super::args::{Ended, ResolveArgs};
-use super::find_call;
+use super::args::{OutcomeName, ResolveArgs};
+use super::open_for_call;
 use crate::error::Error;
 
-pub async fn run(
-    out: &mut impl Write,
-    config: &Config,
-    ResolveArgs { id, outcome, note, operator, format }: ResolveArgs,
-) -> Result<(), Error> {
-    let (ledger, call) = find_call(config, &id).await?;
-    let state = match outcome {
-        Ended::Succeeded => CallState::Succeeded,
-        Ended::Failed => CallState::Failed,
+pub async fn run(out: &mut impl Write, config: &Config, args: ResolveArgs) -> Result<(), Error> {
+    let ResolveArgs { id, outcome, note, operator, format } = args;
+    let outcome = match outcome {
+        OutcomeName::Succeeded => VerifiedOutcome::Succeeded,
+        OutcomeName::Failed => VerifiedOutcome::Failed,
     };
-    let resolution = Resolution::now(operator.name(), note);
-    let settled =
-        ledger.settle(Settlement { id: call.id.clone(), state, resolution, answer: None }).await?;
-    if settled.is_empty() {
-        let now = ledger.call(&call.id).await?.map_or(call.state, |call| call.state);
-        return Err(Error::NotFound(format!(
-            "the call {} is `{}`, and only an uncertain one can be resolved",
-            call.id,
-            now.as_str()
-        )));
+    if note.is_some() {
+        // Only gateway.toml has been read so far, and a note may quote a namespace's secret.
+        let whole = toolgate_config::load(&config.gateway.file, Purpose::Check).config;
+        config.secrets.absorb(&whole.secrets);
     }
+    let ledger = open_for_call(config, &id).await?;
+    let operator = operator.identity();
+    let settled = calls::resolve(config, &ledger, &id, outcome, note.as_deref(), &operator).await?;
+    let state = outcome.state().as_str();
     for id in settled {
         if format.json {
-            writeln!(out, "{}", json!({ "id": id, "state": state.as_str() }))?;
+            writeln!(out, "{}", json!({ "id": id, "state": state }))?;
         } else {
-            writeln!(out, "{id} is now recorded as {}.", state.as_str())?;
+            writeln!(out, "{id} is now recorded as {state}.")?;
         }
     }
     Ok(())

@@ -1,116 +1,83 @@
-//! What the `lock` commands found or did.
+//! Prints what the `lock` commands found or did.
 
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use toolgate_catalog::{Change, Drift, FieldChange, Finding, Strength, word_diff};
+use toolgate_ops::pins::{PinEntry, PinReport, PinStatus, SHORT_HASH_CHARS};
 use toolgate_wire::text::{printable, visible_json};
 
-use super::selection::SHORT_HASH_CHARS;
 use crate::args::Format;
 use crate::commands::{Outcome, Verdict, conclude};
 use crate::output::{counted, shell_word};
 
-pub enum Line {
-    /// With the number of tools.
-    Pinned(usize),
-    Warning(String),
-    /// Left out of a namespace's first pins.
-    Quarantined(Change),
-    Approved(Change),
-    Dropped,
-    Drifted(Change),
-    Unpinned,
-    Stale,
-    Unreadable(String),
-    Unreachable(String),
+const STALE: &str =
+    "it has pins, but is no longer configured; `toolgate lock approve` with its name drops them";
+
+pub fn print(report: &PinReport, if_empty: &str, format: Format) -> Outcome {
+    let is_good = !report.has_problems();
+    let out = &mut io::stdout().lock();
+    let written = if format.json {
+        let findings = Vec::from_iter(report.entries.iter().map(to_json));
+        let json = json!({ "ok": is_good, "findings": findings });
+        writeln!(out, "{}", visible_json(&json.to_string()))
+    } else if report.entries.is_empty() {
+        writeln!(out, "{if_empty}")
+    } else {
+        report.entries.iter().try_for_each(|entry| print_entry(out, entry))
+    };
+    conclude(Verdict::good_if(is_good), written)
 }
 
-impl Line {
-    fn is_problem(&self) -> bool {
-        !matches!(self, Self::Pinned(_) | Self::Warning(_) | Self::Approved(_) | Self::Dropped)
-    }
-
-    fn change(&self) -> Option<&Change> {
-        if let Self::Quarantined(change) | Self::Approved(change) | Self::Drifted(change) = self {
-            Some(change)
-        } else {
-            None
-        }
-    }
-
-    /// A word for programs, and a clause for people.
-    fn describe(&self) -> (&'static str, String) {
-        match self {
-            Self::Pinned(tools) => ("pinned", format!("pinned {}", counted(*tools, "tool"))),
-            Self::Warning(warning) => ("warning", format!("warning: {warning}")),
-            Self::Quarantined(_) => ("quarantined", "not pinned, and withheld until it is approved".into()),
-            Self::Approved(change) => ("approved", format!("approved ({})", change.drift.kind())),
-            Self::Dropped => ("dropped", "its pins are dropped".into()),
-            Self::Drifted(change) => (change.drift.kind(), change.drift.to_string()),
-            Self::Unpinned => ("unpinned", "it has no pins; run `toolgate lock`".into()),
-            Self::Stale => ("stale", "it has pins, but is no longer configured; `toolgate lock approve` with its name drops them".into()),
-            Self::Unreadable(why) => ("unreadable", format!("cannot be pinned: {why}")),
-Self::Unreachable(cause) => ("unreachable", format!("cannot be listed: {cause}")),
-        }
-    }
-
-    fn to_json(&self, name: &str) -> Value {
-        let ((kind, detail), change) = (self.describe(), self.change());
-        json!({
-            "name": name,
-            "kind": kind,
-            "detail": detail,
-            "hash": change.map(Change::version),
-            "widens": change.is_some_and(Change::widens),
-            "changes": Vec::from_iter(change.map(Change::fields).unwrap_or_default().iter().map(FieldChange::to_json)),
-            "scan": Vec::from_iter(change.iter().flat_map(|change| &change.findings).map(Finding::to_json)),
-        })
+/// The word for a status that programs read.
+fn kind(status: &PinStatus) -> &'static str {
+    match status {
+        PinStatus::Pinned { .. } => "pinned",
+        PinStatus::Warning(_) => "warning",
+        PinStatus::Quarantined(_) => "quarantined",
+        PinStatus::Approved(_) => "approved",
+        PinStatus::Dropped => "dropped",
+        PinStatus::Drifted(change) => change.drift.kind(),
+        PinStatus::Unpinned => "unpinned",
+        PinStatus::Stale => "stale",
+        PinStatus::Unreadable(_) => "unreadable",
+        PinStatus::Unreachable(_) => "unreachable",
     }
 }
 
-pub struct Report {
-    if_empty: &'static str,
-    /// Each with the name of a namespace, or of one of its items.
-    lines: Vec<(String, Line)>,
-}
-
-impl Report {
-    pub fn new(if_empty: &'static str) -> Self {
-        Self { if_empty, lines: Vec::new() }
-    }
-
-    pub fn add(&mut self, name: &str, line: Line) {
-        self.lines.push((name.to_owned(), line));
-    }
-
-    pub fn is_complete(&self) -> bool {
-        !self.lines.iter().any(|(_, line)| matches!(line, Line::Unreachable(_)))
-    }
-
-    pub fn print(&self, format: Format) -> Outcome {
-        let is_good = !self.lines.iter().any(|(_, line)| line.is_problem());
-        let out = &mut io::stdout().lock();
-        let written = if format.json {
-            let findings: Vec<_> =
-                self.lines.iter().map(|(name, line)| line.to_json(name)).collect();
-            writeln!(
-                out,
-                "{}",
-                visible_json(&json!({ "ok": is_good, "findings": findings }).to_string())
-            )
-        } else if self.lines.is_empty() {
-            writeln!(out, "{}", self.if_empty)
-        } else {
-            self.lines.iter().try_for_each(|(name, line)| print_line(out, name, line))
-        };
-        conclude(Verdict::good_if(is_good), written)
+fn in_words(status: &PinStatus) -> String {
+    match status {
+        PinStatus::Pinned { tools } => format!("pinned {}", counted(*tools, "tool")),
+        PinStatus::Warning(warning) => format!("warning: {warning}"),
+        PinStatus::Quarantined(_) => "not pinned, and withheld until it is approved".into(),
+        PinStatus::Approved(change) => format!("approved ({})", change.drift.kind()),
+        PinStatus::Dropped => "its pins are dropped".into(),
+        PinStatus::Drifted(change) => change.drift.to_string(),
+        PinStatus::Unpinned => "it has no pins; run `toolgate lock`".into(),
+        PinStatus::Stale => STALE.into(),
+        PinStatus::Unreadable(why) => format!("cannot be pinned: {why}"),
+        PinStatus::Unreachable(cause) => format!("cannot be listed: {cause}"),
     }
 }
 
-fn print_line(out: &mut impl Write, name: &str, line: &Line) -> io::Result<()> {
-    writeln!(out, "{}", printable(&format!("{name}: {}", line.describe().1)))?;
-    let Some(change) = line.change() else { return Ok(()) };
+fn to_json(PinEntry { name, status }: &PinEntry) -> Value {
+    let change = status.change();
+    let fields = change.map(Change::fields).unwrap_or_default();
+    let findings = change.iter().flat_map(|change| &change.findings);
+    json!({
+        "name": name,
+        "kind": kind(status),
+        "detail": in_words(status),
+        "hash": change.map(Change::version),
+        "widens": change.is_some_and(Change::widens),
+        "changes": Vec::from_iter(fields.iter().map(FieldChange::to_json)),
+        "scan": Vec::from_iter(findings.map(Finding::to_json)),
+    })
+}
+
+fn print_entry(out: &mut impl Write, PinEntry { name, status }: &PinEntry) -> io::Result<()> {
+    writeln!(out, "{}", printable(&format!("{name}: {}", in_words(status))))?;
+    let Some(change) = status.change() else { return Ok(()) };
     change.fields().iter().try_for_each(|field| print_field(out, field))?;
     for finding in &change.findings {
         writeln!(
@@ -127,7 +94,7 @@ fn print_line(out: &mut impl Write, name: &str, line: &Line) -> io::Result<()> {
         };
         writeln!(out, "  {verdict}")?;
     }
-    if line.is_problem() {
+    if status.is_problem() {
         let version = change.version().get(..SHORT_HASH_CHARS).unwrap_or(change.version());
         writeln!(
             out,

@@ -1,5 +1,4 @@
-//! `policy test`, `explain` and `replay`. All three judge by the same code as a live call, from the
-//! files alone, and none starts an upstream.
+//! `policy test`, `explain` and `replay`.
 
 mod explain;
 mod replay;
@@ -12,10 +11,10 @@ use super::Outcome;
 use crate::args::{PolicyArgs, PolicyCommand};
 
 pub fn policy(config: &Config, PolicyArgs { command, format, .. }: PolicyArgs) -> Outcome {
-    let lock = LockFile::new(&config.gateway.lock).read()?;
+    let lock = LockFile::new(&config.gateway.lock);
     match command {
-        PolicyCommand::Test { strict } => test::run(config, &lock, strict, format),
-        PolicyCommand::Explain(args) => explain::run(config, &lock, args, format),
-        PolicyCommand::Replay { strict } => replay::run(config, &lock, strict, format),
+        PolicyCommand::Test { strict } => test::run(config, &lock.read()?, strict, format),
+        PolicyCommand::Explain(args) => explain::run(config, args, format),
+        PolicyCommand::Replay { strict } => replay::run(config, &lock.read()?, strict, format),
     }
 }

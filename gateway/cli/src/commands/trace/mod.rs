@@ -4,23 +4,20 @@ mod run;
 
 use std::io::{self, BufWriter, Write};
 
-use futures_util::TryStreamExt;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, CallState, Stage};
-use toolgate_store::{Filter, LedgerReader};
-use toolgate_telemetry::{PartKind, Traced, call_of_trace, otlp_json, step_json, timeline};
+use toolgate_ops::reports::{self, History, HistoryError, HistorySubject};
+use toolgate_telemetry::{PartKind, Traced, otlp_json, step_json, timeline};
 use toolgate_wire::json::{quote, single_line};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::ledger::open_for_queries;
 use super::{Outcome, Verdict};
 use crate::args::Format;
-use crate::error::Error;
-use crate::output::{shell_word, table};
+use crate::output::table;
+use crate::process::block_on;
 
 const BAR_CHARS: u64 = 24;
-const MAX_STEPS: u32 = 10_000;
-const MAX_RUN_BYTES: usize = 256 << 20;
 const MAX_ARGUMENTS_BYTES: usize = 500;
 
 #[derive(Debug, clap::Subcommand)]
@@ -41,99 +38,27 @@ pub enum TraceCommand {
 }
 
 pub fn trace(config: &Config, command: TraceCommand) -> Outcome {
-    crate::process::block_on(show(config, command))
-}
-
-async fn show(
-    config: &Config,
-    TraceCommand::Show { id, principal, otlp, format }: TraceCommand,
-) -> Outcome {
-    let unknown = || {
-        Error::NotFound(format!(
-            "the ledger has no call or run {id}; `toolgate ledger list` shows the ids"
-        ))
-    };
-    let ledger = open_for_queries(config).await?.ok_or_else(unknown)?;
-    let (calls, is_run) = match of_call(&ledger, &id).await? {
-        Some(calls) => (calls, false),
-        None => (of_run(&ledger, &id, principal.clone()).await?, true),
-    };
-    let principal = calls.first().map(|call| call.principal.clone()).or(principal);
-    let turns = if is_run { ledger.turns(&id, principal.as_deref()).await? } else { Vec::new() };
-    if calls.is_empty() && turns.is_empty() {
-        return Err(unknown());
-    }
-    let (run, out) = (
-        calls.first().map_or(id.clone(), |call| call.run.clone()),
-        &mut BufWriter::new(io::stdout().lock()),
-    );
+    let TraceCommand::Show { id, principal, otlp, format } = command;
+    let History { subject, run, calls, turns } = block_on(async {
+        let ledger = open_for_queries(config).await?;
+        let ledger = ledger.ok_or_else(|| HistoryError::Unknown(id.clone()))?;
+        Ok(reports::history(&ledger, &id, principal).await?)
+    })?;
+    let out = &mut BufWriter::new(io::stdout().lock());
     if otlp {
         let spans = otlp_json(&Vec::from_iter(calls.into_iter().map(Traced::from)));
         writeln!(out, "{}", spans.map_err(io::Error::from)?)?;
     } else if format.json {
-        writeln!(
-            out,
-            r#"{{"run":{},"steps":[{}],"turns":{}}}"#,
-            quote(&run),
-            Vec::from_iter(calls.iter().map(step_json)).join(","),
-            serde_json::json!(turns)
-        )?;
-    } else if let Some(call) = calls.first().filter(|_| !is_run) {
+        let steps = Vec::from_iter(calls.iter().map(step_json)).join(",");
+        let turns = serde_json::json!(turns);
+        writeln!(out, r#"{{"run":{},"steps":[{steps}],"turns":{turns}}}"#, quote(&run))?;
+    } else if let (HistorySubject::Call, Some(call)) = (subject, calls.first()) {
         draw_call(out, call)?;
     } else {
         run::draw(out, &run, &calls, turns)?;
     }
-    Ok(out.flush().map(|()| Verdict::Good)?)
-}
-
-/// The call, and then its fallbacks.
-async fn of_call(ledger: &LedgerReader, given: &str) -> Result<Option<Vec<CallRecord>>, Error> {
-    let id = given.split_once("call_id=").map_or(given.trim(), |(_, rest)| {
-        rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
-    });
-    let Some(call) = ledger.call(&call_of_trace(id).unwrap_or_else(|| id.to_uppercase())).await?
-    else {
-        return Ok(None);
-    };
-    let mut fallbacks =
-        Vec::from_iter(call.detail.attempts.iter().filter_map(|attempt| attempt.call.clone()));
-    fallbacks.dedup();
-    let mut calls = vec![call];
-    for id in fallbacks {
-        calls.extend(ledger.call(&id).await?);
-    }
-    Ok(Some(calls))
-}
-
-async fn of_run(
-    ledger: &LedgerReader,
-    run: &str,
-    principal: Option<String>,
-) -> Result<Vec<CallRecord>, Error> {
-    let (filter, mut calls, mut bytes) =
-        (Filter { run: Some(run.into()), principal, ..Filter::default() }, Vec::new(), 0);
-    let mut found = ledger.calls(filter, Some(MAX_STEPS + 1));
-    while bytes <= MAX_RUN_BYTES
-        && let Some(call) = found.try_next().await?
-    {
-        bytes += call.arguments.as_ref().map_or(0, String::len);
-        calls.push(call);
-    }
-    if calls.len() > MAX_STEPS as usize || bytes > MAX_RUN_BYTES {
-        return Err(Error::NotFound(format!(
-            "the run has over {MAX_STEPS} calls or 256 MiB of arguments; use `toolgate ledger list --run {}`",
-            shell_word(run)
-        )));
-    }
-    let mut principals = calls.iter().map(|call| &call.principal);
-    if let Some((one, other)) =
-        principals.next().and_then(|one| Some((one, principals.find(|other| *other != one)?)))
-    {
-        return Err(Error::Usage(format!(
-            "both `{one}` and `{other}` have a run of this name; choose with --principal"
-        )));
-    }
-    Ok(calls)
+    out.flush()?;
+    Ok(Verdict::Good)
 }
 
 fn time(us: u64) -> String {

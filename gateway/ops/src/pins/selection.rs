@@ -1,12 +1,11 @@
-//! The names on a command line, and the changes that they stand for.
+//! The names that an operator gives, and the changes that they stand for.
 
 use std::collections::BTreeSet;
 
-use toolgate_catalog::{Change, Item, Listing, Lock, canonical_name};
+use toolgate_catalog::{Change, Item, Lock, canonical_name};
 use toolgate_config::{Config, Namespace, nearest};
 
-use super::stale;
-use crate::error::Error;
+use super::{Listed, PinError, stale};
 
 /// Enough of a hash that nobody can make a second definition to fit it.
 pub const SHORT_HASH_CHARS: usize = "sha256:".len() + 32;
@@ -16,7 +15,8 @@ pub const SHORT_HASH_CHARS: usize = "sha256:".len() + 32;
 pub struct Selection(Vec<(String, Option<String>)>);
 
 impl Selection {
-    pub fn new(names: &[String]) -> Result<Self, Error> {
+    /// Each of `names` is `NAME` or `NAME@VERSION`.
+    pub fn new(names: &[String]) -> Result<Self, PinError> {
         let read = |text: &String| match text.trim().rsplit_once('@') {
             Some((name, version))
                 if version == "removed"
@@ -24,23 +24,24 @@ impl Selection {
             {
                 Ok((name.to_owned(), Some(version.to_lowercase())))
             }
-            Some((name, version)) if version.starts_with("sha256:") => Err(Error::Usage(format!(
-                "the hash after `{name}` is too short; give at least 32 of its digits"
-            ))),
+            Some((name, version)) if version.starts_with("sha256:") => {
+                Err(PinError::ShortHash(name.into()))
+            }
             _ => Ok((text.trim().to_owned(), None)),
         };
         names.iter().map(read).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    pub(super) fn has(&self, name: &str) -> bool {
         self.0.is_empty() || self.0.iter().any(|(given, _)| given == name)
     }
 
-    pub fn covers(&self, change: &Change) -> bool {
+    pub(super) fn covers(&self, change: &Change) -> bool {
         [&change.namespace, &change.name, &change.canonical_name].iter().any(|name| self.has(name))
     }
 
-    pub fn version_for(&self, names: &[impl AsRef<str>]) -> Option<&str> {
+    /// The version that is insisted on for an item that has these names.
+    pub(super) fn version_for(&self, names: &[impl AsRef<str>]) -> Option<&str> {
         let mut own =
             self.0.iter().filter(|(given, _)| names.iter().any(|name| name.as_ref() == given));
         own.find_map(|(_, version)| version.as_deref())
@@ -61,12 +62,13 @@ impl Selection {
         self.0.is_empty() || self.0.iter().any(|(name, _)| concerns(name))
     }
 
-    pub fn check_known(
+    /// Fails if a name is that of no namespace and no item, pinned or live.
+    pub(super) fn check_known(
         &self,
         config: &Config,
         lock: &Lock,
-        listings: &[(&Namespace, Listing)],
-    ) -> Result<(), Error> {
+        listings: &[Listed<'_>],
+    ) -> Result<(), PinError> {
         let mut known: BTreeSet<_> = stale(config, lock).cloned().collect();
         for (namespace, listing) in listings {
             let pinned =
@@ -81,10 +83,7 @@ impl Selection {
         let Some((name, _)) = self.0.iter().find(|(name, _)| !known.contains(name)) else {
             return Ok(());
         };
-        let hint = match nearest(name, known.iter().map(String::as_str)) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => "`toolgate lock diff` shows what has changed".to_owned(),
-        };
-        Err(Error::NoSuchItem { name: name.clone(), hint })
+        let nearest = nearest(name, known.iter().map(String::as_str)).map(Into::into);
+        Err(PinError::UnknownName { name: name.clone(), nearest })
     }
 }

@@ -1,0 +1,125 @@
+//! Finding calls in the ledger, and resolving those whose outcome is uncertain.
+//!
+//! An uncertain write blocks its own repeats. Resolving it as failed lifts that block, so nobody
+//! may resolve a call of their own principal.
+
+use std::str::FromStr;
+
+use futures_util::TryStreamExt;
+use serde_json::Value;
+use toolgate_config::Config;
+use toolgate_core::{CallRecord, CallState, Resolution};
+use toolgate_store::{Filter, LedgerReader, Settlement, StoreError};
+use toolgate_telemetry::call_of_trace;
+
+use crate::{Operator, storable_note};
+
+/// How an uncertain call ended, as an operator has found by checking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum VerifiedOutcome {
+    Succeeded,
+    Failed,
+}
+
+impl VerifiedOutcome {
+    pub fn state(self) -> CallState {
+        match self {
+            Self::Succeeded => CallState::Succeeded,
+            Self::Failed => CallState::Failed,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("write `succeeded` or `failed`")]
+pub struct InvalidOutcome;
+
+impl FromStr for VerifiedOutcome {
+    type Err = InvalidOutcome;
+
+    fn from_str(text: &str) -> Result<Self, InvalidOutcome> {
+        match CallState::parse(text) {
+            Some(CallState::Succeeded) => Ok(Self::Succeeded),
+            Some(CallState::Failed) => Ok(Self::Failed),
+            _ => Err(InvalidOutcome),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("the ledger has no call {0}")]
+    NoSuchCall(String),
+    #[error("the call is your own, so another operator must resolve it")]
+    OwnCall,
+    #[error("the call {id} is `{}`, and only an uncertain one can be resolved", state.as_str())]
+    NotUncertain { id: String, state: CallState },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// The latest calls that match a filter.
+#[derive(Debug)]
+pub struct CallPage {
+    /// The newest first, and without their arguments, which can be large.
+    pub calls: Vec<CallRecord>,
+    /// Whether older calls match too.
+    pub has_more: bool,
+    /// The reports of a model's turns, if the filter names a run that the gateway drove.
+    pub turns: Vec<Value>,
+}
+
+/// The call that has this id, in either letter case, or that began the trace with this id.
+pub async fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, CallError> {
+    let call_id = call_of_trace(id.trim()).unwrap_or_else(|| id.trim().to_uppercase());
+    ledger.call(&call_id).await?.ok_or_else(|| CallError::NoSuchCall(id.to_owned()))
+}
+
+pub async fn page(
+    ledger: &LedgerReader,
+    filter: Filter,
+    limit: u32,
+) -> Result<CallPage, StoreError> {
+    let turns = match &filter.run {
+        Some(run) => ledger.turns(run, filter.principal.as_deref()).await?,
+        None => Vec::new(),
+    };
+    let mut calls: Vec<_> = ledger
+        .calls(filter, Some(limit.saturating_add(1)))
+        .map_ok(|call| CallRecord { arguments: None, ..call })
+        .try_collect()
+        .await?;
+    let has_more = calls.len() > limit as usize;
+    calls.reverse();
+    calls.truncate(limit as usize);
+    Ok(CallPage { calls, has_more, turns })
+}
+
+/// Records how the uncertain call `id` ended. Returns the ids of all calls that this settles.
+pub async fn resolve(
+    config: &Config,
+    ledger: &LedgerReader,
+    id: &str,
+    outcome: VerifiedOutcome,
+    note: Option<&str>,
+    operator: &Operator,
+) -> Result<Vec<String>, CallError> {
+    // A call that a dead process left `started` is uncertain, whether or not anyone has noticed.
+    ledger.settle_orphans().await?;
+    let call = find(ledger, id).await?;
+    if operator.is(&call.principal) {
+        return Err(CallError::OwnCall);
+    }
+    let settlement = Settlement {
+        id: call.id.clone(),
+        state: outcome.state(),
+        resolution: Resolution::now(operator.name.clone(), storable_note(config, note)),
+        answer: None,
+    };
+    let settled = ledger.settle(settlement).await?;
+    if settled.is_empty() {
+        let CallRecord { id, state, .. } = find(ledger, &call.id).await?;
+        return Err(CallError::NotUncertain { id, state });
+    }
+    Ok(settled)
+}

@@ -1,0 +1,181 @@
+//! Why a call would get its answer, worked out without making it.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+use toolgate_catalog::{LockError, LockFile, NoSuchTool, arguments_offline, facts_offline};
+use toolgate_config::Config;
+use toolgate_core::cpu_heavy;
+use toolgate_policy::{
+    Action, CallFacts, Decision, Labels, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
+};
+use toolgate_store::{Store, StoreError, Suspension};
+
+/// The call to explain.
+pub struct HypotheticalCall<'a> {
+    pub tool: &'a str,
+    pub arguments: Value,
+    pub principal: &'a Principal,
+    /// As `NAME/VERSION`.
+    pub client: Option<&'a str>,
+    /// The run whose gathered labels count.
+    pub run: Option<&'a str>,
+    /// Further labels to count as gathered.
+    pub labels: &'a [String],
+}
+
+pub struct Explanation {
+    pub action: Action,
+    pub reason: String,
+    /// The id of the rule that decides, if one does.
+    pub rule: Option<String>,
+    pub policy: ToolPolicy,
+    /// Whether the principal would find the tool in its list.
+    pub is_listed: bool,
+    /// The labels that the call was judged by.
+    pub labels: Labels,
+    pub rules: Vec<RuleExplanation>,
+    /// The ids of the limits that would count the call.
+    pub limits: Vec<String>,
+    pub shaping: Shaping,
+    pub policy_hash: String,
+}
+
+/// The part that one rule plays in a decision.
+pub struct RuleExplanation {
+    pub id: String,
+    pub action: Action,
+    pub outcome: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExplainError {
+    #[error(transparent)]
+    NoSuchTool(#[from] NoSuchTool),
+    #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// `store` is `None` for a deployment that has no state yet, and so no labels or suspensions.
+pub async fn explain(
+    config: &Config,
+    store: Option<&Store>,
+    call: HypotheticalCall<'_>,
+) -> Result<Explanation, ExplainError> {
+    let run = call.run.unwrap_or_default();
+    let mut labels = Labels::default();
+    let mut suspensions = Vec::new();
+    if let Some(store) = store {
+        labels = store.labels(&call.principal.name, run).await?;
+        suspensions = store.stopped().await?.suspensions;
+    }
+    if run.is_empty() {
+        labels.run.clear();
+    }
+    labels.run.extend(call.labels.iter().cloned());
+    labels.principal.extend(call.labels.iter().cloned());
+    cpu_heavy(|| judge(config, call, labels, &suspensions))
+}
+
+/// Reads the lock, so it blocks.
+fn judge(
+    config: &Config,
+    call: HypotheticalCall<'_>,
+    labels: Labels,
+    suspensions: &[Suspension],
+) -> Result<Explanation, ExplainError> {
+    let HypotheticalCall { tool, arguments, principal, client, run, .. } = call;
+    let lock = LockFile::new(&config.gateway.lock).read()?;
+    let whole_policy = &config.policies.policy;
+    let policy = ToolPolicy::new(whole_policy, facts_offline(config, &lock, tool.trim())?);
+    let decision = policy.decide(&CallFacts {
+        principal,
+        client,
+        run: run.unwrap_or_default(),
+        labels: &labels,
+        arguments: &arguments_offline(config, &policy.tool, arguments),
+        now: SystemTime::now(),
+    });
+    let rules = whole_policy.rules().iter().map(|rule| RuleExplanation {
+        id: rule.id.clone(),
+        action: rule.action,
+        outcome: outcome_of(rule, &policy.tool, principal, &decision),
+    });
+    let mut explanation = Explanation {
+        action: decision.action,
+        reason: decision.reason().into_owned(),
+        rule: decision.rule().map(|rule| rule.id.clone()),
+        is_listed: policy.standing_decision(principal).action != Action::Deny,
+        labels,
+        rules: rules.collect(),
+        limits: policy.limits_for(principal).map(|limit| limit.id.clone()).collect(),
+        shaping: policy.shaping(principal, client),
+        policy_hash: whole_policy.hash().into(),
+        policy,
+    };
+    let stops_it = |one: &&Suspension| one.stops(&principal.name, &explanation.policy.tool);
+    if let Some(Suspension { target, by, .. }) = suspensions.iter().find(stops_it) {
+        explanation.action = Action::Deny;
+        explanation.reason = format!("the {} was suspended by {by}", target.as_str());
+        explanation.rule = None;
+        explanation.is_listed = false;
+    }
+    Ok(explanation)
+}
+
+impl Explanation {
+    /// The ids of the redactions that apply, to arguments or to results.
+    pub fn redactions(&self) -> BTreeSet<String> {
+        let Shaping { results, arguments, .. } = &self.shaping;
+        results.iter().chain(arguments).map(|rule| rule.id.clone()).collect()
+    }
+
+    /// The result's budget in bytes, if it has one.
+    pub fn max_bytes(&self) -> Option<usize> {
+        Some(self.shaping.budget.bytes).filter(|bytes| *bytes != usize::MAX)
+    }
+
+    /// The form that both fronts give to programs.
+    pub fn to_json(&self) -> Value {
+        let rules = self.rules.iter().map(|RuleExplanation { id, action, outcome }| {
+            json!({ "id": id, "action": action, "outcome": outcome })
+        });
+        json!({
+            "decision": self.action,
+            "reason": self.reason,
+            "rule": self.rule,
+            "tool": self.policy.tool.name,
+            "listed": self.is_listed,
+            "rules": Vec::from_iter(rules),
+            "limits": self.limits,
+            "policy_hash": self.policy_hash,
+            "output": {
+                "max_tokens": self.shaping.budget.tokens,
+                "max_bytes": self.max_bytes(),
+                "overflow": self.shaping.budget.overflow,
+                "redactions": self.redactions(),
+            },
+        })
+    }
+}
+
+fn outcome_of(rule: &Rule, tool: &ToolFacts, principal: &Principal, decision: &Decision) -> String {
+    let Some(finding) = decision.findings.iter().find(|finding| finding.rule.id == rule.id) else {
+        let key = rule.tool_mismatch(tool).or(rule.scope.caller_mismatch(principal));
+        return format!("left out by `{}`", key.unwrap_or_default());
+    };
+    let verdict = match finding.matches() {
+        false if finding.condition.is_ok() => "its condition is false",
+        false => "does not match",
+        true if rule.is_audit => "matches, in audit mode",
+        true if decision.deciding().any(|deciding| deciding.rule.id == rule.id) => "decides",
+        true => "matches, and is overruled",
+    };
+    match &finding.condition {
+        Ok(_) => verdict.to_owned(),
+        Err(why) => format!("{verdict}, as its condition cannot be evaluated: {why}"),
+    }
+}

@@ -1,0 +1,11 @@
+//! Trying a policy on its test cases, on one call, or on past calls.
+//!
+//! All three judge by the same code as a live call, from the files alone, and start no upstream.
+
+mod cases;
+mod explain;
+mod replay;
+
+pub use cases::{CaseReport, run_cases};
+pub use explain::{ExplainError, Explanation, HypotheticalCall, RuleExplanation, explain};
+pub use replay::{ChangedCalls, DecisionChange, ReplayReport, replay};
