@@ -1,4 +1,4 @@
-// The admin API, as openapi.json describes it.
+// The admin API, as /api/openapi.json describes it.
 
 /**
  * @typedef {{name: string, start_us: number, duration_us: number, note: ?string, fault: boolean, call: ?string}} Part

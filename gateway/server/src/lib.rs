@@ -1,5 +1,6 @@
 //! The fronts. Each reads messages in its own way and hands requests to the one [`Service`], which
-//! speaks MCP in both eras and takes every call to the engine.
+//! speaks MCP in both eras and takes every call to the engine. The admin API has a listener of its
+//! own, and takes operators' actions to `toolgate_ops`.
 
 mod admin;
 mod call;

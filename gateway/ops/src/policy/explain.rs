@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use toolgate_catalog::{LockError, LockFile, NoSuchTool, arguments_offline, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::cpu_heavy;
 use toolgate_policy::{
-    Action, CallFacts, Decision, Labels, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
+    Action, CallFacts, Decision, Labels, Overflow, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
 };
 use toolgate_store::{Store, StoreError, Suspension};
+use utoipa::ToSchema;
 
 /// The call to explain.
 pub struct HypotheticalCall<'a> {
@@ -43,10 +45,40 @@ pub struct Explanation {
 }
 
 /// The part that one rule plays in a decision.
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct RuleExplanation {
     pub id: String,
+    #[schema(value_type = String)]
     pub action: Action,
     pub outcome: String,
+}
+
+/// What the policy makes of a call, as both fronts give it to programs.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ExplanationSummary {
+    /// `allow`, `ask` or `deny`.
+    #[schema(value_type = String)]
+    decision: Action,
+    reason: String,
+    #[schema(required)]
+    rule: Option<String>,
+    tool: String,
+    listed: bool,
+    rules: Vec<RuleExplanation>,
+    limits: Vec<String>,
+    output: OutputSummary,
+    policy_hash: String,
+}
+
+/// How the call's result would be shaped.
+#[derive(Debug, Serialize, ToSchema)]
+struct OutputSummary {
+    max_tokens: usize,
+    #[schema(required)]
+    max_bytes: Option<usize>,
+    #[schema(value_type = String)]
+    overflow: Overflow,
+    redactions: BTreeSet<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -138,27 +170,23 @@ impl Explanation {
         Some(self.shaping.budget.bytes).filter(|bytes| *bytes != usize::MAX)
     }
 
-    /// The form that both fronts give to programs.
-    pub fn to_json(&self) -> Value {
-        let rules = self.rules.iter().map(|RuleExplanation { id, action, outcome }| {
-            json!({ "id": id, "action": action, "outcome": outcome })
-        });
-        json!({
-            "decision": self.action,
-            "reason": self.reason,
-            "rule": self.rule,
-            "tool": self.policy.tool.name,
-            "listed": self.is_listed,
-            "rules": Vec::from_iter(rules),
-            "limits": self.limits,
-            "policy_hash": self.policy_hash,
-            "output": {
-                "max_tokens": self.shaping.budget.tokens,
-                "max_bytes": self.max_bytes(),
-                "overflow": self.shaping.budget.overflow,
-                "redactions": self.redactions(),
+    pub fn summary(&self) -> ExplanationSummary {
+        ExplanationSummary {
+            decision: self.action,
+            reason: self.reason.clone(),
+            rule: self.rule.clone(),
+            tool: self.policy.tool.name.clone(),
+            listed: self.is_listed,
+            rules: self.rules.clone(),
+            limits: self.limits.clone(),
+            output: OutputSummary {
+                max_tokens: self.shaping.budget.tokens,
+                max_bytes: self.max_bytes(),
+                overflow: self.shaping.budget.overflow,
+                redactions: self.redactions(),
             },
-        })
+            policy_hash: self.policy_hash.clone(),
+        }
     }
 }
 

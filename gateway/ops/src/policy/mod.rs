@@ -7,5 +7,7 @@ mod explain;
 mod replay;
 
 pub use cases::{CaseReport, run_cases};
-pub use explain::{ExplainError, Explanation, HypotheticalCall, RuleExplanation, explain};
+pub use explain::{
+    ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, explain,
+};
 pub use replay::{ChangedCalls, DecisionChange, ReplayReport, replay};

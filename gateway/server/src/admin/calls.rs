@@ -1,137 +1,196 @@
-//! The ledger, through the admin API.
+//! The ledger's calls.
 
-use futures_util::TryStreamExt;
-use http::StatusCode;
-use serde_json::json;
-use toolgate_core::{CallRecord, CallState, Resolution};
-use toolgate_store::{Filter, LedgerReader, Settlement, parse_time};
-use toolgate_telemetry::{call_of_trace, step_json};
-use toolgate_wire::text::excerpt;
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolgate_core::{CallState, cpu_heavy};
+use toolgate_ops::Operator;
+use toolgate_ops::calls::{self, CallPage, VerifiedOutcome};
+use toolgate_store::{Filter, parse_time};
+use toolgate_telemetry::step_json;
 use ulid::Ulid;
-use url::form_urlencoded;
+use utoipa::{IntoParams, ToSchema};
 
-use super::Admin;
-use super::problem::{Answer, Problem, bad_request, conflict, not_found};
-use crate::http::door::Operator;
+use super::error::ApiError;
+use super::extract::{JsonBody, JsonText, PathParams, QueryParams};
+use super::schemas::{Call, CallList, Overview};
+use super::{Admin, schemas};
 
+const DEFAULT_PAGE: u32 = 50;
 const MAX_PAGE: u32 = 1000;
-const MAX_NOTE_BYTES: usize = 2000;
+const MAX_ALTERNATIVES: usize = 32;
 
-impl Admin {
-    pub(super) async fn overview(&self, query: &str) -> Answer {
-        let window = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "window");
-        let window = humantime::parse_duration(window.as_ref().map_or("24h", |(_, text)| text));
-        let window = window.map_err(|_| bad_request("`window` must be a span such as 1h or 7d"))?;
-        let _turn = self.queries.acquire().await;
-        Ok(self.store.reader().overview(window).await?.to_string())
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct OverviewQuery {
+    /// It is rounded up to whole hours.
+    #[param(default = "24h")]
+    window: Option<String>,
+}
+
+/// The calls that ended within a window, in 60 buckets
+#[utoipa::path(
+    get,
+    path = "/api/overview",
+    operation_id = "getOverview",
+    params(OverviewQuery),
+    responses((status = OK, body = Overview)),
+)]
+pub async fn overview(
+    State(admin): State<Admin>,
+    QueryParams(query): QueryParams<OverviewQuery>,
+) -> Result<Json<Value>, ApiError> {
+    let window = humantime::parse_duration(query.window.as_deref().unwrap_or("24h"))
+        .map_err(|_| ApiError::bad_request("`window` must be a span such as 1h or 7d"))?;
+    let _permit = admin.queries.acquire().await;
+    Ok(Json(admin.service.store.reader().overview(window).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct CallQuery {
+    /// A span such as 2h, a date, or an RFC 3339 time.
+    since: Option<String>,
+    /// Written like `since`.
+    until: Option<String>,
+    /// For the next page, the last call's id.
+    before: Option<String>,
+    /// Its whole name.
+    run: Option<String>,
+    /// Its whole name.
+    principal: Option<String>,
+    /// A name or a glob.
+    tool: Option<String>,
+    /// One or more, with commas.
+    state: Option<String>,
+    /// One or more, with commas.
+    code: Option<String>,
+    /// How many.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 50)]
+    limit: Option<String>,
+}
+
+impl CallQuery {
+    fn limit(&self) -> Result<u32, ApiError> {
+        match self.limit.as_deref().map(str::parse) {
+            None => Ok(DEFAULT_PAGE),
+            Some(Ok(limit @ 1..=MAX_PAGE)) => Ok(limit),
+            Some(_) => Err(ApiError::unusable("limit", "write a number from 1 to 1000")),
+        }
     }
 
-    /// The newest first, and without their arguments, which can be large.
-    pub(super) async fn calls(&self, query: &str) -> Answer {
-        let (filter, limit) = read_filter(query)?;
-        let _turn = self.queries.acquire().await;
-        let ledger = self.store.reader();
-        let calls = ledger.calls(filter.clone(), Some(limit + 1));
-        let page: Vec<_> = calls
-            .map_ok(|call| step_json(&CallRecord { arguments: None, ..call }))
-            .try_collect()
-            .await?;
-        let has_more = page.len() > limit as usize;
-        let page = Vec::from_iter(page.into_iter().rev().take(limit as usize));
-        let turns = match &filter.run {
-            Some(run) => ledger.turns(run, filter.principal.as_deref()).await?,
-            None => Vec::new(),
+    fn into_filter(self) -> Result<Filter, ApiError> {
+        let time = |name, text: Option<String>| {
+            text.map(|text| parse_time(&text).map_err(|help| ApiError::unusable(name, help)))
         };
-        Ok(format!(
-            r#"{{"calls":[{}],"more":{has_more},"turns":{}}}"#,
-            page.join(","),
-            json!(turns)
-        ))
-    }
-
-    pub(super) async fn call(&self, id: &str) -> Answer {
-        let _turn = self.queries.acquire().await;
-        Ok(step_json(&find(&self.store.reader(), id).await?))
-    }
-
-    pub(super) async fn resolve(
-        &self,
-        id: &str,
-        [outcome, note]: [Option<String>; 2],
-        operator: &Operator,
-    ) -> Answer {
-        let state = outcome
-            .as_deref()
-            .and_then(CallState::parse)
-            .filter(|state| matches!(state, CallState::Succeeded | CallState::Failed));
-        let state = state.ok_or_else(|| bad_request("`as` must be `succeeded` or `failed`"))?;
-        let secrets = &self.engine.snapshot().config.secrets;
-        let note = note
-            .filter(|note| !note.trim().is_empty())
-            .map(|note| excerpt(&secrets.redact(&note), MAX_NOTE_BYTES).into_owned());
-        let (id, own, resolution) =
-            (id.to_owned(), operator.principal.clone(), Resolution::now(operator.name(), note));
-        let _turn = self.queries.acquire().await;
-        let ledger = self.store.reader();
-        let call = find(&ledger, &id).await?;
-        // Calling it failed would let the same caller repeat it.
-        if own == Some(call.principal) {
-            return Err(Problem(
-                StatusCode::FORBIDDEN,
-                "The call is your own, so another operator must resolve it".into(),
-            ));
-        }
-        let settled =
-            ledger.settle(Settlement { id: call.id, state, resolution, answer: None }).await?;
-        if settled.is_empty() {
-            return Err(conflict("Only an uncertain call can be resolved"));
-        }
-        Ok(json!({ "settled": settled, "state": state.as_str() }).to_string())
+        let before = self.before.map(|id| match Ulid::from_string(&id) {
+            Ok(id) => Ok(id.to_string()),
+            Err(_) => Err(ApiError::unusable("before", "write a call's id")),
+        });
+        let states = alternatives(self.state).into_iter().map(|word| {
+            CallState::parse(&word).ok_or_else(|| {
+                let all = CallState::ALL.map(CallState::as_str).join(", ");
+                ApiError::unusable("state", format!("use {all}"))
+            })
+        });
+        Ok(Filter {
+            since: time("since", self.since).transpose()?,
+            until: time("until", self.until).transpose()?,
+            before: before.transpose()?,
+            run: self.run,
+            principal: self.principal,
+            tool: self.tool,
+            states: states.collect::<Result<_, _>>()?,
+            codes: alternatives(self.code),
+        })
     }
 }
 
-async fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, Problem> {
-    let id = call_of_trace(id).unwrap_or_else(|| id.to_uppercase());
-    ledger.call(&id).await?.ok_or_else(|| not_found("The ledger has no such call"))
+fn alternatives(list: Option<String>) -> Vec<String> {
+    let words = list.iter().flat_map(|list| list.split(',')).take(MAX_ALTERNATIVES);
+    words.map(|word| word.trim().to_ascii_lowercase()).collect()
 }
 
-fn read_filter(query: &str) -> Result<(Filter, u32), Problem> {
-    let (mut filter, mut limit) = (Filter::default(), 50);
-    for (key, value) in
-        form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty())
-    {
-        let unusable = |help: &str| bad_request(format!("`{key}` cannot be used; {help}"));
-        let words = value.split(',').map(|word| word.trim().to_ascii_lowercase());
-        match &*key {
-            "since" => filter.since = Some(parse_time(&value).map_err(unusable)?),
-            "until" => filter.until = Some(parse_time(&value).map_err(unusable)?),
-            "before" => {
-                filter.before = Some(
-                    Ulid::from_string(&value)
-                        .map_err(|_| unusable("write a call's id"))?
-                        .to_string(),
-                )
-            }
-            "run" => filter.run = Some(value.into()),
-            "principal" => filter.principal = Some(value.into()),
-            "tool" => filter.tool = Some(value.into()),
-            "code" => filter.codes = words.take(32).collect(),
-            "state" => {
-                let states =
-                    words.take(32).map(|word| CallState::parse(&word)).collect::<Option<_>>();
-                filter.states = states.ok_or_else(|| {
-                    unusable(&format!("use {}", CallState::ALL.map(CallState::as_str).join(", ")))
-                })?;
-            }
-            "limit" => {
-                limit = value
-                    .parse()
-                    .ok()
-                    .filter(|limit| (1..=MAX_PAGE).contains(limit))
-                    .ok_or_else(|| unusable("write a number from 1 to 1000"))?
-            }
-            _ => return Err(unusable("there is no such parameter")),
-        }
-    }
-    Ok((filter, limit))
+/// The latest calls that match, the newest first
+#[utoipa::path(
+    get,
+    path = "/api/calls",
+    operation_id = "listCalls",
+    params(CallQuery),
+    responses((status = OK, body = CallList)),
+)]
+pub async fn list(
+    State(admin): State<Admin>,
+    QueryParams(query): QueryParams<CallQuery>,
+) -> Result<JsonText, ApiError> {
+    let limit = query.limit()?;
+    let filter = query.into_filter()?;
+    let _permit = admin.queries.acquire().await;
+    let CallPage { calls, has_more, turns } =
+        calls::page(&admin.service.store.reader(), filter, limit).await?;
+    let calls = cpu_heavy(|| Vec::from_iter(calls.iter().map(step_json)).join(","));
+    let turns = Value::from(turns);
+    Ok(JsonText(format!(r#"{{"calls":[{calls}],"more":{has_more},"turns":{turns}}}"#)))
+}
+
+/// One call, with its arguments
+#[utoipa::path(
+    get,
+    path = "/api/calls/{id}",
+    operation_id = "getCall",
+    params(("id" = String, Path)),
+    responses((status = OK, body = Call)),
+)]
+pub async fn get(
+    State(admin): State<Admin>,
+    PathParams(id): PathParams<String>,
+) -> Result<JsonText, ApiError> {
+    let _permit = admin.queries.acquire().await;
+    let call = calls::find(&admin.service.store.reader(), &id).await?;
+    Ok(JsonText(cpu_heavy(|| step_json(&call))))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResolveBody {
+    #[serde(rename = "as")]
+    #[schema(schema_with = schemas::verified_outcome)]
+    outcome: String,
+    /// How the operator knows.
+    #[schema(nullable = false)]
+    note: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ResolvedCalls {
+    /// The ids of the calls that this has settled.
+    settled: Vec<String>,
+    #[schema(schema_with = schemas::verified_outcome)]
+    state: &'static str,
+}
+
+/// Record how an uncertain call ended
+#[utoipa::path(
+    post,
+    path = "/api/calls/{id}/resolve",
+    operation_id = "resolveCall",
+    params(("id" = String, Path)),
+    request_body = ResolveBody,
+    responses((status = OK, body = ResolvedCalls)),
+)]
+pub async fn resolve(
+    State(admin): State<Admin>,
+    Extension(operator): Extension<Operator>,
+    PathParams(id): PathParams<String>,
+    JsonBody(ResolveBody { outcome, note }): JsonBody<ResolveBody>,
+) -> Result<Json<ResolvedCalls>, ApiError> {
+    let outcome: VerifiedOutcome =
+        outcome.parse().map_err(|help| ApiError::unusable("as", help))?;
+    let _permit = admin.queries.acquire().await;
+    let config = &admin.service.engine.snapshot().config;
+    let ledger = admin.service.store.reader();
+    let settled = calls::resolve(config, &ledger, &id, outcome, note.as_deref(), &operator).await?;
+    Ok(Json(ResolvedCalls { settled, state: outcome.state().as_str() }))
 }

@@ -1,18 +1,26 @@
 //! The console's files, which are compiled in.
 
+use axum::extract::State;
+use axum::response::{Html, IntoResponse, Response};
+use http::HeaderValue;
 use http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::request::Parts;
 
-use crate::http::reply::{self, Response};
+use super::{Admin, access};
 
-/// With no Trusted Types policy allowed, no string can become markup, even by a mistake in the console.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+/// With no Trusted Types policy allowed, no string can become markup, even by a mistake in the
+/// console.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
 
+/// Each file's path on the listener, with its text.
 macro_rules! files {
-    ($($name:literal),*) => { [$((concat!("/console/", $name), include_str!(concat!("../../console/", $name)))),*] };
+    ($($name:literal),*) => {
+        [$((concat!("/console/", $name), include_str!(concat!("../../console/", $name)))),*]
+    };
 }
 
 const FILES: &[(&str, &str)] = &files![
@@ -35,26 +43,38 @@ const FILES: &[(&str, &str)] = &files![
     "uncertain.js"
 ];
 
-pub fn page(status: StatusCode) -> Response {
-    reply::typed(status, "text/html; charset=utf-8", include_str!("../../console/index.html"))
+/// The page holds no data and asks for a credential itself, so it is also the body of a refusal.
+pub async fn page(State(admin): State<Admin>, head: Parts) -> Response {
+    let mut response = Html(include_str!("../../console/index.html")).into_response();
+    if let Err(refusal) = admin.authenticate(&head).await {
+        *response.status_mut() = refusal.status;
+        response.headers_mut().extend(refusal.headers);
+    }
+    response
 }
 
-pub fn file(path: &str) -> Option<Response> {
-    let (_, text) = FILES.iter().find(|(own, _)| *own == path)?;
+/// These need no credential, as a browser sends none for them.
+pub async fn file(admin: State<Admin>, head: Parts) -> Response {
+    let Some((path, text)) = FILES.iter().find(|(path, _)| *path == head.uri.path()) else {
+        return access::no_such_route(admin, head).await.into_response();
+    };
     let media_type = match path.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         _ => "image/svg+xml",
     };
-    Some(reply::typed(StatusCode::OK, media_type, *text))
+    ([(CONTENT_TYPE, media_type)], *text).into_response()
 }
 
-pub fn safety_headers() -> [(HeaderName, HeaderValue); 4] {
-    [
+pub async fn add_safety_headers(mut response: Response) -> Response {
+    let headers = [
         (CACHE_CONTROL, "no-store"),
         (CONTENT_SECURITY_POLICY, POLICY),
         (REFERRER_POLICY, "no-referrer"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ]
-    .map(|(name, value)| (name, HeaderValue::from_static(value)))
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, text)| (name, HeaderValue::from_static(text))));
+    response
 }

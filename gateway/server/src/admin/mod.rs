@@ -1,219 +1,122 @@
-//! The admin listener: the API, the console and `/metrics`. Every request for data needs an
-//! operator's credential, and a role that reaches far enough. `openapi.json` describes the routes.
+//! The admin listener: the API, the console and `/metrics`, on axum.
+//!
+//! A route is added to [`api`] under the least role that may use it. That one listing both
+//! enforces the role and puts the route in the OpenAPI description, which is generated from the
+//! handlers and their types. Handlers only translate: what an operator does is in `toolgate_ops`.
 
+mod access;
+mod approvals;
 mod calls;
 mod console;
-mod metrics;
-mod problem;
-mod rulings;
+mod description;
+mod error;
+mod extract;
+mod schemas;
+mod status;
+mod suspensions;
 mod tools;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::{Method, Request, StatusCode};
+use axum::body::Body;
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Extension, Router};
 use hyper::body::Incoming;
-use problem::{Answer, Problem, bad_request, not_found};
-use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use toolgate_config::Role;
-use toolgate_engine::Engine;
-use toolgate_store::{Store, StoreError, Suspension, Target};
+use tower_service::Service as _;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
-use crate::http::body::Bodies;
-use crate::http::challenge;
-use crate::http::door::{Door, Operator};
-use crate::http::listener::Site;
-use crate::http::reply::{self, Refusal, Response};
+use crate::Service;
+use crate::http::auth::Authenticator;
+use crate::http::body::BodyReader;
+use crate::http::listener::RequestHandler;
 
+/// The admin listener has connections of its own, so that agents cannot keep an operator out.
+pub const MAX_CONNECTIONS: usize = 256;
 /// Each takes a thread, and operators must not crowd out calls.
 const MAX_QUERIES: usize = 2;
 
-pub struct Admin {
-    engine: Arc<Engine>,
-    store: Store,
-    door: Arc<Door>,
-    bodies: Bodies,
+/// What all handlers share.
+struct AdminState {
+    service: Arc<Service>,
+    authenticator: Arc<Authenticator>,
+    bodies: BodyReader,
+    /// A permit is held for each query of the ledger, and for work that blocks.
     queries: Semaphore,
+    /// A permit is held for each action, which may outlast its connection.
+    actions: Arc<Semaphore>,
 }
 
-impl Site for Admin {
-    async fn answer(&self, request: Request<Incoming>, from: IpAddr) -> Response {
-        let mut response = self.admit(request, from).await;
-        response.headers_mut().extend(console::safety_headers());
+type Admin = Arc<AdminState>;
+
+/// The address that a request's connection came from.
+#[derive(Clone, Copy)]
+struct PeerAddress(IpAddr);
+
+pub fn router(service: Arc<Service>, authenticator: Arc<Authenticator>) -> Router {
+    let admin = Arc::new(AdminState {
+        service,
+        authenticator,
+        bodies: BodyReader::new(0),
+        queries: Semaphore::new(MAX_QUERIES),
+        actions: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+    });
+    let (api, paths) = api(&admin).split_for_parts();
+    api.route("/", get(console::page))
+        .route("/console/{file}", get(console::file))
+        .fallback(access::no_such_route)
+        .method_not_allowed_fallback(access::no_such_route)
+        .layer(Extension(Arc::new(description::complete(paths))))
+        .layer(map_response(console::add_safety_headers))
+        .with_state(admin)
+}
+
+fn api(admin: &Admin) -> OpenApiRouter<Admin> {
+    let for_role = |role, mut routes: OpenApiRouter<Admin>| {
+        description::set_role(routes.get_openapi_mut(), role);
+        routes.route_layer(from_fn_with_state((Arc::clone(admin), role), access::require_role))
+    };
+    let for_viewers = OpenApiRouter::default()
+        .routes(routes!(access::who_am_i))
+        .routes(routes!(access::end_session))
+        .routes(routes!(approvals::list))
+        .routes(routes!(calls::list))
+        .routes(routes!(calls::get))
+        .routes(routes!(calls::overview))
+        .routes(routes!(description::describe))
+        .routes(routes!(status::status))
+        .routes(routes!(suspensions::list))
+        .routes(routes!(tools::list))
+        .routes(routes!(tools::explain));
+    let for_approvers = OpenApiRouter::default()
+        .routes(routes!(approvals::approve))
+        .routes(routes!(approvals::reject))
+        .routes(routes!(calls::resolve));
+    let for_admins = OpenApiRouter::default()
+        .routes(routes!(suspensions::suspend))
+        .routes(routes!(suspensions::resume))
+        .routes(routes!(tools::approve_drift));
+    // These two check a credential of their own kind.
+    OpenApiRouter::default()
+        .routes(routes!(access::open_session))
+        .routes(routes!(status::metrics))
+        .merge(for_role(Role::Viewer, for_viewers))
+        .merge(for_role(Role::Approver, for_approvers))
+        .merge(for_role(Role::Admin, for_admins))
+}
+
+impl RequestHandler for Router {
+    type Body = Body;
+
+    async fn handle(&self, mut request: http::Request<Incoming>, from: IpAddr) -> Response {
+        request.extensions_mut().insert(PeerAddress(from));
+        // A router is always ready, so it need not be polled first.
+        let Ok(response) = self.clone().call(request).await;
         response
-    }
-}
-
-impl Operator {
-    fn name(&self) -> String {
-        self.principal
-            .as_ref()
-            .map_or_else(|| "operator".to_owned(), |name| format!("operator:{name}"))
-    }
-
-    fn must_be(&self, role: Role) -> Result<(), Problem> {
-        let refuse = || {
-            Problem(
-                StatusCode::FORBIDDEN,
-                format!(
-                    "This needs the role {}, and yours is {}",
-                    role.as_str(),
-                    self.role.as_str()
-                ),
-            )
-        };
-        (self.role >= role).then_some(()).ok_or_else(refuse)
-    }
-}
-
-impl Admin {
-    pub fn new(service: &crate::Service, door: Arc<Door>) -> Self {
-        Self {
-            engine: Arc::clone(&service.engine),
-            store: service.store.clone(),
-            door,
-            bodies: Bodies::new(0),
-            queries: Semaphore::new(MAX_QUERIES),
-        }
-    }
-
-    async fn admit(&self, request: Request<Incoming>, from: IpAddr) -> Response {
-        let config = Arc::clone(&self.engine.snapshot().config);
-        let (path, is_get) =
-            (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
-        if let Some(file) = console::file(path).filter(|_| is_get) {
-            return file;
-        } else if is_get && path == "/metrics" && metrics::is_local(&request, &config.gateway, from)
-        {
-            return self.metrics().await.unwrap_or_else(Into::into);
-        } else if (request.method(), path) == (&Method::POST, "/api/sessions")
-            && let Some(token) = self.door.redeem(request.headers()).await
-        {
-            return reply::json(StatusCode::OK, json!({ "token": token }).to_string());
-        }
-        let is_page = is_get && path == "/";
-        let answered = match self.door.operator(&config.gateway, request.headers(), from).await {
-            Ok(_) if is_page => Ok(console::page(StatusCode::OK)),
-            Ok(operator) => self.serve(request, &operator).await,
-            Err(denied) => {
-                let (status, words, header) = challenge::explain(&denied, &config.gateway, None);
-                // The page holds no data, and asks for a credential itself.
-                let mut response = reply::closing(if is_page {
-                    console::page(status)
-                } else {
-                    Problem(status, words).into()
-                });
-                response.headers_mut().extend(header);
-                Ok(response)
-            }
-        };
-        answered.unwrap_or_else(Into::into)
-    }
-
-    async fn serve(
-        &self,
-        request: Request<Incoming>,
-        operator: &Operator,
-    ) -> Result<Response, Problem> {
-        if let Some(name) = &operator.principal {
-            let all = self.store.stopped().await?.suspensions;
-            if all.iter().any(|stop| stop.target == Target::Principal && stop.name == *name) {
-                return Err(Problem(StatusCode::FORBIDDEN, "You are suspended".into()));
-            }
-        }
-        if (request.method(), request.uri().path()) == (&Method::GET, "/metrics") {
-            return self.metrics().await;
-        }
-        Ok(reply::json(StatusCode::OK, self.route(request, operator).await?))
-    }
-
-    async fn route(&self, request: Request<Incoming>, operator: &Operator) -> Answer {
-        let (head, body) = request.into_parts();
-        let decoded = |step| percent_encoding::percent_decode_str(step).decode_utf8_lossy();
-        let steps = Vec::from_iter(
-            head.uri.path().strip_prefix("/api/").unwrap_or_default().splitn(3, '/').map(decoded),
-        );
-        let query = head.uri.query().unwrap_or_default();
-        match (&head.method, &Vec::from_iter(steps.iter().map(AsRef::as_ref))[..]) {
-            (&Method::GET, ["me"]) => {
-                Ok(json!({ "principal": operator.principal, "role": operator.role.as_str() })
-                    .to_string())
-            }
-            (&Method::GET, ["openapi.json"]) => Ok(include_str!("openapi.json").into()),
-            (&Method::POST, ["sessions"]) => {
-                Err(bad_request("This takes only the ticket of a link from `toolgate console`"))
-            }
-            (&Method::DELETE, ["sessions"]) => {
-                self.door.sign_out(&head.headers).await?;
-                Ok("{}".into())
-            }
-            (&Method::GET, ["status"]) => self.status().await,
-            (&Method::GET, ["overview"]) => self.overview(query).await,
-            (&Method::GET, ["calls"]) => self.calls(query).await,
-            (&Method::GET, ["calls", id]) => self.call(id).await,
-            (&Method::POST, ["calls", id, "resolve"]) => {
-                operator.must_be(Role::Approver)?;
-                self.resolve(id, self.members(body, ["as", "note"]).await?, operator).await
-            }
-            (&Method::GET, ["tools"]) => self.tools().await,
-            (&Method::POST, ["pins"]) => {
-                operator.must_be(Role::Admin)?;
-                self.pin(self.members(body, ["name", "hash"]).await?, operator.name()).await
-            }
-            (&Method::POST, ["explain"]) => {
-                self.explain(
-                    self.members(body, ["tool", "args", "principal", "client", "run"]).await?,
-                )
-                .await
-            }
-            (&Method::GET, ["approvals"]) => self.approvals().await,
-            (&Method::POST, ["approvals", id, act @ ("approve" | "reject")]) => {
-                operator.must_be(Role::Approver)?;
-                let [reach] = self.members(body, ["for"]).await?;
-                self.rule(id, *act == "approve", reach, operator).await
-            }
-            (&Method::GET, ["suspensions"]) => self.suspensions().await,
-            (&Method::PUT | &Method::DELETE, ["suspensions", kind, name]) => {
-                operator.must_be(Role::Admin)?;
-                let (target, [reason]) =
-                    (rulings::target(kind)?, self.members(body, ["reason"]).await?);
-                let suspension =
-                    Suspension { target, name: (*name).into(), by: operator.name(), reason };
-                self.suspend(suspension, head.method == Method::DELETE).await
-            }
-            _ => Err(not_found("The admin API has no such route")),
-        }
-    }
-
-    /// The only members that a body may have.
-    async fn members<const N: usize>(
-        &self,
-        body: Incoming,
-        keys: [&str; N],
-    ) -> Result<[Option<String>; N], Problem> {
-        let (body, _room) = self
-            .bodies
-            .read(body)
-            .await
-            .map_err(|Refusal(status, refusal)| Problem(status, refusal.error.message))?;
-        let members: Option<serde_json::Map<_, _>> =
-            serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).ok();
-        let members = members.filter(|all| {
-            all.iter().all(|(own, value)| keys.contains(&own.as_str()) && value.is_string())
-        });
-        let members = members.ok_or_else(|| {
-            bad_request(format!(
-                "The body must be empty, or a JSON object with only these strings: `{}`",
-                keys.join("`, `")
-            ))
-        })?;
-        Ok(keys.map(|key| members.get(key).and_then(Value::as_str).map(Into::into)))
-    }
-
-    /// For work that blocks.
-    async fn aside(&self, work: impl FnOnce(&Engine) -> Answer + Send + 'static) -> Answer {
-        let (_turn, engine) = (self.queries.acquire().await, Arc::clone(&self.engine));
-        tokio::task::spawn_blocking(move || work(&engine)).await.map_err(|_| StoreError::Closed)?
     }
 }

@@ -1,129 +1,244 @@
 //! The catalog, its drift, and what policy makes of a call.
 
-use serde_json::{Value, json};
-use toolgate_catalog::{Change, FieldChange, Finding, LockFile, Tool, word_diff};
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolgate_catalog::{Catalog, Change, FieldChange, Finding, Strength, Tool, word_diff};
 use toolgate_config::LOCAL_PRINCIPAL;
-use toolgate_core::Event;
-use toolgate_engine::Supposed;
-use toolgate_policy::Principal;
+use toolgate_core::cpu_heavy;
+use toolgate_ops::policy::{ExplanationSummary, HypotheticalCall};
+use toolgate_ops::{Operator, pins, policy};
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::text::excerpt;
+use utoipa::ToSchema;
 
-use super::Admin;
-use super::problem::{Answer, bad_request, conflict, not_found};
+use super::error::ApiError;
+use super::extract::JsonBody;
+use super::schemas::ApprovedDrift;
+use super::{Admin, schemas};
 
 const MAX_DESCRIPTION_BYTES: usize = 2000;
 
-impl Admin {
-    pub(super) async fn tools(&self) -> Answer {
-        self.aside(|engine| {
-            let snapshot = engine.snapshot();
-            let catalog = &snapshot.catalog;
-            let withheld = catalog.withheld().iter().map(
-                |item| json!({ "name": item.canonical_name, "reason": item.reason.to_string() }),
-            );
-            Ok(json!({
-                "tools": Value::from_iter(catalog.listed().iter().map(|tool| tool_json(tool))),
-                "withheld": Value::from_iter(withheld),
-                "drift": Value::from_iter(catalog.changes().iter().map(change_json)),
-            })
-            .to_string())
-        })
-        .await
-    }
-
-    /// Only the version that the reviewer names.
-    pub(super) async fn pin(&self, [name, hash]: [Option<String>; 2], by: String) -> Answer {
-        let (name, hash) = name
-            .zip(hash)
-            .ok_or_else(|| bad_request("Give the `name` and the `hash` of the change"))?;
-        let store = self.store.clone();
-        self.aside(move |engine| {
-            let snapshot = engine.snapshot();
-            let change =
-                snapshot.catalog.changes().iter().find(|change| change.canonical_name == name);
-            let change = change.ok_or_else(|| not_found("Nothing of this name has changed"))?;
-            if snapshot.config.gateway.frozen {
-                return Err(conflict(
-                    "The gateway is `frozen`; run `toolgate lock approve` where the lock is kept",
-                ));
-            } else if change.version() != hash {
-                return Err(conflict("It has changed again since it was shown; review it anew"));
-            }
-            LockFile::new(&snapshot.config.gateway.lock)
-                .update(|lock| lock.approve(&change.namespace, change))?;
-            store.append_event(Event::now("pin_approved", change.approval(&by)));
-            engine.reload_lock();
-            Ok(change.summary().to_string())
-        })
-        .await
-    }
-
-    pub(super) async fn explain(
-        &self,
-        [tool, arguments, principal, client, run]: [Option<String>; 5],
-    ) -> Answer {
-        let run = run.unwrap_or_default();
-        let mut labels =
-            self.store.labels(principal.as_deref().unwrap_or(LOCAL_PRINCIPAL), &run).await?;
-        let suspensions = self.store.stopped().await?.suspensions;
-        self.aside(move |engine| {
-            let config = &engine.snapshot().config;
-            let tool = tool.ok_or_else(|| bad_request("Give the `tool`"))?;
-            let arguments = parse_strict(arguments.as_deref().unwrap_or("{}"))
-                .map_err(|error| bad_request(format!("`args` is not JSON: {error}")))?;
-            let principal: &Principal = config
-                .gateway
-                .principals
-                .named(principal.as_deref().unwrap_or(LOCAL_PRINCIPAL))
-                .ok_or_else(|| not_found("gateway.toml has no such principal"))?;
-            if run.is_empty() {
-                labels.run.clear();
-            }
-            let supposed = Supposed {
-                tool: tool.trim(),
-                arguments,
-                principal,
-                client: client.as_deref(),
-                run: &run,
-                labels: &labels,
-                suspensions: &suspensions,
-            };
-            let explained = supposed.explain(config, &LockFile::new(&config.gateway.lock).read()?);
-            Ok(explained.map_err(|error| not_found(error.to_string()))?.to_json().to_string())
-        })
-        .await
-    }
+#[derive(Serialize, ToSchema)]
+struct ToolList {
+    tools: Vec<ListedTool>,
+    withheld: Vec<WithheldItem>,
+    drift: Vec<DriftedItem>,
 }
 
-fn tool_json(tool: &Tool) -> Value {
-    let (facts, description) = (
-        &tool.policy.tool,
-        Object::parse_valid(tool.json(Era::Modern))
-            .ok()
-            .and_then(|tool| tool.string("description")),
-    );
-    json!({
-        "name": tool.canonical_name, "listed_as": tool.name, "namespace": facts.namespace, "hash": &*tool.hash,
-        "trust": facts.trust.as_str(), "effect": facts.effect.as_str(), "risk": facts.risk.as_str(), "labels": facts.labels,
-        "description": description.as_deref().map(|text| excerpt(text, MAX_DESCRIPTION_BYTES)),
-    })
+#[derive(Serialize, ToSchema)]
+struct ListedTool {
+    name: String,
+    listed_as: String,
+    namespace: String,
+    hash: String,
+    trust: &'static str,
+    #[schema(schema_with = schemas::effect)]
+    effect: &'static str,
+    risk: &'static str,
+    labels: Vec<String>,
+    #[schema(required)]
+    description: Option<String>,
 }
 
-fn change_json(change: &Change) -> Value {
-    let field = |field: &FieldChange| {
-        let mut json = field.to_json();
-        if let (Some(Value::String(old)), Some(Value::String(new)), Some(json)) =
-            (&field.pinned, &field.live, json.as_object_mut())
-        {
-            json.insert("words".into(), word_diff(old, new).into());
+#[derive(Serialize, ToSchema)]
+struct WithheldItem {
+    name: String,
+    reason: String,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Drift)]
+struct DriftedItem {
+    name: String,
+    #[schema(schema_with = schemas::drift)]
+    kind: &'static str,
+    detail: String,
+    /// The hash of the live definition, or `removed`.
+    hash: String,
+    widens: bool,
+    changes: Vec<DriftedField>,
+    scan: Vec<ScanFinding>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DriftedField {
+    field: String,
+    #[schema(required)]
+    pinned: Option<Value>,
+    #[schema(required)]
+    live: Option<Value>,
+    #[schema(required)]
+    widens: Option<&'static str>,
+    /// Both texts as one, with `[-removed-]` and `{+added+}` words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    words: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ScanFinding {
+    strong: bool,
+    field: String,
+    what: &'static str,
+    quote: String,
+}
+
+impl ToolList {
+    fn of(catalog: &Catalog) -> Self {
+        let withheld = catalog.withheld().iter().map(|item| WithheldItem {
+            name: item.canonical_name.clone(),
+            reason: item.reason.to_string(),
+        });
+        Self {
+            tools: catalog.listed().iter().map(|tool| ListedTool::of(tool)).collect(),
+            withheld: withheld.collect(),
+            drift: catalog.changes().iter().map(DriftedItem::of).collect(),
         }
-        json
+    }
+}
+
+impl ListedTool {
+    fn of(tool: &Tool) -> Self {
+        let facts = &tool.policy.tool;
+        let definition = Object::parse_valid(tool.json(Era::Modern)).ok();
+        let description = definition.and_then(|definition| definition.string("description"));
+        Self {
+            name: tool.canonical_name.clone(),
+            listed_as: tool.name.clone(),
+            namespace: facts.namespace.clone(),
+            hash: tool.hash.to_string(),
+            trust: facts.trust.as_str(),
+            effect: facts.effect.as_str(),
+            risk: facts.risk.as_str(),
+            labels: facts.labels.iter().cloned().collect(),
+            description: description.map(|text| excerpt(&text, MAX_DESCRIPTION_BYTES).into_owned()),
+        }
+    }
+}
+
+impl DriftedItem {
+    fn of(change: &Change) -> Self {
+        Self {
+            name: change.canonical_name.clone(),
+            kind: change.drift.kind(),
+            detail: change.drift.to_string(),
+            hash: change.version().into(),
+            widens: change.widens(),
+            changes: change.fields().into_iter().map(DriftedField::of).collect(),
+            scan: change.findings.iter().map(ScanFinding::of).collect(),
+        }
+    }
+}
+
+impl DriftedField {
+    fn of(change: FieldChange) -> Self {
+        let words = match (&change.pinned, &change.live) {
+            (Some(Value::String(old)), Some(Value::String(new))) => Some(word_diff(old, new)),
+            _ => None,
+        };
+        let field = change.field();
+        Self { field, pinned: change.pinned, live: change.live, widens: change.widens, words }
+    }
+}
+
+impl ScanFinding {
+    fn of(finding: &Finding) -> Self {
+        Self {
+            strong: finding.strength == Strength::Strong,
+            field: finding.field.clone(),
+            what: finding.what,
+            quote: finding.quote.clone(),
+        }
+    }
+}
+
+/// The catalog and its drift
+#[utoipa::path(
+    get,
+    path = "/api/tools",
+    operation_id = "listTools",
+    responses((status = OK, body = ToolList)),
+)]
+pub async fn list(State(admin): State<Admin>) -> Response {
+    let _permit = admin.queries.acquire().await;
+    cpu_heavy(|| Json(ToolList::of(&admin.service.engine.snapshot().catalog)).into_response())
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PinBody {
+    name: String,
+    /// The version that was reviewed.
+    hash: String,
+}
+
+/// Pin exactly this version of a changed definition
+#[utoipa::path(
+    post,
+    path = "/api/pins",
+    operation_id = "approveDrift",
+    request_body = PinBody,
+    responses((status = OK, body = ApprovedDrift)),
+)]
+pub async fn approve_drift(
+    State(admin): State<Admin>,
+    Extension(operator): Extension<Operator>,
+    JsonBody(PinBody { name, hash }): JsonBody<PinBody>,
+) -> Result<Json<Value>, ApiError> {
+    let _permit = admin.queries.acquire().await;
+    let service = &admin.service;
+    let change =
+        pins::approve_served(&service.engine, &service.store, &name, &hash, &operator).await?;
+    Ok(Json(change.summary()))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExplainBody {
+    tool: String,
+    /// JSON text.
+    #[schema(nullable = false)]
+    args: Option<String>,
+    #[schema(nullable = false, default = "local")]
+    principal: Option<String>,
+    #[schema(nullable = false)]
+    client: Option<String>,
+    #[schema(nullable = false)]
+    run: Option<String>,
+}
+
+/// What the policy makes of a call, which is not made
+#[utoipa::path(
+    post,
+    path = "/api/explain",
+    operation_id = "explainCall",
+    request_body = ExplainBody,
+    responses((status = OK, body = ExplanationSummary)),
+)]
+pub async fn explain(
+    State(admin): State<Admin>,
+    JsonBody(body): JsonBody<ExplainBody>,
+) -> Result<Json<ExplanationSummary>, ApiError> {
+    let _permit = admin.queries.acquire().await;
+    let config = &admin.service.engine.snapshot().config;
+    let arguments = cpu_heavy(|| parse_strict(body.args.as_deref().unwrap_or("{}")))
+        .map_err(|error| ApiError::bad_request(format!("`args` is not JSON: {error}")))?;
+    let name = body.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
+    let Some(principal) = config.gateway.principals.named(name) else {
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "gateway.toml has no such principal"));
     };
-    json!({
-        "name": change.canonical_name, "kind": change.drift.kind(), "detail": change.drift.to_string(), "hash": change.version(),
-        "widens": change.widens(), "changes": Value::from_iter(change.fields().iter().map(field)),
-        "scan": Value::from_iter(change.findings.iter().map(Finding::to_json)),
-    })
+    let call = HypotheticalCall {
+        tool: &body.tool,
+        arguments,
+        principal,
+        client: body.client.as_deref(),
+        run: body.run.as_deref(),
+        labels: &[],
+    };
+    Ok(Json(policy::explain(config, Some(&admin.service.store), call).await?.summary()))
 }

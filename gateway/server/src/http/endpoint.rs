@@ -17,9 +17,10 @@ use toolgate_wire::trace::{Context, Hop};
 use toolgate_wire::{Version, headers};
 use ulid::Ulid;
 
+use super::body::WholeBody;
 use super::placement::{Placement, bereave, is_for_all};
 use super::reply::{self, Refusal, Response, refusal};
-use super::{Front, forward, mirror};
+use super::{McpHandler, forward, mirror};
 use crate::Audience;
 use crate::handshake::{check_modern, claims_modern};
 use crate::service::{MAX_BATCH, Peer};
@@ -28,7 +29,7 @@ use crate::session::Session;
 /// How far a client may fall behind its stream before it misses notifications.
 const STREAM_MESSAGES: usize = 32;
 
-impl Front {
+impl McpHandler {
     pub(super) async fn mcp(
         &self,
         request: http::Request<IncomingBody>,
@@ -88,7 +89,7 @@ impl Front {
                 "Content-Type must be application/json",
             ));
         }
-        let (body, room) = self.bodies.read(body).await?;
+        let WholeBody { bytes: body, reservation: room } = self.bodies.read(body).await?;
         let text = std::str::from_utf8(&body)
             .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');

@@ -1,14 +1,15 @@
 //! Accepts connections, for either listener, and holds them to their limits.
 
 use std::convert::Infallible;
+use std::error::Error;
 use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Request;
-use hyper::body::Incoming;
+use http::{Request, Response};
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -19,7 +20,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::pace::Paced;
-use super::reply::{self, Response};
+use super::reply;
 use super::tls::Certificate;
 use crate::Service;
 
@@ -30,12 +31,15 @@ const MAX_BACKLOG: usize = 4096;
 const BUFFER_BYTES: usize = 64 << 10;
 const FULL: &str = "The gateway is at its limit of connections. Try again shortly\n";
 
-pub trait Site: Send + Sync + 'static {
-    fn answer(
+/// What a listener serves.
+pub trait RequestHandler: Send + Sync + 'static {
+    type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+
+    fn handle(
         &self,
         request: Request<Incoming>,
         from: IpAddr,
-    ) -> impl Future<Output = Response> + Send;
+    ) -> impl Future<Output = Response<Self::Body>> + Send;
 }
 
 /// Takes the port. It needs no runtime, so it can be done before anything else is started.
@@ -49,7 +53,6 @@ pub fn bind(address: SocketAddr) -> std::io::Result<std::net::TcpListener> {
 pub fn reserve(address: SocketAddr) -> std::io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // A restart must not wait for its predecessor's connections to time out.
-    #[cfg(unix)]
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     Ok(socket)
@@ -61,18 +64,18 @@ pub async fn accept(
     listener: TcpListener,
     tls: Option<Arc<Certificate>>,
     max_connections: usize,
-    site: impl Site,
+    handler: impl RequestHandler,
 ) {
-    let porter = Porter {
+    let acceptor = Acceptor {
         service,
         tls,
-        site: Arc::new(site),
-        places: Arc::new(Semaphore::new(max_connections)),
+        handler: Arc::new(handler),
+        connections: Arc::new(Semaphore::new(max_connections)),
         listener: Some(listener),
     };
-    while let Some(listener) = &porter.listener {
+    while let Some(listener) = &acceptor.listener {
         match listener.accept().await {
-            Ok((stream, from)) => porter.admit(stream, from),
+            Ok((stream, from)) => acceptor.admit(stream, from),
             // Most likely out of file descriptors, which passes.
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
@@ -82,33 +85,35 @@ pub async fn accept(
     }
 }
 
-struct Porter<S: Site> {
+struct Acceptor<S: RequestHandler> {
     service: Arc<Service>,
     tls: Option<Arc<Certificate>>,
-    site: Arc<S>,
-    places: Arc<Semaphore>,
+    handler: Arc<S>,
+    connections: Arc<Semaphore>,
     /// `None` only as it is dropped.
     listener: Option<TcpListener>,
 }
 
-impl<S: Site> Porter<S> {
+impl<S: RequestHandler> Acceptor<S> {
     fn admit(&self, stream: TcpStream, from: SocketAddr) {
-        let Ok(place) = Arc::clone(&self.places).try_acquire_owned() else {
+        let Ok(place) = Arc::clone(&self.connections).try_acquire_owned() else {
             return drop(turn_away(stream, self.tls.is_some()));
         };
-        let (service, site, tls) = (
+        let (service, handler, tls) = (
             Arc::clone(&self.service),
-            Arc::clone(&self.site),
+            Arc::clone(&self.handler),
             self.tls.as_ref().map(|tls| tls.acceptor()),
         );
         self.service.tasks.spawn(async move {
             let (_place, from, _) = (place, from.ip().to_canonical(), stream.set_nodelay(true));
-            let Some(tls) = tls else { return converse(&service, stream, &*site, from).await };
+            let Some(tls) = tls else {
+                return serve_connection(&service, stream, &*handler, from).await;
+            };
             // Boxed, so that a plain connection does not carry its size.
             let secured = async {
                 let handshake = pin!(timeout(service.limits.header_timeout, tls.accept(stream)));
                 if let Some(Ok(Ok(stream))) = until_closing(&service, handshake).await {
-                    converse(&service, stream, &*site, from).await;
+                    serve_connection(&service, stream, &*handler, from).await;
                 }
             };
             Box::pin(secured).await;
@@ -116,7 +121,7 @@ impl<S: Site> Porter<S> {
     }
 }
 
-impl<S: Site> Drop for Porter<S> {
+impl<S: RequestHandler> Drop for Acceptor<S> {
     /// Closing would reset the connections that the kernel has accepted, whose senders could not know that nothing was done.
     fn drop(&mut self) {
         let listener = self
@@ -166,10 +171,10 @@ fn turn_away(stream: TcpStream, is_tls: bool) -> std::io::Result<()> {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     service: &Service,
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    site: &impl Site,
+    handler: &impl RequestHandler,
     from: IpAddr,
 ) {
     let (stream, phase) = Paced::new(stream, service.limits.header_timeout);
@@ -177,7 +182,7 @@ async fn converse(
     let route = service_fn(|request| {
         phase.set_serving(true);
         // hyper keeps room for this future for as long as the connection lasts.
-        let answer = Box::pin(site.answer(request, from));
+        let answer = Box::pin(handler.handle(request, from));
         async move {
             let response = answer.await;
             phase.set_serving(false);

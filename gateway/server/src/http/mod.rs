@@ -1,16 +1,17 @@
-//! Streamable HTTP at `/mcp`, with `/health` and `/ready` beside it.
+//! The HTTP listeners. The MCP listener serves Streamable HTTP at `/mcp`, with `/health` and
+//! `/ready` beside it. Every call passes through it, so it routes by hand, directly on hyper.
 
+pub(crate) mod auth;
 pub(crate) mod body;
 pub(crate) mod challenge;
-pub(crate) mod door;
 mod endpoint;
 mod forward;
-pub(crate) mod guard;
 pub(crate) mod listener;
 mod mirror;
+pub(crate) mod origin;
 mod pace;
 mod placement;
-pub(crate) mod reply;
+mod reply;
 mod route;
 mod runs;
 mod sessions;
@@ -20,13 +21,15 @@ mod tls;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use body::Bodies;
-use door::Door;
+use auth::Authenticator;
+use body::BodyReader;
+use challenge::Challenge;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use listener::{Site, accept};
+use listener::{RequestHandler, accept};
 pub use listener::{bind, reserve};
-use reply::Response;
+use reply::{Response, ResponseBody};
+use serde_json::json;
 use sessions::Sessions;
 pub use tls::{Certificate, TlsError};
 use tokio::net::TcpListener;
@@ -35,13 +38,9 @@ use toolgate_config::Gateway;
 use toolgate_engine::Status;
 use toolgate_store::SharedLimits;
 
-use crate::admin::Admin;
-use crate::{Audience, Service};
+use crate::{Audience, Service, admin};
 
-/// Its own, so that agents cannot keep an operator out.
-const ADMIN_CONNECTIONS: usize = 256;
-
-/// Each holds its whole conversation.
+/// How many agents' runs may go on at once. Each holds its whole conversation.
 const MAX_RUNS: usize = 64;
 
 pub struct Listeners {
@@ -51,12 +50,14 @@ pub struct Listeners {
     pub tls: Option<Arc<Certificate>>,
 }
 
-struct Front {
+/// Answers the MCP listener's requests.
+struct McpHandler {
     service: Arc<Service>,
     sessions: Sessions,
-    bodies: Bodies,
+    bodies: BodyReader,
     runs: Arc<Semaphore>,
-    door: Arc<Door>,
+    authenticator: Arc<Authenticator>,
+    /// Whether other machines can reach the listener.
     is_exposed: bool,
     is_tls: bool,
 }
@@ -64,69 +65,56 @@ struct Front {
 /// Accepts connections until the future is dropped. Those that are open go on until the service
 /// has drained.
 pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, tls }: Listeners) {
-    let (engine, limits) = (Arc::clone(&service.engine), service.limits);
-    let door = Arc::new(Door::new(&service, &admin_token));
-    let front = Front {
+    let engine = &service.engine;
+    let authenticator = Arc::new(Authenticator::new(&service, admin_token));
+    let admin_router = admin::router(Arc::clone(&service), Arc::clone(&authenticator));
+    let handler = McpHandler {
         service: Arc::clone(&service),
         sessions: Sessions::new(&service.store),
-        bodies: Bodies::new(limits.body_bytes),
+        bodies: BodyReader::new(service.limits.body_bytes),
         runs: Arc::new(Semaphore::new(MAX_RUNS)),
-        door: Arc::clone(&door),
+        authenticator,
         is_exposed: !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback()),
         is_tls: tls.is_some(),
     };
     tokio::join!(
-        accept(Arc::clone(&service), mcp, tls.clone(), limits.connections, front),
-        accept(
-            Arc::clone(&service),
-            admin,
-            tls.clone(),
-            ADMIN_CONNECTIONS,
-            Admin::new(&service, door)
-        ),
-        async { tls.clone()?.follow(Arc::clone(&engine)).await },
+        accept(Arc::clone(&service), mcp, tls.clone(), service.limits.connections, handler),
+        accept(Arc::clone(&service), admin, tls.clone(), admin::MAX_CONNECTIONS, admin_router),
+        async { tls.clone()?.follow(Arc::clone(engine)).await },
     );
 }
 
 /// The admin listener alone.
 pub async fn serve_admin(service: Arc<Service>, listener: TcpListener, admin_token: String) {
-    let door = Arc::new(Door::new(&service, &admin_token));
-    let admin = Admin::new(&service, door);
-    accept(service, listener, None, ADMIN_CONNECTIONS, admin).await;
+    let authenticator = Arc::new(Authenticator::new(&service, admin_token));
+    let router = admin::router(Arc::clone(&service), authenticator);
+    accept(service, listener, None, admin::MAX_CONNECTIONS, router).await;
 }
 
-impl Site for Front {
-    async fn answer(&self, request: Request<Incoming>, from: IpAddr) -> Response {
+impl RequestHandler for McpHandler {
+    type Body = ResponseBody;
+
+    async fn handle(&self, request: Request<Incoming>, from: IpAddr) -> Response {
         let config = Arc::clone(&self.service.engine.snapshot().config);
         let gateway = &config.gateway;
-        if let Err(why) = guard::check(&request, &gateway.network, self.is_exposed) {
-            return reply::closing(reply::refusal(StatusCode::FORBIDDEN, why).into());
+        let headers = request.headers();
+        if let Err(why) = origin::check(request.uri(), headers, &gateway.network, self.is_exposed) {
+            return reply::closing(reply::refusal(StatusCode::FORBIDDEN, why.to_string()).into());
         }
-        // A proxy may pass its prefix on, or take it off.
-        let (whole, prefix) = (
-            request.uri().path(),
-            gateway.network.public_url.as_ref().map(|url| url.path().trim_end_matches('/')),
-        );
-        let path = prefix
-            .and_then(|prefix| whole.strip_prefix(prefix))
-            .filter(|rest| rest.starts_with('/'))
-            .unwrap_or(whole);
-        let runs_of = route::agent_at(path, "runs").map(str::to_owned);
-        if !route::is_mcp(path) && runs_of.is_none() {
-            return reply::closing(self.beside(gateway, &request, path, from).await);
+        let path = without_public_prefix(request.uri().path(), gateway);
+        let agent_to_run = route::agent_at(path, "runs").map(str::to_owned);
+        if !route::is_mcp(path) && agent_to_run.is_none() {
+            return reply::closing(self.handle_public(gateway, &request, path, from).await);
         }
         let principal =
-            match self.door.agent(gateway, request.headers(), from, self.is_exposed).await {
+            match self.authenticator.agent(gateway, headers, from, self.is_exposed).await {
                 Ok(principal) => principal,
                 Err(denied) => {
-                    let base = challenge::base(gateway, request.headers(), self.is_tls);
-                    let (status, words, header) = challenge::explain(&denied, gateway, Some(&base));
-                    let mut response = Response::from(reply::refusal(status, words));
-                    response.headers_mut().extend(header);
-                    return reply::closing(response);
+                    let base_url = challenge::base_url(gateway, headers, self.is_tls);
+                    return Challenge::new(&denied, gateway, Some(&base_url)).into();
                 }
             };
-        if let Some(agent) = runs_of {
+        if let Some(agent) = agent_to_run {
             return Box::pin(self.run(request, agent, principal)).await;
         }
         match route::endpoint(path, request.uri().query(), &principal.name, &self.service.engine) {
@@ -139,35 +127,39 @@ impl Site for Front {
     }
 }
 
-impl Front {
-    async fn beside(
+/// A proxy may pass the path of `public_url` on, or take it off.
+fn without_public_prefix<'a>(path: &'a str, gateway: &Gateway) -> &'a str {
+    let Some(public_url) = &gateway.network.public_url else { return path };
+    let rest = path.strip_prefix(public_url.path().trim_end_matches('/'));
+    rest.filter(|rest| rest.starts_with('/')).unwrap_or(path)
+}
+
+impl McpHandler {
+    /// Answers what needs no credential.
+    async fn handle_public(
         &self,
         gateway: &Gateway,
         request: &Request<Incoming>,
         path: &str,
         from: IpAddr,
     ) -> Response {
+        let headers = request.headers();
+        let is_get = matches!(*request.method(), Method::GET | Method::HEAD);
         let is_metadata = path
             .strip_prefix(challenge::METADATA)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        match (path, request.method()) {
-            ("/health", &Method::GET | &Method::HEAD) => {
-                reply::json(StatusCode::OK, r#"{"status":"ok"}"#.into())
-            }
-            ("/ready", &Method::GET | &Method::HEAD) => {
+        match path {
+            "/health" | "/ready" if !is_get => reply::method_not_allowed("GET, HEAD"),
+            "/health" => reply::json(StatusCode::OK, r#"{"status":"ok"}"#.into()),
+            "/ready" => {
                 let is_private = !self.is_exposed && gateway.network.public_url.is_none();
-                self.readiness(
-                    is_private
-                        || Box::pin(self.door.operator(gateway, request.headers(), from))
-                            .await
-                            .is_ok(),
-                )
+                let shows_details = is_private
+                    || Box::pin(self.authenticator.operator(gateway, headers, from)).await.is_ok();
+                self.readiness(shows_details)
             }
-            (_, &Method::GET | &Method::HEAD) if is_metadata => challenge::metadata(
-                gateway,
-                &challenge::base(gateway, request.headers(), self.is_tls),
-            ),
-            ("/health" | "/ready", _) => reply::method_not_allowed("GET, HEAD"),
+            _ if is_get && is_metadata => {
+                challenge::metadata(gateway, &challenge::base_url(gateway, headers, self.is_tls))
+            }
             _ => reply::refusal(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /mcp")
                 .into(),
         }
@@ -175,25 +167,34 @@ impl Front {
 
     /// A dead upstream costs only itself, so it is reported but leaves the gateway ready.
     fn readiness(&self, shows_details: bool) -> Response {
-        let engine = &self.service.engine;
-        let outage = engine.store_fault();
-        let limits = self.service.store.shared_limits();
+        let Service { engine, store, draining, .. } = &*self.service;
+        let store_fault = engine.store_fault();
+        let limits = store.shared_limits();
         let limits_outage = limits.and_then(SharedLimits::outage);
-        let status = match () {
-            () if self.service.draining.is_cancelled() => "draining",
-            () if limits_outage.is_some() && !limits.is_some_and(SharedLimits::fails_open) => {
-                "limits_unavailable"
-            }
-            () if outage.is_some() => "ledger_unavailable",
-            () if engine.snapshot().is_starting() => "starting",
-            () => "ready",
+        let hindrance = if draining.is_cancelled() {
+            Some("draining")
+        } else if limits_outage.is_some() && !limits.is_some_and(SharedLimits::fails_open) {
+            Some("limits_unavailable")
+        } else if store_fault.is_some() {
+            Some("ledger_unavailable")
+        } else if engine.snapshot().is_starting() {
+            Some("starting")
+        } else {
+            None
         };
-        let namespaces: Vec<_> = engine.statuses().iter().map(Status::to_json).collect();
-        let body = serde_json::json!({ "status": status, "detail": limits_outage.or(outage), "reload_failure": engine.reload_failure(), "namespaces": namespaces });
-        let code = if status == "ready" { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-        reply::json(
-            code,
-            if shows_details { body } else { serde_json::json!({ "status": status }) }.to_string(),
-        )
+        let status = hindrance.unwrap_or("ready");
+        let body = if shows_details {
+            json!({
+                "status": status,
+                "detail": limits_outage.or(store_fault),
+                "reload_failure": engine.reload_failure(),
+                "namespaces": Vec::from_iter(engine.statuses().iter().map(Status::to_json)),
+            })
+        } else {
+            json!({ "status": status })
+        };
+        let code =
+            if hindrance.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        reply::json(code, body.to_string())
     }
 }

@@ -14,7 +14,7 @@ use toolgate_wire::headers;
 use toolgate_wire::request::{Incoming, Kind, Request};
 use toolgate_wire::rpc::{self, Malformed};
 
-use super::Front;
+use super::McpHandler;
 use super::endpoint::{has_modern_header, no_store};
 use super::forward::{Delivery, Parcel, addressee, relay};
 use super::reply::{Refusal, Response, refusal};
@@ -42,7 +42,7 @@ pub enum Placement {
     Answered(Response),
 }
 
-impl Front {
+impl McpHandler {
     /// `messages` are those of its body.
     pub(super) async fn place(
         &self,

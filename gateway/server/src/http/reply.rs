@@ -16,13 +16,15 @@ use tokio_util::sync::DropGuard;
 use toolgate_wire::rpc::{self, Malformed};
 use toolgate_wire::{headers, sse};
 
+use super::body::BodyError;
 use super::forward::Relayed;
 use crate::outlet::Outbound;
 
 /// Claude Code gives up after 60 s without response headers, and proxies often sooner.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub type Response = http::Response<Either<Full<Bytes>, Either<EventStream, Relayed>>>;
+pub type Response = http::Response<ResponseBody>;
+pub type ResponseBody = Either<Full<Bytes>, Either<EventStream, Relayed>>;
 
 /// A request that never reaches the service.
 pub struct Refusal(pub StatusCode, pub Malformed);
@@ -39,6 +41,12 @@ impl From<Malformed> for Refusal {
             _ => StatusCode::BAD_REQUEST,
         };
         Self(status, malformed)
+    }
+}
+
+impl From<BodyError> for Refusal {
+    fn from(error: BodyError) -> Self {
+        refusal(error.status(), error.to_string())
     }
 }
 
@@ -72,7 +80,7 @@ pub fn method_not_allowed(allowed: &'static str) -> Response {
 }
 
 /// Whoever has not been let in keeps no connection open.
-pub fn closing(mut response: Response) -> Response {
+pub fn closing<B>(mut response: http::Response<B>) -> http::Response<B> {
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     response
 }

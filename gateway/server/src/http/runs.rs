@@ -13,12 +13,12 @@ use toolgate_wire::headers;
 use toolgate_wire::json::Object;
 use ulid::Ulid;
 
-use super::Front;
-use super::reply::{self, Refusal, Response};
+use super::McpHandler;
+use super::reply::{self, Response};
 
 type Problem = (StatusCode, String);
 
-impl Front {
+impl McpHandler {
     pub(super) async fn run(
         &self,
         request: Request<Incoming>,
@@ -49,13 +49,13 @@ impl Front {
                 "Content-Type must be application/json".into(),
             ));
         }
-        let (body, room) = self
+        let body = self
             .bodies
             .read(request.into_body())
             .await
-            .map_err(|Refusal(status, refusal)| (status, refusal.error.message))?;
-        let (id, input) = read_body(&body).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
-        drop((body, room));
+            .map_err(|error| (error.status(), error.to_string()))?;
+        let (id, input) = read_body(&body.bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        drop(body);
         let place = Arc::clone(&self.runs).try_acquire_owned().map_err(|_| {
             busy("The gateway is at its limit of running agents. Try again shortly".into())
         })?;

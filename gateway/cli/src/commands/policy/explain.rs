@@ -39,7 +39,7 @@ pub fn run(config: &Config, args: ExplainArgs, format: Format) -> Outcome {
     }?;
     let out = &mut io::stdout().lock();
     if format.json {
-        writeln!(out, "{}", explanation.to_json())?;
+        writeln!(out, "{}", serde_json::json!(explanation.summary()))?;
     } else {
         print(out, &explanation, principal)?;
     }

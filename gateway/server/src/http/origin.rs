@@ -1,18 +1,28 @@
-//! Who may come in. A web page can reach a loopback port through DNS rebinding, which shows in
+//! Keeps web pages out. A page can reach a loopback port through DNS rebinding, which shows in
 //! `Host`, or by a cross-site request, which shows in `Origin`.
 
 use std::net::IpAddr;
 
-use http::Request;
 use http::header::{HOST, ORIGIN};
+use http::{HeaderMap, Uri};
 use toolgate_config::Network;
 
-/// Other machines may know a listener that `is_exposed` by any name. It always wants a credential, which no page has.
-pub fn check<B>(
-    request: &Request<B>,
+#[derive(Debug, thiserror::Error)]
+pub enum ForeignRequest {
+    #[error("The Host header must name localhost, a loopback address, or the host of `public_url`")]
+    Host,
+    #[error("Requests from web pages of other origins are refused")]
+    Origin,
+}
+
+/// Other machines may know a listener that `is_exposed` by any name. Such a listener always wants
+/// a credential, which no page has.
+pub fn check(
+    uri: &Uri,
+    headers: &HeaderMap,
     network: &Network,
     is_exposed: bool,
-) -> Result<(), &'static str> {
+) -> Result<(), ForeignRequest> {
     let public = network.public_url.as_ref();
     let is_own = |host: &str| {
         is_exposed
@@ -21,21 +31,19 @@ pub fn check<B>(
                 .and_then(|url| url.host_str())
                 .is_some_and(|own| own.eq_ignore_ascii_case(without_port(host)))
     };
-    let mut hosts = request.headers().get_all(HOST).iter().map(|host| host.to_str());
+    let mut hosts = headers.get_all(HOST).iter().map(|host| host.to_str());
     let has_one_own_host =
         matches!((hosts.next(), hosts.next()), (Some(Ok(host)), None) if is_own(host));
-    if !has_one_own_host || request.uri().authority().is_some_and(|a| !is_own(a.as_str())) {
-        return Err(
-            "The Host header must name localhost, a loopback address, or the host of `public_url`",
-        );
+    if !has_one_own_host || uri.authority().is_some_and(|a| !is_own(a.as_str())) {
+        return Err(ForeignRequest::Host);
     }
     let is_own_origin = |origin: &http::HeaderValue| {
         let origin = origin.to_str().unwrap_or_default();
         matches!(origin.split_once("://"), Some(("http" | "https", authority)) if is_local(authority))
             || public.is_some_and(|url| url.origin().ascii_serialization() == origin)
     };
-    if !request.headers().get_all(ORIGIN).iter().all(is_own_origin) {
-        return Err("Requests from web pages of other origins are refused");
+    if !headers.get_all(ORIGIN).iter().all(is_own_origin) {
+        return Err(ForeignRequest::Origin);
     }
     Ok(())
 }

@@ -1,0 +1,140 @@
+//! Who may use the admin API.
+//!
+//! Every request for data needs an operator's credential, whose principal is not suspended and
+//! whose role reaches far enough. Even that a route does not exist is told only to an operator.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use axum::{Extension, Json};
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use toolgate_config::Role;
+use toolgate_store::StoreError;
+use utoipa::ToSchema;
+
+use super::error::ApiError;
+use super::{Admin, AdminState, PeerAddress, schemas};
+use crate::http::auth::OperatorLogin;
+use crate::http::challenge::Challenge;
+
+impl AdminState {
+    /// Checks the request's credential, and nothing else.
+    pub(super) async fn authenticate(&self, head: &Parts) -> Result<OperatorLogin, ApiError> {
+        let Some(&PeerAddress(peer)) = head.extensions.get() else {
+            return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "The peer is unknown"));
+        };
+        let gateway = &self.service.engine.snapshot().config.gateway;
+        let login = self.authenticator.operator(gateway, &head.headers, peer).await;
+        login.map_err(|denied| Challenge::new(&denied, gateway, None).into())
+    }
+
+    /// Checks the request's credential, and that its principal is not suspended.
+    pub(super) async fn admit(&self, head: &Parts) -> Result<OperatorLogin, ApiError> {
+        let login = self.authenticate(head).await?;
+        if let Some(identity) = &login.identity
+            && !self.service.engine.admits(identity).await?
+        {
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "You are suspended"));
+        }
+        Ok(login)
+    }
+}
+
+/// Lets only operators with at least `role` through. Handlers find the [`OperatorLogin`] and the
+/// [`Operator`](toolgate_ops::Operator) among the request's extensions.
+pub async fn require_role(
+    State((admin, role)): State<(Admin, Role)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let (mut head, body) = request.into_parts();
+    let login = admin.admit(&head).await?;
+    if login.role < role {
+        let why =
+            format!("This needs the role {}, and yours is {}", role.as_str(), login.role.as_str());
+        return Err(ApiError::new(StatusCode::FORBIDDEN, why));
+    }
+    head.extensions.insert(login.operator());
+    head.extensions.insert(login);
+    let is_action = !head.method.is_safe();
+    let response = next.run(Request::from_parts(head, body));
+    if !is_action {
+        return Ok(response.await);
+    }
+    // In a task of its own, so that a disconnect cannot stop an action before it is recorded.
+    let permit = Arc::clone(&admin.actions).acquire_owned().await;
+    let action = admin.service.tasks.spawn(async move {
+        let _permit = permit;
+        response.await
+    });
+    Ok(action.await.map_err(|_| StoreError::Closed)?)
+}
+
+pub async fn no_such_route(State(admin): State<Admin>, head: Parts) -> ApiError {
+    match admin.admit(&head).await {
+        Ok(_) => ApiError::new(StatusCode::NOT_FOUND, "The admin API has no such route"),
+        Err(refusal) => refusal,
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Me {
+    /// Null for the state folder's token and the console's sessions.
+    #[schema(required)]
+    principal: Option<String>,
+    #[schema(schema_with = schemas::role)]
+    role: &'static str,
+}
+
+/// Who the credential stands for
+#[utoipa::path(get, path = "/api/me", operation_id = "whoAmI", responses((status = OK, body = Me)))]
+pub async fn who_am_i(Extension(login): Extension<OperatorLogin>) -> Json<Me> {
+    Json(Me { principal: login.operator().principal, role: login.role.as_str() })
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ConsoleSession {
+    token: String,
+}
+
+/// Trade a link's ticket for a session of 12 hours
+///
+/// The ticket of a `toolgate console` link is sent as the credential.
+#[utoipa::path(
+    post,
+    path = "/api/sessions",
+    operation_id = "openSession",
+    responses((status = OK, body = ConsoleSession)),
+)]
+pub async fn open_session(
+    State(admin): State<Admin>,
+    head: Parts,
+) -> Result<Json<ConsoleSession>, ApiError> {
+    if let Some(token) = admin.authenticator.redeem(&head.headers).await? {
+        return Ok(Json(ConsoleSession { token }));
+    }
+    // A bad ticket is a failed login like any other, and is counted as one.
+    admin.admit(&head).await?;
+    Err(ApiError::bad_request("This takes only the ticket of a link from `toolgate console`"))
+}
+
+/// End the session that is sent as the credential
+///
+/// A key or a token stays as it is.
+#[utoipa::path(
+    delete,
+    path = "/api/sessions",
+    operation_id = "endSession",
+    responses((status = OK, body = Object)),
+)]
+pub async fn end_session(
+    State(admin): State<Admin>,
+    headers: HeaderMap,
+) -> Result<Json<serde_json::Value>, ApiError> {
+    admin.authenticator.sign_out(&headers).await?;
+    Ok(Json(serde_json::json!({})))
+}

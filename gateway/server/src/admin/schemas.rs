@@ -1,0 +1,193 @@
+//! For the description: the words that some strings can be, and the shapes of JSON that other
+//! crates write, the same for the command line and for this API. An end-to-end test holds each
+//! route's answer to its schema.
+
+#![expect(dead_code, reason = "these types only describe JSON, and are never made")]
+
+use serde_json::Value;
+use toolgate_config::Role;
+use toolgate_core::CallState;
+use toolgate_engine::Health;
+use toolgate_policy::Effect;
+use toolgate_store::Target;
+use utoipa::ToSchema;
+use utoipa::openapi::{Object, ObjectBuilder, Type};
+
+fn one_of(words: impl IntoIterator<Item = &'static str>) -> Object {
+    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(words)).build()
+}
+
+pub fn role() -> Object {
+    one_of(Role::ALL.map(Role::as_str))
+}
+
+pub fn target() -> Object {
+    one_of(Target::ALL.map(Target::as_str))
+}
+
+pub fn effect() -> Object {
+    one_of([Effect::Read, Effect::Write, Effect::Destructive].map(Effect::as_str))
+}
+
+pub fn health() -> Object {
+    use Health::{Blocked, Down, Idle, Starting, Up};
+    one_of([Idle, Starting, Up, Down, Blocked].map(Health::as_str))
+}
+
+pub fn breaker() -> Object {
+    one_of(["closed", "open", "half_open"])
+}
+
+pub fn drift() -> Object {
+    one_of(["changed", "new", "removed", "damaged"])
+}
+
+pub fn verified_outcome() -> Object {
+    one_of([CallState::Succeeded, CallState::Failed].map(CallState::as_str))
+}
+
+fn call_state() -> Object {
+    one_of(CallState::ALL.map(CallState::as_str))
+}
+
+fn approver() -> Object {
+    one_of(["user", "operator"])
+}
+
+fn approval_state() -> Object {
+    one_of(["open", "approved", "rejected"])
+}
+
+/// It also has the other fields of a ledger entry.
+#[derive(ToSchema)]
+pub struct Call {
+    id: String,
+    #[schema(format = DateTime)]
+    started_at: String,
+    run: String,
+    step: i64,
+    principal: String,
+    #[schema(required)]
+    client: Option<String>,
+    tool: String,
+    #[schema(schema_with = call_state)]
+    state: String,
+    #[schema(required)]
+    code: Option<String>,
+    /// Null in a list, and where none were kept.
+    arguments: Value,
+    trace_id: String,
+    timeline: Vec<TimelinePart>,
+    #[schema(nullable = false)]
+    duration_us: Option<u64>,
+    #[schema(nullable = false)]
+    stage: Option<String>,
+    #[schema(nullable = false)]
+    message: Option<String>,
+    #[schema(nullable = false)]
+    rule: Option<String>,
+}
+
+#[derive(ToSchema)]
+struct TimelinePart {
+    /// A stage, `approval` or `attempt`.
+    name: String,
+    start_us: u64,
+    duration_us: u64,
+    #[schema(required)]
+    note: Option<String>,
+    fault: bool,
+    /// A fallback's own call.
+    #[schema(required)]
+    call: Option<String>,
+}
+
+#[derive(ToSchema)]
+pub struct CallList {
+    calls: Vec<Call>,
+    more: bool,
+    /// With `run`, the reports of its model's turns.
+    #[schema(value_type = Vec<Object>)]
+    turns: Vec<Value>,
+}
+
+#[derive(ToSchema)]
+pub struct Overview {
+    buckets: Vec<TimeBucket>,
+    tools: Vec<ToolCount>,
+    codes: Vec<CodeCount>,
+    #[schema(required)]
+    p50_us: Option<u64>,
+    #[schema(required)]
+    p95_us: Option<u64>,
+}
+
+#[derive(ToSchema)]
+struct TimeBucket {
+    #[schema(format = DateTime)]
+    at: String,
+    refused: u64,
+    succeeded: u64,
+    failed: u64,
+    cancelled: u64,
+    uncertain: u64,
+    #[schema(required)]
+    mean_us: Option<u64>,
+}
+
+#[derive(ToSchema)]
+struct ToolCount {
+    tool: String,
+    calls: u64,
+    problems: u64,
+    #[schema(required)]
+    mean_us: Option<u64>,
+}
+
+#[derive(ToSchema)]
+struct CodeCount {
+    code: String,
+    calls: u64,
+}
+
+#[derive(ToSchema)]
+pub struct Approval {
+    id: String,
+    tool: String,
+    principal: String,
+    run: String,
+    schema_hash: String,
+    rules: Vec<String>,
+    reason: String,
+    #[schema(schema_with = approver)]
+    approver: String,
+    #[schema(schema_with = approval_state)]
+    state: String,
+    #[schema(required)]
+    grant: Option<String>,
+    #[schema(required)]
+    decided_by: Option<String>,
+    #[schema(format = DateTime)]
+    requested_at: String,
+    #[schema(format = DateTime)]
+    expires_at: String,
+    /// Only in a list.
+    arguments: Option<Value>,
+}
+
+#[derive(ToSchema)]
+pub struct ApprovalList {
+    approvals: Vec<Approval>,
+    more: bool,
+}
+
+/// It also has the other fields of a `pin_approved` event.
+#[derive(ToSchema)]
+pub struct ApprovedDrift {
+    namespace: String,
+    name: String,
+    #[schema(schema_with = drift)]
+    drift: String,
+    #[schema(required)]
+    hash: Option<String>,
+}

@@ -1,0 +1,213 @@
+//! The gateway's state at this moment, for the console and for Prometheus.
+
+use std::net::IpAddr;
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use serde::Serialize;
+use toolgate_config::Gateway;
+use toolgate_core::cpu_heavy;
+use toolgate_engine::{Engine, Health, Status};
+use toolgate_store::StoreError;
+use toolgate_telemetry::Gauge;
+use utoipa::ToSchema;
+
+use super::error::ApiError;
+use super::{Admin, PeerAddress, schemas};
+use crate::Service;
+use crate::http::origin;
+
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+const FORWARDING_HEADERS: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
+
+#[derive(Serialize, ToSchema)]
+pub struct GatewayStatus {
+    version: &'static str,
+    /// The number of open requests for approval.
+    approvals: i64,
+    /// The number of uncertain calls that nobody has resolved.
+    uncertain: i64,
+    /// The number of definitions that are not as pinned.
+    drift: usize,
+    #[schema(required)]
+    ledger_outage: Option<String>,
+    #[schema(required)]
+    reload_failure: Option<String>,
+    namespaces: Vec<NamespaceStatus>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct NamespaceStatus {
+    name: String,
+    #[schema(schema_with = schemas::health)]
+    state: &'static str,
+    /// What the upstream speaks when it is up, and the cause when it is down.
+    #[schema(required)]
+    detail: Option<String>,
+    #[schema(schema_with = schemas::breaker)]
+    breaker: &'static str,
+    queued: usize,
+    /// Whether the last canary succeeded.
+    #[schema(required)]
+    canary: Option<bool>,
+}
+
+impl From<Status> for NamespaceStatus {
+    fn from(Status { namespace, health, detail, breaker, queued, canary }: Status) -> Self {
+        Self { name: namespace, state: health.as_str(), detail, breaker, queued, canary }
+    }
+}
+
+/// How much waits for a person.
+#[derive(Clone, Copy)]
+struct Waiting {
+    approvals: i64,
+    uncertain: i64,
+}
+
+async fn waiting(admin: &Admin) -> Result<Waiting, StoreError> {
+    let _permit = admin.queries.acquire().await;
+    let store = &admin.service.store;
+    Ok(Waiting {
+        approvals: store.count_open_approvals().await?,
+        uncertain: store.reader().count_uncertain().await?,
+    })
+}
+
+/// The upstreams' health, and what waits for a person
+#[utoipa::path(
+    get,
+    path = "/api/status",
+    operation_id = "getStatus",
+    responses((status = OK, body = GatewayStatus)),
+)]
+pub async fn status(State(admin): State<Admin>) -> Result<Json<GatewayStatus>, ApiError> {
+    let Waiting { approvals, uncertain } = waiting(&admin).await?;
+    let Service { engine, store, .. } = &*admin.service;
+    Ok(Json(GatewayStatus {
+        version: env!("CARGO_PKG_VERSION"),
+        approvals,
+        uncertain,
+        drift: engine.snapshot().catalog.changes().len(),
+        ledger_outage: store.outage().map(|cause| cause.to_string()),
+        reload_failure: engine.reload_failure(),
+        namespaces: engine.statuses().into_iter().map(Into::into).collect(),
+    }))
+}
+
+/// Prometheus metrics
+///
+/// From loopback it needs no credential.
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    operation_id = "getMetrics",
+    extensions(("x-role" = json!("viewer"))),
+    responses((status = OK, body = String, content_type = "text/plain")),
+)]
+pub async fn metrics(
+    State(admin): State<Admin>,
+    Extension(PeerAddress(peer)): Extension<PeerAddress>,
+    head: Parts,
+) -> Result<impl IntoResponse, ApiError> {
+    let service = &admin.service;
+    if !is_local_scraper(&head, &service.engine.snapshot().config.gateway, peer) {
+        admin.admit(&head).await?;
+    }
+    // The other figures matter most when the databases cannot be read.
+    let waiting = waiting(&admin).await.ok();
+    let _permit = admin.queries.acquire().await;
+    let text = cpu_heavy(|| {
+        let mut gauges = namespace_gauges(&service.engine);
+        gauges.extend(gateway_gauges(service, waiting));
+        service.engine.metrics().render(gauges)
+    });
+    let text = text.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(([(CONTENT_TYPE, PROMETHEUS_TEXT)], text))
+}
+
+/// Neither a proxy on this machine nor a web page may pass for a local scraper.
+fn is_local_scraper(head: &Parts, gateway: &Gateway, peer: IpAddr) -> bool {
+    let is_forwarded = FORWARDING_HEADERS.iter().any(|name| head.headers.contains_key(*name));
+    let is_proxy = gateway.network.proxies.iter().any(|range| range.contains(&peer));
+    peer.is_loopback()
+        && !is_forwarded
+        && !is_proxy
+        && origin::check(&head.uri, &head.headers, &Default::default(), false).is_ok()
+}
+
+fn namespace_gauges(engine: &Engine) -> Vec<Gauge> {
+    let statuses = engine.statuses();
+    let snapshot = engine.snapshot();
+    let gauge = |name, help, value: &dyn Fn(&Status) -> usize| {
+        let values = statuses.iter().map(|own| (Some(own.namespace.clone()), value(own) as f64));
+        Gauge { name, help, values: values.collect() }
+    };
+    vec![
+        gauge("upstream_up", "Whether it is up, or idle until it is needed.", &|status| {
+            matches!(status.health, Health::Up | Health::Idle).into()
+        }),
+        gauge("breaker_open", "Whether its breaker holds calls back.", &|status| {
+            (status.breaker != "closed").into()
+        }),
+        gauge("queued_calls", "Calls that wait for a place at it.", &|status| status.queued),
+        gauge("drifted_items", "Definitions that are not as pinned.", &|status| {
+            let changes = snapshot.catalog.changes().iter();
+            changes.filter(|change| change.namespace == status.namespace).count()
+        }),
+    ]
+}
+
+fn gateway_gauges(Service { engine, store, .. }: &Service, waiting: Option<Waiting>) -> Vec<Gauge> {
+    let gauge = |name, help, value: Option<f64>| Gauge {
+        name,
+        help,
+        values: Vec::from_iter(value.map(|value| (None, value))),
+    };
+    vec![
+        gauge(
+            "pending_approvals",
+            "Open requests for approval.",
+            waiting.map(|waiting| waiting.approvals as f64),
+        ),
+        gauge(
+            "uncertain_calls",
+            "Uncertain calls that nobody has resolved.",
+            waiting.map(|waiting| waiting.uncertain as f64),
+        ),
+        gauge(
+            "ledger_up",
+            "Whether the ledger can be written.",
+            Some(store.outage().is_none().into()),
+        ),
+        gauge(
+            "redis_up",
+            "Whether Redis can be used, where there is one.",
+            store.shared_limits().map(|limits| limits.outage().is_none().into()),
+        ),
+        gauge(
+            "reload_failed",
+            "Whether the files on disk are not the configuration in force.",
+            Some(engine.reload_failure().is_some().into()),
+        ),
+        gauge(
+            "ledger_backlog_entries",
+            "Entries that are not on disk yet.",
+            Some(store.backlog() as f64),
+        ),
+        gauge(
+            "ledger_lag_seconds",
+            "The age of the oldest entry that is not on disk yet.",
+            Some(store.lag().as_secs_f64()),
+        ),
+        gauge(
+            "traces_dropped_total",
+            "Calls whose spans no collector took.",
+            Some(engine.dropped_traces() as f64),
+        ),
+    ]
+}

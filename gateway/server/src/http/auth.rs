@@ -1,0 +1,323 @@
+//! From a request's credential to who sent it, for both listeners.
+//!
+//! A credential that opens one listener never opens the other: agents and operators have separate
+//! keys, and a provider's tokens for them have separate audiences. Failures on both count towards
+//! one [`Throttle`].
+
+use std::net::IpAddr;
+use std::sync::{Arc, Once};
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use moka::sync::Cache;
+use parking_lot::Mutex;
+use serde_json::json;
+use toolgate_config::{Gateway, LOCAL_PRINCIPAL, Role};
+use toolgate_core::{Digest, Event, Identity, Proof, Provider};
+use toolgate_engine::Engine;
+use toolgate_oauth::{Invalid, Verified, Verifier};
+use toolgate_ops::Operator;
+use toolgate_store::{Store, StoreError};
+
+use super::throttle::Throttle;
+use crate::Service;
+
+/// How long a token is taken without being checked again against the provider's keys.
+const TOKEN_MEMORY: Duration = Duration::from_secs(60);
+const ACCEPTED_MEMORY: Duration = Duration::from_secs(24 * 3600);
+const MAX_REMEMBERED: u64 = 10_000;
+
+pub enum Denied {
+    NoCredential,
+    Invalid(Invalid),
+    Throttled,
+}
+
+/// An operator whose credential has been accepted.
+#[derive(Clone)]
+pub struct OperatorLogin {
+    /// `None` for whoever holds the state folder's token, or a console session made with it.
+    pub identity: Option<Identity>,
+    pub role: Role,
+}
+
+impl OperatorLogin {
+    pub fn operator(&self) -> Operator {
+        match &self.identity {
+            Some(identity) => Operator::authenticated(&identity.name),
+            None => Operator::local(None),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Listener {
+    Mcp,
+    Admin,
+}
+
+/// What was sent as `Authorization: Bearer`. It is a secret.
+#[derive(Clone, Copy)]
+struct Credential<'a> {
+    text: &'a str,
+    digest: Digest,
+}
+
+pub struct Authenticator {
+    engine: Arc<Engine>,
+    store: Store,
+    admin_token: String,
+    verifier: Mutex<Option<Arc<Verifier>>>,
+    tokens: Cache<Digest, Arc<Verified>>,
+    /// Credentials that have been accepted. They are checked even from an address that is being
+    /// throttled, which may be a proxy's.
+    accepted: Cache<Digest, ()>,
+    throttle: Throttle,
+    missing_claim_warning: Once,
+}
+
+impl Authenticator {
+    pub fn new(service: &Service, admin_token: String) -> Self {
+        Self {
+            engine: Arc::clone(&service.engine),
+            store: service.store.clone(),
+            admin_token,
+            verifier: Mutex::default(),
+            tokens: Cache::builder()
+                .max_capacity(MAX_REMEMBERED)
+                .time_to_live(TOKEN_MEMORY)
+                .build(),
+            accepted: Cache::builder()
+                .max_capacity(MAX_REMEMBERED)
+                .time_to_live(ACCEPTED_MEMORY)
+                .build(),
+            throttle: Throttle::new(),
+            missing_claim_warning: Once::new(),
+        }
+    }
+
+    /// Who has sent a request to the MCP listener. `is_exposed` says that other machines can reach
+    /// that, whatever the files now say.
+    pub async fn agent(
+        &self,
+        gateway: &Gateway,
+        headers: &HeaderMap,
+        peer: IpAddr,
+        is_exposed: bool,
+    ) -> Result<Identity, Denied> {
+        if gateway.principals.is_open() && !is_exposed && gateway.network.public_url.is_none() {
+            return Ok(Identity { name: LOCAL_PRINCIPAL.into(), proof: Proof::None });
+        }
+        let credential = bearer(headers).ok_or(Denied::NoCredential)?;
+        let from = client_address(gateway, headers, peer);
+        let check = self.check_agent(gateway, credential);
+        self.throttled(Listener::Mcp, from, credential.digest, check).await
+    }
+
+    /// Who has sent a request to the admin listener.
+    pub async fn operator(
+        &self,
+        gateway: &Gateway,
+        headers: &HeaderMap,
+        peer: IpAddr,
+    ) -> Result<OperatorLogin, Denied> {
+        let credential = bearer(headers).ok_or(Denied::NoCredential)?;
+        let from = client_address(gateway, headers, peer);
+        let check = self.check_operator(gateway, credential);
+        self.throttled(Listener::Admin, from, credential.digest, check).await
+    }
+
+    /// A console session, if the request's credential is the unused ticket of a link.
+    pub async fn redeem(&self, headers: &HeaderMap) -> Result<Option<String>, StoreError> {
+        let Some(ticket) = bearer(headers) else { return Ok(None) };
+        self.store.redeem(ticket.text, &self.admin_token).await
+    }
+
+    /// Ends the console session that a request came with, if it came with one.
+    pub async fn sign_out(&self, headers: &HeaderMap) -> Result<(), StoreError> {
+        let Some(session) = bearer(headers) else { return Ok(()) };
+        self.store.sign_out(session.text, &self.admin_token).await
+    }
+
+    async fn check_agent(
+        &self,
+        gateway: &Gateway,
+        credential: Credential<'_>,
+    ) -> Result<Identity, Invalid> {
+        let principals = &gateway.principals;
+        let key = credential.digest;
+        if let Some(holder) = principals.holder(&key).filter(|holder| holder.keys.contains(&key)) {
+            // While the store cannot say, calls and lists are refused further in, with the reason.
+            if matches!(self.engine.is_revoked(&key).await, Ok(true)) {
+                return Err(Invalid::Revoked);
+            }
+            return Ok(Identity { name: holder.principal.name.clone(), proof: Proof::Key(key) });
+        }
+        let verified = self.verify_token(gateway, credential, Listener::Mcp).await?;
+        if !verified.has_scopes {
+            return Err(Invalid::Scope);
+        }
+        let identity = identity_of(&verified);
+        let principal = principals.resolve(&identity).ok_or_else(|| reserved_name(&verified))?;
+        if let Some(claim) = &principal.missing_groups_claim {
+            self.missing_claim_warning.call_once(|| warn_of_missing_claim(&principal.name, claim));
+        }
+        Ok(identity)
+    }
+
+    async fn check_operator(
+        &self,
+        gateway: &Gateway,
+        credential: Credential<'_>,
+    ) -> Result<OperatorLogin, Invalid> {
+        let principals = &gateway.principals;
+        let key = credential.digest;
+        let is_session = self.store.is_open_session(credential.text, &self.admin_token).await;
+        if key == Digest::of(&self.admin_token) || is_session.map_err(|_| Invalid::NoStore)? {
+            return Ok(OperatorLogin { identity: None, role: Role::Admin });
+        }
+        if let Some(holder) = principals.holder(&key).filter(|own| own.admin_keys.contains(&key)) {
+            if self.engine.is_revoked(&key).await.map_err(|_| Invalid::NoStore)? {
+                return Err(Invalid::Revoked);
+            }
+            // `Proof::Key` stands for a key that opens tools. This one has been checked here.
+            let identity = Identity { name: holder.principal.name.clone(), proof: Proof::Process };
+            let role = holder.role.ok_or(Invalid::NotAToken)?;
+            return Ok(OperatorLogin { identity: Some(identity), role });
+        }
+        let verified = self.verify_token(gateway, credential, Listener::Admin).await?;
+        let identity = identity_of(&verified);
+        let principal = principals.resolve(&identity).ok_or_else(|| reserved_name(&verified))?;
+        let of_groups =
+            gateway.admin.roles.iter().filter(|(group, _)| principal.groups.contains(group));
+        let own = principals.account(&principal.name).and_then(|account| account.role);
+        match of_groups.map(|(_, role)| *role).chain(own).max() {
+            Some(role) => Ok(OperatorLogin { identity: Some(identity), role }),
+            None => Err(Invalid::Claim("that gives it a role".into())),
+        }
+    }
+
+    /// Runs `check` unless the address is guessing, and counts and records its failure.
+    async fn throttled<T>(
+        &self,
+        listener: Listener,
+        from: IpAddr,
+        credential: Digest,
+        check: impl Future<Output = Result<T, Invalid>>,
+    ) -> Result<T, Denied> {
+        let was_accepted = self.accepted.contains_key(&credential);
+        if !was_accepted && self.throttle.is_guessing(from) {
+            if self.throttle.count_failure(from, Some(credential)).is_to_be_recorded {
+                self.record_failure(listener, from, "too many failures", true);
+            }
+            return Err(Denied::Throttled);
+        }
+        let why = match check.await {
+            Ok(sender) => {
+                if !was_accepted {
+                    self.accepted.insert(credential, ());
+                }
+                return Ok(sender);
+            }
+            // The credential itself may well be good.
+            Err(why @ (Invalid::NoKeys | Invalid::NoStore | Invalid::Scope)) => {
+                return Err(Denied::Invalid(why));
+            }
+            Err(why) => why,
+        };
+        // A token that the provider signed is no guess, and its client must hear 401 to renew it.
+        let is_guess = matches!(why, Invalid::NotAToken | Invalid::Algorithm | Invalid::Signature);
+        let counted = self.throttle.count_failure(from, is_guess.then_some(credential));
+        let is_throttled = is_guess && counted.is_over_limit;
+        if counted.is_to_be_recorded {
+            self.record_failure(listener, from, &why.to_string(), is_throttled);
+        }
+        Err(if is_throttled { Denied::Throttled } else { Denied::Invalid(why) })
+    }
+
+    fn record_failure(&self, listener: Listener, from: IpAddr, reason: &str, is_throttled: bool) {
+        let listener = match listener {
+            Listener::Mcp => "mcp",
+            Listener::Admin => "admin",
+        };
+        let address = from.to_string();
+        tracing::warn!(listener, address, is_throttled, "a login failed: {reason}");
+        let detail = json!({
+            "listener": listener,
+            "address": address,
+            "reason": reason,
+            "throttled": is_throttled,
+        });
+        self.store.append_event(Event::now("login_failed", detail));
+    }
+
+    /// Checks that the credential is a token of the identity provider's, for this listener alone.
+    async fn verify_token(
+        &self,
+        gateway: &Gateway,
+        credential: Credential<'_>,
+        listener: Listener,
+    ) -> Result<Arc<Verified>, Invalid> {
+        let provider = gateway.principals.provider.as_ref().ok_or(Invalid::NotAToken)?;
+        let (wanted, unwanted): (&[String], &[String]) = match listener {
+            Listener::Mcp => (&provider.audiences, &[]),
+            Listener::Admin => (gateway.admin.audience.as_slice(), &provider.audiences),
+        };
+        let is_current = |known: &Arc<Verified>| {
+            known.token.provider == *provider && SystemTime::now() < known.token.expires
+        };
+        let verified = match self.tokens.get(&credential.digest).filter(is_current) {
+            Some(known) => known,
+            None => {
+                let verifier = self.verifier_for(provider);
+                let verified = Arc::new(Box::pin(verifier.verify(credential.text, wanted)).await?);
+                self.tokens.insert(credential.digest, Arc::clone(&verified));
+                verified
+            }
+        };
+        let is_for =
+            |audiences: &[String]| verified.audiences.iter().any(|own| audiences.contains(own));
+        if is_for(wanted) && !is_for(unwanted) { Ok(verified) } else { Err(Invalid::Audience) }
+    }
+
+    /// A verifier holds its provider's keys, so it is kept until a reload changes the provider.
+    fn verifier_for(&self, provider: &Arc<Provider>) -> Arc<Verifier> {
+        let mut held = self.verifier.lock();
+        held.take_if(|old| old.provider != *provider);
+        Arc::clone(held.get_or_insert_with(|| Arc::new(Verifier::new(Arc::clone(provider)))))
+    }
+}
+
+fn warn_of_missing_claim(principal: &str, claim: &str) {
+    tracing::warn!(
+        principal,
+        "a token has no claim `{claim}`, so any policy that restricts a group restricts its \
+         caller; correct `groups_claim`, or set `groups_optional` in `[auth]`"
+    );
+}
+
+fn identity_of(verified: &Verified) -> Identity {
+    Identity { name: verified.name.clone(), proof: Proof::Token(Arc::clone(&verified.token)) }
+}
+
+fn reserved_name(verified: &Verified) -> Invalid {
+    let claim = &verified.token.provider.principal_claim;
+    Invalid::Claim(format!("{claim}: it names `local`, or a principal that has a key"))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<Credential<'_>> {
+    let (scheme, text) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let text = text.trim();
+    scheme.eq_ignore_ascii_case("bearer").then(|| Credential { text, digest: Digest::of(text) })
+}
+
+/// Each proxy adds the address that it saw to `X-Forwarded-For`. So, from the end, the first
+/// address that is not a known proxy's is the last that can be believed.
+fn client_address(gateway: &Gateway, headers: &HeaderMap, peer: IpAddr) -> IpAddr {
+    let lines = headers.get_all("x-forwarded-for").iter().rev();
+    let forwarded = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
+    let mut hops = [peer].into_iter().chain(forwarded.map_while(|hop| hop.trim().parse().ok()));
+    let is_proxy = |hop: &IpAddr| gateway.network.proxies.iter().any(|range| range.contains(hop));
+    hops.find(|hop| !is_proxy(hop)).unwrap_or(peer).to_canonical()
+}
