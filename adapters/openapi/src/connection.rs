@@ -1,10 +1,12 @@
-//! A service as the engine sees it. Listing reads the description; a call needs only its pinned plan.
+//! A service as the engine sees it. Listing reads the description, and a call needs only its
+//! pinned plan, so a description that has changed cannot redirect a call.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::HeaderValue;
 use http::header::AUTHORIZATION;
+use http::response::Parts;
+use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -12,14 +14,13 @@ use toolgate_adapter::{
     Connection, ErrorKind, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_config::Spec;
-use toolgate_core::{MASK, cpu_bound};
+use toolgate_core::{MASK, Secrets, cpu_bound};
 use toolgate_http::SendError;
-use toolgate_oauth::{Authorizer, Token};
+use toolgate_oauth::{ClientToken, ClientTokens};
 use toolgate_wire::trace;
 
 use crate::OpenApiAdapter;
-
-use crate::auth::{self, Carried, Exchanges, Tokens};
+use crate::auth::{self, ExchangedToken, Exchanges};
 use crate::client::Client;
 use crate::conformance::Conformance;
 use crate::convert::{Conversion, convert};
@@ -31,19 +32,21 @@ use crate::response::Reading;
 
 /// How often the main file is looked at. Other files, and URLs, are read again at each `relist`.
 const POLL: Duration = Duration::from_secs(1);
-
-type Exchanged = (Arc<Authorizer>, Arc<Token>);
+const MAX_NAMED_SERVERS: usize = 8;
+const MASKED_PLAN: &str =
+    "a configured credential is also a word in this operation's description; choose another";
 
 pub struct Service {
     settings: OpenApiAdapter,
     client: Client,
-    tokens: Tokens,
+    tokens: ClientTokens,
     exchanges: Exchanges,
     listed: Mutex<Arc<Listed>>,
-    /// The main file's time and size when it was last read.
-    seen: Mutex<Option<(SystemTime, u64)>>,
+    /// The main file as it was when it was last read.
+    seen: Mutex<Option<FileVersion>>,
 }
 
+/// What is kept from the last listing.
 #[derive(Default)]
 struct Listed {
     conformance: Conformance,
@@ -51,61 +54,108 @@ struct Listed {
     servers: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct FileVersion {
+    modified: SystemTime,
+    bytes: u64,
+}
+
+/// The access token that a request carries.
+enum Bearer {
+    Client(ClientToken),
+    Exchanged(ExchangedToken),
+}
+
+impl Bearer {
+    fn secret(&self) -> &Secrets {
+        match self {
+            Self::Client(own) => &own.token.secret,
+            Self::Exchanged(own) => &own.token.secret,
+        }
+    }
+
+    /// Notes how the service answered the token, and says whether a new one might fare better.
+    async fn report(&self, head: &Parts) -> bool {
+        match self {
+            Self::Client(ClientToken { token, is_fresh }) => {
+                let is_stale = head.status == StatusCode::UNAUTHORIZED && !is_fresh;
+                if is_stale {
+                    token.reject();
+                }
+                is_stale
+            }
+            Self::Exchanged(ExchangedToken { token, authorizer }) => {
+                authorizer.report(token, head.status, &head.headers).await
+            }
+        }
+    }
+}
+
 impl Service {
     pub fn new(settings: OpenApiAdapter) -> Self {
-        let (client, (listed, seen)) =
-            (Client::new(settings.api.ca_file.clone()), Default::default());
-        Self { settings, client, tokens: Tokens::new(), exchanges: Exchanges::new(), listed, seen }
+        Self {
+            client: Client::new(settings.api.ca_file.clone()),
+            tokens: ClientTokens::new(settings.api.ca_file.clone()),
+            exchanges: Exchanges::new(),
+            listed: Mutex::default(),
+            seen: Mutex::default(),
+            settings,
+        }
     }
 
-    async fn look_at_file(&self) -> Option<(SystemTime, u64)> {
+    /// `None` if the description is not in a file, or that cannot be read.
+    async fn file_version(&self) -> Option<FileVersion> {
         let Spec::File(path) = &self.settings.api.spec else { return None };
         let path = path.clone();
-        let about = spawn_blocking(move || path.metadata()).await.ok()?.ok()?;
-        Some((about.modified().ok()?, about.len()))
+        let metadata = spawn_blocking(move || path.metadata()).await.ok()?.ok()?;
+        Some(FileVersion { modified: metadata.modified().ok()?, bytes: metadata.len() })
     }
 
+    /// The request for a call, with the access token that it carries.
     async fn prepare(
         &self,
         call: &ToolCall<'_>,
-    ) -> Result<(Request, Option<Carried>, Option<Exchanged>), UpstreamError> {
-        let (api, arguments) = (&self.settings.api, call.arguments.unwrap_or("{}"));
-        let rejected =
-            |why: &dyn std::fmt::Display| UpstreamError::new(ErrorKind::Rejected, why.to_string());
-        let pinned = call.request.unwrap_or_default();
-        if pinned.contains(MASK) {
-            return Err(rejected(
-                &"a configured credential is also a word in this operation's description; choose another",
-            ));
-        }
-        let plan: Plan = serde_json::from_str(pinned)
-            .map_err(|error| rejected(&format!("its pin cannot be read: {error}")))?;
-        let base = template::base(api, plan.server.as_ref()).map_err(|why| rejected(&why))?;
-        let mut request =
-            cpu_bound(arguments.len(), || Request::build(api, &plan, &base, arguments))
-                .map_err(UpstreamError::arguments)?;
-        if let Some((name, key)) = api.idempotency_header.as_ref().zip(call.key) {
+    ) -> Result<(Request, Option<Bearer>), UpstreamError> {
+        let api = &self.settings.api;
+        let plan = pinned_plan(call)?;
+        let base = template::base(api, plan.server.as_ref()).map_err(rejected)?;
+        let arguments = call.arguments.unwrap_or("{}");
+        let request = cpu_bound(arguments.len(), || Request::build(api, &plan, &base, arguments));
+        let mut request = request.map_err(UpstreamError::arguments)?;
+        if let (Some(name), Some(key)) = (&api.idempotency_header, call.key) {
             request.headers.extend(HeaderValue::from_str(key).ok().map(|key| (name.clone(), key)));
         }
-        if let Some(context) = call
-            .passthrough
-            .context
-            .as_ref()
-            .filter(|_| !request.headers.contains_key(trace::PARENT))
+        if let Some(context) = &call.passthrough.context
+            && !request.headers.contains_key(trace::PARENT)
         {
             request.headers.extend(context.headers());
         }
-        let carried =
-            auth::apply(&mut request, api, &plan.security, &base, &self.tokens, &self.client)
-                .await?;
-        call.delegation.iter().for_each(|own| request.headers.extend(own.headers.clone()));
-        let Some((settings, caller)) = api.exchange.as_ref().zip(call.delegation) else {
-            return Ok((request, carried, None));
-        };
-        let (authorizer, token) = self.exchanges.token(api, settings, &base, caller).await?;
-        request.headers.insert(AUTHORIZATION, token.header.clone());
-        Ok((request, None, Some((authorizer, token))))
+
+        let token = auth::apply(&mut request, api, &plan.security, &base, &self.tokens).await?;
+        let mut bearer = token.map(Bearer::Client);
+        if let Some(caller) = call.delegation {
+            request.headers.extend(caller.headers.clone());
+            if let Some(settings) = &api.exchange {
+                let exchanged = self.exchanges.token(api, settings, &base, caller).await?;
+                request.headers.insert(AUTHORIZATION, exchanged.token.header.clone());
+                bearer = Some(Bearer::Exchanged(exchanged));
+            }
+        }
+        Ok((request, bearer))
     }
+}
+
+fn pinned_plan(call: &ToolCall<'_>) -> Result<Plan, UpstreamError> {
+    let pinned = call.request.unwrap_or_default();
+    if pinned.contains(MASK) {
+        return Err(rejected(MASKED_PLAN));
+    }
+    serde_json::from_str(pinned)
+        .map_err(|error| rejected(format!("its pin cannot be read: {error}")))
+}
+
+fn rejected(why: impl ToString) -> UpstreamError {
+    UpstreamError::new(ErrorKind::Rejected, why.to_string())
 }
 
 #[async_trait]
@@ -123,7 +173,7 @@ impl Connection for Service {
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
         let OpenApiAdapter { api, start_timeout, secrets } = &self.settings;
-        let seen = self.look_at_file().await;
+        let seen = self.file_version().await;
         *self.seen.lock() = seen;
         let converted = timeout(*start_timeout, with_source(api, &self.client, convert)).await;
         let converted = converted.map_err(|_| {
@@ -131,7 +181,7 @@ impl Connection for Service {
         })?;
         let Conversion { inspection, conformance, stamps, servers } = converted
             .map_err(|error| UpstreamError::unavailable(secrets.redact(&error.to_string())))?;
-        let servers = Vec::from_iter(servers.into_iter().take(8));
+        let servers = Vec::from_iter(servers.into_iter().take(MAX_NAMED_SERVERS));
         *self.listed.lock() = Arc::new(Listed { conformance, stamps, servers });
         Ok(inspection.offer)
     }
@@ -146,16 +196,13 @@ impl Connection for Service {
 
     /// A write that is withdrawn runs on, since closing its connection would only lose the answer.
     async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
-        let (request, carried, exchanged) = match self.prepare(&call).await {
+        let (request, bearer) = match self.prepare(&call).await {
             Ok(prepared) => prepared,
             Err(error) => return SendOutcome::NotSent(error),
         };
         let method = request.method.clone();
-        let response = match self
-            .client
-            .send(request, &call.gate, call.is_read, self.settings.api.max_message_bytes)
-            .await
-        {
+        let max_bytes = self.settings.api.max_message_bytes;
+        let response = match self.client.send(request, &call.gate, call.is_read, max_bytes).await {
             Ok(response) => response,
             Err(SendError::NotSent(error)) => return SendOutcome::NotSent(error),
             Err(SendError::Unknown(error)) => return SendOutcome::Unknown(error),
@@ -167,31 +214,16 @@ impl Connection for Service {
             is_read: call.is_read,
             conformance: &listed.conformance,
             secrets: &self.settings.secrets,
-            token: carried
-                .as_ref()
-                .map(|carried| &carried.token.secret)
-                .or(exchanged.as_ref().map(|(_, token)| &token.secret)),
+            token: bearer.as_ref().map(Bearer::secret),
         };
-        let stale =
-            carried.as_ref().filter(|carried| response.head.status == 401 && !carried.is_fresh);
-        let is_stale = match &exchanged {
-            Some((authorizer, token)) => {
-                authorizer.report(token, response.head.status, &response.head.headers).await
-            }
-            None => stale.inspect(|carried| carried.token.reject()).is_some(),
-        };
-        if is_stale {
-            return SendOutcome::Refused(UpstreamError {
-                kind: ErrorKind::Stale,
-                ..reading.failure(&response.head, response.body)
-            });
+        if let Some(bearer) = &bearer
+            && bearer.report(&response.head).await
+        {
+            let failure = reading.failure(&response.head, response.body);
+            return SendOutcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
         }
-        let bytes = response
-            .body
-            .as_ref()
-            .map_or(0, Vec::len)
-            .saturating_add(listed.conformance.overhead());
-        cpu_bound(bytes, || reading.outcome(response))
+        let bytes = response.body.as_ref().map_or(0, Vec::len);
+        cpu_bound(bytes.saturating_add(listed.conformance.overhead()), || reading.outcome(response))
     }
 
     async fn next_event(&self) -> Event {
@@ -201,7 +233,7 @@ impl Connection for Service {
         let mut before = *self.seen.lock();
         loop {
             sleep(POLL).await;
-            let now = self.look_at_file().await;
+            let now = self.file_version().await;
             // A file that is being saved is left until it has stayed the same for a while.
             if now == before && now != *self.seen.lock() {
                 return Event::Changed;

@@ -191,3 +191,21 @@ fn an_issuer_may_want_the_secret_in_the_form_and_its_refusal_sends_nothing() {
     assert_contains(text(&response), "invalid_client: [redacted-by-toolgate] is wrong");
     assert!(api.service.received().is_empty());
 }
+
+#[test]
+fn an_issuer_need_not_keep_to_the_letter_but_must_give_a_token() {
+    let issuer = Service::new(|_| {
+        let answer = json!({ "access_token": "access-1", "expires_in": "3599.5", "scope": [] });
+        Reply::new(201, "text/plain", answer.to_string())
+    });
+    let api = with_client(&issuer, Service::agreeing());
+    for _ in 0..2 {
+        assert_eq!(api.sent("oauth", json!({})).header("authorization"), "Bearer access-1");
+    }
+    assert_eq!(issuer.received().len(), 1);
+
+    let issuer = Service::new(|_| Reply::json(200, json!({ "access_token": "" })));
+    let api = with_client(&issuer, Service::agreeing());
+    assert_contains(text(&api.call("oauth", json!({}))), "no access token could be had");
+    assert!(api.service.received().is_empty());
+}

@@ -12,7 +12,7 @@ use toolgate_oauth::{Authorizer, Challenge, Token};
 
 use super::Http;
 
-/// Earlier ones, which an answer that is on its way may still echo.
+/// How many earlier tokens are still redacted, as an answer that is on its way may echo one.
 const KEPT_TOKENS: usize = 8;
 
 type Sent = Result<(http::Response<Incoming>, Lease), SendError>;
@@ -47,48 +47,50 @@ impl Http {
         gate: &SendGate,
         is_read: bool,
     ) -> Sent {
-        let send = async |token: &Arc<Token>, mut request: Outbound| {
-            if self
-                .0
-                .bearer
-                .last
-                .lock()
-                .replace(Arc::clone(token))
-                .is_none_or(|last| !Arc::ptr_eq(&last, token))
-            {
+        let first = authorizer.token().await.map_err(SendError::NotSent)?;
+        let (response, lease) = self.send_bearing(&first, request.clone(), gate, is_read).await?;
+        if !authorizer.report(&first, response.status(), response.headers()).await {
+            return Ok((response, lease));
+        }
+        // The server refused the token, so it has not run the request.
+        gate.retract();
+        let second = authorizer.token().await.map_err(SendError::NotSent)?;
+        if second.header == first.header {
+            return Ok((response, lease));
+        }
+        let (response, lease) = self.send_bearing(&second, request, gate, is_read).await?;
+        authorizer.report(&second, response.status(), response.headers()).await;
+        Ok((response, lease))
+    }
+
+    async fn send_bearing(
+        &self,
+        token: &Arc<Token>,
+        mut request: Outbound,
+        gate: &SendGate,
+        is_read: bool,
+    ) -> Sent {
+        {
+            // Held until the token is known as a secret, so that no request carries it before.
+            let mut last = self.0.bearer.last.lock();
+            if last.replace(Arc::clone(token)).is_none_or(|last| !Arc::ptr_eq(&last, token)) {
                 self.0.context.tokens.absorb_keeping(&token.secret, KEPT_TOKENS);
             }
-            request.headers_mut().insert(AUTHORIZATION, token.header.clone());
-            let (response, lease) = self.0.pool.send(request, gate, is_read).await?;
-            let may_do_better =
-                authorizer.report(token, response.status(), response.headers()).await;
-            Ok(((response, lease), may_do_better))
-        };
-        let first = authorizer.token().await.map_err(SendError::NotSent)?;
-        let (sent, may_do_better) = send(&first, request.clone()).await?;
-        if !may_do_better {
-            return Ok(sent);
         }
-        // It was turned away at the door.
-        gate.retract();
-        match authorizer.token().await.map_err(SendError::NotSent)? {
-            second if second.header == first.header => Ok(sent),
-            second => Ok(send(&second, request).await?.0),
-        }
+        request.headers_mut().insert(AUTHORIZATION, token.header.clone());
+        self.0.pool.send(request, gate, is_read).await
     }
 
     /// What could be done about a refusal, if it is for want of a login.
     pub(super) fn login_advice(&self, head: &Parts) -> Option<String> {
         let challenge = Challenge::read(&head.headers)?;
-        self.0
-            .bearer
-            .authorizer
-            .as_ref()
-            .filter(|_| head.status == 401 || challenge.lacks_scope)?
-            .advice()
+        if head.status != 401 && !challenge.lacks_scope {
+            return None;
+        }
+        self.0.bearer.authorizer.as_ref()?.advice()
     }
 
-    /// A new connection would find a login that has been made since this one began.
+    /// If so, only a new connection would find a login that has been made since this one began.
     pub(super) fn sends_no_token(&self) -> bool {
         !self.0.bearer.is_in_use
     }

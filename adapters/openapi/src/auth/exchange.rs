@@ -6,10 +6,26 @@ use http::HeaderMap;
 use toolgate_adapter::{Delegation, UpstreamError};
 use toolgate_config::{HttpEndpoint, OAuth, OpenApi};
 use toolgate_oauth::{Authorizer, Token};
+use url::Url;
 
 const MAX_PRINCIPALS: u64 = 10_000;
 
-pub struct Exchanges(moka::sync::Cache<String, (Arc<Delegation>, Arc<Authorizer>)>);
+/// By service and principal.
+pub struct Exchanges(moka::sync::Cache<String, Exchanger>);
+
+/// Exchanges the tokens of one principal.
+#[derive(Clone)]
+struct Exchanger {
+    /// Where the authorizer finds the token of that principal's latest call.
+    delegation: Arc<Delegation>,
+    authorizer: Arc<Authorizer>,
+}
+
+pub struct ExchangedToken {
+    pub token: Arc<Token>,
+    /// It is to be told how the service answers the token.
+    pub authorizer: Arc<Authorizer>,
+}
 
 impl Exchanges {
     pub fn new() -> Self {
@@ -20,33 +36,37 @@ impl Exchanges {
         &self,
         api: &OpenApi,
         settings: &Arc<OAuth>,
-        base: &url::Url,
+        base: &Url,
         caller: &Delegation,
-    ) -> Result<(Arc<Authorizer>, Arc<Token>), UpstreamError> {
-        let begin = || {
-            let own = Arc::new(Delegation {
-                principal: caller.principal.clone(),
-                headers: HeaderMap::new(),
-                env: Vec::new(),
-                subject: Default::default(),
-            });
-            let url = base
-                .as_str()
-                .parse()
-                .map_err(|_| UpstreamError::unavailable("its URL cannot be used"))?;
-            let endpoint =
-                HttpEndpoint { url, headers: HeaderMap::new(), ca_file: api.ca_file.clone() };
-            Ok::<_, UpstreamError>((
-                Arc::clone(&own),
-                Authorizer::new("", &endpoint, Arc::clone(settings), Some(own))?,
-            ))
-        };
-        let (own, authorizer) = self
-            .0
-            .try_get_with(format!("{base} {}", caller.principal), begin)
-            .map_err(Arc::unwrap_or_clone)?;
+    ) -> Result<ExchangedToken, UpstreamError> {
+        let key = format!("{base} {}", caller.principal);
+        let exchanger = self.0.try_get_with(key, || Exchanger::new(api, settings, base, caller));
+        let Exchanger { delegation, authorizer } = exchanger.map_err(Arc::unwrap_or_clone)?;
         let subject = caller.subject.lock().clone();
-        *own.subject.lock() = subject;
-        Ok((Arc::clone(&authorizer), authorizer.token().await?))
+        *delegation.subject.lock() = subject;
+        Ok(ExchangedToken { token: authorizer.token().await?, authorizer })
+    }
+}
+
+impl Exchanger {
+    fn new(
+        api: &OpenApi,
+        settings: &Arc<OAuth>,
+        base: &Url,
+        caller: &Delegation,
+    ) -> Result<Self, UpstreamError> {
+        let delegation = Arc::new(Delegation {
+            principal: caller.principal.clone(),
+            headers: HeaderMap::new(),
+            env: Vec::new(),
+            subject: Default::default(),
+        });
+        let url = base.as_str().parse();
+        let url = url.map_err(|_| UpstreamError::unavailable("its URL cannot be used"))?;
+        let endpoint =
+            HttpEndpoint { url, headers: HeaderMap::new(), ca_file: api.ca_file.clone() };
+        let authorizer =
+            Authorizer::new("", &endpoint, Arc::clone(settings), Some(Arc::clone(&delegation)))?;
+        Ok(Self { delegation, authorizer })
     }
 }

@@ -1,21 +1,18 @@
 //! Puts the configured credentials where an operation's security schemes want them.
 
 mod exchange;
-mod oauth;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-pub use exchange::Exchanges;
+pub use exchange::{ExchangedToken, Exchanges};
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderName, HeaderValue};
-use oauth::Token;
-pub use oauth::Tokens;
 use toolgate_adapter::{ErrorKind, UpstreamError};
 use toolgate_config::{Credential, OpenApi, nearest};
 use toolgate_core::is_credential_name;
+use toolgate_oauth::{ClientGrant, ClientToken, ClientTokens};
+use url::Url;
 
-use crate::client::Client;
 use crate::plan::{Requirement, Scheme};
 use crate::request::{Request, template};
 
@@ -35,8 +32,11 @@ fn chosen<'a>(
 /// Whether a call would carry anything like a credential.
 pub fn is_provided(api: &OpenApi, security: &[Requirement]) -> bool {
     let is_wanted = |name: &str| {
-        let mut schemes = security.iter().flat_map(|all| all.values());
-        is_credential_name(name) || schemes.any(|scheme| matches!(scheme, Scheme::Header(key) | Scheme::Query(key) if key.eq_ignore_ascii_case(name)))
+        let is_its_key = |scheme: &Scheme| match scheme {
+            Scheme::Header(key) | Scheme::Query(key) => key.eq_ignore_ascii_case(name),
+            _ => false,
+        };
+        is_credential_name(name) || security.iter().flat_map(|all| all.values()).any(is_its_key)
     };
     let headers =
         api.headers.iter().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name.as_str());
@@ -46,6 +46,7 @@ pub fn is_provided(api: &OpenApi, security: &[Requirement]) -> bool {
         || headers.chain(template::fixed_query_names(api, "")).any(is_wanted)
 }
 
+/// How to configure a credential for an operation that lacks one.
 pub fn advice(security: &[Requirement]) -> String {
     match security.iter().flatten().next() {
         Some((name, scheme)) => format!("give `[openapi.auth.{name}]` {}", keys_for(scheme)),
@@ -95,79 +96,79 @@ pub fn check(api: &OpenApi, schemes: &BTreeMap<String, Scheme>) -> Result<(), St
     Ok(())
 }
 
-/// An access token that a request carries.
-pub struct Carried {
-    pub token: Arc<Token>,
-    /// It was fetched for this request.
-    pub is_fresh: bool,
-}
-
-/// These come last, so they take the place of anything that an argument has set.
+/// Adds the configured headers and credentials. They come last, so they take the place of anything
+/// that an argument has set. Returns the access token that the request now carries, if it does.
 pub async fn apply(
     request: &mut Request,
     api: &OpenApi,
     security: &[Requirement],
-    base: &url::Url,
-    tokens: &Tokens,
-    client: &Client,
-) -> Result<Option<Carried>, UpstreamError> {
-    let unusable = |name: &str| {
-        UpstreamError::new(
-            ErrorKind::Rejected,
-            format!("no header can hold the credential for `{name}`"),
-        )
-    };
+    base: &Url,
+    tokens: &ClientTokens,
+) -> Result<Option<ClientToken>, UpstreamError> {
     for (name, value) in &api.headers {
-        match value.to_str().ok().filter(|_| name == COOKIE) {
-            Some(cookies) => request.add_cookie(cookies).ok_or_else(|| unusable(name.as_str()))?,
-            None => _ = request.headers.insert(name, value.clone()),
+        match value.to_str() {
+            Ok(cookies) if name == COOKIE => {
+                request.add_cookie(cookies).ok_or_else(|| unusable(name.as_str()))?;
+            }
+            _ => _ = request.headers.insert(name, value.clone()),
         }
     }
     let mut carried = None;
     for (name, scheme, credential) in chosen(api, security) {
-        let (header, text) = match (credential, scheme) {
-            (Credential::Token(key), Scheme::Query(name)) => {
-                request.add_pair(name, key);
-                continue;
+        match credential {
+            Credential::Token(key) => {
+                add_key(request, scheme, key).ok_or_else(|| unusable(name))?;
             }
-            (Credential::Token(key), Scheme::Cookie(cookie)) => {
-                request.add_cookie(&format!("{cookie}={key}")).ok_or_else(|| unusable(name))?;
-                continue;
+            Credential::Basic(encoded) => {
+                let added = set_secret(request, AUTHORIZATION, &format!("Basic {encoded}"));
+                added.ok_or_else(|| unusable(name))?;
             }
-            (Credential::Token(key), Scheme::Header(header)) => {
-                (HeaderName::try_from(header).map_err(|_| unusable(name))?, key.clone())
-            }
-            (Credential::Token(token), Scheme::Http(kind)) => {
-                (AUTHORIZATION, format!("{kind} {token}"))
-            }
-            (Credential::Token(token), _) => (
-                AUTHORIZATION,
-                format!("Bearer {}", token.strip_prefix("Bearer ").unwrap_or(token)),
-            ),
-            (Credential::Basic(encoded), _) => (AUTHORIZATION, format!("Basic {encoded}")),
-            (Credential::Client { id, secret, token_url, scopes }, scheme) => {
-                let (described, scope) = match scheme {
-                    Scheme::OAuth { token_url, scope } => (token_url.clone(), scope.clone()),
-                    _ => Default::default(),
+            Credential::Client { id, secret, token_url, scopes } => {
+                let (described_url, described_scope) = match scheme {
+                    Scheme::OAuth { token_url, scope } => (token_url.clone(), scope.as_str()),
+                    _ => (None, ""),
                 };
-                let url =
-                    token_url.as_ref().map(ToString::to_string).or(described).unwrap_or_default();
-                let url = template::absolute(&url, Some(base)).map_err(|_| {
-                    UpstreamError::new(ErrorKind::Rejected, format!("`{name}` needs a `token_url`"))
-                })?;
-                let grant = oauth::Grant {
-                    id,
-                    secret,
-                    url,
-                    scope: scopes.as_ref().map_or(scope, |all| all.join(" ")),
-                };
-                let got = carried.insert(tokens.get(grant.key(), || grant.fetch(client)).await?);
-                (AUTHORIZATION, format!("Bearer {}", got.token.text))
+                let url = token_url.as_ref().map(ToString::to_string).or(described_url);
+                let url = template::absolute(&url.unwrap_or_default(), Some(base));
+                let url = url.map_err(|_| rejected(format!("`{name}` needs a `token_url`")))?;
+                let scope = scopes.as_ref().map_or(described_scope.into(), |all| all.join(" "));
+                let token = tokens.get(&ClientGrant { id, secret, url, scope }).await?;
+                request.headers.insert(AUTHORIZATION, token.token.header.clone());
+                carried = Some(token);
             }
-        };
-        let mut value = HeaderValue::from_bytes(text.as_bytes()).map_err(|_| unusable(name))?;
-        value.set_sensitive(true);
-        request.headers.insert(header, value);
+        }
     }
     Ok(carried)
+}
+
+/// Puts a fixed key or token where `scheme` wants it. `None` if no header can hold it.
+fn add_key(request: &mut Request, scheme: &Scheme, key: &str) -> Option<()> {
+    match scheme {
+        Scheme::Query(name) => {
+            request.add_pair(name, key);
+            Some(())
+        }
+        Scheme::Cookie(name) => request.add_cookie(&format!("{name}={key}")),
+        Scheme::Header(name) => set_secret(request, HeaderName::try_from(name).ok()?, key),
+        Scheme::Http(kind) => set_secret(request, AUTHORIZATION, &format!("{kind} {key}")),
+        Scheme::Basic | Scheme::Bearer | Scheme::OAuth { .. } => {
+            let token = key.strip_prefix("Bearer ").unwrap_or(key);
+            set_secret(request, AUTHORIZATION, &format!("Bearer {token}"))
+        }
+    }
+}
+
+fn set_secret(request: &mut Request, header: HeaderName, text: &str) -> Option<()> {
+    let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
+    value.set_sensitive(true);
+    request.headers.insert(header, value);
+    Some(())
+}
+
+fn unusable(name: &str) -> UpstreamError {
+    rejected(format!("no header can hold the credential for `{name}`"))
+}
+
+fn rejected(why: String) -> UpstreamError {
+    UpstreamError::new(ErrorKind::Rejected, why)
 }

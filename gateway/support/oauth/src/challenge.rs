@@ -1,12 +1,23 @@
 //! What a server's `WWW-Authenticate` says about bearer tokens.
 
-use http::HeaderMap;
-use http::header::WWW_AUTHENTICATE;
+use std::time::Duration;
+
+use http::header::{ACCEPT, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue};
+use toolgate_adapter::UpstreamError;
+use toolgate_config::HttpEndpoint;
+use toolgate_http::{Dialer, Outbound};
+use toolgate_wire::json::ObjectWriter;
+use toolgate_wire::{Version, headers, meta, rpc};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default)]
 pub struct Challenge {
+    /// The URL of the server's resource metadata.
     pub metadata: Option<String>,
     pub scope: Option<String>,
+    /// The token was good, but not for this request.
     pub lacks_scope: bool,
 }
 
@@ -19,11 +30,9 @@ impl Challenge {
         let bearer =
             challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
         let param = |name| {
-            bearer
-                .params
-                .iter()
-                .find(|(key, _)| key.eq_ignore_ascii_case(name))
-                .map(|(_, value)| value.to_unescaped())
+            let (_, value) =
+                bearer.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+            Some(value.to_unescaped())
         };
         Some(Self {
             metadata: param("resource_metadata"),
@@ -31,4 +40,45 @@ impl Challenge {
             lacks_scope: param("error").as_deref() == Some("insufficient_scope"),
         })
     }
+
+    /// Sends an MCP server requests without a token, until one draws a challenge.
+    pub(crate) async fn provoke(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
+        for mut request in probes() {
+            request.headers_mut().extend(endpoint.headers.clone());
+            let sending = toolgate_http::once(Dialer::new(endpoint).await?, request);
+            let (response, _lease) = tokio::time::timeout(PROBE_TIMEOUT, sending)
+                .await
+                .map_err(|_| UpstreamError::unavailable("it gave no answer within 15s"))??;
+            if let Some(challenge) = Self::read(response.headers()) {
+                return Ok(challenge);
+            }
+        }
+        Ok(Self::default())
+    }
+}
+
+/// Some servers let anyone begin a session and want a token only after that, so a listing is tried
+/// too, in the form of each era.
+fn probes() -> [Outbound; 3] {
+    let hello = ObjectWriter::default()
+        .string("protocolVersion", Version::NEWEST_LEGACY.as_str())
+        .raw("capabilities", "{}")
+        .raw("clientInfo", meta::IMPLEMENTATION)
+        .finish();
+    let about = ObjectWriter::default()
+        .string(meta::PROTOCOL_VERSION, Version::MODERN.as_str())
+        .raw(meta::CLIENT_CAPABILITIES, "{}")
+        .finish();
+    let mut modern = probe("tools/list", &ObjectWriter::default().raw("_meta", &about).finish());
+    let version = HeaderValue::from_static(Version::MODERN.as_str());
+    modern.headers_mut().insert(headers::PROTOCOL_VERSION, version);
+    modern.headers_mut().insert(headers::METHOD, HeaderValue::from_static("tools/list"));
+    [probe("initialize", &hello), probe("tools/list", "{}"), modern]
+}
+
+fn probe(method: &str, params: &str) -> Outbound {
+    let mut request = toolgate_http::post(headers::JSON, rpc::request(1, method, params));
+    let accepted = HeaderValue::from_static("application/json, text/event-stream");
+    request.headers_mut().insert(ACCEPT, accepted);
+    request
 }

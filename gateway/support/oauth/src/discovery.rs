@@ -1,4 +1,5 @@
-//! Finds a server's authorization server (RFC 9728), and that one's endpoints (RFC 8414, OpenID Connect).
+//! Finds a server's authorization server (RFC 9728), and that one's endpoints (RFC 8414, OpenID
+//! Connect). Each document must name the server or issuer that it was fetched for.
 
 use serde::Deserialize;
 use toolgate_adapter::UpstreamError;
@@ -9,7 +10,7 @@ use crate::{quoted, rejected};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Resource {
+pub struct ResourceMetadata {
     pub resource: String,
     pub authorization_servers: Vec<String>,
     pub scopes_supported: Option<Vec<String>>,
@@ -17,7 +18,7 @@ pub struct Resource {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Issuer {
+pub struct IssuerMetadata {
     pub issuer: String,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: Option<String>,
@@ -30,10 +31,22 @@ pub struct Issuer {
     pub authorization_response_iss_parameter_supported: bool,
 }
 
-pub fn has(list: &Option<Vec<String>>, word: &str) -> bool {
+impl IssuerMetadata {
+    pub fn authorization_url(&self) -> Result<Url, UpstreamError> {
+        parse("authorization_endpoint", self.authorization_endpoint.as_deref())
+    }
+
+    pub fn token_url(&self) -> Result<Url, UpstreamError> {
+        parse("token_endpoint", self.token_endpoint.as_deref())
+    }
+}
+
+/// Whether a list of the metadata is there, and has `word`.
+pub fn lists(list: &Option<Vec<String>>, word: &str) -> bool {
     list.iter().flatten().any(|own| own == word)
 }
 
+/// The URL that the metadata gives under `name`.
 pub fn parse(name: &str, url: Option<&str>) -> Result<Url, UpstreamError> {
     url.and_then(|url| Url::parse(url).ok())
         .ok_or_else(|| rejected(format!("discovery gives no usable `{name}`")))
@@ -53,12 +66,12 @@ pub fn canonical(server: &Url) -> String {
     if server.path() == "/" { url.trim_end_matches('/').to_owned() } else { url }
 }
 
-/// `hint` is where its challenge says that the metadata is.
+/// `hint` is where the server's challenge says that the metadata is.
 pub async fn resource(
     fetcher: &Fetcher,
     server: &Url,
     hint: Option<&str>,
-) -> Result<Resource, UpstreamError> {
+) -> Result<ResourceMetadata, UpstreamError> {
     const PLACE: &str = "/.well-known/oauth-protected-resource";
     let mut places = vec![
         at(server, &format!("{PLACE}{}", server.path().trim_end_matches('/'))),
@@ -67,22 +80,23 @@ pub async fn resource(
     places.dedup();
     let places = hint.and_then(|hint| server.join(hint).ok()).into_iter().chain(places);
     let Some(document) = fetcher.first(places).await? else {
-        // Under 2025-03-26, a server is its own.
+        // Under 2025-03-26, a server is its own authorization server.
         let authorization_servers = vec![server.origin().ascii_serialization()];
-        return Ok(Resource {
+        return Ok(ResourceMetadata {
             resource: canonical(server),
             authorization_servers,
             scopes_supported: None,
         });
     };
-    let found: Resource = serde_json::from_value(document).map_err(|error| {
+    let found: ResourceMetadata = serde_json::from_value(document).map_err(|error| {
         rejected(format!("its metadata cannot be read: {}", quoted(&error.to_string())))
     })?;
-    // Or it could have the gateway get, and then hand it, a token for some other service.
+    // Otherwise it could have the gateway get, and then hand it, a token for some other service.
     let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
-    if !Url::parse(&found.resource).is_ok_and(|own| {
-        own.origin() == server.origin() && folder(server).starts_with(&folder(&own))
-    }) {
+    let covers_server = Url::parse(&found.resource).is_ok_and(|named| {
+        named.origin() == server.origin() && folder(server).starts_with(&folder(&named))
+    });
+    if !covers_server {
         return Err(rejected(format!(
             "its metadata is that of another resource, {}",
             quoted(&found.resource)
@@ -91,7 +105,7 @@ pub async fn resource(
     Ok(found)
 }
 
-pub async fn issuer(fetcher: &Fetcher, name: &str) -> Result<Issuer, UpstreamError> {
+pub async fn issuer(fetcher: &Fetcher, name: &str) -> Result<IssuerMetadata, UpstreamError> {
     let url = parse("issuer", Some(name))?;
     let path = url.path().trim_end_matches('/');
     let mut places = vec![
@@ -102,13 +116,13 @@ pub async fn issuer(fetcher: &Fetcher, name: &str) -> Result<Issuer, UpstreamErr
     places.dedup();
     let document =
         fetcher.first(Vec::from_iter(places.iter().map(|place| at(&url, place)))).await?;
-    let found: Issuer = document
+    let found: IssuerMetadata = document
         .and_then(|document| serde_json::from_value(document).ok())
         .ok_or_else(|| rejected(format!("{} publishes no usable OAuth metadata", quoted(name))))?;
     // Libraries differ in whether they write a slash after a bare host.
-    if found.issuer != name
-        && !(path.is_empty() && found.issuer.trim_end_matches('/') == name.trim_end_matches('/'))
-    {
+    let is_same_host =
+        path.is_empty() && found.issuer.trim_end_matches('/') == name.trim_end_matches('/');
+    if found.issuer != name && !is_same_host {
         return Err(rejected(format!(
             "the metadata of {} names another issuer, {}",
             quoted(name),

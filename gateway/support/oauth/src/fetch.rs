@@ -1,11 +1,14 @@
-//! Requests to addresses that a peer may have chosen. A host that the operator has not named must
-//! be public and speak https, and no redirect is followed.
+//! Requests to addresses that a peer may have chosen.
+//!
+//! A host that the operator has not named must be public and speak https. That is checked on the
+//! URL, and again on the addresses that its name resolves to as they are dialled. No redirect is
+//! followed, and each request is bounded in time and size.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use http::header::ACCEPT;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
@@ -16,14 +19,44 @@ use crate::{quoted, rejected};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_BYTES: usize = 1 << 20;
-/// Three names for one place.
-const THIS_MACHINE: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+/// To name one of these is to name all three.
+const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+/// What to do about an address that is refused.
+pub const ALLOW_HOST: &str = "add its host to `allow_hosts`";
 
 #[derive(Clone)]
 pub struct Fetcher {
-    /// Each with whether plain http will do.
-    hosts: Vec<(String, bool)>,
+    named_hosts: Vec<NamedHost>,
     ca_file: Option<PathBuf>,
+}
+
+/// A host that the operator has named.
+#[derive(Clone)]
+struct NamedHost {
+    name: String,
+    allows_http: bool,
+}
+
+impl NamedHost {
+    fn covers(&self, url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default();
+        let are_loopback = LOOPBACK_NAMES.contains(&&*self.name) && LOOPBACK_NAMES.contains(&host);
+        let allows_scheme = url.scheme() == "https" || (url.scheme() == "http" && self.allows_http);
+        (self.name == host || are_loopback) && allows_scheme
+    }
+}
+
+pub struct JsonResponse {
+    pub status: StatusCode,
+    /// Null if the body is not JSON.
+    pub body: Value,
+}
+
+impl JsonResponse {
+    /// A member of the body that is a string.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.body.get(key)?.as_str()
+    }
 }
 
 impl Fetcher {
@@ -33,68 +66,38 @@ impl Fetcher {
         allowed: &[String],
         ca_file: Option<PathBuf>,
     ) -> Self {
-        let urls = named.into_iter().filter_map(|url| Url::parse(url).ok());
-        let named =
-            urls.filter_map(|url| Some((url.host_str()?.to_owned(), url.scheme() == "http")));
-        Self {
-            hosts: named.chain(allowed.iter().map(|host| (host.clone(), true))).collect(),
-            ca_file,
-        }
+        let named = named.into_iter().filter_map(|url| {
+            let url = Url::parse(url).ok()?;
+            Some(NamedHost { name: url.host_str()?.into(), allows_http: url.scheme() == "http" })
+        });
+        let allowed =
+            allowed.iter().map(|name| NamedHost { name: name.clone(), allows_http: true });
+        Self { named_hosts: named.chain(allowed).collect(), ca_file }
     }
 
-    /// Says whether the operator has named its host. A name is resolved, and judged again, as it is dialled.
-    pub fn vet(&self, url: &Url) -> Result<bool, UpstreamError> {
-        let host = url.host_str().unwrap_or_default();
-        let is_same = |known: &str| {
-            known == host || (THIS_MACHINE.contains(&known) && THIS_MACHINE.contains(&host))
-        };
-        let is_named = self.hosts.iter().any(|(known, takes_http)| {
-            is_same(known) && (url.scheme() == "https" || (url.scheme() == "http" && *takes_http))
-        });
+    /// Refuses a URL that can be seen to be out of bounds without resolving its name.
+    pub fn vet(&self, url: &Url) -> Result<(), UpstreamError> {
         let is_private = match url.host() {
             Some(Host::Ipv4(address)) => !is_public(address.into()),
             Some(Host::Ipv6(address)) => !is_public(address.into()),
-            _ => host == "localhost",
+            _ => url.host_str() == Some("localhost"),
         };
-        if !is_named && (is_private || url.scheme() != "https") {
-            let origin = quoted(&url.origin().ascii_serialization());
-            return Err(rejected(format!(
-                "discovery leads to {origin}, which is private or not https; if that is right, add its host to `allow_hosts`"
-            )));
+        if self.is_named(url) || (!is_private && url.scheme() == "https") {
+            return Ok(());
         }
-        Ok(is_named)
+        let origin = quoted(&url.origin().ascii_serialization());
+        Err(rejected(format!(
+            "discovery leads to {origin}, which is private or not https; \
+             if that is right, {ALLOW_HOST}"
+        )))
     }
 
-    /// A body that is not JSON reads as null.
-    pub async fn send(
-        &self,
-        url: &Url,
-        mut request: Outbound,
-    ) -> Result<(StatusCode, Value), UpstreamError> {
-        let is_named = self.vet(url)?;
-        let endpoint = HttpEndpoint {
-            url: url.as_str().parse().map_err(rejected)?,
-            headers: Default::default(),
-            ca_file: self.ca_file.clone(),
-        };
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
-        let exchange = async {
-            let dialer = Dialer::new(&endpoint).await?;
-            let (mut response, _lease) =
-                toolgate_http::once(if is_named { dialer } else { dialer.public_only() }, request)
-                    .await?;
-            let body = whole(response.body_mut(), MAX_BYTES).await.map_err(|error| {
-                UpstreamError::unavailable(error.message.replace(" (`max_message`)", ""))
-            })?;
-            Ok((response.status(), serde_json::from_slice(&body).unwrap_or_default()))
-        };
-        let silent = |_| {
-            UpstreamError::unavailable(format!(
-                "{} gave no answer within 15s",
-                url.origin().ascii_serialization()
-            ))
-        };
-        tokio::time::timeout(TIMEOUT, exchange).await.map_err(silent)?
+    pub async fn send(&self, url: &Url, request: Outbound) -> Result<JsonResponse, UpstreamError> {
+        self.vet(url)?;
+        tokio::time::timeout(TIMEOUT, self.send_vetted(url, request)).await.map_err(|_| {
+            let origin = url.origin().ascii_serialization();
+            UpstreamError::unavailable(format!("{origin} gave no answer within 15s"))
+        })?
     }
 
     /// The first of these documents that exists.
@@ -103,11 +106,39 @@ impl Fetcher {
         urls: impl IntoIterator<Item = Url>,
     ) -> Result<Option<Value>, UpstreamError> {
         for url in urls {
-            let (status, document) = self.send(&url, Outbound::default()).await?;
-            if status.is_success() && document.is_object() {
-                return Ok(Some(document));
+            let response = self.send(&url, Outbound::default()).await?;
+            if response.status.is_success() && response.body.is_object() {
+                return Ok(Some(response.body));
             }
         }
         Ok(None)
+    }
+
+    fn is_named(&self, url: &Url) -> bool {
+        self.named_hosts.iter().any(|host| host.covers(url))
+    }
+
+    async fn send_vetted(
+        &self,
+        url: &Url,
+        mut request: Outbound,
+    ) -> Result<JsonResponse, UpstreamError> {
+        let endpoint = HttpEndpoint {
+            url: url.as_str().parse().map_err(rejected)?,
+            headers: HeaderMap::new(),
+            ca_file: self.ca_file.clone(),
+        };
+        let mut dialer = Dialer::new(&endpoint).await?;
+        if !self.is_named(url) {
+            dialer = dialer.public_only();
+        }
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
+        let (mut response, _lease) = toolgate_http::once(dialer, request).await?;
+        // No setting changes this limit, so the error must not name one.
+        let body = whole(response.body_mut(), MAX_BYTES).await.map_err(|error| {
+            UpstreamError::unavailable(error.message.replace(" (`max_message`)", ""))
+        })?;
+        let body = serde_json::from_slice(&body).unwrap_or(Value::Null);
+        Ok(JsonResponse { status: response.status(), body })
     }
 }

@@ -1,5 +1,8 @@
-//! A provider's public keys. They are fetched again when they are old, or when a token names one
-//! that is not among them, but never so often that a stranger could make the gateway flood it.
+//! A provider's public keys.
+//!
+//! They are fetched again when they are old, or when a token names one that is not among them. At
+//! most one fetch runs, and at most one begins every two seconds, so that a stranger's tokens cannot
+//! make the gateway flood the provider. While the provider is away, the last keys serve for an hour.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,12 +17,13 @@ use toolgate_core::Provider;
 use url::Url;
 
 use crate::discovery;
-use crate::fetch::Fetcher;
+use crate::fetch::{ALLOW_HOST, Fetcher};
 use crate::rejected;
 
 const FRESH: Duration = Duration::from_secs(300);
-/// While the provider is away.
+/// How long keys serve while the provider is away.
 const USABLE: Duration = Duration::from_secs(3600);
+/// The least time between two fetches.
 const PAUSE: Duration = Duration::from_secs(2);
 const MAX_KEYS: usize = 100;
 
@@ -31,72 +35,88 @@ pub struct Key {
 
 #[derive(Default)]
 pub struct KeySet {
-    known: Mutex<Option<(Arc<[Key]>, Instant)>>,
-    /// The last attempt, and how it failed.
-    attempt: tokio::sync::Mutex<Option<(Instant, Option<UpstreamError>)>>,
+    known: Mutex<Option<FetchedKeys>>,
+    /// Locked for as long as a fetch runs.
+    last_fetch: tokio::sync::Mutex<Option<LastFetch>>,
+}
+
+struct FetchedKeys {
+    keys: Arc<[Key]>,
+    at: Instant,
+}
+
+struct LastFetch {
+    at: Instant,
+    failure: Option<UpstreamError>,
 }
 
 impl KeySet {
+    /// The keys to check a token with. `id` is the one that it names. `fetch` is run if need be.
     pub async fn keys(
         &self,
         id: Option<&str>,
         fetch: impl Future<Output = Result<Vec<Key>, UpstreamError>>,
     ) -> Result<Arc<[Key]>, UpstreamError> {
-        let younger_than = |age| {
-            self.known.lock().clone().filter(|(_, at)| at.elapsed() < age).map(|(keys, _)| keys)
-        };
-        let has_it =
+        let has_key =
             |keys: &Arc<[Key]>| id.is_none() || keys.iter().any(|key| key.id.as_deref() == id);
-        if let Some(keys) = younger_than(FRESH).filter(has_it) {
+        if let Some(keys) = self.younger_than(FRESH).filter(has_key) {
             return Ok(keys);
         }
-        let asked = Instant::now();
-        let mut attempt = match (self.attempt.try_lock(), younger_than(USABLE).filter(has_it)) {
-            (Ok(attempt), _) => attempt,
-            (Err(_), Some(keys)) => return Ok(keys),
-            (Err(_), None) => self.attempt.lock().await,
+        let asked_at = Instant::now();
+        let mut last_fetch = match self.last_fetch.try_lock() {
+            Ok(last_fetch) => last_fetch,
+            Err(_) => match self.younger_than(USABLE).filter(has_key) {
+                Some(keys) => return Ok(keys),
+                None => self.last_fetch.lock().await,
+            },
         };
-        let last = attempt.as_ref().map(|(at, _)| *at);
-        // A token with a new key waits for its turn, since turning it away would end a good login.
-        if last.is_none_or(|at| at < asked) {
-            tokio::time::sleep_until(last.map_or(asked, |at| at + PAUSE)).await;
-            *attempt = Some((Instant::now(), None));
-            let failure = fetch
-                .await
-                .map(|keys| *self.known.lock() = Some((keys.into(), Instant::now())))
-                .err();
-            failure
-                .iter()
-                .for_each(|cause| tracing::warn!("the provider's keys cannot be fetched: {cause}"));
-            *attempt = Some((Instant::now(), failure));
+        let last_at = last_fetch.as_ref().map(|last| last.at);
+        if last_at.is_none_or(|at| at < asked_at) {
+            // A token with a new key waits, since turning it away would end a good login.
+            tokio::time::sleep_until(last_at.map_or(asked_at, |at| at + PAUSE)).await;
+            // Noted first, so that a fetch counts even if its caller goes away.
+            *last_fetch = Some(LastFetch { at: Instant::now(), failure: None });
+            let failure = self.keep(fetch.await).err();
+            *last_fetch = Some(LastFetch { at: Instant::now(), failure });
         }
-        match (younger_than(USABLE), attempt.as_ref().and_then(|(_, failure)| failure.clone())) {
-            (Some(keys), failure) if failure.is_none() || has_it(&keys) => Ok(keys),
-            (_, failure) => {
+        let failure = last_fetch.as_ref().and_then(|last| last.failure.clone());
+        match self.younger_than(USABLE) {
+            Some(keys) if failure.is_none() || has_key(&keys) => Ok(keys),
+            _ => {
                 Err(failure.unwrap_or_else(|| UpstreamError::unavailable("they are being fetched")))
             }
         }
     }
+
+    fn younger_than(&self, age: Duration) -> Option<Arc<[Key]>> {
+        let known = self.known.lock();
+        known.as_ref().filter(|known| known.at.elapsed() < age).map(|known| Arc::clone(&known.keys))
+    }
+
+    fn keep(&self, fetched: Result<Vec<Key>, UpstreamError>) -> Result<(), UpstreamError> {
+        let keys = fetched.inspect_err(|cause| {
+            tracing::warn!("the provider's keys cannot be fetched: {cause}")
+        })?;
+        *self.known.lock() = Some(FetchedKeys { keys: keys.into(), at: Instant::now() });
+        Ok(())
+    }
 }
 
-pub async fn fetch(
-    Provider { issuer, jwks_url, ca_file, .. }: &Provider,
-) -> Result<Vec<Key>, UpstreamError> {
-    let fetcher = Fetcher::new(
-        [issuer.as_str()].into_iter().chain(jwks_url.as_ref().map(Url::as_str)),
-        &[],
-        ca_file.clone(),
-    );
+pub async fn fetch(provider: &Provider) -> Result<Vec<Key>, UpstreamError> {
+    let Provider { issuer, jwks_url, ca_file, .. } = provider;
+    let named = [issuer.as_str()].into_iter().chain(jwks_url.as_ref().map(Url::as_str));
+    let fetcher = Fetcher::new(named, &[], ca_file.clone());
     let url = match jwks_url {
         Some(url) => url.clone(),
-        None => discovery::parse(
-            "jwks_uri",
-            discovery::issuer(&fetcher, issuer).await?.jwks_uri.as_deref(),
-        )?,
+        None => {
+            let metadata = discovery::issuer(&fetcher, issuer).await?;
+            discovery::parse("jwks_uri", metadata.jwks_uri.as_deref())?
+        }
     };
-    let document = fetcher.first([url]).await.map_err(|cause| {
-        rejected(cause.message.replace("add its host to `allow_hosts`", "set `jwks_url`"))
-    })?;
+    let document = fetcher
+        .first([url])
+        .await
+        .map_err(|cause| rejected(cause.message.replace(ALLOW_HOST, "set `jwks_url`")))?;
     let keys = document
         .as_ref()
         .and_then(|document| document.get("keys")?.as_array())
@@ -109,7 +129,10 @@ fn read_key(json: &Value) -> Option<Key> {
     let member = |key| json.get(key).and_then(Value::as_str).map(String::from);
     let is_for_signing =
         member("use").is_none_or(|purpose| purpose == "sig") && member("kty")? != "oct";
-    let jwk: Jwk = serde_json::from_value(json.clone()).ok().filter(|_| is_for_signing)?;
+    if !is_for_signing {
+        return None;
+    }
+    let jwk: Jwk = serde_json::from_value(json.clone()).ok()?;
     Some(Key {
         id: member("kid"),
         algorithm: member("alg"),
@@ -130,9 +153,9 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn keys_are_fetched_when_old_or_unknown_at_a_bounded_rate_and_outlast_an_outage_for_an_hour()
-     {
-        let (set, began) = (KeySet::default(), Instant::now());
+    async fn keys_are_refetched_at_a_bounded_rate_and_outlast_an_outage_for_an_hour() {
+        let set = KeySet::default();
+        let began = Instant::now();
         let first = async |id, answer| {
             set.keys(Some(id), async { answer }).await.map(|keys| keys[0].id.clone().unwrap())
         };

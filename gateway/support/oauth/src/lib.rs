@@ -1,25 +1,36 @@
-//! OAuth in both roles. [`Verifier`] checks the tokens that callers bring. [`Authorizer`] gets tokens
-//! for an upstream, by a [`Login`] that is kept in the state folder or by the gateway's own client.
+//! OAuth in both roles.
 //!
-//! All requests go through `fetch`, which keeps a peer from steering them to a private address.
+//! [`Verifier`] checks the tokens that callers bring. [`Authorizer`] gets tokens for an upstream: by
+//! a [`Login`] that is kept in the state folder, as the gateway's own client, or in exchange for a
+//! caller's. [`ClientTokens`] gets those that an OpenAPI description's security schemes call for.
+//!
+//! Every token request is made in `grant`, and every request goes through `fetch`, which keeps a
+//! peer from steering it to a private address.
 
 mod authorizer;
 mod challenge;
+mod client_tokens;
 mod discovery;
 mod fetch;
 mod grant;
 mod jwks;
 mod login;
 mod redirect;
+mod registration;
 mod store;
+mod token;
 mod verify;
 
-pub use authorizer::{Authorizer, FORGET_DELAY, Token};
+pub use authorizer::{Authorizer, FORGET_DELAY};
 use base64::Engine;
 pub use challenge::Challenge;
+pub use client_tokens::{ClientGrant, ClientToken, ClientTokens};
 pub use login::{Login, forget};
+pub use token::Token;
 use toolgate_adapter::{ErrorKind, UpstreamError};
 pub use verify::{Invalid, Verified, Verifier};
+
+const MAX_QUOTE_BYTES: usize = 300;
 
 /// 256 random bits, fit for a URL.
 pub fn random_text() -> std::io::Result<String> {
@@ -28,12 +39,12 @@ pub fn random_text() -> std::io::Result<String> {
     Ok(base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(bytes))
 }
 
-/// Trying again will not help, and the upstream is not to blame.
+/// An error for which trying again will not help, and for which the upstream is not to blame.
 fn rejected(why: impl ToString) -> UpstreamError {
     UpstreamError::new(ErrorKind::Rejected, why.to_string())
 }
 
 /// A peer's words, short and safe to print.
 fn quoted(words: &str) -> String {
-    toolgate_wire::text::printable(&toolgate_wire::text::excerpt(words, 300)).into()
+    toolgate_wire::text::printable(&toolgate_wire::text::excerpt(words, MAX_QUOTE_BYTES)).into()
 }

@@ -1,40 +1,68 @@
 //! The authorization code flow, with PKCE, as MCP specifies it.
+//!
+//! [`Login::begin`] asks the server for a challenge, discovers its authorization server, and makes
+//! the URL that a person opens. [`Login::finish`] takes the address that their browser comes back
+//! to, trades its code for tokens, and stores them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use http::HeaderValue;
-use http::header::ACCEPT;
-use serde_json::{Value, json};
+use oauth2::basic::BasicClient;
+use oauth2::{
+    AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
+};
 use toolgate_adapter::UpstreamError;
-use toolgate_config::HttpEndpoint;
-use toolgate_core::{Digest, Secrets};
-use toolgate_http::Dialer;
-use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::{Version, headers, meta, rpc};
+use toolgate_config::{HttpEndpoint, OAuth};
 use url::Url;
 
-use crate::discovery::{self, Issuer, has};
-use crate::grant::{self, Client};
-use crate::redirect::Redirect;
-use crate::store::Stored;
-use crate::{Authorizer, Challenge, quoted, random_text, rejected};
+use crate::discovery::{self, IssuerMetadata, ResourceMetadata, lists};
+use crate::grant::{OAuthClient, Target, TokenEndpoint, TokenRequest};
+use crate::redirect::RedirectListener;
+use crate::store::StoredLogin;
+use crate::{Authorizer, Challenge, quoted, registration, rejected};
 
-const PROBE_PATIENCE: Duration = Duration::from_secs(15);
+/// Why a login cannot go on. A peer's words in these are already [`quoted`].
+#[derive(Debug, thiserror::Error)]
+enum LoginError {
+    #[error("its metadata names no authorization server")]
+    NoIssuer,
+    #[error("{0} does not say that it supports PKCE; if it does, set `issuer`")]
+    NoPkce(String),
+    #[error(
+        "`client_id` is a client of {old}, and the server now names {new}; \
+         if that is right, set `issuer`"
+    )]
+    IssuerChanged { old: String, new: String },
+    #[error("cannot listen on `redirect_port`: {0}")]
+    Listen(std::io::Error),
+    #[error("that is not the address that the browser was sent to")]
+    NotAnAddress,
+    #[error("that address belongs to another login")]
+    WrongState,
+    #[error("the answer does not say that it is from {0}")]
+    WrongIssuer(String),
+    #[error("it was refused: {0}")]
+    Refused(String),
+}
 
+impl From<LoginError> for UpstreamError {
+    fn from(error: LoginError) -> Self {
+        rejected(error)
+    }
+}
+
+/// A login that waits for a person.
 pub struct Login {
-    /// For a person to open.
+    /// The page for the person to open.
     pub url: Url,
     pub scopes: Vec<String>,
     authorizer: Arc<Authorizer>,
-    issuer: Issuer,
+    issuer: IssuerMetadata,
     resource: String,
-    client: Client,
-    redirect: Redirect,
-    state: String,
-    verifier: String,
+    client: OAuthClient,
+    listener: RedirectListener,
+    redirect: RedirectUrl,
+    state: CsrfToken,
+    verifier: PkceCodeVerifier,
 }
 
 impl Login {
@@ -43,238 +71,152 @@ impl Login {
         endpoint: &HttpEndpoint,
     ) -> Result<Self, UpstreamError> {
         let Authorizer { settings, server, fetcher, .. } = &*authorizer;
-        let challenge = provoke_challenge(endpoint).await?;
-        let found = discovery::resource(fetcher, server, challenge.metadata.as_deref()).await?;
-        let name = settings.issuer.as_ref().or(found.authorization_servers.first());
-        let issuer = discovery::issuer(
-            fetcher,
-            name.ok_or_else(|| rejected("its metadata names no authorization server"))?,
-        )
-        .await?;
-        // Some do support it and do not say so, which the operator vouches for by naming one.
-        if !has(&issuer.code_challenge_methods_supported, "S256")
-            && (issuer.code_challenge_methods_supported.is_some() || settings.issuer.is_none())
-        {
-            return Err(rejected(format!(
-                "{} does not say that it supports PKCE; if it does, set `issuer`",
-                quoted(&issuer.issuer)
-            )));
-        }
-        let mut url =
-            discovery::parse("authorization_endpoint", issuer.authorization_endpoint.as_deref())?;
-        fetcher.vet(&url)?;
-        fetcher.vet(&discovery::parse("token_endpoint", issuer.token_endpoint.as_deref())?)?;
+        let challenge = Challenge::provoke(endpoint).await?;
+        let resource = discovery::resource(fetcher, server, challenge.metadata.as_deref()).await?;
+        let name = settings.issuer.as_ref().or(resource.authorization_servers.first());
+        let issuer = discovery::issuer(fetcher, name.ok_or(LoginError::NoIssuer)?).await?;
+        check_pkce(settings, &issuer)?;
+        let page = issuer.authorization_url()?;
+        fetcher.vet(&page)?;
+        fetcher.vet(&issuer.token_url()?)?;
 
-        let earlier = authorizer.on_disk(|shelf| shelf.read()).await.ok().flatten();
-        if let Some(earlier) = earlier.as_ref().filter(|own| {
-            own.issuer != issuer.issuer
-                && settings.issuer.is_none()
-                && settings.client_id.as_ref() == Some(&own.client.id)
-        }) {
-            let (old, new) = (quoted(&earlier.issuer), quoted(&issuer.issuer));
-            return Err(rejected(format!(
-                "`client_id` is a client of {old}, and the server now names {new}; if that is right, set `issuer`"
-            )));
+        // A login that cannot be read is about to be replaced.
+        let mut earlier = authorizer.with_store(|store| store.read()).await.ok().flatten();
+        if let Some(foreign) = earlier.take_if(|login| login.issuer != issuer.issuer) {
+            check_client_may_move(settings, &foreign, &issuer)?;
         }
-        let asked =
-            challenge.scope.map(|scope| scope.split_whitespace().map(String::from).collect());
-        let mut scopes = Some(settings.scopes.clone())
-            .filter(|own| !own.is_empty())
-            .or(asked)
-            .or(found.scopes_supported)
-            .unwrap_or_default();
-        scopes.extend(
-            earlier
-                .filter(|own| own.issuer == issuer.issuer && settings.scopes.is_empty())
-                .into_iter()
-                .flat_map(|own| own.scopes),
-        );
-        scopes.extend(
-            (!scopes.is_empty() && has(&issuer.scopes_supported, "offline_access"))
-                .then(|| "offline_access".into()),
-        );
-        scopes.sort();
-        scopes.dedup();
+        let scopes = choose_scopes(settings, &challenge, &resource, &issuer, earlier);
 
-        let redirect = Redirect::open(settings.redirect_port)
-            .await
-            .map_err(|error| rejected(format!("cannot listen on `redirect_port`: {error}")))?;
-        let client = choose_client(&authorizer, &issuer, &redirect.uri).await?;
-        let (state, verifier) =
-            (random_text().map_err(rejected)?, random_text().map_err(rejected)?);
-        let pairs = [
-            ("response_type", "code"),
-            ("client_id", &client.id),
-            ("redirect_uri", &redirect.uri),
-            ("state", &state),
-            ("code_challenge", &URL_SAFE_NO_PAD.encode(Digest::of(&verifier).0)),
-            ("code_challenge_method", "S256"),
-            ("resource", &found.resource),
-            ("audience", settings.audience.as_deref().unwrap_or_default()),
-            ("scope", &scopes.join(" ")),
-        ];
-        url.query_pairs_mut().extend_pairs(pairs.iter().filter(|(_, value)| !value.is_empty()));
+        let listener = RedirectListener::open(settings.redirect_port).await;
+        let listener = listener.map_err(LoginError::Listen)?;
+        let redirect = RedirectUrl::new(listener.uri.clone()).map_err(rejected)?;
+        let client = registration::choose_client(&authorizer, &issuer, &listener.uri).await?;
+
+        let (pkce, verifier) = PkceCodeChallenge::new_random_sha256();
+        let pages = BasicClient::new(ClientId::new(client.id.clone()))
+            .set_auth_uri(AuthUrl::from_url(page))
+            .set_redirect_uri(redirect.clone());
+        let mut request = pages
+            .authorize_url(|| CsrfToken::new_random_len(32))
+            .set_pkce_challenge(pkce)
+            .add_scopes(scopes.iter().cloned().map(Scope::new))
+            .add_extra_param("resource", resource.resource.clone());
+        if let Some(audience) = settings.audience.clone().filter(|name| !name.is_empty()) {
+            request = request.add_extra_param("audience", audience);
+        }
+        let (url, state) = request.url();
         Ok(Self {
             url,
             scopes,
             authorizer,
             issuer,
-            resource: found.resource,
+            resource: resource.resource,
             client,
+            listener,
             redirect,
             state,
             verifier,
         })
     }
 
-    /// The address that the browser comes back to.
+    /// Waits for the browser, and returns the address that it came back to.
     pub async fn redirected(&self) -> Result<String, UpstreamError> {
-        self.redirect.visit(&self.state).await.map(Into::into).map_err(rejected)
+        self.listener.visit(self.state.secret()).await.map(Into::into).map_err(rejected)
     }
 
+    /// `address` is from [`Self::redirected`], or was pasted by a person on another machine.
     pub async fn finish(self, address: &str) -> Result<(), UpstreamError> {
-        let Self {
-            authorizer,
-            issuer,
-            resource,
-            mut client,
-            redirect,
-            state,
-            verifier,
-            scopes,
-            ..
-        } = self;
-        let address = Url::parse(address.trim())
-            .map_err(|_| rejected("that is not the address that the browser was sent to"))?;
+        let code = self.code_in(address)?;
+        let Self { authorizer, issuer, resource, mut client, redirect, verifier, scopes, .. } =
+            self;
+        let url = issuer.token_url()?;
+        let endpoint = TokenEndpoint { fetcher: &authorizer.fetcher, url: &url, client: &client };
+        let request = TokenRequest::Code { code: &code, verifier: &verifier, redirect: &redirect };
+        let issued = endpoint.request(request, Target::Resource(&resource)).await;
+        let issued = issued.map_err(|error| error.cause)?;
+        if authorizer.settings.client_id.is_some() {
+            // A configured secret stays in the configuration only.
+            client.secret = None;
+        }
+        let login = StoredLogin::new(issuer.issuer, url.into(), resource, client, scopes, issued);
+        authorizer
+            .with_store(move |store| {
+                let _lock = store.lock()?;
+                store.write(&login)
+            })
+            .await
+    }
+
+    fn code_in(&self, address: &str) -> Result<String, LoginError> {
+        let address = Url::parse(address.trim()).map_err(|_| LoginError::NotAnAddress)?;
         let param = |name| {
             address.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
         };
-        if param("state") != Some(state) {
-            return Err(rejected("that address belongs to another login"));
+        if param("state").as_ref() != Some(self.state.secret()) {
+            return Err(LoginError::WrongState);
         }
         // RFC 9207: the code of one issuer must not be taken to another.
-        if param("iss").map_or(issuer.authorization_response_iss_parameter_supported, |named| {
-            named != issuer.issuer
-        }) {
-            return Err(rejected(format!(
-                "the answer does not say that it is from {}",
-                quoted(&issuer.issuer)
-            )));
+        let is_from_issuer = match param("iss") {
+            Some(named) => named == self.issuer.issuer,
+            None => !self.issuer.authorization_response_iss_parameter_supported,
+        };
+        if !is_from_issuer {
+            return Err(LoginError::WrongIssuer(quoted(&self.issuer.issuer)));
         }
-        let code = param("code").ok_or_else(|| {
-            rejected(format!(
-                "it was refused: {}",
-                quoted(
-                    &Vec::from_iter(["error", "error_description"].into_iter().filter_map(param))
-                        .join(": ")
-                )
-            ))
-        })?;
-        let url = discovery::parse("token_endpoint", issuer.token_endpoint.as_deref())?;
-        let fields = [
-            ("grant_type", "authorization_code"),
-            ("code", &code),
-            ("redirect_uri", &redirect.uri),
-            ("code_verifier", &verifier),
-            ("resource", &resource),
-        ];
-        let granted = grant::request(&authorizer.fetcher, &url, &client, &fields)
-            .await
-            .map_err(|denied| denied.cause)?;
-        client.secret.take_if(|_| authorizer.settings.client_id.is_some());
-        let stored = Stored::new(issuer.issuer, url.into(), resource, client, scopes, granted);
-        authorizer.on_disk(move |shelf| shelf.lock().and_then(|_guard| shelf.write(&stored))).await
-    }
-}
-
-/// Says whether there was a login.
-pub async fn forget(authorizer: &Authorizer) -> Result<bool, UpstreamError> {
-    authorizer
-        .on_disk(|shelf| {
-            if shelf.is_empty() {
-                Ok(false)
-            } else {
-                shelf.lock().and_then(|_guard| shelf.clear()).map(|()| true)
-            }
+        param("code").ok_or_else(|| {
+            let words = ["error", "error_description"].into_iter().filter_map(param);
+            LoginError::Refused(quoted(&Vec::from_iter(words).join(": ")))
         })
-        .await
+    }
 }
 
-/// Some servers let anyone begin a session, and want a token only after that.
-async fn provoke_challenge(endpoint: &HttpEndpoint) -> Result<Challenge, UpstreamError> {
-    let hello = format!(
-        r#"{{"protocolVersion":"{}","capabilities":{{}},"clientInfo":{}}}"#,
-        Version::NEWEST_LEGACY,
-        meta::IMPLEMENTATION
-    );
-    let mut about = ObjectWriter::default();
-    about
-        .string(meta::PROTOCOL_VERSION, Version::MODERN.as_str())
-        .raw(meta::CLIENT_CAPABILITIES, "{}");
-    let modern = ObjectWriter::default().raw("_meta", &about.finish()).finish();
-    for (method, params) in [("initialize", &*hello), ("tools/list", "{}"), ("tools/list", &modern)]
-    {
-        let message = rpc::request(1, method, params);
-        let mut request = toolgate_http::post(headers::JSON, message);
-        request
-            .headers_mut()
-            .insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        if params == modern {
-            let mirrored =
-                [(headers::PROTOCOL_VERSION, Version::MODERN.as_str()), (headers::METHOD, method)];
-            request
-                .headers_mut()
-                .extend(mirrored.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        }
-        request.headers_mut().extend(endpoint.headers.clone());
-        let sent = tokio::time::timeout(
-            PROBE_PATIENCE,
-            toolgate_http::once(Dialer::new(endpoint).await?, request),
-        )
-        .await;
-        let (response, _lease) =
-            sent.map_err(|_| UpstreamError::unavailable("it gave no answer within 15s"))??;
-        if let Some(challenge) = Challenge::read(response.headers()) {
-            return Ok(challenge);
-        }
-    }
-    Ok(Challenge::default())
+/// Deletes the login, and says whether there was one.
+pub async fn forget(authorizer: &Authorizer) -> Result<bool, UpstreamError> {
+    authorizer.with_store(|store| store.forget()).await
 }
 
-async fn choose_client(
-    Authorizer { settings, fetcher, .. }: &Authorizer,
-    issuer: &Issuer,
-    redirect_uri: &str,
-) -> Result<Client, UpstreamError> {
-    if let Some(id) = &settings.client_id {
-        return Ok(Client::at(issuer, id.clone(), settings.client_secret.clone()));
-    } else if let Some(url) =
-        settings.client_url.as_ref().filter(|_| issuer.client_id_metadata_document_supported)
-    {
-        return Ok(Client::at(issuer, url.clone(), None));
+fn check_pkce(settings: &OAuth, issuer: &IssuerMetadata) -> Result<(), LoginError> {
+    let methods = &issuer.code_challenge_methods_supported;
+    // Some issuers support it and do not say so, which the operator vouches for by naming one.
+    let is_vouched_for = methods.is_none() && settings.issuer.is_some();
+    if lists(methods, "S256") || is_vouched_for {
+        return Ok(());
     }
-    let url = discovery::parse("registration_endpoint", issuer.registration_endpoint.as_deref()).map_err(|_| {
-        rejected(format!("{} takes no registration; register a client there, and set `client_id` and `redirect_port` in `[mcp.oauth]`", quoted(&issuer.issuer)))
-    })?;
-    let methods = ["none", "client_secret_basic", "client_secret_post"];
-    let method = methods
-        .into_iter()
-        .find(|method| has(&issuer.token_endpoint_auth_methods_supported, method))
-        .unwrap_or("client_secret_basic");
-    let about = json!({
-        "client_name": "toolgate", "application_type": "native", "redirect_uris": [redirect_uri],
-        "grant_types": ["authorization_code", "refresh_token"], "response_types": ["code"], "token_endpoint_auth_method": method,
-    });
-    let (status, answer) =
-        fetcher.send(&url, toolgate_http::post(headers::JSON, about.to_string())).await?;
-    let member = |key| answer.get(key).and_then(Value::as_str);
-    let id = member("client_id")
-        .filter(|_| status.is_success())
-        .ok_or_else(|| grant::failure(&url, status, &answer, &Secrets::default()))?;
-    let method = member("token_endpoint_auth_method").unwrap_or(method);
-    Ok(Client {
-        id: id.into(),
-        secret: member("client_secret").filter(|_| method != "none").map(Into::into),
-        posts_secret: method == "client_secret_post",
-    })
+    Err(LoginError::NoPkce(quoted(&issuer.issuer)))
+}
+
+/// A server must not be able to have the configured client's secret sent to another issuer.
+fn check_client_may_move(
+    settings: &OAuth,
+    earlier: &StoredLogin,
+    issuer: &IssuerMetadata,
+) -> Result<(), LoginError> {
+    if settings.issuer.is_some() || settings.client_id.as_ref() != Some(&earlier.client.id) {
+        return Ok(());
+    }
+    Err(LoginError::IssuerChanged { old: quoted(&earlier.issuer), new: quoted(&issuer.issuer) })
+}
+
+/// The configured scopes, or else those that the server wants together with the `earlier` login's.
+fn choose_scopes(
+    settings: &OAuth,
+    challenge: &Challenge,
+    resource: &ResourceMetadata,
+    issuer: &IssuerMetadata,
+    earlier: Option<StoredLogin>,
+) -> Vec<String> {
+    let mut scopes = settings.scopes.clone();
+    if scopes.is_empty() {
+        match &challenge.scope {
+            Some(scope) => scopes.extend(scope.split_whitespace().map(String::from)),
+            None => scopes.extend(resource.scopes_supported.iter().flatten().cloned()),
+        }
+        scopes.extend(earlier.into_iter().flat_map(|login| login.scopes));
+    }
+    if !scopes.is_empty() && lists(&issuer.scopes_supported, "offline_access") {
+        scopes.push("offline_access".into());
+    }
+    scopes.sort();
+    scopes.dedup();
+    scopes
 }

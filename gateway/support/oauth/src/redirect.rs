@@ -10,25 +10,26 @@ use tokio::time::timeout;
 use url::Url;
 
 /// Browsers open connections that they never use.
-const PATIENCE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 
-pub struct Redirect {
+pub struct RedirectListener {
     listener: TcpListener,
     pub uri: String,
 }
 
-impl Redirect {
+impl RedirectListener {
     pub async fn open(port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
         Ok(Self { uri: format!("http://{}/callback", listener.local_addr()?), listener })
     }
 
-    /// The first address with this `state` that is visited. Any other page can send a browser here too.
+    /// Waits for a visit with this `state`. Others are turned away, as any page can send a browser
+    /// here.
     pub async fn visit(&self, state: &str) -> io::Result<Url> {
         loop {
             let (stream, _) = self.listener.accept().await?;
-            if let Ok(Some(url)) = timeout(PATIENCE, self.answer(stream, state)).await {
+            if let Ok(Some(url)) = timeout(REQUEST_TIMEOUT, self.answer(stream, state)).await {
                 return Ok(url);
             }
         }
