@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 
 pub struct Delegation {
     pub principal: String,
-    /// Each in place of the shared one of its name.
+    /// The principal's own headers, each in place of the shared one of its name.
     pub headers: HeaderMap,
     pub env: Vec<(String, String)>,
-    /// The token of its latest call. It is only for exchanging, and must never reach the upstream.
+    /// The token of the principal's latest call. It is only for exchanging, and must never reach
+    /// the upstream.
     pub subject: Mutex<Option<Arc<str>>>,
 }

@@ -1,4 +1,8 @@
 //! Settles the race between sending a call and giving up on it.
+//!
+//! A gate begins open. The writer moves it to passed just before the first byte, and whoever gives
+//! the call up moves it to shut. Only the first of the two succeeds. A passed gate opens again only
+//! when the call provably did not run, and a shut one never does.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -26,7 +30,7 @@ impl SendGate {
         Self { state: Arc::default(), clearance: Some(clearance) }
     }
 
-    /// Asks to write the call. `false` means that it has been given up or stopped, and must not be written.
+    /// Asks to write the call. On `false` it has been given up or stopped, and must not be written.
     #[must_use]
     pub async fn pass(&self) -> bool {
         if let Some(clearance) = &self.clearance

@@ -32,9 +32,10 @@ pub trait Adapter: Send + Sync {
     fn delegate(&mut self, _to: Arc<Delegation>) {}
 }
 
+/// An upstream that has been started or reached.
 #[async_trait]
 pub trait Connection: Send + Sync {
-    /// What is spoken on it, for people to read.
+    /// The protocol and transport, for people to read.
     fn describe(&self) -> String;
 
     /// The URLs that calls go to, where connecting and listing do not try them.
@@ -42,12 +43,12 @@ pub trait Connection: Send + Sync {
         Vec::new()
     }
 
-    /// What its sandbox should enforce and, being best-effort, does not.
+    /// The parts of a best-effort sandbox that this machine does not enforce.
     fn unenforced(&self) -> &[&'static str] {
         &[]
     }
 
-    /// Asks anew each time.
+    /// What the upstream offers now. It is asked anew each time.
     async fn list(&self) -> Result<Offer, UpstreamError>;
 
     /// Whether a listing that nothing has announced is worth making.
@@ -99,26 +100,26 @@ pub struct Offer {
 
 impl Offer {
     pub fn of_tools(tools: Vec<String>) -> Self {
-        let (skipped, warnings) = Default::default();
         Self {
             tools,
             prompts: Ok(Vec::new()),
             instructions: None,
             resources: None,
-            skipped,
-            warnings,
+            skipped: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 }
 
 #[derive(Debug)]
 pub enum Event {
-    /// Its offer may be another now.
+    /// The upstream's offer may have changed.
     Changed,
     /// No further call can succeed on this connection.
     Lost(UpstreamError),
 }
 
+/// One attempt at a call, as an adapter gets it.
 pub struct ToolCall<'a> {
     pub method: Method,
     /// The upstream's own name for the tool or the prompt.
@@ -127,8 +128,8 @@ pub struct ToolCall<'a> {
     pub arguments: Option<&'a str>,
     /// How the adapter itself said that the tool is called, as it is pinned. JSON text.
     pub request: Option<&'a str>,
-    /// Of a write with a `request`: the same for all its attempts, and for all calls with one
-    /// idempotency key.
+    /// The idempotency key to send with a write that has a `request`. It is the same for all of the
+    /// write's attempts, and for all calls that their caller gave one key.
     pub key: Option<&'a str>,
     pub passthrough: &'a Passthrough,
     pub param_headers: &'a [ParamHeader],
@@ -176,7 +177,7 @@ pub struct UpstreamError {
     pub kind: ErrorKind,
     /// A clause in lower case that keeps the upstream's own words.
     pub message: String,
-    /// How long it asked to be left alone.
+    /// How long the upstream asked to be left alone.
     pub retry_after: Option<Duration>,
 }
 

@@ -17,14 +17,16 @@ pub type Asker = Arc<dyn Fn(Vec<Input>) -> Result<Answers, RpcError> + Send + Sy
 #[derive(Clone, Default)]
 pub struct Relay {
     pub principal: Arc<str>,
-    /// The same for the calls of one session, stdio process or named run. Others are each their own.
+    /// Identifies the client: one session, stdio process or named run. `None` for a lone call.
     pub client: Option<Arc<str>>,
     /// No other principal can have used the connection.
     pub is_sole_principal: bool,
     pub abilities: Abilities,
+    /// Puts a server's questions to the caller.
     pub ask: Option<Asker>,
+    /// Passes a server's log messages to the caller.
     pub log: Option<Progress>,
-    /// What the caller has asked for, if it has.
+    /// The level of log messages that the caller has asked for, if it has.
     pub log_level: Option<Level>,
 }
 

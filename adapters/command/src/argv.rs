@@ -10,9 +10,10 @@ const MAX_WORD_BYTES: usize = 128 << 10;
 const MAX_WORDS: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum ArgvError {
     #[error(
-        "`{0}` begins with `-`, so the program could take it for an option. For a file, write `./` before it"
+        "`{0}` begins with `-`, so the program could take it for an option. \
+         For a file, write `./` before it"
     )]
     Option(String),
     #[error("`{0}` holds a NUL character, which no program can be given")]
@@ -23,7 +24,7 @@ pub enum Unfit {
     SecondList(String),
 }
 
-pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, Unfit> {
+pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvError> {
     let given = Object::parse(arguments).unwrap_or_default();
     let value = |name: &str| {
         let default = || tool.input_schema.get("properties")?.get(name)?.get("default");
@@ -44,17 +45,17 @@ fn fill_group(
     words: &[Vec<Piece>],
     value: &impl Fn(&str) -> Option<String>,
     argv: &mut Vec<String>,
-) -> Result<(), Unfit> {
+) -> Result<(), ArgvError> {
     let mut list: Option<(&str, Vec<String>)> = None;
     for piece in words.iter().flatten() {
         let Piece::Argument(name) = piece else { continue };
         let Some(json) = value(name) else { return Ok(()) };
         match (as_array(&json), &list) {
             (Some(_), Some((first, _))) if first != name => {
-                return Err(Unfit::SecondList(name.clone()));
+                return Err(ArgvError::SecondList(name.clone()));
             }
             (Some(elements), _) if elements.len() > MAX_WORDS => {
-                return Err(Unfit::TooLong(name.clone()));
+                return Err(ArgvError::TooLong(name.clone()));
             }
             (Some(elements), _) => {
                 list = Some((name, elements.into_iter().map(Into::into).collect()))
@@ -72,27 +73,34 @@ fn fill_group(
     Ok(())
 }
 
-fn fill_word(pieces: &[Piece], value: impl Fn(&str) -> Option<String>) -> Result<String, Unfit> {
-    let (mut word, mut first) = (String::new(), None);
+fn fill_word(
+    pieces: &[Piece],
+    value: impl Fn(&str) -> Option<String>,
+) -> Result<String, ArgvError> {
+    let mut word = String::new();
+    // The argument that stands at the start of the word, if one does.
+    let mut leading = None;
     for piece in pieces {
         match piece {
             Piece::Text(text) => word.push_str(text),
             Piece::Argument(name) => {
-                first = first.or(word.is_empty().then_some(name));
+                if word.is_empty() && leading.is_none() {
+                    leading = Some(name);
+                }
                 let json = value(name).unwrap_or_default();
                 let text = as_str(&json).or_else(|| as_integer(&json).map(Into::into));
                 word.push_str(text.as_deref().unwrap_or(&json));
                 if word.contains('\0') {
-                    return Err(Unfit::Nul(name.clone()));
+                    return Err(ArgvError::Nul(name.clone()));
                 } else if word.len() >= MAX_WORD_BYTES {
-                    return Err(Unfit::TooLong(name.clone()));
+                    return Err(ArgvError::TooLong(name.clone()));
                 }
             }
         }
     }
     // An empty value counts too, where it uncovers a dash of the template's.
-    match first.filter(|_| word.starts_with('-')) {
-        Some(name) => Err(Unfit::Option(name.clone())),
-        None => Ok(word),
+    match leading {
+        Some(name) if word.starts_with('-') => Err(ArgvError::Option(name.clone())),
+        _ => Ok(word),
     }
 }

@@ -30,7 +30,8 @@ impl CommandAdapter {
 }
 
 fn definition(tool: &CommandTool) -> String {
-    let (effect, mut hints) = (tool.declared.effect, Map::new());
+    let effect = tool.declared.effect;
+    let mut hints = Map::new();
     let said = [
         ("readOnlyHint", effect.map(|effect| effect == Effect::Read)),
         ("destructiveHint", effect.map(|effect| effect == Effect::Destructive)),

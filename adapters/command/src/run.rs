@@ -13,6 +13,7 @@ use toolgate_config::{CommandTool, Program};
 use toolgate_core::cpu_bound;
 use toolgate_process::{Child, Kind, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
+use toolgate_wire::text::strip_bom;
 use toolgate_wire::trace::Context;
 use toolgate_wire::{Era, json, stand_in};
 
@@ -20,111 +21,142 @@ use crate::argv;
 
 const STDERR_BYTES: usize = 8 << 10;
 /// How long the pipes are read after the exit. What the program left running may hold them open.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const EXIT_GRACE: Duration = Duration::from_millis(500);
+
+/// What a process has left behind.
+struct Finished {
+    /// `None` if the process was not waited for, or the wait failed.
+    status: Option<ExitStatus>,
+    /// `None` if it went over `max_output`.
+    stdout: Option<Vec<u8>>,
+    /// Only its last lines.
+    stderr: Vec<u8>,
+}
 
 pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> SendOutcome {
     let arguments = call.arguments.unwrap_or("{}");
-    let mut program = match cpu_bound(arguments.len(), || argv::fill(tool, arguments)) {
-        Ok(args) => Program { args, ..tool.program.clone() },
-        Err(unfit) => return SendOutcome::NotSent(UpstreamError::arguments(unfit)),
+    let (child, pipes) = match start(tool, &call, arguments).await {
+        Ok(started) => started,
+        Err(error) => return SendOutcome::NotSent(error),
     };
-    program.env.extend(call.delegation.into_iter().flat_map(|own| own.env.clone()));
-    let context = call.passthrough.context.iter().flat_map(Context::fields);
-    program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));
-    if !call.gate.pass().await {
-        return SendOutcome::NotSent(UpstreamError::unavailable("the call was given up"));
+    let input = tool.is_json.then(|| format!("{}\n", json::single_line(arguments.into())));
+    // A write runs on past the limit: stopped halfway, nobody would know what it had done.
+    let stops_at_limit = call.is_read;
+    let mut running = Running(Some(child));
+    let Finished { status, stdout, stderr } =
+        communicate(&mut running, pipes, input, max_bytes, stops_at_limit).await;
+    if stdout.is_none() && stops_at_limit {
+        let why = format!("it printed more than {max_bytes} bytes (`max_output`); ask for less");
+        return SendOutcome::Unknown(UpstreamError::new(ErrorKind::TooLarge, why));
     }
-    let (child, Pipes { mut stdin, stdout, stderr }) =
-        match Child::spawn(&program, Kind::Command).await {
-            Ok(started) => started,
-            // One missing program says nothing about the namespace's others.
-            Err(error) => {
-                return SendOutcome::NotSent(UpstreamError { kind: ErrorKind::Rejected, ..error });
-            }
-        };
-    let (mut running, mut output, mut errors) = (Running(Some(child)), Vec::new(), Vec::new());
-    let overflow = CancellationToken::new();
-    let status = {
-        let input = async move {
-            if tool.is_json {
-                // A program that has no use for its input may close it.
-                let _ = stdin
-                    .write_all(format!("{}\n", json::single_line(arguments.into())).as_bytes())
-                    .await;
-            }
-        };
-        let keep_all = |chunk: &[u8]| match output.len() + chunk.len() > max_bytes {
-            true => overflow.cancel(),
-            false => output.extend_from_slice(chunk),
-        };
-        let keep_end = |chunk: &[u8]| keep_last_lines(&mut errors, chunk);
-        let mut pipes =
-            pin!(async { tokio::join!(input, drain(stdout, keep_all), drain(stderr, keep_end)) });
-        tokio::select! {
-            _ = &mut pipes => running.exit().await,
-            status = running.exit() => {
-                let _ = timeout(LAST_WORDS, pipes).await;
-                status
-            }
-            // A write runs on: stopped halfway, nobody would know what it had done.
-            () = overflow.cancelled(), if call.is_read => None,
-        }
-    };
-    let output = match overflow.is_cancelled() {
-        true if call.is_read => {
-            let why =
-                format!("it printed more than {max_bytes} bytes (`max_output`); ask for less");
-            return SendOutcome::Unknown(UpstreamError::new(ErrorKind::TooLarge, why));
-        }
-        true => None,
-        false => Some(output),
-    };
     let Some(status) = status else {
         return SendOutcome::Unknown(UpstreamError::unavailable("its exit status was lost"));
     };
-    cpu_bound(output.as_ref().map_or(0, Vec::len), || conclude(tool, status, output, &errors))
+    let stdout = stdout.as_deref();
+    match cpu_bound(stdout.map_or(0, <[u8]>::len), || result(tool, status, stdout, &stderr)) {
+        Ok(result) => SendOutcome::Answered(Ok(result)),
+        Err(error) => SendOutcome::Unknown(error),
+    }
 }
 
-fn conclude(
+async fn start(
+    tool: &CommandTool,
+    call: &ToolCall<'_>,
+    arguments: &str,
+) -> Result<(Child, Pipes), UpstreamError> {
+    let args = cpu_bound(arguments.len(), || argv::fill(tool, arguments));
+    let mut program =
+        Program { args: args.map_err(UpstreamError::arguments)?, ..tool.program.clone() };
+    if let Some(delegation) = call.delegation {
+        program.env.extend(delegation.env.clone());
+    }
+    let context = call.passthrough.context.iter().flat_map(Context::fields);
+    program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));
+    if !call.gate.pass().await {
+        return Err(UpstreamError::unavailable("the call was given up"));
+    }
+    // One missing program says nothing about the namespace's others.
+    let started = Child::spawn(&program, Kind::Command).await;
+    started.map_err(|error| UpstreamError { kind: ErrorKind::Rejected, ..error })
+}
+
+/// Writes `input` and reads both outputs at once, until the process exits.
+async fn communicate(
+    running: &mut Running,
+    Pipes { mut stdin, stdout, stderr }: Pipes,
+    input: Option<String>,
+    max_bytes: usize,
+    stops_at_limit: bool,
+) -> Finished {
+    let mut output = Vec::new();
+    let mut errors = Vec::new();
+    let overflow = CancellationToken::new();
+    let status = {
+        let write = async move {
+            if let Some(input) = input {
+                // A program that has no use for its input may close it.
+                let _ = stdin.write_all(input.as_bytes()).await;
+            }
+        };
+        let keep_all = |chunk: &[u8]| {
+            if output.len() + chunk.len() > max_bytes {
+                overflow.cancel();
+            } else {
+                output.extend_from_slice(chunk);
+            }
+        };
+        let keep_end = |chunk: &[u8]| keep_last_lines(&mut errors, chunk);
+        let mut pipes =
+            pin!(async { tokio::join!(write, drain(stdout, keep_all), drain(stderr, keep_end)) });
+        tokio::select! {
+            _ = &mut pipes => running.exit().await,
+            status = running.exit() => {
+                let _ = timeout(EXIT_GRACE, pipes).await;
+                status
+            }
+            () = overflow.cancelled(), if stops_at_limit => None,
+        }
+    };
+    Finished { status, stdout: (!overflow.is_cancelled()).then_some(output), stderr: errors }
+}
+
+/// The tool's result, as JSON text, or why nobody can know what the program has done.
+fn result(
     tool: &CommandTool,
     status: ExitStatus,
-    output: Option<Vec<u8>>,
-    errors: &[u8],
-) -> SendOutcome {
-    let text: Cow<'_, str> = match output.as_deref().map(String::from_utf8_lossy) {
+    stdout: Option<&[u8]>,
+    stderr: &[u8],
+) -> Result<String, UpstreamError> {
+    // Output is passed on as it is, so a byte order mark stays and bad bytes are only marked.
+    let text: Cow<'_, str> = match stdout.map(String::from_utf8_lossy) {
         None => stand_in::omitted("what it printed, which is over `max_output`").into(),
         Some(Cow::Owned(lossy)) => stand_in::mark_undecodable(&lossy).into(),
         Some(whole) => whole,
     };
-    let errors = String::from_utf8_lossy(errors);
-    let said = [("stderr", errors.trim()), ("stdout", text.trim())].into_iter();
-    let said = || {
-        String::from_iter(
-            said.filter(|(_, words)| !words.is_empty())
-                .map(|(pipe, words)| format!("\n{pipe}:\n{words}")),
-        )
+    let printed = || quote("stderr", &String::from_utf8_lossy(stderr)) + &quote("stdout", &text);
+    let Some(code) = status.code() else {
+        return Err(UpstreamError::unavailable(format!("it was ended by {status}{}", printed())));
     };
-    let json = text.trim_start_matches('\u{feff}').trim();
-    let result = match status.code() {
-        None => {
-            return SendOutcome::Unknown(UpstreamError::unavailable(format!(
-                "it was ended by {status}{}",
-                said()
-            )));
-        }
-        Some(code) if !tool.success.contains(&code) => {
-            tool_error(&format!("The command exited with status {code}.{}", said()), Era::Legacy)
-        }
-        Some(_) if !tool.is_json || output.is_none() => text_result(&text, Era::Legacy),
-        Some(_) if json::is_valid(json) => json_result(json),
-        Some(_) => {
-            return SendOutcome::Unknown(UpstreamError::malformed(format!(
-                "it did not print JSON{}",
-                said()
-            )));
-        }
-    };
-    SendOutcome::Answered(Ok(result))
+    if !tool.success.contains(&code) {
+        let words = format!("The command exited with status {code}.{}", printed());
+        return Ok(tool_error(&words, Era::Legacy));
+    }
+    if !tool.is_json || stdout.is_none() {
+        return Ok(text_result(&text, Era::Legacy));
+    }
+    let json = strip_bom(&text).trim();
+    if !json::is_valid(json) {
+        return Err(UpstreamError::malformed(format!("it did not print JSON{}", printed())));
+    }
+    Ok(json_result(json))
+}
+
+/// What came from a pipe, under its name, or nothing if that is blank.
+fn quote(pipe: &str, text: &str) -> String {
+    match text.trim() {
+        "" => String::new(),
+        words => format!("\n{pipe}:\n{words}"),
+    }
 }
 
 async fn drain(mut pipe: impl AsyncRead + Unpin, mut keep: impl FnMut(&[u8])) {
@@ -134,7 +166,8 @@ async fn drain(mut pipe: impl AsyncRead + Unpin, mut keep: impl FnMut(&[u8])) {
     }
 }
 
-/// It cuts at white space, or part of a credential could remain and not be recognised.
+/// Keeps the end of stderr. The cut is at white space, or part of a credential could remain and not
+/// be recognised.
 fn keep_last_lines(kept: &mut Vec<u8>, chunk: &[u8]) {
     kept.extend_from_slice(chunk);
     if let Some(excess) = kept.len().checked_sub(STDERR_BYTES) {

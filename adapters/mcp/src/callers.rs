@@ -1,7 +1,9 @@
-//! The calls in flight on one connection, so that what a server says in passing reaches the right caller.
+//! The calls in flight on one connection, so that what a server says in passing reaches the right
+//! caller.
 //!
 //! A legacy server's questions and log messages name no call. One that comes on a call's own stream
-//! is that call's. Any other is delivered only if all the calls that it could belong to are one client's.
+//! is that call's. Any other is delivered only if all the calls that it could belong to are one
+//! client's, counting those that were lately given up on.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use tokio::time::Instant;
 use toolgate_adapter::{Progress, Relay};
 
 /// How long a server may still be at work on a call that was given up on.
-const AFTERLIFE: Duration = Duration::from_secs(60);
+const ABANDONED_GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Caller {
@@ -20,7 +22,8 @@ pub struct Caller {
     pub relay: Relay,
 }
 
-pub enum Unclear {
+/// Why a message has nobody to go to.
+pub enum NoCaller {
     NoCall,
     SeveralClients,
 }
@@ -36,45 +39,53 @@ struct Inner {
     abandoned: HashMap<Arc<str>, Instant>,
 }
 
-/// Lasts as long as the request.
-pub struct Attending<'a>(&'a Callers, u64);
+/// A call's entry among the callers. Dropped without [`Self::finish`], it counts as abandoned.
+pub struct Registration<'a> {
+    callers: &'a Callers,
+    id: u64,
+}
 
 impl Callers {
-    pub fn attend(&self, id: u64, progress: Option<Progress>, relay: Relay) -> Attending<'_> {
+    pub fn register(&self, id: u64, progress: Option<Progress>, relay: Relay) -> Registration<'_> {
         self.0.lock().running.insert(id, Caller { progress, relay });
-        Attending(self, id)
+        Registration { callers: self, id }
     }
 
-    /// `stream` is the request on whose stream the message came.
-    pub fn find(&self, stream: Option<u64>) -> Result<Caller, Unclear> {
+    /// The caller that a message is for. `stream` is the request on whose stream it came.
+    pub fn find(&self, stream: Option<u64>) -> Result<Caller, NoCaller> {
         let Inner { running, abandoned } = &*self.0.lock();
-        let found = stream.map_or(running.values().next_back(), |id| running.get(&id));
-        let found @ Caller { relay: Relay { principal, client, .. }, .. } =
-            found.ok_or(Unclear::NoCall)?;
-        let is_same = |Caller { relay, .. }: &Caller| {
+        if let Some(id) = stream {
+            return running.get(&id).cloned().ok_or(NoCaller::NoCall);
+        }
+        let latest = running.values().next_back().ok_or(NoCaller::NoCall)?;
+        let Relay { principal, client, .. } = &latest.relay;
+        let is_same_client = |Caller { relay, .. }: &Caller| {
             client.is_some() && relay.client == *client && relay.principal == *principal
         };
-        let is_clear = stream.is_some()
-            || ((running.len() == 1 || running.values().all(is_same))
-                && abandoned
-                    .iter()
-                    .all(|(owner, at)| owner == principal || at.elapsed() >= AFTERLIFE));
-        is_clear.then(|| found.clone()).ok_or(Unclear::SeveralClients)
+        let is_one_client = running.len() == 1 || running.values().all(is_same_client);
+        let may_be_for_abandoned = abandoned
+            .iter()
+            .any(|(owner, at)| owner != principal && at.elapsed() < ABANDONED_GRACE);
+        if is_one_client && !may_be_for_abandoned {
+            Ok(latest.clone())
+        } else {
+            Err(NoCaller::SeveralClients)
+        }
     }
 }
 
-impl Attending<'_> {
+impl Registration<'_> {
     /// The server is done with the request.
     pub fn finish(self) {
-        self.0.0.lock().running.remove(&self.1);
+        self.callers.0.lock().running.remove(&self.id);
     }
 }
 
-impl Drop for Attending<'_> {
+impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        let Inner { running, abandoned } = &mut *self.0.0.lock();
-        if let Some(caller) = running.remove(&self.1) {
-            abandoned.retain(|_, at| at.elapsed() < AFTERLIFE);
+        let Inner { running, abandoned } = &mut *self.callers.0.lock();
+        if let Some(caller) = running.remove(&self.id) {
+            abandoned.retain(|_, at| at.elapsed() < ABANDONED_GRACE);
             abandoned.insert(caller.relay.principal, Instant::now());
         }
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -17,37 +16,45 @@ use toolgate_wire::{Abilities, Era, Level, rpc};
 use crate::handshake::{self, Agreement};
 use crate::peer::Peer;
 use crate::rounds;
-use crate::subscription::{self, Watched};
+use crate::subscription::{self, ResourceSubscriptions};
 use crate::transport::Transport;
 
-/// These also end a cursor that leads in a circle.
+/// The limits on one list, which also end a cursor that leads in a circle.
 const MAX_PAGES: usize = 1000;
 const MAX_ITEMS: usize = 10_000;
 const MAX_LIST_BYTES: usize = 64 << 20;
-/// For what must not hold up the tools.
-const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
+/// The limit on a request that must not hold up the tools.
+const OPTIONAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct McpConnection {
     pub peer: Arc<Peer>,
     pub agreement: Agreement,
     has_listed: AtomicBool,
     subscription: Option<AbortOnDropHandle<()>>,
-    watched: tokio::sync::Mutex<Watched>,
-    /// The lowest that a legacy server has been asked for. Each caller's own is applied on the way to it.
+    resources_subscribed: tokio::sync::Mutex<ResourceSubscriptions>,
+    /// The lowest level that a legacy server has been asked for. Each caller's own level is applied
+    /// on the way back to that caller.
     log_level: parking_lot::Mutex<Option<Level>>,
 }
 
 impl McpConnection {
     pub async fn new(peer: Peer, agreement: Agreement) -> Self {
-        let (peer, (has_listed, watched, log_level)) = (Arc::new(peer), Default::default());
-        let subscription = subscription::of_lists(&peer, &agreement).await;
-        Self { peer, agreement, has_listed, subscription, watched, log_level }
+        let peer = Arc::new(peer);
+        Self {
+            subscription: subscription::of_lists(&peer, &agreement).await,
+            peer,
+            agreement,
+            has_listed: AtomicBool::new(false),
+            resources_subscribed: tokio::sync::Mutex::default(),
+            log_level: parking_lot::Mutex::default(),
+        }
     }
 
-    /// Resources that cannot be listed can still be read, and cost an upstream nothing else.
+    /// Resources that cannot be listed can still be read, and cost an upstream nothing else. So
+    /// this returns as many as were listed, and a warning if that is not all.
     async fn resources(&self, list: Listed) -> (Vec<String>, Option<String>) {
         let mut items = Vec::new();
-        let listed = timeout(RESOURCE_PATIENCE, self.pages(list, true, &mut items)).await;
+        let listed = timeout(OPTIONAL_REQUEST_TIMEOUT, self.pages(list, true, &mut items)).await;
         let problem =
             listed.unwrap_or_else(|_| Err(UpstreamError::unavailable("it took over 5s"))).err();
         items.truncate(MAX_ITEMS);
@@ -56,9 +63,8 @@ impl McpConnection {
 
     async fn all_pages(&self, list: Listed, may_lack: bool) -> Result<Vec<String>, UpstreamError> {
         let mut items = Vec::new();
-        self.peer
-            .in_time(&format!("listing its {}", list.key()), self.pages(list, may_lack, &mut items))
-            .await?;
+        let step = format!("listing its {}", list.key());
+        self.peer.in_time(&step, self.pages(list, may_lack, &mut items)).await?;
         Ok(items)
     }
 
@@ -66,27 +72,28 @@ impl McpConnection {
         let is_lower = self.log_level.lock().is_none_or(|set| level < set);
         if is_lower {
             let params = ObjectWriter::default().string("level", level.as_str()).clone();
-            let _ = timeout(
-                RESOURCE_PATIENCE,
-                self.peer.ask("logging/setLevel", Some(self.agreement.version), params),
-            )
-            .await;
+            let asking = self.peer.ask("logging/setLevel", Some(self.agreement.version), params);
+            let _ = timeout(OPTIONAL_REQUEST_TIMEOUT, asking).await;
             *self.log_level.lock() = Some(level);
         }
     }
 
+    /// Adds each page to `items`. If the server `may_lack` the list, an unknown method is no error.
     async fn pages(
         &self,
         list: Listed,
         may_lack: bool,
         items: &mut Vec<String>,
     ) -> Result<(), UpstreamError> {
-        let (method, key, mut bytes) = (list.method(), list.key(), 0);
+        let method = list.method();
+        let key = list.key();
+        let mut bytes = 0;
         let mut params = ObjectWriter::default();
         for _ in 0..MAX_PAGES {
             let outcome = self.peer.ask(method, Some(self.agreement.version), params).await;
-            if may_lack
-                && matches!(&outcome, SendOutcome::Answered(Err(error)) if error.code == rpc::METHOD_NOT_FOUND)
+            if let SendOutcome::Answered(Err(error)) = &outcome
+                && error.code == rpc::METHOD_NOT_FOUND
+                && may_lack
             {
                 return Ok(());
             }
@@ -133,36 +140,35 @@ impl Connection for McpConnection {
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
-        let (peer, version) = (&self.peer, self.agreement.version);
-        // A session keeps the instructions that opened it. Without one, they can change at any time.
+        let version = self.agreement.version;
+        // A session keeps the instructions that opened it. Without one they can change at any time.
         let Agreement {
             declares_tools, declares_prompts, declares_resources, instructions, ..
         } = match version.era() {
             Era::Modern if self.has_listed.swap(true, Ordering::Relaxed) => {
-                handshake::agree(peer, Some(version)).await?
+                handshake::agree(&self.peer, Some(version)).await?
             }
             _ => self.agreement.clone(),
         };
-        let mut offer = Offer {
-            instructions,
-            ..Offer::of_tools(self.all_pages(Listed::Tools, !declares_tools).await?)
-        };
+        let tools = self.all_pages(Listed::Tools, !declares_tools).await?;
+        let mut offer = Offer { instructions, ..Offer::of_tools(tools) };
         if declares_prompts {
             offer.prompts = self.all_pages(Listed::Prompts, true).await;
         }
         if declares_resources {
-            let ((resources, first), (templates, second)) =
+            let ((resources, resources_warning), (templates, templates_warning)) =
                 tokio::join!(self.resources(Listed::Resources), self.resources(Listed::Templates));
             offer.resources = Some([resources, templates]);
-            offer.warnings.extend(first.into_iter().chain(second));
+            offer.warnings.extend(resources_warning.into_iter().chain(templates_warning));
         }
         Ok(offer)
     }
 
     async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         let Agreement { version, declares_logging, .. } = self.agreement;
-        if let Some(level) =
-            call.relay.log_level.filter(|_| declares_logging && version.era() == Era::Legacy)
+        if let Some(level) = call.relay.log_level
+            && declares_logging
+            && version.era() == Era::Legacy
         {
             Box::pin(self.lower_log_level(level)).await;
         }
@@ -172,15 +178,9 @@ impl Connection for McpConnection {
     async fn subscribe(&self, wanted: Vec<(String, Abilities)>, updated: Progress) {
         *self.peer.context.updated.lock() = Some(updated);
         if self.agreement.takes_subscriptions {
-            self.watched
-                .lock()
-                .await
-                .set(
-                    &self.peer,
-                    self.agreement.version,
-                    wanted.into_iter().map(|(uri, _)| uri).collect(),
-                )
-                .await;
+            let uris = wanted.into_iter().map(|(uri, _)| uri).collect();
+            let mut subscribed = self.resources_subscribed.lock().await;
+            subscribed.set(&self.peer, self.agreement.version, uris).await;
         }
     }
 
@@ -194,7 +194,7 @@ impl Connection for McpConnection {
 
     async fn close(&self) {
         self.subscription.iter().for_each(AbortOnDropHandle::abort);
-        *self.watched.lock().await = Watched::default();
+        *self.resources_subscribed.lock().await = ResourceSubscriptions::default();
         self.peer.transport.close().await;
     }
 }

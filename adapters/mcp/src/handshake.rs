@@ -10,10 +10,11 @@ use toolgate_wire::{Era, Version, meta, rpc};
 use crate::peer::Peer;
 
 /// How long `server/discover` may go unanswered before `initialize` is tried beside it.
-const PROBE_PATIENCE: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 const UNAUTHORIZED: &str = "it answered HTTP 401";
 
+/// What a handshake has settled.
 #[derive(Debug, Clone)]
 pub struct Agreement {
     pub version: Version,
@@ -51,7 +52,7 @@ impl Agreement {
     }
 }
 
-/// With no version `wanted`, detects it.
+/// Makes the handshake for the `wanted` version, or detects the version if none is wanted.
 pub async fn agree(peer: &Peer, wanted: Option<Version>) -> Result<Agreement, UpstreamError> {
     let handshake = async {
         match wanted {
@@ -76,9 +77,10 @@ async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
         _ => None,
     };
     let mut probe = pin!(probe(peer));
-    match tokio::time::timeout(PROBE_PATIENCE, &mut probe).await {
+    match tokio::time::timeout(PROBE_TIMEOUT, &mut probe).await {
         Ok(SendOutcome::NotSent(error)) => return Err(error),
-        // One that wants a credential has said so here, and may only be puzzled by `initialize`.
+        // A server that wants a credential has said so here, and may only be puzzled by
+        // `initialize`.
         Ok(SendOutcome::Refused(cause)) if cause.message.starts_with(UNAUTHORIZED) => {
             return initialize(peer, Version::NEWEST_LEGACY).await.map_err(|_| cause);
         }
@@ -95,7 +97,7 @@ async fn detect(peer: &Peer) -> Result<Agreement, UpstreamError> {
     match initialize(peer, Version::NEWEST_LEGACY).await {
         Ok(agreement) => Ok(agreement),
         Err(error) => {
-            tokio::time::timeout(PROBE_PATIENCE, probe).await.ok().and_then(modern).ok_or(error)
+            tokio::time::timeout(PROBE_TIMEOUT, probe).await.ok().and_then(modern).ok_or(error)
         }
     }
 }

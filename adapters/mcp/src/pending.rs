@@ -7,12 +7,13 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use toolgate_adapter::{SendOutcome, UpstreamError};
+use toolgate_wire::text::strip_bom;
 
-use crate::inbound::{Inbound, Replier, Sorter, id_of_unreadable};
+use crate::inbound::{Dispatcher, Inbound, Replier, id_of_unreadable};
 use crate::subscription::LISTEN;
-use crate::transport::{Context, Request};
+use crate::transport::{Context, UpstreamRequest};
 
-/// `None` once the channel has ended.
+/// By request id. `None` once the channel has ended.
 pub struct Pending(Mutex<Option<HashMap<u64, Waiting>>>);
 
 struct Waiting {
@@ -28,7 +29,7 @@ impl Pending {
     }
 
     /// The receiver fails if the channel ends before the answer.
-    pub fn expect(&self, request: &Request) -> Option<oneshot::Receiver<SendOutcome>> {
+    pub fn expect(&self, request: &UpstreamRequest) -> Option<oneshot::Receiver<SendOutcome>> {
         let (outcome, receiver) = oneshot::channel();
         let since = (request.method != LISTEN).then(Instant::now);
         let waiting = Waiting { outcome, is_read: request.is_read, since };
@@ -45,29 +46,24 @@ impl Pending {
     /// Acts on one message from the channel.
     pub fn deliver(&self, message: &[u8], context: &Context, replier: &impl Replier) {
         let text = context.text(message);
-        Sorter { context, stream: None, replier }.sort(
-            text.trim_start_matches('\u{feff}'),
-            |inbound| match inbound {
-                Inbound::Answer { id: Some(id), answer } => {
-                    self.finish(id, SendOutcome::Answered(answer.map(str::to_owned)));
-                }
+        let dispatcher = Dispatcher { context, stream: None, replier };
+        dispatcher.dispatch(strip_bom(&text), |inbound| match inbound {
+            Inbound::Answer { id: Some(id), answer } => {
+                self.finish(id, SendOutcome::Answered(answer.map(str::to_owned)));
+            }
+            Inbound::Answer { id: None, .. } | Inbound::Noise => self.unreadable(message, context),
+        });
+    }
 
-                Inbound::Answer { id: None, .. } | Inbound::Noise => {
-                    let (namespace, words) = (&context.namespace, context.quote(message));
-                    match id_of_unreadable(message, message) {
-                        Some(id) => {
-                            let why = format!("its answer is not JSON-RPC: {words}");
-                            self.finish(id, SendOutcome::Unknown(UpstreamError::malformed(why)));
-                        }
-                        None => tracing::info!(
-                            namespace,
-                            output = words,
-                            "skipped output that answers nothing"
-                        ),
-                    }
-                }
-            },
-        );
+    /// Fails the request that `message` seems meant for, which would otherwise wait in vain.
+    fn unreadable(&self, message: &[u8], context: &Context) {
+        let output = context.quote(message);
+        let Some(id) = id_of_unreadable(message, message) else {
+            let namespace = &context.namespace;
+            return tracing::info!(namespace, output, "skipped output that answers nothing");
+        };
+        let why = format!("its answer is not JSON-RPC: {output}");
+        self.finish(id, SendOutcome::Unknown(UpstreamError::malformed(why)));
     }
 
     pub fn finish(&self, id: u64, outcome: SendOutcome) {

@@ -16,33 +16,63 @@ use toolgate_wire::Abilities;
 use toolgate_wire::json::{Object, ObjectWriter};
 
 use crate::connection::McpConnection;
-use crate::{Opener, handshake};
+use crate::connector::Connector;
+use crate::handshake;
+use crate::transport::Context;
 
 pub struct Sessions {
-    opener: Arc<Opener>,
+    connector: Arc<Connector>,
     first: Arc<McpConnection>,
-    /// By the bits of their abilities.
-    others: Mutex<BTreeMap<u8, Arc<Other>>>,
+    /// The further sessions, by the bits of their abilities.
+    others: Mutex<BTreeMap<u8, Arc<ExtraSession>>>,
     opening: tokio::sync::Mutex<()>,
     /// The server has shown that it takes no second session.
-    is_alone: AtomicBool,
+    is_single_session: AtomicBool,
 }
 
-struct Other {
+struct ExtraSession {
     connection: Arc<McpConnection>,
-    /// It has announced a change, which may have been to its own lists alone.
+    /// The session has announced a change, which may have been to its own lists alone.
     has_own_lists: Arc<AtomicBool>,
     _forwarding: AbortOnDropHandle<()>,
 }
 
+impl ExtraSession {
+    /// Its changes and its loss are reported as those of the `first` session.
+    fn new(connection: Arc<McpConnection>, first: Arc<Context>) -> Self {
+        let has_own_lists = Arc::<AtomicBool>::default();
+        let forward = forward_events(Arc::clone(&connection), Arc::clone(&has_own_lists), first);
+        Self {
+            connection,
+            has_own_lists,
+            _forwarding: AbortOnDropHandle::new(tokio::spawn(forward)),
+        }
+    }
+}
+
+async fn forward_events(from: Arc<McpConnection>, has_changed: Arc<AtomicBool>, to: Arc<Context>) {
+    loop {
+        match from.next_event().await {
+            Event::Changed => has_changed.store(true, Ordering::Relaxed),
+            Event::Lost(cause) => return to.lose(cause),
+        }
+        to.announce_change();
+    }
+}
+
 impl Sessions {
-    pub fn new(opener: Arc<Opener>, first: McpConnection) -> Self {
-        let (others, opening) = Default::default();
-        let is_alone = opener.has_lost_first.swap(false, Ordering::Relaxed).into();
-        Self { is_alone, opener, first: Arc::new(first), others, opening }
+    pub fn new(connector: Arc<Connector>, first: McpConnection) -> Self {
+        let is_single_session = connector.second_session_ends_first.swap(false, Ordering::Relaxed);
+        Self {
+            connector,
+            first: Arc::new(first),
+            others: Mutex::default(),
+            opening: tokio::sync::Mutex::default(),
+            is_single_session: is_single_session.into(),
+        }
     }
 
-    fn others(&self) -> Vec<Arc<Other>> {
+    fn others(&self) -> Vec<Arc<ExtraSession>> {
         self.others.lock().values().cloned().collect()
     }
 
@@ -52,8 +82,8 @@ impl Sessions {
 
     fn find(&self, declared: Abilities) -> Option<Arc<McpConnection>> {
         let own = self.others.lock().get(&declared.0).map(|other| Arc::clone(&other.connection));
-        let shares =
-            declared == self.first.peer.context.declared || self.is_alone.load(Ordering::Relaxed);
+        let shares = declared == self.first.peer.context.declared
+            || self.is_single_session.load(Ordering::Relaxed);
         own.or_else(|| shares.then(|| Arc::clone(&self.first)))
     }
 
@@ -72,11 +102,11 @@ impl Sessions {
         }
         // If the server has restarted, its tools must be listed again before any is called.
         self.check_first().await?;
-        let peer = self.opener.open(declared).await?;
+        let peer = self.connector.open(declared).await?;
         let agreed = handshake::agree(&peer, Some(self.first.agreement.version)).await;
         // Some servers drop a session for the next.
         if let Err(cause) = self.check_first().await {
-            self.opener.has_lost_first.store(agreed.is_ok(), Ordering::Relaxed);
+            self.connector.second_session_ends_first.store(agreed.is_ok(), Ordering::Relaxed);
             peer.transport.close().await;
             return Err(cause);
         }
@@ -84,37 +114,18 @@ impl Sessions {
             Ok(agreement) => agreement,
             Err(cause) if cause.kind == ErrorKind::Busy => return Err(cause),
             Err(_) => {
-                self.is_alone.store(true, Ordering::Relaxed);
+                self.is_single_session.store(true, Ordering::Relaxed);
                 return Ok(Arc::clone(&self.first));
             }
         };
-        let (connection, has_own_lists) =
-            (Arc::new(McpConnection::new(peer, agreement).await), Arc::<AtomicBool>::default());
-        let forwarding = {
-            let (connection, has_own_lists, context) = (
-                Arc::clone(&connection),
-                Arc::clone(&has_own_lists),
-                Arc::clone(&self.first.peer.context),
-            );
-            tokio::spawn(async move {
-                loop {
-                    match connection.next_event().await {
-                        Event::Changed => has_own_lists.store(true, Ordering::Relaxed),
-                        Event::Lost(cause) => return context.lose(cause),
-                    }
-                    context.announce_change();
-                }
-            })
-        };
-        let other = Other {
-            connection: Arc::clone(&connection),
-            has_own_lists,
-            _forwarding: AbortOnDropHandle::new(forwarding),
-        };
+        let connection = Arc::new(McpConnection::new(peer, agreement).await);
+        let other =
+            ExtraSession::new(Arc::clone(&connection), Arc::clone(&self.first.peer.context));
         self.others.lock().insert(declared.0, Arc::new(other));
         Ok(connection)
     }
 
+    /// Pings the first session, and fails if it is gone.
     async fn check_first(&self) -> Result<(), UpstreamError> {
         let McpConnection { peer, agreement, .. } = &*self.first;
         peer.ask("ping", Some(agreement.version), ObjectWriter::default()).await;
@@ -189,6 +200,7 @@ impl Connection for Sessions {
     }
 }
 
+/// Adds the definitions whose member `key` is not among the `known` ones.
 fn add_new(known: &mut Vec<String>, more: Vec<String>, key: &str) {
     let name = |json: &String| Object::parse(json).ok()?.string(key).map(String::from);
     let names: HashSet<_> = known.iter().map(name).collect();

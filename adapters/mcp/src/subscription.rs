@@ -21,100 +21,84 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 /// How long a server is given to confirm a subscription.
 const CONFIRMATION: Duration = Duration::from_secs(2);
-/// A server that wants to ask on its own stream must find it open. Some send no head until they have an event.
+/// How long a legacy session's stream is awaited. A server that wants to ask on it must find it
+/// open, and some send no head until they have an event.
 const STREAM_OPENING: Duration = Duration::from_millis(100);
 
-/// For changes of its lists and, on a legacy session's stream, for all that belongs to no call.
+/// Listens for changes of the server's lists and, on a legacy session's stream, for all that
+/// belongs to no call. `None` if that takes no stream.
 pub async fn of_lists(peer: &Arc<Peer>, agreement: &Agreement) -> Option<AbortOnDropHandle<()>> {
-    let filter = json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true });
-    let (is_needed, patience) = match (agreement.version.era(), &peer.transport) {
-        (Era::Modern, _) => (agreement.announces_changes, Duration::ZERO),
-        (Era::Legacy, Transport::Http(_)) => (
-            agreement.announces_changes
-                || agreement.takes_subscriptions
-                || peer.context.declared.has_any(Abilities::QUESTIONS),
-            STREAM_OPENING,
-        ),
-        (Era::Legacy, _) => (false, Duration::ZERO),
+    let wants_session_stream = agreement.announces_changes
+        || agreement.takes_subscriptions
+        || peer.context.declared.has_any(Abilities::QUESTIONS);
+    let wait = match (agreement.version.era(), &peer.transport) {
+        (Era::Modern, _) if agreement.announces_changes => Duration::ZERO,
+        (Era::Legacy, Transport::Http(_)) if wants_session_stream => STREAM_OPENING,
+        _ => return None,
     };
-    if is_needed {
-        Some(start(peer, agreement.version, filter.to_string(), patience).await)
-    } else {
-        None
-    }
+    let filter = json!({
+        "toolsListChanged": true,
+        "promptsListChanged": true,
+        "resourcesListChanged": true,
+    });
+    Some(start(peer, agreement.version, filter.to_string(), wait).await)
 }
 
 /// The resources that a connection is subscribed to.
 #[derive(Default)]
-pub struct Watched {
+pub struct ResourceSubscriptions {
     uris: BTreeSet<String>,
     stream: Option<AbortOnDropHandle<()>>,
 }
 
-impl Watched {
+impl ResourceSubscriptions {
     pub async fn set(&mut self, peer: &Arc<Peer>, version: Version, uris: BTreeSet<String>) {
         if uris == self.uris {
             return;
         }
         if version.era() == Era::Legacy {
-            let new = uris.difference(&self.uris).map(|uri| ("resources/subscribe", uri));
-            for (method, uri) in
-                new.chain(self.uris.difference(&uris).map(|uri| ("resources/unsubscribe", uri)))
-            {
-                let _ = timeout(
-                    CONFIRMATION,
-                    peer.ask(
-                        method,
-                        Some(version),
-                        ObjectWriter::default().string("uri", uri).clone(),
-                    ),
-                )
-                .await;
+            let added = uris.difference(&self.uris).map(|uri| ("resources/subscribe", uri));
+            let removed = self.uris.difference(&uris).map(|uri| ("resources/unsubscribe", uri));
+            for (method, uri) in added.chain(removed) {
+                let params = ObjectWriter::default().string("uri", uri).clone();
+                let _ = timeout(CONFIRMATION, peer.ask(method, Some(version), params)).await;
             }
         } else if uris.is_empty() {
             self.stream = None;
         } else {
-            // The old stream lasts until the new one is confirmed, so that no update falls between them.
-            self.stream = Some(
-                start(
-                    peer,
-                    version,
-                    json!({ "resourceSubscriptions": uris }).to_string(),
-                    CONFIRMATION,
-                )
-                .await,
-            );
+            // The old stream lasts until the new one is confirmed, so that no update is missed.
+            let filter = json!({ "resourceSubscriptions": uris }).to_string();
+            self.stream = Some(start(peer, version, filter, CONFIRMATION).await);
         }
         self.uris = uris;
     }
 }
 
+/// Opens a stream in a task of its own, and waits up to `wait` for the server to confirm it.
 async fn start(
     peer: &Arc<Peer>,
     version: Version,
     filter: String,
-    patience: Duration,
+    wait: Duration,
 ) -> AbortOnDropHandle<()> {
     let acknowledged = peer.context.acknowledged.notified();
-    let keeping = AbortOnDropHandle::new(tokio::spawn(keep(Arc::clone(peer), version, filter)));
-    let _ = timeout(patience, acknowledged).await;
+    let keeping =
+        AbortOnDropHandle::new(tokio::spawn(keep_open(Arc::clone(peer), version, filter)));
+    let _ = timeout(wait, acknowledged).await;
     keeping
 }
 
-async fn keep(peer: Arc<Peer>, version: Version, filter: String) {
-    let (mut pause, mut events) = (FIRST_PAUSE, Decoder::new(peer.context.max_message_bytes));
+/// Opens the stream again whenever it ends, with a growing pause, unless the server refuses it.
+async fn keep_open(peer: Arc<Peer>, version: Version, filter: String) {
+    let mut pause = FIRST_PAUSE;
+    let mut events = Decoder::new(peer.context.max_message_bytes);
     while !peer.context.is_lost() {
         let opened = Instant::now();
         let is_worth_another = match &peer.transport {
             Transport::Http(http) if version.era() == Era::Legacy => http.listen(&mut events).await,
             _ => {
-                let outcome = peer
-                    .ask(
-                        LISTEN,
-                        Some(version),
-                        ObjectWriter::default().raw("notifications", &filter).clone(),
-                    )
-                    .await;
+                let params = ObjectWriter::default().raw("notifications", &filter).clone();
+                let outcome = peer.ask(LISTEN, Some(version), params).await;
                 !matches!(outcome, SendOutcome::Answered(Err(_)) | SendOutcome::Refused(_))
             }
         };
@@ -126,7 +110,7 @@ async fn keep(peer: Arc<Peer>, version: Version, filter: String) {
             pause = FIRST_PAUSE;
         }
         sleep(pause).await;
-        // A stream that ends at once says nothing. One that had lasted may have ended in a restart.
+        // A stream that had lasted may have ended in a restart. One that ends at once says nothing.
         if has_lasted {
             peer.context.announce_change();
         }

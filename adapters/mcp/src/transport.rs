@@ -21,7 +21,8 @@ pub enum Transport {
     Sse(EventChannel),
 }
 
-pub struct Request {
+/// One JSON-RPC request on its way to the server.
+pub struct UpstreamRequest {
     /// Also the request's progress token.
     pub id: u64,
     pub method: &'static str,
@@ -34,7 +35,7 @@ pub struct Request {
     pub gate: SendGate,
 }
 
-impl Request {
+impl UpstreamRequest {
     /// What to send if the request is abandoned. A handshake cannot be cancelled.
     pub fn cancellation(method: &str, id: u64) -> Option<String> {
         let params = format!(r#"{{"requestId":{id}}}"#);
@@ -45,7 +46,7 @@ impl Request {
 }
 
 impl Transport {
-    pub async fn request(&self, request: Request) -> SendOutcome {
+    pub async fn request(&self, request: UpstreamRequest) -> SendOutcome {
         match self {
             Self::Stdio(stdio) => stdio.request(request).await,
             Self::Http(http) => http.request(request).await,
@@ -75,12 +76,12 @@ impl Transport {
 pub struct Context {
     pub namespace: String,
     pub max_message_bytes: usize,
-    /// What a legacy session is opened with. A modern call declares its own caller's.
+    /// The abilities that a legacy session is opened with. A modern call declares its own caller's.
     pub declared: Abilities,
     pub callers: Callers,
     /// Takes the URI of a resource that has changed.
     pub updated: Mutex<Option<Progress>>,
-    /// A subscription is in force.
+    /// Notified when a subscription comes into force.
     pub acknowledged: Notify,
     /// Access tokens, which the engine does not know, and so cannot remove.
     pub tokens: Secrets,
@@ -97,19 +98,18 @@ impl Context {
         declared: Abilities,
         secrets: Secrets,
     ) -> Self {
-        let (tokens, callers, updated, acknowledged, changed, lost, cause) = Default::default();
         Self {
             namespace,
             max_message_bytes,
             declared,
-            callers,
-            tokens,
-            updated,
-            acknowledged,
+            callers: Callers::default(),
+            updated: Mutex::default(),
+            acknowledged: Notify::new(),
+            tokens: Secrets::default(),
             secrets,
-            changed,
-            lost,
-            cause,
+            changed: Notify::new(),
+            lost: CancellationToken::new(),
+            cause: OnceLock::new(),
         }
     }
 
@@ -119,15 +119,18 @@ impl Context {
         excerpt(self.secrets.redact(&self.text(words)).trim(), 500).into_owned()
     }
 
-    /// A message as text, without the tokens.
+    /// A message as text, without the access tokens. MCP is UTF-8, and one bad byte must not cost a
+    /// call its answer.
     pub fn text<'a>(&self, message: &'a [u8]) -> Cow<'a, str> {
         // The strict check is much the faster, and nearly always passes.
         let text = str::from_utf8(message)
             .map_or_else(|_| String::from_utf8_lossy(message), Cow::Borrowed);
-        match () {
-            () if self.tokens.is_empty() => text,
-            () if json::is_valid(&text) => self.tokens.redact_json(text.into_owned()).into(),
-            () => self.tokens.redact(&text).into_owned().into(),
+        if self.tokens.is_empty() {
+            text
+        } else if json::is_valid(&text) {
+            self.tokens.redact_json(text.into_owned()).into()
+        } else {
+            self.tokens.redact(&text).into_owned().into()
         }
     }
 
@@ -135,7 +138,7 @@ impl Context {
         self.changed.notify_one();
     }
 
-    /// The first cause is the one that counts.
+    /// Marks the connection as lost. The first cause is the one that counts.
     pub fn lose(&self, cause: UpstreamError) {
         let _ = self.cause.set(cause);
         self.lost.cancel();

@@ -10,7 +10,7 @@ fn bits(id: &str) -> u128 {
     Ulid::from_string(id).map_or(1, u128::from)
 }
 
-/// Index 0 is the call's own span.
+/// The id of one of a call's spans. Index 0 is the call's own span.
 pub fn span(call: &str, index: u64) -> u64 {
     // The ids of one millisecond differ only in their last bits, which SplitMix64 spreads out.
     let mix = |mut x: u64| {
@@ -22,10 +22,12 @@ pub fn span(call: &str, index: u64) -> u64 {
     mix(mix(id as u64 ^ mix((id >> 64) as u64)).wrapping_add(index)).max(1)
 }
 
+/// The id of the span of an attempt, counted from 0.
 pub fn attempt_span(call: &str, attempt: usize) -> u64 {
     span(call, FIRST_ATTEMPT + attempt as u64)
 }
 
+/// The context that the caller sent or, for a fallback, that of the call that it stands in for.
 pub fn parent(call: &CallRecord) -> Option<Context> {
     let stated = call.detail.trace.as_ref().and_then(|trace| Context::parse(&trace.parent, None));
     let first =
@@ -33,7 +35,8 @@ pub fn parent(call: &CallRecord) -> Option<Context> {
     stated.or_else(|| call.detail.fallback_for.as_ref().map(first))
 }
 
-/// A call that continues no trace begins one, whose id is its own in hex.
+/// The context of a call's own span. A call without a `parent` begins a trace, whose id is the
+/// call's own in hex.
 pub fn own_context(call: &str, parent: Option<Context>) -> Context {
     let parent = parent.unwrap_or_else(|| Context {
         trace: bits(call),
@@ -46,5 +49,8 @@ pub fn own_context(call: &str, parent: Option<Context>) -> Context {
 
 /// The id of the call that would have begun this trace.
 pub fn call_of_trace(hex: &str) -> Option<String> {
-    Some(Ulid::from(u128::from_str_radix(hex, 16).ok().filter(|_| hex.len() == 32)?).to_string())
+    if hex.len() != 32 {
+        return None;
+    }
+    Some(Ulid::from(u128::from_str_radix(hex, 16).ok()?).to_string())
 }

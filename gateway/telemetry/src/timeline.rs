@@ -21,6 +21,7 @@ pub enum PartKind<'a> {
     Attempt { index: usize, attempt: &'a Attempt },
 }
 
+/// Each stage lasts until the next begins.
 pub fn stages(call: &CallRecord) -> impl Iterator<Item = Part<'_>> {
     let detail = &call.detail;
     let ends =
@@ -37,6 +38,7 @@ pub fn stages(call: &CallRecord) -> impl Iterator<Item = Part<'_>> {
     })
 }
 
+/// The stages and the attempts, in order of their start.
 pub fn timeline(call: &CallRecord) -> Vec<Part<'_>> {
     let is_tool_error =
         |index| call.code == Some(Code::ToolError) && index + 1 == call.detail.attempts.len();
@@ -73,7 +75,7 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// What came of it, in a few words.
+    /// What came of this part, in a few words.
     pub fn note(&self, call: &CallRecord) -> Option<String> {
         let detail = &call.detail;
         let words = match self.kind {
@@ -110,18 +112,22 @@ impl<'a> Part<'a> {
 
 /// The call as `ledger list` has it, with its `trace_id` and `timeline`.
 pub fn step_json(call: &CallRecord) -> String {
-    let part = |part: Part<'_>| {
-        let fallback = part.attempt().and_then(|attempt| attempt.call.as_ref());
-        json!({ "name": part.name(), "start_us": part.start_us, "duration_us": part.duration_us, "note": part.note(call), "fault": part.is_fault, "call": fallback })
+    let part_json = |part: Part<'_>| {
+        json!({
+            "name": part.name(),
+            "start_us": part.start_us,
+            "duration_us": part.duration_us,
+            "note": part.note(call),
+            "fault": part.is_fault,
+            "call": part.attempt().and_then(|attempt| attempt.call.as_ref()),
+        })
     };
-    let (fields, parts) =
-        (call.to_json(), serde_json::Value::from_iter(timeline(call).into_iter().map(part)));
+    let parts = serde_json::Value::from_iter(timeline(call).into_iter().map(part_json));
+    let trace = ids::own_context(&call.id, ids::parent(call)).trace;
+    let fields = call.to_json();
     ObjectWriter::default()
         .extend(Object::parse_valid(&fields).unwrap_or_default().members())
-        .string(
-            "trace_id",
-            &format!("{:032x}", ids::own_context(&call.id, ids::parent(call)).trace),
-        )
+        .string("trace_id", &format!("{trace:032x}"))
         .raw("timeline", &parts.to_string())
         .finish()
 }

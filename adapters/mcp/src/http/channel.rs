@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
+use http::{Method, Uri};
 use hyper::body::Incoming;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,9 +16,9 @@ use toolgate_oauth::Authorizer;
 use toolgate_wire::sse::Decoder;
 use url::Url;
 
-use super::{Abandon, Http, response};
+use super::{CancelOnDrop, Http, response};
 use crate::pending::Pending;
-use crate::transport::{Context, Request};
+use crate::transport::{Context, UpstreamRequest};
 
 const ANSWER_GRACE: Duration = Duration::from_secs(1);
 
@@ -37,27 +37,22 @@ impl EventChannel {
     ) -> Result<Option<Self>, UpstreamError> {
         let http = Http::new(endpoint, authorizer, Arc::clone(&context)).await?;
         let Ok((mut body, lease)) = http.open_stream(None).await else { return Ok(None) };
-        let (mut events, pending) =
-            (Decoder::new(context.max_message_bytes), Arc::new(Pending::new()));
+        let mut events = Decoder::new(context.max_message_bytes);
+        let pending = Arc::new(Pending::new());
         while events.endpoint.is_none() {
             if read_chunk(&http, &pending, &mut body, &mut events).await.is_err() {
                 return Ok(None);
             }
         }
-        let own = Url::parse(&endpoint.url.to_string()).ok();
-        let named = own
-            .as_ref()
-            .and_then(|own| own.join(str::from_utf8(events.endpoint.as_ref()?).ok()?).ok());
-        // The messages carry the namespace's credentials.
-        let target = named
-            .filter(|named| own.is_some_and(|own| own.origin() == named.origin()))
-            .and_then(|url| url.as_str().parse().ok());
+        let named = events.endpoint.as_deref().unwrap_or_default();
+        let target = on_same_origin(&endpoint.url, named);
         let target = target.ok_or_else(|| {
             UpstreamError::unavailable("its event stream names an endpoint on another origin")
         })?;
         let _ = http.0.target.set(http.0.pool.dialer.target_of(&target));
 
-        let (reader, answers) = (http.clone(), Arc::clone(&pending));
+        let reader = http.clone();
+        let answers = Arc::clone(&pending);
         let reading = tokio::spawn(async move {
             let cause = loop {
                 if let Err(cause) = read_chunk(&reader, &answers, &mut body, &mut events).await {
@@ -71,14 +66,15 @@ impl EventChannel {
         Ok(Some(Self { http, pending, reading: AbortOnDropHandle::new(reading) }))
     }
 
-    pub async fn request(&self, mut request: Request) -> SendOutcome {
-        let (Self { http, pending, .. }, context) = (self, &self.http.0.context);
+    pub async fn request(&self, mut request: UpstreamRequest) -> SendOutcome {
+        let Self { http, pending, .. } = self;
+        let context = &http.0.context;
         let Some(answer) = pending.expect(&request) else {
             return SendOutcome::NotSent(context.lost().await);
         };
         let post = http.prepare(Method::POST, std::mem::take(&mut request.message), None);
-        let (_forget, mut abandon) =
-            (Forget(pending, request.id), Abandon { http, request: Some(&request) });
+        let _forget = ForgetOnDrop { pending, id: request.id };
+        let mut cancel = CancelOnDrop { http, request: Some(&request) };
         let outcome = match http.send(post, &request.gate, request.is_read).await {
             Ok((accepted, lease)) if accepted.status().is_success() => {
                 response::release(http, accepted.into_body(), lease).await;
@@ -95,12 +91,12 @@ impl EventChannel {
                 _ => SendOutcome::Unknown(error),
             },
         };
-        abandon.request = None;
+        cancel.request = None;
         outcome
     }
 
     pub async fn notify(&self, message: String) {
-        self.http.send_aside(Method::POST, message).await;
+        self.http.send_side_message(Method::POST, message).await;
     }
 
     pub fn close(&self) {
@@ -108,6 +104,14 @@ impl EventChannel {
         self.http.0.context.lose(UpstreamError::unavailable("its connection was closed"));
         self.pending.close();
     }
+}
+
+/// The URL that the stream has `named`. Messages carry the namespace's credentials, so it must be
+/// on the stream's own origin.
+fn on_same_origin(stream: &Uri, named: &[u8]) -> Option<Uri> {
+    let stream = Url::parse(&stream.to_string()).ok()?;
+    let named = stream.join(str::from_utf8(named).ok()?).ok()?;
+    if named.origin() == stream.origin() { named.as_str().parse().ok() } else { None }
 }
 
 async fn read_chunk(
@@ -119,7 +123,8 @@ async fn read_chunk(
     let chunk = next_chunk(body)
         .await?
         .ok_or_else(|| UpstreamError::unavailable("it closed its event stream"))?;
-    let (mut chunk, context) = (&chunk[..], &http.0.context);
+    let mut chunk = &chunk[..];
+    let context = &http.0.context;
     while let Some(event) =
         events.next(&mut chunk).map_err(|_| UpstreamError::too_large(context.max_message_bytes))?
     {
@@ -128,10 +133,14 @@ async fn read_chunk(
     Ok(())
 }
 
-struct Forget<'a>(&'a Pending, u64);
+/// Takes a request out of the pending ones, however its future ends.
+struct ForgetOnDrop<'a> {
+    pending: &'a Pending,
+    id: u64,
+}
 
-impl Drop for Forget<'_> {
+impl Drop for ForgetOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.forget(self.1);
+        self.pending.forget(self.id);
     }
 }

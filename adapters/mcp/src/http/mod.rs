@@ -22,15 +22,16 @@ use toolgate_oauth::Authorizer;
 use toolgate_wire::{Era, Version, headers, sse};
 
 use crate::inbound::Replier;
-use crate::transport::{Context, Request};
+use crate::transport::{Context, UpstreamRequest};
 
 /// The time given to a message that no caller waits for.
 const SIDE_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
-const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
 
 const MAX_SIDE_MESSAGES: usize = 256;
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
+/// Why a GET opened no event stream.
 enum NoStream {
     NotNow,
     NotOffered,
@@ -65,20 +66,19 @@ impl Http {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.extend(endpoint.headers.clone());
-        let (session, negotiated, target) = Default::default();
         Ok(Self(Arc::new(Shared {
             context,
             pool: Pool::new(dialer),
             bearer: Bearer::new(authorizer).await,
             headers,
-            session,
-            negotiated,
-            target,
+            session: OnceLock::new(),
+            negotiated: OnceLock::new(),
+            target: OnceLock::new(),
             side_messages: Arc::new(Semaphore::new(MAX_SIDE_MESSAGES)),
         })))
     }
 
-    pub async fn request(&self, mut request: Request) -> SendOutcome {
+    pub async fn request(&self, mut request: UpstreamRequest) -> SendOutcome {
         let Shared { context, session, .. } = &*self.0;
         let mut post =
             self.prepare(Method::POST, std::mem::take(&mut request.message), request.version);
@@ -86,7 +86,7 @@ impl Http {
             post.headers_mut().insert(headers::METHOD, HeaderValue::from_static(request.method));
             post.headers_mut().extend(request.mirrored.drain(..));
         }
-        let mut abandon = Abandon { http: self, request: Some(&request) };
+        let mut cancel = CancelOnDrop { http: self, request: Some(&request) };
         let outcome = match self.send(post, &request.gate, request.is_read).await {
             Ok((response, lease)) => {
                 if request.method == "initialize"
@@ -103,7 +103,7 @@ impl Http {
             }
             Err(SendError::Unknown(error)) => SendOutcome::Unknown(error),
         };
-        abandon.request = None;
+        cancel.request = None;
         outcome
     }
 
@@ -113,10 +113,10 @@ impl Http {
 
     pub async fn notify(&self, message: String, version: Version) {
         let _ = self.0.negotiated.set(version);
-        self.send_aside(Method::POST, message).await;
+        self.send_side_message(Method::POST, message).await;
     }
 
-    /// Reads a legacy session's own stream to its end, and says whether the server may offer another.
+    /// Reads a legacy session's own stream to its end. Says whether the server may offer another.
     pub async fn listen(&self, events: &mut sse::Decoder) -> bool {
         *events = std::mem::take(events).resumed();
         let opened = self.open_stream(events.last_id.take().as_deref()).await;
@@ -153,8 +153,8 @@ impl Http {
 
     pub async fn close(&self) {
         if self.0.session.get().is_some() && !self.0.context.is_lost() {
-            let ending = self.send_aside(Method::DELETE, String::new());
-            let _ = tokio::time::timeout(FAREWELL_TIMEOUT, ending).await;
+            let ending = self.send_side_message(Method::DELETE, String::new());
+            let _ = tokio::time::timeout(DELETE_TIMEOUT, ending).await;
         }
         self.0.context.lose(UpstreamError::unavailable("its connection was closed"));
     }
@@ -177,11 +177,11 @@ impl Http {
 
     async fn session_is_gone(&self) -> bool {
         let ping = toolgate_wire::rpc::request(0, "ping", "{}");
-        matches!(self.send_aside(Method::POST, ping).await, Some(400 | 404))
+        matches!(self.send_side_message(Method::POST, ping).await, Some(400 | 404))
     }
 
     /// Sends a message of the legacy session, and returns only its reply's status.
-    async fn send_aside(&self, method: Method, message: String) -> Option<u16> {
+    async fn send_side_message(&self, method: Method, message: String) -> Option<u16> {
         let request = self.prepare(method, message, self.0.negotiated.get().copied());
         let (response, lease) = self.send(request, &SendGate::default(), false).await.ok()?;
         let status = response.status().as_u16();
@@ -192,26 +192,30 @@ impl Http {
 
 impl Replier for Http {
     fn reply(&self, message: String) {
-        let Ok(place) = Arc::clone(&self.0.side_messages).try_acquire_owned() else { return };
+        let Ok(permit) = Arc::clone(&self.0.side_messages).try_acquire_owned() else { return };
         let http = self.clone();
-        let sending = async move { (http.send_aside(Method::POST, message).await, place) };
+        let sending = async move {
+            let _permit = permit;
+            http.send_side_message(Method::POST, message).await
+        };
         tokio::spawn(tokio::time::timeout(SIDE_MESSAGE_TIMEOUT, sending));
     }
 }
 
 /// Dropping a request closes its connection, which cancels it in the modern era. A legacy server
 /// has to be told.
-struct Abandon<'a> {
+struct CancelOnDrop<'a> {
     http: &'a Http,
-    request: Option<&'a Request>,
+    /// `None` once the request has ended.
+    request: Option<&'a UpstreamRequest>,
 }
 
-impl Drop for Abandon<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(request) = self.request
             && request.version.is_some_and(|version| version.era() == Era::Legacy)
             && request.gate.shut()
-            && let Some(message) = Request::cancellation(request.method, request.id)
+            && let Some(message) = UpstreamRequest::cancellation(request.method, request.id)
         {
             self.http.reply(message);
         }

@@ -4,34 +4,35 @@ use std::time::Duration;
 
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, LOCATION};
+use http::response::Parts;
 use hyper::body::Incoming;
 use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
 use toolgate_core::cpu_bound;
 use toolgate_http::{Lease, next_chunk, retry_after, whole};
-use toolgate_wire::rpc::{self, Message};
+use toolgate_wire::rpc::{self, Message, RpcError};
 use toolgate_wire::{Era, headers, sse};
 
 use super::{Http, NoStream};
-use crate::inbound::{Inbound, Sorter};
+use crate::inbound::{Dispatcher, Inbound};
 use crate::subscription::LISTEN;
-use crate::transport::Request;
+use crate::transport::UpstreamRequest;
 
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 /// How long the end of a stream is awaited after its answer, for the sake of its connection.
 const STREAM_END: Duration = Duration::from_secs(1);
 const RESUME_PAUSE: Duration = Duration::from_millis(250);
 const MAX_RESUME_PAUSE: Duration = Duration::from_secs(30);
-/// Streams in a row that bring no new event.
+/// How many resumed streams in a row may bring no new event.
 const MAX_IDLE_RESUMPTIONS: usize = 3;
 
 pub async fn read(
     http: &Http,
-    request: &Request,
+    request: &UpstreamRequest,
     response: http::Response<Incoming>,
     lease: Lease,
 ) -> SendOutcome {
     let (head, mut body) = response.into_parts();
-    let reader = Reader { http, request: Some(request) };
+    let reader = ResponseReader { http, request: Some(request) };
     let outcome = if !head.status.is_success() {
         let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
         reader.unsuccessful(request, &head, &words).await
@@ -69,15 +70,15 @@ pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
 
 /// Reads a stream that answers no request.
 pub async fn read_announcements(http: &Http, mut body: Incoming, events: &mut sse::Decoder) {
-    let _ = Reader { http, request: None }.stream(&mut body, events).await;
+    let _ = ResponseReader { http, request: None }.stream(&mut body, events).await;
 }
 
-struct Reader<'a> {
+struct ResponseReader<'a> {
     http: &'a Http,
-    request: Option<&'a Request>,
+    request: Option<&'a UpstreamRequest>,
 }
 
-impl Reader<'_> {
+impl ResponseReader<'_> {
     fn single(&self, status: StatusCode, message: &[u8]) -> SendOutcome {
         self.deliver(message).unwrap_or_else(|| {
             let words = self.http.0.context.quote(message);
@@ -90,12 +91,12 @@ impl Reader<'_> {
     /// for what follows the last event. That sends no request a second time.
     async fn resume(
         &self,
-        request: &Request,
+        request: &UpstreamRequest,
         mut events: sse::Decoder,
         mut cause: UpstreamError,
     ) -> SendOutcome {
-        let (is_legacy, mut idle) =
-            (request.version.is_none_or(|version| version.era() == Era::Legacy), 0);
+        let is_legacy = request.version.is_none_or(|version| version.era() == Era::Legacy);
+        let mut idle = 0;
         while is_legacy
             && cause.kind != ErrorKind::TooLarge
             && idle < MAX_IDLE_RESUMPTIONS
@@ -137,51 +138,38 @@ impl Reader<'_> {
 
     /// Acts on one message, and returns the outcome if that was the answer.
     fn deliver(&self, message: &[u8]) -> Option<SendOutcome> {
-        let (mut outcome, own) = (None, self.request.map(|request| request.id));
-        let text = self.http.0.context.text(message);
-        Sorter { context: &self.http.0.context, stream: own, replier: self.http }.sort(
-            &text,
-            |inbound| {
-                if let Inbound::Answer { id, answer } = inbound
-                    && own.is_some()
-                    && (id == own || (id.is_none() && answer.as_ref().is_err_and(is_unread)))
-                {
-                    outcome = Some(SendOutcome::Answered(answer.map(str::to_owned)));
-                }
-            },
-        );
+        let context = &self.http.0.context;
+        let own_id = self.request.map(|request| request.id);
+        let text = context.text(message);
+        let mut outcome = None;
+        Dispatcher { context, stream: own_id, replier: self.http }.dispatch(&text, |inbound| {
+            if let Inbound::Answer { id, answer } = inbound
+                && own_id.is_some()
+                && (id == own_id || (id.is_none() && answer.as_ref().is_err_and(is_unread)))
+            {
+                outcome = Some(SendOutcome::Answered(answer.map(str::to_owned)));
+            }
+        });
         outcome
     }
 
+    /// The outcome of a response whose status is not 2xx.
     async fn unsuccessful(
         &self,
-        request: &Request,
-        head: &http::response::Parts,
+        request: &UpstreamRequest,
+        head: &Parts,
         body: &[u8],
     ) -> SendOutcome {
-        let (shared, status) = (&self.http.0, head.status.as_u16());
+        let shared = &self.http.0;
+        let status = head.status.as_u16();
         let text = shared.context.text(body);
-        let (error, is_ours) = match Message::parse(&text) {
+        let (error, answers_request) = match Message::parse(&text) {
             Ok(Message::Response { id, answer: Err(error) }) => {
                 (Some(error), id.parse() == Ok(request.id))
             }
             _ => (None, false),
         };
-        let words = match (head.headers.get(LOCATION), &error) {
-            (Some(to), _) if head.status.is_redirection() => {
-                format!(
-                    "redirects are not followed; set `url` to {}",
-                    shared.context.quote(to.as_bytes())
-                )
-            }
-            (_, Some(error)) => shared.context.quote(error.to_string().as_bytes()),
-            _ => shared.context.quote(body),
-        };
-        let why = format!("it answered HTTP {}: {words}", head.status);
-        let mut failure = UpstreamError {
-            retry_after: retry_after(head),
-            ..UpstreamError::unavailable(why.trim_end_matches([':', ' ']))
-        };
+        let mut failure = self.describe(head, body, error.as_ref());
         if let Some(advice) = self.http.login_advice(head) {
             failure.message += &format!("; {advice}");
             if self.http.sends_no_token() && request.method != "server/discover" {
@@ -200,7 +188,7 @@ impl Reader<'_> {
                 Box::pin(self.http.session_is_gone()).await
             }
             // Perhaps another server is there now. The next call finds out; this one is not resent.
-            (400 | 404, _) if !is_ours => {
+            (400 | 404, _) if !answers_request => {
                 shared.context.lose(failure.clone());
                 false
             }
@@ -211,7 +199,7 @@ impl Reader<'_> {
             return SendOutcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
         }
         match (status, error) {
-            (400 | 404 | 500, Some(error)) if is_ours => SendOutcome::Answered(Err(error)),
+            (400 | 404 | 500, Some(error)) if answers_request => SendOutcome::Answered(Err(error)),
             // Proxies also send these after they have passed the request on.
             (408 | 499, _) => SendOutcome::Unknown(failure),
             (429, _) => SendOutcome::Refused(UpstreamError { kind: ErrorKind::Busy, ..failure }),
@@ -221,9 +209,26 @@ impl Reader<'_> {
             _ => SendOutcome::Unknown(failure),
         }
     }
+
+    /// The status, with the server's own words.
+    fn describe(&self, head: &Parts, body: &[u8], error: Option<&RpcError>) -> UpstreamError {
+        let context = &self.http.0.context;
+        let words = match (head.headers.get(LOCATION), error) {
+            (Some(to), _) if head.status.is_redirection() => {
+                format!("redirects are not followed; set `url` to {}", context.quote(to.as_bytes()))
+            }
+            (_, Some(error)) => context.quote(error.to_string().as_bytes()),
+            _ => context.quote(body),
+        };
+        let why = format!("it answered HTTP {}: {words}", head.status);
+        UpstreamError {
+            retry_after: retry_after(head),
+            ..UpstreamError::unavailable(why.trim_end_matches([':', ' ']))
+        }
+    }
 }
 
 /// A server that could not read a request has no id to answer it under.
-fn is_unread(error: &rpc::RpcError) -> bool {
+fn is_unread(error: &RpcError) -> bool {
     matches!(error.code, rpc::PARSE_ERROR | rpc::INVALID_REQUEST)
 }

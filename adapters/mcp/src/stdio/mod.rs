@@ -17,11 +17,11 @@ use toolgate_process::{Child, Pipes};
 
 use crate::inbound::Replier;
 use crate::pending::Pending;
-use crate::transport::{Context, Request};
+use crate::transport::{Context, UpstreamRequest};
 
 const OUTBOX_MESSAGES: usize = 256;
 /// How long a dying child's last output and exit status are waited for.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const EXIT_GRACE: Duration = Duration::from_millis(250);
 
 pub struct Stdio {
     pub unenforced: Vec<&'static str>,
@@ -33,19 +33,19 @@ pub struct Stdio {
 struct Shared {
     context: Arc<Context>,
     calls: Pending,
-    /// It has written a line.
+    /// Notified when the child has written a line.
     heard: Notify,
-    /// A request was given up on without an answer.
+    /// Notified when a request is given up on without an answer.
     abandoned: Notify,
     outbox: mpsc::Sender<Outgoing>,
     stderr: Tail,
 }
 
 impl Stdio {
-    /// `patience` is how long the child may ignore a ping.
+    /// `ping_timeout` is how long the child may ignore a ping.
     pub async fn start(
         program: &Program,
-        patience: Duration,
+        ping_timeout: Duration,
         context: Arc<Context>,
     ) -> Result<Self, UpstreamError> {
         let unenforced = toolgate_process::sandbox::unenforced(program.sandbox.as_deref()).await?;
@@ -59,23 +59,25 @@ impl Stdio {
             outbox,
             stderr: Tail::default(),
         });
-        let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
-        let life = live(Arc::clone(&shared), child, pipes, outgoing, patience, stop.clone());
+        let stop = CancellationToken::new();
+        let stopped = CancellationToken::new();
+        let supervising =
+            supervise(Arc::clone(&shared), child, pipes, outgoing, ping_timeout, stop.clone());
         let when_done = stopped.clone().drop_guard();
         tokio::spawn(async move {
-            life.await;
+            supervising.await;
             drop(when_done);
         });
         Ok(Self { unenforced, shared, stop, stopped })
     }
 
-    pub async fn request(&self, request: Request) -> SendOutcome {
+    pub async fn request(&self, request: UpstreamRequest) -> SendOutcome {
         let Shared { context, calls, outbox, .. } = &*self.shared;
         let Some(outcome) = calls.expect(&request) else {
             return SendOutcome::NotSent(context.lost().await);
         };
-        let Request { id, method, message, gate, .. } = request;
-        let _unless_answered = Abandon { shared: &self.shared, id, method, gate: &gate };
+        let UpstreamRequest { id, method, message, gate, .. } = request;
+        let _unless_answered = CancelOnDrop { shared: &self.shared, id, method, gate: &gate };
         // If the child is gone, `outcome` ends too.
         let _ = outbox.send(Outgoing { message, gate: Some(gate.clone()) }).await;
         match outcome.await {
@@ -90,7 +92,7 @@ impl Stdio {
     }
 
     /// A clause that quotes the end of the child's stderr, or nothing.
-    pub fn last_words(&self) -> String {
+    pub fn stderr_clause(&self) -> String {
         self.shared.stderr.clause()
     }
 
@@ -107,31 +109,33 @@ impl Drop for Stdio {
 }
 
 /// Tells the server when nobody waits for a request any more.
-struct Abandon<'a> {
+struct CancelOnDrop<'a> {
     shared: &'a Shared,
     id: u64,
     method: &'static str,
     gate: &'a SendGate,
 }
 
-impl Drop for Abandon<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let was_in_flight = self.shared.calls.forget(self.id) && self.gate.shut();
-        if was_in_flight && let Some(message) = Request::cancellation(self.method, self.id) {
+        if was_in_flight && let Some(message) = UpstreamRequest::cancellation(self.method, self.id)
+        {
             self.shared.outbox.reply(message);
             self.shared.abandoned.notify_one();
         }
     }
 }
 
-/// Resolves if, after a request was given up on, the child does not even answer a ping. One that
-/// does a thing at a time is silent while it works, so it is spared as long as that work is awaited.
-async fn hangs(shared: &Shared, patience: Duration) {
+/// Resolves if, after a request was given up on, the child does not even answer a ping. A child
+/// that does one thing at a time is silent while it works, so it is spared while work is awaited.
+async fn hangs(shared: &Shared, ping_timeout: Duration) {
     loop {
         shared.abandoned.notified().await;
-        let (heard, asked) = (shared.heard.notified(), Instant::now());
+        let heard = shared.heard.notified();
+        let asked = Instant::now();
         shared.outbox.reply(toolgate_wire::rpc::request(0, "ping", "{}"));
-        if tokio::time::timeout(patience, heard).await.is_err()
+        if tokio::time::timeout(ping_timeout, heard).await.is_err()
             && !shared.calls.has_work_from(asked)
         {
             return;
@@ -140,12 +144,12 @@ async fn hangs(shared: &Shared, patience: Duration) {
 }
 
 /// Runs the child's pipes until it exits or is stopped, and then ends its process group.
-async fn live(
+async fn supervise(
     shared: Arc<Shared>,
     mut child: Child,
     pipes: Pipes,
     outgoing: mpsc::Receiver<Outgoing>,
-    patience: Duration,
+    ping_timeout: Duration,
     stop: CancellationToken,
 ) {
     let mut reading = tokio::spawn(pipes::read(Arc::clone(&shared), pipes.stdout));
@@ -156,19 +160,19 @@ async fn live(
         () = pipes::write(pipes.stdin, outgoing) => Some("closed its input"),
         _ = &mut reading => Some("closed its output"),
         _ = child.exit() => Some("exited"),
-        () = hangs(&shared, patience) => Some("stopped answering"),
+        () = hangs(&shared, ping_timeout) => Some("stopped answering"),
     };
     let mut cause = "it was stopped".to_owned();
     if let Some(how) = how {
         let mut status = None;
-        let last_words = async {
+        let last_output = async {
             status = child.exit().await;
             if !reading.is_finished() {
                 let _ = (&mut reading).await;
             }
             let _ = (&mut draining).await;
         };
-        let _ = tokio::time::timeout(LAST_WORDS, last_words).await;
+        let _ = tokio::time::timeout(EXIT_GRACE, last_output).await;
         let how = status.map_or_else(|| how.to_owned(), |status| format!("exited ({status})"));
         cause = format!("its process {how}{}", shared.stderr.clause());
     }

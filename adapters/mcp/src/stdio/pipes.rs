@@ -28,8 +28,11 @@ pub async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Outgoing>
         {
             continue;
         }
+        // The first write is made apart, as only its failure shows that nothing was sent.
         let Ok(written) = stdin.write(line.as_bytes()).await else {
-            gate.inspect(|gate| gate.retract());
+            if let Some(gate) = gate {
+                gate.retract();
+            }
             return;
         };
         if stdin.write_all(line.as_bytes().get(written..).unwrap_or_default()).await.is_err() {

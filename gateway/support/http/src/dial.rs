@@ -53,6 +53,7 @@ pub enum DialStep {
     Tls,
 }
 
+/// Opens connections to one server.
 pub struct Dialer {
     url: Uri,
     proxy: Option<Intercept>,
@@ -68,7 +69,7 @@ impl Dialer {
         Self::through(Matcher::from_env().intercept(&endpoint.url), endpoint).await
     }
 
-    /// Through no proxy.
+    /// A dialer that uses no proxy.
     pub async fn direct(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
         Self::through(None, endpoint).await
     }
@@ -77,7 +78,8 @@ impl Dialer {
         proxy: Option<Intercept>,
         endpoint: &HttpEndpoint,
     ) -> Result<Self, UpstreamError> {
-        let (url, mut tls) = (endpoint.url.clone(), None);
+        let url = endpoint.url.clone();
+        let mut tls = None;
         if is_https(&url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri())) {
             let ca_file = endpoint.ca_file.clone();
             let loaded =
@@ -90,7 +92,8 @@ impl Dialer {
         Ok(dialer)
     }
 
-    /// For a URL that a peer has named. The addresses that are checked are the ones that are dialled.
+    /// Refuses private addresses, for a URL that a peer has named. The addresses that are checked
+    /// are the very ones that are dialled.
     pub fn public_only(self) -> Self {
         Self { is_public_only: true, ..self }
     }
@@ -114,8 +117,9 @@ impl Dialer {
         let mut headers = HeaderMap::new();
         let host = self.url.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok());
         headers.extend(host.map(|host| (HOST, host)));
-        let forwarding = self.proxy.as_ref().filter(|_| !is_https(&self.url));
-        headers.extend(forwarding.and_then(proxy_authorization));
+        if !is_https(&self.url) {
+            headers.extend(self.proxy.as_ref().and_then(proxy_authorization));
+        }
         headers
     }
 
@@ -163,7 +167,9 @@ impl Dialer {
         };
         tcp.set_nodelay(true)?;
         let mut stream = self.secure(Box::new(tcp), first_hop).await?;
-        if let Some(proxy) = self.proxy.as_ref().filter(|_| is_https(&self.url)) {
+        if let Some(proxy) = &self.proxy
+            && is_https(&self.url)
+        {
             stream = self.secure(self.tunnel(stream, proxy).await?, &self.url).await?;
         }
         let (lease, connection) = http1::handshake(TokioIo::new(stream)).await?;
@@ -171,6 +177,7 @@ impl Dialer {
         Ok(lease)
     }
 
+    /// The only addresses that may be dialled, if there is such a restriction.
     async fn vetted(&self) -> Result<Option<Vec<SocketAddr>>, DialError> {
         if !self.is_public_only {
             return Ok(None);
@@ -181,11 +188,11 @@ impl Dialer {
             Err(_) if self.proxy.is_some() => return Ok(None),
             Err(error) => return Err(error.into()),
         };
-        addresses
-            .iter()
-            .all(|one| is_public(one.ip()))
-            .then_some(Some(addresses))
-            .ok_or(DialError::Private)
+        if addresses.iter().all(|address| is_public(address.ip())) {
+            Ok(Some(addresses))
+        } else {
+            Err(DialError::Private)
+        }
     }
 
     /// Adds TLS if `to` calls for it.
@@ -194,7 +201,10 @@ impl Dialer {
         stream: Box<dyn Stream>,
         to: &Uri,
     ) -> Result<Box<dyn Stream>, DialError> {
-        let Some(tls) = self.tls.as_ref().filter(|_| is_https(to)) else { return Ok(stream) };
+        let tls = match &self.tls {
+            Some(tls) if is_https(to) => tls,
+            _ => return Ok(stream),
+        };
         let host = to.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let name =
             ServerName::try_from(host).map_err(|error| DialError::Name(error.to_string()))?;

@@ -1,4 +1,7 @@
 //! Keeps HTTP/1.1 connections to one server for reuse.
+//!
+//! An idle connection may have been closed by the server. A request moves on to another connection
+//! only when hyper hands it back unwritten, so it is written at most once.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -86,7 +89,7 @@ impl Pool {
         }
     }
 
-    /// For a connection whose last response has been read to its end.
+    /// Keeps for reuse a connection whose last response has been read to its end.
     pub fn put_back(&self, lease: Lease) {
         let now = Instant::now();
         let mut idle = self.idle.lock();
@@ -101,6 +104,9 @@ impl Pool {
     fn take_idle(&self, max_idle: Duration) -> Option<Lease> {
         let mut idle = self.idle.lock();
         let (_, since) = idle.back()?;
-        (since.elapsed() <= max_idle).then(|| idle.pop_back()).flatten().map(|(lease, _)| lease)
+        if since.elapsed() > max_idle {
+            return None;
+        }
+        idle.pop_back().map(|(lease, _)| lease)
     }
 }

@@ -10,12 +10,14 @@ use toolgate_adapter::UpstreamError;
 
 use crate::with_causes;
 
+/// The wait that `Retry-After` asks for, in seconds or as a date.
 pub fn retry_after(head: &http::response::Parts) -> Option<Duration> {
     let text = head.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(until)
 }
 
+/// Reads a body to its end, unless it is over `limit` bytes.
 pub async fn whole(body: &mut Incoming, limit: usize) -> Result<Vec<u8>, UpstreamError> {
     let mut bytes = Vec::new();
     while let Some(chunk) = next_chunk(body).await? {

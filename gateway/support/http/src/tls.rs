@@ -60,8 +60,10 @@ fn roots(ca_file: Option<&Path>) -> Result<RootCertStore, UpstreamError> {
 }
 
 fn add_ca_file(roots: &mut RootCertStore, path: &Path) -> Result<(), CaFileError> {
-    let pem = std::fs::read(path)?;
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+    let bytes = std::fs::read(path)?;
+    // Around its certificates, a bundle may have comments in any encoding.
+    let text = toolgate_wire::text::decode(&bytes);
+    let pem = text.as_deref().map_or(&*bytes, str::as_bytes);
     let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
     let (added, _ignored) = roots.add_parsable_certificates(certificates);
     if added == 0 { Err(CaFileError::Empty) } else { Ok(()) }

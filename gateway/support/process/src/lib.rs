@@ -25,7 +25,7 @@ pub struct Child {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// It ends by itself when its stdin does.
+    /// A server, which ends by itself when its stdin does.
     Server,
     Command,
 }
@@ -51,19 +51,21 @@ impl Child {
                 "the gateway cannot start the process that ends its children: {error}"
             ))
         })?;
-        let sandboxed =
-            program.sandbox.as_ref().map(|own| sandbox::command(program, own)).transpose()?;
-        let (command, scratch) = sandboxed.unzip();
-        let mut command = command.unwrap_or_else(|| Command::new(&program.path));
+        let (mut command, scratch) = match &program.sandbox {
+            Some(sandbox) => {
+                let (command, scratch) = sandbox::command(program, sandbox)?;
+                (command, Some(scratch))
+            }
+            None => (Command::new(&program.path), None),
+        };
         command.args(&program.args).current_dir(&program.cwd).kill_on_drop(true);
-        command.env_clear().envs(environment::inherited(
-            program.sandbox.as_ref().and_then(|own| own.inherit_env.as_deref()),
-        ));
-        command
-            .envs(scratch.iter().map(|folder| ("TMPDIR", folder.path())))
-            .envs(program.env.iter().cloned());
+        let chosen = program.sandbox.as_ref().and_then(|sandbox| sandbox.inherit_env.as_deref());
+        command.env_clear().envs(environment::inherited(chosen));
+        if let Some(scratch) = &scratch {
+            command.env("TMPDIR", scratch.path());
+        }
+        command.envs(program.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        #[cfg(unix)]
         command.process_group(0);
         let mut process = command.spawn()?;
         let group = Group(process.id());
@@ -82,7 +84,7 @@ impl Child {
         self.process.wait().await.ok()
     }
 
-    /// For a child whose stdin has been closed: waits, sends SIGTERM, waits, sends SIGKILL.
+    /// Ends a child whose stdin has been closed: waits, sends SIGTERM, waits, sends SIGKILL.
     pub async fn end(mut self) {
         let _ = timeout(GRACE, self.exit()).await;
         self.terminate().await;
@@ -130,8 +132,7 @@ impl Drop for Group {
     }
 }
 
-/// Says whether the group has members.
-#[cfg(unix)]
+/// Sends the signal, and says whether the group has members.
 fn signal_group(id: u32, signal: Signal) -> bool {
     use rustix::process::{self, Pid, kill_process_group};
     // To the system, group 1 means every process.
@@ -143,11 +144,6 @@ fn signal_group(id: u32, signal: Signal) -> bool {
         Signal::Terminate => kill_process_group(group, process::Signal::TERM).is_ok(),
         Signal::Kill => kill_process_group(group, process::Signal::KILL).is_ok(),
     }
-}
-
-#[cfg(not(unix))]
-fn signal_group(_: u32, _: Signal) -> bool {
-    false
 }
 
 fn explain(program: &Program, error: &io::Error) -> UpstreamError {
@@ -162,7 +158,7 @@ fn explain(program: &Program, error: &io::Error) -> UpstreamError {
     UpstreamError::unavailable(format!("the program `{name}` was not found; {}", how_to_get(&name)))
 }
 
-/// For a program that was not found.
+/// Advice for a program that was not found.
 pub fn how_to_get(name: &str) -> &'static str {
     match name {
         "npx" | "npm" | "node" => "install Node.js, which provides it",

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ static WATCHED: Mutex<Option<Watched>> = Mutex::new(None);
 #[derive(Default)]
 struct Watched {
     reaper: Option<Child>,
-    /// To tell a new reaper, should the first have been killed.
+    /// The groups that are running, to tell a new reaper of should the first have been killed.
     groups: HashMap<u32, Kind>,
 }
 
@@ -50,8 +51,7 @@ impl Watched {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         // A signal to the gateway's whole group must not take the reaper along.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        command.process_group(0);
         self.reaper = Some(command.spawn()?);
         let lines: String =
             self.groups.iter().map(|(group, kind)| beginning(*group, *kind)).collect();
@@ -78,7 +78,7 @@ pub(crate) fn watch(group: u32, kind: Kind) {
     }
 }
 
-/// For a group that has ended, whose id may be given to another.
+/// Notes that a group has ended, as its id may now be given to another.
 pub(crate) fn forget(group: u32) {
     if let Some(watched) = WATCHED.lock().as_mut() {
         watched.groups.remove(&group);
@@ -86,19 +86,17 @@ pub(crate) fn forget(group: u32) {
     }
 }
 
-/// The reaper's whole life.
+/// The reaper's `main`.
 pub fn run() {
     let mut groups = HashMap::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        match line
-            .split_once(' ')
-            .and_then(|(word, group)| Some((word, group.parse::<u32>().ok()?)))
-        {
-            Some(("server", group)) => _ = groups.insert(group, Kind::Server),
-            Some(("command", group)) => _ = groups.insert(group, Kind::Command),
-            Some((_, group)) => _ = groups.remove(&group),
-            None => {}
-        }
+        let Some((word, group)) = line.split_once(' ') else { continue };
+        let Ok(group) = group.parse::<u32>() else { continue };
+        match word {
+            "server" => groups.insert(group, Kind::Server),
+            "command" => groups.insert(group, Kind::Command),
+            _ => groups.remove(&group),
+        };
     }
     // A server has seen its stdin end, and gets a moment to save its state.
     let steps = [

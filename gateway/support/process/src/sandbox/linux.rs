@@ -19,89 +19,85 @@ use seccompiler::{
 };
 use toolgate_config::Sandbox;
 
-use super::Order;
-use super::grants::{self, Right};
+use super::grants::{self, PathAccess};
+use super::{Confinement, Gap};
 
-/// Before it, a file that cannot be written can still be truncated.
+/// Before this version of Landlock, a file that cannot be written can still be truncated.
 const NEEDED: ABI = ABI::V3;
 const WANTED: ABI = ABI::V6;
 /// Marks the same calls in x86-64's other numbering.
 const X32: i64 = 0x4000_0000;
+const CANNOT_RUN: &str = "it must exist, and `read` must cover all that it loads";
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
+type SetupResult<T> = Result<T, Box<dyn Error>>;
 
-/// Each part with the reason. Blocks.
-pub fn gaps(sandbox: &Sandbox) -> Vec<(&'static str, &'static str)> {
-    let has_landlock = Ruleset::default()
+/// What this machine cannot enforce of `sandbox`. Blocks.
+pub fn gaps(sandbox: &Sandbox) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    let landlock = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::from_all(NEEDED))
-        .is_ok();
-    let has_seccomp =
-        Path::new("/proc/sys/kernel/seccomp").exists() && socket_filter(false).is_ok();
-    let parts = [
-        (!has_landlock, "files", "this kernel lacks Landlock as of Linux 6.2"),
-        (!has_seccomp, "network", "there is no seccomp filter for this machine"),
-        (
-            sandbox.processes.is_some() && getuid().is_root(),
-            "processes",
-            "`processes` does not bind root",
-        ),
-    ];
-    parts
-        .into_iter()
-        .filter(|(is_missing, ..)| *is_missing)
-        .map(|(_, part, why)| (part, why))
-        .collect()
+        .handle_access(AccessFs::from_all(NEEDED));
+    if landlock.is_err() {
+        gaps.push(Gap { part: "files", reason: "this kernel lacks Landlock as of Linux 6.2" });
+    }
+    if !Path::new("/proc/sys/kernel/seccomp").exists() || socket_filter(false).is_err() {
+        gaps.push(Gap { part: "network", reason: "there is no seccomp filter for this machine" });
+    }
+    if sandbox.processes.is_some() && getuid().is_root() {
+        gaps.push(Gap { part: "processes", reason: "`processes` does not bind root" });
+    }
+    gaps
 }
 
-/// Takes the order, the program and its arguments. Returns only with what went wrong.
+/// Confines this process, and becomes the program. `args` are a `Confinement` as JSON, the program
+/// and its arguments. Returns only with what went wrong.
 pub fn confine(mut args: impl Iterator<Item = OsString>) -> String {
-    let (order, program) = (args.next().unwrap_or_default(), args.next().unwrap_or_default());
-    let order = serde_json::from_slice(order.as_encoded_bytes()).map_err(Into::into);
-    if let Err(error) = order.and_then(|order| restrict(order, &program)) {
+    let confinement = args.next().unwrap_or_default();
+    let program = args.next().unwrap_or_default();
+    let confinement = serde_json::from_slice(confinement.as_encoded_bytes()).map_err(Into::into);
+    if let Err(error) = confinement.and_then(|confinement| restrict(confinement, &program)) {
         return format!("the sandbox cannot be set up: {error}");
     }
     let error = std::process::Command::new(&program).args(args).exec();
-    format!(
-        "cannot run `{}` in its sandbox: {error}; it must exist, and `read` must cover all that it loads",
-        program.display()
-    )
+    format!("cannot run `{}` in its sandbox: {error}; {CANNOT_RUN}", program.display())
 }
 
-fn restrict(mut order: Order, program: &OsStr) -> Outcome<()> {
-    let unless_optional = |outcome: Outcome<()>| if order.best_effort { Ok(()) } else { outcome };
-    let processes = order.processes.map(|more| more + running_threads());
-    order.read.extend(locate(program));
-    order.closed.extend(std::env::current_exe());
+fn restrict(mut confinement: Confinement, program: &OsStr) -> SetupResult<()> {
+    let unless_optional = |result| if confinement.best_effort { Ok(()) } else { result };
+    let processes = confinement.processes.map(|more| more + running_threads());
+    confinement.read.extend(locate(program));
+    confinement.closed.extend(std::env::current_exe());
     set_no_new_privs(true)?;
-    unless_optional(restrict_files(&order))?;
-    unless_optional(
-        socket_filter(order.network).and_then(|filter| Ok(seccompiler::apply_filter(&filter)?)),
-    )?;
+    unless_optional(restrict_files(&confinement))?;
+    unless_optional(restrict_sockets(confinement.network))?;
     // Root would otherwise keep the means to undo the rest.
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     // Runtimes reserve far more address space than they use, so it is data that is limited.
-    for (resource, most) in [(Resource::Data, order.memory), (Resource::Nproc, processes)] {
-        if let Some(most) =
-            most.map(|most| (most as u64).min(getrlimit(resource).maximum.unwrap_or(u64::MAX)))
-        {
-            setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;
-        }
-    }
-    Ok(())
+    limit(Resource::Data, confinement.memory)?;
+    limit(Resource::Nproc, processes)
 }
 
-fn restrict_files(Order { read, write, closed, .. }: &Order) -> Outcome<()> {
+fn limit(resource: Resource, most: Option<usize>) -> SetupResult<()> {
+    let Some(most) = most else { return Ok(()) };
+    let most = (most as u64).min(getrlimit(resource).maximum.unwrap_or(u64::MAX));
+    Ok(setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?)
+}
+
+fn restrict_sockets(has_network: bool) -> SetupResult<()> {
+    Ok(seccompiler::apply_filter(&socket_filter(has_network)?)?)
+}
+
+fn restrict_files(Confinement { read, write, closed, .. }: &Confinement) -> SetupResult<()> {
     let mut rules = Ruleset::default()
         .handle_access(AccessFs::from_all(WANTED))?
         .scope(Scope::from_all(WANTED))?
         .create()?;
     for (path, right) in grants::all(read, write, closed) {
         let access = match right {
-            Right::List => AccessFs::ReadDir.into(),
-            Right::Read => AccessFs::from_read(WANTED),
-            Right::Write => AccessFs::from_all(WANTED),
+            PathAccess::List => AccessFs::ReadDir.into(),
+            PathAccess::Read => AccessFs::from_read(WANTED),
+            PathAccess::Write => AccessFs::from_all(WANTED),
         };
         rules = rules.add_rules(path_beneath_rules([path], access))?;
     }
@@ -112,8 +108,9 @@ fn restrict_files(Order { read, write, closed, .. }: &Order) -> Outcome<()> {
     }
 }
 
-/// Unix sockets are refused even with the network on: Docker's or the session bus's leads out of any sandbox.
-fn socket_filter(has_network: bool) -> Outcome<BpfProgram> {
+/// Unix sockets are refused even with the network on, as Docker's or the session bus's leads out of
+/// any sandbox.
+fn socket_filter(has_network: bool) -> SetupResult<BpfProgram> {
     let test = |index, op, value: i32| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, value.unsigned_abs().into())
     };
@@ -135,13 +132,8 @@ fn socket_filter(has_network: bool) -> Outcome<BpfProgram> {
     let refused: BTreeMap<_, _> =
         refused.flat_map(|(call, rules)| [(call, rules.clone()), (call | X32, rules)]).collect();
     let denial = SeccompAction::Errno(libc::EACCES.unsigned_abs());
-    Ok(SeccompFilter::new(
-        refused,
-        SeccompAction::Allow,
-        denial,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()?)
+    let architecture = std::env::consts::ARCH.try_into()?;
+    Ok(SeccompFilter::new(refused, SeccompAction::Allow, denial, architecture)?.try_into()?)
 }
 
 fn locate(program: &OsStr) -> Option<PathBuf> {
@@ -153,7 +145,7 @@ fn locate(program: &OsStr) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// The kernel counts all of a user's, so the limit is set above those that run now.
+/// The kernel counts all of a user's threads, so the limit is set above those that run now.
 fn running_threads() -> usize {
     let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let own = processes.filter(|entry| {

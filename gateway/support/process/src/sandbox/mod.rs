@@ -23,8 +23,9 @@ pub use linux::confine;
 /// The first argument that makes the binary call [`confine`].
 pub const HELPER: &str = "__confine";
 
+/// What the helper is told to hold the program to.
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct Confinement {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     closed: Vec<PathBuf>,
@@ -34,43 +35,54 @@ struct Order {
     best_effort: bool,
 }
 
-/// What of `sandbox` this machine cannot enforce. That is an error, unless it is best-effort.
+/// A part of a sandbox that this machine cannot enforce.
+struct Gap {
+    part: &'static str,
+    reason: &'static str,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum SandboxError {
+    #[error(
+        "opens {}, which does not exist; \
+         create it, or mend the path, which starts from its file's folder",
+        .0.display()
+    )]
+    MissingPath(PathBuf),
+    #[error("cannot be enforced: {0}; `best_effort = true` starts it all the same")]
+    Unenforceable(String),
+}
+
+/// The parts of `sandbox` that this machine cannot enforce. Any is an error, unless the sandbox is
+/// best-effort.
 pub async fn unenforced(sandbox: Option<&Sandbox>) -> Result<Vec<&'static str>, UpstreamError> {
     let Some(sandbox) = sandbox.cloned() else { return Ok(Vec::new()) };
-    let judge = move || {
-        let refuse = |why| {
-            Err(UpstreamError::new(
-                ErrorKind::Absent,
-                format!("its sandbox `{}` {why}", sandbox.name),
-            ))
-        };
-        if let Some(path) = sandbox.read.iter().chain(&sandbox.write).find(|path| !path.exists()) {
-            return refuse(format!(
-                "opens {}, which does not exist; create it, or mend the path, which starts from its file's folder",
-                path.display()
-            ));
-        }
-        let gaps = gaps(&sandbox);
-        let (parts, reasons): (Vec<_>, Vec<_>) = gaps.into_iter().unzip();
-        if !parts.is_empty() && !sandbox.best_effort {
-            return refuse(format!(
-                "cannot be enforced: {}; `best_effort = true` starts it all the same",
-                reasons.join(", and ")
-            ));
-        }
-        Ok(parts)
-    };
-    tokio::task::spawn_blocking(judge)
-        .await
-        .map_err(|_| UpstreamError::unavailable("the gateway is shutting down"))?
+    let checking = tokio::task::spawn_blocking(move || {
+        check(&sandbox).map_err(|why| {
+            UpstreamError::new(ErrorKind::Absent, format!("its sandbox `{}` {why}", sandbox.name))
+        })
+    });
+    checking.await.map_err(|_| UpstreamError::unavailable("the gateway is shutting down"))?
+}
+
+fn check(sandbox: &Sandbox) -> Result<Vec<&'static str>, SandboxError> {
+    if let Some(path) = sandbox.read.iter().chain(&sandbox.write).find(|path| !path.exists()) {
+        return Err(SandboxError::MissingPath(path.clone()));
+    }
+    let gaps = gaps(sandbox);
+    if !gaps.is_empty() && !sandbox.best_effort {
+        let reasons = Vec::from_iter(gaps.iter().map(|gap| gap.reason));
+        return Err(SandboxError::Unenforceable(reasons.join(", and ")));
+    }
+    Ok(gaps.iter().map(|gap| gap.part).collect())
 }
 
 #[cfg(target_os = "linux")]
 use linux::gaps;
 
 #[cfg(not(target_os = "linux"))]
-fn gaps(_: &Sandbox) -> Vec<(&'static str, &'static str)> {
-    vec![("all", "only Linux has a sandbox")]
+fn gaps(_: &Sandbox) -> Vec<Gap> {
+    vec![Gap { part: "all", reason: "only Linux has a sandbox" }]
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -84,7 +96,7 @@ pub(crate) fn command(program: &Program, sandbox: &Sandbox) -> io::Result<(Comma
     if cfg!(not(target_os = "linux")) {
         return Ok((Command::new(&program.path), scratch));
     }
-    let order = Order {
+    let confinement = Confinement {
         read: sandbox.read.clone(),
         write: sandbox.write.iter().cloned().chain([scratch.path().to_owned()]).collect(),
         closed: sandbox.closed().to_vec(),
@@ -95,6 +107,6 @@ pub(crate) fn command(program: &Program, sandbox: &Sandbox) -> io::Result<(Comma
     };
     // This path holds even after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
-    command.arg(HELPER).arg(serde_json::to_string(&order)?).arg(&program.path);
+    command.arg(HELPER).arg(serde_json::to_string(&confinement)?).arg(&program.path);
     Ok((command, scratch))
 }
