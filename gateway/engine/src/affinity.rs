@@ -6,7 +6,8 @@ use toolgate_wire::Method;
 use toolgate_wire::call::CallParams;
 use toolgate_wire::json::Object;
 
-use crate::{Engine, TaskId};
+use crate::engine::Engine;
+use crate::task_id::TaskId;
 
 pub enum Affinity {
     /// It is about a task that a child of this replica runs.
@@ -32,7 +33,7 @@ impl Engine {
         params: &CallParams,
     ) -> Option<Affinity> {
         if params.method.is_of_a_task() {
-            return TaskId::keeper(&params.name, &self.store.seal, principal)
+            return TaskId::keeper(&params.name, self.store.seal(), principal)
                 .map(|replica| Affinity::Replica(replica.into()));
         }
         let snapshot = self.has_children_of_sessions().then(|| self.snapshot())?;

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use toolgate_adapter::Relay;
 use toolgate_catalog::{Endpoint, canonical_name};
 use toolgate_config::{Canary, LOCAL_PRINCIPAL};
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
 use ulid::Ulid;
 
+use crate::call::{CallRequest, Caller, Origin, Prompter};
+use crate::engine::Engine;
 use crate::upstream::Lease;
-use crate::{CallRequest, Caller, Engine, Origin, Prompter, Relay};
 
 const TICK: Duration = Duration::from_millis(250);
 

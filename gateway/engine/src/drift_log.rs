@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use toolgate_catalog::{Catalog, Change, Reason};
 use toolgate_core::Event;
-use toolgate_store::EventLog;
+use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
 /// An upstream chooses how much and how often it changes, and must not be able to flood the ledger.
@@ -20,7 +20,7 @@ const WINDOW: Duration = Duration::from_secs(3600);
 pub struct DriftLog(Mutex<HashMap<String, (Instant, usize)>>);
 
 impl DriftLog {
-    pub fn report(&self, old: &Catalog, new: &Catalog, events: &EventLog) {
+    pub fn report(&self, old: &Catalog, new: &Catalog, store: &Store) {
         for tool in new.withheld().iter().filter(|tool| old.withheld_as(&tool.name) != Some(tool)) {
             tracing::warn!(tool = tool.name, "withheld: {}", printable(&tool.reason.to_string()));
         }
@@ -35,9 +35,11 @@ impl DriftLog {
             let (_, count) = windows.entry(change.namespace.clone()).or_insert((Instant::now(), 0));
             *count += 1;
             match (*count).cmp(&EVENTS_PER_WINDOW) {
-                Ordering::Less => events.append(Event::now(name, change.summary())),
-                Ordering::Equal => events
-                    .append(Event::now("drift_flood", json!({ "namespace": change.namespace }))),
+                Ordering::Less => store.append_event(Event::now(name, change.summary())),
+                Ordering::Equal => store.append_event(Event::now(
+                    "drift_flood",
+                    json!({ "namespace": change.namespace }),
+                )),
                 Ordering::Greater => continue,
             }
             if name == "drifted" && new.withheld_as(&change.name).is_none() {

@@ -1,51 +1,49 @@
 //! Bounds the room that one principal's refused calls take in the ledger and the log.
 //!
 //! No limit covers a call that is refused, so a caller who may do nothing could otherwise fill the
-//! disk. Each principal has an allowance of bytes that refills slowly. Refusals past it are only counted.
+//! disk. Each principal has an allowance of bytes that refills slowly. Refusals past it are only
+//! counted.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::time::Instant;
 
+use governor::middleware::NoOpMiddleware;
+use governor::state::keyed::HashMapStateStore;
+use governor::{Quota, RateLimiter};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
 use toolgate_core::Event;
 
-/// A refused call keeps the shape of its arguments, within about this much.
-pub const MAX_REFUSED_ARGUMENT_BYTES: usize = 4 << 10;
-const BURST_BYTES: f64 = (8 << 20) as f64;
-const BYTES_PER_SECOND: f64 = 256.0;
+use crate::clock::TokioClock;
 
-#[derive(Default)]
-pub struct Refusals(Mutex<HashMap<String, Allowance>>);
+const BURST_BYTES: NonZeroU32 = NonZeroU32::new(8 << 20).unwrap();
+const BYTES_PER_SECOND: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
-struct Allowance {
-    bytes: f64,
-    as_of: Instant,
-    /// Since the last report.
-    dropped: u64,
+pub struct Refusals {
+    /// By principal, in bytes.
+    allowances: RateLimiter<String, HashMapStateStore<String>, TokioClock, NoOpMiddleware<Instant>>,
+    /// By principal, the refusals that have gone unrecorded since the last report.
+    dropped: Mutex<HashMap<String, u64>>,
 }
 
-impl Allowance {
-    fn refill(&mut self) {
-        let now = Instant::now();
-        let gained = (now - self.as_of).as_secs_f64() * BYTES_PER_SECOND;
-        self.bytes = BURST_BYTES.min(self.bytes + gained);
-        self.as_of = now;
+impl Default for Refusals {
+    fn default() -> Self {
+        let quota = Quota::per_second(BYTES_PER_SECOND).allow_burst(BURST_BYTES);
+        let allowances = RateLimiter::hashmap_with_clock(quota, TokioClock);
+        Self { allowances, dropped: Mutex::default() }
     }
 }
 
 impl Refusals {
     /// Whether a refusal of this size is to be recorded. If not, it is counted.
     pub fn has_room(&self, principal: &str, bytes: usize) -> bool {
-        let mut all = self.0.lock();
-        let whole = || Allowance { bytes: BURST_BYTES, as_of: Instant::now(), dropped: 0 };
-        let allowance = all.entry(principal.to_owned()).or_insert_with(whole);
-        allowance.refill();
-        let has_room = allowance.bytes >= bytes as f64;
-        if has_room {
-            allowance.bytes -= bytes as f64;
-        } else {
-            allowance.dropped += 1;
+        let principal = principal.to_owned();
+        let bytes =
+            NonZeroU32::new(bytes.try_into().unwrap_or(u32::MAX)).unwrap_or(NonZeroU32::MIN);
+        let has_room = matches!(self.allowances.check_key_n(&principal, bytes), Ok(Ok(())));
+        if !has_room {
+            *self.dropped.lock().entry(principal).or_default() += 1;
         }
         has_room
     }
@@ -53,19 +51,13 @@ impl Refusals {
     /// An event for each principal whose refusals went unrecorded since the last report. Forgets
     /// the principals whose allowance is whole again.
     pub fn report(&self) -> Vec<Event> {
-        let mut events = Vec::new();
-        self.0.lock().retain(|principal, allowance| {
-            if let calls @ 1.. = std::mem::take(&mut allowance.dropped) {
-                tracing::warn!(principal, calls, "too many calls were refused to record each");
-                events.push(Event::now(
-                    "refusals_counted",
-                    json!({ "principal": principal, "calls": calls }),
-                ));
-            }
-            allowance.refill();
-            allowance.bytes < BURST_BYTES
+        self.allowances.retain_recent();
+        let dropped = std::mem::take(&mut *self.dropped.lock());
+        let events = dropped.into_iter().map(|(principal, calls)| {
+            tracing::warn!(principal, calls, "too many calls were refused to record each");
+            Event::now("refusals_counted", json!({ "principal": principal, "calls": calls }))
         });
-        events
+        events.collect()
     }
 }
 

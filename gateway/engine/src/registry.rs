@@ -17,14 +17,14 @@ use toolgate_catalog::{
 };
 use toolgate_config::{Config, Namespace};
 use toolgate_core::Event;
-use toolgate_store::EventLog;
+use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
-use crate::Snapshot;
 use crate::drift_log::DriftLog;
 use crate::listing::{fetch_listing, interrupted, pinned_event};
+use crate::snapshot::Snapshot;
 use crate::supervisor::supervise;
-use crate::upstream::{Lease, Role, Upstream, may_start};
+use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Role, Upstream, may_start};
 
 /// Gives `None` for a namespace that is not to be started.
 pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
@@ -35,7 +35,7 @@ pub struct Registry {
     inputs: Mutex<Inputs>,
     snapshot: ArcSwap<Snapshot>,
     changed: watch::Sender<()>,
-    events: EventLog,
+    store: Store,
     drift_log: DriftLog,
     stop: CancellationToken,
     tasks: TaskTracker,
@@ -57,7 +57,7 @@ impl Registry {
     pub fn open(
         config: &Arc<Config>,
         adapter_for: AdapterFactory,
-        events: EventLog,
+        store: Store,
         stop: CancellationToken,
         tasks: TaskTracker,
     ) -> Result<Arc<Self>, LockError> {
@@ -85,7 +85,7 @@ impl Registry {
             inputs,
             snapshot,
             changed: watch::Sender::new(()),
-            events,
+            store,
             drift_log: DriftLog::default(),
             stop,
             tasks,
@@ -137,7 +137,7 @@ impl Registry {
         let differing = names
             .into_iter()
             .filter(|name| lock.namespaces.get(*name) != inputs.lock.namespaces.get(*name));
-        self.events.append(Event::now(
+        self.store.append_event(Event::now(
             "lock_changed",
             serde_json::json!({ "namespaces": Vec::from_iter(differing) }),
         ));
@@ -203,7 +203,25 @@ impl Registry {
         started
     }
 
-    pub fn start(
+    /// The connection that `owner` has to itself in the isolated namespace of `upstream`.
+    pub fn instance(
+        self: &Arc<Self>,
+        upstream: &Upstream,
+        owner: Owner,
+        delegation: Option<&Arc<Delegation>>,
+    ) -> Result<Permit, AllInstancesTaken> {
+        let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
+        let start = || self.start(&upstream.namespace, Role::Instance, delegation.cloned());
+        let permit = upstream.instances.occupy(owner, max, start)?;
+        // The caller may have a newer token than the one that the instance was started with.
+        if let (Some(own), Some(latest)) = (&permit.upstream().delegation, delegation) {
+            let subject = latest.subject.lock().clone();
+            *own.subject.lock() = subject;
+        }
+        Ok(permit)
+    }
+
+    fn start(
         self: &Arc<Self>,
         namespace: &Arc<Namespace>,
         role: Role,
@@ -302,7 +320,7 @@ impl Registry {
             tracing::info!(namespace = namespace.name, "pinned in gateway.lock");
             let warnings = Scanner::new(config, known).scan_pinned(namespace, listing);
             warnings.iter().for_each(|(tool, finding)| tracing::warn!(tool, "{finding}"));
-            self.events.append(pinned_event(&namespace.name, pins, &warnings));
+            self.store.append_event(pinned_event(&namespace.name, pins, &warnings));
             just_pinned.push(namespace.name.clone());
         }
         Ok(())
@@ -332,9 +350,9 @@ impl Registry {
     fn rebuild(&self, inputs: &Inputs) {
         let (old, nothing) = (self.snapshot(), Catalog::default());
         let reusable =
-            if Arc::ptr_eq(&old.config, &inputs.config) { &old.catalog } else { &nothing };
+            if Arc::ptr_eq(&old.config, &inputs.config) { &*old.catalog } else { &nothing };
         let catalog = Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable);
-        self.drift_log.report(&old.catalog, &catalog, &self.events);
+        self.drift_log.report(&old.catalog, &catalog, &self.store);
         self.snapshot.store(Arc::new(Snapshot::new(
             Arc::clone(&inputs.config),
             catalog,

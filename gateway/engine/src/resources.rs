@@ -1,22 +1,20 @@
-//! Lists of resources and subscriptions to them. Reading one is a call.
+//! Lists of resources, and subscriptions to them. Reading one is a call, and takes the path.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 use toolgate_adapter::Progress;
 use toolgate_catalog::{Endpoint, Tool, resource_arguments};
 use toolgate_core::{Identity, cpu_heavy};
 use toolgate_output::Redactor;
-use toolgate_policy::{Action, CallFacts, Principal};
+use toolgate_policy::{Action, CallFacts, Labels, Principal};
 use toolgate_store::{StoreError, Suspension};
 use toolgate_wire::{Abilities, Method};
 
-use crate::instances::{Owner, delegation};
-use crate::upstream::{Lease, Slot};
-use crate::{Engine, Snapshot};
-
-pub const MAX_WATCHES: usize = 16_384;
+use crate::engine::Engine;
+use crate::snapshot::is_within_contract;
+use crate::upstream::{Lease, Owner, Permit, delegation};
 
 /// Who subscribes.
 #[derive(Clone)]
@@ -29,8 +27,23 @@ pub struct Watcher {
     pub session_run: Option<String>,
 }
 
-/// A namespace's upstream, and its own URI.
-type Target = (Lease, String);
+/// Where a subscribed URI leads.
+struct Target {
+    upstream: Lease,
+    /// As the upstream knows it.
+    uri: String,
+}
+
+/// One watcher's subscription to one URI. It follows the URI across restarts and reloads.
+struct Subscription {
+    engine: Arc<Engine>,
+    watcher: Watcher,
+    uri: String,
+    changed: Progress,
+    snapshots: watch::Receiver<()>,
+    /// Dropped once the upstream has been told for the first time.
+    subscribing: Option<oneshot::Sender<()>>,
+}
 
 impl Engine {
     /// Waits a little for the upstreams that are starting, as their resources are not known yet.
@@ -44,149 +57,155 @@ impl Engine {
         principal: &Identity,
         endpoint: &Endpoint,
     ) -> Result<Arc<[String; 2]>, StoreError> {
-        let (suspensions, snapshot) = (self.suspensions.seen_by(principal).await?, self.snapshot());
+        let suspensions = self.suspensions.seen_by(principal).await?;
+        let snapshot = self.snapshot();
         let view = snapshot.view(principal, endpoint, &suspensions);
-        let (caller, only) = (
-            snapshot.config.gateway.principals.resolve(principal),
-            snapshot.namespace_at(endpoint),
-        );
+        if let Some(lists) = view.resource_lists_if_ready() {
+            return Ok(lists);
+        }
+        let caller = snapshot.config.gateway.principals.resolve(principal);
+        let only = snapshot.namespace_at(endpoint);
         let show = |namespace, uri: &str, entry: String| {
-            let (caller, reader) =
-                (caller.as_deref()?, snapshot.method(namespace, Method::ReadResource)?);
-            if only?.is_some_and(|only| only != namespace)
-                || !snapshot.is_within_contract(&caller.name, endpoint, None)
-                || is_suspended(reader, caller, &suspensions)
-                || reader.policy.denies_uri(caller, uri)
-            {
+            let caller = caller.as_deref()?;
+            let reader = snapshot.method(namespace, Method::ReadResource)?;
+            let is_visible = only?.is_none_or(|only| only == namespace)
+                && is_within_contract(&snapshot.config, &caller.name, endpoint, None)
+                && !is_suspended(reader, caller, &suspensions)
+                && !reader.policy.denies_uri(caller, uri);
+            if !is_visible {
                 return None;
             }
-            Some(
-                Redactor::new(&reader.policy.shaping(caller, None).results)
-                    .json(&entry)
-                    .unwrap_or(entry),
-            )
+            let rules = reader.policy.shaping(caller, None).results;
+            Some(Redactor::new(&rules).json(&entry).unwrap_or(entry))
         };
-        Ok(view
-            .resource_lists_if_ready()
-            .unwrap_or_else(|| cpu_heavy(|| view.resource_lists(&snapshot.catalog, show))))
+        Ok(cpu_heavy(|| view.resource_lists(&snapshot.catalog, show)))
     }
 
     /// Subscribes to `uri`, unless a read of it would not simply be allowed. The future that it
-    /// returns calls `changed` at each change, across restarts and reloads, until it is dropped.
-    /// The receiver hears when the upstream has been told.
+    /// returns calls `changed` at each change, until it is dropped. The receiver hears when the
+    /// upstream has been told.
     pub async fn watch(
         self: &Arc<Self>,
         watcher: Watcher,
         uri: String,
         changed: Progress,
     ) -> Option<(impl Future<Output = ()> + use<>, oneshot::Receiver<()>)> {
-        let place = Arc::clone(&self.watches).try_acquire_owned().ok()?;
-        let (engine, mut changes, (told, hears)) =
-            (Arc::clone(self), self.changes(), oneshot::channel());
-        let mut target = self.watchable(&watcher, &uri).await;
+        let permit = Arc::clone(&self.watches).try_acquire_owned().ok()?;
+        let (subscribing, subscribed) = oneshot::channel();
+        let mut subscription = Subscription {
+            engine: Arc::clone(self),
+            watcher,
+            uri,
+            changed,
+            snapshots: self.changes(),
+            subscribing: Some(subscribing),
+        };
+        let mut target = subscription.target().await;
         if target.is_none() {
             self.first_resources().await;
-            target = Some(self.watchable(&watcher, &uri).await?);
+            target = Some(subscription.target().await?);
         }
         let watching = async move {
-            let (_place, mut told, updates) = (place, Some(told), Arc::new(Notify::new()));
-            let heard = Arc::clone(&updates);
-            let listener: Progress = Arc::new(move |_| heard.notify_one());
+            let _permit = permit;
             loop {
-                let slot = match &target {
-                    Some((upstream, _)) => engine.slot_for(upstream, &watcher).await,
-                    None => None,
-                };
-                let current = target.clone();
-                let watch = slot.as_ref().zip(current.as_ref()).map(|(slot, (_, own))| {
-                    slot.upstream().watches.add(own, &listener, watcher.abilities)
-                });
-                if let Some(upstream) = slot.as_ref().map(Slot::upstream)
-                    && let Ok(live) = upstream.live().await
-                {
-                    upstream.watches.apply(&*live.connection).await;
-                }
-                drop(told.take());
-                loop {
-                    tokio::select! {
-                     biased;
-                     // Labels and the time change without notice, so each update is judged.
-                     () = updates.notified() => {
-                       if engine.watchable(&watcher, &uri).await.is_some() { changed(&uri); }
-                       continue;
-                     }
-                     Ok(()) = changes.changed() => {}
-                    }
-                    target = engine.watchable(&watcher, &uri).await;
-                    let is_same = target
-                        .as_ref()
-                        .zip(current.as_ref())
-                        .is_some_and(|(new, old)| new.0.is(&old.0) && new.1 == old.1);
-                    if !is_same || watch.is_none() {
-                        break;
-                    }
-                }
+                target = subscription.follow(target).await;
             }
         };
-        Some((watching, hears))
+        Some((watching, subscribed))
     }
+}
 
-    async fn watchable(&self, watcher: &Watcher, uri: &str) -> Option<Target> {
-        let (suspensions, snapshot) =
-            (self.suspensions.seen_by(&watcher.principal).await.ok()?, self.snapshot());
-        let Snapshot { config, upstreams, .. } = &*snapshot;
-        let principal = &*config.gateway.principals.resolve(&watcher.principal)?;
-        let (reader, own) = snapshot.reader(snapshot.namespace_at(&watcher.endpoint)?, uri)?;
-        let (name, run) = (principal.name.clone(), self.run_of(watcher).await.ok()?);
-        let labels = if reader.policy.reads_labels(principal) {
-            let run = run.clone();
-            self.store.governance.read(move |tables| tables.labels(&name, &run)).await.ok()?
-        } else {
-            Default::default()
+impl Subscription {
+    /// Passes on the updates from `target` for as long as the URI leads there. Returns where it
+    /// leads then.
+    async fn follow(&mut self, target: Option<Target>) -> Option<Target> {
+        let permit = match &target {
+            Some(target) => self.permit_for(&target.upstream).await,
+            None => None,
         };
-        let facts = CallFacts {
-            principal,
-            client: None,
-            run: &run,
-            labels: &labels,
-            arguments: &resource_arguments(&own),
-            now: SystemTime::now(),
+        let (Some(target), Some(permit)) = (target, permit) else {
+            self.subscribing = None;
+            // The engine holds the sender, so this cannot fail.
+            let _ = self.snapshots.changed().await;
+            return self.target().await;
         };
-        let is_redacted = Redactor::new(&reader.policy.shaping(principal, None).arguments)
-            .json(&facts.arguments.to_string())
-            .is_some();
-        let is_allowed = !is_redacted
-            && snapshot.is_within_contract(&principal.name, &watcher.endpoint, None)
-            && !is_suspended(reader, principal, &suspensions)
-            && reader.policy.decide(&facts).action == Action::Allow;
-        let upstream = upstreams
-            .get(reader.namespace)
-            .filter(|upstream| is_allowed && delegation(upstream, &watcher.principal).is_ok())?;
-        Some((upstream.clone(), own))
-    }
-
-    /// It keeps the connection that the watcher's own calls use from falling idle.
-    async fn slot_for(&self, upstream: &Lease, watcher: &Watcher) -> Option<Slot> {
-        let run = self.run_of(watcher).await.ok()?;
-        let principals = &self.snapshot().config.gateway.principals;
-        match Owner::at(
-            upstream,
-            principals,
-            &watcher.principal,
-            watcher.session_run.as_deref(),
-            &run,
-        ) {
-            Some(owner) => {
-                self.occupy(upstream, owner, delegation(upstream, &watcher.principal).ok()?).ok()
+        let updates = Arc::new(Notify::new());
+        let heard = Arc::clone(&updates);
+        let listener: Progress = Arc::new(move |_| heard.notify_one());
+        let upstream = permit.upstream();
+        let _watch = upstream.watches.add(&target.uri, &listener, self.watcher.abilities);
+        if let Ok(live) = upstream.live().await {
+            upstream.watches.apply(&*live.connection).await;
+        }
+        self.subscribing = None;
+        loop {
+            let is_update = tokio::select! {
+                biased;
+                () = updates.notified() => true,
+                Ok(()) = self.snapshots.changed() => false,
+            };
+            // Labels and the time change without notice, so each update is judged too.
+            match (self.target().await, is_update) {
+                (Some(_), true) => (self.changed)(&self.uri),
+                (None, true) => {}
+                (Some(now), false)
+                    if now.upstream.is(&target.upstream) && now.uri == target.uri => {}
+                (elsewhere, false) => return elsewhere,
             }
-            None => Some(upstream.slot(None)),
         }
     }
 
-    async fn run_of(&self, watcher: &Watcher) -> Result<String, StoreError> {
-        match watcher.named_run.as_ref().or(watcher.session_run.as_ref()) {
+    /// `None` unless the watcher could read the URI now, unasked and as it is.
+    async fn target(&self) -> Option<Target> {
+        let Watcher { principal: identity, endpoint, .. } = &self.watcher;
+        let suspensions = self.engine.suspensions.seen_by(identity).await.ok()?;
+        let snapshot = self.engine.snapshot();
+        let principal = &*snapshot.config.gateway.principals.resolve(identity)?;
+        let (reader, uri) = snapshot.reader(snapshot.namespace_at(endpoint)?, &self.uri)?;
+        let upstream = snapshot.upstreams.get(reader.namespace)?;
+        let may_read = is_within_contract(&snapshot.config, &principal.name, endpoint, None)
+            && !is_suspended(reader, principal, &suspensions)
+            && delegation(upstream, identity).is_ok()
+            && self.is_allowed_as_it_is(reader, principal, &uri).await.ok()?;
+        may_read.then(|| Target { upstream: upstream.clone(), uri })
+    }
+
+    async fn is_allowed_as_it_is(
+        &self,
+        reader: &Tool,
+        principal: &Principal,
+        uri: &str,
+    ) -> Result<bool, StoreError> {
+        let run = &self.run().await?;
+        let mut labels = Labels::default();
+        if reader.policy.reads_labels(principal) {
+            labels = self.engine.store.labels(&principal.name, run).await?;
+        }
+        let arguments = &resource_arguments(uri);
+        let rules = reader.policy.shaping(principal, None).arguments;
+        let is_redacted = Redactor::new(&rules).json(&arguments.to_string()).is_some();
+        let now = SystemTime::now();
+        let facts = CallFacts { principal, client: None, run, labels: &labels, arguments, now };
+        Ok(!is_redacted && reader.policy.decide(&facts).action == Action::Allow)
+    }
+
+    /// Keeps the connection that the watcher's own calls use from falling idle.
+    async fn permit_for(&self, upstream: &Lease) -> Option<Permit> {
+        let run = self.run().await.ok()?;
+        let identity = &self.watcher.principal;
+        let session = self.watcher.session_run.as_deref();
+        let principals = &self.engine.snapshot().config.gateway.principals;
+        let Some(owner) = Owner::at(upstream, principals, identity, session, &run) else {
+            return Some(upstream.permit(None));
+        };
+        let credentials = delegation(upstream, identity).ok()?;
+        self.engine.registry.instance(upstream, owner, credentials.as_ref()).ok()
+    }
+
+    async fn run(&self) -> Result<String, StoreError> {
+        match self.watcher.named_run.as_ref().or(self.watcher.session_run.as_ref()) {
             Some(run) => Ok(run.clone()),
-            None => self.runs.of(&watcher.principal.name).await,
+            None => self.engine.runs.of(&self.watcher.principal.name).await,
         }
     }
 }

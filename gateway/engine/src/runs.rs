@@ -5,41 +5,58 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use toolgate_store::{Lookups, StoreError};
+use toolgate_store::{Store, StoreError};
 use ulid::Ulid;
 
 const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
 
 pub struct ImplicitRuns {
-    lookups: Lookups,
-    /// Each principal's run and when it was last used.
-    current: Mutex<HashMap<String, (String, Instant)>>,
+    store: Store,
+    by_principal: Mutex<HashMap<String, CurrentRun>>,
+}
+
+struct CurrentRun {
+    name: String,
+    last_used: Instant,
 }
 
 impl ImplicitRuns {
-    pub fn new(lookups: Lookups) -> Self {
-        Self { lookups, current: Mutex::default() }
+    pub fn new(store: Store) -> Self {
+        Self { store, by_principal: Mutex::default() }
     }
 
-    /// It fails if the store does: a new run in place of the stored one would have none of its labels.
+    /// Fails if the store does: a new run in place of the stored one would have none of its labels.
     pub async fn of(&self, principal: &str) -> Result<String, StoreError> {
-        if let Some(run) = touch(&mut self.current.lock(), principal) {
+        if let Some(run) = touch(&mut self.by_principal.lock(), principal) {
             return Ok(run);
         }
         // Another process, or this one before a restart, may have kept a run going.
-        let stored = self.lookups.implicit_run(principal, SystemTime::now() - MAX_IDLE).await?;
-        let mut current = self.current.lock();
-        Ok(touch(&mut current, principal).unwrap_or_else(|| {
-            let run = stored.unwrap_or_else(|| Ulid::generate().to_string());
-            current.retain(|_, (_, used)| used.elapsed() < MAX_IDLE);
-            current.insert(principal.to_owned(), (run.clone(), Instant::now()));
-            run
-        }))
+        let since = SystemTime::now() - MAX_IDLE;
+        let stored = Box::pin(self.store.implicit_run(principal, since)).await?;
+        let mut all = self.by_principal.lock();
+        // A parallel call may have been quicker.
+        if let Some(run) = touch(&mut all, principal) {
+            return Ok(run);
+        }
+        let name = stored.unwrap_or_else(|| Ulid::generate().to_string());
+        all.retain(|_, run| !run.has_ended());
+        all.insert(
+            principal.to_owned(),
+            CurrentRun { name: name.clone(), last_used: Instant::now() },
+        );
+        Ok(name)
     }
 }
 
-fn touch(current: &mut HashMap<String, (String, Instant)>, principal: &str) -> Option<String> {
-    let (run, used) = current.get_mut(principal).filter(|(_, used)| used.elapsed() < MAX_IDLE)?;
-    *used = Instant::now();
-    Some(run.clone())
+impl CurrentRun {
+    fn has_ended(&self) -> bool {
+        self.last_used.elapsed() >= MAX_IDLE
+    }
+}
+
+/// The principal's run, which counts as used now. `None` if it has ended.
+fn touch(all: &mut HashMap<String, CurrentRun>, principal: &str) -> Option<String> {
+    let run = all.get_mut(principal).filter(|run| !run.has_ended())?;
+    run.last_used = Instant::now();
+    Some(run.name.clone())
 }

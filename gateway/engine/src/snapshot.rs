@@ -23,7 +23,7 @@ const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Snapshot {
     pub config: Arc<Config>,
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     /// In the order of the configuration's namespaces, which the catalog's indexes refer to.
     pub(crate) upstreams: Vec<Lease>,
     views: Mutex<Views>,
@@ -38,7 +38,7 @@ struct Views {
 
 impl Snapshot {
     pub(crate) fn new(config: Arc<Config>, catalog: Catalog, upstreams: Vec<Lease>) -> Self {
-        Self { config, catalog, upstreams, views: Mutex::default() }
+        Self { config, catalog: Arc::new(catalog), upstreams, views: Mutex::default() }
     }
 
     /// A tool that is denied to a caller whatever the arguments is not listed for it.
@@ -54,7 +54,8 @@ impl Snapshot {
             return Arc::default();
         };
         let is_visible = |tool: &Tool| {
-            self.is_within_contract(
+            is_within_contract(
+                &self.config,
                 &principal.name,
                 endpoint,
                 (tool.method == Method::CallTool).then_some(&tool.canonical_name),
@@ -85,20 +86,6 @@ impl Snapshot {
 
     pub fn is_search(&self, endpoint: &Endpoint) -> bool {
         endpoint.search.unwrap_or(self.config.gateway.search && endpoint.agents.is_empty())
-    }
-
-    /// Without a `tool`, it is asked of a prompt or a resource, which no contract has.
-    pub(crate) fn is_within_contract(
-        &self,
-        principal: &str,
-        endpoint: &Endpoint,
-        tool: Option<&String>,
-    ) -> bool {
-        let allows = |name: &String| {
-            self.config.agent(name).zip(tool).is_some_and(|(agent, tool)| agent.allows(tool))
-        };
-        self.config.gateway.principals.may_act_as(principal, endpoint.agents.first())
-            && endpoint.agents.iter().all(allows)
     }
 
     /// What the whole gateway calls the tool that is `name` at `endpoint`.
@@ -148,7 +135,7 @@ impl Snapshot {
     }
 
     pub(crate) async fn first_attempts(&self, even_if_pinned: bool) {
-        self.untried(even_if_pinned).for_each(|upstream| upstream.rouse());
+        self.untried(even_if_pinned).for_each(|upstream| upstream.wake_if_idle());
         for upstream in self.untried(even_if_pinned) {
             let _ = timeout_at(upstream.patience_ends, upstream.tried()).await;
         }
@@ -183,4 +170,19 @@ impl Snapshot {
             even_if_pinned || !self.catalog.is_pinned(&upstream.namespace.name)
         })
     }
+}
+
+/// Whether the contracts that `endpoint` names allow the tool with this canonical name. Without
+/// one it is asked of a prompt or a resource, which no contract has.
+pub fn is_within_contract(
+    config: &Config,
+    principal: &str,
+    endpoint: &Endpoint,
+    tool: Option<&String>,
+) -> bool {
+    let allows = |name: &String| {
+        config.agent(name).zip(tool).is_some_and(|(agent, tool)| agent.allows(tool))
+    };
+    config.gateway.principals.may_act_as(principal, endpoint.agents.first())
+        && endpoint.agents.iter().all(allows)
 }

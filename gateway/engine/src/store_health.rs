@@ -9,14 +9,14 @@ use std::time::Duration;
 use tokio::time::sleep;
 use toolgate_store::StoreError;
 
-use crate::Engine;
+use crate::engine::Engine;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
 impl Engine {
     /// Why the gateway cannot decide on calls or record them right now, if it cannot.
     pub fn store_fault(&self) -> Option<String> {
-        let outage = self.store.ledger.outage().map(|cause| cause.to_string());
+        let outage = self.store.outage().map(|cause| cause.to_string());
         outage.or_else(|| self.store_fault.lock().clone())
     }
 
@@ -43,10 +43,9 @@ impl Engine {
 
     async fn try_store(&self, is_suspect: bool) -> Result<(), StoreError> {
         self.suspensions.refresh().await?;
-        self.store.governance.sync().await?;
+        self.store.sync().await?;
         if is_suspect {
-            self.store.governance.examine().await?;
-            self.store.lookups.session_has_ended(String::new()).await?;
+            self.store.examine().await?;
         }
         Ok(())
     }

@@ -89,7 +89,7 @@ struct Supervisor {
 
 impl Supervisor {
     async fn connect(&self, adapter: &dyn Adapter) -> Result<Arc<dyn Connection>, UpstreamError> {
-        self.upstream.roused().await;
+        self.upstream.until_needed().await;
         adapter.connect().await
     }
 

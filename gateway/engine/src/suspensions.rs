@@ -6,50 +6,64 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
+use toolgate_catalog::Tool;
 use toolgate_config::{Principals, nearest};
 use toolgate_core::{Digest, Identity, Proof};
-use toolgate_store::{Governance, Store, StoreError, Suspension, Target};
+use toolgate_store::{Store, StoreError, Suspension, Target};
 
 /// No call is judged or sent by a copy older than this. Whoever stops something waits as long, and
 /// then knows that it holds in every process.
 pub const SUSPENSION_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Suspensions {
-    governance: Governance,
+    store: Store,
     changed: watch::Sender<()>,
-    /// With the time until which it may be used.
-    copy: Mutex<(Arc<Cached>, Instant)>,
+    cache: Mutex<Cache>,
+}
+
+struct Cache {
+    stopped: Arc<Stopped>,
+    expires: Instant,
 }
 
 #[derive(Default, PartialEq)]
-struct Cached {
+struct Stopped {
     suspensions: Arc<[Suspension]>,
+    /// Their digests, in hex.
     revoked_keys: HashSet<String>,
 }
 
-impl Cached {
+impl Stopped {
     fn has_revoked(&self, key: &Digest) -> bool {
         !self.revoked_keys.is_empty() && self.revoked_keys.contains(&key.hex())
     }
 }
 
 impl Suspensions {
-    pub fn new(governance: Governance, changed: watch::Sender<()>) -> Self {
-        Self { governance, changed, copy: Mutex::new((Arc::default(), Instant::now())) }
+    /// `changed` is told whenever the store is found to have changed.
+    pub fn new(store: Store, changed: watch::Sender<()>) -> Self {
+        let cache = Cache { stopped: Arc::default(), expires: Instant::now() };
+        Self { store, changed, cache: Mutex::new(cache) }
     }
 
-    /// Those in force. To a caller whose key is revoked, its own principal is among them.
+    /// The suspensions in force. To a caller whose key is revoked, its own principal is suspended.
     pub async fn seen_by(&self, caller: &Identity) -> Result<Arc<[Suspension]>, StoreError> {
-        let cached = self.current().await?;
+        let stopped = self.current().await?;
         Ok(match &caller.proof {
-            Proof::Key(key) if cached.has_revoked(key) => Arc::new([Suspension {
+            Proof::Key(key) if stopped.has_revoked(key) => Arc::new([Suspension {
                 target: Target::Principal,
                 name: caller.name.clone(),
                 by: "an operator".into(),
                 reason: Some("its key is revoked".into()),
             }]),
-            _ => Arc::clone(&cached.suspensions),
+            _ => Arc::clone(&stopped.suspensions),
         })
+    }
+
+    /// Whether a suspension keeps `caller` from `tool` now.
+    pub async fn stops(&self, caller: &Identity, tool: &Tool) -> Result<bool, StoreError> {
+        let all = self.seen_by(caller).await?;
+        Ok(all.iter().any(|suspension| suspension.stops(&caller.name, &tool.policy.tool)))
     }
 
     pub async fn is_revoked(&self, key: &Digest) -> Result<bool, StoreError> {
@@ -61,22 +75,22 @@ impl Suspensions {
         self.current().await.map(drop)
     }
 
-    async fn current(&self) -> Result<Arc<Cached>, StoreError> {
-        let mut copy = self.copy.lock().await;
+    async fn current(&self) -> Result<Arc<Stopped>, StoreError> {
+        let mut cache = self.cache.lock().await;
         let now = Instant::now();
-        if now >= copy.1 {
-            let stored = Box::pin(self.governance.read(|tables| tables.stopped())).await?;
-            let stored = Cached {
+        if now >= cache.expires {
+            let stored = Box::pin(self.store.stopped()).await?;
+            let stopped = Stopped {
                 suspensions: stored.suspensions.into(),
                 revoked_keys: stored.revoked_keys,
             };
-            if *copy.0 != stored {
-                copy.0 = Arc::new(stored);
+            if *cache.stopped != stopped {
+                cache.stopped = Arc::new(stopped);
                 self.changed.send_replace(());
             }
-            copy.1 = now + SUSPENSION_DELAY;
+            cache.expires = now + SUSPENSION_DELAY;
         }
-        Ok(Arc::clone(&copy.0))
+        Ok(Arc::clone(&cache.stopped))
     }
 }
 
@@ -97,7 +111,7 @@ impl PrincipalName {
     ) -> Result<Self, StoreError> {
         let mut known = Vec::from_iter(principals.all().map(|principal| principal.name.clone()));
         if principals.provider.is_some() && principals.named(name).is_none() {
-            known.extend(store.lookups.callers().await?);
+            known.extend(store.callers().await?);
         }
         if known.iter().any(|own| own == name) {
             return Ok(Self::Known);

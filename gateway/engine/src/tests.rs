@@ -230,7 +230,7 @@ async fn the_default_timeout_is_thirty_seconds() {
 #[tokio::test(start_paused = true)]
 async fn an_implicit_run_ends_after_thirty_idle_minutes() {
     let rig = Rig::new(&[]);
-    let runs = ImplicitRuns::new(rig.engine.store().lookups.clone());
+    let runs = ImplicitRuns::new(rig.engine.store.clone());
     let first = runs.of("p").await.unwrap();
     assert_ne!(runs.of("another").await.unwrap(), first);
     for (minutes, is_same) in [(29, true), (29, true), (30, false)] {

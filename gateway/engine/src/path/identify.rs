@@ -1,142 +1,223 @@
-//! Who is calling, in which run, and under which id.
+//! Who is calling, in which run, and under which id. This makes the [`Call`] and begins its entry.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use tokio::time::Instant;
-use toolgate_catalog::Endpoint;
-use toolgate_config::{Agent, Capture, TraceLevel};
-use toolgate_core::{CallState, Detail, cpu_bound};
+use toolgate_catalog::{Builtin, Endpoint};
+use toolgate_core::{Stage, Trace};
+use toolgate_telemetry::own_context;
 use toolgate_wire::Method;
+use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
+use toolgate_wire::json::Object;
+use toolgate_wire::trace::Context;
 
-use super::{Call, CallRequest, Origin, observe};
-use crate::Engine;
-use crate::failure::{Ends, Stage};
+use crate::call::{
+    ApprovalAnswer, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, Origin, Prompter, Run,
+};
+use crate::engine::Engine;
 
-pub(super) async fn identify(engine: &Engine, request: CallRequest) -> Box<Call<'_>> {
-    let CallRequest { caller, params, origin, cancel, progress, prompter, relay } = request;
-    let (began, started_at) = (Instant::now(), SystemTime::now());
+pub struct Identified<'a> {
+    pub call: Call<'a>,
+    pub draft: Draft,
+    /// Set if the store could not say which run the call is in.
+    pub refusal: Option<Failure>,
+}
+
+pub async fn identify(engine: &Engine, mut request: CallRequest) -> Identified<'_> {
+    let began = Instant::now();
+    let started_at = SystemTime::now();
     let id = engine.call_ids.next(started_at);
+    let mut refusal = None;
+    let run = match named_run(&mut request) {
+        Some(name) => Run { name: engine.secrets.redact(&name).into_owned(), is_implicit: false },
+        None => match engine.runs.of(&request.caller.principal.name).await {
+            Ok(name) => Run { name, is_implicit: true },
+            Err(cause) => {
+                refusal = Some(Failure::store_unavailable(Stage::Identify, cause));
+                // A run of its own, which no later call can take for the current one.
+                Run { name: id.clone(), is_implicit: false }
+            }
+        },
+    };
+    let stamp = Stamp { id, began, started_at };
+    Identified { refusal, ..build(engine, request, stamp, run, None) }
+}
+
+/// The call of the tool `name` in place of `first`. It has the same caller and run.
+pub fn identify_fallback<'a>(
+    first: &Call<'a>,
+    first_draft: &Draft,
+    name: String,
+    arguments: String,
+    terms: FallbackTerms,
+) -> Identified<'a> {
+    let caller = Caller {
+        principal: first.identity.clone(),
+        client: first.client.clone(),
+        era: first.era,
+        endpoint: Endpoint::default(),
+        named_run: None,
+        session_run: first.session.clone(),
+    };
+    let params = CallParams {
+        name,
+        arguments: Some(arguments),
+        passthrough: first.passthrough.clone(),
+        context: first.trace.clone(),
+        ..CallParams::default()
+    };
+    let prompter = match &first.prompter {
+        live @ Prompter::Live(_) => live.clone(),
+        // A client that answers by calling again would start from the first tool.
+        Prompter::ByRetry | Prompter::None => Prompter::None,
+    };
+    let request = CallRequest {
+        caller,
+        params: Ok(params),
+        origin: Origin::Fallback(first.id.clone()),
+        cancel: first.cancel.clone(),
+        progress: first.progress.clone(),
+        relay: first.relay.clone(),
+        prompter,
+    };
+    let started_at = SystemTime::now();
+    let id = first.engine.call_ids.next(started_at);
+    let stamp = Stamp { id, began: Instant::now(), started_at };
+    let mut fallback = build(first.engine, request, stamp, first.run.clone(), Some(terms));
+    fallback.draft.inherit(first_draft, first);
+    fallback
+}
+
+/// A call's id, and when it came by each of the two clocks.
+struct Stamp {
+    id: String,
+    began: Instant,
+    started_at: SystemTime,
+}
+
+/// The run that the front names, or else the message, or else the session.
+fn named_run(request: &mut CallRequest) -> Option<String> {
+    let in_message = match &mut request.params {
+        Ok(params) => params.run.take(),
+        Err(bad) => bad.params.run.take(),
+    };
+    let caller = &mut request.caller;
+    caller.named_run.take().or(in_message).or_else(|| caller.session_run.clone())
+}
+
+fn build(
+    engine: &Engine,
+    request: CallRequest,
+    Stamp { id, began, started_at }: Stamp,
+    run: Run,
+    fallback: Option<FallbackTerms>,
+) -> Identified<'_> {
+    let CallRequest { caller, params, origin, cancel, progress, prompter, relay } = request;
     let (mut params, defect) = match params {
         Ok(params) => (params, None),
         Err(bad) => (bad.params, Some(bad.defect)),
     };
-    let named_run = caller.named_run.or(params.run.take()).or_else(|| caller.session_run.clone());
-    let (run, run_is_implicit, obstacle) = match named_run {
-        Some(run) => (run, false, None),
-        None => match engine.runs.of(&caller.principal.name).await {
-            Ok(run) => (run, true, None),
-            // Its refusal is recorded as a run of its own, which no later call can take for the current one.
-            Err(cause) => (id.to_string(), false, Some(Stage::Identify.lacks_state(cause))),
-        },
-    };
-    // A URI or a task's id is among the arguments, and is recorded only as they are.
-    let name =
-        if params.method.members().is_some() { params.method.as_str() } else { &params.name };
-    params.idempotency_key.take_if(|_| params.method != Method::CallTool);
-    let arguments_bytes = params.arguments.as_ref().map_or(0, String::len);
-    let redact = |arguments| cpu_bound(arguments_bytes, || engine.secrets.redact_json(arguments));
-    let (agent, trace_level) = contract(engine, &caller.endpoint);
-    let mut entry = toolgate_core::CallRecord {
-        id: id.to_string(),
-        started_at,
-        run: engine.secrets.redact(&run).into_owned(),
-        run_is_implicit,
-        step: None,
-        principal: caller.principal.name.clone(),
-        client: caller.client,
-        tool: engine.secrets.redact(name).into_owned(),
-        state: CallState::Started,
-        code: None,
-        arguments: params.arguments.clone().map(redact),
-        result: None,
-        detail: Box::new(Detail {
-            arguments_bytes,
-            agent: agent.as_ref().map(|agent| agent.name.clone()),
-            agent_version: agent
-                .as_ref()
-                .map(|agent| agent.version.clone())
-                .filter(|version| !version.is_empty()),
-            method: (params.method != Method::CallTool).then_some(params.method),
-            stages: Vec::with_capacity(8),
-            fallback_for: if let Origin::Fallback(id) = &origin { Some(id.clone()) } else { None },
-            compensates: if let Origin::Compensation(id) = &origin {
-                Some(id.clone())
-            } else {
-                None
-            },
-            ..Detail::default()
-        }),
-    };
-    let arguments: Option<Arc<str>> =
-        params.arguments.take().filter(|json| json != "null").map(Into::into);
-    let tracing = observe::begin(engine, &mut params, &mut entry);
-    let (era, hold, watchers) = (caller.era, None, Vec::new());
-    // It is large, and each future that held it by value would be copied with it.
-    Box::new(Call {
+    let snapshot = engine.snapshot();
+    let mut builtin = builtin_named_in(&params, snapshot.is_search(&caller.endpoint));
+    let mut via = None;
+    if builtin == Some(Builtin::Call) && defect.is_none() && open_envelope(&mut params).is_some() {
+        via = Some(Builtin::Call.name().into());
+        builtin = builtin_named_in(&params, false);
+    }
+    let parents = TraceParents::take_from(&mut params);
+    let call = Call {
         engine,
-        began,
-        era,
+        trace: parents.own_context(engine, &id),
+        id,
+        started_at,
         identity: caller.principal,
+        client: caller.client,
+        era: caller.era,
         endpoint: caller.endpoint,
-        params,
+        origin,
+        run,
+        session: caller.session_run,
+        method: params.method,
+        name: params.name,
+        builtin,
+        arguments: params.arguments.as_deref().filter(|json| *json != "null").map(Arc::from),
+        input_responses: params.input_responses,
+        approval_answer: params.answer.map(|(nonce, answer)| ApprovalAnswer { nonce, answer }),
+        idempotency_key: if params.method == Method::CallTool {
+            params.idempotency_key
+        } else {
+            None
+        },
+        passthrough: params.passthrough,
         defect,
-        obstacle,
+        fallback,
         cancel,
         progress,
         prompter,
         relay,
-        given_arguments: arguments.clone(),
-        arguments,
-        first_config: Arc::clone(&engine.snapshot().config),
-        max_capture: Capture::Full,
-        hold,
-        watchers,
-        loan: None,
-        spent: Default::default(),
-        origin,
-        agent,
-        trace_level,
-        tool: None,
-        task_tool: None,
-        shaping: engine.snapshot().config.policies.policy.shaping_without_tool(),
-
-        is_free_of_stand_ins: false,
-        switched_from: None,
-        by_key: None,
-        by_hash: None,
-        slot: None,
-        session: caller.session_run,
-        instance: None,
-        delegation: None,
-        has_precedent: false,
-        late: None,
-        tracing,
-        entry,
-    })
+        hop: params.hop,
+    };
+    let mut draft = Draft::new(&call, began, Arc::clone(&snapshot.config), params.arguments);
+    draft.entry.detail.via = via;
+    draft.entry.detail.trace = parents.recorded();
+    Identified { call, draft, refusal: None }
 }
 
-/// Forgets what the last pass took from a configuration that may since have been replaced, such as
-/// a fixed argument that an operator has removed.
-pub(super) fn start_over(call: &mut Call<'_>) {
-    if call.arguments != call.given_arguments {
-        call.arguments.clone_from(&call.given_arguments);
-        let redact =
-            |json: &str| cpu_bound(json.len(), || call.engine.secrets.redact_json(json.to_owned()));
-        call.entry.arguments = call.arguments.as_deref().map(redact);
+/// The gateway's own tool that `params` call. All but one are there only where tools are searched.
+fn builtin_named_in(params: &CallParams, is_search: bool) -> Option<Builtin> {
+    let builtin = Builtin::named(&params.name)?;
+    let is_offered = is_search || builtin == Builtin::ReadArtifact;
+    (params.method == Method::CallTool && is_offered).then_some(builtin)
+}
+
+/// Turns a call of `toolgate__call_tool` into the call inside it, which takes the ordinary path
+/// under its own name. `None` if the envelope is malformed.
+fn open_envelope(params: &mut CallParams) -> Option<()> {
+    let envelope = Object::parse(params.arguments.as_deref()?).ok()?;
+    let name = envelope.string("name")?.into_owned();
+    let has_strays = envelope.members().any(|(key, _)| key != "name" && key != "arguments");
+    if has_strays || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        return None;
     }
-    call.entry.detail.repairs.clear();
-    call.entry.detail.redacted.clear();
-    let (agent, trace_level) = contract(call.engine, &call.endpoint);
-    call.agent = agent;
-    call.trace_level = call.trace_level.min(trace_level);
+    let arguments = envelope.present("arguments").map(str::to_owned);
+    drop(envelope);
+    params.name = name;
+    params.arguments = arguments;
+    Some(())
 }
 
-/// The contract that a call is made under, and the lowest trace level of all that narrow it.
-fn contract(engine: &Engine, endpoint: &Endpoint) -> (Option<Arc<Agent>>, TraceLevel) {
-    let chain =
-        endpoint.agents.iter().filter_map(|name| engine.snapshot().config.agent(name).cloned());
-    chain.fold((None, TraceLevel::Full), |(_, lowest), agent| {
-        (Some(Arc::clone(&agent)), lowest.min(agent.trace_level))
-    })
+/// The trace contexts that a request came with.
+struct TraceParents {
+    /// The message's own, or else the transport's.
+    parent: Option<Context>,
+    /// The transport's, where the message has another.
+    link: Option<Context>,
+}
+
+impl TraceParents {
+    fn take_from(params: &mut CallParams) -> Self {
+        let of_transport = params.hop.as_mut().and_then(|hop| hop.context.take());
+        match params.context.take() {
+            Some(own) => Self { link: of_transport.filter(|link| *link != own), parent: Some(own) },
+            None => Self { parent: of_transport, link: None },
+        }
+    }
+
+    /// `None` if the caller sent no context and nothing is exported. Then no upstream is sent one.
+    fn own_context(&self, engine: &Engine, call_id: &str) -> Option<Context> {
+        if self.parent.is_none() && engine.exporter.is_none() {
+            return None;
+        }
+        let mut context = own_context(call_id, self.parent.clone());
+        if let Some(exporter) = &engine.exporter {
+            context.is_sampled = exporter.samples(&context, self.parent.is_some());
+        }
+        Some(context)
+    }
+
+    fn recorded(&self) -> Option<Trace> {
+        let parent = self.parent.as_ref()?.to_string();
+        Some(Trace { parent, link: self.link.as_ref().map(Context::to_string) })
+    }
 }

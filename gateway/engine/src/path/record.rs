@@ -1,58 +1,179 @@
-//! No call goes out unless the ledger is working, and none that can change something goes out
-//! before it is on disk. A read gets its one entry when it settles.
+//! Has the store admit the call. This is the moment at which it commits to going ahead.
+//!
+//! In one operation the store checks that the call repeats no other, uses up its approval, charges
+//! its durable limits, gathers its labels and, if it can change something, puts its `started`
+//! entry on disk. All of that happens or none of it. A read gets its one entry when it settles,
+//! and is let through only while the ledger works.
 
-use toolgate_store::Reservation;
+use std::sync::Arc;
 
-use super::limit::Admitted;
-use super::validate::Valid;
-use super::{Call, capture, handoff, observe, repeats};
-use crate::failure::{Ends, Failure, Stage, Stop};
+use toolgate_core::{CallRecord, Stage};
+use toolgate_store::{Admission, AdmitOutcome, Claims, RepeatKey, Reservation, Start};
+use toolgate_telemetry::Payload;
 
-pub(super) struct Recorded<'a>(Admitted<'a>);
+use crate::call::{Call, Draft, Failure, Stop, handoff};
+use crate::meters::OverLimit;
+use crate::path::authorize::Authorized;
+use crate::path::limit::{self, LoopWatch, Permits, Reserved};
+use crate::path::repeats::RepeatGuard;
+use crate::path::validate::Outbound;
+
+/// A call that may be sent. `dispatch` takes nothing else.
+pub struct Recorded<'a> {
+    reserved: Reserved<'a>,
+    refundable: Refundable,
+}
+
+/// What is left of a [`Recorded`] call once its attempts are over.
+pub struct Released {
+    pub outbound: Arc<Outbound>,
+    pub loops: LoopWatch,
+    pub refundable: Refundable,
+}
+
+/// The approval and the allowances that a call has used up, and gets back if it is never sent.
+pub struct Refundable {
+    in_store: Option<Box<Claims>>,
+    in_redis: Option<Reservation>,
+}
 
 impl Recorded<'_> {
-    pub fn valid(&self) -> &Valid {
-        self.0.authorized().valid()
+    pub fn authorized(&self) -> &Authorized {
+        self.reserved.approved().authorized()
     }
 
-    pub fn take_obstacle(&mut self) -> Option<Failure> {
-        self.0.take_obstacle()
+    /// See [`Reserved::permits`].
+    pub fn permits(&self) -> Result<&Permits, &Failure> {
+        self.reserved.permits()
+    }
+
+    /// The caller's idempotency key, as the ledger has it.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.reserved.approved().original().repeat_key()?.key.as_deref()
+    }
+
+    /// Frees the call's permits and its share of the concurrency caps.
+    pub async fn release(self) -> Released {
+        let outbound = Arc::clone(self.authorized().outbound());
+        Released { outbound, loops: self.reserved.release().await, refundable: self.refundable }
     }
 }
 
-pub(super) async fn record<'a>(
-    call: &mut Call<'a>,
-    mut admitted: Admitted<'a>,
-) -> Result<Recorded<'a>, Stop> {
-    let (ledger, valid) = (&call.engine.store.ledger, admitted.authorized().valid());
-    let unrecordable = |cause| Stage::Record.lacks_state(cause);
-    ledger.admit().await.map_err(unrecordable)?;
-    call.entry.detail.sandbox =
-        valid.resolved().namespace().sandbox.as_ref().map(|profile| profile.name.clone());
-    if let Some(likeness) = repeats::likeness(call, valid) {
-        let tool = valid.resolved().tool();
-        if !tool.behaviour.safe_to_repeat {
-            repeats::wait_for_cancelled_twins(call, &likeness).await?;
+impl Refundable {
+    pub async fn give_back(self, call: &Call<'_>) {
+        if let Some(reservation) = self.in_redis {
+            reservation.give_back().await;
         }
-        let mut started = call.entry.clone();
-        started.detail.call_hash = Some(likeness.call_hash.clone());
-        started.detail.idempotency_key.clone_from(&likeness.key);
-        started.detail.safe_to_repeat = tool.behaviour.safe_to_repeat;
-        started.detail.compensation =
-            handoff::compensation(tool, valid.arguments(), None, &call.engine.secrets);
-        capture::scrub(&mut started, capture::level(call), &call.shaping);
-        observe::note_started(call, &started);
-        let detail = started.detail.clone();
-        // After a crash nobody knows which tool had the call, and a fallback may not be safe to repeat.
-        started.detail.safe_to_repeat &= !call.has_fallback(tool);
-        let Some(step) = ledger.start(started, likeness).await.map_err(unrecordable)? else {
-            call.has_precedent = true;
-            return Err(Stop::Reconsider);
-        };
-        // The `started` entry has the arguments.
-        (call.entry.step, call.entry.detail, call.entry.arguments) = (Some(step), detail, None);
+        if let Some(claims) = self.in_store
+            && let Err(cause) = call.store().refund(*claims).await
+        {
+            tracing::warn!(
+                call_id = call.id,
+                "the call was not sent, and what it spent cannot be given back: {cause}"
+            );
+        }
     }
-    admitted.keep_charges();
-    call.loan.iter_mut().for_each(Reservation::keep);
-    Ok(Recorded(admitted))
+}
+
+pub async fn record<'a>(
+    call: &Call<'a>,
+    draft: &mut Draft,
+    mut reserved: Reserved<'a>,
+    guard: &mut RepeatGuard<'a>,
+) -> Result<Recorded<'a>, Stop> {
+    let claims = claims_of(call, &reserved);
+    let is_refundable = claims.approval.is_some()
+        || claims.charges.iter().any(|charge| charge.meter.is_allowance());
+    let in_store = is_refundable.then(|| Box::new(claims.clone()));
+    if let Err(stop) = Box::pin(admit(call, draft, &reserved, claims, guard)).await {
+        reserved.release().await;
+        return Err(stop);
+    }
+    let refundable = Refundable { in_store, in_redis: reserved.keep() };
+    Ok(Recorded { reserved, refundable })
+}
+
+fn claims_of(call: &Call<'_>, reserved: &Reserved<'_>) -> Claims {
+    let authorized = reserved.approved().authorized();
+    Claims {
+        principal: call.principal().to_owned(),
+        run: call.run.name.clone(),
+        started_at: call.started_at,
+        labels_judged: authorized.labels_judged().cloned(),
+        labels_gathered: authorized.outbound().tool().policy.tool.labels.clone(),
+        approval: reserved.approved().approval().cloned().map(Box::new),
+        charges: reserved.for_store().iter().map(|one| one.charge.clone()).collect(),
+    }
+}
+
+async fn admit<'a>(
+    call: &Call<'a>,
+    draft: &mut Draft,
+    reserved: &Reserved<'a>,
+    claims: Claims,
+    guard: &mut RepeatGuard<'a>,
+) -> Result<(), Stop> {
+    let outbound = reserved.approved().authorized().outbound();
+    let mut start = None;
+    let mut started_detail = None;
+    let mut started_arguments = None;
+    if let Some(repeat_key) = reserved.approved().original().repeat_key() {
+        if !outbound.tool().behaviour.safe_to_repeat {
+            guard.wait_for_cancelled(call, repeat_key).await?;
+        }
+        let mut record = started_entry(call, draft, outbound, repeat_key);
+        started_detail = Some(record.detail.clone());
+        if call.trace.is_some() {
+            started_arguments = record.arguments.as_deref().map(Payload::of);
+        }
+        // After a crash nobody knows which tool had the call, and a fallback may not be as safe.
+        record.detail.safe_to_repeat &= !outbound.resolved().has_fallback();
+        start = Some(Start { record, repeat_key: repeat_key.clone() });
+    }
+
+    let outcome = call.store().admit(Admission { claims, start }).await;
+    match outcome.map_err(|cause| Failure::store_unavailable(Stage::Record, cause))? {
+        AdmitOutcome::Admitted { step } => draft.entry.step = step,
+        AdmitOutcome::Repeat => {
+            guard.note_turned_away();
+            return Err(Stop::Reconsider);
+        }
+        AdmitOutcome::GroundsChanged => return Err(Stop::Reconsider),
+        AdmitOutcome::Exceeded { index, by } => {
+            // To the caller this is a limit like any other, so its timeline ends at that stage.
+            draft.entry.detail.stages.pop();
+            return Err(limit::refuse(draft, reserved.for_store(), OverLimit { index, by }).into());
+        }
+    }
+
+    if let Some(detail) = started_detail {
+        draft.entry.detail = detail;
+        // The `started` entry has the arguments, so the last one does without.
+        draft.entry.arguments = None;
+        draft.started_arguments = started_arguments;
+    }
+    draft.entry.detail.sandbox = sandbox_of(outbound);
+    Ok(())
+}
+
+/// The call's entry as it goes to disk before the call is sent.
+fn started_entry(
+    call: &Call<'_>,
+    draft: &Draft,
+    outbound: &Outbound,
+    repeat_key: &RepeatKey,
+) -> CallRecord {
+    let tool = outbound.tool();
+    let mut started = draft.entry.clone();
+    let detail = &mut started.detail;
+    detail.sandbox = sandbox_of(outbound);
+    detail.call_hash = Some(repeat_key.call_hash.clone());
+    detail.idempotency_key.clone_from(&repeat_key.key);
+    detail.safe_to_repeat = tool.behaviour.safe_to_repeat;
+    detail.compensation = handoff::compensation(tool, outbound.arguments(), None, call.secrets());
+    draft.scrubbed(started, draft.capture_level(call))
+}
+
+fn sandbox_of(outbound: &Outbound) -> Option<String> {
+    outbound.resolved().namespace().sandbox.as_ref().map(|profile| profile.name.clone())
 }

@@ -1,120 +1,285 @@
-//! Keeps a call from repeating one that is in doubt, or that had its idempotency key.
+//! Keeps a write from being sent twice.
 //!
-//! The ledger has the last word, in the transaction that writes `started`. It is asked earlier too
-//! where the call would otherwise spend what cannot be given back, or trouble a person, only to be turned away.
+//! A call repeats an earlier one if it has the same idempotency key, or if it has the same
+//! principal, tool and arguments as a write whose outcome is not known. Both are in its
+//! [`RepeatKey`]. What then happens depends on the earlier call:
+//!
+//! | The earlier call              | This one                              |
+//! |-------------------------------|---------------------------------------|
+//! | is still running              | waits for it, and is looked at again  |
+//! | is `uncertain`                | is refused, until someone resolves it |
+//! | has ended, with the same key  | gets that result, and is not sent     |
+//! | had the key, and other arguments | is refused                         |
+//!
+//! The store has the last word. It looks for an earlier call in the transaction that writes
+//! `started`, so of two calls that race, in any processes, one is turned away. That one comes back
+//! here on its next pass to learn why. This stage asks beforehand only where something else would
+//! answer first: a person who is asked in vain, or a limit that says "try again".
+//!
+//! The store hears of a call a moment after it has claimed a key or been cancelled. A
+//! [`RepeatGuard`] covers that moment among the calls of this process.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use toolgate_core::recorded_key;
+use toolgate_core::{Code, Stage, recorded_key};
 use toolgate_policy::Effect;
 use toolgate_store::{EarlierCall, RepeatKey};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::meta;
 use toolgate_wire::result::ToolResult;
 
-use super::authorize::source_tool;
-use super::dispatch::Answer;
-use super::limit::gather_labels;
-use super::shape::shape;
-use super::validate::Valid;
-use super::{Call, Shaped};
-use crate::failure::{Code, Ends, Failure, Stage, Stop};
+use crate::call::{Call, Draft, Failure, Stop};
+use crate::in_flight::Membership;
+use crate::path::authorize::Authorized;
+use crate::path::validate::Outbound;
 
-const TWIN_PAUSE: Duration = Duration::from_millis(2);
 const POLL: Duration = Duration::from_millis(50);
-/// Beyond the first call's own timeout: it may have queued, and its gateway may have died.
+/// How long past the tool's timeout an earlier call is waited for. It may have queued, and its
+/// gateway may have died.
 const GRACE: Duration = Duration::from_secs(10);
+const CANCELLATION_PAUSE: Duration = Duration::from_millis(2);
 
-/// `None` for a call that needs no `started` entry: a read without a key.
-pub(super) fn likeness(call: &Call<'_>, valid: &Valid) -> Option<RepeatKey> {
-    let (resolved, key) = (valid.resolved(), call.params.idempotency_key.as_ref());
-    let (principal, behaviour) = (&call.entry.principal, resolved.tool().behaviour);
-    (behaviour.effect != Effect::Read || key.is_some()).then(|| RepeatKey {
-        call_hash: sha256(
-            [principal, &call.entry.tool, &valid.meaning_hash()]
-                .map(String::as_str)
-                .join("\0")
-                .as_bytes(),
-        ),
-        key: key.map(|key| recorded_key(principal, key)),
-        doubt_lasts: resolved.namespace().uncertain_for,
+pub enum Checked {
+    Original(Original),
+    Replay(Replay),
+}
+
+/// A call that repeats none that is known so far.
+pub struct Original {
+    authorized: Authorized,
+    repeat_key: Option<RepeatKey>,
+}
+
+/// The stored result of an earlier call with the same idempotency key.
+pub struct Replay {
+    outbound: Arc<Outbound>,
+    result: String,
+}
+
+/// A call's entries among the running calls of this process. It is kept until the call is recorded.
+#[derive(Default)]
+pub struct RepeatGuard<'a> {
+    by_key: Option<Membership<'a>>,
+    by_hash: Option<Membership<'a>>,
+    /// The store has turned the call away as a repeat, and has yet to be asked of what.
+    was_turned_away: bool,
+}
+
+/// Why a repeat is not sent, in words for the model.
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error(
+        "A call with this idempotency key is still running. Nothing was sent. Ask again with the \
+         same key."
+    )]
+    KeyIsRunning,
+    #[error(
+        "This same call is still running, or its outcome is not known yet. Nothing was sent. \
+         Check whether it took effect."
+    )]
+    SameCallIsRunning,
+    #[error("This idempotency key was used for a different call ({0}). Nothing was sent.")]
+    KeyIsTaken(String),
+    #[error(
+        "This same call ({0}) may or may not have taken effect. Nothing was sent. Check whether \
+         it did, and tell the user: an operator can record the outcome."
+    )]
+    Uncertain(String),
+    #[error(
+        "An operator found that this call ({0}) took effect. It left no result, and was not sent \
+         again."
+    )]
+    DoneWithoutResult(String),
+    #[error(
+        "The recorded result came from a fallback that you can no longer use. Nothing was sent."
+    )]
+    FallbackIsDenied,
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::KeyIsTaken(_) => Code::ArgsInvalid,
+            Refusal::FallbackIsDenied => Code::PolicyDenied,
+            Refusal::KeyIsRunning
+            | Refusal::SameCallIsRunning
+            | Refusal::Uncertain(_)
+            | Refusal::DoneWithoutResult(_) => Code::OutcomeUncertain,
+        };
+        Failure::refused(Stage::Repeats, code, refusal.to_string()).into()
+    }
+}
+
+impl Original {
+    pub fn authorized(&self) -> &Authorized {
+        &self.authorized
+    }
+
+    /// `None` for a read without an idempotency key, which may be repeated freely.
+    pub fn repeat_key(&self) -> Option<&RepeatKey> {
+        self.repeat_key.as_ref()
+    }
+}
+
+impl Replay {
+    /// The call that asks, and the result that it gets.
+    pub fn into_parts(self) -> (Arc<Outbound>, String) {
+        (self.outbound, self.result)
+    }
+}
+
+pub async fn repeats<'a>(
+    call: &Call<'a>,
+    draft: &mut Draft,
+    authorized: Authorized,
+    guard: &mut RepeatGuard<'a>,
+) -> Result<Checked, Stop> {
+    let outbound = authorized.outbound();
+    let repeat_key = repeat_key(call, outbound);
+    let was_turned_away = std::mem::take(&mut guard.was_turned_away);
+    if let Some(key) = &repeat_key
+        && (was_turned_away || is_worth_asking(key, &authorized))
+    {
+        draft.enter(Stage::Repeats);
+        if let Some(replay) = Box::pin(look_up(call, draft, outbound, key, guard)).await? {
+            return Ok(Checked::Replay(replay));
+        }
+    }
+    Ok(Checked::Original(Original { authorized, repeat_key }))
+}
+
+/// These hashes are stored, so their inputs must stay as they are.
+fn repeat_key(call: &Call<'_>, outbound: &Outbound) -> Option<RepeatKey> {
+    let key = call.idempotency_key.as_deref();
+    if outbound.tool().behaviour.effect == Effect::Read && key.is_none() {
+        return None;
+    }
+    let parts = [call.principal(), outbound.tool_name(), &outbound.meaning_hash()].join("\0");
+    Some(RepeatKey {
+        call_hash: sha256(parts.as_bytes()),
+        key: key.map(|key| recorded_key(call.principal(), key)),
+        doubt_lasts: outbound.resolved().namespace().uncertain_for,
     })
 }
 
-/// A client that cancels a write and sends it again must meet the doubt that the first one leaves.
-pub(super) async fn wait_for_cancelled_twins(
-    call: &mut Call<'_>,
-    likeness: &RepeatKey,
-) -> Result<(), Failure> {
-    call.by_hash = None;
-    let (twins, is_alone) =
-        call.engine.twins.join(&likeness.call_hash, &call.entry.id, &call.cancel);
-    // One pause in any case, as a closed connection may be noticed after the next one is read.
-    let mut must_pause = !is_alone;
-    while must_pause {
-        Box::pin(call.unless_interrupted(sleep(TWIN_PAUSE)))
-            .await
-            .map_err(|interrupt| interrupt.at(Stage::Record))?;
-        must_pause = twins.has_cancelled_twin();
+/// Whether an approval or a limit could answer a repeat before the store has seen it.
+fn is_worth_asking(key: &RepeatKey, authorized: &Authorized) -> bool {
+    if key.key.is_some() {
+        return true;
     }
-    call.by_hash = Some(twins);
-    Ok(())
+    let tool = authorized.outbound().tool();
+    let pass = authorized.outbound().resolved().pass();
+    let is_limited =
+        pass.contract.agent.is_some() || tool.policy.limits_for(&pass.principal).next().is_some();
+    !tool.behaviour.safe_to_repeat && (authorized.needs_approval() || is_limited)
 }
 
-pub(super) async fn check(call: &mut Call<'_>, valid: &Valid) -> Result<(), Stop> {
-    let Some(likeness) = likeness(call, valid) else { return Ok(()) };
-    let until = Instant::now() + valid.resolved().tool().timeout + GRACE;
-    let refuse = |code, message: String| Err(Stage::Authorize.refuses(code, message).into());
-    call.has_precedent = false;
-    if let Some(key) = likeness.key.as_ref().filter(|_| call.by_key.is_none()) {
-        call.by_key = Some(call.engine.twins.join(key, &call.entry.id, &call.cancel).0);
+/// `None` if nothing stands in the call's way.
+async fn look_up<'a>(
+    call: &Call<'a>,
+    draft: &mut Draft,
+    outbound: &Arc<Outbound>,
+    repeat_key: &RepeatKey,
+    guard: &mut RepeatGuard<'a>,
+) -> Result<Option<Replay>, Stop> {
+    if let (Some(key), None) = (&repeat_key.key, &guard.by_key) {
+        guard.by_key = Some(call.engine.in_flight.join(key, &call.id, &call.cancel));
     }
+    let deadline = Instant::now() + outbound.tool().timeout + GRACE;
+    let mut has_waited = false;
     loop {
-        // Asked first: a twin that ends during the lookup may have left a precedent that the lookup missed.
-        let is_first = call.by_key.as_ref().is_none_or(|twins| twins.is_first());
-        let precedent = call
-            .engine
-            .store
-            .lookups
-            .precedent(likeness.clone())
-            .await
-            .map_err(|cause| Stage::Authorize.lacks_state(cause))?;
-        match precedent.or((!is_first).then_some(EarlierCall::Running)) {
-None => return Ok(()),
-Some(EarlierCall::Running) if call.engine.store.ledger.outage().is_some() => return Err(Stage::Authorize.lacks_state("the ledger cannot be written").into()),
-            Some(EarlierCall::Running) if Instant::now() < until => {
-                call.unless_interrupted(sleep(POLL)).await.map_err(|interrupt| interrupt.at(Stage::Authorize))?;
+        match earlier_call(call, repeat_key, guard).await? {
+            None => return Ok(None),
+            Some(EarlierCall::Running) => wait_a_moment(call, repeat_key, deadline).await?,
+            Some(EarlierCall::OtherArguments(id)) => return Err(Refusal::KeyIsTaken(id).into()),
+            Some(EarlierCall::Uncertain(id)) => return Err(Refusal::Uncertain(id).into()),
+            Some(EarlierCall::Done { id, result: None, .. }) => {
+                return Err(Refusal::DoneWithoutResult(id).into());
             }
-            Some(EarlierCall::Running) => return refuse(Code::OutcomeUncertain, match likeness.key {
- Some(_) => "A call with this idempotency key is still running. Nothing was sent. Ask again with the same key.",
- None => "This same call is still running, or its outcome is not known yet. Nothing was sent. Check whether it took effect.",
-}.into()),
-            Some(EarlierCall::OtherArguments(id)) => return refuse(Code::ArgsInvalid, format!("This idempotency key was used for a different call ({id}). Nothing was sent.")),
-            Some(EarlierCall::Uncertain(id)) => {
-                let advice = "Nothing was sent. Check whether it did, and tell the user: an operator can record the outcome.";
-                return refuse(Code::OutcomeUncertain, format!("This same call ({id}) may or may not have taken effect. {advice}"));
-            }
-            Some(EarlierCall::Done { id, result: None, .. }) => return refuse(Code::OutcomeUncertain, format!("An operator found that this call ({id}) took effect. It left no result, and was not sent again.")),
+            // No last look at suspensions comes before a replay, so it needs a fresh pass.
+            Some(EarlierCall::Done { .. }) if has_waited => return Err(Stop::Reconsider),
             Some(EarlierCall::Done { id, result: Some(result), answered_by }) => {
-if let Some(fallback) = answered_by && source_tool(call, &fallback).await?.is_none() {
-    return refuse(Code::PolicyDenied, "The recorded result came from a fallback that you can no longer use. Nothing was sent.".into());
-}
-return Err(Stop::Replay(replay(call, valid, id, &result).await?)); }
+                return replay(call, draft, outbound, id, result, answered_by).await.map(Some);
+            }
         }
+        has_waited = true;
     }
 }
 
+async fn earlier_call(
+    call: &Call<'_>,
+    repeat_key: &RepeatKey,
+    guard: &RepeatGuard<'_>,
+) -> Result<Option<EarlierCall>, Failure> {
+    // This is read first. A call that ends during the lookup may have left what the lookup missed.
+    let is_behind_another = guard.by_key.as_ref().is_some_and(|members| !members.is_first());
+    match call.store().earlier_call(repeat_key).await {
+        Ok(None) if is_behind_another => Ok(Some(EarlierCall::Running)),
+        Ok(stored) => Ok(stored),
+        Err(cause) => Err(Failure::store_unavailable(Stage::Repeats, cause)),
+    }
+}
+
+async fn wait_a_moment(call: &Call<'_>, key: &RepeatKey, deadline: Instant) -> Result<(), Stop> {
+    // During an outage the running call's end cannot be written, so waiting is in vain.
+    if call.store().outage().is_some() {
+        let cause = "the ledger cannot be written";
+        return Err(Failure::store_unavailable(Stage::Repeats, cause).into());
+    }
+    if Instant::now() >= deadline {
+        let has_key = key.key.is_some();
+        return Err(if has_key { Refusal::KeyIsRunning } else { Refusal::SameCallIsRunning }.into());
+    }
+    let waited = call.unless_interrupted(sleep(POLL)).await;
+    waited.map_err(|interrupt| interrupt.at(Stage::Repeats).into())
+}
+
+/// A stored result is its tool's output still: it is only for a caller who may use that tool, and
+/// it gives the run that tool's labels.
 async fn replay(
-    call: &mut Call<'_>,
-    valid: &Valid,
-    id: String,
-    result: &str,
-) -> Result<Shaped, Failure> {
-    gather_labels(call, valid.resolved().tool()).await?;
-    let result = ToolResult::parse(result)
-        .map_or_else(|_| result.to_owned(), |parsed| parsed.annotated(meta::REPLAY_OF, &id, None));
-    call.entry.detail.replay_of = Some(id);
-    shape(call, Answer { result, tool: Arc::clone(valid.resolved().tool()) }).await
+    call: &Call<'_>,
+    draft: &mut Draft,
+    outbound: &Arc<Outbound>,
+    earlier_id: String,
+    result: String,
+    answered_by: Option<String>,
+) -> Result<Replay, Stop> {
+    if let Some(name) = answered_by {
+        let fallback = outbound.resolved().pass().visible_maker(draft, &name);
+        call.gather_labels(fallback.ok_or(Refusal::FallbackIsDenied)?, Stage::Repeats).await?;
+    }
+    call.gather_labels(outbound.tool(), Stage::Repeats).await?;
+    let annotate = |parsed: ToolResult<'_>| parsed.annotated(meta::REPLAY_OF, &earlier_id, None);
+    let result = ToolResult::parse(&result).map(annotate).unwrap_or(result);
+    draft.entry.detail.replay_of = Some(earlier_id);
+    Ok(Replay { outbound: Arc::clone(outbound), result })
+}
+
+impl<'a> RepeatGuard<'a> {
+    /// Makes the next pass ask the store which call this one repeats.
+    pub fn note_turned_away(&mut self) {
+        self.was_turned_away = true;
+    }
+
+    /// Waits until each cancelled call with the same hash is recorded. A client that cancels a
+    /// write and sends it again must meet the doubt that the first one leaves.
+    pub async fn wait_for_cancelled(
+        &mut self,
+        call: &Call<'a>,
+        repeat_key: &RepeatKey,
+    ) -> Result<(), Failure> {
+        self.by_hash = None;
+        let members = call.engine.in_flight.join(&repeat_key.call_hash, &call.id, &call.cancel);
+        // One pause in any case, as a closed connection may be noticed after the next one is read.
+        let mut must_pause = !members.is_first();
+        while must_pause {
+            let waited = Box::pin(call.unless_interrupted(sleep(CANCELLATION_PAUSE))).await;
+            waited.map_err(|interrupt| interrupt.at(Stage::Record))?;
+            must_pause = members.has_cancelled_other();
+        }
+        self.by_hash = Some(members);
+        Ok(())
+    }
 }

@@ -1,64 +1,68 @@
 //! `toolgate__read_artifact`.
+//!
+//! An artifact was inspected before it was stored, and is its tool's output still. So it is only
+//! for a caller who may use that tool, and it comes under that tool's budget and labels.
 
 use std::sync::Arc;
 
 use toolgate_catalog::Tool;
+use toolgate_core::Stage;
 use toolgate_output::Reading;
+use toolgate_store::{StoreError, StoredArtifact};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
 
-use crate::failure::{Code, Ends, Failure, Stage, sentence};
-use crate::path::Call;
-use crate::path::authorize::source_tool;
-use crate::path::shape::{Shaped, aside};
+use super::invalid;
+use crate::call::{Call, Draft, Failure, Pass, sentence};
+use crate::path::shape::{Shaped, offload};
 
-/// Each holds a whole result in memory.
-pub const MAX_ARTIFACT_READS: usize = 4;
+const MAX_ERROR_BYTES: usize = 300;
 
-/// It is the tool's output still: only for a caller who may use the tool, and under its budget and labels.
-pub async fn read(call: &mut Call<'_>) -> Result<Shaped, Failure> {
-    let (engine, invalid) =
-        (call.engine, |why: String| Stage::Validate.refuses(Code::ArgsInvalid, why));
-    let reading: Reading = serde_json::from_str(call.arguments.as_deref().unwrap_or("{}"))
-        .map_err(|error| {
-            invalid(format!(
-                "The arguments do not fit the schema, in which `block`, `offset` and the lines are numbers: {}",
-                sentence(excerpt(&error.to_string(), 300))
-            ))
-        })?;
-    let unknown = || {
-        invalid(
-            "You have no artifact with this id. It may have expired; if so, get the result again."
-                .into(),
-        )
-    };
-    let _turn = engine.artifact_reads.acquire().await;
-    let stored = engine.store.artifacts.get(reading.id.trim(), Some(&call.entry.principal)).await;
-    let (maker, result) =
-        stored.map_err(|cause| Stage::Resolve.lacks_state(cause))?.ok_or_else(unknown)?;
+pub async fn read(call: &Call<'_>, draft: &mut Draft, arguments: &str) -> Result<Shaped, Failure> {
+    let reading: Reading = serde_json::from_str(arguments).map_err(|error| misfit(&error))?;
+    let _permit = call.engine.artifact_reads.acquire().await;
+    let stored = call.store().artifact(reading.id.trim(), Some(call.principal())).await;
+    let StoredArtifact { tool, contents } = stored.map_err(store_failure)?.ok_or_else(unknown)?;
 
-    let (tool, principal) = source_tool(call, &maker).await?.ok_or_else(unknown)?;
-    let snapshot = engine.snapshot();
-    let is_within = |name| snapshot.is_within_contract(&principal.name, &call.endpoint, Some(name));
-    let falls_back_on_it = |other: &Arc<Tool>| {
-        other.fallback.iter().any(|next| next.tool == maker)
-            && snapshot.is_within_contract(
-                &principal.name,
-                &call.endpoint,
-                Some(&other.canonical_name),
-            )
-    };
-    if !is_within(&maker) && !snapshot.catalog.listed().iter().any(falls_back_on_it) {
+    let suspensions =
+        call.engine.suspensions.seen_by(&call.identity).await.map_err(store_failure)?;
+    let pass = Pass::over(&call.engine.snapshot(), suspensions, call).ok_or_else(unknown)?;
+    let maker = pass.visible_maker(draft, &tool).ok_or_else(unknown)?;
+    if !is_within_contract(call, &pass, &tool) {
         return Err(unknown());
     }
-    let budget = tool.policy.shaping(&principal, call.entry.client.as_deref()).budget;
-
+    call.gather_labels(maker, Stage::Resolve).await?;
     // What is searched for says something of the result, so the tool's capture level applies.
-    call.tool = Some(tool);
-    let page = aside(move || reading.answer(&result, &budget))
-        .await?
-        .map_err(|error| invalid(error.to_string()))?;
-    call.entry.detail.result_bytes = Some(page.len());
+    draft.tool = Some(Arc::clone(maker));
+
+    let budget = maker.policy.shaping(&pass.principal, call.client.as_deref()).budget;
+    let page = offload(move || reading.answer(&contents, &budget)).await?;
+    let page = page.map_err(|error| invalid(error.to_string()))?;
+    draft.entry.detail.result_bytes = Some(page.len());
     let adapted = ToolResult::parse(&page).ok().and_then(|page| page.adapted(call.era));
-    Ok(Shaped { result: adapted.unwrap_or(page), error: None })
+    Ok(Shaped::of_builtin(adapted.unwrap_or(page)))
+}
+
+/// Whether the caller's contract has `maker`, or a tool that falls back on it.
+fn is_within_contract(call: &Call<'_>, pass: &Pass, maker: &String) -> bool {
+    let is_allowed = |name| pass.is_within_contract(&call.endpoint, Some(name));
+    let falls_back_on_it = |tool: &&Arc<Tool>| tool.fallback.iter().any(|next| next.tool == *maker);
+    let mut served_by_it = pass.catalog.listed().iter().filter(falls_back_on_it);
+    is_allowed(maker) || served_by_it.any(|tool| is_allowed(&tool.canonical_name))
+}
+
+fn misfit(error: &serde_json::Error) -> Failure {
+    invalid(format!(
+        "The arguments do not fit the schema, in which `block`, `offset` and the lines are \
+         numbers: {}",
+        sentence(excerpt(&error.to_string(), MAX_ERROR_BYTES))
+    ))
+}
+
+fn unknown() -> Failure {
+    invalid("You have no artifact with this id. It may have expired; if so, get the result again.")
+}
+
+fn store_failure(cause: StoreError) -> Failure {
+    Failure::store_unavailable(Stage::Resolve, cause)
 }

@@ -1,99 +1,73 @@
-//! The gateway's own tools, which are answered here. `toolgate__call_tool` is only an envelope: the
-//! call inside it takes the ordinary path under its own name.
+//! The gateway's own tools. They reach no upstream, so they are answered here and then settled like
+//! any call. `toolgate__call_tool` is only an envelope, which `identify` opens.
 
 mod artifact;
 mod search;
 
-pub(crate) use artifact::MAX_ARTIFACT_READS;
-use search::{search, search_arguments};
-use toolgate_catalog::Builtin;
-use toolgate_wire::Method;
+use std::sync::Arc;
+
+use search::Query;
+use toolgate_catalog::{Builtin, View};
+use toolgate_core::{Code, Stage};
+use toolgate_policy::Effect;
 use toolgate_wire::call::MAX_NAME_BYTES;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::text_result;
 
-use super::Call;
-use super::shape::{Shaped, aside};
-use crate::failure::{Code, Ends, Failure, Stage};
+use crate::call::{Call, Draft, Failure};
+use crate::path::shape::{Shaped, offload};
 
-/// Returns the tool if it is to be answered here, which an envelope is when it cannot be opened.
-pub(super) fn intercept(call: &mut Call<'_>) -> Option<Builtin> {
-    let builtin = Builtin::named(&call.params.name)
-        .filter(|_| call.params.method == Method::CallTool)
-        .filter(|builtin| {
-            *builtin == Builtin::ReadArtifact || call.engine.snapshot().is_search(&call.endpoint)
-        })?;
-    let envelope =
-        call.arguments.clone().filter(|_| builtin == Builtin::Call && call.defect.is_none());
-    let envelope = envelope.as_deref().and_then(|json| members(json, &["name", "arguments"]));
-    let Some((envelope, name)) =
-        envelope.as_ref().and_then(|envelope| Some((envelope, tool_name(envelope)?)))
-    else {
-        return Some(builtin);
-    };
-    let (secrets, arguments) = (&call.engine.secrets, envelope.present("arguments"));
-    call.entry.tool = secrets.redact(&name).into_owned();
-    call.entry.arguments = arguments.map(|json| secrets.redact_json(json.to_owned()));
-    call.entry.detail.arguments_bytes = arguments.map_or(0, str::len);
-    call.entry.detail.via = Some(builtin.name().into());
-    call.params.name = name;
-    call.arguments = arguments.map(Into::into);
-    call.given_arguments.clone_from(&call.arguments);
-    Builtin::named(&call.params.name).filter(|inner| *inner == Builtin::ReadArtifact)
-}
+const BAD_ENVELOPE: &str = "Give the tool's `name`, put its arguments in `arguments`, and add nothing else. Nothing was \
+     sent.";
 
-pub(super) async fn answer(call: &mut Call<'_>, builtin: Builtin) -> Result<Shaped, Failure> {
-    let (engine, invalid) =
-        (call.engine, |why: &str| Stage::Validate.refuses(Code::ArgsInvalid, why));
+pub async fn answer(call: &Call<'_>, draft: &mut Draft, own: Builtin) -> Result<Shaped, Failure> {
     if let Some(defect) = &call.defect {
-        return Err(invalid(&defect.to_string()));
+        return Err(invalid(defect.to_string()));
     }
-    call.entry.detail.effect = Some(toolgate_policy::Effect::Read);
-    engine.store.ledger.admit().await.map_err(|cause| Stage::Record.lacks_state(cause))?;
-    if builtin != Builtin::ReadArtifact {
-        engine.first_listings().await;
-    }
-    let view = engine
-        .view(&call.identity, &call.endpoint)
-        .await
-        .map_err(|cause| Stage::Resolve.lacks_state(cause))?;
+    draft.entry.detail.effect = Some(Effect::Read);
+    let room = call.store().wait_for_room().await;
+    room.map_err(|cause| Failure::store_unavailable(Stage::Record, cause))?;
     let arguments = call.arguments.as_deref().unwrap_or("{}");
-    let text = match builtin {
-        Builtin::ReadArtifact => return artifact::read(call).await,
-        Builtin::Call => {
-            return Err(invalid(
-                "Give the tool's `name`, put its arguments in `arguments`, and add nothing else. Nothing was sent.",
-            ));
-        }
-        Builtin::Describe => {
-            let name = members(arguments, &["name"])
-                .as_ref()
-                .and_then(tool_name)
-                .ok_or_else(|| invalid("Give the tool's `name`, and nothing else."))?;
-            let tool = view
-                .find(&name)
-                .ok_or_else(|| invalid("No tool has this name. Search for one first."))?;
-            view.definition(tool, call.era).into_owned()
-        }
+    let text = match own {
+        Builtin::ReadArtifact => return artifact::read(call, draft, arguments).await,
+        // One that could be opened has become the call inside it.
+        Builtin::Call => return Err(invalid(BAD_ENVELOPE)),
+        Builtin::Describe => describe(call, &*view(call).await?, arguments)?,
         Builtin::Search => {
-            let (chars, matches) = (Builtin::MAX_QUERY_CHARS, Builtin::MAX_MATCHES);
-            let (query, limit) = search_arguments(arguments).ok_or_else(|| invalid(&format!("Give a `query` of 1 to {chars} characters, and at most a `limit` from 1 to {matches}.")))?;
-            aside(move || search(&view, &query, limit)).await?
+            let view = view(call).await?;
+            let query = Query::read(arguments)?;
+            offload(move || query.run(&view)).await?
         }
     };
-    call.entry.detail.result_bytes = Some(text.len());
-    Ok(Shaped { result: text_result(&text, call.era), error: None })
+    draft.entry.detail.result_bytes = Some(text.len());
+    Ok(Shaped::of_builtin(text_result(&text, call.era)))
 }
 
-fn members<'a>(json: &'a str, allowed: &[&str]) -> Option<Object<'a>> {
-    Object::parse(json)
-        .ok()
-        .filter(|object| object.members().all(|(key, _)| allowed.contains(&key)))
+/// The tools that the caller can see.
+async fn view(call: &Call<'_>) -> Result<Arc<View>, Failure> {
+    call.engine.first_listings().await;
+    let view = call.engine.view(&call.identity, &call.endpoint).await;
+    view.map_err(|cause| Failure::store_unavailable(Stage::Resolve, cause))
 }
 
-fn tool_name(arguments: &Object<'_>) -> Option<String> {
-    arguments
-        .string("name")
-        .filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len()))
-        .map(Into::into)
+fn describe(call: &Call<'_>, view: &View, arguments: &str) -> Result<String, Failure> {
+    let name = with_only(arguments, &["name"]).and_then(|arguments| arguments.string("name"));
+    let Some(name) = name.filter(|name| (1..=MAX_NAME_BYTES).contains(&name.len())) else {
+        return Err(invalid("Give the tool's `name`, and nothing else."));
+    };
+    match view.find(&name) {
+        Some(tool) => Ok(view.definition(tool, call.era).into_owned()),
+        None => Err(invalid("No tool has this name. Search for one first.")),
+    }
+}
+
+/// `json` as an object, if it has none but the `allowed` members.
+fn with_only<'a>(json: &'a str, allowed: &[&str]) -> Option<Object<'a>> {
+    let object = Object::parse(json).ok()?;
+    let has_no_others = object.members().all(|(key, _)| allowed.contains(&key));
+    has_no_others.then_some(object)
+}
+
+fn invalid(why: impl Into<String>) -> Failure {
+    Failure::refused(Stage::Validate, Code::ArgsInvalid, why)
 }

@@ -1,35 +1,48 @@
 //! One attempt: finds the connection, sends the call once, and notes how that ended.
+//!
+//! Giving up races with the adapter's write. The [`SendGate`] settles that race: the adapter must
+//! pass it before its first byte, and if it is shut first, "not sent" is a fact.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{ErrorKind, SendGate, SendOutcome, ToolCall, UpstreamError};
+use toolgate_adapter::{ErrorKind, Relay, SendGate, SendOutcome, ToolCall, UpstreamError};
 use toolgate_config::{Capture, Endpoint, Isolation};
-use toolgate_core::{Attempt, CallState};
+use toolgate_core::{Attempt, AttemptOutcome, CallState, Stage};
 use toolgate_policy::Effect;
+use toolgate_telemetry::attempt_span;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
+use toolgate_wire::trace::Context;
 
 use super::clearance::{SuspensionCheck, Veto};
-use super::{Late, relay};
-use crate::failure::{Failure, Stage};
-use crate::path::capture::{self, redact_words};
-use crate::path::validate::Valid;
-use crate::path::{Call, Interrupt};
-use crate::upstream::{Lease, Live, still_starting};
+use super::questions::Questions;
+use super::{Dispatched, Route, relay};
+use crate::call::{Call, Draft, Failure, Interrupt};
+use crate::path::validate::Outbound;
+use crate::upstream::{Live, Permit, still_starting};
 
 const MAX_ERROR_BYTES: usize = 2000;
+const ONE_AT_A_TIME: &str = "; each principal gets a copy of its own, so if this server can run only once, an operator \
+     must set `isolation = \"shared\"`";
 
-/// How an attempt ended, with the gateway's own reason if it was the one to give up.
+/// An adapter's work on one attempt. It owns all that it needs, so it can outlive the call.
+type Sending = Pin<Box<dyn Future<Output = SendOutcome> + Send>>;
+
+/// How an attempt ended.
 pub struct Ending {
     pub outcome: SendOutcome,
+    /// The gateway's own reason, if it was the one to give up.
     pub gave_up: Option<GaveUp>,
-    /// It provably did not run, as its connection or session turned out to be dead.
+    /// The call provably did not run, as its connection or session turned out to be dead.
     pub was_stale: bool,
     /// The tool's own words, if it reported an error that the operator calls transient.
     pub transient: Option<String>,
+    pub late: Option<Box<LateAttempt>>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,15 +54,30 @@ pub enum GaveUp {
     Vetoed(Veto),
 }
 
+/// An attempt at a write that the gateway has given up on. Its answer would end the doubt.
+pub struct LateAttempt {
+    pub answer: Sending,
+    pub call_id: String,
+    pub outbound: Arc<Outbound>,
+    /// Whether an error would show that nothing was done. Servers answer a cancellation with one
+    /// whatever the tool had done, and one from a repeat says nothing of the attempt before.
+    pub is_error_final: bool,
+    /// The call's capture level lets the ledger hold arguments and errors.
+    pub keeps_data: bool,
+    /// Keeps a reload or its idle time from stopping the upstream meanwhile.
+    _permit: Permit,
+}
+
 impl Ending {
     fn new(outcome: SendOutcome, gave_up: Option<GaveUp>) -> Self {
-        Self { outcome, gave_up, was_stale: false, transient: None }
+        Self { outcome, gave_up, was_stale: false, transient: None, late: None }
     }
 
     fn unsent(why: &str, gave_up: GaveUp) -> Self {
         Self::new(SendOutcome::NotSent(UpstreamError::unavailable(why)), Some(gave_up))
     }
 
+    /// `None` if the upstream answered.
     pub fn cause(&self) -> Option<&UpstreamError> {
         match &self.outcome {
             SendOutcome::NotSent(cause)
@@ -59,217 +87,244 @@ impl Ending {
         }
     }
 
-    /// The upstream's own, where it had any.
+    /// What went wrong, in the upstream's own words where it had any.
     pub fn words(&self) -> Option<String> {
         match &self.outcome {
-            SendOutcome::Answered(Err(error)) => Some(format!(
-                "{error}{}",
-                error.data.as_ref().map(|data| format!(" ({data})")).unwrap_or_default()
-            )),
+            SendOutcome::Answered(Err(error)) => Some(match &error.data {
+                Some(data) => format!("{error} ({data})"),
+                None => error.to_string(),
+            }),
             SendOutcome::Answered(Ok(_)) => self.transient.clone(),
             _ => self.cause().map(|cause| cause.message.clone()),
         }
     }
+
+    /// Whether the gateway stopped the attempt for a reason that says nothing of the upstream.
+    pub fn was_called_off(&self) -> bool {
+        matches!(self.gave_up, Some(GaveUp::Interrupt(_) | GaveUp::Changed | GaveUp::Vetoed(_)))
+    }
 }
 
-pub async fn attempt(call: &mut Call<'_>, valid: &Valid, deadline: Instant) -> Ending {
-    let (resolved, start_us) = (valid.resolved(), call.elapsed_us());
-    let upstream = target(call, valid);
-    let live = match (
-        upstream.live_now(),
-        resolved
-            .outage()
-            .filter(|_| call.entry.detail.attempts.is_empty() && call.instance.is_none()),
-    ) {
-        (Some(live), _) => Ok(Ok(live)),
-        (None, Some(outage)) => Ok(Err(outage.clone())),
-        (None, None) => {
-            let waited =
-                Box::pin(call.unless_interrupted(timeout_at(deadline, upstream.live()))).await;
-            waited.map(|live| live.unwrap_or_else(|_| Err(still_starting())))
-        }
+pub async fn attempt(route: &Route<'_>, draft: &mut Draft, deadline: Instant) -> Ending {
+    let start_us = draft.elapsed_us();
+    let is_first = draft.entry.detail.attempts.is_empty();
+    let ending = match connection(route, is_first, deadline).await {
+        Ok(live) => send(route, draft, live, deadline).await,
+        Err(unsent) => *unsent,
     };
-    let ending = match live {
-        Ok(Ok(live)) if live.offers(resolved.tool()) => send(call, valid, live, deadline).await,
-        Ok(Ok(_)) => Ending::unsent("the tool is no longer as it was pinned", GaveUp::Changed),
-        Ok(Err(mut cause)) => {
-            if is_unasked_for_instance(call) {
-                cause.message.push_str(ONE_AT_A_TIME);
-            }
-            Ending::new(SendOutcome::NotSent(cause), None)
-        }
-        Err(interrupt) => Ending::unsent(interrupt.clause(), GaveUp::Interrupt(interrupt)),
-    };
-    note(call, ending.outcome.recorded(), ending.words(), start_us);
+    note(route.call, draft, ending.outcome.recorded(), ending.words(), start_us);
     ending
 }
 
-const ONE_AT_A_TIME: &str = "; each principal gets a copy of its own, so if this server can run only once, \
-    an operator must set `isolation = \"shared\"`";
+/// The end of a call that is on record, and is kept from its own upstream all the same.
+pub fn forgo(call: &Call<'_>, draft: &mut Draft, obstacle: Failure) -> Dispatched {
+    let now = draft.elapsed_us();
+    note(call, draft, AttemptOutcome::NotSent, Some(obstacle.message.clone()), now);
+    let failure = Failure { stage: Stage::Dispatch, state: CallState::Failed, ..obstacle };
+    Dispatched { outcome: Err(failure), late: None }
+}
+
+/// A connection on which the tool is as it was pinned.
+async fn connection(
+    route: &Route<'_>,
+    is_first_attempt: bool,
+    deadline: Instant,
+) -> Result<Arc<Live>, Box<Ending>> {
+    let live = match (route.target().live_now(), route.outbound.resolved().outage()) {
+        (Some(live), _) => Ok(live),
+        // `resolve` has only just waited for this upstream in vain.
+        (None, Some(outage)) if is_first_attempt && route.instance.is_none() => Err(outage.clone()),
+        (None, _) => {
+            let coming_up = timeout_at(deadline, route.target().live());
+            match Box::pin(route.call.unless_interrupted(coming_up)).await {
+                Ok(live) => live.unwrap_or_else(|_| Err(still_starting())),
+                Err(why) => return Err(Ending::unsent(why.clause(), GaveUp::Interrupt(why)).into()),
+            }
+        }
+    };
+    match live {
+        Ok(live) if live.offers(route.outbound.tool()) => Ok(live),
+        Ok(_) => {
+            Err(Ending::unsent("the tool is no longer as it was pinned", GaveUp::Changed).into())
+        }
+        Err(mut cause) => {
+            if is_isolated_by_default(route) {
+                cause.message.push_str(ONE_AT_A_TIME);
+            }
+            Err(Ending::new(SendOutcome::NotSent(cause), None).into())
+        }
+    }
+}
 
 /// Whether the call goes to a further child that only the default isolation has started.
-fn is_unasked_for_instance(call: &Call<'_>) -> bool {
-    let mcp = call.instance.as_ref().and_then(|slot| slot.upstream().namespace.mcp());
+fn is_isolated_by_default(route: &Route<'_>) -> bool {
+    let mcp = route.instance.and_then(|instance| instance.namespace.mcp());
     mcp.is_some_and(|mcp| {
         mcp.isolation == Isolation::Auto && matches!(mcp.endpoint, Endpoint::Stdio(_))
     })
 }
 
-fn target<'a>(call: &'a Call<'_>, valid: &'a Valid) -> &'a Lease {
-    call.instance.as_ref().map_or(valid.resolved().upstream(), |slot| slot.upstream())
-}
-
-/// For a call that is kept from its own upstream, and has been recorded all the same.
-pub fn forgo(call: &mut Call<'_>, obstacle: Failure) -> Failure {
-    note(
-        call,
-        toolgate_core::AttemptOutcome::NotSent,
-        Some(obstacle.message.clone()),
-        call.elapsed_us(),
-    );
-    Failure { stage: Stage::Dispatch, state: CallState::Failed, ..obstacle }
-}
-
-async fn send(call: &mut Call<'_>, valid: &Valid, live: Arc<Live>, deadline: Instant) -> Ending {
-    let tool = valid.resolved().tool();
-    let check = SuspensionCheck::new(call, tool);
-    let gate = SendGate::with_clearance(check.clone());
-    let is_read = tool.behaviour.effect == Effect::Read;
-    let withdrawn = (!is_read && !live.connection.stops_at_timeout()).then(CancellationToken::new);
-    let key = (!is_read && tool.request.is_some())
-        .then(|| call.entry.detail.idempotency_key.as_ref().unwrap_or(&call.entry.id).clone());
-    call.entry.detail.unenforced =
+async fn send(route: &Route<'_>, draft: &mut Draft, live: Arc<Live>, deadline: Instant) -> Ending {
+    let tool = route.outbound.tool();
+    draft.entry.detail.unenforced =
         live.connection.unenforced().iter().map(|part| (*part).into()).collect();
-    let (relay, questions) = relay::open(call, valid.resolved());
-    // It owns all that it needs, so that it can outlive the call.
-    let mut sending = Box::pin({
-        let (live, tool, arguments, passthrough) = (
-            Arc::clone(&live),
-            Arc::clone(tool),
-            call.arguments.clone(),
-            Passthrough { context: call.next_attempt_context(), ..call.params.passthrough.clone() },
-        );
-        let (progress, gate, withdrawn) = (relay::progress(call), gate.clone(), withdrawn.clone());
-        let (input_responses, delegation) =
-            (call.params.input_responses.clone(), call.delegation.clone());
-        async move {
-            let (name, arguments) = (tool.upstream_name(), arguments.as_deref());
-            let sent = ToolCall {
-                method: tool.method,
-                relay,
-                delegation: delegation.as_deref(),
-                input_responses: input_responses.as_deref(),
-                name,
-                arguments,
-                request: tool.request.as_deref(),
-                key: key.as_deref(),
-                passthrough: &passthrough,
-                param_headers: &tool.param_headers,
-                is_read,
-                progress,
-                gate,
-                withdrawn,
-            };
-            live.connection.call(sent).await
-        }
-    });
+    let check = SuspensionCheck::new(route);
+    let gate = SendGate::with_clearance(check.clone());
+    let may_answer_late =
+        tool.behaviour.effect != Effect::Read && !live.connection.stops_at_timeout();
+    let withdrawn = may_answer_late.then(CancellationToken::new);
+    let (relay, questions) = relay::open(route);
+    let index = draft.entry.detail.attempts.len();
+    let mut sending = begin_sending(route, &live, index, relay, gate.clone(), withdrawn.clone());
+
     let own_limit = tool.attempt_timeout.filter(|limit| Instant::now() + *limit < deadline);
     let until = own_limit.map_or(deadline, |limit| Instant::now() + limit);
+    let waited = wait(route.call, &mut sending, &check, questions.as_ref(), until).await;
+    if let Some(questions) = questions {
+        draft.entry.detail.asked.extend(questions.close());
+    }
+    if let Some(veto) = check.veto() {
+        return Ending::unsent(veto.clause(), GaveUp::Vetoed(veto));
+    }
+    let gave_up = match waited {
+        Ok(Some(outcome)) => return classify(outcome, &live, &tool.transient),
+        Ok(None) => GaveUp::Timeout,
+        Err(interrupt) => GaveUp::Interrupt(interrupt),
+    };
+
+    let why = reason_for(gave_up, own_limit.unwrap_or(tool.timeout));
+    let was_written = gate.shut();
+    if !was_written {
+        return Ending::unsent(&why, gave_up);
+    }
+    let late = withdrawn.map(|withdrawn| {
+        // A write that has timed out is left to finish. Stopped halfway, it would stay unknown.
+        if matches!(gave_up, GaveUp::Interrupt(_)) {
+            withdrawn.cancel();
+        }
+        let is_repeat = draft.entry.detail.has_attempt(AttemptOutcome::Unknown);
+        Box::new(LateAttempt {
+            answer: sending,
+            call_id: route.call.id.clone(),
+            outbound: Arc::clone(route.outbound),
+            is_error_final: !withdrawn.is_cancelled() && !is_repeat,
+            keeps_data: draft.capture_level(route.call) != Capture::None,
+            _permit: route.target().permit(None),
+        })
+    });
+    let unknown = SendOutcome::Unknown(UpstreamError::unavailable(why));
+    Ending { late, ..Ending::new(unknown, Some(gave_up)) }
+}
+
+/// The only place where the engine hands a call to an adapter.
+fn begin_sending(
+    route: &Route<'_>,
+    live: &Arc<Live>,
+    index: usize,
+    relay: Relay,
+    gate: SendGate,
+    withdrawn: Option<CancellationToken>,
+) -> Sending {
+    let call = route.call;
+    let live = Arc::clone(live);
+    let outbound = Arc::clone(route.outbound);
+    let delegation = route.delegation.cloned();
+    let progress = relay::progress(route);
+    // The upstream's spans become children of this attempt's.
+    let context =
+        call.trace.clone().map(|own| Context { span: attempt_span(&call.id, index), ..own });
+    let passthrough = Passthrough { context, ..call.passthrough.clone() };
+    let is_read = outbound.tool().behaviour.effect == Effect::Read;
+    let key =
+        (!is_read && outbound.tool().request.is_some()).then(|| route.upstream_key.to_owned());
+    Box::pin(async move {
+        let tool = outbound.tool();
+        let message = ToolCall {
+            method: tool.method,
+            name: tool.upstream_name(),
+            arguments: outbound.arguments(),
+            input_responses: outbound.input_responses(),
+            request: tool.request.as_deref(),
+            param_headers: &tool.param_headers,
+            delegation: delegation.as_deref(),
+            key: key.as_deref(),
+            passthrough: &passthrough,
+            is_read,
+            relay,
+            progress,
+            gate,
+            withdrawn,
+        };
+        live.connection.call(message).await
+    })
+}
+
+/// `None` if the time is up.
+async fn wait(
+    call: &Call<'_>,
+    sending: &mut Sending,
+    check: &SuspensionCheck,
+    questions: Option<&Questions>,
+    until: Instant,
+) -> Result<Option<SendOutcome>, Interrupt> {
     // An adapter that queues its calls drops a vetoed one without a word.
     let unless_vetoed = async {
         tokio::select! {
             biased;
-            outcome = &mut sending => outcome,
+            outcome = sending => outcome,
             () = check.vetoed() => SendOutcome::NotSent(UpstreamError::unavailable("it was stopped")),
         }
     };
-    let waited = match &questions {
+    match questions {
         None => call.unless_interrupted(timeout_at(until, unless_vetoed)).await.map(Result::ok),
         Some(questions) => {
             Box::pin(call.unless_interrupted(questions.timeout_at(until, unless_vetoed))).await
         }
-    };
-    call.entry.detail.asked.extend(questions.into_iter().flat_map(relay::Questions::close));
-    if let Some(veto) = check.veto() {
-        return Ending::unsent(veto.clause(), GaveUp::Vetoed(veto));
     }
-    let (gave_up, why) = match waited {
-        Ok(Some(outcome)) => return judged(outcome, &live, &tool.transient),
-        Ok(None) => (
-            GaveUp::Timeout,
-            format!(
-                "the call timed out after {}",
-                humantime::format_duration(own_limit.unwrap_or(tool.timeout))
-            ),
-        ),
-        Err(interrupt) => (GaveUp::Interrupt(interrupt), interrupt.clause().to_owned()),
-    };
-    if !gate.shut() {
-        return Ending::unsent(&why, gave_up);
-    }
-    if let Some(withdrawn) = withdrawn {
-        // A write that has timed out is left to finish: stopped halfway, it would stay unknown for good.
-        let is_withdrawn = matches!(gave_up, GaveUp::Interrupt(_));
-        if is_withdrawn {
-            withdrawn.cancel();
-        }
-        let (id, slot) = (call.entry.id.clone(), target(call, valid).slot(None));
-        call.late = Some(Late {
-            answer: parking_lot::Mutex::new(sending),
-            is_error_final: !is_withdrawn
-                && call
-                    .entry
-                    .detail
-                    .attempts
-                    .iter()
-                    .all(|attempt| attempt.outcome != toolgate_core::AttemptOutcome::Unknown),
-            keeps_data: capture::level(call) != Capture::None,
-            rules: call.shaping.results.clone(),
-            id,
-            slot,
-            tool: Arc::clone(tool),
-            arguments: call.arguments.clone(),
-        });
-    }
-    Ending::new(SendOutcome::Unknown(UpstreamError::unavailable(why)), Some(gave_up))
 }
 
-fn judged(outcome: SendOutcome, live: &Live, transient: &[String]) -> Ending {
+fn reason_for(gave_up: GaveUp, limit: Duration) -> String {
+    match gave_up {
+        GaveUp::Interrupt(interrupt) => interrupt.clause().to_owned(),
+        _ => format!("the call timed out after {}", humantime::format_duration(limit)),
+    }
+}
+
+/// The ending of an attempt that the adapter brought to its own end.
+fn classify(outcome: SendOutcome, live: &Live, transient_phrases: &[String]) -> Ending {
     let was_stale = match &outcome {
         SendOutcome::NotSent(_) => live.connection.is_lost(),
         SendOutcome::Refused(cause) => cause.kind == ErrorKind::Stale,
         SendOutcome::Unknown(_) | SendOutcome::Answered(_) => false,
     };
-    let words = match &outcome {
-        _ if transient.is_empty() => None,
+    let transient = transient_error(&outcome, transient_phrases);
+    Ending { was_stale, transient, ..Ending::new(outcome, None) }
+}
+
+/// The words of an error that has one of these phrases in it.
+fn transient_error(outcome: &SendOutcome, phrases: &[String]) -> Option<String> {
+    let words = match outcome {
+        _ if phrases.is_empty() => return None,
         SendOutcome::Answered(Ok(result)) => {
-            ToolResult::parse(result).ok().filter(ToolResult::is_error).map(|result| result.text())
+            ToolResult::parse(result).ok().filter(ToolResult::is_error)?.text()
         }
-        SendOutcome::Answered(Err(error)) => Some(error.to_string()),
-        _ => None,
+        SendOutcome::Answered(Err(error)) => error.to_string(),
+        _ => return None,
     };
-    let is_transient = |words: &String| {
-        let words = words.to_lowercase();
-        transient.iter().any(|phrase| words.contains(phrase))
-    };
-    Ending { outcome, gave_up: None, was_stale, transient: words.filter(is_transient) }
+    let lowercase = words.to_lowercase();
+    phrases.iter().any(|phrase| lowercase.contains(phrase)).then_some(words)
 }
 
 fn note(
-    call: &mut Call<'_>,
-    outcome: toolgate_core::AttemptOutcome,
+    call: &Call<'_>,
+    draft: &mut Draft,
+    outcome: AttemptOutcome,
     words: Option<String>,
     start_us: u64,
 ) {
-    let error =
-        words.map(|words| excerpt(&redact_words(call, &words), MAX_ERROR_BYTES).into_owned());
-    let duration_us = call.elapsed_us() - start_us;
-    call.entry.detail.attempts.push(Attempt {
-        outcome,
-        start_us,
-        duration_us,
-        error,
-        tool: None,
-        call: None,
-    });
+    let redacted = words.map(|words| draft.redact_words(call, &words));
+    let error = redacted.map(|words| excerpt(&words, MAX_ERROR_BYTES).into_owned());
+    let duration_us = draft.elapsed_us() - start_us;
+    let attempt = Attempt { outcome, start_us, duration_us, error, tool: None, call: None };
+    draft.entry.detail.attempts.push(attempt);
 }

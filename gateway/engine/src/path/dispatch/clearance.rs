@@ -1,5 +1,5 @@
-//! Stops a call that was let through, and has been suspended while it waited: for a child to start,
-//! a connection, a token, a retry or a person's answer.
+//! Stops a call that was let through, and has been suspended while it waited: for a child to
+//! start, a connection, a token, a retry or a person's answer.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use toolgate_adapter::{Clearance, async_trait};
 use toolgate_catalog::Tool;
 use toolgate_core::Identity;
 
-use crate::path::Call;
+use super::Route;
 use crate::suspensions::Suspensions;
 
 /// Why a call was held back at the last moment.
@@ -37,11 +37,11 @@ pub struct SuspensionCheck {
 }
 
 impl SuspensionCheck {
-    pub fn new(call: &Call<'_>, tool: &Arc<Tool>) -> Arc<Self> {
+    pub fn new(route: &Route<'_>) -> Arc<Self> {
         Arc::new(Self {
-            suspensions: Arc::clone(&call.engine.suspensions),
-            caller: call.identity.clone(),
-            tool: Arc::clone(call.task_tool.as_ref().unwrap_or(tool)),
+            suspensions: Arc::clone(&route.call.engine.suspensions),
+            caller: route.call.identity.clone(),
+            tool: Arc::clone(route.outbound.resolved().maker()),
             veto: OnceLock::new(),
             has_vetoed: CancellationToken::new(),
         })
@@ -60,13 +60,9 @@ impl SuspensionCheck {
 #[async_trait]
 impl Clearance for SuspensionCheck {
     async fn holds(&self) -> bool {
-        let veto = match self.suspensions.seen_by(&self.caller).await {
-            Ok(all)
-                if all.iter().any(|stop| stop.stops(&self.caller.name, &self.tool.policy.tool)) =>
-            {
-                Veto::Suspended
-            }
-            Ok(_) => return true,
+        let veto = match self.suspensions.stops(&self.caller, &self.tool).await {
+            Ok(false) => return true,
+            Ok(true) => Veto::Suspended,
             Err(_) => Veto::Unknown,
         };
         self.veto.get_or_init(|| veto);

@@ -1,49 +1,82 @@
-//! Sends the call: again if that is safe and may help, and then to its fallbacks.
+//! Sends the call to its own upstream: again, if that is safe and may help.
+//!
+//! An attempt ends in one of four ways. `NotSent` and `Refused` show that the tool did not run, so
+//! any call may be tried again. After `Unknown` it may have run, so only a call that is safe to
+//! repeat is, and a write that ends there is `uncertain`. Adapters never retry on their own.
 
 mod attempt;
 mod clearance;
-mod late;
+mod questions;
 mod relay;
 mod retry;
-mod switch;
+mod screen;
 mod verdict;
 
 use std::sync::Arc;
 
-pub(super) use late::Late;
-pub(crate) use late::MAX_LATE_ANSWERS;
-pub(super) use relay::{Screen, abilities};
-use toolgate_catalog::Tool;
+pub use attempt::LateAttempt;
+pub use relay::abilities;
+pub use screen::Screen;
+use toolgate_adapter::Delegation;
 
-use super::Call;
-use super::record::Recorded;
-use crate::failure::Failure;
+use crate::call::{Call, Draft, Failure};
+use crate::path::record::Recorded;
+use crate::path::validate::Outbound;
+use crate::upstream::{Lease, Permit};
 
-pub(super) struct Answer {
-    /// JSON text, not yet looked at.
-    pub result: String,
-    /// The one that was called, whichever answered.
-    pub tool: Arc<Tool>,
+pub struct Dispatched {
+    pub outcome: Result<Delivered, Failure>,
+    /// The attempt at a write that was given up on, which may still be answered.
+    pub late: Option<Box<LateAttempt>>,
 }
 
-pub(super) async fn dispatch(
-    call: &mut Call<'_>,
-    mut recorded: Recorded<'_>,
-) -> Result<Answer, Failure> {
-    let outcome = match recorded.take_obstacle() {
-        Some(obstacle) => Err(attempt::forgo(call, obstacle)),
-        None => retry::send(call, recorded.valid()).await,
-    };
-    match outcome {
-        Err(failure)
-            if failure.may_switch && call.has_fallback(recorded.valid().resolved().tool()) =>
-        {
-            let tool = Arc::clone(recorded.valid().resolved().tool());
-            // Its places under the concurrency caps may be the ones that a fallback needs.
-            drop(recorded);
-            super::limit::give_back(call).await;
-            switch::switch(call, tool, failure).await
-        }
-        outcome => outcome,
+/// An upstream's result, which nothing has looked at yet.
+pub struct Delivered {
+    outbound: Arc<Outbound>,
+    result: String,
+    is_from_instance: bool,
+}
+
+impl Delivered {
+    /// Whether it came over the caller's own connection, in an isolated namespace.
+    pub fn is_from_instance(&self) -> bool {
+        self.is_from_instance
     }
+
+    /// The call that was sent, and its result as JSON text.
+    pub fn into_parts(self) -> (Arc<Outbound>, String) {
+        (self.outbound, self.result)
+    }
+}
+
+/// What is sent, and over which connection. It is the same for all attempts.
+struct Route<'a> {
+    call: &'a Call<'a>,
+    outbound: &'a Arc<Outbound>,
+    delegation: Option<&'a Arc<Delegation>>,
+    /// The caller's own connection, in an isolated namespace.
+    instance: Option<&'a Lease>,
+    /// The same for all calls with one idempotency key, for an upstream that drops repeats.
+    upstream_key: &'a str,
+}
+
+impl Route<'_> {
+    fn target(&self) -> &Lease {
+        self.instance.unwrap_or(self.outbound.resolved().upstream())
+    }
+}
+
+pub async fn dispatch(call: &Call<'_>, draft: &mut Draft, recorded: &Recorded<'_>) -> Dispatched {
+    let permits = match recorded.permits() {
+        Ok(permits) => permits,
+        Err(obstacle) => return attempt::forgo(call, draft, obstacle.clone()),
+    };
+    let route = Route {
+        call,
+        outbound: recorded.authorized().outbound(),
+        delegation: recorded.authorized().delegation(),
+        instance: permits.instance.as_ref().map(Permit::upstream),
+        upstream_key: recorded.idempotency_key().unwrap_or(&call.id),
+    };
+    retry::send(&route, draft).await
 }

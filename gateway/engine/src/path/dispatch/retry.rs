@@ -4,114 +4,123 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use toolgate_adapter::{Clearance, ErrorKind, SendOutcome};
+use toolgate_core::{AttemptOutcome, Code, Stage};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
 use super::clearance::SuspensionCheck;
-use super::{Answer, verdict};
-use crate::breaker::Pass;
-use crate::failure::{Code, Ends, Failure, Stage};
-use crate::path::Call;
+use super::{Dispatched, Route, verdict};
+use crate::call::{Draft, Failure};
 use crate::path::limit::circuit_open;
-use crate::path::validate::Valid;
+use crate::upstream::BreakerPermit;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_BREAKER_CAUSE_BYTES: usize = 1000;
 
-pub async fn send(call: &mut Call<'_>, valid: &Valid) -> Result<Answer, Failure> {
-    let (tool, upstream) = (valid.resolved().tool(), valid.resolved().upstream());
-    let pass = upstream.breaker.admit().map_err(|open| {
-        forgo(
-            call,
-            Stage::Dispatch
-                .fails(Code::CircuitOpen, circuit_open(&upstream.namespace.name, &open))
-                .switchable(),
-        )
-    })?;
+pub async fn send(route: &Route<'_>, draft: &mut Draft) -> Dispatched {
+    let upstream = route.outbound.resolved().upstream();
+    let breaker = match upstream.breaker.admit() {
+        Ok(permit) => permit,
+        Err(open) => {
+            let message = circuit_open(&upstream.namespace.name, &open);
+            let obstacle = Failure::failed(Stage::Dispatch, Code::CircuitOpen, message);
+            return forgo(route.call, draft, obstacle.switchable());
+        }
+    };
     upstream.retry_budget.note_call();
-    let may_repeat = tool.behaviour.safe_to_repeat || valid.resolved().namespace().drops_repeats();
-    let (deadline, mut retries, mut may_resend, mut may_have_run) =
-        (Instant::now() + tool.timeout, 0, true, false);
+
+    let deadline = Instant::now() + route.outbound.tool().timeout;
+    let mut retries = 0;
+    let mut has_reconnected = false;
+    let mut late = None;
     let ending = loop {
-        let mut ending = attempt(call, valid, deadline).await;
-        may_have_run |= matches!(ending.outcome, SendOutcome::Unknown(_));
+        let mut ending = attempt(route, draft, deadline).await;
+        late = ending.late.take().or(late);
         // A connection that was dead beforehand says nothing about the next, so this is no retry.
-        if ending.was_stale && std::mem::take(&mut may_resend) {
+        if ending.was_stale && !has_reconnected {
+            has_reconnected = true;
             continue;
         }
         // A person is not asked the same again.
-        if retries
-            == call.agent.as_ref().and_then(|agent| agent.plan.max_retries).unwrap_or(tool.retries)
-            || !call.entry.detail.asked.is_empty()
-            || !is_worth_retrying(&ending, may_repeat)
-        {
+        let has_asked = !draft.entry.detail.asked.is_empty();
+        if has_asked || retries == max_retries(route) || !is_safe_and_may_help(route, &ending) {
             break ending;
         }
-        let backoff = FIRST_BACKOFF
-            .saturating_mul(1 << retries)
-            .min(MAX_BACKOFF)
-            .mul_f64(0.5 + 0.5 * fastrand::f64());
-        let pause =
-            backoff.max(ending.cause().and_then(|cause| cause.retry_after).unwrap_or_default());
-        if pause >= deadline.saturating_duration_since(Instant::now())
-            || !upstream.retry_budget.try_spend()
-        {
+        let pause = pause_before_retry(retries, &ending);
+        let is_in_time = pause < deadline.saturating_duration_since(Instant::now());
+        if !is_in_time || !upstream.retry_budget.try_spend() {
             break ending;
         }
         retries += 1;
-        if let Err(interrupt) = Box::pin(call.unless_interrupted(sleep(pause))).await {
+        if let Err(interrupt) = Box::pin(route.call.unless_interrupted(sleep(pause))).await {
             ending.gave_up = Some(GaveUp::Interrupt(interrupt));
             break ending;
         }
-        if !SuspensionCheck::new(call, tool).holds().await {
+        if !SuspensionCheck::new(route).holds().await {
             break ending;
         }
     };
-    tell_breaker(pass, &ending, call, valid);
-    verdict::conclude(call, valid, ending, may_have_run)
+    tell_breaker(breaker, route, &ending);
+    let may_have_run = draft.entry.detail.has_attempt(AttemptOutcome::Unknown);
+    let outcome = verdict::conclude(route, ending, may_have_run, &draft.entry.detail.attempts);
+    Dispatched { outcome, late }
 }
 
-fn is_worth_retrying(ending: &Ending, safe_to_repeat: bool) -> bool {
-    match (&ending.outcome, ending.gave_up) {
-        (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed | GaveUp::Vetoed(_))) => false,
-        (SendOutcome::NotSent(cause) | SendOutcome::Refused(cause), _) => {
+/// The caller's contract overrules the tool's setting.
+fn max_retries(route: &Route<'_>) -> usize {
+    let agent = route.outbound.resolved().pass().contract.agent.as_ref();
+    agent.and_then(|agent| agent.plan.max_retries).unwrap_or(route.outbound.tool().retries)
+}
+
+/// The rule that keeps a retry from repeating a write: once the tool may have run, it must be safe
+/// to repeat, or its upstream must drop repeats by their key.
+fn is_safe_and_may_help(route: &Route<'_>, ending: &Ending) -> bool {
+    let may_run_twice = route.outbound.tool().behaviour.safe_to_repeat
+        || route.outbound.resolved().namespace().drops_repeats();
+    match &ending.outcome {
+        _ if ending.was_called_off() => false,
+        SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) => {
             !matches!(cause.kind, ErrorKind::Absent | ErrorKind::Rejected | ErrorKind::Arguments)
         }
-        (SendOutcome::Unknown(cause), _) => safe_to_repeat && cause.kind != ErrorKind::TooLarge,
-        (SendOutcome::Answered(_), _) => safe_to_repeat && verdict::is_passing_error(ending),
+        SendOutcome::Unknown(cause) => may_run_twice && cause.kind != ErrorKind::TooLarge,
+        SendOutcome::Answered(_) => may_run_twice && verdict::is_passing_error(ending),
     }
 }
 
-/// Any answer shows that the upstream works. What a caller's arguments could have caused never counts against it.
-fn tell_breaker(pass: Pass<'_>, ending: &Ending, call: &Call<'_>, valid: &Valid) {
-    let namespace = valid.resolved().namespace();
-    match (ending.cause(), ending.gave_up) {
-        (_, Some(GaveUp::Interrupt(_) | GaveUp::Changed | GaveUp::Vetoed(_))) => {}
-        (Some(cause), _) if cause.kind == ErrorKind::Arguments => {}
-        (Some(cause), _)
-            if !matches!(
-                cause.kind,
-                ErrorKind::Busy | ErrorKind::Rejected | ErrorKind::TooLarge
-            ) =>
-        {
+/// Exponential backoff with jitter, or the upstream's `Retry-After` if that is longer.
+fn pause_before_retry(retries: usize, ending: &Ending) -> Duration {
+    let full = FIRST_BACKOFF.saturating_mul(1 << retries).min(MAX_BACKOFF);
+    let backoff = full.mul_f64(0.5 + 0.5 * fastrand::f64());
+    backoff.max(ending.cause().and_then(|cause| cause.retry_after).unwrap_or_default())
+}
+
+/// Any answer shows that the upstream works. What a caller's arguments could have caused never
+/// counts against it.
+fn tell_breaker(breaker: BreakerPermit<'_>, route: &Route<'_>, ending: &Ending) {
+    let settings = route.outbound.resolved().namespace();
+    let namespace = &settings.name;
+    let kind = ending.cause().map(|cause| cause.kind);
+    if ending.was_called_off() || kind == Some(ErrorKind::Arguments) {
+        return;
+    }
+    let is_alive =
+        matches!(kind, Some(ErrorKind::Busy | ErrorKind::Rejected | ErrorKind::TooLarge));
+    match ending.cause() {
+        Some(cause) if !is_alive => {
             // Other callers will be told this, so it must not echo this one's arguments.
+            let is_ours =
+                matches!(ending.outcome, SendOutcome::NotSent(_)) || ending.gave_up.is_some();
             let words =
-                if matches!(ending.outcome, SendOutcome::NotSent(_)) || ending.gave_up.is_some() {
-                    &cause.message
-                } else {
-                    "it took the call and gave no usable answer"
-                };
-            if pass.failed(&excerpt(&call.engine.secrets.redact(words), 1000), namespace.breaker) {
-                tracing::warn!(
-                    namespace = namespace.name,
-                    "the breaker is open: {}",
-                    printable(&cause.message)
-                );
+                if is_ours { &cause.message } else { "it took the call and gave no usable answer" };
+            let words = route.call.secrets().redact(words);
+            if breaker.failed(&excerpt(&words, MAX_BREAKER_CAUSE_BYTES), settings.breaker) {
+                tracing::warn!(namespace, "the breaker is open: {}", printable(&cause.message));
             }
         }
         _ => {
-            if pass.answered() {
-                tracing::info!(namespace = namespace.name, "the breaker is closed");
+            if breaker.answered() {
+                tracing::info!(namespace, "the breaker is closed");
             }
         }
     }

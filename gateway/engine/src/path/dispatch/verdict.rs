@@ -1,8 +1,9 @@
 //! What the attempts on one upstream come to: above all, whether the world may have changed.
 
-use toolgate_adapter::{ErrorKind, SendOutcome};
-use toolgate_catalog::Tool;
-use toolgate_core::Attempt;
+use std::sync::Arc;
+
+use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
+use toolgate_core::{Attempt, Code, Stage};
 use toolgate_policy::Effect;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::ToolResult;
@@ -11,105 +12,133 @@ use toolgate_wire::{Abilities, Era, Method};
 
 use super::attempt::{Ending, GaveUp};
 use super::clearance::Veto;
-use super::{Answer, Screen};
-use crate::failure::{Code, Ends, Failure, Shown, Stage, rounded_up, sentence};
+use super::{Delivered, Route, Screen};
+use crate::call::{Failure, Presentation, rounded_up, sentence};
 use crate::path::resolve::{schema_changed, unavailable};
-use crate::path::validate::Valid;
-use crate::path::{Call, Origin};
 
 const MAX_DATA_BYTES: usize = 4096;
 
-/// An answer that blames the server and not the call, so that another try may do better.
+/// Whether the answer blames the server and not the call, so that another try may do better.
 pub fn is_passing_error(ending: &Ending) -> bool {
     ending.transient.is_some()
-        || matches!(&ending.outcome, SendOutcome::Answered(Err(error)) if error.code == INTERNAL_ERROR)
+        || matches!(&ending.outcome, SendOutcome::Answered(Err(e)) if e.code == INTERNAL_ERROR)
 }
 
+/// `ending` is the last attempt's, and `may_have_run` says whether any ended as `Unknown`.
 pub fn conclude(
-    call: &Call<'_>,
-    valid: &Valid,
+    route: &Route<'_>,
     ending: Ending,
     may_have_run: bool,
-) -> Result<Answer, Failure> {
-    let (tool, upstream) = (valid.resolved().tool(), valid.resolved().upstream());
-    let (behaviour, stage) = (tool.behaviour, Stage::Dispatch);
-    let (is_read, words) =
-        (behaviour.effect == Effect::Read, sentence(ending.words().unwrap_or_default()));
-    let (is_in_doubt, may_switch) =
-        (may_have_run && !is_read, is_read && is_passing_error(&ending));
-    let has_next = call.has_fallback(tool) || matches!(call.origin, Origin::Fallback(_));
-    let no_result = || format!("Upstream {} gave no result: {words}", upstream.namespace.name);
-    let wait = ending.cause().and_then(|cause| cause.retry_after);
+    attempts: &[Attempt],
+) -> Result<Delivered, Failure> {
+    let behaviour = route.outbound.tool().behaviour;
+    let is_read = behaviour.effect == Effect::Read;
+    let is_in_doubt = may_have_run && !is_read;
+    if !is_in_doubt && let Some(failure) = not_the_upstreams_doing(&ending) {
+        return Err(failure);
+    }
+    let may_switch = is_read && is_passing_error(&ending);
+    let has_next = route.outbound.resolved().has_fallback() || route.call.fallback.is_some();
+    let asked_pause = ending.cause().and_then(|cause| cause.retry_after);
+    let words = sentence(ending.words().unwrap_or_default());
 
-    let mut failure = match (ending.outcome, ending.gave_up) {
+    let mut failure = match ending.outcome {
         // "Not found" from a second delete does not show that the first did nothing.
-        (SendOutcome::Answered(Ok(result)), _)
-            if is_in_doubt && ToolResult::parse(&result).is_ok_and(|result| result.is_error()) =>
-        {
-            let words = ToolResult::parse(&result).map(|result| result.text()).unwrap_or_default();
-            stage.is_uncertain(
-                &format!("The tool answered a repeat with an error: {}", sentence(words)),
-                behaviour,
-            )
+        SendOutcome::Answered(Ok(result)) if is_in_doubt && error_in(&result).is_some() => {
+            let words = sentence(error_in(&result).unwrap_or_default());
+            let what = format!("The tool answered a repeat with an error: {words}");
+            Failure::uncertain(Stage::Dispatch, &what, behaviour)
         }
-        (SendOutcome::Answered(Ok(_)), _) if may_switch && has_next => {
-            stage.fails(Code::ToolError, format!("The tool reported: {words}")).switchable()
+        SendOutcome::Answered(Ok(_)) if may_switch && has_next => {
+            failed(Code::ToolError, format!("The tool reported: {words}")).switchable()
         }
-        (SendOutcome::Answered(Ok(result)), _) => {
-            return Ok(Answer { result, tool: std::sync::Arc::clone(tool) });
+        SendOutcome::Answered(Ok(result)) => {
+            let outbound = Arc::clone(route.outbound);
+            return Ok(Delivered { outbound, result, is_from_instance: route.instance.is_some() });
         }
-        _ if is_in_doubt => stage.is_uncertain(&no_result(), behaviour),
-        (SendOutcome::Answered(Err(error)), _) if error.code == GATEWAY_ERROR => stage.fails(
-            Code::ToolError,
-            format!("The call did not finish. {}", sentence(error.message)),
-        ),
-        (SendOutcome::Answered(Err(error)), _) => Failure {
-            may_switch,
-            shown: shown(call, tool, error),
-            ..stage.fails(Code::ToolError, format!("The upstream answered with {words}"))
-        },
-        (SendOutcome::NotSent(cause), _) if cause.kind == ErrorKind::Arguments => {
-            return Err(stage.refuses(Code::ArgsInvalid, format!("{words} Nothing was sent.")));
+        _ if is_in_doubt => {
+            Failure::uncertain(Stage::Dispatch, &no_result(route, &words), behaviour)
         }
-        (_, Some(GaveUp::Interrupt(interrupt))) => return Err(interrupt.at(stage)),
-        (_, Some(GaveUp::Vetoed(veto @ Veto::Unknown))) => {
-            return Err(stage.lacks_state(veto.clause()));
+        SendOutcome::Answered(Err(error)) => answered_with_error(route, error, &words, may_switch),
+        _ if matches!(ending.gave_up, Some(GaveUp::Timeout)) => {
+            let assurance = if may_have_run { "" } else { " Nothing was sent." };
+            failed(Code::ToolTimeout, no_result(route, &words) + assurance).switchable()
         }
-        (_, Some(GaveUp::Vetoed(veto))) => {
-            let message = format!("The call is denied: {}. Nothing was sent.", veto.clause());
-            return Err(stage.refuses(Code::PolicyDenied, message));
+        SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) if !may_have_run => {
+            unavailable(Stage::Dispatch, route.outbound.resolved().upstream(), &cause)
         }
-        (_, Some(GaveUp::Changed)) => return Err(schema_changed(stage)),
-        (SendOutcome::Unknown(_), Some(GaveUp::Timeout)) => {
-            stage.fails(Code::ToolTimeout, no_result()).switchable()
+        SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) | SendOutcome::Unknown(cause) => {
+            read_without_result(&cause, no_result(route, &words))
         }
-        (_, Some(GaveUp::Timeout)) => stage
-            .fails(
-                Code::ToolTimeout,
-                no_result() + if may_have_run { "" } else { " Nothing was sent." },
-            )
-            .switchable(),
-        (SendOutcome::NotSent(cause) | SendOutcome::Refused(cause), None) if !may_have_run => {
-            unavailable(stage, upstream, &cause)
-        }
-        (
-            SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) | SendOutcome::Unknown(cause),
-            None,
-        ) => match cause.kind {
-            ErrorKind::TooLarge => stage.fails(Code::OutputTooLarge, no_result()),
-            ErrorKind::Malformed => stage.fails(Code::OutputInvalid, no_result()).switchable(),
-            _ => stage.fails(Code::UpstreamUnavailable, no_result()).switchable(),
-        },
     };
-    failure
-        .message
-        .extend(wait.map(|wait| format!(" It asks for a pause of {}.", rounded_up(wait))));
-    failure.message.extend(history(&call.entry.detail.attempts));
+    if let Some(pause) = asked_pause {
+        failure.message += &format!(" It asks for a pause of {}.", rounded_up(pause));
+    }
+    failure.message.extend(history(attempts));
     Err(failure)
 }
 
+/// The failure of a call that its arguments, its caller or an operator stopped.
+fn not_the_upstreams_doing(ending: &Ending) -> Option<Failure> {
+    let refused = |code, message| Failure::refused(Stage::Dispatch, code, message);
+    match &ending.outcome {
+        SendOutcome::Answered(_) => return None,
+        SendOutcome::NotSent(cause) if cause.kind == ErrorKind::Arguments => {
+            let message = format!("{} Nothing was sent.", sentence(&cause.message));
+            return Some(refused(Code::ArgsInvalid, message));
+        }
+        _ => {}
+    }
+    Some(match ending.gave_up? {
+        GaveUp::Timeout => return None,
+        GaveUp::Interrupt(interrupt) => interrupt.at(Stage::Dispatch),
+        GaveUp::Changed => schema_changed(Stage::Dispatch),
+        GaveUp::Vetoed(veto @ Veto::Unknown) => {
+            Failure::store_unavailable(Stage::Dispatch, veto.clause())
+        }
+        GaveUp::Vetoed(veto @ Veto::Suspended) => {
+            let message = format!("The call is denied: {}. Nothing was sent.", veto.clause());
+            refused(Code::PolicyDenied, message)
+        }
+    })
+}
+
+/// The text of a result that reports an error.
+fn error_in(result: &str) -> Option<String> {
+    ToolResult::parse(result).ok().filter(ToolResult::is_error).map(|result| result.text())
+}
+
+fn no_result(route: &Route<'_>, words: &str) -> String {
+    let name = &route.outbound.resolved().upstream().namespace.name;
+    format!("Upstream {name} gave no result: {words}")
+}
+
+fn read_without_result(cause: &UpstreamError, message: String) -> Failure {
+    match cause.kind {
+        ErrorKind::TooLarge => failed(Code::OutputTooLarge, message),
+        ErrorKind::Malformed => failed(Code::OutputInvalid, message).switchable(),
+        _ => failed(Code::UpstreamUnavailable, message).switchable(),
+    }
+}
+
+fn answered_with_error(
+    route: &Route<'_>,
+    error: RpcError,
+    words: &str,
+    may_switch: bool,
+) -> Failure {
+    // The server has handed back the gateway's own answer to one of its questions.
+    if error.code == GATEWAY_ERROR {
+        let message = format!("The call did not finish. {}", sentence(error.message));
+        return failed(Code::ToolError, message);
+    }
+    let failure = failed(Code::ToolError, format!("The upstream answered with {words}"));
+    Failure { may_switch, presentation: presentation_of(route, error), ..failure }
+}
+
 /// A tool's error is put as a result, for the model to read, unless it is the client that must act.
-fn shown(call: &Call<'_>, tool: &Tool, error: RpcError) -> Shown {
+fn presentation_of(route: &Route<'_>, error: RpcError) -> Presentation {
+    let call = route.call;
     let data = error.data.as_deref().filter(|data| data.len() <= MAX_DATA_BYTES);
     let required = data.and_then(|data| Object::parse(data).ok()?.object("requiredCapabilities"));
     let is_for_client = match error.code {
@@ -117,18 +146,16 @@ fn shown(call: &Call<'_>, tool: &Tool, error: RpcError) -> Shown {
             call.era == Era::Modern
                 && required.is_some_and(|all| !call.relay.abilities.has(Abilities::read(&all)))
         }
-        _ => tool.method != Method::CallTool,
+        _ => call.method != Method::CallTool,
     };
     if !is_for_client {
-        return Shown::Message;
+        return Presentation::Message;
     }
-    Shown::Error(Box::new(RpcError {
-        data: data.map(|data| Screen::new(call, tool).redact(data)),
-        ..error
-    }))
+    let data = data.map(|data| Screen::of(route).redact(data));
+    Presentation::Error(Box::new(RpcError { data, ..error }))
 }
 
-/// The words of earlier attempts, where they differ from the last one's.
+/// How often the call was tried, with the words of earlier attempts that differ from the last's.
 fn history(attempts: &[Attempt]) -> Option<String> {
     let (last, earlier @ [_, ..]) = attempts.split_last()? else { return None };
     let mut others: Vec<_> = earlier
@@ -137,10 +164,13 @@ fn history(attempts: &[Attempt]) -> Option<String> {
         .filter_map(|attempt| attempt.error.as_deref())
         .collect();
     others.dedup();
-    let before = if others.is_empty() {
-        String::new()
-    } else {
-        format!(" Earlier: {}", sentence(others.join("; then ")))
-    };
-    Some(format!(" It was tried {} times.{before}", attempts.len()))
+    let mut history = format!(" It was tried {} times.", attempts.len());
+    if !others.is_empty() {
+        history += &format!(" Earlier: {}", sentence(others.join("; then ")));
+    }
+    Some(history)
+}
+
+fn failed(code: Code, message: String) -> Failure {
+    Failure::failed(Stage::Dispatch, code, message)
 }

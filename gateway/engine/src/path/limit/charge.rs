@@ -1,92 +1,84 @@
-//! One call against one meter of one limit.
+//! Which counters a call is charged to, and what it is told when one is used up.
 
 use std::sync::Arc;
 
+use toolgate_core::{Code, Stage};
 use toolgate_policy::{Exceeded, Limit, Meter};
+use toolgate_store::Charge;
 use toolgate_wire::Method;
 
-use crate::failure::{Code, Ends, Failure, Stage, rounded_up};
-use crate::path::Call;
-use crate::path::validate::Valid;
+use crate::call::{Call, Failure, rounded_up};
+use crate::path::validate::Outbound;
 
-#[derive(Clone)]
-pub struct Charge {
+const FINAL: &str = "Waiting will not help: stop, and tell the user.";
+
+/// One call against one meter of one limit.
+pub struct LimitCharge {
     pub limit: Arc<Limit>,
-    pub meter: Meter,
-    /// Names the counter. It is stored, so its form must stay as it is.
-    pub key: String,
+    pub charge: Charge,
 }
 
-impl Charge {
-    pub(in crate::path) fn all(call: &Call<'_>, valid: &Valid) -> Vec<Self> {
-        let (resolved, entry) = (valid.resolved(), &call.entry);
-        let limits = resolved.tool().policy.limits_for(resolved.principal());
-        let charge = |(limit, meter): (&Arc<Limit>, &Meter)| {
-            // A changed rate starts afresh. A changed budget keeps what the run has spent.
-            let (kind, is_of_a_run) = match meter {
-                Meter::Rate { rate, .. } => (rate.to_string(), false),
-                Meter::Concurrency(_) => ("running".to_owned(), false),
-                Meter::Calls(_) => ("calls".to_owned(), true),
-                Meter::Duration(_) => ("duration".to_owned(), true),
-                Meter::Repeats { .. } => (format!("{} {}", valid.call_hash(), entry.tool), true),
-            };
-            let per = limit.per;
-            let parts = [
-                (per.principal, &entry.principal),
-                (per.run || is_of_a_run, &entry.run),
-                (per.tool, &entry.tool),
-            ];
-            let [principal, run, tool] =
-                parts.map(|(counts, name)| if counts { name.as_str() } else { "" });
-            Self {
-                key: [&limit.id, principal, run, tool, &kind].join("\n"),
-                limit: Arc::clone(limit),
-                meter: *meter,
+impl LimitCharge {
+    /// The charges of the policy's limits, and of the budget in the caller's contract.
+    pub(super) fn all_of(call: &Call<'_>, outbound: &Outbound) -> Vec<Self> {
+        let pass = outbound.resolved().pass();
+        let mut of_contract = None;
+        // A run that the gateway drives counts its own steps.
+        if call.method == Method::CallTool && !call.endpoint.is_driven {
+            of_contract = pass.contract.agent.as_ref().map(|agent| &agent.limit);
+        }
+        let mut charges = Vec::new();
+        for limit in outbound.tool().policy.limits_for(&pass.principal).chain(of_contract) {
+            for &meter in &limit.meters {
+                let key = counter_key(call, outbound, limit, meter);
+                charges.push(Self { limit: Arc::clone(limit), charge: Charge { meter, key } });
             }
-        };
-        let of_contract = call
-            .agent
-            .iter()
-            .filter(|_| !call.endpoint.is_driven && call.params.method == Method::CallTool)
-            .map(|agent| &agent.limit);
-        limits
-            .chain(of_contract)
-            .flat_map(|limit| limit.meters.iter().map(move |meter| (limit, meter)))
-            .map(charge)
-            .collect()
+        }
+        charges
     }
 
-    pub fn counter(&self) -> (Meter, &str) {
-        (self.meter, &self.key)
-    }
-
-    pub fn refusal(&self, Exceeded { wait }: Exceeded) -> Failure {
-        const FINAL: &str = "Waiting will not help: stop, and tell the user.";
-        let (id, again) =
-            (&self.limit.id, format!("again in {}.", rounded_up(wait.unwrap_or_default())));
-        let (code, message) = match self.meter {
+    pub(super) fn refusal(&self, Exceeded { wait }: Exceeded) -> Failure {
+        let id = &self.limit.id;
+        let wait = rounded_up(wait.unwrap_or_default());
+        let message = match self.charge.meter {
             Meter::Rate { rate, .. } => {
-                (Code::RateLimited, format!("Limit {id} ({rate}) is used up. Try {again}"))
+                format!("Limit {id} ({rate}) is used up. Try again in {wait}.")
             }
-            Meter::Concurrency(max) => (
-                Code::RateLimited,
-                format!("Limit {id} ({max} at once) is reached. Try again when a call has ended."),
-            ),
-            Meter::Calls(max) => (
-                Code::BudgetExhausted,
-                format!("Limit {id} ({max} calls in a run) is used up. {FINAL}"),
-            ),
+            Meter::Concurrency(max) => {
+                format!("Limit {id} ({max} at once) is reached. Try again when a call has ended.")
+            }
+            Meter::Calls(max) => format!("Limit {id} ({max} calls in a run) is used up. {FINAL}"),
             Meter::Duration(max) => {
                 let max = humantime::format_duration(max);
-                (Code::BudgetExhausted, format!("Limit {id} ({max} for a run) is used up. {FINAL}"))
+                format!("Limit {id} ({max} for a run) is used up. {FINAL}")
             }
-            Meter::Repeats { max, .. } => (
-                Code::LoopDetected,
-                format!(
-                    "Limit {id}: this same call has ended the same way {max} times. Do something else, or try {again}"
-                ),
+            Meter::Repeats { max, .. } => format!(
+                "Limit {id}: this same call has ended the same way {max} times. Do something \
+                 else, or try again in {wait}."
             ),
         };
-        Stage::Limit.refuses(code, message)
+        let code = match self.charge.meter {
+            Meter::Rate { .. } | Meter::Concurrency(_) => Code::RateLimited,
+            Meter::Calls(_) | Meter::Duration(_) => Code::BudgetExhausted,
+            Meter::Repeats { .. } => Code::LoopDetected,
+        };
+        Failure::refused(Stage::Limit, code, message)
     }
+}
+
+/// Keys are stored, so their form must stay as it is.
+fn counter_key(call: &Call<'_>, outbound: &Outbound, limit: &Limit, meter: Meter) -> String {
+    // A changed rate starts afresh. A changed budget keeps what the run has spent.
+    let kind = match meter {
+        Meter::Rate { rate, .. } => rate.to_string(),
+        Meter::Concurrency(_) => "running".to_owned(),
+        Meter::Calls(_) => "calls".to_owned(),
+        Meter::Duration(_) => "duration".to_owned(),
+        Meter::Repeats { .. } => format!("{} {}", outbound.exact_hash(), outbound.tool_name()),
+    };
+    let is_of_a_run = !matches!(meter, Meter::Rate { .. } | Meter::Concurrency(_));
+    let principal = if limit.per.principal { call.principal() } else { "" };
+    let run = if limit.per.run || is_of_a_run { &call.run.name } else { "" };
+    let tool = if limit.per.tool { outbound.tool_name() } else { "" };
+    [&limit.id, principal, run, tool, &kind].join("\n")
 }

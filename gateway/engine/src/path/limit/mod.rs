@@ -1,195 +1,136 @@
-//! Charges the call to every limit that covers it: to all of them, or to none.
+//! Reserves what a call needs of its upstream and its limits: all of it, or nothing.
 //!
-//! This is the moment at which a call commits to going ahead. So the transaction that spends its
-//! allowances also uses up its approval and gathers its labels, having checked that no parallel
-//! call has changed what it was authorized on. Redis cannot join that transaction, so it is charged first, and
-//! refunded if the call stops here.
+//! A limit is counted in one of three places. Short rates and concurrency caps are counted in this
+//! process, or in Redis if there is one. Both are reserved here, and given back if the call stops
+//! before it is on record. Limits that must survive a restart are counted in the store, so this
+//! stage only lists them, and `record` charges them in the operation that admits the call.
+//!
+//! Redis may evict a key or lose them all, and a lost counter looks like an unused one. So an
+//! allowance is counted in the store as well, and a call must pass both.
 
 mod charge;
-mod meters;
-mod place;
-mod refund;
-mod shared;
+mod loops;
+mod permits;
 
-pub(super) use charge::Charge;
-pub(crate) use meters::Meters;
-use meters::Taken;
-pub(super) use place::circuit_open;
-pub(super) use refund::{Spent, refund_if_unsent};
-pub(super) use shared::give_back;
-use toolgate_catalog::Tool;
-use toolgate_policy::{Exceeded, Meter};
-use toolgate_store::Durability;
+pub use charge::LimitCharge;
+pub use loops::LoopWatch;
+pub use permits::{Permits, circuit_open};
+use toolgate_core::{Code, Stage};
+use toolgate_store::{Reservation, SharedLimits};
 
-use super::authorize::{Authorized, Grounds};
-use super::{Call, repeats};
-use crate::failure::{Ends, Failure, Stage, Stop};
-use crate::upstream::Slot;
+use crate::call::{Call, Draft, Failure, Stop, sentence};
+use crate::meters::{LocalReservation, OverLimit};
+use crate::path::approve::Approved;
+use crate::upstream::Permit;
 
-pub(super) struct Admitted<'a> {
-    authorized: Authorized,
-    /// What keeps it from its own upstream, if it has a fallback to go on to.
-    obstacle: Option<Failure>,
-    _slot: Option<Slot>,
-    taken: Taken<'a>,
+/// A call that is within all limits but those that the store counts.
+pub struct Reserved<'a> {
+    approved: Approved,
+    permits: Result<Permits, Failure>,
+    local: LocalReservation<'a>,
+    in_redis: Option<Reservation>,
+    for_store: Vec<LimitCharge>,
+    loops: LoopWatch,
 }
 
-impl Admitted<'_> {
-    /// Until then this process's own charges are given back, as for a call that the ledger turns away.
-    pub fn keep_charges(&mut self) {
-        self.taken.keep();
+impl Reserved<'_> {
+    pub fn approved(&self) -> &Approved {
+        &self.approved
     }
 
-    pub fn take_obstacle(&mut self) -> Option<Failure> {
-        self.obstacle.take()
+    /// The call's permits, or what keeps it from its own upstream if it has a fallback to go on to.
+    pub fn permits(&self) -> Result<&Permits, &Failure> {
+        self.permits.as_ref()
     }
 
-    pub fn authorized(&self) -> &Authorized {
-        &self.authorized
+    /// The charges that the store is to make as it admits the call.
+    pub fn for_store(&self) -> &[LimitCharge] {
+        &self.for_store
     }
-}
 
-/// Why the transaction changed nothing.
-enum Obstacle {
-    Exceeded(Charge, Exceeded),
-    GroundsChanged,
-}
+    /// Makes the rates count, as the call goes ahead. Returns its allowances in Redis, which it
+    /// still gets back if it is never sent.
+    pub fn keep(&mut self) -> Option<Reservation> {
+        self.local.keep();
+        let in_redis = self.in_redis.as_mut()?;
+        let allowances = in_redis.split_off_allowances();
+        in_redis.keep();
+        Some(allowances)
+    }
 
-pub(super) async fn limit<'a>(
-    call: &mut Call<'a>,
-    authorized: Authorized,
-) -> Result<Admitted<'a>, Stop> {
-    let (engine, resolved) = (call.engine, authorized.valid().resolved());
-    if let Some(outage) = engine.store.ledger.outage() {
-        return Err(Stage::Limit.lacks_state(outage).into());
-    }
-    let (slot, obstacle) = match place::take(call, resolved).await? {
-        Err(obstacle) if !call.has_fallback(resolved.tool()) => return Err(obstacle.into()),
-        Err(obstacle) => (None, Some(obstacle)),
-        Ok(slot) => (Some(slot), None),
-    };
-    let mut charges = Charge::all(call, authorized.valid());
-    (call.watchers, call.entry.detail.limits_failed_open) = (Vec::new(), false);
-    if let Some(limits) = engine.store.limits.as_ref().filter(|_| !charges.is_empty()) {
-        charges = Box::pin(shared::take(call, limits, charges, authorized.valid())).await?;
-    }
-    let (durable, volatile): (Vec<_>, Vec<_>) =
-        charges.into_iter().partition(|charge| charge.meter.is_durable());
-    let taken = match engine.meters.take(volatile) {
-        Ok(taken) => taken,
-        Err((charge, by)) => {
-            // "Try again" would be the wrong thing to tell a repeat of an uncertain call.
-            Box::pin(repeats::check(call, authorized.valid())).await?;
-            return Err(refuse(call, &charge, by).into());
+    /// Gives back all that was not kept, before the caller is answered, so that its next call finds
+    /// the room free. What is left is to tell the loop limits how the call ends.
+    pub async fn release(self) -> LoopWatch {
+        if let Some(reservation) = self.in_redis {
+            Box::pin(reservation.give_back()).await;
         }
+        self.loops
+    }
+}
+
+/// `queued` carries a permit that the call has waited for over to its next pass.
+pub async fn limit<'a>(
+    call: &Call<'a>,
+    draft: &mut Draft,
+    approved: Approved,
+    queued: &mut Option<Permit>,
+) -> Result<Reserved<'a>, Stop> {
+    // The call would be refused at `record`, so it need not queue first.
+    if let Some(outage) = call.store().outage() {
+        return Err(Failure::store_unavailable(Stage::Limit, outage).into());
+    }
+    let outbound = approved.authorized().outbound();
+    let permits = match permits::acquire(call, approved.authorized(), queued).await? {
+        Err(obstacle) if !outbound.resolved().has_fallback() => return Err(obstacle.into()),
+        permits => permits,
     };
-    let Grounds { labels, approval } = authorized.grounds();
-    if !durable.is_empty()
-        || labels.is_some()
-        || approval.is_some()
-        || !resolved.tool().policy.tool.labels.is_empty()
+
+    let mut charges = LimitCharge::all_of(call, outbound);
+    let mut in_redis = None;
+    if let Some(redis) = call.store().shared_limits()
+        && !charges.is_empty()
     {
-        Box::pin(commit(call, &authorized, durable)).await?;
+        in_redis = Box::pin(reserve_in_redis(draft, redis, &charges)).await?;
     }
-    Ok(Admitted { authorized, obstacle, _slot: slot, taken })
-}
-
-async fn commit(
-    call: &mut Call<'_>,
-    authorized: &Authorized,
-    charges: Vec<Charge>,
-) -> Result<(), Stop> {
-    let (principal, run, started_at) =
-        (call.entry.principal.clone(), call.entry.run.clone(), call.entry.started_at);
-    let Grounds { labels, approval } = authorized.grounds().clone();
-    let gathered = authorized.valid().resolved().tool().policy.tool.labels.clone();
-    // A power cut must not bring a used approval back.
-    let durability = if approval.is_some() { Durability::Synced } else { Durability::Written };
-    let spent = call.engine.store.governance.write(durability, move |tables| {
-        let labels_changed =
-            labels.map(|seen| tables.labels(&principal, &run).map(|now| now != seen));
-        if labels_changed.transpose()? == Some(true)
-            || approval.map(|a| tables.spend(&a)).transpose()? == Some(false)
-        {
-            return Ok(Err(Obstacle::GroundsChanged));
-        }
-        tables.gather(&principal, &run, &gathered, started_at)?;
-        for charge in &charges {
-            match charge.meter.charge(tables.counter(&charge.key)?, tables.now) {
-                // A repeat counts once its outcome is known.
-                Ok(_) if matches!(charge.meter, Meter::Repeats { .. }) => {}
-                Ok(counter) => tables.set_counter(&charge.key, counter)?,
-                Err(by) => return Ok(Err(Obstacle::Exceeded(charge.clone(), by))),
-            }
-        }
-        Ok(Ok(charges))
-    });
-    match spent.await.map_err(|cause| Stage::Limit.lacks_state(cause))? {
-        Ok(charges) => {
-            let (allowances, watchers): (Vec<_>, Vec<_>) =
-                charges.into_iter().partition(|charge| charge.meter.is_allowance());
-            call.watchers.extend(watchers);
-            call.spent.charges = allowances;
-            call.spent.approval.clone_from(&authorized.grounds().approval);
-        }
-        Err(Obstacle::Exceeded(charge, by)) => return Err(refuse(call, &charge, by).into()),
-        Err(Obstacle::GroundsChanged) => return Err(Stop::Reconsider),
+    let loops = LoopWatch::among(&charges, in_redis.is_some());
+    if in_redis.is_some() {
+        charges.retain(|one| one.charge.meter.is_allowance());
     }
-    Ok(())
+    let (for_store, for_process): (Vec<_>, Vec<_>) =
+        charges.into_iter().partition(|one| one.charge.meter.is_durable());
+    let local = call.engine.meters.reserve(for_process.iter().map(|one| &one.charge));
+    let local = local.map_err(|over| refuse(draft, &for_process, over))?;
+    Ok(Reserved { approved, permits, local, in_redis, for_store, loops })
 }
 
-fn refuse(call: &mut Call<'_>, charge: &Charge, by: Exceeded) -> Failure {
-    call.entry.detail.limit = Some(charge.limit.id.clone());
-    charge.refusal(by)
-}
-
-/// For a stored result, which reaches this run like any other of the tool's.
-pub(super) async fn gather_labels(call: &Call<'_>, tool: &Tool) -> Result<(), Failure> {
-    let (entry, labels) = (&call.entry, tool.policy.tool.labels.clone());
-    if labels.is_empty() {
-        return Ok(());
-    }
-    let (principal, run, since) = (entry.principal.clone(), entry.run.clone(), entry.started_at);
-    let gathered =
-        call.engine.store.governance.update(Durability::Written, move |tables| {
-            tables.gather(&principal, &run, &labels, since)
-        });
-    gathered.await.map_err(|cause| Stage::Limit.lacks_state(cause))
-}
-
-/// Tells the limits that look for loops how the call ended.
-pub(super) async fn report_outcome(call: &mut Call<'_>) {
-    let entry = &call.entry;
-    let outcome =
-        entry.detail.result_hash.as_deref().or(entry.detail.message.as_deref()).unwrap_or_default();
-    let digest = toolgate_wire::digest::sha256_hex(outcome.as_bytes());
-    let outcome =
-        digest.get(..15).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or_default();
-    let watchers = std::mem::take(&mut call.watchers);
-    let store = &call.engine.store;
-    let reported = match store.limits.as_ref().filter(|_| !entry.detail.limits_failed_open) {
-        Some(limits) => limits.observe(watchers.iter().map(Charge::counter), outcome).await,
-        None => {
-            store
-                .governance
-                .update(Durability::Written, move |tables| {
-                    for Charge { meter, key, .. } in watchers {
-                        if let Some(counter) =
-                            meter.observe(tables.counter(&key)?, outcome, tables.now)
-                        {
-                            tables.set_counter(&key, counter)?;
-                        }
-                    }
-                    Ok(())
-                })
-                .await
+/// `None` if Redis is away, and the operator has chosen to count without it then.
+async fn reserve_in_redis(
+    draft: &mut Draft,
+    redis: &SharedLimits,
+    charges: &[LimitCharge],
+) -> Result<Option<Reservation>, Failure> {
+    let counters = charges.iter().map(|one| (one.charge.meter, one.charge.key.as_str()));
+    match redis.take(counters).await {
+        Ok(Ok(reservation)) => Ok(Some(reservation)),
+        Ok(Err((index, by))) => Err(refuse(draft, charges, OverLimit { index, by })),
+        Err(_) if redis.fails_open() => {
+            draft.entry.detail.limits_failed_open = true;
+            Ok(None)
         }
+        Err(cause) => {
+            let cause = sentence(cause);
+            let message =
+                format!("The call's limits cannot be checked, so it was not sent: {cause}");
+            Err(Failure::refused(Stage::Limit, Code::LedgerUnavailable, message))
+        }
+    }
+}
+
+/// The refusal of a call that is over the limit of one of `charges`.
+pub fn refuse(draft: &mut Draft, charges: &[LimitCharge], over: OverLimit) -> Failure {
+    let Some(exceeded) = charges.get(over.index) else {
+        return Failure::store_unavailable(Stage::Limit, "the store named no limit");
     };
-    if let Err(cause) = reported {
-        tracing::warn!(
-            call_id = entry.id,
-            run = entry.run,
-            "the call does not count toward loops: {cause}"
-        );
-    }
+    draft.entry.detail.limit = Some(exceeded.limit.id.clone());
+    exceeded.refusal(over.by)
 }

@@ -1,96 +1,99 @@
 //! For a request that calls no tool: from its prompt, URI or task to what stands in for one.
+//!
+//! The upstream's own names are put into the arguments here, as those are what policy judges.
 
 use std::sync::Arc;
 
 use toolgate_catalog::{Tool, resource_arguments};
+use toolgate_core::{Code, Stage};
 use toolgate_policy::Location;
 use toolgate_wire::Method;
 use toolgate_wire::json::{Object, ObjectWriter, quote};
 
-use super::{Look, Outages};
-use crate::failure::{Code, Ends, Failure, Stage};
-use crate::path::Call;
-use crate::path::authorize::check_visible;
+use super::lookup::{Lookup, Target};
+use crate::call::{Call, Draft, Failure};
 use crate::task_id::TaskId;
 
-/// Also puts the upstream's own names into the arguments, as those are what policy judges.
-pub fn find<'l>(look: &'l Look, call: &mut Call<'_>) -> Result<Option<&'l Arc<Tool>>, Failure> {
-    let (snapshot, name, given) =
-        (&look.snapshot, call.params.name.clone(), call.arguments.clone());
-    let given = Object::parse(given.as_deref().unwrap_or("{}")).unwrap_or_default();
-    let (source, arguments) = match call.params.method {
-        Method::CallTool | Method::GetPrompt => {
-            return Ok(snapshot.catalog.prompt(look.only, &name));
-        }
-        Method::ReadResource if Location::is_ambiguous(&name) => {
-            return Err(Stage::Resolve.refuses(
-                Code::ArgsInvalid,
-                "The URI has a `..` step or a control character. Write it without. Nothing was sent.",
-            ));
-        }
-        Method::ReadResource => {
-            let Some((reader, own)) = snapshot.reader(look.only, &name) else { return Ok(None) };
-            (reader, resource_arguments(&own).to_string())
-        }
-        Method::Complete => {
-            let Some((source, reference)) = referent(look, &given, &name) else { return Ok(None) };
-            (source, given.replacing("ref", &reference))
-        }
-        Method::GetTask | Method::UpdateTask | Method::CancelTask => {
-            let task = TaskId::open(&name, &call.engine.store.seal, &call.entry.principal);
-            let Some((source, task)) =
-                task.and_then(|task| Some((snapshot.catalog.canonical(&task.tool)?, task)))
-            else {
-                return Ok(None);
-            };
-            (call.task_tool, call.entry.detail.task_of) =
-                (Some(Arc::clone(source)), Some(task.call));
-            (source, given.replacing("taskId", &quote(&task.id)))
-        }
-    };
-    call.arguments = Some(arguments.as_str().into());
-    call.entry.arguments = Some(call.engine.secrets.redact_json(arguments));
-    if call.params.method != Method::ReadResource {
-        check_visible(call, &snapshot.config, &source.policy, &look.principal, &look.suspensions)?;
-    }
-    Ok(snapshot.method(source.namespace, call.params.method))
+const AMBIGUOUS_URI: &str =
+    "The URI has a `..` step or a control character. Write it without. Nothing was sent.";
+
+/// What a request is about, in its upstream's terms.
+struct Subject<'a> {
+    /// The prompt, the reader of the resource, or the tool that began the task.
+    source: &'a Arc<Tool>,
+    arguments: String,
 }
 
-/// What a completion is for, and its `ref` for the upstream, with nothing in it that was not judged.
-fn referent<'l>(look: &'l Look, given: &Object<'_>, name: &str) -> Option<(&'l Arc<Tool>, String)> {
+pub fn find<'a>(
+    lookup: &'a Lookup,
+    call: &Call<'_>,
+    draft: &mut Draft,
+) -> Result<Option<Target<'a>>, Failure> {
+    let snapshot = &lookup.snapshot;
+    let given = Object::parse(call.arguments.as_deref().unwrap_or("{}")).unwrap_or_default();
+    let subject = match call.method {
+        Method::CallTool | Method::GetPrompt => {
+            return Ok(snapshot.catalog.prompt(lookup.only, &call.name).map(Target::plain));
+        }
+        Method::ReadResource if Location::is_ambiguous(&call.name) => {
+            return Err(Failure::refused(Stage::Resolve, Code::ArgsInvalid, AMBIGUOUS_URI));
+        }
+        Method::ReadResource => resource(lookup, &call.name),
+        Method::Complete => completion(lookup, &given, &call.name),
+        Method::GetTask | Method::UpdateTask | Method::CancelTask => {
+            task(lookup, &given, call, draft)
+        }
+    };
+    let Some(Subject { source, arguments }) = subject else { return Ok(None) };
+    draft.note_arguments(call, &arguments);
+    // A resource's reader is the stand-in itself, which is checked like any tool.
+    if call.method != Method::ReadResource {
+        lookup.pass.check_visible(draft, &source.policy)?;
+    }
+    Ok(snapshot.method(source.namespace, call.method).map(|tool| Target {
+        tool,
+        task_tool: call.method.is_of_a_task().then_some(source),
+        translated: Some(arguments),
+    }))
+}
+
+fn resource<'a>(lookup: &'a Lookup, uri: &str) -> Option<Subject<'a>> {
+    let (source, own_uri) = lookup.snapshot.reader(lookup.only, uri)?;
+    Some(Subject { source, arguments: resource_arguments(&own_uri).to_string() })
+}
+
+/// The `ref` is written anew, so that it holds nothing that was not judged.
+fn completion<'a>(lookup: &'a Lookup, given: &Object<'_>, name: &str) -> Option<Subject<'a>> {
     let kind = given.object("ref")?.string("type")?;
-    let (source, key, own) = match &*kind {
-        "ref/prompt" => look
-            .snapshot
-            .catalog
-            .prompt(look.only, name)
-            .map(|prompt| (prompt, "name", prompt.upstream_name().to_owned()))?,
+    let mut reference = ObjectWriter::default();
+    reference.string("type", &kind);
+    let source = match &*kind {
+        "ref/prompt" => {
+            let prompt = lookup.snapshot.catalog.prompt(lookup.only, name)?;
+            reference.string("name", prompt.upstream_name());
+            prompt
+        }
         "ref/resource" => {
-            let found = look.snapshot.reader(look.only, name);
-            found
-                .filter(|(reader, own)| !reader.policy.denies_uri(&look.principal, own))
-                .map(|(reader, own)| (reader, "uri", own))?
+            let (reader, own_uri) = lookup.snapshot.reader(lookup.only, name)?;
+            if reader.policy.denies_uri(&lookup.pass.principal, &own_uri) {
+                return None;
+            }
+            reference.string("uri", &own_uri);
+            reader
         }
         _ => return None,
     };
-    Some((source, ObjectWriter::default().string("type", &kind).string(key, &own).finish()))
+    Some(Subject { source, arguments: given.replacing("ref", &reference.finish()) })
 }
 
-/// Gives its `owner` the chance to come up or, where it has none yet, all that are starting.
-pub async fn wait(call: &Call<'_>, look: &Look, owner: Option<usize>) -> Result<Outages, Failure> {
-    let waited = async {
-        let Some((index, upstream)) =
-            owner.and_then(|index| Some((index, look.snapshot.upstreams.get(index)?)))
-        else {
-            look.snapshot.starting_attempts().await;
-            return Outages::new();
-        };
-        upstream.live().await.err().map(|cause| (index, cause)).into_iter().collect()
-    };
-    call.unless_interrupted(waited).await.map_err(|interrupt| interrupt.at(Stage::Resolve))
-}
-
-pub fn unknown() -> Failure {
-    let message = "No one namespace has this, or it is withheld.";
-    Stage::Resolve.refuses(Code::UnknownTool, message).hidden()
+fn task<'a>(
+    lookup: &'a Lookup,
+    given: &Object<'_>,
+    call: &Call<'_>,
+    draft: &mut Draft,
+) -> Option<Subject<'a>> {
+    let task = TaskId::open(&call.name, call.store().seal(), call.principal())?;
+    let source = lookup.snapshot.catalog.canonical(&task.tool)?;
+    draft.entry.detail.task_of = Some(task.call);
+    Some(Subject { source, arguments: given.replacing("taskId", &quote(&task.id)) })
 }

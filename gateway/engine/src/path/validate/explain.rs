@@ -6,7 +6,7 @@ use serde_json::Value;
 use toolgate_catalog::Validator;
 use toolgate_wire::text::excerpt;
 
-use crate::failure::sentence;
+use crate::call::sentence;
 
 /// How many errors are looked at, for repairs as well.
 const MAX_ERRORS: usize = 256;
@@ -16,10 +16,13 @@ const MAX_ALTERNATIVES: usize = 4;
 const MAX_VALUES: usize = 5000;
 /// Under a recursive schema, the errors of alternatives multiply with each level.
 const MAX_RECURSIVE_DEPTH: usize = 6;
+const TOO_INTRICATE: &str =
+    "The arguments do not fit the schema, and are too intricate to say where. Try simpler ones.";
 
 /// The errors of invalid `arguments`, as far as they can be had at a bounded cost.
 pub fn errors<'a>(
-    (validator, is_recursive): (&'a Validator, bool),
+    validator: &'a Validator,
+    is_recursive: bool,
     arguments: &'a Value,
 ) -> Vec<ValidationError<'a>> {
     match extent(arguments) {
@@ -44,7 +47,7 @@ fn extent(value: &Value) -> (usize, usize) {
 
 pub fn all(errors: &[ValidationError<'_>]) -> String {
     if errors.is_empty() {
-        return "The arguments do not fit the schema, and are too intricate to say where. Try simpler ones.".into();
+        return TOO_INTRICATE.into();
     }
     let shown = errors.iter().take(MAX_SHOWN).map(|error| sentence(excerpt(&one(error, ""), 600)));
     let more = (errors.len() > MAX_SHOWN).then(|| "There are more problems.".to_owned());

@@ -18,6 +18,8 @@ pub fn merge(tool: &Tool, arguments: &str, repairs: &mut Vec<String>) -> Option<
         }
     }
     repairs.dedup();
-    tool.fixed.iter().for_each(|(key, value)| _ = merged.raw(key, &value.to_string()));
+    for (key, value) in &tool.fixed {
+        merged.raw(key, &value.to_string());
+    }
     Some(merged.finish())
 }

@@ -1,79 +1,89 @@
-//! Applies the redactions for arguments. What the operator has fixed is not theirs to judge.
+//! Applies the redaction rules for arguments, to all that a caller sends to an upstream.
 
 use std::sync::Arc;
 
-use toolgate_catalog::Tool;
-use toolgate_core::cpu_bound;
-use toolgate_output::Redactor;
+use toolgate_core::{Code, Stage, cpu_bound};
+use toolgate_output::{Counts, Redactor};
 use toolgate_policy::Redaction;
 use toolgate_wire::Method;
 use toolgate_wire::json::{Object, ObjectWriter, each_child, splice};
 
-use crate::failure::{Code, Ends, Failure, Stage};
-use crate::path::Call;
+use crate::call::{Draft, Failure};
+use crate::path::resolve::Resolved;
 
-/// The caller's own arguments, if any of them has changed.
-pub fn apply(call: &mut Call<'_>, tool: &Tool, arguments: &str) -> Result<Option<String>, Failure> {
-    let (rules, mut own) = (&call.shaping.arguments, ObjectWriter::default());
+#[derive(Debug, thiserror::Error)]
+#[error("The answer holds something that rule {rule} keeps from this tool")]
+pub struct RefusedAnswer {
+    rule: String,
+}
+
+/// The caller's own arguments, if a rule has changed any. What the operator has fixed is not for
+/// the rules to judge, and is left out.
+pub fn arguments(
+    draft: &mut Draft,
+    resolved: &Resolved,
+    json: &str,
+) -> Result<Option<String>, Failure> {
+    let rules = &resolved.shaping().arguments;
     if rules.is_empty() {
         return Ok(None);
     }
-    let all = Object::parse(arguments).unwrap_or_default();
-    own.extend(all.members().filter(|(key, _)| !tool.fixed.contains_key(*key)));
+    let all = Object::parse(json).unwrap_or_default();
+    let mut own = ObjectWriter::default();
+    own.extend(all.members().filter(|(key, _)| !resolved.tool().fixed.contains_key(*key)));
     let mut redactor = Redactor::new(rules);
-    let redacted = cpu_bound(arguments.len(), || redactor.json(&own.finish()));
-    let refusing = rules.iter().find(|rule| rule.refuses && redactor.counts.contains_key(&rule.id));
-    call.entry.detail.redacted.append(&mut redactor.counts);
-    let Some(rule) = refusing else { return Ok(redacted) };
-    call.entry.detail.rule = Some(rule.id.clone());
-    let message = format!(
-        "The arguments hold something that rule {} keeps from this tool. Nothing was sent.",
-        rule.id
-    );
-    Err(Stage::Validate.refuses(Code::PolicyDenied, message))
+    let redacted = cpu_bound(json.len(), || redactor.json(&own.finish()));
+    let refusing = refusing_rule(rules, &redactor.counts);
+    draft.entry.detail.redacted.append(&mut redactor.counts);
+    let Some(Redaction { id, .. }) = refusing else { return Ok(redacted) };
+    draft.entry.detail.rule = Some(id.clone());
+    Err(denied(format!("The arguments hold something that rule {id} keeps from this tool")))
 }
 
-/// For the answers that a request brings along.
-pub fn apply_to_answers(call: &mut Call<'_>) -> Result<(), Failure> {
-    let rules = &call.shaping.arguments;
+/// Redacts an `inputResponses` object.
+pub fn responses(rules: &[Arc<Redaction>], json: &str) -> Result<String, Failure> {
     if rules.is_empty() {
-        return Ok(());
+        return Ok(json.to_owned());
     }
-    let each = |responses: &str| {
-        let (all, mut out) =
-            (Object::parse_with_duplicates(responses).unwrap_or_default(), ObjectWriter::default());
-        for (key, json) in all.members() {
-            out.raw(
-                key,
-                &answer(rules, json).map_err(|why| {
-                    Stage::Validate.refuses(Code::PolicyDenied, format!("{why}. Nothing was sent."))
-                })?,
-            );
-        }
-        Ok::<_, Failure>(out.finish())
-    };
-    call.params.input_responses = call.params.input_responses.as_deref().map(each).transpose()?;
-    let given = call.arguments.clone().filter(|_| call.params.method == Method::UpdateTask);
-    if let Some(arguments) = given.as_deref().and_then(|json| Object::parse(json).ok())
-        && let Some(responses) = arguments.get("inputResponses")
-    {
-        let redacted = arguments.replacing("inputResponses", &each(responses)?);
-        call.entry.arguments = Some(call.engine.secrets.redact_json(redacted.clone()));
-        call.arguments = Some(redacted.into());
+    let mut out = ObjectWriter::default();
+    for (key, answer) in Object::parse_with_duplicates(json).unwrap_or_default().members() {
+        out.raw(key, &redact_answer(rules, answer).map_err(denied)?);
     }
-    Ok(())
+    Ok(out.finish())
 }
 
-/// A rule's paths start at each member, so that a form's fields are like arguments.
-pub fn answer(rules: &[Arc<Redaction>], json: &str) -> Result<String, String> {
-    let (mut redactor, mut edits) = (Redactor::new(rules), Vec::new());
+/// The arguments of a `tasks/update` with the answers in them redacted. `None` if no rule applies.
+pub fn task_update(
+    method: Method,
+    rules: &[Arc<Redaction>],
+    arguments: Option<&str>,
+) -> Result<Option<String>, Failure> {
+    if method != Method::UpdateTask || rules.is_empty() {
+        return Ok(None);
+    }
+    let arguments = Object::parse(arguments.unwrap_or("{}")).unwrap_or_default();
+    let Some(given) = arguments.get("inputResponses") else { return Ok(None) };
+    Ok(Some(arguments.replacing("inputResponses", &responses(rules, given)?)))
+}
+
+/// Redacts one answer. A rule's paths start at each member, so a form's fields are like arguments.
+pub fn redact_answer(rules: &[Arc<Redaction>], json: &str) -> Result<String, RefusedAnswer> {
+    let mut redactor = Redactor::new(rules);
+    let mut edits = Vec::new();
     cpu_bound(json.len(), || {
         each_child(json, |_, member| edits.extend(redactor.json(member).map(|new| (member, new))))
     });
-    match rules.iter().find(|rule| rule.refuses && redactor.counts.contains_key(&rule.id)) {
-        Some(rule) => {
-            Err(format!("The answer holds something that rule {} keeps from this tool", rule.id))
-        }
+    match refusing_rule(rules, &redactor.counts) {
+        Some(rule) => Err(RefusedAnswer { rule: rule.id.clone() }),
         None => Ok(splice(json, edits).unwrap_or_else(|| json.to_owned())),
     }
+}
+
+/// The first rule that has matched, and that refuses where others redact.
+fn refusing_rule<'a>(rules: &'a [Arc<Redaction>], counts: &Counts) -> Option<&'a Redaction> {
+    rules.iter().map(Arc::as_ref).find(|rule| rule.refuses && counts.contains_key(&rule.id))
+}
+
+fn denied(why: impl std::fmt::Display) -> Failure {
+    Failure::refused(Stage::Validate, Code::PolicyDenied, format!("{why}. Nothing was sent."))
 }

@@ -6,6 +6,13 @@
 //!   └──a call── Idle ◀──unused── Up
 //! ```
 
+mod breaker;
+mod capacity;
+mod instances;
+mod retry_budget;
+mod status;
+mod watches;
+
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -20,23 +27,27 @@ use toolgate_config::{Lifecycle, Namespace, Source};
 use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
-use crate::breaker::Breaker;
-use crate::capacity::Capacity;
-use crate::instances::Instances;
-use crate::retry_budget::RetryBudget;
-use crate::watches::Watches;
+pub use breaker::{BreakerOpen, BreakerPermit};
+pub use instances::{AllInstancesTaken, Owner, Scope, delegation};
+pub use status::{Health, Status};
+
+use self::breaker::Breaker;
+use self::capacity::Capacity;
+use self::instances::Instances;
+use self::retry_budget::RetryBudget;
+use self::watches::Watches;
 
 /// How long a list or a call waits for an upstream that is starting. Clients give up soon after.
 pub const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Upstream {
-    /// As it was when this was started. A reload may since have changed what needs no restart.
+    /// The settings when this was started. A reload may since have changed what needs no restart.
     pub namespace: Arc<Namespace>,
-    /// Lists wait for its first listing until then, and never after.
+    /// Lists wait for the first listing until then, and never after.
     pub patience_ends: Instant,
     pub is_supervised: bool,
     pub role: Role,
-    /// Of an instance that has its owner's credentials.
+    /// The owner's credentials, for an instance that has them.
     pub delegation: Option<Arc<Delegation>>,
     pub lifecycle: Lifecycle,
     pub instances: Instances,
@@ -45,11 +56,11 @@ pub struct Upstream {
     pub retry_budget: RetryBudget,
     pub capacity: Capacity,
     pub canary_passed: Mutex<Option<bool>>,
-    /// It can be, and yet be down because its tools cannot be listed.
+    /// An upstream can be connected, and yet be down because its tools cannot be listed.
     pub is_connected: AtomicBool,
-    /// Its last connection kept nothing from one call to the next.
+    /// The last connection kept nothing from one call to the next.
     pub is_stateless: AtomicBool,
-    /// The principal whose state its own connection holds, under [`Isolation::Auto`](toolgate_config::Isolation::Auto).
+    /// The principal whose state the namespace's own connection holds, under `isolation = "auto"`.
     pub claimed_by: OnceLock<String>,
     in_flight: AtomicUsize,
     last_used: Mutex<Instant>,
@@ -67,38 +78,40 @@ pub enum Role {
     Instance,
 }
 
-/// Keeps an upstream running. Snapshots and calls hold one, so it stops when the last of them is gone.
+/// Keeps an upstream running. Snapshots and calls hold one, and it stops when the last is gone.
 #[derive(Clone)]
-pub struct Lease(Arc<(Arc<Upstream>, DropGuard)>);
+pub struct Lease(Arc<Leased>);
 
-/// One of an upstream's calls in flight.
-pub struct Slot {
-    upstream: Lease,
-    _place: Option<OwnedSemaphorePermit>,
+struct Leased {
+    upstream: Arc<Upstream>,
+    _stops_it: DropGuard,
 }
 
-impl Slot {
+/// Counts as one of an upstream's calls in flight, which keeps it from falling idle.
+pub struct Permit {
+    upstream: Lease,
+    /// Its share of the [`Capacity`], for a call that counts against that.
+    _share: Option<OwnedSemaphorePermit>,
+}
+
+impl Permit {
     pub fn upstream(&self) -> &Lease {
         &self.upstream
-    }
-
-    pub fn is_at(&self, upstream: &Lease) -> bool {
-        self.upstream.is(upstream)
     }
 }
 
 impl Lease {
     pub fn new(upstream: Arc<Upstream>, stop: CancellationToken) -> Self {
-        Self(Arc::new((upstream, stop.drop_guard())))
+        Self(Arc::new(Leased { upstream, _stops_it: stop.drop_guard() }))
     }
 
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub fn slot(&self, place: Option<OwnedSemaphorePermit>) -> Slot {
+    pub fn permit(&self, share: Option<OwnedSemaphorePermit>) -> Permit {
         self.in_flight.fetch_add(1, Ordering::Relaxed);
-        Slot { upstream: self.clone(), _place: place }
+        Permit { upstream: self.clone(), _share: share }
     }
 }
 
@@ -106,11 +119,11 @@ impl std::ops::Deref for Lease {
     type Target = Upstream;
 
     fn deref(&self) -> &Upstream {
-        &self.0.0
+        &self.0.upstream
     }
 }
 
-impl Drop for Slot {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.upstream.note_use();
         self.upstream.in_flight.fetch_sub(1, Ordering::Relaxed);
@@ -141,46 +154,6 @@ impl Live {
     pub fn offers(&self, tool: &Tool) -> bool {
         !tool.has_pin()
             || self.listing.items.get(&tool.item).is_some_and(|live| live.hash == tool.hash)
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct Status {
-    pub namespace: String,
-    pub health: Health,
-    /// What it speaks when it is up, and the cause when it is down.
-    pub detail: Option<String>,
-    pub breaker: &'static str,
-    pub queued: usize,
-    /// Whether the last one succeeded.
-    pub canary: Option<bool>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Health {
-    Idle,
-    Starting,
-    Up,
-    Down,
-    Blocked,
-}
-
-impl Health {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Idle => "idle",
-            Self::Starting => "starting",
-            Self::Up => "up",
-            Self::Down => "down",
-            Self::Blocked => "blocked",
-        }
-    }
-}
-
-impl Status {
-    pub fn to_json(&self) -> serde_json::Value {
-        let Self { namespace, health, detail, breaker, queued, canary } = self;
-        serde_json::json!({ "name": namespace, "state": health.as_str(), "detail": detail, "breaker": breaker, "queued": queued, "canary": canary })
     }
 }
 
@@ -259,7 +232,7 @@ impl Upstream {
         matches!(*self.link.borrow(), Link::Idle)
     }
 
-    /// It is not running, and no call is about to start it.
+    /// Whether it is not running, and no call is about to start it.
     pub fn is_vacant(&self) -> bool {
         self.in_flight.load(Ordering::Relaxed) == 0
             && match *self.link.borrow() {
@@ -270,7 +243,7 @@ impl Upstream {
     }
 
     /// Starts it, if it is idle.
-    pub fn rouse(&self) {
+    pub fn wake_if_idle(&self) {
         self.link.send_if_modified(|link| {
             let is_idle = matches!(link, Link::Idle);
             if is_idle {
@@ -280,7 +253,8 @@ impl Upstream {
         });
     }
 
-    pub async fn roused(&self) {
+    /// Resolves once it is not idle.
+    pub async fn until_needed(&self) {
         // The sender is `self.link`, so this cannot fail.
         let _ = self.link.subscribe().wait_for(|link| !matches!(link, Link::Idle)).await;
     }
@@ -291,7 +265,7 @@ impl Upstream {
         }
     }
 
-    /// Returns once it has been unused for `time`, having made it idle. A call takes its slot
+    /// Returns once it has been unused for `time`, having made it idle. A call takes its permit
     /// before it reads the link, so it is either counted here or finds the link idle.
     pub async fn fall_idle(&self, time: Duration) {
         loop {
@@ -346,7 +320,7 @@ impl Upstream {
         let mut link = self.link.subscribe();
         let mut has_asked = false;
         loop {
-            self.rouse();
+            self.wake_if_idle();
             match &*link.borrow_and_update() {
                 Link::Up(live) if !live.connection.is_lost() => return Ok(Arc::clone(live)),
                 Link::Up(_) | Link::Connecting => {}

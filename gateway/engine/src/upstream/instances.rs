@@ -11,9 +11,11 @@ use toolgate_core::{Identity, Proof};
 
 use toolgate_adapter::Delegation;
 
-use crate::Engine;
-use crate::upstream::{Lease, Role, Slot, Upstream};
+use super::{Lease, Permit, Upstream};
 
+const NEEDS_TOKEN: &str = "acts in each caller's own name, and needs you to sign in with a token";
+
+/// Whose connection an instance is.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Owner {
     pub principal: String,
@@ -72,12 +74,7 @@ pub fn delegation(
     let OwnCredentials { headers, env } =
         all.of(&caller.name).ok_or("has no credential for you")?;
     let subject = match oauth.map(|oauth| oauth.grant) {
-        Some(Grant::Exchange) => Some(Arc::clone(
-            &caller
-                .token()
-                .ok_or("acts in each caller's own name, and needs you to sign in with a token")?
-                .text,
-        )),
+        Some(Grant::Exchange) => Some(Arc::clone(&caller.token().ok_or(NEEDS_TOKEN)?.text)),
         _ => None,
     };
     Ok(Some(Arc::new(Delegation {
@@ -88,43 +85,34 @@ pub fn delegation(
     })))
 }
 
-impl Engine {
-    /// Fails with the number of instances, if others have them all.
-    pub(crate) fn occupy(
-        &self,
-        upstream: &Upstream,
-        owner: Owner,
-        delegation: Option<Arc<Delegation>>,
-    ) -> Result<Slot, usize> {
-        let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
-        let start = || self.registry.start(&upstream.namespace, Role::Instance, delegation.clone());
-        let slot = upstream.instances.occupy(owner, max, start).ok_or(max)?;
-        if let Some((own, latest)) = slot.upstream().delegation.as_ref().zip(delegation) {
-            let subject = latest.subject.lock().clone();
-            *own.subject.lock() = subject;
-        }
-        Ok(slot)
-    }
+/// Other owners have all the instances that a namespace may run.
+pub struct AllInstancesTaken {
+    pub max: usize,
 }
 
 #[derive(Default)]
 pub struct Instances(Mutex<HashMap<Owner, Lease>>);
 
 impl Instances {
-    /// `None` if others have all `max`. One that is running is never stopped to make room, since
-    /// its owner would lose what it holds.
-    fn occupy(&self, owner: Owner, max: usize, start: impl FnOnce() -> Lease) -> Option<Slot> {
+    /// The owner's instance, which is started if need be. One that is running is never stopped to
+    /// make room, since its owner would lose what it holds.
+    pub fn occupy(
+        &self,
+        owner: Owner,
+        max: usize,
+        start: impl FnOnce() -> Lease,
+    ) -> Result<Permit, AllInstancesTaken> {
         let mut all = self.0.lock();
         if !all.contains_key(&owner) {
             all.retain(|_, instance| !instance.is_vacant());
             if all.len() >= max {
-                return None;
+                return Err(AllInstancesTaken { max });
             }
         }
-        Some(all.entry(owner).or_insert_with(start).slot(None))
+        Ok(all.entry(owner).or_insert_with(start).permit(None))
     }
 
-    /// It stops once its last call has ended.
+    /// The owner's instance stops once its last call has ended.
     pub fn release(&self, owner: &Owner) {
         self.0.lock().remove(owner);
     }

@@ -1,4 +1,7 @@
 //! The arguments that a fallback or a compensation gets from a call.
+//!
+//! What the operator has fixed for a tool may be its upstream's credential. So it goes to another
+//! tool only where the configuration picks it by name.
 
 use toolgate_catalog::Tool;
 use toolgate_config::{Handoff, Pick};
@@ -8,15 +11,22 @@ use toolgate_wire::result::ToolResult;
 
 const MAX_COMPENSATION_BYTES: usize = 16 << 10;
 
-/// As JSON text, with the names of those that a result should have supplied. What is fixed for
-/// `tool` may be its upstream's credential, so it goes along only where it is picked by name.
+pub struct HandedArguments {
+    pub json: String,
+    /// The names of the arguments that a result should have supplied.
+    pub missing: Vec<String>,
+}
+
+/// `own` are the arguments that `tool` was called with, and `result` is the value that it gave.
 pub fn arguments(
     handoff: &Handoff,
     tool: &Tool,
     own: Option<&str>,
     result: Option<&str>,
-) -> (String, Vec<String>) {
-    let (own, mut out, mut missing) = (own.unwrap_or("{}"), ObjectWriter::default(), Vec::new());
+) -> HandedArguments {
+    let own = own.unwrap_or("{}");
+    let mut out = ObjectWriter::default();
+    let mut missing = Vec::new();
     let is_free = |name: &str| !handoff.fixed.contains_key(name);
     if handoff.args.is_none() {
         let all = Object::parse(own).unwrap_or_default();
@@ -29,14 +39,16 @@ pub fn arguments(
             Pick::Argument(pointer) => json::pointer(own, pointer),
             Pick::Result(pointer) => result.and_then(|result| json::pointer(result, pointer)),
         };
-        match (found, pick) {
-            (Some(json), _) => _ = out.raw(name, json),
-            (None, Pick::Result(_)) => missing.push(name.clone()),
-            (None, Pick::Argument(_)) => {}
+        if let Some(json) = found {
+            out.raw(name, json);
+        } else if matches!(pick, Pick::Result(_)) {
+            missing.push(name.clone());
         }
     }
-    handoff.fixed.iter().for_each(|(name, value)| _ = out.raw(name, &value.to_string()));
-    (out.finish(), missing)
+    for (name, value) in &handoff.fixed {
+        out.raw(name, &value.to_string());
+    }
+    HandedArguments { json: out.finish(), missing }
 }
 
 /// For a tool that a contract switches to: all of the arguments but those fixed for `tool`.
@@ -47,7 +59,7 @@ pub fn without_fixed(tool: &Tool, own: Option<&str>) -> String {
         .finish()
 }
 
-/// A result is read as its structured content, or else as the JSON in its text.
+/// The call that would undo this one, if its tool names any.
 pub fn compensation(
     tool: &Tool,
     own: Option<&str>,
@@ -55,11 +67,16 @@ pub fn compensation(
     secrets: &Secrets,
 ) -> Option<Compensation> {
     let handoff = tool.compensate.as_ref()?;
-    let result = result.and_then(|result| ToolResult::parse(result).ok());
-    let value =
-        result.map(|result| result.structured().map_or_else(|| result.text(), str::to_owned));
-    let value = value.filter(|json| json::is_valid(json));
-    let (json, missing) = arguments(handoff, tool, own, value.as_deref().map(str::trim));
+    let value = result.and_then(value_of);
+    let HandedArguments { json, missing } =
+        arguments(handoff, tool, own, value.as_deref().map(str::trim));
     let arguments = (json.len() <= MAX_COMPENSATION_BYTES).then(|| secrets.redact_json(json));
     Some(Compensation { tool: handoff.tool.clone(), arguments, missing })
+}
+
+/// A result's structured content, or else the JSON in its text.
+fn value_of(result: &str) -> Option<String> {
+    let result = ToolResult::parse(result).ok()?;
+    let value = result.structured().map_or_else(|| result.text(), str::to_owned);
+    json::is_valid(&value).then_some(value)
 }

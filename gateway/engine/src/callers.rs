@@ -1,0 +1,68 @@
+//! What fronts ask about a caller outside its calls: whether it may stay, and what it can see.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+use toolgate_catalog::{Endpoint, View};
+use toolgate_core::{Digest, Identity, Proof};
+use toolgate_store::{StoreError, Suspension, Target};
+
+use crate::engine::Engine;
+use crate::upstream::{Owner, Scope};
+
+/// A handshake waits this long for first listings. Clients give it less time than a list.
+const INSTRUCTIONS_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Engine {
+    /// The tools that `principal` can see now.
+    pub async fn view(
+        &self,
+        principal: &Identity,
+        endpoint: &Endpoint,
+    ) -> Result<Arc<View>, StoreError> {
+        let suspensions = self.suspensions.seen_by(principal).await?;
+        Ok(self.snapshot().view(principal, endpoint, &suspensions))
+    }
+
+    /// False once `principal` is suspended, or its credential is revoked.
+    pub async fn admits(&self, principal: &Identity) -> Result<bool, StoreError> {
+        let names_it =
+            |stop: &Suspension| stop.target == Target::Principal && stop.name == principal.name;
+        let is_suspended = self.suspensions.seen_by(principal).await?.iter().any(names_it);
+        Ok(!is_suspended && self.is_configured(principal))
+    }
+
+    pub async fn is_revoked(&self, key: &Digest) -> Result<bool, StoreError> {
+        self.suspensions.is_revoked(key).await
+    }
+
+    /// Whether the credential that `principal` came with is known to be good no longer.
+    pub async fn has_lost_credential(&self, principal: &Identity) -> bool {
+        let is_revoked = match &principal.proof {
+            Proof::Key(key) => matches!(self.is_revoked(key).await, Ok(true)),
+            _ => false,
+        };
+        is_revoked || !self.is_configured(principal)
+    }
+
+    fn is_configured(&self, principal: &Identity) -> bool {
+        self.snapshot().config.gateway.principals.resolve(principal).is_some()
+    }
+
+    /// What the upstreams that `principal` can use have to say to its model.
+    pub async fn instructions(&self, principal: &Identity, endpoint: &Endpoint) -> Option<String> {
+        let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings()).await;
+        let suspensions = self.suspensions.seen_by(principal).await.ok()?;
+        let snapshot = self.snapshot();
+        snapshot.instructions(&snapshot.view(principal, endpoint, &suspensions), endpoint)
+    }
+
+    /// Stops what isolated namespaces run for this session.
+    pub fn end_session(&self, principal: &str, session: String) {
+        let owner = Owner { principal: principal.to_owned(), scope: Scope::Session(session) };
+        for upstream in &self.snapshot().upstreams {
+            upstream.instances.release(&owner);
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The engine's state, and its life from start to close.
+//!
+//! It stops in three steps, each a token. `stop_holding` ends the waits for people, `abort_calls`
+//! ends the calls that are still running, and `stop` ends the upstreams and all background tasks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolgate_catalog::LockError;
+use toolgate_config::Config;
+use toolgate_core::{CallIds, Event, Secrets};
+use toolgate_store::{Store, StoreError};
+use toolgate_telemetry::{Exporter, Metrics, MetricsError};
+
+use crate::in_flight::InFlight;
+use crate::meters::Meters;
+use crate::refusals::Refusals;
+use crate::registry::{AdapterFactory, Registry};
+use crate::runs::ImplicitRuns;
+use crate::snapshot::Snapshot;
+use crate::suspensions::Suspensions;
+use crate::upstream::Status;
+use crate::webhook::Webhook;
+
+/// Calls that wait for approval. Any further one is answered at once.
+const MAX_HELD_CALLS: usize = 256;
+/// Each holds a whole result in memory.
+const MAX_ARTIFACT_READS: usize = 4;
+/// Writes that were given up on, and whose answers are still listened for.
+const MAX_LATE_ANSWERS: usize = 1024;
+/// Subscriptions to resources.
+const MAX_WATCHES: usize = 16_384;
+
+const LOCK_INTERVAL: Duration = Duration::from_secs(1);
+const REPORT_INTERVAL: Duration = Duration::from_secs(60);
+const FIRST_SWEEP: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Metrics(#[from] MetricsError),
+}
+
+pub struct Engine {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) store: Store,
+    pub(crate) secrets: Secrets,
+
+    // This process's own state about calls.
+    pub(crate) call_ids: CallIds,
+    pub(crate) runs: ImplicitRuns,
+    pub(crate) suspensions: Arc<Suspensions>,
+    pub(crate) meters: Meters,
+    pub(crate) in_flight: InFlight,
+    pub(crate) refusals: Refusals,
+
+    // Bounds on what waits.
+    pub(crate) held_calls: Semaphore,
+    pub(crate) artifact_reads: Semaphore,
+    pub(crate) late_answers: Arc<Semaphore>,
+    pub(crate) watches: Arc<Semaphore>,
+
+    // What it tells the outside.
+    pub(crate) metrics: Metrics,
+    pub(crate) exporter: Option<Arc<Exporter>>,
+    pub(crate) webhook: Webhook,
+    /// Why the files on disk are not the configuration in force.
+    reload_failure: Mutex<Option<String>>,
+    /// Why the store failed, until it has passed an examination.
+    pub(crate) store_fault: Mutex<Option<String>>,
+
+    pub(crate) stop_holding: CancellationToken,
+    pub(crate) abort_calls: CancellationToken,
+    stop: CancellationToken,
+    pub(crate) canaries: TaskTracker,
+    tasks: TaskTracker,
+}
+
+impl Engine {
+    /// Opens the lock, which blocks, and then starts all upstreams in the background.
+    pub fn start(
+        config: Arc<Config>,
+        store: Store,
+        adapter_for: AdapterFactory,
+    ) -> Result<Arc<Self>, StartError> {
+        let stop = CancellationToken::new();
+        let tasks = TaskTracker::new();
+        let registry =
+            Registry::open(&config, adapter_for, store.clone(), stop.clone(), tasks.clone())?;
+        let engine = Arc::new(Self {
+            secrets: config.secrets.clone(),
+            call_ids: CallIds::default(),
+            runs: ImplicitRuns::new(store.clone()),
+            suspensions: Arc::new(Suspensions::new(store.clone(), registry.announcer())),
+            meters: Meters::new(),
+            in_flight: InFlight::default(),
+            refusals: Refusals::default(),
+            held_calls: Semaphore::new(MAX_HELD_CALLS),
+            artifact_reads: Semaphore::new(MAX_ARTIFACT_READS),
+            late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),
+            watches: Arc::new(Semaphore::new(MAX_WATCHES)),
+            metrics: Metrics::new(config.gateway.telemetry.as_ref())?,
+            exporter: config.gateway.telemetry.clone().and_then(Exporter::new),
+            webhook: Webhook::new(tasks.clone()),
+            reload_failure: Mutex::default(),
+            store_fault: Mutex::default(),
+            stop_holding: CancellationToken::new(),
+            abort_calls: CancellationToken::new(),
+            canaries: TaskTracker::new(),
+            registry,
+            store,
+            stop,
+            tasks,
+        });
+        engine.registry.configure(config);
+        engine.start_background_tasks();
+        Ok(engine)
+    }
+
+    fn start_background_tasks(self: &Arc<Self>) {
+        if let Some(limits) = self.store.shared_limits() {
+            self.spawn_until_stopped(limits.clone().upkeep());
+        }
+        self.tasks.spawn(self.metrics.run(self.stop.clone()));
+        if let Some(exporter) = self.exporter.clone() {
+            self.tasks.spawn(exporter.run(self.stop.clone()));
+        }
+        self.spawn_until_stopped(Arc::clone(self).watch_lock());
+        self.spawn_until_stopped(Arc::clone(self).watch_store());
+        self.spawn_until_stopped(Arc::clone(self).keep_reporting_refusals());
+        self.spawn_until_stopped(keep_sweeping(self.store.clone()));
+    }
+
+    /// Runs `task` in the background. It is dropped when the engine closes.
+    pub(crate) fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Puts `config` in force for every call that begins from now on. Blocks.
+    pub fn reload(&self, config: Arc<Config>) {
+        self.secrets.absorb(&config.secrets);
+        let policy_hash = config.policies.policy.hash().to_owned();
+        let restarted = self.registry.configure(config);
+        *self.reload_failure.lock() = None;
+        tracing::info!(policy_hash, restarted = restarted.join(" "), "reloaded the configuration");
+        let detail = json!({ "policy_hash": policy_hash, "restarted": restarted });
+        self.store.append_event(Event::now("reloaded", detail));
+    }
+
+    /// Records that the files have changed into something that cannot be used.
+    pub fn refuse_reload(&self, problem: &str) {
+        let problem = self.secrets.redact(problem).into_owned();
+        tracing::error!(
+            problem,
+            "NOT RELOADED: the earlier configuration and policy stay in force"
+        );
+        let policy_hash = self.snapshot().config.policies.policy.hash().to_owned();
+        let detail = json!({ "policy_hash": policy_hash, "problem": problem });
+        self.store.append_event(Event::now("reload_failed", detail));
+        *self.reload_failure.lock() = Some(problem);
+    }
+
+    pub fn reload_failure(&self) -> Option<String> {
+        self.reload_failure.lock().clone()
+    }
+
+    /// Takes up `gateway.lock` now, and not within a second. Blocks.
+    pub fn reload_lock(&self) {
+        self.registry.reload_lock();
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// The number of calls whose traces could not be exported.
+    pub fn dropped_traces(&self) -> u64 {
+        self.exporter.as_ref().map_or(0, |exporter| exporter.dropped())
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.registry.snapshot()
+    }
+
+    /// The scan's warnings, each after the name of its tool or namespace. Blocks.
+    pub fn scan_warnings(&self) -> Vec<(String, String)> {
+        self.registry.scan_warnings()
+    }
+
+    /// Waits for the namespaces whose tools the lock cannot supply. Some clients list only once.
+    pub async fn first_listings(&self) {
+        self.abort_calls.run_until_cancelled(self.snapshot().first_attempts(false)).await;
+    }
+
+    /// Starts the lazy upstreams too, and waits until each has been heard from or has timed out.
+    pub async fn first_attempts(&self) {
+        self.snapshot().first_attempts(true).await;
+    }
+
+    /// Changes whenever a caller's view may have.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.registry.announcer().subscribe()
+    }
+
+    pub fn statuses(&self) -> Vec<Status> {
+        self.snapshot().upstreams.iter().map(|upstream| upstream.status(&self.secrets)).collect()
+    }
+
+    /// Calls that wait for approval answer now, and their requests stay open.
+    pub fn stop_holding(&self) {
+        self.stop_holding.cancel();
+    }
+
+    /// Ends every running call now. Each is still settled, and its caller answered.
+    pub fn abort_calls(&self) {
+        self.abort_calls.cancel();
+    }
+
+    /// Closes the store and stops the upstreams. No call may be running.
+    pub async fn close(self: Arc<Self>) -> Result<(), StoreError> {
+        self.stop_holding();
+        self.canaries.close();
+        self.canaries.wait().await;
+        self.report_refusals();
+        self.stop.cancel();
+        self.tasks.close();
+        let flushed = self.store.close().await;
+        self.tasks.wait().await;
+        flushed
+    }
+
+    fn report_refusals(&self) {
+        for event in self.refusals.report() {
+            self.store.append_event(event);
+        }
+    }
+
+    async fn keep_reporting_refusals(self: Arc<Self>) {
+        loop {
+            sleep(REPORT_INTERVAL).await;
+            self.report_refusals();
+        }
+    }
+
+    /// Notices pins that other processes have written.
+    async fn watch_lock(self: Arc<Self>) {
+        loop {
+            sleep(LOCK_INTERVAL).await;
+            let registry = Arc::clone(&self.registry);
+            let _ = tokio::task::spawn_blocking(move || registry.reload_lock()).await;
+        }
+    }
+}
+
+async fn keep_sweeping(store: Store) {
+    sleep(FIRST_SWEEP).await;
+    loop {
+        // What has expired counts as absent anyway, and a failing store is reported by its watch.
+        if let Err(error) = store.sweep().await {
+            tracing::debug!("what has expired cannot be removed yet: {error}");
+        }
+        sleep(SWEEP_INTERVAL).await;
+    }
+}

@@ -1,0 +1,245 @@
+//! Gets a person's approval for a call that needs one.
+//!
+//! The store has the ruling, or a request is opened there and the call waits. However a ruling
+//! comes, from the user at the client or from an operator, it is stored and the call starts over.
+//! So an approved call is always judged again by the policy that is then in force. The approval is
+//! only found here: it is used up as the store admits the call.
+
+mod hold;
+
+use hold::{Hold, HoldEnd};
+use toolgate_config::Approvals;
+use toolgate_core::{Code, Stage};
+use toolgate_policy::Approver;
+use toolgate_store::{
+    Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError,
+};
+use toolgate_wire::elicitation::{self, Answer};
+use toolgate_wire::text::{printable, visible_json};
+
+use crate::call::{Call, Draft, Failure, Presentation, Prompter, Stop, scrubbed_json, sentence};
+use crate::path::authorize::Authorized;
+use crate::path::repeats::Original;
+
+/// Stands for the trust table among the ids of rules, which cannot look like this.
+const TRUST_TABLE: &str = "(trust)";
+/// A user is asked only about a call that can be shown whole.
+const MAX_SHOWN_BYTES: usize = 16 << 10;
+
+const TOO_MANY: &str =
+    "The call needs approval, and too many requests are open already. Tell the user.";
+const REJECTED: &str = "A person rejected this call. Nothing was sent. Do not try it again, or in another way, \
+     unless the user asks.";
+
+/// A call that has an approval in force, or needs none.
+pub struct Approved {
+    original: Original,
+    approval: Option<Box<Approval>>,
+}
+
+/// How far a call's wait for approval has got, over all of its passes.
+#[derive(Default)]
+pub struct ApprovalWait {
+    hold: Option<Hold>,
+    /// The answer that the request brought counts once.
+    has_used_answer: bool,
+}
+
+impl Approved {
+    pub fn original(&self) -> &Original {
+        &self.original
+    }
+
+    pub fn authorized(&self) -> &Authorized {
+        self.original.authorized()
+    }
+
+    pub fn approval(&self) -> Option<&Approval> {
+        self.approval.as_deref()
+    }
+}
+
+pub async fn approve(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    original: Original,
+    wait: &mut ApprovalWait,
+) -> Result<Approved, Stop> {
+    let mut approval = None;
+    if original.authorized().needs_approval() {
+        let obtained = Box::pin(obtain(call, draft, original.authorized(), wait)).await?;
+        approval = Some(Box::new(obtained));
+    }
+    Ok(Approved { original, approval })
+}
+
+/// A request for approval that nobody has ruled on.
+struct Pending<'a> {
+    authorized: &'a Authorized,
+    request: ApprovalRequest,
+    stored: Approval,
+}
+
+async fn obtain(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    authorized: &Authorized,
+    wait: &mut ApprovalWait,
+) -> Result<Approval, Stop> {
+    let settings = settings_of(authorized);
+    let request = describe(call, authorized);
+    let stored = find_or_open(call, draft, &request, settings).await?;
+    draft.note_approval(&stored);
+    match stored.ruling {
+        Some(Ruling::Approved(_)) => Ok(stored),
+        Some(Ruling::Rejected) => Err(rejected(call, draft, &stored).await.into()),
+        None => Err(ask(call, draft, &Pending { authorized, request, stored }, wait).await),
+    }
+}
+
+/// Puts the request to the user, if that is allowed and possible, and waits for anyone's ruling.
+async fn ask(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    pending: &Pending<'_>,
+    wait: &mut ApprovalWait,
+) -> Stop {
+    let Pending { request, stored, .. } = pending;
+    let may_ask_user =
+        request.approver == Approver::User && draft.entry.detail.arguments_bytes <= MAX_SHOWN_BYTES;
+    let prompter = if may_ask_user { &call.prompter } else { &Prompter::None };
+    let question = match (prompter, wait.take_answer(call, stored)) {
+        (Prompter::Live(put), _) => Some(put(wording(draft, request))),
+        (Prompter::ByRetry, Some(answer @ (Answer::Yes | Answer::No))) => {
+            return store_answer(call, pending, answer).await;
+        }
+        (Prompter::ByRetry, None) if wait.hold.is_none() => {
+            let result = elicitation::input_required(&wording(draft, request), &stored.nonce);
+            return still_open(request).presented_as(Presentation::Question(result)).into();
+        }
+        // The user cannot answer, or has declined to. An operator still can.
+        (Prompter::ByRetry | Prompter::None, _) => None,
+    };
+    let hold = wait.hold.get_or_insert_with(|| Hold::new(settings_of(pending.authorized).wait));
+    match hold.wait(call, draft, pending, question).await {
+        Ok(HoldEnd::Answered(answer)) => store_answer(call, pending, answer).await,
+        Ok(HoldEnd::Rejected(rejection)) => rejected(call, draft, &rejection).await.into(),
+        Ok(HoldEnd::Changed) => Stop::Reconsider,
+        Ok(HoldEnd::TimeUp) => still_open(request).into(),
+        Err(failure) => failure.into(),
+    }
+}
+
+impl ApprovalWait {
+    /// The answer that the call brought, if that is to this request and has not been used.
+    fn take_answer(&mut self, call: &Call<'_>, stored: &Approval) -> Option<Answer> {
+        let brought = call.approval_answer.as_ref()?;
+        let was_used = std::mem::replace(&mut self.has_used_answer, true);
+        (!was_used && brought.nonce == stored.nonce).then_some(brought.answer)
+    }
+}
+
+fn settings_of(authorized: &Authorized) -> &Approvals {
+    &authorized.outbound().resolved().pass().config.gateway.approvals
+}
+
+fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
+    let outbound = authorized.outbound();
+    let decision = authorized.decision();
+    let deciding = || decision.deciding().map(|finding| &finding.rule);
+    let mut rules: Vec<_> = deciding().map(|rule| rule.id.clone()).collect();
+    if rules.is_empty() {
+        rules.push(TRUST_TABLE.to_owned());
+    }
+    let strictest = deciding().map(|rule| rule.approver).max();
+    ApprovalRequest {
+        principal: call.principal().to_owned(),
+        run: call.run.name.clone(),
+        tool: outbound.tool_name().to_owned(),
+        schema_hash: outbound.tool().hash.to_string(),
+        call_hash: outbound.exact_hash(),
+        rules,
+        approver: strictest.unwrap_or(settings_of(authorized).approver),
+        reason: decision.reason().into_owned(),
+    }
+}
+
+async fn find_or_open(
+    call: &Call<'_>,
+    draft: &Draft,
+    request: &ApprovalRequest,
+    settings: &Approvals,
+) -> Result<Approval, Failure> {
+    let arguments = scrubbed_json(shown_arguments(draft));
+    let outcome = call.store().request_approval(request, arguments, settings.expire).await;
+    let opened = match outcome.map_err(store_failure)? {
+        RequestOutcome::Found(approval) => return Ok(approval),
+        RequestOutcome::Opened(approval) => approval,
+        RequestOutcome::TooMany => return Err(refused(Code::ApprovalRequired, TOO_MANY)),
+    };
+    tracing::warn!(
+        tool = request.tool,
+        call_id = call.id,
+        run = request.run,
+        "approval needed: see `toolgate approvals list`, request {}",
+        opened.id
+    );
+    if let Some(endpoint) = &settings.webhook {
+        call.engine.webhook.announce(endpoint, &opened);
+    }
+    Ok(opened)
+}
+
+/// Stores a user's answer. The call then starts over, and finds it like any other ruling.
+async fn store_answer(call: &Call<'_>, pending: &Pending<'_>, answer: Answer) -> Stop {
+    let ruling = match answer {
+        Answer::Yes => Ruling::Approved(GrantScope::Once),
+        Answer::No | Answer::None => Ruling::Rejected,
+    };
+    let user = Decider { name: format!("user:{}", call.principal()), is_user: true };
+    let lifetime = settings_of(pending.authorized).expire;
+    match call.store().decide_approval(&pending.stored.id, ruling, lifetime, user).await {
+        // If an operator was quicker, the next pass finds that ruling instead.
+        Ok(_) => Stop::Reconsider,
+        Err(cause) => store_failure(cause).into(),
+    }
+}
+
+async fn rejected(call: &Call<'_>, draft: &mut Draft, rejection: &Approval) -> Failure {
+    draft.note_approval(rejection);
+    if let Err(cause) = call.store().use_up_rejection(rejection).await {
+        tracing::warn!(call_id = call.id, "the rejection will answer the next call too: {cause}");
+    }
+    refused(Code::ApprovalRejected, REJECTED)
+}
+
+/// Names neither the request nor a command, or a model with a shell could approve its own call.
+fn still_open(request: &ApprovalRequest) -> Failure {
+    let message = format!(
+        "The call needs a person's approval, and has none yet. Reason: {} Nothing was sent. Tell \
+         the user. The request stays open, and the same call will pass once it is approved.",
+        sentence(&request.reason)
+    );
+    refused(Code::ApprovalRequired, message)
+}
+
+/// The params of the question to the user.
+fn wording(draft: &Draft, request: &ApprovalRequest) -> String {
+    let tool = printable(&request.tool);
+    let arguments = shown_arguments(draft);
+    let reason = sentence(printable(&request.reason));
+    elicitation::params(&format!("Allow this call to {tool}?\n\n{arguments}\n\nReason: {reason}"))
+}
+
+/// The arguments that would be sent, less the gateway's own credentials.
+fn shown_arguments(draft: &Draft) -> String {
+    visible_json(draft.entry.arguments.as_deref().filter(|json| *json != "null").unwrap_or("{}"))
+}
+
+fn refused(code: Code, message: impl Into<String>) -> Failure {
+    Failure::refused(Stage::Authorize, code, message)
+}
+
+fn store_failure(cause: StoreError) -> Failure {
+    Failure::store_unavailable(Stage::Authorize, cause)
+}

@@ -1,0 +1,50 @@
+//! The limits that look for loops. They count a call only once its outcome is known, as the same
+//! call with another outcome is progress.
+
+use toolgate_core::CallRecord;
+use toolgate_policy::Meter;
+use toolgate_store::{Charge, Store};
+use toolgate_wire::digest::sha256_hex;
+
+use super::LimitCharge;
+
+/// The counters that wait to hear how a call ends.
+#[derive(Default)]
+pub struct LoopWatch {
+    counters: Vec<Charge>,
+    is_in_redis: bool,
+}
+
+impl LoopWatch {
+    pub(super) fn among(charges: &[LimitCharge], is_in_redis: bool) -> Self {
+        let all = charges.iter().map(|one| &one.charge);
+        let counters = all.filter(|charge| matches!(charge.meter, Meter::Repeats { .. }));
+        Self { counters: counters.cloned().collect(), is_in_redis }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.counters.is_empty()
+    }
+
+    pub async fn report(self, store: &Store, entry: &CallRecord) {
+        let outcome = outcome_digest(entry);
+        let reported = match store.shared_limits() {
+            Some(redis) if self.is_in_redis => {
+                let counters = self.counters.iter().map(|one| (one.meter, one.key.as_str()));
+                redis.observe(counters, outcome).await
+            }
+            _ => store.observe_outcome(self.counters, outcome).await,
+        };
+        if let Err(cause) = reported {
+            let CallRecord { id: call_id, run, .. } = entry;
+            tracing::warn!(call_id, run, "the call does not count toward loops: {cause}");
+        }
+    }
+}
+
+/// The first 60 bits of a hash of the result, or else of the failure's words.
+fn outcome_digest(entry: &CallRecord) -> i64 {
+    let outcome = entry.detail.result_hash.as_deref().or(entry.detail.message.as_deref());
+    let digest = sha256_hex(outcome.unwrap_or_default().as_bytes());
+    digest.get(..15).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or_default()
+}

@@ -1,0 +1,98 @@
+//! A permit to run on the upstream, if its breaker and its queue allow one.
+
+use tokio::time::timeout;
+use toolgate_core::{Code, Stage};
+
+use crate::call::{Call, Failure, Origin, Stop, rounded_up, sentence};
+use crate::path::authorize::Authorized;
+use crate::path::resolve::Resolved;
+use crate::upstream::{BreakerOpen, Owner, Permit};
+
+pub struct Permits {
+    /// Counts against the namespace's `max_in_flight`.
+    _of_namespace: Permit,
+    /// Keeps the caller's own connection up, in an isolated namespace.
+    pub instance: Option<Permit>,
+}
+
+/// The inner failure is the upstream's doing, so a fallback may still take the call. A call that
+/// has had to queue starts over with its permit in `queued`, as policy may have changed meanwhile.
+pub async fn acquire(
+    call: &Call<'_>,
+    authorized: &Authorized,
+    queued: &mut Option<Permit>,
+) -> Result<Result<Permits, Failure>, Stop> {
+    let resolved = authorized.outbound().resolved();
+    let upstream = resolved.upstream();
+    let namespace = resolved.namespace();
+    let waited_for = queued.take().filter(|permit| permit.upstream().is(upstream));
+    if let Some(open) = upstream.breaker.refusal() {
+        return Ok(Err(obstacle(Code::CircuitOpen, circuit_open(&namespace.name, &open))));
+    }
+    let free = || Some(upstream.permit(Some(upstream.capacity.try_take(namespace.max_in_flight)?)));
+    if let Some(permit) = waited_for.or_else(free) {
+        let instance = own_instance(call, authorized);
+        return Ok(instance.map(|instance| Permits { _of_namespace: permit, instance }));
+    }
+    let waited = Box::pin(call.unless_interrupted(queue(resolved))).await;
+    match waited.map_err(|interrupt| interrupt.at(Stage::Limit))? {
+        Ok(permit) => {
+            *queued = Some(permit);
+            Err(Stop::Reconsider)
+        }
+        Err(overloaded) => Ok(Err(overloaded)),
+    }
+}
+
+async fn queue(resolved: &Resolved) -> Result<Permit, Failure> {
+    let namespace = resolved.namespace();
+    let turn = resolved.upstream().capacity.queue(namespace.max_in_flight, namespace.max_queue);
+    let why = match timeout(resolved.tool().timeout, turn).await {
+        Ok(Some(share)) => return Ok(resolved.upstream().permit(Some(share))),
+        Ok(None) => "its queue is full",
+        Err(_) => "none ended while this one queued",
+    };
+    let message = format!(
+        "Upstream {} is at its limit of {} running calls, and {why}. Nothing was sent. Try again \
+         later.",
+        namespace.name, namespace.max_in_flight
+    );
+    Err(obstacle(Code::RateLimited, message))
+}
+
+/// `None` for a caller who uses the namespace's own connection.
+fn own_instance(call: &Call<'_>, authorized: &Authorized) -> Result<Option<Permit>, Failure> {
+    if call.origin == Origin::Canary {
+        return Ok(None);
+    }
+    let resolved = authorized.outbound().resolved();
+    let upstream = resolved.upstream();
+    let principals = &resolved.pass().config.gateway.principals;
+    let session = call.session.as_deref();
+    let Some(owner) = Owner::at(upstream, principals, &call.identity, session, &call.run.name)
+    else {
+        return Ok(None);
+    };
+    let instance = call.engine.registry.instance(upstream, owner, authorized.delegation());
+    instance.map(Some).map_err(|all_taken| {
+        let message = format!(
+            "Upstream {} gives each caller a connection of its own, and all {} are taken. \
+             Nothing was sent. Try again later.",
+            upstream.namespace.name, all_taken.max
+        );
+        obstacle(Code::RateLimited, message)
+    })
+}
+
+fn obstacle(code: Code, message: String) -> Failure {
+    Failure::refused(Stage::Limit, code, message).switchable()
+}
+
+pub fn circuit_open(namespace: &str, open: &BreakerOpen) -> String {
+    format!(
+        "Upstream {namespace} keeps failing, so nothing was sent. Try again in {}. Its last \
+         failure: {}",
+        rounded_up(open.wait),
+        sentence(&open.cause)
+    )
+}

@@ -1,0 +1,228 @@
+//! Checks a result against its schema, and redacts it.
+//!
+//! Every result passes through [`Inspector::inspect`] before it is stored or shown: an upstream's,
+//! a fallback's, a replay, a task's and a late answer. So this is the one place for a check on
+//! results. An inspector owns all that it needs, as a late answer comes when its call has ended.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolgate_catalog::Tool;
+use toolgate_core::{Code, Secrets, cpu_bound};
+use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
+use toolgate_policy::{Budget, Shaping};
+use toolgate_wire::digest::sha256;
+use toolgate_wire::meta;
+use toolgate_wire::result::{ResultError, ToolResult};
+use toolgate_wire::text::excerpt;
+
+use super::links::Links;
+use super::{Source, offload, unusable, withheld};
+use crate::call::{Call, Failure, sentence};
+use crate::path::validate::{Outbound, checking_weight};
+
+/// Up to here, work on a result is quicker than handing it to another thread.
+const MAX_INLINE_BYTES: usize = 32 << 10;
+/// How much of a tool's own error the ledger keeps.
+const MAX_ERROR_BYTES: usize = 1000;
+/// A value takes many times the memory of its text.
+const MAX_CHECKED_BYTES: usize = 4 << 20;
+const MAX_SCHEMA_PATH_BYTES: usize = 300;
+/// Stands for the gateway's own credentials among the ids of rules, which cannot look like this.
+const CREDENTIALS: &str = "(credentials)";
+
+pub struct Inspector {
+    outbound: Arc<Outbound>,
+    tool: Arc<Tool>,
+    source: Source,
+    secrets: Secrets,
+    links: Option<Links>,
+    budget: Option<Budget>,
+}
+
+pub struct Inspected {
+    /// JSON text, redacted.
+    pub result: String,
+    pub hash: String,
+    /// The tool's own words, if it reported an error.
+    pub error: Option<String>,
+    /// How the result strayed from the output schema as it came.
+    pub problem: Option<String>,
+    /// Set if the caller must get this in place of the result.
+    pub refusal: Option<Failure>,
+    /// How many matches each redaction rule had.
+    pub counts: Counts,
+    /// The result is within its budget by its size alone, so its tokens need not be counted.
+    pub surely_fits: bool,
+}
+
+/// Why a result is not known to fit its schema. It names places in the schema and none in the
+/// result, whose keys and values are not redacted yet.
+#[derive(Debug, thiserror::Error)]
+enum Misfit {
+    #[error("it has no structured content")]
+    Missing,
+    #[error("its structured content cannot be read")]
+    Unreadable,
+    #[error("it breaks `{0}`")]
+    Breaks(String),
+    /// The adapter checked it, against a schema that only it has whole.
+    #[error("{0}")]
+    Reported(String),
+    #[error("its structured content is over 4 MiB, which is too large to check")]
+    TooLarge,
+    #[error("its structured content would take too long to check")]
+    TooCostly,
+}
+
+impl Inspector {
+    /// For the answer to a write that the gateway has given up on. It has no budget, as that is
+    /// applied when the answer is replayed.
+    pub fn for_late_answer(call: &Call<'_>, outbound: &Arc<Outbound>) -> Self {
+        Self::with(call, outbound, outbound.tool(), Source::Upstream { is_instance: false }, None)
+    }
+
+    pub(super) fn with(
+        call: &Call<'_>,
+        outbound: &Arc<Outbound>,
+        tool: &Arc<Tool>,
+        source: Source,
+        budget: Option<Budget>,
+    ) -> Self {
+        let links = match source {
+            Source::Upstream { .. } => Links::for_call(call, outbound),
+            // The links in these have been rewritten already.
+            Source::Replay | Source::Fallback { .. } => None,
+        };
+        let secrets = call.secrets().clone();
+        Self {
+            outbound: Arc::clone(outbound),
+            tool: Arc::clone(tool),
+            source,
+            secrets,
+            links,
+            budget,
+        }
+    }
+
+    /// Fails if `result` is not a tool's result at all.
+    pub async fn inspect(self, result: String) -> Result<Inspected, Failure> {
+        let is_small = result.len() <= MAX_INLINE_BYTES;
+        let work = move || self.run(result).map_err(|error| unusable(&error, &self.tool));
+        if is_small { work() } else { Box::pin(offload(work)).await? }
+    }
+
+    fn shaping(&self) -> &Shaping {
+        self.outbound.resolved().shaping()
+    }
+
+    fn run(&self, mut result: String) -> Result<Inspected, ResultError> {
+        if self.budget.is_some_and(|budget| !budget.plainly_holds(result.len())) {
+            tokens::load_ahead();
+        }
+        if let Some(links) = &self.links {
+            let catalog = &self.outbound.resolved().pass().catalog;
+            result = links.rewrite(&result, catalog, self.tool.namespace).unwrap_or(result);
+        }
+        let parsed = ToolResult::parse(&result)?;
+        let is_error = parsed.is_error();
+        let misfit = self.misfit(&parsed);
+        drop(parsed);
+
+        let mut counts = Counts::default();
+        let mut result = self.redact(result, &mut counts);
+        if let Some(notice) = self.reason_to_wrap(misfit.is_some(), &counts) {
+            let parsed = ToolResult::parse(&result)?;
+            let wrapped = self.misfit(&parsed).map(|_| wrap_structured(&parsed, notice));
+            drop(parsed);
+            result = wrapped.unwrap_or(result);
+        }
+        let mut error = None;
+        if is_error {
+            error =
+                Some(excerpt(&ToolResult::parse(&result)?.text(), MAX_ERROR_BYTES).into_owned());
+        }
+        let problem = misfit.filter(|misfit| self.counts_against_tool(misfit));
+        Ok(Inspected {
+            hash: sha256(result.as_bytes()),
+            surely_fits: self.budget.is_none_or(|budget| Document::surely_fits(&result, &budget)),
+            refusal: problem.as_ref().and_then(|problem| self.refusal_for(problem)),
+            problem: problem.map(|problem| problem.to_string()),
+            result,
+            error,
+            counts,
+        })
+    }
+
+    fn redact(&self, result: String, counts: &mut Counts) -> String {
+        let mut credentials = 0;
+        let result = self.secrets.redact_json_counting(result, &mut credentials);
+        let mut redactor = Redactor::new(&self.shaping().results);
+        let result = redactor.result(&result).unwrap_or(result);
+        *counts = redactor.counts;
+        if credentials > 0 {
+            counts.insert(CREDENTIALS.to_owned(), credentials);
+        }
+        result
+    }
+
+    /// Clients refuse structured content that breaks the schema. Where that may be the gateway's
+    /// own doing, the content is wrapped under this notice.
+    fn reason_to_wrap(&self, came_unfit: bool, counts: &Counts) -> Option<&'static str> {
+        self.tool.output_validator.as_ref()?;
+        match (self.source, came_unfit) {
+            (Source::Fallback { .. }, true) => {
+                Some("toolgate: a fallback answered, in a form of its own.")
+            }
+            (_, false) if !counts.is_empty() => {
+                Some("toolgate: parts of this result are redacted.")
+            }
+            _ => None,
+        }
+    }
+
+    fn counts_against_tool(&self, misfit: &Misfit) -> bool {
+        match (self.source, misfit) {
+            // The tool's schema made no promise about another tool's result.
+            (Source::Fallback { .. }, _) => false,
+            (_, Misfit::TooLarge | Misfit::TooCostly) => self.shaping().enforces_schema,
+            _ => true,
+        }
+    }
+
+    fn refusal_for(&self, problem: &Misfit) -> Option<Failure> {
+        if !self.shaping().enforces_schema {
+            return None;
+        }
+        let problem = sentence(problem);
+        let what = format!("The result cannot be shown to fit the tool's output schema: {problem}");
+        Some(withheld(&self.tool, Code::OutputInvalid, &what))
+    }
+
+    fn misfit(&self, result: &ToolResult<'_>) -> Option<Misfit> {
+        // A replay was checked when it first came.
+        if matches!(self.source, Source::Replay) {
+            return None;
+        }
+        if self.tool.request.is_some() {
+            let reported = result.meta().string(meta::OUTPUT_PROBLEM)?;
+            return Some(Misfit::Reported(reported.into_owned()));
+        }
+        let validator = self.tool.output_validator.as_ref()?;
+        if result.is_error() {
+            return None;
+        }
+        let Some(json) = result.structured() else { return Some(Misfit::Missing) };
+        if json.len() > MAX_CHECKED_BYTES {
+            return Some(Misfit::TooLarge);
+        }
+        let Ok(value) = serde_json::from_str::<Value>(json) else {
+            return Some(Misfit::Unreadable);
+        };
+        let Some(weight) = checking_weight(validator, &value) else {
+            return Some(Misfit::TooCostly);
+        };
+        let error = cpu_bound(weight, || validator.validate(&value).err())?;
+        Some(Misfit::Breaks(excerpt(error.schema_path().as_str(), MAX_SCHEMA_PATH_BYTES).into()))
+    }
+}
