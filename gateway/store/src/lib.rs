@@ -23,12 +23,13 @@ mod error;
 mod folder;
 mod governance;
 mod ledger;
-mod limits;
+
 mod lookups;
 mod migration;
 mod operate;
 mod owners;
 mod postgres;
+mod redis;
 mod replicas;
 mod seal;
 mod sql;
@@ -36,6 +37,7 @@ mod witness;
 
 use std::path::Path;
 
+pub use self::redis::{Reservation, SharedLimits};
 pub use accept::accept;
 pub use api::{
     Admission, AdmitOutcome, CallStream, Charge, Claims, Decider, LedgerReader, LedgerTail,
@@ -53,7 +55,6 @@ pub use ledger::{
     BlockingReader, EarlierCall, EventLog, Filter, Flaw, Head, LateAnswer, Ledger, Mark, Progress,
     Pruned, RepeatKey, Settlement, Unavailable, Verification, parse_time,
 };
-pub use limits::{Reservation, SharedLimits};
 pub use lookups::Lookups;
 pub use migration::{Moved, migrate};
 pub use operate::{NotRuled, Reach};
