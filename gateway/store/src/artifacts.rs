@@ -1,149 +1,94 @@
-//! Whole results, each named by the hash of its contents: in a file beside SQLite, or in PostgreSQL.
+//! Whole results, each named by the hash of its contents.
+//!
+//! All artifacts share one quota. When they exceed it, the principal that holds the most loses its
+//! oldest, so one principal's large results do not push out another's few.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::spawn_blocking;
+use toolgate_core::{cpu_bound, span_micros};
 use toolgate_wire::digest::sha256_hex;
 
-use crate::folder::StateFolder;
-use crate::{Artifact, Durability, Governance, StoreError, Tables};
+use crate::{Store, clock};
+use crate::error::{Result, StoreError};
+use crate::faults::Operation;
 
-/// A model has to copy it, and pays for each digit.
+/// The length of an id. A model has to copy it, and pays for each digit.
 const ID_DIGITS: usize = 32;
-/// No write takes this long, so an older file that nobody holds is left from a crash.
-const STRAY_AGE: Duration = Duration::from_secs(3600);
+/// The least that an artifact counts for, as a file takes a block of the disk.
+const MIN_BYTES: i64 = 4096;
 
 #[derive(Debug, Clone)]
-pub struct Artifacts {
-    /// `None` with PostgreSQL.
-    folder: Option<PathBuf>,
-    governance: Governance,
+pub struct Artifact {
+    pub id: String,
+    /// `None` if only an operator may read it.
+    pub principal: Option<String>,
+    pub tool: String,
 }
 
-impl Artifacts {
-    pub(crate) fn new(folder: Option<&StateFolder>, governance: Governance) -> Self {
-        Self { folder: folder.map(StateFolder::artifacts), governance }
-    }
+#[derive(Debug)]
+pub struct StoredArtifact {
+    /// The tool that made it.
+    pub tool: String,
+    pub contents: String,
+}
 
-    /// From the contents' hash, with or without its `sha256:`.
+/// An artifact to be stored, with its columns worked out.
+pub(crate) struct NewArtifact {
+    pub id: String,
+    /// Empty if only an operator may read it.
+    pub principal: String,
+    pub tool: String,
+    pub contents: Arc<String>,
+    /// What it counts for against the quota.
+    pub bytes: i64,
+    pub expires_at: i64,
+    /// The bytes that all artifacts may take, once this one is stored.
+    pub quota: i64,
+}
+
+impl Artifact {
+    /// An artifact's id, from the hash of its contents, with or without the `sha256:`.
     pub fn id_of(hash: &str) -> String {
         hash.trim_start_matches("sha256:").chars().take(ID_DIGITS).collect()
     }
+}
 
-    /// The file is not synced, as reading checks its hash.
-    pub async fn put(
+impl Store {
+    /// Keeps a whole result, and removes the oldest others until all are within `quota` bytes.
+    pub async fn put_artifact(
         &self,
         artifact: Artifact,
         contents: Arc<String>,
         lifetime: Duration,
         quota: usize,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         if contents.len() > quota {
             return Err(StoreError::OverQuota);
         }
-        let (this, quota) = (self.clone(), quota.try_into().unwrap_or(i64::MAX));
-        let Some(folder) = self.folder.clone() else {
-            // Apart, so that no replica waits while another sends its contents.
-            let id = artifact.id.clone();
-            self.governance
-                .update(Durability::Written, move |tables| {
-                    tables.add_artifact(&artifact, &contents, lifetime)
-                })
-                .await?;
-            return self
-                .governance
-                .update(Durability::Written, move |tables| this.evict(tables, quota, &id))
-                .await;
+        let new = NewArtifact {
+            id: artifact.id,
+            principal: artifact.principal.unwrap_or_default(),
+            tool: artifact.tool,
+            bytes: i64::try_from(contents.len()).unwrap_or(i64::MAX).max(MIN_BYTES),
+            contents,
+            expires_at: clock::now().saturating_add(span_micros(lifetime)),
+            quota: i64::try_from(quota).unwrap_or(i64::MAX),
         };
-        let (within, text) = (folder.clone(), Arc::clone(&contents));
-        let write = move || {
-            tempfile::NamedTempFile::new_in(within)
-                .and_then(|mut draft| draft.write_all(text.as_bytes()).map(|()| draft))
-        };
-        let draft = spawn_blocking(write)
-            .await
-            .map_err(|_| StoreError::Closed)?
-            .map_err(StoreError::at(&folder))?;
-        // Files come and go only under the database's lock, so no process removes one that another has just claimed.
-        let claim = move |tables: &Tables<'_>| {
-            tables.add_artifact(&artifact, &contents, lifetime)?;
-            draft
-                .persist(folder.join(&artifact.id))
-                .map_err(|failure| StoreError::at(&folder)(failure.error))?;
-            this.evict(tables, quota, &artifact.id)
-        };
-        self.governance.update(Durability::Written, claim).await
+        self.perform(Operation::PutArtifact, self.backend().put_artifact(new)).await
     }
 
-    /// The tool that made it, and its contents. With no `principal`, anyone's will do.
-    pub async fn get(
+    /// The artifact with this id, if `principal` may read it. With no `principal`, anyone's will
+    /// do. One whose contents no longer match its id counts as gone.
+    pub async fn artifact(
         &self,
         id: &str,
         principal: Option<&str>,
-    ) -> Result<Option<(String, String)>, StoreError> {
-        let (wanted, principal) = (id.to_owned(), principal.map(str::to_owned));
-        let Some(folder) = &self.folder else {
-            let read = move |tables: &Tables<'_>| {
-                let found = tables.artifact(&wanted, principal.as_deref())?;
-                Ok(found
-                    .filter(|(_, contents)| sha256_hex(contents.as_bytes()).starts_with(&wanted)))
-            };
-            return self.governance.read(read).await;
-        };
-        // Only an id from the table ever becomes a path.
-        let Some(tool) = self
-            .governance
-            .read(move |tables| tables.artifact_tool(&wanted, principal.as_deref()))
-            .await?
-        else {
-            return Ok(None);
-        };
-        let (path, id) = (folder.join(id), id.to_owned());
-        let read = move || match fs::read_to_string(&path) {
-            Ok(contents) => {
-                Ok(sha256_hex(contents.as_bytes()).starts_with(&id).then_some((tool, contents)))
-            }
-            Err(error)
-                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(StoreError::at(&path)(error)),
-        };
-        spawn_blocking(read).await.map_err(|_| StoreError::Closed)?
-    }
-
-    /// Removes what has expired, and files that nobody holds.
-    pub async fn sweep(&self) -> Result<(), StoreError> {
-        let this = self.clone();
-        let sweep = move |tables: &Tables<'_>| {
-            this.evict(tables, i64::MAX, "")?;
-            for file in this.folder.iter().flat_map(fs::read_dir).flatten().flatten() {
-                let is_old = || {
-                    file.metadata()
-                        .and_then(|about| about.modified())
-                        .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > STRAY_AGE))
-                };
-                if tables.artifact_tool(&file.file_name().to_string_lossy(), None)?.is_none()
-                    && is_old()
-                {
-                    let _ = fs::remove_file(file.path());
-                }
-            }
-            Ok(())
-        };
-        self.governance.update(Durability::Written, sweep).await
-    }
-
-    /// A file that cannot be removed now is a stray to the next sweep.
-    fn evict(&self, tables: &Tables<'_>, quota: i64, spared: &str) -> Result<(), StoreError> {
-        for id in tables.evict_artifacts(quota, spared)? {
-            self.folder.iter().for_each(|folder| drop(fs::remove_file(folder.join(&id))));
-        }
-        Ok(())
+    ) -> Result<Option<StoredArtifact>> {
+        let read = self.backend().artifact(id, principal);
+        let found = self.perform(Operation::Artifact, read).await?;
+        Ok(found.filter(|StoredArtifact { contents, .. }| {
+            cpu_bound(contents.len(), || sha256_hex(contents.as_bytes())).starts_with(id)
+        }))
     }
 }

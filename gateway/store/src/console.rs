@@ -1,4 +1,5 @@
-//! How `toolgate console` finds a running gateway, and lets a browser in without showing it the admin token.
+//! How `toolgate console` finds a running gateway, and lets a browser in without showing it the
+//! admin token.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,11 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use ulid::Ulid;
 
-use crate::{Store, StoreError};
+use crate::Store;
+use crate::error::Result;
 
 const URL_FORMAT: &str = "toolgate-url-1 ";
 
-/// It stands until this is dropped, or the process dies.
+/// Keeps the admin listener's address announced until it is dropped, or the process dies.
 #[derive(Debug)]
 pub struct Announcement {
     _locked: File,
@@ -24,86 +26,93 @@ pub enum Pass {
     Session,
 }
 
+/// A pass whose seal holds and which has not expired. It may still have been ended.
+struct ValidPass<'a> {
+    id: &'a str,
+    expires: SystemTime,
+}
+
 impl Pass {
-    fn terms(self) -> (&'static str, Duration) {
+    fn prefix(self) -> &'static str {
         match self {
-            Self::Ticket => ("ticket1.", Duration::from_secs(600)),
-            Self::Session => ("console1.", Duration::from_secs(12 * 3600)),
+            Self::Ticket => "ticket1.",
+            Self::Session => "console1.",
+        }
+    }
+
+    fn lifetime(self) -> Duration {
+        match self {
+            Self::Ticket => Duration::from_secs(600),
+            Self::Session => Duration::from_secs(12 * 3600),
         }
     }
 }
 
 impl Store {
-    /// `None` if another gateway was first. Blocks.
+    /// Says where the admin listener is. `None` if another gateway was first. Blocks.
     pub fn announce_admin(&self, url: &str) -> Option<Announcement> {
-        let _guard = self.folder.lock().ok()?;
-        let mut file =
-            File::options().create(true).append(true).open(self.folder.admin_url()).ok()?;
+        let folder = &self.inner.folder;
+        let _guard = folder.lock().ok()?;
+        let mut file = File::options().create(true).append(true).open(folder.admin_url()).ok()?;
         file.try_lock().ok()?;
-        file.set_len(0).and_then(|()| writeln!(file, "{URL_FORMAT}{url}")).ok()?;
+        file.set_len(0).ok()?;
+        writeln!(file, "{URL_FORMAT}{url}").ok()?;
         Some(Announcement { _locked: file })
     }
 
-    /// Never that of a gateway that has stopped, as anything could be listening there now. Blocks.
+    /// The address of a running gateway's admin listener. That of one that has stopped is never
+    /// returned, as anything could be listening there now. Blocks.
     pub fn announced_admin(&self) -> Option<String> {
-        let (_guard, path) = (self.folder.lock().ok()?, self.folder.admin_url());
-        File::open(&path).ok()?.try_lock_shared().err()?;
-        Some(fs::read_to_string(path).ok()?.trim().strip_prefix(URL_FORMAT)?.to_owned())
+        let _guard = self.inner.folder.lock().ok()?;
+        let path = self.inner.folder.admin_url();
+        let is_held = File::open(&path).ok()?.try_lock_shared().is_err();
+        if !is_held {
+            return None;
+        }
+        let text = fs::read_to_string(path).ok()?;
+        text.trim().strip_prefix(URL_FORMAT).map(String::from)
     }
 
     pub fn issue(&self, pass: Pass, admin_token: &str) -> String {
-        self.seal.close(&format!("{}{}", pass.terms().0, Ulid::generate()), admin_token)
+        self.seal().close(&format!("{}{}", pass.prefix(), Ulid::generate()), admin_token)
     }
 
-    /// When it expires, if it is good at `now`.
-    fn honours(
-        &self,
-        pass: Pass,
-        sealed: &str,
-        admin_token: &str,
-        now: SystemTime,
-    ) -> Option<SystemTime> {
-        let (mark, lifetime) = pass.terms();
-        let id: Ulid = self.seal.open(sealed, admin_token)?.strip_prefix(mark)?.parse().ok()?;
-        Some(id.datetime() + lifetime).filter(|expires| now < *expires)
+    /// Exchanges a ticket for a session, unless the ticket is bad or has been used.
+    pub async fn redeem(&self, ticket: &str, admin_token: &str) -> Result<Option<String>> {
+        let Some(ticket) = self.unseal(Pass::Ticket, ticket, admin_token, SystemTime::now()) else {
+            return Ok(None);
+        };
+        let was_unused = self.end_session(ticket.id, ticket.expires).await?;
+        Ok(was_unused.then(|| self.issue(Pass::Session, admin_token)))
     }
 
     /// Whether this is a session that has neither expired nor been ended.
-    pub async fn is_open_session(
-        &self,
-        sealed: &str,
-        admin_token: &str,
-    ) -> Result<bool, StoreError> {
-        match self.unseal(Pass::Session, sealed, admin_token) {
-            Some((id, _)) => Ok(!self.lookups.session_has_ended(id).await?),
+    pub async fn is_open_session(&self, sealed: &str, admin_token: &str) -> Result<bool> {
+        match self.unseal(Pass::Session, sealed, admin_token, SystemTime::now()) {
+            Some(session) => Ok(!self.session_has_ended(session.id).await?),
             None => Ok(false),
         }
     }
 
-    /// Ends a session for every gateway that uses this store. Any other credential is left as it is.
-    pub async fn sign_out(&self, sealed: &str, admin_token: &str) -> Result<(), StoreError> {
-        match self.unseal(Pass::Session, sealed, admin_token) {
-            Some((id, expires)) => self.lookups.end_session(id, expires).await,
-            None => Ok(()),
+    /// Ends a session for every gateway that uses this store. Any other credential is left alone.
+    pub async fn sign_out(&self, sealed: &str, admin_token: &str) -> Result<()> {
+        if let Some(session) = self.unseal(Pass::Session, sealed, admin_token, SystemTime::now()) {
+            self.end_session(session.id, session.expires).await?;
         }
+        Ok(())
     }
 
-    /// The id of a pass that is good now, and when it expires.
-    fn unseal(&self, pass: Pass, sealed: &str, admin_token: &str) -> Option<(String, SystemTime)> {
-        let expires = self.honours(pass, sealed, admin_token, SystemTime::now())?;
-        Some((sealed.rsplit_once('.')?.0.to_owned(), expires))
-    }
-
-    /// A session, unless the ticket is bad or has been used.
-    pub async fn redeem(
+    fn unseal<'a>(
         &self,
-        ticket: &str,
+        pass: Pass,
+        sealed: &'a str,
         admin_token: &str,
-    ) -> Result<Option<String>, StoreError> {
-        let Some((id, expires)) = self.unseal(Pass::Ticket, ticket, admin_token) else {
-            return Ok(None);
-        };
-        Ok(self.lookups.use_up(id, expires).await?.then(|| self.issue(Pass::Session, admin_token)))
+        now: SystemTime,
+    ) -> Option<ValidPass<'a>> {
+        let id = self.seal().open(sealed, admin_token)?;
+        let issued: Ulid = id.strip_prefix(pass.prefix())?.parse().ok()?;
+        let expires = issued.datetime() + pass.lifetime();
+        (now < expires).then_some(ValidPass { id, expires })
     }
 }
 
@@ -111,25 +120,23 @@ impl Store {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_pass_is_good_only_in_time_for_its_purpose_and_under_its_token() {
+    #[tokio::test]
+    async fn a_pass_is_good_only_in_time_for_its_purpose_and_under_its_token() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, now) = (Store::in_folder(folder.path(), None).unwrap(), SystemTime::now());
+        let store = Store::open_folder(folder.path()).await.unwrap();
+        let now = SystemTime::now();
         for (pass, other, minutes) in
             [(Pass::Ticket, Pass::Session, 10), (Pass::Session, Pass::Ticket, 720)]
         {
             let sealed = store.issue(pass, "token");
             let is_good = |pass, token, minutes: u64| {
-                store
-                    .honours(pass, &sealed, token, now + Duration::from_secs(60 * minutes))
-                    .is_some()
+                let then = now + Duration::from_secs(60 * minutes);
+                store.unseal(pass, &sealed, token, then).is_some()
             };
             assert!(is_good(pass, "token", minutes - 1));
-            assert!(
-                !is_good(pass, "token", minutes + 1)
-                    && !is_good(pass, "another", 0)
-                    && !is_good(other, "token", 0)
-            );
+            assert!(!is_good(pass, "token", minutes + 1));
+            assert!(!is_good(pass, "another", 0));
+            assert!(!is_good(other, "token", 0));
         }
     }
 }

@@ -1,17 +1,20 @@
-//! The files of the state folder, all readable by their owner only.
+//! The files of the state folder, all readable by their owner only. Everything here blocks, except
+//! [`StateFolder::in_background`].
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::StoreError;
-use crate::database::{Format, LEDGER};
-use crate::seal::{Key, random_key};
+use crate::blocking::blocking;
+use crate::error::{Result, StoreError};
+use crate::seal::{Key, random_bytes};
 use crate::witness::{Database, Witness};
 
 const KEY_FORMAT: &str = "toolgate-key-1:";
-const ADMIN_FILE: &str = "admin.token";
 const ADMIN_FORMAT: &str = "toolgate-admin-1-";
+/// The length of the admin token after its prefix.
+const ADMIN_DIGITS: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct StateFolder {
@@ -23,20 +26,21 @@ impl StateFolder {
         Self { root: root.to_owned() }
     }
 
-    pub fn file(&self, format: &Format) -> PathBuf {
-        self.root.join(format.file)
-    }
-
-    pub fn database(&self) -> PathBuf {
-        self.file(&LEDGER)
-    }
-
-    pub fn witness(&self, database: Database) -> Witness {
-        Witness::new(&self.root, database)
+    /// Runs `work` on a blocking thread.
+    pub async fn in_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let folder = self.clone();
+        blocking(move || work(&folder)).await
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn witness(&self, database: Database) -> Witness {
+        Witness::new(&self.root, database)
     }
 
     pub fn owners(&self) -> PathBuf {
@@ -55,96 +59,78 @@ impl StateFolder {
         self.root.join("seal.key")
     }
 
-    pub fn create(&self) -> Result<(), StoreError> {
-        toolgate_config::memory::create_state_folder(&self.root)
-            .map_err(StoreError::at(&self.root))?;
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(self.owners()).map_err(StoreError::at(&self.root))?;
-        builder.create(self.artifacts()).map_err(StoreError::at(&self.root))
+    fn admin_token_file(&self) -> PathBuf {
+        self.root.join("admin.token")
+    }
+
+    pub fn create(&self) -> Result<()> {
+        let create = || {
+            toolgate_config::memory::create_state_folder(&self.root)?;
+            let mut builder = DirBuilder::new();
+            builder.mode(0o700).recursive(true);
+            builder.create(self.owners())?;
+            builder.create(self.artifacts())
+        };
+        create().map_err(StoreError::at(&self.root))
     }
 
     /// Shuts other processes out of setting up, until the guard is dropped.
-    pub fn lock(&self) -> Result<File, StoreError> {
+    pub fn lock(&self) -> Result<File> {
         let guard = File::open(self.owners()).map_err(StoreError::at(&self.root))?;
         guard.lock().map_err(StoreError::at(&self.root))?;
         Ok(guard)
     }
 
-    pub fn seal_key(&self) -> Result<Key, StoreError> {
-        decode(&self.secret(&self.key_file(), KEY_FORMAT)?)
-            .ok_or_else(|| StoreError::DamagedKey(self.key_file()))
+    /// The key that seals ids, which is made when it is first wanted.
+    pub fn seal_key(&self) -> Result<Key> {
+        let path = self.key_file();
+        let digits = self.read_or_make_secret(&path, KEY_FORMAT)?;
+        decode(&digits).ok_or(StoreError::DamagedKey(path))
     }
 
-    /// Made when it is first wanted.
-    pub fn admin_token(&self) -> Result<String, StoreError> {
-        let path = self.root.join(ADMIN_FILE);
-        Some(self.secret(&path, ADMIN_FORMAT)?)
-            .filter(|secret| secret.len() == 64)
-            .map(|secret| format!("{ADMIN_FORMAT}{secret}"))
-            .ok_or(StoreError::DamagedKey(path))
+    /// The admin token, which is made when it is first wanted.
+    pub fn admin_token(&self) -> Result<String> {
+        let path = self.admin_token_file();
+        let digits = self.read_or_make_secret(&path, ADMIN_FORMAT)?;
+        if digits.len() != ADMIN_DIGITS {
+            return Err(StoreError::DamagedKey(path));
+        }
+        Ok(format!("{ADMIN_FORMAT}{digits}"))
     }
 
-    /// `None` for a token that someone has made up, and not in hex.
+    /// The admin token as a key. `None` if there is no usable token, or if someone has made one up
+    /// that is not in hex.
     pub fn admin_key(&self) -> Option<Key> {
         decode(self.admin_token().ok()?.strip_prefix(ADMIN_FORMAT)?)
     }
 
-    /// For one that is kept elsewhere. It is still in the file, for whoever reads it there.
-    pub fn show_admin_token(&self, key: Key) -> Result<String, StoreError> {
-        let path = self.root.join(ADMIN_FILE);
-        self.write_key(&path, ADMIN_FORMAT, key).map_err(StoreError::at(&path))?;
+    /// Copies a token that is kept elsewhere into the file, for whoever reads it there.
+    pub fn show_admin_token(&self, key: Key) -> Result<String> {
+        self.write_key(&self.admin_token_file(), ADMIN_FORMAT, key)?;
         self.admin_token()
     }
 
-    fn secret(&self, path: &Path, format: &str) -> Result<String, StoreError> {
+    /// What follows `format` in the file.
+    fn read_or_make_secret(&self, path: &Path, format: &str) -> Result<String> {
         let _guard = self.lock()?;
         if !path.exists() {
-            random_key()
-                .and_then(|key| self.write_key(path, format, key))
-                .map_err(StoreError::at(path))?;
+            self.write_key(path, format, random_bytes()?)?;
         }
         let text = fs::read_to_string(path).map_err(StoreError::at(path))?;
-        Ok(text.trim().strip_prefix(format).unwrap_or_default().to_owned())
+        let secret = text.trim().strip_prefix(format);
+        secret.map(String::from).ok_or_else(|| StoreError::DamagedKey(path.to_owned()))
     }
 
-    fn write_key(&self, path: &Path, format: &str, key: Key) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.root)?;
-        writeln!(draft, "{format}{}", hex::encode(key))?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        Ok(())
+    fn write_key(&self, path: &Path, format: &str, key: Key) -> Result<()> {
+        let write = || {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.root)?;
+            writeln!(draft, "{format}{}", hex::encode(key))?;
+            draft.as_file().sync_all()?;
+            draft.persist(path)?;
+            Ok(())
+        };
+        write().map_err(StoreError::at(path))
     }
-}
-
-/// A database's file as it was when it was opened. SQLite would go on using one that nobody else can open again.
-#[derive(Debug, Clone)]
-pub struct OpenedFile {
-    path: PathBuf,
-    identity: Option<u64>,
-}
-
-impl OpenedFile {
-    pub fn new(path: PathBuf) -> Self {
-        Self { identity: identity_of(&path), path }
-    }
-
-    pub fn check_in_place(&self) -> Result<(), StoreError> {
-        match identity_of(&self.path) {
-            now @ Some(_) if now == self.identity => Ok(()),
-            _ => Err(StoreError::Moved(self.path.clone())),
-        }
-    }
-}
-
-/// `None` for a file that is missing or empty.
-fn identity_of(path: &Path) -> Option<u64> {
-    let metadata = fs::metadata(path).ok().filter(|file| file.len() > 0)?;
-    #[cfg(unix)]
-    return Some(std::os::unix::fs::MetadataExt::ino(&metadata));
-    #[cfg(not(unix))]
-    metadata.is_file().then_some(0)
 }
 
 fn decode(digits: &str) -> Option<Key> {
@@ -153,8 +139,5 @@ fn decode(digits: &str) -> Option<Key> {
 
 /// Creates a file that must not exist yet.
 pub fn create_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create_new(true).open(path)
+    File::options().mode(0o600).write(true).create_new(true).open(path)
 }

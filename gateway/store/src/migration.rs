@@ -1,24 +1,26 @@
-//! Moves all that a state folder holds into PostgreSQL, in one transaction. Its ledger becomes chain 0,
-//! with every hash as it was. The folder is left as it is.
+//! Moves all that a state folder holds into PostgreSQL, in one transaction.
+//!
+//! The folder's ledger becomes chain 0, with every hash as it was. It is verified before the move,
+//! and its copy before the commit. The folder stays locked meanwhile, so that no process can join
+//! it, and is left as it is.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::path::PathBuf;
 
-use rusqlite::types::Value;
+use tokio::sync::mpsc;
 use toolgate_config::Gateway;
-use toolgate_policy::Counter;
 
-use crate::error::Outcome;
+use crate::blocking::blocking;
+use crate::error::Result;
 use crate::folder::StateFolder;
-use crate::ledger::{BlockingReader, DetailExcerpt, Head, verify_first_chain};
-use crate::postgres::{self, Connection, Postgres, owned};
-use crate::sql::Db;
-use crate::{SharedLimits, StoreError, database, owners};
+use crate::ledger::chain::Cell;
+use crate::postgres::{Import, Server};
+use crate::sqlite::Export;
+use crate::{Flaw, Head, ProgressFn, SharedLimits};
 
-const BATCH_ROWS: usize = 1000;
-const BATCH_BYTES: usize = 8 << 20;
-const DETAIL_COLUMN: usize = 14;
+/// The table whose rows are the ledger.
+pub(crate) const ENTRIES: &str = "entries";
 
+/// What [`migrate`] has moved.
 #[derive(Debug)]
 pub struct Moved {
     pub entries: u64,
@@ -27,136 +29,71 @@ pub struct Moved {
     pub kept_sessions: bool,
 }
 
-pub(crate) fn has_been_done(db: Db<'_>) -> Outcome<bool> {
-    Ok(db.number("SELECT seq FROM chains WHERE chain = 0", &[])? > 0)
+/// Why [`migrate`] moved nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum MigrationRefusal {
+    #[error("`[store]` of gateway.toml names no `postgres`")]
+    NoTarget,
+    #[error("there is no ledger in {}", .0.display())]
+    NoLedger(PathBuf),
+    #[error("a process is still using {}; stop it first", .0.display())]
+    InUse(PathBuf),
+    #[error("the ledger has been altered: {0}")]
+    Altered(Flaw),
+    #[error("a ledger has been moved to this database already")]
+    AlreadyMoved,
+    #[error("the copy does not verify: {0}")]
+    BadCopy(Flaw),
 }
 
-pub async fn migrate(gateway: &Gateway, mut progress: crate::ProgressFn) -> Outcome<Moved> {
-    let refuse = |why: String| StoreError::NotMoved(why);
-    let postgres = Postgres::named_in(&gateway.stores)?
-        .ok_or_else(|| refuse("`[store]` of gateway.toml names no `postgres`".into()))?;
-    let mut source = BlockingReader::open(&gateway.state)?
-        .ok_or_else(|| refuse(format!("there is no ledger in {}", gateway.state.display())))?;
-    let (folder, connection) = (StateFolder::new(&gateway.state), postgres.connect()?);
-    folder.create()?;
-    database::create(&folder, &database::GOVERNANCE)?;
-    let (governance, seal, admin) =
-        (database::open(&folder, &database::GOVERNANCE)?, folder.seal_key()?, folder.admin_key());
-    crate::governance::identity::check(&governance, &folder)?;
-    // No process can join the folder from here on.
-    let _guard = folder.lock()?;
-    if owners::any_alive(&folder)? {
-        return Err(refuse(format!(
-            "a process is still using {}; stop it first",
-            gateway.state.display()
-        )));
-    }
-    source.settle_orphans()?;
-    let checked = source.verify_against(None, &mut |done, all| progress(done, 2 * all))?;
-    if let Some(flaw) = checked.flaws.first() {
-        return Err(refuse(format!("the ledger has been altered: {flaw}")));
-    }
-
-    postgres::set_up(&connection)?;
-    let (transaction, db, head) = (connection.begin_long()?, connection.db(), source.head()?);
-    db.exclude("migration", "")?;
-    if has_been_done(db)? {
-        return Err(refuse("a ledger has been moved to this database already".into()));
-    }
-    let (all, mut done) = (checked.entries as i64, 0);
-    copy(source.db(), &connection, "entries", &mut |row| {
-        done += 1;
-        progress(2 * all + 2 * done, 4 * all);
-        let DetailExcerpt { duration_us: us, is_resolved } =
-            if let Some(Value::Text(json)) = row.get(DETAIL_COLUMN) {
-                DetailExcerpt::of(json)
-            } else {
-                Default::default()
-            };
-        Some(vec![us.and_then(|us| i64::try_from(us).ok()).into(), is_resolved.into(), 0.into()])
-    })?;
-    for mark in &head.marks {
-        db.run("UPDATE chains SET seq = ?1, hash = ?2 WHERE chain = 0", &[&mark.seq, &mark.hash])?;
-    }
-    if let Some(flaw) = verify_first_chain(db, &head)? {
-        return Err(refuse(format!("the copy does not verify: {flaw}")));
-    }
-    copy_the_rest(source.db(), Db::Sqlite(&governance), &folder, &connection)?;
-    if let Some(limits) = SharedLimits::named_in(&gateway.stores)? {
-        limits.adopt(counters(Db::Sqlite(&governance))?).await?;
-    }
-    postgres::key(db, postgres::ADMIN_KEY, admin)?;
-    let kept_sessions = postgres::key(db, postgres::SEAL_KEY, Some(seal))? == seal;
-    connection.script("ANALYZE entries")?;
-    transaction.commit().map(|()| Moved { entries: checked.entries, head, kept_sessions })
+/// Some rows of a table. Both databases give a table the same name, and the same columns first.
+pub(crate) struct Rows {
+    pub table: &'static str,
+    pub rows: Vec<Vec<Cell>>,
 }
 
-fn copy_the_rest(
-    ledger: Db<'_>,
-    governance: Db<'_>,
-    folder: &StateFolder,
-    to: &Connection,
-) -> Outcome<()> {
-    let of_ledger =
-        ["doubts", "idempotency_keys", "runs", "ended_sessions"].map(|table| (ledger, table));
-    let of_governance =
-        ["approvals", "checkpoints", "counters", "labels", "suspensions", "revoked_keys", "shown"]
-            .map(|table| (governance, table));
-    for (from, table) in of_ledger.into_iter().chain(of_governance) {
-        copy(from, to, table, &mut |_| Some(Vec::new()))?;
+/// Moves the state folder's databases and artifacts to the PostgreSQL that `[store]` names.
+pub async fn migrate(gateway: &Gateway, mut progress: ProgressFn) -> Result<Moved> {
+    let server = Server::named_in(&gateway.stores).await?.ok_or(MigrationRefusal::NoTarget)?;
+    let connection = server.for_operator().await?;
+    let folder = StateFolder::new(&gateway.state);
+    // Verifying counts as the first half of the work, and copying as the second.
+    let open = move || {
+        let export = Export::open(folder, &mut |done, all| progress(done, 2 * all))?;
+        Ok((export, progress))
+    };
+    let (export, mut progress) = blocking(open).await?;
+
+    let import = Import::begin(&connection).await?;
+    let export = copy(export, &import, &mut progress).await?;
+    import.close_chain(&export.head).await?;
+    if let Some(limits) = SharedLimits::named_in(&gateway.stores).await? {
+        limits.adopt(&export.counters).await?;
     }
-    // One whose file has gone could not be read before either.
-    let mut failure = None;
-    copy(governance, to, "artifacts", &mut |row| {
-        let Some(Value::Text(id)) = row.first() else { return None };
-        let path = folder.artifacts().join(id);
-        match fs::read_to_string(&path) {
-            Ok(contents) => return Some(vec![contents.into()]),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidData) => {}
-            Err(error) => failure = Some(StoreError::at(&path)(error)),
-        }
-        None
-    })?;
-    failure.map_or(Ok(()), Err)
+    let kept_sessions = import.offer_keys(export.seal_key, export.admin_key).await?;
+    import.commit().await?;
+    Ok(Moved { entries: export.entries, head: export.head.clone(), kept_sessions })
 }
 
-fn counters(db: Db<'_>) -> Outcome<Vec<(String, Counter)>> {
-    db.rows("SELECT key, count, mark, expires_at FROM counters", &[], |row| {
-        Ok((
-            row.get(0)?,
-            Counter { count: row.get(1)?, mark: row.get(2)?, expires_at: row.get(3)? },
-        ))
-    })
-}
-
-/// Gives the columns that only PostgreSQL has, or `None` to leave the row out.
-type Completion<'a> = &'a mut dyn FnMut(&[Value]) -> Option<Vec<Value>>;
-
-/// A row that PostgreSQL has already stays as it is.
-fn copy(from: Db<'_>, to: &Connection, table: &str, complete: Completion<'_>) -> Outcome<()> {
-    let arrays =
-        "SELECT '$' || attnum || '::' || format_type(atttypid, NULL) || '[]' FROM pg_attribute
-                  WHERE attrelid = ?1::TEXT::regclass AND attnum > 0 ORDER BY attnum";
-    let arrays = to.db().column::<String>(arrays, &[&table])?.join(", ");
-    let insert =
-        format!("INSERT INTO {table} SELECT * FROM unnest({arrays}) ON CONFLICT DO NOTHING");
-    let width = from.number("SELECT count(*) FROM pragma_table_info(?1)", &[&table])? as usize;
-    let (mut rows, mut bytes) = (Vec::new(), 0);
-    from.each(&format!("SELECT * FROM {table}"), &[], |row| {
-        let mut row =
-            row.with_values(width, |values| Vec::from_iter(values.iter().copied().map(owned)))?;
-        let Some(further) = complete(&row) else { return Ok(()) };
-        row.extend(further);
-        bytes += row
-            .iter()
-            .map(|value| if let Value::Text(text) = value { text.len() } else { 0 })
-            .sum::<usize>();
-        rows.push(row);
-        if rows.len() >= BATCH_ROWS || bytes >= BATCH_BYTES {
-            bytes = 0;
-            to.spread(&insert, &std::mem::take(&mut rows), &[])?;
+/// Reads on a blocking thread while it writes. Returns `export`, which holds the folder's lock.
+async fn copy(export: Export, import: &Import<'_>, progress: &mut ProgressFn) -> Result<Export> {
+    let all = i64::try_from(export.entries).unwrap_or(i64::MAX);
+    let (sender, mut receiver) = mpsc::channel::<Rows>(1);
+    let read = blocking(move || {
+        export.send_tables(&sender)?;
+        Ok(export)
+    });
+    let write = async move {
+        let mut done = 0;
+        while let Some(rows) = receiver.recv().await {
+            if rows.table == ENTRIES {
+                done += rows.rows.len() as i64;
+            }
+            import.insert(rows).await?;
+            progress(all + done, 2 * all);
         }
         Ok(())
-    })?;
-    to.spread(&insert, &rows, &[]).map(drop)
+    };
+    let (export, ()) = tokio::try_join!(read, write)?;
+    Ok(export)
 }

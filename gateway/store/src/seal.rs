@@ -1,16 +1,19 @@
-//! Signs the ids that the gateway hands out, so that they hold across restarts and for one principal.
+//! Signs the ids that the gateway hands out, so that they hold across restarts and for one
+//! principal.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
+use crate::error::{Result, StoreError};
+
 pub type Key = [u8; 32];
 
-pub fn random_key() -> std::io::Result<Key> {
-    let mut key = Key::default();
-    getrandom::fill(&mut key).map_err(|error| std::io::Error::other(error.to_string()))?;
-    Ok(key)
+pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(StoreError::Random)?;
+    Ok(bytes)
 }
 
 #[derive(Clone)]
@@ -29,15 +32,18 @@ impl Seal {
         Self(Hmac::new(&block.into()))
     }
 
-    /// `body` must begin with a mark of its kind and format, so that no id can pass for another kind's.
+    /// Signs `body`, which must begin with a prefix for its kind and format, so that no id can pass
+    /// for one of another kind.
     pub fn close(&self, body: &str, principal: &str) -> String {
         let signature = self.mac(body, principal).finalize().into_bytes();
         format!("{body}.{}", URL_SAFE_NO_PAD.encode(signature))
     }
 
+    /// The body of an id, if it was signed for `principal`.
     pub fn open<'a>(&self, sealed: &'a str, principal: &str) -> Option<&'a str> {
         let (body, signature) = sealed.rsplit_once('.')?;
-        self.mac(body, principal).verify_slice(&URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
+        let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
+        self.mac(body, principal).verify_slice(&signature).ok()?;
         Some(body)
     }
 

@@ -28,7 +28,7 @@ impl DetailExcerpt {
 fn duration_in(json: &str) -> Option<u64> {
     let end = AFTER_DURATION.find(json.as_bytes())?;
     let (before, digits) = json.get(..end)?.rsplit_once(':')?;
-    before.ends_with(r#","duration_us""#).then(|| digits.parse().ok())?
+    if before.ends_with(r#","duration_us""#) { digits.parse().ok() } else { None }
 }
 
 #[cfg(test)]

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 use super::chain::Hash;
 
-/// Written as its marks with commas between them.
+/// The last entry of each chain. It is written as its marks, with commas between them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Head {
     pub marks: Vec<Mark>,
@@ -19,43 +21,56 @@ pub struct Mark {
 }
 
 impl Head {
-    /// Also from the JSON of `ledger head` or `ledger verify`.
+    /// Reads a head as it is displayed, or the JSON of `ledger head` or `ledger verify`.
     pub fn parse(text: &str) -> Option<Self> {
-        let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-        let text = json.get("head").and_then(|head| head.as_str()).unwrap_or(text);
-        let mut marks = text.split(',').map(Mark::parse).collect::<Option<Vec<_>>>()?;
-        if let [Mark { seq: seq @ None, .. }] = &mut marks[..] {
-            *seq = json.get("last").and_then(|last| last.as_i64());
+        match serde_json::from_str(text) {
+            Ok(Value::Object(json)) => Self::from_brief(json.get("head")?, json.get("last")),
+            _ => Self::from_marks(text),
         }
+    }
+
+    /// The inverse of [`brief`](Self::brief) and [`entries`](Self::entries), as JSON holds them.
+    pub(crate) fn from_brief(brief: &Value, entries: Option<&Value>) -> Option<Self> {
+        let mut head = Self::from_marks(brief.as_str()?)?;
+        if let [Mark { seq: seq @ None, .. }] = head.marks.as_mut_slice() {
+            *seq = entries.and_then(Value::as_i64);
+        }
+        Some(head)
+    }
+
+    fn from_marks(text: &str) -> Option<Self> {
+        let marks = text.split(',').map(Mark::parse).collect::<Option<_>>()?;
         Some(Self { marks })
     }
 
-    pub fn to_json(&self) -> serde_json::Value {
+    pub fn to_json(&self) -> Value {
         serde_json::json!({ "last": self.entries(), "head": self.brief() })
     }
 
-    /// How many had been written.
+    /// How many entries had been written.
     pub fn entries(&self) -> i64 {
         self.marks.iter().filter_map(|mark| mark.seq).fold(0, i64::saturating_add)
     }
 
-    pub(super) fn of(&self, chain: i64) -> Option<Mark> {
+    pub(crate) fn of(&self, chain: i64) -> Option<Mark> {
         self.marks.iter().find(|mark| mark.chain == chain).copied()
     }
 
-    pub(super) fn last_in(&self, chain: i64) -> i64 {
-        self.of(chain).and_then(|mark| mark.seq).unwrap_or_default()
+    /// The number of the last entry of `chain`, or 0 if it has none.
+    pub(crate) fn last_in(&self, chain: i64) -> i64 {
+        self.of(chain).and_then(|mark| mark.seq).unwrap_or(0)
     }
 
-    pub(super) fn without_empty_chains(mut self) -> Self {
+    /// An empty ledger keeps the mark of chain 0.
+    pub(crate) fn without_empty_chains(mut self) -> Self {
         let is_empty = self.entries() == 0;
         self.marks.retain(|mark| mark.seq != Some(0) || (is_empty && mark.chain == 0));
         self
     }
 
-    /// For where the number of entries stands beside it.
-    pub(super) fn brief(&self) -> String {
-        match self.marks[..] {
+    /// A shorter form, for where the number of entries stands beside it.
+    pub(crate) fn brief(&self) -> String {
+        match self.marks.as_slice() {
             [Mark { chain: 0, hash, .. }] => hex::encode(hash),
             _ => self.to_string(),
         }
@@ -65,28 +80,30 @@ impl Head {
 impl Mark {
     fn parse(text: &str) -> Option<Self> {
         let (chain, rest) = text.split_once('/').unwrap_or(("0", text));
-        let (seq, digits) =
-            rest.split_once(':').map_or((None, rest), |(seq, digits)| (Some(seq), digits));
+        let (seq, digits) = match rest.split_once(':') {
+            Some((seq, digits)) => (Some(seq.trim().parse().ok()?), digits),
+            None => (None, rest),
+        };
         let mut hash = Hash::default();
         hex::decode_to_slice(digits.trim(), &mut hash).ok()?;
-        Some(Self {
-            chain: chain.trim().parse().ok()?,
-            seq: seq.map(|seq| seq.trim().parse()).transpose().ok()?,
-            hash,
-        })
+        Some(Self { chain: chain.trim().parse().ok()?, seq, hash })
     }
 }
 
 impl fmt::Display for Head {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let written = |Mark { chain, seq, hash }: &Mark| {
-            let chain = if *chain == 0 { String::new() } else { format!("{chain}/") };
-            format!(
-                "{chain}{}{}",
-                seq.map(|seq| format!("{seq}:")).unwrap_or_default(),
-                hex::encode(hash)
-            )
-        };
-        f.write_str(&Vec::from_iter(self.marks.iter().map(written)).join(","))
+        for (index, Mark { chain, seq, hash }) in self.marks.iter().enumerate() {
+            if index > 0 {
+                f.write_str(",")?;
+            }
+            if *chain != 0 {
+                write!(f, "{chain}/")?;
+            }
+            if let Some(seq) = seq {
+                write!(f, "{seq}:")?;
+            }
+            f.write_str(&hex::encode(hash))?;
+        }
+        Ok(())
     }
 }

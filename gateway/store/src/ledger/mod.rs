@@ -1,170 +1,177 @@
 //! The ledger: an append-only, hash-chained record of every call.
 //!
-//! Callers put entries in a queue. One thread takes all that is waiting and writes it in one
-//! transaction, so the cost of a sync is shared by however many calls are in flight.
+//! Callers put entries in a [`queue`]. One [`writer`] takes all that is waiting and commits it in
+//! one transaction, so the cost of a sync is shared by however many calls are in flight. That same
+//! transaction keeps the tables that stop [`repeats`], so they cannot disagree with the ledger.
+//! A [`reader`] queries it on connections of its own.
 
-mod append;
-mod batch;
-mod chain;
-mod event;
-mod excerpt;
-mod filter;
-mod head;
-mod lookup;
-mod postgres;
-
-mod prune;
-mod queue;
-mod reader;
-mod recovery;
-mod repeats;
-mod settlement;
-mod sqlite;
-mod tally;
-mod verify;
-mod writer;
+pub mod chain;
+pub mod excerpt;
+pub mod filter;
+pub mod head;
+pub mod prune;
+pub mod queue;
+pub mod reader;
+pub mod recovery;
+pub mod repeats;
+pub mod settlement;
+pub mod steps;
+pub mod stored;
+pub mod tally;
+pub mod verify;
+pub mod writer;
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::time::Duration;
 
-pub use event::EventLog;
-pub(crate) use excerpt::DetailExcerpt;
-pub use filter::{Filter, parse_time};
-pub use head::{Head, Mark};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-pub use prune::Pruned;
-pub use queue::Unavailable;
-use queue::{Queue, Record};
-pub use reader::BlockingReader;
-pub(crate) use repeats::precedent;
-pub use repeats::{EarlierCall, RepeatKey};
-pub use settlement::{LateAnswer, Settlement};
-pub(crate) use sqlite::is_replaced;
+use queue::{PendingAdmission, Queue, Record, Unavailable, Waiter};
+use tokio::sync::oneshot;
 use toolgate_core::{CallRecord, Event};
-pub(crate) use verify::verify_first_chain;
-pub use verify::{Flaw, Verification};
 use writer::{Journal, Writer};
 
-use crate::StoreError;
-use crate::folder::StateFolder;
-use crate::postgres::Postgres;
-use crate::witness::Position;
+use crate::blocking::blocking;
+use crate::error::{Result, StoreError};
+use crate::faults::{Faults, Operation};
+use crate::{AdmitOutcome, Claims, Settlement, Start, Store};
 
-/// Told how much of a long job is done, and how much there is.
-pub type Progress<'a> = &'a mut dyn FnMut(i64, i64);
-
-#[derive(Debug)]
-pub struct Ledger {
-    queue: Arc<Queue>,
-    writer: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
-}
-
-impl Ledger {
-    pub(crate) fn open(folder: &StateFolder) -> Result<Self, StoreError> {
-        Self::writing_to(sqlite::FileJournal::open(folder)?)
-    }
-
-    pub(crate) fn in_postgres(
-        postgres: &Arc<Postgres>,
-        owner: &str,
-        identity: Position,
-    ) -> Result<Self, StoreError> {
-        Self::writing_to(postgres::SharedJournal::open(postgres, owner, identity)?)
-    }
-
-    fn writing_to(journal: impl Journal) -> Result<Self, StoreError> {
-        let queue = Arc::new(Queue::default());
-        let writer = Writer { journal, queue: Arc::clone(&queue) };
-        let thread = std::thread::Builder::new().name("ledger".into()).spawn(|| writer.run());
-        let thread = thread.map_err(|error| {
-            StoreError::Transaction(format!("its writer cannot be started: {error}"))
-        })?;
-        Ok(Self { queue, writer: Mutex::new(Some(thread)) })
-    }
-
+impl Store {
     /// Why the ledger cannot be written to right now, if it cannot.
     pub fn outage(&self) -> Option<Unavailable> {
-        self.queue.outage()
+        self.queue().outage()
     }
 
-    /// How many entries wait to be written, and how long the oldest has.
-    pub fn backlog(&self) -> (usize, std::time::Duration) {
-        self.queue.backlog()
+    /// How many entries wait to be written.
+    pub fn backlog(&self) -> usize {
+        self.queue().backlog()
     }
 
-    /// Lets a call go ahead only if its record can be expected to be written. Waits while the
-    /// writer is behind, which is how a slow disk pushes back on callers.
-    pub async fn admit(&self) -> Result<(), Unavailable> {
-        self.queue.room().await?;
-        self.outage().map_or(Ok(()), Err)
+    /// How long the oldest unwritten entry has waited.
+    pub fn lag(&self) -> Duration {
+        self.queue().lag()
+    }
+
+    /// Returns once a further call's entry can be expected to be written. It waits while the writer
+    /// is behind, which is how a slow disk pushes back on callers, and fails during an outage.
+    pub async fn wait_for_room(&self) -> Result<()> {
+        self.queue().room().await?;
+        match self.outage() {
+            Some(outage) => Err(outage.into()),
+            None => Ok(()),
+        }
     }
 
     /// Queues an admitted call's entry, which is on disk a few milliseconds later. During an
     /// outage it is kept until it can be written.
     pub fn append(&self, call: CallRecord) {
-        self.queue.push(Record::Call(call), None);
+        self.queue().push(Record::Call(call), None);
     }
 
-    /// Like [`append`](Self::append), for a call that was never admitted. It is dropped, with an
-    /// error, only when an outage has filled the queue.
-    pub async fn append_unadmitted(&self, call: CallRecord) -> Result<(), Unavailable> {
-        self.queue.room().await?;
+    /// Like [`append`](Self::append), for a call that was never admitted. The entry is dropped,
+    /// with an error, only when an outage has filled the queue.
+    pub async fn append_unadmitted(&self, call: CallRecord) -> Result<()> {
+        self.queue().room().await?;
         self.append(call);
         Ok(())
     }
 
-    pub fn events(&self) -> EventLog {
-        EventLog(Arc::clone(&self.queue))
-    }
-
-    pub fn append_event(&self, event: Event) {
-        self.events().append(event);
-    }
-
-    /// Returns the call's step once its `started` entry is on disk, or `None` if it has a
-    /// [`EarlierCall`]. If that or anything else stops it, the entry is forgotten.
-    pub async fn start(
-        &self,
-        call: CallRecord,
-        likeness: RepeatKey,
-    ) -> Result<Option<i64>, Unavailable> {
-        self.wait_for(Record::Start(call, likeness)).await
-    }
-
     /// Returns once the entry is on disk. If that fails, it is kept until it can be written.
-    pub async fn commit(&self, call: CallRecord) -> Result<(), Unavailable> {
-        self.wait_for(Record::Call(call)).await.map(drop)
+    pub async fn commit(&self, call: CallRecord) -> Result<()> {
+        self.perform(Operation::Commit, self.inner.ledger.commit(call)).await
     }
 
-    async fn wait_for(&self, record: Record) -> Result<Option<i64>, Unavailable> {
-        let (done, outcome) = tokio::sync::oneshot::channel();
-        self.queue.push(record, Some(done));
-        {
-            let _even_if_dropped = Hurry(&self.queue);
-            // The other calls that are ready get their entries in first, and so share this sync.
-            tokio::task::yield_now().await;
-        }
-        outcome.await.unwrap_or_else(|_| Err(Unavailable::closed()))
+    /// Queues an event. Events are few, so they are queued whatever the backlog.
+    pub fn append_event(&self, event: Event) {
+        self.queue().push(Record::Event(event), None);
     }
 
-    /// Writes what is queued and stops the writer. Blocks.
-    pub fn close(&self) -> Result<(), StoreError> {
-        self.queue.close();
-        let writer = self.writer.lock().take();
-        writer.map_or(Ok(()), |writer| writer.join().unwrap_or(Err(StoreError::Closed)))
+    /// Queues the end of a doubt, behind the `uncertain` entry that it settles.
+    pub fn append_settlement(&self, settlement: Settlement) {
+        self.queue().push(Record::Settlement(settlement), None);
+    }
+
+    fn queue(&self) -> &Queue {
+        &self.inner.ledger.queue
     }
 }
 
-struct Hurry<'a>(&'a Queue);
+/// The queue, and the writer that empties it.
+pub struct Ledger {
+    queue: Arc<Queue>,
+    /// Ends when the writer has. `None` once someone has waited for that.
+    writer: Mutex<Option<BoxFuture<'static, Result<()>>>>,
+}
 
-impl Drop for Hurry<'_> {
-    fn drop(&mut self) {
-        self.0.hurry();
+impl Ledger {
+    /// Starts the writer as a task of the caller's runtime.
+    pub fn on_runtime(journal: impl Journal, faults: Faults) -> Self {
+        let queue = Arc::new(Queue::default());
+        let task = tokio::spawn(Writer::new(journal, Arc::clone(&queue), faults).run());
+        let ended = async { task.await.map_err(|_| StoreError::Closed)? };
+        Self { queue, writer: Mutex::new(Some(Box::pin(ended))) }
+    }
+
+    /// Starts the writer on a thread of its own, for a journal whose methods block. That thread's
+    /// runtime runs nothing else, and only keeps the writer's timers.
+    pub fn on_thread(journal: impl Journal, faults: Faults) -> Result<Self> {
+        let queue = Arc::new(Queue::default());
+        let writer = Writer::new(journal, Arc::clone(&queue), faults);
+        let run = || {
+            let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
+            timers.map_err(StoreError::Writer)?.block_on(writer.run())
+        };
+        let thread = std::thread::Builder::new().name("ledger".into());
+        let thread = thread.spawn(run).map_err(StoreError::Writer)?;
+        let ended = blocking(|| thread.join().map_err(|_| StoreError::Closed)?);
+        Ok(Self { queue, writer: Mutex::new(Some(Box::pin(ended))) })
+    }
+
+    /// Has the writer decide an admission in its next batch.
+    pub async fn admit(&self, start: Start, claims: Claims) -> Result<AdmitOutcome> {
+        let Start { record, repeat_key } = start;
+        let admission = Box::new(PendingAdmission { record, repeat_key, claims });
+        let (sender, receiver) = oneshot::channel();
+        self.queue.push(Record::Admission(admission), Some(Waiter::Admission(sender)));
+        self.wait_for(receiver).await
+    }
+
+    async fn commit(&self, call: CallRecord) -> Result<()> {
+        let (sender, receiver) = oneshot::channel();
+        self.queue.push(Record::Call(call), Some(Waiter::Commit(sender)));
+        self.wait_for(receiver).await
+    }
+
+    async fn wait_for<T>(&self, receiver: oneshot::Receiver<Result<T>>) -> Result<T> {
+        let hurry = HurryOnDrop(&self.queue);
+        // The other calls that are ready get their entries in first, and so share this sync.
+        tokio::task::yield_now().await;
+        drop(hurry);
+        receiver.await.map_err(|_| Unavailable::closed())?
+    }
+
+    /// Writes what is queued, and stops the writer.
+    pub async fn close(&self) -> Result<()> {
+        self.queue.close();
+        let writer = self.writer.lock().take();
+        match writer {
+            Some(ended) => ended.await,
+            None => Ok(()),
+        }
     }
 }
 
 impl Drop for Ledger {
     fn drop(&mut self) {
         self.queue.close();
+    }
+}
+
+/// Wakes the writer, even if the caller that queued an entry is cancelled first.
+struct HurryOnDrop<'a>(&'a Queue);
+
+impl Drop for HurryOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.hurry();
     }
 }

@@ -1,281 +1,207 @@
-//! Reads the ledger, beside any number of running gateways. Everything here blocks.
+//! Reading and tending the ledger, beside any number of running gateways.
 
-use std::ops::ControlFlow;
-use std::path::Path;
+use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use toolgate_config::Gateway;
-use toolgate_core::{CallRecord, CallState, Event};
-use ulid::Ulid;
+use async_trait::async_trait;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use toolgate_core::{CallRecord, Event, micros};
 
-use super::append::Appender;
-use super::chain::{self, PAGE};
-use super::lookup::{SELECT, find_call, read_call};
-use super::{
-    Filter, Head, Mark, Progress, Pruned, Settlement, Verification, postgres, prune, settlement,
-    sqlite, tally, verify,
-};
-use crate::error::Outcome;
-use crate::folder::StateFolder;
-use crate::postgres::{Connection, Postgres, is_set_up, set_up};
-use crate::sql::{Db, Parameter};
-use crate::{Tables, database};
+use super::tally::{Tally, Window};
+use crate::checkpoints::parse_reports;
+use crate::error::{Result, StoreError};
+use crate::{Filter, Head, Pruned, Settlement, Store, Verification, clock};
 
-#[derive(Debug)]
-pub struct BlockingReader(Home);
+/// Calls from the oldest to the newest, all from one view of the ledger.
+pub type CallStream = BoxStream<'static, Result<CallRecord>>;
 
-#[derive(Debug)]
-enum Home {
-    Sqlite(rusqlite::Connection, StateFolder),
-    Postgres(Box<Connection>),
+/// Told how much of a long job is done, and how much there is.
+pub type ProgressFn = Box<dyn FnMut(i64, i64) + Send>;
+
+/// A borrowed [`ProgressFn`].
+pub type Progress<'a> = &'a mut (dyn FnMut(i64, i64) + Send);
+
+/// Some calls, and the head of the ledger that they were read from.
+pub struct LedgerTail {
+    pub head: Head,
+    pub calls: CallStream,
 }
 
-impl BlockingReader {
-    /// Wherever the configuration keeps it. `None` if no gateway has been there yet.
-    pub fn of(gateway: &Gateway) -> Outcome<Option<Self>> {
-        let Some(postgres) = Postgres::named_in(&gateway.stores)? else {
-            return Self::open(&gateway.state);
-        };
-        let connection = postgres.connect()?;
-        crate::postgres::check_identity(&connection, &StateFolder::new(&gateway.state))?;
-        if !is_set_up(&connection)? {
-            return Ok(None);
-        }
-        set_up(&connection).map(|()| Some(Self::on(connection)))
+/// Which of the calls that match a filter are wanted.
+pub enum Selection {
+    /// The latest so many, or all, in the order of their ids.
+    Latest(Option<u32>),
+    /// Those that have begun or ended since this head, in the order of each chain.
+    Since(Head),
+}
+
+/// Where a query sends what it finds. Once `pages` is closed, nobody wants the rest.
+pub struct CallSink {
+    pub head: oneshot::Sender<Head>,
+    pub pages: mpsc::Sender<Vec<CallRecord>>,
+}
+
+/// What a backend does for a [`LedgerReader`], where the methods are documented.
+#[async_trait]
+pub trait LedgerQueries: Send + Sync {
+    /// Sends the head and then the calls, both from one view of the ledger.
+    async fn send_calls(&self, filter: Filter, selection: Selection, sink: CallSink) -> Result<()>;
+
+    async fn call(&self, id: &str) -> Result<Option<CallRecord>>;
+
+    /// The latest `limit` events, from the newest to the oldest.
+    async fn latest_events(&self, limit: u32) -> Result<Vec<Event>>;
+
+    /// The reports among a run's checkpoints, as JSON text.
+    async fn reports(&self, run: &str, principal: Option<&str>) -> Result<Vec<String>>;
+
+    async fn tally(&self, window: Window) -> Result<Tally>;
+
+    async fn count_uncertain(&self) -> Result<i64>;
+
+    async fn head(&self) -> Result<Head>;
+
+    async fn settle_orphans(&self) -> Result<()>;
+
+    async fn settle(&self, settlement: Settlement) -> Result<Vec<String>>;
+
+    async fn catch_up(&self, progress: ProgressFn) -> Result<()>;
+
+    async fn verify(&self, kept: Option<Head>, progress: ProgressFn) -> Result<Verification>;
+
+    async fn prunable(&self, before: i64) -> Result<Pruned>;
+
+    async fn prune(&self, before: i64, by: &str, progress: ProgressFn) -> Result<Pruned>;
+}
+
+/// Each query has a connection of its own, so one may be made while a stream is open.
+#[derive(Clone)]
+pub struct LedgerReader {
+    queries: Arc<dyn LedgerQueries>,
+}
+
+impl fmt::Debug for LedgerReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LedgerReader").finish_non_exhaustive()
+    }
+}
+
+impl Store {
+    pub fn reader(&self) -> LedgerReader {
+        LedgerReader::new(self.backend().ledger())
+    }
+}
+
+impl LedgerReader {
+    pub(crate) fn new(queries: Arc<dyn LedgerQueries>) -> Self {
+        Self { queries }
     }
 
-    /// The one in this folder. `None` if no gateway has used the folder yet.
-    pub fn open(state: &Path) -> Outcome<Option<Self>> {
-        let folder = StateFolder::new(state);
-        // Waits for a first start that is still creating the database. A copy may have no lock.
-        let _guard = folder.lock().ok();
-        database::LEDGER.check_present(&folder)?;
-        folder.database().exists().then(|| Self::at(folder)).transpose()
+    /// The latest `limit` calls that match, or all of them.
+    pub fn calls(&self, filter: Filter, limit: Option<u32>) -> CallStream {
+        let reader = self.clone();
+        let tail = async move { reader.tail(filter, limit).await };
+        stream::once(tail).map_ok(|tail| tail.calls).try_flatten().boxed()
     }
 
-    pub(crate) fn at(folder: StateFolder) -> Outcome<Self> {
-        Ok(Self(Home::Sqlite(database::open(&folder, &database::LEDGER)?, folder)))
+    /// The same, with the head from which to go on with [`calls_since`](Self::calls_since).
+    pub async fn tail(&self, filter: Filter, limit: Option<u32>) -> Result<LedgerTail> {
+        self.select(filter, Selection::Latest(limit)).await
     }
 
-    pub(crate) fn on(connection: Connection) -> Self {
-        Self(Home::Postgres(Box::new(connection)))
+    /// The matches that have begun or ended since the head `after`.
+    pub async fn calls_since(&self, filter: Filter, after: Head) -> Result<LedgerTail> {
+        self.select(filter, Selection::Since(after)).await
     }
 
-    pub(crate) fn return_to(self, postgres: &Postgres) {
-        if let Home::Postgres(connection) = self.0 {
-            postgres.give_back(*connection);
-        }
-    }
-
-    pub(crate) fn db(&self) -> Db<'_> {
-        match &self.0 {
-            Home::Sqlite(db, _) => Db::Sqlite(db),
-            Home::Postgres(connection) => connection.db(),
-        }
-    }
-
-    /// Marks as `uncertain` the calls that dead processes left `started`.
-    pub fn settle_orphans(&mut self) -> Outcome<()> {
-        let me = Ulid::generate().to_string();
-        match &self.0 {
-            Home::Sqlite(db, folder) => sqlite::settle_orphans(db, folder, &me),
-            Home::Postgres(connection) => postgres::settle_orphans(connection, &me, Duration::MAX),
-        }
-    }
-
-    /// Hands the latest `limit` calls, or all of them, to `visit`, from the oldest to the newest.
-    pub fn each_call<B>(
-        &mut self,
-        limit: Option<u32>,
-        visit: impl FnMut(CallRecord) -> ControlFlow<B>,
-    ) -> Outcome<ControlFlow<B>> {
-        self.each_match(&Filter::default(), limit, visit)
-    }
-
-    /// The same, of those that match.
-    pub fn each_match<B>(
-        &self,
-        filter: &Filter,
-        limit: Option<u32>,
-        mut visit: impl FnMut(CallRecord) -> ControlFlow<B>,
-    ) -> Outcome<ControlFlow<B>> {
-        let _snapshot = self.db().snapshot()?;
-        match self.db() {
-            Db::Sqlite(db) => sqlite::search::each_match(db, filter, limit, &mut visit),
-            db => postgres::search::each_match(db, filter, limit, &mut visit),
-        }
-    }
-
-    /// Visits the latest `limit` matches, and returns the head from which to [`follow`](Self::follow).
-    pub fn begin_following<B>(
-        &self,
-        filter: &Filter,
-        limit: Option<u32>,
-        visit: impl FnMut(CallRecord) -> ControlFlow<B>,
-    ) -> Outcome<ControlFlow<B, Head>> {
-        let (_snapshot, head) = (self.db().snapshot()?, self.head()?);
-        Ok(self.each_match(filter, limit, visit)?.map_continue(|()| head))
-    }
-
-    /// Visits the matches that have begun or ended since the head `after`, and returns the present one.
-    pub fn follow<B>(
-        &self,
-        filter: &Filter,
-        after: &Head,
-        mut visit: impl FnMut(CallRecord) -> ControlFlow<B>,
-    ) -> Outcome<ControlFlow<B, Head>> {
-        let db = self.db();
-        let (_snapshot, head) = (db.snapshot()?, self.head()?);
-        let (matches, values) = db.either(
-            (sqlite::search::MATCHES, filter.parameters()),
-            (postgres::search::MATCHES, postgres::search::parameters(filter)),
-        );
-        let values = Vec::from_iter(values.iter().map(|value| value as &dyn Parameter));
-        let page = format!(
-            "{SELECT} WHERE {} AND seq > ?9 AND seq <= ?9 + {PAGE} AND {matches} ORDER BY seq",
-            chain::is_in(db, 8)
-        );
-        for Mark { chain, .. } in &head.marks {
-            for seen in (after.last_in(*chain)..head.last_in(*chain)).step_by(PAGE as usize) {
-                let calls = db.rows(&page, &[&values[..], &[chain, &seen]].concat(), read_call)?;
-                if let ControlFlow::Break(value) = visit_all(calls.into_iter().map(Ok), &mut visit)?
-                {
-                    return Ok(ControlFlow::Break(value));
-                }
-            }
-        }
-        Ok(ControlFlow::Continue(head))
-    }
-
-    /// Summarises what no gateway has yet. Queries are right without it, and slower.
-    pub fn catch_up(&mut self, progress: Progress<'_>) -> Outcome<()> {
-        let Home::Sqlite(db, _) = &mut self.0 else { return Ok(()) };
-        Ok(sqlite::blocks::catch_up(db, i64::MAX, progress)?)
-    }
-
-    pub fn overview(&self, window: Duration) -> Outcome<serde_json::Value> {
-        let _snapshot = self.db().snapshot()?;
-        tally::overview(self.db(), window)
-    }
-
-    /// The number of uncertain calls that nobody has resolved.
-    pub fn doubts(&self) -> Outcome<i64> {
-        self.db().number("SELECT count(*) FROM doubts", &[])
-    }
-
-    pub fn head(&self) -> Outcome<Head> {
-        Ok(chain::ends(self.db())?.without_empty_chains())
-    }
-
-    /// What [`prune`](Self::prune) would do.
-    pub fn prunable(&self, before: SystemTime) -> Outcome<Pruned> {
-        let _snapshot = self.db().snapshot()?;
-        Ok(prune::plan(self.db(), before)?.1)
-    }
-
-    pub fn prune(
-        &mut self,
-        before: SystemTime,
-        by: &str,
-        progress: Progress<'_>,
-    ) -> Outcome<Pruned> {
-        prune::prune(self.db(), before, by, progress)
-    }
-
-    pub fn call(&self, id: &str) -> Outcome<Option<CallRecord>> {
-        find_call(self.db(), id)
-    }
-
-    /// The reports of a model's turns, if the gateway drove this run.
-    pub fn turns(&self, run: &str, principal: Option<&str>) -> Outcome<Vec<serde_json::Value>> {
-        match &self.0 {
-            Home::Sqlite(_, folder) if !folder.file(&database::GOVERNANCE).exists() => {
-                Ok(Vec::new())
-            }
-            Home::Sqlite(_, folder) => {
-                Tables::new(Db::Sqlite(&database::open(folder, &database::GOVERNANCE)?), false)
-                    .turns(run, principal)
-            }
-            Home::Postgres(connection) => Tables::new(connection.db(), false).turns(run, principal),
-        }
-    }
-
-    /// The calls of `run` that were let through to change something, from the oldest to the newest.
-    pub fn each_change<B>(
-        &self,
-        run: &str,
-        mut visit: impl FnMut(CallRecord) -> ControlFlow<B>,
-    ) -> Outcome<ControlFlow<B>> {
-        let is_change = |call: &CallRecord| {
-            call.state != CallState::Refused
-                && call.detail.effect.is_some_and(|effect| effect != toolgate_policy::Effect::Read)
-        };
-        let filter = Filter { run: Some(run.into()), ..Filter::default() };
-        self.each_match(&filter, None, |call| {
-            if is_change(&call) { visit(call) } else { ControlFlow::Continue(()) }
-        })
-    }
-
-    /// Returns the calls that it settled, which are none unless the call was uncertain.
-    pub fn settle(&mut self, settlement: &Settlement) -> Outcome<Vec<String>> {
-        let (transaction, owner) = (self.db().begin()?, Ulid::generate().to_string());
-        let mut appender = Appender::new(self.db(), &owner)?;
-        let settled = settlement::apply(&mut appender, settlement)?;
-        appender.finish()?;
-        transaction.commit().map(|()| settled)
+    pub async fn call(&self, id: &str) -> Result<Option<CallRecord>> {
+        self.queries.call(id).await
     }
 
     /// The latest `limit` events, from the oldest to the newest.
-    pub fn events(&self, limit: u32) -> Outcome<Vec<Event>> {
-        let latest = self.db().either("seq DESC", "written_at DESC, seq DESC");
-        let sql = format!(
-            "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event' ORDER BY {latest} LIMIT ?1"
-        );
-        let mut events = self.db().rows(&sql, &[&limit], |row| {
-            let detail = serde_json::from_str(&row.get::<String>(3)?).unwrap_or_default();
-            Ok(Event {
-                id: row.get(0)?,
-                at: toolgate_core::from_micros(row.get(1)?),
-                name: row.get(2)?,
-                detail,
-            })
-        })?;
+    pub async fn events(&self, limit: u32) -> Result<Vec<Event>> {
+        let mut events = self.queries.latest_events(limit).await?;
         events.reverse();
         Ok(events)
     }
 
-    pub fn verify(&mut self) -> Outcome<Verification> {
-        self.verify_against(None, &mut |_, _| {})
+    /// The reports of a model's turns, if the gateway drove this run.
+    pub async fn turns(&self, run: &str, principal: Option<&str>) -> Result<Vec<Value>> {
+        parse_reports(&self.queries.reports(run, principal).await?)
     }
 
-    /// `kept` is a head from earlier, which must still be in the ledger.
-    pub fn verify_against(
-        &mut self,
-        kept: Option<&Head>,
-        progress: Progress<'_>,
-    ) -> Outcome<Verification> {
-        let is_replaced = match &self.0 {
-            Home::Sqlite(db, folder) => sqlite::is_replaced(db, folder),
-            Home::Postgres(_) => Ok(false),
+    /// Counts of the calls that ended within about `window`, as the console shows them.
+    pub async fn overview(&self, window: Duration) -> Result<Value> {
+        let window = Window::ending_at(clock::now(), window);
+        Ok(self.queries.tally(window).await?.overview(window))
+    }
+
+    /// The number of uncertain calls that nobody has resolved.
+    pub async fn count_uncertain(&self) -> Result<i64> {
+        self.queries.count_uncertain().await
+    }
+
+    pub async fn head(&self) -> Result<Head> {
+        self.queries.head().await
+    }
+
+    /// Marks as `uncertain` the calls that dead processes left `started`.
+    pub async fn settle_orphans(&self) -> Result<()> {
+        self.queries.settle_orphans().await
+    }
+
+    /// Returns the calls that it settled, which are none unless the call was uncertain.
+    pub async fn settle(&self, settlement: Settlement) -> Result<Vec<String>> {
+        self.queries.settle(settlement).await
+    }
+
+    /// Indexes what no gateway has yet. Queries are right without it, and slower.
+    pub async fn catch_up(&self, progress: ProgressFn) -> Result<()> {
+        self.queries.catch_up(progress).await
+    }
+
+    /// Checks every chain. `kept` is a head from earlier, which must still be in the ledger.
+    pub async fn verify(&self, kept: Option<Head>, progress: ProgressFn) -> Result<Verification> {
+        self.queries.verify(kept, progress).await
+    }
+
+    /// What [`prune`](Self::prune) would do.
+    pub async fn prunable(&self, before: SystemTime) -> Result<Pruned> {
+        self.queries.prunable(micros(before)).await
+    }
+
+    /// Removes the entries that were written before this time.
+    pub async fn prune(
+        &self,
+        before: SystemTime,
+        by: &str,
+        progress: ProgressFn,
+    ) -> Result<Pruned> {
+        self.queries.prune(micros(before), by, progress).await
+    }
+
+    /// Runs the query in a task of its own, which stays at most two pages ahead of the stream.
+    async fn select(&self, filter: Filter, selection: Selection) -> Result<LedgerTail> {
+        let (head_sender, head) = oneshot::channel();
+        let (page_sender, mut pages) = mpsc::channel(1);
+        let sink = CallSink { head: head_sender, pages: page_sender };
+        let queries = Arc::clone(&self.queries);
+        let query = tokio::spawn(async move { queries.send_calls(filter, selection, sink).await });
+        let Ok(head) = head.await else {
+            return Err(failure_of(query).await.unwrap_or(StoreError::Closed));
         };
-        let _snapshot = self.db().snapshot()?;
-        let mut report = verify::verify(self.db(), kept, progress)?;
-        // Any other flaw says more exactly what has happened to it.
-        if report.flaws.is_empty() && is_replaced? {
-            report.flaws.push(verify::Flaw::Replaced);
-        }
-        Ok(report)
+        let calls = stream::poll_fn(move |context| pages.poll_recv(context)).flat_map(stream::iter);
+        // A query that has failed must not pass for one that has found no more.
+        let failure = stream::once(failure_of(query)).flat_map(stream::iter);
+        Ok(LedgerTail { head, calls: calls.map(Ok).chain(failure.map(Err)).boxed() })
     }
 }
 
-pub(super) fn visit_all<B>(
-    calls: impl Iterator<Item = Outcome<CallRecord>>,
-    visit: &mut impl FnMut(CallRecord) -> ControlFlow<B>,
-) -> Outcome<ControlFlow<B>> {
-    for call in calls {
-        if let ControlFlow::Break(value) = visit(call?) {
-            return Ok(ControlFlow::Break(value));
-        }
-    }
-    Ok(ControlFlow::Continue(()))
+async fn failure_of(query: JoinHandle<Result<()>>) -> Option<StoreError> {
+    query.await.unwrap_or(Err(StoreError::Closed)).err()
 }

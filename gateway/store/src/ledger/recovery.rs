@@ -1,39 +1,25 @@
 //! A call that was `started` when its process died may or may not have happened.
 
-use toolgate_core::{CallState, Code, Stage};
-
-use super::append::{Appender, close_call};
-use crate::error::Outcome;
+use toolgate_core::{CallRecord, CallState, Code, Stage};
+use toolgate_policy::Effect;
 
 const MESSAGE: &str = "The gateway stopped before it learned the outcome.";
 
-/// Appends an `uncertain` entry for each such call of the `dead` process.
-pub fn settle_calls_of(dead: &str, mut appender: Appender<'_>) -> Outcome<()> {
-    // Read only now: another process may have settled them in the meantime.
-    for id in
-        appender.db.column::<String>("SELECT id FROM open_calls WHERE owner = ?1", &[&dead])?
-    {
-        let Some(mut call) = appender.find(&id)?.filter(|call| call.state == CallState::Started)
-        else {
-            close_call(appender.db, &id)?;
-            continue;
-        };
-        // A read is `started` only for the sake of its idempotency key.
-        let (state, code) = match call.detail.effect {
-            Some(toolgate_policy::Effect::Read) => (CallState::Failed, Code::UpstreamUnavailable),
-            _ => (CallState::Uncertain, Code::OutcomeUncertain),
-        };
-        tracing::warn!(
-            call_id = id,
-            run = call.run,
-            tool = call.tool,
-            "{}: {MESSAGE}",
-            state.as_str()
-        );
-        (call.state, call.code) = (state, Some(code));
-        call.detail.stage = Some(Stage::Dispatch);
-        call.detail.message = Some(MESSAGE.into());
-        appender.append(&call, call.step.unwrap_or_default())?;
+/// The entry that ends a dead process's open call, given the call's `latest` one. `None` if the
+/// call has ended or been pruned, so that only its row of `open_calls` is left to remove.
+pub fn end_orphan(latest: Option<CallRecord>) -> Option<CallRecord> {
+    let mut call = latest.filter(|call| call.state == CallState::Started)?;
+    // A read is `started` only for the sake of its idempotency key.
+    if call.detail.effect == Some(Effect::Read) {
+        call.state = CallState::Failed;
+        call.code = Some(Code::UpstreamUnavailable);
+    } else {
+        call.state = CallState::Uncertain;
+        call.code = Some(Code::OutcomeUncertain);
     }
-    appender.finish()
+    call.detail.stage = Some(Stage::Dispatch);
+    call.detail.message = Some(MESSAGE.into());
+    let state = call.state.as_str();
+    tracing::warn!(call_id = call.id, run = call.run, tool = call.tool, "{state}: {MESSAGE}");
+    Some(call)
 }

@@ -1,20 +1,31 @@
-//! What keeps a call from running twice: idempotency keys, and the calls whose outcome is in doubt.
-//! Both change in the transaction that writes a call's entry, so neither can disagree with the ledger.
+//! What keeps a call from running twice.
+//!
+//! Three tables follow a call's entries, in the transaction that writes each:
+//!
+//! | Table | Has a row | So that |
+//! |---|---|---|
+//! | `open_calls` | While the call is `started` | A dead process's calls are found |
+//! | `doubts` | While it is `uncertain` | The same call is refused until someone settles it |
+//! | `idempotency_keys` | For a day, if it may have run | A call with its key gets its result |
+//!
+//! [`Effects`] says what an entry does to them, and [`EarlierCall`] what a new call finds there.
 
 use std::time::Duration;
 
-use toolgate_core::{CallRecord, CallState};
+use toolgate_core::{CallRecord, CallState, span_micros};
 
-use crate::error::Outcome;
-use crate::sql::{Db, Row};
+use crate::error::{Result, StoreError};
 
-const KEY_LIFETIME_MICROS: i64 = 24 * 3600 * 1_000_000;
+const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// The most expired keys that one sweep removes.
+pub const KEYS_PER_SWEEP: i64 = 10_000;
 
 /// What a call is compared with earlier ones by.
 #[derive(Debug, Clone)]
 pub struct RepeatKey {
-    /// Of the principal, the tool and the arguments.
+    /// The hash of the principal, the tool and the arguments.
     pub call_hash: String,
+    /// The hash of the caller's idempotency key.
     pub key: Option<String>,
     /// How long an uncertain call stands in the way of the same one.
     pub doubt_lasts: Duration,
@@ -26,7 +37,7 @@ pub enum EarlierCall {
     Uncertain(String),
     /// It had the same key.
     OtherArguments(String),
-    /// With the same key, or on another replica, which may have died.
+    /// It has the same key, or is running on another replica, which may have died.
     Running,
     /// It had the same key. With its result, unless a person said that it took effect.
     Done {
@@ -36,103 +47,120 @@ pub enum EarlierCall {
     },
 }
 
-/// `me` is this process, whose own running calls are no precedent unless they have the key.
-pub fn precedent(
-    db: Db<'_>,
-    likeness: &RepeatKey,
-    me: &str,
-    now: i64,
-) -> Outcome<Option<EarlierCall>> {
-    let RepeatKey { call_hash, key, doubt_lasts } = likeness;
-    if let Some(key) = key {
-        let sql = "SELECT id, call_hash = ?2, state, result, fallback FROM idempotency_keys WHERE key = ?1 AND expires_at > ?3";
-        let read = |row: &Row<'_>| {
-            Ok(match (row.get(0)?, row.get(1)?, CallState::parse(&row.get::<String>(2)?)) {
-                (id, false, _) => EarlierCall::OtherArguments(id),
-                (_, _, Some(CallState::Started)) => EarlierCall::Running,
-                // A key promises one run for as long as it lasts, however long ago the doubt arose.
-                (id, _, Some(CallState::Uncertain)) => EarlierCall::Uncertain(id),
-                (id, ..) => EarlierCall::Done { id, result: row.get(3)?, answered_by: row.get(4)? },
-            })
+/// An unexpired row of `idempotency_keys`.
+pub struct KeyHolder {
+    pub id: String,
+    pub call_hash: String,
+    pub state: String,
+    pub result: Option<String>,
+    pub answered_by: Option<String>,
+}
+
+impl RepeatKey {
+    /// What the call that holds this one's idempotency key means for it.
+    pub(crate) fn compare_with(&self, holder: KeyHolder) -> Result<EarlierCall> {
+        let KeyHolder { id, call_hash, state, result, answered_by } = holder;
+        if call_hash != self.call_hash {
+            return Ok(EarlierCall::OtherArguments(id));
+        }
+        match CallState::parse(&state) {
+            None => Err(StoreError::Unreadable(id)),
+            Some(CallState::Started) => Ok(EarlierCall::Running),
+            // A key promises one run for as long as it lasts, however long ago the doubt arose.
+            Some(CallState::Uncertain) => Ok(EarlierCall::Uncertain(id)),
+            Some(_) => Ok(EarlierCall::Done { id, result, answered_by }),
+        }
+    }
+
+    /// A doubt about the same call stands in the way if it arose after this time. `None` if only
+    /// the idempotency key counts.
+    pub(crate) fn doubts_count_since(&self, now: i64) -> Option<i64> {
+        if self.doubt_lasts.is_zero() {
+            return None;
+        }
+        Some(now.saturating_sub(span_micros(self.doubt_lasts)))
+    }
+}
+
+/// What the repeats of a call are known by. `None` if it is safe to repeat.
+pub fn fingerprint(call: &CallRecord) -> Option<&str> {
+    if call.detail.safe_to_repeat { None } else { call.detail.call_hash.as_deref() }
+}
+
+/// What one entry of a call does to the three tables.
+pub struct Effects<'a> {
+    pub open_call: Option<OpenCallChange>,
+    /// A doubt to add, unless the call has one.
+    pub doubt: Option<Doubt<'a>>,
+    pub key: Option<KeyChange<'a>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OpenCallChange {
+    Open,
+    Close,
+}
+
+pub struct Doubt<'a> {
+    /// The call that this one was a fallback for, or else itself. They are settled together.
+    pub root: &'a str,
+    pub fingerprint: Option<&'a str>,
+}
+
+pub enum KeyChange<'a> {
+    /// The call takes the key, from an expired holder if there is one.
+    Claim { key: &'a str, expires_at: i64 },
+    /// The key gets the call's state and result, if the call still holds it.
+    Keep { key: &'a str },
+    /// The key comes free, if the call still holds it.
+    Release { key: &'a str },
+}
+
+impl<'a> Effects<'a> {
+    pub fn of(call: &'a CallRecord, now: i64) -> Self {
+        let doubt = (call.state == CallState::Uncertain).then(|| Doubt {
+            root: call.detail.fallback_for.as_ref().unwrap_or(&call.id),
+            fingerprint: fingerprint(call),
+        });
+        let key = call.detail.idempotency_key.as_deref().map(|key| KeyChange::of(call, key, now));
+        Self { open_call: OpenCallChange::of(call), doubt, key }
+    }
+}
+
+impl OpenCallChange {
+    pub fn of(call: &CallRecord) -> Option<Self> {
+        match (call.state, call.step) {
+            (CallState::Started, _) => Some(Self::Open),
+            (_, Some(_)) => Some(Self::Close),
+            (_, None) => None,
+        }
+    }
+}
+
+impl<'a> KeyChange<'a> {
+    fn of(call: &CallRecord, key: &'a str, now: i64) -> Self {
+        let keeps_key = match call.state {
+            CallState::Started => {
+                return Self::Claim { key, expires_at: now + span_micros(KEY_LIFETIME) };
+            }
+            CallState::Succeeded => true,
+            CallState::Uncertain => !call.detail.safe_to_repeat,
+            CallState::Failed | CallState::Refused | CallState::Cancelled => call.result.is_some(),
         };
-        if let Some(found) = db.row(sql, &[&key, &call_hash, &now], read)? {
-            return Ok(Some(found));
-        }
+        if keeps_key { Self::Keep { key } } else { Self::Release { key } }
     }
-    if doubt_lasts.is_zero() {
-        return Ok(None);
-    }
-    // Asked first, as a call goes from running to in doubt. With SQLite a death shows at once.
-    let elsewhere = "SELECT count(*) FROM open_calls WHERE fingerprint = ?1 AND owner <> ?2";
-    if matches!(db, Db::Postgres(_)) && db.number(elsewhere, &[call_hash, &me])? > 0 {
-        return Ok(Some(EarlierCall::Running));
-    }
-    let since = now.saturating_sub(doubt_lasts.as_micros().try_into().unwrap_or(i64::MAX));
-    let doubt = db.value(
-        "SELECT id FROM doubts WHERE fingerprint = ?1 AND since > ?2 LIMIT 1",
-        &[call_hash, &since],
-    )?;
-    Ok(doubt.map(EarlierCall::Uncertain))
 }
 
-/// What its repeats are known by. `None` if it is safe to repeat.
-pub fn fingerprint(call: &CallRecord) -> Option<&String> {
-    call.detail.call_hash.as_ref().filter(|_| !call.detail.safe_to_repeat)
+/// A call that was refused although its `started` entry was committed, or may have been. It was
+/// never sent, so its open call and its key must be released before anything else is written.
+#[derive(Debug)]
+pub struct Abandoned {
+    pub id: String,
+    pub key: Option<String>,
 }
 
-/// Follows an entry of `call`.
-pub fn track(db: Db<'_>, call: &CallRecord, now: i64) -> Outcome<()> {
-    let CallRecord { id, state, detail, result, .. } = call;
-    if *state == CallState::Uncertain {
-        let root = detail.fallback_for.as_ref().unwrap_or(id);
-        db.run(
-            "INSERT INTO doubts VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING",
-            &[&id, &root, &fingerprint(call), &now],
-        )?;
+impl Abandoned {
+    pub fn of(call: &CallRecord) -> Self {
+        Self { id: call.id.clone(), key: call.detail.idempotency_key.clone() }
     }
-    let Some(key) = &detail.idempotency_key else { return Ok(()) };
-    let holds_key = match state {
-        CallState::Started => {
-            let claim = "INSERT INTO idempotency_keys VALUES (?1, ?2, ?3, 'started', NULL, NULL, ?4) ON CONFLICT (key) DO UPDATE
-                         SET call_hash = ?2, id = ?3, state = 'started', result = NULL, fallback = NULL, expires_at = ?4";
-            return db
-                .run(claim, &[&key, &detail.call_hash, &id, &(now + KEY_LIFETIME_MICROS)])
-                .map(drop);
-        }
-        CallState::Uncertain => !detail.safe_to_repeat,
-        CallState::Succeeded => true,
-        CallState::Failed | CallState::Refused | CallState::Cancelled => result.is_some(),
-    };
-    if !holds_key {
-        return release_key(db, key, id);
-    }
-    let sql = "UPDATE idempotency_keys SET state = ?3, result = ?4, fallback = ?5 WHERE key = ?1 AND id = ?2";
-    db.run(sql, &[&key, &id, &state.as_str(), &result, &detail.answered_by]).map(drop)
-}
-
-pub fn release_key(db: Db<'_>, key: &str, id: &str) -> Outcome<()> {
-    db.run("DELETE FROM idempotency_keys WHERE key = ?1 AND id = ?2", &[&key, &id]).map(drop)
-}
-
-/// Takes `id` out of doubt, with the calls that it was a fallback for or fell back on. Returns those that were in it.
-pub fn lift(db: Db<'_>, id: &str) -> Outcome<Vec<String>> {
-    db.column(
-        "DELETE FROM doubts WHERE root = (SELECT root FROM doubts WHERE id = ?1) RETURNING id",
-        &[&id],
-    )
-}
-
-/// Writes only if a key has expired.
-pub fn sweep(db: Db<'_>, now: i64) -> Outcome<()> {
-    let expired = "SELECT key FROM idempotency_keys WHERE expires_at < ?1";
-    if db.value::<String>(&format!("{expired} LIMIT 1"), &[&now])?.is_some() {
-        let unless_taken = db.either("", "FOR UPDATE SKIP LOCKED");
-        db.run(
-            &format!(
-                "DELETE FROM idempotency_keys WHERE key IN ({expired} LIMIT 10000 {unless_taken})"
-            ),
-            &[&now],
-        )?;
-    }
-    Ok(())
 }

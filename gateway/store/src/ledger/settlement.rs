@@ -1,13 +1,14 @@
-//! The end of a doubt: a person's word, or the upstream's late answer. It is a further entry.
+//! The end of a doubt: a person's word, or the upstream's late answer.
+//!
+//! It takes the call out of `doubts`, along with the calls that it was a fallback for or fell back
+//! on, and gives each of them a further entry.
 
-use toolgate_core::{CallState, Compensation, Resolution};
-
-use super::append::Appender;
-use super::repeats;
-use crate::error::Outcome;
+use toolgate_core::{CallRecord, CallState, Code, Compensation, Resolution};
+use toolgate_wire::digest::sha256;
 
 #[derive(Debug)]
 pub struct Settlement {
+    /// The id of the uncertain call.
     pub id: String,
     /// `Succeeded` or `Failed`.
     pub state: CallState,
@@ -22,27 +23,27 @@ pub struct LateAnswer {
     pub compensation: Option<Compensation>,
 }
 
-/// Returns the calls that it settled. An answer counts even after a person has spoken.
-pub fn apply(appender: &mut Appender<'_>, settlement: &Settlement) -> Outcome<Vec<String>> {
-    let Settlement { id: own, state, resolution, answer } = settlement;
-    let mut ids = repeats::lift(appender.db, own)?;
-    if ids.is_empty() && answer.is_some() {
-        ids.push(own.clone());
+impl Settlement {
+    /// The calls to settle, given those that were `lifted` out of doubt. An answer counts even
+    /// after a person has spoken.
+    pub(crate) fn calls(&self, lifted: Vec<String>) -> Vec<String> {
+        if lifted.is_empty() && self.answer.is_some() { vec![self.id.clone()] } else { lifted }
     }
-    for id in &ids {
-        let Some(mut call) = appender.find(id)? else {
-            continue;
-        };
-        (call.state, call.detail.resolution) = (*state, Some(resolution.clone()));
-        call.code = (*state == CallState::Failed && answer.is_some())
-            .then_some(toolgate_core::Code::ToolError);
-        if let Some(LateAnswer { result, compensation }) = answer {
+
+    /// The further entry of one of those calls, given its latest.
+    pub(crate) fn apply(&self, mut call: CallRecord) -> CallRecord {
+        call.state = self.state;
+        call.code = None;
+        call.detail.resolution = Some(self.resolution.clone());
+        if let Some(LateAnswer { result, compensation }) = &self.answer {
+            if self.state == CallState::Failed {
+                call.code = Some(Code::ToolError);
+            }
             call.detail.result_bytes = Some(result.len());
-            call.detail.result_hash = Some(toolgate_wire::digest::sha256(result.as_bytes()));
-            call.detail.compensation = compensation.clone().filter(|_| id == own);
+            call.detail.result_hash = Some(sha256(result.as_bytes()));
+            call.detail.compensation = if call.id == self.id { compensation.clone() } else { None };
             call.result = Some(result.clone());
         }
-        appender.append(&call, call.step.unwrap_or_default())?;
+        call
     }
-    Ok(ids)
 }

@@ -1,15 +1,16 @@
-//! Walks the chains and names every place where one does not hold.
+//! Checks the chains, and names every place where one does not hold.
+//!
+//! A backend feeds each chain's entries, in order, to a [`ChainWalk`]. A [`Verification`] then
+//! holds the walked chains against where the database says that they end.
 
 use std::fmt;
 
-use super::chain::{self, HASHED_COLUMNS, Hash, PAGE};
-use super::sqlite::blocks;
-use super::{Head, Mark, Progress, prune};
-use crate::error::Outcome;
-use crate::sql::{Db, Row};
+use super::chain::{self, Column, Hash, ID_COLUMN};
+use crate::{Head, Mark};
 
 const MAX_FLAWS: usize = 100;
-const ID_COLUMN: usize = 4;
+/// Entries are read this many at a time.
+pub const PAGE: i64 = 1000;
 
 #[derive(Debug, Default)]
 pub struct Verification {
@@ -22,7 +23,7 @@ pub struct Verification {
     pub last: i64,
     /// How many entries have been pruned.
     pub pruned: i64,
-    /// How many have entries, beside chain 0.
+    /// How many chains have entries, beside chain 0.
     pub further_chains: usize,
 }
 
@@ -38,7 +39,7 @@ pub enum Flaw {
     },
     /// The ledger does not end in the entry that it records as its last.
     Head,
-    /// It lacks the last entry that a gateway wrote in this folder.
+    /// The ledger lacks the last entry that a gateway wrote in this folder.
     Replaced,
     /// A block's summary differs from its entries.
     Index {
@@ -54,9 +55,9 @@ pub enum Flaw {
     HeadPruned {
         seq: i64,
     },
-    /// In one other than 0.
+    /// A flaw in a chain other than 0.
     InChain(i64, Box<Flaw>),
-    /// Entries that are in none of the chains.
+    /// The number of entries that are in none of the chains.
     Strays(i64),
 }
 
@@ -72,7 +73,8 @@ impl fmt::Display for Flaw {
             Self::Strays(count) => write!(f, "entries were added outside the chains ({count})"),
             Self::Head => f.write_str("the last entry is not the one that the ledger's head names"),
             Self::Replaced => f.write_str(
-                "this is an older copy, or not the ledger that was here; restore it, or run `toolgate accept ledger`",
+                "this is an older copy, or not the ledger that was here; \
+                 restore it, or run `toolgate accept ledger`",
             ),
             Self::Index { first, last } => write!(
                 f,
@@ -86,7 +88,8 @@ impl fmt::Display for Flaw {
             }
             Self::HeadPruned { seq } => write!(
                 f,
-                "the given head, entry {seq}, has been pruned, so it proves nothing; give a later one"
+                "the given head, entry {seq}, has been pruned, so it proves nothing; \
+                 give a later one"
             ),
         }
     }
@@ -102,144 +105,162 @@ impl Flaw {
     }
 }
 
-/// `kept` is a head from earlier, which must still be in the ledger.
-pub fn verify(db: Db<'_>, kept: Option<&Head>, progress: Progress<'_>) -> Outcome<Verification> {
-    let (ends, anchors) = (chain::ends(db)?, prune::anchors(db)?);
-    // SQLite's entries are read again for its index.
-    let work = ends.entries().saturating_sub(anchors.entries()).saturating_mul(db.either(2, 1));
-    let (mut report, mut found) = (Verification::default(), Head::default());
-    for chain in chain::all(db) {
-        let (done, kept) = (report.entries as i64, kept.and_then(|kept| kept.of(chain)));
-        let end = report.walk(db, chain, i64::MAX, anchors.of(chain), kept, &mut |more| {
-            progress(done + more, work)
-        })?;
-        match end.seq.unwrap_or_default() {
-            _ if ends.of(chain) == Some(end) => {}
-            last if ends.last_in(chain) > last => {
-                report.note(chain, Flaw::Missing { first: last + 1, last: ends.last_in(chain) })
-            }
-            _ => report.note(chain, Flaw::Head),
-        }
-        found.marks.push(end);
+/// Adds `flaw` to `flaws`, unless there are enough.
+fn note(flaws: &mut Vec<Flaw>, chain: i64, flaw: Flaw) {
+    if flaws.len() < MAX_FLAWS {
+        flaws.push(if chain == 0 { flaw } else { Flaw::InChain(chain, Box::new(flaw)) });
     }
-    for mark in kept
-        .iter()
-        .flat_map(|kept| &kept.marks)
-        .filter(|mark| !chain::all(db).contains(&mark.chain))
-    {
-        report.note(mark.chain, Flaw::Rewritten);
-    }
-    let found = found.without_empty_chains();
-    (report.last, report.head) = (found.entries(), found.brief());
-    report.further_chains = found.marks.iter().filter(|mark| mark.chain != 0).count();
-    match db {
-        Db::Sqlite(db) if report.flaws.is_empty() => report.check_index(db, progress)?,
-        Db::Sqlite(_) => {}
-        Db::Postgres(_) => match db.number(
-            "SELECT count(*) FROM entries WHERE chain < 0 OR chain > ?1",
-            &[chain::all(db).end()],
-        )? {
-            0 => {}
-            count => report.note(0, Flaw::Strays(count)),
-        },
-    }
-    Ok(report)
 }
 
-/// What keeps chain 0 from leading to `head`, if anything does.
-pub fn verify_first_chain(db: Db<'_>, head: &Head) -> Outcome<Option<Flaw>> {
-    let mut report = Verification::default();
-    report.walk(db, 0, i64::MAX, prune::anchors(db)?.of(0), head.of(0), &mut |_| {})?;
-    Ok(report.flaws.into_iter().next())
+/// The part of a chain to check, and what it must agree with.
+#[derive(Debug, Clone, Copy)]
+pub struct Stretch {
+    pub chain: i64,
+    /// The number of the last entry to check.
+    pub through: i64,
+    /// The last entry that was pruned.
+    pub anchor: Option<Mark>,
+    /// An entry from a head that was kept elsewhere, which must still be in the chain.
+    pub kept: Option<Mark>,
+}
+
+impl Stretch {
+    pub fn whole(chain: i64, anchors: &Head, kept: Option<&Head>) -> Self {
+        let kept = kept.and_then(|head| head.of(chain));
+        Self { chain, through: i64::MAX, anchor: anchors.of(chain), kept }
+    }
+}
+
+/// A check of one chain that is under way.
+pub struct ChainWalk {
+    chain: i64,
+    /// The kept entry, for as long as it has not been met.
+    sought: Option<Mark>,
+    pruned: i64,
+    last: i64,
+    /// The hash of entry `last`, if it is known.
+    previous: Option<Hash>,
+    entries: u64,
+    flaws: Vec<Flaw>,
+}
+
+/// A chain that has been checked.
+pub struct WalkedChain {
+    /// The last entry that was found.
+    pub end: Mark,
+    pub entries: u64,
+    pruned: i64,
+    pub flaws: Vec<Flaw>,
+}
+
+impl ChainWalk {
+    /// `first` is the number of the chain's first stored entry.
+    pub fn new(stretch: Stretch, first: Option<i64>) -> Self {
+        let Stretch { chain, anchor, kept, .. } = stretch;
+        let anchored = anchor.and_then(|anchor| anchor.seq).unwrap_or(0);
+        // Entries up to the anchor are still there while a pruning is under way.
+        let pruned = first.map_or(anchored, |first| anchored.min(first.saturating_sub(1))).max(0);
+        let previous = if pruned == 0 {
+            Some(chain::genesis(chain))
+        } else if pruned == anchored {
+            anchor.map(|anchor| anchor.hash)
+        } else {
+            None
+        };
+        let mut walk =
+            Self { chain, sought: kept, pruned, last: pruned, previous, entries: 0, flaws: vec![] };
+        if let Some(hash) = previous {
+            walk.meet(pruned, hash);
+        }
+        walk
+    }
+
+    /// Checks the next entry, given its hashed `columns` and its column `hash`.
+    pub fn check(&mut self, seq: i64, columns: &[Column<'_>], hash: Column<'_>) {
+        // What is no hash at all fits no entry.
+        let stored = match hash {
+            Column::Blob(bytes) => bytes.try_into().unwrap_or_default(),
+            _ => Hash::default(),
+        };
+        if seq.saturating_sub(self.last) > 1 {
+            // The entry after a gap cannot be checked, as the hash that it builds on is gone.
+            self.note(Flaw::Missing { first: self.last + 1, last: seq - 1 });
+        } else if self.previous.is_some_and(|previous| chain::link(&previous, columns) != stored) {
+            let id = match columns.get(ID_COLUMN) {
+                Some(Column::Text(id)) => String::from_utf8_lossy(id).into_owned(),
+                _ => String::new(),
+            };
+            self.note(Flaw::Altered { seq, id });
+        }
+        self.meet(seq, stored);
+        self.entries += 1;
+        self.last = seq;
+        self.previous = Some(stored);
+    }
+
+    /// How far it has got, in entries.
+    pub fn done(&self) -> i64 {
+        self.last.saturating_sub(self.pruned)
+    }
+
+    pub fn finish(mut self) -> WalkedChain {
+        let last = self.last;
+        if let Some(sought) = self.sought {
+            self.note(match sought.seq {
+                Some(had) if had > last => Flaw::Shortened { last, had },
+                Some(seq) if seq < self.pruned => Flaw::HeadPruned { seq },
+                _ => Flaw::Rewritten,
+            });
+        }
+        let hash = self.previous.unwrap_or_default();
+        WalkedChain {
+            end: Mark { chain: self.chain, seq: Some(last), hash },
+            entries: self.entries,
+            pruned: self.pruned,
+            flaws: self.flaws,
+        }
+    }
+
+    fn meet(&mut self, seq: i64, hash: Hash) {
+        self.sought.take_if(|kept| kept.hash == hash && kept.seq.is_none_or(|own| own == seq));
+    }
+
+    fn note(&mut self, flaw: Flaw) {
+        note(&mut self.flaws, self.chain, flaw);
+    }
 }
 
 impl Verification {
-    /// Checks one chain from its `anchor`, where it was pruned, up to `through`. Returns its last entry.
-    pub(super) fn walk(
-        &mut self,
-        db: Db<'_>,
-        chain: i64,
-        through: i64,
-        anchor: Option<Mark>,
-        kept: Option<Mark>,
-        progress: &mut dyn FnMut(i64),
-    ) -> Outcome<Mark> {
-        let (in_chain, anchored) =
-            (chain::is_in(db, 1), anchor.and_then(|anchor| anchor.seq).unwrap_or_default());
-        let first: Option<i64> = db.value(
-            &format!("SELECT seq FROM entries WHERE {in_chain} ORDER BY seq LIMIT 1"),
-            &[&chain],
-        )?;
-        // Entries up to the anchor are still there while a pruning is under way.
-        let pruned = first.map_or(anchored, |first| anchored.min(first.saturating_sub(1))).max(0);
-        let mut previous = match pruned {
-            0 => Some(chain::genesis(chain)),
-            _ => anchor.map(|anchor| anchor.hash).filter(|_| pruned == anchored),
-        };
-        let is_kept = |seq: i64, hash: Hash| {
-            kept.is_some_and(|kept| kept.hash == hash && kept.seq.is_none_or(|own| own == seq))
-        };
-        let (mut last, mut has_kept) = (pruned, previous.is_some_and(|hash| is_kept(pruned, hash)));
-
-        let page = format!(
-            "SELECT * FROM entries WHERE {in_chain} AND seq >= ?2 AND seq <= ?3 ORDER BY seq LIMIT {PAGE}"
-        );
-        let mut from = first;
-        while let Some(start) = from.take() {
-            db.each(&page, &[&chain, &start, &through], |row| {
-                let (seq, stored): (i64, Hash) =
-                    (row.get(0)?, row.get(HASHED_COLUMNS).unwrap_or_default());
-                if seq.saturating_sub(last) > 1 {
-                    // The entry after a gap cannot be checked, as the hash it builds on is gone.
-                    self.note(chain, Flaw::Missing { first: last + 1, last: seq - 1 });
-                } else if previous
-                    .map(|previous| hash_of(row, &previous))
-                    .transpose()?
-                    .is_some_and(|own| own != stored)
-                {
-                    self.note(
-                        chain,
-                        Flaw::Altered { seq, id: row.get(ID_COLUMN).unwrap_or_default() },
-                    );
-                }
-                has_kept |= is_kept(seq, stored);
-                self.entries += 1;
-                (last, previous, from) = (seq, Some(stored), seq.checked_add(1));
-                Ok(())
-            })?;
-            progress(last.saturating_sub(pruned));
-        }
-        match kept.filter(|_| !has_kept).map(|kept| kept.seq) {
-            Some(Some(had)) if had > last => self.note(chain, Flaw::Shortened { last, had }),
-            Some(Some(seq)) if seq < pruned => self.note(chain, Flaw::HeadPruned { seq }),
-            Some(_) => self.note(chain, Flaw::Rewritten),
-            None => {}
-        }
-        self.pruned = self.pruned.saturating_add(pruned);
-        Ok(Mark { chain, seq: Some(last), hash: previous.unwrap_or_default() })
-    }
-
-    fn check_index(&mut self, db: &rusqlite::Connection, progress: Progress<'_>) -> Outcome<()> {
-        let all = self.last - self.pruned;
-        for block in (self.pruned + 1) / blocks::ENTRIES
-            ..blocks::next(db)?.min(self.last / blocks::ENTRIES + 2)
-        {
-            let (first, last) = blocks::entries_of(block).into_inner();
-            if !blocks::is_faithful(db, block)? {
-                self.note(0, Flaw::Index { first: first.max(1), last });
+    /// The verdict on all `chains` of a ledger, which records that they have these `ends`.
+    pub(crate) fn of(chains: Vec<WalkedChain>, ends: &Head, kept: Option<&Head>) -> Self {
+        let mut report = Self::default();
+        let mut found = Head::default();
+        for WalkedChain { end, entries, pruned, flaws } in chains {
+            report.entries += entries;
+            report.pruned = report.pruned.saturating_add(pruned);
+            report.flaws.extend(flaws.into_iter().take(MAX_FLAWS - report.flaws.len()));
+            let last = end.seq.unwrap_or(0);
+            let recorded = ends.last_in(end.chain);
+            if recorded > last {
+                report.note(end.chain, Flaw::Missing { first: last + 1, last: recorded });
+            } else if ends.of(end.chain) != Some(end) {
+                report.note(end.chain, Flaw::Head);
             }
-            progress(all + last - self.pruned, 2 * all);
+            found.marks.push(end);
         }
-        Ok(())
+        for mark in kept.iter().flat_map(|kept| &kept.marks) {
+            if found.of(mark.chain).is_none() {
+                report.note(mark.chain, Flaw::Rewritten);
+            }
+        }
+        let found = found.without_empty_chains();
+        report.last = found.entries();
+        report.head = found.brief();
+        report.further_chains = found.marks.iter().filter(|mark| mark.chain != 0).count();
+        report
     }
 
-    fn note(&mut self, chain: i64, flaw: Flaw) {
-        if self.flaws.len() < MAX_FLAWS {
-            self.flaws.push(if chain == 0 { flaw } else { Flaw::InChain(chain, Box::new(flaw)) });
-        }
+    pub(crate) fn note(&mut self, chain: i64, flaw: Flaw) {
+        note(&mut self.flaws, chain, flaw);
     }
-}
-
-fn hash_of(row: &Row<'_>, previous: &Hash) -> Outcome<Hash> {
-    row.with_values(HASHED_COLUMNS, |columns| chain::link(previous, columns.iter().copied()))
 }

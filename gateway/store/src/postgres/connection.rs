@@ -1,240 +1,284 @@
-//! A connection that blocks, as SQLite's does. Its socket is read and written by the thread that waits.
+//! One session with the server.
+//!
+//! A connection is closed as soon as its state is in doubt: when a request times out or is
+//! cancelled, or when a transaction is dropped before its commit. The server then rolls back and
+//! frees its locks, and the pool discards it. So no caller ever gets another's open transaction.
 
-use std::cell::{Cell as Slot, RefCell};
-use std::collections::HashMap;
-use std::pin::Pin;
-use std::sync::LazyLock;
-use std::task::{Context, Waker};
-use std::time::{Duration, Instant};
+use std::error::Error as _;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use rusqlite::types::Value;
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::coop::unconstrained;
-use tokio::time::timeout;
-use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Error, NoTls, Row, Statement};
+use deadpool_postgres::ClientWrapper;
+use tokio::task::AbortHandle;
+use tokio_postgres::types::{FromSqlOwned, ToSql};
+use tokio_postgres::{Client, Error, NoTls};
 
 use super::address::Address;
-use super::cell::Cell;
-use super::{described, failed};
-use crate::StoreError;
-use crate::error::Outcome;
-use crate::sql::{Db, Parameters};
+use super::text::{Escaped, Unescaped};
+use crate::error::{Result, StoreError};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the server waits for a lock, so that it is the server that names the cause.
-const PATIENCE: Duration = Duration::from_secs(10);
-const LONG_PATIENCE: Duration = Duration::from_secs(3600);
-/// The server must free what a stalled or vanished replica holds before others give up on it. Plans are made
-/// once, and must still do when a table that was empty has grown.
-const SETTINGS: &str = "SET search_path = toolgate; SET lock_timeout = '7s';
-    SET idle_in_transaction_session_timeout = '4s'; SET default_transaction_isolation = 'read committed'; SET jit = off;
-    SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan;
-    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5; SET tcp_user_timeout = 15000;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a request within a job that an operator waits for.
+const LONG_REQUEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// Watches the sockets and keeps the time. The gateway's own runtime may be absent, or be what waits.
-static REACTOR: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).thread_name("postgres").enable_all().build()
-});
+/// The server must free what a stalled or vanished replica holds before others give up on it. Plans
+/// are made once, and must still do when a table that was empty has grown.
+const SETTINGS: &str = "
+    SET search_path = toolgate;
+    SET default_transaction_isolation = 'read committed';
+    SET lock_timeout = '7s';
+    SET idle_in_transaction_session_timeout = '4s';
+    SET tcp_keepalives_idle = 5;
+    SET tcp_keepalives_interval = 2;
+    SET tcp_keepalives_count = 5;
+    SET tcp_user_timeout = 15000;
+    SET jit = off;
+    SET enable_seqscan = off;
+    SET plan_cache_mode = force_generic_plan;
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'";
+const BEGIN_LONG: &str = "
+    BEGIN;
+    SET LOCAL idle_in_transaction_session_timeout = 0;
+    SET LOCAL lock_timeout = 0";
+const BEGIN_SNAPSHOT: &str = "
+    BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SET LOCAL idle_in_transaction_session_timeout = 0;
+    SET LOCAL plan_cache_mode = force_custom_plan;
+    SET LOCAL enable_seqscan = on";
 
-type Socket = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
+pub type Param<'a> = &'a (dyn ToSql + Sync);
 
+/// Text goes in and comes out [escaped](super::text).
 pub struct Connection {
-    client: Client,
-    /// `None` once it has ended, or has been given up on.
-    socket: RefCell<Option<Socket>>,
-    statements: RefCell<HashMap<String, Statement>>,
-    patience: Slot<Duration>,
-    is_in_transaction: Slot<bool>,
-    pub opened: Instant,
+    /// It caches each statement. They are the program's own, which bounds their number.
+    client: ClientWrapper,
+    /// The task that reads and writes the socket.
+    socket: AbortHandle,
+    /// The error in which that task ended, if it has.
+    socket_error: Arc<OnceLock<String>>,
+    is_given_up: AtomicBool,
+    is_in_long_job: AtomicBool,
 }
 
-impl std::fmt::Debug for Connection {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Connection(..)")
-    }
-}
+/// Dropping it closes the connection, which rolls it back.
+#[must_use]
+pub struct Transaction<'a>(CloseOnDrop<'a>);
 
-/// Dropping it rolls it back.
-pub struct Transaction<'a>(&'a Connection);
-
-fn block_on<T>(patience: Duration, work: impl Future<Output = T>) -> Outcome<T> {
-    let reactor = REACTOR
-        .as_ref()
-        .map_err(|error| StoreError::Postgres(format!("cannot be used: {error}")))?;
-    let _inside = reactor.enter();
-    pollster::block_on(unconstrained(timeout(patience, work))).map_err(|_| {
-        StoreError::Postgres(format!("gave no answer within {} s", patience.as_secs()))
-    })
-}
+pub struct Row(tokio_postgres::Row);
 
 impl Connection {
-    pub(super) fn open(Address { config, tls }: &Address) -> Outcome<Self> {
+    pub async fn open(address: &Address) -> Result<Self> {
         let connect = async {
-            match tls {
-                Some(tls) => config
-                    .connect(tls.clone())
-                    .await
-                    .map(|(client, socket)| (client, Box::pin(socket) as Socket)),
-                None => config
-                    .connect(NoTls)
-                    .await
-                    .map(|(client, socket)| (client, Box::pin(socket) as Socket)),
+            match &address.tls {
+                Some(tls) => address.config.connect(tls.clone()).await.map(Self::spawn),
+                None => address.config.connect(NoTls).await.map(Self::spawn),
             }
         };
-        let (client, socket) = block_on(CONNECT_PATIENCE, connect)?.map_err(|error| {
-            let why = described(&error);
-            let advice = match () {
-                () if why.contains("certificate") => {
-                    "; a private authority's certificate belongs in `ca_file` of `[store]`"
-                }
-                () if why.contains("does not support TLS") => {
-                    "; to do without, add `?sslmode=disable` to its URL"
-                }
-                () => "",
-            };
-            StoreError::Postgres(format!("cannot be reached: {why}{advice}"))
-        })?;
-        let connection = Self {
-            client,
-            socket: RefCell::new(Some(socket)),
-            statements: RefCell::default(),
-            patience: Slot::new(PATIENCE),
-            is_in_transaction: Slot::new(false),
-            opened: Instant::now(),
-        };
-        connection.script(SETTINGS)?;
+        let connection = within(CONNECT_TIMEOUT, connect).await?.map_err(unreachable)?;
+        connection.script(SETTINGS).await?;
         Ok(connection)
     }
 
-    pub fn db(&self) -> Db<'_> {
-        Db::Postgres(self)
+    fn spawn(
+        (client, socket): (Client, impl Future<Output = Result<(), Error>> + Send + 'static),
+    ) -> Self {
+        let socket_error = Arc::new(OnceLock::new());
+        let noted = Arc::clone(&socket_error);
+        let task = tokio::spawn(async move {
+            // Requests fail when the socket is dropped, so it lives until the cause is noted.
+            let mut socket = pin!(socket);
+            if let Err(error) = socket.as_mut().await {
+                noted.get_or_init(|| describe(&error));
+            }
+        });
+        Self {
+            socket: task.abort_handle(),
+            client: ClientWrapper::new(client, task),
+            socket_error,
+            is_given_up: AtomicBool::new(false),
+            is_in_long_job: AtomicBool::new(false),
+        }
     }
 
     /// False too if the server has closed it while it was idle.
     pub fn is_open(&self) -> bool {
-        let mut socket = self.socket.borrow_mut();
-        socket.take_if(|socket| {
-            socket.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
-        });
-        socket.is_some()
+        !self.is_given_up.load(Ordering::Relaxed) && !self.client.is_closed()
     }
 
-    fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Outcome<T> {
-        let lost = |why: Option<Error>| {
-            let why = why.map(|error| format!(": {}", described(&error)));
-            StoreError::Postgres(format!("closed the connection{}", why.unwrap_or_default()))
-        };
-        let mut socket = self.socket.take().ok_or_else(|| lost(None))?;
-        let answer = block_on(self.patience.get(), async {
-            tokio::select! {
-                biased;
-                answer = work => Ok(answer),
-                ended = &mut socket => Err(lost(ended.err())),
-            }
-        })??;
-        self.socket.replace(Some(socket));
-        answer.map_err(failed)
+    /// Runs any number of statements that have no parameters.
+    pub async fn script(&self, sql: &str) -> Result<()> {
+        self.request(self.client.batch_execute(sql)).await
     }
 
-    /// The statements are the program's own, which bounds their number.
-    fn prepared(&self, sql: &str) -> Outcome<Statement> {
-        if let Some(statement) = self.statements.borrow().get(sql) {
-            return Ok(statement.clone());
-        }
-        let statement = self.wait(self.client.prepare(&sql.replace('?', "$")))?;
-        self.statements.borrow_mut().insert(sql.to_owned(), statement.clone());
-        Ok(statement)
+    /// Returns the number of rows that the statement changed.
+    pub async fn run(&self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
+        let statement = self.request(self.client.prepare_cached(sql)).await?;
+        self.request(self.client.execute_raw(&statement, escape(params))).await
     }
 
-    pub fn script(&self, sql: &str) -> Outcome<()> {
-        self.wait(self.client.batch_execute(sql))
+    pub async fn rows(&self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
+        let statement = self.request(self.client.prepare_cached(sql)).await?;
+        let escaped = escape(params);
+        let params = Vec::from_iter(escaped.iter().map(|param| param as Param<'_>));
+        let rows = self.request(self.client.query(&statement, &params)).await?;
+        Ok(rows.into_iter().map(Row).collect())
     }
 
-    pub fn run(&self, sql: &str, parameters: Parameters<'_>) -> Outcome<u64> {
-        let statement = self.prepared(sql)?;
-        bind(&[], parameters, |values| self.wait(self.client.execute(&statement, values)))
+    /// For a statement that gives at most one row.
+    pub async fn row(&self, sql: &str, params: &[Param<'_>]) -> Result<Option<Row>> {
+        Ok(self.rows(sql, params).await?.pop())
     }
 
-    pub fn query(&self, sql: &str, parameters: Parameters<'_>) -> Outcome<Vec<Row>> {
-        self.spread::<[Value; 0]>(sql, &[], parameters)
+    /// For a statement that always gives one row.
+    pub async fn one_row(&self, sql: &str, params: &[Param<'_>]) -> Result<Row> {
+        let row = self.row(sql, params).await?;
+        row.ok_or_else(|| StoreError::Postgres("has lost a row that it must have".into()))
     }
 
-    /// Each column of `rows` becomes an array, and `parameters` follow those. For `unnest`.
-    pub fn spread<R: AsRef<[Value]>>(
+    /// The first column of each row.
+    pub async fn column<T: FromSqlOwned>(&self, sql: &str, params: &[Param<'_>]) -> Result<Vec<T>> {
+        self.rows(sql, params).await?.iter().map(|row| row.get(0)).collect()
+    }
+
+    /// The first column, for a statement that gives at most one row.
+    pub async fn value<T: FromSqlOwned>(
         &self,
         sql: &str,
-        rows: &[R],
-        parameters: Parameters<'_>,
-    ) -> Outcome<Vec<Row>> {
-        let statement = self.prepared(sql)?;
-        let column = |index: usize| {
-            rows.iter()
-                .filter_map(|row| row.as_ref().get(index))
-                .map(|value| Cell(value.into()))
-                .collect()
-        };
-        let columns: Vec<_> =
-            (0..statement.params().len().saturating_sub(parameters.len())).map(column).collect();
-        bind(&columns, parameters, |values| self.wait(self.client.query(&statement, values)))
+        params: &[Param<'_>],
+    ) -> Result<Option<T>> {
+        Ok(self.column(sql, params).await?.pop())
     }
 
-    pub fn begin(&self) -> Outcome<Transaction<'_>> {
-        self.begin_with("BEGIN")
+    /// The first column, for a statement that always gives one row.
+    pub async fn scalar<T: FromSqlOwned>(&self, sql: &str, params: &[Param<'_>]) -> Result<T> {
+        self.one_row(sql, params).await?.get(0)
+    }
+
+    pub async fn begin(&self) -> Result<Transaction<'_>> {
+        self.begin_with("BEGIN").await
     }
 
     /// For a job that an operator waits for, which may take its time.
-    pub fn begin_long(&self) -> Outcome<Transaction<'_>> {
-        let transaction = self.begin_with(
-            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0",
-        )?;
-        self.patience.set(LONG_PATIENCE);
+    pub async fn begin_long(&self) -> Result<Transaction<'_>> {
+        let transaction = self.begin_with(BEGIN_LONG).await?;
+        self.is_in_long_job.store(true, Ordering::Relaxed);
         Ok(transaction)
     }
 
-    /// One view of the database for a long read, with each query planned for its own values. `None` within a transaction.
-    pub fn snapshot(&self) -> Outcome<Option<Transaction<'_>>> {
-        if self.is_in_transaction.get() {
-            return Ok(None);
+    /// One view of the database for a long read, with each query planned for its own values.
+    pub async fn snapshot(&self) -> Result<Transaction<'_>> {
+        let transaction = self.begin_with(BEGIN_SNAPSHOT).await?;
+        self.is_in_long_job.store(true, Ordering::Relaxed);
+        Ok(transaction)
+    }
+
+    async fn begin_with(&self, sql: &str) -> Result<Transaction<'_>> {
+        let transaction = Transaction(CloseOnDrop(self));
+        self.script(sql).await?;
+        Ok(transaction)
+    }
+
+    async fn request<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T> {
+        if !self.is_open() {
+            return Err(self.closed());
         }
-        let snapshot = self.begin_with(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-             SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = on",
-        )?;
-        self.patience.set(LONG_PATIENCE);
-        Ok(Some(snapshot))
+        let is_long = self.is_in_long_job.load(Ordering::Relaxed);
+        let timeout = if is_long { LONG_REQUEST_TIMEOUT } else { REQUEST_TIMEOUT };
+        let in_flight = CloseOnDrop(self);
+        let answer = within(timeout, request).await?;
+        in_flight.disarm();
+        answer.map_err(|error| if error.is_closed() { self.closed() } else { failed(&error) })
     }
 
-    fn begin_with(&self, sql: &str) -> Outcome<Transaction<'_>> {
-        self.is_in_transaction.set(true);
-        let transaction = Transaction(self);
-        self.script(sql).map(|()| transaction)
+    fn closed(&self) -> StoreError {
+        StoreError::Postgres(match self.socket_error.get() {
+            Some(why) => format!("closed the connection: {why}"),
+            None => "closed the connection".into(),
+        })
     }
-}
-
-fn bind<T>(
-    columns: &[Vec<Cell<'_>>],
-    parameters: Parameters<'_>,
-    send: impl FnOnce(&[&(dyn ToSql + Sync)]) -> Outcome<T>,
-) -> Outcome<T> {
-    let cells = Vec::from_iter(parameters.iter().map(|parameter| Cell(parameter.value())));
-    let arrays = columns.iter().map(|column| column as &(dyn ToSql + Sync));
-    send(&Vec::from_iter(arrays.chain(cells.iter().map(|cell| cell as _))))
 }
 
 impl Transaction<'_> {
-    pub fn commit(self) -> Outcome<()> {
-        self.0.is_in_transaction.set(false);
-        self.0.script("COMMIT")
+    /// If this fails, the server may still have committed.
+    pub async fn commit(self) -> Result<()> {
+        self.script("COMMIT").await?;
+        self.is_in_long_job.store(false, Ordering::Relaxed);
+        self.0.disarm();
+        Ok(())
     }
 }
 
-impl Drop for Transaction<'_> {
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.0.0
+    }
+}
+
+struct CloseOnDrop<'a>(&'a Connection);
+
+impl CloseOnDrop<'_> {
+    fn disarm(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.patience.set(PATIENCE);
-        if self.0.is_in_transaction.replace(false) && self.0.script("ROLLBACK").is_err() {
-            self.0.socket.take();
+        self.0.is_given_up.store(true, Ordering::Relaxed);
+        self.0.socket.abort();
+    }
+}
+
+impl Row {
+    pub fn get<T: FromSqlOwned>(&self, index: usize) -> Result<T> {
+        match self.0.try_get(index) {
+            Ok(Unescaped(value)) => Ok(value),
+            Err(error) => {
+                let why = describe(&error);
+                Err(StoreError::Postgres(format!("holds a value that cannot be read: {why}")))
+            }
         }
     }
+}
+
+fn escape<'a>(params: &[Param<'a>]) -> Vec<Escaped<'a>> {
+    params.iter().copied().map(Escaped).collect()
+}
+
+async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T> {
+    let late = |_| StoreError::Postgres(format!("gave no answer within {} s", timeout.as_secs()));
+    tokio::time::timeout(timeout, work).await.map_err(late)
+}
+
+/// The server's own words, or else all the causes. Neither holds the URL.
+pub fn describe(error: &Error) -> String {
+    if let Some(refusal) = error.as_db_error() {
+        return refusal.message().to_owned();
+    }
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+}
+
+fn failed(error: &Error) -> StoreError {
+    StoreError::Postgres(format!("failed: {}", describe(error)))
+}
+
+fn unreachable(error: Error) -> StoreError {
+    let why = describe(&error);
+    let advice = if why.contains("certificate") {
+        "; a private authority's certificate belongs in `ca_file` of `[store]`"
+    } else if why.contains("does not support TLS") {
+        "; to do without, add `?sslmode=disable` to its URL"
+    } else {
+        ""
+    };
+    StoreError::Postgres(format!("cannot be reached: {why}{advice}"))
 }

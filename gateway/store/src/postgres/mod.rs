@@ -1,130 +1,138 @@
-//! The PostgreSQL database that replicas share: connections to it, and its format.
+//! The store in a PostgreSQL database that replicas share.
+//!
+//! Transactions are `READ COMMITTED`. One that decides by what it reads first takes advisory
+//! [`locks`] on those subjects. Every commit is synced.
 
 mod address;
-mod cell;
+mod admissions;
+mod approvals;
+mod artifacts;
 mod connection;
+mod controls;
 mod format;
 mod identity;
+mod import;
 mod keys;
+mod ledger;
+mod locks;
+mod replicas;
+mod runs;
+mod server;
+mod text;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use address::Address;
-pub use address::authorities;
-pub use cell::{owned, read_cell, read_value};
-pub use connection::{Connection, Transaction};
-pub use format::{is_set_up, set_up};
-pub use identity::{check_identity, check_identity_is, remember_identity};
-pub use keys::{ADMIN_KEY, SEAL_KEY, key};
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-use toolgate_config::Stores;
+use async_trait::async_trait;
+pub use identity::accept;
+pub use import::Import;
+use ledger::journal::SharedJournal;
+use ledger::reader::SharedReader;
+pub use replicas::{Replica, Replicas, SessionHost};
+pub use server::Server;
+use ulid::Ulid;
 
-use crate::StoreError;
-use crate::database::BUSY_TIMEOUT;
-use crate::error::Outcome;
-
-/// For calls, beside the ledger's own and those of an operator's queries.
-const CONNECTIONS: usize = 6;
-/// After a failed try, so that callers do not each wait in turn for a server that is away.
-const REST: Duration = Duration::from_millis(250);
+use crate::backend::{Backend, Runs};
+use crate::clock;
+use crate::error::Result;
+use crate::folder::StateFolder;
+use crate::ledger::reader::LedgerQueries;
+use crate::seal::Key;
 
 pub struct Postgres {
-    address: Address,
-    pub lease: Duration,
-    idle: Mutex<Vec<Connection>>,
-    turns: Arc<Semaphore>,
-    last_failure: Mutex<Option<(Instant, String)>>,
+    server: Server,
+    /// This process, as the ledger and the other replicas know it.
+    me: Arc<str>,
+    folder: StateFolder,
 }
 
-impl std::fmt::Debug for Postgres {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Postgres(..)")
+/// `None` if no gateway has set the database up yet.
+pub async fn open_reader(
+    server: Server,
+    folder: &StateFolder,
+) -> Result<Option<Arc<dyn LedgerQueries>>> {
+    let connection = server.for_call().await?;
+    identity::check(&connection, folder).await?;
+    if !format::is_set_up(&connection).await? {
+        return Ok(None);
     }
+    format::set_up(&connection).await?;
+    Ok(Some(Arc::new(SharedReader::new(server))))
+}
+
+/// Checks that the server can be reached, and has no format that is too new.
+pub async fn probe(server: &Server) -> Result<()> {
+    format::is_set_up(&*server.for_call().await?).await?;
+    Ok(())
 }
 
 impl Postgres {
-    /// `None` where the state folder is the store. It connects only when it is used.
-    pub fn named_in(stores: &Stores) -> Outcome<Option<Arc<Self>>> {
-        if !stores.is_known {
-            return Err(StoreError::Setting {
-                key: "postgres",
-                why: "it could not be read; `toolgate check` says why".into(),
-            });
-        }
-        let Some(url) = &stores.postgres else { return Ok(None) };
-        Ok(Some(Arc::new(Self {
-            address: Address::parse(url, stores.ca_file.as_deref())?,
-            lease: stores.lease,
-            idle: Mutex::default(),
-            turns: Arc::new(Semaphore::new(CONNECTIONS)),
-            last_failure: Mutex::default(),
-        })))
+    /// Sets the database up if it is new, and joins its replicas.
+    pub async fn open(server: Server, folder: &StateFolder) -> Result<(Self, SharedJournal)> {
+        let connection = server.for_call().await?;
+        identity::check(&connection, folder).await?;
+        format::set_up(&connection).await?;
+        let identity = identity::remember(&connection, folder).await?;
+        let me: Arc<str> = Ulid::generate().to_string().into();
+        let journal = SharedJournal::open(server.clone(), Arc::clone(&me), identity).await?;
+        Ok((Self { server, me, folder: folder.clone() }, journal))
     }
 
-    /// One that is the caller's to keep. Blocks.
-    pub fn connect(&self) -> Outcome<Connection> {
-        while let Some(connection) = { self.idle.lock().pop() } {
-            if connection.is_open() {
-                return Ok(connection);
-            }
-        }
-        if let Some((_, why)) =
-            self.last_failure.lock().as_ref().filter(|(at, _)| at.elapsed() < REST)
-        {
-            return Err(StoreError::Postgres(why.clone()));
-        }
-        Connection::open(&self.address).inspect_err(|error| {
-            if let StoreError::Postgres(why) = error {
-                *self.last_failure.lock() = Some((Instant::now(), why.clone()));
-            }
-        })
+    pub async fn seal_key(&self) -> Result<Key> {
+        keys::get_or_make(&*self.server.for_call().await?, keys::SEAL).await
     }
 
-    /// For a connection that has nothing of its own left in its session.
-    pub fn give_back(&self, connection: Connection) {
-        let mut idle = self.idle.lock();
-        if idle.len() < CONNECTIONS && connection.is_open() {
-            idle.push(connection);
+    /// Whether a state folder has been moved here.
+    pub async fn has_imported(&self) -> Result<bool> {
+        import::has_been_done(&*self.server.for_call().await?).await
+    }
+
+    pub fn replicas(&self) -> Replicas {
+        Replicas::new(self.server.clone(), Arc::clone(&self.me))
+    }
+
+    async fn remove_expired_rows(&self) -> Result<()> {
+        let connection = self.server.for_call().await?;
+        for table in ["approvals", "checkpoints", "counters", "labels"] {
+            // It waits for no row, so it cannot deadlock with an admission that renews some.
+            let sql = format!(
+                "DELETE FROM {table} WHERE ctid = ANY (ARRAY (
+                    SELECT ctid FROM {table} WHERE expires_at < $1 FOR UPDATE SKIP LOCKED))"
+            );
+            connection.run(&sql, &[&clock::now()]).await?;
         }
-    }
-
-    /// Blocks.
-    pub fn borrow<T>(&self, work: impl FnOnce(&Connection) -> Outcome<T>) -> Outcome<T> {
-        let connection = self.connect()?;
-        let outcome = work(&connection);
-        self.give_back(connection);
-        outcome
-    }
-
-    /// The same, off the runtime. Callers queue on the runtime, and take up no thread while they do.
-    pub async fn with<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
-    ) -> Outcome<T> {
-        let turn =
-            tokio::time::timeout(BUSY_TIMEOUT, Arc::clone(&self.turns).acquire_owned()).await;
-        let turn = turn.map_err(|_| {
-            StoreError::Postgres("is too slow for the calls that wait for it".into())
-        })?;
-        let pool = Arc::clone(self);
-        tokio::task::spawn_blocking(move || (pool.borrow(work), turn).0)
-            .await
-            .map_err(|_| StoreError::Closed)?
+        Ok(())
     }
 }
 
-/// The server's own words, or else all the causes. Neither holds the URL.
-fn described(error: &tokio_postgres::Error) -> String {
-    if let Some(refusal) = error.as_db_error() {
-        return refusal.message().to_owned();
+#[async_trait]
+impl Backend for Postgres {
+    fn ledger(&self) -> Arc<dyn LedgerQueries> {
+        Arc::new(SharedReader::new(self.server.clone()))
     }
-    let causes =
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
 
-fn failed(error: tokio_postgres::Error) -> StoreError {
-    StoreError::Postgres(format!("failed: {}", described(&error)))
+    async fn admin_token(&self) -> Result<String> {
+        let key = keys::get_or_make(&*self.server.for_call().await?, keys::ADMIN).await?;
+        self.folder.in_background(move |folder| folder.show_admin_token(key)).await
+    }
+
+    async fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn examine(&self) -> Result<()> {
+        self.remove_expired_rows().await?;
+        self.session_has_ended("").await?;
+        Ok(())
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        self.remove_expired_rows().await?;
+        let connection = self.server.for_call().await?;
+        artifacts::sweep(&connection).await?;
+        replicas::sweep(&connection).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
 }

@@ -1,4 +1,5 @@
--- Version 1. The tables that SQLite has too are explained in its two `schema.sql`, and have the same columns first.
+-- Version 1. The tables that SQLite has too are explained in its two `schema.sql`, and have the
+-- same columns first.
 
 CREATE TABLE format (version BIGINT NOT NULL);
 INSERT INTO format VALUES (1);
@@ -7,7 +8,8 @@ INSERT INTO format VALUES (1);
 CREATE FUNCTION now_us() RETURNS BIGINT LANGUAGE sql VOLATILE
     AS $$ SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::BIGINT $$;
 
--- A transaction appends to any chain that no other holds. Chain 0 is for a ledger that came from SQLite.
+-- A transaction appends to any chain that no other holds. Chain 0 is for a ledger that came from
+-- SQLite.
 CREATE TABLE chains (
     chain BIGINT PRIMARY KEY,
     seq   BIGINT NOT NULL,
@@ -182,12 +184,15 @@ CREATE TABLE artifact_usage (
     principal TEXT PRIMARY KEY,
     bytes     BIGINT NOT NULL
 );
-CREATE FUNCTION count_artifact() RETURNS trigger LANGUAGE plpgsql SET search_path = toolgate AS $$ BEGIN
-    INSERT INTO artifact_usage AS u VALUES (coalesce(new.principal, old.principal), coalesce(new.bytes, -old.bytes))
+CREATE FUNCTION count_artifact() RETURNS trigger LANGUAGE plpgsql SET search_path = toolgate AS $$
+BEGIN
+    INSERT INTO artifact_usage AS u
+        VALUES (coalesce(new.principal, old.principal), coalesce(new.bytes, -old.bytes))
         ON CONFLICT (principal) DO UPDATE SET bytes = u.bytes + excluded.bytes;
     RETURN NULL;
 END $$;
-CREATE TRIGGER artifact_counted AFTER INSERT OR DELETE ON artifacts FOR EACH ROW EXECUTE FUNCTION count_artifact();
+CREATE TRIGGER artifact_counted AFTER INSERT OR DELETE ON artifacts
+    FOR EACH ROW EXECUTE FUNCTION count_artifact();
 
 CREATE TABLE checkpoints (
     run        TEXT NOT NULL,

@@ -1,6 +1,6 @@
 -- The arithmetic of toolgate_policy's `Meter`, where it must be done in one step for all replicas.
--- Each key is a counter. ARGV holds the operation, then for each key its kind, its maximum, a span of
--- microseconds, and a subject: the holder of a place, or the digest of an outcome.
+-- Each key is a counter. ARGV holds the operation, then for each key its kind, its maximum, a span
+-- of microseconds, and a subject: the holder of a slot, or the digest of an outcome.
 local operation = ARGV[1]
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
@@ -94,7 +94,8 @@ end
 
 local function operands(index)
   local first = 4 * index - 2
-  return KEYS[index], ARGV[first], tonumber(ARGV[first + 1]), tonumber(ARGV[first + 2]), ARGV[first + 3]
+  local max, span = tonumber(ARGV[first + 1]), tonumber(ARGV[first + 2])
+  return KEYS[index], ARGV[first], max, span, ARGV[first + 3]
 end
 
 if operation == 'take' then

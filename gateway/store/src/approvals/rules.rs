@@ -1,0 +1,128 @@
+//! Which approval answers a call, when a request may be opened, and who may rule on it.
+
+use std::time::Duration;
+
+use toolgate_core::{from_micros, span_micros};
+use ulid::Ulid;
+
+use super::{Approval, ApprovalRequest, Decider, GrantScope, Ruling, RulingRefusal};
+use crate::error::Result;
+use crate::seal::random_bytes;
+
+const MAX_OPEN_PER_PRINCIPAL: i64 = 200;
+const MAX_OPEN_BYTES_PER_PRINCIPAL: i64 = 16 << 20;
+/// How long an approval for a whole run lasts.
+const RUN_GRANT: Duration = Duration::from_secs(24 * 3600);
+
+/// The requests that one principal has open.
+pub struct OpenRequests {
+    pub count: i64,
+    /// The size of their arguments.
+    pub bytes: i64,
+}
+
+/// A ruling that someone wants to make.
+pub struct Decision {
+    /// The id of the request.
+    pub id: String,
+    pub ruling: Ruling,
+    pub lifetime: Duration,
+    pub decider: Decider,
+}
+
+impl ApprovalRequest {
+    /// The one that answers this call, among the unspent and unexpired rows for its principal and
+    /// its version of the tool. A rejection goes before an approval, and that before a request.
+    pub(crate) fn choose(&self, candidates: Vec<Approval>) -> Option<Approval> {
+        let rank = |approval: &Approval| match approval.ruling {
+            Some(Ruling::Rejected) => 0,
+            Some(Ruling::Approved(_)) => 1,
+            None => 2,
+        };
+        let applicable = candidates.into_iter().filter(|approval| approval.applies_to(self));
+        applicable.min_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id)))
+    }
+
+    /// A new request for this call. `None` if its principal has too many `open` already.
+    pub(crate) fn open(
+        &self,
+        open: OpenRequests,
+        lifetime: Duration,
+        now: i64,
+    ) -> Result<Option<Approval>> {
+        if open.count >= MAX_OPEN_PER_PRINCIPAL || open.bytes >= MAX_OPEN_BYTES_PER_PRINCIPAL {
+            return Ok(None);
+        }
+        Ok(Some(Approval {
+            id: Ulid::generate().to_string(),
+            ask: self.clone(),
+            nonce: hex::encode(random_bytes::<16>()?),
+            requested_at: from_micros(now),
+            expires_at: from_micros(now.saturating_add(span_micros(lifetime))),
+            ruling: None,
+            decided_by: None,
+            by_user: false,
+            is_spent: false,
+        }))
+    }
+}
+
+impl Approval {
+    /// An approval answers the rules that were asking, and no rule that has begun to since.
+    fn applies_to(&self, request: &ApprovalRequest) -> bool {
+        let is_same_call = self.ask.call_hash == request.call_hash;
+        let is_in_scope = match self.ruling {
+            None => is_same_call && self.ask.approver == request.approver,
+            Some(Ruling::Rejected | Ruling::Approved(GrantScope::Once)) => is_same_call,
+            Some(Ruling::Approved(GrantScope::Run)) => self.ask.run == request.run,
+            Some(Ruling::Approved(GrantScope::Time)) => true,
+        };
+        is_in_scope
+            && request.rules.iter().all(|rule| self.ask.rules.contains(rule))
+            && !(self.by_user && request.needs_operator())
+    }
+
+    /// Whether this row still grants what it did when a call was `judged` by it.
+    pub(crate) fn upholds(&self, judged: &Self) -> bool {
+        !self.is_spent
+            && self.ruling == judged.ruling
+            && matches!(self.ruling, Some(Ruling::Approved(_)))
+    }
+}
+
+impl Decision {
+    /// The row to store in place of the `stored` one, which is `None` if it has expired.
+    pub fn apply(self, stored: Option<Approval>, now: i64) -> Result<Approval, RulingRefusal> {
+        let stored = stored.ok_or(RulingRefusal::NoRequest)?;
+        if !self.is_allowed_on(&stored) {
+            return Err(match stored.decided_by {
+                Some(by) => RulingRefusal::AlreadyDecided { by },
+                None if self.decider.is_user => RulingRefusal::NeedsOperator,
+                None => RulingRefusal::NoRequest,
+            });
+        }
+        let lifetime = match self.ruling {
+            Ruling::Approved(GrantScope::Run) => RUN_GRANT,
+            _ => self.lifetime,
+        };
+        Ok(Approval {
+            ruling: Some(self.ruling),
+            decided_by: Some(self.decider.name),
+            by_user: self.decider.is_user,
+            expires_at: from_micros(now.saturating_add(span_micros(lifetime))),
+            ..stored
+        })
+    }
+
+    fn is_allowed_on(&self, stored: &Approval) -> bool {
+        if stored.is_spent {
+            return false;
+        }
+        match stored.ruling {
+            None => !(self.decider.is_user && stored.ask.needs_operator()),
+            // An operator may take back an approval that is still in force.
+            Some(Ruling::Approved(_)) => self.ruling == Ruling::Rejected && !self.decider.is_user,
+            Some(Ruling::Rejected) => false,
+        }
+    }
+}

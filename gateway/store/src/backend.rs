@@ -1,0 +1,132 @@
+//! What a database must be able to do, by subject.
+//!
+//! Each method is a whole operation: what it changes, it changes atomically, with other processes
+//! shut out of what it has read. A method that has the name of one on [`Store`](crate::Store) is
+//! documented there. The ledger has two further traits:
+//! [`Journal`](crate::ledger::writer::Journal) writes it, and
+//! [`LedgerQueries`](crate::ledger::reader::LedgerQueries) reads it.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use toolgate_policy::Labels;
+
+use crate::approvals::{Decision, PageStart};
+use crate::artifacts::NewArtifact;
+use crate::error::Result;
+use crate::labels::{Gathering, LabelQuery};
+use crate::ledger::reader::LedgerQueries;
+use crate::{
+    AdmitOutcome, Approval, ApprovalRequest, Charge, Checkpoint, Claims, EarlierCall,
+    ListedApproval, RepeatKey, RequestOutcome, RulingRefusal, ShownChanges, ShownUpdate, Stopped,
+    StoredArtifact, Suspension, Target,
+};
+
+/// A database, and its own upkeep.
+#[async_trait]
+pub trait Backend: Admissions + Approvals + Controls + Runs + Artifacts + Send + Sync {
+    fn ledger(&self) -> Arc<dyn LedgerQueries>;
+
+    async fn admin_token(&self) -> Result<String>;
+
+    async fn sync(&self) -> Result<()>;
+
+    async fn examine(&self) -> Result<()>;
+
+    async fn sweep(&self) -> Result<()>;
+
+    /// Called once the ledger's writer has stopped.
+    async fn close(&self) -> Result<()>;
+}
+
+/// What calls are judged by and use up.
+#[async_trait]
+pub trait Admissions {
+    /// Admits a call that has no `started` entry. The `Journal` admits the others.
+    async fn spend(&self, claims: Claims) -> Result<AdmitOutcome>;
+
+    async fn refund(&self, claims: Claims) -> Result<()>;
+
+    async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()>;
+
+    async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>>;
+
+    async fn labels(&self, query: LabelQuery) -> Result<Labels>;
+
+    async fn gather_labels(&self, gathering: Gathering) -> Result<()>;
+}
+
+#[async_trait]
+pub trait Approvals {
+    async fn request_approval(
+        &self,
+        request: &ApprovalRequest,
+        arguments: String,
+        lifetime: Duration,
+    ) -> Result<RequestOutcome>;
+
+    async fn approval_for(&self, request: &ApprovalRequest) -> Result<Option<Approval>>;
+
+    async fn approval(&self, id: &str) -> Result<Option<Approval>>;
+
+    async fn approvals(&self, all: bool, start: PageStart) -> Result<Vec<ListedApproval>>;
+
+    async fn count_open_approvals(&self) -> Result<i64>;
+
+    async fn decide_approval(&self, decision: Decision) -> Result<Result<Approval, RulingRefusal>>;
+
+    async fn use_up_rejection(&self, id: &str) -> Result<()>;
+}
+
+/// What operators have stopped, and what they have reviewed. Changes are on disk on return.
+#[async_trait]
+pub trait Controls {
+    async fn stopped(&self) -> Result<Stopped>;
+
+    async fn suspend(&self, suspension: Suspension) -> Result<()>;
+
+    async fn resume(&self, target: Target, name: String) -> Result<bool>;
+
+    /// The `digests` are in hex.
+    async fn revoke_keys(&self, principal: &str, digests: Vec<String>) -> Result<()>;
+
+    async fn shown(&self, namespace: &str) -> Result<ShownChanges>;
+
+    async fn update_shown(&self, updates: Vec<ShownUpdate>) -> Result<()>;
+}
+
+/// Runs, the checkpoints of agents' runs, and sessions.
+#[async_trait]
+pub trait Runs {
+    async fn implicit_run(&self, principal: &str, since: SystemTime) -> Result<Option<String>>;
+
+    async fn callers(&self) -> Result<Vec<String>>;
+
+    async fn session_has_ended(&self, id: &str) -> Result<bool>;
+
+    async fn end_session(&self, id: &str, expires: SystemTime) -> Result<bool>;
+
+    async fn checkpoints(&self, run: &str, principal: Option<&str>) -> Result<Vec<Checkpoint>>;
+
+    async fn checkpoint(
+        &self,
+        run: &str,
+        principal: &str,
+        place: &str,
+    ) -> Result<Option<Checkpoint>>;
+
+    async fn claim_run(&self, holder: Checkpoint) -> Result<Vec<Checkpoint>>;
+
+    async fn write_as_holder(&self, holder: Checkpoint, new: Option<Checkpoint>) -> Result<bool>;
+
+    async fn forget_conversation(&self, run: &str, principal: &str) -> Result<()>;
+}
+
+#[async_trait]
+pub trait Artifacts {
+    async fn put_artifact(&self, artifact: NewArtifact) -> Result<()>;
+
+    /// The contents are as they were found. The caller checks them against the id.
+    async fn artifact(&self, id: &str, principal: Option<&str>) -> Result<Option<StoredArtifact>>;
+}

@@ -1,0 +1,82 @@
+//! The counters of limits that must outlast a process. [`Meter`] has the arithmetic of one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use toolgate_policy::{Counter, Meter};
+
+use crate::error::Result;
+use crate::faults::Operation;
+use crate::{AdmitOutcome, Store};
+
+/// One call against one counter of a limit.
+#[derive(Debug, Clone)]
+pub struct Charge {
+    pub meter: Meter,
+    /// Names the counter.
+    pub key: String,
+}
+
+impl Store {
+    /// Tells the counters that look for loops how a call has ended. `outcome` is a digest.
+    pub async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
+        let observe = self.backend().observe_outcome(loops, outcome);
+        self.perform(Operation::ObserveOutcome, observe).await
+    }
+}
+
+/// A transaction's working copy of some counters. A backend locks and loads those that the charges
+/// name, calls the methods here, and stores what has [`changed`](Self::changed).
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    values: BTreeMap<String, Counter>,
+    changed: BTreeSet<String>,
+}
+
+impl Counters {
+    pub fn load(&mut self, key: String, counter: Counter) {
+        self.values.insert(key, counter);
+    }
+
+    /// Makes all of the charges, or else none.
+    pub fn charge(&mut self, charges: &[Charge], now: i64) -> Result<(), AdmitOutcome> {
+        let mut charged = BTreeMap::new();
+        for (index, Charge { meter, key }) in charges.iter().enumerate() {
+            let before = charged.get(key).or_else(|| self.values.get(key)).copied();
+            let after =
+                meter.charge(before, now).map_err(|by| AdmitOutcome::Exceeded { index, by })?;
+            // A repeat counts once its outcome is known.
+            if !matches!(meter, Meter::Repeats { .. }) {
+                charged.insert(key, after);
+            }
+        }
+        for (key, counter) in charged {
+            self.set(key, counter);
+        }
+        Ok(())
+    }
+
+    pub fn refund(&mut self, charges: &[Charge]) {
+        for Charge { meter, key } in charges {
+            if let Some(counter) = self.values.get(key) {
+                self.set(key, meter.refund(*counter));
+            }
+        }
+    }
+
+    pub fn observe(&mut self, loops: &[Charge], outcome: i64, now: i64) {
+        for Charge { meter, key } in loops {
+            if let Some(counter) = meter.observe(self.values.get(key).copied(), outcome, now) {
+                self.set(key, counter);
+            }
+        }
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = (&str, Counter)> {
+        self.changed.iter().filter_map(|key| Some((key.as_str(), *self.values.get(key)?)))
+    }
+
+    fn set(&mut self, key: &str, counter: Counter) {
+        self.values.insert(key.to_owned(), counter);
+        self.changed.insert(key.to_owned());
+    }
+}

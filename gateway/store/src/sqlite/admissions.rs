@@ -1,0 +1,141 @@
+//! Claims, counters and labels in `governance.db`.
+
+use async_trait::async_trait;
+use rusqlite::{Connection, Row};
+use toolgate_policy::{Counter, Labels};
+
+use super::governance::Durability;
+use super::statements::Statements;
+use super::{Sqlite, approvals, ledger};
+use crate::admission::Grounds;
+use crate::backend::Admissions;
+use crate::counters::Counters;
+use crate::error::Result;
+use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
+use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
+
+#[async_trait]
+impl Admissions for Sqlite {
+    async fn spend(&self, claims: Claims) -> Result<AdmitOutcome> {
+        let durability = durability_of(&claims);
+        let spent = self.governance.write(durability, move |db, now| spend(db, &claims, now));
+        Ok(match spent.await? {
+            Ok(()) => AdmitOutcome::Admitted { step: None },
+            Err(refusal) => refusal,
+        })
+    }
+
+    async fn refund(&self, claims: Claims) -> Result<()> {
+        let refund = move |db: &Connection, _| {
+            if let Some(approval) = claims.single_use_approval() {
+                approvals::set_spent(db, approval, false)?;
+            }
+            let mut counters = load_counters(db, &claims.charges)?;
+            counters.refund(&claims.charges);
+            store_counters(db, &counters)
+        };
+        self.governance.write(Durability::Written, refund).await
+    }
+
+    async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
+        let observe = move |db: &Connection, now| {
+            let mut counters = load_counters(db, &loops)?;
+            counters.observe(&loops, outcome, now);
+            store_counters(db, &counters)
+        };
+        self.governance.write(Durability::Written, observe).await
+    }
+
+    async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>> {
+        let key = key.clone();
+        self.look_up(move |db| ledger::repeats::earlier_call(db, &key, clock::now())).await
+    }
+
+    async fn labels(&self, query: LabelQuery) -> Result<Labels> {
+        self.governance.read(move |db, _| read_labels(db, &query)).await
+    }
+
+    async fn gather_labels(&self, gathering: Gathering) -> Result<()> {
+        self.governance.write(Durability::Written, move |db, now| gather(db, &gathering, now)).await
+    }
+}
+
+/// A power cut must not bring a used approval back.
+pub fn durability_of(claims: &Claims) -> Durability {
+    if claims.single_use_approval().is_some() { Durability::Synced } else { Durability::Written }
+}
+
+/// Decides the claims, and stores them if they hold. A refusal has written nothing.
+pub fn spend(db: &Connection, claims: &Claims, now: i64) -> Result<Result<(), AdmitOutcome>> {
+    let mut grounds = Grounds::default();
+    if let Some(query) = claims.label_query() {
+        grounds.labels = Some(read_labels(db, &query)?);
+    }
+    if let Some(approval) = &claims.approval {
+        grounds.approval = approvals::find(db, &approval.id, now)?;
+    }
+    let mut counters = load_counters(db, &claims.charges)?;
+    if let Err(refusal) = claims.decide(&grounds, &mut counters, now) {
+        return Ok(Err(refusal));
+    }
+    if let Some(approval) = claims.single_use_approval() {
+        approvals::set_spent(db, approval, true)?;
+    }
+    if let Some(gathering) = claims.gathering() {
+        gather(db, &gathering, now)?;
+    }
+    store_counters(db, &counters)?;
+    Ok(Ok(()))
+}
+
+pub fn all_counters(db: &Connection) -> Result<Vec<(String, Counter)>> {
+    let sql = "SELECT count, mark, expires_at, key FROM counters";
+    db.rows(sql, [], |row| Ok((row.get(3)?, read_counter(row)?)))
+}
+
+fn load_counters(db: &Connection, charges: &[Charge]) -> Result<Counters> {
+    let sql = "SELECT count, mark, expires_at FROM counters WHERE key = ?1";
+    let mut counters = Counters::default();
+    for Charge { key, .. } in charges {
+        if let Some(counter) = db.row(sql, [key], read_counter)? {
+            counters.load(key.clone(), counter);
+        }
+    }
+    Ok(counters)
+}
+
+fn read_counter(row: &Row<'_>) -> Result<Counter> {
+    Ok(Counter { count: row.get(0)?, mark: row.get(1)?, expires_at: row.get(2)? })
+}
+
+fn store_counters(db: &Connection, counters: &Counters) -> Result<()> {
+    let sql = "INSERT INTO counters VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (key) DO UPDATE SET count = ?2, mark = ?3, expires_at = ?4";
+    for (key, Counter { count, mark, expires_at }) in counters.changed() {
+        db.run(sql, (key, count, mark, expires_at))?;
+    }
+    Ok(())
+}
+
+fn read_labels(db: &Connection, query: &LabelQuery) -> Result<Labels> {
+    let sql = "SELECT run, label FROM labels
+        WHERE principal = ?1 AND run IN (?2, ?3) AND since < ?4 AND expires_at > ?5";
+    let LabelQuery { principal, run, gathered_before, alive_at } = query;
+    let mut labels = Labels::default();
+    db.rows(sql, (principal, run, ALL_RUNS, gathered_before, alive_at), |row| {
+        query.add_row(&mut labels, &row.get::<_, String>(0)?, row.get(1)?);
+        Ok(())
+    })?;
+    Ok(labels)
+}
+
+fn gather(db: &Connection, gathering: &Gathering, now: i64) -> Result<()> {
+    let sql = "INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5)
+        ON CONFLICT (principal, run, label) DO UPDATE
+        SET since = CASE WHEN expires_at > ?6 THEN since ELSE ?4 END, expires_at = ?5";
+    let since = toolgate_core::micros(gathering.since);
+    for LabelRow { run, label, expires_at } in gathering.rows(now) {
+        db.run(sql, (&gathering.principal, run, label, since, expires_at, now))?;
+    }
+    Ok(())
+}

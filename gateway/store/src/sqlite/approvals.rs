@@ -1,0 +1,192 @@
+//! The table `approvals` of `governance.db`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rusqlite::{Connection, Row};
+use toolgate_core::{from_micros, micros};
+
+use super::Sqlite;
+use super::governance::Durability;
+use super::statements::Statements;
+use crate::approvals::{Decision, LISTED_BYTES, OpenRequests, PAGE_BYTES, PageStart};
+use crate::backend::Approvals;
+use crate::error::Result;
+use crate::{Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, RulingRefusal};
+
+/// What [`read`] takes.
+const COLUMNS: &str = "id, principal, run, tool, schema_hash, call_hash, rules, operator, reason,
+    nonce, requested_at, expires_at, ruling, decided_by, by_user, spent";
+
+#[async_trait]
+impl Approvals for Sqlite {
+    async fn request_approval(
+        &self,
+        request: &ApprovalRequest,
+        arguments: String,
+        lifetime: Duration,
+    ) -> Result<RequestOutcome> {
+        let request = request.clone();
+        let find_or_open = move |db: &Connection, now| {
+            if let Some(approval) = find_for(db, &request, now)? {
+                return Ok(RequestOutcome::Found(approval));
+            }
+            let open = open_requests(db, &request.principal, now)?;
+            let Some(approval) = request.open(open, lifetime, now)? else {
+                return Ok(RequestOutcome::TooMany);
+            };
+            insert(db, &approval, &arguments)?;
+            Ok(RequestOutcome::Opened(approval))
+        };
+        self.governance.write(Durability::Written, find_or_open).await
+    }
+
+    async fn approval_for(&self, request: &ApprovalRequest) -> Result<Option<Approval>> {
+        let request = request.clone();
+        self.governance.read(move |db, now| find_for(db, &request, now)).await
+    }
+
+    async fn approval(&self, id: &str) -> Result<Option<Approval>> {
+        let id = id.to_owned();
+        self.governance.read(move |db, now| find(db, &id, now)).await
+    }
+
+    async fn approvals(&self, all: bool, start: PageStart) -> Result<Vec<ListedApproval>> {
+        self.governance.read(move |db, now| read_page(db, all, &start, now)).await
+    }
+
+    async fn count_open_approvals(&self) -> Result<i64> {
+        let sql = "SELECT count(*) FROM approvals
+            WHERE NOT spent AND ruling IS NULL AND expires_at > ?1";
+        self.governance.read(|db, now| db.scalar(sql, [now])).await
+    }
+
+    async fn decide_approval(&self, decision: Decision) -> Result<Result<Approval, RulingRefusal>> {
+        let decide = |db: &Connection, now| {
+            let stored = find(db, &decision.id, now)?;
+            let decided = decision.apply(stored, now);
+            if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
+                let sql = "UPDATE approvals
+                    SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5 WHERE id = ?1";
+                let ruling = ruling.map(Ruling::as_str);
+                db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at)))?;
+            }
+            Ok(decided)
+        };
+        self.governance.write(Durability::Synced, decide).await
+    }
+
+    async fn use_up_rejection(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        let use_up = move |db: &Connection, _| {
+            let sql = "UPDATE approvals SET spent = TRUE WHERE id = ?1 AND ruling = ?2";
+            db.run(sql, (id, Ruling::Rejected.as_str()))?;
+            Ok(())
+        };
+        self.governance.write(Durability::Written, use_up).await
+    }
+}
+
+/// The row with this id, unless it has expired.
+pub fn find(db: &Connection, id: &str, now: i64) -> Result<Option<Approval>> {
+    let sql = format!("SELECT {COLUMNS} FROM approvals WHERE id = ?1 AND expires_at > ?2");
+    db.row(&sql, (id, now), read)
+}
+
+/// Spends an approval or gives it back, if its ruling is still the same.
+pub fn set_spent(db: &Connection, approval: &Approval, is_spent: bool) -> Result<()> {
+    let sql = "UPDATE approvals SET spent = ?3 WHERE id = ?1 AND ruling = ?2";
+    db.run(sql, (&approval.id, approval.ruling.map(Ruling::as_str), is_spent))?;
+    Ok(())
+}
+
+fn find_for(db: &Connection, request: &ApprovalRequest, now: i64) -> Result<Option<Approval>> {
+    let sql = format!(
+        "SELECT {COLUMNS} FROM approvals
+         WHERE principal = ?1 AND tool = ?2 AND NOT spent AND schema_hash = ?3 AND expires_at > ?4"
+    );
+    let params = (&request.principal, &request.tool, &request.schema_hash, now);
+    Ok(request.choose(db.rows(&sql, params, read)?))
+}
+
+fn open_requests(db: &Connection, principal: &str, now: i64) -> Result<OpenRequests> {
+    let sql = "SELECT count(*), coalesce(sum(octet_length(arguments)), 0) FROM approvals
+        WHERE principal = ?1 AND NOT spent AND ruling IS NULL AND expires_at > ?2";
+    let read = |row: &Row<'_>| Ok(OpenRequests { count: row.get(0)?, bytes: row.get(1)? });
+    Ok(db.prepare_cached(sql)?.query_row((principal, now), read)?)
+}
+
+fn insert(db: &Connection, approval: &Approval, arguments: &str) -> Result<()> {
+    let sql = "INSERT INTO approvals
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, NULL, NULL, FALSE, FALSE)";
+    let request = &approval.ask;
+    let params = (
+        &approval.id,
+        &request.principal,
+        &request.run,
+        &request.tool,
+        &request.schema_hash,
+        &request.call_hash,
+        request.stored_rules(),
+        request.needs_operator(),
+        &request.reason,
+        arguments,
+        &approval.nonce,
+        micros(approval.requested_at),
+        micros(approval.expires_at),
+    );
+    db.run(sql, params)?;
+    Ok(())
+}
+
+fn read_page(
+    db: &Connection,
+    all: bool,
+    start: &PageStart,
+    now: i64,
+) -> Result<Vec<ListedApproval>> {
+    // The arguments are read apart, so that SQLite need not sort those of later pages.
+    let mut query = db.prepare_cached(&format!(
+        "SELECT {COLUMNS} FROM approvals
+         WHERE NOT spent AND expires_at > ?1 AND (?2 OR ruling IS NULL)
+           AND (requested_at, id) > (?3, ?4)
+         ORDER BY requested_at, id"
+    ))?;
+    let mut page = Vec::new();
+    let mut bytes = 0;
+    for approval in query.query_and_then((now, all, start.requested_at, &start.id), read)? {
+        let approval = approval?;
+        let arguments: String =
+            db.scalar("SELECT arguments FROM approvals WHERE id = ?1", [&approval.id])?;
+        bytes += LISTED_BYTES + arguments.len() as i64;
+        page.push(ListedApproval { approval, arguments });
+        if bytes >= PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(page)
+}
+
+fn read(row: &Row<'_>) -> Result<Approval> {
+    let ask = ApprovalRequest {
+        principal: row.get(1)?,
+        run: row.get(2)?,
+        tool: row.get(3)?,
+        schema_hash: row.get(4)?,
+        call_hash: row.get(5)?,
+        rules: ApprovalRequest::rules_from_stored(row.get(6)?),
+        approver: ApprovalRequest::approver_from_stored(row.get(7)?),
+        reason: row.get(8)?,
+    };
+    Ok(Approval {
+        id: row.get(0)?,
+        ask,
+        nonce: row.get(9)?,
+        requested_at: from_micros(row.get(10)?),
+        expires_at: from_micros(row.get(11)?),
+        ruling: row.get::<_, Option<String>>(12)?.map(Ruling::from_stored).transpose()?,
+        decided_by: row.get(13)?,
+        by_user: row.get(14)?,
+        is_spent: row.get(15)?,
+    })
+}
