@@ -1,5 +1,4 @@
 //! A sample of each version of each stored format, which every later build must open whole.
-//! Version 1 of the SQLite ledger is in `queries.rs`.
 //!
 //! Each holds the run `old`, with a read and then an uncertain write, and a suspension of the tool that read.
 
@@ -46,9 +45,17 @@ fn assert_key_stays_revoked(d: &Deployment) {
 }
 
 #[test]
-fn ledger_2_lock_1_and_governance_1_and_2_open() {
-    assert_opens_whole(&with_sqlite(include_str!("data/governance-v1.sql")));
+fn ledger_2_lock_1_and_governance_2_open() {
     assert_opens_whole(&with_sqlite(include_str!("data/governance-v2.sql")));
+}
+
+#[test]
+fn a_version_that_no_release_wrote_is_refused_and_left_as_it_is() {
+    let d = with_sqlite(include_str!("data/governance-v2.sql"));
+    d.database().pragma_update(None, "user_version", 1).unwrap();
+    assert_contains(&d.run(&["ledger", "list"]).exits(1).stderr, "version 1");
+    d.database().pragma_update(None, "user_version", 2).unwrap();
+    assert_opens_whole(&d);
 }
 
 #[test]

@@ -135,25 +135,3 @@ fn a_running_gateway_indexes_the_ledger_and_verify_checks_the_index() {
         "the index of entries 1 to 4095 was edited",
     );
 }
-
-#[test]
-fn a_ledger_of_version_1_opens_whole_and_goes_on() {
-    for first in [&["ledger", "list"][..], &["tools"]] {
-        let d = Deployment::new();
-        d.write(".toolgate/ledger.db", "");
-        d.database().execute_batch(include_str!("data/ledger-v1.sql")).unwrap();
-        let head: String = d
-            .database()
-            .query_row("SELECT seq || ':' || hex(hash) FROM head", [], |row| row.get(0))
-            .unwrap();
-        d.run(first).exits(0);
-        d.run(&["call", "new", "--run", "old"]).exits(1);
-        let steps = d.run(&["trace", "show", "old", "--json"]).exits(0).json()["steps"].take();
-        assert_eq!(each(steps.as_array().unwrap(), "step"), [1, 2, 3]);
-        assert_eq!(
-            (&steps[0]["arguments"]["word"], &steps[0]["timeline"][0]["name"]),
-            (&json!("héllo"), &json!("attempt"))
-        );
-        d.run(&["ledger", "verify", "--head", &head]).exits(0);
-    }
-}

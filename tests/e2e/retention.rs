@@ -103,12 +103,13 @@ fn an_uncertain_call_is_kept_until_it_is_resolved() {
 fn a_serving_gateway_prunes_by_its_retention() {
     let d = Deployment::new();
     d.write(".toolgate/ledger.db", "");
-    d.database().execute_batch(include_str!("data/ledger-v1.sql")).unwrap();
+    d.database().execute_batch(include_str!("data/ledger-v2.sql")).unwrap();
     d.run(&["call", "recent"]);
     d.configure("ledger.retention = '6m'");
     assert_contains(&d.run(&["serve"]).exits(1).stderr, "`retention`");
     d.configure("ledger.retention = '1h'");
-    d.serve().wait_for_log("pruned the ledger");
-    assert_eq!(each(&d.ledger(), "tool"), ["recent"]);
+    // The sample's read goes, and pruning stops at its uncertain write.
+    d.serve().wait_for_log("kept past its retention");
+    assert_eq!(each(&d.ledger(), "tool"), ["a__write", "recent"]);
     d.run(&["ledger", "verify"]).exits(0);
 }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use toolgate_core::{cpu_bound, span_micros};
 use toolgate_wire::digest::sha256_hex;
 
-use crate::{Store, clock};
 use crate::error::{Result, StoreError};
 use crate::faults::Operation;
+use crate::{Store, clock};
 
 /// The length of an id. A model has to copy it, and pays for each digit.
 const ID_DIGITS: usize = 32;

@@ -1,28 +1,22 @@
 //! The indexes against a plain reading of all calls.
 
-use std::ops::ControlFlow;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-
+use futures_util::TryStreamExt;
+use tokio::runtime::Runtime;
 use toolgate_config::{Gateway, Purpose};
 use toolgate_core::{CallRecord, CallState, Code, Detail};
-use toolgate_store::{BlockingReader, Filter, Store};
+use toolgate_store::{Filter, LedgerReader, Store};
 
 use super::on_both;
 
 const CODES: [Code; 4] =
     [Code::ArgsInvalid, Code::PolicyDenied, Code::ToolError, Code::ToolTimeout];
 
-fn matches(ledger: &BlockingReader, filter: &Filter, limit: Option<u32>) -> Vec<CallRecord> {
-    let mut calls = Vec::new();
-    let _ = ledger
-        .each_match::<()>(filter, limit, |call| {
-            calls.push(call);
-            ControlFlow::Continue(())
-        })
-        .unwrap();
-    calls
+async fn matches(ledger: &LedgerReader, filter: &Filter, limit: Option<u32>) -> Vec<CallRecord> {
+    ledger.calls(filter.clone(), limit).try_collect().await.unwrap()
 }
 
 fn any_call(rng: &mut Rng, started_at: SystemTime) -> CallRecord {
@@ -46,8 +40,8 @@ fn any_call(rng: &mut Rng, started_at: SystemTime) -> CallRecord {
     }
 }
 
-fn compare(ledger: &mut BlockingReader, rng: &mut Rng) -> usize {
-    let all = matches(ledger, &Filter::default(), None);
+async fn compare(ledger: &LedgerReader, rng: &mut Rng) -> usize {
+    let all = matches(ledger, &Filter::default(), None).await;
     for _ in 0..150 {
         let (like, is_glob) = (rng.choice(&all).unwrap(), rng.bool());
         let filter = Filter {
@@ -74,11 +68,16 @@ fn compare(ledger: &mut BlockingReader, rng: &mut Rng) -> usize {
         let limit = rng.u32(1..200);
         let expected = all.iter().rev().filter(is_wanted).take(limit as usize).map(|call| &call.id);
         assert!(
-            matches(ledger, &filter, Some(limit)).iter().rev().map(|call| &call.id).eq(expected),
+            matches(ledger, &filter, Some(limit))
+                .await
+                .iter()
+                .rev()
+                .map(|call| &call.id)
+                .eq(expected),
             "{filter:?}"
         );
     }
-    let overview = ledger.overview(Duration::from_secs(3600)).unwrap();
+    let overview = ledger.overview(Duration::from_secs(3600)).await.unwrap();
     let refused = overview
         .get("buckets")
         .unwrap()
@@ -91,39 +90,52 @@ fn compare(ledger: &mut BlockingReader, rng: &mut Rng) -> usize {
         all.iter().filter(|call| call.state == CallState::Refused).count()
     );
     assert!((900..1100).contains(&overview.get("p50_us").unwrap().as_u64().unwrap()));
-    assert_eq!(ledger.verify().unwrap().flaws, []);
+    assert_intact(ledger).await;
     all.len()
+}
+
+async fn assert_intact(ledger: &LedgerReader) {
+    assert_eq!(ledger.verify(None, Box::new(|_, _| {})).await.unwrap().flaws, []);
 }
 
 #[test]
 fn filters_find_what_a_scan_finds_before_and_after_pruning() {
-    on_both(|d| {
-        fill_and_compare(
-            &toolgate_config::load(&d.path("gateway.toml"), Purpose::ReadState).config.gateway,
-        )
-    });
+    on_both(|d| Runtime::new().unwrap().block_on(fill_and_compare(d.root())));
 }
 
-fn fill_and_compare(gateway: &Gateway) {
-    let (mut rng, mut cut) = (Rng::with_seed(10), SystemTime::now());
+fn settings_in(folder: &Path) -> Gateway {
+    toolgate_config::load(folder, Purpose::ReadState).config.gateway
+}
+
+async fn fill_and_compare(folder: &Path) {
+    let gateway = &settings_in(folder);
+    let mut rng = Rng::with_seed(10);
+    let mut cut = SystemTime::now();
     for count in [5000, 8000] {
         cut = SystemTime::now();
-        let store = Store::of(gateway).unwrap();
+        let store = Store::open(gateway).await.unwrap();
         for index in 0..count {
             // Slow calls reach the ledger long after later ones.
-            let millis = 1_700_000_000_000 + count + index
-                - if rng.u8(..20) == 0 { rng.u64(..6000) } else { 0 };
-            store
-                .ledger
-                .append(any_call(&mut rng, SystemTime::UNIX_EPOCH + Duration::from_millis(millis)));
+            let delay = if rng.u8(..20) == 0 { rng.u64(..6000) } else { 0 };
+            let since_epoch = Duration::from_millis(1_700_000_000_000 + count + index - delay);
+            store.append(any_call(&mut rng, SystemTime::UNIX_EPOCH + since_epoch));
         }
-        store.ledger.close().unwrap();
+        store.close().await.unwrap();
     }
-    let mut ledger = BlockingReader::of(gateway).unwrap().unwrap();
-    ledger.catch_up(&mut |_, _| {}).unwrap();
-    assert_eq!(compare(&mut ledger, &mut rng), 13_000);
-    let mut other = BlockingReader::of(gateway).unwrap().unwrap();
-    let mut at_each_step = |_, _| assert_eq!(other.verify().unwrap().flaws, []);
-    assert_eq!(ledger.prune(cut, "test", &mut at_each_step).unwrap().entries, 5000);
-    assert_eq!(compare(&mut ledger, &mut rng), 8000);
+    let ledger = LedgerReader::open(gateway).await.unwrap().unwrap();
+    ledger.catch_up(Box::new(|_, _| {})).await.unwrap();
+    assert_eq!(compare(&ledger, &mut rng).await, 13_000);
+
+    let folder = folder.to_owned();
+    let at_each_step = move |_, _| verify_as_another_process(settings_in(&folder));
+    assert_eq!(ledger.prune(cut, "test", Box::new(at_each_step)).await.unwrap().entries, 5000);
+    assert_eq!(compare(&ledger, &mut rng).await, 8000);
+}
+
+/// It has a thread and a runtime of its own, so that its caller can wait for it anywhere.
+fn verify_as_another_process(gateway: Gateway) {
+    let verify = async move {
+        assert_intact(&LedgerReader::open(&gateway).await.unwrap().unwrap()).await;
+    };
+    std::thread::spawn(|| Runtime::new().unwrap().block_on(verify)).join().unwrap();
 }

@@ -20,7 +20,10 @@ pub enum Lock<'a> {
     /// The choice of a principal's implicit run.
     ImplicitRun(&'a str),
     /// The checkpoints of an agent's run.
-    Run { principal: &'a str, run: &'a str },
+    Run {
+        principal: &'a str,
+        run: &'a str,
+    },
     /// The choice of the replica that holds a subject.
     Home(&'a str),
     Artifacts,

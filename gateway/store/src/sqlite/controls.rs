@@ -27,7 +27,7 @@ impl Controls for Sqlite {
     }
 
     async fn suspend(&self, suspension: Suspension) -> Result<()> {
-        let suspend = |db: &Connection, _| {
+        let suspend = move |db: &Connection, _| {
             let sql = r#"INSERT INTO suspensions VALUES (?1, ?2, ?3, ?4)
                 ON CONFLICT (kind, name) DO UPDATE SET "by" = ?3, reason = ?4"#;
             let Suspension { target, name, by, reason } = suspension;

@@ -46,14 +46,16 @@ pub async fn append_all(
             Record::Call(call) => appender.append_call(call, steps.take(call)).await?,
             Record::Event(event) => appender.append_event(event),
             Record::Settlement(settlement) => drop(appender.settle(settlement).await?),
-            Record::Admission(admission) => match admitter.admit(admission, appender.now()).await? {
-                Ok(()) => {
-                    let step = steps.take(&admission.record);
-                    appender.append_call(&admission.record, step).await?;
-                    outcomes.push(AdmitOutcome::Admitted { step: Some(step) });
+            Record::Admission(admission) => {
+                match admitter.admit(admission, appender.now()).await? {
+                    Ok(()) => {
+                        let step = steps.take(&admission.record);
+                        appender.append_call(&admission.record, step).await?;
+                        outcomes.push(AdmitOutcome::Admitted { step: Some(step) });
+                    }
+                    Err(refusal) => outcomes.push(refusal),
                 }
-                Err(refusal) => outcomes.push(refusal),
-            },
+            }
         }
     }
 

@@ -63,8 +63,7 @@ pub async fn settle_orphans(
     connected_for: Duration,
 ) -> Result<()> {
     let connected_for = span_micros(connected_for);
-    let sql =
-        format!("SELECT id FROM owners WHERE {IS_OVERDUE} AND id <> $2 AND {HAS_OPEN_CALLS}");
+    let sql = format!("SELECT id FROM owners WHERE {IS_OVERDUE} AND id <> $2 AND {HAS_OPEN_CALLS}");
     for suspect in connection.column::<String>(&sql, &[&connected_for, &me]).await? {
         let transaction = connection.begin().await?;
         if confirm_dead(&transaction, &suspect, connected_for).await? {
@@ -93,6 +92,7 @@ async fn confirm_dead(
         return Ok(false);
     }
     // It may have been back since it was first found overdue.
-    let sql = format!("SELECT id FROM owners WHERE {IS_OVERDUE} AND id = $2 FOR UPDATE SKIP LOCKED");
+    let sql =
+        format!("SELECT id FROM owners WHERE {IS_OVERDUE} AND id = $2 FOR UPDATE SKIP LOCKED");
     Ok(transaction.row(&sql, &[&connected_for, &suspect]).await?.is_some())
 }

@@ -32,9 +32,8 @@ const SELECT_CALL: &str = "
 /// Where each chain says that it ends.
 async fn recorded_ends(connection: &Connection) -> Result<Head> {
     let rows = connection.rows("SELECT chain, seq, hash FROM chains ORDER BY chain", &[]).await?;
-    let read = |row: &Row| {
-        Ok(Mark { chain: row.get(0)?, seq: row.get(1)?, hash: columns::hash(row, 2)? })
-    };
+    let read =
+        |row: &Row| Ok(Mark { chain: row.get(0)?, seq: row.get(1)?, hash: columns::hash(row, 2)? });
     Ok(Head { marks: rows.iter().map(read).collect::<Result<_>>()? })
 }
 

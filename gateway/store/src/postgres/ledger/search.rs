@@ -156,8 +156,8 @@ pub async fn tally(snapshot: &Connection, window: Window) -> Result<Tally> {
 
     // The names of tools that do not exist are left out, as callers can make up any number.
     let sql = format!(
-        "SELECT written_at / $2 * $2, CASE WHEN code IS DISTINCT FROM $3 THEN tool END, state, code,
-            count(*), coalesce(sum(duration_us), 0)::BIGINT
+        "SELECT written_at / $2 * $2, CASE WHEN code IS DISTINCT FROM $3 THEN tool END,
+            state, code, count(*), coalesce(sum(duration_us), 0)::BIGINT
          {ENDED} GROUP BY 1, 2, 3, 4"
     );
     let unknown = Code::UnknownTool.as_str();
