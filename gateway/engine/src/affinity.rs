@@ -1,4 +1,4 @@
-//! What ties a request to one replica.
+//! Whether a request must go to one replica, because of a child that only that replica has.
 
 use toolgate_catalog::{Builtin, Endpoint};
 use toolgate_config::{Isolation, Namespace, SEPARATOR};
@@ -10,9 +10,9 @@ use crate::engine::Engine;
 use crate::task_id::TaskId;
 
 pub enum Affinity {
-    /// It is about a task that a child of this replica runs.
+    /// The request is about a task, which a child of the named replica runs.
     Replica(String),
-    /// It may reach a connection that is its session's own.
+    /// The request may reach a connection that is its session's own.
     Session,
 }
 
@@ -25,7 +25,8 @@ impl Engine {
         self.snapshot().config.namespaces.iter().any(|namespace| is_per_session(namespace))
     }
 
-    /// Where it cannot tell which upstream a request will reach, it assumes one that ties it.
+    /// `None` if any replica can serve the request. Where it is not known which upstream the
+    /// request will reach, it is assumed to be one with a connection for each session.
     pub fn affinity(
         &self,
         principal: &str,
@@ -33,12 +34,17 @@ impl Engine {
         params: &CallParams,
     ) -> Option<Affinity> {
         if params.method.is_of_a_task() {
-            return TaskId::keeper(&params.name, self.store.seal(), principal)
-                .map(|replica| Affinity::Replica(replica.into()));
+            let replica = TaskId::replica_of(&params.name, self.store.seal(), principal)?;
+            return Some(Affinity::Replica(replica.into()));
         }
-        let snapshot = self.has_children_of_sessions().then(|| self.snapshot())?;
+        if !self.has_children_of_sessions() {
+            return None;
+        }
+        if params.method != Method::CallTool {
+            return Some(Affinity::Session);
+        }
+        let snapshot = self.snapshot();
         let name = match Builtin::named(&params.name) {
-            _ if params.method != Method::CallTool => return Some(Affinity::Session),
             Some(Builtin::Call) => {
                 Object::parse(params.arguments.as_deref()?).ok()?.string("name")?.into_owned()
             }

@@ -19,39 +19,40 @@ use crate::upstream::Lease;
 
 const TICK: Duration = Duration::from_millis(250);
 
+/// A namespace's latest canary.
+struct LastCanary {
+    began: Instant,
+    task: JoinHandle<()>,
+}
+
 impl Engine {
-    /// For a process that serves. They end when it begins to drain.
+    /// Starts the canaries, in a process that serves. They end when it begins to drain.
     pub fn start_canaries(self: &Arc<Self>) {
-        self.canaries.spawn(
-            self.stop_holding
-                .clone()
-                .run_until_cancelled_owned(Arc::clone(self).schedule_canaries()),
-        );
+        let schedule = Arc::clone(self).schedule_canaries();
+        self.canaries.spawn(self.stop_holding.clone().run_until_cancelled_owned(schedule));
     }
 
     async fn schedule_canaries(self: Arc<Self>) {
-        let mut last: HashMap<String, (Instant, JoinHandle<()>)> = HashMap::new();
+        let mut latest: HashMap<String, LastCanary> = HashMap::new();
         loop {
             sleep(TICK).await;
             let snapshot = self.snapshot();
-            last.retain(|name, _| snapshot.config.namespace(name).is_some());
-            for (namespace, upstream) in snapshot.config.namespaces.iter().zip(&snapshot.upstreams)
-            {
-                let Some(canary) = namespace
-                    .canary
-                    .as_ref()
-                    .filter(|_| upstream.is_supervised && !upstream.is_idle())
-                else {
+            let namespaces = &snapshot.config.namespaces;
+            latest.retain(|name, _| snapshot.config.namespace(name).is_some());
+            for (namespace, upstream) in namespaces.iter().zip(&snapshot.upstreams) {
+                let Some(canary) = &namespace.canary else { continue };
+                // A canary must not wake an upstream that has been stopped for being idle.
+                if !upstream.is_supervised || upstream.is_idle() {
                     continue;
-                };
-                let is_due = last
-                    .get(&namespace.name)
-                    .is_none_or(|(at, call)| at.elapsed() >= canary.every && call.is_finished());
+                }
+                let is_due = latest.get(&namespace.name).is_none_or(|last| {
+                    last.began.elapsed() >= canary.every && last.task.is_finished()
+                });
                 if is_due && upstream.breaker.refusal().is_none() {
-                    let call = self
-                        .canaries
-                        .spawn(Arc::clone(&self).canary(upstream.clone(), canary.clone()));
-                    last.insert(namespace.name.clone(), (Instant::now(), call));
+                    let call = Arc::clone(&self).canary(upstream.clone(), canary.clone());
+                    let last =
+                        LastCanary { began: Instant::now(), task: self.canaries.spawn(call) };
+                    latest.insert(namespace.name.clone(), last);
                 }
             }
         }

@@ -37,7 +37,6 @@ const MAX_LATE_ANSWERS: usize = 1024;
 /// Subscriptions to resources.
 const MAX_WATCHES: usize = 16_384;
 
-const LOCK_INTERVAL: Duration = Duration::from_secs(1);
 const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 const FIRST_SWEEP: Duration = Duration::from_secs(10);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
@@ -136,7 +135,7 @@ impl Engine {
         if let Some(exporter) = self.exporter.clone() {
             self.tasks.spawn(exporter.run(self.stop.clone()));
         }
-        self.spawn_until_stopped(Arc::clone(self).watch_lock());
+        self.spawn_until_stopped(Arc::clone(&self.registry).watch_lock());
         self.spawn_until_stopped(Arc::clone(self).watch_store());
         self.spawn_until_stopped(Arc::clone(self).keep_reporting_refusals());
         self.spawn_until_stopped(keep_sweeping(self.store.clone()));
@@ -178,10 +177,6 @@ impl Engine {
     /// Takes up `gateway.lock` now, and not within a second. Blocks.
     pub fn reload_lock(&self) {
         self.registry.reload_lock();
-    }
-
-    pub fn store(&self) -> &Store {
-        &self.store
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -254,15 +249,6 @@ impl Engine {
         loop {
             sleep(REPORT_INTERVAL).await;
             self.report_refusals();
-        }
-    }
-
-    /// Notices pins that other processes have written.
-    async fn watch_lock(self: Arc<Self>) {
-        loop {
-            sleep(LOCK_INTERVAL).await;
-            let registry = Arc::clone(&self.registry);
-            let _ = tokio::task::spawn_blocking(move || registry.reload_lock()).await;
         }
     }
 }

@@ -18,7 +18,6 @@ mod task_id;
 mod webhook;
 
 // Upstreams, and the snapshot that is built from their listings.
-mod drift_log;
 mod listing;
 mod registry;
 mod snapshot;
@@ -28,7 +27,6 @@ mod upstream;
 // What runs beside calls.
 mod affinity;
 mod canary;
-mod explain;
 mod resources;
 mod retention;
 mod store_health;
@@ -39,12 +37,11 @@ mod tests;
 pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use engine::{Engine, StartError};
-pub use explain::{Explanation, Supposed};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use registry::AdapterFactory;
 pub use resources::Watcher;
 pub use snapshot::Snapshot;
-pub use suspensions::{PrincipalName, SUSPENSION_DELAY};
+pub use suspensions::SUSPENSION_DELAY;
 pub use task_id::TaskId;
 pub use toolgate_adapter::{Answers, Asker, Progress, Relay};
 pub use upstream::{Health, Status, may_start};

@@ -52,6 +52,10 @@ pub fn pinned_event(
         .iter()
         .take(MAX_RECORDED_FINDINGS)
         .map(|(name, finding)| format!("{name}: {finding}"));
-    let detail = json!({ "namespace": namespace, "tools": pinned_tools(pins).count(), "warnings": Vec::from_iter(warnings) });
+    let detail = json!({
+        "namespace": namespace,
+        "tools": pinned_tools(pins).count(),
+        "warnings": Vec::from_iter(warnings),
+    });
     toolgate_core::Event::now("pinned", detail)
 }

@@ -8,16 +8,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
-use toolgate_config::{Config, SEPARATOR};
+use toolgate_config::{Config, Namespace, SEPARATOR};
 use toolgate_core::Identity;
 use toolgate_policy::{Action, Location, Principal};
 use toolgate_store::Suspension;
-
 use toolgate_wire::Method;
 
 use crate::upstream::Lease;
 
-/// Past this many, all are made anew as they are wanted.
+/// Past this many cached views, the cache is emptied.
 const MAX_VIEWS: usize = 256;
 const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -31,7 +30,7 @@ pub struct Snapshot {
 
 #[derive(Default)]
 struct Views {
-    /// Those that the views were made under.
+    /// The suspensions that the views were made under.
     suspensions: Arc<[Suspension]>,
     by_caller: HashMap<(Arc<Principal>, Endpoint), Arc<View>>,
 }
@@ -48,33 +47,26 @@ impl Snapshot {
         endpoint: &Endpoint,
         suspensions: &Arc<[Suspension]>,
     ) -> Arc<View> {
-        let (Some(principal), Some(only)) =
-            (self.config.gateway.principals.resolve(identity), self.namespace_at(endpoint))
-        else {
+        let Some(principal) = self.config.gateway.principals.resolve(identity) else {
             return Arc::default();
         };
+        let Some(only) = self.namespace_at(endpoint) else { return Arc::default() };
         let is_visible = |tool: &Tool| {
-            is_within_contract(
-                &self.config,
-                &principal.name,
-                endpoint,
-                (tool.method == Method::CallTool).then_some(&tool.canonical_name),
-            ) && !suspensions
-                .iter()
-                .any(|suspension| suspension.stops(&principal.name, &tool.policy.tool))
+            let name = (tool.method == Method::CallTool).then_some(&tool.canonical_name);
+            let stops_it = |stop: &Suspension| stop.stops(&principal.name, &tool.policy.tool);
+            is_within_contract(&self.config, &principal.name, endpoint, name)
+                && !suspensions.iter().any(stops_it)
                 && tool.policy.standing_decision(&principal).action != Action::Deny
         };
+
         let mut views = self.views.lock();
         let key = (Arc::clone(&principal), endpoint.clone());
-        if views.suspensions != *suspensions
-            || (views.by_caller.len() >= MAX_VIEWS && !views.by_caller.contains_key(&key))
-        {
+        let is_full = views.by_caller.len() >= MAX_VIEWS && !views.by_caller.contains_key(&key);
+        if is_full || views.suspensions != *suspensions {
             *views = Views { suspensions: Arc::clone(suspensions), by_caller: HashMap::new() };
         }
-        let view = views.by_caller.entry(key);
-        Arc::clone(view.or_insert_with(|| {
-            Arc::new(View::new(&self.catalog, only, self.is_search(endpoint), is_visible))
-        }))
+        let build = || View::new(&self.catalog, only, self.is_search(endpoint), is_visible);
+        Arc::clone(views.by_caller.entry(key).or_insert_with(|| Arc::new(build())))
     }
 
     /// `None` if there is no such endpoint, and `Some(None)` for the whole gateway's.
@@ -90,46 +82,35 @@ impl Snapshot {
 
     /// What the whole gateway calls the tool that is `name` at `endpoint`.
     pub fn full_name<'a>(&self, endpoint: &Endpoint, name: &'a str) -> Cow<'a, str> {
-        let namespace = self
-            .namespace_at(endpoint)
-            .flatten()
-            .and_then(|index| Some((index, self.config.namespaces.get(index)?)));
-        namespace.map_or(name.into(), |(index, namespace)| {
-            self.catalog.full_name(index, namespace, name).into()
-        })
+        if let Some(Some(index)) = self.namespace_at(endpoint)
+            && let Some(namespace) = self.config.namespaces.get(index)
+        {
+            return self.catalog.full_name(index, namespace, name).into();
+        }
+        name.into()
     }
 
-    /// Those of the namespaces that `view` has tools of.
+    /// The instructions of the endpoint's contract, and of each namespace that has tools in `view`.
     pub(crate) fn instructions(&self, view: &View, endpoint: &Endpoint) -> Option<String> {
-        let in_view = self
-            .catalog
-            .instructions()
-            .iter()
-            .filter(|(index, _)| view.tools.iter().any(|tool| tool.namespace == **index));
-        let sections =
-            in_view.filter_map(|(index, text)| match self.config.namespaces.get(*index)? {
-                _ if endpoint.namespace.is_some() => Some(text.clone()),
-                namespace if namespace.prefix.is_empty() => {
-                    Some(format!("# {}\n\n{text}", namespace.name))
-                }
-                namespace => Some(format!(
-                    "# {} (its tools' names begin `{}{SEPARATOR}`)\n\n{text}",
-                    namespace.name, namespace.prefix
-                )),
-            });
-        let own = endpoint
-            .agents
-            .last()
-            .and_then(|name| self.config.agent(name))
-            .map(|agent| agent.instructions.clone());
-        Some(
-            Vec::from_iter(own.into_iter().filter(|own| !own.is_empty()).chain(sections))
-                .join("\n\n"),
-        )
-        .filter(|text| !text.is_empty())
+        let mut sections = Vec::new();
+        if let Some(agent) = endpoint.agents.last().and_then(|name| self.config.agent(name))
+            && !agent.instructions.is_empty()
+        {
+            sections.push(agent.instructions.clone());
+        }
+        for (index, text) in self.catalog.instructions() {
+            if let Some(namespace) = self.config.namespaces.get(*index)
+                && view.tools.iter().any(|tool| tool.namespace == *index)
+            {
+                let is_alone = endpoint.namespace.is_some();
+                sections.push(if is_alone { text.clone() } else { with_heading(namespace, text) });
+            }
+        }
+        let text = sections.join("\n\n");
+        if text.is_empty() { None } else { Some(text) }
     }
 
-    /// Whether a list would wait.
+    /// Whether a list would have to wait for an upstream's first listing.
     pub fn is_starting(&self) -> bool {
         self.untried(false).any(|upstream| Instant::now() < upstream.patience_ends)
     }
@@ -141,7 +122,8 @@ impl Snapshot {
         }
     }
 
-    /// Resources are not in the lock, so only an upstream that has listed has any. None is started for this.
+    /// Waits a little for the upstreams that are starting, and starts none. Resources are not in
+    /// the lock, so only an upstream that has listed has any.
     pub(crate) async fn starting_attempts(&self) {
         let until = Instant::now() + RESOURCE_PATIENCE;
         for upstream in self.untried(true).filter(|upstream| !upstream.is_idle()) {
@@ -149,15 +131,16 @@ impl Snapshot {
         }
     }
 
-    /// What stands in for a tool in reads of `uri`, and what its upstream calls that.
+    /// The `Tool` that governs reads of `uri`, and the URI as its upstream knows it.
     pub(crate) fn reader(&self, only: Option<usize>, uri: &str) -> Option<(&Arc<Tool>, String)> {
-        let (index, own) = only
-            .map(|index| (index, uri.to_owned()))
-            .or_else(|| self.catalog.resources.route(uri))?;
-        Some((
-            self.method(index, Method::ReadResource).filter(|_| !Location::is_ambiguous(&own))?,
-            own,
-        ))
+        let (index, upstream_uri) = match only {
+            Some(index) => (index, uri.to_owned()),
+            None => self.catalog.resources.route(uri)?,
+        };
+        if Location::is_ambiguous(&upstream_uri) {
+            return None;
+        }
+        Some((self.method(index, Method::ReadResource)?, upstream_uri))
     }
 
     pub(crate) fn method(&self, namespace: usize, method: Method) -> Option<&Arc<Tool>> {
@@ -170,6 +153,13 @@ impl Snapshot {
             even_if_pinned || !self.catalog.is_pinned(&upstream.namespace.name)
         })
     }
+}
+
+fn with_heading(Namespace { name, prefix, .. }: &Namespace, text: &str) -> String {
+    if prefix.is_empty() {
+        return format!("# {name}\n\n{text}");
+    }
+    format!("# {name} (its tools' names begin `{prefix}{SEPARATOR}`)\n\n{text}")
 }
 
 /// Whether the contracts that `endpoint` names allow the tool with this canonical name. Without

@@ -1,4 +1,16 @@
 //! Keeps one upstream connected and its listing current, for as long as the gateway runs.
+//!
+//! The supervisor is the only task that connects, and calls only read the [`Link`] that it sets:
+//!
+//! ```text
+//! Connecting --listed--> Up --announces a change, or falls idle--> Connecting
+//!     |                  |
+//!     +--fails--> Down <-+ lost      Down --backoff over, or a call wants it--> Connecting
+//! ```
+//!
+//! The link is `Up` only with a listing that was made on that same connection, and not while an
+//! announced change is being listed. So a call never reaches a tool that was not compared with
+//! its pin.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -8,6 +20,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
+use toolgate_catalog::Listing;
 use toolgate_wire::text::printable;
 
 use crate::registry::Registry;
@@ -32,38 +45,20 @@ pub async fn supervise(
     let mut was_unreachable = false;
     while let Some(connected) = stop.run_until_cancelled(supervisor.connect(&*adapter)).await {
         let backoff = match connected {
-            Err(cause) => {
-                was_unreachable = true;
-                Some(supervisor.went_down(cause, None))
-            }
             Ok(connection) => {
                 if std::mem::take(&mut was_unreachable) {
                     supervisor.upstream.breaker.end_cool_down();
                 }
-                let mut up_since = None;
-                supervisor.upstream.is_connected.store(true, Ordering::Relaxed);
-                let upstream = Arc::clone(&supervisor.upstream);
-                let lost = tokio::select! {
-                    biased;
-                    () = stop.cancelled() => None,
-                    lost = supervisor.watch(&connection, &mut up_since) => lost,
-                    never = upstream.watches.follow(&*connection) => match never {},
-                };
-                supervisor.upstream.is_connected.store(false, Ordering::Relaxed);
-                let backoff = lost.map(|cause| supervisor.went_down(cause, up_since));
-                connection.close().await;
-                backoff
+                supervisor.serve(connection, &stop).await
+            }
+            Err(cause) => {
+                was_unreachable = true;
+                Some(supervisor.went_down(cause, None))
             }
         };
         if let Some(backoff) = backoff {
-            let is_on_demand = supervisor.upstream.role == Role::Instance
-                || (supervisor.upstream.lifecycle.is_lazy && supervisor.is_pinned());
-            stop.run_until_cancelled(supervisor.pause(if is_on_demand {
-                Duration::MAX
-            } else {
-                backoff
-            }))
-            .await;
+            let longest = if supervisor.is_on_demand() { Duration::MAX } else { backoff };
+            stop.run_until_cancelled(supervisor.pause(longest)).await;
         }
     }
     let cause = UpstreamError::unavailable("it has been stopped");
@@ -81,7 +76,7 @@ async fn fall_idle(upstream: &Upstream) {
 struct Supervisor {
     upstream: Arc<Upstream>,
     registry: Arc<Registry>,
-    /// Since the last stable connection.
+    /// The failures since the last stable connection.
     failures: u32,
     /// The cause last logged, which is not logged again for each failed attempt.
     reported: Option<UpstreamError>,
@@ -93,8 +88,49 @@ impl Supervisor {
         adapter.connect().await
     }
 
-    fn is_pinned(&self) -> bool {
-        self.registry.snapshot().catalog.is_pinned(&self.upstream.namespace.name)
+    /// Whether only a call starts the upstream again. A lazy one that has no pins yet is retried
+    /// like any other, as nobody can call tools that were never listed.
+    fn is_on_demand(&self) -> bool {
+        let is_pinned = self.registry.snapshot().catalog.is_pinned(&self.upstream.namespace.name);
+        self.upstream.role == Role::Instance || (self.upstream.lifecycle.is_lazy && is_pinned)
+    }
+
+    /// Uses `connection` until it ends, and closes it. Returns the backoff if it was lost.
+    async fn serve(
+        &mut self,
+        connection: Arc<dyn Connection>,
+        stop: &CancellationToken,
+    ) -> Option<Duration> {
+        let upstream = Arc::clone(&self.upstream);
+        let mut up_since = None;
+        upstream.is_connected.store(true, Ordering::Relaxed);
+        let lost = tokio::select! {
+            biased;
+            () = stop.cancelled() => None,
+            lost = self.watch(&connection, &mut up_since) => lost,
+            never = upstream.watches.follow(&*connection) => match never {},
+        };
+        upstream.is_connected.store(false, Ordering::Relaxed);
+        let backoff = lost.map(|cause| self.went_down(cause, up_since));
+        connection.close().await;
+        backoff
+    }
+
+    fn came_up(&mut self, connection: &dyn Connection, listing: &Listing) {
+        self.reported = None;
+        self.upstream.note_use();
+        let namespace = &self.upstream.namespace.name;
+        if let parts @ [_, ..] = connection.unenforced() {
+            tracing::warn!(namespace, "its sandbox does not hold for: {}", parts.join(", "));
+        }
+        let tools = listing.tool_names().count();
+        tracing::info!(namespace, tools, "upstream is up: {}", connection.describe());
+    }
+
+    /// Lets calls use `connection`, for the tools that `listing` shows to be as they were pinned.
+    fn link_up(&self, connection: &Arc<dyn Connection>, listing: Arc<Listing>) {
+        let live = Live { connection: Arc::clone(connection), listing };
+        self.upstream.set(Link::Up(Arc::new(live)));
     }
 
     /// Lists the tools, and again at each announced change. Returns why the connection ended, or
@@ -118,21 +154,10 @@ impl Supervisor {
                 Err(cause) => return Some(cause),
             };
             if up_since.is_none() {
-                (*up_since, self.reported) = (Some(Instant::now()), None);
-                let (namespace, tools) =
-                    (&self.upstream.namespace.name, listing.tool_names().count());
-                if let parts @ [_, ..] = connection.unenforced() {
-                    tracing::warn!(
-                        namespace,
-                        "its sandbox does not hold for: {}",
-                        parts.join(", ")
-                    );
-                }
-                self.upstream.note_use();
-                tracing::info!(namespace, tools, "upstream is up: {}", connection.describe());
+                *up_since = Some(Instant::now());
+                self.came_up(&**connection, &listing);
             }
-            self.upstream
-                .set(Link::Up(Arc::new(Live { connection: Arc::clone(connection), listing })));
+            self.link_up(connection, listing);
             let next_listing = Instant::now() + RELIST_PAUSE;
             if let Event::Lost(cause) = self.next_event(connection).await? {
                 return Some(cause);
@@ -142,8 +167,8 @@ impl Supervisor {
         }
     }
 
-    /// Meanwhile lists again from time to time, for servers that never announce. Calls do not
-    /// wait for such a listing. `None` if the upstream has fallen idle.
+    /// Waits for the connection's next event, and returns `None` if it falls idle first. Meanwhile
+    /// it lists from time to time, for servers that never announce. Calls do not wait for that.
     async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<Event> {
         let relist = self.upstream.lifecycle.relist;
         let namespace = &self.upstream.namespace.name;
@@ -161,9 +186,7 @@ impl Supervisor {
                 continue;
             }
             match self.registry.refresh(&self.upstream, &**connection).await {
-                Ok(listing) => self
-                    .upstream
-                    .set(Link::Up(Arc::new(Live { connection: Arc::clone(connection), listing }))),
+                Ok(listing) => self.link_up(connection, listing),
                 Err(cause) if connection.is_lost() => return Some(Event::Lost(cause)),
                 Err(cause) => tracing::warn!(
                     namespace,

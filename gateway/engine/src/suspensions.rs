@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 use toolgate_catalog::Tool;
-use toolgate_config::{Principals, nearest};
 use toolgate_core::{Digest, Identity, Proof};
 use toolgate_store::{Store, StoreError, Suspension, Target};
 
@@ -91,37 +90,5 @@ impl Suspensions {
             cache.expires = now + SUSPENSION_DELAY;
         }
         Ok(Arc::clone(&cache.stopped))
-    }
-}
-
-/// What is known of a name that is to be suspended as a principal.
-pub enum PrincipalName {
-    Known,
-    /// It has made no call yet, and the identity provider could give it out.
-    Unseen,
-    /// Suspending it would stop nobody. With the name that may have been meant.
-    Mistaken(Option<String>),
-}
-
-impl PrincipalName {
-    pub async fn look_up(
-        name: &str,
-        principals: &Principals,
-        store: &Store,
-    ) -> Result<Self, StoreError> {
-        let mut known = Vec::from_iter(principals.all().map(|principal| principal.name.clone()));
-        if principals.provider.is_some() && principals.named(name).is_none() {
-            known.extend(store.callers().await?);
-        }
-        if known.iter().any(|own| own == name) {
-            return Ok(Self::Known);
-        }
-        let meant = nearest(name, known.iter().map(String::as_str)).map(String::from);
-        let is_a_name = !name.is_empty() && name.trim() == name && !name.contains(['*', '?', '[']);
-        Ok(if principals.provider.is_some() && is_a_name && meant.is_none() {
-            Self::Unseen
-        } else {
-            Self::Mistaken(meant)
-        })
     }
 }

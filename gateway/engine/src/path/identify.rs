@@ -40,8 +40,8 @@ pub async fn identify(engine: &Engine, mut request: CallRequest) -> Identified<'
             }
         },
     };
-    let stamp = Stamp { id, began, started_at };
-    Identified { refusal, ..build(engine, request, stamp, run, None) }
+    let beginning = Beginning { id, began, started_at };
+    Identified { refusal, ..build(engine, request, beginning, run, None) }
 }
 
 /// The call of the tool `name` in place of `first`. It has the same caller and run.
@@ -83,14 +83,14 @@ pub fn identify_fallback<'a>(
     };
     let started_at = SystemTime::now();
     let id = first.engine.call_ids.next(started_at);
-    let stamp = Stamp { id, began: Instant::now(), started_at };
-    let mut fallback = build(first.engine, request, stamp, first.run.clone(), Some(terms));
+    let beginning = Beginning { id, began: Instant::now(), started_at };
+    let mut fallback = build(first.engine, request, beginning, first.run.clone(), Some(terms));
     fallback.draft.inherit(first_draft, first);
     fallback
 }
 
 /// A call's id, and when it came by each of the two clocks.
-struct Stamp {
+struct Beginning {
     id: String,
     began: Instant,
     started_at: SystemTime,
@@ -109,7 +109,7 @@ fn named_run(request: &mut CallRequest) -> Option<String> {
 fn build(
     engine: &Engine,
     request: CallRequest,
-    Stamp { id, began, started_at }: Stamp,
+    Beginning { id, began, started_at }: Beginning,
     run: Run,
     fallback: Option<FallbackTerms>,
 ) -> Identified<'_> {

@@ -8,17 +8,22 @@ use tokio::sync::Notify;
 use toolgate_adapter::{Connection, Progress};
 use toolgate_wire::Abilities;
 
-type Listener = (Progress, Abilities);
+struct Listener {
+    notify: Progress,
+    abilities: Abilities,
+}
 
 #[derive(Default)]
 pub struct Watches {
     /// By the upstream's own URI. The engine's cap on watches bounds it.
     listeners: Arc<Mutex<HashMap<String, Vec<Listener>>>>,
-    turn: tokio::sync::Mutex<()>,
+    /// Held while subscribing, so that an older set of URIs cannot overtake a newer one.
+    subscribing: tokio::sync::Mutex<()>,
+    /// Told when a listener has gone.
     shrunk: Notify,
 }
 
-/// Listens for as long as it lasts.
+/// One listener's subscription. Dropping it unsubscribes.
 pub struct Watch<'a> {
     watches: &'a Watches,
     uri: &'a str,
@@ -32,25 +37,24 @@ impl Watches {
         listener: &'a Progress,
         abilities: Abilities,
     ) -> Watch<'a> {
-        self.listeners
-            .lock()
-            .entry(uri.to_owned())
-            .or_default()
-            .push((Arc::clone(listener), abilities));
+        let entry = Listener { notify: Arc::clone(listener), abilities };
+        self.listeners.lock().entry(uri.to_owned()).or_default().push(entry);
         Watch { watches: self, uri, listener }
     }
 
     /// Subscribes `connection` to what is wanted now, and to nothing else.
     pub async fn apply(&self, connection: &dyn Connection) {
-        let _turn = self.turn.lock().await;
+        let _subscribing = self.subscribing.lock().await;
         let listeners = Arc::clone(&self.listeners);
         let wanted = listeners
             .lock()
             .iter()
-            .flat_map(|(uri, all)| all.iter().map(|(_, abilities)| (uri.clone(), *abilities)))
+            .flat_map(|(uri, all)| all.iter().map(|one| (uri.clone(), one.abilities)))
             .collect();
         let updated = move |uri: &str| {
-            listeners.lock().get(uri).into_iter().flatten().for_each(|(listener, _)| listener(uri))
+            for listener in listeners.lock().get(uri).into_iter().flatten() {
+                (listener.notify)(uri);
+            }
         };
         connection.subscribe(wanted, Arc::new(updated)).await;
     }
@@ -68,7 +72,7 @@ impl Drop for Watch<'_> {
     fn drop(&mut self) {
         let mut all = self.watches.listeners.lock();
         if let Some(listeners) = all.get_mut(self.uri) {
-            listeners.retain(|(other, _)| !Arc::ptr_eq(other, self.listener));
+            listeners.retain(|other| !Arc::ptr_eq(&other.notify, self.listener));
             if listeners.is_empty() {
                 all.remove(self.uri);
             }

@@ -1,0 +1,236 @@
+//! Holds the current snapshot, and builds a new one when the configuration, the lock or a listing
+//! changes.
+//!
+//! Those three are the [`Inputs`]. They change under one mutex, and each change ends by swapping a
+//! whole new [`Snapshot`] in, so a call never sees half of one and never takes the mutex. Building
+//! a catalog and writing the lock are slow, so every method that takes the mutex blocks.
+
+mod drift_log;
+mod pins;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use drift_log::DriftLog;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError};
+use toolgate_catalog::{Catalog, Listing, Lock, LockError, LockFile, PinMemory, lint_namespace};
+use toolgate_config::{Config, Namespace};
+use toolgate_store::Store;
+use toolgate_wire::text::printable;
+
+use crate::listing::{fetch_listing, interrupted};
+use crate::snapshot::Snapshot;
+use crate::supervisor::supervise;
+use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Role, Upstream, may_start};
+
+/// Gives `None` for a namespace that is not to be started.
+pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
+
+pub struct Registry {
+    adapter_for: AdapterFactory,
+    lock_path: PathBuf,
+    inputs: Mutex<Inputs>,
+    snapshot: ArcSwap<Snapshot>,
+    changed: watch::Sender<()>,
+    store: Store,
+    drift_log: DriftLog,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+/// What a snapshot is built from.
+struct Inputs {
+    config: Arc<Config>,
+    upstreams: Vec<Lease>,
+    lock: Lock,
+    /// A listing is kept while its upstream is down, so that what had drifted stays withheld.
+    listings: HashMap<String, Arc<Listing>>,
+    /// The namespaces that this process has pinned since anything else changed.
+    just_pinned: Vec<String>,
+}
+
+impl Registry {
+    /// The registry serves nothing until it is [configured](Self::configure).
+    pub fn open(
+        config: &Arc<Config>,
+        adapter_for: AdapterFactory,
+        store: Store,
+        stop: CancellationToken,
+        tasks: TaskTracker,
+    ) -> Result<Arc<Self>, LockError> {
+        let lock_path = config.gateway.lock.clone();
+        let lock = LockFile::new(&lock_path).read()?;
+        let memory = PinMemory::of(config);
+        memory.check_present(&lock)?;
+        memory.remember(&lock)?;
+
+        let empty = Snapshot::new(Arc::clone(config), Catalog::default(), Vec::new());
+        let inputs = Inputs {
+            config: Arc::clone(config),
+            upstreams: Vec::new(),
+            lock,
+            listings: HashMap::new(),
+            just_pinned: Vec::new(),
+        };
+        Ok(Arc::new(Self {
+            adapter_for,
+            lock_path,
+            inputs: Mutex::new(inputs),
+            snapshot: ArcSwap::from_pointee(empty),
+            changed: watch::Sender::new(()),
+            store,
+            drift_log: DriftLog::default(),
+            stop,
+            tasks,
+        }))
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    /// The channel on which clients' lists are told to be out of date.
+    pub fn announcer(&self) -> watch::Sender<()> {
+        self.changed.clone()
+    }
+
+    /// Returns the namespaces that were started for `config`. The others keep their upstreams.
+    pub fn configure(self: &Arc<Self>, config: Arc<Config>) -> Vec<String> {
+        let mut inputs = self.inputs.lock();
+        inputs.config = config;
+        self.reconcile(&mut inputs, &[])
+    }
+
+    /// Lists an upstream's tools and publishes the snapshot that follows from them.
+    pub async fn refresh(
+        self: &Arc<Self>,
+        upstream: &Arc<Upstream>,
+        connection: &dyn Connection,
+    ) -> Result<Arc<Listing>, UpstreamError> {
+        let listing = Arc::new(fetch_listing(connection, &upstream.namespace).await?);
+        let registry = Arc::clone(self);
+        let upstream = Arc::clone(upstream);
+        let publishing = spawn_blocking(move || {
+            registry.publish(&upstream, &listing);
+            listing
+        });
+        publishing.await.map_err(interrupted)
+    }
+
+    /// The connection that `owner` has to itself in the isolated namespace of `upstream`.
+    pub fn instance(
+        self: &Arc<Self>,
+        upstream: &Upstream,
+        owner: Owner,
+        delegation: Option<&Arc<Delegation>>,
+    ) -> Result<Permit, AllInstancesTaken> {
+        let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
+        let start = || self.start(&upstream.namespace, Role::Instance, delegation.cloned());
+        let permit = upstream.instances.occupy(owner, max, start)?;
+        // The caller may have a newer token than the one that the instance was started with.
+        if let (Some(own), Some(latest)) = (&permit.upstream().delegation, delegation) {
+            let subject = latest.subject.lock().clone();
+            *own.subject.lock() = subject;
+        }
+        Ok(permit)
+    }
+
+    /// Gives each configured namespace an upstream, and returns the names of those that got a new
+    /// one. A running upstream stays, unless its settings have changed or it is in `to_restart`.
+    /// One that is let go of stops once its last call has ended.
+    fn reconcile(self: &Arc<Self>, inputs: &mut Inputs, to_restart: &[String]) -> Vec<String> {
+        let running = std::mem::take(&mut inputs.upstreams);
+        let mut started = Vec::new();
+        for namespace in &inputs.config.namespaces {
+            let same = running.iter().find(|upstream| upstream.namespace.starts_like(namespace));
+            let upstream = match same {
+                Some(upstream) if !to_restart.contains(&namespace.name) => upstream.clone(),
+                _ => {
+                    started.push(namespace.name.clone());
+                    let is_pinned = inputs.lock.namespaces.contains_key(&namespace.name);
+                    self.start(namespace, Role::Namespace { is_pinned }, None)
+                }
+            };
+            inputs.upstreams.push(upstream);
+        }
+        let config = &inputs.config;
+        inputs
+            .listings
+            .retain(|name, _| !started.contains(name) && config.namespace(name).is_some());
+        inputs.just_pinned.clear();
+        self.rebuild(inputs);
+        started
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        namespace: &Arc<Namespace>,
+        role: Role,
+        delegation: Option<Arc<Delegation>>,
+    ) -> Lease {
+        let mut adapter = if may_start(namespace) { (self.adapter_for)(namespace) } else { None };
+        if let (Some(adapter), Some(delegation)) = (&mut adapter, &delegation) {
+            adapter.delegate(Arc::clone(delegation));
+        }
+        let is_supervised = adapter.is_some();
+        let upstream = Upstream::new(Arc::clone(namespace), is_supervised, role, delegation);
+        let upstream = Arc::new(upstream);
+        let stop = self.stop.child_token();
+        if let Some(adapter) = adapter {
+            let registry = Arc::clone(self);
+            self.tasks.spawn(supervise(Arc::clone(&upstream), adapter, registry, stop.clone()));
+        }
+        Lease::new(upstream, stop)
+    }
+
+    fn publish(&self, upstream: &Upstream, listing: &Arc<Listing>) {
+        let mut inputs = self.inputs.lock();
+        // An upstream that has been replaced is only finishing its calls, and an instance speaks
+        // only for its owner.
+        if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
+            return;
+        }
+        let namespace = &upstream.namespace.name;
+        let previous = inputs.listings.insert(namespace.clone(), Arc::clone(listing));
+        if previous.as_ref() == Some(listing) {
+            return;
+        }
+        if let Some(why) = &listing.prompts_unlisted {
+            tracing::warn!(namespace, "its prompts cannot be listed: {}", printable(why));
+        }
+        for warning in &listing.warnings {
+            tracing::warn!(namespace, "{}", printable(warning));
+        }
+        if previous.is_none()
+            && let Some(settings) = inputs.config.namespace(namespace).cloned()
+        {
+            for problem in lint_namespace(&settings, &Vec::from_iter(listing.tool_names()), true) {
+                tracing::warn!("{problem}");
+            }
+            self.pin_if_new(&mut inputs, &settings, listing);
+        }
+        self.unmask_pins(&mut inputs, namespace, listing);
+        self.rebuild(&inputs);
+    }
+
+    fn rebuild(&self, inputs: &Inputs) {
+        let old = self.snapshot();
+        // Compiled tools hold their rules, so they can be reused only under the same configuration.
+        let nothing = Catalog::default();
+        let is_same_config = Arc::ptr_eq(&old.config, &inputs.config);
+        let reusable = if is_same_config { &*old.catalog } else { &nothing };
+        let catalog = Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable);
+        self.drift_log.report(&old.catalog, &catalog, &self.store);
+
+        let new = Snapshot::new(Arc::clone(&inputs.config), catalog, inputs.upstreams.clone());
+        self.snapshot.store(Arc::new(new));
+        self.changed.send_replace(());
+    }
+}

@@ -1,0 +1,188 @@
+//! The registry's dealings with `gateway.lock`: it pins a namespace on first sight, and takes up
+//! what other processes have written.
+//!
+//! A lock that is missing or cannot be read never replaces the pins in force. Otherwise deleting
+//! the file would be a way to have changed tools pinned afresh.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::task::spawn_blocking;
+use toolgate_catalog::{
+    Listing, Lock, LockError, LockFile, PinMemory, Pins, Scanner, lint_namespace, pin_first,
+};
+use toolgate_config::{Config, FileWatcher, Namespace};
+use toolgate_core::Event;
+use toolgate_wire::text::printable;
+
+use super::{Inputs, Registry};
+use crate::listing::pinned_event;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Registry {
+    /// Reloads the lock whenever its file changes, until the runtime shuts down.
+    pub async fn watch_lock(self: Arc<Self>) {
+        let path = self.lock_path.clone();
+        let mut watcher = FileWatcher::new(move || vec![path.clone()]);
+        while watcher.changed(POLL_INTERVAL).await.is_ok() {
+            let registry = Arc::clone(&self);
+            if spawn_blocking(move || registry.reload_lock()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Takes up pins that another process has added or approved.
+    pub fn reload_lock(self: &Arc<Self>) {
+        let mut inputs = self.inputs.lock();
+        // Editors and git remove a file for a moment as they replace it.
+        if !self.lock_path.exists() {
+            return;
+        }
+        let mut lock = match self.lock_file().read() {
+            Ok(lock) => lock,
+            Err(error) => {
+                tracing::error!("keeping the earlier pins: {}", printable(&error.to_string()));
+                return;
+            }
+        };
+        for (namespace, listing) in &inputs.listings {
+            listing.unmask_pins(namespace, &mut lock);
+        }
+        if lock == inputs.lock {
+            return;
+        }
+        tracing::info!("gateway.lock has changed");
+        let detail = json!({ "namespaces": differing_namespaces(&inputs.lock, &lock) });
+        self.store.append_event(Event::now("lock_changed", detail));
+
+        let mut outdated = Vec::new();
+        for (name, pins) in &lock.namespaces {
+            if let Some(listing) = inputs.listings.get(name)
+                && is_outdated(listing, inputs.lock.namespaces.get(name), pins)
+            {
+                outdated.push(name.clone());
+            }
+        }
+        remember_pins(&inputs.config, &lock);
+        inputs.lock = lock;
+        self.reconcile(&mut inputs, &outdated);
+    }
+
+    /// The warnings about the pins in force, each after the name of its tool or namespace.
+    pub fn scan_warnings(&self) -> Vec<(String, String)> {
+        let Inputs { config, lock, listings, .. } = &*self.inputs.lock();
+        let scanner = Scanner::new(config, lock);
+        let mut warnings = Vec::new();
+        for namespace in &config.namespaces {
+            let Some(listing) = listings.get(&namespace.name) else { continue };
+            for (item, finding) in scanner.scan_pinned(namespace, listing) {
+                warnings.push((item, finding.to_string()));
+            }
+            for problem in lint_namespace(namespace, &Vec::from_iter(listing.tool_names()), true) {
+                warnings.push((namespace.name.clone(), problem.to_string()));
+            }
+            for warning in &listing.warnings {
+                warnings.push((namespace.name.clone(), warning.clone()));
+            }
+        }
+        warnings
+    }
+
+    pub(super) fn pin_if_new(&self, inputs: &mut Inputs, namespace: &Namespace, listing: &Listing) {
+        if inputs.config.gateway.frozen || inputs.lock.namespaces.contains_key(&namespace.name) {
+            return;
+        }
+        if let Err(error) = self.pin(inputs, namespace, listing) {
+            tracing::warn!(namespace = namespace.name, "its tools stay unpinned: {error}");
+        }
+    }
+
+    /// Applies [`Listing::unmask_pins`] to the lock in memory, and to its file.
+    pub(super) fn unmask_pins(&self, inputs: &mut Inputs, namespace: &str, listing: &Listing) {
+        let has_changed = listing.unmask_pins(namespace, &mut inputs.lock);
+        if !has_changed || inputs.config.gateway.frozen {
+            return;
+        }
+        let updated = self.lock_file().update(|lock| {
+            listing.unmask_pins(namespace, lock);
+        });
+        if let Err(error) = updated {
+            tracing::warn!(namespace, "its pins stay masked in the file: {error}");
+        }
+    }
+
+    fn pin(
+        &self,
+        inputs: &mut Inputs,
+        namespace: &Namespace,
+        listing: &Listing,
+    ) -> Result<(), LockError> {
+        let Inputs { config, listings, just_pinned, lock: known, .. } = inputs;
+        let was_pinned_once = PinMemory::of(config).lost(known)?.contains(&namespace.name);
+        // Another process may get there first.
+        let mut is_pinned_here = false;
+        *known = self.lock_file().update(|lock| {
+            // If the file has gone, the other namespaces must not lose their pins with it.
+            if !self.lock_path.exists() {
+                lock.clone_from(known);
+            }
+            if was_pinned_once {
+                return;
+            }
+            // What someone else has written may be an approval, which no scan overrules.
+            if lock != known {
+                just_pinned.clear();
+            }
+            let earlier: Vec<_> = just_pinned
+                .iter()
+                .filter_map(|name| Some((&**config.namespace(name)?, &**listings.get(name)?)))
+                .collect();
+            is_pinned_here = !pin_first(config, lock, &[(namespace, listing)], &earlier).is_empty();
+        })?;
+        let pins = known.namespaces.get(&namespace.name).ok_or(LockError::PinsLost)?;
+        remember_pins(config, known);
+        if is_pinned_here {
+            tracing::info!(namespace = namespace.name, "pinned in gateway.lock");
+            let warnings = Scanner::new(config, known).scan_pinned(namespace, listing);
+            for (tool, finding) in &warnings {
+                tracing::warn!(tool, "{finding}");
+            }
+            self.store.append_event(pinned_event(&namespace.name, pins, &warnings));
+            just_pinned.push(namespace.name.clone());
+        }
+        Ok(())
+    }
+
+    fn lock_file(&self) -> LockFile {
+        LockFile::new(&self.lock_path)
+    }
+}
+
+fn differing_namespaces<'a>(old: &'a Lock, new: &'a Lock) -> BTreeSet<&'a String> {
+    let names = old.namespaces.keys().chain(new.namespaces.keys());
+    names.filter(|name| old.namespaces.get(*name) != new.namespaces.get(*name)).collect()
+}
+
+/// Whether the pins have moved away from what the running server lists. Then a newer version of
+/// the server has been approved, and the one that is running must be restarted.
+fn is_outdated(listing: &Listing, old: Option<&Pins>, new: &Pins) -> bool {
+    let mut removed = old.into_iter().flat_map(Pins::keys).filter(|item| !new.contains_key(*item));
+    if removed.any(|item| listing.items.contains_key(item)) {
+        return true;
+    }
+    let mut changed =
+        new.iter().filter(|(item, pin)| old.and_then(|pins| pins.get(*item)) != Some(*pin));
+    changed.any(|(item, pin)| {
+        listing.items.get(item).is_none_or(|live| live.hash != pin.definition.hash)
+    })
+}
+
+fn remember_pins(config: &Config, lock: &Lock) {
+    if let Err(error) = PinMemory::of(config).remember(lock) {
+        tracing::error!("a loss of gateway.lock would go unnoticed: {error}");
+    }
+}
