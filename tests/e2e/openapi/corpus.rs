@@ -1,21 +1,10 @@
 //! Real descriptions, where the corpus lies beside the project.
 
-use std::path::PathBuf;
-
 use super::*;
-
-pub fn folder() -> Option<PathBuf> {
-    let folder =
-        Some(project_root().join("../shared/corpus/openapi")).filter(|folder| folder.exists());
-    if folder.is_none() {
-        peers::announce_skip("the corpus of real descriptions is not beside the project");
-    }
-    folder
-}
 
 #[test]
 fn every_operation_becomes_a_tool_that_clients_accept() {
-    let Some(folder) = folder() else { return };
+    let Some(folder) = peers::corpus("openapi") else { return };
     let (sources, mut sizes) =
         (std::fs::read_to_string(folder.join("SOURCES.tsv")).unwrap(), Vec::new());
     for row in sources.lines().skip(1).map(|row| Vec::from_iter(row.split('\t'))) {

@@ -4,7 +4,7 @@ mod agentkit;
 mod bodies;
 mod containment;
 mod conversion;
-pub mod corpus;
+mod corpus;
 mod credentials;
 mod documents;
 mod gitea;

@@ -72,7 +72,7 @@ fn prism_accepts_the_calls_that_the_example_leads_to() {
 
 #[test]
 fn prism_accepts_the_calls_that_real_descriptions_lead_to() {
-    let Some((node, corpus)) = Node::find().zip(corpus::folder()) else { return };
+    let Some((node, corpus)) = Node::find().zip(peers::corpus("openapi")) else { return };
     let basic =
         |scheme: &str| format!("auth.{scheme} = {{ username = 'ann', password = 'hush-hush' }}");
     let descriptions = [

@@ -84,12 +84,12 @@ fn read_yaml<'a>(first: Event<'a>, rest: &mut dyn FnMut() -> Event<'a>) -> Optio
 
 /// The schemas of a request and of a response, as the API's owner publishes them.
 fn published() -> Option<[jsonschema::Validator; 2]> {
-    let text =
-        std::fs::read_to_string(crate::openapi::corpus::folder()?.join("openai.yaml")).unwrap();
+    let text = std::fs::read_to_string(peers::corpus("openapi")?.join("openai.yaml")).unwrap();
     let mut events = Parser::new_from_str(&text).map(|event| event.unwrap().0);
     let description = read_yaml(events.next()?, &mut || events.next().unwrap())?;
     Some(["Request", "Response"].map(|kind| {
-        let schema = json!({ "$ref": format!("#/components/schemas/CreateChatCompletion{kind}"), "components": description["components"] });
+        let pointer = format!("#/components/schemas/CreateChatCompletion{kind}");
+        let schema = json!({ "$ref": pointer, "components": description["components"] });
         jsonschema::validator_for(&schema).unwrap()
     }))
 }

@@ -17,14 +17,25 @@ pub fn announce_skip(why: &str) {
 fn installed(path: &str) -> Option<PathBuf> {
     let found = Some(project_root().join(path)).filter(|path| path.exists());
     if found.is_none() {
-        let why = format!("{path} is missing; tests/run installs it");
-        assert!(
-            std::env::var_os("CI").is_none_or(|ci| ci.is_empty()),
-            "under CI a skip fails: {why}"
-        );
-        announce_skip(&why);
+        skip_unless_ci(&format!("{path} is missing; tests/run installs it"));
     }
     found
+}
+
+/// A folder of the corpus of real tool lists and API descriptions, which lies beside the project.
+pub fn corpus(name: &str) -> Option<PathBuf> {
+    let path = format!("../shared/corpus/{name}");
+    let found = Some(project_root().join(&path)).filter(|folder| folder.exists());
+    if found.is_none() {
+        skip_unless_ci(&format!("{path} is missing"));
+    }
+    found
+}
+
+fn skip_unless_ci(why: &str) {
+    let is_ci = std::env::var_os("CI").is_some_and(|ci| !ci.is_empty());
+    assert!(!is_ci, "under CI a skip fails: {why}");
+    announce_skip(why);
 }
 
 pub fn git_server() -> Option<PathBuf> {
@@ -44,7 +55,8 @@ pub fn serve_conformance_fixture(port: u16) -> Option<Process> {
 /// A program of PostgreSQL, Redis or nginx.
 pub fn store_program(name: &str) -> Option<PathBuf> {
     let path = installed("tests/.cache/stores")?;
-    let found = ["bin", "sbin"]
+    // conda-forge's `bin/nginx` is a script that sets a prefix of its own. The program is in `sbin`.
+    let found = ["sbin", "bin"]
         .map(|folder| path.join(folder).join(name))
         .into_iter()
         .find(|file| file.exists());

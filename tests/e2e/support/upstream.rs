@@ -39,11 +39,7 @@ impl Deployment {
     /// A namespace for each real tool list, and the definitions under their prefixes. `None`, and
     /// a notice, if there is no corpus.
     pub fn corpus(&self) -> Option<Vec<Value>> {
-        let Ok(files) = std::fs::read_dir(super::project_root().join("../shared/corpus/catalogs"))
-        else {
-            super::peers::announce_skip("the corpus of real tool lists is not beside the project");
-            return None;
-        };
+        let files = std::fs::read_dir(super::peers::corpus("catalogs")?).unwrap();
         let mut tools = Vec::new();
         for path in files
             .map(|file| file.unwrap().path())
