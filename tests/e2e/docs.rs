@@ -333,3 +333,49 @@ fn each_test_that_the_security_page_names_exists() {
         assert!(source.contains(&format!("#[test]\nfn {test}(")), "{module}::{test}");
     }
 }
+
+/// The rows of the table of crates, each as its cells.
+fn crate_rows(page: &str) -> Vec<Vec<&str>> {
+    let (_, section) = page.split_once("## Crates").unwrap();
+    let (section, _) = section.split_once("\n## ").unwrap();
+    let rows = section.lines().filter(|line| line.starts_with("| `"));
+    rows.map(|row| row.split('|').skip(1).map(str::trim).collect()).collect()
+}
+
+fn code_spans(text: &str) -> impl Iterator<Item = &str> {
+    text.split('`').skip(1).step_by(2)
+}
+
+#[test]
+fn each_crate_depends_only_on_those_below_it_on_the_architecture_page() {
+    let page = fs::read_to_string(project_root().join("docs/architecture.md")).unwrap();
+    let mut below = Vec::new();
+    for row in crate_rows(&page).iter().rev() {
+        let manifest = project_root().join(row[0].trim_matches('`')).join("Cargo.toml");
+        let manifest: toml::Table = fs::read_to_string(manifest).unwrap().parse().unwrap();
+        let name = manifest["package"]["name"].as_str().unwrap().to_owned();
+        for dependency in manifest["dependencies"].as_table().unwrap().keys() {
+            let is_ours = dependency.starts_with("toolgate");
+            assert!(!is_ours || below.contains(dependency), "{name} depends on {dependency}");
+        }
+        below.push(name);
+    }
+    assert_eq!(below.last().unwrap(), "toolgate");
+}
+
+#[test]
+fn each_path_on_the_architecture_page_exists() {
+    let page = fs::read_to_string(project_root().join("docs/architecture.md")).unwrap();
+    let prose = page.split("```").step_by(2).collect::<String>();
+    let roots = ["gateway/", "adapters/", "tests/", ".ci/"];
+    let from_root = code_spans(&prose).filter(|span| roots.iter().any(|r| span.starts_with(r)));
+    let mut paths = Vec::from_iter(from_root.map(PathBuf::from));
+    for row in crate_rows(&page) {
+        let folder = PathBuf::from(row[0].trim_matches('`'));
+        paths.extend(code_spans(row[2]).map(|file| folder.join(file)));
+    }
+    assert!(paths.len() > 50);
+    for path in paths {
+        assert!(project_root().join(&path).exists(), "{}", path.display());
+    }
+}
