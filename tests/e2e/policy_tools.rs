@@ -176,7 +176,8 @@ fn policy_replay_shows_what_a_draft_would_change_and_calls_nothing() {
     d.write(
         "draft/new.toml",
         "[[rule]]\nid = 'no-x'\ntools = 'a__read'\naction = 'deny'\nwhen = 'args.path == \"x\"'\n\
-         [[rule]]\nid = 'after-reading'\ntools = 'a__write'\naction = 'allow'\nwhen = '\"seen\" in run.labels'",
+         [[rule]]\nid = 'after-reading'\ntools = 'a__write'\naction = 'allow'\n\
+         when = '\"seen\" in run.labels'",
     );
     let change = |rule, from, to, calls: &[Value]| json!({ "rule": rule, "was_rule": null, "from": from, "to": to, "calls": calls.len(), "examples": each(calls, "id") });
     let changes = [

@@ -27,7 +27,8 @@ fn prompts_are_namespaced_judged_by_name_and_arguments_and_recorded() {
     let d = Deployment::new();
     d.policy(
         "[[rule]]\nid = 'hidden'\ntools = ['a__prompts/secret']\naction = 'deny'\n\
-         [[rule]]\nid = 'no-dotenv'\ntools = ['a__*']\nwhen = 'has(args.path) && args.path.endsWith(\".env\")'\naction = 'deny'",
+         [[rule]]\nid = 'no-dotenv'\ntools = ['a__*']\n\
+         when = 'has(args.path) && args.path.endsWith(\".env\")'\naction = 'deny'",
     );
     let a = d.scripted("a", Transport::Stdio, TRUSTED, offering("Reviews."));
     d.scripted("b", Transport::Stdio, TRUSTED, offering("Reviews."));

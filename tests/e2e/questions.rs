@@ -357,7 +357,10 @@ fn trust_and_may_ask_govern_what_is_declared_and_what_is_put() {
             );
         }
         let declared = match modern {
-            true => untrusted.calls()[0]["json"]["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"].take(),
+            true => {
+                let mut meta = untrusted.calls()[0]["json"]["params"]["_meta"].take();
+                meta["io.modelcontextprotocol/clientCapabilities"].take()
+            }
             false => untrusted.received("initialize")[0]["json"]["params"]["capabilities"].take(),
         };
         assert_eq!(declared, json!({ "elicitation": { "form": {}, "url": {} } }));

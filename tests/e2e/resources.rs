@@ -103,8 +103,10 @@ fn rules_judge_a_read_however_its_uri_is_spelt_and_the_ledger_has_it() {
     let d = Deployment::new();
     d.policy(
         "[[rule]]\nid = 'vault'\nuris = ['file:///vault/*']\naction = 'deny'\n\
-         [[rule]]\nid = 'no-dotenv'\ntools = ['a__*']\nwhen = 'has(args.path) && args.path.endsWith(\".env\")'\naction = 'deny'\n\
-         [[test]]\nname = 'vault'\ntool = 'a__resources/read'\nargs = { uri = 'file:///vault/x' }\nexpect = 'deny'",
+         [[rule]]\nid = 'no-dotenv'\ntools = ['a__*']\n\
+         when = 'has(args.path) && args.path.endsWith(\".env\")'\naction = 'deny'\n\
+         [[test]]\nname = 'vault'\ntool = 'a__resources/read'\n\
+         args = { uri = 'file:///vault/x' }\nexpect = 'deny'",
     );
     let upstream = d.scripted(
         "a",

@@ -11,9 +11,12 @@ fn clients_with_the_same_ids_and_tokens_never_cross() {
         let clients = [gateway.legacy(), gateway.legacy()];
         let [cancelled, kept] = [0, 1].map(|n| {
             let arguments = json!({ "progress": format!("for {n}"), "wait": format!("go{n}") });
-            let params = json!({ "name": "a__read", "arguments": arguments, "_meta": { "progressToken": "same" } });
+            let meta = json!({ "progressToken": "same" });
+            let params = json!({ "name": "a__read", "arguments": arguments, "_meta": meta });
             let mut stream = clients[n].send("tools/call", params, &[]).response();
-            assert_eq!(stream.next_event().unwrap()["params"], json!({ "progressToken": "same", "progress": 1, "message": format!("for {n}") }));
+            let message = format!("for {n}");
+            let expected = json!({ "progressToken": "same", "progress": 1, "message": message });
+            assert_eq!(stream.next_event().unwrap()["params"], expected);
             stream
         });
         assert_eq!(clients[0].notify("notifications/cancelled", json!({ "requestId": 1 })), 202);

@@ -232,7 +232,8 @@ fn a_token_without_the_groups_claim_may_be_in_any_group() {
     d.offering("b", "", &["granted"]);
     d.policy(
         "[[rule]]\nid = 'key'\ntools = ['a__by_key']\ngroups = ['contractors']\naction = 'deny'\n\
-         [[rule]]\nid = 'when'\ntools = ['a__by_condition']\nwhen = '\"contractors\" in principal.groups'\naction = 'deny'\n\
+         [[rule]]\nid = 'when'\ntools = ['a__by_condition']\n\
+         when = '\"contractors\" in principal.groups'\naction = 'deny'\n\
          [[rule]]\nid = 'grant'\ntools = ['b__*']\ngroups = ['!contractors']\naction = 'allow'",
     );
     let gateway = d.serve();

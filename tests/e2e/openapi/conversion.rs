@@ -63,11 +63,23 @@ fn an_operation_that_cannot_be_converted_costs_only_itself() {
             "lost": to("Gone"), "odd": "string", "when": { "type": "date" },
         },
     });
-    d.api(&description(json!({
-        "/a": { "post": taking_json("sloppy", sloppy), "get": { "parameters": [{ "$ref": "#/nowhere" }] }, "put": taking_json("gone", to("Gone")) },
-        "/b/{undeclared}": { "get": { "parameters": [null, { "in": "query" }, parameter("unused", "path", json!({}))], "responses": 7 }, "put": "text", "trace": {} },
+    let paths = json!({
+        "/a": {
+            "post": taking_json("sloppy", sloppy),
+            "get": { "parameters": [{ "$ref": "#/nowhere" }] },
+            "put": taking_json("gone", to("Gone")),
+        },
+        "/b/{undeclared}": {
+            "get": {
+                "parameters": [null, { "in": "query" }, parameter("unused", "path", json!({}))],
+                "responses": 7,
+            },
+            "put": "text",
+            "trace": {},
+        },
         "/c": null,
-    })), &Service::agreeing().url, "");
+    });
+    d.api(&description(paths), &Service::agreeing().url, "");
     let report = d.tools();
     assert_eq!(names(&report["tools"]), ["api__get_b_undeclared", "api__sloppy"]);
     assert_eq!(

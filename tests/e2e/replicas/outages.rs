@@ -188,8 +188,10 @@ fn a_replica_that_stalls_within_a_transaction_is_not_dead_and_refuses_no_call_of
     upstream.wait_for_calls(1);
     // Keeps its next transaction open for long enough to be caught there.
     postgres.sql(
-        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2); RETURN new; END $$;
-         CREATE TRIGGER slow BEFORE INSERT ON entries FOR EACH ROW WHEN (new.tool = 'a__read') EXECUTE FUNCTION dawdle()",
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
+             AS $$ BEGIN PERFORM pg_sleep(2); RETURN new; END $$;
+         CREATE TRIGGER slow BEFORE INSERT ON entries FOR EACH ROW
+             WHEN (new.tool = 'a__read') EXECUTE FUNCTION dawdle()",
     );
     stalled.modern().in_run("r").call("a__read", json!({}));
     until("it is writing", || {

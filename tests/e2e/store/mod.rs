@@ -189,8 +189,10 @@ fn each_lasting_limit_counts_for_all_processes_and_a_refused_call_spends_nothing
         d.offering("a", TRUSTED, &["rate", "calls", "repeats", "duration", "both"]);
         d.policy(
             "limit = [
-                { id = 'r', tools = ['a__rate', 'a__both'], rate = '3/day' }, { id = 'c', tools = ['a__calls', 'a__both'], max_calls = 2 },
-                { id = 'l', tools = ['a__repeats'], max_repeats = 2 }, { id = 'd', tools = ['a__duration'], max_duration = '1s' },
+                { id = 'r', tools = ['a__rate', 'a__both'], rate = '3/day' },
+                { id = 'c', tools = ['a__calls', 'a__both'], max_calls = 2 },
+                { id = 'l', tools = ['a__repeats'], max_repeats = 2 },
+                { id = 'd', tools = ['a__duration'], max_duration = '1s' },
             ]",
         );
         let gateways = [d.serve(), d.serve()];

@@ -17,10 +17,14 @@ pub fn nginx(folder: &Path, upstream: u16) -> Result<Process> {
             "daemon off; master_process off; pid nginx.pid; events {{ worker_connections 4096; }}
              http {{
                access_log off; keepalive_requests 1000000000; {}
-               upstream mcp {{ server 127.0.0.1:{upstream}; keepalive 256; keepalive_requests 1000000000; }}
+               upstream mcp {{
+                 server 127.0.0.1:{upstream}; keepalive 256; keepalive_requests 1000000000;
+               }}
                server {{
                  listen 127.0.0.1:{port};
-                 location / {{ proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection \"\"; }}
+                 location / {{
+                   proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection \"\";
+                 }}
                }}
              }}",
             temp_paths.join(" ")
