@@ -156,7 +156,8 @@ fn every_tool_list_in_the_corpus_is_served_whole() {
     }
 }
 
-/// The tool with its upstream's own output schema, which is listed beside the gateway's overflow form.
+/// The tool with its upstream's own output schema, which is listed beside the gateway's overflow
+/// form.
 fn unwidened(mut tool: Value) -> Value {
     if let Some(Value::Object(root)) = tool.get_mut("outputSchema") {
         let own = root.remove("anyOf").unwrap()[0].take();

@@ -1,4 +1,5 @@
-//! What ties `deploy/` to the binary. `tests/deploy` has the checks that need Helm, Kubernetes and Prometheus.
+//! What ties `deploy/` to the binary. `tests/deploy` has the checks that need Helm, Kubernetes and
+//! Prometheus.
 
 use crate::support::*;
 

@@ -2,8 +2,9 @@
 
 use crate::support::*;
 
-/// Makes the same call as a read, with retries off, and as a write. The read must fail with `code`; the write must be
-/// `uncertain` if its attempt's `outcome` is unknown, and else fail in the same way.
+/// Makes the same call as a read, with retries off, and as a write. The read must fail with `code`;
+/// the write must be `uncertain` if its attempt's `outcome` is unknown, and else fail in the same
+/// way.
 fn assert_fault(
     transport: Transport,
     settings: &str,
@@ -189,7 +190,8 @@ fn a_call_that_timed_out_in_the_queue_is_never_sent() {
         d.upstream("a", &format!("{TRUSTED}\ntimeout = '1s'\ntools.read.timeout = '50s'"));
     let gateway = d.serve();
     gateway.modern().list();
-    // A stopped child reads nothing, so the first call fills the pipe and the second waits behind it.
+    // A stopped child reads nothing, so the first call fills the pipe and the second waits behind
+    // it.
     signal(upstream.starts()[0], Signal::STOP);
     let first = gateway.modern().call("a__write", json!({ "fill": "x".repeat(2 << 20) }));
     let second = gateway.modern().call("a__write", json!({ "second": true }));

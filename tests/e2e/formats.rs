@@ -1,6 +1,7 @@
 //! A sample of each version of each stored format, which every later build must open whole.
 //!
-//! Each holds the run `old`, with a read and then an uncertain write, and a suspension of the tool that read.
+//! Each holds the run `old`, with a read and then an uncertain write, and a suspension of the tool
+//! that read.
 
 use crate::support::*;
 

@@ -10,7 +10,8 @@ use sha2::Digest;
 
 use crate::support::*;
 
-/// An authorization server whose refresh tokens work once, and an MCP server that takes its latest access token.
+/// An authorization server whose refresh tokens work once, and an MCP server that takes its latest
+/// access token.
 struct Remote {
     issuer: Service,
     server: Service,

@@ -35,7 +35,8 @@ fn retry(client: &Client, tool: &str, arguments: &Value, asked: &Value, answer: 
     client.request("tools/call", json!({ "name": tool, "arguments": arguments, "requestState": asked["result"]["requestState"], "inputResponses": responses }))
 }
 
-/// Gives `answer` to every question, in the client's own era. Returns the questions and the response.
+/// Gives `answer` to every question, in the client's own era. Returns the questions and the
+/// response.
 fn converse(client: &Client, tool: &str, arguments: &Value, answer: &Value) -> (Vec<Value>, Value) {
     let (mut questions, mut stream) =
         (Vec::new(), client.start_call(tool, arguments.clone()).response());

@@ -12,8 +12,8 @@ fn events(text: impl Into<Vec<u8>>) -> Reply {
     Reply::new(200, "text/event-stream", text)
 }
 
-/// A legacy server that ends a call's stream with `opening`, and then answers each GET by `resumed`,
-/// which gets the `Last-Event-ID` and the call's answer.
+/// A legacy server that ends a call's stream with `opening`, and then answers each GET by
+/// `resumed`, which gets the `Last-Event-ID` and the call's answer.
 fn breaking_off(opening: &'static str, resumed: fn(&str, &str) -> Reply) -> (Deployment, Service) {
     let answer = Mutex::new(String::new());
     let service = Service::new(move |request| {

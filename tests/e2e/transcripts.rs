@@ -1,5 +1,5 @@
-//! What the commands print, word for word. Each `snapshots/*.console` is a shell session: its commands are
-//! run again, and `UPDATE_SNAPSHOTS=1` writes down what they print now.
+//! What the commands print, word for word. Each `snapshots/*.console` is a shell session: its
+//! commands are run again, and `UPDATE_SNAPSHOTS=1` writes down what they print now.
 
 use std::fs;
 use std::process::Command;

@@ -182,7 +182,8 @@ fn a_full_disk_refuses_calls_and_service_resumes_when_there_is_room() {
 
     let d = Deployment::new();
     let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
-    // Past its limit on file size, a process that ignores the signal sees writes fail as on a full disk.
+    // Past its limit on file size, a process that ignores the signal sees writes fail as on a full
+    // disk.
     let mut command = std::process::Command::new("sh");
     command
         .args(["-c", "trap '' XFSZ; exec \"$0\" serve"])

@@ -1,7 +1,8 @@
 //! Opens connections to one server, and remembers its quirks from one connection to the next.
 //!
 //! The handshake begins with a probe for the modern era. A child that exits on that is started
-//! again without it. A server that rejects the handshake over Streamable HTTP is tried over HTTP+SSE.
+//! again without it. A server that rejects the handshake over Streamable HTTP is tried over
+//! HTTP+SSE.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,8 +1,8 @@
 //! MCP servers as upstreams, over stdio, Streamable HTTP and HTTP+SSE, in either era.
 //!
 //! From the top down: `connector` finds out how a server is spoken to, `sessions` chooses a legacy
-//! session for the caller, `connection` lists, `rounds` relays a call's questions, and `peer` writes
-//! each request for a `transport`. What a server sends comes back through `inbound`.
+//! session for the caller, `connection` lists, `rounds` relays a call's questions, and `peer`
+//! writes each request for a `transport`. What a server sends comes back through `inbound`.
 
 mod callers;
 mod connection;

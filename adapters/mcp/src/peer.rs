@@ -91,7 +91,8 @@ impl Peer {
         version.era() == Era::Modern && matches!(self.transport, Transport::Http(_))
     }
 
-    /// Sends the request. If the call is withdrawn, tells the server, and still waits for its answer.
+    /// Sends the request. If the call is withdrawn, tells the server, and still waits for its
+    /// answer.
     async fn until_withdrawn(
         &self,
         request: UpstreamRequest,

@@ -1,13 +1,6 @@
 //! Keeps one upstream connected and its listing current, for as long as the gateway runs.
 //!
-//! The supervisor is the only task that connects, and calls only read the [`Link`] that it sets:
-//!
-//! ```text
-//! Connecting --listed--> Up --announces a change, or falls idle--> Connecting
-//!     |                  |
-//!     +--fails--> Down <-+ lost      Down --backoff over, or a call wants it--> Connecting
-//! ```
-//!
+//! The supervisor is the only task that connects, and calls only read the [`Link`] that it sets.
 //! The link is `Up` only with a listing that was made on that same connection, and not while an
 //! announced change is being listed. So a call never reaches a tool that was not compared with
 //! its pin.

@@ -15,7 +15,8 @@ pub enum Kind {
     Cline,
 }
 
-/// Runs the current test anew where there is only loopback, and there calls `test` with the agent's binary.
+/// Runs the current test anew where there is only loopback, and there calls `test` with the agent's
+/// binary.
 pub fn isolated(kind: Kind, test: impl FnOnce(&Path)) {
     let in_namespace = || {
         let mut unshare = Command::new("unshare");

@@ -1,4 +1,5 @@
-//! Absent is not empty: what was there and is gone is a fault, until an operator says that it is meant.
+//! Absent is not empty: what was there and is gone is a fault, until an operator says that it is
+//! meant.
 
 mod databases;
 mod files;

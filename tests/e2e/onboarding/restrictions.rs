@@ -20,7 +20,8 @@ fn file_of(client: &str) -> (&'static str, &'static str) {
     }
 }
 
-/// A client with the servers `hr` and `ok`. `settings` go into `file`, or with none into `hr`'s entry.
+/// A client with the servers `hr` and `ok`. `settings` go into `file`, or with none into `hr`'s
+/// entry.
 fn client_with(client: &str, file: &str, settings: Value) -> Machine {
     let m = Machine::new();
     let mut hr = m.server("hr");

@@ -23,7 +23,8 @@ impl Gitea {
         let (home, port) = (tempfile::tempdir().unwrap(), unused_port());
         let (root, program, is_root) =
             (home.path(), home.path().join("gitea"), rustix::process::geteuid().is_root());
-        // The project may lie where another user cannot read. A copy by this process could be "busy".
+        // The project may lie where another user cannot read. A copy by this process could be
+        // "busy".
         assert!(Command::new("cp").arg(installed).arg(&program).status().unwrap().success());
         let settings = format!(
             "WORK_PATH = {root}\n[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\

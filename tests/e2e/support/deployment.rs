@@ -64,7 +64,8 @@ impl Deployment {
         self.env.push((name.into(), value.into()));
     }
 
-    /// Writes `gateway.toml`, on a free port. No call is held for approval unless `settings` say so.
+    /// Writes `gateway.toml`, on a free port. No call is held for approval unless `settings` say
+    /// so.
     pub fn configure(&self, settings: &str) {
         let wait = if settings.contains("approvals.wait") { "" } else { "approvals.wait = '0s'" };
         self.write(

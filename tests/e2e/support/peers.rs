@@ -55,7 +55,8 @@ pub fn serve_conformance_fixture(port: u16) -> Option<Process> {
 /// A program of PostgreSQL, Redis or nginx.
 pub fn store_program(name: &str) -> Option<PathBuf> {
     let path = installed("tests/.cache/stores")?;
-    // conda-forge's `bin/nginx` is a script that sets a prefix of its own. The program is in `sbin`.
+    // conda-forge's `bin/nginx` is a script that sets a prefix of its own. The program is in
+    // `sbin`.
     let found = ["sbin", "bin"]
         .map(|folder| path.join(folder).join(name))
         .into_iter()

@@ -1,4 +1,5 @@
-//! An identity provider that publishes its keys, and signs whatever a test wants. It shares no JWT code with the gateway.
+//! An identity provider that publishes its keys, and signs whatever a test wants. It shares no JWT
+//! code with the gateway.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,5 @@
-//! How long a fresh gateway takes to serve each of some OpenAPI descriptions, and what it makes of them.
+//! How long a fresh gateway takes to serve each of some OpenAPI descriptions, and what it makes of
+//! them.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};

@@ -19,7 +19,8 @@ const MAX_TIME: Duration = Duration::from_secs(1);
 const MAX_MEMORY_RATIO: f64 = 4.0;
 const ROUNDS: usize = 3;
 
-/// The members of a result of about [`BYTES`]. Each kind has a key in it, so redaction has to copy it.
+/// The members of a result of about [`BYTES`]. Each kind has a key in it, so redaction has to copy
+/// it.
 pub fn result_fields(kind: &str) -> String {
     let (key, mut size) = (format!("AKIA{}", "Z7".repeat(8)), 0);
     let item = |n: usize| match kind {
@@ -87,7 +88,8 @@ fn start_upstream(me: &Path, options: &[&str]) -> Result<Process> {
     })
 }
 
-/// The milliseconds of the call, the gateway's peak bytes, and the milliseconds of the slowest other call.
+/// The milliseconds of the call, the gateway's peak bytes, and the milliseconds of the slowest
+/// other call.
 fn measure(
     toolgate: &Path,
     upstreams: [u16; 2],

@@ -1,6 +1,7 @@
 //! The credentials in the gateway's own configuration, and their removal from text.
 //!
-//! A strong secret is removed wherever it occurs. A [weak] one is removed only where it stands as a credential.
+//! A strong secret is removed wherever it occurs. A [weak] one is removed only where it stands as a
+//! credential.
 
 mod names;
 mod weak;
@@ -18,7 +19,8 @@ use toolgate_wire::{escapes, json};
 
 pub use names::{is_credential_name, is_plainly_credential_name, mask_line, url_password};
 
-/// Stands for a credential in a definition. Pins are hashed with it, so it is part of the lock's format.
+/// Stands for a credential in a definition. Pins are hashed with it, so it is part of the lock's
+/// format.
 pub const MASK: &str = "[redacted]";
 
 const MIN_BYTES: usize = 6;

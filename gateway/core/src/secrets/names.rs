@@ -59,7 +59,8 @@ pub fn mask_line(line: &str, header: &str) -> String {
     }
     let (key, value) = line.split_at(line.find(['=', ':', '"', '\'']).map_or(0, |at| at + 1));
     let mut masked = key.to_owned();
-    let (mut in_variable, mut in_quotes) = (false, key.ends_with(['"', '\'']));
+    let mut in_variable = false;
+    let mut in_quotes = key.ends_with(['"', '\'']);
     for (at, c) in value.char_indices() {
         let ahead = value.get(at..).unwrap_or_default();
         in_variable = if in_variable { !ahead.starts_with(":-") } else { ahead.starts_with("${") };

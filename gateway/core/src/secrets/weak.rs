@@ -1,7 +1,8 @@
 //! Weak secrets: credentials that are ordinary words, such as the password `postgres`.
 //!
 //! Removing such a word everywhere would mangle honest text (`image: postgres:17`), and the gaps
-//! would give the word away. So it is removed only where the text around it presents it as a credential.
+//! would give the word away. So it is removed only where the text around it presents it as a
+//! credential.
 
 use std::sync::LazyLock;
 
@@ -39,7 +40,8 @@ const SETUP_WORDS: [&str; 24] = [
 
 /// Whether `value` could well occur in text that has nothing to do with the credential.
 ///
-/// One word could. Several words together seldom meet by chance, unless all are of the few that settings are made of.
+/// One word could. Several words together seldom meet by chance, unless all are of the few that
+/// settings are made of.
 pub fn is_weak(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     let words = Vec::from_iter(lower.split(['-', '_', '.', ' ']));
@@ -129,7 +131,8 @@ fn follows_its_name(before: &str, word: &str, after: &str) -> bool {
     }
 }
 
-/// `DB_PASSWORD` holds a credential, and `password_field` does not. A bare `key` is that of any map.
+/// `DB_PASSWORD` holds a credential, and `password_field` does not. A bare `key` is that of any
+/// map.
 fn ends_in_credential_word(name: &str) -> bool {
     let last = name.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
     let is_bare_key = ["key", "keys"].iter().any(|bare| name.eq_ignore_ascii_case(bare));

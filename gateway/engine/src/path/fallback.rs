@@ -137,7 +137,9 @@ impl Chain<'_, '_> {
         if let Err(failure) = &mut outcome {
             // The first call will quote these words, and knows nothing of this tool's rules.
             failure.message = draft.redact_words(&call, &failure.message);
-            if let (true, Some(outbound)) = (failure.may_switch, &carried.outbound) {
+            if failure.may_switch
+                && let Some(outbound) = &carried.outbound
+            {
                 self.waiting.extend(of_tool(outbound));
             }
         }
@@ -160,7 +162,9 @@ impl Chain<'_, '_> {
         if may_have_acted && is_unsafe {
             own.safe_to_repeat = false;
         }
-        if let (Some(failure), true) = (failure, attempts.is_empty()) {
+        if attempts.is_empty()
+            && let Some(failure) = failure
+        {
             attempts.push(Attempt {
                 outcome: AttemptOutcome::NotSent,
                 start_us: 0,
@@ -183,7 +187,8 @@ impl Chain<'_, '_> {
         let links = links.join(" ");
         if self.failures().any(|failure| failure.state == CallState::Uncertain) {
             let message = format!(
-                "A fallback may or may not have taken effect. Check before you try it again. {links}"
+                "A fallback may or may not have taken effect. Check before you try it again. \
+                 {links}"
             );
             let failure = Failure::failed(Stage::Dispatch, Code::OutcomeUncertain, message);
             return Failure { state: CallState::Uncertain, ..failure };

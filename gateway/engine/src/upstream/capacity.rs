@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub struct Capacity {
-    /// It is replaced when a reload changes the cap. Running calls do not count against the new one.
+    /// It is replaced when a reload changes the cap. Running calls do not count against the new
+    /// one.
     current: Mutex<Cap>,
     queued: AtomicUsize,
 }

@@ -1,7 +1,7 @@
 //! Counts of calls, for the console's overview.
 //!
-//! A [`Tally`] is also stored, as JSON, in the summaries of blocks, and `verify` compares that text.
-//! So its fields and their arrays are a stored format.
+//! A [`Tally`] is also stored, as JSON, in the summaries of blocks, and `verify` compares that
+//! text. So its fields and their arrays are a stored format.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -49,7 +49,8 @@ pub struct Group<'a> {
     pub micros: u64,
 }
 
-/// The time that an overview covers: [`BUCKETS`] equal buckets, of which the last holds the present.
+/// The time that an overview covers: [`BUCKETS`] equal buckets, of which the last holds the
+/// present.
 #[derive(Debug, Clone, Copy)]
 pub struct Window {
     first_minute: i64,

@@ -1,8 +1,9 @@
 //! A provider's public keys.
 //!
 //! They are fetched again when they are old, or when a token names one that is not among them. At
-//! most one fetch runs, and at most one begins every two seconds, so that a stranger's tokens cannot
-//! make the gateway flood the provider. While the provider is away, the last keys serve for an hour.
+//! most one fetch runs, and at most one begins every two seconds, so that a stranger's tokens
+//! cannot make the gateway flood the provider. While the provider is away, the last keys serve for
+//! an hour.
 
 use std::sync::Arc;
 use std::time::Duration;

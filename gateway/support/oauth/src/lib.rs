@@ -1,8 +1,8 @@
 //! OAuth in both roles.
 //!
-//! [`Verifier`] checks the tokens that callers bring. [`Authorizer`] gets tokens for an upstream: by
-//! a [`Login`] that is kept in the state folder, as the gateway's own client, or in exchange for a
-//! caller's. [`ClientTokens`] gets those that an OpenAPI description's security schemes call for.
+//! [`Verifier`] checks the tokens that callers bring. [`Authorizer`] gets tokens for an upstream:
+//! by a [`Login`] that is kept in the state folder, as the gateway's own client, or in exchange for
+//! a caller's. [`ClientTokens`] gets those that an OpenAPI description's security schemes call for.
 //!
 //! Every token request is made in `grant`, and every request goes through `fetch`, which keeps a
 //! peer from steering it to a private address.

@@ -1,4 +1,5 @@
-//! What a call costs. Rounds are interleaved, since only ratios within one round mean anything on a shared machine.
+//! What a call costs. Rounds are interleaved, since only ratios within one round mean anything on a
+//! shared machine.
 
 use std::path::PathBuf;
 use std::time::Instant;

@@ -1,5 +1,5 @@
-//! A gateway with everything on: a key, 50 rules of which 3 apply, a rate limit, an output budget and a redaction.
-//! Validation, metrics and the ledger cannot be turned off.
+//! A gateway with everything on: a key, 50 rules of which 3 apply, a rate limit, an output budget
+//! and a redaction. Validation, metrics and the ledger cannot be turned off.
 
 use std::fs::{self, File};
 use std::path::PathBuf;

@@ -109,7 +109,8 @@ async fn answer_to(question: Option<Question>) -> Answer {
 /// `None` while the request is open, and no other ruling covers the call.
 async fn ruling_on(call: &Call<'_>, pending: &Pending<'_>) -> Result<Option<HoldEnd>, StoreError> {
     let standing = call.store().approval_for(&pending.request).await?;
-    // This is read second. Another call may have used a rejection up, which hides it from the first.
+    // This is read second. Another call may have used a rejection up, which hides it from the
+    // first.
     let own = call.store().approval(&pending.stored.id).await?;
     Ok(match (own, standing) {
         (Some(own), _) if own.ruling == Some(Ruling::Rejected) => {

@@ -28,8 +28,8 @@ const MAX_SHOWN_BYTES: usize = 16 << 10;
 
 const TOO_MANY: &str =
     "The call needs approval, and too many requests are open already. Tell the user.";
-const REJECTED: &str = "A person rejected this call. Nothing was sent. Do not try it again, or in another way, \
-     unless the user asks.";
+const REJECTED: &str = "A person rejected this call. Nothing was sent. Do not try it again, or in \
+    another way, unless the user asks.";
 
 /// A call that has an approval in force, or needs none.
 pub struct Approved {

@@ -17,8 +17,8 @@ use toolgate_wire::result::text_result;
 use crate::call::{Call, Draft, Failure};
 use crate::path::shape::{Shaped, offload};
 
-const BAD_ENVELOPE: &str = "Give the tool's `name`, put its arguments in `arguments`, and add nothing else. Nothing was \
-     sent.";
+const BAD_ENVELOPE: &str = "Give the tool's `name`, put its arguments in `arguments`, and add \
+    nothing else. Nothing was sent.";
 
 pub async fn answer(call: &Call<'_>, draft: &mut Draft, own: Builtin) -> Result<Shaped, Failure> {
     if let Some(defect) = &call.defect {

@@ -27,8 +27,8 @@ use crate::path::validate::Outbound;
 use crate::upstream::{Live, Permit, still_starting};
 
 const MAX_ERROR_BYTES: usize = 2000;
-const ONE_AT_A_TIME: &str = "; each principal gets a copy of its own, so if this server can run only once, an operator \
-     must set `isolation = \"shared\"`";
+const ONE_AT_A_TIME: &str = "; each principal gets a copy of its own, so if this server can run \
+    only once, an operator must set `isolation = \"shared\"`";
 
 /// An adapter's work on one attempt. It owns all that it needs, so it can outlive the call.
 type Sending = Pin<Box<dyn Future<Output = SendOutcome> + Send>>;
@@ -272,7 +272,9 @@ async fn wait(
         tokio::select! {
             biased;
             outcome = sending => outcome,
-            () = check.vetoed() => SendOutcome::NotSent(UpstreamError::unavailable("it was stopped")),
+            () = check.vetoed() => {
+                SendOutcome::NotSent(UpstreamError::unavailable("it was stopped"))
+            }
         }
     };
     match questions {

@@ -27,8 +27,8 @@ const MAX_QUESTIONS: usize = 256;
 const MAX_METHOD_BYTES: usize = 64;
 /// How often an overdue attempt looks whether its clock is running again.
 const CLOCK_CHECK: Duration = Duration::from_millis(100);
-const STAND_IN_ANSWER: &str = "The answer holds a mark that the gateway put in place of redacted or omitted text, so it is \
-     withheld";
+const STAND_IN_ANSWER: &str = "The answer holds a mark that the gateway put in place of redacted \
+    or omitted text, so it is withheld";
 
 /// Dropping it withdraws the questions that are open.
 pub struct Questions {

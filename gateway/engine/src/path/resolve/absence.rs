@@ -13,8 +13,8 @@ use crate::call::{Call, Draft, Failure, Origin, sentence};
 use crate::upstream::{Upstream, may_start};
 
 /// Says nothing of what changed: the model must not read any part of an unpinned definition.
-const SCHEMA_CHANGED: &str = "The tool is not as it was when it was last reviewed, so it is withheld until an operator \
-     reviews it. Nothing was sent.";
+const SCHEMA_CHANGED: &str = "The tool is not as it was when it was last reviewed, so it is \
+    withheld until an operator reviews it. Nothing was sent.";
 
 /// A tool that exists, or may, and is not offered.
 struct Absent {

@@ -15,8 +15,8 @@ use crate::snapshot::Snapshot;
 const NO_PRINCIPAL: &str = "The principal is not configured, or its credential is revoked.";
 const OUTSIDE_CONTRACT: &str = "It is outside the contract of the caller's agent.";
 const CANARY_WRITES: &str = "A canary must be a read. Nothing was sent.";
-const SWITCH_CHANGES_KIND: &str = "A contract switches only from a read to a read, or from a change to a change. \
-     Nothing was sent.";
+const SWITCH_CHANGES_KIND: &str = "A contract switches only from a read to a read, or from a \
+    change to a change. Nothing was sent.";
 
 pub struct Lookup {
     pub snapshot: Arc<Snapshot>,

@@ -145,7 +145,8 @@ impl Shaper<'_> {
                 return Err(self.too_large(result.len(), is_error));
             }
             (Overflow::Spill, Some(id)) => Some(id.clone()),
-            // A result that could not be stored is truncated, which is better than failing the call.
+            // A result that could not be stored is truncated, which is better than failing the
+            // call.
             (Overflow::Spill | Overflow::Truncate, _) => None,
         };
         detail.overflow =

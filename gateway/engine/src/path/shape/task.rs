@@ -1,4 +1,5 @@
-//! The state of a task. Its result is the result of the tool that began it, under that tool's rules.
+//! The state of a task. Its result is the result of the tool that began it, under that tool's
+//! rules.
 
 use toolgate_config::Endpoint;
 use toolgate_core::{CallState, Code, Stage, cpu_bound};

@@ -17,8 +17,8 @@ const MAX_VALUES: usize = 250_000;
 
 const NO_SCHEMA: &str =
     "The tool's whole schema cannot be compiled, so no arguments can be checked.";
-const TOO_COSTLY: &str = "Checking these arguments against the tool's schema would take too long. Send less, or nest \
-     it less deeply.";
+const TOO_COSTLY: &str = "Checking these arguments against the tool's schema would take too long. \
+    Send less, or nest it less deeply.";
 
 /// Arguments that fit their schema.
 pub struct Conforming<'a> {

@@ -9,9 +9,9 @@ use super::invalid;
 use crate::call::{Call, Failure};
 use crate::path::resolve::Resolved;
 
-const ADVICE: &str = "The arguments hold a mark that toolgate put in place of redacted or omitted text. Writing it \
-     would destroy the real text. Make a narrower edit that leaves those places alone, such as \
-     replacing only the lines that change.";
+const ADVICE: &str = "The arguments hold a mark that toolgate put in place of redacted or omitted \
+    text. Writing it would destroy the real text. Make a narrower edit that leaves those places \
+    alone, such as replacing only the lines that change.";
 
 /// Refuses a call that can change something, if its caller has put a stand-in into it.
 pub fn refuse(call: &Call<'_>, resolved: &Resolved) -> Result<(), Failure> {

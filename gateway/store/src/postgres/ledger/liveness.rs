@@ -18,7 +18,8 @@ const LOCK: &str = "hashtextextended('owner ' || $1, 0)";
 const IS_OVERDUE: &str = "seen_at + lease < now_us() AND lease < least(
     $1, (extract(epoch FROM now() - pg_postmaster_start_time()) * 1000000)::BIGINT)";
 const HAS_OPEN_CALLS: &str = "EXISTS (SELECT FROM open_calls WHERE owner = owners.id)";
-/// How long a dead replica's row is kept. After that none will come back to ask what it had written.
+/// How long a dead replica's row is kept. After that none will come back to ask what it had
+/// written.
 const REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Takes the lock of `me`. The connection must do nothing else, as the server ends one that stalls

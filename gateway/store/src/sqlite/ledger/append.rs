@@ -81,7 +81,8 @@ impl<'a> Appender<'a> {
     }
 }
 
-/// Ends the calls that dead processes left `started`. It takes the write lock only if there are any.
+/// Ends the calls that dead processes left `started`. It takes the write lock only if there are
+/// any.
 pub fn settle_orphans(db: &Connection, folder: &StateFolder, me: &str) -> Result<()> {
     let others: Vec<String> =
         db.column("SELECT DISTINCT owner FROM open_calls WHERE owner <> ?1", [me])?;

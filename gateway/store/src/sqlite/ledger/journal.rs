@@ -1,4 +1,5 @@
-//! Writes a process's batches to `ledger.db`, and the claims of their admissions to `governance.db`.
+//! Writes a process's batches to `ledger.db`, and the claims of their admissions to
+//! `governance.db`.
 //!
 //! SQLite has no transaction across two files in WAL mode, so an admission is made whole by order:
 //!
