@@ -26,10 +26,8 @@ fn the_same_call_is_refused_until_it_is_resolved_and_the_resolution_is_appended(
         .initialized("2025-11-25")
         .call_raw(r#"{"name":"a__write","arguments":{ "b":2, "a":1 }}"#)
         .json();
-    assert_eq!(
-        d.entry(&assert_failure(&again, "outcome_uncertain", "a__write"))["state"],
-        "refused"
-    );
+    let refusal = d.entry(&assert_failure(&again, "outcome_uncertain", "a__write"));
+    assert_eq!([&refusal["state"], &refusal["stage"]], ["refused", "repeats"]);
     assert!(text(&again).contains(&id) && !text(&again).contains("resolve"));
     d.run(&["call", "a__write", "--args", r#"{"a":1,"b":2}"#, "--principal", "ann"]).exits(1);
     assert_eq!(upstream.calls().len(), 1);
@@ -152,6 +150,37 @@ fn a_late_answer_settles_the_call() {
         assert_eq!(upstream.calls().len(), 1);
         d.run(&["ledger", "verify"]).exits(0);
     }
+}
+
+#[test]
+fn a_late_answer_is_redacted_and_held_to_its_schema_like_any_other() {
+    let d = Deployment::new();
+    d.policy(
+        "[[output]]\nid = 'typed'\nschema = 'enforce'\n\
+         [[redact]]\nid = 'codes'\npatterns = ['CODE-\\d+']",
+    );
+    let schema = json!({ "type": "object", "required": ["rows"] });
+    let tools = json!({ "tools": [tool("write", json!({ "outputSchema": schema }))] });
+    let upstream = d.scripted("a", Transport::Stdio, "trust = 'trusted'\ntimeout = '1s'", tools);
+    let gateway = d.serve();
+    let replay_of_late = |key: &str, structured: Value| {
+        let content = json!([{ "type": "text", "text": "made CODE-42" }]);
+        let mut arguments =
+            answering(json!({ "content": content, "structuredContent": structured }));
+        arguments["wait"] = key.into();
+        let call = || gateway.modern().call_keyed("a__write", arguments.clone(), key);
+        let id = assert_failure(&call(), "outcome_uncertain", "a__write");
+        upstream.release(key);
+        until("it is settled", || d.entry(&id)["state"] == "succeeded");
+        call()
+    };
+
+    let fitting = replay_of_late("fits", json!({ "rows": 1 }));
+    assert_eq!(text(&fitting), "made [redacted-by-toolgate]");
+    let straying = replay_of_late("strays", json!({ "other": 1 }));
+    assert_contains(text(&straying), "The call took effect, so do not repeat it");
+    assert!(straying["result"]["structuredContent"].is_null());
+    assert_eq!(upstream.calls().len(), 2);
 }
 
 #[test]
