@@ -79,7 +79,7 @@ fn the_deployment_is_clean_and_prints_the_lines_that_the_readme_shows() {
     assert_contains(&readme, &welcome.replace(gateway.admin_address(), "127.0.0.1:8701"));
 
     let read = |path| gateway.legacy().call("files__read_text_file", json!({ "path": path }));
-    assert_eq!(text(&read("architecture.md")), d.read("docs/architecture.md"));
+    assert_eq!(text(&read("limits.md")), d.read("docs/limits.md"));
     assert_contains(text(&read("../gateway.toml")), "Access denied");
     assert_eq!(names(&gateway.modern().list()).len(), 17);
     gateway.stop();

@@ -160,7 +160,9 @@ fn a_late_answer_is_redacted_and_held_to_its_schema_like_any_other() {
          [[redact]]\nid = 'codes'\npatterns = ['CODE-\\d+']",
     );
     let schema = json!({ "type": "object", "required": ["rows"] });
-    let tools = json!({ "tools": [tool("write", json!({ "outputSchema": schema }))] });
+    let mut write = tool("write", json!({}));
+    write["outputSchema"] = schema;
+    let tools = json!({ "tools": [write] });
     let upstream = d.scripted("a", Transport::Stdio, "trust = 'trusted'\ntimeout = '1s'", tools);
     let gateway = d.serve();
     let replay_of_late = |key: &str, structured: Value| {

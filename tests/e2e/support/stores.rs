@@ -202,8 +202,10 @@ impl Balancer {
         let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"))
             .concat();
+        // Started by root, nginx looks up its default group, which conda-forge's build calls
+        // `nobody` and Debian does not have. Anyone else's nginx ignores `user`.
         let settings = format!(
-            r#"daemon off; master_process off; pid pid; error_log errors; events {{}}
+            r#"user root; daemon off; master_process off; pid pid; error_log errors; events {{}}
             http {{
                 access_log off; {paths}
                 upstream replicas {{ {servers} keepalive 8; }}
