@@ -11,7 +11,7 @@ use toolgate_wire::trace::Hop;
 use toolgate_wire::{Abilities, Version};
 
 use crate::Service;
-use crate::outlet::{self, Outlet};
+use crate::outgoing::{self, Outlet};
 use crate::parked::{Binding, Leg, Running};
 use crate::service::Peer;
 
@@ -123,12 +123,12 @@ impl Service {
         }
         request.progress = token.map(|token| {
             let outlet = outlet.clone();
-            Arc::new(move |params: &str| outlet::report_progress(&outlet, &token, params))
+            Arc::new(move |params: &str| outgoing::report_progress(&outlet, &token, params))
                 as Progress
         });
         request.relay.log = wants_logs.then(|| {
             let outlet = outlet.clone();
-            Arc::new(move |params: &str| outlet::log(&outlet, params)) as Progress
+            Arc::new(move |params: &str| outgoing::log(&outlet, params)) as Progress
         });
         Course::Direct(Box::new(request))
     }

@@ -7,7 +7,7 @@ mod call;
 mod handshake;
 pub mod http;
 mod lists;
-mod outlet;
+mod outgoing;
 mod parked;
 mod questions;
 mod service;

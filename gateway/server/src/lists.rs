@@ -12,7 +12,7 @@ use toolgate_wire::request::Listed;
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::rpc::{self, RpcError};
 
-use crate::outlet::{Outbound, Outlet};
+use crate::outgoing::{Outbound, Outlet};
 use crate::{Audience, Service};
 
 #[derive(Default)]

@@ -23,7 +23,7 @@ use toolgate_wire::rpc::{GATEWAY_ERROR, RpcError};
 use ulid::Ulid;
 
 use crate::call::response;
-use crate::outlet::{self, Outlet};
+use crate::outgoing::{self, Outlet};
 use crate::{Audience, Service};
 
 pub const HANDLE: &str = "p1.";
@@ -139,13 +139,13 @@ impl Running {
             to_leg(|leg, params| {
                 leg.token
                     .iter()
-                    .for_each(|token| outlet::report_progress(&leg.outlet, token, params))
+                    .for_each(|token| outgoing::report_progress(&leg.outlet, token, params))
             })
         });
         request.relay.log = first.wants_logs.then(|| {
             to_leg(|leg, params| {
                 if leg.wants_logs {
-                    outlet::log(&leg.outlet, params)
+                    outgoing::log(&leg.outlet, params)
                 }
             })
         });

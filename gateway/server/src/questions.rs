@@ -13,7 +13,7 @@ use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::rpc::{self, GATEWAY_ERROR, RpcError};
 use ulid::Ulid;
 
-use crate::outlet::{self, Outbound, Outlet};
+use crate::outgoing::{self, Outbound, Outlet};
 
 /// The session that was asked, and the request's id as JSON text. No other session can answer.
 type Key = (Ulid, String);
@@ -110,7 +110,7 @@ impl Drop for Open {
     /// Takes an unanswered question off the user's screen.
     fn drop(&mut self) {
         if self.questions.open.lock().remove(&self.key).is_some() {
-            outlet::notify(
+            outgoing::notify(
                 &self.outlet,
                 "notifications/cancelled",
                 &format!(r#"{{"requestId":{}}}"#, self.key.1),

@@ -22,7 +22,7 @@ use toolgate_wire::{Era, Method};
 use ulid::Ulid;
 
 use crate::handshake::{discovered, initialized, method_not_found};
-use crate::outlet::{Outbound, Outlet};
+use crate::outgoing::{Outbound, Outlet};
 use crate::parked::ParkedCalls;
 use crate::questions::Questions;
 use crate::session::Session;

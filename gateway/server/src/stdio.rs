@@ -12,7 +12,7 @@ use toolgate_wire::{Abilities, Version};
 use ulid::Ulid;
 
 use crate::handshake::{check_modern, claims_modern};
-use crate::outlet::{Outbound, Outlet};
+use crate::outgoing::{Outbound, Outlet};
 use crate::service::Peer;
 use crate::session::Session;
 use crate::{Audience, MAX_MESSAGE_BYTES, Service, standard_streams};

@@ -22,7 +22,7 @@ use toolgate_wire::rpc::{self, RpcError};
 use toolgate_wire::{Abilities, Level, meta};
 use ulid::Ulid;
 
-use crate::outlet::{self, Outbound, Outlet};
+use crate::outgoing::{self, Outbound, Outlet};
 use crate::service::Peer;
 use crate::session::Session;
 use crate::{Audience, Service};
@@ -107,7 +107,7 @@ impl Service {
         };
         let (has_stream, data) = (stream.clone(), Some(params.clone()));
         let changed = Arc::new(move |_: &str| {
-            stream().iter().for_each(|outlet| outlet::notify(outlet, UPDATED, &params))
+            stream().iter().for_each(|outlet| outgoing::notify(outlet, UPDATED, &params))
         });
         let (watching, told) =
             self.watch(peer, session.abilities, &uri, changed).await.ok_or_else(|| RpcError {
@@ -173,7 +173,10 @@ impl Service {
             let (opened, params) =
                 (Arc::clone(&opened), params.clone().string("uri", &uri).finish());
             let changed = Arc::new(move |_: &str| {
-                opened.get().into_iter().for_each(|outlet| outlet::notify(outlet, UPDATED, &params))
+                opened
+                    .get()
+                    .into_iter()
+                    .for_each(|outlet| outgoing::notify(outlet, UPDATED, &params))
             });
             if let Some((watching, told)) =
                 Box::pin(self.watch(peer, abilities, &uri, changed)).await

@@ -18,7 +18,7 @@ use toolgate_wire::{headers, sse};
 
 use super::body::BodyError;
 use super::forward::Relayed;
-use crate::outlet::Outbound;
+use crate::outgoing::Outbound;
 
 /// Claude Code gives up after 60 s without response headers, and proxies often sooner.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
