@@ -1,4 +1,9 @@
-//! Takes a request to the engine, with whatever way back its sender offers.
+//! Turns a client's request into a call of the engine.
+//!
+//! While a call runs, its upstream may report progress, log, or ask the user a question, and the
+//! gateway may ask for approval. How those reach the client depends on its era. A legacy client is
+//! asked on the request's own stream (see [`crate::questions`]). A modern client is asked by
+//! ending its request, so its call has to outlive that request (see [`crate::parked`]).
 
 use std::sync::Arc;
 
@@ -11,98 +16,84 @@ use toolgate_wire::trace::Hop;
 use toolgate_wire::{Abilities, Version};
 
 use crate::Service;
-use crate::outgoing::{self, Outlet};
-use crate::parked::{Binding, Leg, Running};
-use crate::service::Peer;
+use crate::outgoing::{self, ClientSender, Notifier};
+use crate::parked::{ParkableCall, ResumeKey};
+use crate::service::RequestContext;
+use crate::session::Session;
 
-/// How a call will get its reply.
-pub(crate) enum Course {
+/// A call that is ready to be awaited.
+pub(crate) enum PreparedCall {
+    /// It ends within this request.
     Direct(Box<CallRequest>),
     /// It may stop at a question, and outlive this request.
-    Parkable(Box<(Running, Leg)>),
+    Parkable(Box<(ParkableCall, Notifier)>),
 }
 
 impl Service {
-    /// `None` if the caller has cancelled.
-    pub(crate) async fn call(
+    /// Returns the response, or `None` if the caller has cancelled.
+    pub(crate) async fn run_call(
         &self,
-        course: Course,
+        call: PreparedCall,
         cancel: &CancellationToken,
     ) -> Option<Result<String, RpcError>> {
-        match course {
-            Course::Direct(request) => response(self.engine.call(*request).await.reply),
-            Course::Parkable(both) => Box::pin(self.follow(both.0, both.1, cancel)).await,
+        match call {
+            PreparedCall::Direct(request) => response(self.engine.call(*request).await.reply),
+            PreparedCall::Parkable(parkable) => {
+                Box::pin(self.run_until_reply_or_question(parkable.0, parkable.1, cancel)).await
+            }
         }
     }
 
-    /// It is no part of [`call`](Self::call), whose future would carry all its locals.
-    pub(crate) fn course(
+    /// This is kept out of [`run_call`](Self::run_call), whose future would carry all its locals.
+    pub(crate) fn prepare_call(
         &self,
         mut params: Result<CallParams, Box<BadCall>>,
-        peer: Peer,
+        context: RequestContext,
         stated: Stated,
-        outlet: &Outlet,
+        to_client: &ClientSender,
         cancel: &CancellationToken,
-    ) -> Course {
-        let (era, Peer { audience, session, scope, named_run, hop, .. }) = (peer.era(), peer);
-        let version = session
-            .as_ref()
-            .map(|session| session.version)
-            .or_else(|| Version::parse(stated.version.as_deref()?));
+    ) -> PreparedCall {
+        let era = context.era();
+        let RequestContext { requester, session, scope, named_run, hop, .. } = context;
+        let version = match &session {
+            Some(session) => Some(session.version),
+            None => stated.version.as_deref().and_then(Version::parse),
+        };
         params.as_mut().unwrap_or_else(|bad| &mut bad.params).hop = Some(Hop { version, ..hop });
-        let mut relay = match &session {
-            Some(session) => Relay {
-                abilities: session.abilities,
-                log_level: self.wishes.log_level(session.id),
-                ..Relay::default()
-            },
-            None => Relay {
-                abilities: stated.abilities,
-                log_level: stated.log_level,
-                ..Relay::default()
-            },
-        };
-        let token = params.as_ref().ok().and_then(|params| params.progress_token.clone());
-        // A legacy server logs until it is told not to, and a modern one only when it is asked.
-        let wants_logs = session.is_some() || relay.log_level.is_some();
-        let (has_forms, can_answer) =
-            (relay.abilities.has(Abilities::FORMS), relay.abilities.has_any(Abilities::QUESTIONS));
+        let relay = self.relay_for(session.as_ref(), &stated, to_client);
         let prompter = match &session {
-            Some(session) if has_forms => self.questions.prompter(session.id, outlet),
-            None if has_forms => Prompter::ByRetry,
-            _ => Prompter::None,
+            _ if !relay.abilities.has(Abilities::FORMS) => Prompter::None,
+            Some(session) => self.questions.prompter(session.id, to_client),
+            None => Prompter::ByRetry,
         };
-        relay.ask = session
-            .as_ref()
-            .filter(|_| can_answer)
-            .map(|session| self.questions.asker(session.id, outlet));
+        let notifier = Notifier {
+            to_client: to_client.clone(),
+            progress_token: params.as_ref().ok().and_then(|params| params.progress_token.clone()),
+            // A legacy server logs until it is told not to, and a modern one only when it is asked.
+            wants_logs: session.is_some() || relay.log_level.is_some(),
+        };
 
-        let mut binding = None;
+        let can_answer = relay.abilities.has_any(Abilities::QUESTIONS);
+        let may_park = |params: &CallParams| session.is_none() && params.method.may_ask();
+        let mut resume_key = None;
         let params = match params {
-            Ok(params)
-                if session.is_none()
-                    && params.method.may_ask()
-                    && (can_answer || params.resumes()) =>
-            {
-                let own = Binding::of(&audience, &params);
-                if !params.resumes() {
-                    binding = Some(own);
-                    Ok(params)
-                } else if let Some(running) = self.parked.resume(&own, &params) {
-                    return Course::Parkable(Box::new((
-                        running,
-                        Leg::new(outlet, token, wants_logs),
-                    )));
-                } else {
-                    Err(Box::new(BadCall { params, defect: Defect::UnknownState }))
+            Ok(params) if may_park(&params) && params.resumes() => {
+                match self.parked.resume(&ResumeKey::of(&requester, &params), &params) {
+                    Some(call) => return PreparedCall::Parkable(Box::new((call, notifier))),
+                    None => Err(Box::new(BadCall { params, defect: Defect::UnknownState })),
                 }
+            }
+            Ok(params) if may_park(&params) && can_answer => {
+                resume_key = Some(ResumeKey::of(&requester, &params));
+                Ok(params)
             }
             params => params,
         };
+
         let caller = Caller {
             era,
-            principal: audience.principal,
-            endpoint: audience.endpoint,
+            principal: requester.principal,
+            endpoint: requester.endpoint,
             client: session.map_or(stated.client, |session| session.client),
             named_run,
             session_run: scope.map(|scope| scope.to_string()),
@@ -116,24 +107,52 @@ impl Service {
             prompter,
             relay,
         };
-        if let Some(binding) = binding {
-            let leg = Leg::new(outlet, token, wants_logs);
-            let running = Running::start(Arc::clone(&self.engine), request, binding, &leg);
-            return Course::Parkable(Box::new((running, leg)));
+        if let Some(key) = resume_key {
+            let call = ParkableCall::start(Arc::clone(&self.engine), request, key, &notifier);
+            return PreparedCall::Parkable(Box::new((call, notifier)));
         }
-        request.progress = token.map(|token| {
-            let outlet = outlet.clone();
-            Arc::new(move |params: &str| outgoing::report_progress(&outlet, &token, params))
-                as Progress
-        });
-        request.relay.log = wants_logs.then(|| {
-            let outlet = outlet.clone();
-            Arc::new(move |params: &str| outgoing::log(&outlet, params)) as Progress
-        });
-        Course::Direct(Box::new(request))
+        notify_directly(&mut request, notifier);
+        PreparedCall::Direct(Box::new(request))
+    }
+
+    /// What the client can do for an upstream. A legacy client has said so once for its session,
+    /// and a modern one says so in each request.
+    fn relay_for(
+        &self,
+        session: Option<&Session>,
+        stated: &Stated,
+        to_client: &ClientSender,
+    ) -> Relay {
+        let Some(session) = session else {
+            return Relay {
+                abilities: stated.abilities,
+                log_level: stated.log_level,
+                ..Relay::default()
+            };
+        };
+        let can_answer = session.abilities.has_any(Abilities::QUESTIONS);
+        Relay {
+            abilities: session.abilities,
+            log_level: self.session_states.log_level(session.id),
+            ask: can_answer.then(|| self.questions.asker(session.id, to_client)),
+            ..Relay::default()
+        }
     }
 }
 
+/// Sends the call's progress and log messages to the one request that waits for it.
+fn notify_directly(request: &mut CallRequest, notifier: Notifier) {
+    let Notifier { to_client, progress_token, wants_logs } = notifier;
+    request.progress = progress_token.map(|token| -> Progress {
+        let to_client = to_client.clone();
+        Arc::new(move |params| outgoing::report_progress(&to_client, &token, params))
+    });
+    if wants_logs {
+        request.relay.log = Some(Arc::new(move |params| outgoing::log(&to_client, params)));
+    }
+}
+
+/// A call that was cancelled has no response.
 pub fn response(reply: Reply) -> Option<Result<String, RpcError>> {
     match reply {
         Reply::Result(result) => Some(Ok(result)),

@@ -6,9 +6,9 @@ use toolgate_wire::request::{Kind, Request};
 use toolgate_wire::rpc::{self, RpcError};
 use toolgate_wire::{Abilities, Method, Version, meta};
 
-use crate::lists::uncached;
+use crate::lists::mark_uncacheable;
 
-/// The same whatever is configured, since a reload can add any of it.
+/// These do not depend on the configuration, since a reload can add any of them.
 const CAPABILITIES: [(&str, &str); 5] = [
     ("tools", r#"{"listChanged":true}"#),
     ("prompts", r#"{"listChanged":true}"#),
@@ -24,7 +24,7 @@ pub fn claims_modern(request: &Request) -> bool {
         || version.is_some_and(|v| Version::parse_legacy(v).is_none())
 }
 
-/// What a request with no session needs, in the order that the specification checks it.
+/// Checks what a request with no session must state, in the order that the specification gives.
 pub fn check_modern(request: &Request) -> Result<(), RpcError> {
     let lacks = |key| {
         let why = format!("A request needs `_meta[\"{key}\"]`, unless it follows `initialize`");
@@ -59,7 +59,7 @@ pub fn method_not_found(method: &str) -> RpcError {
     RpcError::new(rpc::METHOD_NOT_FOUND, format!("Method not found: {method}"))
 }
 
-pub fn initialized(version: Version) -> ObjectWriter {
+pub fn initialize_result(version: Version) -> ObjectWriter {
     ObjectWriter::default()
         .string("protocolVersion", version.as_str())
         .raw("capabilities", &ObjectWriter::default().extend(CAPABILITIES).finish())
@@ -67,7 +67,7 @@ pub fn initialized(version: Version) -> ObjectWriter {
         .clone()
 }
 
-pub fn discovered() -> ObjectWriter {
+pub fn discover_result() -> ObjectWriter {
     let versions = serde_json::json!(Version::ALL.map(Version::as_str)).to_string();
     let extensions =
         ObjectWriter::default().raw(TASKS_EXTENSION, "{}").raw(APPS_EXTENSION, "{}").finish();
@@ -80,5 +80,5 @@ pub fn discovered() -> ObjectWriter {
             &ObjectWriter::default().extend(CAPABILITIES).raw("extensions", &extensions).finish(),
         )
         .raw("_meta", &about);
-    uncached(&mut result).clone()
+    mark_uncacheable(&mut result).clone()
 }

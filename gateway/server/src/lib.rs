@@ -16,9 +16,18 @@ mod standard_streams;
 pub mod stdio;
 mod subscriptions;
 
-pub use service::{Audience, Service};
+use std::borrow::Cow;
+
+pub use service::{Requester, Service};
 pub use session::Session;
+use toolgate_wire::rpc::{self, Malformed};
+use toolgate_wire::text;
 
 /// The largest message that a client may send.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const TOO_LARGE: &str = "The message is over the limit of 4 MiB";
+
+fn decode_message(bytes: &[u8]) -> Result<Cow<'_, str>, Malformed> {
+    text::decode(bytes)
+        .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))
+}

@@ -1,4 +1,4 @@
-//! What a caller can see of tools, prompts and resources, and word of its changing.
+//! Lists the tools, prompts and resources that a caller can see, and announces changes to them.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,19 +12,20 @@ use toolgate_wire::request::Listed;
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::rpc::{self, RpcError};
 
-use crate::outgoing::{Outbound, Outlet};
-use crate::{Audience, Service};
+use crate::outgoing::{ClientSender, OutgoingMessage};
+use crate::{Requester, Service};
 
 #[derive(Default)]
-struct Lists {
+struct VisibleLists {
     view: Arc<View>,
+    /// The resources and their templates, each as a JSON array.
     resources: Arc<[String; 2]>,
 }
 
-impl Lists {
+impl VisibleLists {
     async fn of(
         engine: &Engine,
-        Audience { principal, endpoint }: &Audience,
+        Requester { principal, endpoint }: &Requester,
         wanted: &[Listed],
     ) -> Result<Self, StoreError> {
         let view = engine.view(principal, endpoint).await?;
@@ -38,7 +39,7 @@ impl Lists {
         Ok(Self { view, resources })
     }
 
-    /// As a JSON array.
+    /// One list, as a JSON array.
     fn get(&self, what: Listed, era: Era) -> &str {
         let [resources, templates] = &*self.resources;
         match what {
@@ -54,47 +55,49 @@ impl Service {
     pub(crate) async fn list(
         &self,
         what: Listed,
-        audience: &Audience,
+        requester: &Requester,
         era: Era,
     ) -> Result<String, RpcError> {
         self.engine.first_listings().await;
         if matches!(what, Listed::Resources | Listed::Templates) {
             self.engine.first_resources().await;
         }
-        let lists = Lists::of(&self.engine, audience, &[what]).await.map_err(|cause| {
+        let lists = VisibleLists::of(&self.engine, requester, &[what]).await.map_err(|cause| {
             RpcError::new(rpc::INTERNAL_ERROR, format!("Cannot list the {}: {cause}", what.key()))
         })?;
         let mut result = ObjectWriter::with_capacity(lists.get(what, era).len() + 96);
         result.raw(what.key(), lists.get(what, era));
         if era == Era::Modern {
-            uncached(&mut result);
+            mark_uncacheable(&mut result);
         }
         Ok(result.finish())
     }
 
-    /// Notes what `audience` can see of the `wanted` lists. The future that it returns tells
-    /// `outlet` of each change to that, until it closes, its credential ends or the gateway drains.
+    /// Notes what `requester` can see of the `wanted` lists. The future that it returns announces
+    /// each change to that, until the stream closes, the credential ends or the gateway drains.
     pub(crate) async fn announce_changes(
         &self,
-        audience: &Audience,
+        requester: &Requester,
         wanted: Vec<Listed>,
-        outlet: Outlet,
+        to_client: ClientSender,
         params: String,
     ) -> impl Future<Output = ()> + use<> {
-        let (engine, audience, draining) =
-            (Arc::clone(&self.engine), audience.clone(), self.draining.clone());
+        let engine = Arc::clone(&self.engine);
+        let requester = requester.clone();
+        let draining = self.draining.clone();
         let mut changes = engine.changes();
-        let token_lasts = audience
+        let token_lifetime = requester
             .principal
             .token()
             .map(|token| token.expires.duration_since(SystemTime::now()).unwrap_or_default());
-        let mut seen = Lists::of(&engine, &audience, &wanted).await.unwrap_or_default();
+        let mut seen = VisibleLists::of(&engine, &requester, &wanted).await.unwrap_or_default();
         async move {
             let announce = async {
                 while changes.changed().await.is_ok()
-                    && !engine.has_lost_credential(&audience.principal).await
+                    && !engine.has_lost_credential(&requester.principal).await
                 {
-                    let Ok(lists) = Box::pin(Lists::of(&engine, &audience, &wanted)).await else {
+                    let Ok(lists) = Box::pin(VisibleLists::of(&engine, &requester, &wanted)).await
+                    else {
                         continue;
                     };
                     let changed = wanted.iter().filter(|list| {
@@ -103,17 +106,16 @@ impl Service {
                     let mut methods = Vec::from_iter(changed.map(|list| list.announcement().1));
                     methods.dedup();
                     for method in methods {
-                        let _ = outlet
-                            .send(Outbound::Interim(rpc::notification(method, &params)))
-                            .await;
+                        let notification = rpc::notification(method, &params);
+                        let _ = to_client.send(OutgoingMessage::Interim(notification)).await;
                     }
                     seen = lists;
                 }
             };
             tokio::select! {
                 () = announce => {}
-                () = outlet.closed() => {}
-                () = tokio::time::sleep(token_lasts.unwrap_or(Duration::MAX)) => {}
+                () = to_client.closed() => {}
+                () = tokio::time::sleep(token_lifetime.unwrap_or(Duration::MAX)) => {}
                 () = draining.cancelled() => {}
             }
         }
@@ -121,6 +123,6 @@ impl Service {
 }
 
 /// Anything can be withheld at any moment, so no client should keep a list.
-pub fn uncached(result: &mut ObjectWriter) -> &mut ObjectWriter {
+pub fn mark_uncacheable(result: &mut ObjectWriter) -> &mut ObjectWriter {
     result.string(RESULT_TYPE, COMPLETE).raw("ttlMs", "0").string("cacheScope", "private")
 }

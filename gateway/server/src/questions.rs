@@ -1,5 +1,8 @@
-//! The questions that have been put to legacy clients, whose answers arrive as messages of their
-//! own. Each belongs to a running call, which bounds their number.
+//! Puts questions to legacy clients, and matches their answers to them.
+//!
+//! A question goes out as a JSON-RPC request on the stream of the call that asks. The answer
+//! arrives as a message of its own, under the question's id. Each question belongs to a running
+//! call, which bounds their number.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,69 +16,74 @@ use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::rpc::{self, GATEWAY_ERROR, RpcError};
 use ulid::Ulid;
 
-use crate::outgoing::{self, Outbound, Outlet};
+use crate::outgoing::{self, ClientSender, OutgoingMessage};
 
-/// The session that was asked, and the request's id as JSON text. No other session can answer.
-type Key = (Ulid, String);
-type Response = Result<String, RpcError>;
-
-#[derive(Clone)]
-pub struct Questions {
-    open: Arc<Mutex<HashMap<Key, oneshot::Sender<Response>>>>,
-    postmark: Arc<str>,
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct QuestionKey {
+    /// The session that was asked. No other session can answer.
+    session: Ulid,
+    /// As JSON text.
+    request_id: String,
 }
 
-impl Questions {
-    pub fn new(postmark: Arc<str>) -> Self {
-        Self { open: Arc::default(), postmark }
+type ClientResponse = Result<String, RpcError>;
+
+#[derive(Clone)]
+pub struct OpenQuestions {
+    askers: Arc<Mutex<HashMap<QuestionKey, oneshot::Sender<ClientResponse>>>>,
+    replica_suffix: Arc<str>,
+}
+
+impl OpenQuestions {
+    pub fn new(replica_suffix: Arc<str>) -> Self {
+        Self { askers: Arc::default(), replica_suffix }
     }
 
-    /// For the gateway's own question.
-    pub fn prompter(&self, session: Ulid, outlet: &Outlet) -> Prompter {
-        let (questions, outlet) = (self.clone(), outlet.clone());
+    /// Asks the gateway's own question: whether the user approves a call.
+    pub fn prompter(&self, session: Ulid, to_client: &ClientSender) -> Prompter {
+        let questions = self.clone();
+        let to_client = to_client.clone();
         Prompter::Live(Arc::new(move |params| {
-            let open = questions.open(session, &outlet);
+            let question = questions.open(session, &to_client);
             Box::pin(async move {
-                open.ask(elicitation::METHOD, &params)
-                    .await
-                    .map_or(Answer::None, |result| Answer::read(&result))
+                let response = question.ask(elicitation::METHOD, &params).await;
+                response.map_or(Answer::None, |result| Answer::read(&result))
             })
         }))
     }
 
-    /// For an upstream's, which are put one after another.
-    pub fn asker(&self, session: Ulid, outlet: &Outlet) -> Asker {
-        let (questions, outlet) = (self.clone(), outlet.clone());
+    /// Asks an upstream's questions, one after another.
+    pub fn asker(&self, session: Ulid, to_client: &ClientSender) -> Asker {
+        let questions = self.clone();
+        let to_client = to_client.clone();
         Arc::new(move |inputs| {
-            let (questions, outlet) = (questions.clone(), outlet.clone());
+            let questions = questions.clone();
+            let to_client = to_client.clone();
             Ok(Box::pin(async move {
                 let mut answers = Vec::new();
                 for input in inputs {
-                    answers.push(
-                        questions
-                            .open(session, &outlet)
-                            .ask(&input.method, &legacy_params(&input))
-                            .await?,
-                    );
+                    let question = questions.open(session, &to_client);
+                    answers.push(question.ask(&input.method, &legacy_params(&input)).await?);
                 }
                 Ok(answers)
             }))
         })
     }
 
-    pub fn answer(&self, session: Ulid, id: String, response: Response) {
-        if let Some(asker) = self.open.lock().remove(&(session, id)) {
+    pub fn answer(&self, session: Ulid, request_id: String, response: ClientResponse) {
+        if let Some(asker) = self.askers.lock().remove(&QuestionKey { session, request_id }) {
             let _ = asker.send(response);
         }
     }
 
-    fn open(&self, session: Ulid, outlet: &Outlet) -> Open {
-        let key = (session, format!("\"toolgate-{}{}\"", Ulid::generate(), self.postmark));
-        Open { questions: self.clone(), outlet: outlet.clone(), key }
+    fn open(&self, session: Ulid, to_client: &ClientSender) -> OpenQuestion {
+        let request_id = format!("\"toolgate-{}{}\"", Ulid::generate(), self.replica_suffix);
+        let key = QuestionKey { session, request_id };
+        OpenQuestion { questions: self.clone(), to_client: to_client.clone(), key }
     }
 }
 
-/// Only the legacy era has an id for a page to visit, and needs it.
+/// A legacy question that sends the user to a URL needs an `elicitationId`. A modern one has none.
 fn legacy_params(input: &Input) -> String {
     let params = Object::parse(&input.params).unwrap_or_default();
     if params.string("mode").as_deref() != Some("url") || params.get("elicitationId").is_some() {
@@ -87,34 +95,29 @@ fn legacy_params(input: &Input) -> String {
         .finish()
 }
 
-struct Open {
-    questions: Questions,
-    outlet: Outlet,
-    key: Key,
+struct OpenQuestion {
+    questions: OpenQuestions,
+    to_client: ClientSender,
+    key: QuestionKey,
 }
 
-impl Open {
-    async fn ask(self, method: &str, params: &str) -> Response {
+impl OpenQuestion {
+    async fn ask(self, method: &str, params: &str) -> ClientResponse {
         let gone = || RpcError::new(GATEWAY_ERROR, "The client has gone");
         let (asker, answer) = oneshot::channel();
-        self.questions.open.lock().insert(self.key.clone(), asker);
-        self.outlet
-            .send(Outbound::Interim(rpc::request(&self.key.1, method, params)))
-            .await
-            .map_err(|_| gone())?;
+        self.questions.askers.lock().insert(self.key.clone(), asker);
+        let request = rpc::request(&self.key.request_id, method, params);
+        self.to_client.send(OutgoingMessage::Interim(request)).await.map_err(|_| gone())?;
         answer.await.map_err(|_| gone())?
     }
 }
 
-impl Drop for Open {
+impl Drop for OpenQuestion {
     /// Takes an unanswered question off the user's screen.
     fn drop(&mut self) {
-        if self.questions.open.lock().remove(&self.key).is_some() {
-            outgoing::notify(
-                &self.outlet,
-                "notifications/cancelled",
-                &format!(r#"{{"requestId":{}}}"#, self.key.1),
-            );
+        if self.questions.askers.lock().remove(&self.key).is_some() {
+            let params = format!(r#"{{"requestId":{}}}"#, self.key.request_id);
+            outgoing::notify(&self.to_client, "notifications/cancelled", &params);
         }
     }
 }

@@ -1,4 +1,8 @@
 //! Answers MCP requests of either era, whatever transport they came by.
+//!
+//! Each request runs in a task of its own, and holds one of a limited number of permits. Its
+//! messages go back through a channel that its transport reads. A transport can therefore drop its
+//! end at any time, and a call that has been sent upstream is still recorded.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,40 +25,43 @@ use toolgate_wire::trace::Hop;
 use toolgate_wire::{Era, Method};
 use ulid::Ulid;
 
-use crate::handshake::{discovered, initialized, method_not_found};
-use crate::outgoing::{Outbound, Outlet};
+use crate::handshake::{discover_result, initialize_result, method_not_found};
+use crate::http::body::BodyReservation;
+use crate::outgoing::{ClientSender, OutgoingMessage};
 use crate::parked::ParkedCalls;
-use crate::questions::Questions;
+use crate::questions::OpenQuestions;
 use crate::session::Session;
-use crate::subscriptions::Wishes;
+use crate::subscriptions::SessionStates;
 
 pub const MAX_BATCH: usize = 100;
 /// How long aborted calls get to write their entries and replies. It outlasts the ledger's own
 /// wait for a locked database.
-const LAST_REPLIES: Duration = Duration::from_secs(6);
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(6);
+const BAD_LOG_LEVEL: &str =
+    "`level` must be one of debug, info, notice, warning, error, critical, alert and emergency";
 
 /// Who is served, and at which endpoint: all that a view depends on.
 #[derive(Debug, Clone)]
-pub struct Audience {
+pub struct Requester {
     pub principal: Identity,
     pub endpoint: Endpoint,
 }
 
-/// A request's sender, as far as its front could tell.
+/// What a transport knows about a request, beside the request itself.
 #[derive(Debug, Clone)]
-pub struct Peer {
-    pub audience: Audience,
+pub struct RequestContext {
+    pub requester: Requester,
     /// `None` for a modern request.
     pub session: Option<Session>,
     /// The session or stdio process: the default run, and the scope of request ids.
     pub scope: Option<Ulid>,
     pub named_run: Option<String>,
     pub hop: Hop,
-    /// Its body's share of the memory for large ones.
-    pub room: Option<Arc<OwnedSemaphorePermit>>,
+    /// The request's share of the memory for large bodies.
+    pub body_reservation: Option<BodyReservation>,
 }
 
-impl Peer {
+impl RequestContext {
     pub(crate) fn era(&self) -> Era {
         if self.session.is_some() { Era::Legacy } else { Era::Modern }
     }
@@ -63,76 +70,78 @@ impl Peer {
 pub struct Service {
     pub(crate) engine: Arc<Engine>,
     pub(crate) store: Store,
-    /// As they were at the start.
+    /// The limits that were configured at the start. A reload does not change these.
     pub(crate) limits: Limits,
     /// Once cancelled, the fronts take nothing new and long-lived streams end.
     pub(crate) draining: CancellationToken,
     /// Requests, and the connections that have yet to deliver their replies.
     pub(crate) tasks: TaskTracker,
-    requests: Arc<Semaphore>,
-    /// The running requests that `notifications/cancelled` can name.
+    request_permits: Arc<Semaphore>,
+    /// The running requests that `notifications/cancelled` can name, by scope and request id.
     cancellable: Mutex<HashMap<(Ulid, String), CancellationToken>>,
-    pub(crate) questions: Questions,
+    pub(crate) questions: OpenQuestions,
     pub(crate) parked: ParkedCalls,
-    pub(crate) wishes: Wishes,
-    /// `.REPLICA`, or nothing. It ends the ids of what only this process holds.
-    pub(crate) postmark: Arc<str>,
+    pub(crate) session_states: SessionStates,
+    /// `.REPLICA_ID` among replicas, and otherwise empty. It ends the ids of parked calls and open
+    /// questions, so that any replica can tell which one holds them.
+    pub(crate) replica_suffix: Arc<str>,
 }
 
 /// What a request holds until it is answered.
-struct Task {
+struct RunningRequest {
     service: Arc<Service>,
-    key: Option<(Ulid, String)>,
-    token: CancellationToken,
-    outlet: Outlet,
+    cancel_key: Option<(Ulid, String)>,
+    cancel: CancellationToken,
+    to_client: ClientSender,
     _permit: OwnedSemaphorePermit,
 }
 
-impl Task {
-    async fn finish(self, response: Option<Outbound>) {
-        if let Some(key) = &self.key {
+impl RunningRequest {
+    async fn finish(self, response: Option<OutgoingMessage>) {
+        if let Some(key) = &self.cancel_key {
             self.service.cancellable.lock().remove(key);
         }
-        if let Some(response) = response.filter(|_| !self.token.is_cancelled()) {
-            let _ = self.outlet.send(response).await;
+        if let Some(response) = response
+            && !self.cancel.is_cancelled()
+        {
+            let _ = self.to_client.send(response).await;
         }
     }
 }
 
 impl Service {
     pub fn new(engine: Arc<Engine>, store: Store) -> Arc<Self> {
-        let (draining, tasks, cancellable, parked) = Default::default();
-        let postmark: Arc<str> =
+        let replica_suffix: Arc<str> =
             store.replicas().map(|replicas| format!(".{}", replicas.id)).unwrap_or_default().into();
         let limits = engine.snapshot().config.gateway.limits;
-        let requests = Arc::new(Semaphore::new(limits.requests));
+        let request_permits = Arc::new(Semaphore::new(limits.requests));
         Arc::new(Self {
             limits,
             engine,
             store,
-            draining,
-            tasks,
-            requests,
-            cancellable,
-            questions: Questions::new(Arc::clone(&postmark)),
-            postmark,
-            parked,
-            wishes: Wishes::new(),
+            draining: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            request_permits,
+            cancellable: Mutex::default(),
+            questions: OpenQuestions::new(Arc::clone(&replica_suffix)),
+            replica_suffix,
+            parked: ParkedCalls::default(),
+            session_states: SessionStates::new(),
         })
     }
 
-    /// Lets running calls finish until `cut_short` resolves, and then ends the rest.
-    pub async fn drain(&self, cut_short: impl Future<Output = ()>) {
+    /// Lets running calls finish until `deadline` resolves, and then ends the rest.
+    pub async fn drain(&self, deadline: impl Future<Output = ()>) {
         self.draining.cancel();
         self.engine.stop_holding();
         self.tasks.close();
         tokio::select! {
             () = self.tasks.wait() => return,
-            () = cut_short => {}
+            () = deadline => {}
         }
         tracing::warn!("ending the calls that are still running");
         self.engine.abort_calls();
-        let _ = timeout(LAST_REPLIES, self.tasks.wait()).await;
+        let _ = timeout(LAST_REPLIES_TIMEOUT, self.tasks.wait()).await;
     }
 
     /// Answers `request` in a task of its own, so that a client's going away cannot stop a call
@@ -140,76 +149,95 @@ impl Service {
     pub(crate) fn spawn(
         self: &Arc<Self>,
         request: Box<Request>,
-        peer: Peer,
-        outlet: Outlet,
+        context: RequestContext,
+        to_client: ClientSender,
     ) -> Result<CancellationToken, Malformed> {
         let cancel = CancellationToken::new();
-        let permit = Arc::clone(&self.requests).try_acquire_owned().map_err(|_| {
+        let permit = Arc::clone(&self.request_permits).try_acquire_owned().map_err(|_| {
             let why = format!(
                 "The gateway is at its limit of {} running requests. Try again shortly",
                 self.limits.requests
             );
             Malformed::new(&request.id, rpc::INTERNAL_ERROR, why)
         })?;
-        let key = peer.scope.map(|scope| (scope, request.id.clone()));
-        if let Some(key) = &key {
+        let cancel_key = context.scope.map(|scope| (scope, request.id.clone()));
+        if let Some(key) = &cancel_key {
             self.cancellable.lock().insert(key.clone(), cancel.clone());
         }
-        let task =
-            Task { service: Arc::clone(self), key, token: cancel.clone(), outlet, _permit: permit };
-        if matches!(request.kind, Kind::Listen(_)) && peer.session.is_none() {
-            // There can be thousands that last, so they do without the room that a call takes.
-            let (service, outlet) = (Arc::clone(self), task.outlet.clone());
-            let opening = Box::pin(async move {
-                let Request { id, stated, kind: Kind::Listen(filter), .. } = *request else {
-                    return None;
-                };
-                Some(service.listen(id, &peer, stated.abilities, filter, &outlet).await)
-            });
-            self.tasks.spawn(async move {
-                let listening = async move {
-                    let lasting = opening.await?;
-                    Some(Outbound::Response(lasting.await))
-                };
-                let response = task.token.run_until_cancelled(listening).await.flatten();
-                task.finish(response).await;
-            });
+        let running = RunningRequest {
+            service: Arc::clone(self),
+            cancel_key,
+            cancel: cancel.clone(),
+            to_client,
+            _permit: permit,
+        };
+        if matches!(request.kind, Kind::Listen(_)) && context.session.is_none() {
+            self.spawn_listen(request, context, running);
         } else {
             // Boxed at once, as the runtime would copy it several times on its way to the heap.
             self.tasks.spawn(Box::pin(async move {
-                let response = task.service.answer(request, peer, &task.outlet, &task.token).await;
-                task.finish(response).await;
+                let RunningRequest { service, to_client, cancel, .. } = &running;
+                let response = service.answer(request, context, to_client, cancel).await;
+                running.finish(response).await;
             }));
         }
         Ok(cancel)
     }
 
-    /// The responses to a batch (2025-03-26) as one array. `start` is handed each message and the
-    /// outlet for its answer.
+    /// Thousands of `subscriptions/listen` can be open at once. So their tasks do without the large
+    /// future of [`answer`](Self::answer), and free the one that opens them when that is done.
+    fn spawn_listen(
+        self: &Arc<Self>,
+        request: Box<Request>,
+        context: RequestContext,
+        running: RunningRequest,
+    ) {
+        let service = Arc::clone(self);
+        let to_client = running.to_client.clone();
+        let opening = Box::pin(async move {
+            let Request { id, stated, kind: Kind::Listen(filter), .. } = *request else {
+                return None;
+            };
+            Some(service.listen(id, &context, stated.abilities, filter, &to_client).await)
+        });
+        self.tasks.spawn(async move {
+            let listening = async move {
+                let subscription = opening.await?;
+                Some(OutgoingMessage::Response(subscription.await))
+            };
+            let response = running.cancel.run_until_cancelled(listening).await.flatten();
+            running.finish(response).await;
+        });
+    }
+
+    /// Sends the responses to a batch (2025-03-26) as one array. `start` is handed each message,
+    /// and the sender for its response.
     pub(crate) fn spawn_batch(
         &self,
         messages: &[&str],
-        outlet: Outlet,
-        mut start: impl FnMut(&str, Outlet) -> Result<(), Malformed>,
+        to_client: ClientSender,
+        mut start: impl FnMut(&str, ClientSender) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
         if !(1..=MAX_BATCH).contains(&messages.len()) {
             let why = format!("A batch must hold 1 to {MAX_BATCH} messages");
             return Err(Malformed::new(rpc::NO_ID, rpc::INVALID_REQUEST, why));
         }
         let (parts, mut gathered) = mpsc::channel(MAX_BATCH);
-        let refusals = messages.iter().filter_map(|message| start(message, parts.clone()).err());
-        let mut responses: Vec<_> = refusals.map(|refusal| refusal.response()).collect();
+        let rejected = messages.iter().filter_map(|message| start(message, parts.clone()).err());
+        let mut responses: Vec<_> = rejected.map(|malformed| malformed.response()).collect();
         self.tasks.spawn(async move {
             while let Some(message) = gathered.recv().await {
                 match message {
-                    Outbound::Response(response) | Outbound::Rejection(response) => {
+                    OutgoingMessage::Response(response) | OutgoingMessage::Rejection(response) => {
                         responses.push(response)
                     }
-                    notification => drop(outlet.try_send(notification)),
+                    notification => drop(to_client.try_send(notification)),
                 }
             }
             if !responses.is_empty() {
-                let _ = outlet.send(Outbound::Response(format!("[{}]", responses.join(",")))).await;
+                let _ = to_client
+                    .send(OutgoingMessage::Response(format!("[{}]", responses.join(","))))
+                    .await;
             }
         });
         Ok(())
@@ -223,13 +251,15 @@ impl Service {
     pub(crate) fn receive(
         self: &Arc<Self>,
         incoming: Incoming,
-        peer: Peer,
-        outlet: Outlet,
+        context: RequestContext,
+        to_client: ClientSender,
     ) -> Result<(), Malformed> {
-        match (incoming, peer.scope) {
-            (Incoming::Request(request), _) => drop(self.spawn(request, peer, outlet)?),
+        match (incoming, context.scope) {
+            (Incoming::Request(request), _) => drop(self.spawn(request, context, to_client)?),
             (Incoming::Cancelled(id), Some(scope)) => {
-                self.cancellable.lock().get(&(scope, id)).inspect(|token| token.cancel());
+                if let Some(cancel) = self.cancellable.lock().get(&(scope, id)) {
+                    cancel.cancel();
+                }
             }
             (Incoming::Answer(id, answer), Some(scope)) => self.questions.answer(scope, id, answer),
             _ => {}
@@ -240,60 +270,63 @@ impl Service {
     async fn answer(
         self: &Arc<Self>,
         request: Box<Request>,
-        mut peer: Peer,
-        outlet: &Outlet,
+        mut context: RequestContext,
+        to_client: &ClientSender,
         cancel: &CancellationToken,
-    ) -> Option<Outbound> {
+    ) -> Option<OutgoingMessage> {
         let Request { id, method, stated, kind } = *request;
         let invalid = |why| Err(RpcError::new(rpc::INVALID_PARAMS, why));
-        let result = match (kind, &peer.session) {
+        let result = match (kind, &context.session) {
+            // The methods of tasks are served only in the modern era.
             (Kind::Call(params), session)
                 if session.is_none()
                     || !Method::parse(&method).is_some_and(Method::is_of_a_task) =>
             {
-                peer.hop.request_id.clone_from(&id);
-                let _room = peer.room.take();
-                self.call(self.course(*params, peer, stated, outlet, cancel), cancel).await?
+                context.hop.request_id.clone_from(&id);
+                let _reservation = context.body_reservation.take();
+                let call = self.prepare_call(*params, context, stated, to_client, cancel);
+                self.run_call(call, cancel).await?
             }
             (Kind::List { what, has_cursor: false }, _) => {
-                Box::pin(self.list(what, &peer.audience, peer.era())).await
+                Box::pin(self.list(what, &context.requester, context.era())).await
             }
             (Kind::List { has_cursor: true, .. }, _) => {
                 invalid("Unknown cursor: the list has one page")
             }
             (Kind::Initialize { .. }, Some(session)) => {
-                Ok(self.introduce(&peer.audience, initialized(session.version)).await)
+                let result = initialize_result(session.version);
+                Ok(self.with_instructions(&context.requester, result).await)
             }
             (Kind::Ping, Some(_)) => Ok("{}".into()),
-            (Kind::SetLogLevel(None), Some(_)) => invalid(
-                "`level` must be one of debug, info, notice, warning, error, critical, alert and emergency",
-            ),
+            (Kind::SetLogLevel(None), Some(_)) => invalid(BAD_LOG_LEVEL),
             (Kind::SetLogLevel(Some(level)), Some(session)) => {
-                self.wishes.set_log_level(session.id, level);
+                self.session_states.set_log_level(session.id, level);
                 Ok("{}".into())
             }
             (Kind::Subscribe(uri), Some(session)) => {
-                Box::pin(self.subscribe(session, &peer, uri)).await
+                Box::pin(self.subscribe(session, &context, uri)).await
             }
             (Kind::Unsubscribe(uri), Some(session)) => {
-                self.wishes.unsubscribe(session.id, &uri);
+                self.session_states.unsubscribe(session.id, &uri);
                 Ok("{}".into())
             }
-            (Kind::Discover, None) => Ok(self.introduce(&peer.audience, discovered()).await),
+            (Kind::Discover, None) => {
+                Ok(self.with_instructions(&context.requester, discover_result()).await)
+            }
             _ => Err(method_not_found(&method)),
         };
         Some(match result {
-            Ok(result) => Outbound::Response(rpc::response(&id, &result)),
+            Ok(result) => OutgoingMessage::Response(rpc::response(&id, &result)),
             Err(error) if error.code == rpc::MISSING_CAPABILITY => {
-                Outbound::Rejection(rpc::error_response(&id, &error))
+                OutgoingMessage::Rejection(rpc::error_response(&id, &error))
             }
-            Err(error) => Outbound::Response(rpc::error_response(&id, &error)),
+            Err(error) => OutgoingMessage::Response(rpc::error_response(&id, &error)),
         })
     }
 
-    async fn introduce(
+    async fn with_instructions(
         &self,
-        Audience { principal, endpoint }: &Audience,
+        Requester { principal, endpoint }: &Requester,
         mut result: ObjectWriter,
     ) -> String {
         if let Some(instructions) = Box::pin(self.engine.instructions(principal, endpoint)).await {

@@ -9,7 +9,7 @@ use toolgate_wire::request::{Kind, Request};
 use toolgate_wire::{Abilities, Version};
 use ulid::Ulid;
 
-const FORMAT: &str = "s1";
+const ID_FORMAT: &str = "s1";
 pub const LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,15 +36,16 @@ impl Session {
         })
     }
 
-    /// Its id over HTTP, which holds all of it.
+    /// The `Mcp-Session-Id`: the whole session, signed for `principal`.
     pub fn sealed(&self, seal: &Seal, principal: &str) -> String {
         let Self { id, version, client, abilities } = self;
         let client = URL_SAFE_NO_PAD.encode(client.as_deref().unwrap_or_default());
-        seal.close(&format!("{FORMAT}.{id}.{version}.{}.{client}", abilities.0), principal)
+        seal.close(&format!("{ID_FORMAT}.{id}.{version}.{}.{client}", abilities.0), principal)
     }
 
+    /// Reads an `Mcp-Session-Id`. `None` if it is forged, expired or another principal's.
     pub fn open(sealed: &str, seal: &Seal, principal: &str, now: SystemTime) -> Option<Self> {
-        let [FORMAT, id, version, abilities, client] =
+        let [ID_FORMAT, id, version, abilities, client] =
             seal.open(sealed, principal)?.split('.').collect::<Vec<_>>()[..]
         else {
             return None;
@@ -73,7 +74,8 @@ mod tests {
             client,
             abilities: Abilities::QUESTIONS,
         };
-        let (seal, born) = (Seal::new([1; 32]), session.id.datetime());
+        let seal = Seal::new([1; 32]);
+        let born = session.id.datetime();
         let id = session.sealed(&seal, "ann");
         assert_eq!(
             Session::open(&id, &seal, "ann", born + LIFETIME - Duration::from_secs(1)),

@@ -11,43 +11,56 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
 /// Keep the guard for as long as the stream.
-pub fn input() -> (Box<dyn AsyncRead + Send + Unpin>, Option<Unblocked>) {
-    match Unblocked::open(&io::stdin(), Receiver::from_file_unchecked) {
+pub fn input() -> (Box<dyn AsyncRead + Send + Unpin>, Option<NonBlockingGuard>) {
+    match NonBlockingGuard::open(&io::stdin(), Receiver::from_file_unchecked) {
         Some((pipe, guard)) => (Box::new(pipe), Some(guard)),
         None => (Box::new(tokio::io::stdin()), None),
     }
 }
 
-pub fn output() -> (Box<dyn AsyncWrite + Send + Unpin>, Option<Unblocked>) {
-    match Unblocked::open(&io::stdout(), Sender::from_file_unchecked) {
+pub fn output() -> (Box<dyn AsyncWrite + Send + Unpin>, Option<NonBlockingGuard>) {
+    match NonBlockingGuard::open(&io::stdout(), Sender::from_file_unchecked) {
         Some((pipe, guard)) => (Box::new(pipe), Some(guard)),
         None => (Box::new(tokio::io::stdout()), None),
     }
 }
 
-/// Puts a stream's flags back, as they are shared with whoever else has it.
-pub struct Unblocked(File, OFlags);
+/// Restores a stream's flags when it is dropped, as other processes may share them.
+pub struct NonBlockingGuard {
+    stream: File,
+    original_flags: OFlags,
+}
 
-impl Unblocked {
-    /// `None` for a terminal or a file, and for a stream that is another of the three too, whose user expects it to block.
+impl NonBlockingGuard {
+    /// Makes `stream` non-blocking, and registers it with the runtime. `None` for a terminal or a
+    /// file, and for a pipe that is also another standard stream, whose user expects it to block.
     fn open<T>(stream: &dyn AsFd, register: fn(File) -> io::Result<T>) -> Option<(T, Self)> {
-        let copy = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(File::from).ok();
-        let identity = |file: &File| file.metadata().ok().map(|about| (about.dev(), about.ino()));
-        let (file, all) =
-            (copy(stream)?, [copy(&io::stdin()), copy(&io::stdout()), copy(&io::stderr())]);
-        let users = all.iter().flatten().filter(|other| identity(other) == identity(&file)).count();
-        let (kind, flags) = (file.metadata().ok()?.file_type(), fcntl_getfl(&file).ok()?);
-        if users != 1 || !(kind.is_fifo() || kind.is_socket()) {
+        let file = duplicate(stream)?;
+        let file_type = file.metadata().ok()?.file_type();
+        let is_pollable = file_type.is_fifo() || file_type.is_socket();
+        if !is_pollable || standard_streams_on(&file) != 1 {
             return None;
         }
-        let guard = Self(copy(stream)?, flags);
-        fcntl_setfl(&file, flags | OFlags::NONBLOCK).ok()?;
+        let original_flags = fcntl_getfl(&file).ok()?;
+        let guard = Self { stream: duplicate(stream)?, original_flags };
+        fcntl_setfl(&file, original_flags | OFlags::NONBLOCK).ok()?;
         Some((register(file).ok()?, guard))
     }
 }
 
-impl Drop for Unblocked {
+fn duplicate(stream: &dyn AsFd) -> Option<File> {
+    stream.as_fd().try_clone_to_owned().map(File::from).ok()
+}
+
+/// How many of stdin, stdout and stderr are `file`.
+fn standard_streams_on(file: &File) -> usize {
+    let inode = |file: &File| file.metadata().ok().map(|about| (about.dev(), about.ino()));
+    let all = [duplicate(&io::stdin()), duplicate(&io::stdout()), duplicate(&io::stderr())];
+    all.iter().flatten().filter(|other| inode(other) == inode(file)).count()
+}
+
+impl Drop for NonBlockingGuard {
     fn drop(&mut self) {
-        let _ = fcntl_setfl(&self.0, self.1);
+        let _ = fcntl_setfl(&self.stream, self.original_flags);
     }
 }

@@ -12,19 +12,20 @@ use toolgate_wire::{Abilities, Version};
 use ulid::Ulid;
 
 use crate::handshake::{check_modern, claims_modern};
-use crate::outgoing::{Outbound, Outlet};
-use crate::service::Peer;
+use crate::outgoing::{ClientSender, OutgoingMessage};
+use crate::service::RequestContext;
 use crate::session::Session;
-use crate::{Audience, MAX_MESSAGE_BYTES, Service, standard_streams};
+use crate::{MAX_MESSAGE_BYTES, Requester, Service, TOO_LARGE, decode_message, standard_streams};
 
 const OUTPUT_MESSAGES: usize = 256;
 
 /// Returns when stdin ends. Replies that are still owed go out while the service drains.
-pub async fn serve(service: Arc<Service>, audience: Audience) {
-    let (outlet, outbound) = mpsc::channel(OUTPUT_MESSAGES);
+pub async fn serve(service: Arc<Service>, requester: Requester) {
+    let (to_client, outbound) = mpsc::channel(OUTPUT_MESSAGES);
     service.tasks.spawn(write(outbound));
-    let (stdin, _unblocked) = standard_streams::input();
-    let mut client = Client { service, process: Ulid::generate(), audience, session: None, outlet };
+    let (stdin, _guard) = standard_streams::input();
+    let mut client =
+        StdioClient { service, process_id: Ulid::generate(), requester, session: None, to_client };
     let mut stdin = BufReader::with_capacity(64 << 10, stdin);
     let mut lines = LineSplitter::new(MAX_MESSAGE_BYTES);
     while let Ok(mut chunk @ [_, ..]) = stdin.fill_buf().await {
@@ -39,11 +40,13 @@ pub async fn serve(service: Arc<Service>, audience: Audience) {
     }
 }
 
-async fn write(mut outbound: mpsc::Receiver<Outbound>) {
-    let (stdout, _unblocked) = standard_streams::output();
+async fn write(mut outbound: mpsc::Receiver<OutgoingMessage>) {
+    let (stdout, _guard) = standard_streams::output();
     let mut stdout = BufWriter::new(stdout);
     while let Some(
-        Outbound::Interim(message) | Outbound::Response(message) | Outbound::Rejection(message),
+        OutgoingMessage::Interim(message)
+        | OutgoingMessage::Response(message)
+        | OutgoingMessage::Rejection(message),
     ) = outbound.recv().await
     {
         let line = single_line(message) + "\n";
@@ -56,70 +59,71 @@ async fn write(mut outbound: mpsc::Receiver<Outbound>) {
     }
 }
 
-struct Client {
+struct StdioClient {
     service: Arc<Service>,
-    /// Names the process's run.
-    process: Ulid,
-    audience: Audience,
+    /// Stands in for a session's id, and so names the default run.
+    process_id: Ulid,
+    requester: Requester,
     session: Option<Session>,
-    outlet: Outlet,
+    to_client: ClientSender,
 }
 
-impl Client {
+impl StdioClient {
     async fn receive(&mut self, line: Line) {
         // Reading waits for writing, so a client that does not read cannot pile up replies.
-        let Ok(room) = self.outlet.clone().reserve_owned().await else { return };
-        let text = match &line {
-            Line::Whole(bytes) => std::str::from_utf8(bytes).map_err(|_| {
-                Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8")
-            }),
-            Line::TooLong { head, tail } => {
-                let id = rpc::id_from_edges(head, tail, &["method", "params"])
-                    .unwrap_or_else(|| rpc::NO_ID.into());
-                Err(Malformed::new(&id, rpc::INVALID_REQUEST, crate::TOO_LARGE))
-            }
-        };
-        let (outlet, had_session) = (self.outlet.clone(), self.session.is_some());
-        let handled = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
-            "" => Ok(()),
-            text => match rpc::batch(text) {
-                Some(messages) => {
-                    let service = Arc::clone(&self.service);
-                    service.spawn_batch(&messages, outlet, |message, outlet| {
-                        self.start(message, outlet)
-                    })
-                }
-                None => self.start(text, outlet),
-            },
-        });
-        if let Err(refusal) = handled {
-            room.send(Outbound::Response(refusal.response()));
+        let Ok(slot) = self.to_client.clone().reserve_owned().await else { return };
+        let had_session = self.session.is_some();
+        if let Err(malformed) = self.start_line(&line) {
+            slot.send(OutgoingMessage::Response(malformed.response()));
         } else if self.session.is_some() && !had_session {
-            self.service.open_stream(self.process, &self.audience, self.outlet.clone()).await;
+            self.service
+                .open_stream(self.process_id, &self.requester, self.to_client.clone())
+                .await;
         }
     }
 
-    fn start(&mut self, text: &str, outlet: Outlet) -> Result<(), Malformed> {
+    fn start_line(&mut self, line: &Line) -> Result<(), Malformed> {
+        let text = match line {
+            Line::Whole(bytes) => decode_message(bytes)?,
+            Line::TooLong { head, tail } => {
+                let id = rpc::id_from_edges(head, tail, &["method", "params"])
+                    .unwrap_or_else(|| rpc::NO_ID.into());
+                return Err(Malformed::new(&id, rpc::INVALID_REQUEST, TOO_LARGE));
+            }
+        };
+        let text = text.trim();
+        if text.is_empty() {
+            return Ok(());
+        }
+        let to_client = self.to_client.clone();
+        let Some(batch) = rpc::batch(text) else { return self.start_message(text, to_client) };
+        let service = Arc::clone(&self.service);
+        service.spawn_batch(&batch, to_client, |message, to_client| {
+            self.start_message(message, to_client)
+        })
+    }
+
+    fn start_message(&mut self, text: &str, to_client: ClientSender) -> Result<(), Malformed> {
         let incoming = Incoming::parse(text)?;
         let session = if let Incoming::Request(request) = &incoming {
             self.session_for(request)?
         } else {
             None
         };
-        let peer = Peer {
-            audience: self.audience.clone(),
+        let context = RequestContext {
+            requester: self.requester.clone(),
             session,
-            scope: Some(self.process),
+            scope: Some(self.process_id),
             named_run: None,
             hop: Default::default(),
-            room: None,
+            body_reservation: None,
         };
-        self.service.receive(incoming, peer, outlet)
+        self.service.receive(incoming, context, to_client)
     }
 
     /// `None` for a modern request.
     fn session_for(&mut self, request: &Request) -> Result<Option<Session>, Malformed> {
-        if let Some(session) = Session::opened_by(request, || self.process) {
+        if let Some(session) = Session::opened_by(request, || self.process_id) {
             self.session = Some(session);
             return Ok(self.session.clone());
         }
@@ -129,7 +133,7 @@ impl Client {
             // The one legacy request that may come before `initialize`.
             (None, Kind::Ping) => {
                 return Ok(Some(Session {
-                    id: self.process,
+                    id: self.process_id,
                     version: Version::NEWEST_LEGACY,
                     client: None,
                     abilities: Abilities::NONE,

@@ -1,4 +1,8 @@
-//! What a client wants to hear between calls: by `subscriptions/listen`, or on its session's own stream.
+//! Notifications between calls: that a list has changed, or that a resource has.
+//!
+//! A modern client asks for all that it wants in one `subscriptions/listen`, which lasts as long
+//! as its response stream. A legacy client has one stream for its session, and subscribes to each
+//! resource by a request of its own, so the gateway must remember those in [`SessionStates`].
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -22,38 +26,41 @@ use toolgate_wire::rpc::{self, RpcError};
 use toolgate_wire::{Abilities, Level, meta};
 use ulid::Ulid;
 
-use crate::outgoing::{self, Outbound, Outlet};
-use crate::service::Peer;
+use crate::outgoing::{self, ClientSender, OutgoingMessage};
+use crate::service::RequestContext;
 use crate::session::Session;
-use crate::{Audience, Service};
+use crate::{Requester, Service};
 
-/// Of one session, or one `subscriptions/listen`.
+/// How many resources can be subscribed to by one session, or one `subscriptions/listen`.
 const MAX_URIS: usize = 256;
 const MAX_SESSIONS: u64 = 20_000;
 /// How long a client waits for upstreams to confirm its subscriptions.
-const CONFIRMATION: Duration = Duration::from_secs(5);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(5);
 /// A session's subscription ends when it is found without a stream, which is looked for this often.
-const DESERTION: Duration = Duration::from_secs(1800);
+const ABANDONMENT_CHECK: Duration = Duration::from_secs(1800);
 const UPDATED: &str = "notifications/resources/updated";
+const NOT_FOUND: &str = "Resource not found, or policy does not allow reading it unasked";
 
-/// What legacy sessions have asked for. Their ids cannot hold it, so it ends with the process.
-pub struct Wishes(Cache<Ulid, Arc<Mutex<Wish>>>);
+/// What legacy sessions have asked for since `initialize`. A session's id cannot hold this, so it
+/// is lost when the process ends.
+pub struct SessionStates(Cache<Ulid, Arc<Mutex<SessionState>>>);
 
 #[derive(Default)]
-struct Wish {
+struct SessionState {
     log_level: Option<Level>,
-    /// The newest. Weak, so that it keeps no stream open.
-    stream: Option<WeakSender<Outbound>>,
-    watches: HashMap<String, AbortOnDropHandle<()>>,
+    /// The session's newest stream. It is weak, so that it keeps no stream open.
+    stream: Option<WeakSender<OutgoingMessage>>,
+    /// By URI, the task that watches each resource.
+    subscriptions: HashMap<String, AbortOnDropHandle<()>>,
 }
 
-impl Wish {
-    fn stream(&self) -> Option<Outlet> {
-        self.stream.as_ref()?.upgrade().filter(|outlet| !outlet.is_closed())
+impl SessionState {
+    fn stream(&self) -> Option<ClientSender> {
+        self.stream.as_ref()?.upgrade().filter(|to_client| !to_client.is_closed())
     }
 }
 
-impl Wishes {
+impl SessionStates {
     pub fn new() -> Self {
         Self(
             Cache::builder()
@@ -63,7 +70,7 @@ impl Wishes {
         )
     }
 
-    fn of(&self, session: Ulid) -> Arc<Mutex<Wish>> {
+    fn of(&self, session: Ulid) -> Arc<Mutex<SessionState>> {
         self.0.get_with(session, Arc::default)
     }
 
@@ -76,56 +83,66 @@ impl Wishes {
     }
 
     pub fn unsubscribe(&self, session: Ulid, uri: &str) {
-        self.0.get(&session).inspect(|wish| drop(wish.lock().watches.remove(uri)));
+        if let Some(state) = self.0.get(&session) {
+            state.lock().subscriptions.remove(uri);
+        }
     }
 
     pub fn forget(&self, session: Ulid) {
-        self.0.remove(&session).inspect(|wish| wish.lock().watches.clear());
+        if let Some(state) = self.0.remove(&session) {
+            state.lock().subscriptions.clear();
+        }
     }
 }
 
 impl Service {
-    /// Makes `outlet` the session's own stream.
-    pub(crate) async fn open_stream(&self, session: Ulid, audience: &Audience, outlet: Outlet) {
-        self.wishes.of(session).lock().stream = Some(outlet.downgrade());
-        tokio::spawn(
-            self.announce_changes(audience, Listed::ALL.into(), outlet, "{}".into()).await,
-        );
+    /// Makes `to_client` the session's own stream.
+    pub(crate) async fn open_stream(
+        &self,
+        session: Ulid,
+        requester: &Requester,
+        to_client: ClientSender,
+    ) {
+        self.session_states.of(session).lock().stream = Some(to_client.downgrade());
+        let announce = self.announce_changes(requester, Listed::ALL.into(), to_client, "{}".into());
+        tokio::spawn(announce.await);
     }
 
     pub(crate) async fn subscribe(
         &self,
         session: &Session,
-        peer: &Peer,
+        context: &RequestContext,
         uri: String,
     ) -> Result<String, RpcError> {
-        let (wish, params) =
-            (self.wishes.of(session.id), ObjectWriter::default().string("uri", &uri).finish());
-        let stream = {
-            let wish = Arc::downgrade(&wish);
-            move || wish.upgrade()?.lock().stream()
+        let state = self.session_states.of(session.id);
+        let params = ObjectWriter::default().string("uri", &uri).finish();
+        let current_stream = {
+            let state = Arc::downgrade(&state);
+            move || state.upgrade()?.lock().stream()
         };
-        let (has_stream, data) = (stream.clone(), Some(params.clone()));
-        let changed = Arc::new(move |_: &str| {
-            stream().iter().for_each(|outlet| outgoing::notify(outlet, UPDATED, &params))
-        });
-        let (watching, told) =
-            self.watch(peer, session.abilities, &uri, changed).await.ok_or_else(|| RpcError {
-                data: data.filter(|_| uri.len() <= MAX_URI_BYTES),
-                ..RpcError::new(
-                    rpc::RESOURCE_NOT_FOUND,
-                    "Resource not found, or policy does not allow reading it unasked",
-                )
-            })?;
-        let deserted = async move {
-            sleep(DESERTION).await;
-            while has_stream().is_some() {
-                sleep(DESERTION).await;
+        let on_change: Progress = {
+            let current_stream = current_stream.clone();
+            let params = params.clone();
+            Arc::new(move |_| {
+                if let Some(to_client) = current_stream() {
+                    outgoing::notify(&to_client, UPDATED, &params);
+                }
+            })
+        };
+        let watch = self.watch(context, session.abilities, &uri, on_change).await;
+        let Some((watching, confirmed)) = watch else {
+            let data = (uri.len() <= MAX_URI_BYTES).then_some(params);
+            return Err(RpcError { data, ..RpcError::new(rpc::RESOURCE_NOT_FOUND, NOT_FOUND) });
+        };
+        let abandoned = async move {
+            sleep(ABANDONMENT_CHECK).await;
+            while current_stream().is_some() {
+                sleep(ABANDONMENT_CHECK).await;
             }
         };
         {
-            let watches = &mut wish.lock().watches;
-            if watches.len() >= MAX_URIS && !watches.contains_key(&uri) {
+            let subscriptions = &mut state.lock().subscriptions;
+            if subscriptions.len() >= MAX_URIS && !subscriptions.contains_key(&uri) {
                 return Err(RpcError::new(
                     rpc::GATEWAY_ERROR,
                     format!("A session can subscribe to {MAX_URIS} resources"),
@@ -134,26 +151,29 @@ impl Service {
             let task = self.draining.clone().run_until_cancelled_owned(async {
                 tokio::select! {
                     () = watching => {}
-                    () = deserted => {}
+                    () = abandoned => {}
                 }
             });
-            watches.insert(uri, AbortOnDropHandle::new(tokio::spawn(async { _ = task.await })));
+            subscriptions
+                .insert(uri, AbortOnDropHandle::new(tokio::spawn(async { _ = task.await })));
         }
-        let _ = timeout(CONFIRMATION, told).await;
+        let _ = timeout(CONFIRMATION_TIMEOUT, confirmed).await;
         Ok("{}".into())
     }
 
-    /// Opens a modern subscription. What it returns lasts until the gateway drains, and gives the response.
+    /// Opens a modern subscription, and acknowledges it. The future that this returns keeps the
+    /// subscription open until the gateway drains, and then gives the response.
     pub(crate) async fn listen(
         &self,
         id: String,
-        peer: &Peer,
+        context: &RequestContext,
         abilities: Abilities,
         Filter { lists, mut uris }: Filter,
-        outlet: &Outlet,
+        to_client: &ClientSender,
     ) -> Pin<Box<impl Future<Output = String> + use<>>> {
-        let (mut params, mut agreed) = (ObjectWriter::default(), ObjectWriter::default());
+        let mut params = ObjectWriter::default();
         params.raw("_meta", &ObjectWriter::default().raw(meta::SUBSCRIPTION_ID, &id).finish());
+        let mut agreed = ObjectWriter::default();
         agreed.extend(
             lists
                 .iter()
@@ -161,48 +181,46 @@ impl Service {
                 .map(|list| (list.announcement().0, "true")),
         );
         let changes = self
-            .announce_changes(&peer.audience, lists, outlet.clone(), params.clone().finish())
+            .announce_changes(&context.requester, lists, to_client.clone(), params.clone().finish())
             .await;
 
-        // Nothing may come before the acknowledgement.
-        let (opened, mut watched, mut tasks, mut confirmations) =
-            (Arc::new(OnceLock::new()), Vec::new(), JoinSet::new(), Vec::new());
+        // No update may come before the acknowledgement, so this is set only after that.
+        let updates_to = Arc::new(OnceLock::new());
+        let mut watched = Vec::new();
+        let mut tasks = JoinSet::new();
+        let mut confirmations = Vec::new();
         uris.sort();
         uris.dedup();
         for uri in uris.into_iter().take(MAX_URIS) {
-            let (opened, params) =
-                (Arc::clone(&opened), params.clone().string("uri", &uri).finish());
-            let changed = Arc::new(move |_: &str| {
-                opened
-                    .get()
-                    .into_iter()
-                    .for_each(|outlet| outgoing::notify(outlet, UPDATED, &params))
+            let updates_to = Arc::clone(&updates_to);
+            let params = params.clone().string("uri", &uri).finish();
+            let on_change: Progress = Arc::new(move |_| {
+                if let Some(to_client) = updates_to.get() {
+                    outgoing::notify(to_client, UPDATED, &params);
+                }
             });
-            if let Some((watching, told)) =
-                Box::pin(self.watch(peer, abilities, &uri, changed)).await
+            if let Some((watching, confirmed)) =
+                Box::pin(self.watch(context, abilities, &uri, on_change)).await
             {
                 tasks.spawn(watching);
-                confirmations.push(told);
+                confirmations.push(confirmed);
                 watched.push(uri);
             }
         }
-        let all_told = async {
-            for told in confirmations {
-                let _ = told.await;
+        let all_confirmed = async {
+            for confirmed in confirmations {
+                let _ = confirmed.await;
             }
         };
-        let _ = timeout(CONFIRMATION, all_told).await;
+        let _ = timeout(CONFIRMATION_TIMEOUT, all_confirmed).await;
         if !watched.is_empty() {
             agreed.raw("resourceSubscriptions", &serde_json::json!(watched).to_string());
         }
         let acknowledged = params.clone().raw("notifications", &agreed.finish()).finish();
-        let _ = outlet
-            .send(Outbound::Interim(rpc::notification(
-                "notifications/subscriptions/acknowledged",
-                &acknowledged,
-            )))
-            .await;
-        let _ = opened.set(outlet.clone());
+        let acknowledgement =
+            rpc::notification("notifications/subscriptions/acknowledged", &acknowledged);
+        let _ = to_client.send(OutgoingMessage::Interim(acknowledgement)).await;
+        let _ = updates_to.set(to_client.clone());
         let response = rpc::response(&id, &params.string(RESULT_TYPE, COMPLETE).finish());
         Box::pin(async move {
             changes.await;
@@ -211,28 +229,24 @@ impl Service {
         })
     }
 
+    /// See [`Engine::watch`](toolgate_engine::Engine::watch).
     async fn watch(
         &self,
-        peer: &Peer,
+        context: &RequestContext,
         abilities: Abilities,
         uri: &str,
-        changed: Progress,
+        on_change: Progress,
     ) -> Option<(impl Future<Output = ()> + use<>, oneshot::Receiver<()>)> {
-        let Peer { audience: Audience { principal, endpoint }, scope, named_run, .. } =
-            peer.clone();
-        let uri = (1..=MAX_URI_BYTES).contains(&uri.len()).then(|| uri.to_owned())?;
-        self.engine
-            .watch(
-                Watcher {
-                    principal,
-                    endpoint,
-                    abilities,
-                    named_run,
-                    session_run: scope.map(|scope| scope.to_string()),
-                },
-                uri,
-                changed,
-            )
-            .await
+        if !(1..=MAX_URI_BYTES).contains(&uri.len()) {
+            return None;
+        }
+        let watcher = Watcher {
+            principal: context.requester.principal.clone(),
+            endpoint: context.requester.endpoint.clone(),
+            abilities,
+            named_run: context.named_run.clone(),
+            session_run: context.scope.map(|scope| scope.to_string()),
+        };
+        self.engine.watch(watcher, uri.to_owned(), on_change).await
     }
 }

@@ -17,9 +17,9 @@ use toolgate_store::StoreError;
 use utoipa::ToSchema;
 
 use super::error::ApiError;
-use super::{Admin, AdminState, PeerAddress, schemas};
+use super::{AdminState, PeerAddress, SharedAdmin, schemas};
 use crate::http::auth::OperatorLogin;
-use crate::http::challenge::Challenge;
+use crate::http::challenge::AuthChallenge;
 
 impl AdminState {
     /// Checks the request's credential, and nothing else.
@@ -29,7 +29,7 @@ impl AdminState {
         };
         let gateway = &self.service.engine.snapshot().config.gateway;
         let login = self.authenticator.operator(gateway, &head.headers, peer).await;
-        login.map_err(|denied| Challenge::new(&denied, gateway, None).into())
+        login.map_err(|denied| AuthChallenge::new(&denied, gateway, None).into())
     }
 
     /// Checks the request's credential, and that its principal is not suspended.
@@ -47,7 +47,7 @@ impl AdminState {
 /// Lets only operators with at least `role` through. Handlers find the [`OperatorLogin`] and the
 /// [`Operator`](toolgate_ops::Operator) among the request's extensions.
 pub async fn require_role(
-    State((admin, role)): State<(Admin, Role)>,
+    State((admin, role)): State<(SharedAdmin, Role)>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
@@ -74,7 +74,7 @@ pub async fn require_role(
     Ok(action.await.map_err(|_| StoreError::Closed)?)
 }
 
-pub async fn no_such_route(State(admin): State<Admin>, head: Parts) -> ApiError {
+pub async fn no_such_route(State(admin): State<SharedAdmin>, head: Parts) -> ApiError {
     match admin.admit(&head).await {
         Ok(_) => ApiError::new(StatusCode::NOT_FOUND, "The admin API has no such route"),
         Err(refusal) => refusal,
@@ -111,7 +111,7 @@ pub struct ConsoleSession {
     responses((status = OK, body = ConsoleSession)),
 )]
 pub async fn open_session(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     head: Parts,
 ) -> Result<Json<ConsoleSession>, ApiError> {
     if let Some(token) = admin.authenticator.redeem(&head.headers).await? {
@@ -132,7 +132,7 @@ pub async fn open_session(
     responses((status = OK, body = Object)),
 )]
 pub async fn end_session(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     headers: HeaderMap,
 ) -> Result<Json<serde_json::Value>, ApiError> {
     admin.authenticator.sign_out(&headers).await?;

@@ -9,10 +9,10 @@ use toolgate_ops::Operator;
 use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope};
 use utoipa::ToSchema;
 
-use super::Admin;
+use super::SharedAdmin;
 use super::error::ApiError;
 use super::extract::{JsonBody, JsonText, PathParams};
-use super::schemas::{Approval, ApprovalList};
+use super::schemas::{ApprovalList, ApprovalSchema};
 
 const MAX_LIST_BYTES: usize = 16 << 20;
 /// Allowed for the fields of a request other than its arguments.
@@ -43,7 +43,7 @@ impl RulingBody {
     operation_id = "listApprovals",
     responses((status = OK, body = ApprovalList)),
 )]
-pub async fn list(State(admin): State<Admin>) -> Result<JsonText, ApiError> {
+pub async fn list(State(admin): State<SharedAdmin>) -> Result<JsonText, ApiError> {
     let mut open = approvals::list(&admin.service.store, false);
     let mut entries = Vec::new();
     let mut bytes = 0;
@@ -65,10 +65,10 @@ pub async fn list(State(admin): State<Admin>) -> Result<JsonText, ApiError> {
     operation_id = "approve",
     params(("id" = String, Path)),
     request_body = Option<RulingBody>,
-    responses((status = OK, body = Approval)),
+    responses((status = OK, body = ApprovalSchema)),
 )]
 pub async fn approve(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     PathParams(id): PathParams<String>,
     JsonBody(body): JsonBody<RulingBody>,
@@ -82,10 +82,10 @@ pub async fn approve(
     path = "/api/approvals/{id}/reject",
     operation_id = "reject",
     params(("id" = String, Path)),
-    responses((status = OK, body = Approval)),
+    responses((status = OK, body = ApprovalSchema)),
 )]
 pub async fn reject(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     PathParams(id): PathParams<String>,
     JsonBody(body): JsonBody<RulingBody>,
@@ -96,7 +96,7 @@ pub async fn reject(
 }
 
 async fn rule(
-    admin: &Admin,
+    admin: &SharedAdmin,
     id: &str,
     answer: ApprovalAnswer,
     operator: &Operator,

@@ -14,8 +14,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::error::ApiError;
 use super::extract::{JsonBody, JsonText, PathParams, QueryParams};
-use super::schemas::{Call, CallList, Overview};
-use super::{Admin, schemas};
+use super::schemas::{CallList, CallSchema, Overview};
+use super::{SharedAdmin, schemas};
 
 const DEFAULT_PAGE: u32 = 50;
 const MAX_PAGE: u32 = 1000;
@@ -38,7 +38,7 @@ pub struct OverviewQuery {
     responses((status = OK, body = Overview)),
 )]
 pub async fn overview(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     QueryParams(query): QueryParams<OverviewQuery>,
 ) -> Result<Json<Value>, ApiError> {
     let window = humantime::parse_duration(query.window.as_deref().unwrap_or("24h"))
@@ -122,7 +122,7 @@ fn alternatives(list: Option<String>) -> Vec<String> {
     responses((status = OK, body = CallList)),
 )]
 pub async fn list(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     QueryParams(query): QueryParams<CallQuery>,
 ) -> Result<JsonText, ApiError> {
     let limit = query.limit()?;
@@ -141,10 +141,10 @@ pub async fn list(
     path = "/api/calls/{id}",
     operation_id = "getCall",
     params(("id" = String, Path)),
-    responses((status = OK, body = Call)),
+    responses((status = OK, body = CallSchema)),
 )]
 pub async fn get(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     PathParams(id): PathParams<String>,
 ) -> Result<JsonText, ApiError> {
     let _permit = admin.queries.acquire().await;
@@ -181,7 +181,7 @@ pub struct ResolvedCalls {
     responses((status = OK, body = ResolvedCalls)),
 )]
 pub async fn resolve(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     PathParams(id): PathParams<String>,
     JsonBody(ResolveBody { outcome, note }): JsonBody<ResolveBody>,

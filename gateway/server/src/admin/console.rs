@@ -8,7 +8,7 @@ use http::header::{
 };
 use http::request::Parts;
 
-use super::{Admin, access};
+use super::{SharedAdmin, access};
 
 /// With no Trusted Types policy allowed, no string can become markup, even by a mistake in the
 /// console.
@@ -44,7 +44,7 @@ const FILES: &[(&str, &str)] = &files![
 ];
 
 /// The page holds no data and asks for a credential itself, so it is also the body of a refusal.
-pub async fn page(State(admin): State<Admin>, head: Parts) -> Response {
+pub async fn page(State(admin): State<SharedAdmin>, head: Parts) -> Response {
     let mut response = Html(include_str!("../../console/index.html")).into_response();
     if let Err(refusal) = admin.authenticate(&head).await {
         *response.status_mut() = refusal.status;
@@ -54,7 +54,7 @@ pub async fn page(State(admin): State<Admin>, head: Parts) -> Response {
 }
 
 /// These need no credential, as a browser sends none for them.
-pub async fn file(admin: State<Admin>, head: Parts) -> Response {
+pub async fn file(admin: State<SharedAdmin>, head: Parts) -> Response {
     let Some((path, text)) = FILES.iter().find(|(path, _)| *path == head.uri.path()) else {
         return access::no_such_route(admin, head).await.into_response();
     };

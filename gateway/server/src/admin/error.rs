@@ -14,7 +14,7 @@ use toolgate_store::StoreError;
 use utoipa::ToSchema;
 
 use crate::http::body::BodyError;
-use crate::http::challenge::Challenge;
+use crate::http::challenge::AuthChallenge;
 
 pub struct ApiError {
     pub status: StatusCode,
@@ -51,9 +51,9 @@ impl IntoResponse for ApiError {
     }
 }
 
-impl From<Challenge> for ApiError {
-    /// Whoever has not been let in keeps no connection open.
-    fn from(Challenge { status, message, header }: Challenge) -> Self {
+impl From<AuthChallenge> for ApiError {
+    /// The connection is closed, so that an unauthenticated client cannot hold it open.
+    fn from(AuthChallenge { status, message, header }: AuthChallenge) -> Self {
         let close = (CONNECTION, HeaderValue::from_static("close"));
         Self { status, message, headers: header.into_iter().chain([close]).collect() }
     }

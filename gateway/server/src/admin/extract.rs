@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use toolgate_wire::{headers, text};
 use url::form_urlencoded;
 
-use super::Admin;
+use super::SharedAdmin;
 use super::error::ApiError;
 
 const NOT_STRINGS: &str = "The body must be empty, or a JSON object whose members are strings";
@@ -17,10 +17,10 @@ const NOT_STRINGS: &str = "The body must be empty, or a JSON object whose member
 /// A body of JSON, whatever its `Content-Type` says. An empty one stands for `{}`.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequest<Admin> for JsonBody<T> {
+impl<T: DeserializeOwned> FromRequest<SharedAdmin> for JsonBody<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, admin: &Admin) -> Result<Self, ApiError> {
+    async fn from_request(request: Request, admin: &SharedAdmin) -> Result<Self, ApiError> {
         let body = admin.bodies.read(request.into_body()).await?;
         let json = text::decode(&body.bytes).map_err(unusable_body)?;
         let members = if json.is_empty() { Ok(Map::new()) } else { serde_json::from_str(&json) };
@@ -41,10 +41,10 @@ fn unusable_body(why: impl std::fmt::Display) -> ApiError {
 /// a form sends a blank field.
 pub struct QueryParams<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequestParts<Admin> for QueryParams<T> {
+impl<T: DeserializeOwned> FromRequestParts<SharedAdmin> for QueryParams<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(head: &mut Parts, _: &Admin) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, _: &SharedAdmin) -> Result<Self, ApiError> {
         let pairs = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let given = Value::from_iter(pairs.filter(|(_, value)| !value.is_empty()));
         serde_json::from_value(given)
@@ -55,10 +55,10 @@ impl<T: DeserializeOwned> FromRequestParts<Admin> for QueryParams<T> {
 
 pub struct PathParams<T>(pub T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<Admin> for PathParams<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<SharedAdmin> for PathParams<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(head: &mut Parts, admin: &Admin) -> Result<Self, ApiError> {
+    async fn from_request_parts(head: &mut Parts, admin: &SharedAdmin) -> Result<Self, ApiError> {
         match Path::from_request_parts(head, admin).await {
             Ok(Path(params)) => Ok(Self(params)),
             Err(rejection) => Err(ApiError::new(rejection.status(), rejection.body_text())),

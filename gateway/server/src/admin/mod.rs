@@ -52,7 +52,7 @@ struct AdminState {
     actions: Arc<Semaphore>,
 }
 
-type Admin = Arc<AdminState>;
+type SharedAdmin = Arc<AdminState>;
 
 /// The address that a request's connection came from.
 #[derive(Clone, Copy)]
@@ -76,8 +76,8 @@ pub fn router(service: Arc<Service>, authenticator: Arc<Authenticator>) -> Route
         .with_state(admin)
 }
 
-fn api(admin: &Admin) -> OpenApiRouter<Admin> {
-    let for_role = |role, mut routes: OpenApiRouter<Admin>| {
+fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
+    let for_role = |role, mut routes: OpenApiRouter<SharedAdmin>| {
         description::set_role(routes.get_openapi_mut(), role);
         routes.route_layer(from_fn_with_state((Arc::clone(admin), role), access::require_role))
     };

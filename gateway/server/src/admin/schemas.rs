@@ -60,7 +60,8 @@ fn approval_state() -> Object {
 
 /// It also has the other fields of a ledger entry.
 #[derive(ToSchema)]
-pub struct Call {
+#[schema(as = Call)]
+pub struct CallSchema {
     id: String,
     #[schema(format = DateTime)]
     started_at: String,
@@ -104,7 +105,7 @@ struct TimelinePart {
 
 #[derive(ToSchema)]
 pub struct CallList {
-    calls: Vec<Call>,
+    calls: Vec<CallSchema>,
     more: bool,
     /// With `run`, the reports of its model's turns.
     #[schema(value_type = Vec<Object>)]
@@ -151,7 +152,8 @@ struct CodeCount {
 }
 
 #[derive(ToSchema)]
-pub struct Approval {
+#[schema(as = Approval)]
+pub struct ApprovalSchema {
     id: String,
     tool: String,
     principal: String,
@@ -177,7 +179,7 @@ pub struct Approval {
 
 #[derive(ToSchema)]
 pub struct ApprovalList {
-    approvals: Vec<Approval>,
+    approvals: Vec<ApprovalSchema>,
     more: bool,
 }
 

@@ -17,7 +17,7 @@ use toolgate_telemetry::Gauge;
 use utoipa::ToSchema;
 
 use super::error::ApiError;
-use super::{Admin, PeerAddress, schemas};
+use super::{PeerAddress, SharedAdmin, schemas};
 use crate::Service;
 use crate::http::origin;
 
@@ -64,15 +64,15 @@ impl From<Status> for NamespaceStatus {
 
 /// How much waits for a person.
 #[derive(Clone, Copy)]
-struct Waiting {
+struct Backlog {
     approvals: i64,
     uncertain: i64,
 }
 
-async fn waiting(admin: &Admin) -> Result<Waiting, StoreError> {
+async fn backlog(admin: &SharedAdmin) -> Result<Backlog, StoreError> {
     let _permit = admin.queries.acquire().await;
     let store = &admin.service.store;
-    Ok(Waiting {
+    Ok(Backlog {
         approvals: store.count_open_approvals().await?,
         uncertain: store.reader().count_uncertain().await?,
     })
@@ -85,8 +85,8 @@ async fn waiting(admin: &Admin) -> Result<Waiting, StoreError> {
     operation_id = "getStatus",
     responses((status = OK, body = GatewayStatus)),
 )]
-pub async fn status(State(admin): State<Admin>) -> Result<Json<GatewayStatus>, ApiError> {
-    let Waiting { approvals, uncertain } = waiting(&admin).await?;
+pub async fn status(State(admin): State<SharedAdmin>) -> Result<Json<GatewayStatus>, ApiError> {
+    let Backlog { approvals, uncertain } = backlog(&admin).await?;
     let Service { engine, store, .. } = &*admin.service;
     Ok(Json(GatewayStatus {
         version: env!("CARGO_PKG_VERSION"),
@@ -110,7 +110,7 @@ pub async fn status(State(admin): State<Admin>) -> Result<Json<GatewayStatus>, A
     responses((status = OK, body = String, content_type = "text/plain")),
 )]
 pub async fn metrics(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(PeerAddress(peer)): Extension<PeerAddress>,
     head: Parts,
 ) -> Result<impl IntoResponse, ApiError> {
@@ -119,11 +119,11 @@ pub async fn metrics(
         admin.admit(&head).await?;
     }
     // The other figures matter most when the databases cannot be read.
-    let waiting = waiting(&admin).await.ok();
+    let backlog = backlog(&admin).await.ok();
     let _permit = admin.queries.acquire().await;
     let text = cpu_heavy(|| {
         let mut gauges = namespace_gauges(&service.engine);
-        gauges.extend(gateway_gauges(service, waiting));
+        gauges.extend(gateway_gauges(service, backlog));
         service.engine.metrics().render(gauges)
     });
     let text = text.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
@@ -162,7 +162,7 @@ fn namespace_gauges(engine: &Engine) -> Vec<Gauge> {
     ]
 }
 
-fn gateway_gauges(Service { engine, store, .. }: &Service, waiting: Option<Waiting>) -> Vec<Gauge> {
+fn gateway_gauges(Service { engine, store, .. }: &Service, backlog: Option<Backlog>) -> Vec<Gauge> {
     let gauge = |name, help, value: Option<f64>| Gauge {
         name,
         help,
@@ -172,12 +172,12 @@ fn gateway_gauges(Service { engine, store, .. }: &Service, waiting: Option<Waiti
         gauge(
             "pending_approvals",
             "Open requests for approval.",
-            waiting.map(|waiting| waiting.approvals as f64),
+            backlog.map(|backlog| backlog.approvals as f64),
         ),
         gauge(
             "uncertain_calls",
             "Uncertain calls that nobody has resolved.",
-            waiting.map(|waiting| waiting.uncertain as f64),
+            backlog.map(|backlog| backlog.uncertain as f64),
         ),
         gauge(
             "ledger_up",

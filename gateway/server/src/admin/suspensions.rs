@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::error::ApiError;
 use super::extract::{JsonBody, PathParams};
-use super::{Admin, schemas};
+use super::{SharedAdmin, schemas};
 
 const UNKNOWN_KIND: &str = "Only a tool, a namespace or a principal can be suspended";
 
@@ -77,7 +77,7 @@ pub struct SuspensionBody {
     operation_id = "listSuspensions",
     responses((status = OK, body = SuspensionList)),
 )]
-pub async fn list(State(admin): State<Admin>) -> Result<Json<SuspensionList>, ApiError> {
+pub async fn list(State(admin): State<SharedAdmin>) -> Result<Json<SuspensionList>, ApiError> {
     let all = suspensions::list(&admin.service.store).await?;
     Ok(Json(SuspensionList { suspensions: all.into_iter().map(Into::into).collect() }))
 }
@@ -92,7 +92,7 @@ pub async fn list(State(admin): State<Admin>) -> Result<Json<SuspensionList>, Ap
     responses((status = OK, body = SuspensionView)),
 )]
 pub async fn suspend(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     PathParams(path): PathParams<SuspensionPath>,
     JsonBody(SuspensionBody { reason }): JsonBody<SuspensionBody>,
@@ -113,7 +113,7 @@ pub async fn suspend(
     responses((status = OK, body = SuspensionView)),
 )]
 pub async fn resume(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     PathParams(path): PathParams<SuspensionPath>,
     JsonBody(SuspensionBody { reason }): JsonBody<SuspensionBody>,

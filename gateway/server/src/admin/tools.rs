@@ -19,7 +19,7 @@ use utoipa::ToSchema;
 use super::error::ApiError;
 use super::extract::JsonBody;
 use super::schemas::ApprovedDrift;
-use super::{Admin, schemas};
+use super::{SharedAdmin, schemas};
 
 const MAX_DESCRIPTION_BYTES: usize = 2000;
 
@@ -164,7 +164,7 @@ impl ScanFinding {
     operation_id = "listTools",
     responses((status = OK, body = ToolList)),
 )]
-pub async fn list(State(admin): State<Admin>) -> Response {
+pub async fn list(State(admin): State<SharedAdmin>) -> Response {
     let _permit = admin.queries.acquire().await;
     cpu_heavy(|| Json(ToolList::of(&admin.service.engine.snapshot().catalog)).into_response())
 }
@@ -186,7 +186,7 @@ pub struct PinBody {
     responses((status = OK, body = ApprovedDrift)),
 )]
 pub async fn approve_drift(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     JsonBody(PinBody { name, hash }): JsonBody<PinBody>,
 ) -> Result<Json<Value>, ApiError> {
@@ -221,7 +221,7 @@ pub struct ExplainBody {
     responses((status = OK, body = ExplanationSummary)),
 )]
 pub async fn explain(
-    State(admin): State<Admin>,
+    State(admin): State<SharedAdmin>,
     JsonBody(body): JsonBody<ExplainBody>,
 ) -> Result<Json<ExplanationSummary>, ApiError> {
     let _permit = admin.queries.acquire().await;

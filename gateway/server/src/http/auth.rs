@@ -52,14 +52,14 @@ impl OperatorLogin {
 }
 
 #[derive(Clone, Copy)]
-enum Listener {
+enum ListenerKind {
     Mcp,
     Admin,
 }
 
 /// What was sent as `Authorization: Bearer`. It is a secret.
 #[derive(Clone, Copy)]
-struct Credential<'a> {
+struct BearerCredential<'a> {
     text: &'a str,
     digest: Digest,
 }
@@ -112,7 +112,7 @@ impl Authenticator {
         let credential = bearer(headers).ok_or(Denied::NoCredential)?;
         let from = client_address(gateway, headers, peer);
         let check = self.check_agent(gateway, credential);
-        self.throttled(Listener::Mcp, from, credential.digest, check).await
+        self.throttled(ListenerKind::Mcp, from, credential.digest, check).await
     }
 
     /// Who has sent a request to the admin listener.
@@ -125,7 +125,7 @@ impl Authenticator {
         let credential = bearer(headers).ok_or(Denied::NoCredential)?;
         let from = client_address(gateway, headers, peer);
         let check = self.check_operator(gateway, credential);
-        self.throttled(Listener::Admin, from, credential.digest, check).await
+        self.throttled(ListenerKind::Admin, from, credential.digest, check).await
     }
 
     /// A console session, if the request's credential is the unused ticket of a link.
@@ -143,7 +143,7 @@ impl Authenticator {
     async fn check_agent(
         &self,
         gateway: &Gateway,
-        credential: Credential<'_>,
+        credential: BearerCredential<'_>,
     ) -> Result<Identity, Invalid> {
         let principals = &gateway.principals;
         let key = credential.digest;
@@ -154,7 +154,7 @@ impl Authenticator {
             }
             return Ok(Identity { name: holder.principal.name.clone(), proof: Proof::Key(key) });
         }
-        let verified = self.verify_token(gateway, credential, Listener::Mcp).await?;
+        let verified = self.verify_token(gateway, credential, ListenerKind::Mcp).await?;
         if !verified.has_scopes {
             return Err(Invalid::Scope);
         }
@@ -169,7 +169,7 @@ impl Authenticator {
     async fn check_operator(
         &self,
         gateway: &Gateway,
-        credential: Credential<'_>,
+        credential: BearerCredential<'_>,
     ) -> Result<OperatorLogin, Invalid> {
         let principals = &gateway.principals;
         let key = credential.digest;
@@ -186,7 +186,7 @@ impl Authenticator {
             let role = holder.role.ok_or(Invalid::NotAToken)?;
             return Ok(OperatorLogin { identity: Some(identity), role });
         }
-        let verified = self.verify_token(gateway, credential, Listener::Admin).await?;
+        let verified = self.verify_token(gateway, credential, ListenerKind::Admin).await?;
         let identity = identity_of(&verified);
         let principal = principals.resolve(&identity).ok_or_else(|| reserved_name(&verified))?;
         let of_groups =
@@ -201,7 +201,7 @@ impl Authenticator {
     /// Runs `check` unless the address is guessing, and counts and records its failure.
     async fn throttled<T>(
         &self,
-        listener: Listener,
+        listener: ListenerKind,
         from: IpAddr,
         credential: Digest,
         check: impl Future<Output = Result<T, Invalid>>,
@@ -236,10 +236,16 @@ impl Authenticator {
         Err(if is_throttled { Denied::Throttled } else { Denied::Invalid(why) })
     }
 
-    fn record_failure(&self, listener: Listener, from: IpAddr, reason: &str, is_throttled: bool) {
+    fn record_failure(
+        &self,
+        listener: ListenerKind,
+        from: IpAddr,
+        reason: &str,
+        is_throttled: bool,
+    ) {
         let listener = match listener {
-            Listener::Mcp => "mcp",
-            Listener::Admin => "admin",
+            ListenerKind::Mcp => "mcp",
+            ListenerKind::Admin => "admin",
         };
         let address = from.to_string();
         tracing::warn!(listener, address, is_throttled, "a login failed: {reason}");
@@ -256,13 +262,13 @@ impl Authenticator {
     async fn verify_token(
         &self,
         gateway: &Gateway,
-        credential: Credential<'_>,
-        listener: Listener,
+        credential: BearerCredential<'_>,
+        listener: ListenerKind,
     ) -> Result<Arc<Verified>, Invalid> {
         let provider = gateway.principals.provider.as_ref().ok_or(Invalid::NotAToken)?;
         let (wanted, unwanted): (&[String], &[String]) = match listener {
-            Listener::Mcp => (&provider.audiences, &[]),
-            Listener::Admin => (gateway.admin.audience.as_slice(), &provider.audiences),
+            ListenerKind::Mcp => (&provider.audiences, &[]),
+            ListenerKind::Admin => (gateway.admin.audience.as_slice(), &provider.audiences),
         };
         let is_current = |known: &Arc<Verified>| {
             known.token.provider == *provider && SystemTime::now() < known.token.expires
@@ -306,10 +312,12 @@ fn reserved_name(verified: &Verified) -> Invalid {
     Invalid::Claim(format!("{claim}: it names `local`, or a principal that has a key"))
 }
 
-fn bearer(headers: &HeaderMap) -> Option<Credential<'_>> {
+fn bearer(headers: &HeaderMap) -> Option<BearerCredential<'_>> {
     let (scheme, text) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let text = text.trim();
-    scheme.eq_ignore_ascii_case("bearer").then(|| Credential { text, digest: Digest::of(text) })
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| BearerCredential { text, digest: Digest::of(text) })
 }
 
 /// Each proxy adds the address that it saw to `X-Forwarded-For`. So, from the end, the first

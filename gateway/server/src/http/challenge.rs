@@ -7,7 +7,7 @@ use toolgate_config::Gateway;
 use toolgate_oauth::Invalid;
 
 use super::auth::Denied;
-use super::reply::{self, Response, refusal};
+use super::reply::{self, Response, http_error};
 use super::throttle::WINDOW;
 
 pub const METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -28,7 +28,7 @@ pub fn base_url(gateway: &Gateway, headers: &HeaderMap, is_tls: bool) -> String 
 /// One document describes every endpoint, since one token is good at all of them.
 pub fn metadata(gateway: &Gateway, base_url: &str) -> Response {
     let Some(provider) = &gateway.principals.provider else {
-        return refusal(StatusCode::NOT_FOUND, "This gateway takes no OAuth tokens").into();
+        return http_error(StatusCode::NOT_FOUND, "This gateway takes no OAuth tokens").into();
     };
     let mut document = serde_json::json!({
         "resource": format!("{base_url}/mcp"),
@@ -45,14 +45,14 @@ pub fn metadata(gateway: &Gateway, base_url: &str) -> Response {
 }
 
 /// The answer to a login that was denied.
-pub struct Challenge {
+pub struct AuthChallenge {
     pub status: StatusCode,
     pub message: String,
     /// `WWW-Authenticate` or `Retry-After`.
     pub header: Option<(HeaderName, HeaderValue)>,
 }
 
-impl Challenge {
+impl AuthChallenge {
     /// Without a `base_url`, it does not point to the resource's metadata.
     pub fn new(denied: &Denied, gateway: &Gateway, base_url: Option<&str>) -> Self {
         let bearer = |error| www_authenticate(gateway, base_url, error);
@@ -86,9 +86,9 @@ impl Challenge {
     }
 }
 
-impl From<Challenge> for Response {
-    fn from(Challenge { status, message, header }: Challenge) -> Self {
-        let mut response = Self::from(refusal(status, message));
+impl From<AuthChallenge> for Response {
+    fn from(AuthChallenge { status, message, header }: AuthChallenge) -> Self {
+        let mut response = Self::from(http_error(status, message));
         response.headers_mut().extend(header);
         reply::closing(response)
     }

@@ -1,4 +1,9 @@
 //! MCP over HTTP: works out each request's era and session, and hands it to the service.
+//!
+//! A request is modern if its `MCP-Protocol-Version` header or its body says so. It then stands
+//! alone, and closing its connection cancels it. Any other request is legacy: it is an
+//! `initialize`, which opens a session, or it names a session in `Mcp-Session-Id`. With a session,
+//! `GET` opens its stream of notifications and `DELETE` ends it.
 
 use std::net::IpAddr;
 use std::time::SystemTime;
@@ -18,154 +23,164 @@ use toolgate_wire::{Version, headers};
 use ulid::Ulid;
 
 use super::body::WholeBody;
-use super::placement::{Placement, bereave, is_for_all};
-use super::reply::{self, Refusal, Response, refusal};
-use super::{McpHandler, forward, mirror};
-use crate::Audience;
+use super::placement::{Placement, mark_replica_gone};
+use super::reply::{self, HttpError, Response, http_error};
+use super::{McpHandler, NOT_JSON, forward, mirror};
 use crate::handshake::{check_modern, claims_modern};
-use crate::service::{MAX_BATCH, Peer};
+use crate::service::RequestContext;
 use crate::session::Session;
+use crate::{Requester, decode_message};
 
 /// How far a client may fall behind its stream before it misses notifications.
 const STREAM_MESSAGES: usize = 32;
 
+const NO_SESSION_ID: &str =
+    "Mcp-Session-Id is missing: send `initialize` first, or use protocol 2026-07-28";
+const UNKNOWN_SESSION: &str = "The session is unknown or over: send `initialize` again";
+
 impl McpHandler {
-    pub(super) async fn mcp(
+    pub(super) async fn handle_mcp(
         &self,
         request: http::Request<IncomingBody>,
-        audience: &Audience,
+        requester: &Requester,
         from: IpAddr,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Response, HttpError> {
         let (head, body) = request.into_parts();
-        let has_session = head.headers.contains_key(headers::SESSION_ID);
-        if let Some(replicas) =
-            self.service.store.replicas().filter(|_| head.method != Method::POST)
-            && let Placement::Answered(response) =
-                Box::pin(self.place(replicas, &head, Default::default(), audience, &[])).await?
+        if head.method == Method::POST {
+            return self.post(&head, requester, from, body).await;
+        }
+        if let Some(replicas) = self.service.store.replicas()
+            && let Placement::Forwarded(response) =
+                Box::pin(self.place(replicas, &head, Bytes::new(), requester, &[])).await?
         {
             return Ok(response);
         }
-        match head.method {
-            Method::POST => self.post(&head, audience, from, body).await,
-            Method::GET if has_session => {
-                let session = self.session(&head.headers, audience, rpc::NO_ID).await?;
-                let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
-                self.service.open_stream(session.id, audience, outlet).await;
-                Ok(reply::stream(None, messages, None))
-            }
-            Method::DELETE if has_session => {
-                let session = match self.forwarded_session(&head, audience) {
-                    Some(session) => session,
-                    None => self.session(&head.headers, audience, rpc::NO_ID).await?,
-                };
-                self.sessions
-                    .end(&session, &audience.principal.name)
-                    .await
-                    .map_err(|error| no_store(rpc::NO_ID, &error))?;
-                self.service.wishes.forget(session.id);
-                self.service.engine.end_session(&audience.principal.name, session.id.to_string());
-                Ok(reply::empty(StatusCode::OK))
-            }
-            _ => Ok(reply::method_not_allowed(if has_session {
-                "GET, POST, DELETE"
-            } else {
-                "POST"
-            })),
+        if !head.headers.contains_key(headers::SESSION_ID) {
+            return Ok(reply::method_not_allowed("POST"));
         }
+        match head.method {
+            Method::GET => self.open_session_stream(&head.headers, requester).await,
+            Method::DELETE => self.end_session(&head.headers, requester).await,
+            _ => Ok(reply::method_not_allowed("GET, POST, DELETE")),
+        }
+    }
+
+    async fn open_session_stream(
+        &self,
+        request_headers: &HeaderMap,
+        requester: &Requester,
+    ) -> Result<Response, HttpError> {
+        let session = self.session(request_headers, requester, rpc::NO_ID).await?;
+        let (to_client, messages) = mpsc::channel(STREAM_MESSAGES);
+        self.service.open_stream(session.id, requester, to_client).await;
+        Ok(reply::stream(None, messages, None))
+    }
+
+    async fn end_session(
+        &self,
+        request_headers: &HeaderMap,
+        requester: &Requester,
+    ) -> Result<Response, HttpError> {
+        let principal = &requester.principal.name;
+        let session = match self.forwarded_session(request_headers, principal) {
+            Some(session) => session,
+            None => self.session(request_headers, requester, rpc::NO_ID).await?,
+        };
+        let ended = self.sessions.end(&session, principal).await;
+        ended.map_err(|error| sessions_unavailable(rpc::NO_ID, &error))?;
+        self.service.session_states.forget(session.id);
+        self.service.engine.end_session(principal, session.id.to_string());
+        Ok(reply::empty(StatusCode::OK))
+    }
+
+    /// The session of a `DELETE` that another replica has broadcast. The store is not asked about
+    /// it, since a third replica may have ended it there already.
+    fn forwarded_session(&self, request_headers: &HeaderMap, principal: &str) -> Option<Session> {
+        let seal = self.service.store.seal();
+        forward::intended_replica(request_headers, seal, principal)?;
+        let id = request_headers.get(headers::SESSION_ID)?.to_str().ok()?;
+        Session::open(id, seal, principal, SystemTime::now())
     }
 
     async fn post(
         &self,
         head: &Parts,
-        audience: &Audience,
+        requester: &Requester,
         from: IpAddr,
         body: IncomingBody,
-    ) -> Result<Response, Refusal> {
-        let (sent, replicas) = (&head.headers, self.service.store.replicas());
+    ) -> Result<Response, HttpError> {
+        let request_headers = &head.headers;
         // A page cannot send this type to another origin without a preflight, which is refused.
-        if !headers::is_media_type(sent.get(CONTENT_TYPE), headers::JSON) {
-            return Err(refusal(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "Content-Type must be application/json",
-            ));
+        if !headers::is_media_type(request_headers.get(CONTENT_TYPE), headers::JSON) {
+            return Err(http_error(StatusCode::UNSUPPORTED_MEDIA_TYPE, NOT_JSON));
         }
-        let WholeBody { bytes: body, reservation: room } = self.bodies.read(body).await?;
-        let text = std::str::from_utf8(&body)
-            .map_err(|_| Malformed::new(rpc::NO_ID, rpc::PARSE_ERROR, "A message must be UTF-8"))?;
-        let text = text.trim_start_matches('\u{feff}');
-        let hop = Hop { context: Context::in_headers(sent), address: Some(from), ..Hop::default() };
-        if let Some(batch) = rpc::batch(text) {
-            let peer = Peer {
-                room,
-                hop,
-                ..legacy_peer(
-                    self.session(sent, audience, rpc::NO_ID).await?,
-                    sent,
-                    audience,
-                    rpc::NO_ID,
-                )?
-            };
-            return Box::pin(self.batch(&batch, head, &body, peer)).await;
+        let WholeBody { bytes: body, reservation } = self.bodies.read(body).await?;
+        let text = decode_message(&body)?;
+        let peer_of = |session: Option<Session>, request_id: &str| {
+            Ok::<_, Malformed>(RequestContext {
+                requester: requester.clone(),
+                scope: session.as_ref().map(|session| session.id),
+                session,
+                named_run: named_run(request_headers, request_id)?,
+                body_reservation: reservation,
+                hop: Hop {
+                    context: Context::in_headers(request_headers),
+                    address: Some(from),
+                    ..Hop::default()
+                },
+            })
+        };
+        if let Some(batch) = rpc::batch(&text) {
+            let session = self.session(request_headers, requester, rpc::NO_ID).await?;
+            let context = peer_of(Some(session), rpc::NO_ID)?;
+            return Box::pin(self.post_batch(&batch, head, &body, context)).await;
         }
 
-        let mut incoming = Incoming::parse(text)?;
-        if let Some(replicas) = replicas {
-            match Box::pin(self.place(
-                replicas,
-                head,
-                body.clone(),
-                audience,
-                std::slice::from_ref(&incoming),
-            ))
-            .await?
-            {
-                Placement::Answered(response) => return Ok(response),
-                Placement::Gone => bereave(&mut incoming),
+        let mut incoming = Incoming::parse(&text)?;
+        if let Some(replicas) = self.service.store.replicas() {
+            let messages = std::slice::from_ref(&incoming);
+            match Box::pin(self.place(replicas, head, body.clone(), requester, messages)).await? {
+                Placement::Forwarded(response) => return Ok(response),
+                Placement::ReplicaGone => mark_replica_gone(&mut incoming),
                 Placement::Here => {}
             }
         }
-        let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
-        let request = match &incoming {
-            Incoming::Request(request) => Some(&**request),
-            _ => None,
+        let request = as_request(&incoming);
+        let header_is_modern = has_modern_header(request_headers);
+        let body_is_modern = request.is_some_and(claims_modern);
+        // An `initialize` opens a session unless both its header and its body are modern.
+        let new_session = match request {
+            Some(_) if header_is_modern && body_is_modern => None,
+            Some(request) => Session::opened_by(request, Ulid::generate),
+            None => None,
         };
-        let is_modern_throughout =
-            |request: &Request| has_modern_header(sent) && claims_modern(request);
-        let opened = request
-            .filter(|request| !is_modern_throughout(request))
-            .and_then(|request| Session::opened_by(request, Ulid::generate));
-        if opened.is_none() && (has_modern_header(sent) || request.is_some_and(claims_modern)) {
+        let (to_client, messages) = mpsc::channel(STREAM_MESSAGES);
+
+        if new_session.is_none() && (header_is_modern || body_is_modern) {
             let Incoming::Request(mut request) = incoming else {
                 return Ok(reply::empty(StatusCode::ACCEPTED));
             };
-            self.check_modern_post(&request, sent, audience)
+            self.check_modern_post(&request, request_headers, requester)
                 .await
                 .map_err(|error| Malformed { id: request.id.clone(), error })?;
-            mirror::pass_on(&mut request, sent);
-            let peer = Peer {
-                audience: audience.clone(),
-                session: None,
-                scope: None,
-                named_run: named_run(sent, &request.id)?,
-                room,
-                hop,
-            };
+            mirror::copy_param_headers(&mut request, request_headers);
+            let context = peer_of(None, &request.id)?;
             // In the modern era, and only there, closing the connection cancels the request.
-            let cancel = self.service.spawn(request, peer, outlet)?;
+            let cancel = self.service.spawn(request, context, to_client)?;
             return Ok(reply::from_messages(messages, Some(cancel.drop_guard())).await);
         }
 
-        let id = request.map_or(rpc::NO_ID, |request| &request.id);
-        let new_id = opened.as_ref().and_then(|s| {
-            HeaderValue::try_from(self.sessions.id_of(s, &audience.principal.name)).ok()
+        let is_request = request.is_some();
+        let request_id = request.map_or(rpc::NO_ID, |request| &request.id);
+        let new_id = new_session.as_ref().and_then(|session| {
+            HeaderValue::try_from(self.sessions.id_of(session, &requester.principal.name)).ok()
         });
-        let session = match opened {
+        let session = match new_session {
             Some(session) => session,
-            None => self.session(sent, audience, id).await?,
+            None => self.session(request_headers, requester, request_id).await?,
         };
-        let (peer, is_request) =
-            (Peer { room, hop, ..legacy_peer(session, sent, audience, id)? }, request.is_some());
-        self.service.receive(incoming, peer, outlet)?;
+        let context = peer_of(Some(session), request_id)?;
+        self.service.receive(incoming, context, to_client)?;
         if !is_request {
             return Ok(reply::empty(StatusCode::ACCEPTED));
         }
@@ -174,127 +189,94 @@ impl McpHandler {
         Ok(response)
     }
 
-    /// Among replicas, all of it goes where the first of its messages that needs one does.
-    async fn batch(
+    async fn post_batch(
         &self,
         batch: &[&str],
         head: &Parts,
         body: &Bytes,
-        peer: Peer,
-    ) -> Result<Response, Refusal> {
-        let (mut is_gone, mut is_owed) = (false, false);
+        context: RequestContext,
+    ) -> Result<Response, HttpError> {
+        let mut is_replica_gone = false;
         if let Some(replicas) = self.service.store.replicas() {
-            let mut messages = Vec::new();
-            for (text, message) in batch
-                .iter()
-                .take(MAX_BATCH)
-                .filter_map(|text| Some((text, Incoming::parse(text).ok()?)))
-            {
-                if is_for_all(&message) {
-                    // Alone, or each replica would run the calls beside it.
-                    self.place(replicas, head, text.to_string().into(), &peer.audience, &[message])
-                        .await?;
-                } else {
-                    messages.push(message);
-                }
-            }
-            match self.place(replicas, head, body.clone(), &peer.audience, &messages).await? {
-                Placement::Answered(response) => return Ok(response),
-                placement => is_gone = matches!(placement, Placement::Gone),
+            match self.place_batch(replicas, head, body, &context.requester, batch).await? {
+                Placement::Forwarded(response) => return Ok(response),
+                Placement::ReplicaGone => is_replica_gone = true,
+                Placement::Here => {}
             }
         }
-        let start = |text: &str, outlet| {
-            let mut incoming = Incoming::parse(text);
-            is_owed |= !matches!(
-                incoming,
-                Ok(Incoming::Cancelled(_) | Incoming::Answer(..) | Incoming::Ignored)
-            );
-            incoming.iter_mut().filter(|_| is_gone).for_each(bereave);
-            self.service.receive(incoming?, peer.clone(), outlet)
+        let mut needs_response = false;
+        let start = |text: &str, to_client| {
+            let parsed = Incoming::parse(text);
+            needs_response |= matches!(parsed, Ok(Incoming::Request(_)) | Err(_));
+            let mut incoming = parsed?;
+            if is_replica_gone {
+                mark_replica_gone(&mut incoming);
+            }
+            self.service.receive(incoming, context.clone(), to_client)
         };
-        let (outlet, messages) = mpsc::channel(STREAM_MESSAGES);
-        self.service.spawn_batch(batch, outlet, start)?;
-        Ok(if is_owed {
-            reply::from_messages(messages, None).await
-        } else {
-            reply::empty(StatusCode::ACCEPTED)
-        })
-    }
-
-    /// One that is ended on every replica at once may have been ended by another already.
-    fn forwarded_session(&self, head: &Parts, audience: &Audience) -> Option<Session> {
-        let (seal, principal) = (self.service.store.seal(), &audience.principal.name);
-        forward::addressee(&head.headers, seal, principal)?;
-        Session::open(
-            head.headers.get(headers::SESSION_ID)?.to_str().ok()?,
-            seal,
-            principal,
-            SystemTime::now(),
-        )
+        let (to_client, messages) = mpsc::channel(STREAM_MESSAGES);
+        self.service.spawn_batch(batch, to_client, start)?;
+        if !needs_response {
+            return Ok(reply::empty(StatusCode::ACCEPTED));
+        }
+        Ok(reply::from_messages(messages, None).await)
     }
 
     async fn check_modern_post(
         &self,
         request: &Request,
-        sent: &HeaderMap,
-        audience: &Audience,
+        request_headers: &HeaderMap,
+        requester: &Requester,
     ) -> Result<(), RpcError> {
-        let in_header = sent.get(headers::PROTOCOL_VERSION).and_then(|value| value.to_str().ok());
+        let in_header =
+            request_headers.get(headers::PROTOCOL_VERSION).and_then(|value| value.to_str().ok());
         if let (None, Some(version)) = (&request.stated.version, in_header)
             && Version::parse(version).is_none()
         {
             return Err(RpcError::unsupported_version(version));
         }
-        mirror::check_version(request, sent)?;
+        mirror::check_version(request, request_headers)?;
         check_modern(request)?;
-        mirror::check_rest(request, sent, &self.service.engine, audience).await
+        mirror::check_other_headers(request, request_headers, &self.service.engine, requester).await
     }
 
     async fn session(
         &self,
-        sent: &HeaderMap,
-        audience: &Audience,
+        request_headers: &HeaderMap,
+        requester: &Requester,
         request_id: &str,
-    ) -> Result<Session, Refusal> {
-        let refuse =
-            |status, why| Refusal(status, Malformed::new(request_id, rpc::INVALID_REQUEST, why));
-        let Some(id) = sent.get(headers::SESSION_ID) else {
-            let why =
-                "Mcp-Session-Id is missing: send `initialize` first, or use protocol 2026-07-28";
-            return Err(refuse(StatusCode::BAD_REQUEST, why));
+    ) -> Result<Session, HttpError> {
+        let refuse = |status, why| HttpError {
+            status,
+            body: Malformed::new(request_id, rpc::INVALID_REQUEST, why),
         };
-        let found =
-            self.sessions.find(id.to_str().unwrap_or_default(), &audience.principal.name).await;
-        found.map_err(|error| no_store(request_id, &error))?.ok_or_else(|| {
-            refuse(StatusCode::NOT_FOUND, "The session is unknown or over: send `initialize` again")
-        })
+        let Some(id) = request_headers.get(headers::SESSION_ID) else {
+            return Err(refuse(StatusCode::BAD_REQUEST, NO_SESSION_ID));
+        };
+        let id = id.to_str().unwrap_or_default();
+        match self.sessions.find(id, &requester.principal.name).await {
+            Ok(Some(session)) => Ok(session),
+            Ok(None) => Err(refuse(StatusCode::NOT_FOUND, UNKNOWN_SESSION)),
+            Err(error) => Err(sessions_unavailable(request_id, &error)),
+        }
     }
 }
 
-pub(super) fn has_modern_header(sent: &HeaderMap) -> bool {
+pub(super) fn has_modern_header(request_headers: &HeaderMap) -> bool {
     let is_legacy =
         |value: &HeaderValue| value.to_str().ok().and_then(Version::parse_legacy).is_some();
-    sent.get(headers::PROTOCOL_VERSION).is_some_and(|value| !is_legacy(value))
+    request_headers.get(headers::PROTOCOL_VERSION).is_some_and(|value| !is_legacy(value))
 }
 
-fn legacy_peer(
-    session: Session,
-    sent: &HeaderMap,
-    audience: &Audience,
-    request_id: &str,
-) -> Result<Peer, Malformed> {
-    Ok(Peer {
-        audience: audience.clone(),
-        scope: Some(session.id),
-        session: Some(session),
-        named_run: named_run(sent, request_id)?,
-        room: None,
-        hop: Hop::default(),
-    })
+pub(super) fn as_request(message: &Incoming) -> Option<&Request> {
+    match message {
+        Incoming::Request(request) => Some(request),
+        _ => None,
+    }
 }
 
-fn named_run(sent: &HeaderMap, request_id: &str) -> Result<Option<String>, Malformed> {
-    let Some(value) = sent.get(headers::RUN).filter(|value| !value.is_empty()) else {
+fn named_run(request_headers: &HeaderMap, request_id: &str) -> Result<Option<String>, Malformed> {
+    let Some(value) = request_headers.get(headers::RUN).filter(|value| !value.is_empty()) else {
         return Ok(None);
     };
     match std::str::from_utf8(value.as_bytes()) {
@@ -307,8 +289,8 @@ fn named_run(sent: &HeaderMap, request_id: &str) -> Result<Option<String>, Malfo
     }
 }
 
-/// Not a 404, which would make the client throw its session away.
-pub(super) fn no_store(request_id: &str, error: &StoreError) -> Refusal {
+/// This must not be a 404, which would make the client throw its session away.
+pub(super) fn sessions_unavailable(request_id: &str, error: &StoreError) -> HttpError {
     Malformed::new(request_id, rpc::INTERNAL_ERROR, format!("Sessions are unavailable: {error}"))
         .into()
 }

@@ -19,7 +19,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::pace::Paced;
+use super::pace::PacedStream;
 use super::reply;
 use super::tls::Certificate;
 use crate::Service;
@@ -27,9 +27,9 @@ use crate::Service;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_secs(1);
 const MAX_BACKLOG: usize = 4096;
-/// It bounds a request's head.
+/// The size of a connection's read buffer, which bounds a request's head.
 const BUFFER_BYTES: usize = 64 << 10;
-const FULL: &str = "The gateway is at its limit of connections. Try again shortly\n";
+const AT_LIMIT: &str = "The gateway is at its limit of connections. Try again shortly\n";
 
 /// What a listener serves.
 pub trait RequestHandler: Send + Sync + 'static {
@@ -49,7 +49,7 @@ pub fn bind(address: SocketAddr) -> std::io::Result<std::net::TcpListener> {
     Ok(listener)
 }
 
-/// The same, but connections are refused until the socket is told to listen.
+/// Takes the port like [`bind`], but connections are refused until the socket is told to listen.
 pub fn reserve(address: SocketAddr) -> std::io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // A restart must not wait for its predecessor's connections to time out.
@@ -58,7 +58,7 @@ pub fn reserve(address: SocketAddr) -> std::io::Result<TcpSocket> {
     Ok(socket)
 }
 
-/// Until the future is dropped.
+/// Accepts connections until the future is dropped.
 pub async fn accept(
     service: Arc<Service>,
     listener: TcpListener,
@@ -96,23 +96,24 @@ struct Acceptor<S: RequestHandler> {
 
 impl<S: RequestHandler> Acceptor<S> {
     fn admit(&self, stream: TcpStream, from: SocketAddr) {
-        let Ok(place) = Arc::clone(&self.connections).try_acquire_owned() else {
-            return drop(turn_away(stream, self.tls.is_some()));
+        let Ok(permit) = Arc::clone(&self.connections).try_acquire_owned() else {
+            let _ = reject(stream, self.tls.is_some());
+            return;
         };
-        let (service, handler, tls) = (
-            Arc::clone(&self.service),
-            Arc::clone(&self.handler),
-            self.tls.as_ref().map(|tls| tls.acceptor()),
-        );
+        let service = Arc::clone(&self.service);
+        let handler = Arc::clone(&self.handler);
+        let tls = self.tls.as_ref().map(|tls| tls.acceptor());
         self.service.tasks.spawn(async move {
-            let (_place, from, _) = (place, from.ip().to_canonical(), stream.set_nodelay(true));
+            let _permit = permit;
+            let from = from.ip().to_canonical();
+            let _ = stream.set_nodelay(true);
             let Some(tls) = tls else {
                 return serve_connection(&service, stream, &*handler, from).await;
             };
             // Boxed, so that a plain connection does not carry its size.
             let secured = async {
                 let handshake = pin!(timeout(service.limits.header_timeout, tls.accept(stream)));
-                if let Some(Ok(Ok(stream))) = until_closing(&service, handshake).await {
+                if let Some(Ok(Ok(stream))) = until_draining(&service, handshake).await {
                     serve_connection(&service, stream, &*handler, from).await;
                 }
             };
@@ -122,13 +123,13 @@ impl<S: RequestHandler> Acceptor<S> {
 }
 
 impl<S: RequestHandler> Drop for Acceptor<S> {
-    /// Closing would reset the connections that the kernel has accepted, whose senders could not know that nothing was done.
+    /// A replica serves the connections that the kernel has already accepted. Closing the listener
+    /// would reset them, and their senders could not know that nothing was done.
     fn drop(&mut self) {
-        let listener = self
-            .listener
-            .take()
-            .filter(|_| is_replica(&self.service) && Handle::try_current().is_ok());
-        let Some(Ok(listener)) = listener.map(TcpListener::into_std) else { return };
+        if !is_replica(&self.service) || Handle::try_current().is_err() {
+            return;
+        }
+        let Some(Ok(listener)) = self.listener.take().map(TcpListener::into_std) else { return };
         let waiting =
             Vec::from_iter(std::iter::from_fn(|| listener.accept().ok()).take(MAX_BACKLOG));
         drop(listener);
@@ -143,11 +144,12 @@ impl<S: RequestHandler> Drop for Acceptor<S> {
 }
 
 fn is_replica(service: &Service) -> bool {
-    !service.postmark.is_empty()
+    !service.replica_suffix.is_empty()
 }
 
-/// A load balancer may be sending a request at the moment that a replica drains, so that goes on a little longer.
-async fn until_closing<T>(
+/// Runs `work` until the service drains. A replica goes on a little longer, since a load balancer
+/// may be sending it a request at that moment.
+async fn until_draining<T>(
     service: &Service,
     mut work: impl Future<Output = T> + Unpin,
 ) -> Option<T> {
@@ -158,17 +160,19 @@ async fn until_closing<T>(
     }
 }
 
-/// It must cost next to nothing, so there is no handshake for it, and no waiting.
-fn turn_away(stream: TcpStream, is_tls: bool) -> std::io::Result<()> {
-    let head = format!(
-        "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-length: {}",
-        FULL.len()
-    );
+/// Rejecting must cost next to nothing, so it never waits, and a TLS client gets no handshake.
+fn reject(stream: TcpStream, is_tls: bool) -> std::io::Result<()> {
     if is_tls {
-        Ok(())
-    } else {
-        stream.into_std()?.write_all(format!("{head}\r\n\r\n{FULL}").as_bytes())
+        return Ok(());
     }
+    let response = format!(
+        "HTTP/1.1 503 Service Unavailable\r\n\
+         connection: close\r\n\
+         retry-after: 1\r\n\
+         content-length: {}\r\n\r\n{AT_LIMIT}",
+        AT_LIMIT.len()
+    );
+    stream.into_std()?.write_all(response.as_bytes())
 }
 
 async fn serve_connection(
@@ -177,7 +181,7 @@ async fn serve_connection(
     handler: &impl RequestHandler,
     from: IpAddr,
 ) {
-    let (stream, phase) = Paced::new(stream, service.limits.header_timeout);
+    let (stream, phase) = PacedStream::new(stream, service.limits.header_timeout);
     let phase = &phase;
     let route = service_fn(|request| {
         phase.set_serving(true);
@@ -199,7 +203,7 @@ async fn serve_connection(
         .header_read_timeout(service.limits.idle_timeout)
         .max_buf_size(BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), route));
-    if until_closing(service, &mut connection).await.is_none() {
+    if until_draining(service, &mut connection).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

@@ -7,27 +7,27 @@ use toolgate_wire::request::{Kind, Request};
 use toolgate_wire::rpc::{HEADER_MISMATCH, RpcError};
 use toolgate_wire::{Method, headers};
 
-use crate::Audience;
+use crate::Requester;
 
-pub fn check_version(request: &Request, sent: &HeaderMap) -> Result<(), RpcError> {
+pub fn check_version(request: &Request, request_headers: &HeaderMap) -> Result<(), RpcError> {
     // A body that states no version has a refusal of its own.
     let stated = request.stated.version.as_deref();
-    stated.map_or(Ok(()), |version| expect(sent, headers::PROTOCOL_VERSION, version))
+    stated.map_or(Ok(()), |version| expect(request_headers, headers::PROTOCOL_VERSION, version))
 }
 
-pub async fn check_rest(
+pub async fn check_other_headers(
     request: &Request,
-    sent: &HeaderMap,
+    request_headers: &HeaderMap,
     engine: &Engine,
-    Audience { principal, endpoint }: &Audience,
+    Requester { principal, endpoint }: &Requester,
 ) -> Result<(), RpcError> {
-    expect(sent, headers::METHOD, &request.method)?;
+    expect(request_headers, headers::METHOD, &request.method)?;
     let Kind::Call(call) = &request.kind else { return Ok(()) };
-    let Some(call) = call.as_ref().as_ref().ok().filter(|call| call.method.subject().is_some())
-    else {
-        return Ok(());
+    let call = match &**call {
+        Ok(call) if call.method.subject().is_some() => call,
+        _ => return Ok(()),
     };
-    expect(sent, headers::NAME, &call.name)?;
+    expect(request_headers, headers::NAME, &call.name)?;
     if call.method != Method::CallTool {
         return Ok(());
     }
@@ -37,7 +37,7 @@ pub async fn check_rest(
     };
     let arguments = call.arguments.as_deref().unwrap_or("{}");
     for param in &tool.param_headers {
-        let mut values = sent.get_all(&param.name).iter();
+        let mut values = request_headers.get_all(&param.name).iter();
         if !param.agrees(values.next(), arguments) || values.next().is_some() {
             // A hidden tool must not give itself away here; the call is refused further on.
             let is_hidden = engine
@@ -50,18 +50,22 @@ pub async fn check_rest(
     Ok(())
 }
 
-/// Those that the tool is known to declare are made anew, from the arguments that are sent.
-pub fn pass_on(request: &mut Request, sent: &HeaderMap) {
+/// Hands the client's `Mcp-Param-*` headers to the call, for its upstream. Those that the tool is
+/// known to declare are later made anew, from the arguments that are really sent.
+pub fn copy_param_headers(request: &mut Request, request_headers: &HeaderMap) {
     if let Kind::Call(call) = &mut request.kind
         && let Ok(call) = &mut **call
     {
-        let own = sent.iter().filter(|(name, _)| name.as_str().starts_with("mcp-param-"));
-        call.passthrough.headers.extend(own.map(|(name, value)| (name.clone(), value.clone())));
+        let param_headers =
+            request_headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-param-"));
+        call.passthrough
+            .headers
+            .extend(param_headers.map(|(name, value)| (name.clone(), value.clone())));
     }
 }
 
-fn expect(sent: &HeaderMap, name: HeaderName, in_body: &str) -> Result<(), RpcError> {
-    let mut values = sent.get_all(&name).iter().map(headers::decode);
+fn expect(request_headers: &HeaderMap, name: HeaderName, in_body: &str) -> Result<(), RpcError> {
+    let mut values = request_headers.get_all(&name).iter().map(headers::decode);
     match (values.next(), values.next()) {
         (Some(Some(value)), None) if value == in_body => Ok(()),
         _ => Err(mismatch(&name)),

@@ -23,14 +23,14 @@ use std::sync::Arc;
 
 use auth::Authenticator;
 use body::BodyReader;
-use challenge::Challenge;
+use challenge::AuthChallenge;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use listener::{RequestHandler, accept};
 pub use listener::{bind, reserve};
 use reply::{Response, ResponseBody};
 use serde_json::json;
-use sessions::Sessions;
+use sessions::SessionIds;
 pub use tls::{Certificate, TlsError};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -38,10 +38,11 @@ use toolgate_config::Gateway;
 use toolgate_engine::Status;
 use toolgate_store::SharedLimits;
 
-use crate::{Audience, Service, admin};
+use crate::{Requester, Service, admin};
 
 /// How many agents' runs may go on at once. Each holds its whole conversation.
 const MAX_RUNS: usize = 64;
+const NOT_JSON: &str = "Content-Type must be application/json";
 
 pub struct Listeners {
     pub mcp: TcpListener,
@@ -53,9 +54,9 @@ pub struct Listeners {
 /// Answers the MCP listener's requests.
 struct McpHandler {
     service: Arc<Service>,
-    sessions: Sessions,
+    sessions: SessionIds,
     bodies: BodyReader,
-    runs: Arc<Semaphore>,
+    run_permits: Arc<Semaphore>,
     authenticator: Arc<Authenticator>,
     /// Whether other machines can reach the listener.
     is_exposed: bool,
@@ -70,9 +71,9 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
     let admin_router = admin::router(Arc::clone(&service), Arc::clone(&authenticator));
     let handler = McpHandler {
         service: Arc::clone(&service),
-        sessions: Sessions::new(&service.store),
+        sessions: SessionIds::new(&service.store),
         bodies: BodyReader::new(service.limits.body_bytes),
-        runs: Arc::new(Semaphore::new(MAX_RUNS)),
+        run_permits: Arc::new(Semaphore::new(MAX_RUNS)),
         authenticator,
         is_exposed: !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback()),
         is_tls: tls.is_some(),
@@ -99,7 +100,9 @@ impl RequestHandler for McpHandler {
         let gateway = &config.gateway;
         let headers = request.headers();
         if let Err(why) = origin::check(request.uri(), headers, &gateway.network, self.is_exposed) {
-            return reply::closing(reply::refusal(StatusCode::FORBIDDEN, why.to_string()).into());
+            return reply::closing(
+                reply::http_error(StatusCode::FORBIDDEN, why.to_string()).into(),
+            );
         }
         let path = without_public_prefix(request.uri().path(), gateway);
         let agent_to_run = route::agent_at(path, "runs").map(str::to_owned);
@@ -111,18 +114,18 @@ impl RequestHandler for McpHandler {
                 Ok(principal) => principal,
                 Err(denied) => {
                     let base_url = challenge::base_url(gateway, headers, self.is_tls);
-                    return Challenge::new(&denied, gateway, Some(&base_url)).into();
+                    return AuthChallenge::new(&denied, gateway, Some(&base_url)).into();
                 }
             };
         if let Some(agent) = agent_to_run {
-            return Box::pin(self.run(request, agent, principal)).await;
+            return Box::pin(self.handle_run(request, agent, principal)).await;
         }
         match route::endpoint(path, request.uri().query(), &principal.name, &self.service.engine) {
             Ok(endpoint) => self
-                .mcp(request, &Audience { principal, endpoint }, from)
+                .handle_mcp(request, &Requester { principal, endpoint }, from)
                 .await
                 .unwrap_or_else(Into::into),
-            Err(refusal) => refusal.into(),
+            Err(error) => error.into(),
         }
     }
 }
@@ -160,7 +163,7 @@ impl McpHandler {
             _ if is_get && is_metadata => {
                 challenge::metadata(gateway, &challenge::base_url(gateway, headers, self.is_tls))
             }
-            _ => reply::refusal(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /mcp")
+            _ => reply::http_error(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /mcp")
                 .into(),
         }
     }
@@ -171,7 +174,7 @@ impl McpHandler {
         let store_fault = engine.store_fault();
         let limits = store.shared_limits();
         let limits_outage = limits.and_then(SharedLimits::outage);
-        let hindrance = if draining.is_cancelled() {
+        let not_ready = if draining.is_cancelled() {
             Some("draining")
         } else if limits_outage.is_some() && !limits.is_some_and(SharedLimits::fails_open) {
             Some("limits_unavailable")
@@ -182,7 +185,7 @@ impl McpHandler {
         } else {
             None
         };
-        let status = hindrance.unwrap_or("ready");
+        let status = not_ready.unwrap_or("ready");
         let body = if shows_details {
             json!({
                 "status": status,
@@ -194,7 +197,7 @@ impl McpHandler {
             json!({ "status": status })
         };
         let code =
-            if hindrance.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+            if not_ready.is_none() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         reply::json(code, body.to_string())
     }
 }

@@ -39,8 +39,11 @@ pub fn check(
     }
     let is_own_origin = |origin: &http::HeaderValue| {
         let origin = origin.to_str().unwrap_or_default();
-        matches!(origin.split_once("://"), Some(("http" | "https", authority)) if is_local(authority))
-            || public.is_some_and(|url| url.origin().ascii_serialization() == origin)
+        let is_local_page = match origin.split_once("://") {
+            Some(("http" | "https", authority)) => is_local(authority),
+            _ => false,
+        };
+        is_local_page || public.is_some_and(|url| url.origin().ascii_serialization() == origin)
     };
     if !headers.get_all(ORIGIN).iter().all(is_own_origin) {
         return Err(ForeignRequest::Origin);

@@ -1,5 +1,9 @@
-//! Ends a connection whose peer is slow to finish a request's head, or has stopped reading. hyper's
-//! own timer cannot tell a slow head from a connection that is idle between requests.
+//! Ends a connection whose peer is slow to finish a request's head, or has stopped reading.
+//!
+//! hyper's own timer cannot tell a slow head from a connection that is idle between requests. So
+//! the stream tracks the phase itself. A connection starts *in a head*. It is *serving* from when
+//! hyper has parsed that head until the response is ready, and then *idle* until the next bytes
+//! begin another head. The header timeout runs only in a head.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,44 +15,42 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-const WRITE_PATIENCE: Duration = Duration::from_secs(60);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 const TOO_SLOW: &[u8] =
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// Shared with the connection's service.
-pub struct Phase {
+/// Shared between the stream and the service that answers its requests.
+pub struct ConnectionPhase {
     is_in_head: AtomicBool,
     is_serving: AtomicBool,
 }
 
-impl Phase {
+impl ConnectionPhase {
     pub fn set_serving(&self, is_serving: bool) {
         self.is_serving.store(is_serving, Ordering::Relaxed);
         self.is_in_head.store(false, Ordering::Relaxed);
     }
 }
 
-pub struct Paced<S> {
+pub struct PacedStream<S> {
     stream: S,
-    phase: Arc<Phase>,
+    phase: Arc<ConnectionPhase>,
     header_timeout: Duration,
-    head_due: Option<Pin<Box<Sleep>>>,
-    write_due: Option<Pin<Box<Sleep>>>,
+    head_deadline: Option<Pin<Box<Sleep>>>,
+    write_deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S> Paced<S> {
-    pub fn new(stream: S, header_timeout: Duration) -> (Self, Arc<Phase>) {
-        let phase = Arc::new(Phase { is_in_head: true.into(), is_serving: false.into() });
-        (
-            Self {
-                stream,
-                phase: Arc::clone(&phase),
-                header_timeout,
-                head_due: None,
-                write_due: None,
-            },
-            phase,
-        )
+impl<S> PacedStream<S> {
+    pub fn new(stream: S, header_timeout: Duration) -> (Self, Arc<ConnectionPhase>) {
+        let phase = Arc::new(ConnectionPhase { is_in_head: true.into(), is_serving: false.into() });
+        let paced = Self {
+            stream,
+            phase: Arc::clone(&phase),
+            header_timeout,
+            head_deadline: None,
+            write_deadline: None,
+        };
+        (paced, phase)
     }
 
     fn unless_stalled<T>(
@@ -57,46 +59,43 @@ impl<S> Paced<S> {
         written: Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if written.is_ready() {
-            self.write_due = None;
+            self.write_deadline = None;
             return written;
         }
-        self.write_due
-            .get_or_insert_with(|| Box::pin(sleep(WRITE_PATIENCE)))
+        self.write_deadline
+            .get_or_insert_with(|| Box::pin(sleep(WRITE_TIMEOUT)))
             .as_mut()
             .poll(cx)
             .map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Paced<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for PacedStream<S> {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        let (read, Phase { is_in_head, is_serving }) =
-            (Pin::new(&mut this.stream).poll_read(cx, buffer), &*this.phase);
+        let read = Pin::new(&mut this.stream).poll_read(cx, buffer);
+        let ConnectionPhase { is_in_head, is_serving } = &*this.phase;
         if !is_in_head.load(Ordering::Relaxed) {
-            this.head_due = None;
-            is_in_head
-                .store(read.is_ready() && !is_serving.load(Ordering::Relaxed), Ordering::Relaxed);
-        } else if read.is_pending()
-            && this
-                .head_due
-                .get_or_insert_with(|| Box::pin(sleep(this.header_timeout)))
-                .as_mut()
-                .poll(cx)
-                .is_ready()
-        {
-            let _ = Pin::new(&mut this.stream).poll_write(cx, TOO_SLOW);
-            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            this.head_deadline = None;
+            let begins_head = read.is_ready() && !is_serving.load(Ordering::Relaxed);
+            is_in_head.store(begins_head, Ordering::Relaxed);
+        } else if read.is_pending() {
+            let timeout = this.header_timeout;
+            let deadline = this.head_deadline.get_or_insert_with(|| Box::pin(sleep(timeout)));
+            if deadline.as_mut().poll(cx).is_ready() {
+                let _ = Pin::new(&mut this.stream).poll_write(cx, TOO_SLOW);
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
         }
         read
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Paced<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for PacedStream<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -138,10 +137,9 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_head_has_its_time_from_its_first_byte_however_it_trickles_and_a_reader_must_keep_reading()
-     {
+    async fn a_trickling_head_and_a_stalled_reader_time_out_but_an_idle_connection_does_not() {
         let (mut client, server) = duplex(100);
-        let (mut paced, phase) = Paced::new(server, Duration::from_secs(10));
+        let (mut paced, phase) = PacedStream::new(server, Duration::from_secs(10));
         phase.set_serving(false);
         assert!(
             timeout(Duration::from_secs(500), paced.read_u8()).await.is_err(),

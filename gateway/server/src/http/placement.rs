@@ -1,245 +1,276 @@
-//! Among replicas: finds the one that holds what a request needs. Most requests need nothing.
+//! Session affinity among replicas: gets a request to the replica that holds its state.
+//!
+//! A load balancer may send any request to any replica, and most can be served anywhere. The rest
+//! have a [`Destination`]:
+//!
+//! - A parked call, an open question or a child process's task lives in one replica's memory, and
+//!   its id names that replica.
+//! - A session's stream, subscriptions and child processes live on its *home* replica. The store
+//!   records the home, which is the first replica that needed to be it.
+//! - A cancellation, a log level or the end of a session may matter anywhere, so it is broadcast.
+//!
+//! A request is forwarded at most once. If its replica has gone, it is served here: a home moves,
+//! and a call that needed the lost state is refused.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use tokio::task::JoinSet;
 use toolgate_engine::Affinity;
-use toolgate_store::{Replicas, SessionHost};
+use toolgate_store::{Replicas, SessionHost, StoreError};
 use toolgate_wire::call::{BadCall, CallParams, Defect};
+use toolgate_wire::digest::sha256;
 use toolgate_wire::headers;
-use toolgate_wire::request::{Incoming, Kind, Request};
+use toolgate_wire::request::{Incoming, Kind};
 use toolgate_wire::rpc::{self, Malformed};
 
 use super::McpHandler;
-use super::endpoint::{has_modern_header, no_store};
-use super::forward::{Delivery, Parcel, addressee, relay};
-use super::reply::{Refusal, Response, refusal};
-use crate::Audience;
+use super::endpoint::{as_request, has_modern_header, sessions_unavailable};
+use super::forward::{ForwardOutcome, ForwardedRequest, intended_replica, relay};
+use super::reply::{HttpError, Response, http_error};
+use crate::Requester;
 use crate::handshake::claims_modern;
-use crate::parked::HANDLE;
+use crate::parked::HANDLE_PREFIX;
+use crate::service::MAX_BATCH;
 use crate::session::Session;
 
-/// For all the others to take in what each must know.
-const BROADCAST_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a broadcast waits for the other replicas to take it in.
+const BROADCAST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Another replica may take over a home at the same moment as this one, and is then the one to ask.
+const HOME_ATTEMPTS: usize = 3;
 
-enum Need {
-    /// A parked call, an open question or a child's task.
+const UNREACHABLE: &str = "The gateway replica that holds the state for this request cannot be \
+    reached. Nothing was sent. Try again shortly";
+const NO_ANSWER: &str = "The gateway replica that took this request gave no answer. It may or may \
+    not have taken effect";
+
+enum Destination {
+    /// The replica with this id.
     Replica(String),
-    /// A session's stream and subscriptions, or its children.
+    /// The home of a session or a run, of which `subject` is a hash. `needs_child` says that the
+    /// request may reach a child process, which cannot move with the home.
     Home { subject: String, needs_child: bool },
-    /// A cancellation, a log level or the end of a session. This replica acts on it too.
+    /// Every replica, this one included.
     All,
 }
 
 pub enum Placement {
     Here,
-    /// Here, as what it needed has gone with its replica.
-    Gone,
-    Answered(Response),
+    /// The request is served here, because the state that it needed has gone with its replica.
+    ReplicaGone,
+    /// Another replica has answered.
+    Forwarded(Response),
 }
 
 impl McpHandler {
-    /// `messages` are those of its body.
+    /// Forwards the request if it belongs elsewhere. `messages` are what `body` parses to.
     pub(super) async fn place(
         &self,
         replicas: &Replicas,
         head: &Parts,
         body: Bytes,
-        audience: &Audience,
+        requester: &Requester,
         messages: &[Incoming],
-    ) -> Result<Placement, Refusal> {
-        let request = messages.iter().find_map(|message| {
-            if let Incoming::Request(request) = message { Some(&**request) } else { None }
-        });
+    ) -> Result<Placement, HttpError> {
+        let principal = &requester.principal.name;
+        let request = messages.iter().find_map(as_request);
+        let request_id = request.map_or(rpc::NO_ID, |request| &request.id);
+        let unavailable = |error| sessions_unavailable(request_id, &error);
         let is_modern = has_modern_header(&head.headers) || request.is_some_and(claims_modern);
-        let id = request.map_or(rpc::NO_ID, |request| &request.id);
-        let session = match head
-            .headers
-            .get(headers::SESSION_ID)
-            .and_then(|id| id.to_str().ok())
-            .filter(|_| !is_modern)
-        {
-            Some(sealed) => self
-                .sessions
-                .find(sealed, &audience.principal.name)
-                .await
-                .map_err(|error| no_store(id, &error))?,
-            None => None,
-        };
-        let need = match (&head.method, &session) {
-            (&Method::GET, Some(session)) => Some(home(audience, &session.id.to_string(), false)),
-            (&Method::DELETE, Some(_)) => Some(Need::All),
-            _ if is_modern || session.is_some() => messages
-                .iter()
-                .find_map(|message| self.need_of(message, head, audience, session.as_ref())),
+        let session = match head.headers.get(headers::SESSION_ID).map(|id| id.to_str()) {
+            Some(Ok(id)) if !is_modern => {
+                self.sessions.find(id, principal).await.map_err(unavailable)?
+            }
             _ => None,
         };
-        let Some(need) = need else { return Ok(Placement::Here) };
-        let parcel =
-            Parcel { head: head.clone(), body, principal: audience.principal.name.clone() };
-        let is_endless = head.method == Method::GET
-            || request.is_some_and(|request| matches!(request.kind, Kind::Listen(_)));
-        match self.meet(need, replicas, parcel, id).await? {
-            Some(Delivery::Answered(response)) => Ok(Placement::Answered(relay(
-                response,
-                is_endless.then(|| self.service.draining.child_token()),
-            ))),
-            Some(Delivery::Gone) => Ok(Placement::Gone),
-            Some(Delivery::Unreachable) => {
-                let why = "The gateway replica that holds the state for this request cannot be reached. Nothing was sent. Try again shortly";
-                Err(Malformed::new(id, rpc::INTERNAL_ERROR, why).into())
-            }
-            Some(Delivery::Broken) => {
-                let why = "The gateway replica that took this request gave no answer. It may or may not have taken effect";
-                Err(Refusal(StatusCode::BAD_GATEWAY, Malformed::new(id, rpc::GATEWAY_ERROR, why)))
-            }
+        let destination = match (&head.method, &session) {
+            (&Method::GET, Some(session)) => Some(session_home(principal, session, false)),
+            (&Method::DELETE, Some(_)) => Some(Destination::All),
+            _ if is_modern || session.is_some() => messages.iter().find_map(|message| {
+                self.destination_of(message, &head.headers, requester, session.as_ref())
+            }),
+            _ => None,
+        };
+        let Some(destination) = destination else { return Ok(Placement::Here) };
+
+        let intended = intended_replica(&head.headers, self.service.store.seal(), principal);
+        if intended.is_some_and(|intended| intended != &*replicas.id) {
+            return Err(http_error(StatusCode::MISDIRECTED_REQUEST, "This is another replica"));
+        }
+        let was_forwarded = intended.is_some();
+        let forwarded = ForwardedRequest { head: head.clone(), body, principal: principal.clone() };
+        let outcome = self.forward(destination, replicas, forwarded, was_forwarded).await;
+        match outcome.map_err(unavailable)? {
             None => Ok(Placement::Here),
+            Some(ForwardOutcome::Answered(response)) => {
+                let is_endless = head.method == Method::GET
+                    || request.is_some_and(|request| matches!(request.kind, Kind::Listen(_)));
+                let until = is_endless.then(|| self.service.draining.child_token());
+                Ok(Placement::Forwarded(relay(response, until)))
+            }
+            Some(ForwardOutcome::Gone) => Ok(Placement::ReplicaGone),
+            Some(ForwardOutcome::Unreachable) => {
+                Err(Malformed::new(request_id, rpc::INTERNAL_ERROR, UNREACHABLE).into())
+            }
+            Some(ForwardOutcome::Broken) => Err(HttpError {
+                status: StatusCode::BAD_GATEWAY,
+                body: Malformed::new(request_id, rpc::GATEWAY_ERROR, NO_ANSWER),
+            }),
         }
     }
 
-    fn need_of(
+    /// A whole batch goes to the destination of the first of its messages that has one.
+    pub(super) async fn place_batch(
+        &self,
+        replicas: &Replicas,
+        head: &Parts,
+        body: &Bytes,
+        requester: &Requester,
+        batch: &[&str],
+    ) -> Result<Placement, HttpError> {
+        let mut messages = Vec::new();
+        for text in batch.iter().take(MAX_BATCH) {
+            let Ok(message) = Incoming::parse(text) else { continue };
+            if may_be_broadcast(&message) {
+                // It is sent alone, or each replica would run the calls beside it.
+                self.place(replicas, head, text.to_string().into(), requester, &[message]).await?;
+            } else {
+                messages.push(message);
+            }
+        }
+        self.place(replicas, head, body.clone(), requester, &messages).await
+    }
+
+    /// `None` if any replica can serve the message.
+    fn destination_of(
         &self,
         message: &Incoming,
-        head: &Parts,
-        audience: &Audience,
+        request_headers: &HeaderMap,
+        Requester { principal, endpoint }: &Requester,
         session: Option<&Session>,
-    ) -> Option<Need> {
-        let own_home = |params: Option<&CallParams>, needs_child| {
-            let named = head
-                .headers
-                .get(headers::RUN)
-                .map(|run| String::from_utf8_lossy(run.as_bytes()))
-                .filter(|run| !run.is_empty());
-            let run = named
-                .as_deref()
-                .or(params.and_then(|params| params.run.as_deref()))
-                .unwrap_or_default();
-            home(
-                audience,
-                &session.map_or_else(|| format!("run {run}"), |session| session.id.to_string()),
-                needs_child,
-            )
-        };
-        let postmarked =
-            |id: &str| Some(Need::Replica(id.rsplit_once('.')?.1.trim_end_matches('"').into()));
-        let Request { kind, .. } = match message {
-            Incoming::Request(request) => &**request,
+    ) -> Option<Destination> {
+        let request = match message {
+            Incoming::Request(request) => request,
             Incoming::Cancelled(id) => {
-                return (!self.service.is_running(session?.id, id)).then_some(Need::All);
+                return (!self.service.is_running(session?.id, id)).then_some(Destination::All);
             }
-            Incoming::Answer(id, _) => return postmarked(id),
+            Incoming::Answer(id, _) => return replica_named_in(id),
             Incoming::Ignored => return None,
         };
-        match kind {
-            Kind::SetLogLevel(Some(_)) => session.map(|_| Need::All),
-            Kind::Subscribe(_) | Kind::Unsubscribe(_) => session.map(|_| own_home(None, false)),
-            Kind::Listen(filter)
-                if !filter.uris.is_empty() && self.service.engine.has_children_of_sessions() =>
-            {
-                Some(own_home(None, false))
+        let engine = &self.service.engine;
+        let home = |params, needs_child| match session {
+            Some(session) => session_home(&principal.name, session, needs_child),
+            None => run_home(&principal.name, request_headers, params, needs_child),
+        };
+        match &request.kind {
+            Kind::SetLogLevel(Some(_)) if session.is_some() => Some(Destination::All),
+            Kind::Subscribe(_) | Kind::Unsubscribe(_) if session.is_some() => {
+                Some(home(None, false))
             }
-            Kind::Call(params) => match params.as_ref().as_ref().ok()? {
-                params @ CallParams { state: Some(state), .. } if params.resumes() => {
-                    postmarked(state.strip_prefix(HANDLE)?)
+            Kind::Listen(filter)
+                if !filter.uris.is_empty() && engine.has_children_of_sessions() =>
+            {
+                Some(home(None, false))
+            }
+            Kind::Call(params) => {
+                let Ok(params) = &**params else { return None };
+                if let Some(handle) = &params.state
+                    && params.resumes()
+                {
+                    return replica_named_in(handle.strip_prefix(HANDLE_PREFIX)?);
                 }
-                params => Some(
-                    match self.service.engine.affinity(
-                        &audience.principal.name,
-                        &audience.endpoint,
-                        params,
-                    )? {
-                        Affinity::Replica(id) => Need::Replica(id),
-                        Affinity::Session => own_home(Some(params), true),
-                    },
-                ),
-            },
+                match engine.affinity(&principal.name, endpoint, params)? {
+                    Affinity::Replica(id) => Some(Destination::Replica(id)),
+                    Affinity::Session => Some(home(Some(params), true)),
+                }
+            }
             _ => None,
         }
     }
 
-    /// `None` if it is for this replica.
-    async fn meet(
+    /// `None` if this replica is to serve the request.
+    async fn forward(
         &self,
-        need: Need,
+        destination: Destination,
         replicas: &Replicas,
-        parcel: Parcel,
-        id: &str,
-    ) -> Result<Option<Delivery>, Refusal> {
+        request: ForwardedRequest,
+        was_forwarded: bool,
+    ) -> Result<Option<ForwardOutcome>, StoreError> {
         let service = &self.service;
-        let unavailable = |error| no_store(id, &error);
-        let is_forwarded =
-            match addressee(&parcel.head.headers, service.store.seal(), &parcel.principal) {
-                Some(addressee) if addressee != &*replicas.id => {
-                    return Err(refusal(
-                        StatusCode::MISDIRECTED_REQUEST,
-                        "This is another replica",
-                    ));
-                }
-                addressee => addressee.is_some(),
-            };
-        match need {
-            Need::Replica(owner) if is_forwarded || owner == *replicas.id => {}
-            Need::Replica(owner) => {
-                return Ok(Some(match replicas.find(owner).await.map_err(unavailable)? {
-                    Some(owner) => parcel.send(Arc::clone(service), owner).await,
-                    None => Delivery::Gone,
-                }));
-            }
-            Need::Home { subject, needs_child } => {
-                let mut unreachable = None;
-                // Another replica may take over at the same moment, and then be the one to ask.
-                for _ in 0..3 {
-                    match replicas
-                        .home(subject.clone(), needs_child, unreachable.take())
-                        .await
-                        .map_err(unavailable)?
-                    {
-                        SessionHost::At(owner) if !is_forwarded => {
-                            match parcel.clone().send(Arc::clone(service), owner.clone()).await {
-                                Delivery::Gone => unreachable = Some(owner.id),
-                                delivery => return Ok(Some(delivery)),
-                            }
-                        }
+        match destination {
+            Destination::Replica(_) | Destination::All if was_forwarded => Ok(None),
+            Destination::Replica(id) if id == *replicas.id => Ok(None),
+            Destination::Replica(id) => match replicas.find(id).await? {
+                Some(owner) => Ok(Some(request.send(Arc::clone(service), owner).await)),
+                None => Ok(Some(ForwardOutcome::Gone)),
+            },
+            Destination::Home { subject, needs_child } => {
+                let mut gone = None;
+                for _ in 0..HOME_ATTEMPTS {
+                    let owner = match replicas.home(subject.clone(), needs_child, gone).await? {
+                        SessionHost::At(owner) if !was_forwarded => owner,
+                        SessionHost::At(_) | SessionHost::Here => return Ok(None),
                         SessionHost::Lost => break,
-                        _ => return Ok(None),
+                    };
+                    match request.clone().send(Arc::clone(service), owner.clone()).await {
+                        ForwardOutcome::Gone => gone = Some(owner.id),
+                        outcome => return Ok(Some(outcome)),
                     }
                 }
-                return Ok(Some(Delivery::Gone));
+                Ok(Some(ForwardOutcome::Gone))
             }
-            Need::All if is_forwarded => {}
-            Need::All => {
-                let others = replicas.others().await.map_err(unavailable)?.into_iter();
-                let sending = JoinSet::from_iter(
-                    others.map(|other| parcel.clone().send(Arc::clone(service), other)),
-                );
-                let _ = tokio::time::timeout(BROADCAST_PATIENCE, sending.join_all()).await;
+            Destination::All => {
+                let mut sending = JoinSet::new();
+                for other in replicas.others().await? {
+                    sending.spawn(request.clone().send(Arc::clone(service), other));
+                }
+                let _ = tokio::time::timeout(BROADCAST_TIMEOUT, sending.join_all()).await;
+                Ok(None)
             }
         }
-        Ok(None)
     }
 }
 
-fn home(audience: &Audience, scope: &str, needs_child: bool) -> Need {
-    Need::Home {
-        subject: toolgate_wire::digest::sha256(
-            format!("{}\n{scope}", audience.principal.name).as_bytes(),
-        ),
-        needs_child,
+/// Reads the replica's suffix off a parked call's handle, or off a question's id in JSON quotes.
+fn replica_named_in(id: &str) -> Option<Destination> {
+    let (_, replica) = id.rsplit_once('.')?;
+    Some(Destination::Replica(replica.trim_end_matches('"').into()))
+}
+
+fn session_home(principal: &str, session: &Session, needs_child: bool) -> Destination {
+    let subject = sha256(format!("{principal}\n{}", session.id).as_bytes());
+    Destination::Home { subject, needs_child }
+}
+
+/// A modern request has no session, so its home is that of the run that it names, if any.
+fn run_home(
+    principal: &str,
+    request_headers: &HeaderMap,
+    params: Option<&CallParams>,
+    needs_child: bool,
+) -> Destination {
+    let run = match request_headers.get(headers::RUN) {
+        Some(run) if !run.is_empty() => String::from_utf8_lossy(run.as_bytes()),
+        _ => params.and_then(|params| params.run.as_deref()).unwrap_or_default().into(),
+    };
+    let subject = sha256(format!("{principal}\nrun {run}").as_bytes());
+    Destination::Home { subject, needs_child }
+}
+
+fn may_be_broadcast(message: &Incoming) -> bool {
+    match message {
+        Incoming::Cancelled(_) => true,
+        Incoming::Request(request) => matches!(request.kind, Kind::SetLogLevel(_)),
+        Incoming::Answer(..) | Incoming::Ignored => false,
     }
 }
 
-/// Whether it may be sent to every replica.
-pub fn is_for_all(message: &Incoming) -> bool {
-    matches!(message, Incoming::Cancelled(_))
-        || matches!(message, Incoming::Request(request) if matches!(request.kind, Kind::SetLogLevel(_)))
-}
-
-/// A call is then refused and recorded like any other.
-pub fn bereave(message: &mut Incoming) {
+/// Marks a call whose state has gone with its replica. The engine then refuses and records it like
+/// any other bad call.
+pub fn mark_replica_gone(message: &mut Incoming) {
     if let Incoming::Request(request) = message
         && let Kind::Call(call) = &mut request.kind
         && let Ok(params) = &mut **call

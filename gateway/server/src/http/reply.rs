@@ -17,42 +17,46 @@ use toolgate_wire::rpc::{self, Malformed};
 use toolgate_wire::{headers, sse};
 
 use super::body::BodyError;
-use super::forward::Relayed;
-use crate::outgoing::Outbound;
+use super::forward::RelayedBody;
+use crate::outgoing::OutgoingMessage;
 
 /// Claude Code gives up after 60 s without response headers, and proxies often sooner.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub type Response = http::Response<ResponseBody>;
-pub type ResponseBody = Either<Full<Bytes>, Either<EventStream, Relayed>>;
+pub type ResponseBody = Either<Full<Bytes>, Either<EventStream, RelayedBody>>;
 
-/// A request that never reaches the service.
-pub struct Refusal(pub StatusCode, pub Malformed);
-
-pub fn refusal(status: StatusCode, why: impl Into<String>) -> Refusal {
-    Refusal(status, Malformed::new(rpc::NO_ID, rpc::INVALID_REQUEST, why))
+/// The response to a request that never reaches the service.
+pub struct HttpError {
+    pub status: StatusCode,
+    pub body: Malformed,
 }
 
-impl From<Malformed> for Refusal {
+/// An error about the HTTP request as a whole, so it has no JSON-RPC id.
+pub fn http_error(status: StatusCode, why: impl Into<String>) -> HttpError {
+    HttpError { status, body: Malformed::new(rpc::NO_ID, rpc::INVALID_REQUEST, why) }
+}
+
+impl From<Malformed> for HttpError {
     fn from(malformed: Malformed) -> Self {
         let status = match malformed.error.code {
             rpc::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
             rpc::INTERNAL_ERROR => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };
-        Self(status, malformed)
+        Self { status, body: malformed }
     }
 }
 
-impl From<BodyError> for Refusal {
+impl From<BodyError> for HttpError {
     fn from(error: BodyError) -> Self {
-        refusal(error.status(), error.to_string())
+        http_error(error.status(), error.to_string())
     }
 }
 
-impl From<Refusal> for Response {
-    fn from(Refusal(status, malformed): Refusal) -> Self {
-        json(status, malformed.response())
+impl From<HttpError> for Response {
+    fn from(HttpError { status, body }: HttpError) -> Self {
+        json(status, body.response())
     }
 }
 
@@ -74,12 +78,12 @@ pub fn typed(status: StatusCode, media_type: &'static str, body: impl Into<Bytes
 
 pub fn method_not_allowed(allowed: &'static str) -> Response {
     let why = format!("Use one of {allowed}");
-    let mut response = Response::from(refusal(StatusCode::METHOD_NOT_ALLOWED, why));
+    let mut response = Response::from(http_error(StatusCode::METHOD_NOT_ALLOWED, why));
     response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
     response
 }
 
-/// Whoever has not been let in keeps no connection open.
+/// Closes the connection after `response`, so that an unauthenticated client cannot hold it open.
 pub fn closing<B>(mut response: http::Response<B>) -> http::Response<B> {
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     response
@@ -87,13 +91,13 @@ pub fn closing<B>(mut response: http::Response<B>) -> http::Response<B> {
 
 /// Waits for the first message. `on_disconnect` is dropped if the client leaves before the end.
 pub async fn from_messages(
-    mut messages: mpsc::Receiver<Outbound>,
+    mut messages: mpsc::Receiver<OutgoingMessage>,
     on_disconnect: Option<DropGuard>,
 ) -> Response {
     match timeout(KEEP_ALIVE, messages.recv()).await {
-        Ok(Some(Outbound::Response(response))) => json(StatusCode::OK, response),
-        Ok(Some(Outbound::Rejection(response))) => json(StatusCode::BAD_REQUEST, response),
-        Ok(Some(Outbound::Interim(first))) => stream(Some(first), messages, on_disconnect),
+        Ok(Some(OutgoingMessage::Response(response))) => json(StatusCode::OK, response),
+        Ok(Some(OutgoingMessage::Rejection(response))) => json(StatusCode::BAD_REQUEST, response),
+        Ok(Some(OutgoingMessage::Interim(first))) => stream(Some(first), messages, on_disconnect),
         // A cancelled request's stream simply ends.
         Ok(None) | Err(_) => stream(None, messages, on_disconnect),
     }
@@ -101,7 +105,7 @@ pub async fn from_messages(
 
 pub fn stream(
     first: Option<String>,
-    messages: mpsc::Receiver<Outbound>,
+    messages: mpsc::Receiver<OutgoingMessage>,
     on_disconnect: Option<DropGuard>,
 ) -> Response {
     // Its first tick is at once, which makes hyper and any proxy pass the headers on.
@@ -118,7 +122,7 @@ pub fn stream(
 
 pub struct EventStream {
     first: Option<String>,
-    messages: mpsc::Receiver<Outbound>,
+    messages: mpsc::Receiver<OutgoingMessage>,
     keep_alive: Interval,
     _on_disconnect: Option<DropGuard>,
 }
@@ -132,12 +136,14 @@ impl Body for EventStream {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match self.first.take() {
-            Some(first) => Poll::Ready(Some(Outbound::Interim(first))),
+            Some(first) => Poll::Ready(Some(OutgoingMessage::Interim(first))),
             None => self.messages.poll_recv(cx),
         };
         let text = match next {
-            Poll::Ready(Some(Outbound::Interim(message))) => sse::event(message),
-            Poll::Ready(Some(Outbound::Response(message) | Outbound::Rejection(message))) => {
+            Poll::Ready(Some(OutgoingMessage::Interim(message))) => sse::event(message),
+            Poll::Ready(Some(
+                OutgoingMessage::Response(message) | OutgoingMessage::Rejection(message),
+            )) => {
                 self.messages.close();
                 sse::event(message)
             }
@@ -160,10 +166,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_answer_turns_into_a_stream_that_is_kept_alive() {
-        let (outlet, messages) = mpsc::channel(1);
+        let (to_client, messages) = mpsc::channel(1);
         tokio::spawn(async move {
             sleep(Duration::from_secs(50)).await;
-            outlet.send(Outbound::Response("{\n}".into())).await.unwrap();
+            to_client.send(OutgoingMessage::Response("{\n}".into())).await.unwrap();
         });
         let began = Instant::now();
         let response = from_messages(messages, None).await;

@@ -6,20 +6,56 @@ use http::header::CONTENT_TYPE;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
-use toolgate_agent::{Job, Model, NotRun};
+use toolgate_agent::{Model, ModelError, RunError, RunRequest};
 use toolgate_core::{Identity, cpu_heavy};
 use toolgate_wire::call::{Defect, is_run_name};
-use toolgate_wire::headers;
 use toolgate_wire::json::Object;
+use toolgate_wire::{headers, text};
 use ulid::Ulid;
 
-use super::McpHandler;
+use super::body::BodyError;
 use super::reply::{self, Response};
+use super::{McpHandler, NOT_JSON};
 
-type Problem = (StatusCode, String);
+#[derive(Debug, thiserror::Error)]
+enum RunRouteError {
+    #[error("{NOT_JSON}")]
+    MediaType,
+    #[error(transparent)]
+    Body(#[from] BodyError),
+    #[error("The body must be a JSON object with `input`, `execution_id` or both")]
+    Members,
+    #[error("execution_id: {}", Defect::BadRun)]
+    ExecutionId,
+    #[error("The gateway is at its limit of running agents. Try again shortly")]
+    TooManyRuns,
+    #[error("The gateway is shutting down")]
+    ShuttingDown,
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    #[error(transparent)]
+    Run(#[from] RunError),
+}
+
+impl RunRouteError {
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::MediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::Body(error) => error.status(),
+            Self::Members | Self::ExecutionId => StatusCode::BAD_REQUEST,
+            Self::Run(RunError::UnknownAgent(_) | RunError::UnknownRun(_)) => StatusCode::NOT_FOUND,
+            Self::Run(RunError::Forgotten(_) | RunError::Differs(_)) => StatusCode::CONFLICT,
+            Self::Run(RunError::NotAdmitted) => StatusCode::FORBIDDEN,
+            Self::TooManyRuns
+            | Self::ShuttingDown
+            | Self::Model(_)
+            | Self::Run(RunError::Store(_)) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
 
 impl McpHandler {
-    pub(super) async fn run(
+    pub(super) async fn handle_run(
         &self,
         request: Request<Incoming>,
         agent: String,
@@ -28,85 +64,73 @@ impl McpHandler {
         if request.method() != Method::POST {
             return reply::method_not_allowed("POST");
         }
-        match self.drive(request, agent, principal).await {
-            Ok(answer) => reply::json(StatusCode::OK, answer),
-            Err((status, why)) => {
-                reply::json(status, serde_json::json!({ "error": why }).to_string())
+        match self.run_agent(request, agent, principal).await {
+            Ok(result) => reply::json(StatusCode::OK, result),
+            Err(error) => {
+                let body = serde_json::json!({ "error": error.to_string() });
+                reply::json(error.status(), body.to_string())
             }
         }
     }
 
-    async fn drive(
+    /// Returns the run's result as JSON.
+    async fn run_agent(
         &self,
         request: Request<Incoming>,
         agent: String,
         principal: Identity,
-    ) -> Result<String, Problem> {
-        let (service, busy) = (&self.service, |why: String| (StatusCode::SERVICE_UNAVAILABLE, why));
+    ) -> Result<String, RunRouteError> {
         if !headers::is_media_type(request.headers().get(CONTENT_TYPE), headers::JSON) {
-            return Err((
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "Content-Type must be application/json".into(),
-            ));
+            return Err(RunRouteError::MediaType);
         }
-        let body = self
-            .bodies
-            .read(request.into_body())
-            .await
-            .map_err(|error| (error.status(), error.to_string()))?;
-        let (id, input) = read_body(&body.bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))?;
+        let body = self.bodies.read(request.into_body()).await?;
+        let RunBody { execution_id, input } = RunBody::parse(&body.bytes)?;
+        // A run can be long, and must not keep its body's reservation.
         drop(body);
-        let place = Arc::clone(&self.runs).try_acquire_owned().map_err(|_| {
-            busy("The gateway is at its limit of running agents. Try again shortly".into())
-        })?;
-        let settings = service.engine.snapshot().config.gateway.model.clone();
-        let model = cpu_heavy(|| Model::new(settings)).map_err(|error| busy(error.to_string()))?;
-        let job = Job {
-            id,
+        let permit = Arc::clone(&self.run_permits).try_acquire_owned();
+        let permit = permit.map_err(|_| RunRouteError::TooManyRuns)?;
+        let settings = self.service.engine.snapshot().config.gateway.model.clone();
+        let run = RunRequest {
+            id: execution_id,
             principal,
             agent: Some(agent),
             input,
-            model,
+            model: cpu_heavy(|| Model::new(settings))?,
             cancel: CancellationToken::new(),
-            pause: service.draining.child_token(),
+            pause: self.service.draining.child_token(),
         };
-        // A caller who leaves stops it, but no call is cut short for that.
-        let _on_disconnect = job.pause.clone().drop_guard();
-        let owner = Arc::clone(service);
-        let running = service.tasks.spawn(async move {
-            let _place = place;
-            toolgate_agent::run(&owner.engine, &owner.store, &job).await
+        // A caller who leaves stops the run, but no call is cut short for that.
+        let _on_disconnect = run.pause.clone().drop_guard();
+        let service = Arc::clone(&self.service);
+        let running = self.service.tasks.spawn(async move {
+            let _permit = permit;
+            toolgate_agent::run(&service.engine, &service.store, &run).await
         });
-        let answer = running.await.map_err(|_| busy("The gateway is shutting down".into()))?;
-        answer.map(|answer| answer.to_json()).map_err(|error| {
-            let status = match error {
-                NotRun::UnknownAgent(_) | NotRun::UnknownRun(_) => StatusCode::NOT_FOUND,
-                NotRun::Forgotten(_) | NotRun::Differs(_) => StatusCode::CONFLICT,
-                NotRun::NotAdmitted => StatusCode::FORBIDDEN,
-                NotRun::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
-            };
-            (status, error.to_string())
-        })
+        let result = running.await.map_err(|_| RunRouteError::ShuttingDown)??;
+        Ok(result.to_json())
     }
 }
 
-fn read_body(body: &[u8]) -> Result<(String, Option<String>), String> {
-    let members = str::from_utf8(body)
-        .ok()
-        .and_then(|text| Object::parse(text.trim_start_matches('\u{feff}')).ok());
-    let members = members.filter(|all| {
-        all.members().next().is_some()
-            && all.members().all(|(key, _)| matches!(key, "input" | "execution_id"))
-    });
-    let members =
-        members.ok_or("The body must be a JSON object with `input`, `execution_id` or both")?;
-    let id = match members.get("execution_id") {
-        Some(_) => members
-            .string("execution_id")
-            .filter(|id| is_run_name(id))
-            .ok_or_else(|| format!("execution_id: {}", Defect::BadRun))?
-            .into(),
-        None => Ulid::generate().to_string(),
-    };
-    Ok((id, members.get("input").map(Into::into)))
+struct RunBody {
+    /// A new id, if the body has none.
+    execution_id: String,
+    /// JSON text.
+    input: Option<String>,
+}
+
+impl RunBody {
+    fn parse(body: &[u8]) -> Result<Self, RunRouteError> {
+        let text = text::decode(body).map_err(|_| RunRouteError::Members)?;
+        let body = Object::parse(&text).map_err(|_| RunRouteError::Members)?;
+        let is_empty = body.members().next().is_none();
+        if is_empty || !body.members().all(|(key, _)| matches!(key, "input" | "execution_id")) {
+            return Err(RunRouteError::Members);
+        }
+        let execution_id = match body.string("execution_id") {
+            Some(id) if is_run_name(&id) => id.into(),
+            _ if body.get("execution_id").is_some() => return Err(RunRouteError::ExecutionId),
+            _ => Ulid::generate().to_string(),
+        };
+        Ok(Self { execution_id, input: body.get("input").map(Into::into) })
+    }
 }

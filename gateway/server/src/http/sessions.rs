@@ -14,13 +14,13 @@ const CACHED_SESSIONS: u64 = 20_000;
 /// How long another process's ending of a session can go unnoticed.
 const CACHE_TIME: Duration = Duration::from_secs(30);
 
-pub struct Sessions {
+pub struct SessionIds {
     store: Store,
     /// By id and principal: the session, or `None` for one that has ended.
     recent: Cache<String, Option<Session>>,
 }
 
-impl Sessions {
+impl SessionIds {
     pub fn new(store: &Store) -> Self {
         let recent =
             Cache::builder().max_capacity(CACHED_SESSIONS).time_to_live(CACHE_TIME).build();

@@ -29,11 +29,11 @@ const MAX_ADDRESSES: usize = 10_000;
 const RECORD_QUOTA: NonZeroU32 = NonZeroU32::new(300).unwrap();
 
 pub struct Throttle {
-    window: Mutex<Window>,
+    window: Mutex<FailureWindow>,
     records: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>,
 }
 
-struct Window {
+struct FailureWindow {
     began: Instant,
     by_network: HashMap<IpAddr, Failures>,
 }
@@ -65,7 +65,7 @@ impl Clock for TokioClock {
 impl Throttle {
     pub fn new() -> Self {
         Self {
-            window: Mutex::new(Window::begin()),
+            window: Mutex::new(FailureWindow::begin()),
             records: RateLimiter::direct_with_clock(Quota::per_minute(RECORD_QUOTA), TokioClock),
         }
     }
@@ -87,21 +87,22 @@ impl Throttle {
         }
     }
 
-    fn current_window(&self) -> MutexGuard<'_, Window> {
+    fn current_window(&self) -> MutexGuard<'_, FailureWindow> {
         let mut window = self.window.lock();
         if window.began.elapsed() >= WINDOW {
-            *window = Window::begin();
+            *window = FailureWindow::begin();
         }
         window
     }
 }
 
-impl Window {
+impl FailureWindow {
     fn begin() -> Self {
         Self { began: Instant::now(), by_network: HashMap::new() }
     }
 
-    /// Returns the network's failures so far. Once the window is full, a new network's do not add up.
+    /// Returns the network's failures so far. Once the window is full, those of a network that is
+    /// not yet in it do not add up.
     fn count(&mut self, network: IpAddr, guess: Option<Digest>) -> usize {
         if self.by_network.len() >= MAX_ADDRESSES && !self.by_network.contains_key(&network) {
             return 1;

@@ -23,11 +23,11 @@ const POLL: Duration = Duration::from_secs(1);
 #[error("cannot use {} for `[tls]`: {problem}", .file.display())]
 pub struct TlsError {
     file: PathBuf,
-    problem: Problem,
+    problem: TlsProblem,
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Problem {
+enum TlsProblem {
     #[error("{0}")]
     Unreadable(io::Error),
     #[error("it holds no certificate in PEM form")]
@@ -38,7 +38,7 @@ enum Problem {
     WrongKey(rustls::Error),
 }
 
-impl Problem {
+impl TlsProblem {
     fn in_file(self, file: &Path) -> TlsError {
         TlsError { file: file.to_owned(), problem: self }
     }
@@ -101,7 +101,8 @@ struct Pem {
 
 impl Pem {
     fn read(files: &Tls) -> Result<Self, TlsError> {
-        let read = |file| read_text(file).map_err(|error| Problem::Unreadable(error).in_file(file));
+        let read =
+            |file| read_text(file).map_err(|error| TlsProblem::Unreadable(error).in_file(file));
         Ok(Self { cert: read(&files.cert)?, key: read(&files.key)? })
     }
 
@@ -110,15 +111,15 @@ impl Pem {
             CertificateDer::pem_slice_iter(self.cert.as_bytes()).collect();
         let chain = match chain {
             Ok(chain) if !chain.is_empty() => chain,
-            _ => return Err(Problem::NoCertificate.in_file(&files.cert)),
+            _ => return Err(TlsProblem::NoCertificate.in_file(&files.cert)),
         };
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())
-            .map_err(|_| Problem::NoKey.in_file(&files.key))?;
+            .map_err(|_| TlsProblem::NoKey.in_file(&files.key))?;
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| Problem::WrongKey(error).in_file(&files.key))?;
+            .map_err(|error| TlsProblem::WrongKey(error).in_file(&files.key))?;
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config).into())
     }
