@@ -9,8 +9,8 @@ use toolgate_config::ModelSettings;
 use toolgate_output::tokens;
 use toolgate_wire::stand_in::omitted;
 
-use crate::answer::{Reason, Stop};
 use crate::model::Turn;
+use crate::result::{Reason, Stop};
 
 /// For a message's role and delimiters.
 const FRAME_TOKENS: usize = 4;

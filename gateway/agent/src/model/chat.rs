@@ -14,8 +14,8 @@ use toolgate_wire::text::excerpt;
 
 use super::Turn;
 use super::completion::{error_message, read_turn};
-use crate::answer::{Reason, Stop};
 use crate::context::Context;
+use crate::result::{Reason, Stop};
 
 const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 const MAX_PAUSE: Duration = Duration::from_secs(30);

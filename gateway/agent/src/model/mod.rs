@@ -8,8 +8,8 @@ use toolgate_config::{ModelSettings, ScriptedTurn, read_script};
 use toolgate_core::Secrets;
 
 use crate::Usage;
-use crate::answer::{Reason, Stop};
 use crate::context::Context;
+use crate::result::{Reason, Stop};
 
 pub struct Model {
     pub(crate) settings: ModelSettings,

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use toolgate_core::micros;
 use toolgate_store::{Checkpoint, Store, StoreError};
 
-use crate::answer::{Reason, Step, Stop};
+use crate::result::{Reason, Step, Stop};
 
 pub const START: &str = "start";
 const HOLDER: &str = "holder";

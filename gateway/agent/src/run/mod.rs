@@ -20,10 +20,10 @@ use toolgate_core::{Event, Identity, cpu_heavy};
 use toolgate_engine::Engine;
 use toolgate_store::{Store, StoreError};
 
-use crate::answer::{Answer, Reason, Step, Stop, Usage};
 use crate::context::{Conversation, Exchange};
 use crate::input;
 use crate::model::{Model, ToolCall, Turn};
+use crate::result::{Answer, Reason, Step, Stop, Usage};
 
 const MAX_TOGETHER: usize = 16;
 

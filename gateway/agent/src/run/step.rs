@@ -21,9 +21,9 @@ use toolgate_wire::text::head;
 use super::Execution;
 use super::frame::Frame;
 use super::journal::Done;
-use crate::answer::{Reason, Step, Stop, raw};
 use crate::input;
 use crate::model::ToolCall;
+use crate::result::{Reason, Step, Stop, raw};
 
 /// Within this, the ledger surely still has a call's result under its key.
 const REPLAYABLE: Duration = Duration::from_secs(23 * 3600);

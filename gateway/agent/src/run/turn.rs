@@ -17,9 +17,9 @@ use toolgate_wire::text::excerpt;
 use super::Execution;
 use super::frame::{Frame, as_tool};
 use super::journal::{ASIDE, Done};
-use crate::answer::{Reason, Stop, Usage};
 use crate::context::{self, Context, Conversation, Observation};
 use crate::model::{Turn, TurnFailure};
+use crate::result::{Reason, Stop, Usage};
 
 const MAX_SHOWN_BYTES: usize = 2000;
 
