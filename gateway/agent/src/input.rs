@@ -11,7 +11,7 @@ pub fn validator(agent: &Agent) -> Option<Result<Validator, String>> {
     Some(toolgate_catalog::compile_schema(&schema).map_err(|error| error.to_string()))
 }
 
-/// Returns it as JSON text, or says what is wrong with it. Blocks.
+/// Returns the input as JSON text, or says what is wrong with it. Blocks.
 pub fn prepare(agent: &Agent, json: &str) -> Result<String, String> {
     let unreadable =
         |error: &dyn std::fmt::Display| format!("The input is not JSON with one reading: {error}.");
@@ -27,14 +27,9 @@ pub fn prepare(agent: &Agent, json: &str) -> Result<String, String> {
         return Err("The input is too intricate to check.".into());
     }
     validator.validate(&value).map_err(|error| {
-        let place = Some(error.instance_path().to_string())
-            .filter(|place| !place.is_empty())
-            .map(|place| format!(" at {place}"));
-        format!(
-            "The input does not fit the schema{}: {}.",
-            place.unwrap_or_default(),
-            excerpt(&error.to_string(), 600)
-        )
+        let path = error.instance_path().to_string();
+        let at = if path.is_empty() { path } else { format!(" at {path}") };
+        format!("The input does not fit the schema{at}: {}.", excerpt(&error.to_string(), 600))
     })?;
     Ok(json)
 }

@@ -23,58 +23,37 @@ pub fn lint(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     };
     let mut problems = Vec::new();
     for agent in &config.agents {
-        problems.extend(
-            agent
-                .tools
-                .iter()
-                .filter(|pattern| !is_unpinned(&pattern.text))
-                .filter_map(|pattern| unmatched(pattern, &tools, "tool")),
-        );
-        problems.extend(
-            agent
-                .plan
-                .agents
-                .iter()
-                .flatten()
-                .filter_map(|pattern| unmatched(pattern, &agents, "agent")),
-        );
-        for (tool, place) in agent
-            .plan
-            .switch_to
-            .iter()
-            .filter(|(tool, _)| !tools.contains(tool) && !is_unpinned(tool))
-        {
-            problems.push(
-                Diagnostic::warning(format!("`{tool}` is no tool"))
-                    .at(place)
-                    .help("write one whole name, as NAMESPACE__name"),
-            );
+        for pattern in agent.tools.iter().filter(|pattern| !is_unpinned(&pattern.text)) {
+            let help = "a tool is written NAMESPACE__name";
+            problems.extend(unmatched(pattern, &tools, "tool", Some(help)));
         }
-        if let Some((Err(why), (_, place))) =
-            input::validator(agent).zip(agent.input_schema.as_ref())
-        {
-            problems
-                .push(Diagnostic::error(format!("`input_schema` cannot be used: {why}")).at(place));
+        for pattern in agent.plan.agents.iter().flatten() {
+            problems.extend(unmatched(pattern, &agents, "agent", None));
         }
-        if agent.plan.strategy == Strategy::Hierarchical
-            && config
-                .namespaces
-                .iter()
-                .any(|namespace| namespace.is_prefix_of(&format!("{AGENT_PREFIX}x")))
+        for (tool, place) in &agent.plan.switch_to {
+            if !tools.contains(tool) && !is_unpinned(tool) {
+                let problem = Diagnostic::warning(format!("`{tool}` is no tool")).at(place);
+                problems.push(problem.help("write one whole name, as NAMESPACE__name"));
+            }
+        }
+        if let Some((_, place)) = &agent.input_schema
+            && let Some(Err(why)) = input::validator(agent)
         {
-            problems.push(
-                Diagnostic::error(format!(
-                    "a namespace has the prefix that `{}` needs for other agents",
-                    agent.name
-                ))
-                .help("give it another `prefix`"),
-            );
+            let problem = Diagnostic::error(format!("`input_schema` cannot be used: {why}"));
+            problems.push(problem.at(place));
+        }
+        if agent.plan.strategy == Strategy::Hierarchical && is_agent_prefix_taken(config) {
+            let name = &agent.name;
+            let message =
+                format!("a namespace has the prefix that `{name}` needs for other agents");
+            problems.push(Diagnostic::error(message).help("give it another `prefix`"));
         }
     }
     for account in config.gateway.principals.accounts() {
         for name in account.agents.iter().flatten().filter(|name| !agents.contains(name)) {
             let message = format!(
-                "the principal `{}` is confined to `{name}`, and there is no agents/{name}.agent.yaml",
+                "the principal `{}` is confined to `{name}`, and there is no \
+                 agents/{name}.agent.yaml",
                 account.principal.name
             );
             problems.push(Diagnostic::warning(message).in_file(&config.gateway.file));
@@ -83,15 +62,26 @@ pub fn lint(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     problems
 }
 
-fn unmatched(pattern: &NamePattern, names: &[String], kind: &str) -> Option<Diagnostic> {
+fn is_agent_prefix_taken(config: &Config) -> bool {
+    let any_agent = format!("{AGENT_PREFIX}x");
+    config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&any_agent))
+}
+
+/// A warning if `pattern` matches none of `names`. It gets `help` if no name is even near.
+fn unmatched(
+    pattern: &NamePattern,
+    names: &[String],
+    noun: &str,
+    help: Option<&'static str>,
+) -> Option<Diagnostic> {
     if names.iter().any(|name| pattern.matches(name)) {
         return None;
     }
     let problem =
-        Diagnostic::warning(format!("`{}` matches no {kind}", pattern.text)).at(&pattern.place);
-    Some(match nearest(&pattern.text, names.iter().map(String::as_str)) {
-        Some(name) => problem.help(format!("did you mean `{name}`?")),
-        None if kind == "tool" => problem.help("a tool is written NAMESPACE__name"),
-        None => problem,
+        Diagnostic::warning(format!("`{}` matches no {noun}", pattern.text)).at(&pattern.place);
+    Some(match (nearest(&pattern.text, names.iter().map(String::as_str)), help) {
+        (Some(name), _) => problem.help(format!("did you mean `{name}`?")),
+        (None, Some(help)) => problem.help(help),
+        (None, None) => problem,
     })
 }

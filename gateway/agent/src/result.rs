@@ -1,26 +1,40 @@
-//! What a run comes to.
+//! How a run ended, and the steps that it took.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use toolgate_core::{CallState, Code};
+use toolgate_policy::Effect;
+use toolgate_wire::json;
+
+use crate::model::RequestedCall;
 
 #[derive(Debug, Serialize)]
-pub struct Answer {
+pub struct RunResult {
     pub execution_id: String,
     pub agent: String,
-    pub status: &'static str,
-    /// `None` if it is completed.
-    pub reason: Option<Reason>,
+    pub status: RunStatus,
+    /// `None` if the run is completed.
+    pub reason: Option<StopReason>,
     pub message: Option<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<RunStep>,
     pub final_output: Option<String>,
     pub usage: Usage,
-    /// Each tool that the model asked for, with its arguments, though the run may have stopped before it.
+    /// Every call that the model asked for, even those that the run stopped before making.
     #[serde(skip)]
-    pub wanted: Vec<(String, String)>,
+    pub requested_calls: Vec<RequestedCall>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reason {
+pub enum RunStatus {
+    Completed,
+    /// The run waits for a person, and can then be resumed.
+    Suspended,
+    Cancelled,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StopReason {
     ApprovalRequired,
     OutcomeUncertain,
     Cancelled,
@@ -34,25 +48,29 @@ pub enum Reason {
     LedgerUnavailable,
 }
 
-/// Why a conversation ends without an answer, in a word and in a sentence.
+/// Why a conversation ends without the model's answer.
 #[derive(Debug)]
-pub struct Stop(pub Reason, pub String);
+pub struct RunStop {
+    pub reason: StopReason,
+    pub message: String,
+}
 
+/// One tool call, or one task that was delegated to another agent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Step {
+pub struct RunStep {
     pub tool_id: String,
     /// A string, if the model's text was not JSON.
     pub input: Box<RawValue>,
-    /// Its structured content, or else its text.
+    /// The result's structured content, or else its text.
     pub output: Option<Box<RawValue>>,
     pub error: Option<String>,
     pub duration_ms: u64,
     pub agent: String,
-    /// As the ledger has them. A task that is handed to an agent has no id.
+    /// The call's id in the ledger. A delegated task has none.
     pub call_id: Option<String>,
-    pub state: String,
-    pub code: Option<String>,
-    pub effect: Option<String>,
+    pub state: CallState,
+    pub code: Option<Code>,
+    pub effect: Option<Effect>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -84,7 +102,7 @@ impl Usage {
     }
 }
 
-impl Reason {
+impl StopReason {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ApprovalRequired => "approval_required",
@@ -101,38 +119,52 @@ impl Reason {
         }
     }
 
-    pub fn status(self) -> &'static str {
+    pub fn status(self) -> RunStatus {
         match self {
-            Self::ApprovalRequired | Self::OutcomeUncertain => "suspended",
-            Self::Cancelled => "cancelled",
-            _ => "failed",
+            Self::ApprovalRequired | Self::OutcomeUncertain => RunStatus::Suspended,
+            Self::Cancelled => RunStatus::Cancelled,
+            _ => RunStatus::Failed,
         }
     }
 
-    pub(crate) fn because(self, words: impl Into<String>) -> Stop {
-        Stop(self, words.into())
+    pub(crate) fn because(self, message: impl Into<String>) -> RunStop {
+        RunStop { reason: self, message: message.into() }
     }
 }
 
-impl Serialize for Reason {
+impl RunStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Suspended => "suspended",
+            Self::Cancelled => "cancelled",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl Serialize for RunStatus {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.as_str())
     }
 }
 
-impl Answer {
+impl Serialize for StopReason {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl RunResult {
     pub fn to_json(&self) -> String {
         // Strings, numbers and JSON that is known to be valid always serialise.
-        toolgate_wire::json::single_line(serde_json::to_string(self).unwrap_or_default())
+        json::single_line(serde_json::to_string(self).unwrap_or_default())
     }
 }
 
 /// `text` if it is JSON, and otherwise a string of it.
-pub fn raw(text: &str) -> Box<RawValue> {
-    let json = if toolgate_wire::json::parse_strict(text).is_ok() {
-        text.trim().into()
-    } else {
-        toolgate_wire::json::quote(text)
-    };
+pub fn raw_json(text: &str) -> Box<RawValue> {
+    let json =
+        if json::parse_strict(text).is_ok() { text.trim().into() } else { json::quote(text) };
     RawValue::from_string(json).unwrap_or_default()
 }

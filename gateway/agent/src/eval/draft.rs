@@ -1,4 +1,8 @@
-//! Turns a recorded run into a case that passes, for a person to edit into what should have happened.
+//! Turns a recorded run into a case that passes, for a person to edit into what should have
+//! happened.
+//!
+//! A run that the gateway drove is drafted from its journal, which has the model's turns. Of an
+//! outside client's run there are only the calls in the ledger, so each becomes a turn of its own.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +15,13 @@ use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::visible_json;
 
-use crate::model::{ToolCall, Turn};
-use crate::run::journal::{self, Done, START, Start};
+use crate::model::{ModelTurn, RequestedCall};
+use crate::run::journal::{self, RunStart, START, StepRecord};
 
 const MAX_CALLS: u32 = 1000;
 
 #[derive(Debug, thiserror::Error)]
-pub enum NoDraft {
+pub enum DraftError {
     #[error("there is no run {0} of that principal; `toolgate ledger list` shows the runs")]
     Unknown(String),
     #[error("several principals have a run of this name; choose with --principal")]
@@ -31,17 +35,26 @@ pub enum NoDraft {
 }
 
 #[derive(Default)]
-struct Draft {
+struct CaseDraft {
     agent: Option<String>,
     input: Option<String>,
-    /// Each with its agent, unless that is the first.
-    turns: Vec<(Option<String>, Turn)>,
-    /// The tool, and its result where that was kept.
-    results: Vec<(String, Option<String>)>,
-    /// The tools that were not refused.
-    made: Vec<String>,
-    /// It is still waiting for its first ruling.
-    is_held: bool,
+    turns: Vec<DraftTurn>,
+    /// The calls that were not refused.
+    calls: Vec<DraftCall>,
+    /// The run is still waiting for its first ruling.
+    awaits_ruling: bool,
+}
+
+struct DraftTurn {
+    /// `None` for the agent that the run began with.
+    speaker: Option<String>,
+    turn: ModelTurn,
+}
+
+struct DraftCall {
+    tool: String,
+    /// JSON text, if the result was kept.
+    result: Option<String>,
 }
 
 /// Returns the case as YAML.
@@ -51,7 +64,7 @@ pub async fn draft(
     run: &str,
     principal: Option<String>,
     agent: Option<String>,
-) -> Result<String, NoDraft> {
+) -> Result<String, DraftError> {
     let checkpoints = store.checkpoints(run, principal.as_deref()).await?;
     let filter = Filter { run: Some(run.into()), principal, ..Filter::default() };
     let calls: Vec<_> = store.reader().calls(filter, Some(MAX_CALLS + 1)).try_collect().await?;
@@ -59,69 +72,67 @@ pub async fn draft(
         .iter()
         .map(|call| &call.principal)
         .chain(checkpoints.iter().map(|one| &one.principal));
-    let principal = principals.next().ok_or_else(|| NoDraft::Unknown(run.into()))?;
+    let principal = principals.next().ok_or_else(|| DraftError::Unknown(run.into()))?;
     if principals.any(|other| other != principal) {
-        return Err(NoDraft::Ambiguous);
+        return Err(DraftError::Ambiguous);
     }
     let decided = calls.iter().rfind(|call| {
         call.detail.approval.as_ref().is_some_and(|request| request.decided_by.is_some())
     });
-    let draft = match Draft::of_checkpoints(&checkpoints) {
-        Some(draft) => Draft {
-            is_held: decided.is_none()
+    let draft = match CaseDraft::of_checkpoints(&checkpoints) {
+        Some(mut draft) => {
+            draft.awaits_ruling = decided.is_none()
                 && calls.last().is_some_and(awaits_approval)
-                && !draft.has_answered(),
-            ..draft
-        },
-        None if calls.len() > MAX_CALLS as usize => return Err(NoDraft::TooLong),
-        None => Draft::of_calls(&calls, store, catalog).await?,
+                && !draft.has_answered();
+            draft
+        }
+        None if calls.len() > MAX_CALLS as usize => return Err(DraftError::TooLong),
+        None => CaseDraft::of_calls(&calls, store, catalog).await?,
     };
     let approvals = decided
         .map(|call| if call.code == Some(Code::ApprovalRejected) { "reject" } else { "approve" });
-    Ok(draft.to_yaml(&agent.or(draft.agent.clone()).ok_or(NoDraft::NoAgent)?, principal, approvals))
+    let agent = agent.or(draft.agent.clone()).ok_or(DraftError::NoAgent)?;
+    Ok(draft.to_yaml(&agent, principal, approvals))
 }
 
 fn awaits_approval(call: &CallRecord) -> bool {
     call.code == Some(Code::ApprovalRequired)
 }
 
-impl Draft {
+impl CaseDraft {
+    /// Whether the first agent's last turn is an answer, with no calls.
     fn has_answered(&self) -> bool {
-        self.turns
-            .iter()
-            .rfind(|(speaker, _)| speaker.is_none())
-            .is_some_and(|(_, last)| last.calls.is_empty())
+        let last = self.turns.iter().rfind(|turn| turn.speaker.is_none());
+        last.is_some_and(|last| last.turn.calls.is_empty())
     }
 
+    /// `None` if the gateway did not drive the run, or has forgotten it.
     fn of_checkpoints(all: &[Checkpoint]) -> Option<Self> {
-        let by_place =
-            BTreeMap::from_iter(all.iter().filter_map(|one| {
-                Some((&*one.place, (one.data.as_deref()?, one.report.as_deref())))
-            }));
-        let Start { agent, input } = journal::read(by_place.get(START)?.0)?;
+        let kept = all.iter().filter(|checkpoint| checkpoint.data.is_some());
+        let by_place = BTreeMap::from_iter(kept.map(|checkpoint| (&*checkpoint.place, checkpoint)));
+        let RunStart { agent, input } = journal::read(by_place.get(START)?.data.as_deref()?)?;
         let mut draft = Self { agent: Some(agent), input: Some(input), ..Self::default() };
-        for (place, (data, report)) in &by_place {
-            if let Some((report, turn)) =
-                report.zip(journal::read::<Turn>(data)).filter(|(_, turn)| turn.is_usable())
+        for Checkpoint { place, data, report, .. } in by_place.into_values() {
+            let data = data.as_deref()?;
+            if let Some(report) = report
+                && let Some(turn) = journal::read(data).filter(ModelTurn::is_usable)
             {
-                let speaker =
-                    Object::parse(report).ok()?.string("agent").filter(|_| place.contains('/'));
-                draft.turns.push((speaker.map(Into::into), turn));
-            } else if let Some(Done { step, result, .. }) = journal::read(data)
-                && step.state != CallState::Refused.as_str()
+                let agent = Object::parse(report).ok()?.string("agent");
+                let is_delegated = place.contains('/');
+                let speaker = if is_delegated { agent.map(Into::into) } else { None };
+                draft.turns.push(DraftTurn { speaker, turn });
+            } else if let Some(StepRecord { step, result, .. }) = journal::read(data)
+                && step.state != CallState::Refused
                 && step.call_id.is_some()
             {
-                draft.results.push((
-                    step.tool_id.clone(),
-                    result.map(|(_, json)| json).or(step.error.as_deref().map(as_error)),
-                ));
-                draft.made.push(step.tool_id);
+                let result = result.map(|raw| raw.json).or(step.error.as_deref().map(as_error));
+                draft.calls.push(DraftCall { tool: step.tool_id, result });
             }
         }
         Some(draft)
     }
 
-    /// For an outside client's, whose model the gateway has not seen.
+    /// For an outside client's run, whose model the gateway has not seen.
     async fn of_calls(
         calls: &[CallRecord],
         store: &Store,
@@ -139,102 +150,106 @@ impl Draft {
         };
         for CallRecord { tool, arguments, state, detail, .. } in calls.iter().filter(is_a_step) {
             let name = catalog.canonical(tool).map_or(tool, |tool| &tool.name).clone();
-            let call = ToolCall {
+            let call = RequestedCall {
                 id: String::new(),
                 name: name.clone(),
                 arguments: arguments.clone().unwrap_or("{}".into()),
             };
-            draft.turns.push((None, Turn { calls: vec![call], ..Turn::default() }));
-            if *state != CallState::Refused {
-                let kept = match &detail.artifact {
-                    Some(id) => store.artifact(id, None).await?.map(|kept| kept.contents),
-                    None => detail
-                        .message
-                        .as_deref()
-                        .filter(|_| *state != CallState::Succeeded)
-                        .map(as_error),
-                };
-                draft.results.push((name.clone(), kept));
-                draft.made.push(name);
+            let turn = ModelTurn { calls: vec![call], ..ModelTurn::default() };
+            draft.turns.push(DraftTurn { speaker: None, turn });
+            if *state == CallState::Refused {
+                continue;
             }
+            let result = match &detail.artifact {
+                Some(id) => store.artifact(id, None).await?.map(|kept| kept.contents),
+                None if *state == CallState::Succeeded => None,
+                None => detail.message.as_deref().map(as_error),
+            };
+            draft.calls.push(DraftCall { tool: name, result });
         }
         Ok(draft)
     }
 
     fn to_yaml(&self, agent: &str, principal: &str, approvals: Option<&str>) -> String {
         let mut lines = vec![
-            format!("agent: {}", flow(&json!(agent))),
-            format!("principal: {}", flow(&json!(principal))),
+            format!("agent: {}", yaml_flow(&json!(agent))),
+            format!("principal: {}", yaml_flow(&json!(principal))),
         ];
-        lines.push(
-            self.input
-                .as_deref()
-                .map_or("input: {}  # It was not seen. Write the task here.".into(), |json| {
-                    format!("input: {}", visible_json(json))
-                }),
-        );
+        lines.push(match &self.input {
+            Some(json) => format!("input: {}", visible_json(json)),
+            None => "input: {}  # It was not seen. Write the task here.".into(),
+        });
         lines.extend(approvals.map(|ruling| format!("approvals: {ruling}")));
+
         lines.push("turns:".into());
-        for (speaker, Turn { say, calls, .. }) in &self.turns {
-            let mut members =
-                Vec::from_iter([("agent", speaker), ("say", say)].into_iter().filter_map(
-                    |(key, text)| Some(format!("{key}: {}", flow(&json!(text.as_ref()?)))),
-                ));
-            let calls = String::from_iter(calls.iter().map(|call| {
-                format!(
-                    "\n      - {{ tool: {}, args: {} }}",
-                    flow(&json!(call.name)),
-                    exact(&call.arguments)
-                )
-            }));
-            members.push(if calls.is_empty() { String::new() } else { format!("calls:{calls}") });
-            lines.push(format!(
-                "  - {}",
-                Some(members.join("\n    ").trim_end())
-                    .filter(|all| !all.is_empty())
-                    .unwrap_or("{}")
-            ));
-        }
+        lines.extend(self.turns.iter().map(DraftTurn::to_yaml));
         if !self.has_answered() {
             lines.push("  - say: Done.  # No last turn was recorded.".into());
         }
-        lines.push(if self.results.is_empty() { "results: []" } else { "results:" }.into());
-        for (tool, result) in &self.results {
-            let answer = result.as_deref().map_or(
-                r#"text: ""  # It was not kept; see `capture` and `trace_level`."#.into(),
-                answer_of,
-            );
-            lines.push(format!("  - tool: {}\n    {answer}", flow(&json!(tool))));
-        }
-        lines.push(format!(
-            "expect:\n  {}\n  order: {}\n  max_steps: {}\n",
-            if self.is_held { "reason: approval_required" } else { "status: completed" },
-            flow(&json!(self.made)),
-            self.turns.iter().map(|(_, turn)| turn.calls.len()).sum::<usize>()
-        ));
-        lines.join("\n")
+        lines.push(if self.calls.is_empty() { "results: []" } else { "results:" }.into());
+        lines.extend(self.calls.iter().map(DraftCall::to_yaml));
+
+        let ending =
+            if self.awaits_ruling { "reason: approval_required" } else { "status: completed" };
+        let order = Vec::from_iter(self.calls.iter().map(|call| &call.tool));
+        let steps: usize = self.turns.iter().map(|turn| turn.turn.calls.len()).sum();
+        lines.push("expect:".into());
+        lines.push(format!("  {ending}"));
+        lines.push(format!("  order: {}", yaml_flow(&json!(order))));
+        lines.push(format!("  max_steps: {steps}"));
+        lines.join("\n") + "\n"
     }
 }
 
-fn as_error(words: &str) -> String {
-    toolgate_wire::result::tool_error(words, toolgate_wire::Era::Legacy)
+impl DraftTurn {
+    fn to_yaml(&self) -> String {
+        let ModelTurn { say, calls, .. } = &self.turn;
+        let mut lines = Vec::new();
+        lines.extend(
+            self.speaker.as_ref().map(|name| format!("agent: {}", yaml_flow(&json!(name)))),
+        );
+        lines.extend(say.as_ref().map(|text| format!("say: {}", yaml_flow(&json!(text)))));
+        if !calls.is_empty() {
+            lines.push("calls:".into());
+        }
+        for RequestedCall { name, arguments, .. } in calls {
+            let tool = yaml_flow(&json!(name));
+            lines.push(format!("  - {{ tool: {tool}, args: {} }}", lossless_yaml(arguments)));
+        }
+        if lines.is_empty() { "  - {}".into() } else { format!("  - {}", lines.join("\n    ")) }
+    }
 }
 
-/// JSON is YAML, once nothing in it is a control character.
-fn flow(value: &Value) -> String {
+impl DraftCall {
+    fn to_yaml(&self) -> String {
+        let result = match &self.result {
+            Some(json) => result_yaml(json),
+            None => r#"text: ""  # It was not kept; see `capture` and `trace_level`."#.into(),
+        };
+        format!("  - tool: {}\n    {result}", yaml_flow(&json!(self.tool)))
+    }
+}
+
+fn as_error(message: &str) -> String {
+    toolgate_wire::result::tool_error(message, toolgate_wire::Era::Legacy)
+}
+
+/// A value in YAML's flow style. JSON is that, once nothing in it is a control character.
+fn yaml_flow(value: &Value) -> String {
     visible_json(&value.to_string())
 }
 
-/// As an object where that keeps every digit, and otherwise as its text.
-fn exact(json: &str) -> String {
+/// `json` as a YAML object where that keeps every digit of its numbers, and otherwise as a string.
+fn lossless_yaml(json: &str) -> String {
     let is_plain = |value: &Value| {
-        let runs = json.split(|c: char| !c.is_ascii_digit()).map(str::len);
-        value.is_object() && runs.max() < Some(16)
+        let digit_runs = json.split(|c: char| !c.is_ascii_digit()).map(str::len);
+        value.is_object() && digit_runs.max() < Some(16)
     };
-    flow(&parse_strict(json).ok().filter(is_plain).unwrap_or(json!(json)))
+    yaml_flow(&parse_strict(json).ok().filter(is_plain).unwrap_or(json!(json)))
 }
 
-fn answer_of(json: &str) -> String {
+/// A result of one text block is written as `text` or `error`, and any other whole, as `result`.
+fn result_yaml(json: &str) -> String {
     let is_text = |block: &str| {
         Object::parse(block).is_ok_and(|block| block.string("type").as_deref() == Some("text"))
     };
@@ -246,9 +261,9 @@ fn answer_of(json: &str) -> String {
             format!(
                 "{}: {}",
                 if result.is_error() { "error" } else { "text" },
-                flow(&json!(result.text()))
+                yaml_flow(&json!(result.text()))
             )
         }
-        _ => format!("result: {}", exact(json)),
+        _ => format!("result: {}", lossless_yaml(json)),
     }
 }

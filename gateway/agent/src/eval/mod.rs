@@ -1,4 +1,4 @@
-//! Behavioural evals: cases that are run like any other job, and then judged by what the agent did.
+//! Behavioural evals: cases that are run like any other run, and then judged by what the agent did.
 
 mod draft;
 mod judge;
@@ -7,57 +7,60 @@ mod recorded;
 
 use std::time::Duration;
 
-pub use draft::{NoDraft, draft};
+pub use draft::{DraftError, draft};
 pub use judge::judge;
 pub use junit::junit;
-pub use recorded::Recorded;
+pub use recorded::RecordedUpstreams;
 use toolgate_config::EvalCase;
 use toolgate_engine::Engine;
-use toolgate_store::{Decider, GrantScope, Ruling, Store};
+use toolgate_store::{Decider, GrantScope, Ruling, Store, StoreError};
 
-use crate::{Answer, Job, NotRun, Reason};
+use crate::{RunError, RunRequest, RunResult, StopReason};
 
 const RULING_LIFETIME: Duration = Duration::from_secs(600);
 
-pub struct Report {
+pub struct EvalReport {
     pub name: String,
     pub agent: String,
     pub time: Duration,
-    /// None if it passed.
+    /// Empty if the case passed.
     pub failures: Vec<String>,
 }
 
-/// Runs the job, and goes on past each request for approval if the case says how to rule.
-pub async fn play(
+/// Runs the case, and goes on past each request for approval if the case says how to rule.
+pub async fn run_case(
     engine: &Engine,
     store: &Store,
     case: &EvalCase,
-    job: &Job,
-) -> Result<Answer, NotRun> {
+    request: &RunRequest,
+) -> Result<RunResult, RunError> {
     loop {
-        let answer = crate::run(engine, store, job).await?;
-        let ruling = match (answer.reason, case.approves) {
-            (Some(Reason::ApprovalRequired), Some(true)) => Ruling::Approved(GrantScope::Once),
-            (Some(Reason::ApprovalRequired), Some(false)) => Ruling::Rejected,
-            _ => return Ok(answer),
+        let result = crate::run(engine, store, request).await?;
+        let ruling = match (result.reason, case.approves) {
+            (Some(StopReason::ApprovalRequired), Some(true)) => Ruling::Approved(GrantScope::Once),
+            (Some(StopReason::ApprovalRequired), Some(false)) => Ruling::Rejected,
+            _ => return Ok(result),
         };
-        let mut last = None;
-        loop {
-            let page = store.approvals(false, last.as_ref()).await?;
-            if page.is_empty() {
-                break;
-            }
-            for open in page {
-                let decider = Decider { name: "eval".into(), is_user: false };
-                // A request that has been decided meanwhile needs no ruling.
-                let _ = store
-                    .decide_approval(&open.approval.id, ruling, RULING_LIFETIME, decider)
-                    .await?;
-                last = Some(open.approval);
-            }
+        if !rule_on_open_requests(store, ruling).await? {
+            return Ok(result);
         }
-        if last.is_none() {
-            return Ok(answer);
+    }
+}
+
+/// Returns whether there was any request.
+async fn rule_on_open_requests(store: &Store, ruling: Ruling) -> Result<bool, StoreError> {
+    let mut last = None;
+    loop {
+        let page = store.approvals(false, last.as_ref()).await?;
+        if page.is_empty() {
+            return Ok(last.is_some());
+        }
+        for open in page {
+            let decider = Decider { name: "eval".into(), is_user: false };
+            // A request that has been decided meanwhile needs no ruling.
+            let _ =
+                store.decide_approval(&open.approval.id, ruling, RULING_LIFETIME, decider).await?;
+            last = Some(open.approval);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Upstreams that list their pins and answer with recorded results. All else on a call's path is real.
+//! Fake upstreams that list their pinned tools and answer with a case's recorded results.
+//! Everything else on a call's path is real.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -16,50 +17,61 @@ use toolgate_wire::Era;
 use toolgate_wire::result::tool_error;
 use toolgate_wire::text::excerpt;
 
-use super::judge::has;
+use super::judge::json_contains;
 
 #[derive(Clone)]
-pub struct Recorded(Arc<Shelf>);
+pub struct RecordedUpstreams(Arc<Recording>);
 
-struct Shelf {
+struct Recording {
     lock: Lock,
-    /// Each under its tool's canonical name, with whether it has been given.
-    results: Mutex<Vec<(RecordedResult, bool)>>,
+    results: Mutex<Vec<ResultSlot>>,
     misses: Mutex<Vec<String>>,
 }
 
-#[derive(Clone)]
-struct StandIn {
-    namespace: String,
-    shelf: Arc<Shelf>,
+struct ResultSlot {
+    /// Its `tool` is the canonical name.
+    recorded: RecordedResult,
+    is_used: bool,
 }
 
-impl Recorded {
+#[derive(Clone)]
+struct FakeUpstream {
+    namespace: String,
+    recording: Arc<Recording>,
+}
+
+impl RecordedUpstreams {
     /// Also turns `config` into one that touches nothing but the folder `state`.
     pub fn new(config: &mut Config, lock: &Lock, results: &[RecordedResult], state: &Path) -> Self {
         let gateway = &mut config.gateway;
-        (gateway.state, gateway.stores, gateway.frozen, gateway.telemetry) =
-            (state.into(), Default::default(), true, None);
-        (gateway.approvals.wait, gateway.approvals.webhook) = (Duration::ZERO, None);
+        gateway.state = state.into();
+        gateway.stores = Default::default();
+        gateway.frozen = true;
+        gateway.telemetry = None;
+        gateway.approvals.wait = Duration::ZERO;
+        gateway.approvals.webhook = None;
         let catalog = Catalog::build(config, lock, &HashMap::new(), &Catalog::default());
-        let shelved = |result: &RecordedResult| {
+        let slot = |result: &RecordedResult| {
             let tool = catalog
                 .tool(&result.tool)
                 .map_or(&result.tool, |tool| &tool.canonical_name)
                 .clone();
-            (RecordedResult { tool, ..result.clone() }, false)
+            ResultSlot { recorded: RecordedResult { tool, ..result.clone() }, is_used: false }
         };
-        Self(Arc::new(Shelf {
+        Self(Arc::new(Recording {
             lock: lock.clone(),
-            results: Mutex::new(results.iter().map(shelved).collect()),
+            results: Mutex::new(results.iter().map(slot).collect()),
             misses: Mutex::default(),
         }))
     }
 
     pub fn adapters(&self) -> AdapterFactory {
-        let shelf = Arc::clone(&self.0);
+        let recording = Arc::clone(&self.0);
         Box::new(move |namespace: &Namespace| {
-            Some(Box::new(StandIn { namespace: namespace.name.clone(), shelf: Arc::clone(&shelf) }))
+            Some(Box::new(FakeUpstream {
+                namespace: namespace.name.clone(),
+                recording: Arc::clone(&recording),
+            }))
         })
     }
 
@@ -70,50 +82,46 @@ impl Recorded {
 }
 
 #[async_trait]
-impl Adapter for StandIn {
+impl Adapter for FakeUpstream {
     async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
         Ok(Arc::new(self.clone()))
     }
 }
 
 #[async_trait]
-impl Connection for StandIn {
+impl Connection for FakeUpstream {
     fn describe(&self) -> String {
         "recorded results".into()
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
         let pins =
-            self.shelf.lock.namespaces.get(&self.namespace).into_iter().flat_map(pinned_tools);
+            self.recording.lock.namespaces.get(&self.namespace).into_iter().flat_map(pinned_tools);
         Ok(Offer::of_tools(pins.map(|(_, pin)| pin.definition.json.to_string()).collect()))
     }
 
-    /// Those that fit are given in order, and the last of them from then on.
+    /// The results that match a call are used in order, and the last of them from then on.
     async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         if !call.gate.pass().await {
             return SendOutcome::NotSent(UpstreamError::unavailable("it was given up on"));
         }
-        let (tool, json) =
-            (canonical_name(&self.namespace, call.name), call.arguments.unwrap_or("{}"));
-        let (arguments, mut results) =
-            (serde_json::from_str(json).unwrap_or_default(), self.shelf.results.lock());
-        let fitting = results.iter_mut().filter(|(result, _)| {
-            result.tool == tool && result.args.as_ref().is_none_or(|wanted| has(&arguments, wanted))
+        let tool = canonical_name(&self.namespace, call.name);
+        let json = call.arguments.unwrap_or("{}");
+        let arguments = serde_json::from_str(json).unwrap_or_default();
+        let mut results = self.recording.results.lock();
+        let matching = results.iter_mut().filter(|ResultSlot { recorded, .. }| {
+            recorded.tool == tool
+                && recorded.args.as_ref().is_none_or(|wanted| json_contains(&arguments, wanted))
         });
-        let Some((recorded, is_given)) =
-            fitting.reduce(|earlier, later| if earlier.1 { later } else { earlier })
-        else {
-            self.shelf
-                .misses
-                .lock()
-                .push(format!("no result is recorded for {tool} with {}", excerpt(json, 300)));
-            return SendOutcome::Answered(Ok(tool_error(
-                "No result is recorded for this call.",
-                Era::Legacy,
-            )));
+        let next = matching.reduce(|earlier, later| if earlier.is_used { later } else { earlier });
+        let Some(slot) = next else {
+            let miss = format!("no result is recorded for {tool} with {}", excerpt(json, 300));
+            self.recording.misses.lock().push(miss);
+            let error = tool_error("No result is recorded for this call.", Era::Legacy);
+            return SendOutcome::Answered(Ok(error));
         };
-        *is_given = true;
-        SendOutcome::Answered(Ok(recorded.result.clone()))
+        slot.is_used = true;
+        SendOutcome::Answered(Ok(slot.recorded.result.clone()))
     }
 
     async fn next_event(&self) -> Event {

@@ -1,8 +1,9 @@
-//! One request to `/chat/completions`. It changes nothing, so it is tried again.
+//! One request to `/chat/completions`. It changes nothing, so it is safe to retry.
 
 use std::time::Duration;
 
 use http::StatusCode;
+use http::response::Parts;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use toolgate_adapter::UpstreamError;
@@ -12,12 +13,12 @@ use toolgate_http::{Dialer, once, post, retry_after, whole};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::text::excerpt;
 
-use super::Turn;
+use super::ModelTurn;
 use super::completion::{error_message, read_turn};
-use crate::context::Context;
-use crate::result::{Reason, Stop};
+use crate::context::ModelContext;
+use crate::result::{RunStop, StopReason};
 
-const PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 4 << 20;
 /// How OpenAI, llama.cpp and vLLM say that a request is too long.
@@ -26,63 +27,73 @@ const TOO_LONG: [&str; 3] =
 
 pub async fn complete(
     settings: &ModelSettings,
-    context: &Context,
+    context: &ModelContext,
     is_parallel: bool,
     secrets: &Secrets,
-) -> Result<Turn, Stop> {
-    let failed =
-        |why: String| Reason::ModelRequestFailed.because(format!("The model gave no turn: {why}"));
-    let endpoint = settings
-        .endpoint
-        .as_ref()
-        .and_then(completions)
-        .ok_or_else(|| failed("its `url` cannot be used.".into()))?;
-    let (body, mut pauses) = (request(settings, context, is_parallel), PAUSES.into_iter());
+) -> Result<ModelTurn, RunStop> {
+    let endpoint = settings.endpoint.as_ref().and_then(completions_endpoint);
+    let endpoint = endpoint.ok_or_else(|| no_turn("its `url` cannot be used."))?;
+    let body = request_body(settings, context, is_parallel);
+    let mut pauses = RETRY_PAUSES.into_iter();
     loop {
-        let late =
-            || failed(format!("it took over {}.", humantime::format_duration(settings.timeout)));
-        let (why, asked) = match timeout(settings.timeout, exchange(&endpoint, body.clone()))
-            .await
-            .map_err(|_| late())?
-        {
-            Ok((head, text)) => {
-                let words = error_message(&text);
-                // A router that has sent its 200 already can report a failure only in the body.
-                if head.status.is_success() && words.is_none() {
-                    return cpu_bound(text.len(), || read_turn(&text)).ok_or_else(|| {
-                        failed(format!(
-                            "this is no chat completion: {}",
-                            excerpt(&secrets.redact(&text), 300)
-                        ))
-                    });
-                }
-                let why = format!(
-                    "it answered {}: {}",
-                    head.status,
-                    excerpt(&secrets.redact(words.as_deref().unwrap_or(&text)), 600)
-                );
-                if TOO_LONG.iter().any(|sign| text.contains(sign)) {
-                    return Err(Reason::ContextOverflow.because(format!(
-                        "The model takes less than `context_tokens` says: {why}"
-                    )));
-                } else if !head.status.is_server_error()
-                    && head.status != StatusCode::TOO_MANY_REQUESTS
-                {
-                    return Err(failed(why));
-                }
-                (why, retry_after(&head))
-            }
-            Err(error) => (error.message, None),
+        let Ok(response) = timeout(settings.timeout, exchange(&endpoint, body.clone())).await
+        else {
+            let limit = humantime::format_duration(settings.timeout);
+            return Err(no_turn(&format!("it took over {limit}.")));
         };
-        let pause =
-            pauses.next().map(|usual| asked.unwrap_or(usual)).filter(|pause| *pause <= MAX_PAUSE);
-        sleep(pause.ok_or_else(|| failed(why))?).await;
+        let attempt = match response {
+            Ok((head, text)) => read_response(&head, &text, secrets),
+            Err(error) => Err(RequestFailure::Transient { why: error.message, retry_after: None }),
+        };
+        match attempt {
+            Ok(turn) => return Ok(turn),
+            Err(RequestFailure::Permanent(stop)) => return Err(stop),
+            Err(RequestFailure::Transient { why, retry_after }) => {
+                match pauses.next().map(|usual| retry_after.unwrap_or(usual)) {
+                    Some(pause) if pause <= MAX_PAUSE => sleep(pause).await,
+                    _ => return Err(no_turn(&why)),
+                }
+            }
+        }
     }
 }
 
-fn completions(base: &HttpEndpoint) -> Option<HttpEndpoint> {
-    let (url, path) =
-        (&base.url, base.url.path().trim_end_matches('/').trim_end_matches("/chat/completions"));
+enum RequestFailure {
+    Permanent(RunStop),
+    Transient { why: String, retry_after: Option<Duration> },
+}
+
+fn no_turn(why: &str) -> RunStop {
+    StopReason::ModelRequestFailed.because(format!("The model gave no turn: {why}"))
+}
+
+fn read_response(head: &Parts, text: &str, secrets: &Secrets) -> Result<ModelTurn, RequestFailure> {
+    let status = head.status;
+    let error = error_message(text);
+    // A router that has sent its 200 already can report a failure only in the body.
+    if status.is_success() && error.is_none() {
+        return cpu_bound(text.len(), || read_turn(text)).ok_or_else(|| {
+            let text = secrets.redact(text);
+            let why = format!("this is no chat completion: {}", excerpt(&text, 300));
+            RequestFailure::Permanent(no_turn(&why))
+        });
+    }
+    let error = secrets.redact(error.as_deref().unwrap_or(text));
+    let why = format!("it answered {status}: {}", excerpt(&error, 600));
+    if TOO_LONG.iter().any(|sign| text.contains(sign)) {
+        let message = format!("The model takes less than `context_tokens` says: {why}");
+        Err(RequestFailure::Permanent(StopReason::ContextOverflow.because(message)))
+    } else if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+        Err(RequestFailure::Transient { why, retry_after: retry_after(head) })
+    } else {
+        Err(RequestFailure::Permanent(no_turn(&why)))
+    }
+}
+
+/// The configured URL may or may not end in `/chat/completions` already.
+fn completions_endpoint(base: &HttpEndpoint) -> Option<HttpEndpoint> {
+    let url = &base.url;
+    let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
     let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
     let url = format!("{}://{}{path}/chat/completions{query}", url.scheme_str()?, url.authority()?)
         .parse()
@@ -90,7 +101,7 @@ fn completions(base: &HttpEndpoint) -> Option<HttpEndpoint> {
     Some(HttpEndpoint { url, ..base.clone() })
 }
 
-fn request(settings: &ModelSettings, context: &Context, is_parallel: bool) -> String {
+fn request_body(settings: &ModelSettings, context: &ModelContext, is_parallel: bool) -> String {
     let mut members = settings.options.clone();
     members.insert("model".into(), json!(settings.name));
     if !members.contains_key("max_tokens") {
@@ -101,14 +112,13 @@ fn request(settings: &ModelSettings, context: &Context, is_parallel: bool) -> St
         members.entry("parallel_tool_calls").or_insert(json!(is_parallel));
         body.raw("tools", &format!("[{}]", context.tools.join(",")));
     }
-    members.iter().for_each(|(key, value)| _ = body.raw(key, &value.to_string()));
+    for (key, value) in &members {
+        body.raw(key, &value.to_string());
+    }
     body.raw("messages", &json!(context.messages).to_string()).finish()
 }
 
-async fn exchange(
-    endpoint: &HttpEndpoint,
-    body: String,
-) -> Result<(http::response::Parts, String), UpstreamError> {
+async fn exchange(endpoint: &HttpEndpoint, body: String) -> Result<(Parts, String), UpstreamError> {
     let mut request = post("application/json", body);
     request.headers_mut().extend(endpoint.headers.clone());
     let (response, _lease) = once(Dialer::new(endpoint).await?, request).await?;

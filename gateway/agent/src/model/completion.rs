@@ -6,7 +6,7 @@
 
 use toolgate_wire::json::{Object, as_array, as_str, pointer};
 
-use super::{ToolCall, Turn, TurnFailure};
+use super::{ModelTurn, RequestedCall, TurnFailure};
 use crate::Usage;
 
 /// Finish reasons of OpenAI, and those that compatible servers pass on from their own APIs.
@@ -22,7 +22,7 @@ const NATIVE_FAILURES: [&str; 8] =
 const REASONING: [&str; 3] = ["thinking", "redacted_thinking", "reasoning"];
 
 #[derive(Default)]
-struct Content {
+struct MessageContent {
     text: String,
     failure: Option<TurnFailure>,
 }
@@ -38,7 +38,7 @@ pub fn error_message(json: &str) -> Option<String> {
 }
 
 /// `None` if `json` is no chat completion.
-pub fn read_turn(json: &str) -> Option<Turn> {
+pub fn read_turn(json: &str) -> Option<ModelTurn> {
     let body = Object::parse(json).ok()?;
     let choice = Object::parse(pointer(json, "/choices/0")?).ok()?;
     // A turn that was filtered may have a finish reason and no message.
@@ -72,7 +72,7 @@ pub fn read_turn(json: &str) -> Option<Turn> {
 
     let count = |key| body.object("usage")?.get(key)?.parse().ok();
     let counts = count("prompt_tokens").zip(count("completion_tokens"));
-    Some(Turn {
+    Some(ModelTurn {
         say: (!content.text.is_empty()).then_some(content.text),
         calls,
         is_truncated,
@@ -97,8 +97,8 @@ fn finish_reason(choice: &Object<'_>) -> Option<String> {
 }
 
 /// A message's content is a string, or an array of typed parts.
-fn read_content(message: &Object<'_>) -> Option<Content> {
-    let mut content = Content::default();
+fn read_content(message: &Object<'_>) -> Option<MessageContent> {
+    let mut content = MessageContent::default();
     if let Some(words) = message.string("refusal").filter(|words| !words.trim().is_empty()) {
         content.failure = Some(TurnFailure::Refusal(words.into()));
     }
@@ -121,7 +121,7 @@ fn read_content(message: &Object<'_>) -> Option<Content> {
     Some(content)
 }
 
-fn read_call(json: &str) -> Option<ToolCall> {
+fn read_call(json: &str) -> Option<RequestedCall> {
     let call = Object::parse(json).ok()?;
     let function = call.object("function")?;
     // Some servers give an object where the API has its text.
@@ -129,7 +129,7 @@ fn read_call(json: &str) -> Option<ToolCall> {
         .present("arguments")
         .map(|json| as_str(json).unwrap_or(json.into()))
         .filter(|text| !text.trim().is_empty());
-    Some(ToolCall {
+    Some(RequestedCall {
         id: call.string("id").unwrap_or_default().into(),
         name: function.string("name")?.into(),
         arguments: arguments.unwrap_or("{}".into()).into(),

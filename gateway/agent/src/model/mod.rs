@@ -8,8 +8,8 @@ use toolgate_config::{ModelSettings, ScriptedTurn, read_script};
 use toolgate_core::Secrets;
 
 use crate::Usage;
-use crate::context::Context;
-use crate::result::{Reason, Stop};
+use crate::context::ModelContext;
+use crate::result::{RunStop, StopReason};
 
 pub struct Model {
     pub(crate) settings: ModelSettings,
@@ -17,7 +17,7 @@ pub struct Model {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum NoModel {
+pub enum ModelError {
     #[error(
         "there is no model; set `url` and `name` in `[model]` of gateway.toml, or give a script"
     )]
@@ -27,14 +27,14 @@ pub enum NoModel {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Turn {
+pub struct ModelTurn {
     pub say: Option<String>,
-    pub calls: Vec<ToolCall>,
+    pub calls: Vec<RequestedCall>,
     pub is_truncated: bool,
     /// Why the turn is neither an answer nor a set of calls, though the request succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<TurnFailure>,
-    /// As the model counts, if it says.
+    /// The model's own count, if it gives one.
     pub usage: Option<Usage>,
 }
 
@@ -53,7 +53,7 @@ pub enum TurnFailure {
     UnknownContent(String),
 }
 
-impl Turn {
+impl ModelTurn {
     /// Whether the run may act on this turn, or end with it.
     pub fn is_usable(&self) -> bool {
         !self.is_truncated && self.failure.is_none()
@@ -65,25 +65,31 @@ impl Turn {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ToolCall {
+pub struct RequestedCall {
     pub id: String,
     pub name: String,
     /// As the model wrote them.
     pub arguments: String,
 }
 
-/// Whose turn it is: `None` for the agent that the run began with. And how many that has had.
-pub type Cue<'a> = (Option<&'a str>, usize);
+/// Which of a script's turns is next.
+#[derive(Clone, Copy)]
+pub struct ScriptPosition<'a> {
+    /// Whose turn it is. `None` for the agent that the run began with.
+    pub agent: Option<&'a str>,
+    /// How many turns that agent has had.
+    pub turns_taken: usize,
+}
 
 impl Model {
     /// Blocks.
-    pub fn new(settings: ModelSettings) -> Result<Self, NoModel> {
+    pub fn new(settings: ModelSettings) -> Result<Self, ModelError> {
         let unusable = |problems: Vec<_>| {
-            NoModel::Script(Vec::from_iter(problems.iter().map(ToString::to_string)).join("; "))
+            ModelError::Script(Vec::from_iter(problems.iter().map(ToString::to_string)).join("; "))
         };
         let script = settings.script.as_deref().map(read_script).transpose().map_err(unusable)?;
         if script.is_none() && settings.endpoint.is_none() {
-            return Err(NoModel::Unset);
+            return Err(ModelError::Unset);
         }
         Ok(Self { settings, script })
     }
@@ -98,13 +104,13 @@ impl Model {
 
     pub(crate) async fn take_turn(
         &self,
-        context: &Context,
-        cue: Cue<'_>,
+        context: &ModelContext,
+        position: ScriptPosition<'_>,
         is_parallel: bool,
         secrets: &Secrets,
-    ) -> Result<Turn, Stop> {
+    ) -> Result<ModelTurn, RunStop> {
         let mut turn = match &self.script {
-            Some(script) => Self::scripted_turn(script, cue)?,
+            Some(script) => Self::scripted_turn(script, position)?,
             None => chat::complete(&self.settings, context, is_parallel, secrets).await?,
         };
         if turn.is_usable() && turn.is_empty() {
@@ -113,21 +119,25 @@ impl Model {
         Ok(turn)
     }
 
-    fn scripted_turn(script: &[ScriptedTurn], (agent, taken): Cue<'_>) -> Result<Turn, Stop> {
-        let turn = script.iter().filter(|turn| turn.agent.as_deref() == agent).nth(taken);
+    fn scripted_turn(
+        script: &[ScriptedTurn],
+        position: ScriptPosition<'_>,
+    ) -> Result<ModelTurn, RunStop> {
+        let ScriptPosition { agent, turns_taken } = position;
+        let turn = script.iter().filter(|turn| turn.agent.as_deref() == agent).nth(turns_taken);
         let turn = turn.ok_or_else(|| {
-            Reason::ModelRequestFailed
-                .because(format!("The script has no turn {} for this agent.", taken + 1))
+            StopReason::ModelRequestFailed
+                .because(format!("The script has no turn {} for this agent.", turns_taken + 1))
         })?;
-        if let Some(words) = &turn.fail {
-            return Err(Reason::ModelRequestFailed.because(words));
+        if let Some(message) = &turn.fail {
+            return Err(StopReason::ModelRequestFailed.because(message));
         }
-        let call = |(name, arguments): &(String, String)| ToolCall {
+        let call = |(name, arguments): &(String, String)| RequestedCall {
             id: String::new(),
             name: name.clone(),
             arguments: arguments.clone(),
         };
-        Ok(Turn {
+        Ok(ModelTurn {
             say: turn.say.clone(),
             calls: turn.calls.iter().map(call).collect(),
             is_truncated: turn.is_truncated,

@@ -1,4 +1,8 @@
-//! One agent's part in a run. An agent that is handed a task gets a frame within its parent's.
+//! One agent's part in a run.
+//!
+//! A run begins with one frame. An agent that delegates a task gives the other agent a frame within
+//! its own. That child can reach only the tools that every contract above it allows, and its limits
+//! never go past its parent's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,19 +13,26 @@ use toolgate_config::{AGENT_PREFIX, Agent, Config, Strategy};
 
 const MAX_DEPTH: usize = 4;
 
-pub struct Frame {
+pub struct AgentFrame {
     pub agent: Arc<Agent>,
+    /// Names the chain of contracts, from the run's first agent down to this one.
     pub endpoint: Endpoint,
-    /// Of its places in the journal.
+    /// The prefix of this frame's places in the journal.
     pub prefix: String,
-    /// These three are counted from the start of the whole run.
-    pub last_step: u32,
-    pub last_token: u64,
-    pub deadline: Duration,
+    /// This frame must stop when the whole run has consumed this much.
+    pub limit: Consumption,
 }
 
-impl Frame {
-    pub fn first(agent: &Arc<Agent>) -> Self {
+/// Steps, tokens and time, counted from the start of the whole run.
+#[derive(Clone, Copy)]
+pub struct Consumption {
+    pub steps: u32,
+    pub tokens: u64,
+    pub time: Duration,
+}
+
+impl AgentFrame {
+    pub fn root(agent: &Arc<Agent>) -> Self {
         Self {
             agent: Arc::clone(agent),
             endpoint: Endpoint {
@@ -30,55 +41,63 @@ impl Frame {
                 ..Endpoint::default()
             },
             prefix: String::new(),
-            last_step: agent.plan.max_steps,
-            last_token: agent.plan.max_tokens.unwrap_or(u64::MAX),
-            deadline: agent.plan.timeout,
+            limit: Consumption {
+                steps: agent.plan.max_steps,
+                tokens: agent.plan.max_tokens.unwrap_or(u64::MAX),
+                time: agent.plan.timeout,
+            },
         }
     }
 
-    /// For the task of the call at `place`, when the run has taken these steps, tokens and time.
-    pub fn child(
-        &self,
-        agent: &Arc<Agent>,
-        place: &str,
-        (steps, tokens, time): (u32, u64, Duration),
-    ) -> Self {
-        let own = Self::first(agent);
+    /// The frame for the task that the call at `place` delegates to `agent`.
+    pub fn child(&self, agent: &Arc<Agent>, place: &str, so_far: Consumption) -> Self {
+        let own = Self::root(agent);
         Self {
             endpoint: Endpoint {
                 agents: [&self.endpoint.agents[..], &own.endpoint.agents].concat(),
                 ..own.endpoint
             },
             prefix: format!("{place}/"),
-            last_step: self.last_step.min(steps + own.last_step),
-            last_token: self.last_token.min(tokens.saturating_add(own.last_token)),
-            deadline: self.deadline.min(time + own.deadline),
+            limit: Consumption {
+                steps: self.limit.steps.min(so_far.steps + own.limit.steps),
+                tokens: self.limit.tokens.min(so_far.tokens.saturating_add(own.limit.tokens)),
+                time: self.limit.time.min(so_far.time + own.limit.time),
+            },
             agent: own.agent,
         }
     }
 
-    pub fn is_first(&self) -> bool {
-        self.prefix.is_empty()
+    /// The agent's name, or `None` in the run's first frame. Scripts name speakers in this way.
+    pub fn speaker(&self) -> Option<String> {
+        (!self.prefix.is_empty()).then(|| self.agent.name.clone())
     }
 
-    /// Those that it can hand a task.
-    pub fn helpers<'c>(&self, config: &'c Config) -> impl Iterator<Item = &'c Arc<Agent>> {
-        let (plan, chain) = (&self.agent.plan, &self.endpoint.agents);
+    /// The agents that this frame's contract lets it delegate to.
+    pub fn subagents<'c>(&self, config: &'c Config) -> impl Iterator<Item = &'c Arc<Agent>> {
+        let plan = &self.agent.plan;
+        let chain = &self.endpoint.agents;
+        let may_delegate = plan.strategy == Strategy::Hierarchical && chain.len() < MAX_DEPTH;
         config.agents.iter().filter(move |other| {
-            plan.strategy == Strategy::Hierarchical
-                && chain.len() < MAX_DEPTH
-                && !chain.contains(&other.name)
-                && plan
-                    .agents
-                    .as_ref()
-                    .is_none_or(|named| named.iter().any(|pattern| pattern.matches(&other.name)))
+            let is_allowed = plan
+                .agents
+                .as_ref()
+                .is_none_or(|named| named.iter().any(|pattern| pattern.matches(&other.name)));
+            may_delegate && is_allowed && !chain.contains(&other.name)
         })
     }
 }
 
-/// As a model is offered it.
+/// The definition of the function through which a model delegates to `agent`.
 pub fn as_tool(agent: &Agent) -> String {
-    let plain = json!({ "type": "object", "properties": { "task": { "type": "string" } }, "required": ["task"] });
-    let parameters = agent.input_schema.as_ref().map_or(&plain, |(schema, _)| schema);
-    json!({ "type": "function", "function": { "name": format!("{AGENT_PREFIX}{}", agent.name), "description": agent.description, "parameters": parameters } }).to_string()
+    let default_schema = json!({
+        "type": "object",
+        "properties": { "task": { "type": "string" } },
+        "required": ["task"],
+    });
+    let function = json!({
+        "name": format!("{AGENT_PREFIX}{}", agent.name),
+        "description": agent.description,
+        "parameters": agent.input_schema.as_ref().map_or(&default_schema, |(schema, _)| schema),
+    });
+    json!({ "type": "function", "function": function }).to_string()
 }
