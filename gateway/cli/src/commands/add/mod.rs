@@ -1,7 +1,7 @@
 //! `add`: tries a namespace, writes its file, and says what came of it. It pins nothing, so the
 //! file can still be edited freely.
 
-mod draft;
+mod args;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-pub use draft::AddArgs;
+pub use args::AddArgs;
 use serde_json::json;
 use toolgate_catalog::{Catalog, Listing, LockFile, pin_first};
 use toolgate_config::{Config, NAME_RULE, Namespace, RESERVED_PREFIX, Source, is_valid_name};

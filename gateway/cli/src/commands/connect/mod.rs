@@ -1,19 +1,19 @@
 //! `connect`: the entry that points a client at this deployment.
 //!
-//! [`survey`] reads what the client has, [`plan`] decides what goes where, and [`entry`] spells it.
+//! [`scan`] reads what the client has, [`plan`] decides what goes where, and [`entry`] spells it.
 
 mod entry;
 mod plan;
 mod save;
-mod survey;
+mod scan;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use entry::EntryWriter;
 use plan::{Fate, Plan};
+use scan::Survey;
 use serde_json::json;
-use survey::Survey;
 use toolgate_config::Config;
 
 use super::{Outcome, Verdict};

@@ -10,7 +10,7 @@ use toolgate_config::{Config, RESERVED_PREFIX};
 
 use super::ConnectArgs;
 use super::entry::EntryWriter;
-use super::survey::{ImportedServer, Obstacle, OwnEntry, Survey};
+use super::scan::{ImportedServer, Obstacle, OwnEntry, Survey};
 use crate::checkout::are_copied_together;
 use crate::clients::{App, ClientFile, Entry, Reach, Scope, claude_code_state, is_toolgate};
 use crate::error::Error;
