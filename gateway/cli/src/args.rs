@@ -8,7 +8,7 @@ use toolgate_config::{Config, LOCAL_PRINCIPAL, Namespace};
 use toolgate_ops::approvals::ApprovalScope;
 use toolgate_ops::namespaces::{with_fallbacks, within_contract};
 use toolgate_policy::Principal;
-use toolgate_server::Audience;
+use toolgate_server::Requester;
 
 use crate::commands::{
     AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand,
@@ -19,7 +19,7 @@ use crate::error::Error;
 /// An MCP gateway that governs and records every tool call
 #[derive(Debug, Parser)]
 #[command(name = "toolgate", version)]
-pub struct Args {
+pub struct Cli {
     /// The configuration file, or its folder
     #[arg(short, long, global = true, value_name = "FILE", default_value = "gateway.toml")]
     #[arg(env = "TOOLGATE_CONFIG", hide_env_values = true, display_order = 100)]
@@ -64,13 +64,13 @@ pub enum Command {
     /// Serve one client over stdin and stdout
     Stdio {
         #[command(flatten)]
-        client: Client,
+        client: ClientArgs,
         /// Take --config as relative to the nearest .mcp.json that has this entry
         #[arg(long, value_name = "NAME")]
         project_entry: Option<String>,
     },
     /// Begin a deployment, with a policy that suits most
-    Init(Format),
+    Init(FormatArgs),
     /// Make namespaces of the servers in a client's configuration
     Import(ImportArgs),
     /// Print or write the entry that points a client here
@@ -81,7 +81,7 @@ pub enum Command {
         #[arg(value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// Open the web console, with or without a running `serve`
     Console(ConsoleArgs),
@@ -97,18 +97,19 @@ pub enum Command {
         /// Fail on warnings too
         #[arg(long)]
         strict: bool,
-        /// Also start the upstreams, call each OpenAPI read with its examples, and check the answers
+        /// Also start the upstreams, call each OpenAPI read with its examples, and check the
+        /// answers
         #[arg(long)]
         live: bool,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// List the tools that clients get, and those that are withheld
     Tools {
         #[command(flatten)]
-        client: Client,
+        client: ClientArgs,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// Make one governed call
     Call(CallArgs),
@@ -127,10 +128,10 @@ pub enum Command {
     Suspend(SuspendArgs),
     /// Lift a suspension
     Resume {
-        kind: Kind,
+        kind: SuspensionKind,
         name: String,
         #[command(flatten)]
-        operator: Operator,
+        operator: OperatorArgs,
     },
     /// Go on without files or a database that are gone
     Accept(AcceptArgs),
@@ -148,7 +149,7 @@ pub enum Command {
 }
 
 #[derive(Debug, Clone, Copy, clap::Args)]
-pub struct Format {
+pub struct FormatArgs {
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -171,9 +172,9 @@ pub struct CallArgs {
     #[arg(long, value_name = "ID")]
     pub compensates: Option<String>,
     #[command(flatten)]
-    pub client: Client,
+    pub client: ClientArgs,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -182,7 +183,7 @@ pub struct LockArgs {
     #[arg(long)]
     pub check: bool,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
     #[command(subcommand)]
     pub command: Option<LockCommand>,
 }
@@ -201,18 +202,18 @@ pub enum LockCommand {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
-        operator: Operator,
+        operator: OperatorArgs,
     },
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Caller {
+pub struct PrincipalArgs {
     /// The principal to act as
     #[arg(long, value_name = "NAME", default_value = LOCAL_PRINCIPAL)]
     principal: String,
 }
 
-impl Caller {
+impl PrincipalArgs {
     pub fn principal<'a>(&self, config: &'a Config) -> Result<&'a Principal, Error> {
         let unknown =
             || Error::Usage(format!("gateway.toml has no `[principals.{}]`", self.principal));
@@ -221,9 +222,9 @@ impl Caller {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Client {
+pub struct ClientArgs {
     #[command(flatten)]
-    pub caller: Caller,
+    pub caller: PrincipalArgs,
     /// Only this namespace, without its prefix
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
@@ -231,20 +232,21 @@ pub struct Client {
     #[arg(long, value_name = "NAME", conflicts_with = "namespace")]
     agent: Option<String>,
     /// List the search tools in place of all others [default: as gateway.toml says]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
     search: Option<bool>,
 }
 
-impl Client {
-    pub fn audience(&self, config: &Config) -> Result<Audience, Error> {
+impl ClientArgs {
+    pub fn requester(&self, config: &Config) -> Result<Requester, Error> {
         if let Some(name) = self.namespace.as_ref().filter(|name| config.namespace(name).is_none())
         {
             return Err(Error::Usage(format!("--namespace: there is no namespaces/{name}.toml")));
         }
         if let Some(name) = self.agent.as_ref().filter(|name| config.agent(name).is_none()) {
             return Err(Error::Usage(format!("--agent: there is no agents/{name}.agent.yaml")));
-        } else if !config.gateway.principals.may_act_as(&self.caller.principal, self.agent.as_ref())
-        {
+        }
+        if !config.gateway.principals.may_act_as(&self.caller.principal, self.agent.as_ref()) {
             return Err(Error::Usage(format!(
                 "`{}` is confined to its `agents`; name one of them with --agent",
                 self.caller.principal
@@ -256,10 +258,10 @@ impl Client {
             agents: Vec::from_iter(self.agent.clone()),
             is_driven: false,
         };
-        Ok(Audience { principal: self.caller.principal(config)?.name.as_str().into(), endpoint })
+        Ok(Requester { principal: self.caller.principal(config)?.name.as_str().into(), endpoint })
     }
 
-    /// The namespaces that can be reached from its endpoint, and so need starting.
+    /// The namespaces that can be reached from the endpoint, and so need starting.
     pub fn reaches(&self, config: &Config) -> impl Fn(&Namespace) -> bool + use<> {
         let only = self
             .namespace
@@ -274,13 +276,13 @@ impl Client {
 }
 
 #[derive(Debug, clap::Args)]
-pub struct Operator {
+pub struct OperatorArgs {
     /// The name to record as the one who decided [default: $USER]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
 }
 
-impl Operator {
+impl OperatorArgs {
     pub fn identity(&self) -> toolgate_ops::Operator {
         let name = self.by.clone().or_else(|| std::env::var("USER").ok());
         toolgate_ops::Operator::local(name.as_deref())
@@ -297,7 +299,7 @@ pub struct PolicyArgs {
     #[arg(long, global = true, value_name = "DIR")]
     pub policies: Option<PathBuf>,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
     #[command(subcommand)]
     pub command: PolicyCommand,
 }
@@ -327,7 +329,7 @@ pub struct ExplainArgs {
     #[arg(long, value_name = "JSON", default_value = "{}")]
     pub args: String,
     #[command(flatten)]
-    pub caller: Caller,
+    pub caller: PrincipalArgs,
     /// The client, as NAME/VERSION
     #[arg(long)]
     pub client: Option<String>,
@@ -347,7 +349,7 @@ pub enum ApprovalsCommand {
         #[arg(long)]
         all: bool,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// Let the call pass, once
     Approve {
@@ -365,27 +367,27 @@ pub enum ApprovalsCommand {
 pub struct RulingArgs {
     pub id: String,
     #[command(flatten)]
-    pub operator: Operator,
+    pub operator: OperatorArgs,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct SuspendArgs {
     #[arg(requires = "name")]
-    pub kind: Option<Kind>,
+    pub kind: Option<SuspensionKind>,
     pub name: Option<String>,
     /// Why, for the ledger
     #[arg(long)]
     pub reason: Option<String>,
     #[command(flatten)]
-    pub operator: Operator,
+    pub operator: OperatorArgs,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-pub enum Kind {
+pub enum SuspensionKind {
     Tool,
     Namespace,
     Principal,

@@ -5,9 +5,8 @@ use std::process::{Command, Stdio};
 
 /// The address is printed too, so a failure here costs nothing.
 pub fn open(url: &str) {
-    let usual = io::stderr()
-        .is_terminal()
-        .then(|| if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.into());
+    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let usual = io::stderr().is_terminal().then(|| opener.into());
     if let Some(program) = std::env::var_os("BROWSER").or(usual) {
         let _ = Command::new(program)
             .arg(url)

@@ -1,27 +1,28 @@
-//! For the commands that write configuration files.
+//! Writes configuration files for `add` and `import`, and spells the TOML in them.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use toolgate_wire::json::quote;
 
 use crate::checkout::{self, real_path, relative_path};
 
-/// In one step, as a running gateway may be reading the folder.
+/// Writes atomically, as a running gateway may be reading the folder.
 pub fn write(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
     let draft =
         path.with_file_name(format!(".{}.draft", path.file_name().unwrap_or_default().display()));
     let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_private { 0o600 } else { 0o666 });
+    options.mode(if is_private { 0o600 } else { 0o666 });
     let _ = fs::remove_file(&draft);
     options.write(true).create_new(true).open(&draft)?.write_all(text.as_bytes())?;
     fs::rename(draft, path)
 }
 
-/// A path within the deployment, or within its checkout, stays relative, so that it holds in a clone.
-pub fn from_namespaces(path: &str, folder: &Path) -> String {
+/// `path` as a file in `namespaces/` must spell it. One within the deployment, or within its
+/// checkout, becomes relative, so that it holds in a clone.
+pub fn path_from_namespaces(path: &str, folder: &Path) -> String {
     if path.contains("${") {
         return path.to_owned();
     }
@@ -33,11 +34,11 @@ pub fn from_namespaces(path: &str, folder: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-pub fn array(words: &[String]) -> String {
+pub fn toml_array(words: &[String]) -> String {
     format!("[{}]", Vec::from_iter(words.iter().map(|word| quote(word))).join(", "))
 }
 
-pub fn key(name: &str) -> String {
+pub fn toml_key(name: &str) -> String {
     let is_bare =
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
     if is_bare { name.to_owned() } else { quote(name) }

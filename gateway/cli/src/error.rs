@@ -61,11 +61,11 @@ pub enum Error {
     #[error("`{name}` was not added: {cause}")]
     NotAdded { name: String, cause: String },
     #[error(transparent)]
-    NoModel(#[from] toolgate_agent::NoModel),
+    Model(#[from] toolgate_agent::ModelError),
     #[error(transparent)]
-    NotRun(#[from] toolgate_agent::NotRun),
+    Run(#[from] toolgate_agent::RunError),
     #[error(transparent)]
-    NoDraft(#[from] toolgate_agent::eval::NoDraft),
+    Draft(#[from] toolgate_agent::eval::DraftError),
     #[error("interrupted")]
     Interrupted,
 }

@@ -19,7 +19,7 @@ use crate::output::wants_colour;
 
 const BUFFERED_LINES: usize = 4096;
 const BURST_BYTES: usize = 32 << 10;
-const GATHER: std::time::Duration = std::time::Duration::from_millis(2);
+const BATCH_DELAY: std::time::Duration = std::time::Duration::from_millis(2);
 
 pub struct Logs {
     format: LogFormat,
@@ -43,7 +43,7 @@ impl Logs {
         let (sink, writer) = NonBlockingBuilder::default()
             .buffered_lines_limit(BUFFERED_LINES)
             .thread_name("log")
-            .finish(Redacting { secrets: secrets.clone(), format, pending: Vec::new() });
+            .finish(RedactingWriter { secrets: secrets.clone(), format, pending: Vec::new() });
         // Libraries' own events could show a URL or a header.
         let own_events =
             tracing_subscriber::registry().with(Targets::new().with_target("toolgate", level));
@@ -59,7 +59,9 @@ impl Logs {
     pub fn report(&self, problems: &[Diagnostic]) {
         for problem in problems {
             let file = problem.file.as_ref().map(|file| file.to_string_lossy());
-            let (file, line, help) = (file.as_deref(), problem.line, problem.help.as_deref());
+            let file = file.as_deref();
+            let line = problem.line;
+            let help = problem.help.as_deref();
             match (self.format, problem.severity) {
                 (LogFormat::Text, _) => {
                     let text = problem.render(wants_colour(&io::stderr()));
@@ -86,13 +88,13 @@ impl Logs {
 }
 
 /// Takes whole lines, and writes each burst of them to stderr at once.
-struct Redacting {
+struct RedactingWriter {
     secrets: Secrets,
     format: LogFormat,
     pending: Vec<u8>,
 }
 
-impl Write for Redacting {
+impl Write for RedactingWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(line);
         let line_to_keep = match self.format {
@@ -115,9 +117,10 @@ impl Write for Redacting {
     fn flush(&mut self) -> io::Result<()> {
         // There is nowhere to report a broken stderr.
         let _ = io::stderr().write_all(&self.pending);
-        // The next lines gather meanwhile. Waking this thread for each would cost a call a fifth more.
+        // The next lines gather meanwhile. Waking this thread for each line would make a call cost
+        // a fifth more.
         if (1..BURST_BYTES).contains(&self.pending.len()) {
-            std::thread::sleep(GATHER);
+            std::thread::sleep(BATCH_DELAY);
         }
         self.pending.clear();
         Ok(())

@@ -14,6 +14,7 @@ mod output;
 mod process;
 mod progress;
 mod reload;
+mod signals;
 mod survey;
 
 use std::io::Write;
@@ -21,12 +22,12 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use args::{Args, Command, LogArgs};
+use args::{Cli, Command, LogArgs};
 use clap::{CommandFactory, Parser};
-use commands::{Depth, Verdict};
+use commands::{CheckOptions, Verdict};
 use error::Error;
 use logging::Logs;
-use reload::Watch;
+use reload::Reloader;
 use toolgate_config::Purpose;
 use toolgate_process::{reaper, sandbox};
 
@@ -45,9 +46,9 @@ fn main() -> ExitCode {
         reaper::run();
         return ExitCode::SUCCESS;
     }
-    let Args { config, log, command } = Args::parse();
+    let Cli { config, log, command } = Cli::parse();
     let mut logs = None;
-    match start(command.unwrap_or(Command::Serve), &config, &log, &mut logs) {
+    match run(command.unwrap_or(Command::Serve), &config, &log, &mut logs) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
         Ok(Verdict::Bad) => ExitCode::FAILURE,
         // As in `toolgate ledger list | head`.
@@ -62,8 +63,8 @@ fn main() -> ExitCode {
     }
 }
 
-/// Logging starts once the secrets are known.
-fn start(
+/// Loads the configuration and runs `command`. `logs` is set once the secrets are known.
+fn run(
     command: Command,
     config: &Path,
     log: &LogArgs,
@@ -75,41 +76,29 @@ fn start(
         }
         _ => config.to_owned(),
     };
-    let mut source = None;
+    let mut import_source = None;
     match &command {
         Command::Init(format) => return commands::init(config, *format),
         Command::Completions { shell } => return print_completions(*shell),
         Command::Add(_) => commands::begin_deployment(config),
-        Command::Import(import) => source = Some(import.prepare(config)?),
+        Command::Import(import) => import_source = Some(import.prepare(config)?),
         _ => {}
     }
-    let (purpose, draft) = match &command {
-        Command::Check { .. }
-        | Command::Accept(_)
-        | Command::Suspend(_)
-        | Command::Resume { .. }
-        | Command::Eval(_)
-        | Command::Connect(_) => (Purpose::Check, None),
-        Command::Policy(policy) => (Purpose::Check, policy.policies.as_deref()),
-        Command::Ledger(_)
-        | Command::Trace(_)
-        | Command::Approvals(_)
-        | Command::Keys(_)
-        | Command::Console(_) => (Purpose::ReadState, None),
-        _ => (Purpose::Run, None),
+    let draft_policies = match &command {
+        Command::Policy(policy) => policy.policies.as_deref(),
+        _ => None,
     };
-    let watch = Watch::new(config.into());
-    let loaded = toolgate_config::load_with_policies(config, purpose, draft);
+    let reloader = Reloader::new(config.into());
+    let loaded = toolgate_config::load_with_policies(config, purpose_of(&command), draft_policies);
     let is_server = matches!(command, Command::Serve | Command::Stdio { .. });
     let logs = logs.insert(Logs::start(log, is_server, loaded.config.secrets.clone()));
-    let is_sound = !loaded.has_errors();
     let is_usable = match command {
         Command::Check { .. } | Command::Accept(_) => true,
         // A broken policy must not stand in the way of stopping something.
         Command::Suspend(_)
         | Command::Resume { .. }
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
-        _ => is_sound,
+        _ => !loaded.has_errors(),
     };
     if !matches!(command, Command::Check { .. } | Command::Accept(_)) {
         logs.report(&loaded.diagnostics);
@@ -123,14 +112,14 @@ fn start(
         }
         Command::Add(add) => commands::add(config, &add, logs),
         Command::Check { strict, live, format } => {
-            commands::check(config, loaded.diagnostics, Depth { strict, live }, format)
+            commands::check(config, loaded.diagnostics, CheckOptions { strict, live }, format)
         }
         Command::Keys(keys) => commands::keys(config, keys),
         Command::Login(login) => commands::login(config, &login),
-        Command::Serve => commands::serve(config, watch),
+        Command::Serve => commands::serve(config, reloader),
         Command::Run(run) => commands::run(config, run),
         Command::Eval(eval) => commands::eval(config, eval, logs),
-        Command::Stdio { client, .. } => commands::stdio(config, watch, &client),
+        Command::Stdio { client, .. } => commands::stdio(config, reloader, &client),
         Command::Tools { client, format } => commands::tools(config, &client, format),
         Command::Call(call) => commands::call(config, call),
         Command::Lock(lock) => commands::lock(config, lock),
@@ -142,17 +131,37 @@ fn start(
         }
         Command::Ledger(ledger) => commands::ledger(config, ledger),
         Command::Trace(trace) => commands::trace(config, trace),
-        Command::Import(import) => source
-            .map_or(Ok(Verdict::Bad), |source| commands::import(config, &import, source, logs)),
+        Command::Import(import) => import_source.map_or(Ok(Verdict::Bad), |import_source| {
+            commands::import(config, &import, import_source, logs)
+        }),
         Command::Connect(connect) => commands::connect(config, &connect),
         Command::Doctor { names, format } => commands::doctor(config, &names, format),
-        Command::Console(console) => commands::console(config, watch, &console, logs),
+        Command::Console(console) => commands::console(config, reloader, &console, logs),
+    }
+}
+
+/// How much of the configuration `command` needs.
+fn purpose_of(command: &Command) -> Purpose {
+    match command {
+        Command::Check { .. }
+        | Command::Accept(_)
+        | Command::Suspend(_)
+        | Command::Resume { .. }
+        | Command::Eval(_)
+        | Command::Connect(_)
+        | Command::Policy(_) => Purpose::Check,
+        Command::Ledger(_)
+        | Command::Trace(_)
+        | Command::Approvals(_)
+        | Command::Keys(_)
+        | Command::Console(_) => Purpose::ReadState,
+        _ => Purpose::Run,
     }
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<Verdict, Error> {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Args::command(), "toolgate", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut script);
     Ok(std::io::stdout().write_all(&script).map(|()| Verdict::Good)?)
 }

@@ -1,17 +1,15 @@
-//! The runtime, and the signals that ask the process to stop.
+//! Runs a command's work on a runtime, with a store or an engine that is closed afterwards.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{AdapterFactory, Engine};
-use toolgate_store::Store;
-#[cfg(unix)]
-use toolgate_store::StoreError;
+use toolgate_store::{Store, StoreError};
 
 use crate::adapters;
 use crate::error::Error;
+use crate::signals::Signals;
 
 /// A gateway mostly waits, and each further thread costs memory and wake-ups.
 const MAX_WORKERS: usize = 8;
@@ -41,19 +39,17 @@ pub fn with_engine<T>(
     work: impl AsyncFnOnce(&Arc<Engine>, &Store, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let secrets = config.secrets.clone();
-    with_adapters(
-        config,
-        Box::new(move |n: &Namespace| {
-            adapters::for_namespace(n, &secrets).ok().filter(|_| wanted(n))
-        }),
-        async |engine, store, signals| {
-            record_inventory(config)?;
-            work(engine, store, signals).await
-        },
-    )
+    let adapter_for: AdapterFactory = Box::new(move |namespace: &Namespace| {
+        let adapter = adapters::for_namespace(namespace, &secrets).ok()?;
+        wanted(namespace).then_some(adapter)
+    });
+    with_adapters(config, adapter_for, async |engine, store, signals| {
+        record_inventory(config)?;
+        work(engine, store, signals).await
+    })
 }
 
-/// Makes these files the ones whose loss is noticed. Blocks.
+/// Records which files the configuration has now, so that a later loss of one is noticed. Blocks.
 pub fn record_inventory(config: &Config) -> Result<(), Error> {
     let unusable = |source| StoreError::File { path: config.gateway.state.clone(), source };
     Ok(config.inventory.record(&config.gateway).map_err(unusable)?)
@@ -95,67 +91,4 @@ pub fn with_store_interruptible<T>(
         store.close().await?;
         result
     })
-}
-
-/// SIGTERM, SIGINT and SIGHUP, caught from the moment that this is made.
-pub struct Signals {
-    #[cfg(unix)]
-    stop: [Signal; 2],
-    hang_ups: HangUps,
-}
-
-#[derive(Default)]
-pub struct HangUps(#[cfg(unix)] Option<Signal>);
-
-impl HangUps {
-    pub async fn next(&mut self) {
-        #[cfg(unix)]
-        if let Some(signal) = &mut self.0 {
-            signal.recv().await;
-            return;
-        }
-        std::future::pending().await
-    }
-}
-
-#[cfg(unix)]
-impl Signals {
-    pub fn new() -> std::io::Result<Self> {
-        let stop = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        Ok(Self { stop, hang_ups: HangUps(Some(signal(SignalKind::hangup())?)) })
-    }
-
-    async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.stop;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            () = self.hang_ups.next() => {}
-        }
-    }
-}
-
-#[cfg(not(unix))]
-impl Signals {
-    pub fn new() -> std::io::Result<Self> {
-        Ok(Self { hang_ups: HangUps::default() })
-    }
-
-    async fn next(&mut self) {
-        let _ = tokio::signal::ctrl_c().await;
-    }
-}
-
-impl Signals {
-    /// From now on SIGHUP does not ask the process to stop.
-    pub fn take_hang_ups(&mut self) -> HangUps {
-        std::mem::take(&mut self.hang_ups)
-    }
-
-    pub async fn or_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Error> {
-        tokio::select! {
-            done = work => Ok(done),
-            () = self.next() => Err(Error::Interrupted),
-        }
-    }
 }

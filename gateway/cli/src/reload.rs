@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use toolgate_config::{Config, FileWatcher, Fingerprint, Gateway, Inventory, Loaded, Severity};
 use toolgate_engine::Engine;
 
-use crate::process::HangUps;
+use crate::signals::HangUps;
 
 const POLL: Duration = Duration::from_millis(400);
 /// How long files must stay as they are, since one that is being saved is incomplete for a moment.
@@ -26,21 +26,21 @@ const MAX_ERRORS_SHOWN: usize = 5;
 const NEEDS_RESTART: &str = "`listen` and `state` change only with a restart, and so do \
     `[limits]`, `[store]`, `[telemetry]` and whether there is `[tls]`";
 
-pub struct Watch {
+pub struct Reloader {
     path: PathBuf,
     files: FileWatcher,
     /// The files as they were when they were last loaded, whether or not they were put in force.
     tried: Fingerprint,
     /// Set while the files are kept out because something that was there is gone.
-    refusal: Option<Refusal>,
+    refusal: Option<RefusedForLoss>,
 }
 
-struct Refusal {
+struct RefusedForLoss {
     /// The inventory that showed the loss, if it could be read. `toolgate accept` replaces it.
     against: Option<Inventory>,
 }
 
-impl Watch {
+impl Reloader {
     /// Call this before the files are first loaded, so that no change falls between the two.
     pub fn new(path: PathBuf) -> Self {
         let watched = path.clone();
@@ -55,11 +55,11 @@ impl Watch {
         mut hang_ups: HangUps,
     ) -> Result<(), JoinError> {
         let at_start = Arc::clone(&engine.snapshot().config);
-        let mut is_asked = false;
+        let mut got_sighup = false;
         loop {
-            is_asked |= timeout(POLL, hang_ups.next()).await.is_ok();
+            got_sighup |= timeout(POLL, hang_ups.next()).await.is_ok();
             let seen = self.files.poll().await?;
-            if seen == self.tried && !is_asked && !self.is_loss_accepted(&at_start).await? {
+            if seen == self.tried && !got_sighup && !self.is_loss_accepted(&at_start).await? {
                 continue;
             }
             let is_policy_removed = seen.removed_since(&self.tried).any(is_policy);
@@ -70,9 +70,10 @@ impl Watch {
             if self.files.poll().await? != seen {
                 continue;
             }
-            is_asked = false;
+            got_sighup = false;
             self.tried = seen;
-            self.refusal = (!loaded.losses.is_empty()).then_some(Refusal { against: recorded });
+            self.refusal =
+                (!loaded.losses.is_empty()).then_some(RefusedForLoss { against: recorded });
             let engine = Arc::clone(&engine);
             let at_start = Arc::clone(&at_start);
             spawn_blocking(move || apply(&engine, loaded, &at_start.gateway)).await?;

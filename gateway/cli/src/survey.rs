@@ -15,7 +15,9 @@ use crate::{adapters, process};
 pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Survey<'_>, Error> {
     process::run(async |mut signals| {
         let mut running = Vec::new();
-        for namespace in config.namespaces.iter().filter(|n| may_start(n) && wanted(n)) {
+        for namespace in
+            config.namespaces.iter().filter(|namespace| may_start(namespace) && wanted(namespace))
+        {
             let adapter = adapters::for_namespace(namespace, &config.secrets);
             let adapter = adapter.map_err(UpstreamError::unavailable);
             running.push((&**namespace, tokio::spawn(list(adapter, Arc::clone(namespace)))));
@@ -23,10 +25,8 @@ pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Su
         let mut survey = Survey::new();
         for (namespace, task) in running {
             let listing = signals.or_interrupted(task).await?.map_err(|_| Error::Interrupted)?;
-            survey.push((
-                namespace,
-                listing.map_err(|e| config.secrets.redact(&e.message).into_owned()),
-            ));
+            let redact = |error: UpstreamError| config.secrets.redact(&error.message).into_owned();
+            survey.push((namespace, listing.map_err(redact)));
         }
         Ok(survey)
     })

@@ -1,4 +1,4 @@
-//! A client's JSON file. It may have comments and trailing commas, and keeps them when it is edited.
+//! A client's JSON file. It may have comments and trailing commas, which an edit keeps.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
 use serde_json::Value;
 use toolgate_config::read_text_up_to;
 
-use super::{App, Place, Scope};
+use super::{ClientApp, EntryScope, FileLocation};
 use crate::checkout;
 use crate::error::Error;
 
@@ -16,7 +16,7 @@ const MAX_MIB: u64 = 32;
 
 pub struct ClientFile {
     pub path: PathBuf,
-    pub place: Place,
+    pub location: FileLocation,
     /// The key of this project under Claude Code's `projects`.
     project_key: String,
     /// Dropping it would empty `root`.
@@ -25,9 +25,9 @@ pub struct ClientFile {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct ServerEntry {
     pub name: String,
-    pub scope: Scope,
+    pub scope: EntryScope,
     pub settings: Value,
     /// Its node in the file, through which it is edited.
     pub property: CstObjectProp,
@@ -50,9 +50,9 @@ impl ClientFile {
         let root = document
             .object_value_or_create()
             .ok_or_else(|| unreadable("it must hold a JSON object".into()))?;
-        let place = Place::of(path)?;
-        let project_key = checkout::main_root(&place.project)?.to_string_lossy().into_owned();
-        let file = Self { path: path.into(), place, project_key, document, root };
+        let location = FileLocation::of(path)?;
+        let project_key = checkout::main_root(&location.project)?.to_string_lossy().into_owned();
+        let file = Self { path: path.into(), location, project_key, document, root };
         // Clients read the last of two equal keys, and removing that one would revive the first.
         match file.repeated_key() {
             Some(key) => Err(unreadable(format!("it has the key `{key}` twice; remove one"))),
@@ -61,16 +61,16 @@ impl ClientFile {
     }
 
     /// The scope of the servers at the top of the file.
-    pub fn scope(&self) -> Scope {
-        if self.place.is_shared { Scope::Project } else { Scope::User }
+    pub fn scope(&self) -> EntryScope {
+        if self.location.is_shared { EntryScope::Project } else { EntryScope::User }
     }
 
     /// The object that holds `app`'s servers of `scope`. It is made if there is none.
-    pub fn table(&self, app: App, scope: Scope) -> Result<CstObject, Error> {
+    pub fn table(&self, app: ClientApp, scope: EntryScope) -> Result<CstObject, Error> {
         let keys: &[&str] = match (app, scope) {
-            (_, Scope::Local) => &["projects", &self.project_key, "mcpServers"],
-            (App::VsCode, _) if self.path.ends_with("settings.json") => &["mcp", "servers"],
-            (App::VsCode, _) if !self.path.ends_with(".mcp.json") => &["servers"],
+            (_, EntryScope::Local) => &["projects", &self.project_key, "mcpServers"],
+            (ClientApp::VsCode, _) if self.path.ends_with("settings.json") => &["mcp", "servers"],
+            (ClientApp::VsCode, _) if !self.path.ends_with(".mcp.json") => &["servers"],
             _ => &["mcpServers"],
         };
         keys.iter().try_fold(self.root.clone(), |table, key| {
@@ -86,7 +86,7 @@ impl ClientFile {
     }
 
     /// Claude Code's local servers for this project come first, as they win here.
-    pub fn servers(&self) -> Vec<Entry> {
+    pub fn servers(&self) -> Vec<ServerEntry> {
         let entry = |scope, property: CstObjectProp| {
             let mut settings = property.value()?.to_serde_value()?;
             // Cline's nested shape.
@@ -95,7 +95,7 @@ impl ClientFile {
             {
                 outer.extend(inner);
             }
-            Some(Entry { name: key_of(&property)?, scope, settings, property })
+            Some(ServerEntry { name: key_of(&property)?, scope, settings, property })
         };
         let mut entries = Vec::new();
         for (scope, table) in self.tables() {
@@ -104,9 +104,9 @@ impl ClientFile {
         entries
     }
 
-    fn tables(&self) -> Vec<(Scope, CstObject)> {
-        let paths: [(Scope, &[&str]); 4] = [
-            (Scope::Local, &["projects", &self.project_key, "mcpServers"]),
+    fn tables(&self) -> Vec<(EntryScope, CstObject)> {
+        let paths: [(EntryScope, &[&str]); 4] = [
+            (EntryScope::Local, &["projects", &self.project_key, "mcpServers"]),
             (self.scope(), &["mcpServers"]),
             (self.scope(), &["servers"]),
             (self.scope(), &["mcp", "servers"]),

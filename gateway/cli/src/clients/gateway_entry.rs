@@ -6,7 +6,7 @@ use serde_json::Value;
 use toolgate_config::{Config, RESERVED_PREFIX, main_file};
 
 use super::locations::current_folder;
-use super::{ClientFile, Entry};
+use super::{ClientFile, ServerEntry};
 use crate::checkout::{self, real_path};
 use crate::error::Error;
 
@@ -15,14 +15,14 @@ pub const PROJECT_ENTRY: &str = "--project-entry";
 
 /// How much of a deployment an entry serves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum Coverage {
     AllNamespaces,
     /// One namespace, or what one contract allows.
     Part,
 }
 
 /// Whether the entry is for some toolgate, of this deployment or another.
-pub fn is_toolgate(entry: &Entry) -> bool {
+pub fn is_toolgate(entry: &ServerEntry) -> bool {
     let command = entry.settings.get("command").and_then(Value::as_str);
     let program = command.and_then(|path| Path::new(path).file_stem());
     // The binary may have been given another name.
@@ -33,15 +33,15 @@ pub fn is_toolgate(entry: &Entry) -> bool {
 }
 
 /// `None` unless the entry is for this deployment.
-pub fn reach(config: &Config, file: &ClientFile, entry: &Entry) -> Option<Reach> {
+pub fn coverage(config: &Config, file: &ClientFile, entry: &ServerEntry) -> Option<Coverage> {
     if let Some(url) = entry.settings.get("url").and_then(Value::as_str) {
         let address = url.split('?').next()?.replacen("//localhost:", "//127.0.0.1:", 1);
         let base = served_url(config)?.replacen("//localhost:", "//127.0.0.1:", 1);
         let path = address.strip_prefix(&base)?.trim_end_matches('/');
         let is_part = path.starts_with("/mcp/") || path.starts_with("/agents/");
         return match path {
-            "/mcp" => Some(Reach::AllNamespaces),
-            _ => is_part.then_some(Reach::Part),
+            "/mcp" => Some(Coverage::AllNamespaces),
+            _ => is_part.then_some(Coverage::Part),
         };
     }
 
@@ -54,12 +54,12 @@ pub fn reach(config: &Config, file: &ClientFile, entry: &Entry) -> Option<Reach>
     let named = option(&args, "-c").or(option(&args, "--config")).or(from_variable);
     let path = named.or(is_toolgate(entry).then_some("gateway.toml"))?;
     let path = path.strip_prefix("${workspaceFolder}/").unwrap_or(path);
-    let target = main_file(&file.place.project.join(path));
+    let target = main_file(&file.location.project.join(path));
     if real_path(&target) != real_path(&config.gateway.file) {
         return None;
     }
     let is_part = option(&args, "--namespace").or(option(&args, "--agent")).is_some();
-    Some(if is_part { Reach::Part } else { Reach::AllNamespaces })
+    Some(if is_part { Coverage::Part } else { Coverage::AllNamespaces })
 }
 
 /// The value in `NAME VALUE` or `NAME=VALUE`.

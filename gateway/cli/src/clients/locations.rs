@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 
-use super::App;
+use super::ClientApp;
 use crate::checkout::{self, real_path, relative_path};
 use crate::error::Error;
 
@@ -13,21 +13,21 @@ const DESKTOP_FILE: &str = "claude_desktop_config.json";
 
 /// What a file's path says about the file.
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct FileLocation {
     /// `None` for a file that no client looks for by itself.
-    pub app: Option<App>,
+    pub app: Option<ClientApp>,
     /// The project that the file is part of. Otherwise the folder that this command runs in.
     pub project: PathBuf,
     /// The file is part of a project, so every clone has it.
     pub is_shared: bool,
 }
 
-impl Place {
+impl FileLocation {
     pub fn of(file: &Path) -> Result<Self, Error> {
         let here = current_folder()?;
         let real = real_path(file);
         let personal = |app| Self { app, project: here.clone(), is_shared: false };
-        let mut apps = App::value_variants().iter().copied();
+        let mut apps = ClientApp::value_variants().iter().copied();
         if let Some(app) =
             apps.find(|app| app.user_files().iter().any(|own| real_path(own) == real))
         {
@@ -36,28 +36,28 @@ impl Place {
 
         // A project's file may be a link, so the name that it is reached by counts.
         let file = here.join(file);
-        let in_projects = App::value_variants()
+        let in_projects = ClientApp::value_variants()
             .iter()
             .filter_map(|app| Some((*app, app.project_file()?)))
-            .chain([(App::VsCode, ".vscode/settings.json")]);
+            .chain([(ClientApp::VsCode, ".vscode/settings.json")]);
         for (app, name) in in_projects.filter(|(_, name)| file.ends_with(name)) {
             if let Some(project) = file.ancestors().nth(Path::new(name).components().count()) {
                 return Ok(Self { app: Some(app), project: real_path(project), is_shared: true });
             }
         }
         let by_name = [
-            (App::ClaudeCode, ".claude.json"),
-            (App::VsCode, "User/mcp.json"),
-            (App::VsCode, "User/settings.json"),
-            (App::Cline, CLINE_FILE),
-            (App::ClaudeDesktop, DESKTOP_FILE),
+            (ClientApp::ClaudeCode, ".claude.json"),
+            (ClientApp::VsCode, "User/mcp.json"),
+            (ClientApp::VsCode, "User/settings.json"),
+            (ClientApp::Cline, CLINE_FILE),
+            (ClientApp::ClaudeDesktop, DESKTOP_FILE),
         ];
         Ok(personal(by_name.into_iter().find(|(_, name)| file.ends_with(name)).map(|(app, _)| app)))
     }
 }
 
-impl App {
-    /// The file that it reads in a project's folder.
+impl ClientApp {
+    /// The file that this client reads in a project's folder.
     pub fn project_file(self) -> Option<&'static str> {
         match self {
             Self::ClaudeCode => Some(".mcp.json"),
@@ -67,7 +67,7 @@ impl App {
         }
     }
 
-    /// Its files outside any project. Cline's second is that of its older VS Code extension.
+    /// This client's files outside any project. Cline's second is its older VS Code extension's.
     pub fn user_files(self) -> Vec<PathBuf> {
         let files = match self {
             Self::ClaudeCode => vec![claude_code_state()],
@@ -85,7 +85,8 @@ impl App {
         files.into_iter().flatten().collect()
     }
 
-    /// Its files that exist, from the nearest to the furthest. A project's are given as relative paths.
+    /// This client's files that exist, from the nearest to the furthest. A project's files are
+    /// given as relative paths.
     pub fn existing_files(self) -> Result<Vec<PathBuf>, Error> {
         let here = current_folder()?;
         let user_files = self.user_files();

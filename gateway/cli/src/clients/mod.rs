@@ -7,14 +7,16 @@ mod restrictions;
 mod settings;
 
 use clap::ValueEnum;
-pub use file::{ClientFile, Entry, namespace_for};
-pub use gateway_entry::{PROJECT_ENTRY, Reach, is_toolgate, project_with_entry, reach, served_url};
-pub use locations::{Place, claude_code_state};
+pub use file::{ClientFile, ServerEntry, namespace_for};
+pub use gateway_entry::{
+    Coverage, PROJECT_ENTRY, coverage, is_toolgate, project_with_entry, served_url,
+};
+pub use locations::{FileLocation, claude_code_state};
 pub use restrictions::{Exclusion, Restrictions, ToolPattern};
 pub use settings::ClientSettings;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum App {
+pub enum ClientApp {
     ClaudeCode,
     Cursor,
     #[value(name = "vscode", alias = "vs-code")]
@@ -25,7 +27,7 @@ pub enum App {
 
 /// Where a client loads an entry. Of two entries with one name, the lesser scope wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub enum Scope {
+pub enum EntryScope {
     /// For you, in this project and its worktrees (Claude Code only)
     Local,
     /// For everyone who has this project, in a file that is committed
@@ -34,21 +36,21 @@ pub enum Scope {
     User,
 }
 
-impl App {
+impl ClientApp {
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
-    pub fn has_scope(self, scope: Scope) -> bool {
+    pub fn has_scope(self, scope: EntryScope) -> bool {
         match scope {
-            Scope::Local => self == Self::ClaudeCode,
-            Scope::Project => self.project_file().is_some(),
-            Scope::User => true,
+            EntryScope::Local => self == Self::ClaudeCode,
+            EntryScope::Project => self.project_file().is_some(),
+            EntryScope::User => true,
         }
     }
 }
 
-impl Scope {
+impl EntryScope {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Local => "local",

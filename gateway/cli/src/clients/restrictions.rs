@@ -1,8 +1,8 @@
 //! What a client keeps from its agent, for one server.
 //!
-//! A client's rules name a server and its tools as that client sees them, so they stop matching once
-//! the server is behind the gateway. Each is therefore either translated into the namespace, or is a
-//! reason not to import the server at all.
+//! A client's rules name a server and its tools as that client sees them, so they stop matching
+//! once the server is behind the gateway. Each is therefore either translated into the namespace,
+//! or is a reason not to import the server at all.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -72,7 +72,10 @@ pub enum Exclusion {
     Disabled,
     #[error("it is switched off by `{setting}` in {}", .file.display())]
     SwitchedOff { setting: String, file: PathBuf },
-    #[error("it is not among `enabledMcpjsonServers` in {}; approve it in the client first", .0.display())]
+    #[error(
+        "it is not among `enabledMcpjsonServers` in {}; approve it in the client first",
+        .0.display()
+    )]
     Unapproved(PathBuf),
     #[error("the client uses another entry of that name here, from {}", .0.display())]
     Overridden(PathBuf),
@@ -123,7 +126,7 @@ impl ToolPattern {
 }
 
 impl Restrictions {
-    /// Those that an entry states itself. Clients and their forks spell them in several ways.
+    /// The restrictions in an entry itself. Clients and their forks spell them in several ways.
     pub(super) fn of_entry(settings: &Value) -> Self {
         let mut found = Self::default();
         let is_sandbox_off = settings.get("sandboxEnabled") == Some(&Value::Bool(false));

@@ -1,4 +1,4 @@
-//! `accept`: an operator's word that something which is gone is meant to be.
+//! `accept`: an operator confirms that lost files, or a lost database, are meant to be gone.
 
 use std::io::{self, Write};
 
@@ -9,22 +9,22 @@ use toolgate_core::Event;
 use toolgate_store::{Database, Store, StoreError};
 use toolgate_wire::text::printable;
 
-use super::{Outcome, Verdict};
-use crate::args::Operator;
+use super::{CommandResult, Verdict};
+use crate::args::OperatorArgs;
 use crate::error::Error;
 use crate::logging::Logs;
 use crate::process::record_inventory;
 
 #[derive(Debug, clap::Args)]
 pub struct AcceptArgs {
-    what: Loss,
+    what: LossKind,
     #[command(flatten)]
-    operator: Operator,
+    operator: OperatorArgs,
 }
 
 /// Each is accepted by name, so that nobody accepts a loss that they were not told of.
 #[derive(Debug, Clone, Copy, ValueEnum)]
-enum Loss {
+enum LossKind {
     /// Files or folders of the configuration that are gone or empty
     Files,
     /// A ledger.db that is missing, damaged or replaced
@@ -41,13 +41,13 @@ pub fn accept(
     losses: Vec<String>,
     args: &AcceptArgs,
     logs: &Logs,
-) -> Outcome {
+) -> CommandResult {
     let errors = diagnostics.iter().filter(|problem| problem.severity == Severity::Error);
     let database = match args.what {
-        Loss::Files => None,
-        Loss::Ledger => Some(Database::Ledger),
-        Loss::Governance => Some(Database::Governance),
-        Loss::Postgres => Some(Database::Postgres),
+        LossKind::Files => None,
+        LossKind::Ledger => Some(Database::Ledger),
+        LossKind::Governance => Some(Database::Governance),
+        LossKind::Postgres => Some(Database::Postgres),
     };
     let accepted = match database {
         // A file that cannot be read would be accepted as gone.

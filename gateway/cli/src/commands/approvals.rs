@@ -9,12 +9,12 @@ use toolgate_ops::approvals::{self, ApprovalAnswer};
 use toolgate_store::{Approval, GrantScope, ListedApproval, Ruling, Store};
 use toolgate_wire::text::printable;
 
-use super::{Outcome, Verdict};
+use super::{CommandResult, Verdict};
 use crate::args::{ApprovalsCommand, RulingArgs};
 use crate::error::Error;
 use crate::process::{with_store, with_store_interruptible};
 
-pub fn approvals(config: &Config, command: ApprovalsCommand) -> Outcome {
+pub fn approvals(config: &Config, command: ApprovalsCommand) -> CommandResult {
     match command {
         ApprovalsCommand::List { all, format } => {
             with_store_interruptible(config, async |store| list(store, all, format.json).await)
@@ -40,7 +40,7 @@ fn rule(config: &Config, args: RulingArgs, answer: ApprovalAnswer) -> Result<Ver
     Ok(Verdict::Good)
 }
 
-async fn list(store: &Store, all: bool, as_json: bool) -> Outcome {
+async fn list(store: &Store, all: bool, as_json: bool) -> CommandResult {
     const HOW_TO_ANSWER: &str =
         "Answer with `toolgate approvals approve ID` or `toolgate approvals reject ID`.";
     let out = &mut io::stdout().lock();
@@ -77,8 +77,8 @@ fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Resu
 }
 
 fn status(approval: &Approval) -> String {
-    let (by, until) =
-        (approval.decided_by.as_deref().unwrap_or_default(), time(approval.expires_at));
+    let by = approval.decided_by.as_deref().unwrap_or_default();
+    let until = time(approval.expires_at);
     match approval.ruling {
         None => format!("open until {until}"),
         Some(Ruling::Rejected) => format!("rejected by {by}"),

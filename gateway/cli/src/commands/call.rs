@@ -1,7 +1,6 @@
 //! `call`: the same path as a client's call, from a shell.
 
 use std::io::{self, IsTerminal, Read, Write};
-use std::pin::pin;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
@@ -9,14 +8,14 @@ use toolgate_catalog::{Builtin, canonical_name};
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Reply};
 use toolgate_ops::namespaces::with_fallbacks;
-use toolgate_server::{Audience, MAX_MESSAGE_BYTES};
+use toolgate_server::{MAX_MESSAGE_BYTES, Requester};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, Defect, MAX_KEY_BYTES, is_run_name};
 use toolgate_wire::json::{Object, single_line};
 use toolgate_wire::result::ToolResult;
-use toolgate_wire::text::printable;
+use toolgate_wire::text::{decode, printable, strip_bom};
 
-use super::{Outcome, Verdict, conclude};
+use super::{CommandResult, Verdict, verdict_after_output};
 use crate::args::CallArgs;
 use crate::error::Error;
 use crate::process::{block_on, with_engine};
@@ -24,7 +23,7 @@ use crate::process::{block_on, with_engine};
 pub fn call(
     config: &Arc<Config>,
     CallArgs { tool, args, run, idempotency_key, compensates, client, format }: CallArgs,
-) -> Outcome {
+) -> CommandResult {
     if run.as_deref().is_some_and(|run| !is_run_name(run)) {
         return Err(Error::Usage(format!("--run: {}", Defect::BadRun)));
     }
@@ -35,9 +34,9 @@ pub fn call(
         Some(id) => Origin::Compensation(block_on(super::ledger::find_call(config, &id))?.id),
         None => Origin::Client,
     };
-    let Audience { principal, endpoint } = client.audience(config)?;
+    let Requester { principal, endpoint } = client.requester(config)?;
     // The tool may be in any namespace that the endpoint serves.
-    let is_open = endpoint.namespace.is_some()
+    let may_be_anywhere = endpoint.namespace.is_some()
         || !endpoint.agents.is_empty()
         || Builtin::named(&tool).is_some_and(|own| own != Builtin::ReadArtifact);
     let caller = Caller {
@@ -67,30 +66,25 @@ pub fn call(
 
     let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));
     let reaches = client.reaches(config);
-    let could_own = move |n: &Namespace| {
+    // Only the namespaces that could have the tool are started.
+    let could_own = move |namespace: &Namespace| {
         if origin != Origin::Client {
-            tool.starts_with(&canonical_name(&n.name, ""))
-        } else if is_open {
-            reaches(n)
+            tool.starts_with(&canonical_name(&namespace.name, ""))
+        } else if may_be_anywhere {
+            reaches(namespace)
         } else if is_prefixed {
-            n.is_prefix_of(&tool)
+            namespace.is_prefix_of(&tool)
         } else {
-            n.prefix.is_empty()
+            namespace.prefix.is_empty()
         }
     };
     with_engine(config, with_fallbacks(config, &could_own), async |engine, _, mut signals| {
-        let mut call = pin!(engine.call(request));
-        let settled = match signals.or_interrupted(&mut call).await {
-            Ok(settled) => settled,
-            Err(_) => {
-                cancel.cancel();
-                call.await
-            }
-        };
+        let settled = signals.cancelling(&cancel, engine.call(request)).await;
         match settled.reply {
-            Reply::Result(result) => {
-                conclude(Verdict::good_if(settled.succeeded), print(result, format.json))
-            }
+            Reply::Result(result) => verdict_after_output(
+                Verdict::good_if(settled.succeeded),
+                print(result, format.json),
+            ),
             Reply::Error(error) => Err(Error::UnknownTool(error.message)),
             Reply::None => Err(Error::Interrupted),
         }
@@ -101,22 +95,29 @@ pub(super) fn read_arguments(text: String) -> Result<String, Error> {
     read_json("--args", text)
 }
 
-pub(super) fn read_json(option: &str, mut text: String) -> Result<String, Error> {
+/// The JSON that was given for `option`, or that on stdin if `-` was.
+pub(super) fn read_json(option: &str, given: String) -> Result<String, Error> {
     let unusable = |why: String| Error::Usage(format!("{option} {why}"));
-    if text == "-" {
-        text.clear();
-        let read = io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_string(&mut text);
-        if read.map_err(|error| unusable(format!("cannot be read: {error}")))? > MAX_MESSAGE_BYTES {
-            return Err(unusable("is over the limit of 4 MiB".into()));
-        }
-    }
-    let json = text.trim_start_matches('\u{feff}').trim();
+    let text = if given == "-" { read_stdin().map_err(unusable)? } else { given };
+    // An argument arrives decoded, and still has the mark of a file that a shell put there.
+    let json = strip_bom(&text).trim();
     serde_json::from_str::<&serde_json::value::RawValue>(json).map_err(|error| {
         unusable(format!(
             r#"is not JSON: {error}; write it like {option} '{{"path": "notes.md"}}'"#
         ))
     })?;
     Ok(json.to_owned())
+}
+
+fn read_stdin() -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| format!("cannot be read: {error}"))?;
+    let text = decode(&bytes).map_err(|_| "cannot be read: stream did not contain valid UTF-8")?;
+    if bytes.len() > MAX_MESSAGE_BYTES {
+        return Err("is over the limit of 4 MiB".into());
+    }
+    Ok(text.into_owned())
 }
 
 fn show_progress(params: &str) {
@@ -127,8 +128,9 @@ fn show_progress(params: &str) {
 
 fn print(result: String, as_json: bool) -> io::Result<()> {
     let out = &mut io::stdout().lock();
-    let (false, Ok(parsed)) = (as_json, ToolResult::parse(&result)) else {
-        return writeln!(out, "{}", single_line(result));
+    let parsed = match ToolResult::parse(&result) {
+        Ok(parsed) if !as_json => parsed,
+        _ => return writeln!(out, "{}", single_line(result)),
     };
     let mut blocks = parsed.content();
     if blocks.is_empty() {
@@ -137,7 +139,10 @@ fn print(result: String, as_json: bool) -> io::Result<()> {
     for json in blocks {
         let block = Object::parse(json).unwrap_or_default();
         let is_text = block.string("type").as_deref() == Some("text");
-        let text = block.string("text").filter(|_| is_text).unwrap_or(json.into());
+        let text = match block.string("text") {
+            Some(text) if is_text => text,
+            _ => json.into(),
+        };
         if out.is_terminal() {
             // A tool's output must not be able to drive the terminal.
             text.lines()

@@ -9,13 +9,16 @@ use toolgate_server::Service;
 use toolgate_store::{Pass, Store};
 
 use super::serve::{listen, run_front};
-use super::{Outcome, Verdict};
-use crate::args::Format;
+use super::{CommandResult, Verdict};
+use crate::args::FormatArgs;
 use crate::browser;
 use crate::error::Error;
 use crate::logging::Logs;
 use crate::process::{with_engine, with_store};
-use crate::reload::Watch;
+use crate::reload::Reloader;
+
+const NOT_LOOPBACK: &str = "--listen must be a loopback address; for other machines, use `serve` \
+    with `[admin]` and `[tls]`";
 
 #[derive(Debug, clap::Args)]
 pub struct ConsoleArgs {
@@ -26,19 +29,24 @@ pub struct ConsoleArgs {
     #[arg(long)]
     no_open: bool,
     #[command(flatten)]
-    format: Format,
+    format: FormatArgs,
 }
 
-/// `config` need only say where the state is, so that a broken file does not hide a running console.
-pub fn console(config: &Config, watch: Watch, args: &ConsoleArgs, logs: &Logs) -> Outcome {
+/// `config` need only say where the state is, so that a broken file cannot hide a running console.
+pub fn console(
+    config: &Config,
+    reloader: Reloader,
+    args: &ConsoleArgs,
+    logs: &Logs,
+) -> CommandResult {
     if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
-        return Err(Error::Usage("--listen must be a loopback address; for other machines, use `serve` with `[admin]` and `[tls]`".into()));
+        return Err(Error::Usage(NOT_LOOPBACK.into()));
     }
-    let invite_to_running = async |store: &Store| {
+    let link_to_running = async |store: &Store| {
         let Some(url) = store.announced_admin() else { return Ok(None) };
-        invite(store, &url, args, "").await.map(Some)
+        print_link(store, &url, args, "").await.map(Some)
     };
-    if args.listen.is_none() && with_store(config, invite_to_running)?.is_some() {
+    if args.listen.is_none() && with_store(config, link_to_running)?.is_some() {
         return Ok(Verdict::Good);
     }
     let loaded = toolgate_config::load(&config.gateway.file, Purpose::Run);
@@ -56,31 +64,27 @@ pub fn console(config: &Config, watch: Watch, args: &ConsoleArgs, logs: &Logs) -
             let listener = tokio::net::TcpListener::from_std(socket).map_err(Error::Process)?;
             let url = format!("http://{}", listener.local_addr().map_err(Error::Process)?);
             let _announced = store.announce_admin(&url);
-            invite(store, &url, args, " Press Ctrl-C to stop the console.").await?;
+            print_link(store, &url, args, " Press Ctrl-C to stop the console.").await?;
             let service = Service::new(Arc::clone(engine), store.clone());
             let front = toolgate_server::http::serve_admin(
                 Arc::clone(&service),
                 listener,
                 store.admin_token().await?,
             );
-            run_front(front, &service, engine, watch, signals).await
+            run_front(front, &service, engine, reloader, signals).await
         },
     )
 }
 
-async fn invite(store: &Store, url: &str, args: &ConsoleArgs, more: &str) -> Result<(), Error> {
+async fn print_link(store: &Store, url: &str, args: &ConsoleArgs, hint: &str) -> Result<(), Error> {
     // A browser does not send the fragment, so the ticket reaches no log.
     let link = format!("{url}/#ticket={}", store.issue(Pass::Ticket, &store.admin_token().await?));
-    writeln!(
-        io::stdout(),
-        "{}",
-        if args.format.json {
-            serde_json::json!({ "url": link }).to_string()
-        } else {
-            link.clone()
-        }
-    )?;
-    let _ = writeln!(io::stderr(), "This link signs one browser in, within 10 minutes.{more}");
+    if args.format.json {
+        writeln!(io::stdout(), "{}", serde_json::json!({ "url": link }))?;
+    } else {
+        writeln!(io::stdout(), "{link}")?;
+    }
+    let _ = writeln!(io::stderr(), "This link signs one browser in, within 10 minutes.{hint}");
     if !args.no_open {
         browser::open(&link);
     }

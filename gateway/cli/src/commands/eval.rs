@@ -7,20 +7,22 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::json;
-use toolgate_agent::eval::{self, Recorded, Report};
-use toolgate_agent::{Answer, Job, Model};
+use tokio_util::sync::CancellationToken;
+use toolgate_agent::eval::{self, EvalReport, RecordedUpstreams};
+use toolgate_agent::{Model, RunRequest};
 use toolgate_catalog::{Builtin, Catalog, Lock, LockFile};
 use toolgate_config::{AGENT_PREFIX, Config, Diagnostic, EvalCase, Purpose, Severity, read_evals};
 use toolgate_ops::namespaces::within_contract;
 use toolgate_wire::text::printable;
 use ulid::Ulid;
 
-use super::run::{ModelArgs, until_interrupted};
-use super::{Outcome, Verdict, conclude};
-use crate::args::Format;
+use super::run::ModelArgs;
+use super::{CommandResult, Verdict, verdict_after_output};
+use crate::args::FormatArgs;
 use crate::error::Error;
 use crate::logging::Logs;
 use crate::process::{with_adapters, with_engine, with_store};
+use crate::signals::Signals;
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -37,7 +39,7 @@ pub struct EvalArgs {
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
-    format: Format,
+    format: FormatArgs,
     #[command(subcommand)]
     command: Option<EvalCommand>,
 }
@@ -57,7 +59,7 @@ enum EvalCommand {
     },
 }
 
-pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
+pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> CommandResult {
     let lock = LockFile::new(&config.gateway.lock).read()?;
     if let Some(EvalCommand::Draft { run, agent, principal }) = args.command {
         if args.format.json {
@@ -73,7 +75,8 @@ pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
     logs.report(&problems);
     if problems.iter().any(|problem| problem.severity == Severity::Error) {
         return Ok(Verdict::Bad);
-    } else if cases.is_empty() {
+    }
+    if cases.is_empty() {
         return Err(Error::NotFound(
             "there is no case; `toolgate eval draft RUN_ID > evals/NAME.eval.yaml` makes one"
                 .into(),
@@ -81,10 +84,11 @@ pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
     }
     let mut reports = Vec::new();
     for case in &cases {
-        let (began, failures) = (Instant::now(), failures(config, &lock, case, &args)?);
+        let began = Instant::now();
+        let failures = run_case(config, &lock, case, &args)?;
         let failures =
             failures.iter().map(|failure| config.secrets.redact(failure).into_owned()).collect();
-        reports.push(Report {
+        reports.push(EvalReport {
             name: case.name.clone(),
             agent: case.agent.0.clone(),
             time: began.elapsed(),
@@ -95,26 +99,27 @@ pub fn eval(config: &Arc<Config>, args: EvalArgs, logs: &Logs) -> Outcome {
         std::fs::write(&file, eval::junit(&reports))
             .map_err(|error| Error::NotEdited { file, cause: error.to_string() })?;
     }
-    conclude(
+    verdict_after_output(
         Verdict::good_if(reports.iter().all(|report| report.failures.is_empty())),
         print(&reports, args.format),
     )
 }
 
-/// Those in `evals/`, if no path is given.
+/// Reads the cases at `paths`, or those in `evals/` if no path is given.
 pub fn read_cases(config: &Config, paths: &[PathBuf]) -> (Vec<EvalCase>, Vec<Diagnostic>) {
     let usual =
         Vec::from_iter(Some(config.gateway.folder.join("evals")).filter(|folder| folder.exists()));
     let (cases, mut problems) = read_evals(if paths.is_empty() { &usual } else { paths });
-    let strangers =
+    let unknown_agents =
         cases.iter().map(|case| &case.agent).filter(|(name, _)| config.agent(name).is_none());
-    problems.extend(strangers.map(|(name, place)| {
+    problems.extend(unknown_agents.map(|(name, place)| {
         Diagnostic::error(format!("there is no agents/{name}.agent.yaml")).at(place)
     }));
     (cases, problems)
 }
 
-fn failures(
+/// Returns the ways in which the case fails.
+fn run_case(
     config: &Arc<Config>,
     lock: &Lock,
     case: &EvalCase,
@@ -123,51 +128,52 @@ fn failures(
     if config.gateway.principals.named(&case.principal).is_none() {
         return Ok(vec![format!("gateway.toml has no `[principals.{}]`", case.principal)]);
     }
-    let (settings, (agent, _)) = (args.model.settings(config), &case.agent);
-    let model = match case.turns.clone().filter(|_| !args.no_script) {
-        Some(turns) => Model::scripted(settings, turns),
-        None => Model::new(settings)?,
+    let settings = args.model.settings(config);
+    let (agent, _) = &case.agent;
+    let model = match &case.turns {
+        Some(turns) if !args.no_script => Model::scripted(settings, turns.clone()),
+        _ => Model::new(settings)?,
     };
-    let (cancel, pause) = Default::default();
-    let job = Job {
+    let request = RunRequest {
         id: Ulid::generate().to_string(),
         principal: case.principal.as_str().into(),
         agent: Some(agent.clone()),
         input: Some(case.input.clone()),
         model,
-        cancel,
-        pause,
+        cancel: CancellationToken::new(),
+        pause: CancellationToken::new(),
     };
-    let play = async |engine: &Arc<_>, store: &_, signals| {
-        Ok::<Answer, Error>(
-            until_interrupted(eval::play(engine, store, case, &job), &job, signals).await?,
-        )
+    let run = async |engine: &Arc<_>, store: &_, mut signals: Signals| {
+        let running = eval::run_case(engine, store, case, &request);
+        Ok::<_, Error>(signals.cancelling(&request.cancel, running).await?)
     };
-    let (answer, misses) = match &case.results {
+    let mut failures = Vec::new();
+    let result = match &case.results {
         Some(results) => {
-            let (mut own, state) = (
-                toolgate_config::load(&config.gateway.file, Purpose::Check).config,
-                tempfile::tempdir().map_err(Error::Process)?,
-            );
-            let recorded = Recorded::new(&mut own, lock, results, state.path());
-            (with_adapters(&Arc::new(own), recorded.adapters(), play), recorded.misses())
+            let mut isolated = toolgate_config::load(&config.gateway.file, Purpose::Check).config;
+            let state = tempfile::tempdir().map_err(Error::Process)?;
+            let upstreams = RecordedUpstreams::new(&mut isolated, lock, results, state.path());
+            let result = with_adapters(&Arc::new(isolated), upstreams.adapters(), run);
+            failures = upstreams.misses();
+            result
         }
         None if !config.gateway.is_state_known => {
             return Ok(vec!["gateway.toml needs a variable that is not set".into()]);
         }
-        None => (with_engine(config, within_contract(config, agent), play), Vec::new()),
+        None => with_engine(config, within_contract(config, agent), run),
     };
-    match answer {
-        _ if job.cancel.is_cancelled() => Err(Error::Interrupted),
-        Ok(answer) => {
-            Ok([misses, eval::judge(&case.expect, &answer, &known_names(config)?)].concat())
+    match result {
+        _ if request.cancel.is_cancelled() => Err(Error::Interrupted),
+        Ok(result) => {
+            failures.extend(eval::judge(&case.expect, &result, &known_names(config)?));
+            Ok(failures)
         }
-        Err(Error::NotRun(why)) => Ok(vec![why.to_string()]),
+        Err(Error::Run(why)) => Ok(vec![why.to_string()]),
         Err(error) => Err(error),
     }
 }
 
-/// From the lock as it is now, as a live case may have added to it.
+/// The names of all tools. The lock is read again, as a live case may have added to it.
 fn known_names(config: &Config) -> Result<Vec<String>, Error> {
     let catalog = Catalog::build(
         config,
@@ -185,16 +191,17 @@ fn known_names(config: &Config) -> Result<Vec<String>, Error> {
         .collect())
 }
 
-fn print(reports: &[Report], format: Format) -> io::Result<()> {
-    let (out, failed) = (
-        &mut io::stdout().lock(),
-        reports.iter().filter(|report| !report.failures.is_empty()).count(),
-    );
+fn print(reports: &[EvalReport], format: FormatArgs) -> io::Result<()> {
+    let out = &mut io::stdout().lock();
+    let failed = reports.iter().filter(|report| !report.failures.is_empty()).count();
     if format.json {
-        let cases = reports.iter().map(|Report { name, agent, failures, .. }| json!({ "name": name, "agent": agent, "ok": failures.is_empty(), "failures": failures }));
+        let cases = reports.iter().map(|report| {
+            let EvalReport { name, agent, failures, .. } = report;
+            json!({ "name": name, "agent": agent, "ok": failures.is_empty(), "failures": failures })
+        });
         return writeln!(out, "{}", json!({ "ok": failed == 0, "cases": Vec::from_iter(cases) }));
     }
-    for Report { name, failures, .. } in reports {
+    for EvalReport { name, failures, .. } in reports {
         writeln!(out, "{} {}", if failures.is_empty() { "✓" } else { "✗" }, printable(name))?;
         failures.iter().try_for_each(|failure| writeln!(out, "    {}", printable(failure)))?;
     }

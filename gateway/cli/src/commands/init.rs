@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::{Outcome, Verdict};
-use crate::args::Format;
+use super::{CommandResult, Verdict};
+use crate::args::FormatArgs;
 use crate::error::Error;
 
 const GATEWAY: &str = include_str!("../../templates/gateway.toml");
@@ -19,27 +19,33 @@ pub fn create(config: &Path) -> Result<Vec<String>, Error> {
     if main.exists() {
         return Ok(Vec::new());
     }
-    let (policies, namespaces) =
-        (main.with_file_name("policies"), main.with_file_name("namespaces"));
-    let has_policy = fs::read_dir(&policies).is_ok_and(|mut files| files.next().is_some());
-    let files = [(policies.join("baseline.toml"), BASELINE)]
-        .into_iter()
-        .filter(|_| !has_policy)
-        .chain([(main, GATEWAY)]);
-    let write = |(file, text): (std::path::PathBuf, &str)| {
-        let written = [&policies, &namespaces]
-            .into_iter()
-            .try_for_each(fs::create_dir_all)
-            .and_then(|()| File::create_new(&file)?.write_all(text.as_bytes()));
-        written
-            .map(|()| file.display().to_string())
-            .map_err(|error| Error::NotEdited { file, cause: error.to_string() })
+    let policies = main.with_file_name("policies");
+    let namespaces = main.with_file_name("namespaces");
+    let mut files = Vec::new();
+    let has_policy = fs::read_dir(&policies).is_ok_and(|mut entries| entries.next().is_some());
+    if !has_policy {
+        files.push((policies.join("baseline.toml"), BASELINE));
+    }
+    files.push((main, GATEWAY));
+
+    let write = |file: &Path, text: &str| {
+        fs::create_dir_all(&policies)?;
+        fs::create_dir_all(&namespaces)?;
+        File::create_new(file)?.write_all(text.as_bytes())
     };
-    files.map(write).collect()
+    let mut written = Vec::new();
+    for (file, text) in files {
+        if let Err(error) = write(&file, text) {
+            return Err(Error::NotEdited { file, cause: error.to_string() });
+        }
+        written.push(file.display().to_string());
+    }
+    Ok(written)
 }
 
-pub fn init(config: &Path, format: Format) -> Outcome {
-    let (written, out) = (create(config)?, &mut io::stdout().lock());
+pub fn init(config: &Path, format: FormatArgs) -> CommandResult {
+    let written = create(config)?;
+    let out = &mut io::stdout().lock();
     if format.json {
         writeln!(out, "{}", serde_json::json!({ "written": written }))?;
     } else if written.is_empty() {

@@ -7,8 +7,8 @@ use serde_json::json;
 use toolgate_config::{Config, Role};
 use toolgate_ops::keys::{self, KeyPurpose, ListedKey, NewKey, Revoked};
 
-use super::{Outcome, Verdict};
-use crate::args::Format;
+use super::{CommandResult, Verdict};
+use crate::args::FormatArgs;
 use crate::output::table;
 use crate::process::with_store;
 
@@ -24,10 +24,10 @@ pub enum KeysCommand {
         #[arg(long, ignore_case = true)]
         role: Option<RoleName>,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// List the keys by their ids
-    List(Format),
+    List(FormatArgs),
     /// Revoke one of a principal's keys, or all
     Revoke { principal: String, id: Option<String> },
 }
@@ -49,7 +49,7 @@ impl From<RoleName> for Role {
     }
 }
 
-pub fn keys(config: &Config, command: KeysCommand) -> Outcome {
+pub fn keys(config: &Config, command: KeysCommand) -> CommandResult {
     match command {
         KeysCommand::Add { principal, groups, role, format } => {
             let name = principal.trim();
@@ -68,7 +68,7 @@ pub fn keys(config: &Config, command: KeysCommand) -> Outcome {
     Ok(Verdict::Good)
 }
 
-fn print_new(config: &Config, name: &str, new: NewKey, format: Format) -> io::Result<()> {
+fn print_new(config: &Config, name: &str, new: NewKey, format: FormatArgs) -> io::Result<()> {
     let NewKey { id, key } = new;
     if format.json {
         writeln!(io::stdout(), "{}", json!({ "principal": name, "id": id, "key": key }))?;
@@ -93,7 +93,7 @@ fn print_revoked(name: &str, Revoked { count, still_listed }: Revoked) -> io::Re
     }
 }
 
-fn print_list(keys: &[ListedKey<'_>], format: Format) -> io::Result<()> {
+fn print_list(keys: &[ListedKey<'_>], format: FormatArgs) -> io::Result<()> {
     let rows = Vec::from_iter(keys.iter().map(|key| {
         let opens = match key.opens {
             KeyPurpose::Tools => "tools",

@@ -10,11 +10,17 @@ use toolgate_core::Event;
 use toolgate_oauth::{Authorizer, Login};
 use toolgate_wire::text::printable;
 
-use super::{Outcome, Verdict};
+use super::{CommandResult, Verdict};
 use crate::error::Error;
-use crate::process::{Signals, with_store_interruptible};
+use crate::process::with_store_interruptible;
+use crate::signals::Signals;
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(600);
+const TIMED_OUT: &str = "nobody authorized it within 10 minutes";
+const SHARED_LOGIN: &str =
+    "all principals share its login; drop `--principal`, or set `per_principal` in `[mcp.oauth]`";
+const TAKES_NO_LOGIN: &str =
+    "only an `[mcp]` server with a `url`, and no other credential or grant, takes a login";
 
 #[derive(Debug, clap::Args)]
 pub struct LoginArgs {
@@ -30,8 +36,9 @@ pub struct LoginArgs {
     forget: bool,
 }
 
-pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
-    let (name, (endpoint, oauth)) = (&args.namespace, settings(config, args)?);
+pub fn login(config: &Config, args: &LoginArgs) -> CommandResult {
+    let name = &args.namespace;
+    let (endpoint, oauth) = settings(config, args)?;
     let failed = |cause: UpstreamError| Error::NotLoggedIn {
         namespace: name.clone(),
         cause: config.secrets.redact(&cause.message).into_owned(),
@@ -46,7 +53,7 @@ pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
     });
     let authorizer =
         Authorizer::new(name, endpoint, Arc::clone(oauth), delegation).map_err(failed)?;
-    let words = with_store_interruptible(config, async |store| {
+    let outcome = with_store_interruptible(config, async |store| {
         let mut signals = Signals::new().map_err(Error::Process)?;
         let detail = serde_json::json!({ "namespace": name, "principal": args.principal });
         if args.forget {
@@ -62,7 +69,7 @@ pub fn login(config: &Config, args: &LoginArgs) -> Outcome {
         store.append_event(Event::now("logged_in", detail));
         Ok("Logged in")
     })?;
-    writeln!(io::stdout(), "{name}: {words}.")?;
+    writeln!(io::stdout(), "{name}: {outcome}.")?;
     Ok(Verdict::Good)
 }
 
@@ -73,28 +80,27 @@ fn settings<'a>(
     let namespace = config
         .namespace(name)
         .ok_or_else(|| Error::Usage(format!("there is no namespaces/{name}.toml")))?;
-    let (principals, refuse) = (&config.gateway.principals, |cause: &str| {
-        Err(Error::NotLoggedIn { namespace: name.clone(), cause: cause.into() })
-    });
-    match (&namespace.source, namespace.mcp()) {
-        (Source::Unavailable(why), _) => refuse(why),
-        (_, Some(Mcp { endpoint: Endpoint::Http(endpoint), oauth: Some(oauth), .. }))
-            if oauth.grant == Grant::Login =>
-        {
-            match principal {
-                Some(_) if !oauth.per_principal => refuse(
-                    "all principals share its login; drop `--principal`, or set `per_principal` in `[mcp.oauth]`",
-                ),
-                Some(name) if principals.provider.is_none() && principals.named(name).is_none() => {
-                    refuse("gateway.toml has no such principal")
-                }
-                _ => Ok((endpoint, oauth)),
-            }
-        }
-        _ => refuse(
-            "only an `[mcp]` server with a `url`, and no other credential or grant, takes a login",
-        ),
+    let refuse = |cause: &str| Error::NotLoggedIn { namespace: name.clone(), cause: cause.into() };
+    if let Source::Unavailable(why) = &namespace.source {
+        return Err(refuse(why));
     }
+    let Some(Mcp { endpoint: Endpoint::Http(endpoint), oauth: Some(oauth), .. }) = namespace.mcp()
+    else {
+        return Err(refuse(TAKES_NO_LOGIN));
+    };
+    if oauth.grant != Grant::Login {
+        return Err(refuse(TAKES_NO_LOGIN));
+    }
+    if let Some(principal) = principal {
+        let principals = &config.gateway.principals;
+        if !oauth.per_principal {
+            return Err(refuse(SHARED_LOGIN));
+        }
+        if principals.provider.is_none() && principals.named(principal).is_none() {
+            return Err(refuse("gateway.toml has no such principal"));
+        }
+    }
+    Ok((endpoint, oauth))
 }
 
 async fn authorize(
@@ -110,7 +116,8 @@ async fn authorize(
     };
     let _ = writeln!(
         io::stderr(),
-        "Open this address to authorize toolgate{scopes}:\n\n{}\n\nIf your browser is on another machine, paste the address that it ends up at here.",
+        "Open this address to authorize toolgate{scopes}:\n\n{}\n\n\
+         If your browser is on another machine, paste the address that it ends up at here.",
         login.url
     );
     if !args.no_browser {
@@ -127,7 +134,7 @@ async fn authorize(
     let address = tokio::select! {
         address = login.redirected() => address?,
         Ok(address) = pasted => address,
-        () = tokio::time::sleep(PATIENCE) => return Err(UpstreamError::unavailable("nobody authorized it within 10 minutes")),
+        () = tokio::time::sleep(LOGIN_TIMEOUT) => return Err(UpstreamError::unavailable(TIMED_OUT)),
     };
     login.finish(&address).await
 }

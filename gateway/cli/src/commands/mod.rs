@@ -1,4 +1,4 @@
-//! One module a command.
+//! One module for each command.
 
 mod accept;
 mod add;
@@ -26,7 +26,7 @@ pub use accept::{AcceptArgs, accept};
 pub use add::{AddArgs, add, begin_deployment};
 pub use approvals::approvals;
 pub use call::call;
-pub use check::{Depth, check};
+pub use check::{CheckOptions, check};
 pub use connect::{ConnectArgs, connect};
 pub use console::{ConsoleArgs, console};
 pub use doctor::doctor;
@@ -44,7 +44,7 @@ pub use suspend::{resume, suspend};
 pub use tools::tools;
 pub use trace::{TraceCommand, trace};
 
-/// What a command that ran to its end found.
+/// What a command that ran to its end found. `Bad` is exit status 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Good,
@@ -57,10 +57,11 @@ impl Verdict {
     }
 }
 
-type Outcome = Result<Verdict, crate::error::Error>;
+type CommandResult = Result<Verdict, crate::error::Error>;
 
-/// Writes a finding. A reader that has gone away must not turn a bad verdict into success.
-fn conclude(verdict: Verdict, written: std::io::Result<()>) -> Outcome {
+/// Combines a verdict with the result of printing it. A reader that has gone away must not turn a
+/// bad verdict into success.
+fn verdict_after_output(verdict: Verdict, written: std::io::Result<()>) -> CommandResult {
     match written {
         Err(error) if verdict == Verdict::Good => Err(error.into()),
         _ => Ok(verdict),

@@ -2,22 +2,21 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::pin::pin;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use toolgate_agent::{Answer, Job, Model, Reason};
-use toolgate_config::{Config, HttpEndpoint, ModelSettings};
+use toolgate_agent::{Model, RunRequest, RunResult, StopReason};
+use toolgate_config::{Config, HttpEndpoint, LOCAL_PRINCIPAL, ModelSettings};
 use toolgate_ops::namespaces::within_contract;
 use toolgate_wire::text::{excerpt, printable};
 use ulid::Ulid;
 
 use super::call::read_json;
-use super::{Outcome, Verdict, conclude};
-use crate::args::{Caller, Format};
+use super::{CommandResult, Verdict, verdict_after_output};
+use crate::args::{FormatArgs, PrincipalArgs};
 use crate::error::Error;
 use crate::output::{counted, shell_word};
-use crate::process::{Signals, with_engine};
+use crate::process::with_engine;
 
 #[derive(Debug, clap::Args)]
 pub struct RunArgs {
@@ -36,9 +35,9 @@ pub struct RunArgs {
     #[command(flatten)]
     model: ModelArgs,
     #[command(flatten)]
-    caller: Caller,
+    caller: PrincipalArgs,
     #[command(flatten)]
-    format: Format,
+    format: FormatArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -63,77 +62,69 @@ impl ModelArgs {
         settings.name = self.model.clone().unwrap_or(settings.name);
         if let Some(url) = self.model_url.clone() {
             // The configured key is for the configured server.
-            (settings.endpoint, settings.script) =
-                (Some(HttpEndpoint { url, headers: Default::default(), ca_file: None }), None);
+            let endpoint = HttpEndpoint { url, headers: Default::default(), ca_file: None };
+            settings.endpoint = Some(endpoint);
+            settings.script = None;
         }
         settings
     }
 }
 
-pub fn run(
-    config: &Arc<Config>,
-    RunArgs { agent, input, resume, script, model, caller, format }: RunArgs,
-) -> Outcome {
-    if let Some(name) = agent.as_ref().filter(|name| config.agent(name).is_none()) {
+impl RunArgs {
+    /// The options that a command to resume the run must repeat, each after a space.
+    fn options_to_repeat(&self, principal: &str) -> String {
+        let options = [
+            ("script", self.script.as_ref().map(|file| file.display().to_string())),
+            ("model", self.model.model.clone()),
+            ("model-url", self.model.model_url.as_ref().map(ToString::to_string)),
+            ("principal", (principal != LOCAL_PRINCIPAL).then(|| principal.to_owned())),
+        ];
+        let given = options.into_iter().filter_map(|(option, value)| Some((option, value?)));
+        given.map(|(option, value)| format!(" --{option} {}", shell_word(&value))).collect()
+    }
+}
+
+pub fn run(config: &Arc<Config>, args: RunArgs) -> CommandResult {
+    if let Some(name) = args.agent.as_ref().filter(|name| config.agent(name).is_none()) {
         return Err(Error::Usage(format!("--agent: there is no agents/{name}.agent.yaml")));
     }
-    let (settings, reaches) =
-        (model.settings(config), agent.as_ref().map(|name| within_contract(config, name)));
-    let principal = Some(caller.principal(config)?.name.clone())
-        .filter(|name| name != toolgate_config::LOCAL_PRINCIPAL);
-    let given = [
-        ("script", script.as_ref().map(|file| file.display().to_string())),
-        ("model", model.model),
-        ("model-url", model.model_url.map(|url| url.to_string())),
-        ("principal", principal),
-    ];
-    let options = String::from_iter(
-        given
-            .into_iter()
-            .filter_map(|(option, value)| Some(format!(" --{option} {}", shell_word(&value?)))),
-    );
-    let job = Job {
-        input: resume
-            .is_none()
-            .then(|| read_json("--input", input.unwrap_or("{}".into())))
-            .transpose()?,
+    let principal = args.caller.principal(config)?.name.as_str();
+    let options = args.options_to_repeat(principal);
+    let RunArgs { agent, input, resume, script, model, format, .. } = args;
+    let settings = model.settings(config);
+    let reaches = agent.as_ref().map(|name| within_contract(config, name));
+    let input = match resume {
+        Some(_) => None,
+        None => Some(read_json("--input", input.unwrap_or("{}".into()))?),
+    };
+    let request = RunRequest {
+        input,
         id: resume.map_or_else(|| Ulid::generate().to_string(), |id| id.trim().into()),
-        principal: caller.principal(config)?.name.as_str().into(),
+        principal: principal.into(),
         model: Model::new(ModelSettings { script: script.or(settings.script), ..settings })?,
         cancel: CancellationToken::new(),
         pause: CancellationToken::new(),
         agent,
     };
-    // At once, as it is what resumes a run that crashes.
-    let _ = writeln!(io::stderr(), "Run {}", printable(&job.id));
+    // The id is printed at once, since a run that crashes is resumed by it.
+    let _ = writeln!(io::stderr(), "Run {}", printable(&request.id));
     let wanted = move |namespace: &_| reaches.as_ref().is_none_or(|reaches| reaches(namespace));
-    let answer = with_engine(config, wanted, async |engine, store, signals| {
-        Ok(until_interrupted(toolgate_agent::run(engine, store, &job), &job, signals).await?)
+    let result = with_engine(config, wanted, async |engine, store, mut signals| {
+        Ok(signals
+            .cancelling(&request.cancel, toolgate_agent::run(engine, store, &request))
+            .await?)
     })?;
     let written = if format.json {
-        writeln!(io::stdout(), "{}", answer.to_json())
+        writeln!(io::stdout(), "{}", result.to_json())
     } else {
-        print(&answer, &options)
+        print(&result, &options)
     };
-    conclude(Verdict::good_if(answer.reason.is_none()), written)
-}
-
-/// A signal cancels the job, which still records how it has ended.
-pub(super) async fn until_interrupted<T>(
-    work: impl Future<Output = T>,
-    job: &Job,
-    mut signals: Signals,
-) -> T {
-    let mut work = pin!(work);
-    match signals.or_interrupted(&mut work).await {
-        Ok(done) => done,
-        Err(_) => (job.cancel.cancel(), work.await).1,
-    }
+    verdict_after_output(Verdict::good_if(result.reason.is_none()), written)
 }
 
 /// Only the model's answer goes to stdout.
 fn print(
-    Answer { execution_id, status, reason, message, steps, final_output, usage, .. }: &Answer,
+    RunResult { execution_id, status, reason, message, steps, final_output, usage, .. }: &RunResult,
     options: &str,
 ) -> io::Result<()> {
     let log = &mut io::stderr().lock();
@@ -151,26 +142,29 @@ fn print(
         .map(|(reason, message)| format!(" {}: {}", reason.as_str(), printable(message)));
     writeln!(
         log,
-        "The run is {status}, after {} and {} tokens.{}",
+        "The run is {}, after {} and {} tokens.{}",
+        status.as_str(),
         counted(steps.len(), "step"),
         usage.total_tokens,
         why.unwrap_or_default()
     )?;
-    let first = match reason {
-        Some(Reason::ApprovalRequired) => Some("Answer it (`toolgate approvals list`), and then"),
-        Some(Reason::OutcomeUncertain) => {
+    let advice = match reason {
+        Some(StopReason::ApprovalRequired) => {
+            Some("Answer it (`toolgate approvals list`), and then")
+        }
+        Some(StopReason::OutcomeUncertain) => {
             Some("Resolve it (`toolgate ledger list --state uncertain`), and then")
         }
-        Some(Reason::Cancelled | Reason::ModelRequestFailed | Reason::LedgerUnavailable) => {
-            Some("To go on")
-        }
+        Some(
+            StopReason::Cancelled | StopReason::ModelRequestFailed | StopReason::LedgerUnavailable,
+        ) => Some("To go on"),
         _ => None,
     };
-    first.into_iter().try_for_each(|first| {
-        writeln!(log, "{first}: toolgate run --resume {}{options}", shell_word(execution_id))
-    })?;
-    final_output
-        .iter()
-        .flat_map(|output| output.lines())
-        .try_for_each(|line| writeln!(io::stdout(), "{}", printable(&line.replace('\t', "    "))))
+    if let Some(advice) = advice {
+        writeln!(log, "{advice}: toolgate run --resume {}{options}", shell_word(execution_id))?;
+    }
+    for line in final_output.iter().flat_map(|output| output.lines()) {
+        writeln!(io::stdout(), "{}", printable(&line.replace('\t', "    ")))?;
+    }
+    Ok(())
 }

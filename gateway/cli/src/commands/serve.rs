@@ -11,18 +11,19 @@ use toolgate_server::Service;
 use toolgate_server::http::{Certificate, Listeners};
 use toolgate_store::Store;
 
-use super::{Outcome, Verdict};
-use crate::args::Client;
+use super::{CommandResult, Verdict};
+use crate::args::ClientArgs;
 use crate::error::Error;
 use crate::output::shell_word;
-use crate::process::{Signals, with_engine};
-use crate::reload::Watch;
+use crate::process::with_engine;
+use crate::reload::Reloader;
+use crate::signals::Signals;
 
 const USUAL_PORT: u16 = 8700;
 /// Connections that the system may hold until they are accepted.
 const BACKLOG: u32 = 1024;
 
-pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
+pub fn serve(config: &Arc<Config>, reloader: Reloader) -> CommandResult {
     // Bound first, so that a taken port starts no upstream.
     let tls = config.gateway.network.tls.as_ref().map(Certificate::load).transpose()?;
     let address = config.gateway.network.listen;
@@ -34,14 +35,14 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
         |_| true,
         async |engine, store, signals| {
             let service = Service::new(Arc::clone(engine), store.clone());
-            // Only now, so that a gateway which refuses to start has never looked as if it were up.
+            // Only now, so that a gateway which refuses to start has never seemed to be up.
             let mcp = mcp.listen(BACKLOG).map_err(cannot_listen)?;
             let admin = tokio::net::TcpListener::from_std(admin).map_err(Error::Process)?;
             let scheme = if tls.is_some() { "https" } else { "http" };
             let base = format!("{scheme}://{}", mcp.local_addr().map_err(Error::Process)?);
             let admin_url = format!("{scheme}://{}", admin.local_addr().map_err(Error::Process)?);
             advertise(engine, store, &mcp, tls.is_some()).await?;
-            start_upkeep(engine);
+            start_background_tasks(engine);
             let admin_token = store.admin_token().await?;
             let _announced = store.announce_admin(&on_this_machine(&admin_url));
             tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
@@ -51,7 +52,7 @@ pub fn serve(config: &Arc<Config>, watch: Watch) -> Outcome {
                 Arc::clone(&service),
                 Listeners { mcp, admin, admin_token, tls },
             );
-            run_front(front, &service, engine, watch, signals).await
+            run_front(front, &service, engine, reloader, signals).await
         },
     )
 }
@@ -75,7 +76,8 @@ async fn advertise(
     };
     if stores.redis.is_none() {
         tracing::warn!(
-            "without `redis` in `[store]`, each replica has its own concurrency caps, and its own rates of under a minute"
+            "without `redis` in `[store]`, each replica has its own concurrency caps, and its own \
+             rates of under a minute"
         );
     }
     tracing::info!(replica = &*replicas.id, url, "joined the replicas");
@@ -96,31 +98,31 @@ fn listen_for_operators(gateway: &Gateway) -> Result<TcpListener, Error> {
     }
 }
 
-pub fn stdio(config: &Arc<Config>, watch: Watch, client: &Client) -> Outcome {
-    let audience = client.audience(config)?;
+pub fn stdio(config: &Arc<Config>, reloader: Reloader, client: &ClientArgs) -> CommandResult {
+    let requester = client.requester(config)?;
     with_engine(config, client.reaches(config), async |engine, store, signals| {
         let service = Service::new(Arc::clone(engine), store.clone());
-        start_upkeep(engine);
-        let front = toolgate_server::stdio::serve(Arc::clone(&service), audience);
-        run_front(front, &service, engine, watch, signals).await
+        start_background_tasks(engine);
+        let front = toolgate_server::stdio::serve(Arc::clone(&service), requester);
+        run_front(front, &service, engine, reloader, signals).await
     })
 }
 
 /// What a process does of its own accord while it serves clients.
-fn start_upkeep(engine: &Arc<Engine>) {
+fn start_background_tasks(engine: &Arc<Engine>) {
     engine.start_canaries();
     engine.start_retention();
 }
 
-/// Serves until the front ends or a signal comes, and then drains. A further signal cuts that short.
+/// Serves until the front ends or a signal comes, and then drains. A further signal ends the drain.
 pub(super) async fn run_front(
     front: impl Future<Output = ()> + Send + 'static,
     service: &Service,
     engine: &Arc<Engine>,
-    watch: Watch,
+    reloader: Reloader,
     mut signals: Signals,
-) -> Outcome {
-    let reloading = tokio::spawn(watch.run(Arc::clone(engine), signals.take_hang_ups()));
+) -> CommandResult {
+    let reloading = tokio::spawn(reloader.run(Arc::clone(engine), signals.take_hang_ups()));
     let mut front = tokio::spawn(front);
     if signals.or_interrupted(&mut front).await.is_err() {
         front.abort();
@@ -133,6 +135,7 @@ pub(super) async fn run_front(
     Ok(Verdict::Good)
 }
 
+/// `url` with an unspecified address replaced by loopback.
 pub fn on_this_machine(url: &str) -> String {
     url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 }

@@ -7,8 +7,8 @@ use toolgate_config::Config;
 use toolgate_ops::suspensions::{self, NameLookup, Suspended};
 use toolgate_store::{Suspension, Target};
 
-use super::{Outcome, Verdict};
-use crate::args::{Format, Kind, Operator, SuspendArgs};
+use super::{CommandResult, Verdict};
+use crate::args::{FormatArgs, OperatorArgs, SuspendArgs, SuspensionKind};
 use crate::error::Error;
 use crate::output::table;
 use crate::process::with_store;
@@ -17,17 +17,17 @@ use crate::survey::survey;
 const UNVERIFIED: &str = "Nobody of this name has made a call yet. \
     It must be spelt as the provider's tokens spell it.";
 
-impl From<Kind> for Target {
-    fn from(kind: Kind) -> Self {
+impl From<SuspensionKind> for Target {
+    fn from(kind: SuspensionKind) -> Self {
         match kind {
-            Kind::Tool => Self::Tool,
-            Kind::Namespace => Self::Namespace,
-            Kind::Principal => Self::Principal,
+            SuspensionKind::Tool => Self::Tool,
+            SuspensionKind::Namespace => Self::Namespace,
+            SuspensionKind::Principal => Self::Principal,
         }
     }
 }
 
-pub fn suspend(config: &Config, args: SuspendArgs) -> Outcome {
+pub fn suspend(config: &Config, args: SuspendArgs) -> CommandResult {
     let SuspendArgs { kind, name, reason, operator, format } = args;
     let Some((kind, name)) = kind.zip(name) else { return list(config, format) };
     let lookup = look_up(config, kind, &name)?;
@@ -46,7 +46,12 @@ pub fn suspend(config: &Config, args: SuspendArgs) -> Outcome {
     Ok(Verdict::Good)
 }
 
-pub fn resume(config: &Config, kind: Kind, name: &str, operator: &Operator) -> Outcome {
+pub fn resume(
+    config: &Config,
+    kind: SuspensionKind,
+    name: &str,
+    operator: &OperatorArgs,
+) -> CommandResult {
     let lookup = look_up(config, kind, name)?;
     let lifted = with_store(config, async |store| {
         Ok(suspensions::resume(store, &lookup, None, &operator.identity()).await?)
@@ -56,13 +61,17 @@ pub fn resume(config: &Config, kind: Kind, name: &str, operator: &Operator) -> O
 }
 
 /// Starts upstreams only for a tool that the lock does not know.
-fn look_up<'a>(config: &'a Config, kind: Kind, name: &'a str) -> Result<NameLookup<'a>, Error> {
+fn look_up<'a>(
+    config: &'a Config,
+    kind: SuspensionKind,
+    name: &'a str,
+) -> Result<NameLookup<'a>, Error> {
     let mut lookup = NameLookup::new(config, kind.into(), name);
     lookup.add_survey(survey(config, |namespace| lookup.must_ask(namespace))?);
     Ok(lookup)
 }
 
-fn list(config: &Config, format: Format) -> Outcome {
+fn list(config: &Config, format: FormatArgs) -> CommandResult {
     let all = with_store(config, async |store| Ok(suspensions::list(store).await?))?;
     let out = &mut io::stdout().lock();
     if format.json {

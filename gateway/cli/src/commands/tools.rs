@@ -13,27 +13,36 @@ use toolgate_policy::{Action, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
 
-use super::{Outcome, Verdict};
-use crate::args::{Client, Format};
+use super::{CommandResult, Verdict};
+use crate::args::{ClientArgs, FormatArgs};
 use crate::output::{section, table};
 use crate::process::with_engine;
 
-struct Report {
+struct ToolsReport {
     snapshot: Arc<Snapshot>,
     view: Arc<View>,
+    /// The index of the one namespace that the endpoint serves, if it serves only one.
     only: Option<usize>,
     statuses: Vec<Status>,
     scan_warnings: Vec<(String, String)>,
 }
 
-pub fn tools(config: &Arc<Config>, client: &Client, format: Format) -> Outcome {
-    let audience = client.audience(config)?;
+/// What one namespace adds to the list.
+struct NamespaceSize<'a> {
+    status: &'a Status,
+    tools: usize,
+    /// The tokens of those tools' definitions.
+    tokens: usize,
+}
+
+pub fn tools(config: &Arc<Config>, client: &ClientArgs, format: FormatArgs) -> CommandResult {
+    let requester = client.requester(config)?;
     let report = with_engine(config, client.reaches(config), async |engine, _, mut signals| {
         signals.or_interrupted(engine.first_attempts()).await?;
-        let (view, snapshot) =
-            (engine.view(&audience.principal, &audience.endpoint).await?, engine.snapshot());
-        let only = snapshot.namespace_at(&audience.endpoint).flatten();
-        Ok(Report {
+        let view = engine.view(&requester.principal, &requester.endpoint).await?;
+        let snapshot = engine.snapshot();
+        let only = snapshot.namespace_at(&requester.endpoint).flatten();
+        Ok(ToolsReport {
             snapshot,
             view,
             only,
@@ -50,7 +59,7 @@ pub fn tools(config: &Arc<Config>, client: &Client, format: Format) -> Outcome {
     Ok(Verdict::Good)
 }
 
-impl Report {
+impl ToolsReport {
     fn covers(&self, namespace: usize) -> bool {
         self.only.is_none_or(|only| only == namespace)
     }
@@ -87,18 +96,13 @@ impl Report {
         tolerated.chain(repairs).chain(self.scan_warnings.iter().cloned())
     }
 
-    /// Each with the number of its tools in the view, and the tokens of their definitions.
-    fn namespaces(&self) -> impl Iterator<Item = (&Status, usize, usize)> {
-        self.statuses.iter().enumerate().filter(|(index, _)| self.covers(*index)).map(
-            |(index, status)| {
-                let tools = self.view.tools.iter().filter(|tool| tool.namespace == index);
-                (
-                    status,
-                    tools.clone().count(),
-                    tools.map(|tool| tokens::count(&self.view.definition(tool, Era::Modern))).sum(),
-                )
-            },
-        )
+    fn namespaces(&self) -> impl Iterator<Item = NamespaceSize<'_>> {
+        let covered = self.statuses.iter().enumerate().filter(|(index, _)| self.covers(*index));
+        covered.map(|(index, status)| {
+            let tools = self.view.tools.iter().filter(|tool| tool.namespace == index);
+            let cost = |tool: &Arc<Tool>| tokens::count(&self.view.definition(tool, Era::Modern));
+            NamespaceSize { status, tools: tools.clone().count(), tokens: tools.map(cost).sum() }
+        })
     }
 
     fn list_tokens(&self) -> usize {
@@ -111,8 +115,14 @@ impl Report {
             .map(|tool| json!({ "name": tool.name, "reason": tool.reason.to_string() }));
         let warnings =
             self.warnings().map(|(name, warning)| json!({ "name": name, "warning": warning }));
-        let namespaces = self.namespaces().map(|(Status { namespace, health, detail, .. }, tools, tokens)| {
-            json!({ "name": namespace, "state": health.as_str(), "detail": detail, "tools": tools, "tokens": tokens })
+        let namespaces = self.namespaces().map(|NamespaceSize { status, tools, tokens }| {
+            json!({
+                "name": status.namespace,
+                "state": status.health.as_str(),
+                "detail": status.detail,
+                "tools": tools,
+                "tokens": tokens,
+            })
         });
         let array = |items: Vec<_>| serde_json::Value::Array(items).to_string();
         ObjectWriter::default()
@@ -141,7 +151,7 @@ impl Report {
             });
             table(out, ["TOOL", "EFFECT", "DECISION"], &rows.collect::<Vec<_>>())?;
             writeln!(out)?;
-            let costs = self.namespaces().map(|(status, tools, tokens)| {
+            let costs = self.namespaces().map(|NamespaceSize { status, tools, tokens }| {
                 [status.namespace.clone(), tools.to_string(), tokens.to_string()]
             });
             table(out, ["NAMESPACE", "TOOLS", "TOKENS"], &costs.collect::<Vec<_>>())?;

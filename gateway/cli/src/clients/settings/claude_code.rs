@@ -9,12 +9,12 @@ use toolgate_config::{RESERVED_PREFIX, read_text};
 
 use super::server_lists::{ServerMatcher, is_allowed};
 use super::{
-    ProjectServer, Rules, interpret, is_absent, list_folder, read_settings, sanitize, switched_off,
-    unreadable, wildcard,
+    ClientRules, ProjectServer, interpret, is_absent, list_folder, read_settings, sanitize,
+    switched_off, unreadable, wildcard,
 };
 use crate::checkout;
 use crate::clients::locations::{claude_code_settings, claude_code_state, current_folder};
-use crate::clients::{Entry, Exclusion, Restrictions, Scope, ToolPattern};
+use crate::clients::{EntryScope, Exclusion, Restrictions, ServerEntry, ToolPattern};
 use crate::error::Error;
 
 const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
@@ -26,7 +26,7 @@ const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
 /// `.claude.json`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct State {
+pub struct ClaudeCodeState {
     #[serde(skip)]
     file: PathBuf,
     /// By the top of each project's main checkout. Each is read as a [`Layer`] when it is needed.
@@ -35,7 +35,7 @@ pub struct State {
     disabled_everywhere: Vec<String>,
 }
 
-pub struct Settings {
+pub struct ClaudeCodeSettings {
     layers: Vec<Layer>,
     /// An organisation's `managed-mcp.json`, beside which no other server is loaded.
     exclusive_list: Option<PathBuf>,
@@ -59,13 +59,13 @@ struct Layer {
     allowed_mcp_servers: Option<Vec<ServerMatcher>>,
     allow_managed_mcp_servers_only: bool,
     strict_plugin_only_customization: Value,
-    permissions: Permissions,
+    permissions: PermissionRules,
     hooks: Hooks,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Permissions {
+struct PermissionRules {
     deny: Vec<String>,
     ask: Vec<String>,
 }
@@ -85,7 +85,7 @@ struct HookGroup {
     hooks: Vec<Value>,
 }
 
-impl State {
+impl ClaudeCodeState {
     pub fn read() -> Result<Self, Error> {
         let Some(file) = claude_code_state() else { return Ok(Self::default()) };
         let state: Self = read_settings(&file)?;
@@ -101,7 +101,7 @@ impl State {
         let servers = own.and_then(|own| own.get("mcpServers")?.as_object());
         let server = |(name, settings): (&String, &Value)| ProjectServer {
             name: name.clone(),
-            scope: Scope::Local,
+            scope: EntryScope::Local,
             settings: settings.clone(),
             file: self.file.clone(),
         };
@@ -109,9 +109,10 @@ impl State {
     }
 }
 
-impl Settings {
-    pub fn read(state: &State, project: &Path) -> Result<Self, Error> {
-        // Some settings come from the folder that the client starts in, and some from the main checkout.
+impl ClaudeCodeSettings {
+    pub fn read(state: &ClaudeCodeState, project: &Path) -> Result<Self, Error> {
+        // Some settings come from the folder that the client starts in, and some from the main
+        // checkout.
         let mut folders = BTreeSet::from_iter(checkout::up_to_root(project).map(PathBuf::from));
         folders.insert(checkout::main_root(project)?);
         let here = current_folder()?;
@@ -150,7 +151,7 @@ impl Settings {
 
     /// A user who has approved some of a project's servers has not approved the others. One who has
     /// not been asked yet approves them by importing.
-    fn apply_approvals(&self, entry: &Entry, restrictions: &mut Restrictions) {
+    fn apply_approvals(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         let approves = |layer: &Layer| {
             let mut names = layer.enabled_mcpjson_servers.iter();
             layer.enable_all_project_mcp_servers
@@ -159,7 +160,7 @@ impl Settings {
         let has_chosen = |layer: &&Layer| {
             layer.enabled_mcpjson_servers.iter().any(|name| name != RESERVED_PREFIX)
         };
-        if entry.scope == Scope::Project
+        if entry.scope == EntryScope::Project
             && !self.layers.iter().any(approves)
             && let Some(layer) = self.layers.iter().find(has_chosen)
         {
@@ -168,7 +169,7 @@ impl Settings {
     }
 
     /// The allowlists of all layers add up, unless a managed layer says that only its own counts.
-    fn apply_allowlists(&self, entry: &Entry, restrictions: &mut Restrictions) {
+    fn apply_allowlists(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         let is_locked = self
             .layers
             .iter()
@@ -189,8 +190,8 @@ impl Settings {
     }
 }
 
-impl Rules for Settings {
-    fn apply(&self, entry: &Entry, restrictions: &mut Restrictions) {
+impl ClientRules for ClaudeCodeSettings {
+    fn apply(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         if let Some(file) = &self.exclusive_list {
             restrictions.exclude(switched_off("mcpServers", file));
         }
@@ -214,7 +215,7 @@ impl Rules for Settings {
 }
 
 impl Layer {
-    fn setting_that_switches_off(&self, entry: &Entry) -> Option<&'static str> {
+    fn setting_that_switches_off(&self, entry: &ServerEntry) -> Option<&'static str> {
         let is_in =
             |names: &[String]| names.iter().any(|one| sanitize(one) == sanitize(&entry.name));
         let plugins_only = &self.strict_plugin_only_customization;
@@ -222,7 +223,7 @@ impl Layer {
             || plugins_only.as_array().is_some_and(|kinds| kinds.contains(&"mcp".into()));
         if is_in(&self.disabled_mcp_servers) {
             Some("disabledMcpServers")
-        } else if entry.scope == Scope::Project && is_in(&self.disabled_mcpjson_servers) {
+        } else if entry.scope == EntryScope::Project && is_in(&self.disabled_mcpjson_servers) {
             Some("disabledMcpjsonServers")
         } else if self.denied_mcp_servers.iter().any(|matcher| matcher.matches(entry)) {
             Some("deniedMcpServers")
@@ -234,7 +235,7 @@ impl Layer {
     }
 
     fn apply_permissions(&self, server: &str, restrictions: &mut Restrictions) {
-        let Permissions { deny, ask } = &self.permissions;
+        let PermissionRules { deny, ask } = &self.permissions;
         for rule in deny.iter().chain(ask) {
             let (name, condition) = rule.split_once('(').unwrap_or((rule, ")"));
             let tools = tools_named(name, server);

@@ -7,18 +7,18 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Rules, read_settings};
+use super::{ClientRules, read_settings};
 use crate::clients::locations::among_settings;
-use crate::clients::{Entry, Exclusion, Restrictions};
+use crate::clients::{Exclusion, Restrictions, ServerEntry};
 use crate::error::Error;
 
 #[derive(Default)]
-pub struct Settings {
+pub struct ClaudeDesktopSettings {
     file: PathBuf,
     switches: Value,
 }
 
-impl Settings {
+impl ClaudeDesktopSettings {
     pub fn read() -> Result<Self, Error> {
         match among_settings("Claude/mcp-user-tool-toggles.json") {
             Some(file) => Ok(Self { switches: read_settings(&file)?, file }),
@@ -27,8 +27,8 @@ impl Settings {
     }
 }
 
-impl Rules for Settings {
-    fn apply(&self, entry: &Entry, restrictions: &mut Restrictions) {
+impl ClientRules for ClaudeDesktopSettings {
+    fn apply(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         if mentions(&self.switches, &entry.name) {
             let what = "a tool's switch".into();
             restrictions.exclude(Exclusion::Setting { what, file: self.file.clone() });

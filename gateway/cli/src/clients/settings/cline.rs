@@ -2,22 +2,23 @@
 
 use serde::Deserialize;
 
-use super::{Rules, read_settings, sanitize};
+use super::{ClientRules, read_settings, sanitize};
 use crate::clients::locations::{cline_settings, variable};
-use crate::clients::{Entry, Restrictions, ToolPattern};
+use crate::clients::{Restrictions, ServerEntry, ToolPattern};
 use crate::error::Error;
 
-/// Cline calls a tool `SERVER__TOOL`. If it must alter that name or cut it to this length, it adds a hash.
+/// Cline calls a tool `SERVER__TOOL`. If it must alter that name or cut it to this length, it adds
+/// a hash.
 const MAX_NAME_LENGTH: usize = 64;
 const HASH_LENGTH: usize = 8;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Settings {
+pub struct ClineSettings {
     disabled_tools: Vec<String>,
 }
 
-impl Settings {
+impl ClineSettings {
     pub fn read() -> Result<Self, Error> {
         match variable("CLINE_GLOBAL_SETTINGS_PATH").or(cline_settings("global-settings.json")) {
             Some(file) => read_settings(&file),
@@ -26,8 +27,8 @@ impl Settings {
     }
 }
 
-impl Rules for Settings {
-    fn apply(&self, entry: &Entry, restrictions: &mut Restrictions) {
+impl ClientRules for ClineSettings {
+    fn apply(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         let prefix = format!("{}__", sanitize(&entry.name));
         for name in &self.disabled_tools {
             let Some(tool) = name.trim().strip_prefix(&prefix) else { continue };

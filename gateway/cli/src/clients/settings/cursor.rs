@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::editor_state::{self, EditorState};
-use super::{Rules, read_settings, switched_off, wildcard};
+use super::{ClientRules, read_settings, switched_off, wildcard};
 use crate::clients::locations::{among_settings, at_home, variable};
-use crate::clients::{Entry, Restrictions, Scope, ToolPattern};
+use crate::clients::{EntryScope, Restrictions, ServerEntry, ToolPattern};
 use crate::error::Error;
 
 const DISABLED_KEYS: [&str; 2] = ["cursor/disabledMcpServers", "cursor/disabledGlobalMcpServers"];
 
 #[derive(Default)]
-pub struct Settings {
+pub struct CursorSettings {
     /// Each id of a disabled server, with the file that lists it.
     disabled: Vec<(String, PathBuf)>,
     /// Each rule under `permissions.deny`, with its file.
@@ -23,16 +23,16 @@ pub struct Settings {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct CliConfig {
-    permissions: Permissions,
+    permissions: CliPermissions,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Permissions {
+struct CliPermissions {
     deny: Vec<String>,
 }
 
-impl Settings {
+impl CursorSettings {
     pub fn read(editor: &EditorState, project: &Path) -> Result<Self, Error> {
         let mut settings = Self::default();
         for database in editor.databases(project) {
@@ -61,12 +61,12 @@ impl Settings {
     }
 }
 
-impl Rules for Settings {
-    fn apply(&self, entry: &Entry, restrictions: &mut Restrictions) {
+impl ClientRules for CursorSettings {
+    fn apply(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         // The editor's ids are `user-NAME` and `project-INDEX-FOLDER-NAME`.
         let own_id = match entry.scope {
-            Scope::User => format!("user-{}", entry.name),
-            Scope::Local | Scope::Project => format!("project-*-{}", entry.name),
+            EntryScope::User => format!("user-{}", entry.name),
+            EntryScope::Local | EntryScope::Project => format!("project-*-{}", entry.name),
         };
         for (id, file) in &self.disabled {
             if *id == entry.name || wildcard::matches(&own_id, id) {

@@ -1,4 +1,4 @@
-//! The `state.vscdb` databases in which VS Code and its forks record what was switched off in the UI.
+//! The `state.vscdb` databases, where VS Code and its forks record what was switched off in the UI.
 
 use std::path::{Path, PathBuf};
 

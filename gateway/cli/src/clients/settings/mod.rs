@@ -16,55 +16,60 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use claude_code::{ClaudeCodeSettings, ClaudeCodeState};
+use claude_desktop::ClaudeDesktopSettings;
+use cline::ClineSettings;
+use cursor::CursorSettings;
 use editor_state::EditorState;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use vscode::VsCodeSettings;
 
 use super::file::read_json;
-use super::{App, Entry, Exclusion, Restrictions, Scope};
+use super::{ClientApp, EntryScope, Exclusion, Restrictions, ServerEntry};
 use crate::error::Error;
 
 /// One client's rules in one project.
-trait Rules {
-    fn apply(&self, entry: &Entry, restrictions: &mut Restrictions);
+trait ClientRules {
+    fn apply(&self, entry: &ServerEntry, restrictions: &mut Restrictions);
 }
 
 pub struct ClientSettings {
-    app: App,
+    app: ClientApp,
     project: PathBuf,
     state: Rc<ClientState>,
     /// The project's own servers, each of which takes the place of a wider one of its name.
     project_servers: Vec<ProjectServer>,
-    rules: Box<dyn Rules>,
+    rules: Box<dyn ClientRules>,
 }
 
 /// What a client keeps for all projects together. It can be large, so it is read once.
 #[derive(Default)]
 struct ClientState {
-    claude_code: claude_code::State,
+    claude_code: ClaudeCodeState,
     editor: EditorState,
 }
 
 struct ProjectServer {
     name: String,
-    scope: Scope,
+    scope: EntryScope,
     settings: Value,
     file: PathBuf,
 }
 
 impl ClientSettings {
-    pub fn read(app: App, project: &Path) -> Result<Self, Error> {
+    pub fn read(app: ClientApp, project: &Path) -> Result<Self, Error> {
         let mut state = ClientState::default();
         match app {
-            App::ClaudeCode => state.claude_code = claude_code::State::read()?,
-            App::Cursor => state.editor = EditorState::read("Cursor")?,
-            App::VsCode => state.editor = EditorState::read(vscode::EDITOR)?,
-            App::Cline | App::ClaudeDesktop => {}
+            ClientApp::ClaudeCode => state.claude_code = ClaudeCodeState::read()?,
+            ClientApp::Cursor => state.editor = EditorState::read("Cursor")?,
+            ClientApp::VsCode => state.editor = EditorState::read(vscode::EDITOR)?,
+            ClientApp::Cline | ClientApp::ClaudeDesktop => {}
         }
         Self::with_state(app, project, Rc::new(state))
     }
 
-    fn with_state(app: App, project: &Path, state: Rc<ClientState>) -> Result<Self, Error> {
+    fn with_state(app: ClientApp, project: &Path, state: Rc<ClientState>) -> Result<Self, Error> {
         let mut project_servers = state.claude_code.local_servers(project)?;
         let project_file = app.project_file().map(|name| project.join(name));
         if let Some(file) = project_file.filter(|file| !app.user_files().contains(file)) {
@@ -73,23 +78,25 @@ impl ClientSettings {
             for (name, settings) in tables.into_iter().flatten().flatten() {
                 project_servers.push(ProjectServer {
                     name: name.clone(),
-                    scope: Scope::Project,
+                    scope: EntryScope::Project,
                     settings: settings.clone(),
                     file: file.clone(),
                 });
             }
         }
-        let rules: Box<dyn Rules> = match app {
-            App::ClaudeCode => Box::new(claude_code::Settings::read(&state.claude_code, project)?),
-            App::Cursor => Box::new(cursor::Settings::read(&state.editor, project)?),
-            App::VsCode => Box::new(vscode::Settings::read(&state.editor, project)?),
-            App::Cline => Box::new(cline::Settings::read()?),
-            App::ClaudeDesktop => Box::new(claude_desktop::Settings::read()?),
+        let rules: Box<dyn ClientRules> = match app {
+            ClientApp::ClaudeCode => {
+                Box::new(ClaudeCodeSettings::read(&state.claude_code, project)?)
+            }
+            ClientApp::Cursor => Box::new(CursorSettings::read(&state.editor, project)?),
+            ClientApp::VsCode => Box::new(VsCodeSettings::read(&state.editor, project)?),
+            ClientApp::Cline => Box::new(ClineSettings::read()?),
+            ClientApp::ClaudeDesktop => Box::new(ClaudeDesktopSettings::read()?),
         };
         Ok(Self { app, project: project.into(), state, project_servers, rules })
     }
 
-    pub fn restrictions(&self, entry: &Entry) -> Restrictions {
+    pub fn restrictions(&self, entry: &ServerEntry) -> Restrictions {
         let mut restrictions = Restrictions::of_entry(&entry.settings);
         let winner = self.project_servers.iter().find(|own| own.name == entry.name);
         if let Some(winner) = winner

@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::wildcard;
-use crate::clients::Entry;
+use crate::clients::ServerEntry;
 
 static VARIABLE: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\$\{(?<name>[A-Za-z0-9_]+)(:-(?<default>[^}]*))?\}").ok());
@@ -27,7 +27,7 @@ pub enum ServerMatcher {
 }
 
 impl ServerMatcher {
-    pub fn matches(&self, entry: &Entry) -> bool {
+    pub fn matches(&self, entry: &ServerEntry) -> bool {
         match self {
             Self::Name(name) | Self::Plain(name) => *name == entry.name,
             Self::Command(words) => {
@@ -44,7 +44,7 @@ impl ServerMatcher {
 }
 
 /// A name admits a server only if the list has no command, or no URL, to judge its kind by.
-pub fn is_allowed(list: &[&ServerMatcher], entry: &Entry) -> bool {
+pub fn is_allowed(list: &[&ServerMatcher], entry: &ServerEntry) -> bool {
     let is_remote = url_of(entry).is_some();
     let is_of_its_kind = |matcher: &ServerMatcher| match matcher {
         ServerMatcher::Name(_) | ServerMatcher::Plain(_) => false,
@@ -55,7 +55,7 @@ pub fn is_allowed(list: &[&ServerMatcher], entry: &Entry) -> bool {
     list.iter().any(|matcher| (names_count || is_of_its_kind(matcher)) && matcher.matches(entry))
 }
 
-fn url_of(entry: &Entry) -> Option<&str> {
+fn url_of(entry: &ServerEntry) -> Option<&str> {
     entry.settings.get("url").or(entry.settings.get("serverUrl"))?.as_str()
 }
 

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::editor_state::{self, EditorState};
 use super::server_lists::{ServerMatcher, is_allowed};
-use super::{Rules, read_settings, switched_off, wildcard};
+use super::{ClientRules, read_settings, switched_off, wildcard};
 use crate::clients::locations::among_settings;
-use crate::clients::{Entry, Restrictions, Scope, ToolPattern};
+use crate::clients::{EntryScope, Restrictions, ServerEntry, ToolPattern};
 use crate::error::Error;
 
 pub const EDITOR: &str = "Code";
@@ -20,7 +20,7 @@ const MAX_PREFIX_LENGTH: usize = 18;
 const MAX_ID_LENGTH: usize = 64;
 
 #[derive(Default)]
-pub struct Settings {
+pub struct VsCodeSettings {
     files: Vec<(PathBuf, SettingsFile)>,
     /// By server id, whether it is enabled, and the database that says so.
     switches: BTreeMap<String, (bool, PathBuf)>,
@@ -56,7 +56,7 @@ struct SelectedTools {
     disabled_tool_sets: Vec<String>,
 }
 
-impl Settings {
+impl VsCodeSettings {
     pub fn read(editor: &EditorState, project: &Path) -> Result<Self, Error> {
         let mut settings = Self::default();
         let user_folder = among_settings(EDITOR).map(|folder| folder.join("User"));
@@ -100,8 +100,8 @@ impl Settings {
     }
 }
 
-impl Rules for Settings {
-    fn apply(&self, entry: &Entry, restrictions: &mut Restrictions) {
+impl ClientRules for VsCodeSettings {
+    fn apply(&self, entry: &ServerEntry, restrictions: &mut Restrictions) {
         for (file, settings) in &self.files {
             if let Some(setting) = settings.setting_that_switches_off(entry) {
                 restrictions.exclude(switched_off(setting, file));
@@ -115,8 +115,8 @@ impl Rules for Settings {
         }
 
         let own_id = match entry.scope {
-            Scope::User => format!("mcp.config.usr*.{}", entry.name),
-            Scope::Local | Scope::Project => format!("mcp.config.w*.{}", entry.name),
+            EntryScope::User => format!("mcp.config.usr*.{}", entry.name),
+            EntryScope::Local | EntryScope::Project => format!("mcp.config.w*.{}", entry.name),
         };
         for (id, (is_enabled, file)) in &self.switches {
             if !is_enabled && wildcard::matches(&own_id, id) {
@@ -136,7 +136,7 @@ impl Rules for Settings {
 }
 
 impl SettingsFile {
-    fn setting_that_switches_off(&self, entry: &Entry) -> Option<&'static str> {
+    fn setting_that_switches_off(&self, entry: &ServerEntry) -> Option<&'static str> {
         let is_from_registry = entry.settings.get("gallery").is_some_and(|own| *own != false);
         let has_access = match self.access.as_deref() {
             None | Some("all") => true,

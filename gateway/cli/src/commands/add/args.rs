@@ -6,8 +6,8 @@ use std::path::Path;
 use clap::ArgGroup;
 use toolgate_wire::json::quote;
 
-use crate::args::Format;
-use crate::drafting::{array, from_namespaces, key};
+use crate::args::FormatArgs;
+use crate::drafting::{path_from_namespaces, toml_array, toml_key};
 use crate::error::Error;
 
 #[derive(Debug, clap::Args)]
@@ -42,30 +42,35 @@ pub struct AddArgs {
     /// Not these tools
     #[arg(long, value_name = "FILTER")]
     exclude: Vec<String>,
-    #[arg(long, default_value = "reviewed", ignore_case = true, value_parser = ["trusted", "reviewed", "untrusted"])]
+    #[arg(long, default_value = "reviewed", ignore_case = true)]
+    #[arg(value_parser = ["trusted", "reviewed", "untrusted"])]
     trust: String,
     /// Write the file even if its tools cannot be listed now
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
     /// An MCP server's program and arguments
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
 
 impl AddArgs {
-    /// `folder` is that of `gateway.toml`.
-    pub fn text(&self, folder: &Path) -> Result<String, Error> {
+    /// The namespace's file. `folder` is that of `gateway.toml`.
+    pub fn to_toml(&self, folder: &Path) -> Result<String, Error> {
         let mut lines = vec![format!("trust = {}", quote(&self.trust.to_ascii_lowercase()))];
         let line = |key: &str, value: String| format!("{key} = {value}");
         let filters = [("include", &self.include), ("exclude", &self.exclude)];
         let filters = filters
             .into_iter()
             .filter(|(_, all)| !all.is_empty())
-            .map(|(key, all)| line(key, array(all)));
+            .map(|(key, all)| line(key, toml_array(all)));
         let path = |text: &String| {
-            quote(&if text.contains("://") { text.clone() } else { from_namespaces(text, folder) })
+            quote(&if text.contains("://") {
+                text.clone()
+            } else {
+                path_from_namespaces(text, folder)
+            })
         };
         if let Some(spec) = &self.openapi {
             lines.extend(["\n[openapi]".into(), line("spec", path(spec))]);
@@ -74,7 +79,9 @@ impl AddArgs {
         } else {
             lines.extend(filters.chain(["\n[mcp]".into()]));
             lines.extend(self.url.iter().map(|url| line("url", quote(url))));
-            lines.extend((!self.command.is_empty()).then(|| line("command", array(&self.command))));
+            lines.extend(
+                (!self.command.is_empty()).then(|| line("command", toml_array(&self.command))),
+            );
             lines.extend(self.cwd(folder).map(|cwd| line("cwd", quote(&cwd))));
         }
         let tables = [
@@ -82,18 +89,20 @@ impl AddArgs {
             ("env", pairs(&self.env, '=', "--env NAME=VALUE")?),
         ];
         for (name, pairs) in tables.iter().filter(|(_, pairs)| !pairs.is_empty()) {
-            let entries =
-                Vec::from_iter(pairs.iter().map(|(name, value)| line(&key(name), quote(value))));
+            let entries = Vec::from_iter(
+                pairs.iter().map(|(name, value)| line(&toml_key(name), quote(value))),
+            );
             lines.push(line(name, format!("{{ {} }}", entries.join(", "))));
         }
-        let (usage, mut schemes) = ("--auth SCHEME.KEY=VALUE", BTreeMap::<_, Vec<_>>::new());
+        let usage = "--auth SCHEME.KEY=VALUE";
+        let mut schemes = BTreeMap::<_, Vec<_>>::new();
         for (name, value) in pairs(&self.auth, '=', usage)? {
             let (scheme, name) =
                 name.rsplit_once('.').ok_or_else(|| Error::Usage(format!("write {usage}")))?;
-            schemes.entry(scheme).or_default().push(line(&key(name), quote(value)));
+            schemes.entry(scheme).or_default().push(line(&toml_key(name), quote(value)));
         }
         for (scheme, entries) in schemes {
-            lines.push(format!("\n[openapi.auth.{}]\n{}", key(scheme), entries.join("\n")));
+            lines.push(format!("\n[openapi.auth.{}]\n{}", toml_key(scheme), entries.join("\n")));
         }
         Ok(lines.join("\n") + "\n")
     }
@@ -102,11 +111,12 @@ impl AddArgs {
     fn cwd(&self, folder: &Path) -> Option<String> {
         let names_file = |word: &String| Path::new(word).is_relative() && Path::new(word).exists();
         let is_elsewhere = Path::new(".").canonicalize().ok() != folder.canonicalize().ok();
-        (is_elsewhere && self.command.iter().any(names_file)).then(|| from_namespaces(".", folder))
+        (is_elsewhere && self.command.iter().any(names_file))
+            .then(|| path_from_namespaces(".", folder))
     }
 }
 
-/// The value is not repeated in the error, as it may be a credential.
+/// Splits each option at `separator`. The error does not repeat one, as it may be a credential.
 fn pairs<'a>(
     options: &'a [String],
     separator: char,

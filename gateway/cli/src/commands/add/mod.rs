@@ -10,14 +10,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use args::AddArgs;
-use serde_json::json;
+use serde_json::{Value, json};
 use toolgate_catalog::{Catalog, Listing, LockFile, pin_first};
-use toolgate_config::{Config, NAME_RULE, Namespace, RESERVED_PREFIX, Source, is_valid_name};
+use toolgate_config::{
+    Config, Diagnostic, NAME_RULE, Namespace, RESERVED_PREFIX, Source, is_valid_name,
+};
 use toolgate_output::tokens;
 use toolgate_policy::Trust;
 use toolgate_wire::Era;
 
-use super::{Outcome, Verdict};
+use super::{CommandResult, Verdict};
 use crate::drafting::write;
 use crate::error::Error;
 use crate::logging::Logs;
@@ -27,11 +29,14 @@ use crate::survey::survey;
 /// Past this, a list crowds a model's context.
 const MANY_TOKENS: usize = 20_000;
 const MAX_LINES: usize = 20;
+const HOLDS_CREDENTIAL: &str =
+    "the file holds a credential; put `${VARIABLE}` in its place before you commit it";
 
 #[derive(Default)]
-struct Report {
+struct AddReport {
     tools: usize,
     tokens: usize,
+    /// The name of each tool that is withheld, and why.
     skipped: Vec<(String, String)>,
     warnings: Vec<String>,
 }
@@ -41,45 +46,50 @@ pub fn begin_deployment(path: &Path) {
     let _ = File::create_new(toolgate_config::main_file(path));
 }
 
-pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> Outcome {
+pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> CommandResult {
     let name = &args.name;
     let not_added = |cause: String| Error::NotAdded { name: name.clone(), cause };
     if !is_valid_name(name) || name.eq_ignore_ascii_case(RESERVED_PREFIX) {
         return Err(Error::Usage(format!("`{name}` cannot name a namespace; {NAME_RULE}")));
-    } else if let Some(twin) =
+    }
+    if let Some(existing) =
         config.namespaces.iter().find(|known| known.name.eq_ignore_ascii_case(name))
     {
         return Err(not_added(format!(
             "namespaces/{}.toml exists; edit it, or choose another name",
-            twin.name
+            existing.name
         )));
     }
     // Paths in the file lead through this folder.
     fs::create_dir_all(config.gateway.folder.join("namespaces"))
         .map_err(|error| not_added(format!("namespaces/ cannot be made: {error}")))?;
-    let text = args.text(&config.gateway.folder)?;
+    let text = args.to_toml(&config.gateway.folder)?;
     let loaded = toolgate_config::load_with_namespace(&config.gateway.file, name, &text);
     config.secrets.absorb(&loaded.config.secrets);
-    let (shown, is_sound) = (format!("namespaces/{name}.toml"), !loaded.has_errors());
-    let is_own = |problem: &_| matches!(problem, toolgate_config::Diagnostic { file: Some(file), .. } if file.ends_with(&shown));
-    logs.report(&Vec::from_iter(
-        loaded.diagnostics.into_iter().filter(|problem| is_own(problem) || !is_sound),
-    ));
+    let shown = format!("namespaces/{name}.toml");
+    let is_sound = !loaded.has_errors();
+    let mut problems = loaded.diagnostics;
+    if is_sound {
+        let is_own =
+            |problem: &Diagnostic| problem.file.as_ref().is_some_and(|file| file.ends_with(&shown));
+        problems.retain(is_own);
+    }
+    logs.report(&problems);
     let config = &loaded.config;
-    let namespace = config
-        .namespace(name)
-        .filter(|_| is_sound)
-        .ok_or_else(|| not_added("its options are not right".into()))?;
+    let namespace = match config.namespace(name) {
+        Some(namespace) if is_sound => namespace,
+        _ => return Err(not_added("its options are not right".into())),
+    };
 
     let mut report =
         match survey(config, |other| other.name == *name)?.pop().map(|(_, listing)| listing) {
-            Some(Ok(listing)) => Report::new(config, namespace, listing)?,
+            Some(Ok(listing)) => AddReport::new(config, namespace, listing)?,
             Some(Err(cause)) if !args.force => {
                 return Err(not_added(format!("{cause}. `--force` writes it all the same")));
             }
-            unlisted => Report {
+            unlisted => AddReport {
                 warnings: Vec::from_iter(unlisted.and_then(Result::err)),
-                ..Report::default()
+                ..AddReport::default()
             },
         };
     if report.tools == 0 && !args.force {
@@ -89,45 +99,36 @@ pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> Outcome {
         return Err(not_added(why));
     }
     let holds_secret = namespace.secrets.redact(&text) != text;
-    report.warnings.extend(holds_secret.then(|| {
-        "the file holds a credential; put `${VARIABLE}` in its place before you commit it".into()
-    }));
+    if holds_secret {
+        report.warnings.push(HOLDS_CREDENTIAL.into());
+    }
     write(&config.gateway.folder.join(&shown), &text, holds_secret)
         .map_err(|error| not_added(format!("{shown} cannot be written: {error}")))?;
 
     let out = &mut io::stdout().lock();
     if args.format.json {
-        let skipped = Vec::from_iter(
-            report.skipped.iter().map(|(name, reason)| json!({ "name": name, "reason": reason })),
-        );
-        let Report { tools, tokens, warnings, .. } = report;
-        writeln!(
-            out,
-            "{}",
-            json!({ "file": shown, "tools": tools, "tokens": tokens, "skipped": skipped, "warnings": warnings })
-        )?;
+        writeln!(out, "{}", report.to_json(&shown))?;
     } else {
         report.print(out, namespace, &shown)?;
     }
     Ok(Verdict::Good)
 }
 
-impl Report {
+impl AddReport {
     /// What serving would make of `listing`.
     fn new(config: &Config, namespace: &Namespace, listing: Listing) -> Result<Self, Error> {
         let mut lock = LockFile::new(&config.gateway.lock).read()?;
         let is_new = !pin_first(config, &mut lock, &[(namespace, &listing)], &[]).is_empty();
         let mut warnings = listing.warnings.clone();
-        let stale = format!(
-            "gateway.lock has earlier pins under this name; see `toolgate lock diff {}`",
-            namespace.name
-        );
-        warnings.extend((!is_new).then_some(stale));
+        if !is_new {
+            warnings.push(format!(
+                "gateway.lock has earlier pins under this name; see `toolgate lock diff {}`",
+                namespace.name
+            ));
+        }
         let listings = HashMap::from([(namespace.name.clone(), Arc::new(listing))]);
-        let (catalog, index) = (
-            Catalog::build(config, &lock, &listings, &Catalog::default()),
-            config.index_of(&namespace.name),
-        );
+        let catalog = Catalog::build(config, &lock, &listings, &Catalog::default());
+        let index = config.index_of(&namespace.name);
         let tools =
             Vec::from_iter(catalog.listed().iter().filter(|tool| Some(tool.namespace) == index));
         warnings.extend(tools.iter().flat_map(|tool| {
@@ -139,6 +140,19 @@ impl Report {
             tokens: tools.iter().map(|tool| tokens::count(tool.json(Era::Modern))).sum(),
             skipped: withheld.map(|item| (item.name.clone(), item.reason.to_string())).collect(),
             warnings,
+        })
+    }
+
+    fn to_json(&self, file: &str) -> Value {
+        let Self { tools, tokens, skipped, warnings } = self;
+        let skipped =
+            skipped.iter().map(|(name, reason)| json!({ "name": name, "reason": reason }));
+        json!({
+            "file": file,
+            "tools": tools,
+            "tokens": tokens,
+            "skipped": Vec::from_iter(skipped),
+            "warnings": warnings,
         })
     }
 
@@ -168,10 +182,11 @@ impl Report {
             };
             writeln!(
                 out,
-                "That is a long list. Narrow it with {filter}, or set `search = true` in gateway.toml."
+                "That is a long list. Narrow it with {filter}, or set `search = true` in \
+                 gateway.toml."
             )?;
         }
-        let first = |lines: Vec<String>| {
+        let abridged = |lines: Vec<String>| {
             let more = (lines.len() > MAX_LINES).then(|| {
                 format!("and {} more, which `toolgate tools` lists", lines.len() - MAX_LINES)
             });
@@ -180,8 +195,8 @@ impl Report {
         section(
             out,
             "Skipped",
-            first(skipped.iter().map(|(name, why)| format!("{name}: {why}")).collect()),
+            abridged(skipped.iter().map(|(name, why)| format!("{name}: {why}")).collect()),
         )?;
-        section(out, "Warnings", first(warnings.clone()))
+        section(out, "Warnings", abridged(warnings.clone()))
     }
 }

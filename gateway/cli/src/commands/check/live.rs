@@ -7,9 +7,12 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
-use toolgate_catalog::{Endpoint, Reason, Tool};
+use toolgate_catalog::{Catalog, Endpoint, Reason, Tool};
 use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL};
-use toolgate_engine::{CallRequest, Caller, Engine, Health, Origin, Prompter, Relay, Reply};
+use toolgate_core::Code;
+use toolgate_engine::{
+    CallRequest, Caller, Engine, Health, Origin, Prompter, Relay, Reply, Status,
+};
 use toolgate_policy::{Action, CallFacts, Effect, Labels, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
@@ -20,6 +23,7 @@ use super::sources::file_of;
 use crate::error::Error;
 use crate::output::counted;
 use crate::process::with_engine;
+use crate::signals::Signals;
 
 /// Long enough for a limit on calls a second to pass.
 const LIMIT_PAUSE: Duration = Duration::from_secs(1);
@@ -28,79 +32,82 @@ const MAX_NAMED: usize = 10;
 #[derive(Serialize)]
 pub struct Probe {
     tool: String,
-    outcome: Found,
+    outcome: ProbeOutcome,
     detail: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Found {
+enum ProbeOutcome {
     Ok,
+    /// The answer does not fit the tool's output schema.
     Strays,
     Failed,
     Skipped,
 }
 
-pub fn probe(config: &Arc<Config>, problems: &mut Vec<Diagnostic>) -> Result<Vec<Probe>, Error> {
-    with_engine(
-        config,
-        |_| true,
-        async |engine, _, mut signals| {
-            signals.or_interrupted(engine.first_attempts()).await?;
-            for status in engine
-                .statuses()
-                .iter()
-                .filter(|status| matches!(status.health, Health::Down | Health::Starting))
-            {
-                let cause =
-                    status.detail.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-                let problem = Diagnostic::error(format!(
-                    "{} is {}{cause}",
-                    status.namespace,
-                    status.health.as_str()
-                ));
-                problems.push(problem.in_file(&file_of(config, &status.namespace)));
-            }
-            let (snapshot, mut probes, cancel) =
-                (engine.snapshot(), Vec::new(), CancellationToken::new());
-            let drifted = snapshot
-                .catalog
-                .withheld()
-                .iter()
-                .filter(|item| matches!(item.reason, Reason::Drift(..)))
-                .count();
-            let withheld = Diagnostic::warning(format!(
-                "{} not as pinned, and not checked",
-                counted(drifted, "definition")
-            ));
-            problems.extend(
-                (drifted > 0).then(|| withheld.help("review them with `toolgate lock diff`")),
-            );
-            let principal =
-                config.gateway.principals.named(LOCAL_PRINCIPAL).cloned().unwrap_or_default();
-            for tool in snapshot.catalog.listed().iter().filter(|tool| is_described_read(tool)) {
-                let mut trying = std::pin::pin!(try_tool(engine, tool, &principal, &cancel));
-                let Ok((outcome, detail)) = signals.or_interrupted(&mut trying).await else {
-                    cancel.cancel();
-                    trying.await;
-                    return Err(Error::Interrupted);
-                };
-                if let (Found::Strays | Found::Failed, Some(detail)) = (outcome, &detail) {
-                    let what = if outcome == Found::Strays {
-                        "its answer is not as described"
-                    } else {
-                        "its example fails"
-                    };
-                    problems.push(Diagnostic::error(format!("{}: {what}: {detail}", tool.name)));
-                }
-                probes.push(Probe { tool: tool.name.clone(), outcome, detail });
-            }
-            Ok(probes)
-        },
-    )
+impl Probe {
+    fn new(tool: &Tool, outcome: ProbeOutcome, detail: Option<String>) -> Self {
+        Self { tool: tool.name.clone(), outcome, detail }
+    }
+
+    fn problem(&self) -> Option<Diagnostic> {
+        let what = match self.outcome {
+            ProbeOutcome::Strays => "its answer is not as described",
+            ProbeOutcome::Failed => "its example fails",
+            ProbeOutcome::Ok | ProbeOutcome::Skipped => return None,
+        };
+        Some(Diagnostic::error(format!("{}: {what}: {}", self.tool, self.detail.as_ref()?)))
+    }
 }
 
-/// Those that only claim to be reads are included, to be reported as skipped.
+pub fn probe(config: &Arc<Config>, problems: &mut Vec<Diagnostic>) -> Result<Vec<Probe>, Error> {
+    let probe_all = async |engine: &Arc<Engine>, _: &_, mut signals: Signals| {
+        signals.or_interrupted(engine.first_attempts()).await?;
+        problems.extend(upstreams_not_up(config, engine));
+        let catalog = &engine.snapshot().catalog;
+        problems.extend(drift_warning(catalog));
+        let principal =
+            config.gateway.principals.named(LOCAL_PRINCIPAL).cloned().unwrap_or_default();
+        let cancel = CancellationToken::new();
+        let mut probes = Vec::new();
+        for tool in catalog.listed().iter().filter(|tool| is_described_read(tool)) {
+            let probe =
+                signals.cancelling(&cancel, try_tool(engine, tool, &principal, &cancel)).await;
+            if cancel.is_cancelled() {
+                return Err(Error::Interrupted);
+            }
+            problems.extend(probe.problem());
+            probes.push(probe);
+        }
+        Ok(probes)
+    };
+    with_engine(config, |_| true, probe_all)
+}
+
+fn upstreams_not_up(config: &Config, engine: &Engine) -> Vec<Diagnostic> {
+    let mut problems = Vec::new();
+    for Status { namespace, health, detail, .. } in engine.statuses() {
+        if matches!(health, Health::Down | Health::Starting) {
+            let cause = detail.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let problem = Diagnostic::error(format!("{namespace} is {}{cause}", health.as_str()));
+            problems.push(problem.in_file(&file_of(config, &namespace)));
+        }
+    }
+    problems
+}
+
+fn drift_warning(catalog: &Catalog) -> Option<Diagnostic> {
+    let withheld = catalog.withheld().iter();
+    let drifted = withheld.filter(|item| matches!(item.reason, Reason::Drift(..))).count();
+    if drifted == 0 {
+        return None;
+    }
+    let message = format!("{} not as pinned, and not checked", counted(drifted, "definition"));
+    Some(Diagnostic::warning(message).help("review them with `toolgate lock diff`"))
+}
+
+/// A tool that only claims to be a read is included, to be reported as skipped.
 fn is_described_read(tool: &Tool) -> bool {
     let claims = || tool.json(Era::Modern).contains(r#""annotations":{"readOnlyHint":true"#);
     tool.request.is_some() && (tool.behaviour.effect == Effect::Read || claims())
@@ -111,8 +118,8 @@ async fn try_tool(
     tool: &Tool,
     principal: &Principal,
     cancel: &CancellationToken,
-) -> (Found, Option<String>) {
-    let skipped = |why: &str| (Found::Skipped, Some(why.to_owned()));
+) -> Probe {
+    let skipped = |why: &str| Probe::new(tool, ProbeOutcome::Skipped, Some(why.to_owned()));
     if tool.behaviour.effect != Effect::Read {
         return skipped("it does not count as a read, by its namespace's `trust` or its `effect`");
     }
@@ -121,7 +128,9 @@ async fn try_tool(
         Err(name) => return skipped(&format!("`{name}` has no example")),
     };
     let mut judged = arguments.clone();
-    judged.as_object_mut().into_iter().for_each(|all| all.extend(tool.fixed.clone()));
+    if let Some(members) = judged.as_object_mut() {
+        members.extend(tool.fixed.clone());
+    }
     let facts = CallFacts {
         principal,
         client: None,
@@ -135,24 +144,22 @@ async fn try_tool(
     }
     for _ in 0..2 {
         let settled = engine.call(request(tool, &arguments, cancel)).await;
-        let words = match settled.reply {
-            _ if settled.output_problem.is_some() => {
-                return (Found::Strays, settled.output_problem);
-            }
-            _ if settled.succeeded => return (Found::Ok, None),
+        if settled.output_problem.is_some() {
+            return Probe::new(tool, ProbeOutcome::Strays, settled.output_problem);
+        }
+        if settled.succeeded {
+            return Probe::new(tool, ProbeOutcome::Ok, None);
+        }
+        let error = match settled.reply {
             Reply::Result(result) => {
                 ToolResult::parse(&result).map(|result| result.text()).unwrap_or_default()
             }
             Reply::Error(error) => error.message,
             Reply::None => break,
         };
-        if !words.starts_with("rate_limited:") {
-            return (
-                Found::Failed,
-                Some(
-                    excerpt(&Vec::from_iter(words.split_whitespace()).join(" "), 400).into_owned(),
-                ),
-            );
+        if settled.code != Some(Code::RateLimited) {
+            let one_line = Vec::from_iter(error.split_whitespace()).join(" ");
+            return Probe::new(tool, ProbeOutcome::Failed, Some(excerpt(&one_line, 400).into()));
         }
         tokio::time::sleep(LIMIT_PAUSE).await;
     }
@@ -213,17 +220,18 @@ fn request(tool: &Tool, arguments: &Value, cancel: &CancellationToken) -> CallRe
 }
 
 pub fn summary(probes: &[Probe]) -> String {
-    let of = |outcome| probes.iter().filter(move |probe| probe.outcome == outcome);
-    let skipped = of(Found::Skipped).count();
+    let with_outcome = |outcome| probes.iter().filter(move |probe| probe.outcome == outcome);
+    let skipped = with_outcome(ProbeOutcome::Skipped).count();
     let mut text = String::new();
-    for Probe { tool, detail, .. } in of(Found::Skipped).take(MAX_NAMED) {
+    for Probe { tool, detail, .. } in with_outcome(ProbeOutcome::Skipped).take(MAX_NAMED) {
         text +=
             &format!("Not called: {tool}: {}\n", printable(detail.as_deref().unwrap_or_default()));
     }
     if skipped > MAX_NAMED {
         text += &format!("Not called: {} more, which `--json` lists\n", skipped - MAX_NAMED);
     }
-    let (called, good) = (probes.len() - skipped, of(Found::Ok).count());
+    let called = probes.len() - skipped;
+    let good = with_outcome(ProbeOutcome::Ok).count();
     text + &format!(
         "Called {called} of {}, and {good} answered as described.\n",
         counted(probes.len(), "read")

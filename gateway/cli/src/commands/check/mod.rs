@@ -16,11 +16,11 @@ use toolgate_catalog::{
 use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_policy::Trust;
 
-use super::{Outcome, Verdict, conclude};
-use crate::args::Format;
+use super::{CommandResult, Verdict, verdict_after_output};
+use crate::args::FormatArgs;
 use crate::output::{counted, wants_colour};
 
-pub struct Depth {
+pub struct CheckOptions {
     pub strict: bool,
     pub live: bool,
 }
@@ -28,9 +28,9 @@ pub struct Depth {
 pub fn check(
     config: &Arc<Config>,
     mut diagnostics: Vec<Diagnostic>,
-    Depth { strict, live }: Depth,
-    format: Format,
-) -> Outcome {
+    CheckOptions { strict, live }: CheckOptions,
+    format: FormatArgs,
+) -> CommandResult {
     let mut tool_count = 0;
     match LockFile::new(&config.gateway.lock).read() {
         Ok(lock) => {
@@ -38,12 +38,7 @@ pub fn check(
             diagnostics.extend(lost_pins(config, &lock));
             diagnostics.extend(against_pins(config, &lock));
             // A namespace that failed to load would only cause echoes here.
-            if !diagnostics.iter().any(|problem| {
-                problem.severity == Severity::Error
-                    && problem.file.as_ref().is_some_and(|file| {
-                        file.parent().is_some_and(|folder| folder.ends_with("namespaces"))
-                    })
-            }) {
+            if !diagnostics.iter().any(is_error_in_namespace) {
                 diagnostics.extend(lint_policy(config, &lock));
             }
             diagnostics.extend(sources::check(config, &lock));
@@ -52,52 +47,54 @@ pub fn check(
         Err(error) => diagnostics.push(Diagnostic::error(error.to_string())),
     }
     // A contract that failed to load would only cause echoes here.
-    if !diagnostics.iter().any(|problem| problem.severity == Severity::Error) {
+    if !diagnostics.iter().any(is_error) {
         // Other tools keep files in `evals/` too, so those that are not read get no warning.
         let (_, problems) = super::eval::read_cases(config, &[]);
-        diagnostics
-            .extend(problems.into_iter().filter(|problem| problem.severity == Severity::Error));
+        diagnostics.extend(problems.into_iter().filter(is_error));
     }
-    let count_errors = |all: &[Diagnostic]| {
-        all.iter().filter(|problem| problem.severity == Severity::Error).count()
-    };
-    let probes = (live && count_errors(&diagnostics) == 0)
-        .then(|| live::probe(config, &mut diagnostics))
-        .transpose()?;
-    if live && probes.is_none() {
+    let mut probes = None;
+    if live && diagnostics.iter().any(is_error) {
         diagnostics.push(Diagnostic::warning("`--live` calls nothing until the errors are mended"));
+    } else if live {
+        probes = Some(live::probe(config, &mut diagnostics)?);
     }
-    let errors = count_errors(&diagnostics);
+    let errors = diagnostics.iter().filter(|problem| is_error(problem)).count();
     let is_good = if strict { diagnostics.is_empty() } else { errors == 0 };
     let report = if format.json {
-        let (ok, problems) = (("ok", is_good.into()), ("problems", json!(diagnostics)));
-        let report = Value::from_iter(
-            [ok, problems].into_iter().chain(probes.map(|all| ("live", json!(all)))),
-        );
-        config.secrets.redact_json(report.to_string())
+        let mut members = vec![("ok", json!(is_good)), ("problems", json!(diagnostics))];
+        members.extend(probes.map(|probes| ("live", json!(probes))));
+        config.secrets.redact_json(Value::from_iter(members).to_string())
     } else {
         let colour = wants_colour(&io::stdout());
-        let problems: String =
+        let mut details: String =
             diagnostics.iter().map(|problem| problem.render(colour) + "\n\n").collect();
-        // A file with errors may not have been counted.
-        let (namespaces, tools) =
-            (counted(config.namespaces.len(), "namespace"), counted(tool_count, "pinned tool"));
-        let rules = counted(config.policies.policy.rules().len(), "rule");
+        details.extend(probes.as_deref().map(live::summary));
+        // The counts are left out after an error, as a file with one may not have been counted.
         let verdict = if errors == 0 {
+            let namespaces = counted(config.namespaces.len(), "namespace");
+            let tools = counted(tool_count, "pinned tool");
+            let rules = counted(config.policies.policy.rules().len(), "rule");
             format!("Checked {namespaces}, {tools} and {rules}")
         } else {
             "Failed".into()
         };
         format!(
             "{}{verdict}: {}, {}.",
-            config
-                .secrets
-                .redact(&(problems + &probes.as_deref().map(live::summary).unwrap_or_default())),
+            config.secrets.redact(&details),
             counted(errors, "error"),
             counted(diagnostics.len() - errors, "warning"),
         )
     };
-    conclude(Verdict::good_if(is_good), writeln!(io::stdout(), "{report}"))
+    verdict_after_output(Verdict::good_if(is_good), writeln!(io::stdout(), "{report}"))
+}
+
+fn is_error(problem: &Diagnostic) -> bool {
+    problem.severity == Severity::Error
+}
+
+fn is_error_in_namespace(problem: &Diagnostic) -> bool {
+    let folder = problem.file.as_ref().and_then(|file| file.parent());
+    is_error(problem) && folder.is_some_and(|folder| folder.ends_with("namespaces"))
 }
 
 fn lost_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
@@ -112,8 +109,9 @@ fn lost_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
 
 fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     let namespaces = config.namespaces.iter().filter(|namespace| namespace.trust != Trust::Blocked);
-    let mut problems: Vec<_> =
-        namespaces.flat_map(|n| of_namespace(n, lock, config.gateway.frozen)).collect();
+    let mut problems: Vec<_> = namespaces
+        .flat_map(|namespace| of_namespace(namespace, lock, config.gateway.frozen))
+        .collect();
     let here = std::env::current_dir().unwrap_or_default();
     let lock_file: &Path = config.gateway.lock.strip_prefix(here).unwrap_or(&config.gateway.lock);
     let catalog = Catalog::build(config, lock, &HashMap::new(), &Catalog::default());
@@ -137,12 +135,12 @@ fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
 
 fn of_namespace(namespace: &Namespace, lock: &Lock, frozen: bool) -> Vec<Diagnostic> {
     let Some(pins) = lock.namespaces.get(&namespace.name) else {
+        if !frozen {
+            return Vec::new();
+        }
         let message =
             format!("`{}` has no pins, so `frozen` withholds all its tools", namespace.name);
-        return frozen
-            .then(|| Diagnostic::warning(message).help("run `toolgate lock`"))
-            .into_iter()
-            .collect();
+        return vec![Diagnostic::warning(message).help("run `toolgate lock`")];
     };
     lint_namespace(namespace, &Vec::from_iter(pinned_tools(pins).map(|(name, _)| name)), false)
 }

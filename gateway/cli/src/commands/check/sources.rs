@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use toolgate_catalog::{Item, Lock, Tool};
+use toolgate_catalog::{Item, Listing, Lock, Tool};
 use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_engine::{may_start, read_offer};
 
 use crate::adapters::inspect_offline;
 
-/// Of one namespace. `toolgate tools` lists them all.
+/// How many are shown for one namespace. `toolgate tools` lists them all.
 const MAX_WARNINGS: usize = 20;
 
 pub fn check(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
@@ -21,7 +21,7 @@ pub fn check(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         .collect()
 }
 
-/// As the user would type it.
+/// The path of a namespace's file, as the user would type it.
 pub fn file_of(config: &Config, namespace: &str) -> PathBuf {
     let file = config.gateway.folder.join("namespaces").join(format!("{namespace}.toml"));
     file.strip_prefix(std::env::current_dir().unwrap_or_default()).map_or(file.clone(), Into::into)
@@ -47,29 +47,41 @@ fn of_namespace(config: &Config, lock: &Lock, namespace: &Namespace) -> Vec<Diag
         problems.push(Diagnostic::new(severity, format!("{}: {why}", item.name(namespace))));
     }
     // A description's tools are many, and others' work. Commands are the operator's own.
-    for (item, definition) in listing.items.iter().filter(|_| !namespace.has_bindings) {
-        let (Item::Tool(name), pins) = (item, lock.namespaces.get(&namespace.name)) else {
-            continue;
-        };
-        if let Err(why) =
-            Tool::compile(0, namespace, &config.policies.policy, name, definition, false)
-        {
-            problems.push(Diagnostic::error(format!("{}: {why}", item.name(namespace))));
-        } else if pins
-            .is_some_and(|pins| pins.get(item).is_none_or(|pin| *pin.hash != *definition.hash))
-            && item.is_included(namespace)
-        {
-            let problem =
-                Diagnostic::warning(format!("{} is not as it is pinned", item.name(namespace)));
-            problems.push(problem.help(format!("run `toolgate lock approve {}`", namespace.name)));
-        }
+    if !namespace.has_bindings {
+        problems.extend(of_commands(config, lock, namespace, &listing));
     }
     problems.sort_by_key(|problem| problem.severity != Severity::Error);
-    if let Some(more) = problems.len().checked_sub(MAX_WARNINGS).filter(|more| *more > 0) {
+    if problems.len() > MAX_WARNINGS {
+        let more = problems.len() - MAX_WARNINGS;
         problems.truncate(MAX_WARNINGS);
         let problem =
             Diagnostic::warning(format!("{} has {more} more such problems", namespace.name));
         problems.push(problem.help("`toolgate tools` lists them all"));
+    }
+    problems
+}
+
+fn of_commands(
+    config: &Config,
+    lock: &Lock,
+    namespace: &Namespace,
+    listing: &Listing,
+) -> Vec<Diagnostic> {
+    let pins = lock.namespaces.get(&namespace.name);
+    let mut problems = Vec::new();
+    for (item, definition) in listing.items.iter() {
+        let Item::Tool(name) = item else { continue };
+        let compiled =
+            Tool::compile(0, namespace, &config.policies.policy, name, definition, false);
+        let differs_from_pin =
+            pins.is_some_and(|pins| pins.get(item).is_none_or(|pin| *pin.hash != *definition.hash));
+        if let Err(why) = compiled {
+            problems.push(Diagnostic::error(format!("{}: {why}", item.name(namespace))));
+        } else if differs_from_pin && item.is_included(namespace) {
+            let problem =
+                Diagnostic::warning(format!("{} is not as it is pinned", item.name(namespace)));
+            problems.push(problem.help(format!("run `toolgate lock approve {}`", namespace.name)));
+        }
     }
     problems
 }

@@ -1,7 +1,7 @@
 //! Spells an entry for the gateway in a client's own terms.
 //!
 //! An entry in a private file has absolute paths, because a client that starts from a desktop lacks
-//! the shell's `PATH`. An entry in a project's file has none, because every clone gets a copy of it.
+//! the shell's `PATH`. An entry in a project's file has none, because every clone gets a copy.
 
 use std::io::{self, Write};
 
@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use super::ConnectArgs;
 use crate::checkout::{are_copied_together, real_path, relative_path};
-use crate::clients::{App, ClientFile, PROJECT_ENTRY, served_url};
+use crate::clients::{ClientApp, ClientFile, PROJECT_ENTRY, served_url};
 use crate::error::Error;
 
 const KEY_VARIABLE: &str = "TOOLGATE_KEY";
@@ -19,11 +19,11 @@ const PROGRAM: &str = "toolgate";
 
 pub struct EntryWriter<'a> {
     config: &'a Config,
-    app: App,
-    transport: Transport<'a>,
+    app: ClientApp,
+    transport: EntryTransport<'a>,
 }
 
-enum Transport<'a> {
+enum EntryTransport<'a> {
     Stdio { principal: &'a str },
     Http { base: String, needs_key: bool },
 }
@@ -41,24 +41,24 @@ impl<'a> EntryWriter<'a> {
         let app = args.client;
         if !args.http {
             let principal = &args.caller.principal(config)?.name;
-            return Ok(Self { config, app, transport: Transport::Stdio { principal } });
+            return Ok(Self { config, app, transport: EntryTransport::Stdio { principal } });
         }
         let base = served_url(config).ok_or_else(|| {
             Error::Usage("`listen` has no fixed port; give it one, or leave out --http".into())
         })?;
-        if app == App::ClaudeDesktop {
+        if app == ClientApp::ClaudeDesktop {
             return Err(Error::Usage(
                 "Claude Desktop's file takes only stdio servers; leave out --http".into(),
             ));
         }
         let principals = &config.gateway.principals;
         let needs_key = !principals.is_open() && principals.provider.is_none();
-        Ok(Self { config, app, transport: Transport::Http { base, needs_key } })
+        Ok(Self { config, app, transport: EntryTransport::Http { base, needs_key } })
     }
 
     /// Whether the entry has a URL that means another gateway on each machine.
     pub fn is_loopback(&self) -> bool {
-        let Transport::Http { base, .. } = &self.transport else { return false };
+        let EntryTransport::Http { base, .. } = &self.transport else { return false };
         Url::parse(base).is_ok_and(|url| match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -75,24 +75,27 @@ impl<'a> EntryWriter<'a> {
         namespace: Option<&str>,
     ) -> Result<Json, Error> {
         let entry = match &self.transport {
-            Transport::Stdio { principal } => self.over_stdio(file, name, namespace, principal)?,
-            Transport::Http { base, needs_key } => self.over_http(base, namespace, *needs_key),
+            EntryTransport::Stdio { principal } => {
+                self.over_stdio(file, name, namespace, principal)?
+            }
+            EntryTransport::Http { base, needs_key } => self.over_http(base, namespace, *needs_key),
         };
         // Cline's older extension reads only the flat shape.
-        let is_nested = self.app == App::Cline && self.app.user_files().get(1) != Some(&file.path);
+        let is_nested =
+            self.app == ClientApp::Cline && self.app.user_files().get(1) != Some(&file.path);
         Ok(if is_nested { object([("transport", entry)]) } else { entry })
     }
 
     /// Says on stderr what the entry needs and does not have yet.
     pub fn advise(&self, file: &ClientFile) {
         let advice = match &self.transport {
-            Transport::Http { needs_key: true, .. } if self.app == App::Cline => {
+            EntryTransport::Http { needs_key: true, .. } if self.app == ClientApp::Cline => {
                 "Put a key from `toolgate keys add` in place of YOUR_KEY.".into()
             }
-            Transport::Http { needs_key: true, .. } => format!(
+            EntryTransport::Http { needs_key: true, .. } => format!(
                 "Put a key from `toolgate keys add` in the client's variable {KEY_VARIABLE}."
             ),
-            Transport::Stdio { .. } if self.is_portable(file) && !is_on_path() => {
+            EntryTransport::Stdio { .. } if self.is_portable(file) && !is_on_path() => {
                 format!(
                     "Put `{PROGRAM}` on the client's PATH: a shared file cannot say where it is."
                 )
@@ -103,8 +106,8 @@ impl<'a> EntryWriter<'a> {
     }
 
     fn is_portable(&self, file: &ClientFile) -> bool {
-        file.place.is_shared
-            && are_copied_together(&file.place.project, &self.config.gateway.folder)
+        file.location.is_shared
+            && are_copied_together(&file.location.project, &self.config.gateway.folder)
     }
 
     fn over_stdio(
@@ -120,8 +123,8 @@ impl<'a> EntryWriter<'a> {
         let program = if self.is_portable(file) {
             let main_file =
                 real_path(&gateway.folder).join(gateway.file.file_name().unwrap_or_default());
-            let path = relative_path(&file.place.project, &main_file).display().to_string();
-            if file.place.app == Some(App::ClaudeCode) {
+            let path = relative_path(&file.location.project, &main_file).display().to_string();
+            if file.location.app == Some(ClientApp::ClaudeCode) {
                 args.extend([text(path), text(PROJECT_ENTRY), text(name)]);
             } else {
                 args.push(text(format!("${{workspaceFolder}}/{path}")));
@@ -139,7 +142,7 @@ impl<'a> EntryWriter<'a> {
         }
 
         let mut members = Vec::new();
-        if self.app != App::ClaudeDesktop {
+        if self.app != ClientApp::ClaudeDesktop {
             members.push(("type", text("stdio")));
         }
         members.push(("command", text(program.to_string_lossy())));
@@ -149,10 +152,12 @@ impl<'a> EntryWriter<'a> {
 
     fn over_http(&self, base: &str, namespace: Option<&str>, needs_key: bool) -> Json {
         let (kind, key) = match self.app {
-            App::Cursor | App::VsCode => ("http", format!("${{env:{KEY_VARIABLE}}}")),
+            ClientApp::Cursor | ClientApp::VsCode => ("http", format!("${{env:{KEY_VARIABLE}}}")),
             // Cline's CLI expands no variables.
-            App::Cline => ("streamableHttp", "YOUR_KEY".into()),
-            App::ClaudeCode | App::ClaudeDesktop => ("http", format!("${{{KEY_VARIABLE}}}")),
+            ClientApp::Cline => ("streamableHttp", "YOUR_KEY".into()),
+            ClientApp::ClaudeCode | ClientApp::ClaudeDesktop => {
+                ("http", format!("${{{KEY_VARIABLE}}}"))
+            }
         };
         let url = match namespace {
             Some(namespace) => format!("{base}/mcp/{namespace}"),

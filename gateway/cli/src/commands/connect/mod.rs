@@ -11,21 +11,21 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use entry::EntryWriter;
-use plan::{Fate, Plan};
-use scan::Survey;
+use plan::{ConnectPlan, EntryAction};
+use scan::ClientScan;
 use serde_json::json;
 use toolgate_config::Config;
 
-use super::{Outcome, Verdict};
-use crate::args::{Caller, Format};
-use crate::clients::{App, ClientFile, Scope};
+use super::{CommandResult, Verdict};
+use crate::args::{FormatArgs, PrincipalArgs};
+use crate::clients::{ClientApp, ClientFile, EntryScope};
 use crate::error::Error;
 use crate::output::section;
 
 #[derive(Debug, clap::Args)]
 pub struct ConnectArgs {
     #[arg(ignore_case = true)]
-    client: App,
+    client: ClientApp,
     /// Point it at `toolgate serve`. Otherwise it starts a gateway of its own, over stdio
     #[arg(long, conflicts_with = "principal")]
     http: bool,
@@ -40,20 +40,20 @@ pub struct ConnectArgs {
     file: Option<PathBuf>,
     /// Where the client loads the entry [default: where it loads the imported servers]
     #[arg(long, ignore_case = true)]
-    scope: Option<Scope>,
+    scope: Option<EntryScope>,
     /// The entry's name [default: toolgate]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     #[command(flatten)]
-    caller: Caller,
+    caller: PrincipalArgs,
     #[command(flatten)]
-    format: Format,
+    format: FormatArgs,
 }
 
-pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
+pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
     let writer = EntryWriter::new(config, args)?;
-    let survey = Survey::take(config, args)?;
-    let plan = Plan::make(config, args, &survey, &writer)?;
+    let scan = ClientScan::take(config, args)?;
+    let plan = ConnectPlan::make(config, args, &scan, &writer)?;
     let path = &plan.file.path;
     if !args.write {
         let sample = ClientFile::empty(path)?;
@@ -101,9 +101,9 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> Outcome {
 
 fn edit(
     file: &ClientFile,
-    plan: &Plan<'_>,
+    plan: &ConnectPlan<'_>,
     writer: &EntryWriter<'_>,
-    app: App,
+    app: ClientApp,
 ) -> Result<(), Error> {
     let put = |scope, name: &str, namespace| -> Result<(), Error> {
         let value = writer.entry(file, name, namespace)?;
@@ -120,36 +120,42 @@ fn edit(
     for entry in &plan.superseded {
         entry.property.clone().remove();
     }
-    for (server, fate) in &plan.imported {
+    for (server, action) in &plan.imported {
         let namespace = Some(server.namespace.as_str());
-        match fate {
-            Fate::Removed => server.entry.property.clone().remove(),
-            Fate::Redirected => {
-                server.entry.property.set_value(writer.entry(
-                    file,
-                    &server.entry.name,
-                    namespace,
-                )?);
+        match action {
+            EntryAction::Removed => server.entry.property.clone().remove(),
+            EntryAction::Redirected => {
+                let value = writer.entry(file, &server.entry.name, namespace)?;
+                server.entry.property.set_value(value);
             }
-            Fate::OverriddenLocally => put(Scope::Local, &server.entry.name, namespace)?,
-            Fate::Untouched | Fate::Kept(_) => {}
+            EntryAction::OverriddenLocally => {
+                put(EntryScope::Local, &server.entry.name, namespace)?
+            }
+            EntryAction::Untouched | EntryAction::Kept(_) => {}
         }
     }
     Ok(())
 }
 
-/// The names of the imported servers whose fate is `wanted`.
-fn names(plan: &Plan<'_>, wanted: impl Fn(&Fate<'_>) -> bool) -> Vec<String> {
-    let servers = plan.imported.iter().filter(|(_, fate)| wanted(fate));
+/// The names of the imported servers whose entries get a `wanted` action.
+fn names(plan: &ConnectPlan<'_>, wanted: impl Fn(&EntryAction<'_>) -> bool) -> Vec<String> {
+    let servers = plan.imported.iter().filter(|(_, action)| wanted(action));
     servers.map(|(server, _)| server.entry.name.clone()).collect()
 }
 
-fn is_replaced(fate: &Fate<'_>) -> bool {
-    matches!(fate, Fate::Removed | Fate::Redirected | Fate::OverriddenLocally)
+fn is_replaced(action: &EntryAction<'_>) -> bool {
+    matches!(
+        action,
+        EntryAction::Removed | EntryAction::Redirected | EntryAction::OverriddenLocally
+    )
 }
 
-fn print_json(out: &mut impl Write, plan: &Plan<'_>, backup: Option<PathBuf>) -> io::Result<()> {
-    let mut bypassing = names(plan, |fate| !is_replaced(fate));
+fn print_json(
+    out: &mut impl Write,
+    plan: &ConnectPlan<'_>,
+    backup: Option<PathBuf>,
+) -> io::Result<()> {
+    let mut bypassing = names(plan, |action| !is_replaced(action));
     bypassing.extend(plan.not_imported.iter().cloned());
     let report = json!({
         "file": plan.file.path.to_string_lossy(),
@@ -160,18 +166,20 @@ fn print_json(out: &mut impl Write, plan: &Plan<'_>, backup: Option<PathBuf>) ->
     writeln!(out, "{report}")
 }
 
-fn print_servers(out: &mut impl Write, plan: &Plan<'_>) -> io::Result<()> {
-    let removed = names(plan, |fate| matches!(fate, Fate::Removed));
+fn print_servers(out: &mut impl Write, plan: &ConnectPlan<'_>) -> io::Result<()> {
+    let removed = names(plan, |action| matches!(action, EntryAction::Removed));
     section(out, "Now reached only through the gateway", removed.into_iter())?;
-    let renewed = names(plan, |fate| matches!(fate, Fate::Redirected | Fate::OverriddenLocally));
+    let renewed = names(plan, |action| {
+        matches!(action, EntryAction::Redirected | EntryAction::OverriddenLocally)
+    });
     section(out, "Now reached through the gateway, each under its own name", renewed.into_iter())?;
     section(
         out,
         "The client still reaches these past the gateway; `--replace` removes their entries",
-        names(plan, |fate| matches!(fate, Fate::Untouched)).into_iter(),
+        names(plan, |action| matches!(action, EntryAction::Untouched)).into_iter(),
     )?;
-    let kept = plan.imported.iter().filter_map(|(server, fate)| match fate {
-        Fate::Kept(why) => Some(format!("{}: {why}", server.entry.name)),
+    let kept = plan.imported.iter().filter_map(|(server, action)| match action {
+        EntryAction::Kept(why) => Some(format!("{}: {why}", server.entry.name)),
         _ => None,
     });
     section(out, "Left alone", kept)?;

@@ -1,8 +1,9 @@
 //! Decides which entries `connect` writes, and in which scope.
 //!
 //! The gateway's one entry serves every namespace, so it can replace the imported entries only if
-//! all of them are loaded in the same projects. Where they are not, each entry stays in its place and
-//! under its name, and is pointed at its own namespace. The client's own rules then go on matching.
+//! all of them are loaded in the same projects. Where they are not, each entry stays in its place
+//! and under its name, and is pointed at its own namespace. The client's own rules then go on
+//! matching.
 
 use std::path::PathBuf;
 
@@ -10,19 +11,21 @@ use toolgate_config::{Config, RESERVED_PREFIX};
 
 use super::ConnectArgs;
 use super::entry::EntryWriter;
-use super::scan::{ImportedServer, Obstacle, OwnEntry, Survey};
+use super::scan::{ClientScan, ImportedServer, Obstacle, OwnEntry};
 use crate::checkout::are_copied_together;
-use crate::clients::{App, ClientFile, Entry, Reach, Scope, claude_code_state, is_toolgate};
+use crate::clients::{
+    ClientApp, ClientFile, Coverage, EntryScope, ServerEntry, claude_code_state, is_toolgate,
+};
 use crate::error::Error;
 
-pub struct Plan<'a> {
+pub struct ConnectPlan<'a> {
     /// The one file that is edited.
     pub file: &'a ClientFile,
     /// The scope and name of the entry for all namespaces, if one is written.
-    pub gateway_entry: Option<(Scope, String)>,
+    pub gateway_entry: Option<(EntryScope, String)>,
     /// Such entries that the file has in another scope than the one that `--scope` names.
-    pub superseded: Vec<&'a Entry>,
-    pub imported: Vec<(&'a ImportedServer, Fate<'a>)>,
+    pub superseded: Vec<&'a ServerEntry>,
+    pub imported: Vec<(&'a ImportedServer, EntryAction<'a>)>,
     /// The names of the servers beside them that no namespace stands for.
     pub not_imported: Vec<String>,
     /// The client's other files that have imported servers.
@@ -30,7 +33,7 @@ pub struct Plan<'a> {
 }
 
 /// What becomes of an imported server's entry.
-pub enum Fate<'a> {
+pub enum EntryAction<'a> {
     /// There was no `--replace`.
     Untouched,
     /// The entry for all namespaces serves it.
@@ -43,61 +46,67 @@ pub enum Fate<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum ConnectRefusal {
     #[error(
-        "its entry `{0}` is not for this deployment; add another beside it with `--name NAME`, or remove that entry"
+        "its entry `{0}` is not for this deployment; add another beside it with `--name NAME`, or \
+         remove that entry"
     )]
     NameTaken(String),
     #[error(
-        "the gateway would lift a restriction on `{server}`: {gap}; delete namespaces/{namespace}.toml and import again, or remove the client's entry"
+        "the gateway would lift a restriction on `{server}`: {gap}; delete \
+         namespaces/{namespace}.toml and import again, or remove the client's entry"
     )]
     Widens { server: String, namespace: String, gap: String },
     #[error(
-        "the entry would serve in all projects what only some of them have; use `--replace`, which keeps each server in its scope, or choose with `--scope`"
+        "the entry would serve in all projects what only some of them have; use `--replace`, \
+         which keeps each server in its scope, or choose with `--scope`"
     )]
     WouldSpread,
     #[error(
-        "its entry `{0}` serves this project's servers in all projects; remove that entry, or choose with `--scope`"
+        "its entry `{0}` serves this project's servers in all projects; remove that entry, or \
+         choose with `--scope`"
     )]
     HasSpread(String),
     #[error(
-        "every clone shares it, and the deployment is outside this project; move the deployment into the project, or use `--scope user`"
+        "every clone shares it, and the deployment is outside this project; move the deployment \
+         into the project, or use `--scope user`"
     )]
     DeploymentOutside,
     #[error(
-        "every clone shares it, and would reach whichever gateway has that port; leave out `--http`, set `public_url`, or accept that with `--scope project`"
+        "every clone shares it, and would reach whichever gateway has that port; leave out \
+         `--http`, set `public_url`, or accept that with `--scope project`"
     )]
     LoopbackUrl,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> ConnectPlan<'a> {
     pub fn make(
         config: &Config,
         args: &ConnectArgs,
-        survey: &'a Survey,
+        scan: &'a ClientScan,
         writer: &EntryWriter<'_>,
     ) -> Result<Self, Error> {
-        // The file with the servers. It is also the one to edit, unless the entry cannot be shared.
-        let source = choose_file(args, survey)?;
+        // The file with the servers is also the one to edit, unless the entry cannot be shared.
+        let source = choose_file(args, scan)?;
         let mut file = source;
         if let Some(refusal) = why_not_shared(config, args, source, writer) {
-            let state = claude_code_state().and_then(|path| survey.file(&path));
+            let state = claude_code_state().and_then(|path| scan.file(&path));
             match state {
-                Some(state) if args.client == App::ClaudeCode && args.scope.is_none() => {
+                Some(state) if args.client == ClientApp::ClaudeCode && args.scope.is_none() => {
                     file = state
                 }
                 _ if args.write => return Err(refusal.about(source)),
                 _ => {}
             }
         }
-        let planner = Planner { args, survey, source, file };
+        let planner = Planner { args, scan, source, file };
 
         let gateway_entry = planner.gateway_entry().map_err(|refusal| refusal.about(file))?;
         let gateway_scope = gateway_entry.as_ref().map(|(scope, _)| *scope);
-        let imported = planner.servers().map(|own| (own, planner.fate(own, gateway_scope)));
-        let beside = survey.others.iter().filter(|(path, _)| *path == source.path);
+        let imported = planner.servers().map(|own| (own, planner.action(own, gateway_scope)));
+        let beside = scan.others.iter().filter(|(path, _)| *path == source.path);
         let not_imported = beside.filter(|(_, entry)| !is_toolgate(entry));
-        let elsewhere = survey.imported.iter().filter(|server| server.file != source.path);
+        let elsewhere = scan.imported.iter().filter(|server| server.file != source.path);
         let replaceable = elsewhere.filter(|server| server.obstacle.is_none());
         let mut other_files = Vec::from_iter(replaceable.map(|server| &server.file));
         other_files.dedup();
@@ -112,33 +121,33 @@ impl<'a> Plan<'a> {
     }
 }
 
-impl Refusal {
+impl ConnectRefusal {
     fn about(self, file: &ClientFile) -> Error {
         Error::NotEdited { file: file.path.clone(), cause: self.to_string() }
     }
 }
 
-fn choose_file<'a>(args: &ConnectArgs, survey: &'a Survey) -> Result<&'a ClientFile, Error> {
+fn choose_file<'a>(args: &ConnectArgs, scan: &'a ClientScan) -> Result<&'a ClientFile, Error> {
     let app = args.client;
     if let Some(scope) = args.scope.filter(|scope| !app.has_scope(*scope)) {
         return Err(Error::Usage(format!("{} has no {} scope", app.name(), scope.as_str())));
     }
     let fits = |file: &&ClientFile| {
-        args.scope.is_none_or(|scope| file.place.is_shared == (scope == Scope::Project))
+        args.scope.is_none_or(|scope| file.location.is_shared == (scope == EntryScope::Project))
     };
     if let Some(path) = &args.file {
         let mismatch = || format!("{} holds no servers of that scope", path.display());
-        return survey.file(path).filter(fits).ok_or_else(|| Error::Usage(mismatch()));
+        return scan.file(path).filter(fits).ok_or_else(|| Error::Usage(mismatch()));
     }
 
-    let replaceable = survey.imported.iter().filter(|server| server.obstacle.is_none());
+    let replaceable = scan.imported.iter().filter(|server| server.obstacle.is_none());
     let mut paths = Vec::from_iter(replaceable.map(|server| server.file.clone()));
-    paths.extend(survey.own.iter().map(|own| own.file.clone()));
-    paths.extend(survey.imported.iter().map(|server| server.file.clone()));
+    paths.extend(scan.own.iter().map(|own| own.file.clone()));
+    paths.extend(scan.imported.iter().map(|server| server.file.clone()));
     paths.extend(app.project_file().map(PathBuf::from));
     paths.extend(app.user_files().into_iter().filter(|path| path.exists()));
     paths.extend(app.user_files());
-    paths.iter().filter_map(|path| survey.file(path)).find(fits).ok_or_else(|| {
+    paths.iter().filter_map(|path| scan.file(path)).find(fits).ok_or_else(|| {
         Error::Usage("there is no home folder; name the client's file with --file".into())
     })
 }
@@ -149,21 +158,21 @@ fn why_not_shared(
     args: &ConnectArgs,
     file: &ClientFile,
     writer: &EntryWriter<'_>,
-) -> Option<Refusal> {
-    if !file.place.is_shared {
+) -> Option<ConnectRefusal> {
+    if !file.location.is_shared {
         None
     } else if args.http {
-        let is_accepted = args.scope == Some(Scope::Project);
-        (writer.is_loopback() && !is_accepted).then_some(Refusal::LoopbackUrl)
+        let is_accepted = args.scope == Some(EntryScope::Project);
+        (writer.is_loopback() && !is_accepted).then_some(ConnectRefusal::LoopbackUrl)
     } else {
-        let is_inside = are_copied_together(&file.place.project, &config.gateway.folder);
-        (!is_inside).then_some(Refusal::DeploymentOutside)
+        let is_inside = are_copied_together(&file.location.project, &config.gateway.folder);
+        (!is_inside).then_some(ConnectRefusal::DeploymentOutside)
     }
 }
 
 struct Planner<'a, 'b> {
     args: &'b ConnectArgs,
-    survey: &'a Survey,
+    scan: &'a ClientScan,
     source: &'a ClientFile,
     file: &'a ClientFile,
 }
@@ -171,7 +180,7 @@ struct Planner<'a, 'b> {
 impl<'a> Planner<'a, '_> {
     fn servers(&self) -> impl Iterator<Item = &'a ImportedServer> + use<'a> {
         let source = self.source;
-        self.survey.imported.iter().filter(move |server| server.file == source.path)
+        self.scan.imported.iter().filter(move |server| server.file == source.path)
     }
 
     /// The servers are in a shared file, and the entries go into Claude Code's local scope.
@@ -180,36 +189,36 @@ impl<'a> Planner<'a, '_> {
     }
 
     fn own_entries(&self) -> impl Iterator<Item = &OwnEntry> {
-        self.survey.own.iter().filter(|own| own.file == self.file.path)
+        self.scan.own.iter().filter(|own| own.file == self.file.path)
     }
 
     /// The entry for all namespaces that an earlier `connect` wrote, and that this one renews.
     fn existing_entry(&self) -> Option<&OwnEntry> {
         self.own_entries().find(|own| {
-            own.reach == Reach::AllNamespaces
+            own.coverage == Coverage::AllNamespaces
                 && self.args.scope.is_none_or(|scope| scope == own.entry.scope)
                 && self.args.name.as_ref().is_none_or(|name| *name == own.entry.name)
         })
     }
 
-    fn superseded(&self) -> Vec<&'a Entry> {
+    fn superseded(&self) -> Vec<&'a ServerEntry> {
         let is_superseded = |own: &&OwnEntry| {
             own.file == self.file.path
-                && own.reach == Reach::AllNamespaces
+                && own.coverage == Coverage::AllNamespaces
                 && self.args.scope.is_some_and(|scope| scope != own.entry.scope)
         };
-        self.survey.own.iter().filter(is_superseded).map(|own| &own.entry).collect()
+        self.scan.own.iter().filter(is_superseded).map(|own| &own.entry).collect()
     }
 
-    fn gateway_entry(&self) -> Result<Option<(Scope, String)>, Refusal> {
+    fn gateway_entry(&self) -> Result<Option<(EntryScope, String)>, ConnectRefusal> {
         if let Some(OwnEntry { entry, .. }) = self.existing_entry() {
-            let has_narrower = self.survey.scopes().iter().any(|scope| *scope != Scope::User);
-            if entry.scope == Scope::User
+            let has_narrower = self.scan.scopes().iter().any(|scope| *scope != EntryScope::User);
+            if entry.scope == EntryScope::User
                 && has_narrower
                 && self.args.write
                 && self.args.scope.is_none()
             {
-                return Err(Refusal::HasSpread(entry.name.clone()));
+                return Err(ConnectRefusal::HasSpread(entry.name.clone()));
             }
             return Ok(Some((entry.scope, entry.name.clone())));
         }
@@ -243,42 +252,42 @@ impl<'a> Planner<'a, '_> {
         let is_ordinary = |server: &ImportedServer| {
             !server.is_stricter_elsewhere
                 && !matches!(server.obstacle, Some(Obstacle::Widens(_)))
-                && !self.survey.hides_another(server)
+                && !self.scan.hides_another(server)
         };
         !self.is_diverted()
-            && self.survey.scopes().len() == 1
-            && self.survey.imported.iter().all(is_ordinary)
+            && self.scan.scopes().len() == 1
+            && self.scan.imported.iter().all(is_ordinary)
     }
 
     /// The narrowest scope that any of the deployment's servers has.
-    fn scope(&self) -> Result<Scope, Refusal> {
+    fn scope(&self) -> Result<EntryScope, ConnectRefusal> {
         if let Some(scope) = self.args.scope {
             return Ok(scope);
         }
-        if self.file.place.is_shared {
-            return Ok(Scope::Project);
+        if self.file.location.is_shared {
+            return Ok(EntryScope::Project);
         }
         let is_for_some_projects = self.is_diverted()
-            || self.survey.scopes().iter().any(|scope| *scope != Scope::User)
-            || self.survey.imported.iter().any(|server| server.is_stricter_elsewhere);
-        match self.file.place.app {
-            Some(App::ClaudeCode) if is_for_some_projects => Ok(Scope::Local),
-            Some(_) if is_for_some_projects && self.args.write => Err(Refusal::WouldSpread),
-            _ => Ok(Scope::User),
+            || self.scan.scopes().iter().any(|scope| *scope != EntryScope::User)
+            || self.scan.imported.iter().any(|server| server.is_stricter_elsewhere);
+        match self.file.location.app {
+            Some(ClientApp::ClaudeCode) if is_for_some_projects => Ok(EntryScope::Local),
+            Some(_) if is_for_some_projects && self.args.write => Err(ConnectRefusal::WouldSpread),
+            _ => Ok(EntryScope::User),
         }
     }
 
     /// Of two entries with one name a client loads only one, so a name is avoided that another
     /// deployment has in another scope.
-    fn name(&self, scope: Scope) -> String {
+    fn name(&self, scope: EntryScope) -> String {
         if let Some(name) = &self.args.name {
             return name.clone();
         }
-        let mut foreign = self.survey.foreign_entries();
+        let mut foreign = self.scan.foreign_entries();
         let is_used_here =
             foreign.any(|(_, entry)| entry.name == RESERVED_PREFIX && entry.scope != scope);
-        let mut projects = self.survey.other_projects.iter().flatten();
-        let is_used_elsewhere = scope == Scope::User
+        let mut projects = self.scan.other_projects.iter().flatten();
+        let is_used_elsewhere = scope == EntryScope::User
             && projects.any(|project| project.has_project_server(RESERVED_PREFIX));
         if is_used_here || is_used_elsewhere {
             format!("{RESERVED_PREFIX}-{}", scope.as_str())
@@ -287,21 +296,21 @@ impl<'a> Planner<'a, '_> {
         }
     }
 
-    fn check_is_free(&self, scope: Scope, name: &str) -> Result<(), Refusal> {
+    fn check_is_free(&self, scope: EntryScope, name: &str) -> Result<(), ConnectRefusal> {
         let own = self.own_entries().map(|own| (&own.file, &own.entry));
-        let mut entries = self.survey.foreign_entries().chain(own);
+        let mut entries = self.scan.foreign_entries().chain(own);
         if entries
             .any(|(file, one)| *file == self.file.path && one.scope == scope && one.name == name)
         {
-            return Err(Refusal::NameTaken(name.into()));
+            return Err(ConnectRefusal::NameTaken(name.into()));
         }
         Ok(())
     }
 
-    fn check_widens_nothing(&self) -> Result<(), Refusal> {
-        for server in &self.survey.imported {
+    fn check_widens_nothing(&self) -> Result<(), ConnectRefusal> {
+        for server in &self.scan.imported {
             if let Some(Obstacle::Widens(gap)) = &server.obstacle {
-                return Err(Refusal::Widens {
+                return Err(ConnectRefusal::Widens {
                     server: server.entry.name.clone(),
                     namespace: server.namespace.clone(),
                     gap: gap.to_string(),
@@ -311,17 +320,21 @@ impl<'a> Planner<'a, '_> {
         Ok(())
     }
 
-    fn fate(&self, server: &'a ImportedServer, gateway_scope: Option<Scope>) -> Fate<'a> {
+    fn action(
+        &self,
+        server: &'a ImportedServer,
+        gateway_scope: Option<EntryScope>,
+    ) -> EntryAction<'a> {
         if let Some(obstacle) = &server.obstacle {
-            Fate::Kept(obstacle)
+            EntryAction::Kept(obstacle)
         } else if !self.args.replace {
-            Fate::Untouched
+            EntryAction::Untouched
         } else if self.is_diverted() {
-            Fate::OverriddenLocally
-        } else if gateway_scope == Some(server.entry.scope) && !self.survey.hides_another(server) {
-            Fate::Removed
+            EntryAction::OverriddenLocally
+        } else if gateway_scope == Some(server.entry.scope) && !self.scan.hides_another(server) {
+            EntryAction::Removed
         } else {
-            Fate::Redirected
+            EntryAction::Redirected
         }
     }
 }

@@ -12,24 +12,23 @@ use crate::commands::import::find_secrets;
 use crate::error::Error;
 use crate::process::with_store;
 
-/// Beside the file, unless that would put a credential where git might take it. No backup is replaced.
+/// Copies the file, and returns the copy's path. No earlier backup is replaced.
 ///
-/// The backup of a file in the home folder stays there, where no `git clean` of the project reaches it.
+/// The copy goes beside the file, unless that would put a credential where git might take it. The
+/// backup of a file in the home folder stays there, where no `git clean` of the project reaches it.
 pub fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf, Error> {
     let path = &file.path;
-    let mut first = path.to_owned();
-    let is_personal = file.place.app.is_some() && !file.place.is_shared;
+    let mut original = path.to_owned();
+    let is_personal = file.location.app.is_some() && !file.location.is_shared;
     let is_out_of_git = is_personal && checkout::root(&checkout::real_path(path)).is_none();
     if !is_out_of_git && !find_secrets("", text).is_empty() {
+        // Opening the store makes the state folder, for its owner only.
         with_store(config, async |_| Ok(()))?;
-        first = config.gateway.state.join(path.file_name().unwrap_or_default());
+        original = config.gateway.state.join(path.file_name().unwrap_or_default());
     }
-    let numbered = |number| {
-        PathBuf::from(format!(
-            "{}.bak{}",
-            first.display(),
-            if number == 1 { String::new() } else { format!(".{number}") }
-        ))
+    let numbered = |number| match number {
+        1 => PathBuf::from(format!("{}.bak", original.display())),
+        _ => PathBuf::from(format!("{}.bak.{number}", original.display())),
     };
     let backup =
         (1..10_000).map(numbered).find(|backup| !backup.exists()).unwrap_or_else(|| numbered(1));
@@ -40,7 +39,7 @@ pub fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf
     })
 }
 
-/// In one step, through any link, and with the permissions that it had.
+/// Replaces the file atomically, through any link, and keeps its permissions.
 pub fn save(path: &Path, text: &str) -> io::Result<()> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().unwrap_or(Path::new("."));

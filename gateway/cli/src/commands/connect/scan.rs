@@ -7,12 +7,14 @@ use toolgate_config::Config;
 use super::ConnectArgs;
 use crate::checkout::real_path;
 use crate::clients::{
-    ClientFile, ClientSettings, Entry, Exclusion, Reach, Scope, is_toolgate, reach,
+    ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry, coverage, is_toolgate,
 };
-use crate::commands::import::{Difference, Gap, find_counterpart, find_gap, is_stricter_elsewhere};
+use crate::commands::import::{
+    Difference, RestrictionGap, find_counterpart, find_gap, is_stricter_elsewhere,
+};
 use crate::error::Error;
 
-pub struct Survey {
+pub struct ClientScan {
     /// Every file that `connect` may write. One that does not exist yet is empty.
     pub files: Vec<ClientFile>,
     /// The entries for this deployment.
@@ -20,20 +22,20 @@ pub struct Survey {
     /// The entries that a namespace stands for.
     pub imported: Vec<ImportedServer>,
     /// All other entries, each with its file.
-    pub others: Vec<(PathBuf, Entry)>,
+    pub others: Vec<(PathBuf, ServerEntry)>,
     /// Read only if an entry may go into the user's scope.
     pub other_projects: Vec<Result<ClientSettings, Error>>,
 }
 
 pub struct OwnEntry {
     pub file: PathBuf,
-    pub entry: Entry,
-    pub reach: Reach,
+    pub entry: ServerEntry,
+    pub coverage: Coverage,
 }
 
 pub struct ImportedServer {
     pub file: PathBuf,
-    pub entry: Entry,
+    pub entry: ServerEntry,
     pub namespace: String,
     pub obstacle: Option<Obstacle>,
     /// It is the user's, and another project restricts it further than this one.
@@ -45,17 +47,17 @@ pub struct ImportedServer {
 pub enum Obstacle {
     /// Serving the namespace lets the agent do more than the client does.
     #[error(transparent)]
-    Widens(Gap),
+    Widens(RestrictionGap),
     #[error(transparent)]
     Differs(Difference),
     #[error(transparent)]
     Overridden(Exclusion),
 }
 
-impl Survey {
+impl ClientScan {
     pub fn take(config: &Config, args: &ConnectArgs) -> Result<Self, Error> {
         let app = args.client;
-        let mut survey = Self {
+        let mut scan = Self {
             files: Vec::new(),
             own: Vec::new(),
             imported: Vec::new(),
@@ -67,13 +69,13 @@ impl Survey {
         paths.extend(app.user_files());
         paths.extend(app.project_file().map(PathBuf::from));
         for path in paths {
-            if survey.file(&path).is_none() {
+            if scan.file(&path).is_none() {
                 let exists = path.symlink_metadata().is_ok();
                 let file = if exists { ClientFile::read(&path) } else { ClientFile::empty(&path) };
-                survey.add(config, args, file?)?;
+                scan.add(config, args, file?)?;
             }
         }
-        Ok(survey)
+        Ok(scan)
     }
 
     pub fn file(&self, path: &Path) -> Option<&ClientFile> {
@@ -82,16 +84,16 @@ impl Survey {
 
     fn add(&mut self, config: &Config, args: &ConnectArgs, file: ClientFile) -> Result<(), Error> {
         let entries = file.servers();
-        let settings = ClientSettings::read(args.client, &file.place.project)?;
-        let has_users_servers = entries.iter().any(|entry| entry.scope == Scope::User);
-        let is_chosen = args.file.is_some() || args.scope == Some(Scope::User);
+        let settings = ClientSettings::read(args.client, &file.location.project)?;
+        let has_users_servers = entries.iter().any(|entry| entry.scope == EntryScope::User);
+        let is_chosen = args.file.is_some() || args.scope == Some(EntryScope::User);
         if (has_users_servers || is_chosen) && self.other_projects.is_empty() {
             self.other_projects = settings.of_other_projects();
         }
         for entry in entries {
             let path = file.path.clone();
-            if let Some(reach) = reach(config, &file, &entry) {
-                self.own.push(OwnEntry { file: path, entry, reach });
+            if let Some(coverage) = coverage(config, &file, &entry) {
+                self.own.push(OwnEntry { file: path, entry, coverage });
                 continue;
             }
             let counterpart =
@@ -106,13 +108,13 @@ impl Survey {
             let gap = namespace.and_then(|namespace| find_gap(config, namespace, &restrictions));
             let lost_key = restrictions.lost_keys.first().cloned().map(Difference::LostKey);
             let obstacle = match gap {
-                Some(Gap::Excluded(why @ Exclusion::Overridden(_))) => {
+                Some(RestrictionGap::Excluded(why @ Exclusion::Overridden(_))) => {
                     Some(Obstacle::Overridden(why))
                 }
                 Some(gap) => Some(Obstacle::Widens(gap)),
                 None => counterpart.difference.or(lost_key).map(Obstacle::Differs),
             };
-            let is_stricter_elsewhere = entry.scope == Scope::User
+            let is_stricter_elsewhere = entry.scope == EntryScope::User
                 && is_stricter_elsewhere(&entry, &restrictions, &self.other_projects);
             let namespace = counterpart.namespace;
             let server =
@@ -124,7 +126,7 @@ impl Survey {
     }
 
     /// The scopes that the deployment's servers have in this client, narrowest first.
-    pub fn scopes(&self) -> Vec<Scope> {
+    pub fn scopes(&self) -> Vec<EntryScope> {
         let imported = self.imported.iter().map(|server| server.entry.scope);
         let mut scopes = Vec::from_iter(imported.chain(self.own.iter().map(|own| own.entry.scope)));
         scopes.sort();
@@ -133,7 +135,7 @@ impl Survey {
     }
 
     /// Each entry that is not for this deployment, with its file.
-    pub fn foreign_entries(&self) -> impl Iterator<Item = (&PathBuf, &Entry)> {
+    pub fn foreign_entries(&self) -> impl Iterator<Item = (&PathBuf, &ServerEntry)> {
         let imported = self.imported.iter().map(|server| (&server.file, &server.entry));
         imported.chain(self.others.iter().map(|(file, entry)| (file, entry)))
     }
@@ -143,7 +145,7 @@ impl Survey {
         let own = &server.entry;
         self.foreign_entries().any(|(file, other)| {
             let is_behind = other.scope > own.scope
-                || (own.scope == Scope::Project
+                || (own.scope == EntryScope::Project
                     && other.scope == own.scope
                     && *file != server.file);
             other.name == own.name && is_behind

@@ -1,9 +1,10 @@
-//! Takes the steps to one upstream in turn.
+//! Tries each step on the way to one upstream, and stops at the first that fails.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use toolgate_adapter::UpstreamError;
+use toolgate_adapter::{Connection, UpstreamError};
 use toolgate_catalog::Listing;
 use toolgate_config::{Endpoint, HttpEndpoint, Namespace, Program, Source, Spec};
 use toolgate_core::{Secrets, cpu_heavy};
@@ -12,8 +13,16 @@ use toolgate_http::{DialStep, Dialer};
 
 use crate::adapters;
 
+const FIX_STDIO: &str = "run its command by hand to see why; it gets only the variables in `env`, \
+    and `start_timeout` to start";
+const FIX_HTTP: &str =
+    "check that `url` is the server's MCP endpoint, path included, and any `protocol`";
+const FIX_DESCRIPTION: &str = "correct `spec`, or the description itself";
+/// How an adapter's error shows that a remote server wants another credential.
+const SIGNS_OF_BAD_CREDENTIAL: [&str; 3] = ["HTTP 401", "HTTP 403", "toolgate login"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Step {
+pub enum DoctorStep {
     Variables,
     Command,
     Dns,
@@ -25,21 +34,46 @@ pub enum Step {
     Pins,
 }
 
-pub struct Fault {
-    pub step: Step,
+pub struct StepFailure {
+    pub step: DoctorStep,
     pub what: String,
     pub fix: String,
 }
 
 #[derive(Default)]
-pub struct Chart {
-    pub passed: Vec<Step>,
-    pub fault: Option<Fault>,
+pub struct Diagnosis {
+    pub passed: Vec<DoctorStep>,
+    pub failure: Option<StepFailure>,
     pub listing: Option<Listing>,
     pub summary: String,
 }
 
-impl Step {
+/// The last step, in which the adapter connects and lists the tools.
+struct ListingStep {
+    step: DoctorStep,
+    fix: &'static str,
+    /// Whether this step is also the test of a credential.
+    is_remote: bool,
+}
+
+impl ListingStep {
+    fn failure(
+        &self,
+        UpstreamError { message, .. }: UpstreamError,
+        namespace: &str,
+    ) -> StepFailure {
+        if self.is_remote && SIGNS_OF_BAD_CREDENTIAL.iter().any(|sign| message.contains(sign)) {
+            let fix = format!(
+                "correct the credential in namespaces/{namespace}.toml, or for OAuth run \
+                 `toolgate login {namespace}`"
+            );
+            return DoctorStep::Credentials.fails(message, fix);
+        }
+        self.step.fails(message, self.fix)
+    }
+}
+
+impl DoctorStep {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Variables => "variables",
@@ -54,102 +88,102 @@ impl Step {
         }
     }
 
-    pub fn fails(self, what: impl Into<String>, fix: impl Into<String>) -> Fault {
-        Fault { step: self, what: what.into(), fix: fix.into() }
+    pub fn fails(self, what: impl Into<String>, fix: impl Into<String>) -> StepFailure {
+        StepFailure { step: self, what: what.into(), fix: fix.into() }
     }
 }
 
-pub async fn examine(namespace: Arc<Namespace>, secrets: Secrets) -> Chart {
-    let mut chart = Chart::default();
-    chart.fault = chart.take_steps(&namespace, &secrets).await.err();
-    chart
+pub async fn examine(namespace: Arc<Namespace>, secrets: Secrets) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.failure = diagnosis.take_steps(&namespace, &secrets).await.err();
+    diagnosis
 }
 
-impl Chart {
-    fn pass(&mut self, step: Step) {
-        self.passed.extend(Some(step).filter(|step| !self.passed.contains(step)));
+impl Diagnosis {
+    fn pass(&mut self, step: DoctorStep) {
+        if !self.passed.contains(&step) {
+            self.passed.push(step);
+        }
     }
 
     async fn take_steps(
         &mut self,
         namespace: &Arc<Namespace>,
         secrets: &Secrets,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), StepFailure> {
         let file = format!("namespaces/{}.toml", namespace.name);
         let adapter = adapters::for_namespace(namespace, secrets).map_err(|why| {
-            Step::Variables
+            DoctorStep::Variables
                 .fails(why, format!("provide it wherever the gateway starts, or edit {file}"))
         })?;
-        let (mut is_remote, mut last) = (
-            false,
-            (
-                Step::Handshake,
-                "run its command by hand to see why; it gets only the variables in `env`, and `start_timeout` to start",
-            ),
-        );
+        let last = self.reach_source(namespace, &file).await?;
+        let failure = |error| last.failure(error, &namespace.name);
+        let connection = adapter.connect().await.map_err(failure)?;
+        let listing = fetch_listing(&*connection, namespace).await;
+        connection.close().await;
+        self.listing = Some(listing.map_err(failure)?);
+        self.summary = connection.describe();
+        if last.is_remote {
+            self.pass(DoctorStep::Credentials);
+        }
+        self.pass(last.step);
+        self.check_service(namespace, &*connection, &file).await
+    }
+
+    /// Takes the steps that come before the adapter's: finds programs, and dials servers.
+    async fn reach_source(
+        &mut self,
+        namespace: &Namespace,
+        file: &str,
+    ) -> Result<ListingStep, StepFailure> {
+        let local = |step, fix| ListingStep { step, fix, is_remote: false };
         match &namespace.source {
             Source::Mcp(mcp) => match &mcp.endpoint {
-                Endpoint::Stdio(program) => self.find(program, &file)?,
+                Endpoint::Stdio(program) => {
+                    self.find_program(program, file)?;
+                    Ok(local(DoctorStep::Handshake, FIX_STDIO))
+                }
                 Endpoint::Http(endpoint) => {
-                    self.dial(endpoint, &file).await?;
-                    (is_remote, last.1) = (
-                        true,
-                        "check that `url` is the server's MCP endpoint, path included, and any `protocol`",
-                    );
+                    self.dial(endpoint, file).await?;
+                    Ok(ListingStep { step: DoctorStep::Handshake, fix: FIX_HTTP, is_remote: true })
                 }
             },
             Source::OpenApi(api) => {
                 if let Spec::Url(url) = &api.spec {
-                    self.dial(
-                        &HttpEndpoint {
-                            url: url.clone(),
-                            headers: Default::default(),
-                            ca_file: api.ca_file.clone(),
-                        },
-                        &file,
-                    )
-                    .await?;
+                    let endpoint = HttpEndpoint {
+                        url: url.clone(),
+                        headers: Default::default(),
+                        ca_file: api.ca_file.clone(),
+                    };
+                    self.dial(&endpoint, file).await?;
                 }
-                last = (Step::Description, "correct `spec`, or the description itself");
+                Ok(local(DoctorStep::Description, FIX_DESCRIPTION))
             }
             Source::Command(commands) => {
-                commands.tools.iter().try_for_each(|tool| self.find(&tool.program, &file))?;
-                last.0 = Step::Command;
+                for tool in &commands.tools {
+                    self.find_program(&tool.program, file)?;
+                }
+                Ok(local(DoctorStep::Command, FIX_STDIO))
             }
-            Source::Unavailable(_) => {}
+            Source::Unavailable(_) => Ok(local(DoctorStep::Handshake, FIX_STDIO)),
         }
-        let judge = |UpstreamError { message, .. }| match is_remote
-            && ["HTTP 401", "HTTP 403", "toolgate login"]
-                .iter()
-                .any(|words| message.contains(words))
-        {
-            true => Step::Credentials.fails(
-                message,
-                format!(
-                    "correct the credential in {file}, or for OAuth run `toolgate login {}`",
-                    namespace.name
-                ),
-            ),
-            false => last.0.fails(message, last.1),
-        };
-        let connection = adapter.connect().await.map_err(judge)?;
-        let listing = fetch_listing(&*connection, namespace).await;
-        connection.close().await;
-        (self.listing, self.summary) = (Some(listing.map_err(judge)?), connection.describe());
-        is_remote.then(|| self.pass(Step::Credentials));
-        self.pass(last.0);
+    }
 
+    /// Listing an OpenAPI namespace reads only its description, so its service is checked here.
+    async fn check_service(
+        &mut self,
+        namespace: &Namespace,
+        connection: &dyn Connection,
+        file: &str,
+    ) -> Result<(), StepFailure> {
         let Source::OpenApi(api) = &namespace.source else { return Ok(()) };
         for url in connection.untried_servers().iter().filter_map(|url| url.parse().ok()) {
-            self.dial(
-                &HttpEndpoint { url, headers: Default::default(), ca_file: api.ca_file.clone() },
-                &file,
-            )
-            .await?;
+            let ca_file = api.ca_file.clone();
+            self.dial(&HttpEndpoint { url, headers: Default::default(), ca_file }, file).await?;
         }
         let inspected = cpu_heavy(|| adapters::inspect_offline(namespace)).and_then(Result::ok);
         match inspected.as_ref().map(|found| &found.lacking_credentials[..]) {
-            Some(all @ [first, ..]) => Err(Step::Credentials.fails(
+            Some(all @ [first, ..]) => Err(DoctorStep::Credentials.fails(
                 format!("none is configured for {} of its operations, such as {first}", all.len()),
                 format!("add `[openapi.auth]` to {file}; `toolgate check` names the schemes"),
             )),
@@ -157,54 +191,60 @@ impl Chart {
         }
     }
 
-    fn find(&mut self, Program { path, env, cwd, .. }: &Program, file: &str) -> Result<(), Fault> {
+    fn find_program(
+        &mut self,
+        Program { path, env, cwd, .. }: &Program,
+        file: &str,
+    ) -> Result<(), StepFailure> {
         let own_path = env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.into());
         let folders = own_path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-        let places = if path.is_absolute() {
+        let candidates = if path.is_absolute() {
             vec![path.clone()]
         } else {
             std::env::split_paths(&folders).map(|folder| cwd.join(folder).join(path)).collect()
         };
         let shown = path.display();
         if !cwd.is_dir() {
-            return Err(Step::Command.fails(
+            return Err(DoctorStep::Command.fails(
                 format!("its `cwd` is not a folder: {}", cwd.display()),
                 format!("create it, or edit {file}"),
             ));
-        } else if !places.iter().any(|place| place.is_file()) {
-            return Err(Step::Command.fails(
+        }
+        if !candidates.iter().any(|candidate| candidate.is_file()) {
+            return Err(DoctorStep::Command.fails(
                 format!("the program `{shown}` was not found"),
                 format!(
                     "{}; the command is in {file}",
                     toolgate_process::how_to_get(&shown.to_string())
                 ),
             ));
-        } else if !places.iter().any(|place| is_executable(place)) {
-            return Err(Step::Command.fails(
+        }
+        if !candidates.iter().any(|candidate| is_executable(candidate)) {
+            return Err(DoctorStep::Command.fails(
                 format!("`{shown}` is not executable"),
                 "run `chmod +x` on it, or put its interpreter first in `command`",
             ));
         }
-        self.pass(Step::Command);
+        self.pass(DoctorStep::Command);
         Ok(())
     }
 
-    async fn dial(&mut self, endpoint: &HttpEndpoint, file: &str) -> Result<(), Fault> {
+    async fn dial(&mut self, endpoint: &HttpEndpoint, file: &str) -> Result<(), StepFailure> {
         let dialer = Dialer::new(endpoint).await.map_err(|error| {
-            Step::Tls.fails(error.message, format!("correct `ca_file` in {file}"))
+            DoctorStep::Tls.fails(error.message, format!("correct `ca_file` in {file}"))
         })?;
-        let (failure, is_tls) =
-            (dialer.probe().await.err(), endpoint.url.scheme_str() == Some("https"));
+        let failure = dialer.probe().await.err();
+        let is_tls = endpoint.url.scheme_str() == Some("https");
         for (own, step, fix) in [
-            (DialStep::Dns, Step::Dns, "check the host's spelling, and your network or VPN"),
+            (DialStep::Dns, DoctorStep::Dns, "check the host's spelling, and your network or VPN"),
             (
                 DialStep::Connection,
-                Step::Connection,
+                DoctorStep::Connection,
                 "start the server, or check its port, any firewall, and HTTPS_PROXY",
             ),
             (
                 DialStep::Tls,
-                Step::Tls,
+                DoctorStep::Tls,
                 "check that the port speaks TLS for this host; `ca_file` names a private authority",
             ),
         ] {
@@ -212,7 +252,7 @@ impl Chart {
                 Some((failed, what)) if *failed == own => {
                     return Err(step.fails(what, format!("{fix} ({file})")));
                 }
-                _ if step == Step::Tls && !is_tls => {}
+                _ if step == DoctorStep::Tls && !is_tls => {}
                 _ => self.pass(step),
             }
         }
@@ -221,10 +261,5 @@ impl Chart {
 }
 
 fn is_executable(file: &Path) -> bool {
-    #[cfg(unix)]
-    return file.metadata().is_ok_and(|about| {
-        about.is_file() && std::os::unix::fs::MetadataExt::mode(&about) & 0o111 != 0
-    });
-    #[cfg(not(unix))]
-    file.is_file()
+    file.metadata().is_ok_and(|about| about.is_file() && about.mode() & 0o111 != 0)
 }

@@ -1,8 +1,9 @@
-//! Carries a client's rules for a server's tools into the deployment, and checks that they are there.
+//! Carries a client's rules for a server's tools into the deployment, and checks that they are
+//! there.
 //!
-//! Denied tools go into the namespace's `exclude`, so that the server and its denials are written in
-//! one step. Tools that need approval get a label, and one rule asks for all that have it. A rule
-//! that named the tools would fail `check` for each of the client's patterns that matches nothing.
+//! Denied tools go into the namespace's `exclude`, so that the server and its denials are written
+//! in one step. Tools that need approval get a label, and one rule asks for all that have it. A
+//! rule that named the tools would fail `check` for each client's pattern that matches nothing.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,8 +12,8 @@ use toolgate_config::{Config, Namespace};
 use toolgate_policy::{Action, Trust};
 use toolgate_wire::json::quote;
 
-use crate::clients::{ClientSettings, Entry, Exclusion, Restrictions, ToolPattern};
-use crate::drafting::{array, write};
+use crate::clients::{ClientSettings, Exclusion, Restrictions, ServerEntry, ToolPattern};
+use crate::drafting::{toml_array, write};
 use crate::error::Error;
 
 /// The label, and the id of its rule.
@@ -30,7 +31,7 @@ approver = "user"
 
 /// A restriction of the client's that a namespace lacks.
 #[derive(Debug, thiserror::Error)]
-pub enum Gap {
+pub enum RestrictionGap {
     #[error(transparent)]
     Excluded(Exclusion),
     #[error("the client denies its tool `{0}`, which the namespace does not `exclude`")]
@@ -51,11 +52,11 @@ pub fn filters(restrictions: &Restrictions) -> String {
     let mut text = String::new();
     if !restrictions.only.is_empty() {
         text += "# The only tools that the client offered.\n";
-        text += &format!("include = {}\n", array(&globs(&restrictions.only)));
+        text += &format!("include = {}\n", toml_array(&globs(&restrictions.only)));
     }
     if !restrictions.denied.is_empty() {
         text += "# The tools that the client denied.\n";
-        text += &format!("exclude = {}\n", array(&globs(&restrictions.denied)));
+        text += &format!("exclude = {}\n", toml_array(&globs(&restrictions.denied)));
     }
     text
 }
@@ -66,7 +67,7 @@ pub fn labels(restrictions: &Restrictions) -> String {
     globs(&restrictions.asked).iter().map(table).collect()
 }
 
-/// What `import` tells the user about them.
+/// What `import` tells the user about the restrictions.
 pub fn notes(restrictions: &Restrictions) -> Vec<String> {
     let mut notes = Vec::new();
     for (lead, patterns) in [
@@ -113,15 +114,15 @@ pub fn find_gap(
     config: &Config,
     namespace: &Namespace,
     restrictions: &Restrictions,
-) -> Option<Gap> {
+) -> Option<RestrictionGap> {
     if namespace.trust == Trust::Blocked {
         return None;
     }
     if let Some(exclusion) = &restrictions.exclusion {
-        return Some(Gap::Excluded(exclusion.clone()));
+        return Some(RestrictionGap::Excluded(exclusion.clone()));
     }
     if restrictions.is_sandboxed && namespace.sandbox.is_none() {
-        return Some(Gap::Excluded(Exclusion::Sandboxed));
+        return Some(RestrictionGap::Excluded(Exclusion::Sandboxed));
     }
 
     let is_left_out = |tool: &ToolPattern| {
@@ -130,14 +131,14 @@ pub fn find_gap(
             || (is_one_name && !namespace.includes(&tool.written))
     };
     if let Some(tool) = restrictions.denied.iter().find(|tool| !is_left_out(tool)) {
-        return Some(Gap::Denied(tool.written.clone()));
+        return Some(RestrictionGap::Denied(tool.written.clone()));
     }
 
     let offered = globs(&restrictions.only);
     let includes_no_more = !namespace.include.is_empty()
         && namespace.include.iter().all(|own| offered.contains(&own.text));
     if !offered.is_empty() && !includes_no_more {
-        return Some(Gap::Unlisted);
+        return Some(RestrictionGap::Unlisted);
     }
 
     let asks = |tool: &ToolPattern| {
@@ -146,13 +147,13 @@ pub fn find_gap(
         has_ask_rule(config) && labelled.any(|own| own.pattern.text == tool.glob)
     };
     let unasked = restrictions.asked.iter().find(|tool| !asks(tool) && !is_left_out(tool));
-    unasked.map(|tool| Gap::Asked(tool.written.clone()))
+    unasked.map(|tool| RestrictionGap::Asked(tool.written.clone()))
 }
 
 /// Whether some other project restricts one of the user's servers further than this project does.
 /// A project whose settings cannot be read may.
 pub fn is_stricter_elsewhere(
-    entry: &Entry,
+    entry: &ServerEntry,
     here: &Restrictions,
     other_projects: &[Result<ClientSettings, Error>],
 ) -> bool {

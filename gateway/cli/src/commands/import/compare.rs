@@ -5,9 +5,9 @@ use std::path::Path;
 use toml_edit::{DocumentMut, Item};
 use toolgate_config::{Config, read_text};
 
-use super::draft::{Draft, Drafter};
+use super::draft::{Drafter, NamespaceDraft};
 use crate::checkout::real_path;
-use crate::clients::{ClientFile, Entry, Restrictions, namespace_for};
+use crate::clients::{ClientFile, Restrictions, ServerEntry, namespace_for};
 use crate::error::Error;
 
 /// A namespace with an entry's name, and with its command or URL.
@@ -30,7 +30,7 @@ pub enum Difference {
 pub fn find_counterpart(
     config: &Config,
     file: &ClientFile,
-    entry: &Entry,
+    entry: &ServerEntry,
 ) -> Result<Option<Counterpart>, Error> {
     let name = namespace_for(&entry.name);
     if config.namespace(&name).is_none() {
@@ -41,7 +41,7 @@ pub fn find_counterpart(
     let text = read_text(&path)
         .map_err(|error| Error::Unreadable { file: path, cause: error.to_string() })?;
 
-    let drafter = Drafter { gateway: &config.gateway, name: &name, place: &file.place };
+    let drafter = Drafter { gateway: &config.gateway, name: &name, location: &file.location };
     // An entry that cannot be drafted was not imported.
     let Ok(draft) = drafter.draft(&entry.settings, "", &Restrictions::default()) else {
         return Ok(None);
@@ -68,7 +68,12 @@ fn address(table: &Item, folder: &Path) -> Vec<Option<String>> {
 }
 
 /// One command often serves two databases, which only a variable or a credential tells apart.
-fn difference(draft: &Draft, wanted: &Item, actual: &Item, folder: &Path) -> Option<Difference> {
+fn difference(
+    draft: &NamespaceDraft,
+    wanted: &Item,
+    actual: &Item,
+    folder: &Path,
+) -> Option<Difference> {
     for key in ["env", "headers"] {
         let pairs = wanted.get(key).and_then(Item::as_table_like);
         for (name, value) in pairs.into_iter().flat_map(|pairs| pairs.iter()) {

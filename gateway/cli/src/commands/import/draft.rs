@@ -9,17 +9,19 @@ use toolgate_wire::json::quote;
 
 use super::{carry, secrets};
 use crate::checkout::{self, are_copied_together, real_path, relative_path};
-use crate::clients::{App, Place, Restrictions};
-use crate::drafting::{array, from_namespaces, key};
+use crate::clients::{ClientApp, FileLocation, Restrictions};
+use crate::drafting::{path_from_namespaces, toml_array, toml_key};
 
-/// Cline counts a timeout in seconds and Claude Code in milliseconds.
+/// Cline counts a timeout in seconds and Claude Code in milliseconds. From this number up, it is
+/// taken for milliseconds.
 const LEAST_MILLISECONDS: u64 = 3601;
-/// Claude Code runs each server in the folder where it was started, and names that folder in this variable.
+/// Claude Code runs each server in the folder where it was started, and names that folder in this
+/// variable.
 const LAUNCH_FOLDER: &str = "CLAUDE_PROJECT_DIR";
 const WORKSPACE_VARIABLES: [&str; 2] = ["workspaceFolder", "workspaceRoot"];
 
 #[derive(Default)]
-pub struct Draft {
+pub struct NamespaceDraft {
     pub text: String,
     /// The files that it refers to, with what they must hold.
     pub secrets: Vec<(PathBuf, String)>,
@@ -32,7 +34,7 @@ pub struct Drafter<'a> {
     pub gateway: &'a Gateway,
     pub name: &'a str,
     /// Where the entry comes from.
-    pub place: &'a Place,
+    pub location: &'a FileLocation,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,8 +77,8 @@ impl Drafter<'_> {
         settings: &Value,
         trust: &str,
         restrictions: &Restrictions,
-    ) -> Result<Draft, BadEntry> {
-        let mut draft = Draft::default();
+    ) -> Result<NamespaceDraft, BadEntry> {
+        let mut draft = NamespaceDraft::default();
         let mut file = format!("trust = {}\n", quote(trust));
         if let Some(time) = settings.get("timeout").and_then(Value::as_u64).filter(|time| *time > 0)
         {
@@ -88,7 +90,7 @@ impl Drafter<'_> {
         file += "\n[mcp]\n";
         if let Some(program) = text(settings, "command") {
             let words = self.command(&mut draft, program, settings)?;
-            file += &format!("command = {}\n", array(&words));
+            file += &format!("command = {}\n", toml_array(&words));
             if let Some(cwd) = self.working_folder(&mut draft, text(settings, "cwd")) {
                 file += &format!("cwd = {}\n", quote(&cwd));
             }
@@ -105,7 +107,7 @@ impl Drafter<'_> {
 
     fn command(
         &self,
-        draft: &mut Draft,
+        draft: &mut NamespaceDraft,
         program: &str,
         settings: &Value,
     ) -> Result<Vec<String>, BadEntry> {
@@ -115,7 +117,7 @@ impl Drafter<'_> {
         // Cursor takes a whole command line there.
         let is_line = args.is_empty()
             && !program.contains(['"', '\''])
-            && !self.place.project.join(program).exists()
+            && !self.location.project.join(program).exists()
             && !program.starts_with(['/', '$']);
         let program = if is_line {
             program.split_whitespace().map(String::from).collect()
@@ -135,8 +137,8 @@ impl Drafter<'_> {
     }
 
     /// `None` for the deployment's folder, which is the default.
-    fn working_folder(&self, draft: &mut Draft, cwd: Option<&str>) -> Option<String> {
-        let mut cwd = cwd.map(|cwd| self.variables(draft, "", cwd)).unwrap_or_default();
+    fn working_folder(&self, draft: &mut NamespaceDraft, cwd: Option<&str>) -> Option<String> {
+        let mut cwd = cwd.map(|cwd| self.translate_variables(draft, "", cwd)).unwrap_or_default();
         if let Some(rest) = cwd.strip_prefix(&format!("${{{LAUNCH_FOLDER}:-.}}")) {
             cwd = rest.trim_start_matches('/').to_owned();
         }
@@ -145,26 +147,26 @@ impl Drafter<'_> {
         }
         if self.follows_launch_folder() && Path::new(&cwd).is_relative() {
             // So it stays in the worktree or subfolder that is being worked in.
-            let base = format!("${{{LAUNCH_FOLDER}:-{}}}", self.portable(&self.place.project));
+            let base = format!("${{{LAUNCH_FOLDER}:-{}}}", self.portable(&self.location.project));
             return Some(if cwd.is_empty() { base } else { format!("{base}/{cwd}") });
         }
-        let folder = real_path(&self.place.project.join(cwd));
+        let folder = real_path(&self.location.project.join(cwd));
         (folder != real_path(&self.gateway.folder)).then(|| self.portable(&folder))
     }
 
     fn follows_launch_folder(&self) -> bool {
-        self.place.app == Some(App::ClaudeCode)
+        self.location.app == Some(ClientApp::ClaudeCode)
     }
 
     /// A real path as the namespace's file names it: relative, if a clone has it in the same place.
     fn portable(&self, path: &Path) -> String {
         let folder = real_path(&self.gateway.folder);
-        if path.starts_with(&self.place.project)
-            && are_copied_together(&self.place.project, &folder)
+        if path.starts_with(&self.location.project)
+            && are_copied_together(&self.location.project, &folder)
         {
             return relative_path(&folder.join("namespaces"), path).to_string_lossy().into_owned();
         }
-        from_namespaces(&path.to_string_lossy(), &folder)
+        path_from_namespaces(&path.to_string_lossy(), &folder)
     }
 
     /// Text that expands to the folder's absolute path, in whichever clone the namespace is read.
@@ -176,9 +178,9 @@ impl Drafter<'_> {
     /// A private entry may spell out this clone's folder, which a file for git must not. A shared
     /// entry that does so means that very folder in every clone, and is left as it is.
     fn without_clone_path(&self, text: &str) -> String {
-        let top = checkout::root(&self.place.project).unwrap_or(&self.place.project);
+        let top = checkout::root(&self.location.project).unwrap_or(&self.location.project);
         let holds_home = std::env::home_dir().is_some_and(|home| home == top);
-        if self.place.is_shared || holds_home || top.parent().is_none() {
+        if self.location.is_shared || holds_home || top.parent().is_none() {
             return text.into();
         }
         let spelled_out = top.to_string_lossy();
@@ -202,7 +204,7 @@ impl Drafter<'_> {
     /// `[mcp.env]` or `[mcp.headers]`. Empty if the entry has none.
     fn table(
         &self,
-        draft: &mut Draft,
+        draft: &mut NamespaceDraft,
         table: &'static str,
         settings: &Value,
     ) -> Result<String, BadEntry> {
@@ -215,41 +217,37 @@ impl Drafter<'_> {
             let is_the_gateways_own = table == "headers"
                 && ["accept", "content-type"].contains(&name.to_ascii_lowercase().as_str());
             if !is_the_gateways_own {
-                lines += &format!("{} = {}\n", key(name), quote(&self.value(draft, name, &value)));
+                lines +=
+                    &format!("{} = {}\n", toml_key(name), quote(&self.value(draft, name, &value)));
             }
         }
         Ok(if lines.is_empty() { lines } else { format!("\n[mcp.{table}]\n{lines}") })
     }
 
-    /// With each credential moved to a file of its own.
-    fn value(&self, draft: &mut Draft, name: &str, text: &str) -> String {
-        let mut text = self.variables(draft, name, text);
-        let places = secrets::find(name, &text);
-        if !places.is_empty() && !name.is_empty() {
+    /// A value for the namespace's file, with each credential moved to a file of its own.
+    fn value(&self, draft: &mut NamespaceDraft, name: &str, text: &str) -> String {
+        let mut text = self.translate_variables(draft, name, text);
+        let ranges = secrets::find(name, &text);
+        if !ranges.is_empty() && !name.is_empty() {
             draft.notes.push(format!(
                 "`{name}` is taken for a credential, so results will not show its value"
             ));
         }
-        for place in places.into_iter().rev() {
-            let label: String =
-                name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
-            let file = self.gateway.state.join("secrets").join(
-                format!("{}.{}.{label}", self.name, draft.secrets.len() + 1).trim_end_matches('.'),
-            );
-            draft.secrets.push((file.clone(), text.get(place.clone()).unwrap_or_default().into()));
-            text.replace_range(
-                place,
-                &format!(
-                    "${{file:{}}}",
-                    from_namespaces(&file.to_string_lossy(), &self.gateway.folder)
-                ),
-            );
+        let label: String =
+            name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+        // From the last, so that the earlier ranges stay right.
+        for range in ranges.into_iter().rev() {
+            let file_name = format!("{}.{}.{label}", self.name, draft.secrets.len() + 1);
+            let file = self.gateway.state.join("secrets").join(file_name.trim_end_matches('.'));
+            let path = path_from_namespaces(&file.to_string_lossy(), &self.gateway.folder);
+            draft.secrets.push((file, text.get(range.clone()).unwrap_or_default().into()));
+            text.replace_range(range, &format!("${{file:{path}}}"));
         }
         self.without_clone_path(&text)
     }
 
     /// Each client's `${…}` in toolgate's spelling.
-    fn variables(&self, draft: &mut Draft, name: &str, text: &str) -> String {
+    fn translate_variables(&self, draft: &mut NamespaceDraft, name: &str, text: &str) -> String {
         let mut parts = text.split("${");
         let mut out = parts.next().unwrap_or_default().to_owned();
         for part in parts {
@@ -262,7 +260,7 @@ impl Drafter<'_> {
                     format!("${{{LAUNCH_FOLDER}:-.}}")
                 }
                 _ if reference == LAUNCH_FOLDER || WORKSPACE_VARIABLES.contains(&reference) => {
-                    self.absolute_in_any_clone(&self.place.project)
+                    self.absolute_in_any_clone(&self.location.project)
                 }
                 ("userHome", _) => "${HOME}".into(),
                 ("pathSeparator" | "/", _) => "/".into(),
@@ -278,11 +276,8 @@ impl Drafter<'_> {
                 }
                 (_, Some((variable, default))) if is_name(variable) && default.starts_with('-') => {
                     let default = default.get(1..).unwrap_or_default();
-                    let is_secret = !secrets::find(
-                        if is_credential_name(name) { name } else { variable },
-                        default,
-                    )
-                    .is_empty();
+                    let telling_name = if is_credential_name(name) { name } else { variable };
+                    let is_secret = !secrets::find(telling_name, default).is_empty();
                     if is_secret {
                         let why = "its default is a credential, and was left out";
                         draft.notes.push(format!("set the variable {variable}; {why}"));

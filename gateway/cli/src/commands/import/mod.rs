@@ -14,19 +14,19 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub(super) use carry::{Gap, find_gap, is_stricter_elsewhere};
+pub(super) use carry::{RestrictionGap, find_gap, is_stricter_elsewhere};
 pub(super) use compare::{Difference, find_counterpart};
-use draft::{BadEntry, Draft, Drafter, uses_workspace};
-use report::{Imported, Report};
+use draft::{BadEntry, Drafter, NamespaceDraft, uses_workspace};
+use report::{ImportReport, Imported};
 pub(super) use secrets::find as find_secrets;
-use source::Source;
+use source::ImportSource;
 use toolgate_config::{Config, Diagnostic, Purpose, Severity};
 
-use super::{Outcome, Verdict, conclude};
-use crate::args::Format;
+use super::{CommandResult, Verdict, verdict_after_output};
+use crate::args::FormatArgs;
 use crate::clients::{
-    ClientFile, ClientSettings, Entry, Exclusion, Reach, Restrictions, Scope, is_toolgate,
-    namespace_for, reach,
+    ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, Restrictions, ServerEntry,
+    coverage, is_toolgate, namespace_for,
 };
 use crate::drafting::write;
 use crate::error::Error;
@@ -35,24 +35,26 @@ use crate::process::with_store;
 
 #[derive(Debug, clap::Args)]
 pub struct ImportArgs {
-    /// A configuration of Claude Code, Claude Desktop, Cline, Cursor or VS Code [default: the first that is found]
+    /// A configuration of Claude Code, Claude Desktop, Cline, Cursor or VS Code [default: the first
+    /// that is found]
     file: Option<PathBuf>,
-    #[arg(long, default_value = "reviewed", ignore_case = true, value_parser = ["trusted", "reviewed", "untrusted"])]
+    #[arg(long, default_value = "reviewed", ignore_case = true)]
+    #[arg(value_parser = ["trusted", "reviewed", "untrusted"])]
     trust: String,
     /// Do not start the servers to see their tools
     #[arg(long)]
     offline: bool,
     #[command(flatten)]
-    format: Format,
+    format: FormatArgs,
 }
 
 /// Why a server was not imported.
 #[derive(Debug, thiserror::Error)]
-enum Skip {
+enum SkipReason {
     #[error("namespaces/{0}.toml exists")]
     Exists(String),
     #[error("namespaces/{0}.toml exists, but {1}; delete it and import again")]
-    ExistsWithGap(String, Gap),
+    ExistsWithGap(String, RestrictionGap),
     #[error(transparent)]
     Restricted(#[from] Exclusion),
     #[error("it works in whichever folder is open, and a namespace would tie it to this one")]
@@ -79,7 +81,7 @@ enum Skip {
     Failed(#[from] Error),
 }
 
-impl Skip {
+impl SkipReason {
     /// Whether all is as it should be, with nothing for the user to mend.
     fn is_harmless(&self) -> bool {
         matches!(
@@ -91,7 +93,7 @@ impl Skip {
 
 struct Importer<'a> {
     config: &'a Config,
-    source: &'a Source,
+    source: &'a ImportSource,
     trust: &'a str,
     /// The client's file that serves every namespace in all of the user's projects, if one does.
     served_everywhere_by: Option<PathBuf>,
@@ -100,18 +102,23 @@ struct Importer<'a> {
 }
 
 impl ImportArgs {
-    pub fn prepare(&self, config: &Path) -> Result<Source, Error> {
-        Source::open(self.file.as_deref(), config)
+    pub fn prepare(&self, config: &Path) -> Result<ImportSource, Error> {
+        ImportSource::open(self.file.as_deref(), config)
     }
 }
 
-pub fn import(config: &Config, args: &ImportArgs, source: Source, logs: &Logs) -> Outcome {
+pub fn import(
+    config: &Config,
+    args: &ImportArgs,
+    source: ImportSource,
+    logs: &Logs,
+) -> CommandResult {
     let trust = args.trust.to_ascii_lowercase();
     let importer = Importer::new(config, &source, &trust)?;
     let mut imported = Vec::new();
     let mut skipped = Vec::new();
     for entry in source.file.servers() {
-        if is_toolgate(&entry) || reach(config, &source.file, &entry).is_some() {
+        if is_toolgate(&entry) || coverage(config, &source.file, &entry).is_some() {
             continue;
         }
         match importer.import(&entry, &imported) {
@@ -126,11 +133,14 @@ pub fn import(config: &Config, args: &ImportArgs, source: Source, logs: &Logs) -
     let is_new = |problem: &Diagnostic| imported.iter().any(|new| is_about(problem, &new.name));
     logs.report(&Vec::from_iter(loaded.diagnostics.into_iter().filter(is_new)));
     let skipped = skipped.into_iter().map(|(name, why)| (name, why.to_string())).collect();
-    let mut report = Report { source, trust, imported, skipped };
+    let mut report = ImportReport { source, trust, imported, skipped };
     if !args.offline {
         report.look_at_tools(&loaded.config)?;
     }
-    conclude(verdict, report.print(&mut io::stdout().lock(), &loaded.config, args.format))
+    verdict_after_output(
+        verdict,
+        report.print(&mut io::stdout().lock(), &loaded.config, args.format),
+    )
 }
 
 fn is_about(problem: &Diagnostic, namespace: &str) -> bool {
@@ -138,15 +148,15 @@ fn is_about(problem: &Diagnostic, namespace: &str) -> bool {
 }
 
 impl<'a> Importer<'a> {
-    fn new(config: &'a Config, source: &'a Source, trust: &'a str) -> Result<Self, Error> {
+    fn new(config: &'a Config, source: &'a ImportSource, trust: &'a str) -> Result<Self, Error> {
         let mut importer =
             Self { config, source, trust, served_everywhere_by: None, other_projects: Vec::new() };
-        let user_files = source.file.place.app.map(|app| app.user_files()).unwrap_or_default();
+        let user_files = source.file.location.app.map(|app| app.user_files()).unwrap_or_default();
         for path in user_files.into_iter().filter(|path| path.exists()) {
             let file = ClientFile::read(&path)?;
-            let serves_all = |entry: &Entry| {
-                entry.scope == Scope::User
-                    && reach(config, &file, entry) == Some(Reach::AllNamespaces)
+            let serves_all = |entry: &ServerEntry| {
+                entry.scope == EntryScope::User
+                    && coverage(config, &file, entry) == Some(Coverage::AllNamespaces)
             };
             if file.servers().iter().any(serves_all) {
                 importer.served_everywhere_by = Some(path);
@@ -156,7 +166,7 @@ impl<'a> Importer<'a> {
         Ok(importer)
     }
 
-    fn import(&self, entry: &Entry, earlier: &[Imported]) -> Result<Imported, Skip> {
+    fn import(&self, entry: &ServerEntry, earlier: &[Imported]) -> Result<Imported, SkipReason> {
         let name = namespace_for(&entry.name);
         let restrictions = self.source.settings.restrictions(entry);
         self.check_not_imported(&name, entry, &restrictions)?;
@@ -164,17 +174,17 @@ impl<'a> Importer<'a> {
         if let Some(other) = earlier.iter().find(|other| other.name.eq_ignore_ascii_case(&name)) {
             let is_same = other.server == entry.name;
             return Err(if is_same {
-                Skip::Repeated
+                SkipReason::Repeated
             } else {
-                Skip::NameTaken(other.server.clone())
+                SkipReason::NameTaken(other.server.clone())
             });
         }
         if name.is_empty() {
-            return Err(Skip::NoName);
+            return Err(SkipReason::NoName);
         }
 
-        let place = &self.source.file.place;
-        let drafter = Drafter { gateway: &self.config.gateway, name: &name, place };
+        let location = &self.source.file.location;
+        let drafter = Drafter { gateway: &self.config.gateway, name: &name, location };
         let draft = drafter.draft(&entry.settings, self.trust, &restrictions)?;
         if !restrictions.asked.is_empty() {
             carry::ensure_ask_rule(self.config)?;
@@ -192,9 +202,9 @@ impl<'a> Importer<'a> {
     fn check_not_imported(
         &self,
         name: &str,
-        entry: &Entry,
+        entry: &ServerEntry,
         restrictions: &Restrictions,
-    ) -> Result<(), Skip> {
+    ) -> Result<(), SkipReason> {
         let mut namespaces = self.config.namespaces.iter();
         let Some(existing) = namespaces.find(|known| known.name.eq_ignore_ascii_case(name)) else {
             return Ok(());
@@ -202,28 +212,34 @@ impl<'a> Importer<'a> {
         let is_same_server = find_counterpart(self.config, &self.source.file, entry)?.is_some()
             && !matches!(restrictions.exclusion, Some(Exclusion::Overridden(_)));
         match find_gap(self.config, existing, restrictions) {
-            Some(gap) if is_same_server => Err(Skip::ExistsWithGap(existing.name.clone(), gap)),
-            _ => Err(Skip::Exists(existing.name.clone())),
+            Some(gap) if is_same_server => {
+                Err(SkipReason::ExistsWithGap(existing.name.clone(), gap))
+            }
+            _ => Err(SkipReason::Exists(existing.name.clone())),
         }
     }
 
-    fn check_widens_nothing(&self, entry: &Entry, restrictions: &Restrictions) -> Result<(), Skip> {
+    fn check_widens_nothing(
+        &self,
+        entry: &ServerEntry,
+        restrictions: &Restrictions,
+    ) -> Result<(), SkipReason> {
         if let Some(exclusion) = restrictions.obstacle_to_import() {
             return Err(exclusion.into());
         }
-        let is_users = entry.scope == Scope::User;
-        if is_users && self.source.file.place.app.is_some() && uses_workspace(&entry.settings) {
-            return Err(Skip::FollowsWorkspace);
+        let is_users = entry.scope == EntryScope::User;
+        if is_users && self.source.file.location.app.is_some() && uses_workspace(&entry.settings) {
+            return Err(SkipReason::FollowsWorkspace);
         }
         if let Some(file) = &self.served_everywhere_by
             && (!is_users || is_stricter_elsewhere(entry, restrictions, &self.other_projects))
         {
-            return Err(Skip::WouldSpread(file.clone()));
+            return Err(SkipReason::WouldSpread(file.clone()));
         }
         Ok(())
     }
 
-    fn write_namespace(&self, name: &str, draft: &Draft) -> Result<(), Skip> {
+    fn write_namespace(&self, name: &str, draft: &NamespaceDraft) -> Result<(), SkipReason> {
         let gateway = &self.config.gateway;
         let folder = gateway.folder.join("namespaces");
         fs::create_dir_all(&folder)?;
@@ -238,10 +254,12 @@ impl<'a> Importer<'a> {
         let tried = toolgate_config::load_with_namespace(&gateway.file, name, &draft.text);
         let mut problems = tried.diagnostics.iter();
         if let Some(problem) = problems.find(|problem| problem.severity == Severity::Error) {
-            draft.secrets.iter().for_each(|(file, _)| drop(fs::remove_file(file)));
+            for (file, _) in &draft.secrets {
+                let _ = fs::remove_file(file);
+            }
             let help = problem.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
             let message = format!("{}{help}", problem.message);
-            return Err(Skip::Invalid(tried.config.secrets.redact(&message).into_owned()));
+            return Err(SkipReason::Invalid(tried.config.secrets.redact(&message).into_owned()));
         }
         Ok(write(&folder.join(format!("{name}.toml")), &draft.text, false)?)
     }

@@ -1,6 +1,7 @@
 //! Finds the credentials in a client's settings, so that they can stay out of files meant for git.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -8,70 +9,108 @@ use toolgate_core::is_credential_name;
 use toolgate_output::detect;
 use toolgate_policy::Detector;
 
-static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
-    [
-        r"(?i-u:bearer|basic) +(?<value>[A-Za-z0-9._~+/=-]{6,})",
-        r"://[^/:@ ]*:(?<value>[^/ ]+)@",
-        r#"(?<name>[A-Za-z0-9_-]+)["']?(=| *: *["']?)((?i-u:bearer|basic|token) +)?(?<value>[^/ "'&;][^ "'&;]*)"#,
-        r"(?<value>[A-Za-z0-9_-]{24,})",
-        r"(?<value>\$\{[^}]*\})",
-    ]
-    .map(|source| Regex::new(source).ok())
-});
+/// A pattern with a group `value`, and perhaps one `name`.
+struct ValuePattern(LazyLock<Option<Regex>>);
 
-/// The places in `text` that are or may be secret, in order. `name` is that of its variable, header or option.
+static AUTH_SCHEME: ValuePattern = ValuePattern(LazyLock::new(|| {
+    Regex::new(r"(?i-u:bearer|basic) +(?<value>[A-Za-z0-9._~+/=-]{6,})").ok()
+}));
+static URL_PASSWORD: ValuePattern =
+    ValuePattern(LazyLock::new(|| Regex::new(r"://[^/:@ ]*:(?<value>[^/ ]+)@").ok()));
+static NAMED_VALUE: ValuePattern = ValuePattern(LazyLock::new(|| {
+    Regex::new(concat!(
+        r#"(?<name>[A-Za-z0-9_-]+)["']?(=| *: *["']?)"#,
+        r"((?i-u:bearer|basic|token) +)?",
+        r#"(?<value>[^/ "'&;][^ "'&;]*)"#,
+    ))
+    .ok()
+}));
+static LONG_WORD: ValuePattern =
+    ValuePattern(LazyLock::new(|| Regex::new(r"(?<value>[A-Za-z0-9_-]{24,})").ok()));
+static VARIABLE: ValuePattern =
+    ValuePattern(LazyLock::new(|| Regex::new(r"(?<value>\$\{[^}]*\})").ok()));
+
+const PATH_STARTS: [char; 3] = ['/', '.', '~'];
+
+impl ValuePattern {
+    fn find_all(&self, text: &str) -> Vec<Range<usize>> {
+        self.find_where(text, |_, _| true)
+    }
+
+    /// The values for which `is_wanted(name, value)` holds.
+    fn find_where(&self, text: &str, is_wanted: impl Fn(&str, &str) -> bool) -> Vec<Range<usize>> {
+        let matches = self.0.iter().flat_map(|regex| regex.captures_iter(text));
+        let wanted = matches.filter_map(|groups| {
+            let name = groups.name("name").map_or("", |name| name.as_str());
+            let value = groups.name("value")?;
+            is_wanted(name, value.as_str()).then(|| value.range())
+        });
+        wanted.collect()
+    }
+}
+
+/// The ranges of `text` that are or may be secret, in order. `name` is that of its variable, header
+/// or option.
 pub fn find(name: &str, text: &str) -> Vec<Range<usize>> {
-    let [scheme, password, named, word, variable] = &*PATTERNS;
-    let values = |pattern: &Option<Regex>, is_secret: &dyn Fn(&str, &str) -> bool| {
-        let all = pattern.iter().flat_map(|pattern| pattern.captures_iter(text));
-        Vec::from_iter(all.filter_map(|found| {
-            let value = found.name("value")?;
-            is_secret(found.name("name").map_or("", |name| name.as_str()), value.as_str())
-                .then(|| value.range())
-        }))
-    };
-    let (always, is_path) = (
-        &|_: &str, _: &str| true,
-        text.starts_with(['/', '.', '~'])
-            && std::path::Path::new(text)
-                .parent()
-                .is_some_and(|folder| folder.exists() && folder.parent().is_some()),
-    );
-    let is_count = name.to_ascii_lowercase().ends_with("tokens") && text.parse::<u32>().is_ok();
-    let is_plain = is_path
-        || is_count
-        || ["true", "false", "none", ""].contains(&text.trim().to_ascii_lowercase().as_str());
-    let variables = values(variable, always);
-    let mut found = values(scheme, always);
-    if is_credential_name(name) && !is_plain && variables.is_empty() && found.is_empty() {
+    let variables = VARIABLE.find_all(text);
+    let mut found = AUTH_SCHEME.find_all(text);
+    if is_credential_name(name)
+        && !is_plain_setting(name, text)
+        && variables.is_empty()
+        && found.is_empty()
+    {
         found.push(0..text.len());
     }
-    found.extend(values(password, always));
-    found.extend(values(named, &|name, _| is_credential_name(name)));
+    found.extend(URL_PASSWORD.find_all(text));
+    found.extend(NAMED_VALUE.find_where(text, |name, _| is_credential_name(name)));
     found.extend(Detector::CREDENTIALS.into_iter().flat_map(|detector| detect(detector, text)));
-    // An id is no secret, and what is taken for one is removed from every result.
-    let is_id = ["id", "ref", "sha", "version"]
-        .iter()
-        .any(|ending| name.to_ascii_lowercase().ends_with(ending))
+    // An id is no secret, and whatever is taken for a secret is removed from every result.
+    if !is_id(name, text) {
+        found.extend(LONG_WORD.find_where(text, |_, word| looks_random(word)));
+    }
+    found.retain(|range| {
+        variables.iter().all(|variable| range.end <= variable.start || variable.end <= range.start)
+    });
+    merge_overlapping(found)
+}
+
+/// A path, a count or a switch, whose name only sounds like a credential's.
+fn is_plain_setting(name: &str, text: &str) -> bool {
+    let is_real_folder = |folder: &Path| folder.exists() && folder.parent().is_some();
+    let is_path =
+        text.starts_with(PATH_STARTS) && Path::new(text).parent().is_some_and(is_real_folder);
+    let is_count = name.to_ascii_lowercase().ends_with("tokens") && text.parse::<u32>().is_ok();
+    let is_switch = matches!(&*text.trim().to_ascii_lowercase(), "true" | "false" | "none" | "");
+    is_path || is_count || is_switch
+}
+
+fn is_id(name: &str, text: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["id", "ref", "sha", "version"].iter().any(|ending| name.ends_with(ending))
         || text.contains("sha256:")
-        || text.starts_with(['/', '.', '~']);
-    found.extend(values(word, &|_, word| !is_id && looks_random(word)));
-    found.retain(|place| {
-        variables.iter().all(|variable| place.end <= variable.start || variable.end <= place.start)
-    });
-    found.sort_by_key(|place| place.start);
-    found.dedup_by(|next, kept| {
-        let overlaps = next.start < kept.end;
-        kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
-        overlaps
-    });
-    found
+        || text.starts_with(PATH_STARTS)
 }
 
 /// Names that people make up seldom change between letters and digits.
 fn looks_random(word: &str) -> bool {
-    let changes = word.as_bytes().windows(2).filter(|pair| matches!(pair, [a, b] if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() && a.is_ascii_digit() != b.is_ascii_digit()));
+    let pairs = word.bytes().zip(word.bytes().skip(1));
+    let changes = pairs.filter(|(a, b)| {
+        (a.is_ascii_alphabetic() && b.is_ascii_digit())
+            || (a.is_ascii_digit() && b.is_ascii_alphabetic())
+    });
     changes.count() >= 5
+}
+
+fn merge_overlapping(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    ranges
 }
 
 #[cfg(test)]
@@ -100,7 +139,7 @@ mod tests {
         ] {
             assert_eq!(
                 Vec::from_iter(
-                    super::find(name, text).into_iter().filter_map(|place| text.get(place))
+                    super::find(name, text).into_iter().filter_map(|range| text.get(range))
                 ),
                 expected,
                 "{text}"

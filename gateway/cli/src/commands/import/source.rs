@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::clients::{App, ClientFile, ClientSettings, is_toolgate};
+use crate::clients::{ClientApp, ClientFile, ClientSettings, is_toolgate};
 use crate::commands::init;
 use crate::error::Error;
 
 const MAX_SERVERS: usize = 200;
+const NONE_FOUND: &str =
+    "no client's configuration with servers was found here or in your home folder; name the file";
 
 /// A file that has servers, and the deployment's files that were made for it.
-pub struct Source {
+pub struct ImportSource {
     pub(super) file: ClientFile,
     pub(super) settings: ClientSettings,
     /// Further files with servers.
@@ -17,7 +19,7 @@ pub struct Source {
     pub(super) created: Vec<String>,
 }
 
-impl Source {
+impl ImportSource {
     /// Begins the deployment `config` only once there is something to put in it.
     pub(super) fn open(named: Option<&Path>, config: &Path) -> Result<Self, Error> {
         let (file, others) = match named {
@@ -29,8 +31,8 @@ impl Source {
             return Err(Error::Unreadable { file: file.path, cause });
         }
         // Of these clients, only Claude Code can be given a file of any name, with `--mcp-config`.
-        let app = file.place.app.unwrap_or(App::ClaudeCode);
-        let settings = ClientSettings::read(app, &file.place.project)?;
+        let app = file.location.app.unwrap_or(ClientApp::ClaudeCode);
+        let settings = ClientSettings::read(app, &file.location.project)?;
         Ok(Self { file, settings, others, created: init::create(config)? })
     }
 }
@@ -50,7 +52,7 @@ fn read_named(path: &Path) -> Result<ClientFile, Error> {
 
 /// The first file with servers, and the paths of the later ones.
 fn find() -> Result<(ClientFile, Vec<PathBuf>), Error> {
-    let mut paths = App::all_files()?.into_iter();
+    let mut paths = ClientApp::all_files()?.into_iter();
     while let Some(path) = paths.next() {
         let file = ClientFile::read(&path)?;
         if has_servers(&file) {
@@ -59,8 +61,5 @@ fn find() -> Result<(ClientFile, Vec<PathBuf>), Error> {
             return Ok((file, others.collect()));
         }
     }
-    Err(Error::NotFound(
-        "no client's configuration with servers was found here or in your home folder; name the file"
-            .into(),
-    ))
+    Err(Error::NotFound(NONE_FOUND.into()))
 }

@@ -8,7 +8,7 @@ use clap::{Subcommand, ValueEnum};
 use toolgate_core::CallState;
 use toolgate_store::{Filter, parse_time};
 
-use crate::args::{Format, Operator};
+use crate::args::{FormatArgs, OperatorArgs};
 
 #[derive(Debug, Subcommand)]
 pub enum LedgerCommand {
@@ -22,7 +22,7 @@ pub enum LedgerCommand {
         #[arg(long, default_value_t = 50)]
         limit: u32,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// Print a result that was kept as an artifact
     Artifact {
@@ -33,24 +33,25 @@ pub enum LedgerCommand {
     Changes {
         run: String,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// Record how an uncertain call ended, once you have checked
     Resolve(ResolveArgs),
     /// Check that no entry has been edited, removed or reordered
     Verify {
-        /// Also that the chain still holds this head from `ledger head`, given as text or as a file
+        /// Also that the chain still holds this head from `ledger head`, given as text or as a
+        /// file
         #[arg(long)]
         head: Option<String>,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
     /// Print the end of the chain, to be kept somewhere else
-    Head(Format),
+    Head(FormatArgs),
     /// Remove the oldest entries, and leave the rest verifiable
     Prune(PruneArgs),
     /// Move the ledger and all other state from SQLite to the PostgreSQL of `[store]`
-    Migrate(Format),
+    Migrate(FormatArgs),
 }
 
 #[derive(Debug, clap::Args)]
@@ -72,11 +73,16 @@ pub struct FilterArgs {
     tool: Option<String>,
     /// One or more, with commas
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(CallState::ALL.map(CallState::as_str)).try_map(|word| CallState::parse(&word).ok_or("unknown")))]
+    #[arg(value_parser = state_parser())]
     state: Vec<CallState>,
     /// One or more error codes, with commas
     #[arg(long, value_delimiter = ',')]
     code: Vec<String>,
+}
+
+fn state_parser() -> impl TypedValueParser<Value = CallState> {
+    PossibleValuesParser::new(CallState::ALL.map(CallState::as_str))
+        .try_map(|word| CallState::parse(&word).ok_or("unknown"))
 }
 
 impl From<FilterArgs> for Filter {
@@ -97,7 +103,7 @@ pub struct ListArgs {
     #[command(flatten)]
     pub filter: FilterArgs,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -111,7 +117,7 @@ pub struct ExportArgs {
     #[command(flatten)]
     pub filter: FilterArgs,
     #[command(flatten)]
-    pub json: Format,
+    pub json: FormatArgs,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -123,16 +129,17 @@ pub enum ExportKind {
 
 #[derive(Debug, clap::Args)]
 pub struct PruneArgs {
-    /// A span such as 90d, a date (UTC), or an RFC 3339 time [default: the `retention` of gateway.toml]
+    /// A span such as 90d, a date (UTC), or an RFC 3339 time [default: the `retention` of
+    /// gateway.toml]
     #[arg(long, visible_alias = "older-than", value_name = "TIME", value_parser = parse_time)]
     pub before: Option<SystemTime>,
     /// Only say how many entries would go
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
-    pub operator: Operator,
+    pub operator: OperatorArgs,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -145,9 +152,9 @@ pub struct ResolveArgs {
     #[arg(long)]
     pub note: Option<String>,
     #[command(flatten)]
-    pub operator: Operator,
+    pub operator: OperatorArgs,
     #[command(flatten)]
-    pub format: Format,
+    pub format: FormatArgs,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

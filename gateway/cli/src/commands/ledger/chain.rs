@@ -10,12 +10,12 @@ use toolgate_store::{Flaw, Head, LedgerReader, Moved, Pruned, Verification};
 use toolgate_wire::text::printable;
 
 use super::args::PruneArgs;
-use crate::args::Format;
-use crate::commands::{Outcome, Verdict, conclude};
+use crate::args::FormatArgs;
+use crate::commands::{CommandResult, Verdict, verdict_after_output};
 use crate::error::Error;
-use crate::progress::Progress;
+use crate::progress::ProgressLine;
 
-fn place(Config { gateway, .. }: &Config) -> String {
+fn ledger_location(Config { gateway, .. }: &Config) -> String {
     if gateway.stores.postgres.is_some() {
         "PostgreSQL".into()
     } else {
@@ -23,18 +23,15 @@ fn place(Config { gateway, .. }: &Config) -> String {
     }
 }
 
-async fn existing(config: &Config) -> Result<LedgerReader, Error> {
-    let missing = || Error::NotFound(format!("there is no ledger in {}", place(config)));
+async fn open_existing(config: &Config) -> Result<LedgerReader, Error> {
+    let missing = || Error::NotFound(format!("there is no ledger in {}", ledger_location(config)));
     LedgerReader::open(&config.gateway).await?.ok_or_else(missing)
 }
 
-pub async fn head(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
-    let head = existing(config).await?.head().await?;
-    Ok(writeln!(
-        out,
-        "{}",
-        if format.json { head.to_json().to_string() } else { head.to_string() }
-    )?)
+pub async fn head(out: &mut impl Write, config: &Config, format: FormatArgs) -> Result<(), Error> {
+    let head = open_existing(config).await?.head().await?;
+    let text = if format.json { head.to_json().to_string() } else { head.to_string() };
+    Ok(writeln!(out, "{text}")?)
 }
 
 fn read_head(given: &str) -> Result<Head, Error> {
@@ -59,49 +56,61 @@ pub async fn verify(
     out: &mut impl Write,
     config: &Config,
     head: Option<&str>,
-    format: Format,
-) -> Outcome {
+    format: FormatArgs,
+) -> CommandResult {
     let kept = head.map(read_head).transpose()?;
     let ledger = if kept.is_some() {
-        Some(existing(config).await?)
+        Some(open_existing(config).await?)
     } else {
         LedgerReader::open(&config.gateway).await?
     };
     let report = match ledger {
-        Some(ledger) => ledger.verify(kept.clone(), Progress::new("Verifying").of_all()).await?,
+        Some(ledger) => {
+            ledger.verify(kept.clone(), ProgressLine::new("Verifying").into_percentage()).await?
+        }
         None if format.json => Verification::default(),
         None => {
-            return Ok(writeln!(out, "There is no ledger in {} yet.", place(config))
-                .map(|()| Verdict::Good)?);
+            writeln!(out, "There is no ledger in {} yet.", ledger_location(config))?;
+            return Ok(Verdict::Good);
         }
     };
     let written = print(out, &report, kept.is_some(), format).and_then(|()| out.flush());
-    conclude(Verdict::good_if(report.flaws.is_empty()), written)
+    verdict_after_output(Verdict::good_if(report.flaws.is_empty()), written)
 }
 
 fn print(
     out: &mut impl Write,
     report: &Verification,
     has_head: bool,
-    format: Format,
+    format: FormatArgs,
 ) -> io::Result<()> {
     let Verification { entries, head, flaws, last, pruned, further_chains } = report;
     let problems: Vec<_> = flaws.iter().map(ToString::to_string).collect();
     if format.json {
-        let head = (*entries > 0).then_some(head);
-        return writeln!(
-            out,
-            "{}",
-            json!({ "ok": flaws.is_empty(), "entries": entries, "last": last, "pruned": pruned, "head": head, "problems": problems })
-        );
+        let report = json!({
+            "ok": flaws.is_empty(),
+            "entries": entries,
+            "last": last,
+            "pruned": pruned,
+            "head": (*entries > 0).then_some(head),
+            "problems": problems,
+        });
+        return writeln!(out, "{report}");
     }
     problems.iter().try_for_each(|problem| writeln!(out, "{}", printable(problem)))?;
-    match (&flaws[..], entries) {
-        ([_, ..], _) if !flaws.iter().any(Flaw::is_alteration) => return Ok(()),
-        ([_, ..], _) => return writeln!(out, "The ledger has been altered."),
-        (_, 0) => return writeln!(out, "The ledger is empty."),
-        _ if *further_chains > 0 => writeln!(out, "The ledger is intact up to the head {head}.")?,
-        _ => writeln!(out, "The ledger is intact up to entry {last}, whose hash is {head}.")?,
+    if flaws.iter().any(Flaw::is_alteration) {
+        return writeln!(out, "The ledger has been altered.");
+    }
+    if !flaws.is_empty() {
+        return Ok(());
+    }
+    if *entries == 0 {
+        return writeln!(out, "The ledger is empty.");
+    }
+    if *further_chains > 0 {
+        writeln!(out, "The ledger is intact up to the head {head}.")?;
+    } else {
+        writeln!(out, "The ledger is intact up to entry {last}, whose hash is {head}.")?;
     }
     if *pruned > 0 && *further_chains > 0 {
         writeln!(out, "The oldest were pruned, {pruned} in all.")?;
@@ -125,7 +134,9 @@ pub async fn prune(
     let Pruned { entries, stopped_at } = match super::open_for_queries(config).await? {
         Some(ledger) if dry_run => ledger.prunable(before).await?,
         Some(ledger) => {
-            ledger.prune(before, &operator.name(), Progress::new("Pruning").of_all()).await?
+            ledger
+                .prune(before, &operator.name(), ProgressLine::new("Pruning").into_percentage())
+                .await?
         }
         None => Pruned::default(),
     };
@@ -142,18 +153,20 @@ pub async fn prune(
         if dry_run { "Would prune" } else { "Pruned" },
         if entries == 1 { "entry" } else { "entries" }
     )?;
-    let unsettled = |id| {
+    if let Some(id) = stopped_at {
         writeln!(
             out,
-            "The call {id} is running or uncertain, so it and all later ones are kept. `toolgate ledger resolve` settles an uncertain one."
-        )
-    };
-    Ok(stopped_at.into_iter().try_for_each(unsettled)?)
+            "The call {id} is running or uncertain, so it and all later ones are kept. \
+             `toolgate ledger resolve` settles an uncertain one."
+        )?;
+    }
+    Ok(())
 }
 
-pub fn migrate(out: &mut impl Write, config: &Config, format: Format) -> Result<(), Error> {
+pub fn migrate(out: &mut impl Write, config: &Config, format: FormatArgs) -> Result<(), Error> {
     let Moved { entries, head, kept_sessions } = crate::process::run(async |_| {
-        Ok(toolgate_store::migrate(&config.gateway, Progress::new("Moving").of_all()).await?)
+        Ok(toolgate_store::migrate(&config.gateway, ProgressLine::new("Moving").into_percentage())
+            .await?)
     })?;
     if format.json {
         return Ok(writeln!(

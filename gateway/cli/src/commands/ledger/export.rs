@@ -15,7 +15,7 @@ use super::args::{ExportArgs, ExportKind};
 use super::open_for_queries;
 use crate::error::Error;
 use crate::output::counted;
-use crate::progress::Progress;
+use crate::progress::ProgressLine;
 
 const COLUMNS: [&str; 17] = [
     "id",
@@ -59,7 +59,8 @@ pub async fn run(
         let target = File::options().write(true).truncate(true).open(&file).map_err(unwritable)?;
         return write(&mut BufWriter::new(target), config, kind, filter.into()).await.map(drop);
     }
-    // An export that fails leaves an earlier one as it was. Like the ledger, it is for its owner only.
+    // An export that fails leaves an earlier one as it was. Like the ledger, the file is for its
+    // owner only.
     let draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(Path::new("."))).map_err(
         |error| match error.kind() {
             io::ErrorKind::NotFound => unwritable(io::Error::other("its folder does not exist")),
@@ -104,7 +105,7 @@ async fn each_call(
     mut write: impl FnMut(&CallRecord) -> io::Result<()>,
 ) -> Result<usize, Error> {
     let Some(ledger) = ledger else { return Ok(0) };
-    let mut progress = Progress::new("Exporting");
+    let mut progress = ProgressLine::new("Exporting");
     let mut calls = ledger.calls(filter, None);
     let mut count = 0;
     while let Some(call) = calls.try_next().await? {

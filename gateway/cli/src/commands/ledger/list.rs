@@ -67,7 +67,8 @@ impl<W: Write> Printer<W> {
     fn add(&mut self, call: CallRecord) -> io::Result<()> {
         if self.as_json {
             return writeln!(self.out, "{}", call.to_json());
-        } else if let Some(columns) = &mut self.columns {
+        }
+        if let Some(columns) = &mut self.columns {
             return columns.print(&mut self.out, &row(call));
         }
         self.first_rows.push(row(call));

@@ -10,19 +10,20 @@ mod resolve;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 pub use args::LedgerCommand;
+use serde_json::json;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Event};
 use toolgate_ops::calls::{self, CallError};
 use toolgate_store::LedgerReader;
 use toolgate_wire::text::visible_json;
 
-use super::{Outcome, Verdict};
+use super::{CommandResult, Verdict};
 use crate::error::Error;
 use crate::output::table;
 use crate::process::{block_on, with_store};
-use crate::progress::Progress;
+use crate::progress::ProgressLine;
 
-pub fn ledger(config: &Config, command: LedgerCommand) -> Outcome {
+pub fn ledger(config: &Config, command: LedgerCommand) -> CommandResult {
     let out = &mut BufWriter::new(io::stdout().lock());
     match command {
         LedgerCommand::List(args) => block_on(list::run(&mut *out, config, args))?,
@@ -84,7 +85,7 @@ pub(super) async fn open_for_queries(config: &Config) -> Result<Option<LedgerRea
     if let Err(error) = ledger.settle_orphans().await {
         tracing::error!("calls of dead processes may still show as `started`: {error}");
     }
-    if let Err(error) = ledger.catch_up(Progress::new("Indexing").of_all()).await {
+    if let Err(error) = ledger.catch_up(ProgressLine::new("Indexing").into_percentage()).await {
         tracing::warn!("the ledger cannot be indexed, so filters are slow: {error}");
     }
     Ok(Some(ledger))
@@ -93,8 +94,12 @@ pub(super) async fn open_for_queries(config: &Config) -> Result<Option<LedgerRea
 fn print_events(out: &mut impl Write, events: Vec<Event>, as_json: bool) -> io::Result<()> {
     let time = |event: &Event| humantime::format_rfc3339_seconds(event.at).to_string();
     if as_json {
-        let line = |e: &Event| serde_json::json!({ "id": e.id, "at": time(e), "event": e.name, "detail": e.detail });
-        return events.iter().try_for_each(|event| writeln!(out, "{}", line(event)));
+        for event in &events {
+            let Event { id, name, detail, .. } = event;
+            let line = json!({ "id": id, "at": time(event), "event": name, "detail": detail });
+            writeln!(out, "{line}")?;
+        }
+        return Ok(());
     }
     let rows: Vec<_> = events
         .iter()

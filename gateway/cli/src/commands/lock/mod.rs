@@ -6,7 +6,7 @@ use toolgate_catalog::{Lock, LockFile};
 use toolgate_config::Config;
 use toolgate_ops::pins::{self, PinReport, Review, Selection};
 
-use super::{Outcome, Verdict};
+use super::{CommandResult, Verdict};
 use crate::args::{LockArgs, LockCommand};
 use crate::error::Error;
 use crate::process::with_store;
@@ -16,7 +16,7 @@ const ALL_PINNED: &str = "Every namespace has pins already. `toolgate lock diff`
 const ALL_MATCH: &str = "Every tool matches its pin.";
 const NOTHING_TO_APPROVE: &str = "Nothing to approve: the pins match already.";
 
-pub fn lock(config: &Config, LockArgs { check, format, command }: LockArgs) -> Outcome {
+pub fn lock(config: &Config, LockArgs { check, format, command }: LockArgs) -> CommandResult {
     let lock = LockFile::new(&config.gateway.lock).read()?;
     match command {
         Some(_) if check => {

@@ -7,14 +7,14 @@ use toolgate_catalog::{Change, Drift, FieldChange, Finding, Strength, word_diff}
 use toolgate_ops::pins::{PinEntry, PinReport, PinStatus, SHORT_HASH_CHARS};
 use toolgate_wire::text::{printable, visible_json};
 
-use crate::args::Format;
-use crate::commands::{Outcome, Verdict, conclude};
+use crate::args::FormatArgs;
+use crate::commands::{CommandResult, Verdict, verdict_after_output};
 use crate::output::{counted, shell_word};
 
 const STALE: &str =
     "it has pins, but is no longer configured; `toolgate lock approve` with its name drops them";
 
-pub fn print(report: &PinReport, if_empty: &str, format: Format) -> Outcome {
+pub fn print(report: &PinReport, if_empty: &str, format: FormatArgs) -> CommandResult {
     let is_good = !report.has_problems();
     let out = &mut io::stdout().lock();
     let written = if format.json {
@@ -26,7 +26,7 @@ pub fn print(report: &PinReport, if_empty: &str, format: Format) -> Outcome {
     } else {
         report.entries.iter().try_for_each(|entry| print_entry(out, entry))
     };
-    conclude(Verdict::good_if(is_good), written)
+    verdict_after_output(Verdict::good_if(is_good), written)
 }
 
 /// The word for a status that programs read.
@@ -45,7 +45,7 @@ fn kind(status: &PinStatus) -> &'static str {
     }
 }
 
-fn in_words(status: &PinStatus) -> String {
+fn describe(status: &PinStatus) -> String {
     match status {
         PinStatus::Pinned { tools } => format!("pinned {}", counted(*tools, "tool")),
         PinStatus::Warning(warning) => format!("warning: {warning}"),
@@ -67,7 +67,7 @@ fn to_json(PinEntry { name, status }: &PinEntry) -> Value {
     json!({
         "name": name,
         "kind": kind(status),
-        "detail": in_words(status),
+        "detail": describe(status),
         "hash": change.map(Change::version),
         "widens": change.is_some_and(Change::widens),
         "changes": Vec::from_iter(fields.iter().map(FieldChange::to_json)),
@@ -76,7 +76,7 @@ fn to_json(PinEntry { name, status }: &PinEntry) -> Value {
 }
 
 fn print_entry(out: &mut impl Write, PinEntry { name, status }: &PinEntry) -> io::Result<()> {
-    writeln!(out, "{}", printable(&format!("{name}: {}", in_words(status))))?;
+    writeln!(out, "{}", printable(&format!("{name}: {}", describe(status))))?;
     let Some(change) = status.change() else { return Ok(()) };
     change.fields().iter().try_for_each(|field| print_field(out, field))?;
     for finding in &change.findings {

@@ -8,14 +8,14 @@ use toolgate_policy::Principal;
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::text::printable;
 
-use crate::args::{ExplainArgs, Format};
+use crate::args::{ExplainArgs, FormatArgs};
 use crate::commands::call::read_arguments;
-use crate::commands::{Outcome, Verdict};
+use crate::commands::{CommandResult, Verdict};
 use crate::error::Error;
 use crate::output::table;
 use crate::process::{block_on, with_store_interruptible};
 
-pub fn run(config: &Config, args: ExplainArgs, format: Format) -> Outcome {
+pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandResult {
     let principal = args.caller.principal(config)?;
     let arguments = parse_strict(&read_arguments(args.args)?)
         .map_err(|error| Error::Usage(format!("--args: {error}")))?;

@@ -7,10 +7,10 @@ mod test;
 use toolgate_catalog::LockFile;
 use toolgate_config::Config;
 
-use super::Outcome;
+use super::CommandResult;
 use crate::args::{PolicyArgs, PolicyCommand};
 
-pub fn policy(config: &Config, PolicyArgs { command, format, .. }: PolicyArgs) -> Outcome {
+pub fn policy(config: &Config, PolicyArgs { command, format, .. }: PolicyArgs) -> CommandResult {
     let lock = LockFile::new(&config.gateway.lock);
     match command {
         PolicyCommand::Test { strict } => test::run(config, &lock.read()?, strict, format),

@@ -9,12 +9,12 @@ use toolgate_ops::policy::{ReplayReport, replay};
 use toolgate_policy::Action;
 use toolgate_store::LedgerReader;
 
-use crate::args::Format;
-use crate::commands::{Outcome, Verdict, conclude};
+use crate::args::FormatArgs;
+use crate::commands::{CommandResult, Verdict, verdict_after_output};
 use crate::output::{counted, table};
 use crate::process::{block_on, with_store_interruptible};
 
-pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcome {
+pub fn run(config: &Config, lock: &Lock, strict: bool, format: FormatArgs) -> CommandResult {
     // Opening the store would create one.
     let has_ledger = block_on(async { Ok(LedgerReader::open(&config.gateway).await?.is_some()) })?;
     let report = if has_ledger {
@@ -25,7 +25,7 @@ pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcom
     let out = &mut io::stdout().lock();
     let written =
         if format.json { writeln!(out, "{}", to_json(&report)) } else { print(out, &report) };
-    conclude(Verdict::good_if(!strict || report.changes.is_empty()), written)
+    verdict_after_output(Verdict::good_if(!strict || report.changes.is_empty()), written)
 }
 
 fn to_json(report: &ReplayReport) -> Value {

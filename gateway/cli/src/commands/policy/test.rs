@@ -7,12 +7,12 @@ use toolgate_catalog::Lock;
 use toolgate_config::Config;
 use toolgate_ops::policy::{CaseReport, run_cases};
 
-use crate::args::Format;
-use crate::commands::{Outcome, Verdict, conclude};
+use crate::args::FormatArgs;
+use crate::commands::{CommandResult, Verdict, verdict_after_output};
 use crate::error::Error;
 use crate::output::wants_colour;
 
-pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcome {
+pub fn run(config: &Config, lock: &Lock, strict: bool, format: FormatArgs) -> CommandResult {
     if config.policies.cases.is_empty() {
         return Err(Error::NotFound("the policy has no `[[test]]`, so nothing was tested".into()));
     }
@@ -30,5 +30,5 @@ pub fn run(config: &Config, lock: &Lock, strict: bool, format: Format) -> Outcom
         }
         format!("{text}Cases: {passed} passed, {} failed.", failures.len())
     };
-    conclude(Verdict::good_if(is_good), writeln!(io::stdout(), "{report}"))
+    verdict_after_output(Verdict::good_if(is_good), writeln!(io::stdout(), "{report}"))
 }

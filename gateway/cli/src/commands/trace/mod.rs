@@ -12,8 +12,8 @@ use toolgate_wire::json::{quote, single_line};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::ledger::open_for_queries;
-use super::{Outcome, Verdict};
-use crate::args::Format;
+use super::{CommandResult, Verdict};
+use crate::args::FormatArgs;
 use crate::output::table;
 use crate::process::block_on;
 
@@ -33,11 +33,11 @@ pub enum TraceCommand {
         #[arg(long, conflicts_with = "json")]
         otlp: bool,
         #[command(flatten)]
-        format: Format,
+        format: FormatArgs,
     },
 }
 
-pub fn trace(config: &Config, command: TraceCommand) -> Outcome {
+pub fn trace(config: &Config, command: TraceCommand) -> CommandResult {
     let TraceCommand::Show { id, principal, otlp, format } = command;
     let History { subject, run, calls, turns } = block_on(async {
         let ledger = open_for_queries(config).await?;
@@ -61,7 +61,7 @@ pub fn trace(config: &Config, command: TraceCommand) -> Outcome {
     Ok(Verdict::Good)
 }
 
-fn time(us: u64) -> String {
+fn format_duration(us: u64) -> String {
     if us < 1_000_000 {
         format!("{:.2} ms", us as f64 / 1e3)
     } else {
@@ -69,63 +69,54 @@ fn time(us: u64) -> String {
     }
 }
 
-fn bar(start_us: u64, duration_us: u64, all_us: u64) -> String {
-    let place = |us: u64| (us.saturating_mul(BAR_CHARS) / all_us.max(1)).min(BAR_CHARS - 1);
-    let filled = place(start_us)
-        ..=place(start_us.saturating_add(duration_us).saturating_sub(1).max(start_us));
+/// A bar for a part of a timeline that is `total_us` long. At least one character is filled.
+fn bar(start_us: u64, duration_us: u64, total_us: u64) -> String {
+    let column = |us: u64| (us.saturating_mul(BAR_CHARS) / total_us.max(1)).min(BAR_CHARS - 1);
+    let last_us = start_us.saturating_add(duration_us).saturating_sub(1).max(start_us);
+    let filled = column(start_us)..=column(last_us);
     (0..BAR_CHARS).map(|at| if filled.contains(&at) { '█' } else { '·' }).collect()
 }
 
 fn ending(call: &CallRecord) -> String {
-    format!(
-        "{}{}",
-        call.state.as_str(),
-        call.code.map(|code| format!(" ({})", code.as_str())).unwrap_or_default()
-    )
+    match call.code {
+        Some(code) => format!("{} ({})", call.state.as_str(), code.as_str()),
+        None => call.state.as_str().into(),
+    }
 }
 
-fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
-    let (detail, all_us) = (&call.detail, call.detail.duration_us.unwrap_or_default());
-    let took = detail.duration_us.map(|us| format!(" in {}", time(us))).unwrap_or_default();
-    writeln!(out, "{}: {}{took}\n", printable(&call.tool), ending(call))?;
-    let facts = [
-        (
-            "call",
-            Some(format!("{} at {}", call.id, humantime::format_rfc3339_millis(call.started_at))),
-        ),
+/// The labelled lines above a call's timeline. Those with `None` are left out.
+fn facts(call: &CallRecord) -> [(&'static str, Option<String>); 9] {
+    let detail = &call.detail;
+    let started_at = humantime::format_rfc3339_millis(call.started_at);
+    let client = call.client.as_ref().map(|client| format!(" with {client}")).unwrap_or_default();
+    let arguments = call.arguments.clone().map(single_line);
+    let resolution = detail.resolution.as_ref().map(|resolution| {
+        let note = resolution.note.as_deref().unwrap_or_default();
+        format!("by {} at {} {note}", resolution.by, resolution.at)
+    });
+    [
+        ("call", Some(format!("{} at {started_at}", call.id))),
         ("run", Some(format!("{}, step {}", call.run, call.step.unwrap_or_default()))),
-        (
-            "caller",
-            Some(format!(
-                "{}{}",
-                call.principal,
-                call.client.as_ref().map(|client| format!(" with {client}")).unwrap_or_default()
-            )),
-        ),
-        (
-            "arguments",
-            call.arguments
-                .as_ref()
-                .map(|json| excerpt(&single_line(json.clone()), MAX_ARGUMENTS_BYTES).into_owned()),
-        ),
+        ("caller", Some(format!("{}{client}", call.principal))),
+        ("arguments", arguments.map(|json| excerpt(&json, MAX_ARGUMENTS_BYTES).into_owned())),
         ("rule", detail.rule.clone()),
         ("trace", detail.trace.as_ref().map(|trace| trace.parent.clone())),
         ("in place of", detail.fallback_for.clone()),
         ("replay of", detail.replay_of.clone()),
-        (
-            "resolved",
-            detail.resolution.as_ref().map(|done| {
-                format!(
-                    "by {} at {} {}",
-                    done.by,
-                    done.at,
-                    done.note.as_deref().unwrap_or_default()
-                )
-            }),
-        ),
-    ];
-    for (label, fact) in facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))) {
-        writeln!(out, "{label:11} {}", printable(fact.trim_end()))?;
+        ("resolved", resolution),
+    ]
+}
+
+fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
+    let detail = &call.detail;
+    let total_us = detail.duration_us.unwrap_or_default();
+    let took =
+        detail.duration_us.map(|us| format!(" in {}", format_duration(us))).unwrap_or_default();
+    writeln!(out, "{}: {}{took}\n", printable(&call.tool), ending(call))?;
+    for (label, fact) in facts(call) {
+        if let Some(fact) = fact {
+            writeln!(out, "{label:11} {}", printable(fact.trim_end()))?;
+        }
     }
     let rows = Vec::from_iter(timeline(call).iter().map(|part| {
         let name = match part.kind {
@@ -135,8 +126,8 @@ fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
         let mark = if part.is_fault { "✗ " } else { "" };
         [
             name,
-            time(part.duration_us),
-            bar(part.start_us, part.duration_us, all_us),
+            format_duration(part.duration_us),
+            bar(part.start_us, part.duration_us, total_us),
             format!("{mark}{}", part.note(call).unwrap_or_default()),
         ]
     }));

@@ -9,11 +9,12 @@ use toolgate_agent::Usage;
 use toolgate_core::CallRecord;
 use toolgate_wire::text::{excerpt, printable};
 
-use super::{bar, ending, time};
+use super::{bar, ending, format_duration};
 use crate::output::{counted, section, table};
 
+/// The report that the agent's journal keeps of a turn.
 #[derive(Deserialize)]
-struct Turn {
+struct TurnReport {
     turn: u64,
     agent: String,
     principal: String,
@@ -28,8 +29,28 @@ struct Turn {
     context: Value,
 }
 
-/// When it began, how long it took, and its step, id, name and outcome.
-type Part = (SystemTime, u64, [String; 4]);
+/// A call or a turn.
+struct TimelineRow {
+    started_at: SystemTime,
+    duration_us: u64,
+    step: String,
+    id: String,
+    name: String,
+    outcome: String,
+}
+
+impl From<&CallRecord> for TimelineRow {
+    fn from(call: &CallRecord) -> Self {
+        Self {
+            started_at: call.started_at,
+            duration_us: call.detail.duration_us.unwrap_or_default(),
+            step: call.step.unwrap_or_default().to_string(),
+            id: call.id.clone(),
+            name: call.tool.clone(),
+            outcome: ending(call),
+        }
+    }
+}
 
 pub fn draw(
     out: &mut impl Write,
@@ -37,81 +58,59 @@ pub fn draw(
     calls: &[CallRecord],
     turns: Vec<Value>,
 ) -> io::Result<()> {
-    let turns = Vec::<Turn>::from_iter(
-        turns.into_iter().filter_map(|turn| serde_json::from_value(turn).ok()),
-    );
-    let of_call = |call: &CallRecord| {
-        (
-            call.started_at,
-            call.detail.duration_us.unwrap_or_default(),
-            [
-                call.step.unwrap_or_default().to_string(),
-                call.id.clone(),
-                call.tool.clone(),
-                ending(call),
-            ],
-        )
+    let turns: Vec<TurnReport> =
+        turns.into_iter().filter_map(|turn| serde_json::from_value(turn).ok()).collect();
+    let mut rows = Vec::from_iter(calls.iter().map(TimelineRow::from));
+    rows.extend(turns.iter().filter_map(TurnReport::row));
+    rows.sort_by_key(|row| row.started_at);
+    let began = rows.first().map_or(SystemTime::UNIX_EPOCH, |row| row.started_at);
+    let start_us = |row: &TimelineRow| {
+        let offset = row.started_at.duration_since(began).unwrap_or_default();
+        u64::try_from(offset.as_micros()).unwrap_or(u64::MAX)
     };
-    let mut parts = Vec::<Part>::from_iter(
-        calls.iter().map(of_call).chain(turns.iter().filter_map(Turn::part)),
-    );
-    parts.sort_by_key(|(at, ..)| *at);
-    let began = parts.first().map_or(SystemTime::UNIX_EPOCH, |(at, ..)| *at);
-    let start_us = |at: &SystemTime| {
-        at.duration_since(began).unwrap_or_default().as_micros().try_into().unwrap_or(u64::MAX)
-    };
-    let all_us = parts
-        .iter()
-        .map(|(at, took, _)| start_us(at).saturating_add(*took))
-        .max()
-        .unwrap_or_default();
+    let ends = rows.iter().map(|row| start_us(row).saturating_add(row.duration_us));
+    let total_us = ends.max().unwrap_or_default();
+
     let principal = calls
         .first()
         .map(|call| &*call.principal)
         .or(turns.first().map(|turn| &*turn.principal))
         .unwrap_or_default();
-    let (count, began) = (counted(calls.len(), "call"), humantime::format_rfc3339_seconds(began));
-    writeln!(
-        out,
-        "{}\n",
-        printable(&format!(
-            "Run {run} of {principal}: {count} over {}, from {began}",
-            time(all_us)
-        ))
-    )?;
-    let row = |(at, took, [step, id, name, outcome]): Part| {
-        [step, id, name, time(took), bar(start_us(&at), took, all_us), outcome]
-    };
-    table(
-        out,
-        ["STEP", "CALL", "TOOL", "TIME", "TIMELINE", "OUTCOME"],
-        &Vec::from_iter(parts.into_iter().map(row)),
-    )?;
-    let causes = calls.iter().filter_map(|call| {
-        let (detail, step) = (&call.detail, call.step.unwrap_or_default());
-        Some(format!(
-            "step {step}, at {}: {}",
-            detail.stage?.as_str(),
-            excerpt(detail.message.as_ref()?, 1000)
-        ))
-    });
-    section(out, "Causes", causes)?;
-    section(out, "Context", turns.iter().map(Turn::context_in_words))?;
-    section(
-        out,
-        "Said",
-        turns.iter().filter_map(|turn| {
-            Some(format!("{}: {}", turn.name(), excerpt(turn.said.as_ref()?, 300)))
-        }),
-    )
+    let heading = format!(
+        "Run {run} of {principal}: {} over {}, from {}",
+        counted(calls.len(), "call"),
+        format_duration(total_us),
+        humantime::format_rfc3339_seconds(began)
+    );
+    writeln!(out, "{}\n", printable(&heading))?;
+    let cells = Vec::from_iter(rows.into_iter().map(|row| {
+        let bar = bar(start_us(&row), row.duration_us, total_us);
+        [row.step, row.id, row.name, format_duration(row.duration_us), bar, row.outcome]
+    }));
+    table(out, ["STEP", "CALL", "TOOL", "TIME", "TIMELINE", "OUTCOME"], &cells)?;
+    section(out, "Causes", calls.iter().filter_map(cause))?;
+    section(out, "Context", turns.iter().map(TurnReport::describe_context))?;
+    section(out, "Said", turns.iter().filter_map(TurnReport::said))
 }
 
-impl Turn {
+/// Why a call did not succeed, if the ledger says.
+fn cause(call: &CallRecord) -> Option<String> {
+    let step = call.step.unwrap_or_default();
+    let stage = call.detail.stage?.as_str();
+    let message = excerpt(call.detail.message.as_ref()?, 1000);
+    Some(format!("step {step}, at {stage}: {message}"))
+}
+
+impl TurnReport {
     fn name(&self) -> String {
         format!("{}, turn {}", self.agent, self.turn)
     }
 
-    fn part(&self) -> Option<Part> {
+    fn said(&self) -> Option<String> {
+        Some(format!("{}: {}", self.name(), excerpt(self.said.as_ref()?, 300)))
+    }
+
+    fn row(&self) -> Option<TimelineRow> {
         let intent = match self.calls.len() {
             _ if self.failed => "failed".into(),
             _ if self.truncated => "cut off".into(),
@@ -120,23 +119,26 @@ impl Turn {
         };
         let outcome =
             format!("{intent} ({} + {} tokens)", self.usage.input_tokens, self.usage.output_tokens);
-        Some((
-            humantime::parse_rfc3339(&self.started_at).ok()?,
-            self.duration_us,
-            ["-".into(), "(model)".into(), self.name(), outcome],
-        ))
+        Some(TimelineRow {
+            started_at: humantime::parse_rfc3339(&self.started_at).ok()?,
+            duration_us: self.duration_us,
+            step: "-".into(),
+            id: "(model)".into(),
+            name: self.name(),
+            outcome,
+        })
     }
 
-    fn context_in_words(&self) -> String {
+    fn describe_context(&self) -> String {
         let sizes = ["instructions", "task", "tools", "history"].map(|part| {
             format!(
                 "{part} {}",
                 self.context.pointer(&format!("/tokens/{part}")).unwrap_or(&Value::Null)
             )
         });
-        let cuts = ["replaced", "dropped"].into_iter().filter_map(|fate| {
-            let all = self.context.get(fate)?.as_array()?;
-            Some(format!("; {} {fate}, at {}", all.len(), all.first()?.get("why")?.as_str()?))
+        let cuts = ["replaced", "dropped"].into_iter().filter_map(|key| {
+            let all = self.context.get(key)?.as_array()?;
+            Some(format!("; {} {key}, at {}", all.len(), all.first()?.get("why")?.as_str()?))
         });
         format!("{}: {}{}", self.name(), sizes.join(", "), String::from_iter(cuts))
     }
