@@ -12,7 +12,9 @@ pub const LIST_ROOTS: &str = "roots/list";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 
-/// A set. Session ids hold its bits, so they must stay as they are.
+/// The client capabilities that the gateway can relay, as a bit set.
+///
+/// Session ids encode these bits, so their values must not change.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Abilities(pub u8);
 
@@ -27,23 +29,23 @@ impl Abilities {
     pub const APPS: Self = Self(64);
     pub const ELICITATION: Self = Self(Self::FORMS.0 | Self::URLS.0);
     pub const SAMPLING: Self = Self(Self::SAMPLES.0 | Self::SAMPLES_WITH_TOOLS.0);
-    /// All that a server can put to a client.
+    /// Every kind of request that a server can send to a client.
     pub const QUESTIONS: Self = Self(Self::ELICITATION.0 | Self::SAMPLING.0 | Self::ROOTS.0);
 
+    /// Reads a `ClientCapabilities` object.
     pub fn read(capabilities: &Object<'_>) -> Self {
-        let inner = |key| capabilities.object(key);
-        let (elicitation, sampling, extensions) =
-            (inner("elicitation"), inner("sampling"), inner("extensions"));
+        let elicitation = capabilities.object("elicitation");
+        let sampling = capabilities.object("sampling");
+        let extensions = capabilities.object("extensions");
         let has = |object: &Option<Object<'_>>, key| {
             object.as_ref().is_some_and(|object| object.present(key).is_some())
         };
+        let has_urls = has(&elicitation, "url");
+        // Elicitation that declares no mode means forms.
+        let has_forms = elicitation.is_some() && (has(&elicitation, "form") || !has_urls);
         let declared = [
-            // Declaring no mode means forms.
-            (
-                Self::FORMS,
-                elicitation.is_some() && (has(&elicitation, "form") || !has(&elicitation, "url")),
-            ),
-            (Self::URLS, has(&elicitation, "url")),
+            (Self::FORMS, has_forms),
+            (Self::URLS, has_urls),
             (Self::SAMPLES, sampling.is_some()),
             (Self::SAMPLES_WITH_TOOLS, has(&sampling, "tools")),
             (Self::ROOTS, capabilities.present("roots").is_some()),
@@ -53,10 +55,10 @@ impl Abilities {
         declared
             .into_iter()
             .filter(|(_, is_declared)| *is_declared)
-            .fold(Self::NONE, |all, (one, _)| all | one)
+            .fold(Self::NONE, |all, (ability, _)| all | ability)
     }
 
-    /// What a client needs in order to answer this. `None` if no client can.
+    /// What a client needs in order to answer a server's request. `None` if no client can.
     pub fn needed_for(method: &str, params: &str) -> Option<Self> {
         let params = Object::parse(params).ok()?;
         Some(match method {
@@ -69,6 +71,7 @@ impl Abilities {
         })
     }
 
+    /// Whether the set has all of `wanted`.
     pub fn has(self, wanted: Self) -> bool {
         self & wanted == wanted
     }
@@ -77,36 +80,33 @@ impl Abilities {
         self & wanted != Self::NONE
     }
 
-    /// As `ClientCapabilities`.
+    /// The set as a `ClientCapabilities` object.
     pub fn to_json(self) -> String {
         if self == Self::NONE {
             return "{}".into();
         }
-        let of = |members: &[(Self, &str, Value)]| {
-            let held = members.iter().filter(|(ability, ..)| self.has_any(*ability));
-            Value::Object(Map::from_iter(
-                held.map(|(_, key, value)| ((*key).to_owned(), value.clone())),
-            ))
-        };
-        let apps = json!({ "mimeTypes": ["text/html;profile=mcp-app"] });
-        let all = of(&[
-            (
-                Self::ELICITATION,
-                "elicitation",
-                of(&[(Self::FORMS, "form", json!({})), (Self::URLS, "url", json!({}))]),
-            ),
-            (Self::SAMPLING, "sampling", of(&[(Self::SAMPLES_WITH_TOOLS, "tools", json!({}))])),
-            (Self::ROOTS, "roots", json!({})),
-            (
-                Self::TASKS | Self::APPS,
-                "extensions",
-                of(&[
-                    (Self::TASKS, TASKS_EXTENSION, json!({})),
-                    (Self::APPS, APPS_EXTENSION, apps),
-                ]),
-            ),
+        let elicitation =
+            self.object_of(&[(Self::FORMS, "form", json!({})), (Self::URLS, "url", json!({}))]);
+        let sampling = self.object_of(&[(Self::SAMPLES_WITH_TOOLS, "tools", json!({}))]);
+        let extensions = self.object_of(&[
+            (Self::TASKS, TASKS_EXTENSION, json!({})),
+            (Self::APPS, APPS_EXTENSION, json!({ "mimeTypes": ["text/html;profile=mcp-app"] })),
         ]);
-        all.to_string()
+        let capabilities = self.object_of(&[
+            (Self::ELICITATION, "elicitation", elicitation),
+            (Self::SAMPLING, "sampling", sampling),
+            (Self::ROOTS, "roots", json!({})),
+            (Self::TASKS | Self::APPS, "extensions", extensions),
+        ]);
+        capabilities.to_string()
+    }
+
+    /// An object with those of `members` whose abilities overlap with this set.
+    fn object_of(self, members: &[(Self, &str, Value)]) -> Value {
+        let held = members.iter().filter(|(abilities, ..)| self.has_any(*abilities));
+        Value::Object(Map::from_iter(
+            held.map(|(_, key, value)| ((*key).to_owned(), value.clone())),
+        ))
     }
 }
 

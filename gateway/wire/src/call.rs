@@ -1,4 +1,8 @@
-//! The params of `tools/call` and its like, split into what the gateway judges and what it only carries.
+//! The params of `tools/call` and of the other [`Method`]s that go to an upstream.
+//!
+//! They are split in two: what the gateway checks ([`CallParams`]), and what it only forwards
+//! ([`Passthrough`]). Invalid params are still read as far as possible ([`BadCall`]), so that the
+//! refusal can be recorded like any other call.
 
 use http::{HeaderName, HeaderValue};
 
@@ -12,27 +16,30 @@ pub const MAX_URI_BYTES: usize = 8192;
 pub const MAX_KEY_BYTES: usize = 256;
 pub const MAX_RUN_BYTES: usize = 128;
 
+/// The parts of a call that the gateway acts on.
 #[derive(Debug, Default)]
 pub struct CallParams {
     pub method: Method,
-    /// Or a URI, or the id of a task.
+    /// What the call is about: a tool's or a prompt's name, a resource's URI, or a task's id.
     pub name: String,
-    /// JSON text of any type, not yet judged.
+    /// The arguments as JSON text of any type. They have not been validated.
     pub arguments: Option<String>,
+    /// The run that `_meta` assigns the call to.
     pub run: Option<String>,
     pub idempotency_key: Option<String>,
-    /// JSON text.
+    /// The client's `progressToken`, as JSON text.
     pub progress_token: Option<String>,
-    /// The state and answer, if the call repeats one that was met with a question.
+    /// The request state and the user's answer, if this retries a call that the gateway answered
+    /// with an approval question.
     pub answer: Option<(String, Answer)>,
-    /// The state that it was given with `input_required`.
+    /// The `requestState` that the client was given with `input_required`.
     pub state: Option<String>,
-    /// Its answers, but for that to the gateway's own question. JSON text.
+    /// The `inputResponses` as JSON text, without the answer to the gateway's own question.
     pub input_responses: Option<String>,
     pub passthrough: Passthrough,
-    /// From `_meta`.
+    /// The trace context from `_meta`.
     pub context: Option<Context>,
-    /// `None` unless a client sent it.
+    /// How the call reached the gateway. `None` unless a client sent it.
     pub hop: Option<Hop>,
 }
 
@@ -41,21 +48,21 @@ pub struct CallParams {
 pub struct Passthrough {
     pub params: ObjectWriter,
     pub meta: ObjectWriter,
-    /// `Mcp-Param-*`.
+    /// The `Mcp-Param-*` headers.
     pub headers: Vec<(HeaderName, HeaderValue)>,
-    /// The attempt's own, in place of any in `meta`.
+    /// The trace context of the current attempt. It replaces any in `meta`.
     pub context: Option<Context>,
 }
 
 impl Passthrough {
+    /// The `_meta` to send upstream: `meta`, with `context` as its trace context.
     pub fn traced_meta(&self) -> ObjectWriter {
         let Some(context) = &self.context else { return self.meta.clone() };
-        let (others, mut meta) = (self.meta.clone().finish(), ObjectWriter::default());
+        let original = self.meta.clone().finish();
+        let original = Object::parse_valid(&original).unwrap_or_default();
+        let mut meta = ObjectWriter::default();
         meta.extend(
-            Object::parse_valid(&others)
-                .unwrap_or_default()
-                .members()
-                .filter(|(key, _)| ![trace::PARENT, trace::STATE].contains(key)),
+            original.members().filter(|(key, _)| !matches!(*key, trace::PARENT | trace::STATE)),
         );
         for (key, value) in context.fields() {
             meta.string(key, &value);
@@ -64,13 +71,14 @@ impl Passthrough {
     }
 }
 
-/// A call that was refused on sight, with as much of it as could be read.
+/// A call with invalid params, and as much of it as could be read.
 #[derive(Debug)]
 pub struct BadCall {
     pub params: CallParams,
     pub defect: Defect,
 }
 
+/// Why a call's params are invalid.
 #[derive(Debug, thiserror::Error)]
 pub enum Defect {
     #[error("The call needs a tool's name, as a string of up to {MAX_NAME_BYTES} bytes.")]
@@ -95,56 +103,38 @@ pub enum Defect {
     ReplicaGone,
 }
 
+/// Whether `text` is valid as the name of a run.
 pub fn is_run_name(text: &str) -> bool {
     (1..=MAX_RUN_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 impl CallParams {
-    /// Whether it brings a state that was not given with the gateway's own question.
+    /// Whether the call brings a request state other than that of the gateway's approval question.
     pub fn resumes(&self) -> bool {
         self.state.is_some() && self.answer.is_none()
     }
 
+    /// `parse_error` is what went wrong in parsing `params` or `meta`, if anything did.
     pub(crate) fn read(
         method: Method,
         params: &Object<'_>,
         meta: &Object<'_>,
-        flaw: Option<JsonError>,
+        parse_error: Option<JsonError>,
     ) -> Result<Self, Box<BadCall>> {
-        let reference =
-            params.object("ref").filter(|_| method == Method::Complete).unwrap_or_default();
-        let name = method.subject().map_or_else(
-            || reference.string("name").or(reference.string("uri")),
-            |key| params.string(key),
-        );
-        let max_bytes = if method.members().is_some() { MAX_URI_BYTES } else { MAX_NAME_BYTES };
-        let own = |keys: &[&str]| {
-            ObjectWriter::default()
-                .extend(params.members().filter(|(key, _)| keys.contains(key)))
-                .finish()
-        };
-        let responses =
-            params.object("inputResponses").filter(|_| method.may_ask()).unwrap_or_default();
-        let has_bad_response = responses
-            .members()
-            .any(|(key, json)| key != elicitation::KEY && !json.starts_with('{'));
-        let mut responses = ObjectWriter::default()
-            .extend(responses.members().filter(|(key, _)| *key != elicitation::KEY))
-            .clone();
+        let responses = if method.may_ask() { params.object("inputResponses") } else { None };
+        let responses = responses.unwrap_or_default();
+        let upstream_responses = || responses.members().filter(|(key, _)| *key != elicitation::KEY);
+        let mut input_responses = ObjectWriter::default();
+        input_responses.extend(upstream_responses());
+
         let mut call = Self {
             method,
-            name: name
-                .filter(|name| (1..=max_bytes).contains(&name.len()))
-                .unwrap_or_default()
-                .into_owned(),
-            arguments: method
-                .members()
-                .map(own)
-                .or_else(|| params.get("arguments").map(str::to_owned)),
+            name: read_subject(method, params).unwrap_or_default(),
+            arguments: read_arguments(method, params),
             state: params
                 .present("requestState")
                 .map(|json| crate::json::as_str(json).unwrap_or(json.into()).into_owned()),
-            input_responses: (!responses.is_empty()).then(|| responses.finish()),
+            input_responses: (!input_responses.is_empty()).then(|| input_responses.finish()),
             run: meta.string(meta::RUN).filter(|run| is_run_name(run)).map(Into::into),
             idempotency_key: meta
                 .string(meta::IDEMPOTENCY_KEY)
@@ -158,17 +148,11 @@ impl CallParams {
                 .and_then(|parent| Context::parse(&parent, meta.string(trace::STATE).as_deref())),
             hop: None,
         };
-        let mut defect = flaw.map(Defect::Unreadable);
+        let mut defect = parse_error.map(Defect::Unreadable);
         for (key, json) in params.members() {
-            match key {
-                "name" | "arguments" | "_meta" => {}
-                // These belong to exchanges with the gateway, never with the upstream.
-                "task" | "inputResponses" | "requestState" => {}
-                _ if method.members().is_some_and(|own| own.contains(&key)) => {}
-                _ => {
-                    defect = defect.or_else(|| look_alike(method, key));
-                    call.passthrough.params.raw(key, json);
-                }
+            if !is_known_param(method, key) {
+                defect = defect.or_else(|| look_alike(method, key));
+                call.passthrough.params.raw(key, json);
             }
         }
         call.passthrough.meta.extend(meta.members().filter(|(key, _)| !meta::is_per_hop(key)));
@@ -181,7 +165,7 @@ impl CallParams {
             defect = Some(Defect::BadRun);
         } else if call.idempotency_key.is_none() && meta.present(meta::IDEMPOTENCY_KEY).is_some() {
             defect = Some(Defect::BadKey);
-        } else if has_bad_response {
+        } else if upstream_responses().any(|(_, json)| !json.starts_with('{')) {
             defect = Some(Defect::BadResponses);
         }
         match defect {
@@ -191,13 +175,45 @@ impl CallParams {
     }
 }
 
-/// Go's JSON reader ignores case, so such a server would let `Name` override the judged `name`.
+/// The name, URI or task id that the call is about. `None` if it is missing, empty or too long.
+fn read_subject(method: Method, params: &Object<'_>) -> Option<String> {
+    let subject = match method.subject() {
+        Some(key) => params.string(key)?,
+        // A completion names its prompt or resource template within `ref`.
+        None => {
+            let reference = params.object("ref")?;
+            reference.string("name").or(reference.string("uri"))?
+        }
+    };
+    let max_bytes = if method.members().is_some() { MAX_URI_BYTES } else { MAX_NAME_BYTES };
+    (1..=max_bytes).contains(&subject.len()).then(|| subject.into_owned())
+}
+
+/// The `arguments` member or, for a method without one, an object of the params that serve as such.
+fn read_arguments(method: Method, params: &Object<'_>) -> Option<String> {
+    let Some(keys) = method.members() else { return params.get("arguments").map(str::to_owned) };
+    let arguments = params.members().filter(|(key, _)| keys.contains(key));
+    Some(ObjectWriter::default().extend(arguments).finish())
+}
+
+/// Whether the gateway handles this member of the params itself, instead of passing it through.
+fn is_known_param(method: Method, key: &str) -> bool {
+    match key {
+        "name" | "arguments" | "_meta" => true,
+        // These belong to exchanges with the gateway, never with the upstream.
+        "task" | "inputResponses" | "requestState" => true,
+        _ => method.members().is_some_and(|keys| keys.contains(&key)),
+    }
+}
+
+/// Refuses a key that differs from a known one only in case. Go's JSON reader ignores case, so a
+/// server written in Go would let `Name` override the `name` that the gateway checked.
 fn look_alike(method: Method, key: &str) -> Option<Defect> {
     let folded = key.to_uppercase();
     let known = ["name", "arguments", "_meta"]
         .iter()
         .chain(method.members().unwrap_or_default())
         .copied()
-        .find(|k| k.eq_ignore_ascii_case(&folded));
+        .find(|known| known.eq_ignore_ascii_case(&folded));
     known.map(|known| Defect::LookAlikeKey(key.to_owned(), known))
 }

@@ -1,4 +1,4 @@
-//! The one spelling of a hash in the lock file and the ledger.
+//! SHA-256 digests, in the one format that the lock file and the ledger use.
 
 use sha2::{Digest, Sha256};
 
@@ -7,6 +7,7 @@ pub fn sha256(bytes: &[u8]) -> String {
     with_hex(bytes, |digits| ["sha256:", digits].concat())
 }
 
+/// The 64 hex digits alone.
 pub fn sha256_hex(bytes: &[u8]) -> String {
     with_hex(bytes, str::to_owned)
 }

@@ -1,4 +1,4 @@
-//! A yes-or-no question to the person at the client, in both eras.
+//! The gateway's approval question: a yes-or-no elicitation, in both eras.
 
 use serde_json::json;
 
@@ -6,19 +6,22 @@ use crate::input::{self, Input};
 use crate::json::Object;
 
 pub const METHOD: &str = crate::abilities::ELICIT;
-/// Names the question in a modern exchange.
+/// The question's key in `inputRequests` and `inputResponses`.
 pub const KEY: &str = "toolgate-approval";
-/// The state that goes with it is so many hex digits.
+/// The `requestState` that the gateway sends with its question is this many hex digits.
 const STATE_DIGITS: usize = 32;
 
+/// What the user said to the approval question.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Answer {
     Yes,
     No,
-    /// Dismissed, failed or unreadable.
+    /// The question was dismissed or failed, or the response is unreadable.
     None,
 }
 
+/// The params of the `elicitation/create` request.
+///
 /// The form has a box to tick, so that a client which accepts forms unseen approves nothing.
 pub fn params(message: &str) -> String {
     let approve = json!({ "type": "boolean", "title": "Allow this call", "default": false });
@@ -34,6 +37,7 @@ pub fn input_required(params: &str, state: &str) -> String {
 }
 
 impl Answer {
+    /// Reads the result of an `elicitation/create` request.
     pub fn read(result: &str) -> Self {
         let result = Object::parse(result).unwrap_or_default();
         let ticked = result.object("content").and_then(|content| content.get("approve"));
@@ -44,15 +48,15 @@ impl Answer {
         }
     }
 
-    /// The state and the answer that a repeated modern call brings.
+    /// The request state and the answer, if a modern call is the retry after an approval question.
     pub(crate) fn in_retry(params: &Object<'_>) -> Option<(String, Self)> {
         let answer = params.object("inputResponses").and_then(|responses| responses.get(KEY));
-        let is_own = |state: &str| {
-            answer.is_some()
-                || (state.len() == STATE_DIGITS
-                    && state.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        };
-        let state = params.string("requestState").filter(|state| is_own(state))?;
+        let state = params.string("requestState")?;
+        let is_approval_state =
+            state.len() == STATE_DIGITS && state.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if answer.is_none() && !is_approval_state {
+            return None;
+        }
         Some((state.into_owned(), answer.map_or(Self::None, Self::read)))
     }
 }

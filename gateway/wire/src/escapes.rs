@@ -1,16 +1,19 @@
-//! Finds text however JSON's optional escapes, or Base64, have spelt it.
+//! Finds text that is disguised by JSON's optional escapes or by Base64.
 
 use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
-/// The parts of `text` that `find` matches as they stand or with those escapes undone, in order.
+/// The slices of `text` that `find` matches, as written or with optional escapes undone, in order.
 pub fn find_all(text: &str, find: impl Fn(&str) -> Vec<Range<usize>>) -> Vec<&str> {
-    let (plain, mut found) = (Unescaped::new(text), find(text));
-    if !plain.shifts.is_empty() {
+    let mut found = find(text);
+    let unescaped = UnescapedText::new(text);
+    if !unescaped.shifts.is_empty() {
         found.extend(
-            find(&plain.text).into_iter().map(|hit| plain.origin(hit.start)..plain.origin(hit.end)),
+            find(&unescaped.text).into_iter().map(|hit| {
+                unescaped.original_offset(hit.start)..unescaped.original_offset(hit.end)
+            }),
         );
     }
     found.sort_by_key(|range| range.start);
@@ -18,8 +21,8 @@ pub fn find_all(text: &str, find: impl Fn(&str) -> Vec<Range<usize>>) -> Vec<&st
     found.into_iter().filter_map(|range| text.get(range)).collect()
 }
 
-/// The Base64 digits that any encoded text has if it holds `text`, for each of the three places in
-/// a group of bytes where `text` can begin. Digits that depend on its neighbours are left off.
+/// The three ways in which `text` can appear within Base64, one for each position in a group of
+/// three bytes where it can begin. Digits that depend on the bytes around it are left off.
 pub fn base64_forms(text: &str) -> [String; 3] {
     [0_usize, 1, 2].map(|offset| {
         let shifted = " ".repeat(offset) + text;
@@ -30,40 +33,58 @@ pub fn base64_forms(text: &str) -> [String; 3] {
     })
 }
 
-/// Text with JSON's optional escapes undone: PHP writes `/` as `\/`, and .NET writes `+` as `\u002B`.
+/// Text with JSON's optional escapes undone: PHP writes `/` as `\/`, and .NET writes `+` as
+/// `\u002B`.
 #[derive(Default)]
-struct Unescaped {
-    /// Left empty if there is no such escape.
+struct UnescapedText {
+    /// Left empty if the original has no such escape.
     text: String,
-    /// After each escape: the offset here, and the offset in the original.
-    shifts: Vec<(usize, usize)>,
+    /// One for each escape, in order.
+    shifts: Vec<Shift>,
 }
 
-impl Unescaped {
+/// The position just after an escape, in both texts.
+struct Shift {
+    unescaped: usize,
+    original: usize,
+}
+
+impl UnescapedText {
     fn new(original: &str) -> Self {
-        let (mut plain, mut copied) = (Self::default(), 0);
+        let mut text = String::new();
+        let mut shifts = Vec::new();
+        let mut copied = 0;
         for (at, _) in original.match_indices('\\') {
-            let code =
-                || char::from_u32(u32::from_str_radix(original.get(at + 2..at + 6)?, 16).ok()?);
-            let escape = match original.as_bytes().get(at + 1) {
-                Some(b'/') => Some(('/', 2)),
-                Some(b'u') => code().map(|c| (c, 6)),
-                _ => None,
-            };
-            if let Some(((c, length), before)) = escape.zip(original.get(copied..at)) {
-                plain.text.push_str(before);
-                plain.text.push(c);
-                copied = at + length;
-                plain.shifts.push((plain.text.len(), copied));
-            }
+            let Some((character, length)) = optional_escape_at(original, at) else { continue };
+            let Some(before) = original.get(copied..at) else { continue };
+            text.push_str(before);
+            text.push(character);
+            copied = at + length;
+            shifts.push(Shift { unescaped: text.len(), original: copied });
         }
-        plain.text.extend(original.get(copied..).filter(|_| copied > 0));
-        plain
+        if copied > 0 {
+            text.extend(original.get(copied..));
+        }
+        Self { text, shifts }
     }
 
-    fn origin(&self, offset: usize) -> usize {
-        let last = self.shifts.partition_point(|(here, _)| *here <= offset).checked_sub(1);
-        last.and_then(|index| self.shifts.get(index))
-            .map_or(offset, |(here, there)| there + offset - here)
+    fn original_offset(&self, offset: usize) -> usize {
+        let last = self.shifts.partition_point(|shift| shift.unescaped <= offset).checked_sub(1);
+        match last.and_then(|index| self.shifts.get(index)) {
+            Some(shift) => shift.original + offset - shift.unescaped,
+            None => offset,
+        }
+    }
+}
+
+/// The character that the escape at `at` stands for, and the escape's length.
+fn optional_escape_at(text: &str, at: usize) -> Option<(char, usize)> {
+    match text.as_bytes().get(at + 1)? {
+        b'/' => Some(('/', 2)),
+        b'u' => {
+            let code = u32::from_str_radix(text.get(at + 2..at + 6)?, 16).ok()?;
+            Some((char::from_u32(code)?, 6))
+        }
+        _ => None,
     }
 }

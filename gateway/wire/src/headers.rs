@@ -41,6 +41,7 @@ pub fn encode(text: &str) -> HeaderValue {
     value.unwrap_or(HeaderValue::from_static(""))
 }
 
+/// The inverse of [`encode`]. `None` for a value that is not valid in either form.
 pub fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
     let text = value.to_str().ok()?;
     match base64_payload(text) {
@@ -64,13 +65,13 @@ impl ParamHeader {
         (!suffix.is_empty()).then_some(Self { name, path })
     }
 
-    /// The header that `arguments` call for, if any.
+    /// The header's value for these arguments. `None` if the argument is absent or null.
     pub fn value(&self, arguments: &str) -> Option<HeaderValue> {
         let json = self.argument(arguments)?;
         Some(encode(&json::as_str(json).unwrap_or(json.into())))
     }
 
-    /// Whether `header` says what `arguments` say.
+    /// Whether `header` matches the argument. Numbers are compared by value.
     pub fn agrees(&self, header: Option<&HeaderValue>, arguments: &str) -> bool {
         let (header, json) = match (header, self.argument(arguments)) {
             (Some(header), Some(json)) => (header, json),
@@ -84,7 +85,7 @@ impl ParamHeader {
         }
     }
 
-    /// Its name, if it is an argument of the top level.
+    /// The argument's name, unless it is nested within another.
     pub fn top_level_name(&self) -> Option<&str> {
         if let [name] = &self.path[..] { Some(name) } else { None }
     }

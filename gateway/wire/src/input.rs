@@ -1,47 +1,48 @@
-//! What a server puts to a client in the middle of a request.
+//! The requests that a server sends to a client in the middle of the client's own request:
+//! elicitation, sampling and roots.
 
 use crate::Abilities;
 use crate::json::{Object, ObjectWriter};
 use crate::result::{INPUT_REQUIRED, RESULT_TYPE};
 
+/// One entry of `inputRequests`.
 #[derive(Debug, Clone)]
 pub struct Input {
-    /// Names it among those that are put together.
+    /// The entry's key, which is also that of its answer in `inputResponses`.
     pub key: String,
     pub method: String,
-    /// JSON text.
+    /// The request's params, as JSON text.
     pub params: String,
 }
 
 impl Input {
-    /// Those of a result's or a task's `inputRequests`.
+    /// Reads the `inputRequests` of a result or a task.
     pub fn all_in(result: &Object<'_>) -> Vec<Self> {
         let read = |(key, json): (&str, &str)| {
             let request = Object::parse(json).unwrap_or_default();
-            let (method, params) = (
-                request.string("method").unwrap_or_default(),
-                request.present("params").unwrap_or("{}"),
-            );
-            Self { key: key.to_owned(), method: method.into_owned(), params: params.to_owned() }
+            Self {
+                key: key.to_owned(),
+                method: request.string("method").unwrap_or_default().into_owned(),
+                params: request.present("params").unwrap_or("{}").to_owned(),
+            }
         };
         result.object("inputRequests").unwrap_or_default().members().map(read).collect()
     }
 
-    /// What a client needs in order to answer them all. `None` if no client can.
+    /// What a client needs in order to answer all of `inputs`. `None` if no client can.
     pub fn needs(inputs: &[Self]) -> Option<Abilities> {
         inputs.iter().try_fold(Abilities::NONE, |all, one| {
             Some(all | Abilities::needed_for(&one.method, &one.params)?)
         })
     }
 
-    /// As `inputRequests`.
+    /// `inputs` as an `inputRequests` object.
     pub fn to_json<'a>(inputs: impl IntoIterator<Item = &'a Self>) -> String {
         let mut requests = ObjectWriter::default();
         for Self { key, method, params } in inputs {
-            requests.raw(
-                key,
-                &ObjectWriter::default().string("method", method).raw("params", params).finish(),
-            );
+            let request =
+                ObjectWriter::default().string("method", method).raw("params", params).finish();
+            requests.raw(key, &request);
         }
         requests.finish()
     }

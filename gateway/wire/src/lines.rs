@@ -5,18 +5,16 @@ pub(crate) const EDGE_BYTES: usize = 128;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Line {
-    /// Without its line ending.
+    /// A line within the limit, without its line ending.
     Whole(Vec<u8>),
-    TooLong {
-        head: Vec<u8>,
-        tail: Vec<u8>,
-    },
+    /// The first and the last bytes of a line over the limit.
+    TooLong { head: Vec<u8>, tail: Vec<u8> },
 }
 
 #[derive(Debug)]
 pub struct LineSplitter {
     max_bytes: usize,
-    /// The current line; only its tail once `overflowed_head` is set.
+    /// The current line so far; only its tail once `overflowed_head` is set.
     partial: Vec<u8>,
     overflowed_head: Option<Vec<u8>>,
 }
@@ -75,7 +73,8 @@ mod tests {
             Line::Whole(b"two".into()),
         ];
         for size in 1..=stream.len() {
-            let (mut splitter, mut lines) = (LineSplitter::new(200), Vec::new());
+            let mut splitter = LineSplitter::new(200);
+            let mut lines = Vec::new();
             for mut chunk in stream.as_bytes().chunks(size) {
                 lines.extend(std::iter::from_fn(|| splitter.next(&mut chunk)));
                 assert!(splitter.partial.len() <= 200);

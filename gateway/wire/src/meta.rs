@@ -12,7 +12,7 @@ pub const IDEMPOTENCY_KEY: &str = "toolgate/idempotency-key";
 pub const ANSWERED_BY: &str = "toolgate/answered-by";
 pub const ARTIFACT: &str = "toolgate/artifact";
 pub const CATEGORY: &str = "toolgate/category";
-/// An adapter's word that a response is not as its service describes it.
+/// Set by an adapter when a response does not match its service's description.
 pub const OUTPUT_PROBLEM: &str = "toolgate/output-problem";
 pub const REPLAY_OF: &str = "toolgate/replay-of";
 

@@ -1,4 +1,5 @@
-//! The requests that reach an upstream on a caller's behalf, and so take the path of a call.
+//! The requests that the gateway forwards to an upstream on a caller's behalf. All of them go
+//! through the same checks as a tool call.
 
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +67,8 @@ impl Method {
         }
     }
 
-    /// The members of its params that count as its arguments. The others have an `arguments` member.
+    /// The members of its params that count as its arguments. `None` for a method whose params have
+    /// an `arguments` member.
     pub fn members(self) -> Option<&'static [&'static str]> {
         match self {
             Self::CallTool | Self::GetPrompt => None,
@@ -77,6 +79,7 @@ impl Method {
         }
     }
 
+    /// Whether it is one of the `tasks/*` methods.
     pub fn is_of_a_task(self) -> bool {
         matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
     }

@@ -8,6 +8,7 @@ use crate::{Abilities, Level, Method, meta};
 /// A client's name goes into every ledger row and into its session id.
 const MAX_CLIENT_CHARS: usize = 64;
 
+/// A message from a client.
 #[derive(Debug)]
 pub enum Incoming {
     Request(Box<Request>),
@@ -21,7 +22,7 @@ pub enum Incoming {
 
 #[derive(Debug)]
 pub struct Request {
-    /// JSON text.
+    /// The JSON-RPC id, as JSON text.
     pub id: String,
     pub method: String,
     pub stated: Stated,
@@ -32,13 +33,16 @@ pub struct Request {
 #[derive(Debug, Default)]
 pub struct Stated {
     pub version: Option<String>,
+    /// The client's `name/version`.
     pub client: Option<String>,
+    /// Whether `_meta` has a capabilities object, even an empty one.
     pub has_capabilities: bool,
-    /// From the capabilities here or, in `initialize`, from those in its params.
+    /// From the capabilities in `_meta` or, for `initialize`, from those in its params.
     pub abilities: Abilities,
     pub log_level: Option<Level>,
 }
 
+/// What a request asks for, with the params that the gateway needs.
 #[derive(Debug)]
 pub enum Kind {
     Initialize {
@@ -61,6 +65,7 @@ pub enum Kind {
     Unsupported,
 }
 
+/// One of the lists that a server offers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Listed {
     Tools,
@@ -91,7 +96,7 @@ impl Listed {
         }
     }
 
-    /// Its key in a subscription's filter, and the notification of a change.
+    /// The list's key in a subscription's filter, and the method that notifies of a change to it.
     pub fn announcement(self) -> (&'static str, &'static str) {
         match self {
             Self::Tools => ("toolsListChanged", "notifications/tools/list_changed"),
@@ -103,7 +108,7 @@ impl Listed {
     }
 }
 
-/// What a modern client listens for.
+/// The notifications that a modern client asks for with `subscriptions/listen`.
 #[derive(Debug)]
 pub struct Filter {
     pub lists: Vec<Listed>,
@@ -147,20 +152,24 @@ impl Incoming {
 
 impl Request {
     fn read(id: &str, method: &str, params: Option<&str>) -> Result<Self, JsonError> {
-        let object = |json: Option<_>| json.map(Object::parse_with_duplicates).transpose();
-        let mut misshapen = None;
-        let mut object = |json| {
-            object(json).map_err(|error| misshapen = Some(error)).ok().flatten().unwrap_or_default()
-        };
-        let params = object(params);
-        let meta = object(params.present("_meta"));
-        let duplicate = params.duplicate().or_else(|| meta.duplicate());
-        let flaw = misshapen.or(duplicate.map(|key| JsonError::DuplicateKey(key.to_owned())));
-        let kind = match (Method::parse(method), flaw) {
-            (Some(method), flaw) => {
-                Kind::Call(Box::new(CallParams::read(method, &params, &meta, flaw)))
+        let mut shape_error = None;
+        let mut parse_object = |json: Option<_>| match json.map(Object::parse_with_duplicates) {
+            Some(Ok(object)) => object,
+            Some(Err(error)) => {
+                shape_error = Some(error);
+                Object::default()
             }
-            (None, Some(flaw)) => return Err(flaw),
+            None => Object::default(),
+        };
+        let params = parse_object(params);
+        let meta = parse_object(params.present("_meta"));
+        let duplicate = params.duplicate().or_else(|| meta.duplicate());
+        let error = shape_error.or(duplicate.map(|key| JsonError::DuplicateKey(key.to_owned())));
+        let kind = match (Method::parse(method), error) {
+            (Some(method), error) => {
+                Kind::Call(Box::new(CallParams::read(method, &params, &meta, error)))
+            }
+            (None, Some(error)) => return Err(error),
             (None, None) => Kind::read(method, &params),
         };
         let capabilities = match kind {
@@ -174,7 +183,7 @@ impl Request {
             client: meta.object(meta::CLIENT_INFO).as_ref().and_then(client_label),
             has_capabilities: meta
                 .get(meta::CLIENT_CAPABILITIES)
-                .is_some_and(|c| c.starts_with('{')),
+                .is_some_and(|json| json.starts_with('{')),
         };
         Ok(Self { id: id.to_owned(), method: method.to_owned(), stated, kind })
     }

@@ -20,12 +20,15 @@ pub enum ResultError {
 
 /// The members of `result`, if its type is `kind`. A large result of another type is not parsed.
 pub fn of_type<'a>(result: &'a str, kind: &str) -> Option<Object<'a>> {
-    result.contains(kind).then_some(())?;
+    if !result.contains(kind) {
+        return None;
+    }
     Object::parse_valid(result)
         .ok()
         .filter(|members| members.string(RESULT_TYPE).as_deref() == Some(kind))
 }
 
+/// A complete tool result, borrowed from its text.
 pub struct ToolResult<'a>(Object<'a>);
 
 impl<'a> ToolResult<'a> {
@@ -85,11 +88,11 @@ impl<'a> ToolResult<'a> {
         }
     }
 
-    /// The result with a word from the gateway: a key in `_meta` for programs, and perhaps a last
-    /// text block for the model.
+    /// The result with a note from the gateway: `key` in `_meta` for programs and, if there is a
+    /// `notice`, a last text block for the model.
     pub fn annotated(&self, key: &str, value: &str, notice: Option<&str>) -> String {
         let mut meta = ObjectWriter::default();
-        meta.extend(self.meta().members().filter(|(own, _)| *own != key));
+        meta.extend(self.meta().members().filter(|(existing, _)| *existing != key));
         let notice = notice.map(text_block);
         let content: Vec<_> = self.content().into_iter().chain(notice.as_deref()).collect();
         self.without(&["content", "_meta"])
@@ -98,6 +101,7 @@ impl<'a> ToolResult<'a> {
             .finish()
     }
 
+    /// A writer that holds the result's members except `keys`, with room to add more.
     pub fn without(&self, keys: &[&str]) -> ObjectWriter {
         let bytes = self.0.members().map(|(key, json)| key.len() + json.len() + 4).sum::<usize>();
         let mut out = ObjectWriter::with_capacity(bytes + 32);
@@ -106,7 +110,7 @@ impl<'a> ToolResult<'a> {
     }
 }
 
-/// A text-only error result, which both clients show to the model whole.
+/// An error result with only text, which clients of both eras show to the model whole.
 pub fn tool_error(text: &str, era: Era) -> String {
     finish(ObjectWriter::default().raw("content", &text_content(text)).raw("isError", "true"), era)
 }

@@ -14,8 +14,9 @@ pub const INTERNAL_ERROR: i64 = -32603;
 pub const HEADER_MISMATCH: i64 = -32020;
 pub const MISSING_CAPABILITY: i64 = -32021;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
-/// These two are of the legacy era only.
+/// Legacy era only.
 pub const RESOURCE_NOT_FOUND: i64 = -32002;
+/// Legacy era only.
 pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 /// The gateway's own refusals and failures, where no tool result can carry them.
 pub const GATEWAY_ERROR: i64 = -31000;
@@ -30,7 +31,7 @@ const MAX_ID_BYTES: usize = 512;
 pub struct RpcError {
     pub code: i64,
     pub message: String,
-    /// JSON text.
+    /// The error's `data`, as JSON text.
     pub data: Option<String>,
 }
 
@@ -55,7 +56,7 @@ impl RpcError {
         }
     }
 
-    /// Reads a peer's error. One that is out of shape is kept whole, as the message.
+    /// Reads a peer's error. One with no readable `message` is kept whole, as the message.
     fn read(json: &str) -> Self {
         let error = Object::parse(json).unwrap_or_default();
         Self {
@@ -130,22 +131,26 @@ fn is_id(json: &str) -> bool {
 
 /// The messages of a batch (2025-03-26), or `None` if `text` is not one.
 pub fn batch(text: &str) -> Option<Vec<&str>> {
-    text.trim_start().starts_with('[').then(|| json::as_array(text)).flatten()
+    if text.trim_start().starts_with('[') { json::as_array(text) } else { None }
 }
 
-/// The id of a message that is too long or too broken to parse, from its two ends, provided that
-/// its first key besides `jsonrpc` and `id` is among `kinds`. Serialisers put the id before the
-/// payload or after it, where no id inside the payload can be mistaken for it.
+/// Recovers the id of a message that is too long or too broken to parse, from its two ends.
+///
+/// The message's first key besides `jsonrpc` and `id` must be among `kinds`. Serialisers put the id
+/// before the payload or after it, where no id inside the payload can be mistaken for it.
 pub fn id_from_edges(head: &[u8], tail: &[u8], kinds: &[&str]) -> Option<String> {
-    let squeeze = |bytes: &[u8]| {
+    let compact = |bytes: &[u8]| {
         let text: String = String::from_utf8_lossy(bytes).split_whitespace().collect();
         text.replace(r#""jsonrpc":"2.0","#, "").replace(r#","jsonrpc":"2.0""#, "")
     };
-    let head = squeeze(head.get(..EDGE_BYTES).unwrap_or(head));
-    let tail = squeeze(tail.get(tail.len().saturating_sub(EDGE_BYTES)..)?);
+    let head = compact(head.get(..EDGE_BYTES).unwrap_or(head));
+    let tail = compact(tail.get(tail.len().saturating_sub(EDGE_BYTES)..)?);
     let (id, rest) = match head.strip_prefix(r#"{"id":"#) {
         Some(rest) => rest.split_once(',')?,
-        None => (tail.strip_suffix('}')?.rsplit_once(r#","id":"#)?.1, head.strip_prefix('{')?),
+        None => {
+            let (_, id) = tail.strip_suffix('}')?.rsplit_once(r#","id":"#)?;
+            (id, head.strip_prefix('{')?)
+        }
     };
     let is_expected = kinds.iter().any(|kind| rest.starts_with(&format!("\"{kind}\":")));
     (is_expected && is_id(id) && json::parse_strict(id).is_ok()).then(|| id.to_owned())

@@ -1,8 +1,10 @@
-//! Server-Sent Events, as far as MCP uses them: the data of `message` events, and what resumes a stream.
+//! Server-Sent Events, as far as MCP uses them: the data of `message` events, and what a client
+//! needs in order to resume a stream.
 
 /// A comment, which clients skip and proxies count as traffic.
 pub const KEEP_ALIVE: &str = ": keep-alive\n\n";
 
+/// A `message` event with `json` as its data.
 pub fn event(json: String) -> String {
     format!("event: message\ndata: {}\n\n", crate::json::single_line(json))
 }
@@ -11,21 +13,23 @@ pub fn event(json: String) -> String {
 #[error("an event is over the size limit")]
 pub struct EventTooLarge;
 
+/// Decodes a stream that arrives in chunks, holding no more than `max_bytes` of an event.
 #[derive(Debug, Default)]
 pub struct Decoder {
     max_bytes: usize,
     line: Vec<u8>,
     data: Vec<u8>,
-    /// The event under way has a name other than `message`.
-    foreign: bool,
-    /// It is the old transport's `endpoint` event.
+    /// The current event has a name other than `message`, so its data is not returned.
+    is_other_event: bool,
+    /// The current event is the `endpoint` event of the older HTTP+SSE transport.
     is_endpoint: bool,
+    /// The id of the current event.
     id: Option<Vec<u8>>,
-    /// Of the last whole event that had one.
+    /// The id of the last complete event that had one, for `Last-Event-ID`.
     pub last_id: Option<Vec<u8>>,
     /// How long the server wants a client to wait before it reconnects.
     pub retry: Option<std::time::Duration>,
-    /// Where the old transport takes messages.
+    /// The URL to which a client of the HTTP+SSE transport posts its messages.
     pub endpoint: Option<Vec<u8>>,
     /// The last line ended in CR, so an LF that follows belongs to it.
     after_cr: bool,
@@ -36,7 +40,7 @@ impl Decoder {
         Self { max_bytes, ..Self::default() }
     }
 
-    /// For the next stream, after this one has ended.
+    /// A decoder for the stream that resumes this one.
     pub fn resumed(self) -> Self {
         Self { last_id: self.last_id, retry: self.retry, ..Self::new(self.max_bytes) }
     }
@@ -68,14 +72,7 @@ impl Decoder {
         let line = std::mem::take(&mut self.line);
         let line = line.strip_prefix(crate::text::BOM.as_bytes()).unwrap_or(&line);
         if line.is_empty() {
-            let (data, foreign) =
-                (std::mem::take(&mut self.data), std::mem::take(&mut self.foreign));
-            self.last_id = self.id.take().or(self.last_id.take());
-            if std::mem::take(&mut self.is_endpoint) {
-                self.endpoint = Some(data);
-                return None;
-            }
-            return (!foreign && !data.is_empty()).then_some(data);
+            return self.end_event();
         }
         if let Some(data) = line.strip_prefix(b"data:") {
             if !self.data.is_empty() {
@@ -83,7 +80,7 @@ impl Decoder {
             }
             self.data.extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
         } else if let Some(name) = line.strip_prefix(b"event:") {
-            self.foreign = !matches!(name.trim_ascii(), b"" | b"message");
+            self.is_other_event = !matches!(name.trim_ascii(), b"" | b"message");
             self.is_endpoint = name.trim_ascii() == b"endpoint";
         } else if let Some(id) = line.strip_prefix(b"id:") {
             self.id = Some(id.trim_ascii().to_vec());
@@ -92,6 +89,18 @@ impl Decoder {
             self.retry = millis.map(std::time::Duration::from_millis).or(self.retry);
         }
         None
+    }
+
+    /// Returns the event's data, if it is a `message` event and has any.
+    fn end_event(&mut self) -> Option<Vec<u8>> {
+        let data = std::mem::take(&mut self.data);
+        let is_other_event = std::mem::take(&mut self.is_other_event);
+        self.last_id = self.id.take().or(self.last_id.take());
+        if std::mem::take(&mut self.is_endpoint) {
+            self.endpoint = Some(data);
+            return None;
+        }
+        (!is_other_event && !data.is_empty()).then_some(data)
     }
 }
 
@@ -104,7 +113,8 @@ mod tests {
         let stream = "\u{feff}data: 1\n\n: note\r\nid: 4\r\ndata:\r\n\r\nevent: ping\ndata: no\n\n\
                       event: message\r\ndata:[2,\r\ndata: 3]\r\n\r\ndata: 4\r\rdata: unfinished\n";
         for size in 1..=stream.len() {
-            let (mut decoder, mut events) = (Decoder::new(100), Vec::new());
+            let mut decoder = Decoder::new(100);
+            let mut events = Vec::new();
             for mut chunk in stream.as_bytes().chunks(size) {
                 while let Some(data) = decoder.next(&mut chunk).unwrap() {
                     events.push(String::from_utf8(data).unwrap());

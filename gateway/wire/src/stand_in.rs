@@ -11,6 +11,7 @@ use aho_corasick::AhoCorasick;
 
 use crate::escapes::{base64_forms, find_all};
 
+/// The stand-in for redacted text.
 pub const REDACTED: &str = "[redacted-by-toolgate]";
 /// Begins the notice on a result that was shortened.
 pub const PREVIEW_NOTICE: &str = "toolgate: this is part of a result";
@@ -26,7 +27,7 @@ const WORDS: [&str; 2] = ["redacted-by-toolgate", "omitted-by-toolgate"];
 /// Beyond this many, a text is binary data, which stand-ins would only make many times longer.
 const MAX_UNDECODABLE: usize = 100;
 
-/// The stand-in for `what` is left out, such as `120 bytes`.
+/// The stand-in for something that is left out. `what` describes it, such as `120 bytes`.
 pub fn omitted(what: impl Display) -> String {
     format!("[omitted-by-toolgate: {what}]")
 }
@@ -41,7 +42,8 @@ pub fn is_in_result(json: &str) -> bool {
     memchr::memmem::find(json.as_bytes(), b"ted-by-toolgate").is_some()
 }
 
-/// Whether a caller's text holds a stand-in or a notice, in any letter case, JSON escapes or Base64.
+/// Whether a caller's text holds a stand-in or a notice, in any letter case, JSON escapes or
+/// Base64.
 pub fn is_in(text: &str) -> bool {
     static SPELLINGS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
         let mut spellings = Vec::from(WORDS.map(String::from));
@@ -58,7 +60,8 @@ pub fn is_in(text: &str) -> bool {
             && spellings.is_match(&text.replace(r"\r", "").replace(r"\n", "")))
 }
 
-/// PEM wraps its lines at 64 columns and MIME at 76, which can split a stand-in.
+/// Whether `json` may hold Base64 in lines. PEM wraps at 64 columns and MIME at 76, which can split
+/// a stand-in.
 fn has_wrapped_base64(json: &str) -> bool {
     let is_full_line = |line: &str| {
         let digits = line.trim_end_matches(r"\r").rsplit('"').next().unwrap_or_default();

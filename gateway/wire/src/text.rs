@@ -1,4 +1,4 @@
-//! Other people's text: decoded from bytes, and made safe to put in a message, a log or a terminal.
+//! Untrusted text: decoded from bytes, and made safe to put in a message, a log or a terminal.
 
 use std::borrow::Cow;
 
@@ -51,7 +51,7 @@ pub fn strip_bom(text: &str) -> &str {
     text.trim_start_matches(BOM)
 }
 
-/// All that can mean something in a URL.
+/// Every ASCII character but RFC 3986's unreserved ones: all that can mean something in a URL.
 pub const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -77,15 +77,25 @@ pub fn excerpt(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// Characters that show as nothing, or change how others show.
 pub fn is_hidden(c: char) -> bool {
     c.is_control()
-        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{3164}' | '\u{feff}')
-        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
         || matches!(
             c,
-            '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'
-                ..='\u{180f}' | '\u{ffa0}'
+            '\u{ad}' // soft hyphen
+                | '\u{34f}' // combining grapheme joiner
+                | '\u{61c}' // Arabic letter mark
+                | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' // Hangul fillers
+                | '\u{17b4}' | '\u{17b5}' // Khmer inherent vowels
+                | '\u{180b}'..='\u{180f}' // Mongolian selectors and vowel separator
+                | '\u{200b}'..='\u{200f}' // zero-width characters, direction marks
+                | '\u{2028}'..='\u{202e}' // line and paragraph separators, direction overrides
+                | '\u{2060}'..='\u{206f}' // word joiner, invisible operators, direction isolates
+                | '\u{fe00}'..='\u{fe0e}' // variation selectors, except that for emoji
+                | '\u{feff}' // zero-width no-break space
+                | '\u{fff0}'..='\u{fffb}' // unassigned, interlinear annotation
+                | '\u{13430}'..='\u{1343f}' // hieroglyph format controls
+                | '\u{1bca0}'..='\u{1bca3}' // shorthand format controls
+                | '\u{1d173}'..='\u{1d17a}' // musical format controls
+                | '\u{e0000}'..='\u{e0fff}' // tags, more variation selectors
         )
-        || matches!(c, '\u{fff0}'..='\u{fffb}' | '\u{13430}'..='\u{1343f}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}')
-        || matches!(c, '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// The same JSON value on one line, with its hidden characters written as JSON escapes.
@@ -123,8 +133,10 @@ pub fn as_integer(json: &str) -> Option<String> {
     let length = whole.len().checked_add_signed(exponent.parse().ok()?).filter(|n| *n <= 40)?;
     let all = format!("{:0<length$}", [whole, fraction].concat());
     let (whole, fraction) = all.split_at_checked(length)?;
-    let is_whole = fraction.bytes().all(|digit| digit == b'0');
-    let number = whole.parse::<u128>().ok().filter(|_| is_whole)?;
+    if fraction.bytes().any(|digit| digit != b'0') {
+        return None;
+    }
+    let number = whole.parse::<u128>().ok()?;
     Some(format!("{sign}{number}"))
 }
 

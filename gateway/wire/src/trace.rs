@@ -11,6 +11,7 @@ pub const PARENT: &str = "traceparent";
 pub const STATE: &str = "tracestate";
 const MAX_STATE_BYTES: usize = 512;
 
+/// A `traceparent`, with the `tracestate` that came with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Context {
     pub trace: u128,
@@ -22,17 +23,17 @@ pub struct Context {
 /// How a request reached the gateway.
 #[derive(Debug, Clone, Default)]
 pub struct Hop {
-    /// From its headers.
+    /// The trace context from the request's headers.
     pub context: Option<Context>,
-    /// `None` over stdio.
+    /// The client's address. `None` over stdio.
     pub address: Option<IpAddr>,
     pub version: Option<Version>,
-    /// JSON text.
+    /// The JSON-RPC id, as JSON text.
     pub request_id: String,
 }
 
 impl Context {
-    /// A malformed context is no error: the trace begins anew.
+    /// `None` for a malformed context. That is no error: the caller begins a new trace.
     pub fn parse(parent: &str, state: Option<&str>) -> Option<Self> {
         let mut parts = parent.trim().split('-');
         let mut hex = |digits| {
@@ -41,7 +42,10 @@ impl Context {
             })?;
             u128::from_str_radix(part, 16).ok()
         };
-        let (version, trace, span, flags) = (hex(2)?, hex(32)?, hex(16)? as u64, hex(2)?);
+        let version = hex(2)?;
+        let trace = hex(32)?;
+        let span = hex(16)? as u64;
+        let flags = hex(2)?;
         // Later versions may add parts.
         let is_valid =
             trace != 0 && span != 0 && version != 0xff && (version > 0 || parts.next().is_none());
@@ -64,7 +68,7 @@ impl Context {
         Self::parse(parent, Some(&states.join(",")))
     }
 
-    /// Each key with its value.
+    /// `traceparent` and, if there is one, `tracestate`, each with its value.
     pub fn fields(&self) -> impl Iterator<Item = (&'static str, String)> {
         [(PARENT, self.to_string())]
             .into_iter()

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use super::as_str;
 
+/// A position in valid JSON text, which only moves forward.
 pub struct Cursor<'a> {
     json: &'a str,
     at: usize,
@@ -15,7 +16,7 @@ impl<'a> Cursor<'a> {
         Self { json, at: 0 }
     }
 
-    /// The first byte of the next value.
+    /// The first byte of the next value. Skips the whitespace, `,` and `:` before it.
     pub fn peek(&mut self) -> Option<u8> {
         let rest = self.rest();
         let blank = rest
@@ -26,30 +27,25 @@ impl<'a> Cursor<'a> {
         rest.get(blank).copied()
     }
 
-    /// Passes over the next value, and returns it.
+    /// Moves past the next value, and returns its text.
     pub fn value(&mut self) -> &'a str {
-        let (first, start) = (self.peek(), self.at);
+        let first = self.peek();
+        let start = self.at;
         self.at += match first {
             Some(b'"') => string_length(self.rest()),
             Some(b'{' | b'[') => container_length(self.rest()),
-            _ => self
-                .rest()
-                .iter()
-                .take_while(|byte| {
-                    !byte.is_ascii_whitespace() && !matches!(byte, b',' | b']' | b'}')
-                })
-                .count()
-                .max(1),
+            _ => scalar_length(self.rest()),
         };
         self.json.get(start..self.at).unwrap_or_default()
     }
 
-    /// The same, but stops at each member or element for `visit`, which must pass over it. An element
-    /// has no key, and a key that cannot be decoded is given as it is written.
+    /// Like [`value`](Self::value), but calls `visit` at each member or element, with its key.
+    ///
+    /// `visit` must move the cursor past the child's value. An element has no key, and a key that
+    /// cannot be decoded is given as it is written.
     pub fn enter(&mut self, mut visit: impl FnMut(&mut Self, Option<Cow<'a, str>>)) -> &'a str {
-        let (Some(opening @ (b'{' | b'[')), start) = (self.peek(), self.at) else {
-            return self.value();
-        };
+        let Some(opening @ (b'{' | b'[')) = self.peek() else { return self.value() };
+        let start = self.at;
         self.at += 1;
         while !matches!(self.peek(), None | Some(b'}' | b']')) {
             let key = (opening == b'{')
@@ -66,6 +62,13 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// The length of a number, a boolean or `null`. Never 0, so that the cursor always advances.
+fn scalar_length(bytes: &[u8]) -> usize {
+    let is_end = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b',' | b']' | b'}');
+    bytes.iter().take_while(|byte| !is_end(byte)).count().max(1)
+}
+
+/// The length of the string that `bytes` begin with, quotes included.
 fn string_length(bytes: &[u8]) -> usize {
     /// Short strings are quicker to go through a byte at a time.
     const SHORT: usize = 48;
@@ -75,12 +78,14 @@ fn string_length(bytes: &[u8]) -> usize {
     }
 }
 
-/// A quote can be escaped only if a backslash is before it, and is for sure if just one is. So
-/// chunks whose quotes are all like that are passed over whole, as JSON within a string has many.
+/// Skips whole chunks in which no quote can end the string.
+///
+/// A quote after exactly one backslash is certain to be escaped, and JSON within a string has many
+/// of those. Only a chunk with any other quote is searched a byte at a time.
 fn long_string_length(bytes: &[u8]) -> usize {
     const CHUNK: usize = 32;
     let chunk = |at: usize| bytes.get(at..)?.first_chunk::<CHUNK>();
-    // It has no branch, so that the compiler checks a whole chunk at once.
+    // This has no branch, so that the compiler checks a whole chunk at once.
     let may_end = |any: bool, ((here, before), earlier): ((&u8, &u8), &u8)| {
         any | (*here == b'"') & ((*before != b'\\') | (*earlier == b'\\'))
     };
@@ -105,7 +110,8 @@ fn long_string_length(bytes: &[u8]) -> usize {
 }
 
 fn container_length(bytes: &[u8]) -> usize {
-    let (mut at, mut depth) = (0, 0_usize);
+    let mut at = 0;
+    let mut depth = 0_usize;
     while let Some(byte) = bytes.get(at) {
         at += match byte {
             b'"' => string_length(bytes.get(at..).unwrap_or_default()),
@@ -131,7 +137,8 @@ mod tests {
     use super::*;
 
     fn rebuild(cursor: &mut Cursor<'_>, depth: usize) -> Value {
-        let (first, mut children) = (cursor.peek(), Vec::new());
+        let first = cursor.peek();
+        let mut children = Vec::new();
         let whole = if depth == 0 {
             cursor.value()
         } else {
@@ -156,7 +163,10 @@ mod tests {
                         .map(|_| ['"', '\\', '\\', 'a', ']', '{', ',', 'é', '\n'][rng.usize(..9)]),
                 )
             };
-            let value = json!({ text(): [text(), -1.5e3, { text(): null, "": [[], {}] }, true], "z": text() });
+            let value = json!({
+                text(): [text(), -1.5e3, { text(): null, "": [[], {}] }, true],
+                "z": text(),
+            });
             let json = if round % 2 == 0 { value.to_string() } else { format!("{value:#}") };
             assert_eq!(rebuild(&mut Cursor::new(&json), round % 5), value, "{json}");
         }

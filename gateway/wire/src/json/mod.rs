@@ -1,4 +1,12 @@
 //! JSON kept as text. A `&str` named `json` in this crate is always one valid JSON value.
+//!
+//! | To | Use |
+//! |---|---|
+//! | read or write one level of an object | [`Object`], [`ObjectWriter`] |
+//! | walk valid JSON in one pass | [`Cursor`] |
+//! | replace slices and keep the rest byte for byte | [`splice`] |
+//! | edit at any depth, off the hot path | [`Tree`] |
+//! | get a `serde_json::Value` that no other parser reads differently | [`parse_strict`] |
 
 mod cursor;
 mod object;
@@ -16,6 +24,7 @@ use serde_json::value::RawValue;
 pub use strict::parse_strict;
 pub use tree::Tree;
 
+/// How much of a long string [`decode_in_pieces`] decodes at a time.
 const PIECE_BYTES: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +54,8 @@ pub fn as_str(json: &str) -> Option<Cow<'_, str>> {
     serde_json::from_str::<Text<'_>>(json).ok().map(|text| text.0)
 }
 
-/// The same, with replacement characters for a lone surrogate, which JavaScript leaves when it cuts a string.
+/// Like [`as_str`], but a lone surrogate becomes replacement characters. JavaScript leaves one
+/// when it cuts a string.
 pub fn as_str_lossy(json: &str) -> Option<Cow<'_, str>> {
     struct Lossy;
     impl serde::de::Visitor<'_> for Lossy {
@@ -59,20 +69,23 @@ pub fn as_str_lossy(json: &str) -> Option<Cow<'_, str>> {
             Ok(String::from_utf8_lossy(bytes).into_owned())
         }
     }
-    let lossy = || {
-        serde::Deserializer::deserialize_bytes(&mut serde_json::Deserializer::from_str(json), Lossy)
-            .ok()
-    };
-    json.starts_with('"').then(|| as_str(json).or_else(|| lossy().map(Cow::Owned)))?
+    if !json.starts_with('"') {
+        return None;
+    }
+    as_str(json).or_else(|| {
+        let mut parser = serde_json::Deserializer::from_str(json);
+        serde::Deserializer::deserialize_bytes(&mut parser, Lossy).ok().map(Cow::Owned)
+    })
 }
 
-/// The parser holds a string with escapes twice over while it decodes it.
+/// Decodes the inside of a long string with less memory than the parser, which holds a string with
+/// escapes twice over.
 fn decode_in_pieces(mut rest: &str) -> Option<String> {
     /// A surrogate pair.
     const LONGEST_ESCAPE: usize = 12;
     let mut text = String::with_capacity(rest.len());
     while !rest.is_empty() {
-        // A cut within an escape leaves a piece that does not decode.
+        // A cut within an escape leaves a piece that does not decode, so earlier cuts are tried.
         let decode = |end| {
             Some((serde_json::from_str::<String>(&format!("\"{}\"", rest.get(..end)?)).ok()?, end))
         };
@@ -134,7 +147,8 @@ pub fn single_line(mut json: String) -> String {
 
 /// Each string token of `json`, keys too, with its quotes.
 pub fn strings(json: &str) -> impl Iterator<Item = &str> {
-    let (bytes, mut at) = (json.as_bytes(), 0);
+    let bytes = json.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         let start = at + memchr::memchr(b'"', bytes.get(at..)?)?;
         at = start + 1;

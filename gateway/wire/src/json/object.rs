@@ -9,10 +9,11 @@ use serde_json::value::RawValue;
 
 use super::{Cursor, JsonError, Text, push_quoted};
 
-/// Room for these spares most objects a second allocation.
+/// Initial capacities, which spare most objects a second allocation.
 const USUAL_MEMBERS: usize = 6;
 const USUAL_BYTES: usize = 256;
 
+/// The members of a JSON object, in their order, borrowed from its text.
 #[derive(Debug, Default)]
 pub struct Object<'a> {
     members: Vec<(Cow<'a, str>, &'a str)>,
@@ -21,30 +22,24 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     /// Refuses a repeated key, since readers disagree on which of its values counts.
     pub fn parse(text: &'a str) -> Result<Self, JsonError> {
-        let object = Self::parse_with_duplicates(text)?;
-        match object.duplicate() {
-            Some(key) => Err(JsonError::DuplicateKey(key.to_owned())),
-            None => Ok(object),
-        }
+        Self::parse_with_duplicates(text)?.reject_duplicates()
     }
 
-    /// The same for text that has been parsed as JSON before, at less cost.
+    /// A faster [`parse`](Self::parse), for text that is known to be valid JSON.
     pub fn parse_valid(json: &'a str) -> Result<Self, JsonError> {
-        let (mut cursor, mut members) = (Cursor::new(json), Vec::with_capacity(USUAL_MEMBERS));
+        let mut cursor = Cursor::new(json);
+        let mut members = Vec::with_capacity(USUAL_MEMBERS);
         if cursor.peek() != Some(b'{') {
             return Err(JsonError::NotAnObject);
         }
         cursor.enter(|cursor, key| {
             members.push((key.unwrap_or_default(), cursor.value()));
         });
-        let object = Self { members };
-        object
-            .duplicate()
-            .map(|key| JsonError::DuplicateKey(key.to_owned()))
-            .map_or(Ok(object), Err)
+        Self { members }.reject_duplicates()
     }
 
-    /// For a caller that must read a message in order to say why it refuses it.
+    /// Accepts repeated keys, for a caller that must read a message in order to say why it refuses
+    /// it.
     pub fn parse_with_duplicates(text: &'a str) -> Result<Self, JsonError> {
         if text.trim_start().starts_with('{') {
             return Ok(serde_json::from_str(text)?);
@@ -53,6 +48,14 @@ impl<'a> Object<'a> {
         Err(JsonError::NotAnObject)
     }
 
+    fn reject_duplicates(self) -> Result<Self, JsonError> {
+        match self.duplicate() {
+            Some(key) => Err(JsonError::DuplicateKey(key.to_owned())),
+            None => Ok(self),
+        }
+    }
+
+    /// A key that occurs more than once, if any does.
     pub fn duplicate(&self) -> Option<&str> {
         let mut keys = self.members.iter().map(|(key, _)| key.as_ref());
         if self.members.len() > 16 {
@@ -67,6 +70,7 @@ impl<'a> Object<'a> {
         None
     }
 
+    /// The member's value, as JSON text.
     pub fn get(&self, key: &str) -> Option<&'a str> {
         self.members.iter().find(|(name, _)| name == key).map(|(_, json)| *json)
     }
@@ -76,10 +80,12 @@ impl<'a> Object<'a> {
         self.get(key).filter(|json| *json != "null")
     }
 
+    /// The member's decoded text, if it is a string.
     pub fn string(&self, key: &str) -> Option<Cow<'a, str>> {
         super::as_str(self.get(key)?)
     }
 
+    /// The member's own members, if it is an object with no repeated key.
     pub fn object(&self, key: &str) -> Option<Self> {
         Self::parse(self.get(key)?).ok()
     }
@@ -134,11 +140,13 @@ impl ObjectWriter {
         Self { text: String::with_capacity(bytes) }
     }
 
+    /// Adds a member whose value is JSON text.
     pub fn raw(&mut self, key: &str, json: &str) -> &mut Self {
         self.key(key).push_str(json);
         self
     }
 
+    /// Adds a member whose value is `text`, as a JSON string.
     pub fn string(&mut self, key: &str, text: &str) -> &mut Self {
         push_quoted(self.key(key), text);
         self

@@ -1,4 +1,4 @@
-//! A `Value` for text that has exactly one reading.
+//! Parses JSON into a `Value`, refusing text that parsers read in different ways.
 
 use std::fmt;
 

@@ -31,7 +31,9 @@ impl Tree {
             let object = Object::parse(json)?;
             let members = object.members().map(|(key, json)| Ok((key.to_owned(), child(json)?)));
             members.collect::<Result<_, _>>().map(Self::Object)
-        } else if let Some(elements) = json.starts_with('[').then(|| as_array(json)).flatten() {
+        } else if json.starts_with('[')
+            && let Some(elements) = as_array(json)
+        {
             elements.into_iter().map(child).collect::<Result<_, _>>().map(Self::Array)
         } else {
             Ok(Self::Scalar(json.to_owned()))
@@ -130,23 +132,15 @@ impl Tree {
         })
     }
 
-    /// Gives each string one spelling, and each number that a double holds exactly enough.
+    /// Normalises scalars, so that equal values have equal text: every string, and every number
+    /// that is short enough for a double to tell it from others.
     pub fn respell(&mut self) {
         match self {
             Self::Object(members) => members.iter_mut().for_each(|(_, value)| value.respell()),
             Self::Array(elements) => elements.iter_mut().for_each(Self::respell),
             Self::Scalar(json) => {
-                let number = || {
-                    json.parse::<f64>()
-                        .ok()
-                        .filter(|number| json.len() <= 15 && number.is_normal())
-                        .map(|number| format!("{number:e}"))
-                };
-                let zero = || matches!(&**json, "0.0" | "-0" | "-0.0").then(|| "0".to_owned());
-                if let Some(respelt) =
-                    as_str(json).map(|text| quote(&text)).or_else(number).or_else(zero)
-                {
-                    *json = respelt;
+                if let Some(normal) = normalise_scalar(json) {
+                    *json = normal;
                 }
             }
         }
@@ -176,12 +170,14 @@ impl Tree {
         out
     }
 
+    /// `indent` is the depth of this value, or `None` for the compact layout.
     fn write(&self, out: &mut String, indent: Option<usize>) {
-        let (open, close, children): (_, _, Vec<_>) = match self {
+        let (open, close) = if self.is_object() { ('{', '}') } else { ('[', ']') };
+        let children: Vec<_> = match self {
             Self::Scalar(json) => return out.push_str(json),
-            Self::Array(elements) => ('[', ']', elements.iter().map(|e| (None, e)).collect()),
+            Self::Array(elements) => elements.iter().map(|element| (None, element)).collect(),
             Self::Object(members) => {
-                ('{', '}', members.iter().map(|(k, v)| (Some(k), v)).collect())
+                members.iter().map(|(key, value)| (Some(key), value)).collect()
             }
         };
         let new_line = |out: &mut String, indent: Option<usize>| {
@@ -208,6 +204,18 @@ impl Tree {
         }
         out.push(close);
     }
+}
+
+/// `None` for a scalar that stays as it is written.
+fn normalise_scalar(json: &str) -> Option<String> {
+    if let Some(text) = as_str(json) {
+        return Some(quote(&text));
+    }
+    if matches!(json, "0.0" | "-0" | "-0.0") {
+        return Some("0".to_owned());
+    }
+    let number = json.parse::<f64>().ok()?;
+    (json.len() <= 15 && number.is_normal()).then(|| format!("{number:e}"))
 }
 
 #[cfg(test)]
