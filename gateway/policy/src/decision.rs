@@ -10,6 +10,7 @@ use crate::{
     Principal, Redaction, Rule, Scope, Shaping, ToolFacts, Trust, Unevaluable,
 };
 
+/// The parts of a [`Policy`] whose scope includes one tool. They are narrowed to a caller per call.
 #[derive(Debug)]
 pub struct ToolPolicy {
     pub tool: ToolFacts,
@@ -19,7 +20,7 @@ pub struct ToolPolicy {
     redactions: Vec<Arc<Redaction>>,
 }
 
-/// A rule that is about this tool and this caller, and what its condition came to.
+/// A rule that applies to this tool and this caller, and the value of its condition.
 #[derive(Debug, Clone)]
 pub struct Finding {
     pub rule: Arc<Rule>,
@@ -27,34 +28,43 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// A condition that cannot be evaluated never helps the caller.
+    /// Whether the rule matches the call. A condition that cannot be evaluated never helps the
+    /// caller: it matches for `ask` and `deny`, and not for `allow`.
     pub fn matches(&self) -> bool {
-        *self.condition.as_ref().unwrap_or(&(self.rule.action != Action::Allow))
+        match self.condition {
+            Ok(holds) => holds,
+            Err(_) => self.rule.action != Action::Allow,
+        }
     }
 }
 
+/// What policy says to do with a call, and why.
 #[derive(Debug, Clone)]
 pub struct Decision {
     pub action: Action,
-    /// In order of id.
+    /// Every rule that was evaluated, in order of id.
     pub findings: Vec<Finding>,
-    /// `Some` where the trust table decided.
+    /// The reason, if the trust table decided and not a rule.
     trust_reason: Option<&'static str>,
 }
 
 impl Decision {
     /// The enforced rules that gave the action. None if the trust table did.
     pub fn deciding(&self) -> impl Iterator<Item = &Finding> {
-        let decides =
-            |f: &&Finding| !f.rule.is_audit && f.rule.action == self.action && f.matches();
-        self.findings.iter().filter(decides).filter(|_| self.trust_reason.is_none())
+        self.findings.iter().filter(|finding| {
+            self.trust_reason.is_none()
+                && !finding.rule.is_audit
+                && finding.rule.action == self.action
+                && finding.matches()
+        })
     }
 
+    /// The first of the [deciding](Self::deciding) rules.
     pub fn rule(&self) -> Option<&Rule> {
         self.deciding().next().map(|finding| &*finding.rule)
     }
 
-    /// The rules in audit mode that would have had a say.
+    /// The rules in audit mode that match the call.
     pub fn audited(&self) -> impl Iterator<Item = &Rule> {
         self.findings.iter().filter(|f| f.rule.is_audit && f.matches()).map(|f| &*f.rule)
     }
@@ -67,15 +77,20 @@ impl Decision {
         if let Err(why) = condition {
             reason += &format!(" (its condition cannot be evaluated: {why})");
         }
-        rule.reason.iter().fold(reason, |head, words| format!("{head}: {words}")).into()
+        if let Some(explanation) = &rule.reason {
+            reason += &format!(": {explanation}");
+        }
+        reason.into()
     }
 }
 
 impl ToolPolicy {
     pub fn new(policy: &Policy, tool: ToolFacts) -> Self {
+        let in_scope = |scope: &Scope| scope.tool_mismatch(&tool).is_none();
         let rules = policy.rules().iter().filter(|rule| rule.tool_mismatch(&tool).is_none());
-        let limits =
-            policy.limits().iter().filter(|limit| limit.scope.tool_mismatch(&tool).is_none());
+        let limits = policy.limits().iter().filter(|limit| in_scope(&limit.scope));
+        let outputs = policy.outputs.iter().filter(|rule| in_scope(&rule.scope));
+        let redactions = policy.redactions.iter().filter(|rule| in_scope(&rule.scope));
         let own_limit = tool.own_limit.clone().map(|(id, rate)| Limit {
             id,
             scope: Scope::default(),
@@ -85,32 +100,23 @@ impl ToolPolicy {
         Self {
             rules: rules.cloned().collect(),
             limits: limits.cloned().chain(own_limit.map(Arc::new)).collect(),
-            outputs: policy
-                .outputs
-                .iter()
-                .filter(|rule| rule.scope.tool_mismatch(&tool).is_none())
-                .cloned()
-                .collect(),
-            redactions: policy
-                .redactions
-                .iter()
-                .filter(|rule| rule.scope.tool_mismatch(&tool).is_none())
-                .cloned()
-                .collect(),
+            outputs: outputs.cloned().collect(),
+            redactions: redactions.cloned().collect(),
             tool,
         }
     }
 
-    /// A client is matched by its name, or by `name/version`, in lower case.
+    /// The output budget and the redactions for one caller.
+    ///
+    /// `client` is `name/version`. A rule can match that or the name alone, in lower case.
     pub fn shaping(&self, caller: &Principal, client: Option<&str>) -> Shaping {
         let is_for_client = |rule: &OutputRule| {
             if rule.clients.matches_all() {
                 return true;
             }
             let client = client.unwrap_or_default().to_lowercase();
-            rule.clients.matches_set(
-                [&*client, client.rsplit_once('/').map_or(&*client, |(name, _)| name)].into_iter(),
-            )
+            let name = client.rsplit_once('/').map_or(&*client, |(name, _)| name);
+            rule.clients.matches_set([&*client, name].into_iter())
         };
         let outputs = self
             .outputs
@@ -135,7 +141,8 @@ impl ToolPolicy {
         self.limits.iter().filter(|limit| limit.scope.caller_mismatch(caller).is_none())
     }
 
-    /// If not, [`decide`](Self::decide) may be given none, and they need not be looked up.
+    /// Whether any rule for this caller reads labels. If none does, they need not be looked up, and
+    /// [`decide`](Self::decide) may be given none.
     pub fn reads_labels(&self, caller: &Principal) -> bool {
         self.rules_for(caller)
             .any(|rule| rule.when.as_ref().is_some_and(|when| when.reads_labels()))
@@ -149,47 +156,49 @@ impl ToolPolicy {
     /// The decision as far as it can be known without a call: by the rules that depend on nothing
     /// but the tool and the principal. If it is `deny`, so is every call's.
     pub fn standing_decision(&self, principal: &Principal) -> Decision {
-        self.decide_ahead(principal, &serde_json::Value::Null, Rule::is_standing)
+        self.decide_without_call(principal, &serde_json::Value::Null, Rule::is_standing)
     }
 
     /// Whether every read of this resource is denied.
     pub fn denies_uri(&self, principal: &Principal, uri: &str) -> bool {
         let is_certain = |rule: &Rule| rule.when.as_ref().is_none_or(Condition::is_standing);
-        self.decide_ahead(principal, &serde_json::json!({ "uri": uri }), is_certain).action
-            == Action::Deny
+        let arguments = serde_json::json!({ "uri": uri });
+        self.decide_without_call(principal, &arguments, is_certain).action == Action::Deny
     }
 
-    fn decide_ahead(
+    fn decide_without_call(
         &self,
         principal: &Principal,
         arguments: &serde_json::Value,
-        counts: impl Fn(&Rule) -> bool,
+        is_included: impl Fn(&Rule) -> bool,
     ) -> Decision {
         let labels = &Labels::default();
-        self.decide_by(
-            &CallFacts { principal, client: None, run: "", labels, arguments, now: UNIX_EPOCH },
-            counts,
-        )
+        let call =
+            CallFacts { principal, client: None, run: "", labels, arguments, now: UNIX_EPOCH };
+        self.decide_by(&call, is_included)
     }
 
-    fn decide_by(&self, call: &CallFacts<'_>, counts: impl Fn(&Rule) -> bool) -> Decision {
+    /// Decides by the rules that `is_included` selects.
+    fn decide_by(&self, call: &CallFacts<'_>, is_included: impl Fn(&Rule) -> bool) -> Decision {
         let mut evaluator = Evaluator::new(&self.tool, *call);
-        let uri = || {
-            Location::of(call.arguments.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default())
-                .uri
+        let normal_uri = || {
+            let uri = call.arguments.get("uri").and_then(|uri| uri.as_str());
+            Location::of(uri.unwrap_or_default()).uri
         };
-        let judge = |rule: &Arc<Rule>| {
+        let evaluate = |rule: &Arc<Rule>| {
             let mut condition = match &rule.uris {
-                Some(uris) if !uris.matches(&uri()) => Ok(false),
+                Some(uris) if !uris.matches(&normal_uri()) => Ok(false),
                 _ => rule.when.as_ref().map_or(Ok(true), |when| evaluator.holds(when)),
             };
-            if let (Ok(true), Some(claim)) = (&condition, rule.scope.undecided_by(call.principal)) {
+            if condition == Ok(true)
+                && let Some(claim) = rule.scope.missing_claim(call.principal)
+            {
                 condition = Err(Unevaluable::without_claim(claim));
             }
             Finding { rule: Arc::clone(rule), condition }
         };
         let findings: Vec<_> =
-            self.rules_for(call.principal).filter(|r| counts(r)).map(judge).collect();
+            self.rules_for(call.principal).filter(|rule| is_included(rule)).map(evaluate).collect();
         let enforced =
             findings.iter().filter(|finding| !finding.rule.is_audit && finding.matches());
         match enforced.map(|finding| finding.rule.action).max() {

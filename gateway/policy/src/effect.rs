@@ -1,4 +1,4 @@
-//! What a tool does to the world, and on whose word.
+//! A tool's side effects, as the operator declares them or the upstream hints at them.
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,7 @@ pub struct Hints {
     pub idempotent: bool,
 }
 
+/// What the gateway concludes about a tool from [`Declared`] and [`Hints`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Behaviour {
     pub effect: Effect,
@@ -74,8 +75,8 @@ pub struct Behaviour {
 }
 
 impl Behaviour {
-    /// The operator's word comes first, then the hints, else `write`. An untrusted upstream's
-    /// hints can only tighten.
+    /// The operator's declaration comes first, then the hints; with neither, the effect is `write`.
+    /// An untrusted upstream's hints can only make the result stricter.
     pub fn of(declared: Declared, hints: Hints, trust: Trust) -> Self {
         let believed = matches!(trust, Trust::Trusted | Trust::Reviewed);
         let effect = declared.effect.unwrap_or(match hints {

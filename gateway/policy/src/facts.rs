@@ -16,30 +16,35 @@ pub struct ToolFacts {
     pub risk: Risk,
     pub trust: Trust,
     pub labels: BTreeSet<String>,
-    /// The id and rate of a limit that its service sets, for all callers together.
+    /// The id and rate of a limit that the tool's service sets, for all callers together.
     pub own_limit: Option<(String, Rate)>,
 }
 
 impl ToolFacts {
+    /// Whether this is the pseudo-tool that stands for a namespace's `resources/read`.
     pub fn reads_resources(&self) -> bool {
-        let own = self.name.strip_prefix(&self.namespace).and_then(|rest| rest.strip_prefix("__"));
-        self.effect == Effect::Read && own == Some(toolgate_wire::Method::ReadResource.as_str())
+        let local =
+            self.name.strip_prefix(&self.namespace).and_then(|rest| rest.strip_prefix("__"));
+        self.effect == Effect::Read && local == Some(toolgate_wire::Method::ReadResource.as_str())
     }
 }
 
+/// The authenticated caller.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Principal {
     pub name: String,
     pub groups: Vec<String>,
-    /// The claim that its token should have named its groups in, and did not. It may then be in any group.
+    /// The name of the groups claim, if the caller's token lacks it. The caller may then be in any
+    /// group.
     pub missing_groups_claim: Option<String>,
 }
 
 /// The labels of the tools that were called before.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Labels {
+    /// Of those called in this run.
     pub run: BTreeSet<String>,
-    /// In any of the principal's recent runs.
+    /// Of those called in any of the principal's recent runs.
     pub principal: BTreeSet<String>,
 }
 

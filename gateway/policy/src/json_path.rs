@@ -1,14 +1,14 @@
-//! The part of JSONPath that names places without looking at values.
+//! The subset of JSONPath that selects by key and index, with no filters on values.
 
 use std::str::FromStr;
 
 use serde::Serialize;
 
 #[derive(Debug, Clone, Serialize)]
-pub struct JsonPath(pub Vec<Step>);
+pub struct JsonPath(pub Vec<PathSegment>);
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Step {
+pub struct PathSegment {
     /// At any depth below, as in `..name`.
     pub descends: bool,
     /// A key or an index. `None` for any.
@@ -20,36 +20,47 @@ impl FromStr for JsonPath {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (mut rest, mut steps) = (text.strip_prefix('$').ok_or(())?, Vec::new());
+        let mut rest = text.strip_prefix('$').ok_or(())?;
+        let mut segments = Vec::new();
         while !rest.is_empty() {
             let undotted = rest.strip_prefix("..").or(rest.strip_prefix('.'));
             let (name, after) = match undotted.unwrap_or(rest).strip_prefix('[') {
                 Some(inner) => bracketed(inner).ok_or(())?,
                 None => dotted(undotted.ok_or(())?).ok_or(())?,
             };
-            steps.push(Step { descends: rest.starts_with(".."), name: name.map(Into::into) });
+            segments
+                .push(PathSegment { descends: rest.starts_with(".."), name: name.map(Into::into) });
             rest = after;
         }
-        (1..=32).contains(&steps.len()).then_some(Self(steps)).ok_or(())
+        if (1..=32).contains(&segments.len()) { Ok(Self(segments)) } else { Err(()) }
     }
 }
 
+/// Splits the text after a dot into a name (`None` for `*`) and the rest.
 fn dotted(text: &str) -> Option<(Option<&str>, &str)> {
     let (name, rest) = text.split_at(text.find(['.', '[']).unwrap_or(text.len()));
     let is_plain =
         !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-@$".contains(c));
-    (is_plain || name == "*").then_some((is_plain.then_some(name), rest))
+    match name {
+        "*" => Some((None, rest)),
+        _ if is_plain => Some((Some(name), rest)),
+        _ => None,
+    }
 }
 
+/// Splits the text after a `[` into a name or an index (`None` for `*`) and the rest.
 fn bracketed(text: &str) -> Option<(Option<&str>, &str)> {
     for (opening, closing) in [("'", "']"), ("\"", "\"]")] {
         if let Some((name, rest)) =
             text.strip_prefix(opening).and_then(|quoted| quoted.split_once(closing))
         {
-            return Some((Some(name), rest)).filter(|_| !name.contains(opening));
+            return (!name.contains(opening)).then_some((Some(name), rest));
         }
     }
     let (index, rest) = text.split_once(']')?;
-    (index == "*" || index.parse::<usize>().is_ok())
-        .then_some(((index != "*").then_some(index), rest))
+    match index {
+        "*" => Some((None, rest)),
+        _ if index.parse::<usize>().is_ok() => Some((Some(index), rest)),
+        _ => None,
+    }
 }

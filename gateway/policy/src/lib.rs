@@ -21,7 +21,7 @@ pub use condition::{ArgumentUse, Condition, ConditionError, Unevaluable};
 pub use decision::{Decision, Finding, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
-pub use json_path::{JsonPath, Step};
+pub use json_path::{JsonPath, PathSegment};
 pub use limit::{BUDGET_MEMORY, Counter, Exceeded, Limit, Meter, Per, Rate};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use resource::Location;

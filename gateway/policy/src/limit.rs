@@ -21,7 +21,7 @@ pub struct Limit {
     pub meters: Vec<Meter>,
 }
 
-/// What has an allowance of its own. With none of them, all calls share one.
+/// What a limit keeps separate counters for. With none of these set, all calls share one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Per {
     pub principal: bool,
@@ -29,22 +29,19 @@ pub struct Per {
     pub tool: bool,
 }
 
+/// One thing that a limit measures, with its maximum.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Meter {
-    Rate {
-        rate: Rate,
-        burst: u32,
-    },
+    /// Calls over time, of which `burst` may come at once.
+    Rate { rate: Rate, burst: u32 },
+    /// Calls in flight.
     Concurrency(u32),
-    /// In one run.
+    /// Calls in one run.
     Calls(u32),
-    /// Since a run's first call.
+    /// The time since a run's first call.
     Duration(Duration),
-    /// Of one call with one outcome, in one run, each within `window` of the last.
-    Repeats {
-        max: u32,
-        window: Duration,
-    },
+    /// Repeats of one call with one outcome, in one run, each within `window` of the last.
+    Repeats { max: u32, window: Duration },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -53,18 +50,20 @@ pub struct Rate {
     pub period: Duration,
 }
 
-/// Times are microseconds since 1970. A counter that has expired is the same as none.
+/// The state of one [`Meter`]. Times are microseconds since 1970. A counter that has expired is the
+/// same as none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counter {
     pub count: i64,
-    /// When a run began, or a digest of a call's last outcome.
+    /// For [`Meter::Duration`], when the run began. For [`Meter::Repeats`], a digest of the call's
+    /// last outcome.
     pub mark: i64,
     pub expires_at: i64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Exceeded {
-    /// `None` if there is no telling, or waiting will not help.
+    /// How long until the call would pass. `None` if that is unknown, or waiting will not help.
     pub wait: Option<Duration>,
 }
 
@@ -73,7 +72,7 @@ fn micros(duration: Duration) -> i64 {
 }
 
 impl Meter {
-    /// Whether it must survive a restart and hold across processes.
+    /// Whether its counter must survive a restart and be shared between processes.
     pub fn is_durable(&self) -> bool {
         match self {
             Self::Rate { rate, .. } => rate.period >= Duration::from_secs(60),
@@ -82,8 +81,8 @@ impl Meter {
         }
     }
 
-    /// Whether it is an allowance that an operator counts on: one that must never start afresh, and
-    /// that a call which is never sent must not use up.
+    /// Whether it is a quota that an operator counts on: its counter must never be reset, and a
+    /// call that is never sent must not use it up.
     pub fn is_allowance(&self) -> bool {
         self.is_durable() && !matches!(self, Self::Repeats { .. })
     }
@@ -92,25 +91,33 @@ impl Meter {
     pub fn charge(&self, counter: Option<Counter>, now: i64) -> Result<Counter, Exceeded> {
         let fresh = Counter { count: 0, mark: now, expires_at: now };
         let old = counter.filter(|counter| counter.expires_at > now).unwrap_or(fresh);
-        let until = |time: i64| Some(Duration::from_micros((time - now).unsigned_abs()));
+        let wait_until =
+            |time: i64| Exceeded { wait: Some(Duration::from_micros((time - now).unsigned_abs())) };
         let counted = |expires_at| Counter { count: old.count + 1, expires_at, ..old };
         match *self {
-            // The generic cell rate algorithm: the counter expires when the allowance is whole again.
+            // The generic cell rate algorithm (GCRA). `expires_at` is its theoretical arrival time:
+            // the moment when the whole burst is available again.
             Self::Rate { rate, burst } => {
-                let whole_at = old.expires_at.saturating_add(rate.interval());
-                let allowed_at = whole_at - rate.interval().saturating_mul(burst.into());
-                if allowed_at > now { Err(until(allowed_at)) } else { Ok(counted(whole_at)) }
+                let refilled_at = old.expires_at.saturating_add(rate.interval());
+                let allowed_at = refilled_at - rate.interval().saturating_mul(burst.into());
+                if allowed_at > now {
+                    Err(wait_until(allowed_at))
+                } else {
+                    Ok(counted(refilled_at))
+                }
             }
             Self::Concurrency(max) if old.count < max.into() => Ok(counted(i64::MAX)),
             Self::Calls(max) if old.count < max.into() => Ok(counted(now + micros(BUDGET_MEMORY))),
             Self::Duration(max) if now - old.mark < micros(max) => {
                 Ok(counted(now + micros(BUDGET_MEMORY)))
             }
-            Self::Concurrency(_) | Self::Calls(_) | Self::Duration(_) => Err(None),
+            Self::Concurrency(_) | Self::Calls(_) | Self::Duration(_) => {
+                Err(Exceeded { wait: None })
+            }
+            // Repeats are counted by `observe`, once the outcome is known.
             Self::Repeats { max, .. } if old.count < max.into() => Ok(old),
-            Self::Repeats { .. } => Err(until(old.expires_at)),
+            Self::Repeats { .. } => Err(wait_until(old.expires_at)),
         }
-        .map_err(|wait| Exceeded { wait })
     }
 
     /// The counter with a charge taken back: the call was refused after all, or has ended.
@@ -126,7 +133,7 @@ impl Meter {
         }
     }
 
-    /// The counter after a call ended with `outcome`, for the meter that cares.
+    /// The counter after a call ended with `outcome`. `None` for all but [`Meter::Repeats`].
     pub fn observe(&self, counter: Option<Counter>, outcome: i64, now: i64) -> Option<Counter> {
         let Self::Repeats { window, .. } = self else { return None };
         let same = counter.filter(|counter| counter.expires_at > now && counter.mark == outcome);
@@ -135,6 +142,7 @@ impl Meter {
     }
 }
 
+/// Each unit of time in seconds, and its names. The first name is the one that is displayed.
 const UNITS: [(u64, &[&str]); 4] = [
     (1, &["s", "sec", "second"]),
     (60, &["min", "m", "minute"]),
@@ -158,20 +166,19 @@ impl FromStr for Rate {
         let (calls, period) = text.split_once('/').ok_or(())?;
         let calls = ["requests", "reqs", "req", "calls", "r"]
             .iter()
-            .find_map(|w| calls.strip_suffix(w))
+            .find_map(|noun| calls.strip_suffix(noun))
             .unwrap_or(calls);
         let (times, unit) = period.split_at(period.find(char::is_alphabetic).ok_or(())?);
-        let names_it =
+        let is_unit =
             |name: &&str| unit == *name || (name.len() > 1 && unit.strip_suffix('s') == Some(name));
-        let (seconds, _) = UNITS.iter().find(|(_, names)| names.iter().any(names_it)).ok_or(())?;
+        let (seconds, _) = UNITS.iter().find(|(_, names)| names.iter().any(is_unit)).ok_or(())?;
         let times: u16 = if times.is_empty() { 1 } else { times.parse().map_err(drop)? };
         let rate = Self {
             calls: calls.parse().map_err(drop)?,
             period: Duration::from_secs(seconds * u64::from(times)),
         };
-        (rate.calls > 0 && (1..=366 * 86_400).contains(&rate.period.as_secs()))
-            .then_some(rate)
-            .ok_or(())
+        let is_valid = rate.calls > 0 && (1..=366 * 86_400).contains(&rate.period.as_secs());
+        if is_valid { Ok(rate) } else { Err(()) }
     }
 }
 
@@ -180,8 +187,11 @@ impl std::fmt::Display for Rate {
         let seconds = self.period.as_secs();
         let (unit, names) =
             UNITS.iter().rfind(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or(&UNITS[0]);
-        let times = Some(seconds / unit).filter(|times| *times > 1).map(|times| times.to_string());
-        write!(f, "{}/{}{}", self.calls, times.unwrap_or_default(), names.first().unwrap_or(&""))
+        let name = names.first().unwrap_or(&"");
+        match seconds / unit {
+            0 | 1 => write!(f, "{}/{name}", self.calls),
+            times => write!(f, "{}/{times}{name}", self.calls),
+        }
     }
 }
 
@@ -195,7 +205,10 @@ mod tests {
     fn waits(meter: Meter, seconds: &[i64]) -> Vec<Option<u64>> {
         let mut counter = None;
         let call = |at: &i64| match meter.charge(counter, (1000 + at) * SECOND) {
-            Ok(next) => Some(0).inspect(|_| counter = Some(next)),
+            Ok(next) => {
+                counter = Some(next);
+                Some(0)
+            }
             Err(exceeded) => exceeded.wait.map(|wait| wait.as_secs()),
         };
         seconds.iter().map(call).collect()

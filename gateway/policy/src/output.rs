@@ -1,4 +1,4 @@
-//! Budgets and redactions, and what they come to for one call.
+//! The rules on a call's data: budgets for the size of a result, and redactions.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub struct OutputRule {
     pub enforces_schema: bool,
 }
 
-/// From the strictest.
+/// What happens to a result that is over its budget, ordered from the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Overflow {
@@ -43,6 +43,7 @@ impl Overflow {
     }
 }
 
+/// The largest result that a caller is given whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Budget {
     pub tokens: usize,
@@ -57,15 +58,16 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Each bound is the lowest that any rule sets, and of those that say what happens past it, the tightest counts.
+    /// Combines `rules`. Each bound is the lowest that any of them sets. `overflow` comes from the
+    /// tightest of those that set it.
     pub(crate) fn of<'a>(rules: impl Iterator<Item = &'a OutputRule> + Clone) -> Self {
         let default = Self::default();
-        let own = |rule: &OutputRule| Self {
+        let budget_of = |rule: &OutputRule| Self {
             tokens: rule.max_tokens.unwrap_or(default.tokens),
             bytes: rule.max_bytes.unwrap_or(default.bytes),
             overflow: rule.overflow.unwrap_or(default.overflow),
         };
-        let budgets = rules.clone().filter(|rule| rule.overflow.is_some()).map(own);
+        let budgets = rules.clone().filter(|rule| rule.overflow.is_some()).map(budget_of);
         Self {
             tokens: rules
                 .clone()
@@ -82,11 +84,13 @@ impl Budget {
         Self { tokens: self.tokens.min(other.tokens), bytes: self.bytes.min(other.bytes), overflow }
     }
 
+    /// Sorts tighter budgets first.
     fn rank(&self) -> (usize, Overflow) {
         (self.bytes.min(self.tokens * BYTES_PER_TOKEN), self.overflow)
     }
 
-    /// No token is shorter than a byte, so such text need not be counted.
+    /// Whether a text of this length fits without its tokens being counted. No token is shorter
+    /// than a byte.
     pub fn plainly_holds(&self, bytes: usize) -> bool {
         bytes <= self.tokens.min(self.bytes)
     }
@@ -110,6 +114,7 @@ fn sources<S: Serializer>(patterns: &[Regex], serializer: S) -> Result<S::Ok, S:
     serializer.collect_seq(patterns.iter().map(Regex::as_str))
 }
 
+/// A built-in pattern for one kind of sensitive data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Detector {
@@ -141,6 +146,8 @@ impl Detector {
 pub struct Shaping {
     pub budget: Budget,
     pub enforces_schema: bool,
+    /// The redactions to apply to the result.
     pub results: Vec<Arc<Redaction>>,
+    /// The redactions to apply to the arguments.
     pub arguments: Vec<Arc<Redaction>>,
 }

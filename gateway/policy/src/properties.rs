@@ -43,10 +43,15 @@ fn rule(rng: &mut Rng, id: usize, conditions: &[Condition]) -> Rule {
     }
 }
 
+/// What one set of rules makes of a call.
+struct Evaluation {
+    decision: Decision,
+    standing: Decision,
+    hash: String,
+}
+
 /// Hands `check` a random policy's rules, and a way to judge one random call by any rules.
-fn for_many(
-    check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> (Decision, Decision, String)),
-) {
+fn for_many(check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> Evaluation)) {
     let conditions = CONDITIONS.map(|source| Condition::compile(source).unwrap());
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
@@ -77,11 +82,11 @@ fn for_many(
         let judge = |rules| {
             let policy = Policy::new(rules, Vec::new());
             let narrowed = ToolPolicy::new(&policy, tool.clone());
-            (
-                narrowed.decide(&call),
-                narrowed.standing_decision(principal),
-                policy.hash().to_owned(),
-            )
+            Evaluation {
+                decision: narrowed.decide(&call),
+                standing: narrowed.standing_decision(principal),
+                hash: policy.hash().to_owned(),
+            }
         };
         let rules = (0..rng.usize(..6)).map(|id| rule(rng, id, &conditions)).collect();
         check(rng, rules, &judge);
@@ -91,11 +96,12 @@ fn for_many(
 #[test]
 fn order_changes_neither_the_decision_nor_its_reason_nor_the_hash() {
     for_many(|rng, mut rules, judge| {
-        let summary =
-            |(decision, _, hash): (Decision, _, _)| (decision.action, decision.reason(), hash);
-        let before = summary(judge(rules.clone()));
+        let before = judge(rules.clone());
         rng.shuffle(&mut rules);
-        assert_eq!(summary(judge(rules)), before);
+        let after = judge(rules);
+        assert_eq!(after.decision.action, before.decision.action);
+        assert_eq!(after.decision.reason(), before.decision.reason());
+        assert_eq!(after.hash, before.hash);
     });
 }
 
@@ -103,18 +109,18 @@ fn order_changes_neither_the_decision_nor_its_reason_nor_the_hash() {
 fn adding_a_deny_never_permits_more() {
     let conditions = CONDITIONS.map(|source| Condition::compile(source).unwrap());
     for_many(|rng, mut rules, judge| {
-        let before = judge(rules.clone()).0.action;
+        let before = judge(rules.clone()).decision.action;
         rules.push(Rule { action: Action::Deny, ..rule(rng, 99, &conditions) });
-        assert!(judge(rules).0.action >= before);
+        assert!(judge(rules).decision.action >= before);
     });
 }
 
 #[test]
 fn audit_rules_decide_nothing_and_a_hidden_tool_is_always_denied() {
     for_many(|_, mut rules, judge| {
-        let (decision, standing, _) = judge(rules.clone());
+        let Evaluation { decision, standing, .. } = judge(rules.clone());
         assert!(standing.action != Action::Deny || decision.action == Action::Deny);
         rules.retain(|rule| !rule.is_audit);
-        assert_eq!(judge(rules).0.action, decision.action);
+        assert_eq!(judge(rules).decision.action, decision.action);
     });
 }

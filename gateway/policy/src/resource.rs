@@ -1,17 +1,20 @@
-//! A resource's URI as rules see it. Servers decode and resolve a URI, so rules judge what is left then.
+//! Normalises a resource's URI for rules. Servers decode a URI and resolve its dot segments, so
+//! rules are matched against the result of that, not against the client's spelling.
 
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+/// A resource's URI, normalised.
 pub struct Location {
-    /// Without user, query and fragment.
+    /// The URI without user, query and fragment.
     pub uri: String,
-    /// All after the scheme; for `file:`, the file's path.
+    /// Everything after the scheme; for `file:`, the file's path.
     pub path: String,
 }
 
 impl Location {
-    /// Servers differ in what they make of `..` and of control characters, so no rule could judge such a URI.
+    /// Whether `uri` has `..` or a control character. Servers differ in what they make of those, so
+    /// no rule could judge such a URI.
     pub fn is_ambiguous(uri: &str) -> bool {
         let decoded = percent_decode_str(uri).decode_utf8_lossy();
         decoded.contains(char::is_control)
@@ -20,7 +23,9 @@ impl Location {
 
     pub fn of(uri: &str) -> Self {
         let parsed = Url::parse(uri).map(|mut url| {
-            let _ = (url.set_password(None), url.set_username(""));
+            // These fail only for a URL that cannot have a user.
+            let _ = url.set_password(None);
+            let _ = url.set_username("");
             String::from(url)
         });
         let uri = parsed.as_deref().unwrap_or(uri.trim());
@@ -43,15 +48,14 @@ impl Location {
                 name => steps.push(name),
             }
         }
-        let (own, lead) = match host {
-            _ if scheme == "file" => {
-                (host.filter(|host| !host.eq_ignore_ascii_case("localhost")).or(Some("")), "//")
-            }
-            Some(_) => (host, "//"),
-            None => (None, ""),
+        let host = match host {
+            Some(host) if scheme == "file" && host.eq_ignore_ascii_case("localhost") => Some(""),
+            None if scheme == "file" => Some(""),
+            host => host,
         };
-        let path = Vec::from_iter(own.into_iter().chain(steps)).join("/");
-        Self { uri: format!("{scheme}:{lead}{path}"), path }
+        let slashes = if host.is_some() { "//" } else { "" };
+        let path = Vec::from_iter(host.into_iter().chain(steps)).join("/");
+        Self { uri: format!("{scheme}:{slashes}{path}"), path }
     }
 }
 
@@ -74,9 +78,7 @@ mod tests {
             assert_eq!(Location::of(uri).uri, "db://main/users");
         }
         assert_eq!(Location::of("https:EXAMPLE.com:443/a").uri, "https://example.com/a");
-        assert_eq!(
-            (Location::of("db://main/users").path, Location::of("memo:a").uri),
-            ("main/users".into(), "memo:a".into())
-        );
+        assert_eq!(Location::of("db://main/users").path, "main/users");
+        assert_eq!(Location::of("memo:a").uri, "memo:a");
     }
 }

@@ -32,19 +32,19 @@ impl Approver {
 pub struct Rule {
     pub id: String,
     pub scope: Scope,
-    /// With this, it is about resource reads alone.
+    /// If set, the rule applies only to reads of resources with these URIs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uris: Option<Patterns>,
     pub when: Option<Condition>,
     pub action: Action,
     pub reason: Option<String>,
     pub approver: Approver,
-    /// Recorded, and not enforced.
+    /// In audit mode, a match is recorded and not enforced.
     pub is_audit: bool,
 }
 
 impl Rule {
-    /// The key that leaves this tool out, if any does.
+    /// The configuration key that keeps the rule from applying to `tool`, if any does.
     pub fn tool_mismatch(&self, tool: &ToolFacts) -> Option<&'static str> {
         self.scope
             .tool_mismatch(tool)
@@ -82,6 +82,7 @@ impl Policy {
         }
     }
 
+    /// Adds the rules on a call's data, which also go into the hash.
     pub fn with_output(self, mut outputs: Vec<OutputRule>, mut redactions: Vec<Redaction>) -> Self {
         outputs.sort_by(|a, b| a.id.cmp(&b.id));
         redactions.sort_by(|a, b| a.id.cmp(&b.id));
@@ -99,7 +100,8 @@ impl Policy {
         &self.rules
     }
 
-    /// For a call whose tool is not known, and which could have been meant for any.
+    /// The shaping for a call to an unknown tool. It could have been meant for any tool, so every
+    /// redaction of arguments applies.
     pub fn shaping_without_tool(&self) -> Shaping {
         Shaping {
             arguments: self.redactions.iter().filter(|rule| rule.in_arguments).cloned().collect(),
@@ -111,7 +113,7 @@ impl Policy {
         &self.limits
     }
 
-    /// Of the policy as it was understood, so comments and layout do not change it.
+    /// A hash of the parsed policy, which comments and layout do not change.
     pub fn hash(&self) -> &str {
         &self.hash
     }

@@ -16,33 +16,33 @@ pub struct Patterns {
 #[derive(Debug, Clone)]
 struct Pattern {
     source: String,
-    form: Form,
+    matcher: Matcher,
 }
 
-/// Most are a name or the start of one, which need no regex to be compiled and run.
+/// Most patterns are a name or a prefix, which need no regex to be compiled and run.
 #[derive(Debug, Clone)]
-enum Form {
-    Name,
-    Start,
-    Other(Box<GlobMatcher>),
+enum Matcher {
+    Exact,
+    Prefix,
+    Glob(Box<GlobMatcher>),
 }
 
 impl Pattern {
     fn new(source: &str) -> Result<Self, globset::Error> {
         let is_plain = |text: &str| !text.contains(['*', '?', '[', ']', '{', '}', '\\']);
-        let form = match source.strip_suffix('*') {
-            None if is_plain(source) => Form::Name,
-            Some(start) if is_plain(start) => Form::Start,
-            _ => Form::Other(Box::new(Glob::new(source)?.compile_matcher())),
+        let matcher = match source.strip_suffix('*') {
+            None if is_plain(source) => Matcher::Exact,
+            Some(prefix) if is_plain(prefix) => Matcher::Prefix,
+            _ => Matcher::Glob(Box::new(Glob::new(source)?.compile_matcher())),
         };
-        Ok(Self { source: source.into(), form })
+        Ok(Self { source: source.into(), matcher })
     }
 
     fn is_match(&self, name: &str) -> bool {
-        match &self.form {
-            Form::Name => name == self.source,
-            Form::Start => name.starts_with(self.source.trim_end_matches('*')),
-            Form::Other(glob) => glob.is_match(name),
+        match &self.matcher {
+            Matcher::Exact => name == self.source,
+            Matcher::Prefix => name.starts_with(self.source.trim_end_matches('*')),
+            Matcher::Glob(glob) => glob.is_match(name),
         }
     }
 }
@@ -65,7 +65,7 @@ impl Patterns {
         self.wanted.is_empty() && self.excepted.is_empty()
     }
 
-    /// One wanted name is enough, and so is one excepted name.
+    /// Whether at least one of `names` is wanted, and none of them is excepted.
     pub fn matches_set<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> bool {
         let hits =
             |globs: &[Pattern]| names.clone().any(|name| globs.iter().any(|g| g.is_match(name)));
@@ -97,6 +97,7 @@ impl Serialize for Patterns {
     }
 }
 
+/// The tools and callers that a rule applies to. Every field must match.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Scope {
     pub tools: Patterns,
@@ -109,7 +110,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// The key that leaves this tool out, if any does.
+    /// The configuration key that puts `tool` out of scope, if any does.
     pub fn tool_mismatch(&self, tool: &ToolFacts) -> Option<&'static str> {
         first_failed([
             ("tools", self.tools.matches(&tool.name)),
@@ -120,24 +121,25 @@ impl Scope {
         ])
     }
 
-    /// The key that leaves this caller out, if any does. One whose groups are not known is left out
-    /// only where that is certain.
+    /// The configuration key that puts the caller out of scope, if any does. A caller whose groups
+    /// are unknown is out of scope only where that is certain.
     pub fn caller_mismatch(&self, principal: &Principal) -> Option<&'static str> {
         let is_in_groups = self.groups.matches_set(principal.groups.iter().map(String::as_str));
         first_failed([
             ("principals", self.principals.matches(&principal.name)),
-            ("groups", is_in_groups || self.undecided_by(principal).is_some()),
+            ("groups", is_in_groups || self.missing_claim(principal).is_some()),
         ])
     }
 
-    /// The claim that the caller's token lacks, if its groups decide whether it is in scope.
-    pub(crate) fn undecided_by<'a>(&self, principal: &'a Principal) -> Option<&'a str> {
+    /// The groups claim that the caller's token lacks, if that leaves open whether it is in scope.
+    pub(crate) fn missing_claim<'a>(&self, principal: &'a Principal) -> Option<&'a str> {
         let claim = principal.missing_groups_claim.as_deref()?;
         let is_surely_in = self.groups.excepted.is_empty()
             && self.groups.matches_set(principal.groups.iter().map(String::as_str));
         (!is_surely_in && !self.groups.excepts_any(&principal.groups)).then_some(claim)
     }
 
+    /// Whether every caller in `other` is certain to be in this scope too.
     pub fn covers_callers_of(&self, other: &Self) -> bool {
         self.principals.covers(&other.principals) && self.groups.covers(&other.groups)
     }
@@ -159,10 +161,10 @@ mod tests {
         };
         for _ in 0..500 {
             let source = text(&['a', 'é', '/', '.', ',', '*', '*', '?']);
-            let (own, glob) =
-                (Pattern::new(&source).unwrap(), Glob::new(&source).unwrap().compile_matcher());
+            let pattern = Pattern::new(&source).unwrap();
+            let glob = Glob::new(&source).unwrap().compile_matcher();
             for name in (0..20).map(|_| text(&['a', 'é', '/', '.', ',', '\n'])) {
-                assert_eq!(own.is_match(&name), glob.is_match(&name), "{source:?} {name:?}");
+                assert_eq!(pattern.is_match(&name), glob.is_match(&name), "{source:?} {name:?}");
             }
         }
     }

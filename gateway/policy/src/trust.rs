@@ -1,4 +1,4 @@
-//! The trust table.
+//! The trust table: what happens to a call that no rule matches, by its namespace's trust level.
 
 use serde::{Deserialize, Serialize};
 

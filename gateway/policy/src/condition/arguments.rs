@@ -1,17 +1,18 @@
-//! Which arguments a condition names, so that they can be held against a tool's schema.
+//! Finds the arguments that a condition reads, so that they can be checked against a tool's schema.
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 
 type Path = Vec<String>;
 
+/// One place where a condition reads an argument or tests for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ArgumentUse {
     /// `args.a.b` is `["a", "b"]`.
     pub path: Path,
-    /// How many leading steps need not be required: they are tested with `has` first.
+    /// How many leading steps of `path` are tested with `has` first, and so need not be required.
     pub guarded: usize,
-    /// The use is itself such a test, so its last step may be absent.
+    /// The use is itself a `has` test, so its last step may be absent.
     pub is_test: bool,
 }
 
@@ -23,45 +24,53 @@ pub fn uses(program: &IdedExpr) -> Vec<ArgumentUse> {
 
 /// `present` are the paths known to exist wherever `node`'s value matters.
 fn visit(node: &IdedExpr, present: &[Path], found: &mut Vec<ArgumentUse>) {
-    let (tested, read) = (tested_path(node), path_of(node));
-    if let Some(path) = tested.clone().or(read).filter(|path| !path.is_empty()) {
+    let tested = tested_path(node);
+    let is_test = tested.is_some();
+    if let Some(path) = tested.or_else(|| path_of(node)).filter(|path| !path.is_empty()) {
         let shared = |known: &Path| known.iter().zip(&path).take_while(|(a, b)| a == b).count();
         let guarded = present.iter().map(shared).max().unwrap_or(0);
-        return found.push(ArgumentUse { path, guarded, is_test: tested.is_some() });
+        return found.push(ArgumentUse { path, guarded, is_test });
     }
-    let mut given = |node, more: Vec<Path>| visit(node, &[present, &more].concat(), found);
+    let mut visit_child =
+        |child, also_present: Vec<Path>| visit(child, &[present, &also_present].concat(), found);
     match &node.expr {
         Expr::Call(CallExpr { func_name, target, args }) => match (func_name.as_str(), &args[..]) {
             // In CEL either side of `&&` and `||` can make up for an error on the other.
             (operator @ (operators::LOGICAL_AND | operators::LOGICAL_OR), [left, right]) => {
-                let goes_on_if = operator == operators::LOGICAL_AND;
-                given(left, proves(right, goes_on_if));
-                given(right, proves(left, goes_on_if));
+                // One side matters only if the other is true (`&&`) or false (`||`).
+                let other_side = operator == operators::LOGICAL_AND;
+                visit_child(left, present_if(right, other_side));
+                visit_child(right, present_if(left, other_side));
             }
             (operators::CONDITIONAL, [test, then, otherwise]) => {
-                given(test, Vec::new());
-                given(then, proves(test, true));
-                given(otherwise, proves(test, false));
+                visit_child(test, Vec::new());
+                visit_child(then, present_if(test, true));
+                visit_child(otherwise, present_if(test, false));
             }
-            _ => target.as_deref().into_iter().chain(args).for_each(|node| given(node, Vec::new())),
+            _ => {
+                for operand in target.as_deref().into_iter().chain(args) {
+                    visit_child(operand, Vec::new());
+                }
+            }
         },
-        Expr::Select(select) => given(&select.operand, Vec::new()),
-        Expr::List(list) => list.elements.iter().for_each(|node| given(node, Vec::new())),
+        Expr::Select(select) => visit_child(&select.operand, Vec::new()),
+        Expr::List(list) => list.elements.iter().for_each(|node| visit_child(node, Vec::new())),
         Expr::Comprehension(each) => {
-            given(&each.iter_range, Vec::new());
-            given(&each.loop_step, Vec::new());
+            visit_child(&each.iter_range, Vec::new());
+            visit_child(&each.loop_step, Vec::new());
         }
         _ => {}
     }
 }
 
-/// The paths that must exist if `node` comes to `value`.
-fn proves(node: &IdedExpr, value: bool) -> Vec<Path> {
+/// The paths that must exist if `node` evaluates to `value`.
+fn present_if(node: &IdedExpr, value: bool) -> Vec<Path> {
     if let Some(path) = tested_path(node) {
         return value.then_some(path).into_iter().collect();
     }
     let Expr::Call(call) = &node.expr else { return Vec::new() };
-    let operands = |value| call.args.iter().flat_map(|operand| proves(operand, value)).collect();
+    let operands =
+        |value| call.args.iter().flat_map(|operand| present_if(operand, value)).collect();
     match (call.func_name.as_str(), value) {
         (operators::LOGICAL_NOT, _) => operands(!value),
         (operators::LOGICAL_AND, true) | (operators::LOGICAL_OR, false) => operands(value),
@@ -69,7 +78,7 @@ fn proves(node: &IdedExpr, value: bool) -> Vec<Path> {
     }
 }
 
-/// For `has(args.a.b)` and `"b" in args.a`.
+/// The path that `node` tests for, as in `has(args.a.b)` and `"b" in args`.
 fn tested_path(node: &IdedExpr) -> Option<Path> {
     match &node.expr {
         Expr::Select(select) if select.test => step(&select.operand, &select.field),
@@ -81,7 +90,7 @@ fn tested_path(node: &IdedExpr) -> Option<Path> {
     }
 }
 
-/// For `args.a.b` and `args["a"].b`.
+/// The path that `node` reads, as in `args.a.b` and `args["a"].b`.
 fn path_of(node: &IdedExpr) -> Option<Path> {
     match &node.expr {
         Expr::Ident(name) if name == "args" => Some(Path::new()),

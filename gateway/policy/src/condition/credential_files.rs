@@ -1,13 +1,15 @@
 //! `credentialFiles(args)`: finds the files that hold credentials wherever a call names one.
 //!
-//! Tools call a path anything (`filepath`, `revision`, `include`), so every string is looked at. Its
-//! key only decides how it is read: as prose that merely mentions a file, as a command line, or as a path.
+//! Tools give a path any name (`filepath`, `revision`, `include`), so every string is searched. Its
+//! key only decides how it is read: as prose that merely mentions a file, as a command line, or as
+//! a path. See [`StringRole`].
 
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+/// Files and folders that hold credentials.
 const NAMES: [&str; 14] = [
     ".env",
     ".ssh",
@@ -26,7 +28,7 @@ const NAMES: [&str; 14] = [
 ];
 /// `.env.example` and its like are made to be read.
 const TEMPLATE_ENDINGS: [&str; 6] = ["example", "sample", "template", "dist", "tpl", "schema"];
-/// Of strings within strings: JSON, a URL's query, `sh -c`.
+/// How deeply strings within strings are taken apart: JSON, a URL's query, `sh -c`.
 const MAX_NESTING: usize = 4;
 
 const PROSE_KEYS: [&str; 38] = [
@@ -95,13 +97,14 @@ const PATH_KEYS: [&str; 20] = [
 ];
 
 /// A short text that begins with one of these is a command, under whatever key.
-const READERS: [&str; 10] =
+const FILE_COMMANDS: [&str; 10] =
     ["base64", "cat", "cp", "grep", "head", "less", "more", "mv", "source", "tail"];
 /// A text of more words than this, under an unknown key, is prose.
 const MAX_PATH_WORDS: usize = 3;
 
+/// What a string is for, as far as its key tells.
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
+enum StringRole {
     /// It names files so that they are left alone, or are loaded without being shown.
     Exclusion,
     Prose,
@@ -111,8 +114,8 @@ enum Reading {
     Unknown,
 }
 
-impl Reading {
-    fn of(key: &str) -> Self {
+impl StringRole {
+    fn from_key(key: &str) -> Self {
         let lower = key.to_ascii_lowercase();
         let word = last_word(key);
         let is_about_files = ["file", "path"].iter().any(|noun| lower.starts_with(noun));
@@ -140,39 +143,41 @@ fn last_word(key: &str) -> String {
         .rsplit(|c: char| !c.is_ascii_alphabetic())
         .find(|word| !word.is_empty())
         .unwrap_or_default();
-    let hump = word.rfind(char::is_uppercase).filter(|_| word.ends_with(char::is_lowercase));
-    word.get(hump.unwrap_or(0)..).unwrap_or(word).to_ascii_lowercase()
+    let last_capital = word.rfind(char::is_uppercase).unwrap_or(0);
+    let start = if word.ends_with(char::is_lowercase) { last_capital } else { 0 };
+    word.get(start..).unwrap_or(word).to_ascii_lowercase()
 }
 
-/// The [`NAMES`] that have been found so far.
+/// A search through the strings of one call's arguments.
 #[derive(Default)]
-pub struct Search {
+pub struct CredentialFileSearch {
+    /// The [`NAMES`] that have been found so far.
     pub found: BTreeSet<&'static str>,
     nesting: usize,
 }
 
-impl Search {
-    /// `key` is the nearest one above the string.
+impl CredentialFileSearch {
+    /// Searches one string. `key` is the nearest object key above it.
     pub fn string(&mut self, key: &str, text: &str) {
         let has_lines = text.contains('\n');
         let text = text.trim();
-        match Reading::of(key) {
-            Reading::Exclusion => {}
-            Reading::Prose if is_surely_path(text) && !has_lines => self.path(text),
-            Reading::Prose => {}
+        match StringRole::from_key(key) {
+            StringRole::Exclusion => {}
+            StringRole::Prose if is_surely_path(text) && !has_lines => self.path(text),
+            StringRole::Prose => {}
             // A file's contents, such as those of `.gitignore`, or a program's source.
-            Reading::Unknown if has_lines && !text.starts_with(['{', '[']) => {}
-            Reading::Path if has_lines && key == "source" => {}
+            StringRole::Unknown if has_lines && !text.starts_with(['{', '[']) => {}
+            StringRole::Path if has_lines && key == "source" => {}
             _ if self.nesting == MAX_NESTING => self.path(text),
-            reading => {
+            role => {
                 self.nesting += 1;
-                self.read(reading, text);
+                self.string_as(role, text);
                 self.nesting -= 1;
             }
         }
     }
 
-    fn read(&mut self, reading: Reading, text: &str) {
+    fn string_as(&mut self, role: StringRole, text: &str) {
         if text.starts_with(['{', '['])
             && let Ok(json) = serde_json::from_str(text)
         {
@@ -182,29 +187,34 @@ impl Search {
         let is_rooted = text.starts_with(['/', '~', '\\'])
             || text.starts_with("./")
             || text.get(1..3) == Some(":\\");
-        if reading == Reading::Command {
+        if role == StringRole::Command {
             self.command(text);
-        } else if let Some((address, query)) =
-            text.split_once('?').filter(|(address, _)| is_one_word && address.contains('/'))
+        } else if is_one_word
+            && let Some((address, query)) = text.split_once('?')
+            && address.contains('/')
         {
             self.path(address);
             url::form_urlencoded::parse(query.as_bytes())
                 .for_each(|(key, value)| self.string(&key, &value));
-        } else if reading == Reading::Path {
+        } else if role == StringRole::Path {
             // Some tools take several paths in one string.
             text.split_whitespace().for_each(|word| self.path(word));
         } else if is_one_word || is_rooted {
             self.path(text);
         } else {
-            self.few_words(text);
+            self.short_phrase(text);
         }
     }
 
-    /// As in `My Files/.env`, `show HEAD:.env` and `cat .env`, and unlike `Ignore .env`.
-    fn few_words(&mut self, text: &str) {
+    /// Finds the path in `My Files/.env`, `show HEAD:.env` and `cat .env`, but none in
+    /// `Ignore .env`.
+    fn short_phrase(&mut self, text: &str) {
         let words = Vec::from_iter(text.split_whitespace().take(MAX_PATH_WORDS + 1));
-        let is_command = words.first().is_some_and(|first| READERS.contains(first));
-        for word in words.iter().filter(|_| words.len() <= MAX_PATH_WORDS) {
+        if words.len() > MAX_PATH_WORDS {
+            return;
+        }
+        let is_command = words.first().is_some_and(|first| FILE_COMMANDS.contains(first));
+        for word in words {
             if is_command || word.trim_end_matches(':').contains(['/', '\\', ':']) {
                 self.path(word);
             }
@@ -222,7 +232,8 @@ impl Search {
         }
     }
 
-    /// Each word is read as the value of the option before it, so `git commit -m "ignore .env"` is prose.
+    /// Searches a shell script. Each word is read as the value of the option before it, so the
+    /// message in `git commit -m "ignore .env"` is prose.
     fn command(&mut self, script: &str) {
         let line = without_here_documents(script);
         let words = shlex::split(&line)
@@ -232,14 +243,18 @@ impl Search {
         for word in &words {
             // What `echo` prints is prose, up to the next operator or substitution.
             is_printing &= !word.contains(['<', '>', '|', '&', ';', '(', '`']);
-            // One letter means something else to each program, but for these.
-            let is_option = previous.starts_with("--") || ["-m", "-c", "-lc"].contains(&previous);
-            match word.split_once('=').filter(|_| word.starts_with("--")) {
+            // Apart from these, a short option means something different to each program.
+            let follows_option =
+                previous.starts_with("--") || ["-m", "-c", "-lc"].contains(&previous);
+            let option_with_value =
+                if word.starts_with("--") { word.split_once('=') } else { None };
+            match option_with_value {
                 _ if is_printing => {}
                 Some((option, value)) => self.string(option, value),
-                // `--patch` and `--text` take no value in git, so one word after them may be a file.
+                // `--patch` and `--text` take no value in git, so one word after them may be a
+                // file.
                 None if ["--patch", "--text"].contains(&previous) => self.string("", word),
-                None if is_option => self.string(previous, word),
+                None if follows_option => self.string(previous, word),
                 None => self.string("", word),
             }
             let begins_command = ["", "&&", "||", ";"].contains(&previous);
@@ -250,34 +265,31 @@ impl Search {
         line.split_whitespace().filter(|word| word.contains('\\')).for_each(|word| self.path(word));
     }
 
-    /// Whatever stands before the path, as in `HEAD:.env`, `file:///.env` or `<.env`.
+    /// Searches a path, whatever stands before it, as in `HEAD:.env`, `file:///.env` or `<.env`.
     fn path(&mut self, text: &str) {
         const SEPARATORS: [char; 20] = [
             '/', '\\', ':', '\0', '=', ',', ';', '@', '<', '>', '|', '&', '(', ')', '{', '}', '`',
             '"', '\'', '#',
         ];
         let path = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
-        // In `config().env` the dot reaches for a property.
+        // In `config().env`, `.env` is a property and not a file.
         for part in path.replace(").", ")_.").split(SEPARATORS) {
-            // Windows drops a last dot, and a glob that ends so takes the file in.
+            // Windows ignores a trailing dot, and a trailing `*` also matches the file itself.
             let part = part.trim().trim_end_matches(['.', '*']);
-            let name = match part.strip_prefix(".env.") {
-                Some(rest)
-                    if !rest
-                        .rsplit('.')
-                        .next()
-                        .is_some_and(|last| TEMPLATE_ENDINGS.contains(&last)) =>
-                {
-                    ".env"
-                }
-                _ => part,
-            };
+            let name = if is_env_variant(part) { ".env" } else { part };
             self.found.extend(NAMES.into_iter().find(|known| *known == name));
         }
     }
 }
 
-/// Prose can be one word too, such as a line for `.gitignore`. These forms never are.
+/// Whether a file's name is like `.env.local`, and unlike the template `.env.local.example`.
+fn is_env_variant(name: &str) -> bool {
+    let ending = name.strip_prefix(".env.").and_then(|rest| rest.rsplit('.').next());
+    ending.is_some_and(|ending| !TEMPLATE_ENDINGS.contains(&ending))
+}
+
+/// Whether `text` is a path even under a key for prose. Being one word is not enough: so is a line
+/// for `.gitignore`.
 fn is_surely_path(text: &str) -> bool {
     let is_absolute = text.starts_with("~/")
         || text.starts_with("file:")
@@ -285,7 +297,8 @@ fn is_surely_path(text: &str) -> bool {
     (is_absolute || text.starts_with("HEAD:")) && !text.contains(char::is_whitespace)
 }
 
-/// The commands of a script, with `;` between its lines. The text that `cat` is given inline is prose.
+/// The commands of a script, with `;` between its lines. Comments are left out, and so are the
+/// here-documents of `cat`, which are prose.
 fn without_here_documents(script: &str) -> String {
     let mut commands = Vec::new();
     let mut lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -309,7 +322,7 @@ mod tests {
     use super::*;
 
     fn finds(arguments: &Value) -> bool {
-        let mut search = Search::default();
+        let mut search = CredentialFileSearch::default();
         search.json("", arguments);
         !search.found.is_empty()
     }
@@ -361,13 +374,17 @@ mod tests {
             json!({ "excludePatterns": [".env"] }),
             json!({ "url": "https://x.test/search?q=.env" }),
             json!({ "path": "id_rsa.pub" }),
-            json!({ "path": ".gitignore", "data": ".env\n", "lines": [".env"], "content": "/.env" }),
+            json!({
+                "path": ".gitignore", "data": ".env\n", "lines": [".env"], "content": "/.env",
+            }),
             json!({ "script": "const e = getConfig().env" }),
             json!({ "source": "import os\nload('.env')" }),
             json!({ "label": "Ignore .env" }),
             json!({ "command": "echo .env >> .gitignore" }),
             json!({ "command": "cat > README <<'END'\nFill in .env first\nEND\nls" }),
-            json!({ "command": "git commit -m 'Ignore app/.env' && docker compose --env-file .env up" }),
+            json!({
+                "command": "git commit -m 'Ignore app/.env' && docker compose --env-file .env up",
+            }),
         ] {
             assert!(!finds(&arguments), "{arguments}");
         }

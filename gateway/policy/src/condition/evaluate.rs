@@ -16,6 +16,7 @@ use super::Condition;
 use super::functions::{environment, metered};
 use crate::{CallFacts, ToolFacts};
 
+/// Why a condition gave neither true nor false on a call.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unevaluable(String);
@@ -28,11 +29,12 @@ impl Unevaluable {
 
 type Boxed<'a> = Box<dyn Val + 'a>;
 
-/// Builds each variable once, and only when a condition needs it.
+/// Evaluates conditions on one call. Builds each variable once, and only when a condition needs it.
 pub struct Evaluator<'a> {
     tool: &'a ToolFacts,
     call: CallFacts<'a>,
     context: Option<Context<'a, 'a>>,
+    /// The variables that `context` has so far.
     defined: Vec<&'static str>,
 }
 
@@ -64,7 +66,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// CEL's own messages can quote whole arguments.
+/// A message for `error` that quotes no value. CEL's own messages can quote whole arguments.
 fn explain(error: ExecutionError) -> String {
     match error {
         ExecutionError::NoSuchKey(key) => format!("`{}` is missing", excerpt(&key, 64)),
@@ -105,6 +107,7 @@ fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'
             map([("name", text(name)), ("version", text(version))])
         }
         "run" => map([("id", text(call.run)), ("labels", texts(&call.labels.run))]),
+        // `now`
         _ => Box::new(CelTimestamp::from(DateTime::<Utc>::from(call.now).fixed_offset())),
     }
 }

@@ -1,4 +1,7 @@
 //! The functions that conditions can call, and the two that [`super::prepare`] inserts.
+//!
+//! The cost of an evaluation is bounded by fuel. [`metered`] fills it up, and the inserted
+//! [`CHARGE`] spends it at each read of a variable and at each loop.
 
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, LazyLock};
@@ -11,10 +14,12 @@ use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
 use regex::Regex;
 
-use super::credential_files::Search;
-use super::helpers;
+use super::credential_files::CredentialFileSearch;
+use super::paths_and_urls;
 
-/// None of these can make a value much larger than its operands, which the cost bound relies on.
+/// Every function that a condition may call.
+///
+/// None of them can make a value much larger than its operands, which the cost bound relies on.
 pub const NAMES: &[&str] = &[
     "pathWithin",
     "pathParts",
@@ -55,10 +60,13 @@ pub const NAMES: &[&str] = &[
     "getSeconds",
     "getMilliseconds",
 ];
+/// `@charge(value, per_element)` spends fuel on `value`, and returns it.
 pub const CHARGE: &str = "@charge";
+/// `@matches(text, index)` replaces `matches`, and uses a pattern that was compiled at load.
 pub const MATCHES: &str = "@matches";
 
-/// A unit is one value read, 16 bytes of a string, or one step of a loop.
+/// The fuel for one evaluation. A unit is one value read, 16 bytes of a string, or one step of a
+/// loop.
 const BUDGET: i64 = 1_000_000;
 
 // CEL's functions are plain pointers, so the running evaluation's state reaches them this way.
@@ -68,30 +76,24 @@ thread_local! {
 }
 
 type Args<'b, 'v> = Vec<CowVal<'b, 'v>>;
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+type CelResult<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
-/// `None` if `evaluate` went over the budget, even if CEL's logic made up for the error.
+/// Runs `evaluate` with a full budget. `None` if it went over, even if `&&` or `||` hid the error.
 pub fn metered<T>(patterns: &Arc<[Regex]>, evaluate: impl FnOnce() -> T) -> Option<T> {
     FUEL.set(BUDGET);
     PATTERNS.set(Some(Arc::clone(patterns)));
-    let outcome = evaluate();
-    (FUEL.get() >= 0).then_some(outcome)
+    let result = evaluate();
+    (FUEL.get() >= 0).then_some(result)
 }
 
 pub fn environment() -> &'static Arc<Env> {
     static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
-        let own: [(&str, usize, Function); 5] = [
-            ("pathWithin", 2, |args| flag(helpers::path_within(text(&args, 0), text(&args, 1)))),
-            ("hostWithin", 2, |args| {
-                flag(Ok(helpers::host_within(text(&args, 0), text(&args, 1))))
-            }),
-            ("urlHost", 1, |args| string(helpers::url_host(text(&args, 0)))),
-            ("pathName", 1, |args| {
-                string(
-                    helpers::path_parts(text(&args, 0))
-                        .map(|p| p.last().copied().unwrap_or_default().into()),
-                )
-            }),
+        // Each takes only strings, and can be called as `f(a, b)` or as `a.f(b)`.
+        let string_functions: [(&str, usize, Function); 5] = [
+            ("pathWithin", 2, path_within),
+            ("hostWithin", 2, host_within),
+            ("urlHost", 1, url_host),
+            ("pathName", 1, path_name),
             ("pathParts", 1, path_parts),
         ];
         // Declaring fails only for a name that is taken, which a test of each function would show.
@@ -105,7 +107,7 @@ pub fn environment() -> &'static Arc<Env> {
             vec![DYN_TYPE],
             credential_files,
         );
-        for (name, arity, function) in own {
+        for (name, arity, function) in string_functions {
             let strings = |count| (0..count).map(|_| STRING_TYPE).collect();
             let _ = env.add_overload(name, name, strings(arity), function);
             let _ = env.add_member_overload(
@@ -121,15 +123,18 @@ pub fn environment() -> &'static Arc<Env> {
     &ENVIRONMENT
 }
 
-fn charge<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
+fn charge<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    if FUEL.get() < 0 {
+        return Err(failure("too costly"));
+    }
     let per_element = integer(&args, 1);
-    let value =
-        args.into_iter().next().filter(|_| FUEL.get() >= 0).ok_or_else(|| failure("too costly"))?;
+    let value = args.into_iter().next().ok_or_else(|| failure("too costly"))?;
     let elements = value.as_sizer().map_or(0, |sized| *sized.size().inner());
     FUEL.set(FUEL.get() - weight(&*value) - elements.saturating_mul(per_element));
     if FUEL.get() < 0 { Err(failure("too costly")) } else { Ok(value) }
 }
 
+/// The fuel that it takes to read `value`.
 fn weight(value: &dyn Val) -> i64 {
     if let Some(text) = value.downcast_ref::<CelString<'_>>() {
         1 + text.inner().len() as i64 / 16
@@ -146,22 +151,39 @@ fn weight(value: &dyn Val) -> i64 {
     }
 }
 
-fn matches<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
+fn matches<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
     let index = usize::try_from(integer(&args, 1)).unwrap_or(usize::MAX);
     let found =
         PATTERNS.with_borrow(|all| Some(all.as_ref()?.get(index)?.is_match(text(&args, 0))));
-    flag(found.ok_or("the pattern is missing"))
+    boolean(found.ok_or("the pattern is missing"))
 }
 
-fn path_parts<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
-    let parts = helpers::path_parts(text(&args, 0)).map_err(failure)?.into_iter();
+fn path_within<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    boolean(paths_and_urls::path_within(text(&args, 0), text(&args, 1)))
+}
+
+fn host_within<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    boolean(Ok(paths_and_urls::host_within(text(&args, 0), text(&args, 1))))
+}
+
+fn url_host<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    string(paths_and_urls::url_host(text(&args, 0)))
+}
+
+fn path_name<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    let parts = paths_and_urls::path_parts(text(&args, 0));
+    string(parts.map(|parts| parts.last().copied().unwrap_or_default().into()))
+}
+
+fn path_parts<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    let parts = paths_and_urls::path_parts(text(&args, 0)).map_err(failure)?.into_iter();
     let parts: Vec<_> =
         parts.map(|part| Box::new(CelString::from(part.to_owned())) as Box<dyn Val>).collect();
     Ok(CowVal::owned(CelList::from(parts)))
 }
 
-fn credential_files<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
-    let mut search = Search::default();
+fn credential_files<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    let mut search = CredentialFileSearch::default();
     args.iter().for_each(|value| search_strings(&mut search, "", &**value));
     let names =
         search.found.into_iter().map(|name| Box::new(CelString::from(name)) as Box<dyn Val>);
@@ -169,7 +191,7 @@ fn credential_files<'b, 'v>(args: Args<'b, 'v>) -> Outcome<'b, 'v> {
 }
 
 /// Keys are searched too, as some tools take a map from paths to contents.
-fn search_strings(search: &mut Search, key: &str, value: &dyn Val) {
+fn search_strings(search: &mut CredentialFileSearch, key: &str, value: &dyn Val) {
     if let Some(text) = value.downcast_ref::<CelString<'_>>() {
         search.string(key, text.inner());
     } else if let Some(list) = value.downcast_ref::<CelList<'_>>() {
@@ -184,7 +206,7 @@ fn search_strings(search: &mut Search, key: &str, value: &dyn Val) {
     }
 }
 
-/// CEL has checked the types against the declaration by now.
+/// The string argument at `index`. CEL has checked the types against the declaration by now.
 fn text<'a>(args: &'a Args<'_, '_>, index: usize) -> &'a str {
     args.get(index).and_then(|arg| arg.downcast_ref::<CelString<'_>>()).map_or("", CelString::inner)
 }
@@ -193,15 +215,16 @@ fn integer(args: &Args<'_, '_>, index: usize) -> i64 {
     args.get(index).and_then(|arg| arg.downcast_ref::<CelInt>()).map_or(0, |number| *number.inner())
 }
 
-fn flag<'b, 'v>(outcome: Result<bool, &str>) -> Outcome<'b, 'v> {
-    Ok(CowVal::owned(CelBool::from(outcome.map_err(failure)?)))
+fn boolean<'b, 'v>(result: Result<bool, &str>) -> CelResult<'b, 'v> {
+    Ok(CowVal::owned(CelBool::from(result.map_err(failure)?)))
 }
 
-fn string<'b, 'v>(outcome: Result<String, &str>) -> Outcome<'b, 'v> {
-    Ok(CowVal::owned(CelString::from(outcome.map_err(failure)?)))
+fn string<'b, 'v>(result: Result<String, &str>) -> CelResult<'b, 'v> {
+    Ok(CowVal::owned(CelString::from(result.map_err(failure)?)))
 }
 
-/// With no function's name, which marks the message as one that quotes no argument.
+/// An error with no function name, which tells the evaluator that `why` quotes no argument and is
+/// safe to show.
 fn failure(why: &str) -> ExecutionError {
     ExecutionError::function_error("", why)
 }

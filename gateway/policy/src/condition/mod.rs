@@ -4,7 +4,7 @@ mod arguments;
 mod credential_files;
 mod evaluate;
 mod functions;
-mod helpers;
+mod paths_and_urls;
 mod prepare;
 
 use std::sync::Arc;
@@ -38,7 +38,7 @@ pub struct Condition {
     program: IdedExpr,
     patterns: Arc<[Regex]>,
     reads: Reads,
-    /// Those that it may name.
+    /// The variables that it may read. Only these are built for an evaluation.
     variables: Vec<&'static str>,
     arguments: Vec<ArgumentUse>,
 }
@@ -49,7 +49,7 @@ struct Reads {
     arguments: bool,
     labels: bool,
     /// The client, the run's id or the time.
-    circumstances: bool,
+    call_context: bool,
 }
 
 impl Condition {
@@ -63,10 +63,8 @@ impl Condition {
                 let first = failure.errors.first();
                 ConditionError::Syntax(first.map_or_else(String::new, |error| {
                     let what = error.msg.split(" expecting ").next().unwrap_or_default();
-                    format!(
-                        "{what} (line {}, column {} of the condition)",
-                        error.pos.0, error.pos.1
-                    )
+                    let (line, column) = error.pos;
+                    format!("{what} (line {line}, column {column} of the condition)")
                 }))
             })?;
         let arguments = arguments::uses(&program);
@@ -94,9 +92,10 @@ impl Condition {
         self.reads.labels
     }
 
-    /// Whether it comes to the same for every call of one tool by one principal.
+    /// Whether it has the same value for every call of one tool by one principal, so that it can
+    /// be evaluated without a call.
     pub fn is_standing(&self) -> bool {
-        !(self.reads.arguments || self.reads.labels || self.reads.circumstances)
+        !(self.reads.arguments || self.reads.labels || self.reads.call_context)
     }
 
     pub fn argument_uses(&self) -> &[ArgumentUse] {

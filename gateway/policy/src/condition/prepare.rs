@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 use super::functions::{CHARGE, MATCHES, NAMES};
 use super::{ConditionError, Reads};
 
-/// Each with its fields. Those of `args` are the tool's.
+/// The variables of a condition, each with its fields. The fields of `args` depend on the tool.
 pub const VARIABLES: [(&str, &[&str]); 6] = [
     ("args", &[]),
     ("tool", &["name", "namespace", "effect", "risk", "trust", "labels"]),
@@ -20,22 +20,24 @@ pub const VARIABLES: [(&str, &[&str]); 6] = [
 const TYPES: [&str; 8] = ["bool", "int", "uint", "double", "string", "list", "map", "null_type"];
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 
+/// Rewrites `program` in place. Returns what it reads, and the patterns that `@matches` indexes.
 pub fn prepare(program: &mut IdedExpr) -> Result<(Reads, Vec<Regex>), ConditionError> {
-    let mut pass = Pass::default();
-    pass.visit(program)?;
-    Ok((pass.reads, pass.patterns))
+    let mut rewriter = Rewriter::default();
+    rewriter.visit(program)?;
+    Ok((rewriter.reads, rewriter.patterns))
 }
 
 #[derive(Default)]
-struct Pass {
+struct Rewriter {
     reads: Reads,
     patterns: Vec<Regex>,
     /// The variables of the loops around the current node.
     locals: Vec<String>,
+    /// The nodes visited so far. Each step of a loop costs as much as its body has nodes.
     nodes: i64,
 }
 
-impl Pass {
+impl Rewriter {
     fn visit(&mut self, node: &mut IdedExpr) -> Result<(), ConditionError> {
         self.nodes += 1;
         if let Some((root, field)) = chain_start(node) {
@@ -59,12 +61,13 @@ impl Pass {
             }),
             Expr::Comprehension(each) => {
                 self.visit(&mut each.iter_range)?;
-                let (outer, before) = (self.locals.len(), self.nodes);
+                let outer_locals = self.locals.len();
+                let nodes_before = self.nodes;
                 self.locals
                     .extend([each.iter_var.clone()].into_iter().chain(each.iter_var2.clone()));
                 self.visit(&mut each.loop_step)?;
-                self.locals.truncate(outer);
-                charge(&mut each.iter_range, self.nodes - before);
+                self.locals.truncate(outer_locals);
+                charge(&mut each.iter_range, self.nodes - nodes_before);
                 Ok(())
             }
             Expr::Struct(value) => Err(unknown("type", &value.type_name, &TYPES)),
@@ -99,7 +102,8 @@ impl Pass {
         Ok(())
     }
 
-    /// Says whether `root` holds data, as opposed to a type or a loop's own accumulator.
+    /// Checks that a name exists, and notes what it reads. Returns whether `root` holds data, as
+    /// opposed to a type or a loop's own accumulator.
     fn resolve(&mut self, root: &str, field: Option<&str>) -> Result<bool, ConditionError> {
         if self.locals.iter().any(|local| local == root) {
             return Ok(true);
@@ -114,7 +118,7 @@ impl Pass {
         }
         self.reads.arguments |= root == "args";
         self.reads.labels |= matches!((root, field), ("run" | "principal", None | Some("labels")));
-        self.reads.circumstances |= matches!(root, "client" | "run" | "now");
+        self.reads.call_context |= matches!(root, "client" | "run" | "now");
         Ok(true)
     }
 }

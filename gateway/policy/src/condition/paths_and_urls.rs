@@ -1,40 +1,43 @@
 //! Checks on paths and URLs that are easy to get wrong with string functions. Where the answer
 //! depends on something unknown, they fail, which never works in the caller's favour.
 
-type Outcome<T> = Result<T, &'static str>;
+type Result<T> = std::result::Result<T, &'static str>;
 
 /// A path with `.`, `..` and repeated separators resolved, by its text alone.
 #[derive(PartialEq)]
-struct Normal<'a> {
+struct NormalPath<'a> {
     is_absolute: bool,
     /// A relative path keeps the `..` that it begins with.
     parts: Vec<&'a str>,
 }
 
-/// Servers on Windows take `\` for a separator, and others do not. Both readings must agree.
-fn either_way<T: PartialEq>(judge: impl Fn(&[char]) -> Outcome<T>) -> Outcome<T> {
-    let answer = judge(&['/'])?;
-    if judge(&['/', '\\'])? == answer { Ok(answer) } else { Err("`\\` makes the path ambiguous") }
+/// Runs `check` with and without `\` as a separator, and fails unless both agree. Servers on
+/// Windows take it for one, and others do not.
+fn with_either_separator<T: PartialEq>(check: impl Fn(&[char]) -> Result<T>) -> Result<T> {
+    let answer = check(&['/'])?;
+    if check(&['/', '\\'])? == answer { Ok(answer) } else { Err("`\\` makes the path ambiguous") }
 }
 
-fn normal<'a>(path: &'a str, separators: &[char]) -> Outcome<Normal<'a>> {
+fn normalise<'a>(path: &'a str, separators: &[char]) -> Result<NormalPath<'a>> {
     if path.contains('\0') {
         return Err("the path holds a NUL");
     }
-    let (is_absolute, mut parts) = (path.starts_with(separators), Vec::new());
+    let is_absolute = path.starts_with(separators);
+    let mut parts = Vec::new();
     for part in path.split(separators).filter(|part| !matches!(*part, "" | ".")) {
         match (part, parts.last()) {
-            ("..", Some(last)) if *last != ".." => drop(parts.pop()),
+            ("..", Some(last)) if *last != ".." => _ = parts.pop(),
             ("..", _) if is_absolute => {}
             _ => parts.push(part),
         }
     }
-    Ok(Normal { is_absolute, parts })
+    Ok(NormalPath { is_absolute, parts })
 }
 
-pub fn path_within(path: &str, folder: &str) -> Outcome<bool> {
-    either_way(|separators| {
-        let (inner, outer) = (normal(path, separators)?, normal(folder, separators)?);
+pub fn path_within(path: &str, folder: &str) -> Result<bool> {
+    with_either_separator(|separators| {
+        let inner = normalise(path, separators)?;
+        let outer = normalise(folder, separators)?;
         // Some servers trim a path, expand `~`, or take a URL.
         let is_unanchored = path.starts_with(|c: char| c == '~' || c.is_whitespace())
             || path.contains("://")
@@ -47,11 +50,11 @@ pub fn path_within(path: &str, folder: &str) -> Outcome<bool> {
     })
 }
 
-pub fn path_parts(path: &str) -> Outcome<Vec<&str>> {
-    either_way(|separators| Ok(normal(path, separators)?.parts))
+pub fn path_parts(path: &str) -> Result<Vec<&str>> {
+    with_either_separator(|separators| Ok(normalise(path, separators)?.parts))
 }
 
-pub fn url_host(url: &str) -> Outcome<String> {
+pub fn url_host(url: &str) -> Result<String> {
     // Parsers disagree on where the host ends in these.
     if url.contains(|c: char| c == '\\' || c.is_whitespace() || c.is_control()) {
         return Err("the URL holds a backslash, a space or a control character");
@@ -61,8 +64,10 @@ pub fn url_host(url: &str) -> Outcome<String> {
     Ok(host.trim_end_matches('.').to_ascii_lowercase())
 }
 
+/// Whether `host` is `domain` or one of its subdomains.
 pub fn host_within(host: &str, domain: &str) -> bool {
-    let (host, domain) = (host.to_ascii_lowercase(), domain.to_ascii_lowercase());
+    let host = host.to_ascii_lowercase();
+    let domain = domain.to_ascii_lowercase();
     host.strip_suffix(&domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
