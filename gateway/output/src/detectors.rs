@@ -1,4 +1,9 @@
-//! The built-in patterns. They know the formats that announce themselves, and guess at no others.
+//! The built-in patterns for sensitive data. They find formats with a recognisable prefix or
+//! structure, and guess at no others.
+//!
+//! A regular expression finds candidates, and [`confirm`] checks what it cannot: word boundaries,
+//! a card's checksum, and where a private key begins and ends. The text may be raw JSON, so an
+//! escape such as `\n` counts as the character that it stands for.
 
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
@@ -7,34 +12,46 @@ use regex::{Regex, RegexBuilder};
 use toolgate_policy::Detector;
 
 /// No private key is longer.
-const NEARBY_BYTES: usize = 16 << 10;
+const MAX_KEY_BYTES: usize = 16 << 10;
+/// Surrounds the label of a PEM block's `BEGIN` and `END` markers.
+const DASHES: &str = "-----";
+
+// Whitespace in these patterns is ignored.
+const API_KEYS: &str = r"
+      (AKIA|ASIA)[A-Z0-9]{16}
+    | (?i:secret_?access_?key)[\x22'\\\s]{0,20}[=:][\x22'\\\s]{0,8}?
+        (?<value>([A-Za-z0-9/+]|\\+/){40})
+    | AccountKey=[A-Za-z0-9/+]{40,}=*
+    | AIza[\w-]{35} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}
+    | gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | glpat-[\w-]{20,}
+    | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{30,} | hf_[A-Za-z0-9]{30,}
+    | xox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,}
+    | [sr]k_(live|test)_[A-Za-z0-9]{16,} | SG\.[\w-]{20,}\.[\w-]{20,}
+    | sk-(ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}";
+/// Either marker. A key with no `END` marker nearby goes as far as it looks like one.
+const PRIVATE_KEYS: &str = r"
+      -----BEGIN\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----
+        (\s*(Proc-Type|DEK-Info):\x20[\w,-]+)*
+        (([\s\x22'\x23>*+,;]|\\+[nr\x22]){0,16}[A-Za-z0-9+/=]{16,})*
+    | -----END\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----";
+const JWTS: &str = r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*";
+const EMAILS: &str =
+    r"(?u:[A-Za-z0-9_.%+\-\u{c0}-\u{24f}])+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}";
+const CARDS: &str = r"
+    [2-6]([0-9]{12,18}
+        | [0-9]{3}[\x20-]([0-9]{4}[\x20-][0-9]{4}[\x20-][0-9]{4} | [0-9]{6}[\x20-][0-9]{4,5}))";
 
 fn source(detector: Detector) -> &'static str {
     match detector {
-        Detector::ApiKeys => {
-            r"(AKIA|ASIA)[A-Z0-9]{16} | (?i:secret_?access_?key)[\x22'\\\s]{0,20}[=:][\x22'\\\s]{0,8}?(?<value>([A-Za-z0-9/+]|\\+/){40})
-              | AccountKey=[A-Za-z0-9/+]{40,}=* | AIza[\w-]{35} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}
-              | gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | glpat-[\w-]{20,} | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{30,} | hf_[A-Za-z0-9]{30,}
-              | xox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,} | [sr]k_(live|test)_[A-Za-z0-9]{16,} | SG\.[\w-]{20,}\.[\w-]{20,}
-              | sk-(ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}"
-        }
-        // A key with no end nearby goes as far as it looks like one.
-        Detector::PrivateKeys => {
-            r"-----BEGIN\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----
-              (\s*(Proc-Type|DEK-Info):\x20[\w,-]+)* (([\s\x22'\x23>*+,;]|\\+[nr\x22]){0,16}[A-Za-z0-9+/=]{16,})*
-              | -----END\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----"
-        }
-        Detector::Jwts => r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",
-        Detector::Emails => {
-            r"(?u:[A-Za-z0-9_.%+\-\u{c0}-\u{24f}])+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
-        }
-        Detector::Cards => {
-            r"[2-6]([0-9]{12,18}|[0-9]{3}[\x20-]([0-9]{4}[\x20-][0-9]{4}[\x20-][0-9]{4}|[0-9]{6}[\x20-][0-9]{4,5}))"
-        }
+        Detector::ApiKeys => API_KEYS,
+        Detector::PrivateKeys => PRIVATE_KEYS,
+        Detector::Jwts => JWTS,
+        Detector::Emails => EMAILS,
+        Detector::Cards => CARDS,
     }
 }
 
-/// Each is compiled on first need. A test would fail on one that does not compile.
+/// Compiles the pattern on first use. A test would fail on one that does not compile.
 fn compiled(detector: Detector) -> Option<&'static Regex> {
     static ALL: [OnceLock<Option<Regex>>; 5] = [const { OnceLock::new() }; 5];
     ALL.get(detector as usize)?
@@ -44,48 +61,54 @@ fn compiled(detector: Detector) -> Option<&'static Regex> {
         .as_ref()
 }
 
+/// The byte ranges of `text` that `detector` matches, in order.
 pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
     let Some(pattern) = compiled(detector) else { return Vec::new() };
-    let is_in_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
-    let check = |mut hit: Range<usize>, from: usize| {
-        let (before, after) = (text.as_bytes().get(..hit.start)?, text.as_bytes().get(hit.end..)?);
-        // The `n` of an escaped line break is no part of a word.
-        hit.start += usize::from(
-            detector == Detector::Emails
-                && before.ends_with(b"\\")
-                && text.get(hit.clone())?.starts_with(['n', 'r', 't']),
-        );
-        let is_real = match detector {
-            Detector::Cards => {
-                !is_in_word(after.first())
-                    && !matches!(before, [.., b'0'..=b'9', b'.'])
-                    && passes_luhn(text.get(hit.clone())?)
-                    && starts_word(before)
-            }
-            Detector::ApiKeys => {
-                if let Some(value) =
-                    pattern.captures(text.get(hit.clone())?).and_then(|found| found.name("value"))
-                {
-                    return Some(hit.start + value.start()..hit.end);
-                }
-                // Within Base64 or a longer word, the same letters are chance. After `%3D`, they are a URL's value.
-                starts_word(before) || matches!(before, [.., b'%', _, _])
-            }
-            Detector::PrivateKeys => return whole_key(text, hit, from),
-            Detector::Jwts | Detector::Emails => true,
-        };
-        is_real.then_some(hit)
-    };
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     while let Some(candidate) = pattern.find_at(text, from) {
-        let hit = check(candidate.range(), from);
-        // A year before a card's number must not use up the start of it.
-        let resume =
-            if detector == Detector::Cards { candidate.start() + 1 } else { candidate.end() };
-        from = hit.as_ref().map_or(resume, |hit| hit.end);
-        found.extend(hit);
+        match confirm(detector, text, candidate.range(), from) {
+            Some(hit) => {
+                from = hit.end;
+                found.push(hit);
+            }
+            // A year before a card's number must not use up the start of it.
+            None if detector == Detector::Cards => from = candidate.start() + 1,
+            None => from = candidate.end(),
+        }
     }
     found
+}
+
+/// The range to report for a match of the detector's pattern, or `None` for a false positive.
+/// The range begins no earlier than `from`.
+fn confirm(detector: Detector, text: &str, hit: Range<usize>, from: usize) -> Option<Range<usize>> {
+    let before = text.as_bytes().get(..hit.start)?;
+    let matched = text.get(hit.clone())?;
+    match detector {
+        Detector::Jwts => Some(hit),
+        Detector::PrivateKeys => whole_key(text, hit, from),
+        Detector::Emails => {
+            // The `n` of an escaped line break is no part of the address.
+            let starts_in_escape = before.ends_with(b"\\") && matched.starts_with(['n', 'r', 't']);
+            Some(hit.start + usize::from(starts_in_escape)..hit.end)
+        }
+        Detector::Cards => {
+            let ends_word = !text.as_bytes().get(hit.end).is_some_and(u8::is_ascii_alphanumeric);
+            let is_fraction = matches!(before, [.., b'0'..=b'9', b'.']);
+            (ends_word && !is_fraction && passes_luhn(matched) && starts_word(before))
+                .then_some(hit)
+        }
+        Detector::ApiKeys => {
+            let captures = compiled(detector)?.captures(matched);
+            if let Some(value) = captures.and_then(|captures| captures.name("value")) {
+                return Some(hit.start + value.start()..hit.end);
+            }
+            // Within Base64 or a longer word, a key's prefix occurs by chance. After an escape such
+            // as `%3D`, it begins a value in a URL.
+            (starts_word(before) || matches!(before, [.., b'%', _, _])).then_some(hit)
+        }
+    }
 }
 
 /// Widens a key's first or last marker to the key, going back no further than `from`. A marker with
@@ -94,14 +117,14 @@ fn whole_key(text: &str, marker: Range<usize>, from: usize) -> Option<Range<usiz
     let matched = text.get(marker.clone())?;
     if matched.starts_with("-----END") {
         // The tail of a key's file is all of the key but its first line.
-        let mut nearby = from.max(marker.start.saturating_sub(NEARBY_BYTES))..=marker.start;
+        let mut nearby = from.max(marker.start.saturating_sub(MAX_KEY_BYTES))..=marker.start;
         let earliest = nearby.find(|at| text.is_char_boundary(*at))?;
         let start = earliest + start_of_key_lines(text.get(earliest..marker.start)?)?;
         return Some(start..marker.end);
     }
-    let end = marker.end + to_end_of_key(text.get(marker.end..)?);
+    let end = marker.end + length_through_end_marker(text.get(marker.end..)?).unwrap_or(0);
     let mut runs = text.get(marker.end..end)?.split(|c: char| !is_base64(c));
-    let has_key = !matched.ends_with("-----") || runs.any(|run| run.len() >= 32);
+    let has_key = !matched.ends_with(DASHES) || runs.any(|run| run.len() >= 32);
     has_key.then_some(marker.start..end)
 }
 
@@ -109,7 +132,8 @@ fn is_base64(character: char) -> bool {
     character.is_ascii_alphanumeric() || "+/=".contains(character)
 }
 
-/// Where the lines of Base64 begin that `text` ends with. Each may have a number or quotes around it.
+/// Where the lines of Base64 at the end of `text` begin. Each may have a line number or quotes
+/// around it.
 fn start_of_key_lines(text: &str) -> Option<usize> {
     static LINES: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"([A-Za-z0-9+/=]{48,}[\x00-\x7F]{0,80})+$").ok());
@@ -118,19 +142,20 @@ fn start_of_key_lines(text: &str) -> Option<usize> {
     Some(start + usize::from(text.get(..start)?.ends_with('\\')))
 }
 
-/// Whatever quotes or marks each line has.
-fn to_end_of_key(rest: &str) -> usize {
-    let Some((between, marker)) =
-        rest.split_once("-----").filter(|(between, _)| between.len() <= NEARBY_BYTES)
-    else {
-        return 0;
-    };
-    let label = marker
-        .split_once("-----")
-        .filter(|(label, _)| label.starts_with("END ") && label.len() < 50);
-    label.map_or(0, |(label, _)| between.len() + label.len() + 10)
+/// The length of `rest` up to the end of its `END` marker, whatever quotes or marks the lines in
+/// between have. `None` if there is no such marker nearby.
+fn length_through_end_marker(rest: &str) -> Option<usize> {
+    let (between, marker) = rest.split_once(DASHES)?;
+    if between.len() > MAX_KEY_BYTES {
+        return None;
+    }
+    let (label, _) = marker.split_once(DASHES)?;
+    let is_end = label.starts_with("END ") && label.len() < 50;
+    is_end.then_some(between.len() + label.len() + 2 * DASHES.len())
 }
 
+/// Whether a word begins after `before`. An ANSI colour code or a JSON escape ends in a letter,
+/// but is no part of the word.
 fn starts_word(before: &[u8]) -> bool {
     let is_after_colour = before.split_last().is_some_and(|(last, code)| {
         *last == b'm'
@@ -156,7 +181,10 @@ mod tests {
 
     #[test]
     fn a_keys_markers_alone_are_no_key() {
-        let source = r#"s.startswith("-----BEGIN PRIVATE KEY-----") and s.endswith("-----END PRIVATE KEY-----")"#;
+        let source = concat!(
+            r#"s.startswith("-----BEGIN PRIVATE KEY-----") "#,
+            r#"and s.endswith("-----END PRIVATE KEY-----")"#,
+        );
         assert!(find(Detector::PrivateKeys, source).is_empty());
     }
 
@@ -209,7 +237,9 @@ mod tests {
 
     #[test]
     fn ordinary_text_is_left_alone() {
-        let text = "risk-assessment-for-the-whole-of-the-coming-year task-0123456789abcdef0123456789abcdef pkg@1.2.3 4111111111111112 1766668800000 0.4111111111111111";
+        let text = "risk-assessment-for-the-whole-of-the-coming-year \
+                    task-0123456789abcdef0123456789abcdef pkg@1.2.3 4111111111111112 \
+                    1766668800000 0.4111111111111111";
         assert!(Detector::ALL.iter().all(|detector| find(*detector, text).is_empty()));
     }
 }

@@ -1,75 +1,84 @@
-//! A tool result, taken apart as far as a model reads it.
+//! A tool result, split into the parts that a model reads, and measured against a budget.
+//!
+//! There are three ways to measure, from the cheapest: by length alone, by the cached bound of
+//! [`token_bound`], and with the tokenizer.
 
 use std::borrow::Cow;
 
 use toolgate_policy::Budget;
 use toolgate_wire::json::{Cursor, as_str, as_str_lossy};
 
-use crate::{tokens, words};
+use crate::{token_bound, tokens};
 
-/// A result with more is over any budget, and is previewed and read as the JSON that it is.
+/// A result with more blocks or members is over any budget, and is previewed and read as raw JSON.
 const MAX_BLOCKS: usize = 10_000;
-/// The words of a larger result would push out the usual ones.
-const MAX_RECALLED_BYTES: usize = 128 << 10;
+/// A larger result does not use [`token_bound`], as its words would evict the usual ones.
+const MAX_CACHED_BYTES: usize = 128 << 10;
 /// About the most that a model's API charges for an image, which it scales down first.
 const IMAGE_TOKENS: usize = 1600;
-/// Model APIs refuse a larger one.
+/// Model APIs refuse a larger image.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 
-/// The tokens of a text. It may stop once they are over the limit.
-type Count = fn(&str, usize) -> usize;
+/// Counts the tokens of a text. It may stop once they are over the limit.
+type CountTokens = fn(&str, usize) -> usize;
 
+/// A tool result, borrowed from its JSON text.
 pub struct Document<'a> {
     pub(crate) json: &'a str,
     pub(crate) blocks: Vec<Block<'a>>,
     pub(crate) structured: Option<&'a str>,
     /// All other members, such as `isError` and `_meta`.
     pub(crate) rest: Vec<(Cow<'a, str>, &'a str)>,
+    /// False if the result has more than [`MAX_BLOCKS`], so that some were skipped.
     pub(crate) is_whole: bool,
 }
 
+/// An element of `content`.
 pub(crate) struct Block<'a> {
     pub json: &'a str,
     pub kind: Cow<'a, str>,
-    /// Of a text block, or of an embedded resource.
+    /// The text of a text block, or of an embedded resource.
     pub text: Option<Cow<'a, str>>,
     /// The length of that text as it is written in `json`.
     text_bytes: usize,
-    /// Also an embedded one.
+    /// It is an image, or an embedded resource that is one.
     is_image: bool,
 }
 
 impl<'a> Block<'a> {
     fn read(cursor: &mut Cursor<'a>) -> Self {
-        let (mut kind, mut written, mut media_type) = (None, None, None);
+        let mut kind = None;
+        let mut text_json = None;
+        let mut media_type = None;
         let json = cursor.enter(|cursor, key| match key.as_deref() {
             Some("type") => kind = as_str(cursor.value()),
-            Some("text") => written = Some(cursor.value()),
+            Some("text") => text_json = Some(cursor.value()),
             Some("resource") => {
                 _ = cursor.enter(|cursor, key| match key.as_deref() {
-                    Some("text") => written = Some(cursor.value()),
+                    Some("text") => text_json = Some(cursor.value()),
                     Some("mimeType") => media_type = as_str(cursor.value()),
                     _ => _ = cursor.value(),
                 })
             }
             _ => _ = cursor.value(),
         });
-        let text = written.and_then(as_str_lossy);
+        let text = text_json.and_then(as_str_lossy);
         Self {
             json,
             is_image: kind.as_deref() == Some("image")
-                || media_type.is_some_and(|own| own.starts_with("image/")),
+                || media_type.is_some_and(|media_type| media_type.starts_with("image/")),
             kind: kind.unwrap_or_default(),
-            text_bytes: written.filter(|_| text.is_some()).map_or(0, str::len),
+            text_bytes: if text.is_some() { text_json.map_or(0, str::len) } else { 0 },
             text,
         }
     }
 
+    /// The block's tokens. Counting stops once they are over `limit`.
     pub fn cost(&self, limit: usize) -> usize {
         self.cost_by(limit, tokens::count_until)
     }
 
-    fn cost_by(&self, limit: usize, count: Count) -> usize {
+    fn cost_by(&self, limit: usize, count: CountTokens) -> usize {
         let around = self.json.len() - self.text_bytes;
         match &self.text {
             // What stands around the text is a few tokens, unless something has been put there.
@@ -88,7 +97,7 @@ impl<'a> Document<'a> {
             key if key == "content" => _ = cursor.enter(|cursor, _| document.add_block(cursor)),
             key if key == "structuredContent" => document.structured = Some(cursor.value()),
             key if document.rest.len() < MAX_BLOCKS => document.rest.push((key, cursor.value())),
-            _ => document.pass_over(cursor),
+            _ => document.skip(cursor),
         });
         document
     }
@@ -97,44 +106,50 @@ impl<'a> Document<'a> {
         if self.blocks.len() < MAX_BLOCKS {
             self.blocks.push(Block::read(cursor))
         } else {
-            self.pass_over(cursor)
+            self.skip(cursor)
         }
     }
 
-    fn pass_over(&mut self, cursor: &mut Cursor<'a>) {
+    fn skip(&mut self, cursor: &mut Cursor<'a>) {
         cursor.value();
         self.is_whole = false;
     }
 
-    /// Its length alone often tells. Nothing has more bytes to a token than an image.
+    /// Whether the result `json` is over `budget`. Uses the tokenizer unless the length tells.
+    ///
+    /// The words of a result that fits are cached, for [`surely_fits`](Self::surely_fits).
     pub fn is_over(json: &str, budget: &Budget) -> bool {
-        let is_plainly_over = json.len()
-            > budget
-                .bytes
-                .min(budget.tokens.saturating_mul(MAX_IMAGE_BYTES.div_ceil(IMAGE_TOKENS)));
-        if is_plainly_over || budget.plainly_holds(json.len()) {
-            return is_plainly_over;
+        // Nothing has more bytes to a token than an image.
+        let max_bytes_per_token = MAX_IMAGE_BYTES.div_ceil(IMAGE_TOKENS);
+        if json.len() > budget.bytes.min(budget.tokens.saturating_mul(max_bytes_per_token)) {
+            return true;
+        }
+        if budget.plainly_holds(json.len()) {
+            return false;
         }
         let document = Document::new(json);
         let fits = document.fits(budget);
-        if fits && json.len() <= MAX_RECALLED_BYTES {
+        if fits && json.len() <= MAX_CACHED_BYTES {
+            // `cost_by` serves only to visit each text that counts.
             document.cost_by(usize::MAX, |text, _| {
-                words::learn(text);
+                token_bound::learn(text);
                 0
             });
         }
         !fits
     }
 
-    /// Whether it can be told to fit without the tokenizer, which takes thirty times as long.
+    /// Whether the result can be shown to fit without the tokenizer, which takes thirty times as
+    /// long. If not, it may still fit.
     pub fn surely_fits(json: &str, budget: &Budget) -> bool {
         let is_within_by_words = || {
             let document = Document::new(json);
             document.is_whole
-                && document.cost_by(budget.tokens, |text, _| words::at_most(text)) <= budget.tokens
+                && document.cost_by(budget.tokens, |text, _| token_bound::at_most(text))
+                    <= budget.tokens
         };
         budget.plainly_holds(json.len())
-            || (json.len() <= budget.bytes.min(MAX_RECALLED_BYTES) && is_within_by_words())
+            || (json.len() <= budget.bytes.min(MAX_CACHED_BYTES) && is_within_by_words())
     }
 
     pub fn fits(&self, budget: &Budget) -> bool {
@@ -144,27 +159,25 @@ impl<'a> Document<'a> {
                 && self.cost(budget.tokens) <= budget.tokens)
     }
 
-    /// In tokens. Some clients show a model both the content and the structured content, so both count.
+    /// The result's tokens, counted until they are over `limit`. Some clients show a model both the
+    /// content and the structured content, so both count.
     pub(crate) fn cost(&self, limit: usize) -> usize {
         self.cost_by(limit, tokens::count_until)
     }
 
-    fn cost_by(&self, limit: usize, count: Count) -> usize {
+    fn cost_by(&self, limit: usize, count: CountTokens) -> usize {
         let mut cost = 0;
         for block in &self.blocks {
             cost += limit.checked_sub(cost).map_or(0, |left| block.cost_by(left, count));
         }
-        for json in self
-            .structured
-            .into_iter()
-            .chain(self.rest.iter().flat_map(|(key, json)| [&**key, json]))
-        {
+        let other_members = self.rest.iter().flat_map(|(key, json)| [&**key, json]);
+        for json in self.structured.into_iter().chain(other_members) {
             cost += limit.checked_sub(cost).map_or(0, |left| count(json, left));
         }
         cost
     }
 
-    /// The text of all its blocks, a line break between each two.
+    /// The text of all its blocks, joined with line breaks.
     pub(crate) fn text(&self) -> Option<Cow<'_, str>> {
         match Vec::from_iter(self.blocks.iter().filter_map(|block| block.text.as_deref()))[..] {
             [] => None,

@@ -1,4 +1,7 @@
-//! Builds the result that stands in for one that is over its budget.
+//! Shortens a result that is over its budget to a notice and a preview.
+//!
+//! The tokens of a preview are known only once it is written. So it is rendered for an *allowance*
+//! of bytes and measured, and the allowance shrinks until the preview fits.
 
 use toolgate_policy::Budget;
 use toolgate_wire::json::{ObjectWriter, quote};
@@ -6,25 +9,26 @@ use toolgate_wire::meta;
 use toolgate_wire::result::{ToolResult, text_block};
 use toolgate_wire::stand_in::{NOTICE_KEY, PREVIEW_NOTICE, WARNING};
 
-use crate::preview::{Clean, Preview, head_and_tail};
+use crate::preview::{Preview, Redact, head_and_tail};
 use crate::{Document, tokens};
 
 /// Enough for text that takes unusually few tokens to fill its budget.
 const BYTES_PER_TOKEN: usize = 6;
 /// Other members, such as `_meta`, are kept if each is no longer.
 const MAX_MEMBER_BYTES: usize = 200;
+/// The notice names at most this many of the blocks that are left out.
 const MAX_NAMED_BLOCKS: usize = 5;
 
-/// What `render` makes of about the largest allowance, in bytes, at which that fits the budget.
-/// If none does, it is what it makes of none.
-pub(crate) fn largest(
+/// Calls `render` with ever smaller allowances, in bytes, and returns the first output that fits
+/// `budget`. If none does, returns the output for an allowance of 0.
+pub(crate) fn render_to_fit(
     budget: &Budget,
     cost: impl Fn(&str) -> usize,
     render: impl Fn(usize) -> String,
 ) -> String {
-    // The rest is left for what is added later, such as the mark of a replay.
-    let (tokens, bytes) =
-        (budget.tokens - (budget.tokens / 8).min(50), budget.bytes - (budget.bytes / 8).min(120));
+    // Some room is left for what is added later, such as the mark of a replay.
+    let tokens = budget.tokens - (budget.tokens / 8).min(50);
+    let bytes = budget.bytes - (budget.bytes / 8).min(120);
     let mut allowance = bytes.min(tokens.saturating_mul(BYTES_PER_TOKEN));
     for attempt in 1..=12 {
         let rendered = render(allowance);
@@ -44,9 +48,9 @@ pub(crate) fn result_cost(json: &str) -> usize {
     Document::new(json).cost(usize::MAX)
 }
 
-/// For the text of one of the gateway's own errors.
+/// Shortens the text of one of the gateway's own errors to fit `budget`.
 pub fn fit_text(text: &str, budget: &Budget) -> String {
-    largest(budget, tokens::count, |allowance| head_and_tail(text, allowance))
+    render_to_fit(budget, tokens::count, |allowance| head_and_tail(text, allowance))
 }
 
 /// Valid JSON of about `max_bytes` with the shape of `json`, and stand-ins for the rest.
@@ -54,6 +58,8 @@ pub fn shorten_json(json: &str, max_bytes: usize) -> String {
     Preview::of_json(json, &|text| text).render(max_bytes)
 }
 
+/// A result within `budget` that holds a notice and a preview of `document`.
+///
 /// With `artifact`, the notice says how to read the rest. `has_schema` says that the client
 /// expects structured content, whether or not the result has any.
 pub fn shorten(
@@ -61,85 +67,108 @@ pub fn shorten(
     budget: &Budget,
     artifact: Option<&str>,
     has_schema: bool,
-    clean: Clean<'_>,
+    redact: Redact<'_>,
 ) -> String {
     let text = if document.is_whole { document.text() } else { Some(document.json.into()) };
-    let (kept, left_out) = other_blocks(document, budget);
-    let notice = notice(document, artifact, &left_out);
-    let (of_text, of_structured) = (
-        text.as_deref().map(|text| Preview::of_text(text, clean)),
-        document.structured.map(|json| Preview::of_json(json, clean)),
-    );
+    let text_bytes = text.as_deref().map_or(0, str::len);
+    let structured_bytes = document.structured.map_or(0, str::len);
+    let text_preview = text.as_deref().map(|text| Preview::of_text(text, redact));
+    let structured_preview = document.structured.map(|json| Preview::of_json(json, redact));
+    let other_blocks = OtherBlocks::select(document, budget);
+    let notice = notice(document, artifact, &other_blocks.left_out);
     let is_error = document.rest.iter().any(|(key, json)| key == "isError" && *json == "true");
-    let is_structured = !is_error && (has_schema || of_structured.is_some());
-    let short_rest =
-        document.rest.iter().filter(|(key, json)| key.len() + json.len() <= MAX_MEMBER_BYTES);
+    let is_structured = !is_error && (has_schema || structured_preview.is_some());
+    let content_preview = match &text_preview {
+        None if !is_structured => structured_preview.as_ref(),
+        preview => preview.as_ref(),
+    };
 
     let render = |allowance: usize| {
-        let lengths =
-            [text.as_deref().map_or(0, str::len), document.structured.map_or(0, str::len)];
-        let [for_text, for_structured] = match lengths {
-            _ if !is_structured => [allowance; 2],
-            [short, _] if short < allowance / 2 => [short, allowance - short],
-            [_, short] if short > 0 && short < allowance / 2 => [allowance - short, short],
-            _ => [allowance / 2; 2],
+        let (for_text, for_structured) = if is_structured {
+            split_allowance(allowance, text_bytes, structured_bytes)
+        } else {
+            (allowance, allowance)
         };
-        let shown = of_text
-            .as_ref()
-            .or(of_structured.as_ref().filter(|_| !is_structured))
-            .map(|preview| preview.render(for_text));
-        let own =
-            [Some(&notice), shown.as_ref()].into_iter().flatten().map(|text| text_block(text));
-        let content: Vec<_> = own
-            .chain(kept.iter().filter(|_| allowance > 0).map(|json| (*json).to_owned()))
-            .collect();
+        let shown = content_preview.map(|preview| preview.render(for_text));
+        let mut content = vec![text_block(&notice)];
+        content.extend(shown.as_deref().map(text_block));
+        if allowance > 0 {
+            content.extend(other_blocks.kept.iter().map(|json| (*json).to_owned()));
+        }
         let mut result = ObjectWriter::default();
         result.raw("content", &format!("[{}]", content.join(",")));
         if is_structured {
-            let preview = of_structured
-                .as_ref()
-                .map(|preview| preview.render(for_structured))
-                .or(shown.as_deref().map(quote));
-            result
-                .raw("structuredContent", &own_form(&notice, preview.as_deref().unwrap_or("null")));
+            let preview = match &structured_preview {
+                Some(preview) => Some(preview.render(for_structured)),
+                None => shown.as_deref().map(quote),
+            };
+            let preview = preview.as_deref().unwrap_or("null");
+            result.raw("structuredContent", &notice_object(&notice, preview));
         }
-        let is_needed = |key: &str| matches!(key, "isError" | "resultType");
-        for (key, json) in short_rest
-            .clone()
-            .filter(|(key, _)| is_needed(key) || (key == "_meta" && allowance > 0))
-        {
-            result.raw(key, json);
+        for (key, json) in &document.rest {
+            let is_wanted =
+                matches!(&**key, "isError" | "resultType") || (key == "_meta" && allowance > 0);
+            if is_wanted && key.len() + json.len() <= MAX_MEMBER_BYTES {
+                result.raw(key, json);
+            }
         }
         let result = result.finish();
-        // Programs get the id without reading prose, where there is room.
-        let marked =
-            artifact.filter(|_| budget.tokens.min(budget.bytes / 4) >= 400).and_then(|id| {
-                Some(ToolResult::parse(&result).ok()?.annotated(meta::ARTIFACT, id, None))
-            });
-        marked.unwrap_or(result)
+        // Where there is room, programs get the id without reading prose.
+        if let Some(id) = artifact
+            && budget.tokens.min(budget.bytes / 4) >= 400
+            && let Ok(parsed) = ToolResult::parse(&result)
+        {
+            return parsed.annotated(meta::ARTIFACT, id, None);
+        }
+        result
     };
-    largest(budget, result_cost, render)
+    render_to_fit(budget, result_cost, render)
 }
 
-/// Images, audio and links are never cut. Those that fit in half the budget stay, and the others
-/// are returned by their numbers.
-fn other_blocks<'a>(document: &Document<'a>, budget: &Budget) -> (Vec<&'a str>, Vec<usize>) {
-    let (mut tokens, mut bytes, mut kept, mut left_out) =
-        (budget.tokens / 2, budget.bytes / 2, Vec::new(), Vec::new());
-    for (index, block) in
-        document.blocks.iter().enumerate().filter(|(_, block)| block.text.is_none())
-    {
-        let cost = (block.json.len() <= bytes && left_out.len() <= MAX_NAMED_BLOCKS)
-            .then(|| block.cost(tokens));
-        match cost.filter(|cost| *cost <= tokens) {
-            Some(cost) => {
-                (tokens, bytes) = (tokens - cost, bytes - block.json.len());
-                kept.push(block.json);
-            }
-            None => left_out.push(index),
-        }
+/// The shares of the text and of the structured content. Each gets half, unless the other needs
+/// less.
+fn split_allowance(allowance: usize, text_bytes: usize, structured_bytes: usize) -> (usize, usize) {
+    let half = allowance / 2;
+    if text_bytes < half {
+        (text_bytes, allowance - text_bytes)
+    } else if structured_bytes > 0 && structured_bytes < half {
+        (allowance - structured_bytes, structured_bytes)
+    } else {
+        (half, half)
     }
-    (kept, left_out)
+}
+
+/// The blocks with no text: images, audio and links. They are never cut.
+#[derive(Default)]
+struct OtherBlocks<'a> {
+    kept: Vec<&'a str>,
+    /// Indexes into the result's `content`.
+    left_out: Vec<usize>,
+}
+
+impl<'a> OtherBlocks<'a> {
+    /// Keeps those that fit in half the budget.
+    fn select(document: &Document<'a>, budget: &Budget) -> Self {
+        let mut blocks = Self::default();
+        let mut tokens = budget.tokens / 2;
+        let mut bytes = budget.bytes / 2;
+        for (index, block) in document.blocks.iter().enumerate() {
+            if block.text.is_some() {
+                continue;
+            }
+            if block.json.len() <= bytes && blocks.left_out.len() <= MAX_NAMED_BLOCKS {
+                let cost = block.cost(tokens);
+                if cost <= tokens {
+                    tokens -= cost;
+                    bytes -= block.json.len();
+                    blocks.kept.push(block.json);
+                    continue;
+                }
+            }
+            blocks.left_out.push(index);
+        }
+        blocks
+    }
 }
 
 fn notice(document: &Document<'_>, artifact: Option<&str>, left_out: &[usize]) -> String {
@@ -160,13 +189,12 @@ fn notice(document: &Document<'_>, artifact: Option<&str>, left_out: &[usize]) -
         .take(MAX_NAMED_BLOCKS)
         .map(|index| format!("block {index} ({})", kind(*index)))
         .collect();
-    named.extend(
-        (left_out.len() > MAX_NAMED_BLOCKS)
-            .then(|| format!("{} more", left_out.len() - MAX_NAMED_BLOCKS)),
-    );
-    let long_members =
-        document.rest.iter().filter(|(key, json)| key.len() + json.len() > MAX_MEMBER_BYTES);
-    named.extend(long_members.take(1).map(|_| "other members, in part `result`".to_owned()));
+    if left_out.len() > MAX_NAMED_BLOCKS {
+        named.push(format!("{} more", left_out.len() - MAX_NAMED_BLOCKS));
+    }
+    if document.rest.iter().any(|(key, json)| key.len() + json.len() > MAX_MEMBER_BYTES) {
+        named.push("other members, in part `result`".to_owned());
+    }
     let missing = if named.is_empty() {
         String::new()
     } else {
@@ -175,15 +203,17 @@ fn notice(document: &Document<'_>, artifact: Option<&str>, left_out: &[usize]) -
     format!("{PREVIEW_NOTICE} of {} bytes. {WARNING}.{missing} {rest}", document.json.len())
 }
 
-fn own_form(notice: &str, preview: &str) -> String {
+/// The gateway's own form of structured content, which every listed output schema admits.
+fn notice_object(notice: &str, preview: &str) -> String {
     ObjectWriter::default().string(NOTICE_KEY, notice).raw("preview", preview).finish()
 }
 
-/// For a whole result that the gateway has kept from fitting the tool's own output schema.
+/// Moves the structured content under a notice, uncut. It is for a result that the gateway has
+/// changed so that it no longer matches the tool's own output schema.
 pub fn wrap_structured(result: &ToolResult<'_>, notice: &str) -> String {
     let value = result.structured().map_or_else(|| quote(&result.text()), str::to_owned);
     result
         .without(&["structuredContent"])
-        .raw("structuredContent", &own_form(notice, &value))
+        .raw("structuredContent", &notice_object(notice, &value))
         .finish()
 }

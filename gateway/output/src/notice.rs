@@ -1,4 +1,5 @@
-//! Tells the model that a result holds stand-ins, so that it does not take them for the user's text.
+//! Tells the model that a result holds stand-ins, so that it does not take them for the user's
+//! text.
 
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::result::{ToolResult, text_block};
@@ -8,7 +9,8 @@ const ALTERED: &str = "toolgate: this result was altered.";
 
 /// `result` with the notice, or `None` if it holds no stand-in or has a notice already.
 ///
-/// Some clients show a model only the content, and some only the structured content, so both get it.
+/// Some clients show a model only the content, and some only the structured content, so both get
+/// it.
 pub fn with_alteration_notice(result: &str) -> Option<String> {
     if !stand_in::is_in_result(result) || has_notice(result) {
         return None;
@@ -25,21 +27,19 @@ pub fn with_alteration_notice(result: &str) -> Option<String> {
     if !blocks.is_empty() || parsed.structured().is_none() {
         blocks.push(&notice_block);
     }
-    let mut noticed = parsed.without(&["content", "structuredContent"]);
-    noticed.raw("content", &format!("[{}]", blocks.join(",")));
-    match (structured, parsed.structured()) {
-        (Some(members), _) => {
-            let mut object = ObjectWriter::default();
-            object.extend(members.members().filter(|(key, _)| *key != NOTICE_KEY));
-            noticed.raw("structuredContent", &object.string(NOTICE_KEY, &notice).finish());
-        }
-        (None, Some(other)) => _ = noticed.raw("structuredContent", other),
-        (None, None) => {}
+    let mut annotated = parsed.without(&["content", "structuredContent"]);
+    annotated.raw("content", &format!("[{}]", blocks.join(",")));
+    if let Some(members) = structured {
+        let mut object = ObjectWriter::default();
+        object.extend(members.members().filter(|(key, _)| *key != NOTICE_KEY));
+        annotated.raw("structuredContent", &object.string(NOTICE_KEY, &notice).finish());
+    } else if let Some(not_an_object) = parsed.structured() {
+        annotated.raw("structuredContent", not_an_object);
     }
-    Some(noticed.finish())
+    Some(annotated.finish())
 }
 
-/// A notice is a string of its own. The same words within a user's text are none.
+/// A notice begins a JSON string. The same words within a user's text do not count.
 fn has_notice(result: &str) -> bool {
     [ALTERED, PREVIEW_NOTICE, PAGE_NOTICE]
         .iter()

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use toolgate_policy::{Budget, Detector, Redaction, Scope};
 
-use crate::{Document, Part, Reading, Redactor, shorten};
+use crate::{ArtifactPart, Document, Reading, Redactor, shorten};
 
 fn words(rng: &mut Rng, most: usize) -> String {
     let pieces = ["word ", "é", "漢字", "😀", "\n", "\"", "\\", "aGVsbG8rLw==", "  ", "\u{1}"];
@@ -37,10 +37,8 @@ fn budget(rng: &mut Rng) -> Budget {
 fn what_is_shortened_fits_and_json_stays_json() {
     let mut rng = Rng::with_seed(6);
     for _ in 0..60 {
-        let (data, budget) = (
-            json!({ "data": value(&mut rng, 3), "text": words(&mut rng, 2000) }),
-            budget(&mut rng),
-        );
+        let data = json!({ "data": value(&mut rng, 3), "text": words(&mut rng, 2000) });
+        let budget = budget(&mut rng);
         let mut result = json!({ "content": [{ "type": "text", "text": data.to_string() }] });
         if rng.bool() {
             result["structuredContent"] = data;
@@ -65,10 +63,11 @@ fn what_is_shortened_fits_and_json_stays_json() {
 #[test]
 fn pages_fit_and_add_up_to_exactly_what_was_stored() {
     let mut rng = Rng::with_seed(7);
-    for part in [None, Some(Part::Result)].repeat(5) {
-        let (text, budget) = (words(&mut rng, 3000), budget(&mut rng));
-        let (stored, mut read) =
-            (json!({ "content": [{ "type": "text", "text": text }] }).to_string(), String::new());
+    for part in [None, Some(ArtifactPart::Result)].repeat(5) {
+        let text = words(&mut rng, 3000);
+        let budget = budget(&mut rng);
+        let stored = json!({ "content": [{ "type": "text", "text": text }] }).to_string();
+        let mut read = String::new();
         let expected = if part.is_some() { &stored } else { &text };
         while read.len() < expected.len() {
             let page = Reading { part, offset: Some(read.len()), ..Reading::default() }
@@ -95,7 +94,8 @@ fn redaction_leaves_valid_json_and_no_secret_however_it_is_spelt_or_wrapped() {
         in_arguments: false,
         refuses: false,
     };
-    let (mut rng, rules) = (Rng::with_seed(8), [Arc::new(rule)]);
+    let mut rng = Rng::with_seed(8);
+    let rules = [Arc::new(rule)];
     let secrets = [
         format!("npm_{}", "Qq".repeat(18)),
         format!("rk_live_{}", "Qq".repeat(9)),
@@ -109,8 +109,8 @@ fn redaction_leaves_valid_json_and_no_secret_however_it_is_spelt_or_wrapped() {
             secrets[rng.usize(..4)],
             words(&mut rng, 3)
         );
-        let (mut json, wrapping) =
-            (json!({ "n": 4_111_111_111_111_111_u64, "s": secret }).to_string(), rng.usize(..3));
+        let mut json = json!({ "n": 4_111_111_111_111_111_u64, "s": secret }).to_string();
+        let wrapping = rng.usize(..3);
         if rng.bool() {
             json = json.replacen('q', r"\u0071", rng.usize(1..4));
         }

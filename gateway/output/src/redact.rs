@@ -1,28 +1,34 @@
 //! Applies a policy's redactions. All that they do not match stays as it was written.
+//!
+//! JSON is redacted in up to two passes. The fast one runs the detectors over the raw text, and
+//! replaces the matches that certainly lie within one string. The slow one runs only if something
+//! may be left: it follows paths, and decodes each string. A string that holds JSON itself is
+//! redacted as JSON, so that it stays valid.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use toolgate_policy::{Detector, JsonPath, Redaction, Step};
+use toolgate_policy::{Detector, JsonPath, PathSegment, Redaction};
 use toolgate_wire::escapes::find_all;
 use toolgate_wire::json::{self, Cursor, each_child, quote, splice};
 use toolgate_wire::stand_in::REDACTED;
 
 use crate::detectors;
 
-/// Of JSON within a string within JSON.
-const MAX_WRAPPING: usize = 3;
+/// How many levels of JSON within a JSON string are decoded.
+const MAX_NESTING: usize = 3;
 /// Whatever lies deeper than a path is followed is redacted whole.
 const MAX_DEPTH: usize = 64;
 
-/// By the id of the rule.
+/// The number of redacted matches, by the id of the rule.
 pub type Counts = BTreeMap<String, usize>;
 
+/// Slices of the JSON text and their replacements, for [`splice`].
 type Edits<'j> = Vec<(&'j str, Cow<'static, str>)>;
 
-/// Each method returns `None` for what it leaves unchanged.
+/// Applies `rules` and counts their matches. Each method returns `None` if it changes nothing.
 pub struct Redactor<'a> {
     rules: &'a [Arc<Redaction>],
     pub counts: Counts,
@@ -33,7 +39,8 @@ impl<'a> Redactor<'a> {
         Self { rules, counts: Counts::new() }
     }
 
-    /// What a client needs in order to read the result is spared, and so is Base64 data.
+    /// Redacts a tool result. What a client needs in order to read it is spared, and so is Base64
+    /// data.
     pub fn result(&mut self, json: &str) -> Option<String> {
         if self.rules.is_empty() {
             return None;
@@ -63,201 +70,219 @@ impl<'a> Redactor<'a> {
         });
     }
 
+    /// Redacts any JSON value.
     pub fn json(&mut self, json: &str) -> Option<String> {
         let mut edits = Vec::new();
         self.edit(json, &mut edits);
         splice(json, edits)
     }
 
-    /// Most matches are plain to see in the text as it is written, and lie within a string at any
-    /// level of wrapping. Only if there may be others is each string decoded.
+    /// Adds the edits for one JSON value: the fast pass, and the slow one if it is needed.
     fn edit<'j>(&mut self, json: &'j str, edits: &mut Edits<'j>) {
         let has_escapes = json.contains("\\u") || json.contains("\\/");
-        let (mut plain, mut may_have_others) = (Vec::new(), has_escapes);
+        let mut needs_decoding = has_escapes;
+        let mut raw_hits = Vec::new();
         for rule in self.rules {
-            may_have_others |= !rule.patterns.is_empty() || !rule.paths.is_empty();
+            needs_decoding |= !rule.patterns.is_empty() || !rule.paths.is_empty();
             for detector in &rule.detectors {
-                let (found, before) = (detectors::find(*detector, json), plain.len());
-                let is_plain = |hit: &&Range<usize>| {
-                    // An escape after it may spell more of it, and one within an address may have cut its start off.
-                    let (after, is_open_ended) = (
-                        json.get(hit.end..).unwrap_or_default(),
-                        has_escapes && *detector != Detector::ApiKeys,
-                    );
-                    let touches_escape =
-                        json.get(..hit.start).is_some_and(|text| text.ends_with('\\'))
-                            || (has_escapes && after.starts_with('\\'));
-                    !matches!(detector, Detector::Cards | Detector::PrivateKeys)
-                        && !is_open_ended
-                        && !touches_escape
-                };
-                plain.extend(found.iter().filter(is_plain).filter_map(|hit| json.get(hit.clone())));
-                may_have_others |= plain.len() - before < found.len();
-                self.note(rule, plain.len() - before);
+                let mut count = 0;
+                for hit in detectors::find(*detector, json) {
+                    if can_replace_raw(*detector, json, &hit, has_escapes)
+                        && let Some(hit) = json.get(hit)
+                    {
+                        raw_hits.push(hit);
+                        count += 1;
+                    } else {
+                        needs_decoding = true;
+                    }
+                }
+                self.count(rule, count);
             }
         }
-        plain.sort_by_key(|hit| hit.as_ptr());
-        let plain = plain.into_iter().map(|hit| (hit, Cow::Borrowed(REDACTED)));
-        if !may_have_others {
-            return edits.extend(plain);
+        raw_hits.sort_by_key(|hit| hit.as_ptr());
+        let raw_edits = raw_hits.into_iter().map(|hit| (hit, Cow::Borrowed(REDACTED)));
+        if !needs_decoding {
+            return edits.extend(raw_edits);
         }
-        let first = splice(json, plain);
-        let second = self.wrapped_json(first.as_deref().unwrap_or(json), 0);
-        edits.extend(second.or(first).map(|new| (json, new.into())));
+        let after_fast = splice(json, raw_edits);
+        let after_slow = self.nested_json(after_fast.as_deref().unwrap_or(json), 0);
+        edits.extend(after_slow.or(after_fast).map(|new| (json, new.into())));
     }
 
+    /// Redacts a text that need not be JSON.
     pub fn text(&mut self, text: &str) -> Option<String> {
         if self.rules.is_empty() {
             return None;
         }
-        self.wrapped_text(text, 0)
+        self.nested_text(text, 0)
     }
 
-    fn wrapped_json(&mut self, json: &str, wrapping: usize) -> Option<String> {
+    /// The slow pass. `nesting` is the number of JSON strings that `json` was found within.
+    fn nested_json(&mut self, json: &str, nesting: usize) -> Option<String> {
         // No path leads into a lone string, and its own quotes are no part of a match.
         if let Some(text) = json::as_str_lossy(json) {
-            // It is often the whole of a large result, so it is spared a copy.
-            let redacted = self.wrapped_text(&text, wrapping);
+            // The string is often the whole of a large result, so free it before the next copy.
+            let redacted = self.nested_text(&text, nesting);
             drop(text);
             return redacted.map(|text| quote(&text));
         }
-        let mut places = Vec::new();
+        let mut values = Vec::new();
         for rule in self.rules {
-            let mut own = Vec::new();
-            rule.paths.iter().for_each(|path| follow(&path.0, json, 0, &mut own));
-            own.sort_by_key(|place| place.as_ptr());
-            own.dedup_by(|inner, outer| outer.as_bytes().as_ptr_range().contains(&inner.as_ptr()));
-            self.note(rule, own.len());
-            let spanned = spanned_values(rule, json);
-            self.note(rule, spanned.len());
-            own.extend(spanned);
-            places.append(&mut own);
+            let mut selected = Vec::new();
+            rule.paths.iter().for_each(|path| select(&path.0, json, 0, &mut selected));
+            selected.sort_by_key(|value| value.as_ptr());
+            selected
+                .dedup_by(|inner, outer| outer.as_bytes().as_ptr_range().contains(&inner.as_ptr()));
+            selected.extend(spanned_values(rule, json));
+            self.count(rule, selected.len());
+            values.append(&mut selected);
         }
-        places.sort_by_key(|place| place.as_ptr());
-        let mark = quote(REDACTED);
-        let by_path = splice(json, places.into_iter().map(|place| (place, &mark)));
-        let json = by_path.as_deref().unwrap_or(json);
-        json::replace_strings(json, |token| {
-            self.wrapped_text(&json::as_str_lossy(token)?, wrapping).map(|text| quote(&text))
-        })
-        .or(by_path)
+        values.sort_by_key(|value| value.as_ptr());
+        let stand_in = quote(REDACTED);
+        let after_values = splice(json, values.into_iter().map(|value| (value, &stand_in)));
+        let after_strings =
+            json::replace_strings(after_values.as_deref().unwrap_or(json), |token| {
+                self.nested_text(&json::as_str_lossy(token)?, nesting).map(|text| quote(&text))
+            });
+        after_strings.or(after_values)
     }
 
-    /// Text that is JSON, or a line of JSON each, stays that.
-    fn wrapped_text(&mut self, text: &str, wrapping: usize) -> Option<String> {
+    /// Text that is JSON or JSON Lines is redacted as such, and so stays valid.
+    fn nested_text(&mut self, text: &str, nesting: usize) -> Option<String> {
         let is_json =
             |text: &str| text.trim_start().starts_with(['{', '[']) && json::is_valid(text);
-        if wrapping >= MAX_WRAPPING || !text.trim_start().starts_with(['{', '[']) {
-            self.plain(text)
+        if nesting >= MAX_NESTING || !text.trim_start().starts_with(['{', '[']) {
+            self.plain_text(text)
         } else if is_json(text) {
-            self.wrapped_json(text, wrapping + 1)
+            self.nested_json(text, nesting + 1)
         } else if text.lines().all(|line| line.trim().is_empty() || is_json(line)) {
-            splice(
-                text,
-                text.lines()
-                    .filter_map(|line| Some((line, self.wrapped_json(line, wrapping + 1)?))),
-            )
+            let edits =
+                text.lines().filter_map(|line| Some((line, self.nested_json(line, nesting + 1)?)));
+            splice(text, edits)
         } else {
-            self.plain(text)
+            self.plain_text(text)
         }
     }
 
-    fn plain(&mut self, text: &str) -> Option<String> {
+    fn plain_text(&mut self, text: &str) -> Option<String> {
         let mut all = Vec::new();
         for rule in self.rules {
-            let found = find_all(text, |text| {
-                let own = rule
-                    .patterns
-                    .iter()
-                    .flat_map(|pattern| pattern.find_iter(text))
-                    .filter(|hit| !hit.is_empty())
-                    .map(|hit| hit.range());
-                rule.detectors
-                    .iter()
-                    .flat_map(|detector| detectors::find(*detector, text))
-                    .chain(own)
-                    .chain(rule.paths.iter().flat_map(|path| after_last_key(path, text)))
-                    .collect()
-            });
-            self.note(rule, found.len());
+            let found = find_all(text, |text| matches_in_text(rule, text));
+            self.count(rule, found.len());
             all.extend(found);
         }
         all.sort_by_key(|hit| hit.as_ptr());
         splice(text, all.into_iter().map(|hit| (hit, REDACTED)))
     }
 
-    fn note(&mut self, rule: &Redaction, count: usize) {
+    fn count(&mut self, rule: &Redaction, count: usize) {
         if count > 0 {
             *self.counts.entry(rule.id.clone()).or_default() += count;
         }
     }
 }
 
-/// A match that reaches from one string into another, as from a key to its value, takes the values that it touches.
+/// Whether a detector's match in raw JSON is whole and lies within one string, at any level of
+/// nesting. `has_escapes` says that the JSON has optional escapes somewhere.
+fn can_replace_raw(detector: Detector, json: &str, hit: &Range<usize>, has_escapes: bool) -> bool {
+    // A card can be a JSON number, and a private key can span several strings.
+    if matches!(detector, Detector::Cards | Detector::PrivateKeys) {
+        return false;
+    }
+    // An escape after a match may spell more of it, and one within an address may have cut its
+    // start off.
+    let is_before_escape = json.get(hit.end..).is_some_and(|after| after.starts_with('\\'));
+    if has_escapes && (detector != Detector::ApiKeys || is_before_escape) {
+        return false;
+    }
+    !json.get(..hit.start).is_some_and(|before| before.ends_with('\\'))
+}
+
+fn matches_in_text(rule: &Redaction, text: &str) -> Vec<Range<usize>> {
+    let by_detector = rule.detectors.iter().flat_map(|detector| detectors::find(*detector, text));
+    let by_pattern = rule
+        .patterns
+        .iter()
+        .flat_map(|pattern| pattern.find_iter(text))
+        .filter(|hit| !hit.is_empty())
+        .map(|hit| hit.range());
+    let by_path = rule.paths.iter().flat_map(|path| values_after_last_key(path, text));
+    by_detector.chain(by_pattern).chain(by_path).collect()
+}
+
+/// The string values that are touched by a match which reaches from one string into another, as
+/// from a key to its value. They are redacted whole.
 fn spanned_values<'j>(rule: &Redaction, json: &'j str) -> Vec<&'j str> {
-    let keys = rule
+    let private_keys = rule
         .detectors
         .iter()
-        .filter(|kind| **kind == Detector::PrivateKeys)
-        .flat_map(|kind| detectors::find(*kind, json));
-    let own =
+        .filter(|detector| **detector == Detector::PrivateKeys)
+        .flat_map(|detector| detectors::find(*detector, json));
+    let by_pattern =
         rule.patterns.iter().flat_map(|pattern| pattern.find_iter(json)).map(|hit| hit.range());
-    let spans = |hit: &Range<usize>| {
+    let spans_strings = |hit: &Range<usize>| {
         json.get(hit.clone()).is_some_and(|hit| hit.replace("\\\"", "").contains('"'))
     };
-    let mut hits: Vec<_> = own.chain(keys).filter(spans).collect();
+    let mut hits: Vec<_> = by_pattern.chain(private_keys).filter(spans_strings).collect();
+    if hits.is_empty() {
+        return Vec::new();
+    }
+    // A stack with the earliest match on top.
     hits.sort_by_key(|hit| std::cmp::Reverse(hit.start));
     let mut values = Vec::new();
-    for token in json::strings(json).take(if hits.is_empty() { 0 } else { usize::MAX }) {
+    for token in json::strings(json) {
         let start = token.as_ptr().addr() - json.as_ptr().addr();
+        let end = start + token.len();
         while hits.pop_if(|hit| hit.end <= start + 1).is_some() {}
-        let is_value =
-            !json.get(start + token.len()..).unwrap_or_default().trim_start().starts_with(':');
-        values.extend(
-            (is_value && hits.last().is_some_and(|hit| hit.start + 1 < start + token.len()))
-                .then_some(token),
-        );
+        let is_key = json.get(end..).unwrap_or_default().trim_start().starts_with(':');
+        if !is_key && hits.last().is_some_and(|hit| hit.start + 1 < end) {
+            values.push(token);
+        }
     }
     values
 }
 
-/// In text that is only partly JSON, such as the head of a file, a path's last key is all there is to go by.
-fn after_last_key(path: &JsonPath, text: &str) -> Vec<Range<usize>> {
-    let Some(key) = path
-        .0
-        .iter()
-        .rev()
-        .find_map(|step| step.name.as_deref().filter(|name| name.parse::<usize>().is_err()))
-    else {
-        return Vec::new();
-    };
-    let (key, mut rest, mut found) = (quote(key), text, Vec::new());
+/// The values that follow the last key of `path`. In text that is only partly JSON, such as the
+/// head of a file, that key is all there is to go by.
+fn values_after_last_key(path: &JsonPath, text: &str) -> Vec<Range<usize>> {
+    let mut names = path.0.iter().filter_map(|segment| segment.name.as_deref());
+    let Some(key) = names.rfind(|name| name.parse::<usize>().is_err()) else { return Vec::new() };
+    let key = quote(key);
+    let mut rest = text;
+    let mut found = Vec::new();
     while let Some((_, after)) = rest.split_once(&key) {
         rest = after;
         if let Some(value) = after.trim_start().strip_prefix(':').map(str::trim_start) {
-            let (start, length) = (text.len() - value.len(), Cursor::new(value).value().len());
-            found.extend((length > 0).then_some(start..start + length));
+            let start = text.len() - value.len();
+            let length = Cursor::new(value).value().len();
+            if length > 0 {
+                found.push(start..start + length);
+            }
             rest = value.get(length..).unwrap_or(value);
         }
     }
     found
 }
 
-fn follow<'j>(steps: &[Step], json: &'j str, depth: usize, places: &mut Vec<&'j str>) {
-    let Some((step, rest)) = steps.split_first().filter(|_| depth < MAX_DEPTH) else {
-        return places.push(json);
+/// Adds the values within `json` that `path` selects to `selected`.
+fn select<'j>(path: &[PathSegment], json: &'j str, depth: usize, selected: &mut Vec<&'j str>) {
+    let (segment, rest) = match path.split_first() {
+        Some(split) if depth < MAX_DEPTH => split,
+        _ => return selected.push(json),
     };
-    let (wanted, mut index) = (step.name.as_ref().and_then(|name| name.parse().ok()), 0_usize);
+    let wanted_index = segment.name.as_ref().and_then(|name| name.parse().ok());
+    let mut index = 0_usize;
     each_child(json, |key, child| {
-        let is_named = step
-            .name
-            .as_ref()
-            .is_none_or(|name| key.map_or(wanted == Some(index), |key| key == *name));
+        let is_named = match (&segment.name, key) {
+            (None, _) => true,
+            (Some(name), Some(key)) => key == *name,
+            (Some(_), None) => wanted_index == Some(index),
+        };
         if is_named {
-            follow(rest, child, depth + 1, places);
+            select(rest, child, depth + 1, selected);
         }
-        if step.descends && !(is_named && rest.is_empty()) {
-            follow(steps, child, depth + 1, places);
+        if segment.descends && !(is_named && rest.is_empty()) {
+            select(path, child, depth + 1, selected);
         }
         index += 1;
     });

@@ -1,8 +1,9 @@
 //! Takes credentials out of what the gateway keeps or exports: the ledger, requests for approval,
 //! traces and logs. No policy is needed for it, and it never touches what is sent or answered.
 //!
-//! A person decides on what is left, so a match must not be able to hide a command or an amount.
-//! Each covers only the characters of a key, and a name such as `token` counts only if its value looks random.
+//! An approver decides on what is left, so a match must not be able to hide a command or an amount.
+//! Each match covers only the characters of a key, and a name such as `token` counts only if its
+//! value looks random.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -17,7 +18,7 @@ use toolgate_wire::stand_in::REDACTED;
 use crate::detectors;
 
 const MIN_RANDOM_BYTES: usize = 16;
-/// A token with such a word in its name is a place in a list, or names a request.
+/// A token with such a word in its name is a pagination cursor or a request's id, not a credential.
 const HARMLESS_NAMES: [&str; 9] =
     ["page", "next", "continu", "cursor", "sync", "cancel", "progress", "idempoten", "public"];
 /// How the name of a member, an option or a header ends if its value is a credential.
@@ -36,38 +37,43 @@ const CREDENTIAL_ENDINGS: [&str; 12] = [
     "pass",
 ];
 
-struct Patterns {
+const HINT: &str = concat!(
+    r"(?i-u)pass|pwd|token|secret|key|auth|cookie|credential|bearer|basic",
+    r"|-u |--user|://[\w.%+-]*:|eyJ|\\u00[2-7]",
+);
+/// A URL's password, the value of `Bearer`, `Basic` or curl's `--user`, or a value after a name.
+const CREDENTIAL: &str = r#"(?xi-u)
+      :// [\w.%+-]* : (?<password>[\w.~%!*+=^-][\w.~%!*+=^$-]*) @
+    | (\b(bearer|basic) \x20 | \x20(-u|--user)\x20 ["'\\]* [\w.@+-]+:) (?<random>[\w.~+/=-]+)
+    | (?<name>[\w-]{0,20}(token|secret(_key_base)?|api[_-]?key|(access|secret|private)[_-]?key
+                |(?-i:_KEY)|[?&]key|authorization|credentials?|pass(word|wd|phrase)|;pwd))
+        ["'\\]* (\x20*[=:]\x20*|\x20) ["'\\]* ((bearer|basic|token)\x20)? (?<named>[\w.~+/=-]+)"#;
+const PASSWORD: &str = r#"(?xi-u)
+    (pass(word|wd|phrase) (= ["'\\]* | ["'\\]* \x20*[=:]\x20* \\*["']) | --password\x20 ["'\\]*)
+    (?<password>[\w.~+/=@%!\#^*-][\w.~+/=@%!\#^*$-]*)"#;
+const KEY_LINES: &str = r"(?-u)[A-Za-z0-9+/=]{16,}((\r?\n|\\n)[A-Za-z0-9+/=]{16,})*";
+
+struct CredentialPatterns {
     /// Most texts have none of these words, and need no closer look.
     hint: Regex,
     credential: Regex,
     /// A password need not look random.
     password: Regex,
+    /// The Base64 lines of a private key.
     key_lines: Regex,
 }
 
 /// A test would fail on a pattern that does not compile.
-static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
-    let credential = r#"(?xi-u)
-          :// [\w.%+-]* : (?<password>[\w.~%!*+=^-][\w.~%!*+=^$-]*) @
-        | (\b(bearer|basic) \x20 | \x20(-u|--user)\x20 ["'\\]* [\w.@+-]+:) (?<random>[\w.~+/=-]+)
-        | (?<name>[\w-]{0,20}(token|secret(_key_base)?|api[_-]?key|(access|secret|private)[_-]?key|(?-i:_KEY)|[?&]key
-                              |authorization|credentials?|pass(word|wd|phrase)|;pwd))
-            ["'\\]* (\x20*[=:]\x20*|\x20) ["'\\]* ((bearer|basic|token)\x20)? (?<named>[\w.~+/=-]+)"#;
-    let password = r#"(?xi-u)
-          (pass(word|wd|phrase) (= ["'\\]* | ["'\\]* \x20*[=:]\x20* \\*["']) | --password\x20 ["'\\]*)
-            (?<password>[\w.~+/=@%!\#^*-][\w.~+/=@%!\#^*$-]*)"#;
-    Some(Patterns {
-        hint: Regex::new(
-            r"(?i-u)pass|pwd|token|secret|key|auth|cookie|credential|bearer|basic|-u |--user|://[\w.%+-]*:|eyJ|\\u00[2-7]",
-        )
-        .ok()?,
-        credential: Regex::new(credential).ok()?,
-        password: Regex::new(password).ok()?,
-        key_lines: Regex::new(r"(?-u)[A-Za-z0-9+/=]{16,}((\r?\n|\\n)[A-Za-z0-9+/=]{16,})*").ok()?,
+static PATTERNS: LazyLock<Option<CredentialPatterns>> = LazyLock::new(|| {
+    Some(CredentialPatterns {
+        hint: Regex::new(HINT).ok()?,
+        credential: Regex::new(CREDENTIAL).ok()?,
+        password: Regex::new(PASSWORD).ok()?,
+        key_lines: Regex::new(KEY_LINES).ok()?,
     })
 });
 
-/// Returns `None` for a text that holds no credential.
+/// `text` with a stand-in for each credential, or `None` if it holds none.
 pub fn scrub_text(text: &str) -> Option<String> {
     let patterns = PATTERNS.as_ref()?;
     let mut found = detectors::find(Detector::ApiKeys, text);
@@ -85,7 +91,7 @@ pub fn scrub_text(text: &str) -> Option<String> {
     splice(text, found.into_iter().filter_map(|range| Some((text.get(range)?, REDACTED))))
 }
 
-/// The same within each string of `json`, which stays valid.
+/// Like [`scrub_text`], within each string of `json`, which stays valid.
 pub fn scrub_json(json: &str) -> Option<String> {
     if !PATTERNS.as_ref()?.hint.is_match(json)
         && detectors::find(Detector::ApiKeys, json).is_empty()
@@ -93,14 +99,14 @@ pub fn scrub_json(json: &str) -> Option<String> {
         return None;
     }
     let mut edits = Vec::new();
-    let mut names = Names::default();
+    let mut names = NameTracker::default();
     let mut previous_end = 0;
     for token in strings(json) {
         let start = token.as_ptr().addr() - json.as_ptr().addr();
         let gap = json.get(previous_end..start).unwrap_or_default();
         previous_end = start + token.len();
         let Some(text) = as_str_lossy(token) else { continue };
-        let scrubbed = match names.of_next(gap) {
+        let scrubbed = match names.name_of_next(gap) {
             Some(name) if is_credential_member(name, &text) => Some(REDACTED.to_owned()),
             _ => scrub_text(&text),
         };
@@ -110,18 +116,18 @@ pub fn scrub_json(json: &str) -> Option<String> {
     splice(json, edits)
 }
 
-/// Follows the strings of a JSON text, to tell what each is called.
+/// Follows the strings of a JSON text, to tell the name that each is the value of.
 #[derive(Default)]
-struct Names<'a> {
+struct NameTracker<'a> {
     previous: Cow<'a, str>,
     before_previous: Cow<'a, str>,
     /// The key of the list that the latest string is in.
     list: Option<String>,
 }
 
-impl Names<'_> {
+impl NameTracker<'_> {
     /// `gap` is the text between the latest string and the next.
-    fn of_next(&mut self, gap: &str) -> Option<&str> {
+    fn name_of_next(&mut self, gap: &str) -> Option<&str> {
         let punctuation = gap.replace(char::is_whitespace, "");
         let earlier = std::mem::take(&mut self.before_previous);
         self.before_previous = std::mem::take(&mut self.previous);
@@ -167,7 +173,8 @@ fn is_harmless(name: &str) -> bool {
     HARMLESS_NAMES.iter().any(|word| name.contains(word))
 }
 
-/// Unlike the name of a vault's entry, a path, or a currency's address.
+/// Whether `value` looks generated, unlike the name of a vault's entry, a path, or a
+/// cryptocurrency address.
 fn looks_random(value: &str) -> bool {
     let is_mixed = |part: &str| {
         let has = |class: fn(&u8) -> bool| part.as_bytes().iter().any(class);
@@ -207,8 +214,14 @@ mod tests {
         }
         for json in [
             r#"{"n":1.10,"login":{"password" : "§"},"accessToken":"§"}"#,
-            r#"{"Authorization":"§","credentials":"§","auth":"§","pwd":"§","pass":"§","secret_value":"§"}"#,
-            r#"{"api_keys":["§", "§"],"then":["a1b2c3d4e5f6a7b8c9d0"],"argv":["run","--token","§"]}"#,
+            concat!(
+                r#"{"Authorization":"§","credentials":"§","auth":"§","#,
+                r#""pwd":"§","pass":"§","secret_value":"§"}"#,
+            ),
+            concat!(
+                r#"{"api_keys":["§", "§"],"then":["a1b2c3d4e5f6a7b8c9d0"],"#,
+                r#""argv":["run","--token","§"]}"#,
+            ),
             r#"[{"name":"X-Api-Key","value":"§"},{"name":"id","value":"a1b2c3d4e5f6a7b8c9d0"}]"#,
         ] {
             assert_eq!(scrub_json(&json.replace('§', RANDOM)), Some(json.replace('§', REDACTED)));
@@ -222,8 +235,10 @@ mod tests {
     #[test]
     fn what_an_approver_must_see_stays() {
         let json = format!(
-            r#"{{"token":"USDC","secret":"production/database-2","page_token":"{RANDOM}","key":"{RANDOM}","all":["password","x"],
-                "code":"password: string; token = read_token(); http://localhost:8080/@me","url":"/?nextToken={RANDOM}"}}"#
+            r#"{{"token":"USDC","secret":"production/database-2","page_token":"{RANDOM}",
+                "key":"{RANDOM}","all":["password","x"],
+                "code":"password: string; token = read_token(); http://localhost:8080/@me",
+                "url":"/?nextToken={RANDOM}"}}"#
         );
         assert_eq!(scrub_json(&json), None);
     }

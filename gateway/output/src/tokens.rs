@@ -8,11 +8,9 @@ const PIECE_BYTES: usize = 2048;
 pub fn load_ahead() {
     static BEGUN: std::sync::Once = std::sync::Once::new();
     BEGUN.call_once(|| {
-        drop(
-            std::thread::Builder::new()
-                .name("vocabulary".into())
-                .spawn(tiktoken_rs::o200k_base_singleton),
-        )
+        // If no thread can be started, the first count loads the vocabulary.
+        let thread = std::thread::Builder::new().name("vocabulary".into());
+        let _ = thread.spawn(tiktoken_rs::o200k_base_singleton);
     });
 }
 
@@ -32,11 +30,13 @@ pub fn count_until(text: &str, limit: usize) -> usize {
     count
 }
 
-/// Cut before a space where there is one, as a token begins there anyway.
+/// Cuts `text` into pieces, before a space where there is one, as a token begins there anyway.
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let most =
-            Some(toolgate_wire::text::head(text, PIECE_BYTES)).filter(|most| !most.is_empty())?;
+        let most = toolgate_wire::text::head(text, PIECE_BYTES);
+        if most.is_empty() {
+            return None;
+        }
         let space = most.rfind(' ').filter(|at| most.len() < text.len() && *at > PIECE_BYTES / 2);
         let (piece, rest) = text.split_at(space.unwrap_or(most.len()));
         text = rest;

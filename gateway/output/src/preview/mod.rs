@@ -5,45 +5,50 @@ mod json;
 
 use std::borrow::Cow;
 
-use json::Node;
+use json::JsonPreview;
 use toolgate_wire::stand_in::omitted;
 use toolgate_wire::text::head;
 
-/// Redacts text that taking HTML apart has brought to light.
-pub type Clean<'a> = &'a dyn Fn(String) -> String;
+/// Redacts the text of an HTML page. With the markup gone, it may show a secret that was hidden
+/// from the first redaction.
+pub type Redact<'a> = &'a dyn Fn(String) -> String;
 
+/// A text or a JSON value that can be rendered at any size.
 pub enum Preview<'a> {
-    Json(Node<'a>),
+    Json(JsonPreview<'a>),
     Text(Cow<'a, str>),
 }
 
 impl<'a> Preview<'a> {
-    pub fn of_json(json: &'a str, clean: Clean<'a>) -> Self {
-        Self::Json(Node::new(json, clean))
+    pub fn of_json(json: &'a str, redact: Redact<'a>) -> Self {
+        Self::Json(JsonPreview::new(json, redact))
     }
 
-    pub fn of_text(text: &'a str, clean: Clean<'a>) -> Self {
+    /// A text that is a JSON object or array is previewed as JSON.
+    pub fn of_text(text: &'a str, redact: Redact<'a>) -> Self {
         match text.trim() {
             json if json.starts_with(['{', '[']) && toolgate_wire::json::is_valid(json) => {
-                Self::of_json(json, clean)
+                Self::of_json(json, redact)
             }
-            _ => Self::Text(readable(text.into(), clean)),
+            _ => Self::Text(readable(text.into(), redact)),
         }
     }
 
     pub fn render(&self, allowance: usize) -> String {
         match self {
-            Self::Json(node) => node.render(allowance, 0),
+            Self::Json(json) => json.render(allowance, 0),
             Self::Text(text) => head_and_tail(text, allowance),
         }
     }
 }
 
-fn readable<'a>(text: Cow<'a, str>, clean: Clean<'_>) -> Cow<'a, str> {
-    html::readable_text(&text).map(clean).map_or(text, Cow::Owned)
+/// The visible text of an HTML page, and any other text as it is.
+fn readable<'a>(text: Cow<'a, str>, redact: Redact<'_>) -> Cow<'a, str> {
+    html::readable_text(&text).map(redact).map_or(text, Cow::Owned)
 }
 
-/// The end of a log or a trace is often what matters. Whole lines are kept where that costs little.
+/// The start and the end of `text`, with a stand-in between them. The end of a log or a trace is
+/// often what matters. Whole lines are kept where that costs little.
 pub fn head_and_tail(text: &str, allowance: usize) -> String {
     const GAP_BYTES: usize = 40;
     if text.len() <= allowance.max(GAP_BYTES) {
