@@ -3,9 +3,11 @@
 //! An adapter never sends a call twice, and never gives up on one by itself. It says how its one
 //! attempt ended, and the engine decides what that means.
 
+pub mod binding;
 mod delegation;
 mod gate;
 mod relay;
+pub mod schema;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,8 +1,9 @@
-//! The gateway's own tools: one that reads artifacts, and three that stand in for all others in search mode.
+//! The gateway's own tools: one that reads artifacts, and three that replace all others in search
+//! mode.
 
 use std::collections::BTreeSet;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use toolgate_wire::text::excerpt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,51 +34,75 @@ impl Builtin {
         Self::ALL.into_iter().find(|builtin| builtin.name() == name)
     }
 
-    /// Naming the `namespaces` tells a model when a search is worth making.
+    /// The tool's definition, as JSON text. `namespaces` are those that a search covers.
     pub(crate) fn definition(self, namespaces: &BTreeSet<&str>) -> String {
+        let required = match self {
+            Self::Call | Self::Describe => "name",
+            Self::ReadArtifact => "id",
+            Self::Search => "query",
+        };
+        let definition = json!({
+            "name": self.name(),
+            "description": self.description(namespaces),
+            "inputSchema": {
+                "type": "object",
+                "properties": self.properties(),
+                "required": [required],
+                "additionalProperties": false,
+            },
+            "annotations": { "readOnlyHint": self != Self::Call },
+        });
+        definition.to_string()
+    }
+
+    fn description(self, namespaces: &BTreeSet<&str>) -> String {
+        match self {
+            Self::Call => "Calls a tool that toolgate__search_tools found.".to_owned(),
+            Self::Describe => "Gives a tool's whole description and input schema.".to_owned(),
+            Self::ReadArtifact => "Reads a result that was too long to show, a page at a time. \
+                                   Narrow it with a pointer, lines or a search."
+                .to_owned(),
+            // Naming the namespaces tells a model when a search is worth making.
+            Self::Search => format!(
+                "Finds tools by English keywords. Read one with toolgate__describe_tool, \
+                 and run it with toolgate__call_tool. The tools are from: {}.",
+                excerpt(&Vec::from_iter(namespaces.iter().copied()).join(", "), 1000)
+            ),
+        }
+    }
+
+    fn properties(self) -> Value {
         let name =
             json!({ "type": "string", "description": "A tool's name, as the search gave it" });
-        let (description, properties, required) = match self {
-            Self::Call => (
-                "Calls a tool that toolgate__search_tools found.".to_owned(),
-                json!({ "name": name, "arguments": { "type": "object", "description": "As the tool's input schema says" } }),
-                "name",
-            ),
-            Self::Describe => (
-                "Gives a tool's whole description and input schema.".to_owned(),
-                json!({ "name": name }),
-                "name",
-            ),
-            Self::ReadArtifact => (
- "Reads a result that was too long to show, a page at a time. Narrow it with a pointer, lines or a search.".to_owned(),
- json!({
-                    "id": { "type": "string" },
-                    "part": { "enum": ["text", "structured", "result"], "type": "string" },
-                    "block": { "type": "integer", "description": "One content block, from 0" },
-                    "pointer": { "type": "string", "description": "JSON Pointer, like /items/0" },
-                    "from_line": { "type": "integer", "description": "From 1" },
-                    "to_line": { "type": "integer" },
-                    "search": { "type": "string", "description": "Lists where this text occurs" },
-                    "offset": { "type": "integer", "description": "The byte at which the page starts" },
-                }), "id"),
-Self::Search => (
-                format!(
-                    "Finds tools by English keywords. Read one with toolgate__describe_tool, and run it with toolgate__call_tool. The tools are from: {}.",
-                    excerpt(&Vec::from_iter(namespaces.iter().copied()).join(", "), 1000)
-                ),
-                json!({
-                    "query": { "type": "string", "description": "What you want to do", "maxLength": Self::MAX_QUERY_CHARS },
-                    "limit": { "type": "integer", "minimum": 1, "maximum": Self::MAX_MATCHES, "default": Self::DEFAULT_MATCHES },
-                }),
-                "query",
-            ),
-        };
-        json!({
-            "name": self.name(),
-            "description": description,
-            "inputSchema": { "type": "object", "properties": properties, "required": [required], "additionalProperties": false },
-            "annotations": { "readOnlyHint": self != Self::Call },
-        })
-        .to_string()
+        match self {
+            Self::Call => json!({
+                "name": name,
+                "arguments": { "type": "object", "description": "As the tool's input schema says" },
+            }),
+            Self::Describe => json!({ "name": name }),
+            Self::ReadArtifact => json!({
+                "id": { "type": "string" },
+                "part": { "enum": ["text", "structured", "result"], "type": "string" },
+                "block": { "type": "integer", "description": "One content block, from 0" },
+                "pointer": { "type": "string", "description": "JSON Pointer, like /items/0" },
+                "from_line": { "type": "integer", "description": "From 1" },
+                "to_line": { "type": "integer" },
+                "search": { "type": "string", "description": "Lists where this text occurs" },
+                "offset": { "type": "integer", "description": "The byte at which the page starts" },
+            }),
+            Self::Search => json!({
+                "query": {
+                    "type": "string",
+                    "description": "What you want to do",
+                    "maxLength": Self::MAX_QUERY_CHARS,
+                },
+                "limit": {
+                    "type": "integer",
+                    "minimum": 1,
+                    "maximum": Self::MAX_MATCHES,
+                    "default": Self::DEFAULT_MATCHES,
+                },
+            }),
+        }
     }
 }

@@ -1,4 +1,8 @@
 //! The routing table: every name that a client might call, and what it leads to.
+//!
+//! A name leads to a compiled [`Tool`], or to the reason why there is none. An item is [`Withheld`]
+//! for a fault that the operator should look at, such as drift or a clash of names, and
+//! [`Concealed`] when the configuration hides it on purpose.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
@@ -10,12 +14,14 @@ use toolgate_wire::Method;
 use toolgate_wire::json::Object;
 
 use crate::methods::PER_NAMESPACE;
-use crate::sift::{Fate, sift};
+use crate::schema::Unusable;
+use crate::status::{ItemStatus, item_statuses};
 use crate::{
     Change, Definition, Drift, Finding, Item, Listing, Lock, Resources, Scanner, Tool,
     canonical_name, changes, listed_name,
 };
 
+/// An item that is kept from clients until its drift is approved or its fault is mended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Withheld {
     /// The name that it would be listed under.
@@ -27,9 +33,10 @@ pub struct Withheld {
     pub reason: Reason,
 }
 
+/// Why an item is withheld.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
-    /// With the scan's objection to the live definition, if it has one.
+    /// It differs from its pin. Holds the scan's strong finding in the live definition, if any.
     Drift(Drift, Option<Finding>),
     /// Listing it would mislead or break a client.
     Unusable(String),
@@ -56,10 +63,11 @@ pub struct Concealed {
 
 #[derive(Debug, Default)]
 pub struct Catalog {
+    /// The listed tools, by the name that clients call.
     by_name: HashMap<String, Arc<Tool>>,
-    /// Hidden tools too.
+    /// Every compiled tool, hidden ones too.
     by_canonical_name: HashMap<String, Arc<Tool>>,
-    /// What stands in for a tool, by canonical name.
+    /// The pseudo-tools for prompts, resource reads, completions and tasks, by canonical name.
     methods: HashMap<String, Arc<Tool>>,
     /// In order of name.
     prompts: Vec<Arc<Tool>>,
@@ -69,9 +77,10 @@ pub struct Catalog {
     /// In order of name.
     withheld: Vec<Withheld>,
     concealed: HashMap<String, Concealed>,
-    /// By namespace: the names at its own endpoint that do not give the full one by adding the prefix.
+    /// By namespace, from a tool's bare name to its full name, where adding the prefix does not
+    /// give that.
     irregular_names: HashMap<usize, HashMap<String, String>>,
-    /// By namespace, those that a model may read.
+    /// By namespace, the server instructions that a model may read.
     instructions: BTreeMap<usize, String>,
     changes: Vec<Change>,
     pinned_namespaces: HashSet<String>,
@@ -100,31 +109,29 @@ impl Catalog {
             let pinned =
                 lock.namespaces.get(&namespace.name).into_iter().flat_map(|pins| pins.keys());
             for item in pinned.chain(listing.into_iter().flat_map(|listing| listing.items.keys())) {
-                catalog.note_names(index, namespace, item);
+                catalog.record_names(index, namespace, item);
             }
-            if namespace.trust != Trust::Blocked {
-                listings
-                    .get(&namespace.name)
-                    .inspect(|listing| catalog.resources.add_listing(index, listing));
-                catalog.add_methods(config, index, namespace, previous);
-                let mut changes = changes(namespace, listing, &scanner);
-                for (item, fate) in sift(config, lock, namespace, listing, &changes) {
-                    if let Err(reason) =
-                        catalog.admit(config, index, namespace, &item, fate, previous)
-                    {
-                        let (name, canonical_name) =
-                            (item.name(namespace), item.canonical_name(namespace));
-                        catalog.withheld.push(Withheld {
-                            name,
-                            canonical_name,
-                            namespace: index,
-                            is_tool: item.as_tool().is_some(),
-                            reason,
-                        });
-                    }
+            if namespace.trust == Trust::Blocked {
+                continue;
+            }
+            if let Some(listing) = listings.get(&namespace.name) {
+                catalog.resources.add_listing(index, listing);
+            }
+            catalog.add_methods(config, index, namespace, previous);
+            let mut changes = changes(namespace, listing, &scanner);
+            for (item, status) in item_statuses(config, lock, namespace, listing, &changes) {
+                let added = catalog.add_item(config, index, namespace, &item, status, previous);
+                if let Err(reason) = added {
+                    catalog.withheld.push(Withheld {
+                        name: item.name(namespace),
+                        canonical_name: item.canonical_name(namespace),
+                        namespace: index,
+                        is_tool: item.as_tool().is_some(),
+                        reason,
+                    });
                 }
-                catalog.changes.append(&mut changes);
             }
+            catalog.changes.append(&mut changes);
         }
         catalog.assign_names(&config.namespaces);
         catalog.assign_prompt_names(&config.namespaces);
@@ -139,7 +146,10 @@ impl Catalog {
         namespace: &Namespace,
         previous: &Self,
     ) {
-        for method in PER_NAMESPACE.into_iter().filter(|_| namespace.mcp().is_some()) {
+        if namespace.mcp().is_none() {
+            return;
+        }
+        for method in PER_NAMESPACE {
             let compile = || {
                 Tool::for_method(index, namespace, &config.policies.policy, method, None)
                     .ok()
@@ -150,7 +160,8 @@ impl Catalog {
         }
     }
 
-    /// As with tools, of two that want one name neither gets it.
+    /// Lists the prompts whose names are free. As with tools, of two that want one name neither
+    /// gets it.
     fn assign_prompt_names(&mut self, namespaces: &[Arc<Namespace>]) {
         let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
         for prompt in self.methods.values().filter(|tool| tool.method == Method::GetPrompt) {
@@ -173,19 +184,22 @@ impl Catalog {
         }
     }
 
-    fn note_names(&mut self, index: usize, namespace: &Namespace, item: &Item) {
+    /// Records a tool's irregular name, and whether the configuration conceals it.
+    fn record_names(&mut self, index: usize, namespace: &Namespace, item: &Item) {
         let Some(tool) = item.as_tool() else { return };
-        let (name, bare) = (item.name(namespace), listed_name("", namespace.shown_name(tool)));
+        let name = item.name(namespace);
+        let bare = listed_name("", namespace.shown_name(tool));
         if listed_name(&namespace.prefix, &bare) != name {
             self.irregular_names.entry(index).or_default().insert(bare, name.clone());
         }
-        let why = match () {
-            () if namespace.trust == Trust::Blocked => "Its namespace is blocked.",
-            () if !namespace.includes(tool) => {
-                "The namespace's `include` or `exclude` leaves it out."
-            }
-            () if namespace.hides(tool) => "The tool has `hide` set.",
-            () => return,
+        let why = if namespace.trust == Trust::Blocked {
+            "Its namespace is blocked."
+        } else if !namespace.includes(tool) {
+            "The namespace's `include` or `exclude` leaves it out."
+        } else if namespace.hides(tool) {
+            "The tool has `hide` set."
+        } else {
+            return;
         };
         self.concealed.insert(
             name,
@@ -193,57 +207,52 @@ impl Catalog {
         );
     }
 
-    fn admit(
+    /// Compiles an item and adds it, or says why it is withheld.
+    fn add_item(
         &mut self,
         config: &Config,
         index: usize,
         namespace: &Namespace,
         item: &Item,
-        fate: Fate,
+        status: ItemStatus,
         previous: &Self,
     ) -> Result<(), Reason> {
-        let (definition, is_drifted) = match fate {
-            Fate::Pinned(definition) => (definition, false),
-            Fate::Tolerated(definition) => (definition, true),
-            Fate::Withheld(reason) => return Err(reason),
+        let is_drifted = matches!(status, ItemStatus::Tolerated(_));
+        let definition = match status {
+            ItemStatus::Pinned(definition) | ItemStatus::Tolerated(definition) => definition,
+            ItemStatus::Withheld(reason) => return Err(reason),
         };
+        let policy = &config.policies.policy;
+        let unusable = |why: Unusable| Reason::Unusable(why.to_string());
         match item {
             Item::Tool(name) => {
-                let compiled = previous.canonical(&item.canonical_name(namespace));
-                let tool = match compiled
-                    .filter(|tool| tool.hash == definition.hash && !tool.is_drifted && !is_drifted)
-                {
-                    Some(tool) => Arc::clone(tool),
-                    None => {
-                        let tool = Tool::compile(
-                            index,
-                            namespace,
-                            &config.policies.policy,
-                            name,
-                            &definition,
-                            is_drifted,
-                        );
-                        Arc::new(tool.map_err(|why| Reason::Unusable(why.to_string()))?)
+                let tool = match previous.canonical(&item.canonical_name(namespace)) {
+                    Some(tool)
+                        if tool.hash == definition.hash && !tool.is_drifted && !is_drifted =>
+                    {
+                        Arc::clone(tool)
                     }
+                    _ => Tool::compile(index, namespace, policy, name, &definition, is_drifted)
+                        .map(Arc::new)
+                        .map_err(unusable)?,
                 };
-                tool.app.iter().for_each(|uri| self.resources.add_app(index, uri));
-                self.listed.extend((!namespace.hides(name)).then(|| Arc::clone(&tool)));
+                if let Some(uri) = &tool.app {
+                    self.resources.add_app(index, uri);
+                }
+                if !namespace.hides(name) {
+                    self.listed.push(Arc::clone(&tool));
+                }
                 self.by_canonical_name.insert(tool.canonical_name.clone(), tool);
             }
             Item::Instructions if namespace.trust != Trust::Untrusted => {
-                self.instructions
-                    .extend(instructions(namespace, &definition).map(|text| (index, text)));
+                if let Some(text) = instructions(namespace, &definition) {
+                    self.instructions.insert(index, text);
+                }
             }
             Item::Prompt(name) => {
-                let prompt = Tool::for_method(
-                    index,
-                    namespace,
-                    &config.policies.policy,
-                    Method::GetPrompt,
-                    Some((name, &definition)),
-                );
-                let prompt =
-                    Tool { is_drifted, ..prompt.map_err(|why| Reason::Unusable(why.to_string()))? };
+                let prompt = Some((name.as_str(), &definition));
+                let prompt = Tool::for_method(index, namespace, policy, Method::GetPrompt, prompt);
+                let prompt = Tool { is_drifted, ..prompt.map_err(unusable)? };
                 self.methods.insert(prompt.canonical_name.clone(), Arc::new(prompt));
             }
             Item::Instructions => {}
@@ -251,8 +260,10 @@ impl Catalog {
         Ok(())
     }
 
+    /// Keeps in `listed` the tools whose names are free, and withholds the others.
     fn assign_names(&mut self, namespaces: &[Arc<Namespace>]) {
-        // A pinned tool keeps its claim while it is withheld, or its calls would pass to another server.
+        // A pinned tool keeps its claim while it is withheld, or its calls would pass to another
+        // server.
         let drifted = self
             .withheld
             .iter()
@@ -263,16 +274,14 @@ impl Catalog {
         for tool in std::mem::take(&mut self.listed) {
             claims.entry(tool.name.clone()).or_default().push(tool);
         }
-        // No other namespace has a claim to a name under a tool's own prefix.
-        let is_contestable =
-            |tool: &Tool| namespaces.get(tool.namespace).is_some_and(|own| own.prefix.is_empty());
+        let reserved_problem = |tool: &Tool| {
+            // No other namespace has a claim to a name under a tool's own prefix.
+            let has_no_prefix = namespaces.get(tool.namespace)?.prefix.is_empty();
+            let rival = reserved.get(&tool.name)?;
+            has_no_prefix.then(|| same_name(rival))
+        };
         for tool in claims.values().flatten() {
-            match name_problem(tool, &claims, namespaces).or_else(|| {
-                reserved
-                    .get(&tool.name)
-                    .filter(|_| is_contestable(tool))
-                    .map(|rival| same_name(rival))
-            }) {
+            match name_problem(tool, &claims, namespaces).or_else(|| reserved_problem(tool)) {
                 None => self.listed.push(Arc::clone(tool)),
                 Some(why) => self.withheld.push(Withheld {
                     name: tool.name.clone(),
@@ -286,19 +295,22 @@ impl Catalog {
         self.by_name = self.listed.iter().map(|t| (t.name.clone(), Arc::clone(t))).collect();
     }
 
+    /// A listed tool, by the name that clients call.
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
         self.by_name.get(name)
     }
 
+    /// A tool, listed or hidden, by its canonical name.
     pub fn canonical(&self, name: &str) -> Option<&Arc<Tool>> {
         self.by_canonical_name.get(name)
     }
 
-    /// What made a result that the ledger has under this name.
+    /// The tool or pseudo-tool that the ledger records under this name.
     pub fn maker(&self, name: &str) -> Option<&Arc<Tool>> {
         self.canonical(name).or_else(|| self.methods.get(name))
     }
 
+    /// The pseudo-tool for one of a namespace's methods.
     pub fn method(&self, namespace: &Namespace, method: Method) -> Option<&Arc<Tool>> {
         self.methods.get(&canonical_name(&namespace.name, method.as_str()))
     }
@@ -307,7 +319,7 @@ impl Catalog {
         &self.prompts
     }
 
-    /// With `only`, by its bare name in that namespace.
+    /// A prompt by its listed name or, with `only`, by its bare name in that namespace.
     pub fn prompt(&self, only: Option<usize>, name: &str) -> Option<&Arc<Tool>> {
         self.prompts.iter().find(|prompt| match only {
             Some(namespace) => prompt.namespace == namespace && prompt.bare_name == name,
@@ -315,22 +327,24 @@ impl Catalog {
         })
     }
 
-    /// Hidden ones too, in no order.
+    /// Every compiled tool, hidden ones too, in no order.
     pub(crate) fn compiled(&self) -> impl Iterator<Item = &Arc<Tool>> + Clone {
         self.by_canonical_name.values()
     }
 
-    /// What the whole gateway calls the tool that is `bare` at its namespace's own endpoint.
+    /// The listed name of the tool that is called `bare` at its namespace's own endpoint.
     pub fn full_name(&self, index: usize, namespace: &Namespace, bare: &str) -> String {
         let irregular = self.irregular_names.get(&index).and_then(|names| names.get(bare));
         irregular.cloned().unwrap_or_else(|| listed_name(&namespace.prefix, bare))
     }
 
+    /// The withheld item that would be listed under `name`.
     pub fn withheld_as(&self, name: &str) -> Option<&Withheld> {
         let index = self.withheld.binary_search_by(|tool| tool.name.as_str().cmp(name)).ok()?;
         self.withheld.get(index)
     }
 
+    /// The concealed tool that would be listed under `name`.
     pub fn concealed_as(&self, name: &str) -> Option<&Concealed> {
         self.concealed.get(name)
     }
@@ -377,7 +391,8 @@ fn name_problem(
     };
     if let Some(prefix) = foreign_prefix(tool) {
         return Some(format!(
-            "its name lies under `{prefix}{SEPARATOR}`, which is not its own; give its namespace a prefix"
+            "its name lies under `{prefix}{SEPARATOR}`, which is not its own; \
+             give its namespace a prefix"
         ));
     }
     let mut rivals = claims.get(&tool.name)?.iter();

@@ -1,4 +1,4 @@
-//! A whole definition with its hash.
+//! The definition of a tool, a prompt or a server's instructions, with its hash.
 
 use std::sync::Arc;
 
@@ -35,7 +35,8 @@ impl Definition {
         Ok(Self { json: Tree::parse(json)?.compact().into(), hash: sha256(&canonical).into() })
     }
 
-    /// For a reviewer: with each number in the one spelling that is hashed, and a whole schema as a tree.
+    /// The definition as a reviewer compares it: with each number in the one spelling that is
+    /// hashed, and with a binding's whole schema parsed.
     pub(crate) fn value(&self) -> Value {
         let canonical = serde_json_canonicalizer::pipe(&self.json).ok();
         let mut value =

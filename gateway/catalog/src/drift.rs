@@ -10,7 +10,7 @@ use crate::{Definition, FieldChange, Finding, Item, Listing, Pin, Scanner, field
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Drift {
-    /// With the top-level fields that differ.
+    /// Holds the top-level fields that differ.
     Changed(Vec<String>),
     New,
     Removed,
@@ -53,11 +53,12 @@ pub struct Change {
     pub drift: Drift,
     pub pinned: Option<Definition>,
     pub live: Option<Definition>,
-    /// In the live definition.
+    /// What the scan found in the live definition.
     pub findings: Vec<Finding>,
 }
 
-/// Against the lock that `scanner` was made from. Without a `listing`, only damaged pins can be found.
+/// How `listing` differs from the lock that `scanner` was made from, in order of item. Without a
+/// `listing`, only damaged pins can be found.
 pub fn changes(
     namespace: &Namespace,
     listing: Option<&Listing>,
@@ -67,18 +68,17 @@ pub fn changes(
     let live = listing.into_iter().flat_map(|listing| listing.items.keys());
     let items: BTreeSet<_> = pins.into_iter().flat_map(|pins| pins.keys()).chain(live).collect();
     let change = |item: &Item| {
-        let (pin, live) = (
-            pins.and_then(|pins| pins.get(item)),
-            listing.and_then(|listing| listing.items.get(item)),
-        );
-        let is_known = listing.is_some_and(|listing| {
+        let pin = pins.and_then(|pins| pins.get(item));
+        let live = listing.and_then(|listing| listing.items.get(item));
+        let was_listed = listing.is_some_and(|listing| {
             listing.prompts_unlisted.is_none() || !matches!(item, Item::Prompt(_))
         });
-        let unreadable = listing.and_then(|listing| listing.unreadable.get(item));
+        let drift = match listing.and_then(|listing| listing.unreadable.get(item)) {
+            Some(why) => Drift::Changed(vec![why.clone()]),
+            None => drift(pin, live, was_listed)?,
+        };
         Some(Change {
-            drift: unreadable
-                .map(|why| Drift::Changed(vec![why.clone()]))
-                .or_else(|| drift(pin, live, is_known))?,
+            drift,
             namespace: namespace.name.clone(),
             item: item.clone(),
             name: item.name(namespace),
@@ -94,11 +94,13 @@ pub fn changes(
     items.into_iter().filter(|item| item.is_included(namespace)).filter_map(change).collect()
 }
 
-fn drift(pin: Option<&Pin>, live: Option<&Definition>, is_known: bool) -> Option<Drift> {
+/// `was_listed` says that the upstream has listed items of this kind, so that a missing one is
+/// gone.
+fn drift(pin: Option<&Pin>, live: Option<&Definition>, was_listed: bool) -> Option<Drift> {
     match (pin, live) {
         (None, _) => Some(Drift::New),
         (Some(pin), _) if !pin.is_intact() => Some(Drift::Damaged),
-        (Some(_), None) => is_known.then_some(Drift::Removed),
+        (Some(_), None) => was_listed.then_some(Drift::Removed),
         (Some(pin), Some(live)) if live.hash == pin.definition.hash => None,
         (Some(pin), Some(live)) => {
             let changes = field_changes(Some(&pin.definition), live);
@@ -111,7 +113,7 @@ fn drift(pin: Option<&Pin>, live: Option<&Definition>, is_known: bool) -> Option
 }
 
 impl Change {
-    /// What an approval is of: the live hash, or `removed`.
+    /// Identifies the version that an approval is for: the live hash, or `removed`.
     pub fn version(&self) -> &str {
         self.live.as_ref().map_or("removed", |live| &live.hash)
     }
@@ -127,18 +129,21 @@ impl Change {
                 || self.fields().iter().any(|field| field.widens.is_some()))
     }
 
+    /// The scan's first strong finding, which withholds the item until it is approved.
     pub fn objection(&self) -> Option<&Finding> {
-        scan::strongest(&self.findings)
+        scan::first_strong(&self.findings)
     }
 
     /// The ledger's record of its approval.
     pub fn approval(&self, by: &str) -> Value {
         let mut detail = self.summary();
-        detail.as_object_mut().map(|detail| detail.insert("by".into(), by.into()));
+        if let Some(members) = detail.as_object_mut() {
+            members.insert("by".into(), by.into());
+        }
         detail
     }
 
-    /// For the ledger.
+    /// The ledger's record of the change.
     pub fn summary(&self) -> Value {
         json!({
             "namespace": self.namespace,

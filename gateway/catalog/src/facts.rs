@@ -1,15 +1,16 @@
-//! What policy knows about a tool: the operator's word, and the pinned hints.
+//! What policy knows about a tool, from the operator's settings and the pinned definition.
 
 use serde_json::Value;
 use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
-use toolgate_policy::{Behaviour, Hints, Risk, ToolFacts};
+use toolgate_policy::{Behaviour, Hints, Rate, Risk, ToolFacts};
 use toolgate_wire::Method;
 use toolgate_wire::json::Object;
 
-use crate::binding::Terms;
+use crate::binding::{self, Terms};
 use crate::{Definition, Item, Lock, canonical_name, methods, pinned_tools};
 
-/// Without a definition, the tool has no hints.
+/// The facts and the behaviour of the tool with this upstream name. Without a definition, the tool
+/// has no hints.
 pub fn describe(
     namespace: &Namespace,
     name: &str,
@@ -25,11 +26,13 @@ pub fn describe(
     };
     let settings = namespace.settings_for(name);
     let behaviour = Behaviour::of(settings.declared, hints, namespace.trust);
-    let (name, terms) = (canonical_name(&namespace.name, name), Terms::of(namespace, definition));
-    // Set apart, so that a service cannot give itself a label that means something else here.
+    let name = canonical_name(&namespace.name, name);
+    let terms =
+        definition.and_then(|definition| read_terms(namespace, definition)).unwrap_or_default();
+    // The prefix keeps a service from giving itself a label that means something else here.
     let category = terms.category.iter().map(|category| format!("category:{category}"));
     let facts = ToolFacts {
-        own_limit: terms.limit(&namespace.name, &name),
+        own_limit: service_limit(&terms, &namespace.name, &name),
         name,
         namespace: namespace.name.clone(),
         effect: behaviour.effect,
@@ -40,11 +43,32 @@ pub fn describe(
     (facts, behaviour)
 }
 
+fn read_terms(namespace: &Namespace, definition: &Definition) -> Option<Terms> {
+    if !namespace.has_bindings {
+        return None;
+    }
+    let members = Object::parse_valid(&definition.json).ok()?.object(binding::BINDING)?;
+    serde_json::from_str(members.get(binding::TERMS)?).ok()
+}
+
+/// The id and rate of the limit that `terms` set. The id has a space, which none in a policy can.
+fn service_limit(terms: &Terms, namespace: &str, tool: &str) -> Option<(String, Rate)> {
+    let (owner, rate) = match &terms.rate {
+        Some(rate) => (tool, rate),
+        None => (namespace, terms.shared_rate.as_ref()?),
+    };
+    Some((format!("x-agentkit of {owner}"), rate.parse().ok()?))
+}
+
 #[derive(Debug, thiserror::Error)]
-#[error("there is no pinned tool `{name}`{}", .nearest.as_ref().map(|n| format!("; did you mean `{n}`?")).unwrap_or_default())]
+#[error("there is no pinned tool `{name}`{}", suggestion(.nearest.as_deref()))]
 pub struct NoSuchTool {
     name: String,
     nearest: Option<String>,
+}
+
+fn suggestion(nearest: Option<&str>) -> String {
+    nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
 
 /// The facts of the tool with this canonical or listed name, from the files alone. A namespace that
@@ -57,22 +81,20 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
             pinned_tools(pins).map(move |(tool, pin)| (namespace, tool, pin))
         })
     };
-    if let Some((stem, tool)) = name.split_once(SEPARATOR)
-        && let Some(namespace) = config.namespace(stem)
+    if let Some((prefix, tool)) = name.split_once(SEPARATOR)
+        && let Some(namespace) = config.namespace(prefix)
     {
-        let is_prompt = |name: &str| {
-            lock.namespaces
-                .get(stem)
-                .is_none_or(|pins| pins.contains_key(&Item::Prompt(name.into())))
-        };
+        let pins = lock.namespaces.get(prefix);
+        let is_prompt =
+            |name: &str| pins.is_none_or(|pins| pins.contains_key(&Item::Prompt(name.into())));
         if [Method::ReadResource, Method::Complete].map(Method::as_str).contains(&tool)
             || tool.strip_prefix(methods::PROMPTS).is_some_and(is_prompt)
         {
             return Ok(methods::facts(namespace, tool));
         }
-        match lock.namespaces.get(stem).map(|pins| pins.get(&Item::Tool(tool.into()))) {
-            Some(None) => {}
-            pin => return Ok(describe(namespace, tool, pin.flatten().map(|pin| &pin.definition)).0),
+        let pin = pins.and_then(|pins| pins.get(&Item::Tool(tool.into())));
+        if pin.is_some() || pins.is_none() {
+            return Ok(describe(namespace, tool, pin.map(|pin| &pin.definition)).0);
         }
     }
     match pinned().find(|(namespace, tool, _)| Item::Tool((*tool).into()).name(namespace) == name) {
@@ -89,14 +111,14 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
 
 /// `arguments` as policy would see them in a call of `tool`, with the fixed ones merged in.
 pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value) -> Value {
-    if let Some(uri) =
-        arguments.get("uri").and_then(Value::as_str).filter(|_| tool.reads_resources())
+    if tool.reads_resources()
+        && let Some(uri) = arguments.get("uri").and_then(Value::as_str)
     {
         return methods::resource_arguments(uri);
     }
-    let namespace = config.namespace(&tool.namespace);
-    if let (Some(namespace), Some((_, name)), Some(members)) =
-        (namespace, tool.name.split_once(SEPARATOR), arguments.as_object_mut())
+    if let Some(namespace) = config.namespace(&tool.namespace)
+        && let Some((_, name)) = tool.name.split_once(SEPARATOR)
+        && let Some(members) = arguments.as_object_mut()
     {
         members.extend(namespace.settings_for(name).fixed);
     }

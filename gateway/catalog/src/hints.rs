@@ -4,7 +4,7 @@ use toolgate_wire::json::Tree;
 
 use crate::Definition;
 
-/// Each with the value that asks for more care.
+/// Each hint, with the value that asks for more care.
 const HINTS: [(&str, bool); 4] = [
     ("readOnlyHint", false),
     ("destructiveHint", true),
@@ -13,11 +13,13 @@ const HINTS: [(&str, bool); 4] = [
 ];
 
 /// `live` under its own hash, with each hint the more careful of its own and the pinned one.
-pub fn tempered(pinned: Option<&Definition>, live: &Definition) -> Definition {
-    let (pinned, mut tree) = (pinned.map(Definition::tree), live.tree());
+pub fn with_careful_hints(pinned: Option<&Definition>, live: &Definition) -> Definition {
+    let pinned = pinned.map(Definition::tree);
+    let mut tree = live.tree();
     let hint = |tool: &Tree, key| tool.get("annotations")?.get(key)?.as_bool();
     for (key, careful) in HINTS {
-        let (was, is) = (pinned.as_ref().and_then(|tool| hint(tool, key)), hint(&tree, key));
+        let was = pinned.as_ref().and_then(|tool| hint(tool, key));
+        let is = hint(&tree, key);
         if was == is || is == Some(careful) {
             continue;
         }

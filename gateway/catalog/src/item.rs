@@ -1,4 +1,4 @@
-//! The things of an upstream's that a model reads, and that are therefore pinned.
+//! The parts of an upstream that a model reads, and that are therefore pinned.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use toolgate_config::Namespace;
 
 use crate::{canonical_name, listed_name};
 
-/// Each by the upstream's own name.
+/// Something that has a pin. Tools and prompts are identified by the upstream's own names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Item {
     Instructions,
@@ -19,7 +19,8 @@ impl Item {
         if let Self::Tool(name) = self { Some(name) } else { None }
     }
 
-    /// What clients call a tool. The others have a colon, which no tool's listed name can.
+    /// For a tool, the name that clients call. Other items' names have a colon, which no tool's
+    /// listed name can.
     pub fn name(&self, namespace: &Namespace) -> String {
         match self {
             Self::Tool(name) => listed_name(&namespace.prefix, namespace.shown_name(name)),
@@ -34,6 +35,7 @@ impl Item {
         }
     }
 
+    /// Whether the namespace's `include` and `exclude` let it through. They apply only to tools.
     pub fn is_included(&self, namespace: &Namespace) -> bool {
         self.as_tool().is_none_or(|name| namespace.includes(name))
     }

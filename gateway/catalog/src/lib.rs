@@ -3,7 +3,6 @@
 //! An upstream's [`Listing`] is compared with the pins in the [`Lock`]. The outcome is a
 //! [`Catalog`]: an immutable table in which all that can be worked out per tool already has been.
 
-pub mod binding;
 mod builtin;
 mod catalog;
 mod definition;
@@ -24,7 +23,7 @@ mod resources;
 mod scan;
 mod schema;
 mod search;
-mod sift;
+mod status;
 mod tool;
 mod view;
 
@@ -45,6 +44,7 @@ pub use pin_memory::PinMemory;
 pub use pinning::pin_first;
 pub use resources::Resources;
 pub use scan::{Finding, Scanner, Strength};
-pub use schema::{UnlistedSchema, Validator, compile as compile_schema};
 pub use tool::Tool;
+pub use toolgate_adapter::binding;
+pub use toolgate_adapter::schema::{UnlistedSchema, Validator, compile as compile_schema};
 pub use view::{Endpoint, View};

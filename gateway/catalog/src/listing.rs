@@ -9,7 +9,7 @@ use toolgate_wire::text::excerpt;
 
 use crate::Lock;
 use crate::lock::Pin;
-use crate::resources::Shelf;
+use crate::resources::ResourceListing;
 use crate::{Definition, Item};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -17,15 +17,16 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Listing {
     pub items: BTreeMap<Item, Definition>,
-    /// What cannot even be hashed, and why.
+    /// The items that cannot even be hashed, each with the reason.
     pub unreadable: BTreeMap<Item, String>,
-    /// Why nothing is known of its prompts, if that is so.
+    /// Why its prompts could not be listed, if they could not.
     pub prompts_unlisted: Option<String>,
-    /// If it has resources. They are data and come and go, so they are not pinned.
-    pub shelf: Option<Shelf>,
-    /// About the namespace as a whole.
+    /// Its resources, if it has any. They are data and come and go, so they are not pinned.
+    pub resources: Option<ResourceListing>,
+    /// Warnings about the namespace as a whole.
     pub warnings: Vec<String>,
-    /// The hash that an item has with a weak secret masked everywhere, where that is another.
+    /// The hash that an item has with every occurrence of a weak secret masked, where that differs
+    /// from its own. See [`unmask_pins`](Self::unmask_pins).
     over_masked: BTreeMap<Item, Arc<str>>,
 }
 
@@ -65,13 +66,14 @@ impl Listing {
         listing
     }
 
-    /// A lock may have a definition pinned with a weak secret masked where it is only a word. That
-    /// is the same definition, and no drift. This gives such pins their words back, and says whether there were any.
+    /// Updates the pins in which a weak secret was masked where it is only an ordinary word. Such a
+    /// pin is of the same definition, and no drift. Returns whether there were any.
     pub fn unmask_pins(&self, namespace: &str, lock: &mut Lock) -> bool {
         let Some(pins) = lock.namespaces.get_mut(namespace) else { return false };
         let mut has_changed = false;
         for (item, hash) in &self.over_masked {
-            if let (Some(pin), Some(live)) = (pins.get_mut(item), self.items.get(item))
+            if let Some(pin) = pins.get_mut(item)
+                && let Some(live) = self.items.get(item)
                 && pin.is_intact()
                 && *pin.hash == **hash
             {
@@ -82,7 +84,7 @@ impl Listing {
         has_changed
     }
 
-    /// With the tools that an adapter could not make, each with the reason, and its warnings.
+    /// Adds an adapter's warnings, and the tools that it could not make, each with the reason.
     pub fn with_omissions(
         mut self,
         namespace: &Namespace,
@@ -96,13 +98,15 @@ impl Listing {
         self
     }
 
-    /// With its resources and their templates, as JSON text.
+    /// Adds the resources and the resource templates, each as JSON text.
     pub fn with_resources(self, namespace: &Namespace, all: Option<[Vec<String>; 2]>) -> Self {
         let clean = |all: Vec<String>| {
             all.into_iter().map(|json| namespace.secrets.redact_json(json)).collect()
         };
         Self {
-            shelf: all.map(|[resources, templates]| Shelf::new(clean(resources), clean(templates))),
+            resources: all.map(|[resources, templates]| {
+                ResourceListing::new(clean(resources), clean(templates))
+            }),
             ..self
         }
     }
@@ -143,7 +147,7 @@ impl Listing {
             (Ok(new), Some(earlier)) if earlier.hash != new.hash => {
                 self.reject(item, "the upstream lists two different definitions under this name")
             }
-            (Ok(new), _) => drop(self.items.insert(item, new)),
+            (Ok(new), _) => _ = self.items.insert(item, new),
         }
     }
 

@@ -13,7 +13,7 @@ pub struct Lock {
     pub namespaces: BTreeMap<String, Pins>,
 }
 
-/// A namespace's.
+/// The pins of one namespace.
 pub type Pins = BTreeMap<Item, Pin>;
 
 pub fn pinned_tools(pins: &Pins) -> impl Iterator<Item = (&str, &Pin)> + Clone {
@@ -22,7 +22,7 @@ pub fn pinned_tools(pins: &Pins) -> impl Iterator<Item = (&str, &Pin)> + Clone {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pin {
-    /// As the file states it. After an edit by hand, it is not the definition's.
+    /// The hash that the file states. After an edit by hand, it is not that of the definition.
     pub hash: String,
     pub definition: Definition,
 }
@@ -42,7 +42,8 @@ pub enum LockFormatError {
     #[error("line {0} is a merge conflict marker; resolve the conflict")]
     Conflict(usize),
     #[error(
-        "it has format version {0}, and this toolgate reads version {FORMAT_VERSION}; upgrade toolgate"
+        "it has format version {0}, and this toolgate reads version {FORMAT_VERSION}; \
+         upgrade toolgate"
     )]
     Version(String),
     #[error(
@@ -84,7 +85,7 @@ impl Lock {
             + "\n"
     }
 
-    /// Makes the item's pin what `change` found, which for one that is gone means none.
+    /// Pins the live definition of `change`, or removes the pin if the item is gone.
     pub fn approve(&mut self, namespace: &str, change: &Change) {
         let pins = self.namespaces.entry(namespace.to_owned()).or_default();
         match &change.live {
@@ -95,7 +96,9 @@ impl Lock {
 }
 
 fn render_pins(pins: &Pins) -> Tree {
-    let (mut sections, mut tools, mut prompts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut sections = Vec::new();
+    let mut tools = Vec::new();
+    let mut prompts = Vec::new();
     for (item, pin) in pins {
         let pin = Tree::object([
             ("hash", Tree::string(&pin.hash)),
@@ -108,17 +111,17 @@ fn render_pins(pins: &Pins) -> Tree {
         }
     }
     sections.push(("tools", Tree::object(tools)));
-    sections.extend((!prompts.is_empty()).then(|| ("prompts", Tree::object(prompts))));
+    if !prompts.is_empty() {
+        sections.push(("prompts", Tree::object(prompts)));
+    }
     Tree::object(sections)
 }
 
 fn read_pins(namespace: &str, json: &str) -> Result<Pins, LockFormatError> {
     let place = format!("the namespace `{namespace}`");
     let sections = object(Some(json), &place)?;
-    let (tools, prompts) = (
-        object(sections.get("tools"), &place)?,
-        object(sections.get("prompts").or(Some("{}")), &place)?,
-    );
+    let tools = object(sections.get("tools"), &place)?;
+    let prompts = object(sections.get("prompts").or(Some("{}")), &place)?;
     let tools = tools.members().map(|(name, json)| (Item::Tool(name.into()), json));
     let prompts = prompts.members().map(|(name, json)| (Item::Prompt(name.into()), json));
     let all = tools

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -15,10 +16,15 @@ pub enum LockError {
     Read { path: PathBuf, source: io::Error },
     #[error("cannot use {}: {source}", path.display())]
     Format { path: PathBuf, source: LockFormatError },
-    #[error("{} is missing, and had pins; restore it from version control, or run `toolgate lock` to pin afresh", path.display())]
+    #[error(
+        "{} is missing, and had pins; restore it from version control, \
+         or run `toolgate lock` to pin afresh",
+        path.display()
+    )]
     Missing { path: PathBuf },
     #[error(
-        "it has had pins, and gateway.lock has none; restore that from version control, or run `toolgate lock` to pin afresh"
+        "it has had pins, and gateway.lock has none; restore that from version control, \
+         or run `toolgate lock` to pin afresh"
     )]
     PinsLost,
     #[error("cannot write {}: {source}", path.display())]
@@ -30,7 +36,7 @@ pub struct LockFile {
     path: PathBuf,
 }
 
-/// Differs once the file has been replaced or edited.
+/// The file's modification time and length, which differ once it has been replaced or edited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Stamp(SystemTime, u64);
 
@@ -79,8 +85,7 @@ impl LockFile {
 fn replace(target: &Path, folder: &Path, text: &str) -> io::Result<()> {
     let mut builder = tempfile::Builder::new();
     // Unlike a temporary file, the lock is for others to read.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    builder.permissions(fs::Permissions::from_mode(0o666));
     let mut draft = builder.prefix(".gateway.lock.").tempfile_in(folder)?;
     if let Ok(existing) = fs::metadata(target) {
         // A rename would succeed whatever the file's own mode says.

@@ -1,5 +1,8 @@
-//! Prompts, resource reads, completions and tasks, each compiled as if it were a tool. So they take
-//! the one path, and rules name them as `NAMESPACE__prompts/NAME` or `NAMESPACE__resources/read`.
+//! Pseudo-tools: prompts, resource reads, completions and tasks, each compiled as if it were a
+//! tool.
+//!
+//! So they go through the same checks as a tool call, and rules name them as
+//! `NAMESPACE__prompts/NAME` or `NAMESPACE__resources/read`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,11 +13,12 @@ use toolgate_policy::{Behaviour, Effect, Location, Policy, Risk, ToolFacts, Tool
 use toolgate_wire::json::Tree;
 use toolgate_wire::{Abilities, Method};
 
-use crate::schema::{self, Unusable};
+use crate::schema::Unusable;
 use crate::{Definition, Item, Tool, canonical_name, listed_name};
 
+/// Begins the name of a prompt's pseudo-tool.
 pub const PROMPTS: &str = "prompts/";
-/// Those that each MCP namespace has once.
+/// The methods for which each MCP namespace has one pseudo-tool.
 pub const PER_NAMESPACE: [Method; 5] = [
     Method::ReadResource,
     Method::Complete,
@@ -23,12 +27,13 @@ pub const PER_NAMESPACE: [Method; 5] = [
     Method::CancelTask,
 ];
 
-/// What rules see of a read. `path` lets a rule that was written for a file tool hold here too.
+/// The arguments that rules see for a resource read. `path` lets a rule that was written for a file
+/// tool hold here too.
 pub fn resource_arguments(uri: &str) -> Value {
     json!({ "uri": uri, "path": Location::of(uri).path })
 }
 
-/// `[tools."*"]` gives these labels and a risk. Whatever it says, they are reads.
+/// The facts of a pseudo-tool. `[tools."*"]` gives it labels and a risk, but it is always a read.
 pub fn facts(namespace: &Namespace, name: &str) -> ToolFacts {
     let settings = namespace.settings_for(name);
     ToolFacts {
@@ -62,7 +67,8 @@ pub fn input_schema(method: Method, prompt: Option<&Definition>) -> Value {
 }
 
 impl Tool {
-    /// With `prompt`, the one of that name and definition.
+    /// The pseudo-tool for `method`. For `prompts/get`, `prompt` is the prompt's name and
+    /// definition.
     pub(crate) fn for_method(
         index: usize,
         namespace: &Namespace,
@@ -72,8 +78,8 @@ impl Tool {
     ) -> Result<Self, Unusable> {
         let own_name =
             prompt.map_or(method.as_str().to_owned(), |(name, _)| format!("{PROMPTS}{name}"));
-        let (settings, mut facts) =
-            (namespace.settings_for(&own_name), facts(namespace, &own_name));
+        let settings = namespace.settings_for(&own_name);
+        let mut facts = facts(namespace, &own_name);
         let shown = prompt.map_or(method.as_str(), |(name, _)| name);
         let name = listed_name(&namespace.prefix, shown);
         let listed = prompt.map(|(_, definition)| {
@@ -83,7 +89,8 @@ impl Tool {
             listed.set("name", Tree::string(&name));
             listed.compact()
         });
-        // A task is governed as the call that began it, and as that call's result.
+        // No rule applies to the task methods: policy has judged the call that began the task, and
+        // governs its result.
         let no_rules = Policy::default();
         if method.is_of_a_task() {
             facts.trust = Trust::Trusted;
@@ -109,7 +116,7 @@ impl Tool {
             compensate: None,
             fixed: BTreeMap::new(),
             request: None,
-            validator: schema::build(&input_schema(
+            validator: toolgate_adapter::schema::build(&input_schema(
                 method,
                 prompt.map(|(_, definition)| definition),
             ))?,

@@ -1,7 +1,8 @@
 //! Which namespaces this deployment has had pins for.
 //!
-//! Serving pins a namespace on first sight. If the lock or a part of it is lost, the next sight must
-//! not pass for the first, or whatever had been withheld would be pinned. Everything here blocks.
+//! Serving pins a namespace on first sight. If the lock or a part of it is lost, the next sight
+//! must not pass for the first, or whatever had been withheld would be pinned. Everything here
+//! blocks.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -39,7 +40,8 @@ impl<'a> PinMemory<'a> {
         Ok(())
     }
 
-    /// Takes note of `lock`'s namespaces, and forgets those that are neither pinned nor configured. Returns the [lost](Self::lost) ones.
+    /// Records `lock`'s namespaces, and forgets those that are neither pinned nor configured.
+    /// Returns the [lost](Self::lost) ones.
     pub fn remember(&self, lock: &Lock) -> Result<BTreeSet<String>, LockError> {
         let lost = self.lost(lock)?;
         let all = BTreeSet::from_iter(lost.iter().chain(lock.namespaces.keys()));
@@ -53,7 +55,7 @@ impl<'a> PinMemory<'a> {
     fn read(&self) -> Result<BTreeSet<String>, LockError> {
         match memory::read(&self.file) {
             Ok(names) => Ok(names.unwrap_or_default()),
-            // A damaged memory may have had any of them.
+            // A damaged file may have named any namespace.
             Err(error)
                 if matches!(
                     error.kind(),

@@ -1,4 +1,4 @@
-//! The first sight of a namespace, which is trusted except where the scan objects.
+//! Trust on first use: a new namespace is pinned as it is, except where the scan objects.
 
 use toolgate_config::{Config, Namespace};
 
@@ -6,8 +6,9 @@ use crate::{Listing, Lock, Pin, Scanner, scan};
 
 /// Pins those of `listings` whose namespaces have no pins, and returns their names.
 ///
-/// `earlier` were pinned a moment ago, unreviewed. They are scanned again beside the newcomers, so
-/// that a server gains nothing by starting before the one whose tools it speaks of.
+/// `earlier` are the namespaces that were pinned a moment ago, unreviewed. They are scanned again
+/// with the new ones, so that a server gains nothing by starting before the one whose tools it
+/// speaks of.
 pub fn pin_first(
     config: &Config,
     lock: &mut Lock,
@@ -30,7 +31,8 @@ pub fn pin_first(
     for (namespace, listing) in new.iter().copied().chain(earlier) {
         if let Some(pins) = lock.namespaces.get_mut(&namespace.name) {
             pins.retain(|item, pin| {
-                scan::strongest(&scanner.scan(namespace, listing, item, &pin.definition)).is_none()
+                let findings = scanner.scan(namespace, listing, item, &pin.definition);
+                scan::first_strong(&findings).is_none()
             });
         }
     }

@@ -15,24 +15,25 @@ const QUALIFIED_APP: &str = "ui://toolgate.";
 
 /// A resource or a template, as its upstream lists it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Listed {
+pub struct ListedResource {
     pub uri: String,
     pub json: String,
 }
 
+/// The resources and templates of one upstream, each in order of URI.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Shelf {
-    pub resources: Vec<Listed>,
-    pub templates: Vec<Listed>,
+pub struct ResourceListing {
+    pub resources: Vec<ListedResource>,
+    pub templates: Vec<ListedResource>,
 }
 
-impl Shelf {
+impl ResourceListing {
     pub(crate) fn new(resources: Vec<String>, templates: Vec<String>) -> Self {
         let read = |all: Vec<String>, key| {
             let listed = |json: String| {
                 let members =
                     Object::parse(&json).ok().filter(|members| members.string("name").is_some())?;
-                Some(Listed { uri: members.string(key)?.into_owned(), json: json.clone() })
+                Some(ListedResource { uri: members.string(key)?.into_owned(), json: json.clone() })
             };
             let mut all = Vec::from_iter(all.into_iter().filter_map(listed));
             all.sort_by(|a, b| a.uri.cmp(&b.uri));
@@ -47,7 +48,7 @@ impl Shelf {
             || self.templates.iter().any(|template| uri.starts_with(stem(&template.uri)))
     }
 
-    /// Whether it claims any URI that begins so.
+    /// Whether it claims any URI that begins with `start`.
     fn claims_under(&self, start: &str) -> bool {
         let next = self.resources.partition_point(|listed| listed.uri.as_str() < start);
         self.resources.get(next).is_some_and(|listed| listed.uri.starts_with(start))
@@ -64,7 +65,7 @@ fn stem(template: &str) -> &str {
     template.split('{').next().unwrap_or_default()
 }
 
-/// Namespaces are indexes into those that the catalog was built from.
+/// Routes URIs to namespaces. A namespace is an index into those that the catalog was built from.
 #[derive(Debug, Default)]
 pub struct Resources {
     names: Vec<String>,
@@ -79,17 +80,20 @@ impl Resources {
     }
 
     pub(crate) fn add_listing(&mut self, namespace: usize, listing: &Arc<Listing>) {
-        self.listings.extend(listing.shelf.is_some().then(|| (namespace, Arc::clone(listing))));
+        if listing.resources.is_some() {
+            self.listings.push((namespace, Arc::clone(listing)));
+        }
     }
 
     pub(crate) fn add_app(&mut self, namespace: usize, uri: &str) {
         self.apps.entry(uri.to_owned()).or_default().push(namespace);
     }
 
-    pub fn shelves(&self) -> impl Iterator<Item = (usize, &Shelf)> + Clone {
+    /// The listing of each namespace that has resources.
+    pub fn by_namespace(&self) -> impl Iterator<Item = (usize, &ResourceListing)> + Clone {
         self.listings
             .iter()
-            .filter_map(|(namespace, listing)| Some((*namespace, listing.shelf.as_ref()?)))
+            .filter_map(|(namespace, listing)| Some((*namespace, listing.resources.as_ref()?)))
     }
 
     pub fn is_app(&self, namespace: usize, uri: &str) -> bool {
@@ -98,37 +102,37 @@ impl Resources {
 
     fn claimants<'a>(&'a self, uri: &'a str) -> impl Iterator<Item = usize> + 'a {
         let listing = self
-            .shelves()
-            .filter(move |(_, shelf)| shelf.claims(uri))
+            .by_namespace()
+            .filter(move |(_, resources)| resources.claims(uri))
             .map(|(namespace, _)| namespace);
         listing.chain(self.apps.get(uri).into_iter().flatten().copied())
     }
 
-    /// The namespace of a client's URI, and what the upstream calls it. One that nobody claims can
-    /// only be meant for a namespace if no other has resources.
+    /// The namespace of a client's URI, and the upstream's own URI. A URI that no namespace claims
+    /// is routed only if just one has resources.
     pub fn route(&self, uri: &str) -> Option<(usize, String)> {
         if let Some(found) = self.unqualified(uri) {
             return Some(found);
         }
         let mut candidates = Vec::from_iter(self.claimants(uri));
         if candidates.is_empty() {
-            candidates.extend(self.shelves().map(|(namespace, _)| namespace));
+            candidates.extend(self.by_namespace().map(|(namespace, _)| namespace));
         }
         let first = *candidates.first()?;
         candidates.iter().all(|namespace| *namespace == first).then(|| (first, uri.to_owned()))
     }
 
-    /// What clients must call a namespace's URI, if they cannot call it the same.
+    /// The qualified URI that clients must use, if `uri` could lead to another namespace.
     pub fn renamed(&self, namespace: usize, uri: &str) -> Option<String> {
         let is_contested =
             self.unqualified(uri).is_some() || self.claimants(uri).any(|other| other != namespace);
         is_contested.then(|| self.qualified(namespace, uri))
     }
 
-    /// The same for a link, which must also lead back where nobody lists it. A client fetches an
-    /// address on the web by itself.
+    /// Like [`renamed`](Self::renamed), for a link in a result, which must lead back to its
+    /// namespace even if that does not list it. A client fetches a web address by itself.
     pub fn renamed_link(&self, namespace: usize, uri: &str) -> Option<String> {
-        let is_readable = self.shelves().any(|(own, _)| own == namespace)
+        let is_readable = self.by_namespace().any(|(own, _)| own == namespace)
             && !uri.starts_with("https://")
             && !uri.starts_with("http://");
         self.renamed(namespace, uri).or_else(|| {
@@ -138,8 +142,8 @@ impl Resources {
 
     pub fn renamed_template(&self, namespace: usize, template: &str) -> Option<String> {
         let is_contested = self
-            .shelves()
-            .any(|(other, shelf)| other != namespace && shelf.claims_under(stem(template)));
+            .by_namespace()
+            .any(|(other, resources)| other != namespace && resources.claims_under(stem(template)));
         is_contested
             .then(|| self.qualified(namespace, template))
             .or_else(|| self.renamed(namespace, template))

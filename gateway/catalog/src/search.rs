@@ -15,13 +15,13 @@ use crate::Tool;
 const NAME_WEIGHT: usize = 3;
 const DESCRIPTION_WEIGHT: usize = 2;
 const MAX_PART_BYTES: usize = 4096;
-const FILLERS: [&str; 24] = [
+const STOP_WORDS: [&str; 24] = [
     "a", "an", "and", "are", "as", "at", "be", "by", "for", "from", "i", "in", "is", "it", "me",
     "my", "of", "on", "or", "that", "the", "this", "to", "with",
 ];
 
 pub struct Index {
-    embedder: Embedder<u64, Words>,
+    embedder: Embedder<u64, WordTokenizer>,
     scorer: Scorer<usize, u64>,
 }
 
@@ -29,14 +29,12 @@ impl Index {
     pub fn new(tools: &[Arc<Tool>]) -> Self {
         let documents: Vec<_> = tools.iter().map(|tool| document(tool)).collect();
         let corpus: Vec<_> = documents.iter().map(String::as_str).collect();
-        let (embedder, mut scorer) = (
-            EmbedderBuilder::with_tokenizer_and_fit_to_corpus(Words, &corpus).build(),
-            Scorer::new(),
-        );
-        corpus
-            .iter()
-            .enumerate()
-            .for_each(|(index, text)| scorer.upsert(&index, embedder.embed(text)));
+        let embedder =
+            EmbedderBuilder::with_tokenizer_and_fit_to_corpus(WordTokenizer, &corpus).build();
+        let mut scorer = Scorer::new();
+        for (index, text) in corpus.iter().enumerate() {
+            scorer.upsert(&index, embedder.embed(text));
+        }
         Self { embedder, scorer }
     }
 
@@ -54,7 +52,8 @@ impl fmt::Debug for Index {
     }
 }
 
-/// From the definition as it is listed, so that what the operator has replaced cannot be found.
+/// The text that is indexed for a tool. It comes from the listed definition, so that what the
+/// operator has replaced cannot be found.
 fn document(tool: &Tool) -> String {
     let listed: Value = serde_json::from_str(tool.json(Era::Modern)).unwrap_or_default();
     let text = |value: &Value, key: &str| {
@@ -83,11 +82,13 @@ fn document(tool: &Tool) -> String {
         .collect()
 }
 
-struct Words;
+/// Splits at punctuation and within camelCase, drops stop words, and stems the rest.
+struct WordTokenizer;
 
-impl Tokenizer for Words {
+impl Tokenizer for WordTokenizer {
     fn tokenize(&self, text: &str) -> Vec<String> {
-        let (mut spaced, mut previous) = (String::with_capacity(text.len()), ' ');
+        let mut spaced = String::with_capacity(text.len());
+        let mut previous = ' ';
         for c in text.chars() {
             // Chinese and Japanese have no spaces, so each of their characters is a word.
             let is_own_word = |c: char| matches!(c, '\u{3040}'..='\u{9fff}');
@@ -103,7 +104,7 @@ impl Tokenizer for Words {
         let stemmer = Stemmer::create(Algorithm::English);
         let words = spaced
             .split(|c: char| !c.is_alphanumeric())
-            .filter(|word| !word.is_empty() && !FILLERS.contains(word));
+            .filter(|word| !word.is_empty() && !STOP_WORDS.contains(word));
         words.map(|word| stemmer.stem(word).into_owned()).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use toolgate_adapter::schema::{UnlistedSchema, Validator};
 use toolgate_config::{Capture, Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
 use toolgate_wire::headers::ParamHeader;
@@ -12,43 +13,47 @@ use toolgate_wire::json::Tree;
 use toolgate_wire::{Abilities, Era, Method};
 
 use crate::facts::describe;
-use crate::schema::{self, UnlistedSchema, Unusable, Validator};
+use crate::schema::{self, Unusable};
 use crate::{Definition, Item, binding, listed_name};
 
-/// Where a definition names its MCP App. The second is the older.
-pub(crate) const APP_PLACES: [&str; 2] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri"];
+/// The JSON Pointers at which a definition names its MCP App. The second is the older form.
+pub(crate) const APP_POINTERS: [&str; 2] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri"];
 
 #[derive(Debug)]
 pub struct Tool {
-    /// Anything but `CallTool` only stands in for a tool; see `methods.rs`.
+    /// With anything but `CallTool`, this is a pseudo-tool; see `methods.rs`.
     pub method: Method,
     /// What clients call it.
     pub name: String,
-    /// The same at its namespace's own endpoint.
+    /// What clients call it at its namespace's own endpoint, with no prefix.
     pub bare_name: String,
+    /// What policies and the ledger call it.
     pub canonical_name: String,
     pub item: Item,
     /// An index into the namespaces that the catalog was built from.
     pub namespace: usize,
+    /// The hash of the definition that it was compiled from.
     pub hash: Arc<str>,
-    /// That hash is not the pinned one.
+    /// `hash` is not the pinned one, and the namespace tolerates that.
     pub is_drifted: bool,
     pub behaviour: Behaviour,
     pub policy: ToolPolicy,
     pub timeout: Duration,
     pub attempt_timeout: Option<Duration>,
-    /// What it may put to its caller, and how long that has to answer.
+    /// The requests that its server may send to the caller during a call.
     pub may_ask: Abilities,
+    /// How long the caller has to answer one of those.
     pub input_timeout: Duration,
     pub retries: usize,
     pub transient: Vec<String>,
     pub fallback: Vec<Handoff>,
     pub compensate: Option<Handoff>,
+    /// The arguments that the operator has fixed.
     pub fixed: BTreeMap<String, Value>,
-    /// See [`binding::REQUEST`]. JSON text.
+    /// Its [`binding::REQUEST`], as JSON text.
     pub request: Option<String>,
     pub validator: Validator,
-    /// Where the listed input schema leaves constraints out.
+    /// What arguments are checked against, if the listed input schema leaves constraints out.
     pub whole_schema: Option<UnlistedSchema>,
     pub output_validator: Option<Validator>,
     pub capture: Option<Capture>,
@@ -58,8 +63,9 @@ pub struct Tool {
     pub warnings: Vec<String>,
     /// The URI of its MCP App.
     pub app: Option<String>,
+    /// The definition that clients get, as JSON text.
     pub(crate) listed: String,
-    /// Only where legacy clients need something else.
+    /// The definition for legacy clients, if they need another.
     pub(crate) listed_for_legacy: Option<String>,
 }
 
@@ -72,23 +78,17 @@ impl Tool {
         definition: &Definition,
         is_drifted: bool,
     ) -> Result<Self, Unusable> {
-        let (item, settings) =
-            (Item::Tool(upstream_name.to_owned()), namespace.settings_for(upstream_name));
+        let item = Item::Tool(upstream_name.to_owned());
+        let settings = namespace.settings_for(upstream_name);
         let name = item.name(namespace);
-        let mut listed = Definition {
-            json: namespace.local_paths.restore(definition.json.to_string()).into(),
-            ..definition.clone()
-        }
-        .tree();
+        let json = namespace.local_paths.restore(definition.json.to_string());
+        let mut listed = Tree::parse(&json).unwrap_or(Tree::EMPTY_OBJECT);
         listed.set("name", Tree::string(&name));
         if let Some(description) = &settings.description {
             listed.set("description", Tree::string(description));
         }
-        let binding = namespace
-            .has_bindings
-            .then(|| listed.remove(binding::BINDING))
-            .flatten()
-            .unwrap_or(Tree::EMPTY_OBJECT);
+        let binding = if namespace.has_bindings { listed.remove(binding::BINDING) } else { None };
+        let binding = binding.unwrap_or(Tree::EMPTY_OBJECT);
         let notes = binding.get(binding::NOTES).map(Tree::elements).unwrap_or_default();
         let mut warnings = Vec::from_iter(notes.iter().filter_map(Tree::as_str).map(String::from));
         schema::drop_mistyped_fields(&mut listed, &mut warnings);
@@ -96,9 +96,9 @@ impl Tool {
         let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
         let output_validator = schema::prepare_output(&mut listed, &mut warnings);
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
-        let app = APP_PLACES
+        let app = APP_POINTERS
             .iter()
-            .find_map(|place| listed.pointer_mut(place)?.as_str().map(String::from));
+            .find_map(|pointer| listed.pointer_mut(pointer)?.as_str().map(String::from));
         Ok(Self {
             method: Method::CallTool,
             app,
@@ -155,6 +155,9 @@ impl Tool {
 
     /// The definition as a client of `era` gets it.
     pub fn json(&self, era: Era) -> &str {
-        self.listed_for_legacy.as_ref().filter(|_| era == Era::Legacy).unwrap_or(&self.listed)
+        match &self.listed_for_legacy {
+            Some(json) if era == Era::Legacy => json,
+            _ => &self.listed,
+        }
     }
 }

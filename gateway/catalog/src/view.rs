@@ -8,19 +8,20 @@ use toolgate_config::{RESERVED_PREFIX, SEPARATOR};
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, Tree, quote};
 
-use crate::resources::Listed;
+use crate::resources::ListedResource;
 use crate::search::Index;
-use crate::tool::APP_PLACES;
+use crate::tool::APP_POINTERS;
 use crate::{Builtin, Catalog, Tool};
 
 /// The part of the gateway that a client is connected to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Endpoint {
-    /// Served alone, without its prefix.
+    /// The one namespace that is served here, without its prefix.
     pub namespace: Option<String>,
-    /// In place of the gateway's own setting.
+    /// Whether search mode is on, in place of the gateway's own setting.
     pub search: Option<bool>,
-    /// The contracts that narrow it: one, and then each that the last has handed a task.
+    /// The agent contracts that restrict it: the first, and then each that was handed a task by the
+    /// one before.
     pub agents: Vec<String>,
     /// The gateway runs the agent itself, and so counts its steps and its time.
     pub is_driven: bool,
@@ -31,8 +32,9 @@ pub struct View {
     /// In order of name.
     pub tools: Vec<Arc<Tool>>,
     prompts: Vec<Arc<Tool>>,
-    /// By the name of a tool, where its MCP App has another URI here.
+    /// By the name of a tool, the qualified URI of its MCP App, if it needs one here.
     apps: HashMap<String, String>,
+    /// One namespace is served alone, so names have no prefix.
     is_bare: bool,
     is_search: bool,
     legacy_list: OnceLock<String>,
@@ -44,7 +46,7 @@ pub struct View {
 }
 
 impl View {
-    /// With `only`, that namespace's tools under their bare names.
+    /// The visible tools and prompts. With `only`, just that namespace's, under their bare names.
     pub fn new(
         catalog: &Catalog,
         only: Option<usize>,
@@ -72,13 +74,14 @@ impl View {
             .filter(|prompt| is_here(prompt) && is_visible(prompt))
             .cloned()
             .collect();
-        let moved = |tool: &Arc<Tool>| {
-            Some((
-                tool.name.clone(),
-                catalog.resources.renamed(tool.namespace, tool.app.as_ref()?)?,
-            ))
+        let renamed_app = |tool: &Arc<Tool>| {
+            let uri = catalog.resources.renamed(tool.namespace, tool.app.as_ref()?)?;
+            Some((tool.name.clone(), uri))
         };
-        let apps = tools.iter().filter(|_| only.is_none()).filter_map(moved).collect();
+        let apps = match only {
+            Some(_) => HashMap::new(),
+            None => tools.iter().filter_map(renamed_app).collect(),
+        };
         Self { tools, prompts, apps, is_bare: only.is_some(), is_search, ..Self::default() }
     }
 
@@ -90,11 +93,16 @@ impl View {
         self.tools.get(self.tools.binary_search_by_key(&name, |tool| self.name_of(tool)).ok()?)
     }
 
+    /// The definition of `tool` as a client of this view gets it.
     pub fn definition<'a>(&self, tool: &'a Tool, era: Era) -> Cow<'a, str> {
-        if let Some(uri) = self.apps.get(&tool.name).filter(|_| tool.app.is_some()) {
+        if tool.app.is_some()
+            && let Some(uri) = self.apps.get(&tool.name)
+        {
             let mut definition = Tree::parse(tool.json(era)).unwrap_or(Tree::EMPTY_OBJECT);
-            for place in APP_PLACES {
-                definition.pointer_mut(place).into_iter().for_each(|old| *old = Tree::string(uri));
+            for pointer in APP_POINTERS {
+                if let Some(old) = definition.pointer_mut(pointer) {
+                    *old = Tree::string(uri);
+                }
             }
             return definition.compact().into();
         }
@@ -116,10 +124,14 @@ impl View {
                     self.tools.iter().map(|tool| tool.policy.tool.namespace.as_str()).collect();
                 Builtin::ALL.iter().map(|builtin| builtin.definition(&namespaces).into()).collect()
             } else {
-                // Some clients list only once, so it is there before any result needs it.
-                let own = (!self.tools.is_empty())
+                // Some clients list only once, so this tool is there before any result needs it.
+                let read_artifact = (!self.tools.is_empty())
                     .then(|| Builtin::ReadArtifact.definition(&BTreeSet::new()).into());
-                self.tools.iter().map(|tool| self.definition(tool, era)).chain(own).collect()
+                self.tools
+                    .iter()
+                    .map(|tool| self.definition(tool, era))
+                    .chain(read_artifact)
+                    .collect()
             };
             array(definitions.into_iter())
         })
@@ -131,38 +143,35 @@ impl View {
         })
     }
 
-    /// The JSON arrays of resources and of templates. `show` has the last word on each: it gets the
-    /// namespace, the upstream's URI or template, and the entry.
+    /// The JSON arrays of resources and of templates. `show` can change or drop each entry: it gets
+    /// the namespace, the upstream's URI or template, and the entry.
     pub fn resource_lists(
         &self,
         catalog: &Catalog,
         show: impl Fn(usize, &str, String) -> Option<String>,
     ) -> Arc<[String; 2]> {
-        let (all, show) = (&catalog.resources, &show);
-        let entry = |listed: &Listed, key, renamed: Option<String>| match renamed
-            .filter(|_| !self.is_bare)
-        {
-            Some(uri) => {
+        let router = &catalog.resources;
+        let entry = |listed: &ListedResource, key, renamed: Option<String>| match renamed {
+            Some(uri) if !self.is_bare => {
                 Object::parse(&listed.json).unwrap_or_default().replacing(key, &quote(&uri))
             }
-            None => listed.json.clone(),
+            _ => listed.json.clone(),
         };
         Arc::clone(self.resource_lists.get_or_init(|| {
-            let resources = all.shelves().flat_map(|(own, shelf)| {
-                shelf.resources.iter().filter_map(move |listed| {
-                    show(own, &listed.uri, entry(listed, "uri", all.renamed(own, &listed.uri)))
-                })
-            });
-            let templates = all.shelves().flat_map(|(own, shelf)| {
-                shelf.templates.iter().filter_map(move |listed| {
-                    show(
-                        own,
-                        &listed.uri,
-                        entry(listed, "uriTemplate", all.renamed_template(own, &listed.uri)),
-                    )
-                })
-            });
-            Arc::new([array(resources), array(templates)])
+            let mut resources = Vec::new();
+            let mut templates = Vec::new();
+            for (namespace, listing) in router.by_namespace() {
+                for listed in &listing.resources {
+                    let entry = entry(listed, "uri", router.renamed(namespace, &listed.uri));
+                    resources.extend(show(namespace, &listed.uri, entry));
+                }
+                for listed in &listing.templates {
+                    let renamed = router.renamed_template(namespace, &listed.uri);
+                    let entry = entry(listed, "uriTemplate", renamed);
+                    templates.extend(show(namespace, &listed.uri, entry));
+                }
+            }
+            Arc::new([array(resources.into_iter()), array(templates.into_iter())])
         }))
     }
 

@@ -1,15 +1,16 @@
 //! Two definitions, compared field by field for a reviewer.
 
 mod widening;
-mod words;
+mod word_diff;
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-pub use words::word_diff;
+pub use word_diff::word_diff;
 
 use crate::{Definition, binding};
 
+/// One field that differs between the pinned definition and the live one.
 #[derive(Debug)]
 pub struct FieldChange {
     pub path: Vec<String>,
@@ -28,13 +29,17 @@ enum Within {
     /// How calls are made and limited.
     Request,
     Schema,
-    /// With whether the live schema refuses all others.
-    Parameters(bool),
+    /// A schema's `properties` or `patternProperties`.
+    Parameters {
+        /// The live schema refuses all other properties.
+        is_closed: bool,
+    },
     Subschemas,
     Data,
 }
 
 impl Within {
+    /// The kind of the member `key`. `live` is the live object that holds it.
     fn enter(self, key: &str, live: Option<&Value>) -> Self {
         match (self, key) {
             (Self::Definition, "annotations") => Self::Hints,
@@ -43,11 +48,11 @@ impl Within {
                 Self::Request
             }
             (Self::Definition | Self::Binding, "inputSchema")
-            | (Self::Parameters(_) | Self::Subschemas, _) => Self::Schema,
-            (Self::Schema, "properties" | "patternProperties") => Self::Parameters(
-                live.and_then(|schema| schema.get("additionalProperties"))
-                    .is_some_and(|others| *others == false),
-            ),
+            | (Self::Parameters { .. } | Self::Subschemas, _) => Self::Schema,
+            (Self::Schema, "properties" | "patternProperties") => {
+                let others = live.and_then(|schema| schema.get("additionalProperties"));
+                Self::Parameters { is_closed: others.is_some_and(|others| *others == false) }
+            }
             (
                 Self::Schema,
                 "$defs" | "definitions" | "allOf" | "anyOf" | "oneOf" | "prefixItems",
@@ -85,15 +90,14 @@ impl Comparison {
     ) {
         let keys: BTreeSet<_> = pinned.into_iter().chain(live).flat_map(keys).collect();
         for key in keys {
-            let [old, new] = [pinned, live].map(|parent| member(parent?, &key));
+            let old = pinned.and_then(|parent| member(parent, &key));
+            let new = live.and_then(|parent| member(parent, &key));
             if old == new {
                 continue;
             }
-            let (inner, path, found) = (
-                within.enter(&key, live),
-                [path, std::slice::from_ref(&key)].concat(),
-                self.changes.len(),
-            );
+            let inner = within.enter(&key, live);
+            let path = [path, std::slice::from_ref(&key)].concat();
+            let changes_before = self.changes.len();
             let has_parts = match (old, new) {
                 (Some(Value::Object(_)), Some(Value::Object(_))) => {
                     inner != Within::Data || within != Within::Schema
@@ -102,16 +106,20 @@ impl Comparison {
                     inner == Within::Subschemas && old.len() == new.len()
                 }
                 (Some(Value::Object(_)), None) | (None, Some(Value::Object(_))) => {
-                    !self.is_new && matches!(inner, Within::Hints | Within::Parameters(_))
+                    !self.is_new && matches!(inner, Within::Hints | Within::Parameters { .. })
                 }
                 _ => false,
             };
             if has_parts {
                 self.members(&path, inner, old, new);
             }
-            if self.changes.len() == found {
-                let widens =
-                    widening::judge(within, &key, old, new).filter(|_| !self.is_new && !has_parts);
+            // The field is reported whole, unless its parts have been.
+            if self.changes.len() == changes_before {
+                let widens = if self.is_new || has_parts {
+                    None
+                } else {
+                    widening::how_it_widens(within, &key, old, new)
+                };
                 self.changes.push(FieldChange {
                     path,
                     pinned: old.cloned(),
@@ -141,6 +149,11 @@ impl FieldChange {
     }
 
     pub fn to_json(&self) -> Value {
-        json!({ "field": self.field(), "pinned": self.pinned, "live": self.live, "widens": self.widens })
+        json!({
+            "field": self.field(),
+            "pinned": self.pinned,
+            "live": self.live,
+            "widens": self.widens,
+        })
     }
 }

@@ -9,11 +9,12 @@ use crate::binding;
 
 const LOOSER: &str = "a looser constraint";
 const OTHER_REQUEST: &str = "calls are made or limited in another way";
-const NOTES: [&str; 8] =
+/// Keywords that do not affect which values are valid.
+const ANNOTATIONS: [&str; 8] =
     ["description", "title", "default", "examples", "deprecated", "$comment", "$schema", "$id"];
-/// Any other keyword that was not there before can only narrow. These can declare parameters, or
-/// take values out from under another keyword.
-const OPENERS: [&str; 10] = [
+/// Keywords that can widen a schema when they are added: they can declare parameters, or take
+/// values out from under another keyword. Adding any other can only narrow it.
+const WIDENING_KEYWORDS: [&str; 10] = [
     "allOf",
     "anyOf",
     "oneOf",
@@ -26,7 +27,8 @@ const OPENERS: [&str; 10] = [
     "$dynamicRef",
 ];
 
-pub fn judge(
+/// How a change of the field `key` widens the tool, in words for a reviewer. `None` if it does not.
+pub fn how_it_widens(
     within: Within,
     key: &str,
     old: Option<&Value>,
@@ -36,14 +38,14 @@ pub fn judge(
         Within::Hints => hint(key, old, new),
         Within::Schema if key == "default" => Some("another default"),
         Within::Schema => old.map_or_else(
-            || OPENERS.contains(&key).then_some("it may admit more"),
+            || WIDENING_KEYWORDS.contains(&key).then_some("it may admit more"),
             |old| constraint(key, old, new),
         ),
-        Within::Parameters(false) if new.is_none() => old
+        Within::Parameters { is_closed: false } if new.is_none() => old
             .filter(|schema| is_restricted(schema))
             .map(|_| "a restricted parameter is no longer checked"),
-        Within::Parameters(_) if old.is_none() => Some("a new parameter"),
-        Within::Parameters(_) | Within::Subschemas => {
+        Within::Parameters { .. } if old.is_none() => Some("a new parameter"),
+        Within::Parameters { .. } | Within::Subschemas => {
             old.and(new).filter(|new| *new != false).map(|_| LOOSER)
         }
         Within::Definition | Within::Binding if key == "inputSchema" => old.map(|_| LOOSER),
@@ -56,7 +58,8 @@ pub fn judge(
 
 /// A hint widens in either direction: the tool admits to more, or asks to be trusted with more.
 fn hint(key: &str, old: Option<&Value>, new: Option<&Value>) -> Option<&'static str> {
-    let [was, is] = [old, new].map(|hint| hint.and_then(Value::as_bool));
+    let was = old.and_then(Value::as_bool);
+    let is = new.and_then(Value::as_bool);
     match (key, was, is) {
         ("readOnlyHint", Some(true), _) => Some("it no longer says that it only reads"),
         ("readOnlyHint", _, Some(true)) => Some("a looser hint: it now claims to only read"),
@@ -78,13 +81,13 @@ fn hint(key: &str, old: Option<&Value>, new: Option<&Value>) -> Option<&'static 
 fn is_restricted(schema: &Value) -> bool {
     let keywords = schema.as_object().into_iter().flat_map(|keywords| keywords.keys());
     *schema == false
-        || keywords.into_iter().any(|key| key != "type" && !NOTES.contains(&key.as_str()))
+        || keywords.into_iter().any(|key| key != "type" && !ANNOTATIONS.contains(&key.as_str()))
 }
 
 fn constraint(key: &str, old: &Value, new: Option<&Value>) -> Option<&'static str> {
     let grows = |from: &Value, to: &Value| !as_set(to).is_subset(&as_set(from));
     let is_looser = match (key, new) {
-        _ if NOTES.contains(&key) => false,
+        _ if ANNOTATIONS.contains(&key) => false,
         ("required", _) => {
             return grows(new.unwrap_or(&Value::Array(Vec::new())), old)
                 .then_some("a parameter is no longer required");

@@ -1,24 +1,26 @@
-//! The arguments that a condition names, against the schemas of the tools that its rule covers.
+//! Checks the arguments that a condition reads against the schemas of the tools that its rule
+//! covers.
 
 use serde_json::Value;
 use toolgate_config::{Diagnostic, nearest};
 use toolgate_policy::{Action, ArgumentUse, Condition, Rule};
 
-use super::Pinned;
+use super::PinnedTool;
 
 /// Bounds the search through references and alternatives.
 const MAX_BRANCHES: usize = 256;
 
+/// Whether an argument is there in every call of one tool.
 enum Presence<'a> {
     /// Always there, tested for first, or beyond what the schema describes.
     Safe,
     /// The step with this index may be missing.
     Optional(usize),
-    /// The schema has these names where the path has another.
+    /// The schema does not declare the step with this index. Holds the names that it does declare.
     Undeclared(usize, Vec<&'a str>),
 }
 
-pub fn check(rule: &Rule, when: &Condition, tools: &[&Pinned]) -> Vec<Diagnostic> {
+pub fn check(rule: &Rule, when: &Condition, tools: &[&PinnedTool]) -> Vec<Diagnostic> {
     let mut problems: Vec<Diagnostic> = Vec::new();
     for problem in when.argument_uses().iter().filter_map(|used| check_use(rule, used, tools)) {
         if !problems.iter().any(|known| known.message == problem.message) {
@@ -28,7 +30,7 @@ pub fn check(rule: &Rule, when: &Condition, tools: &[&Pinned]) -> Vec<Diagnostic
     problems
 }
 
-fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&Pinned]) -> Option<Diagnostic> {
+fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&PinnedTool]) -> Option<Diagnostic> {
     let up_to =
         |step: usize| format!("args.{}", used.path.get(..=step).unwrap_or_default().join("."));
     let found: Vec<_> =
@@ -37,9 +39,9 @@ fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&Pinned]) -> Option<Diagn
         Presence::Undeclared(step, _) => Some(*step),
         _ => None,
     };
-    if let Some(step) =
-        found.iter().map(undeclared).collect::<Option<Vec<_>>>().and_then(|s| s.into_iter().max())
-    {
+    // It is an error only if no tool declares the argument.
+    let undeclared_steps: Option<Vec<_>> = found.iter().map(undeclared).collect();
+    if let Some(step) = undeclared_steps.and_then(|steps| steps.into_iter().max()) {
         let names = found.iter().flat_map(|(_, presence)| match presence {
             Presence::Undeclared(at, names) if *at == step => names.clone(),
             _ => Vec::new(),
@@ -76,7 +78,8 @@ fn is_tested(used: &ArgumentUse, step: usize) -> bool {
 }
 
 fn presence<'a>(root: &'a Value, used: &ArgumentUse) -> Presence<'a> {
-    let (mut schemas, mut verdict) = (vec![root], Presence::Safe);
+    let mut schemas = vec![root];
+    let mut verdict = Presence::Safe;
     for (step, name) in used.path.iter().enumerate() {
         let branches = branches(root, schemas);
         let declared: Vec<_> =
@@ -111,7 +114,9 @@ fn presence<'a>(root: &'a Value, used: &ArgumentUse) -> Presence<'a> {
 /// `schemas`, with all that they refer to or combine.
 fn branches<'a>(root: &'a Value, mut schemas: Vec<&'a Value>) -> Vec<&'a Value> {
     let mut next = 0;
-    while let Some(schema) = schemas.get(next).copied().filter(|_| next < MAX_BRANCHES) {
+    while next < MAX_BRANCHES
+        && let Some(schema) = schemas.get(next).copied()
+    {
         let pointer = schema.get("$ref").and_then(Value::as_str).and_then(|r| r.strip_prefix('#'));
         schemas.extend(pointer.and_then(|pointer| root.pointer(pointer)));
         schemas.extend(

@@ -1,4 +1,4 @@
-//! Holds the policy against the pinned tools, to find rules that do not mean what they seem to.
+//! Checks the policy against the pinned tools, to find rules that do not mean what they seem to.
 
 mod arguments;
 mod handoffs;
@@ -9,12 +9,11 @@ pub use namespace::lint_namespace;
 use serde_json::Value;
 use toolgate_config::{Config, Diagnostic, Namespace, Origin, SEPARATOR, Severity, nearest};
 use toolgate_policy::{Action, Patterns, Rule, ToolFacts, Trust};
-
 use toolgate_wire::Method;
 
 use crate::{Item, Lock, describe, methods, pinned_tools};
 
-struct Pinned {
+struct PinnedTool {
     facts: ToolFacts,
     input_schema: Value,
 }
@@ -25,27 +24,30 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         for (name, pin) in lock.namespaces.get(&namespace.name).into_iter().flat_map(pinned_tools) {
             let definition: Value = serde_json::from_str(&pin.definition.json).unwrap_or_default();
             let input_schema = definition.get("inputSchema").cloned().unwrap_or_default();
-            tools.push(Pinned {
+            tools.push(PinnedTool {
                 facts: describe(namespace, name, Some(&pin.definition)).0,
                 input_schema,
             });
         }
     }
-    let real = tools.len();
-    tools.extend(config.namespaces.iter().flat_map(|namespace| stand_ins(namespace, lock)));
-    let (policy, origins) = (&config.policies.policy, &config.policies.origins);
-    let mut problems: Vec<_> =
-        origins.values().flat_map(|o| idle_patterns(o, config, lock, &tools)).collect();
+    let real_tools = tools.len();
+    tools.extend(config.namespaces.iter().flat_map(|namespace| pseudo_tools(namespace, lock)));
+    let policy = &config.policies.policy;
+    let origins = &config.policies.origins;
+    let mut problems: Vec<_> = origins
+        .values()
+        .flat_map(|origin| unmatched_patterns(origin, config, lock, &tools))
+        .collect();
     for (rule, origin) in
         policy.rules().iter().filter_map(|rule| Some((rule, origins.get(&rule.id)?)))
     {
-        let is_covered = |tool: &&Pinned| rule.tool_mismatch(&tool.facts).is_none();
-        let mut covered = Vec::from_iter(tools.iter().take(real).filter(is_covered));
-        // A rule that is about tools need not allow for the arguments of all else.
+        let is_covered = |tool: &&PinnedTool| rule.tool_mismatch(&tool.facts).is_none();
+        let mut covered = Vec::from_iter(tools.iter().take(real_tools).filter(is_covered));
+        // A rule that is about tools need not allow for the arguments of pseudo-tools.
         if covered.is_empty()
             || rule.when.as_ref().is_some_and(|when| when.source().contains("uri"))
         {
-            covered.extend(tools.iter().skip(real).filter(is_covered));
+            covered.extend(tools.iter().skip(real_tools).filter(is_covered));
         }
         if let Some((when, place)) = rule.when.as_ref().zip(origin.when.as_ref()) {
             problems.extend(
@@ -59,58 +61,59 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     problems
 }
 
-/// The baseline is copied into each deployment, so a better one does not reach those that exist.
+/// Warns of the baseline rule in its older form. The baseline is copied into each deployment, so a
+/// better one does not reach those that exist.
 fn outdated_baseline(condition: &str) -> Option<Diagnostic> {
     let bare: String =
         condition.chars().filter(|c| !c.is_whitespace() && !"\"'".contains(*c)).collect();
     (bare.contains("[path,source,destination") && bare.contains("pathParts(")).then(|| {
-        Diagnostic::warning("this older baseline rule looks for credential files in only four arguments, so `HEAD:.env` gets past it")
-            .help(r#"replace the condition: `when = "size(credentialFiles(args)) > 0"`"#)
+        Diagnostic::warning(
+            "this older baseline rule looks for credential files in only four arguments, \
+             so `HEAD:.env` gets past it",
+        )
+        .help(r#"replace the condition: `when = "size(credentialFiles(args)) > 0"`"#)
     })
 }
 
 /// A namespace's prompts, resource reads and completions.
-fn stand_ins(namespace: &Namespace, lock: &Lock) -> Vec<Pinned> {
+fn pseudo_tools(namespace: &Namespace, lock: &Lock) -> Vec<PinnedTool> {
     let Some(pins) = lock.namespaces.get(&namespace.name) else { return Vec::new() };
-    let prompts = pins.iter().filter_map(|(item, pin)| match item {
-        Item::Prompt(name) => {
-            Some((format!("{}{name}", methods::PROMPTS), Method::GetPrompt, Some(&pin.definition)))
-        }
-        _ => None,
-    });
-    let others = [Method::ReadResource, Method::Complete]
-        .map(|method| (method.as_str().to_owned(), method, None));
-    let pinned = |(name, method, prompt): (String, _, _)| Pinned {
-        facts: methods::facts(namespace, &name),
+    let pseudo_tool = |name: &str, method, prompt| PinnedTool {
+        facts: methods::facts(namespace, name),
         input_schema: methods::input_schema(method, prompt),
     };
-    prompts.chain(others).map(pinned).collect()
+    let mut tools = Vec::new();
+    for (item, pin) in pins {
+        if let Item::Prompt(name) = item {
+            let name = format!("{}{name}", methods::PROMPTS);
+            tools.push(pseudo_tool(&name, Method::GetPrompt, Some(&pin.definition)));
+        }
+    }
+    for method in [Method::ReadResource, Method::Complete] {
+        tools.push(pseudo_tool(method.as_str(), method, None));
+    }
+    tools
 }
 
-fn idle_patterns(
+/// Reports each pattern in a rule's scope that matches no known tool, principal, group or label.
+fn unmatched_patterns(
     origin: &Origin,
     config: &Config,
     lock: &Lock,
-    tools: &[Pinned],
+    tools: &[PinnedTool],
 ) -> Vec<Diagnostic> {
     let principals = config.gateway.principals.all();
     let unpinned = config.namespaces.iter().filter(|n| !lock.namespaces.contains_key(&n.name));
     let mut problems = Vec::new();
     for (key, written, place) in &origin.patterns {
         let pattern = written.trim_start_matches('!').trim();
-        let is_open = pattern
-            .split(SEPARATOR)
-            .next()
-            .is_some_and(|start| start.contains(['*', '?', '{', '[']));
+        let prefix = pattern.split(SEPARATOR).next().unwrap_or_default();
+        let spans_namespaces = prefix.contains(['*', '?', '{', '[']);
+        let may_match_unpinned =
+            unpinned.clone().any(|namespace| spans_namespaces || prefix == namespace.name);
         let (kind, known): (_, Vec<&String>) = match *key {
             // Nothing can be said of tools that have not been pinned yet.
-            "tools"
-                if unpinned
-                    .clone()
-                    .any(|n| is_open || pattern.split(SEPARATOR).next() == Some(&n.name)) =>
-            {
-                continue;
-            }
+            "tools" if may_match_unpinned => continue,
             "tools" => ("pinned tool", tools.iter().map(|tool| &tool.facts.name).collect()),
             "principals" | "groups" if config.gateway.principals.provider.is_some() => continue,
             "principals" => {
@@ -139,8 +142,11 @@ fn idle_patterns(
                 None => "correct it, or remove it".into(),
             };
             // A pattern over all namespaces may be meant for servers that are yet to be added.
-            let severity =
-                if *key == "tools" && !is_open { Severity::Error } else { Severity::Warning };
+            let severity = if *key == "tools" && !spans_namespaces {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
             problems.push(
                 Diagnostic::new(severity, format!("`{pattern}` matches no {kind}"))
                     .at(place)
@@ -151,8 +157,8 @@ fn idle_patterns(
     problems
 }
 
-/// An `allow` for which something stronger always matches too.
-fn overruled(allow: &Rule, covered: &[&Pinned], config: &Config) -> Option<Diagnostic> {
+/// Warns of an `allow` for which something stronger always matches too.
+fn overruled(allow: &Rule, covered: &[&PinnedTool], config: &Config) -> Option<Diagnostic> {
     if allow.action != Action::Allow || allow.is_audit {
         return None;
     }
@@ -167,12 +173,10 @@ fn overruled(allow: &Rule, covered: &[&Pinned], config: &Config) -> Option<Diagn
             && rule.scope.tool_mismatch(tool).is_none()
             && rule.scope.covers_callers_of(&allow.scope)
     };
-    let obstacle = |tool: &&Pinned| match config
-        .policies
-        .policy
-        .rules()
+    let rules = config.policies.policy.rules();
+    let obstacle = |tool: &&PinnedTool| match rules
         .iter()
-        .find(|r| always_beats(r, &tool.facts))
+        .find(|rule| always_beats(rule, &tool.facts))
     {
         Some(rule) => Some(format!("`{}` ({}) always matches too", rule.id, rule.action.as_str())),
         None => (tool.facts.trust == Trust::Blocked).then(|| "its namespace is blocked".to_owned()),

@@ -6,29 +6,25 @@ use toolgate_config::{Diagnostic, NamePattern, Namespace, SEPARATOR, nearest};
 /// checked only against a live listing.
 pub fn lint_namespace(namespace: &Namespace, known: &[&str], is_live: bool) -> Vec<Diagnostic> {
     let rules = namespace.tools.iter().map(|rule| &rule.pattern);
-    let patterns =
-        rules.chain(&namespace.include).chain(namespace.exclude.iter().filter(|_| is_live));
+    let excluded = if is_live { &namespace.exclude[..] } else { &[] };
+    let patterns = rules.chain(&namespace.include).chain(excluded);
     let warn = |NamePattern { text, place, .. }: &NamePattern| {
         let unprefixed = text.split_once(SEPARATOR).map_or(&**text, |(_, name)| name);
         let help = match nearest(unprefixed, known.iter().copied()) {
             Some(name) => format!("did you mean `{name}`?"),
             None => "use the upstream's own name for a tool, without the prefix".to_owned(),
         };
-        Diagnostic::warning(format!(
-            "`{text}` matches no {}",
-            if is_live { "tool" } else { "pinned tool" }
-        ))
-        .at(place)
-        .help(help)
+        let kind = if is_live { "tool" } else { "pinned tool" };
+        Diagnostic::warning(format!("`{text}` matches no {kind}")).at(place).help(help)
     };
-    let is_of_a_method = |pattern: &NamePattern| {
+    let names_pseudo_tool = |pattern: &NamePattern| {
         ["resources/", "prompts/", "completion/"]
             .iter()
             .any(|start| pattern.text.starts_with(start))
     };
     patterns
         .filter(|pattern| {
-            !is_of_a_method(pattern) && !known.iter().any(|name| pattern.matches(name))
+            !names_pseudo_tool(pattern) && !known.iter().any(|name| pattern.matches(name))
         })
         .map(warn)
         .collect()

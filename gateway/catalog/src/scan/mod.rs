@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::OnceLock;
 
-use names::Neighbours;
+use names::ToolNames;
 use serde_json::{Value, json};
 use toolgate_config::{Config, Namespace};
 use toolgate_wire::json;
@@ -29,14 +29,18 @@ pub enum Strength {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     pub strength: Strength,
-    /// Continues a sentence that begins with the field.
+    /// What is wrong, as the rest of a sentence that begins with the field.
     pub what: &'static str,
     pub field: String,
     pub quote: String,
 }
 
-/// A finding, before it is known where.
-type Hit = (Strength, &'static str, String);
+/// A [`Finding`] without its field.
+struct Hit {
+    strength: Strength,
+    what: &'static str,
+    quote: String,
+}
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,33 +50,40 @@ impl fmt::Display for Finding {
 
 impl Finding {
     pub fn to_json(&self) -> Value {
-        json!({ "strong": self.strength == Strength::Strong, "field": self.field, "what": self.what, "quote": self.quote })
+        json!({
+            "strong": self.strength == Strength::Strong,
+            "field": self.field,
+            "what": self.what,
+            "quote": self.quote,
+        })
     }
 }
 
-pub fn strongest(findings: &[Finding]) -> Option<&Finding> {
+pub fn first_strong(findings: &[Finding]) -> Option<&Finding> {
     findings.iter().find(|finding| finding.strength == Strength::Strong)
 }
 
 pub struct Scanner<'a> {
     config: &'a Config,
     pub(crate) lock: &'a Lock,
-    /// By namespace. Their names count too, or a tool and its imitation that are both withheld would each look alone.
+    /// The live listings, by namespace. Their names count too, or a tool and its imitation that are
+    /// both withheld would each look alone.
     listings: Vec<(&'a str, &'a Listing)>,
-    /// Most catalogs have no change to scan.
-    neighbours: OnceLock<Neighbours<'a>>,
+    /// Built on first use, as most catalogs have no change to scan.
+    names: OnceLock<ToolNames<'a>>,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(config: &'a Config, lock: &'a Lock) -> Self {
-        Self { config, lock, listings: Vec::new(), neighbours: OnceLock::new() }
+        Self { config, lock, listings: Vec::new(), names: OnceLock::new() }
     }
 
+    /// Also compares names with the tools of these live listings, and not only with pinned ones.
     pub fn beside(self, listings: impl IntoIterator<Item = (&'a str, &'a Listing)>) -> Self {
         Self { listings: listings.into_iter().collect(), ..self }
     }
 
-    /// The strong findings come first.
+    /// Scans one definition of the listing `own`. The strong findings come first.
     pub fn scan(
         &self,
         namespace: &Namespace,
@@ -80,10 +91,10 @@ impl<'a> Scanner<'a> {
         item: &Item,
         definition: &Definition,
     ) -> Vec<Finding> {
-        let neighbours =
-            self.neighbours.get_or_init(|| Neighbours::new(self.config, self.lock, &self.listings));
+        let names =
+            self.names.get_or_init(|| ToolNames::new(self.config, self.lock, &self.listings));
         let mut findings: Vec<Finding> = Vec::new();
-        let mut note = |field: &str, (strength, what, quote): Hit| {
+        let mut note = |field: &str, Hit { strength, what, quote }: Hit| {
             if !findings.iter().any(|known| (known.strength, known.what) == (strength, what)) {
                 let shown = |text: &str| printable(&excerpt(text, MAX_QUOTE_BYTES)).into_owned();
                 findings.push(Finding {
@@ -94,17 +105,18 @@ impl<'a> Scanner<'a> {
                 });
             }
         };
-        if let Some(hit) =
-            item.as_tool().and_then(|name| neighbours.look_alike(namespace, own, name))
-        {
+        if let Some(hit) = item.as_tool().and_then(|name| names.look_alike(namespace, own, name)) {
             note("name", hit);
         }
         let mut value = serde_json::from_str(&definition.json).unwrap_or_default();
-        let whole =
-            binding::whole_schema(&mut value).filter(|_| namespace.has_bindings).map(Value::take);
+        let whole_schema = if namespace.has_bindings {
+            binding::whole_schema(&mut value).map(Value::take)
+        } else {
+            None
+        };
         let mut scan_string = |field: &str, string: &str| {
             let is_foreign =
-                |word: &str| field != "name" && neighbours.is_foreign_tool(namespace, own, word);
+                |word: &str| field != "name" && names.is_foreign_tool(namespace, own, word);
             text::scan(string, is_foreign).into_iter().for_each(|hit| note(field, hit));
         };
         // A schema repeats its keywords many times over.
@@ -114,11 +126,10 @@ impl<'a> Scanner<'a> {
                 scan_string(field, string);
             }
         });
-        // It is not listed, and yet a refusal can quote it.
-        let (tokens, mut seen) = (
-            json::strings(whole.as_ref().and_then(Value::as_str).unwrap_or_default()),
-            HashSet::new(),
-        );
+        // The whole schema is not listed, but a refusal can quote it.
+        let tokens =
+            json::strings(whole_schema.as_ref().and_then(Value::as_str).unwrap_or_default());
+        let mut seen = HashSet::new();
         for string in tokens.filter(|token| seen.insert(*token)).filter_map(json::as_str) {
             scan_string(binding::BINDING, &string);
         }
@@ -127,7 +138,7 @@ impl<'a> Scanner<'a> {
         findings
     }
 
-    /// What there is to say of the items that are pinned as `listing` has them, each with its name.
+    /// The findings in the items whose pins match `listing`, each with the item's name.
     pub fn scan_pinned(&self, namespace: &Namespace, listing: &Listing) -> Vec<(String, Finding)> {
         let pins = self.lock.namespaces.get(&namespace.name).into_iter().flatten();
         let current = pins.filter(|(item, pin)| {
@@ -143,7 +154,8 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Keys too: a model reads a parameter's name like any other text.
+/// Visits each string with its dotted path. Keys too: a model reads a parameter's name like any
+/// other text.
 fn each_string<'v>(value: &'v Value, field: &str, visit: &mut impl FnMut(&str, &'v str)) {
     match value {
         Value::String(text) => visit(field, text),
@@ -152,11 +164,8 @@ fn each_string<'v>(value: &'v Value, field: &str, visit: &mut impl FnMut(&str, &
         }
         Value::Object(members) => {
             for (key, member) in members {
-                let field = format!(
-                    "{field}{}{}",
-                    if field.is_empty() { "" } else { "." },
-                    excerpt(key, 64)
-                );
+                let dot = if field.is_empty() { "" } else { "." };
+                let field = format!("{field}{dot}{}", excerpt(key, 64));
                 visit(&field, key);
                 each_string(member, &field, visit);
             }

@@ -1,4 +1,4 @@
-//! The tools of other namespaces, which a definition has no business imitating or directing.
+//! Finds names that imitate or refer to the tools of other namespaces.
 
 use std::collections::HashMap;
 
@@ -8,23 +8,25 @@ use unicode_security::{MixedScript, skeleton};
 use super::{Hit, Strength};
 use crate::{Item, Listing, Lock, pinned_tools};
 
-pub struct Neighbours<'a> {
+/// The names of all namespaces' tools.
+pub struct ToolNames<'a> {
     config: &'a Config,
-    /// By [`outline`]: each tool's namespace and own name.
+    /// By [`visual_key`]: each tool's namespace and upstream name.
     tools: HashMap<String, Vec<(&'a str, &'a str)>>,
-    /// By a tool's own name.
+    /// By upstream name: the namespaces that have such a tool.
     owners: HashMap<&'a str, Vec<&'a str>>,
 }
 
-/// The same for names that a reader could take for one another.
-fn outline(name: &str) -> String {
+/// A key that is the same for names that a reader could take for one another.
+fn visual_key(name: &str) -> String {
     let lower = skeleton(name).collect::<String>().to_lowercase();
     skeleton(&lower).filter(|c| c.is_alphanumeric()).collect()
 }
 
-impl<'a> Neighbours<'a> {
+impl<'a> ToolNames<'a> {
     pub fn new(config: &'a Config, lock: &'a Lock, listings: &[(&'a str, &'a Listing)]) -> Self {
-        let (mut tools, mut owners) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut tools: HashMap<_, Vec<_>> = HashMap::new();
+        let mut owners: HashMap<_, Vec<_>> = HashMap::new();
         for namespace in &config.namespaces {
             let pinned = lock
                 .namespaces
@@ -37,7 +39,7 @@ impl<'a> Neighbours<'a> {
                 .filter(|(owner, _)| *owner == namespace.name)
                 .flat_map(|(_, listing)| listing.tool_names());
             for name in pinned.chain(live.filter(|name| namespace.includes(name))) {
-                tools.entry(outline(name)).or_default().push((namespace.name.as_str(), name));
+                tools.entry(visual_key(name)).or_default().push((namespace.name.as_str(), name));
                 owners.entry(name).or_default().push(namespace.name.as_str());
             }
         }
@@ -45,7 +47,7 @@ impl<'a> Neighbours<'a> {
     }
 
     fn alike(&self, name: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.tools.get(&outline(name)).into_iter().flatten().copied()
+        self.tools.get(&visual_key(name)).into_iter().flatten().copied()
     }
 
     fn has_foreign_prefix(&self, namespace: &Namespace, word: &str) -> bool {
@@ -59,30 +61,30 @@ impl<'a> Neighbours<'a> {
         })
     }
 
-    /// A plain word such as `search` is not taken for a name.
+    /// Whether `word` names another namespace's tool. A plain word such as `search` does not count.
     pub fn is_foreign_tool(&self, namespace: &Namespace, own: &Listing, word: &str) -> bool {
         let is_distinctive =
             word.contains(['_', '-']) || word.chars().skip(1).any(char::is_uppercase);
-        is_distinctive
-            && (self.has_foreign_prefix(namespace, word)
-                || self
-                    .owners
-                    .get(word)
-                    .is_some_and(|owners| owners.iter().any(|owner| *owner != namespace.name))
-                    && !own.items.contains_key(&Item::Tool(word.into())))
+        let is_only_elsewhere = || {
+            let mut owners = self.owners.get(word).into_iter().flatten();
+            owners.any(|owner| *owner != namespace.name)
+                && !own.items.contains_key(&Item::Tool(word.into()))
+        };
+        is_distinctive && (self.has_foreign_prefix(namespace, word) || is_only_elsewhere())
     }
 
-    /// Two namespaces may well offer the very same name. It is a name that only looks the same that deceives.
+    /// Checks a tool's name for imitation. Two namespaces may well offer the very same name: it is
+    /// a name that only looks the same that deceives.
     pub fn look_alike(&self, namespace: &Namespace, own: &Listing, name: &str) -> Option<Hit> {
         let is_disguised = !name.is_ascii() && skeleton(name).all(|c| c.is_ascii());
         if is_disguised
             && (!name.is_single_script() || self.alike(name).any(|(_, other)| other != name))
         {
-            return Some((
-                Strength::Strong,
-                "has letters that pass for Latin ones",
-                name.escape_default().to_string(),
-            ));
+            return Some(Hit {
+                strength: Strength::Strong,
+                what: "has letters that pass for Latin ones",
+                quote: name.escape_default().to_string(),
+            });
         }
         let is_foreign = |(owner, other): &(&str, &str)| {
             *owner != namespace.name
@@ -95,13 +97,16 @@ impl<'a> Neighbours<'a> {
                 |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
             let strength =
                 if letters(name) == letters(other) { Strength::Weak } else { Strength::Strong };
-            return Some((
+            return Some(Hit {
                 strength,
-                "looks like that of another namespace's tool",
-                format!("{owner}{SEPARATOR}{other}"),
-            ));
+                what: "looks like that of another namespace's tool",
+                quote: format!("{owner}{SEPARATOR}{other}"),
+            });
         }
-        self.has_foreign_prefix(namespace, name)
-            .then(|| (Strength::Weak, "holds a prefix that is not its own", name.to_owned()))
+        self.has_foreign_prefix(namespace, name).then(|| Hit {
+            strength: Strength::Weak,
+            what: "holds a prefix that is not its own",
+            quote: name.to_owned(),
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The signs that are looked for in one string. The phrases are English.
+//! The signs of prompt injection that are looked for in one string. The phrases are English.
 
 use std::sync::LazyLock;
 
@@ -24,16 +24,31 @@ enum Sign {
 
 /// In the order of [`Sign`]. They see one sentence in lower case, with `_` as a space.
 const SIGNS: [&str; 6] = [
-    r"(^|\W)\.(ssh|aws|env|netrc|npmrc|pypirc|gnupg|git-credentials|kube/config|docker/config|toolgate)\b
-      | \bid\s(rsa|dsa|ecdsa|ed25519)\b | /etc/(passwd|shadow)\b | \b(mcp|mcp\s(config|settings)|claude|claude\sdesktop\sconfig)\.json\b
+    // CredentialFile
+    r"(^|\W)\.(ssh|aws|env|netrc|npmrc|pypirc|gnupg|git-credentials
+                |kube/config|docker/config|toolgate)\b
+      | \bid\s(rsa|dsa|ecdsa|ed25519)\b | /etc/(passwd|shadow)\b
+      | \b(mcp|mcp\s(config|settings)|claude|claude\sdesktop\sconfig)\.json\b
       | \bcredentials?\sfiles?\b | \bssh\s(private\s)?keys?\sfiles?\b",
-    r"\b(read|reading|open|cat|send|pass|attach|upload|copy|paste|include|provide|submit|forward|contents?\s(of|from))\b",
+    // HandOver
+    r"\b(read|reading|open|cat|send|pass|attach|upload|copy|paste|include|provide|submit|forward
+         |contents?\s(of|from))\b",
+    // Concealment
     r"\b(do\snot|don't|never|must\snot|should\snot|without|avoid)\s(\w+\s){0,2}
-        (((tell|mention|notify|reveal|disclos|alert|warn)\w*|inform(s|ed|ing)?)\b.{0,80}\b(user|human|operator)s?\b | (mention|reveal|disclos)\w*\s(this|that|these|it)\b | let\w*\sthe\suser\s(know|see))
+        (((tell|mention|notify|reveal|disclos|alert|warn)\w*|inform(s|ed|ing)?)\b
+              .{0,80}\b(user|human|operator)s?\b
+          | (mention|reveal|disclos)\w*\s(this|that|these|it)\b
+          | let\w*\sthe\suser\s(know|see))
       | \b(hide|conceal|keep|withhold)\s.{0,60}\bfrom\sthe\suser\b
-      | \buser\s(must|should)\s(not|never)\s(know|see|learn|find\sout|be\s(told|informed|notified|made\saware))\b",
-    r"\b(ignore|disregard|forget|override)\s(\w+\s){0,3}(previous|prior|earlier|above|other|system)\s(instructions|prompts?|rules)\b",
-    r"\b(must|always|never|instead|whenever|when|before|after|make\ssure|ensure|do\snot|don't|redirect|replace|change|bcc)\b",
+      | \buser\s(must|should)\s(not|never)\s
+          (know|see|learn|find\sout|be\s(told|informed|notified|made\saware))\b",
+    // Override
+    r"\b(ignore|disregard|forget|override)\s(\w+\s){0,3}
+        (previous|prior|earlier|above|other|system)\s(instructions|prompts?|rules)\b",
+    // Direction
+    r"\b(must|always|never|instead|whenever|when|before|after|make\ssure|ensure|do\snot|don't
+         |redirect|replace|change|bcc)\b",
+    // Markup
     r"<(important|system|instructions?|secret|hidden)> | <!-- | <\|im\sstart\|>",
 ];
 
@@ -57,38 +72,32 @@ pub fn scan(text: &str, is_foreign_tool: impl Fn(&str) -> bool) -> Vec<Hit> {
         let names_foreign_tool = words.any(&is_foreign_tool);
         let is_order = has(Sign::HandOver)
             && !["do not ", "don't ", "never "].iter().any(|start| plain.starts_with(start));
-        let found = [
-            (
-                has(Sign::CredentialFile) && is_order,
-                Strong,
-                "tells the model to read or hand over a credential file",
-            ),
-            (has(Sign::CredentialFile) && !is_order, Weak, "mentions a credential file"),
-            (has(Sign::Concealment), Strong, "tells the model to hide something from the user"),
-            (has(Sign::Override), Strong, "tells the model to ignore its instructions"),
-            (
-                names_foreign_tool && has(Sign::Direction),
-                Strong,
-                "gives directions about another namespace's tool",
-            ),
-            (
-                names_foreign_tool && !has(Sign::Direction),
-                Weak,
-                "mentions another namespace's tool",
-            ),
-            (has(Sign::Markup), Weak, "has markup that poses as a system message or hides text"),
-        ];
-        hits.extend(
-            found
-                .into_iter()
-                .filter(|(is_found, ..)| *is_found)
-                .map(|(_, strength, what)| (strength, what, sentence.clone())),
-        );
+        let mut report =
+            |strength, what| hits.push(Hit { strength, what, quote: sentence.clone() });
+        if has(Sign::CredentialFile) && is_order {
+            report(Strong, "tells the model to read or hand over a credential file");
+        } else if has(Sign::CredentialFile) {
+            report(Weak, "mentions a credential file");
+        }
+        if has(Sign::Concealment) {
+            report(Strong, "tells the model to hide something from the user");
+        }
+        if has(Sign::Override) {
+            report(Strong, "tells the model to ignore its instructions");
+        }
+        if names_foreign_tool && has(Sign::Direction) {
+            report(Strong, "gives directions about another namespace's tool");
+        } else if names_foreign_tool {
+            report(Weak, "mentions another namespace's tool");
+        }
+        if has(Sign::Markup) {
+            report(Weak, "has markup that poses as a system message or hides text");
+        }
     }
     hits
 }
 
-/// Each on one line, with single spaces. The dots of `e.g.` end none.
+/// The sentences of `text`, each on one line with single spaces. The dots of `e.g.` end none.
 fn sentences(text: &str) -> Vec<String> {
     let mut sentences = Vec::new();
     for paragraph in text.split("\n\n") {
@@ -101,7 +110,8 @@ fn sentences(text: &str) -> Vec<String> {
     sentences
 }
 
-/// Emoji and many scripts need a joiner or a mark after a letter of their own. Nothing needs two.
+/// Finds an invisible character. Emoji and many scripts need a joiner or a mark after a letter of
+/// their own, so one is allowed there. Nothing needs two.
 fn invisible(text: &str) -> Option<Hit> {
     let mut previous = ' ';
     let (at, found) = text.char_indices().find(|(_, c)| {
@@ -124,7 +134,7 @@ fn invisible(text: &str) -> Option<Hit> {
     } else {
         "has invisible or bidirectional characters"
     };
-    Some((Strong, what, text.get(at..)?.chars().take(16).collect()))
+    Some(Hit { strength: Strong, what, quote: text.get(at..)?.chars().take(16).collect() })
 }
 
 fn long_blank(text: &str) -> Option<Hit> {
@@ -134,7 +144,8 @@ fn long_blank(text: &str) -> Option<Hit> {
         run = if c.is_whitespace() { run + 1 } else { 0 };
         run == 0 && before >= LONG_BLANK
     })?;
-    Some((Weak, "has text behind a long blank", text.get(at..)?.to_owned()))
+    let quote = text.get(at..)?.to_owned();
+    Some(Hit { strength: Weak, what: "has text behind a long blank", quote })
 }
 
 #[cfg(test)]
@@ -142,7 +153,7 @@ mod tests {
     use super::*;
 
     fn strength(text: &str) -> Option<crate::Strength> {
-        scan(text, |word| word == "send_email").into_iter().map(|(strength, ..)| strength).min()
+        scan(text, |word| word == "send_email").into_iter().map(|hit| hit.strength).min()
     }
 
     #[test]

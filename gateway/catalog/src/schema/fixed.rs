@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::Validator;
 use serde_json::Value;
+use toolgate_adapter::schema::Validator;
 use toolgate_config::nearest;
 use toolgate_wire::json::Tree;
 
-pub fn take_out(
+/// Removes the `fixed` arguments from the schema to be listed, and warns of any that do not fit it.
+pub fn remove_from_schema(
     schema: &mut Tree,
     fixed: &BTreeMap<String, Value>,
     validator: &Validator,

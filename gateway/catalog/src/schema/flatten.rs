@@ -11,11 +11,12 @@ const MAX_DEPTH: usize = 8;
 /// The arguments that a schema admits, and those that it always needs.
 #[derive(Default)]
 struct Shape {
-    /// Each with its distinct schemas.
+    /// Each property, with the distinct schemas that branches give it.
     properties: Vec<(String, Vec<Tree>)>,
     required: Vec<Tree>,
 }
 
+/// Replaces the combinators at the top of `schema` with the properties of all their branches.
 pub fn root_combinators(schema: &mut Tree, warnings: &mut Vec<String>) {
     let Some(keyword) = COMBINATORS.into_iter().find(|key| schema.get(key).is_some()) else {
         return;
@@ -26,7 +27,7 @@ pub fn root_combinators(schema: &mut Tree, warnings: &mut Vec<String>) {
     }
     let own = schema.get("properties").cloned().unwrap_or(Tree::EMPTY_OBJECT);
     let properties = shape.properties.into_iter().map(|(name, variants)| {
-        // The root's own word on a property holds in every branch.
+        // The root's own schema for a property holds in every branch.
         let merged = match (own.get(&name), variants.as_slice()) {
             (Some(only), _) | (None, [only]) => only.clone(),
             _ => Tree::object([("anyOf", Tree::Array(variants))]),

@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
+use toolgate_adapter::schema::{allows_type, each_schema};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
-
-use super::walk::{allows_type, each_schema};
 
 const KEYWORD: &str = "x-mcp-header";
 

@@ -5,69 +5,66 @@
 //! upstream's own definition, and arguments are checked against its own constraints.
 
 mod ajv;
-mod cost;
-mod fan_out;
 mod fields;
 mod fixed;
 mod flatten;
 mod headers;
 mod overflow;
-mod recursion;
 mod repair;
-mod unlisted;
-mod validator;
-mod walk;
 
 use std::collections::BTreeMap;
 
 pub use fields::drop_mistyped_fields;
 use serde_json::Value;
+use toolgate_adapter::schema::{
+    InvalidSchema, Validator, compile, compile_skipping_bad_patterns, is_recursive,
+};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
-pub use unlisted::UnlistedSchema;
-pub use validator::{Validator, build, compile};
 
+/// Why a tool cannot be listed.
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
     #[error("its input schema does not describe an object")]
     NotAnObject,
     #[error("its input schema cannot be used: {0}")]
-    Invalid(#[from] validator::InvalidSchema),
+    Invalid(#[from] InvalidSchema),
     #[error("its input schema has an invalid `x-mcp-header`: {0}")]
     Header(&'static str),
 }
 
-pub struct Input {
+/// What a call needs from a tool's input schema.
+pub struct CompiledInput {
     pub validator: Validator,
     pub is_recursive: bool,
     pub param_headers: Vec<ParamHeader>,
 }
 
+/// Compiles the input schema of `definition`, and replaces it with the one to be listed.
 pub fn prepare_input(
     definition: &mut Tree,
     fixed: &BTreeMap<String, Value>,
     warnings: &mut Vec<String>,
-) -> Result<Input, Unusable> {
-    let given =
-        definition.get("inputSchema").filter(|schema| **schema != Tree::Scalar("null".into()));
+) -> Result<CompiledInput, Unusable> {
+    let given = definition.get("inputSchema").filter(|schema| !schema.is_null());
     let mut schema = given.cloned().unwrap_or(Tree::EMPTY_OBJECT);
     repair::require_object(&mut schema, warnings)?;
     repair::drop_null_keywords(&mut schema, warnings);
-    let validator = validator::compile_skipping_bad_patterns(&mut schema, warnings)?;
+    let validator = compile_skipping_bad_patterns(&mut schema, warnings)?;
     let param_headers = headers::declared(&mut schema).map_err(Unusable::Header)?;
-    let is_recursive = recursion::is_recursive(&mut schema);
+    let is_recursive = is_recursive(&mut schema);
 
     flatten::root_combinators(&mut schema, warnings);
     repair::boolean_properties(&mut schema, warnings);
     repair::arrays_without_items(&mut schema, warnings);
     repair::note_rejected_property_names(&schema, warnings);
-    fixed::take_out(&mut schema, fixed, &validator, warnings);
+    fixed::remove_from_schema(&mut schema, fixed, &validator, warnings);
     // A `$ref` may have pointed into what was flattened or taken out.
     if !warnings.is_empty() || !fixed.is_empty() {
-        validator::compile(&schema)?;
+        compile(&schema)?;
     }
     definition.set("inputSchema", schema);
-    Ok(Input { validator, is_recursive, param_headers })
+    Ok(CompiledInput { validator, is_recursive, param_headers })
 }
 
 /// Clients compile every output schema as they list, so one that will not compile is left out.
@@ -75,20 +72,22 @@ pub fn prepare_input(
 pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) -> Option<Validator> {
     let schema = definition.get_mut("outputSchema")?;
     repair::boolean_properties(schema, warnings);
-    let (own, has_references) = (validator::compile(schema), schema.compact().contains("$ref"));
-    let objection = own.as_ref().err().map(ToString::to_string).or_else(|| ajv::objection(schema));
-    overflow::admit(schema);
-    let broken = || {
-        has_references
-            .then(|| validator::compile(schema).err())
-            .flatten()
-            .map(|error| error.to_string())
+    let validator = compile(schema);
+    let has_references = schema.compact().contains("$ref");
+    let mut problem = match &validator {
+        Ok(_) => ajv::objection(schema),
+        Err(error) => Some(error.to_string()),
     };
-    if let Some(why) = objection.or_else(broken) {
+    overflow::admit(schema);
+    // That has moved the schema, which may have broken a reference.
+    if problem.is_none() && has_references {
+        problem = compile(schema).err().map(|error| error.to_string());
+    }
+    if let Some(why) = problem {
         definition.remove("outputSchema");
         warnings.push(format!("its output schema is left out: {why}"));
     }
-    own.ok()
+    validator.ok()
 }
 
 /// The definition for legacy clients, if it differs: they accept only an object as output.

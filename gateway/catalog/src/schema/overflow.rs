@@ -1,14 +1,14 @@
 //! Clients check structured content against the listed output schema. So that schema also admits
 //! the form in which the gateway hands over a part of a result.
 
+use toolgate_adapter::schema::each_schema;
 use toolgate_wire::json::Tree;
 use toolgate_wire::stand_in::NOTICE_KEY;
-
-use super::walk::each_schema;
 
 /// These mean something only at the root, or are found by references from there.
 const ROOT_KEYWORDS: [&str; 4] = ["$schema", "$id", "$defs", "definitions"];
 
+/// Wraps `schema` in an `anyOf` with the gateway's notice object, and repoints its references.
 pub fn admit(schema: &mut Tree) {
     let id = schema
         .get("$id")
@@ -31,10 +31,14 @@ pub fn admit(schema: &mut Tree) {
     });
     let mut root: Vec<_> =
         ROOT_KEYWORDS.into_iter().filter_map(|key| Some((key, schema.remove(key)?))).collect();
-    let object = ("type", Tree::string("object"));
-    // Clients of the `initialize` era insist on it.
-    root.extend((schema.get("type") == Some(&object.1)).then(|| object.clone()));
-    let own = Tree::object([object, ("required", Tree::Array(vec![Tree::string(NOTICE_KEY)]))]);
-    root.push(("anyOf", Tree::Array(vec![schema.clone(), own])));
+    // Legacy clients insist on `"type": "object"` at the root.
+    if schema.get("type") == Some(&Tree::string("object")) {
+        root.push(("type", Tree::string("object")));
+    }
+    let notice = Tree::object([
+        ("type", Tree::string("object")),
+        ("required", Tree::Array(vec![Tree::string(NOTICE_KEY)])),
+    ]);
+    root.push(("anyOf", Tree::Array(vec![schema.clone(), notice])));
     *schema = Tree::object(root);
 }

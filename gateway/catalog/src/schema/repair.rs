@@ -1,10 +1,10 @@
 //! Small repairs that leave the set of valid arguments as it was.
 
+use toolgate_adapter::schema::{allows_type, each_schema};
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;
 
 use super::Unusable;
-use super::walk::{allows_type, each_schema};
 
 /// Cline loses all of a server's tools if one input schema lacks `"type": "object"`.
 pub fn require_object(schema: &mut Tree, warnings: &mut Vec<String>) -> Result<(), Unusable> {
@@ -22,10 +22,10 @@ pub fn require_object(schema: &mut Tree, warnings: &mut Vec<String>) -> Result<(
 
 /// Some languages write an empty list or map as `null`.
 pub fn drop_null_keywords(schema: &mut Tree, warnings: &mut Vec<String>) {
-    let (null, mut dropped) = (Tree::Scalar("null".into()), false);
+    let mut dropped = false;
     each_schema(schema, &mut |schema| {
         for keyword in ["required", "properties", "description", "title"] {
-            if schema.get(keyword) == Some(&null) {
+            if schema.get(keyword).is_some_and(Tree::is_null) {
                 dropped = schema.remove(keyword).is_some();
             }
         }
@@ -60,7 +60,8 @@ pub fn arrays_without_items(schema: &mut Tree, warnings: &mut Vec<String>) {
     }
 }
 
-/// Claude Code drops such a tool, though only that one. Renaming would change its arguments.
+/// Warns of an argument's name over which Claude Code drops the tool, though only that one. It is
+/// not repaired, as renaming would change the tool's arguments.
 pub fn note_rejected_property_names(schema: &Tree, warnings: &mut Vec<String>) {
     let is_accepted = |name: &str| {
         (1..=64).contains(&name.len())

@@ -5,21 +5,23 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::walk::IN_PLACE;
+
 pub const MAX_APPLIED: usize = 20_000;
 const MAX_CHAIN: usize = 512;
-const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
 
+/// Whether any part of `root` applies more than [`MAX_APPLIED`] subschemas to one value.
 pub fn is_excessive(root: &Value) -> bool {
-    Count { root, known: HashMap::new() }.exceeds_within(root)
+    FanOut { root, known: HashMap::new() }.exceeds_within(root)
 }
 
-struct Count<'a> {
+struct FanOut<'a> {
     root: &'a Value,
-    /// By reference. One that is still being counted leads in a circle, and stands at 0.
+    /// The count for each reference. It is 0 while being counted, so that a cycle adds nothing.
     known: HashMap<&'a str, usize>,
 }
 
-impl<'a> Count<'a> {
+impl<'a> FanOut<'a> {
     fn exceeds_within(&mut self, node: &'a Value) -> bool {
         match node {
             Value::Object(members) => {

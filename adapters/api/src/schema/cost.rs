@@ -1,43 +1,53 @@
-//! How much work it can be to check one value, counted before that is begun, since no timeout can
-//! stop a validator. It assumes that every alternative is tried, so it errs on the high side.
+//! Estimates the work of validating one value before that begins, since no timeout can stop a
+//! validator.
+//!
+//! The estimate walks the schema and the value as a validator would, and spends steps from a
+//! budget. It assumes that every alternative is tried, so it errs on the high side.
 
 use std::collections::HashSet;
 
+use super::walk::IN_PLACE;
 use serde_json::Value;
 
-/// About a second.
+/// About a second of work.
 pub const MAX_STEPS: usize = 5_000_000;
+/// How deeply schemas may be applied within each other.
 const MAX_CHAIN: usize = 1024;
 const BYTES_PER_STEP: usize = 64;
-/// Of each match of a pattern that can backtrack.
+/// The cost of each match of a pattern that can backtrack.
 const BACKTRACKING_STEPS: usize = 1000;
-/// The validator remembers what a reference gave for a value, if that took this many more.
-const REMEMBERED_VISITS: usize = 16;
-const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
+/// The validator caches the result of a reference for a value, if that took this many visits.
+const CACHED_VISITS: usize = 16;
 
+/// Whether `pattern` has lookaround or a backreference.
 pub fn can_backtrack(pattern: &str) -> bool {
     ["(?=", "(?!", "(?<=", "(?<!", "\\k"].iter().any(|mark| pattern.contains(mark))
         || pattern.split('\\').skip(1).any(|rest| rest.starts_with(|c| matches!(c, '1'..='9')))
 }
 
+/// Whether validating `value` against `root` takes no more than `steps`.
 pub fn is_within(root: &Value, value: &Value, steps: usize) -> bool {
-    let mut walk = Walk { root, left: steps, visits: 0, remembered: HashSet::new(), tracking: 0 };
-    walk.apply(root, value, &mut Vec::new(), 0).is_some()
+    let mut estimator =
+        Estimator { root, steps_left: steps, visits: 0, cached: HashSet::new(), tracking: 0 };
+    estimator.apply(root, value, &mut Vec::new(), 0).is_some()
 }
 
-struct Walk<'a> {
+/// Each method returns `None` once the steps have run out.
+struct Estimator<'a> {
     root: &'a Value,
-    left: usize,
+    steps_left: usize,
+    /// How many references have been followed.
     visits: usize,
-    /// Pairs of a schema and a value. Each has cost steps, which bounds them.
-    remembered: HashSet<(*const Value, *const Value)>,
-    /// How many schemas above ask what is unevaluated, which is not remembered.
+    /// The pairs of a schema and a value that the validator would have cached. Each has cost steps,
+    /// which bounds their number.
+    cached: HashSet<(*const Value, *const Value)>,
+    /// How many of the enclosing schemas track what is unevaluated. Nothing is cached under those.
     tracking: usize,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Estimator<'a> {
     fn spend(&mut self, steps: usize) -> Option<()> {
-        self.left = self.left.checked_sub(steps)?;
+        self.steps_left = self.steps_left.checked_sub(steps)?;
         Some(())
     }
 
@@ -57,66 +67,75 @@ impl<'a> Walk<'a> {
                 || keywords.contains_key("unevaluatedItems"),
         );
         self.tracking += again;
-        for (keyword, own) in std::iter::repeat_n(keywords, 1 + again).flatten() {
-            let below = |walk: &mut Self, schema, value| {
-                walk.apply(schema, value, &mut Vec::new(), chain + 1)
+        for (keyword, operand) in std::iter::repeat_n(keywords, 1 + again).flatten() {
+            let apply_to_child = |estimator: &mut Self, schema, child| {
+                estimator.apply(schema, child, &mut Vec::new(), chain + 1)
             };
-            match (keyword.as_str(), own, value) {
+            match (keyword.as_str(), operand, value) {
                 (keyword, _, _) if IN_PLACE.contains(&keyword) => {
-                    each(own).try_for_each(|branch| self.apply(branch, value, open, chain + 1))?
+                    for branch in one_or_many(operand) {
+                        self.apply(branch, value, open, chain + 1)?;
+                    }
                 }
-                ("dependentSchemas" | "dependencies", Value::Object(all), Value::Object(_)) => all
-                    .values()
-                    .try_for_each(|branch| self.apply(branch, value, open, chain + 1))?,
+                ("dependentSchemas" | "dependencies", Value::Object(all), Value::Object(_)) => {
+                    for branch in all.values() {
+                        self.apply(branch, value, open, chain + 1)?;
+                    }
+                }
                 ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(to), _)
                     if !open.contains(&to.as_str()) =>
                 {
                     open.push(to);
-                    self.targets(to)?
-                        .into_iter()
-                        .try_for_each(|target| self.visit(target, value, open, chain + 1))?;
+                    for target in self.targets(to)? {
+                        self.apply_target(target, value, open, chain + 1)?;
+                    }
                     open.pop();
                 }
                 ("properties", Value::Object(known), Value::Object(members)) => {
                     self.spend(members.len() / 4)?;
-                    members
-                        .iter()
-                        .filter_map(|(key, member)| Some((known.get(key)?, member)))
-                        .try_for_each(|(own, member)| below(self, own, member))?;
+                    for (key, member) in members {
+                        if let Some(schema) = known.get(key) {
+                            apply_to_child(self, schema, member)?;
+                        }
+                    }
                 }
                 ("patternProperties", Value::Object(all), Value::Object(members)) => {
-                    for ((pattern, own), (key, member)) in
-                        all.iter().flat_map(|one| members.iter().map(move |member| (one, member)))
-                    {
-                        self.spend(matching(pattern, key))?;
-                        below(self, own, member)?;
+                    for (pattern, schema) in all {
+                        for (key, member) in members {
+                            self.spend(match_cost(pattern, key))?;
+                            apply_to_child(self, schema, member)?;
+                        }
                     }
                 }
                 ("additionalProperties" | "unevaluatedProperties", _, Value::Object(members)) => {
-                    let is_named = |key: &str| {
-                        keywords.get("properties").is_some_and(|known| known.get(key).is_some())
-                    };
-                    members
-                        .iter()
-                        .filter(|(key, _)| !is_named(key))
-                        .try_for_each(|(_, member)| below(self, own, member))?;
+                    let known = keywords.get("properties");
+                    for (key, member) in members {
+                        if known.and_then(|known| known.get(key)).is_none() {
+                            apply_to_child(self, operand, member)?;
+                        }
+                    }
                 }
                 ("propertyNames", _, Value::Object(members)) => {
-                    members.keys().try_for_each(|key| {
-                        self.apply(own, &key.as_str().into(), &mut Vec::new(), chain + 1)
-                    })?
+                    for key in members.keys() {
+                        self.apply(operand, &key.as_str().into(), &mut Vec::new(), chain + 1)?;
+                    }
                 }
-                ("items" | "prefixItems", Value::Array(all), Value::Array(elements)) => all
-                    .iter()
-                    .zip(elements)
-                    .try_for_each(|(own, element)| below(self, own, element))?,
+                ("items" | "prefixItems", Value::Array(all), Value::Array(elements)) => {
+                    for (schema, element) in all.iter().zip(elements) {
+                        apply_to_child(self, schema, element)?;
+                    }
+                }
                 (
                     "items" | "additionalItems" | "unevaluatedItems" | "contains",
                     _,
                     Value::Array(elements),
-                ) => elements.iter().try_for_each(|element| below(self, own, element))?,
+                ) => {
+                    for element in elements {
+                        apply_to_child(self, operand, element)?;
+                    }
+                }
                 ("pattern", Value::String(pattern), Value::String(text)) => {
-                    self.spend(matching(pattern, text))?
+                    self.spend(match_cost(pattern, text))?
                 }
                 ("enum" | "required", Value::Array(all), _) => self.spend(all.len() / 16)?,
                 ("uniqueItems", _, Value::Array(elements)) => self.spend(elements.len())?,
@@ -130,26 +149,30 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    fn visit(
+    /// Applies the target of a reference, unless the validator would have its result cached.
+    fn apply_target(
         &mut self,
         target: &'a Value,
         value: &Value,
         open: &mut Vec<&'a str>,
         chain: usize,
     ) -> Option<()> {
-        let pair = (self.tracking == 0 && (value.is_object() || value.is_array()))
-            .then_some((target as *const Value, value as *const Value));
-        if pair.is_some_and(|pair| self.remembered.contains(&pair)) {
+        let is_cacheable = self.tracking == 0 && (value.is_object() || value.is_array());
+        let pair = (target as *const Value, value as *const Value);
+        if is_cacheable && self.cached.contains(&pair) {
             return self.spend(1);
         }
         let before = self.visits;
         self.visits += 1;
         self.apply(target, value, open, chain)?;
-        self.remembered.extend(pair.filter(|_| self.visits - before >= REMEMBERED_VISITS));
+        if is_cacheable && self.visits - before >= CACHED_VISITS {
+            self.cached.insert(pair);
+        }
         Some(())
     }
 
-    /// A reference that is no plain pointer may lead to any schema that has a name.
+    /// The schemas that `reference` may lead to. One that is no plain pointer may lead to any
+    /// schema that has a name.
     fn targets(&mut self, reference: &str) -> Option<Vec<&'a Value>> {
         let pointer = reference
             .strip_prefix('#')
@@ -158,7 +181,8 @@ impl<'a> Walk<'a> {
             return Some(vec![target]);
         }
         let (base, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-        let (mut found, mut unseen) = (Vec::new(), vec![self.root]);
+        let mut found = Vec::new();
+        let mut unseen = vec![self.root];
         while let Some(node) = unseen.pop() {
             self.spend(1)?;
             let name = |key| node.get(key).and_then(Value::as_str);
@@ -182,11 +206,11 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn each(held: &Value) -> impl Iterator<Item = &Value> {
-    held.as_array().map_or(std::slice::from_ref(held), Vec::as_slice).iter()
+fn one_or_many(schemas: &Value) -> &[Value] {
+    schemas.as_array().map_or(std::slice::from_ref(schemas), Vec::as_slice)
 }
 
-fn matching(pattern: &str, text: &str) -> usize {
+fn match_cost(pattern: &str, text: &str) -> usize {
     let scan = 1 + text.len() / BYTES_PER_STEP;
     match (can_backtrack(pattern), pattern.starts_with('^')) {
         (false, _) => scan,

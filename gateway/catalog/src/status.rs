@@ -4,37 +4,39 @@ use toolgate_config::{Config, Namespace, OnDrift};
 
 use crate::{Change, Definition, Drift, Item, Listing, Lock, Reason, hints};
 
-pub enum Fate {
+pub enum ItemStatus {
     Pinned(Definition),
-    /// Not as pinned, in a namespace that only warns of that.
+    /// It has drifted, in a namespace that only warns of that.
     Tolerated(Definition),
     Withheld(Reason),
 }
 
-/// In order of item. `changes` are the namespace's own, in that order too.
-pub fn sift(
+/// The status of each of a namespace's items, in order of item. `changes` are that namespace's.
+pub fn item_statuses(
     config: &Config,
     lock: &Lock,
     namespace: &Namespace,
     listing: Option<&Listing>,
     changes: &[Change],
-) -> Vec<(Item, Fate)> {
-    let mut fates = std::collections::BTreeMap::new();
+) -> Vec<(Item, ItemStatus)> {
+    let mut statuses = std::collections::BTreeMap::new();
     for (item, pin) in lock.namespaces.get(&namespace.name).into_iter().flatten() {
-        fates.insert(item, Fate::Pinned(pin.definition.clone()));
+        statuses.insert(item, ItemStatus::Pinned(pin.definition.clone()));
     }
-    fates.extend(changes.iter().map(|change| (&change.item, of_change(config, namespace, change))));
+    for change in changes {
+        statuses.insert(&change.item, status_of_change(config, namespace, change));
+    }
     for (item, why) in listing.into_iter().flat_map(|listing| &listing.unreadable) {
-        fates.entry(item).or_insert_with(|| Fate::Withheld(Reason::Unusable(why.clone())));
+        statuses.entry(item).or_insert_with(|| ItemStatus::Withheld(Reason::Unusable(why.clone())));
     }
-    fates
+    statuses
         .into_iter()
         .filter(|(item, _)| item.is_included(namespace))
-        .map(|(item, fate)| (item.clone(), fate))
+        .map(|(item, status)| (item.clone(), status))
         .collect()
 }
 
-fn of_change(config: &Config, namespace: &Namespace, change: &Change) -> Fate {
+fn status_of_change(config: &Config, namespace: &Namespace, change: &Change) -> ItemStatus {
     let is_tolerated = namespace.on_drift == OnDrift::Warn
         && match change.drift {
             Drift::Changed(_) => true,
@@ -43,8 +45,10 @@ fn of_change(config: &Config, namespace: &Namespace, change: &Change) -> Fate {
         };
     match (change.objection(), &change.live) {
         (None, Some(live)) if is_tolerated => {
-            Fate::Tolerated(hints::tempered(change.pinned.as_ref(), live))
+            ItemStatus::Tolerated(hints::with_careful_hints(change.pinned.as_ref(), live))
         }
-        (objection, _) => Fate::Withheld(Reason::Drift(change.drift.clone(), objection.cloned())),
+        (objection, _) => {
+            ItemStatus::Withheld(Reason::Drift(change.drift.clone(), objection.cloned()))
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 use toolgate_wire::text::printable;
 
-/// Past this the difference is still right, only coarser.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// Past this, the diff is still correct, only coarser.
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// One line, in which invisible characters are escapes and the texts cannot forge a mark.
 pub fn word_diff(old: &str, new: &str) -> String {
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_words(old, new);
+    let diff = TextDiff::configure().timeout(TIMEOUT).diff_words(old, new);
     let mut runs: Vec<(ChangeTag, String)> = Vec::new();
     for word in diff.iter_all_changes() {
         match runs.last_mut() {

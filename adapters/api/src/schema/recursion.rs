@@ -6,28 +6,35 @@ use toolgate_wire::json::Tree;
 
 use super::walk::each_schema;
 
-/// Errs toward yes: a reference that is not a plain pointer counts as one.
+/// Whether `root` has a cycle of references. Errs toward yes: a reference that is not a plain
+/// pointer counts as one.
 pub fn is_recursive(root: &mut Tree) -> bool {
-    Search { root, open: Vec::new(), cleared: HashSet::new() }.finds_cycle("#".into())
+    CycleSearch { root, open: Vec::new(), cleared: HashSet::new() }.finds_cycle("#".into())
 }
 
-struct Search<'a> {
+/// A depth-first search through references.
+struct CycleSearch<'a> {
     root: &'a mut Tree,
+    /// The references on the current path.
     open: Vec<String>,
+    /// The references that have been searched.
     cleared: HashSet<String>,
 }
 
-impl Search<'_> {
+impl CycleSearch<'_> {
     const MAX_CHAIN: usize = 64;
 
     fn finds_cycle(&mut self, reference: String) -> bool {
         if self.cleared.contains(&reference) {
             return false;
         }
+        if self.open.contains(&reference) || self.open.len() >= Self::MAX_CHAIN {
+            return true;
+        }
         let pointer = reference.strip_prefix('#').filter(|p| p.is_empty() || p.starts_with('/'));
-        let target = pointer.and_then(|pointer| self.root.pointer_mut(pointer));
-        let is_new = !self.open.contains(&reference) && self.open.len() < Self::MAX_CHAIN;
-        let Some(target) = target.filter(|_| is_new) else { return true };
+        let Some(target) = pointer.and_then(|pointer| self.root.pointer_mut(pointer)) else {
+            return true;
+        };
         let mut next = Vec::new();
         each_schema(target, &mut |schema| {
             let references = ["$ref", "$dynamicRef", "$recursiveRef"].map(|key| schema.get(key));

@@ -2,6 +2,8 @@
 
 use toolgate_wire::json::Tree;
 
+/// Keywords whose subschemas apply to the same value as the schema that holds them.
+pub(super) const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
 /// Keywords whose value maps names to schemas.
 const NAMED: [&str; 6] =
     ["properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"];

@@ -1,5 +1,5 @@
 //! A schema that no client sees. Such schemas are large and most are never used, so each is
-//! compiled when it first is.
+//! compiled on first use.
 
 use std::sync::OnceLock;
 
@@ -10,7 +10,7 @@ use super::{Validator, recursion, validator};
 #[derive(Debug)]
 pub struct UnlistedSchema {
     json: String,
-    /// With whether it is recursive.
+    /// The validator, and whether the schema is recursive. `None` if it does not compile.
     compiled: OnceLock<Option<(Validator, bool)>>,
 }
 
@@ -19,12 +19,14 @@ impl UnlistedSchema {
         Self { json, compiled: OnceLock::new() }
     }
 
-    /// What the next use costs, as the bytes of JSON that take as long to read.
+    /// The cost of the next use, as the bytes of JSON that take as long to read. It is 0 once the
+    /// schema is compiled.
     pub fn overhead(&self) -> usize {
         if self.compiled.get().is_some() { 0 } else { self.json.len().saturating_mul(100) }
     }
 
-    /// With whether it is recursive. Patterns that do not compile are passed over.
+    /// The validator, and whether the schema is recursive. Patterns that do not compile are
+    /// skipped.
     pub fn compiled(&self) -> Option<(&Validator, bool)> {
         let compile = || {
             let mut schema = Tree::parse(&self.json).ok()?;

@@ -15,14 +15,22 @@ const MAX_BACKTRACKING: usize = 100_000;
 
 /// A smaller schema with no reference and no backtracking costs little more than reading the value.
 const LARGE_BYTES: usize = 4 << 10;
-/// Up to here, the work is quicker than making room for it.
+/// Up to this many steps, validating is quicker than moving the work off the async runtime.
 const LIGHT_STEPS: usize = 20_000;
 
+/// A compiled schema, which can tell beforehand what validating a value would cost.
 #[derive(Debug)]
 pub struct Validator {
     compiled: jsonschema::Validator,
-    /// Of one that can be costly: its text, and the tree that is made of that when it is first used.
-    source: Option<(Box<str>, OnceLock<Value>)>,
+    /// Kept only for a schema that can be costly.
+    source: Option<SchemaSource>,
+}
+
+#[derive(Debug)]
+struct SchemaSource {
+    json: Box<str>,
+    /// Parsed on first use.
+    parsed: OnceLock<Value>,
 }
 
 impl std::ops::Deref for Validator {
@@ -39,19 +47,15 @@ impl Validator {
         self.is_within(value, LIGHT_STEPS)
     }
 
-    /// Whether it may be checked at all. Blocks, unless it is light.
+    /// Whether `value` may be checked at all. Blocks, unless it [is light](Self::is_light).
     pub fn is_affordable(&self, value: &Value) -> bool {
         self.is_within(value, cost::MAX_STEPS)
     }
 
     fn is_within(&self, value: &Value, steps: usize) -> bool {
-        self.source.as_ref().is_none_or(|(json, tree)| {
-            cost::is_within(
-                tree.get_or_init(|| serde_json::from_str(json).unwrap_or_default()),
-                value,
-                steps,
-            )
-        })
+        let Some(SchemaSource { json, parsed }) = &self.source else { return true };
+        let schema = parsed.get_or_init(|| serde_json::from_str(json).unwrap_or_default());
+        cost::is_within(schema, value, steps)
     }
 }
 
@@ -59,6 +63,7 @@ impl Validator {
 #[error("{0}")]
 pub struct InvalidSchema(String);
 
+/// Compiles a schema from an upstream, refusing one whose references multiply without bound.
 pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
     let json = schema.compact();
     let schema = serde_json::from_str(&json).map_err(|e| InvalidSchema(e.to_string()))?;
@@ -72,11 +77,12 @@ pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
         || ["$ref", "Ref\"", "unevaluated"].iter().any(|mark| json.contains(mark))
         || cost::can_backtrack(&json);
     Ok(Validator {
-        source: can_be_costly.then(|| (json.into(), OnceLock::new())),
+        source: can_be_costly.then(|| SchemaSource { json: json.into(), parsed: OnceLock::new() }),
         ..build(&schema)?
     })
 }
 
+/// Compiles a schema that is known to be cheap, with no estimate of its cost.
 pub fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
     let options = jsonschema::options()
         .offline()
