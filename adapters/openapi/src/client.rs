@@ -14,12 +14,12 @@ use toolgate_core::cpu_bound;
 use toolgate_http::{Dialer, Outbound, Pool, SendError, whole};
 use url::{Origin, Url};
 
-use crate::request::Request;
+use crate::request::HttpRequest;
 
 const MAX_ORIGINS: u64 = 64;
 const MAX_REDIRECTS: usize = 5;
 
-pub struct Client {
+pub struct HttpClient {
     pools: moka::sync::Cache<Origin, Arc<Pool>>,
     ca_file: Option<PathBuf>,
 }
@@ -30,26 +30,26 @@ pub struct Response {
     pub body: Result<Vec<u8>, UpstreamError>,
 }
 
-impl Client {
+impl HttpClient {
     pub fn new(ca_file: Option<PathBuf>) -> Self {
         Self { pools: moka::sync::Cache::new(MAX_ORIGINS), ca_file }
     }
 
-    /// For the gateway's own requests, which can be repeated.
+    /// Sends one of the gateway's own requests, which can be repeated.
     pub async fn fetch(
         &self,
-        request: Request,
+        request: HttpRequest,
         max_bytes: usize,
     ) -> Result<Response, UpstreamError> {
         let sent = self.send(request, &SendGate::default(), false, max_bytes).await;
-        sent.map_err(|(SendError::NotSent(error) | SendError::Unknown(error))| error)
+        sent.map_err(cause)
     }
 
-    /// A GET or HEAD follows redirects within its origin. Nothing leads a request to another, with
-    /// or without its credentials, and nothing else is sent twice.
+    /// Sends a call's request. A GET or HEAD follows redirects within its origin. No request is
+    /// led to another origin, with or without its credentials, and no other method is sent twice.
     pub async fn send(
         &self,
-        mut request: Request,
+        mut request: HttpRequest,
         gate: &SendGate,
         is_read: bool,
         max_bytes: usize,
@@ -59,17 +59,15 @@ impl Client {
             let Some(next) = redirection(&request, &response.head) else { break };
             request.url = next;
             let sent = self.send_once(&request, &SendGate::default(), is_read, max_bytes).await;
-            response =
-                sent.map_err(|(SendError::NotSent(error) | SendError::Unknown(error))| {
-                    SendError::Unknown(error)
-                })?;
+            // The first request has been sent, whatever becomes of this one.
+            response = sent.map_err(|error| SendError::Unknown(cause(error)))?;
         }
         Ok(response)
     }
 
     async fn send_once(
         &self,
-        request: &Request,
+        request: &HttpRequest,
         gate: &SendGate,
         is_read: bool,
         max_bytes: usize,
@@ -78,8 +76,8 @@ impl Client {
         let uri = request.url.as_str().parse().map_err(unusable)?;
         let pool = self.pool(&request.url, &uri).await.map_err(SendError::NotSent)?;
         let mut outbound = Outbound::new(request.body.clone().into());
-        (*outbound.method_mut(), *outbound.uri_mut()) =
-            (request.method.clone(), pool.dialer.target_of(&uri));
+        *outbound.method_mut() = request.method.clone();
+        *outbound.uri_mut() = pool.dialer.target_of(&uri);
         let headers = outbound.headers_mut();
         *headers = pool.dialer.headers();
         headers.insert(USER_AGENT, toolgate_http::USER_AGENT);
@@ -115,11 +113,21 @@ impl Client {
     }
 }
 
-fn redirection(request: &Request, head: &Parts) -> Option<Url> {
+fn cause(error: SendError) -> UpstreamError {
+    match error {
+        SendError::NotSent(cause) | SendError::Unknown(cause) => cause,
+    }
+}
+
+/// Where the response redirects to, if that may be followed.
+fn redirection(request: &HttpRequest, head: &Parts) -> Option<Url> {
     let may_follow = matches!(request.method, Method::GET | Method::HEAD)
         && matches!(head.status.as_u16(), 301..=303 | 307 | 308);
-    let mut next =
-        request.url.join(head.headers.get(LOCATION).filter(|_| may_follow)?.to_str().ok()?).ok()?;
+    if !may_follow {
+        return None;
+    }
+    let location = head.headers.get(LOCATION)?.to_str().ok()?;
+    let mut next = request.url.join(location).ok()?;
     next.set_fragment(None);
     (next.origin() == request.url.origin() && next.username().is_empty()).then_some(next)
 }
@@ -143,7 +151,7 @@ fn decompress(head: &Parts, body: Vec<u8>, max_bytes: usize) -> Result<Vec<u8>, 
                 "its answer is compressed with {unasked}, which was not asked for"
             )));
         }
-        // Some name a charset here.
+        // Some servers name a charset here.
         _ => return Ok(body),
     };
     // Deflate makes up to a thousand bytes of one.

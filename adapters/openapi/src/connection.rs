@@ -21,14 +21,14 @@ use toolgate_wire::trace;
 
 use crate::OpenApiAdapter;
 use crate::auth::{self, ExchangedToken, Exchanges};
-use crate::client::Client;
+use crate::client::HttpClient;
 use crate::conformance::Conformance;
 use crate::convert::{Conversion, convert};
-use crate::description::Stamps;
+use crate::description::DocumentHashes;
 use crate::load::with_source;
-use crate::plan::Plan;
-use crate::request::{Request, template};
-use crate::response::Reading;
+use crate::plan::RequestPlan;
+use crate::request::{HttpRequest, template};
+use crate::response::ResponseHandler;
 
 /// How often the main file is looked at. Other files, and URLs, are read again at each `relist`.
 const POLL: Duration = Duration::from_secs(1);
@@ -36,21 +36,21 @@ const MAX_NAMED_SERVERS: usize = 8;
 const MASKED_PLAN: &str =
     "a configured credential is also a word in this operation's description; choose another";
 
-pub struct Service {
+pub struct OpenApiConnection {
     settings: OpenApiAdapter,
-    client: Client,
+    client: HttpClient,
     tokens: ClientTokens,
     exchanges: Exchanges,
-    listed: Mutex<Arc<Listed>>,
+    last_listing: Mutex<Arc<LastListing>>,
     /// The main file as it was when it was last read.
     seen: Mutex<Option<FileVersion>>,
 }
 
 /// What is kept from the last listing.
 #[derive(Default)]
-struct Listed {
+struct LastListing {
     conformance: Conformance,
-    stamps: Stamps,
+    hashes: DocumentHashes,
     servers: Vec<String>,
 }
 
@@ -61,16 +61,16 @@ struct FileVersion {
 }
 
 /// The access token that a request carries.
-enum Bearer {
+enum AccessToken {
     Client(ClientToken),
     Exchanged(ExchangedToken),
 }
 
-impl Bearer {
+impl AccessToken {
     fn secret(&self) -> &Secrets {
         match self {
-            Self::Client(own) => &own.token.secret,
-            Self::Exchanged(own) => &own.token.secret,
+            Self::Client(client) => &client.token.secret,
+            Self::Exchanged(exchanged) => &exchanged.token.secret,
         }
     }
 
@@ -91,13 +91,13 @@ impl Bearer {
     }
 }
 
-impl Service {
+impl OpenApiConnection {
     pub fn new(settings: OpenApiAdapter) -> Self {
         Self {
-            client: Client::new(settings.api.ca_file.clone()),
+            client: HttpClient::new(settings.api.ca_file.clone()),
             tokens: ClientTokens::new(settings.api.ca_file.clone()),
             exchanges: Exchanges::new(),
-            listed: Mutex::default(),
+            last_listing: Mutex::default(),
             seen: Mutex::default(),
             settings,
         }
@@ -115,14 +115,17 @@ impl Service {
     async fn prepare(
         &self,
         call: &ToolCall<'_>,
-    ) -> Result<(Request, Option<Bearer>), UpstreamError> {
+    ) -> Result<(HttpRequest, Option<AccessToken>), UpstreamError> {
         let api = &self.settings.api;
         let plan = pinned_plan(call)?;
         let base = template::base(api, plan.server.as_ref()).map_err(rejected)?;
         let arguments = call.arguments.unwrap_or("{}");
-        let request = cpu_bound(arguments.len(), || Request::build(api, &plan, &base, arguments));
+        let request =
+            cpu_bound(arguments.len(), || HttpRequest::build(api, &plan, &base, arguments));
         let mut request = request.map_err(UpstreamError::arguments)?;
-        if let (Some(name), Some(key)) = (&api.idempotency_header, call.key) {
+        if let Some(name) = &api.idempotency_header
+            && let Some(key) = call.key
+        {
             request.headers.extend(HeaderValue::from_str(key).ok().map(|key| (name.clone(), key)));
         }
         if let Some(context) = &call.passthrough.context
@@ -132,20 +135,20 @@ impl Service {
         }
 
         let token = auth::apply(&mut request, api, &plan.security, &base, &self.tokens).await?;
-        let mut bearer = token.map(Bearer::Client);
+        let mut bearer = token.map(AccessToken::Client);
         if let Some(caller) = call.delegation {
             request.headers.extend(caller.headers.clone());
             if let Some(settings) = &api.exchange {
                 let exchanged = self.exchanges.token(api, settings, &base, caller).await?;
                 request.headers.insert(AUTHORIZATION, exchanged.token.header.clone());
-                bearer = Some(Bearer::Exchanged(exchanged));
+                bearer = Some(AccessToken::Exchanged(exchanged));
             }
         }
         Ok((request, bearer))
     }
 }
 
-fn pinned_plan(call: &ToolCall<'_>) -> Result<Plan, UpstreamError> {
+fn pinned_plan(call: &ToolCall<'_>) -> Result<RequestPlan, UpstreamError> {
     let pinned = call.request.unwrap_or_default();
     if pinned.contains(MASK) {
         return Err(rejected(MASKED_PLAN));
@@ -159,7 +162,7 @@ fn rejected(why: impl ToString) -> UpstreamError {
 }
 
 #[async_trait]
-impl Connection for Service {
+impl Connection for OpenApiConnection {
     fn describe(&self) -> String {
         match &*self.untried_servers().join(", ") {
             "" => "OpenAPI".into(),
@@ -168,7 +171,7 @@ impl Connection for Service {
     }
 
     fn untried_servers(&self) -> Vec<String> {
-        self.listed.lock().servers.clone()
+        self.last_listing.lock().servers.clone()
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
@@ -179,17 +182,17 @@ impl Connection for Service {
         let converted = converted.map_err(|_| {
             UpstreamError::unavailable("its description was not read within `start_timeout`")
         })?;
-        let Conversion { inspection, conformance, stamps, servers } = converted
+        let Conversion { inspection, conformance, hashes, servers } = converted
             .map_err(|error| UpstreamError::unavailable(secrets.redact(&error.to_string())))?;
         let servers = Vec::from_iter(servers.into_iter().take(MAX_NAMED_SERVERS));
-        *self.listed.lock() = Arc::new(Listed { conformance, stamps, servers });
+        *self.last_listing.lock() = Arc::new(LastListing { conformance, hashes, servers });
         Ok(inspection.offer)
     }
 
     async fn may_have_changed(&self) -> bool {
-        let listed = Arc::clone(&self.listed.lock());
+        let listed = Arc::clone(&self.last_listing.lock());
         let compare = with_source(&self.settings.api, &self.client, move |_, source| {
-            Ok(listed.stamps.are_current(source))
+            Ok(listed.hashes.are_current(source))
         });
         !matches!(timeout(self.settings.start_timeout, compare).await, Ok(Ok(true)))
     }
@@ -207,23 +210,23 @@ impl Connection for Service {
             Err(SendError::NotSent(error)) => return SendOutcome::NotSent(error),
             Err(SendError::Unknown(error)) => return SendOutcome::Unknown(error),
         };
-        let listed = Arc::clone(&self.listed.lock());
-        let reading = Reading {
+        let listed = Arc::clone(&self.last_listing.lock());
+        let handler = ResponseHandler {
             tool: call.name,
             method: &method,
             is_read: call.is_read,
             conformance: &listed.conformance,
             secrets: &self.settings.secrets,
-            token: bearer.as_ref().map(Bearer::secret),
+            token: bearer.as_ref().map(AccessToken::secret),
         };
         if let Some(bearer) = &bearer
             && bearer.report(&response.head).await
         {
-            let failure = reading.failure(&response.head, response.body);
+            let failure = handler.failure(&response.head, response.body);
             return SendOutcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
         }
         let bytes = response.body.as_ref().map_or(0, Vec::len);
-        cpu_bound(bytes.saturating_add(listed.conformance.overhead()), || reading.outcome(response))
+        cpu_bound(bytes.saturating_add(listed.conformance.overhead()), || handler.outcome(response))
     }
 
     async fn next_event(&self) -> Event {

@@ -1,7 +1,7 @@
 //! OpenAPI services as upstreams: Swagger 2.0, and OpenAPI 3.0 to 3.2.
 //!
-//! `description` reads the documents, `convert` makes a definition and a [`plan::Plan`] of each
-//! operation, `request` follows that plan for a call, and `response` makes the result.
+//! `description` reads the documents, `convert` makes a definition and a [`plan::RequestPlan`] of
+//! each operation, `request` follows that plan for a call, and `response` makes the result.
 
 mod auth;
 mod client;
@@ -20,7 +20,7 @@ mod schema;
 use std::sync::Arc;
 use std::time::Duration;
 
-use description::Source;
+use description::DocumentSource;
 use toolgate_adapter::{Adapter, Connection, Offer, UpstreamError, async_trait};
 use toolgate_config::{OpenApi, Spec};
 use toolgate_core::Secrets;
@@ -41,22 +41,25 @@ impl OpenApiAdapter {
 #[async_trait]
 impl Adapter for OpenApiAdapter {
     async fn connect(&self) -> Result<Arc<dyn Connection>, UpstreamError> {
-        Ok(Arc::new(connection::Service::new(self.clone())))
+        Ok(Arc::new(connection::OpenApiConnection::new(self.clone())))
     }
 }
 
+/// The tools that a description converts to.
 pub struct Inspection {
     pub offer: Offer,
-    /// Those of the skipped tools that the configuration is to blame for.
+    /// The names of the tools that are skipped because no credential is configured for them.
     pub lacking_credentials: Vec<String>,
 }
 
-/// What a description in a file comes to. `None` for one at a URL. Blocks.
+/// Converts a description in a file, without a connection. `None` for one at a URL. Blocks.
 pub fn inspect(api: &OpenApi) -> Option<Result<Inspection, String>> {
-    matches!(api.spec, Spec::File(_)).then(|| {
-        let source = Source::new(api, tokio::sync::mpsc::channel(1).0)
-            .map_err(convert::LoadError::Unreadable);
-        let converted = source.and_then(|source| convert::convert(api, &source));
-        converted.map(|conversion| conversion.inspection).map_err(|error| error.to_string())
-    })
+    if !matches!(api.spec, Spec::File(_)) {
+        return None;
+    }
+    // Nothing is fetched for a file.
+    let (fetches, _) = tokio::sync::mpsc::channel(1);
+    let source = DocumentSource::new(api, fetches).map_err(convert::LoadError::Unreadable);
+    let converted = source.and_then(|source| convert::convert(api, &source));
+    Some(converted.map(|conversion| conversion.inspection).map_err(|error| error.to_string()))
 }

@@ -8,20 +8,22 @@ use tokio::sync::mpsc;
 use toolgate_config::OpenApi;
 use url::Url;
 
-use crate::client::Client;
+use crate::client::HttpClient;
 use crate::convert::LoadError;
-use crate::description::{MAX_DOCUMENT_BYTES, Source};
-use crate::request::{Request, template};
+use crate::description::{DocumentSource, MAX_DOCUMENT_BYTES};
+use crate::request::{HttpRequest, template};
 
-/// If the future is dropped, whatever `work` still asks for fails at once.
+/// Runs `work` on the description's source. If the future is dropped, whatever `work` still asks
+/// for fails at once.
 pub async fn with_source<T: Send + 'static>(
     api: &Arc<OpenApi>,
-    client: &Client,
-    work: impl FnOnce(&OpenApi, &Source) -> Result<T, LoadError> + Send + 'static,
+    client: &HttpClient,
+    work: impl FnOnce(&OpenApi, &DocumentSource) -> Result<T, LoadError> + Send + 'static,
 ) -> Result<T, LoadError> {
-    let ((fetches, mut asked), settings) = (mpsc::channel(1), Arc::clone(api));
+    let (fetches, mut asked) = mpsc::channel(1);
+    let settings = Arc::clone(api);
     let working = tokio::task::spawn_blocking(move || {
-        work(&settings, &Source::new(&settings, fetches).map_err(LoadError::Unreadable)?)
+        work(&settings, &DocumentSource::new(&settings, fetches).map_err(LoadError::Unreadable)?)
     });
     while let Some((url, reply)) = asked.recv().await {
         let _ = reply.send(fetch(api, client, url).await);
@@ -29,8 +31,8 @@ pub async fn with_source<T: Send + 'static>(
     working.await.unwrap_or_else(|error| Err(LoadError::Unreadable(error.to_string())))
 }
 
-async fn fetch(api: &OpenApi, client: &Client, url: Url) -> Result<Vec<u8>, String> {
-    let mut request = Request::get(url);
+async fn fetch(api: &OpenApi, client: &HttpClient, url: Url) -> Result<Vec<u8>, String> {
+    let mut request = HttpRequest::get(url);
     // A description that lies elsewhere must not be sent the service's credentials.
     if api.base_url.is_some()
         && template::base(api, None).is_ok_and(|base| base.origin() == request.url.origin())

@@ -7,7 +7,7 @@ pub const BYTES: &str = "application/octet-stream";
 
 /// In order of preference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum MediaKind {
     Json,
     Form,
     Multipart,
@@ -17,7 +17,14 @@ pub enum Kind {
     Binary,
 }
 
-/// In lower case, without parameters.
+impl MediaKind {
+    /// Whether a body of this kind is made of named fields.
+    pub fn has_fields(self) -> bool {
+        matches!(self, Self::Json | Self::Form | Self::Multipart)
+    }
+}
+
+/// The media type in lower case, without parameters.
 pub fn essence(media: &str) -> String {
     media.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
@@ -33,20 +40,20 @@ pub fn charset(media: &str) -> Option<&'static encoding_rs::Encoding> {
     encoding_rs::Encoding::for_label(parameter(media, "charset")?.as_bytes())
 }
 
-pub fn kind(media: &str) -> Kind {
+pub fn kind(media: &str) -> MediaKind {
     const TEXTS: [&str; 9] =
         ["xml", "yaml", "ndjson", "jsonl", "json-seq", "javascript", "graphql", "sql", "sdp"];
     let essence = essence(media);
     let (family, subtype) = essence.split_once('/').unwrap_or(("application", &essence));
     match family {
         _ if subtype == "json" || subtype.ends_with("+json") || subtype.contains("-json-1") => {
-            Kind::Json
+            MediaKind::Json
         }
-        _ if essence == FORM => Kind::Form,
-        "multipart" => Kind::Multipart,
-        "*" | "application" if subtype == "*" => Kind::Any,
-        "text" => Kind::Text,
-        _ if TEXTS.iter().any(|ending| subtype.ends_with(ending)) => Kind::Text,
-        _ => Kind::Binary,
+        _ if essence == FORM => MediaKind::Form,
+        "multipart" => MediaKind::Multipart,
+        "*" | "application" if subtype == "*" => MediaKind::Any,
+        "text" => MediaKind::Text,
+        _ if TEXTS.iter().any(|ending| subtype.ends_with(ending)) => MediaKind::Text,
+        _ => MediaKind::Binary,
     }
 }

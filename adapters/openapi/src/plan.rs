@@ -9,19 +9,19 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Plan {
+pub struct RequestPlan {
     pub method: String,
-    /// A template, perhaps with a query of its own.
+    /// The path's template, perhaps with a query of its own.
     pub path: String,
-    /// As the description has it. Absent where `base_url` takes its place.
+    /// The server as the description has it. Absent where `base_url` takes its place.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub server: Option<Server>,
-    /// By argument. One that is not here is a field of the body, under its own name.
+    pub server: Option<ServerTemplate>,
+    /// Where each argument goes. One that is not here is a field of the body, under its own name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub arguments: BTreeMap<String, Slot>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<Body>,
-    /// What is asked for, if not JSON.
+    /// The media type to ask for, if not JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accept: Option<String>,
     /// Alternatives, each with the schemes that it needs.
@@ -29,29 +29,31 @@ pub struct Plan {
     pub security: Vec<Requirement>,
 }
 
+/// A Security Requirement Object: the schemes that are needed together, by name.
 pub type Requirement = BTreeMap<String, Scheme>;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Server {
+pub struct ServerTemplate {
     pub url: String,
-    /// Their defaults.
+    /// The default of each variable in `url`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
 }
 
+/// Where one argument goes in a request, and how it is written there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Slot {
     #[serde(rename = "in")]
-    pub place: Place,
-    /// On the wire, if that is not the argument's.
+    pub place: ArgumentLocation,
+    /// The name in the request, if that is not the argument's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// If it is not the usual one for its place.
+    /// The style, if it is not the default for its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub style: Option<Style>,
-    /// If it is not the usual for its style.
+    /// Whether it explodes, if that is not the default for its style.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explode: Option<bool>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -66,23 +68,24 @@ pub struct Slot {
     pub files: BTreeSet<String>,
 }
 
-/// In the order in which they get to keep their names.
+/// A part of a request. Of arguments with one name, the one in the earliest place keeps it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Place {
-    /// The whole of it.
+pub enum ArgumentLocation {
+    /// The whole body.
     Body,
     Path,
     Query,
-    /// The whole of it.
+    /// The whole query string.
     Querystring,
-    /// Of the body.
+    /// One field of the body.
     #[default]
     Field,
     Header,
     Cookie,
 }
 
+/// OpenAPI's `style` of a parameter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Style {
@@ -106,6 +109,7 @@ pub struct Body {
     pub always: bool,
 }
 
+/// A security scheme. For an API key, it holds the name of the header, parameter or cookie.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scheme {
@@ -118,7 +122,7 @@ pub enum Scheme {
     Http(String),
     #[serde(rename = "oauth")]
     OAuth {
-        /// For client credentials.
+        /// The token endpoint of the client credentials flow.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         token_url: Option<String>,
         #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -126,7 +130,7 @@ pub enum Scheme {
     },
 }
 
-impl Plan {
+impl RequestPlan {
     /// The parameters that a service may take for one of its credentials.
     pub fn credential_names(&self) -> impl Iterator<Item = &str> {
         self.security.iter().flat_map(|all| all.values()).filter_map(|scheme| match scheme {
@@ -144,7 +148,7 @@ impl Plan {
 impl Slot {
     pub fn style(&self) -> Style {
         self.style.unwrap_or(match self.place {
-            Place::Path | Place::Header => Style::Simple,
+            ArgumentLocation::Path | ArgumentLocation::Header => Style::Simple,
             _ => Style::Form,
         })
     }
@@ -153,12 +157,13 @@ impl Slot {
         self.explode.unwrap_or(matches!(self.style(), Style::Form | Style::Cookie))
     }
 
-    /// Says only what differs from the usual, so that spelling that out in a description is no change.
-    /// A field is the exception: without a style, an object in it is written as JSON.
-    pub fn styled(place: Place, style: Option<Style>, explode: Option<bool>) -> Self {
+    /// A slot that records only what differs from the defaults, so that spelling one out in a
+    /// description is no drift. A field is the exception: without a style, an object in it is
+    /// written as JSON.
+    pub fn styled(place: ArgumentLocation, style: Option<Style>, explode: Option<bool>) -> Self {
         let mut slot = Self { place, ..Self::default() };
         slot.style = match place {
-            Place::Field => style.or(explode.map(|_| Style::Form)),
+            ArgumentLocation::Field => style.or(explode.map(|_| Style::Form)),
             _ => style.filter(|style| *style != slot.style()),
         };
         slot.explode = explode

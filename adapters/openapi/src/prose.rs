@@ -1,10 +1,12 @@
-//! A description's own words, made fit for a model.
+//! Cleans and shortens a description's text for a model.
 
 use toolgate_wire::text::head;
 
+/// The most spaces, dashes or line breaks that are kept in a row.
 const MAX_RUN: usize = 8;
 
-/// Pasted text brings these along. Other hidden characters stay, for the scan of pins to judge.
+/// Invisible characters that pasted text brings along. Other hidden characters stay, for the scan
+/// of pins to judge.
 fn is_debris(c: char) -> bool {
     matches!(
         c,
@@ -20,9 +22,10 @@ fn is_debris(c: char) -> bool {
     )
 }
 
-/// The padding of a table is cut short too, as it only costs tokens.
+/// Removes that debris, and shortens the padding of tables, which only costs tokens.
 pub fn tidy(text: &str) -> String {
-    let (mut previous, mut run) = ('\0', 0);
+    let mut previous = '\0';
+    let mut run = 0;
     let is_kept = |c: &char| {
         run = if std::mem::replace(&mut previous, *c) == *c { run + 1 } else { 1 };
         run <= MAX_RUN || !matches!(c, ' ' | '-' | '\n')

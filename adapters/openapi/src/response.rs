@@ -15,7 +15,7 @@ use toolgate_wire::{Era, meta, stand_in};
 
 use crate::client::Response;
 use crate::conformance::Conformance;
-use crate::media::{self, Kind};
+use crate::media::{self, MediaKind};
 
 /// Where paging headers stand in structured content. Claude Code shows a model nothing else.
 const HEADERS_KEY: &str = "toolgate_headers";
@@ -35,10 +35,11 @@ const PAGING_WORDS: [&str; 12] = [
 ];
 const MAX_HEADERS: usize = 16;
 const MAX_HEADER_BYTES: usize = 4096;
-/// Those that model APIs take.
+/// The image types that model APIs take.
 const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-pub struct Reading<'a> {
+/// What it takes to interpret the response to one call.
+pub struct ResponseHandler<'a> {
     pub tool: &'a str,
     pub method: &'a Method,
     pub is_read: bool,
@@ -48,7 +49,7 @@ pub struct Reading<'a> {
     pub token: Option<&'a Secrets>,
 }
 
-impl Reading<'_> {
+impl ResponseHandler<'_> {
     pub fn outcome(&self, Response { head, body }: Response) -> SendOutcome {
         let status = head.status;
         let result = match (status.as_u16(), body) {
@@ -62,7 +63,7 @@ impl Reading<'_> {
             (408 | 499 | 502..=504 | 520..=524, body) => {
                 return SendOutcome::Unknown(self.failure(&head, body));
             }
-            // It follows a form that was accepted, and one that wants a login.
+            // A 302 follows both a form that was accepted and one that wants a login.
             (302, body) if !self.is_read => return SendOutcome::Unknown(self.failure(&head, body)),
             (200..=299, Err(error)) if self.is_read => return SendOutcome::Unknown(error),
             (200..=299, Err(error)) => {
@@ -73,23 +74,22 @@ impl Reading<'_> {
             (200..=299 | 304, Ok(body)) => self.success(&head, &body),
             (303, body) if !self.is_read => self.success(&head, &body.unwrap_or_default()),
             (_, body) => {
-                tool_error(&complaint(&head, &body.unwrap_or_default(), "\n"), Era::Legacy)
+                tool_error(&error_text(&head, &body.unwrap_or_default(), "\n"), Era::Legacy)
             }
         };
-        SendOutcome::Answered(Ok(self
-            .token
-            .iter()
-            .fold(result, |result, token| token.redact_json(result))))
+        SendOutcome::Answered(Ok(match self.token {
+            Some(token) => token.redact_json(result),
+            None => result,
+        }))
     }
 
-    /// Credentials go before the text is cut, or half of one could remain.
+    /// The response as an error. Credentials are redacted before the text is cut, or half of one
+    /// could remain.
     pub fn failure(&self, head: &Parts, body: Result<Vec<u8>, UpstreamError>) -> UpstreamError {
-        let words = complaint(head, &body.unwrap_or_default(), ": ");
-        let words = self
-            .token
-            .iter()
-            .chain([&self.secrets])
-            .fold(words, |words, secrets| secrets.redact(&words).into_owned());
+        let mut words = error_text(head, &body.unwrap_or_default(), ": ");
+        for secrets in self.token.into_iter().chain([self.secrets]) {
+            words = secrets.redact(&words).into_owned();
+        }
         UpstreamError {
             retry_after: retry_after(head),
             ..UpstreamError::unavailable(format!("it answered {}", excerpt(&words, 1500)))
@@ -98,25 +98,24 @@ impl Reading<'_> {
 
     fn success(&self, head: &Parts, body: &[u8]) -> String {
         let text = as_text(head, body);
-        let may_be_json =
-            matches!(media::kind(content_type(head)), Kind::Json) || content_type(head).is_empty();
+        let may_be_json = matches!(media::kind(content_type(head)), MediaKind::Json)
+            || content_type(head).is_empty();
         let json =
             text.as_deref().map(str::trim).filter(|text| may_be_json && json::is_valid(text));
         let headers = shown_headers(head, self.method == Method::HEAD);
-        let first = match &text {
+        let mut content = vec![match &text {
             _ if body.is_empty() => text_block(&format!("HTTP {}", head.status)),
             Some(text) => text_block(json.unwrap_or(text)),
             None => binary_block(&media::essence(content_type(head)), body),
-        };
-        let lines = Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}")));
-        let second = (!lines.is_empty())
-            .then(|| text_block(&format!("Response headers:\n{}", lines.join("\n"))));
+        }];
+        if !headers.is_empty() {
+            let lines =
+                Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}")));
+            content.push(text_block(&format!("Response headers:\n{}", lines.join("\n"))));
+        }
 
         let mut result = ObjectWriter::default();
-        result.raw(
-            "content",
-            &format!("[{}]", Vec::from_iter([first].into_iter().chain(second)).join(",")),
-        );
+        result.raw("content", &format!("[{}]", content.join(",")));
         if let Some(json) = json.filter(|json| json.starts_with(['{', '['])) {
             let is_needed = |name: &str| is_paging(name) || head.status == StatusCode::ACCEPTED;
             result.raw(
@@ -124,15 +123,12 @@ impl Reading<'_> {
                 &with_headers(json, headers.iter().filter(|(name, _)| is_needed(name))),
             );
         }
-        let is_checked = head.status.is_success() && self.method != Method::HEAD;
-        if let Some(problem) = is_checked
-            .then(|| self.conformance.problem(self.tool, head.status.as_u16(), json))
-            .flatten()
+        if head.status.is_success()
+            && self.method != Method::HEAD
+            && let Some(problem) = self.conformance.problem(self.tool, head.status.as_u16(), json)
         {
-            result.raw(
-                "_meta",
-                &ObjectWriter::default().string(meta::OUTPUT_PROBLEM, &problem).finish(),
-            );
+            let meta = ObjectWriter::default().string(meta::OUTPUT_PROBLEM, &problem).finish();
+            result.raw("_meta", &meta);
         }
         result.finish()
     }
@@ -142,18 +138,18 @@ fn content_type(head: &Parts) -> &str {
     head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-/// `None` for what is not text.
+/// The body as text, in the charset that the response names. `None` for what is not text.
+///
+/// `toolgate_wire::text::decode` will not do: it knows no other charsets, and refuses bad bytes
+/// where a response must still be shown.
 fn as_text(head: &Parts, body: &[u8]) -> Option<String> {
-    let (media, essence) = (content_type(head), media::essence(content_type(head)));
+    const NEVER_TEXT: [&str; 4] = ["image/", "audio/", "video/", "application/pdf"];
+    let media = content_type(head);
+    let essence = media::essence(media);
     let charset = media::charset(media).or_else(|| xml_charset(body));
     let is_text = match media::kind(media) {
-        Kind::Json | Kind::Text | Kind::Form => true,
-        _ if ["image/", "audio/", "video/", "application/pdf"]
-            .iter()
-            .any(|start| essence.starts_with(start)) =>
-        {
-            false
-        }
+        MediaKind::Json | MediaKind::Text | MediaKind::Form => true,
+        _ if NEVER_TEXT.iter().any(|start| essence.starts_with(start)) => false,
         _ => str::from_utf8(body)
             .is_ok_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace())),
     };
@@ -173,8 +169,8 @@ fn xml_charset(body: &[u8]) -> Option<&'static encoding_rs::Encoding> {
 }
 
 fn binary_block(media: &str, body: &[u8]) -> String {
-    let (data, media) =
-        (STANDARD.encode(body), if media.is_empty() { media::BYTES } else { media });
+    let data = STANDARD.encode(body);
+    let media = if media.is_empty() { media::BYTES } else { media };
     let mut block = ObjectWriter::default();
     if IMAGES.contains(&media) || media.starts_with("audio/") {
         let kind = media.split('/').next().unwrap_or_default();
@@ -189,9 +185,11 @@ fn binary_block(media: &str, body: &[u8]) -> String {
 }
 
 /// The status, where a redirect leads, and the body.
-fn complaint(head: &Parts, body: &[u8], separator: &str) -> String {
+fn error_text(head: &Parts, body: &[u8], separator: &str) -> String {
     let mut words = format!("HTTP {}", head.status);
-    if let Some(to) = head.headers.get(LOCATION).filter(|_| head.status.is_redirection()) {
+    if head.status.is_redirection()
+        && let Some(to) = head.headers.get(LOCATION)
+    {
         words += &format!(" to {}, which is not followed", String::from_utf8_lossy(to.as_bytes()));
     }
     let text = as_text(head, body)
@@ -209,7 +207,8 @@ fn is_paging(name: &str) -> bool {
         })
 }
 
-/// A HEAD has nothing else to tell. Others could hold a session, so they are chosen by name.
+/// The headers that the model is shown. They are chosen by name, as others could hold a session.
+/// A HEAD request shows more, having nothing else to tell.
 fn shown_headers(head: &Parts, is_head: bool) -> Vec<(&str, String)> {
     let is_shown = |name: &str| {
         is_paging(name)
@@ -228,14 +227,15 @@ fn shown_headers(head: &Parts, is_head: bool) -> Vec<(&str, String)> {
     named.filter(|(_, value)| value.len() <= MAX_HEADER_BYTES).take(MAX_HEADERS).collect()
 }
 
-/// They come first, where a preview of a long result keeps them. An array goes under `items`.
+/// Adds `headers` to the structured content. They come first, where a preview of a long result
+/// keeps them. An array goes under `items`.
 fn with_headers<'h>(json: &str, headers: impl Iterator<Item = &'h (&'h str, String)>) -> String {
     let mut named = ObjectWriter::default();
     headers.for_each(|(name, value)| _ = named.string(name, value));
-    let lead = match named.is_empty() {
-        true => return json.to_owned(),
-        false => format!(r#"{{"{HEADERS_KEY}":{}"#, named.finish()),
-    };
+    if named.is_empty() {
+        return json.to_owned();
+    }
+    let lead = format!(r#"{{"{HEADERS_KEY}":{}"#, named.finish());
     match json.strip_prefix('{').map(str::trim_start) {
         Some("}") => format!("{lead}}}"),
         Some(members) => format!("{lead},{members}"),

@@ -1,4 +1,5 @@
-//! Each caller's own access token, got in exchange for the one that it brought.
+//! OAuth token exchange: each caller's own access token for the service, got in exchange for the
+//! one that it brought to the gateway.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use url::Url;
 
 const MAX_PRINCIPALS: u64 = 10_000;
 
-/// By service and principal.
+/// A cache of exchangers, by service and principal.
 pub struct Exchanges(moka::sync::Cache<String, Exchanger>);
 
 /// Exchanges the tokens of one principal.
@@ -23,7 +24,7 @@ struct Exchanger {
 
 pub struct ExchangedToken {
     pub token: Arc<Token>,
-    /// It is to be told how the service answers the token.
+    /// Must be told how the service answers the token.
     pub authorizer: Arc<Authorizer>,
 }
 

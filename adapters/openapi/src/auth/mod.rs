@@ -14,9 +14,10 @@ use toolgate_oauth::{ClientGrant, ClientToken, ClientTokens};
 use url::Url;
 
 use crate::plan::{Requirement, Scheme};
-use crate::request::{Request, template};
+use crate::request::{HttpRequest, template};
 
-/// The first alternative that is wholly configured, or else the first that is in part.
+/// The credentials to send: those of the first alternative that is wholly configured, or else of
+/// the first that is configured in part.
 fn chosen<'a>(
     api: &'a OpenApi,
     security: &'a [Requirement],
@@ -99,7 +100,7 @@ pub fn check(api: &OpenApi, schemes: &BTreeMap<String, Scheme>) -> Result<(), St
 /// Adds the configured headers and credentials. They come last, so they take the place of anything
 /// that an argument has set. Returns the access token that the request now carries, if it does.
 pub async fn apply(
-    request: &mut Request,
+    request: &mut HttpRequest,
     api: &OpenApi,
     security: &[Requirement],
     base: &Url,
@@ -142,7 +143,7 @@ pub async fn apply(
 }
 
 /// Puts a fixed key or token where `scheme` wants it. `None` if no header can hold it.
-fn add_key(request: &mut Request, scheme: &Scheme, key: &str) -> Option<()> {
+fn add_key(request: &mut HttpRequest, scheme: &Scheme, key: &str) -> Option<()> {
     match scheme {
         Scheme::Query(name) => {
             request.add_pair(name, key);
@@ -158,7 +159,7 @@ fn add_key(request: &mut Request, scheme: &Scheme, key: &str) -> Option<()> {
     }
 }
 
-fn set_secret(request: &mut Request, header: HeaderName, text: &str) -> Option<()> {
+fn set_secret(request: &mut HttpRequest, header: HeaderName, text: &str) -> Option<()> {
     let mut value = HeaderValue::from_bytes(text.as_bytes()).ok()?;
     value.set_sensitive(true);
     request.headers.insert(header, value);

@@ -6,9 +6,9 @@ use toolgate_wire::json::Tree;
 
 use super::Converter;
 use crate::description::{Description, elements_of, members_of, texts_of};
-use crate::plan::{Requirement, Scheme, Server};
+use crate::plan::{Requirement, Scheme, ServerTemplate};
 
-/// By name. Mutual TLS and unknown kinds are left out.
+/// The description's security schemes, by name. Mutual TLS and unknown kinds are left out.
 pub fn schemes(description: &Description<'_>) -> BTreeMap<String, Scheme> {
     let root = description.root;
     let declared = description
@@ -42,9 +42,11 @@ pub fn schemes(description: &Description<'_>) -> BTreeMap<String, Scheme> {
 }
 
 impl<'a> Converter<'_, 'a> {
-    /// A description that has schemes and never says where they apply is taken to mean everywhere.
-    pub(super) fn security(&self, own: &'a Tree) -> Vec<Requirement> {
-        let Some(alternatives) = own.get("security").or(self.description.root.get("security"))
+    /// An operation's alternative security requirements. A description that has schemes and never
+    /// says where they apply is taken to mean everywhere.
+    pub(super) fn security(&self, operation_node: &'a Tree) -> Vec<Requirement> {
+        let Some(alternatives) =
+            operation_node.get("security").or(self.description.root.get("security"))
         else {
             return self
                 .schemes
@@ -71,8 +73,9 @@ impl<'a> Converter<'_, 'a> {
     }
 }
 
-/// The first that the nearest of `nodes` lists.
-pub fn server<'a>(description: &Description<'a>, nodes: &[&'a Tree]) -> Option<Server> {
+/// The first server of the first of `nodes` that lists any. They are in order from the operation to
+/// the root.
+pub fn server<'a>(description: &Description<'a>, nodes: &[&'a Tree]) -> Option<ServerTemplate> {
     let root = description.root;
     let text = |node, key| description.text(node, key).map(|text| text.trim().to_owned());
     if root.get("swagger").is_some() {
@@ -95,12 +98,12 @@ pub fn server<'a>(description: &Description<'a>, nodes: &[&'a Tree]) -> Option<S
             host.unwrap_or_default().trim_end_matches('/'),
             base.trim_start_matches('/')
         );
-        return Some(Server { url, ..Server::default() });
+        return Some(ServerTemplate { url, ..ServerTemplate::default() });
     }
     let node = nodes.iter().find_map(|node| elements_of(node, "servers").first())?;
     let defaults = members_of(node, "variables").iter().filter_map(|(name, about)| {
         let default = about.get("default").or(elements_of(about, "enum").first())?;
         Some((name.clone(), default.as_text()?.into_owned()))
     });
-    Some(Server { url: text(node, "url")?, variables: defaults.collect() })
+    Some(ServerTemplate { url: text(node, "url")?, variables: defaults.collect() })
 }

@@ -1,14 +1,14 @@
-//! `x-agentkit`: what a service tells agents about itself. An operation's word beats its path's,
-//! and that beats the document's.
+//! `x-agentkit`: what a service tells agents about itself. An operation's values override its
+//! path's, and those override the document's.
 
 use std::borrow::Cow;
 
-use toolgate_catalog::binding::Terms;
+use toolgate_adapter::binding::Terms;
 use toolgate_config::Marking;
 use toolgate_policy::Rate;
 use toolgate_wire::json::Tree;
 
-use super::Skip;
+use super::SkipReason;
 use crate::description::Description;
 
 pub const KEY: &str = "x-agentkit";
@@ -16,56 +16,67 @@ const MAX_CATEGORY_CHARS: usize = 64;
 
 pub struct AgentKit<'a> {
     pub marking: Marking,
-    /// The operation's own.
+    /// The description that the operation or its path gives.
     pub description: Option<Cow<'a, str>>,
     pub requires_auth: bool,
     pub terms: Terms,
 }
 
-/// What would restrict a tool and cannot be read skips it, since passing over that would fail open.
+/// Reads the extension for one operation. A restriction that cannot be read skips the operation,
+/// since ignoring it would fail open.
 pub fn read<'a>(
     description: &Description<'a>,
-    item: &'a Tree,
-    own: &'a Tree,
-) -> Result<AgentKit<'a>, Skip> {
-    let at = |node: &'a Tree| node.get(KEY).map(|kit| description.follow(kit)).transpose();
-    let switched_on = |kit: &&Tree| kit.as_bool() != Some(false);
-    let near = [at(own)?, at(item)?].map(|kit| kit.filter(switched_on));
-    let far = at(description.root)?.filter(switched_on);
-    let near_text = |key| near.iter().flatten().find_map(|kit| description.text(kit, key));
-    let written = |kit: &'a Tree, key| {
+    path_item: &'a Tree,
+    operation_node: &'a Tree,
+) -> Result<AgentKit<'a>, SkipReason> {
+    let extension_of = |node: &'a Tree| -> Result<Option<&'a Tree>, SkipReason> {
+        let Some(extension) = node.get(KEY) else { return Ok(None) };
+        let extension = description.follow(extension)?;
+        Ok((extension.as_bool() != Some(false)).then_some(extension))
+    };
+    let local = [extension_of(operation_node)?, extension_of(path_item)?];
+    let global = extension_of(description.root)?;
+    let written = |extension: &'a Tree, key| {
         description
-            .member(kit, key)
+            .member(extension, key)
             .map(|value| value.as_text().unwrap_or_else(|| value.compact().into()))
     };
-    let near_value = |key| near.iter().flatten().find_map(|kit| written(kit, key));
-    let value = |key| near_value(key).or_else(|| written(far?, key));
+    let local_value = |key| local.iter().flatten().find_map(|extension| written(extension, key));
+    let value = |key| local_value(key).or_else(|| written(global?, key));
 
     let rate = value("rate_limit")
-        .map(|text| text.parse::<Rate>().map_err(|()| Skip::Rate(text.into_owned())));
+        .map(|text| text.parse::<Rate>().map_err(|()| SkipReason::Rate(text.into_owned())));
     let rate = rate.transpose()?.map(|rate| rate.to_string());
-    let (rate, shared_rate) =
-        if near_value("rate_limit").is_some() { (rate, None) } else { (None, rate) };
-    let category = value("category").map(|text| {
-        let words = text
-            .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
-            .filter(|word| !word.is_empty());
-        Vec::from_iter(words)
-            .join("-")
-            .to_lowercase()
-            .chars()
-            .take(MAX_CATEGORY_CHARS)
-            .collect::<String>()
-    });
+    let mut terms = Terms::default();
+    if local_value("rate_limit").is_some() {
+        terms.rate = rate;
+    } else {
+        terms.shared_rate = rate;
+    }
+    terms.category = value("category").map(|text| slug(&text)).filter(|name| !name.is_empty());
+    let marking = if local.iter().any(Option::is_some) {
+        Marking::Operation
+    } else if global.is_some() {
+        Marking::Document
+    } else {
+        Marking::Nowhere
+    };
     Ok(AgentKit {
-        marking: match () {
-            () if near.iter().any(Option::is_some) => Marking::Operation,
-            () if far.is_some() => Marking::Document,
-            () => Marking::Nowhere,
-        },
-        description: near_text("description"),
+        marking,
+        description: local
+            .iter()
+            .flatten()
+            .find_map(|extension| description.text(extension, "description")),
         requires_auth: value("requires_auth")
             .is_some_and(|text| !matches!(&*text.to_ascii_lowercase(), "false" | "no" | "none")),
-        terms: Terms { category: category.filter(|name| !name.is_empty()), rate, shared_rate },
+        terms,
     })
+}
+
+/// A category as part of a label: in lower case, with `-` between its words.
+fn slug(text: &str) -> String {
+    let words = text
+        .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
+        .filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-").to_lowercase().chars().take(MAX_CATEGORY_CHARS).collect()
 }

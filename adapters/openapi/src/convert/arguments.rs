@@ -6,13 +6,13 @@ use toolgate_wire::digest::sha256_hex;
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::head;
 
-use crate::plan::{Place, Slot};
+use crate::plan::{ArgumentLocation, Slot};
 
-/// Claude Code drops a tool that has a longer one.
+/// Claude Code drops a tool that has a longer argument name.
 const MAX_NAME_BYTES: usize = 64;
 
 pub struct Argument {
-    /// On the wire.
+    /// Its name in the HTTP request.
     pub name: String,
     pub slot: Slot,
     pub schema: Tree,
@@ -20,37 +20,37 @@ pub struct Argument {
 }
 
 impl Argument {
-    /// Adds to the end of its description.
-    pub fn remark(&mut self, words: &str) {
-        let own = self.schema.get("description").and_then(Tree::as_str).unwrap_or_default();
+    /// Adds `remark` to the end of its description.
+    pub fn remark(&mut self, remark: &str) {
+        let old = self.schema.get("description").and_then(Tree::as_str).unwrap_or_default();
         let stop =
-            if own.ends_with(char::is_alphanumeric) && !words.starts_with('(') { "." } else { "" };
-        self.schema.set("description", Tree::string(format!("{own}{stop} {words}").trim()));
+            if old.ends_with(char::is_alphanumeric) && !remark.starts_with('(') { "." } else { "" };
+        self.schema.set("description", Tree::string(format!("{old}{stop} {remark}").trim()));
     }
 }
 
-/// One for each argument. Their order in the description makes no difference.
+/// The name that clients know each argument by: its own if that is safe and free, else with its
+/// location before it, else with a digest after it. The arguments' order makes no difference.
 pub fn names(arguments: &[Argument]) -> Vec<String> {
-    let mut by_claim = Vec::from_iter(arguments.iter().enumerate());
-    by_claim.sort_by_key(|(_, argument)| {
+    let mut by_priority = Vec::from_iter(arguments.iter().enumerate());
+    by_priority.sort_by_key(|(_, argument)| {
         (!is_safe(&argument.name), argument.slot.place, &argument.name)
     });
     // No name that is made up may be another argument's own.
     let own: HashSet<_> = arguments.iter().map(|argument| argument.name.as_str()).collect();
-    let (mut taken, mut names) = (HashSet::new(), Vec::new());
-    for (index, Argument { name, slot, .. }) in by_claim {
-        let (stem, place) = (made_safe(name), label(slot.place));
+    let mut taken = HashSet::new();
+    let mut names = Vec::new();
+    for (index, Argument { name, slot, .. }) in by_priority {
+        let stem = made_safe(name);
+        let place = label(slot.place);
         let is_free = |candidate: &String| {
             is_safe(candidate)
                 && !taken.contains(candidate)
                 && (candidate == name || !own.contains(&**candidate))
         };
         let unique = || {
-            format!(
-                "{}_{}",
-                head(&stem, MAX_NAME_BYTES - 9),
-                head(&sha256_hex(format!("{place} {name}").as_bytes()), 8)
-            )
+            let digest = sha256_hex(format!("{place} {name}").as_bytes());
+            format!("{}_{}", head(&stem, MAX_NAME_BYTES - 9), head(&digest, 8))
         };
         let chosen = [stem.clone(), format!("{place}_{stem}")]
             .into_iter()
@@ -78,12 +78,12 @@ fn made_safe(name: &str) -> String {
     Vec::from_iter(spelt.split(|c| !is_safe_char(c)).filter(|word| !word.is_empty())).join("_")
 }
 
-pub fn label(place: Place) -> &'static str {
+pub fn label(place: ArgumentLocation) -> &'static str {
     match place {
-        Place::Path => "path",
-        Place::Query | Place::Querystring => "query",
-        Place::Header => "header",
-        Place::Cookie => "cookie",
-        Place::Body | Place::Field => "body",
+        ArgumentLocation::Path => "path",
+        ArgumentLocation::Query | ArgumentLocation::Querystring => "query",
+        ArgumentLocation::Header => "header",
+        ArgumentLocation::Cookie => "cookie",
+        ArgumentLocation::Body | ArgumentLocation::Field => "body",
     }
 }

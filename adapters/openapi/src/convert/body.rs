@@ -6,29 +6,38 @@ use toolgate_wire::json::Tree;
 
 use super::arguments::{self, Argument};
 use super::parameters::{self, Parameter};
-use super::{Converter, Skip};
+use super::{Converter, SkipReason};
 use crate::description::{is_set, members_of, texts_of};
-use crate::media::{self, Kind};
-use crate::plan::{Body, Place, Plan, Slot};
+use crate::media::{self, MediaKind};
+use crate::plan::{ArgumentLocation, Body, RequestPlan, Slot};
 use crate::prose;
 use crate::schema::{Fields, any_is_given, any_is_given_but, has_type, of_type, strings};
 
-const FILE: &str = r#"{"type":["string","object"],"contentEncoding":"base64","properties":{"text":{"type":"string"},"base64":{"type":"string"},"filename":{"type":"string"},"content_type":{"type":"string"}},"additionalProperties":false}"#;
+/// The schema of an argument that is a file.
+const FILE: &str = concat!(
+    r#"{"type":["string","object"],"contentEncoding":"base64","properties":{"#,
+    r#""text":{"type":"string"},"base64":{"type":"string"},"#,
+    r#""filename":{"type":"string"},"content_type":{"type":"string"}"#,
+    r#"},"additionalProperties":false}"#,
+);
 const ABOUT_FILES: &str = "A file: its bytes in Base64, or an object with `text` or `base64`.";
+const ABOUT_FILE_MEMBERS: &str =
+    "A file among its members is an object with `filename`, and `text` or `base64`.";
 
 /// What a body adds to a tool, besides arguments.
 #[derive(Default)]
-pub struct Additions {
+pub struct BodyAdditions {
     pub body: Option<Body>,
     /// The schema of arguments that are not named.
     pub others: Option<Tree>,
+    /// Schemas that relate the arguments to each other, which are checked but cannot be listed.
     pub relations: Vec<Tree>,
-    /// For the tool's description.
+    /// A sentence for the tool's description.
     pub remark: Option<String>,
 }
 
 /// A body as any version of OpenAPI declares it.
-struct Declared<'a> {
+struct DeclaredBody<'a> {
     media: String,
     schema: Option<&'a Tree>,
     encoding: Option<&'a Tree>,
@@ -37,46 +46,49 @@ struct Declared<'a> {
 }
 
 impl<'a> Converter<'_, 'a> {
+    /// Adds the body's arguments, from OpenAPI 3's `requestBody` or from Swagger's `body` or
+    /// `formData` parameters.
     pub(super) fn body(
         &mut self,
-        own: &'a Tree,
-        plan: &Plan,
+        operation_node: &'a Tree,
+        plan: &RequestPlan,
         parameters: &[Parameter<'a>],
         arguments: &mut Vec<Argument>,
-    ) -> Result<Additions, Skip> {
+    ) -> Result<BodyAdditions, SkipReason> {
         let consumes = texts_of(
-            if own.get("consumes").is_some() { own } else { self.description.root },
+            if operation_node.get("consumes").is_some() {
+                operation_node
+            } else {
+                self.description.root
+            },
             "consumes",
         );
-        if let Some(about) = own.get("requestBody") {
+        if let Some(about) = operation_node.get("requestBody") {
             let about = self.description.follow(about)?;
             let content = members_of(about, "content");
             let Some(media) = best(content.iter().map(|(media, _)| media)) else {
-                return Ok(Additions::default());
+                return Ok(BodyAdditions::default());
             };
-            let form = about.get("content").and_then(|content| content.get(media)).unwrap_or(about);
-            let form = self.description.follow(form)?;
-            let declared = Declared {
+            let entry =
+                about.get("content").and_then(|content| content.get(media)).unwrap_or(about);
+            let entry = self.description.follow(entry)?;
+            let declared = DeclaredBody {
                 media: media.clone(),
-                schema: form.get("schema"),
-                encoding: form.get("encoding"),
+                schema: entry.get("schema"),
+                encoding: entry.get("encoding"),
                 about,
             };
-            self.declared(declared, plan, arguments)
+            self.declared_body(declared, plan, arguments)
         } else if let Some(parameter) =
             parameters.iter().rfind(|parameter| parameter.location == "body")
         {
-            let media = best(consumes.iter()).map_or(media::JSON, String::as_str).to_owned();
-            self.declared(
-                Declared {
-                    media,
-                    schema: parameter.node.get("schema"),
-                    encoding: None,
-                    about: parameter.node,
-                },
-                plan,
-                arguments,
-            )
+            let declared = DeclaredBody {
+                media: best(consumes.iter()).map_or(media::JSON, String::as_str).to_owned(),
+                schema: parameter.node.get("schema"),
+                encoding: None,
+                about: parameter.node,
+            };
+            self.declared_body(declared, plan, arguments)
         } else {
             self.form_data(parameters, &consumes, plan, arguments)
         }
@@ -86,49 +98,54 @@ impl<'a> Converter<'_, 'a> {
         &mut self,
         parameters: &[Parameter<'a>],
         consumes: &[String],
-        plan: &Plan,
+        plan: &RequestPlan,
         arguments: &mut Vec<Argument>,
-    ) -> Result<Additions, Skip> {
+    ) -> Result<BodyAdditions, SkipReason> {
         let fields = parameters.iter().filter(|parameter| {
             parameter.location == "formdata" && !plan.is_credential(&parameter.name)
         });
         let mut fields = fields
-            .map(|field| self.argument(field, Place::Field))
+            .map(|field| self.argument(field, ArgumentLocation::Field))
             .collect::<Result<Vec<_>, _>>()?;
         fields.iter_mut().for_each(|field| self.take_as_file(field));
         let takes = |kind| consumes.iter().any(|media| media::kind(media) == kind);
         let is_multipart = fields.iter().any(|field| field.slot.is_file)
-            || (takes(Kind::Multipart) && !takes(Kind::Form));
+            || (takes(MediaKind::Multipart) && !takes(MediaKind::Form));
         let media = if is_multipart { media::MULTIPART } else { media::FORM }.to_owned();
         let body = (!fields.is_empty()).then_some(Body { media, always: false });
         arguments.append(&mut fields);
-        Ok(Additions { body, ..Additions::default() })
+        Ok(BodyAdditions { body, ..BodyAdditions::default() })
     }
 
-    fn declared(
+    fn declared_body(
         &mut self,
-        mut declared: Declared<'a>,
-        plan: &Plan,
+        mut declared: DeclaredBody<'a>,
+        plan: &RequestPlan,
         arguments: &mut Vec<Argument>,
-    ) -> Result<Additions, Skip> {
-        declared.schema.map(|schema| self.description.follow(schema)).transpose()?;
+    ) -> Result<BodyAdditions, SkipReason> {
+        if let Some(schema) = declared.schema {
+            // A body whose own reference leads nowhere skips the operation.
+            self.description.follow(schema)?;
+        }
         let schema =
-            declared.schema.map_or(Tree::EMPTY_OBJECT, |schema| self.library.adopt(schema));
+            declared.schema.map_or(Tree::EMPTY_OBJECT, |schema| self.library.import(schema));
         let is_binary = self.library.is_binary(&schema);
         declared.media = match media::kind(&declared.media) {
-            Kind::Any if is_binary => media::BYTES.into(),
-            Kind::Text if declared.media.contains('*') => "text/plain".into(),
-            Kind::Any | Kind::Json if declared.media.contains('*') => media::JSON.into(),
+            MediaKind::Any if is_binary => media::BYTES.into(),
+            MediaKind::Text if declared.media.contains('*') => "text/plain".into(),
+            MediaKind::Any | MediaKind::Json if declared.media.contains('*') => media::JSON.into(),
             _ => declared.media,
         };
         if http::HeaderValue::from_str(&declared.media).is_err() {
-            return Err(Skip::MediaType(declared.media));
+            return Err(SkipReason::MediaType(declared.media));
         }
-        let (kind, is_required) =
-            (media::kind(&declared.media), is_set(declared.about, "required"));
-        let mut additions = Additions::default();
-        let mut fields = self.library.fields(&schema).filter(|_| kind <= Kind::Multipart);
-        if let Some(fields) = fields.as_mut().filter(|_| kind != Kind::Json) {
+        let kind = media::kind(&declared.media);
+        let is_required = is_set(declared.about, "required");
+        let mut additions = BodyAdditions::default();
+        let mut fields = if kind.has_fields() { self.library.fields(&schema) } else { None };
+        if kind != MediaKind::Json
+            && let Some(fields) = &mut fields
+        {
             fields.properties.retain(|(name, _)| !plan.is_credential(name));
         }
         let is_empty =
@@ -139,57 +156,50 @@ impl<'a> Converter<'_, 'a> {
                         && form.get("patternProperties").is_none()
                 });
         let mut always = is_required;
-        match fields.and_then(|fields| self.spread(&declared, fields, arguments)) {
+        match fields.and_then(|fields| self.add_fields(&declared, fields, arguments)) {
             Some(fields) => {
                 // Many services say that a body is optional and still want one.
-                always |= kind == Kind::Json
+                always |= kind == MediaKind::Json
                     && matches!(&*plan.method, "POST" | "PUT" | "PATCH")
                     && fields.required.is_empty()
                     && fields.relations.is_empty();
-                additions = relate(fields, is_required, arguments);
+                additions = additions_for(fields, is_required, arguments);
             }
-            None if is_empty && kind <= Kind::Multipart && !is_required => return Ok(additions),
-            None if is_empty && kind <= Kind::Multipart => {}
+            None if is_empty && kind.has_fields() && !is_required => return Ok(additions),
+            None if is_empty && kind.has_fields() => {}
             None => {
                 always = false;
-                arguments.push(self.whole(&declared, schema, is_required));
+                arguments.push(self.whole_body(&declared, schema, is_required));
             }
         }
-        Ok(Additions { body: Some(Body { media: declared.media, always }), ..additions })
+        Ok(BodyAdditions { body: Some(Body { media: declared.media, always }), ..additions })
     }
 
-    /// Makes an argument of each field, unless one that relations speak of would lose its name.
-    fn spread(
+    /// Makes an argument of each field. `None`, with nothing added, if the body has relations and a
+    /// field would be renamed, as they refer to fields by name.
+    fn add_fields(
         &self,
-        declared: &Declared<'a>,
+        declared: &DeclaredBody<'a>,
         mut fields: Fields,
         arguments: &mut Vec<Argument>,
     ) -> Option<Fields> {
-        let (kind, before) = (media::kind(&declared.media), arguments.len());
+        let kind = media::kind(&declared.media);
+        let before = arguments.len();
+        let encodings = if kind == MediaKind::Json { None } else { declared.encoding };
         for (name, schema) in &fields.properties {
-            let encoding =
-                declared.encoding.and_then(|all| all.get(name)).filter(|_| kind != Kind::Json);
-            let mut slot = encoding
-                .map(|encoding| parameters::slot(encoding, Place::Field))
-                .unwrap_or_default();
-            let media = encoding
-                .and_then(|encoding| encoding.get("contentType")?.as_str())
-                .filter(|_| slot.style.is_none());
-            slot.media = media
-                .and_then(|all| Some(all.split(',').next()?.trim().to_owned()))
-                .filter(|media| !media.contains('*'));
+            let encoding = encodings.and_then(|all| all.get(name));
             let mut field = Argument {
                 name: name.clone(),
-                slot,
+                slot: encoding.map(field_slot).unwrap_or_default(),
                 schema: schema.clone(),
                 is_required: fields.required.contains(name),
             };
-            if kind == Kind::Multipart {
+            if kind == MediaKind::Multipart {
                 self.take_as_file(&mut field);
             }
             arguments.push(field);
         }
-        if kind == Kind::Multipart {
+        if kind == MediaKind::Multipart {
             fields.relations.iter_mut().for_each(|relation| _ = self.take_files_within(relation));
         }
         let names = arguments::names(arguments);
@@ -202,6 +212,7 @@ impl<'a> Converter<'_, 'a> {
         Some(fields)
     }
 
+    /// If a field is binary, or a list of such, gives it the schema of a file.
     fn take_as_file(&self, field: &mut Argument) {
         let forms = self.library.forms(&field.schema);
         let is_list = forms
@@ -216,10 +227,12 @@ impl<'a> Converter<'_, 'a> {
             (false, false) => return,
         };
         self.replace_schema(field, schema, ABOUT_FILES);
-        (field.slot.is_file, field.slot.style, field.slot.explode) = (true, None, None);
+        field.slot.is_file = true;
+        field.slot.style = None;
+        field.slot.explode = None;
     }
 
-    /// Returns the names of the properties that are files.
+    /// Gives each binary property of `schema` the schema of a file, and returns their names.
     fn take_files_within(&self, schema: &mut Tree) -> BTreeSet<String> {
         let mut files = BTreeSet::new();
         let rewritten = self.library.with_properties(schema, &mut |name, schema| {
@@ -247,8 +260,9 @@ impl<'a> Converter<'_, 'a> {
         argument.remark(remark);
     }
 
-    fn whole(&self, declared: &Declared<'a>, schema: Tree, is_required: bool) -> Argument {
-        let slot = Slot { place: Place::Body, ..Slot::default() };
+    /// The single argument `body`, for a body that cannot be split into fields.
+    fn whole_body(&self, declared: &DeclaredBody<'a>, schema: Tree, is_required: bool) -> Argument {
+        let slot = Slot { place: ArgumentLocation::Body, ..Slot::default() };
         let is_text = self.library.forms(&schema).iter().any(|form| has_type(form, "string"));
         let mut body = Argument { name: "body".into(), slot, schema, is_required };
         if let Some(words) = self.description.text(declared.about, "description") {
@@ -256,15 +270,15 @@ impl<'a> Converter<'_, 'a> {
         }
         let remark = format!("Sent as {}.", declared.media);
         match media::kind(&declared.media) {
-            Kind::Text if is_text => body.remark(&remark),
-            Kind::Text => self.replace_schema(&mut body, of_type("string"), &remark),
-            Kind::Binary => {
+            MediaKind::Text if is_text => body.remark(&remark),
+            MediaKind::Text => self.replace_schema(&mut body, of_type("string"), &remark),
+            MediaKind::Binary => {
                 self.replace_schema(&mut body, file(), &format!("{ABOUT_FILES} {remark}"));
                 body.slot.is_file = true;
             }
-            Kind::Multipart => {
+            MediaKind::Multipart => {
                 body.slot.files = self.take_files_within(&mut body.schema);
-                body.remark("A file among its members is an object with `filename`, and `text` or `base64`.");
+                body.remark(ABOUT_FILE_MEMBERS);
             }
             _ => {}
         }
@@ -272,39 +286,62 @@ impl<'a> Converter<'_, 'a> {
     }
 }
 
-/// What an optional body requires, it requires only once one of its fields is given.
-fn relate(fields: Fields, is_required: bool, arguments: &mut [Argument]) -> Additions {
-    let Fields { others, mut relations, .. } = fields;
-    let names = arguments::names(arguments);
-    let parameters = arguments.iter().zip(&names).filter(|(one, _)| one.slot.place != Place::Field);
-    let parameters = Vec::from_iter(parameters.map(|(_, name)| name.clone()));
-    let own =
-        arguments.iter_mut().zip(names).filter(|(argument, _)| argument.slot.place == Place::Field);
-    let (mut all, mut required) = (Vec::new(), Vec::new());
-    for (field, name) in own.filter(|_| !is_required) {
-        required.extend(std::mem::take(&mut field.is_required).then(|| name.clone()));
-        all.push(name);
+/// The slot of a field that has an Encoding Object.
+fn field_slot(encoding: &Tree) -> Slot {
+    let mut slot = parameters::slot(encoding, ArgumentLocation::Field);
+    if slot.style.is_none()
+        && let Some(types) = encoding.get("contentType").and_then(Tree::as_str)
+    {
+        let first = types.split(',').next().unwrap_or_default().trim();
+        slot.media = (!first.contains('*')).then(|| first.to_owned());
     }
-    let remark =
-        (!required.is_empty()).then(|| format!("Its body needs `{}`.", required.join("`, `")));
-    relations
-        .extend((!required.is_empty()).then(|| Tree::object([("required", strings(required))])));
-    if !is_required && !relations.is_empty() {
+    slot
+}
+
+/// What a body whose fields have become `arguments` adds to the tool.
+///
+/// An optional body requires nothing until one of its fields is given. So its required fields are
+/// made optional, and its constraints conditional.
+fn additions_for(fields: Fields, is_required: bool, arguments: &mut [Argument]) -> BodyAdditions {
+    let Fields { others, mut relations, .. } = fields;
+    if is_required {
+        return BodyAdditions { body: None, others, relations, remark: None };
+    }
+    let mut parameter_names = Vec::new();
+    let mut field_names = Vec::new();
+    let mut required = Vec::new();
+    for (name, argument) in arguments::names(arguments).into_iter().zip(arguments) {
+        if argument.slot.place != ArgumentLocation::Field {
+            parameter_names.push(name);
+            continue;
+        }
+        if std::mem::take(&mut argument.is_required) {
+            required.push(name.clone());
+        }
+        field_names.push(name);
+    }
+    let mut remark = None;
+    if !required.is_empty() {
+        remark = Some(format!("Its body needs `{}`.", required.join("`, `")));
+        relations.push(Tree::object([("required", strings(required))]));
+    }
+    if !relations.is_empty() {
         let then = Tree::object([("allOf", Tree::Array(relations))]);
         let is_given = match others {
-            Some(_) => any_is_given_but(&parameters),
-            None => any_is_given(&all),
+            Some(_) => any_is_given_but(&parameter_names),
+            None => any_is_given(&field_names),
         };
         relations = vec![Tree::object([("if", is_given), ("then", then)])];
     }
-    Additions { body: None, others, relations, remark }
+    BodyAdditions { body: None, others, relations, remark }
 }
 
 fn file() -> Tree {
     Tree::parse(FILE).unwrap_or(Tree::EMPTY_OBJECT)
 }
 
-/// Plain JSON before its dialects, a merge patch before other patches, and JSON before all else.
+/// The preferred media type: JSON before all else, plain JSON before its dialects, and a merge
+/// patch before other patches.
 pub fn best<'m>(offered: impl Iterator<Item = &'m String>) -> Option<&'m String> {
     offered.min_by_key(|media| {
         let essence = media::essence(media);

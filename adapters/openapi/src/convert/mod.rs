@@ -1,4 +1,7 @@
-//! A description as tools. What cannot be converted costs one operation, and is reported.
+//! Converts a description to tools. What cannot be converted costs one operation, and is reported.
+//!
+//! Throughout, `path_item` is an OpenAPI Path Item Object, and `operation_node` is the Operation
+//! Object within it.
 
 mod access;
 mod agentkit;
@@ -11,7 +14,7 @@ mod tool;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use operations::Operation;
+use operations::DescribedOperation;
 use responses::Responses;
 use toolgate_adapter::Offer;
 use toolgate_config::OpenApi;
@@ -19,14 +22,14 @@ use toolgate_wire::text::excerpt;
 use typed_arena::Arena;
 
 use crate::conformance::Conformance;
-use crate::description::{Description, RefError, Source, Stamps};
+use crate::description::{Description, DocumentHashes, DocumentSource, RefError};
 use crate::plan::Scheme;
-use crate::schema::{Direction, Library};
+use crate::schema::{Direction, SchemaLibrary};
 use crate::{Inspection, auth, prose};
 
 const MAX_TOOLS: usize = 10_000;
 const MAX_LIST_BYTES: usize = 128 << 20;
-/// For the unlisted schemas of all tools together.
+/// The limit on the unlisted schemas of all tools together.
 const MAX_WHOLE_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,15 +37,17 @@ pub enum LoadError {
     #[error("its description cannot be read: {0}")]
     Unreadable(String),
     #[error(
-        "`spec` is no description of OpenAPI 2.0 to 3.2, as it has no `paths`; it should be the JSON or YAML itself, and not a page that shows it. JSON can have no `//` comment"
+        "`spec` is no description of OpenAPI 2.0 to 3.2, as it has no `paths`; it should be the \
+         JSON or YAML itself, and not a page that shows it. JSON can have no `//` comment"
     )]
     NoDescription,
     #[error("{0}")]
     Credential(String),
 }
 
+/// Why an operation does not become a tool.
 #[derive(Debug, thiserror::Error)]
-enum Skip {
+enum SkipReason {
     #[error(transparent)]
     Reference(#[from] RefError),
     #[error("{0}")]
@@ -61,7 +66,10 @@ enum Skip {
     MediaType(String),
     #[error("it has no `x-agentkit`, which the namespace requires")]
     Unmarked,
-    #[error("the `rate_limit` of its `x-agentkit` is `{}`, which is not a rate like `100req/h`", excerpt(.0, 64))]
+    #[error(
+        "the `rate_limit` of its `x-agentkit` is `{}`, which is not a rate like `100req/h`",
+        excerpt(.0, 64)
+    )]
     Rate(String),
     #[error("`x-agentkit` says `requires_auth`, and no credential is configured; {0}")]
     NoCredential(String),
@@ -74,7 +82,7 @@ enum Skip {
 pub struct Conversion {
     pub inspection: Inspection,
     pub conformance: Conformance,
-    pub stamps: Stamps,
+    pub hashes: DocumentHashes,
     /// The origins that calls go to.
     pub servers: BTreeSet<String>,
 }
@@ -83,8 +91,9 @@ struct Converter<'d, 'a> {
     api: &'d OpenApi,
     description: &'d Description<'a>,
     schemes: BTreeMap<String, Scheme>,
-    library: Library<'d, 'a>,
+    library: SchemaLibrary<'d, 'a>,
     responses: Responses<'d, 'a>,
+    /// What is left of [`MAX_WHOLE_BYTES`].
     whole_allowance: usize,
     servers: BTreeSet<String>,
     /// Why some operation has no server.
@@ -93,50 +102,61 @@ struct Converter<'d, 'a> {
     described_base: Option<String>,
 }
 
-/// Blocks.
-pub fn convert(api: &OpenApi, source: &Source) -> Result<Conversion, LoadError> {
+/// Reads the description at `source`, and converts its operations. Blocks.
+pub fn convert(api: &OpenApi, source: &DocumentSource) -> Result<Conversion, LoadError> {
     let arena = Arena::new();
     let description = Description::open(source, &arena).map_err(LoadError::Unreadable)?;
     if ["paths", "openapi", "swagger"].iter().all(|key| description.root.get(key).is_none()) {
         return Err(LoadError::NoDescription);
     }
-    let paths = description.root.get("paths").map(|paths| description.follow(paths));
-    paths.transpose().map_err(|error| LoadError::Unreadable(error.to_string()))?;
+    if let Some(paths) = description.root.get("paths") {
+        description.follow(paths).map_err(|error| LoadError::Unreadable(error.to_string()))?;
+    }
     let schemes = access::schemes(&description);
     auth::check(api, &schemes).map_err(LoadError::Credential)?;
     let mut converter = Converter {
         api,
         description: &description,
         schemes,
-        library: Library::new(&description, Direction::Request),
+        library: SchemaLibrary::new(&description, Direction::Request),
         responses: Responses::new(&description),
         whole_allowance: MAX_WHOLE_BYTES,
         servers: BTreeSet::new(),
         no_server: None,
         described_base: None,
     };
-    let inspection = converter.all(&operations::all(&description))?;
-    let (conformance, servers) = (converter.responses.finish(), converter.servers);
-    Ok(Conversion { inspection, conformance, servers, stamps: description.into_stamps() })
+    let inspection = converter.convert_all(&operations::all(&description))?;
+    Ok(Conversion {
+        inspection,
+        conformance: converter.responses.finish(),
+        servers: converter.servers,
+        hashes: description.into_hashes(),
+    })
 }
 
 impl<'a> Converter<'_, 'a> {
-    fn all(&mut self, operations: &[Operation<'a>]) -> Result<Inspection, LoadError> {
+    fn convert_all(
+        &mut self,
+        operations: &[DescribedOperation<'a>],
+    ) -> Result<Inspection, LoadError> {
         let OpenApi { include, exclude, .. } = self.api;
-        let is_chosen = |operation: &&Operation<'_>| {
+        let is_chosen = |operation: &&DescribedOperation<'_>| {
             (include.is_empty() || include.iter().any(|filter| operation.matches(filter)))
                 && !exclude.iter().any(|filter| operation.matches(filter))
         };
-        let (mut offer, mut lacking, mut bytes) = (Offer::of_tools(Vec::new()), Vec::new(), 0);
+        let mut offer = Offer::of_tools(Vec::new());
+        let mut lacking = Vec::new();
+        let mut bytes = 0;
         for operation in operations.iter().filter(is_chosen) {
             let has_room = offer.tools.len() < MAX_TOOLS && bytes < MAX_LIST_BYTES;
-            match if has_room { self.tool(operation) } else { Err(Skip::Full) } {
+            let converted = if has_room { self.tool(operation) } else { Err(SkipReason::Full) };
+            match converted {
                 Ok(definition) => {
                     bytes += definition.len();
                     offer.tools.push(definition);
                 }
                 Err(skip) => {
-                    if matches!(skip, Skip::NoCredential(_)) {
+                    if matches!(skip, SkipReason::NoCredential(_)) {
                         lacking.push((operation.name.clone(), skip.to_string()));
                     }
                     let route = operation.route();
@@ -147,7 +167,9 @@ impl<'a> Converter<'_, 'a> {
                 }
             }
         }
-        if let Some((_, why)) = lacking.first().filter(|_| offer.tools.is_empty()) {
+        if offer.tools.is_empty()
+            && let Some((_, why)) = lacking.first()
+        {
             return Err(LoadError::Credential(why.clone()));
         }
         offer.instructions = self.instructions();
@@ -165,25 +187,30 @@ impl<'a> Converter<'_, 'a> {
             .map(|words| prose::shortened(&prose::tidy(&words), 4000))
     }
 
-    fn warnings(&self, operations: &[Operation<'a>]) -> Vec<String> {
+    fn warnings(&self, operations: &[DescribedOperation<'a>]) -> Vec<String> {
         let filters = self.api.include.iter().chain(&self.api.exclude);
-        let idle =
+        let unmatched =
             filters.filter(|filter| !operations.iter().any(|operation| operation.matches(filter)));
         let mut warnings = Vec::from_iter(
-            idle.map(|filter| format!("the filter `{}` matches no operation", filter.text)),
+            unmatched.map(|filter| format!("the filter `{}` matches no operation", filter.text)),
         );
         warnings.extend(self.no_server.iter().map(|why| format!("calls will fail: {why}")));
         let described = self.described_base.as_deref().unwrap_or_default();
-        let host_and_path = described
+        let after_host = described
             .split_once("//")
             .map(|(_, rest)| rest.find('/').and_then(|at| rest.get(at..)).unwrap_or_default());
-        let path = host_and_path.unwrap_or(described).trim_end_matches('/');
+        let path = after_host.unwrap_or(described).trim_end_matches('/');
         if path.starts_with('/') && self.api.base_url.as_ref().is_some_and(|url| url.path() == "/")
         {
-            warnings.push(format!("`base_url` has no path, and the description's server has `{}`; add that if calls get HTTP 404", excerpt(path, 100)));
+            warnings.push(format!(
+                "`base_url` has no path, and the description's server has `{}`; \
+                 add that if calls get HTTP 404",
+                excerpt(path, 100)
+            ));
         }
-        warnings
-            .extend(operations.is_empty().then(|| "its description has no operations".to_owned()));
+        if operations.is_empty() {
+            warnings.push("its description has no operations".to_owned());
+        }
         warnings
     }
 }

@@ -12,17 +12,19 @@ const METHODS: [&str; 9] =
     ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
 const MAX_NAME_BYTES: usize = 120;
 
-pub struct Operation<'a> {
+pub struct DescribedOperation<'a> {
+    /// The name of its tool.
     pub name: String,
+    /// Its `operationId`, or empty.
     pub id: String,
     pub method: String,
     pub path: &'a str,
     pub tags: Vec<String>,
-    /// Its path's item, and itself.
+    /// Its Path Item Object and its Operation Object.
     pub nodes: Result<(&'a Tree, &'a Tree), RefError>,
 }
 
-impl Operation<'_> {
+impl DescribedOperation<'_> {
     pub fn route(&self) -> String {
         format!("{} {}", self.method, self.path)
     }
@@ -33,44 +35,54 @@ impl Operation<'_> {
     }
 }
 
-pub fn all<'a>(description: &Description<'a>) -> Vec<Operation<'a>> {
+pub fn all<'a>(description: &Description<'a>) -> Vec<DescribedOperation<'a>> {
     let paths =
         description.member(description.root, "paths").map(Tree::members).unwrap_or_default();
     let mut operations = Vec::new();
-    for (path, item) in paths.iter().filter(|(path, _)| !path.starts_with("x-")) {
+    for (path, path_item) in paths.iter().filter(|(path, _)| !path.starts_with("x-")) {
         let mut add = |method: String, nodes: Result<(&'a Tree, &'a Tree), RefError>| {
-            let own = nodes.as_ref().ok().map(|(_, own)| *own);
-            let id = own
-                .and_then(|own| description.text(own, "operationId"))
+            let operation_node = nodes.as_ref().ok().map(|(_, operation_node)| *operation_node);
+            let id = operation_node
+                .and_then(|operation_node| description.text(operation_node, "operationId"))
                 .unwrap_or_default()
                 .into_owned();
             let name =
                 Some(safe(&id)).filter(|name| name.contains(|c: char| c.is_ascii_alphanumeric()));
             let name =
                 name.unwrap_or_else(|| safe(&format!("{} {path}", method.to_ascii_lowercase())));
-            let tags = own.map(|own| texts_of(own, "tags")).unwrap_or_default();
-            operations.push(Operation { name, id, method, path, tags, nodes });
+            let tags = operation_node
+                .map(|operation_node| texts_of(operation_node, "tags"))
+                .unwrap_or_default();
+            operations.push(DescribedOperation { name, id, method, path, tags, nodes });
         };
-        let shared = description.follow(item);
+        let shared = description.follow(path_item);
         if let Err(error) = &shared {
             add("ANY".into(), Err(error.clone()));
         }
         // Operations may stand beside a reference to others.
-        for item in shared.into_iter().filter(|shared| !std::ptr::eq(*shared, item)).chain([item]) {
-            let usual = item
+        for path_item in
+            shared.into_iter().filter(|shared| !std::ptr::eq(*shared, path_item)).chain([path_item])
+        {
+            let usual = path_item
                 .members()
                 .iter()
                 .filter(|(key, _)| METHODS.contains(&&*key.to_ascii_lowercase()));
-            let usual = usual.map(|(method, own)| (method.to_ascii_uppercase(), own));
-            let others = members_of(item, "additionalOperations")
+            let usual =
+                usual.map(|(method, operation_node)| (method.to_ascii_uppercase(), operation_node));
+            let others = members_of(path_item, "additionalOperations")
                 .iter()
-                .map(|(method, own)| (method.clone(), own));
-            for (method, own) in usual.chain(others) {
-                add(method, description.follow(own).map(|own| (item, own)));
+                .map(|(method, operation_node)| (method.clone(), operation_node));
+            for (method, operation_node) in usual.chain(others) {
+                add(
+                    method,
+                    description
+                        .follow(operation_node)
+                        .map(|operation_node| (path_item, operation_node)),
+                );
             }
         }
     }
-    tell_apart(&mut operations);
+    make_names_unique(&mut operations);
     operations
 }
 
@@ -79,17 +91,25 @@ fn safe(text: &str) -> String {
     Vec::from_iter(words.filter(|word| !word.is_empty())).join("_")
 }
 
+/// How many operations want one name.
+#[derive(Clone, Copy, Default)]
+struct NameClaims {
+    all: usize,
+    /// Those whose `operationId` is exactly that name.
+    exact: usize,
+}
+
 /// Names that clash end in a digest of their route, so their order in the file makes no difference.
-/// One that is exactly its own operationId has the better claim.
-fn tell_apart(operations: &mut [Operation<'_>]) {
-    let mut claims: HashMap<String, [usize; 2]> = HashMap::new();
+/// One that is exactly its own `operationId` has the better claim.
+fn make_names_unique(operations: &mut [DescribedOperation<'_>]) {
+    let mut claims: HashMap<String, NameClaims> = HashMap::new();
     for operation in &*operations {
-        let [all, exact] = claims.entry(operation.name.clone()).or_default();
-        *all += 1;
-        *exact += usize::from(operation.name == operation.id);
+        let claims = claims.entry(operation.name.clone()).or_default();
+        claims.all += 1;
+        claims.exact += usize::from(operation.name == operation.id);
     }
     for operation in operations {
-        let [all, exact] = claims.get(&operation.name).copied().unwrap_or_default();
+        let NameClaims { all, exact } = claims.get(&operation.name).copied().unwrap_or_default();
         let is_its_own = all == 1 || (exact == 1 && operation.name == operation.id);
         if !is_its_own || operation.name.len() > MAX_NAME_BYTES {
             let digest = sha256_hex(operation.route().as_bytes());

@@ -3,12 +3,13 @@
 use toolgate_wire::json::Tree;
 
 use super::arguments::Argument;
-use super::{Converter, Skip};
+use super::{Converter, SkipReason};
 use crate::description::{elements_of, is_set, members_of, reference};
-use crate::plan::{Place, Plan, Scheme, Slot, Style};
+use crate::media::{self, MediaKind};
+use crate::plan::{ArgumentLocation, RequestPlan, Scheme, Slot, Style};
+use crate::prose;
 use crate::request::template;
 use crate::schema::{has_type, sample, strings};
-use crate::{media, prose};
 
 /// No argument sets these: they frame the request, route it, authorize it or change its method.
 const RESERVED_HEADERS: [&str; 22] = [
@@ -38,20 +39,22 @@ const RESERVED_HEADERS: [&str; 22] = [
 
 pub struct Parameter<'a> {
     pub name: String,
-    /// In lower case.
+    /// Its `in`, in lower case.
     pub location: String,
     pub node: &'a Tree,
 }
 
 impl<'a> Converter<'_, 'a> {
-    /// The operation's own take the place of its path's.
+    /// The parameters of an operation and of its path. The operation's override the path's.
     pub(super) fn parameters(
         &self,
-        item: &'a Tree,
-        own: &'a Tree,
-    ) -> Result<Vec<Parameter<'a>>, Skip> {
+        path_item: &'a Tree,
+        operation_node: &'a Tree,
+    ) -> Result<Vec<Parameter<'a>>, SkipReason> {
         let mut all: Vec<Parameter<'a>> = Vec::new();
-        for list in [item, own].into_iter().filter_map(|node| node.get("parameters")) {
+        for list in
+            [path_item, operation_node].into_iter().filter_map(|node| node.get("parameters"))
+        {
             for node in self.description.follow(list)?.elements() {
                 let node = self.description.follow(node)?;
                 let location =
@@ -63,7 +66,7 @@ impl<'a> Converter<'_, 'a> {
                 let Some((name, location)) = name.map(|name| name.trim().to_owned()).zip(location)
                 else {
                     if is_set(node, "required") {
-                        return Err(Skip::NamelessParameter);
+                        return Err(SkipReason::NamelessParameter);
                     }
                     continue;
                 };
@@ -79,33 +82,36 @@ impl<'a> Converter<'_, 'a> {
         Ok(all)
     }
 
-    /// Those that are not part of the body, and one for each variable of the path that none declares.
+    /// The arguments for the parameters that are not part of the body, and one for each variable of
+    /// the path that no parameter declares.
     pub(super) fn arguments(
         &mut self,
         parameters: &[Parameter<'a>],
-        plan: &Plan,
-    ) -> Result<Vec<Argument>, Skip> {
+        plan: &RequestPlan,
+    ) -> Result<Vec<Argument>, SkipReason> {
         let variables = template::variables(&plan.path);
         let mut arguments = Vec::new();
         for parameter in parameters {
             let place = match &*parameter.location {
-                "path" if variables.contains(&&*parameter.name) => Place::Path,
-                "query" => Place::Query,
-                "querystring" => Place::Querystring,
-                "header" => Place::Header,
-                "cookie" => Place::Cookie,
+                "path" if variables.contains(&&*parameter.name) => ArgumentLocation::Path,
+                "query" => ArgumentLocation::Query,
+                "querystring" => ArgumentLocation::Querystring,
+                "header" => ArgumentLocation::Header,
+                "cookie" => ArgumentLocation::Cookie,
                 "path" | "body" | "formdata" => continue,
                 _ if !is_set(parameter.node, "required") => continue,
-                other => return Err(Skip::Location(other.to_owned())),
+                other => return Err(SkipReason::Location(other.to_owned())),
             };
-            if !self.is_withheld(place, &parameter.name, plan) {
+            if !self.is_reserved(place, &parameter.name, plan) {
                 arguments.push(self.argument(parameter, place)?);
             }
         }
         for name in variables {
-            if !arguments.iter().any(|known| known.slot.place == Place::Path && known.name == name)
+            if !arguments
+                .iter()
+                .any(|known| known.slot.place == ArgumentLocation::Path && known.name == name)
             {
-                let slot = Slot { place: Place::Path, ..Slot::default() };
+                let slot = Slot { place: ArgumentLocation::Path, ..Slot::default() };
                 arguments.push(Argument {
                     name: name.into(),
                     slot,
@@ -117,43 +123,42 @@ impl<'a> Converter<'_, 'a> {
         Ok(arguments)
     }
 
-    /// What the gateway supplies is not the model's to choose.
-    fn is_withheld(&self, place: Place, name: &str, plan: &Plan) -> bool {
-        let is_it = |other: &str| other.eq_ignore_ascii_case(name);
-        let is_credential = match place {
-            Place::Header => {
+    /// Whether the gateway supplies this parameter, so that it is not the model's to choose.
+    fn is_reserved(&self, place: ArgumentLocation, name: &str, plan: &RequestPlan) -> bool {
+        let is_same = |other: &str| other.eq_ignore_ascii_case(name);
+        match place {
+            ArgumentLocation::Header => {
+                let Ok(header) = http::HeaderName::try_from(name) else { return true };
                 let mut schemes = plan.security.iter().flat_map(|all| all.values());
-                schemes.any(|scheme| matches!(scheme, Scheme::Header(key) if is_it(key)))
+                schemes.any(|scheme| matches!(scheme, Scheme::Header(key) if is_same(key)))
+                    || RESERVED_HEADERS.contains(&header.as_str())
+                    || header.as_str().starts_with("proxy-")
+                    || self.api.headers.contains_key(&header)
+                    || self.api.idempotency_header.as_ref() == Some(&header)
             }
-            Place::Query | Place::Cookie => plan.is_credential(name),
+            ArgumentLocation::Query => {
+                plan.is_credential(name)
+                    || template::fixed_query_names(self.api, &plan.path).any(is_same)
+            }
+            ArgumentLocation::Cookie => {
+                plan.is_credential(name) || template::fixed_cookie_names(self.api).any(is_same)
+            }
             _ => false,
-        };
-        is_credential
-            || match place {
-                Place::Header => http::HeaderName::try_from(name).map_or(true, |name| {
-                    RESERVED_HEADERS.contains(&name.as_str())
-                        || name.as_str().starts_with("proxy-")
-                        || self.api.headers.contains_key(&name)
-                        || self.api.idempotency_header.as_ref() == Some(&name)
-                }),
-                Place::Query => template::fixed_query_names(self.api, &plan.path).any(is_it),
-                Place::Cookie => template::fixed_cookie_names(self.api).any(is_it),
-                _ => false,
-            }
+        }
     }
 
     pub(super) fn argument(
         &mut self,
         Parameter { name, node, .. }: &Parameter<'a>,
-        place: Place,
-    ) -> Result<Argument, Skip> {
+        place: ArgumentLocation,
+    ) -> Result<Argument, SkipReason> {
         let content = members_of(node, "content").first();
         let content = content
             .map(|(media, about)| self.description.follow(about).map(|about| (media, about)))
             .transpose()?;
         // In Swagger a parameter is its own schema.
         let source = content.map_or(*node, |(_, about)| about).get("schema").unwrap_or(node);
-        let mut schema = self.library.adopt(source);
+        let mut schema = self.library.import(source);
         if let Some(words) = self.description.text(node, "description") {
             schema.set("description", Tree::string(&prose::tidy(&words)));
         }
@@ -165,8 +170,8 @@ impl<'a> Converter<'_, 'a> {
         if is_set(node, "deprecated") {
             schema.set("deprecated", Tree::boolean(true));
         }
-        // An empty list is written as nothing at all.
-        if place == Place::Query
+        // An empty list is written as nothing at all, so a required one needs an item.
+        if place == ArgumentLocation::Query
             && is_set(node, "required")
             && content.is_none()
             && has_type(&typed, "array")
@@ -175,7 +180,7 @@ impl<'a> Converter<'_, 'a> {
             schema.set("minItems", Tree::Scalar("1".into()));
         }
         let slot = match content {
-            Some((media, _)) if media::kind(media) == media::Kind::Form => {
+            Some((media, _)) if media::kind(media) == MediaKind::Form => {
                 Slot::styled(place, None, None)
             }
             Some((media, _)) => Slot { place, media: Some(media.clone()), ..Slot::default() },
@@ -186,7 +191,7 @@ impl<'a> Converter<'_, 'a> {
             name: name.clone(),
             slot,
             schema,
-            is_required: place == Place::Path || is_set(node, "required"),
+            is_required: place == ArgumentLocation::Path || is_set(node, "required"),
         })
     }
 
@@ -203,13 +208,14 @@ impl<'a> Converter<'_, 'a> {
     }
 }
 
-/// From a parameter, or from the encoding of a field. A style that its place cannot have is passed over.
-pub fn slot(node: &Tree, place: Place) -> Slot {
+/// The slot of a parameter, or of a field by its encoding. A style that its place cannot have is
+/// ignored.
+pub fn slot(node: &Tree, place: ArgumentLocation) -> Slot {
     let style = node.get("style").and_then(|style| serde_json::from_str(style.as_scalar()?).ok());
     let style = style.filter(|style| match place {
-        Place::Path => matches!(style, Style::Simple | Style::Label | Style::Matrix),
-        Place::Header => *style == Style::Simple,
-        Place::Cookie => matches!(style, Style::Form | Style::Cookie),
+        ArgumentLocation::Path => matches!(style, Style::Simple | Style::Label | Style::Matrix),
+        ArgumentLocation::Header => *style == Style::Simple,
+        ArgumentLocation::Cookie => matches!(style, Style::Form | Style::Cookie),
         _ => matches!(
             style,
             Style::Form | Style::SpaceDelimited | Style::PipeDelimited | Style::DeepObject
@@ -219,11 +225,11 @@ pub fn slot(node: &Tree, place: Place) -> Slot {
     Slot { allow_reserved: is_set(node, "allowReserved"), ..Slot::styled(place, style, explode) }
 }
 
-fn swagger_slot(node: &Tree, place: Place) -> Slot {
+fn swagger_slot(node: &Tree, place: ArgumentLocation) -> Slot {
     if !has_type(node, "array") {
         return Slot::styled(place, None, None);
     }
-    let is_listed = matches!(place, Place::Query | Place::Field);
+    let is_listed = matches!(place, ArgumentLocation::Query | ArgumentLocation::Field);
     match &*node.get("collectionFormat").and_then(Tree::as_str).unwrap_or_default() {
         "multi" if is_listed => Slot::styled(place, None, None),
         "ssv" => Slot::styled(place, Some(Style::SpaceDelimited), None),

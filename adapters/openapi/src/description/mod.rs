@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
-pub use source::{MAX_DOCUMENT_BYTES, Source};
+pub use source::{DocumentSource, MAX_DOCUMENT_BYTES};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;
@@ -17,9 +17,9 @@ use url::Url;
 
 const MAX_DOCUMENTS: usize = 20_000;
 const MAX_TOTAL_BYTES: usize = 128 << 20;
-/// References in a row, each to the next.
+/// How many references may lead to each other in a row.
 const MAX_HOPS: usize = 32;
-/// Each goes through a whole document.
+/// How many searches for an anchor or an `$id` are made. Each goes through a whole document.
 const MAX_SEARCHES: usize = 1000;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -32,11 +32,11 @@ pub enum RefError {
 
 /// Each document that was asked for, with its hash if it could be read.
 #[derive(Default)]
-pub struct Stamps(Vec<(Url, Option<String>)>);
+pub struct DocumentHashes(Vec<(Url, Option<String>)>);
 
-impl Stamps {
-    /// Blocks.
-    pub fn are_current(&self, source: &Source) -> bool {
+impl DocumentHashes {
+    /// Whether every document still reads as it did. Blocks.
+    pub fn are_current(&self, source: &DocumentSource) -> bool {
         self.0.first().is_some_and(|(main, _)| *main == source.url)
             && self
                 .0
@@ -45,40 +45,44 @@ impl Stamps {
     }
 }
 
+/// An OpenAPI description, which may span many documents.
 pub struct Description<'a> {
     pub root: &'a Tree,
-    source: &'a Source,
+    source: &'a DocumentSource,
+    /// Owns the documents, so that their nodes can be borrowed while more are read.
     arena: &'a Arena<Tree>,
-    shelf: RefCell<Shelf<'a>>,
+    loaded: RefCell<LoadedDocuments<'a>>,
+    /// The result of each reference that has been resolved.
     targets: RefCell<HashMap<String, Result<&'a Tree, RefError>>>,
 }
 
-struct Shelf<'a> {
+/// The documents that have been read, and what they have used of the limits.
+struct LoadedDocuments<'a> {
     documents: HashMap<Url, Result<&'a Tree, String>>,
-    stamps: Stamps,
+    hashes: DocumentHashes,
     bytes: usize,
     alias_allowance: usize,
     searches: usize,
 }
 
 impl<'a> Description<'a> {
-    pub fn open(source: &'a Source, arena: &'a Arena<Tree>) -> Result<Self, String> {
-        let shelf = Shelf {
+    pub fn open(source: &'a DocumentSource, arena: &'a Arena<Tree>) -> Result<Self, String> {
+        let loaded = LoadedDocuments {
             documents: HashMap::new(),
-            stamps: Stamps::default(),
+            hashes: DocumentHashes::default(),
             bytes: 0,
             alias_allowance: parse::MAX_ALIAS_BYTES,
             searches: 0,
         };
         let root = arena.alloc(Tree::EMPTY_OBJECT);
         let mut description =
-            Self { root, source, arena, shelf: shelf.into(), targets: RefCell::default() };
+            Self { root, source, arena, loaded: loaded.into(), targets: RefCell::default() };
         description.root = description.document(&source.url)?;
         Ok(description)
     }
 
-    pub fn into_stamps(self) -> Stamps {
-        self.shelf.into_inner().stamps
+    pub fn into_hashes(self) -> DocumentHashes {
+        self.loaded.into_inner().hashes
     }
 
     /// What `node` stands for: itself, unless it is a reference.
@@ -99,7 +103,7 @@ impl<'a> Description<'a> {
         self.member(node, key)?.as_text().filter(|text| !text.trim().is_empty())
     }
 
-    /// One step of a reference.
+    /// The node that `reference` points to, which may be a reference itself.
     pub fn resolve(&self, reference: &str) -> Result<&'a Tree, RefError> {
         if let Some(known) = self.targets.borrow().get(reference) {
             return known.clone();
@@ -132,12 +136,14 @@ impl<'a> Description<'a> {
             |node: &Tree| ["$anchor", "$dynamicAnchor"].iter().any(|key| has(node, key, fragment));
         let elsewhere = || match decoded.split('/').nth(1) {
             None => self.search(document, &|node| is_anchor(node).then_some(node)),
-            // A schema that was pasted in still refers to its own top.
-            Some("$defs" | "definitions") => self.search(document, &|node| at(node, &decoded)),
+            // A schema that was pasted in still refers to its own root.
+            Some("$defs" | "definitions") => {
+                self.search(document, &|node| at_pointer(node, &decoded))
+            }
             Some(_) => None,
         };
-        at(document, &decoded)
-            .or_else(|| at(document, fragment))
+        at_pointer(document, &decoded)
+            .or_else(|| at_pointer(document, fragment))
             .or_else(elsewhere)
             .ok_or_else(|| RefError::Dangling(reference.into()))
     }
@@ -147,9 +153,12 @@ impl<'a> Description<'a> {
         document: &'a Tree,
         find: &dyn Fn(&'a Tree) -> Option<&'a Tree>,
     ) -> Option<&'a Tree> {
-        let searches = &mut self.shelf.borrow_mut().searches;
+        let searches = &mut self.loaded.borrow_mut().searches;
         *searches += 1;
-        let mut open = Vec::from_iter((*searches <= MAX_SEARCHES).then_some(document));
+        if *searches > MAX_SEARCHES {
+            return None;
+        }
+        let mut open = vec![document];
         while let Some(node) = open.pop() {
             if let Some(found) = find(node) {
                 return Some(found);
@@ -160,26 +169,26 @@ impl<'a> Description<'a> {
     }
 
     fn document(&self, url: &Url) -> Result<&'a Tree, String> {
-        let mut shelf = self.shelf.borrow_mut();
-        if let Some(known) = shelf.documents.get(url) {
+        let mut loaded = self.loaded.borrow_mut();
+        if let Some(known) = loaded.documents.get(url) {
             return known.clone();
-        } else if shelf.documents.len() >= MAX_DOCUMENTS || shelf.bytes > MAX_TOTAL_BYTES {
+        } else if loaded.documents.len() >= MAX_DOCUMENTS || loaded.bytes > MAX_TOTAL_BYTES {
             return Err(format!(
                 "the description is past the limit of {MAX_DOCUMENTS} files or 128 MiB"
             ));
         }
         let bytes = self.source.read(url);
-        shelf.stamps.0.push((url.clone(), bytes.as_deref().ok().map(sha256)));
+        loaded.hashes.0.push((url.clone(), bytes.as_deref().ok().map(sha256)));
         let document = bytes.and_then(|bytes| {
-            shelf.bytes += bytes.len();
-            let mut tree = parse::parse(&bytes, &mut shelf.alias_allowance)
+            loaded.bytes += bytes.len();
+            let mut tree = parse::parse(&bytes, &mut loaded.alias_allowance)
                 .map_err(|error| error.to_string())?;
             if *url != self.source.url {
                 self.rebase(&mut tree, url);
             }
             Ok(&*self.arena.alloc(tree))
         });
-        shelf.documents.insert(url.clone(), document.clone());
+        loaded.documents.insert(url.clone(), document.clone());
         document
     }
 
@@ -229,10 +238,13 @@ pub fn texts_of(node: &Tree, key: &str) -> Vec<String> {
     elements_of(node, key).iter().filter_map(Tree::as_text).map(String::from).collect()
 }
 
-/// A JSON Pointer, with or without its first slash.
-fn at<'a>(document: &'a Tree, pointer: &str) -> Option<&'a Tree> {
+/// The node at a JSON Pointer, which may lack its first slash.
+fn at_pointer<'a>(document: &'a Tree, pointer: &str) -> Option<&'a Tree> {
     let steps = pointer.strip_prefix('/').unwrap_or(pointer);
-    steps.split('/').filter(|_| !steps.is_empty()).try_fold(document, |node, step| match node {
+    if steps.is_empty() {
+        return Some(document);
+    }
+    steps.split('/').try_fold(document, |node, step| match node {
         Tree::Array(elements) => elements.get(step.parse::<usize>().ok()?),
         _ => node.get(&step.replace("~1", "/").replace("~0", "~")),
     })

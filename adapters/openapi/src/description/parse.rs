@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle};
 use toolgate_wire::json::Tree;
+use toolgate_wire::text::{DecodeError, decode};
 
 const MAX_DEPTH: usize = 128;
 /// About what a node takes in memory, besides its text.
 const NODE_BYTES: usize = 64;
-/// For all the copies that a description's anchors and aliases make.
+/// The limit on all the copies that a description's anchors and aliases make.
 pub const MAX_ALIAS_BYTES: usize = 64 << 20;
 /// Stands for the key `<<` written without quotes. No file's key can be this.
 const MERGE: &str = "\0<<";
@@ -26,32 +27,34 @@ pub enum ParseError {
 }
 
 #[derive(Clone)]
-struct Node {
+struct SizedTree {
     tree: Tree,
+    /// About the memory that it takes, which each alias to it is charged.
     bytes: usize,
     height: usize,
 }
 
 /// A mapping or a sequence that has not ended.
-struct Open {
-    node: Node,
+struct OpenCollection {
+    node: SizedTree,
+    /// The id of its anchor, or 0 for none.
     anchor: usize,
+    /// The key that is waiting for its value.
     key: Option<String>,
 }
 
 struct Builder<'a> {
-    open: Vec<Open>,
-    anchors: HashMap<usize, Node>,
+    open: Vec<OpenCollection>,
+    anchors: HashMap<usize, SizedTree>,
     alias_allowance: &'a mut usize,
 }
 
 /// Reads the first document that has anything in it.
 pub fn parse(bytes: &[u8], alias_allowance: &mut usize) -> Result<Tree, ParseError> {
-    let (text, _, is_lossy) = encoding_rs::UTF_8.decode(bytes);
-    if is_lossy {
-        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        return Err(ParseError::Encoding(before.matches('\n').count() + 1));
-    }
+    let text = decode(bytes).map_err(|error| match error {
+        DecodeError::Utf8 { line } => ParseError::Encoding(line),
+        DecodeError::Utf16 => ParseError::Encoding(first_bad_utf16_line(bytes)),
+    })?;
     // YAML forbids these, JSON allows some, and real descriptions have them in their prose.
     let is_stray =
         |c: char| (c.is_control() && !"\t\n\r".contains(c)) || matches!(c, '\u{fffe}' | '\u{ffff}');
@@ -71,15 +74,24 @@ pub fn parse(bytes: &[u8], alias_allowance: &mut usize) -> Result<Tree, ParseErr
     Ok(Tree::EMPTY_OBJECT)
 }
 
+fn first_bad_utf16_line(bytes: &[u8]) -> usize {
+    let (lossy, ..) = encoding_rs::UTF_8.decode(bytes);
+    let before = lossy.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+    before.matches('\n').count() + 1
+}
+
 impl Builder<'_> {
     /// The node that the event completes, with its anchor.
-    fn read(&mut self, event: Event<'_>) -> Result<Option<(Node, usize)>, ParseError> {
-        let leaf = |tree, bytes| Node { tree, bytes: NODE_BYTES + bytes, height: 0 };
+    fn read(&mut self, event: Event<'_>) -> Result<Option<(SizedTree, usize)>, ParseError> {
+        let leaf = |tree, bytes| SizedTree { tree, bytes: NODE_BYTES + bytes, height: 0 };
         let (tree, anchor) = match event {
             Event::MappingStart { anchor_id, .. } => (Tree::EMPTY_OBJECT, anchor_id),
             Event::SequenceStart { anchor_id, .. } => (Tree::Array(Vec::new()), anchor_id),
             Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                return Ok(self.open.pop().map(|Open { node, anchor, .. }| (closed(node), anchor)));
+                return Ok(self
+                    .open
+                    .pop()
+                    .map(|OpenCollection { node, anchor, .. }| (closed(node), anchor)));
             }
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_plain = matches!(style, ScalarStyle::Plain { .. })
@@ -88,7 +100,9 @@ impl Builder<'_> {
                     .open
                     .last_mut()
                     .filter(|open| open.node.tree.is_object() && open.key.is_none());
-                if let Some(open) = awaiting_key.filter(|_| anchor_id == 0) {
+                if anchor_id == 0
+                    && let Some(open) = awaiting_key
+                {
                     open.key = Some(if is_plain && value == "<<" {
                         MERGE.into()
                     } else {
@@ -100,24 +114,24 @@ impl Builder<'_> {
                 return Ok(Some((leaf(tree, value.len()), anchor_id)));
             }
             Event::Alias { anchor_id, .. } => {
-                // One that is not known yet stands within its own anchor.
+                // An alias that is not known yet stands within its own anchor.
                 let node = self.anchors.get(&anchor_id);
                 spend(self.alias_allowance, node.map_or(0, |node| node.bytes))?;
                 return Ok(Some((node.cloned().unwrap_or(leaf(Tree::EMPTY_OBJECT, 0)), 0)));
             }
             _ => return Ok(None),
         };
-        self.open.push(Open { node: leaf(tree, 0), anchor, key: None });
+        self.open.push(OpenCollection { node: leaf(tree, 0), anchor, key: None });
         Ok(None)
     }
 
-    /// Returns the node if it is a whole document.
-    fn place(&mut self, node: Node, anchor: usize) -> Result<Option<Tree>, ParseError> {
+    /// Adds a complete node to its parent. Returns it if it has none, and so is a whole document.
+    fn place(&mut self, node: SizedTree, anchor: usize) -> Result<Option<Tree>, ParseError> {
         if anchor != 0 {
             spend(self.alias_allowance, node.bytes)?;
             self.anchors.insert(anchor, node.clone());
         }
-        let Some(Open { node: parent, key, .. }) = self.open.last_mut() else {
+        let Some(OpenCollection { node: parent, key, .. }) = self.open.last_mut() else {
             return Ok(Some(node.tree));
         };
         parent.bytes += node.bytes + key.as_ref().map_or(0, String::len);
@@ -136,8 +150,9 @@ fn spend(allowance: &mut usize, bytes: usize) -> Result<(), ParseError> {
     Ok(())
 }
 
-/// Applies merge keys. Of a repeated key the last counts, as in most readers.
-fn closed(mut node: Node) -> Node {
+/// Finishes a mapping: applies its merge keys, and keeps the last of a repeated key, as most
+/// readers do.
+fn closed(mut node: SizedTree) -> SizedTree {
     let Tree::Object(members) = &mut node.tree else { return node };
     let merged = Vec::from_iter(members.extract_if(.., |(key, _)| key == MERGE));
     for (_, value) in merged {
@@ -157,7 +172,8 @@ fn closed(mut node: Node) -> Node {
     node
 }
 
-/// By YAML 1.2, so `no` and `2024-01-01` are strings. So is `007`, which is never meant as seven.
+/// Reads an unquoted scalar by YAML 1.2, so `no` and `2024-01-01` are strings. So is `007`, which
+/// is never meant as seven.
 fn plain_scalar(text: &str) -> Tree {
     let radix = |prefix, radix| u64::from_str_radix(text.strip_prefix(prefix)?, radix).ok();
     let digits = text.trim_start_matches(['+', '-']).as_bytes();
@@ -189,15 +205,20 @@ mod tests {
     fn scalars_keep_their_digits_and_words_stay_words() {
         assert_eq!(
             json(
-                "[no, 007, 1.10, 18446744073709551616, +1, .5, 0x10, 1e999, .inf, '1', ~, 2024-01-01, !!str 2]"
+                "[no, 007, 1.10, 18446744073709551616, +1, .5, 0x10, 1e999, .inf, '1', ~, \
+                 2024-01-01, !!str 2]"
             ),
-            r#"["no","007",1.10,18446744073709551616,1,0.5,16,"1e999",".inf","1",null,"2024-01-01","2"]"#
+            concat!(
+                r#"["no","007",1.10,18446744073709551616,1,0.5,16,"1e999",".inf","1",null,"#,
+                r#""2024-01-01","2"]"#,
+            )
         );
     }
 
     #[test]
     fn own_keys_beat_merged_ones_and_the_last_of_a_repeated_key_counts() {
-        let text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 0, <<: [*a, *b], '<<': 3, x: 9}\n200: ok";
+        let text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\n\
+                    c: {x: 0, <<: [*a, *b], '<<': 3, x: 9}\n200: ok";
         assert!(
             json(text).ends_with(r#""c":{"z":2,"y":1,"<<":3,"x":9},"200":"ok"}"#),
             "{}",

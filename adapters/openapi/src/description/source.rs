@@ -13,24 +13,26 @@ pub const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 /// A request from the thread that converts to the task that can fetch.
 type Fetch = (Url, oneshot::Sender<Result<Vec<u8>, String>>);
 
-pub struct Source {
-    /// Of the main document.
+/// Reads a description's documents, and refuses those outside its folder or its origin.
+pub struct DocumentSource {
+    /// The URL of the main document.
     pub url: Url,
-    reach: Reach,
+    boundary: Boundary,
 }
 
-enum Reach {
+/// Where the documents must lie.
+enum Boundary {
     Folder(PathBuf),
     Origin(mpsc::Sender<Fetch>),
 }
 
-impl Source {
-    /// Blocks.
+impl DocumentSource {
+    /// `fetches` is used only for a description at a URL. Blocks.
     pub fn new(api: &OpenApi, fetches: mpsc::Sender<Fetch>) -> Result<Self, String> {
         let path = match &api.spec {
             Spec::Url(url) => {
                 let url = Url::parse(&url.to_string()).map_err(|error| error.to_string())?;
-                return Ok(Self { url, reach: Reach::Origin(fetches) });
+                return Ok(Self { url, boundary: Boundary::Origin(fetches) });
             }
             Spec::File(path) => path.canonicalize().map_err(|error| {
                 format!("{}: {error}; `spec` is relative to the namespace's file", path.display())
@@ -44,21 +46,23 @@ impl Source {
         };
         let url =
             Url::from_file_path(&path).map_err(|()| format!("{} has no URL", path.display()))?;
-        Ok(Self { url, reach: Reach::Folder(folder) })
+        Ok(Self { url, boundary: Boundary::Folder(folder) })
     }
 
-    /// Blocks.
+    /// Reads one document. Blocks.
     pub fn read(&self, url: &Url) -> Result<Vec<u8>, String> {
-        match &self.reach {
-            Reach::Origin(fetches) if url.origin() == self.url.origin() => {
+        match &self.boundary {
+            Boundary::Origin(fetches) if url.origin() == self.url.origin() => {
                 let (reply, answer) = oneshot::channel();
                 let _ = fetches.blocking_send((url.clone(), reply));
                 answer.blocking_recv().unwrap_or_else(|_| Err("the reading was given up".into()))
             }
-            Reach::Origin(_) => Err("it is not on the description's own origin".into()),
-            Reach::Folder(folder) => {
-                let path = url.to_file_path().ok().filter(|_| url.scheme() == "file");
-                let path = path.ok_or("a description in a file cannot refer to a URL")?;
+            Boundary::Origin(_) => Err("it is not on the description's own origin".into()),
+            Boundary::Folder(folder) => {
+                let path = match url.to_file_path() {
+                    Ok(path) if url.scheme() == "file" => path,
+                    _ => return Err("a description in a file cannot refer to a URL".into()),
+                };
                 // Links are followed first, and whether a file outside exists is not told.
                 match path.canonicalize() {
                     Ok(real) if *url == self.url || real.starts_with(folder) => read_file(&real),

@@ -4,20 +4,25 @@
 use toolgate_config::OpenApi;
 
 use super::style::Pair;
-use super::{Given, Unfit, template};
-use crate::media::Kind;
-use crate::plan::{Place, Plan};
+use super::{ArgumentError, CallArgument, template};
+use crate::media::MediaKind;
+use crate::plan::{ArgumentLocation, RequestPlan};
 
 /// Several frameworks let it change a request's method.
 const METHOD_OVERRIDE: &str = "_method";
 
-pub struct Guard<'a> {
+pub struct NameGuard<'a> {
     pub api: &'a OpenApi,
-    pub plan: &'a Plan,
+    pub plan: &'a RequestPlan,
 }
 
-impl Guard<'_> {
-    pub fn checked(&self, given: &Given<'_>, pairs: Vec<Pair>) -> Result<Vec<Pair>, Unfit> {
+impl NameGuard<'_> {
+    /// Returns the `pairs` of one argument, unless one of their names is taken.
+    pub fn checked(
+        &self,
+        given: &CallArgument<'_>,
+        pairs: Vec<Pair>,
+    ) -> Result<Vec<Pair>, ArgumentError> {
         for Pair { name, is_chosen, .. } in &pairs {
             if *is_chosen {
                 self.check(name, given.argument)?;
@@ -28,38 +33,43 @@ impl Guard<'_> {
         Ok(pairs)
     }
 
-    /// For a field that the description does not name.
-    pub fn check_field(&self, name: &str, kind: Kind) -> Result<(), Unfit> {
-        if kind != Kind::Json {
+    /// Checks a field of the body that the description does not name.
+    pub fn check_field(&self, name: &str, kind: MediaKind) -> Result<(), ArgumentError> {
+        if kind != MediaKind::Json {
             return self.check(name, "");
         }
-        let mut renamed = self.plan.arguments.values().filter(|slot| slot.place == Place::Field);
-        match renamed.any(|slot| slot.name.as_deref() == Some(name)) {
-            true => Err(Unfit::Taken(name.to_owned())),
-            false => Ok(()),
-        }
+        let mut renamed =
+            self.plan.arguments.values().filter(|slot| slot.place == ArgumentLocation::Field);
+        let is_taken = renamed.any(|slot| slot.name.as_deref() == Some(name));
+        if is_taken { Err(ArgumentError::Taken(name.to_owned())) } else { Ok(()) }
     }
 
-    fn check(&self, key: &str, owner: &str) -> Result<(), Unfit> {
-        let own = stem(key);
-        let is_taken = self.taken(owner).any(|name| stem(name) == own);
-        if is_taken { Err(Unfit::Taken(key.to_owned())) } else { Ok(()) }
+    fn check(&self, key: &str, owner: &str) -> Result<(), ArgumentError> {
+        let normal = lenient_name(key);
+        let is_taken = self.taken(owner).any(|name| lenient_name(name) == normal);
+        if is_taken { Err(ArgumentError::Taken(key.to_owned())) } else { Ok(()) }
     }
 
-    /// For a name such as `filter[owner]`, of which the caller chose only what is in brackets.
-    fn check_nested(&self, key: &str, owner: &str) -> Result<(), Unfit> {
+    /// Checks a name such as `filter[owner]`, of which the caller chose only what is in brackets.
+    fn check_nested(&self, key: &str, owner: &str) -> Result<(), ArgumentError> {
         let own = key.to_lowercase();
         let mut nested = self
             .taken(owner)
             .map(|name| name.trim_end_matches("[]"))
             .filter(|name| name.ends_with(']'));
         let is_taken = nested.any(|name| own.starts_with(&name.to_lowercase()));
-        if is_taken { Err(Unfit::Taken(key.to_owned())) } else { Ok(()) }
+        if is_taken { Err(ArgumentError::Taken(key.to_owned())) } else { Ok(()) }
     }
 
-    /// Servers merge the query, the form and cookies, so a name in any of them counts.
+    /// The names that the argument `owner` may not use. Servers merge the query, the form and
+    /// cookies, so a name in any of them counts.
     fn taken(&self, owner: &str) -> impl Iterator<Item = &str> {
-        let is_named = |place| matches!(place, Place::Query | Place::Field | Place::Cookie);
+        let is_named = |place| {
+            matches!(
+                place,
+                ArgumentLocation::Query | ArgumentLocation::Field | ArgumentLocation::Cookie
+            )
+        };
         let others = self
             .plan
             .arguments
@@ -75,7 +85,7 @@ impl Guard<'_> {
 }
 
 /// What a lenient server makes of a name: PHP reads `API.key[x]` as a part of `api_key`.
-fn stem(name: &str) -> String {
+fn lenient_name(name: &str) -> String {
     let start =
         name.trim_start_matches([' ', '[']).split(['[', ']', '\0']).next().unwrap_or_default();
     start.trim().replace(['.', ' '], "_").to_lowercase()

@@ -5,19 +5,19 @@ mod guard;
 mod style;
 pub mod template;
 
-use guard::Guard;
+use guard::NameGuard;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use style::Pair;
-use template::Part;
+use template::TemplatePart;
 use toolgate_config::OpenApi;
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::{excerpt, percent_encode};
 use url::Url;
 
 use crate::media;
-use crate::plan::{Place, Plan, Slot, Style};
+use crate::plan::{ArgumentLocation, RequestPlan, Slot, Style};
 
 /// What a description's own text may not have in a URL.
 const NOT_IN_URLS: &AsciiSet = &CONTROLS
@@ -35,15 +35,19 @@ const NOT_IN_URLS: &AsciiSet = &CONTROLS
 /// Most servers refuse a far shorter one.
 const MAX_URL_BYTES: usize = 60_000;
 
+/// Why arguments that fit their schema still cannot be sent.
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum ArgumentError {
     #[error("`{0}` cannot be empty, or have `.` or `..` as a step, since it is part of a path")]
     Segment(String),
     #[error("`{0}` holds a line break or another character that a header cannot")]
     Control(String),
     #[error("An item of `{0}` holds {1:?}, which is what separates its items")]
     Delimiter(String, &'static str),
-    #[error("The key `{}` would take the place of another argument, or of one that the gateway sets", excerpt(.0, 100))]
+    #[error(
+        "The key `{}` would take the place of another argument, or of one that the gateway sets",
+        excerpt(.0, 100)
+    )]
     Taken(String),
     #[error(
         r#"`{0}` is not a file. Give its bytes in Base64, or an object such as {{"text": "…"}}"#
@@ -58,7 +62,7 @@ pub enum Unfit {
 }
 
 #[derive(Clone)]
-pub struct Request {
+pub struct HttpRequest {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -67,54 +71,62 @@ pub struct Request {
 
 /// One argument of a call.
 #[derive(Clone, Copy)]
-struct Given<'a> {
+struct CallArgument<'a> {
     argument: &'a str,
     slot: &'a Slot,
     value: &'a Tree,
+    /// The plan has a slot for it.
     is_declared: bool,
 }
 
-impl Given<'_> {
-    /// On the wire.
+impl CallArgument<'_> {
+    /// Its name in the request.
     fn name(&self) -> &str {
         self.slot.name.as_deref().unwrap_or(self.argument)
     }
 }
 
-impl Request {
+impl HttpRequest {
     pub fn get(url: Url) -> Self {
         Self { method: Method::GET, url, headers: HeaderMap::new(), body: bytes::Bytes::new() }
     }
 
-    pub fn build(api: &OpenApi, plan: &Plan, base: &Url, arguments: &str) -> Result<Self, Unfit> {
-        let (arguments, plain) =
-            (Tree::parse(arguments).map_err(|_| Unfit::Unreadable)?, Slot::default());
+    pub fn build(
+        api: &OpenApi,
+        plan: &RequestPlan,
+        base: &Url,
+        arguments: &str,
+    ) -> Result<Self, ArgumentError> {
+        let arguments = Tree::parse(arguments).map_err(|_| ArgumentError::Unreadable)?;
+        let plain = Slot::default();
         let given = Vec::from_iter(arguments.members().iter().map(|(argument, value)| {
             let slot = plan.arguments.get(argument);
-            Given { argument, slot: slot.unwrap_or(&plain), value, is_declared: slot.is_some() }
+            CallArgument {
+                argument,
+                slot: slot.unwrap_or(&plain),
+                value,
+                is_declared: slot.is_some(),
+            }
         }));
-        let (guard, (path, query)) =
-            (Guard { api, plan }, plan.path.split_once('?').unwrap_or((&plan.path, "")));
+        let guard = NameGuard { api, plan };
+        let (path, query) = plan.path.split_once('?').unwrap_or((&plan.path, ""));
         let mut request = Self::get(base.clone());
-        request.method = plan.method.parse().map_err(|_| Unfit::Unreadable)?;
+        request.method = plan.method.parse().map_err(|_| ArgumentError::Unreadable)?;
         // It is set as a path, so nothing in it can be read as a host or a query.
-        request.url.set_path(&format!(
-            "{}{}",
-            base.path().trim_end_matches('/'),
-            expand(path, &given)?
-        ));
+        let path = expand(path, &given)?;
+        request.url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
         request.add_query(&expand(query, &given)?);
         for one in given.iter().filter(|one| !one.value.is_null()) {
             request.add(one, &guard)?;
         }
         api.query.iter().for_each(|(name, value)| request.add_pair(name, value));
         if request.url.as_str().len() > MAX_URL_BYTES {
-            return Err(Unfit::TooLong);
+            return Err(ArgumentError::TooLong);
         }
         let accept = format!("{}, */*;q=0.5", plan.accept.as_deref().unwrap_or(media::JSON));
         request.set_header(ACCEPT, &accept, "Accept")?;
-        if let Some(content) =
-            plan.body.as_ref().map(|body| body::write(body, &given, &guard)).transpose()?.flatten()
+        if let Some(body) = &plan.body
+            && let Some(content) = body::write(body, &given, &guard)?
         {
             request.set_header(CONTENT_TYPE, &content.media, "Content-Type")?;
             request.body = content.bytes.into();
@@ -122,52 +134,49 @@ impl Request {
         Ok(request)
     }
 
-    fn add(&mut self, one: &Given<'_>, guard: &Guard<'_>) -> Result<(), Unfit> {
-        let (Given { argument, slot, value, .. }, name) = (*one, one.name());
+    /// Adds an argument that goes in the query, a header or a cookie.
+    fn add(&mut self, one: &CallArgument<'_>, guard: &NameGuard<'_>) -> Result<(), ArgumentError> {
+        let CallArgument { argument, slot, value, .. } = *one;
+        let name = one.name();
         match slot.place {
-            Place::Querystring if slot.media.is_some() => {
+            ArgumentLocation::Querystring if slot.media.is_some() => {
                 self.add_query(&style::inline(name, slot, value, percent_encode)?)
             }
-            Place::Query | Place::Querystring => {
-                self.add_query(&query_text(
-                    &guard.checked(one, style::pairs(name, slot, value, style::encoder(slot))?)?,
-                ));
+            ArgumentLocation::Query | ArgumentLocation::Querystring => {
+                let pairs = style::pairs(name, slot, value, style::encoder(slot))?;
+                self.add_query(&query_text(&guard.checked(one, pairs)?));
             }
-            Place::Header => {
-                let header = HeaderName::try_from(name).map_err(|_| Unfit::Unreadable)?;
-                self.set_header(
-                    header,
-                    &style::inline(name, slot, value, str::to_owned)?,
-                    argument,
-                )?;
+            ArgumentLocation::Header => {
+                let header = HeaderName::try_from(name).map_err(|_| ArgumentError::Unreadable)?;
+                let text = style::inline(name, slot, value, str::to_owned)?;
+                self.set_header(header, &text, argument)?;
             }
-            Place::Cookie => {
-                let is_raw = slot.style() == Style::Cookie;
-                for pair in guard.checked(
-                    one,
-                    style::pairs(
-                        name,
-                        slot,
-                        value,
-                        if is_raw { str::to_owned } else { percent_encode },
-                    )?,
-                )? {
+            ArgumentLocation::Cookie => {
+                let encode =
+                    if slot.style() == Style::Cookie { str::to_owned } else { percent_encode };
+                let pairs = style::pairs(name, slot, value, encode)?;
+                for pair in guard.checked(one, pairs)? {
                     // Some servers also end a cookie at a space.
                     if pair.value.contains([';', ' ', '\t']) {
-                        return Err(Unfit::Control(argument.to_owned()));
+                        return Err(ArgumentError::Control(argument.to_owned()));
                     }
                     self.add_cookie(&format!("{}={}", percent_encode(&pair.name), pair.value))
-                        .ok_or_else(|| Unfit::Control(argument.to_owned()))?;
+                        .ok_or_else(|| ArgumentError::Control(argument.to_owned()))?;
                 }
             }
-            Place::Path | Place::Field | Place::Body => {}
+            ArgumentLocation::Path | ArgumentLocation::Field | ArgumentLocation::Body => {}
         }
         Ok(())
     }
 
-    fn set_header(&mut self, name: HeaderName, text: &str, argument: &str) -> Result<(), Unfit> {
+    fn set_header(
+        &mut self,
+        name: HeaderName,
+        text: &str,
+        argument: &str,
+    ) -> Result<(), ArgumentError> {
         let value = HeaderValue::from_bytes(text.as_bytes())
-            .map_err(|_| Unfit::Control(argument.to_owned()))?;
+            .map_err(|_| ArgumentError::Control(argument.to_owned()))?;
         self.headers.insert(name, value);
         Ok(())
     }
@@ -205,21 +214,27 @@ fn query_text(pairs: &[Pair]) -> String {
     .join("&")
 }
 
-/// Each value stays within its segment, and no segment turns into one that a server would resolve.
-fn expand(template: &str, given: &[Given<'_>]) -> Result<String, Unfit> {
-    let (mut expanded, mut filled) = (String::new(), Vec::new());
+/// Fills the variables of a path. Each value stays within its segment, and no segment turns into
+/// one that a server would resolve.
+fn expand(template: &str, given: &[CallArgument<'_>]) -> Result<String, ArgumentError> {
+    let mut expanded = String::new();
+    // Each argument that was filled in, with the index of its segment.
+    let mut filled = Vec::new();
     for part in template::parts(template) {
         match part {
-            Part::Text(text) => expanded.extend(utf8_percent_encode(text, NOT_IN_URLS)),
-            Part::Variable(name) => {
-                let one =
-                    given.iter().find(|one| one.slot.place == Place::Path && one.name() == name);
+            TemplatePart::Text(text) => expanded.extend(utf8_percent_encode(text, NOT_IN_URLS)),
+            TemplatePart::Variable(name) => {
+                let one = given
+                    .iter()
+                    .find(|one| one.slot.place == ArgumentLocation::Path && one.name() == name);
                 let one = one
-                    .filter(|one| !one.value.is_null() && !style::climbs(one.value))
-                    .ok_or_else(|| Unfit::Segment(name.to_owned()))?;
+                    .filter(|one| !one.value.is_null() && !style::has_dot_segment(one.value))
+                    .ok_or_else(|| ArgumentError::Segment(name.to_owned()))?;
                 filled.push((expanded.matches('/').count(), one.argument));
                 match style::inline(name, one.slot, one.value, percent_encode)? {
-                    text if text.is_empty() => return Err(Unfit::Segment(one.argument.into())),
+                    text if text.is_empty() => {
+                        return Err(ArgumentError::Segment(one.argument.into()));
+                    }
                     text => expanded.push_str(&text),
                 }
             }
@@ -227,7 +242,7 @@ fn expand(template: &str, given: &[Given<'_>]) -> Result<String, Unfit> {
     }
     let is_unsound = |index| matches!(expanded.split('/').nth(index), Some("" | "." | ".."));
     match filled.into_iter().find(|(index, _)| is_unsound(*index)) {
-        Some((_, argument)) => Err(Unfit::Segment(argument.to_owned())),
+        Some((_, argument)) => Err(ArgumentError::Segment(argument.to_owned())),
         None => Ok(expanded),
     }
 }

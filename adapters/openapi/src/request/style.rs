@@ -6,11 +6,11 @@ use percent_encoding::{AsciiSet, utf8_percent_encode};
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::{RESERVED, as_integer, percent_encode};
 
-use super::Unfit;
-use crate::media::{self, Kind};
+use super::ArgumentError;
+use crate::media::{self, MediaKind};
 use crate::plan::{Slot, Style};
 
-/// For `allowReserved`. What would end the value, or change it, is still encoded.
+/// What is still encoded under `allowReserved`: all that would end the value, or change it.
 const DELIMITING: &AsciiSet = &RESERVED
     .remove(b':')
     .remove(b'/')
@@ -35,8 +35,9 @@ pub fn encoder(slot: &Slot) -> Encode {
     }
 }
 
+/// A name and its value in a query, a form or a cookie.
 pub struct Pair {
-    /// Not yet encoded.
+    /// Not yet encoded, unlike the value.
     pub name: String,
     pub value: String,
     /// The caller chose the name, as a key of an object.
@@ -50,7 +51,7 @@ pub fn text(value: &Tree) -> Cow<'_, str> {
 }
 
 fn in_media<'v>(value: &'v Tree, media: &str) -> Cow<'v, str> {
-    if media::kind(media) == Kind::Json { value.compact().into() } else { text(value) }
+    if media::kind(media) == MediaKind::Json { value.compact().into() } else { text(value) }
 }
 
 /// A value as items, each with its key if it is an object's. Null is absent, as in RFC 6570.
@@ -66,8 +67,8 @@ fn items(value: &Tree) -> Vec<(Option<&str>, &Tree)> {
     items
 }
 
-/// Keys and values in one list.
-fn joined(name: &str, value: &Tree, style: Style, encode: Encode) -> Result<String, Unfit> {
+/// The keys and values of `value` in one delimited list, for a style that does not explode.
+fn joined(name: &str, value: &Tree, style: Style, encode: Encode) -> Result<String, ArgumentError> {
     let delimiter = match style {
         Style::SpaceDelimited => " ",
         Style::TabDelimited => "\t",
@@ -85,20 +86,25 @@ fn joined(name: &str, value: &Tree, style: Style, encode: Encode) -> Result<Stri
         && written == encode(delimiter)
         && words.iter().any(|word| word.contains(delimiter))
     {
-        return Err(Unfit::Delimiter(name.to_owned(), delimiter));
+        return Err(ArgumentError::Delimiter(name.to_owned(), delimiter));
     }
     Ok(Vec::from_iter(words.iter().map(|word| encode(word))).join(&written))
 }
 
-/// For a query, a form or cookies.
-pub fn pairs(name: &str, slot: &Slot, value: &Tree, encode: Encode) -> Result<Vec<Pair>, Unfit> {
+/// Writes a value for a query, a form or cookies.
+pub fn pairs(
+    name: &str,
+    slot: &Slot,
+    value: &Tree,
+    encode: Encode,
+) -> Result<Vec<Pair>, ArgumentError> {
     let pair = |name: &str, value| Pair { name: name.to_owned(), value, is_chosen: false };
     let mut pairs = Vec::new();
     match (&slot.media, slot.style()) {
         _ if value.is_null() => {}
         (Some(media), _) => pairs.push(pair(name, encode(&in_media(value, media)))),
         (None, Style::DeepObject) => {
-            deep(name, value, &mut |name, item| pairs.push(pair(name, encode(&text(item)))))
+            deep_object(name, value, &mut |name, item| pairs.push(pair(name, encode(&text(item)))))
         }
         (None, _) if slot.explodes() => {
             for (key, item) in items(value) {
@@ -118,8 +124,9 @@ pub fn pairs(name: &str, slot: &Slot, value: &Tree, encode: Encode) -> Result<Ve
     Ok(pairs)
 }
 
-/// OpenAPI defines one level. Below that, this is the form that Rails, PHP and Express read.
-fn deep(name: &str, value: &Tree, add: &mut impl FnMut(&str, &Tree)) {
+/// The `deepObject` style. OpenAPI defines one level; below that, this is the form that Rails, PHP
+/// and Express read.
+fn deep_object(name: &str, value: &Tree, add: &mut impl FnMut(&str, &Tree)) {
     if value.as_scalar().is_some() {
         return add(name, value);
     }
@@ -127,12 +134,17 @@ fn deep(name: &str, value: &Tree, add: &mut impl FnMut(&str, &Tree)) {
     for (index, (key, item)) in items(value).into_iter().enumerate() {
         let step =
             key.map(String::from).or((!is_flat).then(|| index.to_string())).unwrap_or_default();
-        deep(&format!("{name}[{step}]"), item, add);
+        deep_object(&format!("{name}[{step}]"), item, add);
     }
 }
 
-/// For a path or a header.
-pub fn inline(name: &str, slot: &Slot, value: &Tree, encode: Encode) -> Result<String, Unfit> {
+/// Writes a value for a path or a header.
+pub fn inline(
+    name: &str,
+    slot: &Slot,
+    value: &Tree,
+    encode: Encode,
+) -> Result<String, ArgumentError> {
     if let Some(media) = &slot.media {
         return Ok(encode(&in_media(value, media)));
     }
@@ -146,11 +158,10 @@ pub fn inline(name: &str, slot: &Slot, value: &Tree, encode: Encode) -> Result<S
             Some(key) => named(key, text),
             None => text,
         };
-    let words = match slot.explodes() {
-        true => Vec::from_iter(
-            items(value).into_iter().map(|(key, item)| word(key, encode(&text(item)))),
-        ),
-        false => vec![word(None, joined(name, value, style, encode)?)],
+    let words = if slot.explodes() {
+        Vec::from_iter(items(value).into_iter().map(|(key, item)| word(key, encode(&text(item)))))
+    } else {
+        vec![word(None, joined(name, value, style, encode)?)]
     };
     Ok(match style {
         Style::Label => format!(".{}", words.join(".")),
@@ -159,8 +170,9 @@ pub fn inline(name: &str, slot: &Slot, value: &Tree, encode: Encode) -> Result<S
     })
 }
 
-/// Whether any text in `value` would climb a path, at a server that decodes before it routes.
-pub fn climbs(value: &Tree) -> bool {
+/// Whether any text in `value` has a `.` or `..` segment, which a server that decodes before it
+/// routes would resolve.
+pub fn has_dot_segment(value: &Tree) -> bool {
     let is_step = |text: &str| text.split(['/', '\\']).any(|part| part == "." || part == "..");
     items(value).into_iter().any(|(key, item)| key.is_some_and(is_step) || is_step(&text(item)))
 }

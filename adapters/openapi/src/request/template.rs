@@ -3,63 +3,70 @@
 use toolgate_config::{OpenApi, Spec};
 use url::Url;
 
-use crate::plan::Server;
+use crate::plan::ServerTemplate;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoServer {
     #[error("the description does not say where the service is; set `base_url`")]
     Relative,
     #[error(
-        "the description's server has the variable `{0}`; set it in `server_variables`, or set `base_url`"
+        "the description's server has the variable `{0}`; set it in `server_variables`, \
+         or set `base_url`"
     )]
     Variable(String),
     #[error("the description's server `{0}` is not an HTTP URL; set `base_url`")]
     Unusable(String),
 }
 
-pub enum Part<'a> {
+pub enum TemplatePart<'a> {
     Text(&'a str),
     Variable(&'a str),
 }
 
-pub fn parts(mut template: &str) -> Vec<Part<'_>> {
+pub fn parts(mut template: &str) -> Vec<TemplatePart<'_>> {
     let mut parts = Vec::new();
     while let Some((text, (name, rest))) =
         template.split_once('{').and_then(|(text, rest)| Some((text, rest.split_once('}')?)))
     {
         // `{+name}` and `{name+}` ask to span segments, which no value may.
-        parts.extend([Part::Text(text), Part::Variable(name.trim_matches(['+', '*', ' ']))]);
+        parts.extend([
+            TemplatePart::Text(text),
+            TemplatePart::Variable(name.trim_matches(['+', '*', ' '])),
+        ]);
         template = rest;
     }
-    parts.push(Part::Text(template));
+    parts.push(TemplatePart::Text(template));
     parts
 }
 
 pub fn variables(template: &str) -> Vec<&str> {
-    let named = |part| if let Part::Variable(name) = part { Some(name) } else { None };
+    let named = |part| if let TemplatePart::Variable(name) = part { Some(name) } else { None };
     parts(template).into_iter().filter_map(named).collect()
 }
 
-/// The template that a key of `paths` stands for. Descriptions add a fragment only to repeat a path.
+/// The template that a key of `paths` stands for, or `None` if it has `..` or an unclosed brace.
+/// A fragment is dropped: descriptions add one only to repeat a path.
 pub fn of_key(key: &str) -> Option<String> {
     let key = key.split('#').next().unwrap_or_default().trim();
     let path = key.split('?').next().unwrap_or_default();
-    let is_sound = !path
+    let has_parent_segment = path
         .to_ascii_lowercase()
         .replace("%2e", ".")
         .split(['/', '\\'])
-        .any(|segment| segment == "..")
-        && parts(key).iter().all(|part| !matches!(part, Part::Text(text) if text.contains('{')));
-    is_sound.then(|| {
-        if key.is_empty() || key.starts_with(['/', '?']) {
-            key.to_owned()
-        } else {
-            format!("/{key}")
-        }
-    })
+        .any(|segment| segment == "..");
+    let has_unclosed_brace = parts(key)
+        .iter()
+        .any(|part| matches!(part, TemplatePart::Text(text) if text.contains('{')));
+    if has_parent_segment || has_unclosed_brace {
+        None
+    } else if key.is_empty() || key.starts_with(['/', '?']) {
+        Some(key.to_owned())
+    } else {
+        Some(format!("/{key}"))
+    }
 }
 
-/// Some keys write a declared variable as `:id`, the way their router does.
+/// Rewrites `:id` as `{id}`. Some keys write a declared variable the way their router does.
 pub fn with_braces(template: &str, declared: &[&str]) -> String {
     let braced = |segment: &str| match segment.strip_prefix(':') {
         Some(name) if declared.contains(&name) => format!("{{{name}}}"),
@@ -68,7 +75,7 @@ pub fn with_braces(template: &str, declared: &[&str]) -> String {
     Vec::from_iter(template.split('/').map(braced)).join("/")
 }
 
-/// Some keys spell out query parameters that are declared as well.
+/// Removes the query parameters that a key spells out and that are `declared` as well.
 pub fn without_declared(template: &str, declared: &[&str]) -> String {
     let Some((path, query)) = template.split_once('?') else { return template.to_owned() };
     let is_declared = |pair: &str| {
@@ -81,7 +88,7 @@ pub fn without_declared(template: &str, declared: &[&str]) -> String {
     }
 }
 
-/// Those that the configuration or the path itself gives a value.
+/// The query parameters that the configuration or the path itself gives a value.
 pub fn fixed_query_names<'a>(api: &'a OpenApi, template: &'a str) -> impl Iterator<Item = &'a str> {
     let written = [
         api.base_url.as_ref().and_then(http::Uri::query),
@@ -104,16 +111,16 @@ pub fn fixed_cookie_names(api: &OpenApi) -> impl Iterator<Item = &str> {
     cookies.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.0.trim()))
 }
 
-/// What an operation's path is joined to.
-pub fn base(api: &OpenApi, server: Option<&Server>) -> Result<Url, NoServer> {
+/// The URL that an operation's path is joined to.
+pub fn base(api: &OpenApi, server: Option<&ServerTemplate>) -> Result<Url, NoServer> {
     if let Some(url) = &api.base_url {
         return absolute(&url.to_string(), None);
     }
     let mut url = String::new();
     for part in parts(server.map_or("/", |server| &server.url)) {
         url.push_str(match part {
-            Part::Text(text) => text,
-            Part::Variable(name) => {
+            TemplatePart::Text(text) => text,
+            TemplatePart::Variable(name) => {
                 let value = api.server_variables.get(name).or_else(|| server?.variables.get(name));
                 value.ok_or_else(|| NoServer::Variable(name.to_owned()))?
             }
@@ -129,6 +136,7 @@ pub fn base(api: &OpenApi, server: Option<&Server>) -> Result<Url, NoServer> {
     absolute(&url, spec.as_ref())
 }
 
+/// Resolves `url` against `base`. It must come to an HTTP URL with no user or password.
 pub fn absolute(url: &str, base: Option<&Url>) -> Result<Url, NoServer> {
     match Url::options().base_url(base).parse(url) {
         Ok(url)

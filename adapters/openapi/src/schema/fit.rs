@@ -1,10 +1,13 @@
-//! Chooses how much of an input schema is listed. Prose goes before structure, and the deep
-//! before the shallow.
+//! Chooses how much of an input schema is listed.
+//!
+//! It tries ever lower levels of detail until the schema is small enough. Prose is dropped before
+//! structure, and the deep before the shallow. If a constraint was dropped, the whole schema is
+//! kept as well, unlisted, to check arguments against.
 
 use toolgate_wire::json::Tree;
 
-use super::Library;
-use super::render::{Detail, Rendered, render};
+use super::SchemaLibrary;
+use super::render::{DetailLevel, Rendered, render};
 use crate::description::texts_of;
 
 /// What a listed schema is cut down to, while its arguments can keep their descriptions.
@@ -19,12 +22,13 @@ const fn detail(
     text_bytes: [usize; 2],
     depth: Option<usize>,
     max_enum: usize,
-) -> Detail {
-    Detail { notes_depth, text_bytes, depth, max_enum }
+) -> DetailLevel {
+    DetailLevel { notes_depth, text_bytes, depth, max_enum }
 }
 
 const ALL: usize = usize::MAX;
-const STEPS: [(Detail, usize); 10] = [
+/// Each level of detail, with the size at which it is accepted.
+const LEVELS: [(DetailLevel, usize); 10] = [
     (detail(ALL, [1500, 500], None, ALL), TARGET_BYTES),
     (detail(2, [600, 160], None, ALL), TARGET_BYTES),
     (detail(1, [600, 0], None, ALL), TARGET_BYTES),
@@ -37,50 +41,59 @@ const STEPS: [(Detail, usize); 10] = [
     (detail(0, [0, 0], Some(1), 0), MAX_LISTED_BYTES),
 ];
 
-pub struct Fitted {
+pub struct FittedSchema {
     pub listed: Tree,
-    /// Where `listed` admits more. JSON text.
+    /// The schema with all its constraints, as JSON text, if `listed` admits more.
     pub whole: Option<String>,
+    /// Warnings for the operator.
     pub notes: Vec<String>,
 }
 
-/// `relations` are what `root` must fit besides, and cannot be listed. `allowance` is for the whole
-/// schemas of all tools. Fails with a document that is needed and cannot be read.
+/// `relations` are further schemas that arguments must fit, and that cannot be listed. `allowance`
+/// is the room that is left for the whole schemas of all tools.
+///
+/// Fails if a document that is needed cannot be read.
 pub fn fit(
-    library: &Library<'_, '_>,
+    library: &SchemaLibrary<'_, '_>,
     root: &Tree,
     relations: Vec<Tree>,
     allowance: &mut usize,
-) -> Result<Fitted, String> {
-    let fitting = STEPS.iter().find_map(|(detail, max_bytes)| {
+) -> Result<FittedSchema, String> {
+    let fitting = LEVELS.iter().find_map(|(detail, max_bytes)| {
         let rendered = render(library, root, *detail, *max_bytes)?;
         (rendered.schema.compact().len() <= *max_bytes)
             .then_some((rendered, detail.depth.is_some()))
     });
     let (mut listed, is_relaxed) = fitting.unwrap_or_else(|| (names_only(root), true));
-    let (mut whole, mut notes) = (None, Vec::new());
+    let mut whole = None;
+    let mut notes = Vec::new();
     if is_relaxed || !relations.is_empty() {
         let mut root = root.clone();
         if !relations.is_empty() {
             root.set("allOf", Tree::Array(relations));
         }
         let max_bytes = MAX_WHOLE_BYTES.min(*allowance);
-        let rendered = render(library, &root, Detail::CONSTRAINTS, max_bytes);
+        let rendered = render(library, &root, DetailLevel::CONSTRAINTS, max_bytes);
         let rendered = rendered.map(|rendered| (rendered.schema.compact(), rendered));
         let bytes = rendered.as_ref().map_or(max_bytes, |(json, _)| json.len());
         *allowance = allowance.saturating_sub(bytes);
-        match rendered.filter(|_| bytes <= max_bytes) {
-            Some((json, Rendered { dangling, unreadable, .. })) => {
-                (whole, listed.dangling, listed.unreadable) = (Some(json), dangling, unreadable);
+        match rendered {
+            Some((json, rendered)) if bytes <= max_bytes => {
+                whole = Some(json);
+                listed.dangling = rendered.dangling;
+                listed.unreadable = rendered.unreadable;
             }
-            None => notes
+            _ => notes
                 .push("its whole schema is too large, so only what is listed is checked".into()),
         }
     }
     notes.extend(
         listed.dangling.iter().take(3).map(|why| format!("{why}, so any value is taken there")),
     );
-    listed.unreadable.map_or(Ok(Fitted { listed: listed.schema, whole, notes }), Err)
+    match listed.unreadable {
+        Some(why) => Err(why),
+        None => Ok(FittedSchema { listed: listed.schema, whole, notes }),
+    }
 }
 
 /// For thousands of arguments: as many names as fit, the required ones first.

@@ -3,26 +3,28 @@
 
 use toolgate_wire::json::Tree;
 
-use super::{ABSENT, Direction, Library, MAX_STEPS, has_type, of_type, strings};
+use super::{ABSENT, Direction, MAX_STEPS, SchemaLibrary, has_type, of_type, strings};
 use crate::description::{elements_of, is_set, members_of, reference, texts_of};
 use crate::prose;
 
 /// A longer example or default costs more than it tells.
 const MAX_SAMPLE_BYTES: usize = 200;
-/// These say nothing about which values are valid.
-pub const NOTES: [&str; 5] = ["description", "default", "examples", "deprecated", "format"];
+/// Annotations: keywords that say nothing about which values are valid.
+pub const ANNOTATIONS: [&str; 5] = ["description", "default", "examples", "deprecated", "format"];
 
-impl<'a> Library<'_, 'a> {
+impl<'a> SchemaLibrary<'_, 'a> {
     pub(super) fn translate(&mut self, source: &'a Tree) -> Tree {
         if source.as_bool() == Some(false) {
             return Tree::object([("not", Tree::EMPTY_OBJECT)]);
         }
-        let (mut schema, target) = (Tree::EMPTY_OBJECT, reference(source));
-        let target = target.or_else(|| source.get("$dynamicRef")?.as_str());
+        let mut schema = Tree::EMPTY_OBJECT;
+        let target = reference(source).or_else(|| source.get("$dynamicRef")?.as_str());
         if let Some(target) = &target {
             let (keyword, value) = self.refer(target);
             schema.set(keyword, value);
-        } else if let Some(index) = self.current.filter(|_| source.get("$recursiveRef").is_some()) {
+        } else if source.get("$recursiveRef").is_some()
+            && let Some(index) = self.current
+        {
             schema.set("$ref", Tree::Scalar(index.to_string()));
         }
         if target.is_none() || self.is_json_schema {
@@ -31,9 +33,10 @@ impl<'a> Library<'_, 'a> {
                     schema.set(keyword, value);
                 }
             }
-            self.relieve_required(source, &mut schema);
+            self.drop_absent_from_required(source, &mut schema);
             mend_enum(&mut schema);
-            // Its subtypes name it, and it does not name them or their properties.
+            // A base type of a discriminator must admit the properties of its subtypes, which name
+            // it while it does not name them.
             let closing = ["oneOf", "anyOf", "additionalProperties"];
             if source.get("discriminator").is_some()
                 && closing.iter().all(|key| source.get(key).is_none())
@@ -48,6 +51,7 @@ impl<'a> Library<'_, 'a> {
         schema
     }
 
+    /// Translates one keyword, perhaps to another. `None` leaves it out.
     fn constraint<'k>(
         &mut self,
         source: &'a Tree,
@@ -63,17 +67,16 @@ impl<'a> Library<'_, 'a> {
                 return Some(("exclusiveMaximum", number(value)?));
             }
             "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => number(value)?,
-            "multipleOf" => number(value)
-                .filter(|_| value.as_text().and_then(|text| text.parse().ok()) > Some(0.0))?,
+            "multipleOf" if value.as_text()?.parse::<f64>().ok()? > 0.0 => number(value)?,
             "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties"
             | "maxProperties" | "minContains" | "maxContains" => {
                 Tree::Scalar(value.as_text()?.parse::<u32>().ok()?.to_string())
             }
-            "uniqueItems" => is_set(source, keyword).then(|| Tree::boolean(true))?,
+            "uniqueItems" if is_set(source, keyword) => Tree::boolean(true),
             "pattern" => Tree::string(pattern(&value.as_str()?)?),
             "contentMediaType" | "contentEncoding" => Tree::string(&value.as_str()?),
             "const" => value.clone(),
-            "enum" => Tree::Array(Some(value.elements().to_vec()).filter(|all| !all.is_empty())?),
+            "enum" if !value.elements().is_empty() => value.clone(),
             "required" => names(value)?,
             "dependentRequired" => Tree::object(
                 value.members().iter().filter_map(|(name, others)| Some((name, names(others)?))),
@@ -96,20 +99,23 @@ impl<'a> Library<'_, 'a> {
             | "not"
             | "if"
             | "then"
-            | "else" => self.translate(Some(value).filter(|value| value.is_object())?),
+            | "else"
+                if value.is_object() =>
+            {
+                self.translate(value)
+            }
             "oneOf" if self.is_ambiguous(source) => {
-                return source
-                    .get("anyOf")
-                    .is_none()
-                    .then_some(("anyOf", self.translate_each(value.elements())?));
+                let branches = self.translate_each(value.elements())?;
+                return source.get("anyOf").is_none().then_some(("anyOf", branches));
             }
             "allOf" | "anyOf" | "oneOf" | "prefixItems" => self.translate_each(value.elements())?,
             "properties" | "patternProperties" | "dependentSchemas" => {
                 let named = self.description.follow(value).unwrap_or(value).members().iter();
                 Tree::object(Vec::from_iter(named.map(|(name, property)| {
-                    match self.is_absent(property) {
-                        true => (name, Tree::object([(ABSENT, Tree::boolean(true))])),
-                        false => (name, self.translate(property)),
+                    if self.is_absent(property) {
+                        (name, Tree::object([(ABSENT, Tree::boolean(true))]))
+                    } else {
+                        (name, self.translate(property))
                     }
                 })))
             }
@@ -140,9 +146,8 @@ impl<'a> Library<'_, 'a> {
             schema.set("default", default);
         }
         let example = source.get("example").or_else(|| elements_of(source, "examples").first());
-        let has_parts = schema.get("properties").is_some();
-        if let Some(example) =
-            example.filter(|_| !has_parts).and_then(|example| sample(example, schema))
+        if schema.get("properties").is_none()
+            && let Some(example) = example.and_then(|example| sample(example, schema))
         {
             schema.set("examples", Tree::Array(vec![example]));
         }
@@ -153,8 +158,11 @@ impl<'a> Library<'_, 'a> {
 
     /// `source` and what its references and `allOf` lead to.
     fn sources(&self, source: &'a Tree) -> Vec<&'a Tree> {
-        let (mut all, mut next) = (vec![source], 0);
-        while let Some(part) = all.get(next).copied().filter(|_| next < MAX_STEPS) {
+        let mut all = vec![source];
+        let mut next = 0;
+        while next < MAX_STEPS
+            && let Some(part) = all.get(next).copied()
+        {
             all.extend(reference(part).and_then(|target| self.description.resolve(&target).ok()));
             all.extend(elements_of(part, "allOf").iter().take(MAX_STEPS));
             next += 1;
@@ -162,18 +170,20 @@ impl<'a> Library<'_, 'a> {
         all
     }
 
+    /// Whether a property travels only the other way: `readOnly` in a request, `writeOnly` in a
+    /// response.
     fn is_absent(&self, property: &'a Tree) -> bool {
         let mark = if self.direction == Direction::Request { "readOnly" } else { "writeOnly" };
         self.sources(property).iter().any(|part| is_set(part, mark))
     }
 
-    /// What travels only the other way is required only there.
-    fn relieve_required(&self, source: &'a Tree, schema: &mut Tree) {
+    /// A property that travels only the other way is required only there.
+    fn drop_absent_from_required(&self, source: &'a Tree, schema: &mut Tree) {
         if source.get("required").or(source.get("allOf")).is_none() {
             return;
         }
         let parts = self.sources(source);
-        let relieve = |schema: &mut Tree| {
+        let drop_absent = |schema: &mut Tree| {
             let is_absent = |name: &str| {
                 parts
                     .iter()
@@ -184,29 +194,30 @@ impl<'a> Library<'_, 'a> {
                 required.retain(|name| !name.as_str().is_some_and(|name| is_absent(&name)));
             }
         };
-        relieve(schema);
+        drop_absent(schema);
         if let Some(Tree::Array(branches)) = schema.get_mut("allOf") {
-            branches.iter_mut().for_each(relieve);
+            branches.iter_mut().for_each(drop_absent);
         }
     }
 
     /// Whether a `oneOf` cannot be meant strictly: a discriminator chooses, or a branch that needs
     /// nothing and forbids nothing would match beside every other object.
     fn is_ambiguous(&self, source: &'a Tree) -> bool {
-        let kinds = elements_of(source, "oneOf").iter().map(|branch| {
+        let mut objects = 0;
+        let mut has_lax_object = false;
+        for branch in elements_of(source, "oneOf") {
             let parts = self.sources(branch);
             let is_object = parts
                 .iter()
                 .any(|part| has_type(part, "object") || !members_of(part, "properties").is_empty());
-            let is_exacting = parts.iter().any(|part| {
+            let is_strict = parts.iter().any(|part| {
                 !elements_of(part, "required").is_empty()
                     || part.get("additionalProperties").and_then(Tree::as_bool) == Some(false)
             });
-            (is_object, is_exacting)
-        });
-        let objects = Vec::from_iter(kinds.filter(|(is_object, _)| *is_object));
-        source.get("discriminator").is_some()
-            || (objects.len() > 1 && objects.iter().any(|(_, is_exacting)| !is_exacting))
+            objects += usize::from(is_object);
+            has_lax_object |= is_object && !is_strict;
+        }
+        source.get("discriminator").is_some() || (objects > 1 && has_lax_object)
     }
 }
 
@@ -222,7 +233,7 @@ fn types(source: &Tree) -> Option<Tree> {
         _ => None,
     };
     let mut kinds = elements_of(source, "type").iter().map(known).collect::<Option<Vec<_>>>()?;
-    // Kubernetes says `string` of these.
+    // Kubernetes gives these the type `string`.
     if source.get("format").and_then(Tree::as_str).is_some_and(|format| format == "int-or-string") {
         kinds = vec!["string", "integer"];
     }
@@ -251,7 +262,8 @@ fn number(value: &Tree) -> Option<Tree> {
     is_number.then(|| Tree::Scalar(text.into_owned()))
 }
 
-/// Some are written as JavaScript's literals, which as they stand would match nothing.
+/// Unwraps a pattern that is written as a JavaScript literal, which as it stands would match
+/// nothing. `None` if that has flags.
 fn pattern(text: &str) -> Option<&str> {
     let literal = text.strip_prefix('/').and_then(|rest| rest.rsplit_once('/'));
     match literal.filter(|(inner, flags)| {
@@ -266,25 +278,28 @@ fn pattern(text: &str) -> Option<&str> {
 /// `value` as `schema`'s type would have it, if it can be: YAML makes a number of `1.0` or `8080`.
 fn as_typed(value: &Tree, schema: &Tree) -> Option<Tree> {
     let allows = |kind| schema.get("type").is_none() || has_type(schema, kind);
-    let numeric = || number(value).filter(|_| allows("number") || allows("integer"));
-    let flag = || value.as_text()?.parse().ok().filter(|_| allows("boolean")).map(Tree::boolean);
+    let numeric = || if allows("number") || allows("integer") { number(value) } else { None };
+    let flag = || if allows("boolean") { value.as_text()?.parse().ok() } else { None };
+    let string = || if allows("string") { value.as_text() } else { None };
     match value {
         Tree::Object(_) => allows("object").then(|| value.clone()),
         Tree::Array(_) => allows("array").then(|| value.clone()),
         _ if value.as_str().is_some() && allows("string") => Some(value.clone()),
-        _ => numeric().or_else(flag).or_else(|| {
-            value.as_text().filter(|_| allows("string")).map(|text| Tree::string(&text))
-        }),
+        _ => numeric()
+            .or_else(|| flag().map(Tree::boolean))
+            .or_else(|| string().map(|text| Tree::string(&text))),
     }
 }
 
+/// `value` as an example or a default of `schema`, if it has the right type and is short and clean.
 pub fn sample(value: &Tree, schema: &Tree) -> Option<Tree> {
     let value = as_typed(value, schema).filter(|value| reference(value).is_none())?;
     let json = value.compact();
     (json.len() <= MAX_SAMPLE_BYTES && prose::tidy(&json) == json).then_some(value)
 }
 
-/// An `enum` whose values are not of the type would refuse everything.
+/// Converts an `enum`'s values to the schema's type, or it would refuse everything. On an array,
+/// it is taken to be meant for the items.
 fn mend_enum(schema: &mut Tree) {
     let Some(values) = schema.get("enum").map(Tree::elements) else { return };
     let typed =
@@ -293,8 +308,9 @@ fn mend_enum(schema: &mut Tree) {
     if !mended.is_empty() {
         return schema.set("enum", Tree::Array(mended));
     }
-    let (values, is_array) = (schema.remove("enum"), has_type(schema, "array"));
-    if let (Some(values), Some(items)) = (values, schema.get_mut("items").filter(|_| is_array))
+    if let Some(values) = schema.remove("enum")
+        && has_type(schema, "array")
+        && let Some(items) = schema.get_mut("items")
         && items.get("enum").is_none()
     {
         items.set("enum", values);

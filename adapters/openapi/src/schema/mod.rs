@@ -1,8 +1,8 @@
 //! The schemas of every version of OpenAPI, as JSON Schema 2020-12.
 //!
-//! A [`Library`] translates each schema that is referred to once, however many tools use it. In
-//! what it returns, a `$ref` is a number: an index into the library. [`fit`] then makes of that a
-//! schema that stands alone, with as much detail as there is room for.
+//! A [`SchemaLibrary`] translates each schema that is referred to once, however many tools use it.
+//! In what it returns, a `$ref` is a number: an index into the library. [`fit`] then makes of that
+//! a schema that stands alone, with as much detail as there is room for.
 
 mod fit;
 mod keywords;
@@ -11,10 +11,10 @@ mod render;
 
 use std::collections::HashMap;
 
-pub use fit::{Fitted, fit};
+pub use fit::{FittedSchema, fit};
 pub use keywords::sample;
 pub use object::{Fields, any_is_given, any_is_given_but};
-pub use render::{Detail, render};
+pub use render::{DetailLevel, render};
 use toolgate_wire::json::Tree;
 
 use crate::description::{Description, RefError, elements_of};
@@ -33,56 +33,57 @@ pub enum Direction {
     Response,
 }
 
-pub struct Library<'d, 'a> {
+/// The translations of the schemas that references lead to.
+pub struct SchemaLibrary<'d, 'a> {
     description: &'d Description<'a>,
     direction: Direction,
     /// From 3.1 on, keywords beside a `$ref` count.
     is_json_schema: bool,
-    entries: Vec<Entry>,
+    entries: Vec<LibraryEntry>,
+    /// The index of each entry, by the address of the node that it translates.
     by_source: HashMap<*const Tree, usize>,
     untranslated: Vec<(usize, &'a Tree)>,
     /// The entry that is being translated.
     current: Option<usize>,
 }
 
-struct Entry {
+struct LibraryEntry {
+    /// Its name under `$defs`, from the last step of its reference.
     name: String,
     schema: Tree,
 }
 
-impl<'d, 'a> Library<'d, 'a> {
+impl<'d, 'a> SchemaLibrary<'d, 'a> {
     pub fn new(description: &'d Description<'a>, direction: Direction) -> Self {
         let version = description.text(description.root, "openapi").unwrap_or_default();
         let is_json_schema = version.starts_with("3.") && !version.starts_with("3.0");
-        let (entries, by_source, untranslated) = Default::default();
         Self {
             description,
             direction,
             is_json_schema,
-            entries,
-            by_source,
-            untranslated,
+            entries: Vec::new(),
+            by_source: HashMap::new(),
+            untranslated: Vec::new(),
             current: None,
         }
     }
 
     /// Translates `schema`, and all that it leads to.
-    pub fn adopt(&mut self, schema: &'a Tree) -> Tree {
+    pub fn import(&mut self, schema: &'a Tree) -> Tree {
         let translated = self.translate(schema);
         // A list and not recursion, as chains of references can be of any length.
         while let Some((index, source)) = self.untranslated.pop() {
             self.current = Some(index);
             let schema = self.translate(source);
-            self.entries
-                .get_mut(index)
-                .into_iter()
-                .zip([schema])
-                .for_each(|(entry, schema)| entry.schema = schema);
+            if let Some(entry) = self.entries.get_mut(index) {
+                entry.schema = schema;
+            }
         }
         self.current = None;
         translated
     }
 
+    /// The keyword and the value that replace a reference: an index, or why it cannot be followed.
     fn refer(&mut self, reference: &str) -> (&'static str, Tree) {
         let source = match self.description.resolve(reference) {
             Ok(source) => source,
@@ -98,7 +99,7 @@ impl<'d, 'a> Library<'d, 'a> {
                 [".json", ".yaml", ".yml"].iter().find_map(|ending| last.strip_suffix(ending));
             let name =
                 stem.unwrap_or(last).replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
-            self.entries.push(Entry { name, schema: Tree::EMPTY_OBJECT });
+            self.entries.push(LibraryEntry { name, schema: Tree::EMPTY_OBJECT });
             self.untranslated.push((self.entries.len() - 1, source));
             self.entries.len() - 1
         });
@@ -111,8 +112,11 @@ impl<'d, 'a> Library<'d, 'a> {
 
     /// `schema`, and those that `keywords` or a reference apply to the same value.
     fn parts<'s>(&'s self, schema: &'s Tree, keywords: &[&str]) -> Vec<&'s Tree> {
-        let (mut parts, mut next) = (vec![schema], 0);
-        while let Some(part) = parts.get(next).copied().filter(|_| next < MAX_STEPS) {
+        let mut parts = vec![schema];
+        let mut next = 0;
+        while next < MAX_STEPS
+            && let Some(part) = parts.get(next).copied()
+        {
             let branches = keywords.iter().flat_map(|keyword| elements_of(part, keyword));
             for inner in self.target(part).into_iter().chain(branches) {
                 if !parts.iter().any(|known| std::ptr::eq(*known, inner)) {
@@ -129,7 +133,8 @@ impl<'d, 'a> Library<'d, 'a> {
         self.parts(schema, &["allOf", "anyOf", "oneOf"])
     }
 
-    /// A keyword that is sure to apply, wherever it stands.
+    /// The value of a keyword that is sure to apply, whether in `schema` or in its `allOf` or
+    /// `$ref`.
     pub fn keyword<'s>(&'s self, schema: &'s Tree, keyword: &str) -> Option<&'s Tree> {
         self.parts(schema, &["allOf"]).into_iter().find_map(|part| part.get(keyword))
     }

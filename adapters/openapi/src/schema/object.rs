@@ -2,14 +2,14 @@
 
 use toolgate_wire::json::Tree;
 
-use super::keywords::NOTES;
-use super::{ABSENT, Library, MAX_STEPS, has_type, strings};
+use super::keywords::ANNOTATIONS;
+use super::{ABSENT, MAX_STEPS, SchemaLibrary, has_type, strings};
 use crate::description::{elements_of, members_of, texts_of};
 
 /// These relate an object's properties to each other, whatever else stands beside them.
 const RELATIONS: [&str; 8] =
     ["anyOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas"];
-/// These would also count what stands beside them.
+/// These would also count the other arguments, so a relation that has one cannot be kept.
 const COUNTING: [&str; 6] = [
     "additionalProperties",
     "unevaluatedProperties",
@@ -19,27 +19,29 @@ const COUNTING: [&str; 6] = [
     "maxProperties",
 ];
 
-/// References that are written out in one schema, which can lead in circles.
+/// How many references are written out in one schema, as they can lead in circles.
 const MAX_COPIED: usize = 16;
 
 #[derive(Default)]
 pub struct Fields {
     pub properties: Vec<(String, Tree)>,
     pub required: Vec<String>,
-    /// For properties that are not named, if it expressly allows them.
+    /// The schema of properties that are not named, if the object expressly allows them.
     pub others: Option<Tree>,
     /// Further schemas that the object must fit.
     pub relations: Vec<Tree>,
 }
 
-impl Library<'_, '_> {
-    /// `None` if it is no object, has no properties of its own, or cannot be taken apart faithfully.
+impl SchemaLibrary<'_, '_> {
+    /// The fields of an object's schema. `None` if it is no object, has no properties of its own,
+    /// or cannot be taken apart faithfully.
     pub fn fields<'s>(&'s self, mut schema: &'s Tree) -> Option<Fields> {
         for _ in 0..MAX_STEPS {
             let Some(only) = self.only_branch(schema) else { break };
             schema = only;
         }
-        let (mut fields, parts) = (Fields::default(), self.parts(schema, &["allOf"]));
+        let parts = self.parts(schema, &["allOf"]);
+        let mut fields = Fields::default();
         for part in &parts {
             fields.add(part)?;
         }
@@ -57,9 +59,8 @@ impl Library<'_, '_> {
         if fields.required.is_empty()
             && parts.iter().any(|part| count(part, "minProperties") == Some(1))
         {
-            fields.relations.push(any_is_given(&Vec::from_iter(
-                fields.properties.iter().map(|(name, _)| name.clone()),
-            )));
+            let names = Vec::from_iter(fields.properties.iter().map(|(name, _)| name.clone()));
+            fields.relations.push(any_is_given(&names));
         }
         Some(fields)
     }
@@ -81,7 +82,9 @@ impl Library<'_, '_> {
         change: &mut impl FnMut(&str, &Tree) -> Tree,
         copies: &mut usize,
     ) {
-        if let Some(target) = self.target(schema).filter(|_| *copies > 0).cloned() {
+        if *copies > 0
+            && let Some(target) = self.target(schema).cloned()
+        {
             *copies -= 1;
             schema.remove("$ref");
             let parts = elements_of(schema, "allOf").iter().cloned().chain([target]).collect();
@@ -99,7 +102,7 @@ impl Library<'_, '_> {
         }
     }
 
-    /// Of a choice between one schema and null.
+    /// The one branch of a choice between a schema and null.
     fn only_branch<'s>(&'s self, schema: &'s Tree) -> Option<&'s Tree> {
         let parts = self.parts(schema, &["allOf"]);
         let branches = parts
@@ -112,7 +115,7 @@ impl Library<'_, '_> {
         }
     }
 
-    /// A property that only some branches have may take the form of any.
+    /// Adds the properties that only some branches have. Each may take the form that any gives it.
     fn add_branches(&self, fields: &mut Fields) -> Option<()> {
         let mut variants: Vec<(&String, Vec<Tree>)> = Vec::new();
         let mut open = Vec::from_iter(&fields.relations);
@@ -152,6 +155,7 @@ fn count(schema: &Tree, keyword: &str) -> Option<usize> {
 }
 
 impl Fields {
+    /// Merges in one part of an `allOf`. `None` if that cannot be taken apart.
     fn add(&mut self, part: &Tree) -> Option<()> {
         let is_counted = count(part, "minProperties") > Some(1)
             || ["maxProperties", "patternProperties", "propertyNames", "enum", "const"]
@@ -171,14 +175,16 @@ impl Fields {
                 self.required.push(name);
             }
         }
-        self.others = self.others.take().or(part
-            .get("additionalProperties")
-            .filter(|others| others.as_bool() != Some(false))
-            .cloned());
+        if self.others.is_none() {
+            let others = part.get("additionalProperties");
+            self.others = others.filter(|others| others.as_bool() != Some(false)).cloned();
+        }
         let relation = Tree::object(
             part.members().iter().filter(|(key, _)| RELATIONS.contains(&&**key)).cloned(),
         );
-        self.relations.extend((!relation.members().is_empty()).then_some(relation));
+        if !relation.members().is_empty() {
+            self.relations.push(relation);
+        }
         Some(())
     }
 }
@@ -198,9 +204,10 @@ pub fn any_is_given_but(names: &[String]) -> Tree {
     Tree::object([("not", Tree::object([only_these]))])
 }
 
+/// A schema that requires both: one merged object, unless their constraints conflict.
 fn both(first: &Tree, second: &Tree) -> Tree {
     let conflicts = second.members().iter().any(|(key, value)| {
-        !NOTES.contains(&&**key) && first.get(key).is_some_and(|own| own != value)
+        !ANNOTATIONS.contains(&&**key) && first.get(key).is_some_and(|own| own != value)
     });
     if conflicts {
         return Tree::object([("allOf", Tree::Array(vec![first.clone(), second.clone()]))]);

@@ -1,34 +1,40 @@
-//! Makes a schema stand alone, with a given amount of detail. What is used once is written in
-//! place, and what is shared or circular goes under `$defs`.
+//! Makes a schema stand alone, with a given amount of detail.
+//!
+//! There are two passes. The [`Copier`] copies the schema and each library entry that it reaches,
+//! leaving detail out and counting uses. The [`Linker`] then writes in place what is used once or
+//! is small, and puts what is shared or circular under `$defs`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap, hash_map};
 
 use toolgate_wire::json::Tree;
 
-use super::keywords::NOTES;
-use super::{ABSENT, DANGLING, Entry, Library, UNREADABLE, index_of};
+use super::keywords::ANNOTATIONS;
+use super::{ABSENT, DANGLING, LibraryEntry, SchemaLibrary, UNREADABLE, index_of};
 use crate::prose;
 
 /// Up to this, repeating a schema is clearer than referring to it.
 const SMALL_BYTES: usize = 200;
-/// Schemas within schemas. Past it they are referred to, as readers of JSON limit its depth.
+/// How deeply schemas are inlined. Past it they are referred to, as readers of JSON limit its
+/// depth.
 const MAX_NESTING: usize = 20;
 
-/// Depths count properties: arguments are at 1, and their properties at 2.
+/// How much of a schema is kept. Depths count properties: arguments are at 1, and their properties
+/// at 2.
 #[derive(Debug, Clone, Copy)]
-pub struct Detail {
+pub struct DetailLevel {
     /// Descriptions, examples and the like are kept down to here.
     pub notes_depth: usize,
-    /// For the descriptions of arguments, and for those below.
+    /// The longest description of an argument, and the longest of anything below one.
     pub text_bytes: [usize; 2],
     /// Properties are kept down to here. With `None` no constraint is left out.
     pub depth: Option<usize>,
-    /// Longer lists are left out, where `depth` is set.
+    /// A longer `enum` is left out, if `depth` is set.
     pub max_enum: usize,
 }
 
-impl Detail {
+impl DetailLevel {
+    /// Every constraint, and no annotation.
     pub const CONSTRAINTS: Self =
         Self { notes_depth: 0, text_bytes: [0; 2], depth: None, max_enum: usize::MAX };
 }
@@ -37,14 +43,15 @@ pub struct Rendered {
     pub schema: Tree,
     /// Why some references could not be followed. They admit anything.
     pub dangling: BTreeSet<String>,
+    /// Why a document that the schema refers to cannot be read.
     pub unreadable: Option<String>,
 }
 
 /// `None` as soon as it is plain that the result would be well over `max_bytes`.
 pub fn render(
-    library: &Library<'_, '_>,
+    library: &SchemaLibrary<'_, '_>,
     root: &Tree,
-    detail: Detail,
+    detail: DetailLevel,
     max_bytes: usize,
 ) -> Option<Rendered> {
     let mut copier = Copier {
@@ -55,7 +62,8 @@ pub fn render(
         dangling: BTreeSet::new(),
         unreadable: None,
     };
-    let (mut schema, mut copies) = (copier.copy(root, 0)?, HashMap::new());
+    let mut schema = copier.copy(root, 0)?;
+    let mut copies = HashMap::new();
     // The nearest first, so that each has the detail that its nearest use deserves.
     while let Some(Reverse((depth, index))) = copier.waiting.pop() {
         if let hash_map::Entry::Vacant(place) = copies.entry(index) {
@@ -82,6 +90,7 @@ pub fn render(
     Some(Rendered { schema, dangling: copier.dangling, unreadable: copier.unreadable })
 }
 
+/// How a keyword holds its subschemas.
 enum Holds {
     One,
     List,
@@ -102,9 +111,12 @@ fn subschemas(keyword: &str) -> Option<(Holds, usize)> {
 }
 
 struct Copier {
-    detail: Detail,
+    detail: DetailLevel,
+    /// About how many more bytes may be copied.
     room: usize,
+    /// How often each library entry is referred to.
     uses: HashMap<usize, usize>,
+    /// The entries to be copied, as their depth and index, the shallowest first.
     waiting: BinaryHeap<Reverse<(usize, usize)>>,
     dangling: BTreeSet<String>,
     unreadable: Option<String>,
@@ -155,9 +167,10 @@ impl Copier {
         let limit = if depth <= 1 { of_argument } else { further_down };
         let is_long =
             keyword == "description" && value.as_scalar().is_some_and(|json| json.len() > limit);
-        let value = match is_long.then(|| value.as_str()).flatten() {
-            Some(text) => Tree::string(&prose::shortened(&text, limit)),
-            None => value.clone(),
+        let value = if is_long && let Some(text) = value.as_str() {
+            Tree::string(&prose::shortened(&text, limit))
+        } else {
+            value.clone()
         };
         self.room = self
             .room
@@ -165,8 +178,10 @@ impl Copier {
         Some(value)
     }
 
-    /// Leaving something out may only ever admit more. So where anything is, the keywords go too
-    /// that would refuse a value for fitting a schema.
+    /// The keyword under which a value is kept, or `None` if it is left out.
+    ///
+    /// Leaving something out may only ever admit more. So where any constraint is, the keywords go
+    /// too that would refuse a value for fitting a schema.
     fn kept_as<'k>(&mut self, keyword: &'k str, value: &Tree, depth: usize) -> Option<&'k str> {
         let is_kept = match (keyword, self.detail.depth) {
             (DANGLING, _) => {
@@ -179,7 +194,7 @@ impl Copier {
             }
             (ABSENT, _) => false,
             ("required", _) if value.elements().is_empty() => false,
-            _ if NOTES.contains(&keyword) => self.detail.notes_depth >= depth.max(1),
+            _ if ANNOTATIONS.contains(&keyword) => self.detail.notes_depth >= depth.max(1),
             (_, None) => true,
             ("oneOf", _) => return Some("anyOf"),
             (
@@ -204,10 +219,11 @@ impl Copier {
 }
 
 struct Linker<'l> {
-    entries: &'l [Entry],
+    entries: &'l [LibraryEntry],
     uses: HashMap<usize, usize>,
     copies: HashMap<usize, Tree>,
-    /// In the order of their first use, which unlike an index depends on no other tool.
+    /// The name and index of each entry under `$defs`. They are in the order of their first use,
+    /// which unlike an index depends on no other tool.
     shared: Vec<(String, usize)>,
     /// How many of them have had each name.
     names: HashMap<String, usize>,
@@ -215,18 +231,15 @@ struct Linker<'l> {
 
 impl Linker<'_> {
     fn link(&mut self, schema: &mut Tree, nesting: usize) {
-        let mut target = None;
-        for _ in 0..MAX_NESTING {
-            target = index_of(schema);
-            let Some(inlined) = target
-                .filter(|_| nesting < MAX_NESTING)
-                .and_then(|index| self.inlined(schema, index))
-            else {
-                break;
-            };
-            (*schema, target) = (inlined, None);
+        if nesting < MAX_NESTING {
+            for _ in 0..MAX_NESTING {
+                match index_of(schema).and_then(|index| self.inlined(schema, index)) {
+                    Some(inlined) => *schema = inlined,
+                    None => break,
+                }
+            }
         }
-        if let Some(index) = target.or_else(|| index_of(schema)) {
+        if let Some(index) = index_of(schema) {
             schema.set("$ref", Tree::string(&format!("#/$defs/{}", self.name(index))));
         }
         let Tree::Object(keywords) = schema else { return };
@@ -248,11 +261,14 @@ impl Linker<'_> {
         }
     }
 
-    /// `schema` with what it refers to in place of the reference, where that is better and means the same.
+    /// `schema` with what it refers to in place of the reference, where that is better and means
+    /// the same.
     fn inlined(&mut self, schema: &Tree, index: usize) -> Option<Tree> {
         let own = schema.members().iter().filter(|(key, _)| key != "$ref");
         let copy = self.copies.get(&index)?;
-        if own.clone().any(|(key, value)| !NOTES.contains(&&**key) && copy.get(key) != Some(value))
+        if own
+            .clone()
+            .any(|(key, value)| !ANNOTATIONS.contains(&&**key) && copy.get(key) != Some(value))
         {
             return None;
         }
@@ -276,7 +292,7 @@ impl Linker<'_> {
     }
 }
 
-/// And refers to nothing.
+/// Whether `tree` fits in `room` and refers to nothing.
 fn is_small(tree: &Tree, room: &mut usize) -> bool {
     let own = tree.as_scalar().map_or(0, str::len)
         + tree.members().iter().map(|(key, _)| key.len() + 4).sum::<usize>();
