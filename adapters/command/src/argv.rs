@@ -1,11 +1,13 @@
-//! Fills a template. A value stays within its word, and never makes that word an option.
+//! Fills a command's template with a call's arguments.
+//!
+//! A value stays within its word of the command line, and never makes that word an option.
 
 use serde_json::Value;
 use toolgate_config::{CommandTool, Piece, Words};
 use toolgate_wire::json::{Object, as_array, as_str};
 use toolgate_wire::text::as_integer;
 
-/// Linux takes no longer word.
+/// Linux takes no longer argument (`MAX_ARG_STRLEN`).
 const MAX_WORD_BYTES: usize = 128 << 10;
 const MAX_WORDS: usize = 4096;
 
@@ -24,6 +26,7 @@ pub enum ArgvError {
     SecondList(String),
 }
 
+/// The program's arguments for a call. An argument that is not given takes its schema's default.
 pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvError> {
     let given = Object::parse(arguments).unwrap_or_default();
     let value = |name: &str| {
@@ -40,7 +43,8 @@ pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvErro
     Ok(argv)
 }
 
-/// With a list among its arguments, the group is repeated for each element.
+/// Adds a group of words to `argv`. The group is left out if one of its arguments has no value, and
+/// repeated for each element if one is a list.
 fn fill_group(
     words: &[Vec<Piece>],
     value: &impl Fn(&str) -> Option<String>,
@@ -63,9 +67,11 @@ fn fill_group(
             (None, _) => {}
         }
     }
-    let (listed, elements) = list.unwrap_or(("", vec![String::new()]));
+    // With no list, the group is filled once.
+    let (list_name, elements) = list.unwrap_or(("", vec![String::new()]));
     for element in &elements {
-        let value = |name: &str| if name == listed { Some(element.clone()) } else { value(name) };
+        let value =
+            |name: &str| if name == list_name { Some(element.clone()) } else { value(name) };
         for word in words {
             argv.push(fill_word(word, value)?);
         }

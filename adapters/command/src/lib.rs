@@ -16,6 +16,7 @@ use toolgate_wire::json::ObjectWriter;
 #[derive(Clone)]
 pub struct CommandAdapter {
     settings: Arc<Commands>,
+    /// The parts of the sandbox that this machine does not enforce. Known once connected.
     unenforced: Vec<&'static str>,
 }
 
@@ -32,12 +33,12 @@ impl CommandAdapter {
 fn definition(tool: &CommandTool) -> String {
     let effect = tool.declared.effect;
     let mut hints = Map::new();
-    let said = [
+    let declared = [
         ("readOnlyHint", effect.map(|effect| effect == Effect::Read)),
         ("destructiveHint", effect.map(|effect| effect == Effect::Destructive)),
         ("idempotentHint", tool.declared.idempotent),
     ];
-    hints.extend(said.into_iter().filter_map(|(key, hint)| Some((key.into(), hint?.into()))));
+    hints.extend(declared.into_iter().filter_map(|(key, hint)| Some((key.into(), hint?.into()))));
 
     let mut json = ObjectWriter::default();
     json.string("name", &tool.name);

@@ -1,4 +1,4 @@
-//! One process, from its start to the result that it comes to.
+//! Runs the process for one call, and turns its output and exit status into the call's result.
 
 use std::borrow::Cow;
 use std::pin::pin;
@@ -23,7 +23,7 @@ const STDERR_BYTES: usize = 8 << 10;
 /// How long the pipes are read after the exit. What the program left running may hold them open.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
 
-/// What a process has left behind.
+/// The exit status and the output of a process.
 struct Finished {
     /// `None` if the process was not waited for, or the wait failed.
     status: Option<ExitStatus>,
@@ -42,7 +42,7 @@ pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Se
     let input = tool.is_json.then(|| format!("{}\n", json::single_line(arguments.into())));
     // A write runs on past the limit: stopped halfway, nobody would know what it had done.
     let stops_at_limit = call.is_read;
-    let mut running = Running(Some(child));
+    let mut running = ChildGuard(Some(child));
     let Finished { status, stdout, stderr } =
         communicate(&mut running, pipes, input, max_bytes, stops_at_limit).await;
     if stdout.is_none() && stops_at_limit {
@@ -82,7 +82,7 @@ async fn start(
 
 /// Writes `input` and reads both outputs at once, until the process exits.
 async fn communicate(
-    running: &mut Running,
+    running: &mut ChildGuard,
     Pipes { mut stdin, stdout, stderr }: Pipes,
     input: Option<String>,
     max_bytes: usize,
@@ -133,13 +133,14 @@ fn result(
         Some(Cow::Owned(lossy)) => stand_in::mark_undecodable(&lossy).into(),
         Some(whole) => whole,
     };
-    let printed = || quote("stderr", &String::from_utf8_lossy(stderr)) + &quote("stdout", &text);
+    let printed =
+        || labelled("stderr", &String::from_utf8_lossy(stderr)) + &labelled("stdout", &text);
     let Some(code) = status.code() else {
         return Err(UpstreamError::unavailable(format!("it was ended by {status}{}", printed())));
     };
     if !tool.success.contains(&code) {
-        let words = format!("The command exited with status {code}.{}", printed());
-        return Ok(tool_error(&words, Era::Legacy));
+        let message = format!("The command exited with status {code}.{}", printed());
+        return Ok(tool_error(&message, Era::Legacy));
     }
     if !tool.is_json || stdout.is_none() {
         return Ok(text_result(&text, Era::Legacy));
@@ -152,10 +153,10 @@ fn result(
 }
 
 /// What came from a pipe, under its name, or nothing if that is blank.
-fn quote(pipe: &str, text: &str) -> String {
+fn labelled(pipe: &str, text: &str) -> String {
     match text.trim() {
         "" => String::new(),
-        words => format!("\n{pipe}:\n{words}"),
+        text => format!("\n{pipe}:\n{text}"),
     }
 }
 
@@ -179,18 +180,20 @@ fn keep_last_lines(kept: &mut Vec<u8>, chunk: &[u8]) {
     }
 }
 
-/// However the call ends, the process and all that it started end with it.
-struct Running(Option<Child>);
+/// Terminates the process, and all that it started, however the call ends.
+struct ChildGuard(Option<Child>);
 
-impl Running {
+impl ChildGuard {
     async fn exit(&mut self) -> Option<ExitStatus> {
         self.0.as_mut()?.exit().await
     }
 }
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
-        if let (Some(child), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+        if let Some(child) = self.0.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             runtime.spawn(child.terminate());
         }
     }
