@@ -37,7 +37,7 @@ pub use item::Item;
 pub use lint::{lint_handoffs, lint_namespace, lint_policy};
 pub use listing::Listing;
 pub use lock::{Lock, LockFormatError, Pin, Pins, pinned_tools};
-pub use lock_file::{LockError, LockFile, Stamp};
+pub use lock_file::{LockError, LockFile};
 pub use methods::resource_arguments;
 pub use names::{canonical_name, listed_name};
 pub use pin_memory::PinMemory;

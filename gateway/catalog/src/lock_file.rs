@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use toolgate_wire::text::decode;
 
@@ -36,18 +35,9 @@ pub struct LockFile {
     path: PathBuf,
 }
 
-/// The file's modification time and length, which differ once it has been replaced or edited.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp(SystemTime, u64);
-
 impl LockFile {
     pub fn new(path: &Path) -> Self {
         Self { path: path.to_owned() }
-    }
-
-    pub fn stamp(&self) -> Option<Stamp> {
-        let metadata = fs::metadata(&self.path).ok()?;
-        Some(Stamp(metadata.modified().ok()?, metadata.len()))
     }
 
     /// A missing file is an empty lock.
