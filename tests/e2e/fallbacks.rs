@@ -40,6 +40,19 @@ fn a_read_is_retried_then_switched_and_everyone_learns_who_answered() {
 }
 
 #[test]
+fn a_write_whose_retry_is_turned_away_may_still_have_run_the_first_time() {
+    let d = Deployment::new();
+    let settings = "trust = 'trusted'\ntools.write = { idempotent = true, fallback = 'b__write' }";
+    let once = failing(json!({ "first": 1, "error": "half done" }));
+    let primary = d.scripted("a", Transport::Http, settings, once);
+    let spare = d.upstream("b", TRUSTED);
+    let response = d.call("a__write", json!({ "status": 403 }));
+    assert_eq!(outcome(&response), "outcome_uncertain");
+    assert_contains(text(&response), "half done");
+    assert_eq!([primary.calls().len(), spare.calls().len()], [2, 0]);
+}
+
+#[test]
 fn a_write_switches_only_if_it_provably_did_not_run() {
     for (settings, fault, expected, switches) in [
         ("", json!({ "status": 429 }), "ok", 1),

@@ -29,6 +29,25 @@ fn the_same_key_gets_the_recorded_result_at_once_from_another_process_and_after_
 }
 
 #[test]
+fn a_call_that_has_waited_for_its_key_is_judged_by_the_policy_that_is_in_force_then() {
+    let d = Deployment::new();
+    let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+    let gateway = d.serve();
+    // A read that fails frees its key, so the second call is no replay.
+    let arguments = json!({ "wait": "go", "is_error": "No: never" });
+    let start = || gateway.modern().start_keyed("a__read", arguments.clone(), "k");
+    let first = start();
+    upstream.wait_for_calls(1);
+    let second = start();
+    d.policy("[[rule]]\nid = 'new'\naction = 'deny'\nwhen = 'has(args.wait)'");
+    gateway.wait_for_log("reloaded the configuration");
+    upstream.release("go");
+    assert_eq!(outcome(&first.response().json()), "No");
+    assert_eq!(outcome(&second.response().json()), "policy_denied");
+    assert_eq!(upstream.calls().len(), 1);
+}
+
+#[test]
 fn a_key_is_one_principals_for_one_call_and_one_day() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);

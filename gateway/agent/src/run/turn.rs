@@ -126,7 +126,7 @@ impl Execution<'_> {
             turn = request.model.take_turn(context, position, is_parallel, &config.secrets) => turn,
             () = sleep(self.time_left(frame)) => Err(StopReason::Timeout.because(TIMED_OUT)),
             () = request.cancel.cancelled() => cancelled("The run was cancelled."),
-            () = request.pause.cancelled() => cancelled("The gateway is shutting down."),
+            () = request.pause.cancelled() => cancelled("The run was interrupted."),
         }
     }
 

@@ -3,6 +3,9 @@
 //! Every call that is sent or replayed is judged here, on each of its passes: tools, prompts,
 //! resources, tasks, canaries, compensations and each fallback. So this is the one place for a
 //! check on calls. It can refuse, or ask for approval, and it spends nothing.
+//!
+//! A check that waits, as for another service, should do so in `Call::unless_interrupted`. It runs
+//! again on each pass, and a call that needs approval makes two.
 
 use std::sync::Arc;
 use std::time::SystemTime;

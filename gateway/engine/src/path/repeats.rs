@@ -13,8 +13,9 @@
 //!
 //! The store has the last word. It looks for an earlier call in the transaction that writes
 //! `started`, so of two calls that race, in any processes, one is turned away. That one comes back
-//! here on its next pass to learn why. This stage asks beforehand only where something else would
-//! answer first: a person who is asked in vain, or a limit that says "try again".
+//! here on its next pass to learn why. This stage asks beforehand only for a call with a key, and
+//! where something else would answer first: a person who is asked in vain, or a limit that says
+//! "try again".
 //!
 //! The store hears of a call a moment after it has claimed a key or been cancelled. A
 //! [`RepeatGuard`] covers that moment among the calls of this process.
@@ -191,6 +192,8 @@ async fn look_up<'a>(
     let mut has_waited = false;
     loop {
         match earlier_call(call, repeat_key, guard).await? {
+            // What the call was judged by may have changed while it waited.
+            None | Some(EarlierCall::Done { .. }) if has_waited => return Err(Stop::Reconsider),
             None => return Ok(None),
             Some(EarlierCall::Running) => wait_a_moment(call, repeat_key, deadline).await?,
             Some(EarlierCall::OtherArguments(id)) => return Err(Refusal::KeyIsTaken(id).into()),
@@ -198,8 +201,6 @@ async fn look_up<'a>(
             Some(EarlierCall::Done { id, result: None, .. }) => {
                 return Err(Refusal::DoneWithoutResult(id).into());
             }
-            // No last look at suspensions comes before a replay, so it needs a fresh pass.
-            Some(EarlierCall::Done { .. }) if has_waited => return Err(Stop::Reconsider),
             Some(EarlierCall::Done { id, result: Some(result), answered_by }) => {
                 return replay(call, draft, outbound, id, result, answered_by).await.map(Some);
             }

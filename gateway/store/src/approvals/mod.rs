@@ -31,7 +31,8 @@ pub struct ApprovalRequest {
     pub run: String,
     pub tool: String,
     pub schema_hash: String,
-    pub call_hash: String,
+    /// The hash of the arguments as they are spelt, so `2.0` is not the `2` that was approved.
+    pub exact_hash: String,
     /// The ids of the rules that ask.
     pub rules: Vec<String>,
     pub approver: Approver,

@@ -70,7 +70,7 @@ impl ApprovalRequest {
 impl Approval {
     /// An approval answers the rules that were asking, and no rule that has begun to since.
     fn applies_to(&self, request: &ApprovalRequest) -> bool {
-        let is_same_call = self.ask.call_hash == request.call_hash;
+        let is_same_call = self.ask.exact_hash == request.exact_hash;
         let is_in_scope = match self.ruling {
             None => is_same_call && self.ask.approver == request.approver,
             Some(Ruling::Rejected | Ruling::Approved(GrantScope::Once)) => is_same_call,

@@ -157,7 +157,7 @@ fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
         run: call.run.name.clone(),
         tool: outbound.tool_name().to_owned(),
         schema_hash: outbound.tool().hash.to_string(),
-        call_hash: outbound.exact_hash(),
+        exact_hash: outbound.exact_hash(),
         rules,
         approver: strictest.unwrap_or(settings_of(authorized).approver),
         reason: decision.reason().into_owned(),

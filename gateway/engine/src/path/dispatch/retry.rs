@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use toolgate_adapter::{Clearance, ErrorKind, SendOutcome};
-use toolgate_core::{AttemptOutcome, Code, Stage};
+use toolgate_core::{Code, Stage};
 use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
@@ -62,8 +62,7 @@ pub async fn send(route: &Route<'_>, draft: &mut Draft) -> Dispatched {
         }
     };
     tell_breaker(breaker, route, &ending);
-    let may_have_run = draft.entry.detail.has_attempt(AttemptOutcome::Unknown);
-    let outcome = verdict::conclude(route, ending, may_have_run, &draft.entry.detail.attempts);
+    let outcome = verdict::conclude(route, ending, &draft.entry.detail.attempts);
     Dispatched { outcome, late }
 }
 

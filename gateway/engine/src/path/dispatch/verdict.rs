@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
-use toolgate_core::{Attempt, Code, Stage};
+use toolgate_core::{Attempt, AttemptOutcome, Code, Stage};
 use toolgate_policy::Effect;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::ToolResult;
@@ -24,13 +24,23 @@ pub fn is_passing_error(ending: &Ending) -> bool {
         || matches!(&ending.outcome, SendOutcome::Answered(Err(e)) if e.code == INTERNAL_ERROR)
 }
 
-/// `ending` is the last attempt's, and `may_have_run` says whether any ended as `Unknown`.
+/// Whether the tool may have run without the last attempt's ending telling how that went.
+fn may_have_run_unseen(attempts: &[Attempt]) -> bool {
+    let mut outcomes = attempts.iter().map(|attempt| attempt.outcome);
+    match attempts.last().map(|last| last.outcome) {
+        Some(AttemptOutcome::Answered) => outcomes.any(|one| one == AttemptOutcome::Unknown),
+        // An error that was worth a retry may have come halfway through the tool's work.
+        _ => outcomes.any(AttemptOutcome::may_have_acted),
+    }
+}
+
+/// `ending` is that of the last of `attempts`.
 pub fn conclude(
     route: &Route<'_>,
     ending: Ending,
-    may_have_run: bool,
     attempts: &[Attempt],
 ) -> Result<Delivered, Failure> {
+    let may_have_run = may_have_run_unseen(attempts);
     let behaviour = route.outbound.tool().behaviour;
     let is_read = behaviour.effect == Effect::Read;
     let is_in_doubt = may_have_run && !is_read;

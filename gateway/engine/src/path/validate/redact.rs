@@ -1,4 +1,5 @@
-//! Applies the redaction rules for arguments, to all that a caller sends to an upstream.
+//! Applies the redaction rules for arguments, to a call's arguments and to a user's answers.
+//! `_meta` is the client program's own, and is passed on as it came.
 
 use std::sync::Arc;
 
