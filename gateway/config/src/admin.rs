@@ -1,14 +1,26 @@
 //! `[admin]`: the listener for operators, and who may do what there.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use toolgate_core::Provider;
 
-use crate::field::Field;
-use crate::network::read_address;
-use crate::table::Table;
+use crate::reader::types::{Map, OneOf, Word};
+use crate::reader::{Keys, keys};
 
-/// Each can do all that those before it can.
+keys! {
+    /// The admin API.
+    pub struct AdminKeys<'a> {
+        /// The admin API's address and port. Without this key, it takes a free port on loopback if
+        /// the default is in use, or if the gateway's own port is not the default.
+        listen: SocketAddr = (Ipv4Addr::LOCALHOST, 8701).into(),
+        /// The audience of the provider's tokens that are good for the admin API.
+        audience: Word,
+        /// A role for each group.
+        roles: Map<OneOf<Role>>,
+    }
+}
+
+/// An operator's role. Each can do all that the roles before it can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Viewer,
@@ -30,36 +42,32 @@ impl Role {
 
 #[derive(Debug, Default)]
 pub struct Admin {
+    /// `None` leaves the choice of a port to the server.
     pub listen: Option<SocketAddr>,
-    /// Of the provider's tokens that are good here.
+    /// The audience of the provider's tokens that are good for the admin API.
     pub audience: Option<String>,
-    /// By group.
+    /// Each group's name with its role.
     pub roles: Vec<(String, Role)>,
 }
 
 impl Admin {
-    pub(crate) fn read(mut table: Table<'_>, has_auth: bool, provider: Option<&Provider>) -> Self {
-        let audience = |field: Field<'_>| match field.word()? {
-            _ if !has_auth => field.reject("goes only with `[auth]`", "add that, or remove this"),
-            own if provider.is_some_and(|provider| provider.audiences.contains(&own)) => field
-                .reject(
-                    "is also an audience of `[auth]`",
-                    "an agent's token must not open the admin API; choose another",
-                ),
-            own => Some(own),
-        };
-        let (listen, audience) = (
-            table.take("listen").and_then(read_address),
-            table.take("audience").and_then(audience),
-        );
-        let groups =
-            table.take("roles").and_then(Field::table).into_iter().flat_map(|roles| roles.fields());
-        let roles = groups
-            .filter_map(|field| {
-                Some((field.key.to_owned(), field.one_of(&Role::ALL, Role::as_str)?))
-            })
-            .collect();
-        table.finish(&[]);
+    /// `has_auth` without a `provider` means that `[auth]` is there and has errors.
+    pub(crate) fn read(keys: AdminKeys<'_>, has_auth: bool, provider: Option<&Provider>) -> Self {
+        let listen = keys.listen.key.read();
+        let audience = keys.audience.read_then(|audience, field| {
+            if !has_auth {
+                field.reject("goes only with `[auth]`", "add that, or remove this")
+            } else if provider.is_some_and(|provider| provider.audiences.contains(&audience)) {
+                let help = "an agent's token must not open the admin API; choose another";
+                field.reject("is also an audience of `[auth]`", help)
+            } else {
+                Some(audience)
+            }
+        });
+        let groups = keys.roles.read().into_iter().flatten();
+        let roles =
+            groups.filter_map(|group| Some((group.field.key.to_owned(), group.read()?))).collect();
+        keys.check_keys();
         Self { listen, audience, roles }
     }
 }

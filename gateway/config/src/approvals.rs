@@ -1,13 +1,30 @@
-//! `[approvals]`.
+//! `[approvals]`: how long calls wait for a person, and who is told.
 
 use std::time::Duration;
 
+use http::Uri;
 use toolgate_policy::Approver;
 
 use crate::HttpEndpoint;
-use crate::endpoint::read_url;
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{OneOf, Time};
+use crate::reader::{Keys, defaults, keys};
+
+/// Clients give up on a call at 60 s.
+const DEFAULT_WAIT: Duration = Duration::from_secs(45);
+
+keys! {
+    /// Calls that need a person's approval.
+    pub struct ApprovalKeys<'a> {
+        /// How long a call is held for a decision.
+        wait: Time<0> = DEFAULT_WAIT,
+        /// How long a request stays open, and then how long its approval stays good.
+        expire: Time = Duration::from_secs(3600),
+        /// Who may answer when a namespace's trust asks.
+        approver: OneOf<Approver> = Approver::Operator,
+        /// A URL that is told of each new request.
+        webhook: Uri,
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Approvals {
@@ -15,40 +32,30 @@ pub struct Approvals {
     pub wait: Duration,
     /// How long a request stays open, and then how long its decision stays good.
     pub expire: Duration,
-    /// Who may answer when the trust table asks. A rule names its own.
+    /// Who may answer when the trust table asks. A rule names its own approver.
     pub approver: Approver,
     pub webhook: Option<HttpEndpoint>,
 }
 
 impl Default for Approvals {
     fn default() -> Self {
-        // Clients give up on a call at 60 s.
-        let (wait, expire) = (Duration::from_secs(45), Duration::from_secs(3600));
-        Self { wait, expire, approver: Approver::Operator, webhook: None }
+        defaults(|table| Self::read(table.keys()))
     }
 }
 
 impl Approvals {
-    pub(crate) fn read(mut table: Table<'_>) -> Self {
-        let default = Self::default();
-        let approver = |field: Field<'_>| field.one_of(&Approver::ALL, Approver::as_str);
+    pub(crate) fn read(keys: ApprovalKeys<'_>) -> Self {
         let approvals = Self {
-            wait: table
-                .take("wait")
-                .and_then(|field| field.duration_from(Duration::ZERO))
-                .unwrap_or(default.wait),
-            expire: table.take("expire").and_then(Field::duration).unwrap_or(default.expire),
-            approver: table.take("approver").and_then(approver).unwrap_or(default.approver),
-            webhook: table.take("webhook").and_then(webhook),
+            wait: keys.wait.read(),
+            expire: keys.expire.read(),
+            approver: keys.approver.read(),
+            webhook: keys.webhook.read().map(|url| {
+                // For most chat services the URL is the credential.
+                keys.table.reader.keep_secret(&url.to_string());
+                HttpEndpoint { url, headers: http::HeaderMap::new(), ca_file: None }
+            }),
         };
-        table.finish(&[]);
+        keys.check_keys();
         approvals
     }
-}
-
-fn webhook(field: Field<'_>) -> Option<HttpEndpoint> {
-    let url = read_url(field)?;
-    // For most chat services the URL is the credential.
-    field.reader.keep_secret(&url.to_string());
-    Some(HttpEndpoint { url, headers: http::HeaderMap::new(), ca_file: None })
 }

@@ -1,4 +1,7 @@
 //! A source's `principals` table: the credentials that it uses for one caller's calls.
+//!
+//! Once the table has an entry, a caller without one has no credentials at all, unless there is an
+//! entry for `"*"`. Such a caller never falls back on the source's shared credentials.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,20 +9,32 @@ use std::fmt;
 use http::HeaderMap;
 
 use crate::Gateway;
-use crate::endpoint::read_headers;
-use crate::field::Field;
-use crate::program::read_env;
+use crate::endpoint::{Headers, read_headers};
+use crate::program::EnvVariables;
+use crate::reader::types::{Deferred, Map};
+use crate::reader::{Key, Keys, keys};
 
-/// Stands for all that have no entry.
+/// The entry for all principals that have none of their own.
 const OTHERS: &str = "*";
 
-/// They take the place of the shared ones that have the same names.
+keys! {
+    /// One principal's credentials.
+    pub struct OwnCredentialKeys<'a> {
+        /// Variables, for a program.
+        env: EnvVariables,
+        /// Headers, for a URL.
+        headers: Headers,
+    }
+}
+
+/// One principal's headers and variables, which replace the shared ones of the same names.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct OwnCredentials {
     pub headers: HeaderMap,
     pub env: Vec<(String, String)>,
 }
 
+/// Credentials by the name of a principal.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct PerPrincipal(BTreeMap<String, OwnCredentials>);
 
@@ -29,53 +44,60 @@ impl fmt::Debug for PerPrincipal {
     }
 }
 
+/// How a source takes credentials: a program in its variables, and a service in headers.
+#[derive(Clone, Copy)]
+pub enum CredentialsIn {
+    Env,
+    Headers,
+}
+
 impl PerPrincipal {
-    /// A program takes `env`, and a service `headers`.
-    pub(crate) fn read(field: Option<Field<'_>>, is_program: bool, gateway: &Gateway) -> Self {
-        let entry = |field: Field<'_>| {
-            let (mut table, mut own, principals) =
-                (field.table()?, OwnCredentials::default(), &gateway.principals);
-            if field.key != OTHERS
-                && principals.provider.is_none()
-                && principals.named(field.key).is_none()
-            {
-                field.reject::<()>("is no principal", "correct it, or add it to gateway.toml");
-            }
-            let [env, headers] = ["env", "headers"].map(|key| table.take(key));
-            if let Some(unfit) = if is_program { headers } else { env } {
-                unfit.reject::<()>(
-                    "does not go with this source",
-                    "a program takes `env`, and a URL takes `headers`",
-                );
-            }
-            own.env = env.and_then(Field::table).map(|env| read_env(&env)).unwrap_or_default();
-            own.headers = headers
-                .and_then(Field::table)
-                .map(|all| read_headers(&all, |name| name.starts_with("mcp-")))
-                .unwrap_or_default();
-            table.finish(&[]);
-            Some((field.key.to_owned(), own))
-        };
-        Self(
-            field
-                .and_then(Field::table)
-                .into_iter()
-                .flat_map(|all| all.fields())
-                .filter_map(entry)
-                .collect(),
-        )
+    pub(crate) fn read<'a>(
+        key: &Key<'a, Map<OwnCredentialKeys<'a>>>,
+        taken_in: CredentialsIn,
+        gateway: &Gateway,
+    ) -> Self {
+        let entries = key.read().into_iter().flatten();
+        Self(entries.filter_map(|entry| read_entry(&entry, taken_in, gateway)).collect())
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// `None` for a caller who is left out, and so must not fall back on the shared ones.
+    /// `None` for a principal who is left out, and so must not call with the shared credentials.
     pub fn of(&self, principal: &str) -> Option<OwnCredentials> {
-        self.0
-            .get(principal)
-            .or(self.0.get(OTHERS))
-            .cloned()
-            .or(self.is_empty().then(OwnCredentials::default))
+        if self.is_empty() {
+            return Some(OwnCredentials::default());
+        }
+        self.0.get(principal).or(self.0.get(OTHERS)).cloned()
     }
+}
+
+fn read_entry<'a>(
+    entry: &Deferred<'a, OwnCredentialKeys<'a>>,
+    taken_in: CredentialsIn,
+    gateway: &Gateway,
+) -> Option<(String, OwnCredentials)> {
+    let keys = entry.read()?;
+    let name = entry.field.key;
+    let principals = &gateway.principals;
+    // With an identity provider, any name can turn up.
+    if name != OTHERS && principals.provider.is_none() && principals.named(name).is_none() {
+        entry.field.report("is no principal", "correct it, or add it to gateway.toml");
+    }
+    let unusable = match taken_in {
+        CredentialsIn::Env => keys.headers.field(),
+        CredentialsIn::Headers => keys.env.field(),
+    };
+    if let Some(field) = unusable {
+        let help = "a program takes `env`, and a URL takes `headers`";
+        field.report("does not go with this source", help);
+    }
+    let credentials = OwnCredentials {
+        env: keys.env.read().unwrap_or_default(),
+        headers: read_headers(keys.headers.read(), |name| name.starts_with("mcp-")),
+    };
+    keys.check_keys();
+    Some((name.to_owned(), credentials))
 }

@@ -1,16 +1,20 @@
-//! An HTTP address, and the headers to send there.
+//! An HTTP address, and the headers to send there. Credentials in either are kept secret.
 
 use std::fmt;
 use std::path::PathBuf;
 
+use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
 use toolgate_core::is_credential_name;
 
-use crate::field::Field;
 use crate::program::warn_of_bare_variable;
-use crate::table::Table;
+use crate::reader::types::{Deferred, Map, string_schema};
+use crate::reader::{Expanded, Field, ValueType};
 
-const OWN_HEADERS: [&str; 4] =
+/// The headers that the gateway sets on every request.
+const RESERVED_HEADERS: [&str; 4] =
     ["connection", "content-length", "content-type", "transfer-encoding"];
 
 #[derive(Clone, PartialEq, Eq)]
@@ -21,70 +25,102 @@ pub struct HttpEndpoint {
     pub ca_file: Option<PathBuf>,
 }
 
-// It holds credentials.
+// The URL and the headers can hold credentials.
 impl fmt::Debug for HttpEndpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("HttpEndpoint(..)")
     }
 }
 
-/// `is_own` says which further headers the gateway sets itself.
-pub fn read_headers(table: &Table<'_>, is_own: fn(&str) -> bool) -> HeaderMap {
-    let header = |field: Field<'_>| {
-        let Ok(name) = HeaderName::try_from(field.key.trim()) else {
-            return field.reject("cannot name a header", "use letters, digits and `-`");
-        };
-        if OWN_HEADERS.contains(&name.as_str()) || is_own(name.as_str()) {
-            return field.reject("is set by the gateway itself", "remove it");
-        }
-        let expanded = field.expanded()?;
-        let text = expanded.text.trim();
-        warn_of_bare_variable(field, text);
-        expanded.inserted.iter().for_each(|inserted| field.reader.keep_secret(&inserted.text));
-        if name == http::header::COOKIE {
-            let cookies = text.split(';').filter_map(|cookie| cookie.split_once('='));
-            cookies.for_each(|(_, value)| field.reader.keep_secret(value));
-        } else if is_credential_name(field.key) {
-            // Without its scheme, as in `Bearer TOKEN`.
-            let scheme =
-                text.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
-            field.reader.keep_secret(scheme.map_or(text, |(_, token)| token));
-        }
-        let Ok(mut value) = HeaderValue::try_from(text) else {
-            return field.reject("holds a line break or control character", "remove it");
-        };
-        value.set_sensitive(true);
-        Some((name, value))
-    };
-    table.fields().filter_map(header).collect()
+/// A table of headers, whose entries go to [`read_headers`].
+pub type Headers = Map<Expanded>;
+
+/// `is_reserved` names further headers that the gateway sets itself on this kind of request.
+pub fn read_headers(
+    entries: Option<Vec<Deferred<'_, Expanded>>>,
+    is_reserved: fn(&str) -> bool,
+) -> HeaderMap {
+    entries.into_iter().flatten().filter_map(|entry| read_header(&entry, is_reserved)).collect()
 }
 
-pub(crate) fn read_url(field: Field<'_>) -> Option<Uri> {
-    let expanded = field.expanded()?;
-    let url = expanded.text.trim().parse::<Uri>().ok().filter(|url| {
-        let has_bad_port = |authority: &http::uri::Authority| {
-            authority.port().is_none() && !authority.as_str().ends_with(authority.host())
-        };
-        matches!(url.scheme_str(), Some("http" | "https"))
-            && url.authority().is_some_and(|a| !a.host().is_empty() && !has_bad_port(a))
-    });
-    let Some(url) = url else {
-        return field.reject("is not an HTTP URL", r#"write it like "https://example.com/path""#);
+fn read_header(
+    entry: &Deferred<'_, Expanded>,
+    is_reserved: fn(&str) -> bool,
+) -> Option<(HeaderName, HeaderValue)> {
+    let field = entry.field;
+    let Ok(name) = HeaderName::try_from(field.key.trim()) else {
+        return field.reject("cannot name a header", "use letters, digits and `-`");
     };
-    if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-        let help = r#"send it as `headers = { Authorization = "Basic ${CREDENTIAL}" }`"#;
-        return field.reject("holds a user name or password", help);
+    if RESERVED_HEADERS.contains(&name.as_str()) || is_reserved(name.as_str()) {
+        return field.reject("is set by the gateway itself", "remove it");
     }
-    let query = url.query().unwrap_or_default();
-    let named = query
-        .split('&')
-        .filter_map(|pair| pair.split_once('='))
-        .filter(|(name, _)| is_credential_name(name));
-    let inserted =
-        expanded.inserted.iter().map(|part| part.text.as_str()).filter(|part| query.contains(part));
-    for secret in named.map(|(_, value)| value).chain(inserted) {
-        field.reader.keep_secret(secret);
-        field.reader.keep_secret(&percent_encoding::percent_decode_str(secret).decode_utf8_lossy());
+    let expanded = entry.read()?;
+    let text = expanded.text.trim();
+    warn_of_bare_variable(field, text);
+    for inserted in &expanded.inserted {
+        field.reader.keep_secret(&inserted.text);
     }
-    Some(url)
+    if name == http::header::COOKIE {
+        for (_, value) in text.split(';').filter_map(|cookie| cookie.split_once('=')) {
+            field.reader.keep_secret(value);
+        }
+    } else if is_credential_name(field.key) {
+        field.reader.keep_secret(without_auth_scheme(text));
+    }
+    let Ok(mut value) = HeaderValue::try_from(text) else {
+        return field.reject("holds a line break or control character", "remove it");
+    };
+    value.set_sensitive(true);
+    Some((name, value))
+}
+
+/// The token in a value such as `Bearer TOKEN`.
+fn without_auth_scheme(value: &str) -> &str {
+    match value.split_once(' ') {
+        Some((scheme, token)) if scheme.chars().all(char::is_alphabetic) => token,
+        _ => value,
+    }
+}
+
+/// An HTTP or HTTPS URL without a user name or password.
+impl ValueType<'_> for Uri {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        let expanded = field.expanded()?;
+        let Some(url) = expanded.text.trim().parse().ok().filter(is_http_url) else {
+            let help = r#"write it like "https://example.com/path""#;
+            return field.reject("is not an HTTP URL", help);
+        };
+        if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+            let help = r#"send it as `headers = { Authorization = "Basic ${CREDENTIAL}" }`"#;
+            return field.reject("holds a user name or password", help);
+        }
+        for secret in query_credentials(url.query().unwrap_or_default(), &expanded) {
+            field.reader.keep_secret(secret);
+            field.reader.keep_secret(&percent_decode_str(secret).decode_utf8_lossy());
+        }
+        Some(url)
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
+}
+
+fn is_http_url(url: &Uri) -> bool {
+    let is_usable = |authority: &Authority| {
+        let has_bad_port =
+            authority.port().is_none() && !authority.as_str().ends_with(authority.host());
+        !authority.host().is_empty() && !has_bad_port
+    };
+    matches!(url.scheme_str(), Some("http" | "https")) && url.authority().is_some_and(is_usable)
+}
+
+/// The values of parameters that are named like credentials, and whatever a variable put in `query`.
+fn query_credentials<'a>(query: &'a str, url: &'a Expanded) -> impl Iterator<Item = &'a str> {
+    let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
+    let named = parameters.filter(|(name, _)| is_credential_name(name)).map(|(_, value)| value);
+    let inserted = url.inserted.iter().map(|part| part.text.as_str());
+    named.chain(inserted.filter(|part| query.contains(part)))
 }

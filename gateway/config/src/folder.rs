@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::namespace::{NAME_RULE, RESERVED_PREFIX, is_valid_name};
+use crate::names::{NAME_RULE, RESERVED_PREFIX, is_valid_name};
 use crate::{Diagnostic, Findings, main_file};
 
 /// Each namespace's name and file, in order of name.

@@ -1,33 +1,82 @@
-//! `gateway.toml`.
+//! `gateway.toml`: the gateway's own settings.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::field::Field;
-use crate::table::Table;
+use crate::admin::AdminKeys;
+use crate::agents::ModelKeys;
+use crate::approvals::ApprovalKeys;
+use crate::auth::{AuthKeys, read_provider};
+use crate::limits::LimitKeys;
+use crate::network::NetworkKeys;
+use crate::principals::PrincipalKeys;
+use crate::reader::types::{Deferred, Map, OneOf, Time};
+use crate::reader::{Flatten, Keys, Reader, Variables, keys};
+use crate::records::{ArtifactKeys, LedgerKeys, read_retention};
+use crate::sandbox::{ClosedPaths, SandboxKeys};
+use crate::source::SourceFile;
+use crate::stores::StoreKeys;
+use crate::telemetry::TelemetryKeys;
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, Limits, ModelSettings, Network, Principals,
-    Sandbox, Stores, Telemetry, folder_of, records,
+    Sandbox, Stores, Telemetry,
 };
+
+/// The state folder of a gateway that names none, beside its `gateway.toml`.
+pub const DEFAULT_STATE_FOLDER: &str = ".toolgate";
+
+keys! {
+    /// toolgate's gateway.toml.
+    pub struct GatewayKeys<'a> {
+        /// The folder for the ledger, approvals and keys.
+        state: PathBuf = DEFAULT_STATE_FOLDER.into(),
+        store: StoreKeys<'a>,
+        network: Flatten<NetworkKeys<'a>>,
+        auth: AuthKeys<'a>,
+        /// Sandbox profiles, by name.
+        sandboxes: Map<SandboxKeys<'a>>,
+        admin: AdminKeys<'a>,
+        limits: LimitKeys<'a>,
+        /// Serving never pins, and withholds what the lock lacks.
+        frozen: bool = false,
+        /// Pinned upstreams start on first use, unless their own file says otherwise.
+        lazy: bool = false,
+        /// List three tools that search, describe and call, in place of all others.
+        search: bool = false,
+        /// What the ledger keeps of a call's data.
+        capture: OneOf<Capture> = Capture::default(),
+        artifacts: ArtifactKeys<'a>,
+        ledger: LedgerKeys<'a>,
+        telemetry: TelemetryKeys<'a>,
+        /// How long running calls get to finish at shutdown.
+        drain: Time = Duration::from_secs(25),
+        approvals: ApprovalKeys<'a>,
+        model: ModelKeys<'a>,
+        /// The callers, by name.
+        principals: Map<PrincipalKeys<'a>>,
+    }
+}
 
 #[derive(Debug)]
 pub struct Gateway {
     /// The absolute path of `gateway.toml`.
     pub file: PathBuf,
+    /// The folder that holds `file`.
     pub folder: PathBuf,
     pub network: Network,
     pub admin: Admin,
     pub limits: Limits,
+    /// The folder for the ledger, approvals and keys.
     pub state: PathBuf,
     pub stores: Stores,
-    /// False if `state` or `stores` is only a stand-in for what the file failed to say.
+    /// False if `state` or `stores` is only a default, standing in for a value that was wrong.
     pub is_state_known: bool,
+    /// The path of `gateway.lock`.
     pub lock: PathBuf,
     /// Serving never pins.
     pub frozen: bool,
-    /// The default for namespaces.
+    /// The default for namespaces' `lazy`.
     pub lazy: bool,
     /// Endpoints list the search tools in place of all others, unless they are asked otherwise.
     pub search: bool,
@@ -42,120 +91,69 @@ pub struct Gateway {
     pub model: ModelSettings,
     pub principals: Principals,
     pub(crate) sandboxes: BTreeMap<String, Sandbox>,
-    /// What no sandboxed child may open. It is known once all files are read.
-    pub(crate) closed: Arc<OnceLock<Vec<PathBuf>>>,
+    pub(crate) closed_paths: ClosedPaths,
 }
 
 impl Gateway {
-    pub(crate) fn new(file: &Path) -> Self {
-        let folder = folder_of(file);
-        Self {
-            file: folder.join(file.file_name().unwrap_or_default()),
-            network: Network::default(),
-            admin: Admin::default(),
-            limits: Limits::default(),
-            sandboxes: BTreeMap::new(),
-            closed: Arc::default(),
-            state: folder.join(".toolgate"),
-            lock: folder.join("gateway.lock"),
-            stores: Stores::default(),
-            is_state_known: false,
-            frozen: false,
-            lazy: false,
-            search: false,
-            drain: Duration::from_secs(25),
-            capture: Capture::default(),
-            artifacts: ArtifactSettings::default(),
-            retention: None,
-            telemetry: None,
-            approvals: Approvals::default(),
-            model: ModelSettings::default(),
-            principals: Principals::default(),
-            folder,
-        }
-    }
-
-    pub(crate) fn close_to_sandboxes(&self, mut secret_files: Vec<PathBuf>) {
-        secret_files.extend([self.file.clone(), self.lock.clone(), self.state.clone()]);
-        secret_files
-            .extend(["namespaces", "policies", "agents"].map(|name| self.folder.join(name)));
-        secret_files.sort();
-        secret_files.dedup();
-        let _ = self.closed.set(secret_files);
-    }
-
-    pub(crate) fn read(mut table: Table<'_>) -> Self {
-        let default = Self::new(table.reader.path());
-        let state = table.take("state").map(Field::path);
-        let stores =
-            table.take("store").and_then(Field::table).map(Stores::read).unwrap_or_default();
-        let network = Network::read(&mut table);
-        let auth = table.take("auth");
-        let provider =
-            auth.and_then(Field::table).and_then(|auth| crate::auth::read_provider(auth, &network));
-        let profiles =
-            table.take("sandboxes").and_then(Field::table).into_iter().flat_map(|all| all.fields());
+    pub(crate) fn read(keys: GatewayKeys<'_>) -> Self {
+        let reader = keys.table.reader;
+        let folder = &reader.folder;
+        let state = keys.state.key.read();
+        let is_state_wrong = keys.state.key.is_given() && state.is_none();
+        let stores = keys.store.read().map(Stores::read).unwrap_or_default();
+        let network = Network::read(&keys.network);
+        let has_auth = keys.auth.is_given();
+        let provider = keys.auth.read().and_then(|auth| read_provider(auth, &network));
+        let admin = keys.admin.read().map(|admin| Admin::read(admin, has_auth, provider.as_ref()));
         let gateway = Self {
-            admin: table
-                .take("admin")
-                .and_then(Field::table)
-                .map(|admin| Admin::read(admin, auth.is_some(), provider.as_ref()))
-                .unwrap_or_default(),
-            limits: table
-                .take("limits")
-                .and_then(Field::table)
-                .map(Limits::read)
-                .unwrap_or_default(),
-            sandboxes: profiles
-                .filter_map(|field| {
-                    Some((field.key.to_owned(), Sandbox::read(field.key, field.table()?)))
-                })
-                .collect(),
-            network,
-            is_state_known: stores.is_known && state.as_ref().is_none_or(Option::is_some),
+            file: folder.join(reader.path().file_name().unwrap_or_default()),
+            folder: folder.clone(),
+            lock: folder.join("gateway.lock"),
+            state: state.unwrap_or_else(|| folder.join(keys.state.default())),
+            is_state_known: stores.is_known && !is_state_wrong,
             stores,
-            state: state.flatten().unwrap_or(default.state),
-            frozen: table.take("frozen").and_then(Field::boolean).unwrap_or(default.frozen),
-            lazy: table.take("lazy").and_then(Field::boolean).unwrap_or(default.lazy),
-            search: table.take("search").and_then(Field::boolean).unwrap_or(default.search),
-            capture: table.take("capture").and_then(Capture::read).unwrap_or_default(),
-            artifacts: table
-                .take("artifacts")
-                .and_then(Field::table)
-                .map(ArtifactSettings::read)
-                .unwrap_or_default(),
-            retention: table
-                .take("ledger")
-                .and_then(Field::table)
-                .and_then(records::read_retention),
-            telemetry: Telemetry::read(
-                table.take("telemetry").and_then(Field::table),
-                table.reader,
-            ),
-            drain: table.take("drain").and_then(Field::duration).unwrap_or(default.drain),
-            approvals: table
-                .take("approvals")
-                .and_then(Field::table)
-                .map(Approvals::read)
-                .unwrap_or_default(),
-            model: table
-                .take("model")
-                .and_then(Field::table)
-                .map(ModelSettings::read)
-                .unwrap_or_default(),
-            principals: Principals::read(
-                table.take("principals").and_then(Field::table),
-                provider,
-                auth.is_some(),
-            ),
-            ..default
+            network,
+            admin: admin.unwrap_or_default(),
+            limits: keys.limits.read().map(Limits::read).unwrap_or_default(),
+            sandboxes: keys.sandboxes.read().iter().flatten().filter_map(read_profile).collect(),
+            frozen: keys.frozen.read(),
+            lazy: keys.lazy.read(),
+            search: keys.search.read(),
+            capture: keys.capture.read(),
+            artifacts: keys.artifacts.read().map(ArtifactSettings::read).unwrap_or_default(),
+            retention: keys.ledger.read().and_then(read_retention),
+            telemetry: Telemetry::read(keys.telemetry.read(), reader),
+            drain: keys.drain.read(),
+            approvals: keys.approvals.read().map(Approvals::read).unwrap_or_default(),
+            model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
+            principals: Principals::read(keys.principals.read(), provider, has_auth),
+            closed_paths: ClosedPaths::default(),
         };
-
-        table.misplaced(
-            &["mcp", "trust", "tools"],
-            "a server has a file of its own: namespaces/NAME.toml",
-        );
-        table.finish(&[]);
+        let help = "a server has a file of its own: namespaces/NAME.toml";
+        keys.key_check().misplaced(&["mcp", "trust", "tools"], help).run();
         gateway
     }
+
+    /// Stands in for a `gateway.toml` that could not be parsed, so that the rest can be checked.
+    pub(crate) fn placeholder(path: &Path) -> Self {
+        let file = SourceFile { path: path.to_owned(), text: String::new() };
+        let reader = Reader::new(file, Variables::Literal);
+        let defaults = reader.read_empty(|table| Self::read(table.keys()));
+        Self { is_state_known: false, telemetry: None, ..defaults }
+    }
+
+    /// Closes the gateway's own files, and `secret_files`, to every sandbox of this configuration.
+    pub(crate) fn close_to_sandboxes(&self, secret_files: Vec<PathBuf>) {
+        let mut paths = secret_files;
+        paths.extend([self.file.clone(), self.lock.clone(), self.state.clone()]);
+        paths.extend(["namespaces", "policies", "agents"].map(|name| self.folder.join(name)));
+        paths.sort();
+        paths.dedup();
+        self.closed_paths.get_or_init(|| paths);
+    }
+}
+
+fn read_profile<'a>(entry: &Deferred<'a, SandboxKeys<'a>>) -> Option<(String, Sandbox)> {
+    let name = entry.field.key;
+    Some((name.to_owned(), Sandbox::read(name, entry.read()?)))
 }

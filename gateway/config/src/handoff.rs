@@ -1,87 +1,141 @@
-//! `fallback` and `compensate`: another tool, and how its arguments follow from a call's.
+//! `fallback` and `compensate`: another tool to call, and how its arguments follow from a call's.
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::field::Field;
-use crate::tools::arguments;
+use crate::reader::types::{Deferred, Map, Word, string_schema, table_or_string_schema};
+use crate::reader::{Field, Keys, Required, ValueType, keys};
+use crate::tools::FixedArguments;
 use crate::{Place, SEPARATOR};
 
+keys! {
+    struct HandoffKeys<'a> {
+        /// The tool to call, as namespace__upstreamname.
+        tool: Required<QualifiedToolName>,
+        /// For each of that tool's arguments, the name or JSON Pointer of the one that supplies it.
+        args: Map<Word>,
+        /// Further arguments.
+        fixed: FixedArguments,
+    }
+}
+
+/// A call of another tool that follows from a call: its fallback, or its compensation.
 #[derive(Debug, Clone)]
 pub struct Handoff {
-    /// `namespace__upstreamname`.
+    /// The tool to call, as `namespace__upstreamname`.
     pub tool: String,
     pub place: Place,
-    /// By the other tool's argument. `None` passes the call's own on.
+    /// Where each of that tool's arguments comes from. `None` passes the first call's arguments on.
     pub args: Option<BTreeMap<String, Pick>>,
     pub fixed: BTreeMap<String, Value>,
 }
 
-/// Each holds a JSON Pointer.
+/// Where an argument's value comes from: a JSON Pointer into the first call's arguments or result.
 #[derive(Debug, Clone)]
 pub enum Pick {
     Argument(String),
     Result(String),
 }
 
+/// The value of `fallback`: one handoff or an array of them. An empty array takes away the fallbacks
+/// that a glob has given a tool.
+pub struct Fallbacks;
+
+impl ValueType<'_> for Fallbacks {
+    type Value = Vec<Handoff>;
+
+    fn read(field: Field<'_>) -> Option<Self::Value> {
+        let elements = if field.value().is_array() { field.elements("")? } else { vec![field] };
+        let read = |element| Handoff::read(element, FirstCall::Failed);
+        Some(elements.into_iter().filter_map(read).collect())
+    }
+
+    fn schema() -> Value {
+        json!({ "anyOf": [Handoff::schema(), { "type": "array", "items": Handoff::schema() }] })
+    }
+}
+
+/// The value of `compensate`.
+pub struct Compensation;
+
+impl ValueType<'_> for Compensation {
+    type Value = Handoff;
+
+    fn read(field: Field<'_>) -> Option<Handoff> {
+        Handoff::read(field, FirstCall::HasResult)
+    }
+
+    fn schema() -> Value {
+        Handoff::schema()
+    }
+}
+
+/// How the call that a handoff follows has ended.
+#[derive(Clone, Copy)]
+enum FirstCall {
+    Failed,
+    HasResult,
+}
+
 impl Handoff {
-    pub(crate) fn fallbacks(field: Field<'_>) -> Vec<Self> {
-        // An empty list takes a tool out of what a glob has given it.
-        let elements = if field.value().is_array() {
-            field.elements("").unwrap_or_default()
-        } else {
-            vec![field]
-        };
-        elements.into_iter().filter_map(|element| Self::read(element, false)).collect()
-    }
-
-    pub(crate) fn read(field: Field<'_>, has_result: bool) -> Option<Self> {
+    /// Reads a table, or a tool's name alone.
+    fn read(field: Field<'_>, first_call: FirstCall) -> Option<Self> {
         if !field.value().is_table() {
-            return Some(Self {
-                tool: tool_name(field)?,
-                place: field.place(),
-                args: None,
-                fixed: BTreeMap::new(),
-            });
+            let tool = field.read::<QualifiedToolName>()?;
+            return Some(Self { tool, place: field.place(), args: None, fixed: BTreeMap::new() });
         }
-        let mut table = field.table()?;
-        let tool = table.require("tool");
-        let args = table.take("args").and_then(Field::table);
-        let args = args.map(|args| {
-            args.fields()
-                .filter_map(|field| Some((field.key.to_owned(), pick(field, has_result)?)))
-                .collect()
-        });
-        let fixed = table
-            .take("fixed")
-            .and_then(Field::table)
-            .map(|fixed| arguments(&fixed))
-            .unwrap_or_default();
-        table.finish(&[]);
-        Some(Self { tool: tool_name(tool?)?, place: tool?.place(), args, fixed })
+        let keys = field.read::<HandoffKeys>()?;
+        let read_argument = |entry: Deferred<'_, Word>| {
+            Some((entry.field.key.to_owned(), read_pick(&entry, first_call)?))
+        };
+        let args = keys.args.read().map(|all| all.into_iter().filter_map(read_argument).collect());
+        let fixed = keys.fixed.read().unwrap_or_default();
+        keys.check_keys();
+        keys.tool.read_then(|tool, field| Some(Self { tool, place: field.place(), args, fixed }))
+    }
+
+    fn schema() -> Value {
+        table_or_string_schema(HandoffKeys::table_schema())
     }
 }
 
-fn tool_name(field: Field<'_>) -> Option<String> {
-    let name = Some(field.word()?).filter(|name| name.contains(SEPARATOR));
-    name.or_else(|| {
-        field.reject("does not name a tool", "write `namespace__upstreamname`, as in a policy")
-    })
+/// `namespace__upstreamname`.
+struct QualifiedToolName;
+
+impl ValueType<'_> for QualifiedToolName {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let name = field.word()?;
+        if !name.contains(SEPARATOR) {
+            let help = "write `namespace__upstreamname`, as in a policy";
+            return field.reject("does not name a tool", help);
+        }
+        Some(name)
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }
 
-fn pick(field: Field<'_>, has_result: bool) -> Option<Pick> {
-    let pointer = |text: &str| match text {
-        text if text.is_empty() || text.starts_with('/') => text.to_owned(),
-        name => format!("/{}", name.replace('~', "~0").replace('/', "~1")),
-    };
-    let text = field.word()?;
-    match text.strip_prefix("result:") {
-        Some(rest) if has_result => Some(Pick::Result(pointer(rest.trim()))),
-        Some(_) => field.reject(
+fn read_pick(entry: &Deferred<'_, Word>, first_call: FirstCall) -> Option<Pick> {
+    let text = entry.read()?;
+    match (text.strip_prefix("result:"), first_call) {
+        (None, _) => Some(Pick::Argument(json_pointer(&text))),
+        (Some(rest), FirstCall::HasResult) => Some(Pick::Result(json_pointer(rest.trim()))),
+        (Some(_), FirstCall::Failed) => entry.field.reject(
             "cannot come from a result, as a call that falls back has none",
             "name an argument",
         ),
-        None => Some(Pick::Argument(pointer(&text))),
     }
+}
+
+/// `text` if it is a JSON Pointer, or else the pointer to the member that it names.
+fn json_pointer(text: &str) -> String {
+    if text.is_empty() || text.starts_with('/') {
+        return text.to_owned();
+    }
+    format!("/{}", text.replace('~', "~0").replace('/', "~1"))
 }

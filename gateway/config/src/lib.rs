@@ -10,10 +10,9 @@ mod auth;
 mod command;
 mod delegation;
 mod diagnostic;
+mod document;
 mod endpoint;
-mod expand;
 mod exposure;
-mod field;
 mod folder;
 mod gateway;
 mod handoff;
@@ -23,6 +22,7 @@ mod limits;
 mod local_paths;
 mod mcp;
 pub mod memory;
+mod names;
 mod namespace;
 mod network;
 mod oauth;
@@ -31,16 +31,17 @@ mod pattern;
 mod policies;
 mod principals;
 mod program;
+mod reader;
 mod records;
 mod resilience;
 mod sandbox;
+mod schema;
 mod source;
 mod stores;
-mod table;
 mod telemetry;
 mod tools;
+mod upstream;
 mod watch;
-mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -57,8 +58,8 @@ pub use auth::ALGORITHMS;
 pub use command::{CommandTool, Commands, Piece, Words};
 pub use delegation::{OwnCredentials, PerPrincipal};
 pub use diagnostic::{Diagnostic, Place, Severity};
+pub use document::DocumentKind;
 pub use endpoint::HttpEndpoint;
-pub use field::nearest;
 pub use folder::files;
 pub use gateway::Gateway;
 pub use handoff::{Handoff, Pick};
@@ -67,9 +68,8 @@ pub use lifecycle::Lifecycle;
 pub use limits::Limits;
 pub use local_paths::LocalPaths;
 pub use mcp::{Endpoint, Isolation, Mcp};
-pub use namespace::{
-    NAME_RULE, Namespace, OnDrift, RESERVED_PREFIX, SEPARATOR, Source, is_valid_name,
-};
+pub use names::{NAME_RULE, RESERVED_PREFIX, SEPARATOR, is_valid_name};
+pub use namespace::{Namespace, OnDrift};
 pub use network::{Network, Tls};
 pub use oauth::{Grant, OAuth};
 pub use openapi::{Credential, Marking, OpenApi, Operation, OperationFilter, Spec};
@@ -77,13 +77,16 @@ pub use pattern::NamePattern;
 pub use policies::{Case, Origin, Policies};
 pub use principals::{Account, LOCAL_PRINCIPAL, Principals};
 pub use program::Program;
+pub use reader::nearest;
+use reader::{Reader, Variables};
 pub use records::{ArtifactSettings, Capture};
 pub use resilience::{BreakerSettings, Canary};
 pub use sandbox::Sandbox;
+pub use schema::json_schema;
 use source::SourceFile;
 pub use source::{read_text, read_text_up_to};
 pub use stores::Stores;
-use table::{Reader, Variables};
+pub use upstream::Source;
 
 use crate::inventory::{Reading, Sighting};
 pub use telemetry::{Collector, OtlpProtocol, Telemetry};
@@ -191,14 +194,16 @@ fn load_drafts(
         Severity::Warning
     };
     let gateway =
-        read(SourceFile::read(&path), Variables::Expanded { unset }, &mut findings, Gateway::read);
-    let mut gateway = gateway.unwrap_or_else(|| Gateway::new(&path));
+        read(SourceFile::read(&path), Variables::Expanded { unset }, &mut findings, |table| {
+            Gateway::read(table.keys())
+        });
+    let mut gateway = gateway.unwrap_or_else(|| Gateway::placeholder(&path));
 
     let severity = if purpose == Purpose::Reload { Severity::Warning } else { Severity::Error };
     findings.diagnostics.extend(
         gateway
             .network
-            .unguarded(&gateway.principals, severity)
+            .check_authentication(&gateway.principals, severity)
             .filter(|_| purpose != Purpose::ReadState),
     );
     if purpose == Purpose::ReadState {
@@ -222,19 +227,25 @@ fn load_drafts(
                 file,
                 Variables::Expanded { unset: Severity::Warning },
                 &mut findings,
-                |table| Namespace::read(name, table, &gateway),
+                |table| Namespace::read(name, table.keys(), &gateway),
             );
             namespaces.extend(namespace.flatten().map(Arc::new));
         }
         namespaces.sort_by(|a, b| a.name.cmp(&b.name));
-        findings.diagnostics.extend(namespace::shared_prefixes(&namespaces));
+        findings.diagnostics.extend(namespace::check_prefixes(&namespaces));
         if let Some(draft) = draft.filter(|draft| !draft.exists()) {
             let problem =
                 Diagnostic::error("there is no such folder").help("name a folder of policy files");
             findings.diagnostics.push(problem.in_file(draft));
         }
         agents = agents::read_contracts(&beside("agents"), &mut findings);
-        policies = Policies::read(draft.unwrap_or(&beside("policies")), &mut findings);
+        let mut builder = policies::PoliciesBuilder::default();
+        for file in folder::policy_files(draft.unwrap_or(&beside("policies")), &mut findings) {
+            read(SourceFile::read(&file), Variables::Literal, &mut findings, |table| {
+                builder.read_document(table.keys());
+            });
+        }
+        policies = builder.build();
     }
 
     let reading = Reading { main: &path, gateway: &gateway, sightings: &findings.sightings };
@@ -267,12 +278,12 @@ fn read<T>(
     file: Result<SourceFile, Box<Diagnostic>>,
     variables: Variables,
     findings: &mut Findings,
-    settings: impl FnOnce(table::Table<'_>) -> T,
+    settings: impl FnOnce(reader::Table<'_>) -> T,
 ) -> Option<T> {
     let file = file.map_err(|problem| findings.diagnostics.push(*problem)).ok()?;
     findings.sightings.push(Sighting::of(&file));
     let reader = Reader::new(file, variables);
-    let settings = reader.read(settings);
+    let settings = reader.read_toml(settings);
     reader.finish(findings);
     settings
 }

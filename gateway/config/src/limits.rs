@@ -1,15 +1,36 @@
-//! `[limits]`: what the fronts take on at once.
+//! `[limits]`: how much the listeners take on at once.
 
 use std::time::Duration;
 
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{Count, Size, Time};
+use crate::reader::{Keys, defaults, keys};
+
+const MAX_COUNT: usize = 1 << 20;
+/// Longer than clients' own, as they must be the first to close a connection: a request that crossed
+/// the gateway's close would fail, and could not safely be sent again.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(620);
+
+keys! {
+    /// How much the listeners take on at once.
+    pub struct LimitKeys<'a> {
+        /// Open connections.
+        connections: Count<1, MAX_COUNT> = 16_384,
+        /// Running requests.
+        requests: Count<1, MAX_COUNT> = 32_768,
+        /// The large bodies of all running requests.
+        bodies: Size<64> = 64 << 20,
+        /// For a request's head to arrive.
+        header_timeout: Time = Duration::from_secs(10),
+        /// For a connection between requests.
+        idle_timeout: Time = DEFAULT_IDLE_TIMEOUT,
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
     pub connections: usize,
     pub requests: usize,
-    /// Of the large bodies of all running requests together.
+    /// The most that the large bodies of all running requests may take together.
     pub body_bytes: usize,
     pub header_timeout: Duration,
     pub idle_timeout: Duration,
@@ -17,38 +38,20 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self {
-            connections: 16_384,
-            requests: 32_768,
-            body_bytes: 64 << 20,
-            header_timeout: Duration::from_secs(10),
-            // Clients must be the first to close a connection: a request that crossed our close
-            // would fail, and could not safely be sent again.
-            idle_timeout: Duration::from_secs(620),
-        }
+        defaults(|table| Self::read(table.keys()))
     }
 }
 
 impl Limits {
-    pub(crate) fn read(mut table: Table<'_>) -> Self {
-        let (default, count) = (Self::default(), |field: Field<'_>| field.count(1 << 20));
+    pub(crate) fn read(keys: LimitKeys<'_>) -> Self {
         let limits = Self {
-            connections: table.take("connections").and_then(count).unwrap_or(default.connections),
-            requests: table.take("requests").and_then(count).unwrap_or(default.requests),
-            body_bytes: table
-                .take("bodies")
-                .and_then(|field| field.size_up_to(64))
-                .unwrap_or(default.body_bytes),
-            header_timeout: table
-                .take("header_timeout")
-                .and_then(Field::duration)
-                .unwrap_or(default.header_timeout),
-            idle_timeout: table
-                .take("idle_timeout")
-                .and_then(Field::duration)
-                .unwrap_or(default.idle_timeout),
+            connections: keys.connections.read(),
+            requests: keys.requests.read(),
+            body_bytes: keys.bodies.read(),
+            header_timeout: keys.header_timeout.read(),
+            idle_timeout: keys.idle_timeout.read(),
         };
-        table.finish(&[]);
+        keys.check_keys();
         limits
     }
 }

@@ -1,33 +1,80 @@
 //! `[mcp]`: an MCP server to start, or one to connect to.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Uri;
+use serde_json::{Value, json};
 use toolgate_policy::Trust;
 use toolgate_wire::{Abilities, Version};
 
-use crate::endpoint::{read_headers, read_url};
-use crate::field::Field;
-use crate::namespace::TOP_KEYS;
-use crate::table::Table;
+use crate::delegation::{CredentialsIn, OwnCredentialKeys};
+use crate::endpoint::{Headers, read_headers};
+use crate::namespace::top_level_keys;
+use crate::oauth::OAuthKeys;
+use crate::program::{CommandLine, EnvVariables};
+use crate::reader::types::{Choice, Count, Deferred, Map, OneOf, Size, Time};
+use crate::reader::{Field, Keys, ValueType, keys};
 use crate::{Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
+
+keys! {
+    /// An MCP server: either `command` or `url`.
+    pub struct McpKeys<'a> {
+        /// The program and its arguments.
+        command: CommandLine,
+        /// The child's variables.
+        env: EnvVariables,
+        /// The child's working folder.
+        cwd: PathBuf,
+        /// A Streamable HTTP or HTTP+SSE endpoint.
+        url: Uri,
+        /// Sent with every request.
+        headers: Headers,
+        /// PEM certificates to trust besides the system's.
+        ca_file: PathBuf,
+        /// The version to speak.
+        protocol: OneOf<Option<Version>> = None,
+        /// The largest answer that is read.
+        max_message: Size = 64 << 20,
+        /// Who gets a child or session of their own.
+        isolation: OneOf<Isolation> = Isolation::Auto,
+        /// How many such children or sessions may run at once.
+        max_instances: Count<1, 4096>,
+        /// The questions that the server may put to a caller. By default, all that its trust allows.
+        may_ask: Questions,
+        /// How long a caller has to answer.
+        input_timeout: Time = Duration::from_secs(300),
+        /// Tells the server, as it lists its tools, that MCP Apps can be shown.
+        apps: bool = false,
+        /// Credentials for one principal, or under "*" for all others.
+        principals: Map<OwnCredentialKeys<'a>>,
+        oauth: OAuthKeys<'a>,
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mcp {
     pub endpoint: Endpoint,
-    /// `None` to detect it.
+    /// The protocol version to speak. `None` to detect it.
     pub protocol: Option<Version>,
     pub max_message_bytes: usize,
     pub isolation: Isolation,
     pub max_instances: usize,
-    /// The questions that it may put to a caller.
+    /// The questions that the server may put to a caller.
     pub may_ask: Abilities,
-    /// How long a caller has to answer.
+    /// How long a caller has to answer a question.
     pub input_timeout: Duration,
-    /// It is told that MCP Apps can be shown.
+    /// The server is told that MCP Apps can be shown.
     pub shows_apps: bool,
     pub principals: PerPrincipal,
     pub oauth: Option<Arc<OAuth>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Endpoint {
+    Stdio(Program),
+    Http(HttpEndpoint),
 }
 
 /// Who gets a connection of their own.
@@ -40,152 +87,185 @@ pub enum Isolation {
     Session,
 }
 
-const ISOLATIONS: [(&str, Isolation); 4] = [
-    ("auto", Isolation::Auto),
-    ("shared", Isolation::Shared),
-    ("principal", Isolation::Principal),
-    ("session", Isolation::Session),
-];
-
-const QUESTIONS: [(&str, Abilities); 3] = [
-    ("elicitation", Abilities::ELICITATION),
-    ("sampling", Abilities::SAMPLING),
-    ("roots", Abilities::ROOTS),
-];
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Endpoint {
-    Stdio(Program),
-    Http(HttpEndpoint),
-}
-
 impl Mcp {
-    /// The capabilities that the server is shown when no one caller's are at hand.
+    /// The client capabilities that the server is shown outside any one caller's call.
     pub fn declared(&self) -> Abilities {
         self.may_ask | if self.shows_apps { Abilities::APPS } else { Abilities::NONE }
     }
 
     pub(crate) fn read(
-        mut table: Table<'_>,
+        keys: McpKeys<'_>,
         gateway: &Gateway,
         trust: Trust,
         sandbox: Option<Arc<Sandbox>>,
     ) -> Option<Self> {
-        let (command, env, cwd) = (table.take("command"), table.take("env"), table.take("cwd"));
-        let (url, headers, ca_file) =
-            (table.take("url"), table.take("headers"), table.take("ca_file"));
-        let protocols: Vec<_> = [None].into_iter().chain(Version::ALL.map(Some)).collect();
-        let protocol = table.take("protocol").and_then(|field| {
-            field.one_of(&protocols, |version| version.map_or("auto", Version::as_str))
-        });
-        let max_message_bytes = table.take("max_message").and_then(Field::size);
-        let isolation =
-            table.take("isolation").and_then(|field| field.one_of(&ISOLATIONS, |(name, _)| name));
-        let max_instances = table.take("max_instances").and_then(|field| field.count(4096));
-        let may_ask = read_questions(table.take("may_ask"), trust);
-        let input_timeout = table.take("input_timeout").and_then(Field::duration);
-        let shows_apps = table.take("apps").and_then(Field::boolean).unwrap_or_default();
-        let principals = PerPrincipal::read(table.take("principals"), command.is_some(), gateway);
-        let oauth = table.take("oauth");
-        let grant = oauth.and_then(Field::table).map(|table| OAuth::read(table, gateway));
-        table.misplaced(
-            &["args"],
-            r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#,
-        );
-        let misspelt = table.finish(TOP_KEYS);
+        let protocol = keys.protocol.read();
+        let max_message_bytes = keys.max_message.read();
+        let isolation = keys.isolation.read();
+        let max_instances = keys.max_instances.read();
+        let may_ask = read_may_ask(&keys, trust);
+        let input_timeout = keys.input_timeout.read();
+        let shows_apps = keys.apps.read();
+        let credentials_in =
+            if keys.command.is_given() { CredentialsIn::Env } else { CredentialsIn::Headers };
+        let principals = PerPrincipal::read(&keys.principals, credentials_in, gateway);
+        let oauth = keys.oauth.read().map(|oauth| OAuth::read(oauth, gateway));
+        let help = r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#;
+        let misspelt =
+            keys.key_check().misplaced(&["args"], help).below_top_level(top_level_keys()).run();
 
-        let endpoint = match (command, url) {
-            (Some(command), None) => {
-                refuse_beside("command", [headers, ca_file, oauth]);
-                Endpoint::Stdio(Program::read(command, env, cwd, gateway, sandbox)?)
-            }
-            (None, Some(url)) => {
-                refuse_beside("url", [env, cwd]);
-                let is_own = |name: &str| name == "accept" || name.starts_with("mcp-");
-                let headers =
-                    headers.and_then(Field::table).map(|table| read_headers(&table, is_own));
-                let ca_file = ca_file.and_then(Field::path);
-                let url = read_url(url)?;
-                Endpoint::Http(HttpEndpoint { url, headers: headers.unwrap_or_default(), ca_file })
-            }
-            (Some(_), Some(url)) => {
-                return url.reject("cannot stand beside `command`", "keep one of the two");
-            }
-            (None, None) if misspelt.iter().any(|key| ["command", "url"].contains(key)) => {
-                return None;
-            }
-            (None, None) => {
-                let problem = Diagnostic::error("`[mcp]` names no server")
-                    .help("add `command = [\"PROGRAM\", …]` or `url = \"https://…\"`");
-                table.reader.report(problem.at(&table.place()));
-                return None;
-            }
-        };
-        let oauth = settle_oauth(oauth.zip(grant), &endpoint, &principals, gateway).map(Arc::new);
-        let is_personal =
-            !principals.is_empty() || oauth.as_ref().is_some_and(|oauth| oauth.is_personal());
-        let isolation = match isolation.map_or(Isolation::Auto, |(_, kind)| kind) {
+        let endpoint = read_endpoint(&keys, &misspelt, gateway, sandbox)?;
+        let oauth = effective_oauth(&keys, oauth, &endpoint, &principals, gateway);
+        let is_personal = !principals.is_empty() || oauth.as_ref().is_some_and(OAuth::is_personal);
+        // A connection that carries one caller's credentials cannot be shared.
+        let isolation = match isolation {
             Isolation::Auto | Isolation::Shared if is_personal => Isolation::Principal,
             chosen => chosen,
         };
-        let usual_instances = match (isolation, url) {
-            (Isolation::Auto, Some(_)) => 4096,
-            (Isolation::Auto, None) => 256,
-            (_, Some(_)) if is_personal => 1024,
+        let default_max_instances = match (isolation, &endpoint) {
+            (Isolation::Auto, Endpoint::Http(_)) => 4096,
+            (Isolation::Auto, Endpoint::Stdio(_)) => 256,
+            (_, Endpoint::Http(_)) if is_personal => 1024,
             _ => 16,
         };
         Some(Self {
             endpoint,
-            protocol: protocol.flatten(),
-            max_message_bytes: max_message_bytes.unwrap_or(64 << 20),
+            protocol,
+            max_message_bytes,
             isolation,
-            max_instances: max_instances.unwrap_or(usual_instances),
+            max_instances: max_instances.unwrap_or(default_max_instances),
             principals,
-            oauth,
+            oauth: oauth.map(Arc::new),
             may_ask,
-            input_timeout: input_timeout.unwrap_or(Duration::from_secs(300)),
+            input_timeout,
             shows_apps,
         })
     }
 }
 
-fn settle_oauth(
-    given: Option<(Field<'_>, OAuth)>,
+fn read_endpoint(
+    keys: &McpKeys<'_>,
+    misspelt: &[&str],
+    gateway: &Gateway,
+    sandbox: Option<Arc<Sandbox>>,
+) -> Option<Endpoint> {
+    match (keys.command.field(), keys.url.field()) {
+        (Some(command), None) => {
+            let of_url = [keys.headers.field(), keys.ca_file.field(), keys.oauth.field()];
+            report_beside(command, &of_url);
+            Program::read(&keys.command, &keys.env, &keys.cwd, gateway, sandbox)
+                .map(Endpoint::Stdio)
+        }
+        (None, Some(url)) => {
+            report_beside(url, &[keys.env.field(), keys.cwd.field()]);
+            let is_reserved = |name: &str| name == "accept" || name.starts_with("mcp-");
+            let headers = read_headers(keys.headers.read(), is_reserved);
+            let ca_file = keys.ca_file.read();
+            Some(Endpoint::Http(HttpEndpoint { url: keys.url.read()?, headers, ca_file }))
+        }
+        (Some(_), Some(url)) => url.reject("cannot stand beside `command`", "keep one of the two"),
+        (None, None) => {
+            if !misspelt.contains(&keys.command.name()) && !misspelt.contains(&keys.url.name()) {
+                let help = r#"add `command = ["PROGRAM", …]` or `url = "https://…"`"#;
+                keys.table.report(Diagnostic::error("`[mcp]` names no server").help(help));
+            }
+            None
+        }
+    }
+}
+
+/// Reports each of `others` that is given, as it belongs to the other kind of endpoint.
+fn report_beside(endpoint: Field<'_>, others: &[Option<Field<'_>>]) {
+    let help = "`command` takes `env` and `cwd`; `url` takes `headers`, `ca_file` and `oauth`";
+    for field in others.iter().flatten() {
+        field.report_key(format!("`{}` does not go with `{}`", field.key, endpoint.key), help);
+    }
+}
+
+/// A remote server with no other credentials can be logged in to, even without `[mcp.oauth]`.
+fn effective_oauth(
+    keys: &McpKeys<'_>,
+    given: Option<OAuth>,
     endpoint: &Endpoint,
     principals: &PerPrincipal,
     gateway: &Gateway,
 ) -> Option<OAuth> {
     let Endpoint::Http(HttpEndpoint { headers, .. }) = endpoint else { return None };
-    match (given, headers.contains_key(http::header::AUTHORIZATION) || !principals.is_empty()) {
-        (None, has_other) => (!has_other).then(|| OAuth::implicit(gateway)),
-        (Some((field, _)), true) => field
-            .reject("cannot stand beside `principals` or an `Authorization` header", "keep one"),
-        (Some((_, oauth)), false) => Some(oauth),
+    if !headers.contains_key(http::header::AUTHORIZATION) && principals.is_empty() {
+        return Some(given.unwrap_or_else(|| OAuth::implicit(gateway)));
     }
+    if given.is_some() {
+        let problem = "cannot stand beside `principals` or an `Authorization` header";
+        keys.oauth.report(problem, "keep one");
+    }
+    None
 }
 
-fn read_questions(field: Option<Field<'_>>, trust: Trust) -> Abilities {
+fn read_may_ask(keys: &McpKeys<'_>, trust: Trust) -> Abilities {
     let allowed =
         if trust == Trust::Untrusted { Abilities::ELICITATION } else { Abilities::QUESTIONS };
-    let question = |field: Field<'_>| match field.one_of(&QUESTIONS, |(name, _)| name)? {
-        (_, ability) if allowed.has(ability) => Some(ability),
-        (name, _) => field.reject(
-            &format!("has `{name}`, which no untrusted namespace may ask for"),
-            "remove it, or raise `trust`",
-        ),
-    };
-    match field.and_then(|field| field.elements(r#"["elicitation"]"#)) {
-        Some(listed) => {
-            listed.into_iter().filter_map(question).fold(Abilities::NONE, |all, one| all | one)
+    let Some(elements) = keys.may_ask.read() else { return allowed };
+    let mut chosen = Abilities::NONE;
+    for element in elements {
+        let Some(Question { name, ability }) = element.read() else { continue };
+        if allowed.has(ability) {
+            chosen = chosen | ability;
+        } else {
+            let problem = format!("has `{name}`, which no untrusted namespace may ask for");
+            element.field.report(&problem, "remove it, or raise `trust`");
         }
-        None => allowed,
+    }
+    chosen
+}
+
+/// The value of `may_ask`.
+pub struct Questions;
+
+impl<'a> ValueType<'a> for Questions {
+    type Value = Vec<Deferred<'a, OneOf<Question>>>;
+
+    fn read(field: Field<'a>) -> Option<Self::Value> {
+        Some(field.elements(r#"["elicitation"]"#)?.into_iter().map(Deferred::new).collect())
+    }
+
+    fn schema() -> Value {
+        json!({ "type": "array", "items": OneOf::<Question>::schema() })
     }
 }
 
-fn refuse_beside<'a>(kind: &str, fields: impl IntoIterator<Item = Option<Field<'a>>>) {
-    for field in fields.into_iter().flatten() {
-        let problem = Diagnostic::error(format!("`{}` does not go with `{kind}`", field.key))
-            .help("`command` takes `env` and `cwd`; `url` takes `headers`, `ca_file` and `oauth`");
-        field.reader.report(problem.at(&field.key_place()));
+/// A kind of request that a server can send to its caller.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Question {
+    name: &'static str,
+    ability: Abilities,
+}
+
+impl Choice for Question {
+    fn choices() -> Vec<(&'static str, Self)> {
+        let questions = [
+            ("elicitation", Abilities::ELICITATION),
+            ("sampling", Abilities::SAMPLING),
+            ("roots", Abilities::ROOTS),
+        ];
+        questions.map(|(name, ability)| (name, Self { name, ability })).into()
+    }
+}
+
+impl Choice for Isolation {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![
+            ("auto", Self::Auto),
+            ("shared", Self::Shared),
+            ("principal", Self::Principal),
+            ("session", Self::Session),
+        ]
+    }
+}
+
+/// `None` is `"auto"`.
+impl Choice for Option<Version> {
+    fn choices() -> Vec<(&'static str, Self)> {
+        let versions = Version::ALL.map(|version| (version.as_str(), Some(version)));
+        [("auto", None)].into_iter().chain(versions).collect()
     }
 }

@@ -10,10 +10,11 @@ use serde::de::DeserializeOwned;
 use toolgate_wire::digest::sha256_hex;
 
 use crate::Gateway;
+use crate::gateway::DEFAULT_STATE_FOLDER;
 
 /// The state folder of a main file that names none.
 pub(crate) fn usual_folder(gateway: &Gateway) -> PathBuf {
-    gateway.folder.join(".toolgate")
+    gateway.folder.join(DEFAULT_STATE_FOLDER)
 }
 
 /// Several configurations can share one state folder, so each has files of its own there.

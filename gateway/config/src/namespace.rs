@@ -1,53 +1,90 @@
 //! `namespaces/NAME.toml`: one upstream, and how far it is trusted.
+//!
+//! A namespace that lacks a variable or a secret file is still read, with [`Source::Unavailable`].
+//! Its tools and their settings stay known, and the other namespaces run.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
-use crate::field::Field;
-use crate::table::Table;
+use crate::lifecycle::LifecycleKeys;
+use crate::pattern::FilterPattern;
+use crate::reader::types::{Choice, Count, Map, NonEmptyList, OneOf, Time, string_schema};
+use crate::reader::{Field, Flatten, Keys, ValueType, keys};
+use crate::resilience::{BreakerKeys, CanaryKeys};
+use crate::sandbox::SandboxProfile;
+use crate::tools::ToolKeys;
+use crate::upstream::{SourceKeys, UNDER_MCP};
 use crate::{
-    BreakerSettings, Canary, Commands, Diagnostic, Endpoint, Gateway, Lifecycle, LocalPaths, Mcp,
-    NamePattern, OAuth, OpenApi, PerPrincipal, Place, Sandbox, ToolRule, ToolSettings,
+    BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
+    NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, Source, ToolRule, ToolSettings,
+    is_valid_name,
 };
 
-/// Stands between a namespace, or its prefix, and a tool's own name.
-pub const SEPARATOR: &str = "__";
-/// Kept for the gateway's own tools.
-pub const RESERVED_PREFIX: &str = "toolgate";
-pub const NAME_RULE: &str = "use up to 32 letters, digits, `-` and single `_` between them";
-const SOURCES: [&str; 3] = ["mcp", "openapi", "command"];
-const UNDER_MCP: &str = "put it under an `[mcp]` line";
-/// The keys above a namespace's first table.
-pub const TOP_KEYS: &[&str] = &[
-    "trust",
-    "prefix",
-    "timeout",
-    "start_timeout",
-    "max_in_flight",
-    "lazy",
-    "idle_timeout",
-    "relist",
-    "on_drift",
-    "include",
-    "exclude",
-    "attempt_timeout",
-    "retries",
-    "max_queue",
-    "uncertain_for",
-    "sandbox",
-];
-pub const MAX_RETRIES: usize = 10;
+const DEFAULT_MAX_IN_FLIGHT: usize = 4096;
+/// Lower, as each call of a command is a process.
+const DEFAULT_MAX_IN_FLIGHT_OF_COMMANDS: usize = 32;
+
+pub type Retries = Count<0, 10>;
+
+keys! {
+    /// A file of toolgate's namespaces/ folder: one upstream.
+    pub struct NamespaceKeys<'a> {
+        /// Decides where no rule matches.
+        trust: OneOf<Trust> = Trust::default(),
+        /// Tools are listed as PREFIX__name, or bare with "". By default the namespace's name.
+        prefix: Prefix,
+        /// For a call, with all its retries.
+        timeout: Time = Duration::from_secs(30),
+        /// For the handshake, and again for listing the tools.
+        start_timeout: Time = Duration::from_secs(120),
+        /// Calls running at once. By default 4096, or 32 for commands.
+        max_in_flight: Count<1, 65_536>,
+        /// For one attempt, so that a hung one can be retried.
+        attempt_timeout: Time,
+        /// Further attempts, where they are safe.
+        retries: Retries = 2,
+        /// Calls that wait for one of max_in_flight to end.
+        max_queue: Count<0, 65_536> = 1024,
+        /// How long an uncertain call keeps the same call from being made.
+        uncertain_for: Time<0> = Duration::from_secs(3600),
+        breaker: BreakerKeys<'a>,
+        canary: CanaryKeys<'a>,
+        lifecycle: Flatten<LifecycleKeys<'a>>,
+        /// Whether a definition that is not as pinned is withheld or served.
+        on_drift: OneOf<OnDrift> = OnDrift::Block,
+        /// Only these tools, by the upstream's names or globs.
+        include: NonEmptyList<FilterPattern>,
+        /// Not these tools, by the upstream's names or globs.
+        exclude: NonEmptyList<FilterPattern>,
+        source: Flatten<SourceKeys<'a>>,
+        /// A profile's name, or a profile.
+        sandbox: SandboxProfile<'a>,
+        /// Settings by the upstream's name for a tool, or by a glob.
+        tools: Map<ToolKeys<'a>>,
+    }
+}
+
+/// The keys that belong above a namespace's first table: all that can be something else than a table.
+pub fn top_level_keys() -> &'static [&'static str] {
+    static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let all = NamespaceKeys::declarations().into_iter();
+        let others = all.filter(|key| key.schema().get("type") != Some(&json!("object")));
+        others.map(|key| key.name).collect()
+    });
+    &KEYS
+}
 
 #[derive(Debug)]
 pub struct Namespace {
     pub name: String,
-    /// Empty for none.
+    /// What the names of its tools begin with. Empty for no prefix.
     pub prefix: String,
     pub trust: Trust,
-    /// For a call's attempts and the pauses between them, in all.
+    /// The limit on a call's attempts and the pauses between them, in all.
     pub timeout: Duration,
     pub attempt_timeout: Option<Duration>,
     pub retries: usize,
@@ -62,17 +99,17 @@ pub struct Namespace {
     pub sandbox: Option<Arc<Sandbox>>,
     pub on_drift: OnDrift,
     pub source: Source,
-    /// Its definitions are written by the gateway, and have a part that only the gateway reads.
+    /// The gateway writes the tools' definitions, and they have a part that only the gateway reads.
     pub has_bindings: bool,
-    /// Empty for all.
+    /// The tools to take from the upstream. Empty for all.
     pub include: Vec<NamePattern>,
     pub exclude: Vec<NamePattern>,
-    /// From the least specific to the most.
+    /// Settings for tools, from the least specific pattern to the most.
     pub tools: Vec<ToolRule>,
-    /// Its own credentials, which are all that its upstream could put in a definition.
+    /// This namespace's credentials, which are all that its upstream could put in a definition.
     pub secrets: Secrets,
     pub local_paths: LocalPaths,
-    pub(crate) prefix_place: Place,
+    prefix_place: Place,
 }
 
 /// What becomes of a definition that is not as pinned.
@@ -82,164 +119,27 @@ pub enum OnDrift {
     Warn,
 }
 
-impl OnDrift {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Block => "block",
-            Self::Warn => "warn",
-        }
+impl Choice for OnDrift {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("block", Self::Block), ("warn", Self::Warn)]
     }
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Source {
-    Mcp(Box<Mcp>),
-    OpenApi(Arc<OpenApi>),
-    Command(Arc<Commands>),
-    /// The namespace cannot start in this environment, for the reason given.
-    Unavailable(String),
-}
-
-impl Source {
-    fn starts_programs(&self) -> bool {
-        matches!(self, Self::Command(_))
-            || matches!(self, Self::Mcp(mcp) if matches!(mcp.endpoint, Endpoint::Stdio(_)))
-    }
-
-    /// Where callers have credentials of their own: the static ones, and the grant if that is how.
-    pub fn personal(&self) -> Option<(&PerPrincipal, Option<&OAuth>)> {
-        let (own, oauth) = match self {
-            Self::Mcp(mcp) => {
-                (&mcp.principals, mcp.oauth.as_deref().filter(|oauth| oauth.is_personal()))
-            }
-            Self::OpenApi(api) => (&api.principals, api.exchange.as_deref()),
-            Self::Command(commands) => (&commands.principals, None),
-            Self::Unavailable(_) => return None,
-        };
-        (!own.is_empty() || oauth.is_some()).then_some((own, oauth))
-    }
-}
-
-/// Names hold no separator, so `namespace__tool` has one reading whatever the tool is called.
-pub fn is_valid_name(name: &str) -> bool {
-    let is_word = |word: &str| {
-        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-    name.len() <= 32 && name.split('_').all(is_word)
 }
 
 impl Namespace {
-    pub(crate) fn read(name: String, mut table: Table<'_>, gateway: &Gateway) -> Option<Self> {
-        let trust = table.take("trust").and_then(|field| field.one_of(&Trust::ALL, Trust::as_str));
-        let prefix = table.take("prefix");
-        let timeout = table.take("timeout").and_then(Field::duration);
-        let start_timeout = table.take("start_timeout").and_then(Field::duration);
-        let max_in_flight = table.take("max_in_flight").and_then(|field| field.count(65_536));
-        let attempt_timeout = table.take("attempt_timeout").and_then(Field::duration);
-        let retries = table.take("retries").and_then(|field| field.count_in(0..=MAX_RETRIES));
-        let max_queue = table.take("max_queue").and_then(|field| field.count_in(0..=65_536));
-        let uncertain_for =
-            table.take("uncertain_for").and_then(|field| field.duration_from(Duration::ZERO));
-        let breaker = table
-            .take("breaker")
-            .and_then(Field::table)
-            .map(BreakerSettings::read)
-            .unwrap_or_default();
-        let canary = table.take("canary").and_then(Field::table).and_then(Canary::read);
-        let lifecycle = Lifecycle::read(&mut table, gateway);
-        let on_drift = table
-            .take("on_drift")
-            .and_then(|field| field.one_of(&[OnDrift::Block, OnDrift::Warn], OnDrift::as_str));
-        let [include, exclude] = ["include", "exclude"]
-            .map(|key| table.take(key).map(NamePattern::list).unwrap_or_default());
-        let sources = SOURCES.map(|key| table.take(key));
-        let profile = table.take("sandbox");
-        let sandbox = profile.and_then(|field| Sandbox::of_namespace(&name, field, gateway));
-        let source = read_source(sources, gateway, trust.unwrap_or_default(), sandbox.clone());
-        if let Some((field, (_, Some(source)))) = profile.zip(source.as_ref())
-            && !source.starts_programs()
-        {
-            field.reject::<()>("can hold only a program that the gateway starts", "remove it");
-        }
-        let tools = table.take("tools").and_then(Field::table).map(|tools| ToolRule::read(&tools));
-        table.misplaced(
-            &[
-                "url",
-                "env",
-                "headers",
-                "isolation",
-                "max_instances",
-                "may_ask",
-                "oauth",
-                "principals",
-            ],
-            UNDER_MCP,
-        );
-        table.misplaced(&["spec", "base_url"], "put it under an `[openapi]` line");
-        let misspelt = table.finish(&[]);
-        let is_given = |key: &&str| table.get(key).is_some() || misspelt.contains(key);
-        if !SOURCES.iter().chain(&["url", "spec"]).any(is_given) {
-            let problem = Diagnostic::error("the namespace names no server").help(
-                "add an `[mcp]` table with `command = [\"PROGRAM\", …]` or `url = \"…\"`, or an `[openapi]` or `[command]` table",
-            );
-            table.reader.report(problem.in_file(table.reader.path()));
-        }
-
-        // What stands beside a command is the operator's word, and holds whatever the trust.
-        let (declared, source) = source.unzip();
-        let mut tools =
-            Vec::from_iter(declared.into_iter().flatten().chain(tools.into_iter().flatten()));
-        ToolRule::sort(&mut tools);
-        let prefix_place = prefix.map_or_else(|| table.place(), |field| field.place());
-        let prefix = prefix.and_then(read_prefix).unwrap_or_else(|| name.clone());
-        let source = match table.reader.missing() {
-            Some(missing) => Source::Unavailable(missing),
-            None => source.flatten()?,
-        };
-        Some(Self {
-            name,
-            prefix,
-            trust: trust.unwrap_or_default(),
-            timeout: timeout.unwrap_or(Duration::from_secs(30)),
-            start_timeout: start_timeout.unwrap_or(Duration::from_secs(120)),
-            max_in_flight: max_in_flight.unwrap_or(match source {
-                // Each call is a process.
-                Source::Command(_) => 32,
-                _ => 4096,
-            }),
-            attempt_timeout,
-            retries: retries.unwrap_or(2),
-            max_queue: max_queue.unwrap_or(1024),
-            uncertain_for: uncertain_for.unwrap_or(Duration::from_secs(3600)),
-            breaker,
-            canary,
-            lifecycle,
-            sandbox,
-            on_drift: on_drift.unwrap_or(OnDrift::Block),
-            local_paths: LocalPaths::of(&source, &gateway.folder),
-            source,
-            include,
-            exclude,
-            tools,
-            has_bindings: table.get("openapi").is_some(),
-            secrets: table.reader.secrets(),
-            prefix_place,
-        })
-    }
-
     pub fn mcp(&self) -> Option<&Mcp> {
         if let Source::Mcp(mcp) = &self.source { Some(mcp) } else { None }
     }
 
-    /// Whether an upstream that was started for `other` will do for this one.
+    /// Whether an upstream that was started for `other` will do for this namespace.
     pub fn starts_like(&self, other: &Self) -> bool {
-        let essentials = |n: &Self| (n.start_timeout, n.lifecycle, n.trust == Trust::Blocked);
         self.name == other.name
             && self.source == other.source
-            && essentials(self) == essentials(other)
+            && self.start_timeout == other.start_timeout
+            && self.lifecycle == other.lifecycle
+            && (self.trust == Trust::Blocked) == (other.trust == Trust::Blocked)
     }
 
-    /// Whether its service is said to recognise a further attempt at a call, and to run it only once.
+    /// Whether the service is said to recognise a further attempt at a call, and to run it only once.
     pub fn drops_repeats(&self) -> bool {
         matches!(&self.source, Source::OpenApi(api) if api.retry_keyed)
     }
@@ -250,25 +150,25 @@ impl Namespace {
         rules.fold(ToolSettings::default(), |settings, rule| rule.settings.clone().over(settings))
     }
 
-    /// A tool that is left out is not pinned, listed or called, and its changes concern nobody.
+    /// A tool that is not included is not pinned, listed or called, and its changes are ignored.
     pub fn includes(&self, name: &str) -> bool {
         let matches =
             |patterns: &[NamePattern]| patterns.iter().any(|pattern| pattern.matches(name));
         (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
     }
 
+    /// A tool that is hidden is pinned, but neither listed nor callable.
     pub fn hides(&self, name: &str) -> bool {
-        self.tools
-            .iter()
-            .rev()
-            .find_map(|rule| rule.settings.hide.filter(|_| rule.pattern.matches(name)))
-            == Some(true)
+        let rules = self.tools.iter().rev();
+        let mut matching =
+            rules.filter(|rule| rule.settings.hide.is_some() && rule.pattern.matches(name));
+        matching.next().is_some_and(|rule| rule.settings.hide == Some(true))
     }
 
     /// What follows the prefix in the name that clients see.
     pub fn shown_name<'a>(&'a self, name: &'a str) -> &'a str {
-        let mut own = self.tools.iter().filter(|rule| rule.pattern.text == name);
-        own.find_map(|rule| rule.settings.rename.as_deref()).unwrap_or(name)
+        let mut exact_rules = self.tools.iter().filter(|rule| rule.pattern.text == name);
+        exact_rules.find_map(|rule| rule.settings.rename.as_deref()).unwrap_or(name)
     }
 
     /// Whether a name that a client calls lies under this namespace's prefix.
@@ -276,54 +176,94 @@ impl Namespace {
         name.split_once(SEPARATOR)
             .is_some_and(|(start, _)| !start.is_empty() && start == self.prefix)
     }
-}
 
-/// With what the source's table says of single tools.
-fn read_source(
-    fields: [Option<Field<'_>>; 3],
-    gateway: &Gateway,
-    trust: Trust,
-    sandbox: Option<Arc<Sandbox>>,
-) -> Option<(Vec<ToolRule>, Option<Source>)> {
-    let (tables, strays): (Vec<_>, Vec<_>) = fields
-        .into_iter()
-        .flatten()
-        .partition(|field| field.key != "command" || field.value().is_table());
-    let first = tables.first();
-    for field in strays.iter().chain(tables.iter().skip(1)) {
-        let problem = match first.filter(|_| field.value().is_table()) {
-            Some(first) => {
-                Diagnostic::error(format!("`{}` cannot stand beside `{}`", field.key, first.key))
-                    .help("give each a namespace of its own")
-            }
-            None => {
-                Diagnostic::error(format!("`{}` does not belong here", field.key)).help(UNDER_MCP)
-            }
+    pub(crate) fn read(name: String, keys: NamespaceKeys<'_>, gateway: &Gateway) -> Option<Self> {
+        let reader = keys.table.reader;
+        let trust = keys.trust.read();
+        let timeout = keys.timeout.read();
+        let start_timeout = keys.start_timeout.read();
+        let max_in_flight = keys.max_in_flight.read();
+        let attempt_timeout = keys.attempt_timeout.read();
+        let retries = keys.retries.read();
+        let max_queue = keys.max_queue.read();
+        let uncertain_for = keys.uncertain_for.read();
+        let breaker = keys.breaker.read().map(BreakerSettings::read).unwrap_or_default();
+        let canary = keys.canary.read().and_then(Canary::read);
+        let lifecycle = Lifecycle::read(&keys.lifecycle, gateway);
+        let on_drift = keys.on_drift.read();
+        let include = keys.include.read().unwrap_or_default();
+        let exclude = keys.exclude.read().unwrap_or_default();
+        let sandbox = Sandbox::of_namespace(&name, &keys.sandbox, gateway);
+
+        // A command's `effect` is the operator's own statement, so it becomes a rule like those of
+        // `[tools]`, which hold whatever the trust.
+        let mut tools = Vec::new();
+        let source = Source::read(&keys.source, gateway, trust, sandbox.clone(), &mut tools);
+        if source.as_ref().is_some_and(|source| !source.starts_programs()) {
+            keys.sandbox.report("can hold only a program that the gateway starts", "remove it");
+        }
+        tools.extend(keys.tools.read().iter().flatten().filter_map(ToolRule::read));
+        ToolRule::sort(&mut tools);
+        check_keys_and_source(&keys);
+        let prefix = keys.prefix.read().unwrap_or_else(|| name.clone());
+
+        let source = match reader.missing() {
+            Some(missing) => Source::Unavailable(missing),
+            None => source?,
         };
-        field.reader.report(problem.at(&field.key_place()));
+        Some(Self {
+            name,
+            prefix,
+            trust,
+            timeout,
+            start_timeout,
+            max_in_flight: max_in_flight.unwrap_or(match source {
+                Source::Command(_) => DEFAULT_MAX_IN_FLIGHT_OF_COMMANDS,
+                _ => DEFAULT_MAX_IN_FLIGHT,
+            }),
+            attempt_timeout,
+            retries,
+            max_queue,
+            uncertain_for,
+            breaker,
+            canary,
+            lifecycle,
+            sandbox,
+            on_drift,
+            local_paths: LocalPaths::of(&source, &gateway.folder),
+            source,
+            include,
+            exclude,
+            tools,
+            has_bindings: keys.source.openapi.is_given(),
+            secrets: reader.secrets(),
+            prefix_place: keys.prefix.field().map_or(keys.table.place(), |field| field.place()),
+        })
     }
-    let (table, mut declared) = (first?.table()?, Vec::new());
-    let source = match first?.key {
-        "mcp" => Mcp::read(table, gateway, trust, sandbox).map(|mcp| Source::Mcp(Box::new(mcp))),
-        "openapi" => OpenApi::read(table, gateway).map(|api| Source::OpenApi(Arc::new(api))),
-        _ => Commands::read(table, gateway, sandbox.as_ref(), &mut declared)
-            .map(|all| Source::Command(Arc::new(all))),
-    };
-    Some((declared, source))
 }
 
-fn read_prefix(field: Field<'_>) -> Option<String> {
-    let prefix = field.word()?;
-    if prefix.eq_ignore_ascii_case(RESERVED_PREFIX) {
-        field.reject("is reserved for the gateway's own tools", "choose another")
-    } else if prefix.is_empty() || is_valid_name(&prefix) {
-        Some(prefix)
-    } else {
-        field.reject("cannot begin a tool's name", format!("{NAME_RULE}; `__` is added for you"))
+/// Checks the keys, and reports a namespace that shows no attempt at naming its source.
+fn check_keys_and_source(keys: &NamespaceKeys<'_>) {
+    const OF_MCP: [&str; 8] =
+        ["url", "env", "headers", "isolation", "max_instances", "may_ask", "oauth", "principals"];
+    const HELP: &str = "add an `[mcp]` table with `command = [\"PROGRAM\", …]` or `url = \"…\"`, \
+        or an `[openapi]` or `[command]` table";
+    let misspelt = keys
+        .key_check()
+        .misplaced(&OF_MCP, UNDER_MCP)
+        .misplaced(&["spec", "base_url"], "put it under an `[openapi]` line")
+        .run();
+    let is_attempted = |key| keys.table.get(key).is_some() || misspelt.contains(&key);
+    let sources = SourceKeys::declarations().into_iter().map(|key| key.name);
+    if !sources.chain(["url", "spec"]).any(is_attempted) {
+        let reader = keys.table.reader;
+        let problem = Diagnostic::error("the namespace names no server").help(HELP);
+        reader.report(problem.in_file(reader.path()));
     }
 }
 
-pub(crate) fn shared_prefixes(namespaces: &[Arc<Namespace>]) -> Vec<Diagnostic> {
+/// An error for each namespace that has chosen a prefix which another has too.
+pub(crate) fn check_prefixes(namespaces: &[Arc<Namespace>]) -> Vec<Diagnostic> {
     let renamed = namespaces.iter().filter(|n| !n.prefix.is_empty() && n.prefix != n.name);
     let clash = |namespace: &Arc<Namespace>| {
         let Namespace { name, prefix, prefix_place, .. } = &**namespace;
@@ -334,4 +274,27 @@ pub(crate) fn shared_prefixes(namespaces: &[Arc<Namespace>]) -> Vec<Diagnostic> 
         Some(Diagnostic::error(problem).at(prefix_place).help("give each namespace its own prefix"))
     };
     renamed.filter_map(clash).collect()
+}
+
+/// A valid name, or the empty string.
+pub struct Prefix;
+
+impl ValueType<'_> for Prefix {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let prefix = field.word()?;
+        if prefix.eq_ignore_ascii_case(RESERVED_PREFIX) {
+            field.reject("is reserved for the gateway's own tools", "choose another")
+        } else if prefix.is_empty() || is_valid_name(&prefix) {
+            Some(prefix)
+        } else {
+            let help = format!("{NAME_RULE}; `__` is added for you");
+            field.reject("cannot begin a tool's name", help)
+        }
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }

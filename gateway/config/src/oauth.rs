@@ -1,17 +1,62 @@
-//! `[mcp.oauth]`: how the gateway gets tokens for a remote server.
+//! `[mcp.oauth]` and `[openapi.exchange]`: how the gateway gets tokens for a remote upstream.
 
 use std::fmt;
 use std::path::PathBuf;
 
+use serde_json::Value;
 use url::{Host, Url};
 
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{Choice, Count, List, OneOf, Word, string_schema};
+use crate::reader::{Field, Keys, Required, Table, ValueType, keys};
 use crate::{Diagnostic, Gateway};
+
+keys! {
+    /// How the gateway gets tokens for this server.
+    pub struct OAuthKeys<'a> {
+        /// The kind of grant.
+        grant: OneOf<Grant> = Grant::default(),
+        /// The gateway's client.
+        client_id: Word,
+        /// The client's secret.
+        client_secret: ClientSecret,
+        /// The token endpoint.
+        token_url: SecureUrl,
+        /// The scopes to ask for.
+        scopes: List<OAuthScope>,
+        /// The audience to ask for.
+        audience: Word,
+        /// The authorization server, in place of the one that the server names.
+        issuer: Issuer,
+        /// Private hosts that discovery may lead to.
+        allow_hosts: List<Word>,
+        /// A client ID metadata document.
+        client_url: Issuer,
+        /// Each principal has a login of its own.
+        per_principal: bool = false,
+        /// The loopback port that the browser comes back to.
+        redirect_port: Count<1, 65_535>,
+    }
+}
+
+keys! {
+    /// Exchanges each caller's token for one that the service takes.
+    pub struct ExchangeKeys<'a> {
+        /// The token endpoint.
+        token_url: Required<SecureUrl>,
+        /// The gateway's client.
+        client_id: Required<Word>,
+        /// The client's secret.
+        client_secret: Required<ClientSecret>,
+        /// The scopes to ask for.
+        scopes: List<OAuthScope>,
+        /// The audience to ask for.
+        audience: Word,
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Grant {
-    /// A person authorizes it once, with `toolgate login`.
+    /// A person authorizes the gateway once, with `toolgate login`.
     #[default]
     Login,
     ClientCredentials,
@@ -19,18 +64,22 @@ pub enum Grant {
     Exchange,
 }
 
-const GRANTS: [(&str, Grant); 3] = [
-    ("login", Grant::Login),
-    ("client_credentials", Grant::ClientCredentials),
-    ("exchange", Grant::Exchange),
-];
+impl Choice for Grant {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![
+            ("login", Self::Login),
+            ("client_credentials", Self::ClientCredentials),
+            ("exchange", Self::Exchange),
+        ]
+    }
+}
 
 #[derive(Default, PartialEq, Eq)]
 pub struct OAuth {
     pub grant: Grant,
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
-    /// Of a client ID metadata document.
+    /// The URL of a client ID metadata document.
     pub client_url: Option<String>,
     pub issuer: Option<String>,
     pub token_url: Option<Url>,
@@ -38,16 +87,17 @@ pub struct OAuth {
     pub audience: Option<String>,
     /// Each principal logs in for itself.
     pub per_principal: bool,
-    /// Discovery may lead to these, wherever they are.
+    /// Hosts that discovery may lead to even if their addresses are private, in lower case.
     pub allow_hosts: Vec<String>,
+    /// The loopback port that the browser comes back to. 0 for any.
     pub redirect_port: u16,
-    /// Where logins are kept.
+    /// The folder in which logins are kept.
     pub folder: PathBuf,
-    /// There is no such table: tokens are used only if somebody has logged in.
+    /// The namespace has no `[mcp.oauth]`, so tokens are used only if somebody has logged in.
     pub is_implicit: bool,
 }
 
-// It holds credentials.
+// The client's secret must not reach a log.
 impl fmt::Debug for OAuth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("OAuth(..)")
@@ -55,112 +105,158 @@ impl fmt::Debug for OAuth {
 }
 
 impl OAuth {
-    pub(crate) fn implicit(gateway: &Gateway) -> Self {
-        Self { folder: gateway.state.join("tokens"), is_implicit: true, ..Self::default() }
-    }
-
-    pub(crate) fn read(mut table: Table<'_>, gateway: &Gateway) -> Self {
-        let grant = table.take("grant").and_then(|field| field.one_of(&GRANTS, |(name, _)| name));
-        let grant = grant.map(|(_, grant)| grant).unwrap_or_default();
-        let mut oauth = Self::read_client(&mut table, grant, gateway);
-        oauth.issuer = table.take("issuer").and_then(read_issuer);
-        oauth.allow_hosts = table
-            .take("allow_hosts")
-            .map(|field| field.each(|host| Some(host.word()?.to_lowercase())))
-            .unwrap_or_default();
-        let mut of_login = |key| {
-            let field = table.take(key)?;
-            if grant == Grant::Login {
-                Some(field)
-            } else {
-                field.reject(r#"goes only with `grant = "login"`"#, "remove it")
-            }
-        };
-        oauth.client_url = of_login("client_url").and_then(read_issuer);
-        oauth.per_principal =
-            of_login("per_principal").and_then(Field::boolean).unwrap_or_default();
-        oauth.redirect_port = of_login("redirect_port")
-            .and_then(|field| field.count(65_535)?.try_into().ok())
-            .unwrap_or_default();
-        if let Some(field) = table.get("token_url").filter(|_| grant == Grant::Login) {
-            field.reject::<()>(
-                "does not go with a login, which needs the issuer's metadata",
-                "give `issuer` instead",
-            );
-        }
-        if grant != Grant::Login
-            && table.get("issuer").is_none()
-            && table.get("token_url").is_none()
-        {
-            let problem =
-                Diagnostic::error("this `oauth` has no `issuer` or `token_url`").at(&table.place());
-            table.reader.report(
-                problem.help("add one; the server itself must not choose where the secret is sent"),
-            );
-        }
-        table.finish(&[]);
-        oauth
-    }
-
-    /// `[openapi.exchange]`.
-    pub(crate) fn read_exchange(mut table: Table<'_>, gateway: &Gateway) -> Self {
-        table.require("token_url");
-        let oauth = Self::read_client(&mut table, Grant::Exchange, gateway);
-        table.finish(&[]);
-        oauth
-    }
-
-    fn read_client(table: &mut Table<'_>, grant: Grant, gateway: &Gateway) -> Self {
-        let [client_id, client_secret] = ["client_id", "client_secret"].map(|key| {
-            if grant == Grant::Login { table.take(key) } else { table.require(key) }
-                .and_then(Field::word)
-        });
-        client_secret.iter().for_each(|secret| table.reader.keep_secret(secret));
-        if grant == Grant::Exchange && gateway.principals.is_open() {
-            let problem =
-                Diagnostic::warning("no caller has a token to exchange").at(&table.place());
-            table.reader.report(problem.help("add `[auth]` to gateway.toml"));
-        }
-        Self {
-            token_url: table.take("token_url").and_then(read_secure_url),
-            scopes: table.take("scopes").map(|field| field.each(read_scope)).unwrap_or_default(),
-            audience: table.take("audience").and_then(Field::word),
-            is_implicit: false,
-            grant,
-            client_id,
-            client_secret,
-            ..Self::implicit(gateway)
-        }
-    }
-
-    /// Whether its tokens are each caller's own.
+    /// Whether each caller has tokens of its own.
     pub fn is_personal(&self) -> bool {
         self.per_principal || self.grant == Grant::Exchange
     }
+
+    fn new(grant: Grant, gateway: &Gateway) -> Self {
+        Self { grant, folder: gateway.state.join("tokens"), ..Self::default() }
+    }
+
+    pub(crate) fn implicit(gateway: &Gateway) -> Self {
+        Self { is_implicit: true, ..Self::new(Grant::Login, gateway) }
+    }
+
+    pub(crate) fn read(keys: OAuthKeys<'_>, gateway: &Gateway) -> Self {
+        const ONLY_LOGIN: &str = r#"goes only with `grant = "login"`"#;
+        let grant = keys.grant.read();
+        let is_login = grant == Grant::Login;
+        let client_id = keys.client_id.read();
+        let client_secret = keys.client_secret.read();
+        if grant == Grant::Exchange {
+            warn_if_callers_have_no_tokens(keys.table, gateway);
+        }
+        let oauth = Self {
+            client_id,
+            client_secret,
+            token_url: keys.token_url.read(),
+            scopes: keys.scopes.read().unwrap_or_default(),
+            audience: keys.audience.read(),
+            issuer: keys.issuer.read(),
+            allow_hosts: keys
+                .allow_hosts
+                .read()
+                .iter()
+                .flatten()
+                .map(|h| h.to_lowercase())
+                .collect(),
+            client_url: keys.client_url.only_if(is_login, ONLY_LOGIN, "remove it").read(),
+            per_principal: keys.per_principal.only_if(is_login, ONLY_LOGIN, "remove it").read(),
+            redirect_port: keys
+                .redirect_port
+                .only_if(is_login, ONLY_LOGIN, "remove it")
+                .read()
+                .map_or(0, |port| port as u16),
+            ..Self::new(grant, gateway)
+        };
+        if is_login {
+            let problem = "does not go with a login, which needs the issuer's metadata";
+            keys.token_url.report(problem, "give `issuer` instead");
+        } else if !keys.issuer.is_given() && !keys.token_url.is_given() {
+            let problem = Diagnostic::error("this `oauth` has no `issuer` or `token_url`")
+                .help("add one; the server itself must not choose where the secret is sent");
+            keys.table.report(problem);
+        }
+        let client = [keys.client_id.name(), keys.client_secret.name()];
+        keys.key_check().require_if(!is_login, &client).run();
+        oauth
+    }
+
+    pub(crate) fn read_exchange(keys: ExchangeKeys<'_>, gateway: &Gateway) -> Self {
+        let client_id = keys.client_id.read();
+        let client_secret = keys.client_secret.read();
+        warn_if_callers_have_no_tokens(keys.table, gateway);
+        let oauth = Self {
+            client_id,
+            client_secret,
+            token_url: keys.token_url.read(),
+            scopes: keys.scopes.read().unwrap_or_default(),
+            audience: keys.audience.read(),
+            ..Self::new(Grant::Exchange, gateway)
+        };
+        keys.check_keys();
+        oauth
+    }
 }
 
-/// As it is written, since issuers are compared as text.
-pub(crate) fn read_issuer(field: Field<'_>) -> Option<String> {
-    read_secure_url(field).and_then(|_| field.word())
+fn warn_if_callers_have_no_tokens(table: Table<'_>, gateway: &Gateway) {
+    if gateway.principals.is_open() {
+        let warning = Diagnostic::warning("no caller has a token to exchange");
+        table.report(warning.help("add `[auth]` to gateway.toml"));
+    }
 }
 
-pub(crate) fn read_secure_url(field: Field<'_>) -> Option<Url> {
-    let is_loopback = |url: &Url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    let url = Url::parse(&field.word()?)
-        .ok()
-        .filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
-    url.or_else(|| field.reject("is not an https URL", "plain http is taken only on loopback"))
+/// A string that is kept secret.
+pub struct ClientSecret;
+
+impl ValueType<'_> for ClientSecret {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        field.word().inspect(|secret| field.reader.keep_secret(secret))
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }
 
-pub(crate) fn read_scope(field: Field<'_>) -> Option<String> {
-    let is_scope = |scope: &String| {
-        !scope.is_empty() && scope.chars().all(|c| c.is_ascii_graphic() && c != '"' && c != '\\')
-    };
-    Some(field.word()?)
-        .filter(is_scope)
-        .or_else(|| field.reject("is not one scope", r#"write them like ["read", "write"]"#))
+/// An HTTPS URL, or an HTTP URL on loopback.
+pub struct SecureUrl;
+
+impl ValueType<'_> for SecureUrl {
+    type Value = Url;
+
+    fn read(field: Field<'_>) -> Option<Url> {
+        let is_loopback = |url: &Url| match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let url = Url::parse(&field.word()?)
+            .ok()
+            .filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
+        url.or_else(|| field.reject("is not an https URL", "plain http is taken only on loopback"))
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
+}
+
+/// A [`SecureUrl`] that is kept as it is written, since issuers and client IDs are compared as text.
+pub struct Issuer;
+
+impl ValueType<'_> for Issuer {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        field.read::<SecureUrl>()?;
+        field.word()
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
+}
+
+/// One scope, in the characters that RFC 6749 allows.
+pub struct OAuthScope;
+
+impl ValueType<'_> for OAuthScope {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let scope = field.word()?;
+        let is_allowed = |c: char| c.is_ascii_graphic() && c != '"' && c != '\\';
+        if scope.is_empty() || !scope.chars().all(is_allowed) {
+            return field.reject("is not one scope", r#"write them like ["read", "write"]"#);
+        }
+        Some(scope)
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }

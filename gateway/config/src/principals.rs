@@ -1,36 +1,61 @@
-//! `[principals.NAME]`: who can call, the groups that policies know them by, and their roles as operators.
+//! `[principals.NAME]`: who can call, the groups that policies know them by, and their roles as
+//! operators.
+//!
+//! A gateway is open, and takes every caller for `local`, only while nothing hints at
+//! authentication. `[auth]`, a key, or any principal but `local` closes it, even if that setting
+//! has an error.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use toolgate_core::{Digest, Identity, Proof, Provider};
+use serde_json::Value;
+use toolgate_core::{BearerToken, Digest, Identity, Proof, Provider};
 use toolgate_policy::Principal;
 
 use crate::Role;
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{Deferred, List, Name, OneOf, string_schema};
+use crate::reader::{Field, Key, Keys, ValueType, keys};
 
 /// The caller on stdio and the command line, and over HTTP where no other is configured.
 pub const LOCAL_PRINCIPAL: &str = "local";
 
+keys! {
+    /// A caller.
+    pub struct PrincipalKeys<'a> {
+        /// The groups that policies know the caller by.
+        groups: List<Name>,
+        /// The caller's bearer key, or several.
+        key: List<Deferred<'a, PlainKey>>,
+        /// The SHA-256 of the caller's key in hex, or several.
+        key_sha256: List<Deferred<'a, HashedKey>>,
+        /// The SHA-256 of the caller's key to the admin API in hex, or several.
+        admin_key_sha256: List<Deferred<'a, HashedKey>>,
+        /// What the caller may do in the admin API.
+        role: OneOf<Role>,
+        /// The only contracts that the caller can call under.
+        agents: List<Name>,
+    }
+}
+
+/// A principal, with its credentials and what it may do.
 #[derive(Debug, Default)]
 pub struct Account {
     pub principal: Arc<Principal>,
     pub role: Option<Role>,
     pub keys: Vec<Digest>,
-    /// They open the admin API, and nothing else.
+    /// Keys that open the admin API, and nothing else.
     pub admin_keys: Vec<Digest>,
-    /// The file gives it a key that could not be read, as from a variable that is not set.
+    /// The file gives the principal a key that could not be read, as from a variable that is not set.
     pub has_unread_keys: bool,
-    /// If it is confined, the only contracts that it can call under.
+    /// The only contracts that the principal can call under. `None` if it is not confined.
     pub agents: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
 pub struct Principals {
     accounts: BTreeMap<String, Account>,
-    /// Both kinds.
-    by_key: HashMap<Digest, String>,
+    /// The name of each key's holder, for caller keys and admin keys alike.
+    holders: HashMap<Digest, String>,
     pub provider: Option<Arc<Provider>>,
     is_open: bool,
 }
@@ -41,71 +66,11 @@ impl Default for Principals {
             Arc::new(Principal { name: LOCAL_PRINCIPAL.into(), ..Principal::default() });
         let accounts =
             [(LOCAL_PRINCIPAL.into(), Account { principal, ..Account::default() })].into();
-        Self { accounts, by_key: HashMap::new(), provider: None, is_open: true }
+        Self { accounts, holders: HashMap::new(), provider: None, is_open: true }
     }
 }
 
 impl Principals {
-    pub(crate) fn read(
-        table: Option<Table<'_>>,
-        provider: Option<Provider>,
-        has_auth: bool,
-    ) -> Self {
-        let mut all =
-            Self { provider: provider.map(Arc::new), is_open: !has_auth, ..Self::default() };
-        let entries = table.into_iter().flat_map(|table| table.fields());
-        for (name, mut entry) in entries.filter_map(|field| Some((field.key, field.table()?))) {
-            let groups = entry.take("groups").map(Field::names).unwrap_or_default();
-            let [plain, hashed, for_admin, role] =
-                ["key", "key_sha256", "admin_key_sha256", "role"].map(|key| entry.take(key));
-            let mut keys = all.add_keys(name, plain, plain_key);
-            keys.extend(all.add_keys(name, hashed, hashed_key));
-            let admin_keys = all.add_keys(name, for_admin, hashed_key);
-            if let Some(field) = for_admin.filter(|_| role.is_none()) {
-                field.reject::<()>(
-                    "opens nothing without a `role`",
-                    r#"add `role = "viewer"`, "approver" or "admin""#,
-                );
-            }
-            let given = [plain, hashed, for_admin].into_iter().flatten();
-            let given = given
-                .map(|field| field.value().as_array().map_or(1, |all| all.len()))
-                .sum::<usize>();
-            let has_unread_keys = keys.len() + admin_keys.len() < given;
-            let agents = entry.take("agents").map(Field::names);
-            entry.finish(&[]);
-            all.is_open &= name == LOCAL_PRINCIPAL && plain.is_none() && hashed.is_none();
-            let (principal, role) = (
-                Arc::new(Principal { name: name.to_owned(), groups, missing_groups_claim: None }),
-                role.and_then(|field| field.one_of(&Role::ALL, Role::as_str)),
-            );
-            all.accounts.insert(
-                name.to_owned(),
-                Account { principal, role, keys, admin_keys, has_unread_keys, agents },
-            );
-        }
-        all
-    }
-
-    fn add_keys(
-        &mut self,
-        name: &str,
-        field: Option<Field<'_>>,
-        read: fn(Field<'_>) -> Option<Digest>,
-    ) -> Vec<Digest> {
-        let keys = field
-            .map(|field| field.each(|element| Some((element, read(element)?))))
-            .unwrap_or_default();
-        let mut add = |(element, digest): (Field<'_>, Digest)| match self
-            .by_key
-            .insert(digest, name.to_owned())
-        {
-            Some(_) => element.reject("is used twice", "give each principal keys of its own"),
-            None => Some(digest),
-        };
-        keys.into_iter().filter_map(&mut add).collect()
-    }
-
     pub fn named(&self, name: &str) -> Option<&Arc<Principal>> {
         self.account(name).map(|account| &account.principal)
     }
@@ -114,11 +79,11 @@ impl Principals {
         self.accounts.get(name)
     }
 
-    /// Whether it may call under this contract or, with `None`, under none.
+    /// Whether `principal` may call under the contract `agent` or, with `None`, under no contract.
     pub fn may_act_as(&self, principal: &str, agent: Option<&String>) -> bool {
         self.account(principal)
-            .and_then(|own| own.agents.as_ref())
-            .is_none_or(|own| agent.is_some_and(|agent| own.contains(agent)))
+            .and_then(|account| account.agents.as_ref())
+            .is_none_or(|allowed| agent.is_some_and(|agent| allowed.contains(agent)))
     }
 
     pub fn accounts(&self) -> impl Iterator<Item = &Account> + Clone {
@@ -140,56 +105,141 @@ impl Principals {
             || self.accounts().filter(|account| !account.keys.is_empty()).nth(1).is_some()
     }
 
-    /// Whose key this is, of either kind.
+    /// The account that has `key`, as a caller key or an admin key.
     pub fn holder(&self, key: &Digest) -> Option<&Account> {
-        self.account(self.by_key.get(key)?)
+        self.account(self.holders.get(key)?)
     }
 
-    /// `None` if the proof is not good, or is no longer.
+    /// The principal that an identity proves. `None` if this configuration does not accept the proof.
     pub fn resolve(&self, Identity { name, proof }: &Identity) -> Option<Arc<Principal>> {
-        let account = self.account(name);
-        let is_good = match proof {
+        let is_accepted = match proof {
             Proof::Process => true,
             Proof::None => self.is_open,
-            Proof::Key(key) => account?.keys.contains(key),
-            // A provider must not be able to name its way into what a key or the machine's owner has.
-            Proof::Token(_)
-                if name == LOCAL_PRINCIPAL || account.is_some_and(|own| !own.keys.is_empty()) =>
-            {
-                false
-            }
-            Proof::Token(token) => {
-                self.provider.as_ref().filter(|provider| **provider == token.provider)?;
-                let groups = account
-                    .into_iter()
-                    .flat_map(|own| &own.principal.groups)
-                    .chain(token.groups.iter().flatten());
-                return Some(Arc::new(Principal {
-                    name: name.clone(),
-                    groups: groups.cloned().collect(),
-                    missing_groups_claim: token
-                        .groups
-                        .is_none()
-                        .then(|| token.provider.groups_claim.clone()),
-                }));
-            }
+            Proof::Key(key) => self.account(name)?.keys.contains(key),
+            Proof::Token(token) => return self.resolve_token(name, token),
         };
-        account.filter(|_| is_good).map(|account| Arc::clone(&account.principal))
+        if is_accepted { self.named(name).cloned() } else { None }
+    }
+
+    fn resolve_token(&self, name: &str, token: &BearerToken) -> Option<Arc<Principal>> {
+        let account = self.account(name);
+        // A provider must not be able to name its way into what a key or the machine's owner has.
+        if name == LOCAL_PRINCIPAL || account.is_some_and(|account| !account.keys.is_empty()) {
+            return None;
+        }
+        if self.provider.as_ref() != Some(&token.provider) {
+            return None;
+        }
+        let configured_groups = account.into_iter().flat_map(|account| &account.principal.groups);
+        Some(Arc::new(Principal {
+            name: name.to_owned(),
+            groups: configured_groups.chain(token.groups.iter().flatten()).cloned().collect(),
+            missing_groups_claim: token
+                .groups
+                .is_none()
+                .then(|| token.provider.groups_claim.clone()),
+        }))
+    }
+
+    /// `has_auth` without a `provider` means that `[auth]` is there and has errors.
+    pub(crate) fn read<'a>(
+        entries: Option<Vec<Deferred<'a, PrincipalKeys<'a>>>>,
+        provider: Option<Provider>,
+        has_auth: bool,
+    ) -> Self {
+        let mut principals =
+            Self { provider: provider.map(Arc::new), is_open: !has_auth, ..Self::default() };
+        for entry in entries.into_iter().flatten() {
+            if let Some(keys) = entry.read() {
+                principals.read_account(entry.field.key, &keys);
+            }
+        }
+        principals
+    }
+
+    fn read_account(&mut self, name: &str, table: &PrincipalKeys<'_>) {
+        let groups = table.groups.read().unwrap_or_default();
+        let mut keys = self.register_keys(name, &table.key);
+        keys.extend(self.register_keys(name, &table.key_sha256));
+        let admin_keys = self.register_keys(name, &table.admin_key_sha256);
+        if !table.role.is_given() {
+            let help = r#"add `role = "viewer"`, "approver" or "admin""#;
+            table.admin_key_sha256.report("opens nothing without a `role`", help);
+        }
+        let key_lists =
+            [table.key.field(), table.key_sha256.field(), table.admin_key_sha256.field()];
+        let length = |list: Field<'_>| list.value().as_array().map_or(1, |array| array.len());
+        let keys_written: usize = key_lists.into_iter().flatten().map(length).sum();
+        let agents = table.agents.read();
+        table.check_keys();
+
+        if name != LOCAL_PRINCIPAL || table.key.is_given() || table.key_sha256.is_given() {
+            self.is_open = false;
+        }
+        let principal = Principal { name: name.to_owned(), groups, missing_groups_claim: None };
+        let account = Account {
+            principal: Arc::new(principal),
+            role: table.role.read(),
+            has_unread_keys: keys.len() + admin_keys.len() < keys_written,
+            keys,
+            admin_keys,
+            agents,
+        };
+        self.accounts.insert(name.to_owned(), account);
+    }
+
+    /// Reads a list of `holder`'s keys, and returns those that no other list has.
+    fn register_keys<'a, T: ValueType<'a, Value = Digest>>(
+        &mut self,
+        holder: &str,
+        list: &Key<'a, List<Deferred<'a, T>>>,
+    ) -> Vec<Digest> {
+        let elements = list.read().into_iter().flatten();
+        let readable: Vec<_> = elements.filter_map(|key| Some((key.field, key.read()?))).collect();
+        let register = |(field, digest): (Field<'_>, Digest)| {
+            if self.holders.insert(digest, holder.to_owned()).is_some() {
+                return field.reject("is used twice", "give each principal keys of its own");
+            }
+            Some(digest)
+        };
+        readable.into_iter().filter_map(register).collect()
     }
 }
 
-fn plain_key(field: Field<'_>) -> Option<Digest> {
-    let key = field.word()?;
-    field.reader.keep_secret(&key);
-    if key.is_empty() {
-        return field.reject("is empty", "give it a long random value");
+/// A bearer key, of which only the digest is kept.
+pub struct PlainKey;
+
+impl ValueType<'_> for PlainKey {
+    type Value = Digest;
+
+    fn read(field: Field<'_>) -> Option<Digest> {
+        let key = field.word()?;
+        field.reader.keep_secret(&key);
+        if key.is_empty() {
+            return field.reject("is empty", "give it a long random value");
+        }
+        Some(Digest::of(&key))
     }
-    Some(Digest::of(&key))
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }
 
-fn hashed_key(field: Field<'_>) -> Option<Digest> {
-    let digest = hex::decode(field.word()?).ok().and_then(|bytes| bytes.try_into().ok());
-    digest.map(Digest).or_else(|| {
-        field.reject("is not 64 hex digits", "make it with `printf %s KEY | sha256sum`")
-    })
+/// The SHA-256 of a bearer key, in hex.
+pub struct HashedKey;
+
+impl ValueType<'_> for HashedKey {
+    type Value = Digest;
+
+    fn read(field: Field<'_>) -> Option<Digest> {
+        let digest = hex::decode(field.word()?).ok().and_then(|bytes| bytes.try_into().ok());
+        digest.map(Digest).or_else(|| {
+            field.reject("is not 64 hex digits", "make it with `printf %s KEY | sha256sum`")
+        })
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }

@@ -1,14 +1,17 @@
-//! A program to start, with its variables and its folder.
+//! A program to start, with its arguments, its variables and its working folder.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use toolgate_core::is_credential_name;
 
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{Deferred, Map, Text};
+use crate::reader::{Field, Key, Reader, ValueType};
 use crate::{Diagnostic, Gateway, Sandbox, exposure};
+
+const EXAMPLE: &str = r#"["npx", "-y", "some-server"]"#;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Program {
@@ -19,7 +22,7 @@ pub struct Program {
     pub sandbox: Option<Arc<Sandbox>>,
 }
 
-// It holds credentials.
+// The arguments and variables can hold credentials.
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Program(..)")
@@ -28,62 +31,70 @@ impl fmt::Debug for Program {
 
 impl Program {
     pub(crate) fn read(
-        command: Field<'_>,
-        env: Option<Field<'_>>,
-        cwd: Option<Field<'_>>,
+        command: &Key<'_, CommandLine>,
+        env: &Key<'_, EnvVariables>,
+        cwd: &Key<'_, PathBuf>,
         gateway: &Gateway,
         sandbox: Option<Arc<Sandbox>>,
     ) -> Option<Self> {
-        const EXAMPLE: &str = r#"["npx", "-y", "some-server"]"#;
-        let env = env.and_then(Field::table).map(|table| read_env(&table)).unwrap_or_default();
-        let cwd = cwd.and_then(Field::path).unwrap_or_else(|| gateway.folder.clone());
-        let elements = command.elements(EXAMPLE)?;
-        let words: Vec<_> = elements.iter().map(|element| element.string()).collect();
-        for (element, word) in elements
-            .iter()
-            .zip(&words)
-            .skip(1)
-            .filter(|_| sandbox.as_ref().is_none_or(|own| own.best_effort))
-        {
-            if let Some(warning) = word.as_ref().and_then(|w| exposure::check(w, &cwd, gateway)) {
-                command.reader.report(warning.at(&element.place()));
+        let env = env.read().unwrap_or_default();
+        let cwd = cwd.read().unwrap_or_else(|| gateway.folder.clone());
+        let field = command.field()?;
+        let reader = field.reader;
+        let elements = command.read()?;
+        let words: Vec<_> = elements.iter().map(Deferred::read).collect();
+        let is_confined = sandbox.as_ref().is_some_and(|sandbox| !sandbox.best_effort);
+        if !is_confined {
+            for (element, word) in elements.iter().zip(&words).skip(1) {
+                let Some(argument) = word else { continue };
+                if let Some(warning) = exposure::check(argument, &cwd, gateway) {
+                    reader.report(warning.at(&element.field.place()));
+                }
             }
         }
-        let mut args: Vec<String> = words.into_iter().collect::<Option<_>>()?;
-        if args.first().is_none_or(|program| program.trim().is_empty()) {
-            return command.reject("names no program", format!("write it like `{EXAMPLE}`"));
-        }
-        let path = program_path(args.remove(0).trim(), &command.reader.folder, &cwd);
-        option_credentials(&args).for_each(|secret| command.reader.keep_secret(secret));
+        let mut words = words.into_iter().collect::<Option<Vec<_>>>()?.into_iter();
+        let Some(program) = words.next().filter(|program| !program.trim().is_empty()) else {
+            return field.reject("names no program", format!("write it like `{EXAMPLE}`"));
+        };
+        let path = program_path(program.trim(), &cwd, reader);
+        let args: Vec<_> = words.collect();
+        keep_option_credentials_secret(&args, reader);
         Some(Self { path, args, env, cwd, sandbox })
     }
 }
 
-/// A bare name is left for `PATH`. A relative path is tried from the file that holds it, like any
+/// A bare name is left for `PATH`. A relative path is tried from the document's folder, like any
 /// other, and then from the working folder, like the arguments beside it.
-pub fn program_path(program: &str, folder: &Path, cwd: &Path) -> PathBuf {
+pub fn program_path(program: &str, cwd: &Path, reader: &Reader) -> PathBuf {
     if let Some((rest, home)) = program.strip_prefix("~/").zip(std::env::home_dir()) {
         return home.join(rest);
-    } else if !program.contains('/') {
+    }
+    if !program.contains('/') {
         return program.into();
     }
-    Some(folder.join(program)).filter(|path| path.exists()).unwrap_or_else(|| cwd.join(program))
+    let beside_document = reader.folder.join(program);
+    if beside_document.exists() { beside_document } else { cwd.join(program) }
 }
 
-/// The values in `--api-key VALUE` and `--api-key=VALUE`.
-pub fn option_credentials(args: &[String]) -> impl Iterator<Item = &str> {
-    args.iter().enumerate().filter(|(_, arg)| arg.starts_with("--")).filter_map(|(index, arg)| {
-        let next = || Some((arg.as_str(), args.get(index + 1)?.as_str()));
-        let (option, value) = arg.split_once('=').or_else(next)?;
-        (is_credential_name(option) && !is_path_or_option(value)).then_some(value)
-    })
+/// Keeps the values in `--api-key VALUE` and `--api-key=VALUE` secret.
+pub fn keep_option_credentials_secret(args: &[String], reader: &Reader) {
+    for (index, arg) in args.iter().enumerate().filter(|(_, arg)| arg.starts_with("--")) {
+        let with_next = || Some((arg.as_str(), args.get(index + 1)?.as_str()));
+        if let Some((option, value)) = arg.split_once('=').or_else(with_next) {
+            keep_secret_if_credential(option, value, reader);
+        }
+    }
 }
 
-/// `GOOGLE_APPLICATION_CREDENTIALS` and its like name a credential's file, which is no secret.
-fn is_path_or_option(value: &str) -> bool {
-    value.starts_with("--") || Path::new(value).exists()
+/// `GOOGLE_APPLICATION_CREDENTIALS` and its like name a credential's file, and a path is no secret.
+/// Nor is the option that follows a flag such as `--no-auth`.
+fn keep_secret_if_credential(name: &str, value: &str, reader: &Reader) {
+    if is_credential_name(name) && !value.starts_with("--") && !Path::new(value).exists() {
+        reader.keep_secret(value);
+    }
 }
 
+/// Warns if `value` ends in `$NAME`, which a shell would expand and the gateway does not.
 pub fn warn_of_bare_variable(field: Field<'_>, value: &str) {
     let name = value.rsplit(' ').next().and_then(|word| word.strip_prefix('$')).unwrap_or_default();
     if !name.is_empty() && name.chars().all(|c| c.is_ascii_uppercase() || c == '_') {
@@ -92,17 +103,43 @@ pub fn warn_of_bare_variable(field: Field<'_>, value: &str) {
     }
 }
 
-pub fn read_env(table: &Table<'_>) -> Vec<(String, String)> {
-    let variable = |field: Field<'_>| {
-        let value = field.string()?;
-        warn_of_bare_variable(field, &value);
-        if field.key.is_empty() || field.key.contains(['=', '\0']) {
-            return field.reject("cannot name a variable", "use letters, digits and `_`");
-        }
-        if is_credential_name(field.key) && !is_path_or_option(&value) {
-            field.reader.keep_secret(&value);
-        }
-        Some((field.key.to_owned(), value))
-    };
-    table.fields().filter_map(variable).collect()
+/// A program and its arguments. It must be an array, as no shell splits a string into words.
+pub struct CommandLine;
+
+impl<'a> ValueType<'a> for CommandLine {
+    type Value = Vec<Deferred<'a, Text>>;
+
+    fn read(field: Field<'a>) -> Option<Self::Value> {
+        Some(field.elements(EXAMPLE)?.into_iter().map(Deferred::new).collect())
+    }
+
+    fn schema() -> Value {
+        json!({ "type": "array", "items": Text::schema(), "minItems": 1 })
+    }
+}
+
+/// A table of environment variables. Those that are named like credentials are kept secret.
+pub struct EnvVariables;
+
+impl ValueType<'_> for EnvVariables {
+    type Value = Vec<(String, String)>;
+
+    fn read(field: Field<'_>) -> Option<Self::Value> {
+        Some(field.read::<Map<Text>>()?.iter().filter_map(read_variable).collect())
+    }
+
+    fn schema() -> Value {
+        Map::<Text>::schema()
+    }
+}
+
+fn read_variable(entry: &Deferred<'_, Text>) -> Option<(String, String)> {
+    let field = entry.field;
+    let value = entry.read()?;
+    warn_of_bare_variable(field, &value);
+    if field.key.is_empty() || field.key.contains(['=', '\0']) {
+        return field.reject("cannot name a variable", "use letters, digits and `_`");
+    }
+    keep_secret_if_credential(field.key, &value, field.reader);
+    Some((field.key.to_owned(), value))
 }

@@ -2,9 +2,31 @@
 
 use std::time::Duration;
 
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{Choice, Size, Time};
+use crate::reader::{Keys, defaults, keys};
 
+/// An hour, so that `"6m"` for six months is an error and does not empty the ledger.
+const MIN_RETENTION_MS: u64 = 3_600_000;
+
+keys! {
+    /// Whole results that are kept on disk.
+    pub struct ArtifactKeys<'a> {
+        /// How long each result is kept.
+        lifetime: Time<1, 3650> = Duration::from_secs(24 * 3600),
+        /// How much the results may take in all.
+        quota: Size<1024> = 1 << 30,
+    }
+}
+
+keys! {
+    /// The record of calls.
+    pub struct LedgerKeys<'a> {
+        /// How long an entry is kept, such as "90d". Without it, for ever.
+        retention: Time<MIN_RETENTION_MS, 36_500>,
+    }
+}
+
+/// How much of a call's data is recorded, from the least to the most.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Capture {
     None,
@@ -13,48 +35,35 @@ pub enum Capture {
     Full,
 }
 
-impl Capture {
-    pub(crate) fn read(field: Field<'_>) -> Option<Self> {
-        field.one_of(&[Self::None, Self::Arguments, Self::Full], |level| match level {
-            Self::None => "none",
-            Self::Arguments => "arguments",
-            Self::Full => "full",
-        })
+impl Choice for Capture {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("none", Self::None), ("arguments", Self::Arguments), ("full", Self::Full)]
     }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct ArtifactSettings {
     pub lifetime: Duration,
-    /// In bytes.
+    /// The bytes that all artifacts may take together.
     pub quota: usize,
 }
 
 impl Default for ArtifactSettings {
     fn default() -> Self {
-        Self { lifetime: Duration::from_secs(24 * 3600), quota: 1 << 30 }
+        defaults(|table| Self::read(table.keys()))
     }
 }
 
 impl ArtifactSettings {
-    pub(crate) fn read(mut table: Table<'_>) -> Self {
-        let default = Self::default();
-        let lifetime = table
-            .take("lifetime")
-            .and_then(|field| field.duration_in(Duration::from_millis(1), 3650))
-            .unwrap_or(default.lifetime);
-        let quota =
-            table.take("quota").and_then(|field| field.size_up_to(1024)).unwrap_or(default.quota);
-        table.finish(&[]);
-        Self { lifetime, quota }
+    pub(crate) fn read(keys: ArtifactKeys<'_>) -> Self {
+        let settings = Self { lifetime: keys.lifetime.read(), quota: keys.quota.read() };
+        keys.check_keys();
+        settings
     }
 }
 
-/// At least an hour, so that `"6m"` for six months is an error and no loss.
-pub(crate) fn read_retention(mut table: Table<'_>) -> Option<Duration> {
-    let retention = table
-        .take("retention")
-        .and_then(|field| field.duration_in(Duration::from_secs(3600), 36_500));
-    table.finish(&[]);
+pub(crate) fn read_retention(keys: LedgerKeys<'_>) -> Option<Duration> {
+    let retention = keys.retention.read();
+    keys.check_keys();
     retention
 }

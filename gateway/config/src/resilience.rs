@@ -2,43 +2,60 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Place;
-use crate::field::Field;
-use crate::namespace::TOP_KEYS;
-use crate::table::Table;
+use crate::namespace::top_level_keys;
+use crate::reader::types::{Count, JsonObject, Time, Word};
+use crate::reader::{Keys, Required, defaults, keys};
+
+keys! {
+    /// Stops calling an upstream that keeps failing.
+    pub struct BreakerKeys<'a> {
+        /// Failed calls in a row that open the breaker; 0 for never.
+        failures: Count<0, 10_000> = 5,
+        /// How long the breaker stays open before a probe.
+        cool_down: Time = Duration::from_secs(5),
+    }
+}
+
+keys! {
+    /// A read that is made on a schedule.
+    pub struct CanaryKeys<'a> {
+        /// The upstream's own name for the tool.
+        tool: Required<Word>,
+        /// The call's arguments.
+        args: JsonObject,
+        /// How often the call is made.
+        every: Time = Duration::from_secs(60),
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct BreakerSettings {
-    /// Failed calls in a row that open it. 0 for never.
+    /// Failed calls in a row that open the circuit breaker. 0 for never.
     pub failures: usize,
     pub cool_down: Duration,
 }
 
 impl Default for BreakerSettings {
     fn default() -> Self {
-        Self { failures: 5, cool_down: Duration::from_secs(5) }
+        defaults(|table| Self::read(table.keys()))
     }
 }
 
 impl BreakerSettings {
-    pub(crate) fn read(mut table: Table<'_>) -> Self {
-        let default = Self::default();
-        let failures = table
-            .take("failures")
-            .and_then(|field| field.count_in(0..=10_000))
-            .unwrap_or(default.failures);
-        let cool_down =
-            table.take("cool_down").and_then(Field::duration).unwrap_or(default.cool_down);
-        table.finish(TOP_KEYS);
-        Self { failures, cool_down }
+    pub(crate) fn read(keys: BreakerKeys<'_>) -> Self {
+        let settings = Self { failures: keys.failures.read(), cool_down: keys.cool_down.read() };
+        keys.key_check().below_top_level(top_level_keys()).run();
+        settings
     }
 }
 
+/// A health check: a call that is made on a schedule.
 #[derive(Debug, Clone)]
 pub struct Canary {
-    /// The upstream's own name for it.
+    /// The upstream's own name for the tool.
     pub tool: String,
     pub place: Place,
     pub arguments: Value,
@@ -46,18 +63,11 @@ pub struct Canary {
 }
 
 impl Canary {
-    pub(crate) fn read(mut table: Table<'_>) -> Option<Self> {
-        let tool = table.require("tool");
-        let arguments =
-            table.take("args").filter(|field| field.table().is_some()).and_then(Field::json);
-        let every =
-            table.take("every").and_then(Field::duration).unwrap_or(Duration::from_secs(60));
-        table.finish(TOP_KEYS);
-        Some(Self {
-            tool: tool?.word()?,
-            place: tool?.place(),
-            arguments: arguments.unwrap_or_else(|| serde_json::json!({})),
-            every,
-        })
+    pub(crate) fn read(keys: CanaryKeys<'_>) -> Option<Self> {
+        let arguments = keys.args.read().unwrap_or_else(|| json!({}));
+        let every = keys.every.read();
+        keys.key_check().below_top_level(top_level_keys()).run();
+        keys.tool
+            .read_then(|tool, field| Some(Self { tool, place: field.place(), arguments, every }))
     }
 }

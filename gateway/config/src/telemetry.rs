@@ -13,12 +13,30 @@ use http::{HeaderMap, Uri};
 use percent_encoding::percent_decode_str;
 use toolgate_core::is_credential_name;
 
-use crate::endpoint::{read_headers, read_url};
-use crate::field::Field;
-use crate::table::{Reader, Table};
+use crate::endpoint::{Headers, read_headers};
+use crate::reader::types::{Choice, OneOf};
+use crate::reader::{Keys, Reader, defaults, keys};
 use crate::{Capture, Diagnostic};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+keys! {
+    /// The export of traces and metrics. The standard OTEL_* variables work too.
+    pub struct TelemetryKeys<'a> {
+        /// A collector's OTLP address.
+        otlp: Uri,
+        /// How the collector is spoken to.
+        protocol: OneOf<OtlpProtocol> = OtlpProtocol::default(),
+        /// Whether metrics are exported too.
+        metrics: bool = false,
+        /// Sent with every export.
+        headers: Headers,
+        /// PEM certificates to trust besides the system's.
+        ca_file: PathBuf,
+        /// The most that a span may show.
+        capture: OneOf<Capture> = Capture::Full,
+    }
+}
 
 /// What is exported by OTLP. At least one of `traces` and `metrics` is set.
 #[derive(Debug, Clone, PartialEq)]
@@ -58,66 +76,60 @@ pub enum OtlpProtocol {
     Grpc,
 }
 
-impl OtlpProtocol {
-    const ALL: [Self; 3] = [Self::HttpProtobuf, Self::HttpJson, Self::Grpc];
-
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::HttpProtobuf => "http/protobuf",
-            Self::HttpJson => "http/json",
-            Self::Grpc => "grpc",
-        }
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|protocol| protocol.as_str().eq_ignore_ascii_case(text))
+impl Choice for OtlpProtocol {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![
+            ("http/protobuf", Self::HttpProtobuf),
+            ("http/json", Self::HttpJson),
+            ("grpc", Self::Grpc),
+        ]
     }
 }
 
 impl Telemetry {
     /// `None` if nothing is to be exported.
-    pub(crate) fn read(table: Option<Table<'_>>, reader: &Reader) -> Option<Self> {
-        let keys = table.map(Keys::read).unwrap_or_default();
+    pub(crate) fn read(keys: Option<TelemetryKeys<'_>>, reader: &Reader) -> Option<Self> {
+        let table = keys.map(TableSettings::read).unwrap_or_default();
         if variable("OTEL_SDK_DISABLED").is_some_and(|text| text.eq_ignore_ascii_case("true")) {
             return None;
         }
         let telemetry = Self {
-            traces: keys.exports_traces().then(|| keys.collector(Signal::Traces, reader)),
-            metrics: keys.exports_metrics().then(|| keys.collector(Signal::Metrics, reader)),
-            capture: keys.capture.unwrap_or(Capture::Full),
+            traces: table.exports_traces().then(|| table.collector(Signal::Traces, reader)),
+            metrics: table.exports_metrics().then(|| table.collector(Signal::Metrics, reader)),
+            capture: table.capture,
         };
         (telemetry.traces.is_some() || telemetry.metrics.is_some()).then_some(telemetry)
     }
 }
 
-/// The table as it is written.
-#[derive(Default)]
-struct Keys {
+/// What `[telemetry]` itself says. The variables decide what it leaves as `None`.
+struct TableSettings {
     otlp: Option<Uri>,
     protocol: Option<OtlpProtocol>,
     metrics: Option<bool>,
-    headers: Option<HeaderMap>,
+    headers: HeaderMap,
     ca_file: Option<PathBuf>,
-    capture: Option<Capture>,
+    capture: Capture,
 }
 
-impl Keys {
-    fn read(mut table: Table<'_>) -> Self {
-        let keys = Self {
-            otlp: table.take("otlp").and_then(read_url),
-            protocol: table
-                .take("protocol")
-                .and_then(|field| field.one_of(&OtlpProtocol::ALL, OtlpProtocol::as_str)),
-            metrics: table.take("metrics").and_then(Field::boolean),
-            headers: table
-                .take("headers")
-                .and_then(Field::table)
-                .map(|headers| read_headers(&headers, |_| false)),
-            ca_file: table.take("ca_file").and_then(Field::path),
-            capture: table.take("capture").and_then(Capture::read),
+impl Default for TableSettings {
+    fn default() -> Self {
+        defaults(|table| Self::read(table.keys()))
+    }
+}
+
+impl TableSettings {
+    fn read(keys: TelemetryKeys<'_>) -> Self {
+        let settings = Self {
+            otlp: keys.otlp.read(),
+            protocol: keys.protocol.key.read(),
+            metrics: keys.metrics.key.read(),
+            headers: read_headers(keys.headers.read(), |_| false),
+            ca_file: keys.ca_file.read(),
+            capture: keys.capture.read(),
         };
-        table.finish(&[]);
-        keys
+        keys.check_keys();
+        settings
     }
 
     fn exports_traces(&self) -> bool {
@@ -145,7 +157,7 @@ impl Keys {
         Collector {
             url: self.otlp.as_ref().map(|base| signal.url(base, protocol)),
             protocol,
-            headers: self.headers.clone().unwrap_or_default(),
+            headers: self.headers.clone(),
             ca_file: self.ca_file.clone().or_else(inherited_ca_file),
             timeout: millis.map_or(DEFAULT_TIMEOUT, |ms| Duration::from_millis(ms.get().into())),
         }
@@ -153,7 +165,7 @@ impl Keys {
 
     fn inherited_protocol(&self, signal: Signal, reader: &Reader) -> OtlpProtocol {
         let protocol = signal.option("PROTOCOL").and_then(|protocol| {
-            protocol.parse(reader, "use http/protobuf, http/json or grpc", OtlpProtocol::parse)
+            protocol.parse(reader, "use http/protobuf, http/json or grpc", OtlpProtocol::named)
         });
         match protocol {
             // gRPC has a port of its own, so this variable is about some other address than `otlp`.

@@ -1,16 +1,55 @@
-//! `[tools.NAME]`: the operator's word on single tools.
+//! `[tools.NAME]`: the operator's settings for one tool, or for all that match a glob.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolgate_core::{is_credential_name, is_plainly_credential_name};
 use toolgate_policy::{Declared, Effect, Risk};
 
-use crate::field::Field;
-use crate::namespace::{MAX_RETRIES, TOP_KEYS};
-use crate::table::Table;
+use crate::handoff::{Compensation, Fallbacks};
+use crate::namespace::{Retries, top_level_keys};
+use crate::reader::types::{
+    Deferred, JsonObject, List, Name, NonEmptyList, OneOf, Time, Word, string_schema,
+};
+use crate::reader::{Field, Keys, ValueType, keys};
 use crate::{Capture, Handoff, NamePattern};
+
+keys! {
+    /// The operator's settings for a tool.
+    pub struct ToolKeys<'a> {
+        /// In place of the upstream's hints.
+        effect: OneOf<Effect>,
+        /// Whether repeating a call does no further harm.
+        idempotent: bool,
+        /// In place of the namespace's.
+        timeout: Time,
+        /// In place of the namespace's.
+        attempt_timeout: Time,
+        /// In place of the namespace's.
+        retries: Retries,
+        /// Phrases that mark one of the tool's own errors as worth a retry.
+        transient: NonEmptyList<ErrorPhrase>,
+        /// The tools to try in its place, in order.
+        fallback: Fallbacks,
+        /// The tool that undoes it.
+        compensate: Compensation,
+        /// What the ledger keeps of a call's data.
+        capture: OneOf<Capture>,
+        /// For rules to match. By default it follows the effect.
+        risk: OneOf<Risk>,
+        /// For rules to match. A run gathers the labels of the tools that it calls.
+        labels: List<Name>,
+        /// The name that clients see after the prefix.
+        rename: NewName,
+        /// In place of the upstream's.
+        description: Word,
+        /// Pinned, but neither listed nor callable.
+        hide: bool,
+        /// Arguments that the gateway supplies, whatever the caller sends.
+        fixed: FixedArguments,
+    }
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct ToolSettings {
@@ -18,7 +57,7 @@ pub struct ToolSettings {
     pub timeout: Option<Duration>,
     pub attempt_timeout: Option<Duration>,
     pub retries: Option<usize>,
-    /// In lower case: the words that mark one of the tool's own errors as worth a retry.
+    /// The phrases that mark one of the tool's own errors as worth a retry, in lower case.
     pub transient: Option<Vec<String>>,
     pub fallback: Option<Vec<Handoff>>,
     pub compensate: Option<Handoff>,
@@ -58,6 +97,7 @@ impl ToolSettings {
     }
 }
 
+/// Settings for the tools whose upstream names match a pattern.
 #[derive(Debug)]
 pub struct ToolRule {
     pub pattern: NamePattern,
@@ -65,91 +105,115 @@ pub struct ToolRule {
 }
 
 impl ToolRule {
-    pub(crate) fn read(tools: &Table<'_>) -> Vec<Self> {
-        tools.fields().filter_map(Self::read_one).collect()
-    }
-
-    /// From the least specific to the most: shorter globs, longer globs, exact names.
+    /// Sorts from the least specific to the most: shorter globs, longer globs, exact names.
     pub(crate) fn sort(rules: &mut [Self]) {
         rules.sort_by_key(|rule| (rule.pattern.is_exact(), rule.pattern.text.len()));
     }
 
-    fn read_one(field: Field<'_>) -> Option<Self> {
-        let (mut table, pattern) = (field.table()?, NamePattern::of_key(field));
+    pub(crate) fn read<'a>(entry: &Deferred<'a, ToolKeys<'a>>) -> Option<Self> {
+        let keys = entry.read()?;
+        let pattern = NamePattern::of_key(entry.field);
         let settings = ToolSettings {
-            declared: read_declared(&mut table),
-            timeout: table.take("timeout").and_then(Field::duration),
-            attempt_timeout: table.take("attempt_timeout").and_then(Field::duration),
-            retries: table.take("retries").and_then(|field| field.count_in(0..=MAX_RETRIES)),
-            transient: table
-                .take("transient")
-                .map(|field| field.list().into_iter().filter_map(phrase).collect()),
-            fallback: table.take("fallback").map(Handoff::fallbacks),
-            compensate: table.take("compensate").and_then(|field| Handoff::read(field, true)),
-            capture: table.take("capture").and_then(Capture::read),
-            risk: table.take("risk").and_then(|field| field.one_of(&Risk::ALL, Risk::as_str)),
-            labels: table.take("labels").map(Field::names).into_iter().flatten().collect(),
-            rename: table.take("rename").and_then(|field| new_name(field, pattern.as_ref()?)),
-            description: table.take("description").and_then(Field::word),
-            hide: table.take("hide").and_then(Field::boolean),
-            fixed: table
-                .take("fixed")
-                .and_then(Field::table)
-                .map(|fixed| arguments(&fixed))
-                .unwrap_or_default(),
+            declared: Declared { effect: keys.effect.read(), idempotent: keys.idempotent.read() },
+            timeout: keys.timeout.read(),
+            attempt_timeout: keys.attempt_timeout.read(),
+            retries: keys.retries.read(),
+            transient: keys.transient.read(),
+            fallback: keys.fallback.read(),
+            compensate: keys.compensate.read(),
+            capture: keys.capture.read(),
+            risk: keys.risk.read(),
+            labels: keys.labels.read().into_iter().flatten().collect(),
+            rename: pattern.as_ref().and_then(|pattern| read_rename(&keys, pattern)),
+            description: keys.description.read(),
+            hide: keys.hide.read(),
+            fixed: keys.fixed.read().unwrap_or_default(),
         };
-
-        table.finish(TOP_KEYS);
+        keys.key_check().below_top_level(top_level_keys()).run();
         Some(Self { pattern: pattern?, settings })
     }
 }
 
-pub(crate) fn read_declared(table: &mut Table<'_>) -> Declared {
-    Declared {
-        effect: table.take("effect").and_then(|f| f.one_of(&Effect::ALL, Effect::as_str)),
-        idempotent: table.take("idempotent").and_then(Field::boolean),
+fn read_rename(keys: &ToolKeys<'_>, pattern: &NamePattern) -> Option<String> {
+    if pattern.is_exact() {
+        return keys.rename.read();
     }
+    let field = keys.rename.field()?;
+    field.word()?;
+    field.reject("would give several tools one name", "put it under one tool's own name")
 }
 
-fn new_name(field: Field<'_>, pattern: &NamePattern) -> Option<String> {
-    let name = field.word()?;
-    let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    if !pattern.is_exact() {
-        field.reject("would give several tools one name", "put it under one tool's own name")
-    } else if name.is_empty() || !name.chars().all(is_safe) {
-        field.reject(
-            "cannot name a tool",
-            "use letters, digits, `_` and `-`; the prefix is added for you",
-        )
-    } else {
+/// Whether every client takes `name` as part of a tool's name.
+pub fn is_safe_tool_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+}
+
+/// The value of `rename`.
+pub struct NewName;
+
+impl ValueType<'_> for NewName {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let name = field.word()?;
+        if !is_safe_tool_name(&name) {
+            let help = "use letters, digits, `_` and `-`; the prefix is added for you";
+            return field.reject("cannot name a tool", help);
+        }
         Some(name)
     }
+
+    fn schema() -> Value {
+        json!({ "type": "string", "pattern": "^[A-Za-z0-9_-]+$" })
+    }
 }
 
-fn phrase(field: Field<'_>) -> Option<String> {
-    let phrase = Some(field.word()?.to_lowercase()).filter(|phrase| !phrase.is_empty());
-    phrase.or_else(|| {
-        field.reject(
-            "has an empty phrase, which every error would match",
-            "give words from the error",
-        )
-    })
-}
+/// Words to look for in an error, which are put in lower case.
+pub struct ErrorPhrase;
 
-pub(crate) fn arguments(table: &Table<'_>) -> BTreeMap<String, Value> {
-    let argument = |field: Field<'_>| {
-        let value = field.json()?;
-        // `key = "settings"` is an ordinary argument, unless its value is kept out of the file.
-        let is_inserted = field.value().as_str().is_some_and(|written| value != written);
-        let is_credential = if is_inserted {
-            is_credential_name(field.key)
-        } else {
-            is_plainly_credential_name(field.key)
-        };
-        if let Some(secret) = value.as_str().filter(|_| is_credential) {
-            field.reader.keep_secret(secret);
+impl ValueType<'_> for ErrorPhrase {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let phrase = field.word()?.to_lowercase();
+        if phrase.is_empty() {
+            let problem = "has an empty phrase, which every error would match";
+            return field.reject(problem, "give words from the error");
         }
-        Some((field.key.to_owned(), value))
+        Some(phrase)
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
+}
+
+/// A table of a tool's arguments. Those that are named like credentials are kept secret.
+pub struct FixedArguments;
+
+impl ValueType<'_> for FixedArguments {
+    type Value = BTreeMap<String, Value>;
+
+    fn read(field: Field<'_>) -> Option<Self::Value> {
+        Some(field.table()?.fields().filter_map(read_fixed_argument).collect())
+    }
+
+    fn schema() -> Value {
+        JsonObject::schema()
+    }
+}
+
+fn read_fixed_argument(field: Field<'_>) -> Option<(String, Value)> {
+    let value = field.json()?;
+    // `key = "settings"` is an ordinary argument, unless its value is kept out of the file.
+    let is_from_variable = field.value().as_str().is_some_and(|written| value != written);
+    let is_credential = if is_from_variable {
+        is_credential_name(field.key)
+    } else {
+        is_plainly_credential_name(field.key)
     };
-    table.fields().filter_map(argument).collect()
+    if is_credential && let Some(secret) = value.as_str() {
+        field.reader.keep_secret(secret);
+    }
+    Some((field.key.to_owned(), value))
 }

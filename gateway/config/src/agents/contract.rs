@@ -3,16 +3,84 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolgate_policy::{Limit, Meter, Per};
 
-use crate::field::Field;
-use crate::table::Table;
-use crate::{NamePattern, Place};
+use crate::reader::types::{
+    Choice, Count, Deferred, JsonObject, List, Name, OneOf, Word, table_or_string_schema,
+};
+use crate::reader::{Field, Keys, Required, ValueType, defaults, keys};
+use crate::{Diagnostic, NamePattern, Place};
 
-/// With a contract's name, the tool that hands it a task.
+/// Followed by a contract's name, this names the tool that hands that agent a task.
 pub const AGENT_PREFIX: &str = "agent__";
 const DAY_MS: usize = 86_400_000;
+
+keys! {
+    /// An agent contract, agents/NAME.agent.yaml.
+    pub struct ContractKeys<'a> {
+        /// The agent's name, which must be the same as the file's.
+        name: Word,
+        observability: ObservabilityKeys<'a>,
+        plan: PlanKeys<'a>,
+        /// The contract's version, which is kept as it is written.
+        version: ContractVersion,
+        /// What other agents are told of it.
+        description: Word,
+        /// The system message. An MCP client gets it with the handshake.
+        instructions: Word,
+        /// The tools that the agent may call: names or globs, as NAMESPACE__name.
+        tools: Required<List<AllowedTool>>,
+        /// A JSON Schema of the agent's input.
+        input_schema: JsonObject,
+    }
+}
+
+keys! {
+    /// What is recorded of the agent's runs.
+    pub struct ObservabilityKeys<'a> {
+        /// How much of a run is exported in spans, and kept of its conversation.
+        trace_level: OneOf<TraceLevel> = TraceLevel::Full,
+        /// Puts the final output in the log.
+        log_output: bool = false,
+    }
+}
+
+keys! {
+    /// How the agent works, and the bounds of one run.
+    pub struct PlanKeys<'a> {
+        /// How the agent makes its calls.
+        strategy: OneOf<Strategy> = Strategy::Stepwise,
+        /// The contracts that a hierarchical plan offers.
+        agents: List<NamePattern>,
+        /// The most steps in a run. Each call is a step.
+        max_steps: Count<1, 1000> = 20,
+        /// The most tokens of a run's input and output together.
+        max_tokens: Count<1, 1_000_000_000>,
+        /// The longest that a run may take, in milliseconds.
+        timeout_ms: Count<1, DAY_MS> = 600_000,
+        fallback: FallbackKeys<'a>,
+    }
+}
+
+keys! {
+    /// What is tried when a call fails.
+    pub struct FallbackKeys<'a> {
+        /// The order of retries and other tools.
+        strategy: OneOf<RetryThenSwitch>,
+        /// In place of each tool's retries.
+        max_retries: Count<1, 10>,
+        /// The tools to try after a tool's own fallbacks.
+        switch_to: List<Deferred<'a, Word>>,
+    }
+}
+
+keys! {
+    struct ToolEntryKeys<'a> {
+        /// A name or a glob, as NAMESPACE__name.
+        id: Required<NamePattern>,
+    }
+}
 
 #[derive(Debug)]
 pub struct Agent {
@@ -20,11 +88,11 @@ pub struct Agent {
     pub version: String,
     pub description: String,
     pub instructions: String,
-    /// Over names as policies write them.
+    /// The tools that the agent may call, by their names as policies write them.
     pub tools: Vec<NamePattern>,
     pub input_schema: Option<(Value, Place)>,
     pub plan: Plan,
-    /// The plan's steps and time, for a client that drives itself.
+    /// The plan's steps and time as a limit, for a client that runs the agent's loop itself.
     pub limit: Arc<Limit>,
     pub trace_level: TraceLevel,
     pub log_output: bool,
@@ -38,9 +106,9 @@ pub struct Plan {
     pub max_steps: u32,
     pub max_tokens: Option<u64>,
     pub timeout: Duration,
-    /// In place of each tool's own.
+    /// Replaces each tool's own `retries`.
     pub max_retries: Option<usize>,
-    /// Tried after a tool's own fallbacks.
+    /// The tools that are tried after a tool's own fallbacks.
     pub switch_to: Vec<(String, Place)>,
 }
 
@@ -58,157 +126,166 @@ pub enum TraceLevel {
     Full,
 }
 
-impl Default for Plan {
-    fn default() -> Self {
-        Self {
-            strategy: Strategy::Stepwise,
-            agents: None,
-            max_steps: 20,
-            max_tokens: None,
-            timeout: Duration::from_secs(600),
-            max_retries: None,
-            switch_to: Vec::new(),
-        }
-    }
-}
-
 impl Agent {
     pub fn allows(&self, tool: &str) -> bool {
         self.tools.iter().any(|pattern| pattern.matches(tool))
     }
 
-    pub(super) fn read(name: String, mut table: Table<'_>) -> Option<Self> {
-        if let Some(field) = table
-            .take("name")
-            .filter(|field| field.word().is_some_and(|own| !own.eq_ignore_ascii_case(&name)))
-        {
-            field.reject::<()>(
-                "is not the file's",
-                format!("write `name: {name}`, or rename the file"),
-            );
+    pub(crate) fn read(name: String, keys: ContractKeys<'_>) -> Self {
+        if keys.name.read().is_some_and(|written| !written.eq_ignore_ascii_case(&name)) {
+            let help = format!("write `name: {name}`, or rename the file");
+            keys.name.report("is not the file's", &help);
         }
-        let (mut trace_level, mut log_output) = (TraceLevel::Full, false);
-        if let Some(mut own) = table.take("observability").and_then(Field::table) {
-            let levels = [
-                (TraceLevel::Full, "full"),
-                (TraceLevel::Minimal, "minimal"),
-                (TraceLevel::None, "none"),
-            ];
-            trace_level = own
-                .take("trace_level")
-                .and_then(|field| field.one_of(&levels, |(_, word)| word))
-                .map_or(trace_level, |(level, _)| level);
-            log_output = own.take("log_output").and_then(Field::boolean).unwrap_or_default();
-            own.finish(&[]);
-        }
-        let plan = table.take("plan").and_then(Field::table).map(Plan::read).unwrap_or_default();
-        let meters = vec![Meter::Calls(plan.max_steps), Meter::Duration(plan.timeout)];
+        let observability = keys.observability.read().map(Observability::read).unwrap_or_default();
+        let plan = keys.plan.read().map(Plan::read).unwrap_or_default();
         let agent = Self {
-            version: table.take("version").and_then(read_version).unwrap_or_default(),
-            description: table.take("description").and_then(Field::word).unwrap_or_default(),
-            instructions: table.take("instructions").and_then(Field::word).unwrap_or_default(),
-            tools: table.require("tools").map(|field| field.each(read_tool)).unwrap_or_default(),
-            input_schema: table
-                .take("input_schema")
-                .and_then(|field| Some((field.table().and(field.json())?, field.key_place()))),
+            version: keys.version.read().unwrap_or_default(),
+            description: keys.description.read().unwrap_or_default(),
+            instructions: keys.instructions.read().unwrap_or_default(),
+            tools: keys.tools.read().unwrap_or_default(),
+            input_schema: keys.input_schema.read_then(|schema, at| Some((schema, at.key_place()))),
             limit: Arc::new(Limit {
                 id: format!("{AGENT_PREFIX}{name}"),
                 scope: Default::default(),
                 per: Per { principal: true, run: true, tool: false },
-                meters,
+                meters: vec![Meter::Calls(plan.max_steps), Meter::Duration(plan.timeout)],
             }),
             name,
             plan,
-            trace_level,
-            log_output,
+            trace_level: observability.trace_level,
+            log_output: observability.log_output,
         };
-        table.misplaced(
-            &["strategy", "max_steps", "timeout_ms", "fallback"],
-            "indent it under `plan:`",
-        );
-        table.finish(&[]);
+        let of_plan = ["strategy", "max_steps", "timeout_ms", "fallback"];
+        keys.key_check().misplaced(&of_plan, "indent it under `plan:`").run();
         for (tool, place) in agent.plan.switch_to.iter().filter(|(tool, _)| !agent.allows(tool)) {
-            table.reader.report(
-                crate::Diagnostic::error(format!("`{tool}` is not among this agent's `tools`"))
-                    .at(place)
-                    .help("add it there"),
-            );
+            let problem = Diagnostic::error(format!("`{tool}` is not among this agent's `tools`"));
+            keys.table.reader.report(problem.at(place).help("add it there"));
         }
-        Some(agent)
+        agent
     }
 }
 
-/// As it is written, so `1.10` stays that.
-fn read_version(field: Field<'_>) -> Option<String> {
-    let value = field.value();
-    let digits = value
-        .as_float()
-        .map(|number| number.as_str())
-        .or(value.as_integer().map(|number| number.as_str()));
-    digits.map(Into::into).or_else(|| field.name())
+struct Observability {
+    trace_level: TraceLevel,
+    log_output: bool,
 }
 
-fn read_tool(field: Field<'_>) -> Option<NamePattern> {
-    if !field.value().is_table() {
-        return NamePattern::of_value(field);
+impl Default for Observability {
+    fn default() -> Self {
+        defaults(|table| Self::read(table.keys()))
     }
-    let mut entry = field.table()?;
-    let id = entry.require("id").and_then(NamePattern::of_value);
-    entry.finish(&[]);
-    id
+}
+
+impl Observability {
+    fn read(keys: ObservabilityKeys<'_>) -> Self {
+        let settings =
+            Self { trace_level: keys.trace_level.read(), log_output: keys.log_output.read() };
+        keys.check_keys();
+        settings
+    }
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        defaults(|table| Self::read(table.keys()))
+    }
 }
 
 impl Plan {
-    fn read(mut table: Table<'_>) -> Self {
-        let default = Self::default();
-        let strategies = [
-            (Strategy::Stepwise, "stepwise"),
-            (Strategy::Parallel, "parallel"),
-            (Strategy::Hierarchical, "hierarchical"),
-        ];
-        let strategy = table
-            .take("strategy")
-            .and_then(|field| field.one_of(&strategies, |(_, word)| word))
-            .map_or(default.strategy, |(strategy, _)| strategy);
+    fn read(keys: PlanKeys<'_>) -> Self {
+        let strategy = keys.strategy.read();
+        let agents = keys.agents.only_if(
+            strategy == Strategy::Hierarchical,
+            "goes only with `strategy: hierarchical`",
+            "set that, or remove this",
+        );
+        // With all its entries commented out, `agents` is null. That must mean none, not all.
+        let has_agents_key = keys.table.fields().any(|field| field.key == agents.name());
         let mut plan = Self {
-            agents: table
-                .take("agents")
-                .and_then(|field| match strategy {
-                    Strategy::Hierarchical => Some(field.each(NamePattern::of_value)),
-                    _ => field.reject(
-                        "goes only with `strategy: hierarchical`",
-                        "set that, or remove this",
-                    ),
-                })
-                // With all its entries commented out it is null, which must not mean all.
-                .or_else(|| table.fields().any(|field| field.key == "agents").then(Vec::new)),
-            max_steps: table
-                .take("max_steps")
-                .and_then(|field| field.count_in(1..=1000))
-                .map_or(default.max_steps, |steps| steps as u32),
-            max_tokens: table
-                .take("max_tokens")
-                .and_then(|field| field.count_in(1..=1_000_000_000))
-                .map(|tokens| tokens as u64),
-            timeout: table
-                .take("timeout_ms")
-                .and_then(|field| field.count_in(1..=DAY_MS))
-                .map_or(default.timeout, |ms| Duration::from_millis(ms as u64)),
             strategy,
-            ..default
+            agents: agents.read().or_else(|| has_agents_key.then(Vec::new)),
+            max_steps: keys.max_steps.read() as u32,
+            max_tokens: keys.max_tokens.read().map(|tokens| tokens as u64),
+            timeout: Duration::from_millis(keys.timeout_ms.read() as u64),
+            max_retries: None,
+            switch_to: Vec::new(),
         };
-        if let Some(mut fallback) = table.take("fallback").and_then(Field::table) {
-            fallback
-                .take("strategy")
-                .and_then(|field| field.one_of(&["retry_then_switch"], |word| word));
-            plan.max_retries = fallback.take("max_retries").and_then(|field| field.count(10));
-            plan.switch_to = fallback
-                .take("switch_to")
-                .map(|field| field.each(|tool| Some((tool.word()?, tool.place()))))
-                .unwrap_or_default();
-            fallback.finish(&[]);
+        if let Some(fallback) = keys.fallback.read() {
+            // There is only one strategy, so its name is checked and not kept.
+            fallback.strategy.read();
+            plan.max_retries = fallback.max_retries.read();
+            let tools = fallback.switch_to.read().into_iter().flatten();
+            plan.switch_to =
+                tools.filter_map(|tool| Some((tool.read()?, tool.field.place()))).collect();
+            fallback.check_keys();
         }
-        table.finish(&[]);
+        keys.check_keys();
         plan
+    }
+}
+
+impl Choice for Strategy {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![
+            ("stepwise", Self::Stepwise),
+            ("parallel", Self::Parallel),
+            ("hierarchical", Self::Hierarchical),
+        ]
+    }
+}
+
+impl Choice for TraceLevel {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("full", Self::Full), ("minimal", Self::Minimal), ("none", Self::None)]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct RetryThenSwitch;
+
+impl Choice for RetryThenSwitch {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("retry_then_switch", Self)]
+    }
+}
+
+/// A name, or a number as it is written, so that `1.10` does not become `1.1`.
+pub struct ContractVersion;
+
+impl ValueType<'_> for ContractVersion {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let value = field.value();
+        let digits = value
+            .as_float()
+            .map(|number| number.as_str())
+            .or(value.as_integer().map(|number| number.as_str()));
+        digits.map(Into::into).or_else(|| field.read::<Name>())
+    }
+
+    fn schema() -> Value {
+        json!({ "type": ["string", "number"] })
+    }
+}
+
+/// An element of `tools`: a pattern, alone or as the `id` of a mapping.
+pub struct AllowedTool;
+
+impl ValueType<'_> for AllowedTool {
+    type Value = NamePattern;
+
+    fn read(field: Field<'_>) -> Option<NamePattern> {
+        if !field.value().is_table() {
+            return field.read::<NamePattern>();
+        }
+        let keys = field.read::<ToolEntryKeys>()?;
+        let pattern = keys.id.read();
+        keys.check_keys();
+        pattern
+    }
+
+    fn schema() -> Value {
+        table_or_string_schema(ToolEntryKeys::table_schema())
     }
 }

@@ -1,27 +1,97 @@
 //! `NAME.eval.yaml`: a run of an agent, and how it must behave.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolgate_wire::Era;
 use toolgate_wire::result::{text_result, tool_error};
 
 use super::ScriptedTurn;
-use super::script::json_text;
-use crate::field::Field;
-use crate::table::Table;
+use super::script::JsonText;
+use crate::reader::types::{
+    AnyJson, Choice, Count, List, OneOf, Text, Word, table_or_string_schema,
+};
+use crate::reader::{Field, Keys, Required, ValueType, keys};
 use crate::{LOCAL_PRINCIPAL, NamePattern, Place};
 
-const STATUSES: [&str; 4] = ["completed", "suspended", "failed", "cancelled"];
+keys! {
+    /// A run of an agent, and how it must behave.
+    pub struct EvalKeys<'a> {
+        /// The contract to run.
+        agent: Required<Word>,
+        /// The results that the tools give, or "live" to call the real tools.
+        results: ToolResults,
+        /// The case's name. By default the file's.
+        name: Word,
+        /// The caller.
+        principal: Word = LOCAL_PRINCIPAL.into(),
+        /// The agent's input.
+        input: AnyJson,
+        /// What a scripted model says, in place of the configured model.
+        turns: List<ScriptedTurn>,
+        /// The answer to each request for approval. By default it is left open.
+        approvals: OneOf<ApprovalAnswer>,
+        expect: ExpectationKeys<'a>,
+    }
+}
+
+keys! {
+    /// How the run must behave.
+    pub struct ExpectationKeys<'a> {
+        /// Calls that the run must make.
+        must_call: List<CallPattern>,
+        /// Calls that the run must not make.
+        must_not_call: List<CallPattern>,
+        /// Calls that the run must make in this order.
+        order: List<CallPattern>,
+        /// The most steps that the run may take.
+        max_steps: Count<1, 1_000_000_000>,
+        /// The most tokens that the run may take.
+        max_tokens: Count<1, 1_000_000_000>,
+        /// How the run must end.
+        status: OneOf<RunStatus>,
+        /// Why the run must end.
+        reason: Word,
+        /// Text that the run's output must hold.
+        output_contains: List<Text>,
+        /// Whether a repeated side effect fails the case.
+        no_repeated_side_effect: bool = true,
+    }
+}
+
+keys! {
+    /// What a tool answers: exactly one of `text`, `error` and `result`.
+    struct ResultKeys<'a> {
+        /// The tool's name.
+        tool: Required<Word>,
+        /// Arguments that a call must have among its own.
+        args: AnyJson,
+        /// The text of a successful result.
+        text: Text,
+        /// The text of a tool error.
+        error: Text,
+        /// A whole result.
+        result: JsonText,
+    }
+}
+
+keys! {
+    struct CallPatternKeys<'a> {
+        /// A tool's name, or a glob.
+        tool: Required<NamePattern>,
+        /// Arguments that a call must have among its own.
+        args: AnyJson,
+    }
+}
 
 #[derive(Debug)]
 pub struct EvalCase {
     pub name: String,
     pub agent: (String, Place),
     pub principal: String,
-    /// JSON text.
+    /// The agent's input, as JSON text.
     pub input: String,
-    /// `None` for the configured model.
+    /// What a scripted model says. `None` for the configured model.
     pub turns: Option<Vec<ScriptedTurn>>,
-    /// `None` for the real tools.
+    /// What the tools answer. `None` for the real tools.
     pub results: Option<Vec<RecordedResult>>,
     /// Whether each request for approval is granted or rejected. `None` leaves it open.
     pub approves: Option<bool>,
@@ -31,9 +101,9 @@ pub struct EvalCase {
 #[derive(Debug, Clone)]
 pub struct RecordedResult {
     pub tool: String,
-    /// Those that a call must have among its own.
+    /// Arguments that a call must have among its own to get this result.
     pub args: Option<Value>,
-    /// JSON text.
+    /// The result, as JSON text.
     pub result: String,
 }
 
@@ -45,7 +115,7 @@ pub struct CallPattern {
 
 #[derive(Debug, Default)]
 pub struct Expectations {
-    /// `completed`, unless it or a `reason` is given.
+    /// The run must end as `completed`, unless this or a `reason` is given.
     pub status: Option<&'static str>,
     pub reason: Option<String>,
     pub must_call: Vec<CallPattern>,
@@ -58,98 +128,134 @@ pub struct Expectations {
 }
 
 impl EvalCase {
-    pub(super) fn read(name: String, mut table: Table<'_>) -> Option<Self> {
-        let agent = table.require("agent").and_then(|field| Some((field.word()?, field.place())));
-        let results = match table.take("results") {
-            Some(field) if field.value().is_str() => field.one_of(&["live"], |word| word).and(None),
-            field => Some(field.map(|all| all.each(read_result)).unwrap_or_default()),
+    pub(crate) fn read(default_name: String, keys: EvalKeys<'_>) -> Option<Self> {
+        let agent = keys.agent.read_then(|agent, field| Some((agent, field.place())));
+        let results = if keys.results.is_given() {
+            match keys.results.read() {
+                Some(ToolResults::Recorded(results)) => Some(results),
+                Some(ToolResults::Live) | None => None,
+            }
+        } else {
+            Some(Vec::new())
         };
-        let case = Self {
-            name: table.take("name").and_then(Field::word).unwrap_or(name),
-            principal: table
-                .take("principal")
-                .and_then(Field::word)
-                .unwrap_or(LOCAL_PRINCIPAL.into()),
-            input: table
-                .take("input")
-                .and_then(Field::json)
-                .map_or("{}".into(), |input| input.to_string()),
-            turns: table.take("turns").map(ScriptedTurn::read_all),
-            approves: table.take("approvals").and_then(|field| match results {
-                Some(_) => {
-                    field.one_of(&["approve", "reject"], |word| word).map(|word| word == "approve")
-                }
-                None => field
-                    .reject("does not go with live results", "only a person approves a real call"),
-            }),
-            expect: table
-                .take("expect")
-                .and_then(Field::table)
-                .map(Expectations::read)
-                .unwrap_or_default(),
-            agent: agent.clone().unwrap_or((String::new(), table.place())),
-            results,
-        };
-        table.finish(&[]);
-        agent.and(Some(case))
+        let name = keys.name.read().unwrap_or(default_name);
+        let principal = keys.principal.read();
+        let input = keys.input.read().map_or("{}".into(), |input| input.to_string());
+        let turns = keys.turns.read();
+        let approvals = keys.approvals.only_if(
+            results.is_some(),
+            "does not go with live results",
+            "only a person approves a real call",
+        );
+        let approves = approvals.read().map(|answer| answer == ApprovalAnswer::Approve);
+        let expect = keys.expect.read().map(Expectations::read).unwrap_or_default();
+        keys.check_keys();
+        Some(Self { name, agent: agent?, principal, input, turns, results, approves, expect })
     }
-}
-
-fn read_result(field: Field<'_>) -> Option<RecordedResult> {
-    let mut table = field.table()?;
-    let (tool, args) =
-        (table.require("tool").and_then(Field::word), table.take("args").and_then(Field::json));
-    let given = ["text", "error", "result"].map(|key| table.take(key));
-    table.finish(&[]);
-    let result = match given {
-        [Some(text), None, None] => text_result(&text.string()?, Era::Legacy),
-        [None, Some(error), None] => tool_error(&error.string()?, Era::Legacy),
-        [None, None, Some(result)] => json_text(result)?,
-        _ => {
-            return field.reject(
-                "has an entry that needs exactly one of `text`, `error` and `result`",
-                "give one",
-            );
-        }
-    };
-    Some(RecordedResult { tool: tool?, args, result })
-}
-
-fn read_pattern(field: Field<'_>) -> Option<CallPattern> {
-    if !field.value().is_table() {
-        return Some(CallPattern { tool: NamePattern::of_value(field)?, args: None });
-    }
-    let mut table = field.table()?;
-    let (tool, args) = (
-        table.require("tool").and_then(NamePattern::of_value),
-        table.take("args").and_then(Field::json),
-    );
-    table.finish(&[]);
-    Some(CallPattern { tool: tool?, args })
 }
 
 impl Expectations {
-    fn read(mut table: Table<'_>) -> Self {
-        let [must_call, must_not_call, order] = ["must_call", "must_not_call", "order"]
-            .map(|key| table.take(key).map(|all| all.each(read_pattern)).unwrap_or_default());
-        let [max_steps, max_tokens] = ["max_steps", "max_tokens"]
-            .map(|key| table.take(key).and_then(|field| field.count(1_000_000_000)));
+    fn read(keys: ExpectationKeys<'_>) -> Self {
         let expectations = Self {
-            status: table.take("status").and_then(|field| field.one_of(&STATUSES, |word| word)),
-            reason: table.take("reason").and_then(Field::word).map(|reason| reason.to_lowercase()),
-            output_contains: table
-                .take("output_contains")
-                .map(|all| all.each(Field::string))
-                .unwrap_or_default(),
-            may_repeat_side_effects: table.take("no_repeated_side_effect").and_then(Field::boolean)
-                == Some(false),
-            must_call,
-            must_not_call,
-            order,
-            max_steps,
-            max_tokens,
+            must_call: keys.must_call.read().unwrap_or_default(),
+            must_not_call: keys.must_not_call.read().unwrap_or_default(),
+            order: keys.order.read().unwrap_or_default(),
+            max_steps: keys.max_steps.read(),
+            max_tokens: keys.max_tokens.read(),
+            status: keys.status.read().map(|RunStatus(name)| name),
+            reason: keys.reason.read().map(|reason| reason.to_lowercase()),
+            output_contains: keys.output_contains.read().unwrap_or_default(),
+            may_repeat_side_effects: !keys.no_repeated_side_effect.read(),
         };
-        table.finish(&[]);
+        keys.check_keys();
         expectations
+    }
+}
+
+/// The value of `results`.
+pub enum ToolResults {
+    Live,
+    Recorded(Vec<RecordedResult>),
+}
+
+impl ValueType<'_> for ToolResults {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        if field.value().is_str() {
+            field.keyword("live").map(|()| Self::Live)
+        } else {
+            field.read::<List<RecordedResult>>().map(Self::Recorded)
+        }
+    }
+
+    fn schema() -> Value {
+        json!({ "anyOf": [{ "enum": ["live"] }, List::<RecordedResult>::schema()] })
+    }
+}
+
+impl ValueType<'_> for RecordedResult {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        let keys = field.read::<ResultKeys>()?;
+        let tool = keys.tool.read();
+        let args = keys.args.read();
+        keys.check_keys();
+        let result = match [keys.text.is_given(), keys.error.is_given(), keys.result.is_given()] {
+            [true, false, false] => text_result(&keys.text.read()?, Era::Legacy),
+            [false, true, false] => tool_error(&keys.error.read()?, Era::Legacy),
+            [false, false, true] => keys.result.read()?,
+            _ => {
+                let problem = "has an entry that needs exactly one of `text`, `error` and `result`";
+                return field.reject(problem, "give one");
+            }
+        };
+        Some(Self { tool: tool?, args, result })
+    }
+
+    fn schema() -> Value {
+        ResultKeys::table_schema()
+    }
+}
+
+/// A mapping, or a tool's name alone.
+impl ValueType<'_> for CallPattern {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        if !field.value().is_table() {
+            return Some(Self { tool: field.read::<NamePattern>()?, args: None });
+        }
+        let keys = field.read::<CallPatternKeys>()?;
+        let tool = keys.tool.read();
+        let args = keys.args.read();
+        keys.check_keys();
+        Some(Self { tool: tool?, args })
+    }
+
+    fn schema() -> Value {
+        table_or_string_schema(CallPatternKeys::table_schema())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ApprovalAnswer {
+    Approve,
+    Reject,
+}
+
+impl Choice for ApprovalAnswer {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("approve", Self::Approve), ("reject", Self::Reject)]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct RunStatus(&'static str);
+
+impl Choice for RunStatus {
+    fn choices() -> Vec<(&'static str, Self)> {
+        ["completed", "suspended", "failed", "cancelled"].map(|name| (name, Self(name))).into()
     }
 }

@@ -8,13 +8,13 @@ mod script;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use contract::{AGENT_PREFIX, Agent, Plan, Strategy, TraceLevel};
+pub use contract::{AGENT_PREFIX, Agent, ContractKeys, Plan, Strategy, TraceLevel};
 pub use eval::{CallPattern, EvalCase, Expectations, RecordedResult};
-pub use model::ModelSettings;
+pub use model::{ModelKeys, ModelSettings};
 pub use script::ScriptedTurn;
 
+use crate::reader::{Reader, Table, Variables};
 use crate::source::SourceFile;
-use crate::table::{Reader, Table, Variables};
 use crate::{Diagnostic, Findings, NAME_RULE, is_valid_name};
 
 /// The files in `folder` that end in `.KIND.yaml`, each with what comes before that.
@@ -63,8 +63,10 @@ pub(crate) fn read_contracts(folder: &Path, findings: &mut Findings) -> Vec<Arc<
             Diagnostic::error(format!("another file is also the agent `{name}`"))
                 .help("rename or delete one of the two")
         } else {
-            agents
-                .extend(read_yaml(&path, findings, |table| Agent::read(name, table)).map(Arc::new));
+            agents.extend(
+                read_yaml(&path, findings, |table| Some(Agent::read(name, table.keys())))
+                    .map(Arc::new),
+            );
             continue;
         };
         findings.diagnostics.push(problem.in_file(&path));
@@ -91,7 +93,7 @@ pub fn read_evals(paths: &[PathBuf]) -> (Vec<EvalCase>, Vec<Diagnostic>) {
             vec![(name, path.clone())]
         } {
             let problems = findings.diagnostics.len();
-            let case = read_yaml(&path, &mut findings, |table| EvalCase::read(name, table));
+            let case = read_yaml(&path, &mut findings, |table| EvalCase::read(name, table.keys()));
             cases.extend(case.filter(|_| findings.diagnostics.len() == problems));
         }
     }
@@ -101,10 +103,6 @@ pub fn read_evals(paths: &[PathBuf]) -> (Vec<EvalCase>, Vec<Diagnostic>) {
 /// Blocks.
 pub fn read_script(path: &Path) -> Result<Vec<ScriptedTurn>, Vec<Diagnostic>> {
     let mut findings = Findings::default();
-    let turns = read_yaml(path, &mut findings, |mut table| {
-        let turns = table.require("turns").map(ScriptedTurn::read_all);
-        table.finish(&[]);
-        turns
-    });
+    let turns = read_yaml(path, &mut findings, |table| ScriptedTurn::read_script(table.keys()));
     turns.filter(|_| findings.diagnostics.is_empty()).ok_or(findings.diagnostics)
 }

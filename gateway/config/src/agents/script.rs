@@ -1,47 +1,115 @@
 //! What a scripted model says, turn by turn.
 
-use crate::field::Field;
+use serde_json::Value;
+
+use crate::reader::types::{AnyJson, List, Text, Word};
+use crate::reader::{Field, Keys, Required, ValueType, keys};
+
+keys! {
+    /// A script for a model.
+    pub struct ScriptKeys<'a> {
+        /// What the model says, in order.
+        turns: Required<List<ScriptedTurn>>,
+    }
+}
+
+keys! {
+    /// One answer of the model.
+    struct TurnKeys<'a> {
+        /// The agent whose turn this is. By default the one that the run began with.
+        agent: Word,
+        /// The answer's text.
+        say: Text,
+        /// The tool calls that the answer asks for.
+        calls: List<ScriptedCall>,
+        /// The answer is cut off at the limit on output tokens.
+        truncated: bool = false,
+        /// The request fails, with this message.
+        fail: Text,
+    }
+}
+
+keys! {
+    struct CallKeys<'a> {
+        /// The tool's name.
+        tool: Required<Word>,
+        /// The call's arguments.
+        args: JsonText,
+    }
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct ScriptedTurn {
-    /// `None` for the agent that the run began with.
+    /// The agent whose turn this is. `None` for the agent that the run began with.
     pub agent: Option<String>,
     pub say: Option<String>,
-    /// Each a tool, and its arguments as the model wrote them.
+    /// Each call's tool, and its arguments as the model wrote them.
     pub calls: Vec<(String, String)>,
     pub is_truncated: bool,
-    /// The request fails with these words.
+    /// The request fails with this message.
     pub fail: Option<String>,
 }
 
 impl ScriptedTurn {
-    pub(super) fn read_all(field: Field<'_>) -> Vec<Self> {
-        field.each(|turn| {
-            let mut table = turn.table()?;
-            let turn = Self {
-                agent: table.take("agent").and_then(Field::word),
-                say: table.take("say").and_then(Field::string),
-                calls: table.take("calls").map(|calls| calls.each(read_call)).unwrap_or_default(),
-                is_truncated: table.take("truncated").and_then(Field::boolean).unwrap_or_default(),
-                fail: table.take("fail").and_then(Field::string),
-            };
-            table.finish(&[]);
-            Some(turn)
-        })
+    pub(crate) fn read_script(keys: ScriptKeys<'_>) -> Option<Vec<Self>> {
+        let turns = keys.turns.read();
+        keys.check_keys();
+        turns
     }
 }
 
-fn read_call(field: Field<'_>) -> Option<(String, String)> {
-    let mut table = field.table()?;
-    let (tool, arguments) = (
-        table.require("tool").and_then(Field::word),
-        table.take("args").map_or(Some("{}".into()), json_text),
-    );
-    table.finish(&[]);
-    tool.zip(arguments)
+impl ValueType<'_> for ScriptedTurn {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        let keys = field.read::<TurnKeys>()?;
+        let turn = Self {
+            agent: keys.agent.read(),
+            say: keys.say.read(),
+            calls: keys.calls.read().unwrap_or_default(),
+            is_truncated: keys.truncated.read(),
+            fail: keys.fail.read(),
+        };
+        keys.check_keys();
+        Some(turn)
+    }
+
+    fn schema() -> Value {
+        TurnKeys::table_schema()
+    }
 }
 
-/// A string stands for itself, which keeps every digit and can be broken on purpose.
-pub(super) fn json_text(field: Field<'_>) -> Option<String> {
-    if field.value().is_str() { field.string() } else { Some(field.json()?.to_string()) }
+/// A tool's name, and its arguments as JSON text.
+struct ScriptedCall;
+
+impl ValueType<'_> for ScriptedCall {
+    type Value = (String, String);
+
+    fn read(field: Field<'_>) -> Option<Self::Value> {
+        let keys = field.read::<CallKeys>()?;
+        let tool = keys.tool.read();
+        let arguments = if keys.args.is_given() { keys.args.read() } else { Some("{}".into()) };
+        keys.check_keys();
+        tool.zip(arguments)
+    }
+
+    fn schema() -> Value {
+        CallKeys::table_schema()
+    }
+}
+
+/// Any value, as JSON text. A string is taken for that text itself, so it keeps every digit and can
+/// be malformed on purpose.
+pub struct JsonText;
+
+impl ValueType<'_> for JsonText {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        if field.value().is_str() { field.text() } else { Some(field.json()?.to_string()) }
+    }
+
+    fn schema() -> Value {
+        AnyJson::schema()
+    }
 }

@@ -5,21 +5,61 @@ mod template;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use template::Argv;
 pub use template::{Piece, Words};
-use toolgate_policy::Declared;
+use toolgate_policy::{Declared, Effect};
 
-use crate::field::Field;
-use crate::namespace::TOP_KEYS;
-use crate::program::{program_path, read_env};
-use crate::table::Table;
-use crate::tools::read_declared;
-use crate::{
-    Diagnostic, Gateway, NamePattern, PerPrincipal, Program, Sandbox, ToolRule, ToolSettings,
-};
+use crate::delegation::{CredentialsIn, OwnCredentialKeys};
+use crate::namespace::top_level_keys;
+use crate::program::{EnvVariables, program_path};
+use crate::reader::types::{Count, Deferred, JsonObject, Map, NonEmptyList, OneOf, Size, Word};
+use crate::reader::{Keys, Required, keys};
+use crate::tools::is_safe_tool_name;
+use crate::{Gateway, NamePattern, PerPrincipal, Program, Sandbox, ToolRule, ToolSettings};
+
+const MAX_NAME_BYTES: usize = 64;
+
+keys! {
+    /// Programs as tools.
+    pub struct CommandKeys<'a> {
+        /// The programs' variables.
+        env: EnvVariables,
+        /// The programs' working folder.
+        cwd: PathBuf,
+        /// The most that a program may print.
+        max_output: Size = 16 << 20,
+        /// Credentials for one principal, or under "*" for all others.
+        principals: Map<OwnCredentialKeys<'a>>,
+        /// The tools, by name.
+        tools: Required<Map<CommandToolKeys<'a>>>,
+    }
+}
+
+keys! {
+    /// One program as a tool.
+    pub struct CommandToolKeys<'a> {
+        /// The program and its words, with {NAME} for an argument.
+        argv: Required<Argv<'a>>,
+        /// What a call does. By default, write.
+        effect: OneOf<Effect>,
+        /// Whether repeating a call does no further harm.
+        idempotent: bool,
+        /// The tool's description, for the model.
+        description: Word,
+        /// The program reads the arguments as JSON from stdin, and prints JSON.
+        json: bool = false,
+        /// A JSON Schema of the arguments.
+        input_schema: JsonObject,
+        /// A JSON Schema of what the program prints.
+        output_schema: JsonObject,
+        /// The exit statuses that mean success.
+        success: NonEmptyList<Count<0, 255>> = vec![0],
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Commands {
@@ -35,114 +75,123 @@ pub struct CommandTool {
     pub declared: Declared,
     pub input_schema: Value,
     pub output_schema: Option<Value>,
-    /// Without arguments.
+    /// The program to start. Its `args` are empty, as each call makes them from `arguments`.
     pub program: Program,
     pub arguments: Vec<Words>,
-    /// It reads the arguments as JSON from stdin, and prints JSON.
+    /// The program reads the arguments as JSON from stdin, and prints JSON.
     pub is_json: bool,
     /// The exit statuses that mean success.
     pub success: BTreeSet<i32>,
 }
 
-// Its words can hold credentials.
+// The words of the command line can hold credentials.
 impl fmt::Debug for CommandTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "CommandTool({})", self.name)
     }
 }
 
+/// What all the programs of one `[command]` are started with.
+struct SharedSettings {
+    env: Vec<(String, String)>,
+    cwd: PathBuf,
+    sandbox: Option<Arc<Sandbox>>,
+}
+
 impl Commands {
-    /// Adds to `rules` what each tool is said to do.
+    /// Adds to `rules` each tool's `effect` and `idempotent`. They are known even for a tool that
+    /// lacks a variable, and so cannot be read in full.
     pub(crate) fn read(
-        mut table: Table<'_>,
+        keys: CommandKeys<'_>,
         gateway: &Gateway,
-        sandbox: Option<&Arc<Sandbox>>,
+        sandbox: Option<Arc<Sandbox>>,
         rules: &mut Vec<ToolRule>,
     ) -> Option<Self> {
-        let env = table.take("env").and_then(Field::table).map(|env| read_env(&env));
-        let cwd = table.take("cwd").and_then(Field::path).unwrap_or_else(|| gateway.folder.clone());
-        let max_output_bytes = table.take("max_output").and_then(Field::size).unwrap_or(16 << 20);
-        let principals = PerPrincipal::read(table.take("principals"), true, gateway);
-        let declared = table.require("tools").and_then(Field::table);
-        table.finish(TOP_KEYS);
+        let shared = SharedSettings {
+            env: keys.env.read().unwrap_or_default(),
+            cwd: keys.cwd.read().unwrap_or_else(|| gateway.folder.clone()),
+            sandbox,
+        };
+        let max_output_bytes = keys.max_output.read();
+        let principals = PerPrincipal::read(&keys.principals, CredentialsIn::Env, gateway);
+        let entries = keys.tools.read();
+        keys.key_check().below_top_level(top_level_keys()).run();
 
-        let (env, mut tools) = (env.unwrap_or_default(), Vec::new());
-        for field in declared?.fields() {
-            let (said, tool) = CommandTool::read(field, &env, &cwd, sandbox).unzip();
-            let settings =
-                ToolSettings { declared: said.unwrap_or_default(), ..Default::default() };
-            rules.extend(NamePattern::of_key(field).map(|pattern| ToolRule { pattern, settings }));
-            tools.extend(tool.flatten());
+        let mut tools = Vec::new();
+        for entry in entries? {
+            let mut declared = Declared::default();
+            if let Some(keys) = read_if_well_named(&entry) {
+                declared =
+                    Declared { effect: keys.effect.read(), idempotent: keys.idempotent.read() };
+                tools.extend(CommandTool::read(entry.field.key, &keys, declared, &shared));
+            }
+            let settings = ToolSettings { declared, ..ToolSettings::default() };
+            let pattern = NamePattern::of_key(entry.field);
+            rules.extend(pattern.map(|pattern| ToolRule { pattern, settings }));
         }
         Some(Self { tools, max_output_bytes, principals })
     }
 }
 
-impl CommandTool {
-    /// What it does is known even where a variable that it needs is not.
-    fn read(
-        field: Field<'_>,
-        env: &[(String, String)],
-        cwd: &Path,
-        sandbox: Option<&Arc<Sandbox>>,
-    ) -> Option<(Declared, Option<Self>)> {
-        let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if !(1..=64).contains(&field.key.len()) || !field.key.chars().all(is_safe) {
-            let problem = Diagnostic::error(format!("`{}` cannot name a tool", field.key))
-                .help("use up to 64 letters, digits, `_` and `-`");
-            field.reader.report(problem.at(&field.key_place()));
-            return None;
-        }
-        let mut table = field.table()?;
-        let (argv, declared) = (table.require("argv"), read_declared(&mut table));
-        let description = table.take("description").and_then(Field::word);
-        let is_json = table.take("json").and_then(Field::boolean).unwrap_or_default();
-        let input_schema = match table.take("input_schema") {
-            Some(field) => schema(field).map(|schema| complete(schema, is_json)),
-            None => Some(complete(json!({}), is_json)),
-        };
-        let output_schema = table.take("output_schema").and_then(|field| match is_json {
-            true => schema(field),
-            false => field.reject("goes only with `json = true`", "add that, or remove this"),
-        });
-        let success = table.take("success").map_or([0].into(), exit_statuses);
-        table.misplaced(
-            &["timeout", "risk", "labels", "fixed", "fallback"],
-            &format!("put it under `[tools.{}]`", field.key),
-        );
-        table.finish(TOP_KEYS);
+fn read_if_well_named<'a>(
+    entry: &Deferred<'a, CommandToolKeys<'a>>,
+) -> Option<CommandToolKeys<'a>> {
+    let name = entry.field.key;
+    if name.len() > MAX_NAME_BYTES || !is_safe_tool_name(name) {
+        let help = format!("use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`");
+        entry.field.report_key(format!("`{name}` cannot name a tool"), &help);
+        return None;
+    }
+    entry.read()
+}
 
-        let tool = argv.zip(input_schema).and_then(|(argv, input_schema)| {
-            let (program, arguments) = template::read(argv, &input_schema)?;
-            let path = program_path(&program, &field.reader.folder, cwd);
-            Some(Self {
-                name: field.key.to_owned(),
-                description,
-                declared,
-                input_schema,
-                output_schema,
-                program: Program {
-                    path,
-                    args: Vec::new(),
-                    env: env.to_vec(),
-                    cwd: cwd.to_owned(),
-                    sandbox: sandbox.cloned(),
-                },
-                arguments,
-                is_json,
-                success,
-            })
-        });
-        Some((declared, tool))
+impl CommandTool {
+    fn read(
+        name: &str,
+        keys: &CommandToolKeys<'_>,
+        declared: Declared,
+        shared: &SharedSettings,
+    ) -> Option<Self> {
+        let description = keys.description.read();
+        let is_json = keys.json.read();
+        let input_schema =
+            if keys.input_schema.is_given() { keys.input_schema.read() } else { Some(json!({})) };
+        let output_schema = keys
+            .output_schema
+            .only_if(is_json, "goes only with `json = true`", "add that, or remove this")
+            .read();
+        let success = keys.success.read().into_iter().map(|status| status as i32).collect();
+        let of_tools_table = ["timeout", "risk", "labels", "fixed", "fallback"];
+        keys.key_check()
+            .misplaced(&of_tools_table, &format!("put it under `[tools.{name}]`"))
+            .below_top_level(top_level_keys())
+            .run();
+
+        let input_schema = complete_schema(input_schema?, is_json);
+        let template = keys.argv.read()?.into_template(&input_schema)?;
+        Some(Self {
+            name: name.to_owned(),
+            description,
+            declared,
+            input_schema,
+            output_schema,
+            program: Program {
+                path: program_path(&template.program, &shared.cwd, keys.table.reader),
+                args: Vec::new(),
+                env: shared.env.clone(),
+                cwd: shared.cwd.clone(),
+                sandbox: shared.sandbox.clone(),
+            },
+            arguments: template.arguments,
+            is_json,
+            success,
+        })
     }
 }
 
-fn schema(field: Field<'_>) -> Option<Value> {
-    field.table().and_then(|_| field.json())
-}
-
-/// A template would pass over an argument that it does not know, so those are refused.
-fn complete(mut schema: Value, is_json: bool) -> Value {
+/// Fills in what an input schema leaves out. A template would pass over an argument that it does not
+/// know, so those are refused unless the program gets all arguments as JSON.
+fn complete_schema(mut schema: Value, is_json: bool) -> Value {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.entry("type").or_insert("object".into());
         if !is_json {
@@ -150,9 +199,4 @@ fn complete(mut schema: Value, is_json: bool) -> Value {
         }
     }
     schema
-}
-
-fn exit_statuses(field: Field<'_>) -> BTreeSet<i32> {
-    let status = |element: Field<'_>| element.count_in(0..=255)?.try_into().ok();
-    field.list().into_iter().filter_map(status).collect()
 }

@@ -1,16 +1,35 @@
-//! `argv`: a program's words, with places for a call's arguments.
+//! `argv`: a program's words, with placeholders for a call's arguments.
+//!
+//! An argument is data. A template is refused if an argument could choose the program or an option,
+//! or become part of a script that a known shell or interpreter runs.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::launch::runs_next_word;
-use crate::field::{Field, nearest};
-use crate::program::option_credentials;
+use crate::program::keep_option_credentials_secret;
+use crate::reader::types::{Deferred, NonEmptyList, Text, Word};
+use crate::reader::{Field, Keys, Required, ValueType, keys, nearest};
 
 const EXAMPLE: &str = r#"["grep", "--regexp={pattern}", "--", "{file}"]"#;
 
+/// One word, or several that are passed together.
+type WordList<'a> = NonEmptyList<Deferred<'a, Text>>;
+
+keys! {
+    /// Words that are passed only with an argument.
+    struct ConditionalKeys<'a> {
+        /// The argument, which must be there and not false.
+        when: Required<Word>,
+        /// The words.
+        args: Required<WordList<'a>>,
+    }
+}
+
+/// A part of one word.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Piece {
     Text(String),
+    /// The name of the argument whose value stands here.
     Argument(String),
 }
 
@@ -22,59 +41,92 @@ pub struct Words {
     pub words: Vec<Vec<Piece>>,
 }
 
-/// The program, and what follows it.
-pub fn read(argv: Field<'_>, schema: &Value) -> Option<(String, Vec<Words>)> {
-    let elements = argv.elements(EXAMPLE)?;
-    let Some((first, rest)) = elements.split_first() else {
-        return argv.reject("names no program", format!("write it like `{EXAMPLE}`"));
-    };
-    let properties = schema.get("properties").and_then(Value::as_object);
-    let known = properties.into_iter().flat_map(|all| all.keys()).map(String::as_str).collect();
-    let mut reader = Template { known, before: Vec::new() };
-    let program = reader.word(*first).and_then(|pieces| match &pieces[..] {
-        [Piece::Text(program)] if !program.trim().is_empty() => Some(program.trim().to_owned()),
-        _ => first.reject("must begin with a program that no argument chooses", "name it in full"),
-    });
-    let groups = Vec::from_iter(rest.iter().map(|element| reader.group(*element)));
-    option_credentials(&reader.before).for_each(|secret| argv.reader.keep_secret(secret));
-    Some((program?, groups.into_iter().collect::<Option<_>>()?))
+pub struct Template {
+    pub program: String,
+    pub arguments: Vec<Words>,
 }
 
-struct Template<'a> {
-    known: Vec<&'a str>,
-    /// The words so far. Those with an argument are empty.
-    before: Vec<String>,
+/// The elements of `argv`, which can be read only beside the tool's input schema.
+pub struct Argv<'a> {
+    program: Field<'a>,
+    arguments: Vec<Field<'a>>,
 }
 
-impl Template<'_> {
-    fn group(&mut self, element: Field<'_>) -> Option<Words> {
-        let (mut when, mut words) = (None, Some(element));
-        if element.value().is_table() {
-            let mut table = element.table()?;
-            let condition = table.require("when");
-            words = table.require("args");
-            table.finish(&[]);
-            when = Some(self.argument(condition?, &condition?.word()?)?);
-        }
-        let words = Vec::from_iter(words?.list().into_iter().map(|word| self.word(word)));
-        Some(Words { when, words: words.into_iter().collect::<Option<_>>()? })
-    }
+impl<'a> ValueType<'a> for Argv<'a> {
+    type Value = Self;
 
-    fn argument(&self, field: Field<'_>, name: &str) -> Option<String> {
-        if self.known.contains(&name) {
-            return Some(name.to_owned());
-        }
-        let help = match nearest(name, self.known.iter().copied()) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => "declare it in `input_schema.properties`, or write `{{NAME}}` for plain braces"
-                .to_owned(),
+    fn read(field: Field<'a>) -> Option<Self> {
+        let mut elements = field.elements(EXAMPLE)?.into_iter();
+        let Some(program) = elements.next() else {
+            return field.reject("names no program", format!("write it like `{EXAMPLE}`"));
         };
-        field.reject(&format!("names the unknown argument `{name}`"), help)
+        Some(Self { program, arguments: elements.collect() })
     }
 
-    fn word(&mut self, field: Field<'_>) -> Option<Vec<Piece>> {
-        let pieces = pieces(&field.string()?);
-        let lead = match pieces.first() {
+    fn schema() -> Value {
+        let element = json!({ "anyOf": [WordList::schema(), ConditionalKeys::table_schema()] });
+        json!({ "type": "array", "items": element, "minItems": 1 })
+    }
+}
+
+impl Argv<'_> {
+    pub fn into_template(self, input_schema: &Value) -> Option<Template> {
+        let properties = input_schema.get("properties").and_then(Value::as_object);
+        let mut parser = TemplateParser {
+            declared: properties.iter().flat_map(|all| all.keys()).map(String::as_str).collect(),
+            earlier_words: Vec::new(),
+        };
+        let program = parser.program(self.program);
+        let groups: Vec<_> = self.arguments.iter().map(|element| parser.group(*element)).collect();
+        keep_option_credentials_secret(&parser.earlier_words, self.program.reader);
+        Some(Template { program: program?, arguments: groups.into_iter().collect::<Option<_>>()? })
+    }
+}
+
+struct TemplateParser<'a> {
+    /// The arguments that the input schema declares.
+    declared: Vec<&'a str>,
+    /// The words so far. One with a placeholder in it is recorded as empty.
+    earlier_words: Vec<String>,
+}
+
+impl TemplateParser<'_> {
+    fn program(&mut self, field: Field<'_>) -> Option<String> {
+        match &self.word(&Deferred::new(field))?[..] {
+            [Piece::Text(program)] if !program.trim().is_empty() => Some(program.trim().to_owned()),
+            _ => {
+                let problem = "must begin with a program that no argument chooses";
+                field.reject(problem, "name it in full")
+            }
+        }
+    }
+
+    fn group(&mut self, element: Field<'_>) -> Option<Words> {
+        if !element.value().is_table() {
+            return Some(Words { when: None, words: self.words(&element.read::<WordList>()?)? });
+        }
+        let keys = element.read::<ConditionalKeys>()?;
+        keys.check_keys();
+        let when = keys.when.read_then(|name, field| self.declared_argument(field, &name))?;
+        Some(Words { when: Some(when), words: self.words(&keys.args.read()?)? })
+    }
+
+    /// Checks every word, even after one that is wrong.
+    fn words(&mut self, elements: &[Deferred<'_, Text>]) -> Option<Vec<Vec<Piece>>> {
+        let words: Vec<_> = elements.iter().map(|element| self.word(element)).collect();
+        words.into_iter().collect()
+    }
+
+    fn word(&mut self, element: &Deferred<'_, Text>) -> Option<Vec<Piece>> {
+        const OPTION_HELP: &str = concat!(
+            r#"write "--option={NAME}", ["-o", "{NAME}"] or "#,
+            r#"`{ when = "NAME", args = ["--option"] }`"#,
+        );
+        const SCRIPT_HELP: &str =
+            r#"pass it behind the script, as in ["sh", "-c", 'wc -l "$1"', "sh", "{NAME}"]"#;
+        let field = element.field;
+        let pieces = split_pieces(&element.read()?);
+        let leading_text = match pieces.first() {
             Some(Piece::Text(text)) => text.as_str(),
             _ => "",
         };
@@ -82,49 +134,63 @@ impl Template<'_> {
         for piece in &pieces {
             if let Piece::Argument(name) = piece {
                 has_argument = true;
-                self.argument(field, name)?;
+                self.declared_argument(field, name)?;
             }
         }
-        if has_argument && lead.starts_with('-') && !lead.contains('=') {
-            let help = r#"write "--option={NAME}", ["-o", "{NAME}"] or `{ when = "NAME", args = ["--option"] }`"#;
-            return field.reject("lets an argument choose an option", help);
+        if has_argument && leading_text.starts_with('-') && !leading_text.contains('=') {
+            return field.reject("lets an argument choose an option", OPTION_HELP);
         }
-        if has_argument && runs_next_word(&self.before, lead) {
-            let help =
-                r#"pass it behind the script, as in ["sh", "-c", 'wc -l "$1"', "sh", "{NAME}"]"#;
-            return field
-                .reject("lets an argument choose a program, or puts it into a script", help);
+        if has_argument && runs_next_word(&self.earlier_words, leading_text) {
+            let problem = "lets an argument choose a program, or puts it into a script";
+            return field.reject(problem, SCRIPT_HELP);
         }
-        self.before.push(if has_argument { String::new() } else { lead.to_owned() });
+        self.earlier_words.push(if has_argument { String::new() } else { leading_text.to_owned() });
         Some(pieces)
+    }
+
+    fn declared_argument(&self, field: Field<'_>, name: &str) -> Option<String> {
+        if self.declared.contains(&name) {
+            return Some(name.to_owned());
+        }
+        let help = match nearest(name, self.declared.iter().copied()) {
+            Some(known) => format!("did you mean `{known}`?"),
+            None => "declare it in `input_schema.properties`, or write `{{NAME}}` for plain braces"
+                .to_owned(),
+        };
+        field.reject(&format!("names the unknown argument `{name}`"), help)
     }
 }
 
-/// Only a name in braces is an argument, so `{print $1}` and `{}` are text.
-fn pieces(word: &str) -> Vec<Piece> {
-    let is_name = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
-    };
-    let (mut pieces, mut text, mut rest) = (Vec::new(), String::new(), word);
-    let named = |text: &'_ str, open: &str, close: &str| {
-        let (name, _) = text.strip_prefix(open)?.split_once(close)?;
-        is_name(name).then(|| (name.to_owned(), open.len() + name.len() + close.len()))
-    };
+/// Only a name in braces is a placeholder, so `{print $1}` and `{}` are text.
+fn split_pieces(word: &str) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    let mut text = String::new();
+    let mut rest = word;
     while let Some(next) = rest.chars().next() {
-        let mut taken = next.len_utf8();
-        if let Some((name, length)) = named(rest, "{{", "}}") {
-            text.extend(["{", &name, "}"]);
-            taken = length;
-        } else if let Some((name, length)) = named(rest, "{", "}") {
-            pieces.extend((!text.is_empty()).then(|| Piece::Text(std::mem::take(&mut text))));
-            pieces.push(Piece::Argument(name));
-            taken = length;
+        if let Some((name, after)) = strip_name_in(rest, "{{", "}}") {
+            text.extend(["{", name, "}"]);
+            rest = after;
+        } else if let Some((name, after)) = strip_name_in(rest, "{", "}") {
+            if !text.is_empty() {
+                pieces.push(Piece::Text(std::mem::take(&mut text)));
+            }
+            pieces.push(Piece::Argument(name.to_owned()));
+            rest = after;
         } else {
             text.push(next);
+            rest = rest.get(next.len_utf8()..).unwrap_or_default();
         }
-        rest = rest.get(taken..).unwrap_or_default();
     }
-    pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
+    if !text.is_empty() {
+        pieces.push(Piece::Text(text));
+    }
     pieces
+}
+
+/// If `text` begins with a name between `open` and `close`: that name, and the text after `close`.
+fn strip_name_in<'a>(text: &'a str, open: &str, close: &str) -> Option<(&'a str, &'a str)> {
+    let (name, after) = text.strip_prefix(open)?.split_once(close)?;
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    is_name.then_some((name, after))
 }

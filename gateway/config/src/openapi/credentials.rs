@@ -3,13 +3,38 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::Uri;
+use serde_json::Value;
 use toolgate_wire::text::percent_encode;
 
-use crate::Diagnostic;
-use crate::endpoint::read_url;
-use crate::field::Field;
-use crate::namespace::TOP_KEYS;
+use crate::namespace::top_level_keys;
 use crate::program::warn_of_bare_variable;
+use crate::reader::types::{NonEmptyList, Word, string_schema};
+use crate::reader::{Field, Keys, ValueType, keys};
+
+const FORMS: &str = "give `key`; or `token`; or `username` and `password`; \
+    or `client_id` and `client_secret`";
+
+keys! {
+    /// One credential.
+    struct CredentialKeys<'a> {
+        /// An API key.
+        key: Secret,
+        /// A bearer token.
+        token: Secret,
+        /// For basic authentication.
+        username: Word,
+        /// For basic authentication.
+        password: Secret,
+        /// For OAuth client credentials.
+        client_id: Word,
+        /// For OAuth client credentials.
+        client_secret: Secret,
+        /// In place of the description's.
+        token_url: Uri,
+        /// In place of those that each operation names.
+        scopes: NonEmptyList<Word>,
+    }
+}
 
 #[derive(PartialEq, Eq)]
 pub enum Credential {
@@ -17,82 +42,91 @@ pub enum Credential {
     Token(String),
     /// `user:password` in Base64.
     Basic(String),
-    Client {
-        id: String,
-        secret: String,
-        token_url: Option<Uri>,
-        scopes: Option<Vec<String>>,
-    },
+    /// An OAuth client, for the client credentials grant.
+    Client { id: String, secret: String, token_url: Option<Uri>, scopes: Option<Vec<String>> },
 }
 
-impl Credential {
-    pub(crate) fn read(field: Field<'_>) -> Option<Self> {
-        let mut table = field.table()?;
-        let [key, token, username, password, id, secret, token_url, scopes] = [
-            "key",
-            "token",
-            "username",
-            "password",
-            "client_id",
-            "client_secret",
-            "token_url",
-            "scopes",
-        ]
-        .map(|key| table.take(key));
-        let misspelt = table.finish(TOP_KEYS);
-        let is_client = [id, secret, token_url, scopes].iter().any(Option::is_some);
-        match (key, token, username, password, id.zip(secret)) {
-            (Some(token), None, None, None, _) | (None, Some(token), None, None, _)
-                if !is_client =>
-            {
-                hidden(token).map(Self::Token)
-            }
-            (None, None, Some(username), password, _) if !is_client => {
-                // Some services take a key as the user's name.
-                let (username, password) = match password {
-                    Some(password) => (username.word(), hidden(password)),
-                    None => (hidden(username), Some(String::new())),
-                };
-                let encoded = STANDARD.encode(format!("{}:{}", username?, password?));
-                field.reader.keep_secret(&encoded);
-                Some(Self::Basic(encoded))
-            }
-            (None, None, None, None, Some((id, secret))) => {
-                let (id, secret) = (id.word(), hidden(secret));
-                let scopes =
-                    scopes.map(|all| all.list().into_iter().filter_map(Field::word).collect());
-                Some(Self::Client {
-                    token_url: token_url.and_then(read_url),
-                    scopes,
-                    id: id?,
-                    secret: secret?,
-                })
-            }
-            _ if !misspelt.is_empty() => None,
+impl ValueType<'_> for Credential {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        let keys = field.read::<CredentialKeys>()?;
+        let misspelt = keys.key_check().below_top_level(top_level_keys()).run();
+        let has_basic_keys = keys.username.is_given() || keys.password.is_given();
+        let is_whole_client = keys.client_id.is_given() && keys.client_secret.is_given();
+        let has_client_keys = keys.client_id.is_given()
+            || keys.client_secret.is_given()
+            || keys.token_url.is_given()
+            || keys.scopes.is_given();
+        match [keys.key.is_given(), keys.token.is_given(), has_basic_keys, has_client_keys] {
+            [true, false, false, false] => keys.key.read().map(Self::Token),
+            [false, true, false, false] => keys.token.read().map(Self::Token),
+            [false, false, true, false] if keys.username.is_given() => read_basic(&keys),
+            [false, false, false, true] if is_whole_client => read_client(&keys),
             _ => {
-                let problem = Diagnostic::error(format!("`{}` does not hold one credential", field.key))
-                    .help("give `key`; or `token`; or `username` and `password`; or `client_id` and `client_secret`");
-                field.reader.report(problem.at(&field.key_place()));
+                if misspelt.is_empty() {
+                    let message = format!("`{}` does not hold one credential", field.key);
+                    field.report_key(message, FORMS);
+                }
                 None
             }
         }
     }
-}
 
-fn hidden(field: Field<'_>) -> Option<String> {
-    let value = field.word()?;
-    warn_of_bare_variable(field, &value);
-    if value.contains(char::is_control) {
-        return field.reject("holds a line break or control character", "remove it");
+    fn schema() -> Value {
+        CredentialKeys::table_schema()
     }
-    keep_secret(field, &value);
-    // Without its scheme, as in `token TOKEN`.
-    value.split_once(' ').inspect(|(_, token)| keep_secret(field, token));
-    Some(value)
 }
 
-/// Also as a URL spells it, since services echo their URLs.
-pub fn keep_secret(field: Field<'_>, value: &str) {
+fn read_basic(keys: &CredentialKeys<'_>) -> Option<Credential> {
+    let pair = if keys.password.is_given() {
+        let username = keys.username.read();
+        let password = keys.password.read();
+        format!("{}:{}", username?, password?)
+    } else {
+        // Some services take a key as the user's name.
+        format!("{}:", keys.username.field()?.read::<Secret>()?)
+    };
+    let encoded = STANDARD.encode(pair);
+    keys.table.reader.keep_secret(&encoded);
+    Some(Credential::Basic(encoded))
+}
+
+fn read_client(keys: &CredentialKeys<'_>) -> Option<Credential> {
+    let id = keys.client_id.read();
+    let secret = keys.client_secret.read();
+    let scopes = keys.scopes.read();
+    let token_url = keys.token_url.read();
+    Some(Credential::Client { id: id?, secret: secret?, token_url, scopes })
+}
+
+/// A string that can stand in a header, and is kept secret.
+struct Secret;
+
+impl ValueType<'_> for Secret {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let value = field.word()?;
+        warn_of_bare_variable(field, &value);
+        if value.contains(char::is_control) {
+            return field.reject("holds a line break or control character", "remove it");
+        }
+        keep_secret_in_urls(field, &value);
+        // The value may begin with a scheme, as in `token TOKEN`.
+        if let Some((_, token)) = value.split_once(' ') {
+            keep_secret_in_urls(field, token);
+        }
+        Some(value)
+    }
+
+    fn schema() -> Value {
+        string_schema()
+    }
+}
+
+/// Keeps `value` secret both as it is and percent-encoded, since services echo their URLs.
+pub fn keep_secret_in_urls(field: Field<'_>, value: &str) {
     field.reader.keep_secret(value);
     field.reader.keep_secret(&percent_encode(value));
 }

@@ -1,4 +1,6 @@
-//! `[openapi]`: a service, and the description that its tools are made from.
+//! `[openapi]`: a service, and where the description is that its tools are made from.
+//!
+//! The description is not opened here. The adapter reads it, like any upstream's list of tools.
 
 mod credentials;
 mod filter;
@@ -11,33 +13,72 @@ use std::sync::Arc;
 pub use credentials::Credential;
 pub use filter::{Operation, OperationFilter};
 use http::{HeaderMap, HeaderName, Uri};
-
+use serde_json::{Value, json};
 use toolgate_core::is_credential_name;
 
-use crate::endpoint::{read_headers, read_url};
-use crate::field::Field;
-use crate::namespace::TOP_KEYS;
-use crate::table::Table;
+use crate::delegation::{CredentialsIn, OwnCredentialKeys};
+use crate::endpoint::{Headers, read_headers};
+use crate::namespace::top_level_keys;
+use crate::oauth::ExchangeKeys;
+use crate::reader::types::{Map, NonEmptyList, Size, Word, string_schema};
+use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
 use crate::{Gateway, OAuth, PerPrincipal};
+
+keys! {
+    /// An OpenAPI service.
+    pub struct OpenApiKeys<'a> {
+        /// The service's description: a path or a URL.
+        spec: Required<Spec>,
+        /// In place of the description's servers, base path included.
+        base_url: Uri,
+        /// The folder that references may lead into. By default the description's own.
+        root: PathBuf,
+        /// In place of the defaults of the description's server.
+        server_variables: Map<Word>,
+        /// Sent with every request.
+        headers: Headers,
+        /// Added to every URL.
+        query: Map<QueryValue>,
+        /// PEM certificates to trust besides the system's.
+        ca_file: PathBuf,
+        /// Credentials, by the name of a security scheme.
+        auth: Map<Credential>,
+        /// Only these operations: NAME, tag:TAG, method:GET, /PATH or GET /PATH, with globs.
+        include: NonEmptyList<OperationFilter>,
+        /// Not these operations.
+        exclude: NonEmptyList<OperationFilter>,
+        /// Send an Idempotency-Key with each write: true, or another header's name.
+        idempotency_key: IdempotencyHeader,
+        /// The service honours that key, so any write may be retried.
+        retry_keyed: bool = false,
+        /// Skip operations without x-agentkit. With "operation", the document's does not count.
+        require_agentkit: Marking,
+        /// The largest response that is read.
+        max_message: Size = 64 << 20,
+        /// Credentials for one principal, or under "*" for all others.
+        principals: Map<OwnCredentialKeys<'a>>,
+        exchange: ExchangeKeys<'a>,
+    }
+}
 
 #[derive(PartialEq, Eq)]
 pub struct OpenApi {
     pub spec: Spec,
     /// The folder that references may lead into, in place of the description's own.
     pub root: Option<PathBuf>,
-    /// In place of all the description's servers.
+    /// Replaces all the description's servers.
     pub base_url: Option<Uri>,
     pub server_variables: BTreeMap<String, String>,
     pub headers: HeaderMap,
     pub query: BTreeMap<String, String>,
     pub ca_file: Option<PathBuf>,
-    /// By the name of a security scheme.
+    /// Credentials by the name of a security scheme.
     pub auth: BTreeMap<String, Credential>,
-    /// Empty for all.
+    /// The operations that become tools. Empty for all.
     pub include: Vec<OperationFilter>,
     pub exclude: Vec<OperationFilter>,
     pub idempotency_header: Option<HeaderName>,
-    /// The service honours that header.
+    /// The service honours `idempotency_header`, so any write may be retried.
     pub retry_keyed: bool,
     pub required_marking: Marking,
     pub max_message_bytes: usize,
@@ -45,13 +86,14 @@ pub struct OpenApi {
     pub exchange: Option<Arc<OAuth>>,
 }
 
-// It holds credentials.
+// Many of the fields can hold credentials.
 impl fmt::Debug for OpenApi {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("OpenApi(..)")
     }
 }
 
+/// Where an API's description is.
 #[derive(PartialEq, Eq)]
 pub enum Spec {
     File(PathBuf),
@@ -67,91 +109,130 @@ pub enum Marking {
 }
 
 impl OpenApi {
-    pub(crate) fn read(mut table: Table<'_>, gateway: &Gateway) -> Option<Self> {
-        let spec = table.require("spec").and_then(read_spec);
-        let base_url = table.take("base_url").and_then(read_url);
-        let root = table.take("root").and_then(Field::path);
-        let server_variables = entries(table.take("server_variables"), Field::word);
-        let headers = table.take("headers").and_then(Field::table);
-        let query = entries(table.take("query"), query_value);
-        let ca_file = table.take("ca_file").and_then(Field::path);
-        let auth = entries(table.take("auth"), Credential::read);
-        let [include, exclude] = ["include", "exclude"]
-            .map(|key| table.take(key).map(OperationFilter::list).unwrap_or_default());
-        let idempotency_key = table.take("idempotency_key");
-        let idempotency_header = idempotency_key.and_then(read_idempotency_header);
-        let retry_keyed = table.take("retry_keyed").and_then(|field| match field.boolean()? {
-            true if idempotency_header.is_none() => {
-                field.reject("goes only with `idempotency_key`", "add that, or remove this")
+    pub(crate) fn read(keys: OpenApiKeys<'_>, gateway: &Gateway) -> Option<Self> {
+        let spec = keys.spec.read();
+        let base_url = keys.base_url.read();
+        let root = keys.root.read();
+        let server_variables = read_map(&keys.server_variables);
+        let headers = keys.headers.read();
+        let query = read_map(&keys.query);
+        let ca_file = keys.ca_file.read();
+        let auth = read_map(&keys.auth);
+        let include = keys.include.read().unwrap_or_default();
+        let exclude = keys.exclude.read().unwrap_or_default();
+        let idempotency_header = keys.idempotency_key.read().flatten();
+        let retry_keyed = keys.retry_keyed.read_checked(|retries, field| {
+            if retries && idempotency_header.is_none() {
+                let problem = "goes only with `idempotency_key`";
+                return field.reject(problem, "add that, or remove this");
             }
-            retries => Some(retries),
+            Some(retries)
         });
-        let required_marking = table.take("require_agentkit").and_then(read_marking);
-        let max_message_bytes = table.take("max_message").and_then(Field::size);
-        let principals = PerPrincipal::read(table.take("principals"), false, gateway);
-        let exchange = table
-            .take("exchange")
-            .and_then(Field::table)
-            .map(|own| Arc::new(OAuth::read_exchange(own, gateway)));
-        table.misplaced(&["url"], "the description is `spec`, and the service is `base_url`");
-        table.finish(TOP_KEYS);
+        let required_marking = keys.require_agentkit.read().unwrap_or(Marking::Nowhere);
+        let max_message_bytes = keys.max_message.read();
+        let principals = PerPrincipal::read(&keys.principals, CredentialsIn::Headers, gateway);
+        let exchange = keys.exchange.read().map(|table| OAuth::read_exchange(table, gateway));
+        keys.key_check()
+            .misplaced(&["url"], "the description is `spec`, and the service is `base_url`")
+            .below_top_level(top_level_keys())
+            .run();
+        let headers = read_headers(headers, |_| false);
         Some(Self {
-            headers: headers.map(|table| read_headers(&table, |_| false)).unwrap_or_default(),
             spec: spec?,
-            principals,
-            exchange,
             root,
             base_url,
             server_variables,
+            headers,
             query,
             ca_file,
             auth,
             include,
             exclude,
             idempotency_header,
-            retry_keyed: retry_keyed.unwrap_or_default(),
-            required_marking: required_marking.unwrap_or(Marking::Nowhere),
-            max_message_bytes: max_message_bytes.unwrap_or(64 << 20),
+            retry_keyed,
+            required_marking,
+            max_message_bytes,
+            principals,
+            exchange: exchange.map(Arc::new),
         })
     }
 }
 
-fn entries<'a, T>(
-    table: Option<Field<'a>>,
-    read: impl Fn(Field<'a>) -> Option<T>,
-) -> BTreeMap<String, T> {
-    let fields = table.and_then(Field::table).into_iter().flat_map(|table| table.fields());
-    fields.filter_map(|field| Some((field.key.trim().to_owned(), read(field)?))).collect()
+fn read_map<'a, T: ValueType<'a>>(key: &Key<'a, Map<T>>) -> BTreeMap<String, T::Value> {
+    let entries = key.read().into_iter().flatten();
+    entries.filter_map(|entry| Some((entry.field.key.trim().to_owned(), entry.read()?))).collect()
 }
 
-fn read_spec(field: Field<'_>) -> Option<Spec> {
-    if field.word()?.contains("://") {
-        read_url(field).map(Spec::Url)
-    } else {
-        field.path().map(Spec::File)
+impl ValueType<'_> for Spec {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        if field.word()?.contains("://") {
+            field.read::<Uri>().map(Self::Url)
+        } else {
+            field.read::<PathBuf>().map(Self::File)
+        }
+    }
+
+    fn schema() -> Value {
+        string_schema()
     }
 }
 
-fn query_value(field: Field<'_>) -> Option<String> {
-    let expanded = field.expanded()?;
-    let value = expanded.text.trim();
-    if is_credential_name(field.key) || !expanded.inserted.is_empty() {
-        credentials::keep_secret(field, value);
+/// A query parameter's value. It is kept secret if it comes from a variable, or if the parameter is
+/// named like a credential.
+pub struct QueryValue;
+
+impl ValueType<'_> for QueryValue {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let expanded = field.expanded()?;
+        let value = expanded.text.trim();
+        if is_credential_name(field.key) || !expanded.inserted.is_empty() {
+            credentials::keep_secret_in_urls(field, value);
+        }
+        Some(value.to_owned())
     }
-    Some(value.to_owned())
+
+    fn schema() -> Value {
+        string_schema()
+    }
 }
 
-fn read_idempotency_header(field: Field<'_>) -> Option<HeaderName> {
-    if !field.value().is_str() {
-        return field.boolean()?.then_some(HeaderName::from_static("idempotency-key"));
+/// A header's name, `true` for `Idempotency-Key`, or `false` for none.
+pub struct IdempotencyHeader;
+
+impl ValueType<'_> for IdempotencyHeader {
+    type Value = Option<HeaderName>;
+
+    fn read(field: Field<'_>) -> Option<Self::Value> {
+        if !field.value().is_str() {
+            let is_sent = field.read::<bool>()?;
+            return Some(is_sent.then_some(HeaderName::from_static("idempotency-key")));
+        }
+        match HeaderName::try_from(field.word()?) {
+            Ok(name) => Some(Some(name)),
+            Err(_) => field.reject("cannot name a header", "write `true`, or the header's name"),
+        }
     }
-    let name = HeaderName::try_from(field.word()?).ok();
-    name.or_else(|| field.reject("cannot name a header", "write `true`, or the header's name"))
+
+    fn schema() -> Value {
+        json!({ "type": ["boolean", "string"] })
+    }
 }
 
-fn read_marking(field: Field<'_>) -> Option<Marking> {
-    if field.value().is_str() {
-        return field.one_of(&[Marking::Operation], |_| "operation");
+impl ValueType<'_> for Marking {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        if field.value().is_str() {
+            return field.keyword("operation").map(|()| Self::Operation);
+        }
+        Some(if field.read::<bool>()? { Self::Document } else { Self::Nowhere })
     }
-    field.boolean()?.then_some(Marking::Document)
+
+    fn schema() -> Value {
+        json!({ "enum": [true, false, "operation"] })
+    }
 }

@@ -3,13 +3,44 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolgate_policy::{Action, Labels};
 
-use crate::Place;
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{AnyJson, JsonObject, List, Name, OneOf, Word};
+use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
+use crate::{LOCAL_PRINCIPAL, Place};
 
+keys! {
+    /// A call, and the decision that it should get.
+    pub struct CaseKeys<'a> {
+        /// Shown when it fails.
+        name: Word,
+        /// The tool's name.
+        tool: Required<Word>,
+        /// The arguments.
+        args: JsonObject,
+        /// The decision.
+        expect: Required<OneOf<Action>>,
+        /// A rule that must be among those that decide.
+        rule: Word,
+        /// The caller.
+        principal: Word = LOCAL_PRINCIPAL.into(),
+        /// The caller's client, as NAME/VERSION.
+        client: Word,
+        /// In place of the principal's own.
+        groups: List<Name>,
+        /// What the run has gathered.
+        run_labels: List<Name>,
+        /// What the principal has gathered.
+        principal_labels: List<Name>,
+        /// Besides the tool's own.
+        tool_labels: List<Name>,
+        /// The time, in UTC.
+        now: SystemTime,
+    }
+}
+
+/// A test of the policy.
 #[derive(Debug)]
 pub struct Case {
     pub name: String,
@@ -17,43 +48,43 @@ pub struct Case {
     pub tool: String,
     pub arguments: Value,
     pub expect: Action,
-    /// One that must be among those that decide.
+    /// The id of a rule that must be among those that decide.
     pub rule: Option<String>,
+    /// The caller. `None` for the local principal.
     pub principal: Option<String>,
-    /// In place of the principal's own.
+    /// Groups that replace the principal's own.
     pub groups: Option<Vec<String>>,
     pub client: Option<String>,
     pub labels: Labels,
-    /// Besides the tool's own.
+    /// Labels that are added to the tool's own.
     pub tool_labels: BTreeSet<String>,
     pub now: Option<SystemTime>,
 }
 
 impl Case {
-    pub(super) fn read(mut table: Table<'_>) -> Option<Self> {
-        let name = table.take("name").and_then(Field::word);
-        let tool = table.require("tool").and_then(Field::word);
-        let arguments =
-            table.take("args").filter(|field| field.table().is_some()).and_then(Field::json);
-        let expect =
-            table.require("expect").and_then(|field| field.one_of(&Action::ALL, Action::as_str));
-        let [rule, principal, client] =
-            ["rule", "principal", "client"].map(|k| table.take(k).and_then(Field::word));
-        let groups = table.take("groups").map(Field::names);
-        let [run, mut of_principal, tool_labels] =
-            ["run_labels", "principal_labels", "tool_labels"].map(|key| {
-                BTreeSet::from_iter(table.take(key).map(Field::names).unwrap_or_default())
-            });
-        of_principal.extend(run.iter().cloned());
-        let now = table.take("now").and_then(time);
-        table.finish(&[]);
+    pub(super) fn read(keys: CaseKeys<'_>) -> Option<Self> {
+        let name = keys.name.read();
+        let tool = keys.tool.read();
+        let arguments = keys.args.read().unwrap_or_else(|| json!({}));
+        let expect = keys.expect.read();
+        let rule = keys.rule.read();
+        let principal = keys.principal.key.read();
+        let client = keys.client.read();
+        let groups = keys.groups.read();
+        let run_labels = read_labels(&keys.run_labels);
+        // What a run has gathered, its principal has too.
+        let principal_labels = &read_labels(&keys.principal_labels) | &run_labels;
+        let tool_labels = read_labels(&keys.tool_labels);
+        let now = keys.now.read();
+        keys.check_keys();
+        let tool = tool?;
         Some(Self {
-            name: name.or_else(|| tool.clone())?,
-            place: table.place(),
-            tool: tool?,
-            arguments: arguments.unwrap_or_else(|| serde_json::json!({})),
+            name: name.unwrap_or_else(|| tool.clone()),
+            place: keys.table.place(),
+            tool,
+            arguments,
             expect: expect?,
-            labels: Labels { run, principal: of_principal },
+            labels: Labels { run: run_labels, principal: principal_labels },
             rule,
             principal,
             groups,
@@ -64,8 +95,22 @@ impl Case {
     }
 }
 
-fn time(field: Field<'_>) -> Option<SystemTime> {
-    let time =
-        field.json()?.as_str().and_then(|text| humantime::parse_rfc3339_weak(text.trim()).ok());
-    time.or_else(|| field.reject("is not a time in UTC", "write it like 2026-01-31T09:00:00Z"))
+fn read_labels(key: &Key<'_, List<Name>>) -> BTreeSet<String> {
+    key.read().into_iter().flatten().collect()
+}
+
+/// A date and time in UTC, as a string or in TOML's own form.
+impl ValueType<'_> for SystemTime {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        let time =
+            field.json()?.as_str().and_then(|text| humantime::parse_rfc3339_weak(text.trim()).ok());
+        time.or_else(|| field.reject("is not a time in UTC", "write it like 2026-01-31T09:00:00Z"))
+    }
+
+    /// JSON Schema has no type for TOML's dates, and validators differ in what they make of them.
+    fn schema() -> Value {
+        AnyJson::schema()
+    }
 }

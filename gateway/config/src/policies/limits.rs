@@ -1,85 +1,132 @@
-//! `[[limit]]`.
+//! `[[limit]]`: bounds the calls that it matches.
 
 use std::time::Duration;
 
+use serde_json::Value;
 use toolgate_policy::{Limit, Meter, Per, Rate};
 
 use super::Origin;
-use super::rules::read_head;
+use super::scope::{ScopeKeys, Scoped};
 use crate::Diagnostic;
-use crate::field::Field;
-use crate::table::Table;
+use crate::reader::types::{Choice, Count, Deferred, NonEmptyList, OneOf, Time, string_schema};
+use crate::reader::{Field, Flatten, Key, Keys, ValueType, keys, one_of_list};
 
-const METERS: [&str; 5] = ["rate", "concurrency", "max_calls", "max_duration", "max_repeats"];
-const REPEAT_WINDOW: Duration = Duration::from_secs(300);
+/// A number of calls. It fits a `u32`.
+type Calls = Count<1, 1_000_000_000>;
 
-pub fn read(mut table: Table<'_>) -> Option<(Limit, Origin)> {
-    let (id, scope, origin) = read_head(&mut table);
-    let count = |field: Field<'_>| u32::try_from(field.count(1_000_000_000)?).ok();
-    let burst = beside(&mut table, "burst", "rate").and_then(count);
-    let window = beside(&mut table, "window", "max_repeats")
-        .and_then(Field::duration)
-        .unwrap_or(REPEAT_WINDOW);
-    let shared = [
-        table
-            .take("rate")
-            .and_then(rate)
-            .map(|rate| Meter::Rate { rate, burst: burst.unwrap_or(rate.calls) }),
-        table.take("concurrency").and_then(count).map(Meter::Concurrency),
-    ];
-    let of_a_run = [
-        table.take("max_calls").and_then(count).map(Meter::Calls),
-        table.take("max_duration").and_then(Field::duration).map(Meter::Duration),
-        table.take("max_repeats").and_then(count).map(|max| Meter::Repeats { max, window }),
-    ];
-    let needs_run = of_a_run.iter().any(Option::is_some);
-    let per = table.take("per").and_then(|field| per(field, needs_run));
-    let misspelt = table.finish(&[]);
-    if !METERS.iter().any(|key| table.get(key).is_some() || misspelt.contains(key)) {
-        let help = format!("add {}", crate::field::choices(&METERS));
-        table
-            .reader
-            .report(Diagnostic::error("this limit limits nothing").at(&origin.id).help(help));
+keys! {
+    /// Bounds the calls that it matches.
+    pub struct CallLimitKeys<'a> {
+        scope: Flatten<ScopeKeys<'a>>,
+        /// How much of the rate can be spent at once. By default, all of it.
+        burst: Calls,
+        /// How long a repeat is remembered.
+        window: Time = Duration::from_secs(300),
+        /// Such as "5/s", "100/min", "100/h" or "1000/day".
+        rate: Rate,
+        /// Calls running at once.
+        concurrency: Calls,
+        /// Calls in a run.
+        max_calls: Calls,
+        /// Counted from a run's first matching call.
+        max_duration: Time,
+        /// How often a run may make the same call with the same outcome.
+        max_repeats: Calls,
+        /// What has an allowance of its own. By default each principal.
+        per: NonEmptyList<Deferred<'a, OneOf<Dimension>>>,
     }
-    let per = per.unwrap_or(Per { principal: true, ..Per::default() });
-    let meters = shared.into_iter().chain(of_a_run).flatten().collect();
+}
+
+pub fn read(keys: CallLimitKeys<'_>) -> Option<(Limit, Origin)> {
+    const HELP: &str = "add that, or remove this";
+    let Scoped { id, scope, origin } = Scoped::read(&keys.scope);
+    let burst =
+        read_calls(&keys.burst.only_if(keys.rate.is_given(), "goes only with `rate`", HELP));
+    let has_repeats = keys.max_repeats.is_given();
+    let window = keys.window.only_if(has_repeats, "goes only with `max_repeats`", HELP).read();
+    let general_meters = [
+        keys.rate.read().map(|rate| Meter::Rate { rate, burst: burst.unwrap_or(rate.calls) }),
+        read_calls(&keys.concurrency).map(Meter::Concurrency),
+    ];
+    let run_meters = [
+        read_calls(&keys.max_calls).map(Meter::Calls),
+        keys.max_duration.read().map(Meter::Duration),
+        read_calls(&keys.max_repeats).map(|max| Meter::Repeats { max, window }),
+    ];
+    let needs_run = run_meters.iter().any(Option::is_some);
+    let per = read_per(&keys, needs_run).unwrap_or(Per { principal: true, ..Per::default() });
+    check_keys_and_meters(&keys, &origin);
+    let meters = general_meters.into_iter().chain(run_meters).flatten().collect();
     Some((Limit { id: id?, scope, per, meters }, origin))
 }
 
-/// A key that means something only beside another.
-fn beside<'a>(table: &mut Table<'a>, key: &'static str, other: &str) -> Option<Field<'a>> {
-    let field = table.take(key)?;
-    if table.get(other).is_some() {
-        return Some(field);
-    }
-    field.reject(&format!("goes only with `{other}`"), "add that, or remove this")
+fn read_calls(key: &Key<'_, Calls>) -> Option<u32> {
+    key.read().map(|calls| calls as u32)
 }
 
-fn rate(field: Field<'_>) -> Option<Rate> {
-    let rate = field.word()?.parse().ok();
-    rate.or_else(|| {
-        field.reject("is not a rate", r#"write it like "5/s", "100/min", "100/h" or "1000/day""#)
+/// Checks the keys, and reports a limit that shows no attempt at naming what it limits.
+fn check_keys_and_meters(keys: &CallLimitKeys<'_>, origin: &Origin) {
+    let misspelt = keys.key_check().run();
+    let meters = [
+        keys.rate.name(),
+        keys.concurrency.name(),
+        keys.max_calls.name(),
+        keys.max_duration.name(),
+        keys.max_repeats.name(),
+    ];
+    if !meters.iter().any(|key| keys.table.get(key).is_some() || misspelt.contains(key)) {
+        let problem = Diagnostic::error("this limit limits nothing").at(&origin.id);
+        keys.table.reader.report(problem.help(format!("add {}", one_of_list(&meters))));
+    }
+}
+
+fn read_per(keys: &CallLimitKeys<'_>, needs_run: bool) -> Option<Per> {
+    keys.per.read_then(|elements, field| {
+        let dimensions: Vec<_> = elements.iter().map(Deferred::read).collect::<Option<_>>()?;
+        let run = dimensions.contains(&Dimension::Run);
+        if dimensions.contains(&Dimension::All) && dimensions.len() > 1 {
+            field.reject("cannot combine `all` with another", "keep one or the other")
+        } else if needs_run && !run {
+            let problem = "must hold `run`, as budgets and repeats are counted in a run";
+            field.reject(problem, "add it, or use `rate`")
+        } else {
+            // Runs belong to a principal.
+            let principal = run || dimensions.contains(&Dimension::Principal);
+            Some(Per { principal, run, tool: dimensions.contains(&Dimension::Tool) })
+        }
     })
 }
 
-fn per(field: Field<'_>, needs_run: bool) -> Option<Per> {
-    let word =
-        |element: Field<'_>| element.one_of(&["principal", "run", "tool", "all"], |word| word);
-    let words: Vec<_> = field.list().into_iter().map(word).collect::<Option<_>>()?;
-    let run = words.contains(&"run");
-    if words.contains(&"all") && words.len() > 1 {
-        field.reject("cannot combine `all` with another", "keep one or the other")
-    } else if needs_run && !run {
-        field.reject(
-            "must hold `run`, as budgets and repeats are counted in a run",
-            "add it, or use `rate`",
-        )
-    } else {
-        // Runs belong to a principal.
-        Some(Per {
-            principal: run || words.contains(&"principal"),
-            run,
-            tool: words.contains(&"tool"),
-        })
+/// What a limit keeps separate counts for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dimension {
+    Principal,
+    Run,
+    Tool,
+    /// One count for all calls.
+    All,
+}
+
+impl Choice for Dimension {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![
+            ("principal", Self::Principal),
+            ("run", Self::Run),
+            ("tool", Self::Tool),
+            ("all", Self::All),
+        ]
+    }
+}
+
+impl ValueType<'_> for Rate {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        let help = r#"write it like "5/s", "100/min", "100/h" or "1000/day""#;
+        field.word()?.parse().ok().or_else(|| field.reject("is not a rate", help))
+    }
+
+    fn schema() -> Value {
+        string_schema()
     }
 }

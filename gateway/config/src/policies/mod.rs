@@ -1,25 +1,49 @@
-//! `policies/*.toml`. All the files of the folder form one policy.
+//! `policies/*.toml`. All the documents together form one policy, in which each id is unique.
 
 mod cases;
 mod limits;
 mod output;
+mod redactions;
 mod rules;
+mod scope;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::marker::PhantomData;
 
 pub use cases::Case;
+use cases::CaseKeys;
+use limits::CallLimitKeys;
+use output::OutputKeys;
+use redactions::RedactionKeys;
+use rules::RuleKeys;
+use serde_json::{Value, json};
 use toolgate_policy::{Limit, OutputRule, Policy, Redaction, Rule};
 
-use crate::field::Field;
-use crate::table::{Table, Variables};
-use crate::{Diagnostic, Findings, Place, folder};
+use crate::reader::types::Deferred;
+use crate::reader::{Field, Key, Keys, Reader, ValueType, keys};
+use crate::{Diagnostic, Place};
+
+keys! {
+    /// A file of toolgate's policies/ folder.
+    pub struct PolicyKeys<'a> {
+        /// Rules that decide on calls.
+        rule: ArrayOfTables<RuleKeys<'a>>,
+        /// Limits on calls.
+        limit: ArrayOfTables<CallLimitKeys<'a>>,
+        /// Tests of the rules.
+        test: ArrayOfTables<CaseKeys<'a>>,
+        /// Budgets for results.
+        output: ArrayOfTables<OutputKeys<'a>>,
+        /// Redactions.
+        redact: ArrayOfTables<RedactionKeys<'a>>,
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Policies {
     pub policy: Policy,
     pub cases: Vec<Case>,
-    /// By id.
+    /// Where each rule, limit, budget and redaction was written, by its id.
     pub origins: HashMap<String, Origin>,
 }
 
@@ -28,12 +52,13 @@ pub struct Policies {
 pub struct Origin {
     pub id: Place,
     pub when: Option<Place>,
-    /// Each pattern as written, with its key.
+    /// Each pattern's key, text and place.
     pub patterns: Vec<(&'static str, String, Place)>,
 }
 
+/// Gathers the tables of the policy's documents.
 #[derive(Default)]
-struct Collected {
+pub struct PoliciesBuilder {
     rules: Vec<Rule>,
     limits: Vec<Limit>,
     outputs: Vec<OutputRule>,
@@ -42,60 +67,65 @@ struct Collected {
     origins: HashMap<String, Origin>,
 }
 
-impl Policies {
-    pub(crate) fn read(folder: &Path, findings: &mut Findings) -> Self {
-        let mut all = Collected::default();
-        for file in folder::policy_files(folder, findings) {
-            crate::read(crate::SourceFile::read(&file), Variables::Literal, findings, |table| {
-                all.read_file(table)
-            });
-        }
-        Self {
-            policy: Policy::new(all.rules, all.limits).with_output(all.outputs, all.redactions),
-            cases: all.cases,
-            origins: all.origins,
-        }
-    }
-}
-
-impl Collected {
-    fn read_file(&mut self, mut file: Table<'_>) {
-        for (rule, origin) in tables(file.take("rule")).filter_map(rules::read) {
-            self.claim(&rule.id, origin, &file);
+impl PoliciesBuilder {
+    pub fn read_document(&mut self, keys: PolicyKeys<'_>) {
+        let reader = keys.table.reader;
+        for (rule, origin) in tables(&keys.rule).filter_map(rules::read) {
+            self.register_id(&rule.id, origin, reader);
             self.rules.push(rule);
         }
-        for (limit, origin) in tables(file.take("limit")).filter_map(limits::read) {
-            self.claim(&limit.id, origin, &file);
+        for (limit, origin) in tables(&keys.limit).filter_map(limits::read) {
+            self.register_id(&limit.id, origin, reader);
             self.limits.push(limit);
         }
-        self.cases.extend(tables(file.take("test")).filter_map(Case::read));
-        for (rule, origin) in tables(file.take("output")).filter_map(output::read_budget) {
-            self.claim(&rule.id, origin, &file);
+        self.cases.extend(tables(&keys.test).filter_map(Case::read));
+        for (rule, origin) in tables(&keys.output).filter_map(output::read) {
+            self.register_id(&rule.id, origin, reader);
             self.outputs.push(rule);
         }
-        for (rule, origin) in tables(file.take("redact")).filter_map(output::read_redaction) {
-            self.claim(&rule.id, origin, &file);
-            self.redactions.push(rule);
+        for (redaction, origin) in tables(&keys.redact).filter_map(redactions::read) {
+            self.register_id(&redaction.id, origin, reader);
+            self.redactions.push(redaction);
         }
-        file.finish(&[]);
+        keys.check_keys();
     }
 
-    fn claim(&mut self, id: &str, origin: Origin, file: &Table<'_>) {
-        match self.origins.get(id) {
-            Some(first) => file.reader.report(
-                Diagnostic::error(format!("the id `{id}` is used twice")).at(&origin.id).help(
-                    format!(
-                        "it is also at {}; the ledger needs each id to mean one thing",
-                        first.id
-                    ),
-                ),
-            ),
-            None => drop(self.origins.insert(id.to_owned(), origin)),
+    fn register_id(&mut self, id: &str, origin: Origin, reader: &Reader) {
+        let Some(first) = self.origins.get(id) else {
+            self.origins.insert(id.to_owned(), origin);
+            return;
+        };
+        let help =
+            format!("it is also at {}; the ledger needs each id to mean one thing", first.id);
+        let problem = Diagnostic::error(format!("the id `{id}` is used twice"));
+        reader.report(problem.at(&origin.id).help(help));
+    }
+
+    pub fn build(self) -> Policies {
+        Policies {
+            policy: Policy::new(self.rules, self.limits).with_output(self.outputs, self.redactions),
+            cases: self.cases,
+            origins: self.origins,
         }
     }
 }
 
-fn tables(field: Option<Field<'_>>) -> impl Iterator<Item = Table<'_>> {
-    let elements = field.and_then(|field| field.elements(&format!("[[{}]]", field.key)));
-    elements.into_iter().flatten().filter_map(Field::table)
+/// TOML's `[[key]]`.
+pub struct ArrayOfTables<K>(PhantomData<K>);
+
+impl<'a, K: ValueType<'a>> ValueType<'a> for ArrayOfTables<K> {
+    type Value = Vec<Deferred<'a, K>>;
+
+    fn read(field: Field<'a>) -> Option<Self::Value> {
+        let elements = field.elements(&format!("[[{}]]", field.key))?;
+        Some(elements.into_iter().map(Deferred::new).collect())
+    }
+
+    fn schema() -> Value {
+        json!({ "type": "array", "items": K::schema() })
+    }
+}
+
+fn tables<'a, K: ValueType<'a>>(key: &Key<'a, ArrayOfTables<K>>) -> impl Iterator<Item = K::Value> {
+    key.read().into_iter().flatten().filter_map(|table| table.read())
 }

@@ -1,98 +1,110 @@
-//! `[[rule]]`, and the keys that it shares with `[[limit]]`.
+//! `[[rule]]`: allows, asks about or denies the calls that it matches.
 
-use toolgate_policy::{
-    Action, Approver, Condition, ConditionError, Effect, Patterns, Risk, Rule, Scope, Trust,
-};
+use serde_json::Value;
+use toolgate_policy::{Action, Approver, Condition, ConditionError, Patterns, Rule};
 
 use super::Origin;
-use crate::field::{Field, choices, nearest};
-use crate::table::Table;
+use super::scope::{PatternList, ScopeKeys, Scoped, add_pattern};
+use crate::reader::types::{Choice, Deferred, OneOf, Word, string_schema};
+use crate::reader::{Field, Flatten, Keys, Required, ValueType, keys, nearest, one_of_list};
 
-pub fn read(mut table: Table<'_>) -> Option<(Rule, Origin)> {
-    let (id, scope, mut origin) = read_head(&mut table);
-    let uris = table.take("uris").map(|field| {
-        let mut patterns = Patterns::default();
-        for element in field.list() {
-            let written = element.value().as_str().unwrap_or_default().trim_start_matches(['!', ' ']);
-            let scheme = written.split_once(':').map_or("", |(scheme, _)| scheme);
-            if written.contains(['%', '#', '?']) || written.split('/').nth(2).is_some_and(|host| host.contains('@')) || written.ends_with('/') || scheme.contains(char::is_uppercase) || written.starts_with("toolgate://") {
-                element.reject::<()>("can match no URI", "write the upstream's own URI decoded, with its scheme in lower case and no user, query, fragment or last `/`");
-            }
-            add_pattern(element, &[], &mut patterns);
-        }
-        patterns
-    });
-    let when = table.take("when");
-    origin.when = when.map(|field| field.place());
-    let when = when.map(condition);
-    let action =
-        table.require("action").and_then(|field| field.one_of(&Action::ALL, Action::as_str));
-    let reason = table.take("reason").and_then(Field::word);
-    let approver = table.take("approver").and_then(|field| match action {
-        Some(Action::Allow | Action::Deny) => {
-            field.reject("goes only with `action = \"ask\"`", "remove it")
-        }
-        _ => field.one_of(&Approver::ALL, Approver::as_str),
-    });
-    let mode =
-        table.take("mode").and_then(|field| field.one_of(&["enforce", "audit"], |mode| mode));
-    table.finish(&[]);
+const URI_HELP: &str = "write the upstream's own URI decoded, with its scheme in lower case \
+    and no user, query, fragment or last `/`";
+const CEL_HELP: &str = r#"write CEL, like 'has(args.path) && pathName(args.path) == ".env"'"#;
+
+keys! {
+    /// Allows, asks about or denies the calls that it matches.
+    pub struct RuleKeys<'a> {
+        scope: Flatten<ScopeKeys<'a>>,
+        /// Globs over a resource's URI. The rule is then about resource reads alone. "!pattern"
+        /// excepts.
+        uris: PatternList<'a, Word>,
+        /// A CEL condition over args, tool, principal, client, run and now.
+        when: Condition,
+        /// deny beats ask, and ask beats allow.
+        action: Required<OneOf<Action>>,
+        /// Shown to the model and to approvers.
+        reason: Word,
+        /// Who may answer an ask.
+        approver: OneOf<Approver> = Approver::default(),
+        /// An audit rule is recorded and not enforced.
+        mode: OneOf<RuleMode> = RuleMode::Enforce,
+    }
+}
+
+pub fn read(keys: RuleKeys<'_>) -> Option<(Rule, Origin)> {
+    let Scoped { id, scope, mut origin } = Scoped::read(&keys.scope);
+    let uris = keys.uris.read().map(|elements| read_uris(&elements));
+    origin.when = keys.when.field().map(|field| field.place());
+    let when = keys.when.read();
+    let action = keys.action.read();
+    let reason = keys.reason.read();
+    let may_ask = !matches!(action, Some(Action::Allow | Action::Deny));
+    let approver =
+        keys.approver.only_if(may_ask, r#"goes only with `action = "ask"`"#, "remove it").read();
+    let is_audit = keys.mode.read() == RuleMode::Audit;
+    keys.check_keys();
     // A rule whose condition is broken must not be taken for one that has none.
-    let when = when.map_or(Some(None), |compiled| compiled.map(Some))?;
-    let (approver, is_audit) = (approver.unwrap_or_default(), mode == Some("audit"));
+    if keys.when.is_given() && when.is_none() {
+        return None;
+    }
     Some((Rule { id: id?, scope, uris, when, action: action?, reason, approver, is_audit }, origin))
 }
 
-pub fn read_head(table: &mut Table<'_>) -> (Option<String>, Scope, Origin) {
-    let id = table.require("id");
-    let place = id.map_or_else(|| table.place(), |field| field.place());
-    let mut origin = Origin { id: place, when: None, patterns: Vec::new() };
-    let mut patterns = |key, words: &[&str]| {
-        let mut patterns = Patterns::default();
-        for field in table.take(key).map(Field::list).unwrap_or_default() {
-            let pattern = add_pattern(field, words, &mut patterns);
-            origin.patterns.extend(pattern.map(|pattern| (key, pattern, field.place())));
+fn read_uris(elements: &[Deferred<'_, Word>]) -> Patterns {
+    let mut patterns = Patterns::default();
+    for element in elements {
+        let written = element.field.value().as_str().unwrap_or_default();
+        if !can_match_a_uri(written.trim_start_matches(['!', ' '])) {
+            element.field.report("can match no URI", URI_HELP);
         }
-        patterns
-    };
-    let scope = Scope {
-        tools: patterns("tools", &[]),
-        principals: patterns("principals", &[]),
-        groups: patterns("groups", &[]),
-        effects: patterns("effects", &Effect::ALL.map(Effect::as_str)),
-        risks: patterns("risks", &Risk::ALL.map(Risk::as_str)),
-        trust: patterns("trust", &Trust::ALL.map(Trust::as_str)),
-        labels: patterns("labels", &[]),
-    };
-    (id.and_then(Field::name), scope, origin)
+        add_pattern(element, &mut patterns);
+    }
+    patterns
 }
 
-/// Where the key has a fixed set of `words`, the pattern must be one of them.
-fn add_pattern(field: Field<'_>, words: &[&str], patterns: &mut Patterns) -> Option<String> {
-    let pattern =
-        field.word().map(|word| if words.is_empty() { word } else { word.to_lowercase() })?;
-    let bare = pattern.trim_start_matches('!').trim();
-    if !words.is_empty() && bare != "*" && !words.contains(&bare) {
-        return field.reject_word(bare, words);
+/// Rules see the upstream's own URI in a normal form, so a pattern in another form never matches.
+fn can_match_a_uri(pattern: &str) -> bool {
+    let scheme = pattern.split_once(':').map_or("", |(scheme, _)| scheme);
+    let has_user = pattern.split('/').nth(2).is_some_and(|authority| authority.contains('@'));
+    !(pattern.contains(['%', '#', '?'])
+        || has_user
+        || pattern.ends_with('/')
+        || scheme.contains(char::is_uppercase)
+        || pattern.starts_with("toolgate://"))
+}
+
+impl ValueType<'_> for Condition {
+    type Value = Self;
+
+    fn read(field: Field<'_>) -> Option<Self> {
+        match Self::compile(&field.word()?) {
+            Ok(condition) => Some(condition),
+            Err(error) => field.reject(&format!("does not compile: {error}"), help_with(&error)),
+        }
     }
-    match patterns.add(&pattern) {
-        Ok(()) if !bare.is_empty() => Some(pattern),
-        _ => field
-            .reject("has a pattern that is not a glob", "`*` matches any text, as in \"files__*\""),
+
+    fn schema() -> Value {
+        string_schema()
     }
 }
 
-fn condition(field: Field<'_>) -> Option<Condition> {
-    let error = match Condition::compile(&field.word()?) {
-        Ok(condition) => return Some(condition),
-        Err(error) => error,
-    };
-    let help = match &error {
-        ConditionError::Unknown { name, known, .. } => match nearest(name, known.iter().copied()) {
-            Some(known) => format!("did you mean `{known}`?"),
-            None => format!("expected {}", choices(known)),
-        },
-        _ => r#"write CEL, like 'has(args.path) && pathName(args.path) == ".env"'"#.to_owned(),
-    };
-    field.reject(&format!("does not compile: {error}"), help)
+fn help_with(error: &ConditionError) -> String {
+    let ConditionError::Unknown { name, known, .. } = error else { return CEL_HELP.to_owned() };
+    match nearest(name, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("expected {}", one_of_list(known)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RuleMode {
+    Enforce,
+    Audit,
+}
+
+impl Choice for RuleMode {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("enforce", Self::Enforce), ("audit", Self::Audit)]
+    }
 }

@@ -11,7 +11,7 @@ pub struct Expanded {
     pub text: String,
     /// What came from variables and files.
     pub inserted: Vec<Inserted>,
-    pub files: Vec<PathBuf>,
+    pub secret_files: Vec<PathBuf>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Inserted {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Problem {
+pub enum ExpansionError {
     /// The file is right, but this environment lacks something.
     Missing {
         message: String,
@@ -34,7 +34,7 @@ pub fn expand(
     template: &str,
     folder: &Path,
     variable: impl Fn(&str) -> Option<String>,
-) -> Result<Expanded, Vec<Problem>> {
+) -> Result<Expanded, Vec<ExpansionError>> {
     let (mut expanded, mut problems) = (Expanded::default(), Vec::new());
     let mut rest = template;
     while let Some((before, after)) = rest.split_once("${") {
@@ -45,7 +45,7 @@ pub fn expand(
         }
         expanded.text.push_str(before);
         let Some((reference, after)) = after.split_once('}') else {
-            problems.push(Problem::Syntax("`${` is never closed"));
+            problems.push(ExpansionError::Syntax("`${` is never closed"));
             break;
         };
         if let Err(problem) = expanded.insert(reference, folder, &variable) {
@@ -63,36 +63,40 @@ impl Expanded {
         reference: &str,
         folder: &Path,
         variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), ExpansionError> {
         if reference.contains("${") {
-            return Err(Problem::Syntax("one `${…}` cannot hold another"));
+            return Err(ExpansionError::Syntax("one `${…}` cannot hold another"));
         }
         if let Some(path) = reference.trim().strip_prefix("path:").map(str::trim) {
-            let absolute = folder.join(path).canonicalize().map_err(|error| Problem::Missing {
-                message: format!("the path `{path}` cannot be resolved: {error}"),
-                help: "create it; it is relative to the file that names it".into(),
-            })?;
+            let absolute =
+                folder.join(path).canonicalize().map_err(|error| ExpansionError::Missing {
+                    message: format!("the path `{path}` cannot be resolved: {error}"),
+                    help: "create it; it is relative to the file that names it".into(),
+                })?;
             self.text.push_str(&absolute.to_string_lossy());
             return Ok(());
         }
         let inserted = if let Some(path) = reference.trim().strip_prefix("file:") {
-            let text = read_text(&folder.join(path.trim())).map_err(|error| Problem::Missing {
-                message: format!("the secret file `{}` cannot be read: {error}", path.trim()),
-                help: "create it; its path is relative to the file that names it".into(),
-            })?;
+            let text =
+                read_text(&folder.join(path.trim())).map_err(|error| ExpansionError::Missing {
+                    message: format!("the secret file `{}` cannot be read: {error}", path.trim()),
+                    help: "create it; its path is relative to the file that names it".into(),
+                })?;
             if text.trim().is_empty() {
-                return Err(Problem::Missing {
+                return Err(ExpansionError::Missing {
                     message: format!("the secret file `{}` is empty", path.trim()),
                     help: "put the secret in it, or remove the setting".into(),
                 });
             }
-            self.files.push(folder.join(path.trim()));
+            self.secret_files.push(folder.join(path.trim()));
             Inserted { text: text.trim().to_owned(), is_credential: true }
         } else {
             let (name, default) = reference.split_once(":-").unzip();
             let name = name.unwrap_or(reference).trim();
             if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
-                return Err(Problem::Syntax("a variable's name has only letters, digits and `_`"));
+                return Err(ExpansionError::Syntax(
+                    "a variable's name has only letters, digits and `_`",
+                ));
             }
             // As in a shell, a default also stands in for an empty value.
             let value = variable(name).filter(|value| !value.is_empty() || default.is_none());
@@ -103,7 +107,7 @@ impl Expanded {
                     return Ok(());
                 }
                 (None, None) => {
-                    return Err(Problem::Missing {
+                    return Err(ExpansionError::Missing {
                         message: format!("the environment variable `{name}` is not set"),
                         help: format!("set it, or give a default: `${{{name}:-VALUE}}`"),
                     });
@@ -120,7 +124,7 @@ impl Expanded {
 mod tests {
     use super::*;
 
-    fn expanded(template: &str) -> Result<String, Vec<Problem>> {
+    fn expanded(template: &str) -> Result<String, Vec<ExpansionError>> {
         let variable = |name: &str| match name {
             "A" => Some("${B}".to_owned()),
             "EMPTY" => Some(String::new()),
@@ -141,7 +145,7 @@ mod tests {
         let problems = expanded("${ONE} ${env:A} ${TWO").unwrap_err();
         assert!(matches!(
             problems[..],
-            [Problem::Missing { .. }, Problem::Syntax(_), Problem::Syntax(_)]
+            [ExpansionError::Missing { .. }, ExpansionError::Syntax(_), ExpansionError::Syntax(_)]
         ));
     }
 }

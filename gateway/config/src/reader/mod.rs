@@ -1,0 +1,181 @@
+//! Reads one TOML or YAML document, and collects every problem in it.
+//!
+//! Reading never stops at a problem. A value that is wrong is reported to the [`Reader`] with its
+//! span, and reads as `None` or as its key's default, so that the rest can still be checked. Settings
+//! that were read beside an error are therefore good only for finding more errors.
+//!
+//! Each table declares its keys with [`keys!`]. The JSON Schemas come from the same declarations.
+
+mod expand;
+mod field;
+mod keys;
+mod spelling;
+mod table;
+pub mod types;
+mod yaml;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use expand::Expanded;
+pub use field::Field;
+pub use keys::{
+    DefaultValue, Defaulted, Flatten, Key, KeyDeclaration, Keys, Member, Required, ValueType,
+};
+pub(crate) use keys::{key_type, keys};
+pub use spelling::{nearest, one_of_list};
+pub use table::Table;
+use toml::de::DeTable;
+use toolgate_core::Secrets;
+use toolgate_wire::text::BOM;
+
+use crate::source::SourceFile;
+use crate::{Diagnostic, Findings, Place, Severity, folder_of};
+
+/// Whether `${…}` in a document's strings is expanded.
+#[derive(Clone, Copy)]
+pub enum Variables {
+    /// `unset` is the severity of a variable or secret file that is missing.
+    Expanded { unset: Severity },
+    /// For policies and contracts, which must mean the same on every machine.
+    Literal,
+}
+
+/// One document, and what has been found in it so far.
+pub struct Reader {
+    file: Arc<SourceFile>,
+    /// The absolute folder that the document's relative paths start from.
+    pub folder: PathBuf,
+    variables: Variables,
+    findings: RefCell<Findings>,
+    /// A message for each variable or secret file that the environment lacks.
+    missing: RefCell<Vec<String>>,
+}
+
+impl Reader {
+    pub fn new(file: SourceFile, variables: Variables) -> Self {
+        Self {
+            folder: folder_of(&file.path),
+            file: Arc::new(file),
+            variables,
+            findings: RefCell::default(),
+            missing: RefCell::default(),
+        }
+    }
+
+    fn is_yaml(&self) -> bool {
+        self.file.path.extension().is_some_and(|ending| {
+            ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+        })
+    }
+
+    /// Hands the document's top table to `read`, unless the document is not valid TOML.
+    pub fn read_toml<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> Option<T> {
+        let (document, errors) = DeTable::parse_recoverable(&self.file.text);
+        let mut reported_lines = Vec::new();
+        for error in &errors {
+            let problem = Diagnostic::error(format!("this is not valid TOML: {}", error.message()));
+            let problem = problem.at(&self.place(error.span().unwrap_or_default()));
+            // Further errors on a line follow from its first.
+            if !reported_lines.contains(&problem.line) {
+                reported_lines.push(problem.line);
+                self.report_syntax(problem);
+            }
+        }
+        errors.is_empty().then(|| read(Table::top(self, document.get_ref())))
+    }
+
+    /// Hands the document's top mapping to `read`, unless the document is not valid YAML.
+    pub fn read_yaml<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> Option<T> {
+        match yaml::parse(&self.file.text) {
+            Ok(document) => Some(read(Table::top(self, &document))),
+            Err(error) => {
+                let problem = Diagnostic::error(format!("this is not valid YAML: {}", error.kind));
+                self.report_syntax(problem.at(&self.place(error.span)));
+                None
+            }
+        }
+    }
+
+    /// Hands `read` a table with no keys, whatever the document holds.
+    pub fn read_empty<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> T {
+        read(Table::top(self, &DeTable::new()))
+    }
+
+    fn report_syntax(&self, mut problem: Diagnostic) {
+        if let Some(lookalike) = problem.line.and_then(|line| self.lookalike_in(line)) {
+            let code = u32::from(lookalike);
+            problem = problem.help(format!("the line has the character U+{code:04X}; retype it"));
+        }
+        self.report(problem);
+    }
+
+    /// A character that is invisible, or passes for a space or a quote, as pasted text often has.
+    fn lookalike_in(&self, line: usize) -> Option<char> {
+        let is_lookalike = |c: &char| {
+            // Decoding removes a byte order mark only from the start. Joining two files leaves one
+            // in the middle.
+            c.is_whitespace() || BOM.contains(*c) || "\u{200b}‘’“”".contains(*c)
+        };
+        let line = self.file.text.lines().nth(line.checked_sub(1)?)?;
+        line.chars().filter(|c| !c.is_ascii()).find(is_lookalike)
+    }
+
+    /// Adds this document's findings to `all`, with its diagnostics in order of line.
+    pub fn finish(self, all: &mut Findings) {
+        let mut findings = self.findings.into_inner();
+        findings.diagnostics.sort_by_key(|diagnostic| diagnostic.line);
+        all.diagnostics.append(&mut findings.diagnostics);
+        all.secrets.append(&mut findings.secrets);
+        all.secret_files.append(&mut findings.secret_files);
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    fn place(&self, span: Range<usize>) -> Place {
+        Place { file: Arc::clone(&self.file), span }
+    }
+
+    pub fn report(&self, diagnostic: Diagnostic) {
+        self.findings.borrow_mut().diagnostics.push(diagnostic);
+    }
+
+    fn report_missing(&self, message: String, help: String, place: &Place) {
+        if let Variables::Expanded { unset } = self.variables {
+            self.report(Diagnostic::new(unset, &message).at(place).help(help));
+        }
+        self.missing.borrow_mut().push(message);
+    }
+
+    /// What the document needs from the environment and did not get, if anything.
+    pub fn missing(&self) -> Option<String> {
+        let missing = self.missing.borrow();
+        (!missing.is_empty()).then(|| missing.join("; "))
+    }
+
+    /// The secrets that have been read from this document so far.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(self.findings.borrow().secrets.clone())
+    }
+
+    /// Closes the file at `path` to sandboxed programs.
+    pub fn keep_secret_file(&self, path: PathBuf) {
+        self.findings.borrow_mut().secret_files.push(path);
+    }
+
+    /// Has `value` redacted from results, logs and the ledger.
+    pub fn keep_secret(&self, value: &str) {
+        self.findings.borrow_mut().secrets.push(value.to_owned());
+    }
+}
+
+/// What `read` makes of an empty table. `Default` for a table's settings is this, so that an absent
+/// table and an empty one mean the same.
+pub fn defaults<T>(read: impl FnOnce(Table<'_>) -> T) -> T {
+    let file = SourceFile { path: PathBuf::new(), text: String::new() };
+    Reader::new(file, Variables::Literal).read_empty(read)
+}
