@@ -8,7 +8,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use serde::Serialize;
 use toolgate_wire::text::printable;
 
-use crate::source::SourceFile;
+use crate::document::DocumentText;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,7 +20,7 @@ pub enum Severity {
 /// A stretch of a file's text.
 #[derive(Debug, Clone)]
 pub struct Place {
-    pub(crate) file: Arc<SourceFile>,
+    pub(crate) file: Arc<DocumentText>,
     pub(crate) span: Range<usize>,
 }
 

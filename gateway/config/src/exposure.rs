@@ -1,28 +1,42 @@
-//! Whoever can write the gateway's files is its administrator, an agent with a file tool included.
+//! Warns of a program that is given a folder which holds the gateway's own files.
+//!
+//! Whoever can write those files is the gateway's administrator, an agent with a file tool included.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::{Diagnostic, Gateway};
+use crate::document::{NAMESPACES_FOLDER, POLICIES_FOLDER};
+use crate::program::option_value;
+use crate::{Diagnostic, Environment, Gateway};
 
-/// A warning if a child's `argument` names a folder that holds the gateway's own files.
-pub fn check(argument: &str, cwd: &Path, gateway: &Gateway) -> Option<Diagnostic> {
-    let path = argument.strip_prefix('-').and_then(|option| option.split_once('='));
-    let path = Some(path.map_or(argument, |(_, value)| value)).filter(|path| !path.is_empty())?;
-    let folder = match path.strip_prefix('~').zip(std::env::home_dir()) {
-        Some((rest, home)) => home.join(rest.trim_start_matches('/')),
-        None => cwd.join(path),
-    };
-    let folder = folder.canonicalize().ok().filter(|folder| folder.is_dir())?;
-    let own = [
+/// A warning if a program's `argument` names a folder that holds the gateway's own files.
+pub fn check(
+    argument: &str,
+    cwd: &Path,
+    gateway: &Gateway,
+    environment: &dyn Environment,
+) -> Option<Diagnostic> {
+    let folder = named_folder(option_value(argument), cwd, environment)?;
+    let protected = [
         (gateway.file.clone(), "the gateway's configuration"),
-        (gateway.folder.join("namespaces"), "the gateway's namespaces"),
-        (gateway.folder.join("policies"), "the gateway's policies"),
+        (gateway.folder.join(NAMESPACES_FOLDER), "the gateway's namespaces"),
+        (gateway.folder.join(POLICIES_FOLDER), "the gateway's policies"),
         (gateway.state.clone(), "the gateway's ledger and keys"),
     ];
-    let is_inside = |path: &Path| path.canonicalize().is_ok_and(|path| path.starts_with(&folder));
-    let (_, what) = own.iter().find(|(path, _)| is_inside(path))?;
-    let warning = Diagnostic::warning(format!("this folder holds {what}"));
-    Some(
-        warning.help("an agent that can write there can change its own rules; name a narrower one"),
-    )
+    let is_inside =
+        |path: &Path| environment.canonicalize(path).is_ok_and(|path| path.starts_with(&folder));
+    let (_, what) = protected.iter().find(|(path, _)| is_inside(path))?;
+    let help = "an agent that can write there can change its own rules; name a narrower one";
+    Some(Diagnostic::warning(format!("this folder holds {what}")).help(help))
+}
+
+/// The canonical path of the folder that a program would take `text` for, if there is one.
+fn named_folder(text: &str, cwd: &Path, environment: &dyn Environment) -> Option<PathBuf> {
+    if text.is_empty() {
+        return None;
+    }
+    let path = match text.strip_prefix('~').zip(environment.home()) {
+        Some((rest, home)) => home.join(rest.trim_start_matches('/')),
+        None => cwd.join(text),
+    };
+    environment.canonicalize(&path).ok().filter(|path| environment.is_dir(path))
 }

@@ -8,14 +8,14 @@ use crate::admin::AdminKeys;
 use crate::agents::ModelKeys;
 use crate::approvals::ApprovalKeys;
 use crate::auth::{AuthKeys, read_provider};
+use crate::document::DOCUMENT_FOLDERS;
 use crate::limits::LimitKeys;
 use crate::network::NetworkKeys;
 use crate::principals::PrincipalKeys;
 use crate::reader::types::{Deferred, Map, OneOf, Time};
-use crate::reader::{Flatten, Keys, Reader, Variables, keys};
+use crate::reader::{Flatten, Keys, defaults_at, keys};
 use crate::records::{ArtifactKeys, LedgerKeys, read_retention};
 use crate::sandbox::{ClosedPaths, SandboxKeys};
-use crate::source::SourceFile;
 use crate::stores::StoreKeys;
 use crate::telemetry::TelemetryKeys;
 use crate::{
@@ -135,18 +135,18 @@ impl Gateway {
     }
 
     /// Stands in for a `gateway.toml` that could not be parsed, so that the rest can be checked.
-    pub(crate) fn placeholder(path: &Path) -> Self {
-        let file = SourceFile { path: path.to_owned(), text: String::new() };
-        let reader = Reader::new(file, Variables::Literal);
-        let defaults = reader.read_empty(|table| Self::read(table.keys()));
-        Self { is_state_known: false, telemetry: None, ..defaults }
+    pub(crate) fn placeholder(absolute_path: &Path) -> Self {
+        Self {
+            is_state_known: false,
+            ..defaults_at(absolute_path, |table| Self::read(table.keys()))
+        }
     }
 
     /// Closes the gateway's own files, and `secret_files`, to every sandbox of this configuration.
     pub(crate) fn close_to_sandboxes(&self, secret_files: Vec<PathBuf>) {
         let mut paths = secret_files;
         paths.extend([self.file.clone(), self.lock.clone(), self.state.clone()]);
-        paths.extend(["namespaces", "policies", "agents"].map(|name| self.folder.join(name)));
+        paths.extend(DOCUMENT_FOLDERS.map(|name| self.folder.join(name)));
         paths.sort();
         paths.dedup();
         self.closed_paths.get_or_init(|| paths);

@@ -230,7 +230,7 @@ impl Namespace {
             lifecycle,
             sandbox,
             on_drift,
-            local_paths: LocalPaths::of(&source, &gateway.folder),
+            local_paths: LocalPaths::of(&source, &gateway.folder, reader.environment),
             source,
             include,
             exclude,

@@ -47,7 +47,8 @@ impl Program {
         if !is_confined {
             for (element, word) in elements.iter().zip(&words).skip(1) {
                 let Some(argument) = word else { continue };
-                if let Some(warning) = exposure::check(argument, &cwd, gateway) {
+                if let Some(warning) = exposure::check(argument, &cwd, gateway, reader.environment)
+                {
                     reader.report(warning.at(&element.field.place()));
                 }
             }
@@ -65,19 +66,27 @@ impl Program {
 
 /// A bare name is left for `PATH`. A relative path is tried from the document's folder, like any
 /// other, and then from the working folder, like the arguments beside it.
-pub fn program_path(program: &str, cwd: &Path, reader: &Reader) -> PathBuf {
-    if let Some((rest, home)) = program.strip_prefix("~/").zip(std::env::home_dir()) {
+pub fn program_path(program: &str, cwd: &Path, reader: &Reader<'_>) -> PathBuf {
+    if let Some((rest, home)) = program.strip_prefix("~/").zip(reader.environment.home()) {
         return home.join(rest);
     }
     if !program.contains('/') {
         return program.into();
     }
     let beside_document = reader.folder.join(program);
-    if beside_document.exists() { beside_document } else { cwd.join(program) }
+    if reader.environment.exists(&beside_document) { beside_document } else { cwd.join(program) }
+}
+
+/// The `VALUE` of an argument such as `--option=VALUE`, or else the whole argument.
+pub fn option_value(argument: &str) -> &str {
+    match argument.split_once('=') {
+        Some((option, value)) if option.starts_with('-') => value,
+        _ => argument,
+    }
 }
 
 /// Keeps the values in `--api-key VALUE` and `--api-key=VALUE` secret.
-pub fn keep_option_credentials_secret(args: &[String], reader: &Reader) {
+pub fn keep_option_credentials_secret(args: &[String], reader: &Reader<'_>) {
     for (index, arg) in args.iter().enumerate().filter(|(_, arg)| arg.starts_with("--")) {
         let with_next = || Some((arg.as_str(), args.get(index + 1)?.as_str()));
         if let Some((option, value)) = arg.split_once('=').or_else(with_next) {
@@ -88,8 +97,11 @@ pub fn keep_option_credentials_secret(args: &[String], reader: &Reader) {
 
 /// `GOOGLE_APPLICATION_CREDENTIALS` and its like name a credential's file, and a path is no secret.
 /// Nor is the option that follows a flag such as `--no-auth`.
-fn keep_secret_if_credential(name: &str, value: &str, reader: &Reader) {
-    if is_credential_name(name) && !value.starts_with("--") && !Path::new(value).exists() {
+fn keep_secret_if_credential(name: &str, value: &str, reader: &Reader<'_>) {
+    if is_credential_name(name)
+        && !value.starts_with("--")
+        && !reader.environment.exists(Path::new(value))
+    {
         reader.keep_secret(value);
     }
 }

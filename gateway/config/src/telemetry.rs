@@ -16,7 +16,7 @@ use toolgate_core::is_credential_name;
 use crate::endpoint::{Headers, read_headers};
 use crate::reader::types::{Choice, OneOf};
 use crate::reader::{Keys, Reader, defaults, keys};
-use crate::{Capture, Diagnostic};
+use crate::{Capture, Diagnostic, Environment};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -88,14 +88,20 @@ impl Choice for OtlpProtocol {
 
 impl Telemetry {
     /// `None` if nothing is to be exported.
-    pub(crate) fn read(keys: Option<TelemetryKeys<'_>>, reader: &Reader) -> Option<Self> {
+    pub(crate) fn read(keys: Option<TelemetryKeys<'_>>, reader: &Reader<'_>) -> Option<Self> {
         let table = keys.map(TableSettings::read).unwrap_or_default();
-        if variable("OTEL_SDK_DISABLED").is_some_and(|text| text.eq_ignore_ascii_case("true")) {
+        let environment = reader.environment;
+        let disabled = variable("OTEL_SDK_DISABLED", environment);
+        if disabled.is_some_and(|text| text.eq_ignore_ascii_case("true")) {
             return None;
         }
         let telemetry = Self {
-            traces: table.exports_traces().then(|| table.collector(Signal::Traces, reader)),
-            metrics: table.exports_metrics().then(|| table.collector(Signal::Metrics, reader)),
+            traces: table
+                .exports_traces(environment)
+                .then(|| table.collector(Signal::Traces, reader)),
+            metrics: table
+                .exports_metrics(environment)
+                .then(|| table.collector(Signal::Metrics, reader)),
             capture: table.capture,
         };
         (telemetry.traces.is_some() || telemetry.metrics.is_some()).then_some(telemetry)
@@ -132,28 +138,30 @@ impl TableSettings {
         settings
     }
 
-    fn exports_traces(&self) -> bool {
-        let has_endpoint = self.otlp.is_some() || Signal::Traces.option("ENDPOINT").is_some();
-        Signal::Traces.asks_for_otlp().unwrap_or(has_endpoint)
+    fn exports_traces(&self, environment: &dyn Environment) -> bool {
+        let has_endpoint =
+            self.otlp.is_some() || Signal::Traces.option("ENDPOINT", environment).is_some();
+        Signal::Traces.asks_for_otlp(environment).unwrap_or(has_endpoint)
     }
 
     /// An endpoint for all signals is not enough, as many collectors take only traces.
-    fn exports_metrics(&self) -> bool {
-        let has_endpoint = variable("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT").is_some();
-        self.metrics.or_else(|| Signal::Metrics.asks_for_otlp()).unwrap_or(has_endpoint)
+    fn exports_metrics(&self, environment: &dyn Environment) -> bool {
+        let has_endpoint = variable("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", environment).is_some();
+        self.metrics.or_else(|| Signal::Metrics.asks_for_otlp(environment)).unwrap_or(has_endpoint)
     }
 
-    fn collector(&self, signal: Signal, reader: &Reader) -> Collector {
-        if let Some(headers) = signal.option("HEADERS") {
+    fn collector(&self, signal: Signal, reader: &Reader<'_>) -> Collector {
+        if let Some(headers) = signal.option("HEADERS", reader.environment) {
             keep_credentials_secret(&headers.text, reader);
         }
         let protocol = self.protocol.unwrap_or_else(|| self.inherited_protocol(signal, reader));
-        let millis = signal.option("TIMEOUT").and_then(|timeout| {
+        let millis = signal.option("TIMEOUT", reader.environment).and_then(|timeout| {
             timeout.parse(reader, "write a number of milliseconds above 0", |text| {
                 text.parse::<std::num::NonZeroU32>().ok()
             })
         });
-        let inherited_ca_file = || signal.option("CERTIFICATE").map(|path| path.text.into());
+        let inherited_ca_file =
+            || signal.option("CERTIFICATE", reader.environment).map(|path| path.text.into());
         Collector {
             url: self.otlp.as_ref().map(|base| signal.url(base, protocol)),
             protocol,
@@ -163,8 +171,8 @@ impl TableSettings {
         }
     }
 
-    fn inherited_protocol(&self, signal: Signal, reader: &Reader) -> OtlpProtocol {
-        let protocol = signal.option("PROTOCOL").and_then(|protocol| {
+    fn inherited_protocol(&self, signal: Signal, reader: &Reader<'_>) -> OtlpProtocol {
+        let protocol = signal.option("PROTOCOL", reader.environment).and_then(|protocol| {
             protocol.parse(reader, "use http/protobuf, http/json or grpc", OtlpProtocol::named)
         });
         match protocol {
@@ -197,18 +205,20 @@ impl Signal {
     }
 
     /// Whether `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER` names OTLP, if it is set.
-    fn asks_for_otlp(self) -> Option<bool> {
-        let exporters = variable(&format!("OTEL_{}_EXPORTER", self.in_variables()))?;
+    fn asks_for_otlp(self, environment: &dyn Environment) -> Option<bool> {
+        let exporters = variable(&format!("OTEL_{}_EXPORTER", self.in_variables()), environment)?;
         Some(exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")))
     }
 
     /// One of the exporter's options: the variable for this signal, or else the one for all.
-    fn option(self, option: &str) -> Option<Variable> {
+    fn option(self, option: &str, environment: &dyn Environment) -> Option<Variable> {
         let names = [
             format!("OTEL_EXPORTER_OTLP_{}_{option}", self.in_variables()),
             format!("OTEL_EXPORTER_OTLP_{option}"),
         ];
-        names.into_iter().find_map(|name| Some(Variable { text: variable(&name)?, name }))
+        names
+            .into_iter()
+            .find_map(|name| Some(Variable { text: variable(&name, environment)?, name }))
     }
 
     /// Over HTTP each signal has a path under `base`, which may already end in the one for traces.
@@ -231,7 +241,7 @@ struct Variable {
 
 impl Variable {
     /// Other programs read these variables too, so one that cannot be used is only a warning.
-    fn parse<T>(&self, reader: &Reader, help: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
+    fn parse<T>(&self, reader: &Reader<'_>, help: &str, parse: fn(&str) -> Option<T>) -> Option<T> {
         let parsed = parse(&self.text);
         if parsed.is_none() {
             let message = format!("the variable `{}` cannot be used, and is ignored", self.name);
@@ -242,13 +252,13 @@ impl Variable {
 }
 
 /// By OpenTelemetry's rule, an empty variable counts as unset.
-fn variable(name: &str) -> Option<String> {
-    let text = std::env::var(name).ok()?;
+fn variable(name: &str, environment: &dyn Environment) -> Option<String> {
+    let text = environment.variable(name)?;
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// `headers` is written `NAME=VALUE,NAME=VALUE`, with percent-encoded values.
-fn keep_credentials_secret(headers: &str, reader: &Reader) {
+fn keep_credentials_secret(headers: &str, reader: &Reader<'_>) {
     for (name, value) in headers.split(',').filter_map(|pair| pair.split_once('=')) {
         if is_credential_name(name.trim()) {
             let value = percent_decode_str(value.trim()).decode_utf8_lossy();

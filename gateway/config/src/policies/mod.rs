@@ -90,7 +90,7 @@ impl PoliciesBuilder {
         keys.check_keys();
     }
 
-    fn register_id(&mut self, id: &str, origin: Origin, reader: &Reader) {
+    fn register_id(&mut self, id: &str, origin: Origin, reader: &Reader<'_>) {
         let Some(first) = self.origins.get(id) else {
             self.origins.insert(id.to_owned(), origin);
             return;

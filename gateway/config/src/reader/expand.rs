@@ -1,15 +1,19 @@
 //! `${VAR}`, `${VAR:-default}`, `${file:PATH}` and `${path:PATH}` in strings.
+//!
+//! A string is expanded once. What a variable or a file holds is never searched for references.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use toolgate_core::is_credential_name;
 
-use crate::source::read_text;
+use crate::Environment;
 
+/// A string with its references replaced.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Expanded {
     pub text: String,
-    /// What came from variables and files.
+    /// The parts of `text` that came from variables and files.
     pub inserted: Vec<Inserted>,
     pub secret_files: Vec<PathBuf>,
 }
@@ -20,117 +24,146 @@ pub struct Inserted {
     pub is_credential: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum ExpansionError {
-    /// The file is right, but this environment lacks something.
-    Missing {
-        message: String,
-        help: String,
-    },
-    Syntax(&'static str),
+    Missing(Missing),
+    Syntax(SyntaxError),
 }
 
+/// The string is right, but this environment lacks what it refers to.
+#[derive(Debug, thiserror::Error)]
+pub enum Missing {
+    #[error("the environment variable `{0}` is not set")]
+    Variable(String),
+    #[error("the path `{path}` cannot be resolved: {cause}")]
+    Path { path: String, cause: io::Error },
+    #[error("the secret file `{path}` cannot be read: {cause}")]
+    SecretFile { path: String, cause: io::Error },
+    #[error("the secret file `{0}` is empty")]
+    Secret(String),
+}
+
+impl Missing {
+    pub fn help(&self) -> String {
+        match self {
+            Self::Variable(name) => format!("set it, or give a default: `${{{name}:-VALUE}}`"),
+            Self::Path { .. } => "create it; it is relative to the file that names it".into(),
+            Self::SecretFile { .. } => {
+                "create it; its path is relative to the file that names it".into()
+            }
+            Self::Secret(_) => "put the secret in it, or remove the setting".into(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SyntaxError {
+    #[error("`${{` is never closed")]
+    Unclosed,
+    #[error("one `${{…}}` cannot hold another")]
+    Nested,
+    #[error("a variable's name has only letters, digits and `_`")]
+    VariableName,
+}
+
+/// Relative paths start from `folder`.
 pub fn expand(
     template: &str,
     folder: &Path,
-    variable: impl Fn(&str) -> Option<String>,
+    environment: &dyn Environment,
 ) -> Result<Expanded, Vec<ExpansionError>> {
-    let (mut expanded, mut problems) = (Expanded::default(), Vec::new());
+    let mut expander = Expander { folder, environment, expanded: Expanded::default() };
+    let mut errors = Vec::new();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
-            expanded.text.extend([before, "${"]);
+            expander.expanded.text.extend([before, "${"]);
             rest = after;
             continue;
         }
-        expanded.text.push_str(before);
+        expander.expanded.text.push_str(before);
         let Some((reference, after)) = after.split_once('}') else {
-            problems.push(ExpansionError::Syntax("`${` is never closed"));
+            errors.push(ExpansionError::Syntax(SyntaxError::Unclosed));
             break;
         };
-        if let Err(problem) = expanded.insert(reference, folder, &variable) {
-            problems.push(problem);
-        }
+        errors.extend(expander.append_reference(reference).err());
         rest = after;
     }
-    expanded.text.push_str(rest);
-    if problems.is_empty() { Ok(expanded) } else { Err(problems) }
+    expander.expanded.text.push_str(rest);
+    if errors.is_empty() { Ok(expander.expanded) } else { Err(errors) }
 }
 
-impl Expanded {
-    fn insert(
-        &mut self,
-        reference: &str,
-        folder: &Path,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<(), ExpansionError> {
+struct Expander<'a> {
+    folder: &'a Path,
+    environment: &'a dyn Environment,
+    expanded: Expanded,
+}
+
+impl Expander<'_> {
+    /// `reference` is what stands between `${` and `}`.
+    fn append_reference(&mut self, reference: &str) -> Result<(), ExpansionError> {
         if reference.contains("${") {
-            return Err(ExpansionError::Syntax("one `${…}` cannot hold another"));
-        }
-        if let Some(path) = reference.trim().strip_prefix("path:").map(str::trim) {
-            let absolute =
-                folder.join(path).canonicalize().map_err(|error| ExpansionError::Missing {
-                    message: format!("the path `{path}` cannot be resolved: {error}"),
-                    help: "create it; it is relative to the file that names it".into(),
-                })?;
-            self.text.push_str(&absolute.to_string_lossy());
-            return Ok(());
-        }
-        let inserted = if let Some(path) = reference.trim().strip_prefix("file:") {
-            let text =
-                read_text(&folder.join(path.trim())).map_err(|error| ExpansionError::Missing {
-                    message: format!("the secret file `{}` cannot be read: {error}", path.trim()),
-                    help: "create it; its path is relative to the file that names it".into(),
-                })?;
-            if text.trim().is_empty() {
-                return Err(ExpansionError::Missing {
-                    message: format!("the secret file `{}` is empty", path.trim()),
-                    help: "put the secret in it, or remove the setting".into(),
-                });
-            }
-            self.secret_files.push(folder.join(path.trim()));
-            Inserted { text: text.trim().to_owned(), is_credential: true }
+            Err(ExpansionError::Syntax(SyntaxError::Nested))
+        } else if let Some(path) = reference.trim().strip_prefix("path:") {
+            self.append_path(path.trim()).map_err(ExpansionError::Missing)
+        } else if let Some(path) = reference.trim().strip_prefix("file:") {
+            self.append_secret_file(path.trim()).map_err(ExpansionError::Missing)
         } else {
-            let (name, default) = reference.split_once(":-").unzip();
-            let name = name.unwrap_or(reference).trim();
-            if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
-                return Err(ExpansionError::Syntax(
-                    "a variable's name has only letters, digits and `_`",
-                ));
-            }
-            // As in a shell, a default also stands in for an empty value.
-            let value = variable(name).filter(|value| !value.is_empty() || default.is_none());
-            match (value, default) {
-                (Some(text), _) => Inserted { text, is_credential: is_credential_name(name) },
-                (None, Some(default)) => {
-                    self.text.push_str(default);
-                    return Ok(());
-                }
-                (None, None) => {
-                    return Err(ExpansionError::Missing {
-                        message: format!("the environment variable `{name}` is not set"),
-                        help: format!("set it, or give a default: `${{{name}:-VALUE}}`"),
-                    });
-                }
-            }
-        };
-        self.text.push_str(&inserted.text);
-        self.inserted.push(inserted);
+            self.append_variable(reference)
+        }
+    }
+
+    fn append_path(&mut self, path: &str) -> Result<(), Missing> {
+        let canonical = self.environment.canonicalize(&self.folder.join(path));
+        let canonical = canonical.map_err(|cause| Missing::Path { path: path.into(), cause })?;
+        self.expanded.text.push_str(&canonical.to_string_lossy());
         Ok(())
+    }
+
+    fn append_secret_file(&mut self, path: &str) -> Result<(), Missing> {
+        let file = self.folder.join(path);
+        let text = self.environment.read_text(&file);
+        let text = text.map_err(|cause| Missing::SecretFile { path: path.into(), cause })?;
+        if text.trim().is_empty() {
+            return Err(Missing::Secret(path.into()));
+        }
+        self.expanded.secret_files.push(file);
+        self.insert(Inserted { text: text.trim().to_owned(), is_credential: true });
+        Ok(())
+    }
+
+    fn append_variable(&mut self, reference: &str) -> Result<(), ExpansionError> {
+        let (name, default) = reference.split_once(":-").unzip();
+        let name = name.unwrap_or(reference).trim();
+        if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+            return Err(ExpansionError::Syntax(SyntaxError::VariableName));
+        }
+        // As in a shell, a default also stands in for an empty value.
+        match (self.environment.variable(name), default) {
+            (Some(text), default) if !text.is_empty() || default.is_none() => {
+                self.insert(Inserted { text, is_credential: is_credential_name(name) });
+            }
+            (_, Some(default)) => self.expanded.text.push_str(default),
+            (_, None) => return Err(ExpansionError::Missing(Missing::Variable(name.into()))),
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, inserted: Inserted) {
+        self.expanded.text.push_str(&inserted.text);
+        self.expanded.inserted.push(inserted);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::MemoryEnvironment;
 
     fn expanded(template: &str) -> Result<String, Vec<ExpansionError>> {
-        let variable = |name: &str| match name {
-            "A" => Some("${B}".to_owned()),
-            "EMPTY" => Some(String::new()),
-            _ => None,
-        };
-        expand(template, Path::new(""), variable).map(|expanded| expanded.text)
+        let environment =
+            MemoryEnvironment::new("/").with_variable("A", "${B}").with_variable("EMPTY", "");
+        expand(template, Path::new(""), &environment).map(|expanded| expanded.text)
     }
 
     #[test]
@@ -142,10 +175,14 @@ mod tests {
 
     #[test]
     fn every_problem_in_a_string_is_reported() {
-        let problems = expanded("${ONE} ${env:A} ${TWO").unwrap_err();
-        assert!(matches!(
-            problems[..],
-            [ExpansionError::Missing { .. }, ExpansionError::Syntax(_), ExpansionError::Syntax(_)]
-        ));
+        use ExpansionError::{Missing, Syntax};
+        let errors = expanded("${ONE} ${env:A} ${TWO").unwrap_err();
+        assert!(matches!(errors[..], [Missing(_), Syntax(_), Syntax(_)]));
+    }
+
+    #[test]
+    fn messages_show_braces_as_they_are_written() {
+        assert_eq!(SyntaxError::Unclosed.to_string(), "`${` is never closed");
+        assert_eq!(SyntaxError::Nested.to_string(), "one `${…}` cannot hold another");
     }
 }

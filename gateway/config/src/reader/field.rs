@@ -16,7 +16,7 @@ use crate::{Diagnostic, Place};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
-    pub reader: &'a Reader,
+    pub reader: &'a Reader<'a>,
     /// For an element of an array, the array's key.
     pub key: &'a str,
     spanned_key: &'a Spanned<DeString<'a>>,
@@ -25,7 +25,7 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(super) fn new(
-        reader: &'a Reader,
+        reader: &'a Reader<'a>,
         key: &'a Spanned<DeString<'a>>,
         value: &'a Spanned<DeValue<'a>>,
     ) -> Self {
@@ -132,7 +132,7 @@ impl<'a> Field<'a> {
         if matches!(self.reader.variables, Variables::Literal) {
             return Some(Expanded { text: template.to_owned(), ..Expanded::default() });
         }
-        let result = expand(template, &self.reader.folder, |name| std::env::var(name).ok());
+        let result = expand(template, &self.reader.folder, self.reader.environment);
         let expanded = result.map_err(|errors| self.report_expansion(errors)).ok()?;
         for file in &expanded.secret_files {
             self.reader.keep_secret_file(file.clone());
@@ -149,8 +149,8 @@ impl<'a> Field<'a> {
             "write `${VAR}`, `${VAR:-default}` or `${file:PATH}`; `$${` stands for a plain `${`";
         for error in errors {
             match error {
-                ExpansionError::Missing { message, help } => {
-                    self.reader.report_missing(message, help, &self.place());
+                ExpansionError::Missing(missing) => {
+                    self.reader.report_missing(&missing, &self.place());
                 }
                 ExpansionError::Syntax(why) => {
                     self.report(&format!("cannot be expanded: {why}"), FORMS);

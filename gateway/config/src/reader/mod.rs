@@ -6,6 +6,7 @@
 //!
 //! Each table declares its keys with [`keys!`]. The JSON Schemas come from the same declarations.
 
+mod batch;
 mod expand;
 mod field;
 mod keys;
@@ -19,7 +20,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use batch::{BatchReader, Findings};
 pub use expand::Expanded;
+use expand::Missing;
 pub use field::Field;
 pub use keys::{
     DefaultValue, Defaulted, Flatten, Key, KeyDeclaration, Keys, Member, Required, ValueType,
@@ -31,8 +34,8 @@ use toml::de::DeTable;
 use toolgate_core::Secrets;
 use toolgate_wire::text::BOM;
 
-use crate::source::SourceFile;
-use crate::{Diagnostic, Findings, Place, Severity, folder_of};
+use crate::document::DocumentText;
+use crate::{Diagnostic, Environment, MemoryEnvironment, Place, Severity};
 
 /// Whether `${…}` in a document's strings is expanded.
 #[derive(Clone, Copy)]
@@ -44,8 +47,9 @@ pub enum Variables {
 }
 
 /// One document, and what has been found in it so far.
-pub struct Reader {
-    file: Arc<SourceFile>,
+pub struct Reader<'e> {
+    document: Arc<DocumentText>,
+    pub environment: &'e dyn Environment,
     /// The absolute folder that the document's relative paths start from.
     pub folder: PathBuf,
     variables: Variables,
@@ -54,11 +58,17 @@ pub struct Reader {
     missing: RefCell<Vec<String>>,
 }
 
-impl Reader {
-    pub fn new(file: SourceFile, variables: Variables) -> Self {
+impl<'e> Reader<'e> {
+    fn new(
+        document: Arc<DocumentText>,
+        environment: &'e dyn Environment,
+        variables: Variables,
+    ) -> Self {
+        let path = environment.absolute(&document.path);
         Self {
-            folder: folder_of(&file.path),
-            file: Arc::new(file),
+            folder: path.parent().map(Path::to_owned).unwrap_or_default(),
+            document,
+            environment,
             variables,
             findings: RefCell::default(),
             missing: RefCell::default(),
@@ -66,14 +76,14 @@ impl Reader {
     }
 
     fn is_yaml(&self) -> bool {
-        self.file.path.extension().is_some_and(|ending| {
+        self.document.path.extension().is_some_and(|ending| {
             ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
         })
     }
 
     /// Hands the document's top table to `read`, unless the document is not valid TOML.
-    pub fn read_toml<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> Option<T> {
-        let (document, errors) = DeTable::parse_recoverable(&self.file.text);
+    fn read_toml<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> Option<T> {
+        let (document, errors) = DeTable::parse_recoverable(&self.document.text);
         let mut reported_lines = Vec::new();
         for error in &errors {
             let problem = Diagnostic::error(format!("this is not valid TOML: {}", error.message()));
@@ -88,8 +98,8 @@ impl Reader {
     }
 
     /// Hands the document's top mapping to `read`, unless the document is not valid YAML.
-    pub fn read_yaml<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> Option<T> {
-        match yaml::parse(&self.file.text) {
+    fn read_yaml<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> Option<T> {
+        match yaml::parse(&self.document.text) {
             Ok(document) => Some(read(Table::top(self, &document))),
             Err(error) => {
                 let problem = Diagnostic::error(format!("this is not valid YAML: {}", error.kind));
@@ -97,11 +107,6 @@ impl Reader {
                 None
             }
         }
-    }
-
-    /// Hands `read` a table with no keys, whatever the document holds.
-    pub fn read_empty<T>(&self, read: impl FnOnce(Table<'_>) -> T) -> T {
-        read(Table::top(self, &DeTable::new()))
     }
 
     fn report_syntax(&self, mut problem: Diagnostic) {
@@ -119,12 +124,12 @@ impl Reader {
             // in the middle.
             c.is_whitespace() || BOM.contains(*c) || "\u{200b}‘’“”".contains(*c)
         };
-        let line = self.file.text.lines().nth(line.checked_sub(1)?)?;
+        let line = self.document.text.lines().nth(line.checked_sub(1)?)?;
         line.chars().filter(|c| !c.is_ascii()).find(is_lookalike)
     }
 
     /// Adds this document's findings to `all`, with its diagnostics in order of line.
-    pub fn finish(self, all: &mut Findings) {
+    fn finish(self, all: &mut Findings) {
         let mut findings = self.findings.into_inner();
         findings.diagnostics.sort_by_key(|diagnostic| diagnostic.line);
         all.diagnostics.append(&mut findings.diagnostics);
@@ -133,20 +138,21 @@ impl Reader {
     }
 
     pub fn path(&self) -> &Path {
-        &self.file.path
+        &self.document.path
     }
 
     fn place(&self, span: Range<usize>) -> Place {
-        Place { file: Arc::clone(&self.file), span }
+        Place { file: Arc::clone(&self.document), span }
     }
 
     pub fn report(&self, diagnostic: Diagnostic) {
         self.findings.borrow_mut().diagnostics.push(diagnostic);
     }
 
-    fn report_missing(&self, message: String, help: String, place: &Place) {
+    fn report_missing(&self, missing: &Missing, place: &Place) {
+        let message = missing.to_string();
         if let Variables::Expanded { unset } = self.variables {
-            self.report(Diagnostic::new(unset, &message).at(place).help(help));
+            self.report(Diagnostic::new(unset, &message).at(place).help(missing.help()));
         }
         self.missing.borrow_mut().push(message);
     }
@@ -176,6 +182,13 @@ impl Reader {
 /// What `read` makes of an empty table. `Default` for a table's settings is this, so that an absent
 /// table and an empty one mean the same.
 pub fn defaults<T>(read: impl FnOnce(Table<'_>) -> T) -> T {
-    let file = SourceFile { path: PathBuf::new(), text: String::new() };
-    Reader::new(file, Variables::Literal).read_empty(read)
+    defaults_at(Path::new(""), read)
+}
+
+/// What `read` makes of an empty document at the absolute `path`, in an empty environment.
+pub fn defaults_at<T>(path: &Path, read: impl FnOnce(Table<'_>) -> T) -> T {
+    let document = Arc::new(DocumentText { path: path.to_owned(), text: String::new() });
+    let environment = MemoryEnvironment::new("");
+    let reader = Reader::new(document, &environment, Variables::Literal);
+    read(Table::top(&reader, &DeTable::new()))
 }

@@ -9,14 +9,14 @@ use crate::{Diagnostic, Place};
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
-    pub reader: &'a Reader,
+    pub reader: &'a Reader<'a>,
     entries: &'a DeTable<'a>,
     /// The field whose value the table is. The top of a document has none.
     holder: Option<Field<'a>>,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn top(reader: &'a Reader, entries: &'a DeTable<'a>) -> Self {
+    pub(super) fn top(reader: &'a Reader<'a>, entries: &'a DeTable<'a>) -> Self {
         Self { reader, entries, holder: None }
     }
 

@@ -106,7 +106,7 @@ impl ValueType<'_> for PathBuf {
         if path.is_empty() {
             return field.reject("is empty", "give a path, or remove the key");
         }
-        match path.strip_prefix("~/").zip(std::env::home_dir()) {
+        match path.strip_prefix("~/").zip(field.reader.environment.home()) {
             Some((rest, home)) => Some(home.join(rest)),
             None => Some(field.reader.folder.join(path)),
         }

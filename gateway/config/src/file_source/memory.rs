@@ -13,7 +13,7 @@ use crate::Gateway;
 use crate::gateway::DEFAULT_STATE_FOLDER;
 
 /// The state folder of a main file that names none.
-pub(crate) fn usual_folder(gateway: &Gateway) -> PathBuf {
+pub(crate) fn default_state_folder(gateway: &Gateway) -> PathBuf {
     gateway.folder.join(DEFAULT_STATE_FOLDER)
 }
 
@@ -30,7 +30,7 @@ pub fn in_state(gateway: &Gateway, kind: &str) -> PathBuf {
 }
 
 pub(crate) fn beside_config(gateway: &Gateway, kind: &str) -> PathBuf {
-    usual_folder(gateway)
+    default_state_folder(gateway)
         .join(name(kind, gateway.file.file_name().unwrap_or_default().as_encoded_bytes()))
 }
 

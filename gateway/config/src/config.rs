@@ -1,0 +1,68 @@
+//! A whole configuration, and the result of loading one.
+
+use std::sync::Arc;
+
+use toolgate_core::Secrets;
+
+use crate::{Agent, Diagnostic, Gateway, Inventory, Namespace, Policies, Severity};
+
+#[derive(Debug)]
+pub struct Config {
+    pub gateway: Gateway,
+    /// In order of name.
+    pub namespaces: Vec<Arc<Namespace>>,
+    pub policies: Policies,
+    /// In order of name.
+    pub agents: Vec<Arc<Agent>>,
+    /// The credentials of all the documents.
+    pub secrets: Secrets,
+    /// The files that the configuration was read from. Empty if it came from memory.
+    pub inventory: Inventory,
+}
+
+impl Config {
+    pub fn agent(&self, name: &str) -> Option<&Arc<Agent>> {
+        self.agents.iter().find(|agent| agent.name == name)
+    }
+
+    /// The position of a namespace in `namespaces`.
+    pub fn index_of(&self, namespace: &str) -> Option<usize> {
+        self.namespaces.binary_search_by(|known| known.name.as_str().cmp(namespace)).ok()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Arc<Namespace>> {
+        self.namespaces.get(self.index_of(name)?)
+    }
+}
+
+/// What the configuration is read for, which decides how grave some problems are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// To check it. Unset variables are only warnings, so that CI needs no secrets.
+    Check,
+    /// To start a gateway.
+    Run,
+    /// To replace that of a running gateway. Removing the last key must take effect whatever the
+    /// gateway listens on, so being left without authentication is only a warning.
+    Reload,
+    /// To find the state. Only the gateway's document is read, so that a broken namespace does not
+    /// hide the ledger.
+    ReadState,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    /// Where `diagnostics` holds an error, defaults stand in for what was wrong: such a
+    /// configuration is good for finding more problems, and for nothing else.
+    pub config: Config,
+    pub diagnostics: Vec<Diagnostic>,
+    /// A line for each of `diagnostics` that is about a lost file or folder. An operator can accept
+    /// those.
+    pub losses: Vec<String>,
+}
+
+impl Loaded {
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+    }
+}
