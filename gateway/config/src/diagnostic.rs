@@ -1,5 +1,9 @@
-//! A problem in a file: what, where, and what to do about it.
+//! A problem in a document: what, where, and what to do about it.
+//!
+//! A diagnostic is safe to print. Hidden characters in its message are escaped, and a line that may
+//! hold a credential is masked before it is quoted.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +14,9 @@ use toolgate_wire::text::printable;
 
 use crate::document::DocumentText;
 
+/// The tables of a policy. Their lines speak of secrets and hold none, so they are not masked.
+const POLICY_HEADERS: [&str; 5] = ["[[rule]]", "[[limit]]", "[[output]]", "[[redact]]", "[[test]]"];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -17,19 +24,52 @@ pub enum Severity {
     Warning,
 }
 
-/// A stretch of a file's text.
+/// A span of a document's text.
 #[derive(Debug, Clone)]
 pub struct Place {
     pub(crate) file: Arc<DocumentText>,
     pub(crate) span: Range<usize>,
 }
 
-/// `file:line`.
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let before = self.file.text.get(..self.span.start).unwrap_or_default();
-        write!(f, "{}:{}", self.file.path.display(), before.matches('\n').count() + 1)
+impl Place {
+    /// The document's text before the span's start, and from there on.
+    fn split_text(&self) -> (&str, &str) {
+        self.file.text.split_at_checked(self.span.start).unwrap_or((&self.file.text, ""))
     }
+
+    /// The number of the span's first line, from 1.
+    fn line(&self) -> usize {
+        let (before, _) = self.split_text();
+        before.matches('\n').count() + 1
+    }
+
+    fn excerpt(&self) -> Excerpt {
+        let (before, after) = self.split_text();
+        let line_start = before.rsplit('\n').next().unwrap_or_default();
+        let line_end = after.lines().next().unwrap_or_default();
+        let underline = line_start.len()..line_start.len() + self.span.len().min(line_end.len());
+        let header = before.lines().rfind(|line| line.trim_start().starts_with('['));
+        let header = header.unwrap_or_default();
+        let mut line = format!("{line_start}{line_end}");
+        if !POLICY_HEADERS.contains(&header.trim()) {
+            line = toolgate_core::mask_line(&line, header);
+        }
+        Excerpt { line, underline }
+    }
+}
+
+/// Shows the place as `file:line`.
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.path.display(), self.line())
+    }
+}
+
+/// A line as it may be shown, and the part of it to underline.
+#[derive(Debug, Clone)]
+struct Excerpt {
+    line: String,
+    underline: Range<usize>,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -39,28 +79,23 @@ pub struct Diagnostic {
     pub file: Option<PathBuf>,
     pub line: Option<usize>,
     pub help: Option<String>,
-    /// The line as it may be shown, and the part of it to underline.
     #[serde(skip)]
-    excerpt: Option<(String, Range<usize>)>,
+    excerpt: Option<Excerpt>,
 }
 
-/// On one line, for a log.
-impl std::fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if let Some(file) = &self.file {
-            write!(
-                f,
-                "{}:{} ",
-                file.display(),
-                self.line.map(|line| format!("{line}:")).unwrap_or_default()
-            )?;
+/// Shows the problem on one line, for a log.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{}:{line}: ", file.display())?,
+            (Some(file), None) => write!(f, "{}: ", file.display())?,
+            (None, _) => {}
         }
-        write!(
-            f,
-            "{}{}",
-            self.message,
-            self.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default()
-        )
+        f.write_str(&self.message)?;
+        match &self.help {
+            Some(help) => write!(f, " ({help})"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -87,24 +122,10 @@ impl Diagnostic {
     }
 
     pub fn at(self, place: &Place) -> Self {
-        let Place { file, span } = place;
-        let (before, after) = file.text.split_at_checked(span.start).unwrap_or((&file.text, ""));
-        let lead = before.rsplit('\n').next().unwrap_or_default();
-        let rest = after.lines().next().unwrap_or_default();
-        let underline = lead.len()..lead.len() + span.len().min(rest.len());
-        let header = before.lines().rfind(|line| line.trim_start().starts_with('['));
-        let mut line = format!("{lead}{rest}");
-        // A policy speaks of secrets, and holds none.
-        if !matches!(
-            header.map(str::trim),
-            Some("[[rule]]" | "[[limit]]" | "[[output]]" | "[[redact]]" | "[[test]]")
-        ) {
-            line = toolgate_core::mask_line(&line, header.unwrap_or_default());
-        }
         Self {
-            line: Some(before.matches('\n').count() + 1),
-            excerpt: Some((line, underline)),
-            ..self.in_file(&file.path)
+            line: Some(place.line()),
+            excerpt: Some(place.excerpt()),
+            ..self.in_file(&place.file.path)
         }
     }
 
@@ -116,10 +137,10 @@ impl Diagnostic {
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
         let path = self.file.as_ref().map(|path| path.to_string_lossy());
-        if let Some(((text, underline), line)) = self.excerpt.as_ref().zip(self.line) {
-            let mark = AnnotationKind::Primary.span(underline.clone());
-            group =
-                group.element(Snippet::source(text).line_start(line).path(path).annotation(mark));
+        if let Some((excerpt, line)) = self.excerpt.as_ref().zip(self.line) {
+            let mark = AnnotationKind::Primary.span(excerpt.underline.clone());
+            let snippet = Snippet::source(&excerpt.line).line_start(line).path(path);
+            group = group.element(snippet.annotation(mark));
         } else if let Some(path) = path {
             group = group.element(Origin::path(path));
         }

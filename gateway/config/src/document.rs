@@ -1,7 +1,8 @@
 //! The documents that a configuration is made of.
 //!
 //! Every source hands the parser a [`DocumentSet`]. Each document in it has a path, which messages
-//! show and relative paths start from. A document from memory gets the path that its file would have.
+//! show and relative paths start from. A document from memory gets the path that its file would
+//! have.
 
 use std::path::PathBuf;
 
@@ -19,8 +20,8 @@ pub const DOCUMENT_FOLDERS: [&str; 3] = [POLICIES_FOLDER, NAMESPACES_FOLDER, AGE
 #[derive(Clone, PartialEq, Eq)]
 pub struct Document {
     pub kind: DocumentKind,
-    /// The name of the namespace or agent. A policy's name shows only in messages, and the gateway's
-    /// is not used.
+    /// The name of the namespace or agent. A policy's name shows only in messages, and the
+    /// gateway's is not used.
     pub name: String,
     pub text: String,
 }
@@ -78,14 +79,14 @@ impl DocumentKind {
 /// A configuration's documents, as a source hands them to the parser.
 pub struct DocumentSet {
     pub gateway: SourceDocument,
-    pub namespaces: Listing,
-    pub agents: Listing,
-    pub policies: Listing,
+    pub namespaces: DocumentList,
+    pub agents: DocumentList,
+    pub policies: DocumentList,
 }
 
 /// The documents of one kind, and the problems that the source had in finding them.
 #[derive(Default)]
-pub struct Listing {
+pub struct DocumentList {
     pub documents: Vec<SourceDocument>,
     pub problems: Vec<Diagnostic>,
 }
@@ -110,15 +111,15 @@ impl DocumentSet {
     pub fn new(gateway: SourceDocument) -> Self {
         Self {
             gateway,
-            namespaces: Listing::default(),
-            agents: Listing::default(),
-            policies: Listing::default(),
+            namespaces: DocumentList::default(),
+            agents: DocumentList::default(),
+            policies: DocumentList::default(),
         }
     }
 
     pub fn of(documents: &[Document]) -> Self {
         let of_kind = |kind| documents.iter().filter(move |document| document.kind == kind);
-        let listing = |kind| Listing {
+        let listing = |kind| DocumentList {
             documents: of_kind(kind).map(Document::to_source_document).collect(),
             problems: Vec::new(),
         };

@@ -10,7 +10,7 @@ use serde_json::Value;
 use toolgate_core::is_credential_name;
 
 use crate::program::warn_of_bare_variable;
-use crate::reader::types::{Deferred, Map, string_schema};
+use crate::reader::types::{Deferred, TableOf, string_schema};
 use crate::reader::{Expanded, Field, ValueType};
 
 /// The headers that the gateway sets on every request.
@@ -33,7 +33,7 @@ impl fmt::Debug for HttpEndpoint {
 }
 
 /// A table of headers, whose entries go to [`read_headers`].
-pub type Headers = Map<Expanded>;
+pub type Headers = TableOf<Expanded>;
 
 /// `is_reserved` names further headers that the gateway sets itself on this kind of request.
 pub fn read_headers(
@@ -117,7 +117,8 @@ fn is_http_url(url: &Uri) -> bool {
     matches!(url.scheme_str(), Some("http" | "https")) && url.authority().is_some_and(is_usable)
 }
 
-/// The values of parameters that are named like credentials, and whatever a variable put in `query`.
+/// The values of parameters that are named like credentials, and whatever a variable put in
+/// `query`.
 fn query_credentials<'a>(query: &'a str, url: &'a Expanded) -> impl Iterator<Item = &'a str> {
     let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
     let named = parameters.filter(|(name, _)| is_credential_name(name)).map(|(_, value)| value);

@@ -1,6 +1,7 @@
 //! Warns of a program that is given a folder which holds the gateway's own files.
 //!
-//! Whoever can write those files is the gateway's administrator, an agent with a file tool included.
+//! Whoever can write those files is the gateway's administrator, an agent with a file tool
+//! included.
 
 use std::path::{Path, PathBuf};
 

@@ -5,15 +5,18 @@
 //!
 //! [`parse`] takes documents from memory, with an [`Environment`] for the variables and files that
 //! they refer to. [`load`] takes them from a deployment's folder, and is otherwise the same parser.
-//! Each table's keys are declared once, and both the parser and [`json_schema`] use the declaration.
+//! Each table's keys are declared once, and both the parser and [`json_schema`] use the
+//! declaration.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `file_source` | Finds, reads and watches files. All the crate's I/O is here |
+//! | `parser` | Turns a set of documents into a [`Config`] |
+//! | `reader` | Reads one document's values, and has the `keys!` macro that declares a table |
+//! | `gateway`, `namespace`, `policies`, `agents` | Each kind of document's keys and settings |
 
-mod admin;
 mod agents;
-mod approvals;
-mod auth;
-mod command;
 mod config;
-mod delegation;
 mod diagnostic;
 mod document;
 mod endpoint;
@@ -21,41 +24,22 @@ mod environment;
 mod exposure;
 mod file_source;
 mod gateway;
-mod handoff;
-mod lifecycle;
-mod limits;
-mod local_paths;
-mod mcp;
 mod names;
 mod namespace;
-mod network;
 mod oauth;
-mod openapi;
 mod parser;
 mod pattern;
 mod policies;
-mod principals;
 mod program;
 mod reader;
-mod records;
-mod resilience;
 mod sandbox;
 mod schema;
-mod stores;
-mod telemetry;
-mod tools;
-mod upstream;
 
-pub use admin::{Admin, Role};
 pub use agents::{
     AGENT_PREFIX, Agent, CallPattern, EvalCase, Expectations, ModelSettings, Plan, RecordedResult,
     ScriptedTurn, Strategy, TraceLevel,
 };
-pub use approvals::Approvals;
-pub use auth::ALGORITHMS;
-pub use command::{CommandTool, Commands, Piece, Words};
 pub use config::{Config, Loaded, Purpose};
-pub use delegation::{OwnCredentials, PerPrincipal};
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, DocumentKind};
 pub use endpoint::HttpEndpoint;
@@ -66,27 +50,32 @@ pub use file_source::{
     reload,
 };
 pub use gateway::Gateway;
-pub use handoff::{Handoff, Pick};
-pub use lifecycle::Lifecycle;
-pub use limits::Limits;
-pub use local_paths::LocalPaths;
-pub use mcp::{Endpoint, Isolation, Mcp};
+pub use gateway::admin::{Admin, Role};
+pub use gateway::approvals::Approvals;
+pub use gateway::auth::ALGORITHMS;
+pub use gateway::limits::Limits;
+pub use gateway::network::{Network, Tls};
+pub use gateway::principals::{Account, LOCAL_PRINCIPAL, Principals};
+pub use gateway::records::{ArtifactSettings, Capture};
+pub use gateway::stores::Stores;
+pub use gateway::telemetry::{Collector, OtlpProtocol, Telemetry};
 pub use names::{NAME_RULE, RESERVED_PREFIX, SEPARATOR, is_valid_name};
+pub use namespace::command::{CommandTool, Commands, Piece, Words};
+pub use namespace::delegation::{OwnCredentials, PerPrincipal};
+pub use namespace::handoff::{Handoff, Pick};
+pub use namespace::lifecycle::Lifecycle;
+pub use namespace::local_paths::LocalPaths;
+pub use namespace::mcp::{Endpoint, Isolation, Mcp};
+pub use namespace::openapi::{Credential, Marking, OpenApi, Operation, OperationFilter, Spec};
+pub use namespace::resilience::{BreakerSettings, Canary};
+pub use namespace::tools::{ToolRule, ToolSettings};
+pub use namespace::upstream::Source;
 pub use namespace::{Namespace, OnDrift};
-pub use network::{Network, Tls};
 pub use oauth::{Grant, OAuth};
-pub use openapi::{Credential, Marking, OpenApi, Operation, OperationFilter, Spec};
 pub use parser::parse;
 pub use pattern::NamePattern;
 pub use policies::{Case, Origin, Policies};
-pub use principals::{Account, LOCAL_PRINCIPAL, Principals};
 pub use program::Program;
 pub use reader::nearest;
-pub use records::{ArtifactSettings, Capture};
-pub use resilience::{BreakerSettings, Canary};
 pub use sandbox::Sandbox;
 pub use schema::json_schema;
-pub use stores::Stores;
-pub use telemetry::{Collector, OtlpProtocol, Telemetry};
-pub use tools::{ToolRule, ToolSettings};
-pub use upstream::Source;

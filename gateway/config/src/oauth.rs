@@ -225,7 +225,8 @@ impl ValueType<'_> for SecureUrl {
     }
 }
 
-/// A [`SecureUrl`] that is kept as it is written, since issuers and client IDs are compared as text.
+/// A [`SecureUrl`] that is kept as it is written, since issuers and client IDs are compared as
+/// text.
 pub struct Issuer;
 
 impl ValueType<'_> for Issuer {

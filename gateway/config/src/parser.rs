@@ -1,14 +1,14 @@
 //! Turns documents into a [`Config`], wherever they come from.
 //!
 //! The gateway's document is parsed first, as namespaces refer to it. Then come namespaces, agents
-//! and policies, and the diagnostics are in that order. A document that cannot be parsed is reported
-//! and left out, and the others are still checked.
+//! and policies, and the diagnostics are in that order. A document that cannot be parsed is
+//! reported and left out, and the others are still checked.
 
 use std::sync::Arc;
 
 use toolgate_core::Secrets;
 
-use crate::document::{DocumentSet, Listing, SourceDocument};
+use crate::document::{DocumentList, DocumentSet, SourceDocument};
 use crate::namespace::check_prefixes;
 use crate::policies::PoliciesBuilder;
 use crate::reader::{BatchReader, Findings, Variables};
@@ -65,8 +65,8 @@ fn parse_gateway(
 
     let diagnostics = &mut batch.findings.diagnostics;
     if purpose == Purpose::ReadState {
-        // An operator's shell need not have the principals' keys; it must only find the state. If it
-        // cannot, the warnings are the reason, and so are errors.
+        // An operator's shell need not have the principals' keys; it must only find the state. If
+        // it cannot, the warnings are the reason, and so are errors.
         if gateway.is_state_known {
             diagnostics.retain(|problem| problem.severity == Severity::Error);
         }
@@ -81,18 +81,22 @@ fn parse_gateway(
 }
 
 fn parse_namespaces(
-    listing: Listing,
+    list: DocumentList,
     batch: &mut BatchReader<'_>,
     gateway: &Gateway,
 ) -> Vec<Arc<Namespace>> {
-    batch.report_all(listing.problems);
+    batch.report_all(list.problems);
     let mut well_named = Vec::new();
-    for document in listing.documents {
+    let mut name_problems = Vec::new();
+    for document in list.documents {
         match check_namespace_name(&document.name, &well_named) {
-            Some(problem) => batch.report(problem.in_file(&document.path)),
+            Some(problem) => name_problems.push(problem.in_file(&document.path)),
             None => well_named.push(document),
         }
     }
+    name_problems.sort_by(|a, b| a.file.cmp(&b.file));
+    batch.report_all(name_problems);
+
     // An unset variable takes down only its own namespace.
     let variables = Variables::Expanded { unset: Severity::Warning };
     let mut namespaces = Vec::new();
@@ -126,10 +130,10 @@ fn ignored_for_its_name(name: &str, what: &str) -> Diagnostic {
         .help(format!("delete it, or rename it: {NAME_RULE}"))
 }
 
-fn parse_agents(listing: Listing, batch: &mut BatchReader<'_>) -> Vec<Arc<Agent>> {
-    batch.report_all(listing.problems);
+fn parse_agents(list: DocumentList, batch: &mut BatchReader<'_>) -> Vec<Arc<Agent>> {
+    batch.report_all(list.problems);
     let mut agents: Vec<Arc<Agent>> = Vec::new();
-    for document in listing.documents {
+    for document in list.documents {
         let name = document.name.clone();
         if !is_valid_name(&name) {
             batch.report(ignored_for_its_name(&name, "an agent").in_file(&document.path));
@@ -145,10 +149,10 @@ fn parse_agents(listing: Listing, batch: &mut BatchReader<'_>) -> Vec<Arc<Agent>
     agents
 }
 
-fn parse_policies(listing: Listing, batch: &mut BatchReader<'_>) -> Policies {
-    batch.report_all(listing.problems);
+fn parse_policies(list: DocumentList, batch: &mut BatchReader<'_>) -> Policies {
+    batch.report_all(list.problems);
     let mut policies = PoliciesBuilder::default();
-    for document in listing.documents {
+    for document in list.documents {
         batch.read_toml(document, Variables::Literal, |table| policies.read_document(table.keys()));
     }
     policies.build()

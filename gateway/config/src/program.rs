@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolgate_core::is_credential_name;
 
-use crate::reader::types::{Deferred, Map, Text};
+use crate::reader::types::{Deferred, TableOf, Text};
 use crate::reader::{Field, Key, Reader, ValueType};
 use crate::{Diagnostic, Gateway, Sandbox, exposure};
 
@@ -137,11 +137,11 @@ impl ValueType<'_> for EnvVariables {
     type Value = Vec<(String, String)>;
 
     fn read(field: Field<'_>) -> Option<Self::Value> {
-        Some(field.read::<Map<Text>>()?.iter().filter_map(read_variable).collect())
+        Some(field.read::<TableOf<Text>>()?.iter().filter_map(read_variable).collect())
     }
 
     fn schema() -> Value {
-        Map::<Text>::schema()
+        TableOf::<Text>::schema()
     }
 }
 

@@ -1,8 +1,8 @@
 //! The JSON Schema of each kind of document, made from the keys that the reader declares.
 //!
 //! A schema states each key's type, range and default. Rules between keys, such as `burst` needing
-//! `rate`, are the reader's alone. The files in `schemas/` are copies for editors, which a test keeps
-//! equal to these.
+//! `rate`, are the reader's alone. The files in `schemas/` are copies for editors, which a test
+//! keeps equal to these.
 
 use serde_json::{Value, json};
 
@@ -10,9 +10,9 @@ use crate::DocumentKind;
 use crate::agents::ContractKeys;
 use crate::gateway::GatewayKeys;
 use crate::namespace::NamespaceKeys;
+use crate::namespace::upstream::UpstreamKeys;
 use crate::policies::PolicyKeys;
 use crate::reader::Keys;
-use crate::upstream::SourceKeys;
 
 /// The JSON Schema, in draft 7, of the documents of `kind`. It holds no `$ref`.
 pub fn json_schema(kind: DocumentKind) -> Value {
@@ -25,7 +25,7 @@ pub fn json_schema(kind: DocumentKind) -> Value {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.insert("$schema".to_owned(), json!("http://json-schema.org/draft-07/schema#"));
         if kind == DocumentKind::Namespace {
-            let sources = SourceKeys::declarations().into_iter();
+            let sources = UpstreamKeys::declarations().into_iter();
             let one_each = sources.map(|key| json!({ "required": [key.name] }));
             keywords.insert("oneOf".to_owned(), one_each.collect());
         }

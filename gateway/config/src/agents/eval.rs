@@ -5,7 +5,7 @@ use toolgate_wire::Era;
 use toolgate_wire::result::{text_result, tool_error};
 
 use super::ScriptedTurn;
-use super::script::JsonText;
+use super::script::ScriptedJson;
 use crate::reader::types::{
     AnyJson, Choice, Count, List, OneOf, Text, Word, table_or_string_schema,
 };
@@ -28,7 +28,7 @@ keys! {
         /// What a scripted model says, in place of the configured model.
         turns: List<ScriptedTurn>,
         /// The answer to each request for approval. By default it is left open.
-        approvals: OneOf<ApprovalAnswer>,
+        approvals: OneOf<ScriptedApproval>,
         expect: ExpectationKeys<'a>,
     }
 }
@@ -47,7 +47,7 @@ keys! {
         /// The most tokens that the run may take.
         max_tokens: Count<1, 1_000_000_000>,
         /// How the run must end.
-        status: OneOf<RunStatus>,
+        status: OneOf<ExpectedStatus>,
         /// Why the run must end.
         reason: Word,
         /// Text that the run's output must hold.
@@ -69,7 +69,7 @@ keys! {
         /// The text of a tool error.
         error: Text,
         /// A whole result.
-        result: JsonText,
+        result: ScriptedJson,
     }
 }
 
@@ -147,7 +147,7 @@ impl EvalCase {
             "does not go with live results",
             "only a person approves a real call",
         );
-        let approves = approvals.read().map(|answer| answer == ApprovalAnswer::Approve);
+        let approves = approvals.read().map(|answer| answer == ScriptedApproval::Approve);
         let expect = keys.expect.read().map(Expectations::read).unwrap_or_default();
         keys.check_keys();
         Some(Self { name, agent: agent?, principal, input, turns, results, approves, expect })
@@ -162,7 +162,7 @@ impl Expectations {
             order: keys.order.read().unwrap_or_default(),
             max_steps: keys.max_steps.read(),
             max_tokens: keys.max_tokens.read(),
-            status: keys.status.read().map(|RunStatus(name)| name),
+            status: keys.status.read().map(|ExpectedStatus(name)| name),
             reason: keys.reason.read().map(|reason| reason.to_lowercase()),
             output_contains: keys.output_contains.read().unwrap_or_default(),
             may_repeat_side_effects: !keys.no_repeated_side_effect.read(),
@@ -240,21 +240,21 @@ impl ValueType<'_> for CallPattern {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum ApprovalAnswer {
+pub enum ScriptedApproval {
     Approve,
     Reject,
 }
 
-impl Choice for ApprovalAnswer {
+impl Choice for ScriptedApproval {
     fn choices() -> Vec<(&'static str, Self)> {
         vec![("approve", Self::Approve), ("reject", Self::Reject)]
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct RunStatus(&'static str);
+pub struct ExpectedStatus(&'static str);
 
-impl Choice for RunStatus {
+impl Choice for ExpectedStatus {
     fn choices() -> Vec<(&'static str, Self)> {
         ["completed", "suspended", "failed", "cancelled"].map(|name| (name, Self(name))).into()
     }

@@ -34,7 +34,7 @@ keys! {
         /// The tool's name.
         tool: Required<Word>,
         /// The call's arguments.
-        args: JsonText,
+        args: ScriptedJson,
     }
 }
 
@@ -100,9 +100,9 @@ impl ValueType<'_> for ScriptedCall {
 
 /// Any value, as JSON text. A string is taken for that text itself, so it keeps every digit and can
 /// be malformed on purpose.
-pub struct JsonText;
+pub struct ScriptedJson;
 
-impl ValueType<'_> for JsonText {
+impl ValueType<'_> for ScriptedJson {
     type Value = String;
 
     fn read(field: Field<'_>) -> Option<String> {

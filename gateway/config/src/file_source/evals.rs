@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::folder::read_yaml_files;
 use super::text::read_yaml_document;
-use crate::document::Listing;
+use crate::document::DocumentList;
 use crate::reader::BatchReader;
 use crate::{Diagnostic, EvalCase, HostEnvironment, ScriptedTurn};
 
-/// Reads the files among `paths`, and each `NAME.eval.yaml` in the folders among them. A case with a
-/// problem is left out. Blocks.
+/// Reads the files among `paths`, and each `NAME.eval.yaml` in the folders among them. A case with
+/// a problem is left out. Blocks.
 pub fn read_evals(paths: &[PathBuf]) -> (Vec<EvalCase>, Vec<Diagnostic>) {
     let mut batch = BatchReader::new(&HostEnvironment);
     let mut cases = Vec::new();
@@ -27,12 +27,12 @@ pub fn read_evals(paths: &[PathBuf]) -> (Vec<EvalCase>, Vec<Diagnostic>) {
     (cases, batch.findings.diagnostics)
 }
 
-fn list_evals(path: &Path) -> Listing {
+fn list_evals(path: &Path) -> DocumentList {
     if path.is_dir() {
         return read_yaml_files(path, "eval");
     }
     let document = read_yaml_document(name_before_endings(path), path.to_owned());
-    Listing { documents: vec![document], problems: Vec::new() }
+    DocumentList { documents: vec![document], problems: Vec::new() }
 }
 
 /// Reads the turns of a scripted model. Blocks.

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::text::{read_document, read_yaml_document};
-use crate::document::{AGENTS_FOLDER, Listing, NAMESPACES_FOLDER, POLICIES_FOLDER};
+use crate::document::{AGENTS_FOLDER, DocumentList, NAMESPACES_FOLDER, POLICIES_FOLDER};
 use crate::{Diagnostic, main_file};
 
 const TOML: &[&str] = &["toml"];
@@ -24,15 +24,15 @@ pub fn files(path: &Path) -> Vec<PathBuf> {
 }
 
 /// The TOML files in `folder`, in order of name.
-pub fn read_namespaces(folder: &Path) -> Listing {
+pub fn read_namespaces(folder: &Path) -> DocumentList {
     let mut listing = read_toml_files(folder);
     listing.documents.sort_by(|a, b| a.name.cmp(&b.name));
     listing
 }
 
-/// A rule that its author believes to be in force, and is not, is worse than no gateway. So whatever
-/// looks like policy and is not read gets a warning.
-pub fn read_policies(folder: &Path) -> Listing {
+/// A rule that its author believes to be in force, and is not, is worse than no gateway. So
+/// whatever looks like policy and is not read gets a warning.
+pub fn read_policies(folder: &Path) -> DocumentList {
     let mut listing = read_toml_files(folder);
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
@@ -49,8 +49,8 @@ pub fn read_policies(folder: &Path) -> Listing {
 }
 
 /// The files `NAME.KIND.yaml` in `folder`. Other YAML files get a warning.
-pub fn read_yaml_files(folder: &Path, kind: &str) -> Listing {
-    let mut listing = Listing::default();
+pub fn read_yaml_files(folder: &Path, kind: &str) -> DocumentList {
+    let mut listing = DocumentList::default();
     for path in list(folder, YAML, &mut listing.problems) {
         match stem(&path).rsplit_once('.') {
             Some((name, written_kind)) if written_kind.eq_ignore_ascii_case(kind) => {
@@ -62,11 +62,11 @@ pub fn read_yaml_files(folder: &Path, kind: &str) -> Listing {
     listing
 }
 
-fn read_toml_files(folder: &Path) -> Listing {
+fn read_toml_files(folder: &Path) -> DocumentList {
     let mut problems = Vec::new();
     let paths = list(folder, TOML, &mut problems);
     let documents = paths.into_iter().map(|path| read_document(stem(&path), path)).collect();
-    Listing { documents, problems }
+    DocumentList { documents, problems }
 }
 
 fn stem(path: &Path) -> String {

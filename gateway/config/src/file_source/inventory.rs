@@ -41,10 +41,11 @@ enum ReadError {
 }
 
 impl Inventory {
-    /// The inventory that was last [recorded](Self::record). It is empty before a first start. Blocks.
+    /// The inventory that was last [recorded](Self::record). It is empty before a first start.
+    /// Blocks.
     pub fn recorded(gateway: &Gateway) -> Result<Self, Box<Diagnostic>> {
         for file in
-            [memory::in_state(gateway, FILE_KIND), memory::beside_config(gateway, FILE_KIND)]
+            [memory::in_state(gateway, FILE_KIND), memory::in_default_state(gateway, FILE_KIND)]
         {
             let stored = Self::read(&file).map_err(|error| {
                 let message =
@@ -71,7 +72,7 @@ impl Inventory {
         // An emptied main file leads to the default state folder, so a copy is kept there. If that
         // cannot be written, a gateway could not start on that folder either.
         if self.state.is_some() {
-            let _ = memory::write(&memory::beside_config(gateway, FILE_KIND), self);
+            let _ = memory::write(&memory::in_default_state(gateway, FILE_KIND), self);
         }
         Ok(())
     }

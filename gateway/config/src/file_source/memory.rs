@@ -1,5 +1,7 @@
-//! Small JSON files in the state folder, in which a deployment remembers what its configuration had.
-//! Everything here blocks.
+//! Small JSON files in the state folder, which record what a deployment's configuration had.
+//!
+//! A file is replaced in one step, so a reader sees the old contents or the new. Everything here
+//! blocks.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
@@ -17,7 +19,8 @@ pub(crate) fn default_state_folder(gateway: &Gateway) -> PathBuf {
     gateway.folder.join(DEFAULT_STATE_FOLDER)
 }
 
-/// Several configurations can share one state folder, so each has files of its own there.
+/// The path of the file of `kind`. Several configurations can share one state folder, so each has
+/// files of its own there.
 pub fn in_state(gateway: &Gateway, kind: &str) -> PathBuf {
     // A project that holds its state can be moved, and stays the same one.
     let is_within = gateway.state.starts_with(&gateway.folder);
@@ -26,19 +29,20 @@ pub fn in_state(gateway: &Gateway, kind: &str) -> PathBuf {
     } else {
         gateway.file.as_os_str()
     };
-    gateway.state.join(name(kind, file.as_encoded_bytes()))
+    gateway.state.join(file_name(kind, file.as_encoded_bytes()))
 }
 
-pub(crate) fn beside_config(gateway: &Gateway, kind: &str) -> PathBuf {
+/// The path that the file of `kind` has in the default state folder.
+pub(crate) fn in_default_state(gateway: &Gateway, kind: &str) -> PathBuf {
     default_state_folder(gateway)
-        .join(name(kind, gateway.file.file_name().unwrap_or_default().as_encoded_bytes()))
+        .join(file_name(kind, gateway.file.file_name().unwrap_or_default().as_encoded_bytes()))
 }
 
-fn name(kind: &str, configuration: &[u8]) -> String {
+fn file_name(kind: &str, configuration: &[u8]) -> String {
     format!("{kind}-{:.8}.json", sha256_hex(configuration))
 }
 
-/// `None` if it was never written.
+/// `None` if the file was never written.
 pub fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
     match fs::read(file) {
         Ok(bytes) => Ok(Some(serde_json::from_slice(&bytes)?)),
@@ -49,7 +53,7 @@ pub fn read<T: DeserializeOwned>(file: &Path) -> io::Result<Option<T>> {
     }
 }
 
-/// In one step, and only if it differs.
+/// Replaces the file in one step, unless it already holds `value`.
 pub fn write(file: &Path, value: &impl Serialize) -> io::Result<()> {
     let json = serde_json::to_vec(value)?;
     if fs::read(file).is_ok_and(|stored| stored == json) {
@@ -68,7 +72,7 @@ pub fn write(file: &Path, value: &impl Serialize) -> io::Result<()> {
     Ok(())
 }
 
-/// For its owner only.
+/// Creates a folder that only its owner can open, and that git ignores.
 pub fn create_state_folder(folder: &Path) -> io::Result<()> {
     if folder.exists() {
         return Ok(());

@@ -24,7 +24,7 @@ pub use text::{read_text, read_text_up_to};
 pub use watch::{FileWatcher, Fingerprint};
 
 use crate::document::{
-    AGENTS_FOLDER, DocumentSet, Listing, MAIN_FILE, NAMESPACES_FOLDER, POLICIES_FOLDER,
+    AGENTS_FOLDER, DocumentList, DocumentSet, MAIN_FILE, NAMESPACES_FOLDER, POLICIES_FOLDER,
     SourceDocument,
 };
 use crate::parser::parse_set;
@@ -137,7 +137,7 @@ impl FileSource<'_> {
 }
 
 /// A deployment need not have a folder of policies, but a draft that was asked for must exist.
-fn read_draft_policies(draft: &Path) -> Listing {
+fn read_draft_policies(draft: &Path) -> DocumentList {
     let mut listing = folder::read_policies(draft);
     if !draft.exists() {
         let problem = Diagnostic::error("there is no such folder").in_file(draft);

@@ -75,7 +75,7 @@ impl FileWatcher {
     pub fn poll_blocking(&mut self) -> Fingerprint {
         let earlier = std::mem::take(&mut self.seen);
         for path in (self.list_files)() {
-            let file = SeenFile::look(&path, earlier.get(&path).copied().flatten());
+            let file = SeenFile::poll(&path, earlier.get(&path).copied().flatten());
             // Why a file cannot be read is for the caller to report, when it reads the file.
             self.seen.insert(path, file.ok());
         }
@@ -102,16 +102,16 @@ impl Fingerprint {
 #[derive(Clone, Copy)]
 struct SeenFile {
     digest: [u8; 32],
-    stamp: Stamp,
+    stamp: FileStamp,
     stamp_first_seen: Instant,
     last_read: Instant,
 }
 
 impl SeenFile {
-    fn look(path: &Path, earlier: Option<Self>) -> io::Result<Self> {
+    fn poll(path: &Path, earlier: Option<Self>) -> io::Result<Self> {
         // Opening a file makes NFS fetch its metadata afresh, which `stat` alone does not.
         let file = File::open(path)?;
-        let stamp = Stamp::of(&file.metadata()?);
+        let stamp = FileStamp::of(&file.metadata()?);
         let now = Instant::now();
         let stamp_first_seen = match earlier {
             Some(earlier) if earlier.stamp == stamp => {
@@ -130,7 +130,7 @@ impl SeenFile {
 
 /// The metadata that a write or a replacement alters.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Stamp {
+struct FileStamp {
     device: u64,
     inode: u64,
     length: u64,
@@ -140,7 +140,7 @@ struct Stamp {
     status_changed: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(metadata: &Metadata) -> Self {
         Self {
             device: metadata.dev(),

@@ -19,7 +19,7 @@ keys! {
         /// The most tokens that a result may take.
         max_tokens: Count<1, 1_000_000_000> = Budget::default().tokens,
         /// The most bytes of JSON that a result may take, as a number or like "64KiB".
-        max_bytes: Bytes,
+        max_bytes: ByteCount,
         /// What becomes of a larger result.
         overflow: OneOf<Overflow> = Budget::default().overflow,
         /// What becomes of a result that does not fit its output schema.
@@ -48,9 +48,9 @@ pub fn read(keys: OutputKeys<'_>) -> Option<(OutputRule, Origin)> {
 }
 
 /// A number of bytes, bare or with a unit.
-pub struct Bytes;
+pub struct ByteCount;
 
-impl ValueType<'_> for Bytes {
+impl ValueType<'_> for ByteCount {
     type Value = usize;
 
     fn read(field: Field<'_>) -> Option<usize> {

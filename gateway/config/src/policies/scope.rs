@@ -103,6 +103,7 @@ impl<T: Choice> ValueType<'_> for ChoicePattern<T> {
     }
 
     fn schema() -> Value {
-        json!({ "type": "string", "description": format!("It can be {}.", one_of_list(&T::names())) })
+        let description = format!("It can be {}.", one_of_list(&T::names()));
+        json!({ "type": "string", "description": description })
     }
 }

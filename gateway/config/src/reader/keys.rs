@@ -123,7 +123,7 @@ fn prepend_description(keywords: &mut Map<String, Value>, doc_comment: &str) {
 }
 
 /// What can stand after the colon in [`keys!`]: a [`ValueType`], [`Required`] or [`Flatten`].
-pub trait Member<'a> {
+pub trait KeysMember<'a> {
     /// The type of the struct's field.
     type Bound;
 
@@ -132,7 +132,7 @@ pub trait Member<'a> {
     fn bind(table: Table<'a>, name: &'static str) -> Self::Bound;
 }
 
-impl<'a, T: ValueType<'a>> Member<'a> for T {
+impl<'a, T: ValueType<'a>> KeysMember<'a> for T {
     type Bound = Key<'a, T>;
 
     fn declare(name: &'static str, description: &'static str) -> Vec<KeyDeclaration> {
@@ -147,7 +147,7 @@ impl<'a, T: ValueType<'a>> Member<'a> for T {
 /// A key whose absence [`Keys::check_keys`] reports.
 pub struct Required<T>(PhantomData<T>);
 
-impl<'a, T: ValueType<'a>> Member<'a> for Required<T> {
+impl<'a, T: ValueType<'a>> KeysMember<'a> for Required<T> {
     type Bound = Key<'a, T>;
 
     fn declare(name: &'static str, description: &'static str) -> Vec<KeyDeclaration> {
@@ -155,14 +155,14 @@ impl<'a, T: ValueType<'a>> Member<'a> for Required<T> {
     }
 
     fn bind(table: Table<'a>, name: &'static str) -> Self::Bound {
-        <T as Member>::bind(table, name)
+        <T as KeysMember>::bind(table, name)
     }
 }
 
 /// The keys of `K`, as keys of the table that declares this. The member's own name is no key.
 pub struct Flatten<K>(PhantomData<K>);
 
-impl<'a, K: Keys<'a>> Member<'a> for Flatten<K> {
+impl<'a, K: Keys<'a>> KeysMember<'a> for Flatten<K> {
     type Bound = K;
 
     fn declare(_: &'static str, _: &'static str) -> Vec<KeyDeclaration> {
@@ -280,7 +280,7 @@ macro_rules! keys {
             fn declarations() -> Vec<$crate::reader::KeyDeclaration> {
                 let members = [$({
                     let name = stringify!($key).trim_start_matches("r#");
-                    <$type as $crate::reader::Member>::declare(name, concat!($($doc),*))
+                    <$type as $crate::reader::KeysMember>::declare(name, concat!($($doc),*))
                     $(
                         .into_iter()
                         .map(|key| key.with_default(|| {
@@ -297,7 +297,7 @@ macro_rules! keys {
                     table,
                     $($key: {
                         let name = stringify!($key).trim_start_matches("r#");
-                        <$type as $crate::reader::Member>::bind(table, name)
+                        <$type as $crate::reader::KeysMember>::bind(table, name)
                             $(.with_default(|| $default))?
                     },)*
                 }
@@ -324,7 +324,7 @@ macro_rules! keys {
 
 /// The type of the field that [`keys!`] makes for a member, with or without a default.
 macro_rules! key_type {
-    ($a:lifetime, $type:ty) => { <$type as $crate::reader::Member<$a>>::Bound };
+    ($a:lifetime, $type:ty) => { <$type as $crate::reader::KeysMember<$a>>::Bound };
     ($a:lifetime, $type:ty, $default:expr) => { $crate::reader::Defaulted<$a, $type> };
 }
 

@@ -1,8 +1,8 @@
 //! Reads one TOML or YAML document, and collects every problem in it.
 //!
 //! Reading never stops at a problem. A value that is wrong is reported to the [`Reader`] with its
-//! span, and reads as `None` or as its key's default, so that the rest can still be checked. Settings
-//! that were read beside an error are therefore good only for finding more errors.
+//! span, and reads as `None` or as its key's default, so that the rest can still be checked.
+//! Settings that were read beside an error are therefore good only for finding more errors.
 //!
 //! Each table declares its keys with [`keys!`]. The JSON Schemas come from the same declarations.
 
@@ -25,7 +25,7 @@ pub use expand::Expanded;
 use expand::Missing;
 pub use field::Field;
 pub use keys::{
-    DefaultValue, Defaulted, Flatten, Key, KeyDeclaration, Keys, Member, Required, ValueType,
+    DefaultValue, Defaulted, Flatten, Key, KeyDeclaration, Keys, KeysMember, Required, ValueType,
 };
 pub(crate) use keys::{key_type, keys};
 pub use spelling::{nearest, one_of_list};

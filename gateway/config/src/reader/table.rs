@@ -95,7 +95,8 @@ impl<'a> KeyCheck<'a> {
         Self { top_level, ..self }
     }
 
-    /// Returns the keys that seem to be misspelt, so that callers do not also report them as absent.
+    /// Returns the keys that seem to be misspelt, so that callers do not also report them as
+    /// absent.
     pub fn run(self) -> Vec<&'static str> {
         for MisplacedKey { name, help } in &self.misplaced {
             if let Some(field) = self.table.get(name) {

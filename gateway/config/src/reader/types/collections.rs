@@ -57,9 +57,9 @@ impl<'a, T: DefaultValue<'a>, const MAY_BE_EMPTY: bool> DefaultValue<'a> for Lis
 }
 
 /// A table of `T`, under keys that are the user's to choose.
-pub struct Map<T>(PhantomData<T>);
+pub struct TableOf<T>(PhantomData<T>);
 
-impl<'a, T: ValueType<'a>> ValueType<'a> for Map<T> {
+impl<'a, T: ValueType<'a>> ValueType<'a> for TableOf<T> {
     type Value = Vec<Deferred<'a, T>>;
 
     fn read(field: Field<'a>) -> Option<Self::Value> {

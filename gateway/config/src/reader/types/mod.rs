@@ -4,7 +4,7 @@
 mod collections;
 mod scalars;
 
-pub use collections::{AnyJson, Deferred, JsonObject, List, Map, NonEmptyList};
+pub use collections::{AnyJson, Deferred, JsonObject, List, NonEmptyList, TableOf};
 pub use scalars::{Choice, Count, Name, OneOf, Size, Text, Time, Word};
 use serde_json::{Value, json};
 

@@ -97,7 +97,8 @@ impl ValueType<'_> for Name {
     }
 }
 
-/// A path that begins with `~/`, or else is relative to the document's folder. It reads as absolute.
+/// A path that begins with `~/`, or else is relative to the document's folder. It reads as
+/// absolute.
 impl ValueType<'_> for PathBuf {
     type Value = Self;
 

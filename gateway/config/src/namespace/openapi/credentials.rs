@@ -18,17 +18,17 @@ keys! {
     /// One credential.
     struct CredentialKeys<'a> {
         /// An API key.
-        key: Secret,
+        key: SecretText,
         /// A bearer token.
-        token: Secret,
+        token: SecretText,
         /// For basic authentication.
         username: Word,
         /// For basic authentication.
-        password: Secret,
+        password: SecretText,
         /// For OAuth client credentials.
         client_id: Word,
         /// For OAuth client credentials.
-        client_secret: Secret,
+        client_secret: SecretText,
         /// In place of the description's.
         token_url: Uri,
         /// In place of those that each operation names.
@@ -85,7 +85,7 @@ fn read_basic(keys: &CredentialKeys<'_>) -> Option<Credential> {
         format!("{}:{}", username?, password?)
     } else {
         // Some services take a key as the user's name.
-        format!("{}:", keys.username.field()?.read::<Secret>()?)
+        format!("{}:", keys.username.field()?.read::<SecretText>()?)
     };
     let encoded = STANDARD.encode(pair);
     keys.table.reader.keep_secret(&encoded);
@@ -101,9 +101,9 @@ fn read_client(keys: &CredentialKeys<'_>) -> Option<Credential> {
 }
 
 /// A string that can stand in a header, and is kept secret.
-struct Secret;
+struct SecretText;
 
-impl ValueType<'_> for Secret {
+impl ValueType<'_> for SecretText {
     type Value = String;
 
     fn read(field: Field<'_>) -> Option<String> {

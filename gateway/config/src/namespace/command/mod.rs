@@ -13,12 +13,12 @@ use template::Argv;
 pub use template::{Piece, Words};
 use toolgate_policy::{Declared, Effect};
 
-use crate::delegation::{CredentialsIn, OwnCredentialKeys};
+use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
+use crate::namespace::tools::is_safe_tool_name;
 use crate::namespace::top_level_keys;
 use crate::program::{EnvVariables, program_path};
-use crate::reader::types::{Count, Deferred, JsonObject, Map, NonEmptyList, OneOf, Size, Word};
+use crate::reader::types::{Count, Deferred, JsonObject, NonEmptyList, OneOf, Size, TableOf, Word};
 use crate::reader::{Keys, Required, keys};
-use crate::tools::is_safe_tool_name;
 use crate::{Gateway, NamePattern, PerPrincipal, Program, Sandbox, ToolRule, ToolSettings};
 
 const MAX_NAME_BYTES: usize = 64;
@@ -33,9 +33,9 @@ keys! {
         /// The most that a program may print.
         max_output: Size = 16 << 20,
         /// Credentials for one principal, or under "*" for all others.
-        principals: Map<OwnCredentialKeys<'a>>,
+        principals: TableOf<OwnCredentialKeys<'a>>,
         /// The tools, by name.
-        tools: Required<Map<CommandToolKeys<'a>>>,
+        tools: Required<TableOf<CommandToolKeys<'a>>>,
     }
 }
 
@@ -189,8 +189,8 @@ impl CommandTool {
     }
 }
 
-/// Fills in what an input schema leaves out. A template would pass over an argument that it does not
-/// know, so those are refused unless the program gets all arguments as JSON.
+/// Fills in what an input schema leaves out. A template would pass over an argument that it does
+/// not know, so those are refused unless the program gets all arguments as JSON.
 fn complete_schema(mut schema: Value, is_json: bool) -> Value {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.entry("type").or_insert("object".into());

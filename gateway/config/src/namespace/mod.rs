@@ -3,6 +3,17 @@
 //! A namespace that lacks a variable or a secret file is still read, with [`Source::Unavailable`].
 //! Its tools and their settings stay known, and the other namespaces run.
 
+pub mod command;
+pub mod delegation;
+pub mod handoff;
+pub mod lifecycle;
+pub mod local_paths;
+pub mod mcp;
+pub mod openapi;
+pub mod resilience;
+pub mod tools;
+pub mod upstream;
+
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -10,14 +21,14 @@ use serde_json::{Value, json};
 use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
-use crate::lifecycle::LifecycleKeys;
+use self::lifecycle::LifecycleKeys;
+use self::resilience::{BreakerKeys, CanaryKeys};
+use self::tools::ToolKeys;
+use self::upstream::{UNDER_MCP, UpstreamKeys};
 use crate::pattern::FilterPattern;
-use crate::reader::types::{Choice, Count, Map, NonEmptyList, OneOf, Time, string_schema};
+use crate::reader::types::{Choice, Count, NonEmptyList, OneOf, TableOf, Time, string_schema};
 use crate::reader::{Field, Flatten, Keys, ValueType, keys};
-use crate::resilience::{BreakerKeys, CanaryKeys};
 use crate::sandbox::SandboxProfile;
-use crate::tools::ToolKeys;
-use crate::upstream::{SourceKeys, UNDER_MCP};
 use crate::{
     BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
     NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, Source, ToolRule, ToolSettings,
@@ -60,15 +71,15 @@ keys! {
         include: NonEmptyList<FilterPattern>,
         /// Not these tools, by the upstream's names or globs.
         exclude: NonEmptyList<FilterPattern>,
-        source: Flatten<SourceKeys<'a>>,
+        source: Flatten<UpstreamKeys<'a>>,
         /// A profile's name, or a profile.
         sandbox: SandboxProfile<'a>,
         /// Settings by the upstream's name for a tool, or by a glob.
-        tools: Map<ToolKeys<'a>>,
+        tools: TableOf<ToolKeys<'a>>,
     }
 }
 
-/// The keys that belong above a namespace's first table: all that can be something else than a table.
+/// The keys that belong above a namespace's first table: those that need not be tables.
 pub fn top_level_keys() -> &'static [&'static str] {
     static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let all = NamespaceKeys::declarations().into_iter();
@@ -139,7 +150,8 @@ impl Namespace {
             && (self.trust == Trust::Blocked) == (other.trust == Trust::Blocked)
     }
 
-    /// Whether the service is said to recognise a further attempt at a call, and to run it only once.
+    /// Whether the service is said to recognise a further attempt at a call, and to run it only
+    /// once.
     pub fn drops_repeats(&self) -> bool {
         matches!(&self.source, Source::OpenApi(api) if api.retry_keyed)
     }
@@ -254,7 +266,7 @@ fn check_keys_and_source(keys: &NamespaceKeys<'_>) {
         .misplaced(&["spec", "base_url"], "put it under an `[openapi]` line")
         .run();
     let is_attempted = |key| keys.table.get(key).is_some() || misspelt.contains(&key);
-    let sources = SourceKeys::declarations().into_iter().map(|key| key.name);
+    let sources = UpstreamKeys::declarations().into_iter().map(|key| key.name);
     if !sources.chain(["url", "spec"]).any(is_attempted) {
         let reader = keys.table.reader;
         let problem = Diagnostic::error("the namespace names no server").help(HELP);

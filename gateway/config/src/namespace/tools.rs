@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use toolgate_core::{is_credential_name, is_plainly_credential_name};
 use toolgate_policy::{Declared, Effect, Risk};
 
-use crate::handoff::{Compensation, Fallbacks};
+use crate::namespace::handoff::{CompensatingCall, Fallbacks};
 use crate::namespace::{Retries, top_level_keys};
 use crate::reader::types::{
     Deferred, JsonObject, List, Name, NonEmptyList, OneOf, Time, Word, string_schema,
@@ -33,7 +33,7 @@ keys! {
         /// The tools to try in its place, in order.
         fallback: Fallbacks,
         /// The tool that undoes it.
-        compensate: Compensation,
+        compensate: CompensatingCall,
         /// What the ledger keeps of a call's data.
         capture: OneOf<Capture>,
         /// For rules to match. By default it follows the effect.

@@ -11,7 +11,7 @@ use http::HeaderMap;
 use crate::Gateway;
 use crate::endpoint::{Headers, read_headers};
 use crate::program::EnvVariables;
-use crate::reader::types::{Deferred, Map};
+use crate::reader::types::{Deferred, TableOf};
 use crate::reader::{Key, Keys, keys};
 
 /// The entry for all principals that have none of their own.
@@ -53,7 +53,7 @@ pub enum CredentialsIn {
 
 impl PerPrincipal {
     pub(crate) fn read<'a>(
-        key: &Key<'a, Map<OwnCredentialKeys<'a>>>,
+        key: &Key<'a, TableOf<OwnCredentialKeys<'a>>>,
         taken_in: CredentialsIn,
         gateway: &Gateway,
     ) -> Self {

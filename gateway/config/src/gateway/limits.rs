@@ -6,8 +6,8 @@ use crate::reader::types::{Count, Size, Time};
 use crate::reader::{Keys, defaults, keys};
 
 const MAX_COUNT: usize = 1 << 20;
-/// Longer than clients' own, as they must be the first to close a connection: a request that crossed
-/// the gateway's close would fail, and could not safely be sent again.
+/// Longer than clients' own, as they must be the first to close a connection: a request that
+/// crossed the gateway's close would fail, and could not safely be sent again.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(620);
 
 keys! {

@@ -33,7 +33,8 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    /// The lifecycle of one caller's own instance, which must end some time to make room for others.
+    /// The lifecycle of one caller's own instance, which must end some time to make room for
+    /// others.
     pub fn on_demand(self, isolation: Option<Isolation>) -> Self {
         let default =
             if isolation == Some(Isolation::Auto) { AUTO_IDLE_TIMEOUT } else { LAZY_IDLE_TIMEOUT };

@@ -16,11 +16,11 @@ use http::{HeaderMap, HeaderName, Uri};
 use serde_json::{Value, json};
 use toolgate_core::is_credential_name;
 
-use crate::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::endpoint::{Headers, read_headers};
+use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
 use crate::oauth::ExchangeKeys;
-use crate::reader::types::{Map, NonEmptyList, Size, Word, string_schema};
+use crate::reader::types::{NonEmptyList, Size, TableOf, Word, string_schema};
 use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
 use crate::{Gateway, OAuth, PerPrincipal};
 
@@ -34,15 +34,15 @@ keys! {
         /// The folder that references may lead into. By default the description's own.
         root: PathBuf,
         /// In place of the defaults of the description's server.
-        server_variables: Map<Word>,
+        server_variables: TableOf<Word>,
         /// Sent with every request.
         headers: Headers,
         /// Added to every URL.
-        query: Map<QueryValue>,
+        query: TableOf<QueryValue>,
         /// PEM certificates to trust besides the system's.
         ca_file: PathBuf,
         /// Credentials, by the name of a security scheme.
-        auth: Map<Credential>,
+        auth: TableOf<Credential>,
         /// Only these operations: NAME, tag:TAG, method:GET, /PATH or GET /PATH, with globs.
         include: NonEmptyList<OperationFilter>,
         /// Not these operations.
@@ -56,7 +56,7 @@ keys! {
         /// The largest response that is read.
         max_message: Size = 64 << 20,
         /// Credentials for one principal, or under "*" for all others.
-        principals: Map<OwnCredentialKeys<'a>>,
+        principals: TableOf<OwnCredentialKeys<'a>>,
         exchange: ExchangeKeys<'a>,
     }
 }
@@ -158,7 +158,7 @@ impl OpenApi {
     }
 }
 
-fn read_map<'a, T: ValueType<'a>>(key: &Key<'a, Map<T>>) -> BTreeMap<String, T::Value> {
+fn read_map<'a, T: ValueType<'a>>(key: &Key<'a, TableOf<T>>) -> BTreeMap<String, T::Value> {
     let entries = key.read().into_iter().flatten();
     entries.filter_map(|entry| Some((entry.field.key.trim().to_owned(), entry.read()?))).collect()
 }

@@ -1,4 +1,5 @@
-//! An entry of `[openapi]`'s `include` or `exclude`: which of a description's operations it selects.
+//! An entry of `[openapi]`'s `include` or `exclude`: which of a description's operations it
+//! selects.
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde_json::Value;

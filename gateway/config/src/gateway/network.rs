@@ -41,12 +41,12 @@ pub struct Network {
     /// The proxies whose `X-Forwarded-For` is believed.
     pub proxies: Vec<IpNet>,
     pub tls: Option<Tls>,
-    exposure: Option<Exposure>,
+    public_access: Option<PublicAccess>,
 }
 
 /// The setting that opens the gateway to other machines.
 #[derive(Debug)]
-struct Exposure {
+struct PublicAccess {
     reason: &'static str,
     place: Place,
 }
@@ -70,13 +70,13 @@ impl Network {
             public_url: keys.public_url.read(),
             proxies: keys.proxies.read().unwrap_or_default(),
             tls: keys.tls.read().and_then(Tls::read),
-            exposure: None,
+            public_access: None,
         };
         if let Some(field) = keys.listen.key.field()
             && !network.listen.ip().is_loopback()
         {
             let reason = "`listen` is not a loopback address";
-            network.exposure = Some(Exposure { reason, place: field.place() });
+            network.public_access = Some(PublicAccess { reason, place: field.place() });
             let has_https_proxy =
                 network.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
             if !keys.tls.is_given() && !has_https_proxy {
@@ -87,7 +87,7 @@ impl Network {
             }
         } else if let Some(field) = keys.public_url.field() {
             let reason = "`public_url` is set";
-            network.exposure = Some(Exposure { reason, place: field.place() });
+            network.public_access = Some(PublicAccess { reason, place: field.place() });
         }
         network
     }
@@ -101,7 +101,7 @@ impl Network {
         if !principals.is_open() {
             return None;
         }
-        let Exposure { reason, place } = self.exposure.as_ref()?;
+        let PublicAccess { reason, place } = self.public_access.as_ref()?;
         let message = format!("{reason}, and callers are not authenticated");
         let help = "make a key with `toolgate keys add NAME`, or add `[auth]`";
         Some(Diagnostic::new(severity, message).at(place).help(help))

@@ -1,23 +1,33 @@
 //! `gateway.toml`: the gateway's own settings.
 
+pub mod admin;
+pub mod approvals;
+pub mod auth;
+pub mod limits;
+pub mod network;
+pub mod principals;
+pub mod records;
+pub mod stores;
+pub mod telemetry;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::admin::AdminKeys;
+use self::admin::AdminKeys;
+use self::approvals::ApprovalKeys;
+use self::auth::{AuthKeys, read_provider};
+use self::limits::LimitKeys;
+use self::network::NetworkKeys;
+use self::principals::PrincipalKeys;
+use self::records::{ArtifactKeys, LedgerKeys, read_retention};
+use self::stores::StoreKeys;
+use self::telemetry::TelemetryKeys;
 use crate::agents::ModelKeys;
-use crate::approvals::ApprovalKeys;
-use crate::auth::{AuthKeys, read_provider};
 use crate::document::DOCUMENT_FOLDERS;
-use crate::limits::LimitKeys;
-use crate::network::NetworkKeys;
-use crate::principals::PrincipalKeys;
-use crate::reader::types::{Deferred, Map, OneOf, Time};
+use crate::reader::types::{Deferred, OneOf, TableOf, Time};
 use crate::reader::{Flatten, Keys, defaults_at, keys};
-use crate::records::{ArtifactKeys, LedgerKeys, read_retention};
 use crate::sandbox::{ClosedPaths, SandboxKeys};
-use crate::stores::StoreKeys;
-use crate::telemetry::TelemetryKeys;
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, Limits, ModelSettings, Network, Principals,
     Sandbox, Stores, Telemetry,
@@ -35,7 +45,7 @@ keys! {
         network: Flatten<NetworkKeys<'a>>,
         auth: AuthKeys<'a>,
         /// Sandbox profiles, by name.
-        sandboxes: Map<SandboxKeys<'a>>,
+        sandboxes: TableOf<SandboxKeys<'a>>,
         admin: AdminKeys<'a>,
         limits: LimitKeys<'a>,
         /// Serving never pins, and withholds what the lock lacks.
@@ -54,7 +64,7 @@ keys! {
         approvals: ApprovalKeys<'a>,
         model: ModelKeys<'a>,
         /// The callers, by name.
-        principals: Map<PrincipalKeys<'a>>,
+        principals: TableOf<PrincipalKeys<'a>>,
     }
 }
 

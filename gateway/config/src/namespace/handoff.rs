@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::reader::types::{Deferred, Map, Word, string_schema, table_or_string_schema};
+use crate::namespace::tools::FixedArguments;
+use crate::reader::types::{Deferred, TableOf, Word, string_schema, table_or_string_schema};
 use crate::reader::{Field, Keys, Required, ValueType, keys};
-use crate::tools::FixedArguments;
 use crate::{Place, SEPARATOR};
 
 keys! {
@@ -14,7 +14,7 @@ keys! {
         /// The tool to call, as namespace__upstreamname.
         tool: Required<QualifiedToolName>,
         /// For each of that tool's arguments, the name or JSON Pointer of the one that supplies it.
-        args: Map<Word>,
+        args: TableOf<Word>,
         /// Further arguments.
         fixed: FixedArguments,
     }
@@ -38,8 +38,8 @@ pub enum Pick {
     Result(String),
 }
 
-/// The value of `fallback`: one handoff or an array of them. An empty array takes away the fallbacks
-/// that a glob has given a tool.
+/// The value of `fallback`: one handoff or an array of them. An empty array takes away the
+/// fallbacks that a glob has given a tool.
 pub struct Fallbacks;
 
 impl ValueType<'_> for Fallbacks {
@@ -57,9 +57,9 @@ impl ValueType<'_> for Fallbacks {
 }
 
 /// The value of `compensate`.
-pub struct Compensation;
+pub struct CompensatingCall;
 
-impl ValueType<'_> for Compensation {
+impl ValueType<'_> for CompensatingCall {
     type Value = Handoff;
 
     fn read(field: Field<'_>) -> Option<Handoff> {

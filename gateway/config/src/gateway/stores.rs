@@ -41,8 +41,8 @@ pub struct Stores {
     pub limits_fail_open: bool,
     /// Where other replicas reach this one.
     pub advertise: Option<Uri>,
-    /// False if `postgres` is given and could not be read. The state folder must then not be used in
-    /// the database's place.
+    /// False if `postgres` is given and could not be read. The state folder must then not be used
+    /// in the database's place.
     pub is_known: bool,
 }
 

@@ -45,7 +45,8 @@ pub struct Account {
     pub keys: Vec<Digest>,
     /// Keys that open the admin API, and nothing else.
     pub admin_keys: Vec<Digest>,
-    /// The file gives the principal a key that could not be read, as from a variable that is not set.
+    /// The file gives the principal a key that could not be read, as from a variable that is not
+    /// set.
     pub has_unread_keys: bool,
     /// The only contracts that the principal can call under. `None` if it is not confined.
     pub agents: Option<Vec<String>>,
@@ -110,7 +111,8 @@ impl Principals {
         self.account(self.holders.get(key)?)
     }
 
-    /// The principal that an identity proves. `None` if this configuration does not accept the proof.
+    /// The principal that an identity proves. `None` if this configuration does not accept the
+    /// proof.
     pub fn resolve(&self, Identity { name, proof }: &Identity) -> Option<Arc<Principal>> {
         let is_accepted = match proof {
             Proof::Process => true,

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use toolgate_policy::Trust;
 use toolgate_wire::{Abilities, Version};
 
-use crate::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::endpoint::{Headers, read_headers};
+use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
 use crate::oauth::OAuthKeys;
 use crate::program::{CommandLine, EnvVariables};
-use crate::reader::types::{Choice, Count, Deferred, Map, OneOf, Size, Time};
+use crate::reader::types::{Choice, Count, Deferred, OneOf, Size, TableOf, Time};
 use crate::reader::{Field, Keys, ValueType, keys};
 use crate::{Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
 
@@ -41,14 +41,15 @@ keys! {
         isolation: OneOf<Isolation> = Isolation::Auto,
         /// How many such children or sessions may run at once.
         max_instances: Count<1, 4096>,
-        /// The questions that the server may put to a caller. By default, all that its trust allows.
-        may_ask: Questions,
+        /// The questions that the server may put to a caller. By default, all that its trust
+        /// allows.
+        may_ask: MayAsk,
         /// How long a caller has to answer.
         input_timeout: Time = Duration::from_secs(300),
         /// Tells the server, as it lists its tools, that MCP Apps can be shown.
         apps: bool = false,
         /// Credentials for one principal, or under "*" for all others.
-        principals: Map<OwnCredentialKeys<'a>>,
+        principals: TableOf<OwnCredentialKeys<'a>>,
         oauth: OAuthKeys<'a>,
     }
 }
@@ -207,7 +208,7 @@ fn read_may_ask(keys: &McpKeys<'_>, trust: Trust) -> Abilities {
     let Some(elements) = keys.may_ask.read() else { return allowed };
     let mut chosen = Abilities::NONE;
     for element in elements {
-        let Some(Question { name, ability }) = element.read() else { continue };
+        let Some(QuestionKind { name, ability }) = element.read() else { continue };
         if allowed.has(ability) {
             chosen = chosen | ability;
         } else {
@@ -219,28 +220,28 @@ fn read_may_ask(keys: &McpKeys<'_>, trust: Trust) -> Abilities {
 }
 
 /// The value of `may_ask`.
-pub struct Questions;
+pub struct MayAsk;
 
-impl<'a> ValueType<'a> for Questions {
-    type Value = Vec<Deferred<'a, OneOf<Question>>>;
+impl<'a> ValueType<'a> for MayAsk {
+    type Value = Vec<Deferred<'a, OneOf<QuestionKind>>>;
 
     fn read(field: Field<'a>) -> Option<Self::Value> {
         Some(field.elements(r#"["elicitation"]"#)?.into_iter().map(Deferred::new).collect())
     }
 
     fn schema() -> Value {
-        json!({ "type": "array", "items": OneOf::<Question>::schema() })
+        json!({ "type": "array", "items": OneOf::<QuestionKind>::schema() })
     }
 }
 
 /// A kind of request that a server can send to its caller.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Question {
+pub struct QuestionKind {
     name: &'static str,
     ability: Abilities,
 }
 
-impl Choice for Question {
+impl Choice for QuestionKind {
     fn choices() -> Vec<(&'static str, Self)> {
         let questions = [
             ("elicitation", Abilities::ELICITATION),

@@ -190,7 +190,7 @@ enum Signal {
 }
 
 impl Signal {
-    fn in_variables(self) -> &'static str {
+    fn variable_infix(self) -> &'static str {
         match self {
             Self::Traces => "TRACES",
             Self::Metrics => "METRICS",
@@ -206,14 +206,14 @@ impl Signal {
 
     /// Whether `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER` names OTLP, if it is set.
     fn asks_for_otlp(self, environment: &dyn Environment) -> Option<bool> {
-        let exporters = variable(&format!("OTEL_{}_EXPORTER", self.in_variables()), environment)?;
+        let exporters = variable(&format!("OTEL_{}_EXPORTER", self.variable_infix()), environment)?;
         Some(exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")))
     }
 
     /// One of the exporter's options: the variable for this signal, or else the one for all.
     fn option(self, option: &str, environment: &dyn Environment) -> Option<Variable> {
         let names = [
-            format!("OTEL_EXPORTER_OTLP_{}_{option}", self.in_variables()),
+            format!("OTEL_EXPORTER_OTLP_{}_{option}", self.variable_infix()),
             format!("OTEL_EXPORTER_OTLP_{option}"),
         ];
         names
@@ -254,7 +254,8 @@ impl Variable {
 /// By OpenTelemetry's rule, an empty variable counts as unset.
 fn variable(name: &str, environment: &dyn Environment) -> Option<String> {
     let text = environment.variable(name)?;
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    let text = text.trim();
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 /// `headers` is written `NAME=VALUE,NAME=VALUE`, with percent-encoded values.

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use toolgate_policy::Trust;
 
-use crate::command::CommandKeys;
-use crate::mcp::McpKeys;
-use crate::openapi::OpenApiKeys;
+use crate::namespace::command::CommandKeys;
+use crate::namespace::mcp::McpKeys;
+use crate::namespace::openapi::OpenApiKeys;
 use crate::reader::{Field, keys};
 use crate::{Commands, Endpoint, Gateway, Mcp, OAuth, OpenApi, PerPrincipal, Sandbox, ToolRule};
 
 pub const UNDER_MCP: &str = "put it under an `[mcp]` line";
 
 keys! {
-    pub struct SourceKeys<'a> {
+    pub struct UpstreamKeys<'a> {
         mcp: McpKeys<'a>,
         openapi: OpenApiKeys<'a>,
         command: CommandKeys<'a>,
@@ -54,7 +54,7 @@ impl Source {
 
     /// Adds to `rules` what the source's own table says of single tools.
     pub(crate) fn read(
-        keys: &SourceKeys<'_>,
+        keys: &UpstreamKeys<'_>,
         gateway: &Gateway,
         trust: Trust,
         sandbox: Option<Arc<Sandbox>>,
@@ -73,7 +73,7 @@ impl Source {
 }
 
 /// The first source that is given. Any others are reported.
-fn choose_table<'a>(keys: &SourceKeys<'a>) -> Option<Field<'a>> {
+fn choose_table<'a>(keys: &UpstreamKeys<'a>) -> Option<Field<'a>> {
     let report_misplaced = |field: Field<'_>| {
         field.report_key(format!("`{}` does not belong here", field.key), UNDER_MCP);
     };

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use toolgate_core::Provider;
 
-use crate::reader::types::{Map, OneOf, Word};
+use crate::reader::types::{OneOf, TableOf, Word};
 use crate::reader::{Keys, keys};
 
 keys! {
@@ -16,7 +16,7 @@ keys! {
         /// The audience of the provider's tokens that are good for the admin API.
         audience: Word,
         /// A role for each group.
-        roles: Map<OneOf<Role>>,
+        roles: TableOf<OneOf<Role>>,
     }
 }
 
