@@ -169,6 +169,31 @@ fn a_gateway_settles_the_calls_of_the_dead_when_it_starts_and_while_it_runs() {
 }
 
 #[test]
+fn processes_that_wait_for_the_governance_database_leave_the_ledger_to_others() {
+    let d = Deployment::new();
+    d.policy("[[limit]]\nid = 'l'\ntools = ['a__*']\nmax_calls = 10");
+    let limited = d.scripted("a", Transport::Http, TRUSTED, json!({}));
+    let _plain = d.scripted("b", Transport::Http, TRUSTED, json!({}));
+    let gateways = [(); 4].map(|()| d.serve());
+    for gateway in &gateways {
+        assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok");
+    }
+    let blocker = rusqlite::Connection::open(d.path(".toolgate/governance.db")).unwrap();
+    blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
+
+    let waiting = gateways.each_ref().map(|one| one.modern().start_call("a__write", json!({})));
+    for call in waiting {
+        assert_eq!(outcome(&call.response().json()), "ledger_unavailable");
+    }
+    assert_eq!(limited.calls().len(), 4);
+    assert_eq!(outcome(&gateways[0].modern().call("b__write", json!({}))), "ok");
+    drop(blocker);
+    for gateway in gateways {
+        assert!(!gateway.stop().contains("cannot write the ledger"));
+    }
+}
+
+#[test]
 fn while_the_ledger_cannot_be_written_calls_are_refused_and_no_record_is_lost() {
     let d = Deployment::new();
     let upstream = d.upstream("a", TRUSTED);

@@ -52,6 +52,12 @@ pub enum StoreError {
     Sqlite(#[from] rusqlite::Error),
     #[error("PostgreSQL {0}")]
     Postgres(String),
+    /// PostgreSQL has rolled a transaction back, as another held a lock for too long.
+    #[error("PostgreSQL failed: {0}")]
+    Contended(String),
+    /// PostgreSQL has rolled a transaction back, so that another could go on.
+    #[error("PostgreSQL failed: deadlock detected")]
+    Deadlock,
     #[error("Redis {0}")]
     Redis(String),
     /// A transaction that several operations shared has failed.

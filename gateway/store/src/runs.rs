@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use crate::Store;
-use crate::error::Result;
+use crate::error::{Result, StoreError};
 use crate::faults::Operation;
 
 /// The most principals that [`Store::callers`] returns.
@@ -28,6 +28,10 @@ impl Store {
     /// Remembers that a session has ended, for as long as its id would otherwise be good. Returns
     /// false if it had ended already.
     pub async fn end_session(&self, id: &str, expires: SystemTime) -> Result<bool> {
-        self.backend().end_session(id, expires).await
+        let store = self.clone();
+        let id = id.to_owned();
+        // In a task of its own, as a client often exits without waiting for the answer.
+        let ending = tokio::spawn(async move { store.backend().end_session(&id, expires).await });
+        ending.await.map_err(|_| StoreError::Closed)?
     }
 }

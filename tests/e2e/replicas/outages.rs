@@ -207,6 +207,37 @@ fn a_replica_that_stalls_within_a_transaction_is_not_dead_and_refuses_no_call_of
 }
 
 #[test]
+fn a_lock_that_another_replica_keeps_refuses_only_the_calls_that_need_it() {
+    let Some(Fleet { d, postgres, .. }) = &Fleet::new() else { return };
+    let settings = "trust = 'trusted'\ntools.write.labels = ['private']";
+    let labelled = d.scripted("a", Transport::Http, settings, json!({}));
+    let _plain = d.scripted("b", Transport::Http, TRUSTED, json!({}));
+    let [gateway] = replicas(d);
+    // The name of a run, since choosing an implicit one takes a lock too.
+    let client = gateway.modern().in_run("r");
+    let count = |what: &str| {
+        postgres.sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE wait_event = '{what}'"))
+    };
+    let hold =
+        "SELECT pg_advisory_lock(hashtextextended('principal local', 0)); SELECT pg_sleep(60)";
+    let release =
+        "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    std::thread::scope(|scope| {
+        scope.spawn(|| postgres.try_sql(hold));
+        until("the lock is held", || count("PgSleep") == "1");
+        let blocked = client.start_call("a__write", json!({}));
+        until("the ledger's writer waits for it", || count("advisory") == "1");
+        let bystander = outcome(&client.call("b__write", json!({})));
+        postgres.sql(release);
+        assert_eq!(bystander, "ok");
+        assert_eq!(outcome(&blocked.response().json()), "ledger_unavailable");
+    });
+    assert!(labelled.calls().is_empty());
+    assert_eq!(outcome(&client.call("a__write", json!({}))), "ok");
+    d.run(&["ledger", "verify"]).exits(0);
+}
+
+#[test]
 fn a_place_that_redis_has_lost_is_taken_again() {
     let Some(Fleet { d, redis, .. }) = &mut Fleet::new() else { return };
     let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));

@@ -102,7 +102,7 @@ impl Postgres {
         self.try_sql(script).unwrap()
     }
 
-    fn try_sql(&self, script: &str) -> Result<String, String> {
+    pub fn try_sql(&self, script: &str) -> Result<String, String> {
         let mut psql = self.program("psql");
         psql.args(["-qAtX", "-v", "ON_ERROR_STOP=1", &self.url()])
             .env("PGOPTIONS", "-c search_path=toolgate")

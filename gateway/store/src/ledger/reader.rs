@@ -9,7 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 use toolgate_core::{CallRecord, Event, micros};
 
 use super::tally::{Tally, Window};
@@ -192,6 +192,8 @@ impl LedgerReader {
         let sink = CallSink { head: head_sender, pages: page_sender };
         let queries = Arc::clone(&self.queries);
         let query = tokio::spawn(async move { queries.send_calls(filter, selection, sink).await });
+        // A reader that has gone must not keep its connection.
+        let query = AbortOnDropHandle::new(query);
         let Ok(head) = head.await else {
             return Err(failure_of(query).await.unwrap_or(StoreError::Closed));
         };
@@ -202,6 +204,6 @@ impl LedgerReader {
     }
 }
 
-async fn failure_of(query: JoinHandle<Result<()>>) -> Option<StoreError> {
+async fn failure_of(query: AbortOnDropHandle<Result<()>>) -> Option<StoreError> {
     query.await.unwrap_or(Err(StoreError::Closed)).err()
 }

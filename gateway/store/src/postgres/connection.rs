@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use deadpool_postgres::ClientWrapper;
 use tokio::task::AbortHandle;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql};
 use tokio_postgres::{Client, Error, NoTls};
 
@@ -268,7 +269,11 @@ pub fn describe(error: &Error) -> String {
 }
 
 fn failed(error: &Error) -> StoreError {
-    StoreError::Postgres(format!("failed: {}", describe(error)))
+    match error.code() {
+        Some(&SqlState::LOCK_NOT_AVAILABLE) => StoreError::Contended(describe(error)),
+        Some(&SqlState::T_R_DEADLOCK_DETECTED) => StoreError::Deadlock,
+        _ => StoreError::Postgres(format!("failed: {}", describe(error))),
+    }
 }
 
 fn unreachable(error: Error) -> StoreError {

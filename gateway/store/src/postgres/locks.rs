@@ -1,8 +1,10 @@
 //! Advisory locks, which last until the end of their transaction.
 //!
 //! A transaction takes all that it needs in one statement, before it reads what they protect, and
-//! that statement takes them in the order of their hashes. So no two transactions wait for each
-//! other. Replicas of the release before use the same names, so these must not change.
+//! that statement takes them in one fixed order. So no two transactions wait for each other.
+//!
+//! During a rolling upgrade, replicas of an earlier release share these locks, so the names must
+//! not change. The first release takes a principal's lock before any counter's, and so does this.
 
 use super::connection::Transaction;
 use crate::error::Result;
@@ -59,8 +61,9 @@ impl Transaction<'_> {
             return Ok(());
         }
         let sql = "SELECT count(pg_advisory_xact_lock(hash)) FROM (
-                SELECT DISTINCT hashtextextended(name, 0) AS hash FROM unnest($1::TEXT[]) name
-                ORDER BY 1
+                SELECT DISTINCT NOT starts_with(name, 'principal ') AS is_later,
+                    hashtextextended(name, 0) AS hash
+                FROM unnest($1::TEXT[]) name ORDER BY 1, 2
             ) sorted";
         let names = Vec::from_iter(locks.iter().map(|lock| lock.name()));
         self.run(sql, &[&names]).await?;

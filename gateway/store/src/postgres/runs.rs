@@ -41,7 +41,7 @@ impl Runs for Postgres {
 
     async fn callers(&self) -> Result<Vec<String>> {
         let sql = "SELECT DISTINCT principal FROM runs LIMIT $1";
-        self.server.for_operator().await?.column(sql, &[&MAX_CALLERS]).await
+        self.server.for_call().await?.column(sql, &[&MAX_CALLERS]).await
     }
 
     async fn session_has_ended(&self, id: &str) -> Result<bool> {

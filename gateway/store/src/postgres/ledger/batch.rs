@@ -11,7 +11,7 @@ use toolgate_core::CallState;
 use super::append::Appender;
 use super::repeats;
 use crate::counters::Counters;
-use crate::error::Result;
+use crate::error::{Result, StoreError};
 use crate::ledger::queue::{Pending, PendingAdmission, Record, admissions};
 use crate::ledger::repeats::fingerprint;
 use crate::ledger::steps::Steps;
@@ -29,13 +29,20 @@ pub fn locks_of(admission: &PendingAdmission) -> Vec<Lock<'_>> {
     locks
 }
 
-/// Returns what became of each admission. `me` is this process.
+/// Returns what became of each admission. `me` is this process. If the locks of claims could not be
+/// had, `contention` says why, and the admissions that have claims fail without waiting again.
 pub async fn append_all(
     transaction: &Transaction<'_>,
     me: &str,
     batch: &[Pending],
-) -> Result<Vec<AdmitOutcome>> {
-    let mut admitter = Admitter::prepare(transaction, me, batch).await?;
+    contention: Option<&str>,
+) -> Result<Vec<Result<AdmitOutcome>>> {
+    let failure_of = |admission: &PendingAdmission| match contention {
+        Some(why) if !admission.claims.is_empty() => Some(StoreError::Contended(why.to_owned())),
+        _ => None,
+    };
+    let to_decide = admissions(batch).filter(|admission| failure_of(admission).is_none()).collect();
+    let mut admitter = Admitter::prepare(transaction, me, batch, to_decide).await?;
     let mut appender = Appender::new(transaction, me).await?;
     let mut steps = Steps::needed_by(batch);
     reserve_steps(transaction, &mut steps, appender.now()).await?;
@@ -47,13 +54,14 @@ pub async fn append_all(
             Record::Event(event) => appender.append_event(event),
             Record::Settlement(settlement) => drop(appender.settle(settlement).await?),
             Record::Admission(admission) => {
-                match admitter.admit(admission, appender.now()).await? {
-                    Ok(()) => {
-                        let step = steps.take(&admission.record);
-                        appender.append_call(&admission.record, step).await?;
-                        outcomes.push(AdmitOutcome::Admitted { step: Some(step) });
-                    }
-                    Err(refusal) => outcomes.push(refusal),
+                if let Some(failure) = failure_of(admission) {
+                    outcomes.push(Err(failure));
+                } else if let Err(refusal) = admitter.admit(admission, appender.now()).await? {
+                    outcomes.push(Ok(refusal));
+                } else {
+                    let step = steps.take(&admission.record);
+                    appender.append_call(&admission.record, step).await?;
+                    outcomes.push(Ok(AdmitOutcome::Admitted { step: Some(step) }));
                 }
             }
         }
@@ -79,11 +87,12 @@ impl<'a> Admitter<'a> {
         transaction: &'a Transaction<'a>,
         me: &'a str,
         batch: &[Pending],
+        to_decide: Vec<&PendingAdmission>,
     ) -> Result<Self> {
         let mut locks = Vec::new();
         let mut call_hashes = Vec::new();
         let mut counter_keys = Vec::new();
-        for admission in admissions(batch) {
+        for admission in to_decide {
             locks.extend(locks_of(admission));
             call_hashes.push(admission.repeat_key.call_hash.as_str());
             counter_keys.extend(keys_of(&admission.claims.charges));

@@ -7,6 +7,9 @@
 //! - The admissions of the batch were reported as failed, so their calls were never sent. If the
 //!   commit had happened, their open calls and keys are released and their claims given back,
 //!   before anything else is written.
+//!
+//! A counter that a stalled replica holds must not stop the ledger. So a batch that the server
+//! rolls back over a lock is written again without the admissions that have claims, which fail.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +17,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 
 use super::{batch, liveness, repeats};
-use crate::error::Result;
+use crate::error::{Result, StoreError};
 use crate::ledger::queue::{Pending, admissions};
 use crate::ledger::repeats::Abandoned;
 use crate::ledger::writer::{Health, Journal};
@@ -111,17 +114,33 @@ impl SharedJournal {
         Ok(())
     }
 
-    async fn commit(&mut self, session: &Session, batch: &[Pending]) -> Result<Vec<AdmitOutcome>> {
+    async fn try_write(
+        &mut self,
+        batch: &[Pending],
+        contention: Option<&str>,
+    ) -> Result<Vec<Result<AdmitOutcome>>> {
+        let session = self.take_session().await?;
+        let outcomes = self.commit(&session, batch, contention).await?;
+        self.session = Some(session);
+        Ok(outcomes)
+    }
+
+    async fn commit(
+        &mut self,
+        session: &Session,
+        batch: &[Pending],
+        contention: Option<&str>,
+    ) -> Result<Vec<Result<AdmitOutcome>>> {
         // What an earlier session wrote holds no admission, as those are never tried again.
         let (_, unwritten) =
             batch.split_at(batch.partition_point(|pending| pending.serial <= session.written));
         let Some(last) = unwritten.last() else { return Ok(Vec::new()) };
         let transaction = session.connection.begin().await?;
         liveness::note_written(&transaction, &self.me, last.serial).await?;
-        let outcomes = batch::append_all(&transaction, &self.me, unwritten).await?;
+        let outcomes = batch::append_all(&transaction, &self.me, unwritten, contention).await?;
         if let Err(error) = transaction.commit().await {
             for (admission, outcome) in admissions(unwritten).zip(outcomes) {
-                if matches!(outcome, AdmitOutcome::Admitted { .. }) {
+                if matches!(outcome, Ok(AdmitOutcome::Admitted { .. })) {
                     let call = Abandoned::of(&admission.record);
                     let refund = admission.claims.clone().refundable();
                     self.unconfirmed.push(Unconfirmed { call, refund });
@@ -157,10 +176,15 @@ impl Journal for SharedJournal {
     }
 
     async fn write(&mut self, batch: &[Pending]) -> Result<Vec<Result<AdmitOutcome>>> {
-        let session = self.take_session().await?;
-        let outcomes = self.commit(&session, batch).await?;
-        self.session = Some(session);
-        Ok(outcomes.into_iter().map(Ok).collect())
+        let has_claims = admissions(batch).any(|admission| !admission.claims.is_empty());
+        match self.try_write(batch, None).await {
+            // Replicas of the first release lock their counters in another order.
+            Err(StoreError::Deadlock) => self.try_write(batch, None).await,
+            Err(StoreError::Contended(why)) if has_claims => {
+                self.try_write(batch, Some(&why)).await
+            }
+            written => written,
+        }
     }
 
     async fn upkeep(&mut self, _: bool) -> Result<Health> {

@@ -3,8 +3,8 @@
 //!
 //! SQLite has no transaction across two files in WAL mode, so an admission is made whole by order:
 //!
-//! 1. The writer takes the ledger's write lock, and then that of `governance.db` if any admission
-//!    has claims. Nothing takes them the other way round. Only then does it decide anything.
+//! 1. The writer takes the write lock of `governance.db` if any admission has claims, and then the
+//!    ledger's. Nothing takes them the other way round. Only then does it decide anything.
 //! 2. It commits the ledger. If that fails, the claims are rolled back with it.
 //! 3. It commits `governance.db`, synced if an approval is spent.
 //! 4. Only now is a caller told that it is admitted.
@@ -40,8 +40,8 @@ use crate::sqlite::statements::Statements;
 use crate::witness::{Position, Witness};
 use crate::{AdmitOutcome, clock};
 
-/// How long to wait for `governance.db` while holding the ledger's lock. It is well within the time
-/// that other processes wait for the ledger, so that their calls are not refused for it.
+/// How long a batch waits for `governance.db`. It does not hold the ledger's lock meanwhile, so the
+/// wait delays no other process.
 const GOVERNANCE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The same after such a wait has failed, so that not every batch is held up.
 const GOVERNANCE_RETRY_TIMEOUT: Duration = Duration::from_millis(50);
@@ -88,7 +88,6 @@ impl FileJournal {
     }
 
     fn write_batch(&mut self, batch: &[Pending]) -> Result<Vec<Result<AdmitOutcome>>> {
-        let mut appender = Appender::begin(&self.db, &self.owner.id)?;
         let durability = admissions(batch)
             .filter(|admission| !admission.claims.is_empty())
             .map(|admission| durability_of(&admission.claims))
@@ -101,6 +100,7 @@ impl FileJournal {
             None => {}
         }
 
+        let mut appender = Appender::begin(&self.db, &self.owner.id)?;
         let mut outcomes = append_all(&self.db, &mut appender, &mut claims, batch)?;
         self.last_seen = appender.commit()?;
         self.witness.advance(&self.last_seen);
