@@ -209,3 +209,21 @@ fn an_issuer_need_not_keep_to_the_letter_but_must_give_a_token() {
     assert_contains(text(&api.call("oauth", json!({}))), "no access token could be had");
     assert!(api.service.received().is_empty());
 }
+
+#[test]
+fn whatever_an_issuer_calls_a_missing_secret_the_form_is_tried_and_the_telling_refusal_is_shown() {
+    let refusing = |code| Reply::json(400, json!({ "error": code }));
+    let issuer = Service::new(move |request| match request.text().contains("client_secret=") {
+        true => Reply::json(200, json!({ "access_token": "access-1" })),
+        false => refusing("invalid_grant"),
+    });
+    let api = with_client(&issuer, Service::agreeing());
+    assert_eq!(api.sent("oauth", json!({})).header("authorization"), "Bearer access-1");
+
+    let issuer = Service::new(move |request| match request.text().contains("client_secret=") {
+        true => refusing("invalid_client"),
+        false => refusing("invalid_scope"),
+    });
+    let api = with_client(&issuer, Service::agreeing());
+    assert_contains(text(&api.call("oauth", json!({}))), "invalid_scope");
+}

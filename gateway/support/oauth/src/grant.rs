@@ -29,9 +29,6 @@ use crate::fetch::{Fetcher, JsonResponse};
 use crate::{quoted, rejected};
 
 const SECRET_FIELDS: [&str; 4] = ["refresh_token", "subject_token", "code", "code_verifier"];
-/// Error codes that a provider gives only to a client that it has authenticated.
-const GRANT_ERRORS: [&str; 4] =
-    ["invalid_grant", "invalid_scope", "invalid_target", "unsupported_grant_type"];
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const MAX_LIFETIME: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -114,12 +111,14 @@ impl TokenError {
         UpstreamError { message, ..self.cause }
     }
 
+    fn is_about_the_client(&self) -> bool {
+        self.code.as_deref() == Some("invalid_client")
+    }
+
+    /// Providers put a secret that they did not find under any error code.
     fn may_be_about_authentication(&self) -> bool {
-        match self.code.as_deref() {
-            Some("invalid_client") => true,
-            Some(code) if GRANT_ERRORS.contains(&code) => false,
-            _ => matches!(self.status, Some(StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED)),
-        }
+        self.is_about_the_client()
+            || matches!(self.status, Some(StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED))
     }
 }
 
@@ -186,7 +185,11 @@ impl TokenEndpoint<'_> {
         match self.request(request, target).await {
             Err(error) if uses_basic && error.may_be_about_authentication() => {
                 let client = OAuthClient { posts_secret: true, ..self.client.clone() };
-                TokenEndpoint { client: &client, ..self }.request(request, target).await
+                match (TokenEndpoint { client: &client, ..self }).request(request, target).await {
+                    // It takes only Basic, so the first refusal is the one that says what is wrong.
+                    Err(second) if second.is_about_the_client() => Err(error),
+                    result => result,
+                }
             }
             result => result,
         }
