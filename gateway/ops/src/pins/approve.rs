@@ -85,7 +85,7 @@ pub async fn approve_served(
 }
 
 /// Makes and records the edit that `choose` finds for the lock as it is now, with other processes
-/// shut out.
+/// shut out. Once the lock is written the approval holds, so what fails after that is only logged.
 async fn approve(
     config: &Config,
     store: &Store,
@@ -100,10 +100,14 @@ async fn approve(
         })?;
         let edit = chosen?;
         edit.record(store, operator);
-        PinMemory::of(config).remember(&lock)?;
+        if let Err(error) = PinMemory::of(config).remember(&lock) {
+            tracing::error!("a loss of gateway.lock would go unnoticed: {error}");
+        }
         Ok::<_, PinError>(edit)
     })?;
-    edit.take_off(shown, store).await?;
+    if let Err(error) = edit.take_off(shown, store).await {
+        tracing::warn!("the change is approved, and still counts as under review: {error}");
+    }
     Ok(edit)
 }
 
