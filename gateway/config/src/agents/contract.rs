@@ -69,7 +69,7 @@ keys! {
         /// The order of retries and other tools.
         strategy: OneOf<RetryThenSwitch>,
         /// In place of each tool's retries.
-        max_retries: Count<1, 10>,
+        max_retries: Count<0, 10>,
         /// The tools to try after a tool's own fallbacks.
         switch_to: List<Deferred<'a, Word>>,
     }
