@@ -19,7 +19,7 @@ use toolgate_config::{Namespace, Purpose};
 use toolgate_engine::{CallRequest, Caller, Engine, Origin, Prompter};
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, parse_strict};
-use toolgate_wire::request::{Incoming, Kind};
+use toolgate_wire::request::{Incoming, RequestKind};
 
 const POLICY: &str = r#"
 [[rule]]
@@ -113,7 +113,7 @@ fn serve(mut stream: TcpStream) -> Option<()> {
 async fn call(engine: &Engine, params: &str) -> Vec<String> {
     let message = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#);
     if let Ok(Incoming::Request(request)) = Incoming::parse(&message)
-        && let Kind::Call(params) = request.kind
+        && let RequestKind::Call(params) = request.kind
     {
         let caller = Caller {
             principal: "local".into(),

@@ -6,7 +6,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use tempfile::TempDir;
-use toolgate_config::{Config, Purpose, Source};
+use toolgate_config::{Config, Purpose, UpstreamSource};
 
 static DEPLOYMENT: LazyLock<(TempDir, Config)> = LazyLock::new(|| {
     let folder = TempDir::new().unwrap();
@@ -20,7 +20,9 @@ static DEPLOYMENT: LazyLock<(TempDir, Config)> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|description: &[u8]| {
     let (folder, config) = &*DEPLOYMENT;
     let namespace = &config.namespaces[0];
-    let Source::OpenApi(api) = &namespace.source else { panic!("the namespace was not read") };
+    let UpstreamSource::OpenApi(api) = &namespace.source else {
+        panic!("the namespace was not read")
+    };
     fs::write(folder.path().join("api"), description).unwrap();
     // Offline, so a reference to a URL is not fetched.
     let Some(Ok(inspection)) = toolgate_adapter_openapi::inspect(api) else { return };

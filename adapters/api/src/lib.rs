@@ -21,7 +21,7 @@ use toolgate_core::AttemptOutcome;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::rpc::RpcError;
-use toolgate_wire::{Abilities, Method};
+use toolgate_wire::{ClientCapabilities, Method};
 
 /// One configured upstream.
 #[async_trait]
@@ -73,12 +73,13 @@ pub trait Connection: Send + Sync {
 
     /// From now on `updated` gets the URI of each of these resources that changes, and of no other.
     /// Each comes with the abilities that its subscriber's calls have.
-    async fn subscribe(&self, _wanted: Vec<(String, Abilities)>, _updated: Progress) {}
+    async fn subscribe(&self, _wanted: Vec<(String, ClientCapabilities)>, _updated: Progress) {}
 
     /// Waits for the next thing that the connection's supervisor must act on.
-    async fn next_event(&self) -> Event;
+    async fn next_event(&self) -> ConnectionEvent;
 
-    /// Whether [`Event::Lost`] has happened. It is set before a call that found out returns.
+    /// Whether [`ConnectionEvent::Lost`] has happened. It is set before a call that found out
+    /// returns.
     fn is_lost(&self) -> bool;
 
     /// Ends the connection, and any process behind it.
@@ -114,7 +115,7 @@ impl Offer {
 }
 
 #[derive(Debug)]
-pub enum Event {
+pub enum ConnectionEvent {
     /// The upstream's offer may have changed.
     Changed,
     /// No further call can succeed on this connection.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toolgate_wire::input::Input;
 use toolgate_wire::rpc::{METHOD_NOT_FOUND, RpcError};
-use toolgate_wire::{Abilities, Level};
+use toolgate_wire::{ClientCapabilities, Level};
 
 /// Takes the params of a notification, as JSON text. It must not block.
 pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
@@ -21,7 +21,7 @@ pub struct Relay {
     pub client: Option<Arc<str>>,
     /// No other principal can have used the connection.
     pub is_sole_principal: bool,
-    pub abilities: Abilities,
+    pub abilities: ClientCapabilities,
     /// Puts a server's questions to the caller.
     pub ask: Option<Asker>,
     /// Passes a server's log messages to the caller.

@@ -3,7 +3,7 @@
 //! A value stays within its word of the command line, and never makes that word an option.
 
 use serde_json::Value;
-use toolgate_config::{CommandTool, Piece, Words};
+use toolgate_config::{CommandTool, Piece, WordGroup};
 use toolgate_wire::json::{Object, as_array, as_str};
 use toolgate_wire::text::as_integer;
 
@@ -35,7 +35,7 @@ pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvErro
         json.filter(|json| json != "null")
     };
     let mut argv = Vec::new();
-    for Words { when, words } in &tool.arguments {
+    for WordGroup { when, words } in &tool.arguments {
         if when.as_ref().is_none_or(|name| value(name).is_some_and(|json| json != "false")) {
             fill_group(words, &value, &mut argv)?;
         }

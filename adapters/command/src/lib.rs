@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use toolgate_adapter::{
-    Adapter, Connection, ErrorKind, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
+    Adapter, Connection, ConnectionEvent, ErrorKind, Offer, SendOutcome, ToolCall, UpstreamError,
+    async_trait,
 };
 use toolgate_config::{CommandTool, Commands};
 use toolgate_policy::Effect;
@@ -95,7 +96,7 @@ impl Connection for CommandAdapter {
         }
     }
 
-    async fn next_event(&self) -> Event {
+    async fn next_event(&self) -> ConnectionEvent {
         std::future::pending().await
     }
 

@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, SendOutcome, ToolCall, UpstreamError};
 use toolgate_config::{CommandTool, Program};
 use toolgate_core::cpu_bound;
-use toolgate_process::{Child, Kind, Pipes};
+use toolgate_process::{Child, ChildKind, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
 use toolgate_wire::text::strip_bom;
-use toolgate_wire::trace::Context;
+use toolgate_wire::trace::TraceContext;
 use toolgate_wire::{Era, json, stand_in};
 
 use crate::argv;
@@ -70,13 +70,13 @@ async fn start(
     if let Some(delegation) = call.delegation {
         program.env.extend(delegation.env.clone());
     }
-    let context = call.passthrough.context.iter().flat_map(Context::fields);
+    let context = call.passthrough.context.iter().flat_map(TraceContext::fields);
     program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));
     if !call.gate.pass().await {
         return Err(UpstreamError::unavailable("the call was given up"));
     }
     // One missing program says nothing about the namespace's others.
-    let started = Child::spawn(&program, Kind::Command).await;
+    let started = Child::spawn(&program, ChildKind::Command).await;
     started.map_err(|error| UpstreamError { kind: ErrorKind::Rejected, ..error })
 }
 

@@ -17,7 +17,7 @@ use toolgate_adapter::{Progress, Relay};
 const ABANDONED_GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Caller {
+pub struct RunningCall {
     pub progress: Option<Progress>,
     pub relay: Relay,
 }
@@ -34,7 +34,7 @@ pub struct Callers(Mutex<Inner>);
 #[derive(Default)]
 struct Inner {
     /// By request id. The engine's cap on calls in flight bounds it.
-    running: BTreeMap<u64, Caller>,
+    running: BTreeMap<u64, RunningCall>,
     /// When each principal last left a call unanswered.
     abandoned: HashMap<Arc<str>, Instant>,
 }
@@ -47,19 +47,19 @@ pub struct Registration<'a> {
 
 impl Callers {
     pub fn register(&self, id: u64, progress: Option<Progress>, relay: Relay) -> Registration<'_> {
-        self.0.lock().running.insert(id, Caller { progress, relay });
+        self.0.lock().running.insert(id, RunningCall { progress, relay });
         Registration { callers: self, id }
     }
 
     /// The caller that a message is for. `stream` is the request on whose stream it came.
-    pub fn find(&self, stream: Option<u64>) -> Result<Caller, NoCaller> {
+    pub fn find(&self, stream: Option<u64>) -> Result<RunningCall, NoCaller> {
         let Inner { running, abandoned } = &*self.0.lock();
         if let Some(id) = stream {
             return running.get(&id).cloned().ok_or(NoCaller::NoCall);
         }
         let latest = running.values().next_back().ok_or(NoCaller::NoCall)?;
         let Relay { principal, client, .. } = &latest.relay;
-        let is_same_client = |Caller { relay, .. }: &Caller| {
+        let is_same_client = |RunningCall { relay, .. }: &RunningCall| {
             client.is_some() && relay.client == *client && relay.principal == *principal
         };
         let is_one_client = running.len() == 1 || running.values().all(is_same_client);

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{
-    Connection, Event, Offer, Progress, SendOutcome, ToolCall, UpstreamError, async_trait,
+    Connection, ConnectionEvent, Offer, Progress, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
-use toolgate_wire::request::Listed;
-use toolgate_wire::{Abilities, Era, Level, rpc};
+use toolgate_wire::request::ListKind;
+use toolgate_wire::{ClientCapabilities, Era, Level, rpc};
 
 use crate::handshake::{self, Agreement};
 use crate::peer::Peer;
@@ -52,7 +52,7 @@ impl McpConnection {
 
     /// Resources that cannot be listed can still be read, and cost an upstream nothing else. So
     /// this returns as many as were listed, and a warning if that is not all.
-    async fn resources(&self, list: Listed) -> (Vec<String>, Option<String>) {
+    async fn resources(&self, list: ListKind) -> (Vec<String>, Option<String>) {
         let mut items = Vec::new();
         let listed = timeout(OPTIONAL_REQUEST_TIMEOUT, self.pages(list, true, &mut items)).await;
         let problem =
@@ -61,7 +61,11 @@ impl McpConnection {
         (items, problem.map(|why| format!("`{}` is cut short: {why}", list.method())))
     }
 
-    async fn all_pages(&self, list: Listed, may_lack: bool) -> Result<Vec<String>, UpstreamError> {
+    async fn all_pages(
+        &self,
+        list: ListKind,
+        may_lack: bool,
+    ) -> Result<Vec<String>, UpstreamError> {
         let mut items = Vec::new();
         let step = format!("listing its {}", list.key());
         self.peer.in_time(&step, self.pages(list, may_lack, &mut items)).await?;
@@ -81,7 +85,7 @@ impl McpConnection {
     /// Adds each page to `items`. If the server `may_lack` the list, an unknown method is no error.
     async fn pages(
         &self,
-        list: Listed,
+        list: ListKind,
         may_lack: bool,
         items: &mut Vec<String>,
     ) -> Result<(), UpstreamError> {
@@ -150,14 +154,16 @@ impl Connection for McpConnection {
             }
             _ => self.agreement.clone(),
         };
-        let tools = self.all_pages(Listed::Tools, !declares_tools).await?;
+        let tools = self.all_pages(ListKind::Tools, !declares_tools).await?;
         let mut offer = Offer { instructions, ..Offer::of_tools(tools) };
         if declares_prompts {
-            offer.prompts = self.all_pages(Listed::Prompts, true).await;
+            offer.prompts = self.all_pages(ListKind::Prompts, true).await;
         }
         if declares_resources {
-            let ((resources, resources_warning), (templates, templates_warning)) =
-                tokio::join!(self.resources(Listed::Resources), self.resources(Listed::Templates));
+            let ((resources, resources_warning), (templates, templates_warning)) = tokio::join!(
+                self.resources(ListKind::Resources),
+                self.resources(ListKind::Templates)
+            );
             offer.resources = Some([resources, templates]);
             offer.warnings.extend(resources_warning.into_iter().chain(templates_warning));
         }
@@ -175,7 +181,7 @@ impl Connection for McpConnection {
         rounds::call(&self.peer, version, call).await
     }
 
-    async fn subscribe(&self, wanted: Vec<(String, Abilities)>, updated: Progress) {
+    async fn subscribe(&self, wanted: Vec<(String, ClientCapabilities)>, updated: Progress) {
         *self.peer.context.updated.lock() = Some(updated);
         if self.agreement.takes_subscriptions {
             let uris = wanted.into_iter().map(|(uri, _)| uri).collect();
@@ -184,7 +190,7 @@ impl Connection for McpConnection {
         }
     }
 
-    async fn next_event(&self) -> Event {
+    async fn next_event(&self) -> ConnectionEvent {
         self.peer.context.next_event().await
     }
 

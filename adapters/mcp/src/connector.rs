@@ -9,17 +9,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use toolgate_adapter::{Delegation, ErrorKind, UpstreamError};
-use toolgate_config::{Endpoint, Mcp};
+use toolgate_config::{Mcp, McpTransport};
 use toolgate_core::Secrets;
 use toolgate_oauth::Authorizer;
-use toolgate_wire::{Abilities, Era, Version};
+use toolgate_wire::{ClientCapabilities, Era, Version};
 
 use crate::connection::McpConnection;
 use crate::handshake;
 use crate::http::{EventChannel, Http};
 use crate::peer::Peer;
 use crate::stdio::Stdio;
-use crate::transport::{Context, Transport};
+use crate::transport::{Transport, TransportContext};
 
 const CHANNEL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -45,12 +45,14 @@ impl Connector {
         delegation: Option<Arc<Delegation>>,
     ) -> Self {
         match (&mut settings.endpoint, &delegation) {
-            (Endpoint::Stdio(program), Some(own)) => program.env.extend(own.env.clone()),
-            (Endpoint::Http(endpoint), Some(own)) => endpoint.headers.extend(own.headers.clone()),
+            (McpTransport::Stdio(program), Some(own)) => program.env.extend(own.env.clone()),
+            (McpTransport::Http(endpoint), Some(own)) => {
+                endpoint.headers.extend(own.headers.clone())
+            }
             (_, None) => {}
         }
         let authorizer = match (&settings.endpoint, &settings.oauth) {
-            (Endpoint::Http(endpoint), Some(oauth)) => {
+            (McpTransport::Http(endpoint), Some(oauth)) => {
                 Authorizer::new(namespace, endpoint, Arc::clone(oauth), delegation).ok()
             }
             _ => None,
@@ -104,13 +106,13 @@ impl Connector {
     }
 
     /// Starts or reaches the server, without a handshake.
-    pub async fn open(&self, declared: Abilities) -> Result<Peer, UpstreamError> {
+    pub async fn open(&self, declared: ClientCapabilities) -> Result<Peer, UpstreamError> {
         let context = self.context(declared);
         let transport = match &self.settings.endpoint {
-            Endpoint::Stdio(program) => Transport::Stdio(
+            McpTransport::Stdio(program) => Transport::Stdio(
                 Stdio::start(program, self.start_timeout, Arc::clone(&context)).await?,
             ),
-            Endpoint::Http(endpoint) => Transport::Http(
+            McpTransport::Http(endpoint) => Transport::Http(
                 Http::new(endpoint, self.authorizer.clone(), Arc::clone(&context)).await?,
             ),
         };
@@ -119,7 +121,7 @@ impl Connector {
 
     /// Reaches the server over HTTP+SSE. `None` if it does not speak that either.
     async fn open_channel(&self) -> Result<Option<Peer>, UpstreamError> {
-        let Endpoint::Http(endpoint) = &self.settings.endpoint else { return Ok(None) };
+        let McpTransport::Http(endpoint) = &self.settings.endpoint else { return Ok(None) };
         let context = self.context(self.settings.declared());
         let opening = EventChannel::open(endpoint, self.authorizer.clone(), Arc::clone(&context));
         let limit = self.start_timeout.min(CHANNEL_TIMEOUT);
@@ -127,8 +129,13 @@ impl Connector {
         Ok(channel.map(|channel| Peer::new(Transport::Sse(channel), context, self.start_timeout)))
     }
 
-    fn context(&self, declared: Abilities) -> Arc<Context> {
+    fn context(&self, declared: ClientCapabilities) -> Arc<TransportContext> {
         let max_bytes = self.settings.max_message_bytes;
-        Arc::new(Context::new(self.namespace.clone(), max_bytes, declared, self.secrets.clone()))
+        Arc::new(TransportContext::new(
+            self.namespace.clone(),
+            max_bytes,
+            declared,
+            self.secrets.clone(),
+        ))
     }
 }

@@ -4,12 +4,12 @@ use toolgate_adapter::Answers;
 use toolgate_wire::abilities::LIST_ROOTS;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::Object;
-use toolgate_wire::request::Listed;
+use toolgate_wire::request::ListKind;
 use toolgate_wire::rpc::{self, Message, RpcError};
-use toolgate_wire::{Abilities, meta};
+use toolgate_wire::{ClientCapabilities, meta};
 
 use crate::callers::NoCaller;
-use crate::transport::Context;
+use crate::transport::TransportContext;
 
 const NO_CALL: &str = "The gateway relays this request only during a call";
 const SEVERAL_CLIENTS: &str =
@@ -31,7 +31,7 @@ pub trait Replier: Clone + Send + 'static {
 }
 
 pub struct Dispatcher<'a, R> {
-    pub context: &'a Context,
+    pub context: &'a TransportContext,
     /// The request on whose stream the messages come.
     pub stream: Option<u64>,
     pub replier: &'a R,
@@ -68,7 +68,8 @@ impl<R: Replier> Dispatcher<'_, R> {
 
     /// What cannot be relayed is refused at once, so that the tool that asked does not hang.
     fn relay_request(&self, id: &str, input: Input) {
-        let owes_roots = input.method == LIST_ROOTS && self.context.declared.has(Abilities::ROOTS);
+        let owes_roots =
+            input.method == LIST_ROOTS && self.context.declared.has(ClientCapabilities::ROOTS);
         match self.ask_caller(input) {
             Ok(answers) => {
                 let id = id.to_owned();
@@ -118,7 +119,7 @@ impl<R: Replier> Dispatcher<'_, R> {
             "notifications/subscriptions/acknowledged" => {
                 self.context.acknowledged.notify_waiters();
             }
-            _ if Listed::ALL.iter().any(|list| list.announcement().1 == method) => {
+            _ if ListKind::ALL.iter().any(|list| list.announcement().1 == method) => {
                 self.context.announce_change();
             }
             _ => {}

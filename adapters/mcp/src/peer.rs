@@ -9,19 +9,23 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue};
 use toolgate_adapter::{SendGate, SendOutcome, ToolCall, UpstreamError};
 use toolgate_wire::json::{Object, ObjectWriter};
-use toolgate_wire::{Abilities, Era, Version, headers, meta, rpc};
+use toolgate_wire::{ClientCapabilities, Era, Version, headers, meta, rpc};
 
-use crate::transport::{Context, Transport, UpstreamRequest};
+use crate::transport::{Transport, TransportContext, UpstreamRequest};
 
 pub struct Peer {
     pub transport: Transport,
-    pub context: Arc<Context>,
+    pub context: Arc<TransportContext>,
     start_timeout: Duration,
     next_id: AtomicU64,
 }
 
 impl Peer {
-    pub fn new(transport: Transport, context: Arc<Context>, start_timeout: Duration) -> Self {
+    pub fn new(
+        transport: Transport,
+        context: Arc<TransportContext>,
+        start_timeout: Duration,
+    ) -> Self {
         Self { transport, context, start_timeout, next_id: AtomicU64::new(1) }
     }
 
@@ -201,7 +205,7 @@ fn add_meta(
     params: &mut ObjectWriter,
     mut meta: ObjectWriter,
     version: Option<Version>,
-    abilities: Abilities,
+    abilities: ClientCapabilities,
 ) {
     if let Some(version) = version.filter(|version| version.era() == Era::Modern) {
         meta.string(meta::PROTOCOL_VERSION, version.as_str())

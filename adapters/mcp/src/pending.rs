@@ -11,10 +11,10 @@ use toolgate_wire::text::strip_bom;
 
 use crate::inbound::{Dispatcher, Inbound, Replier, id_of_unreadable};
 use crate::subscription::LISTEN;
-use crate::transport::{Context, UpstreamRequest};
+use crate::transport::{TransportContext, UpstreamRequest};
 
 /// By request id. `None` once the channel has ended.
-pub struct Pending(Mutex<Option<HashMap<u64, Waiting>>>);
+pub struct PendingRequests(Mutex<Option<HashMap<u64, Waiting>>>);
 
 struct Waiting {
     outcome: oneshot::Sender<SendOutcome>,
@@ -23,7 +23,7 @@ struct Waiting {
     since: Option<Instant>,
 }
 
-impl Pending {
+impl PendingRequests {
     pub fn new() -> Self {
         Self(Mutex::new(Some(HashMap::new())))
     }
@@ -44,7 +44,7 @@ impl Pending {
     }
 
     /// Acts on one message from the channel.
-    pub fn deliver(&self, message: &[u8], context: &Context, replier: &impl Replier) {
+    pub fn deliver(&self, message: &[u8], context: &TransportContext, replier: &impl Replier) {
         let text = context.text(message);
         let dispatcher = Dispatcher { context, stream: None, replier };
         dispatcher.dispatch(strip_bom(&text), |inbound| match inbound {
@@ -56,7 +56,7 @@ impl Pending {
     }
 
     /// Fails the request that `message` seems meant for, which would otherwise wait in vain.
-    fn unreadable(&self, message: &[u8], context: &Context) {
+    fn unreadable(&self, message: &[u8], context: &TransportContext) {
         let output = context.quote(message);
         let Some(id) = id_of_unreadable(message, message) else {
             let namespace = &context.namespace;

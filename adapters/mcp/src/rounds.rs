@@ -9,7 +9,7 @@ use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter, as_array};
 use toolgate_wire::result::{INPUT_REQUIRED, of_type};
 use toolgate_wire::rpc::{self, RpcError};
-use toolgate_wire::{Abilities, Era, Version};
+use toolgate_wire::{ClientCapabilities, Era, Version};
 
 use crate::peer::Peer;
 
@@ -120,7 +120,7 @@ fn input_request(outcome: &SendOutcome, call: &ToolCall<'_>) -> Option<InputRequ
             code: rpc::URL_ELICITATION_REQUIRED,
             data: Some(data),
             ..
-        })) if call.relay.abilities.has(Abilities::URLS) => {
+        })) if call.relay.abilities.has(ClientCapabilities::URLS) => {
             let pages = as_array(Object::parse(data).ok()?.get("elicitations")?)?;
             let input = |(index, params): (usize, &str)| Input {
                 key: format!("page-{index}"),

@@ -9,16 +9,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{
-    Connection, ErrorKind, Event, Offer, Progress, SendOutcome, ToolCall, UpstreamError,
+    Connection, ConnectionEvent, ErrorKind, Offer, Progress, SendOutcome, ToolCall, UpstreamError,
     async_trait,
 };
-use toolgate_wire::Abilities;
+use toolgate_wire::ClientCapabilities;
 use toolgate_wire::json::{Object, ObjectWriter};
 
 use crate::connection::McpConnection;
 use crate::connector::Connector;
 use crate::handshake;
-use crate::transport::Context;
+use crate::transport::TransportContext;
 
 pub struct Sessions {
     connector: Arc<Connector>,
@@ -39,7 +39,7 @@ struct ExtraSession {
 
 impl ExtraSession {
     /// Its changes and its loss are reported as those of the `first` session.
-    fn new(connection: Arc<McpConnection>, first: Arc<Context>) -> Self {
+    fn new(connection: Arc<McpConnection>, first: Arc<TransportContext>) -> Self {
         let has_own_lists = Arc::<AtomicBool>::default();
         let forward = forward_events(Arc::clone(&connection), Arc::clone(&has_own_lists), first);
         Self {
@@ -50,11 +50,15 @@ impl ExtraSession {
     }
 }
 
-async fn forward_events(from: Arc<McpConnection>, has_changed: Arc<AtomicBool>, to: Arc<Context>) {
+async fn forward_events(
+    from: Arc<McpConnection>,
+    has_changed: Arc<AtomicBool>,
+    to: Arc<TransportContext>,
+) {
     loop {
         match from.next_event().await {
-            Event::Changed => has_changed.store(true, Ordering::Relaxed),
-            Event::Lost(cause) => return to.lose(cause),
+            ConnectionEvent::Changed => has_changed.store(true, Ordering::Relaxed),
+            ConnectionEvent::Lost(cause) => return to.lose(cause),
         }
         to.announce_change();
     }
@@ -76,18 +80,21 @@ impl Sessions {
         self.others.lock().values().cloned().collect()
     }
 
-    fn declared_for(&self, caller: Abilities) -> Abilities {
-        self.first.peer.context.declared & (caller | Abilities::APPS)
+    fn declared_for(&self, caller: ClientCapabilities) -> ClientCapabilities {
+        self.first.peer.context.declared & (caller | ClientCapabilities::APPS)
     }
 
-    fn find(&self, declared: Abilities) -> Option<Arc<McpConnection>> {
+    fn find(&self, declared: ClientCapabilities) -> Option<Arc<McpConnection>> {
         let own = self.others.lock().get(&declared.0).map(|other| Arc::clone(&other.connection));
         let shares = declared == self.first.peer.context.declared
             || self.is_single_session.load(Ordering::Relaxed);
         own.or_else(|| shares.then(|| Arc::clone(&self.first)))
     }
 
-    async fn session(&self, caller: Abilities) -> Result<Arc<McpConnection>, UpstreamError> {
+    async fn session(
+        &self,
+        caller: ClientCapabilities,
+    ) -> Result<Arc<McpConnection>, UpstreamError> {
         let declared = self.declared_for(caller);
         match self.find(declared) {
             Some(session) => Ok(session),
@@ -95,7 +102,10 @@ impl Sessions {
         }
     }
 
-    async fn open(&self, declared: Abilities) -> Result<Arc<McpConnection>, UpstreamError> {
+    async fn open(
+        &self,
+        declared: ClientCapabilities,
+    ) -> Result<Arc<McpConnection>, UpstreamError> {
         let _turn = self.opening.lock().await;
         if let Some(session) = self.find(declared) {
             return Ok(session);
@@ -170,7 +180,7 @@ impl Connection for Sessions {
         }
     }
 
-    async fn subscribe(&self, wanted: Vec<(String, Abilities)>, updated: Progress) {
+    async fn subscribe(&self, wanted: Vec<(String, ClientCapabilities)>, updated: Progress) {
         let mut placed = Vec::new();
         for (uri, caller) in wanted {
             placed.extend(self.session(caller).await.ok().map(|session| (session, (uri, caller))));
@@ -184,7 +194,7 @@ impl Connection for Sessions {
         }
     }
 
-    async fn next_event(&self) -> Event {
+    async fn next_event(&self) -> ConnectionEvent {
         self.first.next_event().await
     }
 

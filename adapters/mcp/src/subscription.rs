@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::SendOutcome;
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::sse::Decoder;
-use toolgate_wire::{Abilities, Era, Version};
+use toolgate_wire::{ClientCapabilities, Era, Version};
 
 use crate::handshake::Agreement;
 use crate::peer::Peer;
@@ -30,7 +30,7 @@ const STREAM_OPENING: Duration = Duration::from_millis(100);
 pub async fn of_lists(peer: &Arc<Peer>, agreement: &Agreement) -> Option<AbortOnDropHandle<()>> {
     let wants_session_stream = agreement.announces_changes
         || agreement.takes_subscriptions
-        || peer.context.declared.has_any(Abilities::QUESTIONS);
+        || peer.context.declared.has_any(ClientCapabilities::QUESTIONS);
     let wait = match (agreement.version.era(), &peer.transport) {
         (Era::Modern, _) if agreement.announces_changes => Duration::ZERO,
         (Era::Legacy, Transport::Http(_)) if wants_session_stream => STREAM_OPENING,

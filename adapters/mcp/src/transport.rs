@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Event, Progress, SendGate, SendOutcome, UpstreamError};
+use toolgate_adapter::{ConnectionEvent, Progress, SendGate, SendOutcome, UpstreamError};
 use toolgate_core::Secrets;
 use toolgate_wire::text::excerpt;
-use toolgate_wire::{Abilities, Version, json};
+use toolgate_wire::{ClientCapabilities, Version, json};
 
 use crate::callers::Callers;
 use crate::http::{EventChannel, Http};
@@ -73,11 +73,11 @@ impl Transport {
 }
 
 /// One connection's settings and signals, shared with its background tasks.
-pub struct Context {
+pub struct TransportContext {
     pub namespace: String,
     pub max_message_bytes: usize,
     /// The abilities that a legacy session is opened with. A modern call declares its own caller's.
-    pub declared: Abilities,
+    pub declared: ClientCapabilities,
     pub callers: Callers,
     /// Takes the URI of a resource that has changed.
     pub updated: Mutex<Option<Progress>>,
@@ -91,11 +91,11 @@ pub struct Context {
     cause: OnceLock<UpstreamError>,
 }
 
-impl Context {
+impl TransportContext {
     pub fn new(
         namespace: String,
         max_message_bytes: usize,
-        declared: Abilities,
+        declared: ClientCapabilities,
         secrets: Secrets,
     ) -> Self {
         Self {
@@ -153,11 +153,11 @@ impl Context {
         self.cause.get().cloned().unwrap_or_else(|| UpstreamError::unavailable("it is gone"))
     }
 
-    pub async fn next_event(&self) -> Event {
+    pub async fn next_event(&self) -> ConnectionEvent {
         tokio::select! {
             biased;
-            cause = self.lost() => Event::Lost(cause),
-            () = self.changed.notified() => Event::Changed,
+            cause = self.lost() => ConnectionEvent::Lost(cause),
+            () = self.changed.notified() => ConnectionEvent::Changed,
         }
     }
 }

@@ -11,7 +11,7 @@ use http::{HeaderValue, Method};
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_core::cpu_bound;
-use toolgate_http::{Dialer, Outbound, Pool, SendError, whole};
+use toolgate_http::{Dialer, OutgoingRequest, Pool, SendError, whole};
 use url::{Origin, Url};
 
 use crate::request::HttpRequest;
@@ -75,7 +75,7 @@ impl HttpClient {
         let unusable = |_| SendError::NotSent(UpstreamError::unavailable("its URL cannot be used"));
         let uri = request.url.as_str().parse().map_err(unusable)?;
         let pool = self.pool(&request.url, &uri).await.map_err(SendError::NotSent)?;
-        let mut outbound = Outbound::new(request.body.clone().into());
+        let mut outbound = OutgoingRequest::new(request.body.clone().into());
         *outbound.method_mut() = request.method.clone();
         *outbound.uri_mut() = pool.dialer.target_of(&uri);
         let headers = outbound.headers_mut();

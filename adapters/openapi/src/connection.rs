@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use toolgate_adapter::{
-    Connection, ErrorKind, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
+    Connection, ConnectionEvent, ErrorKind, Offer, SendOutcome, ToolCall, UpstreamError,
+    async_trait,
 };
 use toolgate_config::Spec;
 use toolgate_core::{MASK, Secrets, cpu_bound};
@@ -229,7 +230,7 @@ impl Connection for OpenApiConnection {
         cpu_bound(bytes.saturating_add(listed.conformance.overhead()), || handler.outcome(response))
     }
 
-    async fn next_event(&self) -> Event {
+    async fn next_event(&self) -> ConnectionEvent {
         if matches!(self.settings.api.spec, Spec::Url(_)) {
             return std::future::pending().await;
         }
@@ -239,7 +240,7 @@ impl Connection for OpenApiConnection {
             let now = self.file_version().await;
             // A file that is being saved is left until it has stayed the same for a while.
             if now == before && now != *self.seen.lock() {
-                return Event::Changed;
+                return ConnectionEvent::Changed;
             }
             before = now;
         }

@@ -30,19 +30,19 @@ pub struct Withheld {
     /// An index into the namespaces that the catalog was built from.
     pub namespace: usize,
     pub is_tool: bool,
-    pub reason: Reason,
+    pub reason: WithheldReason,
 }
 
 /// Why an item is withheld.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reason {
+pub enum WithheldReason {
     /// It differs from its pin. Holds the scan's strong finding in the live definition, if any.
     Drift(Drift, Option<Finding>),
     /// Listing it would mislead or break a client.
     Unusable(String),
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for WithheldReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Drift(Drift::New, Some(finding)) => write!(f, "it has no pin, and {finding}"),
@@ -176,7 +176,7 @@ impl Catalog {
                         name,
                         namespace: prompt.namespace,
                         is_tool: false,
-                        reason: Reason::Unusable(why),
+                        reason: WithheldReason::Unusable(why),
                     });
                 }
                 _ => self.prompts.push(Arc::clone(prompt)),
@@ -216,14 +216,14 @@ impl Catalog {
         item: &Item,
         status: ItemStatus,
         previous: &Self,
-    ) -> Result<(), Reason> {
+    ) -> Result<(), WithheldReason> {
         let is_drifted = matches!(status, ItemStatus::Tolerated(_));
         let definition = match status {
             ItemStatus::Pinned(definition) | ItemStatus::Tolerated(definition) => definition,
             ItemStatus::Withheld(reason) => return Err(reason),
         };
         let policy = &config.policies.policy;
-        let unusable = |why: Unusable| Reason::Unusable(why.to_string());
+        let unusable = |why: Unusable| WithheldReason::Unusable(why.to_string());
         match item {
             Item::Tool(name) => {
                 let tool = match previous.canonical(&item.canonical_name(namespace)) {
@@ -264,10 +264,9 @@ impl Catalog {
     fn assign_names(&mut self, namespaces: &[Arc<Namespace>]) {
         // A pinned tool keeps its claim while it is withheld, or its calls would pass to another
         // server.
-        let drifted = self
-            .withheld
-            .iter()
-            .filter(|item| matches!(&item.reason, Reason::Drift(drift, _) if *drift != Drift::New));
+        let drifted = self.withheld.iter().filter(
+            |item| matches!(&item.reason, WithheldReason::Drift(drift, _) if *drift != Drift::New),
+        );
         let reserved: HashMap<_, _> =
             drifted.map(|item| (item.name.clone(), item.canonical_name.clone())).collect();
         let mut claims: BTreeMap<String, Vec<Arc<Tool>>> = BTreeMap::new();
@@ -288,7 +287,7 @@ impl Catalog {
                     canonical_name: tool.canonical_name.clone(),
                     namespace: tool.namespace,
                     is_tool: true,
-                    reason: Reason::Unusable(why),
+                    reason: WithheldReason::Unusable(why),
                 }),
             }
         }
@@ -306,7 +305,7 @@ impl Catalog {
     }
 
     /// The tool or pseudo-tool that the ledger records under this name.
-    pub fn maker(&self, name: &str) -> Option<&Arc<Tool>> {
+    pub fn by_ledger_name(&self, name: &str) -> Option<&Arc<Tool>> {
         self.canonical(name).or_else(|| self.methods.get(name))
     }
 

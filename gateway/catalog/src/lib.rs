@@ -28,7 +28,7 @@ mod tool;
 mod view;
 
 pub use builtin::Builtin;
-pub use catalog::{Catalog, Concealed, Reason, Withheld};
+pub use catalog::{Catalog, Concealed, Withheld, WithheldReason};
 pub use definition::Definition;
 pub use diff::{FieldChange, field_changes, word_diff};
 pub use drift::{Change, Drift, changes};

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use toolgate_config::Namespace;
 use toolgate_policy::{Behaviour, Effect, Location, Policy, Risk, ToolFacts, ToolPolicy, Trust};
 use toolgate_wire::json::Tree;
-use toolgate_wire::{Abilities, Method};
+use toolgate_wire::{ClientCapabilities, Method};
 
 use crate::schema::Unusable;
 use crate::{Definition, Item, Tool, canonical_name, listed_name};
@@ -92,7 +92,7 @@ impl Tool {
         // No rule applies to the task methods: policy has judged the call that began the task, and
         // governs its result.
         let no_rules = Policy::default();
-        if method.is_of_a_task() {
+        if method.is_task_method() {
             facts.trust = Trust::Trusted;
             facts.effect = if method == Method::GetTask { Effect::Read } else { Effect::Write };
         }
@@ -105,10 +105,13 @@ impl Tool {
             hash: prompt.map(|(_, definition)| Arc::clone(&definition.hash)).unwrap_or_default(),
             is_drifted: false,
             behaviour: Behaviour { effect: facts.effect, safe_to_repeat: true },
-            policy: ToolPolicy::new(if method.is_of_a_task() { &no_rules } else { policy }, facts),
+            policy: ToolPolicy::new(
+                if method.is_task_method() { &no_rules } else { policy },
+                facts,
+            ),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
             attempt_timeout: settings.attempt_timeout.or(namespace.attempt_timeout),
-            may_ask: namespace.mcp().map_or(Abilities::NONE, |mcp| mcp.may_ask),
+            may_ask: namespace.mcp().map_or(ClientCapabilities::NONE, |mcp| mcp.may_ask),
             input_timeout: namespace.mcp().map(|mcp| mcp.input_timeout).unwrap_or_default(),
             retries: settings.retries.unwrap_or(namespace.retries),
             transient: Vec::new(),

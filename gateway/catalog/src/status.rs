@@ -2,13 +2,13 @@
 
 use toolgate_config::{Config, Namespace, OnDrift};
 
-use crate::{Change, Definition, Drift, Item, Listing, Lock, Reason, hints};
+use crate::{Change, Definition, Drift, Item, Listing, Lock, WithheldReason, hints};
 
 pub enum ItemStatus {
     Pinned(Definition),
     /// It has drifted, in a namespace that only warns of that.
     Tolerated(Definition),
-    Withheld(Reason),
+    Withheld(WithheldReason),
 }
 
 /// The status of each of a namespace's items, in order of item. `changes` are that namespace's.
@@ -27,7 +27,9 @@ pub fn item_statuses(
         statuses.insert(&change.item, status_of_change(config, namespace, change));
     }
     for (item, why) in listing.into_iter().flat_map(|listing| &listing.unreadable) {
-        statuses.entry(item).or_insert_with(|| ItemStatus::Withheld(Reason::Unusable(why.clone())));
+        statuses
+            .entry(item)
+            .or_insert_with(|| ItemStatus::Withheld(WithheldReason::Unusable(why.clone())));
     }
     statuses
         .into_iter()
@@ -48,7 +50,7 @@ fn status_of_change(config: &Config, namespace: &Namespace, change: &Change) -> 
             ItemStatus::Tolerated(hints::with_careful_hints(change.pinned.as_ref(), live))
         }
         (objection, _) => {
-            ItemStatus::Withheld(Reason::Drift(change.drift.clone(), objection.cloned()))
+            ItemStatus::Withheld(WithheldReason::Drift(change.drift.clone(), objection.cloned()))
         }
     }
 }

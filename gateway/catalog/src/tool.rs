@@ -10,7 +10,7 @@ use toolgate_config::{Capture, Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
-use toolgate_wire::{Abilities, Era, Method};
+use toolgate_wire::{ClientCapabilities, Era, Method};
 
 use crate::facts::describe;
 use crate::schema::{self, Unusable};
@@ -41,7 +41,7 @@ pub struct Tool {
     pub timeout: Duration,
     pub attempt_timeout: Option<Duration>,
     /// The requests that its server may send to the caller during a call.
-    pub may_ask: Abilities,
+    pub may_ask: ClientCapabilities,
     /// How long the caller has to answer one of those.
     pub input_timeout: Duration,
     pub retries: usize,
@@ -113,7 +113,7 @@ impl Tool {
             policy: ToolPolicy::new(policy, facts),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
             attempt_timeout: settings.attempt_timeout.or(namespace.attempt_timeout),
-            may_ask: namespace.mcp().map_or(Abilities::NONE, |mcp| mcp.may_ask),
+            may_ask: namespace.mcp().map_or(ClientCapabilities::NONE, |mcp| mcp.may_ask),
             input_timeout: namespace.mcp().map(|mcp| mcp.input_timeout).unwrap_or_default(),
             retries: settings.retries.unwrap_or(namespace.retries),
             transient: settings.transient.unwrap_or_default(),

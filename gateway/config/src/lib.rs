@@ -36,8 +36,8 @@ mod sandbox;
 mod schema;
 
 pub use agents::{
-    AGENT_PREFIX, Agent, CallPattern, EvalCase, Expectations, ModelSettings, Plan, RecordedResult,
-    ScriptedTurn, Strategy, TraceLevel,
+    AGENT_PREFIX, Agent, AgentPlan, CallPattern, EvalCase, Expectations, ModelSettings,
+    RecordedResult, ScriptedTurn, Strategy, TraceLevel,
 };
 pub use config::{Config, Loaded, Purpose};
 pub use diagnostic::{Diagnostic, Place, Severity};
@@ -60,21 +60,23 @@ pub use gateway::records::{ArtifactSettings, Capture};
 pub use gateway::stores::Stores;
 pub use gateway::telemetry::{Collector, OtlpProtocol, Telemetry};
 pub use names::{NAME_RULE, RESERVED_PREFIX, SEPARATOR, is_valid_name};
-pub use namespace::command::{CommandTool, Commands, Piece, Words};
+pub use namespace::command::{CommandTool, Commands, Piece, WordGroup};
 pub use namespace::delegation::{OwnCredentials, PerPrincipal};
-pub use namespace::handoff::{Handoff, Pick};
+pub use namespace::handoff::{ArgumentSource, Handoff};
 pub use namespace::lifecycle::Lifecycle;
 pub use namespace::local_paths::LocalPaths;
-pub use namespace::mcp::{Endpoint, Isolation, Mcp};
-pub use namespace::openapi::{Credential, Marking, OpenApi, Operation, OperationFilter, Spec};
+pub use namespace::mcp::{Isolation, Mcp, McpTransport};
+pub use namespace::openapi::{
+    AgentkitLevel, Credential, OpenApi, Operation, OperationFilter, Spec,
+};
 pub use namespace::resilience::{BreakerSettings, Canary};
 pub use namespace::tools::{ToolRule, ToolSettings};
-pub use namespace::upstream::Source;
+pub use namespace::upstream::UpstreamSource;
 pub use namespace::{Namespace, OnDrift};
-pub use oauth::{Grant, OAuth};
+pub use oauth::{GrantType, OAuth};
 pub use parser::parse;
 pub use pattern::NamePattern;
-pub use policies::{Case, Origin, Policies};
+pub use policies::{Policies, PolicyOrigin, PolicyTest};
 pub use program::Program;
 pub use reader::nearest;
 pub use sandbox::Sandbox;

@@ -14,7 +14,7 @@ keys! {
     /// How the gateway gets tokens for this server.
     pub struct OAuthKeys<'a> {
         /// The kind of grant.
-        grant: OneOf<Grant> = Grant::default(),
+        grant: OneOf<GrantType> = GrantType::default(),
         /// The gateway's client.
         client_id: Word,
         /// The client's secret.
@@ -55,7 +55,7 @@ keys! {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Grant {
+pub enum GrantType {
     /// A person authorizes the gateway once, with `toolgate login`.
     #[default]
     Login,
@@ -64,7 +64,7 @@ pub enum Grant {
     Exchange,
 }
 
-impl Choice for Grant {
+impl Choice for GrantType {
     fn choices() -> Vec<(&'static str, Self)> {
         vec![
             ("login", Self::Login),
@@ -76,7 +76,7 @@ impl Choice for Grant {
 
 #[derive(Default, PartialEq, Eq)]
 pub struct OAuth {
-    pub grant: Grant,
+    pub grant: GrantType,
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     /// The URL of a client ID metadata document.
@@ -107,24 +107,24 @@ impl fmt::Debug for OAuth {
 impl OAuth {
     /// Whether each caller has tokens of its own.
     pub fn is_personal(&self) -> bool {
-        self.per_principal || self.grant == Grant::Exchange
+        self.per_principal || self.grant == GrantType::Exchange
     }
 
-    fn new(grant: Grant, gateway: &Gateway) -> Self {
+    fn new(grant: GrantType, gateway: &Gateway) -> Self {
         Self { grant, folder: gateway.state.join("tokens"), ..Self::default() }
     }
 
     pub(crate) fn implicit(gateway: &Gateway) -> Self {
-        Self { is_implicit: true, ..Self::new(Grant::Login, gateway) }
+        Self { is_implicit: true, ..Self::new(GrantType::Login, gateway) }
     }
 
     pub(crate) fn read(keys: OAuthKeys<'_>, gateway: &Gateway) -> Self {
         const ONLY_LOGIN: &str = r#"goes only with `grant = "login"`"#;
         let grant = keys.grant.read();
-        let is_login = grant == Grant::Login;
+        let is_login = grant == GrantType::Login;
         let client_id = keys.client_id.read();
         let client_secret = keys.client_secret.read();
-        if grant == Grant::Exchange {
+        if grant == GrantType::Exchange {
             warn_if_callers_have_no_tokens(keys.table, gateway);
         }
         let oauth = Self {
@@ -173,7 +173,7 @@ impl OAuth {
             token_url: keys.token_url.read(),
             scopes: keys.scopes.read().unwrap_or_default(),
             audience: keys.audience.read(),
-            ..Self::new(Grant::Exchange, gateway)
+            ..Self::new(GrantType::Exchange, gateway)
         };
         keys.check_keys();
         oauth

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use toolgate_config::DocumentKind::{Agent, Gateway, Namespace, Policy};
 use toolgate_config::{
-    Document, Endpoint, Environment, Loaded, MemoryEnvironment, Purpose, Source, Spec, parse,
+    Document, Environment, Loaded, McpTransport, MemoryEnvironment, Purpose, Spec, UpstreamSource,
+    parse,
 };
 
 const FOLDER: &str = "/in/memory";
@@ -39,7 +40,7 @@ fn every_kind_of_document_is_parsed() {
     assert!(config.policies.origins.contains_key("no-writes"));
     assert!(config.agent("reader").unwrap().allows("web__fetch"));
     assert!(config.namespace("web").unwrap().mcp().is_some());
-    let Source::OpenApi(api) = &config.namespace("api").unwrap().source else { panic!() };
+    let UpstreamSource::OpenApi(api) = &config.namespace("api").unwrap().source else { panic!() };
     assert!(api.spec == Spec::File("/in/memory/namespaces/api.yaml".into()));
 }
 
@@ -61,7 +62,7 @@ fn variables_files_and_the_home_folder_come_from_the_environment() {
     assert_eq!(messages(&loaded), [""; 0]);
     let config = loaded.config;
     let mcp = config.namespace("notes").unwrap().mcp().unwrap();
-    let Endpoint::Stdio(program) = &mcp.endpoint else { panic!() };
+    let McpTransport::Stdio(program) = &mcp.endpoint else { panic!() };
     assert_eq!(program.path, Path::new("/home/ann/bin/server"));
     assert_eq!(program.args, ["north", "/in/memory/data"]);
     assert_eq!(program.env, [("TOKEN".into(), "fR0m-a-f1le-9x7Q".into())]);
@@ -76,7 +77,9 @@ fn the_variables_and_files_of_the_process_are_not_seen() {
     let namespace = "[mcp]\ncommand = ['x', '${PATH}', '${file:../Cargo.toml}', '${path:../src}']";
     let documents = [gateway(""), Document::new(Namespace, "a", namespace)];
     let loaded = run(&documents, &MemoryEnvironment::new(folder));
-    let Source::Unavailable(why) = &loaded.config.namespace("a").unwrap().source else { panic!() };
+    let UpstreamSource::Unavailable(why) = &loaded.config.namespace("a").unwrap().source else {
+        panic!()
+    };
     assert_eq!(
         why,
         "the environment variable `PATH` is not set; \

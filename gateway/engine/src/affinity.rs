@@ -33,7 +33,7 @@ impl Engine {
         endpoint: &Endpoint,
         params: &CallParams,
     ) -> Option<Affinity> {
-        if params.method.is_of_a_task() {
+        if params.method.is_task_method() {
             let replica = TaskId::replica_of(&params.name, self.store.seal(), principal)?;
             return Some(Affinity::Replica(replica.into()));
         }

@@ -9,7 +9,7 @@ use toolgate_core::{Digest, Identity, Proof};
 use toolgate_store::{StoreError, Suspension, Target};
 
 use crate::engine::Engine;
-use crate::upstream::{Owner, Scope};
+use crate::upstream::{Owner, OwnerScope};
 
 /// A handshake waits this long for first listings. Clients give it less time than a list.
 const INSTRUCTIONS_PATIENCE: Duration = Duration::from_secs(2);
@@ -60,7 +60,7 @@ impl Engine {
 
     /// Stops what isolated namespaces run for this session.
     pub fn end_session(&self, principal: &str, session: String) {
-        let owner = Owner { principal: principal.to_owned(), scope: Scope::Session(session) };
+        let owner = Owner { principal: principal.to_owned(), scope: OwnerScope::Session(session) };
         for upstream in &self.snapshot().upstreams {
             upstream.instances.release(&owner);
         }

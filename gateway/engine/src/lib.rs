@@ -36,6 +36,7 @@ mod tests;
 
 pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
+pub use clock::TokioClock;
 pub use engine::{Engine, StartError};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use registry::AdapterFactory;

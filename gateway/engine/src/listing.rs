@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::timeout;
-use toolgate_adapter::{Connection, Event, Offer, UpstreamError};
+use toolgate_adapter::{Connection, ConnectionEvent, Offer, UpstreamError};
 use toolgate_catalog::{Finding, Listing, Pins, pinned_tools};
 use toolgate_config::Namespace;
+use toolgate_core::Event;
 
 const MAX_LISTINGS_IN_A_ROW: usize = 3;
 const MAX_RECORDED_FINDINGS: usize = 50;
@@ -21,8 +22,8 @@ pub async fn fetch_listing(
     // Some servers add tools right after their handshake, and say so while they are being listed.
     for _ in 1..MAX_LISTINGS_IN_A_ROW {
         match timeout(Duration::ZERO, connection.next_event()).await {
-            Ok(Event::Changed) => offer = connection.list().await?,
-            Ok(Event::Lost(cause)) => return Err(cause),
+            Ok(ConnectionEvent::Changed) => offer = connection.list().await?,
+            Ok(ConnectionEvent::Lost(cause)) => return Err(cause),
             Err(_) => break,
         }
     }
@@ -43,11 +44,7 @@ pub fn interrupted(error: JoinError) -> UpstreamError {
 }
 
 /// The ledger's record of a namespace's first pins, and of the scan's warnings about them.
-pub fn pinned_event(
-    namespace: &str,
-    pins: &Pins,
-    warnings: &[(String, Finding)],
-) -> toolgate_core::Event {
+pub fn pinned_event(namespace: &str, pins: &Pins, warnings: &[(String, Finding)]) -> Event {
     let warnings = warnings
         .iter()
         .take(MAX_RECORDED_FINDINGS)
@@ -57,5 +54,5 @@ pub fn pinned_event(
         "tools": pinned_tools(pins).count(),
         "warnings": Vec::from_iter(warnings),
     });
-    toolgate_core::Event::now("pinned", detail)
+    Event::now("pinned", detail)
 }

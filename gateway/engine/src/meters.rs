@@ -26,9 +26,9 @@ const MAX_COUNTERS: usize = 100_000;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const NO_TELLING: Exceeded = Exceeded { wait: None };
 
-pub struct Meters(Mutex<Counters>);
+pub struct Meters(Mutex<LocalCounters>);
 
-struct Counters {
+struct LocalCounters {
     rates: HashMap<String, RateCounter>,
     /// The number of running calls. A key goes when its last call ends.
     running: HashMap<String, u32>,
@@ -50,8 +50,11 @@ pub struct LocalReservation<'a> {
 
 impl Meters {
     pub fn new() -> Self {
-        let counters =
-            Counters { rates: HashMap::new(), running: HashMap::new(), swept_at: Instant::now() };
+        let counters = LocalCounters {
+            rates: HashMap::new(),
+            running: HashMap::new(),
+            swept_at: Instant::now(),
+        };
         Self(Mutex::new(counters))
     }
 
@@ -83,7 +86,7 @@ impl Drop for LocalReservation<'_> {
     }
 }
 
-impl Counters {
+impl LocalCounters {
     fn charge_all(&mut self, charges: &[Charge]) -> Result<(), OverLimit> {
         if self.swept_at.elapsed() >= SWEEP_INTERVAL {
             self.rates.retain(|_, rate| !rate.is_whole());

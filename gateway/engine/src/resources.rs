@@ -10,7 +10,7 @@ use toolgate_core::{Identity, cpu_heavy};
 use toolgate_output::Redactor;
 use toolgate_policy::{Action, CallFacts, Labels, Principal};
 use toolgate_store::{StoreError, Suspension};
-use toolgate_wire::{Abilities, Method};
+use toolgate_wire::{ClientCapabilities, Method};
 
 use crate::engine::Engine;
 use crate::snapshot::is_within_contract;
@@ -21,14 +21,14 @@ use crate::upstream::{Lease, Owner, Permit, delegation};
 pub struct Watcher {
     pub principal: Identity,
     pub endpoint: Endpoint,
-    pub abilities: Abilities,
+    pub abilities: ClientCapabilities,
     /// See [`crate::Caller`].
     pub named_run: Option<String>,
     pub session_run: Option<String>,
 }
 
 /// Where a subscribed URI leads.
-struct Target {
+struct Subscribed {
     upstream: Lease,
     /// As the upstream knows it.
     uri: String,
@@ -118,7 +118,7 @@ impl Engine {
 impl Subscription {
     /// Passes on the updates from `target` for as long as the URI leads there. Returns where it
     /// leads then.
-    async fn follow(&mut self, target: Option<Target>) -> Option<Target> {
+    async fn follow(&mut self, target: Option<Subscribed>) -> Option<Subscribed> {
         let permit = match &target {
             Some(target) => self.permit_for(&target.upstream).await,
             None => None,
@@ -156,7 +156,7 @@ impl Subscription {
     }
 
     /// `None` unless the watcher could read the URI now, unasked and as it is.
-    async fn target(&self) -> Option<Target> {
+    async fn target(&self) -> Option<Subscribed> {
         let Watcher { principal: identity, endpoint, .. } = &self.watcher;
         let suspensions = self.engine.suspensions.seen_by(identity).await.ok()?;
         let snapshot = self.engine.snapshot();
@@ -167,7 +167,7 @@ impl Subscription {
             && !is_suspended(reader, principal, &suspensions)
             && delegation(upstream, identity).is_ok()
             && self.is_allowed_as_it_is(reader, principal, &uri).await.ok()?;
-        may_read.then(|| Target { upstream: upstream.clone(), uri })
+        may_read.then(|| Subscribed { upstream: upstream.clone(), uri })
     }
 
     async fn is_allowed_as_it_is(

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Adapter, Connection, Event, UpstreamError};
+use toolgate_adapter::{Adapter, Connection, ConnectionEvent, UpstreamError};
 use toolgate_catalog::Listing;
 use toolgate_wire::text::printable;
 
@@ -152,7 +152,7 @@ impl Supervisor {
             }
             self.link_up(connection, listing);
             let next_listing = Instant::now() + RELIST_PAUSE;
-            if let Event::Lost(cause) = self.next_event(connection).await? {
+            if let ConnectionEvent::Lost(cause) = self.next_event(connection).await? {
                 return Some(cause);
             }
             self.upstream.set(Link::Connecting);
@@ -162,7 +162,7 @@ impl Supervisor {
 
     /// Waits for the connection's next event, and returns `None` if it falls idle first. Meanwhile
     /// it lists from time to time, for servers that never announce. Calls do not wait for that.
-    async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<Event> {
+    async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<ConnectionEvent> {
         let relist = self.upstream.lifecycle.relist;
         let namespace = &self.upstream.namespace.name;
         loop {
@@ -180,7 +180,7 @@ impl Supervisor {
             }
             match self.registry.refresh(&self.upstream, &**connection).await {
                 Ok(listing) => self.link_up(connection, listing),
-                Err(cause) if connection.is_lost() => return Some(Event::Lost(cause)),
+                Err(cause) if connection.is_lost() => return Some(ConnectionEvent::Lost(cause)),
                 Err(cause) => tracing::warn!(
                     namespace,
                     "its tools cannot be listed again: {}",

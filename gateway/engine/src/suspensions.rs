@@ -21,18 +21,18 @@ pub struct Suspensions {
 }
 
 struct Cache {
-    stopped: Arc<Stopped>,
+    stopped: Arc<InForce>,
     expires: Instant,
 }
 
 #[derive(Default, PartialEq)]
-struct Stopped {
+struct InForce {
     suspensions: Arc<[Suspension]>,
     /// Their digests, in hex.
     revoked_keys: HashSet<String>,
 }
 
-impl Stopped {
+impl InForce {
     fn has_revoked(&self, key: &Digest) -> bool {
         !self.revoked_keys.is_empty() && self.revoked_keys.contains(&key.hex())
     }
@@ -74,12 +74,12 @@ impl Suspensions {
         self.current().await.map(drop)
     }
 
-    async fn current(&self) -> Result<Arc<Stopped>, StoreError> {
+    async fn current(&self) -> Result<Arc<InForce>, StoreError> {
         let mut cache = self.cache.lock().await;
         let now = Instant::now();
         if now >= cache.expires {
             let stored = Box::pin(self.store.stopped()).await?;
-            let stopped = Stopped {
+            let stopped = InForce {
                 suspensions: stored.suspensions.into(),
                 revoked_keys: stored.revoked_keys,
             };

@@ -27,7 +27,7 @@ const MAX_SEARCH_BYTES: usize = 1000;
 /// The arguments of `toolgate__read_artifact`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Reading {
+pub struct ArtifactQuery {
     pub id: String,
     pub part: Option<ArtifactPart>,
     pub block: Option<usize>,
@@ -66,7 +66,7 @@ pub enum ReadArtifactError {
     Offset(usize),
 }
 
-impl Reading {
+impl ArtifactQuery {
     /// A tool result: a notice, and then exactly the text that was asked for.
     pub fn answer(&self, stored: &str, budget: &Budget) -> Result<String, ReadArtifactError> {
         if let Some(pointer) = &self.pointer

@@ -124,7 +124,7 @@ impl<'a> Document<'a> {
         if json.len() > budget.bytes.min(budget.tokens.saturating_mul(max_bytes_per_token)) {
             return true;
         }
-        if budget.plainly_holds(json.len()) {
+        if budget.fits_by_length(json.len()) {
             return false;
         }
         let document = Document::new(json);
@@ -148,12 +148,12 @@ impl<'a> Document<'a> {
                 && document.cost_by(budget.tokens, |text, _| token_bound::at_most(text))
                     <= budget.tokens
         };
-        budget.plainly_holds(json.len())
+        budget.fits_by_length(json.len())
             || (json.len() <= budget.bytes.min(MAX_CACHED_BYTES) && is_within_by_words())
     }
 
     pub fn fits(&self, budget: &Budget) -> bool {
-        budget.plainly_holds(self.json.len())
+        budget.fits_by_length(self.json.len())
             || (self.is_whole
                 && self.json.len() <= budget.bytes
                 && self.cost(budget.tokens) <= budget.tokens)

@@ -14,7 +14,7 @@ mod scrub;
 mod token_bound;
 pub mod tokens;
 
-pub use artifact::{ArtifactPart, ReadArtifactError, Reading};
+pub use artifact::{ArtifactPart, ArtifactQuery, ReadArtifactError};
 pub use detectors::find as detect;
 pub use document::Document;
 pub use fit::{fit_text, shorten, shorten_json, wrap_structured};

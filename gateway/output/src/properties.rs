@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use toolgate_policy::{Budget, Detector, Redaction, Scope};
+use toolgate_policy::{Budget, Detector, Redaction, RuleScope};
 
-use crate::{ArtifactPart, Document, Reading, Redactor, shorten};
+use crate::{ArtifactPart, ArtifactQuery, Document, Redactor, shorten};
 
 fn words(rng: &mut Rng, most: usize) -> String {
     let pieces = ["word ", "é", "漢字", "😀", "\n", "\"", "\\", "aGVsbG8rLw==", "  ", "\u{1}"];
@@ -70,7 +70,7 @@ fn pages_fit_and_add_up_to_exactly_what_was_stored() {
         let mut read = String::new();
         let expected = if part.is_some() { &stored } else { &text };
         while read.len() < expected.len() {
-            let page = Reading { part, offset: Some(read.len()), ..Reading::default() }
+            let page = ArtifactQuery { part, offset: Some(read.len()), ..ArtifactQuery::default() }
                 .answer(&stored, &budget)
                 .unwrap();
             assert!(Document::new(&page).fits(&budget));
@@ -86,7 +86,7 @@ fn pages_fit_and_add_up_to_exactly_what_was_stored() {
 fn redaction_leaves_valid_json_and_no_secret_however_it_is_spelt_or_wrapped() {
     let rule = Redaction {
         id: "r".into(),
-        scope: Scope::default(),
+        scope: RuleScope::default(),
         detectors: Detector::ALL.to_vec(),
         patterns: Vec::new(),
         paths: Vec::new(),

@@ -7,7 +7,7 @@ use crate::condition::Evaluator;
 use crate::trust::by_trust;
 use crate::{
     Action, Budget, CallFacts, Condition, Labels, Limit, Location, Meter, OutputRule, Per, Policy,
-    Principal, Redaction, Rule, Scope, Shaping, ToolFacts, Trust, Unevaluable,
+    Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust, Unevaluable,
 };
 
 /// The parts of a [`Policy`] whose scope includes one tool. They are narrowed to a caller per call.
@@ -22,12 +22,12 @@ pub struct ToolPolicy {
 
 /// A rule that applies to this tool and this caller, and the value of its condition.
 #[derive(Debug, Clone)]
-pub struct Finding {
+pub struct RuleMatch {
     pub rule: Arc<Rule>,
     pub condition: Result<bool, Unevaluable>,
 }
 
-impl Finding {
+impl RuleMatch {
     /// Whether the rule matches the call. A condition that cannot be evaluated never helps the
     /// caller: it matches for `ask` and `deny`, and not for `allow`.
     pub fn matches(&self) -> bool {
@@ -43,14 +43,14 @@ impl Finding {
 pub struct Decision {
     pub action: Action,
     /// Every rule that was evaluated, in order of id.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<RuleMatch>,
     /// The reason, if the trust table decided and not a rule.
     trust_reason: Option<&'static str>,
 }
 
 impl Decision {
     /// The enforced rules that gave the action. None if the trust table did.
-    pub fn deciding(&self) -> impl Iterator<Item = &Finding> {
+    pub fn deciding(&self) -> impl Iterator<Item = &RuleMatch> {
         self.findings.iter().filter(|finding| {
             self.trust_reason.is_none()
                 && !finding.rule.is_audit
@@ -70,7 +70,7 @@ impl Decision {
     }
 
     pub fn reason(&self) -> std::borrow::Cow<'static, str> {
-        let Some(Finding { rule, condition }) = self.deciding().next() else {
+        let Some(RuleMatch { rule, condition }) = self.deciding().next() else {
             return self.trust_reason.unwrap_or_default().into();
         };
         let mut reason = format!("rule {}", rule.id);
@@ -86,14 +86,14 @@ impl Decision {
 
 impl ToolPolicy {
     pub fn new(policy: &Policy, tool: ToolFacts) -> Self {
-        let in_scope = |scope: &Scope| scope.tool_mismatch(&tool).is_none();
+        let in_scope = |scope: &RuleScope| scope.tool_mismatch(&tool).is_none();
         let rules = policy.rules().iter().filter(|rule| rule.tool_mismatch(&tool).is_none());
         let limits = policy.limits().iter().filter(|limit| in_scope(&limit.scope));
         let outputs = policy.outputs.iter().filter(|rule| in_scope(&rule.scope));
         let redactions = policy.redactions.iter().filter(|rule| in_scope(&rule.scope));
         let own_limit = tool.own_limit.clone().map(|(id, rate)| Limit {
             id,
-            scope: Scope::default(),
+            scope: RuleScope::default(),
             per: Per::default(),
             meters: vec![Meter::Rate { rate, burst: rate.calls }],
         });
@@ -195,7 +195,7 @@ impl ToolPolicy {
             {
                 condition = Err(Unevaluable::without_claim(claim));
             }
-            Finding { rule: Arc::clone(rule), condition }
+            RuleMatch { rule: Arc::clone(rule), condition }
         };
         let findings: Vec<_> =
             self.rules_for(call.principal).filter(|rule| is_included(rule)).map(evaluate).collect();

@@ -18,13 +18,13 @@ mod scope;
 mod trust;
 
 pub use condition::{ArgumentUse, Condition, ConditionError, Unevaluable};
-pub use decision::{Decision, Finding, ToolPolicy};
+pub use decision::{Decision, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
 pub use json_path::{JsonPath, PathSegment};
-pub use limit::{BUDGET_MEMORY, Counter, Exceeded, Limit, Meter, Per, Rate};
+pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use resource::Location;
 pub use rule::{Approver, Policy, Rule};
-pub use scope::{Patterns, Scope};
+pub use scope::{Patterns, RuleScope};
 pub use trust::{Action, Trust};

@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::Scope;
+use crate::RuleScope;
 
 /// How long a run's budget is remembered after its last call: as long as a session can last.
-pub const BUDGET_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);
+pub const BUDGET_RETENTION: Duration = Duration::from_secs(90 * 24 * 3600);
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Limit {
     pub id: String,
-    pub scope: Scope,
+    pub scope: RuleScope,
     pub per: Per,
     pub meters: Vec<Meter>,
 }
@@ -107,9 +107,11 @@ impl Meter {
                 }
             }
             Self::Concurrency(max) if old.count < max.into() => Ok(counted(i64::MAX)),
-            Self::Calls(max) if old.count < max.into() => Ok(counted(now + micros(BUDGET_MEMORY))),
+            Self::Calls(max) if old.count < max.into() => {
+                Ok(counted(now + micros(BUDGET_RETENTION)))
+            }
             Self::Duration(max) if now - old.mark < micros(max) => {
-                Ok(counted(now + micros(BUDGET_MEMORY)))
+                Ok(counted(now + micros(BUDGET_RETENTION)))
             }
             Self::Concurrency(_) | Self::Calls(_) | Self::Duration(_) => {
                 Err(Exceeded { wait: None })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regex::Regex;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{JsonPath, Patterns, Scope};
+use crate::{JsonPath, Patterns, RuleScope};
 
 const DEFAULT_MAX_TOKENS: usize = 8000;
 /// Only for telling which of two budgets is the tighter.
@@ -14,7 +14,7 @@ const BYTES_PER_TOKEN: usize = 4;
 #[derive(Debug, Serialize)]
 pub struct OutputRule {
     pub id: String,
-    pub scope: Scope,
+    pub scope: RuleScope,
     pub clients: Patterns,
     pub max_tokens: Option<usize>,
     pub max_bytes: Option<usize>,
@@ -91,7 +91,7 @@ impl Budget {
 
     /// Whether a text of this length fits without its tokens being counted. No token is shorter
     /// than a byte.
-    pub fn plainly_holds(&self, bytes: usize) -> bool {
+    pub fn fits_by_length(&self, bytes: usize) -> bool {
         bytes <= self.tokens.min(self.bytes)
     }
 }
@@ -99,7 +99,7 @@ impl Budget {
 #[derive(Debug, Serialize)]
 pub struct Redaction {
     pub id: String,
-    pub scope: Scope,
+    pub scope: RuleScope,
     pub detectors: Vec<Detector>,
     #[serde(serialize_with = "sources")]
     pub patterns: Vec<Regex>,

@@ -25,11 +25,11 @@ fn rule(rng: &mut Rng, id: usize, conditions: &[Condition]) -> Rule {
             .for_each(|pattern| patterns.add(pattern).unwrap());
         patterns
     };
-    let scope = Scope {
+    let scope = RuleScope {
         tools: patterns(&["a__*", "*__y", "!b__x"]),
         effects: patterns(&["read", "!destructive"]),
         groups: patterns(&["ops", "!bots"]),
-        ..Scope::default()
+        ..RuleScope::default()
     };
     Rule {
         uris: None,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
-use crate::{Action, Condition, Limit, OutputRule, Patterns, Redaction, Scope, Shaping, ToolFacts};
+use crate::{
+    Action, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, Shaping, ToolFacts,
+};
 
 /// Who may answer an `ask`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -31,7 +33,7 @@ impl Approver {
 #[derive(Debug, Clone, Serialize)]
 pub struct Rule {
     pub id: String,
-    pub scope: Scope,
+    pub scope: RuleScope,
     /// If set, the rule applies only to reads of resources with these URIs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uris: Option<Patterns>,

@@ -99,7 +99,7 @@ impl Serialize for Patterns {
 
 /// The tools and callers that a rule applies to. Every field must match.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Scope {
+pub struct RuleScope {
     pub tools: Patterns,
     pub effects: Patterns,
     pub risks: Patterns,
@@ -109,7 +109,7 @@ pub struct Scope {
     pub groups: Patterns,
 }
 
-impl Scope {
+impl RuleScope {
     /// The configuration key that puts `tool` out of scope, if any does.
     pub fn tool_mismatch(&self, tool: &ToolFacts) -> Option<&'static str> {
         first_failed([

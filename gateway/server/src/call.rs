@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Reply};
-use toolgate_wire::call::{BadCall, CallParams, Defect};
-use toolgate_wire::request::Stated;
+use toolgate_wire::call::{BadCall, CallParams, CallParamsError};
+use toolgate_wire::request::RequestMeta;
 use toolgate_wire::rpc::RpcError;
 use toolgate_wire::trace::Hop;
-use toolgate_wire::{Abilities, Version};
+use toolgate_wire::{ClientCapabilities, Version};
 
 use crate::Service;
 use crate::outgoing::{self, ClientSender, Notifier};
@@ -49,7 +49,7 @@ impl Service {
         &self,
         mut params: Result<CallParams, Box<BadCall>>,
         context: RequestContext,
-        stated: Stated,
+        stated: RequestMeta,
         to_client: &ClientSender,
         cancel: &CancellationToken,
     ) -> PreparedCall {
@@ -62,7 +62,7 @@ impl Service {
         params.as_mut().unwrap_or_else(|bad| &mut bad.params).hop = Some(Hop { version, ..hop });
         let relay = self.relay_for(session.as_ref(), &stated, to_client);
         let prompter = match &session {
-            _ if !relay.abilities.has(Abilities::FORMS) => Prompter::None,
+            _ if !relay.abilities.has(ClientCapabilities::FORMS) => Prompter::None,
             Some(session) => self.questions.prompter(session.id, to_client),
             None => Prompter::ByRetry,
         };
@@ -73,14 +73,16 @@ impl Service {
             wants_logs: session.is_some() || relay.log_level.is_some(),
         };
 
-        let can_answer = relay.abilities.has_any(Abilities::QUESTIONS);
+        let can_answer = relay.abilities.has_any(ClientCapabilities::QUESTIONS);
         let may_park = |params: &CallParams| session.is_none() && params.method.may_ask();
         let mut resume_key = None;
         let params = match params {
             Ok(params) if may_park(&params) && params.resumes() => {
                 match self.parked.resume(&ResumeKey::of(&requester, &params), &params) {
                     Some(call) => return PreparedCall::Parkable(Box::new((call, notifier))),
-                    None => Err(Box::new(BadCall { params, defect: Defect::UnknownState })),
+                    None => {
+                        Err(Box::new(BadCall { params, defect: CallParamsError::UnknownState }))
+                    }
                 }
             }
             Ok(params) if may_park(&params) && can_answer => {
@@ -120,7 +122,7 @@ impl Service {
     fn relay_for(
         &self,
         session: Option<&Session>,
-        stated: &Stated,
+        stated: &RequestMeta,
         to_client: &ClientSender,
     ) -> Relay {
         let Some(session) = session else {
@@ -130,7 +132,7 @@ impl Service {
                 ..Relay::default()
             };
         };
-        let can_answer = session.abilities.has_any(Abilities::QUESTIONS);
+        let can_answer = session.abilities.has_any(ClientCapabilities::QUESTIONS);
         Relay {
             abilities: session.abilities,
             log_level: self.session_states.log_level(session.id),

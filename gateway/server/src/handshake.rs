@@ -2,9 +2,9 @@
 
 use toolgate_wire::abilities::{APPS_EXTENSION, TASKS_EXTENSION};
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::request::{Kind, Request};
+use toolgate_wire::request::{Request, RequestKind};
 use toolgate_wire::rpc::{self, RpcError};
-use toolgate_wire::{Abilities, Method, Version, meta};
+use toolgate_wire::{ClientCapabilities, Method, Version, meta};
 
 use crate::lists::mark_uncacheable;
 
@@ -20,7 +20,7 @@ const CAPABILITIES: [(&str, &str); 5] = [
 /// Whether a request means to be modern, rightly or not.
 pub fn claims_modern(request: &Request) -> bool {
     let version = request.stated.version.as_deref();
-    matches!(request.kind, Kind::Discover)
+    matches!(request.kind, RequestKind::Discover)
         || version.is_some_and(|v| Version::parse_legacy(v).is_none())
 }
 
@@ -38,17 +38,17 @@ pub fn check_modern(request: &Request) -> Result<(), RpcError> {
         _ if !request.stated.has_capabilities => lacks(meta::CLIENT_CAPABILITIES),
         (
             _,
-            Kind::Initialize { .. }
-            | Kind::Ping
-            | Kind::SetLogLevel(_)
-            | Kind::Subscribe(_)
-            | Kind::Unsubscribe(_)
-            | Kind::Unsupported,
+            RequestKind::Initialize { .. }
+            | RequestKind::Ping
+            | RequestKind::SetLogLevel(_)
+            | RequestKind::Subscribe(_)
+            | RequestKind::Unsubscribe(_)
+            | RequestKind::Unsupported,
         ) => Err(method_not_found(&request.method)),
-        _ if Method::parse(&request.method).is_some_and(Method::is_of_a_task)
-            && !request.stated.abilities.has(Abilities::TASKS) =>
+        _ if Method::parse(&request.method).is_some_and(Method::is_task_method)
+            && !request.stated.abilities.has(ClientCapabilities::TASKS) =>
         {
-            Err(RpcError::missing_capability(Abilities::TASKS))
+            Err(RpcError::missing_capability(ClientCapabilities::TASKS))
         }
         _ => Ok(()),
     }

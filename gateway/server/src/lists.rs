@@ -8,7 +8,7 @@ use toolgate_engine::Engine;
 use toolgate_store::StoreError;
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::request::Listed;
+use toolgate_wire::request::ListKind;
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::rpc::{self, RpcError};
 
@@ -26,11 +26,11 @@ impl VisibleLists {
     async fn of(
         engine: &Engine,
         Requester { principal, endpoint }: &Requester,
-        wanted: &[Listed],
+        wanted: &[ListKind],
     ) -> Result<Self, StoreError> {
         let view = engine.view(principal, endpoint).await?;
         let has_resources =
-            wanted.iter().any(|list| matches!(list, Listed::Resources | Listed::Templates));
+            wanted.iter().any(|list| matches!(list, ListKind::Resources | ListKind::Templates));
         let resources = if has_resources {
             Box::pin(engine.resource_lists(principal, endpoint)).await?
         } else {
@@ -40,13 +40,13 @@ impl VisibleLists {
     }
 
     /// One list, as a JSON array.
-    fn get(&self, what: Listed, era: Era) -> &str {
+    fn get(&self, what: ListKind, era: Era) -> &str {
         let [resources, templates] = &*self.resources;
         match what {
-            Listed::Tools => self.view.list(era),
-            Listed::Prompts => self.view.prompt_list(),
-            Listed::Resources => resources,
-            Listed::Templates => templates,
+            ListKind::Tools => self.view.list(era),
+            ListKind::Prompts => self.view.prompt_list(),
+            ListKind::Resources => resources,
+            ListKind::Templates => templates,
         }
     }
 }
@@ -54,12 +54,12 @@ impl VisibleLists {
 impl Service {
     pub(crate) async fn list(
         &self,
-        what: Listed,
+        what: ListKind,
         requester: &Requester,
         era: Era,
     ) -> Result<String, RpcError> {
         self.engine.first_listings().await;
-        if matches!(what, Listed::Resources | Listed::Templates) {
+        if matches!(what, ListKind::Resources | ListKind::Templates) {
             self.engine.first_resources().await;
         }
         let lists = VisibleLists::of(&self.engine, requester, &[what]).await.map_err(|cause| {
@@ -78,7 +78,7 @@ impl Service {
     pub(crate) async fn announce_changes(
         &self,
         requester: &Requester,
-        wanted: Vec<Listed>,
+        wanted: Vec<ListKind>,
         to_client: ClientSender,
         params: String,
     ) -> impl Future<Output = ()> + use<> {

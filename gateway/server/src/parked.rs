@@ -88,7 +88,7 @@ impl ResumeKey {
 fn canonical_json(json: &str) -> String {
     let Ok(mut tree) = Tree::parse(json) else { return json.to_owned() };
     tree.sort_keys();
-    tree.respell();
+    tree.normalise_scalars();
     tree.compact()
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use toolgate_engine::{Asker, Prompter};
-use toolgate_wire::elicitation::{self, Answer};
+use toolgate_wire::elicitation::{self, UserAnswer};
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::rpc::{self, GATEWAY_ERROR, RpcError};
@@ -47,7 +47,7 @@ impl OpenQuestions {
             let question = questions.open(session, &to_client);
             Box::pin(async move {
                 let response = question.ask(elicitation::METHOD, &params).await;
-                response.map_or(Answer::None, |result| Answer::read(&result))
+                response.map_or(UserAnswer::None, |result| UserAnswer::read(&result))
             })
         }))
     }

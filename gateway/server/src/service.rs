@@ -19,7 +19,7 @@ use toolgate_core::Identity;
 use toolgate_engine::Engine;
 use toolgate_store::Store;
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::request::{Incoming, Kind, Request};
+use toolgate_wire::request::{Incoming, Request, RequestKind};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
 use toolgate_wire::trace::Hop;
 use toolgate_wire::{Era, Method};
@@ -171,7 +171,7 @@ impl Service {
             to_client,
             _permit: permit,
         };
-        if matches!(request.kind, Kind::Listen(_)) && context.session.is_none() {
+        if matches!(request.kind, RequestKind::Listen(_)) && context.session.is_none() {
             self.spawn_listen(request, context, running);
         } else {
             // Boxed at once, as the runtime would copy it several times on its way to the heap.
@@ -195,7 +195,7 @@ impl Service {
         let service = Arc::clone(self);
         let to_client = running.to_client.clone();
         let opening = Box::pin(async move {
-            let Request { id, stated, kind: Kind::Listen(filter), .. } = *request else {
+            let Request { id, stated, kind: RequestKind::Listen(filter), .. } = *request else {
                 return None;
             };
             Some(service.listen(id, &context, stated.abilities, filter, &to_client).await)
@@ -278,39 +278,39 @@ impl Service {
         let invalid = |why| Err(RpcError::new(rpc::INVALID_PARAMS, why));
         let result = match (kind, &context.session) {
             // The methods of tasks are served only in the modern era.
-            (Kind::Call(params), session)
+            (RequestKind::Call(params), session)
                 if session.is_none()
-                    || !Method::parse(&method).is_some_and(Method::is_of_a_task) =>
+                    || !Method::parse(&method).is_some_and(Method::is_task_method) =>
             {
                 context.hop.request_id.clone_from(&id);
                 let _reservation = context.body_reservation.take();
                 let call = self.prepare_call(*params, context, stated, to_client, cancel);
                 self.run_call(call, cancel).await?
             }
-            (Kind::List { what, has_cursor: false }, _) => {
+            (RequestKind::List { what, has_cursor: false }, _) => {
                 Box::pin(self.list(what, &context.requester, context.era())).await
             }
-            (Kind::List { has_cursor: true, .. }, _) => {
+            (RequestKind::List { has_cursor: true, .. }, _) => {
                 invalid("Unknown cursor: the list has one page")
             }
-            (Kind::Initialize { .. }, Some(session)) => {
+            (RequestKind::Initialize { .. }, Some(session)) => {
                 let result = initialize_result(session.version);
                 Ok(self.with_instructions(&context.requester, result).await)
             }
-            (Kind::Ping, Some(_)) => Ok("{}".into()),
-            (Kind::SetLogLevel(None), Some(_)) => invalid(BAD_LOG_LEVEL),
-            (Kind::SetLogLevel(Some(level)), Some(session)) => {
+            (RequestKind::Ping, Some(_)) => Ok("{}".into()),
+            (RequestKind::SetLogLevel(None), Some(_)) => invalid(BAD_LOG_LEVEL),
+            (RequestKind::SetLogLevel(Some(level)), Some(session)) => {
                 self.session_states.set_log_level(session.id, level);
                 Ok("{}".into())
             }
-            (Kind::Subscribe(uri), Some(session)) => {
+            (RequestKind::Subscribe(uri), Some(session)) => {
                 Box::pin(self.subscribe(session, &context, uri)).await
             }
-            (Kind::Unsubscribe(uri), Some(session)) => {
+            (RequestKind::Unsubscribe(uri), Some(session)) => {
                 self.session_states.unsubscribe(session.id, &uri);
                 Ok("{}".into())
             }
-            (Kind::Discover, None) => {
+            (RequestKind::Discover, None) => {
                 Ok(self.with_instructions(&context.requester, discover_result()).await)
             }
             _ => Err(method_not_found(&method)),

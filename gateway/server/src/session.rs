@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use toolgate_store::Seal;
-use toolgate_wire::request::{Kind, Request};
-use toolgate_wire::{Abilities, Version};
+use toolgate_wire::request::{Request, RequestKind};
+use toolgate_wire::{ClientCapabilities, Version};
 use ulid::Ulid;
 
 const ID_FORMAT: &str = "s1";
@@ -18,21 +18,22 @@ pub struct Session {
     pub id: Ulid,
     pub version: Version,
     pub client: Option<String>,
-    pub abilities: Abilities,
+    pub abilities: ClientCapabilities,
 }
 
 impl Session {
     /// The session that `request` opens, if it is an `initialize`. A client that asks for a version
     /// that the gateway lacks is offered the newest, and may walk away.
     pub fn opened_by(request: &Request, id: impl FnOnce() -> Ulid) -> Option<Self> {
-        let Kind::Initialize { version, client } = &request.kind else { return None };
+        let RequestKind::Initialize { version, client } = &request.kind else { return None };
         let version = version.as_deref().and_then(Version::parse_legacy);
         Some(Self {
             id: id(),
             version: version.unwrap_or(Version::NEWEST_LEGACY),
             client: client.clone(),
             // Tasks are another protocol in that era.
-            abilities: request.stated.abilities & (Abilities::QUESTIONS | Abilities::APPS),
+            abilities: request.stated.abilities
+                & (ClientCapabilities::QUESTIONS | ClientCapabilities::APPS),
         })
     }
 
@@ -54,7 +55,7 @@ impl Session {
         let session = Self {
             id: id.parse().ok()?,
             version: Version::parse_legacy(version)?,
-            abilities: Abilities(abilities.parse().ok()?),
+            abilities: ClientCapabilities(abilities.parse().ok()?),
             client: Some(client).filter(|client| !client.is_empty()),
         };
         (now < session.id.datetime() + LIFETIME).then_some(session)
@@ -72,7 +73,7 @@ mod tests {
             id: ulid::Ulid::generate(),
             version: Version::NEWEST_LEGACY,
             client,
-            abilities: Abilities::QUESTIONS,
+            abilities: ClientCapabilities::QUESTIONS,
         };
         let seal = Seal::new([1; 32]);
         let born = session.id.datetime();

@@ -6,9 +6,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::mpsc;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
-use toolgate_wire::request::{Incoming, Kind, Request};
+use toolgate_wire::request::{Incoming, Request, RequestKind};
 use toolgate_wire::rpc::{self, Malformed};
-use toolgate_wire::{Abilities, Version};
+use toolgate_wire::{ClientCapabilities, Version};
 use ulid::Ulid;
 
 use crate::handshake::{check_modern, claims_modern};
@@ -131,12 +131,12 @@ impl StdioClient {
             _ if claims_modern(request) => {}
             (Some(session), _) => return Ok(Some(session.clone())),
             // The one legacy request that may come before `initialize`.
-            (None, Kind::Ping) => {
+            (None, RequestKind::Ping) => {
                 return Ok(Some(Session {
                     id: self.process_id,
                     version: Version::NEWEST_LEGACY,
                     client: None,
-                    abilities: Abilities::NONE,
+                    abilities: ClientCapabilities::NONE,
                 }));
             }
             (None, _) => {}

@@ -20,10 +20,10 @@ use tokio_util::task::AbortOnDropHandle;
 use toolgate_engine::{Progress, Watcher};
 use toolgate_wire::call::MAX_URI_BYTES;
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::request::{Filter, Listed};
+use toolgate_wire::request::{ListKind, SubscriptionFilter};
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE};
 use toolgate_wire::rpc::{self, RpcError};
-use toolgate_wire::{Abilities, Level, meta};
+use toolgate_wire::{ClientCapabilities, Level, meta};
 use ulid::Ulid;
 
 use crate::outgoing::{self, ClientSender, OutgoingMessage};
@@ -104,7 +104,8 @@ impl Service {
         to_client: ClientSender,
     ) {
         self.session_states.of(session).lock().stream = Some(to_client.downgrade());
-        let announce = self.announce_changes(requester, Listed::ALL.into(), to_client, "{}".into());
+        let announce =
+            self.announce_changes(requester, ListKind::ALL.into(), to_client, "{}".into());
         tokio::spawn(announce.await);
     }
 
@@ -167,8 +168,8 @@ impl Service {
         &self,
         id: String,
         context: &RequestContext,
-        abilities: Abilities,
-        Filter { lists, mut uris }: Filter,
+        abilities: ClientCapabilities,
+        SubscriptionFilter { lists, mut uris }: SubscriptionFilter,
         to_client: &ClientSender,
     ) -> Pin<Box<impl Future<Output = String> + use<>>> {
         let mut params = ObjectWriter::default();
@@ -177,7 +178,7 @@ impl Service {
         agreed.extend(
             lists
                 .iter()
-                .filter(|list| **list != Listed::Templates)
+                .filter(|list| **list != ListKind::Templates)
                 .map(|list| (list.announcement().0, "true")),
         );
         let changes = self
@@ -233,7 +234,7 @@ impl Service {
     async fn watch(
         &self,
         context: &RequestContext,
-        abilities: Abilities,
+        abilities: ClientCapabilities,
         uri: &str,
         on_change: Progress,
     ) -> Option<(impl Future<Output = ()> + use<>, oneshot::Receiver<()>)> {

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use toolgate_policy::Labels;
 
-use crate::approvals::{Decision, PageStart};
+use crate::approvals::{NewRuling, PageStart};
 use crate::artifacts::NewArtifact;
 use crate::error::Result;
 use crate::labels::{Gathering, LabelQuery};
@@ -74,7 +74,8 @@ pub trait Approvals {
 
     async fn count_open_approvals(&self) -> Result<i64>;
 
-    async fn decide_approval(&self, decision: Decision) -> Result<Result<Approval, RulingRefusal>>;
+    async fn decide_approval(&self, decision: NewRuling)
+    -> Result<Result<Approval, RulingRefusal>>;
 
     async fn use_up_rejection(&self, id: &str) -> Result<()>;
 }

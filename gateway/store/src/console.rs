@@ -20,7 +20,7 @@ pub struct Announcement {
 
 /// A credential that is sealed to the admin token, and so ends when that is replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
+pub enum ConsoleToken {
     /// Stands in a link, and is good for one [`Session`](Self::Session).
     Ticket,
     Session,
@@ -32,7 +32,7 @@ struct ValidPass<'a> {
     expires: SystemTime,
 }
 
-impl Pass {
+impl ConsoleToken {
     fn prefix(self) -> &'static str {
         match self {
             Self::Ticket => "ticket1.",
@@ -73,22 +73,24 @@ impl Store {
         text.trim().strip_prefix(URL_FORMAT).map(String::from)
     }
 
-    pub fn issue(&self, pass: Pass, admin_token: &str) -> String {
+    pub fn issue(&self, pass: ConsoleToken, admin_token: &str) -> String {
         self.seal().close(&format!("{}{}", pass.prefix(), Ulid::generate()), admin_token)
     }
 
     /// Exchanges a ticket for a session, unless the ticket is bad or has been used.
     pub async fn redeem(&self, ticket: &str, admin_token: &str) -> Result<Option<String>> {
-        let Some(ticket) = self.unseal(Pass::Ticket, ticket, admin_token, SystemTime::now()) else {
+        let Some(ticket) =
+            self.unseal(ConsoleToken::Ticket, ticket, admin_token, SystemTime::now())
+        else {
             return Ok(None);
         };
         let was_unused = self.end_session(ticket.id, ticket.expires).await?;
-        Ok(was_unused.then(|| self.issue(Pass::Session, admin_token)))
+        Ok(was_unused.then(|| self.issue(ConsoleToken::Session, admin_token)))
     }
 
     /// Whether this is a session that has neither expired nor been ended.
     pub async fn is_open_session(&self, sealed: &str, admin_token: &str) -> Result<bool> {
-        match self.unseal(Pass::Session, sealed, admin_token, SystemTime::now()) {
+        match self.unseal(ConsoleToken::Session, sealed, admin_token, SystemTime::now()) {
             Some(session) => Ok(!self.session_has_ended(session.id).await?),
             None => Ok(false),
         }
@@ -96,7 +98,9 @@ impl Store {
 
     /// Ends a session for every gateway that uses this store. Any other credential is left alone.
     pub async fn sign_out(&self, sealed: &str, admin_token: &str) -> Result<()> {
-        if let Some(session) = self.unseal(Pass::Session, sealed, admin_token, SystemTime::now()) {
+        if let Some(session) =
+            self.unseal(ConsoleToken::Session, sealed, admin_token, SystemTime::now())
+        {
             self.end_session(session.id, session.expires).await?;
         }
         Ok(())
@@ -104,7 +108,7 @@ impl Store {
 
     fn unseal<'a>(
         &self,
-        pass: Pass,
+        pass: ConsoleToken,
         sealed: &'a str,
         admin_token: &str,
         now: SystemTime,
@@ -125,9 +129,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open_folder(folder.path()).await.unwrap();
         let now = SystemTime::now();
-        for (pass, other, minutes) in
-            [(Pass::Ticket, Pass::Session, 10), (Pass::Session, Pass::Ticket, 720)]
-        {
+        for (pass, other, minutes) in [
+            (ConsoleToken::Ticket, ConsoleToken::Session, 10),
+            (ConsoleToken::Session, ConsoleToken::Ticket, 720),
+        ] {
             let sealed = store.issue(pass, "token");
             let is_good = |pass, token, minutes: u64| {
                 let then = now + Duration::from_secs(60 * minutes);

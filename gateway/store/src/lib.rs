@@ -68,7 +68,7 @@ pub use self::approvals::{
 };
 pub use self::artifacts::{Artifact, StoredArtifact};
 pub use self::checkpoints::Checkpoint;
-pub use self::console::{Announcement, Pass};
+pub use self::console::{Announcement, ConsoleToken};
 pub use self::counters::Charge;
 pub use self::error::StoreError;
 #[cfg(any(test, feature = "faults"))]

@@ -1,7 +1,7 @@
 //! Trace and span ids follow from a call's id, so none need be stored.
 
 use toolgate_core::CallRecord;
-use toolgate_wire::trace::Context;
+use toolgate_wire::trace::TraceContext;
 use ulid::Ulid;
 
 const FIRST_ATTEMPT: u64 = 1 << 16;
@@ -28,23 +28,28 @@ pub fn attempt_span(call: &str, attempt: usize) -> u64 {
 }
 
 /// The context that the caller sent or, for a fallback, that of the call that it stands in for.
-pub fn parent(call: &CallRecord) -> Option<Context> {
-    let stated = call.detail.trace.as_ref().and_then(|trace| Context::parse(&trace.parent, None));
-    let first =
-        |id: &String| Context { trace: bits(id), span: span(id, 0), is_sampled: true, state: None };
+pub fn parent(call: &CallRecord) -> Option<TraceContext> {
+    let stated =
+        call.detail.trace.as_ref().and_then(|trace| TraceContext::parse(&trace.parent, None));
+    let first = |id: &String| TraceContext {
+        trace: bits(id),
+        span: span(id, 0),
+        is_sampled: true,
+        state: None,
+    };
     stated.or_else(|| call.detail.fallback_for.as_ref().map(first))
 }
 
 /// The context of a call's own span. A call without a `parent` begins a trace, whose id is the
 /// call's own in hex.
-pub fn own_context(call: &str, parent: Option<Context>) -> Context {
-    let parent = parent.unwrap_or_else(|| Context {
+pub fn own_context(call: &str, parent: Option<TraceContext>) -> TraceContext {
+    let parent = parent.unwrap_or_else(|| TraceContext {
         trace: bits(call),
         span: 0,
         is_sampled: true,
         state: None,
     });
-    Context { span: span(call, 0), ..parent }
+    TraceContext { span: span(call, 0), ..parent }
 }
 
 /// The id of the call that would have begun this trace.

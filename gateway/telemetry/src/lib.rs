@@ -13,5 +13,5 @@ pub use ids::{attempt_span, call_of_trace, own_context};
 pub use metrics::{Gauge, Metrics};
 pub use otlp::to_json as otlp_json;
 pub use prometheus::Error as MetricsError;
-pub use spans::{MAX_PAYLOAD_BYTES, Payload, Server, Traced};
+pub use spans::{MAX_PAYLOAD_BYTES, Payload, Traced, UpstreamAddress};
 pub use timeline::{Part, PartKind, step_json, timeline};

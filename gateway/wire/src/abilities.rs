@@ -16,9 +16,9 @@ pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 ///
 /// Session ids encode these bits, so their values must not change.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Abilities(pub u8);
+pub struct ClientCapabilities(pub u8);
 
-impl Abilities {
+impl ClientCapabilities {
     pub const NONE: Self = Self(0);
     pub const FORMS: Self = Self(1);
     pub const URLS: Self = Self(2);
@@ -110,7 +110,7 @@ impl Abilities {
     }
 }
 
-impl BitOr for Abilities {
+impl BitOr for ClientCapabilities {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -118,7 +118,7 @@ impl BitOr for Abilities {
     }
 }
 
-impl BitAnd for Abilities {
+impl BitAnd for ClientCapabilities {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {

@@ -6,9 +6,9 @@
 
 use http::{HeaderName, HeaderValue};
 
-use crate::elicitation::{self, Answer};
+use crate::elicitation::{self, UserAnswer};
 use crate::json::{JsonError, Object, ObjectWriter};
-use crate::trace::{self, Context, Hop};
+use crate::trace::{self, Hop, TraceContext};
 use crate::{Method, meta};
 
 pub const MAX_NAME_BYTES: usize = 256;
@@ -31,14 +31,14 @@ pub struct CallParams {
     pub progress_token: Option<String>,
     /// The request state and the user's answer, if this retries a call that the gateway answered
     /// with an approval question.
-    pub answer: Option<(String, Answer)>,
+    pub answer: Option<(String, UserAnswer)>,
     /// The `requestState` that the client was given with `input_required`.
     pub state: Option<String>,
     /// The `inputResponses` as JSON text, without the answer to the gateway's own question.
     pub input_responses: Option<String>,
     pub passthrough: Passthrough,
     /// The trace context from `_meta`.
-    pub context: Option<Context>,
+    pub context: Option<TraceContext>,
     /// How the call reached the gateway. `None` unless a client sent it.
     pub hop: Option<Hop>,
 }
@@ -51,7 +51,7 @@ pub struct Passthrough {
     /// The `Mcp-Param-*` headers.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// The trace context of the current attempt. It replaces any in `meta`.
-    pub context: Option<Context>,
+    pub context: Option<TraceContext>,
 }
 
 impl Passthrough {
@@ -75,12 +75,12 @@ impl Passthrough {
 #[derive(Debug)]
 pub struct BadCall {
     pub params: CallParams,
-    pub defect: Defect,
+    pub defect: CallParamsError,
 }
 
 /// Why a call's params are invalid.
 #[derive(Debug, thiserror::Error)]
-pub enum Defect {
+pub enum CallParamsError {
     #[error("The call needs a tool's name, as a string of up to {MAX_NAME_BYTES} bytes.")]
     NoName,
     #[error("The request needs `{0}`, as a string of up to {MAX_URI_BYTES} bytes.")]
@@ -141,14 +141,14 @@ impl CallParams {
                 .filter(|key| (1..=MAX_KEY_BYTES).contains(&key.len()))
                 .map(Into::into),
             progress_token: meta.present(meta::PROGRESS_TOKEN).map(str::to_owned),
-            answer: Answer::in_retry(params),
+            answer: UserAnswer::in_retry(params),
             passthrough: Passthrough::default(),
-            context: meta
-                .string(trace::PARENT)
-                .and_then(|parent| Context::parse(&parent, meta.string(trace::STATE).as_deref())),
+            context: meta.string(trace::PARENT).and_then(|parent| {
+                TraceContext::parse(&parent, meta.string(trace::STATE).as_deref())
+            }),
             hop: None,
         };
-        let mut defect = parse_error.map(Defect::Unreadable);
+        let mut defect = parse_error.map(CallParamsError::Unreadable);
         for (key, json) in params.members() {
             if !is_known_param(method, key) {
                 defect = defect.or_else(|| look_alike(method, key));
@@ -158,15 +158,15 @@ impl CallParams {
         call.passthrough.meta.extend(meta.members().filter(|(key, _)| !meta::is_per_hop(key)));
         if call.name.is_empty() {
             defect = Some(match method {
-                Method::CallTool => Defect::NoName,
-                _ => Defect::NoSubject(method.subject().unwrap_or("ref")),
+                Method::CallTool => CallParamsError::NoName,
+                _ => CallParamsError::NoSubject(method.subject().unwrap_or("ref")),
             });
         } else if call.run.is_none() && meta.present(meta::RUN).is_some() {
-            defect = Some(Defect::BadRun);
+            defect = Some(CallParamsError::BadRun);
         } else if call.idempotency_key.is_none() && meta.present(meta::IDEMPOTENCY_KEY).is_some() {
-            defect = Some(Defect::BadKey);
+            defect = Some(CallParamsError::BadKey);
         } else if upstream_responses().any(|(_, json)| !json.starts_with('{')) {
-            defect = Some(Defect::BadResponses);
+            defect = Some(CallParamsError::BadResponses);
         }
         match defect {
             Some(defect) => Err(Box::new(BadCall { params: call, defect })),
@@ -208,12 +208,12 @@ fn is_known_param(method: Method, key: &str) -> bool {
 
 /// Refuses a key that differs from a known one only in case. Go's JSON reader ignores case, so a
 /// server written in Go would let `Name` override the `name` that the gateway checked.
-fn look_alike(method: Method, key: &str) -> Option<Defect> {
+fn look_alike(method: Method, key: &str) -> Option<CallParamsError> {
     let folded = key.to_uppercase();
     let known = ["name", "arguments", "_meta"]
         .iter()
         .chain(method.members().unwrap_or_default())
         .copied()
         .find(|known| known.eq_ignore_ascii_case(&folded));
-    known.map(|known| Defect::LookAlikeKey(key.to_owned(), known))
+    known.map(|known| CallParamsError::LookAlikeKey(key.to_owned(), known))
 }

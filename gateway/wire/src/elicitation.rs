@@ -13,7 +13,7 @@ const STATE_DIGITS: usize = 32;
 
 /// What the user said to the approval question.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Answer {
+pub enum UserAnswer {
     Yes,
     No,
     /// The question was dismissed or failed, or the response is unreadable.
@@ -36,7 +36,7 @@ pub fn input_required(params: &str, state: &str) -> String {
     input::input_required([&question], state)
 }
 
-impl Answer {
+impl UserAnswer {
     /// Reads the result of an `elicitation/create` request.
     pub fn read(result: &str) -> Self {
         let result = Object::parse(result).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! The requests that a server sends to a client in the middle of the client's own request:
 //! elicitation, sampling and roots.
 
-use crate::Abilities;
+use crate::ClientCapabilities;
 use crate::json::{Object, ObjectWriter};
 use crate::result::{INPUT_REQUIRED, RESULT_TYPE};
 
@@ -30,9 +30,9 @@ impl Input {
     }
 
     /// What a client needs in order to answer all of `inputs`. `None` if no client can.
-    pub fn needs(inputs: &[Self]) -> Option<Abilities> {
-        inputs.iter().try_fold(Abilities::NONE, |all, one| {
-            Some(all | Abilities::needed_for(&one.method, &one.params)?)
+    pub fn needs(inputs: &[Self]) -> Option<ClientCapabilities> {
+        inputs.iter().try_fold(ClientCapabilities::NONE, |all, one| {
+            Some(all | ClientCapabilities::needed_for(&one.method, &one.params)?)
         })
     }
 

@@ -27,7 +27,7 @@ pub mod text;
 pub mod trace;
 mod version;
 
-pub use abilities::Abilities;
+pub use abilities::ClientCapabilities;
 pub use level::Level;
 pub use method::Method;
 pub use version::{Era, Version};

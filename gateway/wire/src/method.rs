@@ -80,7 +80,7 @@ impl Method {
     }
 
     /// Whether it is one of the `tasks/*` methods.
-    pub fn is_of_a_task(self) -> bool {
+    pub fn is_task_method(self) -> bool {
         matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask)
     }
 

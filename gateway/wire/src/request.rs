@@ -3,7 +3,7 @@
 use crate::call::{BadCall, CallParams};
 use crate::json::{JsonError, Object, as_array, as_str};
 use crate::rpc::{INVALID_PARAMS, Malformed, Message, RpcError};
-use crate::{Abilities, Level, Method, meta};
+use crate::{ClientCapabilities, Level, Method, meta};
 
 /// A client's name goes into every ledger row and into its session id.
 const MAX_CLIENT_CHARS: usize = 64;
@@ -25,26 +25,26 @@ pub struct Request {
     /// The JSON-RPC id, as JSON text.
     pub id: String,
     pub method: String,
-    pub stated: Stated,
-    pub kind: Kind,
+    pub stated: RequestMeta,
+    pub kind: RequestKind,
 }
 
 /// What a request's `_meta` says about its sender.
 #[derive(Debug, Default)]
-pub struct Stated {
+pub struct RequestMeta {
     pub version: Option<String>,
     /// The client's `name/version`.
     pub client: Option<String>,
     /// Whether `_meta` has a capabilities object, even an empty one.
     pub has_capabilities: bool,
     /// From the capabilities in `_meta` or, for `initialize`, from those in its params.
-    pub abilities: Abilities,
+    pub abilities: ClientCapabilities,
     pub log_level: Option<Level>,
 }
 
 /// What a request asks for, with the params that the gateway needs.
 #[derive(Debug)]
-pub enum Kind {
+pub enum RequestKind {
     Initialize {
         version: Option<String>,
         client: Option<String>,
@@ -54,27 +54,27 @@ pub enum Kind {
     /// `None` for an unknown level.
     SetLogLevel(Option<Level>),
     List {
-        what: Listed,
+        what: ListKind,
         has_cursor: bool,
     },
     /// A call that cannot be read is still a call: it is refused and recorded like any other.
     Call(Box<Result<CallParams, Box<BadCall>>>),
     Subscribe(String),
     Unsubscribe(String),
-    Listen(Filter),
+    Listen(SubscriptionFilter),
     Unsupported,
 }
 
 /// One of the lists that a server offers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Listed {
+pub enum ListKind {
     Tools,
     Prompts,
     Resources,
     Templates,
 }
 
-impl Listed {
+impl ListKind {
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     pub fn method(self) -> &'static str {
@@ -110,14 +110,14 @@ impl Listed {
 
 /// The notifications that a modern client asks for with `subscriptions/listen`.
 #[derive(Debug)]
-pub struct Filter {
-    pub lists: Vec<Listed>,
+pub struct SubscriptionFilter {
+    pub lists: Vec<ListKind>,
     pub uris: Vec<String>,
 }
 
-impl Filter {
+impl SubscriptionFilter {
     fn read(wanted: &Object<'_>) -> Self {
-        let lists = Listed::ALL
+        let lists = ListKind::ALL
             .into_iter()
             .filter(|list| wanted.get(list.announcement().0) == Some("true"));
         let uris = wanted.get("resourceSubscriptions").and_then(as_array).unwrap_or_default();
@@ -167,17 +167,17 @@ impl Request {
         let error = shape_error.or(duplicate.map(|key| JsonError::DuplicateKey(key.to_owned())));
         let kind = match (Method::parse(method), error) {
             (Some(method), error) => {
-                Kind::Call(Box::new(CallParams::read(method, &params, &meta, error)))
+                RequestKind::Call(Box::new(CallParams::read(method, &params, &meta, error)))
             }
             (None, Some(error)) => return Err(error),
-            (None, None) => Kind::read(method, &params),
+            (None, None) => RequestKind::read(method, &params),
         };
         let capabilities = match kind {
-            Kind::Initialize { .. } => params.object("capabilities"),
+            RequestKind::Initialize { .. } => params.object("capabilities"),
             _ => meta.object(meta::CLIENT_CAPABILITIES),
         };
-        let stated = Stated {
-            abilities: capabilities.as_ref().map(Abilities::read).unwrap_or_default(),
+        let stated = RequestMeta {
+            abilities: capabilities.as_ref().map(ClientCapabilities::read).unwrap_or_default(),
             log_level: meta.string(meta::LOG_LEVEL).and_then(|name| Level::parse(&name)),
             version: meta.string(meta::PROTOCOL_VERSION).map(Into::into),
             client: meta.object(meta::CLIENT_INFO).as_ref().and_then(client_label),
@@ -189,7 +189,7 @@ impl Request {
     }
 }
 
-impl Kind {
+impl RequestKind {
     fn read(method: &str, params: &Object<'_>) -> Self {
         let text = |key| params.string(key).unwrap_or_default().into_owned();
         match method {
@@ -202,10 +202,10 @@ impl Kind {
             "logging/setLevel" => Self::SetLogLevel(Level::parse(&text("level"))),
             "resources/subscribe" => Self::Subscribe(text("uri")),
             "resources/unsubscribe" => Self::Unsubscribe(text("uri")),
-            "subscriptions/listen" => {
-                Self::Listen(Filter::read(&params.object("notifications").unwrap_or_default()))
-            }
-            _ => match Listed::ALL.into_iter().find(|list| list.method() == method) {
+            "subscriptions/listen" => Self::Listen(SubscriptionFilter::read(
+                &params.object("notifications").unwrap_or_default(),
+            )),
+            _ => match ListKind::ALL.into_iter().find(|list| list.method() == method) {
                 Some(what) => Self::List { what, has_cursor: !text("cursor").is_empty() },
                 None => Self::Unsupported,
             },

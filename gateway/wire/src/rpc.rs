@@ -40,7 +40,7 @@ impl RpcError {
         Self { code, message: message.into(), data: None }
     }
 
-    pub fn missing_capability(needed: crate::Abilities) -> Self {
+    pub fn missing_capability(needed: crate::ClientCapabilities) -> Self {
         Self {
             data: Some(format!(r#"{{"requiredCapabilities":{}}}"#, needed.to_json())),
             ..Self::new(MISSING_CAPABILITY, "The client lacks a capability that this request needs")

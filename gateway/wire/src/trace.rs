@@ -13,7 +13,7 @@ const MAX_STATE_BYTES: usize = 512;
 
 /// A `traceparent`, with the `tracestate` that came with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Context {
+pub struct TraceContext {
     pub trace: u128,
     pub span: u64,
     pub is_sampled: bool,
@@ -24,7 +24,7 @@ pub struct Context {
 #[derive(Debug, Clone, Default)]
 pub struct Hop {
     /// The trace context from the request's headers.
-    pub context: Option<Context>,
+    pub context: Option<TraceContext>,
     /// The client's address. `None` over stdio.
     pub address: Option<IpAddr>,
     pub version: Option<Version>,
@@ -32,7 +32,7 @@ pub struct Hop {
     pub request_id: String,
 }
 
-impl Context {
+impl TraceContext {
     /// `None` for a malformed context. That is no error: the caller begins a new trace.
     pub fn parse(parent: &str, state: Option<&str>) -> Option<Self> {
         let mut parts = parent.trim().split('-');
@@ -83,7 +83,7 @@ impl Context {
 }
 
 /// The `traceparent`.
-impl fmt::Display for Context {
+impl fmt::Display for TraceContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "00-{:032x}-{:016x}-{:02x}", self.trace, self.span, u8::from(self.is_sampled))
     }
@@ -97,11 +97,13 @@ mod tests {
     fn only_a_well_formed_parent_is_continued() {
         let good = "00-0af7651916cd43dd8448eb211c80319c-00000000a9203331-01";
         assert_eq!(
-            Context::parse(good, Some("a=\n1")).map(|context| (context.to_string(), context.state)),
+            TraceContext::parse(good, Some("a=\n1"))
+                .map(|context| (context.to_string(), context.state)),
             Some((good.into(), None))
         );
         assert!(
-            Context::parse(&format!("cc{}-more", good.trim_start_matches("00")), None).is_some()
+            TraceContext::parse(&format!("cc{}-more", good.trim_start_matches("00")), None)
+                .is_some()
         );
         let zero = good.replace("a9203331", "00000000");
         for bad in [
@@ -113,7 +115,7 @@ mod tests {
             "00-1",
             "",
         ] {
-            assert_eq!(Context::parse(bad, None), None, "{bad}");
+            assert_eq!(TraceContext::parse(bad, None), None, "{bad}");
         }
     }
 }

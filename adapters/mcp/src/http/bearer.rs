@@ -7,7 +7,7 @@ use http::response::Parts;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use toolgate_adapter::SendGate;
-use toolgate_http::{Lease, Outbound, SendError};
+use toolgate_http::{Lease, OutgoingRequest, SendError};
 use toolgate_oauth::{Authorizer, Challenge, Token};
 
 use super::Http;
@@ -31,7 +31,12 @@ impl Bearer {
 }
 
 impl Http {
-    pub(super) async fn send(&self, request: Outbound, gate: &SendGate, is_read: bool) -> Sent {
+    pub(super) async fn send(
+        &self,
+        request: OutgoingRequest,
+        gate: &SendGate,
+        is_read: bool,
+    ) -> Sent {
         match &self.0.bearer {
             Bearer { authorizer: Some(own), is_in_use: true, .. } => {
                 Box::pin(self.send_with_token(own, request, gate, is_read)).await
@@ -43,7 +48,7 @@ impl Http {
     async fn send_with_token(
         &self,
         authorizer: &Arc<Authorizer>,
-        request: Outbound,
+        request: OutgoingRequest,
         gate: &SendGate,
         is_read: bool,
     ) -> Sent {
@@ -66,7 +71,7 @@ impl Http {
     async fn send_bearing(
         &self,
         token: &Arc<Token>,
-        mut request: Outbound,
+        mut request: OutgoingRequest,
         gate: &SendGate,
         is_read: bool,
     ) -> Sent {

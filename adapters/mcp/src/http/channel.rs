@@ -17,14 +17,14 @@ use toolgate_wire::sse::Decoder;
 use url::Url;
 
 use super::{CancelOnDrop, Http, response};
-use crate::pending::Pending;
-use crate::transport::{Context, UpstreamRequest};
+use crate::pending::PendingRequests;
+use crate::transport::{TransportContext, UpstreamRequest};
 
 const ANSWER_GRACE: Duration = Duration::from_secs(1);
 
 pub struct EventChannel {
     http: Http,
-    pending: Arc<Pending>,
+    pending: Arc<PendingRequests>,
     reading: AbortOnDropHandle<()>,
 }
 
@@ -33,12 +33,12 @@ impl EventChannel {
     pub async fn open(
         endpoint: &HttpEndpoint,
         authorizer: Option<Arc<Authorizer>>,
-        context: Arc<Context>,
+        context: Arc<TransportContext>,
     ) -> Result<Option<Self>, UpstreamError> {
         let http = Http::new(endpoint, authorizer, Arc::clone(&context)).await?;
         let Ok((mut body, lease)) = http.open_stream(None).await else { return Ok(None) };
         let mut events = Decoder::new(context.max_message_bytes);
-        let pending = Arc::new(Pending::new());
+        let pending = Arc::new(PendingRequests::new());
         while events.endpoint.is_none() {
             if read_chunk(&http, &pending, &mut body, &mut events).await.is_err() {
                 return Ok(None);
@@ -116,7 +116,7 @@ fn on_same_origin(stream: &Uri, named: &[u8]) -> Option<Uri> {
 
 async fn read_chunk(
     http: &Http,
-    pending: &Pending,
+    pending: &PendingRequests,
     body: &mut Incoming,
     events: &mut Decoder,
 ) -> Result<(), UpstreamError> {
@@ -135,7 +135,7 @@ async fn read_chunk(
 
 /// Takes a request out of the pending ones, however its future ends.
 struct ForgetOnDrop<'a> {
-    pending: &'a Pending,
+    pending: &'a PendingRequests,
     id: u64,
 }
 

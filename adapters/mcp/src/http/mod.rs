@@ -17,12 +17,12 @@ use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
-use toolgate_http::{Dialer, Lease, Outbound, Pool, SendError};
+use toolgate_http::{Dialer, Lease, OutgoingRequest, Pool, SendError};
 use toolgate_oauth::Authorizer;
 use toolgate_wire::{Era, Version, headers, sse};
 
 use crate::inbound::Replier;
-use crate::transport::{Context, UpstreamRequest};
+use crate::transport::{TransportContext, UpstreamRequest};
 
 /// The time given to a message that no caller waits for.
 const SIDE_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,7 +41,7 @@ enum NoStream {
 pub struct Http(Arc<Shared>);
 
 struct Shared {
-    context: Arc<Context>,
+    context: Arc<TransportContext>,
     pool: Pool,
     bearer: Bearer,
     /// Sent with every request.
@@ -58,7 +58,7 @@ impl Http {
     pub async fn new(
         endpoint: &HttpEndpoint,
         authorizer: Option<Arc<Authorizer>>,
-        context: Arc<Context>,
+        context: Arc<TransportContext>,
     ) -> Result<Self, UpstreamError> {
         let dialer = Dialer::new(endpoint).await?;
         let mut headers = dialer.headers();
@@ -159,7 +159,7 @@ impl Http {
         self.0.context.lose(UpstreamError::unavailable("its connection was closed"));
     }
 
-    fn prepare(&self, method: Method, body: String, version: Option<Version>) -> Outbound {
+    fn prepare(&self, method: Method, body: String, version: Option<Version>) -> OutgoingRequest {
         let mut request = http::Request::new(Full::new(Bytes::from(body)));
         *request.method_mut() = method;
         *request.uri_mut() =

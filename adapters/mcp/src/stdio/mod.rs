@@ -16,8 +16,8 @@ use toolgate_config::Program;
 use toolgate_process::{Child, Pipes};
 
 use crate::inbound::Replier;
-use crate::pending::Pending;
-use crate::transport::{Context, UpstreamRequest};
+use crate::pending::PendingRequests;
+use crate::transport::{TransportContext, UpstreamRequest};
 
 const OUTBOX_MESSAGES: usize = 256;
 /// How long a dying child's last output and exit status are waited for.
@@ -31,8 +31,8 @@ pub struct Stdio {
 }
 
 struct Shared {
-    context: Arc<Context>,
-    calls: Pending,
+    context: Arc<TransportContext>,
+    calls: PendingRequests,
     /// Notified when the child has written a line.
     heard: Notify,
     /// Notified when a request is given up on without an answer.
@@ -46,14 +46,14 @@ impl Stdio {
     pub async fn start(
         program: &Program,
         ping_timeout: Duration,
-        context: Arc<Context>,
+        context: Arc<TransportContext>,
     ) -> Result<Self, UpstreamError> {
         let unenforced = toolgate_process::sandbox::unenforced(program.sandbox.as_deref()).await?;
-        let (child, pipes) = Child::spawn(program, toolgate_process::Kind::Server).await?;
+        let (child, pipes) = Child::spawn(program, toolgate_process::ChildKind::Server).await?;
         let (outbox, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
         let shared = Arc::new(Shared {
             context,
-            calls: Pending::new(),
+            calls: PendingRequests::new(),
             heard: Notify::new(),
             abandoned: Notify::new(),
             outbox,

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use toolgate_adapter::binding::Terms;
-use toolgate_config::Marking;
+use toolgate_config::AgentkitLevel;
 use toolgate_policy::Rate;
 use toolgate_wire::json::Tree;
 
@@ -15,7 +15,7 @@ pub const KEY: &str = "x-agentkit";
 const MAX_CATEGORY_CHARS: usize = 64;
 
 pub struct AgentKit<'a> {
-    pub marking: Marking,
+    pub marking: AgentkitLevel,
     /// The description that the operation or its path gives.
     pub description: Option<Cow<'a, str>>,
     pub requires_auth: bool,
@@ -55,11 +55,11 @@ pub fn read<'a>(
     }
     terms.category = value("category").map(|text| slug(&text)).filter(|name| !name.is_empty());
     let marking = if local.iter().any(Option::is_some) {
-        Marking::Operation
+        AgentkitLevel::Operation
     } else if global.is_some() {
-        Marking::Document
+        AgentkitLevel::Document
     } else {
-        Marking::Nowhere
+        AgentkitLevel::Nowhere
     };
     Ok(AgentKit {
         marking,

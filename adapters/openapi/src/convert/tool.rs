@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use toolgate_adapter::binding;
-use toolgate_config::Marking;
+use toolgate_config::AgentkitLevel;
 use toolgate_wire::json::Tree;
 use toolgate_wire::meta;
 
@@ -141,7 +141,8 @@ impl<'a> Converter<'_, 'a> {
                 (summary, rest) => rest.or(summary),
             }
         });
-        let general = || if kit.marking == Marking::Nowhere { None } else { self.instructions() };
+        let general =
+            || if kit.marking == AgentkitLevel::Nowhere { None } else { self.instructions() };
         let words = kit.description.as_deref().map(prose::tidy).or(written).or_else(general);
         let parts = [
             is_set(operation_node, "deprecated").then(|| "Deprecated.".to_owned()),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolgate_adapter::{
-    Adapter, Connection, Event, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
+    Adapter, Connection, ConnectionEvent, Offer, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
 use toolgate_catalog::{Catalog, Lock, canonical_name, pinned_tools};
 use toolgate_config::{Config, Namespace, RecordedResult};
@@ -124,7 +124,7 @@ impl Connection for FakeUpstream {
         SendOutcome::Answered(Ok(slot.recorded.result.clone()))
     }
 
-    async fn next_event(&self) -> Event {
+    async fn next_event(&self) -> ConnectionEvent {
         std::future::pending().await
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 use toolgate_config::{
-    Canary, Config, Diagnostic, Handoff, Namespace, Pick, Place, SEPARATOR, nearest,
+    ArgumentSource, Canary, Config, Diagnostic, Handoff, Namespace, Place, SEPARATOR, nearest,
 };
 use toolgate_policy::Effect;
 use toolgate_wire::Era;
@@ -189,8 +189,8 @@ fn passed_arguments<'a>(
     Ok(passed)
 }
 
-fn top_level_argument(pick: &Pick) -> Option<&str> {
-    let Pick::Argument(pointer) = pick else { return None };
+fn top_level_argument(pick: &ArgumentSource) -> Option<&str> {
+    let ArgumentSource::Argument(pointer) = pick else { return None };
     pointer.strip_prefix('/').filter(|name| !name.contains(['/', '~']))
 }
 

@@ -7,7 +7,7 @@ mod namespace;
 pub use handoffs::lint_handoffs;
 pub use namespace::lint_namespace;
 use serde_json::Value;
-use toolgate_config::{Config, Diagnostic, Namespace, Origin, SEPARATOR, Severity, nearest};
+use toolgate_config::{Config, Diagnostic, Namespace, PolicyOrigin, SEPARATOR, Severity, nearest};
 use toolgate_policy::{Action, Patterns, Rule, ToolFacts, Trust};
 use toolgate_wire::Method;
 
@@ -97,7 +97,7 @@ fn pseudo_tools(namespace: &Namespace, lock: &Lock) -> Vec<PinnedTool> {
 
 /// Reports each pattern in a rule's scope that matches no known tool, principal, group or label.
 fn unmatched_patterns(
-    origin: &Origin,
+    origin: &PolicyOrigin,
     config: &Config,
     lock: &Lock,
     tools: &[PinnedTool],

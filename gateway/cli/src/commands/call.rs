@@ -10,7 +10,7 @@ use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Re
 use toolgate_ops::namespaces::with_fallbacks;
 use toolgate_server::{MAX_MESSAGE_BYTES, Requester};
 use toolgate_wire::Era;
-use toolgate_wire::call::{CallParams, Defect, MAX_KEY_BYTES, is_run_name};
+use toolgate_wire::call::{CallParams, CallParamsError, MAX_KEY_BYTES, is_run_name};
 use toolgate_wire::json::{Object, single_line};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::{decode, printable, strip_bom};
@@ -25,10 +25,10 @@ pub fn call(
     CallArgs { tool, args, run, idempotency_key, compensates, client, format }: CallArgs,
 ) -> CommandResult {
     if run.as_deref().is_some_and(|run| !is_run_name(run)) {
-        return Err(Error::Usage(format!("--run: {}", Defect::BadRun)));
+        return Err(Error::Usage(format!("--run: {}", CallParamsError::BadRun)));
     }
     if idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
-        return Err(Error::Usage(format!("--idempotency-key: {}", Defect::BadKey)));
+        return Err(Error::Usage(format!("--idempotency-key: {}", CallParamsError::BadKey)));
     }
     let origin = match compensates {
         Some(id) => Origin::Compensation(block_on(super::ledger::find_call(config, &id))?.id),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolgate_adapter::{Delegation, UpstreamError};
-use toolgate_config::{Config, Endpoint, Grant, HttpEndpoint, Mcp, OAuth, Source};
+use toolgate_config::{Config, GrantType, HttpEndpoint, Mcp, McpTransport, OAuth, UpstreamSource};
 use toolgate_core::Event;
 use toolgate_oauth::{Authorizer, Login};
 use toolgate_wire::text::printable;
@@ -81,14 +81,15 @@ fn settings<'a>(
         .namespace(name)
         .ok_or_else(|| Error::Usage(format!("there is no namespaces/{name}.toml")))?;
     let refuse = |cause: &str| Error::NotLoggedIn { namespace: name.clone(), cause: cause.into() };
-    if let Source::Unavailable(why) = &namespace.source {
+    if let UpstreamSource::Unavailable(why) = &namespace.source {
         return Err(refuse(why));
     }
-    let Some(Mcp { endpoint: Endpoint::Http(endpoint), oauth: Some(oauth), .. }) = namespace.mcp()
+    let Some(Mcp { endpoint: McpTransport::Http(endpoint), oauth: Some(oauth), .. }) =
+        namespace.mcp()
     else {
         return Err(refuse(TAKES_NO_LOGIN));
     };
-    if oauth.grant != Grant::Login {
+    if oauth.grant != GrantType::Login {
         return Err(refuse(TAKES_NO_LOGIN));
     }
     if let Some(principal) = principal {

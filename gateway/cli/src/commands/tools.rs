@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde_json::json;
-use toolgate_catalog::{Reason, Tool, View, Withheld};
+use toolgate_catalog::{Tool, View, Withheld, WithheldReason};
 use toolgate_config::Config;
 use toolgate_engine::{Health, Snapshot, Status};
 use toolgate_output::tokens;
@@ -168,7 +168,7 @@ impl ToolsReport {
             "Withheld",
             self.withheld().map(|tool| format!("{}: {}", tool.name, tool.reason)),
         )?;
-        if self.withheld().any(|tool| matches!(tool.reason, Reason::Drift(..))) {
+        if self.withheld().any(|tool| matches!(tool.reason, WithheldReason::Drift(..))) {
             writeln!(out, "  Review them with `toolgate lock diff`.")?;
         }
         section(

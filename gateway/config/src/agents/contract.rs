@@ -91,7 +91,7 @@ pub struct Agent {
     /// The tools that the agent may call, by their names as policies write them.
     pub tools: Vec<NamePattern>,
     pub input_schema: Option<(Value, Place)>,
-    pub plan: Plan,
+    pub plan: AgentPlan,
     /// The plan's steps and time as a limit, for a client that runs the agent's loop itself.
     pub limit: Arc<Limit>,
     pub trace_level: TraceLevel,
@@ -99,7 +99,7 @@ pub struct Agent {
 }
 
 #[derive(Debug)]
-pub struct Plan {
+pub struct AgentPlan {
     pub strategy: Strategy,
     /// The contracts that a hierarchical plan offers. `None` for all.
     pub agents: Option<Vec<NamePattern>>,
@@ -137,7 +137,7 @@ impl Agent {
             keys.name.report("is not the file's", &help);
         }
         let observability = keys.observability.read().map(Observability::read).unwrap_or_default();
-        let plan = keys.plan.read().map(Plan::read).unwrap_or_default();
+        let plan = keys.plan.read().map(AgentPlan::read).unwrap_or_default();
         let agent = Self {
             version: keys.version.read().unwrap_or_default(),
             description: keys.description.read().unwrap_or_default(),
@@ -185,13 +185,13 @@ impl Observability {
     }
 }
 
-impl Default for Plan {
+impl Default for AgentPlan {
     fn default() -> Self {
         defaults(|table| Self::read(table.keys()))
     }
 }
 
-impl Plan {
+impl AgentPlan {
     fn read(keys: PlanKeys<'_>) -> Self {
         let strategy = keys.strategy.read();
         let agents = keys.agents.only_if(

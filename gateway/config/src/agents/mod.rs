@@ -5,7 +5,7 @@ mod eval;
 mod model;
 mod script;
 
-pub use contract::{AGENT_PREFIX, Agent, ContractKeys, Plan, Strategy, TraceLevel};
+pub use contract::{AGENT_PREFIX, Agent, AgentPlan, ContractKeys, Strategy, TraceLevel};
 pub use eval::{CallPattern, EvalCase, Expectations, RecordedResult};
 pub use model::{ModelKeys, ModelSettings};
 pub use script::ScriptedTurn;

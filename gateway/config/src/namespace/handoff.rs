@@ -27,13 +27,13 @@ pub struct Handoff {
     pub tool: String,
     pub place: Place,
     /// Where each of that tool's arguments comes from. `None` passes the first call's arguments on.
-    pub args: Option<BTreeMap<String, Pick>>,
+    pub args: Option<BTreeMap<String, ArgumentSource>>,
     pub fixed: BTreeMap<String, Value>,
 }
 
 /// Where an argument's value comes from: a JSON Pointer into the first call's arguments or result.
 #[derive(Debug, Clone)]
-pub enum Pick {
+pub enum ArgumentSource {
     Argument(String),
     Result(String),
 }
@@ -120,11 +120,13 @@ impl ValueType<'_> for QualifiedToolName {
     }
 }
 
-fn read_pick(entry: &Deferred<'_, Word>, first_call: FirstCall) -> Option<Pick> {
+fn read_pick(entry: &Deferred<'_, Word>, first_call: FirstCall) -> Option<ArgumentSource> {
     let text = entry.read()?;
     match (text.strip_prefix("result:"), first_call) {
-        (None, _) => Some(Pick::Argument(json_pointer(&text))),
-        (Some(rest), FirstCall::HasResult) => Some(Pick::Result(json_pointer(rest.trim()))),
+        (None, _) => Some(ArgumentSource::Argument(json_pointer(&text))),
+        (Some(rest), FirstCall::HasResult) => {
+            Some(ArgumentSource::Result(json_pointer(rest.trim())))
+        }
         (Some(_), FirstCall::Failed) => entry.field.reject(
             "cannot come from a result, as a call that falls back has none",
             "name an argument",

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use toolgate_wire::json;
 
 use crate::program::option_value;
-use crate::{Endpoint, Environment, Program, Source};
+use crate::{Environment, McpTransport, Program, UpstreamSource};
 
 const PLACEHOLDER_START: &str = "${toolgate:";
 
@@ -24,9 +24,13 @@ struct LocalPath {
 }
 
 impl LocalPaths {
-    pub(crate) fn of(source: &Source, folder: &Path, environment: &dyn Environment) -> Self {
-        let Source::Mcp(mcp) = source else { return Self::default() };
-        let Endpoint::Stdio(program) = &mcp.endpoint else { return Self::default() };
+    pub(crate) fn of(
+        source: &UpstreamSource,
+        folder: &Path,
+        environment: &dyn Environment,
+    ) -> Self {
+        let UpstreamSource::Mcp(mcp) = source else { return Self::default() };
+        let McpTransport::Stdio(program) = &mcp.endpoint else { return Self::default() };
         let mut paths = Vec::new();
         for (name, path) in candidates(program, folder, environment) {
             if !path.is_absolute() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::Uri;
 use serde_json::{Value, json};
 use toolgate_policy::Trust;
-use toolgate_wire::{Abilities, Version};
+use toolgate_wire::{ClientCapabilities, Version};
 
 use crate::endpoint::{Headers, read_headers};
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
@@ -56,14 +56,14 @@ keys! {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mcp {
-    pub endpoint: Endpoint,
+    pub endpoint: McpTransport,
     /// The protocol version to speak. `None` to detect it.
     pub protocol: Option<Version>,
     pub max_message_bytes: usize,
     pub isolation: Isolation,
     pub max_instances: usize,
     /// The questions that the server may put to a caller.
-    pub may_ask: Abilities,
+    pub may_ask: ClientCapabilities,
     /// How long a caller has to answer a question.
     pub input_timeout: Duration,
     /// The server is told that MCP Apps can be shown.
@@ -73,7 +73,7 @@ pub struct Mcp {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Endpoint {
+pub enum McpTransport {
     Stdio(Program),
     Http(HttpEndpoint),
 }
@@ -90,8 +90,9 @@ pub enum Isolation {
 
 impl Mcp {
     /// The client capabilities that the server is shown outside any one caller's call.
-    pub fn declared(&self) -> Abilities {
-        self.may_ask | if self.shows_apps { Abilities::APPS } else { Abilities::NONE }
+    pub fn declared(&self) -> ClientCapabilities {
+        self.may_ask
+            | if self.shows_apps { ClientCapabilities::APPS } else { ClientCapabilities::NONE }
     }
 
     pub(crate) fn read(
@@ -124,9 +125,9 @@ impl Mcp {
             chosen => chosen,
         };
         let default_max_instances = match (isolation, &endpoint) {
-            (Isolation::Auto, Endpoint::Http(_)) => 4096,
-            (Isolation::Auto, Endpoint::Stdio(_)) => 256,
-            (_, Endpoint::Http(_)) if is_personal => 1024,
+            (Isolation::Auto, McpTransport::Http(_)) => 4096,
+            (Isolation::Auto, McpTransport::Stdio(_)) => 256,
+            (_, McpTransport::Http(_)) if is_personal => 1024,
             _ => 16,
         };
         Some(Self {
@@ -149,20 +150,20 @@ fn read_endpoint(
     misspelt: &[&str],
     gateway: &Gateway,
     sandbox: Option<Arc<Sandbox>>,
-) -> Option<Endpoint> {
+) -> Option<McpTransport> {
     match (keys.command.field(), keys.url.field()) {
         (Some(command), None) => {
             let of_url = [keys.headers.field(), keys.ca_file.field(), keys.oauth.field()];
             report_beside(command, &of_url);
             Program::read(&keys.command, &keys.env, &keys.cwd, gateway, sandbox)
-                .map(Endpoint::Stdio)
+                .map(McpTransport::Stdio)
         }
         (None, Some(url)) => {
             report_beside(url, &[keys.env.field(), keys.cwd.field()]);
             let is_reserved = |name: &str| name == "accept" || name.starts_with("mcp-");
             let headers = read_headers(keys.headers.read(), is_reserved);
             let ca_file = keys.ca_file.read();
-            Some(Endpoint::Http(HttpEndpoint { url: keys.url.read()?, headers, ca_file }))
+            Some(McpTransport::Http(HttpEndpoint { url: keys.url.read()?, headers, ca_file }))
         }
         (Some(_), Some(url)) => url.reject("cannot stand beside `command`", "keep one of the two"),
         (None, None) => {
@@ -187,11 +188,11 @@ fn report_beside(endpoint: Field<'_>, others: &[Option<Field<'_>>]) {
 fn effective_oauth(
     keys: &McpKeys<'_>,
     given: Option<OAuth>,
-    endpoint: &Endpoint,
+    endpoint: &McpTransport,
     principals: &PerPrincipal,
     gateway: &Gateway,
 ) -> Option<OAuth> {
-    let Endpoint::Http(HttpEndpoint { headers, .. }) = endpoint else { return None };
+    let McpTransport::Http(HttpEndpoint { headers, .. }) = endpoint else { return None };
     if !headers.contains_key(http::header::AUTHORIZATION) && principals.is_empty() {
         return Some(given.unwrap_or_else(|| OAuth::implicit(gateway)));
     }
@@ -202,11 +203,14 @@ fn effective_oauth(
     None
 }
 
-fn read_may_ask(keys: &McpKeys<'_>, trust: Trust) -> Abilities {
-    let allowed =
-        if trust == Trust::Untrusted { Abilities::ELICITATION } else { Abilities::QUESTIONS };
+fn read_may_ask(keys: &McpKeys<'_>, trust: Trust) -> ClientCapabilities {
+    let allowed = if trust == Trust::Untrusted {
+        ClientCapabilities::ELICITATION
+    } else {
+        ClientCapabilities::QUESTIONS
+    };
     let Some(elements) = keys.may_ask.read() else { return allowed };
-    let mut chosen = Abilities::NONE;
+    let mut chosen = ClientCapabilities::NONE;
     for element in elements {
         let Some(QuestionKind { name, ability }) = element.read() else { continue };
         if allowed.has(ability) {
@@ -238,15 +242,15 @@ impl<'a> ValueType<'a> for MayAsk {
 #[derive(Clone, Copy, PartialEq)]
 pub struct QuestionKind {
     name: &'static str,
-    ability: Abilities,
+    ability: ClientCapabilities,
 }
 
 impl Choice for QuestionKind {
     fn choices() -> Vec<(&'static str, Self)> {
         let questions = [
-            ("elicitation", Abilities::ELICITATION),
-            ("sampling", Abilities::SAMPLING),
-            ("roots", Abilities::ROOTS),
+            ("elicitation", ClientCapabilities::ELICITATION),
+            ("sampling", ClientCapabilities::SAMPLING),
+            ("roots", ClientCapabilities::ROOTS),
         ];
         questions.map(|(name, ability)| (name, Self { name, ability })).into()
     }

@@ -1,7 +1,8 @@
 //! `namespaces/NAME.toml`: one upstream, and how far it is trusted.
 //!
-//! A namespace that lacks a variable or a secret file is still read, with [`Source::Unavailable`].
-//! Its tools and their settings stay known, and the other namespaces run.
+//! A namespace that lacks a variable or a secret file is still read, with
+//! [`UpstreamSource::Unavailable`]. Its tools and their settings stay known, and the other
+//! namespaces run.
 
 pub mod command;
 pub mod delegation;
@@ -31,8 +32,8 @@ use crate::reader::{Field, Flatten, Keys, ValueType, keys};
 use crate::sandbox::SandboxProfile;
 use crate::{
     BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
-    NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, Source, ToolRule, ToolSettings,
-    is_valid_name,
+    NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, ToolRule, ToolSettings,
+    UpstreamSource, is_valid_name,
 };
 
 const DEFAULT_MAX_IN_FLIGHT: usize = 4096;
@@ -109,7 +110,7 @@ pub struct Namespace {
     pub lifecycle: Lifecycle,
     pub sandbox: Option<Arc<Sandbox>>,
     pub on_drift: OnDrift,
-    pub source: Source,
+    pub source: UpstreamSource,
     /// The gateway writes the tools' definitions, and they have a part that only the gateway reads.
     pub has_bindings: bool,
     /// The tools to take from the upstream. Empty for all.
@@ -138,7 +139,7 @@ impl Choice for OnDrift {
 
 impl Namespace {
     pub fn mcp(&self) -> Option<&Mcp> {
-        if let Source::Mcp(mcp) = &self.source { Some(mcp) } else { None }
+        if let UpstreamSource::Mcp(mcp) = &self.source { Some(mcp) } else { None }
     }
 
     /// Whether an upstream that was started for `other` will do for this namespace.
@@ -153,7 +154,7 @@ impl Namespace {
     /// Whether the service is said to recognise a further attempt at a call, and to run it only
     /// once.
     pub fn drops_repeats(&self) -> bool {
-        matches!(&self.source, Source::OpenApi(api) if api.retry_keyed)
+        matches!(&self.source, UpstreamSource::OpenApi(api) if api.retry_keyed)
     }
 
     /// What the operator has said about the tool that the upstream calls `name`.
@@ -210,7 +211,8 @@ impl Namespace {
         // A command's `effect` is the operator's own statement, so it becomes a rule like those of
         // `[tools]`, which hold whatever the trust.
         let mut tools = Vec::new();
-        let source = Source::read(&keys.source, gateway, trust, sandbox.clone(), &mut tools);
+        let source =
+            UpstreamSource::read(&keys.source, gateway, trust, sandbox.clone(), &mut tools);
         if source.as_ref().is_some_and(|source| !source.starts_programs()) {
             keys.sandbox.report("can hold only a program that the gateway starts", "remove it");
         }
@@ -220,7 +222,7 @@ impl Namespace {
         let prefix = keys.prefix.read().unwrap_or_else(|| name.clone());
 
         let source = match reader.missing() {
-            Some(missing) => Source::Unavailable(missing),
+            Some(missing) => UpstreamSource::Unavailable(missing),
             None => source?,
         };
         Some(Self {
@@ -230,7 +232,7 @@ impl Namespace {
             timeout,
             start_timeout,
             max_in_flight: max_in_flight.unwrap_or(match source {
-                Source::Command(_) => DEFAULT_MAX_IN_FLIGHT_OF_COMMANDS,
+                UpstreamSource::Command(_) => DEFAULT_MAX_IN_FLIGHT_OF_COMMANDS,
                 _ => DEFAULT_MAX_IN_FLIGHT,
             }),
             attempt_timeout,

@@ -8,7 +8,9 @@ use crate::namespace::command::CommandKeys;
 use crate::namespace::mcp::McpKeys;
 use crate::namespace::openapi::OpenApiKeys;
 use crate::reader::{Field, keys};
-use crate::{Commands, Endpoint, Gateway, Mcp, OAuth, OpenApi, PerPrincipal, Sandbox, ToolRule};
+use crate::{
+    Commands, Gateway, Mcp, McpTransport, OAuth, OpenApi, PerPrincipal, Sandbox, ToolRule,
+};
 
 pub const UNDER_MCP: &str = "put it under an `[mcp]` line";
 
@@ -21,7 +23,7 @@ keys! {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum UpstreamSource {
     Mcp(Box<Mcp>),
     OpenApi(Arc<OpenApi>),
     Command(Arc<Commands>),
@@ -29,7 +31,7 @@ pub enum Source {
     Unavailable(String),
 }
 
-impl Source {
+impl UpstreamSource {
     /// If callers have credentials of their own: the static ones, and the OAuth client if it gets a
     /// token for each caller.
     pub fn personal(&self) -> Option<(&PerPrincipal, Option<&OAuth>)> {
@@ -46,7 +48,7 @@ impl Source {
 
     pub(crate) fn starts_programs(&self) -> bool {
         match self {
-            Self::Mcp(mcp) => matches!(mcp.endpoint, Endpoint::Stdio(_)),
+            Self::Mcp(mcp) => matches!(mcp.endpoint, McpTransport::Stdio(_)),
             Self::Command(_) => true,
             Self::OpenApi(_) | Self::Unavailable(_) => false,
         }

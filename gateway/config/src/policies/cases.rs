@@ -42,7 +42,7 @@ keys! {
 
 /// A test of the policy.
 #[derive(Debug)]
-pub struct Case {
+pub struct PolicyTest {
     pub name: String,
     pub place: Place,
     pub tool: String,
@@ -61,7 +61,7 @@ pub struct Case {
     pub now: Option<SystemTime>,
 }
 
-impl Case {
+impl PolicyTest {
     pub(super) fn read(keys: CaseKeys<'_>) -> Option<Self> {
         let name = keys.name.read();
         let tool = keys.tool.read();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use toolgate_policy::{Limit, Meter, Per, Rate};
 
-use super::Origin;
+use super::PolicyOrigin;
 use super::scope::{ScopeKeys, Scoped};
 use crate::Diagnostic;
 use crate::reader::types::{Choice, Count, Deferred, NonEmptyList, OneOf, Time, string_schema};
@@ -37,7 +37,7 @@ keys! {
     }
 }
 
-pub fn read(keys: CallLimitKeys<'_>) -> Option<(Limit, Origin)> {
+pub fn read(keys: CallLimitKeys<'_>) -> Option<(Limit, PolicyOrigin)> {
     const HELP: &str = "add that, or remove this";
     let Scoped { id, scope, origin } = Scoped::read(&keys.scope);
     let burst =
@@ -65,7 +65,7 @@ fn read_calls(key: &Key<'_, Calls>) -> Option<u32> {
 }
 
 /// Checks the keys, and reports a limit that shows no attempt at naming what it limits.
-fn check_keys_and_meters(keys: &CallLimitKeys<'_>, origin: &Origin) {
+fn check_keys_and_meters(keys: &CallLimitKeys<'_>, origin: &PolicyOrigin) {
     let misspelt = keys.key_check().run();
     let meters = [
         keys.rate.name(),

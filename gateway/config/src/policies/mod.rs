@@ -10,8 +10,8 @@ mod scope;
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
-pub use cases::Case;
 use cases::CaseKeys;
+pub use cases::PolicyTest;
 use limits::CallLimitKeys;
 use output::OutputKeys;
 use redactions::RedactionKeys;
@@ -42,14 +42,14 @@ keys! {
 #[derive(Debug, Default)]
 pub struct Policies {
     pub policy: Policy,
-    pub cases: Vec<Case>,
+    pub cases: Vec<PolicyTest>,
     /// Where each rule, limit, budget and redaction was written, by its id.
-    pub origins: HashMap<String, Origin>,
+    pub origins: HashMap<String, PolicyOrigin>,
 }
 
 /// Where a table with an id was written, for problems that show only beside the pinned tools.
 #[derive(Debug)]
-pub struct Origin {
+pub struct PolicyOrigin {
     pub id: Place,
     pub when: Option<Place>,
     /// Each pattern's key, text and place.
@@ -63,8 +63,8 @@ pub struct PoliciesBuilder {
     limits: Vec<Limit>,
     outputs: Vec<OutputRule>,
     redactions: Vec<Redaction>,
-    cases: Vec<Case>,
-    origins: HashMap<String, Origin>,
+    cases: Vec<PolicyTest>,
+    origins: HashMap<String, PolicyOrigin>,
 }
 
 impl PoliciesBuilder {
@@ -78,7 +78,7 @@ impl PoliciesBuilder {
             self.register_id(&limit.id, origin, reader);
             self.limits.push(limit);
         }
-        self.cases.extend(tables(&keys.test).filter_map(Case::read));
+        self.cases.extend(tables(&keys.test).filter_map(PolicyTest::read));
         for (rule, origin) in tables(&keys.output).filter_map(output::read) {
             self.register_id(&rule.id, origin, reader);
             self.outputs.push(rule);
@@ -90,7 +90,7 @@ impl PoliciesBuilder {
         keys.check_keys();
     }
 
-    fn register_id(&mut self, id: &str, origin: Origin, reader: &Reader<'_>) {
+    fn register_id(&mut self, id: &str, origin: PolicyOrigin, reader: &Reader<'_>) {
         let Some(first) = self.origins.get(id) else {
             self.origins.insert(id.to_owned(), origin);
             return;

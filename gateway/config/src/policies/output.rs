@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use toolgate_policy::{Budget, OutputRule, Overflow, Patterns};
 
-use super::Origin;
+use super::PolicyOrigin;
 use super::scope::{PatternList, ScopeKeys, Scoped};
 use crate::reader::types::{Choice, Count, OneOf, Size, Word};
 use crate::reader::{Field, Flatten, Keys, ValueType, keys};
@@ -27,7 +27,7 @@ keys! {
     }
 }
 
-pub fn read(keys: OutputKeys<'_>) -> Option<(OutputRule, Origin)> {
+pub fn read(keys: OutputKeys<'_>) -> Option<(OutputRule, PolicyOrigin)> {
     let Scoped { id, scope, origin } = Scoped::read(&keys.scope);
     let mut clients = Patterns::default();
     for element in keys.clients.read().into_iter().flatten() {

@@ -4,7 +4,7 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 use toolgate_policy::{Detector, JsonPath, Redaction};
 
-use super::Origin;
+use super::PolicyOrigin;
 use super::scope::{ScopeKeys, Scoped};
 use crate::reader::types::{Choice, Deferred, NonEmptyList, OneOf, string_schema};
 use crate::reader::{Field, Flatten, Keys, ValueType, keys};
@@ -28,7 +28,7 @@ keys! {
     }
 }
 
-pub fn read(keys: RedactionKeys<'_>) -> Option<(Redaction, Origin)> {
+pub fn read(keys: RedactionKeys<'_>) -> Option<(Redaction, PolicyOrigin)> {
     let Scoped { id, scope, origin } = Scoped::read(&keys.scope);
     let detectors = keys.detect.read();
     let patterns = keys.patterns.read();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use toolgate_policy::{Action, Approver, Condition, ConditionError, Patterns, Rule};
 
-use super::Origin;
+use super::PolicyOrigin;
 use super::scope::{PatternList, ScopeKeys, Scoped, add_pattern};
 use crate::reader::types::{Choice, Deferred, OneOf, Word, string_schema};
 use crate::reader::{Field, Flatten, Keys, Required, ValueType, keys, nearest, one_of_list};
@@ -32,7 +32,7 @@ keys! {
     }
 }
 
-pub fn read(keys: RuleKeys<'_>) -> Option<(Rule, Origin)> {
+pub fn read(keys: RuleKeys<'_>) -> Option<(Rule, PolicyOrigin)> {
     let Scoped { id, scope, mut origin } = Scoped::read(&keys.scope);
     let uris = keys.uris.read().map(|elements| read_uris(&elements));
     origin.when = keys.when.field().map(|field| field.place());

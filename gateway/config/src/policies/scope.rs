@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use serde_json::{Value, json};
-use toolgate_policy::{Effect, Patterns, Risk, Scope, Trust};
+use toolgate_policy::{Effect, Patterns, Risk, RuleScope, Trust};
 
-use super::Origin;
+use super::PolicyOrigin;
 use crate::reader::types::{Choice, Deferred, Name, NonEmptyList, Word};
 use crate::reader::{Field, Key, Required, ValueType, keys, one_of_list};
 
@@ -36,15 +36,15 @@ keys! {
 pub struct Scoped {
     /// `None` if the id is absent or wrong. The rest of the table is still checked.
     pub id: Option<String>,
-    pub scope: Scope,
-    pub origin: Origin,
+    pub scope: RuleScope,
+    pub origin: PolicyOrigin,
 }
 
 impl Scoped {
     pub fn read(keys: &ScopeKeys<'_>) -> Self {
         let place = keys.id.field().map_or_else(|| keys.table.place(), |field| field.place());
-        let mut origin = Origin { id: place, when: None, patterns: Vec::new() };
-        let scope = Scope {
+        let mut origin = PolicyOrigin { id: place, when: None, patterns: Vec::new() };
+        let scope = RuleScope {
             tools: read_patterns(&keys.tools, &mut origin),
             principals: read_patterns(&keys.principals, &mut origin),
             groups: read_patterns(&keys.groups, &mut origin),
@@ -59,7 +59,7 @@ impl Scoped {
 
 fn read_patterns<'a, T: ValueType<'a, Value = String>>(
     key: &Key<'a, PatternList<'a, T>>,
-    origin: &mut Origin,
+    origin: &mut PolicyOrigin,
 ) -> Patterns {
     let mut patterns = Patterns::default();
     for element in key.read().into_iter().flatten() {

@@ -4,7 +4,7 @@
 //! tool only where the configuration picks it by name.
 
 use toolgate_catalog::Tool;
-use toolgate_config::{Handoff, Pick};
+use toolgate_config::{ArgumentSource, Handoff};
 use toolgate_core::{Compensation, Secrets};
 use toolgate_wire::json::{self, Object, ObjectWriter};
 use toolgate_wire::result::ToolResult;
@@ -36,12 +36,14 @@ pub fn arguments(
     }
     for (name, pick) in handoff.args.iter().flatten().filter(|(name, _)| is_free(name)) {
         let found = match pick {
-            Pick::Argument(pointer) => json::pointer(own, pointer),
-            Pick::Result(pointer) => result.and_then(|result| json::pointer(result, pointer)),
+            ArgumentSource::Argument(pointer) => json::pointer(own, pointer),
+            ArgumentSource::Result(pointer) => {
+                result.and_then(|result| json::pointer(result, pointer))
+            }
         };
         if let Some(json) = found {
             out.raw(name, json);
-        } else if matches!(pick, Pick::Result(_)) {
+        } else if matches!(pick, ArgumentSource::Result(_)) {
             missing.push(name.clone());
         }
     }

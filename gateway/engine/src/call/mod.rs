@@ -26,8 +26,8 @@ use toolgate_adapter::{Progress, Relay};
 use toolgate_catalog::{Builtin, Endpoint, Tool};
 use toolgate_core::{Identity, Secrets, Stage};
 use toolgate_store::Store;
-use toolgate_wire::call::{Defect, Passthrough};
-use toolgate_wire::trace::{Context, Hop};
+use toolgate_wire::call::{CallParamsError, Passthrough};
+use toolgate_wire::trace::{Hop, TraceContext};
 use toolgate_wire::{Era, Method, elicitation};
 
 use crate::engine::Engine;
@@ -60,11 +60,11 @@ pub struct Call<'a> {
     /// Answers to an upstream's questions, as JSON text that nothing has checked.
     pub input_responses: Option<String>,
     /// The user's answer to the gateway's own question, if the call repeats one that was asked.
-    pub approval_answer: Option<ApprovalAnswer>,
+    pub approval_answer: Option<AnsweredQuestion>,
     pub idempotency_key: Option<String>,
     pub passthrough: Passthrough,
     /// What was wrong with the request on sight.
-    pub defect: Option<Defect>,
+    pub defect: Option<CallParamsError>,
     /// Set if this call is a fallback for another.
     pub fallback: Option<FallbackTerms>,
 
@@ -75,7 +75,7 @@ pub struct Call<'a> {
     pub relay: Relay,
 
     /// The call's own trace context. `None` if the caller sent none and nothing is exported.
-    pub trace: Option<Context>,
+    pub trace: Option<TraceContext>,
     /// How the request reached the gateway, if a client sent it.
     pub hop: Option<Hop>,
 }
@@ -88,10 +88,10 @@ pub struct Run {
     pub is_implicit: bool,
 }
 
-pub struct ApprovalAnswer {
+pub struct AnsweredQuestion {
     /// Ties the answer to the question that the user was shown.
     pub nonce: String,
-    pub answer: elicitation::Answer,
+    pub answer: elicitation::UserAnswer,
 }
 
 /// What a fallback knows of the call that it stands in for.

@@ -92,8 +92,8 @@ impl Pass {
     }
 
     /// The tool that made a stored result, if the caller may still use it.
-    pub fn visible_maker(&self, draft: &mut Draft, name: &str) -> Option<&Arc<Tool>> {
-        let tool = self.catalog.maker(name)?;
+    pub fn visible_source_tool(&self, draft: &mut Draft, name: &str) -> Option<&Arc<Tool>> {
+        let tool = self.catalog.by_ledger_name(name)?;
         self.check_visible(draft, &tool.policy).ok()?;
         Some(tool)
     }

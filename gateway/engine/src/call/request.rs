@@ -9,7 +9,7 @@ use toolgate_catalog::Endpoint;
 use toolgate_core::{CallState, Code, Identity};
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams};
-use toolgate_wire::elicitation::Answer;
+use toolgate_wire::elicitation::UserAnswer;
 use toolgate_wire::rpc::RpcError;
 
 /// One call, as a front hands it over.
@@ -47,7 +47,7 @@ pub enum Prompter {
 }
 
 /// A question that has been put to the user, which resolves to the answer.
-pub type Question = Pin<Box<dyn Future<Output = Answer> + Send>>;
+pub type Question = Pin<Box<dyn Future<Output = UserAnswer> + Send>>;
 
 #[derive(Debug, Clone)]
 pub struct Caller {

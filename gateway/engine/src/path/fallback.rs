@@ -12,7 +12,7 @@ use toolgate_wire::text::excerpt;
 use super::dispatch::LateAttempt;
 use super::identify::{Identified, identify_fallback};
 use super::settle::settle_fallback;
-use super::shape::{Answer, Shaped};
+use super::shape::{Shaped, Unshaped};
 use super::validate::Outbound;
 use super::{Carried, govern};
 use crate::call::{Call, Draft, Failure, FallbackTerms, Presentation, handoff};
@@ -54,7 +54,7 @@ pub fn try_each<'a>(
     outbound: Arc<Outbound>,
     failure: Failure,
     late: &'a mut Option<Box<LateAttempt>>,
-) -> Pin<Box<dyn Future<Output = Result<Answer, Failure>> + Send + 'a>> {
+) -> Pin<Box<dyn Future<Output = Result<Unshaped, Failure>> + Send + 'a>> {
     let mut waiting = of_contract(&outbound);
     waiting.extend(of_tool(&outbound));
     let tried = vec![Tried { name: outbound.tool_name().to_owned(), failure }];
@@ -83,7 +83,7 @@ fn of_contract(outbound: &Outbound) -> Vec<Candidate> {
 }
 
 impl Chain<'_, '_> {
-    async fn run(mut self) -> Result<Answer, Failure> {
+    async fn run(mut self) -> Result<Unshaped, Failure> {
         while self.tried.len() <= MAX_FALLBACKS
             && let Some(candidate) = self.waiting.pop()
         {
@@ -94,7 +94,7 @@ impl Chain<'_, '_> {
             let failure = match self.try_one(candidate).await {
                 Ok((shaped, budget)) => {
                     self.credit(&name);
-                    return Ok(Answer::from_fallback(self.outbound, &name, shaped, budget));
+                    return Ok(Unshaped::from_fallback(self.outbound, &name, shaped, budget));
                 }
                 Err(failure) => failure,
             };

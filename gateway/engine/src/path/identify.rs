@@ -10,10 +10,11 @@ use toolgate_telemetry::own_context;
 use toolgate_wire::Method;
 use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
 use toolgate_wire::json::Object;
-use toolgate_wire::trace::Context;
+use toolgate_wire::trace::TraceContext;
 
 use crate::call::{
-    ApprovalAnswer, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, Origin, Prompter, Run,
+    AnsweredQuestion, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, Origin, Prompter,
+    Run,
 };
 use crate::engine::Engine;
 
@@ -143,7 +144,7 @@ fn build(
         builtin,
         arguments: params.arguments.as_deref().filter(|json| *json != "null").map(Arc::from),
         input_responses: params.input_responses,
-        approval_answer: params.answer.map(|(nonce, answer)| ApprovalAnswer { nonce, answer }),
+        approval_answer: params.answer.map(|(nonce, answer)| AnsweredQuestion { nonce, answer }),
         idempotency_key: if params.method == Method::CallTool {
             params.idempotency_key
         } else {
@@ -190,9 +191,9 @@ fn open_envelope(params: &mut CallParams) -> Option<()> {
 /// The trace contexts that a request came with.
 struct TraceParents {
     /// The message's own, or else the transport's.
-    parent: Option<Context>,
+    parent: Option<TraceContext>,
     /// The transport's, where the message has another.
-    link: Option<Context>,
+    link: Option<TraceContext>,
 }
 
 impl TraceParents {
@@ -205,7 +206,7 @@ impl TraceParents {
     }
 
     /// `None` if the caller sent no context and nothing is exported. Then no upstream is sent one.
-    fn own_context(&self, engine: &Engine, call_id: &str) -> Option<Context> {
+    fn own_context(&self, engine: &Engine, call_id: &str) -> Option<TraceContext> {
         if self.parent.is_none() && engine.exporter.is_none() {
             return None;
         }
@@ -218,6 +219,6 @@ impl TraceParents {
 
     fn recorded(&self) -> Option<Trace> {
         let parent = self.parent.as_ref()?.to_string();
-        Some(Trace { parent, link: self.link.as_ref().map(Context::to_string) })
+        Some(Trace { parent, link: self.link.as_ref().map(TraceContext::to_string) })
     }
 }

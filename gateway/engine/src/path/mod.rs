@@ -35,7 +35,7 @@ use record::{Recorded, Released, record};
 use repeats::{Checked, RepeatGuard, repeats};
 use resolve::resolve;
 use settle::{FollowUp, settle};
-use shape::{Answer, Shaped, shape};
+use shape::{Shaped, Unshaped, shape};
 use toolgate_core::Stage;
 use validate::{Outbound, validate};
 
@@ -99,7 +99,7 @@ async fn one_pass<'a>(
     let authorized = authorize(call, draft.enter(Stage::Authorize), valid).await?;
     // `repeats` and `approve` enter the record only where they have something to do.
     let answer = match repeats(call, draft, authorized, &mut carried.repeats).await? {
-        Checked::Replay(replay) => Answer::replayed(replay),
+        Checked::Replay(replay) => Unshaped::replayed(replay),
         Checked::Original(original) => {
             let approved = approve(call, draft, original, &mut carried.approval).await?;
             let queued = &mut carried.queued;
@@ -119,14 +119,14 @@ async fn send(
     draft: &mut Draft,
     recorded: Recorded<'_>,
     follow_up: &mut FollowUp,
-) -> Result<Answer, Failure> {
+) -> Result<Unshaped, Failure> {
     let Dispatched { outcome, late } = dispatch(call, draft, &recorded).await;
     follow_up.late = late;
     // Its permits may be the ones that a fallback needs.
     let Released { outbound, loops, refundable } = recorded.release().await;
     follow_up.loops = loops;
     let answer = match outcome {
-        Ok(delivered) => Ok(Answer::delivered(delivered)),
+        Ok(delivered) => Ok(Unshaped::delivered(delivered)),
         Err(failure) if failure.may_switch && outbound.resolved().has_fallback() => {
             fallback::try_each(call, draft, outbound, failure, &mut follow_up.late).await
         }

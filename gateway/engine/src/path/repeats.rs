@@ -248,7 +248,7 @@ async fn replay(
     answered_by: Option<String>,
 ) -> Result<Replay, Stop> {
     if let Some(name) = answered_by {
-        let fallback = outbound.resolved().pass().visible_maker(draft, &name);
+        let fallback = outbound.resolved().pass().visible_source_tool(draft, &name);
         call.gather_labels(fallback.ok_or(Refusal::FallbackIsDenied)?, Stage::Repeats).await?;
     }
     call.gather_labels(outbound.tool(), Stage::Repeats).await?;

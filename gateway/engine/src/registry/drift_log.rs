@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use toolgate_catalog::{Catalog, Change, Reason};
+use toolgate_catalog::{Catalog, Change, WithheldReason};
 use toolgate_core::Event;
 use toolgate_store::Store;
 use toolgate_wire::text::printable;
@@ -122,7 +122,8 @@ fn transitions<'a>(old: &'a Catalog, new: &'a Catalog) -> Vec<(Transition, &'a C
 
 /// The changes whose items are withheld because of them.
 fn withheld_changes(catalog: &Catalog) -> HashSet<ChangeKey<'_>> {
-    let drifted = catalog.withheld().iter().filter(|item| matches!(item.reason, Reason::Drift(..)));
+    let drifted =
+        catalog.withheld().iter().filter(|item| matches!(item.reason, WithheldReason::Drift(..)));
     let names: HashSet<_> = drifted.map(|item| &item.canonical_name).collect();
     let changes = catalog.changes().iter().filter(|change| names.contains(&change.canonical_name));
     changes.map(ChangeKey::of).collect()

@@ -12,8 +12,8 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{
-    Adapter, Connection, ErrorKind, Event, Offer, Relay, SendOutcome, ToolCall, UpstreamError,
-    async_trait,
+    Adapter, Connection, ConnectionEvent, ErrorKind, Offer, Relay, SendOutcome, ToolCall,
+    UpstreamError, async_trait,
 };
 use toolgate_catalog::Endpoint;
 use toolgate_config::Purpose;
@@ -89,14 +89,14 @@ impl Connection for Fake {
         }
     }
 
-    async fn next_event(&self) -> Event {
+    async fn next_event(&self) -> ConnectionEvent {
         let lifetime = match self.name.as_str() {
             "crashing" => 1,
             "steady" => 40,
             _ => pending().await,
         };
         sleep(Duration::from_secs(lifetime)).await;
-        Event::Lost(UpstreamError::unavailable("crashed"))
+        ConnectionEvent::Lost(UpstreamError::unavailable("crashed"))
     }
 
     fn is_lost(&self) -> bool {

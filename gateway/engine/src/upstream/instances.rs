@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use toolgate_config::{Grant, Isolation, OwnCredentials, Principals};
+use toolgate_config::{GrantType, Isolation, OwnCredentials, Principals};
 use toolgate_core::{Identity, Proof};
 
 use toolgate_adapter::Delegation;
@@ -19,12 +19,12 @@ const NEEDS_TOKEN: &str = "acts in each caller's own name, and needs you to sign
 #[derive(PartialEq, Eq, Hash)]
 pub struct Owner {
     pub principal: String,
-    pub scope: Scope,
+    pub scope: OwnerScope,
 }
 
 /// A run is named by its caller, so it must never be taken for a session.
 #[derive(PartialEq, Eq, Hash)]
-pub enum Scope {
+pub enum OwnerScope {
     Everywhere,
     Session(String),
     Run(String),
@@ -44,9 +44,9 @@ impl Owner {
             (Isolation::Auto, _) if may_use_own_connection(upstream, principals, caller) => {
                 return None;
             }
-            (Isolation::Auto | Isolation::Principal, _) => Scope::Everywhere,
-            (Isolation::Session, Some(session)) => Scope::Session(session.to_owned()),
-            (Isolation::Session, None) => Scope::Run(run.to_owned()),
+            (Isolation::Auto | Isolation::Principal, _) => OwnerScope::Everywhere,
+            (Isolation::Session, Some(session)) => OwnerScope::Session(session.to_owned()),
+            (Isolation::Session, None) => OwnerScope::Run(run.to_owned()),
         };
         Some(Self { principal: caller.name.clone(), scope })
     }
@@ -74,7 +74,7 @@ pub fn delegation(
     let OwnCredentials { headers, env } =
         all.of(&caller.name).ok_or("has no credential for you")?;
     let subject = match oauth.map(|oauth| oauth.grant) {
-        Some(Grant::Exchange) => Some(Arc::clone(&caller.token().ok_or(NEEDS_TOKEN)?.text)),
+        Some(GrantType::Exchange) => Some(Arc::clone(&caller.token().ok_or(NEEDS_TOKEN)?.text)),
         _ => None,
     };
     Ok(Some(Arc::new(Delegation {

@@ -23,12 +23,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
 use toolgate_catalog::{Listing, Tool};
-use toolgate_config::{Lifecycle, Namespace, Source};
+use toolgate_config::{Lifecycle, Namespace, UpstreamSource};
 use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
 pub use breaker::{BreakerOpen, BreakerPermit};
-pub use instances::{AllInstancesTaken, Owner, Scope, delegation};
+pub use instances::{AllInstancesTaken, Owner, OwnerScope, delegation};
 pub use status::{Health, Status};
 
 use self::breaker::Breaker;
@@ -208,7 +208,7 @@ impl Upstream {
             let cause = UpstreamError::new(
                 ErrorKind::Absent,
                 match &upstream.namespace.source {
-                    Source::Unavailable(why) => why,
+                    UpstreamSource::Unavailable(why) => why,
                     _ => "it was not started",
                 },
             );

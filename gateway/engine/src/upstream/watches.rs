@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use toolgate_adapter::{Connection, Progress};
-use toolgate_wire::Abilities;
+use toolgate_wire::ClientCapabilities;
 
 struct Listener {
     notify: Progress,
-    abilities: Abilities,
+    abilities: ClientCapabilities,
 }
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Watches {
         &'a self,
         uri: &'a str,
         listener: &'a Progress,
-        abilities: Abilities,
+        abilities: ClientCapabilities,
     ) -> Watch<'a> {
         let entry = Listener { notify: Arc::clone(listener), abilities };
         self.listeners.lock().entry(uri.to_owned()).or_default().push(entry);

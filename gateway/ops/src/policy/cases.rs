@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use toolgate_catalog::{Lock, arguments_offline, facts_offline};
-use toolgate_config::{Case, Config, Diagnostic, LOCAL_PRINCIPAL};
+use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL, PolicyTest};
 use toolgate_policy::{CallFacts, Decision, Principal, Rule, ToolPolicy};
 
 pub struct CaseReport {
@@ -40,7 +40,7 @@ fn decisive_rules(decision: &Decision) -> impl Iterator<Item = &Rule> {
     decision.deciding().map(|finding| &*finding.rule).chain(decision.audited())
 }
 
-fn decide(config: &Config, lock: &Lock, case: &Case) -> Result<Decision, String> {
+fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, String> {
     let mut tool = facts_offline(config, lock, &case.tool).map_err(|error| error.to_string())?;
     tool.labels.extend(case.tool_labels.iter().cloned());
     let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
@@ -61,7 +61,7 @@ fn decide(config: &Config, lock: &Lock, case: &Case) -> Result<Decision, String>
     Ok(ToolPolicy::new(&config.policies.policy, tool).decide(&call))
 }
 
-fn compare(case: &Case, decision: &Decision) -> Result<(), String> {
+fn compare(case: &PolicyTest, decision: &Decision) -> Result<(), String> {
     let got = decision.action.as_str();
     let reason = decision.reason();
     if decision.action != case.expect {

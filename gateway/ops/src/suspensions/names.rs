@@ -66,7 +66,7 @@ impl<'a> NameLookup<'a> {
         if self.target != Target::Tool {
             return;
         }
-        if catalog.maker(self.name).is_some() {
+        if catalog.by_ledger_name(self.name).is_some() {
             self.add_spelling(self.name, self.name);
         }
         for tool in catalog.listed() {

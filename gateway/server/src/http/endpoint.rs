@@ -15,10 +15,10 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming as IncomingBody;
 use tokio::sync::mpsc;
 use toolgate_store::StoreError;
-use toolgate_wire::call::{Defect, is_run_name};
+use toolgate_wire::call::{CallParamsError, is_run_name};
 use toolgate_wire::request::{Incoming, Request};
 use toolgate_wire::rpc::{self, Malformed, RpcError};
-use toolgate_wire::trace::{Context, Hop};
+use toolgate_wire::trace::{Hop, TraceContext};
 use toolgate_wire::{Version, headers};
 use ulid::Ulid;
 
@@ -124,7 +124,7 @@ impl McpHandler {
                 named_run: named_run(request_headers, request_id)?,
                 body_reservation: reservation,
                 hop: Hop {
-                    context: Context::in_headers(request_headers),
+                    context: TraceContext::in_headers(request_headers),
                     address: Some(from),
                     ..Hop::default()
                 },
@@ -284,7 +284,7 @@ fn named_run(request_headers: &HeaderMap, request_id: &str) -> Result<Option<Str
         _ => Err(Malformed::new(
             request_id,
             rpc::INVALID_REQUEST,
-            format!("Toolgate-Run: {}", Defect::BadRun),
+            format!("Toolgate-Run: {}", CallParamsError::BadRun),
         )),
     }
 }

@@ -3,7 +3,7 @@
 
 use http::{HeaderMap, HeaderName};
 use toolgate_engine::Engine;
-use toolgate_wire::request::{Kind, Request};
+use toolgate_wire::request::{Request, RequestKind};
 use toolgate_wire::rpc::{HEADER_MISMATCH, RpcError};
 use toolgate_wire::{Method, headers};
 
@@ -22,7 +22,7 @@ pub async fn check_other_headers(
     Requester { principal, endpoint }: &Requester,
 ) -> Result<(), RpcError> {
     expect(request_headers, headers::METHOD, &request.method)?;
-    let Kind::Call(call) = &request.kind else { return Ok(()) };
+    let RequestKind::Call(call) = &request.kind else { return Ok(()) };
     let call = match &**call {
         Ok(call) if call.method.subject().is_some() => call,
         _ => return Ok(()),
@@ -53,7 +53,7 @@ pub async fn check_other_headers(
 /// Hands the client's `Mcp-Param-*` headers to the call, for its upstream. Those that the tool is
 /// known to declare are later made anew, from the arguments that are really sent.
 pub fn copy_param_headers(request: &mut Request, request_headers: &HeaderMap) {
-    if let Kind::Call(call) = &mut request.kind
+    if let RequestKind::Call(call) = &mut request.kind
         && let Ok(call) = &mut **call
     {
         let param_headers =

@@ -21,10 +21,10 @@ use http::{HeaderMap, Method, StatusCode};
 use tokio::task::JoinSet;
 use toolgate_engine::Affinity;
 use toolgate_store::{Replicas, SessionHost, StoreError};
-use toolgate_wire::call::{BadCall, CallParams, Defect};
+use toolgate_wire::call::{BadCall, CallParams, CallParamsError};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::headers;
-use toolgate_wire::request::{Incoming, Kind};
+use toolgate_wire::request::{Incoming, RequestKind};
 use toolgate_wire::rpc::{self, Malformed};
 
 use super::McpHandler;
@@ -107,7 +107,8 @@ impl McpHandler {
             None => Ok(Placement::Here),
             Some(ForwardOutcome::Answered(response)) => {
                 let is_endless = head.method == Method::GET
-                    || request.is_some_and(|request| matches!(request.kind, Kind::Listen(_)));
+                    || request
+                        .is_some_and(|request| matches!(request.kind, RequestKind::Listen(_)));
                 let until = is_endless.then(|| self.service.draining.child_token());
                 Ok(Placement::Forwarded(relay(response, until)))
             }
@@ -166,16 +167,16 @@ impl McpHandler {
             None => run_home(&principal.name, request_headers, params, needs_child),
         };
         match &request.kind {
-            Kind::SetLogLevel(Some(_)) if session.is_some() => Some(Destination::All),
-            Kind::Subscribe(_) | Kind::Unsubscribe(_) if session.is_some() => {
+            RequestKind::SetLogLevel(Some(_)) if session.is_some() => Some(Destination::All),
+            RequestKind::Subscribe(_) | RequestKind::Unsubscribe(_) if session.is_some() => {
                 Some(home(None, false))
             }
-            Kind::Listen(filter)
+            RequestKind::Listen(filter)
                 if !filter.uris.is_empty() && engine.has_children_of_sessions() =>
             {
                 Some(home(None, false))
             }
-            Kind::Call(params) => {
+            RequestKind::Call(params) => {
                 let Ok(params) = &**params else { return None };
                 if let Some(handle) = &params.state
                     && params.resumes()
@@ -263,7 +264,7 @@ fn run_home(
 fn may_be_broadcast(message: &Incoming) -> bool {
     match message {
         Incoming::Cancelled(_) => true,
-        Incoming::Request(request) => matches!(request.kind, Kind::SetLogLevel(_)),
+        Incoming::Request(request) => matches!(request.kind, RequestKind::SetLogLevel(_)),
         Incoming::Answer(..) | Incoming::Ignored => false,
     }
 }
@@ -272,10 +273,12 @@ fn may_be_broadcast(message: &Incoming) -> bool {
 /// any other bad call.
 pub fn mark_replica_gone(message: &mut Incoming) {
     if let Incoming::Request(request) = message
-        && let Kind::Call(call) = &mut request.kind
+        && let RequestKind::Call(call) = &mut request.kind
         && let Ok(params) = &mut **call
     {
-        **call =
-            Err(Box::new(BadCall { params: std::mem::take(params), defect: Defect::ReplicaGone }));
+        **call = Err(Box::new(BadCall {
+            params: std::mem::take(params),
+            defect: CallParamsError::ReplicaGone,
+        }));
     }
 }

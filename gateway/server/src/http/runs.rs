@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 use toolgate_agent::{Model, ModelError, RunError, RunRequest};
 use toolgate_core::{Identity, cpu_heavy};
-use toolgate_wire::call::{Defect, is_run_name};
+use toolgate_wire::call::{CallParamsError, is_run_name};
 use toolgate_wire::json::Object;
 use toolgate_wire::{headers, text};
 use ulid::Ulid;
@@ -25,7 +25,7 @@ enum RunRouteError {
     Body(#[from] BodyError),
     #[error("The body must be a JSON object with `input`, `execution_id` or both")]
     Members,
-    #[error("execution_id: {}", Defect::BadRun)]
+    #[error("execution_id: {}", CallParamsError::BadRun)]
     ExecutionId,
     #[error("The gateway is at its limit of running agents. Try again shortly")]
     TooManyRuns,

@@ -14,13 +14,13 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use governor::clock::Clock;
 use governor::middleware::NoOpMiddleware;
 use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 use toolgate_core::Digest;
+use toolgate_engine::TokioClock;
 
 pub const WINDOW: Duration = Duration::from_secs(60);
 const MAX_FAILURES: usize = 20;
@@ -49,17 +49,6 @@ struct Failures {
 pub struct CountedFailure {
     pub is_over_limit: bool,
     pub is_to_be_recorded: bool,
-}
-
-/// The runtime's clock, which a test can pause.
-struct TokioClock;
-
-impl Clock for TokioClock {
-    type Instant = std::time::Instant;
-
-    fn now(&self) -> Self::Instant {
-        Instant::now().into_std()
-    }
 }
 
 impl Throttle {

@@ -8,7 +8,7 @@ mod rules;
 
 use std::time::{Duration, SystemTime};
 
-pub(crate) use rules::{Decision, OpenRequests};
+pub(crate) use rules::{NewRuling, OpenRequests};
 use serde_json::json;
 use toolgate_core::{Event, micros};
 use toolgate_policy::Approver;
@@ -166,7 +166,7 @@ impl Store {
         lifetime: Duration,
         decider: Decider,
     ) -> Result<Result<Approval, RulingRefusal>> {
-        let decision = Decision { id: id.to_owned(), ruling, lifetime, decider };
+        let decision = NewRuling { id: id.to_owned(), ruling, lifetime, decider };
         let decide = self.backend().decide_approval(decision);
         let decided = self.perform(Operation::DecideApproval, decide).await?;
         if let Ok(approval) = &decided {

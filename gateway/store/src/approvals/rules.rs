@@ -22,7 +22,7 @@ pub struct OpenRequests {
 }
 
 /// A ruling that someone wants to make.
-pub struct Decision {
+pub struct NewRuling {
     /// The id of the request.
     pub id: String,
     pub ruling: Ruling,
@@ -90,7 +90,7 @@ impl Approval {
     }
 }
 
-impl Decision {
+impl NewRuling {
     /// The row to store in place of the `stored` one, which is `None` if it has expired.
     pub fn apply(self, stored: Option<Approval>, now: i64) -> Result<Approval, RulingRefusal> {
         let stored = stored.ok_or(RulingRefusal::NoRequest)?;

@@ -33,7 +33,7 @@ pub struct LedgerTail {
 }
 
 /// Which of the calls that match a filter are wanted.
-pub enum Selection {
+pub enum CallRange {
     /// The latest so many, or all, in the order of their ids.
     Latest(Option<u32>),
     /// Those that have begun or ended since this head, in the order of each chain.
@@ -50,7 +50,7 @@ pub struct CallSink {
 #[async_trait]
 pub trait LedgerQueries: Send + Sync {
     /// Sends the head and then the calls, both from one view of the ledger.
-    async fn send_calls(&self, filter: Filter, selection: Selection, sink: CallSink) -> Result<()>;
+    async fn send_calls(&self, filter: Filter, selection: CallRange, sink: CallSink) -> Result<()>;
 
     async fn call(&self, id: &str) -> Result<Option<CallRecord>>;
 
@@ -111,12 +111,12 @@ impl LedgerReader {
 
     /// The same, with the head from which to go on with [`calls_since`](Self::calls_since).
     pub async fn tail(&self, filter: Filter, limit: Option<u32>) -> Result<LedgerTail> {
-        self.select(filter, Selection::Latest(limit)).await
+        self.select(filter, CallRange::Latest(limit)).await
     }
 
     /// The matches that have begun or ended since the head `after`.
     pub async fn calls_since(&self, filter: Filter, after: Head) -> Result<LedgerTail> {
-        self.select(filter, Selection::Since(after)).await
+        self.select(filter, CallRange::Since(after)).await
     }
 
     pub async fn call(&self, id: &str) -> Result<Option<CallRecord>> {
@@ -186,7 +186,7 @@ impl LedgerReader {
     }
 
     /// Runs the query in a task of its own, which stays at most two pages ahead of the stream.
-    async fn select(&self, filter: Filter, selection: Selection) -> Result<LedgerTail> {
+    async fn select(&self, filter: Filter, selection: CallRange) -> Result<LedgerTail> {
         let (head_sender, head) = oneshot::channel();
         let (page_sender, mut pages) = mpsc::channel(1);
         let sink = CallSink { head: head_sender, pages: page_sender };

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::queue::{Batch, Pending, Queue, Unavailable, Waiter};
+use super::queue::{Batch, Queue, Queued, Unavailable, Waiter};
 use crate::AdmitOutcome;
 use crate::error::{Result, StoreError};
 use crate::faults::{Fault, Faults};
@@ -27,7 +27,7 @@ pub trait Journal: Send + 'static {
     const UPKEEP: Duration;
 
     /// How many records from the front of `batch` one transaction can take: at least one.
-    fn capacity(batch: &[Pending]) -> usize {
+    fn capacity(batch: &[Queued]) -> usize {
         batch.len()
     }
 
@@ -35,20 +35,20 @@ pub trait Journal: Send + 'static {
     ///
     /// After a failure it is given the same records again, less the admissions, and must not write
     /// any twice. An admission that fails, alone or with its batch, must leave nothing claimed.
-    async fn write(&mut self, batch: &[Pending]) -> Result<Vec<Result<AdmitOutcome>>>;
+    async fn write(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>>;
 
     /// Work that can wait until the callers of a batch have been told.
     fn after_batch(&mut self) {}
 
     /// Periodic work, such as settling the calls of dead processes. An error begins an outage.
-    async fn upkeep(&mut self, is_in_outage: bool) -> Result<Health>;
+    async fn upkeep(&mut self, is_in_outage: bool) -> Result<WriteProbe>;
 
     /// Called after the last batch.
     async fn close(&mut self) {}
 }
 
 /// What upkeep has found out about the database.
-pub enum Health {
+pub enum WriteProbe {
     /// It took a write, which ends an outage.
     Writable,
     Untested,
@@ -92,7 +92,7 @@ impl<J: Journal> Writer<J> {
         }
     }
 
-    async fn write(&mut self, mut batch: Vec<Pending>) -> Result<()> {
+    async fn write(&mut self, mut batch: Vec<Queued>) -> Result<()> {
         while let Some(part) = batch.chunks(J::capacity(&batch).max(1)).next() {
             let written = match self.faults.check(Fault::LedgerWrite) {
                 Ok(()) => self.journal.write(part).await,
@@ -111,10 +111,10 @@ impl<J: Journal> Writer<J> {
         Ok(())
     }
 
-    fn note(&self, health: Result<Health>) {
+    fn note(&self, health: Result<WriteProbe>) {
         match health {
-            Ok(Health::Writable) => self.end_outage(),
-            Ok(Health::Untested) => {}
+            Ok(WriteProbe::Writable) => self.end_outage(),
+            Ok(WriteProbe::Untested) => {}
             Err(error) => {
                 self.begin_outage(Vec::new(), &error);
             }
@@ -122,7 +122,7 @@ impl<J: Journal> Writer<J> {
     }
 
     /// Returns the backlog.
-    fn begin_outage(&self, unwritten: Vec<Pending>, error: &StoreError) -> usize {
+    fn begin_outage(&self, unwritten: Vec<Queued>, error: &StoreError) -> usize {
         if self.queue.outage().is_none() {
             tracing::error!("cannot write the ledger, so calls are refused: {error}");
         }
@@ -136,7 +136,7 @@ impl<J: Journal> Writer<J> {
     }
 }
 
-fn tell_waiters(written: impl Iterator<Item = Pending>, outcomes: Vec<Result<AdmitOutcome>>) {
+fn tell_waiters(written: impl Iterator<Item = Queued>, outcomes: Vec<Result<AdmitOutcome>>) {
     let mut outcomes = outcomes.into_iter();
     for waiter in written.filter_map(|pending| pending.waiter) {
         // A caller that has gone needs no answer.

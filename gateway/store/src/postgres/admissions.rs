@@ -8,7 +8,7 @@ use toolgate_core::micros;
 use toolgate_policy::{Counter, Labels};
 
 use super::connection::{Connection, Transaction};
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use super::{Postgres, approvals, ledger};
 use crate::admission::Grounds;
 use crate::backend::Admissions;
@@ -43,7 +43,7 @@ impl Admissions for Postgres {
 
     async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
         let keys = keys_of(&loops);
-        let locks = Vec::from_iter(keys.iter().copied().map(Lock::Counter));
+        let locks = Vec::from_iter(keys.iter().copied().map(AdvisoryLock::Counter));
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
         transaction.lock(&locks).await?;
@@ -65,19 +65,20 @@ impl Admissions for Postgres {
     async fn gather_labels(&self, gathering: Gathering) -> Result<()> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::Principal(&gathering.principal)]).await?;
+        transaction.lock(&[AdvisoryLock::Principal(&gathering.principal)]).await?;
         gather(&transaction, &gathering).await?;
         transaction.commit().await
     }
 }
 
-pub fn locks_for(claims: &Claims) -> Vec<Lock<'_>> {
-    let mut locks = Vec::from_iter(claims.charges.iter().map(|charge| Lock::Counter(&charge.key)));
+pub fn locks_for(claims: &Claims) -> Vec<AdvisoryLock<'_>> {
+    let mut locks =
+        Vec::from_iter(claims.charges.iter().map(|charge| AdvisoryLock::Counter(&charge.key)));
     if claims.involves_labels() {
-        locks.push(Lock::Principal(&claims.principal));
+        locks.push(AdvisoryLock::Principal(&claims.principal));
     }
     if let Some(approval) = &claims.approval {
-        locks.push(Lock::Approval(&approval.id));
+        locks.push(AdvisoryLock::Approval(&approval.id));
     }
     locks
 }

@@ -7,8 +7,8 @@ use toolgate_core::{from_micros, micros};
 
 use super::Postgres;
 use super::connection::{Connection, Param, Row, Transaction};
-use super::locks::Lock;
-use crate::approvals::{Decision, LISTED_BYTES, OpenRequests, PAGE_BYTES, PageStart};
+use super::locks::AdvisoryLock;
+use crate::approvals::{LISTED_BYTES, NewRuling, OpenRequests, PAGE_BYTES, PageStart};
 use crate::backend::Approvals;
 use crate::error::Result;
 use crate::{
@@ -31,7 +31,7 @@ impl Approvals for Postgres {
     ) -> Result<RequestOutcome> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::Principal(&request.principal)]).await?;
+        transaction.lock(&[AdvisoryLock::Principal(&request.principal)]).await?;
         let outcome = find_or_open(&transaction, request, &arguments, lifetime).await?;
         transaction.commit().await?;
         Ok(outcome)
@@ -70,7 +70,10 @@ impl Approvals for Postgres {
         self.server.for_call().await?.scalar(sql, &[&clock::now()]).await
     }
 
-    async fn decide_approval(&self, decision: Decision) -> Result<Result<Approval, RulingRefusal>> {
+    async fn decide_approval(
+        &self,
+        decision: NewRuling,
+    ) -> Result<Result<Approval, RulingRefusal>> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
         let stored = find_for_update(&transaction, &decision.id).await?;

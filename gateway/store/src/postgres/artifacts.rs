@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::Postgres;
 use super::connection::{Connection, Transaction};
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use crate::artifacts::NewArtifact;
 use crate::backend::Artifacts;
 use crate::error::Result;
@@ -57,7 +57,7 @@ pub async fn sweep(connection: &Connection) -> Result<()> {
 /// Takes the lock under which artifacts are removed, and removes those that have expired.
 async fn begin_removing(connection: &Connection) -> Result<Transaction<'_>> {
     let transaction = connection.begin().await?;
-    transaction.lock(&[Lock::Artifacts]).await?;
+    transaction.lock(&[AdvisoryLock::Artifacts]).await?;
     transaction.run("DELETE FROM artifacts WHERE expires_at <= $1", &[&clock::now()]).await?;
     Ok(transaction)
 }

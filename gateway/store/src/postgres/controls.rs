@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::Postgres;
 use super::connection::Connection;
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use crate::backend::Controls;
 use crate::error::Result;
 use crate::suspensions::REVOKED_KEY;
@@ -50,7 +50,7 @@ impl Controls for Postgres {
     async fn update_shown(&self, updates: Vec<ShownUpdate>) -> Result<()> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::Reviews]).await?;
+        transaction.lock(&[AdvisoryLock::Reviews]).await?;
         for update in &updates {
             let namespace = &update.namespace;
             let earlier = read_shown(&transaction, namespace).await?;

@@ -1,7 +1,7 @@
 //! The version of the tables, and the steps from each version to the next.
 
 use super::connection::Connection;
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use crate::error::{Result, StoreError};
 
 /// Replicas of the release before go on running through a rolling upgrade, so a step may only add.
@@ -17,7 +17,7 @@ pub async fn set_up(connection: &Connection) -> Result<()> {
         return Ok(());
     }
     let transaction = connection.begin_long().await?;
-    transaction.lock(&[Lock::Format]).await?;
+    transaction.lock(&[AdvisoryLock::Format]).await?;
     let sql = "SELECT current_setting('server_encoding') = 'UTF8'";
     if !transaction.scalar::<bool>(sql, &[]).await? {
         return Err(StoreError::Postgres("needs a database whose encoding is UTF8".into()));

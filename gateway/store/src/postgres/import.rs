@@ -3,7 +3,7 @@
 use super::connection::{Connection, Transaction};
 use super::ledger::columns::Arrays;
 use super::ledger::{prune, verify};
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use super::{format, keys};
 use crate::error::Result;
 use crate::ledger::chain::{Cell, DETAIL_COLUMN};
@@ -30,7 +30,7 @@ impl<'a> Import<'a> {
     pub async fn begin(connection: &'a Connection) -> Result<Self> {
         format::set_up(connection).await?;
         let transaction = connection.begin_long().await?;
-        transaction.lock(&[Lock::Import]).await?;
+        transaction.lock(&[AdvisoryLock::Import]).await?;
         if has_been_done(&transaction).await? {
             return Err(MigrationRefusal::AlreadyMoved.into());
         }

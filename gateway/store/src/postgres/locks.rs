@@ -11,7 +11,7 @@ use crate::error::Result;
 
 /// What a lock protects.
 #[derive(Debug, Clone, Copy)]
-pub enum Lock<'a> {
+pub enum AdvisoryLock<'a> {
     /// A call's hash or its idempotency key, against another replica starting the same call.
     Repeat(&'a str),
     /// A principal's labels, and its requests for approval.
@@ -35,7 +35,7 @@ pub enum Lock<'a> {
     Import,
 }
 
-impl Lock<'_> {
+impl AdvisoryLock<'_> {
     fn name(self) -> String {
         match self {
             Self::Repeat(hash) => hash.to_owned(),
@@ -56,7 +56,7 @@ impl Lock<'_> {
 
 impl Transaction<'_> {
     /// Waits for all of `locks`. Call it once in a transaction.
-    pub async fn lock(&self, locks: &[Lock<'_>]) -> Result<()> {
+    pub async fn lock(&self, locks: &[AdvisoryLock<'_>]) -> Result<()> {
         if locks.is_empty() {
             return Ok(());
         }

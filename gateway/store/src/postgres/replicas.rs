@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::Server;
 use super::connection::{Connection, Row};
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use crate::error::Result;
 
 const SERVING: &str =
@@ -101,7 +101,7 @@ impl Replicas {
     ) -> Result<SessionHost> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::Home(&subject)]).await?;
+        transaction.lock(&[AdvisoryLock::Home(&subject)]).await?;
         let stored = read_home(&transaction, &subject).await?;
         let mut home = match &stored {
             Some(stored) => Home { is_fresh: true, ..stored.clone() },

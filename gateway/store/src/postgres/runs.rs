@@ -8,7 +8,7 @@ use ulid::Ulid;
 
 use super::Postgres;
 use super::connection::{Connection, Row};
-use super::locks::Lock;
+use super::locks::AdvisoryLock;
 use crate::backend::Runs;
 use crate::error::Result;
 use crate::runs::MAX_CALLERS;
@@ -24,7 +24,7 @@ impl Runs for Postgres {
     async fn implicit_run(&self, principal: &str, since: SystemTime) -> Result<Option<String>> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::ImplicitRun(principal)]).await?;
+        transaction.lock(&[AdvisoryLock::ImplicitRun(principal)]).await?;
         let sql = "SELECT run FROM (
                 SELECT run, active_at FROM runs
                 WHERE principal = $1 AND implicit ORDER BY run DESC LIMIT 1
@@ -74,7 +74,7 @@ impl Runs for Postgres {
         let Checkpoint { run, principal, .. } = &holder;
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::Run { principal, run }]).await?;
+        transaction.lock(&[AdvisoryLock::Run { principal, run }]).await?;
         store(&transaction, &holder).await?;
         let all = all_of_run(&transaction, run, Some(principal)).await?;
         transaction.commit().await?;
@@ -85,7 +85,7 @@ impl Runs for Postgres {
         let Checkpoint { run, principal, place, .. } = &holder;
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[Lock::Run { principal, run }]).await?;
+        transaction.lock(&[AdvisoryLock::Run { principal, run }]).await?;
         let stored = find(&transaction, run, principal, place).await?;
         let still_holds = holder.still_holds(stored.as_ref());
         if still_holds && let Some(new) = &new {

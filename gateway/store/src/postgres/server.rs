@@ -46,10 +46,10 @@ pub struct Server {
 #[derive(Clone)]
 pub struct Connector {
     address: Arc<Address>,
-    last_failure: Arc<Mutex<Option<Failure>>>,
+    last_failure: Arc<Mutex<Option<ConnectFailure>>>,
 }
 
-struct Failure {
+struct ConnectFailure {
     at: Instant,
     why: String,
 }
@@ -116,7 +116,7 @@ impl Manager for Connector {
     type Error = StoreError;
 
     async fn create(&self) -> Result<Connection> {
-        if let Some(Failure { at, why }) = &*self.last_failure.lock()
+        if let Some(ConnectFailure { at, why }) = &*self.last_failure.lock()
             && at.elapsed() < COOL_DOWN
         {
             return Err(StoreError::Postgres(why.clone()));
@@ -124,7 +124,8 @@ impl Manager for Connector {
         // The box keeps this rare path out of the future of every operation.
         let opened = Box::pin(Connection::open(&self.address)).await;
         if let Err(StoreError::Postgres(why)) = &opened {
-            *self.last_failure.lock() = Some(Failure { at: Instant::now(), why: why.clone() });
+            *self.last_failure.lock() =
+                Some(ConnectFailure { at: Instant::now(), why: why.clone() });
         }
         opened
     }

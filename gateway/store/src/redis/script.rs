@@ -6,7 +6,7 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::{RedisError, Script};
 use toolgate_core::span_micros;
-use toolgate_policy::{BUDGET_MEMORY, Counter, Exceeded, Meter};
+use toolgate_policy::{BUDGET_RETENTION, Counter, Exceeded, Meter};
 
 /// What every key begins with. The number is the version of the counters' format.
 const PREFIX: &str = "toolgate:1:";
@@ -57,10 +57,10 @@ impl Operand {
         let (kind, max, span) = match meter {
             Meter::Rate { rate, burst } => ("rate", burst.into(), rate.interval()),
             Meter::Concurrency(max) => ("running", max.into(), span_micros(lease)),
-            Meter::Calls(max) => ("calls", max.into(), span_micros(BUDGET_MEMORY)),
-            Meter::Duration(max) => ("duration", span_micros(max), span_micros(BUDGET_MEMORY)),
+            Meter::Calls(max) => ("calls", max.into(), span_micros(BUDGET_RETENTION)),
+            Meter::Duration(max) => ("duration", span_micros(max), span_micros(BUDGET_RETENTION)),
             Meter::Repeats { max, window } => {
-                ("repeats", max.into(), span_micros(window.min(BUDGET_MEMORY)))
+                ("repeats", max.into(), span_micros(window.min(BUDGET_RETENTION)))
             }
         };
         let key = format!("{PREFIX}{key}");

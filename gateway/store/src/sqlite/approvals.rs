@@ -9,7 +9,7 @@ use toolgate_core::{from_micros, micros};
 use super::Sqlite;
 use super::governance::Durability;
 use super::statements::Statements;
-use crate::approvals::{Decision, LISTED_BYTES, OpenRequests, PAGE_BYTES, PageStart};
+use crate::approvals::{LISTED_BYTES, NewRuling, OpenRequests, PAGE_BYTES, PageStart};
 use crate::backend::Approvals;
 use crate::error::Result;
 use crate::{Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, RulingRefusal};
@@ -61,7 +61,10 @@ impl Approvals for Sqlite {
         self.governance.read(|db, now| db.scalar(sql, [now])).await
     }
 
-    async fn decide_approval(&self, decision: Decision) -> Result<Result<Approval, RulingRefusal>> {
+    async fn decide_approval(
+        &self,
+        decision: NewRuling,
+    ) -> Result<Result<Approval, RulingRefusal>> {
         let decide = |db: &Connection, now| {
             let stored = find(db, &decision.id, now)?;
             let decided = decision.apply(stored, now);

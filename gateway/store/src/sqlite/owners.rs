@@ -12,13 +12,13 @@ use crate::folder::{StateFolder, create_private};
 
 /// This process, as the ledger knows it.
 #[derive(Debug)]
-pub struct Owner {
+pub struct ProcessLock {
     pub id: String,
     path: PathBuf,
     _locked: File,
 }
 
-impl Owner {
+impl ProcessLock {
     /// Joins the folder, and clears away the files of owners that have died.
     pub fn register(folder: &StateFolder) -> Result<Self> {
         // Otherwise a file could be cleared away between its creation and its locking.
@@ -37,7 +37,7 @@ impl Owner {
     }
 }
 
-impl Drop for Owner {
+impl Drop for ProcessLock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -16,7 +16,7 @@ use tokio_rustls::TlsConnector;
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
 
-use super::pool::{Lease, Outbound};
+use super::pool::{Lease, OutgoingRequest};
 use super::{is_public, tls, with_causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -124,7 +124,7 @@ impl Dialer {
     }
 
     /// Directs `request` to this dialer's own URL.
-    pub fn address(&self, request: &mut Outbound) {
+    pub fn address(&self, request: &mut OutgoingRequest) {
         *request.uri_mut() = self.request_target.clone();
         request.headers_mut().extend(self.headers());
         request.headers_mut().insert(http::header::USER_AGENT, crate::USER_AGENT);

@@ -13,7 +13,7 @@ pub use dial::{DialStep, Dialer};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
 use hyper::body::Incoming;
-pub use pool::{Lease, Outbound, Pool, SendError};
+pub use pool::{Lease, OutgoingRequest, Pool, SendError};
 pub use public::is_public;
 pub use response::{next_chunk, retry_after, whole};
 pub use tls::trust_anchors;
@@ -26,15 +26,15 @@ pub const USER_AGENT: HeaderValue =
 /// One request on a connection of its own. Its URI is the dialer's.
 pub async fn once(
     dialer: Dialer,
-    mut request: Outbound,
+    mut request: OutgoingRequest,
 ) -> Result<(http::Response<Incoming>, Lease), UpstreamError> {
     dialer.address(&mut request);
     let sent = Pool::new(dialer).send(request, &SendGate::default(), false).await;
     sent.map_err(SendError::into_cause)
 }
 
-pub fn post(media_type: &'static str, body: String) -> Outbound {
-    let mut request = Outbound::new(body.into());
+pub fn post(media_type: &'static str, body: String) -> OutgoingRequest {
+    let mut request = OutgoingRequest::new(body.into());
     *request.method_mut() = Method::POST;
     request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     request

@@ -23,7 +23,7 @@ const MAX_IDLE: Duration = Duration::from_secs(30);
 /// end as `uncertain`, so writes keep clear of it.
 const MAX_IDLE_FOR_WRITES: Duration = Duration::from_secs(4);
 
-pub type Outbound = http::Request<Full<Bytes>>;
+pub type OutgoingRequest = http::Request<Full<Bytes>>;
 /// A connection in use. Dropping it closes it.
 pub type Lease = SendRequest<Full<Bytes>>;
 
@@ -57,7 +57,7 @@ impl Pool {
     /// Writes `request` at most once, and returns the head of its response.
     pub async fn send(
         &self,
-        mut request: Outbound,
+        mut request: OutgoingRequest,
         gate: &SendGate,
         is_read: bool,
     ) -> Result<(http::Response<Incoming>, Lease), SendError> {

@@ -6,7 +6,7 @@ use http::header::{ACCEPT, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue};
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
-use toolgate_http::{Dialer, Outbound};
+use toolgate_http::{Dialer, OutgoingRequest};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::{Version, headers, meta, rpc};
 
@@ -59,7 +59,7 @@ impl Challenge {
 
 /// Some servers let anyone begin a session and want a token only after that, so a listing is tried
 /// too, in the form of each era.
-fn probes() -> [Outbound; 3] {
+fn probes() -> [OutgoingRequest; 3] {
     let hello = ObjectWriter::default()
         .string("protocolVersion", Version::NEWEST_LEGACY.as_str())
         .raw("capabilities", "{}")
@@ -76,7 +76,7 @@ fn probes() -> [Outbound; 3] {
     [probe("initialize", &hello), probe("tools/list", "{}"), modern]
 }
 
-fn probe(method: &str, params: &str) -> Outbound {
+fn probe(method: &str, params: &str) -> OutgoingRequest {
     let mut request = toolgate_http::post(headers::JSON, rpc::request(1, method, params));
     let accepted = HeaderValue::from_static("application/json, text/event-stream");
     request.headers_mut().insert(ACCEPT, accepted);

@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::Token;
 use crate::fetch::Fetcher;
-use crate::grant::{OAuthClient, Target, TokenEndpoint, TokenError, TokenRequest};
+use crate::grant::{OAuthClient, TokenAudience, TokenEndpoint, TokenError, TokenRequest};
 
 const MAX_GRANTS: u64 = 1024;
 
@@ -73,7 +73,8 @@ impl ClientTokens {
         let endpoint = TokenEndpoint { fetcher: &fetcher, url: &grant.url, client: &client };
         let request = TokenRequest::ClientCredentials { scope: &grant.scope };
         // Boxed, so that it does not enlarge the future of every call.
-        let issued = Box::pin(endpoint.request_by_either_method(request, Target::Unstated)).await;
+        let issued =
+            Box::pin(endpoint.request_by_either_method(request, TokenAudience::Unstated)).await;
         Token::issued(issued.map_err(TokenError::for_call)?)
     }
 }

@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
-use toolgate_http::{Dialer, Outbound, is_public, whole};
+use toolgate_http::{Dialer, OutgoingRequest, is_public, whole};
 use url::{Host, Url};
 
 use crate::{quoted, rejected};
@@ -92,7 +92,11 @@ impl Fetcher {
         )))
     }
 
-    pub async fn send(&self, url: &Url, request: Outbound) -> Result<JsonResponse, UpstreamError> {
+    pub async fn send(
+        &self,
+        url: &Url,
+        request: OutgoingRequest,
+    ) -> Result<JsonResponse, UpstreamError> {
         self.vet(url)?;
         tokio::time::timeout(TIMEOUT, self.send_vetted(url, request)).await.map_err(|_| {
             let origin = url.origin().ascii_serialization();
@@ -106,7 +110,7 @@ impl Fetcher {
         urls: impl IntoIterator<Item = Url>,
     ) -> Result<Option<Value>, UpstreamError> {
         for url in urls {
-            let response = self.send(&url, Outbound::default()).await?;
+            let response = self.send(&url, OutgoingRequest::default()).await?;
             if response.status.is_success() && response.body.is_object() {
                 return Ok(Some(response.body));
             }
@@ -121,7 +125,7 @@ impl Fetcher {
     async fn send_vetted(
         &self,
         url: &Url,
-        mut request: Outbound,
+        mut request: OutgoingRequest,
     ) -> Result<JsonResponse, UpstreamError> {
         let endpoint = HttpEndpoint {
             url: url.as_str().parse().map_err(rejected)?,

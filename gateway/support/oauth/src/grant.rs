@@ -1,8 +1,8 @@
 //! Requests to a token endpoint, made by the `oauth2` crate and sent by our guarded fetcher.
 //!
 //! The crate holds providers to the letter of RFC 6749, and many do not keep to it. So
-//! [`Transport`] stands between the two: it restates a provider's answer in the standard form, and
-//! makes a refusal into an error that holds nothing secret.
+//! [`TokenTransport`] stands between the two: it restates a provider's answer in the standard form,
+//! and makes a refusal into an error that holds nothing secret.
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolgate_adapter::UpstreamError;
 use toolgate_core::Secrets;
-use toolgate_http::Outbound;
+use toolgate_http::OutgoingRequest;
 use url::{Url, form_urlencoded};
 
 use crate::discovery::{IssuerMetadata, lists};
@@ -75,7 +75,7 @@ pub enum TokenRequest<'a> {
 
 /// Whom a token is to be for.
 #[derive(Clone, Copy)]
-pub enum Target<'a> {
+pub enum TokenAudience<'a> {
     /// RFC 8707.
     Resource(&'a str),
     Audience(&'a str),
@@ -135,7 +135,7 @@ impl TokenEndpoint<'_> {
     pub async fn request(
         self,
         request: TokenRequest<'_>,
-        target: Target<'_>,
+        target: TokenAudience<'_>,
     ) -> Result<IssuedToken, TokenError> {
         let auth_type =
             if self.client.posts_secret { AuthType::RequestBody } else { AuthType::BasicAuth };
@@ -145,7 +145,7 @@ impl TokenEndpoint<'_> {
         if let Some(secret) = &self.client.secret {
             client = client.set_client_secret(ClientSecret::new(secret.clone()));
         }
-        let transport = Transport { endpoint: self, request, target };
+        let transport = TokenTransport { endpoint: self, request, target };
         let response = match request {
             TokenRequest::Code { code, verifier, redirect } => {
                 let client = client.set_redirect_uri(redirect.clone());
@@ -179,7 +179,7 @@ impl TokenEndpoint<'_> {
     pub async fn request_by_either_method(
         self,
         request: TokenRequest<'_>,
-        target: Target<'_>,
+        target: TokenAudience<'_>,
     ) -> Result<IssuedToken, TokenError> {
         let uses_basic = self.client.secret.is_some() && !self.client.posts_secret;
         match self.request(request, target).await {
@@ -197,13 +197,13 @@ impl TokenEndpoint<'_> {
 }
 
 /// The HTTP client that `oauth2` is given for one request.
-struct Transport<'a> {
+struct TokenTransport<'a> {
     endpoint: TokenEndpoint<'a>,
     request: TokenRequest<'a>,
-    target: Target<'a>,
+    target: TokenAudience<'a>,
 }
 
-impl<'c> AsyncHttpClient<'c> for Transport<'_> {
+impl<'c> AsyncHttpClient<'c> for TokenTransport<'_> {
     type Error = TokenError;
     type Future = Pin<Box<dyn Future<Output = Result<HttpResponse, TokenError>> + Send + 'c>>;
 
@@ -212,7 +212,7 @@ impl<'c> AsyncHttpClient<'c> for Transport<'_> {
     }
 }
 
-impl Transport<'_> {
+impl TokenTransport<'_> {
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, TokenError> {
         let TokenEndpoint { fetcher, url, client } = self.endpoint;
         let (mut head, form) = request.into_parts();
@@ -229,7 +229,7 @@ impl Transport<'_> {
             secrets.push(basic);
         }
 
-        let response = fetcher.send(url, Outbound::from_parts(head, form.into())).await?;
+        let response = fetcher.send(url, OutgoingRequest::from_parts(head, form.into())).await?;
         match standard_answer(&response) {
             Some(answer) => Ok(HttpResponse::new(answer.to_string().into_bytes())),
             None => Err(TokenError {
@@ -254,9 +254,9 @@ impl Transport<'_> {
                 .append_pair("requested_token_type", ACCESS_TOKEN);
         }
         match self.target {
-            Target::Resource(resource) => fields.push(("resource".into(), resource.into())),
-            Target::Audience(audience) => fields.push(("audience".into(), audience.into())),
-            Target::Unstated => {}
+            TokenAudience::Resource(resource) => fields.push(("resource".into(), resource.into())),
+            TokenAudience::Audience(audience) => fields.push(("audience".into(), audience.into())),
+            TokenAudience::Unstated => {}
         }
         complete.extend_pairs(fields.into_iter().filter(|(_, value)| !value.is_empty()));
         portable(&complete.finish())

@@ -15,7 +15,7 @@ use toolgate_config::{HttpEndpoint, OAuth};
 use url::Url;
 
 use crate::discovery::{self, IssuerMetadata, ResourceMetadata, lists};
-use crate::grant::{OAuthClient, Target, TokenEndpoint, TokenRequest};
+use crate::grant::{OAuthClient, TokenAudience, TokenEndpoint, TokenRequest};
 use crate::redirect::RedirectListener;
 use crate::store::StoredLogin;
 use crate::{Authorizer, Challenge, quoted, registration, rejected};
@@ -132,7 +132,7 @@ impl Login {
         let url = issuer.token_url()?;
         let endpoint = TokenEndpoint { fetcher: &authorizer.fetcher, url: &url, client: &client };
         let request = TokenRequest::Code { code: &code, verifier: &verifier, redirect: &redirect };
-        let issued = endpoint.request(request, Target::Resource(&resource)).await;
+        let issued = endpoint.request(request, TokenAudience::Resource(&resource)).await;
         let issued = issued.map_err(|error| error.cause)?;
         if authorizer.settings.client_id.is_some() {
             // A configured secret stays in the configuration only.

@@ -19,12 +19,12 @@ const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Child {
     process: tokio::process::Child,
-    group: Group,
+    group: ProcessGroup,
     _scratch: Option<tempfile::TempDir>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ChildKind {
     /// A server, which ends by itself when its stdin does.
     Server,
     Command,
@@ -37,7 +37,7 @@ pub struct Pipes {
 }
 
 impl Child {
-    pub async fn spawn(program: &Program, kind: Kind) -> Result<(Self, Pipes), UpstreamError> {
+    pub async fn spawn(program: &Program, kind: ChildKind) -> Result<(Self, Pipes), UpstreamError> {
         let program = program.clone();
         let spawn =
             move || Self::spawn_blocking(&program, kind).map_err(|error| explain(&program, &error));
@@ -45,7 +45,7 @@ impl Child {
         tokio::task::spawn_blocking(spawn).await.map_err(stopping)?
     }
 
-    fn spawn_blocking(program: &Program, kind: Kind) -> io::Result<(Self, Pipes)> {
+    fn spawn_blocking(program: &Program, kind: ChildKind) -> io::Result<(Self, Pipes)> {
         reaper::prepare().map_err(|error| {
             io::Error::other(format!(
                 "the gateway cannot start the process that ends its children: {error}"
@@ -68,7 +68,7 @@ impl Child {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.process_group(0);
         let mut process = command.spawn()?;
-        let group = Group(process.id());
+        let group = ProcessGroup(process.id());
         if let Some(id) = group.0 {
             reaper::watch(id, kind);
         }
@@ -113,9 +113,9 @@ enum Signal {
 }
 
 /// Kills what is left of the group when it is dropped.
-struct Group(Option<u32>);
+struct ProcessGroup(Option<u32>);
 
-impl Group {
+impl ProcessGroup {
     /// Says whether the group still has members. An empty one is forgotten, as its id is free.
     fn signal(&mut self, signal: Signal) -> bool {
         if let Some(id) = self.0.take_if(|id| !signal_group(*id, signal)) {
@@ -125,7 +125,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::Kill);
         self.0.into_iter().for_each(reaper::forget);

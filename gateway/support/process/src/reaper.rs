@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::{Kind, Signal, signal_group};
+use crate::{ChildKind, Signal, signal_group};
 
 pub const ARGUMENT: &str = "__reap";
 /// Between the end of a server's stdin and SIGTERM, and between SIGTERM and SIGKILL.
@@ -24,7 +24,7 @@ static WATCHED: Mutex<Option<Watched>> = Mutex::new(None);
 struct Watched {
     reaper: Option<Child>,
     /// The groups that are running, to tell a new reaper of should the first have been killed.
-    groups: HashMap<u32, Kind>,
+    groups: HashMap<u32, ChildKind>,
 }
 
 impl Watched {
@@ -59,8 +59,8 @@ impl Watched {
     }
 }
 
-fn beginning(group: u32, kind: Kind) -> String {
-    format!("{} {group}\n", if kind == Kind::Server { "server" } else { "command" })
+fn beginning(group: u32, kind: ChildKind) -> String {
+    format!("{} {group}\n", if kind == ChildKind::Server { "server" } else { "command" })
 }
 
 /// Makes sure that there is a reaper, before a child is started that might need it. Blocks.
@@ -70,7 +70,7 @@ pub(crate) fn prepare() -> io::Result<()> {
     watched.tell("\n").or_else(|_| watched.start_reaper())
 }
 
-pub(crate) fn watch(group: u32, kind: Kind) {
+pub(crate) fn watch(group: u32, kind: ChildKind) {
     if let Some(watched) = WATCHED.lock().as_mut() {
         watched.groups.insert(group, kind);
         // If the reaper has just been killed, the next one is told.
@@ -93,8 +93,8 @@ pub fn run() {
         let Some((word, group)) = line.split_once(' ') else { continue };
         let Ok(group) = group.parse::<u32>() else { continue };
         match word {
-            "server" => groups.insert(group, Kind::Server),
-            "command" => groups.insert(group, Kind::Command),
+            "server" => groups.insert(group, ChildKind::Server),
+            "command" => groups.insert(group, ChildKind::Command),
             _ => groups.remove(&group),
         };
     }
@@ -107,7 +107,10 @@ pub fn run() {
     ];
     for (for_commands, for_servers) in steps {
         groups.retain(|group, kind| {
-            signal_group(*group, if *kind == Kind::Server { for_servers } else { for_commands })
+            signal_group(
+                *group,
+                if *kind == ChildKind::Server { for_servers } else { for_commands },
+            )
         });
         if groups.is_empty() {
             return;

@@ -19,7 +19,7 @@ use opentelemetry_sdk::trace::{
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use toolgate_config::Telemetry;
-use toolgate_wire::trace::Context;
+use toolgate_wire::trace::TraceContext;
 
 use super::delivery::Delivery;
 use super::transport;
@@ -75,7 +75,7 @@ impl Exporter {
 
     /// Whether the call with this context is to be exported. If it `has_parent`, the context's
     /// flag is the caller's choice.
-    pub fn samples(&self, context: &Context, has_parent: bool) -> bool {
+    pub fn samples(&self, context: &TraceContext, has_parent: bool) -> bool {
         let parent = has_parent
             .then(|| opentelemetry::Context::new().with_remote_span_context(span_context(context)));
         let trace = context.trace.into();

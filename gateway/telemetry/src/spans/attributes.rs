@@ -7,7 +7,7 @@ use toolgate_wire::Method;
 use toolgate_wire::json::{Object, as_str};
 use toolgate_wire::trace::Hop;
 
-use super::{Payload, Server, Traced};
+use super::{Payload, Traced, UpstreamAddress};
 
 pub const CALL_ID: &str = "toolgate.call.id";
 
@@ -56,11 +56,11 @@ pub fn of_attempt(
         all.text("error.type", kind);
     }
     match &traced.server {
-        Some(Server::Pipe) => all.text("network.transport", "pipe"),
-        Some(Server::Tcp(_)) => all.text("network.transport", "tcp"),
+        Some(UpstreamAddress::Pipe) => all.text("network.transport", "pipe"),
+        Some(UpstreamAddress::Tcp(_)) => all.text("network.transport", "tcp"),
         None => {}
     }
-    if let Some(Server::Tcp(Some((host, port)))) = &traced.server {
+    if let Some(UpstreamAddress::Tcp(Some((host, port)))) = &traced.server {
         all.text("server.address", host);
         all.number("server.port", Some(usize::from(*port)));
     }

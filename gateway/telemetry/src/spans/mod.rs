@@ -13,7 +13,7 @@ use opentelemetry::trace::{Link, SpanContext, SpanId, SpanKind, Status, TraceFla
 use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
 use toolgate_core::{Attempt, CallRecord, CallState, Code, Stage, micros};
 use toolgate_wire::Method;
-use toolgate_wire::trace::{Context, Hop};
+use toolgate_wire::trace::{Hop, TraceContext};
 
 use crate::{Part, PartKind, ids, otlp, timeline};
 
@@ -30,7 +30,7 @@ pub struct Traced {
     pub state: Option<String>,
     pub hop: Option<Hop>,
     pub session: Option<String>,
-    pub server: Option<Server>,
+    pub server: Option<UpstreamAddress>,
     /// The JSON-RPC error that the caller got.
     pub error_code: Option<i64>,
 }
@@ -43,7 +43,7 @@ pub enum Payload {
 }
 
 /// How the upstream is reached.
-pub enum Server {
+pub enum UpstreamAddress {
     Pipe,
     /// With the host and port, unless they differ by operation, as an OpenAPI service's may.
     Tcp(Option<(String, u16)>),
@@ -76,7 +76,7 @@ impl Traced {
         let parent = ids::parent(&self.call);
         let own = ids::own_context(&self.call.id, parent.clone());
         let frame = Frame {
-            own: Context { is_sampled: true, state: self.state.clone(), ..own },
+            own: TraceContext { is_sampled: true, state: self.state.clone(), ..own },
             began: SystemTime::UNIX_EPOCH
                 + Duration::from_micros(micros(self.call.started_at).unsigned_abs()),
         };
@@ -94,12 +94,12 @@ impl Traced {
         spans
     }
 
-    fn call_span(&self, frame: &Frame, parent: Option<Context>) -> SpanData {
+    fn call_span(&self, frame: &Frame, parent: Option<TraceContext>) -> SpanData {
         let detail = &self.call.detail;
         let is_fallback = detail.fallback_for.is_some();
         let mut links = SpanLinks::default();
         let link = detail.trace.as_ref().and_then(|trace| trace.link.as_deref());
-        if let Some(link) = link.and_then(|link| Context::parse(link, None)) {
+        if let Some(link) = link.and_then(|link| TraceContext::parse(link, None)) {
             links.links.push(Link::with_context(span_context(&link)));
         }
         let message = detail.message.as_deref().or(self.call.code.map(Code::as_str));
@@ -184,7 +184,7 @@ impl Traced {
 /// What all spans of one call share.
 struct Frame {
     /// The context of the call's own span.
-    own: Context,
+    own: TraceContext,
     began: SystemTime,
 }
 
@@ -193,7 +193,7 @@ impl Frame {
     fn span(&self, id: u64, start_us: u64, duration_us: u64) -> SpanData {
         let after = |us| self.began.checked_add(Duration::from_micros(us)).unwrap_or(self.began);
         SpanData {
-            span_context: span_context(&Context { span: id, ..self.own.clone() }),
+            span_context: span_context(&TraceContext { span: id, ..self.own.clone() }),
             parent_span_id: self.own.span.into(),
             parent_span_is_remote: false,
             span_kind: SpanKind::Internal,
@@ -211,7 +211,7 @@ impl Frame {
 }
 
 /// Our context as the SDK's.
-pub(crate) fn span_context(context: &Context) -> SpanContext {
+pub(crate) fn span_context(context: &TraceContext) -> SpanContext {
     let flags = TraceFlags::default().with_sampled(context.is_sampled);
     // By the W3C's rule, a malformed `tracestate` is left out and the trace goes on.
     let state = context.state.as_deref().and_then(|state| state.parse().ok());

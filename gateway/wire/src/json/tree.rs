@@ -134,10 +134,12 @@ impl Tree {
 
     /// Normalises scalars, so that equal values have equal text: every string, and every number
     /// that is short enough for a double to tell it from others.
-    pub fn respell(&mut self) {
+    pub fn normalise_scalars(&mut self) {
         match self {
-            Self::Object(members) => members.iter_mut().for_each(|(_, value)| value.respell()),
-            Self::Array(elements) => elements.iter_mut().for_each(Self::respell),
+            Self::Object(members) => {
+                members.iter_mut().for_each(|(_, value)| value.normalise_scalars())
+            }
+            Self::Array(elements) => elements.iter_mut().for_each(Self::normalise_scalars),
             Self::Scalar(json) => {
                 if let Some(normal) = normalise_scalar(json) {
                     *json = normal;

@@ -13,7 +13,7 @@ pub use args::AddArgs;
 use serde_json::{Value, json};
 use toolgate_catalog::{Catalog, Listing, LockFile, pin_first};
 use toolgate_config::{
-    Config, Diagnostic, NAME_RULE, Namespace, RESERVED_PREFIX, Source, is_valid_name,
+    Config, Diagnostic, NAME_RULE, Namespace, RESERVED_PREFIX, UpstreamSource, is_valid_name,
 };
 use toolgate_output::tokens;
 use toolgate_policy::Trust;
@@ -175,7 +175,7 @@ impl AddReport {
             namespace.trust.as_str()
         )?;
         if *tokens > MANY_TOKENS {
-            let filter = if matches!(namespace.source, Source::OpenApi(_)) {
+            let filter = if matches!(namespace.source, UpstreamSource::OpenApi(_)) {
                 "`include = [\"tag:…\"]`"
             } else {
                 "`include`"

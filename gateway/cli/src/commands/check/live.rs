@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
-use toolgate_catalog::{Catalog, Endpoint, Reason, Tool};
+use toolgate_catalog::{Catalog, Endpoint, Tool, WithheldReason};
 use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL};
 use toolgate_core::Code;
 use toolgate_engine::{
@@ -99,7 +99,7 @@ fn upstreams_not_up(config: &Config, engine: &Engine) -> Vec<Diagnostic> {
 
 fn drift_warning(catalog: &Catalog) -> Option<Diagnostic> {
     let withheld = catalog.withheld().iter();
-    let drifted = withheld.filter(|item| matches!(item.reason, Reason::Drift(..))).count();
+    let drifted = withheld.filter(|item| matches!(item.reason, WithheldReason::Drift(..))).count();
     if drifted == 0 {
         return None;
     }

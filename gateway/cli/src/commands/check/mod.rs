@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolgate_catalog::{
-    Catalog, Drift, Lock, LockError, LockFile, PinMemory, Reason, lint_handoffs, lint_namespace,
-    lint_policy, pinned_tools,
+    Catalog, Drift, Lock, LockError, LockFile, PinMemory, WithheldReason, lint_handoffs,
+    lint_namespace, lint_policy, pinned_tools,
 };
 use toolgate_config::{Config, Diagnostic, Namespace, Severity};
 use toolgate_policy::Trust;
@@ -119,7 +119,7 @@ fn against_pins(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     for tool in catalog.withheld() {
         let message = format!("{} is withheld: {}", tool.name, tool.reason);
         let problem = match tool.reason {
-            Reason::Drift(Drift::Damaged, _) => Diagnostic::error(message)
+            WithheldReason::Drift(Drift::Damaged, _) => Diagnostic::error(message)
                 .help(format!("undo the edit, or run `toolgate lock approve {}`", tool.name)),
             _ => Diagnostic::warning(message),
         };

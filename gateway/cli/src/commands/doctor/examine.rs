@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use toolgate_adapter::{Connection, UpstreamError};
 use toolgate_catalog::Listing;
-use toolgate_config::{Endpoint, HttpEndpoint, Namespace, Program, Source, Spec};
+use toolgate_config::{HttpEndpoint, McpTransport, Namespace, Program, Spec, UpstreamSource};
 use toolgate_core::{Secrets, cpu_heavy};
 use toolgate_engine::fetch_listing;
 use toolgate_http::{DialStep, Dialer};
@@ -138,17 +138,17 @@ impl Diagnosis {
     ) -> Result<ListingStep, StepFailure> {
         let local = |step, fix| ListingStep { step, fix, is_remote: false };
         match &namespace.source {
-            Source::Mcp(mcp) => match &mcp.endpoint {
-                Endpoint::Stdio(program) => {
+            UpstreamSource::Mcp(mcp) => match &mcp.endpoint {
+                McpTransport::Stdio(program) => {
                     self.find_program(program, file)?;
                     Ok(local(DoctorStep::Handshake, FIX_STDIO))
                 }
-                Endpoint::Http(endpoint) => {
+                McpTransport::Http(endpoint) => {
                     self.dial(endpoint, file).await?;
                     Ok(ListingStep { step: DoctorStep::Handshake, fix: FIX_HTTP, is_remote: true })
                 }
             },
-            Source::OpenApi(api) => {
+            UpstreamSource::OpenApi(api) => {
                 if let Spec::Url(url) = &api.spec {
                     let endpoint = HttpEndpoint {
                         url: url.clone(),
@@ -159,13 +159,13 @@ impl Diagnosis {
                 }
                 Ok(local(DoctorStep::Description, FIX_DESCRIPTION))
             }
-            Source::Command(commands) => {
+            UpstreamSource::Command(commands) => {
                 for tool in &commands.tools {
                     self.find_program(&tool.program, file)?;
                 }
                 Ok(local(DoctorStep::Command, FIX_STDIO))
             }
-            Source::Unavailable(_) => Ok(local(DoctorStep::Handshake, FIX_STDIO)),
+            UpstreamSource::Unavailable(_) => Ok(local(DoctorStep::Handshake, FIX_STDIO)),
         }
     }
 
@@ -176,7 +176,7 @@ impl Diagnosis {
         connection: &dyn Connection,
         file: &str,
     ) -> Result<(), StepFailure> {
-        let Source::OpenApi(api) = &namespace.source else { return Ok(()) };
+        let UpstreamSource::OpenApi(api) = &namespace.source else { return Ok(()) };
         for url in connection.untried_servers().iter().filter_map(|url| url.parse().ok()) {
             let ca_file = api.ca_file.clone();
             self.dial(&HttpEndpoint { url, headers: Default::default(), ca_file }, file).await?;

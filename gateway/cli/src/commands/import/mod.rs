@@ -50,7 +50,7 @@ pub struct ImportArgs {
 
 /// Why a server was not imported.
 #[derive(Debug, thiserror::Error)]
-enum SkipReason {
+enum NotImported {
     #[error("namespaces/{0}.toml exists")]
     Exists(String),
     #[error("namespaces/{0}.toml exists, but {1}; delete it and import again")]
@@ -81,7 +81,7 @@ enum SkipReason {
     Failed(#[from] Error),
 }
 
-impl SkipReason {
+impl NotImported {
     /// Whether all is as it should be, with nothing for the user to mend.
     fn is_harmless(&self) -> bool {
         matches!(
@@ -166,7 +166,7 @@ impl<'a> Importer<'a> {
         Ok(importer)
     }
 
-    fn import(&self, entry: &ServerEntry, earlier: &[Imported]) -> Result<Imported, SkipReason> {
+    fn import(&self, entry: &ServerEntry, earlier: &[Imported]) -> Result<Imported, NotImported> {
         let name = namespace_for(&entry.name);
         let restrictions = self.source.settings.restrictions(entry);
         self.check_not_imported(&name, entry, &restrictions)?;
@@ -174,13 +174,13 @@ impl<'a> Importer<'a> {
         if let Some(other) = earlier.iter().find(|other| other.name.eq_ignore_ascii_case(&name)) {
             let is_same = other.server == entry.name;
             return Err(if is_same {
-                SkipReason::Repeated
+                NotImported::Repeated
             } else {
-                SkipReason::NameTaken(other.server.clone())
+                NotImported::NameTaken(other.server.clone())
             });
         }
         if name.is_empty() {
-            return Err(SkipReason::NoName);
+            return Err(NotImported::NoName);
         }
 
         let location = &self.source.file.location;
@@ -204,7 +204,7 @@ impl<'a> Importer<'a> {
         name: &str,
         entry: &ServerEntry,
         restrictions: &Restrictions,
-    ) -> Result<(), SkipReason> {
+    ) -> Result<(), NotImported> {
         let mut namespaces = self.config.namespaces.iter();
         let Some(existing) = namespaces.find(|known| known.name.eq_ignore_ascii_case(name)) else {
             return Ok(());
@@ -213,9 +213,9 @@ impl<'a> Importer<'a> {
             && !matches!(restrictions.exclusion, Some(Exclusion::Overridden(_)));
         match find_gap(self.config, existing, restrictions) {
             Some(gap) if is_same_server => {
-                Err(SkipReason::ExistsWithGap(existing.name.clone(), gap))
+                Err(NotImported::ExistsWithGap(existing.name.clone(), gap))
             }
-            _ => Err(SkipReason::Exists(existing.name.clone())),
+            _ => Err(NotImported::Exists(existing.name.clone())),
         }
     }
 
@@ -223,23 +223,23 @@ impl<'a> Importer<'a> {
         &self,
         entry: &ServerEntry,
         restrictions: &Restrictions,
-    ) -> Result<(), SkipReason> {
+    ) -> Result<(), NotImported> {
         if let Some(exclusion) = restrictions.obstacle_to_import() {
             return Err(exclusion.into());
         }
         let is_users = entry.scope == EntryScope::User;
         if is_users && self.source.file.location.app.is_some() && uses_workspace(&entry.settings) {
-            return Err(SkipReason::FollowsWorkspace);
+            return Err(NotImported::FollowsWorkspace);
         }
         if let Some(file) = &self.served_everywhere_by
             && (!is_users || is_stricter_elsewhere(entry, restrictions, &self.other_projects))
         {
-            return Err(SkipReason::WouldSpread(file.clone()));
+            return Err(NotImported::WouldSpread(file.clone()));
         }
         Ok(())
     }
 
-    fn write_namespace(&self, name: &str, draft: &NamespaceDraft) -> Result<(), SkipReason> {
+    fn write_namespace(&self, name: &str, draft: &NamespaceDraft) -> Result<(), NotImported> {
         let gateway = &self.config.gateway;
         let folder = gateway.folder.join("namespaces");
         fs::create_dir_all(&folder)?;
@@ -259,7 +259,7 @@ impl<'a> Importer<'a> {
             }
             let help = problem.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
             let message = format!("{}{help}", problem.message);
-            return Err(SkipReason::Invalid(tried.config.secrets.redact(&message).into_owned()));
+            return Err(NotImported::Invalid(tried.config.secrets.redact(&message).into_owned()));
         }
         Ok(write(&folder.join(format!("{name}.toml")), &draft.text, false)?)
     }

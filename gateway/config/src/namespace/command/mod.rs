@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use template::Argv;
-pub use template::{Piece, Words};
+pub use template::{Piece, WordGroup};
 use toolgate_policy::{Declared, Effect};
 
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
@@ -77,7 +77,7 @@ pub struct CommandTool {
     pub output_schema: Option<Value>,
     /// The program to start. Its `args` are empty, as each call makes them from `arguments`.
     pub program: Program,
-    pub arguments: Vec<Words>,
+    pub arguments: Vec<WordGroup>,
     /// The program reads the arguments as JSON from stdin, and prints JSON.
     pub is_json: bool,
     /// The exit statuses that mean success.

@@ -35,7 +35,7 @@ pub enum Piece {
 
 /// Words that are passed together, or not at all if an argument among them is absent.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Words {
+pub struct WordGroup {
     /// A further argument, which must be there and not `false`.
     pub when: Option<String>,
     pub words: Vec<Vec<Piece>>,
@@ -43,7 +43,7 @@ pub struct Words {
 
 pub struct Template {
     pub program: String,
-    pub arguments: Vec<Words>,
+    pub arguments: Vec<WordGroup>,
 }
 
 /// The elements of `argv`, which can be read only beside the tool's input schema.
@@ -101,14 +101,17 @@ impl TemplateParser<'_> {
         }
     }
 
-    fn group(&mut self, element: Field<'_>) -> Option<Words> {
+    fn group(&mut self, element: Field<'_>) -> Option<WordGroup> {
         if !element.value().is_table() {
-            return Some(Words { when: None, words: self.words(&element.read::<WordList>()?)? });
+            return Some(WordGroup {
+                when: None,
+                words: self.words(&element.read::<WordList>()?)?,
+            });
         }
         let keys = element.read::<ConditionalKeys>()?;
         keys.check_keys();
         let when = keys.when.read_then(|name, field| self.declared_argument(field, &name))?;
-        Some(Words { when: Some(when), words: self.words(&keys.args.read()?)? })
+        Some(WordGroup { when: Some(when), words: self.words(&keys.args.read()?)? })
     }
 
     /// Checks every word, even after one that is wrong.

@@ -52,7 +52,7 @@ keys! {
         /// The service honours that key, so any write may be retried.
         retry_keyed: bool = false,
         /// Skip operations without x-agentkit. With "operation", the document's does not count.
-        require_agentkit: Marking,
+        require_agentkit: AgentkitLevel,
         /// The largest response that is read.
         max_message: Size = 64 << 20,
         /// Credentials for one principal, or under "*" for all others.
@@ -80,7 +80,7 @@ pub struct OpenApi {
     pub idempotency_header: Option<HeaderName>,
     /// The service honours `idempotency_header`, so any write may be retried.
     pub retry_keyed: bool,
-    pub required_marking: Marking,
+    pub required_marking: AgentkitLevel,
     pub max_message_bytes: usize,
     pub principals: PerPrincipal,
     pub exchange: Option<Arc<OAuth>>,
@@ -102,7 +102,7 @@ pub enum Spec {
 
 /// Where `x-agentkit` stands, from the furthest from an operation to the nearest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Marking {
+pub enum AgentkitLevel {
     Nowhere,
     Document,
     Operation,
@@ -128,7 +128,7 @@ impl OpenApi {
             }
             Some(retries)
         });
-        let required_marking = keys.require_agentkit.read().unwrap_or(Marking::Nowhere);
+        let required_marking = keys.require_agentkit.read().unwrap_or(AgentkitLevel::Nowhere);
         let max_message_bytes = keys.max_message.read();
         let principals = PerPrincipal::read(&keys.principals, CredentialsIn::Headers, gateway);
         let exchange = keys.exchange.read().map(|table| OAuth::read_exchange(table, gateway));
@@ -222,7 +222,7 @@ impl ValueType<'_> for IdempotencyHeader {
     }
 }
 
-impl ValueType<'_> for Marking {
+impl ValueType<'_> for AgentkitLevel {
     type Value = Self;
 
     fn read(field: Field<'_>) -> Option<Self> {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 use toolgate_core::Stage;
 use toolgate_store::{Approval, Ruling, StoreError};
-use toolgate_wire::elicitation::Answer;
+use toolgate_wire::elicitation::UserAnswer;
 
-use super::{Pending, store_failure};
+use super::{OpenRequest, store_failure};
 use crate::call::{Call, Draft, Failure, Question};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -24,7 +24,7 @@ pub struct Hold {
 
 pub enum HoldEnd {
     /// The user said yes or no.
-    Answered(Answer),
+    Answered(UserAnswer),
     Rejected(Box<Approval>),
     /// The call is approved, or the configuration or the suspensions have changed.
     Changed,
@@ -42,7 +42,7 @@ impl Hold {
         &mut self,
         call: &Call<'_>,
         draft: &mut Draft,
-        pending: &Pending<'_>,
+        pending: &OpenRequest<'_>,
         question: Option<Question>,
     ) -> Result<HoldEnd, Failure> {
         let until = self.until;
@@ -67,7 +67,7 @@ impl Hold {
     async fn poll(
         &mut self,
         call: &Call<'_>,
-        pending: &Pending<'_>,
+        pending: &OpenRequest<'_>,
     ) -> Result<HoldEnd, StoreError> {
         loop {
             self.report_progress(call);
@@ -97,9 +97,9 @@ impl Hold {
 }
 
 /// Never resolves if the user gives no answer, as an operator still can.
-async fn answer_to(question: Option<Question>) -> Answer {
+async fn answer_to(question: Option<Question>) -> UserAnswer {
     if let Some(question) = question
-        && let answer @ (Answer::Yes | Answer::No) = question.await
+        && let answer @ (UserAnswer::Yes | UserAnswer::No) = question.await
     {
         return answer;
     }
@@ -107,7 +107,10 @@ async fn answer_to(question: Option<Question>) -> Answer {
 }
 
 /// `None` while the request is open, and no other ruling covers the call.
-async fn ruling_on(call: &Call<'_>, pending: &Pending<'_>) -> Result<Option<HoldEnd>, StoreError> {
+async fn ruling_on(
+    call: &Call<'_>,
+    pending: &OpenRequest<'_>,
+) -> Result<Option<HoldEnd>, StoreError> {
     let standing = call.store().approval_for(&pending.request).await?;
     // This is read second. Another call may have used a rejection up, which hides it from the
     // first.
@@ -122,7 +125,7 @@ async fn ruling_on(call: &Call<'_>, pending: &Pending<'_>) -> Result<Option<Hold
 }
 
 /// Whether the call has been suspended, or the configuration reloaded, since it was judged.
-async fn is_pass_outdated(call: &Call<'_>, pending: &Pending<'_>) -> Result<bool, StoreError> {
+async fn is_pass_outdated(call: &Call<'_>, pending: &OpenRequest<'_>) -> Result<bool, StoreError> {
     let resolved = pending.authorized.outbound().resolved();
     let is_suspended = call.engine.suspensions.stops(&call.identity, resolved.tool()).await?;
     Ok(is_suspended || !Arc::ptr_eq(&call.engine.snapshot().config, &resolved.pass().config))

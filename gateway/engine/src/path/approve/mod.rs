@@ -14,7 +14,7 @@ use toolgate_policy::Approver;
 use toolgate_store::{
     Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError,
 };
-use toolgate_wire::elicitation::{self, Answer};
+use toolgate_wire::elicitation::{self, UserAnswer};
 use toolgate_wire::text::{printable, visible_json};
 
 use crate::call::{Call, Draft, Failure, Presentation, Prompter, Stop, scrubbed_json, sentence};
@@ -74,7 +74,7 @@ pub async fn approve(
 }
 
 /// A request for approval that nobody has ruled on.
-struct Pending<'a> {
+struct OpenRequest<'a> {
     authorized: &'a Authorized,
     request: ApprovalRequest,
     stored: Approval,
@@ -93,7 +93,7 @@ async fn obtain(
     match stored.ruling {
         Some(Ruling::Approved(_)) => Ok(stored),
         Some(Ruling::Rejected) => Err(rejected(call, draft, &stored).await.into()),
-        None => Err(ask(call, draft, &Pending { authorized, request, stored }, wait).await),
+        None => Err(ask(call, draft, &OpenRequest { authorized, request, stored }, wait).await),
     }
 }
 
@@ -101,16 +101,16 @@ async fn obtain(
 async fn ask(
     call: &Call<'_>,
     draft: &mut Draft,
-    pending: &Pending<'_>,
+    pending: &OpenRequest<'_>,
     wait: &mut ApprovalWait,
 ) -> Stop {
-    let Pending { request, stored, .. } = pending;
+    let OpenRequest { request, stored, .. } = pending;
     let may_ask_user =
         request.approver == Approver::User && draft.entry.detail.arguments_bytes <= MAX_SHOWN_BYTES;
     let prompter = if may_ask_user { &call.prompter } else { &Prompter::None };
     let question = match (prompter, wait.take_answer(call, stored)) {
         (Prompter::Live(put), _) => Some(put(wording(draft, request))),
-        (Prompter::ByRetry, Some(answer @ (Answer::Yes | Answer::No))) => {
+        (Prompter::ByRetry, Some(answer @ (UserAnswer::Yes | UserAnswer::No))) => {
             return store_answer(call, pending, answer).await;
         }
         (Prompter::ByRetry, None) if wait.hold.is_none() => {
@@ -132,7 +132,7 @@ async fn ask(
 
 impl ApprovalWait {
     /// The answer that the call brought, if that is to this request and has not been used.
-    fn take_answer(&mut self, call: &Call<'_>, stored: &Approval) -> Option<Answer> {
+    fn take_answer(&mut self, call: &Call<'_>, stored: &Approval) -> Option<UserAnswer> {
         let brought = call.approval_answer.as_ref()?;
         let was_used = std::mem::replace(&mut self.has_used_answer, true);
         (!was_used && brought.nonce == stored.nonce).then_some(brought.answer)
@@ -191,10 +191,10 @@ async fn find_or_open(
 }
 
 /// Stores a user's answer. The call then starts over, and finds it like any other ruling.
-async fn store_answer(call: &Call<'_>, pending: &Pending<'_>, answer: Answer) -> Stop {
+async fn store_answer(call: &Call<'_>, pending: &OpenRequest<'_>, answer: UserAnswer) -> Stop {
     let ruling = match answer {
-        Answer::Yes => Ruling::Approved(GrantScope::Once),
-        Answer::No | Answer::None => Ruling::Rejected,
+        UserAnswer::Yes => Ruling::Approved(GrantScope::Once),
+        UserAnswer::No | UserAnswer::None => Ruling::Rejected,
     };
     let user = Decider { name: format!("user:{}", call.principal()), is_user: true };
     let lifetime = settings_of(pending.authorized).expire;

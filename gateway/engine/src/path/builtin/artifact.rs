@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use toolgate_catalog::Tool;
 use toolgate_core::Stage;
-use toolgate_output::Reading;
+use toolgate_output::ArtifactQuery;
 use toolgate_store::{StoreError, StoredArtifact};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
@@ -19,7 +19,7 @@ use crate::path::shape::{Shaped, offload};
 const MAX_ERROR_BYTES: usize = 300;
 
 pub async fn read(call: &Call<'_>, draft: &mut Draft, arguments: &str) -> Result<Shaped, Failure> {
-    let reading: Reading = serde_json::from_str(arguments).map_err(|error| misfit(&error))?;
+    let reading: ArtifactQuery = serde_json::from_str(arguments).map_err(|error| misfit(&error))?;
     let _permit = call.engine.artifact_reads.acquire().await;
     let stored = call.store().artifact(reading.id.trim(), Some(call.principal())).await;
     let StoredArtifact { tool, contents } = stored.map_err(store_failure)?.ok_or_else(unknown)?;
@@ -27,7 +27,7 @@ pub async fn read(call: &Call<'_>, draft: &mut Draft, arguments: &str) -> Result
     let suspensions =
         call.engine.suspensions.seen_by(&call.identity).await.map_err(store_failure)?;
     let pass = Pass::over(&call.engine.snapshot(), suspensions, call).ok_or_else(unknown)?;
-    let maker = pass.visible_maker(draft, &tool).ok_or_else(unknown)?;
+    let maker = pass.visible_source_tool(draft, &tool).ok_or_else(unknown)?;
     if !is_within_contract(call, &pass, &tool) {
         return Err(unknown());
     }

@@ -10,14 +10,14 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, Relay, SendGate, SendOutcome, ToolCall, UpstreamError};
-use toolgate_config::{Capture, Endpoint, Isolation};
+use toolgate_config::{Capture, Isolation, McpTransport};
 use toolgate_core::{Attempt, AttemptOutcome, CallState, Stage};
 use toolgate_policy::Effect;
 use toolgate_telemetry::attempt_span;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::text::excerpt;
-use toolgate_wire::trace::Context;
+use toolgate_wire::trace::TraceContext;
 
 use super::clearance::{SuspensionCheck, Veto};
 use super::questions::Questions;
@@ -160,7 +160,7 @@ async fn connection(
 fn is_isolated_by_default(route: &Route<'_>) -> bool {
     let mcp = route.instance.and_then(|instance| instance.namespace.mcp());
     mcp.is_some_and(|mcp| {
-        mcp.isolation == Isolation::Auto && matches!(mcp.endpoint, Endpoint::Stdio(_))
+        mcp.isolation == Isolation::Auto && matches!(mcp.endpoint, McpTransport::Stdio(_))
     })
 }
 
@@ -232,7 +232,7 @@ fn begin_sending(
     let progress = relay::progress(route);
     // The upstream's spans become children of this attempt's.
     let context =
-        call.trace.clone().map(|own| Context { span: attempt_span(&call.id, index), ..own });
+        call.trace.clone().map(|own| TraceContext { span: attempt_span(&call.id, index), ..own });
     let passthrough = Passthrough { context, ..call.passthrough.clone() };
     let is_read = outbound.tool().behaviour.effect == Effect::Read;
     let key =

@@ -41,7 +41,7 @@ impl SuspensionCheck {
         Arc::new(Self {
             suspensions: Arc::clone(&route.call.engine.suspensions),
             caller: route.call.identity.clone(),
-            tool: Arc::clone(route.outbound.resolved().maker()),
+            tool: Arc::clone(route.outbound.resolved().source_tool()),
             veto: OnceLock::new(),
             has_vetoed: CancellationToken::new(),
         })

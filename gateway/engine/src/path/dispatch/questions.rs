@@ -16,7 +16,7 @@ use toolgate_policy::{Effect, Redaction};
 use toolgate_wire::input::Input;
 use toolgate_wire::rpc::{GATEWAY_ERROR, RpcError};
 use toolgate_wire::text::excerpt;
-use toolgate_wire::{Abilities, stand_in};
+use toolgate_wire::{ClientCapabilities, stand_in};
 
 use super::Route;
 use super::clearance::SuspensionCheck;
@@ -39,7 +39,7 @@ pub struct Questions {
 /// What the attempt shares with the adapter's [`Asker`].
 struct Exchange {
     screen: Screen,
-    caller_abilities: Abilities,
+    caller_abilities: ClientCapabilities,
     answer_rules: Vec<Arc<Redaction>>,
     /// The tool can change something, so it must not be given a stand-in.
     is_write: bool,

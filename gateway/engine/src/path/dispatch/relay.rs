@@ -8,7 +8,7 @@ use std::sync::Arc;
 use toolgate_adapter::{Progress, Relay};
 use toolgate_catalog::Tool;
 use toolgate_wire::json::Object;
-use toolgate_wire::{Abilities, Level, Method};
+use toolgate_wire::{ClientCapabilities, Level, Method};
 
 use super::Route;
 use super::questions::Questions;
@@ -16,14 +16,18 @@ use super::screen::{MAX_BYTES, Screen};
 use crate::call::{Call, Origin};
 
 /// The abilities of the caller that the upstream is told of.
-pub fn abilities(call: &Call<'_>, tool: &Tool) -> Abilities {
+pub fn abilities(call: &Call<'_>, tool: &Tool) -> ClientCapabilities {
     // A key's replay, a compensation and a fallback's caller all need the result itself.
     let needs_result = call.origin != Origin::Client
         || call.idempotency_key.is_some()
         || tool.compensate.is_some();
-    let has_tasks = tool.method == Method::CallTool || tool.method.is_of_a_task();
-    let tasks = if has_tasks && !needs_result { Abilities::TASKS } else { Abilities::NONE };
-    call.relay.abilities & (tool.may_ask | Abilities::APPS | tasks)
+    let has_tasks = tool.method == Method::CallTool || tool.method.is_task_method();
+    let tasks = if has_tasks && !needs_result {
+        ClientCapabilities::TASKS
+    } else {
+        ClientCapabilities::NONE
+    };
+    call.relay.abilities & (tool.may_ask | ClientCapabilities::APPS | tasks)
 }
 
 /// The relay for one attempt, and its questions if the caller can be asked any.

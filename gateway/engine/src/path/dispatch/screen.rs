@@ -10,7 +10,7 @@ use toolgate_wire::abilities::{ELICIT, SAMPLE};
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter, as_str_lossy, quote, replace_strings};
 use toolgate_wire::rpc::{METHOD_NOT_FOUND, RpcError};
-use toolgate_wire::{Abilities, elicitation};
+use toolgate_wire::{ClientCapabilities, elicitation};
 
 use super::Route;
 
@@ -27,7 +27,7 @@ pub struct Screen {
 pub struct ScreenedQuestions {
     pub inputs: Vec<Input>,
     /// What the caller must be able to do in order to answer.
-    pub needs: Abilities,
+    pub needs: ClientCapabilities,
 }
 
 impl Screen {

@@ -8,7 +8,7 @@ use toolgate_policy::Effect;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::rpc::{GATEWAY_ERROR, INTERNAL_ERROR, MISSING_CAPABILITY, RpcError};
-use toolgate_wire::{Abilities, Era, Method};
+use toolgate_wire::{ClientCapabilities, Era, Method};
 
 use super::attempt::{Ending, GaveUp};
 use super::clearance::Veto;
@@ -154,7 +154,8 @@ fn presentation_of(route: &Route<'_>, error: RpcError) -> Presentation {
     let is_for_client = match error.code {
         MISSING_CAPABILITY => {
             call.era == Era::Modern
-                && required.is_some_and(|all| !call.relay.abilities.has(Abilities::read(&all)))
+                && required
+                    .is_some_and(|all| !call.relay.abilities.has(ClientCapabilities::read(&all)))
         }
         _ => call.method != Method::CallTool,
     };

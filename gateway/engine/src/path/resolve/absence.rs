@@ -1,7 +1,7 @@
 //! Why a name leads to no tool. That is told only to a caller who could have seen the tool.
 
 use toolgate_adapter::UpstreamError;
-use toolgate_catalog::{Reason, describe};
+use toolgate_catalog::{WithheldReason, describe};
 use toolgate_config::{Config, SEPARATOR};
 use toolgate_core::{Code, Stage};
 use toolgate_policy::ToolPolicy;
@@ -58,11 +58,13 @@ fn withheld(lookup: &Lookup, call: &Call<'_>, draft: &mut Draft, name: &str) -> 
         return None;
     }
     let failure = match &item.reason {
-        Reason::Drift(..) => {
+        WithheldReason::Drift(..) => {
             draft.entry.detail.reason = Some(item.reason.to_string().into());
             schema_changed(Stage::Resolve)
         }
-        Reason::Unusable(why) => unknown(format!("The tool is withheld: {}", sentence(why))),
+        WithheldReason::Unusable(why) => {
+            unknown(format!("The tool is withheld: {}", sentence(why)))
+        }
     };
     Some(Absent { canonical_name: item.canonical_name.clone(), failure })
 }

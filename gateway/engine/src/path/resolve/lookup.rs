@@ -26,7 +26,7 @@ pub struct Lookup {
 }
 
 /// What a request is addressed to.
-pub struct Target<'a> {
+pub struct Addressee<'a> {
     /// The tool, or what stands in for one.
     pub tool: &'a Arc<Tool>,
     /// The tool that began the task, for a request about one.
@@ -35,7 +35,7 @@ pub struct Target<'a> {
     pub translated: Option<String>,
 }
 
-impl<'a> Target<'a> {
+impl<'a> Addressee<'a> {
     pub fn plain(tool: &'a Arc<Tool>) -> Self {
         Self { tool, task_tool: None, translated: None }
     }
@@ -69,7 +69,7 @@ impl Lookup {
         draft: &mut Draft,
         outages: &[Outage],
     ) -> Result<Option<Resolved>, Failure> {
-        let Some(Target { tool, task_tool, translated }) = self.target(call, draft)? else {
+        let Some(Addressee { tool, task_tool, translated }) = self.target(call, draft)? else {
             return Ok(None);
         };
         let upstream = match self.snapshot.upstreams.get(tool.namespace) {
@@ -105,7 +105,7 @@ impl Lookup {
         }))
     }
 
-    fn target(&self, call: &Call<'_>, draft: &mut Draft) -> Result<Option<Target<'_>>, Failure> {
+    fn target(&self, call: &Call<'_>, draft: &mut Draft) -> Result<Option<Addressee<'_>>, Failure> {
         if call.method != Method::CallTool {
             return subject::find(self, call, draft);
         }
@@ -114,7 +114,7 @@ impl Lookup {
             Origin::Client => catalog.tool(&self.snapshot.full_name(&call.endpoint, &call.name)),
             _ => catalog.canonical(&call.name),
         };
-        Ok(tool.map(Target::plain))
+        Ok(tool.map(Addressee::plain))
     }
 
     /// Refuses a tool that the caller cannot see. From here on, the entry names it as policies do.

@@ -16,7 +16,7 @@ use toolgate_config::Namespace;
 use toolgate_core::{Code, Stage};
 use toolgate_policy::Shaping;
 use toolgate_wire::Method;
-use toolgate_wire::call::Defect;
+use toolgate_wire::call::CallParamsError;
 use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 
 use crate::call::{Call, Draft, Failure, Pass, Presentation, Stop};
@@ -50,7 +50,7 @@ impl Resolved {
     }
 
     /// The tool whose output the call will bring: the one that began its task, or else its own.
-    pub fn maker(&self) -> &Arc<Tool> {
+    pub fn source_tool(&self) -> &Arc<Tool> {
         self.task_tool().unwrap_or(&self.tool)
     }
 
@@ -146,20 +146,25 @@ async fn resolve_after_waiting(
 
 /// The defects that leave nothing to look up. The others are refused by `validate`, so that a
 /// hidden tool stays hidden.
-fn refusal_on_sight(defect: &Defect) -> Option<Failure> {
+fn refusal_on_sight(defect: &CallParamsError) -> Option<Failure> {
     match defect {
-        Defect::NoName => {
+        CallParamsError::NoName => {
             Some(Failure::refused(Stage::Identify, Code::UnknownTool, defect.to_string()).hidden())
         }
-        Defect::NoSubject(_) | Defect::UnknownState | Defect::BadResponses => {
+        CallParamsError::NoSubject(_)
+        | CallParamsError::UnknownState
+        | CallParamsError::BadResponses => {
             let message = format!("{defect} Nothing was sent.");
             let error = Presentation::Error(Box::new(RpcError::new(INVALID_PARAMS, "")));
             Some(Failure::refused(Stage::Identify, Code::ArgsInvalid, message).presented_as(error))
         }
-        Defect::ReplicaGone => {
+        CallParamsError::ReplicaGone => {
             let message = format!("{defect} Nothing was sent. Begin that work again.");
             Some(Failure::refused(Stage::Resolve, Code::UpstreamUnavailable, message))
         }
-        Defect::Unreadable(_) | Defect::LookAlikeKey(..) | Defect::BadRun | Defect::BadKey => None,
+        CallParamsError::Unreadable(_)
+        | CallParamsError::LookAlikeKey(..)
+        | CallParamsError::BadRun
+        | CallParamsError::BadKey => None,
     }
 }

@@ -10,7 +10,7 @@ use toolgate_policy::Location;
 use toolgate_wire::Method;
 use toolgate_wire::json::{Object, ObjectWriter, quote};
 
-use super::lookup::{Lookup, Target};
+use super::lookup::{Addressee, Lookup};
 use crate::call::{Call, Draft, Failure};
 use crate::task_id::TaskId;
 
@@ -28,12 +28,12 @@ pub fn find<'a>(
     lookup: &'a Lookup,
     call: &Call<'_>,
     draft: &mut Draft,
-) -> Result<Option<Target<'a>>, Failure> {
+) -> Result<Option<Addressee<'a>>, Failure> {
     let snapshot = &lookup.snapshot;
     let given = Object::parse(call.arguments.as_deref().unwrap_or("{}")).unwrap_or_default();
     let subject = match call.method {
         Method::CallTool | Method::GetPrompt => {
-            return Ok(snapshot.catalog.prompt(lookup.only, &call.name).map(Target::plain));
+            return Ok(snapshot.catalog.prompt(lookup.only, &call.name).map(Addressee::plain));
         }
         Method::ReadResource if Location::is_ambiguous(&call.name) => {
             return Err(Failure::refused(Stage::Resolve, Code::ArgsInvalid, AMBIGUOUS_URI));
@@ -50,9 +50,9 @@ pub fn find<'a>(
     if call.method != Method::ReadResource {
         lookup.pass.check_visible(draft, &source.policy)?;
     }
-    Ok(snapshot.method(source.namespace, call.method).map(|tool| Target {
+    Ok(snapshot.method(source.namespace, call.method).map(|tool| Addressee {
         tool,
-        task_tool: call.method.is_of_a_task().then_some(source),
+        task_tool: call.method.is_task_method().then_some(source),
         translated: Some(arguments),
     }))
 }

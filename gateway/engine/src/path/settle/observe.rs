@@ -2,12 +2,12 @@
 //! they can hold nothing that the ledger may not.
 
 use toolgate_catalog::Builtin;
-use toolgate_config::{Capture, Endpoint, Source, TraceLevel};
+use toolgate_config::{Capture, McpTransport, TraceLevel, UpstreamSource};
 use toolgate_core::CallRecord;
-use toolgate_telemetry::{Payload, Server, Traced};
+use toolgate_telemetry::{Payload, Traced, UpstreamAddress};
 use toolgate_wire::Era;
 use toolgate_wire::text::excerpt;
-use toolgate_wire::trace::{Context, Hop};
+use toolgate_wire::trace::{Hop, TraceContext};
 
 use crate::call::{Call, Draft, Reply, scrubbed_json};
 
@@ -20,7 +20,7 @@ pub fn report(call: &Call<'_>, draft: &mut Draft, reply: Option<&Reply>) {
     // A name that a caller made up must not become a label.
     let is_known = draft.tool.as_ref().is_some_and(|tool| tool.canonical_name == *name)
         || Builtin::named(name).is_some()
-        || engine.snapshot().catalog.maker(name).is_some();
+        || engine.snapshot().catalog.by_ledger_name(name).is_some();
     engine.metrics.count(&draft.entry, is_known.then_some(name));
 
     let (Some(exporter), Some(context)) = (&engine.exporter, &call.trace) else { return };
@@ -37,7 +37,7 @@ pub fn report(call: &Call<'_>, draft: &mut Draft, reply: Option<&Reply>) {
 fn traced(
     call: &Call<'_>,
     draft: &mut Draft,
-    context: &Context,
+    context: &TraceContext,
     reply: Option<&Reply>,
     level: Capture,
 ) -> Traced {
@@ -89,18 +89,20 @@ fn result_payload(record: &CallRecord, reply: Option<&Reply>, level: Capture) ->
 }
 
 /// Where the call's upstream is, for the attributes of its attempts.
-fn server(call: &Call<'_>, draft: &Draft) -> Option<Server> {
+fn server(call: &Call<'_>, draft: &Draft) -> Option<UpstreamAddress> {
     let snapshot = call.engine.snapshot();
     let namespace = snapshot.config.namespace(&draft.tool.as_ref()?.policy.tool.namespace)?;
     let url = match &namespace.source {
-        Source::Mcp(mcp) => match &mcp.endpoint {
-            Endpoint::Http(endpoint) => Some(&endpoint.url),
-            Endpoint::Stdio(_) => return Some(Server::Pipe),
+        UpstreamSource::Mcp(mcp) => match &mcp.endpoint {
+            McpTransport::Http(endpoint) => Some(&endpoint.url),
+            McpTransport::Stdio(_) => return Some(UpstreamAddress::Pipe),
         },
-        Source::OpenApi(api) => api.base_url.as_ref(),
-        Source::Command(_) | Source::Unavailable(_) => return Some(Server::Pipe),
+        UpstreamSource::OpenApi(api) => api.base_url.as_ref(),
+        UpstreamSource::Command(_) | UpstreamSource::Unavailable(_) => {
+            return Some(UpstreamAddress::Pipe);
+        }
     };
-    Some(Server::Tcp(url.and_then(|url| {
+    Some(UpstreamAddress::Tcp(url.and_then(|url| {
         let default_port = if url.scheme_str() == Some("https") { 443 } else { 80 };
         let host = call.secrets().redact(url.host()?).into_owned();
         Some((host, url.port_u16().unwrap_or(default_port)))

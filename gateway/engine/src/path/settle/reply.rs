@@ -49,7 +49,7 @@ async fn message_within_budget(draft: &Draft) -> String {
     budget.tokens = budget.tokens.saturating_sub(PREFIX_TOKENS).max(MIN_MESSAGE_TOKENS);
     budget.bytes = budget.bytes.saturating_sub(BYTES_PER_TOKEN * PREFIX_TOKENS);
     budget.bytes = budget.bytes.max(BYTES_PER_TOKEN * MIN_MESSAGE_TOKENS);
-    if budget.plainly_holds(message.len()) || draft.entry.detail.attempts.is_empty() {
+    if budget.fits_by_length(message.len()) || draft.entry.detail.attempts.is_empty() {
         return message;
     }
     offload(move || fit_text(&message, &budget)).await.unwrap_or_else(|shutdown| shutdown.message)

@@ -70,7 +70,7 @@ impl Shaper<'_> {
         // The notice is the gateway's own doing, so it is no reason to withhold a result.
         if let Some(noticed) = &with_notice
             && budget.overflow != Overflow::Deny
-            && !budget.plainly_holds(noticed.len())
+            && !budget.fits_by_length(noticed.len())
             && cpu_heavy(|| Document::is_over(noticed, &budget))
         {
             return Ok(Measured::Over(budget));

@@ -117,7 +117,7 @@ impl Inspector {
     }
 
     fn run(&self, mut result: String) -> Result<Inspected, ResultError> {
-        if self.budget.is_some_and(|budget| !budget.plainly_holds(result.len())) {
+        if self.budget.is_some_and(|budget| !budget.fits_by_length(result.len())) {
             tokens::load_ahead();
         }
         if let Some(links) = &self.links {

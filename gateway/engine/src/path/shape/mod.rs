@@ -26,7 +26,7 @@ use crate::path::repeats::Replay;
 use crate::path::validate::Outbound;
 
 /// A result that the caller may not see yet. Only a stage's own output makes one.
-pub struct Answer {
+pub struct Unshaped {
     outbound: Arc<Outbound>,
     result: String,
     source: Source,
@@ -52,7 +52,7 @@ pub struct Shaped {
     error: Option<String>,
 }
 
-impl Answer {
+impl Unshaped {
     pub fn delivered(delivered: Delivered) -> Self {
         let source = Source::Upstream { is_instance: delivered.is_from_instance() };
         let (outbound, result) = delivered.into_parts();
@@ -100,8 +100,12 @@ struct Shaper<'a> {
     source: Source,
 }
 
-pub async fn shape(call: &Call<'_>, draft: &mut Draft, answer: Answer) -> Result<Shaped, Failure> {
-    let Answer { outbound, result, source } = answer;
+pub async fn shape(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    answer: Unshaped,
+) -> Result<Shaped, Failure> {
+    let Unshaped { outbound, result, source } = answer;
     let mut shaper = Shaper { call, draft, outbound: &outbound, source };
     match call.method {
         Method::CallTool if !shaper.begins_task(&result) => shaper.tool_result(result).await,
@@ -114,7 +118,7 @@ impl Shaper<'_> {
     /// The tool whose output this is. A polled task's result is that of the tool that began it.
     fn tool(&self) -> &Arc<Tool> {
         match self.call.method {
-            Method::GetTask => self.outbound.resolved().maker(),
+            Method::GetTask => self.outbound.resolved().source_tool(),
             _ => self.outbound.tool(),
         }
     }

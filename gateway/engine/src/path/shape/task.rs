@@ -1,14 +1,14 @@
 //! The state of a task. Its result is the result of the tool that began it, under that tool's
 //! rules.
 
-use toolgate_config::Endpoint;
+use toolgate_config::McpTransport;
 use toolgate_core::{CallState, Code, Stage, cpu_bound};
 use toolgate_output::Document;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::result::{COMPLETE, RESULT_TYPE, TASK, of_type};
 use toolgate_wire::text::excerpt;
-use toolgate_wire::{Abilities, Method};
+use toolgate_wire::{ClientCapabilities, Method};
 
 use super::{Shaped, Shaper, Source, unusable, withheld};
 use crate::call::Failure;
@@ -29,7 +29,7 @@ impl Shaper<'_> {
     pub fn begins_task(&self, result: &str) -> bool {
         let has_id =
             |task: Object<'_>| task.string("taskId").is_some_and(|id| id.len() <= MAX_ID_BYTES);
-        abilities(self.call, self.tool()).has(Abilities::TASKS)
+        abilities(self.call, self.tool()).has(ClientCapabilities::TASKS)
             && cpu_bound(result.len(), || of_type(result, TASK).is_some_and(has_id))
     }
 
@@ -109,7 +109,7 @@ impl Shaper<'_> {
     fn only_replica(&self) -> Option<&str> {
         let replicas = self.call.store().replicas()?;
         let mcp = self.outbound.resolved().namespace().mcp()?;
-        let is_child = matches!(mcp.endpoint, Endpoint::Stdio(_));
+        let is_child = matches!(mcp.endpoint, McpTransport::Stdio(_));
         let is_instance = matches!(self.source, Source::Upstream { is_instance: true });
         (is_child || is_instance).then_some(&replicas.id)
     }

@@ -79,7 +79,7 @@ impl Outbound {
 
     /// Also the same however strings and numbers are spelt, as serialisers differ in that.
     pub fn meaning_hash(&self) -> String {
-        self.hash(Tree::respell)
+        self.hash(Tree::normalise_scalars)
     }
 
     fn hash(&self, normalise: fn(&mut Tree)) -> String {

@@ -12,20 +12,20 @@ use super::append::Appender;
 use super::repeats;
 use crate::counters::Counters;
 use crate::error::{Result, StoreError};
-use crate::ledger::queue::{Pending, PendingAdmission, Record, admissions};
+use crate::ledger::queue::{PendingAdmission, Queued, Record, admissions};
 use crate::ledger::repeats::fingerprint;
 use crate::ledger::steps::Steps;
 use crate::postgres::admissions::{keys_of, load_counters, locks_for, spend, store_counters};
 use crate::postgres::connection::Transaction;
-use crate::postgres::locks::Lock;
+use crate::postgres::locks::AdvisoryLock;
 use crate::{AdmitOutcome, RepeatKey};
 
 /// The locks that deciding an admission needs.
-pub fn locks_of(admission: &PendingAdmission) -> Vec<Lock<'_>> {
+pub fn locks_of(admission: &PendingAdmission) -> Vec<AdvisoryLock<'_>> {
     let RepeatKey { call_hash, key, .. } = &admission.repeat_key;
     let mut locks = locks_for(&admission.claims);
-    locks.push(Lock::Repeat(call_hash));
-    locks.extend(key.as_deref().map(Lock::Repeat));
+    locks.push(AdvisoryLock::Repeat(call_hash));
+    locks.extend(key.as_deref().map(AdvisoryLock::Repeat));
     locks
 }
 
@@ -34,7 +34,7 @@ pub fn locks_of(admission: &PendingAdmission) -> Vec<Lock<'_>> {
 pub async fn append_all(
     transaction: &Transaction<'_>,
     me: &str,
-    batch: &[Pending],
+    batch: &[Queued],
     contention: Option<&str>,
 ) -> Result<Vec<Result<AdmitOutcome>>> {
     let failure_of = |admission: &PendingAdmission| match contention {
@@ -48,7 +48,7 @@ pub async fn append_all(
     reserve_steps(transaction, &mut steps, appender.now()).await?;
 
     let mut outcomes = Vec::new();
-    for Pending { record, .. } in batch {
+    for Queued { record, .. } in batch {
         match record {
             Record::Call(call) => appender.append_call(call, steps.take(call)).await?,
             Record::Event(event) => appender.append_event(event),
@@ -86,7 +86,7 @@ impl<'a> Admitter<'a> {
     async fn prepare(
         transaction: &'a Transaction<'a>,
         me: &'a str,
-        batch: &[Pending],
+        batch: &[Queued],
         to_decide: Vec<&PendingAdmission>,
     ) -> Result<Self> {
         let mut locks = Vec::new();

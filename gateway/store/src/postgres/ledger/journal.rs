@@ -18,9 +18,9 @@ use async_trait::async_trait;
 
 use super::{batch, liveness, repeats};
 use crate::error::{Result, StoreError};
-use crate::ledger::queue::{Pending, admissions};
+use crate::ledger::queue::{Queued, admissions};
 use crate::ledger::repeats::Abandoned;
-use crate::ledger::writer::{Health, Journal};
+use crate::ledger::writer::{Journal, WriteProbe};
 use crate::postgres::admissions::{locks_for, refund};
 use crate::postgres::connection::Connection;
 use crate::postgres::{Server, identity};
@@ -37,7 +37,7 @@ pub struct SharedJournal {
     /// The identity of the database that it began with.
     identity: String,
     /// `None` after a failure.
-    session: Option<Session>,
+    session: Option<WriterSession>,
     /// The connection that holds the lock which shows this replica to be alive.
     liveness: Option<Connection>,
     /// At most one batch's, as nothing more is written until they are undone.
@@ -46,7 +46,7 @@ pub struct SharedJournal {
 }
 
 /// The connection that batches are written on.
-struct Session {
+struct WriterSession {
     connection: Connection,
     began: Instant,
     /// The serial of the last record that the database had when this session began.
@@ -75,7 +75,7 @@ impl SharedJournal {
     }
 
     /// The caller puts the session back if all that it does with it succeeds.
-    async fn take_session(&mut self) -> Result<Session> {
+    async fn take_session(&mut self) -> Result<WriterSession> {
         if !self.liveness.as_ref().is_some_and(Connection::is_open) {
             let connection = self.server.dedicated().await?;
             liveness::hold_lock(&connection, &self.me).await?;
@@ -91,7 +91,7 @@ impl SharedJournal {
         identity::check_is(&connection, &self.identity).await?;
         let written = liveness::join(&connection, &self.me, self.server.lease).await?;
         self.undo_unconfirmed(&connection).await?;
-        Ok(Session { connection, began, written })
+        Ok(WriterSession { connection, began, written })
     }
 
     /// It gives nothing back twice, even if the answer to its own commit is lost.
@@ -116,7 +116,7 @@ impl SharedJournal {
 
     async fn try_write(
         &mut self,
-        batch: &[Pending],
+        batch: &[Queued],
         contention: Option<&str>,
     ) -> Result<Vec<Result<AdmitOutcome>>> {
         let session = self.take_session().await?;
@@ -127,8 +127,8 @@ impl SharedJournal {
 
     async fn commit(
         &mut self,
-        session: &Session,
-        batch: &[Pending],
+        session: &WriterSession,
+        batch: &[Queued],
         contention: Option<&str>,
     ) -> Result<Vec<Result<AdmitOutcome>>> {
         // What an earlier session wrote holds no admission, as those are never tried again.
@@ -151,8 +151,8 @@ impl SharedJournal {
         Ok(outcomes)
     }
 
-    async fn clear_up(&self, session: &Session) -> Result<()> {
-        let Session { connection, began, .. } = session;
+    async fn clear_up(&self, session: &WriterSession) -> Result<()> {
+        let WriterSession { connection, began, .. } = session;
         liveness::settle_orphans(connection, &self.me, began.elapsed()).await?;
         if self.upkeeps.is_multiple_of(UPKEEPS_PER_SWEEP) {
             repeats::sweep(connection, clock::now()).await?;
@@ -166,16 +166,16 @@ impl SharedJournal {
 impl Journal for SharedJournal {
     const UPKEEP: Duration = Duration::from_secs(1);
 
-    fn capacity(batch: &[Pending]) -> usize {
+    fn capacity(batch: &[Queued]) -> usize {
         let mut locks = 0;
-        let fits = |pending: &&Pending| {
+        let fits = |pending: &&Queued| {
             locks += pending.record.as_admission().map_or(0, |one| batch::locks_of(one).len());
             locks <= MAX_BATCH_LOCKS
         };
         batch.iter().take(MAX_BATCH_RECORDS).take_while(fits).count().max(1)
     }
 
-    async fn write(&mut self, batch: &[Pending]) -> Result<Vec<Result<AdmitOutcome>>> {
+    async fn write(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>> {
         let has_claims = admissions(batch).any(|admission| !admission.claims.is_empty());
         match self.try_write(batch, None).await {
             // Replicas of the first release lock their counters in another order.
@@ -187,7 +187,7 @@ impl Journal for SharedJournal {
         }
     }
 
-    async fn upkeep(&mut self, _: bool) -> Result<Health> {
+    async fn upkeep(&mut self, _: bool) -> Result<WriteProbe> {
         self.upkeeps += 1;
         self.server.close_idle();
         let session = self.take_session().await?;
@@ -197,7 +197,7 @@ impl Journal for SharedJournal {
             tracing::warn!("cannot clear up after other replicas yet: {error}");
         }
         self.session = Some(session);
-        Ok(Health::Writable)
+        Ok(WriteProbe::Writable)
     }
 
     async fn close(&mut self) {

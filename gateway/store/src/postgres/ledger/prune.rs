@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::ledger::prune::{self, Plan, RUNS_PER_DELETE};
 use crate::ledger::reader::Progress;
 use crate::postgres::connection::Connection;
-use crate::postgres::locks::Lock;
+use crate::postgres::locks::AdvisoryLock;
 use crate::{Head, Mark, Pruned};
 
 const ENTRIES_PER_DELETE: i64 = 4096;
@@ -96,7 +96,7 @@ async fn verify_cuts(
 async fn record(connection: &Connection, new_anchors: Vec<Mark>, by: &str) -> Result<()> {
     let me = Ulid::generate().to_string();
     let transaction = connection.begin().await?;
-    transaction.lock(&[Lock::Pruning]).await?;
+    transaction.lock(&[AdvisoryLock::Pruning]).await?;
     if let Some(event) = prune::event(anchors(&transaction).await?, new_anchors, by) {
         let mut appender = Appender::new(&transaction, &me).await?;
         appender.append_event(&event);

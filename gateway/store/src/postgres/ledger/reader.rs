@@ -9,7 +9,7 @@ use ulid::Ulid;
 use super::append::Appender;
 use super::{find_call, liveness, prune, recorded_ends, search, verify};
 use crate::error::Result;
-use crate::ledger::reader::{CallSink, LedgerQueries, Selection};
+use crate::ledger::reader::{CallRange, CallSink, LedgerQueries};
 use crate::ledger::stored::StoredEvent;
 use crate::ledger::tally::{Tally, Window};
 use crate::postgres::connection::Row;
@@ -28,15 +28,15 @@ impl SharedReader {
 
 #[async_trait]
 impl LedgerQueries for SharedReader {
-    async fn send_calls(&self, filter: Filter, selection: Selection, sink: CallSink) -> Result<()> {
+    async fn send_calls(&self, filter: Filter, selection: CallRange, sink: CallSink) -> Result<()> {
         let connection = self.server.for_operator().await?;
         let snapshot = connection.snapshot().await?;
         let head = recorded_ends(&snapshot).await?.without_empty_chains();
         if sink.head.send(head.clone()).is_ok() {
             let search = search::Search::new(&snapshot, &filter, &sink.pages);
             match selection {
-                Selection::Latest(limit) => search.latest(limit).await?,
-                Selection::Since(earlier) => search.between(&earlier, &head).await?,
+                CallRange::Latest(limit) => search.latest(limit).await?,
+                CallRange::Since(earlier) => search.between(&earlier, &head).await?,
             }
         }
         snapshot.commit().await

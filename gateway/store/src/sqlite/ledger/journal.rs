@@ -27,15 +27,15 @@ use super::append::{Appender, settle_orphans};
 use super::{blocks, identity, repeats};
 use crate::error::Result;
 use crate::folder::StateFolder;
-use crate::ledger::queue::{Pending, PendingAdmission, Record, admissions};
+use crate::ledger::queue::{PendingAdmission, Queued, Record, admissions};
 use crate::ledger::repeats::Abandoned;
 use crate::ledger::steps::Steps;
-use crate::ledger::writer::{Health, Journal};
+use crate::ledger::writer::{Journal, WriteProbe};
 use crate::sqlite::admissions::{durability_of, spend};
 use crate::sqlite::format::LEDGER;
 use crate::sqlite::governance::{self, Governance, copy_of};
 use crate::sqlite::opened_file::OpenedFile;
-use crate::sqlite::owners::Owner;
+use crate::sqlite::owners::ProcessLock;
 use crate::sqlite::statements::Statements;
 use crate::witness::{Position, Witness};
 use crate::{AdmitOutcome, clock};
@@ -52,7 +52,7 @@ pub struct FileJournal {
     db: Connection,
     governance: Arc<Governance>,
     governance_timeout: Duration,
-    owner: Owner,
+    owner: ProcessLock,
     folder: StateFolder,
     file: OpenedFile,
     witness: Witness,
@@ -75,7 +75,7 @@ impl FileJournal {
             db,
             governance,
             governance_timeout: GOVERNANCE_TIMEOUT,
-            owner: Owner::register(folder)?,
+            owner: ProcessLock::register(folder)?,
             folder: folder.clone(),
             file: OpenedFile::new(LEDGER.path(folder)),
             witness: folder.witness(LEDGER.database),
@@ -87,7 +87,7 @@ impl FileJournal {
         Ok(journal)
     }
 
-    fn write_batch(&mut self, batch: &[Pending]) -> Result<Vec<Result<AdmitOutcome>>> {
+    fn write_batch(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>> {
         let durability = admissions(batch)
             .filter(|admission| !admission.claims.is_empty())
             .map(|admission| durability_of(&admission.claims))
@@ -160,7 +160,7 @@ impl FileJournal {
 impl Journal for FileJournal {
     const UPKEEP: Duration = Duration::from_secs(5);
 
-    async fn write(&mut self, batch: &[Pending]) -> Result<Vec<Result<AdmitOutcome>>> {
+    async fn write(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>> {
         self.file.check_in_place()?;
         if !identity::contains(&self.db, &self.last_seen)? {
             return Err(LEDGER.replaced(&self.folder));
@@ -182,7 +182,7 @@ impl Journal for FileJournal {
         }
     }
 
-    async fn upkeep(&mut self, is_in_outage: bool) -> Result<Health> {
+    async fn upkeep(&mut self, is_in_outage: bool) -> Result<WriteProbe> {
         if !is_in_outage {
             self.summarise();
         }
@@ -190,7 +190,7 @@ impl Journal for FileJournal {
         self.recover();
         // What fails here fails the next write too, which reports it.
         let _ = repeats::sweep(&self.db, clock::now());
-        Ok(Health::Untested)
+        Ok(WriteProbe::Untested)
     }
 
     async fn close(&mut self) {
@@ -203,12 +203,12 @@ fn append_all(
     db: &Connection,
     appender: &mut Appender<'_>,
     claims: &mut ClaimsTransaction<'_>,
-    batch: &[Pending],
+    batch: &[Queued],
 ) -> Result<Vec<Result<AdmitOutcome>>> {
     let mut steps = Steps::needed_by(batch);
     reserve_steps(db, &mut steps, appender.now())?;
     let mut outcomes = Vec::new();
-    for Pending { record, .. } in batch {
+    for Queued { record, .. } in batch {
         match record {
             Record::Call(call) => appender.append_call(call, steps.take(call))?,
             Record::Event(event) => appender.append_event(event)?,

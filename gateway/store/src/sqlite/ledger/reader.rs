@@ -13,7 +13,7 @@ use super::append::{self, Appender};
 use super::{CHAIN, blocks, find_call, prune, recorded_end, search, verify};
 use crate::error::Result;
 use crate::folder::StateFolder;
-use crate::ledger::reader::{CallSink, LedgerQueries, Selection};
+use crate::ledger::reader::{CallRange, CallSink, LedgerQueries};
 use crate::ledger::stored::StoredEvent;
 use crate::ledger::tally::{Tally, Window};
 use crate::sqlite::format::{GOVERNANCE, LEDGER};
@@ -73,7 +73,7 @@ impl FileReader {
 
 #[async_trait]
 impl LedgerQueries for FileReader {
-    async fn send_calls(&self, filter: Filter, selection: Selection, sink: CallSink) -> Result<()> {
+    async fn send_calls(&self, filter: Filter, selection: CallRange, sink: CallSink) -> Result<()> {
         self.read(move |db| send_calls(db, &filter, selection, sink)).await
     }
 
@@ -150,7 +150,7 @@ impl LedgerQueries for FileReader {
 fn send_calls(
     db: &Connection,
     filter: &Filter,
-    selection: Selection,
+    selection: CallRange,
     sink: CallSink,
 ) -> Result<()> {
     let head = recorded_end(db)?;
@@ -160,8 +160,8 @@ fn send_calls(
     let mut pager = Pager { sender: sink.pages, page: Vec::new(), bytes: 0 };
     let visit = &mut |call| pager.push(call);
     let searched = match selection {
-        Selection::Latest(limit) => search::latest(db, filter, limit, visit),
-        Selection::Since(head) => search::since(db, filter, head.last_in(CHAIN), visit),
+        CallRange::Latest(limit) => search::latest(db, filter, limit, visit),
+        CallRange::Since(head) => search::since(db, filter, head.last_in(CHAIN), visit),
     };
     // The calls that came before an error are sent too.
     let _ = pager.flush();

@@ -14,12 +14,12 @@ use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolgate_adapter::{Delegation, UpstreamError};
-use toolgate_config::{Grant, HttpEndpoint, OAuth};
+use toolgate_config::{GrantType, HttpEndpoint, OAuth};
 use url::Url;
 
 use crate::discovery::{self, IssuerMetadata};
 use crate::fetch::Fetcher;
-use crate::grant::{OAuthClient, Target, TokenEndpoint, TokenError, TokenRequest};
+use crate::grant::{OAuthClient, TokenAudience, TokenEndpoint, TokenError, TokenRequest};
 use crate::store::LoginStore;
 use crate::{Challenge, Token, rejected};
 
@@ -87,7 +87,7 @@ impl Authorizer {
 
     /// A clause for a refusal that a login could cure.
     pub fn advice(&self) -> Option<String> {
-        (self.settings.grant == Grant::Login)
+        (self.settings.grant == GrantType::Login)
             .then(|| format!("an operator can run `{}`", self.login_command))
     }
 
@@ -95,7 +95,7 @@ impl Authorizer {
     pub async fn token(self: &Arc<Self>) -> Result<Arc<Token>, UpstreamError> {
         self.drop_forgotten_login().await?;
         let subject = match (&self.delegation, self.settings.grant) {
-            (Some(delegation), Grant::Exchange) => delegation.subject.lock().clone(),
+            (Some(delegation), GrantType::Exchange) => delegation.subject.lock().clone(),
             _ => None,
         };
         if let Some(token) = self.current_for(&subject).filter(|token| token.is_usable()) {
@@ -109,7 +109,7 @@ impl Authorizer {
     /// Notes how the upstream answered `token`, and says whether another token might fare better.
     pub async fn report(&self, token: &Token, status: StatusCode, headers: &HeaderMap) -> bool {
         if status == StatusCode::FORBIDDEN
-            && self.settings.grant == Grant::Login
+            && self.settings.grant == GrantType::Login
             && let Some(Challenge { lacks_scope: true, scope, .. }) = Challenge::read(headers)
         {
             token.set_lacks_scope(true);
@@ -132,7 +132,7 @@ impl Authorizer {
     async fn drop_forgotten_login(&self) -> Result<(), UpstreamError> {
         let now = Instant::now();
         let is_recent = self.checked_at.lock().is_some_and(|at| now < at + FORGET_DELAY);
-        if self.settings.grant != Grant::Login || is_recent {
+        if self.settings.grant != GrantType::Login || is_recent {
             return Ok(());
         }
         if self.with_store(|store| Ok(store.is_empty())).await? {
@@ -154,7 +154,7 @@ impl Authorizer {
         let old = self.current_for(&subject);
         let new = match (&old, self.settings.grant) {
             (Some(old), _) if old.is_usable() => None,
-            (_, Grant::Login) => self.renew_login(old.as_deref()).await?,
+            (_, GrantType::Login) => self.renew_login(old.as_deref()).await?,
             (Some(old), _) if old.is_in_backoff() => None,
             _ => Some(self.request_as_client(subject).await?),
         };
@@ -189,8 +189,10 @@ impl Authorizer {
         };
         // Providers that go by audience often refuse a resource.
         let resource = discovery::canonical(&self.server);
-        let target =
-            settings.audience.as_deref().map_or(Target::Resource(&resource), Target::Audience);
+        let target = settings
+            .audience
+            .as_deref()
+            .map_or(TokenAudience::Resource(&resource), TokenAudience::Audience);
 
         let endpoint = TokenEndpoint { fetcher: &self.fetcher, url: &url, client: &client };
         let issued = endpoint.request_by_either_method(request, target).await;

@@ -7,7 +7,7 @@
 use toolgate_adapter::UpstreamError;
 
 use super::{Authorizer, NO_LOGIN};
-use crate::grant::{IssuedToken, Target, TokenEndpoint, TokenError, TokenRequest};
+use crate::grant::{IssuedToken, TokenAudience, TokenEndpoint, TokenError, TokenRequest};
 use crate::store::StoredLogin;
 use crate::{Token, discovery};
 
@@ -78,7 +78,9 @@ impl Authorizer {
         }
         let url = discovery::parse("token_endpoint", Some(&login.token_endpoint))?;
         let endpoint = TokenEndpoint { fetcher: &self.fetcher, url: &url, client: &client };
-        endpoint.request(TokenRequest::Refresh { token }, Target::Resource(&login.resource)).await
+        endpoint
+            .request(TokenRequest::Refresh { token }, TokenAudience::Resource(&login.resource))
+            .await
     }
 
     fn login_ended(&self, error: &TokenError) -> UpstreamError {
