@@ -2,8 +2,6 @@
 //!
 //! No test sleeps or measures time: each waits for the thing that it needs to have happened.
 
-#![cfg(unix)]
-
 mod add;
 mod admin;
 mod agents;

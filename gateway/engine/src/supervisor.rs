@@ -17,7 +17,7 @@ use toolgate_catalog::Listing;
 use toolgate_wire::text::printable;
 
 use crate::registry::Registry;
-use crate::upstream::{Link, Live, Role, Upstream};
+use crate::upstream::{Link, Live, Upstream, UpstreamRole};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -85,7 +85,8 @@ impl Supervisor {
     /// like any other, as nobody can call tools that were never listed.
     fn is_on_demand(&self) -> bool {
         let is_pinned = self.registry.snapshot().catalog.is_pinned(&self.upstream.namespace.name);
-        self.upstream.role == Role::Instance || (self.upstream.lifecycle.is_lazy && is_pinned)
+        self.upstream.role == UpstreamRole::Instance
+            || (self.upstream.lifecycle.is_lazy && is_pinned)
     }
 
     /// Uses `connection` until it ends, and closes it. Returns the backoff if it was lost.

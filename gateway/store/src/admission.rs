@@ -21,7 +21,7 @@ use toolgate_policy::{Exceeded, Labels};
 
 use crate::counters::Counters;
 use crate::error::Result;
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 use crate::labels::{Gathering, LabelQuery};
 use crate::{Approval, Charge, EarlierCall, GrantScope, RepeatKey, Ruling, Store};
 
@@ -82,14 +82,14 @@ impl Store {
     /// behind, and fails during an outage. A `started` entry is on disk when this returns.
     pub async fn admit(&self, admission: Admission) -> Result<AdmitOutcome> {
         let Admission { claims, start } = admission;
-        self.inner.faults.before(Operation::Admit)?;
+        self.inner.faults.before(StoreOperation::Admit)?;
         self.wait_for_room().await?;
         let outcome = match start {
             Some(start) => self.inner.ledger.admit(start, claims).await?,
             None if claims.is_empty() => AdmitOutcome::Admitted { step: None },
             None => self.backend().spend(claims).await?,
         };
-        self.inner.faults.after(Operation::Admit)?;
+        self.inner.faults.after(StoreOperation::Admit)?;
         Ok(outcome)
     }
 
@@ -97,14 +97,16 @@ impl Store {
     /// labels stay, which errs on the safe side.
     pub async fn refund(&self, claims: Claims) -> Result<()> {
         match claims.refundable() {
-            Some(claims) => self.perform(Operation::Refund, self.backend().refund(claims)).await,
+            Some(claims) => {
+                self.perform(StoreOperation::Refund, self.backend().refund(claims)).await
+            }
             None => Ok(()),
         }
     }
 
     /// What would turn a call with this key away from [`admit`](Self::admit) right now.
     pub async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>> {
-        self.perform(Operation::EarlierCall, self.backend().earlier_call(key)).await
+        self.perform(StoreOperation::EarlierCall, self.backend().earlier_call(key)).await
     }
 }
 

@@ -10,7 +10,7 @@ use toolgate_core::{cpu_bound, span_micros};
 use toolgate_wire::digest::sha256_hex;
 
 use crate::error::{Result, StoreError};
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 use crate::{Store, clock};
 
 /// The length of an id. A model has to copy it, and pays for each digit.
@@ -75,7 +75,7 @@ impl Store {
             expires_at: clock::now().saturating_add(span_micros(lifetime)),
             quota: i64::try_from(quota).unwrap_or(i64::MAX),
         };
-        self.perform(Operation::PutArtifact, self.backend().put_artifact(new)).await
+        self.perform(StoreOperation::PutArtifact, self.backend().put_artifact(new)).await
     }
 
     /// The artifact with this id, if `principal` may read it. With no `principal`, anyone's will
@@ -86,7 +86,7 @@ impl Store {
         principal: Option<&str>,
     ) -> Result<Option<StoredArtifact>> {
         let read = self.backend().artifact(id, principal);
-        let found = self.perform(Operation::Artifact, read).await?;
+        let found = self.perform(StoreOperation::Artifact, read).await?;
         Ok(found.filter(|StoredArtifact { contents, .. }| {
             cpu_bound(contents.len(), || sha256_hex(contents.as_bytes())).starts_with(id)
         }))

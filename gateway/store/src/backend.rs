@@ -25,7 +25,7 @@ use crate::{
 
 /// A database, and its own upkeep.
 #[async_trait]
-pub trait Backend: Admissions + Approvals + Controls + Runs + Artifacts + Send + Sync {
+pub trait Backend: Admissions + ApprovalStore + Controls + Runs + Artifacts + Send + Sync {
     fn ledger(&self) -> Arc<dyn LedgerQueries>;
 
     async fn admin_token(&self) -> Result<String>;
@@ -58,7 +58,7 @@ pub trait Admissions {
 }
 
 #[async_trait]
-pub trait Approvals {
+pub trait ApprovalStore {
     async fn request_approval(
         &self,
         request: &ApprovalRequest,

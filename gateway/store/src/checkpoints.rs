@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::Store;
 use crate::error::{Result, StoreError};
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 
 #[derive(Debug, Clone)]
 pub struct Checkpoint {
@@ -42,7 +42,7 @@ impl Store {
 
     /// Writes `holder`, which takes its run over from whoever has it, and returns all of the run.
     pub async fn claim_run(&self, holder: Checkpoint) -> Result<Vec<Checkpoint>> {
-        self.perform(Operation::ClaimRun, self.backend().claim_run(holder)).await
+        self.perform(StoreOperation::ClaimRun, self.backend().claim_run(holder)).await
     }
 
     /// Writes and syncs `new`, if `holder` is still as [`claim_run`](Self::claim_run) wrote it.
@@ -52,7 +52,8 @@ impl Store {
         holder: Checkpoint,
         new: Option<Checkpoint>,
     ) -> Result<bool> {
-        self.perform(Operation::WriteAsHolder, self.backend().write_as_holder(holder, new)).await
+        self.perform(StoreOperation::WriteAsHolder, self.backend().write_as_holder(holder, new))
+            .await
     }
 
     /// Removes the `data` of a run's checkpoints. Their reports stay.

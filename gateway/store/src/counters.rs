@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use toolgate_policy::{Counter, Meter};
 
 use crate::error::Result;
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 use crate::{AdmitOutcome, Store};
 
 /// One call against one counter of a limit.
@@ -20,7 +20,7 @@ impl Store {
     /// Tells the counters that look for loops how a call has ended. `outcome` is a digest.
     pub async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
         let observe = self.backend().observe_outcome(loops, outcome);
-        self.perform(Operation::ObserveOutcome, observe).await
+        self.perform(StoreOperation::ObserveOutcome, observe).await
     }
 }
 

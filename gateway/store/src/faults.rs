@@ -12,16 +12,16 @@ use crate::error::{Result, StoreError};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fault {
     /// The operation fails, and has changed nothing.
-    Before(Operation),
+    Before(StoreOperation),
     /// The operation takes effect and then reports a failure, as when a commit's answer is lost.
-    After(Operation),
+    After(StoreOperation),
     /// A batch of the ledger is not written. The outage lasts until a later batch is.
     LedgerWrite,
 }
 
 /// The methods of [`Store`](crate::Store) that calls depend on, by their names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Operation {
+pub enum StoreOperation {
     Admit,
     Approval,
     ApprovalFor,
@@ -50,7 +50,7 @@ impl crate::Store {
     /// call replaces the count, so 0 ends it.
     ///
     /// ```text
-    /// store.inject(Fault::Before(Operation::Admit), 1);
+    /// store.inject(Fault::Before(StoreOperation::Admit), 1);
     /// ```
     pub fn inject(&self, fault: Fault, times: usize) {
         self.inner.faults.remaining.lock().insert(fault, times);
@@ -64,11 +64,11 @@ pub(crate) struct Faults {
 }
 
 impl Faults {
-    pub fn before(&self, operation: Operation) -> Result<()> {
+    pub fn before(&self, operation: StoreOperation) -> Result<()> {
         self.check(Fault::Before(operation))
     }
 
-    pub fn after(&self, operation: Operation) -> Result<()> {
+    pub fn after(&self, operation: StoreOperation) -> Result<()> {
         self.check(Fault::After(operation))
     }
 

@@ -10,7 +10,7 @@ use toolgate_policy::Labels;
 
 use crate::Store;
 use crate::error::Result;
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 
 /// The run of the rows that are about a principal as a whole.
 pub(crate) const ALL_RUNS: &str = "";
@@ -22,7 +22,7 @@ impl Store {
     /// The labels that a call in this run is judged by now.
     pub async fn labels(&self, principal: &str, run: &str) -> Result<Labels> {
         let query = LabelQuery::current(principal, run);
-        self.perform(Operation::Labels, self.backend().labels(query)).await
+        self.perform(StoreOperation::Labels, self.backend().labels(query)).await
     }
 
     /// The labels as a call that started at `time` found them, as far as they are still kept.
@@ -51,7 +51,7 @@ impl Store {
             labels: labels.clone(),
             since,
         };
-        self.perform(Operation::GatherLabels, self.backend().gather_labels(gathering)).await
+        self.perform(StoreOperation::GatherLabels, self.backend().gather_labels(gathering)).await
     }
 }
 

@@ -72,7 +72,7 @@ pub use self::console::{Announcement, ConsoleToken};
 pub use self::counters::Charge;
 pub use self::error::StoreError;
 #[cfg(any(test, feature = "faults"))]
-pub use self::faults::{Fault, Operation};
+pub use self::faults::{Fault, StoreOperation};
 pub use self::ledger::filter::{Filter, parse_time};
 pub use self::ledger::head::{Head, Mark};
 pub use self::ledger::prune::Pruned;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use crate::Store;
 use crate::error::{Result, StoreError};
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 
 /// The most principals that [`Store::callers`] returns.
 pub(crate) const MAX_CALLERS: i64 = 100_000;
@@ -13,7 +13,8 @@ impl Store {
     /// The principal's latest implicit run, if any process has used it since `since`. A database
     /// that replicas share begins one if there is none, so that all that ask at once agree on it.
     pub async fn implicit_run(&self, principal: &str, since: SystemTime) -> Result<Option<String>> {
-        self.perform(Operation::ImplicitRun, self.backend().implicit_run(principal, since)).await
+        self.perform(StoreOperation::ImplicitRun, self.backend().implicit_run(principal, since))
+            .await
     }
 
     /// The principals that have made calls.
@@ -22,7 +23,7 @@ impl Store {
     }
 
     pub async fn session_has_ended(&self, id: &str) -> Result<bool> {
-        self.perform(Operation::SessionHasEnded, self.backend().session_has_ended(id)).await
+        self.perform(StoreOperation::SessionHasEnded, self.backend().session_has_ended(id)).await
     }
 
     /// Remembers that a session has ended, for as long as its id would otherwise be good. Returns

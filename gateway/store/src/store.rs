@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::faults::{Faults, Operation};
+use crate::faults::{Faults, StoreOperation};
 use crate::folder::StateFolder;
 use crate::ledger::Ledger;
 use crate::{Replicas, Seal, SharedLimits};
@@ -52,7 +52,7 @@ impl Store {
     /// Checks that all that a call needs can be done. It costs more than a read, so it is for
     /// after a failure.
     pub async fn examine(&self) -> Result<()> {
-        self.perform(Operation::Examine, self.backend().examine()).await
+        self.perform(StoreOperation::Examine, self.backend().examine()).await
     }
 
     /// Removes what has expired.
@@ -87,7 +87,7 @@ impl Store {
     /// Awaits `work`, unless a test has asked for `operation` to fail.
     pub(crate) async fn perform<T>(
         &self,
-        operation: Operation,
+        operation: StoreOperation,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         self.inner.faults.before(operation)?;

@@ -9,7 +9,7 @@ use toolgate_policy::ToolFacts;
 
 use crate::Store;
 use crate::error::{Result, StoreError};
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 
 /// The kind that a backend gives a revoked key, to list it along with the suspensions.
 pub(crate) const REVOKED_KEY: &str = "key";
@@ -41,7 +41,7 @@ pub struct Stopped {
 impl Store {
     /// All that operators have stopped. It is one query, as calls wait for it.
     pub async fn stopped(&self) -> Result<Stopped> {
-        self.perform(Operation::Stopped, self.backend().stopped()).await
+        self.perform(StoreOperation::Stopped, self.backend().stopped()).await
     }
 
     pub async fn suspend(&self, suspension: Suspension) -> Result<()> {

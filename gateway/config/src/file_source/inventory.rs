@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -89,10 +90,7 @@ pub struct FolderId {
 impl FolderId {
     pub fn of(folder: &Path) -> Option<Self> {
         let metadata = folder.metadata().ok()?;
-        #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
-        #[cfg(not(unix))]
-        let inode = 0;
+        let inode = metadata.ino();
         Some(Self { inode, born: metadata.created().ok().filter(|time| *time >= UNIX_EPOCH) })
     }
 }

@@ -5,6 +5,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -63,8 +64,7 @@ pub fn write(file: &Path, value: &impl Serialize) -> io::Result<()> {
     create_state_folder(folder)?;
     let mut builder = tempfile::Builder::new();
     // The folder is private. The file must be readable by its owner even if root has written it.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644));
+    builder.permissions(fs::Permissions::from_mode(0o644));
     let mut draft = builder.tempfile_in(folder)?;
     draft.write_all(&json)?;
     draft.as_file().sync_all()?;
@@ -77,10 +77,7 @@ pub fn create_state_folder(folder: &Path) -> io::Result<()> {
     if folder.exists() {
         return Ok(());
     }
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
+    DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
     // Arguments of past calls must not ride along in someone's `git add .`.
     fs::write(folder.join(".gitignore"), "*\n")
 }

@@ -28,7 +28,7 @@ use toolgate_wire::text::printable;
 use crate::listing::{fetch_listing, interrupted};
 use crate::snapshot::Snapshot;
 use crate::supervisor::supervise;
-use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Role, Upstream, may_start};
+use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Upstream, UpstreamRole, may_start};
 
 /// Gives `None` for a namespace that is not to be started.
 pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
@@ -132,7 +132,7 @@ impl Registry {
         delegation: Option<&Arc<Delegation>>,
     ) -> Result<Permit, AllInstancesTaken> {
         let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
-        let start = || self.start(&upstream.namespace, Role::Instance, delegation.cloned());
+        let start = || self.start(&upstream.namespace, UpstreamRole::Instance, delegation.cloned());
         let permit = upstream.instances.occupy(owner, max, start)?;
         // The caller may have a newer token than the one that the instance was started with.
         if let (Some(own), Some(latest)) = (&permit.upstream().delegation, delegation) {
@@ -155,7 +155,7 @@ impl Registry {
                 _ => {
                     started.push(namespace.name.clone());
                     let is_pinned = inputs.lock.namespaces.contains_key(&namespace.name);
-                    self.start(namespace, Role::Namespace { is_pinned }, None)
+                    self.start(namespace, UpstreamRole::Namespace { is_pinned }, None)
                 }
             };
             inputs.upstreams.push(upstream);
@@ -172,7 +172,7 @@ impl Registry {
     fn start(
         self: &Arc<Self>,
         namespace: &Arc<Namespace>,
-        role: Role,
+        role: UpstreamRole,
         delegation: Option<Arc<Delegation>>,
     ) -> Lease {
         let mut adapter = if may_start(namespace) { (self.adapter_for)(namespace) } else { None };

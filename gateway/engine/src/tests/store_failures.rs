@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use toolgate_core::{CallRecord, CallState, Code, Stage};
-use toolgate_store::{Decider, Fault, GrantScope, Operation, Ruling};
+use toolgate_store::{Decider, Fault, GrantScope, Ruling, StoreOperation};
 
 use super::rig::Rig;
 
@@ -50,10 +50,10 @@ impl Rig {
 #[tokio::test]
 async fn a_call_is_refused_at_the_stage_whose_operation_fails_and_the_next_one_passes() {
     for (operation, stage) in [
-        (Operation::Stopped, Stage::Resolve),
-        (Operation::Labels, Stage::Authorize),
-        (Operation::EarlierCall, Stage::Repeats),
-        (Operation::Admit, Stage::Record),
+        (StoreOperation::Stopped, Stage::Resolve),
+        (StoreOperation::Labels, Stage::Authorize),
+        (StoreOperation::EarlierCall, Stage::Repeats),
+        (StoreOperation::Admit, Stage::Record),
     ] {
         let rig = Rig::with_policy(&["writer"], &[BY_LABEL, ONE_CALL].concat()).await;
         rig.store.inject(Fault::Before(operation), usize::MAX);
@@ -88,7 +88,7 @@ async fn a_started_entry_that_cannot_be_written_spends_neither_approval_nor_budg
 #[tokio::test]
 async fn a_call_whose_admission_is_not_confirmed_is_not_sent() {
     let rig = Rig::new(&["writer"]).await;
-    rig.store.inject(Fault::After(Operation::Admit), 1);
+    rig.store.inject(Fault::After(StoreOperation::Admit), 1);
     let refused = rig.settle(WRITE, None).await;
     assert_eq!(refused.code, Some(Code::LedgerUnavailable));
     assert_eq!(rig.entry(&refused.id).await.state, CallState::Refused);
@@ -98,7 +98,7 @@ async fn a_call_whose_admission_is_not_confirmed_is_not_sent() {
 #[tokio::test]
 async fn a_request_for_approval_that_cannot_be_stored_is_no_approval() {
     let rig = Rig::with_files(&["writer"], ASK, NO_WAIT).await;
-    let operation = Operation::RequestApproval;
+    let operation = StoreOperation::RequestApproval;
     for fault in [Fault::Before(operation), Fault::After(operation)] {
         rig.store.inject(fault, 1);
         assert_eq!(rig.settle(WRITE, None).await.code, Some(Code::LedgerUnavailable));
@@ -128,7 +128,7 @@ async fn a_write_whose_last_entry_is_delayed_is_answered_and_then_replayed() {
 async fn a_refund_that_fails_leaves_the_budget_spent() {
     let rig = Rig::with_policy(&["closed"], ONE_CALL).await;
     assert_eq!(rig.settle("closed__t", None).await.code, Some(Code::UpstreamUnavailable));
-    rig.store.inject(Fault::Before(Operation::Refund), 1);
+    rig.store.inject(Fault::Before(StoreOperation::Refund), 1);
     assert_eq!(rig.settle("closed__t", None).await.code, Some(Code::UpstreamUnavailable));
     assert_eq!(rig.settle("closed__t", None).await.code, Some(Code::BudgetExhausted));
 }
@@ -136,12 +136,12 @@ async fn a_refund_that_fails_leaves_the_budget_spent() {
 #[tokio::test]
 async fn a_failure_counts_against_readiness_until_the_store_passes_an_examination() {
     let rig = Rig::new(&["writer"]).await;
-    rig.store.inject(Fault::Before(Operation::Examine), usize::MAX);
-    rig.store.inject(Fault::Before(Operation::Admit), 1);
+    rig.store.inject(Fault::Before(StoreOperation::Examine), usize::MAX);
+    rig.store.inject(Fault::Before(StoreOperation::Admit), 1);
     rig.settle(WRITE, None).await;
     assert!(rig.settle(WRITE, None).await.succeeded);
     assert!(rig.engine.store_fault().is_some());
 
-    rig.store.inject(Fault::Before(Operation::Examine), 0);
+    rig.store.inject(Fault::Before(StoreOperation::Examine), 0);
     until("the store is found sound", || rig.engine.store_fault().is_none()).await;
 }

@@ -46,7 +46,7 @@ pub struct Upstream {
     /// Lists wait for the first listing until then, and never after.
     pub patience_ends: Instant,
     pub is_supervised: bool,
-    pub role: Role,
+    pub role: UpstreamRole,
     /// The owner's credentials, for an instance that has them.
     pub delegation: Option<Arc<Delegation>>,
     pub lifecycle: Lifecycle,
@@ -70,7 +70,7 @@ pub struct Upstream {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum UpstreamRole {
     Namespace {
         is_pinned: bool,
     },
@@ -169,12 +169,12 @@ impl Upstream {
     pub fn new(
         namespace: Arc<Namespace>,
         is_supervised: bool,
-        role: Role,
+        role: UpstreamRole,
         delegation: Option<Arc<Delegation>>,
     ) -> Self {
         let (lifecycle, may_sleep) = match role {
-            Role::Namespace { is_pinned } => (namespace.lifecycle, is_pinned),
-            Role::Instance => {
+            UpstreamRole::Namespace { is_pinned } => (namespace.lifecycle, is_pinned),
+            UpstreamRole::Instance => {
                 (namespace.lifecycle.on_demand(namespace.mcp().map(|mcp| mcp.isolation)), true)
             }
         };

@@ -17,7 +17,7 @@ use toolgate_wire::text::visible_json;
 
 use crate::Store;
 use crate::error::{Result, StoreError};
-use crate::faults::Operation;
+use crate::faults::StoreOperation;
 
 /// A page of approvals ends once it holds this much.
 pub(crate) const PAGE_BYTES: i64 = 1 << 20;
@@ -124,17 +124,17 @@ impl Store {
         lifetime: Duration,
     ) -> Result<RequestOutcome> {
         let find_or_open = self.backend().request_approval(request, arguments, lifetime);
-        self.perform(Operation::RequestApproval, find_or_open).await
+        self.perform(StoreOperation::RequestApproval, find_or_open).await
     }
 
     /// The ruling that applies to this call, or else its open request.
     pub async fn approval_for(&self, request: &ApprovalRequest) -> Result<Option<Approval>> {
-        self.perform(Operation::ApprovalFor, self.backend().approval_for(request)).await
+        self.perform(StoreOperation::ApprovalFor, self.backend().approval_for(request)).await
     }
 
     /// The request with this id, whatever its state, unless it has expired.
     pub async fn approval(&self, id: &str) -> Result<Option<Approval>> {
-        self.perform(Operation::Approval, self.backend().approval(id)).await
+        self.perform(StoreOperation::Approval, self.backend().approval(id)).await
     }
 
     /// A page of the open requests, and with `all` of the rulings in force too, oldest first. It
@@ -168,7 +168,7 @@ impl Store {
     ) -> Result<Result<Approval, RulingRefusal>> {
         let decision = NewRuling { id: id.to_owned(), ruling, lifetime, decider };
         let decide = self.backend().decide_approval(decision);
-        let decided = self.perform(Operation::DecideApproval, decide).await?;
+        let decided = self.perform(StoreOperation::DecideApproval, decide).await?;
         if let Ok(approval) = &decided {
             self.append_event(approval.event());
         }
@@ -178,7 +178,7 @@ impl Store {
     /// Uses up a rejection, which answers one call. The same call after that opens a new request.
     pub async fn use_up_rejection(&self, rejection: &Approval) -> Result<()> {
         let use_up = self.backend().use_up_rejection(&rejection.id);
-        self.perform(Operation::UseUpRejection, use_up).await
+        self.perform(StoreOperation::UseUpRejection, use_up).await
     }
 }
 

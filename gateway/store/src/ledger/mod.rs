@@ -33,7 +33,7 @@ use writer::{Journal, Writer};
 
 use crate::blocking::blocking;
 use crate::error::{Result, StoreError};
-use crate::faults::{Faults, Operation};
+use crate::faults::{Faults, StoreOperation};
 use crate::{AdmitOutcome, Claims, Settlement, Start, Store};
 
 impl Store {
@@ -78,7 +78,7 @@ impl Store {
 
     /// Returns once the entry is on disk. If that fails, it is kept until it can be written.
     pub async fn commit(&self, call: CallRecord) -> Result<()> {
-        self.perform(Operation::Commit, self.inner.ledger.commit(call)).await
+        self.perform(StoreOperation::Commit, self.inner.ledger.commit(call)).await
     }
 
     /// Queues an event. Events are few, so they are queued whatever the backlog.

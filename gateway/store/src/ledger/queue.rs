@@ -61,7 +61,7 @@ pub enum Waiter {
 }
 
 #[derive(Debug)]
-pub struct Queued {
+pub struct QueuedRecord {
     pub record: Record,
     pub waiter: Option<Waiter>,
     /// The record's place in this queue, counted from 1.
@@ -70,7 +70,7 @@ pub struct Queued {
 
 /// What the writer takes at once.
 pub struct Batch {
-    pub pending: Vec<Queued>,
+    pub pending: Vec<QueuedRecord>,
     /// The queue is closed, so no other batch follows.
     pub is_last: bool,
 }
@@ -86,7 +86,7 @@ pub struct Queue {
 
 #[derive(Debug, Default)]
 struct State {
-    pending: Vec<Queued>,
+    pending: Vec<QueuedRecord>,
     last_serial: i64,
     bytes: usize,
     /// A caller is waiting for one of the pending entries.
@@ -126,7 +126,7 @@ impl Record {
 }
 
 /// The admissions among `batch`, in order.
-pub fn admissions(batch: &[Queued]) -> impl Iterator<Item = &PendingAdmission> {
+pub fn admissions(batch: &[QueuedRecord]) -> impl Iterator<Item = &PendingAdmission> {
     batch.iter().filter_map(|pending| pending.record.as_admission())
 }
 
@@ -190,7 +190,7 @@ impl Queue {
         state.bytes += record.weight();
         state.last_serial += 1;
         let serial = state.last_serial;
-        state.pending.push(Queued { record, waiter, serial });
+        state.pending.push(QueuedRecord { record, waiter, serial });
         state.since.get_or_insert_with(Instant::now);
         drop(state);
         if announces {
@@ -247,7 +247,7 @@ impl Queue {
 
     /// Begins or continues an outage, and puts the `unwritten` part of a batch back in front.
     /// Returns the backlog.
-    pub fn put_back(&self, mut unwritten: Vec<Queued>, outage: &Unavailable) -> usize {
+    pub fn put_back(&self, mut unwritten: Vec<QueuedRecord>, outage: &Unavailable) -> usize {
         let mut state = self.state.lock();
         unwritten.append(&mut state.pending);
         for waiter in unwritten.iter_mut().filter_map(|pending| pending.waiter.take()) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use toolgate_core::CallRecord;
 
-use super::queue::Queued;
+use super::queue::QueuedRecord;
 
 /// The steps that one batch needs. The runs are sorted, so that replicas lock them in one order.
 pub struct Steps<'a>(BTreeMap<(&'a str, &'a str), RunSteps<'a>>);
@@ -24,7 +24,7 @@ pub struct RunSteps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub fn needed_by(batch: &'a [Queued]) -> Self {
+    pub fn needed_by(batch: &'a [QueuedRecord]) -> Self {
         let mut steps = Self(BTreeMap::new());
         for call in batch.iter().filter_map(|pending| pending.record.as_call()) {
             if call.step.is_none() {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::queue::{Batch, Queue, Queued, Unavailable, Waiter};
+use super::queue::{Batch, Queue, QueuedRecord, Unavailable, Waiter};
 use crate::AdmitOutcome;
 use crate::error::{Result, StoreError};
 use crate::faults::{Fault, Faults};
@@ -27,7 +27,7 @@ pub trait Journal: Send + 'static {
     const UPKEEP: Duration;
 
     /// How many records from the front of `batch` one transaction can take: at least one.
-    fn capacity(batch: &[Queued]) -> usize {
+    fn capacity(batch: &[QueuedRecord]) -> usize {
         batch.len()
     }
 
@@ -35,7 +35,7 @@ pub trait Journal: Send + 'static {
     ///
     /// After a failure it is given the same records again, less the admissions, and must not write
     /// any twice. An admission that fails, alone or with its batch, must leave nothing claimed.
-    async fn write(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>>;
+    async fn write(&mut self, batch: &[QueuedRecord]) -> Result<Vec<Result<AdmitOutcome>>>;
 
     /// Work that can wait until the callers of a batch have been told.
     fn after_batch(&mut self) {}
@@ -92,7 +92,7 @@ impl<J: Journal> Writer<J> {
         }
     }
 
-    async fn write(&mut self, mut batch: Vec<Queued>) -> Result<()> {
+    async fn write(&mut self, mut batch: Vec<QueuedRecord>) -> Result<()> {
         while let Some(part) = batch.chunks(J::capacity(&batch).max(1)).next() {
             let written = match self.faults.check(Fault::LedgerWrite) {
                 Ok(()) => self.journal.write(part).await,
@@ -122,7 +122,7 @@ impl<J: Journal> Writer<J> {
     }
 
     /// Returns the backlog.
-    fn begin_outage(&self, unwritten: Vec<Queued>, error: &StoreError) -> usize {
+    fn begin_outage(&self, unwritten: Vec<QueuedRecord>, error: &StoreError) -> usize {
         if self.queue.outage().is_none() {
             tracing::error!("cannot write the ledger, so calls are refused: {error}");
         }
@@ -136,7 +136,7 @@ impl<J: Journal> Writer<J> {
     }
 }
 
-fn tell_waiters(written: impl Iterator<Item = Queued>, outcomes: Vec<Result<AdmitOutcome>>) {
+fn tell_waiters(written: impl Iterator<Item = QueuedRecord>, outcomes: Vec<Result<AdmitOutcome>>) {
     let mut outcomes = outcomes.into_iter();
     for waiter in written.filter_map(|pending| pending.waiter) {
         // A caller that has gone needs no answer.

@@ -9,7 +9,7 @@ use super::Postgres;
 use super::connection::{Connection, Param, Row, Transaction};
 use super::locks::AdvisoryLock;
 use crate::approvals::{LISTED_BYTES, NewRuling, OpenRequests, PAGE_BYTES, PageStart};
-use crate::backend::Approvals;
+use crate::backend::ApprovalStore;
 use crate::error::Result;
 use crate::{
     Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, RulingRefusal, clock,
@@ -22,7 +22,7 @@ const COLUMNS: &str = "id, principal, run, tool, schema_hash, call_hash, rules, 
 const WITH_ID: &str = "FROM approvals WHERE id = $1 AND expires_at > $2";
 
 #[async_trait]
-impl Approvals for Postgres {
+impl ApprovalStore for Postgres {
     async fn request_approval(
         &self,
         request: &ApprovalRequest,

@@ -10,7 +10,7 @@ use super::Sqlite;
 use super::governance::Durability;
 use super::statements::Statements;
 use crate::approvals::{LISTED_BYTES, NewRuling, OpenRequests, PAGE_BYTES, PageStart};
-use crate::backend::Approvals;
+use crate::backend::ApprovalStore;
 use crate::error::Result;
 use crate::{Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, RulingRefusal};
 
@@ -19,7 +19,7 @@ const COLUMNS: &str = "id, principal, run, tool, schema_hash, call_hash, rules, 
     nonce, requested_at, expires_at, ruling, decided_by, by_user, spent";
 
 #[async_trait]
-impl Approvals for Sqlite {
+impl ApprovalStore for Sqlite {
     async fn request_approval(
         &self,
         request: &ApprovalRequest,

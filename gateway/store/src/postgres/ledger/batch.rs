@@ -12,7 +12,7 @@ use super::append::Appender;
 use super::repeats;
 use crate::counters::Counters;
 use crate::error::{Result, StoreError};
-use crate::ledger::queue::{PendingAdmission, Queued, Record, admissions};
+use crate::ledger::queue::{PendingAdmission, QueuedRecord, Record, admissions};
 use crate::ledger::repeats::fingerprint;
 use crate::ledger::steps::Steps;
 use crate::postgres::admissions::{keys_of, load_counters, locks_for, spend, store_counters};
@@ -34,7 +34,7 @@ pub fn locks_of(admission: &PendingAdmission) -> Vec<AdvisoryLock<'_>> {
 pub async fn append_all(
     transaction: &Transaction<'_>,
     me: &str,
-    batch: &[Queued],
+    batch: &[QueuedRecord],
     contention: Option<&str>,
 ) -> Result<Vec<Result<AdmitOutcome>>> {
     let failure_of = |admission: &PendingAdmission| match contention {
@@ -48,7 +48,7 @@ pub async fn append_all(
     reserve_steps(transaction, &mut steps, appender.now()).await?;
 
     let mut outcomes = Vec::new();
-    for Queued { record, .. } in batch {
+    for QueuedRecord { record, .. } in batch {
         match record {
             Record::Call(call) => appender.append_call(call, steps.take(call)).await?,
             Record::Event(event) => appender.append_event(event),
@@ -86,7 +86,7 @@ impl<'a> Admitter<'a> {
     async fn prepare(
         transaction: &'a Transaction<'a>,
         me: &'a str,
-        batch: &[Queued],
+        batch: &[QueuedRecord],
         to_decide: Vec<&PendingAdmission>,
     ) -> Result<Self> {
         let mut locks = Vec::new();

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 
 use super::{batch, liveness, repeats};
 use crate::error::{Result, StoreError};
-use crate::ledger::queue::{Queued, admissions};
+use crate::ledger::queue::{QueuedRecord, admissions};
 use crate::ledger::repeats::Abandoned;
 use crate::ledger::writer::{Journal, WriteProbe};
 use crate::postgres::admissions::{locks_for, refund};
@@ -116,7 +116,7 @@ impl SharedJournal {
 
     async fn try_write(
         &mut self,
-        batch: &[Queued],
+        batch: &[QueuedRecord],
         contention: Option<&str>,
     ) -> Result<Vec<Result<AdmitOutcome>>> {
         let session = self.take_session().await?;
@@ -128,7 +128,7 @@ impl SharedJournal {
     async fn commit(
         &mut self,
         session: &WriterSession,
-        batch: &[Queued],
+        batch: &[QueuedRecord],
         contention: Option<&str>,
     ) -> Result<Vec<Result<AdmitOutcome>>> {
         // What an earlier session wrote holds no admission, as those are never tried again.
@@ -166,16 +166,16 @@ impl SharedJournal {
 impl Journal for SharedJournal {
     const UPKEEP: Duration = Duration::from_secs(1);
 
-    fn capacity(batch: &[Queued]) -> usize {
+    fn capacity(batch: &[QueuedRecord]) -> usize {
         let mut locks = 0;
-        let fits = |pending: &&Queued| {
+        let fits = |pending: &&QueuedRecord| {
             locks += pending.record.as_admission().map_or(0, |one| batch::locks_of(one).len());
             locks <= MAX_BATCH_LOCKS
         };
         batch.iter().take(MAX_BATCH_RECORDS).take_while(fits).count().max(1)
     }
 
-    async fn write(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>> {
+    async fn write(&mut self, batch: &[QueuedRecord]) -> Result<Vec<Result<AdmitOutcome>>> {
         let has_claims = admissions(batch).any(|admission| !admission.claims.is_empty());
         match self.try_write(batch, None).await {
             // Replicas of the first release lock their counters in another order.

@@ -27,7 +27,7 @@ use super::append::{Appender, settle_orphans};
 use super::{blocks, identity, repeats};
 use crate::error::Result;
 use crate::folder::StateFolder;
-use crate::ledger::queue::{PendingAdmission, Queued, Record, admissions};
+use crate::ledger::queue::{PendingAdmission, QueuedRecord, Record, admissions};
 use crate::ledger::repeats::Abandoned;
 use crate::ledger::steps::Steps;
 use crate::ledger::writer::{Journal, WriteProbe};
@@ -87,7 +87,7 @@ impl FileJournal {
         Ok(journal)
     }
 
-    fn write_batch(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>> {
+    fn write_batch(&mut self, batch: &[QueuedRecord]) -> Result<Vec<Result<AdmitOutcome>>> {
         let durability = admissions(batch)
             .filter(|admission| !admission.claims.is_empty())
             .map(|admission| durability_of(&admission.claims))
@@ -160,7 +160,7 @@ impl FileJournal {
 impl Journal for FileJournal {
     const UPKEEP: Duration = Duration::from_secs(5);
 
-    async fn write(&mut self, batch: &[Queued]) -> Result<Vec<Result<AdmitOutcome>>> {
+    async fn write(&mut self, batch: &[QueuedRecord]) -> Result<Vec<Result<AdmitOutcome>>> {
         self.file.check_in_place()?;
         if !identity::contains(&self.db, &self.last_seen)? {
             return Err(LEDGER.replaced(&self.folder));
@@ -203,12 +203,12 @@ fn append_all(
     db: &Connection,
     appender: &mut Appender<'_>,
     claims: &mut ClaimsTransaction<'_>,
-    batch: &[Queued],
+    batch: &[QueuedRecord],
 ) -> Result<Vec<Result<AdmitOutcome>>> {
     let mut steps = Steps::needed_by(batch);
     reserve_steps(db, &mut steps, appender.now())?;
     let mut outcomes = Vec::new();
-    for Queued { record, .. } in batch {
+    for QueuedRecord { record, .. } in batch {
         match record {
             Record::Call(call) => appender.append_call(call, steps.take(call))?,
             Record::Event(event) => appender.append_event(event)?,
