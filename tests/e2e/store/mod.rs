@@ -184,6 +184,18 @@ fn labels_suspensions_sessions_and_artifacts_hold_in_every_process() {
 }
 
 #[test]
+fn a_repeat_of_an_uncertain_call_is_not_told_to_try_again_by_a_limit() {
+    on_all(|d| {
+        let hanging_up = json!({ "fault": { "first": 1, "hang_up": true } });
+        let _upstream = d.scripted("a", Transport::Http, TRUSTED, hanging_up);
+        d.policy("[[limit]]\nid = 'l'\nrate = '1/59s'");
+        let gateway = d.serve();
+        let call = |n| outcome(&gateway.modern().call("a__write", json!({ "n": n })));
+        assert_eq!([1, 1, 2].map(call), ["outcome_uncertain", "outcome_uncertain", "rate_limited"]);
+    });
+}
+
+#[test]
 fn each_lasting_limit_counts_for_all_processes_and_a_refused_call_spends_nothing() {
     on_all(|d| {
         d.offering("a", TRUSTED, &["rate", "calls", "repeats", "duration", "both"]);

@@ -103,8 +103,8 @@ async fn one_pass<'a>(
         Checked::Original(original) => {
             let approved = approve(call, draft, original, &mut carried.approval).await?;
             let queued = &mut carried.queued;
-            let reserved = limit(call, draft.enter(Stage::Limit), approved, queued).await?;
             let guard = &mut carried.repeats;
+            let reserved = limit(call, draft.enter(Stage::Limit), approved, queued, guard).await?;
             let recorded = record(call, draft.enter(Stage::Record), reserved, guard).await?;
             send(call, draft.enter(Stage::Dispatch), recorded, &mut carried.follow_up).await?
         }

@@ -13,9 +13,8 @@
 //!
 //! The store has the last word. It looks for an earlier call in the transaction that writes
 //! `started`, so of two calls that race, in any processes, one is turned away. That one comes back
-//! here on its next pass to learn why. This stage asks beforehand only for a call with a key, and
-//! where something else would answer first: a person who is asked in vain, or a limit that says
-//! "try again".
+//! here on its next pass to learn why. This stage asks beforehand only for a call with a key,
+//! or one that needs approval. A limit asks before it tells a call to try again.
 //!
 //! The store hears of a call a moment after it has claimed a key or been cancelled. A
 //! [`RepeatGuard`] covers that moment among the calls of this process.
@@ -122,6 +121,20 @@ impl Original {
     pub fn repeat_key(&self) -> Option<&RepeatKey> {
         self.repeat_key.as_ref()
     }
+
+    /// Starts the call over if it is a repeat after all, so that it is refused as one.
+    pub async fn check_again(
+        &self,
+        call: &Call<'_>,
+        guard: &mut RepeatGuard<'_>,
+    ) -> Result<(), Stop> {
+        let Some(repeat_key) = &self.repeat_key else { return Ok(()) };
+        if earlier_call(call, repeat_key, guard).await?.is_none() {
+            return Ok(());
+        }
+        guard.note_turned_away();
+        Err(Stop::Reconsider)
+    }
 }
 
 impl Replay {
@@ -165,16 +178,11 @@ fn repeat_key(call: &Call<'_>, outbound: &Outbound) -> Option<RepeatKey> {
     })
 }
 
-/// Whether an approval or a limit could answer a repeat before the store has seen it.
+/// Whether to ask the store now, which most writes need not wait for. A key may have a result to
+/// replay, and no person should be asked to approve a call that would then be turned away.
 fn is_worth_asking(key: &RepeatKey, authorized: &Authorized) -> bool {
-    if key.key.is_some() {
-        return true;
-    }
-    let tool = authorized.outbound().tool();
-    let pass = authorized.outbound().resolved().pass();
-    let is_limited =
-        pass.contract.agent.is_some() || tool.policy.limits_for(&pass.principal).next().is_some();
-    !tool.behaviour.safe_to_repeat && (authorized.needs_approval() || is_limited)
+    let is_safe_to_repeat = authorized.outbound().tool().behaviour.safe_to_repeat;
+    key.key.is_some() || (authorized.needs_approval() && !is_safe_to_repeat)
 }
 
 /// `None` if nothing stands in the call's way.

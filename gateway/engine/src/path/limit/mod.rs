@@ -21,6 +21,7 @@ use toolgate_store::{Reservation, SharedLimits};
 use crate::call::{Call, Draft, Failure, Stop, sentence};
 use crate::meters::{LocalReservation, OverLimit};
 use crate::path::approve::Approved;
+use crate::path::repeats::RepeatGuard;
 use crate::upstream::Permit;
 
 /// A call that is within all limits but those that the store counts.
@@ -74,6 +75,7 @@ pub async fn limit<'a>(
     draft: &mut Draft,
     approved: Approved,
     queued: &mut Option<Permit>,
+    guard: &mut RepeatGuard<'_>,
 ) -> Result<Reserved<'a>, Stop> {
     // The call would be refused at `record`, so it need not queue first.
     if let Some(outage) = call.store().outage() {
@@ -90,7 +92,14 @@ pub async fn limit<'a>(
     if let Some(redis) = call.store().shared_limits()
         && !charges.is_empty()
     {
-        in_redis = Box::pin(reserve_in_redis(draft, redis, &charges)).await?;
+        in_redis = match Box::pin(reserve_in_redis(draft, redis, &charges)).await? {
+            Ok(reservation) => reservation,
+            Err(over) => {
+                return Err(
+                    Box::pin(turn_away(call, draft, &approved, guard, &charges, over)).await
+                );
+            }
+        };
     }
     let loops = LoopWatch::among(&charges, in_redis.is_some());
     if in_redis.is_some() {
@@ -98,24 +107,44 @@ pub async fn limit<'a>(
     }
     let (for_store, for_process): (Vec<_>, Vec<_>) =
         charges.into_iter().partition(|one| one.charge.meter.is_durable());
-    let local = call.engine.meters.reserve(for_process.iter().map(|one| &one.charge));
-    let local = local.map_err(|over| refuse(draft, &for_process, over))?;
-    Ok(Reserved { approved, permits, local, in_redis, for_store, loops })
+    match call.engine.meters.reserve(for_process.iter().map(|one| &one.charge)) {
+        Ok(local) => Ok(Reserved { approved, permits, local, in_redis, for_store, loops }),
+        Err(over) => {
+            Err(Box::pin(turn_away(call, draft, &approved, guard, &for_process, over)).await)
+        }
+    }
 }
 
-/// `None` if Redis is away, and the operator has chosen to count without it then.
+/// Stops a call that is over a limit. "Try again" is the wrong thing to tell a repeat of an
+/// uncertain call, so that is ruled out first.
+async fn turn_away(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    approved: &Approved,
+    guard: &mut RepeatGuard<'_>,
+    charges: &[LimitCharge],
+    over: OverLimit,
+) -> Stop {
+    match approved.original().check_again(call, guard).await {
+        Ok(()) => refuse(draft, charges, over).into(),
+        Err(stop) => stop,
+    }
+}
+
+/// The reservation is `None` if Redis is away, and the operator has chosen to count without it
+/// then.
 async fn reserve_in_redis(
     draft: &mut Draft,
     redis: &SharedLimits,
     charges: &[LimitCharge],
-) -> Result<Option<Reservation>, Failure> {
+) -> Result<Result<Option<Reservation>, OverLimit>, Failure> {
     let counters = charges.iter().map(|one| (one.charge.meter, one.charge.key.as_str()));
     match redis.take(counters).await {
-        Ok(Ok(reservation)) => Ok(Some(reservation)),
-        Ok(Err((index, by))) => Err(refuse(draft, charges, OverLimit { index, by })),
+        Ok(Ok(reservation)) => Ok(Ok(Some(reservation))),
+        Ok(Err((index, by))) => Ok(Err(OverLimit { index, by })),
         Err(_) if redis.fails_open() => {
             draft.entry.detail.limits_failed_open = true;
-            Ok(None)
+            Ok(Ok(None))
         }
         Err(cause) => {
             let cause = sentence(cause);
