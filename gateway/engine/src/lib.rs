@@ -39,7 +39,7 @@ pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use clock::TokioClock;
 pub use engine::{Engine, StartError};
 pub use listing::{fetch_listing, pinned_event, read_offer};
-pub use registry::AdapterFactory;
+pub use registry::{AdapterFactory, remember_pins};
 pub use resources::Watcher;
 pub use snapshot::Snapshot;
 pub use suspensions::SUSPENSION_DELAY;

@@ -181,7 +181,8 @@ fn is_outdated(listing: &Listing, old: Option<&Pins>, new: &Pins) -> bool {
     })
 }
 
-fn remember_pins(config: &Config, lock: &Lock) {
+/// Notes which namespaces `lock` has pins for. The pins hold even if that fails, so it is only logged.
+pub fn remember_pins(config: &Config, lock: &Lock) {
     if let Err(error) = PinMemory::of(config).remember(lock) {
         tracing::error!("a loss of gateway.lock would go unnoticed: {error}");
     }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use serde_json::json;
-use toolgate_catalog::{Change, Lock, LockFile, PinMemory, changes};
+use toolgate_catalog::{Change, Lock, LockFile, changes};
 use toolgate_config::Config;
 use toolgate_core::{Event, cpu_heavy};
-use toolgate_engine::Engine;
+use toolgate_engine::{Engine, remember_pins};
 use toolgate_store::{ShownChanges, ShownUpdate, Store, StoreError};
 
 use super::{Listed, PinError, PinReport, PinStatus, Selection, listed, scanner, stale};
@@ -100,9 +100,7 @@ async fn approve(
         })?;
         let edit = chosen?;
         edit.record(store, operator);
-        if let Err(error) = PinMemory::of(config).remember(&lock) {
-            tracing::error!("a loss of gateway.lock would go unnoticed: {error}");
-        }
+        remember_pins(config, &lock);
         Ok::<_, PinError>(edit)
     })?;
     if let Err(error) = edit.take_off(shown, store).await {
