@@ -1,6 +1,6 @@
 //! A run's input: trimmed, and then held to the contract's schema.
 
-use toolgate_catalog::Validator;
+use toolgate_adapter::schema::{self, Validator};
 use toolgate_config::Agent;
 use toolgate_wire::json::{Tree, as_str, parse_strict, quote};
 use toolgate_wire::text::excerpt;
@@ -8,7 +8,7 @@ use toolgate_wire::text::excerpt;
 /// `None` if the contract has no schema.
 pub fn validator(agent: &Agent) -> Option<Result<Validator, String>> {
     let schema = Tree::parse(&agent.input_schema.as_ref()?.0.to_string()).ok()?;
-    Some(toolgate_catalog::compile_schema(&schema).map_err(|error| error.to_string()))
+    Some(schema::compile(&schema).map_err(|error| error.to_string()))
 }
 
 /// Returns the input as JSON text, or says what is wrong with it. Blocks.

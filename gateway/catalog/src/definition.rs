@@ -41,7 +41,7 @@ impl Definition {
         let canonical = serde_json_canonicalizer::pipe(&self.json).ok();
         let mut value =
             canonical.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-        if let Some(whole) = crate::binding::whole_schema(&mut value)
+        if let Some(whole) = toolgate_adapter::binding::whole_schema(&mut value)
             && let Some(parsed) = whole.as_str().and_then(|json| serde_json::from_str(json).ok())
         {
             *whole = parsed;

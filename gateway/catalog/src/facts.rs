@@ -1,12 +1,12 @@
 //! What policy knows about a tool, from the operator's settings and the pinned definition.
 
 use serde_json::Value;
+use toolgate_adapter::binding::{self, Terms};
 use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
 use toolgate_policy::{Behaviour, Hints, Rate, Risk, ToolFacts};
 use toolgate_wire::Method;
 use toolgate_wire::json::Object;
 
-use crate::binding::{self, Terms};
 use crate::{Definition, Item, Lock, canonical_name, methods, pinned_tools};
 
 /// The facts and the behaviour of the tool with this upstream name. Without a definition, the tool

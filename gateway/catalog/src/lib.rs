@@ -45,6 +45,4 @@ pub use pinning::pin_first;
 pub use resources::Resources;
 pub use scan::{Finding, Scanner, Strength};
 pub use tool::Tool;
-pub use toolgate_adapter::binding;
-pub use toolgate_adapter::schema::{UnlistedSchema, Validator, compile as compile_schema};
 pub use view::{Endpoint, View};

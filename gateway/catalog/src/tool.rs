@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use toolgate_adapter::binding;
 use toolgate_adapter::schema::{UnlistedSchema, Validator};
 use toolgate_config::{Capture, Handoff, Namespace};
 use toolgate_policy::{Behaviour, Policy, ToolPolicy};
@@ -14,7 +15,7 @@ use toolgate_wire::{ClientCapabilities, Era, Method};
 
 use crate::facts::describe;
 use crate::schema::{self, Unusable};
-use crate::{Definition, Item, binding, listed_name};
+use crate::{Definition, Item, listed_name};
 
 /// The JSON Pointers at which a definition names its MCP App. The second is the older form.
 pub(crate) const APP_POINTERS: [&str; 2] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri"];

@@ -6,9 +6,10 @@ mod word_diff;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use toolgate_adapter::binding;
 pub use word_diff::word_diff;
 
-use crate::{Definition, binding};
+use crate::Definition;
 
 /// One field that differs between the pinned definition and the live one.
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::Within;
-use crate::binding;
+use toolgate_adapter::binding;
 
 const LOOSER: &str = "a looser constraint";
 const OTHER_REQUEST: &str = "calls are made or limited in another way";

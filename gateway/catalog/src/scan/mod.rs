@@ -10,11 +10,12 @@ use std::sync::OnceLock;
 
 use names::ToolNames;
 use serde_json::{Value, json};
+use toolgate_adapter::binding;
 use toolgate_config::{Config, Namespace};
 use toolgate_wire::json;
 use toolgate_wire::text::{excerpt, printable};
 
-use crate::{Definition, Item, Listing, Lock, binding};
+use crate::{Definition, Item, Listing, Lock};
 
 const MAX_FINDINGS: usize = 8;
 const MAX_QUOTE_BYTES: usize = 160;

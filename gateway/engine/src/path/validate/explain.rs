@@ -3,7 +3,7 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
-use toolgate_catalog::Validator;
+use toolgate_adapter::schema::Validator;
 use toolgate_wire::text::excerpt;
 
 use crate::call::sentence;

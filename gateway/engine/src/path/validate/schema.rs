@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use serde_json::Value;
-use toolgate_catalog::{Tool, Validator};
+use toolgate_adapter::schema::Validator;
+use toolgate_catalog::Tool;
 use toolgate_core::{cpu_bound, cpu_heavy};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, strings};
 
