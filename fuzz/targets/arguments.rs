@@ -89,8 +89,17 @@ fn serve(mut stream: TcpStream) -> Option<()> {
             ];
         reader.read_exact(&mut body).ok()?;
         let body = String::from_utf8(body).unwrap();
-        let properties = json!({ "path": { "type": "string" }, "inner": { "type": "object" }, "fixed": {}, "region": { "type": "string", "x-mcp-header": "Region" } });
-        let tool = json!({ "name": "t", "inputSchema": { "type": "object", "properties": properties }, "annotations": { "readOnlyHint": true } });
+        let properties = json!({
+            "path": { "type": "string" },
+            "inner": { "type": "object" },
+            "fixed": {},
+            "region": { "type": "string", "x-mcp-header": "Region" },
+        });
+        let tool = json!({
+            "name": "t",
+            "inputSchema": { "type": "object", "properties": properties },
+            "annotations": { "readOnlyHint": true },
+        });
         let mut result = json!({ "supportedVersions": ["2026-07-28"], "tools": [tool] });
         if head.iter().any(|line| line == "mcp-method: tools/call") {
             RECEIVED.lock().unwrap().push(body.clone());

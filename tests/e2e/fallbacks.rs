@@ -79,7 +79,9 @@ fn a_write_switches_only_if_it_provably_did_not_run() {
 #[test]
 fn a_fallback_is_validated_authorized_and_limited_as_itself_and_the_error_has_the_whole_chain() {
     let d = Deployment::new();
-    let list = "['b__strict', 'b__denied', 'b__secret', 'b__asks', { tool = 'b__once', args = { q = 'query', deep = '/o/0' }, fixed = { n = 1 } }, 'c__read']";
+    let list = "['b__strict', 'b__denied', 'b__secret', 'b__asks', \
+        { tool = 'b__once', args = { q = 'query', deep = '/o/0' }, fixed = { n = 1 } }, \
+        'c__read']";
     let _a = d.scripted(
         "a",
         Transport::Http,
@@ -169,10 +171,20 @@ fn a_fallback_that_may_have_acted_ends_the_chain_and_holds_the_first_call_too() 
 fn check_finds_unknown_targets_and_schemas_that_cannot_fit() {
     let d = Deployment::new();
     let taking = |name: &str, key: &str, kind: &str| {
-        let schema = json!({ "type": "object", "properties": { key: { "type": kind } }, "required": [key], "additionalProperties": false });
+        let schema = json!({
+            "type": "object",
+            "properties": { key: { "type": kind } },
+            "required": [key],
+            "additionalProperties": false,
+        });
         json!({ "name": name, "inputSchema": schema })
     };
-    let script = json!({ "tools": [taking("find", "query", "string"), taking("search", "q", "string"), taking("count", "query", "integer")] });
+    let tools = [
+        taking("find", "query", "string"),
+        taking("search", "q", "string"),
+        taking("count", "query", "integer"),
+    ];
+    let script = json!({ "tools": tools });
     d.scripted("a", Transport::Stdio, "", script.clone());
     d.run(&["lock"]).exits(0);
     for (fallback, status, said) in [

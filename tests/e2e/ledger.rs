@@ -40,7 +40,8 @@ fn a_call_is_recorded_with_all_that_is_known_about_it() {
     assert!(entry["policy_hash"].take().as_str().unwrap().starts_with("sha256:"));
     let lock: Value = serde_json::from_str(&d.read("gateway.lock")).unwrap();
     let expected = json!({
-        "id": null, "started_at": null, "duration_us": null, "attempts": [null], "policy_hash": null, "call_hash": null, "stages": null,
+        "id": null, "started_at": null, "duration_us": null, "attempts": [null],
+        "policy_hash": null, "call_hash": null, "stages": null,
         "run": "job 7", "step": 1, "principal": "local", "client": "modern/1",
         "tool": "a__write", "schema_hash": lock["namespaces"]["a"]["tools"]["write"]["hash"],
         "effect": "write", "decision": "allow", "reason": "the namespace is trusted",
