@@ -72,7 +72,7 @@ pub use namespace::openapi::{
 pub use namespace::resilience::{BreakerSettings, Canary};
 pub use namespace::tools::{ToolRule, ToolSettings};
 pub use namespace::upstream::UpstreamSource;
-pub use namespace::{Namespace, OnDrift};
+pub use namespace::{ArgumentMode, Namespace, OnDrift};
 pub use oauth::{GrantType, OAuth};
 pub use parser::parse;
 pub use pattern::NamePattern;

@@ -66,8 +66,10 @@ keys! {
         breaker: BreakerKeys<'a>,
         canary: CanaryKeys<'a>,
         lifecycle: Flatten<LifecycleKeys<'a>>,
-        /// Whether a definition that is not as pinned is withheld or served.
+        /// Whether a definition that is not as pinned is withheld, served as pinned, or served.
         on_drift: OneOf<OnDrift> = OnDrift::Block,
+        /// Whether a slip in a call's arguments that has one reading is repaired or refused.
+        arguments: OneOf<ArgumentMode> = ArgumentMode::Repair,
         /// Only these tools, by the upstream's names or globs.
         include: NonEmptyList<FilterPattern>,
         /// Not these tools, by the upstream's names or globs.
@@ -110,6 +112,7 @@ pub struct Namespace {
     pub lifecycle: Lifecycle,
     pub sandbox: Option<Arc<Sandbox>>,
     pub on_drift: OnDrift,
+    pub arguments: ArgumentMode,
     pub source: UpstreamSource,
     /// The gateway writes the tools' definitions, and they have a part that only the gateway reads.
     pub has_bindings: bool,
@@ -128,12 +131,27 @@ pub struct Namespace {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OnDrift {
     Block,
+    /// A change that only rewords is served with its pinned text. Any other is withheld.
+    Pinned,
     Warn,
 }
 
 impl Choice for OnDrift {
     fn choices() -> Vec<(&'static str, Self)> {
-        vec![("block", Self::Block), ("warn", Self::Warn)]
+        vec![("block", Self::Block), ("pinned", Self::Pinned), ("warn", Self::Warn)]
+    }
+}
+
+/// What becomes of arguments that do not fit their schema, but have only one reading that does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ArgumentMode {
+    Repair,
+    Strict,
+}
+
+impl Choice for ArgumentMode {
+    fn choices() -> Vec<(&'static str, Self)> {
+        vec![("repair", Self::Repair), ("strict", Self::Strict)]
     }
 }
 
@@ -204,6 +222,7 @@ impl Namespace {
         let canary = keys.canary.read().and_then(Canary::read);
         let lifecycle = Lifecycle::read(&keys.lifecycle, gateway);
         let on_drift = keys.on_drift.read();
+        let arguments = keys.arguments.read();
         let include = keys.include.read().unwrap_or_default();
         let exclude = keys.exclude.read().unwrap_or_default();
         let sandbox = Sandbox::of_namespace(&name, &keys.sandbox, gateway);
@@ -244,6 +263,7 @@ impl Namespace {
             lifecycle,
             sandbox,
             on_drift,
+            arguments,
             local_paths: LocalPaths::of(&source, &gateway.folder, reader.environment),
             source,
             include,
