@@ -183,7 +183,7 @@ fn check_warns_of_an_exposed_configuration_and_of_a_rule_for_no_tool() {
     let d = Deployment::new();
     d.upstream("a", "[tools.raed]\neffect = 'read'");
     d.run(&["lock"]).exits(0);
-    d.namespace("files", "mcp.command = ['server', 'peers', '--root=.']");
+    d.namespace("files", "mcp.command = ['server', 'peers', '--root=.', '--also=..']");
     let report = d.run(&["check"]).exits(0).stdout;
     for part in [
         "this folder holds the gateway's configuration",

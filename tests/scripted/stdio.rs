@@ -13,6 +13,14 @@ pub fn serve(folder: &Folder) {
     }
     for line in std::io::stdin().lines().map_while(Result::ok) {
         folder.record(json!({ "message": line }));
+        let asks_for_roots = match script["roots"].as_str() {
+            _ if line.contains("notifications/initialized") => script["roots"].is_string(),
+            Some("follows") => line.contains("notifications/roots/list_changed"),
+            _ => false,
+        };
+        if asks_for_roots {
+            println!("{}", json!({ "jsonrpc": "2.0", "id": "roots", "method": "roots/list" }));
+        }
         let (folder, is_call) =
             (folder.clone(), line.contains("tools/call") || line.contains("subscriptions/listen"));
         let answering = std::thread::spawn(move || {

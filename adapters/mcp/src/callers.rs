@@ -29,7 +29,7 @@ pub enum NoCaller {
 }
 
 #[derive(Default)]
-pub struct Callers(Mutex<Inner>);
+pub struct Callers(Mutex<Inner>, pub crate::roots::Roots);
 
 #[derive(Default)]
 struct Inner {

@@ -18,7 +18,8 @@ use crate::connection::McpConnection;
 use crate::handshake;
 use crate::http::{EventChannel, Http};
 use crate::peer::Peer;
-use crate::stdio::Stdio;
+use crate::roots::{KnownRoots, Roots};
+use crate::stdio::{InheritedVariables, Stdio};
 use crate::transport::{Transport, TransportContext};
 
 const CHANNEL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,6 +30,7 @@ pub struct Connector {
     start_timeout: Duration,
     secrets: Secrets,
     authorizer: Option<Arc<Authorizer>>,
+    roots: Arc<KnownRoots>,
     /// Some older servers exit when their first message is not `initialize`.
     exits_on_probe: AtomicBool,
     /// On the last connection, opening a second session ended the first.
@@ -59,6 +61,7 @@ impl Connector {
         };
         Self {
             namespace: namespace.to_owned(),
+            roots: Arc::new(KnownRoots::new(&settings.own_folders)),
             settings,
             start_timeout,
             secrets,
@@ -109,9 +112,17 @@ impl Connector {
     pub async fn open(&self, declared: ClientCapabilities) -> Result<Peer, UpstreamError> {
         let context = self.context(declared);
         let transport = match &self.settings.endpoint {
-            McpTransport::Stdio(program) => Transport::Stdio(
-                Stdio::start(program, self.start_timeout, Arc::clone(&context)).await?,
-            ),
+            McpTransport::Stdio(program) => {
+                let inherited = if self.settings.inherits_env {
+                    InheritedVariables::for_program(program, &self.secrets)
+                } else {
+                    InheritedVariables::default()
+                };
+                let context = Arc::clone(&context);
+                Transport::Stdio(
+                    Stdio::start(program, inherited, self.start_timeout, context).await?,
+                )
+            }
             McpTransport::Http(endpoint) => Transport::Http(
                 Http::new(endpoint, self.authorizer.clone(), Arc::clone(&context)).await?,
             ),
@@ -131,11 +142,13 @@ impl Connector {
 
     fn context(&self, declared: ClientCapabilities) -> Arc<TransportContext> {
         let max_bytes = self.settings.max_message_bytes;
-        Arc::new(TransportContext::new(
+        let mut context = TransportContext::new(
             self.namespace.clone(),
             max_bytes,
             declared,
             self.secrets.clone(),
-        ))
+        );
+        context.callers.1 = Roots::new(Arc::clone(&self.roots));
+        Arc::new(context)
     }
 }

@@ -132,7 +132,7 @@ async fn initialize(peer: &Peer, offered: Version) -> Result<Agreement, Upstream
     let mut params = ObjectWriter::default();
     params
         .string("protocolVersion", offered.as_str())
-        .raw("capabilities", &peer.context.declared.to_json())
+        .raw("capabilities", &peer.context.declared.to_session_json())
         .raw("clientInfo", meta::IMPLEMENTATION);
     let result = peer.result("initialize", peer.ask("initialize", None, params).await)?;
     let result = Object::parse(&result).unwrap_or_default();

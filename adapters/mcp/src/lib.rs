@@ -12,6 +12,7 @@ mod http;
 mod inbound;
 mod peer;
 mod pending;
+mod roots;
 mod rounds;
 mod sessions;
 mod stdio;

@@ -44,6 +44,16 @@ impl From<BrokenOff> for RpcError {
 }
 
 pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> SendOutcome {
+    let roots = &peer.context.callers.1;
+    // One principal's folders are not shown to a server that others use too.
+    let _roots_in_use = if roots.are_kept() && call.relay.is_sole_principal {
+        match Box::pin(roots.follow(peer, version, &call.relay)).await {
+            Ok(in_use) => Some(in_use),
+            Err(cause) => return SendOutcome::NotSent(cause),
+        }
+    } else {
+        None
+    };
     let mut responses = ObjectWriter::default();
     if let Some(json) = call.input_responses
         && version.era() == Era::Modern

@@ -11,8 +11,8 @@ use toolgate_policy::Principal;
 use toolgate_server::Requester;
 
 use crate::commands::{
-    AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, EvalArgs, ImportArgs, KeysCommand,
-    LedgerCommand, LoginArgs, RunArgs, TraceCommand,
+    AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, DisconnectArgs, EvalArgs, ImportArgs,
+    KeysCommand, LedgerCommand, LoginArgs, RemoveArgs, RunArgs, TraceCommand,
 };
 use crate::error::Error;
 
@@ -65,7 +65,7 @@ pub enum Command {
     Stdio {
         #[command(flatten)]
         client: ClientArgs,
-        /// Take --config as relative to the nearest .mcp.json that has this entry
+        /// Take --config as relative to the nearest project whose file has this entry
         #[arg(long, value_name = "NAME")]
         project_entry: Option<String>,
     },
@@ -75,6 +75,10 @@ pub enum Command {
     Import(ImportArgs),
     /// Print or write the entry that points a client here
     Connect(ConnectArgs),
+    /// Put a client's own entries back
+    Disconnect(DisconnectArgs),
+    /// Show what is running, down, withheld, waiting or stopped
+    Status(FormatArgs),
     /// Say where each upstream breaks, and what to do
     Doctor {
         /// Only these namespaces
@@ -87,6 +91,8 @@ pub enum Command {
     Console(ConsoleArgs),
     /// Add a namespace for an OpenAPI service or an MCP server
     Add(Box<AddArgs>),
+    /// Take a namespace out, with its pins and credentials
+    Remove(RemoveArgs),
     /// Make, list and revoke the keys of callers and operators
     #[command(subcommand)]
     Keys(KeysCommand),
@@ -238,6 +244,10 @@ pub struct ClientArgs {
 }
 
 impl ClientArgs {
+    pub fn is_for_one_namespace(&self) -> bool {
+        self.namespace.is_some()
+    }
+
     pub fn requester(&self, config: &Config) -> Result<Requester, Error> {
         if let Some(name) = self.namespace.as_ref().filter(|name| config.namespace(name).is_none())
         {

@@ -46,6 +46,8 @@ pub enum Error {
     Key(#[from] KeyError),
     #[error("{0}{hint}", hint = pin_hint(.0))]
     Pin(#[from] PinError),
+    #[error(transparent)]
+    Removal(#[from] toolgate_ops::removal::RemovalError),
     #[error("{0}{hint}", hint = ruling_hint(.0))]
     Ruling(#[from] RulingError),
     #[error("{0}{hint}", hint = suspension_hint(.0))]

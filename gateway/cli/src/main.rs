@@ -11,6 +11,7 @@ mod drafting;
 mod error;
 mod logging;
 mod output;
+mod packages;
 mod process;
 mod progress;
 mod reload;
@@ -97,6 +98,9 @@ fn run(
         // A broken policy must not stand in the way of stopping something.
         Command::Suspend(_)
         | Command::Resume { .. }
+        | Command::Remove(_)
+        | Command::Disconnect(_)
+        | Command::Status(_)
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
         _ => !loaded.has_errors(),
     };
@@ -135,6 +139,9 @@ fn run(
             commands::import(config, &import, import_source, logs)
         }),
         Command::Connect(connect) => commands::connect(config, &connect),
+        Command::Disconnect(disconnect) => commands::disconnect(config, &disconnect),
+        Command::Remove(remove) => commands::remove(config, &remove),
+        Command::Status(format) => commands::status(config, format),
         Command::Doctor { names, format } => commands::doctor(config, &names, format),
         Command::Console(console) => commands::console(config, reloader, &console, logs),
     }
@@ -149,6 +156,9 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Resume { .. }
         | Command::Eval(_)
         | Command::Connect(_)
+        | Command::Disconnect(_)
+        | Command::Remove(_)
+        | Command::Status(_)
         | Command::Policy(_) => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)

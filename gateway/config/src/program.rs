@@ -9,7 +9,7 @@ use toolgate_core::is_credential_name;
 
 use crate::reader::types::{Deferred, TableOf, Text};
 use crate::reader::{Field, Key, Reader, ValueType};
-use crate::{Diagnostic, Gateway, Sandbox, exposure};
+use crate::{Diagnostic, Gateway, Sandbox, folders};
 
 const EXAMPLE: &str = r#"["npx", "-y", "some-server"]"#;
 
@@ -30,10 +30,12 @@ impl fmt::Debug for Program {
 }
 
 impl Program {
+    /// `clients_words` are the arguments that a client named, and not the operator.
     pub(crate) fn read(
         command: &Key<'_, CommandLine>,
         env: &Key<'_, EnvVariables>,
         cwd: &Key<'_, PathBuf>,
+        clients_words: &[String],
         gateway: &Gateway,
         sandbox: Option<Arc<Sandbox>>,
     ) -> Option<Self> {
@@ -44,13 +46,14 @@ impl Program {
         let elements = command.read()?;
         let words: Vec<_> = elements.iter().map(Deferred::read).collect();
         let is_confined = sandbox.as_ref().is_some_and(|sandbox| !sandbox.best_effort);
-        if !is_confined {
-            for (element, word) in elements.iter().zip(&words).skip(1) {
-                let Some(argument) = word else { continue };
-                if let Some(warning) = exposure::check(argument, &cwd, gateway, reader.environment)
-                {
-                    reader.report(warning.at(&element.field.place()));
-                }
+        for (element, word) in elements.iter().zip(&words).skip(1) {
+            if let Some(argument) = word
+                && !is_confined
+                && !clients_words.contains(argument)
+                && let Some(warning) =
+                    folders::exposure(argument, &cwd, gateway, reader.environment)
+            {
+                reader.report(warning.at(&element.field.place()));
             }
         }
         let mut words = words.into_iter().collect::<Option<Vec<_>>>()?.into_iter();

@@ -9,7 +9,9 @@ pub mod keys;
 pub mod namespaces;
 pub mod pins;
 pub mod policy;
+pub mod removal;
 pub mod reports;
+pub mod status;
 pub mod suspensions;
 
 use toolgate_catalog::Listing;

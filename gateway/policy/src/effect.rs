@@ -78,7 +78,7 @@ impl Behaviour {
     /// The operator's declaration comes first, then the hints; with neither, the effect is `write`.
     /// An untrusted upstream's hints can only make the result stricter.
     pub fn of(declared: Declared, hints: Hints, trust: Trust) -> Self {
-        let believed = matches!(trust, Trust::Trusted | Trust::Reviewed);
+        let believed = matches!(trust, Trust::Trusted | Trust::Guarded | Trust::Reviewed);
         let effect = declared.effect.unwrap_or(match hints {
             Hints { read_only: true, .. } if believed => Effect::Read,
             Hints { destructive: true, .. } => Effect::Destructive,

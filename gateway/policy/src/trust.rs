@@ -8,6 +8,8 @@ use crate::Effect;
 #[serde(rename_all = "lowercase")]
 pub enum Trust {
     Trusted,
+    /// The client's own permissions decide what is asked, as they did before it was imported.
+    Guarded,
     Reviewed,
     #[default]
     Untrusted,
@@ -15,11 +17,13 @@ pub enum Trust {
 }
 
 impl Trust {
-    pub const ALL: [Self; 4] = [Self::Trusted, Self::Reviewed, Self::Untrusted, Self::Blocked];
+    pub const ALL: [Self; 5] =
+        [Self::Trusted, Self::Guarded, Self::Reviewed, Self::Untrusted, Self::Blocked];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Trusted => "trusted",
+            Self::Guarded => "guarded",
             Self::Reviewed => "reviewed",
             Self::Untrusted => "untrusted",
             Self::Blocked => "blocked",
@@ -52,6 +56,7 @@ impl Action {
 pub fn by_trust(trust: Trust, effect: Effect) -> (Action, &'static str) {
     match (trust, effect) {
         (Trust::Trusted, _) => (Action::Allow, "the namespace is trusted"),
+        (Trust::Guarded, _) => (Action::Allow, "the namespace is guarded"),
         (Trust::Reviewed, Effect::Read) => {
             (Action::Allow, "the namespace is reviewed, and the tool only reads")
         }

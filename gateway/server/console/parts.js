@@ -7,7 +7,7 @@ import { box, fill, h } from "./dom.js";
 /** @import { Call } from "./api.js" */
 
 const TONES = {
-  good: ["succeeded", "up", "allow", "trusted"],
+  good: ["succeeded", "up", "allow", "trusted", "guarded"],
   warn: ["refused", "ask", "write", "starting", "untrusted", "changed", "new", "half_open"],
   bad: ["failed", "down", "deny", "destructive", "open", "removed", "damaged", "blocked"],
   doubt: ["uncertain"],

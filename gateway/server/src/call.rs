@@ -54,7 +54,7 @@ impl Service {
         cancel: &CancellationToken,
     ) -> PreparedCall {
         let era = context.era();
-        let RequestContext { requester, session, scope, named_run, hop, .. } = context;
+        let RequestContext { requester, session, scope, default_run, named_run, hop, .. } = context;
         let version = match &session {
             Some(session) => Some(session.version),
             None => stated.version.as_deref().and_then(Version::parse),
@@ -98,7 +98,10 @@ impl Service {
             endpoint: requester.endpoint,
             client: session.map_or(stated.client, |session| session.client),
             named_run,
-            session_run: scope.map(|scope| scope.to_string()),
+            session_run: match default_run {
+                Some(run) => Some(run.to_string()),
+                None => scope.map(|scope| scope.to_string()),
+            },
         };
         let mut request = CallRequest {
             caller,

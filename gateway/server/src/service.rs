@@ -53,8 +53,10 @@ pub struct RequestContext {
     pub requester: Requester,
     /// `None` for a modern request.
     pub session: Option<Session>,
-    /// The session or stdio process: the default run, and the scope of request ids.
+    /// The session or stdio process, which is the scope of request ids.
     pub scope: Option<Ulid>,
+    /// The run of calls that name none. Without it, that is the `scope`.
+    pub default_run: Option<Arc<str>>,
     pub named_run: Option<String>,
     pub hop: Hop,
     /// The request's share of the memory for large bodies.

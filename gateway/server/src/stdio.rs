@@ -20,12 +20,20 @@ use crate::{MAX_MESSAGE_BYTES, Requester, Service, TOO_LARGE, decode_message, st
 const OUTPUT_MESSAGES: usize = 256;
 
 /// Returns when stdin ends. Replies that are still owed go out while the service drains.
-pub async fn serve(service: Arc<Service>, requester: Requester) {
+///
+/// `run` is that of the calls which name none.
+pub async fn serve(service: Arc<Service>, requester: Requester, run: Arc<str>) {
     let (to_client, outbound) = mpsc::channel(OUTPUT_MESSAGES);
     service.tasks.spawn(write(outbound));
     let (stdin, _guard) = standard_streams::input();
-    let mut client =
-        StdioClient { service, process_id: Ulid::generate(), requester, session: None, to_client };
+    let mut client = StdioClient {
+        service,
+        process_id: Ulid::generate(),
+        run,
+        requester,
+        session: None,
+        to_client,
+    };
     let mut stdin = BufReader::with_capacity(64 << 10, stdin);
     let mut lines = LineSplitter::new(MAX_MESSAGE_BYTES);
     while let Ok(mut chunk @ [_, ..]) = stdin.fill_buf().await {
@@ -61,8 +69,9 @@ async fn write(mut outbound: mpsc::Receiver<OutgoingMessage>) {
 
 struct StdioClient {
     service: Arc<Service>,
-    /// Stands in for a session's id, and so names the default run.
+    /// Stands in for a session's id.
     process_id: Ulid,
+    run: Arc<str>,
     requester: Requester,
     session: Option<Session>,
     to_client: ClientSender,
@@ -114,6 +123,7 @@ impl StdioClient {
             requester: self.requester.clone(),
             session,
             scope: Some(self.process_id),
+            default_run: Some(Arc::clone(&self.run)),
             named_run: None,
             hop: Default::default(),
             body_reservation: None,

@@ -51,6 +51,10 @@ impl StateFolder {
         self.root.join("artifacts")
     }
 
+    pub fn serving(&self) -> PathBuf {
+        self.root.join("serving")
+    }
+
     pub fn admin_url(&self) -> PathBuf {
         self.root.join("admin.url")
     }

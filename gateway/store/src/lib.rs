@@ -14,6 +14,7 @@
 //! owners/        a locked file for each process that is writing to the ledger
 //! *.mark         which database was here and how far it had got, so that another is noticed
 //! admin.url      where the admin listener is, for as long as a gateway holds the file locked
+//! serving/       a locked file for each gateway that is serving, with how it is doing
 //! tokens/        logins to upstreams, which the OAuth crate keeps
 //! ```
 //!
@@ -51,6 +52,7 @@ mod ledger;
 mod migration;
 mod open;
 mod postgres;
+mod presence;
 mod redis;
 mod reviews;
 mod runs;
@@ -84,6 +86,7 @@ pub use self::ledger::verify::{Flaw, Verification};
 pub use self::migration::{MigrationRefusal, Moved, migrate};
 pub use self::open::probe;
 pub use self::postgres::{Replica, Replicas, SessionHost};
+pub use self::presence::{Presence, PresenceFile, ServedNamespace, WithheldItem};
 pub use self::redis::{Reservation, SharedLimits};
 pub use self::reviews::{ShownChanges, ShownUpdate};
 pub use self::seal::Seal;

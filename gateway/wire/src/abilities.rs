@@ -80,11 +80,24 @@ impl ClientCapabilities {
         self & wanted != Self::NONE
     }
 
+    pub fn without(self, unwanted: Self) -> Self {
+        Self(self.0 & !unwanted.0)
+    }
+
     /// The set as a `ClientCapabilities` object.
     pub fn to_json(self) -> String {
         if self == Self::NONE {
             return "{}".into();
         }
+        self.with_roots_as(json!({}))
+    }
+
+    /// The same for `initialize`. Only in a session can a server be told that the roots have changed.
+    pub fn to_session_json(self) -> String {
+        self.with_roots_as(json!({ "listChanged": true }))
+    }
+
+    fn with_roots_as(self, roots: Value) -> String {
         let elicitation =
             self.object_of(&[(Self::FORMS, "form", json!({})), (Self::URLS, "url", json!({}))]);
         let sampling = self.object_of(&[(Self::SAMPLES_WITH_TOOLS, "tools", json!({}))]);
@@ -95,7 +108,7 @@ impl ClientCapabilities {
         let capabilities = self.object_of(&[
             (Self::ELICITATION, "elicitation", elicitation),
             (Self::SAMPLING, "sampling", sampling),
-            (Self::ROOTS, "roots", json!({})),
+            (Self::ROOTS, "roots", roots),
             (Self::TASKS | Self::APPS, "extensions", extensions),
         ]);
         capabilities.to_string()

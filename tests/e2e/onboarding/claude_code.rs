@@ -20,12 +20,12 @@ fn claude(m: &Machine, binary: &Path, folder: &str, model: &str) -> Command {
 fn session(m: &Machine, binary: &Path, folder: &str, arguments: Value) -> (Vec<String>, String) {
     let model = Model::new();
     let mut command = claude(m, binary, folder, model.url());
-    command.args("-p go --permission-mode default --allowedTools mcp__toolgate".split(' '));
+    command.args("-p go --permission-mode default --allowedTools mcp__db".split(' '));
     let _agent = Process(command.spawn().unwrap());
     let request = model.turn().unwrap();
     let names = request["tools"].as_array().unwrap().iter().filter_map(|one| one["name"].as_str());
     let tools = Vec::from_iter(names.filter(|name| name.starts_with("mcp__")).map(String::from));
-    let read = Kind::ClaudeCode.name_of("db__read");
+    let read = "mcp__db__read".to_owned();
     if !tools.contains(&read) {
         return (tools, String::new());
     }
@@ -72,9 +72,8 @@ fn a_worktree_has_its_own_gateway_and_denials_hold() {
         m.commit("main");
         m.git("main", "worktree add ../fix");
 
-        let (mut tools, folder) = session(&m, binary, "fix/src", json!({ "cwd": true }));
-        tools.retain(|name| !name.ends_with(READ_ARTIFACT));
-        assert_eq!(tools, ["mcp__toolgate__db__getaway", "mcp__toolgate__db__read"]);
+        let (tools, folder) = session(&m, binary, "fix/src", json!({ "cwd": true }));
+        assert_eq!(tools, ["mcp__db__getaway", "mcp__db__read"]);
         assert_eq!(folder.lines().next(), m.folder("fix/src").to_str());
         assert!(m.0.path("fix/.toolgate/ledger.db").exists() && !m.was_started("hr"));
     });

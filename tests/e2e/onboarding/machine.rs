@@ -1,12 +1,12 @@
 //! A home and several projects beside it, with a client that starts an entry as real ones do.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::support::*;
 
 pub const REPLACE: [&str; 4] = ["connect", "claude-code", "--write", "--replace"];
+pub const SINGLE: [&str; 5] = ["connect", "claude-code", "--write", "--replace", "--single"];
 pub const STATE: &str = "home/.claude.json";
 pub const TOOLS: [&str; 4] = ["get_one", "get.two", "getaway", "read"];
 
@@ -70,6 +70,13 @@ impl Machine {
         self.run(folder, &["connect", client, "--write", "--replace"]).exits(0);
     }
 
+    /// Imports, and puts one entry for all namespaces in the place of Claude Code's own.
+    #[track_caller]
+    pub fn adopt_as_one(&self, folder: &str) {
+        self.run(folder, &["import"]).exits(0);
+        self.run(folder, &SINGLE).exits(0);
+    }
+
     #[track_caller]
     pub fn git(&self, folder: &str, words: &str) {
         let mut git = Command::new("git");
@@ -85,8 +92,8 @@ impl Machine {
         }
     }
 
-    /// Starts `entry` for a client that is open in `folder`, and returns the answer to one call.
-    pub fn call(&self, folder: &str, entry: &Value, tool: &str, arguments: Value) -> Value {
+    /// Starts `entry` for a client that is open in `folder`.
+    pub fn start(&self, folder: &str, entry: &Value) -> StdioClient {
         let folder = self.folder(folder);
         let expand = |word: &Value| {
             word.as_str().unwrap().replace("${workspaceFolder}", folder.to_str().unwrap())
@@ -94,26 +101,17 @@ impl Machine {
         let mut command = Command::new(expand(&entry["command"]));
         command.args(entry["args"].as_array().unwrap().iter().map(expand)).current_dir(&folder);
         command.env_clear().envs(self.0.env.clone()).env("CLAUDE_PROJECT_DIR", &folder);
-        command.env("TOOLGATE_LOG", "error");
-        let mut gateway =
-            Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        for (name, value) in entry["env"].as_object().into_iter().flatten() {
+            command.env(name, expand(value));
+        }
+        StdioClient::start(command)
+    }
 
-        let mut input = gateway.0.stdin.take().unwrap();
-        let mut lines = BufReader::new(gateway.0.stdout.take().unwrap()).lines();
-        let mut ask = |method: &str, params: Value| {
-            let request =
-                json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
-            writeln!(input, "{request}").unwrap();
-            let mut messages =
-                lines.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-            messages.find(|message| message["id"] == method).unwrap()
-        };
-        let client = json!({ "name": "test", "version": "1" });
-        ask(
-            "initialize",
-            json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),
-        );
-        ask("tools/call", json!({ "name": tool, "arguments": arguments }))
+    /// Starts `entry`, and returns the answer to one call.
+    pub fn call(&self, folder: &str, entry: &Value, tool: &str, arguments: Value) -> Value {
+        let mut client = self.start(folder, entry);
+        client.initialize("2025-11-25");
+        client.call(tool, arguments)
     }
 
     /// The variable `name` of the server that answers `tool`.

@@ -1,9 +1,16 @@
-//! `init`, `import` and `connect`.
+//! Adopting a client and leaving it: `init`, `import`, `connect`, `status`, `remove` and `disconnect`.
 
 mod claude_code;
+mod dialects;
+mod entries;
+mod leaving;
 mod machine;
 mod restrictions;
+mod roots;
+mod same_work;
 mod scopes;
+mod status;
+mod surroundings;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -40,8 +47,8 @@ fn five_servers_are_governed_after_two_commands_and_no_secret_is_left_for_git() 
     let said = String::from_utf8_lossy(&[imported.stdout, imported.stderr].concat()).into_owned();
     for part in [
         "Imported 5 servers from .mcp.json",
-        "My-Server: write",
-        "a_b: write",
+        "My-Server  2      2     0    0",
+        "a_b        2      2     0    0",
         "3 credentials went to .toolgate/secrets",
     ] {
         assert_contains(&said, part);
@@ -70,9 +77,13 @@ fn five_servers_are_governed_after_two_commands_and_no_secret_is_left_for_git() 
         0o600
     );
     let entries: Value = serde_json::from_str(&d.read(".mcp.json")).unwrap();
-    let args = ["stdio", "-c", "gateway.toml", "--project-entry", "toolgate"];
+    let args = ["stdio", "-c", "gateway.toml", "--project-entry", "a__b", "--namespace", "a_b"];
     let own = json!({ "type": "stdio", "command": "toolgate", "args": args });
-    assert_eq!(entries, json!({ "mcpServers": { "toolgate": own } }));
+    assert_eq!(entries["mcpServers"]["a__b"], own);
+    assert_eq!(
+        each(entries["mcpServers"].as_object().unwrap().values(), "command"),
+        ["toolgate"; 5]
+    );
 
     d.set_env("FROM_SHELL", "shell");
     let seen: Value =
@@ -124,7 +135,7 @@ fn each_clients_file_is_found_and_read_as_people_save_it() {
 #[test]
 fn vs_codes_variables_are_translated_and_a_bad_entry_costs_only_itself() {
     let d = fresh();
-    let good = json!({ "command": "run", "args": ["${workspaceFolder}/x", "--api-key", "in-an-option"], "env": { "A": "${env:B}", "TOKEN": "${input:my-token}", "KEY": "${K:-default-secret}" } });
+    let good = json!({ "command": "run", "args": ["${workspaceFolder}/x", "--api-key", "in-an-option"], "env": { "A": "${env:B}", "TOKEN": "${input:my-token}", "KEY": "${K:-text}" } });
     d.write(
         "app/.vscode/mcp.json",
         json!({ "servers": { "good": good, "bad": { "url": "ftp://x" }, "worse": 7 } }).to_string(),
@@ -141,7 +152,7 @@ fn vs_codes_variables_are_translated_and_a_bad_entry_costs_only_itself() {
         "cwd = \"../app\"",
         "A = \"${B}\"",
         "TOKEN = \"${MY_TOKEN}\"",
-        "KEY = \"${K}\"",
+        "KEY = \"$${K:-text}\"",
     ] {
         assert_contains(&written, part);
     }

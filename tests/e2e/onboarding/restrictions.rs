@@ -1,11 +1,12 @@
 //! Importing never widens what an agent can do.
 
-use super::machine::{Machine, REPLACE, STATE, TOOLS, keys};
+use super::machine::{Machine, REPLACE, SINGLE, STATE, TOOLS, keys};
 use crate::support::*;
 
 const SHARED: &str = "a/.claude/settings.json";
 const PERSONAL: &str = "a/.claude/settings.local.json";
 const USERS: &str = "home/.claude/settings.json";
+const GEMINI: &str = "home/.gemini/settings.json";
 const VS_CODE_STATE: &str = "home/.config/Code/User/workspaceStorage/1/state.vscdb";
 const CURSOR_STATE: &str = "home/.config/Cursor/User/workspaceStorage/1/state.vscdb";
 
@@ -16,6 +17,7 @@ fn file_of(client: &str) -> (&'static str, &'static str) {
         "cursor" => ("a/.cursor/mcp.json", "mcpServers"),
         "vscode" => ("a/.vscode/mcp.json", "servers"),
         "cline" => ("home/.cline/data/settings/cline_mcp_settings.json", "mcpServers"),
+        "gemini" => ("a/.gemini/settings.json", "mcpServers"),
         _ => ("home/.config/Claude/claude_desktop_config.json", "mcpServers"),
     }
 }
@@ -62,7 +64,7 @@ fn assert_left_alone(client: &str, file: &str, settings: Value, why: &str) {
     );
     m.run("a", &["connect", client, "--write", "--replace"]).exits(0);
     let after = &m.read(servers)[table];
-    assert_eq!((keys(after), &after["hr"]), (vec!["hr", "toolgate"], &before), "{why}");
+    assert_eq!((keys(after), &after["hr"]), (vec!["hr", "ok"], &before), "{why}");
 }
 
 #[test]
@@ -125,6 +127,22 @@ fn a_server_that_another_client_keeps_off_or_confines_is_left_alone() {
             json!({ "mcp.enablement": [["mcp.config.ws0.hr", false]] }),
             "enablement",
         ),
+        ("gemini", GEMINI, json!({ "mcp": { "excluded": ["hr"] } }), "mcp.excluded"),
+        ("gemini", GEMINI, json!({ "mcp": { "allowed": ["ok"] } }), "mcp.allowed"),
+        (
+            "gemini",
+            "home/.gemini/mcp-server-enablement.json",
+            json!({ "hr": { "enabled": false }, "ok": { "enabled": true } }),
+            "enablement",
+        ),
+        (
+            "gemini",
+            "home/.gemini/policies/mine.toml",
+            json!(
+                "[[rule]]\nmcpName = 'hr'\ndecision = 'deny'\n[[rule]]\nmcpName = 'ok'\ndecision = 'allow'"
+            ),
+            "mine.toml",
+        ),
         ("claude-desktop", toggles, json!({ "owners": { "me": ["local:hr:read"] } }), "switch"),
     ] {
         assert_left_alone(client, file, settings, why);
@@ -147,12 +165,24 @@ fn a_denied_tool_stays_denied_and_no_other_is_lost() {
         ("vscode", VS_CODE_STATE, unticked("mcp_announced_nam_read"), &["read"]),
         ("vscode", VS_CODE_STATE, unticked("mcp_ok_read"), &[]),
         ("cline", "", json!({ "disabledTools": ["read"] }), &["read"]),
+        (
+            "gemini",
+            "",
+            json!({ "includeTools": ["read", "getaway"], "excludeTools": ["read"] }),
+            &["get_one", "get.two", "read"],
+        ),
+        (
+            "gemini",
+            GEMINI,
+            json!({ "tools": { "exclude": ["run_shell_command", "mcp_hr_read"] } }),
+            &["read"],
+        ),
         ("cline", cline, json!({ "disabledTools": ["hr__get_two_0123abcd"] }), &["get.two"]),
     ] {
         let m = client_with(client, file, settings.clone());
         m.adopt("a", client);
         let (servers, table) = file_of(client);
-        assert_eq!(keys(&m.read(servers)[table]), ["toolgate"], "{settings}");
+        assert_contains(&m.read(servers)[table]["hr"].to_string(), "--namespace");
         let listed = m.run("a", &["tools", "--namespace", "hr"]).exits(0).stdout;
         for name in TOOLS {
             let is_listed = listed.lines().any(|line| line.starts_with(&name.replace('.', "_")));
@@ -176,7 +206,7 @@ fn a_tool_that_always_asked_still_asks_whatever_the_trust() {
     );
     m.run("a", &["lock"]).exits(0);
     m.run("a", &["check"]).exits(0);
-    m.run("a", &REPLACE).exits(0);
+    m.run("a", &SINGLE).exits(0);
     assert_eq!(keys(&m.read("a/.mcp.json")["mcpServers"]), ["toolgate"]);
 }
 

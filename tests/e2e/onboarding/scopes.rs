@@ -26,8 +26,9 @@ fn two_projects_keep_their_own_local_servers_wherever_the_commands_are_run() {
     assert!(!m.0.path(STATE).exists() && !m.0.path("a/src/.mcp.json").exists());
     for project in ["a", "b"] {
         let entries = m.local_servers(state, project);
-        assert_eq!(keys(&entries), ["toolgate"]);
-        assert_eq!(m.variable(project, &entries["toolgate"], "db__read", "WHO"), project);
+        assert_eq!(keys(&entries), ["db"]);
+        assert_contains(&entries["db"].to_string(), "--namespace");
+        assert_eq!(m.variable(project, &entries["db"], "read", "WHO"), project);
     }
 }
 
@@ -53,11 +54,11 @@ fn a_local_server_works_in_the_worktree_that_is_open() {
     m.adopt("a", "claude-code");
     m.git("a", "worktree add ../fix");
 
-    let entry = &m.local_servers(STATE, "a")["toolgate"];
-    assert_eq!(m.working_folder("fix", entry, "db__read"), m.folder("fix"));
+    let entry = &m.local_servers(STATE, "a")["db"];
+    assert_eq!(m.working_folder("fix", entry, "read"), m.folder("fix"));
     assert_contains(&m.0.read("a/namespaces/db.toml"), "DATA = \"${path:..}/data:/");
     let data = format!("{0}/data:{0}-other", m.folder("a").display());
-    assert_eq!(m.variable("fix", entry, "db__read", "DATA"), data);
+    assert_eq!(m.variable("fix", entry, "read", "DATA"), data);
 }
 
 #[test]
@@ -87,13 +88,13 @@ fn a_shared_file_and_its_namespaces_hold_in_every_clone() {
                 !m.0.read(&format!("clone/{path}")).contains(m.folder("main").to_str().unwrap())
             );
         }
-        let entry = &m.read(&format!("clone/{file}"))[table]["toolgate"];
+        let entry = &m.read(&format!("clone/{file}"))[table]["db"];
         assert_eq!(entry["command"], "toolgate");
         let subfolder = (client == "claude-code").then_some("clone/src/deep");
         for folder in ["main", "main/.claude/worktrees/fix", "clone"].into_iter().chain(subfolder) {
-            assert_eq!(m.working_folder(folder, entry, "db__read"), m.folder(folder), "{client}");
+            assert_eq!(m.working_folder(folder, entry, "read"), m.folder(folder), "{client}");
             let data = m.folder(folder).join("data");
-            assert_eq!(m.variable(folder, entry, "db__read", "DATA"), json!(data), "{client}");
+            assert_eq!(m.variable(folder, entry, "read", "DATA"), json!(data), "{client}");
         }
     }
 }
@@ -105,8 +106,8 @@ fn a_worktree_without_the_deployment_does_not_borrow_the_main_checkouts() {
     m.commit("main");
     m.git("main", "worktree add inner");
     m.adopt("main", "claude-code");
-    let said = m.run("main/inner", &["stdio", "--project-entry", "toolgate"]).exits(1).stderr;
-    assert_contains(&said, "has the entry `toolgate`; commit .mcp.json");
+    let said = m.run("main/inner", &["stdio", "--project-entry", "db"]).exits(1).stderr;
+    assert_contains(&said, "has the entry `db`; commit that file");
 }
 
 #[test]
@@ -149,14 +150,14 @@ fn a_users_server_stays_off_in_the_project_that_disabled_or_restricted_it() {
 fn a_deployment_that_serves_all_projects_takes_no_projects_server_and_is_not_hidden() {
     let m = Machine::new();
     m.write(STATE, local(json!({ "notes": m.server("notes") })));
-    m.adopt("a", "claude-code");
+    m.adopt_as_one("a");
     assert_eq!(keys(&m.read(STATE)["mcpServers"]), ["toolgate"]);
     for project in ["a", "b"] {
         m.write(&format!("{project}/.mcp.json"), local(json!({ "db": m.server(project) })));
     }
     assert_contains(&m.run("a", &["import"]).exits(1).stdout, "db: it is not meant for all");
     assert!(!m.0.path("a/namespaces/db.toml").exists());
-    m.adopt("b", "claude-code");
+    m.adopt_as_one("b");
     assert_eq!(keys(&m.read("b/.mcp.json")["mcpServers"]), ["toolgate-project"]);
 }
 
@@ -222,21 +223,25 @@ fn an_entry_with_this_clones_paths_is_made_portable() {
 #[test]
 fn an_entry_that_the_namespace_cannot_stand_in_for_is_kept() {
     let m = Machine::new();
-    let mut servers =
-        json!({ "db": m.server("db"), "helped": m.server("helped"), "asks": m.server("asks") });
+    let mut servers = json!({ "db": m.server("db"), "helped": m.server("helped"), "moved": m.server("moved"), "asks": m.server("asks") });
     servers["db"]["env"]["API_TOKEN"] = json!("staging-secret");
     servers["helped"]["headersHelper"] = json!("./token");
+    servers["moved"]["cwd"] = json!("backend");
     servers["asks"]["env"]["REGION"] = json!("${input:region}");
     m.write("a/.mcp.json", local(servers.clone()));
     m.run("a", &["import", "--offline"]).exits(0);
     servers["db"]["env"]["API_TOKEN"] = json!("production-secret");
-    m.write("a/.mcp.json", local(servers));
+    m.write("a/.mcp.json", local(servers.clone()));
     let said = m.run("a", &REPLACE).exits(0).stdout;
-    for part in ["db: the namespace has another `credential`", "`headersHelper`", "variable REGION"]
-    {
+    for part in [
+        "db: the namespace has another `credential`",
+        "`headersHelper`",
+        "variable REGION",
+        "moved: Claude Code ignores its `cwd`",
+    ] {
         assert_contains(&said, part);
     }
-    assert_eq!(keys(&m.read("a/.mcp.json")["mcpServers"]), ["asks", "db", "helped", "toolgate"]);
+    assert_eq!(m.read("a/.mcp.json"), local(servers));
 }
 
 #[test]

@@ -17,6 +17,14 @@ fn able(client: Client) -> Client {
         .declaring(json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {}, "roots": {} }))
 }
 
+/// The settings under which the scripted server `a` may ask for roots, though it is given a folder.
+fn with_roots(d: &Deployment, transport: Transport) -> String {
+    match transport {
+        Transport::Stdio => format!("{TRUSTED}\nmcp.roots_may_widen = [{:?}]", d.path("peers/a")),
+        Transport::Http => TRUSTED.into(),
+    }
+}
+
 fn question(method: &str, params: Value) -> Value {
     json!({ "questions": { "q": { "method": method, "params": params } } })
 }
@@ -82,7 +90,8 @@ fn heard(response: &Value) -> Value {
 fn each_kind_of_question_is_bridged_between_any_eras_in_one_call() {
     for (modern, transport) in KINDS {
         let d = Deployment::new();
-        let upstream = d.scripted("a", transport, TRUSTED, json!({ "modern": modern }));
+        let settings = with_roots(&d, transport);
+        let upstream = d.scripted("a", transport, &settings, json!({ "modern": modern }));
         let gateway = d.serve();
         let methods = ["elicitation/create", "sampling/createMessage", "roots/list"];
         for client in [able(gateway.modern()), able(gateway.modern()).initialized("2025-11-25")] {
@@ -118,7 +127,8 @@ fn each_kind_of_question_is_bridged_between_any_eras_in_one_call() {
 fn several_questions_at_once_are_all_answered_and_one_that_is_skipped_is_put_again() {
     for modern in [false, true] {
         let d = Deployment::new();
-        d.scripted("a", Transport::Stdio, TRUSTED, json!({ "modern": modern }));
+        let settings = with_roots(&d, Transport::Stdio);
+        d.scripted("a", Transport::Stdio, &settings, json!({ "modern": modern }));
         let gateway = d.serve();
         let (client, mut arguments) = (able(gateway.modern()), form("one"));
         arguments["questions"]["r"] = json!({ "method": "roots/list", "params": {} });

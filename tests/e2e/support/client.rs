@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{ChildStdin, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use serde_json::{Value, json};
@@ -265,7 +265,12 @@ impl Deployment {
     }
 
     pub fn stdio_with(&self, options: &[&str]) -> StdioClient {
-        let mut command = self.command(&[&["stdio"], options].concat());
+        StdioClient::start(self.command(&[&["stdio"], options].concat()))
+    }
+}
+
+impl StdioClient {
+    pub fn start(mut command: Command) -> Self {
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -277,11 +282,9 @@ impl Deployment {
         std::thread::spawn(move || {
             stdout.lines().map_while(Result::ok).all(|line| sender.send(line).is_ok())
         });
-        StdioClient { process: Process(child), stdin, lines }
+        Self { process: Process(child), stdin, lines }
     }
-}
 
-impl StdioClient {
     pub fn write(&mut self, line: impl AsRef<[u8]>) {
         self.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
     }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-pub use client::{Client, HttpResponse, Pending, modern_meta};
+pub use client::{Client, HttpResponse, Pending, StdioClient, modern_meta};
 pub use deployment::{Deployment, Output};
 pub use gateway::Gateway;
 pub use provider::{Provider, form};

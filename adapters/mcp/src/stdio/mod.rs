@@ -1,11 +1,13 @@
 //! A server as a child process. All calls share its one pair of pipes.
 
+mod environment;
 mod pipes;
 mod stderr;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use environment::InheritedVariables;
 use pipes::Outgoing;
 use stderr::Tail;
 use tokio::sync::{Notify, mpsc};
@@ -13,6 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::Program;
+use toolgate_core::Secrets;
 use toolgate_process::{Child, Pipes};
 
 use crate::inbound::Replier;
@@ -39,15 +42,18 @@ struct Shared {
     abandoned: Notify,
     outbox: mpsc::Sender<Outgoing>,
     stderr: Tail,
+    inherited_credentials: Secrets,
 }
 
 impl Stdio {
     /// `ping_timeout` is how long the child may ignore a ping.
     pub async fn start(
         program: &Program,
+        inherited: InheritedVariables,
         ping_timeout: Duration,
         context: Arc<TransportContext>,
     ) -> Result<Self, UpstreamError> {
+        let program = &inherited.add_to(program);
         let unenforced = toolgate_process::sandbox::unenforced(program.sandbox.as_deref()).await?;
         let (child, pipes) = Child::spawn(program, toolgate_process::ChildKind::Server).await?;
         let (outbox, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
@@ -58,6 +64,7 @@ impl Stdio {
             abandoned: Notify::new(),
             outbox,
             stderr: Tail::default(),
+            inherited_credentials: inherited.credentials(),
         });
         let stop = CancellationToken::new();
         let stopped = CancellationToken::new();

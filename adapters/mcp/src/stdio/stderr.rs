@@ -40,7 +40,10 @@ impl Tail {
 pub async fn drain(shared: Arc<Shared>, stderr: ChildStderr) {
     each_line(stderr, MAX_LINE_BYTES, |line| {
         let line = match line {
-            Line::Whole(line) => shared.context.quote(&line),
+            Line::Whole(line) => {
+                let text = shared.context.text(&line);
+                shared.context.quote(shared.inherited_credentials.redact(&text).as_bytes())
+            }
             // Its ends could hold part of a credential, which would not be recognised.
             Line::TooLong { .. } => "(a very long line)".to_owned(),
         };

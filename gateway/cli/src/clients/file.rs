@@ -1,58 +1,133 @@
-//! A client's JSON file. It may have comments and trailing commas, which an edit keeps.
+//! A client's file, and the entries for servers in it.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use toolgate_config::read_text_up_to;
 
+use super::document::{self, Document, in_order};
 use super::{ClientApp, EntryScope, FileLocation};
 use crate::checkout;
 use crate::error::Error;
 
 /// Claude Code keeps its history beside its servers.
 const MAX_MIB: u64 = 32;
+/// Where files of any shape keep the servers that are not local to one project.
+const TABLES: [&[&str]; 6] = [
+    &["mcpServers"],
+    &["servers"],
+    &["mcp_servers"],
+    &["mcp", "servers"],
+    &["settings", "mcp", "servers"],
+    &["customizations", "vscode", "mcp", "servers"],
+];
+/// The keys of an entry that say how its server is started or reached, in their usual order. Any
+/// other, such as a timeout or a list of approved tools, is the client's own business.
+pub(super) const LAUNCH_KEYS: [&str; 16] = [
+    "type",
+    "transport",
+    "transportType",
+    "command",
+    "args",
+    "url",
+    "serverUrl",
+    "httpUrl",
+    "headers",
+    "http_headers",
+    "env_http_headers",
+    "bearer_token_env_var",
+    "cwd",
+    "env",
+    "env_vars",
+    "dev",
+];
+
+/// An entry's members under [`LAUNCH_KEYS`].
+pub type Launch = Map<String, Value>;
 
 pub struct ClientFile {
     pub path: PathBuf,
     pub location: FileLocation,
     /// The key of this project under Claude Code's `projects`.
     project_key: String,
-    /// Dropping it would empty `root`.
-    document: CstRootNode,
-    root: CstObject,
+    document: Document,
 }
 
 #[derive(Clone)]
 pub struct ServerEntry {
     pub name: String,
     pub scope: EntryScope,
+    /// The keys that lead to the table which holds it.
+    pub table: Vec<String>,
+    /// As the file has it.
+    pub written: Value,
+    /// The same, with Cline's nested `transport` flattened.
     pub settings: Value,
-    /// Its node in the file, through which it is edited.
-    pub property: CstObjectProp,
+}
+
+impl ServerEntry {
+    fn new(name: String, scope: EntryScope, table: Vec<String>, written: Value) -> Self {
+        let mut settings = written.clone();
+        if let Some(Value::Object(inner)) = written.get("transport").cloned()
+            && let Some(outer) = settings.as_object_mut()
+        {
+            outer.extend(inner);
+        }
+        Self { name, scope, table, written, settings }
+    }
+
+    /// This entry as it would be after [`ClientFile::set_launch`].
+    pub fn with_launch(&self, launch: Launch) -> Self {
+        let mut members = self.written.as_object().cloned().unwrap_or_default();
+        members.retain(|key, _| !LAUNCH_KEYS.contains(&key.as_str()));
+        members.extend(launch);
+        Self::new(self.name.clone(), self.scope, self.table.clone(), members.into())
+    }
+
+    pub fn url(&self) -> Option<&str> {
+        let urls = ["httpUrl", "url", "serverUrl"].map(|key| self.settings.get(key)?.as_str());
+        urls.into_iter().flatten().map(str::trim).find(|url| !url.is_empty())
+    }
+}
+
+pub fn launch_of(entry: &Value) -> Launch {
+    let mut members = entry.as_object().cloned().unwrap_or_default();
+    members.retain(|key, _| LAUNCH_KEYS.contains(&key.as_str()));
+    members
+}
+
+fn owned(keys: &[&str]) -> Vec<String> {
+    keys.iter().map(|key| (*key).to_owned()).collect()
 }
 
 impl ClientFile {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = read_text_up_to(path, MAX_MIB)
-            .map_err(|error| Error::Unreadable { file: path.into(), cause: error.to_string() })?;
-        Self::parse(path, &text)
+        Self::read_copy(path, path)
+    }
+
+    /// Reads `copy` as if it were the file `path`.
+    pub fn read_copy(path: &Path, copy: &Path) -> Result<Self, Error> {
+        let text = read_text_up_to(copy, MAX_MIB)
+            .map_err(|error| Error::Unreadable { file: copy.into(), cause: error.to_string() })?;
+        Self::new(path, Document::parse(path, &text))
     }
 
     pub fn empty(path: &Path) -> Result<Self, Error> {
-        Self::parse(path, "{}\n")
+        Self::new(path, Document::empty(path))
     }
 
-    fn parse(path: &Path, text: &str) -> Result<Self, Error> {
+    /// A copy to edit.
+    pub fn draft(&self) -> Result<Self, Error> {
+        Self::new(&self.path, Document::parse(&self.path, &self.text()))
+    }
+
+    fn new(path: &Path, document: Result<Document, String>) -> Result<Self, Error> {
         let unreadable = |cause: String| Error::Unreadable { file: path.into(), cause };
-        let document = parse_json(text).map_err(unreadable)?;
-        let root = document
-            .object_value_or_create()
-            .ok_or_else(|| unreadable("it must hold a JSON object".into()))?;
+        let document = document.map_err(unreadable)?;
         let location = FileLocation::of(path)?;
         let project_key = checkout::main_root(&location.project)?.to_string_lossy().into_owned();
-        let file = Self { path: path.into(), location, project_key, document, root };
+        let file = Self { path: path.into(), location, project_key, document };
         // Clients read the last of two equal keys, and removing that one would revive the first.
         match file.repeated_key() {
             Some(key) => Err(unreadable(format!("it has the key `{key}` twice; remove one"))),
@@ -65,87 +140,123 @@ impl ClientFile {
         if self.location.is_shared { EntryScope::Project } else { EntryScope::User }
     }
 
-    /// The object that holds `app`'s servers of `scope`. It is made if there is none.
-    pub fn table(&self, app: ClientApp, scope: EntryScope) -> Result<CstObject, Error> {
-        let keys: &[&str] = match (app, scope) {
-            (_, EntryScope::Local) => &["projects", &self.project_key, "mcpServers"],
-            (ClientApp::VsCode, _) if self.path.ends_with("settings.json") => &["mcp", "servers"],
-            (ClientApp::VsCode, _) if !self.path.ends_with(".mcp.json") => &["servers"],
-            _ => &["mcpServers"],
-        };
-        keys.iter().try_fold(self.root.clone(), |table, key| {
-            table.object_value_or_create(key).ok_or_else(|| Error::NotEdited {
-                file: self.path.clone(),
-                cause: format!("its `{key}` is not an object"),
-            })
-        })
+    /// The keys that lead to the table for `app`'s servers of `scope`.
+    pub fn table(&self, app: ClientApp, scope: EntryScope) -> Vec<String> {
+        if let Some(entry) = self.servers().into_iter().find(|entry| entry.scope == scope) {
+            return entry.table;
+        }
+        match (app, scope) {
+            (_, EntryScope::Local) => local_table(&self.project_key),
+            (ClientApp::Codex, _) => owned(&["mcp_servers"]),
+            (ClientApp::VsCode, _) if self.path.ends_with("settings.json") => {
+                owned(&["mcp", "servers"])
+            }
+            (ClientApp::VsCode, _) if !self.path.ends_with(".mcp.json") => owned(&["servers"]),
+            _ => owned(&["mcpServers"]),
+        }
     }
 
     pub fn text(&self) -> String {
-        self.document.to_string()
+        self.document.text()
     }
 
     /// Claude Code's local servers for this project come first, as they win here.
     pub fn servers(&self) -> Vec<ServerEntry> {
-        let entry = |scope, property: CstObjectProp| {
-            let mut settings = property.value()?.to_serde_value()?;
-            // Cline's nested shape.
-            if let Some((Value::Object(inner), outer)) =
-                settings.get("transport").cloned().zip(settings.as_object_mut())
-            {
-                outer.extend(inner);
-            }
-            Some(ServerEntry { name: key_of(&property)?, scope, settings, property })
-        };
+        self.servers_of(std::slice::from_ref(&self.project_key))
+    }
+
+    /// With Claude Code's local servers of every project.
+    pub fn servers_of_all_projects(&self) -> Vec<ServerEntry> {
+        self.servers_of(&self.document.keys(&owned(&["projects"])))
+    }
+
+    fn servers_of(&self, projects: &[String]) -> Vec<ServerEntry> {
         let mut entries = Vec::new();
-        for (scope, table) in self.tables() {
-            entries.extend(table.properties().into_iter().filter_map(|one| entry(scope, one)));
+        for (scope, table) in self.tables(projects) {
+            for name in self.document.keys(&table) {
+                let written = self.document.get(&table, &name).unwrap_or_default();
+                if !is_comment(&name) || written.is_object() {
+                    entries.push(ServerEntry::new(name, scope, table.clone(), written));
+                }
+            }
         }
         entries
     }
 
-    fn tables(&self) -> Vec<(EntryScope, CstObject)> {
-        let paths: [(EntryScope, &[&str]); 4] = [
-            (EntryScope::Local, &["projects", &self.project_key, "mcpServers"]),
-            (self.scope(), &["mcpServers"]),
-            (self.scope(), &["servers"]),
-            (self.scope(), &["mcp", "servers"]),
-        ];
-        let find = |keys: &[&str]| {
-            keys.iter().try_fold(self.root.clone(), |table, key| table.object_value(key))
-        };
-        paths.into_iter().filter_map(|(scope, keys)| Some((scope, find(keys)?))).collect()
+    fn tables(&self, projects: &[String]) -> Vec<(EntryScope, Vec<String>)> {
+        let local = projects.iter().map(|project| (EntryScope::Local, local_table(project)));
+        local.chain(TABLES.map(|table| (self.scope(), owned(table)))).collect()
     }
 
     fn repeated_key(&self) -> Option<String> {
-        let tables = self.tables().into_iter().map(|(_, table)| table);
-        tables.chain([self.root.clone()]).find_map(|table| {
-            let mut seen = std::collections::HashSet::new();
-            let mut keys = table.properties().into_iter().filter_map(|one| key_of(&one));
-            // People repeat a key such as "//" for comments.
-            keys.find(|key| !key.starts_with(['/', '_', '#']) && !seen.insert(key.clone()))
+        let tables = self.tables(std::slice::from_ref(&self.project_key));
+        tables.into_iter().map(|(_, table)| table).chain([Vec::new()]).find_map(|table| {
+            let mut seen = HashSet::new();
+            let mut keys = self.document.keys(&table).into_iter();
+            keys.find(|key| !is_comment(key) && !seen.insert(key.clone()))
         })
+    }
+
+    /// Makes the entry `name` start or reach its server as `launch` says, and keeps its other keys.
+    pub fn set_launch(
+        &mut self,
+        table: &[String],
+        name: &str,
+        launch: &Launch,
+    ) -> Result<(), Error> {
+        let path = [table, &[name.to_owned()]].concat();
+        for (position, member) in in_order(launch, &LAUNCH_KEYS).into_iter().enumerate() {
+            if self.document.get(&path, member.0).as_ref() != Some(member.1) {
+                self.set(&path, member, Some(position))?;
+            }
+        }
+        for key in LAUNCH_KEYS.iter().filter(|key| !launch.contains_key(**key)) {
+            self.document.remove(&path, key);
+        }
+        Ok(())
+    }
+
+    /// Sets each of `members` in the entry `name`, which is made if there is none.
+    pub fn set_members(
+        &mut self,
+        table: &[String],
+        name: &str,
+        members: &Map<String, Value>,
+    ) -> Result<(), Error> {
+        let path = [table, &[name.to_owned()]].concat();
+        let mut members = in_order(members, &LAUNCH_KEYS).into_iter();
+        members.try_for_each(|member| self.set(&path, member, None))
+    }
+
+    fn set(
+        &mut self,
+        path: &[String],
+        member: (&str, &Value),
+        position: Option<usize>,
+    ) -> Result<(), Error> {
+        let edited = self.document.set(path, member, position, &LAUNCH_KEYS);
+        edited
+            .map_err(|cause| Error::NotEdited { file: self.path.clone(), cause: cause.to_string() })
+    }
+
+    pub fn remove(&mut self, entry: &ServerEntry) {
+        self.document.remove(&entry.table, &entry.name);
     }
 }
 
-/// A file's value, for reading only. It is null if the file has only comments or spaces.
-pub(super) fn read_json(path: &Path) -> Result<Value, String> {
+fn local_table(project: &str) -> Vec<String> {
+    owned(&["projects", project, "mcpServers"])
+}
+
+/// People use a key such as "//" for a comment.
+fn is_comment(key: &str) -> bool {
+    key.starts_with(['/', '_', '#'])
+}
+
+/// A file's value, for reading only.
+pub(super) fn read_value(path: &Path) -> Result<Value, String> {
     let text = read_text_up_to(path, MAX_MIB).map_err(|error| error.to_string())?;
-    let document = parse_json(&text)?;
-    Ok(document.value().and_then(|value| value.to_serde_value()).unwrap_or(Value::Null))
-}
-
-fn parse_json(text: &str) -> Result<CstRootNode, String> {
-    let options = ParseOptions {
-        allow_loose_object_property_names: false,
-        allow_missing_commas: false,
-        ..ParseOptions::default()
-    };
-    CstRootNode::parse(text, &options).map_err(|error| format!("it is not JSON: {error}"))
-}
-
-fn key_of(property: &CstObjectProp) -> Option<String> {
-    property.name()?.decoded_value().ok()
+    document::value_of(path, &text)
 }
 
 /// The nearest name that a namespace can have. Empty if there is none.

@@ -6,19 +6,20 @@ use serde_json::Value;
 use toolgate_config::{Config, RESERVED_PREFIX, main_file};
 
 use super::locations::current_folder;
-use super::{ClientFile, ServerEntry};
+use super::{ClientApp, ClientFile, ServerEntry};
 use crate::checkout::{self, real_path};
 use crate::error::Error;
 
-/// The option of `stdio` with which an entry in `.mcp.json` finds the clone that it is in.
+/// The option of `stdio` with which an entry in a project's file finds the clone that it is in.
 pub const PROJECT_ENTRY: &str = "--project-entry";
 
 /// How much of a deployment an entry serves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Coverage {
     AllNamespaces,
-    /// One namespace, or what one contract allows.
-    Part,
+    Namespace(String),
+    /// What one agent's contract allows.
+    Contract,
 }
 
 /// Whether the entry is for some toolgate, of this deployment or another.
@@ -34,14 +35,14 @@ pub fn is_toolgate(entry: &ServerEntry) -> bool {
 
 /// `None` unless the entry is for this deployment.
 pub fn coverage(config: &Config, file: &ClientFile, entry: &ServerEntry) -> Option<Coverage> {
-    if let Some(url) = entry.settings.get("url").and_then(Value::as_str) {
+    if let Some(url) = entry.url() {
         let address = url.split('?').next()?.replacen("//localhost:", "//127.0.0.1:", 1);
         let base = served_url(config)?.replacen("//localhost:", "//127.0.0.1:", 1);
         let path = address.strip_prefix(&base)?.trim_end_matches('/');
-        let is_part = path.starts_with("/mcp/") || path.starts_with("/agents/");
-        return match path {
-            "/mcp" => Some(Coverage::AllNamespaces),
-            _ => is_part.then_some(Coverage::Part),
+        return match path.strip_prefix("/mcp/") {
+            Some(namespace) => Some(Coverage::Namespace(namespace.into())),
+            None if path == "/mcp" => Some(Coverage::AllNamespaces),
+            None => path.starts_with("/agents/").then_some(Coverage::Contract),
         };
     }
 
@@ -58,8 +59,11 @@ pub fn coverage(config: &Config, file: &ClientFile, entry: &ServerEntry) -> Opti
     if real_path(&target) != real_path(&config.gateway.file) {
         return None;
     }
-    let is_part = option(&args, "--namespace").or(option(&args, "--agent")).is_some();
-    Some(if is_part { Coverage::Part } else { Coverage::AllNamespaces })
+    Some(match option(&args, "--namespace") {
+        Some(namespace) => Coverage::Namespace(namespace.into()),
+        None if option(&args, "--agent").is_some() => Coverage::Contract,
+        None => Coverage::AllNamespaces,
+    })
 }
 
 /// The value in `NAME VALUE` or `NAME=VALUE`.
@@ -81,22 +85,25 @@ pub fn served_url(config: &Config) -> Option<String> {
     (network.listen.port() != 0).then_some(url)
 }
 
-/// The folder of the `.mcp.json` that Claude Code took the entry `name` from.
+/// The project whose file a client took the entry `name` from.
 ///
-/// Claude Code starts a server in the folder where it was started itself, which may be far below
-/// that file, and has no variable for the file's folder. The search ends at the top of the
+/// A client in a terminal starts a server in the folder where it was started itself, which may be far
+/// below that file, and has no variable for the project's folder. The search ends at the top of the
 /// checkout, so that a worktree inside the main checkout never gets the main one's deployment.
 pub fn project_with_entry(name: &str) -> Result<PathBuf, Error> {
     let here = current_folder()?;
     let top = checkout::root(&here).unwrap_or(Path::new("/"));
     for folder in here.ancestors().take_while(|folder| folder.starts_with(top)) {
-        let path = folder.join(".mcp.json");
-        if path.exists() && ClientFile::read(&path)?.servers().iter().any(|own| own.name == name) {
-            return Ok(folder.into());
+        let files = ClientApp::IN_TERMINAL.iter().filter_map(|app| app.project_file());
+        for path in files.map(|file| folder.join(file)).filter(|path| path.exists()) {
+            let is_wanted = |entry: &ServerEntry| entry.name == name && is_toolgate(entry);
+            if ClientFile::read(&path)?.servers().iter().any(is_wanted) {
+                return Ok(folder.into());
+            }
         }
     }
     Err(Error::NotFound(format!(
-        "no .mcp.json from {} up to {} has the entry `{name}`; commit .mcp.json with the \
+        "no client's file from {} up to {} has the entry `{name}`; commit that file with the \
          deployment and check them out here, or run `toolgate import` and `toolgate connect` here",
         here.display(),
         top.display()

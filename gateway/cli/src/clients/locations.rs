@@ -9,6 +9,9 @@ use crate::checkout::{self, real_path, relative_path};
 use crate::error::Error;
 
 const CLINE_FILE: &str = "cline_mcp_settings.json";
+const CLINE_EXTENSION: &str = "saoudrizwan.claude-dev";
+/// The editors that Cline's extension runs in, by their folders among the user's settings.
+const CLINE_EDITORS: [&str; 5] = ["Code", "Code - Insiders", "VSCodium", "Cursor", "Windsurf"];
 const DESKTOP_FILE: &str = "claude_desktop_config.json";
 
 /// What a file's path says about the file.
@@ -49,10 +52,22 @@ impl FileLocation {
             (ClientApp::ClaudeCode, ".claude.json"),
             (ClientApp::VsCode, "User/mcp.json"),
             (ClientApp::VsCode, "User/settings.json"),
+            (ClientApp::VsCode, "devcontainer.json"),
             (ClientApp::Cline, CLINE_FILE),
+            (ClientApp::Codex, "config.toml"),
             (ClientApp::ClaudeDesktop, DESKTOP_FILE),
         ];
-        Ok(personal(by_name.into_iter().find(|(_, name)| file.ends_with(name)).map(|(app, _)| app)))
+        let named = by_name.into_iter().find(|(_, name)| file.ends_with(name)).map(|(app, _)| app);
+        // A workspace's file and a profile's are named or placed by their user.
+        let is_vs_codes = file.extension().is_some_and(|ending| ending == "code-workspace")
+            || file.ancestors().nth(2).is_some_and(|folder| folder.ends_with("User/profiles"));
+        Ok(personal(named.or(is_vs_codes.then_some(ClientApp::VsCode))))
+    }
+
+    /// Whether the file is that of Cline's older extension for an editor. It reads only the flat
+    /// shape of an entry, and unlike Cline's CLI it expands variables.
+    pub fn is_cline_extension(file: &Path) -> bool {
+        file.ancestors().nth(2).is_some_and(|folder| folder.ends_with(CLINE_EXTENSION))
     }
 }
 
@@ -63,21 +78,29 @@ impl ClientApp {
             Self::ClaudeCode => Some(".mcp.json"),
             Self::Cursor => Some(".cursor/mcp.json"),
             Self::VsCode => Some(".vscode/mcp.json"),
+            Self::Gemini => Some(".gemini/settings.json"),
+            Self::Codex => Some(".codex/config.toml"),
             Self::Cline | Self::ClaudeDesktop => None,
         }
     }
 
-    /// This client's files outside any project. Cline's second is its older VS Code extension's.
+    /// This client's files outside any project, the usual one first.
     pub fn user_files(self) -> Vec<PathBuf> {
         let files = match self {
             Self::ClaudeCode => vec![claude_code_state()],
             Self::Cursor => vec![at_home(".cursor/mcp.json")],
-            Self::VsCode => vec![among_settings("Code/User/mcp.json")],
-            Self::Cline => vec![
-                variable("CLINE_MCP_SETTINGS_PATH").or(cline_settings(CLINE_FILE)),
-                among_settings("Code/User/globalStorage/saoudrizwan.claude-dev/settings")
-                    .map(|folder| folder.join(CLINE_FILE)),
+            Self::VsCode => vec![
+                among_settings("Code/User/mcp.json"),
+                among_settings("Code - Insiders/User/mcp.json"),
             ],
+            Self::Cline => {
+                let own = variable("CLINE_MCP_SETTINGS_PATH").or(cline_settings(CLINE_FILE));
+                let storage = format!("User/globalStorage/{CLINE_EXTENSION}/settings/{CLINE_FILE}");
+                let in_editor = |editor| among_settings(&format!("{editor}/{storage}"));
+                [own].into_iter().chain(CLINE_EDITORS.map(in_editor)).collect()
+            }
+            Self::Gemini => vec![gemini_settings("settings.json")],
+            Self::Codex => vec![codex_settings()],
             Self::ClaudeDesktop => {
                 vec![among_settings("Claude").map(|folder| folder.join(DESKTOP_FILE))]
             }
@@ -132,6 +155,14 @@ pub(super) fn cline_settings(name: &str) -> Option<PathBuf> {
     let own_folder = variable("CLINE_DIR").or(at_home(".cline"));
     let data = variable("CLINE_DATA_DIR").or(own_folder.map(|folder| folder.join("data")))?;
     Some(data.join("settings").join(name))
+}
+
+pub(super) fn gemini_settings(name: &str) -> Option<PathBuf> {
+    Some(variable("GEMINI_CLI_HOME").or_else(std::env::home_dir)?.join(".gemini").join(name))
+}
+
+pub(super) fn codex_settings() -> Option<PathBuf> {
+    Some(variable("CODEX_HOME").or(at_home(".codex"))?.join("config.toml"))
 }
 
 pub(super) fn at_home(path: &str) -> Option<PathBuf> {

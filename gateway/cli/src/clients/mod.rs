@@ -1,18 +1,23 @@
 //! The MCP clients whose configurations `import` reads and `connect` writes.
 
+mod document;
 mod file;
 mod gateway_entry;
 mod locations;
+mod replaced;
 mod restrictions;
+mod save;
 mod settings;
 
 use clap::ValueEnum;
-pub use file::{ClientFile, ServerEntry, namespace_for};
+pub use file::{ClientFile, Launch, ServerEntry, launch_of, namespace_for};
 pub use gateway_entry::{
     Coverage, PROJECT_ENTRY, coverage, is_toolgate, project_with_entry, served_url,
 };
 pub use locations::{FileLocation, claude_code_state};
+pub use replaced::{ReplacedEntries, ReplacedEntry};
 pub use restrictions::{Exclusion, Restrictions, ToolPattern};
+pub use save::{backups, replace_file};
 pub use settings::ClientSettings;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -23,6 +28,9 @@ pub enum ClientApp {
     VsCode,
     Cline,
     ClaudeDesktop,
+    #[value(alias = "gemini-cli")]
+    Gemini,
+    Codex,
 }
 
 /// Where a client loads an entry. Of two entries with one name, the lesser scope wins.
@@ -37,6 +45,9 @@ pub enum EntryScope {
 }
 
 impl ClientApp {
+    /// The clients that run their servers in the folder where they were started themselves.
+    pub const IN_TERMINAL: [Self; 4] = [Self::ClaudeCode, Self::Cline, Self::Gemini, Self::Codex];
+
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }

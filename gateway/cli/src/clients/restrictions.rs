@@ -1,26 +1,18 @@
 //! What a client keeps from its agent, for one server.
 //!
-//! A client's rules name a server and its tools as that client sees them, so they stop matching
-//! once the server is behind the gateway. Each is therefore either translated into the namespace,
-//! or is a reason not to import the server at all.
+//! A client's rules name a server and its tools as that client sees them. They go on matching an
+//! entry that keeps its name, but a namespace can also be reached by an entry for all of them. Each
+//! is therefore either translated into the namespace, or is a reason not to import the server.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-/// Keys of an entry that are carried over, or that say nothing about what the server may do.
-const UNDERSTOOD_KEYS: &[&str] = &[
-    "type",
-    "transport",
-    "transportType",
-    "command",
-    "args",
-    "env",
-    "cwd",
-    "url",
-    "serverUrl",
-    "headers",
+use super::file::LAUNCH_KEYS;
+
+/// Keys of an entry that stay with the client, and say nothing about what the server may do.
+const CLIENTS_KEYS: &[&str] = &[
     "timeout",
     "name",
     "description",
@@ -28,10 +20,16 @@ const UNDERSTOOD_KEYS: &[&str] = &[
     "version",
     "gallery",
     "metadata",
-    "dev",
     "alwaysLoad",
     "autoApprove",
     "alwaysAllow",
+    "trust",
+    "required",
+    "startup_timeout_sec",
+    "startup_timeout_ms",
+    "tool_timeout_sec",
+    "supports_parallel_tool_calls",
+    "default_tools_approval_mode",
 ];
 /// An unknown key with one of these in its name is taken for a restriction.
 const RESTRICTING_WORDS: &[&str] = &[
@@ -137,14 +135,18 @@ impl Restrictions {
                 "enabled" if *value == true => {}
                 "disabled" | "enabled" => found.exclude(Exclusion::Disabled),
                 "sandboxEnabled" | "sandbox" => found.is_sandboxed = !is_sandbox_off,
-                "disabledTools" | "excludeTools" | "excludedTools" => match tool_list(value) {
-                    Some(tools) if tools.iter().any(ToolPattern::matches_all) => {
-                        found.exclude(Exclusion::Disabled);
+                "disabledTools" | "excludeTools" | "excludedTools" | "disabled_tools" => {
+                    match tool_list(value) {
+                        Some(tools) if tools.iter().any(ToolPattern::matches_all) => {
+                            found.exclude(Exclusion::Disabled);
+                        }
+                        Some(tools) => found.denied.extend(tools),
+                        None => found.exclude(Exclusion::Key(key.clone())),
                     }
-                    Some(tools) => found.denied.extend(tools),
-                    None => found.exclude(Exclusion::Key(key.clone())),
-                },
-                "tools" | "includeTools" | "enabledTools" | "allowedTools" => {
+                }
+                // Codex keeps each tool's approval mode there.
+                "tools" if value.as_object().is_some_and(has_only_approval_modes) => {}
+                "tools" | "includeTools" | "enabledTools" | "allowedTools" | "enabled_tools" => {
                     found.offer_only(key, value);
                 }
                 // Its variables may be what keeps the server read-only, or on a test database.
@@ -152,7 +154,8 @@ impl Restrictions {
                 "oauth" | "auth" if value.get("scopes").or(value.get("scope")).is_some() => {
                     found.exclude(Exclusion::Key(format!("{key}.scopes")));
                 }
-                key if UNDERSTOOD_KEYS.contains(&key) || key.starts_with(['_', '$', '/']) => {}
+                key if LAUNCH_KEYS.contains(&key) || CLIENTS_KEYS.contains(&key) => {}
+                key if key.starts_with(['_', '$', '/']) => {}
                 key if may_restrict(key) => found.exclude(Exclusion::Key(key.into())),
                 key => found.lost_keys.push(key.into()),
             }
@@ -181,6 +184,11 @@ impl Restrictions {
 
 fn tool_list(value: &Value) -> Option<BTreeSet<ToolPattern>> {
     value.as_array()?.iter().map(|name| Some(ToolPattern::new(name.as_str()?.trim()))).collect()
+}
+
+fn has_only_approval_modes(tools: &Map<String, Value>) -> bool {
+    let is_mode = |tool: &Map<String, Value>| tool.keys().all(|key| key == "approval_mode");
+    tools.values().all(|tool| tool.as_object().is_some_and(is_mode))
 }
 
 fn may_restrict(key: &str) -> bool {

@@ -5,11 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use tokio::time::sleep;
-use toolgate_config::{Config, Gateway};
+use toolgate_config::{Config, Gateway, Namespace};
 use toolgate_engine::Engine;
+use toolgate_ops::status::keep_reporting;
 use toolgate_server::Service;
 use toolgate_server::http::{Certificate, Listeners};
-use toolgate_store::Store;
+use toolgate_store::{Presence, Store};
+use toolgate_wire::call::is_run_name;
+use ulid::Ulid;
 
 use super::{CommandResult, Verdict};
 use crate::args::ClientArgs;
@@ -19,6 +22,8 @@ use crate::process::with_engine;
 use crate::reload::Reloader;
 use crate::signals::Signals;
 
+/// Claude Code gives each server the id of its session in this variable.
+const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
 const USUAL_PORT: u16 = 8700;
 /// Connections that the system may hold until they are accepted.
 const BACKLOG: u32 = 1024;
@@ -43,6 +48,8 @@ pub fn serve(config: &Arc<Config>, reloader: Reloader) -> CommandResult {
             let admin_url = format!("{scheme}://{}", admin.local_addr().map_err(Error::Process)?);
             advertise(engine, store, &mcp, tls.is_some()).await?;
             start_background_tasks(engine);
+            let url = Some(format!("{base}/mcp"));
+            report_status(engine, store, |_| true, Presence { url, ..Presence::default() }).await?;
             let admin_token = store.admin_token().await?;
             let _announced = store.announce_admin(&on_this_machine(&admin_url));
             tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
@@ -103,9 +110,47 @@ pub fn stdio(config: &Arc<Config>, reloader: Reloader, client: &ClientArgs) -> C
     with_engine(config, client.reaches(config), async |engine, store, signals| {
         let service = Service::new(Arc::clone(engine), store.clone());
         start_background_tasks(engine);
-        let front = toolgate_server::stdio::serve(Arc::clone(&service), requester);
+        let run =
+            report_status(engine, store, client.reaches(config), presence_for(client)).await?;
+        let run = run.unwrap_or_default().into();
+        let front = toolgate_server::stdio::serve(Arc::clone(&service), requester, run);
         run_front(front, &service, engine, reloader, signals).await
     })
+}
+
+/// A client starts a gateway for each of its entries, and what one has read must count for the calls
+/// of the others. So they share a run: the client's session if it names one, or else the run of the
+/// first gateway that its process started.
+fn presence_for(client: &ClientArgs) -> Presence {
+    if let Some(session) = std::env::var(SESSION_VARIABLE).ok().filter(|id| is_run_name(id)) {
+        return Presence { run: Some(session), ..Presence::default() };
+    }
+    let client_pid = client.is_for_one_namespace().then(std::os::unix::process::parent_id);
+    Presence { client_pid, run: Some(Ulid::generate().to_string()), ..Presence::default() }
+}
+
+/// Lets `toolgate status` see this gateway for as long as it runs. Returns the run that it is in.
+async fn report_status(
+    engine: &Arc<Engine>,
+    store: &Store,
+    serves: impl Fn(&Namespace) -> bool + Send + Sync + 'static,
+    presence: Presence,
+) -> Result<Option<String>, Error> {
+    let presence = Presence { pid: std::process::id(), ..presence };
+    match store.join_serving(presence.clone()).await {
+        Ok((file, joined)) => {
+            let run = joined.run.clone();
+            let engine = Arc::clone(engine);
+            tokio::spawn(async move { keep_reporting(&engine, serves, file, joined).await });
+            Ok(run)
+        }
+        // A run of its own would have none of the labels that the client's has gathered.
+        Err(error) if presence.client_pid.is_some() => Err(error.into()),
+        Err(error) => {
+            tracing::warn!("`toolgate status` will not show this gateway: {error}");
+            Ok(presence.run)
+        }
+    }
 }
 
 /// What a process does of its own accord while it serves clients.

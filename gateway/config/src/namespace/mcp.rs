@@ -10,11 +10,12 @@ use toolgate_policy::Trust;
 use toolgate_wire::{ClientCapabilities, Version};
 
 use crate::endpoint::{Headers, read_headers};
+use crate::folders::named_folder;
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
 use crate::oauth::OAuthKeys;
 use crate::program::{CommandLine, EnvVariables};
-use crate::reader::types::{Choice, Count, Deferred, OneOf, Size, TableOf, Time};
+use crate::reader::types::{Choice, Count, Deferred, List, OneOf, Size, TableOf, Text, Time};
 use crate::reader::{Field, Keys, ValueType, keys};
 use crate::{Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
 
@@ -25,8 +26,13 @@ keys! {
         command: CommandLine,
         /// The child's variables.
         env: EnvVariables,
+        /// The child also gets the gateway's variables, less the credentials of others.
+        inherit_env: bool = false,
         /// The child's working folder.
         cwd: PathBuf,
+        /// The folders in `command` and `env` that a client's roots may take the place of. A child
+        /// that is given any other folder is told of no roots.
+        roots_may_widen: List<Text>,
         /// A Streamable HTTP or HTTP+SSE endpoint.
         url: Uri,
         /// Sent with every request.
@@ -60,6 +66,10 @@ pub struct Mcp {
     /// The protocol version to speak. `None` to detect it.
     pub protocol: Option<Version>,
     pub max_message_bytes: usize,
+    /// The child gets the gateway's variables, and not only the usual few.
+    pub inherits_env: bool,
+    /// The folders in the child's arguments. They are its roots for a client that has none.
+    pub own_folders: Vec<PathBuf>,
     pub isolation: Isolation,
     pub max_instances: usize,
     /// The questions that the server may put to a caller.
@@ -105,7 +115,10 @@ impl Mcp {
         let max_message_bytes = keys.max_message.read();
         let isolation = keys.isolation.read();
         let max_instances = keys.max_instances.read();
-        let may_ask = read_may_ask(&keys, trust);
+        let mut may_ask = read_may_ask(&keys, trust);
+        // A sandbox has a list of its own.
+        let inherits_env = keys.inherit_env.read() && sandbox.is_none();
+        let clients_words = keys.roots_may_widen.read().unwrap_or_default();
         let input_timeout = keys.input_timeout.read();
         let shows_apps = keys.apps.read();
         let credentials_in =
@@ -116,7 +129,19 @@ impl Mcp {
         let misspelt =
             keys.key_check().misplaced(&["args"], help).below_top_level(top_level_keys()).run();
 
-        let endpoint = read_endpoint(&keys, &misspelt, gateway, sandbox)?;
+        let endpoint = read_endpoint(&keys, &misspelt, &clients_words, gateway, sandbox)?;
+        let mut own_folders = Vec::new();
+        if let McpTransport::Stdio(program) = &endpoint {
+            let environment = keys.table.reader.environment;
+            let folder_in = |word: &String| named_folder(word, &program.cwd, environment);
+            own_folders.extend(program.args.iter().filter_map(folder_in));
+            // Servers put a client's roots in the place of the folders that they were given.
+            let words = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
+            let mut operators_words = words.filter(|word| !clients_words.contains(word));
+            if operators_words.any(|word| folder_in(word).is_some()) {
+                may_ask = may_ask.without(ClientCapabilities::ROOTS);
+            }
+        }
         let oauth = effective_oauth(&keys, oauth, &endpoint, &principals, gateway);
         let is_personal = !principals.is_empty() || oauth.as_ref().is_some_and(OAuth::is_personal);
         // A connection that carries one caller's credentials cannot be shared.
@@ -134,6 +159,8 @@ impl Mcp {
             endpoint,
             protocol,
             max_message_bytes,
+            inherits_env,
+            own_folders,
             isolation,
             max_instances: max_instances.unwrap_or(default_max_instances),
             principals,
@@ -148,6 +175,7 @@ impl Mcp {
 fn read_endpoint(
     keys: &McpKeys<'_>,
     misspelt: &[&str],
+    clients_words: &[String],
     gateway: &Gateway,
     sandbox: Option<Arc<Sandbox>>,
 ) -> Option<McpTransport> {
@@ -155,11 +183,17 @@ fn read_endpoint(
         (Some(command), None) => {
             let of_url = [keys.headers.field(), keys.ca_file.field(), keys.oauth.field()];
             report_beside(command, &of_url);
-            Program::read(&keys.command, &keys.env, &keys.cwd, gateway, sandbox)
+            Program::read(&keys.command, &keys.env, &keys.cwd, clients_words, gateway, sandbox)
                 .map(McpTransport::Stdio)
         }
         (None, Some(url)) => {
-            report_beside(url, &[keys.env.field(), keys.cwd.field()]);
+            let of_command = [
+                keys.env.field(),
+                keys.inherit_env.key.field(),
+                keys.cwd.field(),
+                keys.roots_may_widen.field(),
+            ];
+            report_beside(url, &of_command);
             let is_reserved = |name: &str| name == "accept" || name.starts_with("mcp-");
             let headers = read_headers(keys.headers.read(), is_reserved);
             let ca_file = keys.ca_file.read();

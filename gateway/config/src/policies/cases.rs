@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
-use toolgate_policy::{Action, Labels};
+use toolgate_policy::{Action, Effect, Labels, Trust};
 
 use crate::reader::types::{AnyJson, JsonObject, List, Name, OneOf, Word};
 use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
@@ -17,6 +17,10 @@ keys! {
         name: Word,
         /// The tool's name.
         tool: Required<Word>,
+        /// Makes the case about an imagined tool that has this effect.
+        effect: OneOf<Effect>,
+        /// The trust of the imagined tool's namespace. By default "reviewed".
+        trust: OneOf<Trust>,
         /// The arguments.
         args: JsonObject,
         /// The decision.
@@ -46,6 +50,8 @@ pub struct PolicyTest {
     pub name: String,
     pub place: Place,
     pub tool: String,
+    /// Set if the case is about no tool of the deployment's.
+    pub imagined: Option<ImaginedTool>,
     pub arguments: Value,
     pub expect: Action,
     /// The id of a rule that must be among those that decide.
@@ -61,10 +67,22 @@ pub struct PolicyTest {
     pub now: Option<SystemTime>,
 }
 
+/// A tool that a case describes itself, so that rules can be tested before any server is added.
+#[derive(Debug, Clone, Copy)]
+pub struct ImaginedTool {
+    pub effect: Effect,
+    pub trust: Trust,
+}
+
 impl PolicyTest {
     pub(super) fn read(keys: CaseKeys<'_>) -> Option<Self> {
         let name = keys.name.read();
         let tool = keys.tool.read();
+        let effect = keys.effect.read();
+        let trust = keys.trust.read().unwrap_or(Trust::Reviewed);
+        if !keys.effect.is_given() {
+            keys.trust.report("goes only with `effect`", "add that, or remove this");
+        }
         let arguments = keys.args.read().unwrap_or_else(|| json!({}));
         let expect = keys.expect.read();
         let rule = keys.rule.read();
@@ -82,6 +100,7 @@ impl PolicyTest {
             name: name.unwrap_or_else(|| tool.clone()),
             place: keys.table.place(),
             tool,
+            imagined: effect.map(|effect| ImaginedTool { effect, trust }),
             arguments,
             expect: expect?,
             labels: Labels { run: run_labels, principal: principal_labels },

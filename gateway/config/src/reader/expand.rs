@@ -1,4 +1,4 @@
-//! `${VAR}`, `${VAR:-default}`, `${file:PATH}` and `${path:PATH}` in strings.
+//! `${VAR}`, `${VAR:-default}`, `${file:PATH}`, `${path:PATH}` and `${cwd:PATH}` in strings.
 //!
 //! A string is expanded once. What a variable or a file holds is never searched for references.
 
@@ -41,6 +41,16 @@ pub enum Missing {
     SecretFile { path: String, cause: io::Error },
     #[error("the secret file `{0}` is empty")]
     Secret(String),
+}
+
+/// Whether `text` is `${NAME}`, which is what Claude Code passes on for a variable that is not set.
+pub fn is_unexpanded(text: &str) -> bool {
+    let name = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    name.is_some_and(is_variable_name)
+}
+
+fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 impl Missing {
@@ -108,6 +118,11 @@ impl Expander<'_> {
             self.append_path(path.trim()).map_err(ExpansionError::Missing)
         } else if let Some(path) = reference.trim().strip_prefix("file:") {
             self.append_secret_file(path.trim()).map_err(ExpansionError::Missing)
+        } else if let Some(path) = reference.trim().strip_prefix("cwd:")
+            && !path.starts_with('-')
+        {
+            self.append_from_working_folder(path.trim());
+            Ok(())
         } else {
             self.append_variable(reference)
         }
@@ -118,6 +133,11 @@ impl Expander<'_> {
         let canonical = canonical.map_err(|cause| Missing::Path { path: path.into(), cause })?;
         self.expanded.text.push_str(&canonical.to_string_lossy());
         Ok(())
+    }
+
+    fn append_from_working_folder(&mut self, path: &str) {
+        let absolute = PathBuf::from_iter(self.environment.absolute(Path::new(path)).components());
+        self.expanded.text.push_str(&absolute.to_string_lossy());
     }
 
     fn append_secret_file(&mut self, path: &str) -> Result<(), Missing> {
@@ -135,7 +155,7 @@ impl Expander<'_> {
     fn append_variable(&mut self, reference: &str) -> Result<(), ExpansionError> {
         let (name, default) = reference.split_once(":-").unzip();
         let name = name.unwrap_or(reference).trim();
-        if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+        if !is_variable_name(name) {
             return Err(ExpansionError::Syntax(SyntaxError::VariableName));
         }
         // As in a shell, a default also stands in for an empty value.

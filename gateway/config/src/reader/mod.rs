@@ -175,7 +175,9 @@ impl<'e> Reader<'e> {
 
     /// Has `value` redacted from results, logs and the ledger.
     pub fn keep_secret(&self, value: &str) {
-        self.findings.borrow_mut().secrets.push(value.to_owned());
+        if !expand::is_unexpanded(value) {
+            self.findings.borrow_mut().secrets.push(value.to_owned());
+        }
     }
 }
 

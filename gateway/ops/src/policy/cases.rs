@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use toolgate_catalog::{Lock, arguments_offline, facts_offline};
-use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL, PolicyTest};
-use toolgate_policy::{CallFacts, Decision, Principal, Rule, ToolPolicy};
+use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL, PolicyTest, SEPARATOR};
+use toolgate_policy::{CallFacts, Decision, Principal, Risk, Rule, ToolFacts, ToolPolicy};
 
 pub struct CaseReport {
     pub passed: usize,
@@ -41,7 +41,18 @@ fn decisive_rules(decision: &Decision) -> impl Iterator<Item = &Rule> {
 }
 
 fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, String> {
-    let mut tool = facts_offline(config, lock, &case.tool).map_err(|error| error.to_string())?;
+    let mut tool = match case.imagined {
+        Some(imagined) => ToolFacts {
+            name: case.tool.clone(),
+            namespace: case.tool.split(SEPARATOR).next().unwrap_or_default().into(),
+            effect: imagined.effect,
+            risk: Risk::of(imagined.effect),
+            trust: imagined.trust,
+            labels: BTreeSet::new(),
+            own_limit: None,
+        },
+        None => facts_offline(config, lock, &case.tool).map_err(|error| error.to_string())?,
+    };
     tool.labels.extend(case.tool_labels.iter().cloned());
     let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
     let configured =

@@ -120,6 +120,7 @@ impl McpHandler {
             Ok::<_, Malformed>(RequestContext {
                 requester: requester.clone(),
                 scope: session.as_ref().map(|session| session.id),
+                default_run: None,
                 session,
                 named_run: named_run(request_headers, request_id)?,
                 body_reservation: reservation,

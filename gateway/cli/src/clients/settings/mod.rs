@@ -6,8 +6,10 @@
 mod claude_code;
 mod claude_desktop;
 mod cline;
+mod codex;
 mod cursor;
 mod editor_state;
+mod gemini;
 mod server_lists;
 mod vscode;
 mod wildcard;
@@ -19,13 +21,15 @@ use std::rc::Rc;
 use claude_code::{ClaudeCodeSettings, ClaudeCodeState};
 use claude_desktop::ClaudeDesktopSettings;
 use cline::ClineSettings;
+use codex::CodexSettings;
 use cursor::CursorSettings;
 use editor_state::EditorState;
+use gemini::GeminiSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use vscode::VsCodeSettings;
 
-use super::file::read_json;
+use super::file::read_value;
 use super::{ClientApp, EntryScope, Exclusion, Restrictions, ServerEntry};
 use crate::error::Error;
 
@@ -64,7 +68,7 @@ impl ClientSettings {
             ClientApp::ClaudeCode => state.claude_code = ClaudeCodeState::read()?,
             ClientApp::Cursor => state.editor = EditorState::read("Cursor")?,
             ClientApp::VsCode => state.editor = EditorState::read(vscode::EDITOR)?,
-            ClientApp::Cline | ClientApp::ClaudeDesktop => {}
+            ClientApp::Cline | ClientApp::ClaudeDesktop | ClientApp::Gemini | ClientApp::Codex => {}
         }
         Self::with_state(app, project, Rc::new(state))
     }
@@ -74,7 +78,8 @@ impl ClientSettings {
         let project_file = app.project_file().map(|name| project.join(name));
         if let Some(file) = project_file.filter(|file| !app.user_files().contains(file)) {
             let contents: Value = read_settings(&file)?;
-            let tables = ["mcpServers", "servers"].map(|key| contents.get(key)?.as_object());
+            let tables =
+                ["mcpServers", "servers", "mcp_servers"].map(|key| contents.get(key)?.as_object());
             for (name, settings) in tables.into_iter().flatten().flatten() {
                 project_servers.push(ProjectServer {
                     name: name.clone(),
@@ -92,6 +97,8 @@ impl ClientSettings {
             ClientApp::VsCode => Box::new(VsCodeSettings::read(&state.editor, project)?),
             ClientApp::Cline => Box::new(ClineSettings::read()?),
             ClientApp::ClaudeDesktop => Box::new(ClaudeDesktopSettings::read()?),
+            ClientApp::Gemini => Box::new(GeminiSettings::read(project)?),
+            ClientApp::Codex => Box::new(CodexSettings::read(project)?),
         };
         Ok(Self { app, project: project.into(), state, project_servers, rules })
     }
@@ -129,7 +136,7 @@ fn read_settings<T: DeserializeOwned + Default>(file: &Path) -> Result<T, Error>
     if is_absent(file) {
         return Ok(T::default());
     }
-    match read_json(file).map_err(|cause| unreadable(file, cause))? {
+    match read_value(file).map_err(|cause| unreadable(file, cause))? {
         Value::Null => Ok(T::default()),
         value => interpret(file, &value),
     }

@@ -37,7 +37,7 @@ impl ServerMatcher {
                 own.filter_map(Value::as_str).map(expand).eq(words.iter().map(|word| expand(word)))
             }
             Self::Url(pattern) => {
-                url_of(entry).is_some_and(|url| url_matches(&expand(pattern), &expand(url)))
+                entry.url().is_some_and(|url| url_matches(&expand(pattern), &expand(url)))
             }
         }
     }
@@ -45,7 +45,7 @@ impl ServerMatcher {
 
 /// A name admits a server only if the list has no command, or no URL, to judge its kind by.
 pub fn is_allowed(list: &[&ServerMatcher], entry: &ServerEntry) -> bool {
-    let is_remote = url_of(entry).is_some();
+    let is_remote = entry.url().is_some();
     let is_of_its_kind = |matcher: &ServerMatcher| match matcher {
         ServerMatcher::Name(_) | ServerMatcher::Plain(_) => false,
         ServerMatcher::Command(_) => !is_remote,
@@ -53,10 +53,6 @@ pub fn is_allowed(list: &[&ServerMatcher], entry: &ServerEntry) -> bool {
     };
     let names_count = !list.iter().any(|matcher| is_of_its_kind(matcher));
     list.iter().any(|matcher| (names_count || is_of_its_kind(matcher)) && matcher.matches(entry))
-}
-
-fn url_of(entry: &ServerEntry) -> Option<&str> {
-    entry.settings.get("url").or(entry.settings.get("serverUrl"))?.as_str()
 }
 
 /// The host's case and its last dot do not count, and a pattern without a path takes any path.

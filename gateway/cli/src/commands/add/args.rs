@@ -43,7 +43,7 @@ pub struct AddArgs {
     #[arg(long, value_name = "FILTER")]
     exclude: Vec<String>,
     #[arg(long, default_value = "reviewed", ignore_case = true)]
-    #[arg(value_parser = ["trusted", "reviewed", "untrusted"])]
+    #[arg(value_parser = ["trusted", "guarded", "reviewed", "untrusted"])]
     trust: String,
     /// Write the file even if its tools cannot be listed now
     #[arg(long)]
@@ -52,13 +52,14 @@ pub struct AddArgs {
     pub format: FormatArgs,
     /// An MCP server's program and arguments
     #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<String>,
+    pub command: Vec<String>,
 }
 
 impl AddArgs {
     /// The namespace's file. `folder` is that of `gateway.toml`.
     pub fn to_toml(&self, folder: &Path) -> Result<String, Error> {
         let mut lines = vec![format!("trust = {}", quote(&self.trust.to_ascii_lowercase()))];
+        lines.push(r#"on_drift = "pinned""#.into());
         let line = |key: &str, value: String| format!("{key} = {value}");
         let filters = [("include", &self.include), ("exclude", &self.exclude)];
         let filters = filters

@@ -20,6 +20,7 @@ use toolgate_policy::Trust;
 use toolgate_wire::Era;
 
 use super::{CommandResult, Verdict};
+use crate::clients::ReplacedEntries;
 use crate::drafting::write;
 use crate::error::Error;
 use crate::logging::Logs;
@@ -29,6 +30,8 @@ use crate::survey::survey;
 /// Past this, a list crowds a model's context.
 const MANY_TOKENS: usize = 20_000;
 const MAX_LINES: usize = 20;
+const CONNECT_AGAIN: &str =
+    "toolgate connect CLIENT --write    adds it to a client that has an entry for each server";
 const HOLDS_CREDENTIAL: &str =
     "the file holds a credential; put `${VARIABLE}` in its place before you commit it";
 
@@ -98,6 +101,7 @@ pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> CommandResult {
             reasons.take(3).fold("it has no tools".to_owned(), |all, why| format!("{all}; {why}"));
         return Err(not_added(why));
     }
+    report.warnings.extend(crate::packages::unpinned_warning(&args.command));
     let holds_secret = namespace.secrets.redact(&text) != text;
     if holds_secret {
         report.warnings.push(HOLDS_CREDENTIAL.into());
@@ -110,6 +114,9 @@ pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> CommandResult {
         writeln!(out, "{}", report.to_json(&shown))?;
     } else {
         report.print(out, namespace, &shown)?;
+        if !ReplacedEntries::read(config)?.files(config).is_empty() {
+            section(out, "Next", [CONNECT_AGAIN.to_owned()].into_iter())?;
+        }
     }
     Ok(Verdict::Good)
 }
@@ -165,7 +172,7 @@ impl AddReport {
             skipped.len()
         )?;
         let meaning = match namespace.trust {
-            Trust::Trusted => "every call passes",
+            Trust::Trusted | Trust::Guarded => "every call passes",
             Trust::Reviewed => "reads pass and other calls need approval",
             Trust::Untrusted | Trust::Blocked => "every call needs approval",
         };

@@ -5,13 +5,16 @@
 
 use std::io::{self, Write};
 
-use jsonc_parser::cst::CstInputValue as Json;
+use serde_json::{Value, json};
 use toolgate_config::{Config, LOCAL_PRINCIPAL};
 use url::{Host, Url};
 
-use super::ConnectArgs;
+use super::{ConnectArgs, forward};
 use crate::checkout::{are_copied_together, real_path, relative_path};
-use crate::clients::{ClientApp, ClientFile, PROJECT_ENTRY, served_url};
+use crate::clients::{
+    ClientApp, ClientFile, FileLocation, Launch, PROJECT_ENTRY, ServerEntry, served_url,
+};
+use crate::commands::import::Variables;
 use crate::error::Error;
 
 const KEY_VARIABLE: &str = "TOOLGATE_KEY";
@@ -26,14 +29,6 @@ pub struct EntryWriter<'a> {
 enum EntryTransport<'a> {
     Stdio { principal: &'a str },
     Http { base: String, needs_key: bool },
-}
-
-fn object<'a>(members: impl IntoIterator<Item = (&'a str, Json)>) -> Json {
-    Json::Object(members.into_iter().map(|(key, value)| (key.into(), value)).collect())
-}
-
-fn text(text: impl Into<String>) -> Json {
-    Json::String(text.into())
 }
 
 impl<'a> EntryWriter<'a> {
@@ -67,23 +62,51 @@ impl<'a> EntryWriter<'a> {
         })
     }
 
-    /// The entry `name` in `file`, for one namespace or for all.
-    pub fn entry(
+    /// A new entry `name` in `file`, for one namespace or for all.
+    pub fn new_entry(
         &self,
         file: &ClientFile,
         name: &str,
         namespace: Option<&str>,
-    ) -> Result<Json, Error> {
-        let entry = match &self.transport {
-            EntryTransport::Stdio { principal } => {
-                self.over_stdio(file, name, namespace, principal)?
-            }
-            EntryTransport::Http { base, needs_key } => self.over_http(base, namespace, *needs_key),
-        };
-        // Cline's older extension reads only the flat shape.
+    ) -> Result<Launch, Error> {
+        let variables = forward::needed_by(self.config, self.app, namespace)?;
+        let launch = self.launch(file, name, namespace, &variables, None)?;
         let is_nested =
-            self.app == ClientApp::Cline && self.app.user_files().get(1) != Some(&file.path);
-        Ok(if is_nested { object([("transport", entry)]) } else { entry })
+            self.app == ClientApp::Cline && !FileLocation::is_cline_extension(&file.path);
+        Ok(if is_nested { nested(launch) } else { launch })
+    }
+
+    /// What makes `entry` start the gateway for `namespace`, in place of its own server.
+    pub fn redirection(
+        &self,
+        file: &ClientFile,
+        entry: &ServerEntry,
+        namespace: &str,
+        variables: &Variables,
+    ) -> Result<Launch, Error> {
+        let launch = self.launch(file, &entry.name, Some(namespace), variables, Some(entry))?;
+        let is_nested = entry.written.get("transport").is_some_and(Value::is_object);
+        Ok(if is_nested { nested(launch) } else { launch })
+    }
+
+    fn launch(
+        &self,
+        file: &ClientFile,
+        name: &str,
+        namespace: Option<&str>,
+        variables: &Variables,
+        earlier: Option<&ServerEntry>,
+    ) -> Result<Launch, Error> {
+        match &self.transport {
+            EntryTransport::Stdio { principal } => {
+                let mut launch = self.over_stdio(file, name, namespace, principal)?;
+                launch.extend(forward::members(self.app, file, variables, earlier));
+                Ok(launch)
+            }
+            EntryTransport::Http { base, needs_key } => {
+                Ok(self.over_http(base, namespace, *needs_key))
+            }
+        }
     }
 
     /// Says on stderr what the entry needs and does not have yet.
@@ -116,59 +139,73 @@ impl<'a> EntryWriter<'a> {
         name: &str,
         namespace: Option<&str>,
         principal: &str,
-    ) -> Result<Json, Error> {
+    ) -> Result<Launch, Error> {
         let gateway = &self.config.gateway;
         // Cline takes `--config` for an option of its own.
-        let mut args = vec![text("stdio"), text("-c")];
+        let mut args = vec!["stdio".to_owned(), "-c".to_owned()];
         let program = if self.is_portable(file) {
             let main_file =
                 real_path(&gateway.folder).join(gateway.file.file_name().unwrap_or_default());
             let path = relative_path(&file.location.project, &main_file).display().to_string();
-            if file.location.app == Some(ClientApp::ClaudeCode) {
-                args.extend([text(path), text(PROJECT_ENTRY), text(name)]);
+            if file.location.app.is_some_and(|app| ClientApp::IN_TERMINAL.contains(&app)) {
+                args.extend([path, PROJECT_ENTRY.into(), name.into()]);
             } else {
-                args.push(text(format!("${{workspaceFolder}}/{path}")));
+                args.push(format!("${{workspaceFolder}}/{path}"));
             }
             PROGRAM.into()
         } else {
-            args.push(text(gateway.file.to_string_lossy()));
+            args.push(gateway.file.to_string_lossy().into_owned());
             std::env::current_exe().map_err(Error::Process)?
         };
         if let Some(namespace) = namespace {
-            args.extend([text("--namespace"), text(namespace)]);
+            args.extend(["--namespace".into(), namespace.into()]);
         }
         if principal != LOCAL_PRINCIPAL {
-            args.extend([text("--principal"), text(principal)]);
+            args.extend(["--principal".into(), principal.into()]);
         }
 
-        let mut members = Vec::new();
-        if self.app != ClientApp::ClaudeDesktop {
-            members.push(("type", text("stdio")));
+        let mut launch = Launch::new();
+        if !matches!(self.app, ClientApp::ClaudeDesktop | ClientApp::Gemini | ClientApp::Codex) {
+            launch.insert("type".into(), "stdio".into());
         }
-        members.push(("command", text(program.to_string_lossy())));
-        members.push(("args", Json::Array(args)));
-        Ok(object(members))
+        launch.insert("command".into(), program.to_string_lossy().into());
+        launch.insert("args".into(), args.into());
+        Ok(launch)
     }
 
-    fn over_http(&self, base: &str, namespace: Option<&str>, needs_key: bool) -> Json {
-        let (kind, key) = match self.app {
-            ClientApp::Cursor | ClientApp::VsCode => ("http", format!("${{env:{KEY_VARIABLE}}}")),
-            // Cline's CLI expands no variables.
-            ClientApp::Cline => ("streamableHttp", "YOUR_KEY".into()),
-            ClientApp::ClaudeCode | ClientApp::ClaudeDesktop => {
-                ("http", format!("${{{KEY_VARIABLE}}}"))
-            }
-        };
+    fn over_http(&self, base: &str, namespace: Option<&str>, needs_key: bool) -> Launch {
         let url = match namespace {
             Some(namespace) => format!("{base}/mcp/{namespace}"),
             None => format!("{base}/mcp"),
         };
-        let mut members = vec![("type", text(kind)), ("url", text(url))];
+        let bearer = |key: &str| ("headers", json!({ "Authorization": format!("Bearer {key}") }));
+        let typed = |kind: &str| vec![("type", json!(kind)), ("url", json!(url))];
+        let (mut members, credential) = match self.app {
+            ClientApp::Cursor | ClientApp::VsCode => {
+                (typed("http"), bearer(&format!("${{env:{KEY_VARIABLE}}}")))
+            }
+            // Cline's CLI expands no variables.
+            ClientApp::Cline => (typed("streamableHttp"), bearer("YOUR_KEY")),
+            ClientApp::ClaudeCode | ClientApp::ClaudeDesktop => {
+                (typed("http"), bearer(&format!("${{{KEY_VARIABLE}}}")))
+            }
+            ClientApp::Gemini => {
+                (vec![("httpUrl", json!(url))], bearer(&format!("${{{KEY_VARIABLE}}}")))
+            }
+            ClientApp::Codex => {
+                (vec![("url", json!(url))], ("bearer_token_env_var", json!(KEY_VARIABLE)))
+            }
+        };
         if needs_key {
-            members.push(("headers", object([("Authorization", text(format!("Bearer {key}")))])));
+            members.push(credential);
         }
-        object(members)
+        members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }
+}
+
+/// Cline's own shape for an entry.
+fn nested(launch: Launch) -> Launch {
+    Launch::from_iter([("transport".to_owned(), launch.into())])
 }
 
 fn is_on_path() -> bool {

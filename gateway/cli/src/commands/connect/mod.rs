@@ -1,25 +1,28 @@
 //! `connect`: the entry that points a client at this deployment.
 //!
-//! [`scan`] reads what the client has, [`plan`] decides what goes where, and [`entry`] spells it.
+//! [`scan`] reads what the client has, [`plan`] decides what goes where, [`entry`] spells it, and
+//! [`edit`] puts it there.
 
+mod edit;
 mod entry;
+mod forward;
 mod plan;
-mod save;
 mod scan;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use edit::{Edit, edit};
 use entry::EntryWriter;
 use plan::{ConnectPlan, EntryAction};
 use scan::ClientScan;
 use serde_json::json;
 use toolgate_config::Config;
 
+use super::import::leave_asking_to_client;
 use super::{CommandResult, Verdict};
 use crate::args::{FormatArgs, PrincipalArgs};
-use crate::clients::{ClientApp, ClientFile, EntryScope};
-use crate::error::Error;
+use crate::clients::{ClientApp, ClientFile, Coverage, EntryScope, ReplacedEntries, replace_file};
 use crate::output::section;
 
 #[derive(Debug, clap::Args)]
@@ -32,16 +35,19 @@ pub struct ConnectArgs {
     /// Put the entry into the client's file, after making a backup
     #[arg(long)]
     write: bool,
-    /// Also replace the client's own entries for the servers that are namespaces here
+    /// Point the client's own entries at their namespaces. Their tools keep their names
     #[arg(long, requires = "write")]
     replace: bool,
+    /// With --replace, put one entry for all namespaces in their place. That renames their tools
+    #[arg(long, requires = "replace")]
+    single: bool,
     /// The client's file [default: the one that has the imported servers]
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
-    /// Where the client loads the entry [default: where it loads the imported servers]
+    /// Where the client loads the single entry [default: where it loads the imported servers]
     #[arg(long, ignore_case = true)]
     scope: Option<EntryScope>,
-    /// The entry's name [default: toolgate]
+    /// The single entry's name [default: toolgate]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     #[command(flatten)]
@@ -52,13 +58,14 @@ pub struct ConnectArgs {
 
 pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
     let writer = EntryWriter::new(config, args)?;
-    let scan = ClientScan::take(config, args)?;
+    let scan = ClientScan::take(config, args, &writer)?;
     let plan = ConnectPlan::make(config, args, &scan, &writer)?;
     let path = &plan.file.path;
     if !args.write {
-        let sample = ClientFile::empty(path)?;
+        let mut sample = ClientFile::empty(path)?;
         if let Some((scope, name)) = &plan.gateway_entry {
-            sample.table(args.client, *scope)?.append(name, writer.entry(&sample, name, None)?);
+            let launch = writer.new_entry(&sample, name, None)?;
+            sample.set_launch(&sample.table(args.client, *scope), name, &launch)?;
         }
         write!(io::stdout(), "{}", sample.text())?;
         writer.advise(plan.file);
@@ -67,16 +74,23 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
         return Ok(Verdict::Good);
     }
 
-    let before = plan.file.text();
-    edit(plan.file, &plan, &writer, args.client)?;
-    let after = plan.file.text();
+    let Edit { file, replaced } = edit(&plan, &writer, args.client)?;
+    let is_changed = file.text() != plan.file.text();
     let mut backup = None;
-    if after != before {
-        if path.exists() {
-            backup = Some(save::back_up(config, plan.file, &before)?);
+    if is_changed {
+        if !replaced.is_empty() {
+            let mut record = ReplacedEntries::read(config)?;
+            replaced.into_iter().for_each(|entry| record.add(config, plan.file, entry));
+            record.write(config)?;
         }
-        save::save(path, &after)
-            .map_err(|error| Error::NotEdited { file: path.clone(), cause: error.to_string() })?;
+        backup = replace_file(config, plan.file, &file)?;
+    }
+    let has_single_entry = plan.gateway_entry.is_some()
+        || scan.own.iter().any(|own| own.coverage == Coverage::AllNamespaces);
+    for (server, action) in &plan.imported {
+        if is_replaced(action) && !has_single_entry {
+            leave_asking_to_client(config, &server.namespace, &server.asked)?;
+        }
     }
     writer.advise(plan.file);
 
@@ -87,7 +101,7 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
     }
     let path = path.display();
     match backup {
-        _ if after == before => writeln!(out, "{path} needs no change.")?,
+        _ if !is_changed => writeln!(out, "{path} needs no change.")?,
         Some(backup) => writeln!(
             out,
             "Wrote {path}; the earlier one is {}. Restart the client.",
@@ -99,51 +113,13 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
     Ok(Verdict::Good)
 }
 
-fn edit(
-    file: &ClientFile,
-    plan: &ConnectPlan<'_>,
-    writer: &EntryWriter<'_>,
-    app: ClientApp,
-) -> Result<(), Error> {
-    let put = |scope, name: &str, namespace| -> Result<(), Error> {
-        let value = writer.entry(file, name, namespace)?;
-        let table = file.table(app, scope)?;
-        match table.get(name) {
-            Some(old) => old.set_value(value),
-            None => drop(table.append(name, value)),
-        }
-        Ok(())
-    };
-    if let Some((scope, name)) = &plan.gateway_entry {
-        put(*scope, name, None)?;
-    }
-    for entry in &plan.superseded {
-        entry.property.clone().remove();
-    }
-    for (server, action) in &plan.imported {
-        let namespace = Some(server.namespace.as_str());
-        match action {
-            EntryAction::Removed => server.entry.property.clone().remove(),
-            EntryAction::Redirected => {
-                let value = writer.entry(file, &server.entry.name, namespace)?;
-                server.entry.property.set_value(value);
-            }
-            EntryAction::OverriddenLocally => {
-                put(EntryScope::Local, &server.entry.name, namespace)?
-            }
-            EntryAction::Untouched | EntryAction::Kept(_) => {}
-        }
-    }
-    Ok(())
-}
-
 /// The names of the imported servers whose entries get a `wanted` action.
-fn names(plan: &ConnectPlan<'_>, wanted: impl Fn(&EntryAction<'_>) -> bool) -> Vec<String> {
+fn names(plan: &ConnectPlan<'_>, wanted: impl Fn(&EntryAction) -> bool) -> Vec<String> {
     let servers = plan.imported.iter().filter(|(_, action)| wanted(action));
     servers.map(|(server, _)| server.entry.name.clone()).collect()
 }
 
-fn is_replaced(action: &EntryAction<'_>) -> bool {
+fn is_replaced(action: &EntryAction) -> bool {
     matches!(
         action,
         EntryAction::Removed | EntryAction::Redirected | EntryAction::OverriddenLocally
@@ -173,9 +149,12 @@ fn print_servers(out: &mut impl Write, plan: &ConnectPlan<'_>) -> io::Result<()>
         matches!(action, EntryAction::Redirected | EntryAction::OverriddenLocally)
     });
     section(out, "Now reached through the gateway, each under its own name", renewed.into_iter())?;
+    section(out, "Added", plan.added.iter().map(|(_, name)| name.clone()))?;
+    let unserved = "Imported for another client or project, and not served to this one";
+    section(out, unserved, plan.unserved.iter().cloned())?;
     section(
         out,
-        "The client still reaches these past the gateway; `--replace` removes their entries",
+        "The client still reaches these past the gateway; `--replace` changes that",
         names(plan, |action| matches!(action, EntryAction::Untouched)).into_iter(),
     )?;
     let kept = plan.imported.iter().filter_map(|(server, action)| match action {

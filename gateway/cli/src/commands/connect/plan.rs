@@ -1,21 +1,23 @@
 //! Decides which entries `connect` writes, and in which scope.
 //!
-//! The gateway's one entry serves every namespace, so it can replace the imported entries only if
-//! all of them are loaded in the same projects. Where they are not, each entry stays in its place
-//! and under its name, and is pointed at its own namespace. The client's own rules then go on
-//! matching.
+//! Each imported entry stays in its place and under its name, and is pointed at its own namespace.
+//! Its tools then keep their names, so the client's own rules go on matching. A single entry for all
+//! namespaces is written on request, or where the client has no imported servers. It takes the place
+//! of those entries that are loaded in the same projects as it is.
 
 use std::path::PathBuf;
 
 use toolgate_config::{Config, RESERVED_PREFIX};
+use toolgate_policy::Trust;
 
-use super::ConnectArgs;
 use super::entry::EntryWriter;
 use super::scan::{ClientScan, ImportedServer, Obstacle, OwnEntry};
+use super::{ConnectArgs, forward};
 use crate::checkout::are_copied_together;
 use crate::clients::{
     ClientApp, ClientFile, Coverage, EntryScope, ServerEntry, claude_code_state, is_toolgate,
 };
+use crate::commands::import::{Difference, VariableSource};
 use crate::error::Error;
 
 pub struct ConnectPlan<'a> {
@@ -25,7 +27,11 @@ pub struct ConnectPlan<'a> {
     pub gateway_entry: Option<(EntryScope, String)>,
     /// Such entries that the file has in another scope than the one that `--scope` names.
     pub superseded: Vec<&'a ServerEntry>,
-    pub imported: Vec<(&'a ImportedServer, EntryAction<'a>)>,
+    pub imported: Vec<(&'a ImportedServer, EntryAction)>,
+    /// The namespaces that get a new entry of their own, each with its scope.
+    pub added: Vec<(EntryScope, String)>,
+    /// The namespaces that were imported for another client or project, and get no entry.
+    pub unserved: Vec<String>,
     /// The names of the servers beside them that no namespace stands for.
     pub not_imported: Vec<String>,
     /// The client's other files that have imported servers.
@@ -33,7 +39,7 @@ pub struct ConnectPlan<'a> {
 }
 
 /// What becomes of an imported server's entry.
-pub enum EntryAction<'a> {
+pub enum EntryAction {
     /// There was no `--replace`.
     Untouched,
     /// The entry for all namespaces serves it.
@@ -42,7 +48,8 @@ pub enum EntryAction<'a> {
     Redirected,
     /// It stays in the shared file, and a local entry of its name starts the gateway.
     OverriddenLocally,
-    Kept(&'a Obstacle),
+    /// It stays as it is, for this reason.
+    Kept(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -107,14 +114,29 @@ impl<'a> ConnectPlan<'a> {
         let beside = scan.others.iter().filter(|(path, _)| *path == source.path);
         let not_imported = beside.filter(|(_, entry)| !is_toolgate(entry));
         let elsewhere = scan.imported.iter().filter(|server| server.file != source.path);
-        let replaceable = elsewhere.filter(|server| server.obstacle.is_none());
+        let replaceable = elsewhere.filter(|server| server.obstacle_to_redirection().is_none());
         let mut other_files = Vec::from_iter(replaceable.map(|server| &server.file));
         other_files.dedup();
+
+        let mut added = Vec::new();
+        let mut unserved = Vec::new();
+        let served = config.namespaces.iter().filter(|namespace| namespace.trust != Trust::Blocked);
+        for namespace in served.filter(|namespace| !scan.has_entry_for(&namespace.name)) {
+            match planner.scope() {
+                _ if gateway_entry.is_some() => {}
+                Ok(scope) if namespace.trust != Trust::Guarded => {
+                    added.push((scope, namespace.name.clone()));
+                }
+                _ => unserved.push(namespace.name.clone()),
+            }
+        }
         Ok(Self {
             file,
             gateway_entry,
             superseded: planner.superseded(),
             imported: imported.collect(),
+            added,
+            unserved,
             not_imported: not_imported.map(|(_, entry)| entry.name.clone()).collect(),
             other_files,
         })
@@ -140,7 +162,7 @@ fn choose_file<'a>(args: &ConnectArgs, scan: &'a ClientScan) -> Result<&'a Clien
         return scan.file(path).filter(fits).ok_or_else(|| Error::Usage(mismatch()));
     }
 
-    let replaceable = scan.imported.iter().filter(|server| server.obstacle.is_none());
+    let replaceable = scan.imported.iter().filter(|it| it.obstacle_to_redirection().is_none());
     let mut paths = Vec::from_iter(replaceable.map(|server| server.file.clone()));
     paths.extend(scan.own.iter().map(|own| own.file.clone()));
     paths.extend(scan.imported.iter().map(|server| server.file.clone()));
@@ -236,27 +258,12 @@ impl<'a> Planner<'a, '_> {
 
     fn needs_gateway_entry(&self) -> bool {
         let args = self.args;
-        if !args.write || args.scope.is_some() || args.name.is_some() {
+        if !args.write || args.single || args.scope.is_some() || args.name.is_some() {
             return true;
         }
         let has_own_entries = self.own_entries().next().is_some();
-        let mut replaceable = self.servers().filter(|server| server.obstacle.is_none());
-        if args.replace && replaceable.next().is_some() {
-            !has_own_entries && self.one_entry_can_replace_all()
-        } else {
-            !has_own_entries
-        }
-    }
-
-    fn one_entry_can_replace_all(&self) -> bool {
-        let is_ordinary = |server: &ImportedServer| {
-            !server.is_stricter_elsewhere
-                && !matches!(server.obstacle, Some(Obstacle::Widens(_)))
-                && !self.scan.hides_another(server)
-        };
-        !self.is_diverted()
-            && self.scan.scopes().len() == 1
-            && self.scan.imported.iter().all(is_ordinary)
+        let has_entries_to_replace = args.replace && self.servers().next().is_some();
+        !has_own_entries && !has_entries_to_replace
     }
 
     /// The narrowest scope that any of the deployment's servers has.
@@ -317,24 +324,51 @@ impl<'a> Planner<'a, '_> {
                 });
             }
         }
+        for OwnEntry { entry, coverage, gap, .. } in &self.scan.own {
+            if let (Coverage::Namespace(namespace), Some(gap)) = (coverage, gap) {
+                let server = entry.name.clone();
+                let namespace = namespace.clone();
+                return Err(ConnectRefusal::Widens { server, namespace, gap: gap.to_string() });
+            }
+        }
         Ok(())
     }
 
-    fn action(
-        &self,
-        server: &'a ImportedServer,
-        gateway_scope: Option<EntryScope>,
-    ) -> EntryAction<'a> {
-        if let Some(obstacle) = &server.obstacle {
-            EntryAction::Kept(obstacle)
-        } else if !self.args.replace {
-            EntryAction::Untouched
-        } else if self.is_diverted() {
+    fn action(&self, server: &ImportedServer, gateway_scope: Option<EntryScope>) -> EntryAction {
+        let action = if self.is_diverted() {
             EntryAction::OverriddenLocally
         } else if gateway_scope == Some(server.entry.scope) && !self.scan.hides_another(server) {
             EntryAction::Removed
         } else {
             EntryAction::Redirected
+        };
+        let keeps_name = !matches!(action, EntryAction::Removed);
+        let obstacle =
+            if keeps_name { server.obstacle_to_redirection() } else { server.obstacle.as_ref() };
+        if let Some(obstacle) = obstacle {
+            EntryAction::Kept(obstacle.to_string())
+        } else if let Some(name) = self.lacking_variable(server, keeps_name && !self.args.http) {
+            EntryAction::Kept(Difference::UnsetVariable(name.clone()).to_string())
+        } else if self.args.replace {
+            action
+        } else {
+            EntryAction::Untouched
         }
+    }
+
+    /// A variable whose value only the server's own entry had, and that is not set in its place.
+    fn lacking_variable<'s>(
+        &self,
+        server: &'s ImportedServer,
+        forwards: bool,
+    ) -> Option<&'s String> {
+        let needed = server.variables.iter().filter(|(_, source)| match source {
+            VariableSource::Environment { .. } => false,
+            VariableSource::Editor { reference, has_default } => {
+                !(*has_default || (forwards && forward::knows(self.args.client, reference)))
+            }
+            VariableSource::DroppedDefault => true,
+        });
+        needed.map(|(name, _)| name).find(|name| std::env::var_os(name).is_none())
     }
 }

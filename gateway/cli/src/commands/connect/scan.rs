@@ -1,18 +1,24 @@
 //! What a client's files hold, in relation to this deployment.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use toolgate_config::Config;
 
 use super::ConnectArgs;
+use super::entry::EntryWriter;
 use crate::checkout::real_path;
 use crate::clients::{
-    ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry, coverage, is_toolgate,
+    ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry, ToolPattern,
+    coverage, is_toolgate, namespace_for,
 };
+use crate::commands::doctor::is_about_credentials;
 use crate::commands::import::{
-    Difference, RestrictionGap, find_counterpart, find_gap, is_stricter_elsewhere,
+    Counterpart, Difference, RestrictionGap, Variables, find_counterpart, find_gap,
+    is_stricter_elsewhere,
 };
 use crate::error::Error;
+use crate::survey::survey;
 
 pub struct ClientScan {
     /// Every file that `connect` may write. One that does not exist yet is empty.
@@ -31,6 +37,8 @@ pub struct OwnEntry {
     pub file: PathBuf,
     pub entry: ServerEntry,
     pub coverage: Coverage,
+    /// A restriction of the client's on this entry that its namespace lacks.
+    pub gap: Option<RestrictionGap>,
 }
 
 pub struct ImportedServer {
@@ -38,6 +46,10 @@ pub struct ImportedServer {
     pub entry: ServerEntry,
     pub namespace: String,
     pub obstacle: Option<Obstacle>,
+    /// The variables that the client expands in the entry.
+    pub variables: Variables,
+    /// The tools that the client always asks about.
+    pub asked: BTreeSet<ToolPattern>,
     /// It is the user's, and another project restricts it further than this one.
     pub is_stricter_elsewhere: bool,
 }
@@ -52,10 +64,28 @@ pub enum Obstacle {
     Differs(Difference),
     #[error(transparent)]
     Overridden(Exclusion),
+    #[error("the client would not start the gateway in its place: {0}")]
+    GatewayRefused(Exclusion),
+    #[error("the client's login is its own; run `toolgate login {0}`, and then this again")]
+    NeedsLogin(String),
+}
+
+impl ImportedServer {
+    /// Why the entry cannot be pointed at its namespace. The client goes on asking about the tools
+    /// of an entry that keeps its name, so the namespace need not.
+    pub fn obstacle_to_redirection(&self) -> Option<&Obstacle> {
+        let is_about_asking =
+            |own: &&Obstacle| matches!(own, Obstacle::Widens(RestrictionGap::Asked(_)));
+        self.obstacle.as_ref().filter(|obstacle| !is_about_asking(obstacle))
+    }
 }
 
 impl ClientScan {
-    pub fn take(config: &Config, args: &ConnectArgs) -> Result<Self, Error> {
+    pub fn take(
+        config: &Config,
+        args: &ConnectArgs,
+        writer: &EntryWriter<'_>,
+    ) -> Result<Self, Error> {
         let app = args.client;
         let mut scan = Self {
             files: Vec::new(),
@@ -72,17 +102,49 @@ impl ClientScan {
             if scan.file(&path).is_none() {
                 let exists = path.symlink_metadata().is_ok();
                 let file = if exists { ClientFile::read(&path) } else { ClientFile::empty(&path) };
-                scan.add(config, args, file?)?;
+                scan.add(config, args, writer, file?)?;
             }
         }
+        if args.replace {
+            scan.find_missing_logins(config)?;
+        }
         Ok(scan)
+    }
+
+    /// A client keeps the tokens of its OAuth logins to itself, and its entry does not show whether
+    /// it has one. So each remote server without a credential is tried.
+    fn find_missing_logins(&mut self, config: &Config) -> Result<(), Error> {
+        let is_replaceable = |name: &str| {
+            let mut servers = self.imported.iter();
+            servers.any(|server| {
+                server.namespace == name && server.obstacle_to_redirection().is_none()
+            })
+        };
+        let tried = survey(config, |namespace| {
+            namespace.mcp().is_some_and(|mcp| mcp.oauth.is_some())
+                && is_replaceable(&namespace.name)
+        })?;
+        for (namespace, listing) in tried {
+            if listing.is_err_and(|cause| is_about_credentials(&cause)) {
+                for server in self.imported.iter_mut().filter(|it| it.namespace == namespace.name) {
+                    server.obstacle = Some(Obstacle::NeedsLogin(namespace.name.clone()));
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn file(&self, path: &Path) -> Option<&ClientFile> {
         self.files.iter().find(|file| real_path(&file.path) == real_path(path))
     }
 
-    fn add(&mut self, config: &Config, args: &ConnectArgs, file: ClientFile) -> Result<(), Error> {
+    fn add(
+        &mut self,
+        config: &Config,
+        args: &ConnectArgs,
+        writer: &EntryWriter<'_>,
+        file: ClientFile,
+    ) -> Result<(), Error> {
         let entries = file.servers();
         let settings = ClientSettings::read(args.client, &file.location.project)?;
         let has_users_servers = entries.iter().any(|entry| entry.scope == EntryScope::User);
@@ -92,8 +154,12 @@ impl ClientScan {
         }
         for entry in entries {
             let path = file.path.clone();
+            let restrictions = settings.restrictions(&entry);
+            let gap_in = |name: &str| find_gap(config, config.namespace(name)?, &restrictions);
             if let Some(coverage) = coverage(config, &file, &entry) {
-                self.own.push(OwnEntry { file: path, entry, coverage });
+                let gap =
+                    if let Coverage::Namespace(name) = &coverage { gap_in(name) } else { None };
+                self.own.push(OwnEntry { file: path, entry, coverage, gap });
                 continue;
             }
             let counterpart =
@@ -103,23 +169,34 @@ impl ClientScan {
                 continue;
             };
 
-            let restrictions = settings.restrictions(&entry);
-            let namespace = config.namespace(&counterpart.namespace);
-            let gap = namespace.and_then(|namespace| find_gap(config, namespace, &restrictions));
+            let Counterpart { namespace, difference, variables } = counterpart;
+            let launch = writer.redirection(&file, &entry, &namespace, &variables)?;
+            let refusal = settings.restrictions(&entry.with_launch(launch)).exclusion;
             let lost_key = restrictions.lost_keys.first().cloned().map(Difference::LostKey);
-            let obstacle = match gap {
-                Some(RestrictionGap::Excluded(why @ Exclusion::Overridden(_))) => {
+            let obstacle = match (gap_in(&namespace), difference.or(lost_key), refusal) {
+                (Some(RestrictionGap::Excluded(why @ Exclusion::Overridden(_))), ..) => {
                     Some(Obstacle::Overridden(why))
                 }
-                Some(gap) => Some(Obstacle::Widens(gap)),
-                None => counterpart.difference.or(lost_key).map(Obstacle::Differs),
+                (Some(gap), ..) if !matches!(gap, RestrictionGap::Asked(_)) => {
+                    Some(Obstacle::Widens(gap))
+                }
+                (_, Some(difference), _) => Some(Obstacle::Differs(difference)),
+                (_, _, Some(why @ Exclusion::SwitchedOff { .. })) => {
+                    Some(Obstacle::GatewayRefused(why))
+                }
+                (gap, ..) => gap.map(Obstacle::Widens),
             };
             let is_stricter_elsewhere = entry.scope == EntryScope::User
                 && is_stricter_elsewhere(&entry, &restrictions, &self.other_projects);
-            let namespace = counterpart.namespace;
-            let server =
-                ImportedServer { file: path, entry, namespace, obstacle, is_stricter_elsewhere };
-            self.imported.push(server);
+            self.imported.push(ImportedServer {
+                file: path,
+                entry,
+                namespace,
+                obstacle,
+                variables,
+                asked: restrictions.asked,
+                is_stricter_elsewhere,
+            });
         }
         self.files.push(file);
         Ok(())
@@ -138,6 +215,18 @@ impl ClientScan {
     pub fn foreign_entries(&self) -> impl Iterator<Item = (&PathBuf, &ServerEntry)> {
         let imported = self.imported.iter().map(|server| (&server.file, &server.entry));
         imported.chain(self.others.iter().map(|(file, entry)| (file, entry)))
+    }
+
+    /// Whether some entry serves the namespace, or has its name.
+    pub fn has_entry_for(&self, namespace: &str) -> bool {
+        let own = self.own.iter().map(|own| &own.entry);
+        let mut entries = self.foreign_entries().map(|(_, entry)| entry).chain(own);
+        entries.any(|entry| namespace_for(&entry.name) == namespace)
+            || self.own.iter().any(|own| match &own.coverage {
+                Coverage::AllNamespaces => true,
+                Coverage::Namespace(name) => name == namespace,
+                Coverage::Contract => false,
+            })
     }
 
     /// Whether removing the server's entry would bring a wider one of its name into use.

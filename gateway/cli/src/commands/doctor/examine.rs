@@ -13,8 +13,8 @@ use toolgate_http::{DialStep, Dialer};
 
 use crate::adapters;
 
-const FIX_STDIO: &str = "run its command by hand to see why; it gets only the variables in `env`, \
-    and `start_timeout` to start";
+const FIX_STDIO: &str = "run its command by hand to see why; without `inherit_env` it gets few \
+    variables besides its `env`, and it has `start_timeout` to start";
 const FIX_HTTP: &str =
     "check that `url` is the server's MCP endpoint, path included, and any `protocol`";
 const FIX_DESCRIPTION: &str = "correct `spec`, or the description itself";
@@ -62,7 +62,7 @@ impl ListingStep {
         UpstreamError { message, .. }: UpstreamError,
         namespace: &str,
     ) -> StepFailure {
-        if self.is_remote && SIGNS_OF_BAD_CREDENTIAL.iter().any(|sign| message.contains(sign)) {
+        if self.is_remote && is_about_credentials(&message) {
             let fix = format!(
                 "correct the credential in namespaces/{namespace}.toml, or for OAuth run \
                  `toolgate login {namespace}`"
@@ -71,6 +71,11 @@ impl ListingStep {
         }
         self.step.fails(message, self.fix)
     }
+}
+
+/// Whether a remote server's failure to connect says that it wants a credential.
+pub fn is_about_credentials(message: &str) -> bool {
+    SIGNS_OF_BAD_CREDENTIAL.iter().any(|sign| message.contains(sign))
 }
 
 impl DoctorStep {

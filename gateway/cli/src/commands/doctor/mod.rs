@@ -6,6 +6,7 @@ mod examine;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+pub(super) use examine::is_about_credentials;
 use examine::{Diagnosis, DoctorStep, examine};
 use serde_json::{Value, json};
 use toolgate_catalog::{Lock, LockFile, Scanner, changes};

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use toolgate_config::{Config, Namespace};
+use toolgate_config::{Config, Namespace, read_text};
 use toolgate_policy::{Action, Trust};
 use toolgate_wire::json::quote;
 
@@ -63,8 +63,11 @@ pub fn filters(restrictions: &Restrictions) -> String {
 
 /// The tables for the end of a namespace's file.
 pub fn labels(restrictions: &Restrictions) -> String {
-    let table = |glob: &String| format!("\n[tools.{}]\nlabels = [\"{ASK_LABEL}\"]\n", quote(glob));
-    globs(&restrictions.asked).iter().map(table).collect()
+    globs(&restrictions.asked).iter().map(|glob| label_table(glob)).collect()
+}
+
+fn label_table(glob: &str) -> String {
+    format!("\n[tools.{}]\nlabels = [\"{ASK_LABEL}\"]\n", quote(glob))
 }
 
 /// What `import` tells the user about the restrictions.
@@ -102,6 +105,32 @@ pub fn ensure_ask_rule(config: &Config) -> Result<(), Error> {
     fs::create_dir_all(config.gateway.folder.join("policies"))
         .and_then(|()| write(&file, ASK_POLICY, false))
         .map_err(|error| not_edited(error.to_string()))
+}
+
+/// Takes the label off the `asked` tools of a namespace. Under its own name a server is still
+/// matched by the client's rule, and a person would be asked twice.
+pub fn leave_asking_to_client(
+    config: &Config,
+    namespace: &str,
+    asked: &BTreeSet<ToolPattern>,
+) -> Result<(), Error> {
+    let file = config.gateway.folder.join("namespaces").join(format!("{namespace}.toml"));
+    let not_edited =
+        |cause: std::io::Error| Error::NotEdited { file: file.clone(), cause: cause.to_string() };
+    let before = read_text(&file).map_err(not_edited)?;
+    let mut text = before.clone();
+    // A table that has been added to since is the operator's, and stays.
+    for table in globs(asked).iter().map(|glob| label_table(glob)) {
+        if let Some((start, rest)) = text.split_once(&table)
+            && (rest.trim().is_empty() || rest.trim_start().starts_with('['))
+        {
+            text = format!("{start}{rest}");
+        }
+    }
+    if text != before {
+        write(&file, &text, false).map_err(not_edited)?;
+    }
+    Ok(())
 }
 
 fn has_ask_rule(config: &Config) -> bool {

@@ -6,15 +6,19 @@ use toml_edit::{DocumentMut, Item};
 use toolgate_config::{Config, read_text};
 
 use super::draft::{Drafter, NamespaceDraft};
+use super::variables::Variables;
 use crate::checkout::real_path;
 use crate::clients::{ClientFile, Restrictions, ServerEntry, namespace_for};
 use crate::error::Error;
+use crate::packages::without_package_version;
 
 /// A namespace with an entry's name, and with its command or URL.
 pub struct Counterpart {
     pub namespace: String,
     /// Why the namespace cannot stand in for the entry all the same.
     pub difference: Option<Difference>,
+    /// The variables that the client expanded in the entry.
+    pub variables: Variables,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +29,10 @@ pub enum Difference {
     LostKey(String),
     #[error("the namespace needs the variable {0}, which is not set")]
     UnsetVariable(String),
+    #[error(
+        "Claude Code ignores its `cwd`, and the namespace does not; take it out of the namespace"
+    )]
+    IgnoredCwd,
 }
 
 pub fn find_counterpart(
@@ -41,9 +49,10 @@ pub fn find_counterpart(
     let text = read_text(&path)
         .map_err(|error| Error::Unreadable { file: path, cause: error.to_string() })?;
 
-    let drafter = Drafter { gateway: &config.gateway, name: &name, location: &file.location };
+    let drafter =
+        Drafter { gateway: &config.gateway, name: &name, entry, location: &file.location };
     // An entry that cannot be drafted was not imported.
-    let Ok(draft) = drafter.draft(&entry.settings, "", &Restrictions::default()) else {
+    let Ok(draft) = drafter.draft("", &Restrictions::default()) else {
         return Ok(None);
     };
     let (Some(wanted), Some(actual)) = (mcp_table(&draft.text), mcp_table(&text)) else {
@@ -53,7 +62,7 @@ pub fn find_counterpart(
         return Ok(None);
     }
     let difference = difference(&draft, &wanted, &actual, &folder);
-    Ok(Some(Counterpart { namespace: name, difference }))
+    Ok(Some(Counterpart { namespace: name, difference, variables: draft.variables }))
 }
 
 fn mcp_table(text: &str) -> Option<Item> {
@@ -61,10 +70,11 @@ fn mcp_table(text: &str) -> Option<Item> {
 }
 
 /// The words of the command, or the URL.
-fn address(table: &Item, folder: &Path) -> Vec<Option<String>> {
+fn address(table: &Item, folder: &Path) -> Vec<String> {
     let words = table.get("command").and_then(Item::as_array).into_iter().flatten();
     let all = words.chain(table.get("url").and_then(Item::as_value));
-    all.map(|word| Some(resolve_paths(word.as_str()?, folder))).collect()
+    let resolved = all.map(|word| resolve_paths(word.as_str().unwrap_or_default(), folder));
+    without_package_version(resolved.collect())
 }
 
 /// One command often serves two databases, which only a variable or a credential tells apart.
@@ -90,8 +100,8 @@ fn difference(
     if !draft.secrets.iter().all(|(file, secret)| is_stored(file, secret)) {
         return Some(Difference::Value("credential".into()));
     }
-    let unset = draft.needed_variables.iter().find(|name| std::env::var_os(name).is_none());
-    unset.cloned().map(Difference::UnsetVariable)
+    let [wanted_cwd, actual_cwd] = [wanted, actual].map(|table| table.get("cwd")?.as_str());
+    (draft.heeds_ignored_cwd && wanted_cwd == actual_cwd).then_some(Difference::IgnoredCwd)
 }
 
 /// `text` with each `${path:…}` written out, so that both spellings of a path compare equal.

@@ -1,38 +1,41 @@
 //! One of a client's servers as a namespace's file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toolgate_config::Gateway;
-use toolgate_core::is_credential_name;
 use toolgate_wire::json::quote;
 
+use super::variables::{LAUNCH_FOLDER, Translator, VariableSource, Variables, is_name};
 use super::{carry, secrets};
 use crate::checkout::{self, are_copied_together, real_path, relative_path};
-use crate::clients::{ClientApp, FileLocation, Restrictions};
+use crate::clients::{ClientApp, EntryScope, FileLocation, Restrictions, ServerEntry};
 use crate::drafting::{path_from_namespaces, toml_array, toml_key};
+use crate::packages;
 
-/// Cline counts a timeout in seconds and Claude Code in milliseconds. From this number up, it is
-/// taken for milliseconds.
-const LEAST_MILLISECONDS: u64 = 3601;
-/// Claude Code runs each server in the folder where it was started, and names that folder in this
-/// variable.
-const LAUNCH_FOLDER: &str = "CLAUDE_PROJECT_DIR";
-const WORKSPACE_VARIABLES: [&str; 2] = ["workspaceFolder", "workspaceRoot"];
+/// Where the client's unit for `timeout` is not known, this number and more are milliseconds.
+const LEAST_MILLISECONDS: f64 = 3601.0;
+/// The longest time that a namespace takes. People write more than this to mean "never".
+const MAX_SECONDS: f64 = 7.0 * 24.0 * 3600.0;
+/// A namespace's default `start_timeout`.
+const USUAL_START_SECONDS: f64 = 120.0;
 
 #[derive(Default)]
 pub struct NamespaceDraft {
     pub text: String,
     /// The files that it refers to, with what they must hold.
     pub secrets: Vec<(PathBuf, String)>,
-    /// The variables that stand for values which the client had from elsewhere.
-    pub needed_variables: Vec<String>,
+    pub variables: Variables,
+    /// The entry has a `cwd` that its client does not heed, and the namespace does.
+    pub heeds_ignored_cwd: bool,
     pub notes: Vec<String>,
 }
 
 pub struct Drafter<'a> {
     pub gateway: &'a Gateway,
     pub name: &'a str,
+    pub entry: &'a ServerEntry,
     /// Where the entry comes from.
     pub location: &'a FileLocation,
 }
@@ -65,53 +68,94 @@ fn text<'a>(settings: &'a Value, key: &str) -> Option<&'a str> {
     settings.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty())
 }
 
-/// Whether an entry depends on the folder that is open in the editor.
-pub fn uses_workspace(settings: &Value) -> bool {
-    let json = settings.to_string();
-    WORKSPACE_VARIABLES.iter().any(|name| json.contains(&format!("${{{name}}}")))
-}
-
 impl Drafter<'_> {
     pub fn draft(
         &self,
-        settings: &Value,
         trust: &str,
         restrictions: &Restrictions,
     ) -> Result<NamespaceDraft, BadEntry> {
         let mut draft = NamespaceDraft::default();
-        let mut file = format!("trust = {}\n", quote(trust));
-        if let Some(time) = settings.get("timeout").and_then(Value::as_u64).filter(|time| *time > 0)
-        {
-            let seconds = if time < LEAST_MILLISECONDS { time } else { time.div_ceil(1000) };
-            file += &format!("timeout = \"{seconds}s\"\n");
-        }
+        let mut file = format!("trust = {}\non_drift = \"pinned\"\n", quote(trust));
+        file += &self.timeouts();
         file += &carry::filters(restrictions);
-
         file += "\n[mcp]\n";
-        if let Some(program) = text(settings, "command") {
-            let words = self.command(&mut draft, program, settings)?;
-            file += &format!("command = {}\n", toml_array(&words));
-            if let Some(cwd) = self.working_folder(&mut draft, text(settings, "cwd")) {
-                file += &format!("cwd = {}\n", quote(&cwd));
-            }
-            file += &self.table(&mut draft, "env", settings)?;
-        } else {
-            let url = text(settings, "url").or(text(settings, "serverUrl"));
-            let url = self.value(&mut draft, "", url.ok_or(BadEntry::NoAddress)?);
-            file += &format!("url = {}\n", quote(&url));
-            file += &self.table(&mut draft, "headers", settings)?;
-        }
+        file += &match text(&self.entry.settings, "command") {
+            Some(program) => self.program_keys(&mut draft, program)?,
+            None => self.url_keys(&mut draft)?,
+        };
         draft.text = file + &carry::labels(restrictions);
+        let notes = draft.variables.iter().filter_map(|(name, source)| source.note(name));
+        draft.notes.extend(notes);
         Ok(draft)
     }
 
-    fn command(
-        &self,
-        draft: &mut NamespaceDraft,
-        program: &str,
-        settings: &Value,
-    ) -> Result<Vec<String>, BadEntry> {
-        let args = present(settings, "args")
+    fn timeouts(&self) -> String {
+        let number = |key| self.entry.settings.get(key).and_then(Value::as_f64);
+        let call = match self.location.app {
+            Some(ClientApp::Codex) => number("tool_timeout_sec"),
+            Some(ClientApp::Cline) => number("timeout"),
+            Some(ClientApp::ClaudeCode | ClientApp::Gemini) => number("timeout").map(|ms| ms / 1e3),
+            _ => number("timeout").map(|n| if n < LEAST_MILLISECONDS { n } else { n / 1e3 }),
+        };
+        let start =
+            number("startup_timeout_sec").or(number("startup_timeout_ms").map(|ms| ms / 1e3));
+        let mut keys = String::new();
+        // Claude Code ignores a timeout of under a second.
+        if let Some(seconds) = call.filter(|seconds| *seconds >= 1.0) {
+            keys += &format!("timeout = \"{}s\"\n", seconds.ceil().min(MAX_SECONDS));
+        }
+        if let Some(seconds) = start.filter(|seconds| *seconds > USUAL_START_SECONDS) {
+            keys += &format!("start_timeout = \"{}s\"\n", seconds.ceil().min(MAX_SECONDS));
+        }
+        keys
+    }
+
+    fn program_keys(&self, draft: &mut NamespaceDraft, program: &str) -> Result<String, BadEntry> {
+        let words = self.command(draft, program)?;
+        draft.notes.extend(packages::unpinned_warning(&words));
+        let mut keys = format!("command = {}\n", toml_array(&words));
+        if let Some(cwd) = self.working_folder(draft) {
+            keys += &format!("cwd = {}\n", quote(&cwd));
+        }
+        keys += "inherit_env = true\n";
+
+        let env = self.pairs(draft, "env")?;
+        let mut folders = Vec::from_iter(words.iter().skip(1).chain(env.values()).cloned());
+        folders.retain(|word| self.may_name_folder(word));
+        if !folders.is_empty() {
+            keys += "# As in the client, its roots may take the place of these.\n";
+            keys += &format!("roots_may_widen = {}\n", toml_array(&folders));
+        }
+        Ok(keys + &table("env", &env))
+    }
+
+    fn url_keys(&self, draft: &mut NamespaceDraft) -> Result<String, BadEntry> {
+        let url = self.value(draft, "", self.entry.url().ok_or(BadEntry::NoAddress)?);
+        let mut headers = self.pairs(draft, "headers")?;
+        headers.extend(self.pairs(draft, "http_headers")?);
+        // Codex names the variable that holds a header's value.
+        let settings = &self.entry.settings;
+        let mut from_variable = |header: &str, scheme: &str, variable: Option<&str>| {
+            let Some(variable) = variable.filter(|variable| is_name(variable)) else { return };
+            headers.insert(header.into(), format!("{scheme}${{{variable}}}"));
+            let source = VariableSource::Environment { has_default: false };
+            draft.variables.insert(variable.into(), source);
+        };
+        from_variable("Authorization", "Bearer ", text(settings, "bearer_token_env_var"));
+        let by_variable = settings.get("env_http_headers").and_then(Value::as_object);
+        for (header, variable) in by_variable.into_iter().flatten() {
+            from_variable(header, "", variable.as_str());
+        }
+        let is_the_gateways_own = |name: &str| {
+            ["accept", "content-type", "mcp-protocol-version"]
+                .contains(&&*name.to_ascii_lowercase())
+        };
+        headers.retain(|name, _| !is_the_gateways_own(name));
+        Ok(format!("url = {}\n{}", quote(&url), table("headers", &headers)))
+    }
+
+    fn command(&self, draft: &mut NamespaceDraft, program: &str) -> Result<Vec<String>, BadEntry> {
+        let args = present(&self.entry.settings, "args")
             .map_or(Some(Vec::new()), |args| args.as_array()?.iter().map(scalar).collect())
             .ok_or(BadEntry::Args)?;
         // Cursor takes a whole command line there.
@@ -136,26 +180,52 @@ impl Drafter<'_> {
         Ok(words)
     }
 
+    /// Whether `word` is a folder here, or has the looks of one that may exist elsewhere.
+    fn may_name_folder(&self, word: &str) -> bool {
+        let option = word.split_once('=').filter(|(option, _)| option.starts_with('-'));
+        let value = option.map_or(word, |(_, value)| value);
+        let cwd = text(&self.entry.settings, "cwd").unwrap_or_default();
+        let here = self.location.project.join(cwd).join(value);
+        let looks_so = value.starts_with(['/', '.', '~', '$']) && !value.contains("${file:");
+        !value.is_empty() && (here.is_dir() || (looks_so && !here.exists()))
+    }
+
     /// `None` for the deployment's folder, which is the default.
-    fn working_folder(&self, draft: &mut NamespaceDraft, cwd: Option<&str>) -> Option<String> {
-        let mut cwd = cwd.map(|cwd| self.translate_variables(draft, "", cwd)).unwrap_or_default();
+    fn working_folder(&self, draft: &mut NamespaceDraft) -> Option<String> {
+        let written = text(&self.entry.settings, "cwd").unwrap_or_default();
+        let mut cwd = self.translator().translate("", written, &mut draft.variables);
         if let Some(rest) = cwd.strip_prefix(&format!("${{{LAUNCH_FOLDER}:-.}}")) {
             cwd = rest.trim_start_matches('/').to_owned();
+        }
+        let FileLocation { app, project, is_shared } = self.location;
+        let folder = real_path(&project.join(&cwd));
+        draft.heeds_ignored_cwd = *app == Some(ClientApp::ClaudeCode) && folder != *project;
+        if let Some(rest) = cwd.strip_prefix("${WORKSPACE_FOLDER:-.}") {
+            // The editor is told to start the gateway in the folder that is open.
+            return Some(format!("${{cwd:.}}{rest}"));
         }
         if cwd.starts_with(['$', '~']) {
             return Some(cwd);
         }
-        if self.follows_launch_folder() && Path::new(&cwd).is_relative() {
+        let below = if cwd.is_empty() || cwd == "." { String::new() } else { format!("/{cwd}") };
+        match app {
+            _ if Path::new(&cwd).is_absolute() => {}
             // So it stays in the worktree or subfolder that is being worked in.
-            let base = format!("${{{LAUNCH_FOLDER}:-{}}}", self.portable(&self.location.project));
-            return Some(if cwd.is_empty() { base } else { format!("{base}/{cwd}") });
+            Some(ClientApp::ClaudeCode) if self.entry.scope != EntryScope::User => {
+                return Some(format!("${{{LAUNCH_FOLDER}:-{}}}{below}", self.portable(project)));
+            }
+            // The client starts the gateway wherever it would have started the server.
+            Some(app) if !is_shared || ClientApp::IN_TERMINAL.contains(app) => {
+                return Some(format!("${{cwd:.}}{below}"));
+            }
+            _ => {}
         }
-        let folder = real_path(&self.location.project.join(cwd));
         (folder != real_path(&self.gateway.folder)).then(|| self.portable(&folder))
     }
 
-    fn follows_launch_folder(&self) -> bool {
-        self.location.app == Some(ClientApp::ClaudeCode)
+    fn translator(&self) -> Translator<'_> {
+        let project = self.absolute_in_any_clone(&self.location.project);
+        Translator { location: self.location, settings: &self.entry.settings, project }
     }
 
     /// A real path as the namespace's file names it: relative, if a clone has it in the same place.
@@ -201,32 +271,26 @@ impl Drafter<'_> {
         out
     }
 
-    /// `[mcp.env]` or `[mcp.headers]`. Empty if the entry has none.
-    fn table(
+    /// The entry's variables or headers under `key`.
+    fn pairs(
         &self,
         draft: &mut NamespaceDraft,
-        table: &'static str,
-        settings: &Value,
-    ) -> Result<String, BadEntry> {
-        let Some(pairs) = present(settings, table) else { return Ok(String::new()) };
-        let pairs = pairs.as_object().ok_or(BadEntry::NotAnObject(table))?;
-        let mut lines = String::new();
-        for (name, value) in pairs.iter().filter(|(_, value)| !value.is_null()) {
-            let value =
-                scalar(value).ok_or_else(|| BadEntry::NotAString { name: name.clone(), table })?;
-            let is_the_gateways_own = table == "headers"
-                && ["accept", "content-type"].contains(&name.to_ascii_lowercase().as_str());
-            if !is_the_gateways_own {
-                lines +=
-                    &format!("{} = {}\n", toml_key(name), quote(&self.value(draft, name, &value)));
-            }
+        key: &'static str,
+    ) -> Result<BTreeMap<String, String>, BadEntry> {
+        let mut pairs = BTreeMap::new();
+        let Some(members) = present(&self.entry.settings, key) else { return Ok(pairs) };
+        let members = members.as_object().ok_or(BadEntry::NotAnObject(key))?;
+        for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
+            let not_a_string = || BadEntry::NotAString { name: name.clone(), table: key };
+            let value = scalar(value).ok_or_else(not_a_string)?;
+            pairs.insert(name.clone(), self.value(draft, name, &value));
         }
-        Ok(if lines.is_empty() { lines } else { format!("\n[mcp.{table}]\n{lines}") })
+        Ok(pairs)
     }
 
     /// A value for the namespace's file, with each credential moved to a file of its own.
     fn value(&self, draft: &mut NamespaceDraft, name: &str, text: &str) -> String {
-        let mut text = self.translate_variables(draft, name, text);
+        let mut text = self.translator().translate(name, text, &mut draft.variables);
         let ranges = secrets::find(name, &text);
         if !ranges.is_empty() && !name.is_empty() {
             draft.notes.push(format!(
@@ -245,52 +309,11 @@ impl Drafter<'_> {
         }
         self.without_clone_path(&text)
     }
+}
 
-    /// Each client's `${…}` in toolgate's spelling.
-    fn translate_variables(&self, draft: &mut NamespaceDraft, name: &str, text: &str) -> String {
-        let mut parts = text.split("${");
-        let mut out = parts.next().unwrap_or_default().to_owned();
-        for part in parts {
-            let (reference, rest) = part.split_once('}').unwrap_or((":", part));
-            let is_name = |name: &str| {
-                !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-            };
-            out += &match (reference, reference.split_once(':')) {
-                (LAUNCH_FOLDER, _) if self.follows_launch_folder() => {
-                    format!("${{{LAUNCH_FOLDER}:-.}}")
-                }
-                _ if reference == LAUNCH_FOLDER || WORKSPACE_VARIABLES.contains(&reference) => {
-                    self.absolute_in_any_clone(&self.location.project)
-                }
-                ("userHome", _) => "${HOME}".into(),
-                ("pathSeparator" | "/", _) => "/".into(),
-                (_, Some(("env", variable))) if is_name(variable) => format!("${{{variable}}}"),
-                (_, Some(("input", id))) => {
-                    let variable =
-                        id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-                    draft
-                        .notes
-                        .push(format!("set the variable {variable}, for which VS Code would ask"));
-                    draft.needed_variables.push(variable.clone());
-                    format!("${{{variable}}}")
-                }
-                (_, Some((variable, default))) if is_name(variable) && default.starts_with('-') => {
-                    let default = default.get(1..).unwrap_or_default();
-                    let telling_name = if is_credential_name(name) { name } else { variable };
-                    let is_secret = !secrets::find(telling_name, default).is_empty();
-                    if is_secret {
-                        let why = "its default is a credential, and was left out";
-                        draft.notes.push(format!("set the variable {variable}; {why}"));
-                        draft.needed_variables.push(variable.into());
-                    }
-                    format!("${{{}}}", if is_secret { variable } else { reference })
-                }
-                (_, None) if is_name(reference) => format!("${{{reference}}}"),
-                // It is no variable, so it stays text.
-                _ => format!("$${{{}", part.strip_suffix(rest).unwrap_or_default()),
-            };
-            out += rest;
-        }
-        out
-    }
+/// `[mcp.env]` or `[mcp.headers]`. Empty if there are no `pairs`.
+fn table(name: &str, pairs: &BTreeMap<String, String>) -> String {
+    let line = |(key, value): (&String, &String)| format!("{} = {}\n", toml_key(key), quote(value));
+    let lines = String::from_iter(pairs.iter().map(line));
+    if lines.is_empty() { lines } else { format!("\n[mcp.{name}]\n{lines}") }
 }

@@ -9,18 +9,20 @@ mod draft;
 mod report;
 mod secrets;
 mod source;
+mod variables;
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub(super) use carry::{RestrictionGap, find_gap, is_stricter_elsewhere};
-pub(super) use compare::{Difference, find_counterpart};
-use draft::{BadEntry, Drafter, NamespaceDraft, uses_workspace};
+pub(super) use carry::{RestrictionGap, find_gap, is_stricter_elsewhere, leave_asking_to_client};
+pub(super) use compare::{Counterpart, Difference, find_counterpart};
+use draft::{BadEntry, Drafter, NamespaceDraft};
 use report::{ImportReport, Imported};
-pub(super) use secrets::find as find_secrets;
+pub use secrets::find as find_secrets;
 use source::ImportSource;
 use toolgate_config::{Config, Diagnostic, Purpose, Severity};
+pub(super) use variables::{VariableSource, Variables};
 
 use super::{CommandResult, Verdict, verdict_after_output};
 use crate::args::FormatArgs;
@@ -35,11 +37,11 @@ use crate::process::with_store;
 
 #[derive(Debug, clap::Args)]
 pub struct ImportArgs {
-    /// A configuration of Claude Code, Claude Desktop, Cline, Cursor or VS Code [default: the first
-    /// that is found]
+    /// A configuration of Claude Code, Claude Desktop, Cline, Codex, Cursor, Gemini CLI or VS Code
+    /// [default: the first that is found]
     file: Option<PathBuf>,
-    #[arg(long, default_value = "reviewed", ignore_case = true)]
-    #[arg(value_parser = ["trusted", "reviewed", "untrusted"])]
+    #[arg(long, default_value = "guarded", ignore_case = true)]
+    #[arg(value_parser = ["trusted", "guarded", "reviewed", "untrusted"])]
     trust: String,
     /// Do not start the servers to see their tools
     #[arg(long)]
@@ -57,8 +59,6 @@ enum NotImported {
     ExistsWithGap(String, RestrictionGap),
     #[error(transparent)]
     Restricted(#[from] Exclusion),
-    #[error("it works in whichever folder is open, and a namespace would tie it to this one")]
-    FollowsWorkspace,
     #[error(
         "it is not meant for all your projects, and {} serves this deployment in all of them; \
          import it into another with `-c FOLDER`",
@@ -84,10 +84,7 @@ enum NotImported {
 impl NotImported {
     /// Whether all is as it should be, with nothing for the user to mend.
     fn is_harmless(&self) -> bool {
-        matches!(
-            self,
-            Self::Exists(_) | Self::Restricted(_) | Self::FollowsWorkspace | Self::Repeated
-        )
+        matches!(self, Self::Exists(_) | Self::Restricted(_) | Self::Repeated)
     }
 }
 
@@ -184,8 +181,8 @@ impl<'a> Importer<'a> {
         }
 
         let location = &self.source.file.location;
-        let drafter = Drafter { gateway: &self.config.gateway, name: &name, location };
-        let draft = drafter.draft(&entry.settings, self.trust, &restrictions)?;
+        let drafter = Drafter { gateway: &self.config.gateway, name: &name, entry, location };
+        let draft = drafter.draft(self.trust, &restrictions)?;
         if !restrictions.asked.is_empty() {
             carry::ensure_ask_rule(self.config)?;
         }
@@ -195,6 +192,9 @@ impl<'a> Importer<'a> {
         notes.extend(carry::notes(&restrictions));
         for key in restrictions.lost_keys {
             notes.push(format!("{}, so `connect` keeps its entry", Difference::LostKey(key)));
+        }
+        if draft.heeds_ignored_cwd {
+            notes.push(format!("{}, or `connect` keeps its entry", Difference::IgnoredCwd));
         }
         Ok(Imported::new(name, &entry.name, draft.secrets.len(), notes))
     }
@@ -228,9 +228,6 @@ impl<'a> Importer<'a> {
             return Err(exclusion.into());
         }
         let is_users = entry.scope == EntryScope::User;
-        if is_users && self.source.file.location.app.is_some() && uses_workspace(&entry.settings) {
-            return Err(NotImported::FollowsWorkspace);
-        }
         if let Some(file) = &self.served_everywhere_by
             && (!is_users || is_stricter_elsewhere(entry, restrictions, &self.other_projects))
         {

@@ -44,7 +44,8 @@ fn has_servers(file: &ClientFile) -> bool {
 fn read_named(path: &Path) -> Result<ClientFile, Error> {
     let file = ClientFile::read(path)?;
     if !has_servers(&file) {
-        let cause = "it has no servers to import, under `mcpServers` or `servers`".into();
+        let cause =
+            "it has no servers to import, under `mcpServers`, `servers` or `mcp_servers`".into();
         return Err(Error::Unreadable { file: file.path, cause });
     }
     Ok(file)

@@ -17,6 +17,9 @@ use super::Route;
 /// Of one question or log message.
 pub const MAX_BYTES: usize = 1 << 20;
 
+const NOT_ALLOWED: &str =
+    "The gateway does not let this server ask that (`trust`, `may_ask`, `roots_may_widen`)";
+
 pub struct Screen {
     tool: Arc<Tool>,
     secrets: Secrets,
@@ -78,7 +81,7 @@ impl Screen {
         let refuse = |why: &str| Err(RpcError::new(METHOD_NOT_FOUND, why));
         let Some(needs) = Input::needs(&inputs).filter(|needs| self.tool.may_ask.has(*needs))
         else {
-            return refuse("The gateway does not let this server ask that (`trust`, `may_ask`)");
+            return refuse(NOT_ALLOWED);
         };
         for input in &mut inputs {
             if input.key == elicitation::KEY || input.params.len() + input.key.len() > MAX_BYTES {

@@ -1,7 +1,4 @@
-//! Warns of a program that is given a folder which holds the gateway's own files.
-//!
-//! Whoever can write those files is the gateway's administrator, an agent with a file tool
-//! included.
+//! The folders that a program is given in its arguments and variables.
 
 use std::path::{Path, PathBuf};
 
@@ -9,14 +6,20 @@ use crate::document::{NAMESPACES_FOLDER, POLICIES_FOLDER};
 use crate::program::option_value;
 use crate::{Diagnostic, Environment, Gateway};
 
-/// A warning if a program's `argument` names a folder that holds the gateway's own files.
-pub fn check(
+/// A warning if a program's `argument` names a folder that holds the gateway's own files. Whoever
+/// can write those is the gateway's administrator, an agent with a file tool included.
+///
+/// The deployment's own folder draws none. It is the project, which the program is there to work on.
+pub fn exposure(
     argument: &str,
     cwd: &Path,
     gateway: &Gateway,
     environment: &dyn Environment,
 ) -> Option<Diagnostic> {
-    let folder = named_folder(option_value(argument), cwd, environment)?;
+    let folder = named_folder(argument, cwd, environment)?;
+    if environment.canonicalize(&gateway.folder).is_ok_and(|own| own == folder) {
+        return None;
+    }
     let protected = [
         (gateway.file.clone(), "the gateway's configuration"),
         (gateway.folder.join(NAMESPACES_FOLDER), "the gateway's namespaces"),
@@ -30,8 +33,9 @@ pub fn check(
     Some(Diagnostic::warning(format!("this folder holds {what}")).help(help))
 }
 
-/// The canonical path of the folder that a program would take `text` for, if there is one.
-fn named_folder(text: &str, cwd: &Path, environment: &dyn Environment) -> Option<PathBuf> {
+/// The canonical path of the folder that a program would take `word` for, if there is one.
+pub fn named_folder(word: &str, cwd: &Path, environment: &dyn Environment) -> Option<PathBuf> {
+    let text = option_value(word);
     if text.is_empty() {
         return None;
     }

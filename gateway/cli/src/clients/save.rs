@@ -1,0 +1,90 @@
+//! Writes a client's file, and keeps the earlier one.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use toolgate_config::Config;
+
+use super::ClientFile;
+use crate::checkout;
+use crate::commands::find_secrets;
+use crate::error::Error;
+use crate::process::with_store;
+
+const MAX_BACKUPS: usize = 10_000;
+
+/// Puts `edited` in the place of `file`. Returns the path of the backup, if there was a file before.
+pub fn replace_file(
+    config: &Config,
+    file: &ClientFile,
+    edited: &ClientFile,
+) -> Result<Option<PathBuf>, Error> {
+    let path = &file.path;
+    let backup = if path.exists() { Some(back_up(config, file, &file.text())?) } else { None };
+    save(path, &edited.text())
+        .map_err(|error| Error::NotEdited { file: path.clone(), cause: error.to_string() })?;
+    Ok(backup)
+}
+
+/// The backups that may be of the file `path`, newest first.
+pub fn backups(config: &Config, path: &Path) -> Vec<PathBuf> {
+    let mut all = Vec::new();
+    for original in [path.to_owned(), in_state(config, path)] {
+        let numbered = (1..MAX_BACKUPS).map(|number| backup_name(&original, number));
+        all.extend(numbered.take_while(|backup| backup.exists()));
+    }
+    all.sort_by_key(|backup| fs::metadata(backup).and_then(|found| found.modified()).ok());
+    all.reverse();
+    all
+}
+
+fn in_state(config: &Config, path: &Path) -> PathBuf {
+    config.gateway.state.join(path.file_name().unwrap_or_default())
+}
+
+fn backup_name(original: &Path, number: usize) -> PathBuf {
+    match number {
+        1 => PathBuf::from(format!("{}.bak", original.display())),
+        _ => PathBuf::from(format!("{}.bak.{number}", original.display())),
+    }
+}
+
+/// Copies the file, and returns the copy's path. No earlier backup is replaced.
+///
+/// The copy goes beside the file, unless that would put a credential where git might take it. The
+/// backup of a file in the home folder stays there, where no `git clean` of the project reaches it.
+fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf, Error> {
+    let path = &file.path;
+    let mut original = path.to_owned();
+    let is_personal = file.location.app.is_some() && !file.location.is_shared;
+    let is_out_of_git = is_personal && checkout::root(&checkout::real_path(path)).is_none();
+    if !is_out_of_git && !find_secrets("", text).is_empty() {
+        // Opening the store makes the state folder, for its owner only.
+        with_store(config, async |_| Ok(()))?;
+        original = in_state(config, path);
+    }
+    let numbered = |number| backup_name(&original, number);
+    let backup = (1..MAX_BACKUPS)
+        .map(numbered)
+        .find(|backup| !backup.exists())
+        .unwrap_or_else(|| numbered(1));
+    let copied = File::create_new(&backup).and_then(|_| fs::copy(path, &backup));
+    copied.map(|_| backup).map_err(|error| Error::NotEdited {
+        file: path.into(),
+        cause: format!("no backup can be made: {error}"),
+    })
+}
+
+/// Replaces the file atomically, through any link, and keeps its permissions.
+fn save(path: &Path, text: &str) -> io::Result<()> {
+    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = target.parent().unwrap_or(Path::new("."));
+    let Ok(existing) = fs::metadata(&target) else {
+        return fs::create_dir_all(folder).and_then(|()| fs::write(&target, text));
+    };
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().set_permissions(existing.permissions())?;
+    Ok(draft.persist(&target).map(drop)?)
+}

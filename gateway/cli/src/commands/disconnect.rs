@@ -1,0 +1,193 @@
+//! `disconnect`: puts a client's own entries back in the place of those that `connect` wrote.
+//!
+//! Only the keys that say how a server is started are put back, so what was changed in the client
+//! meanwhile stays. They come from the record that `connect` keeps, or else from its backups.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use toolgate_config::Config;
+
+use super::{CommandResult, Verdict, verdict_after_output};
+use crate::args::FormatArgs;
+use crate::checkout::real_path;
+use crate::clients::{
+    ClientApp, ClientFile, Coverage, FileLocation, ReplacedEntries, ReplacedEntry, ServerEntry,
+    backups, coverage, is_toolgate, launch_of, namespace_for, replace_file,
+};
+use crate::error::Error;
+use crate::output::section;
+
+const NOT_KNOWN: &str = "Still served by the gateway, as their own entries are not known here; \
+    take those from version control";
+
+#[derive(Debug, clap::Args)]
+pub struct DisconnectArgs {
+    #[arg(ignore_case = true)]
+    client: ClientApp,
+    /// Only this file of the client's [default: all that have entries for this deployment]
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    format: FormatArgs,
+}
+
+/// What was done to one file.
+#[derive(Default, Serialize)]
+pub struct Restored {
+    pub file: PathBuf,
+    pub backup: Option<PathBuf>,
+    /// The entries that are the client's own again.
+    pub restored: Vec<String>,
+    /// The gateway's entries that took the place of none.
+    pub removed: Vec<String>,
+    /// The gateway's entries that took the place of one which is not known.
+    pub unknown: Vec<String>,
+}
+
+pub fn disconnect(config: &Config, args: &DisconnectArgs) -> CommandResult {
+    let files = match &args.file {
+        Some(file) => vec![file.clone()],
+        None => connected_files(config, &[args.client])?,
+    };
+    let mut all = Vec::new();
+    for path in files {
+        all.extend(restore(config, &ClientFile::read(&path)?, None)?);
+    }
+    let verdict = Verdict::good_if(all.iter().all(|file| file.unknown.is_empty()));
+    let out = &mut io::stdout().lock();
+    let written = if args.format.json {
+        writeln!(out, "{}", serde_json::json!({ "files": all }))
+    } else if all.is_empty() {
+        writeln!(out, "{} has no entry for this deployment.", args.client.name())
+    } else {
+        all.iter().try_for_each(|file| file.print(out))
+    };
+    verdict_after_output(verdict, written)
+}
+
+/// The files of `apps` that exist, and those that `connect` was given by name.
+pub fn connected_files(config: &Config, apps: &[ClientApp]) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    for app in apps {
+        files.extend(app.existing_files()?);
+    }
+    for path in ReplacedEntries::read(config)?.files(config) {
+        // Of the clients, only Claude Code can be given a file of any name.
+        let app = FileLocation::of(&path)?.app.unwrap_or(ClientApp::ClaudeCode);
+        let is_listed = files.iter().any(|file| real_path(file) == path);
+        if apps.contains(&app) && path.exists() && !is_listed {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// Takes this deployment out of `file`, or `only` that namespace, which is going away. `None` if
+/// there was nothing to do.
+pub fn restore(
+    config: &Config,
+    file: &ClientFile,
+    only: Option<&str>,
+) -> Result<Option<Restored>, Error> {
+    let entries = file.servers_of_all_projects();
+    let own = entries.iter().filter_map(|entry| Some((entry, coverage(config, file, entry)?)));
+    let own = Vec::from_iter(own);
+    if own.is_empty() {
+        return Ok(None);
+    }
+    let mut record = ReplacedEntries::read(config)?;
+    let known = earlier_entries(config, file, &record, &entries);
+    let mut edited = file.draft()?;
+    let mut done = Restored { file: file.path.clone(), ..Restored::default() };
+    let is_wanted = |namespace: &str| only.is_none_or(|only| only == namespace);
+
+    for (entry, coverage) in &own {
+        let replaced = known.iter().find(|known| known.is_at(&entry.table, &entry.name));
+        match (coverage, replaced.map(|replaced| &replaced.earlier)) {
+            (Coverage::Contract, _) => continue,
+            (Coverage::AllNamespaces, _) if only.is_some() => continue,
+            (Coverage::Namespace(namespace), _) if !is_wanted(namespace) => continue,
+            (Coverage::Namespace(_), Some(Some(earlier))) => {
+                edited.set_launch(&entry.table, &entry.name, &launch_of(earlier))?;
+                done.restored.push(entry.name.clone());
+            }
+            (Coverage::Namespace(_), None) if only.is_none() => {
+                done.unknown.push(entry.name.clone())
+            }
+            _ => {
+                edited.remove(entry);
+                done.removed.push(entry.name.clone());
+            }
+        }
+        replaced.into_iter().for_each(|replaced| record.forget(config, file, replaced));
+    }
+
+    // The entries that a single entry took the place of.
+    let single = own.iter().filter(|(_, coverage)| *coverage == Coverage::AllNamespaces);
+    for replaced in known.iter().filter(|known| is_wanted(&namespace_for(&known.name))) {
+        if single.clone().any(|(entry, _)| entry.table == replaced.table)
+            && !entries.iter().any(|entry| replaced.is_at(&entry.table, &entry.name))
+            && let Some(members) = replaced.earlier.as_ref().and_then(|it| it.as_object())
+        {
+            edited.set_members(&replaced.table, &replaced.name, members)?;
+            done.restored.push(replaced.name.clone());
+            record.forget(config, file, replaced);
+        }
+    }
+
+    if edited.text() != file.text() {
+        done.backup = replace_file(config, file, &edited)?;
+        record.write(config)?;
+    } else if done.unknown.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(done))
+}
+
+/// What the client had before, by the record and then by the backups, newest first.
+fn earlier_entries(
+    config: &Config,
+    file: &ClientFile,
+    record: &ReplacedEntries,
+    present: &[ServerEntry],
+) -> Vec<ReplacedEntry> {
+    let mut known = record.of_file(config, file);
+    let has_record = !known.is_empty();
+    // A backup that cannot be read is passed over, as it may be another client's of the same name.
+    let copies = backups(config, &file.path).into_iter();
+    for copy in copies.filter_map(|backup| ClientFile::read_copy(&file.path, &backup).ok()) {
+        for entry in copy.servers_of_all_projects() {
+            let is_present =
+                present.iter().any(|it| it.table == entry.table && it.name == entry.name);
+            // Where there is a record, an entry that is gone and is not in it was deleted by hand.
+            if !is_toolgate(&entry)
+                && coverage(config, file, &entry).is_none()
+                && config.namespace(&namespace_for(&entry.name)).is_some()
+                && (is_present || !has_record)
+                && !known.iter().any(|known| known.is_at(&entry.table, &entry.name))
+            {
+                known.push(ReplacedEntry::of(&entry));
+            }
+        }
+    }
+    known
+}
+
+impl Restored {
+    pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        let file = self.file.display();
+        match &self.backup {
+            Some(backup) => {
+                let backup = backup.display();
+                writeln!(out, "Wrote {file}; the earlier one is {backup}. Restart the client.")?;
+            }
+            None => writeln!(out, "{file} is unchanged.")?,
+        }
+        let direct = "The client reaches these directly again, past the gateway";
+        section(out, direct, self.restored.iter().cloned())?;
+        section(out, "Taken out", self.removed.iter().cloned())?;
+        section(out, NOT_KNOWN, self.unknown.iter().cloned())
+    }
+}

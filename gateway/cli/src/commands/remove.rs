@@ -1,0 +1,99 @@
+//! `remove`: takes a server out of the deployment. A client that had it before gets its own entry
+//! back, so that no entry is left pointing at nothing.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use serde_json::json;
+use toolgate_catalog::{LockFile, lint_policy};
+use toolgate_config::{Config, McpTransport, Purpose, SEPARATOR};
+use toolgate_oauth::Authorizer;
+use toolgate_ops::removal;
+
+use super::disconnect::{connected_files, restore};
+use super::{CommandResult, Verdict};
+use crate::args::{FormatArgs, OperatorArgs};
+use crate::clients::{ClientApp, ClientFile};
+use crate::error::Error;
+use crate::output::section;
+use crate::process::with_store;
+
+#[derive(Debug, clap::Args)]
+pub struct RemoveArgs {
+    /// The namespace
+    name: String,
+    #[command(flatten)]
+    operator: OperatorArgs,
+    #[command(flatten)]
+    format: FormatArgs,
+}
+
+pub fn remove(config: &Config, args: &RemoveArgs) -> CommandResult {
+    let name = &args.name;
+    removal::file_of(config, name)?;
+    let mut clients = Vec::new();
+    let mut to_mend = Vec::new();
+    for path in connected_files(config, ClientApp::value_variants())? {
+        match ClientFile::read(&path) {
+            Ok(file) => clients.extend(restore(config, &file, Some(name))?),
+            Err(error) => to_mend.push(format!("any entry for it is still there: {error}")),
+        }
+    }
+    let copy = with_store(config, async |store| {
+        forget_login(config, name).await?;
+        Ok(removal::remove(config, store, name, &args.operator.identity())?)
+    })?;
+    to_mend.extend(remaining_mentions(config, name)?);
+
+    let out = &mut io::stdout().lock();
+    if args.format.json {
+        let report = json!({ "name": name, "copy": copy, "clients": clients, "to_mend": to_mend });
+        writeln!(out, "{report}")?;
+        return Ok(Verdict::Good);
+    }
+    let copy = copy.strip_prefix(&config.gateway.folder).unwrap_or(&copy).display();
+    writeln!(out, "Removed {name}, with its pins and credentials. Its file is now {copy}.")?;
+    for client in &clients {
+        client.print(out)?;
+    }
+    section(out, "Left to mend", to_mend.into_iter())?;
+    Ok(Verdict::Good)
+}
+
+async fn forget_login(config: &Config, name: &str) -> Result<(), Error> {
+    let Some(mcp) = config.namespace(name).and_then(|namespace| namespace.mcp()) else {
+        return Ok(());
+    };
+    let (McpTransport::Http(endpoint), Some(oauth)) = (&mcp.endpoint, &mcp.oauth) else {
+        return Ok(());
+    };
+    // Settings that make no authorizer cannot have made a login.
+    if let Ok(authorizer) = Authorizer::new(name, endpoint, Arc::clone(oauth), None) {
+        toolgate_oauth::forget(&authorizer).await.map_err(|cause| Error::NotEdited {
+            file: oauth.folder.clone(),
+            cause: cause.message,
+        })?;
+    }
+    Ok(())
+}
+
+/// The rules, fallbacks and contracts that name the namespace's tools.
+fn remaining_mentions(config: &Config, name: &str) -> Result<Vec<String>, Error> {
+    let config = toolgate_config::load(&config.gateway.file, Purpose::Check).config;
+    let lock = LockFile::new(&config.gateway.lock).read()?;
+    let prefix = format!("{name}{SEPARATOR}");
+    let problems =
+        lint_policy(&config, &lock).into_iter().chain(toolgate_agent::lint(&config, &lock));
+    let mut mentions = Vec::from_iter(
+        problems.filter(|problem| problem.message.contains(&prefix)).map(|it| it.to_string()),
+    );
+    for namespace in &config.namespaces {
+        let mut fallbacks =
+            namespace.tools.iter().flat_map(|rule| &rule.settings.fallback).flatten();
+        if fallbacks.any(|fallback| fallback.tool.starts_with(&prefix)) {
+            mentions.push(format!("namespaces/{}.toml falls back on it", namespace.name));
+        }
+    }
+    Ok(mentions)
+}

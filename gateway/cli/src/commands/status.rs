@@ -1,0 +1,92 @@
+//! `status`: what is running, down, withheld, waiting or stopped, and what to run about each.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use toolgate_config::Config;
+use toolgate_ops::status::{self, DeploymentStatus};
+use toolgate_store::{Presence, Suspension};
+
+use super::{CommandResult, Verdict};
+use crate::args::FormatArgs;
+use crate::output::{counted, section, table};
+use crate::process::with_store_interruptible;
+
+const NONE_RUNNING: &str = "No gateway is running on this machine. A connected client starts its \
+    own, and `toolgate doctor` tries each server.";
+
+pub fn status(config: &Config, format: FormatArgs) -> CommandResult {
+    let status =
+        with_store_interruptible(config, async |store| Ok(status::status(config, store).await?))?;
+    let out = &mut io::stdout().lock();
+    if format.json {
+        writeln!(out, "{}", to_json(&status))?;
+    } else {
+        print(out, &status)?;
+    }
+    Ok(Verdict::Good)
+}
+
+fn to_json(status: &DeploymentStatus) -> Value {
+    json!({
+        "gateways": status.gateways,
+        "namespaces": status.namespaces,
+        "approvals": status.requests,
+        "uncertain": status.uncertain,
+        "suspensions": Vec::from_iter(status.suspensions.iter().map(Suspension::to_json)),
+    })
+}
+
+fn print(out: &mut impl Write, status: &DeploymentStatus) -> io::Result<()> {
+    let DeploymentStatus { gateways, namespaces, requests, uncertain, suspensions } = status;
+    if namespaces.is_empty() {
+        writeln!(out, "There is no namespace; `toolgate import` and `toolgate add` make some.")?;
+    } else {
+        let rows = namespaces.iter().map(|namespace| {
+            let tools = if namespace.tools == 0 { "-".into() } else { namespace.tools.to_string() };
+            [namespace.name.clone(), namespace.state.clone(), tools]
+        });
+        table(out, ["NAMESPACE", "STATE", "TOOLS"], &Vec::from_iter(rows))?;
+    }
+    if gateways.is_empty() {
+        writeln!(out, "\n{NONE_RUNNING}")?;
+    }
+    section(out, "Running", gateways.iter().map(describe))?;
+
+    let stale = gateways.iter().filter_map(|gateway| {
+        Some(format!("process {}: {}", gateway.pid, gateway.reload_failure.as_ref()?))
+    });
+    section(out, "Still on earlier files; `toolgate check` says why", stale)?;
+    let down = namespaces
+        .iter()
+        .filter_map(|namespace| Some(format!("{}: {}", namespace.name, namespace.cause.as_ref()?)));
+    section(out, "Down; `toolgate doctor NAME` says more", down)?;
+    let withheld = namespaces.iter().flat_map(|namespace| &namespace.withheld);
+    let withheld = withheld.map(|item| format!("{}: {}", item.name, item.reason));
+    section(out, "Withheld; review them with `toolgate lock diff`", withheld)?;
+    let waiting = requests.iter().map(|request| format!("{}  {}", request.id, request.tool));
+    section(out, "Waiting for approval; `toolgate approvals list` shows the arguments", waiting)?;
+    let stopped = suspensions.iter().map(|suspension| {
+        let Suspension { target, name, by, .. } = suspension;
+        format!("the {} {name}, by {by}", target.as_str())
+    });
+    section(out, "Stopped; `toolgate resume KIND NAME` lifts that", stopped)?;
+    if let Ok(count @ 1..) = usize::try_from(*uncertain) {
+        let calls = counted(count, "call");
+        writeln!(
+            out,
+            "\n{calls} may or may not have run; see `toolgate ledger list --state uncertain`."
+        )?;
+    }
+    Ok(())
+}
+
+fn describe(gateway: &Presence) -> String {
+    let front = gateway.url.as_deref().unwrap_or("stdio");
+    let served = match &gateway.namespaces[..] {
+        [only] => only.name.clone(),
+        all => counted(all.len(), "namespace"),
+    };
+    let run = gateway.run.as_ref().map(|run| format!(", in run {run}")).unwrap_or_default();
+    format!("process {} serves {served} on {front}{run}", gateway.pid)
+}
