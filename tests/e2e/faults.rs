@@ -111,18 +111,6 @@ fn a_server_error_may_have_acted_and_a_client_error_has_not() {
 }
 
 #[test]
-fn a_redirect_is_not_followed() {
-    assert_fault(
-        Transport::Http,
-        "",
-        json!({ "status": 307 }),
-        "refused",
-        "upstream_unavailable",
-        "set `url` to /moved",
-    );
-}
-
-#[test]
 fn a_protocol_error_is_an_answer() {
     for transport in Transport::BOTH {
         assert_fault(

@@ -207,3 +207,44 @@ fn a_rule_that_cannot_work_is_an_error() {
         assert_contains(&d.run(&["check"]).exits(1).stdout, problem);
     }
 }
+
+#[test]
+fn a_presigned_link_survives_and_a_credential_in_or_beside_one_does_not() {
+    let id = key();
+    let own_id = format!("ASIA{}", "Q2".repeat(8));
+    let token = format!("ghp_{}", "aB3x".repeat(9));
+    let jwt = format!("eyJ{0}.eyJ{0}.{0}", "aB3x".repeat(4));
+    let mut d = Deployment::new();
+    d.set_env("ID", &own_id);
+    d.set_env("SECRET", "the-own-secret");
+    d.upstream("a", "trust = 'trusted'\nmcp.env = { AWS_ACCESS_KEY_ID = '${ID}', AWS_SECRET_ACCESS_KEY = '${SECRET}' }");
+    d.policy("[[redact]]\nid = 'keys'");
+    let gateway = d.serve();
+    let through = |said: &str| text(&gateway.modern().call("a__read", saying(said))).to_owned();
+    let at = "https://files.example/a.pdf";
+    let signed = format!("{at}?X-Amz-Credential={id}%2F20260101%2Fs3&X-Amz-Signature=0f");
+    for link in [
+        signed.clone(),
+        signed.replace(&id, &own_id),
+        signed.replace('&', "&amp;"),
+        format!(r#"{{"url":"{}"}}"#, signed.replace('&', r"\u0026").replace('/', r"\/")),
+        format!("[it]({at}?AWSAccessKeyId={id}&Expires=1&Signature=a%2Bb)"),
+        format!("{at}?Expires=1&Signature=a~hf_{}__&Key-Pair-Id=K2", "aB3x".repeat(9)),
+        format!("{at}?sv=2024-11-04&sp=r&sig=a%2Bb%3D"),
+        format!("https://db.example/storage/v1/object/sign/b/a.pdf?token={jwt}"),
+    ] {
+        assert_eq!(through(&link), link);
+    }
+    for (said, secret) in [
+        (format!("{at}?X-Amz-Credential={id}"), &*id),
+        (format!("{at}?X-Amz-Credential={id}\n{at}?X-Amz-Signature=0f"), &id),
+        (format!("{signed} {own_id}"), &own_id),
+        (format!("{signed}&key={token}"), &token),
+        (format!("{signed}&X-Amz-Security-Token={token}"), &token),
+        (signed.replace(&id, &token), &token),
+        (signed.replace(&id, "the-own-secret"), "the-own-secret"),
+        (format!("{signed}&token={jwt}"), &jwt),
+    ] {
+        assert_eq!(through(&said), said.replace(secret, "[redacted-by-toolgate]"));
+    }
+}

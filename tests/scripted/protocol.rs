@@ -119,11 +119,15 @@ pub fn handle(folder: &Folder, text: &str, send: &mut dyn FnMut(Value)) -> Reply
 fn page(script: &Value, cursor: Option<&str>) -> String {
     let all = script["tools"].as_array().unwrap();
     let start: usize = cursor.map_or(0, |cursor| cursor.parse().unwrap());
+    if script["endless"] == true {
+        let tool = json!({ "name": format!("tool_{start}"), "inputSchema": { "type": "object" } });
+        return json!({ "tools": [tool], "nextCursor": (start + 1).to_string() }).to_string();
+    }
     let end =
         script["page"].as_u64().map_or(all.len(), |size| all.len().min(start + size as usize));
     let text = |tool: &Value| tool.as_str().map_or_else(|| tool.to_string(), str::to_owned);
     let tools: Vec<_> = all[start..end].iter().map(text).collect();
-    let next = if end < all.len() { Some(end) } else { (script["endless"] == true).then_some(0) };
+    let next = (end < all.len()).then_some(end);
     let next = next.map(|next| format!(r#","nextCursor":"{next}""#)).unwrap_or_default();
     format!(r#"{{"tools":[{}]{next}}}"#, tools.join(","))
 }

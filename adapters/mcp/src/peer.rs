@@ -50,6 +50,7 @@ impl Peer {
             mirrored: Vec::new(),
             is_read: true,
             gate: SendGate::default(),
+            principal: None,
         };
         self.transport.request(request).await
     }
@@ -76,6 +77,7 @@ impl Peer {
             mirrored: if is_modern_http { mirrored_headers(call, &subject) } else { Vec::new() },
             is_read: call.is_read,
             gate,
+            principal: Some(Arc::clone(&call.relay.principal)),
         };
         // Over modern HTTP each message comes on its own call's stream, so a call that wants none
         // needs no entry.

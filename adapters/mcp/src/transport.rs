@@ -1,7 +1,7 @@
 //! What the transports have in common.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -33,6 +33,8 @@ pub struct UpstreamRequest {
     pub mirrored: Vec<(http::HeaderName, http::HeaderValue)>,
     pub is_read: bool,
     pub gate: SendGate,
+    /// Whose call it is. `None` for a request of the gateway's own.
+    pub principal: Option<Arc<str>>,
 }
 
 impl UpstreamRequest {

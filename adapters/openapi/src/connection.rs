@@ -16,13 +16,13 @@ use toolgate_adapter::{
 };
 use toolgate_config::Spec;
 use toolgate_core::{MASK, Secrets, cpu_bound};
-use toolgate_http::SendError;
+use toolgate_http::{CookieJar, CookieJars, SendError};
 use toolgate_oauth::{ClientToken, ClientTokens};
 use toolgate_wire::trace;
 
 use crate::OpenApiAdapter;
 use crate::auth::{self, ExchangedToken, Exchanges};
-use crate::client::HttpClient;
+use crate::client::{Exchange, HttpClient, Reach};
 use crate::conformance::Conformance;
 use crate::convert::{Conversion, convert};
 use crate::description::DocumentHashes;
@@ -40,6 +40,8 @@ const MASKED_PLAN: &str =
 pub struct OpenApiConnection {
     settings: OpenApiAdapter,
     client: HttpClient,
+    /// By principal and origin.
+    cookies: CookieJars,
     tokens: ClientTokens,
     exchanges: Exchanges,
     last_listing: Mutex<Arc<LastListing>>,
@@ -96,6 +98,7 @@ impl OpenApiConnection {
     pub fn new(settings: OpenApiAdapter) -> Self {
         Self {
             client: HttpClient::new(settings.api.ca_file.clone()),
+            cookies: CookieJars::default(),
             tokens: ClientTokens::new(settings.api.ca_file.clone()),
             exchanges: Exchanges::new(),
             last_listing: Mutex::default(),
@@ -205,8 +208,16 @@ impl Connection for OpenApiConnection {
             Err(error) => return SendOutcome::NotSent(error),
         };
         let method = request.method.clone();
-        let max_bytes = self.settings.api.max_message_bytes;
-        let response = match self.client.send(request, &call.gate, call.is_read, max_bytes).await {
+        let home = request.url.clone();
+        let owner = format!("{} {}", home.origin().ascii_serialization(), call.relay.principal);
+        let exchange = Exchange {
+            home: &home,
+            reach: Reach::Public,
+            is_read: call.is_read,
+            max_bytes: self.settings.api.max_message_bytes,
+            cookies: &self.cookies.of(&owner, CookieJar::default),
+        };
+        let response = match self.client.send(request, &call.gate, &exchange).await {
             Ok(response) => response,
             Err(SendError::NotSent(error)) => return SendOutcome::NotSent(error),
             Err(SendError::Unknown(error)) => return SendOutcome::Unknown(error),

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use http::HeaderValue;
-use http::header::ACCEPT;
+use http::header::{ACCEPT, LOCATION};
 use tokio::sync::mpsc;
-use toolgate_config::OpenApi;
+use toolgate_adapter::SendGate;
+use toolgate_config::{OpenApi, Spec};
+use toolgate_http::CookieJar;
+use toolgate_wire::text::excerpt;
 use url::Url;
 
-use crate::client::HttpClient;
+use crate::client::{Exchange, HttpClient, Reach};
 use crate::convert::LoadError;
-use crate::description::{DocumentSource, MAX_DOCUMENT_BYTES};
+use crate::description::{DocumentSource, Fetched, MAX_DOCUMENT_BYTES};
 use crate::request::{HttpRequest, template};
 
 /// Runs `work` on the description's source. If the future is dropped, whatever `work` still asks
@@ -25,16 +28,25 @@ pub async fn with_source<T: Send + 'static>(
     let working = tokio::task::spawn_blocking(move || {
         work(&settings, &DocumentSource::new(&settings, fetches).map_err(LoadError::Unreadable)?)
     });
+    let cookies = CookieJar::default();
     while let Some((url, reply)) = asked.recv().await {
-        let _ = reply.send(fetch(api, client, url).await);
+        let _ = reply.send(fetch(api, client, &cookies, url).await);
     }
     working.await.unwrap_or_else(|error| Err(LoadError::Unreadable(error.to_string())))
 }
 
-async fn fetch(api: &OpenApi, client: &HttpClient, url: Url) -> Result<Vec<u8>, String> {
+async fn fetch(
+    api: &OpenApi,
+    client: &HttpClient,
+    cookies: &CookieJar,
+    url: Url,
+) -> Result<Fetched, String> {
+    let Spec::Url(spec) = &api.spec else { return Err("`spec` is not a URL".into()) };
+    let home = Url::parse(&spec.to_string()).map_err(|error| error.to_string())?;
     let mut request = HttpRequest::get(url);
     // A description that lies elsewhere must not be sent the service's credentials.
     if api.base_url.is_some()
+        && request.url.origin() == home.origin()
         && template::base(api, None).is_ok_and(|base| base.origin() == request.url.origin())
     {
         request.headers = api.headers.clone();
@@ -42,14 +54,27 @@ async fn fetch(api: &OpenApi, client: &HttpClient, url: Url) -> Result<Vec<u8>, 
     request
         .headers
         .insert(ACCEPT, HeaderValue::from_static("application/json, application/yaml, */*;q=0.5"));
-    let response =
-        client.fetch(request, MAX_DOCUMENT_BYTES).await.map_err(|error| error.message)?;
+    let exchange = Exchange {
+        home: &home,
+        reach: Reach::PublicOrSameHost,
+        // As for a write, a connection that the server may be about to close is not used.
+        is_read: false,
+        max_bytes: MAX_DOCUMENT_BYTES,
+        cookies,
+    };
+    let sent = client.send(request, &SendGate::default(), &exchange).await;
+    let response = sent.map_err(|error| error.into_cause().message)?;
     match response.head.status {
         status if status.is_success() => {
-            response.body.map_err(|error| error.message.replace(" (`max_message`)", ""))
+            let bytes =
+                response.body.map_err(|error| error.message.replace(" (`max_message`)", ""));
+            Ok(Fetched { url: response.url, bytes: bytes? })
         }
         status if status.is_redirection() => {
-            Err(format!("it answered HTTP {status}; set `spec` to where that leads"))
+            let to = response.head.headers.get(LOCATION).and_then(|to| to.to_str().ok());
+            // A query may hold a signature.
+            let to = to.and_then(|to| to.split('?').next()).unwrap_or("where that leads");
+            Err(format!("it answered HTTP {status}; set `spec` to {}", excerpt(to, 200)))
         }
         status => Err(format!("it answered HTTP {status}")),
     }

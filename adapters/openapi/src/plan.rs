@@ -56,6 +56,7 @@ pub struct Slot {
     /// Whether it explodes, if that is not the default for its style.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explode: Option<bool>,
+    /// Reserved characters are not encoded. In a path, the value may therefore span segments.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_reserved: bool,
     /// It is written in this media type, and not in a style.

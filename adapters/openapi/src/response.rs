@@ -8,7 +8,7 @@ use http::{Method, StatusCode};
 use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
 use toolgate_core::Secrets;
 use toolgate_http::retry_after;
-use toolgate_wire::json::{self, ObjectWriter};
+use toolgate_wire::json::{self, Object, ObjectWriter};
 use toolgate_wire::result::{text_block, tool_error};
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Era, meta, stand_in};
@@ -50,7 +50,7 @@ pub struct ResponseHandler<'a> {
 }
 
 impl ResponseHandler<'_> {
-    pub fn outcome(&self, Response { head, body }: Response) -> SendOutcome {
+    pub fn outcome(&self, Response { head, body, .. }: Response) -> SendOutcome {
         let status = head.status;
         let result = match (status.as_u16(), body) {
             (429, body) => {
@@ -134,7 +134,7 @@ impl ResponseHandler<'_> {
     }
 }
 
-fn content_type(head: &Parts) -> &str {
+pub fn content_type(head: &Parts) -> &str {
     head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
@@ -235,7 +235,13 @@ fn with_headers<'h>(json: &str, headers: impl Iterator<Item = &'h (&'h str, Stri
     if named.is_empty() {
         return json.to_owned();
     }
-    let lead = format!(r#"{{"{HEADERS_KEY}":{}"#, named.finish());
+    // The response may have that key itself, as when it comes from another gateway.
+    let own = Object::parse_with_duplicates(json).unwrap_or_default();
+    let mut key = HEADERS_KEY.to_owned();
+    while own.get(&key).is_some() {
+        key.push('_');
+    }
+    let lead = format!(r#"{{"{key}":{}"#, named.finish());
     match json.strip_prefix('{').map(str::trim_start) {
         Some("}") => format!("{lead}}}"),
         Some(members) => format!("{lead},{members}"),

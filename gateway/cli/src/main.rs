@@ -46,6 +46,7 @@ fn main() -> ExitCode {
         reaper::run();
         return ExitCode::SUCCESS;
     }
+    toolgate_http::raise_descriptor_limit();
     let Cli { config, log, command } = Cli::parse();
     let mut logs = None;
     match run(command.unwrap_or(Command::Serve), &config, &log, &mut logs) {

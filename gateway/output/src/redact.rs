@@ -86,7 +86,7 @@ impl<'a> Redactor<'a> {
             needs_decoding |= !rule.patterns.is_empty() || !rule.paths.is_empty();
             for detector in &rule.detectors {
                 let mut count = 0;
-                for hit in detectors::find(*detector, json) {
+                for hit in detectors::find_outside_signed_links(*detector, json) {
                     if can_replace_raw(*detector, json, &hit, has_escapes)
                         && let Some(hit) = json.get(hit)
                     {
@@ -199,7 +199,10 @@ fn can_replace_raw(detector: Detector, json: &str, hit: &Range<usize>, has_escap
 }
 
 fn matches_in_text(rule: &Redaction, text: &str) -> Vec<Range<usize>> {
-    let by_detector = rule.detectors.iter().flat_map(|detector| detectors::find(*detector, text));
+    let by_detector = rule
+        .detectors
+        .iter()
+        .flat_map(|detector| detectors::find_outside_signed_links(*detector, text));
     let by_pattern = rule
         .patterns
         .iter()

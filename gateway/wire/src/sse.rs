@@ -1,5 +1,5 @@
-//! Server-Sent Events, as far as MCP uses them: the data of `message` events, and what a client
-//! needs in order to resume a stream.
+//! Server-Sent Events, as far as MCP uses them: the data of `message` and `error` events, and what
+//! a client needs in order to resume a stream.
 
 /// A comment, which clients skip and proxies count as traffic.
 pub const KEEP_ALIVE: &str = ": keep-alive\n\n";
@@ -19,7 +19,7 @@ pub struct Decoder {
     max_bytes: usize,
     line: Vec<u8>,
     data: Vec<u8>,
-    /// The current event has a name other than `message`, so its data is not returned.
+    /// The current event has a name other than `message` or `error`, so its data is not returned.
     is_other_event: bool,
     /// The current event is the `endpoint` event of the older HTTP+SSE transport.
     is_endpoint: bool,
@@ -80,7 +80,7 @@ impl Decoder {
             }
             self.data.extend_from_slice(data.strip_prefix(b" ").unwrap_or(data));
         } else if let Some(name) = line.strip_prefix(b"event:") {
-            self.is_other_event = !matches!(name.trim_ascii(), b"" | b"message");
+            self.is_other_event = !matches!(name.trim_ascii(), b"" | b"message" | b"error");
             self.is_endpoint = name.trim_ascii() == b"endpoint";
         } else if let Some(id) = line.strip_prefix(b"id:") {
             self.id = Some(id.trim_ascii().to_vec());
@@ -91,7 +91,7 @@ impl Decoder {
         None
     }
 
-    /// Returns the event's data, if it is a `message` event and has any.
+    /// Returns the event's data, if it is a `message` or `error` event and has any.
     fn end_event(&mut self) -> Option<Vec<u8>> {
         let data = std::mem::take(&mut self.data);
         let is_other_event = std::mem::take(&mut self.is_other_event);

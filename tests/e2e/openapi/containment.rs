@@ -84,7 +84,7 @@ fn no_argument_adds_a_header_or_replaces_a_credential_or_another_argument() {
 }
 
 #[test]
-fn only_a_read_follows_a_redirect_and_only_within_its_origin() {
+fn no_redirect_leads_a_call_to_another_private_origin() {
     let elsewhere = Service::agreeing();
     let away = elsewhere.url.clone();
     let service = Service::new(move |request| match request.target.rsplit('/').next().unwrap() {
@@ -112,13 +112,13 @@ fn only_a_read_follows_a_redirect_and_only_within_its_origin() {
     assert_contains(text(&api.call("get_to", json!({ "to": "loop" }))), "HTTP 301");
 
     let before = api.service.received().len();
-    assert_contains(text(&api.call("post_to", json!({ "to": "moved" }))), "HTTP 307");
+    assert_eq!(api.sent("post_to", json!({ "to": "moved" })).target, "/v2/here");
     assert_eq!(outcome(&api.call("post_to", json!({ "to": "away" }))), "outcome_uncertain");
     assert_eq!(
         block(&api.call("post_to", json!({ "to": "done" })), 1),
         "Response headers:\nlocation: /things/7"
     );
-    assert_eq!((api.service.received().len(), elsewhere.received().len()), (before + 3, 0));
+    assert_eq!((api.service.received().len(), elsewhere.received().len()), (before + 5, 0));
 }
 
 #[test]

@@ -10,7 +10,9 @@ mod documents;
 mod gitea;
 mod live;
 mod parameters;
+mod paths;
 mod prism;
+mod redirects;
 mod responses;
 
 use crate::support::*;

@@ -95,6 +95,7 @@ fn paging_headers_reach_a_model_whichever_part_it_is_shown_and_cookies_do_not() 
         let body = match kind {
             "list" => json!([1]),
             "long" => long,
+            "own" => json!({ "toolgate_headers": 1 }),
             _ => json!({ "n": 1 }),
         };
         Reply::json(200, body)
@@ -107,6 +108,10 @@ fn paging_headers_reach_a_model_whichever_part_it_is_shown_and_cookies_do_not() 
     assert_eq!(
         get("object")["result"]["structuredContent"],
         json!({ "toolgate_headers": headers, "n": 1 })
+    );
+    assert_eq!(
+        get("own")["result"]["structuredContent"],
+        json!({ "toolgate_headers_": headers, "toolgate_headers": 1 })
     );
     let response = get("list");
     assert_eq!(

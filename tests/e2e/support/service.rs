@@ -52,16 +52,26 @@ pub struct Reply {
     status: u16,
     headers: String,
     body: Vec<u8>,
+    is_left_open: bool,
 }
 
 impl Reply {
     pub fn new(status: u16, media: &str, body: impl Into<Vec<u8>>) -> Self {
-        let reply = Self { status, headers: String::new(), body: body.into() };
+        let reply = Self { status, headers: String::new(), body: body.into(), is_left_open: false };
         if media.is_empty() { reply } else { reply.with("content-type", media) }
     }
 
     pub fn json(status: u16, body: impl ToString) -> Self {
         Self::new(status, "application/json", body.to_string())
+    }
+
+    /// Its body never ends, like a stream that the server keeps open.
+    pub fn left_open(self) -> Self {
+        Self { is_left_open: true, ..self }
+    }
+
+    pub fn redirect(status: u16, to: &str) -> Self {
+        Self::new(status, "", "").with("location", to)
     }
 
     pub fn with(mut self, name: &str, value: &str) -> Self {
@@ -99,10 +109,10 @@ impl Service {
                     let mut reader = BufReader::new(stream.try_clone().unwrap());
                     while let Some(request) = Received::read(&mut reader) {
                         received.lock().unwrap().push(request.clone());
-                        let Reply { status, headers, body } = answer(&request);
+                        let Reply { status, headers, body, is_left_open } = answer(&request);
                         let head = format!(
                             "HTTP/1.1 {status} \r\ncontent-length: {}\r\n{headers}\r\n",
-                            body.len()
+                            body.len() + usize::from(is_left_open)
                         );
                         let body = if request.method == "HEAD" { &[] } else { &body[..] };
                         let _ = stream.write_all(&[head.as_bytes(), body].concat());

@@ -13,7 +13,7 @@ pub struct Relay {
     _runtime: Runtime,
 }
 
-fn relay<F>(handle: impl Fn(TcpStream) -> F + Send + 'static) -> Relay
+pub fn relay<F>(handle: impl Fn(TcpStream) -> F + Send + 'static) -> Relay
 where
     F: Future<Output = std::io::Result<(u64, u64)>> + Send + 'static,
 {
@@ -47,6 +47,15 @@ pub fn certificate() -> (rcgen::Certificate, rcgen::KeyPair, String) {
 /// TLS as `localhost`, in front of `port`. Also returns its authority's certificate, in PEM form.
 pub fn tls(port: u16) -> (Relay, String) {
     let (leaf, key, authority) = certificate();
+    (tls_with(&leaf, &key, port), authority)
+}
+
+/// It speaks one of `protocols`, if any are given.
+pub fn acceptor(
+    leaf: &rcgen::Certificate,
+    key: &rcgen::KeyPair,
+    protocols: &[&str],
+) -> tokio_rustls::TlsAcceptor {
     let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = rustls::ServerConfig::builder_with_provider(provider)
@@ -54,16 +63,21 @@ pub fn tls(port: u16) -> (Relay, String) {
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![leaf.der().clone()], key);
-    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
-    let relay = relay(move |stream| {
+    let mut config = config.unwrap();
+    config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+    Arc::new(config).into()
+}
+
+pub fn tls_with(leaf: &rcgen::Certificate, key: &rcgen::KeyPair, port: u16) -> Relay {
+    let acceptor = acceptor(leaf, key, &[]);
+    relay(move |stream| {
         let accepting = acceptor.accept(stream);
         async move {
             let mut client = accepting.await?;
             copy_bidirectional(&mut client, &mut TcpStream::connect(("127.0.0.1", port)).await?)
                 .await
         }
-    });
-    (relay, authority)
+    })
 }
 
 /// A proxy that leads only to `port`, whatever it is asked for. Also returns the head of each

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::response::Parts;
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use toolgate_adapter::SendGate;
-use toolgate_http::{Lease, OutgoingRequest, SendError};
+use toolgate_http::{Body, Lease, OutgoingRequest, SendError, decoded};
 use toolgate_oauth::{Authorizer, Challenge, Token};
 
 use super::Http;
@@ -15,7 +14,7 @@ use super::Http;
 /// How many earlier tokens are still redacted, as an answer that is on its way may echo one.
 const KEPT_TOKENS: usize = 8;
 
-type Sent = Result<(http::Response<Incoming>, Lease), SendError>;
+type Sent = Result<(http::Response<Body>, Lease), SendError>;
 
 pub struct Bearer {
     authorizer: Option<Arc<Authorizer>>,
@@ -31,7 +30,7 @@ impl Bearer {
 }
 
 impl Http {
-    pub(super) async fn send(
+    pub(super) async fn send_authorized(
         &self,
         request: OutgoingRequest,
         gate: &SendGate,
@@ -41,7 +40,7 @@ impl Http {
             Bearer { authorizer: Some(own), is_in_use: true, .. } => {
                 Box::pin(self.send_with_token(own, request, gate, is_read)).await
             }
-            _ => self.0.pool.send(request, gate, is_read).await,
+            _ => self.send_as_it_is(request, gate, is_read).await,
         }
     }
 
@@ -83,7 +82,17 @@ impl Http {
             }
         }
         request.headers_mut().insert(AUTHORIZATION, token.header.clone());
-        self.0.pool.send(request, gate, is_read).await
+        self.send_as_it_is(request, gate, is_read).await
+    }
+
+    async fn send_as_it_is(
+        &self,
+        request: OutgoingRequest,
+        gate: &SendGate,
+        is_read: bool,
+    ) -> Sent {
+        let (response, lease) = self.0.pool.send(request, gate, is_read).await?;
+        Ok((decoded(response), lease))
     }
 
     /// What could be done about a refusal, if it is for want of a login.

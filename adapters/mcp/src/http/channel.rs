@@ -2,20 +2,21 @@
 //! that messages are posted to. The session ends with that stream.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use http::{Method, Uri};
-use hyper::body::Incoming;
+use http::Method;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_core::cpu_bound;
-use toolgate_http::{SendError, next_chunk};
+use toolgate_http::{Body, SendError, next_chunk};
 use toolgate_oauth::Authorizer;
 use toolgate_wire::sse::Decoder;
 use url::Url;
 
+use super::exchange::{Reply, Target};
 use super::{CancelOnDrop, Http, response};
 use crate::pending::PendingRequests;
 use crate::transport::{TransportContext, UpstreamRequest};
@@ -36,7 +37,8 @@ impl EventChannel {
         context: Arc<TransportContext>,
     ) -> Result<Option<Self>, UpstreamError> {
         let http = Http::new(endpoint, authorizer, Arc::clone(&context)).await?;
-        let Ok((mut body, lease)) = http.open_stream(None).await else { return Ok(None) };
+        let opened = http.open_stream(None, http.0.cookies.own()).await;
+        let Ok(Reply { mut body, lease, target: stream, .. }) = opened else { return Ok(None) };
         let mut events = Decoder::new(context.max_message_bytes);
         let pending = Arc::new(PendingRequests::new());
         while events.endpoint.is_none() {
@@ -45,11 +47,13 @@ impl EventChannel {
             }
         }
         let named = events.endpoint.as_deref().unwrap_or_default();
-        let target = on_same_origin(&endpoint.url, named);
+        let target = on_same_origin(&stream.url, named)
+            .and_then(|url| Target::new(url, &http.0.pool.dialer));
         let target = target.ok_or_else(|| {
             UpstreamError::unavailable("its event stream names an endpoint on another origin")
         })?;
-        let _ = http.0.target.set(http.0.pool.dialer.target_of(&target));
+        *http.0.target.write() = target;
+        http.0.is_channel.store(true, Ordering::Relaxed);
 
         let reader = http.clone();
         let answers = Arc::clone(&pending);
@@ -75,15 +79,16 @@ impl EventChannel {
         let post = http.prepare(Method::POST, std::mem::take(&mut request.message), None);
         let _forget = ForgetOnDrop { pending, id: request.id };
         let mut cancel = CancelOnDrop { http, request: Some(&request) };
-        let outcome = match http.send(post, &request.gate, request.is_read).await {
-            Ok((accepted, lease)) if accepted.status().is_success() => {
-                response::release(http, accepted.into_body(), lease).await;
+        let cookies = http.cookies_of(&request);
+        let outcome = match http.send(post, &request.gate, request.is_read, &cookies).await {
+            Ok(accepted) if accepted.head.status.is_success() => {
+                response::release(http, accepted.body, accepted.lease).await;
                 match answer.await {
                     Ok(outcome) => outcome,
                     Err(_) => SendOutcome::Unknown(context.lost().await),
                 }
             }
-            Ok((refusal, lease)) => response::read(http, &request, refusal, lease).await,
+            Ok(refusal) => response::read(http, &request, refusal).await,
             Err(SendError::NotSent(error)) => SendOutcome::NotSent(error),
             // The answer comes by the stream, whatever became of the POST.
             Err(SendError::Unknown(error)) => match timeout(ANSWER_GRACE, answer).await {
@@ -108,16 +113,15 @@ impl EventChannel {
 
 /// The URL that the stream has `named`. Messages carry the namespace's credentials, so it must be
 /// on the stream's own origin.
-fn on_same_origin(stream: &Uri, named: &[u8]) -> Option<Uri> {
-    let stream = Url::parse(&stream.to_string()).ok()?;
+fn on_same_origin(stream: &Url, named: &[u8]) -> Option<Url> {
     let named = stream.join(str::from_utf8(named).ok()?).ok()?;
-    if named.origin() == stream.origin() { named.as_str().parse().ok() } else { None }
+    (named.origin() == stream.origin()).then_some(named)
 }
 
 async fn read_chunk(
     http: &Http,
     pending: &PendingRequests,
-    body: &mut Incoming,
+    body: &mut Body,
     events: &mut Decoder,
 ) -> Result<(), UpstreamError> {
     let chunk = next_chunk(body)

@@ -2,24 +2,31 @@
 
 mod bearer;
 mod channel;
+mod cookies;
+mod exchange;
+mod expiry;
 mod response;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bearer::Bearer;
 use bytes::Bytes;
 pub use channel::EventChannel;
+use cookies::Cookies;
+use exchange::{Reply, Target};
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use http_body_util::Full;
-use hyper::body::Incoming;
+use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
-use toolgate_http::{Dialer, Lease, OutgoingRequest, Pool, SendError};
+use toolgate_http::{CookieJar, Dialer, OutgoingRequest, Pool, SendError};
 use toolgate_oauth::Authorizer;
 use toolgate_wire::{Era, Version, headers, sse};
+use url::Url;
 
 use crate::inbound::Replier;
 use crate::transport::{TransportContext, UpstreamRequest};
@@ -49,8 +56,12 @@ struct Shared {
     session: OnceLock<HeaderValue>,
     /// The legacy version that `initialize` settled on.
     negotiated: OnceLock<Version>,
-    /// Where messages are posted, if not to the URL itself.
-    target: OnceLock<http::Uri>,
+    /// Where messages are posted: the URL, where the handshake was redirected to, or the address
+    /// that an HTTP+SSE stream has named.
+    target: RwLock<Arc<Target>>,
+    /// The transport is HTTP+SSE.
+    is_channel: AtomicBool,
+    cookies: Cookies,
     side_messages: Arc<Semaphore>,
 }
 
@@ -66,6 +77,10 @@ impl Http {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.extend(endpoint.headers.clone());
+        let url = Url::parse(&endpoint.url.to_string()).map_err(|error| {
+            UpstreamError::unavailable(format!("its `url` is invalid: {error}"))
+        })?;
+        let target = Target { url, uri: dialer.request_target().clone() };
         Ok(Self(Arc::new(Shared {
             context,
             pool: Pool::new(dialer),
@@ -73,13 +88,14 @@ impl Http {
             headers,
             session: OnceLock::new(),
             negotiated: OnceLock::new(),
-            target: OnceLock::new(),
+            target: RwLock::new(Arc::new(target)),
+            is_channel: AtomicBool::new(false),
+            cookies: Cookies::default(),
             side_messages: Arc::new(Semaphore::new(MAX_SIDE_MESSAGES)),
         })))
     }
 
     pub async fn request(&self, mut request: UpstreamRequest) -> SendOutcome {
-        let Shared { context, session, .. } = &*self.0;
         let mut post =
             self.prepare(Method::POST, std::mem::take(&mut request.message), request.version);
         if request.version.is_some_and(|version| version.era() == Era::Modern) {
@@ -87,18 +103,15 @@ impl Http {
             post.headers_mut().extend(request.mirrored.drain(..));
         }
         let mut cancel = CancelOnDrop { http: self, request: Some(&request) };
-        let outcome = match self.send(post, &request.gate, request.is_read).await {
-            Ok((response, lease)) => {
-                if request.method == "initialize"
-                    && let Some(id) = response.headers().get(headers::SESSION_ID)
-                {
-                    let _ = session.set(id.clone());
-                }
-                response::read(self, &request, response, lease).await
+        let cookies = self.cookies_of(&request);
+        let outcome = match self.send(post, &request.gate, request.is_read, &cookies).await {
+            Ok(reply) => {
+                self.note_handshake(request.method, &reply);
+                response::read(self, &request, reply).await
             }
             Err(SendError::NotSent(error)) => {
                 // What answers at that address next may be another server, with other tools.
-                context.lose(error.clone());
+                self.0.context.lose(error.clone());
                 SendOutcome::NotSent(error)
             }
             Err(SendError::Unknown(error)) => SendOutcome::Unknown(error),
@@ -107,8 +120,45 @@ impl Http {
         outcome
     }
 
+    /// Keeps the session that a handshake opens, and the address that it was redirected to. Calls
+    /// then go straight there, as not every redirect can be followed with a write.
+    fn note_handshake(&self, method: &str, reply: &Reply) {
+        if method == "initialize"
+            && let Some(id) = reply.head.headers.get(headers::SESSION_ID)
+        {
+            let _ = self.0.session.set(id.clone());
+        }
+        if matches!(method, "initialize" | "server/discover")
+            && reply.is_from_endpoint
+            && reply.head.status.is_success()
+        {
+            *self.0.target.write() = Arc::clone(&reply.target);
+        }
+    }
+
     pub fn has_session(&self) -> bool {
         self.0.session.get().is_some()
+    }
+
+    /// Whether the server sees nothing that ties one principal's call to another's.
+    pub fn is_stateless(&self) -> bool {
+        !self.has_session() && !self.0.cookies.tie_calls()
+    }
+
+    fn is_channel(&self) -> bool {
+        self.0.is_channel.load(Ordering::Relaxed)
+    }
+
+    /// Whether there is a session of either transport.
+    fn keeps_session(&self) -> bool {
+        self.has_session() || self.is_channel()
+    }
+
+    fn cookies_of(&self, request: &UpstreamRequest) -> CookieJar {
+        match &request.principal {
+            Some(principal) => self.0.cookies.of(principal, self.keeps_session()),
+            None => self.0.cookies.own().clone(),
+        }
     }
 
     pub async fn notify(&self, message: String, version: Version) {
@@ -119,32 +169,38 @@ impl Http {
     /// Reads a legacy session's own stream to its end. Says whether the server may offer another.
     pub async fn listen(&self, events: &mut sse::Decoder) -> bool {
         *events = std::mem::take(events).resumed();
-        let opened = self.open_stream(events.last_id.take().as_deref()).await;
+        let opened = self.open_stream(events.last_id.take().as_deref(), self.0.cookies.own()).await;
         self.0.context.acknowledged.notify_waiters();
         match opened {
-            Ok((body, _lease)) => response::read_announcements(self, body, events).await,
+            Ok(Reply { body, lease: _lease, .. }) => {
+                response::read_announcements(self, body, events).await
+            }
             Err(NoStream::NotNow) => {}
             Err(NoStream::NotOffered) => return false,
         }
         true
     }
 
-    async fn open_stream(&self, after: Option<&[u8]>) -> Result<(Incoming, Lease), NoStream> {
+    async fn open_stream(
+        &self,
+        after: Option<&[u8]>,
+        cookies: &CookieJar,
+    ) -> Result<Reply, NoStream> {
         let mut request =
             self.prepare(Method::GET, String::new(), self.0.negotiated.get().copied());
         request.headers_mut().extend(
             after.and_then(|id| HeaderValue::from_bytes(id).ok()).map(|id| (LAST_EVENT_ID, id)),
         );
-        let (response, lease) =
-            self.send(request, &SendGate::default(), true).await.map_err(|_| NoStream::NotNow)?;
-        let (head, body) = response.into_parts();
-        if head.status.is_success()
-            && headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM)
+        let sent = self.send(request, &SendGate::default(), true, cookies).await;
+        let reply = sent.map_err(|_| NoStream::NotNow)?;
+        let status = reply.head.status;
+        if status.is_success()
+            && headers::is_media_type(reply.head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM)
         {
-            return Ok((body, lease));
+            return Ok(reply);
         }
-        response::release(self, body, lease).await;
-        Err(if head.status.is_server_error() || head.status == 409 {
+        response::release(self, reply.body, reply.lease).await;
+        Err(if status.is_server_error() || status == 409 {
             NoStream::NotNow
         } else {
             NoStream::NotOffered
@@ -162,8 +218,6 @@ impl Http {
     fn prepare(&self, method: Method, body: String, version: Option<Version>) -> OutgoingRequest {
         let mut request = http::Request::new(Full::new(Bytes::from(body)));
         *request.method_mut() = method;
-        *request.uri_mut() =
-            self.0.target.get().unwrap_or(self.0.pool.dialer.request_target()).clone();
         let headers = request.headers_mut();
         headers.clone_from(&self.0.headers);
         if let Some(version) = version {
@@ -175,18 +229,13 @@ impl Http {
         request
     }
 
-    async fn session_is_gone(&self) -> bool {
-        let ping = toolgate_wire::rpc::request(0, "ping", "{}");
-        matches!(self.send_side_message(Method::POST, ping).await, Some(400 | 404))
-    }
-
-    /// Sends a message of the legacy session, and returns only its reply's status.
-    async fn send_side_message(&self, method: Method, message: String) -> Option<u16> {
+    /// Sends a message of the legacy session whose reply says nothing.
+    async fn send_side_message(&self, method: Method, message: String) {
         let request = self.prepare(method, message, self.0.negotiated.get().copied());
-        let (response, lease) = self.send(request, &SendGate::default(), false).await.ok()?;
-        let status = response.status().as_u16();
-        response::release(self, response.into_body(), lease).await;
-        Some(status)
+        let sent = self.send(request, &SendGate::default(), false, self.0.cookies.own()).await;
+        if let Ok(reply) = sent {
+            response::release(self, reply.body, reply.lease).await;
+        }
     }
 }
 

@@ -5,13 +5,14 @@ use std::time::Duration;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::response::Parts;
-use hyper::body::Incoming;
 use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
 use toolgate_core::cpu_bound;
-use toolgate_http::{Lease, next_chunk, retry_after, whole};
+use toolgate_http::{Body, Lease, next_chunk, retry_after, whole};
 use toolgate_wire::rpc::{self, Message, RpcError};
 use toolgate_wire::{Era, headers, sse};
 
+use super::exchange::Reply;
+use super::expiry::{self, Complaint};
 use super::{Http, NoStream};
 use crate::inbound::{Dispatcher, Inbound};
 use crate::subscription::LISTEN;
@@ -25,43 +26,74 @@ const MAX_RESUME_PAUSE: Duration = Duration::from_secs(30);
 /// How many resumed streams in a row may bring no new event.
 const MAX_IDLE_RESUMPTIONS: usize = 3;
 
-pub async fn read(
-    http: &Http,
-    request: &UpstreamRequest,
-    response: http::Response<Incoming>,
-    lease: Lease,
-) -> SendOutcome {
-    let (head, mut body) = response.into_parts();
-    let reader = ResponseReader { http, request: Some(request) };
-    let outcome = if !head.status.is_success() {
-        let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await.unwrap_or_default();
-        reader.unsuccessful(request, &head, &words).await
-    } else if headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM) {
-        let mut events = sse::Decoder::new(http.0.context.max_message_bytes);
-        let outcome = reader.stream(&mut body, &mut events).await;
-        if outcome.is_ok() {
-            let http = http.clone();
-            tokio::spawn(async move { release(&http, body, lease).await });
+/// What one response comes to.
+pub struct Reading {
+    outcome: SendOutcome,
+    /// What the server said, if it gave no result.
+    pub complaint: Option<Complaint>,
+}
+
+pub async fn read(http: &Http, request: &UpstreamRequest, reply: Reply) -> SendOutcome {
+    let may_have_written = reply.may_have_run && !request.is_read;
+    let Reading { mut outcome, complaint } = receive(http, request, reply).await;
+    if let Some(complaint) = complaint {
+        outcome = Box::pin(expiry::judge(http, request, outcome, complaint)).await;
+    }
+    match outcome {
+        // What was turned away is only the request for the result.
+        SendOutcome::Refused(cause) if may_have_written => {
+            SendOutcome::Unknown(UpstreamError { kind: ErrorKind::Unavailable, ..cause })
         }
-        return match outcome {
-            Ok(outcome) => outcome,
+        outcome => outcome,
+    }
+}
+
+/// Reads a response, without asking whether its session has expired.
+pub async fn receive(http: &Http, request: &UpstreamRequest, reply: Reply) -> Reading {
+    let Reply { head, mut body, lease, .. } = reply;
+    let mut reader = ResponseReader::new(http, Some(request));
+    if !head.status.is_success() {
+        let words = whole(&mut body, MAX_ERROR_BODY_BYTES).await;
+        // A new connection resolves the name again, and so finds a service that has moved.
+        if words.is_ok() && !head.status.is_server_error() {
+            http.0.pool.put_back(lease);
+        }
+        return reader.unsuccessful(request, &head, &words.unwrap_or_default());
+    }
+    let outcome = if headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::EVENT_STREAM) {
+        let mut events = sse::Decoder::new(http.0.context.max_message_bytes);
+        match reader.stream(&mut body, &mut events).await {
+            Ok(outcome) => {
+                let http = http.clone();
+                tokio::spawn(async move { release(&http, body, lease).await });
+                outcome
+            }
             Err(cause) => Box::pin(reader.resume(request, events, cause)).await,
-        };
+        }
     } else {
         match whole(&mut body, http.0.context.max_message_bytes).await {
-            Ok(message) => cpu_bound(message.len(), || reader.single(head.status, &message)),
-            Err(error) => return SendOutcome::Unknown(error),
+            Ok(message) => {
+                http.0.pool.put_back(lease);
+                cpu_bound(message.len(), || reader.single(head.status, &message))
+            }
+            Err(error) => SendOutcome::Unknown(error),
         }
     };
-    // A new connection resolves the name again, and so finds a service that has moved.
-    if !head.status.is_server_error() {
-        http.0.pool.put_back(lease);
-    }
-    outcome
+    let complaint = match &outcome {
+        SendOutcome::Answered(Err(error)) => {
+            let words = http.0.context.quote(error.message.as_bytes());
+            Some(Complaint::new(&head, Some(error.code), words, true))
+        }
+        SendOutcome::Unknown(_) => {
+            reader.stray.map(|Stray { code, words }| Complaint::new(&head, code, words, false))
+        }
+        _ => None,
+    };
+    Reading { outcome, complaint }
 }
 
 /// Reads a body that nobody needs to its end, so that its connection can be used again.
-pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
+pub async fn release(http: &Http, mut body: Body, lease: Lease) {
     let rest = tokio::time::timeout(STREAM_END, whole(&mut body, MAX_ERROR_BODY_BYTES)).await;
     if matches!(rest, Ok(Ok(_))) {
         http.0.pool.put_back(lease);
@@ -69,17 +101,29 @@ pub async fn release(http: &Http, mut body: Incoming, lease: Lease) {
 }
 
 /// Reads a stream that answers no request.
-pub async fn read_announcements(http: &Http, mut body: Incoming, events: &mut sse::Decoder) {
-    let _ = ResponseReader { http, request: None }.stream(&mut body, events).await;
+pub async fn read_announcements(http: &Http, mut body: Body, events: &mut sse::Decoder) {
+    let _ = ResponseReader::new(http, None).stream(&mut body, events).await;
 }
 
 struct ResponseReader<'a> {
     http: &'a Http,
     request: Option<&'a UpstreamRequest>,
+    /// The last message that was neither the answer nor a request or notification.
+    stray: Option<Stray>,
 }
 
-impl ResponseReader<'_> {
-    fn single(&self, status: StatusCode, message: &[u8]) -> SendOutcome {
+struct Stray {
+    /// The code of its JSON-RPC error, if it is one.
+    code: Option<i64>,
+    words: String,
+}
+
+impl<'a> ResponseReader<'a> {
+    fn new(http: &'a Http, request: Option<&'a UpstreamRequest>) -> Self {
+        Self { http, request, stray: None }
+    }
+
+    fn single(&mut self, status: StatusCode, message: &[u8]) -> SendOutcome {
         self.deliver(message).unwrap_or_else(|| {
             let words = self.http.0.context.quote(message);
             let why = format!("it answered HTTP {status} with no JSON-RPC response: {words}");
@@ -90,7 +134,7 @@ impl ResponseReader<'_> {
     /// A legacy server may end a stream before its answer, and hand over the rest when it is asked
     /// for what follows the last event. That sends no request a second time.
     async fn resume(
-        &self,
+        &mut self,
         request: &UpstreamRequest,
         mut events: sse::Decoder,
         mut cause: UpstreamError,
@@ -104,8 +148,8 @@ impl ResponseReader<'_> {
         {
             tokio::time::sleep(events.retry.unwrap_or(RESUME_PAUSE).min(MAX_RESUME_PAUSE)).await;
             events = events.resumed();
-            match self.http.open_stream(Some(&last)).await {
-                Ok((mut body, _lease)) => match self.stream(&mut body, &mut events).await {
+            match self.http.open_stream(Some(&last), &self.http.cookies_of(request)).await {
+                Ok(mut reply) => match self.stream(&mut reply.body, &mut events).await {
                     Ok(outcome) => return outcome,
                     Err(latest) => cause = latest,
                 },
@@ -118,11 +162,12 @@ impl ResponseReader<'_> {
     }
 
     async fn stream(
-        &self,
-        body: &mut Incoming,
+        &mut self,
+        body: &mut Body,
         events: &mut sse::Decoder,
     ) -> Result<SendOutcome, UpstreamError> {
         let limit = self.http.0.context.max_message_bytes;
+        let mut is_first = true;
         while let Some(chunk) = next_chunk(body).await? {
             let mut chunk = &chunk[..];
             while let Some(event) =
@@ -131,35 +176,53 @@ impl ResponseReader<'_> {
                 if let Some(outcome) = cpu_bound(event.len(), || self.deliver(&event)) {
                     return Ok(outcome);
                 }
+                // A server that begins so will not answer, and may leave the stream open.
+                if std::mem::take(&mut is_first)
+                    && let Some(Stray { words, .. }) = &self.stray
+                    && expiry::speaks_of_expiry(words)
+                {
+                    return Err(UpstreamError::unavailable(format!("its stream says: {words}")));
+                }
             }
         }
-        Err(UpstreamError::unavailable("it closed the stream without an answer"))
+        let said = self.stray.as_ref().map(|stray| format!(", after saying: {}", stray.words));
+        let why = format!("it closed the stream without an answer{}", said.unwrap_or_default());
+        Err(UpstreamError::unavailable(why))
     }
 
     /// Acts on one message, and returns the outcome if that was the answer.
-    fn deliver(&self, message: &[u8]) -> Option<SendOutcome> {
+    fn deliver(&mut self, message: &[u8]) -> Option<SendOutcome> {
         let context = &self.http.0.context;
         let own_id = self.request.map(|request| request.id);
         let text = context.text(message);
         let mut outcome = None;
+        let mut is_noise = false;
         Dispatcher { context, stream: own_id, replier: self.http }.dispatch(&text, |inbound| {
-            if let Inbound::Answer { id, answer } = inbound
-                && own_id.is_some()
-                && (id == own_id || (id.is_none() && answer.as_ref().is_err_and(is_unread)))
-            {
-                outcome = Some(SendOutcome::Answered(answer.map(str::to_owned)));
+            match inbound {
+                Inbound::Answer { id, answer }
+                    if own_id.is_some()
+                        && (id == own_id
+                            || (id.is_none() && answer.as_ref().is_err_and(is_unread))) =>
+                {
+                    outcome = Some(SendOutcome::Answered(answer.map(str::to_owned)));
+                }
+                Inbound::Answer { answer: Err(error), .. } => {
+                    let words = context.quote(error.message.as_bytes());
+                    self.stray = Some(Stray { code: Some(error.code), words });
+                }
+                Inbound::Answer { .. } => {}
+                // A batch may hold a great many of these, and `message` is all of it.
+                Inbound::Noise => is_noise = true,
             }
         });
+        if is_noise {
+            self.stray = Some(Stray { code: None, words: context.quote(message) });
+        }
         outcome
     }
 
-    /// The outcome of a response whose status is not 2xx.
-    async fn unsuccessful(
-        &self,
-        request: &UpstreamRequest,
-        head: &Parts,
-        body: &[u8],
-    ) -> SendOutcome {
+    /// Reads a response whose status is not 2xx.
+    fn unsuccessful(&self, request: &UpstreamRequest, head: &Parts, body: &[u8]) -> Reading {
         let shared = &self.http.0;
         let status = head.status.as_u16();
         let text = shared.context.text(body);
@@ -177,28 +240,23 @@ impl ResponseReader<'_> {
             }
         }
 
-        let is_stale = match (status, &error) {
-            _ if matches!(request.method, "server/discover" | "initialize" | LISTEN) => false,
+        match (status, &error) {
+            _ if matches!(request.method, "server/discover" | "initialize" | LISTEN) => {}
             (400, Some(e)) if matches!(e.code, rpc::HEADER_MISMATCH | rpc::UNSUPPORTED_VERSION) => {
-                true
-            }
-            // A restarted server answers 404 to its old session, or often 400. But so might a tool
-            // that has run, so the session is asked.
-            (400 | 404, _) if shared.session.get().is_some() || shared.target.get().is_some() => {
-                Box::pin(self.http.session_is_gone()).await
-            }
-            // Perhaps another server is there now. The next call finds out; this one is not resent.
-            (400 | 404, _) if !answers_request => {
                 shared.context.lose(failure.clone());
-                false
+                let stale = UpstreamError { kind: ErrorKind::Stale, ..failure };
+                return Reading { outcome: SendOutcome::Refused(stale), complaint: None };
             }
-            _ => false,
-        };
-        if is_stale {
-            shared.context.lose(failure.clone());
-            return SendOutcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
+            // Perhaps another server is there now. The next call finds out.
+            (400 | 404, _) if !answers_request && !self.http.keeps_session() => {
+                shared.context.lose(failure.clone());
+            }
+            _ => {}
         }
-        match (status, error) {
+        let words = error.as_ref().map_or(body, |error| error.message.as_bytes());
+        let code = error.as_ref().map(|error| error.code);
+        let complaint = Complaint::new(head, code, shared.context.quote(words), answers_request);
+        let outcome = match (status, error) {
             (400 | 404 | 500, Some(error)) if answers_request => SendOutcome::Answered(Err(error)),
             // Proxies also send these after they have passed the request on.
             (408 | 499, _) => SendOutcome::Unknown(failure),
@@ -207,7 +265,8 @@ impl ResponseReader<'_> {
                 SendOutcome::Refused(UpstreamError { kind: ErrorKind::Rejected, ..failure })
             }
             _ => SendOutcome::Unknown(failure),
-        }
+        };
+        Reading { outcome, complaint: Some(complaint) }
     }
 
     /// The status, with the server's own words.
@@ -215,7 +274,8 @@ impl ResponseReader<'_> {
         let context = &self.http.0.context;
         let words = match (head.headers.get(LOCATION), error) {
             (Some(to), _) if head.status.is_redirection() => {
-                format!("redirects are not followed; set `url` to {}", context.quote(to.as_bytes()))
+                let to = context.quote(to.as_bytes());
+                format!("this redirect is not followed; if the server has moved, set `url` to {to}")
             }
             (_, Some(error)) => context.quote(error.to_string().as_bytes()),
             _ => context.quote(body),

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
-pub use source::{DocumentSource, MAX_DOCUMENT_BYTES};
+pub use source::{DocumentSource, Fetched, MAX_DOCUMENT_BYTES};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;

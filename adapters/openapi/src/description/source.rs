@@ -1,5 +1,6 @@
 //! Where a description's documents come from, and where they may not.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -11,12 +12,20 @@ use url::Url;
 pub const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 
 /// A request from the thread that converts to the task that can fetch.
-type Fetch = (Url, oneshot::Sender<Result<Vec<u8>, String>>);
+type Fetch = (Url, oneshot::Sender<Result<Fetched, String>>);
+
+pub struct Fetched {
+    /// Where any redirects have led.
+    pub url: Url,
+    pub bytes: Vec<u8>,
+}
 
 /// Reads a description's documents, and refuses those outside its folder or its origin.
 pub struct DocumentSource {
-    /// The URL of the main document.
+    /// The URL of the main document, after any redirects. References are relative to it.
     pub url: Url,
+    /// The main document, if it had to be fetched to find that URL and has not been read yet.
+    main: Cell<Option<Vec<u8>>>,
     boundary: Boundary,
 }
 
@@ -32,7 +41,9 @@ impl DocumentSource {
         let path = match &api.spec {
             Spec::Url(url) => {
                 let url = Url::parse(&url.to_string()).map_err(|error| error.to_string())?;
-                return Ok(Self { url, boundary: Boundary::Origin(fetches) });
+                let Fetched { url, bytes } = fetch(&fetches, url)?;
+                let main = Cell::new(Some(bytes));
+                return Ok(Self { url, main, boundary: Boundary::Origin(fetches) });
             }
             Spec::File(path) => path.canonicalize().map_err(|error| {
                 format!("{}: {error}; `spec` is relative to the namespace's file", path.display())
@@ -46,16 +57,19 @@ impl DocumentSource {
         };
         let url =
             Url::from_file_path(&path).map_err(|()| format!("{} has no URL", path.display()))?;
-        Ok(Self { url, boundary: Boundary::Folder(folder) })
+        Ok(Self { url, main: Cell::default(), boundary: Boundary::Folder(folder) })
     }
 
     /// Reads one document. Blocks.
     pub fn read(&self, url: &Url) -> Result<Vec<u8>, String> {
+        if *url == self.url
+            && let Some(bytes) = self.main.take()
+        {
+            return Ok(bytes);
+        }
         match &self.boundary {
             Boundary::Origin(fetches) if url.origin() == self.url.origin() => {
-                let (reply, answer) = oneshot::channel();
-                let _ = fetches.blocking_send((url.clone(), reply));
-                answer.blocking_recv().unwrap_or_else(|_| Err("the reading was given up".into()))
+                Ok(fetch(fetches, url.clone())?.bytes)
             }
             Boundary::Origin(_) => Err("it is not on the description's own origin".into()),
             Boundary::Folder(folder) => {
@@ -73,6 +87,12 @@ impl DocumentSource {
             }
         }
     }
+}
+
+fn fetch(fetches: &mpsc::Sender<Fetch>, url: Url) -> Result<Fetched, String> {
+    let (reply, answer) = oneshot::channel();
+    let _ = fetches.blocking_send((url, reply));
+    answer.blocking_recv().unwrap_or_else(|_| Err("the reading was given up".into()))
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>, String> {

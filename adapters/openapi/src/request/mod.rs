@@ -2,15 +2,15 @@
 
 mod body;
 mod guard;
+mod path;
 mod style;
 pub mod template;
 
 use guard::NameGuard;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use path::expand;
 use style::Pair;
-use template::TemplatePart;
 use toolgate_config::OpenApi;
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::{excerpt, percent_encode};
@@ -19,19 +19,6 @@ use url::Url;
 use crate::media;
 use crate::plan::{ArgumentLocation, RequestPlan, Slot, Style};
 
-/// What a description's own text may not have in a URL.
-const NOT_IN_URLS: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'"')
-    .add(b'#')
-    .add(b'<')
-    .add(b'>')
-    .add(b'\\')
-    .add(b'^')
-    .add(b'`')
-    .add(b'{')
-    .add(b'|')
-    .add(b'}');
 /// Most servers refuse a far shorter one.
 const MAX_URL_BYTES: usize = 60_000;
 
@@ -40,6 +27,8 @@ const MAX_URL_BYTES: usize = 60_000;
 pub enum ArgumentError {
     #[error("`{0}` cannot be empty, or have `.` or `..` as a step, since it is part of a path")]
     Segment(String),
+    #[error("`{0}` must have the form `{1}`, since it is part of a path")]
+    Pattern(String, String),
     #[error("`{0}` holds a line break or another character that a header cannot")]
     Control(String),
     #[error("An item of `{0}` holds {1:?}, which is what separates its items")]
@@ -212,37 +201,4 @@ fn query_text(pairs: &[Pair]) -> String {
         pairs.iter().map(|pair| format!("{}={}", percent_encode(&pair.name), pair.value)),
     )
     .join("&")
-}
-
-/// Fills the variables of a path. Each value stays within its segment, and no segment turns into
-/// one that a server would resolve.
-fn expand(template: &str, given: &[CallArgument<'_>]) -> Result<String, ArgumentError> {
-    let mut expanded = String::new();
-    // Each argument that was filled in, with the index of its segment.
-    let mut filled = Vec::new();
-    for part in template::parts(template) {
-        match part {
-            TemplatePart::Text(text) => expanded.extend(utf8_percent_encode(text, NOT_IN_URLS)),
-            TemplatePart::Variable(name) => {
-                let one = given
-                    .iter()
-                    .find(|one| one.slot.place == ArgumentLocation::Path && one.name() == name);
-                let one = one
-                    .filter(|one| !one.value.is_null() && !style::has_dot_segment(one.value))
-                    .ok_or_else(|| ArgumentError::Segment(name.to_owned()))?;
-                filled.push((expanded.matches('/').count(), one.argument));
-                match style::inline(name, one.slot, one.value, percent_encode)? {
-                    text if text.is_empty() => {
-                        return Err(ArgumentError::Segment(one.argument.into()));
-                    }
-                    text => expanded.push_str(&text),
-                }
-            }
-        }
-    }
-    let is_unsound = |index| matches!(expanded.split('/').nth(index), Some("" | "." | ".."));
-    match filled.into_iter().find(|(index, _)| is_unsound(*index)) {
-        Some((_, argument)) => Err(ArgumentError::Segment(argument.to_owned())),
-        None => Ok(expanded),
-    }
 }

@@ -11,7 +11,7 @@ use crate::media::{self, MediaKind};
 use crate::plan::{Slot, Style};
 
 /// What is still encoded under `allowReserved`: all that would end the value, or change it.
-const DELIMITING: &AsciiSet = &RESERVED
+pub const DELIMITING: &AsciiSet = &RESERVED
     .remove(b':')
     .remove(b'/')
     .remove(b'?')

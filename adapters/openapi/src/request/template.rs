@@ -20,7 +20,34 @@ pub enum NoServer {
 
 pub enum TemplatePart<'a> {
     Text(&'a str),
-    Variable(&'a str),
+    Variable(&'a str, Extent<'a>),
+}
+
+/// How much of a path a variable stands for, by the way that its template writes it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent<'a> {
+    Segment,
+    /// Any number of segments.
+    Segments,
+    /// The segments of a pattern, as in Google's `{name=projects/*/files/**}`.
+    Pattern(&'a str),
+}
+
+/// Reads what stands between braces. To span segments, RFC 6570 writes `+name`, Amazon `name+`,
+/// ASP.NET `*name`, Go `name...`, Starlette `name:path`, and Java's frameworks `name:.*`.
+fn variable(text: &str) -> TemplatePart<'_> {
+    let text = text.trim_matches(' ');
+    if let Some((name, pattern)) = text.split_once('=')
+        && pattern.contains('*')
+    {
+        return TemplatePart::Variable(name, Extent::Pattern(pattern));
+    }
+    let name = match text.split_once(':') {
+        Some((name, kind)) if matches!(kind.trim(), "path" | ".*" | ".+" | "*") => name,
+        _ => text.strip_suffix("...").unwrap_or(text),
+    };
+    let name = name.trim_matches(['+', '*', ' ']);
+    TemplatePart::Variable(name, if name == text { Extent::Segment } else { Extent::Segments })
 }
 
 pub fn parts(mut template: &str) -> Vec<TemplatePart<'_>> {
@@ -28,11 +55,7 @@ pub fn parts(mut template: &str) -> Vec<TemplatePart<'_>> {
     while let Some((text, (name, rest))) =
         template.split_once('{').and_then(|(text, rest)| Some((text, rest.split_once('}')?)))
     {
-        // `{+name}` and `{name+}` ask to span segments, which no value may.
-        parts.extend([
-            TemplatePart::Text(text),
-            TemplatePart::Variable(name.trim_matches(['+', '*', ' '])),
-        ]);
+        parts.extend([TemplatePart::Text(text), variable(name)]);
         template = rest;
     }
     parts.push(TemplatePart::Text(template));
@@ -40,7 +63,7 @@ pub fn parts(mut template: &str) -> Vec<TemplatePart<'_>> {
 }
 
 pub fn variables(template: &str) -> Vec<&str> {
-    let named = |part| if let TemplatePart::Variable(name) = part { Some(name) } else { None };
+    let named = |part| if let TemplatePart::Variable(name, _) = part { Some(name) } else { None };
     parts(template).into_iter().filter_map(named).collect()
 }
 
@@ -66,10 +89,14 @@ pub fn of_key(key: &str) -> Option<String> {
     }
 }
 
-/// Rewrites `:id` as `{id}`. Some keys write a declared variable the way their router does.
+/// Rewrites `:id` as `{id}`, and `*path` as `{*path}`. Some keys write a declared variable the way
+/// their router does.
 pub fn with_braces(template: &str, declared: &[&str]) -> String {
     let braced = |segment: &str| match segment.strip_prefix(':') {
         Some(name) if declared.contains(&name) => format!("{{{name}}}"),
+        _ if segment.strip_prefix('*').is_some_and(|name| declared.contains(&name)) => {
+            format!("{{{segment}}}")
+        }
         _ => segment.to_owned(),
     };
     Vec::from_iter(template.split('/').map(braced)).join("/")
@@ -120,7 +147,7 @@ pub fn base(api: &OpenApi, server: Option<&ServerTemplate>) -> Result<Url, NoSer
     for part in parts(server.map_or("/", |server| &server.url)) {
         url.push_str(match part {
             TemplatePart::Text(text) => text,
-            TemplatePart::Variable(name) => {
+            TemplatePart::Variable(name, _) => {
                 let value = api.server_variables.get(name).or_else(|| server?.variables.get(name));
                 value.ok_or_else(|| NoServer::Variable(name.to_owned()))?
             }

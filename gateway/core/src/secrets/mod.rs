@@ -161,6 +161,8 @@ impl<'a> Removal<'a> {
                 let is_weak = self.known.is_weak.get(hit.pattern().as_usize()) == Some(&true);
                 !(is_weak && self.spares_words) || is_presented(context, text, hit.range())
             });
+            // Pins are hashed with their masks, so a definition is masked without this exception.
+            let hits = hits.filter(|hit| self.mark == MASK || !names_signer(text, hit.range()));
             hits.map(|hit| hit.range()).collect()
         });
         self.count += found.len();
@@ -192,6 +194,16 @@ fn is_presented(context: &str, text: &str, hit: Range<usize>) -> bool {
     // The text may itself be JSON, in which a line break is an escape.
     let before = before.replace("\\n", "\n");
     weak::stands_as_credential(&before, part(hit.clone()), part(hit.end..text.len()))
+}
+
+/// Whether `hit` is an access key's id where a presigned link names its signer. The id is
+/// configured like a secret and is none, and the link is useless without it.
+fn names_signer(text: &str, hit: Range<usize>) -> bool {
+    let before = text.get(..hit.start).unwrap_or_default();
+    let id = text.get(hit).unwrap_or_default();
+    // Secret keys are longer: 40 characters at AWS and 64 at Cloudflare, whose ids have 32.
+    let is_id = (16..=32).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric());
+    is_id && ["X-Amz-Credential=", "AWSAccessKeyId="].iter().any(|name| before.ends_with(name))
 }
 
 /// At most the last `bytes`, cut between characters.

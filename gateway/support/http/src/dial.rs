@@ -1,13 +1,14 @@
 //! Opens a connection: TCP, then a proxy's tunnel and TLS as needed. Names are resolved each time.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Uri};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -16,10 +17,11 @@ use tokio_rustls::TlsConnector;
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
 
-use super::pool::{Lease, OutgoingRequest};
-use super::{is_public, tls, with_causes};
+use super::{Lease, OutgoingRequest, is_public, proxy, tls, with_causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ALPN_HTTP1: &[u8] = b"http/1.1";
+const ALPN_HTTP2: &[u8] = b"h2";
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -61,17 +63,18 @@ pub struct Dialer {
     tls: Option<TlsConnector>,
     request_target: Uri,
     is_public_only: bool,
+    offers_http2: AtomicBool,
 }
 
 impl Dialer {
     /// Takes the proxy from `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`.
     pub async fn new(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
-        Self::through(Matcher::from_env().intercept(&endpoint.url), endpoint).await
+        Self::through(proxy::for_url(&endpoint.url, port(&endpoint.url)), endpoint).await
     }
 
-    /// A dialer that uses no proxy.
+    /// A dialer for relaying requests as they came: it uses no proxy, and only HTTP/1.1.
     pub async fn direct(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
-        Self::through(None, endpoint).await
+        Ok(Self { offers_http2: false.into(), ..Self::through(None, endpoint).await? })
     }
 
     async fn through(
@@ -86,8 +89,14 @@ impl Dialer {
                 tokio::task::spawn_blocking(move || tls::connector(ca_file.as_deref())).await;
             tls = Some(loaded.map_err(|error| UpstreamError::unavailable(error.to_string()))??);
         }
-        let mut dialer =
-            Self { url, proxy, tls, request_target: Uri::default(), is_public_only: false };
+        let mut dialer = Self {
+            url,
+            proxy,
+            tls,
+            request_target: Uri::default(),
+            is_public_only: false,
+            offers_http2: true.into(),
+        };
         dialer.request_target = dialer.target_of(&dialer.url);
         Ok(dialer)
     }
@@ -96,6 +105,11 @@ impl Dialer {
     /// are the very ones that are dialled.
     pub fn public_only(self) -> Self {
         Self { is_public_only: true, ..self }
+    }
+
+    /// Offers HTTP/2 no longer. Says whether it was offered until now.
+    pub(crate) fn fall_back_to_http1(&self) -> bool {
+        self.offers_http2.swap(false, Ordering::Relaxed)
     }
 
     /// What the request line says for `url`, which must be on this dialer's server.
@@ -132,7 +146,7 @@ impl Dialer {
 
     /// Connects, and says at which step that fails.
     pub async fn probe(&self) -> Result<(), (DialStep, String)> {
-        let first_hop = address(self.proxy.as_ref().map_or(&self.url, Intercept::uri));
+        let first_hop = dialled(self.proxy.as_ref().map_or(&self.url, Intercept::uri));
         let found = tokio::time::timeout(CONNECT_TIMEOUT, lookup_host(&first_hop)).await;
         let found = found.map_err(|_| DialError::Timeout).and_then(|found| Ok(found.map(drop)?));
         found.map_err(|error| (DialStep::Dns, format!("cannot look up {first_hop}: {error}")))?;
@@ -163,18 +177,23 @@ impl Dialer {
         }
         let tcp = match (self.vetted().await?, &self.proxy) {
             (Some(addresses), None) => TcpStream::connect(&addresses[..]).await?,
-            _ => TcpStream::connect(address(first_hop)).await?,
+            _ => TcpStream::connect(dialled(first_hop)).await?,
         };
         tcp.set_nodelay(true)?;
-        let mut stream = self.secure(Box::new(tcp), first_hop).await?;
-        if let Some(proxy) = &self.proxy
-            && is_https(&self.url)
-        {
-            stream = self.secure(self.tunnel(stream, proxy).await?, &self.url).await?;
+        let mut stream: Box<dyn Stream> = Box::new(tcp);
+        if let Some(proxy) = &self.proxy {
+            (stream, _) = self.secure(stream, proxy.uri(), &[ALPN_HTTP1]).await?;
+            if is_https(&self.url) {
+                stream = self.tunnel(stream, proxy).await?;
+            }
         }
-        let (lease, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(lease)
+        let offered: &[_] = if self.offers_http2.load(Ordering::Relaxed) {
+            &[ALPN_HTTP2, ALPN_HTTP1]
+        } else {
+            &[ALPN_HTTP1]
+        };
+        let (stream, is_http2) = self.secure(stream, &self.url, offered).await?;
+        Ok(Lease::open(stream, is_http2).await?)
     }
 
     /// The only addresses that may be dialled, if there is such a restriction.
@@ -182,7 +201,7 @@ impl Dialer {
         if !self.is_public_only {
             return Ok(None);
         }
-        let addresses: Vec<_> = match lookup_host(address(&self.url)).await {
+        let addresses: Vec<_> = match lookup_host(dialled(&self.url)).await {
             Ok(addresses) => addresses.collect(),
             // Behind a proxy, often only the proxy knows the names outside.
             Err(_) if self.proxy.is_some() => return Ok(None),
@@ -195,27 +214,32 @@ impl Dialer {
         }
     }
 
-    /// Adds TLS if `to` calls for it.
+    /// Adds TLS if `to` calls for it, and says whether it chose HTTP/2 of the `offered` protocols.
     async fn secure(
         &self,
         stream: Box<dyn Stream>,
         to: &Uri,
-    ) -> Result<Box<dyn Stream>, DialError> {
+        offered: &[&[u8]],
+    ) -> Result<(Box<dyn Stream>, bool), DialError> {
         let tls = match &self.tls {
             Some(tls) if is_https(to) => tls,
-            _ => return Ok(stream),
+            _ => return Ok((stream, false)),
         };
         let host = to.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let name =
             ServerName::try_from(host).map_err(|error| DialError::Name(error.to_string()))?;
+        let tls = tls.with_alpn(offered.iter().map(|protocol| protocol.to_vec()).collect());
         let stream = tls.connect(name, stream).await.map_err(|error| {
-            use rustls::{CertificateError::UnknownIssuer, Error::InvalidCertificate};
+            use rustls::CertificateError::{Other, UnknownIssuer};
+            use rustls::Error::InvalidCertificate;
             match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(InvalidCertificate(UnknownIssuer)) => DialError::Certificate(error),
+                // A self-signed certificate that calls itself an authority is refused as `Other`.
+                Some(InvalidCertificate(UnknownIssuer | Other(_))) => DialError::Certificate(error),
                 _ => DialError::Tls(error),
             }
         })?;
-        Ok(Box::new(stream))
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(ALPN_HTTP2);
+        Ok((Box::new(stream), is_http2))
     }
 
     async fn tunnel(
@@ -249,6 +273,18 @@ fn is_https(url: &Uri) -> bool {
 
 /// `host:port`, which unlike the whole URL holds no credential.
 fn address(url: &Uri) -> String {
-    let port = url.port_u16().unwrap_or(if is_https(url) { 443 } else { 80 });
-    format!("{}:{port}", url.host().unwrap_or_default())
+    format!("{}:{}", url.host().unwrap_or_default(), port(url))
+}
+
+/// The address to resolve for `url`.
+fn dialled(url: &Uri) -> String {
+    if url.host().is_some_and(proxy::is_localhost) {
+        format!("localhost:{}", port(url))
+    } else {
+        address(url)
+    }
+}
+
+fn port(url: &Uri) -> u16 {
+    url.port_u16().unwrap_or(if is_https(url) { 443 } else { 80 })
 }

@@ -1,21 +1,33 @@
-//! HTTP/1.1 with TLS, proxies and pooled connections.
+//! HTTP/1.1 and HTTP/2, with TLS, proxies, content codings and pooled connections.
 //!
 //! This uses hyper's connections directly, because only they say whether a failed request was
-//! written. For the same reason no redirect is followed and nothing is retried.
+//! written. Redirects and cookies are left to callers, who know whose request it is and whether it
+//! writes. They share the rules in [`Redirect`] and [`CookieJar`].
 
+mod coding;
+mod cookies;
+mod descriptors;
 mod dial;
+mod lease;
 mod pool;
+mod proxy;
 mod public;
+mod redirect;
 mod response;
 mod tls;
+mod verifier;
 
+pub use cookies::{CookieJar, CookieJars};
+pub use descriptors::raise_descriptor_limit;
 pub use dial::{DialStep, Dialer};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
-use hyper::body::Incoming;
-pub use pool::{Lease, OutgoingRequest, Pool, SendError};
+pub use lease::Lease;
+pub use pool::{OutgoingRequest, Pool, SendError};
+pub use proxy::is_loopback;
 pub use public::is_public;
-pub use response::{next_chunk, retry_after, whole};
+pub use redirect::{MAX_REDIRECTS, NextRequest, Redirect, remove_body_headers};
+pub use response::{Body, decoded, next_chunk, retry_after, whole};
 pub use tls::trust_anchors;
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
@@ -27,10 +39,11 @@ pub const USER_AGENT: HeaderValue =
 pub async fn once(
     dialer: Dialer,
     mut request: OutgoingRequest,
-) -> Result<(http::Response<Incoming>, Lease), UpstreamError> {
+) -> Result<(http::Response<Body>, Lease), UpstreamError> {
     dialer.address(&mut request);
     let sent = Pool::new(dialer).send(request, &SendGate::default(), false).await;
-    sent.map_err(SendError::into_cause)
+    let (response, lease) = sent.map_err(SendError::into_cause)?;
+    Ok((decoded(response), lease))
 }
 
 pub fn post(media_type: &'static str, body: String) -> OutgoingRequest {

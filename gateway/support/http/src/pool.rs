@@ -1,7 +1,8 @@
-//! Keeps HTTP/1.1 connections to one server for reuse.
+//! Keeps connections to one server for reuse.
 //!
 //! An idle connection may have been closed by the server. A request moves on to another connection
-//! only when hyper hands it back unwritten, so it is written at most once.
+//! only when hyper hands it back unwritten, or an HTTP/2 server says that it has not processed it.
+//! So it runs at most once.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,13 +10,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolgate_adapter::{SendGate, UpstreamError};
 
 use super::dial::Dialer;
-use super::with_causes;
+use super::{Lease, with_causes};
 
 const MAX_IDLE_CONNECTIONS: usize = 128;
 const MAX_IDLE: Duration = Duration::from_secs(30);
@@ -24,11 +24,9 @@ const MAX_IDLE: Duration = Duration::from_secs(30);
 const MAX_IDLE_FOR_WRITES: Duration = Duration::from_secs(4);
 
 pub type OutgoingRequest = http::Request<Full<Bytes>>;
-/// A connection in use. Dropping it closes it.
-pub type Lease = SendRequest<Full<Bytes>>;
 
 pub enum SendError {
-    /// No byte of the request was written.
+    /// No byte of the request was written, or the server is known not to have processed it.
     NotSent(UpstreamError),
     /// The server may have received the request.
     Unknown(UpstreamError),
@@ -54,7 +52,7 @@ impl Pool {
         Self { dialer, idle: Mutex::default() }
     }
 
-    /// Writes `request` at most once, and returns the head of its response.
+    /// Delivers `request` at most once. The body of its response is still [encoded](crate::decoded).
     pub async fn send(
         &self,
         mut request: OutgoingRequest,
@@ -68,22 +66,22 @@ impl Pool {
                 Some(lease) => (lease, true),
                 None => (Box::pin(self.dialer.connect()).await.map_err(SendError::NotSent)?, false),
             };
-            if lease.ready().await.is_err() && is_reused {
+            if !lease.is_ready().await && is_reused {
                 continue;
             }
             if !gate.pass().await {
                 return Err(not_sent("the call was given up".into()));
             }
-            let mut failure = match lease.try_send_request(request).await {
+            let failure = match lease.send(request, is_read).await {
                 Ok(response) => return Ok((response, lease)),
-                Err(failure) => failure,
+                Err(failure) => *failure,
             };
-            let unwritten = failure.take_message();
-            let why = format!("the connection failed: {}", with_causes(&failure.into_error()));
-            request =
-                unwritten.ok_or_else(|| SendError::Unknown(UpstreamError::unavailable(&why)))?;
+            let has_fallen_back = failure.requires_http1() && self.dialer.fall_back_to_http1();
+            let why = format!("the connection failed: {}", with_causes(&failure.error));
+            let unknown = || SendError::Unknown(UpstreamError::unavailable(&why));
+            request = failure.unprocessed.ok_or_else(unknown)?;
             gate.retract();
-            if !is_reused {
+            if !is_reused && !has_fallen_back {
                 return Err(not_sent(why));
             }
         }

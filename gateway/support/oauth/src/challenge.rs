@@ -6,9 +6,12 @@ use http::header::{ACCEPT, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue};
 use toolgate_adapter::UpstreamError;
 use toolgate_config::HttpEndpoint;
-use toolgate_http::{Dialer, OutgoingRequest};
+use toolgate_http::{Dialer, MAX_REDIRECTS, NextRequest, OutgoingRequest, Redirect};
 use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::{Version, headers, meta, rpc};
+use url::Url;
+
+use crate::rejected;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -45,16 +48,36 @@ impl Challenge {
     pub(crate) async fn provoke(endpoint: &HttpEndpoint) -> Result<Self, UpstreamError> {
         for mut request in probes() {
             request.headers_mut().extend(endpoint.headers.clone());
-            let sending = toolgate_http::once(Dialer::new(endpoint).await?, request);
-            let (response, _lease) = tokio::time::timeout(PROBE_TIMEOUT, sending)
+            let headers = tokio::time::timeout(PROBE_TIMEOUT, send_probe(endpoint, request))
                 .await
                 .map_err(|_| UpstreamError::unavailable("it gave no answer within 15s"))??;
-            if let Some(challenge) = Self::read(response.headers()) {
+            if let Some(challenge) = Self::read(&headers) {
                 return Ok(challenge);
             }
         }
         Ok(Self::default())
     }
+}
+
+/// The headers of the response to a probe, after any redirects within the server's origin.
+async fn send_probe(
+    endpoint: &HttpEndpoint,
+    request: OutgoingRequest,
+) -> Result<HeaderMap, UpstreamError> {
+    let mut endpoint = endpoint.clone();
+    let mut url = Url::parse(&endpoint.url.to_string()).map_err(rejected)?;
+    for _ in 0..=MAX_REDIRECTS {
+        let dialer = Dialer::new(&endpoint).await?;
+        let (head, _) = toolgate_http::once(dialer, request.clone()).await?.0.into_parts();
+        match Redirect::read(&url, request.method(), true, &head) {
+            Some(Redirect { to, next: NextRequest::Repeat, .. }) if to.origin() == url.origin() => {
+                endpoint.url = to.as_str().parse().map_err(rejected)?;
+                url = to;
+            }
+            _ => return Ok(head.headers),
+        }
+    }
+    Err(rejected("its redirects lead in a circle"))
 }
 
 /// Some servers let anyone begin a session and want a token only after that, so a listing is tried

@@ -52,7 +52,7 @@ impl CollectorClient {
         request.headers_mut().extend(self.collector.headers.clone());
         let sent = pool.send(request, &SendGate::default(), true).await;
         let (response, lease) = sent.map_err(SendError::into_cause)?;
-        let (head, mut body) = response.into_parts();
+        let (head, mut body) = toolgate_http::decoded(response).into_parts();
         // The status says whether the export was taken. To fail for its body would send it twice.
         let Ok(body) = toolgate_http::whole(&mut body, MAX_RESPONSE_BYTES).await else {
             return Ok(Response::from_parts(head, Bytes::new()));

@@ -1,5 +1,13 @@
 //! Upstreams behind Streamable HTTP.
 
+mod codings;
+mod connections;
+mod cookies;
+mod expiry;
+mod pages;
+mod redirects;
+mod server;
+
 use crate::support::*;
 
 fn at(d: &Deployment, url: &str, settings: &str) {
@@ -177,7 +185,7 @@ fn the_usual_proxy_variables_are_honoured() {
         at(&d, &url, "mcp.ca_file = '../ca.pem'");
         let mut call = d.command(&["call", "a__read"]);
         call.env(variable, format!("http://me:pw@127.0.0.1:{}", proxy.port))
-            .env("NO_PROXY", no_proxy);
+            .env("NO_PROXY", format!("<-loopback>,{no_proxy}"));
         assert!(call.output().unwrap().status.success());
         heads.lock().unwrap().concat()
     };
@@ -192,5 +200,32 @@ fn the_usual_proxy_variables_are_honoured() {
         &heads_seen(plain.clone(), upstream.port, "http_proxy", ""),
         &format!("POST {plain} HTTP/1.1"),
     );
-    assert_eq!(heads_seen(plain, upstream.port, "http_proxy", "127.0.0.1"), "");
+    let port = upstream.port;
+    let named = format!("http://tools.localhost:{port}/mcp");
+    for (url, no_proxy, is_proxied) in [
+        (&plain, "127.0.0.1".into(), false),
+        (&plain, "*".into(), false),
+        (&plain, "other 127.0.0.0/8".into(), false),
+        (&plain, format!("127.0.0.1:{port}"), false),
+        (&plain, "127.0.0.1:1".into(), true),
+        (&named, "*.localhost".into(), false),
+        (&named, format!("*.localhost:{port}"), false),
+        (&named, "*.other.localhost".into(), true),
+    ] {
+        let heads = heads_seen(url.clone(), port, "http_proxy", &no_proxy);
+        assert_eq!(!heads.is_empty(), is_proxied, "{no_proxy}");
+    }
+}
+
+#[test]
+fn loopback_is_reached_directly_beside_a_proxy() {
+    let proxy = Service::new(|_| Reply::new(502, "", ""));
+    let mut d = Deployment::new();
+    d.set_env("ALL_PROXY", &proxy.url);
+    let upstream = Service::new(server::plain);
+    for host in ["127.0.0.1", "localhost", "tools.localhost"] {
+        at(&d, &upstream.url.replace("127.0.0.1", host), "");
+        assert_eq!(text(&d.call("a__write", json!({}))), "done");
+    }
+    assert_eq!(proxy.received().len(), 0);
 }

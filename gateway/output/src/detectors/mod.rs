@@ -5,10 +5,13 @@
 //! a card's checksum, and where a private key begins and ends. The text may be raw JSON, so an
 //! escape such as `\n` counts as the character that it stands for.
 
+mod signed_links;
+
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use regex::{Regex, RegexBuilder};
+use signed_links::SignedLinks;
 use toolgate_policy::Detector;
 
 /// No private key is longer.
@@ -76,6 +79,16 @@ pub fn find(detector: Detector, text: &str) -> Vec<Range<usize>> {
             None if detector == Detector::Cards => from = candidate.start() + 1,
             None => from = candidate.end(),
         }
+    }
+    found
+}
+
+/// The same for redaction, which leaves a presigned link what it needs in order to work.
+pub fn find_outside_signed_links(detector: Detector, text: &str) -> Vec<Range<usize>> {
+    let mut found = find(detector, text);
+    if !found.is_empty() {
+        let links = SignedLinks::in_text(text);
+        found.retain(|hit| !links.need(hit.start, text.get(hit.clone()).unwrap_or_default()));
     }
     found
 }

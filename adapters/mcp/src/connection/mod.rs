@@ -1,5 +1,7 @@
 //! A server that has finished its handshake.
 
+mod pages;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -9,9 +11,9 @@ use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{
     Connection, ConnectionEvent, Offer, Progress, SendOutcome, ToolCall, UpstreamError, async_trait,
 };
-use toolgate_wire::json::{Object, ObjectWriter, as_array};
+use toolgate_wire::json::ObjectWriter;
 use toolgate_wire::request::ListKind;
-use toolgate_wire::{ClientCapabilities, Era, Level, rpc};
+use toolgate_wire::{ClientCapabilities, Era, Level};
 
 use crate::handshake::{self, Agreement};
 use crate::peer::Peer;
@@ -19,10 +21,6 @@ use crate::rounds;
 use crate::subscription::{self, ResourceSubscriptions};
 use crate::transport::Transport;
 
-/// The limits on one list, which also end a cursor that leads in a circle.
-const MAX_PAGES: usize = 1000;
-const MAX_ITEMS: usize = 10_000;
-const MAX_LIST_BYTES: usize = 64 << 20;
 /// The limit on a request that must not hold up the tools.
 const OPTIONAL_REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,10 +52,11 @@ impl McpConnection {
     /// this returns as many as were listed, and a warning if that is not all.
     async fn resources(&self, list: ListKind) -> (Vec<String>, Option<String>) {
         let mut items = Vec::new();
-        let listed = timeout(OPTIONAL_REQUEST_TIMEOUT, self.pages(list, true, &mut items)).await;
+        let reading = pages::read(&self.peer, self.agreement.version, list, true, &mut items);
+        let listed = timeout(OPTIONAL_REQUEST_TIMEOUT, reading).await;
         let problem =
             listed.unwrap_or_else(|_| Err(UpstreamError::unavailable("it took over 5s"))).err();
-        items.truncate(MAX_ITEMS);
+        items.truncate(pages::MAX_ITEMS);
         (items, problem.map(|why| format!("`{}` is cut short: {why}", list.method())))
     }
 
@@ -68,7 +67,8 @@ impl McpConnection {
     ) -> Result<Vec<String>, UpstreamError> {
         let mut items = Vec::new();
         let step = format!("listing its {}", list.key());
-        self.peer.in_time(&step, self.pages(list, may_lack, &mut items)).await?;
+        let reading = pages::read(&self.peer, self.agreement.version, list, may_lack, &mut items);
+        self.peer.in_time(&step, reading).await?;
         Ok(items)
     }
 
@@ -80,47 +80,6 @@ impl McpConnection {
             let _ = timeout(OPTIONAL_REQUEST_TIMEOUT, asking).await;
             *self.log_level.lock() = Some(level);
         }
-    }
-
-    /// Adds each page to `items`. If the server `may_lack` the list, an unknown method is no error.
-    async fn pages(
-        &self,
-        list: ListKind,
-        may_lack: bool,
-        items: &mut Vec<String>,
-    ) -> Result<(), UpstreamError> {
-        let method = list.method();
-        let key = list.key();
-        let mut bytes = 0;
-        let mut params = ObjectWriter::default();
-        for _ in 0..MAX_PAGES {
-            let outcome = self.peer.ask(method, Some(self.agreement.version), params).await;
-            if let SendOutcome::Answered(Err(error)) = &outcome
-                && error.code == rpc::METHOD_NOT_FOUND
-                && may_lack
-            {
-                return Ok(());
-            }
-            let result = self.peer.result(method, outcome)?;
-            let page = Object::parse(&result).unwrap_or_default();
-            let listed = page.get(key).and_then(as_array).ok_or_else(|| {
-                UpstreamError::malformed(format!("its answer to `{method}` has no `{key}` array"))
-            })?;
-            items.extend(listed.into_iter().map(str::to_owned));
-            bytes += result.len();
-            if items.len() > MAX_ITEMS || bytes > MAX_LIST_BYTES {
-                break;
-            }
-            let Some(cursor) = page.present("nextCursor").filter(|cursor| *cursor != r#""""#)
-            else {
-                return Ok(());
-            };
-            params = ObjectWriter::default();
-            params.raw("cursor", cursor);
-        }
-        Err(UpstreamError::malformed(format!(
-            "its list goes past the limit of {MAX_ITEMS} {key}, {MAX_PAGES} pages or 64 MiB"
-        )))
     }
 }
 
@@ -140,7 +99,7 @@ impl Connection for McpConnection {
     }
 
     fn is_stateless(&self) -> bool {
-        matches!(&self.peer.transport, Transport::Http(http) if !http.has_session())
+        matches!(&self.peer.transport, Transport::Http(http) if http.is_stateless())
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
