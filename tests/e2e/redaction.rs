@@ -229,7 +229,7 @@ fn a_presigned_link_survives_and_a_credential_in_or_beside_one_does_not() {
         signed.replace('&', "&amp;"),
         format!(r#"{{"url":"{}"}}"#, signed.replace('&', r"\u0026").replace('/', r"\/")),
         format!("[it]({at}?AWSAccessKeyId={id}&Expires=1&Signature=a%2Bb)"),
-        format!("{at}?Expires=1&Signature=a~hf_{}__&Key-Pair-Id=K2", "aB3x".repeat(9)),
+        format!("{at}?Expires=1&Signature=a~hf_{}__&Key-Pair-Id=K2", "aB3x".repeat(84)),
         format!("{at}?sv=2024-11-04&sp=r&sig=a%2Bb%3D"),
         format!("https://db.example/storage/v1/object/sign/b/a.pdf?token={jwt}"),
     ] {
@@ -240,6 +240,7 @@ fn a_presigned_link_survives_and_a_credential_in_or_beside_one_does_not() {
         (format!("{at}?X-Amz-Credential={id}\n{at}?X-Amz-Signature=0f"), &id),
         (format!("{signed} {own_id}"), &own_id),
         (format!("{signed}&key={token}"), &token),
+        (format!("{signed}%26key%3D{token}"), &token),
         (format!("{signed}&X-Amz-Security-Token={token}"), &token),
         (signed.replace(&id, &token), &token),
         (signed.replace(&id, "the-own-secret"), "the-own-secret"),

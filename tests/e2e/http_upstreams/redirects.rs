@@ -96,3 +96,27 @@ fn nothing_goes_to_another_origin_and_a_circle_ends() {
     }
     assert_eq!((elsewhere.received().len(), calls(&service).len()), (0, 1 + 11));
 }
+
+#[test]
+fn login_finds_the_challenge_behind_a_redirect_within_the_origin() {
+    let elsewhere = Service::agreeing();
+    let away = elsewhere.url.clone();
+    let service = Service::new(move |request| match &*request.target {
+        "/mcp" => Reply::redirect(307, "/mcp/"),
+        "/away" => Reply::redirect(307, &away),
+        "/mcp/" => {
+            let about = format!("http://{}/about", request.header("host"));
+            let challenge = format!("Bearer resource_metadata=\"{about}\"");
+            Reply::new(401, "", "").with("www-authenticate", &challenge)
+        }
+        _ => Reply::new(404, "", ""),
+    });
+    for path in ["mcp", "away"] {
+        let d = Deployment::new();
+        at(&d, &format!("{}/{path}", service.url), "mcp.headers.x-team = 'blue'");
+        d.run(&["login", "a"]).exits(1);
+    }
+    let received = service.received();
+    assert!(targets(&received).contains(&"/about") && targets(&received).contains(&"/away"));
+    assert_eq!(elsewhere.received().len(), 0);
+}

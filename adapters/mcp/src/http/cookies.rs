@@ -1,9 +1,9 @@
 //! Decides whose cookies a request carries.
 //!
 //! What a server sets before the first call belongs to the connection: often it is a balancer's
-//! note of where the session lives. Such a connection is not stateless, so by default each principal
-//! gets one of its own. Where principals share a connection all the same, what is set in answer to
-//! one's call never goes with another's.
+//! note of where the session lives. Such a connection is not stateless, so by default each
+//! principal gets one of its own. Where principals share a connection all the same, what is set in
+//! answer to one's call never goes with another's.
 
 use std::sync::OnceLock;
 

@@ -20,6 +20,8 @@ const SIGNERS: [&str; 4] =
 const SIGNATURES: [&str; 4] = ["x-amz-signature", "x-goog-signature", "signature", "sig"];
 /// Like a signature, these are random text in which a key's prefix can occur by chance.
 const OPAQUE: [&str; 2] = ["x-amz-security-token", "policy"];
+/// In a shorter value that is too unlikely. An RSA signature has 344 characters.
+const MIN_OPAQUE_BYTES: usize = 300;
 /// Services that sign a link with a JWT for that one object: what their links have before the
 /// query, and the parameter. In any other link, a JWT may well be someone's access token.
 const OBJECT_TOKENS: [(&str, &str); 5] = [
@@ -66,7 +68,7 @@ impl SignedLinks {
                         let is_key_id = matched.starts_with("AKIA") || matched.starts_with("ASIA");
                         is_key_id || matched.ends_with(".gserviceaccount.com")
                     }
-                    Role::Opaque => value.start < start,
+                    Role::Opaque => value.start < start && value.len() >= MIN_OPAQUE_BYTES,
                     Role::ObjectToken => matched.starts_with("eyJ"),
                 }
             }

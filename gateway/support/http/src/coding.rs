@@ -111,11 +111,13 @@ impl Stage {
     }
 }
 
+type Brotli = BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>;
+
 enum Decoder {
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
     Zlib(ZlibDecoder<Vec<u8>>),
     BareDeflate(DeflateDecoder<Vec<u8>>),
-    Brotli { state: Box<BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>>, has_ended: bool },
+    Brotli { state: Box<Brotli>, has_ended: bool },
     Zstd { state: zstd::stream::raw::Decoder<'static>, has_ended: bool },
 }
 

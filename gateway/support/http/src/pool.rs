@@ -52,7 +52,7 @@ impl Pool {
         Self { dialer, idle: Mutex::default() }
     }
 
-    /// Delivers `request` at most once. The body of its response is still [encoded](crate::decoded).
+    /// Delivers `request` at most once. Its response's body is still [encoded](crate::decoded).
     pub async fn send(
         &self,
         mut request: OutgoingRequest,

@@ -1,6 +1,6 @@
 //! Chooses a URL's proxy by the usual environment variables.
 //!
-//! Loopback is reached directly, as in browsers and Go: to a proxy, that address is its own machine.
+//! Loopback is reached directly, as in browsers and Go: to a proxy, it is the proxy's own machine.
 
 use std::net::IpAddr;
 

@@ -2,7 +2,7 @@
 //!
 //! webpki refuses what `openssl req -x509` makes, since that calls itself an authority and often
 //! names its host only in its subject. Such a certificate is trusted here if it is byte for byte
-//! one of the operator's, is in date and names the host. The server still proves that it has the key.
+//! one of the operator's, is in date and names the host. The server must still have its key.
 
 use std::sync::Arc;
 
