@@ -29,7 +29,7 @@ pub enum NoCaller {
 }
 
 #[derive(Default)]
-pub struct Callers(Mutex<Inner>, pub crate::roots::Roots);
+pub struct Callers(Mutex<Inner>);
 
 #[derive(Default)]
 struct Inner {

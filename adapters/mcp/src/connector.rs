@@ -142,13 +142,8 @@ impl Connector {
 
     fn context(&self, declared: ClientCapabilities) -> Arc<TransportContext> {
         let max_bytes = self.settings.max_message_bytes;
-        let mut context = TransportContext::new(
-            self.namespace.clone(),
-            max_bytes,
-            declared,
-            self.secrets.clone(),
-        );
-        context.callers.1 = Roots::new(Arc::clone(&self.roots));
-        Arc::new(context)
+        let namespace = self.namespace.clone();
+        let roots = Roots::new(Arc::clone(&self.roots));
+        Arc::new(TransportContext::new(namespace, max_bytes, declared, roots, self.secrets.clone()))
     }
 }

@@ -70,7 +70,7 @@ impl<R: Replier> Dispatcher<'_, R> {
     fn relay_request(&self, id: &str, input: Input) {
         let owes_roots =
             input.method == LIST_ROOTS && self.context.declared.has(ClientCapabilities::ROOTS);
-        let roots = &self.context.callers.1;
+        let roots = &self.context.roots;
         let is_idle = || matches!(self.context.callers.find(self.stream), Err(NoCaller::NoCall));
         if owes_roots && (roots.are_kept() || is_idle()) {
             self.replier.reply(rpc::response(id, &roots.answer()));

@@ -33,7 +33,6 @@ const ASK_AGAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const ADOPTION_TIME: Duration = Duration::from_millis(300);
 
 /// What outlasts a connection.
-#[derive(Default)]
 pub struct KnownRoots {
     /// Those of the latest caller.
     latest: Mutex<Vec<Value>>,
@@ -50,7 +49,6 @@ impl KnownRoots {
 }
 
 /// One connection's roots.
-#[derive(Default)]
 pub struct Roots {
     known: Arc<KnownRoots>,
     /// `None` until the server has asked outside a call.
@@ -68,7 +66,13 @@ struct GivenRoots {
 
 impl Roots {
     pub fn new(known: Arc<KnownRoots>) -> Self {
-        Self { known, ..Self::default() }
+        Self {
+            known,
+            given: Mutex::default(),
+            asked: Notify::new(),
+            in_use: RwLock::default(),
+            has_served: AtomicBool::new(false),
+        }
     }
 
     /// Whether the server has asked outside a call, and so keeps its roots from call to call.

@@ -44,7 +44,7 @@ impl From<BrokenOff> for RpcError {
 }
 
 pub async fn call(peer: &Peer, version: Version, call: ToolCall<'_>) -> SendOutcome {
-    let roots = &peer.context.callers.1;
+    let roots = &peer.context.roots;
     // One principal's folders are not shown to a server that others use too.
     let _roots_in_use = if roots.are_kept() && call.relay.is_sole_principal {
         match Box::pin(roots.follow(peer, version, &call.relay)).await {

@@ -13,6 +13,7 @@ use toolgate_wire::{ClientCapabilities, Version, json};
 
 use crate::callers::Callers;
 use crate::http::{EventChannel, Http};
+use crate::roots::Roots;
 use crate::stdio::Stdio;
 
 pub enum Transport {
@@ -81,6 +82,7 @@ pub struct TransportContext {
     /// The abilities that a legacy session is opened with. A modern call declares its own caller's.
     pub declared: ClientCapabilities,
     pub callers: Callers,
+    pub roots: Roots,
     /// Takes the URI of a resource that has changed.
     pub updated: Mutex<Option<Progress>>,
     /// Notified when a subscription comes into force.
@@ -98,6 +100,7 @@ impl TransportContext {
         namespace: String,
         max_message_bytes: usize,
         declared: ClientCapabilities,
+        roots: Roots,
         secrets: Secrets,
     ) -> Self {
         Self {
@@ -105,6 +108,7 @@ impl TransportContext {
             max_message_bytes,
             declared,
             callers: Callers::default(),
+            roots,
             updated: Mutex::default(),
             acknowledged: Notify::new(),
             tokens: Secrets::default(),
