@@ -23,6 +23,7 @@ fn a_template_passes_each_value_as_one_word_and_never_as_an_option() {
     let call = |arguments| gateway.modern().call("c__words", arguments);
     assert_eq!(text(&call(json!({ "all": false, "a": null }))), "[--n=5][{a} {x y}]");
     assert_eq!(text(&call(json!({ "n": 20.0 }))), "[--n=20][{a} {x y}]");
+    assert_eq!(text(&call(json!({ "other": 1 }))), "[--n=5][{a} {x y}]");
     let hostile = "$(touch made); `touch made` > made | * 'x' {n}\n";
     assert_eq!(
         text(&call(json!({ "n": "-1", "tags": ["x y", 2], "all": true, "a": hostile }))),
@@ -35,7 +36,7 @@ fn a_template_passes_each_value_as_one_word_and_never_as_an_option() {
         (json!({ "tags": ["x", "-rf"] }), "`tags` begins with `-`"),
         (json!({ "a": "x\0y" }), "NUL"),
         (json!({ "a": "x".repeat(200_000) }), "too long"),
-        (json!({ "other": 1 }), "other"),
+        (json!({ "tag": "x" }), "did you mean `tags`?"),
     ] {
         let response = call(arguments);
         assert_failure(&response, "args_invalid", "c__words");

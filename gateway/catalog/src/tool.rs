@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use serde_json::Value;
 use toolgate_adapter::binding;
-use toolgate_adapter::schema::{UnlistedSchema, Validator};
-use toolgate_config::{Capture, Handoff, Namespace};
-use toolgate_policy::{Behaviour, Policy, ToolPolicy};
+use toolgate_adapter::schema::{RepairTerms, Repaired, UnlistedSchema, Validator, repair};
+use toolgate_config::{Capture, Handoff, Namespace, UpstreamSource};
+use toolgate_policy::{Behaviour, Effect, Policy, ToolPolicy};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 use toolgate_wire::{ClientCapabilities, Era, Method};
 
 use crate::facts::describe;
-use crate::schema::{self, Unusable};
+use crate::schema::{self, Aliases, Unusable};
 use crate::{Definition, Item, listed_name};
 
 /// The JSON Pointers at which a definition names its MCP App. The second is the older form.
@@ -60,6 +60,8 @@ pub struct Tool {
     pub capture: Option<Capture>,
     pub has_recursive_schema: bool,
     pub param_headers: Vec<ParamHeader>,
+    /// The arguments that are listed under other names than their own.
+    pub aliases: Aliases,
     /// What was repaired in the listed definition, and what cannot be checked.
     pub warnings: Vec<String>,
     /// The URI of its MCP App.
@@ -94,6 +96,9 @@ impl Tool {
         let mut warnings = Vec::from_iter(notes.iter().filter_map(Tree::as_str).map(String::from));
         schema::drop_mistyped_fields(&mut listed, &mut warnings);
 
+        if matches!(namespace.source, UpstreamSource::Command(_)) {
+            schema::require_readable(&listed)?;
+        }
         let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
         let output_validator = schema::prepare_output(&mut listed, &mut warnings);
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
@@ -131,6 +136,7 @@ impl Tool {
             capture: settings.capture,
             has_recursive_schema: input.is_recursive,
             param_headers: input.param_headers,
+            aliases: input.aliases,
             listed: listed.compact(),
             listed_for_legacy: schema::for_legacy(listed, &mut warnings).map(|tree| tree.compact()),
             warnings,
@@ -141,6 +147,15 @@ impl Tool {
     pub fn argument_schema(&self) -> Option<(&Validator, bool)> {
         let listed = Some((&self.validator, self.has_recursive_schema));
         self.whole_schema.as_ref().map_or(listed, UnlistedSchema::compiled)
+    }
+
+    /// Repairs the slips in `json` that have one reading. `None` if it finds none. Blocks.
+    pub fn repair_arguments(&self, json: &str) -> Option<Repaired> {
+        let terms = RepairTerms {
+            is_fixed: &|name| self.fixed.contains_key(name),
+            is_read: self.behaviour.effect == Effect::Read,
+        };
+        repair(self.argument_schema()?.0, json, &terms)
     }
 
     pub fn has_pin(&self) -> bool {

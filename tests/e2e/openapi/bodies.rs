@@ -23,7 +23,7 @@ fn json_keeps_null_order_and_digits_and_any_other_than_an_object_is_the_argument
         (r#"{"z":1.10e+30,"a":null}"#, "application/json")
     );
     assert_eq!(api.sent("object", json!({})).text(), "{}");
-    api.refused("object", json!({ "z": null }));
+    assert_eq!(api.sent("object", json!({ "z": null })).text(), "{}");
     assert_contains(&api.refused("object", json!({ "zz": 1 })), "zz");
 
     assert_eq!(api.sent("list", json!({ "body": [{ "z": 1 }] })).text(), r#"[{"z":1}]"#);

@@ -153,7 +153,7 @@ fn circular_references_end_and_null_is_taken_in_both_dialects() {
         api.sent("post", json!({ "text": null, "pet": { "lives": 9 }, "void": 1, "parent": { "text": "a", "parent": { "text": null, "parent": null } } }));
         api.refused(
             "post",
-            json!({ "text": "a", "parent": { "text": "a", "parent": { "text": 7 } } }),
+            json!({ "text": "a", "parent": { "text": "a", "parent": { "text": [7] } } }),
         );
         api.refused("post", json!({ "text": "a", "pet": {} }));
     }

@@ -30,8 +30,11 @@ impl UnlistedSchema {
     pub fn compiled(&self) -> Option<(&Validator, bool)> {
         let compile = || {
             let mut schema = Tree::parse(&self.json).ok()?;
-            let validator =
-                validator::compile_skipping_bad_patterns(&mut schema, &mut Vec::new()).ok()?;
+            let validator = validator::compile(&schema).or_else(|_| {
+                validator::drop_bad_patterns(&mut schema, &mut Vec::new());
+                validator::compile(&schema)
+            });
+            let validator = validator.ok()?;
             Some((validator, recursion::is_recursive(&mut schema)))
         };
         self.compiled

@@ -22,8 +22,9 @@ const LIGHT_STEPS: usize = 20_000;
 #[derive(Debug)]
 pub struct Validator {
     compiled: jsonschema::Validator,
-    /// Kept only for a schema that can be costly.
+    /// Kept for a schema from an upstream.
     source: Option<SchemaSource>,
+    can_be_costly: bool,
 }
 
 #[derive(Debug)]
@@ -53,9 +54,12 @@ impl Validator {
     }
 
     fn is_within(&self, value: &Value, steps: usize) -> bool {
-        let Some(SchemaSource { json, parsed }) = &self.source else { return true };
-        let schema = parsed.get_or_init(|| serde_json::from_str(json).unwrap_or_default());
-        cost::is_within(schema, value, steps)
+        !self.can_be_costly || self.schema().is_none_or(|root| cost::is_within(root, value, steps))
+    }
+
+    pub(super) fn schema(&self) -> Option<&Value> {
+        let SchemaSource { json, parsed } = self.source.as_ref()?;
+        Some(parsed.get_or_init(|| serde_json::from_str(json).unwrap_or_default()))
     }
 }
 
@@ -77,7 +81,8 @@ pub fn compile(schema: &Tree) -> Result<Validator, InvalidSchema> {
         || ["$ref", "Ref\"", "unevaluated"].iter().any(|mark| json.contains(mark))
         || cost::can_backtrack(&json);
     Ok(Validator {
-        source: can_be_costly.then(|| SchemaSource { json: json.into(), parsed: OnceLock::new() }),
+        source: Some(SchemaSource { json: json.into(), parsed: OnceLock::new() }),
+        can_be_costly,
         ..build(&schema)?
     })
 }
@@ -89,32 +94,31 @@ pub fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
         // `format` is an annotation. What counts as a date or a URI is the upstream's to say.
         .should_validate_formats(false)
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKING));
-    options.build(schema).map(|compiled| Validator { compiled, source: None }).map_err(|error| {
+    let compiled = options.build(schema).map_err(|error| {
         let why = error.to_string();
         InvalidSchema(match error.instance_path().as_str() {
             "" => excerpt(&why, 300).into_owned(),
             path => format!("at {path}, {}", excerpt(&why, 300)),
         })
-    })
+    })?;
+    Ok(Validator { compiled, source: None, can_be_costly: false })
 }
 
 /// A pattern in another language's syntax costs the tool one constraint, not its place in the
 /// list. It is removed from `schema`, since clients and model APIs compile patterns too.
-pub fn compile_skipping_bad_patterns(
-    schema: &mut Tree,
-    warnings: &mut Vec<String>,
-) -> Result<Validator, InvalidSchema> {
-    if let Ok(validator) = compile(schema) {
-        return Ok(validator);
-    }
-    let mut is_bad = |pattern: &str| {
+pub(super) fn drop_bad_patterns(schema: &mut Tree, warnings: &mut Vec<String>) {
+    drop_patterns(schema, &mut |pattern| {
         let is_bad = build(&json!({ "pattern": pattern })).is_err();
         if is_bad {
             let pattern = excerpt(pattern, 100);
             warnings.push(format!("the pattern `{pattern}` does not compile, and is not checked"));
         }
         is_bad
-    };
+    });
+}
+
+/// Removes the patterns for which `is_bad` holds, from `schema` and all its subschemas.
+pub fn drop_patterns(schema: &mut Tree, is_bad: &mut impl FnMut(&str) -> bool) {
     each_schema(schema, &mut |schema| {
         if schema.get("pattern").and_then(Tree::as_str).is_some_and(|pattern| is_bad(&pattern)) {
             schema.remove("pattern");
@@ -128,5 +132,4 @@ pub fn compile_skipping_bad_patterns(
             }
         }
     });
-    compile(schema)
 }

@@ -15,6 +15,7 @@ pub use fit::{FittedSchema, fit};
 pub use keywords::sample;
 pub use object::{Fields, any_is_given, any_is_given_but};
 pub use render::{DetailLevel, render};
+pub use toolgate_adapter::schema::keywords::{has_type, of_type, strings};
 use toolgate_wire::json::Tree;
 
 use crate::description::{Description, RefError, elements_of};
@@ -149,16 +150,4 @@ impl<'d, 'a> SchemaLibrary<'d, 'a> {
 
 fn index_of(schema: &Tree) -> Option<usize> {
     schema.get("$ref")?.as_scalar()?.parse().ok()
-}
-
-pub fn has_type(schema: &Tree, name: &str) -> bool {
-    elements_of(schema, "type").iter().any(|kind| kind.as_str().is_some_and(|kind| kind == name))
-}
-
-pub fn of_type(name: &str) -> Tree {
-    Tree::object([("type", Tree::string(name))])
-}
-
-pub fn strings<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> Tree {
-    Tree::Array(texts.into_iter().map(|text| Tree::string(text.as_ref())).collect())
 }

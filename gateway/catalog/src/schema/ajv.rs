@@ -1,33 +1,23 @@
 //! The TypeScript SDK compiles every output schema with Ajv as it lists tools, and one that makes
-//! Ajv throw loses the whole list. These are the valid, or nearly valid, schemas that do.
+//! Ajv throw loses the whole list. These are the valid keywords that do.
 
-use toolgate_adapter::schema::each_schema;
+use toolgate_adapter::schema::{drop_patterns, each_schema};
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;
 
-/// Why Ajv would throw on `schema`, if it would.
-pub fn objection(schema: &mut Tree) -> Option<String> {
-    let mut found = None;
-    each_schema(schema, &mut |schema| found = found.take().or_else(|| objection_here(schema)));
-    found
-}
-
-fn objection_here(schema: &Tree) -> Option<String> {
-    let keyed = schema.get("patternProperties").map(Tree::members).unwrap_or_default();
-    let own = schema.get("pattern").and_then(Tree::as_str);
-    let mut patterns = keyed.iter().map(|(pattern, _)| pattern.as_str()).chain(own.as_deref());
-    if let Some(pattern) = patterns.find(|p| regress::Regex::with_flags(p, "u").is_err()) {
-        return Some(format!("JavaScript cannot read the pattern `{}`", excerpt(pattern, 100)));
-    }
-    let has = |keyword| schema.get(keyword).is_some();
-    let what = if has("nullable") && !has("type") {
-        "`nullable` without `type`"
-    } else if has("id") {
-        "the keyword `id`"
-    } else if schema.get("enum").is_some_and(|values| values.elements().is_empty()) {
-        "an empty `enum`"
-    } else {
-        return None;
-    };
-    Some(format!("some clients reject {what}"))
+/// Removes from `schema` what Ajv would throw on.
+pub fn drop_objectionable(schema: &mut Tree, warnings: &mut Vec<String>) {
+    drop_patterns(schema, &mut |pattern| {
+        let is_bad = regress::Regex::with_flags(pattern, "u").is_err();
+        if is_bad {
+            let pattern = excerpt(pattern, 100);
+            warnings.push(format!("JavaScript cannot read the pattern `{pattern}`"));
+        }
+        is_bad
+    });
+    each_schema(schema, &mut |schema| {
+        // Wherever it was true, the type admits null by now.
+        schema.remove("nullable");
+        schema.remove("id");
+    });
 }

@@ -7,6 +7,7 @@ const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Bounds the work on branches that refer to each other. Those past it add nothing to the list.
 const MAX_BRANCHES: usize = 512;
 const MAX_DEPTH: usize = 8;
+const CHECKED_WHOLE: &str = "calls are checked against the original";
 
 /// The arguments that a schema admits, and those that it always needs.
 #[derive(Default)]
@@ -16,13 +17,16 @@ struct Shape {
     required: Vec<Tree>,
 }
 
-/// Replaces the combinators at the top of `schema` with the properties of all their branches.
-pub fn root_combinators(schema: &mut Tree, warnings: &mut Vec<String>) {
-    let Some(keyword) = COMBINATORS.into_iter().find(|key| schema.get(key).is_some()) else {
-        return;
-    };
+/// Replaces the combinators at the top of `schema` with the properties of all their branches, and
+/// likewise a `$ref` that stands in place of the properties. Returns whether there were any.
+pub fn root_combinators(schema: &mut Tree, warnings: &mut Vec<String>) -> bool {
+    let keyword = COMBINATORS.into_iter().find(|key| schema.get(key).is_some());
+    let is_reference = schema.get("$ref").is_some() && schema.get("properties").is_none();
+    if keyword.is_none() && !is_reference {
+        return false;
+    }
     let shape = Flattener { root: &mut schema.clone(), budget: MAX_BRANCHES }.shape(schema, 0);
-    for key in COMBINATORS {
+    for key in COMBINATORS.into_iter().chain(["$ref"]) {
         schema.remove(key);
     }
     let own = schema.get("properties").cloned().unwrap_or(Tree::EMPTY_OBJECT);
@@ -38,9 +42,10 @@ pub fn root_combinators(schema: &mut Tree, warnings: &mut Vec<String>) {
     if !shape.required.is_empty() {
         schema.set("required", Tree::Array(shape.required));
     }
-    warnings.push(format!(
-        "its top-level `{keyword}` is listed as one object; calls are checked against the original"
-    ));
+    warnings.extend(keyword.map(|keyword| {
+        format!("its top-level `{keyword}` is listed as one object; {CHECKED_WHOLE}")
+    }));
+    true
 }
 
 struct Flattener<'a> {

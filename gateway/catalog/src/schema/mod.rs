@@ -1,10 +1,12 @@
 //! Makes a definition safe to list, and compiles its input schema.
 //!
 //! Strict clients discard a server's whole list over one bad tool. Each such flaw is either
-//! repaired in what is listed, with a warning, or makes the tool [`Unusable`]. Pins hold the
-//! upstream's own definition, and arguments are checked against its own constraints.
+//! repaired in what is listed, or makes the tool [`Unusable`]. A repair that loses something is a
+//! warning. Pins hold the upstream's own definition, and arguments are checked against all of its
+//! constraints that can be read.
 
 mod ajv;
+mod aliases;
 mod fields;
 mod fixed;
 mod flatten;
@@ -14,10 +16,12 @@ mod repair;
 
 use std::collections::BTreeMap;
 
+pub use aliases::Aliases;
 pub use fields::drop_mistyped_fields;
 use serde_json::Value;
 use toolgate_adapter::schema::{
-    InvalidSchema, Validator, compile, compile_skipping_bad_patterns, is_recursive,
+    InvalidSchema, Validator, compile, compile_leniently, declare_required, has_unreadable_keyword,
+    is_recursive, mend_references,
 };
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
@@ -38,6 +42,18 @@ pub struct CompiledInput {
     pub validator: Validator,
     pub is_recursive: bool,
     pub param_headers: Vec<ParamHeader>,
+    pub aliases: Aliases,
+}
+
+/// Refuses an input schema of which a constraint would be lost. This is for a schema that the
+/// operator has written and can correct, and that may be all that guards a program.
+pub fn require_readable(definition: &Tree) -> Result<(), Unusable> {
+    if let Some(schema) = definition.get("inputSchema")
+        && has_unreadable_keyword(schema)
+    {
+        compile(schema)?;
+    }
+    Ok(())
 }
 
 /// Compiles the input schema of `definition`, and replaces it with the one to be listed.
@@ -46,38 +62,40 @@ pub fn prepare_input(
     fixed: &BTreeMap<String, Value>,
     warnings: &mut Vec<String>,
 ) -> Result<CompiledInput, Unusable> {
-    let given = definition.get("inputSchema").filter(|schema| !schema.is_null());
-    let mut schema = given.cloned().unwrap_or(Tree::EMPTY_OBJECT);
-    repair::require_object(&mut schema, warnings)?;
-    repair::drop_null_keywords(&mut schema, warnings);
-    let validator = compile_skipping_bad_patterns(&mut schema, warnings)?;
+    let mut schema = repair::root(definition.get("inputSchema"));
+    if !schema.is_object() {
+        return Err(Unusable::NotAnObject);
+    }
+    let validator = compile_leniently(&mut schema, warnings)?;
     let param_headers = headers::declared(&mut schema).map_err(Unusable::Header)?;
     let is_recursive = is_recursive(&mut schema);
 
-    flatten::root_combinators(&mut schema, warnings);
-    repair::boolean_properties(&mut schema, warnings);
-    repair::arrays_without_items(&mut schema, warnings);
-    repair::note_rejected_property_names(&schema, warnings);
+    let was_flattened = flatten::root_combinators(&mut schema, warnings);
+    repair::plain_object(&mut schema)?;
+    repair::objects_as_subschemas(&mut schema);
     fixed::remove_from_schema(&mut schema, fixed, &validator, warnings);
-    // A `$ref` may have pointed into what was flattened or taken out.
-    if !warnings.is_empty() || !fixed.is_empty() {
+    declare_required(&mut schema);
+    let aliases = Aliases::assign(&mut schema);
+    // A `$ref` may have pointed into what was flattened, taken out or renamed.
+    if (was_flattened || !fixed.is_empty() || !aliases.is_empty()) && compile(&schema).is_err() {
+        mend_references(&mut schema, &mut Vec::new());
         compile(&schema)?;
     }
     definition.set("inputSchema", schema);
-    Ok(CompiledInput { validator, is_recursive, param_headers })
+    Ok(CompiledInput { validator, is_recursive, param_headers, aliases })
 }
 
 /// Clients compile every output schema as they list, so one that will not compile is left out.
 /// Returns the validator for the upstream's own schema.
 pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) -> Option<Validator> {
     let schema = definition.get_mut("outputSchema")?;
-    repair::boolean_properties(schema, warnings);
-    let validator = compile(schema);
+    let mut losses = Vec::new();
+    let validator = compile_leniently(schema, &mut losses);
+    repair::boolean_properties(schema);
+    ajv::drop_objectionable(schema, &mut losses);
+    warnings.extend(losses.iter().map(|loss| format!("in its output schema, {loss}")));
     let has_references = schema.compact().contains("$ref");
-    let mut problem = match &validator {
-        Ok(_) => ajv::objection(schema),
-        Err(error) => Some(error.to_string()),
-    };
+    let mut problem = validator.as_ref().err().map(InvalidSchema::to_string);
     overflow::admit(schema);
     // That has moved the schema, which may have broken a reference.
     if problem.is_none() && has_references {

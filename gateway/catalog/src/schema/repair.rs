@@ -1,75 +1,66 @@
-//! Small repairs that leave the set of valid arguments as it was.
+//! Small repairs for strict clients and model APIs, which leave the set of valid arguments as it
+//! was.
 
 use toolgate_adapter::schema::{allows_type, each_schema};
 use toolgate_wire::json::Tree;
-use toolgate_wire::text::excerpt;
 
 use super::Unusable;
 
-/// Cline loses all of a server's tools if one input schema lacks `"type": "object"`.
-pub fn require_object(schema: &mut Tree, warnings: &mut Vec<String>) -> Result<(), Unusable> {
-    let declared = schema.get("type");
-    if declared.and_then(Tree::as_str).as_deref() == Some("object") {
-        return Ok(());
+/// The schema that a definition's `inputSchema` stands for, if it is not written as one.
+pub fn root(given: Option<&Tree>) -> Tree {
+    let Some(given) = given else { return Tree::EMPTY_OBJECT };
+    let decoded = given.as_str().and_then(|json| Tree::parse(&json).ok());
+    let schema = decoded.unwrap_or_else(|| given.clone());
+    if schema.is_null() || schema.as_bool() == Some(true) || schema == Tree::Array(Vec::new()) {
+        return Tree::EMPTY_OBJECT;
     }
-    if !schema.is_object() || (declared.is_some() && !allows_type(schema, "object")) {
+    // A bare map of the parameters.
+    let is_parameter = |(name, value): &(String, Tree)| {
+        let has_text = |keyword| value.get(keyword).and_then(Tree::as_str).is_some();
+        let is_keyword = ["properties", "additionalProperties", "not"].contains(&name.as_str());
+        !is_keyword && (has_text("type") || has_text("description"))
+    };
+    if !schema.members().is_empty() && schema.members().iter().all(is_parameter) {
+        return Tree::object([("properties", schema)]);
+    }
+    schema
+}
+
+/// Cline loses all of a server's tools if one input schema lacks `"type": "object"`, and OpenAI's
+/// API refuses a request over one that lacks `properties`, or that has `enum` or `not` at its top.
+pub fn plain_object(schema: &mut Tree) -> Result<(), Unusable> {
+    if !schema.is_object() || (schema.get("type").is_some() && !allows_type(schema, "object")) {
         return Err(Unusable::NotAnObject);
     }
     schema.set("type", Tree::string("object"));
-    warnings.push(r#"its input schema is listed with "type": "object", which it lacked"#.into());
+    if schema.get("properties").is_none() {
+        schema.set("properties", Tree::EMPTY_OBJECT);
+    }
+    schema.remove("enum");
+    schema.remove("not");
     Ok(())
 }
 
-/// Some languages write an empty list or map as `null`.
-pub fn drop_null_keywords(schema: &mut Tree, warnings: &mut Vec<String>) {
-    let mut dropped = false;
-    each_schema(schema, &mut |schema| {
-        for keyword in ["required", "properties", "description", "title"] {
-            if schema.get(keyword).is_some_and(Tree::is_null) {
-                dropped = schema.remove(keyword).is_some();
-            }
-        }
-    });
-    if dropped {
-        warnings.push("keywords that were `null` are left out of its input schema".into());
-    }
-}
-
 /// The TypeScript SDK wants an object for each top-level property.
-pub fn boolean_properties(schema: &mut Tree, warnings: &mut Vec<String>) {
+pub fn boolean_properties(schema: &mut Tree) {
     let Some(Tree::Object(properties)) = schema.get_mut("properties") else { return };
-    for (name, property) in properties {
+    for (_, property) in properties {
         let Some(anything) = property.as_bool() else { continue };
         *property = Tree::object((!anything).then_some(("not", Tree::EMPTY_OBJECT)));
-        warnings
-            .push(format!("the boolean schema of `{}` is listed as an object", excerpt(name, 64)));
     }
 }
 
-/// Some model APIs refuse a whole request over an array without `items`.
-pub fn arrays_without_items(schema: &mut Tree, warnings: &mut Vec<String>) {
-    let mut repaired = false;
+/// Some model APIs refuse a whole request over an array without an object as its `items`, or over a
+/// boolean as the schema of a property at any depth.
+pub fn objects_as_subschemas(schema: &mut Tree) {
     each_schema(schema, &mut |schema| {
-        if allows_type(schema, "array") && schema.get("items").is_none() {
+        let lacks_items = match schema.get("items") {
+            Some(items) => items.as_bool() == Some(true),
+            None => allows_type(schema, "array"),
+        };
+        if lacks_items {
             schema.set("items", Tree::EMPTY_OBJECT);
-            repaired = true;
         }
+        boolean_properties(schema);
     });
-    if repaired {
-        warnings.push(r#"an array without `items` is listed with "items": {}"#.into());
-    }
-}
-
-/// Warns of an argument's name over which Claude Code drops the tool, though only that one. It is
-/// not repaired, as renaming would change the tool's arguments.
-pub fn note_rejected_property_names(schema: &Tree, warnings: &mut Vec<String>) {
-    let is_accepted = |name: &str| {
-        (1..=64).contains(&name.len())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
-    };
-    let properties = schema.get("properties").map(Tree::members).unwrap_or_default();
-    if let Some((name, _)) = properties.iter().find(|(name, _)| !is_accepted(name)) {
-        let name = excerpt(name, 64);
-        warnings.push(format!("some clients drop this tool over the argument name `{name}`"));
-    }
 }

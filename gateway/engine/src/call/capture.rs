@@ -69,7 +69,7 @@ fn scrub(entry: &mut CallRecord, level: Capture, shaping: &Shaping) {
         compensation.arguments = compensation.arguments.take().map(scrubbed_json);
     }
     let errors = detail.attempts.iter_mut().filter_map(|attempt| attempt.error.as_mut());
-    for words in errors.chain(&mut detail.message) {
+    for words in errors.chain(&mut detail.message).chain(&mut detail.repairs) {
         if let Some(scrubbed) = scrub_text(words) {
             *words = scrubbed;
         }
@@ -82,6 +82,14 @@ fn remove_data(entry: &mut CallRecord) {
     let detail = &mut entry.detail;
     if let Some(compensation) = &mut detail.compensation {
         compensation.arguments = None;
+    }
+    // A repair names its field, and the keys of a map are data too.
+    for repair in &mut detail.repairs {
+        if let (Some((before, _)), Some((_, after))) =
+            (repair.split_once('`'), repair.rsplit_once('`'))
+        {
+            *repair = format!("{before}`…`{after}");
+        }
     }
     for attempt in &mut detail.attempts {
         let has_only_our_words =

@@ -2,6 +2,7 @@
 //!
 //! All three judge by the same code as a live call, from the files alone, and start no upstream.
 
+mod arguments;
 mod cases;
 mod explain;
 mod replay;

@@ -3,13 +3,11 @@
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
-use toolgate_adapter::schema::Validator;
+use toolgate_adapter::schema::{Validator, field_name};
 use toolgate_wire::text::excerpt;
 
 use crate::call::sentence;
 
-/// How many errors are looked at, for repairs as well.
-const MAX_ERRORS: usize = 256;
 const MAX_SHOWN: usize = 8;
 const MAX_ALTERNATIVES: usize = 4;
 /// Past this many values, only the first error is looked for.
@@ -32,7 +30,7 @@ pub fn errors<'a>(
             Vec::new()
         }
         (MAX_VALUES.., _) => validator.validate(arguments).err().into_iter().collect(),
-        _ => validator.iter_errors(arguments).take(MAX_ERRORS).collect(),
+        _ => validator.iter_errors(arguments).take(MAX_SHOWN + 1).collect(),
     }
 }
 
@@ -81,18 +79,4 @@ fn shown(value: &Value) -> String {
         Value::String(text) if text.len() > 80 => "the string".into(),
         short => short.to_string(),
     }
-}
-
-/// `/edits/0/text` as `edits[0].text`.
-pub fn field_name(pointer: &str) -> String {
-    let mut name = String::new();
-    for step in pointer.split('/').skip(1) {
-        if step.parse::<usize>().is_ok() && !name.is_empty() {
-            name.extend(["[", step, "]"]);
-        } else {
-            name.push_str(if name.is_empty() { "" } else { "." });
-            name.push_str(&step.replace("~1", "/").replace("~0", "~"));
-        }
-    }
-    excerpt(&name, 200).into_owned()
 }

@@ -1,4 +1,4 @@
-//! Checks the arguments against the tool's pinned schema.
+//! Checks the arguments against the tool's pinned schema, and repairs slips that have one reading.
 //!
 //! This is the last stage that may change what a call says. Its [`Outbound`] is what policy
 //! judges, a person approves, the ledger hashes and the upstream gets.
@@ -19,6 +19,7 @@ pub use schema::checking_weight;
 use serde_json::Value;
 use toolgate_adapter::schema::UnlistedSchema;
 use toolgate_catalog::Tool;
+use toolgate_config::ArgumentMode;
 use toolgate_core::{Code, Stage, cpu_bound};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::Tree;
@@ -115,13 +116,13 @@ pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Resul
     if let Cow::Owned(changed) = json {
         draft.note_arguments(call, &changed);
         draft.entry.detail.repairs =
-            repairs.iter().map(|repair| call.secrets().redact(repair).into()).collect();
+            repairs.iter().map(|repair| draft.redact_words(call, repair)).collect();
         arguments = Some(changed.into());
     }
     Ok(Valid { outbound: Arc::new(Outbound { resolved, arguments, input_responses }), tree })
 }
 
-/// Redaction can break the schema, so what it has changed is checked once more.
+/// Redaction can break the schema, so what it has changed is checked once more, and not repaired.
 fn conform_and_redact<'a>(
     draft: &mut Draft,
     resolved: &Resolved,
@@ -130,11 +131,16 @@ fn conform_and_redact<'a>(
     let tool = resolved.tool();
     let overhead = tool.whole_schema.as_ref().map_or(0, UnlistedSchema::overhead);
     let cost = overhead.saturating_add(given.len());
-    let conforming = cpu_bound(cost, || schema::conform(tool, given.into()))?;
+    // These get the real parameters of another tool, of which none may be dropped as a slip.
+    let detail = &draft.entry.detail;
+    let is_handoff = detail.fallback_for.is_some() || detail.compensates.is_some();
+    let mode = if is_handoff { ArgumentMode::Strict } else { resolved.namespace().arguments };
+    let conforming = cpu_bound(cost, || schema::conform(tool, mode, given.into()))?;
     let Some(redacted) = redact::arguments(draft, resolved, &conforming.json)? else {
         return Ok(conforming);
     };
-    match cpu_bound(redacted.len(), || schema::conform(tool, redacted.into())) {
+    match cpu_bound(redacted.len(), || schema::conform(tool, ArgumentMode::Strict, redacted.into()))
+    {
         Ok(again) => Ok(Conforming { repairs: conforming.repairs, ..again }),
         Err(failure) => {
             Err(Failure { message: format!("After redaction: {}", failure.message), ..failure })

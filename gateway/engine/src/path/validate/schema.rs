@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 
 use serde_json::Value;
-use toolgate_adapter::schema::Validator;
+use toolgate_adapter::schema::{Repaired, Validator};
 use toolgate_catalog::Tool;
+use toolgate_config::ArgumentMode;
 use toolgate_core::{cpu_bound, cpu_heavy};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, strings};
 
 use super::{decode, explain, fixed, invalid};
 use crate::call::{Failure, sentence};
 
-/// Each round decodes one more level of strings within strings.
-const MAX_DECODING_ROUNDS: usize = 3;
+/// A repair takes about as long as reading this many times its text.
+const REPAIR_COST: usize = 16;
 /// As a tree, each value takes many times the memory of its text.
 const MAX_VALUES: usize = 250_000;
 
@@ -30,31 +31,83 @@ pub struct Conforming<'a> {
     pub repairs: Vec<String>,
 }
 
-pub fn conform<'a>(tool: &Tool, mut json: Cow<'a, str>) -> Result<Conforming<'a>, Failure> {
+/// Arguments that have been checked against their schema.
+struct Checked {
+    tree: Value,
+    /// The size to give [`cpu_bound`] for work like that check.
+    weight: usize,
+    is_valid: bool,
+}
+
+pub fn conform<'a>(
+    tool: &Tool,
+    mode: ArgumentMode,
+    mut json: Cow<'a, str>,
+) -> Result<Conforming<'a>, Failure> {
+    let may_repair = mode == ArgumentMode::Repair;
     let mut repairs = Vec::new();
-    if let Some(object) = decode::whole(&json, &mut repairs) {
+    if may_repair && let Some(object) = decode::whole(&json, &mut repairs) {
         json = object.into();
+    }
+    // Before the fixed arguments are merged, so that no alias can stand beside one of them.
+    if let Some(restored) = tool.aliases.restore(&json, &mut repairs) {
+        json = restored.into();
     }
     if let Some(merged) = fixed::merge(tool, &json, &mut repairs) {
         json = merged.into();
     }
     let (validator, is_recursive) = tool.argument_schema().ok_or_else(|| invalid(NO_SCHEMA))?;
-    let mut rounds = 0;
-    loop {
-        let tree = parse(&json)?;
-        let weight = checking_weight(validator, &tree).ok_or_else(|| invalid(TOO_COSTLY))?;
-        if cpu_bound(weight, || validator.is_valid(&tree)) {
-            return Ok(Conforming { json, tree, repairs });
+    let mut checked = check(validator, &json)?;
+    if !checked.is_valid
+        && let Some(rest) = without_null_headers(tool, &json, &mut repairs)
+    {
+        checked = check(validator, &rest)?;
+        json = rest.into();
+    }
+    let mut advice = Vec::new();
+    if may_repair && let Some(repaired) = repair(tool, &json, &checked) {
+        let again = check(validator, &repaired.json)?;
+        if again.is_valid || !checked.is_valid {
+            checked = again;
+            json = repaired.json.into();
+            repairs.extend(repaired.changes);
+            advice = repaired.advice;
         }
-        let errors = cpu_bound(weight, || explain::errors(validator, is_recursive, &tree));
-        let refusal = || invalid(explain::all(&errors));
-        if rounds == MAX_DECODING_ROUNDS {
-            return Err(refusal());
-        }
-        rounds += 1;
-        let repaired = decode::fields(&json, &errors, &mut repairs)
-            .or_else(|| without_null_headers(tool, &json, &mut repairs));
-        json = repaired.ok_or_else(refusal)?.into();
+    }
+    let Checked { tree, weight, is_valid } = checked;
+    if is_valid {
+        return Ok(Conforming { json, tree, repairs });
+    }
+    let errors = cpu_bound(weight, || explain::errors(validator, is_recursive, &tree));
+    advice.push(explain::all(&errors));
+    Err(invalid(advice.join(" ")))
+}
+
+fn check(validator: &Validator, json: &str) -> Result<Checked, Failure> {
+    let tree = parse(json)?;
+    let weight = checking_weight(validator, &tree).ok_or_else(|| invalid(TOO_COSTLY))?;
+    let is_valid = cpu_bound(weight, || validator.is_valid(&tree));
+    Ok(Checked { tree, weight, is_valid })
+}
+
+/// Valid arguments are changed in one way only. JSON Schema takes `5.0` for an integer, and servers
+/// in typed languages do not.
+fn repair(tool: &Tool, json: &str, checked: &Checked) -> Option<Repaired> {
+    if !checked.is_valid {
+        return cpu_heavy(|| tool.repair_arguments(json));
+    }
+    if !has_whole_float(&checked.tree) {
+        return None;
+    }
+    let weight = checked.weight.max(json.len().saturating_mul(REPAIR_COST));
+    cpu_bound(weight, || tool.repair_arguments(json)).filter(|repaired| repaired.is_only_respelt)
+}
+
+fn has_whole_float(value: &Value) -> bool {
+    match value {
+        Value::Object(members) => members.values().any(has_whole_float),
+        Value::Array(elements) => elements.iter().any(has_whole_float),
+        _ => value.is_f64() && value.as_f64().is_some_and(|number| number.fract() == 0.0),
     }
 }
 

@@ -1,5 +1,8 @@
 //! Arguments are judged before anything leaves, and what is judged is what is sent.
 
+mod repairs;
+mod strays;
+
 use crate::support::*;
 
 fn with_schema(d: &Deployment, schema: Value) -> Upstream<'_> {
@@ -9,6 +12,32 @@ fn with_schema(d: &Deployment, schema: Value) -> Upstream<'_> {
         TRUSTED,
         json!({ "tools": [{ "name": "t", "inputSchema": schema }] }),
     )
+}
+
+fn open(properties: Value) -> Value {
+    json!({ "type": "object", "properties": properties })
+}
+
+fn closed(properties: Value) -> Value {
+    json!({ "type": "object", "properties": properties, "additionalProperties": false })
+}
+
+/// Calls `a__t`, which answers with the text of the arguments that it got.
+fn call(gateway: &Gateway, arguments: &str) -> Value {
+    gateway.legacy().call_raw(&format!(r#"{{"name":"a__t","arguments":{arguments}}}"#)).json()
+}
+
+#[track_caller]
+fn assert_arrives(gateway: &Gateway, given: &str, sent: &str) {
+    assert_eq!(text(&call(gateway, given)), sent, "given {given}");
+}
+
+/// Returns the refusal's words.
+#[track_caller]
+fn refused(gateway: &Gateway, given: &str) -> String {
+    let response = call(gateway, given);
+    assert_eq!(outcome(&response), "args_invalid", "{given} gave {response}");
+    text(&response).to_owned()
 }
 
 #[test]
@@ -26,14 +55,14 @@ fn an_error_names_each_field_and_why_and_nothing_is_sent() {
 
     let result = d.call(
         "a__t",
-        json!({ "pth": "x", "mode": "slow", "limit": "5", "edits": [{ "line": 0 }] }),
+        json!({ "pth": "x", "mode": "slow", "limit": "V", "edits": [{ "line": 0 }] }),
     );
     let id = assert_failure(&result, "args_invalid", "a__t");
     for part in [
         "`path` is required.",
         "('pth' was unexpected)",
         r#"`mode`: "slow" is not one of ["fast","safe"]."#,
-        r#"`limit`: none of the allowed forms fits ("5" is not of type "integer"; or "5" is not of type "null")."#,
+        r#"`limit`: none of the allowed forms fits ("V" is not of type "integer"; or "V" is not of type "null")."#,
         "`edits[0].line`: 0 is less than the minimum of 1.",
         "`edits[0].text` is required.",
     ] {
@@ -140,7 +169,7 @@ fn a_string_stays_a_string_wherever_one_could_be_meant() {
     let kept = json!({ "either": r#"{"a":1}"#, "free": "```json\n{}\n```" });
     assert_eq!(text(&gateway.modern().call("a__t", kept.clone())), kept.to_string());
     assert_eq!(d.ledger_of(1)[0].get("repairs"), None);
-    for ambiguous in [json!({ "short": r#"{"a":1}"# }), json!({ "n": "5" }), json!("not json")] {
+    for ambiguous in [json!({ "short": r#"{"a":1}"# }), json!({ "n": "[5]" }), json!("not json")] {
         assert_failure(&gateway.modern().call("a__t", ambiguous), "args_invalid", "a__t");
     }
 }
@@ -174,7 +203,8 @@ fn explaining_a_refusal_has_a_bounded_cost() {
         &d,
         json!({ "type": "object", "properties": { "f": { "$ref": "#/$defs/f" } }, "$defs": { "f": filter } }),
     );
-    let nested = |depth| (0..depth).fold(json!(7), |inner, _| json!({ "not": true, "of": inner }));
+    let nested =
+        |depth| (0..depth).fold(json!([7]), |inner, _| json!({ "not": true, "of": inner }));
     assert_contains(
         text(&d.call("a__t", json!({ "f": nested(1) }))),
         "`f.of`: none of the allowed forms fits",

@@ -1,5 +1,7 @@
 //! A definition that would cost a client its other tools is repaired or withheld, visibly.
 
+mod habits;
+
 use crate::support::peers::Node;
 use crate::support::*;
 
@@ -45,9 +47,6 @@ fn repairable() -> Vec<Value> {
 fn unusable() -> Vec<Value> {
     vec![
         json!({ "description": "It has no name." }),
-        with_property("bad_type", json!({ "type": "text" })),
-        with_property("dangling", json!({ "$ref": "#/$defs/gone" })),
-        taking("dialect", json!({ "$schema": "urn:example:own", "type": "object" })),
         json!(
             r#"{"name":"duplicate_key","description":"a","description":"b","inputSchema":{"type":"object"}}"#
         ),
@@ -59,7 +58,7 @@ fn unusable() -> Vec<Value> {
 }
 
 #[test]
-fn each_repair_is_made_and_reported() {
+fn each_repair_is_made_and_reported_if_it_loses_something() {
     let d = Deployment::new();
     offering(&d, json!(repairable()));
     let tools = d.tools();
@@ -68,16 +67,18 @@ fn each_repair_is_made_and_reported() {
     assert_eq!(listed(0)["inputSchema"]["properties"]["p"], array);
     assert_eq!(listed(1)["inputSchema"]["properties"]["p"], json!({}));
     assert_eq!((listed(2).get("description"), &listed(2)["annotations"]), (None, &json!({})));
-    assert_eq!(listed(3)["inputSchema"], json!({ "type": "object" }));
+    assert_eq!(listed(3)["inputSchema"], json!({ "type": "object", "properties": {} }));
     assert_eq!(listed(4)["inputSchema"], json!({ "type": "object", "properties": {} }));
-    assert_eq!(listed(5).get("outputSchema"), None);
+    for index in [5, 7, 8] {
+        assert_eq!(listed(index)["outputSchema"]["anyOf"][0]["properties"]["p"], json!({}));
+    }
     assert_eq!(listed(6)["outputSchema"]["anyOf"][0]["type"], "array");
     assert_eq!(d.serve().legacy().list()[6].get("outputSchema"), None);
 
     let mut warned = names(&tools["warnings"]);
     warned.dedup();
-    assert_eq!(warned, names(&tools["tools"]));
-    assert_contains(&d.run(&["tools"]).stdout, "a__array: an array without `items`");
+    assert_eq!(warned, ["a__fields", "a__output_dangling", "a__output_list", "a__output_pattern"]);
+    assert_contains(&d.run(&["tools"]).stdout, "a__fields: its `description` is malformed");
     // The pin is the upstream's own definition.
     let lock: Value = serde_json::from_str(&d.read("gateway.lock")).unwrap();
     assert_eq!(lock["namespaces"]["a"]["tools"]["array"]["definition"], repairable()[0]);
@@ -91,9 +92,6 @@ fn what_cannot_be_repaired_is_withheld_with_its_reason() {
     assert_eq!(names(&tools["tools"]), ["a__fine"]);
     let reasons = [
         "it has no name",
-        "/properties/p/type",
-        "/$defs/gone",
-        "urn:example:own",
         "duplicate key",
         "x-mcp-header",
         "does not describe an object",
@@ -105,7 +103,7 @@ fn what_cannot_be_repaired_is_withheld_with_its_reason() {
         .iter()
         .zip(reasons)
         .for_each(|(tool, why)| assert_contains(tool["reason"].as_str().unwrap(), why));
-    assert_contains(&d.run(&["call", "a__dangling"]).exits(1).stderr, "Unknown tool");
+    assert_contains(&d.run(&["call", "a__not_object"]).exits(1).stderr, "Unknown tool");
     assert!(upstream.calls().is_empty());
 }
 
@@ -166,7 +164,7 @@ fn lookahead_is_enforced_and_a_broken_pattern_only_warns() {
     offering(&d, json!([taking("t", json!({ "type": "object", "properties": properties }))]));
     assert_contains(&d.tools()["warnings"].to_string(), "the pattern `([` does not compile");
     assert_failure(&d.call("a__t", json!({ "ahead": "admin" })), "args_invalid", "a__t");
-    assert_failure(&d.call("a__t", json!({ "broken": 1 })), "args_invalid", "a__t");
+    assert_failure(&d.call("a__t", json!({ "broken": [1] })), "args_invalid", "a__t");
     assert_eq!(d.call("a__t", json!({ "ahead": "me", "broken": "x" })).get("isError"), None);
 }
 
@@ -174,7 +172,7 @@ fn lookahead_is_enforced_and_a_broken_pattern_only_warns() {
 fn a_reference_is_never_fetched_and_a_circular_one_does_no_harm() {
     let d = Deployment::new();
     let bait = d.scripted("bait", Transport::Http, "trust = 'blocked'", json!({}));
-    d.write("schema.json", "{}");
+    d.write("schema.json", "false");
     let circle = json!({ "type": "object", "$ref": "#/$defs/a", "$defs": { "a": { "allOf": [{ "$ref": "#" }] } } });
     offering(
         &d,
@@ -190,7 +188,8 @@ fn a_reference_is_never_fetched_and_a_circular_one_does_no_harm() {
             ),
         ]),
     );
-    assert_eq!(names(&d.tools()["withheld"]), ["a__file", "a__http"]);
+    assert_eq!(names(&d.tools()["warnings"]), ["a__file", "a__http"]);
+    assert_eq!(text(&d.call("a__file", json!({ "p": 1 }))), r#"{"p":1}"#);
     assert_eq!(text(&d.call("a__circle", json!({}))), "{}");
     assert_eq!(bait.journal().len(), 1, "it should only have started");
 }
