@@ -213,11 +213,16 @@ fn normalise_scalar(json: &str) -> Option<String> {
     if let Some(text) = as_str(json) {
         return Some(quote(&text));
     }
-    if matches!(json, "0.0" | "-0" | "-0.0") {
+    let number = json.parse::<f64>().ok()?;
+    let (mantissa, exponent) = json.split_at(json.find(['e', 'E']).unwrap_or(json.len()));
+    if mantissa.chars().all(|c| "-0.".contains(c)) {
         return Some("0".to_owned());
     }
-    let number = json.parse::<f64>().ok()?;
-    (json.len() <= 15 && number.is_normal()).then(|| format!("{number:e}"))
+    let has_fraction = mantissa.contains('.');
+    let digits =
+        if has_fraction { mantissa.trim_end_matches('0').trim_end_matches('.') } else { mantissa };
+    let is_short = digits.len() + exponent.len() <= 15 && number.is_normal();
+    Some(if is_short { format!("{number:e}") } else { [digits, exponent].concat() })
 }
 
 #[cfg(test)]
