@@ -4,6 +4,7 @@ use super::{assert_arrives, call, closed, open, refused, with_schema};
 use crate::support::*;
 
 fn scalars() -> Value {
+    let int = json!({ "type": "integer" });
     open(json!({
         "int": { "type": "integer" },
         "num": { "type": "number" },
@@ -18,7 +19,7 @@ fn scalars() -> Value {
         "scope": { "anyOf": [{ "const": "all" }, { "type": "array" }] },
         "maybe": { "type": ["integer", "null"] },
         "either": { "anyOf": [{ "type": "integer" }, { "type": "boolean" }] },
-        "some": { "anyOf": [{ "type": "array", "items": { "type": "integer" } }, { "type": "integer" }] },
+        "some": { "anyOf": [{ "type": "array", "items": int }, int] },
     }))
 }
 
@@ -129,13 +130,14 @@ fn repairs_reach_through_references_alternatives_and_long_lists() {
         shape["required"] = json!(["kind"]);
         shape
     };
+    let shapes = [shape("box", "integer"), shape("shirt", "string")];
     let node = closed(json!({
         "n": { "type": "integer", "nullable": true },
         "next": { "anyOf": [{ "$ref": "#/$defs/node" }, { "type": "null" }] },
     }));
     let mut schema = open(json!({
         "node": { "allOf": [{ "$ref": "#/$defs/node" }] },
-        "shapes": { "type": "array", "items": { "oneOf": [shape("box", "integer"), shape("shirt", "string")] } },
+        "shapes": { "type": "array", "items": { "oneOf": shapes } },
         "counts": { "type": "object", "additionalProperties": { "type": "integer" } },
     }));
     schema["$defs"] = json!({ "node": node });

@@ -11,25 +11,58 @@ fn habits() -> Vec<(Value, Value)> {
     let pairs = json!([
         [{ "type": "String", "required": false }, text],
         [{ "type": ["int", "long", null] }, { "type": ["integer", "null"] }],
-        [{ "type": "dict", "properties": [], "required": null }, { "type": "object", "properties": {} }],
+        [
+            { "type": "dict", "properties": [], "required": null },
+            { "type": "object", "properties": {} },
+        ],
         [{ "type": "any", "enum": [], "anyOf": [], "format": null }, {}],
         [{ "type": "file", "title": 7, "examples": "a" }, { "type": "string", "examples": ["a"] }],
         [{ "type": "date", "minLength": -1, "multipleOf": 0 }, {}],
-        [{ "minimum": "1", "exclusiveMinimum": true, "maximum": 9, "exclusiveMaximum": false }, { "exclusiveMinimum": 1, "maximum": 9 }],
-        [{ "maxItems": "3", "uniqueItems": "true", "additionalProperties": "false" }, { "maxItems": 3, "uniqueItems": true, "additionalProperties": false }],
+        [
+            { "minimum": "1", "exclusiveMinimum": true, "maximum": 9, "exclusiveMaximum": false },
+            { "exclusiveMinimum": 1, "maximum": 9 },
+        ],
+        [
+            { "maxItems": "3", "uniqueItems": "true", "additionalProperties": "false" },
+            { "maxItems": 3, "uniqueItems": true, "additionalProperties": false },
+        ],
         [{ "type": "string", "const": null, "enum": null }, text],
-        [{ "type": "string", "enum": [80], "nullable": true }, { "type": ["string", "null"], "enum": ["80", null] }],
-        [{ "allOf": [int], "x-nullable": true, "title": "T" }, { "anyOf": [{ "allOf": [int] }, { "type": "null" }], "title": "T" }],
-        [{ "type": "array", "items": [int, text], "additionalItems": false }, { "type": "array", "prefixItems": [int, text], "items": false }],
+        [
+            { "type": "string", "enum": [80], "nullable": true },
+            { "type": ["string", "null"], "enum": ["80", null] },
+        ],
+        [
+            { "allOf": [int], "x-nullable": true, "title": "T" },
+            { "anyOf": [{ "allOf": [int] }, { "type": "null" }], "title": "T" },
+        ],
+        [
+            { "type": "array", "items": [int, text], "additionalItems": false },
+            { "type": "array", "prefixItems": [int, text], "items": false },
+        ],
         [{ "type": "list", "items": "str" }, { "type": "array", "items": text }],
         [{ "type": "array", "items": true }, { "type": "array", "items": {} }],
-        [{ "pattern": "/^a+$/", "$id": "#/properties/p", "$schema": "urn:own" }, { "pattern": "^a+$" }],
-        [{ "properties": { "a": { "required": true }, "b": "int" }, "required": ["b", "b"] }, { "properties": { "a": {}, "b": int }, "required": ["b", "a"] }],
+        [
+            { "pattern": "/^a+$/", "$id": "#/properties/p", "$schema": "urn:own" },
+            { "pattern": "^a+$" },
+        ],
+        [
+            { "properties": { "a": { "required": true }, "b": "int" }, "required": ["b", "b"] },
+            { "properties": { "a": {}, "b": int }, "required": ["b", "a"] },
+        ],
         [{ "properties": "a, b", "additionalProperties": false }, {}],
-        [{ "required": ["a"], "additionalProperties": false }, { "required": ["a"], "additionalProperties": false, "properties": { "a": {} } }],
+        [
+            { "required": ["a"], "additionalProperties": false },
+            { "required": ["a"], "additionalProperties": false, "properties": { "a": {} } },
+        ],
         [{ "$ref": "#/components/schemas/Gone", "title": "T" }, { "title": "T" }],
-        [{ "$ref": "#/$defs/A B", "$defs": { "A B": int } }, { "$ref": "#/properties/p/$defs/A%20B", "$defs": { "A B": int } }],
-        [{ "items": [int, { "$ref": "#/properties/p/items/0" }] }, { "prefixItems": [int, { "$ref": "#/properties/p/prefixItems/0" }] }],
+        [
+            { "$ref": "#/$defs/A B", "$defs": { "A B": int } },
+            { "$ref": "#/properties/p/$defs/A%20B", "$defs": { "A B": int } },
+        ],
+        [
+            { "items": [int, { "$ref": "#/properties/p/items/0" }] },
+            { "prefixItems": [int, { "$ref": "#/properties/p/prefixItems/0" }] },
+        ],
     ]);
     pairs.as_array().unwrap().iter().map(|pair| (pair[0].clone(), pair[1].clone())).collect()
 }
