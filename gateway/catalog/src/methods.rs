@@ -128,6 +128,7 @@ impl Tool {
             capture: settings.capture,
             has_recursive_schema: false,
             param_headers: Vec::new(),
+            aliases: Default::default(),
             app: None,
             warnings: Vec::new(),
             listed: listed.unwrap_or_default(),

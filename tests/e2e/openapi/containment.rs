@@ -63,12 +63,12 @@ fn no_argument_adds_a_header_or_replaces_a_credential_or_another_argument() {
         (&*request.target, request.header("x-tenant"), request.header("x-note")),
         ("/v2/a?page=2&version=7&api_key=the-real-key", "ours", "é")
     );
-    for arguments in [
-        json!({ "Authorization": "x" }),
-        json!({ "api_key": "x" }),
-        json!({ "X-Note": "a\r\nX-Admin: 1" }),
-        json!({ "raw": "a;session=1" }),
-    ] {
+    let request = api.sent("get", json!({ "Authorization": "x", "api_key": "x" }));
+    assert_eq!(
+        (&*request.target, request.header("authorization")),
+        ("/v2/a?version=7&api_key=the-real-key", "")
+    );
+    for arguments in [json!({ "X-Note": "a\r\nX-Admin: 1" }), json!({ "raw": "a;session=1" })] {
         api.refused("get", arguments);
     }
     for key in ["api_key", "API.KEY", "api_key[0]", "version", "owner", "_method"] {

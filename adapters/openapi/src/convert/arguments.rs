@@ -2,14 +2,12 @@
 
 use std::collections::HashSet;
 
+use toolgate_adapter::schema::{MAX_NAME_BYTES, is_safe_name, made_safe};
 use toolgate_wire::digest::sha256_hex;
 use toolgate_wire::json::Tree;
 use toolgate_wire::text::head;
 
 use crate::plan::{ArgumentLocation, Slot};
-
-/// Claude Code drops a tool that has a longer argument name.
-const MAX_NAME_BYTES: usize = 64;
 
 pub struct Argument {
     /// Its name in the HTTP request.
@@ -34,7 +32,7 @@ impl Argument {
 pub fn names(arguments: &[Argument]) -> Vec<String> {
     let mut by_priority = Vec::from_iter(arguments.iter().enumerate());
     by_priority.sort_by_key(|(_, argument)| {
-        (!is_safe(&argument.name), argument.slot.place, &argument.name)
+        (!is_safe_name(&argument.name), argument.slot.place, &argument.name)
     });
     // No name that is made up may be another argument's own.
     let own: HashSet<_> = arguments.iter().map(|argument| argument.name.as_str()).collect();
@@ -44,7 +42,7 @@ pub fn names(arguments: &[Argument]) -> Vec<String> {
         let stem = made_safe(name);
         let place = label(slot.place);
         let is_free = |candidate: &String| {
-            is_safe(candidate)
+            is_safe_name(candidate)
                 && !taken.contains(candidate)
                 && (candidate == name || !own.contains(&**candidate))
         };
@@ -61,21 +59,6 @@ pub fn names(arguments: &[Argument]) -> Vec<String> {
     }
     names.sort();
     names.into_iter().map(|(_, name)| name).collect()
-}
-
-fn is_safe_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || "_.-".contains(c)
-}
-
-fn is_safe(name: &str) -> bool {
-    (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_safe_char)
-}
-
-fn made_safe(name: &str) -> String {
-    let spelt = [("<=", " lte"), (">=", " gte"), ("<", " lt"), (">", " gt"), ("!", " not")]
-        .iter()
-        .fold(name.to_owned(), |name, (sign, word)| name.replace(sign, word));
-    Vec::from_iter(spelt.split(|c| !is_safe_char(c)).filter(|word| !word.is_empty())).join("_")
 }
 
 pub fn label(place: ArgumentLocation) -> &'static str {

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use toolgate_catalog::{Lock, arguments_offline, facts_offline};
+use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL, PolicyTest, SEPARATOR};
 use toolgate_policy::{CallFacts, Decision, Principal, Risk, Rule, ToolFacts, ToolPolicy};
+
+use super::arguments::as_judged;
 
 pub struct CaseReport {
     pub passed: usize,
@@ -66,7 +68,7 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
         client: case.client.as_deref(),
         run: "test",
         labels: &case.labels,
-        arguments: &arguments_offline(config, &tool, case.arguments.clone()),
+        arguments: &as_judged(config, lock, &tool, case.arguments.clone()),
         now: case.now.unwrap_or_else(SystemTime::now),
     };
     Ok(ToolPolicy::new(&config.policies.policy, tool).decide(&call))

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::Value;
-use toolgate_catalog::{LockError, LockFile, NoSuchTool, arguments_offline, facts_offline};
+use toolgate_catalog::{LockError, LockFile, NoSuchTool, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::cpu_heavy;
 use toolgate_policy::{
@@ -13,6 +13,8 @@ use toolgate_policy::{
 };
 use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;
+
+use super::arguments::as_judged;
 
 /// The call to explain.
 pub struct HypotheticalCall<'a> {
@@ -128,7 +130,7 @@ fn judge(
         client,
         run: run.unwrap_or_default(),
         labels: &labels,
-        arguments: &arguments_offline(config, &policy.tool, arguments),
+        arguments: &as_judged(config, &lock, &policy.tool, arguments),
         now: SystemTime::now(),
     });
     let rules = whole_policy.rules().iter().map(|rule| RuleExplanation {
