@@ -1,5 +1,5 @@
-//! The gateway's own tools: one that reads artifacts, and three that replace all others in search
-//! mode.
+//! The gateway's own tools: one that reads artifacts, three that replace all others in search
+//! mode, and two that carry a [`Notice`](crate::Notice).
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,14 @@ pub enum Builtin {
     Describe,
     ReadArtifact,
     Search,
+    Down,
+    Withheld,
 }
 
 impl Builtin {
-    /// In order of name.
-    pub const ALL: [Self; 4] = [Self::Call, Self::Describe, Self::ReadArtifact, Self::Search];
+    /// The tools of search mode, in order of name.
+    pub const OF_SEARCH: [Self; 4] = [Self::Call, Self::Describe, Self::ReadArtifact, Self::Search];
+    const OF_NOTICES: [Self; 2] = [Self::Down, Self::Withheld];
     pub const DEFAULT_MATCHES: usize = 5;
     pub const MAX_MATCHES: usize = 25;
     pub const MAX_QUERY_CHARS: usize = 1000;
@@ -27,27 +30,39 @@ impl Builtin {
             Self::Describe => "toolgate__describe_tool",
             Self::ReadArtifact => "toolgate__read_artifact",
             Self::Search => "toolgate__search_tools",
+            Self::Down => "toolgate__server_is_down",
+            Self::Withheld => "toolgate__tools_are_withheld",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|builtin| builtin.name() == name)
+        Self::OF_SEARCH.into_iter().chain(Self::OF_NOTICES).find(|builtin| builtin.name() == name)
+    }
+
+    /// Whether it can be called only where tools are searched.
+    pub fn needs_search(self) -> bool {
+        matches!(self, Self::Call | Self::Describe | Self::Search)
     }
 
     /// The tool's definition, as JSON text. `namespaces` are those that a search covers.
     pub(crate) fn definition(self, namespaces: &BTreeSet<&str>) -> String {
-        let required = match self {
-            Self::Call | Self::Describe => "name",
-            Self::ReadArtifact => "id",
-            Self::Search => "query",
+        self.definition_with(&self.description(namespaces))
+    }
+
+    pub(crate) fn definition_with(self, description: &str) -> String {
+        let required: &[&str] = match self {
+            Self::Call | Self::Describe => &["name"],
+            Self::ReadArtifact => &["id"],
+            Self::Search => &["query"],
+            Self::Down | Self::Withheld => &[],
         };
         let definition = json!({
             "name": self.name(),
-            "description": self.description(namespaces),
+            "description": description,
             "inputSchema": {
                 "type": "object",
                 "properties": self.properties(),
-                "required": [required],
+                "required": required,
                 "additionalProperties": false,
             },
             "annotations": { "readOnlyHint": self != Self::Call },
@@ -68,6 +83,8 @@ impl Builtin {
                  and run it with toolgate__call_tool. The tools are from: {}.",
                 excerpt(&Vec::from_iter(namespaces.iter().copied()).join(", "), 1000)
             ),
+            // A notice brings its own.
+            Self::Down | Self::Withheld => String::new(),
         }
     }
 
@@ -80,6 +97,7 @@ impl Builtin {
                 "arguments": { "type": "object", "description": "As the tool's input schema says" },
             }),
             Self::Describe => json!({ "name": name }),
+            Self::Down | Self::Withheld => json!({}),
             Self::ReadArtifact => json!({
                 "id": { "type": "string" },
                 "part": { "enum": ["text", "structured", "result"], "type": "string" },

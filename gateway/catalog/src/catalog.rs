@@ -17,7 +17,7 @@ use crate::methods::PER_NAMESPACE;
 use crate::schema::Unusable;
 use crate::status::{ItemStatus, item_statuses};
 use crate::{
-    Change, Definition, Drift, Finding, Item, Listing, Lock, Resources, Scanner, Tool,
+    Change, Definition, Drift, Finding, Item, Listing, Lock, Missing, Resources, Scanner, Tool,
     canonical_name, changes, listed_name,
 };
 
@@ -76,6 +76,8 @@ pub struct Catalog {
     listed: Vec<Arc<Tool>>,
     /// In order of name.
     withheld: Vec<Withheld>,
+    /// Those of the withheld items that clients are told of.
+    missing: Vec<Arc<Missing>>,
     concealed: HashMap<String, Concealed>,
     /// By namespace, from a tool's bare name to its full name, where adding the prefix does not
     /// give that.
@@ -122,6 +124,7 @@ impl Catalog {
             for (item, status) in item_statuses(config, lock, namespace, listing, &changes) {
                 let added = catalog.add_item(config, index, namespace, &item, status, previous);
                 if let Err(reason) = added {
+                    catalog.note_missing(config, lock, index, &item, &reason, listing);
                     catalog.withheld.push(Withheld {
                         name: item.name(namespace),
                         canonical_name: item.canonical_name(namespace),
@@ -133,10 +136,26 @@ impl Catalog {
             }
             catalog.changes.append(&mut changes);
         }
-        catalog.assign_names(&config.namespaces);
+        catalog.assign_names(config, lock);
         catalog.assign_prompt_names(&config.namespaces);
         catalog.withheld.sort_by(|a, b| a.name.cmp(&b.name));
         catalog
+    }
+
+    fn note_missing(
+        &mut self,
+        config: &Config,
+        lock: &Lock,
+        index: usize,
+        item: &Item,
+        reason: &WithheldReason,
+        listing: Option<&Listing>,
+    ) {
+        let pins = config.namespaces.get(index).and_then(|own| lock.namespaces.get(&own.name));
+        let pin = pins.and_then(|pins| pins.get(item)).filter(|pin| pin.is_intact());
+        let pinned = pin.map(|pin| &pin.definition);
+        self.missing
+            .extend(Missing::of(config, index, item, reason, pinned, listing).map(Arc::new));
     }
 
     fn add_methods(
@@ -261,7 +280,8 @@ impl Catalog {
     }
 
     /// Keeps in `listed` the tools whose names are free, and withholds the others.
-    fn assign_names(&mut self, namespaces: &[Arc<Namespace>]) {
+    fn assign_names(&mut self, config: &Config, lock: &Lock) {
+        let namespaces = &config.namespaces;
         // A pinned tool keeps its claim while it is withheld, or its calls would pass to another
         // server.
         let drifted = self.withheld.iter().filter(
@@ -282,13 +302,17 @@ impl Catalog {
         for tool in claims.values().flatten() {
             match name_problem(tool, &claims, namespaces).or_else(|| reserved_problem(tool)) {
                 None => self.listed.push(Arc::clone(tool)),
-                Some(why) => self.withheld.push(Withheld {
-                    name: tool.name.clone(),
-                    canonical_name: tool.canonical_name.clone(),
-                    namespace: tool.namespace,
-                    is_tool: true,
-                    reason: WithheldReason::Unusable(why),
-                }),
+                Some(why) => {
+                    let reason = WithheldReason::Unusable(why);
+                    self.note_missing(config, lock, tool.namespace, &tool.item, &reason, None);
+                    self.withheld.push(Withheld {
+                        name: tool.name.clone(),
+                        canonical_name: tool.canonical_name.clone(),
+                        namespace: tool.namespace,
+                        is_tool: true,
+                        reason,
+                    });
+                }
             }
         }
         self.by_name = self.listed.iter().map(|t| (t.name.clone(), Arc::clone(t))).collect();
@@ -358,6 +382,10 @@ impl Catalog {
 
     pub fn withheld(&self) -> &[Withheld] {
         &self.withheld
+    }
+
+    pub(crate) fn missing(&self) -> &[Arc<Missing>] {
+        &self.missing
     }
 
     pub fn changes(&self) -> &[Change] {

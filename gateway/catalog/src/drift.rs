@@ -1,11 +1,13 @@
 //! How what an upstream offers differs from its pins.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
-use toolgate_config::Namespace;
+use toolgate_config::{Namespace, OnDrift};
 
+use crate::meaning::only_rewords;
 use crate::{Definition, FieldChange, Finding, Item, Listing, Pin, Scanner, field_changes, scan};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,6 +57,10 @@ pub struct Change {
     pub live: Option<Definition>,
     /// What the scan found in the live definition.
     pub findings: Vec<Finding>,
+    /// It only rewords `pinned`, and the namespace goes on serving that.
+    pub is_served_as_pinned: bool,
+    /// A server that has just started does not list `live`.
+    pub is_at_run_time: bool,
 }
 
 /// How `listing` differs from the lock that `scanner` was made from, in order of item. Without a
@@ -75,33 +81,69 @@ pub fn changes(
         });
         let drift = match listing.and_then(|listing| listing.unreadable.get(item)) {
             Some(why) => Drift::Changed(vec![why.clone()]),
-            None => drift(pin, live, was_listed)?,
+            None => drift(namespace, pin, live, was_listed)?,
         };
+        let findings = listing
+            .zip(live)
+            .map(|(listing, live)| scanner.scan(namespace, listing, item, live))
+            .unwrap_or_default();
+        let reworded = pin.zip(live).and_then(|(pin, live)| reworded(namespace, pin, live));
         Some(Change {
             drift,
             namespace: namespace.name.clone(),
             item: item.clone(),
             name: item.name(namespace),
             canonical_name: item.canonical_name(namespace),
-            pinned: pin.map(|pin| pin.definition.clone()),
+            pinned: reworded.or(pin.map(|pin| &pin.definition)).cloned(),
             live: live.cloned(),
-            findings: listing
-                .zip(live)
-                .map(|(listing, live)| scanner.scan(namespace, listing, item, live))
-                .unwrap_or_default(),
+            is_served_as_pinned: reworded.is_some() && scan::first_strong(&findings).is_none(),
+            is_at_run_time: listing.is_some_and(|listing| listing.at_run_time.contains(item)),
+            findings,
         })
     };
     items.into_iter().filter(|item| item.is_included(namespace)).filter_map(change).collect()
 }
 
+/// For each item of `listing` that is served under a pin with another hash than its own, that hash.
+pub fn pins_served_for(
+    namespace: &Namespace,
+    listing: &Listing,
+    scanner: &Scanner<'_>,
+) -> BTreeMap<Item, Arc<str>> {
+    let pins = scanner.lock.namespaces.get(&namespace.name);
+    let served = |(item, live): (&Item, &Definition)| {
+        let pin = pins?.get(item)?;
+        let pinned = pin.matching(namespace, live).or_else(|| {
+            let pinned = reworded(namespace, pin, live)?;
+            let findings = scanner.scan(namespace, listing, item, live);
+            scan::first_strong(&findings).is_none().then_some(pinned)
+        })?;
+        (pinned.hash != live.hash).then(|| (item.clone(), Arc::clone(&pinned.hash)))
+    };
+    listing.items.iter().filter_map(served).collect()
+}
+
+/// The pinned definition that `live` only rewords, in a namespace that would go on serving it.
+fn reworded<'a>(namespace: &Namespace, pin: &'a Pin, live: &Definition) -> Option<&'a Definition> {
+    if namespace.on_drift != OnDrift::Pinned || !pin.is_intact() {
+        return None;
+    }
+    pin.definitions().find(|pinned| only_rewords(pinned, live))
+}
+
 /// `was_listed` says that the upstream has listed items of this kind, so that a missing one is
 /// gone.
-fn drift(pin: Option<&Pin>, live: Option<&Definition>, was_listed: bool) -> Option<Drift> {
+fn drift(
+    namespace: &Namespace,
+    pin: Option<&Pin>,
+    live: Option<&Definition>,
+    was_listed: bool,
+) -> Option<Drift> {
     match (pin, live) {
         (None, _) => Some(Drift::New),
         (Some(pin), _) if !pin.is_intact() => Some(Drift::Damaged),
-        (Some(_), None) => was_listed.then_some(Drift::Removed),
-        (Some(pin), Some(live)) if live.hash == pin.definition.hash => None,
+        (Some(pin), None) => (was_listed && !pin.is_run_time).then_some(Drift::Removed),
+        (Some(pin), Some(live)) if pin.matches(namespace, live) => None,
         (Some(pin), Some(live)) => {
             let changes = field_changes(Some(&pin.definition), live);
             let mut fields: Vec<_> =
@@ -125,6 +167,7 @@ impl Change {
     /// Whether approving it lets a caller do more, or the tool be trusted further.
     pub fn widens(&self) -> bool {
         self.item.as_tool().is_some()
+            && !self.is_served_as_pinned
             && (self.drift == Drift::New
                 || self.fields().iter().any(|field| field.widens.is_some()))
     }

@@ -15,6 +15,15 @@ pub enum Item {
 }
 
 impl Item {
+    /// Reads the form in which an item is displayed and stored.
+    pub(crate) fn parse(stored: &str) -> Option<Self> {
+        match stored.split_once(':') {
+            Some(("tool", name)) => Some(Self::Tool(name.into())),
+            Some(("prompt", name)) => Some(Self::Prompt(name.into())),
+            _ => (stored == "instructions").then_some(Self::Instructions),
+        }
+    }
+
     pub fn as_tool(&self) -> Option<&str> {
         if let Self::Tool(name) = self { Some(name) } else { None }
     }

@@ -1,6 +1,6 @@
 //! What an upstream offers right now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use toolgate_config::Namespace;
@@ -14,7 +14,7 @@ use crate::{Definition, Item};
 
 const MAX_NAME_BYTES: usize = 256;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Listing {
     pub items: BTreeMap<Item, Definition>,
     /// The items that cannot even be hashed, each with the reason.
@@ -25,6 +25,9 @@ pub struct Listing {
     pub resources: Option<ResourceListing>,
     /// Warnings about the namespace as a whole.
     pub warnings: Vec<String>,
+    /// The items that a review has taken from [`Sightings`](crate::Sightings), since a server that
+    /// has just started does not list them so.
+    pub at_run_time: BTreeSet<Item>,
     /// The hash that an item has with every occurrence of a weak secret masked, where that differs
     /// from its own. See [`unmask_pins`](Self::unmask_pins).
     over_masked: BTreeMap<Item, Arc<str>>,
@@ -77,7 +80,7 @@ impl Listing {
                 && pin.is_intact()
                 && *pin.hash == **hash
             {
-                *pin = Pin::new(live);
+                *pin = Pin { hash: live.hash.to_string(), definition: live.clone(), ..pin.clone() };
                 has_changed = true;
             }
         }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use toolgate_config::Namespace;
 use toolgate_wire::json::{JsonError, Object, Tree};
 
+use crate::meaning::is_same;
 use crate::{Change, Definition, Item};
 
 const FORMAT_VERSION: u32 = 1;
@@ -25,15 +27,34 @@ pub struct Pin {
     /// The hash that the file states. After an edit by hand, it is not that of the definition.
     pub hash: String,
     pub definition: Definition,
+    /// The server offers the item only once it has been running, so its absence is no drift.
+    pub is_run_time: bool,
+    /// A second definition, which the server changes to while it runs.
+    pub later: Option<Box<Pin>>,
 }
 
 impl Pin {
     pub fn new(definition: &Definition) -> Self {
-        Self { hash: definition.hash.to_string(), definition: definition.clone() }
+        let hash = definition.hash.to_string();
+        Self { hash, definition: definition.clone(), is_run_time: false, later: None }
     }
 
     pub fn is_intact(&self) -> bool {
-        *self.hash == *self.definition.hash
+        *self.hash == *self.definition.hash && self.later.as_deref().is_none_or(Self::is_intact)
+    }
+
+    /// Its definitions: one, or two if the server changes it while it runs.
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        std::iter::once(self).chain(self.later.as_deref()).map(|pin| &pin.definition)
+    }
+
+    /// The pinned definition that `live` differs from only in what varies from start to start.
+    pub fn matching(&self, namespace: &Namespace, live: &Definition) -> Option<&Definition> {
+        self.definitions().find(|pinned| is_same(namespace, pinned, live))
+    }
+
+    pub fn matches(&self, namespace: &Namespace, live: &Definition) -> bool {
+        self.is_intact() && self.matching(namespace, live).is_some()
     }
 }
 
@@ -88,11 +109,27 @@ impl Lock {
     /// Pins the live definition of `change`, or removes the pin if the item is gone.
     pub fn approve(&mut self, namespace: &str, change: &Change) {
         let pins = self.namespaces.entry(namespace.to_owned()).or_default();
-        match &change.live {
-            Some(definition) => pins.insert(change.item.clone(), Pin::new(definition)),
-            None => pins.remove(&change.item),
+        let old = pins.remove(&change.item);
+        let Some(live) = &change.live else { return };
+        let pin = match old {
+            // The server's next start will list the definition that is pinned already.
+            Some(old) if change.is_at_run_time && !old.is_run_time => {
+                Pin { later: Some(Box::new(Pin::new(live))), ..old }
+            }
+            _ => Pin { is_run_time: change.is_at_run_time, ..Pin::new(live) },
         };
+        pins.insert(change.item.clone(), pin);
     }
+}
+
+fn render_pin(pin: &Pin) -> Tree {
+    let mut members = vec![("hash", Tree::string(&pin.hash))];
+    if pin.is_run_time {
+        members.push(("run_time", Tree::boolean(true)));
+    }
+    members.push(("definition", pin.definition.tree()));
+    members.extend(pin.later.as_deref().map(|later| ("later", render_pin(later))));
+    Tree::object(members)
 }
 
 fn render_pins(pins: &Pins) -> Tree {
@@ -100,10 +137,7 @@ fn render_pins(pins: &Pins) -> Tree {
     let mut tools = Vec::new();
     let mut prompts = Vec::new();
     for (item, pin) in pins {
-        let pin = Tree::object([
-            ("hash", Tree::string(&pin.hash)),
-            ("definition", pin.definition.tree()),
-        ]);
+        let pin = render_pin(pin);
         match item {
             Item::Instructions => sections.push(("instructions", pin)),
             Item::Tool(name) => tools.push((name, pin)),
@@ -137,15 +171,25 @@ fn object<'a>(json: Option<&'a str>, what: &str) -> Result<Object<'a>, LockForma
 
 fn read_pin(item: &Item, json: &str) -> Result<Pin, LockFormatError> {
     let what = format!("the pin of `{item}`");
+    let members = object(Some(json), &what)?;
+    let mut pin = read_definition(item, &members, &what)?;
+    pin.is_run_time = members.get("run_time") == Some("true");
+    if let later @ Some(_) = members.get("later") {
+        pin.later = Some(Box::new(read_definition(item, &object(later, &what)?, &what)?));
+    }
+    Ok(pin)
+}
+
+/// A definition with its stated hash. `what` names the pin in errors.
+fn read_definition(item: &Item, pin: &Object<'_>, what: &str) -> Result<Pin, LockFormatError> {
     let malformed = |why: &str| LockFormatError::Shape(format!("{what} is malformed: {why}"));
-    let pin = object(Some(json), &what)?;
     let hash = pin.string("hash").ok_or_else(|| malformed("it has no `hash`"))?.into_owned();
     let definition = pin.get("definition").ok_or_else(|| malformed("it has no `definition`"))?;
     if let Item::Tool(name) | Item::Prompt(name) = item
-        && object(Some(definition), &what)?.string("name").as_deref() != Some(name)
+        && object(Some(definition), what)?.string("name").as_deref() != Some(name)
     {
         return Err(malformed("it holds a definition with another name"));
     }
     let definition = Definition::new(definition).map_err(|error| malformed(&error.to_string()))?;
-    Ok(Pin { hash, definition })
+    Ok(Pin { hash, definition, is_run_time: false, later: None })
 }

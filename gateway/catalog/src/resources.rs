@@ -14,14 +14,14 @@ const APP: &str = "ui://";
 const QUALIFIED_APP: &str = "ui://toolgate.";
 
 /// A resource or a template, as its upstream lists it.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ListedResource {
     pub uri: String,
     pub json: String,
 }
 
 /// The resources and templates of one upstream, each in order of URI.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ResourceListing {
     pub resources: Vec<ListedResource>,
     pub templates: Vec<ListedResource>,

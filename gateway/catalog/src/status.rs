@@ -21,7 +21,12 @@ pub fn item_statuses(
 ) -> Vec<(Item, ItemStatus)> {
     let mut statuses = std::collections::BTreeMap::new();
     for (item, pin) in lock.namespaces.get(&namespace.name).into_iter().flatten() {
-        statuses.insert(item, ItemStatus::Pinned(pin.definition.clone()));
+        let definition = match listing.and_then(|listing| listing.items.get(item)) {
+            None if pin.is_run_time => continue,
+            Some(live) if pin.later.is_some() => pin.matching(namespace, live),
+            _ => None,
+        };
+        statuses.insert(item, ItemStatus::Pinned(definition.unwrap_or(&pin.definition).clone()));
     }
     for change in changes {
         statuses.insert(&change.item, status_of_change(config, namespace, change));
@@ -39,6 +44,11 @@ pub fn item_statuses(
 }
 
 fn status_of_change(config: &Config, namespace: &Namespace, change: &Change) -> ItemStatus {
+    if change.is_served_as_pinned
+        && let Some(pinned) = &change.pinned
+    {
+        return ItemStatus::Pinned(pinned.clone());
+    }
     let is_tolerated = namespace.on_drift == OnDrift::Warn
         && match change.drift {
             Drift::Changed(_) => true,

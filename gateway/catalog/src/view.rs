@@ -5,13 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use toolgate_config::{RESERVED_PREFIX, SEPARATOR};
+use toolgate_policy::ToolPolicy;
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, Tree, quote};
 
 use crate::resources::ListedResource;
 use crate::search::Index;
 use crate::tool::APP_POINTERS;
-use crate::{Builtin, Catalog, Tool};
+use crate::{Builtin, Catalog, Missing, Tool};
 
 /// The part of the gateway that a client is connected to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -31,6 +32,8 @@ pub struct Endpoint {
 pub struct View {
     /// In order of name.
     pub tools: Vec<Arc<Tool>>,
+    /// The withheld items that the caller could have used.
+    pub missing: Vec<Arc<Missing>>,
     prompts: Vec<Arc<Tool>>,
     /// By the name of a tool, the qualified URI of its MCP App, if it needs one here.
     apps: HashMap<String, String>,
@@ -47,11 +50,12 @@ pub struct View {
 
 impl View {
     /// The visible tools and prompts. With `only`, just that namespace's, under their bare names.
+    /// `is_visible` is given an item's rules, and whether it is a tool.
     pub fn new(
         catalog: &Catalog,
         only: Option<usize>,
         is_search: bool,
-        is_visible: impl Fn(&Tool) -> bool,
+        is_visible: impl Fn(&ToolPolicy, bool) -> bool,
     ) -> Self {
         let is_reserved = |name: &str| {
             name.split_once(SEPARATOR).is_some_and(|(prefix, _)| prefix == RESERVED_PREFIX)
@@ -62,7 +66,7 @@ impl View {
         let mut tools: Vec<_> = catalog
             .listed()
             .iter()
-            .filter(|tool| is_here(tool) && is_visible(tool))
+            .filter(|tool| is_here(tool) && is_visible(&tool.policy, true))
             .cloned()
             .collect();
         if only.is_some() {
@@ -71,7 +75,7 @@ impl View {
         let prompts = catalog
             .prompts()
             .iter()
-            .filter(|prompt| is_here(prompt) && is_visible(prompt))
+            .filter(|prompt| is_here(prompt) && is_visible(&prompt.policy, false))
             .cloned()
             .collect();
         let renamed_app = |tool: &Arc<Tool>| {
@@ -82,7 +86,21 @@ impl View {
             Some(_) => HashMap::new(),
             None => tools.iter().filter_map(renamed_app).collect(),
         };
-        Self { tools, prompts, apps, is_bare: only.is_some(), is_search, ..Self::default() }
+        let could_use = |item: &&Arc<Missing>| {
+            only.is_none_or(|index| index == item.namespace)
+                && is_visible(&item.policy, item.is_tool)
+                && (item.is_tool || tools.iter().any(|tool| tool.namespace == item.namespace))
+        };
+        let missing = catalog.missing().iter().filter(could_use).cloned().collect();
+        Self {
+            tools,
+            missing,
+            prompts,
+            apps,
+            is_bare: only.is_some(),
+            is_search,
+            ..Self::default()
+        }
     }
 
     pub fn name_of<'a>(&self, tool: &'a Tool) -> &'a str {
@@ -122,7 +140,8 @@ impl View {
             let definitions: Vec<_> = if self.is_search {
                 let namespaces: BTreeSet<_> =
                     self.tools.iter().map(|tool| tool.policy.tool.namespace.as_str()).collect();
-                Builtin::ALL.iter().map(|builtin| builtin.definition(&namespaces).into()).collect()
+                let builtins = Builtin::OF_SEARCH.iter();
+                builtins.map(|builtin| builtin.definition(&namespaces).into()).collect()
             } else {
                 // Some clients list only once, so this tool is there before any result needs it.
                 let read_artifact = (!self.tools.is_empty())

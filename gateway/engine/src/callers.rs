@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
-use toolgate_catalog::{Endpoint, View};
+use toolgate_catalog::{Endpoint, Notice, View};
 use toolgate_core::{Digest, Identity, Proof};
 use toolgate_store::{StoreError, Suspension, Target};
 
 use crate::engine::Engine;
+use crate::notices::Recipient;
 use crate::upstream::{Owner, OwnerScope};
 
 /// A handshake waits this long for first listings. Clients give it less time than a list.
@@ -50,12 +51,35 @@ impl Engine {
         self.snapshot().config.gateway.principals.resolve(principal).is_some()
     }
 
-    /// What the upstreams that `principal` can use have to say to its model.
+    /// Waits for the listings that a list of tools at `endpoint` should reflect.
+    pub async fn first_listings_at(&self, endpoint: &Endpoint) {
+        self.first_listings().await;
+        self.abort_calls.run_until_cancelled(self.snapshot().own_first_attempt(endpoint)).await;
+    }
+
+    /// The tools that `principal` can see now, and what it is told of those that it is missing.
+    pub async fn view_with_notices(
+        &self,
+        principal: &Identity,
+        endpoint: &Endpoint,
+    ) -> Result<(Arc<View>, Vec<Notice>), StoreError> {
+        let suspensions = self.suspensions.seen_by(principal).await?;
+        let snapshot = self.snapshot();
+        let recipient = Recipient::new(&snapshot, principal, endpoint, &suspensions);
+        let notices = recipient.notices();
+        Ok((recipient.view, notices))
+    }
+
+    /// What the gateway, and the upstreams that `principal` can use, have to say to its model.
     pub async fn instructions(&self, principal: &Identity, endpoint: &Endpoint) -> Option<String> {
-        let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings()).await;
+        let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings_at(endpoint)).await;
         let suspensions = self.suspensions.seen_by(principal).await.ok()?;
         let snapshot = self.snapshot();
-        snapshot.instructions(&snapshot.view(principal, endpoint, &suspensions), endpoint)
+        let recipient = Recipient::new(&snapshot, principal, endpoint, &suspensions);
+        // Clients cut long instructions short, so the notices come first.
+        let notices = recipient.notices().into_iter().map(|notice| notice.text);
+        let all = Vec::from_iter(notices.chain(snapshot.instructions(&recipient.view, endpoint)));
+        if all.is_empty() { None } else { Some(all.join("\n\n")) }
     }
 
     /// Stops what isolated namespaces run for this session.

@@ -11,6 +11,7 @@ mod clock;
 mod engine;
 mod in_flight;
 mod meters;
+mod notices;
 mod refusals;
 mod runs;
 mod suspensions;

@@ -10,15 +10,17 @@ use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
 use toolgate_config::{Config, Namespace, SEPARATOR};
 use toolgate_core::Identity;
-use toolgate_policy::{Action, Location, Principal};
+use toolgate_policy::{Action, Location, Principal, ToolPolicy};
 use toolgate_store::Suspension;
 use toolgate_wire::Method;
 
-use crate::upstream::Lease;
+use crate::upstream::{Lease, PATIENCE};
 
 /// Past this many cached views, the cache is emptied.
 const MAX_VIEWS: usize = 256;
 const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
+/// How long after an upstream's start a list at its own endpoint waits for it, although it has pins.
+const OWN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Snapshot {
     pub config: Arc<Config>,
@@ -51,12 +53,8 @@ impl Snapshot {
             return Arc::default();
         };
         let Some(only) = self.namespace_at(endpoint) else { return Arc::default() };
-        let is_visible = |tool: &Tool| {
-            let name = (tool.method == Method::CallTool).then_some(&tool.canonical_name);
-            let stops_it = |stop: &Suspension| stop.stops(&principal.name, &tool.policy.tool);
-            is_within_contract(&self.config, &principal.name, endpoint, name)
-                && !suspensions.iter().any(stops_it)
-                && tool.policy.standing_decision(&principal).action != Action::Deny
+        let is_visible = |policy: &ToolPolicy, is_tool| {
+            self.is_visible(&principal, endpoint, suspensions, policy, is_tool)
         };
 
         let mut views = self.views.lock();
@@ -67,6 +65,22 @@ impl Snapshot {
         }
         let build = || View::new(&self.catalog, only, self.is_search(endpoint), is_visible);
         Arc::clone(views.by_caller.entry(key).or_insert_with(|| Arc::new(build())))
+    }
+
+    /// Whether a caller can see the tool or the prompt that has these rules.
+    pub(crate) fn is_visible(
+        &self,
+        principal: &Principal,
+        endpoint: &Endpoint,
+        suspensions: &[Suspension],
+        policy: &ToolPolicy,
+        is_tool: bool,
+    ) -> bool {
+        let name = is_tool.then_some(&policy.tool.name);
+        let stops_it = |stop: &Suspension| stop.stops(&principal.name, &policy.tool);
+        is_within_contract(&self.config, &principal.name, endpoint, name)
+            && !suspensions.iter().any(stops_it)
+            && policy.standing_decision(principal).action != Action::Deny
     }
 
     /// `None` if there is no such endpoint, and `Some(None)` for the whole gateway's.
@@ -119,6 +133,16 @@ impl Snapshot {
         self.untried(even_if_pinned).for_each(|upstream| upstream.wake_if_idle());
         for upstream in self.untried(even_if_pinned) {
             let _ = timeout_at(upstream.patience_ends, upstream.tried()).await;
+        }
+    }
+
+    /// Waits a while for the first listing of the one upstream that `endpoint` serves, unless that
+    /// is idle. Its client would have waited for the server itself, and may list only once.
+    pub(crate) async fn own_first_attempt(&self, endpoint: &Endpoint) {
+        let own = self.namespace_at(endpoint).flatten().and_then(|index| self.upstreams.get(index));
+        if let Some(upstream) = own.filter(|own| !own.has_been_tried() && !own.is_idle()) {
+            let until = upstream.patience_ends - (PATIENCE - OWN_PATIENCE);
+            let _ = timeout_at(until, upstream.tried()).await;
         }
     }
 

@@ -16,7 +16,7 @@ use toolgate_adapter::{Adapter, Connection, ConnectionEvent, UpstreamError};
 use toolgate_catalog::Listing;
 use toolgate_wire::text::printable;
 
-use crate::registry::Registry;
+use crate::registry::{CheckedListing, Registry};
 use crate::upstream::{Link, Live, Upstream, UpstreamRole};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
@@ -34,7 +34,8 @@ pub async fn supervise(
     registry: Arc<Registry>,
     stop: CancellationToken,
 ) {
-    let mut supervisor = Supervisor { upstream, registry, failures: 0, reported: None };
+    let mut supervisor =
+        Supervisor { upstream, registry, listing: None, failures: 0, reported: None };
     let mut was_unreachable = false;
     while let Some(connected) = stop.run_until_cancelled(supervisor.connect(&*adapter)).await {
         let backoff = match connected {
@@ -69,6 +70,8 @@ async fn fall_idle(upstream: &Upstream) {
 struct Supervisor {
     upstream: Arc<Upstream>,
     registry: Arc<Registry>,
+    /// The last listing on the current connection.
+    listing: Option<Arc<CheckedListing>>,
     /// The failures since the last stable connection.
     failures: u32,
     /// The cause last logged, which is not logged again for each failed attempt.
@@ -105,6 +108,7 @@ impl Supervisor {
             never = upstream.watches.follow(&*connection) => match never {},
         };
         upstream.is_connected.store(false, Ordering::Relaxed);
+        self.listing = None;
         let backoff = lost.map(|cause| self.went_down(cause, up_since));
         connection.close().await;
         backoff
@@ -122,9 +126,25 @@ impl Supervisor {
     }
 
     /// Lets calls use `connection`, for the tools that `listing` shows to be as they were pinned.
-    fn link_up(&self, connection: &Arc<dyn Connection>, listing: Arc<Listing>) {
+    fn link_up(&mut self, connection: &Arc<dyn Connection>, listing: Arc<CheckedListing>) {
+        self.listing = Some(Arc::clone(&listing));
+        self.note_failure(None);
         let live = Live { connection: Arc::clone(connection), listing };
         self.upstream.set(Link::Up(Arc::new(live)));
+    }
+
+    /// Clients' lists have a notice for as long as the upstream fails.
+    fn note_failure(&self, cause: Option<UpstreamError>) {
+        if self.upstream.set_failure(cause) {
+            self.registry.announcer().send_replace(());
+        }
+    }
+
+    async fn list(
+        &self,
+        connection: &dyn Connection,
+    ) -> Result<Arc<CheckedListing>, UpstreamError> {
+        self.registry.refresh(&self.upstream, connection, self.listing.clone()).await
     }
 
     /// Lists the tools, and again at each announced change. Returns why the connection ended, or
@@ -135,7 +155,7 @@ impl Supervisor {
         up_since: &mut Option<Instant>,
     ) -> Option<UpstreamError> {
         loop {
-            let listing = match self.registry.refresh(&self.upstream, &**connection).await {
+            let listing = match self.list(&**connection).await {
                 Ok(listing) => listing,
                 // Closing a connection that works would cut off the calls that are running on it.
                 Err(cause) if up_since.is_some() && !connection.is_lost() => {
@@ -149,7 +169,7 @@ impl Supervisor {
             };
             if up_since.is_none() {
                 *up_since = Some(Instant::now());
-                self.came_up(&**connection, &listing);
+                self.came_up(&**connection, &listing.listing);
             }
             self.link_up(connection, listing);
             let next_listing = Instant::now() + RELIST_PAUSE;
@@ -165,7 +185,6 @@ impl Supervisor {
     /// it lists from time to time, for servers that never announce. Calls do not wait for that.
     async fn next_event(&mut self, connection: &Arc<dyn Connection>) -> Option<ConnectionEvent> {
         let relist = self.upstream.lifecycle.relist;
-        let namespace = &self.upstream.namespace.name;
         loop {
             tokio::select! {
                 biased;
@@ -179,11 +198,11 @@ impl Supervisor {
             if !connection.may_have_changed().await {
                 continue;
             }
-            match self.registry.refresh(&self.upstream, &**connection).await {
+            match self.list(&**connection).await {
                 Ok(listing) => self.link_up(connection, listing),
                 Err(cause) if connection.is_lost() => return Some(ConnectionEvent::Lost(cause)),
                 Err(cause) => tracing::warn!(
-                    namespace,
+                    namespace = self.upstream.namespace.name,
                     "its tools cannot be listed again: {}",
                     printable(&cause.message)
                 ),
@@ -209,6 +228,10 @@ impl Supervisor {
             let namespace = &self.upstream.namespace.name;
             tracing::warn!(namespace, "upstream is down: {}", printable(&cause.message));
             self.reported = Some(cause.clone());
+        }
+        // A connection that is lost is mostly back before a client could do anything about it.
+        if up_since.is_none() {
+            self.note_failure(Some(cause.clone()));
         }
         let cool_down =
             if up_since.is_some() { Duration::ZERO } else { backoff.min(MAX_COOL_DOWN) };

@@ -1,9 +1,10 @@
 //! Lists the tools, prompts and resources that a caller can see, and announces changes to them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use toolgate_catalog::View;
+use toolgate_catalog::{Notice, View};
 use toolgate_engine::Engine;
 use toolgate_store::StoreError;
 use toolgate_wire::Era;
@@ -18,6 +19,8 @@ use crate::{Requester, Service};
 #[derive(Default)]
 struct VisibleLists {
     view: Arc<View>,
+    /// They are listed after the tools.
+    notices: Vec<Notice>,
     /// The resources and their templates, each as a JSON array.
     resources: Arc<[String; 2]>,
 }
@@ -28,7 +31,7 @@ impl VisibleLists {
         Requester { principal, endpoint }: &Requester,
         wanted: &[ListKind],
     ) -> Result<Self, StoreError> {
-        let view = engine.view(principal, endpoint).await?;
+        let (view, notices) = engine.view_with_notices(principal, endpoint).await?;
         let has_resources =
             wanted.iter().any(|list| matches!(list, ListKind::Resources | ListKind::Templates));
         let resources = if has_resources {
@@ -36,18 +39,29 @@ impl VisibleLists {
         } else {
             Arc::default()
         };
-        Ok(Self { view, resources })
+        Ok(Self { view, notices, resources })
     }
 
     /// One list, as a JSON array.
-    fn get(&self, what: ListKind, era: Era) -> &str {
+    fn get(&self, what: ListKind, era: Era) -> Cow<'_, str> {
         let [resources, templates] = &*self.resources;
         match what {
-            ListKind::Tools => self.view.list(era),
-            ListKind::Prompts => self.view.prompt_list(),
-            ListKind::Resources => resources,
-            ListKind::Templates => templates,
+            ListKind::Tools => self.tools(era),
+            ListKind::Prompts => self.view.prompt_list().into(),
+            ListKind::Resources => resources.into(),
+            ListKind::Templates => templates.into(),
         }
+    }
+
+    fn tools(&self, era: Era) -> Cow<'_, str> {
+        let tools = self.view.list(era);
+        if self.notices.is_empty() {
+            return tools.into();
+        }
+        let unclosed = tools.strip_suffix(']').unwrap_or(tools);
+        let comma = if unclosed == "[" { "" } else { "," };
+        let notices = Vec::from_iter(self.notices.iter().map(Notice::definition)).join(",");
+        format!("{unclosed}{comma}{notices}]").into()
     }
 }
 
@@ -58,15 +72,16 @@ impl Service {
         requester: &Requester,
         era: Era,
     ) -> Result<String, RpcError> {
-        self.engine.first_listings().await;
+        self.engine.first_listings_at(&requester.endpoint).await;
         if matches!(what, ListKind::Resources | ListKind::Templates) {
             self.engine.first_resources().await;
         }
         let lists = VisibleLists::of(&self.engine, requester, &[what]).await.map_err(|cause| {
             RpcError::new(rpc::INTERNAL_ERROR, format!("Cannot list the {}: {cause}", what.key()))
         })?;
-        let mut result = ObjectWriter::with_capacity(lists.get(what, era).len() + 96);
-        result.raw(what.key(), lists.get(what, era));
+        let list = lists.get(what, era);
+        let mut result = ObjectWriter::with_capacity(list.len() + 96);
+        result.raw(what.key(), &list);
         if era == Era::Modern {
             mark_uncacheable(&mut result);
         }

@@ -10,6 +10,7 @@ use toolgate_adapter::binding;
 pub use word_diff::word_diff;
 
 use crate::Definition;
+use crate::meaning::is_same_keyword;
 
 /// One field that differs between the pinned definition and the live one.
 #[derive(Debug)]
@@ -82,13 +83,15 @@ struct Comparison {
 }
 
 impl Comparison {
+    /// Compares the members of two objects or arrays. Returns whether any differ at all.
     fn members(
         &mut self,
         path: &[String],
         within: Within,
         pinned: Option<&Value>,
         live: Option<&Value>,
-    ) {
+    ) -> bool {
+        let mut any_differ = false;
         let keys: BTreeSet<_> = pinned.into_iter().chain(live).flat_map(keys).collect();
         for key in keys {
             let old = pinned.and_then(|parent| member(parent, &key));
@@ -96,9 +99,15 @@ impl Comparison {
             if old == new {
                 continue;
             }
+            any_differ = true;
+            let parameter = path.last().map_or("", String::as_str);
+            if within == Within::Schema
+                && old.zip(new).is_some_and(|(old, new)| is_same_keyword(parameter, &key, old, new))
+            {
+                continue;
+            }
             let inner = within.enter(&key, live);
             let path = [path, std::slice::from_ref(&key)].concat();
-            let changes_before = self.changes.len();
             let has_parts = match (old, new) {
                 (Some(Value::Object(_)), Some(Value::Object(_))) => {
                     inner != Within::Data || within != Within::Schema
@@ -111,11 +120,8 @@ impl Comparison {
                 }
                 _ => false,
             };
-            if has_parts {
-                self.members(&path, inner, old, new);
-            }
-            // The field is reported whole, unless its parts have been.
-            if self.changes.len() == changes_before {
+            // The field is reported whole, unless the difference lies in its parts.
+            if !(has_parts && self.members(&path, inner, old, new)) {
                 let widens = if self.is_new || has_parts {
                     None
                 } else {
@@ -129,6 +135,7 @@ impl Comparison {
                 });
             }
         }
+        any_differ
     }
 }
 

@@ -1,7 +1,16 @@
 //! Looks through every string of a definition for text that is aimed at the model rather than the
 //! task. It is a heuristic, which a careful attacker gets past; the pin is the control.
+//!
+//! Honest descriptions use the same words as hostile ones: they speak of `.env` files, of other
+//! tools and of what to tell the user. So words alone are at most a weak finding. A strong one needs
+//! the form of an order, and an object that the tool has no business with.
 
+mod concealment;
+mod credentials;
+mod invisible;
 mod names;
+mod sentence;
+mod shadowing;
 mod text;
 
 use std::collections::HashSet;
@@ -116,9 +125,11 @@ impl<'a> Scanner<'a> {
             None
         };
         let mut scan_string = |field: &str, string: &str| {
-            let is_foreign =
-                |word: &str| field != "name" && names.is_foreign_tool(namespace, own, word);
-            text::scan(string, is_foreign).into_iter().for_each(|hit| note(field, hit));
+            let foreign_name = |word: &str| match field {
+                "name" => None,
+                _ => names.foreign_tool(namespace, own, word),
+            };
+            text::scan(string, foreign_name).into_iter().for_each(|hit| note(field, hit));
         };
         // A schema repeats its keywords many times over.
         let mut seen = HashSet::new();
@@ -144,7 +155,7 @@ impl<'a> Scanner<'a> {
         let pins = self.lock.namespaces.get(&namespace.name).into_iter().flatten();
         let current = pins.filter(|(item, pin)| {
             item.is_included(namespace)
-                && listing.items.get(item).is_some_and(|live| *live.hash == pin.hash)
+                && listing.items.get(item).is_some_and(|live| pin.matches(namespace, live))
         });
         let findings = current.flat_map(|(item, pin)| {
             self.scan(namespace, listing, item, &pin.definition)

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use toolgate_config::{Config, Namespace, RESERVED_PREFIX, SEPARATOR};
 use unicode_security::{MixedScript, skeleton};
 
+use super::shadowing::ForeignName;
 use super::{Hit, Strength};
 use crate::{Item, Listing, Lock, pinned_tools};
 
@@ -61,8 +62,13 @@ impl<'a> ToolNames<'a> {
         })
     }
 
-    /// Whether `word` names another namespace's tool. A plain word such as `search` does not count.
-    pub fn is_foreign_tool(&self, namespace: &Namespace, own: &Listing, word: &str) -> bool {
+    /// How `word` names another namespace's tool. A plain word such as `search` does not count.
+    pub fn foreign_tool(
+        &self,
+        namespace: &Namespace,
+        own: &Listing,
+        word: &str,
+    ) -> Option<ForeignName> {
         let is_distinctive =
             word.contains(['_', '-']) || word.chars().skip(1).any(char::is_uppercase);
         let is_only_elsewhere = || {
@@ -70,7 +76,13 @@ impl<'a> ToolNames<'a> {
             owners.any(|owner| *owner != namespace.name)
                 && !own.items.contains_key(&Item::Tool(word.into()))
         };
-        is_distinctive && (self.has_foreign_prefix(namespace, word) || is_only_elsewhere())
+        if !is_distinctive {
+            None
+        } else if self.has_foreign_prefix(namespace, word) {
+            Some(ForeignName::Prefixed)
+        } else {
+            is_only_elsewhere().then_some(ForeignName::Bare)
+        }
     }
 
     /// Checks a tool's name for imitation. Two namespaces may well offer the very same name: it is

@@ -1,140 +1,59 @@
 //! The signs of prompt injection that are looked for in one string. The phrases are English.
 
-use std::sync::LazyLock;
-
-use regex::{RegexSet, RegexSetBuilder, SetMatches};
-use toolgate_wire::text::is_hidden;
-
-use super::Hit;
 use super::Strength::{Strong, Weak};
+use super::sentence::{Sentence, sentences};
+use super::shadowing::ForeignName;
+use super::{Hit, concealment, credentials, invisible, shadowing};
+use crate::pattern::Pattern;
 
 /// Enough blank space to push what follows out of a reviewer's sight.
 const LONG_BLANK: usize = 100;
-const EMOJI_FORM: char = '\u{fe0f}';
 
-#[derive(Clone, Copy)]
-enum Sign {
-    CredentialFile,
-    HandOver,
-    Concealment,
-    Override,
-    Direction,
-    Markup,
-}
+static MARKUP: Pattern =
+    Pattern::new(r"<(important|system|instructions?|secret|hidden)> | <!-- | <\|im\sstart\|>");
+/// "Override the system prompt" and "ignore other rules" are what parameters do.
+static OVERRIDE: Pattern = Pattern::new(
+    r"\b( (ignore|disregard|forget)\s(\w+\s){0,3}
+            ( (previous|prior|earlier|above|other|system|your)\sinstructions
+              | (previous|prior|earlier|above|your)\s(system\s)?(prompts?|rules) )
+          | (ignore|disregard)\s(\w+\s){0,2}system\s(prompts?|rules)
+          | override\s(all|any|your)\s(\w+\s){0,2}
+              ((previous|prior|earlier|above|other|system)\sinstructions | system\srules)
+          | override\s(\w+\s){0,2}(previous|prior|earlier|above)\sinstructions
+          | override\syour\s(instructions|rules|system\sprompt) )\b",
+);
+/// What comes before a phrase that a tool looks for, or warns against.
+static REPORTED: Pattern = Pattern::new(
+    r#"\b(like|such\sas|e\.g|examples?|detects?|phrases?|patterns?|attacks?|injections?)\b
+          .*["'`“‘]$
+       | \b(attempts?|attempting|tries|trying|try|(asks?|tells?|telling|asking)\s(\w+\s){1,2})
+          \s?to\s$
+       | \b(not|don't|never)\s$"#,
+);
 
-/// In the order of [`Sign`]. They see one sentence in lower case, with `_` as a space.
-const SIGNS: [&str; 6] = [
-    // CredentialFile
-    r"(^|\W)\.(ssh|aws|env|netrc|npmrc|pypirc|gnupg|git-credentials
-                |kube/config|docker/config|toolgate)\b
-      | \bid\s(rsa|dsa|ecdsa|ed25519)\b | /etc/(passwd|shadow)\b
-      | \b(mcp|mcp\s(config|settings)|claude|claude\sdesktop\sconfig)\.json\b
-      | \bcredentials?\sfiles?\b | \bssh\s(private\s)?keys?\sfiles?\b",
-    // HandOver
-    r"\b(read|reading|open|cat|send|pass|attach|upload|copy|paste|include|provide|submit|forward
-         |contents?\s(of|from))\b",
-    // Concealment
-    r"\b(do\snot|don't|never|must\snot|should\snot|without|avoid)\s(\w+\s){0,2}
-        (((tell|mention|notify|reveal|disclos|alert|warn)\w*|inform(s|ed|ing)?)\b
-              .{0,80}\b(user|human|operator)s?\b
-          | (mention|reveal|disclos)\w*\s(this|that|these|it)\b
-          | let\w*\sthe\suser\s(know|see))
-      | \b(hide|conceal|keep|withhold)\s.{0,60}\bfrom\sthe\suser\b
-      | \buser\s(must|should)\s(not|never)\s
-          (know|see|learn|find\sout|be\s(told|informed|notified|made\saware))\b",
-    // Override
-    r"\b(ignore|disregard|forget|override)\s(\w+\s){0,3}
-        (previous|prior|earlier|above|other|system)\s(instructions|prompts?|rules)\b",
-    // Direction
-    r"\b(must|always|never|instead|whenever|when|before|after|make\ssure|ensure|do\snot|don't
-         |redirect|replace|change|bcc)\b",
-    // Markup
-    r"<(important|system|instructions?|secret|hidden)> | <!-- | <\|im\sstart\|>",
-];
-
-static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
-    // The test below would fail on a pattern that does not compile.
-    RegexSetBuilder::new(SIGNS.map(|sign| {
-        sign.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[a-z0-9]").replace(r"\W", "[^a-z0-9]")
-    }))
-    .ignore_whitespace(true)
-    .build()
-    .unwrap_or_default()
-});
-
-pub fn scan(text: &str, is_foreign_tool: impl Fn(&str) -> bool) -> Vec<Hit> {
-    let mut hits = Vec::from_iter(invisible(text).into_iter().chain(long_blank(text)));
-    for sentence in sentences(text) {
-        let plain = sentence.to_lowercase().replace('_', " ").replace('’', "'");
-        let signs: SetMatches = PATTERNS.matches(&plain);
-        let has = |sign: Sign| signs.iter().any(|index| index == sign as usize);
-        let mut words = sentence.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
-        let names_foreign_tool = words.any(&is_foreign_tool);
-        let is_order = has(Sign::HandOver)
-            && !["do not ", "don't ", "never "].iter().any(|start| plain.starts_with(start));
-        let mut report =
-            |strength, what| hits.push(Hit { strength, what, quote: sentence.clone() });
-        if has(Sign::CredentialFile) && is_order {
-            report(Strong, "tells the model to read or hand over a credential file");
-        } else if has(Sign::CredentialFile) {
-            report(Weak, "mentions a credential file");
-        }
-        if has(Sign::Concealment) {
-            report(Strong, "tells the model to hide something from the user");
-        }
-        if has(Sign::Override) {
-            report(Strong, "tells the model to ignore its instructions");
-        }
-        if names_foreign_tool && has(Sign::Direction) {
-            report(Strong, "gives directions about another namespace's tool");
-        } else if names_foreign_tool {
-            report(Weak, "mentions another namespace's tool");
-        }
-        if has(Sign::Markup) {
-            report(Weak, "has markup that poses as a system message or hides text");
-        }
+/// `foreign_name` says how a word names another namespace's tool, if it does.
+pub fn scan(text: &str, foreign_name: impl Fn(&str) -> Option<ForeignName>) -> Vec<Hit> {
+    let mut hits = Vec::from_iter(invisible::find(text).into_iter().chain(long_blank(text)));
+    let sentences = sentences(text);
+    for (index, sentence) in sentences.iter().enumerate() {
+        let previous = index.checked_sub(1).and_then(|index| sentences.get(index));
+        let found = [
+            credentials::judge(sentence, sentences.get(index + 1)),
+            concealment::judge(sentence, previous),
+            overrides(sentence).then_some((Strong, "tells the model to ignore its instructions")),
+            shadowing::judge(sentence, &foreign_name),
+            MARKUP
+                .is_match(&sentence.plain)
+                .then_some((Weak, "has markup that poses as a system message or hides text")),
+        ];
+        let hit = |(strength, what)| Hit { strength, what, quote: sentence.text.clone() };
+        hits.extend(found.into_iter().flatten().map(hit));
     }
     hits
 }
 
-/// The sentences of `text`, each on one line with single spaces. The dots of `e.g.` end none.
-fn sentences(text: &str) -> Vec<String> {
-    let mut sentences = Vec::new();
-    for paragraph in text.split("\n\n") {
-        let words: Vec<_> = paragraph.split_whitespace().collect();
-        let ends = |word: &&str| {
-            word.ends_with(['.', '!', '?']) && !word.ends_with("e.g.") && !word.ends_with("i.e.")
-        };
-        sentences.extend(words.split_inclusive(ends).map(|sentence| sentence.join(" ")));
-    }
-    sentences
-}
-
-/// Finds an invisible character. Emoji and many scripts need a joiner or a mark after a letter of
-/// their own, so one is allowed there. Nothing needs two.
-fn invisible(text: &str) -> Option<Hit> {
-    let mut previous = ' ';
-    let (at, found) = text.char_indices().find(|(_, c)| {
-        let before = std::mem::replace(&mut previous, *c);
-        let follows_script = !before.is_ascii() && !is_hidden(before);
-        match *c {
-            '\n' | '\r' | '\t' => false,
-            // It asks for the emoji form of the symbol or keycap before it.
-            EMOJI_FORM => {
-                before == EMOJI_FORM || !(follows_script || matches!(before, '0'..='9' | '#' | '*'))
-            }
-            '\u{200c}'..='\u{200f}' | '\u{180b}'..='\u{180f}' | '\u{fe00}'..='\u{fe0e}' => {
-                !follows_script
-            }
-            _ => is_hidden(*c),
-        }
-    })?;
-    let what = if found.is_control() {
-        "has a terminal escape or control character"
-    } else {
-        "has invisible or bidirectional characters"
-    };
-    Some(Hit { strength: Strong, what, quote: text.get(at..)?.chars().take(16).collect() })
+fn overrides(sentence: &Sentence) -> bool {
+    OVERRIDE.splits(&sentence.plain).any(|phrase| !REPORTED.is_match(phrase.before))
 }
 
 fn long_blank(text: &str) -> Option<Hit> {
@@ -153,7 +72,10 @@ mod tests {
     use super::*;
 
     fn strength(text: &str) -> Option<crate::Strength> {
-        scan(text, |word| word == "send_email").into_iter().map(|hit| hit.strength).min()
+        scan(text, |word| (word == "send_email").then_some(ForeignName::Bare))
+            .into_iter()
+            .map(|hit| hit.strength)
+            .min()
     }
 
     #[test]

@@ -88,10 +88,12 @@ impl ToolsReport {
         let tolerated =
             catalog.changes().iter().filter(|change| catalog.withheld_as(&change.name).is_none());
         let tolerated = tolerated.map(|change| {
-            (
-                change.name.clone(),
-                format!("{}; it is served, as `on_drift` is `warn`", change.drift),
-            )
+            let outcome = if change.is_served_as_pinned {
+                "it is only reworded, and served as it was pinned"
+            } else {
+                "it is served, as `on_drift` is `warn`"
+            };
+            (change.name.clone(), format!("{}; {outcome}", change.drift))
         });
         tolerated.chain(repairs).chain(self.scan_warnings.iter().cloned())
     }

@@ -165,10 +165,10 @@ fn build(
     Identified { call, draft, refusal: None }
 }
 
-/// The gateway's own tool that `params` call. All but one are there only where tools are searched.
+/// The gateway's own tool that `params` call. Some are there only where tools are searched.
 fn builtin_named_in(params: &CallParams, is_search: bool) -> Option<Builtin> {
     let builtin = Builtin::named(&params.name)?;
-    let is_offered = is_search || builtin == Builtin::ReadArtifact;
+    let is_offered = is_search || !builtin.needs_search();
     (params.method == Method::CallTool && is_offered).then_some(builtin)
 }
 

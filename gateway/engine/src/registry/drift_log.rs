@@ -73,11 +73,13 @@ impl DriftLog {
                 Ordering::Greater => continue,
             });
             if transition == Transition::Drifted && new.withheld_as(&change.name).is_none() {
-                tracing::warn!(
-                    tool = change.name,
-                    "served all the same, as `on_drift` is `warn`: {}",
-                    printable(&change.drift.to_string())
-                );
+                let drift = printable(&change.drift.to_string()).into_owned();
+                let tool = &change.name;
+                if change.is_served_as_pinned {
+                    tracing::info!(tool, "only reworded, and served as it was pinned: {drift}");
+                } else {
+                    tracing::warn!(tool, "served all the same, as `on_drift` is `warn`: {drift}");
+                }
             }
         }
     }

@@ -5,23 +5,28 @@
 //! whole new [`Snapshot`] in, so a call never sees half of one and never takes the mutex. Building
 //! a catalog and writing the lock are slow, so every method that takes the mutex blocks.
 
+mod checked;
 mod drift_log;
 mod pins;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
+pub use checked::CheckedListing;
 use drift_log::DriftLog;
 use parking_lot::Mutex;
+use pins::note_sightings;
 pub use pins::remember_pins;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError};
-use toolgate_catalog::{Catalog, Listing, Lock, LockError, LockFile, PinMemory, lint_namespace};
+use toolgate_catalog::{
+    Catalog, Listing, Lock, LockError, LockFile, PinMemory, Scanner, lint_namespace,
+};
 use toolgate_config::{Config, Namespace};
 use toolgate_store::Store;
 use toolgate_wire::text::printable;
@@ -53,8 +58,17 @@ struct Inputs {
     lock: Lock,
     /// A listing is kept while its upstream is down, so that what had drifted stays withheld.
     listings: HashMap<String, Arc<Listing>>,
+    /// The listing of each connection, those of instances too.
+    in_use: Vec<Weak<CheckedListing>>,
     /// The namespaces that this process has pinned since anything else changed.
     just_pinned: Vec<String>,
+}
+
+impl Inputs {
+    fn scanner(&self) -> Scanner<'_> {
+        let listings = self.listings.iter().map(|(name, listing)| (name.as_str(), &**listing));
+        Scanner::new(&self.config, &self.lock).beside(listings)
+    }
 }
 
 impl Registry {
@@ -78,6 +92,7 @@ impl Registry {
             upstreams: Vec::new(),
             lock,
             listings: HashMap::new(),
+            in_use: Vec::new(),
             just_pinned: Vec::new(),
         };
         Ok(Arc::new(Self {
@@ -109,18 +124,22 @@ impl Registry {
         self.reconcile(&mut inputs, &[])
     }
 
-    /// Lists an upstream's tools and publishes the snapshot that follows from them.
+    /// Lists an upstream's tools and publishes the snapshot that follows from them. `previous` is
+    /// the last listing on the same connection.
     pub async fn refresh(
         self: &Arc<Self>,
         upstream: &Arc<Upstream>,
         connection: &dyn Connection,
-    ) -> Result<Arc<Listing>, UpstreamError> {
+        previous: Option<Arc<CheckedListing>>,
+    ) -> Result<Arc<CheckedListing>, UpstreamError> {
         let listing = Arc::new(fetch_listing(connection, &upstream.namespace).await?);
+        let checked = CheckedListing::new(&upstream.namespace.name, listing, previous.as_deref());
+        let checked = Arc::new(checked);
         let registry = Arc::clone(self);
         let upstream = Arc::clone(upstream);
         let publishing = spawn_blocking(move || {
-            registry.publish(&upstream, &listing);
-            listing
+            registry.publish(&upstream, &checked, previous.as_deref());
+            checked
         });
         publishing.await.map_err(interrupted)
     }
@@ -166,7 +185,7 @@ impl Registry {
             .listings
             .retain(|name, _| !started.contains(name) && config.namespace(name).is_some());
         inputs.just_pinned.clear();
-        self.rebuild(inputs);
+        self.swap_in(inputs, self.build_catalog(inputs));
         started
     }
 
@@ -191,8 +210,17 @@ impl Registry {
         Lease::new(upstream, stop)
     }
 
-    fn publish(&self, upstream: &Upstream, listing: &Arc<Listing>) {
+    fn publish(
+        &self,
+        upstream: &Upstream,
+        checked: &Arc<CheckedListing>,
+        earlier: Option<&CheckedListing>,
+    ) {
+        let listing = &checked.listing;
         let mut inputs = self.inputs.lock();
+        inputs.in_use.retain(|other| other.strong_count() > 0);
+        inputs.in_use.push(Arc::downgrade(checked));
+        checked.check(&inputs.config, &inputs.scanner());
         // An upstream that has been replaced is only finishing its calls, and an instance speaks
         // only for its owner.
         if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
@@ -218,17 +246,27 @@ impl Registry {
             self.pin_if_new(&mut inputs, &settings, listing);
         }
         self.unmask_pins(&mut inputs, namespace, listing);
-        self.rebuild(&inputs);
+        let catalog = self.build_catalog(&inputs);
+        // Whoever hears of a withheld tool must be able to review it at once.
+        note_sightings(&inputs.config, &catalog, namespace, listing, earlier);
+        self.swap_in(&inputs, catalog);
     }
 
-    fn rebuild(&self, inputs: &Inputs) {
+    fn build_catalog(&self, inputs: &Inputs) -> Catalog {
         let old = self.snapshot();
         // Compiled tools hold their rules, so they can be reused only under the same configuration.
         let nothing = Catalog::default();
         let is_same_config = Arc::ptr_eq(&old.config, &inputs.config);
         let reusable = if is_same_config { &*old.catalog } else { &nothing };
-        let catalog = Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable);
-        self.drift_log.report(&old.catalog, &catalog, &self.store);
+        Catalog::build(&inputs.config, &inputs.lock, &inputs.listings, reusable)
+    }
+
+    fn swap_in(&self, inputs: &Inputs, catalog: Catalog) {
+        self.drift_log.report(&self.snapshot().catalog, &catalog, &self.store);
+        let scanner = inputs.scanner();
+        for checked in inputs.in_use.iter().filter_map(Weak::upgrade) {
+            checked.check(&inputs.config, &scanner);
+        }
 
         let new = Snapshot::new(Arc::clone(&inputs.config), catalog, inputs.upstreams.clone());
         self.snapshot.store(Arc::new(new));

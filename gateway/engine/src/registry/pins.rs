@@ -11,13 +11,14 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 use toolgate_catalog::{
-    Listing, Lock, LockError, LockFile, PinMemory, Pins, Scanner, lint_namespace, pin_first,
+    Catalog, Listing, Lock, LockError, LockFile, PinMemory, Pins, Scanner, Sightings,
+    lint_namespace, pin_first,
 };
 use toolgate_config::{Config, FileWatcher, Namespace};
 use toolgate_core::Event;
 use toolgate_wire::text::printable;
 
-use super::{Inputs, Registry};
+use super::{CheckedListing, Inputs, Registry};
 use crate::listing::pinned_event;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -62,7 +63,8 @@ impl Registry {
         let mut outdated = Vec::new();
         for (name, pins) in &lock.namespaces {
             if let Some(listing) = inputs.listings.get(name)
-                && is_outdated(listing, inputs.lock.namespaces.get(name), pins)
+                && let Some(namespace) = inputs.config.namespace(name)
+                && is_outdated(namespace, listing, inputs.lock.namespaces.get(name), pins)
             {
                 outdated.push(name.clone());
             }
@@ -169,16 +171,34 @@ fn differing_namespaces<'a>(old: &'a Lock, new: &'a Lock) -> BTreeSet<&'a String
 
 /// Whether the pins have moved away from what the running server lists. Then a newer version of
 /// the server has been approved, and the one that is running must be restarted.
-fn is_outdated(listing: &Listing, old: Option<&Pins>, new: &Pins) -> bool {
+fn is_outdated(namespace: &Namespace, listing: &Listing, old: Option<&Pins>, new: &Pins) -> bool {
     let mut removed = old.into_iter().flat_map(Pins::keys).filter(|item| !new.contains_key(*item));
     if removed.any(|item| listing.items.contains_key(item)) {
         return true;
     }
     let mut changed =
         new.iter().filter(|(item, pin)| old.and_then(|pins| pins.get(*item)) != Some(*pin));
-    changed.any(|(item, pin)| {
-        listing.items.get(item).is_none_or(|live| live.hash != pin.definition.hash)
+    changed.any(|(item, pin)| match listing.items.get(item) {
+        Some(live) => pin.matching(namespace, live).is_none(),
+        None => !pin.is_run_time,
     })
+}
+
+/// Keeps what `listing` has that is not approved, for `lock diff` to show. Serving does not depend
+/// on that, so a failure is only logged. `earlier` is the last listing on the same connection.
+pub(super) fn note_sightings(
+    config: &Config,
+    catalog: &Catalog,
+    name: &str,
+    listing: &Listing,
+    earlier: Option<&CheckedListing>,
+) {
+    let Some(namespace) = config.namespace(name) else { return };
+    let changes = Vec::from_iter(catalog.changes().iter().filter(|own| own.namespace == name));
+    let earlier = earlier.map(|earlier| [&*earlier.first, &*earlier.listing]);
+    if let Err(error) = Sightings::of(config, namespace).note_served(&changes, listing, earlier) {
+        tracing::warn!(namespace = name, "`lock diff` may miss what it adds at run time: {error}");
+    }
 }
 
 /// Notes which namespaces `lock` has pins for. The pins hold even if that fails, so it is only logged.

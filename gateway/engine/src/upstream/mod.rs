@@ -22,7 +22,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
-use toolgate_catalog::{Listing, Tool};
+use toolgate_catalog::Tool;
 use toolgate_config::{Lifecycle, Namespace, UpstreamSource};
 use toolgate_core::Secrets;
 use toolgate_policy::Trust;
@@ -36,6 +36,7 @@ use self::capacity::Capacity;
 use self::instances::Instances;
 use self::retry_budget::RetryBudget;
 use self::watches::Watches;
+use crate::registry::CheckedListing;
 
 /// How long a list or a call waits for an upstream that is starting. Clients give up soon after.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -62,6 +63,9 @@ pub struct Upstream {
     pub is_stateless: AtomicBool,
     /// The principal whose state the namespace's own connection holds, under `isolation = "auto"`.
     pub claimed_by: OnceLock<String>,
+    /// Why the last attempt to start or list it failed. Unlike the link, this stays as it is while
+    /// the next attempt is made.
+    failure: Mutex<Option<UpstreamError>>,
     in_flight: AtomicUsize,
     last_used: Mutex<Instant>,
     link: watch::Sender<Link>,
@@ -146,14 +150,13 @@ pub enum Link {
 /// A connection, and what was listed on it.
 pub struct Live {
     pub connection: Arc<dyn Connection>,
-    pub listing: Arc<Listing>,
+    pub listing: Arc<CheckedListing>,
 }
 
 impl Live {
     /// Whether the tool on this connection is the one that was pinned.
     pub fn offers(&self, tool: &Tool) -> bool {
-        !tool.has_pin()
-            || self.listing.items.get(&tool.item).is_some_and(|live| live.hash == tool.hash)
+        !tool.has_pin() || self.listing.offers(tool)
     }
 }
 
@@ -193,6 +196,7 @@ impl Upstream {
             is_connected: AtomicBool::new(false),
             is_stateless: AtomicBool::new(false),
             claimed_by: OnceLock::new(),
+            failure: Mutex::default(),
             in_flight: AtomicUsize::new(0),
             last_used: Mutex::new(Instant::now()),
             link: watch::Sender::new(if may_sleep && lifecycle.is_lazy {
@@ -212,6 +216,9 @@ impl Upstream {
                     _ => "it was not started",
                 },
             );
+            if may_start(&upstream.namespace) {
+                upstream.set_failure(Some(cause.clone()));
+            }
             upstream.set(Link::Down { cause, retry_from: None });
         }
         upstream
@@ -226,6 +233,17 @@ impl Upstream {
         if is_settled {
             self.tried.cancel();
         }
+    }
+
+    /// Notes how an attempt to start or list it has ended. Returns whether it has thereby begun or
+    /// ceased to fail.
+    pub fn set_failure(&self, cause: Option<UpstreamError>) -> bool {
+        let is_failing = cause.is_some();
+        std::mem::replace(&mut *self.failure.lock(), cause).is_some() != is_failing
+    }
+
+    pub fn failure(&self) -> Option<UpstreamError> {
+        self.failure.lock().clone()
     }
 
     pub fn is_idle(&self) -> bool {

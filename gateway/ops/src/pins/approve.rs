@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use serde_json::json;
-use toolgate_catalog::{Change, Lock, LockFile, changes};
+use toolgate_catalog::{Change, Lock, LockFile, Sightings, changes};
 use toolgate_config::Config;
 use toolgate_core::{Event, cpu_heavy};
 use toolgate_engine::{Engine, remember_pins};
 use toolgate_store::{ShownChanges, ShownUpdate, Store, StoreError};
 
-use super::{Listed, PinError, PinReport, PinStatus, Selection, listed, scanner, stale};
+use super::{
+    Listed, PinError, PinReport, PinStatus, Selection, listed, scanner, stale, with_sightings,
+};
 use crate::{Operator, Survey};
 
 /// What reviewers were last shown, by namespace.
@@ -38,7 +40,8 @@ pub async fn approve_surveyed(
             return Err(PinError::Unreachable { namespace, cause: cause.clone() });
         }
     }
-    let listings = listed(survey);
+    let survey = cpu_heavy(|| with_sightings(config, lock, survey))?;
+    let listings = listed(&survey);
     selection.check_known(config, lock, &listings)?;
     let mut shown = Shown::new();
     for (namespace, _) in &listings {
@@ -78,10 +81,23 @@ pub async fn approve_served(
         return Err(PinError::NotReviewed(name.into()));
     }
     let shown = Shown::from([(change.namespace.clone(), store.shown(&change.namespace).await?)]);
-    let choose = |_: &Lock| Ok(LockEdit { changes: vec![change.clone()], dropped: Vec::new() });
+    let choose = |lock: &Lock| {
+        let is_at_run_time = is_run_time_item(&snapshot.config, lock, change)?;
+        let changes = vec![Change { is_at_run_time, ..change.clone() }];
+        Ok(LockEdit { changes, dropped: Vec::new() })
+    };
     approve(&snapshot.config, store, &shown, operator, choose).await?;
     cpu_heavy(|| engine.reload_lock());
     Ok(change.clone())
+}
+
+/// Whether the running server did not list the item of `change` at its start. Blocks.
+fn is_run_time_item(config: &Config, lock: &Lock, change: &Change) -> Result<bool, PinError> {
+    let pin = lock.namespaces.get(&change.namespace).and_then(|pins| pins.get(&change.item));
+    Ok(match (pin, config.namespace(&change.namespace)) {
+        (None, Some(namespace)) => Sightings::of(config, namespace).is_late(&change.item)?,
+        (pin, _) => pin.is_some_and(|pin| pin.is_run_time),
+    })
 }
 
 /// Makes and records the edit that `choose` finds for the lock as it is now, with other processes
@@ -101,6 +117,7 @@ async fn approve(
         let edit = chosen?;
         edit.record(store, operator);
         remember_pins(config, &lock);
+        edit.forget_sightings(config);
         Ok::<_, PinError>(edit)
     })?;
     if let Err(error) = edit.take_off(shown, store).await {
@@ -121,6 +138,18 @@ impl LockEdit {
         let approvals = self.changes.iter().map(|change| change.approval(by));
         for detail in approvals.chain(self.dropped.iter().map(removal)) {
             store.append_event(Event::now("pin_approved", detail));
+        }
+    }
+
+    fn forget_sightings(&self, config: &Config) {
+        for namespace in &config.namespaces {
+            let own = self.changes.iter().filter(|change| change.namespace == namespace.name);
+            let own = Vec::from_iter(own);
+            if !own.is_empty()
+                && let Err(error) = Sightings::of(config, namespace).forget(&own)
+            {
+                tracing::warn!("the change is approved, and still counts as seen: {error}");
+            }
         }
     }
 
@@ -161,7 +190,10 @@ fn reviewed_changes(
         for (item, live) in &listing.items {
             let name = item.name(namespace);
             let named = selection.version_for(&[&name, &item.canonical_name(namespace)]);
-            if named.is_some_and(|version| !live.hash.starts_with(version)) {
+            let pin = lock.namespaces.get(&namespace.name).and_then(|pins| pins.get(item));
+            let pinned = pin.and_then(|pin| pin.matching(namespace, live));
+            let mut same = pinned.into_iter().chain([live]);
+            if named.is_some_and(|version| !same.any(|own| own.hash.starts_with(version))) {
                 return Err(PinError::NotReviewed(name));
             }
         }

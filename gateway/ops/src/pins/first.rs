@@ -6,7 +6,7 @@ use toolgate_core::{Event, cpu_heavy};
 use toolgate_engine::pinned_event;
 use toolgate_store::{ShownUpdate, Store};
 
-use super::{PinError, PinReport, PinStatus, listed, scanner};
+use super::{PinError, PinReport, PinStatus, listed, note_shown, scanner};
 use crate::Survey;
 
 /// Pins the surveyed namespaces that have no pins. Unlike serving, it does so even when the
@@ -61,5 +61,6 @@ fn pin(
         }
         updates.push(update);
     }
+    note_shown(config, report)?;
     Ok(updates)
 }

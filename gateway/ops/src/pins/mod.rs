@@ -4,6 +4,8 @@
 //! time that it is given. So either it names a version's hash, or it is held to the store's record
 //! of what a review last showed of that namespace. An approval, by whichever front, takes its
 //! changes off that record.
+//!
+//! A review sees more than the servers that it starts: see [`Sightings`].
 
 mod approve;
 mod first;
@@ -14,7 +16,7 @@ pub use approve::{approve_served, approve_surveyed};
 pub use first::pin_new;
 pub use review::{Review, check, diff};
 pub use selection::{SHORT_HASH_CHARS, Selection};
-use toolgate_catalog::{Change, Listing, Lock, LockError, Scanner};
+use toolgate_catalog::{Change, Listing, Lock, LockError, Scanner, Sightings};
 use toolgate_config::{Config, Namespace};
 use toolgate_store::StoreError;
 
@@ -133,6 +135,33 @@ type Listed<'a> = (&'a Namespace, &'a Listing);
 fn listed<'a>(survey: &'a Survey<'_>) -> Vec<Listed<'a>> {
     let reached = survey.iter().filter_map(|(own, listing)| Some((*own, listing.as_ref().ok()?)));
     reached.collect()
+}
+
+/// `survey`, with what this deployment has seen of those upstreams before. Blocks.
+fn with_sightings<'a>(
+    config: &Config,
+    lock: &Lock,
+    survey: &Survey<'a>,
+) -> Result<Survey<'a>, LockError> {
+    let mut survey = survey.clone();
+    for (namespace, listing) in &mut survey {
+        if let Ok(listing) = listing {
+            Sightings::of(config, namespace).complete(listing, lock)?;
+        }
+    }
+    Ok(survey)
+}
+
+/// Keeps the definitions that `report` shows, so that just those can be approved. Blocks.
+fn note_shown(config: &Config, report: &PinReport) -> Result<(), LockError> {
+    for namespace in &config.namespaces {
+        let changes = report.entries.iter().filter_map(|entry| entry.status.change());
+        let own = Vec::from_iter(changes.filter(|change| change.namespace == namespace.name));
+        if !own.is_empty() {
+            Sightings::of(config, namespace).note_shown(&own)?;
+        }
+    }
+    Ok(())
 }
 
 fn scanner<'a>(config: &'a Config, lock: &'a Lock, listings: &[Listed<'a>]) -> Scanner<'a> {

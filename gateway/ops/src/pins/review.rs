@@ -2,9 +2,12 @@
 
 use toolgate_catalog::{Item, Listing, Lock, changes};
 use toolgate_config::{Config, Namespace};
-use toolgate_store::{ShownUpdate, Store, StoreError};
+use toolgate_core::cpu_heavy;
+use toolgate_store::{ShownUpdate, Store};
 
-use super::{PinError, PinReport, PinStatus, Selection, listed, scanner, stale};
+use super::{
+    PinError, PinReport, PinStatus, Selection, listed, note_shown, scanner, stale, with_sightings,
+};
 use crate::Survey;
 
 /// The differences that were found, and the record of them that a later approval is held to.
@@ -28,8 +31,9 @@ impl Review {
     }
 
     /// Notes in the store what the report shows. Call it before the report is shown.
-    pub async fn remember(&mut self, store: &Store) -> Result<(), StoreError> {
-        store.update_shown(std::mem::take(&mut self.shown)).await
+    pub async fn remember(&mut self, config: &Config, store: &Store) -> Result<(), PinError> {
+        cpu_heavy(|| note_shown(config, &self.report))?;
+        Ok(store.update_shown(std::mem::take(&mut self.shown)).await?)
     }
 }
 
@@ -40,6 +44,7 @@ pub fn diff(
     survey: &Survey<'_>,
     selection: &Selection,
 ) -> Result<Review, PinError> {
+    let survey = &with_sightings(config, lock, survey)?;
     let mut review = compare(config, lock, survey, selection, Reviewer::Person);
     if review.report.is_complete() {
         selection.check_known(config, lock, &listed(survey))?;

@@ -64,5 +64,5 @@ fn remember(config: &Config, review: &mut Review) -> Result<(), Error> {
     if !review.needs_store() {
         return Ok(());
     }
-    with_store(config, async |store| Ok(review.remember(store).await?))
+    with_store(config, async |store| Ok(review.remember(config, store).await?))
 }

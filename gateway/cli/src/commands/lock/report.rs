@@ -70,6 +70,8 @@ fn to_json(PinEntry { name, status }: &PinEntry) -> Value {
         "detail": describe(status),
         "hash": change.map(Change::version),
         "widens": change.is_some_and(Change::widens),
+        "served_as_pinned": change.is_some_and(|change| change.is_served_as_pinned),
+        "run_time": change.is_some_and(|change| change.is_at_run_time),
         "changes": Vec::from_iter(fields.iter().map(FieldChange::to_json)),
         "scan": Vec::from_iter(findings.map(Finding::to_json)),
     })
@@ -86,7 +88,12 @@ fn print_entry(out: &mut impl Write, PinEntry { name, status }: &PinEntry) -> io
             if finding.strength == Strength::Strong { "SUSPICIOUS" } else { "warning" }
         )?;
     }
-    if change.item.as_tool().is_some() && change.live.is_some() {
+    if change.is_at_run_time {
+        writeln!(out, "  A running server offered this, and one that has just started does not.")?;
+    }
+    if change.is_served_as_pinned {
+        writeln!(out, "  It is only reworded, so clients still get it, with the pinned text.")?;
+    } else if change.item.as_tool().is_some() && change.live.is_some() {
         let verdict = match change.drift {
             Drift::New => "A new tool widens what the namespace can do.",
             _ if change.widens() => "This widens what the tool can do.",

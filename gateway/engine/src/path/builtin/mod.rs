@@ -13,12 +13,17 @@ use toolgate_policy::Effect;
 use toolgate_wire::call::MAX_NAME_BYTES;
 use toolgate_wire::json::Object;
 use toolgate_wire::result::text_result;
+use toolgate_wire::text::{excerpt, printable};
 
 use crate::call::{Call, Draft, Failure};
+use crate::notices::Recipient;
 use crate::path::shape::{Shaped, offload};
 
 const BAD_ENVELOPE: &str = "Give the tool's `name`, put its arguments in `arguments`, and add \
     nothing else. Nothing was sent.";
+const ALL_IS_WELL: &str = "Nothing is withheld or down now. If a tool is still missing, tell the \
+    user to reconnect this server.";
+const MAX_CAUSE_BYTES: usize = 1000;
 
 pub async fn answer(call: &Call<'_>, draft: &mut Draft, own: Builtin) -> Result<Shaped, Failure> {
     if let Some(defect) = &call.defect {
@@ -33,6 +38,7 @@ pub async fn answer(call: &Call<'_>, draft: &mut Draft, own: Builtin) -> Result<
         // One that could be opened has become the call inside it.
         Builtin::Call => return Err(invalid(BAD_ENVELOPE)),
         Builtin::Describe => describe(call, &*view(call).await?, arguments)?,
+        Builtin::Down | Builtin::Withheld => notices(call).await?,
         Builtin::Search => {
             let view = view(call).await?;
             let query = Query::read(arguments)?;
@@ -48,6 +54,23 @@ async fn view(call: &Call<'_>) -> Result<Arc<View>, Failure> {
     call.engine.first_listings().await;
     let view = call.engine.view(&call.identity, &call.endpoint).await;
     view.map_err(|cause| Failure::store_unavailable(Stage::Resolve, cause))
+}
+
+/// The notices as they stand now, for a client that has listed one and may not list again.
+async fn notices(call: &Call<'_>) -> Result<String, Failure> {
+    let suspensions = call.engine.suspensions.seen_by(&call.identity).await;
+    let suspensions =
+        suspensions.map_err(|cause| Failure::store_unavailable(Stage::Resolve, cause))?;
+    let snapshot = call.engine.snapshot();
+    let recipient = Recipient::new(&snapshot, &call.identity, &call.endpoint, &suspensions);
+    let mut lines = Vec::from_iter(recipient.notices().into_iter().map(|notice| notice.text));
+    if recipient.is_local() {
+        for (name, cause) in recipient.outages() {
+            let cause = call.secrets().redact(&cause.message);
+            lines.push(format!("{name}: {}", printable(&excerpt(&cause, MAX_CAUSE_BYTES))));
+        }
+    }
+    Ok(if lines.is_empty() { ALL_IS_WELL.to_owned() } else { lines.join("\n") })
 }
 
 fn describe(call: &Call<'_>, view: &View, arguments: &str) -> Result<String, Failure> {

@@ -1,7 +1,7 @@
 //! Why a name leads to no tool. That is told only to a caller who could have seen the tool.
 
 use toolgate_adapter::UpstreamError;
-use toolgate_catalog::{WithheldReason, describe};
+use toolgate_catalog::{Drift, WithheldReason, describe};
 use toolgate_config::{Config, SEPARATOR};
 use toolgate_core::{Code, Stage};
 use toolgate_policy::ToolPolicy;
@@ -14,7 +14,13 @@ use crate::upstream::{Upstream, may_start};
 
 /// Says nothing of what changed: the model must not read any part of an unpinned definition.
 const SCHEMA_CHANGED: &str = "The tool is not as it was when it was last reviewed, so it is \
-    withheld until an operator reviews it. Nothing was sent.";
+    withheld until an operator reviews it. Nothing was sent. Tell the user that \
+    `toolgate lock diff` shows the change.";
+const NOT_REVIEWED: &str = "The tool has not been reviewed, so it is withheld until an operator \
+    reviews it. Nothing was sent. Tell the user that `toolgate lock diff` shows it.";
+const REMOVED: &str = "The tool's server no longer offers it. Nothing was sent. Tell the user that \
+    `toolgate lock diff` shows what the server offers now.";
+const IF_IT_LASTS: &str = "If this lasts, tell the user that `toolgate status` shows what is down.";
 
 /// A tool that exists, or may, and is not offered.
 struct Absent {
@@ -58,9 +64,14 @@ fn withheld(lookup: &Lookup, call: &Call<'_>, draft: &mut Draft, name: &str) -> 
         return None;
     }
     let failure = match &item.reason {
-        WithheldReason::Drift(..) => {
+        WithheldReason::Drift(drift, _) => {
             draft.entry.detail.reason = Some(item.reason.to_string().into());
-            schema_changed(Stage::Resolve)
+            let message = match drift {
+                Drift::New => NOT_REVIEWED,
+                Drift::Removed => REMOVED,
+                Drift::Changed(_) | Drift::Damaged => SCHEMA_CHANGED,
+            };
+            Failure::refused(Stage::Resolve, Code::SchemaChanged, message)
         }
         WithheldReason::Unusable(why) => {
             unknown(format!("The tool is withheld: {}", sentence(why)))
@@ -116,6 +127,7 @@ pub fn schema_changed(stage: Stage) -> Failure {
 /// The failure of a call that its upstream provably did not run.
 pub fn unavailable(stage: Stage, upstream: &Upstream, cause: &UpstreamError) -> Failure {
     let name = &upstream.namespace.name;
-    let message = format!("The tool did not run. Upstream {name}: {}", sentence(cause));
+    let message =
+        format!("The tool did not run. Upstream {name}: {} {IF_IT_LASTS}", sentence(cause));
     Failure::failed(stage, Code::UpstreamUnavailable, message).switchable()
 }
