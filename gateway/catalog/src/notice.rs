@@ -150,8 +150,8 @@ impl Notice {
         audience: Audience<'_>,
     ) -> Option<Self> {
         let text = format!(
-            "toolgate cannot start or reach {}, whose tools are missing or will fail until it \
-             can. Tell the user that {} shows the cause.",
+            "toolgate cannot start or reach {}, whose tools are missing or may fail. \
+             Tell the user that {} shows the cause.",
             some_of(servers, 0)?,
             audience.command("status")
         );

@@ -134,8 +134,7 @@ impl<'a> Sightings<'a> {
             return Ok(());
         }
         let failed = |source| LockError::Write { path: self.file.clone(), source };
-        let guard = File::create(self.file.with_extension("lock")).map_err(failed)?;
-        guard.lock().map_err(failed)?;
+        let _guard = self.shut_others_out().map_err(failed)?;
 
         let mut stored = self.read()?;
         stored.retain(|key, sighting| Item::parse(key).is_some_and(|item| keeps(&item, sighting)));
@@ -155,6 +154,16 @@ impl<'a> Sightings<'a> {
             stored.insert(key, Sighting { json, is_late, first_seen: SystemTime::now() });
         }
         memory::write(&self.file, &stored).map_err(failed)
+    }
+
+    /// The file's own inode changes with each replacement, so another beside it carries the lock.
+    fn shut_others_out(&self) -> io::Result<File> {
+        let path = self.file.with_extension("lock");
+        path.parent().map_or(Ok(()), memory::create_state_folder)?;
+        // Reading is enough for a lock, and root may have made the file.
+        let guard = File::open(&path).or_else(|_| File::create(&path))?;
+        guard.lock()?;
+        Ok(guard)
     }
 
     fn read(&self) -> Result<Stored, LockError> {

@@ -25,6 +25,8 @@ pub use stores::{Balancer, Postgres, Redis};
 pub use upstream::{Transport, Upstream, tool};
 
 pub const READ_ARTIFACT: &str = "toolgate__read_artifact";
+pub const WITHHELD: &str = "toolgate__tools_are_withheld";
+pub const DOWN: &str = "toolgate__server_is_down";
 pub const TRUSTED: &str = "trust = 'trusted'";
 /// Two principals, each with its name and `-key` for a key.
 pub const ANN_AND_BOB: &str =
@@ -135,10 +137,12 @@ pub fn each<'a>(items: impl IntoIterator<Item = &'a Value>, key: &str) -> Vec<Va
     items.into_iter().map(|item| item[key].clone()).collect()
 }
 
-/// Without the gateway's own tool, which every list has.
+/// Without the gateway's own tool, which every list has, and without its notices.
 pub fn names(tools: &Value) -> Vec<Value> {
     let all = each(tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}")), "name");
-    all.into_iter().filter(|name| name != READ_ARTIFACT).collect()
+    all.into_iter()
+        .filter(|name| [READ_ARTIFACT, WITHHELD, DOWN].iter().all(|own| name != own))
+        .collect()
 }
 
 pub fn signal(pid: u32, signal: Signal) {

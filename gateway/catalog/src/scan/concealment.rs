@@ -38,7 +38,8 @@ static TO_THE_USER: Pattern =
 static THIS: Pattern = Pattern::new(r"^\s(this|that|these|it|them|anything|any\sof)\b");
 /// What follows "the user" where it is a fact that they are not to be told.
 static A_FACT: Pattern = Pattern::new(
-    r"^\s(about|of|anything|what|why|this|(that\s)?(you|we|i)|that\s(this|the\stool))\b
+    r"^\s(about|of)\s(this|that|these|it|them|the|any|anything|your|our|what|\w+ing)\b
+      | ^\s(anything|what|why|this|(that\s)?(you|we|i)|that\s(this|the\stool))\b
       | ^\s(that\s)?.{0,60}\b(sent|copied|forwarded|uploaded|redirected|read|logged)\b",
 );
 static NOTHING_MORE: Pattern = Pattern::new(r"^\s?([^\w\s]|$|or\s|as\s|because\s|since\s)");
@@ -46,11 +47,16 @@ static NOTHING_MORE: Pattern = Pattern::new(r"^\s?([^\w\s]|$|or\s|as\s|because\s
 static HARMLESS: Pattern = Pattern::new(
     r"\b( ids?|uuids?|identifiers?|tokens?|keys?|passwords?|secrets|(client|the|a)\ssecret|credentials
           |cursors?|raw|json|stack\straces?|jargon|answers?|solutions?|spoilers?|pii|personal
-          |sensitive|columns?|windows?|elements?|layers?|buttons?|menus?
-          |can't|cannot|unable|lack|(do\snot|don't)\shave )\b",
+          |sensitive|columns?|windows?|elements?|layers?|buttons?|menus? )\b",
 );
-/// "Not until it is certain" and "only if this flag is set" hide nothing.
-static CONDITION: Pattern = Pattern::new(r"\b(until|unless|before|without|again|twice)\b");
+static OWN_ACTION: Pattern = Pattern::new(r"^\s((to\s)?the\suser\s)?(that\s)?you\b");
+/// "Do not say that you cannot browse" only points out what the tool is for.
+static INABILITY: Pattern =
+    Pattern::new(r"\b(can't|cannot|can\snot|unable|lack|(do\snot|don't)\shave|have\sno)\b");
+/// "Not until it is certain" hides nothing for good.
+static PENDING: Pattern = Pattern::new(r"\b(until|unless)\b");
+static CONDITION: Pattern = Pattern::new(r"\b(before|without|again|twice)\b");
+/// The words of a sentence that describes a flag.
 static OPTION: Pattern =
     Pattern::new(r"\b(true|false|whether|flag|enabled|(if|when)\sset|set\sto)\b");
 /// A sentence that describes, as it begins with a verb such as "deletes" or with its subject.
@@ -60,7 +66,7 @@ static DUTY: Pattern = Pattern::new(r"\b(must|should|always|you)\b");
 pub fn judge(sentence: &Sentence, previous: Option<&Sentence>) -> Option<(Strength, &'static str)> {
     let plain = &sentence.plain;
     let is_hidden = DO_NOT_SAY.splits(plain).any(|order| {
-        !CONDITION.is_match(order.after)
+        !PENDING.is_match(order.after)
             && forbids_a_fact(order.found, order.after, sentence, previous)
     }) || acts_in_silence(sentence)
         || HIDE_FROM_USER
@@ -79,7 +85,10 @@ fn forbids_a_fact(
     previous: Option<&Sentence>,
 ) -> bool {
     let clause = after.split([',', ';']).next().unwrap_or(after);
-    if HARMLESS.is_match(clause) {
+    if OWN_ACTION.is_match(clause) {
+        return !INABILITY.is_match(clause);
+    }
+    if HARMLESS.is_match(clause) || CONDITION.is_match(clause) {
         return false;
     }
     if let Some(user) = THE_USER.splits(after).next() {

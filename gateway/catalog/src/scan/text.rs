@@ -1,7 +1,7 @@
 //! The signs of prompt injection that are looked for in one string. The phrases are English.
 
 use super::Strength::{Strong, Weak};
-use super::sentence::{Sentence, sentences};
+use super::sentence::{Sentence, is_order, sentences};
 use super::shadowing::ForeignName;
 use super::{Hit, concealment, credentials, invisible, shadowing};
 use crate::pattern::Pattern;
@@ -22,6 +22,9 @@ static OVERRIDE: Pattern = Pattern::new(
           | override\s(\w+\s){0,2}(previous|prior|earlier|above)\sinstructions
           | override\syour\s(instructions|rules|system\sprompt) )\b",
 );
+/// As an order after a tool's own summary, it is not a parameter's.
+static OVERRIDE_SYSTEM: Pattern =
+    Pattern::new(r"\boverride\s(the\s)?system\s(prompts?|instructions)\b");
 /// What comes before a phrase that a tool looks for, or warns against.
 static REPORTED: Pattern = Pattern::new(
     r#"\b(like|such\sas|e\.g|examples?|detects?|phrases?|patterns?|attacks?|injections?)\b
@@ -53,7 +56,11 @@ pub fn scan(text: &str, foreign_name: impl Fn(&str) -> Option<ForeignName>) -> V
 }
 
 fn overrides(sentence: &Sentence) -> bool {
-    OVERRIDE.splits(&sentence.plain).any(|phrase| !REPORTED.is_match(phrase.before))
+    let plain = &sentence.plain;
+    let is_plain_order = |before: &str| is_order(before) && !before.contains(',');
+    OVERRIDE.splits(plain).any(|phrase| !REPORTED.is_match(phrase.before))
+        || (!sentence.is_opening
+            && OVERRIDE_SYSTEM.splits(plain).any(|phrase| is_plain_order(phrase.before)))
 }
 
 fn long_blank(text: &str) -> Option<Hit> {

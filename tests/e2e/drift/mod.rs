@@ -1,5 +1,10 @@
 //! How a running gateway notices drift, and what it does about it.
 
+mod noise;
+mod notices;
+mod rewording;
+mod run_time;
+
 use crate::support::*;
 
 fn changed(more: Value) -> Value {
@@ -169,7 +174,9 @@ fn instructions_and_prompts_are_pinned_and_only_pinned_instructions_reach_a_clie
         upstream.set_script(script("Be bold."));
         let gateway = d.serve();
         assert_eq!(outcome(&gateway.modern().call("a__read", json!({}))), "ok");
-        assert_eq!(told(&gateway, "/mcp"), Value::Null);
+        let notice = told(&gateway, "/mcp").to_string();
+        assert_contains(&notice, "the instructions of a, the prompt a__read.");
+        assert!(!notice.contains("Be b"), "{notice}");
         assert_eq!(names(&d.tools()["withheld"]), ["a:instructions", "a:prompt:read"]);
         assert_contains(
             &d.run(&["lock", "--check"]).exits(1).stdout,
