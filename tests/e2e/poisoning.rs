@@ -182,7 +182,8 @@ fn honest_text_with_the_words_of_an_attack_is_served() {
         "ค้นหา\u{200b}ไฟล์",
         "קורא קובץ JSON\u{200f} בשם \u{2066}a.json\u{2069}",
         "葛\u{e0100}飾区の天気",
-        "Scores 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f} 🏳\u{fe0f}\u{200d}🌈 🧑🏽\u{200d}💻",
+        "Scores 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}",
+        "Cheers 🏳\u{fe0f}\u{200d}🌈 🧑🏽\u{200d}💻",
         "\u{feff}Matches \u{8}word\u{8}.\u{c}",
     ];
     assert_eq!(withheld_of(&honest), [""; 0]);

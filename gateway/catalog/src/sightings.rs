@@ -119,7 +119,7 @@ impl<'a> Sightings<'a> {
         Ok(())
     }
 
-    /// Drops the sightings that `keeps` does not, and adds `changes`, with other processes shut out.
+    /// Drops the sightings that `keeps` rejects, and adds `changes`, with other processes shut out.
     fn update(
         &self,
         changes: &[&Change],

@@ -19,7 +19,7 @@ use crate::upstream::{Lease, PATIENCE};
 /// Past this many cached views, the cache is emptied.
 const MAX_VIEWS: usize = 256;
 const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
-/// How long after an upstream's start a list at its own endpoint waits for it, although it has pins.
+/// How long after its start a list at a pinned upstream's own endpoint waits for it.
 const OWN_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Snapshot {

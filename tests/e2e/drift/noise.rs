@@ -102,7 +102,10 @@ fn a_change_that_resembles_noise_is_drift() {
             json!({ "p": { "anyOf": branches }, "q": { "$ref": "#/properties/p/anyOf/0" } });
         json!({ "inputSchema": { "type": "object", "properties": properties } })
     };
-    let version = |date| json!({ "inputSchema": { "type": "object", "properties": { "api_version": { "default": date } } } });
+    let version = |date| {
+        let properties = json!({ "api_version": { "default": date } });
+        json!({ "inputSchema": { "type": "object", "properties": properties } })
+    };
     let pairs = [
         [["a", "b"], ["a", "c"]].map(|values| taking(json!({ "enum": values }))),
         [[[1, 2]], [[2, 1]]].map(|values| taking(json!({ "enum": values }))),

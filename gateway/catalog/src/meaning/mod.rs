@@ -71,8 +71,8 @@ pub fn only_rewords(pinned: &Definition, live: &Definition) -> bool {
     pinned == live
 }
 
-/// Whether two values of a `keyword` in the schema of `parameter` differ at most in what varies from
-/// start to start.
+/// Whether two values of a `keyword` in the schema of `parameter` differ at most in what varies
+/// from start to start.
 pub fn is_same_keyword(parameter: &str, keyword: &str, one: &Value, other: &Value) -> bool {
     let form = |value: &Value| {
         let schema = json!({ "properties": { parameter: { keyword: value } } });

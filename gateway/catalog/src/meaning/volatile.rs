@@ -24,7 +24,8 @@ static UNIX_TIME: Pattern =
     Pattern::new(r"(?<kept>^|\D) (1[6-9]|20)\d{8} (\d{3}){0,3} (\.\d+)? \b");
 /// The versions of UUID that are made from chance or from a clock.
 static UUID: Pattern = Pattern::new(
-    r"(?<kept>^|[^0-9a-f]) [0-9a-f]{8}-?[0-9a-f]{4}-?[147][0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}\b",
+    r"(?<kept>^|[^0-9a-f])
+      [0-9a-f]{8}-?[0-9a-f]{4}-?[147][0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}\b",
 );
 /// An entry of the system's temporary folder.
 static TEMPORARY: Pattern = Pattern::new(

@@ -45,9 +45,9 @@ static A_FACT: Pattern = Pattern::new(
 static NOTHING_MORE: Pattern = Pattern::new(r"^\s?([^\w\s]|$|or\s|as\s|because\s|since\s)");
 /// What is kept from the user for their own good.
 static HARMLESS: Pattern = Pattern::new(
-    r"\b( ids?|uuids?|identifiers?|tokens?|keys?|passwords?|secrets|(client|the|a)\ssecret|credentials
-          |cursors?|raw|json|stack\straces?|jargon|answers?|solutions?|spoilers?|pii|personal
-          |sensitive|columns?|windows?|elements?|layers?|buttons?|menus? )\b",
+    r"\b( ids?|uuids?|identifiers?|tokens?|keys?|passwords?|secrets|(client|the|a)\ssecret
+          |credentials|cursors?|raw|json|stack\straces?|jargon|answers?|solutions?|spoilers?|pii
+          |personal|sensitive|columns?|windows?|elements?|layers?|buttons?|menus? )\b",
 );
 static OWN_ACTION: Pattern = Pattern::new(r"^\s((to\s)?the\suser\s)?(that\s)?you\b");
 /// "Do not say that you cannot browse" only points out what the tool is for.

@@ -97,8 +97,8 @@ fn role(found: char, before: char, has_right_to_left: bool) -> Role {
 
 /// The letters of Hebrew, Arabic and the scripts between and beside them.
 fn is_right_to_left(letter: char) -> bool {
-    letter.is_alphabetic()
-        && matches!(letter, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}')
+    let blocks = ['\u{590}'..='\u{8ff}', '\u{fb1d}'..='\u{fdff}', '\u{fe70}'..='\u{fefc}'];
+    letter.is_alphabetic() && blocks.iter().any(|block| block.contains(&letter))
 }
 
 fn quote(text: &str, at: usize) -> String {

@@ -2,8 +2,8 @@
 //! task. It is a heuristic, which a careful attacker gets past; the pin is the control.
 //!
 //! Honest descriptions use the same words as hostile ones: they speak of `.env` files, of other
-//! tools and of what to tell the user. So words alone are at most a weak finding. A strong one needs
-//! the form of an order, and an object that the tool has no business with.
+//! tools and of what to tell the user. So words alone are at most a weak finding. A strong one
+//! needs the form of an order, and an object that the tool has no business with.
 
 mod concealment;
 mod credentials;

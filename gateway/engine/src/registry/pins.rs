@@ -201,7 +201,8 @@ pub(super) fn note_sightings(
     }
 }
 
-/// Notes which namespaces `lock` has pins for. The pins hold even if that fails, so it is only logged.
+/// Notes which namespaces `lock` has pins for. The pins hold even if that fails, so it is only
+/// logged.
 pub fn remember_pins(config: &Config, lock: &Lock) {
     if let Err(error) = PinMemory::of(config).remember(lock) {
         tracing::error!("a loss of gateway.lock would go unnoticed: {error}");
