@@ -139,7 +139,7 @@ fn policy_explain_accounts_for_every_rule() {
         tool       a__open: write, medium risk, trusted; labels: none\n\
         principal  local; groups: none\n\
         gathered   by the run: none; by the principal: none\n\
-        limits     pace\noutput     8000 tokens, then spill; redactions: none\n\n\
+        limits     pace\noutput     no budget is set; redactions: none\n\n\
         RULE      ACTION  OUTCOME\n\
         bots-ask  ask     left out by `groups`\n\
         fine      allow   matches, and is overruled\n\

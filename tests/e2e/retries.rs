@@ -172,3 +172,33 @@ fn an_outage_is_not_multiplied() {
     // Without a budget there would be 300.
     assert!((120..200).contains(&upstream.calls().len()), "{}", upstream.calls().len());
 }
+
+#[test]
+fn progress_is_asked_for_only_where_it_can_extend_a_timeout_and_reaches_only_a_caller_who_asked() {
+    let d = Deployment::new();
+    let cases = [
+        ("default", "", false),
+        ("set", "timeout = '50s'", true),
+        ("hard", "timeout = '50s'\nmax_timeout = '50s'", false),
+    ];
+    let upstreams =
+        cases.map(|(name, limits, _)| d.upstream(name, &format!("{TRUSTED}\n{limits}")));
+    let mut client = d.stdio();
+    client.initialize("2025-11-25");
+    for ((name, _, is_asked), upstream) in cases.into_iter().zip(upstreams) {
+        let call = json!({ "name": format!("{name}__read"), "arguments": { "progress": "half" } });
+        client.send(1, "tools/call", call);
+        let mut lines = std::iter::repeat_with(|| client.next_line());
+        assert_contains(&lines.find(|line| !line.contains("list_changed")).unwrap(), r#""result""#);
+        let received = upstream.calls()[0]["message"].to_string();
+        assert_eq!(received.contains("progressToken"), is_asked, "{name}");
+    }
+}
+
+#[test]
+fn a_timeout_names_its_setting_and_its_file() {
+    let d = Deployment::new();
+    d.upstream("a", "trust = 'trusted'\ntools.write.timeout = '300ms'");
+    let result = d.call("a__write", json!({ "wait": "never" }));
+    assert_contains(text(&result), "300ms (`timeout` of the tool `write` in namespaces/a.toml)");
+}

@@ -101,7 +101,7 @@ impl LocalCounters {
         Ok(())
     }
 
-    fn charge(&mut self, Charge { meter, key }: &Charge) -> Result<(), Exceeded> {
+    fn charge(&mut self, Charge { meter, key, .. }: &Charge) -> Result<(), Exceeded> {
         // Forgetting a live counter to make room would let its owner off.
         let is_full = self.rates.len() + self.running.len() >= MAX_COUNTERS;
         if is_full && !self.rates.contains_key(key) && !self.running.contains_key(key) {
@@ -127,7 +127,7 @@ impl LocalCounters {
                 Ok(())
             }
             // These are the store's to count.
-            Meter::Calls(_) | Meter::Duration(_) | Meter::Repeats { .. } => Err(NO_TELLING),
+            Meter::Calls(_) | Meter::Duration(_) | Meter::Repeats(_) => Err(NO_TELLING),
         }
     }
 
@@ -204,7 +204,11 @@ mod tests {
 
     fn rate(text: &str, key: &str) -> Charge {
         let rate: Rate = text.parse().unwrap();
-        Charge { meter: Meter::Rate { rate, burst: rate.calls }, key: key.into() }
+        Charge {
+            meter: Meter::Rate { rate, burst: rate.calls },
+            key: key.into(),
+            progress_key: None,
+        }
     }
 
     /// The index of the charge that is refused, if one is.

@@ -1,13 +1,15 @@
 //! A tool result, split into the parts that a model reads, and measured against a budget.
 //!
 //! There are three ways to measure, from the cheapest: by length alone, by the cached bound of
-//! [`token_bound`], and with the tokenizer.
+//! [`token_bound`], and with the tokenizer. Structured content that only repeats the content blocks
+//! is not counted again.
 
 use std::borrow::Cow;
 
 use toolgate_policy::Budget;
 use toolgate_wire::json::{Cursor, as_str, as_str_lossy};
 
+use crate::copy::is_copy;
 use crate::{token_bound, tokens};
 
 /// A result with more blocks or members is over any budget, and is previewed and read as raw JSON.
@@ -129,7 +131,7 @@ impl<'a> Document<'a> {
         }
         let document = Document::new(json);
         let fits = document.fits(budget);
-        if fits && json.len() <= MAX_CACHED_BYTES {
+        if fits && budget.tokens < json.len() && json.len() <= MAX_CACHED_BYTES {
             // `cost_by` serves only to visit each text that counts.
             document.cost_by(usize::MAX, |text, _| {
                 token_bound::learn(text);
@@ -145,33 +147,62 @@ impl<'a> Document<'a> {
         let is_within_by_words = || {
             let document = Document::new(json);
             document.is_whole
-                && document.cost_by(budget.tokens, |text, _| token_bound::at_most(text))
-                    <= budget.tokens
+                && document.is_within_tokens(budget.tokens, |text, _| token_bound::at_most(text))
         };
         budget.fits_by_length(json.len())
-            || (json.len() <= budget.bytes.min(MAX_CACHED_BYTES) && is_within_by_words())
+            || (json.len() <= budget.bytes.min(budget.chars).min(MAX_CACHED_BYTES)
+                && is_within_by_words())
     }
 
     pub fn fits(&self, budget: &Budget) -> bool {
-        budget.fits_by_length(self.json.len())
-            || (self.is_whole
-                && self.json.len() <= budget.bytes
-                && self.cost(budget.tokens) <= budget.tokens)
+        let bytes = self.json.len();
+        let is_within_tokens = || self.is_within_tokens(budget.tokens, tokens::count_until);
+        bytes <= budget.bytes
+            && (bytes <= budget.chars || (self.is_whole && self.is_within_chars(budget.chars)))
+            && (bytes <= budget.tokens || (self.is_whole && is_within_tokens()))
     }
 
-    /// The result's tokens, counted until they are over `limit`. Some clients show a model both the
-    /// content and the structured content, so both count.
+    /// A client that takes this much shows a model either the text or the structured content.
+    fn is_within_chars(&self, limit: usize) -> bool {
+        let texts = self.blocks.iter().filter_map(|block| block.text.as_deref());
+        let is_short = |json: &str| json.chars().count() <= limit;
+        texts.map(|text| text.chars().count()).sum::<usize>() <= limit
+            && (self.structured.is_none_or(is_short) || self.has_copy())
+    }
+
+    fn is_within_tokens(&self, limit: usize, count: CountTokens) -> bool {
+        let Some(left) = limit.checked_sub(self.cost_without_structured(limit, count)) else {
+            return false;
+        };
+        self.structured.is_none_or(|json| json.len() <= left)
+            || self.has_copy()
+            || self.structured.is_some_and(|json| count(json, left) <= left)
+    }
+
+    fn has_copy(&self) -> bool {
+        let blocks = self.blocks.iter().map(|block| block.json);
+        self.structured.is_some_and(|json| is_copy(json, blocks))
+    }
+
+    /// The tokens of all that the result holds, a copy too, counted until they are over `limit`.
     pub(crate) fn cost(&self, limit: usize) -> usize {
         self.cost_by(limit, tokens::count_until)
     }
 
     fn cost_by(&self, limit: usize, count: CountTokens) -> usize {
+        let cost = self.cost_without_structured(limit, count);
+        match (self.structured, limit.checked_sub(cost)) {
+            (Some(json), Some(left)) => cost + count(json, left),
+            _ => cost,
+        }
+    }
+
+    fn cost_without_structured(&self, limit: usize, count: CountTokens) -> usize {
         let mut cost = 0;
         for block in &self.blocks {
             cost += limit.checked_sub(cost).map_or(0, |left| block.cost_by(left, count));
         }
-        let other_members = self.rest.iter().flat_map(|(key, json)| [&**key, json]);
-        for json in self.structured.into_iter().chain(other_members) {
+        for json in self.rest.iter().flat_map(|(key, json)| [&**key, json]) {
             cost += limit.checked_sub(cost).map_or(0, |left| count(json, left));
         }
         cost

@@ -203,7 +203,7 @@ fn notice(document: &Document<'_>, artifact: Option<&str>, left_out: &[usize]) -
     format!("{PREVIEW_NOTICE} of {} bytes. {WARNING}.{missing} {rest}", document.json.len())
 }
 
-/// The gateway's own form of structured content, which every listed output schema admits.
+/// The gateway's own form of structured content, which a widened output schema admits.
 fn notice_object(notice: &str, preview: &str) -> String {
     ObjectWriter::default().string(NOTICE_KEY, notice).raw("preview", preview).finish()
 }

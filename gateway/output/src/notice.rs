@@ -6,6 +6,8 @@ use toolgate_wire::result::{ToolResult, text_block};
 use toolgate_wire::stand_in::{self, NOTICE_KEY, PAGE_NOTICE, PREVIEW_NOTICE, WARNING};
 
 const ALTERED: &str = "toolgate: this result was altered.";
+const UNFIT: &str = "toolgate: the call succeeded, so do not repeat it. Its result follows. It is \
+    marked as an error only because it was altered, and no longer fits the tool's output schema.";
 
 /// `result` with the notice, or `None` if it holds no stand-in or has a notice already.
 ///
@@ -37,6 +39,27 @@ pub fn with_alteration_notice(result: &str) -> Option<String> {
         annotated.raw("structuredContent", not_an_object);
     }
     Some(annotated.finish())
+}
+
+/// `result` without the notice in its structured content. `None` if it has none there.
+pub fn without_structured_notice(result: &ToolResult<'_>) -> Option<String> {
+    let structured = Object::parse_valid(result.structured()?).ok()?;
+    structured.get(NOTICE_KEY)?;
+    let own = structured.members().filter(|(key, _)| *key != NOTICE_KEY);
+    let own = ObjectWriter::default().extend(own).finish();
+    Some(result.without(&["structuredContent"]).raw("structuredContent", &own).finish())
+}
+
+/// `result` in the one form that a client does not check against the output schema: an error with
+/// content only. The structured content becomes a last block.
+pub fn as_error_without_structure(result: &ToolResult<'_>) -> String {
+    let notice = text_block(UNFIT);
+    let structured = result.structured().map(text_block);
+    let mut blocks = vec![notice.as_str()];
+    blocks.extend(result.content());
+    blocks.extend(structured.as_deref());
+    let mut error = result.without(&["content", "structuredContent", "isError"]);
+    error.raw("content", &format!("[{}]", blocks.join(","))).raw("isError", "true").finish()
 }
 
 /// A notice begins a JSON string. The same words within a user's text do not count.

@@ -133,6 +133,16 @@ impl ToolPolicy {
         }
     }
 
+    /// Whether the operator has given the tool's results a budget, for any caller.
+    pub fn has_budget(&self) -> bool {
+        self.outputs.iter().any(|rule| rule.sets_budget())
+    }
+
+    /// Whether the operator's rules can be expected to make a result break its output schema.
+    pub fn reshapes_results(&self) -> bool {
+        self.has_budget() || self.redactions.iter().any(|rule| rule.rewrites_data())
+    }
+
     pub fn rules_for<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Arc<Rule>> {
         self.rules.iter().filter(|rule| rule.scope.caller_mismatch(caller).is_none())
     }

@@ -22,7 +22,7 @@ pub use decision::{Decision, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
 pub use json_path::{JsonPath, PathSegment};
-pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate};
+pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate, Repeats};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use resource::Location;
 pub use rule::{Approver, Policy, Rule};

@@ -40,8 +40,24 @@ pub enum Meter {
     Calls(u32),
     /// The time since a run's first call.
     Duration(Duration),
-    /// Repeats of one call with one outcome, in one run, each within `window` of the last.
-    Repeats { max: u32, window: Duration },
+    /// Repeats of one call with one outcome, in one run that makes no progress meanwhile.
+    Repeats(Repeats),
+}
+
+/// How often a call may end the same way before that counts as a loop.
+///
+/// A run makes *progress* when one of its calls is new, or ends otherwise than it did the last
+/// time. That begins every count afresh, so a check between two edits is no loop, while a cycle of
+/// several calls still is one.
+///
+/// Each call has a counter, and the run has one more for its progress. Both kinds expire `window`
+/// after they were last set, so their expiries also tell which was set later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Repeats {
+    pub max: u32,
+    /// In place of `max`, for a write that succeeds. It may change something every time.
+    pub max_of_writes: u32,
+    pub window: Duration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -55,8 +71,8 @@ pub struct Rate {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counter {
     pub count: i64,
-    /// For [`Meter::Duration`], when the run began. For [`Meter::Repeats`], a digest of the call's
-    /// last outcome.
+    /// For [`Meter::Duration`], when the run began. For [`Meter::Repeats`], the call's last
+    /// outcome, as [`Repeats::outcome`] gives it.
     pub mark: i64,
     pub expires_at: i64,
 }
@@ -77,18 +93,23 @@ impl Meter {
         match self {
             Self::Rate { rate, .. } => rate.period >= Duration::from_secs(60),
             Self::Concurrency(_) => false,
-            Self::Calls(_) | Self::Duration(_) | Self::Repeats { .. } => true,
+            Self::Calls(_) | Self::Duration(_) | Self::Repeats(_) => true,
         }
     }
 
     /// Whether it is a quota that an operator counts on: its counter must never be reset, and a
     /// call that is never sent must not use it up.
     pub fn is_allowance(&self) -> bool {
-        self.is_durable() && !matches!(self, Self::Repeats { .. })
+        self.is_durable() && !matches!(self, Self::Repeats(_))
     }
 
-    /// The counter after one more call.
-    pub fn charge(&self, counter: Option<Counter>, now: i64) -> Result<Counter, Exceeded> {
+    /// The counter after one more call. Only [`Meter::Repeats`] looks at the run's `progress`.
+    pub fn charge(
+        &self,
+        counter: Option<Counter>,
+        progress: Option<Counter>,
+        now: i64,
+    ) -> Result<Counter, Exceeded> {
         let fresh = Counter { count: 0, mark: now, expires_at: now };
         let old = counter.filter(|counter| counter.expires_at > now).unwrap_or(fresh);
         let wait_until =
@@ -116,9 +137,11 @@ impl Meter {
             Self::Concurrency(_) | Self::Calls(_) | Self::Duration(_) => {
                 Err(Exceeded { wait: None })
             }
+            Self::Repeats(repeats) if repeats.is_loop(old, progress) => {
+                Err(wait_until(old.expires_at))
+            }
             // Repeats are counted by `observe`, once the outcome is known.
-            Self::Repeats { max, .. } if old.count < max.into() => Ok(old),
-            Self::Repeats { .. } => Err(wait_until(old.expires_at)),
+            Self::Repeats(_) => Ok(old),
         }
     }
 
@@ -129,19 +152,45 @@ impl Meter {
             Self::Rate { rate, .. } => {
                 Counter { count, expires_at: counter.expires_at - rate.interval(), ..counter }
             }
-            Self::Repeats { .. } => counter,
+            Self::Repeats(_) => counter,
             _ if count == 0 => Counter::default(),
             _ => Counter { count, ..counter },
         }
     }
+}
 
-    /// The counter after a call ended with `outcome`. `None` for all but [`Meter::Repeats`].
-    pub fn observe(&self, counter: Option<Counter>, outcome: i64, now: i64) -> Option<Counter> {
-        let Self::Repeats { window, .. } = self else { return None };
-        let same = counter.filter(|counter| counter.expires_at > now && counter.mark == outcome);
-        let count = same.map_or(1, |counter| counter.count + 1);
-        Some(Counter { count, mark: outcome, expires_at: now + micros(*window) })
+impl Repeats {
+    /// A counter's mark for an outcome with this digest. It is negative for a write that succeeded.
+    pub fn outcome(digest: u64, is_successful_write: bool) -> i64 {
+        let magnitude = (digest >> 1).cast_signed();
+        if is_successful_write { !magnitude } else { magnitude }
     }
+
+    fn is_loop(&self, counter: Counter, progress: Option<Counter>) -> bool {
+        let max = if counter.mark < 0 { self.max_of_writes } else { self.max };
+        count_since(counter, progress) >= max.into()
+    }
+
+    /// The call's counter after it has ended with `outcome`, and the run's if that is progress.
+    pub fn observe(
+        &self,
+        counter: Option<Counter>,
+        progress: Option<Counter>,
+        outcome: i64,
+        now: i64,
+    ) -> (Counter, Option<Counter>) {
+        let first = Counter { count: 1, mark: outcome, expires_at: now + micros(self.window) };
+        match counter.filter(|counter| counter.expires_at > now && counter.mark == outcome) {
+            Some(same) => (Counter { count: count_since(same, progress) + 1, ..first }, None),
+            None => (first, Some(first)),
+        }
+    }
+}
+
+/// How often a call has ended the same way since its run last made progress.
+fn count_since(counter: Counter, progress: Option<Counter>) -> i64 {
+    let is_outdated = progress.is_some_and(|progress| progress.expires_at > counter.expires_at);
+    if is_outdated { 0 } else { counter.count }
 }
 
 /// Each unit of time in seconds, and its names. The first name is the one that is displayed.
@@ -206,7 +255,7 @@ mod tests {
     /// For a call at each of `seconds`, the wait that it is told, or 0 if it passes.
     fn waits(meter: Meter, seconds: &[i64]) -> Vec<Option<u64>> {
         let mut counter = None;
-        let call = |at: &i64| match meter.charge(counter, (1000 + at) * SECOND) {
+        let call = |at: &i64| match meter.charge(counter, None, (1000 + at) * SECOND) {
             Ok(next) => {
                 counter = Some(next);
                 Some(0)
@@ -252,13 +301,14 @@ mod tests {
 
     #[test]
     fn repeats_count_only_while_the_outcome_stays_and_the_window_lasts() {
-        let meter = Meter::Repeats { max: 2, window: Duration::from_secs(60) };
+        let repeats = Repeats { max: 2, max_of_writes: 2, window: Duration::from_secs(60) };
+        let meter = Meter::Repeats(repeats);
         let after = |outcomes: &[i64]| {
-            outcomes.iter().fold(None, |c, outcome| meter.observe(c, *outcome, 0))
+            outcomes.iter().fold(None, |c, outcome| Some(repeats.observe(c, None, *outcome, 0).0))
         };
-        assert!(meter.charge(after(&[1, 2, 1, 2]), 0).is_ok());
+        assert!(meter.charge(after(&[1, 2, 1, 2]), None, 0).is_ok());
         let wait = Some(Duration::from_secs(50));
-        assert_eq!(meter.charge(after(&[1, 2, 2]), 10 * SECOND), Err(Exceeded { wait }));
-        assert!(meter.charge(after(&[2, 2]), 60 * SECOND).is_ok());
+        assert_eq!(meter.charge(after(&[1, 2, 2]), None, 10 * SECOND), Err(Exceeded { wait }));
+        assert!(meter.charge(after(&[2, 2]), None, 60 * SECOND).is_ok());
     }
 }

@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{JsonPath, Patterns, RuleScope};
 
-const DEFAULT_MAX_TOKENS: usize = 8000;
+/// What a model's context has room for many times over.
+const MODEST_TOKENS: usize = 8000;
+/// The most text that a tool can have Claude Code take, with `anthropic/maxResultSizeChars`.
+const LARGEST_TEXT_CHARS: usize = 500_000;
+/// Cline drops the middle of a result whose JSON has more characters.
+const CLINE_MAX_BYTES: usize = 8000;
 /// Only for telling which of two budgets is the tighter.
 const BYTES_PER_TOKEN: usize = 4;
 
@@ -20,6 +25,12 @@ pub struct OutputRule {
     pub max_bytes: Option<usize>,
     pub overflow: Option<Overflow>,
     pub enforces_schema: bool,
+}
+
+impl OutputRule {
+    pub(crate) fn sets_budget(&self) -> bool {
+        self.max_tokens.is_some() || self.max_bytes.is_some() || self.overflow.is_some()
+    }
 }
 
 /// What happens to a result that is over its budget, ordered from the strictest.
@@ -43,56 +54,101 @@ impl Overflow {
     }
 }
 
-/// The largest result that a caller is given whole.
+/// The largest result that a caller is given whole. A bound of `usize::MAX` is none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Budget {
     pub tokens: usize,
+    /// Of the result's JSON.
     pub bytes: usize,
+    /// Of the result's text, without its images and other media.
+    pub chars: usize,
     pub overflow: Overflow,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { tokens: DEFAULT_MAX_TOKENS, bytes: usize::MAX, overflow: Overflow::Spill }
+        Self::UNLIMITED
     }
 }
 
 impl Budget {
+    pub const UNLIMITED: Self = Self {
+        tokens: usize::MAX,
+        bytes: usize::MAX,
+        chars: usize::MAX,
+        overflow: Overflow::Spill,
+    };
+    /// Cuts only what no client would hand its model whole.
+    pub const LARGEST: Self = Self { chars: LARGEST_TEXT_CHARS, ..Self::UNLIMITED };
+    const MODEST: Self = Self { tokens: MODEST_TOKENS, ..Self::UNLIMITED };
+
     /// Combines `rules`. Each bound is the lowest that any of them sets. `overflow` comes from the
     /// tightest of those that set it.
     pub(crate) fn of<'a>(rules: impl Iterator<Item = &'a OutputRule> + Clone) -> Self {
-        let default = Self::default();
-        let budget_of = |rule: &OutputRule| Self {
-            tokens: rule.max_tokens.unwrap_or(default.tokens),
-            bytes: rule.max_bytes.unwrap_or(default.bytes),
-            overflow: rule.overflow.unwrap_or(default.overflow),
+        let own_budget = |rule: &OutputRule| {
+            Some(Self::of_keys(rule.max_tokens, rule.max_bytes, rule.overflow?))
         };
-        let budgets = rules.clone().filter(|rule| rule.overflow.is_some()).map(budget_of);
-        Self {
-            tokens: rules
-                .clone()
-                .filter_map(|rule| rule.max_tokens)
-                .min()
-                .unwrap_or(default.tokens),
-            bytes: rules.filter_map(|rule| rule.max_bytes).min().unwrap_or(default.bytes),
-            overflow: budgets.min_by_key(Self::rank).unwrap_or(default).overflow,
+        let tightest = rules.clone().filter_map(own_budget).min_by_key(Self::rank);
+        let tokens = rules.clone().filter_map(|rule| rule.max_tokens).min();
+        let bytes = rules.filter_map(|rule| rule.max_bytes).min();
+        match (tokens, bytes, tightest) {
+            (None, None, None) => Self::UNLIMITED,
+            _ => Self::of_keys(tokens, bytes, tightest.unwrap_or_default().overflow),
         }
     }
 
+    /// An `overflow` with no bound would mean nothing, so it has a modest one.
+    fn of_keys(tokens: Option<usize>, bytes: Option<usize>, overflow: Overflow) -> Self {
+        let unset = if bytes.is_some() { Self::UNLIMITED } else { Self::MODEST };
+        Self {
+            tokens: tokens.unwrap_or(unset.tokens),
+            bytes: bytes.unwrap_or(unset.bytes),
+            overflow,
+            ..unset
+        }
+    }
+
+    /// The budget for an agent that the gateway runs, as no client guards that one's context.
+    pub fn for_own_agent(self) -> Self {
+        if self.tokens == usize::MAX { Self { tokens: MODEST_TOKENS, ..self } } else { self }
+    }
+
+    /// The budget for what the gateway itself writes under this one: a preview or a page. If the
+    /// client cut that again, the model would miss text that it is told it has seen.
+    ///
+    /// `client` is `name/version`.
+    pub fn for_pages(self, client: Option<&str>) -> Self {
+        let client = client.unwrap_or_default().to_lowercase();
+        let mut budget = Self { chars: usize::MAX, ..self };
+        let is_unbounded = self.tokens == usize::MAX && self.bytes == usize::MAX;
+        // Claude Code moves over 50,000 characters to a file, and a modest page has fewer.
+        if is_unbounded || client.starts_with("claude-code") {
+            budget.tokens = budget.tokens.min(MODEST_TOKENS);
+        }
+        if client.contains("cline") {
+            budget.bytes = budget.bytes.min(CLINE_MAX_BYTES);
+        }
+        budget
+    }
+
     pub fn tightest(self, other: Self) -> Self {
-        let overflow = std::cmp::min_by_key(self, other, Self::rank).overflow;
-        Self { tokens: self.tokens.min(other.tokens), bytes: self.bytes.min(other.bytes), overflow }
+        Self {
+            tokens: self.tokens.min(other.tokens),
+            bytes: self.bytes.min(other.bytes),
+            chars: self.chars.min(other.chars),
+            overflow: std::cmp::min_by_key(self, other, Self::rank).overflow,
+        }
     }
 
     /// Sorts tighter budgets first.
     fn rank(&self) -> (usize, Overflow) {
-        (self.bytes.min(self.tokens * BYTES_PER_TOKEN), self.overflow)
+        (self.bytes.min(self.tokens.saturating_mul(BYTES_PER_TOKEN)), self.overflow)
     }
 
-    /// Whether a text of this length fits without its tokens being counted. No token is shorter
+    /// Whether a text of this length fits without being counted. No token or character is shorter
     /// than a byte.
     pub fn fits_by_length(&self, bytes: usize) -> bool {
-        bytes <= self.tokens.min(self.bytes)
+        bytes <= self.tokens.min(self.bytes).min(self.chars)
     }
 }
 
@@ -112,6 +168,17 @@ pub struct Redaction {
 
 fn sources<S: Serializer>(patterns: &[Regex], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(patterns.iter().map(Regex::as_str))
+}
+
+impl Redaction {
+    /// Whether it takes more than credentials out of results: such values as a schema describes.
+    pub(crate) fn rewrites_data(&self) -> bool {
+        let is_of_data = |detector| !Detector::CREDENTIALS.contains(detector);
+        self.in_results
+            && (!self.paths.is_empty()
+                || !self.patterns.is_empty()
+                || self.detectors.iter().any(is_of_data))
+    }
 }
 
 /// A built-in pattern for one kind of sensitive data.
@@ -144,6 +211,7 @@ impl Detector {
 /// All that policy says about the data of one call.
 #[derive(Debug, Clone, Default)]
 pub struct Shaping {
+    /// The operator's. Where that is unlimited, the caller's endpoint may have a default.
     pub budget: Budget,
     pub enforces_schema: bool,
     /// The redactions to apply to the result.

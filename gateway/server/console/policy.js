@@ -5,7 +5,7 @@ import { badge, code, empty, facts, field, heading, notice, panel, table, tone }
 
 /**
  * @typedef {{decision: string, reason: string, listed: boolean, limits: string[], rules: {id: string, action: string, outcome: string}[],
- *   output: {max_tokens: number, overflow: string, redactions: string[]}}} Explanation
+ *   output: {max_tokens: number | null, max_bytes: number | null, overflow: string, redactions: string[]}}} Explanation
  */
 
 /** @type {Record<string, string>} */
@@ -93,10 +93,14 @@ function explanation({ decision, reason, listed, limits, rules, output }) {
     badge(action),
     box(outcome === "decides" ? "strong" : "span", "words", outcome),
   ]);
+  const bounds = [
+    output.max_tokens === null ? [] : `${count(output.max_tokens)} tokens`,
+    output.max_bytes === null ? [] : `${count(output.max_bytes)} bytes`,
+  ].flat();
   const about = facts([
     ["Listed", listed ? "yes" : "no: the principal cannot see this tool"],
     ["Limits", limits.join(", ") || "none"],
-    ["Output", `${count(output.max_tokens)} tokens, then ${output.overflow}`],
+    ["Output", bounds.length > 0 ? `${bounds.join(" or ")}, then ${output.overflow}` : "no budget is set"],
     ["Redactions", output.redactions.join(", ") || "none"],
   ]);
   return [

@@ -14,6 +14,15 @@ pub struct Charge {
     pub meter: Meter,
     /// Names the counter.
     pub key: String,
+    /// For [`Meter::Repeats`], names the counter of the run's progress.
+    pub progress_key: Option<String>,
+}
+
+impl Charge {
+    /// The names of all counters that it reads or changes.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.key.as_str()).chain(self.progress_key.as_deref())
+    }
 }
 
 impl Store {
@@ -40,12 +49,12 @@ impl Counters {
     /// Makes all of the charges, or else none.
     pub fn charge(&mut self, charges: &[Charge], now: i64) -> Result<(), AdmitOutcome> {
         let mut charged = BTreeMap::new();
-        for (index, Charge { meter, key }) in charges.iter().enumerate() {
+        for (index, charge @ Charge { meter, key, .. }) in charges.iter().enumerate() {
             let before = charged.get(key).or_else(|| self.values.get(key)).copied();
-            let after =
-                meter.charge(before, now).map_err(|by| AdmitOutcome::Exceeded { index, by })?;
+            let after = meter.charge(before, self.progress_for(charge), now);
+            let after = after.map_err(|by| AdmitOutcome::Exceeded { index, by })?;
             // A repeat counts once its outcome is known.
-            if !matches!(meter, Meter::Repeats { .. }) {
+            if !matches!(meter, Meter::Repeats(_)) {
                 charged.insert(key, after);
             }
         }
@@ -56,7 +65,7 @@ impl Counters {
     }
 
     pub fn refund(&mut self, charges: &[Charge]) {
-        for Charge { meter, key } in charges {
+        for Charge { meter, key, .. } in charges {
             if let Some(counter) = self.values.get(key) {
                 self.set(key, meter.refund(*counter));
             }
@@ -64,11 +73,20 @@ impl Counters {
     }
 
     pub fn observe(&mut self, loops: &[Charge], outcome: i64, now: i64) {
-        for Charge { meter, key } in loops {
-            if let Some(counter) = meter.observe(self.values.get(key).copied(), outcome, now) {
-                self.set(key, counter);
+        for charge in loops {
+            let Meter::Repeats(repeats) = charge.meter else { continue };
+            let before = self.values.get(&charge.key).copied();
+            let (after, progress) =
+                repeats.observe(before, self.progress_for(charge), outcome, now);
+            self.set(&charge.key, after);
+            if let (Some(key), Some(progress)) = (&charge.progress_key, progress) {
+                self.set(key, progress);
             }
         }
+    }
+
+    fn progress_for(&self, charge: &Charge) -> Option<Counter> {
+        self.values.get(charge.progress_key.as_ref()?).copied()
     }
 
     pub fn changed(&self) -> impl Iterator<Item = (&str, Counter)> {

@@ -88,6 +88,45 @@ fn works_through_the_gateway(kind: Kind, binary: &Path, over_http: bool) {
     }
 }
 
+/// Each client has a size of its own, over which it would cut a page or move it to a file.
+fn sees_all_of_each_page(kind: Kind, binary: &Path) {
+    let d = Deployment::new();
+    d.policy("[[output]]\nid = 'wide'\nmax_tokens = 40000");
+    let upstream = d.upstream("a", TRUSTED);
+    let file = String::from_iter((0..20_000).map(|n| format!("row{n} \"é\"\n")));
+    let tools = json!([tool("read", json!({ "readOnlyHint": true }))]);
+    upstream.set_script(json!({ "tools": tools, "fault": saying(&file) }));
+    d.run(&["lock"]).exits(0);
+
+    let model = Model::new();
+    let _agent = kind.start(binary, &d, model.url(), None);
+    let turn =
+        || model.turn().unwrap_or_else(|| panic!("the agent is silent:\n{}", d.read("agent.log")));
+    turn();
+    model.call(kind.name_of("a__read"), json!({}));
+    let preview = last_result(&turn());
+    assert!(
+        preview.contains("[omitted-by-toolgate: ") && preview.contains("row19999"),
+        "{preview}"
+    );
+    let id = after(&preview, &format!("{READ_ARTIFACT}, id "));
+    model.call(kind.name_of(READ_ARTIFACT), json!({ "id": id }));
+    let page = last_result(&turn());
+    let end: usize = after(&page, "with offset ").parse().unwrap();
+    let mut rows = file[..end].lines().filter_map(|line| Some(line.split_once(' ')?.0));
+    assert!(end > 3000 && rows.all(|row| page.contains(&format!("{row} "))), "{page}");
+}
+
+#[test]
+fn claude_code_sees_all_of_each_page() {
+    isolated(Kind::ClaudeCode, |binary| sees_all_of_each_page(Kind::ClaudeCode, binary));
+}
+
+#[test]
+fn cline_sees_all_of_each_page() {
+    isolated(Kind::Cline, |binary| sees_all_of_each_page(Kind::Cline, binary));
+}
+
 #[test]
 fn claude_code_over_http() {
     isolated(Kind::ClaudeCode, |binary| works_through_the_gateway(Kind::ClaudeCode, binary, true));

@@ -225,6 +225,36 @@ fn each_lasting_limit_counts_for_all_processes_and_a_refused_call_spends_nothing
 }
 
 #[test]
+fn a_repeat_is_a_loop_only_while_its_run_does_nothing_new_in_any_process() {
+    on_all(|d| {
+        d.upstream("a", TRUSTED);
+        d.policy("[[limit]]\nid = 'l'\nmax_repeats = 3\nmax_write_repeats = 5");
+        let gateways = [d.serve(), d.serve()];
+        let read = |run| outcome(&gateways[0].modern().in_run(run).call("a__read", json!({})));
+        let write =
+            |run, arguments| outcome(&gateways[1].modern().in_run(run).call("a__write", arguments));
+        for n in 0..7 {
+            let edit = write("editing", json!({ "edit": n }));
+            let add = write("editing", json!({ "add": "." }));
+            let test = write("editing", json!({ "is_error": "failed" }));
+            assert_eq!([edit, read("editing"), add, test], ["ok", "ok", "ok", "failed"]);
+        }
+
+        let rounds = [(); 5].map(|()| {
+            // Another run's progress is not this one's.
+            write("other", json!({ "count": true }));
+            [write("cycling", json!({ "is_error": "failed" })), read("cycling")]
+        });
+        assert_eq!(rounds[2], ["failed", "ok"]);
+        assert_eq!(rounds[4], ["loop_detected"; 2]);
+        assert_eq!([write("cycling", json!({ "edit": 1 })), read("cycling")], ["ok"; 2]);
+
+        let presses = [(); 6].map(|()| write("typing", json!({ "key": "ArrowDown" })));
+        assert_eq!(presses, ["ok", "ok", "ok", "ok", "ok", "loop_detected"]);
+    });
+}
+
+#[test]
 fn the_ledger_is_followed_as_it_grows() {
     on_both(|d| {
         use std::io::BufRead;

@@ -39,6 +39,8 @@ use crate::{
 const DEFAULT_MAX_IN_FLIGHT: usize = 4096;
 /// Lower, as each call of a command is a process.
 const DEFAULT_MAX_IN_FLIGHT_OF_COMMANDS: usize = 32;
+/// The longest that a call lasts by default. Claude Code waits 100,000 s, which is just under this.
+const LONGEST_WAIT: Duration = Duration::from_secs(28 * 3600);
 
 pub type Retries = Count<0, 10>;
 
@@ -49,8 +51,10 @@ keys! {
         trust: OneOf<Trust> = Trust::default(),
         /// Tools are listed as PREFIX__name, or bare with "". By default the namespace's name.
         prefix: Prefix,
-        /// For a call, with all its retries.
-        timeout: Time = Duration::from_secs(30),
+        /// For a call's answer or its next progress. By default 28h over stdio, and otherwise 1h.
+        timeout: Time,
+        /// For a call, whatever progress it reports. By default ten times the timeout, or else 28h.
+        max_timeout: Time,
         /// For the handshake, and again for listing the tools.
         start_timeout: Time = Duration::from_secs(120),
         /// Calls running at once. By default 4096, or 32 for commands.
@@ -98,8 +102,12 @@ pub struct Namespace {
     /// What the names of its tools begin with. Empty for no prefix.
     pub prefix: String,
     pub trust: Trust,
-    /// The limit on a call's attempts and the pauses between them, in all.
+    /// How long a call may go without an answer or progress, over all its attempts. Unless
+    /// `has_timeout`, this is the longest default, and some calls get a shorter one.
     pub timeout: Duration,
+    pub has_timeout: bool,
+    /// How far progress can extend a call.
+    pub max_timeout: Option<Duration>,
     pub attempt_timeout: Option<Duration>,
     pub retries: usize,
     pub max_queue: usize,
@@ -181,6 +189,16 @@ impl Namespace {
         rules.fold(ToolSettings::default(), |settings, rule| rule.settings.clone().over(settings))
     }
 
+    /// One setting for the tool that the upstream calls `name`, and the rule that it comes from.
+    pub fn setting_for<T>(
+        &self,
+        name: &str,
+        select: impl Fn(&ToolSettings) -> Option<T>,
+    ) -> Option<(T, &ToolRule)> {
+        let mut given = self.tools.iter().rev().filter_map(|r| Some((select(&r.settings)?, r)));
+        given.find(|(_, rule)| rule.pattern.matches(name))
+    }
+
     /// A tool that is not included is not pinned, listed or called, and its changes are ignored.
     pub fn includes(&self, name: &str) -> bool {
         let matches =
@@ -190,10 +208,7 @@ impl Namespace {
 
     /// A tool that is hidden is pinned, but neither listed nor callable.
     pub fn hides(&self, name: &str) -> bool {
-        let rules = self.tools.iter().rev();
-        let mut matching =
-            rules.filter(|rule| rule.settings.hide.is_some() && rule.pattern.matches(name));
-        matching.next().is_some_and(|rule| rule.settings.hide == Some(true))
+        self.setting_for(name, |settings| settings.hide).is_some_and(|(is_hidden, _)| is_hidden)
     }
 
     /// What follows the prefix in the name that clients see.
@@ -212,6 +227,7 @@ impl Namespace {
         let reader = keys.table.reader;
         let trust = keys.trust.read();
         let timeout = keys.timeout.read();
+        let max_timeout = keys.max_timeout.read();
         let start_timeout = keys.start_timeout.read();
         let max_in_flight = keys.max_in_flight.read();
         let attempt_timeout = keys.attempt_timeout.read();
@@ -248,7 +264,9 @@ impl Namespace {
             name,
             prefix,
             trust,
-            timeout,
+            timeout: timeout.unwrap_or(LONGEST_WAIT),
+            has_timeout: timeout.is_some(),
+            max_timeout,
             start_timeout,
             max_in_flight: max_in_flight.unwrap_or(match source {
                 UpstreamSource::Command(_) => DEFAULT_MAX_IN_FLIGHT_OF_COMMANDS,

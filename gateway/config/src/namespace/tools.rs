@@ -25,6 +25,8 @@ keys! {
         /// In place of the namespace's.
         timeout: Time,
         /// In place of the namespace's.
+        max_timeout: Time,
+        /// In place of the namespace's.
         attempt_timeout: Time,
         /// In place of the namespace's.
         retries: Retries,
@@ -55,6 +57,7 @@ keys! {
 pub struct ToolSettings {
     pub declared: Declared,
     pub timeout: Option<Duration>,
+    pub max_timeout: Option<Duration>,
     pub attempt_timeout: Option<Duration>,
     pub retries: Option<usize>,
     /// The phrases that mark one of the tool's own errors as worth a retry, in lower case.
@@ -81,6 +84,7 @@ impl ToolSettings {
         Self {
             declared,
             timeout: self.timeout.or(base.timeout),
+            max_timeout: self.max_timeout.or(base.max_timeout),
             attempt_timeout: self.attempt_timeout.or(base.attempt_timeout),
             retries: self.retries.or(base.retries),
             transient: self.transient.or(base.transient),
@@ -116,6 +120,7 @@ impl ToolRule {
         let settings = ToolSettings {
             declared: Declared { effect: keys.effect.read(), idempotent: keys.idempotent.read() },
             timeout: keys.timeout.read(),
+            max_timeout: keys.max_timeout.read(),
             attempt_timeout: keys.attempt_timeout.read(),
             retries: keys.retries.read(),
             transient: keys.transient.read(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use toolgate_policy::{Limit, Meter, Per, Rate};
+use toolgate_policy::{Limit, Meter, Per, Rate, Repeats};
 
 use super::PolicyOrigin;
 use super::scope::{ScopeKeys, Scoped};
@@ -30,8 +30,10 @@ keys! {
         max_calls: Calls,
         /// Counted from a run's first matching call.
         max_duration: Time,
-        /// How often a run may make the same call with the same outcome.
+        /// How often a run may make the same call with the same outcome, and nothing new between.
         max_repeats: Calls,
+        /// In place of max_repeats, for a write that succeeds.
+        max_write_repeats: Calls,
         /// What has an allowance of its own. By default each principal.
         per: NonEmptyList<Deferred<'a, OneOf<Dimension>>>,
     }
@@ -39,11 +41,14 @@ keys! {
 
 pub fn read(keys: CallLimitKeys<'_>) -> Option<(Limit, PolicyOrigin)> {
     const HELP: &str = "add that, or remove this";
+    const NEEDS_REPEATS: &str = "goes only with `max_repeats`";
     let Scoped { id, scope, origin } = Scoped::read(&keys.scope);
     let burst =
         read_calls(&keys.burst.only_if(keys.rate.is_given(), "goes only with `rate`", HELP));
     let has_repeats = keys.max_repeats.is_given();
-    let window = keys.window.only_if(has_repeats, "goes only with `max_repeats`", HELP).read();
+    let window = keys.window.only_if(has_repeats, NEEDS_REPEATS, HELP).read();
+    let of_writes = read_calls(&keys.max_write_repeats.only_if(has_repeats, NEEDS_REPEATS, HELP));
+    let repeats = |max| Repeats { max, max_of_writes: of_writes.unwrap_or(max), window };
     let general_meters = [
         keys.rate.read().map(|rate| Meter::Rate { rate, burst: burst.unwrap_or(rate.calls) }),
         read_calls(&keys.concurrency).map(Meter::Concurrency),
@@ -51,7 +56,7 @@ pub fn read(keys: CallLimitKeys<'_>) -> Option<(Limit, PolicyOrigin)> {
     let run_meters = [
         read_calls(&keys.max_calls).map(Meter::Calls),
         keys.max_duration.read().map(Meter::Duration),
-        read_calls(&keys.max_repeats).map(|max| Meter::Repeats { max, window }),
+        read_calls(&keys.max_repeats).map(repeats).map(Meter::Repeats),
     ];
     let needs_run = run_meters.iter().any(Option::is_some);
     let per = read_per(&keys, needs_run).unwrap_or(Per { principal: true, ..Per::default() });

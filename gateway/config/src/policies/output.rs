@@ -17,7 +17,7 @@ keys! {
         /// Globs over clients' names, or name/version.
         clients: PatternList<'a, Word>,
         /// The most tokens that a result may take.
-        max_tokens: Count<1, 1_000_000_000> = Budget::default().tokens,
+        max_tokens: Count<1, 1_000_000_000>,
         /// The most bytes of JSON that a result may take, as a number or like "64KiB".
         max_bytes: ByteCount,
         /// What becomes of a larger result.
@@ -36,9 +36,9 @@ pub fn read(keys: OutputKeys<'_>) -> Option<(OutputRule, PolicyOrigin)> {
             element.field.report("has a pattern that is not a glob", help);
         }
     }
-    // The policy applies these defaults only where no matching rule sets the key.
-    let max_tokens = keys.max_tokens.key.read();
+    let max_tokens = keys.max_tokens.read();
     let max_bytes = keys.max_bytes.read();
+    // The policy applies the default only where no matching rule sets the key.
     let overflow = keys.overflow.key.read();
     let enforces_schema = keys.schema.read() == SchemaMode::Enforce;
     keys.check_keys();

@@ -3,4 +3,5 @@
 
 mod rig;
 mod store_failures;
+mod timeouts;
 mod waits;

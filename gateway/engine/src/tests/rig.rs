@@ -85,6 +85,18 @@ impl Connection for Fake {
                 retry_after: Some(Duration::from_secs(12)),
                 ..UpstreamError::new(ErrorKind::Busy, "later")
             }),
+            // These report progress every 20 s if they are asked to.
+            name @ ("building" | "endless") => {
+                for _ in 0..if name == "building" { 200 } else { usize::MAX } {
+                    sleep(Duration::from_secs(20)).await;
+                    call.progress.iter().for_each(|report| report(r#"{"progress":1}"#));
+                }
+                SendOutcome::Answered(Ok("{}".into()))
+            }
+            "resting" => SendOutcome::Refused(UpstreamError {
+                retry_after: Some(Duration::from_secs(600)),
+                ..UpstreamError::new(ErrorKind::Busy, "later")
+            }),
             _ => pending().await,
         }
     }
@@ -122,7 +134,8 @@ impl Rig {
         Self::with_files(namespaces, policy, "").await
     }
 
-    /// `gateway` is the text of `gateway.toml`.
+    /// Each of `namespaces` is a name, and then any lines of further settings. `gateway` is the text
+    /// of `gateway.toml`.
     pub async fn with_files(namespaces: &[&str], policy: &str, gateway: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path();
@@ -130,9 +143,9 @@ impl Rig {
         fs::create_dir(root.join("policies")).unwrap();
         fs::write(root.join("gateway.toml"), gateway).unwrap();
         fs::write(root.join("policies/p.toml"), policy).unwrap();
-        for name in namespaces {
-            let is_lazy = *name == "lazy";
-            let text = format!("trust = 'trusted'\nmcp.command = ['unused']\nlazy = {is_lazy}");
+        for namespace in namespaces {
+            let (name, settings) = namespace.split_once('\n').unwrap_or((namespace, ""));
+            let text = format!("trust = 'trusted'\nmcp.command = ['unused']\n{settings}");
             fs::write(root.join(format!("namespaces/{name}.toml")), text).unwrap();
         }
         let config = toolgate_config::load(root, Purpose::Run).config;
@@ -152,6 +165,10 @@ impl Rig {
 
     /// Calls a tool in the run `r`.
     pub async fn settle(&self, name: &str, idempotency_key: Option<&str>) -> Settled {
+        self.engine.call(Self::request(name, idempotency_key)).await
+    }
+
+    pub fn request(name: &str, idempotency_key: Option<&str>) -> CallRequest {
         let caller = Caller {
             principal: "local".into(),
             client: None,
@@ -165,7 +182,7 @@ impl Rig {
             idempotency_key: idempotency_key.map(String::from),
             ..CallParams::default()
         };
-        let request = CallRequest {
+        CallRequest {
             caller,
             params: Ok(params),
             origin: Origin::Client,
@@ -173,14 +190,17 @@ impl Rig {
             progress: None,
             prompter: Prompter::None,
             relay: Relay::default(),
-        };
-        self.engine.call(request).await
+        }
     }
 
     /// The reply to a call, and how many seconds it took.
     pub async fn call(&self, name: &str) -> (String, u64) {
+        self.make(Self::request(name, None)).await
+    }
+
+    pub async fn make(&self, request: CallRequest) -> (String, u64) {
         let began = Instant::now();
-        let Reply::Result(result) = self.settle(name, None).await.reply else {
+        let Reply::Result(result) = self.engine.call(request).await.reply else {
             panic!("no result")
         };
         (result, began.elapsed().as_secs())

@@ -64,12 +64,6 @@ async fn a_slow_start_holds_up_lists_for_twenty_seconds_in_all_and_is_added_late
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_default_timeout_is_thirty_seconds() {
-    let (reply, seconds) = Rig::new(&["fine"]).await.call("fine__t").await;
-    assert!(reply.contains("tool_timeout:fine__t") && seconds == 30, "{reply}");
-}
-
-#[tokio::test(start_paused = true)]
 async fn an_implicit_run_ends_after_thirty_idle_minutes() {
     let rig = Rig::new(&[]).await;
     let runs = ImplicitRuns::new(rig.store.clone());
@@ -109,7 +103,7 @@ async fn an_upstream_that_never_announces_is_listed_once_a_minute() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lazy_upstream_stops_ten_minutes_after_its_last_call_has_ended() {
-    let rig = Rig::new(&["lazy"]).await;
+    let rig = Rig::new(&["lazy\nlazy = true\ntimeout = '30s'"]).await;
     sleep(Duration::from_secs(590)).await;
     // It runs across the moment at which the upstream would have stopped.
     assert_eq!(rig.call("lazy__t").await.1, 30);

@@ -12,6 +12,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolgate_config::BreakerSettings;
 
+/// A probe is an ordinary call, and may take hours. After this long the next call is one too.
+const PROBE_TURN: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub struct Breaker(Mutex<State>);
 
@@ -19,7 +22,8 @@ pub struct Breaker(Mutex<State>);
 struct State {
     failures: usize,
     open: Option<CoolDown>,
-    is_probing: bool,
+    /// When the latest probe began, while it runs.
+    probe: Option<Instant>,
 }
 
 struct CoolDown {
@@ -37,14 +41,16 @@ pub struct BreakerOpen {
 /// Lets one call go. Dropping it says nothing of the upstream, as after a cancellation.
 pub struct BreakerPermit<'a> {
     breaker: &'a Breaker,
-    is_probe: bool,
+    /// When the call began, if it is a probe.
+    probe: Option<Instant>,
 }
 
 impl State {
     fn refusal(&self) -> Option<BreakerOpen> {
         let CoolDown { until, cause } = self.open.as_ref()?;
         let wait = until.saturating_duration_since(Instant::now());
-        (self.is_probing || !wait.is_zero()).then(|| BreakerOpen { wait, cause: cause.clone() })
+        let is_probing = self.probe.is_some_and(|began| began.elapsed() < PROBE_TURN);
+        (is_probing || !wait.is_zero()).then(|| BreakerOpen { wait, cause: cause.clone() })
     }
 }
 
@@ -62,8 +68,8 @@ impl Breaker {
         if let Some(open) = state.refusal() {
             return Err(open);
         }
-        state.is_probing = state.open.is_some();
-        Ok(BreakerPermit { breaker: self, is_probe: state.is_probing })
+        state.probe = state.open.is_some().then(Instant::now);
+        Ok(BreakerPermit { breaker: self, probe: state.probe })
     }
 
     /// For an upstream that has been seen to come back.
@@ -95,7 +101,8 @@ impl BreakerPermit<'_> {
         let mut state = self.breaker.0.lock();
         state.failures += 1;
         let opens = state.open.is_none() && (1..=state.failures).contains(&settings.failures);
-        if opens || self.is_probe {
+        // A probe that fails after another has closed the breaker is one failure like any other.
+        if opens || (self.probe.is_some() && state.open.is_some()) {
             let until = Instant::now() + settings.cool_down;
             // A reload may have turned the breaker off while it was open.
             state.open =
@@ -107,8 +114,8 @@ impl BreakerPermit<'_> {
 
 impl Drop for BreakerPermit<'_> {
     fn drop(&mut self) {
-        if self.is_probe {
-            self.breaker.0.lock().is_probing = false;
+        if let Some(began) = self.probe {
+            self.breaker.0.lock().probe.take_if(|latest| *latest == began);
         }
     }
 }

@@ -73,7 +73,8 @@ pub struct ExplanationSummary {
 /// How the call's result would be shaped.
 #[derive(Debug, Serialize, ToSchema)]
 struct OutputSummary {
-    max_tokens: usize,
+    #[schema(required)]
+    max_tokens: Option<usize>,
     #[schema(required)]
     max_bytes: Option<usize>,
     #[schema(value_type = String)]
@@ -165,6 +166,11 @@ impl Explanation {
         results.iter().chain(arguments).map(|rule| rule.id.clone()).collect()
     }
 
+    /// The result's budget in tokens, if it has one.
+    pub fn max_tokens(&self) -> Option<usize> {
+        Some(self.shaping.budget.tokens).filter(|tokens| *tokens != usize::MAX)
+    }
+
     /// The result's budget in bytes, if it has one.
     pub fn max_bytes(&self) -> Option<usize> {
         Some(self.shaping.budget.bytes).filter(|bytes| *bytes != usize::MAX)
@@ -180,7 +186,7 @@ impl Explanation {
             rules: self.rules.clone(),
             limits: self.limits.clone(),
             output: OutputSummary {
-                max_tokens: self.shaping.budget.tokens,
+                max_tokens: self.max_tokens(),
                 max_bytes: self.max_bytes(),
                 overflow: self.shaping.budget.overflow,
                 redactions: self.redactions(),

@@ -72,8 +72,8 @@ impl Admissions for Postgres {
 }
 
 pub fn locks_for(claims: &Claims) -> Vec<AdvisoryLock<'_>> {
-    let mut locks =
-        Vec::from_iter(claims.charges.iter().map(|charge| AdvisoryLock::Counter(&charge.key)));
+    let counters = claims.charges.iter().flat_map(Charge::keys);
+    let mut locks = Vec::from_iter(counters.map(AdvisoryLock::Counter));
     if claims.involves_labels() {
         locks.push(AdvisoryLock::Principal(&claims.principal));
     }
@@ -119,7 +119,7 @@ pub async fn refund(transaction: &Transaction<'_>, claims: &Claims) -> Result<()
 }
 
 pub fn keys_of(charges: &[Charge]) -> Vec<&str> {
-    charges.iter().map(|charge| charge.key.as_str()).collect()
+    charges.iter().flat_map(Charge::keys).collect()
 }
 
 pub async fn load_counters(transaction: &Transaction<'_>, keys: &[&str]) -> Result<Counters> {

@@ -1,6 +1,7 @@
 -- The arithmetic of toolgate_policy's `Meter`, where it must be done in one step for all replicas.
--- Each key is a counter. ARGV holds the operation, then for each key its kind, its maximum, a span
--- of microseconds, and a subject: the holder of a slot, or the digest of an outcome.
+-- Each counter has two KEYS: its own, and for repeats that of the run's progress. ARGV holds the
+-- operation, then for each counter its kind, its maximum, a span of microseconds, a subject (the
+-- holder of a slot, or an outcome), and its maximum for writes that succeed.
 local operation = ARGV[1]
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
@@ -33,8 +34,14 @@ local function lease(key, holder, length)
   end
 end
 
+-- How often a call has ended the same way since its run last made progress.
+local function count_since(progress_key, count, expires_at)
+  local _, _, progress_expires_at = load(progress_key)
+  return progress_expires_at > expires_at and 0 or count
+end
+
 -- Returns nothing if one more call may pass. Otherwise the wait, or -1 if there is no telling.
-local function obstacle(key, kind, max, span)
+local function obstacle(key, kind, max, span, _, progress_key, max_of_writes)
   if kind == 'running' then
     redis.call('ZREMRANGEBYSCORE', key, '-inf', digits(now))
     return redis.call('ZCARD', key) >= max and -1 or nil
@@ -45,8 +52,11 @@ local function obstacle(key, kind, max, span)
     return wait > 0 and wait or nil
   elseif kind == 'duration' then
     return now - tonumber(mark) >= max and -1 or nil
+  elseif kind == 'repeats' then
+    local most = tonumber(mark) < 0 and max_of_writes or max
+    return count_since(progress_key, count, expires_at) >= most and expires_at - now or nil
   elseif count >= max then
-    return kind == 'repeats' and expires_at - now or -1
+    return -1
   end
 end
 
@@ -80,9 +90,14 @@ function operations.renew(key, _, _, span, subject)
   lease(key, subject, span)
 end
 
-function operations.observe(key, _, _, span, subject)
-  local count, mark = load(key)
-  save(key, mark == subject and count + 1 or 1, subject, now + span)
+function operations.observe(key, _, _, span, subject, progress_key)
+  local count, mark, expires_at = load(key)
+  if mark == subject then
+    save(key, count_since(progress_key, count, expires_at) + 1, subject, now + span)
+  else
+    save(key, 1, subject, now + span)
+    save(progress_key, 1, subject, now + span)
+  end
 end
 
 -- Takes a count, a time of expiry and a mark.
@@ -93,20 +108,21 @@ function operations.adopt(key, _, count, expires_at, mark)
 end
 
 local function operands(index)
-  local first = 4 * index - 2
+  local first = 5 * index - 3
   local max, span = tonumber(ARGV[first + 1]), tonumber(ARGV[first + 2])
-  return KEYS[index], ARGV[first], max, span, ARGV[first + 3]
+  local key, progress_key = KEYS[2 * index - 1], KEYS[2 * index]
+  return key, ARGV[first], max, span, ARGV[first + 3], progress_key, tonumber(ARGV[first + 4])
 end
 
 if operation == 'take' then
-  for index = 1, #KEYS do
+  for index = 1, #KEYS / 2 do
     local wait = obstacle(operands(index))
     if wait then
       return { index - 1, wait }
     end
   end
 end
-for index = 1, #KEYS do
+for index = 1, #KEYS / 2 do
   operations[operation](operands(index))
 end
 return false

@@ -17,9 +17,10 @@ use connection::Connection;
 use parking_lot::Mutex;
 use script::{Command, Operand};
 use toolgate_config::Stores;
-use toolgate_policy::{Counter, Exceeded, Meter};
+use toolgate_policy::{Counter, Exceeded};
 use ulid::Ulid;
 
+use crate::Charge;
 use crate::blocking::blocking;
 use crate::error::Result;
 
@@ -79,10 +80,10 @@ impl SharedLimits {
     /// one's index.
     pub async fn take(
         &self,
-        charges: impl Iterator<Item = (Meter, &str)>,
+        charges: &[&Charge],
     ) -> Result<Result<Reservation, (usize, Exceeded)>> {
         let id = Ulid::generate();
-        let charges = self.operands(charges, &id.to_string());
+        let charges = self.operands(charges.iter().copied(), &id.to_string());
         if let Some(refusal) = self.0.connection.run(Command::Take, &charges).await? {
             return Ok(Err(refusal));
         }
@@ -94,12 +95,8 @@ impl SharedLimits {
     }
 
     /// Tells the counters that look for loops how a call has ended. `outcome` is a digest.
-    pub async fn observe(
-        &self,
-        loops: impl Iterator<Item = (Meter, &str)>,
-        outcome: i64,
-    ) -> Result<()> {
-        let loops = self.operands(loops, &outcome.to_string());
+    pub async fn observe(&self, loops: &[Charge], outcome: i64) -> Result<()> {
+        let loops = self.operands(loops.iter(), &outcome.to_string());
         self.run_in_parts(Command::Observe, &loops).await
     }
 
@@ -132,10 +129,10 @@ impl SharedLimits {
 
     fn operands<'a>(
         &self,
-        counters: impl Iterator<Item = (Meter, &'a str)>,
+        charges: impl Iterator<Item = &'a Charge>,
         subject: &str,
     ) -> Vec<Operand> {
-        counters.map(|(meter, key)| Operand::new(meter, key, subject, self.0.lease)).collect()
+        charges.map(|charge| Operand::new(charge, subject, self.0.lease)).collect()
     }
 
     async fn run_in_parts(&self, command: Command, operands: &[Operand]) -> Result<()> {

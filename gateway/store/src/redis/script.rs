@@ -6,7 +6,9 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::{RedisError, Script};
 use toolgate_core::span_micros;
-use toolgate_policy::{BUDGET_RETENTION, Counter, Exceeded, Meter};
+use toolgate_policy::{BUDGET_RETENTION, Counter, Exceeded, Meter, Repeats};
+
+use crate::Charge;
 
 /// What every key begins with. The number is the version of the counters' format.
 const PREFIX: &str = "toolgate:1:";
@@ -30,6 +32,8 @@ pub enum Command {
 #[derive(Clone)]
 pub struct Operand {
     key: String,
+    /// For repeats, the key of the run's progress.
+    progress_key: Option<String>,
     /// `None` for a counter that is no limit's.
     meter: Option<Meter>,
     kind: &'static str,
@@ -53,24 +57,32 @@ impl Command {
 }
 
 impl Operand {
-    pub fn new(meter: Meter, key: &str, subject: &str, lease: Duration) -> Self {
-        let (kind, max, span) = match meter {
+    pub fn new(charge: &Charge, subject: &str, lease: Duration) -> Self {
+        let (kind, max, span) = match charge.meter {
             Meter::Rate { rate, burst } => ("rate", burst.into(), rate.interval()),
             Meter::Concurrency(max) => ("running", max.into(), span_micros(lease)),
             Meter::Calls(max) => ("calls", max.into(), span_micros(BUDGET_RETENTION)),
             Meter::Duration(max) => ("duration", span_micros(max), span_micros(BUDGET_RETENTION)),
-            Meter::Repeats { max, window } => {
+            Meter::Repeats(Repeats { max, window, .. }) => {
                 ("repeats", max.into(), span_micros(window.min(BUDGET_RETENTION)))
             }
         };
-        let key = format!("{PREFIX}{key}");
-        Self { key, meter: Some(meter), kind, max, span, subject: subject.to_owned() }
+        Self {
+            key: format!("{PREFIX}{}", charge.key),
+            progress_key: charge.progress_key.as_ref().map(|key| format!("{PREFIX}{key}")),
+            meter: Some(charge.meter),
+            kind,
+            max,
+            span,
+            subject: subject.to_owned(),
+        }
     }
 
     /// For [`Command::Adopt`], which takes a counter's own fields in place of a meter's.
     pub fn adopting(key: &str, counter: Counter) -> Self {
         Self {
             key: format!("{PREFIX}{key}"),
+            progress_key: None,
             meter: None,
             kind: "",
             max: counter.count,
@@ -83,11 +95,19 @@ impl Operand {
     pub fn probe() -> Self {
         Self {
             key: format!("{PREFIX}probe"),
+            progress_key: None,
             meter: None,
             kind: "rate",
             max: i32::MAX.into(),
             span: 1,
             subject: String::new(),
+        }
+    }
+
+    fn max_of_writes(&self) -> i64 {
+        match self.meter {
+            Some(Meter::Repeats(repeats)) => repeats.max_of_writes.into(),
+            _ => self.max,
         }
     }
 
@@ -107,8 +127,9 @@ pub async fn invoke(
     operands: &[Operand],
 ) -> Result<Option<Refusal>, RedisError> {
     let mut call = METERS.arg(command.as_str());
-    for Operand { key, kind, max, span, subject, .. } in operands {
-        call.key(key).arg(kind).arg(max).arg(span).arg(subject);
+    for operand @ Operand { key, progress_key, kind, max, span, subject, .. } in operands {
+        call.key(key).key(progress_key.as_ref().unwrap_or(key));
+        call.arg(kind).arg(max).arg(span).arg(subject).arg(operand.max_of_writes());
     }
     let refusal: Option<(usize, i64)> = call.invoke_async(connection).await?;
     Ok(refusal.map(|(index, micros)| {

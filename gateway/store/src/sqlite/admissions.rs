@@ -96,9 +96,9 @@ pub fn all_counters(db: &Connection) -> Result<Vec<(String, Counter)>> {
 fn load_counters(db: &Connection, charges: &[Charge]) -> Result<Counters> {
     let sql = "SELECT count, mark, expires_at FROM counters WHERE key = ?1";
     let mut counters = Counters::default();
-    for Charge { key, .. } in charges {
+    for key in charges.iter().flat_map(Charge::keys) {
         if let Some(counter) = db.row(sql, [key], read_counter)? {
-            counters.load(key.clone(), counter);
+            counters.load(key.to_owned(), counter);
         }
     }
     Ok(counters)

@@ -69,15 +69,13 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
         joined(&labels.principal)
     )?;
     writeln!(out, "limits     {}", joined(limits))?;
-    let bytes =
-        explanation.max_bytes().map(|bytes| format!(" or {bytes} bytes")).unwrap_or_default();
-    writeln!(
-        out,
-        "output     {} tokens{bytes}, then {}; redactions: {}\n",
-        shaping.budget.tokens,
-        shaping.budget.overflow.as_str(),
-        joined(&explanation.redactions())
-    )?;
+    let tokens = explanation.max_tokens().map(|tokens| format!("{tokens} tokens"));
+    let bytes = explanation.max_bytes().map(|bytes| format!("{bytes} bytes"));
+    let budget = match Vec::from_iter(tokens.into_iter().chain(bytes)).as_slice() {
+        [] => "no budget is set".to_owned(),
+        bounds => format!("{}, then {}", bounds.join(" or "), shaping.budget.overflow.as_str()),
+    };
+    writeln!(out, "output     {budget}; redactions: {}\n", joined(&explanation.redactions()))?;
     let rows = explanation
         .rules
         .iter()

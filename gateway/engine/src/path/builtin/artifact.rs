@@ -35,7 +35,10 @@ pub async fn read(call: &Call<'_>, draft: &mut Draft, arguments: &str) -> Result
     // What is searched for says something of the result, so the tool's capture level applies.
     draft.tool = Some(Arc::clone(maker));
 
-    let budget = maker.policy.shaping(&pass.principal, call.client.as_deref()).budget;
+    let client = call.client.as_deref();
+    let chosen = maker.policy.shaping(&pass.principal, client).budget;
+    let budget = if call.endpoint.is_driven { chosen.for_own_agent() } else { chosen };
+    let budget = budget.for_pages(client);
     let page = offload(move || reading.answer(&contents, &budget)).await?;
     let page = page.map_err(|error| invalid(error.to_string()))?;
     draft.entry.detail.result_bytes = Some(page.len());

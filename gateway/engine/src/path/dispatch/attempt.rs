@@ -3,13 +3,14 @@
 //! Giving up races with the adapter's write. The [`SendGate`] settles that race: the adapter must
 //! pass it before its first byte, and if it is shut first, "not sent" is a fact.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{ErrorKind, Relay, SendGate, SendOutcome, ToolCall, UpstreamError};
+use toolgate_adapter::{
+    ErrorKind, Progress, Relay, SendGate, SendOutcome, ToolCall, UpstreamError,
+};
 use toolgate_config::{Capture, Isolation, McpTransport};
 use toolgate_core::{Attempt, AttemptOutcome, CallState, Stage};
 use toolgate_policy::Effect;
@@ -20,9 +21,11 @@ use toolgate_wire::text::excerpt;
 use toolgate_wire::trace::TraceContext;
 
 use super::clearance::{SuspensionCheck, Veto};
+use super::deadline::{Deadline, Expiry};
 use super::questions::Questions;
 use super::{Dispatched, Route, relay};
 use crate::call::{Call, Draft, Failure, Interrupt};
+use crate::path::limit::TimeLimit;
 use crate::path::validate::Outbound;
 use crate::upstream::{Live, Permit, still_starting};
 
@@ -105,10 +108,10 @@ impl Ending {
     }
 }
 
-pub async fn attempt(route: &Route<'_>, draft: &mut Draft, deadline: Instant) -> Ending {
+pub async fn attempt(route: &Route<'_>, draft: &mut Draft, deadline: &Deadline<'_>) -> Ending {
     let start_us = draft.elapsed_us();
     let is_first = draft.entry.detail.attempts.is_empty();
-    let ending = match connection(route, is_first, deadline).await {
+    let ending = match connection(route, is_first, deadline.expiry().at).await {
         Ok(live) => send(route, draft, live, deadline).await,
         Err(unsent) => *unsent,
     };
@@ -164,7 +167,12 @@ fn is_isolated_by_default(route: &Route<'_>) -> bool {
     })
 }
 
-async fn send(route: &Route<'_>, draft: &mut Draft, live: Arc<Live>, deadline: Instant) -> Ending {
+async fn send(
+    route: &Route<'_>,
+    draft: &mut Draft,
+    live: Arc<Live>,
+    deadline: &Deadline<'_>,
+) -> Ending {
     let tool = route.outbound.tool();
     draft.entry.detail.unenforced =
         live.connection.unenforced().iter().map(|part| (*part).into()).collect();
@@ -175,24 +183,26 @@ async fn send(route: &Route<'_>, draft: &mut Draft, live: Arc<Live>, deadline: I
     let withdrawn = may_answer_late.then(CancellationToken::new);
     let (relay, questions) = relay::open(route);
     let index = draft.entry.detail.attempts.len();
-    let mut sending = begin_sending(route, &live, index, relay, gate.clone(), withdrawn.clone());
+    let progress = deadline.listener(route);
+    let mut sending =
+        begin_sending(route, &live, index, relay, progress, gate.clone(), withdrawn.clone());
 
-    let own_limit = tool.attempt_timeout.filter(|limit| Instant::now() + *limit < deadline);
-    let until = own_limit.map_or(deadline, |limit| Instant::now() + limit);
-    let waited = wait(route.call, &mut sending, &check, questions.as_ref(), until).await;
+    let own_limit = TimeLimit::of_attempts(route.outbound.resolved());
+    let own_expiry = own_limit.map(|limit| Expiry::after(Instant::now(), limit));
+    let expiry = || deadline.expiry().or_sooner(own_expiry);
+    let waited = wait(route.call, &mut sending, &check, questions.as_ref(), expiry).await;
     if let Some(questions) = questions {
         draft.entry.detail.asked.extend(questions.close());
     }
     if let Some(veto) = check.veto() {
         return Ending::unsent(veto.clause(), GaveUp::Vetoed(veto));
     }
-    let gave_up = match waited {
+    let (gave_up, why) = match waited {
         Ok(Some(outcome)) => return classify(outcome, &live, &tool.transient),
-        Ok(None) => GaveUp::Timeout,
-        Err(interrupt) => GaveUp::Interrupt(interrupt),
+        Ok(None) => (GaveUp::Timeout, format!("the call timed out after {}", expiry().limit)),
+        Err(interrupt) => (GaveUp::Interrupt(interrupt), interrupt.clause().to_owned()),
     };
 
-    let why = reason_for(gave_up, own_limit.unwrap_or(tool.timeout));
     let was_written = gate.shut();
     if !was_written {
         return Ending::unsent(&why, gave_up);
@@ -222,6 +232,7 @@ fn begin_sending(
     live: &Arc<Live>,
     index: usize,
     relay: Relay,
+    progress: Option<Progress>,
     gate: SendGate,
     withdrawn: Option<CancellationToken>,
 ) -> Sending {
@@ -229,7 +240,6 @@ fn begin_sending(
     let live = Arc::clone(live);
     let outbound = Arc::clone(route.outbound);
     let delegation = route.delegation.cloned();
-    let progress = relay::progress(route);
     // The upstream's spans become children of this attempt's.
     let context =
         call.trace.clone().map(|own| TraceContext { span: attempt_span(&call.id, index), ..own });
@@ -260,15 +270,15 @@ fn begin_sending(
 }
 
 /// `None` if the time is up.
-async fn wait(
+async fn wait<'a>(
     call: &Call<'_>,
     sending: &mut Sending,
     check: &SuspensionCheck,
     questions: Option<&Questions>,
-    until: Instant,
+    expiry: impl Fn() -> Expiry<'a>,
 ) -> Result<Option<SendOutcome>, Interrupt> {
     // An adapter that queues its calls drops a vetoed one without a word.
-    let unless_vetoed = async {
+    let mut unless_vetoed = pin!(async {
         tokio::select! {
             biased;
             outcome = sending => outcome,
@@ -276,19 +286,20 @@ async fn wait(
                 SendOutcome::NotSent(UpstreamError::unavailable("it was stopped"))
             }
         }
-    };
-    match questions {
-        None => call.unless_interrupted(timeout_at(until, unless_vetoed)).await.map(Result::ok),
-        Some(questions) => {
-            Box::pin(call.unless_interrupted(questions.timeout_at(until, unless_vetoed))).await
+    });
+    loop {
+        let until = expiry().at;
+        let work = unless_vetoed.as_mut();
+        let outcome = match questions {
+            None => call.unless_interrupted(timeout_at(until, work)).await?.ok(),
+            Some(questions) => {
+                Box::pin(call.unless_interrupted(questions.timeout_at(until, work))).await?
+            }
+        };
+        // Progress may have put the expiry off meanwhile.
+        if outcome.is_some() || expiry().at <= until {
+            return Ok(outcome);
         }
-    }
-}
-
-fn reason_for(gave_up: GaveUp, limit: Duration) -> String {
-    match gave_up {
-        GaveUp::Interrupt(interrupt) => interrupt.clause().to_owned(),
-        _ => format!("the call timed out after {}", humantime::format_duration(limit)),
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod attempt;
 mod clearance;
+mod deadline;
 mod questions;
 mod relay;
 mod retry;

@@ -9,6 +9,7 @@ use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
 use super::clearance::SuspensionCheck;
+use super::deadline::Deadline;
 use super::{Dispatched, Route, verdict};
 use crate::call::{Draft, Failure};
 use crate::path::limit::circuit_open;
@@ -30,12 +31,13 @@ pub async fn send(route: &Route<'_>, draft: &mut Draft) -> Dispatched {
     };
     upstream.retry_budget.note_call();
 
-    let deadline = Instant::now() + route.outbound.tool().timeout;
+    let deadline = Deadline::start(route);
+    let mut paused = Duration::ZERO;
     let mut retries = 0;
     let mut has_reconnected = false;
     let mut late = None;
     let ending = loop {
-        let mut ending = attempt(route, draft, deadline).await;
+        let mut ending = attempt(route, draft, &deadline).await;
         late = ending.late.take().or(late);
         // A connection that was dead beforehand says nothing about the next, so this is no retry.
         if ending.was_stale && !has_reconnected {
@@ -48,7 +50,9 @@ pub async fn send(route: &Route<'_>, draft: &mut Draft) -> Dispatched {
             break ending;
         }
         let pause = pause_before_retry(retries, &ending);
-        let is_in_time = pause < deadline.saturating_duration_since(Instant::now());
+        paused = paused.saturating_add(pause);
+        let time_left = deadline.expiry().at.saturating_duration_since(Instant::now());
+        let is_in_time = pause < time_left && paused < deadline.patience.for_pauses;
         if !is_in_time || !upstream.retry_budget.try_spend() {
             break ending;
         }

@@ -31,7 +31,10 @@ impl LimitCharge {
         for limit in outbound.tool().policy.limits_for(&pass.principal).chain(of_contract) {
             for &meter in &limit.meters {
                 let key = counter_key(call, outbound, limit, meter);
-                charges.push(Self { limit: Arc::clone(limit), charge: Charge { meter, key } });
+                let progress_key =
+                    matches!(meter, Meter::Repeats(_)).then(|| progress_key(call, limit));
+                let charge = Charge { meter, key, progress_key };
+                charges.push(Self { limit: Arc::clone(limit), charge });
             }
         }
         charges
@@ -52,15 +55,15 @@ impl LimitCharge {
                 let max = humantime::format_duration(max);
                 format!("Limit {id} ({max} for a run) is used up. {FINAL}")
             }
-            Meter::Repeats { max, .. } => format!(
-                "Limit {id}: this same call has ended the same way {max} times. Do something \
-                 else, or try again in {wait}."
+            Meter::Repeats(_) => format!(
+                "Limit {id}: this same call keeps ending the same way, with nothing new between. \
+                 Do something else, or try again in {wait}."
             ),
         };
         let code = match self.charge.meter {
             Meter::Rate { .. } | Meter::Concurrency(_) => Code::RateLimited,
             Meter::Calls(_) | Meter::Duration(_) => Code::BudgetExhausted,
-            Meter::Repeats { .. } => Code::LoopDetected,
+            Meter::Repeats(_) => Code::LoopDetected,
         };
         Failure::refused(Stage::Limit, code, message)
     }
@@ -74,11 +77,16 @@ fn counter_key(call: &Call<'_>, outbound: &Outbound, limit: &Limit, meter: Meter
         Meter::Concurrency(_) => "running".to_owned(),
         Meter::Calls(_) => "calls".to_owned(),
         Meter::Duration(_) => "duration".to_owned(),
-        Meter::Repeats { .. } => format!("{} {}", outbound.exact_hash(), outbound.tool_name()),
+        Meter::Repeats(_) => format!("{} {}", outbound.exact_hash(), outbound.tool_name()),
     };
     let is_of_a_run = !matches!(meter, Meter::Rate { .. } | Meter::Concurrency(_));
     let principal = if limit.per.principal { call.principal() } else { "" };
     let run = if limit.per.run || is_of_a_run { &call.run.name } else { "" };
     let tool = if limit.per.tool { outbound.tool_name() } else { "" };
     [&limit.id, principal, run, tool, &kind].join("\n")
+}
+
+/// A run's progress is that of all the tools that the limit matches, whatever its `per`.
+fn progress_key(call: &Call<'_>, limit: &Limit) -> String {
+    [&limit.id, call.principal(), &call.run.name, "", "progress"].join("\n")
 }

@@ -1,8 +1,8 @@
 //! The limits that look for loops. They count a call only once its outcome is known, as the same
-//! call with another outcome is progress.
+//! call with another outcome is progress. [`Repeats`] has the arithmetic.
 
-use toolgate_core::CallRecord;
-use toolgate_policy::Meter;
+use toolgate_core::{CallRecord, CallState};
+use toolgate_policy::{Effect, Meter, Repeats};
 use toolgate_store::{Charge, Store};
 use toolgate_wire::digest::sha256_hex;
 
@@ -18,7 +18,7 @@ pub struct LoopWatch {
 impl LoopWatch {
     pub(super) fn among(charges: &[LimitCharge], is_in_redis: bool) -> Self {
         let all = charges.iter().map(|one| &one.charge);
-        let counters = all.filter(|charge| matches!(charge.meter, Meter::Repeats { .. }));
+        let counters = all.filter(|charge| matches!(charge.meter, Meter::Repeats(_)));
         Self { counters: counters.cloned().collect(), is_in_redis }
     }
 
@@ -27,12 +27,11 @@ impl LoopWatch {
     }
 
     pub async fn report(self, store: &Store, entry: &CallRecord) {
-        let outcome = outcome_digest(entry);
+        let is_write = entry.detail.effect != Some(Effect::Read);
+        let has_succeeded = entry.state == CallState::Succeeded;
+        let outcome = Repeats::outcome(outcome_digest(entry), is_write && has_succeeded);
         let reported = match store.shared_limits() {
-            Some(redis) if self.is_in_redis => {
-                let counters = self.counters.iter().map(|one| (one.meter, one.key.as_str()));
-                redis.observe(counters, outcome).await
-            }
+            Some(redis) if self.is_in_redis => redis.observe(&self.counters, outcome).await,
             _ => store.observe_outcome(self.counters, outcome).await,
         };
         if let Err(cause) = reported {
@@ -42,9 +41,9 @@ impl LoopWatch {
     }
 }
 
-/// The first 60 bits of a hash of the result, or else of the failure's words.
-fn outcome_digest(entry: &CallRecord) -> i64 {
+/// The first 64 bits of a hash of the result, or else of the failure's words.
+fn outcome_digest(entry: &CallRecord) -> u64 {
     let outcome = entry.detail.result_hash.as_deref().or(entry.detail.message.as_deref());
     let digest = sha256_hex(outcome.unwrap_or_default().as_bytes());
-    digest.get(..15).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or_default()
+    digest.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or_default()
 }

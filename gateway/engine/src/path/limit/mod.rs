@@ -10,10 +10,12 @@
 
 mod charge;
 mod loops;
+mod patience;
 mod permits;
 
 pub use charge::LimitCharge;
 pub use loops::LoopWatch;
+pub use patience::{Patience, TimeLimit};
 pub use permits::{Permits, circuit_open};
 use toolgate_core::{Code, Stage};
 use toolgate_store::{Reservation, SharedLimits};
@@ -138,8 +140,8 @@ async fn reserve_in_redis(
     redis: &SharedLimits,
     charges: &[LimitCharge],
 ) -> Result<Result<Option<Reservation>, OverLimit>, Failure> {
-    let counters = charges.iter().map(|one| (one.charge.meter, one.charge.key.as_str()));
-    match redis.take(counters).await {
+    let counters = Vec::from_iter(charges.iter().map(|one| &one.charge));
+    match redis.take(&counters).await {
         Ok(Ok(reservation)) => Ok(Ok(Some(reservation))),
         Ok(Err((index, by))) => Ok(Err(OverLimit { index, by })),
         Err(_) if redis.fails_open() => {

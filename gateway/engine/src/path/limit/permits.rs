@@ -3,6 +3,7 @@
 use tokio::time::timeout;
 use toolgate_core::{Code, Stage};
 
+use super::Patience;
 use crate::call::{Call, Failure, Origin, Stop, rounded_up, sentence};
 use crate::path::authorize::Authorized;
 use crate::path::resolve::Resolved;
@@ -34,7 +35,7 @@ pub async fn acquire(
         let instance = own_instance(call, authorized);
         return Ok(instance.map(|instance| Permits { _of_namespace: permit, instance }));
     }
-    let waited = Box::pin(call.unless_interrupted(queue(resolved))).await;
+    let waited = Box::pin(call.unless_interrupted(queue(call, resolved))).await;
     match waited.map_err(|interrupt| interrupt.at(Stage::Limit))? {
         Ok(permit) => {
             *queued = Some(permit);
@@ -44,10 +45,10 @@ pub async fn acquire(
     }
 }
 
-async fn queue(resolved: &Resolved) -> Result<Permit, Failure> {
+async fn queue(call: &Call<'_>, resolved: &Resolved) -> Result<Permit, Failure> {
     let namespace = resolved.namespace();
     let turn = resolved.upstream().capacity.queue(namespace.max_in_flight, namespace.max_queue);
-    let why = match timeout(resolved.tool().timeout, turn).await {
+    let why = match timeout(Patience::of(call, resolved).in_queue, turn).await {
         Ok(Some(share)) => return Ok(resolved.upstream().permit(Some(share))),
         Ok(None) => "its queue is full",
         Err(_) => "none ended while this one queued",

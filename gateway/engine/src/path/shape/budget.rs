@@ -29,12 +29,23 @@ impl Measured {
 }
 
 impl Shaper<'_> {
-    /// The budget of the call's own rules and, if a fallback answered, of that one's too.
+    /// The budget of the call's own rules and, if a fallback answered, of that one's too. Where
+    /// those set none, it is the default of the caller's endpoint.
     pub fn budget(&self) -> Budget {
         let own = self.outbound.resolved().shaping().budget;
-        match self.source {
+        let chosen = match self.source {
             Source::Fallback { budget } => own.tightest(budget),
             Source::Upstream { .. } | Source::Replay => own,
+        };
+        let endpoint = &self.call.endpoint;
+        if endpoint.is_driven {
+            chosen.for_own_agent()
+        } else if endpoint.namespace.is_none() && chosen == Budget::UNLIMITED {
+            Budget::LARGEST
+        } else {
+            // A namespace that is served alone has no default. To read on, the model would need a
+            // tool that the server lacks, and that its user has never allowed.
+            chosen
         }
     }
 
@@ -152,6 +163,7 @@ impl Shaper<'_> {
         detail.overflow =
             Some(if artifact.is_some() { Overflow::Spill } else { Overflow::Truncate });
 
+        let budget = budget.for_pages(self.call.client.as_deref());
         let has_schema = self.tool().output_validator.is_some();
         let secrets = self.call.secrets().clone();
         let rules = self.outbound.resolved().shaping().results.clone();

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use toolgate_adapter::schema::Validator;
 use toolgate_catalog::Tool;
 use toolgate_core::{Code, Secrets, cpu_bound};
 use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
@@ -59,7 +60,7 @@ pub struct Inspected {
 /// Why a result is not known to fit its schema. It names places in the schema and none in the
 /// result, whose keys and values are not redacted yet.
 #[derive(Debug, thiserror::Error)]
-enum Misfit {
+pub(super) enum Misfit {
     #[error("it has no structured content")]
     Missing,
     #[error("its structured content cannot be read")]
@@ -117,7 +118,7 @@ impl Inspector {
     }
 
     fn run(&self, mut result: String) -> Result<Inspected, ResultError> {
-        if self.budget.is_some_and(|budget| !budget.fits_by_length(result.len())) {
+        if self.budget.is_some_and(|budget| budget.tokens < result.len()) {
             tokens::load_ahead();
         }
         if let Some(links) = &self.links {
@@ -208,21 +209,24 @@ impl Inspector {
             let reported = result.meta().string(meta::OUTPUT_PROBLEM)?;
             return Some(Misfit::Reported(reported.into_owned()));
         }
-        let validator = self.tool.output_validator.as_ref()?;
-        if result.is_error() {
-            return None;
-        }
-        let Some(json) = result.structured() else { return Some(Misfit::Missing) };
-        if json.len() > MAX_CHECKED_BYTES {
-            return Some(Misfit::TooLarge);
-        }
-        let Ok(value) = serde_json::from_str::<Value>(json) else {
-            return Some(Misfit::Unreadable);
-        };
-        let Some(weight) = checking_weight(validator, &value) else {
-            return Some(Misfit::TooCostly);
-        };
-        let error = cpu_bound(weight, || validator.validate(&value).err())?;
-        Some(Misfit::Breaks(excerpt(error.schema_path().as_str(), MAX_SCHEMA_PATH_BYTES).into()))
+        schema_misfit(self.tool.output_validator.as_ref()?, result)
     }
+}
+
+pub(super) fn schema_misfit(validator: &Validator, result: &ToolResult<'_>) -> Option<Misfit> {
+    if result.is_error() {
+        return None;
+    }
+    let Some(json) = result.structured() else { return Some(Misfit::Missing) };
+    if json.len() > MAX_CHECKED_BYTES {
+        return Some(Misfit::TooLarge);
+    }
+    let Ok(value) = serde_json::from_str::<Value>(json) else {
+        return Some(Misfit::Unreadable);
+    };
+    let Some(weight) = checking_weight(validator, &value) else {
+        return Some(Misfit::TooCostly);
+    };
+    let error = cpu_bound(weight, || validator.validate(&value).err())?;
+    Some(Misfit::Breaks(excerpt(error.schema_path().as_str(), MAX_SCHEMA_PATH_BYTES).into()))
 }

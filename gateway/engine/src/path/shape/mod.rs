@@ -8,6 +8,7 @@ mod budget;
 mod forms;
 mod inspect;
 mod links;
+mod own_schema;
 mod task;
 
 use std::sync::Arc;
@@ -129,7 +130,7 @@ impl Shaper<'_> {
         let inspector = Inspector::with(self.call, self.outbound, &tool, self.source, budget);
         let inspected = inspector.inspect(result).await?;
         self.note(&inspected);
-        let Inspected { result, error, refusal, surely_fits, .. } = inspected;
+        let Inspected { result, error, problem, refusal, surely_fits, .. } = inspected;
 
         let result = Arc::new(result);
         let measured = self.measure(&result, budget, surely_fits).await?;
@@ -138,6 +139,7 @@ impl Shaper<'_> {
             return Err(refusal);
         }
         let result = self.fit(result, measured, error.is_some()).await?;
+        let result = self.held_to_own_schema(result, problem.is_some());
         let era = self.call.era;
         let adapted = cpu_bound(result.len(), || ToolResult::parse(&result).ok()?.adapted(era));
         Ok(Shaped { result: adapted.unwrap_or(result), error })

@@ -1,5 +1,7 @@
 //! Results over their budget, and results against their schema.
 
+mod defaults;
+
 use crate::support::peers::Node;
 use crate::support::*;
 
@@ -34,15 +36,10 @@ fn words_that_are_remembered_are_held_to_the_budget_like_new_ones() {
 }
 
 #[test]
-fn the_default_is_8000_tokens_whatever_the_script() {
-    let d = Deployment::new();
+fn an_overflow_with_no_bound_begins_at_8000_tokens_whatever_the_script() {
+    let d = with_budget("overflow = 'spill'");
     d.upstream("a", TRUSTED);
     let gateway = d.serve();
-    assert_eq!(
-        gateway.modern().send("tools/list", json!({}), &[]).response().json()["result"]["tools"][2]
-            ["name"],
-        READ_ARTIFACT
-    );
     let prose = "word ".repeat(7900);
     assert_eq!(text(&gateway.modern().call("a__read", saying(&prose))), prose);
     // Each has far fewer characters than that.
@@ -86,6 +83,36 @@ fn the_tightest_match_by_tool_principal_or_client_wins() {
     assert!((1500..=2000).contains(
         &ann.initialized("2025-11-25").call("a__read", long)["result"].to_string().len()
     ));
+}
+
+#[test]
+fn a_structured_copy_of_the_text_is_not_counted_again_but_other_data_is() {
+    let d = with_budget("max_tokens = 1000");
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    let is_whole = |texts: &[String], structured: Value| {
+        let blocks =
+            Vec::from_iter(texts.iter().map(|text| json!({ "type": "text", "text": text })));
+        let result = json!({ "content": blocks, "structuredContent": structured });
+        let response = gateway.legacy().call("a__read", answering(result.clone()));
+        assert!(tokens(&json!({ "result": result })) > 1000);
+        response["result"] == result
+    };
+    let lines = |word: &str, count| String::from_iter((0..count).map(|n| format!("{word} {n}\n")));
+    let file = lines("étape", 170);
+    assert!(is_whole(std::slice::from_ref(&file), json!({ "content": file })));
+
+    let rows = Vec::from_iter((0..42).map(|n| json!({ "id": n, "note": "für\n\"all\" of you" })));
+    let ascii = |json: String| json.replace('ü', "\\u00fc");
+    let as_one = ascii(json!({ "rows": rows }).to_string());
+    assert!(is_whole(&[as_one], json!({ "rows": rows })));
+    let words = Vec::from_iter((0..10).map(|n| lines(&format!("part{n}"), 15)));
+    assert!(is_whole(&words, json!({ "result": words })));
+
+    assert!(!is_whole(std::slice::from_ref(&file), json!({ "content": lines("other", 170) })));
+    assert!(!is_whole(std::slice::from_ref(&file), json!({ "twice": [file, file] })));
+    let long = lines("étape", 400);
+    assert!(!is_whole(std::slice::from_ref(&long), json!({ "content": long })));
 }
 
 #[test]
