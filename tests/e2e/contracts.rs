@@ -55,7 +55,7 @@ fn an_endpoint_serves_only_the_contracts_tools_and_only_as_policy_allows() {
         404
     );
 
-    let large = saying(&"word ".repeat(30_000));
+    let large = saying(&"word ".repeat(120_000));
     let artifact = json!({ "id": artifact_id(&gateway.modern().call("a__two", large)) });
     assert_eq!(
         [gateway.modern(), searching]

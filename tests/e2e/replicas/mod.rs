@@ -137,7 +137,7 @@ fn an_approval_given_on_one_is_used_once_on_another_and_an_artifact_is_read_from
     let Some(Fleet { d, .. }) = &Fleet::new() else { return };
     let upstream = d.scripted("a", Transport::Http, "trust = 'reviewed'", json!({}));
     let gateways = replicas::<3>(d);
-    let ((_nginx, client), large) = (balanced(&gateways), saying(&"word ".repeat(30_000)));
+    let ((_nginx, client), large) = (balanced(&gateways), saying(&"word ".repeat(120_000)));
     assert_eq!(outcome(&gateways[0].modern().call("a__write", large.clone())), "approval_required");
     let token = d.read(&format!("state-{}/admin.token", port_of(&gateways[0])));
     let approve =

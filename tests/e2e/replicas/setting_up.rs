@@ -92,7 +92,7 @@ fn a_state_folder_moves_to_postgres_whole_and_still_verifies() {
     d.run(&["ledger", "prune", "--before", "0s"]).exits(0);
     let gateway = d.serve();
     let client = gateway.legacy();
-    let artifact = artifact_id(&client.call("a__read", saying(&"word ".repeat(30_000))));
+    let artifact = artifact_id(&client.call("a__read", saying(&"word ".repeat(120_000))));
     client.call_keyed("a__write", json!({ "count": true, "nul": "\0" }), "k");
     assert_eq!(
         [("a__write", json!({ "exit": 1 })), ("b__write", json!({}))]

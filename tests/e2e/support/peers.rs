@@ -14,7 +14,7 @@ pub fn announce_skip(why: &str) {
     let _ = writeln!(std::io::stderr(), "\nSKIPPED {test}: {why}");
 }
 
-fn installed(path: &str) -> Option<PathBuf> {
+pub fn installed(path: &str) -> Option<PathBuf> {
     let found = Some(project_root().join(path)).filter(|path| path.exists());
     if found.is_none() {
         skip_unless_ci(&format!("{path} is missing; tests/run installs it"));

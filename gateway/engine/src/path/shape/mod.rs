@@ -5,6 +5,7 @@
 //! (`inspect.rs`), as a late answer is too, and then held to its budget (`budget.rs`).
 
 mod budget;
+mod era;
 mod forms;
 mod inspect;
 mod links;
@@ -140,8 +141,7 @@ impl Shaper<'_> {
         }
         let result = self.fit(result, measured, error.is_some()).await?;
         let result = self.held_to_own_schema(result, problem.is_some());
-        let era = self.call.era;
-        let adapted = cpu_bound(result.len(), || ToolResult::parse(&result).ok()?.adapted(era));
+        let adapted = cpu_bound(result.len(), || era::adapted(&result, self.call.era));
         Ok(Shaped { result: adapted.unwrap_or(result), error })
     }
 

@@ -1,5 +1,9 @@
 //! What no policy changes arrives unchanged.
 
+mod differences;
+mod differential;
+mod project;
+
 use crate::support::*;
 
 const RESULT: &str = concat!(
@@ -31,6 +35,18 @@ fn results_arrive_byte_for_byte_on_every_transport_and_era() {
             .find(|line| !line.contains("list_changed"));
         assert_eq!(answer.unwrap(), legacy);
     }
+}
+
+#[test]
+fn a_legacy_client_gets_a_modern_servers_result_without_the_members_of_that_era() {
+    let d = Deployment::new();
+    d.scripted("a", Transport::Stdio, TRUSTED, json!({ "modern": true }));
+    let gateway = d.serve();
+    let meta = json!({ "io.modelcontextprotocol/serverInfo": { "name": "a" }, "x/y": 1 });
+    let modern = json!({ "content": [], "resultType": "complete", "_meta": meta });
+    let [by_legacy, by_modern] = [gateway.legacy(), gateway.modern()]
+        .map(|client| client.call("a__read", answering(modern.clone()))["result"].take());
+    assert_eq!([by_legacy, by_modern], [json!({ "content": [], "_meta": { "x/y": 1 } }), modern]);
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! Every way in which a client can tell the gateway from the server that it stands for.
+
+use crate::support::*;
+
+/// The gateway tells a server what it may ask before any client has said what it can answer. So
+/// server-everything offers these tools although this client could not answer their questions.
+const FOR_CLIENTS_THAT_ANSWER: [&str; 3] =
+    ["trigger-elicitation-request", "trigger-sampling-request", "trigger-url-elicitation"];
+
+/// A list without what the gateway may change in it. That is applied to both sides.
+pub fn comparable(list: &Value) -> Value {
+    let Some(items) = list.as_array() else { return list.clone() };
+    // The gateway lists in an order of its own, as its pins have none.
+    let by_name = |item: &Value| (item["name"].as_str().unwrap().to_owned(), item.clone());
+    let mut comparable = Value::from_iter(items.iter().map(by_name));
+    assert_eq!(comparable.as_object().unwrap().len(), items.len(), "a name is listed twice");
+    comparable
+        .as_object_mut()
+        .unwrap()
+        .retain(|name, _| !FOR_CLIENTS_THAT_ANSWER.contains(&&**name));
+    comparable
+}
+
+/// Whether the gateway's answer departs from the server's in just the way that a step names. In
+/// each of these the call fails both ways.
+pub fn is_as_named(how: &str, own: &Value, given: &Value) -> bool {
+    let has_failed = own["result"]["isError"] == true || own["error"].is_object();
+    let words = given["result"]["content"][0]["text"].as_str().unwrap_or_default();
+    let is_error = |code: &str| given["result"]["isError"] == true && words.starts_with(code);
+    has_failed
+        && match how {
+            // Arguments that break the tool's schema are refused in the gateway's words.
+            "refused" => is_error("args_invalid:"),
+            // A tool that is not listed gets the protocol's error, whatever the server's habit.
+            "unknown" => given["error"]["code"] == -32602,
+            // A tool's JSON-RPC error comes as a result, which every client shows to its model.
+            "error-as-result" => is_error("tool_error:") && words.contains(own_words(own)),
+            // Another request's error names the call, before the server's words.
+            "error-with-call-id" => given["error"]["message"].as_str().is_some_and(|message| {
+                message.contains("call_id=") && message.contains(own_words(own))
+            }),
+            _ => panic!("no difference is named {how}"),
+        }
+}
+
+/// The message of a JSON-RPC error, without what the client has put before it.
+fn own_words(answer: &Value) -> &str {
+    answer["error"]["message"].as_str().unwrap().split_once(": ").unwrap().1
+}
