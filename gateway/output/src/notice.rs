@@ -1,7 +1,7 @@
 //! Tells the model that a result holds stand-ins, so that it does not take them for the user's
 //! text.
 
-use toolgate_wire::json::{Object, ObjectWriter};
+use toolgate_wire::json::{Object, ObjectWriter, as_str_lossy, quote, splice, strings};
 use toolgate_wire::result::{ToolResult, text_block};
 use toolgate_wire::stand_in::{self, NOTICE_KEY, PAGE_NOTICE, PREVIEW_NOTICE, WARNING};
 
@@ -41,13 +41,26 @@ pub fn with_alteration_notice(result: &str) -> Option<String> {
     Some(annotated.finish())
 }
 
-/// `result` without the notice in its structured content. `None` if it has none there.
-pub fn without_structured_notice(result: &ToolResult<'_>) -> Option<String> {
+/// `result` with the notice of its structured content moved out of its own member, for a schema
+/// that admits no further one. `None` if there is no such member.
+///
+/// The notice goes to the end of the first string that holds a stand-in, as a model that is shown
+/// only the structured content must still be warned.
+pub fn with_notice_inlined(result: &ToolResult<'_>) -> Option<String> {
     let structured = Object::parse_valid(result.structured()?).ok()?;
-    structured.get(NOTICE_KEY)?;
+    let notice = structured.string(NOTICE_KEY)?;
     let own = structured.members().filter(|(key, _)| *key != NOTICE_KEY);
     let own = ObjectWriter::default().extend(own).finish();
-    Some(result.without(&["structuredContent"]).raw("structuredContent", &own).finish())
+    let is_value = |token: &str| {
+        let end = token.as_ptr().addr() - own.as_ptr().addr() + token.len();
+        !own.get(end..).unwrap_or_default().trim_start().starts_with(':')
+    };
+    let altered = strings(&own).find(|token| stand_in::is_in_result(token) && is_value(token));
+    let with_notice =
+        |token| Some((token, quote(&format!("{}\n\n{notice}", as_str_lossy(token)?))));
+    let inlined = splice(&own, altered.and_then(with_notice));
+    let structured = inlined.as_deref().unwrap_or(&own);
+    Some(result.without(&["structuredContent"]).raw("structuredContent", structured).finish())
 }
 
 /// `result` in the one form that a client does not check against the output schema: an error with

@@ -89,7 +89,8 @@ fn a_redacted_result_never_breaks_the_servers_own_schema() {
     };
 
     let fitting = call("text");
-    assert_eq!(fitting["result"]["structuredContent"], json!({ "text": "[redacted-by-toolgate]" }));
+    let with_notice = format!("[redacted-by-toolgate]\n\n{}", block(&fitting, 1));
+    assert_eq!(fitting["result"]["structuredContent"], json!({ "text": with_notice }));
     assert_contains(block(&fitting, 1), "this result was altered");
 
     let unfit = call("key");

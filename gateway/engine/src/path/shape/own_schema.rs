@@ -7,7 +7,7 @@
 
 use toolgate_adapter::schema::Validator;
 use toolgate_core::cpu_bound;
-use toolgate_output::{as_error_without_structure, without_structured_notice};
+use toolgate_output::{as_error_without_structure, with_notice_inlined};
 use toolgate_wire::result::ToolResult;
 use toolgate_wire::stand_in::NOTICE_KEY;
 
@@ -34,9 +34,8 @@ impl Shaper<'_> {
 fn conforming(result: &str, validator: &Validator) -> Option<String> {
     memchr::memmem::find(result.as_bytes(), NOTICE_KEY.as_bytes())?;
     let parsed = ToolResult::parse(result).ok()?;
-    let without_notice = without_structured_notice(&parsed)?;
+    let inlined = with_notice_inlined(&parsed)?;
     schema_misfit(validator, &parsed)?;
-    // The content still has the notice.
-    let is_enough = schema_misfit(validator, &ToolResult::parse(&without_notice).ok()?).is_none();
-    Some(if is_enough { without_notice } else { as_error_without_structure(&parsed) })
+    let is_enough = schema_misfit(validator, &ToolResult::parse(&inlined).ok()?).is_none();
+    Some(if is_enough { inlined } else { as_error_without_structure(&parsed) })
 }
