@@ -90,7 +90,6 @@ impl Project {
     pub fn adopt(&self, name: &str, entry: &Value) -> Value {
         self.reset_data();
         self.d.write(".mcp.json", json!({ "mcpServers": { name: entry } }).to_string());
-        return self.scaffolding(name);
         self.d.run(&["import"]).exits(0);
         self.d.run(&["connect", "claude-code", "--write", "--replace"]).exits(0);
         let mut file: Value = serde_json::from_str(&self.d.read(".mcp.json")).unwrap();
@@ -98,15 +97,6 @@ impl Project {
         assert_eq!(Vec::from_iter(entries.keys()), [name]);
         assert_ne!(entries[name]["command"], entry["command"]);
         entries[name].take()
-    }
-
-    fn scaffolding(&self, name: &str) -> Value {
-        self.d.run(&["import", "--trust", "trusted"]).exits(0);
-        let baseline = self.d.read("policies/baseline.toml");
-        let tables =
-            baseline.split("\n\n").filter(|table| !table.contains("ask-before-destroying"));
-        self.d.write("policies/baseline.toml", Vec::from_iter(tables).join("\n\n"));
-        json!({ "command": toolgate_binary(), "args": ["stdio", "--namespace", name] })
     }
 
     /// Has the official client launch `entry` and take `steps`, on the same data each time.
