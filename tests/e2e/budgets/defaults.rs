@@ -21,11 +21,11 @@ fn only_text_that_no_client_would_take_whole_is_cut() {
     d.upstream("a", TRUSTED);
     let gateway = d.serve();
     let client = gateway.legacy();
-    let file = "é".repeat(499_000);
+    let file = json!({ "type": "text", "text": "é".repeat(499_000) });
     let image = json!({ "type": "image", "mimeType": "image/png", "data": "QUJD".repeat(150_000) });
     let blob = json!({ "uri": "x:y", "mimeType": "application/pdf", "blob": image["data"] });
     for whole in [
-        json!({ "content": [{ "type": "text", "text": file }], "structuredContent": { "n": file } }),
+        json!({ "content": [file], "structuredContent": { "n": file["text"] } }),
         json!({ "content": vec![&image; 3] }),
         json!({ "content": [image], "structuredContent": { "content": [image] } }),
         json!({ "content": [{ "type": "resource", "resource": blob }] }),
@@ -44,7 +44,9 @@ fn only_text_that_no_client_would_take_whole_is_cut() {
 #[test]
 fn a_namespace_served_alone_lists_and_answers_as_its_server_does_until_it_has_a_budget() {
     let d = Deployment::new();
-    d.scripted("a", Transport::Stdio, TRUSTED, typed());
+    let mut script = typed();
+    script["tools"][0]["inputSchema"]["properties"] = json!({ "raw": { "type": "string" } });
+    d.scripted("a", Transport::Stdio, TRUSTED, script.clone());
     let large = json!({
         "content": [{ "type": "text", "text": source(700_000) }],
         "structuredContent": { "rows": [1] },
@@ -56,7 +58,7 @@ fn a_namespace_served_alone_lists_and_answers_as_its_server_does_until_it_has_a_
         (tools, client.call("read", answering(large.clone()))["result"].take())
     };
     let (tools, result) = list_and_call();
-    assert_eq!(tools, typed()["tools"]);
+    assert_eq!(tools, script["tools"]);
     assert!(result == large);
 
     d.policy("[[output]]\nid = 'o'\nmax_tokens = 500");

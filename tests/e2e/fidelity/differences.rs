@@ -1,4 +1,4 @@
-//! Every way in which a client can tell the gateway from the server that it stands for.
+//! The ways in which the gateway may differ from a server in the differential test.
 
 use crate::support::*;
 
@@ -26,16 +26,13 @@ pub fn comparable(list: &Value) -> Value {
 pub fn is_as_named(how: &str, own: &Value, given: &Value) -> bool {
     let has_failed = own["result"]["isError"] == true || own["error"].is_object();
     let words = given["result"]["content"][0]["text"].as_str().unwrap_or_default();
-    let is_error = |code: &str| given["result"]["isError"] == true && words.starts_with(code);
     has_failed
         && match how {
             // Arguments that break the tool's schema are refused in the gateway's words.
-            "refused" => is_error("args_invalid:"),
+            "refused" => given["result"]["isError"] == true && words.starts_with("args_invalid:"),
             // A tool that is not listed gets the protocol's error, whatever the server's habit.
             "unknown" => given["error"]["code"] == -32602,
-            // A tool's JSON-RPC error comes as a result, which every client shows to its model.
-            "error-as-result" => is_error("tool_error:") && words.contains(own_words(own)),
-            // Another request's error names the call, before the server's words.
+            // A failed read of a resource names the call, before the server's words.
             "error-with-call-id" => given["error"]["message"].as_str().is_some_and(|message| {
                 message.contains("call_id=") && message.contains(own_words(own))
             }),

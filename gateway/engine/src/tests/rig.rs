@@ -134,8 +134,8 @@ impl Rig {
         Self::with_files(namespaces, policy, "").await
     }
 
-    /// Each of `namespaces` is a name, and then any lines of further settings. `gateway` is the text
-    /// of `gateway.toml`.
+    /// Each of `namespaces` is a name, and then any lines of further settings. `gateway` is the
+    /// text of `gateway.toml`.
     pub async fn with_files(namespaces: &[&str], policy: &str, gateway: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path();
