@@ -338,6 +338,11 @@ impl Catalog {
         self.methods.get(&canonical_name(&namespace.name, method.as_str()))
     }
 
+    /// The pseudo-tools of the namespace with this index.
+    pub(crate) fn methods_of(&self, namespace: usize) -> impl Iterator<Item = &Arc<Tool>> {
+        self.methods.values().filter(move |method| method.namespace == namespace)
+    }
+
     pub fn prompts(&self) -> &[Arc<Tool>] {
         &self.prompts
     }

@@ -125,6 +125,7 @@ impl Tool {
             ))?,
             whole_schema: None,
             output_validator: None,
+            own_output_schema: None,
             capture: settings.capture,
             has_recursive_schema: false,
             param_headers: Vec::new(),

@@ -57,6 +57,8 @@ pub struct Tool {
     /// What arguments are checked against, if the listed input schema leaves constraints out.
     pub whole_schema: Option<UnlistedSchema>,
     pub output_validator: Option<Validator>,
+    /// The output schema without the gateway's own forms, as JSON text.
+    pub(crate) own_output_schema: Option<String>,
     pub capture: Option<Capture>,
     pub has_recursive_schema: bool,
     pub param_headers: Vec<ParamHeader>,
@@ -100,7 +102,8 @@ impl Tool {
             schema::require_readable(&listed)?;
         }
         let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
-        let output_validator = schema::prepare_output(&mut listed, &mut warnings);
+        let (output_validator, own_output_schema) =
+            schema::prepare_output(&mut listed, &mut warnings).unzip();
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
         let app = APP_POINTERS
             .iter()
@@ -133,6 +136,7 @@ impl Tool {
                 .and_then(Tree::as_str)
                 .map(|json| UnlistedSchema::new(json.into())),
             output_validator,
+            own_output_schema,
             capture: settings.capture,
             has_recursive_schema: input.is_recursive,
             param_headers: input.param_headers,

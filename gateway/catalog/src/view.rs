@@ -40,6 +40,8 @@ pub struct View {
     /// One namespace is served alone, so names have no prefix.
     is_bare: bool,
     is_search: bool,
+    /// A result may be shortened here, so the tool that reads the rest is listed.
+    has_paging: bool,
     legacy_list: OnceLock<String>,
     modern_list: OnceLock<String>,
     prompt_list: OnceLock<String>,
@@ -72,7 +74,7 @@ impl View {
         if only.is_some() {
             tools.sort_by(|a, b| a.bare_name.cmp(&b.bare_name));
         }
-        let prompts = catalog
+        let prompts: Vec<_> = catalog
             .prompts()
             .iter()
             .filter(|prompt| is_here(prompt) && is_visible(&prompt.policy, false))
@@ -92,6 +94,10 @@ impl View {
                 && (item.is_tool || tools.iter().any(|tool| tool.namespace == item.namespace))
         };
         let missing = catalog.missing().iter().filter(could_use).cloned().collect();
+        let has_paging = only.is_none_or(|index| {
+            let mut all = tools.iter().chain(&prompts).chain(catalog.methods_of(index));
+            all.any(|tool| tool.policy.has_budget() || !tool.fallback.is_empty())
+        });
         Self {
             tools,
             missing,
@@ -99,6 +105,7 @@ impl View {
             apps,
             is_bare: only.is_some(),
             is_search,
+            has_paging,
             ..Self::default()
         }
     }
@@ -125,10 +132,7 @@ impl View {
             return definition.compact().into();
         }
         match tool.json(era) {
-            json if self.is_bare => Object::parse(json)
-                .unwrap_or_default()
-                .replacing("name", &quote(&tool.bare_name))
-                .into(),
+            json if self.is_bare => bare_definition(tool, json).into(),
             json => json.into(),
         }
     }
@@ -144,7 +148,7 @@ impl View {
                 builtins.map(|builtin| builtin.definition(&namespaces).into()).collect()
             } else {
                 // Some clients list only once, so this tool is there before any result needs it.
-                let read_artifact = (!self.tools.is_empty())
+                let read_artifact = (self.has_paging && !self.tools.is_empty())
                     .then(|| Builtin::ReadArtifact.definition(&BTreeSet::new()).into());
                 self.tools
                     .iter()
@@ -210,6 +214,21 @@ impl View {
         named
             .into_iter()
             .chain(others.filter(move |tool| named.is_none_or(|named| !Arc::ptr_eq(named, tool))))
+    }
+}
+
+/// `json` as it is listed where its namespace is served alone. The output schema stays widened only
+/// if the operator's settings can put a result in one of the gateway's own forms.
+fn bare_definition(tool: &Tool, json: &str) -> String {
+    let renamed =
+        Object::parse(json).unwrap_or_default().replacing("name", &quote(&tool.bare_name));
+    let is_widened = tool.policy.reshapes_results() || !tool.fallback.is_empty();
+    let members = Object::parse(&renamed).unwrap_or_default();
+    match &tool.own_output_schema {
+        Some(own) if !is_widened && members.get("outputSchema").is_some() => {
+            members.replacing("outputSchema", own)
+        }
+        _ => renamed.clone(),
     }
 }
 

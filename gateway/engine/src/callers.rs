@@ -14,6 +14,9 @@ use crate::upstream::{Owner, OwnerScope};
 
 /// A handshake waits this long for first listings. Clients give it less time than a list.
 const INSTRUCTIONS_PATIENCE: Duration = Duration::from_secs(2);
+/// The same for a namespace that is served alone, whose client would have waited for the server
+/// itself. Instructions come only with the handshake, and Cline gives that 10 s.
+const OWN_INSTRUCTIONS_PATIENCE: Duration = Duration::from_secs(8);
 
 impl Engine {
     /// The tools that `principal` can see now.
@@ -72,7 +75,9 @@ impl Engine {
 
     /// What the gateway, and the upstreams that `principal` can use, have to say to its model.
     pub async fn instructions(&self, principal: &Identity, endpoint: &Endpoint) -> Option<String> {
-        let _ = timeout(INSTRUCTIONS_PATIENCE, self.first_listings_at(endpoint)).await;
+        let is_alone = endpoint.namespace.is_some();
+        let patience = if is_alone { OWN_INSTRUCTIONS_PATIENCE } else { INSTRUCTIONS_PATIENCE };
+        let _ = timeout(patience, self.first_listings_at(endpoint)).await;
         let suspensions = self.suspensions.seen_by(principal).await.ok()?;
         let snapshot = self.snapshot();
         let recipient = Recipient::new(&snapshot, principal, endpoint, &suspensions);

@@ -24,7 +24,7 @@ fn the_first_list_at_a_namespaces_own_endpoint_says_what_is_withheld_and_what_to
     let mut client = d.stdio_with(&["--namespace", "a"]);
     assert_eq!(client.initialize("2024-11-05")["result"].get("instructions"), None);
     let tools = client.request("tools/list", json!({}))["result"]["tools"].take();
-    assert_eq!(each(tools.as_array().unwrap(), "name"), ["read", "write", READ_ARTIFACT]);
+    assert_eq!(each(tools.as_array().unwrap(), "name"), ["read", "write"]);
 
     upstream.set_script(upgraded());
     let mut client = d.stdio_with(&["--namespace", "a"]);
@@ -69,7 +69,7 @@ fn a_dead_servers_pinned_tools_stay_listed_and_its_notice_goes_when_it_is_back()
     let mut client = d.stdio_with(&["--namespace", "a"]);
     client.initialize("2025-11-25");
     let tools = client.request("tools/list", json!({}))["result"]["tools"].take();
-    assert_eq!(each(tools.as_array().unwrap(), "name"), ["read", "write", READ_ARTIFACT, DOWN]);
+    assert_eq!(each(tools.as_array().unwrap(), "name"), ["read", "write", DOWN]);
     assert_contains(text(&client.call("read", json!({}))), "`toolgate status`");
 
     upstream.start();

@@ -91,7 +91,7 @@ fn each_kind_of_body_becomes_its_kind_of_content() {
 fn paging_headers_reach_a_model_whichever_part_it_is_shown_and_cookies_do_not() {
     const LINK: &str = "<https://example.com/items?page=2>; rel=\"next\"";
     let api = replying("", |kind| {
-        let long = json!(Vec::from_iter((0..20_000).map(|n| json!({ "n": n }))));
+        let long = json!(Vec::from_iter((0..60_000).map(|n| json!({ "n": n }))));
         let body = match kind {
             "list" => json!([1]),
             "long" => long,

@@ -87,14 +87,19 @@ pub fn prepare_input(
 
 /// Clients compile every output schema as they list, so one that will not compile is left out.
 /// Returns the validator for the upstream's own schema.
-pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) -> Option<Validator> {
+/// Also returns the schema as it was before it was widened, as JSON text.
+pub fn prepare_output(
+    definition: &mut Tree,
+    warnings: &mut Vec<String>,
+) -> Option<(Validator, String)> {
     let schema = definition.get_mut("outputSchema")?;
     let mut losses = Vec::new();
     let validator = compile_leniently(schema, &mut losses);
     repair::boolean_properties(schema);
     ajv::drop_objectionable(schema, &mut losses);
     warnings.extend(losses.iter().map(|loss| format!("in its output schema, {loss}")));
-    let has_references = schema.compact().contains("$ref");
+    let own = schema.compact();
+    let has_references = own.contains("$ref");
     let mut problem = validator.as_ref().err().map(InvalidSchema::to_string);
     overflow::admit(schema);
     // That has moved the schema, which may have broken a reference.
@@ -105,7 +110,7 @@ pub fn prepare_output(definition: &mut Tree, warnings: &mut Vec<String>) -> Opti
         definition.remove("outputSchema");
         warnings.push(format!("its output schema is left out: {why}"));
     }
-    validator.ok()
+    Some((validator.ok()?, own))
 }
 
 /// The definition for legacy clients, if it differs: they accept only an object as output.

@@ -1,6 +1,7 @@
 //! `check --live`: calls each described read with its examples. These are ordinary calls of the
 //! principal `local`, so policy applies to them and the ledger has them.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -27,6 +28,8 @@ use crate::signals::Signals;
 
 /// Long enough for a limit on calls a second to pass.
 const LIMIT_PAUSE: Duration = Duration::from_secs(1);
+/// A call is otherwise waited for as long as its client likes, and here the client is this command.
+const PATIENCE: Duration = Duration::from_secs(120);
 const MAX_NAMED: usize = 10;
 
 #[derive(Serialize)]
@@ -143,7 +146,14 @@ async fn try_tool(
         return skipped("policy does not let it pass unasked");
     }
     for _ in 0..2 {
-        let settled = engine.call(request(tool, &arguments, cancel)).await;
+        let give_up = cancel.child_token();
+        let mut call = pin!(engine.call(request(tool, &arguments, &give_up)));
+        let Ok(settled) = tokio::time::timeout(PATIENCE, &mut call).await else {
+            give_up.cancel();
+            call.await;
+            let why = format!("no answer came within {} s", PATIENCE.as_secs());
+            return Probe::new(tool, ProbeOutcome::Failed, Some(why));
+        };
         if settled.output_problem.is_some() {
             return Probe::new(tool, ProbeOutcome::Strays, settled.output_problem);
         }

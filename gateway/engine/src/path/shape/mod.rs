@@ -5,9 +5,11 @@
 //! (`inspect.rs`), as a late answer is too, and then held to its budget (`budget.rs`).
 
 mod budget;
+mod era;
 mod forms;
 mod inspect;
 mod links;
+mod own_schema;
 mod task;
 
 use std::sync::Arc;
@@ -129,7 +131,7 @@ impl Shaper<'_> {
         let inspector = Inspector::with(self.call, self.outbound, &tool, self.source, budget);
         let inspected = inspector.inspect(result).await?;
         self.note(&inspected);
-        let Inspected { result, error, refusal, surely_fits, .. } = inspected;
+        let Inspected { result, error, problem, refusal, surely_fits, .. } = inspected;
 
         let result = Arc::new(result);
         let measured = self.measure(&result, budget, surely_fits).await?;
@@ -138,8 +140,8 @@ impl Shaper<'_> {
             return Err(refusal);
         }
         let result = self.fit(result, measured, error.is_some()).await?;
-        let era = self.call.era;
-        let adapted = cpu_bound(result.len(), || ToolResult::parse(&result).ok()?.adapted(era));
+        let result = self.held_to_own_schema(result, problem.is_some());
+        let adapted = cpu_bound(result.len(), || era::adapted(&result, self.call.era));
         Ok(Shaped { result: adapted.unwrap_or(result), error })
     }
 
