@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { ElicitRequestSchema, ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 interface Step {
   tool?: string;
@@ -37,8 +37,10 @@ function perform(client: Client, { tool, prompt, resource, args }: Step): Promis
 }
 
 const { entry, steps } = JSON.parse(readFileSync(process.argv[2] ?? "", "utf8")) as Plan;
-// Like Claude Code, it offers its working folder as a root and hands its environment on.
-const client = new Client({ name: "typescript", version: "1" }, { capabilities: { roots: {} } });
+// Like Claude Code, it offers its working folder as a root, hands its environment on, and can be asked.
+const capabilities = { roots: {}, elicitation: { form: {}, url: {} } };
+const client = new Client({ name: "typescript", version: "1" }, { capabilities });
+client.setRequestHandler(ElicitRequestSchema, () => ({ action: "cancel" as const }));
 client.setRequestHandler(ListRootsRequestSchema, () => ({
   roots: [{ uri: pathToFileURL(process.cwd()).href }],
 }));

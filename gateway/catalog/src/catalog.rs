@@ -18,7 +18,7 @@ use crate::schema::Unusable;
 use crate::status::{ItemStatus, item_statuses};
 use crate::{
     Change, Definition, Drift, Finding, Item, Listing, Lock, Missing, Resources, Scanner, Tool,
-    canonical_name, changes, listed_name,
+    bare_name, canonical_name, changes, listed_name,
 };
 
 /// An item that is kept from clients until its drift is approved or its fault is mended.
@@ -207,7 +207,7 @@ impl Catalog {
     fn record_names(&mut self, index: usize, namespace: &Namespace, item: &Item) {
         let Some(tool) = item.as_tool() else { return };
         let name = item.name(namespace);
-        let bare = listed_name("", namespace.shown_name(tool));
+        let bare = bare_name(namespace.shown_name(tool));
         if listed_name(&namespace.prefix, &bare) != name {
             self.irregular_names.entry(index).or_default().insert(bare, name.clone());
         }

@@ -43,7 +43,7 @@ pub use listing::Listing;
 pub use lock::{Lock, LockFormatError, Pin, Pins, pinned_tools};
 pub use lock_file::{LockError, LockFile};
 pub use methods::resource_arguments;
-pub use names::{canonical_name, listed_name};
+pub use names::{bare_name, canonical_name, listed_name};
 pub use notice::{Audience, Missing, Notice};
 pub use pin_memory::PinMemory;
 pub use pinning::pin_first;

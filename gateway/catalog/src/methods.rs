@@ -14,7 +14,7 @@ use toolgate_wire::json::Tree;
 use toolgate_wire::{ClientCapabilities, Method};
 
 use crate::schema::Unusable;
-use crate::{Definition, Item, Tool, canonical_name, listed_name};
+use crate::{Definition, Item, Tool, bare_name, canonical_name, listed_name};
 
 /// Begins the name of a prompt's pseudo-tool.
 pub const PROMPTS: &str = "prompts/";
@@ -98,7 +98,7 @@ impl Tool {
         }
         Ok(Self {
             method,
-            bare_name: listed_name("", shown),
+            bare_name: bare_name(shown),
             canonical_name: facts.name.clone(),
             item: prompt.map_or(Item::Tool(own_name), |(name, _)| Item::Prompt(name.to_owned())),
             namespace: index,

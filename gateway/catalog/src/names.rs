@@ -5,11 +5,24 @@ use toolgate_wire::digest::sha256_hex;
 
 /// Model APIs allow 64 characters, and a client adds a prefix such as `mcp__toolgate__`.
 const MAX_LISTED_CHARS: usize = 48;
+/// MCP's own limit.
+const MAX_BARE_CHARS: usize = 128;
 const DIGEST_CHARS: usize = 8;
 
 /// `namespace__upstreamname`, whatever prefix the client sees.
 pub fn canonical_name(namespace: &str, upstream_name: &str) -> String {
     format!("{namespace}{SEPARATOR}{upstream_name}")
+}
+
+/// The name at a namespace's own endpoint. It is the server's, since a client's rules know the tool
+/// by what the client makes of that. Only one that no protocol or screen could carry is changed.
+pub fn bare_name(upstream_name: &str) -> String {
+    let is_plain = upstream_name.chars().all(|c| c.is_ascii_graphic() || c == ' ');
+    if is_plain && upstream_name.len() <= MAX_BARE_CHARS {
+        upstream_name.into()
+    } else {
+        listed_name("", upstream_name)
+    }
 }
 
 /// A name that every client accepts. It depends on nothing but its arguments, so that adding a

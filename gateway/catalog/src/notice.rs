@@ -11,7 +11,8 @@ use toolgate_policy::{ToolPolicy, Trust};
 use toolgate_wire::text::printable;
 
 use crate::{
-    Builtin, Definition, Drift, Item, Listing, WithheldReason, describe, listed_name, methods,
+    Builtin, Definition, Drift, Item, Listing, WithheldReason, bare_name, describe, listed_name,
+    methods,
 };
 
 /// The most names that one sentence lists.
@@ -97,7 +98,7 @@ impl Missing {
 
 fn names(namespace: &Namespace, item: &Item) -> [String; 2] {
     match item {
-        Item::Tool(name) => [item.name(namespace), listed_name("", namespace.shown_name(name))],
+        Item::Tool(name) => [item.name(namespace), bare_name(namespace.shown_name(name))],
         Item::Prompt(name) => [&*namespace.prefix, ""]
             .map(|prefix| format!("the prompt {}", listed_name(prefix, name))),
         Item::Instructions => {

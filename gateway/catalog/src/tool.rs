@@ -15,7 +15,7 @@ use toolgate_wire::{ClientCapabilities, Era, Method};
 
 use crate::facts::describe;
 use crate::schema::{self, Aliases, Unusable};
-use crate::{Definition, Item, listed_name};
+use crate::{Definition, Item, bare_name};
 
 /// The JSON Pointers at which a definition names its MCP App. The second is the older form.
 pub(crate) const APP_POINTERS: [&str; 2] = ["/_meta/ui/resourceUri", "/_meta/ui~1resourceUri"];
@@ -112,7 +112,7 @@ impl Tool {
             method: Method::CallTool,
             app,
             name,
-            bare_name: listed_name("", namespace.shown_name(upstream_name)),
+            bare_name: bare_name(namespace.shown_name(upstream_name)),
             canonical_name: item.canonical_name(namespace),
             item,
             namespace: index,

@@ -2,22 +2,13 @@
 
 use crate::support::*;
 
-/// The gateway tells a server what it may ask before any client has said what it can answer. So
-/// server-everything offers these tools although this client could not answer their questions.
-const FOR_CLIENTS_THAT_ANSWER: [&str; 3] =
-    ["trigger-elicitation-request", "trigger-sampling-request", "trigger-url-elicitation"];
-
 /// A list without what the gateway may change in it. That is applied to both sides.
 pub fn comparable(list: &Value) -> Value {
     let Some(items) = list.as_array() else { return list.clone() };
     // The gateway lists in an order of its own, as its pins have none.
     let by_name = |item: &Value| (item["name"].as_str().unwrap().to_owned(), item.clone());
-    let mut comparable = Value::from_iter(items.iter().map(by_name));
+    let comparable = Value::from_iter(items.iter().map(by_name));
     assert_eq!(comparable.as_object().unwrap().len(), items.len(), "a name is listed twice");
-    comparable
-        .as_object_mut()
-        .unwrap()
-        .retain(|name, _| !FOR_CLIENTS_THAT_ANSWER.contains(&&**name));
     comparable
 }
 

@@ -185,7 +185,7 @@ fn a_denied_tool_stays_denied_and_no_other_is_lost() {
         assert_contains(&m.read(servers)[table]["hr"].to_string(), "--namespace");
         let listed = m.run("a", &["tools", "--namespace", "hr"]).exits(0).stdout;
         for name in TOOLS {
-            let is_listed = listed.lines().any(|line| line.starts_with(&name.replace('.', "_")));
+            let is_listed = listed.lines().any(|line| line.starts_with(name));
             assert_eq!(is_listed, !denied.contains(&name), "{name} under {settings}:\n{listed}");
         }
     }

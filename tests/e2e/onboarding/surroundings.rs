@@ -39,6 +39,27 @@ fn it_gets_the_clients_variables_less_the_credentials_of_others() {
 }
 
 #[test]
+fn it_is_told_only_of_questions_that_its_client_answers() {
+    for (file, expected) in [
+        ("a/.mcp.json", &["elicitation", "roots"][..]),
+        ("a/.gemini/settings.json", &["roots"]),
+        ("home/.cline/data/settings/cline_mcp_settings.json", &[]),
+    ] {
+        let m = Machine::new();
+        m.write(file, json!({ "mcpServers": { "db": m.server("db") } }));
+        m.run("a", &["import"]).exits(0);
+        let journal = m.0.read("peers/db/journal");
+        let handshake = journal.lines().find(|line| line.contains("initialize\\\"")).unwrap();
+        let told = ["elicitation", "roots", "sampling"].into_iter();
+        assert_eq!(
+            Vec::from_iter(told.filter(|kind| handshake.contains(kind))),
+            expected,
+            "{file}"
+        );
+    }
+}
+
+#[test]
 fn a_server_for_all_projects_works_in_the_one_that_is_open() {
     for (client, file, table) in [
         ("claude-code", STATE, "mcpServers"),

@@ -123,10 +123,10 @@ fn unmatched_patterns(
                 "principal's group",
                 principals.clone().flat_map(|principal| &principal.groups).collect(),
             ),
-            // Where no tool has a label, rules about labels are waiting for their first use.
+            // Until the operator has labelled a tool, rules about labels wait for their first use.
             "labels"
                 if unpinned.clone().next().is_none()
-                    && tools.iter().any(|t| !t.facts.labels.is_empty()) =>
+                    && tools.iter().flat_map(|tool| &tool.facts.labels).any(is_operators) =>
             {
                 ("tool's label", tools.iter().flat_map(|tool| &tool.facts.labels).collect())
             }
@@ -155,6 +155,11 @@ fn unmatched_patterns(
         }
     }
     problems
+}
+
+/// Whether a label is none that a service or `import` gives.
+fn is_operators(label: &String) -> bool {
+    !label.starts_with("category:") && label != "client-asks"
 }
 
 /// Warns of an `allow` for which something stronger always matches too.

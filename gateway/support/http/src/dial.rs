@@ -11,6 +11,7 @@ use hyper::client::conn::http1;
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
@@ -19,6 +20,8 @@ use toolgate_config::HttpEndpoint;
 
 use super::{Lease, OutgoingRequest, is_public, proxy, tls, with_causes};
 
+/// A call may be silent for hours. Probes keep routers from forgetting it, and show a dead peer.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ALPN_HTTP1: &[u8] = b"http/1.1";
 const ALPN_HTTP2: &[u8] = b"h2";
@@ -180,6 +183,7 @@ impl Dialer {
             _ => TcpStream::connect(dialled(first_hop)).await?,
         };
         tcp.set_nodelay(true)?;
+        SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
         let mut stream: Box<dyn Stream> = Box::new(tcp);
         if let Some(proxy) = &self.proxy {
             (stream, _) = self.secure(stream, proxy.uri(), &[ALPN_HTTP1]).await?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toolgate_config::Gateway;
+use toolgate_policy::Trust;
 use toolgate_wire::json::quote;
 
 use super::variables::{LAUNCH_FOLDER, Translator, VariableSource, Variables, is_name};
@@ -79,6 +80,7 @@ impl Drafter<'_> {
         file += &self.timeouts();
         file += &carry::filters(restrictions);
         file += "\n[mcp]\n";
+        file += &self.may_ask(trust);
         file += &match text(&self.entry.settings, "command") {
             Some(program) => self.program_keys(&mut draft, program)?,
             None => self.url_keys(&mut draft)?,
@@ -108,6 +110,22 @@ impl Drafter<'_> {
             keys += &format!("start_timeout = \"{}s\"\n", seconds.ceil().min(MAX_SECONDS));
         }
         keys
+    }
+
+    /// A server that is told of questions which its client cannot answer would ask them and fail,
+    /// where it did without before. Empty if the client answers all, or it is not known which.
+    fn may_ask(&self, trust: &str) -> String {
+        let answered: &[&str] = match self.location.app {
+            Some(ClientApp::ClaudeCode) => &["elicitation", "roots"],
+            Some(ClientApp::Cline) => &[],
+            Some(ClientApp::Codex) => &["elicitation"],
+            Some(ClientApp::Gemini) => &["roots"],
+            _ => return String::new(),
+        };
+        let is_untrusted = trust == Trust::Untrusted.as_str();
+        let allowed = answered.iter().filter(|kind| !is_untrusted || **kind == "elicitation");
+        let kinds = Vec::from_iter(allowed.map(|kind| (*kind).to_owned()));
+        format!("may_ask = {} # What the client can answer.\n", toml_array(&kinds))
     }
 
     fn program_keys(&self, draft: &mut NamespaceDraft, program: &str) -> Result<String, BadEntry> {

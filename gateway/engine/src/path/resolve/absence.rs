@@ -1,6 +1,6 @@
 //! Why a name leads to no tool. That is told only to a caller who could have seen the tool.
 
-use toolgate_adapter::UpstreamError;
+use toolgate_adapter::{ErrorKind, UpstreamError};
 use toolgate_catalog::{Drift, WithheldReason, describe};
 use toolgate_config::{Config, SEPARATOR};
 use toolgate_core::{Code, Stage};
@@ -127,7 +127,9 @@ pub fn schema_changed(stage: Stage) -> Failure {
 /// The failure of a call that its upstream provably did not run.
 pub fn unavailable(stage: Stage, upstream: &Upstream, cause: &UpstreamError) -> Failure {
     let name = &upstream.namespace.name;
-    let message =
-        format!("The tool did not run. Upstream {name}: {} {IF_IT_LASTS}", sentence(cause));
+    let mut message = format!("The tool did not run. Upstream {name}: {}", sentence(cause));
+    if matches!(cause.kind, ErrorKind::Unavailable | ErrorKind::Absent) {
+        message = format!("{message} {IF_IT_LASTS}");
+    }
     Failure::failed(stage, Code::UpstreamUnavailable, message).switchable()
 }
