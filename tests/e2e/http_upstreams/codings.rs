@@ -8,6 +8,9 @@ use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
 use super::server::{answer, calls, is_call, message, plain, result};
 use super::*;
 
+/// Ends an encoder's stream, and returns all that it has written.
+type Finish<E> = fn(E) -> std::io::Result<Vec<u8>>;
+
 const CODINGS: [&str; 6] = ["gzip", "deflate", "DEFLATE", "br", "zstd", "gzip, zstd"];
 /// 4 MiB of `a`.
 const BROTLI_BOMB: &[u8] = &[155, 255, 255, 63, 248, 37, 194, 226, 177, 64, 32, 247, 254, 7];
@@ -18,7 +21,7 @@ fn encode(codings: &str, bytes: &[u8], ends: bool) -> Vec<u8> {
         mut encoder: E,
         bytes: &[u8],
         so_far: fn(&E) -> &Vec<u8>,
-        finish: Option<fn(E) -> std::io::Result<Vec<u8>>>,
+        finish: Option<Finish<E>>,
     ) -> Vec<u8> {
         encoder.write_all(bytes).unwrap();
         encoder.flush().unwrap();
