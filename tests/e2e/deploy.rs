@@ -15,6 +15,7 @@ fn every_metric_of_the_alerts_and_the_dashboard_is_served() {
         &format!("{TRUSTED}\nretries = 1\ntools.read.fallback = ['a__read']"),
         json!({ "fault": { "exit": 1 } }),
     );
+    d.policy("[[output]]\nid = 'short'\nmax_tokens = 1000");
     let gateway = d.serve();
     gateway.modern().call("b__read", saying(&"word ".repeat(30_000)));
     gateway.modern().call("unknown", json!({}));

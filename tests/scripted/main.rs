@@ -17,7 +17,7 @@
 //! | `probe` | `"silent"` or `"exit"`: how a legacy server meets `server/discover` |
 //! | `start_when` | a file that must exist before anything is read from stdin |
 //! | `banner`, `stubborn` | a first line for stdout; ignores the end of stdin |
-//! | `roots` | asks for roots as it starts: `"once"`, or `"follows"` to ask again at each change |
+//! | `roots` | asks for roots as it starts: `"once"`, or `"follows"` to ask again at each change; `"late"` begins with the first call |
 //! | `fault` | arguments that stand in for those of every call, of the `first` few, or of a `percent` |
 //! | `stream` | answers HTTP with event streams |
 //!

@@ -11,9 +11,12 @@ pub fn serve(folder: &Folder) {
     if let Some(file) = script["start_when"].as_str() {
         folder.wait_for(file);
     }
+    let mut is_first_call = true;
     for line in std::io::stdin().lines().map_while(Result::ok) {
         folder.record(json!({ "message": line }));
         let asks_for_roots = match script["roots"].as_str() {
+            Some("late") if line.contains("tools/call") => std::mem::take(&mut is_first_call),
+            Some("late") => line.contains("notifications/roots/list_changed"),
             _ if line.contains("notifications/initialized") => script["roots"].is_string(),
             Some("follows") => line.contains("notifications/roots/list_changed"),
             _ => false,

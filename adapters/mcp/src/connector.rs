@@ -61,7 +61,7 @@ impl Connector {
         };
         Self {
             namespace: namespace.to_owned(),
-            roots: Arc::new(KnownRoots::new(&settings.own_folders)),
+            roots: Arc::new(KnownRoots::new(&settings)),
             settings,
             start_timeout,
             secrets,

@@ -72,8 +72,9 @@ impl<R: Replier> Dispatcher<'_, R> {
             input.method == LIST_ROOTS && self.context.declared.has(ClientCapabilities::ROOTS);
         let roots = &self.context.roots;
         let is_idle = || matches!(self.context.callers.find(self.stream), Err(NoCaller::NoCall));
-        if owes_roots && (roots.are_kept() || is_idle()) {
-            self.replier.reply(rpc::response(id, &roots.answer()));
+        let follows_roots = owes_roots && roots.are_followed();
+        if follows_roots && (roots.are_kept() || is_idle()) {
+            self.replier.reply(rpc::response(id, &roots.kept().answer()));
             roots.note_answered();
             return;
         }
@@ -81,8 +82,14 @@ impl<R: Replier> Dispatcher<'_, R> {
             Ok(answers) => {
                 let id = id.to_owned();
                 let replier = self.replier.clone();
+                let kept = roots.kept();
                 tokio::spawn(async move {
-                    let answers = answers.await;
+                    let mut answers = answers.await;
+                    // The request only crossed a call, which has ended before its client answered.
+                    let has_ended = |error: &RpcError| error.code == rpc::GATEWAY_ERROR;
+                    if follows_roots && answers.as_ref().is_err_and(has_ended) {
+                        answers = Ok(vec![kept.answer()]);
+                    }
                     replier.reply(response(&id, answers, owes_roots));
                 });
             }

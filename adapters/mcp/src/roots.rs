@@ -3,13 +3,12 @@
 //! Such a server asks as it starts, when no client is there to answer, and keeps what it is told. So
 //! it gets the roots that were last known, at first none. Before each call the caller is asked for
 //! its own, which is the only way to learn a modern client's. If they differ, the server is told of
-//! a change and asks again. A server that asks only once is started anew, unless it has been used.
+//! a change and asks again. A server that asks only once is started anew, unless this same
+//! client has been using it, which would then lose its state there.
 //!
 //! A connection has one set of roots at a time, so a change waits for the calls that are running.
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,6 +16,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, RwLock, RwLockReadGuard};
 use tokio::time::{Instant, sleep_until, timeout};
 use toolgate_adapter::{ErrorKind, Relay, UpstreamError};
+use toolgate_config::Mcp;
 use toolgate_wire::abilities::LIST_ROOTS;
 use toolgate_wire::input::Input;
 use toolgate_wire::json::ObjectWriter;
@@ -34,6 +34,8 @@ const ADOPTION_TIME: Duration = Duration::from_millis(300);
 
 /// What outlasts a connection.
 pub struct KnownRoots {
+    /// The namespace lets its server have its callers' roots outside their calls.
+    are_followed: bool,
     /// Those of the latest caller.
     latest: Mutex<Vec<Value>>,
     /// The folders that the server was started with.
@@ -41,10 +43,11 @@ pub struct KnownRoots {
 }
 
 impl KnownRoots {
-    pub fn new(own_folders: &[PathBuf]) -> Self {
-        let urls = own_folders.iter().filter_map(|folder| Url::from_file_path(folder).ok());
+    pub fn new(settings: &Mcp) -> Self {
+        let urls =
+            settings.own_folders.iter().filter_map(|folder| Url::from_file_path(folder).ok());
         let own = urls.map(|url| json!({ "uri": url.as_str() })).collect();
-        Self { latest: Mutex::default(), own }
+        Self { are_followed: settings.follows_roots, latest: Mutex::default(), own }
     }
 }
 
@@ -52,11 +55,16 @@ impl KnownRoots {
 pub struct Roots {
     known: Arc<KnownRoots>,
     /// `None` until the server has asked outside a call.
-    given: Mutex<Option<GivenRoots>>,
+    given: Arc<Mutex<Option<GivenRoots>>>,
     asked: Notify,
     /// Read by each running call, and written for a change.
     in_use: RwLock<()>,
-    has_served: AtomicBool,
+    /// `None` until the server has taken a call.
+    last_caller: Mutex<Option<LastCaller>>,
+}
+
+struct LastCaller {
+    client: Option<Arc<str>>,
 }
 
 struct GivenRoots {
@@ -68,11 +76,15 @@ impl Roots {
     pub fn new(known: Arc<KnownRoots>) -> Self {
         Self {
             known,
-            given: Mutex::default(),
+            given: Arc::default(),
             asked: Notify::new(),
             in_use: RwLock::default(),
-            has_served: AtomicBool::new(false),
+            last_caller: Mutex::default(),
         }
+    }
+
+    pub fn are_followed(&self) -> bool {
+        self.known.are_followed
     }
 
     /// Whether the server has asked outside a call, and so keeps its roots from call to call.
@@ -80,17 +92,11 @@ impl Roots {
         self.given.lock().is_some()
     }
 
-    /// The result for a server that keeps its roots, and asks for them now.
-    pub fn answer(&self) -> String {
-        let mut given = self.given.lock();
-        let given = given.get_or_insert_with(|| GivenRoots {
-            roots: self.known.latest.lock().clone(),
-            at: Instant::now(),
-        });
-        json!({ "roots": given.roots }).to_string()
+    pub fn kept(&self) -> KeptRoots {
+        KeptRoots { known: Arc::clone(&self.known), given: Arc::clone(&self.given) }
     }
 
-    /// Says that an [`answer`](Self::answer) is on its way to the server.
+    /// Says that an [`answer`](KeptRoots::answer) is on its way to the server.
     pub fn note_answered(&self) {
         self.asked.notify_waiters();
     }
@@ -108,14 +114,14 @@ impl Roots {
             drop(in_use);
             let alone = self.in_use.write().await;
             if !self.are(&wanted) {
-                self.change(peer, version, wanted).await?;
+                self.change(peer, version, wanted, caller).await?;
             }
             in_use = alone.downgrade();
         }
         if let Some(adopted) = self.time_of_adoption() {
             sleep_until(adopted).await;
         }
-        self.has_served.store(true, Ordering::Relaxed);
+        *self.last_caller.lock() = Some(LastCaller { client: caller.client.clone() });
         Ok(in_use)
     }
 
@@ -132,7 +138,6 @@ impl Roots {
 
     async fn of_caller(&self, caller: &Relay) -> Result<Vec<Value>, UpstreamError> {
         let roots = ask(caller).await?;
-        // Servers take an empty list for no change, which would leave them another client's roots.
         if roots.is_empty() && !self.are(&[]) {
             return Ok(self.known.own.clone());
         }
@@ -144,7 +149,15 @@ impl Roots {
         peer: &Peer,
         version: Version,
         roots: Vec<Value>,
+        caller: &Relay,
     ) -> Result<(), UpstreamError> {
+        // Servers take an empty list for no change.
+        let is_ignored = roots.is_empty();
+        let is_same_client = self
+            .last_caller
+            .lock()
+            .as_ref()
+            .is_some_and(|last| last.client.is_some() && last.client == caller.client);
         self.known.latest.lock().clone_from(&roots);
         let given = GivenRoots { roots, at: Instant::now() };
         let earlier = self.given.lock().replace(given);
@@ -156,9 +169,9 @@ impl Roots {
         let ping = || peer.ask("ping", Some(version), ObjectWriter::default());
         let _ = timeout(PING_TIMEOUT, ping()).await;
         let has_asked = timeout(ASK_AGAIN_TIMEOUT, asked).await.is_ok();
-        if has_asked {
+        if has_asked && !is_ignored {
             let _ = timeout(PING_TIMEOUT, ping()).await;
-        } else if !self.has_served.load(Ordering::Relaxed) {
+        } else if !is_same_client {
             let cause = UpstreamError::unavailable("it is restarting, to be given the roots");
             peer.context.lose(cause.clone());
             return Err(cause);
@@ -168,6 +181,24 @@ impl Roots {
             given.at = Instant::now();
         }
         Ok(())
+    }
+}
+
+/// Answers a server that asks outside a call.
+pub struct KeptRoots {
+    known: Arc<KnownRoots>,
+    given: Arc<Mutex<Option<GivenRoots>>>,
+}
+
+impl KeptRoots {
+    /// The result of its request. From then on it counts as keeping its roots.
+    pub fn answer(&self) -> String {
+        let mut given = self.given.lock();
+        let given = given.get_or_insert_with(|| GivenRoots {
+            roots: self.known.latest.lock().clone(),
+            at: Instant::now(),
+        });
+        json!({ "roots": given.roots }).to_string()
     }
 }
 

@@ -49,6 +49,7 @@ pub use file_source::{
     load_with_policies, main_file, memory, read_evals, read_script, read_text, read_text_up_to,
     reload,
 };
+pub use folders::may_name_folder;
 pub use gateway::Gateway;
 pub use gateway::admin::{Admin, Role};
 pub use gateway::approvals::Approvals;

@@ -15,7 +15,8 @@ use toolgate_store::{
 
 use crate::{approvals, suspensions};
 
-const NOT_RUNNING: &str = "not running";
+/// The state of a namespace that no gateway serves.
+pub const NOT_RUNNING: &str = "not running";
 /// Of a namespace's states in several gateways, the first of these is shown.
 const WORST_FIRST: [Health; 4] = [Health::Down, Health::Starting, Health::Up, Health::Idle];
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
@@ -67,14 +68,12 @@ fn summarize(namespace: &Namespace, gateways: &[Presence]) -> ServedNamespace {
         let withheld = withheld.into_iter().cloned().collect();
         return ServedNamespace { withheld, ..(*worst).clone() };
     }
-    let mut report = ServedNamespace { name: namespace.name.clone(), ..ServedNamespace::default() };
+    let name = namespace.name.clone();
+    let mut report = ServedNamespace { name, state: NOT_RUNNING.into(), ..Default::default() };
     if namespace.trust == Trust::Blocked {
         report.state = Health::Blocked.as_str().into();
     } else if let UpstreamSource::Unavailable(cause) = &namespace.source {
-        report.state = Health::Down.as_str().into();
         report.cause = Some(cause.clone());
-    } else {
-        report.state = NOT_RUNNING.into();
     }
     report
 }

@@ -55,7 +55,7 @@ fn codex_has_a_toml_file_whose_comments_and_other_settings_stay() {
         let far = m.0.scripted("far", Transport::Http, "", json!({}));
         let near = m.server("near");
         let before = format!(
-            "# Mine.\nmodel = 'some'\n\n[mcp_servers.near]\ncommand = {}\nargs = {}\n\
+            "# Mine.\nmodel = 'some'\n\n[mcp_servers.near]\ncommand = {} # Pinned.\nargs = {}\n\
              tool_timeout_sec = 900.0 # Builds.\ndisabled_tools = ['getaway']\nenv_vars = ['TEAM']\n\n\
              [mcp_servers.near.env]\nPLAIN = '${{TEAM}}'\n\n\
              [mcp_servers.near.tools.read]\napproval_mode = 'approve'\n\n\
@@ -77,7 +77,11 @@ fn codex_has_a_toml_file_whose_comments_and_other_settings_stay() {
         m.run("a", &["call", "near__getaway"]).exits(1);
         let parse = |text: &str| toml::from_str::<Value>(text).unwrap()["mcp_servers"].take();
         let text = m.0.read(file);
-        assert!(text.starts_with("# Mine.\nmodel = 'some'\n") && text.contains("900.0 # Builds."));
+        assert!(
+            text.starts_with("# Mine.\nmodel = 'some'\n")
+                && text.contains("900.0 # Builds.")
+                && text.contains("\" # Pinned.")
+        );
         let after = parse(&text);
         assert_eq!(after["far"]["env_vars"], json!(["SHOP_KEY", "TEAM"]));
         assert_eq!(after["near"]["tools"], parse(&before)["near"]["tools"]);
@@ -135,6 +139,18 @@ fn the_client_goes_on_supplying_each_variable_in_its_own_way() {
     m.adopt("b", "claude-code");
     let entry = &m.read("b/.mcp.json")["mcpServers"]["hr"];
     assert_eq!(m.variable("b", entry, "read", "API_TOKEN"), "${UNSET_TOKEN}");
+}
+
+#[test]
+fn an_entry_stays_if_its_client_does_without_a_variable_that_the_namespace_needs() {
+    let m = Machine::new();
+    let file = "a/.codex/config.toml";
+    let before = "[mcp_servers.far]\nurl = 'http://127.0.0.1:9/mcp'\nenv_http_headers = { X-Team = 'TEAM' }\n";
+    m.0.write(file, before);
+    m.run("a", &["import", "--offline"]).exits(0);
+    let said = m.run("a", &["connect", "codex", "--write", "--replace"]).exits(0).stdout;
+    assert_contains(&said, "far: the namespace needs the variable TEAM");
+    assert_eq!(m.0.read(file), before);
 }
 
 #[test]

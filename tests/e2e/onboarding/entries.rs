@@ -1,6 +1,6 @@
 //! Each entry keeps its name, and all that its client knows it by.
 
-use super::machine::{Machine, REPLACE, SINGLE, keys};
+use super::machine::{Machine, REPLACE, SINGLE, STATE, keys};
 use crate::support::*;
 
 const CLINE: &str = "home/.cline/data/settings/cline_mcp_settings.json";
@@ -122,7 +122,67 @@ fn a_tool_that_the_client_asks_about_is_not_asked_about_twice() {
     assert_contains(&m.run("a", &SINGLE).exits(1).stderr, "would lift a restriction on `hr`");
 
     m.run("a", &["disconnect", "claude-code"]).exits(0);
+    m.run("a", &["import"]).exits(0);
     assert_contains(&m.run("a", &REPLACE).exits(0).stdout, "own name:\n  db\n  hr\n");
+}
+
+#[test]
+fn a_denial_in_one_project_does_not_take_a_tool_from_all() {
+    let m = Machine::new();
+    m.write(STATE, json!({ "mcpServers": { "notes": m.server("notes") } }));
+    m.write("a/.claude/settings.json", json!({ "permissions": { "deny": ["mcp__notes__read"] } }));
+    m.adopt("a", "claude-code");
+    let entry = &m.read(STATE)["mcpServers"]["notes"];
+    assert_eq!(outcome(&m.call("b", entry, "read", json!({}))), "ok");
+    assert_contains(&m.run("a", &SINGLE).exits(1).stderr, "would lift a restriction on `notes`");
+}
+
+#[test]
+fn connecting_again_applies_its_options_to_the_entries_that_are_there() {
+    let m = Machine::new();
+    let mut db = m.server("db");
+    db["env"]["REGION"] = json!("${REGION}");
+    m.write(STATE, json!({ "mcpServers": { "db": db } }));
+    let before = m.read(STATE);
+    m.adopt("a", "claude-code");
+    m.0.write("a/gateway.toml", "[principals.bob]");
+    let connect = |options: &[&str]| {
+        m.run("a", &[&REPLACE, options].concat()).exits(0);
+        m.read(STATE)["mcpServers"].take()
+    };
+    let as_bob = connect(&["--principal", "bob"]);
+    assert_eq!(
+        (&as_bob["db"]["args"][6], &as_bob["db"]["env"]["REGION"]),
+        (&json!("bob"), &json!("${REGION}"))
+    );
+    assert_eq!(connect(&["--http"])["db"]["url"], "http://127.0.0.1:8700/mcp/db");
+    assert_eq!(keys(&connect(&["--single"])), ["toolgate"]);
+    m.run("a", &["disconnect", "claude-code"]).exits(0);
+    assert_eq!(m.read(STATE), before);
+}
+
+#[test]
+fn what_the_client_writes_while_connect_runs_is_not_lost() {
+    let m = Machine::new();
+    let file = m.0.path("a/.mcp.json");
+    let server = Service::new(move |_| {
+        std::fs::write(&file, "{\"mine\": 1}").unwrap();
+        Reply::json(500, "{}")
+    });
+    m.write("a/.mcp.json", json!({ "mcpServers": { "far": { "url": server.url } } }));
+    m.run("a", &["import", "--offline"]).exits(0);
+    assert_contains(&m.run("a", &REPLACE).exits(1).stderr, "has changed since it was read");
+    assert_eq!(m.read("a/.mcp.json"), json!({ "mine": 1 }));
+}
+
+#[test]
+fn no_backup_is_left_for_git() {
+    let m = Machine::new();
+    let entry = json!({ "command": "db", "args": ["--password", "swordfish99"] });
+    m.write("a/.mcp.json", json!({ "mcpServers": { "db": entry } }));
+    m.adopt("a", "claude-code");
+    assert_contains(&m.0.read("a/.toolgate/.mcp.json.bak"), "swordfish99");
+    assert!(!m.0.path("a/.mcp.json.bak").exists());
 }
 
 #[test]

@@ -74,6 +74,21 @@ fn disconnect_reaches_every_scope_and_needs_no_sound_configuration() {
 }
 
 #[test]
+fn another_projects_entries_are_not_touched_though_they_look_alike() {
+    let m = Machine::new();
+    let local = |who| json!({ "mcpServers": { "db": m.server(who) } });
+    m.write(STATE, json!({ "projects": { "ROOT/a": local("a"), "ROOT/b": local("b") } }));
+    for project in ["a", "b"] {
+        m.run(project, &["import", "--offline"]).exits(0);
+    }
+    m.run("a", &[&REPLACE[..], &["--http"]].concat()).exits(0);
+    let connected = m.read(STATE);
+    m.run("b", &DISCONNECT).exits(0);
+    m.run("b", &["remove", "db"]).exits(0);
+    assert_eq!(m.read(STATE), connected);
+}
+
+#[test]
 fn disconnect_in_a_clone_leaves_entries_that_it_cannot_restore() {
     let (m, _) = imported();
     m.run("a", &REPLACE).exits(0);

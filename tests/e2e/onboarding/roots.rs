@@ -68,7 +68,7 @@ fn a_server_has_its_clients_roots_at_each_call() {
 }
 
 #[test]
-fn a_server_that_asks_only_once_is_started_anew_but_never_after_it_has_been_used() {
+fn a_server_that_asks_only_once_is_started_anew_but_not_under_the_client_that_is_using_it() {
     let d = Deployment::new();
     let upstream = server(&d, "once", true);
     let mut client = client_with_roots(&d);
@@ -108,6 +108,71 @@ fn a_folder_that_an_operator_named_is_never_widened() {
     let hello = &upstream.received("initialize")[0]["json"]["params"];
     assert_eq!(hello["capabilities"].get("roots"), None);
     assert!(!Value::from(upstream.journal()).to_string().contains("file:///"));
+}
+
+#[test]
+fn a_folder_in_a_list_or_a_script_counts_and_one_that_cannot_be_seen_is_not_widened_either() {
+    for (script, env, is_told) in [
+        ("exec SERVER peers/u", "", false),
+        ("cd peers; exec SERVER $0", "ALLOWED = 'nowhere,peers'", false),
+        ("exec SERVER $(cat which)", "OUT = './made/later'", false),
+        ("exec SERVER $(cat which)", "", true),
+    ] {
+        let d = Deployment::new();
+        let upstream = server(&d, "follows", false);
+        d.write("which", "peers/u");
+        let script = script.replace("SERVER", scripted_binary().to_str().unwrap());
+        d.namespace(
+            "u",
+            format!("{TRUSTED}\n[mcp]\ncommand = ['sh', '-c', {script:?}, 'u']\nenv = {{ {env} }}"),
+        );
+        assert_eq!(outcome(&write_with(&mut client_with_roots(&d), &["file:///"])), "ok");
+        let hello = &upstream.received("initialize")[0]["json"]["params"];
+        assert_eq!(hello["capabilities"]["roots"].is_object(), is_told, "{script} {env}");
+        assert!(!Value::from(upstream.journal()).to_string().contains("file:///"));
+    }
+}
+
+#[test]
+fn a_server_that_keeps_one_clients_roots_is_restarted_for_the_next() {
+    for habit in ["once", "follows"] {
+        let d = Deployment::new();
+        let upstream = server(&d, habit, false);
+        d.write("which", "peers/u");
+        let script = format!("exec {} $(cat which)", scripted_binary().display());
+        d.namespace(
+            "u",
+            format!("{TRUSTED}\nmcp.command = ['sh', '-c', {script:?}]\nmcp.follow_roots = true"),
+        );
+        let gateway = d.serve();
+        let first = gateway.modern().declaring(json!({ "roots": {} })).initialized("2025-11-25");
+        let mut stream = first.start_call("u__write", json!({})).response();
+        while let Some(question) =
+            stream.next_event().filter(|event| event["method"] == "roots/list")
+        {
+            first.answer(&question, roots(&["file:///first"]));
+        }
+        assert_eq!(roots_at_latest_call(&upstream), roots(&["file:///first"]));
+        assert_eq!(outcome(&gateway.legacy().call("u__write", json!({}))), "ok");
+        let pids = each(&upstream.calls(), "pid");
+        assert!(pids[0] != pids[1] && roots_at_latest_call(&upstream) == roots(&[]), "{habit}");
+    }
+}
+
+#[test]
+fn a_request_for_roots_that_outlasts_the_call_which_it_crossed_is_made_up_for() {
+    let d = Deployment::new();
+    let upstream = server(&d, "late", true);
+    let mut client = client_with_roots(&d);
+    client.send(7, "tools/call", json!({ "name": "u__read" }));
+    while client.next().get("result").is_none() {}
+    until("the server is answered", || {
+        each(&upstream.journal(), "message")
+            .iter()
+            .any(|line| line.to_string().contains("roots\\\":["))
+    });
+    assert_eq!(outcome(&write_with(&mut client, &["file:///work"])), "ok");
+    assert_eq!(roots_at_latest_call(&upstream), roots(&["file:///work"]));
 }
 
 #[test]

@@ -50,6 +50,7 @@ fn work() -> Vec<(&'static str, &'static str, Value)> {
             json!({ "source": "ROOT/a/src/steps/0.txt", "destination": "ROOT/a/src/0.txt" }),
         ),
         ("git", "git_reset", in_repository(json!({}))),
+        ("git", "git_add", in_repository(json!({ "files": ["src"] }))),
         ("git", "git_commit", in_repository(json!({ "message": "Add the steps" }))),
     ]);
     calls
@@ -108,7 +109,10 @@ fn do_work(kind: Kind, binary: &Path, m: &Machine) -> Outcome {
     };
     let (prefix, mut agent) = match kind {
         Kind::ClaudeCode => {
-            ("mcp__", command("-p go --permission-mode default --add-dir ../other"))
+            let mut claude = command("-p go --permission-mode default --add-dir ../other");
+            // It would otherwise begin without a server that is slow to start.
+            claude.env("MCP_CONNECTION_NONBLOCKING", "0").env("MCP_CONNECT_TIMEOUT_MS", "60000");
+            ("mcp__", claude)
         }
         Kind::Cline => {
             let auth =

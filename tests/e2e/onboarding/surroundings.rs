@@ -14,6 +14,7 @@ fn it_gets_the_clients_variables_less_the_credentials_of_others() {
         ("SHOP_AGAIN", "Bearer c4nary-of-the-shop"),
         ("DB_PASSWORD", "hunter22"),
         ("TOOLGATE_LOG", "error"),
+        ("FORWARDED", "${FORWARDED}"),
     ];
     variables.iter().for_each(|(name, value)| m.0.set_env(name, *value));
     let mut servers = json!({ "web": m.server("web"), "shop": m.server("shop") });

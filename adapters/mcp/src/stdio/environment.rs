@@ -24,8 +24,12 @@ impl InheritedVariables {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
             // A weak credential is recognised only beside its name.
             let assignment = format!("{name}={value}");
-            let is_secret = secrets.redact(&assignment) != assignment;
-            if !name.starts_with(OWN_PREFIX) && (!is_secret || is_given(&value)) {
+            let is_secret = secrets.redact(&assignment) != assignment && !is_path(&value);
+            // That is how a client hands on a variable which the entry names, and which is not set.
+            let is_unset = value.is_empty() || value == format!("${{{name}}}");
+            if is_secret && !is_given(&value) {
+                tracing::debug!("a child does not inherit {name}, which is another's credential");
+            } else if !is_unset && !name.starts_with(OWN_PREFIX) {
                 variables.push((name, value));
             }
         }
@@ -42,7 +46,12 @@ impl InheritedVariables {
     /// stay out of its logs all the same.
     pub fn credentials(&self) -> Secrets {
         let named = self.0.iter().filter(|(name, _)| is_credential_name(name));
-        let values = named.map(|(_, value)| value).filter(|value| !Path::new(value).is_absolute());
+        let values = named.map(|(_, value)| value).filter(|value| !is_path(value));
         Secrets::new(values.cloned().collect())
     }
+}
+
+/// `SSH_AUTH_SOCK` and its like only name where a credential is.
+fn is_path(value: &str) -> bool {
+    value.starts_with('/') && Path::new(value).exists()
 }

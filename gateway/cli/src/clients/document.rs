@@ -97,8 +97,14 @@ impl Document {
                     let inner = table.entry(step).or_insert(Item::Table(new)).as_table_like_mut();
                     table = inner.ok_or_else(|| NotATable(step.clone()))?;
                 }
-                if let Some(value) = to_toml(value) {
-                    table.insert(key, Item::Value(value));
+                let Some(mut value) = to_toml(value) else { return Ok(()) };
+                // Comments hang on the key and on the value, so both stay in their places.
+                match table.get_mut(key).and_then(Item::as_value_mut) {
+                    Some(old) => {
+                        *value.decor_mut() = old.decor().clone();
+                        *old = value;
+                    }
+                    None => drop(table.insert(key, Item::Value(value))),
                 }
             }
         }

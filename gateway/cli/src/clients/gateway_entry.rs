@@ -66,6 +66,13 @@ pub fn coverage(config: &Config, file: &ClientFile, entry: &ServerEntry) -> Opti
     })
 }
 
+/// Whether the entry names its deployment in a way that means the same wherever it is read.
+pub fn has_absolute_path(entry: &ServerEntry) -> bool {
+    let args = entry.settings.get("args").and_then(Value::as_array).into_iter().flatten();
+    let args = Vec::from_iter(args.filter_map(Value::as_str));
+    option(&args, "-c").or(option(&args, "--config")).is_some_and(|path| path.starts_with('/'))
+}
+
 /// The value in `NAME VALUE` or `NAME=VALUE`.
 fn option<'a>(args: &[&'a str], name: &str) -> Option<&'a str> {
     args.iter().enumerate().find_map(|(index, arg)| match arg.strip_prefix(name)? {

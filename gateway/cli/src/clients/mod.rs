@@ -12,7 +12,8 @@ mod settings;
 use clap::ValueEnum;
 pub use file::{ClientFile, Launch, ServerEntry, launch_of, namespace_for};
 pub use gateway_entry::{
-    Coverage, PROJECT_ENTRY, coverage, is_toolgate, project_with_entry, served_url,
+    Coverage, PROJECT_ENTRY, coverage, has_absolute_path, is_toolgate, project_with_entry,
+    served_url,
 };
 pub use locations::{FileLocation, claude_code_state};
 pub use replaced::{ReplacedEntries, ReplacedEntry};

@@ -21,9 +21,13 @@ pub fn replace_file(
     edited: &ClientFile,
 ) -> Result<Option<PathBuf>, Error> {
     let path = &file.path;
+    let not_edited = |cause: String| Error::NotEdited { file: path.clone(), cause };
+    // A client that is running writes its file too.
+    if path.exists() && ClientFile::read(path)?.text() != file.text() {
+        return Err(not_edited("it has changed since it was read; run this again".into()));
+    }
     let backup = if path.exists() { Some(back_up(config, file, &file.text())?) } else { None };
-    save(path, &edited.text())
-        .map_err(|error| Error::NotEdited { file: path.clone(), cause: error.to_string() })?;
+    save(path, &edited.text()).map_err(|error| not_edited(error.to_string()))?;
     Ok(backup)
 }
 
@@ -52,14 +56,15 @@ fn backup_name(original: &Path, number: usize) -> PathBuf {
 
 /// Copies the file, and returns the copy's path. No earlier backup is replaced.
 ///
-/// The copy goes beside the file, unless that would put a credential where git might take it. The
+/// The copy goes beside the file, unless git would find it there, or later find a credential. The
 /// backup of a file in the home folder stays there, where no `git clean` of the project reaches it.
 fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf, Error> {
     let path = &file.path;
     let mut original = path.to_owned();
     let is_personal = file.location.app.is_some() && !file.location.is_shared;
-    let is_out_of_git = is_personal && checkout::root(&checkout::real_path(path)).is_none();
-    if !is_out_of_git && !find_secrets("", text).is_empty() {
+    let is_in_checkout = checkout::root(&checkout::real_path(path)).is_some();
+    let has_credential = config.secrets.redact(text) != text || !find_secrets("", text).is_empty();
+    if is_in_checkout || (has_credential && !is_personal) {
         // Opening the store makes the state folder, for its owner only.
         with_store(config, async |_| Ok(()))?;
         original = in_state(config, path);

@@ -14,7 +14,7 @@ use crate::args::FormatArgs;
 use crate::checkout::real_path;
 use crate::clients::{
     ClientApp, ClientFile, Coverage, FileLocation, ReplacedEntries, ReplacedEntry, ServerEntry,
-    backups, coverage, is_toolgate, launch_of, namespace_for, replace_file,
+    backups, coverage, has_absolute_path, is_toolgate, launch_of, namespace_for, replace_file,
 };
 use crate::error::Error;
 use crate::output::section;
@@ -92,12 +92,24 @@ pub fn restore(
     only: Option<&str>,
 ) -> Result<Option<Restored>, Error> {
     let entries = file.servers_of_all_projects();
-    let own = entries.iter().filter_map(|entry| Some((entry, coverage(config, file, entry)?)));
-    let own = Vec::from_iter(own);
+    let mut record = ReplacedEntries::read(config)?;
+    let recorded = record.of_file(config, file);
+    let here = file.servers();
+    // Other deployments have the same port, and other projects the same relative paths.
+    let is_certain = |entry: &&ServerEntry| {
+        let is_here = here.iter().any(|own| own.table == entry.table);
+        let is_recorded = recorded.iter().any(|known| known.table == entry.table);
+        is_recorded
+            || has_absolute_path(entry)
+            || (is_here && (only.is_none() || entry.url().is_none()))
+    };
+    let candidates = entries.iter().filter(is_certain);
+    let own = Vec::from_iter(
+        candidates.filter_map(|entry| Some((entry, coverage(config, file, entry)?))),
+    );
     if own.is_empty() {
         return Ok(None);
     }
-    let mut record = ReplacedEntries::read(config)?;
     let known = earlier_entries(config, file, &record, &entries);
     let mut edited = file.draft()?;
     let mut done = Restored { file: file.path.clone(), ..Restored::default() };

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use toolgate_config::Config;
-use toolgate_ops::status::{self, DeploymentStatus};
+use toolgate_ops::status::{self, DeploymentStatus, NOT_RUNNING};
 use toolgate_store::{Presence, Suspension};
 
 use super::{CommandResult, Verdict};
@@ -57,10 +57,12 @@ fn print(out: &mut impl Write, status: &DeploymentStatus) -> io::Result<()> {
         Some(format!("process {}: {}", gateway.pid, gateway.reload_failure.as_ref()?))
     });
     section(out, "Still on earlier files; `toolgate check` says why", stale)?;
-    let down = namespaces
-        .iter()
-        .filter_map(|namespace| Some(format!("{}: {}", namespace.name, namespace.cause.as_ref()?)));
-    section(out, "Down; `toolgate doctor NAME` says more", down)?;
+    let causes = |is_running: bool| {
+        let all = namespaces.iter().filter(move |it| (it.state != NOT_RUNNING) == is_running);
+        all.filter_map(|it| Some(format!("{}: {}", it.name, it.cause.as_ref()?)))
+    };
+    section(out, "Down; `toolgate doctor NAME` says more", causes(true))?;
+    section(out, "Cannot start, unless a client supplies what this shell lacks", causes(false))?;
     let withheld = namespaces.iter().flat_map(|namespace| &namespace.withheld);
     let withheld = withheld.map(|item| format!("{}: {}", item.name, item.reason));
     section(out, "Withheld; review them with `toolgate lock diff`", withheld)?;

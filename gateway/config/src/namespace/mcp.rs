@@ -10,12 +10,12 @@ use toolgate_policy::Trust;
 use toolgate_wire::{ClientCapabilities, Version};
 
 use crate::endpoint::{Headers, read_headers};
-use crate::folders::named_folder;
+use crate::folders::{Mention, may_name_folder, named_folder};
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
 use crate::oauth::OAuthKeys;
 use crate::program::{CommandLine, EnvVariables};
-use crate::reader::types::{Choice, Count, Deferred, List, OneOf, Size, TableOf, Text, Time};
+use crate::reader::types::{Choice, Count, Deferred, List, OneOf, Size, TableOf, Time};
 use crate::reader::{Field, Keys, ValueType, keys};
 use crate::{Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
 
@@ -30,9 +30,12 @@ keys! {
         inherit_env: bool = false,
         /// The child's working folder.
         cwd: PathBuf,
+        /// A server that asks for roots as it starts gets its callers'. By default, only with
+        /// roots_may_widen.
+        follow_roots: bool,
         /// The folders in `command` and `env` that a client's roots may take the place of. A child
         /// that is given any other folder is told of no roots.
-        roots_may_widen: List<Text>,
+        roots_may_widen: List<Mention>,
         /// A Streamable HTTP or HTTP+SSE endpoint.
         url: Uri,
         /// Sent with every request.
@@ -68,6 +71,8 @@ pub struct Mcp {
     pub max_message_bytes: usize,
     /// The child gets the gateway's variables, and not only the usual few.
     pub inherits_env: bool,
+    /// A server that asks for roots outside a call is given its callers', and not an empty list.
+    pub follows_roots: bool,
     /// The folders in the child's arguments. They are its roots for a client that has none.
     pub own_folders: Vec<PathBuf>,
     pub isolation: Isolation,
@@ -119,6 +124,7 @@ impl Mcp {
         // A sandbox has a list of its own.
         let inherits_env = keys.inherit_env.read() && sandbox.is_none();
         let clients_words = keys.roots_may_widen.read().unwrap_or_default();
+        let follows_roots = keys.follow_roots.read().unwrap_or(keys.roots_may_widen.is_given());
         let input_timeout = keys.input_timeout.read();
         let shows_apps = keys.apps.read();
         let credentials_in =
@@ -138,7 +144,7 @@ impl Mcp {
             // Servers put a client's roots in the place of the folders that they were given.
             let words = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
             let mut operators_words = words.filter(|word| !clients_words.contains(word));
-            if operators_words.any(|word| folder_in(word).is_some()) {
+            if operators_words.any(|word| may_name_folder(word, &program.cwd, environment)) {
                 may_ask = may_ask.without(ClientCapabilities::ROOTS);
             }
         }
@@ -160,6 +166,7 @@ impl Mcp {
             protocol,
             max_message_bytes,
             inherits_env,
+            follows_roots,
             own_folders,
             isolation,
             max_instances: max_instances.unwrap_or(default_max_instances),

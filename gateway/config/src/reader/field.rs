@@ -164,6 +164,13 @@ impl<'a> Field<'a> {
         self.expanded().map(|expanded| expanded.text)
     }
 
+    /// [`text`](Self::text), or the string as it is written if that cannot be filled in.
+    pub fn text_or_template(self) -> Option<String> {
+        let DeValue::String(template) = self.value() else { return self.text() };
+        let expanded = expand(template, &self.reader.folder, self.reader.environment);
+        Some(expanded.map_or_else(|_| template.to_string(), |expanded| expanded.text))
+    }
+
     /// [`text`](Self::text), trimmed, for a string in which spaces at the ends can only be a slip.
     pub fn word(self) -> Option<String> {
         self.text().map(|text| text.trim().to_owned())

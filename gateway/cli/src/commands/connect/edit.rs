@@ -38,6 +38,9 @@ pub fn edit(
         file.set_launch(&table, name, &writer.new_entry(before, name, Some(name))?)?;
         replaced.push(added(table, name));
     }
+    for (entry, namespace) in &plan.renewed {
+        file.set_launch(&entry.table, &entry.name, &writer.renewal(before, entry, namespace)?)?;
+    }
     for entry in &plan.superseded {
         file.remove(entry);
     }

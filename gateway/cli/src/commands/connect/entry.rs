@@ -85,8 +85,33 @@ impl<'a> EntryWriter<'a> {
         variables: &Variables,
     ) -> Result<Launch, Error> {
         let launch = self.launch(file, &entry.name, Some(namespace), variables, Some(entry))?;
-        let is_nested = entry.written.get("transport").is_some_and(Value::is_object);
-        Ok(if is_nested { nested(launch) } else { launch })
+        Ok(in_shape_of(entry, launch))
+    }
+
+    /// The gateway's own `entry` for `namespace`, as it would be written now. It goes on handing
+    /// over the variables that it does.
+    pub fn renewal(
+        &self,
+        file: &ClientFile,
+        entry: &ServerEntry,
+        namespace: &str,
+    ) -> Result<Launch, Error> {
+        let variables = forward::needed_by(self.config, self.app, Some(namespace))?;
+        let mut launch = self.launch(file, &entry.name, Some(namespace), &variables, None)?;
+        if launch.contains_key("command") && entry.url().is_none() {
+            for key in ["cwd", "env", "env_vars"] {
+                match entry.settings.get(key) {
+                    Some(value) => launch.insert(key.into(), value.clone()),
+                    None => launch.remove(key),
+                };
+            }
+        } else if let Some(headers) = entry.settings.get("headers")
+            && launch.contains_key("headers")
+        {
+            // Cline's holds the key itself.
+            launch.insert("headers".into(), headers.clone());
+        }
+        Ok(in_shape_of(entry, launch))
     }
 
     fn launch(
@@ -201,6 +226,11 @@ impl<'a> EntryWriter<'a> {
         }
         members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
     }
+}
+
+fn in_shape_of(entry: &ServerEntry, launch: Launch) -> Launch {
+    let is_nested = entry.written.get("transport").is_some_and(Value::is_object);
+    if is_nested { nested(launch) } else { launch }
 }
 
 /// Cline's own shape for an entry.

@@ -19,7 +19,7 @@ use scan::ClientScan;
 use serde_json::json;
 use toolgate_config::Config;
 
-use super::import::leave_asking_to_client;
+use super::import::leave_to_client;
 use super::{CommandResult, Verdict};
 use crate::args::{FormatArgs, PrincipalArgs};
 use crate::clients::{ClientApp, ClientFile, Coverage, EntryScope, ReplacedEntries, replace_file};
@@ -89,7 +89,7 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
         || scan.own.iter().any(|own| own.coverage == Coverage::AllNamespaces);
     for (server, action) in &plan.imported {
         if is_replaced(action) && !has_single_entry {
-            leave_asking_to_client(config, &server.namespace, &server.asked)?;
+            leave_to_client(config, &server.namespace, &server.asked, &server.denied_by_project)?;
         }
     }
     writer.advise(plan.file);

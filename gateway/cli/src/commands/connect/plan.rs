@@ -25,9 +25,11 @@ pub struct ConnectPlan<'a> {
     pub file: &'a ClientFile,
     /// The scope and name of the entry for all namespaces, if one is written.
     pub gateway_entry: Option<(EntryScope, String)>,
-    /// Such entries that the file has in another scope than the one that `--scope` names.
+    /// The gateway's earlier entries that it takes the place of.
     pub superseded: Vec<&'a ServerEntry>,
     pub imported: Vec<(&'a ImportedServer, EntryAction)>,
+    /// The gateway's earlier entries for one namespace that are written anew, each with that.
+    pub renewed: Vec<(&'a ServerEntry, &'a str)>,
     /// The namespaces that get a new entry of their own, each with its scope.
     pub added: Vec<(EntryScope, String)>,
     /// The namespaces that were imported for another client or project, and get no entry.
@@ -133,7 +135,8 @@ impl<'a> ConnectPlan<'a> {
         Ok(Self {
             file,
             gateway_entry,
-            superseded: planner.superseded(),
+            superseded: planner.superseded(gateway_scope),
+            renewed: planner.renewed(gateway_scope),
             imported: imported.collect(),
             added,
             unserved,
@@ -210,8 +213,9 @@ impl<'a> Planner<'a, '_> {
         self.source.path != self.file.path
     }
 
-    fn own_entries(&self) -> impl Iterator<Item = &OwnEntry> {
-        self.scan.own.iter().filter(|own| own.file == self.file.path)
+    fn own_entries(&self) -> impl Iterator<Item = &'a OwnEntry> + use<'a> {
+        let file = self.file;
+        self.scan.own.iter().filter(move |own| own.file == file.path)
     }
 
     /// The entry for all namespaces that an earlier `connect` wrote, and that this one renews.
@@ -223,13 +227,32 @@ impl<'a> Planner<'a, '_> {
         })
     }
 
-    fn superseded(&self) -> Vec<&'a ServerEntry> {
-        let is_superseded = |own: &&OwnEntry| {
-            own.file == self.file.path
-                && own.coverage == Coverage::AllNamespaces
-                && self.args.scope.is_some_and(|scope| scope != own.entry.scope)
+    fn superseded(&self, gateway_scope: Option<EntryScope>) -> Vec<&'a ServerEntry> {
+        let is_superseded = |own: &&OwnEntry| match own.coverage {
+            Coverage::AllNamespaces => {
+                self.args.scope.is_some_and(|scope| scope != own.entry.scope)
+            }
+            Coverage::Namespace(_) => self.args.replace && gateway_scope == Some(own.entry.scope),
+            Coverage::Contract => false,
         };
-        self.scan.own.iter().filter(is_superseded).map(|own| &own.entry).collect()
+        self.own_entries().filter(is_superseded).map(|own| &own.entry).collect()
+    }
+
+    /// So that `--http`, `--principal` and a binary that has moved take effect.
+    fn renewed(&self, gateway_scope: Option<EntryScope>) -> Vec<(&'a ServerEntry, &'a str)> {
+        let mut renewed = Vec::new();
+        for OwnEntry { entry, coverage, .. } in self.own_entries() {
+            let is_in_search_mode = entry.settings.to_string().contains("--search")
+                || entry.url().is_some_and(|url| url.contains('?'));
+            if let Coverage::Namespace(namespace) = coverage
+                && self.args.replace
+                && gateway_scope != Some(entry.scope)
+                && !is_in_search_mode
+            {
+                renewed.push((entry, namespace.as_str()));
+            }
+        }
+        renewed
     }
 
     fn gateway_entry(&self) -> Result<Option<(EntryScope, String)>, ConnectRefusal> {
@@ -363,7 +386,10 @@ impl<'a> Planner<'a, '_> {
         forwards: bool,
     ) -> Option<&'s String> {
         let needed = server.variables.iter().filter(|(_, source)| match source {
-            VariableSource::Environment { .. } => false,
+            // These two hand on nothing for an unset variable, and the namespace would be down.
+            VariableSource::Environment { has_default } => {
+                !has_default && matches!(self.args.client, ClientApp::Cline | ClientApp::Codex)
+            }
             VariableSource::Editor { reference, has_default } => {
                 !(*has_default || (forwards && forward::knows(self.args.client, reference)))
             }

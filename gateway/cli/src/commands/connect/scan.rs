@@ -50,6 +50,8 @@ pub struct ImportedServer {
     pub variables: Variables,
     /// The tools that the client always asks about.
     pub asked: BTreeSet<ToolPattern>,
+    /// For a server of all projects, the tools that are denied in this one and perhaps not in others.
+    pub denied_by_project: BTreeSet<ToolPattern>,
     /// It is the user's, and another project restricts it further than this one.
     pub is_stricter_elsewhere: bool,
 }
@@ -71,12 +73,12 @@ pub enum Obstacle {
 }
 
 impl ImportedServer {
-    /// Why the entry cannot be pointed at its namespace. The client goes on asking about the tools
-    /// of an entry that keeps its name, so the namespace need not.
+    /// Why the entry cannot be pointed at its namespace, under its own name.
     pub fn obstacle_to_redirection(&self) -> Option<&Obstacle> {
-        let is_about_asking =
-            |own: &&Obstacle| matches!(own, Obstacle::Widens(RestrictionGap::Asked(_)));
-        self.obstacle.as_ref().filter(|obstacle| !is_about_asking(obstacle))
+        match &self.obstacle {
+            Some(Obstacle::Widens(gap)) if gap.is_left_to_client(self.entry.scope) => None,
+            obstacle => obstacle.as_ref(),
+        }
     }
 }
 
@@ -177,7 +179,7 @@ impl ClientScan {
                 (Some(RestrictionGap::Excluded(why @ Exclusion::Overridden(_))), ..) => {
                     Some(Obstacle::Overridden(why))
                 }
-                (Some(gap), ..) if !matches!(gap, RestrictionGap::Asked(_)) => {
+                (Some(gap), ..) if !gap.is_left_to_client(entry.scope) => {
                     Some(Obstacle::Widens(gap))
                 }
                 (_, Some(difference), _) => Some(Obstacle::Differs(difference)),
@@ -188,6 +190,10 @@ impl ClientScan {
             };
             let is_stricter_elsewhere = entry.scope == EntryScope::User
                 && is_stricter_elsewhere(&entry, &restrictions, &self.other_projects);
+            let follows_projects =
+                entry.scope == EntryScope::User && args.client == ClientApp::ClaudeCode;
+            let denied_by_project =
+                if follows_projects { restrictions.denied } else { BTreeSet::new() };
             self.imported.push(ImportedServer {
                 file: path,
                 entry,
@@ -195,6 +201,7 @@ impl ClientScan {
                 obstacle,
                 variables,
                 asked: restrictions.asked,
+                denied_by_project,
                 is_stricter_elsewhere,
             });
         }

@@ -12,7 +12,9 @@ use toolgate_config::{Config, Namespace, read_text};
 use toolgate_policy::{Action, Trust};
 use toolgate_wire::json::quote;
 
-use crate::clients::{ClientSettings, Exclusion, Restrictions, ServerEntry, ToolPattern};
+use crate::clients::{
+    ClientSettings, EntryScope, Exclusion, Restrictions, ServerEntry, ToolPattern,
+};
 use crate::drafting::{toml_array, write};
 use crate::error::Error;
 
@@ -42,6 +44,18 @@ pub enum RestrictionGap {
     Asked(String),
 }
 
+impl RestrictionGap {
+    /// Whether this is no gap while the server's entry, of this `scope`, keeps its name. The client
+    /// then still asks, and still denies a tool in just those projects where it did.
+    pub fn is_left_to_client(&self, scope: EntryScope) -> bool {
+        match self {
+            Self::Asked(_) => true,
+            Self::Denied(_) => scope == EntryScope::User,
+            Self::Excluded(_) | Self::Unlisted => false,
+        }
+    }
+}
+
 fn globs(patterns: &BTreeSet<ToolPattern>) -> Vec<String> {
     let globs = BTreeSet::from_iter(patterns.iter().map(|pattern| pattern.glob.clone()));
     globs.into_iter().collect()
@@ -55,10 +69,13 @@ pub fn filters(restrictions: &Restrictions) -> String {
         text += &format!("include = {}\n", toml_array(&globs(&restrictions.only)));
     }
     if !restrictions.denied.is_empty() {
-        text += "# The tools that the client denied.\n";
-        text += &format!("exclude = {}\n", toml_array(&globs(&restrictions.denied)));
+        text += &exclusion(&restrictions.denied);
     }
     text
+}
+
+fn exclusion(denied: &BTreeSet<ToolPattern>) -> String {
+    format!("# The tools that the client denied.\nexclude = {}\n", toml_array(&globs(denied)))
 }
 
 /// The tables for the end of a namespace's file.
@@ -107,18 +124,20 @@ pub fn ensure_ask_rule(config: &Config) -> Result<(), Error> {
         .map_err(|error| not_edited(error.to_string()))
 }
 
-/// Takes the label off the `asked` tools of a namespace. Under its own name a server is still
-/// matched by the client's rule, and a person would be asked twice.
-pub fn leave_asking_to_client(
+/// Takes out of a namespace what the client does itself for an entry that keeps its name. Otherwise
+/// a person would be asked twice about the `asked` tools, and tools that are `denied` in one project
+/// would be missing in all.
+pub fn leave_to_client(
     config: &Config,
     namespace: &str,
     asked: &BTreeSet<ToolPattern>,
+    denied: &BTreeSet<ToolPattern>,
 ) -> Result<(), Error> {
     let file = config.gateway.folder.join("namespaces").join(format!("{namespace}.toml"));
     let not_edited =
         |cause: std::io::Error| Error::NotEdited { file: file.clone(), cause: cause.to_string() };
     let before = read_text(&file).map_err(not_edited)?;
-    let mut text = before.clone();
+    let mut text = before.replace(&exclusion(denied), "");
     // A table that has been added to since is the operator's, and stays.
     for table in globs(asked).iter().map(|glob| label_table(glob)) {
         if let Some((start, rest)) = text.split_once(&table)

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolgate_config::Gateway;
+use toolgate_config::{Gateway, HostEnvironment, may_name_folder};
+use toolgate_core::is_credential_name;
 use toolgate_policy::Trust;
 use toolgate_wire::json::quote;
 
@@ -128,6 +129,13 @@ impl Drafter<'_> {
         format!("may_ask = {} # What the client can answer.\n", toml_array(&kinds))
     }
 
+    fn follow_roots(&self) -> &'static str {
+        match self.location.app {
+            Some(ClientApp::Cline | ClientApp::Codex) => "",
+            _ => "follow_roots = true\n",
+        }
+    }
+
     fn program_keys(&self, draft: &mut NamespaceDraft, program: &str) -> Result<String, BadEntry> {
         let words = self.command(draft, program)?;
         draft.notes.extend(packages::unpinned_warning(&words));
@@ -138,9 +146,13 @@ impl Drafter<'_> {
         keys += "inherit_env = true\n";
 
         let env = self.pairs(draft, "env")?;
-        let mut folders = Vec::from_iter(words.iter().skip(1).chain(env.values()).cloned());
-        folders.retain(|word| self.may_name_folder(word));
-        if !folders.is_empty() {
+        let args = words.iter().skip(1).map(|word| ("", word));
+        let named = args.chain(env.iter().map(|(name, value)| (name.as_str(), value)));
+        let folders = named.filter(|(name, word)| self.may_name_folder(name, word));
+        let folders = Vec::from_iter(folders.map(|(_, word)| word.clone()));
+        if folders.is_empty() {
+            keys += self.follow_roots();
+        } else {
             keys += "# As in the client, its roots may take the place of these.\n";
             keys += &format!("roots_may_widen = {}\n", toml_array(&folders));
         }
@@ -169,7 +181,7 @@ impl Drafter<'_> {
                 .contains(&&*name.to_ascii_lowercase())
         };
         headers.retain(|name, _| !is_the_gateways_own(name));
-        Ok(format!("url = {}\n{}", quote(&url), table("headers", &headers)))
+        Ok(format!("url = {}\n{}{}", quote(&url), self.follow_roots(), table("headers", &headers)))
     }
 
     fn command(&self, draft: &mut NamespaceDraft, program: &str) -> Result<Vec<String>, BadEntry> {
@@ -198,14 +210,20 @@ impl Drafter<'_> {
         Ok(words)
     }
 
-    /// Whether `word` is a folder here, or has the looks of one that may exist elsewhere.
-    fn may_name_folder(&self, word: &str) -> bool {
-        let option = word.split_once('=').filter(|(option, _)| option.starts_with('-'));
-        let value = option.map_or(word, |(_, value)| value);
-        let cwd = text(&self.entry.settings, "cwd").unwrap_or_default();
-        let here = self.location.project.join(cwd).join(value);
-        let looks_so = value.starts_with(['/', '.', '~', '$']) && !value.contains("${file:");
-        !value.is_empty() && (here.is_dir() || (looks_so && !here.exists()))
+    /// Whether the value `word` of an argument, or of the variable `name`, may name a folder. One
+    /// with a variable in it may, unless it is plainly an address or a credential.
+    fn may_name_folder(&self, name: &str, word: &str) -> bool {
+        let Some((_, reference)) = word.split_once("${") else {
+            let cwd =
+                self.location.project.join(text(&self.entry.settings, "cwd").unwrap_or_default());
+            return may_name_folder(word, &cwd, &HostEnvironment);
+        };
+        let variable = reference.split(['}', ':']).next().unwrap_or_default();
+        let is_address = word.contains("://") || variable.ends_with("URL");
+        !is_address
+            && variable != "file"
+            && !is_credential_name(variable)
+            && !is_credential_name(name)
     }
 
     /// `None` for the deployment's folder, which is the default.

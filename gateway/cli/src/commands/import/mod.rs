@@ -15,7 +15,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub(super) use carry::{RestrictionGap, find_gap, is_stricter_elsewhere, leave_asking_to_client};
+pub(super) use carry::{RestrictionGap, find_gap, is_stricter_elsewhere, leave_to_client};
 pub(super) use compare::{Counterpart, Difference, find_counterpart};
 use draft::{BadEntry, Drafter, NamespaceDraft};
 use report::{ImportReport, Imported};
@@ -212,7 +212,7 @@ impl<'a> Importer<'a> {
         let is_same_server = find_counterpart(self.config, &self.source.file, entry)?.is_some()
             && !matches!(restrictions.exclusion, Some(Exclusion::Overridden(_)));
         match find_gap(self.config, existing, restrictions) {
-            Some(gap) if is_same_server => {
+            Some(gap) if is_same_server && !gap.is_left_to_client(entry.scope) => {
                 Err(NotImported::ExistsWithGap(existing.name.clone(), gap))
             }
             _ => Err(NotImported::Exists(existing.name.clone())),

@@ -87,6 +87,9 @@ impl Translator<'_> {
             return None;
         }
         if let Some(variable) = reference.strip_prefix("env:").filter(|rest| is_name(rest)) {
+            if matches!(self.location.app, Some(ClientApp::ClaudeCode | ClientApp::Gemini)) {
+                return None;
+            }
             used.insert(variable.into(), VariableSource::Environment { has_default: false });
             return Some(format!("${{{variable}}}"));
         }
