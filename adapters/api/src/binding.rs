@@ -23,6 +23,15 @@ pub fn whole_schema(definition: &mut Value) -> Option<&mut Value> {
     definition.get_mut(BINDING)?.get_mut(WHOLE_SCHEMA)
 }
 
+/// Whether `request`, a [`REQUEST`], is an HTTP patch with `argument` in its body.
+pub fn is_in_patch(request: &Value, argument: &str) -> bool {
+    let text = |pointer| request.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let place = request.get("arguments").and_then(|all| all.get(argument)?.get("in")?.as_str());
+    (text("/method") == "PATCH" || text("/body/media").contains("merge-patch"))
+        && request.get("body").is_some()
+        && matches!(place, None | Some("field" | "body"))
+}
+
 /// What a service says about the use of a tool.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use toolgate_adapter::binding;
 use toolgate_adapter::schema::{RepairTerms, Repaired, UnlistedSchema, Validator, repair};
-use toolgate_config::{Capture, Handoff, Namespace, UpstreamSource};
+use toolgate_config::{Capture, Handoff, McpTransport, Namespace, UpstreamSource};
 use toolgate_policy::{Behaviour, Effect, Policy, ToolPolicy};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
@@ -98,10 +98,19 @@ impl Tool {
         let mut warnings = Vec::from_iter(notes.iter().filter_map(Tree::as_str).map(String::from));
         schema::drop_mistyped_fields(&mut listed, &mut warnings);
 
-        if matches!(namespace.source, UpstreamSource::Command(_)) {
+        let is_command = matches!(namespace.source, UpstreamSource::Command(_));
+        if is_command {
             schema::require_readable(&listed)?;
         }
-        let input = schema::prepare_input(&mut listed, &settings.fixed, &mut warnings)?;
+        let mut input = schema::prepare_input(
+            &mut listed,
+            &settings.fixed,
+            may_mirror_headers(namespace),
+            &mut warnings,
+        )?;
+        if is_command {
+            input.validator.keep_classes_ascii();
+        }
         let (output_validator, own_output_schema) =
             schema::prepare_output(&mut listed, &mut warnings).unzip();
         let (facts, behaviour) = describe(namespace, upstream_name, Some(definition));
@@ -155,9 +164,14 @@ impl Tool {
 
     /// Repairs the slips in `json` that have one reading. `None` if it finds none. Blocks.
     pub fn repair_arguments(&self, json: &str) -> Option<Repaired> {
+        let request = self.request.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        let request: Value = request.unwrap_or_default();
         let terms = RepairTerms {
             is_fixed: &|name| self.fixed.contains_key(name),
+            is_in_patch: &|name| binding::is_in_patch(&request, name),
+            is_named_by_rule: &|path| self.policy.names_argument(path),
             is_read: self.behaviour.effect == Effect::Read,
+            is_destructive: self.behaviour.effect == Effect::Destructive,
         };
         repair(self.argument_schema()?.0, json, &terms)
     }
@@ -180,4 +194,12 @@ impl Tool {
             _ => &self.listed,
         }
     }
+}
+
+/// Whether calls may go by the transport and the protocol version in which `x-mcp-header` counts.
+fn may_mirror_headers(namespace: &Namespace) -> bool {
+    namespace.mcp().is_some_and(|mcp| {
+        matches!(mcp.endpoint, McpTransport::Http(_))
+            && mcp.protocol.is_none_or(|version| version.era() == Era::Modern)
+    })
 }

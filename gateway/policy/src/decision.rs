@@ -158,6 +158,15 @@ impl ToolPolicy {
             .any(|rule| rule.when.as_ref().is_some_and(|when| when.reads_labels()))
     }
 
+    /// Whether an enforced rule's condition names the argument at `path`, a part of it, or what
+    /// holds it.
+    pub fn names_argument(&self, path: &[String]) -> bool {
+        let enforced = self.rules.iter().filter(|rule| !rule.is_audit);
+        let conditions = enforced.filter_map(|rule| rule.when.as_ref());
+        let mut uses = conditions.flat_map(|condition| condition.argument_uses());
+        uses.any(|used| used.path.starts_with(path) || path.starts_with(&used.path))
+    }
+
     /// `deny` beats `ask` beats `allow`. Where no rule matches, the namespace's trust decides.
     pub fn decide(&self, call: &CallFacts<'_>) -> Decision {
         self.decide_by(call, |_| true)

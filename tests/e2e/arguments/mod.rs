@@ -1,5 +1,6 @@
 //! Arguments are judged before anything leaves, and what is judged is what is sent.
 
+mod defaults;
 mod repairs;
 mod strays;
 
@@ -12,6 +13,13 @@ fn with_schema(d: &Deployment, schema: Value) -> Upstream<'_> {
         TRUSTED,
         json!({ "tools": [{ "name": "t", "inputSchema": schema }] }),
     )
+}
+
+/// Like [`with_schema`], for a tool with this effect.
+fn with_effect<'d>(d: &'d Deployment, effect: &str, schema: Value) -> Upstream<'d> {
+    let settings = format!("{TRUSTED}\ntools.t.effect = '{effect}'");
+    let script = json!({ "tools": [{ "name": "t", "inputSchema": schema }] });
+    d.scripted("a", Transport::Stdio, &settings, script)
 }
 
 fn open(properties: Value) -> Value {

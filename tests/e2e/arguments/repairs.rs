@@ -1,6 +1,6 @@
 //! A slip with one reading is repaired and recorded, and one with two is refused.
 
-use super::{assert_arrives, call, closed, open, refused, with_schema};
+use super::{assert_arrives, call, closed, open, refused, with_effect, with_schema};
 use crate::support::*;
 
 fn scalars() -> Value {
@@ -36,7 +36,7 @@ fn a_value_takes_the_one_type_that_fits_and_keeps_its_digits() {
         ("num", r#""0.10""#, "0.10"),
         ("flag", r#""False""#, "false"),
         ("flag", "1", "true"),
-        ("text", "12345678901234567890.50", r#""12345678901234567890.50""#),
+        ("text", "-9007199254740991", r#""-9007199254740991""#),
         ("text", "true", r#""true""#),
         ("order", r#""DESC""#, r#""desc""#),
         ("order", r#""2""#, "2"),
@@ -73,6 +73,9 @@ fn what_has_two_readings_or_none_is_refused() {
         ("num", r#""1e999""#),
         ("flag", "2"),
         ("text", "1e21"),
+        ("text", "9007199254740992"),
+        ("text", "3.1"),
+        ("words", "3.1"),
         ("text", r#"{"a":1}"#),
         ("order", r#""Mb""#),
         ("list", "[]"),
@@ -96,30 +99,73 @@ fn an_unused_argument_is_left_out_only_if_the_schema_refuses_it() {
     with_schema(&d, scalars());
     let gateway = d.serve();
     let unused =
-        r#"{"int":"","num":null,"flag":"undefined","word":"","date":" ","order":"","list":{}}"#;
+        r#"{"int":"","num":null,"flag":"undefined","word":"","date":" ","order":"","list":""}"#;
     assert_arrives(&gateway, unused, "{}");
     assert_eq!(d.ledger_of(1)[0]["repairs"][1], "left out `num`, which was null");
     assert_arrives(&gateway, r#""""#, "{}");
+    assert_arrives(&gateway, "[ ]", "{}");
     let valid = r#"{"text":"", "maybe":null,"words":[],"num":5.0,"word":"null","other":null}"#;
     assert_arrives(&gateway, valid, valid);
-    assert_eq!(d.ledger_of(3)[2].get("repairs"), None);
+    assert_eq!(d.ledger_of(4)[3].get("repairs"), None);
     assert_arrives(&gateway, r#"{"text":"","num":1.0,"int":null}"#, r#"{"text":"","num":1.0}"#);
 }
 
 #[test]
-fn a_required_argument_is_never_left_out_but_takes_null_or_its_default() {
+fn a_required_argument_is_never_left_out_but_takes_null() {
     let d = Deployment::new();
     let mut schema = open(json!({
         "id": { "type": "integer" },
         "until": { "type": ["integer", "null"] },
-        "size": { "type": "integer", "default": 20 },
     }));
-    schema["required"] = json!(["id", "until", "size"]);
+    schema["required"] = json!(["id", "until"]);
     with_schema(&d, schema);
     let gateway = d.serve();
-    assert_arrives(&gateway, r#"{"id":1,"until":""}"#, r#"{"id":1,"until":null,"size":20}"#);
+    assert_arrives(&gateway, r#"{"id":1,"until":""}"#, r#"{"id":1,"until":null}"#);
     assert_contains(&refused(&gateway, r#"{"id":null,"until":1}"#), "`id`: null is not");
     assert_contains(&refused(&gateway, r#"{"until":1}"#), "`id` is required");
+}
+
+#[test]
+fn a_blank_that_may_select_nothing_is_not_left_out_of_a_write() {
+    let properties = json!({
+        "owner": { "type": "string" },
+        "user_id": { "type": "integer" },
+        "where": { "type": "object" },
+        "options": { "type": "object" },
+    });
+    // What a read, a write and a destructive tool are sent.
+    let cases = [
+        (r#"{"owner":[]}"#, [Some("{}"), None, None]),
+        (r#"{"owner":{}}"#, [Some("{}"), None, None]),
+        (r#"{"where":[]}"#, [Some("{}"), None, None]),
+        (r#"{"user_id":""}"#, [Some("{}"), Some("{}"), None]),
+        (r#"{"user_id":null}"#, [Some("{}"); 3]),
+        (r#"{"options":[]}"#, [Some("{}"), Some(r#"{"options":{}}"#), Some(r#"{"options":{}}"#)]),
+    ];
+    for (index, effect) in ["read", "write", "destructive"].into_iter().enumerate() {
+        let d = Deployment::new();
+        with_effect(&d, effect, open(properties.clone()));
+        let gateway = d.serve();
+        for (given, sent) in cases {
+            match sent[index] {
+                Some(sent) => assert_arrives(&gateway, given, sent),
+                None => _ = refused(&gateway, given),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_stand_in_is_looked_for_in_what_would_be_sent() {
+    let d = Deployment::new();
+    with_schema(&d, closed(json!({ "lines": { "type": "array" } })));
+    let gateway = d.serve();
+    let lines = r#"["[omitted\u002Dby\u002Dtoolgate: 9 bytes]"]"#;
+    for given in [json!({ "lines": lines }), json!(format!(r#"{{"lines":{lines}}}"#))] {
+        assert_contains(&refused(&gateway, &given.to_string()), "narrower edit");
+    }
+    let remark = r#"{"lines":[1],"reason":"spares [redacted-by-toolgate]"}"#;
+    assert_arrives(&gateway, remark, r#"{"lines":[1]}"#);
 }
 
 #[test]

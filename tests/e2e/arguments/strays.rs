@@ -1,6 +1,6 @@
 //! A key that a closed object does not declare is left out, unless that could lose what was meant.
 
-use super::{assert_arrives, closed, open, refused, with_schema};
+use super::{assert_arrives, closed, open, refused, with_effect, with_schema};
 use crate::support::*;
 
 fn search() -> Value {
@@ -52,6 +52,60 @@ fn a_stray_key_that_may_mean_something_is_refused_with_advice() {
     }
     assert_contains(&refused(&gateway, r#"{"words":"all that was said"}"#), "`words`");
     assert!(upstream.calls().is_empty());
+}
+
+fn cleanup() -> Value {
+    let text = json!({ "type": "string" });
+    let filter = closed(json!({ "state": text }));
+    closed(json!({ "table": text, "region": text, "task": text, "filter": filter }))
+}
+
+#[test]
+fn a_key_that_could_hold_a_write_back_is_refused() {
+    let narrowing = [r#""userIds":[]"#, r#""only_stale":true"#, r#""LIMIT":1"#, r#""task_kind":1"#];
+    let softening = [r#""saveAsDraft":1"#, r#""confirm":"false""#, r#""mode":"dry-run""#];
+    let plain = [r#""colour":1"#, r#""sessionId":"s""#, r#""dry_run":false"#];
+    let all_set = r#""table":"t","region":"r","task":"k","filter":{"state":"s"}"#;
+    for effect in ["read", "write", "destructive"] {
+        let d = Deployment::new();
+        with_effect(&d, effect, cleanup());
+        let gateway = d.serve();
+        let check = |set: &str, stray: &str, is_refused: bool| {
+            let given = format!("{{{set},{stray}}}");
+            if is_refused {
+                assert_contains(&refused(&gateway, &given), "is not a parameter");
+            } else {
+                assert_arrives(&gateway, &given, &format!("{{{set}}}"));
+            }
+        };
+        for stray in narrowing {
+            check(r#""table":"t""#, stray, effect != "read");
+            check(all_set, stray, false);
+        }
+        for stray in softening {
+            check(all_set, stray, effect != "read");
+        }
+        for stray in plain {
+            check(r#""table":"t""#, stray, effect == "destructive");
+            check(all_set, stray, false);
+        }
+        let within = r#"{"filter":{"state":"s","author":"ann"}}"#;
+        match effect {
+            "read" => assert_arrives(&gateway, within, r#"{"filter":{"state":"s"}}"#),
+            _ => assert_contains(&refused(&gateway, within), "may change more"),
+        }
+    }
+}
+
+#[test]
+fn a_clients_own_keys_are_left_out_of_any_call() {
+    let d = Deployment::new();
+    with_effect(&d, "destructive", cleanup());
+    let gateway = d.serve();
+    for key in ["callRef", "tool_call_id", "reason", "explanation", "task_progress", "_dummy"] {
+        assert_arrives(&gateway, &json!({ key: "draft" }).to_string(), "{}");
+    }
+    refused(&gateway, r#"{"filter":{"reason":"spam"}}"#);
 }
 
 #[test]

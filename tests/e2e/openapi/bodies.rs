@@ -194,3 +194,32 @@ fn a_base_type_takes_the_properties_of_its_subtypes_and_still_needs_its_own() {
     assert_contains(&api.refused("add", json!({ "claws": 1 })), "`kind` is required");
     assert_eq!(api.sent("add", json!({ "dry": true })).text(), "");
 }
+
+#[test]
+fn a_blank_in_a_patch_is_never_left_out() {
+    let text = json!({ "type": "string" });
+    let fields = json!({
+        "title": text,
+        "due": { "type": "integer" },
+        "owner": { "type": "string", "nullable": true },
+        "address": { "type": "object", "properties": { "city": text } },
+    });
+    let operation = |id| {
+        let mut operation = taking_json(id, json!({ "type": "object", "properties": fields }));
+        operation["parameters"] = json!([parameter("lang", "query", json!({ "schema": text }))]);
+        operation
+    };
+    let paths = json!({ "/a": { "patch": operation("edit"), "post": operation("add") } });
+    let api = Setup::new(&description(paths), "");
+    for clearing in [
+        json!({ "title": null }),
+        json!({ "due": "" }),
+        json!({ "address": { "city": null } }),
+        json!({ "title": "t", "ownr": null }),
+    ] {
+        api.refused("edit", clearing.clone());
+        api.sent("add", clearing);
+    }
+    let request = api.sent("edit", json!({ "owner": null, "lang": null }));
+    assert_eq!(request.text(), r#"{"owner":null}"#);
+}

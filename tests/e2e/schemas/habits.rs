@@ -39,6 +39,12 @@ fn habits() -> Vec<(Value, Value)> {
             { "type": "array", "items": [int, text], "additionalItems": false },
             { "type": "array", "prefixItems": [int, text], "items": false },
         ],
+        [{ "items": [text] }, { "prefixItems": [text] }],
+        [{ "type": "integer", "enum": ["on", "off"] }, { "type": "string", "enum": ["on", "off"] }],
+        [
+            { "type": "integer", "enum": [1, "auto"] },
+            { "type": ["string", "integer"], "enum": [1, "auto"] },
+        ],
         [{ "type": "list", "items": "str" }, { "type": "array", "items": text }],
         [{ "type": "array", "items": true }, { "type": "array", "items": {} }],
         [
@@ -181,6 +187,9 @@ fn an_argument_whose_name_model_apis_refuse_is_listed_under_an_alias() {
         json!({ "$top": 7, "page[size]": 7, "id": "7", "@id": "7", "名前": "7" })
     );
     assert_eq!(outcome(&d.call("a__t", json!({ "$top": 1 }))), "ok");
+    assert_contains(text(&d.call("a__t", json!({}))), "`top` is required");
+    let mistyped = d.call("a__t", json!({ "top": 1, "page_size": "big" }));
+    assert_contains(text(&mistyped), "`page_size`: ");
     assert_eq!(outcome(&d.call("a__t", json!({ "top": 51 }))), "policy_denied");
     assert_eq!(outcome(&d.call("a__t", json!({ "top": 51, "$top": 1 }))), "args_invalid");
     let explain = ["policy", "explain", "a__t", "--args", r#"{"top":1}"#, "--json"];

@@ -50,7 +50,6 @@ fn unusable() -> Vec<Value> {
         json!(
             r#"{"name":"duplicate_key","description":"a","description":"b","inputSchema":{"type":"object"}}"#
         ),
-        with_property("header", json!({ "type": "number", "x-mcp-header": "P" })),
         taking("not_object", json!({ "type": "string" })),
         with_property("twice", json!({ "type": "string" })),
         with_property("twice", json!({ "type": "number" })),
@@ -93,7 +92,6 @@ fn what_cannot_be_repaired_is_withheld_with_its_reason() {
     let reasons = [
         "it has no name",
         "duplicate key",
-        "x-mcp-header",
         "does not describe an object",
         "two different definitions",
     ];
@@ -105,6 +103,51 @@ fn what_cannot_be_repaired_is_withheld_with_its_reason() {
         .for_each(|(tool, why)| assert_contains(tool["reason"].as_str().unwrap(), why));
     assert_contains(&d.run(&["call", "a__not_object"]).exits(1).stderr, "Unknown tool");
     assert!(upstream.calls().is_empty());
+}
+
+#[test]
+fn an_invalid_header_annotation_withholds_a_tool_only_over_http() {
+    let d = Deployment::new();
+    let tools = json!([with_property("t", json!({ "type": "number", "x-mcp-header": "P" }))]);
+    offering(&d, tools.clone());
+    let _http =
+        d.scripted("b", Transport::Http, TRUSTED, json!({ "modern": true, "tools": tools }));
+    let report = d.tools();
+    assert_eq!(names(&report["tools"]), ["a__t"]);
+    assert_eq!(report["tools"][0]["inputSchema"]["properties"]["p"], json!({ "type": "number" }));
+    assert_contains(&report["warnings"].to_string(), "`x-mcp-header` is left out");
+    assert_eq!(names(&report["withheld"]), ["b__t"]);
+    assert_contains(&report["withheld"].to_string(), "x-mcp-header");
+    assert_eq!(text(&d.call("a__t", json!({ "p": 1.5 }))), r#"{"p":1.5}"#);
+}
+
+#[test]
+fn word_and_digit_classes_reach_beyond_ascii_except_for_a_command() {
+    let d = Deployment::new();
+    let properties = json!({
+        "word": { "pattern": r"^\w{1,255}$" },
+        "file": { "pattern": r"^[\w.-]+\d$" },
+        "other": { "pattern": r"^[^\w]+$" },
+    });
+    offering(&d, json!([taking("t", json!({ "type": "object", "properties": properties }))]));
+    let command = r#"
+        [command.tools.t]
+        argv = ["echo", "{word}"]
+        input_schema.properties.word.pattern = '^\w+$'
+    "#;
+    d.namespace("c", format!("{TRUSTED}{command}"));
+    let gateway = d.serve();
+    let client = gateway.modern();
+    assert_eq!(client.list()[0]["inputSchema"]["properties"], properties);
+    for (tool, arguments, expected) in [
+        ("a__t", json!({ "word": "Zürich", "file": "名-.٣" }), "ok"),
+        ("a__t", json!({ "other": "é" }), "ok"),
+        ("a__t", json!({ "word": "Zürich Nord" }), "args_invalid"),
+        ("c__t", json!({ "word": "Zurich" }), "ok"),
+        ("c__t", json!({ "word": "Zürich" }), "args_invalid"),
+    ] {
+        assert_eq!(outcome(&client.call(tool, arguments.clone())), expected, "{arguments}");
+    }
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod lenient;
 mod names;
 mod recursion;
 mod repair;
+mod unicode_classes;
 mod unlisted;
 mod validator;
 mod walk;

@@ -8,7 +8,7 @@ use toolgate_wire::json::Tree;
 use toolgate_wire::text::excerpt;
 
 use super::walk::each_schema;
-use super::{cost, fan_out};
+use super::{cost, fan_out, unicode_classes};
 
 /// Bounds the time that a pattern with lookaround or backreferences can take.
 const MAX_BACKTRACKING: usize = 100_000;
@@ -25,6 +25,8 @@ pub struct Validator {
     /// Kept for a schema from an upstream.
     source: Option<SchemaSource>,
     can_be_costly: bool,
+    /// Compiled on first use. `None` if the patterns have only one reading.
+    unicode_reading: OnceLock<Option<Box<Validator>>>,
 }
 
 #[derive(Debug)]
@@ -51,6 +53,23 @@ impl Validator {
     /// Whether `value` may be checked at all. Blocks, unless it [is light](Self::is_light).
     pub fn is_affordable(&self, value: &Value) -> bool {
         self.is_within(value, cost::MAX_STEPS)
+    }
+
+    /// The same schema with `\w` and `\d` matching beyond ASCII, if it has either. Blocks.
+    pub fn unicode_reading(&self) -> Option<&Self> {
+        let widened = || {
+            let mut schema = Tree::parse(&self.source.as_ref()?.json).ok()?;
+            if !unicode_classes::widen(&mut schema) {
+                return None;
+            }
+            compile(&schema).ok().map(Box::new)
+        };
+        self.unicode_reading.get_or_init(widened).as_deref()
+    }
+
+    /// Gives up the [Unicode reading](Self::unicode_reading), where no server checks after this.
+    pub fn keep_classes_ascii(&mut self) {
+        self.unicode_reading = OnceLock::from(None);
     }
 
     fn is_within(&self, value: &Value, steps: usize) -> bool {
@@ -101,7 +120,7 @@ pub fn build(schema: &Value) -> Result<Validator, InvalidSchema> {
             path => format!("at {path}, {}", excerpt(&why, 300)),
         })
     })?;
-    Ok(Validator { compiled, source: None, can_be_costly: false })
+    Ok(Validator { compiled, source: None, can_be_costly: false, unicode_reading: OnceLock::new() })
 }
 
 /// A pattern in another language's syntax costs the tool one constraint, not its place in the

@@ -1,6 +1,7 @@
 //! Anthropic's API refuses a request over one argument name outside `[a-zA-Z0-9_.-]{1,64}`, and
 //! Claude Code drops the tool. Such an argument is listed under an alias, and sent under its name.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use toolgate_adapter::schema::{MAX_NAME_BYTES, is_safe_name, made_safe};
@@ -48,6 +49,19 @@ impl Aliases {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// `message` with the caller's alias for each argument that it names in backticks.
+    pub fn in_message(&self, mut message: String) -> String {
+        let mut pairs = Vec::from_iter(self.0.iter().filter(|(_, name)| !name.is_empty()));
+        // `$page[size]` is an argument of its own before it is a part of `$page`.
+        pairs.sort_by_key(|(_, name)| Reverse(name.len()));
+        for (alias, name) in pairs {
+            for next in ['`', '.', '['] {
+                message = message.replace(&format!("`{name}{next}"), &format!("`{alias}{next}"));
+            }
+        }
+        message
     }
 
     /// `arguments` under the upstream's names, if any came under an alias. An argument that came

@@ -25,6 +25,11 @@ pub fn declared(schema: &mut Tree) -> Result<Vec<ParamHeader>, &'static str> {
     Ok(headers)
 }
 
+/// Removes every annotation, so that the gateway's own clients do not reject the tool.
+pub fn remove(schema: &mut Tree) {
+    each_schema(schema, &mut |schema| _ = schema.remove(KEYWORD));
+}
+
 fn collect(
     schema: &Tree,
     path: &[String],

@@ -60,6 +60,7 @@ pub fn require_readable(definition: &Tree) -> Result<(), Unusable> {
 pub fn prepare_input(
     definition: &mut Tree,
     fixed: &BTreeMap<String, Value>,
+    may_mirror_headers: bool,
     warnings: &mut Vec<String>,
 ) -> Result<CompiledInput, Unusable> {
     let mut schema = repair::root(definition.get("inputSchema"));
@@ -67,7 +68,16 @@ pub fn prepare_input(
         return Err(Unusable::NotAnObject);
     }
     let validator = compile_leniently(&mut schema, warnings)?;
-    let param_headers = headers::declared(&mut schema).map_err(Unusable::Header)?;
+    let param_headers = match headers::declared(&mut schema) {
+        Ok(headers) => headers,
+        // The specification has a Streamable HTTP client reject the tool, and no other client.
+        Err(why) if may_mirror_headers => return Err(Unusable::Header(why)),
+        Err(why) => {
+            headers::remove(&mut schema);
+            warnings.push(format!("an invalid `x-mcp-header` is left out: {why}"));
+            Vec::new()
+        }
+    };
     let is_recursive = is_recursive(&mut schema);
 
     let was_flattened = flatten::root_combinators(&mut schema, warnings);

@@ -24,7 +24,7 @@ fn repaired(config: &Config, lock: &Lock, facts: &ToolFacts, arguments: &Value) 
     if namespace.arguments == ArgumentMode::Repair
         && let Some(repaired) = tool.repair_arguments(&json)
     {
-        json = repaired.json;
+        json = repaired.with_defaults.unwrap_or(repaired.json);
     }
     serde_json::from_str(&json).ok()
 }

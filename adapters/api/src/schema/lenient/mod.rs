@@ -43,13 +43,18 @@ pub fn compile_leniently(
     Ok(with_overlaps_allowed(schema).unwrap_or(validator))
 }
 
-/// Whether `schema` has a constraint that cannot be read in any way.
+/// Whether `schema` has a constraint that cannot be read, or that may say less than was meant.
 pub fn has_unreadable_keyword(schema: &Tree) -> bool {
     let mut copy = schema.clone();
     let mut dangling = Vec::new();
+    // Its author may have meant a list of one as `items` for every element.
+    let mut has_lone_item = false;
+    each_schema(&mut copy, &mut |subschema| {
+        has_lone_item |= subschema.get("items").is_some_and(|items| items.elements().len() == 1);
+    });
     let lost = mend_keywords(&mut copy);
     references::mend(&mut copy, &mut dangling);
-    !lost.is_empty() || !dangling.is_empty()
+    has_lone_item || !lost.is_empty() || !dangling.is_empty()
 }
 
 /// Returns the constraints that had to be left out.

@@ -89,10 +89,7 @@ fn relocate<'a>(root: &'a Tree, reference: &str) -> Option<(String, &'a Tree)> {
         let is_indexed = steps.peek().is_some_and(|next| next.parse::<usize>().is_ok());
         let mut candidates = vec![step.as_str()];
         match step.as_str() {
-            "items" if is_indexed && node.get("prefixItems").is_some() => {
-                candidates = vec!["prefixItems"];
-            }
-            "items" if is_indexed => _ = steps.next(),
+            "items" if is_indexed => candidates = vec!["prefixItems"],
             "additionalItems" => candidates.push("items"),
             "oneOf" => candidates.push("anyOf"),
             _ => {}

@@ -6,7 +6,7 @@ use toolgate_wire::json::Tree;
 
 use super::forms::{Form, are_names, is_anchor, is_schema};
 use crate::schema::keywords::{
-    self, ItemList, distinct, elements_of, flag, has_type, is_set, of_type, strings, type_name,
+    self, distinct, elements_of, flag, has_type, is_set, of_type, strings, type_name,
 };
 
 /// These stay with a schema whose constraints move into a choice with null.
@@ -42,6 +42,7 @@ impl Rewriter {
         {
             schema.set("type", strings(["string", "integer"]));
         }
+        admit_enum_values(schema);
         keywords::mend_enum(schema);
         nullable(schema);
     }
@@ -97,14 +98,12 @@ impl Rewriter {
         }
     }
 
+    /// Until 2020-12, a list as `items` described the first elements, even a list of one.
     fn item_list(&mut self, schema: &mut Tree) {
-        let Some(items @ Tree::Array(_)) = schema.get("items") else { return };
-        let has_rest = schema.get("additionalItems").is_some();
-        let tuple = match keywords::item_list(items) {
-            ItemList::Each(only) if !has_rest => return schema.set("items", only.clone()),
-            ItemList::Tuple([]) => return schema.set("items", Tree::EMPTY_OBJECT),
-            _ => items.clone(),
-        };
+        let Some(tuple @ Tree::Array(_)) = schema.get("items").cloned() else { return };
+        if tuple.elements().is_empty() {
+            return schema.set("items", Tree::EMPTY_OBJECT);
+        }
         self.needs_2020_12 = true;
         schema.remove("items");
         schema.set("prefixItems", tuple);
@@ -201,6 +200,37 @@ fn respell_types(schema: &mut Tree) {
         if let Some(name) = language_type(kind) {
             *kind = Tree::string(name);
         }
+    }
+}
+
+/// Where an `enum` has values that its `type` cannot hold, the values say more: serialisers list
+/// the names of an integer's constants. On an array, the `enum` is meant for the items.
+fn admit_enum_values(schema: &mut Tree) {
+    if has_type(schema, "array") {
+        return;
+    }
+    let values = schema.get("enum").map(Tree::elements).unwrap_or_default();
+    let (typed, foreign): (Vec<_>, Vec<_>) = values
+        .iter()
+        .filter(|value| !value.is_null())
+        .partition(|value| keywords::as_typed(value, schema).is_some());
+    if foreign.is_empty() {
+        return;
+    }
+    let declared = elements_of(schema, "type").iter().filter_map(type_name);
+    let used = declared.filter(|kind| !typed.is_empty() || *kind == "null");
+    let kinds = distinct(foreign.into_iter().map(type_of).chain(used).collect());
+    schema.set("type", if let [only] = kinds[..] { Tree::string(only) } else { strings(kinds) });
+}
+
+/// The type of a value that is not null.
+fn type_of(value: &Tree) -> &'static str {
+    match value {
+        Tree::Object(_) => "object",
+        Tree::Array(_) => "array",
+        _ if value.as_str().is_some() => "string",
+        _ if value.as_bool().is_some() => "boolean",
+        _ => "number",
     }
 }
 

@@ -13,7 +13,8 @@ pub enum Change {
     Converted(&'static str),
     MatchedOption,
     Wrapped,
-    Defaulted,
+    /// A required member is missing, and is checked as if it had its default.
+    AssumedDefault,
     DroppedNull,
     DroppedBlank,
     DroppedStray,
@@ -27,7 +28,8 @@ pub enum Objection {
     Resembles(String),
     BelongsIn(String),
     HoldsParameters,
-    AsksForRehearsal,
+    Softens,
+    MayNarrow,
     NothingElseGiven,
 }
 
@@ -63,7 +65,7 @@ impl fmt::Display for Finding {
             Change::Converted(kind) => write!(f, "converted `{field}` to {kind}"),
             Change::MatchedOption => write!(f, "spelt `{field}` as its schema does"),
             Change::Wrapped => write!(f, "put `{field}` in a list"),
-            Change::Defaulted => write!(f, "gave the required `{field}` its default"),
+            Change::AssumedDefault => write!(f, "left the required `{field}` to its default"),
             Change::DroppedNull => write!(f, "left out `{field}`, which was null"),
             Change::DroppedBlank => write!(f, "left out `{field}`, which was blank"),
             Change::DroppedStray => write!(f, "left out `{field}`, which is not a parameter"),
@@ -79,7 +81,8 @@ impl fmt::Display for Objection {
             Self::Resembles(name) => write!(f, "; did you mean `{name}`?"),
             Self::BelongsIn(name) => write!(f, " here; put it in `{}`.", excerpt(name, 200)),
             Self::HoldsParameters => f.write_str("; give what it holds in its place."),
-            Self::AsksForRehearsal => f.write_str(", so the call would take effect."),
+            Self::Softens => f.write_str(", so the call would take effect in full."),
+            Self::MayNarrow => f.write_str(", and without it the call may change more than meant."),
             Self::NothingElseGiven => f.write_str(", and no parameter stands beside it."),
         }
     }

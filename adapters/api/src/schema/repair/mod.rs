@@ -9,12 +9,14 @@
 //! those that need the mildest repair must agree on the result.
 
 mod change;
+mod defaults;
+mod key_names;
 mod objects;
 mod scalars;
 mod strays;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub use change::field_name;
 use change::{Change, Finding, Severity};
@@ -37,18 +39,28 @@ const MAX_ADVICE: usize = 4;
 pub struct RepairTerms<'a> {
     /// Whether the operator has set this argument. Such an argument is never changed or left out.
     pub is_fixed: &'a dyn Fn(&str) -> bool,
+    /// Whether this argument is, or is in, the body of a patch, where a null or a blank clears.
+    pub is_in_patch: &'a dyn Fn(&str) -> bool,
+    /// Whether a rule's condition names the value at this path.
+    pub is_named_by_rule: &'a dyn Fn(&[String]) -> bool,
     pub is_read: bool,
+    pub is_destructive: bool,
 }
 
 /// Arguments after every repair that could be made. They may still not fit their schema.
 pub struct Repaired {
+    /// What is to be sent.
     pub json: String,
+    /// What is to be checked and judged, if required members are left to their defaults.
+    pub with_defaults: Option<String>,
     /// Each change, in words for the ledger. They name fields, and quote no value.
     pub changes: Vec<String>,
     /// Sentences for the caller, about the unknown keys that could not be left out.
     pub advice: Vec<String>,
     /// No change does more than write an integer in plain digits.
     pub is_only_respelt: bool,
+    /// No change does more than assume a default.
+    pub is_only_assumed: bool,
 }
 
 /// `None` if there is nothing to change or to advise, or if finding out would take too long.
@@ -75,8 +87,24 @@ pub fn repair(validator: &Validator, json: &str, terms: &RepairTerms<'_>) -> Opt
     if made.len() > MAX_DESCRIBED {
         changes.push(format!("made {} more repairs", made.len() - MAX_DESCRIBED));
     }
-    let advice = refused.iter().take(MAX_ADVICE).map(|one| one.to_string()).collect();
-    Some(Repaired { json: arguments.compact(), changes, advice, is_only_respelt })
+    let mut advised = HashSet::new();
+    let first_objections = refused.iter().filter(|one| advised.insert(&one.pointer));
+    let advice = first_objections.take(MAX_ADVICE).map(|one| one.to_string()).collect();
+    let is_only_assumed = made.iter().all(|one| one.change == Change::AssumedDefault);
+    let assumed = made.iter().filter(|one| one.change == Change::AssumedDefault);
+    let assumed = HashSet::from_iter(assumed.map(|one| one.pointer.as_str()));
+    let mut with_defaults = None;
+    if !assumed.is_empty() {
+        with_defaults = Some(arguments.compact());
+        defaults::remove(&mut arguments, &mut String::new(), &assumed);
+    }
+    let json = arguments.compact();
+    Some(Repaired { json, with_defaults, changes, advice, is_only_respelt, is_only_assumed })
+}
+
+/// Extends a JSON Pointer.
+fn push_step(pointer: &mut String, step: &str) {
+    pointer.extend(["/", &step.replace('~', "~0").replace('/', "~1")]);
 }
 
 /// How a value fits a schema once it is repaired, from best to worst.
@@ -152,11 +180,22 @@ impl<'s> Repairer<'s> {
         Some(())
     }
 
+    /// The keys and indexes that lead to the value at hand.
+    fn path(&self) -> Vec<String> {
+        let steps = self.pointer.split('/').skip(1);
+        steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+    }
+
+    /// Whether the value at hand is in the body of a patch.
+    fn is_in_patch(&self) -> bool {
+        self.path().first().is_some_and(|argument| (self.terms.is_in_patch)(argument))
+    }
+
     /// Does `work` at a member or an element of the value at hand.
     fn within<T>(&mut self, step: &str, work: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         self.spend(1 + step.len() / BYTES_PER_STEP)?;
         let length = self.pointer.len();
-        self.pointer.extend(["/", &step.replace('~', "~0").replace('/', "~1")]);
+        push_step(&mut self.pointer, step);
         let result = work(self);
         self.pointer.truncate(length);
         result

@@ -1,11 +1,11 @@
-//! Repairs an object's members: leaves out the unused and the unknown, and fills in defaults.
-
-use std::collections::HashSet;
+//! Repairs an object's members: leaves out the unused and the unknown.
 
 use serde_json::Value;
 use toolgate_wire::json::Tree;
 
 use super::change::Change;
+use super::defaults::has_default;
+use super::key_names::KeyName;
 use super::scalars::{is_blank, is_empty};
 use super::view::list;
 use super::{Fit, Place, Repairer};
@@ -21,6 +21,7 @@ impl<'s> Repairer<'s> {
     ) -> Option<Fit> {
         let required = list(schema, "required");
         self.spend(members.len() + required.len())?;
+        let suspect = self.suspect_key(place, schema, members)?;
         let mut fit = self.drop_strays(place, schema, members)?;
         // The validator alone knows which keys a pattern describes.
         let others = match schema.get("patternProperties") {
@@ -46,7 +47,7 @@ impl<'s> Repairer<'s> {
                 members.push((key, value));
             }
         }
-        Some(fit.max(self.fill_required(schema, members)?))
+        Some(fit.max(self.assume_defaults(schema, members, suspect.as_deref())?))
     }
 
     pub(super) fn is_fixed(&self, key: &str) -> bool {
@@ -67,58 +68,65 @@ impl<'s> Repairer<'s> {
             return Some(Some(fit));
         };
         self.findings.truncate(start);
-        if !is_required {
-            self.note(if given.is_null() { Change::DroppedNull } else { Change::DroppedBlank })?;
+        let dropped = if given.is_null() { Change::DroppedNull } else { Change::DroppedBlank };
+        self.spend(self.pointer.len())?;
+        let is_unused = self.is_unused(&given);
+        if is_unused && !is_required {
+            self.note(dropped)?;
             return Some(None);
         }
-        // A schema that requires every member has null for one that is not used.
-        let mut null = Tree::Scalar("null".into());
-        if self.apply(Place::of(schema), schema, &mut null)? == Fit::Yes {
-            *value = null;
-            self.note(Change::Converted("null"))?;
+        // PHP writes an empty object as a list.
+        if matches!(given, Tree::Array(_))
+            && (self.terms.is_read || !self.is_narrowing())
+            && self.try_instead(schema, value, Tree::EMPTY_OBJECT, "an object")?
+        {
             return Some(Some(Fit::Yes));
+        }
+        // A schema that requires every member has null for one that is not used.
+        if is_unused && self.try_instead(schema, value, Tree::Scalar("null".into()), "null")? {
+            return Some(Some(Fit::Yes));
+        }
+        if is_unused && has_default(Some(schema)) {
+            self.note(dropped)?;
+            return Some(None);
         }
         *value = given;
         Some(Some(fit))
     }
 
-    /// Generators that describe what a server's parser returns, and not what it takes, call a
-    /// member with a default required.
-    fn fill_required(&mut self, schema: &'s Value, members: &mut Members) -> Option<Fit> {
-        let given: HashSet<&str> = members.iter().map(|(key, _)| key.as_str()).collect();
-        let required = list(schema, "required").iter().filter_map(Value::as_str);
-        let missing = Vec::from_iter(required.filter(|name| !given.contains(name)));
-        let mut fit = Fit::Yes;
-        for name in missing {
-            match self.within(name, |me| me.fitting_default(property(schema, name)))? {
-                Some(default) => members.push((name.to_owned(), default)),
-                None => fit = Fit::No,
-            }
+    /// Whether `blank` can only mean that the member at hand is not used. In a write, an empty list
+    /// may select nothing where no list at all selects everything.
+    pub(super) fn is_unused(&self, blank: &Tree) -> bool {
+        if self.terms.is_read {
+            return true;
         }
-        Some(fit)
+        if blank.as_scalar().is_none() || self.is_in_patch() {
+            return false;
+        }
+        blank.is_null() || !(self.terms.is_destructive && self.is_narrowing())
     }
 
-    /// The default of a property, if it has one that fits as it stands.
-    fn fitting_default(&mut self, schema: Option<&'s Value>) -> Option<Option<Tree>> {
-        /// Beyond this, the parsed schema no longer has a number's digits.
-        const MAX_EXACT: f64 = 9e15;
-        let Some((schema, default)) = schema.and_then(|one| Some((one, one.get("default")?)))
-        else {
-            return Some(None);
-        };
-        if default.is_f64() && default.as_f64().is_some_and(|number| number.abs() > MAX_EXACT) {
-            return Some(None);
-        }
-        let json = default.to_string();
-        self.spend(json.len())?;
-        let mut default = Tree::parse(&json).ok()?;
+    /// Whether the value at hand is, or is in, a member that chooses what the call applies to.
+    pub(super) fn is_narrowing(&self) -> bool {
+        self.path().iter().any(|step| KeyName::new(step).narrows())
+    }
+
+    /// Puts `other` in the place of `value`, if it fits as it stands.
+    fn try_instead(
+        &mut self,
+        schema: &'s Value,
+        value: &mut Tree,
+        mut other: Tree,
+        kind: &'static str,
+    ) -> Option<bool> {
         let start = self.findings.len();
-        let fit = self.apply(Place::of(schema), schema, &mut default)?;
-        if !self.findings.split_off(start).is_empty() || fit != Fit::Yes {
-            return Some(None);
+        let fit = self.apply(Place::of(schema), schema, &mut other)?;
+        let fits = self.findings.split_off(start).is_empty() && fit == Fit::Yes;
+        if fits {
+            *value = other;
+            self.note(Change::Converted(kind))?;
         }
-        self.note(Change::Defaulted)?;
-        Some(Some(default))
+        Some(fits)
     }
 }
 

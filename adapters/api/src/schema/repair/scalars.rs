@@ -12,6 +12,8 @@ use crate::schema::{build, keywords};
 
 /// A longer string is taken to hold something.
 const MAX_BLANK_BYTES: usize = 16;
+/// From here on, a double does not hold every integer.
+const FIRST_INEXACT: u64 = 1 << 53;
 const PATTERN_STEPS: usize = 50_000;
 /// As a tree, each value takes many times the memory of its text.
 const DECODED_VALUE_STEPS: usize = 10;
@@ -198,14 +200,12 @@ fn as_boolean(word: &str) -> Option<Tree> {
     (is_true || is_among(["false", "no", "0"])).then(|| Tree::boolean(is_true))
 }
 
-/// A number with an exponent is no longer written as its caller wrote it.
+/// A client that reads a number as a double rounds a long identifier, and drops the last zeros of a
+/// fraction such as a version or a timestamp. So only a small integer is surely what was written.
 fn as_string(value: &Tree) -> Option<Tree> {
     let json = value.as_scalar()?;
-    match kind_of(value) {
-        "number" if json.contains(['e', 'E']) => None,
-        "number" | "integer" | "boolean" => Some(Tree::string(json)),
-        _ => None,
-    }
+    let is_exact = json.parse::<i64>().is_ok_and(|integer| integer.unsigned_abs() < FIRST_INEXACT);
+    (is_exact || value.as_bool().is_some()).then(|| Tree::string(json))
 }
 
 fn as_null(word: &str) -> Option<Tree> {

@@ -1,8 +1,9 @@
 //! Decides what becomes of a key that a closed object does not declare.
 //!
 //! Clients add keys of their own, and most servers ignore them, so such a key is left out. But one
-//! that may be the caller's attempt at a real parameter is kept, and the call is then refused:
-//! without it the tool would do something other than what was asked, and nobody would notice.
+//! that may be the caller's attempt at a real parameter, or at holding a write back, is kept, and
+//! the call is then refused: without it the tool would do something other than what was asked, and
+//! nobody would notice.
 
 use std::collections::HashSet;
 
@@ -10,6 +11,7 @@ use serde_json::Value;
 use toolgate_wire::json::{Object, Tree};
 
 use super::change::{Change, Objection};
+use super::key_names::KeyName;
 use super::objects::{Members, property};
 use super::scalars::is_empty;
 use super::view::Declared;
@@ -19,9 +21,8 @@ use super::{BYTES_PER_STEP, Fit, Place, Repairer};
 const MAX_NAME_BYTES: usize = 128;
 /// A shorter part, such as `id`, is found in too many names to show that one was meant.
 const MIN_PART_BYTES: usize = 3;
-/// Keys that ask for a call to have no effect, without their case and separators.
-const REHEARSALS: [&str; 7] =
-    ["dryrun", "preview", "simulate", "validateonly", "checkonly", "whatif", "noop"];
+/// Looking up a key's words takes this many steps for each byte.
+const LOOKUP_STEPS: usize = 4;
 
 /// The object that a stray key is in.
 struct Surroundings<'a, 's> {
@@ -29,6 +30,8 @@ struct Surroundings<'a, 's> {
     given: HashSet<&'a str>,
     /// Without its stray keys the object would say nothing, and that matters.
     would_be_void: bool,
+    /// A parameter has no value, so a stray key may have been meant for it.
+    has_unset: bool,
 }
 
 impl<'s> Repairer<'s> {
@@ -58,7 +61,8 @@ impl<'s> Repairer<'s> {
             if is_declared_elsewhere && !is_closed {
                 continue;
             }
-            let objection = if is_empty(value) {
+            let is_unused = is_empty(value) && self.within(key, |me| Some(me.is_unused(value)))?;
+            let objection = if is_unused {
                 None
             } else if is_declared_elsewhere {
                 fit = Fit::No;
@@ -91,7 +95,10 @@ impl<'s> Repairer<'s> {
             self.pointer.is_empty() && (self.terms.is_read || declared.properties.is_empty());
         let would_be_void =
             !is_harmless && !given.iter().any(|key| declared.properties.contains_key(key));
-        Some(Surroundings { declared, given, would_be_void })
+        let set = members.iter().filter(|(_, value)| !is_empty(value));
+        let set = set.filter(|(key, _)| declared.properties.contains_key(key.as_str()));
+        let has_unset = set.count() < declared.properties.len();
+        Some(Surroundings { declared, given, would_be_void, has_unset })
     }
 
     /// Why a stray key cannot be left out. The inner `None` means that it can.
@@ -103,10 +110,18 @@ impl<'s> Repairer<'s> {
     ) -> Option<Option<Objection>> {
         let properties = &around.declared.properties;
         let is_missing = |name: &str| properties.contains_key(name) && !around.given.contains(name);
+        self.spend((key.len() + self.pointer.len()).saturating_mul(LOOKUP_STEPS))?;
+        let key_name = KeyName::new(key);
+        let is_incidental = key_name.is_incidental();
         let mut nearest = None;
-        for name in properties.keys() {
-            self.spend(4 + key.len().min(MAX_NAME_BYTES) * name.len().min(MAX_NAME_BYTES) / 16)?;
-            if let Some(distance) = distance(key, name, is_missing(name))
+        for name in properties.keys().filter(|name| key.len().max(name.len()) <= MAX_NAME_BYTES) {
+            self.spend(4 + key.len() * name.len() / 16)?;
+            let likeness = match is_missing(name) && !is_incidental {
+                true if self.terms.is_read => Likeness::Misspelling,
+                true => Likeness::Extension,
+                false => Likeness::Slip,
+            };
+            if let Some(distance) = distance(&key_name, &KeyName::new(name), likeness)
                 && nearest.is_none_or(|(best, _)| distance < best)
             {
                 nearest = Some((distance, *name));
@@ -129,49 +144,53 @@ impl<'s> Repairer<'s> {
                 return Some(Some(Objection::BelongsIn((*name).to_owned())));
             }
         }
-        let is_rehearsal =
-            REHEARSALS.contains(&&*words(key).concat()) && value.as_bool() != Some(false);
-        Some(if is_rehearsal && !self.terms.is_read {
-            Some(Objection::AsksForRehearsal)
-        } else {
-            around.would_be_void.then_some(Objection::NothingElseGiven)
-        })
+        Some(self.loss(&key_name, value, around))
     }
-}
 
-/// How far `key` is from the parameter `name`, if it is near enough to be an attempt at it. Beside
-/// a parameter that was given, only a slip of one letter counts.
-fn distance(key: &str, name: &str, is_missing: bool) -> Option<usize> {
-    if key.len().max(name.len()) > MAX_NAME_BYTES {
-        return None;
-    }
-    let key_words = words(key);
-    let name_words = words(name);
-    let key = key_words.concat();
-    let name = name_words.concat();
-    let longest = key.chars().count().max(name.chars().count());
-    let edits = strsim::osa_distance(&key, &name);
-    let allowed = if is_missing { longest.div_ceil(3) } else { 1 };
-    let is_misspelt = edits <= allowed && edits < longest;
-    // Such as `file_path` for `path`, or `dir` for `directory`.
-    let is_part = key.len().min(name.len()) >= MIN_PART_BYTES
-        && (key_words.ends_with(&name_words)
-            || name_words.ends_with(&key_words)
-            || name.starts_with(&key));
-    (is_misspelt || (is_missing && is_part)).then_some(edits)
-}
-
-/// The words of a name in lower case, however it separates them.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut follows_lower_case = false;
-    for c in name.chars() {
-        if c.is_uppercase() && follows_lower_case {
-            spaced.push(' ');
+    /// What the call could lose with a stray key that is like none of its parameters.
+    fn loss(&self, key: &KeyName, value: &Tree, around: &Surroundings) -> Option<Objection> {
+        if key.is_incidental() {
+            let is_void = around.would_be_void && !self.pointer.is_empty();
+            return is_void.then_some(Objection::NothingElseGiven);
         }
-        follows_lower_case = c.is_lowercase();
-        spaced.extend(c.to_lowercase());
+        if !self.terms.is_read && key.softens(value) {
+            return Some(Objection::Softens);
+        }
+        if around.would_be_void {
+            return Some(Objection::NothingElseGiven);
+        }
+        let may_narrow = self.is_narrowing()
+            || (around.has_unset && (self.terms.is_destructive || key.narrows()));
+        (may_narrow && !self.terms.is_read).then_some(Objection::MayNarrow)
     }
-    let parts = spaced.split(|c: char| !c.is_alphanumeric());
-    parts.filter(|word| !word.is_empty()).map(String::from).collect()
+}
+
+/// How unlike a parameter a key may be, and still count as an attempt at it. Each takes in those
+/// before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    /// One letter differs.
+    Slip,
+    /// Up to a third of the letters differ, or one name is a part of the other, as with `file_path`
+    /// for `path` and `dir` for `directory`.
+    Misspelling,
+    /// Such as `path_list` for `path`.
+    Extension,
+}
+
+/// How many edits `key` is from the parameter `name`, if it has that `likeness` to it.
+fn distance(key: &KeyName, name: &KeyName, likeness: Likeness) -> Option<usize> {
+    let key_text = key.joined();
+    let name_text = name.joined();
+    let longest = key_text.chars().count().max(name_text.chars().count());
+    let edits = strsim::osa_distance(&key_text, &name_text);
+    let allowed = if likeness >= Likeness::Misspelling { longest.div_ceil(3) } else { 1 };
+    let is_misspelt = edits <= allowed && edits < longest;
+    let is_part = likeness >= Likeness::Misspelling
+        && key_text.len().min(name_text.len()) >= MIN_PART_BYTES
+        && (name.words.ends_with(&key.words)
+            || name_text.starts_with(&key_text)
+            || key.words.ends_with(&name.words)
+            || (likeness == Likeness::Extension && key.words.starts_with(&name.words)));
+    (is_misspelt || is_part).then_some(edits)
 }

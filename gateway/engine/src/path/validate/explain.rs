@@ -57,7 +57,8 @@ fn one(error: &ValidationError<'_>, parent: &str) -> String {
     let pointer = error.instance_path().as_str();
     let why = match error.kind() {
         Kind::Required { property: Value::String(name) } => {
-            return format!("`{}` is required", field_name(&format!("{pointer}/{name}")));
+            let step = name.replace('~', "~0").replace('/', "~1");
+            return format!("`{}` is required", field_name(&format!("{pointer}/{step}")));
         }
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
             let first_errors = context.iter().filter_map(|branch| branch.first());

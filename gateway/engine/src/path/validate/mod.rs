@@ -14,13 +14,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use redact::redact_answer;
-use schema::Conforming;
 pub use schema::checking_weight;
+use schema::{Conforming, Leeway};
 use serde_json::Value;
 use toolgate_adapter::schema::UnlistedSchema;
 use toolgate_catalog::Tool;
 use toolgate_config::ArgumentMode;
 use toolgate_core::{Code, Stage, cpu_bound};
+use toolgate_wire::Method;
 use toolgate_wire::digest::sha256;
 use toolgate_wire::json::Tree;
 
@@ -34,7 +35,8 @@ pub struct Outbound {
     input_responses: Option<String>,
 }
 
-/// An [`Outbound`], with its arguments as a tree for policy to read.
+/// An [`Outbound`], with its arguments as a tree for policy to read. The tree also has the pinned
+/// default of each required argument that is left to the server.
 pub struct Valid {
     outbound: Arc<Outbound>,
     tree: Value,
@@ -101,18 +103,21 @@ pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Resul
     if let Some(defect) = &call.defect {
         return Err(invalid(defect));
     }
-    stand_ins::refuse(call, &resolved)?;
     let rules = &resolved.shaping().arguments;
     let responses = call.input_responses.as_deref();
+    stand_ins::refuse(call, &resolved, responses)?;
     let input_responses = responses.map(|json| redact::responses(rules, json)).transpose()?;
     let mut arguments = resolved.arguments().cloned();
+    if call.method == Method::UpdateTask {
+        stand_ins::refuse(call, &resolved, arguments.as_deref())?;
+    }
     if let Some(redacted) = redact::task_update(call.method, rules, arguments.as_deref())? {
         draft.note_arguments(call, &redacted);
         arguments = Some(redacted.into());
     }
 
     let given = arguments.as_deref().unwrap_or("{}");
-    let Conforming { json, tree, repairs } = conform_and_redact(draft, &resolved, given)?;
+    let Conforming { json, tree, repairs } = conform_and_redact(call, draft, &resolved, given)?;
     if let Cow::Owned(changed) = json {
         draft.note_arguments(call, &changed);
         draft.entry.detail.repairs =
@@ -124,6 +129,7 @@ pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Resul
 
 /// Redaction can break the schema, so what it has changed is checked once more, and not repaired.
 fn conform_and_redact<'a>(
+    call: &Call<'_>,
     draft: &mut Draft,
     resolved: &Resolved,
     given: &'a str,
@@ -134,13 +140,19 @@ fn conform_and_redact<'a>(
     // These get the real parameters of another tool, of which none may be dropped as a slip.
     let detail = &draft.entry.detail;
     let is_handoff = detail.fallback_for.is_some() || detail.compensates.is_some();
-    let mode = if is_handoff { ArgumentMode::Strict } else { resolved.namespace().arguments };
-    let conforming = cpu_bound(cost, || schema::conform(tool, mode, given.into()))?;
+    let is_strict = is_handoff || resolved.namespace().arguments == ArgumentMode::Strict;
+    let leeway = if is_strict { Leeway::None } else { Leeway::Repairs };
+    let conforming = cpu_bound(cost, || schema::conform(tool, leeway, given.into()))?;
+    // After the repairs, which can decode a stand-in, and before redaction, which adds its own.
+    // The answers in a task's update have been checked and redacted already.
+    if call.method != Method::UpdateTask {
+        stand_ins::refuse(call, resolved, Some(&conforming.json))?;
+    }
     let Some(redacted) = redact::arguments(draft, resolved, &conforming.json)? else {
         return Ok(conforming);
     };
-    match cpu_bound(redacted.len(), || schema::conform(tool, ArgumentMode::Strict, redacted.into()))
-    {
+    let leeway = leeway.min(Leeway::Defaults);
+    match cpu_bound(redacted.len(), || schema::conform(tool, leeway, redacted.into())) {
         Ok(again) => Ok(Conforming { repairs: conforming.repairs, ..again }),
         Err(failure) => {
             Err(Failure { message: format!("After redaction: {}", failure.message), ..failure })

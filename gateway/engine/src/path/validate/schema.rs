@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use serde_json::Value;
 use toolgate_adapter::schema::{Repaired, Validator};
 use toolgate_catalog::Tool;
-use toolgate_config::ArgumentMode;
 use toolgate_core::{cpu_bound, cpu_heavy};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, strings};
 
@@ -22,17 +21,29 @@ const NO_SCHEMA: &str =
 const TOO_COSTLY: &str = "Checking these arguments against the tool's schema would take too long. \
     Send less, or nest it less deeply.";
 
+/// How far arguments may be from their schema, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Leeway {
+    None,
+    /// A required argument that has a default may be missing.
+    Defaults,
+    Repairs,
+}
+
 /// Arguments that fit their schema.
 pub struct Conforming<'a> {
     /// Borrowed if the text needed no change.
     pub json: Cow<'a, str>,
+    /// `json`, with the defaults that were assumed.
     pub tree: Value,
     /// Each change, in words for the ledger.
     pub repairs: Vec<String>,
 }
 
 /// Arguments that have been checked against their schema.
-struct Checked {
+struct Checked<'v> {
+    /// The reading of the schema that had the last word.
+    validator: &'v Validator,
     tree: Value,
     /// The size to give [`cpu_bound`] for work like that check.
     weight: usize,
@@ -41,12 +52,13 @@ struct Checked {
 
 pub fn conform<'a>(
     tool: &Tool,
-    mode: ArgumentMode,
+    leeway: Leeway,
     mut json: Cow<'a, str>,
 ) -> Result<Conforming<'a>, Failure> {
-    let may_repair = mode == ArgumentMode::Repair;
     let mut repairs = Vec::new();
-    if may_repair && let Some(object) = decode::whole(&json, &mut repairs) {
+    if leeway == Leeway::Repairs
+        && let Some(object) = decode::whole(&json, &mut repairs)
+    {
         json = object.into();
     }
     // Before the fixed arguments are merged, so that no alias can stand beside one of them.
@@ -65,8 +77,11 @@ pub fn conform<'a>(
         json = rest.into();
     }
     let mut advice = Vec::new();
-    if may_repair && let Some(repaired) = repair(tool, &json, &checked) {
-        let again = check(validator, &repaired.json)?;
+    if leeway > Leeway::None
+        && let Some(repaired) = repair(tool, &json, &checked)
+        && (leeway == Leeway::Repairs || repaired.is_only_assumed)
+    {
+        let again = check(validator, repaired.with_defaults.as_ref().unwrap_or(&repaired.json))?;
         if again.is_valid || !checked.is_valid {
             checked = again;
             json = repaired.json.into();
@@ -74,25 +89,36 @@ pub fn conform<'a>(
             advice = repaired.advice;
         }
     }
-    let Checked { tree, weight, is_valid } = checked;
+    let Checked { validator, tree, weight, is_valid } = checked;
     if is_valid {
         return Ok(Conforming { json, tree, repairs });
     }
     let errors = cpu_bound(weight, || explain::errors(validator, is_recursive, &tree));
     advice.push(explain::all(&errors));
-    Err(invalid(advice.join(" ")))
+    Err(invalid(tool.aliases.in_message(advice.join(" "))))
 }
 
-fn check(validator: &Validator, json: &str) -> Result<Checked, Failure> {
-    let tree = parse(json)?;
+/// Text beyond ASCII is valid if it fits either reading of the schema's patterns.
+fn check<'v>(validator: &'v Validator, json: &str) -> Result<Checked<'v>, Failure> {
+    let checked = check_tree(validator, parse(json)?)?;
+    if checked.is_valid || (json.is_ascii() && !json.contains(r"\u")) {
+        return Ok(checked);
+    }
+    match cpu_heavy(|| validator.unicode_reading()) {
+        Some(wider) => check_tree(wider, checked.tree),
+        None => Ok(checked),
+    }
+}
+
+fn check_tree(validator: &Validator, tree: Value) -> Result<Checked<'_>, Failure> {
     let weight = checking_weight(validator, &tree).ok_or_else(|| invalid(TOO_COSTLY))?;
     let is_valid = cpu_bound(weight, || validator.is_valid(&tree));
-    Ok(Checked { tree, weight, is_valid })
+    Ok(Checked { validator, tree, weight, is_valid })
 }
 
 /// Valid arguments are changed in one way only. JSON Schema takes `5.0` for an integer, and servers
 /// in typed languages do not.
-fn repair(tool: &Tool, json: &str, checked: &Checked) -> Option<Repaired> {
+fn repair(tool: &Tool, json: &str, checked: &Checked<'_>) -> Option<Repaired> {
     if !checked.is_valid {
         return cpu_heavy(|| tool.repair_arguments(json));
     }

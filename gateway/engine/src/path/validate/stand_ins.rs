@@ -13,14 +13,13 @@ const ADVICE: &str = "The arguments hold a mark that toolgate put in place of re
     text. Writing it would destroy the real text. Make a narrower edit that leaves those places \
     alone, such as replacing only the lines that change.";
 
-/// Refuses a call that can change something, if its caller has put a stand-in into it.
-pub fn refuse(call: &Call<'_>, resolved: &Resolved) -> Result<(), Failure> {
+/// Refuses a call that can change something, if `json`, a part of it, holds a stand-in.
+pub fn refuse(call: &Call<'_>, resolved: &Resolved, json: Option<&str>) -> Result<(), Failure> {
     let was_checked = call.fallback.as_ref().is_some_and(|terms| terms.is_free_of_stand_ins);
     if resolved.tool().behaviour.effect == Effect::Read || was_checked {
         return Ok(());
     }
-    let given = [resolved.arguments().map(|json| &**json), call.input_responses.as_deref()];
-    if given.into_iter().flatten().any(|json| cpu_bound(json.len(), || stand_in::is_in(json))) {
+    if json.is_some_and(|json| cpu_bound(json.len(), || stand_in::is_in(json))) {
         return Err(invalid(ADVICE));
     }
     Ok(())
