@@ -78,22 +78,20 @@ impl<R: Replier> Dispatcher<'_, R> {
             roots.note_answered();
             return;
         }
-        match self.ask_caller(input) {
-            Ok(answers) => {
-                let id = id.to_owned();
-                let replier = self.replier.clone();
-                let kept = roots.kept();
-                tokio::spawn(async move {
-                    let mut answers = answers.await;
-                    // The request only crossed a call, which has ended before its client answered.
-                    let has_ended = |error: &RpcError| error.code == rpc::GATEWAY_ERROR;
-                    if follows_roots && answers.as_ref().is_err_and(has_ended) {
-                        answers = Ok(vec![kept.answer()]);
-                    }
-                    replier.reply(response(&id, answers, owes_roots));
-                });
+        let id = id.to_owned();
+        let replier = self.replier.clone();
+        let kept = roots.kept();
+        let reply = move |mut answers: Result<Vec<String>, RpcError>| {
+            // The request only crossed a call, which has ended before its client answered.
+            let has_ended = |error: &RpcError| error.code == rpc::GATEWAY_ERROR;
+            if follows_roots && answers.as_ref().is_err_and(has_ended) {
+                answers = Ok(vec![kept.answer()]);
             }
-            Err(refusal) => self.replier.reply(response(id, Err(refusal), owes_roots)),
+            replier.reply(response(&id, answers, owes_roots));
+        };
+        match self.ask_caller(input) {
+            Ok(answers) => drop(tokio::spawn(async move { reply(answers.await) })),
+            Err(refusal) => reply(Err(refusal)),
         }
     }
 

@@ -7,6 +7,7 @@ use toolgate_config::Config;
 
 use super::ConnectArgs;
 use super::entry::EntryWriter;
+use crate::args::ClientApp;
 use crate::checkout::real_path;
 use crate::clients::{
     ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry, ToolPattern,
