@@ -235,15 +235,9 @@ fn a_status_that_only_looks_like_an_expired_session_sends_nothing_again() {
             "tool_error",
             "charged",
         );
-        assert_fault(
-            Transport::Http,
-            "",
-            json!({ "status": status, "body": "gone" }),
-            "refused",
-            "upstream_unavailable",
-            "gone",
-        );
     }
+    let gone = json!({ "status": 404, "body": "gone" });
+    assert_fault(Transport::Http, "", gone, "refused", "upstream_unavailable", "gone");
     let anothers = own.replace("ID", "999");
     assert_fault(
         Transport::Http,

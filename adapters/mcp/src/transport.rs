@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ConnectionEvent, Progress, SendGate, SendOutcome, UpstreamError};
 use toolgate_core::Secrets;
+use toolgate_http::CookieJar;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{ClientCapabilities, Version, json};
 
@@ -89,6 +90,8 @@ pub struct TransportContext {
     pub acknowledged: Notify,
     /// Access tokens, which the engine does not know, and so cannot remove.
     pub tokens: Secrets,
+    /// The cookies of the gateway's own requests, which the engine does not know either.
+    pub cookies: CookieJar,
     secrets: Secrets,
     changed: Notify,
     lost: CancellationToken,
@@ -112,6 +115,7 @@ impl TransportContext {
             updated: Mutex::default(),
             acknowledged: Notify::new(),
             tokens: Secrets::default(),
+            cookies: CookieJar::default(),
             secrets,
             changed: Notify::new(),
             lost: CancellationToken::new(),
@@ -122,7 +126,9 @@ impl TransportContext {
     /// The upstream's own words, fit for a message. Credentials go before the text is cut, or
     /// half of one could remain.
     pub fn quote(&self, words: &[u8]) -> String {
-        excerpt(self.secrets.redact(&self.text(words)).trim(), 500).into_owned()
+        let text = self.text(words);
+        let text = self.secrets.redact(&text);
+        excerpt(self.cookies.secrets().redact(&text).trim(), 500).into_owned()
     }
 
     /// A message as text, without the access tokens. MCP is UTF-8, and one bad byte must not cost a

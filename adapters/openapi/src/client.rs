@@ -42,6 +42,8 @@ pub struct Exchange<'a> {
     pub home: &'a Url,
     pub reach: Reach,
     pub is_read: bool,
+    /// Whether a connection that the server may be about to close will do, as a failure is retried.
+    pub takes_any_connection: bool,
     pub max_bytes: usize,
     pub cookies: &'a CookieJar,
 }
@@ -86,18 +88,28 @@ impl HttpClient {
         let mut gate = gate.clone();
         let mut may_have_run = false;
         let mut response = self.send_once(&request, &gate, exchange).await?;
+        // The URLs that a write by GET has been sent to.
+        let mut tried = Vec::new();
         for _ in 0..MAX_REDIRECTS {
             let Some(redirect) =
                 Redirect::read(&request.url, &request.method, exchange.is_read, &response.head)
             else {
                 break;
             };
+            let is_retrieval = matches!(request.method, Method::GET | Method::HEAD);
+            if is_retrieval && !exchange.is_read {
+                tried.push(request.url.clone());
+            }
+            if tried.iter().any(|url| redirect.returns_to(url)) {
+                break;
+            }
             let is_repeat = redirect.next == NextRequest::Repeat;
             if !is_repeat || !exchange.is_home(&redirect.to) {
-                if is_repeat && !matches!(request.method, Method::GET | Method::HEAD) {
+                if is_repeat && !is_retrieval {
                     break;
                 }
-                return Ok(Box::pin(self.retrieve(request, redirect, response, exchange)).await);
+                let retrieval = self.retrieve(request, redirect, response, &tried, exchange);
+                return Ok(Box::pin(retrieval).await);
             }
             if redirect.is_unprocessed {
                 gate.retract();
@@ -117,11 +129,13 @@ impl HttpClient {
 
     /// Fetches the result or the download that `redirect` names. If that fails, the `first`
     /// response stands: the failure says nothing of the request, and must not have it sent again.
+    /// No further redirect is followed to what may be a write that has been `tried`.
     async fn retrieve(
         &self,
         mut request: HttpRequest,
         mut redirect: Redirect,
         first: Response,
+        tried: &[Url],
         exchange: &Exchange<'_>,
     ) -> Response {
         if redirect.next == NextRequest::FetchResult {
@@ -142,6 +156,7 @@ impl HttpClient {
                 break;
             };
             match Redirect::read(&request.url, &request.method, true, &last.head) {
+                Some(further) if tried.iter().any(|url| further.resembles(url)) => break,
                 Some(further) => redirect = further,
                 None if is_retrieved(&first, &last, exchange.is_read) => {
                     // For a write, it is the address of what was made.
@@ -187,7 +202,7 @@ impl HttpClient {
             exchange.cookies.add_to(url.path(), headers);
         }
 
-        let (response, lease) = pool.send(outbound, gate, exchange.is_read).await?;
+        let (response, lease) = pool.send(outbound, gate, exchange.takes_any_connection).await?;
         let (head, mut body) = decoded(response).into_parts();
         if is_home {
             exchange.cookies.store(url.path(), &head.headers);

@@ -1,5 +1,6 @@
-//! A service as the engine sees it. Listing reads the description, and a call needs only its
-//! pinned plan, so a description that has changed cannot redirect a call.
+//! A service as the engine sees it. Listing reads the description, and a call is made from its
+//! pinned plan, so a description that has changed cannot redirect a call. The description says only
+//! which path values may keep their slashes, and which paths belong to other operations.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -28,6 +29,7 @@ use crate::convert::{Conversion, convert};
 use crate::description::DocumentHashes;
 use crate::load::with_source;
 use crate::plan::RequestPlan;
+use crate::request::routes::Routes;
 use crate::request::{HttpRequest, template};
 use crate::response::ResponseHandler;
 
@@ -53,6 +55,7 @@ pub struct OpenApiConnection {
 #[derive(Default)]
 struct LastListing {
     conformance: Conformance,
+    routes: Routes,
     hashes: DocumentHashes,
     servers: Vec<String>,
 }
@@ -119,13 +122,15 @@ impl OpenApiConnection {
     async fn prepare(
         &self,
         call: &ToolCall<'_>,
+        routes: &Routes,
     ) -> Result<(HttpRequest, Option<AccessToken>), UpstreamError> {
         let api = &self.settings.api;
-        let plan = pinned_plan(call)?;
+        let mut plan = pinned_plan(call)?;
+        routes.mark_spanning(call.name, &mut plan);
         let base = template::base(api, plan.server.as_ref()).map_err(rejected)?;
         let arguments = call.arguments.unwrap_or("{}");
         let request =
-            cpu_bound(arguments.len(), || HttpRequest::build(api, &plan, &base, arguments));
+            cpu_bound(arguments.len(), || HttpRequest::build(api, &plan, &base, routes, arguments));
         let mut request = request.map_err(UpstreamError::arguments)?;
         if let Some(name) = &api.idempotency_header
             && let Some(key) = call.key
@@ -186,10 +191,10 @@ impl Connection for OpenApiConnection {
         let converted = converted.map_err(|_| {
             UpstreamError::unavailable("its description was not read within `start_timeout`")
         })?;
-        let Conversion { inspection, conformance, hashes, servers } = converted
+        let Conversion { inspection, conformance, routes, hashes, servers } = converted
             .map_err(|error| UpstreamError::unavailable(secrets.redact(&error.to_string())))?;
         let servers = Vec::from_iter(servers.into_iter().take(MAX_NAMED_SERVERS));
-        *self.last_listing.lock() = Arc::new(LastListing { conformance, hashes, servers });
+        *self.last_listing.lock() = Arc::new(LastListing { conformance, routes, hashes, servers });
         Ok(inspection.offer)
     }
 
@@ -203,7 +208,8 @@ impl Connection for OpenApiConnection {
 
     /// A write that is withdrawn runs on, since closing its connection would only lose the answer.
     async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
-        let (request, bearer) = match self.prepare(&call).await {
+        let listed = Arc::clone(&self.last_listing.lock());
+        let (request, bearer) = match self.prepare(&call, &listed.routes).await {
             Ok(prepared) => prepared,
             Err(error) => return SendOutcome::NotSent(error),
         };
@@ -214,6 +220,7 @@ impl Connection for OpenApiConnection {
             home: &home,
             reach: Reach::Public,
             is_read: call.is_read,
+            takes_any_connection: call.is_read,
             max_bytes: self.settings.api.max_message_bytes,
             cookies: &self.cookies.of(&owner, CookieJar::default),
         };
@@ -222,7 +229,6 @@ impl Connection for OpenApiConnection {
             Err(SendError::NotSent(error)) => return SendOutcome::NotSent(error),
             Err(SendError::Unknown(error)) => return SendOutcome::Unknown(error),
         };
-        let listed = Arc::clone(&self.last_listing.lock());
         let handler = ResponseHandler {
             tool: call.name,
             method: &method,
@@ -230,6 +236,7 @@ impl Connection for OpenApiConnection {
             conformance: &listed.conformance,
             secrets: &self.settings.secrets,
             token: bearer.as_ref().map(AccessToken::secret),
+            cookies: exchange.cookies,
         };
         if let Some(bearer) = &bearer
             && bearer.report(&response.head).await

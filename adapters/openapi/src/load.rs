@@ -57,8 +57,8 @@ async fn fetch(
     let exchange = Exchange {
         home: &home,
         reach: Reach::PublicOrSameHost,
-        // As for a write, a connection that the server may be about to close is not used.
-        is_read: false,
+        is_read: true,
+        takes_any_connection: false,
         max_bytes: MAX_DOCUMENT_BYTES,
         cookies,
     };
@@ -74,7 +74,8 @@ async fn fetch(
             let to = response.head.headers.get(LOCATION).and_then(|to| to.to_str().ok());
             // A query may hold a signature.
             let to = to.and_then(|to| to.split('?').next()).unwrap_or("where that leads");
-            Err(format!("it answered HTTP {status}; set `spec` to {}", excerpt(to, 200)))
+            let to = cookies.secrets().redact(to);
+            Err(format!("it answered HTTP {status}; set `spec` to {}", excerpt(&to, 200)))
         }
         status => Err(format!("it answered HTTP {status}")),
     }

@@ -7,7 +7,7 @@ use http::response::Parts;
 use http::{Method, StatusCode};
 use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
 use toolgate_core::Secrets;
-use toolgate_http::retry_after;
+use toolgate_http::{CookieJar, retry_after};
 use toolgate_wire::json::{self, Object, ObjectWriter};
 use toolgate_wire::result::{text_block, tool_error};
 use toolgate_wire::text::excerpt;
@@ -47,6 +47,9 @@ pub struct ResponseHandler<'a> {
     pub secrets: &'a Secrets,
     /// The access token that the request carried, which the engine does not know of.
     pub token: Option<&'a Secrets>,
+    /// Removed from errors only, since a value such as a user's id or a CSRF token is often both a
+    /// cookie and what was asked for.
+    pub cookies: &'a CookieJar,
 }
 
 impl ResponseHandler<'_> {
@@ -74,7 +77,8 @@ impl ResponseHandler<'_> {
             (200..=299 | 304, Ok(body)) => self.success(&head, &body),
             (303, body) if !self.is_read => self.success(&head, &body.unwrap_or_default()),
             (_, body) => {
-                tool_error(&error_text(&head, &body.unwrap_or_default(), "\n"), Era::Legacy)
+                let words = error_text(&head, &body.unwrap_or_default(), "\n");
+                tool_error(&self.cookies.secrets().redact(&words), Era::Legacy)
             }
         };
         SendOutcome::Answered(Ok(match self.token {
@@ -87,7 +91,7 @@ impl ResponseHandler<'_> {
     /// could remain.
     pub fn failure(&self, head: &Parts, body: Result<Vec<u8>, UpstreamError>) -> UpstreamError {
         let mut words = error_text(head, &body.unwrap_or_default(), ": ");
-        for secrets in self.token.into_iter().chain([self.secrets]) {
+        for secrets in self.token.into_iter().chain([self.secrets, &self.cookies.secrets()]) {
             words = secrets.redact(&words).into_owned();
         }
         UpstreamError {

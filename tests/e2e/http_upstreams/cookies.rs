@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::server::{calls, is_call, message, method, plain};
+use super::server::{calls, error, is_call, message, method, plain, result};
 use super::*;
 
 /// Gives a visitor without a cookie a new `node` if it `is_balanced`, and sets what a call's `set`
@@ -91,4 +91,46 @@ fn no_principal_carries_anothers_cookie() {
         assert!(carried("ann-key", json!([])).ends_with("user=ann"));
         assert!(carried("bob-key", json!([])).ends_with("user=bob"));
     }
+}
+
+#[test]
+fn a_cookie_that_an_error_echoes_reaches_no_caller_and_no_record() {
+    let issued = AtomicUsize::new(0);
+    let service = Service::new(move |request| {
+        let message = message(request);
+        let echo = format!("you sent {}", request.header("cookie"));
+        let said = json!([{ "type": "text", "text": echo }]);
+        let reply = match message["params"]["arguments"]["as"].as_str() {
+            Some("page") => Reply::new(500, "text/html", echo),
+            Some("decoded") => Reply::new(500, "text/html", echo.replace("%3A", "&#58;")),
+            // The excerpt of this ends within the cookie.
+            Some("long") => Reply::new(502, "text/html", format!("{} {echo}", "x".repeat(468))),
+            Some("noise") => Reply::new(200, "text/event-stream", format!("data: {echo}\n\n")),
+            Some("rpc") => Reply::json(200, error(&message["id"], -32000, &echo)),
+            Some("tool") => {
+                Reply::json(200, result(request, json!({ "content": said, "isError": true })))
+            }
+            Some(_) => Reply::json(200, result(request, json!({ "content": said }))),
+            None => plain(request),
+        };
+        if !is_call(request) {
+            return reply;
+        }
+        let serial = issued.fetch_add(1, Ordering::SeqCst);
+        reply.with("set-cookie", &format!("sid=s%3AZq7Kp2Xw9Lm4Tb8Rv{serial}"))
+    });
+    let d = Deployment::new();
+    at(&d, &service.url, "breaker.failures = 100");
+    let gateway = d.serve();
+    let call = |how: Value| gateway.modern().call("a__write", json!({ "as": how }));
+    call(Value::Null);
+    for how in ["page", "decoded", "long", "noise", "rpc", "tool"] {
+        let response = call(json!(how));
+        assert_contains(text(&response), "you sent ");
+        assert!(!response.to_string().contains("Zq7K"), "{response}");
+        assert_contains(calls(&service).pop().unwrap().header("cookie"), "Zq7K");
+    }
+    let ledger = json!(d.ledger_of(7)).to_string();
+    assert_contains(text(&call(json!("result"))), "Zq7K");
+    assert!(!(gateway.stop() + &ledger).contains("Zq7K"));
 }

@@ -1,5 +1,7 @@
 //! Redirects and cookies of services and of their descriptions.
 
+use std::sync::{Arc, Mutex};
+
 use super::*;
 
 const KEY: &str = "openapi.headers.x-api-key = 'the-real-key'";
@@ -129,4 +131,62 @@ fn a_cookie_goes_back_only_to_its_origin_and_for_its_principal() {
         assert_eq!(text(&gateway.modern().with_key(key).call(tool, json!({}))), "{}");
         assert_eq!(server.last().header("cookie"), cookie);
     }
+}
+
+#[test]
+fn a_write_by_get_is_sent_once_wherever_it_is_redirected() {
+    let redirect = Arc::new(Mutex::new((0, "")));
+    let chosen = Arc::clone(&redirect);
+    let service = Service::new(move |request| match &*request.target {
+        "/done" => Reply::json(200, "{}"),
+        "/back" => Reply::redirect(307, "/v2/send"),
+        _ => {
+            let (status, to) = *chosen.lock().unwrap();
+            Reply::redirect(status, to).with("set-cookie", "flash=sent")
+        }
+    });
+    // It tells the calls apart, as one that is uncertain cannot be made again.
+    let note = parameter("note", "header", json!({}));
+    let spec = description(json!({ "/send": { "get": { "parameters": [note] } } }));
+    let api =
+        Setup::with(service, &spec, "tools.get_send.effect = 'write'\nbreaker.failures = 100");
+    for (status, to, expected) in [
+        (302, "/done", "ok"),
+        (302, "send", "outcome_uncertain"),
+        (302, "send?again=1", "outcome_uncertain"),
+        (302, "/v3/Send/", "outcome_uncertain"),
+        (302, "send;jsessionid=1", "outcome_uncertain"),
+        (302, "/back", "outcome_uncertain"),
+        (303, "send", "ok"),
+        (303, "/back", "ok"),
+        (301, "send", "HTTP 301"),
+        (307, "send?again=1", "HTTP 307"),
+        (307, "/back", "HTTP 307"),
+    ] {
+        *redirect.lock().unwrap() = (status, to);
+        let before = api.service.received().len();
+        let response = api.call("get_send", json!({ "note": format!("{status} {to}") }));
+        assert!(outcome(&response).starts_with(expected), "{status} {to}: {response}");
+        let requests = &api.service.received()[before..];
+        let sends = requests.iter().filter(|one| one.target.to_lowercase().contains("send"));
+        assert_eq!(sends.count(), 1, "{status} {to}");
+    }
+}
+
+#[test]
+fn a_cookie_that_an_error_echoes_is_removed() {
+    let service = Service::new(|request| {
+        let echo = format!("you sent {}", request.header("cookie"));
+        match request.target.rsplit('/').next().unwrap().parse().unwrap() {
+            200 => Reply::json(200, "{}").with("set-cookie", "sid=Zq7Kp2Xw9Lm4"),
+            status => Reply::new(status, "text/html", echo).with("set-cookie", "sid=; Max-Age=0"),
+        }
+    });
+    let api = Setup::with(service, &description(json!({ "/{status}": { "post": {} } })), "");
+    for status in [403, 500, 502] {
+        api.sent("post_status", json!({ "status": 200 }));
+        let response = api.call("post_status", json!({ "status": status }));
+        assert_contains(text(&response), "you sent [redacted-by-toolgate]");
+    }
+    assert!(!json!(api.d.ledger_of(6)).to_string().contains("Zq7K"));
 }

@@ -16,6 +16,7 @@ use toolgate_oauth::Authorizer;
 use toolgate_wire::sse::Decoder;
 use url::Url;
 
+use super::cookies::redact_error;
 use super::exchange::{Reply, Target};
 use super::{CancelOnDrop, Http, response};
 use crate::pending::PendingRequests;
@@ -97,7 +98,7 @@ impl EventChannel {
             },
         };
         cancel.request = None;
-        outcome
+        redact_error(outcome, &cookies)
     }
 
     pub async fn notify(&self, message: String) {

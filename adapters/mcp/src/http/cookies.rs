@@ -7,9 +7,12 @@
 
 use std::sync::OnceLock;
 
+use toolgate_adapter::SendOutcome;
+use toolgate_core::cpu_bound;
 use toolgate_http::{CookieJar, CookieJars};
+use toolgate_wire::result::ToolResult;
+use toolgate_wire::rpc::RpcError;
 
-#[derive(Default)]
 pub struct Cookies {
     /// For the gateway's own requests.
     own: CookieJar,
@@ -19,6 +22,10 @@ pub struct Cookies {
 }
 
 impl Cookies {
+    pub fn new(own: CookieJar) -> Self {
+        Self { own, opening: OnceLock::new(), principals: CookieJars::default() }
+    }
+
     /// Whether the server has set cookies that every call on this connection carries.
     pub fn tie_calls(&self) -> bool {
         !self.opening.get().unwrap_or(&self.own).is_empty()
@@ -40,5 +47,26 @@ impl Cookies {
                 opening.fork()
             }
         })
+    }
+}
+
+/// Removes the cookies of `jar` from an answer that is an error. A result keeps them, since a value
+/// such as a user's id or a CSRF token is often both a cookie and what was asked for.
+pub fn redact_error(outcome: SendOutcome, jar: &CookieJar) -> SendOutcome {
+    let is_error = |result: &str| ToolResult::parse(result).is_ok_and(|result| result.is_error());
+    match outcome {
+        SendOutcome::Answered(Err(RpcError { code, message, data })) => {
+            let secrets = jar.secrets();
+            let message = secrets.redact(&message).into_owned();
+            let data = data.map(|data| secrets.redact_json(data));
+            SendOutcome::Answered(Err(RpcError { code, message, data }))
+        }
+        SendOutcome::Answered(Ok(result))
+            if jar.has_been_used() && cpu_bound(result.len(), || is_error(&result)) =>
+        {
+            let redacted = cpu_bound(result.len(), || jar.secrets().redact_json(result));
+            SendOutcome::Answered(Ok(redacted))
+        }
+        outcome => outcome,
     }
 }

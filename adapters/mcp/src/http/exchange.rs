@@ -67,7 +67,9 @@ impl Http {
             let (head, body) = response.into_parts();
             cookies.store(target.url.path(), &head.headers);
 
-            let redirect = Redirect::read(&target.url, request.method(), is_read, &head);
+            // No MCP server writes on a GET, which here may fetch the result of a write.
+            let is_harmless = is_read || request.method() == Method::GET;
+            let redirect = Redirect::read(&target.url, request.method(), is_harmless, &head);
             let Some(Redirect { to, next, is_unprocessed }) = redirect.filter(|redirect| {
                 redirect.to.origin() == target.url.origin() && redirects < MAX_REDIRECTS
             }) else {

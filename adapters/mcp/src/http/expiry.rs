@@ -5,12 +5,13 @@
 //! probed with a request that no tool sees. If that fails too, the connection is given up, and the
 //! supervisor opens a new session.
 //!
-//! A read is then sent again. A write is sent again only after a 4xx status that cannot be the
-//! tool's own, since a session can also end while its tool is running.
+//! A read is then sent again. But a session can also end while its tool is running, and the server
+//! then fails the call in much the same way. So a write is sent again only if it got a 404, or a
+//! 400 for want of a valid session, and the probe gets the very same answer.
 
 use std::time::Duration;
 
-use http::header::WWW_AUTHENTICATE;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::response::Parts;
 use http::{Method, StatusCode};
 use toolgate_adapter::{ErrorKind, SendGate, SendOutcome, UpstreamError};
@@ -55,6 +56,45 @@ const UNINITIALIZED: [&str; 7] = [
     "initialize request",
 ];
 
+/// What they say of a session that may have ended under a running call.
+const CUT_OFF: [&str; 2] = ["terminated", "closed"];
+/// What they say of a limit, which may well be the session's.
+const LIMITS: [&str; 9] = [
+    "rate limit",
+    "rate-limit",
+    "rate_limit",
+    "ratelimit",
+    "limit exceeded",
+    "limit reached",
+    "too many",
+    "quota",
+    "throttl",
+];
+/// What they say of an outage or an account. A new session would mend neither.
+const OTHER_CAUSES: [&str; 21] = [
+    "limit",
+    "exhausted",
+    "slow down",
+    "busy",
+    "overload",
+    "capacity",
+    "unavailable",
+    "maintenance",
+    "temporar",
+    "later",
+    "timeout",
+    "timed out",
+    "database",
+    "upstream",
+    "backend",
+    "credit",
+    "balance",
+    "billing",
+    "payment",
+    "subscription",
+    "api key",
+];
+
 /// A response that brought no result.
 pub struct Complaint {
     pub status: StatusCode,
@@ -65,17 +105,23 @@ pub struct Complaint {
     /// It came under the request's own id, so it may be the tool's.
     pub is_addressed: bool,
     has_challenge: bool,
+    asks_for_pause: bool,
 }
 
 impl Complaint {
     pub fn new(head: &Parts, code: Option<i64>, words: String, is_addressed: bool) -> Self {
         let has_challenge = head.headers.contains_key(WWW_AUTHENTICATE);
-        Self { status: head.status, code, words, is_addressed, has_challenge }
+        let asks_for_pause = head.headers.contains_key(RETRY_AFTER);
+        Self { status: head.status, code, words, is_addressed, has_challenge, asks_for_pause }
     }
 
     /// Whether the server may be saying that the session is gone. An outage, a limit or a login
     /// that is due must not cost a session what it holds.
     fn is_suspect(&self) -> bool {
+        let is_gone = matches!(self.status, StatusCode::NOT_FOUND | StatusCode::GONE);
+        if !is_gone && self.names_passing_cause() {
+            return false;
+        }
         let has_other_cause = matches!(
             self.code,
             Some(rpc::METHOD_NOT_FOUND | rpc::URL_ELICITATION_REQUIRED | rpc::GATEWAY_ERROR)
@@ -86,6 +132,28 @@ impl Complaint {
             status => matches!(status, 200..=299 | 400..=500),
         };
         speaks_of_expiry(&self.words) || (is_plausible && !has_other_cause)
+    }
+
+    /// Whether it blames something that fails every request alike, on any session.
+    fn names_passing_cause(&self) -> bool {
+        // Some servers give an HTTP status as the error's code.
+        let is_passing = self.asks_for_pause
+            || matches!(self.code, Some(402 | 429 | 502..=504))
+            || mentions(&self.words, &OTHER_CAUSES);
+        let is_about_session = mentions(&self.words, &["session"]) || speaks_of_expiry(&self.words);
+        mentions(&self.words, &LIMITS) || (is_passing && !is_about_session)
+    }
+
+    /// Whether it is what a server answers before it reads a request on a session that it lacks.
+    /// A 410 is not: the Go SDK sends that when the session closes under a running call.
+    pub fn is_for_unknown_session(&self) -> bool {
+        match self.status {
+            StatusCode::NOT_FOUND => true,
+            StatusCode::BAD_REQUEST => {
+                speaks_of_expiry(&self.words) && !mentions(&self.words, &CUT_OFF)
+            }
+            _ => false,
+        }
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -113,9 +181,12 @@ impl Complaint {
 }
 
 pub fn speaks_of_expiry(words: &str) -> bool {
+    mentions(words, &UNINITIALIZED) || (mentions(words, &["session"]) && mentions(words, &GONE))
+}
+
+fn mentions(words: &str, phrases: &[&str]) -> bool {
     let words = words.to_ascii_lowercase();
-    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-    has_any(&UNINITIALIZED) || (words.contains("session") && has_any(&GONE))
+    phrases.iter().any(|phrase| words.contains(phrase))
 }
 
 /// The outcome of a request that drew a complaint. It stays `outcome` if the session is alive.
@@ -144,7 +215,7 @@ pub async fn judge(
     http.0.context.lose(complaint.as_error(ErrorKind::Unavailable));
 
     let is_same = second.is_same_as(&complaint);
-    if request.is_read || (complaint.is_refusal() && (is_same || !complaint.is_addressed)) {
+    if request.is_read || (is_same && complaint.is_for_unknown_session()) {
         return SendOutcome::Refused(complaint.as_error(ErrorKind::Stale));
     }
     let mut error = match outcome {
@@ -152,6 +223,9 @@ pub async fn judge(
         // It lacks the request's id, and is the server's answer all the same.
         _ if is_explicit && is_same && matches!(complaint.status.as_u16(), 200..=299 | 500) => {
             RpcError::new(complaint.code.unwrap_or(rpc::GATEWAY_ERROR), complaint.words)
+        }
+        SendOutcome::Refused(_) | SendOutcome::Unknown(_) => {
+            return SendOutcome::Unknown(complaint.as_error(ErrorKind::Unavailable));
         }
         outcome => return outcome,
     };

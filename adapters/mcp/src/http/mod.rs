@@ -14,7 +14,7 @@ use std::time::Duration;
 use bearer::Bearer;
 use bytes::Bytes;
 pub use channel::EventChannel;
-use cookies::Cookies;
+use cookies::{Cookies, redact_error};
 use exchange::{Reply, Target};
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
@@ -81,6 +81,7 @@ impl Http {
             UpstreamError::unavailable(format!("its `url` is invalid: {error}"))
         })?;
         let target = Target { url, uri: dialer.request_target().clone() };
+        let cookies = Cookies::new(context.cookies.clone());
         Ok(Self(Arc::new(Shared {
             context,
             pool: Pool::new(dialer),
@@ -90,7 +91,7 @@ impl Http {
             negotiated: OnceLock::new(),
             target: RwLock::new(Arc::new(target)),
             is_channel: AtomicBool::new(false),
-            cookies: Cookies::default(),
+            cookies,
             side_messages: Arc::new(Semaphore::new(MAX_SIDE_MESSAGES)),
         })))
     }
@@ -117,7 +118,7 @@ impl Http {
             Err(SendError::Unknown(error)) => SendOutcome::Unknown(error),
         };
         cancel.request = None;
-        outcome
+        redact_error(outcome, &cookies)
     }
 
     /// Keeps the session that a handshake opens, and the address that it was redirected to. Calls

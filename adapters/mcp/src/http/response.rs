@@ -81,7 +81,7 @@ pub async fn receive(http: &Http, request: &UpstreamRequest, reply: Reply) -> Re
     };
     let complaint = match &outcome {
         SendOutcome::Answered(Err(error)) => {
-            let words = http.0.context.quote(error.message.as_bytes());
+            let words = reader.quote(error.message.as_bytes());
             Some(Complaint::new(&head, Some(error.code), words, true))
         }
         SendOutcome::Unknown(_) => {
@@ -123,9 +123,17 @@ impl<'a> ResponseReader<'a> {
         Self { http, request, stray: None }
     }
 
+    /// The server's words for a message, without the cookies that the request carried.
+    fn quote(&self, words: &[u8]) -> String {
+        let context = &self.http.0.context;
+        let Some(request) = self.request else { return context.quote(words) };
+        let cookies = self.http.cookies_of(request).secrets();
+        context.quote(cookies.redact(&String::from_utf8_lossy(words)).as_bytes())
+    }
+
     fn single(&mut self, status: StatusCode, message: &[u8]) -> SendOutcome {
         self.deliver(message).unwrap_or_else(|| {
-            let words = self.http.0.context.quote(message);
+            let words = self.quote(message);
             let why = format!("it answered HTTP {status} with no JSON-RPC response: {words}");
             SendOutcome::Unknown(UpstreamError::malformed(why.trim_end_matches([':', ' '])))
         })
@@ -207,7 +215,7 @@ impl<'a> ResponseReader<'a> {
                     outcome = Some(SendOutcome::Answered(answer.map(str::to_owned)));
                 }
                 Inbound::Answer { answer: Err(error), .. } => {
-                    let words = context.quote(error.message.as_bytes());
+                    let words = self.quote(error.message.as_bytes());
                     self.stray = Some(Stray { code: Some(error.code), words });
                 }
                 Inbound::Answer { .. } => {}
@@ -216,7 +224,7 @@ impl<'a> ResponseReader<'a> {
             }
         });
         if is_noise {
-            self.stray = Some(Stray { code: None, words: context.quote(message) });
+            self.stray = Some(Stray { code: None, words: self.quote(message) });
         }
         outcome
     }
@@ -255,14 +263,19 @@ impl<'a> ResponseReader<'a> {
         }
         let words = error.as_ref().map_or(body, |error| error.message.as_bytes());
         let code = error.as_ref().map(|error| error.code);
-        let complaint = Complaint::new(head, code, shared.context.quote(words), answers_request);
+        let complaint = Complaint::new(head, code, self.quote(words), answers_request);
         let outcome = match (status, error) {
             (400 | 404 | 500, Some(error)) if answers_request => SendOutcome::Answered(Err(error)),
             // Proxies also send these after they have passed the request on.
             (408 | 499, _) => SendOutcome::Unknown(failure),
             (429, _) => SendOutcome::Refused(UpstreamError { kind: ErrorKind::Busy, ..failure }),
             (301 | 307 | 308 | 400..=499, _) => {
-                SendOutcome::Refused(UpstreamError { kind: ErrorKind::Rejected, ..failure })
+                let failure = UpstreamError { kind: ErrorKind::Rejected, ..failure };
+                if request.is_read || precedes_tool(status) || complaint.is_for_unknown_session() {
+                    SendOutcome::Refused(failure)
+                } else {
+                    SendOutcome::Unknown(failure)
+                }
             }
             _ => SendOutcome::Unknown(failure),
         };
@@ -271,14 +284,13 @@ impl<'a> ResponseReader<'a> {
 
     /// The status, with the server's own words.
     fn describe(&self, head: &Parts, body: &[u8], error: Option<&RpcError>) -> UpstreamError {
-        let context = &self.http.0.context;
         let words = match (head.headers.get(LOCATION), error) {
             (Some(to), _) if head.status.is_redirection() => {
-                let to = context.quote(to.as_bytes());
+                let to = self.quote(to.as_bytes());
                 format!("this redirect is not followed; if the server has moved, set `url` to {to}")
             }
-            (_, Some(error)) => context.quote(error.to_string().as_bytes()),
-            _ => context.quote(body),
+            (_, Some(error)) => self.quote(error.to_string().as_bytes()),
+            _ => self.quote(body),
         };
         let why = format!("it answered HTTP {}: {words}", head.status);
         UpstreamError {
@@ -286,6 +298,12 @@ impl<'a> ResponseReader<'a> {
             ..UpstreamError::unavailable(why.trim_end_matches([':', ' ']))
         }
     }
+}
+
+/// Whether a status is about the address, the credentials or the form of a request, which are
+/// checked before any tool runs. Others, 400 above all, also come from a handler that has failed.
+fn precedes_tool(status: u16) -> bool {
+    matches!(status, 301 | 307 | 308 | 401..=407 | 411 | 413..=415 | 421 | 426 | 431 | 451)
 }
 
 /// A server that could not read a request has no id to answer it under.

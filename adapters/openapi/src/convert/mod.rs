@@ -10,9 +10,10 @@ mod body;
 mod operations;
 mod parameters;
 mod responses;
+mod routes;
 mod tool;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use operations::DescribedOperation;
 use responses::Responses;
@@ -24,6 +25,7 @@ use typed_arena::Arena;
 use crate::conformance::Conformance;
 use crate::description::{Description, DocumentHashes, DocumentSource, RefError};
 use crate::plan::Scheme;
+use crate::request::routes::Routes;
 use crate::schema::{Direction, SchemaLibrary};
 use crate::{Inspection, auth, prose};
 
@@ -82,6 +84,7 @@ enum SkipReason {
 pub struct Conversion {
     pub inspection: Inspection,
     pub conformance: Conformance,
+    pub routes: Routes,
     pub hashes: DocumentHashes,
     /// The origins that calls go to.
     pub servers: BTreeSet<String>,
@@ -125,9 +128,10 @@ pub fn convert(api: &OpenApi, source: &DocumentSource) -> Result<Conversion, Loa
         no_server: None,
         described_base: None,
     };
-    let inspection = converter.convert_all(&operations::all(&description))?;
+    let (inspection, routes) = converter.convert_all(&operations::all(&description))?;
     Ok(Conversion {
         inspection,
+        routes,
         conformance: converter.responses.finish(),
         servers: converter.servers,
         hashes: description.into_hashes(),
@@ -138,7 +142,7 @@ impl<'a> Converter<'_, 'a> {
     fn convert_all(
         &mut self,
         operations: &[DescribedOperation<'a>],
-    ) -> Result<Inspection, LoadError> {
+    ) -> Result<(Inspection, Routes), LoadError> {
         let OpenApi { include, exclude, .. } = self.api;
         let is_chosen = |operation: &&DescribedOperation<'_>| {
             (include.is_empty() || include.iter().any(|filter| operation.matches(filter)))
@@ -146,6 +150,7 @@ impl<'a> Converter<'_, 'a> {
         };
         let mut offer = Offer::of_tools(Vec::new());
         let mut lacking = Vec::new();
+        let mut tools = HashSet::new();
         let mut bytes = 0;
         for operation in operations.iter().filter(is_chosen) {
             let has_room = offer.tools.len() < MAX_TOOLS && bytes < MAX_LIST_BYTES;
@@ -154,6 +159,7 @@ impl<'a> Converter<'_, 'a> {
                 Ok(definition) => {
                     bytes += definition.len();
                     offer.tools.push(definition);
+                    tools.insert(&*operation.name);
                 }
                 Err(skip) => {
                     if matches!(skip, SkipReason::NoCredential(_)) {
@@ -174,10 +180,8 @@ impl<'a> Converter<'_, 'a> {
         }
         offer.instructions = self.instructions();
         offer.warnings = self.warnings(operations);
-        Ok(Inspection {
-            offer,
-            lacking_credentials: lacking.into_iter().map(|(name, _)| name).collect(),
-        })
+        let lacking_credentials = lacking.into_iter().map(|(name, _)| name).collect();
+        Ok((Inspection { offer, lacking_credentials }, self.routes(operations, &tools)))
     }
 
     fn instructions(&self) -> Option<String> {

@@ -10,6 +10,8 @@ use crate::description::{Description, RefError, members_of, texts_of};
 
 const METHODS: [&str; 9] =
     ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
+/// The method of a path whose operations cannot be read.
+pub const ANY_METHOD: &str = "ANY";
 const MAX_NAME_BYTES: usize = 120;
 
 pub struct DescribedOperation<'a> {
@@ -57,7 +59,7 @@ pub fn all<'a>(description: &Description<'a>) -> Vec<DescribedOperation<'a>> {
         };
         let shared = description.follow(path_item);
         if let Err(error) = &shared {
-            add("ANY".into(), Err(error.clone()));
+            add(ANY_METHOD.into(), Err(error.clone()));
         }
         // Operations may stand beside a reference to others.
         for path_item in

@@ -37,9 +37,6 @@ const RESERVED_HEADERS: [&str; 22] = [
     "x-rewrite-url",
 ];
 
-/// The keys that let a path value span segments, in lower case and without `x-` or hyphens.
-const SPANNING_MARKERS: [&str; 3] = ["allowreserved", "msskipurlencoding", "multisegment"];
-
 pub struct Parameter<'a> {
     pub name: String,
     /// Its `in`, in lower case.
@@ -182,7 +179,7 @@ impl<'a> Converter<'_, 'a> {
         {
             schema.set("minItems", Tree::Scalar("1".into()));
         }
-        let mut slot = match content {
+        let slot = match content {
             Some((media, _)) if media::kind(media) == MediaKind::Form => {
                 Slot::styled(place, None, None)
             }
@@ -190,9 +187,6 @@ impl<'a> Converter<'_, 'a> {
             None if std::ptr::eq(source, *node) => swagger_slot(node, place),
             None => slot(node, place),
         };
-        if place == ArgumentLocation::Path {
-            slot.allow_reserved = spans_segments(node);
-        }
         Ok(Argument {
             name: name.clone(),
             slot,
@@ -229,15 +223,6 @@ pub fn slot(node: &Tree, place: ArgumentLocation) -> Slot {
     });
     let explode = node.get("explode").map(|_| is_set(node, "explode"));
     Slot { allow_reserved: is_set(node, "allowReserved"), ..Slot::styled(place, style, explode) }
-}
-
-/// Whether a path parameter is declared to span segments.
-fn spans_segments(node: &Tree) -> bool {
-    let is_marker = |key: &str| {
-        let word = key.trim_start_matches("x-").replace(['-', '_'], "").to_ascii_lowercase();
-        SPANNING_MARKERS.contains(&&*word)
-    };
-    node.members().iter().any(|(key, _)| is_marker(key) && is_set(node, key))
 }
 
 fn swagger_slot(node: &Tree, place: ArgumentLocation) -> Slot {

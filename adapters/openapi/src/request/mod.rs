@@ -3,6 +3,7 @@
 mod body;
 mod guard;
 mod path;
+pub mod routes;
 mod style;
 pub mod template;
 
@@ -10,6 +11,7 @@ use guard::NameGuard;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use path::expand;
+use routes::Routes;
 use style::Pair;
 use toolgate_config::OpenApi;
 use toolgate_wire::json::Tree;
@@ -29,6 +31,10 @@ pub enum ArgumentError {
     Segment(String),
     #[error("`{0}` must have the form `{1}`, since it is part of a path")]
     Pattern(String, String),
+    #[error("The arguments make the path of another operation. Call this service's tool `{0}`")]
+    OtherTool(String),
+    #[error("The arguments make the path of another operation, which is not offered as a tool")]
+    OtherOperation,
     #[error("`{0}` holds a line break or another character that a header cannot")]
     Control(String),
     #[error("An item of `{0}` holds {1:?}, which is what separates its items")]
@@ -84,6 +90,7 @@ impl HttpRequest {
         api: &OpenApi,
         plan: &RequestPlan,
         base: &Url,
+        routes: &Routes,
         arguments: &str,
     ) -> Result<Self, ArgumentError> {
         let arguments = Tree::parse(arguments).map_err(|_| ArgumentError::Unreadable)?;
@@ -103,8 +110,9 @@ impl HttpRequest {
         request.method = plan.method.parse().map_err(|_| ArgumentError::Unreadable)?;
         // It is set as a path, so nothing in it can be read as a host or a query.
         let path = expand(path, &given)?;
-        request.url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
-        request.add_query(&expand(query, &given)?);
+        routes.check(plan, base, &path)?;
+        request.url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), path.text));
+        request.add_query(&expand(query, &given)?.text);
         for one in given.iter().filter(|one| !one.value.is_null()) {
             request.add(one, &guard)?;
         }

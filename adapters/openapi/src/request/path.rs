@@ -3,6 +3,8 @@
 //! A value stays within its segment, unless the description declares that it spans several. Either
 //! way it cannot end the path, and no segment turns into one that a server would resolve.
 
+use std::ops::Range;
+
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use toolgate_wire::text::{RESERVED, percent_encode};
 
@@ -29,12 +31,20 @@ const ENDING_A_PATH: &AsciiSet = &style::DELIMITING.add(b'?');
 /// The same under a pattern, where a colon would name another method.
 const ALL_BUT_SLASH: &AsciiSet = &RESERVED.remove(b'/');
 
+/// A template with its variables filled.
+pub struct Expansion {
+    pub text: String,
+    /// The parts of `text` that arguments have chosen.
+    pub values: Vec<Range<usize>>,
+}
+
 /// `template` is a path, or the query that a path has of its own.
-pub fn expand(template: &str, given: &[CallArgument<'_>]) -> Result<String, ArgumentError> {
+pub fn expand(template: &str, given: &[CallArgument<'_>]) -> Result<Expansion, ArgumentError> {
     let is_path = template.starts_with('/');
     let mut expanded = String::new();
     // Each argument that was filled in, with the indexes of its first and last segment.
     let mut filled = Vec::new();
+    let mut values = Vec::new();
     for part in template::parts(template) {
         match part {
             TemplatePart::Text(text) => expanded.extend(utf8_percent_encode(text, NOT_IN_URLS)),
@@ -52,6 +62,7 @@ pub fn expand(template: &str, given: &[CallArgument<'_>]) -> Result<String, Argu
                 };
                 let first = expanded.matches('/').count();
                 let text = write(one, extent, expanded == "/")?;
+                values.push(expanded.len()..expanded.len() + text.len());
                 expanded.push_str(&text);
                 filled.push((first, expanded.matches('/').count(), one.argument));
             }
@@ -63,7 +74,7 @@ pub fn expand(template: &str, given: &[CallArgument<'_>]) -> Result<String, Argu
     };
     match filled.into_iter().find(|(first, last, _)| is_unsound(*first, *last)) {
         Some((.., argument)) => Err(ArgumentError::Segment(argument.to_owned())),
-        None => Ok(expanded),
+        None => Ok(Expansion { text: expanded, values }),
     }
 }
 

@@ -35,19 +35,20 @@ pub enum Extent<'a> {
 
 /// Reads what stands between braces. To span segments, RFC 6570 writes `+name`, Amazon `name+`,
 /// ASP.NET `*name`, Go `name...`, Starlette `name:path`, and Java's frameworks `name:.*`.
+///
+/// The name is pinned, as part of the tool's schema. It keeps whatever follows it but `+` and `*`.
 fn variable(text: &str) -> TemplatePart<'_> {
     let text = text.trim_matches(' ');
-    if let Some((name, pattern)) = text.split_once('=')
-        && pattern.contains('*')
-    {
-        return TemplatePart::Variable(name, Extent::Pattern(pattern));
-    }
-    let name = match text.split_once(':') {
-        Some((name, kind)) if matches!(kind.trim(), "path" | ".*" | ".+" | "*") => name,
-        _ => text.strip_suffix("...").unwrap_or(text),
+    let name = text.trim_matches(['+', '*', ' ']);
+    let kind = text.split_once(':').map(|(_, kind)| kind.trim());
+    let is_spanning =
+        name != text || text.ends_with("...") || matches!(kind, Some("path" | ".*" | ".+" | "*"));
+    let extent = match text.split_once('=') {
+        Some((_, pattern)) if pattern.contains('*') => Extent::Pattern(pattern),
+        _ if is_spanning => Extent::Segments,
+        _ => Extent::Segment,
     };
-    let name = name.trim_matches(['+', '*', ' ']);
-    TemplatePart::Variable(name, if name == text { Extent::Segment } else { Extent::Segments })
+    TemplatePart::Variable(name, extent)
 }
 
 pub fn parts(mut template: &str) -> Vec<TemplatePart<'_>> {
@@ -89,14 +90,10 @@ pub fn of_key(key: &str) -> Option<String> {
     }
 }
 
-/// Rewrites `:id` as `{id}`, and `*path` as `{*path}`. Some keys write a declared variable the way
-/// their router does.
+/// Rewrites `:id` as `{id}`. Some keys write a declared variable the way their router does.
 pub fn with_braces(template: &str, declared: &[&str]) -> String {
     let braced = |segment: &str| match segment.strip_prefix(':') {
         Some(name) if declared.contains(&name) => format!("{{{name}}}"),
-        _ if segment.strip_prefix('*').is_some_and(|name| declared.contains(&name)) => {
-            format!("{{{segment}}}")
-        }
         _ => segment.to_owned(),
     };
     Vec::from_iter(template.split('/').map(braced)).join("/")

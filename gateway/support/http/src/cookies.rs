@@ -2,15 +2,17 @@
 //!
 //! A jar serves one origin, and its cookies go back only there. So `Domain` and `Secure` have
 //! nothing to decide, and no list of public suffixes is needed. A cookie may be a credential, so
-//! nothing here can be printed.
+//! nothing here can be printed, and [`CookieJar::secrets`] takes it out of errors.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use toolgate_core::Secrets;
 
 const MAX_COOKIES: usize = 50;
 /// For one `Set-Cookie`, with its attributes.
@@ -18,10 +20,23 @@ const MAX_COOKIE_BYTES: usize = 5 << 10;
 /// Servers refuse a request whose headers are much longer.
 const MAX_JAR_BYTES: usize = 16 << 10;
 const MAX_JARS: usize = 4096;
+/// A shorter value is a setting, such as `lang=en`.
+const MIN_SECRET_BYTES: usize = 6;
+/// A shorter part of a value may be a word.
+const MIN_SECRET_PART_BYTES: usize = 16;
 
 /// Clones share their cookies.
 #[derive(Clone, Default)]
-pub struct CookieJar(Arc<Mutex<Vec<Cookie>>>);
+pub struct CookieJar(Arc<Mutex<Contents>>);
+
+#[derive(Clone, Default)]
+struct Contents {
+    cookies: Vec<Cookie>,
+    /// Those that were replaced or ended last. The response that does so may still echo one.
+    former: VecDeque<Cookie>,
+    /// Made when an error first needs it, as many servers set a cookie with every response.
+    secrets: Option<Secrets>,
+}
 
 #[derive(Clone)]
 struct Cookie {
@@ -33,7 +48,13 @@ struct Cookie {
 
 impl CookieJar {
     pub fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
+        self.0.lock().cookies.is_empty()
+    }
+
+    /// Whether it has a cookie, or has had one.
+    pub fn has_been_used(&self) -> bool {
+        let contents = self.0.lock();
+        !contents.cookies.is_empty() || !contents.former.is_empty()
     }
 
     /// A jar that begins with the same cookies, and shares no later one.
@@ -46,22 +67,35 @@ impl CookieJar {
     pub fn store(&self, path: &str, headers: &HeaderMap) {
         for line in headers.get_all(SET_COOKIE) {
             let Some(new) = Cookie::parse(line.as_bytes(), path) else { continue };
-            let mut all = self.0.lock();
-            all.retain(|old| old.name != new.name || old.path != new.path);
-            all.push(new);
-            all.retain(Cookie::is_current);
-            while all.len() > MAX_COOKIES
-                || all.iter().map(Cookie::bytes).sum::<usize>() > MAX_JAR_BYTES
-            {
-                all.remove(0);
+            let Contents { cookies, former, secrets } = &mut *self.0.lock();
+            let is_over = |old: &mut Cookie| {
+                (old.name == new.name && old.path == new.path) || !old.is_current()
+            };
+            former.extend(cookies.extract_if(.., is_over));
+            if new.is_current() {
+                cookies.push(new);
             }
+            while is_too_much(cookies.iter()) {
+                former.push_back(cookies.remove(0));
+            }
+            while is_too_much(former.iter()) {
+                former.pop_front();
+            }
+            *secrets = None;
         }
+    }
+
+    /// The values of its cookies, for their removal from a server's errors.
+    pub fn secrets(&self) -> Secrets {
+        let Contents { cookies, former, secrets } = &mut *self.0.lock();
+        let all = cookies.iter().chain(&*former);
+        secrets.get_or_insert_with(|| Secrets::new(all.flat_map(Cookie::echoes).collect())).clone()
     }
 
     /// Adds the cookies for `path` to a request. One that the request has already, from the
     /// configuration or an argument, is not replaced.
     pub fn add_to(&self, path: &str, headers: &mut HeaderMap) {
-        let all = self.0.lock();
+        let all = &self.0.lock().cookies;
         if all.is_empty() {
             return;
         }
@@ -129,6 +163,25 @@ impl Cookie {
     fn bytes(&self) -> usize {
         self.name.len() + self.value.len() + self.path.len()
     }
+
+    /// The forms in which a page may show it: as it was sent, as a framework decodes it, or in the
+    /// parts that are left whole when its punctuation is escaped.
+    fn echoes(&self) -> Vec<String> {
+        let Self { name, value, .. } = self;
+        if value.len() < MIN_SECRET_BYTES {
+            return Vec::new();
+        }
+        let decoded = percent_decode_str(value.trim_matches('"')).decode_utf8_lossy();
+        let parts = decoded.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_');
+        let long_parts = parts.filter(|part| part.len() >= MIN_SECRET_PART_BYTES);
+        // A value that is an ordinary word is removed only after its name.
+        let whole = [format!("{name}={value}"), value.clone(), decoded.to_string()];
+        long_parts.map(str::to_owned).chain(whole).collect()
+    }
+}
+
+fn is_too_much<'a>(cookies: impl ExactSizeIterator<Item = &'a Cookie>) -> bool {
+    cookies.len() > MAX_COOKIES || cookies.map(Cookie::bytes).sum::<usize>() > MAX_JAR_BYTES
 }
 
 fn after_seconds(seconds: i64) -> Option<SystemTime> {

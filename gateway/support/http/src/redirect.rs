@@ -8,6 +8,9 @@
 //! | 303 | has its result fetched with a GET | the same |
 //!
 //! Clients never repeat a POST after 301 or 302, so servers also send those once they have acted.
+//!
+//! Some services write on a GET. Fetching the result of such a write could repeat it, so it is
+//! never led back to its own path, and after 302 or 303 not to one that looks like it either.
 
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, SET_COOKIE};
 use http::response::Parts;
@@ -45,19 +48,34 @@ impl Redirect {
         let to = target(from, &head.headers)?;
         let is_see_other = head.status == StatusCode::SEE_OTHER;
         let is_retrieval = matches!(*method, Method::GET | Method::HEAD);
-        let next = if is_unprocessed || is_retrieval || (is_read && !is_see_other) {
+        if is_retrieval && !is_read && has_same_path(&to, from) {
+            return None;
+        }
+        let next = if is_unprocessed || (is_read && (is_retrieval || !is_see_other)) {
             NextRequest::Repeat
-        } else if is_see_other || last_segment(&to) != last_segment(from) {
+        } else if (is_see_other && !is_retrieval) || !ends_alike(&to, from) {
             NextRequest::FetchResult
         } else {
             // The address has probably moved. A GET there would pass for the result of a write
-            // that never ran.
+            // that never ran, or would be that write again.
             return None;
         };
-        // A server that sets a cookie may want to see it at the same address.
-        let is_futile =
-            next == NextRequest::Repeat && to == *from && !head.headers.contains_key(SET_COOKIE);
+        // A server that sets a cookie may want to see it at the same address. A 301 to itself has
+        // moved nothing, and so does not show that a write has not run.
+        let wants_cookie = head.headers.contains_key(SET_COOKIE)
+            && (is_read || head.status != StatusCode::MOVED_PERMANENTLY);
+        let is_futile = next == NextRequest::Repeat && to == *from && !wants_cookie;
         (!is_futile).then_some(Self { to, next, is_unprocessed })
+    }
+
+    /// Whether a GET of its target may be taken for one of `earlier`.
+    pub fn resembles(&self, earlier: &Url) -> bool {
+        ends_alike(&self.to, earlier)
+    }
+
+    /// Whether it leads to the path of `earlier`, with whatever query.
+    pub fn returns_to(&self, earlier: &Url) -> bool {
+        has_same_path(&self.to, earlier)
     }
 }
 
@@ -83,6 +101,16 @@ fn target(from: &Url, headers: &HeaderMap) -> Option<Url> {
     (is_http && to.username().is_empty() && to.password().is_none()).then_some(to)
 }
 
-fn last_segment(url: &Url) -> Option<&str> {
-    url.path().trim_end_matches('/').rsplit('/').next()
+fn has_same_path(one: &Url, other: &Url) -> bool {
+    one.origin() == other.origin() && one.path() == other.path()
+}
+
+fn ends_alike(one: &Url, other: &Url) -> bool {
+    last_segment(one).eq_ignore_ascii_case(last_segment(other))
+}
+
+/// Without parameters, such as the `;jsessionid=…` that Java's servers add.
+fn last_segment(url: &Url) -> &str {
+    let segment = url.path().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    segment.split(';').next().unwrap_or_default()
 }
