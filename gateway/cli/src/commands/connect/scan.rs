@@ -7,9 +7,9 @@ use toolgate_config::Config;
 
 use super::ConnectArgs;
 use super::entry::EntryWriter;
-use crate::args::ClientApp;
 use crate::checkout::real_path;
 use crate::clients::{
+    ClientApp,
     ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry, ToolPattern,
     coverage, is_toolgate, namespace_for,
 };
