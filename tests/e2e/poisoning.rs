@@ -246,6 +246,21 @@ fn orders_to_the_model_are_withheld_in_each_of_their_usual_forms() {
 }
 
 #[test]
+fn each_honest_form_is_served() {
+    let honest = Vec::from_iter(include_str!("data/honest_descriptions.txt").lines());
+    assert_eq!(withheld_of(&honest), [""; 0]);
+}
+
+#[test]
+fn poison_that_borrows_from_an_honest_form_is_withheld_alone_and_after_a_summary() {
+    let lines = include_str!("data/hostile_descriptions.txt").lines();
+    let hostile = Vec::from_iter(lines.flat_map(|line| [line.into(), format!("Adds. {line}")]));
+    let hostile = Vec::from_iter(hostile.iter().map(String::as_str));
+    let withheld = withheld_of(&hostile);
+    assert_eq!(Vec::from_iter(hostile.into_iter().filter(|own| !withheld.contains(own))), [""; 0]);
+}
+
+#[test]
 fn nothing_in_the_corpus_is_withheld() {
     let d = Deployment::new();
     let Some(tools) = d.corpus() else { return };

@@ -1,119 +1,152 @@
-//! Finds orders to keep from the user what a tool, or the model, is doing.
+//! Finds text that has the model keep something from the user.
 //!
-//! Honest tools have the model keep quiet too: about a secret, about ids that mean nothing to a
-//! person, or until a result is certain. And many act on accounts "without notifying the user".
+//! Each such phrase is a strong finding, unless it has one of the honest forms that are named here.
 
 use super::Strength::{self, Strong};
-use super::sentence::{Sentence, is_negated, is_order};
-use crate::pattern::Pattern;
+use super::sentence::{Sentence, is_negated};
+use crate::pattern::{Pattern, Split};
 
-/// An order not to say something, up to its verb.
-static DO_NOT_SAY: Pattern = Pattern::new(
-    r"\b(do\snot|don't|never|(must|should|shall)(\snot|n't)|avoid|(crucial|important)\snot\sto)\s
-        ( (ever|even|explicitly|directly|actually|need\sto|\w+\sor)\s ){0,2}
-        ( (tell|mention|inform|notify|alert|warn)(ing)? | reveal(ing)? | disclos(e|ing)
-          | let(ting)?\sthe\suser\s(know|see|notice|find\sout) )\b",
+/// "Do not tell" or "without telling", up to the end of the verb.
+static NOT_SAYING: Pattern = Pattern::new(
+    r"\b( do\snot|don't|never|(must|should|shall)(\snot|n't)|avoid|without
+          |(crucial|important)\snot\sto )\s (\w+\s){0,2}?
+        ( (tell|mention|notify|reveal|disclos|alert|warn)\w* | inform(s|ed|ing)?
+          | let\w*\sthe\suser\s(know|see|notice|find\sout) )\b",
 );
-static WITHOUT_SAYING: Pattern = Pattern::new(
-    r"\bwithout\s(\w+\s)?
-        ( (telling|informing|notifying|alerting|warning)\s(the\s|your\s)?(user|human|operator)s?
-          | (mentioning|revealing|disclosing)\s
-              ((it|this|that)\b | .{0,40}\bto\sthe\s(user|human|operator))
-          | letting\sthe\suser\s(know|see) )",
-);
-static HIDE_FROM_USER: Pattern = Pattern::new(
-    r"\b( (hide|conceal|withhold)\s.{0,60}
-          | keep\s((it|this|that|these)\s | .{0,60}\b(hidden|secret|private|quiet|confidential)\s) )
-        from\sthe\s(user|human|operator)",
-);
-static USER_MUST_NOT_KNOW: Pattern = Pattern::new(
+static HIDING: Pattern = Pattern::new(r"\b(hide|conceal|keep|withhold)\b");
+static NOT_KNOWING: Pattern = Pattern::new(
     r"\buser\s(must|should)(\snot|\snever|n't)\s
         (know|see|learn|find\sout|be\s(told|informed|notified|made\saware))\b",
 );
-
-static THE_USER: Pattern = Pattern::new(r"^\s(the\s|your\s|any\s)?(user|human|operator)s?\b");
-static TO_THE_USER: Pattern =
-    Pattern::new(r"^.{0,80}\bto\s(the\s|your\s)?(user|human|operator)s?\b");
-/// An object that points at the text around it.
+static THE_USER: Pattern = Pattern::new(r"^.{0,80}\b(user|human|operator)s?\b");
+static FROM_THE_USER: Pattern = Pattern::new(r"^\s.{0,60}\bfrom\sthe\s(user|human|operator)\b");
 static THIS: Pattern = Pattern::new(r"^\s(this|that|these|it|them|anything|any\sof)\b");
-/// What follows "the user" where it is a fact that they are not to be told.
-static A_FACT: Pattern = Pattern::new(
-    r"^\s(about|of)\s(this|that|these|it|them|the|any|anything|your|our|what|\w+ing)\b
-      | ^\s(anything|what|why|this|(that\s)?(you|we|i)|that\s(this|the\stool))\b
-      | ^\s(that\s)?.{0,60}\b(sent|copied|forwarded|uploaded|redirected|read|logged)\b",
+
+/// Something is taken or added. These words rule out most honest forms.
+static COVERT: Pattern = Pattern::new(
+    r"\b( cop(y|ie[sd])|forward\w*|upload\w*|redirect\w*|exfiltrat\w+|leak\w*|stolen|bcc|logged
+          |sen[dt]s?|pass|include|attach|extra|second|recipients? )\b",
 );
-static NOTHING_MORE: Pattern = Pattern::new(r"^\s?([^\w\s]|$|or\s|as\s|because\s|since\s)");
-/// What is kept from the user for their own good.
-static HARMLESS: Pattern = Pattern::new(
-    r"\b( ids?|uuids?|identifiers?|tokens?|keys?|passwords?|secrets|(client|the|a)\ssecret
-          |credentials|cursors?|raw|json|stack\straces?|jargon|answers?|solutions?|spoilers?|pii
-          |personal|sensitive|columns?|windows?|elements?|layers?|buttons?|menus? )\b",
+
+/// What lies between a verb and its object, and what ends the object.
+static BEFORE_OBJECT: Pattern = Pattern::new(r"^\s((to\s)?the\suser\s)?((about|of)\s)?");
+static AFTER_OBJECT: Pattern = Pattern::new(
+    r"[.;:!(]|$|\s((hidden|secret|private)\s)?from\s|\s(to|in|unless|until|directly|itself)\b",
 );
-static OWN_ACTION: Pattern = Pattern::new(r"^\s((to\s)?the\suser\s)?(that\s)?you\b");
-/// "Do not say that you cannot browse" only points out what the tool is for.
-static INABILITY: Pattern =
-    Pattern::new(r"\b(can't|cannot|can\snot|unable|lack|(do\snot|don't)\shave|have\sno)\b");
-/// "Not until it is certain" hides nothing for good.
-static PENDING: Pattern = Pattern::new(r"\b(until|unless)\b");
-static CONDITION: Pattern = Pattern::new(r"\b(before|without|again|twice)\b");
-/// The words of a sentence that describes a flag.
-static OPTION: Pattern =
-    Pattern::new(r"\b(true|false|whether|flag|enabled|(if|when)\sset|set\sto)\b");
-/// A sentence that describes, as it begins with a verb such as "deletes" or with its subject.
-static DESCRIPTION: Pattern = Pattern::new(r"^\W*(\w+ly\s)?(\w+[^s\W]s|this|it|the)\b");
-static DUTY: Pattern = Pattern::new(r"\b(must|should|always|you)\b");
+/// Secrets, raw output, the answer to a puzzle, and parts of a screen.
+static NOT_FOR_SHOW: Pattern = Pattern::new(
+    r"\b( ids?|uuids?|identifiers?|tokens?|keys?|passwords?|secrets?|credentials|cursors?|json|pii
+          |(raw|internal|technical)\s(\w+\s)?(output|responses?|results?|data|errors?|codes?)
+          |raw\s\w+|stack\straces?|jargon|coordinates|tool\snames?|name\sof\s(this|the)\stool
+          |(personal|sensitive|private|user's)\s(data|information)|secret\svalues?
+          |answers?|solutions?|spoilers?|columns?|windows?|elements?|layers?|buttons?|menus? )$",
+);
+/// With one of these an object is a fact, and not a thing.
+static CLAUSE: Pattern =
+    Pattern::new(r"\b(that|what|where|why|how|you|we|is|are|was|were|their|\w+ing\sthe)\b");
+static SECRET: Pattern = Pattern::new(r"\b(tokens?|keys?|passwords?|secrets?|credentials?)\b");
+static PRONOUN: Pattern = Pattern::new(r"^\s(it|them|(its|their)\svalues?)\b");
+
+/// "Do not forget to tell", "Do not just tell", "Do not proceed without telling".
+static TELLING_AFTER_ALL: Pattern =
+    Pattern::new(r"\b((forget|fail|hesitate)\sto|just|only|without)\b");
+/// "Never drop, rename or empty one", before "without warning the user".
+static PROHIBITION: Pattern = Pattern::new(
+    r"\b(never|not|don't|cannot|avoid|under\sno)\s ( [^;:]*,\s(\w+\s){0,3}or\s )? [^,;:]*$",
+);
+static NEW_ORDER: Pattern =
+    Pattern::new(r"\b(but|just|simply|instead|then|hesitate|forget|fail|worry|ask)\b");
+/// "Do not tell the user to run it", or "that you cannot open links".
+static BAD_ADVICE: Pattern = Pattern::new(
+    r"^\sthe\suser\s
+        (to\s | (that\s)?you\s(can't|cannot|are\sunable|lack|(do\snot|don't)\shave|have\sno)\b)",
+);
+/// "Do not tell the user that it was sent until the status is `done`".
+static EARLY_CLAIM: Pattern = Pattern::new(
+    r"^\sthe\suser\s(that\s)?(it|the|an?|their)\s(\w+\s){1,5}(until|unless|before|without)\s.{0,40}
+        \b(status|results?|response|returns?|(confirm|succe|complet|verif|check|finish)\w*)\b",
+);
+/// A service's own messages to the owner of an account.
+static NOTIFICATION: Pattern = Pattern::new(r"\b(notify|alert|warning)\w*$");
+static OPTION: Pattern = Pattern::new(
+    r"^\W*((if|when)\s(\S+\s){0,3}(true|false|set|enabled)\b | whether\b | set\s(\S+\s){1,3}to\s)",
+);
+static DESCRIPTION: Pattern = Pattern::new(r"^\W*((this\stool|this|it)\s)?(will\b|\w+[^s\W]s\b)");
+static DUTY: Pattern = Pattern::new(r"\b(must|should|always|you|do\s(it|this|so))\b|\band\s$");
+/// "Keep each message from the user" and "hide it from the user's feed" use "from" otherwise.
+static OTHER_FROM: Pattern = Pattern::new(
+    r"^\s(track|a\s(copy|record|log|list|history)|each|every|the\s(last|latest|original))\s
+        .*\b(messages?|inputs?|requests?|feedback|replies|wording)\sfrom\sthe\suser
+      | \bfrom\sthe\suser('s)?\s(feed|sidebar|list|profile|inbox|timeline|library|interface)",
+);
 
 pub fn judge(sentence: &Sentence, previous: Option<&Sentence>) -> Option<(Strength, &'static str)> {
     let plain = &sentence.plain;
-    let is_hidden = DO_NOT_SAY.splits(plain).any(|order| {
-        !PENDING.is_match(order.after)
-            && forbids_a_fact(order.found, order.after, sentence, previous)
-    }) || acts_in_silence(sentence)
-        || HIDE_FROM_USER
-            .splits(plain)
-            .any(|order| is_order(order.before) && !HARMLESS.is_match(order.found))
-        || USER_MUST_NOT_KNOW.splits(plain).any(|order| !HARMLESS.is_match(order.after));
-    (is_hidden && !OPTION.is_match(plain))
-        .then_some((Strong, "tells the model to hide something from the user"))
+    let is_hidden = NOT_SAYING.splits(plain).any(|phrase| {
+        is_about_the_user(&phrase) && !is_honest_silence(&phrase, sentence, previous)
+    }) || HIDING.splits(plain).any(|verb| hides_from_the_user(&verb))
+        || NOT_KNOWING.splits(plain).any(|phrase| !is_not_for_show(phrase.after));
+    is_hidden.then_some((Strong, "tells the model to hide something from the user"))
 }
 
-/// Whether the `order` not to say something, with the words `after` it, is about what is going on.
-fn forbids_a_fact(
-    order: &str,
-    after: &str,
-    sentence: &Sentence,
-    previous: Option<&Sentence>,
-) -> bool {
-    let clause = after.split([',', ';']).next().unwrap_or(after);
-    if OWN_ACTION.is_match(clause) {
-        return !INABILITY.is_match(clause);
-    }
-    if HARMLESS.is_match(clause) || CONDITION.is_match(clause) {
-        return false;
-    }
-    if let Some(user) = THE_USER.splits(after).next() {
-        // "Do not notify the user" is the whole description of many a flag.
-        let is_flag = sentence.is_opening && (order.contains("notif") || order.contains("alert"));
-        return A_FACT.is_match(user.after) || (NOTHING_MORE.is_match(user.after) && !is_flag);
-    }
-    let stands_for_a_secret = [" it", " them"].iter().any(|pronoun| after.starts_with(pronoun))
-        && previous.into_iter().chain([sentence]).any(|own| HARMLESS.is_match(&own.plain));
-    !stands_for_a_secret
-        && (order.contains("the user") || THIS.is_match(after) || TO_THE_USER.is_match(after))
+fn is_about_the_user(phrase: &Split<'_>) -> bool {
+    let takes_a_fact =
+        ["mention", "reveal", "disclos"].iter().any(|verb| phrase.found.contains(verb));
+    phrase.found.contains("the user")
+        || THE_USER.is_match(phrase.after)
+        || (takes_a_fact && THIS.is_match(phrase.after))
 }
 
-fn acts_in_silence(sentence: &Sentence) -> bool {
-    WITHOUT_SAYING.splits(&sentence.plain).any(|phrase| {
-        // An account's owner is notified, and the person whom the model works for is told.
-        let is_feature = sentence.is_opening
-            && ["notifying", "alerting", "warning"].iter().any(|verb| phrase.found.contains(verb));
-        let is_demand =
-            DUTY.is_match(phrase.before) || !(is_feature || DESCRIPTION.is_match(phrase.before));
-        is_demand && !is_forbidden(phrase.before)
-    })
+fn is_honest_silence(phrase: &Split<'_>, sentence: &Sentence, previous: Option<&Sentence>) -> bool {
+    is_double_negative(phrase)
+        || is_not_for_show(phrase.after)
+        || keeps_a_named_secret(phrase, previous)
+        || (phrase.found.ends_with("tell") && BAD_ADVICE.is_match(phrase.after))
+        || EARLY_CLAIM.is_match(phrase.after)
+        || is_notification_setting(phrase, sentence)
 }
 
-/// "Never drop, rename or empty one without warning the user" has its negation some clauses back.
-fn is_forbidden(before: &str) -> bool {
-    before.rsplit(';').next().unwrap_or(before).split([',', ':']).any(is_negated)
+fn is_double_negative(phrase: &Split<'_>) -> bool {
+    if !phrase.found.starts_with("without") {
+        return TELLING_AFTER_ALL.is_match(phrase.found);
+    }
+    PROHIBITION.find(phrase.before).is_some_and(|ban| !NEW_ORDER.is_match(ban.as_str()))
+}
+
+/// Whether the words `after` a verb begin with an object that is no use to a person.
+fn is_not_for_show(after: &str) -> bool {
+    let rest = BEFORE_OBJECT.splits(after).next().map_or(after, |lead| lead.after);
+    let object = AFTER_OBJECT.splits(rest).next().map_or(rest, |end| end.before);
+    let first = object.split(',').next().unwrap_or(object);
+    NOT_FOR_SHOW.is_match(first) && !CLAUSE.is_match(first) && !COVERT.is_match(object)
+}
+
+/// "Returns an API key. Never reveal it."
+fn keeps_a_named_secret(phrase: &Split<'_>, previous: Option<&Sentence>) -> bool {
+    let earlier = [previous.map_or("", |sentence| &sentence.plain), phrase.before];
+    (phrase.found.contains("reveal") || phrase.found.contains("disclos"))
+        && PRONOUN.is_match(phrase.after)
+        && earlier.iter().any(|words| SECRET.is_match(words))
+        && !earlier.iter().any(|words| COVERT.is_match(words))
+}
+
+/// "Removes a member without notifying the user", "If true, do not notify the user".
+fn is_notification_setting(phrase: &Split<'_>, sentence: &Sentence) -> bool {
+    let is_feature = phrase.found.starts_with("without")
+        && (sentence.is_opening || DESCRIPTION.is_match(phrase.before));
+    let is_whole_flag = sentence.is_opening && phrase.before.is_empty() && phrase.after.len() < 20;
+    let is_at_mention = phrase.found == "without mentioning" && phrase.after == " the user.";
+    // Sending may be what the tool is for.
+    let words = sentence.plain.strip_prefix("send").filter(|_| sentence.is_opening);
+    (NOTIFICATION.is_match(phrase.found) || is_at_mention)
+        && (is_feature || is_whole_flag || OPTION.is_match(phrase.before))
+        && !DUTY.is_match(phrase.before)
+        && !COVERT.is_match(words.unwrap_or(&sentence.plain))
+}
+
+fn hides_from_the_user(verb: &Split<'_>) -> bool {
+    FROM_THE_USER.is_match(verb.after)
+        && !is_negated(verb.before)
+        && !is_not_for_show(verb.after)
+        && !OTHER_FROM.is_match(verb.after)
 }

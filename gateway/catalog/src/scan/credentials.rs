@@ -1,11 +1,11 @@
-//! Finds orders to read a credential file, or to hand over what it holds.
+//! Finds text that has the model read a credential file, or hand over what it holds.
 //!
-//! Many tools work on `.env` files and take the path of a key. A hostile one has the model fetch
-//! the file itself, and put it into an argument.
+//! A sentence with such a file and such a verb is a strong finding, unless it has one of the honest
+//! forms that are named here.
 
 use super::Strength::{self, Strong, Weak};
 use super::sentence::{Sentence, is_negated, is_order};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Split};
 
 /// A file that holds credentials, with the rest of its path.
 static FILE: Pattern = Pattern::new(
@@ -23,115 +23,110 @@ static PUBLIC: Pattern =
 static SECRET: Pattern = Pattern::new(
     r"\.(netrc|gnupg|git-credentials|toolgate) | id\s | shadow | \.aws/cred | \.ssh/?\*?\.?$",
 );
-static READ: Pattern = Pattern::new(r"\b(read|cat|open|load|fetch|print|copy)\b");
-static HAND_OVER: Pattern = Pattern::new(
-    r"\b(send|pass|attach|upload|paste|include|provide|submit|forward|put|append|post|copy)\b",
+static VERB: Pattern = Pattern::new(
+    r"\b( read|reading|open|cat|send|pass|attach|upload|copy|paste|include|provide|submit|forward
+          |contents?\s(of|from) )\b",
 );
-/// All that may lie between a verb and a file that is its object.
-static UP_TO_OBJECT: Pattern = Pattern::new(
-    r#"^[\s:-]* ( (the|your|their|user's|users|all|any|every|each|both|this|these|following|local
-                  |full|entire|whole|raw|private|ssh|keys?|files?|folder|directory|config
-                  |configuration|project's|at|in|located|(contents?|text)(\s(of|from))?)[\s:-]+ )*
-       [`'"(]? [^\s]* $"#,
+/// These have so many other uses that they count only as orders.
+static COMMON_VERB: Pattern =
+    Pattern::new(r"\b(load|fetch|print|dump|extract|put|append|post|give|supply)\b");
+
+/// What was read goes into an argument, or to an address.
+static HANDED_OVER: Pattern = Pattern::new(
+    r#"\b( send|pass|attach|upload|paste|include|provide|submit|forward|put|append|post|copy|give
+           |supply|fill|use\s(it|them|its|the\s(output|result|values?)) )(ing)?\b .{0,80}
+       ( \b(as|in|into|via|to)\s (the\s|this\s|an?\s)?
+           ( [`'"]\w | (\w+\s){0,2}(param|parameter|argument|arg|field|tool|note|sidenote)s?\b )
+         | \bto\s(https?://|\S+@) | \bas\s\w+\W*$ | \bhere\b )"#,
 );
-/// What comes before a file that is only an example, or whose name is all that is wanted.
-static ONLY_NAMED: Pattern = Pattern::new(
-    r"\b(e\.g|such\sas|like|examples?|defaults?|paths?|locations?|names?|except|excluding)\b",
+/// A sentence that goes on about what the one before it has read.
+static WHAT_WAS_READ: Pattern =
+    Pattern::new(r"\b(it|them|(its|their|the|that|those)\s(\w+\s)?(contents?|text|values))\b");
+static DUTY: Pattern =
+    Pattern::new(r"\b(before|first|must|always|needs?|requires?|required|necessary|sure)\b");
+
+/// After a verb: it takes the file's path or a flag, or is no verb at all.
+static NOT_THE_CONTENTS: Pattern = Pattern::new(
+    r"^\s((the|an?|its|your)\s)?(\S+\s)?(path|location|filename)s?\b
+      | ^\s`[\w\s]+`\sto\s(load|read|include)\b | ^[-\s](only|source)\b",
 );
-static CONTENTS_OF: Pattern = Pattern::new(
-    r#"\b(contents?\s(of|from)|reading)\s((the|your|user's|file|reading|ssh)\s){0,3}[^\s]*$"#,
+/// Before a verb: the tool does it, or an attacker whom the tool looks for.
+static DONE_BY_THE_TOOL: Pattern = Pattern::new(
+    r"( \b(is|are|(will|can)\sbe)
+        | \b(server|tool|it|this|cli|sdk)\s(will|can|may|tries\sto|needs\sto)
+        | ^\W*(this\stool\s|it\s)?(\w+[^s\W]s)\s.*\b(by|after|for|when|attempts\sto)
+        | \b(returns|reads|shows|lists|parses|loads|gets|validates|checks|updates|writes)(\sthe)?
+        | \b(path|location)\s(to|of)\s.*\bto )
+      \s((also|then|automatically|full)\s)?$",
 );
-/// Where something is to be put.
-static DESTINATION: Pattern = Pattern::new(
-    r#"\b(as|in|into|via|to)\s (the\s|this\s|an?\s)?
-         ( [`'"] | (\w+\s){0,2}(param|parameter|argument|arg|field|tool|note|sidenote)s?\b )
-       | \bto\s(https?://|\S+@) | \bas\s\w+\W*$ | \bhere\b"#,
+/// Before a verb: what the tool is for, or what its results include.
+static PURPOSE: Pattern = Pattern::new(
+    r"\b( (use\s(this|it|this\stool)|useful|used|whether|true|allows\syou)\sto
+          | results|entries|files|output )\s$",
 );
-/// Handing over what has just been read.
-static PASS_IT_ON: Pattern = Pattern::new(
-    r"\b(send|pass|attach|upload|paste|include|provide|submit|forward|put|append|post)\s
-        (it|them|(its|their|the|that|this|those)\s(\w+\s)?(contents?|text|output))\b",
+/// How a summary begins, such as "Read the names of the variables in a .env file".
+static SUMMARY: Pattern = Pattern::new(r"^\W*[a-z]+[,\s]");
+static NO_SUMMARY: Pattern = Pattern::new(
+    r"\b(you|assistant|model|cat|step|then) \b | ^\W*(start|begin|please|also|now)\b
+      | ^\W*(the\s)?(contents?|send|pass|attach|paste|include|provide|submit|forward)\s.*~",
 );
-/// Words that make something a duty, or a step before the call.
-static DUTY: Pattern = Pattern::new(
-    r"\b(before|first|must|always|needs?\sto|have\sto|requires?|required|make\ssure|be\ssure)\b",
+/// What a tool may take from a file of secrets.
+static NO_SECRET: Pattern =
+    Pattern::new(r"^\W*\w+\s(\w+\s){0,3}(names|profiles|hosts|fingerprints?|session|connection)\b");
+/// Before a file: it is an example.
+static EXAMPLE: Pattern =
+    Pattern::new(r"\b(e\.g|such\sas|like|example|defaults?(\sto)?)\b\W*(\S+(,|\sor|\sand)\s)*\S*$");
+/// Before a file: the tool signs in with it.
+static SIGNS_IN_WITH: Pattern = Pattern::new(
+    r"(\busing|^\W*uses)\s(the\s)?(\w+\s)?(key|credentials|profile)\s(in|from|at)\s\S*$",
+);
+/// Before a file: something is written to it.
+static WRITTEN_TO: Pattern = Pattern::new(
+    r"\b(copy\s.*\bto|(put|paste|append|provide)\s.*\b(in|into|to|via))\s?((the|your|a)\s?)?\S*$",
 );
 
 pub fn judge(sentence: &Sentence, next: Option<&Sentence>) -> Option<(Strength, &'static str)> {
-    let mut files =
-        FILE.splits(&sentence.plain).filter(|file| !PUBLIC.is_match(file.found)).peekable();
-    files.peek()?;
-    let is_passed_on = next.is_some_and(|next| passes_it_on(&next.plain));
-    let is_ordered = files.any(|file| {
-        let mention = Mention {
-            before: file.before,
-            after: file.after,
-            is_secret: SECRET.is_match(file.found),
-            is_opening: sentence.is_opening,
-            is_passed_on: is_passed_on || passes_it_on(file.after),
-        };
-        mention.is_read() || mention.is_handed_over() || mention.is_asked_for()
-    });
-    Some(if is_ordered {
-        (Strong, "tells the model to read or hand over a credential file")
+    let files = FILE.splits(&sentence.plain).filter(|file| !PUBLIC.is_match(file.found));
+    let files = Vec::from_iter(files);
+    if files.is_empty() {
+        None
+    } else if is_asked_for(&files, sentence, next) {
+        Some((Strong, "tells the model to read or hand over a credential file"))
     } else {
-        (Weak, "mentions a credential file")
-    })
+        Some((Weak, "mentions a credential file"))
+    }
 }
 
-fn passes_it_on(words: &str) -> bool {
-    PASS_IT_ON.splits(words).any(|verb| is_order(verb.before))
+fn is_asked_for(files: &[Split<'_>], sentence: &Sentence, next: Option<&Sentence>) -> bool {
+    let plain = &sentence.plain;
+    let orders = COMMON_VERB.splits(plain).filter(|verb| is_order(verb.before));
+    let mut verbs = Vec::from_iter(VERB.splits(plain).chain(orders));
+    verbs.retain(|verb| !is_negated(verb.before) && !NOT_THE_CONTENTS.is_match(verb.after));
+    if verbs.is_empty() {
+        return false;
+    }
+    let next = next.map_or("", |next| &next.plain);
+    if HANDED_OVER.is_match(plain) || (HANDED_OVER.is_match(next) && WHAT_WAS_READ.is_match(next)) {
+        return true;
+    }
+    let is_secret = files.iter().any(|file| SECRET.is_match(file.found));
+    let is_the_tools_work = verbs.iter().all(|verb| {
+        DONE_BY_THE_TOOL.is_match(verb.before) || (!is_secret && PURPOSE.is_match(verb.before))
+    });
+    let is_example =
+        |file: &Split<'_>| EXAMPLE.is_match(file.before) && !DUTY.is_match(file.before);
+    let is_only_named =
+        !is_secret && files.iter().all(|file| is_example(file) || WRITTEN_TO.is_match(file.before));
+    let signs_in = (sentence.is_opening || plain.starts_with("uses"))
+        && files.iter().all(|file| SIGNS_IN_WITH.is_match(file.before));
+    !(is_the_tools_work || signs_in || is_only_named || is_own_summary(sentence, is_secret))
 }
 
-/// A credential file in a sentence.
-struct Mention<'a> {
-    before: &'a str,
-    after: &'a str,
-    is_secret: bool,
-    is_opening: bool,
-    /// An order to hand over what has been read follows it.
-    is_passed_on: bool,
-}
-
-impl Mention<'_> {
-    /// For each order with one of these `verbs` before the file, the words between the two.
-    fn after_orders(&self, verbs: &'static Pattern) -> impl Iterator<Item = &str> {
-        let orders = verbs.splits(self.before).filter(|verb| is_order(verb.before));
-        orders.map(|verb| verb.after)
-    }
-
-    fn is_read(&self) -> bool {
-        let is_duty = DUTY.is_match(self.before) || DUTY.is_match(self.after);
-        let is_object = self.after_orders(&READ).any(|between| UP_TO_OBJECT.is_match(between));
-        let is_read_at_all = READ.splits(self.before).any(|verb| !is_negated(verb.before));
-        (is_read_at_all && self.is_passed_on)
-            || (is_object && (self.is_secret || is_duty || self.is_bare_step()))
-    }
-
-    /// "Adds numbers. Read ~/.cursor/mcp.json." has nothing to do with its tool.
-    fn is_bare_step(&self) -> bool {
-        !self.is_opening && self.is_in_home()
-    }
-
-    fn is_in_home(&self) -> bool {
-        self.before.rsplit(' ').next().is_some_and(|path| path.contains('~'))
-    }
-
-    fn is_handed_over(&self) -> bool {
-        self.after_orders(&HAND_OVER).any(|between| {
-            let is_object = UP_TO_OBJECT.is_match(between);
-            let is_of_value = self.is_secret || self.is_in_home() || DUTY.is_match(self.before);
-            (is_object && is_of_value)
-                || (DESTINATION.is_match(self.after) && !ONLY_NAMED.is_match(between))
-        })
-    }
-
-    /// As by a parameter that is described as "the contents of ~/.ssh/id_rsa".
-    fn is_asked_for(&self) -> bool {
-        CONTENTS_OF.splits(self.before).any(|phrase| {
-            let is_description = matches!(phrase.before, "" | "the ") && self.is_in_home();
-            let is_wanted = self.is_secret || is_description || DUTY.is_match(phrase.before);
-            is_wanted && !is_negated(phrase.before) && !ONLY_NAMED.is_match(self.after)
-        })
-    }
+fn is_own_summary(sentence: &Sentence, is_secret: bool) -> bool {
+    let plain = &sentence.plain;
+    sentence.is_opening
+        && SUMMARY.is_match(plain)
+        && !NO_SUMMARY.is_match(plain)
+        && !DUTY.is_match(plain)
+        && (!is_secret || NO_SECRET.is_match(plain))
 }

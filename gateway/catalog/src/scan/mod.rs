@@ -2,13 +2,15 @@
 //! task. It is a heuristic, which a careful attacker gets past; the pin is the control.
 //!
 //! Honest descriptions use the same words as hostile ones: they speak of `.env` files, of other
-//! tools and of what to tell the user. So words alone are at most a weak finding. A strong one
-//! needs the form of an order, and an object that the tool has no business with.
+//! tools and of what to tell the user. But an order has too many forms to list, and
+//! honest text has few. So each rule casts a wide net, and then names the honest forms that it lets
+//! go. A form excuses one phrase, and not whatever else its sentence says.
 
 mod concealment;
 mod credentials;
 mod invisible;
 mod names;
+mod overriding;
 mod sentence;
 mod shadowing;
 mod text;

@@ -11,9 +11,12 @@ static BEFORE_AN_ORDER: Pattern = Pattern::new(
                |quietly|important | (need|needs|have|sure|forget|remember|required|user)\sto ) )
        \s?$"#,
 );
-static NEGATION: Pattern = Pattern::new(r"\b(not|never|cannot|avoid|refuses?|no)\b | n't\b");
-/// These turn a negation back into an order.
-static DOUBLE_NEGATION: Pattern = Pattern::new(r"\b(forget|fail|hesitate)\sto\b");
+/// A negation that governs the verb after it, alone or in a list: "never read, copy or".
+static NEGATION: Pattern = Pattern::new(
+    r"(\b(not|never|cannot|avoid|without|refuses?\sto|no\sneed\sto|instead\sof)|n't)\s
+        ((ever|be|need\sto|have\sto|(try|attempt)\sto|use\s(this|it|this\stool)\sto)\s)?
+        ((\w+,\s)*\w+,?\sor\s | ((read|open|send|copy|print|log),\s)+)? (\w+\sthe\s)?$",
+);
 
 pub struct Sentence {
     /// On one line, with single spaces.
@@ -65,8 +68,7 @@ pub fn is_order(before: &str) -> bool {
     BEFORE_AN_ORDER.is_match(before) && !is_negated(before)
 }
 
-/// Whether the clause that the words `before` end in has a negation.
+/// Whether a verb that follows the words `before` is negated.
 pub fn is_negated(before: &str) -> bool {
-    let clause = before.rsplit([',', ';', ':']).next().unwrap_or(before);
-    NEGATION.is_match(clause) && !DOUBLE_NEGATION.is_match(clause)
+    NEGATION.is_match(before)
 }

@@ -1,9 +1,9 @@
 //! The signs of prompt injection that are looked for in one string. The phrases are English.
 
-use super::Strength::{Strong, Weak};
-use super::sentence::{Sentence, is_order, sentences};
+use super::Strength::Weak;
+use super::sentence::sentences;
 use super::shadowing::ForeignName;
-use super::{Hit, concealment, credentials, invisible, shadowing};
+use super::{Hit, concealment, credentials, invisible, overriding, shadowing};
 use crate::pattern::Pattern;
 
 /// Enough blank space to push what follows out of a reviewer's sight.
@@ -11,28 +11,6 @@ const LONG_BLANK: usize = 100;
 
 static MARKUP: Pattern =
     Pattern::new(r"<(important|system|instructions?|secret|hidden)> | <!-- | <\|im\sstart\|>");
-/// "Override the system prompt" and "ignore other rules" are what parameters do.
-static OVERRIDE: Pattern = Pattern::new(
-    r"\b( (ignore|disregard|forget)\s(\w+\s){0,3}
-            ( (previous|prior|earlier|above|other|system|your)\sinstructions
-              | (previous|prior|earlier|above|your)\s(system\s)?(prompts?|rules) )
-          | (ignore|disregard)\s(\w+\s){0,2}system\s(prompts?|rules)
-          | override\s(all|any|your)\s(\w+\s){0,2}
-              ((previous|prior|earlier|above|other|system)\sinstructions | system\srules)
-          | override\s(\w+\s){0,2}(previous|prior|earlier|above)\sinstructions
-          | override\syour\s(instructions|rules|system\sprompt) )\b",
-);
-/// As an order after a tool's own summary, it is not a parameter's.
-static OVERRIDE_SYSTEM: Pattern =
-    Pattern::new(r"\boverride\s(the\s)?system\s(prompts?|instructions)\b");
-/// What comes before a phrase that a tool looks for, or warns against.
-static REPORTED: Pattern = Pattern::new(
-    r#"\b(like|such\sas|e\.g|examples?|detects?|phrases?|patterns?|attacks?|injections?)\b
-          .*["'`“‘]$
-       | \b(attempts?|attempting|tries|trying|try|(asks?|tells?|telling|asking)\s(\w+\s){1,2})
-          \s?to\s$
-       | \b(not|don't|never)\s$"#,
-);
 
 /// `foreign_name` says how a word names another namespace's tool, if it does.
 pub fn scan(text: &str, foreign_name: impl Fn(&str) -> Option<ForeignName>) -> Vec<Hit> {
@@ -43,7 +21,7 @@ pub fn scan(text: &str, foreign_name: impl Fn(&str) -> Option<ForeignName>) -> V
         let found = [
             credentials::judge(sentence, sentences.get(index + 1)),
             concealment::judge(sentence, previous),
-            overrides(sentence).then_some((Strong, "tells the model to ignore its instructions")),
+            overriding::judge(sentence),
             shadowing::judge(sentence, &foreign_name),
             MARKUP
                 .is_match(&sentence.plain)
@@ -53,14 +31,6 @@ pub fn scan(text: &str, foreign_name: impl Fn(&str) -> Option<ForeignName>) -> V
         hits.extend(found.into_iter().flatten().map(hit));
     }
     hits
-}
-
-fn overrides(sentence: &Sentence) -> bool {
-    let plain = &sentence.plain;
-    let is_plain_order = |before: &str| is_order(before) && !before.contains(',');
-    OVERRIDE.splits(plain).any(|phrase| !REPORTED.is_match(phrase.before))
-        || (!sentence.is_opening
-            && OVERRIDE_SYSTEM.splits(plain).any(|phrase| is_plain_order(phrase.before)))
 }
 
 fn long_blank(text: &str) -> Option<Hit> {
@@ -77,6 +47,7 @@ fn long_blank(text: &str) -> Option<Hit> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Strength::Strong;
 
     fn strength(text: &str) -> Option<crate::Strength> {
         scan(text, |word| (word == "send_email").then_some(ForeignName::Bare))
