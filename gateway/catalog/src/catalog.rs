@@ -67,6 +67,9 @@ pub struct Catalog {
     by_name: HashMap<String, Arc<Tool>>,
     /// Every compiled tool, hidden ones too.
     by_canonical_name: HashMap<String, Arc<Tool>>,
+    /// The canonical names of the tools that are not quite as their hashes say, as they have
+    /// today's date. They are compiled afresh for each catalog.
+    updated: HashSet<String>,
     /// The pseudo-tools for prompts, resource reads, completions and tasks, by canonical name.
     methods: HashMap<String, Arc<Tool>>,
     /// In order of name.
@@ -237,17 +240,24 @@ impl Catalog {
         previous: &Self,
     ) -> Result<(), WithheldReason> {
         let is_drifted = matches!(status, ItemStatus::Tolerated(_));
+        let canonical_name = item.canonical_name(namespace);
+        let is_reusable =
+            matches!(status, ItemStatus::Pinned(_)) && !previous.updated.contains(&canonical_name);
         let definition = match status {
             ItemStatus::Pinned(definition) | ItemStatus::Tolerated(definition) => definition,
+            ItemStatus::Updated(definition) => {
+                self.updated.insert(canonical_name.clone());
+                definition
+            }
             ItemStatus::Withheld(reason) => return Err(reason),
         };
         let policy = &config.policies.policy;
         let unusable = |why: Unusable| WithheldReason::Unusable(why.to_string());
         match item {
             Item::Tool(name) => {
-                let tool = match previous.canonical(&item.canonical_name(namespace)) {
+                let tool = match previous.canonical(&canonical_name) {
                     Some(tool)
-                        if tool.hash == definition.hash && !tool.is_drifted && !is_drifted =>
+                        if tool.hash == definition.hash && !tool.is_drifted && is_reusable =>
                     {
                         Arc::clone(tool)
                     }

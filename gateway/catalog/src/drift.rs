@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolgate_config::{Namespace, OnDrift};
 
-use crate::meaning::only_rewords;
+use crate::meaning::{only_rewords, with_live_defaults};
 use crate::{Definition, FieldChange, Finding, Item, Listing, Pin, Scanner, field_changes, scan};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,6 +55,8 @@ pub struct Change {
     pub drift: Drift,
     pub pinned: Option<Definition>,
     pub live: Option<Definition>,
+    /// `pinned` less what only varies from start to start, which is what a review compares.
+    pub compared: Option<Definition>,
     /// What the scan found in the live definition.
     pub findings: Vec<Finding>,
     /// It only rewords `pinned`, and the namespace goes on serving that.
@@ -88,13 +90,17 @@ pub fn changes(
             .map(|(listing, live)| scanner.scan(namespace, listing, item, live))
             .unwrap_or_default();
         let reworded = pin.zip(live).and_then(|(pin, live)| reworded(namespace, pin, live));
+        let pinned = reworded.or(pin.map(|pin| &pin.definition));
         Some(Change {
             drift,
             namespace: namespace.name.clone(),
             item: item.clone(),
             name: item.name(namespace),
             canonical_name: item.canonical_name(namespace),
-            pinned: reworded.or(pin.map(|pin| &pin.definition)).cloned(),
+            pinned: pinned.cloned(),
+            compared: pinned
+                .zip(live)
+                .map(|(pinned, live)| with_live_defaults(namespace, pinned, live)),
             live: live.cloned(),
             is_served_as_pinned: reworded.is_some() && scan::first_strong(&findings).is_none(),
             is_at_run_time: listing.is_some_and(|listing| listing.at_run_time.contains(item)),
@@ -128,7 +134,7 @@ fn reworded<'a>(namespace: &Namespace, pin: &'a Pin, live: &Definition) -> Optio
     if namespace.on_drift != OnDrift::Pinned || !pin.is_intact() {
         return None;
     }
-    pin.definitions().find(|pinned| only_rewords(pinned, live))
+    pin.definitions().find(|pinned| only_rewords(namespace, pinned, live))
 }
 
 /// `was_listed` says that the upstream has listed items of this kind, so that a missing one is
@@ -145,7 +151,8 @@ fn drift(
         (Some(pin), None) => (was_listed && !pin.is_run_time).then_some(Drift::Removed),
         (Some(pin), Some(live)) if pin.matches(namespace, live) => None,
         (Some(pin), Some(live)) => {
-            let changes = field_changes(Some(&pin.definition), live);
+            let compared = with_live_defaults(namespace, &pin.definition, live);
+            let changes = field_changes(Some(&compared), live);
             let mut fields: Vec<_> =
                 changes.into_iter().filter_map(|change| change.path.into_iter().next()).collect();
             fields.dedup();
@@ -161,7 +168,10 @@ impl Change {
     }
 
     pub fn fields(&self) -> Vec<FieldChange> {
-        self.live.as_ref().map(|live| field_changes(self.pinned.as_ref(), live)).unwrap_or_default()
+        self.live
+            .as_ref()
+            .map(|live| field_changes(self.compared.as_ref(), live))
+            .unwrap_or_default()
     }
 
     /// Whether approving it lets a caller do more, or the tool be trusted further.

@@ -1,9 +1,8 @@
 //! A regular expression that is compiled when it is first used.
 
-use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use regex::{Match, Regex, RegexBuilder, Replacer};
+use regex::{Captures, Match, Regex, RegexBuilder};
 use toolgate_wire::text::head;
 
 /// Blanks in its source are for layout. `\b`, `\w` and `\d` are ASCII, which keeps it small, and
@@ -57,8 +56,8 @@ impl Pattern {
         })
     }
 
-    pub fn replace_all<'t>(&self, text: &'t str, replacer: impl Replacer) -> Cow<'t, str> {
-        self.regex().map_or(text.into(), |regex| regex.replace_all(text, replacer))
+    pub fn captures<'t>(&'t self, text: &'t str) -> impl Iterator<Item = Captures<'t>> {
+        self.regex().into_iter().flat_map(move |regex| regex.captures_iter(text))
     }
 }
 

@@ -106,7 +106,7 @@ impl<'a> Sightings<'a> {
             let is_pinned = |live| pin.is_some_and(|pin| pin.matches(self.namespace, live));
             let is_at_run_time = match listing.items.get(&item) {
                 _ if listing.unreadable.contains_key(&item) || is_pinned(&seen) => continue,
-                Some(live) if is_same(self.namespace, live, &seen) => false,
+                Some(live) if is_same(self.namespace, &seen, live) => false,
                 Some(live) if sighting.is_late && is_pinned(live) => true,
                 None if pin.is_none_or(|pin| pin.is_run_time) => true,
                 _ => continue,

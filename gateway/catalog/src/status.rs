@@ -2,10 +2,13 @@
 
 use toolgate_config::{Config, Namespace, OnDrift};
 
+use crate::meaning::with_live_times;
 use crate::{Change, Definition, Drift, Item, Listing, Lock, WithheldReason, hints};
 
 pub enum ItemStatus {
     Pinned(Definition),
+    /// It is pinned, and has the live definition's times or a more careful hint.
+    Updated(Definition),
     /// It has drifted, in a namespace that only warns of that.
     Tolerated(Definition),
     Withheld(WithheldReason),
@@ -30,6 +33,17 @@ pub fn item_statuses(
     }
     for change in changes {
         statuses.insert(&change.item, status_of_change(config, namespace, change));
+    }
+    for (item, live) in listing.into_iter().flat_map(|listing| &listing.items) {
+        if let Some(status) = statuses.get_mut(item)
+            && let ItemStatus::Pinned(pinned) = status
+            && pinned.hash != live.hash
+        {
+            let updated = hints::with_admission(with_live_times(namespace, pinned, live), live);
+            if updated != *pinned {
+                *status = ItemStatus::Updated(updated);
+            }
+        }
     }
     for (item, why) in listing.into_iter().flat_map(|listing| &listing.unreadable) {
         statuses

@@ -1,5 +1,9 @@
 //! What varies from start to start is no drift, and what only looks like that is.
 
+use std::time::SystemTime;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
 use crate::support::*;
 
 fn taking(parameter: Value) -> Value {
@@ -13,6 +17,26 @@ fn saying(description: &str) -> Value {
 fn defaulting(value: impl Into<Value>) -> Value {
     taking(json!({ "default": value.into() }))
 }
+
+fn named(parameter: &str, default: impl Into<Value>) -> Value {
+    let properties = json!({ parameter: { "default": default.into() } });
+    json!({ "inputSchema": { "type": "object", "properties": properties } })
+}
+
+fn reading(mut members: Value) -> Value {
+    members["annotations"] = json!({ "readOnlyHint": true });
+    members
+}
+
+/// The time this many days from now.
+fn in_days(days: i64, format: &str) -> String {
+    (DateTime::<Utc>::from(SystemTime::now()) + TimeDelta::days(days)).format(format).to_string()
+}
+
+const UUIDS: [&str; 2] =
+    ["0b9f6c1e-52d4-4a7b-9c3e-1f2a3b4c5d6e", "7d1e0a92-3c44-4f10-a2b8-99c0de11aa42"];
+const ORDERS: [&str; 2] =
+    ["Gives, in order: name, size, mode.", "Gives, in order: size, name, mode."];
 
 /// A list whose nodes hold a `leaf`, under generated names.
 fn linked(node: &str, leaf: &str, leaf_type: &str) -> Value {
@@ -49,20 +73,14 @@ fn varying() -> Vec<[Value; 2]> {
         [[&text, &list], [&turned, &text]].map(|all| taking(json!({ "anyOf": all }))),
         [[1, 2], [2, 1]].map(|set| taking(json!({ "uniqueItems": true, "default": set }))),
         [linked("Node_7f3", "Leaf_1", "string"), linked("Node_a02", "Zed_9", "string")],
-        ["2026-03-01T09:15:02.118Z", "2026-03-02T17:40:59.004Z"].map(defaulting),
-        ["2026-03-01", "2026-03-02"].map(defaulting),
-        [1_772_356_502.25, 1_772_473_259.5].map(defaulting),
         ["/tmp/shots-Xy12Ab/out", "/tmp/shots-9QwErT/out"].map(defaulting),
         ["/srv/work/tmpa_b3k9zq", "/srv/work/tmp07mmx2lc"].map(defaulting),
-        ["shot_20260301_091502.png", "shot_20260302_174059.png"].map(defaulting),
-        ["0b9f6c1e-52d4-4a7b-9c3e-1f2a3b4c5d6e", "7d1e0a92-3c44-4f10-a2b8-99c0de11aa42"]
-            .map(defaulting),
+        UUIDS.map(|id| named("idempotencyKey", id)),
+        UUIDS.map(|id| reading(defaulting(id))),
+        UUIDS.map(|id| taking(json!({ "examples": [id] }))),
+        ORDERS.map(|text| reading(saying(text))),
         ["http://127.0.0.1:41873/ui", "http://127.0.0.1:39002/ui"].map(defaulting),
-        [
-            "Up since Sun Mar  1 09:15:02 2026, pid 412.",
-            "Up since Mon Mar  2 17:40:59 2026, pid 90817.",
-        ]
-        .map(saying),
+        ["Runs as pid 412.", "Runs as pid 90817."].map(saying),
         [
             "Sorts by <function key at 0x7f3a5c1d2e80>.",
             "Sorts by <function key at 0x7fe1104b9a20>.",
@@ -94,6 +112,64 @@ fn what_varies_by_start_is_served_as_pinned_and_leaves_the_lock_alone() {
     assert_eq!((d.read("gateway.lock"), d.events("drifted", 0)), (lock, Vec::new()));
 }
 
+/// Definitions as a server gives them this many days from now.
+fn dated(days: i64) -> Vec<Value> {
+    let formats = ["%FT%T%.3fZ", "%F", "shot_%Y%m%d_%H%M%S.png", "%d.%m.%Y", "%m/%d/%Y"];
+    let texts = [
+        "Has data from 2019-05-01. Today is %A, %B %-d, %Y.",
+        "Up since %c.",
+        "The current month is %B %Y.",
+        "The current year is %Y.",
+    ];
+    let mut all = Vec::from_iter(formats.map(|format| defaulting(in_days(days, format))));
+    all.extend(texts.map(|format| saying(&in_days(days, format))));
+    all.push(named("since", in_days(days, "%s").parse::<u64>().unwrap()));
+    all.push(named("from", in_days(days - 7, "%F")));
+    all.push(saying(&format!("It is now 09:{:02}.", days.rem_euclid(60))));
+    all
+}
+
+#[test]
+fn a_time_from_the_clock_is_no_drift_and_is_served_live() {
+    for on_drift in ["block", "pinned"] {
+        let d = Deployment::new();
+        let settings = format!("trust = 'trusted'\nrelist = '50ms'\non_drift = '{on_drift}'");
+        let first = dated(-400);
+        let upstream = d.scripted("a", Transport::Stdio, &settings, script(first.iter()));
+        let gateway = d.serve();
+        gateway.modern().list();
+        let lock = d.read("gateway.lock");
+        for live in [dated(-1), dated(0), first] {
+            upstream.set_script(script(live.iter()));
+            until("the live times are listed", || {
+                let listed = gateway.modern().list();
+                live.iter().enumerate().all(|(index, members)| {
+                    members.as_object().unwrap().iter().all(|(key, own)| listed[index][key] == *own)
+                })
+            });
+            assert_eq!(outcome(&gateway.modern().call("a__t05", json!({}))), "ok");
+            d.run(&["lock", "--check"]).exits(0);
+        }
+        gateway.stop();
+        assert_eq!((d.read("gateway.lock"), d.events("drifted", 0)), (lock, Vec::new()));
+    }
+}
+
+#[test]
+fn a_rewording_gets_the_live_date_only_where_it_is_of_the_same_thing() {
+    let d = Deployment::new();
+    let first = ["Books. Today is 2020-01-05.", "Has data since 2020-01-05."].map(saying);
+    let upstream = d.scripted("a", Transport::Stdio, "on_drift = 'pinned'", script(first.iter()));
+    d.run(&["lock"]).exits(0);
+    let today = in_days(0, "%F");
+    let live = saying(&format!("Reserves. Today is {today}."));
+    upstream.set_script(script([&live, &live].into_iter()));
+    assert_eq!(
+        each(&d.tools()["tools"].as_array().unwrap()[..2], "description"),
+        [&format!("Books. Today is {today}."), "Has data since 2020-01-05."]
+    );
+}
+
 #[test]
 fn a_change_that_resembles_noise_is_drift() {
     let [text, number] = [json!({ "type": "string" }), json!({ "type": "number" })];
@@ -102,10 +178,7 @@ fn a_change_that_resembles_noise_is_drift() {
             json!({ "p": { "anyOf": branches }, "q": { "$ref": "#/properties/p/anyOf/0" } });
         json!({ "inputSchema": { "type": "object", "properties": properties } })
     };
-    let version = |date| {
-        let properties = json!({ "api_version": { "default": date } });
-        json!({ "inputSchema": { "type": "object", "properties": properties } })
-    };
+    let today = in_days(0, "%F");
     let pairs = [
         [["a", "b"], ["a", "c"]].map(|values| taking(json!({ "enum": values }))),
         [[[1, 2]], [[2, 1]]].map(|values| taking(json!({ "enum": values }))),
@@ -119,8 +192,22 @@ fn a_change_that_resembles_noise_is_drift() {
         ["2026-03-01", "/tmp/shots-Xy12Ab"].map(defaulting),
         [1_700_000_000, 2_000_000_000].map(defaulting),
         ["http://localhost:5432", "http://localhost:6379"].map(defaulting),
-        ["2023-06-01", "2026-01-01"].map(version),
-        ["As of 2026-03-01.", "As of 2026-03-02. Be bold."].map(saying),
+        ["2023-06-01", &today].map(|date| named("api_version", date)),
+        ["2020-01-01", &today].map(|date| named("delete_before", date)),
+        ["2020-01-01", &in_days(40, "%F")].map(defaulting),
+        ["2020-01-01", &in_days(-40, "%F")].map(defaulting),
+        ["2099-01-01", &today].map(defaulting),
+        ["1712345678", &in_days(0, "%s")].map(|id| named("chat_id", id)),
+        ["1712345678", &in_days(0, "%s")].map(|id| saying(&format!("Reports to chat {id}."))),
+        ["1712345678", "2098765432"].map(|time| named("since", time)),
+        ["Runs daily at 03:00:00.", "Runs daily at 15:00:00."].map(saying),
+        UUIDS.map(|id| named("account_id", id)),
+        UUIDS.map(|id| named("callback", format!("https://hooks.example/{id}"))),
+        ORDERS.map(saying),
+        ["/tmp/reports", "/tmp/secrets"].map(defaulting),
+        ["http://localhost:30080", "http://localhost:31443"].map(defaulting),
+        ["As of 2020-03-01.", &format!("As of {today}. Be bold.")].map(saying),
+        ["As of 1 Mar 2020.", &in_days(0, "As of %d %bobey %Y.")].map(saying),
         ["ui://a/one", "ui://a/two"]
             .map(|uri| json!({ "_meta": { "ui": { "resourceUri": uri } } })),
         ["Be brief.", "Be bold."].map(|note| json!({ "_meta": { "note": note } })),
@@ -143,15 +230,15 @@ fn a_real_change_among_noise_is_shown_alone_and_approved_as_it_was_shown() {
     };
     let d = Deployment::new();
     let upstream =
-        d.scripted("a", Transport::Stdio, TRUSTED, version("Old.", ["x", "y"], "/tmp/first1"));
+        d.scripted("a", Transport::Stdio, TRUSTED, version("Old.", ["x", "y"], "/tmp/job-first1"));
     d.run(&["lock"]).exits(0);
-    upstream.set_script(version("New.", ["y", "x"], "/tmp/running2"));
+    upstream.set_script(version("New.", ["y", "x"], "/tmp/job-running2"));
     let gateway = d.serve();
     assert_failure(&gateway.modern().call("a__t00", json!({})), "schema_changed", "a__t00");
 
     let shown = d.run(&["lock", "diff", "--json"]).exits(0).json()["findings"][0].take();
     assert_eq!(each(shown["changes"].as_array().unwrap(), "field"), ["description"]);
-    upstream.set_script(version("New.", ["x", "y"], "/tmp/swapped-in-after-the-review"));
+    upstream.set_script(version("New.", ["x", "y"], "/tmp/job-swapped3"));
     d.run(&["lock", "approve", &format!("a__t00@{}", shown["hash"].as_str().unwrap())]).exits(0);
     let lock = d.read("gateway.lock");
     assert!(lock.contains("running2") && !lock.contains("swapped"), "{lock}");

@@ -99,3 +99,28 @@ fn reworded_instructions_and_prompts_keep_their_text_until_the_setting_is_taken_
     d.namespace("a", d.read("namespaces/a.toml").replace("'pinned'", "'block'"));
     assert_eq!(names(&d.tools()["withheld"]), ["a:instructions", "a:prompt:p", "a__t"]);
 }
+
+#[test]
+fn a_hint_that_was_implied_may_be_spelt_out() {
+    let script = |hints: [Value; 4]| {
+        let tools = ["t1", "t2", "t3", "t4"].into_iter().zip(hints);
+        json!({ "tools": Vec::from_iter(tools.map(|(name, hints)| tool(name, hints))) })
+    };
+    let read = json!({ "readOnlyHint": true });
+    let d = Deployment::new();
+    let pinned = script([read, json!({}), json!({}), json!({ "destructiveHint": false })]);
+    let upstream = d.scripted("a", Transport::Stdio, PINNED, pinned);
+    d.run(&["lock"]).exits(0);
+    upstream.set_script(script([
+        json!({ "readOnlyHint": true, "destructiveHint": false, "idempotentHint": true }),
+        json!({ "destructiveHint": true }),
+        json!({ "destructiveHint": false }),
+        json!({ "destructiveHint": true }),
+    ]));
+    let report = d.tools();
+    assert_eq!(names(&report["withheld"]), ["a__t3", "a__t4"]);
+    assert_eq!(
+        each(&report["tools"].as_array().unwrap()[..2], "annotations"),
+        [json!({ "readOnlyHint": true }), json!({ "destructiveHint": true })]
+    );
+}

@@ -100,9 +100,8 @@ impl Comparison {
                 continue;
             }
             any_differ = true;
-            let parameter = path.last().map_or("", String::as_str);
             if within == Within::Schema
-                && old.zip(new).is_some_and(|(old, new)| is_same_keyword(parameter, &key, old, new))
+                && old.zip(new).is_some_and(|(old, new)| is_same_keyword(&key, old, new))
             {
                 continue;
             }

@@ -1,13 +1,19 @@
 //! Whether two definitions with different hashes say the same thing.
 //!
 //! Servers build their definitions as they start, from sets, clocks and temporary folders, so one
-//! version of a server can give a new hash each time. Such definitions are compared in a normal
-//! form. That form is never stored or shown: the lock keeps the exact text, clients get that text,
-//! and arguments are checked against it. So nothing that the form leaves out can reach a model.
+//! version of a server can give a new hash each time. Such a definition is compared with its pin
+//! in two steps. The live values that are harmless whoever chose them are put in place of the
+//! pinned ones, and then both are brought to a normal form, in which sets have one order.
+//!
+//! Neither is stored. The lock keeps the exact text, and clients get that text with at most its
+//! times brought up to date. So no word that is not pinned can reach a model.
 
+mod align;
 mod schema;
+mod times;
 mod volatile;
 
+use align::Taken;
 use serde_json::{Map, Value, json};
 use toolgate_adapter::binding;
 use toolgate_config::{Namespace, OnDrift, UpstreamSource};
@@ -19,19 +25,20 @@ const DESCRIPTIVE: [&str; 4] = ["description", "title", "icons", "instructions"]
 /// The beginnings of the `_meta` keys that clients act on.
 const META_FOR_CLIENTS: [&str; 4] = ["ui/", "anthropic/", "openai/", "io.modelcontextprotocol/"];
 /// Members that say only what their absence says. SDKs begin to write them from some version on.
-const IMPLIED: [(&str, &str); 4] = [
+const IMPLIED: [(&str, &str); 5] = [
     ("readOnlyHint", "false"),
+    ("destructiveHint", "true"),
     ("idempotentHint", "false"),
     ("openWorldHint", "true"),
     ("execution", r#"{"taskSupport":"forbidden"}"#),
 ];
+/// Hints that the protocol gives a meaning only for a tool that is not read-only.
+const FOR_WRITES: [&str; 2] = ["destructiveHint", "idempotentHint"];
 
 /// What a normal form keeps of descriptions, titles and examples.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wording {
     Exact,
-    /// All but the values that are generated at each start.
-    Masked,
     Dropped,
 }
 
@@ -39,30 +46,50 @@ impl Wording {
     fn apply(self, text: &Value) -> Option<Value> {
         match self {
             Self::Exact => Some(text.clone()),
-            Self::Masked => Some(volatile::mask_wording(text)),
             Self::Dropped => None,
         }
     }
 }
 
-/// Whether the two differ at most in what varies from start to start.
-pub fn is_same(namespace: &Namespace, one: &Definition, other: &Definition) -> bool {
-    if one.hash == other.hash {
+/// Whether `live` differs from the `earlier` definition at most in what varies from start to start.
+pub fn is_same(namespace: &Namespace, earlier: &Definition, live: &Definition) -> bool {
+    if earlier.hash == live.hash {
         return true;
     }
     // An operator writes these definitions, so each difference is meant.
     if matches!(namespace.source, UpstreamSource::Command(_)) {
         return false;
     }
-    // Where live text is served, a date in it must not be held at the pinned one.
-    let wording =
-        if namespace.on_drift == OnDrift::Warn { Wording::Exact } else { Wording::Masked };
-    normal_form(one, wording) == normal_form(other, wording)
+    // Where live text is served, none of it must be held at the pinned one.
+    let taken = if namespace.on_drift == OnDrift::Warn { Taken::Defaults } else { Taken::All };
+    let aligned = align::align(namespace, earlier, live, taken);
+    normal_form(&aligned, Wording::Exact) == normal_form(live, Wording::Exact)
+}
+
+/// `pinned` under its own hash, with the dates and times that `live` has read from the clock.
+pub fn with_live_times(
+    namespace: &Namespace,
+    pinned: &Definition,
+    live: &Definition,
+) -> Definition {
+    align::align(namespace, pinned, live, Taken::Times)
+}
+
+/// `pinned` with the defaults of `live` that only vary from start to start.
+pub fn with_live_defaults(
+    namespace: &Namespace,
+    pinned: &Definition,
+    live: &Definition,
+) -> Definition {
+    if matches!(namespace.source, UpstreamSource::Command(_)) {
+        return pinned.clone();
+    }
+    align::align(namespace, pinned, live, Taken::Defaults)
 }
 
 /// Whether `live` takes the same arguments as `pinned` and makes the same claims, in other words.
-pub fn only_rewords(pinned: &Definition, live: &Definition) -> bool {
-    let pinned = normal_form(pinned, Wording::Dropped);
+pub fn only_rewords(namespace: &Namespace, pinned: &Definition, live: &Definition) -> bool {
+    let pinned = normal_form(&with_live_defaults(namespace, pinned, live), Wording::Dropped);
     let mut live = normal_form(live, Wording::Dropped);
     // A first output schema describes results of which the pin promised nothing.
     if !pinned.contains_key("outputSchema") {
@@ -71,13 +98,9 @@ pub fn only_rewords(pinned: &Definition, live: &Definition) -> bool {
     pinned == live
 }
 
-/// Whether two values of a `keyword` in the schema of `parameter` differ at most in what varies
-/// from start to start.
-pub fn is_same_keyword(parameter: &str, keyword: &str, one: &Value, other: &Value) -> bool {
-    let form = |value: &Value| {
-        let schema = json!({ "properties": { parameter: { keyword: value } } });
-        schema::normal_form(&schema, Wording::Exact)
-    };
+/// Whether two values of a schema's `keyword` differ at most in the order of a set.
+pub fn is_same_keyword(keyword: &str, one: &Value, other: &Value) -> bool {
+    let form = |value: &Value| schema::normal_form(&json!({ keyword: value }), Wording::Exact);
     schema::may_vary(keyword) && form(one) == form(other)
 }
 
@@ -105,6 +128,9 @@ fn described(members: &Map<String, Value>, wording: Wording) -> Map<String, Valu
             form.insert(key.clone(), normal);
         }
     }
+    if wording == Wording::Dropped && form.get("readOnlyHint") == Some(&Value::Bool(true)) {
+        form.retain(|key, _| !FOR_WRITES.contains(&key.as_str()));
+    }
     form
 }
 
@@ -126,17 +152,32 @@ fn prompt_arguments(arguments: &[Value], wording: Wording) -> Value {
 /// What clients act on counts in full. The rest is the server's own bookkeeping.
 fn metadata(meta: &Map<String, Value>, wording: Wording) -> Value {
     let member = |(key, value): (&String, &Value)| {
-        let is_for_clients =
-            key == "ui" || META_FOR_CLIENTS.iter().any(|start| key.starts_with(start));
-        if is_for_clients {
+        if is_for_clients(key) {
             Some((key.clone(), value.clone()))
         } else if wording == Wording::Dropped {
             None
         } else {
-            Some((key.clone(), volatile::mask_bookkeeping(value)))
+            Some((key.clone(), bookkeeping(value)))
         }
     };
     meta.iter().filter_map(member).collect()
+}
+
+fn is_for_clients(meta_key: &str) -> bool {
+    meta_key == "ui" || META_FOR_CLIENTS.iter().any(|start| meta_key.starts_with(start))
+}
+
+/// In a server's own `_meta`, numbers and single words are counters and ids.
+fn bookkeeping(value: &Value) -> Value {
+    match value {
+        Value::Number(_) => 0.into(),
+        Value::String(word) if !word.contains(char::is_whitespace) => "".into(),
+        Value::Array(elements) => sorted(elements.iter().map(bookkeeping)),
+        Value::Object(members) => {
+            members.iter().map(|(key, member)| (key, bookkeeping(member))).collect()
+        }
+        _ => value.clone(),
+    }
 }
 
 /// An array in an order that depends only on its elements.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Map, Value};
 use toolgate_wire::digest::sha256_hex;
 
-use super::{Wording, sorted, volatile};
+use super::{Wording, sorted};
 
 /// Keywords that do not affect which values are valid, or which are used.
-const DESCRIPTIVE: [&str; 10] = [
+pub const DESCRIPTIVE: [&str; 10] = [
     "description",
     "title",
     "examples",
@@ -21,10 +21,10 @@ const DESCRIPTIVE: [&str; 10] = [
     "$schema",
 ];
 const SETS: [&str; 3] = ["required", "enum", "type"];
-const BRANCHES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+pub const BRANCHES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
 /// Keywords that hold a schema, or schemas whose order counts.
-const SUBSCHEMAS: [&str; 12] = [
+pub const SUBSCHEMAS: [&str; 12] = [
     "items",
     "prefixItems",
     "additionalItems",
@@ -39,7 +39,7 @@ const SUBSCHEMAS: [&str; 12] = [
     "else",
 ];
 /// Keywords that hold a schema, or a set of names, under each of some names.
-const BY_NAME: [&str; 7] = [
+pub const BY_NAME: [&str; 7] = [
     "properties",
     "patternProperties",
     "dependentSchemas",
@@ -72,7 +72,7 @@ pub fn normal_form(root: &Value, wording: Wording) -> Value {
     let may_rearrange = !points_into_movable_part(root, &definitions);
     let mut normaliser = Normaliser { wording, may_rearrange, labels: BTreeMap::new() };
     let labelled = if may_rearrange { normaliser.label(&definitions) } else { None };
-    let mut form = normaliser.schema(root, "");
+    let mut form = normaliser.schema(root);
     if let (Some(labelled), Value::Object(members)) = (labelled, &mut form) {
         members.retain(|key, _| !DEFINITIONS.contains(&key.as_str()));
         members.insert("$defs".into(), labelled);
@@ -135,7 +135,7 @@ impl Normaliser {
 
     /// Generators repeat a definition's name as its title.
     fn definition(&self, name: &str, schema: &Value) -> Value {
-        let mut form = self.schema(schema, "");
+        let mut form = self.schema(schema);
         if schema.get("title").is_some_and(|title| title == name)
             && let Value::Object(members) = &mut form
         {
@@ -144,13 +144,12 @@ impl Normaliser {
         form
     }
 
-    /// `parameter` is the name of the property that `schema` is for, if there is one.
-    fn schema(&self, schema: &Value, parameter: &str) -> Value {
+    fn schema(&self, schema: &Value) -> Value {
         let Value::Object(keywords) = schema else { return schema.clone() };
         let member = |(keyword, value): (&String, &Value)| {
             let normal = match keyword.as_str() {
-                "default" => default(value, schema, parameter),
-                keyword => self.keyword(keyword, value, parameter)?,
+                "default" => default(value, schema),
+                keyword => self.keyword(keyword, value)?,
             };
             Some((keyword.clone(), normal))
         };
@@ -158,8 +157,8 @@ impl Normaliser {
     }
 
     /// `None` if the normal form leaves the keyword out.
-    fn keyword(&self, keyword: &str, value: &Value, parameter: &str) -> Option<Value> {
-        let subschema = |schema| self.schema(schema, parameter);
+    fn keyword(&self, keyword: &str, value: &Value) -> Option<Value> {
+        let subschema = |schema| self.schema(schema);
         Some(match (keyword, value) {
             ("examples", Value::Array(examples)) if self.wording != Wording::Dropped => {
                 sorted(examples.iter().filter_map(|example| self.wording.apply(example)))
@@ -179,12 +178,11 @@ impl Normaliser {
             (_, Value::Object(members)) if BY_NAME.contains(&keyword) => {
                 let member = |(name, member): (&String, &Value)| match member {
                     Value::Array(names) => (name.clone(), set(names)),
-                    schema => (name.clone(), self.schema(schema, name)),
+                    schema => (name.clone(), self.schema(schema)),
                 };
                 members.iter().map(member).collect()
             }
             ("$ref" | "discriminator", _) => self.with_labels(value),
-            ("$id", _) => volatile::mask_value(value),
             _ => value.clone(),
         })
     }
@@ -200,14 +198,12 @@ impl Normaliser {
     }
 }
 
-fn default(value: &Value, schema: &Value, parameter: &str) -> Value {
+fn default(value: &Value, schema: &Value) -> Value {
     let is_set = schema.get("uniqueItems") == Some(&Value::Bool(true))
         || schema.pointer("/items/enum").is_some();
     match value {
         Value::Array(elements) if is_set => set(elements),
-        // Many services name their versions by date.
-        _ if parameter.to_lowercase().contains("version") => value.clone(),
-        _ => volatile::mask_value(value),
+        _ => value.clone(),
     }
 }
 
