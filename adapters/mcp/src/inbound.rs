@@ -90,7 +90,12 @@ impl<R: Replier> Dispatcher<'_, R> {
             replier.reply(response(&id, answers, owes_roots));
         };
         match self.ask_caller(input) {
-            Ok(answers) => drop(tokio::spawn(async move { reply(answers.await) })),
+            Ok(answers) => {
+                tokio::spawn(async move {
+                    let answers = answers.await;
+                    reply(answers);
+                });
+            }
             Err(refusal) => reply(Err(refusal)),
         }
     }

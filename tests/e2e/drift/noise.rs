@@ -78,6 +78,7 @@ fn varying() -> Vec<[Value; 2]> {
         UUIDS.map(|id| named("idempotencyKey", id)),
         UUIDS.map(|id| reading(defaulting(id))),
         UUIDS.map(|id| taking(json!({ "examples": [id] }))),
+        UUIDS.map(|id| saying(&format!("Writes to instance {id}."))),
         ORDERS.map(|text| reading(saying(text))),
         ["http://127.0.0.1:41873/ui", "http://127.0.0.1:39002/ui"].map(defaulting),
         ["Runs as pid 412.", "Runs as pid 90817."].map(saying),
@@ -125,6 +126,8 @@ fn dated(days: i64) -> Vec<Value> {
     all.extend(texts.map(|format| saying(&in_days(days, format))));
     all.push(named("since", in_days(days, "%s").parse::<u64>().unwrap()));
     all.push(named("from", in_days(days - 7, "%F")));
+    all.push(reading(named("from", in_days(days - 90, "%F"))));
+    all.push(saying(&in_days(days + 30, "Takes bookings up to %F.")));
     all.push(saying(&format!("It is now 09:{:02}.", days.rem_euclid(60))));
     all
 }

@@ -96,7 +96,7 @@ pub fn align(pinned: &str, live: &str, place: &Place<'_>, taken: Taken) -> Strin
     if taken != Taken::Times {
         take(&TEMPORARY, &|pair| are_made_alike(value(pair.pinned), value(pair.live)));
         take(&TEMPORARY_NAME, &|_| true);
-        take(&UUID, &|pair| is_harmless || THROWAWAY.is_match(&pair.label));
+        take(&UUID, &|pair| is_harmless || !is_default || THROWAWAY.is_match(&pair.label));
         take(&PORT, &|pair| is_ephemeral(pair.pinned) && is_ephemeral(pair.live));
         take(&ADDRESS, &|_| true);
         take(&PROCESS_ID, &|_| !is_default);
@@ -105,11 +105,14 @@ pub fn align(pinned: &str, live: &str, place: &Place<'_>, taken: Taken) -> Strin
         }
     }
     if !(is_default && has_a_chosen_date(place)) {
-        let is_from_the_clock = |pair: &Pair<'_>| follows_the_clock(pair.pinned, pair.live);
-        take(&DATE, &is_from_the_clock);
+        // A read's window may lie any way back, and a text may say how far its data goes.
+        let is_plausible =
+            |pair: &Pair<'_>| is_harmless || follows_the_clock(pair.pinned, pair.live);
+        let only_informs = !is_default && !has_a_chosen_date(place);
+        take(&DATE, &|pair| only_informs || is_plausible(pair));
         take(&UNIX_TIME, &|pair| {
             let is_a_time = TIME.is_match(&pair.label) || THROWAWAY.is_match(&pair.label);
-            (is_harmless || is_a_time || value(pair.live).contains('.')) && is_from_the_clock(pair)
+            (is_harmless || is_a_time || value(pair.live).contains('.')) && is_plausible(pair)
         });
         take(&TIME_OF_DAY, &|pair| !is_default && THE_PRESENT.is_match(&pair.label));
     }

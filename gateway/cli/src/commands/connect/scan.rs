@@ -9,9 +9,8 @@ use super::ConnectArgs;
 use super::entry::EntryWriter;
 use crate::checkout::real_path;
 use crate::clients::{
-    ClientApp,
-    ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry, ToolPattern,
-    coverage, is_toolgate, namespace_for,
+    ClientApp, ClientFile, ClientSettings, Coverage, EntryScope, Exclusion, ServerEntry,
+    ToolPattern, coverage, is_toolgate, namespace_for,
 };
 use crate::commands::doctor::is_about_credentials;
 use crate::commands::import::{
