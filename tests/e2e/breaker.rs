@@ -39,7 +39,7 @@ fn bad_arguments_never_open_it() {
     );
     let gateway = d.serve();
     for arguments in [
-        json!([]),
+        json!([1]),
         json!({ "is_error": "bad" }),
         json!({ "error": "bad" }),
         json!({ "status": 422 }),

@@ -88,7 +88,7 @@ fn a_refused_call_spends_nothing() {
     for _ in 0..4 {
         assert_eq!(call("1", "a__read", json!({})), "budget_exhausted");
         assert_eq!(call("2", "a__read", json!({ "bad": 1 })), "policy_denied");
-        assert_eq!(call("2", "a__read", json!([])), "args_invalid");
+        assert_eq!(call("2", "a__read", json!([1])), "args_invalid");
         assert_eq!(call("2", "a__write", json!({})), "approval_required");
     }
     // Nor does it use up its approval.

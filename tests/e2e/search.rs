@@ -77,7 +77,7 @@ fn the_inner_call_is_validated_judged_limited_and_recorded_as_itself() {
     let call = |name: &str, arguments: Value| {
         gateway.modern().call(CALL, json!({ "name": name, "arguments": arguments }))
     };
-    assert_failure(&call("a__read", json!([])), "args_invalid", "a__read");
+    assert_failure(&call("a__read", json!([1])), "args_invalid", "a__read");
     assert_failure(&call("a__read", json!({ "bad": 1 })), "policy_denied", "a__read");
     assert_failure(&call("a__write", json!({})), "approval_required", "a__write");
     let exact = gateway.legacy().call_raw(r#"{"name":"toolgate__call_tool","arguments":{"name":"a__read","arguments":{"z":9007199254740993,"a":1}}}"#);

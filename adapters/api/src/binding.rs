@@ -32,6 +32,13 @@ pub fn is_in_patch(request: &Value, argument: &str) -> bool {
         && matches!(place, None | Some("field" | "body"))
 }
 
+/// Whether `request`, a [`REQUEST`], is an HTTP deletion with `argument` in its query.
+pub fn is_in_query_of_deletion(request: &Value, argument: &str) -> bool {
+    let place = request.get("arguments").and_then(|all| all.get(argument)?.get("in"));
+    request.get("method").is_some_and(|method| method == "DELETE")
+        && place.is_some_and(|place| place == "query")
+}
+
 /// What a service says about the use of a tool.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,9 +1,9 @@
 //! A client's roots, for a legacy server that asks for them outside any call.
 //!
-//! Such a server asks as it starts, when no client is there to answer, and keeps what it is told. So
-//! it gets the roots that were last known, at first none. Before each call the caller is asked for
-//! its own, which is the only way to learn a modern client's. If they differ, the server is told of
-//! a change and asks again. A server that asks only once is started anew, unless this same
+//! Such a server asks as it starts, when no client is there to answer, and keeps what it is told.
+//! So it gets the roots that were last known, at first none. Before each call the caller is asked
+//! for its own, which is the only way to learn a modern client's. If they differ, the server is
+//! told of a change and asks again. A server that asks only once is started anew, unless this same
 //! client has been using it, which would then lose its state there.
 //!
 //! A connection has one set of roots at a time, so a change waits for the calls that are running.

@@ -152,9 +152,10 @@ impl Notice {
     ) -> Option<Self> {
         let text = format!(
             "toolgate cannot start or reach {}, whose tools are missing or may fail. \
-             Tell the user that {} shows the cause.",
+             Tell the user that {} shows the cause while this gateway runs, and {} at any time.",
             some_of(servers, 0)?,
-            audience.command("status")
+            audience.command("status"),
+            audience.command("doctor")
         );
         Some(Self { tool: Builtin::Down, text })
     }

@@ -170,6 +170,8 @@ impl Tool {
             is_fixed: &|name| self.fixed.contains_key(name),
             is_in_patch: &|name| binding::is_in_patch(&request, name),
             is_named_by_rule: &|path| self.policy.names_argument(path),
+            is_filter: &|name| binding::is_in_query_of_deletion(&request, name),
+            is_http: request.get("method").is_some(),
             is_read: self.behaviour.effect == Effect::Read,
             is_destructive: self.behaviour.effect == Effect::Destructive,
         };

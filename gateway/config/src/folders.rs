@@ -13,7 +13,8 @@ use crate::{Diagnostic, Environment, Gateway};
 /// A warning if a program's `argument` names a folder that holds the gateway's own files. Whoever
 /// can write those is the gateway's administrator, an agent with a file tool included.
 ///
-/// The deployment's own folder draws none. It is the project, which the program is there to work on.
+/// The deployment's own folder draws none. It is the project, which the program is there to work
+/// on.
 pub fn exposure(
     argument: &str,
     cwd: &Path,
@@ -49,7 +50,8 @@ pub fn may_name_folder(word: &str, cwd: &Path, environment: &dyn Environment) ->
     is_folder(word) || parts.any(|part| is_folder(part) || is_to_be_made(part))
 }
 
-/// A word of a program's that is given again. Whatever is wrong with it is reported where it is used.
+/// A word of a program's that is given again. Whatever is wrong with it is reported where it is
+/// used.
 pub struct Mention;
 
 impl ValueType<'_> for Mention {

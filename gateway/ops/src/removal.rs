@@ -32,16 +32,25 @@ pub fn file_of(config: &Config, name: &str) -> Result<PathBuf, RemovalError> {
     }
 }
 
-/// Returns where a copy of the namespace's file is kept, as git may not have its latest edits.
+/// What is left of a namespace.
+pub struct Remains {
+    /// A copy of its file, as git may not have its latest edits.
+    pub copy: PathBuf,
+    /// The files of the credentials that were still needed.
+    pub secrets: Vec<PathBuf>,
+}
+
+/// A credential that `is_needed` stays in its file.
 pub fn remove(
     config: &Config,
     store: &Store,
     name: &str,
     operator: &Operator,
-) -> Result<PathBuf, RemovalError> {
+    is_needed: impl Fn(&str) -> bool,
+) -> Result<Remains, RemovalError> {
     let file = file_of(config, name)?;
     let copy = config.gateway.state.join("removed").join(format!("{name}.toml"));
-    cpu_heavy(|| {
+    let secrets = cpu_heavy(|| {
         let move_away = || {
             fs::create_dir_all(config.gateway.state.join("removed"))?;
             fs::copy(&file, &copy)?;
@@ -54,18 +63,24 @@ pub fn remove(
         let remaining = toolgate_config::load(&config.gateway.file, Purpose::Check).config;
         PinMemory::of(&remaining).remember(&lock)?;
         let secrets = config.gateway.state.join("secrets");
-        remove_secrets(config, &secrets, name)
+        remove_secrets(config, &secrets, name, &is_needed)
             .map_err(|source| RemovalError::File { path: secrets, source })
     })?;
     let detail = json!({ "namespace": name, "by": operator.name });
     store.append_event(Event::now("namespace_removed", detail));
-    Ok(copy)
+    Ok(Remains { copy, secrets })
 }
 
 /// `import` names a namespace's secret files after it. One that another file refers to stays.
-fn remove_secrets(config: &Config, folder: &Path, namespace: &str) -> io::Result<()> {
+fn remove_secrets(
+    config: &Config,
+    folder: &Path,
+    namespace: &str,
+    is_needed: impl Fn(&str) -> bool,
+) -> io::Result<Vec<PathBuf>> {
+    let mut needed = Vec::new();
     if !folder.exists() {
-        return Ok(());
+        return Ok(needed);
     }
     let files = toolgate_config::files(&config.gateway.file);
     let texts = Vec::from_iter(files.iter().filter_map(|file| read_text(file).ok()));
@@ -73,9 +88,14 @@ fn remove_secrets(config: &Config, folder: &Path, namespace: &str) -> io::Result
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
         let is_its_own = name.split_once('.').is_some_and(|(owner, _)| owner == namespace);
-        if is_its_own && !texts.iter().any(|text| text.contains(&format!("/{name}"))) {
+        if !is_its_own || texts.iter().any(|text| text.contains(&format!("/{name}"))) {
+            continue;
+        }
+        if is_needed(read_text(&entry.path())?.trim()) {
+            needed.push(entry.path());
+        } else {
             fs::remove_file(entry.path())?;
         }
     }
-    Ok(())
+    Ok(needed)
 }

@@ -78,7 +78,8 @@ fn summarize(namespace: &Namespace, gateways: &[Presence]) -> ServedNamespace {
     report
 }
 
-/// Keeps `file` saying how `engine` and the namespaces that it `serves` are doing. It never returns.
+/// Keeps `file` saying how `engine` and the namespaces that it `serves` are doing. It never
+/// returns.
 pub async fn keep_reporting(
     engine: &Engine,
     serves: impl Fn(&Namespace) -> bool,

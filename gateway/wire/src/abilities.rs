@@ -92,7 +92,8 @@ impl ClientCapabilities {
         self.with_roots_as(json!({}))
     }
 
-    /// The same for `initialize`. Only in a session can a server be told that the roots have changed.
+    /// The same for `initialize`. Only in a session can a server be told that the roots have
+    /// changed.
     pub fn to_session_json(self) -> String {
         self.with_roots_as(json!({ "listChanged": true }))
     }

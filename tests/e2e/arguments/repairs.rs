@@ -257,3 +257,14 @@ fn a_repeat_is_known_however_its_numbers_are_spelt() {
     let first_alike = hashes.iter().map(|hash| hashes.iter().position(|other| other == hash));
     assert_eq!(Vec::from_iter(first_alike.flatten()), [0, 0, 0, 3, 3, 5, 6]);
 }
+
+#[test]
+fn a_destructive_call_is_not_left_without_any_argument_by_dropping_a_blank() {
+    let d = Deployment::new();
+    let mut purge = tool("t", json!({ "destructiveHint": true }));
+    purge["inputSchema"] = open(json!({ "status": { "enum": ["done"] }, "list": {} }));
+    d.scripted("a", Transport::Stdio, TRUSTED, json!({ "tools": [purge] }));
+    let gateway = d.serve();
+    assert_contains(&refused(&gateway, r#"{"status":""}"#), "`status`");
+    assert_arrives(&gateway, r#"{"status":"","list":"a"}"#, r#"{"list":"a"}"#);
+}

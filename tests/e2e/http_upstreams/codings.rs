@@ -15,7 +15,8 @@ const CODINGS: [&str; 6] = ["gzip", "deflate", "DEFLATE", "br", "zstd", "gzip, z
 /// 4 MiB of `a`.
 const BROTLI_BOMB: &[u8] = &[155, 255, 255, 63, 248, 37, 194, 226, 177, 64, 32, 247, 254, 7];
 
-/// `DEFLATE` stands for deflate without zlib's wrapping. Unless it `ends`, the output is only flushed.
+/// `DEFLATE` stands for deflate without zlib's wrapping. Unless it `ends`, the output is only
+/// flushed.
 fn encode(codings: &str, bytes: &[u8], ends: bool) -> Vec<u8> {
     fn through<E: Write>(
         mut encoder: E,

@@ -263,3 +263,23 @@ fn a_new_deployment_passes_its_own_checks_without_a_warning() {
     m.0.write(baseline, m.0.read(baseline).replace("> 0", "> 1"));
     assert_contains(&m.run("empty", &["policy", "test"]).exits(1).stdout, "1 failed");
 }
+
+#[test]
+fn an_entry_does_not_take_on_the_folder_or_the_denials_of_another_clients_namespace() {
+    let m = Machine::new();
+    let far = m.0.scripted("far", Transport::Http, "", json!({}));
+    let url = format!("http://127.0.0.1:{}/mcp", far.port);
+    let servers = json!({ "mcpServers": { "near": m.server("near"), "far": { "url": url }, "same": { "url": url } } });
+    let cline = "home/.cline/data/settings/cline_mcp_settings.json";
+    m.write("a/.mcp.json", servers.clone());
+    m.write(cline, servers.clone());
+    m.write("a/.claude/settings.json", json!({ "permissions": { "deny": ["mcp__far__write"] } }));
+    m.adopt("a", "claude-code");
+
+    let said = m.run("a", &["connect", "cline", "--write", "--replace"]).exits(0).stdout;
+    assert_contains(&said, "near: it runs in whichever folder is open");
+    assert_contains(&said, "far: the namespace has `write` in its `exclude`");
+    let after = m.read(cline);
+    let is_unchanged = |name| after["mcpServers"][name] == servers["mcpServers"][name];
+    assert_eq!(["near", "far", "same"].map(is_unchanged), [true, true, false]);
+}

@@ -135,3 +135,30 @@ fn remove_takes_out_a_broken_file_and_names_the_rules_that_are_left() {
     d.run(&["remove", "../gateway"]).exits(1);
     assert!(d.path("gateway.toml").exists() && !d.path("namespaces/db.toml").exists());
 }
+
+#[test]
+fn remove_keeps_a_credential_that_is_newer_than_the_clients() {
+    let m = Machine::new();
+    let mut db = m.server("db");
+    db["env"]["DB_API_KEY"] = json!("the-first-key");
+    m.write("a/.mcp.json", json!({ "mcpServers": { "db": db } }));
+    m.adopt("a", "claude-code");
+    let file = "a/.toolgate/secrets/db.1.DB_API_KEY";
+    m.0.write(file, "the-second-key");
+    assert_contains(
+        &m.run("a", &["remove", "db"]).exits(0).stdout,
+        "db.1.DB_API_KEY; move it there",
+    );
+    assert_eq!(m.0.read(file), "the-second-key");
+}
+
+#[test]
+fn disconnect_names_the_entries_of_another_deployment() {
+    let m = Machine::new();
+    m.write(STATE, json!({ "mcpServers": { "mine": m.server("mine") } }));
+    m.adopt("b", "claude-code");
+    m.write("a/.mcp.json", json!({ "mcpServers": { "ours": m.server("ours") } }));
+    m.adopt("a", "claude-code");
+    let said = m.run("a", &DISCONNECT).exits(0).stdout;
+    assert_contains(said.split_once("another deployment").unwrap().1, "mine in ");
+}

@@ -1,4 +1,5 @@
-//! Adopting a client and leaving it: `init`, `import`, `connect`, `status`, `remove` and `disconnect`.
+//! Adopting a client and leaving it: `init`, `import`, `connect`, `status`, `remove` and
+//! `disconnect`.
 
 mod claude_code;
 mod dialects;

@@ -1,4 +1,5 @@
-//! A server that asks for roots as it starts gets its client's, unless an operator named its folder.
+//! A server that asks for roots as it starts gets its client's, unless an operator named its
+//! folder.
 
 use crate::support::*;
 

@@ -223,3 +223,24 @@ fn a_blank_in_a_patch_is_never_left_out() {
     let request = api.sent("edit", json!({ "owner": null, "lang": null }));
     assert_eq!(request.text(), r#"{"owner":null}"#);
 }
+
+#[test]
+fn no_repair_empties_a_body_or_takes_the_filter_from_a_request() {
+    let number = json!({ "schema": { "type": "integer" } });
+    let mut edit = taking_json("edit", json!({ "properties": { "done": { "type": "boolean" } } }));
+    edit["parameters"] = json!([parameter("list", "path", json!({}))]);
+    let filtering = |id| {
+        let parameters =
+            [parameter("list", "path", json!({})), parameter("owner", "query", number.clone())];
+        json!({ "operationId": id, "parameters": parameters })
+    };
+    let item = json!({ "patch": edit, "get": filtering("find"), "delete": filtering("clear") });
+    let api = Setup::new(&description(json!({ "/{list}": item })), "");
+    assert_contains(&api.refused("edit", json!({ "list": "a", "completed": true })), "`completed`");
+    assert_contains(&api.refused("find", json!({ "list": "a", "query": "milk" })), "`query`");
+    assert_contains(&api.refused("clear", json!({ "list": "a", "owner": "" })), "`owner`");
+    assert_eq!(
+        api.sent("find", json!({ "list": "a", "owner": "", "callRef": "c" })).target,
+        "/v2/a"
+    );
+}

@@ -94,9 +94,9 @@ pub fn served_url(config: &Config) -> Option<String> {
 
 /// The project whose file a client took the entry `name` from.
 ///
-/// A client in a terminal starts a server in the folder where it was started itself, which may be far
-/// below that file, and has no variable for the project's folder. The search ends at the top of the
-/// checkout, so that a worktree inside the main checkout never gets the main one's deployment.
+/// A client in a terminal starts a server in the folder where it was started itself, which may be
+/// far below that file, and has no variable for the project's folder. The search ends at the top of
+/// the checkout, so that a worktree inside the main checkout never gets the main one's deployment.
 pub fn project_with_entry(name: &str) -> Result<PathBuf, Error> {
     let here = current_folder()?;
     let top = checkout::root(&here).unwrap_or(Path::new("/"));

@@ -14,7 +14,8 @@ use crate::process::with_store;
 
 const MAX_BACKUPS: usize = 10_000;
 
-/// Puts `edited` in the place of `file`. Returns the path of the backup, if there was a file before.
+/// Puts `edited` in the place of `file`. Returns the path of the backup, if there was a file
+/// before.
 pub fn replace_file(
     config: &Config,
     file: &ClientFile,

@@ -22,6 +22,8 @@ use crate::output::section;
 const NOT_KNOWN: &str = "Still served by the gateway, as their own entries are not known here; \
     take those from version control";
 
+const OF_ANOTHER: &str = "Still served by another deployment; run this again with its `-c`";
+
 #[derive(Debug, clap::Args)]
 pub struct DisconnectArgs {
     #[arg(ignore_case = true)]
@@ -52,19 +54,25 @@ pub fn disconnect(config: &Config, args: &DisconnectArgs) -> CommandResult {
         None => connected_files(config, &[args.client])?,
     };
     let mut all = Vec::new();
+    let mut others = Vec::new();
     for path in files {
-        all.extend(restore(config, &ClientFile::read(&path)?, None)?);
+        let file = ClientFile::read(&path)?;
+        all.extend(restore(config, &file, None)?);
+        let mut entries = file.servers();
+        entries.retain(|entry| is_toolgate(entry) && coverage(config, &file, entry).is_none());
+        others.extend(entries.iter().map(|entry| format!("{} in {}", entry.name, path.display())));
     }
     let verdict = Verdict::good_if(all.iter().all(|file| file.unknown.is_empty()));
     let out = &mut io::stdout().lock();
     let written = if args.format.json {
-        writeln!(out, "{}", serde_json::json!({ "files": all }))
+        writeln!(out, "{}", serde_json::json!({ "files": all, "other_deployments": others }))
     } else if all.is_empty() {
         writeln!(out, "{} has no entry for this deployment.", args.client.name())
     } else {
         all.iter().try_for_each(|file| file.print(out))
     };
-    verdict_after_output(verdict, written)
+    let others = others.into_iter().filter(|_| !args.format.json);
+    verdict_after_output(verdict, written.and_then(|()| section(out, OF_ANOTHER, others)))
 }
 
 /// The files of `apps` that exist, and those that `connect` was given by name.

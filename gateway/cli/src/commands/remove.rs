@@ -9,7 +9,7 @@ use serde_json::json;
 use toolgate_catalog::{LockFile, lint_policy};
 use toolgate_config::{Config, McpTransport, Purpose, SEPARATOR};
 use toolgate_oauth::Authorizer;
-use toolgate_ops::removal;
+use toolgate_ops::removal::{self, Remains};
 
 use super::disconnect::{connected_files, restore};
 use super::{CommandResult, Verdict};
@@ -40,10 +40,23 @@ pub fn remove(config: &Config, args: &RemoveArgs) -> CommandResult {
             Err(error) => to_mend.push(format!("any entry for it is still there: {error}")),
         }
     }
-    let copy = with_store(config, async |store| {
+    let mut restored_files = Vec::new();
+    for client in clients.iter().filter(|client| !client.restored.is_empty()) {
+        restored_files.push(ClientFile::read(&client.file)?);
+    }
+    // A credential that was replaced since the import is in no client's own entry.
+    let is_newer = |secret: &str| {
+        !restored_files.is_empty()
+            && !restored_files.iter().any(|file| file.text().contains(secret))
+    };
+    let Remains { copy, secrets } = with_store(config, async |store| {
         forget_login(config, name).await?;
-        Ok(removal::remove(config, store, name, &args.operator.identity())?)
+        Ok(removal::remove(config, store, name, &args.operator.identity(), is_newer)?)
     })?;
+    for file in secrets {
+        let file = file.display();
+        to_mend.push(format!("the client's entry lacks the credential in {file}; move it there"));
+    }
     to_mend.extend(remaining_mentions(config, name)?);
 
     let out = &mut io::stdout().lock();

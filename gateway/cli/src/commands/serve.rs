@@ -118,9 +118,9 @@ pub fn stdio(config: &Arc<Config>, reloader: Reloader, client: &ClientArgs) -> C
     })
 }
 
-/// A client starts a gateway for each of its entries, and what one has read must count for the calls
-/// of the others. So they share a run: the client's session if it names one, or else the run of the
-/// first gateway that its process started.
+/// A client starts a gateway for each of its entries, and what one has read must count for the
+/// calls of the others. So they share a run: the client's session if it names one, or else the run
+/// of the first gateway that its process started.
 fn presence_for(client: &ClientArgs) -> Presence {
     if let Some(session) = std::env::var(SESSION_VARIABLE).ok().filter(|id| is_run_name(id)) {
         return Presence { run: Some(session), ..Presence::default() };

@@ -13,7 +13,7 @@ use crate::output::{counted, section, table};
 use crate::process::with_store_interruptible;
 
 const NONE_RUNNING: &str = "No gateway is running on this machine. A connected client starts its \
-    own, and `toolgate doctor` tries each server.";
+    own. `toolgate doctor` tries each server, and says what is down or withheld.";
 
 pub fn status(config: &Config, format: FormatArgs) -> CommandResult {
     let status =

@@ -30,6 +30,7 @@ pub enum Objection {
     HoldsParameters,
     Softens,
     MayNarrow,
+    WouldBeLost,
     NothingElseGiven,
 }
 
@@ -83,6 +84,9 @@ impl fmt::Display for Objection {
             Self::HoldsParameters => f.write_str("; give what it holds in its place."),
             Self::Softens => f.write_str(", so the call would take effect in full."),
             Self::MayNarrow => f.write_str(", and without it the call may change more than meant."),
+            Self::WouldBeLost => {
+                f.write_str(", so the service would not get it; use one that is, or leave it out.")
+            }
             Self::NothingElseGiven => f.write_str(", and no parameter stands beside it."),
         }
     }

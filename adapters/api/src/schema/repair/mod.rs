@@ -43,6 +43,10 @@ pub struct RepairTerms<'a> {
     pub is_in_patch: &'a dyn Fn(&str) -> bool,
     /// Whether a rule's condition names the value at this path.
     pub is_named_by_rule: &'a dyn Fn(&[String]) -> bool,
+    /// Whether this argument chooses what the call applies to, whatever its name.
+    pub is_filter: &'a dyn Fn(&str) -> bool,
+    /// The gateway makes an HTTP request of the call, so the service never gets to see a stray key.
+    pub is_http: bool,
     pub is_read: bool,
     pub is_destructive: bool,
 }

@@ -28,10 +28,17 @@ impl<'s> Repairer<'s> {
             Some(_) => None,
             None => schema.get("additionalProperties").filter(|others| others.is_object()),
         };
+        // Without its blanks, such a call would apply to everything.
+        let keeps_blanks = self.terms.is_destructive
+            && self.pointer.is_empty()
+            && members.iter().all(|(key, value)| is_empty(value) || self.is_fixed(key));
         for (key, mut value) in std::mem::take(members) {
             let declared = property(schema, &key);
             let own = match (declared, others) {
                 _ if self.is_fixed(&key) => Some(Fit::Yes),
+                (Some(declared), _) if keeps_blanks && value.as_str().is_some() => Some(
+                    self.within(&key, |me| me.apply(Place::of(declared), declared, &mut value))?,
+                ),
                 (Some(declared), _) => {
                     self.spend(required.len() / 16)?;
                     let is_required = required.iter().any(|name| *name == *key);
@@ -108,7 +115,9 @@ impl<'s> Repairer<'s> {
 
     /// Whether the value at hand is, or is in, a member that chooses what the call applies to.
     pub(super) fn is_narrowing(&self) -> bool {
-        self.path().iter().any(|step| KeyName::new(step).narrows())
+        let path = self.path();
+        path.first().is_some_and(|argument| (self.terms.is_filter)(argument))
+            || path.iter().any(|step| KeyName::new(step).narrows())
     }
 
     /// Puts `other` in the place of `value`, if it fits as it stands.

@@ -159,6 +159,9 @@ impl<'s> Repairer<'s> {
         if around.would_be_void {
             return Some(Objection::NothingElseGiven);
         }
+        if self.terms.is_http && around.has_unset && (!self.terms.is_read || key.narrows()) {
+            return Some(Objection::WouldBeLost);
+        }
         let may_narrow = self.is_narrowing()
             || (around.has_unset && (self.terms.is_destructive || key.narrows()));
         (may_narrow && !self.terms.is_read).then_some(Objection::MayNarrow)

@@ -21,7 +21,8 @@ static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?<dollars>\$+)\{\s*(?<name>[A-Za-z0-9_]+)\s*(?<end>\}|:-)").ok()
 });
 
-/// The variables in the files of one namespace or of all, if `app` would keep them from the gateway.
+/// The variables in the files of one namespace or of all, if `app` would keep them from the
+/// gateway.
 pub fn needed_by(
     config: &Config,
     app: ClientApp,

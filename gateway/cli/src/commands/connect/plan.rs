@@ -1,9 +1,9 @@
 //! Decides which entries `connect` writes, and in which scope.
 //!
 //! Each imported entry stays in its place and under its name, and is pointed at its own namespace.
-//! Its tools then keep their names, so the client's own rules go on matching. A single entry for all
-//! namespaces is written on request, or where the client has no imported servers. It takes the place
-//! of those entries that are loaded in the same projects as it is.
+//! Its tools then keep their names, so the client's own rules go on matching. A single entry for
+//! all namespaces is written on request, or where the client has no imported servers. It takes the
+//! place of those entries that are loaded in the same projects as it is.
 
 use std::path::PathBuf;
 

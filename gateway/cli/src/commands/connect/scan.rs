@@ -50,7 +50,8 @@ pub struct ImportedServer {
     pub variables: Variables,
     /// The tools that the client always asks about.
     pub asked: BTreeSet<ToolPattern>,
-    /// For a server of all projects, the tools that are denied in this one and perhaps not in others.
+    /// For a server of all projects, the tools that are denied in this one and perhaps not in
+    /// others.
     pub denied_by_project: BTreeSet<ToolPattern>,
     /// It is the user's, and another project restricts it further than this one.
     pub is_stricter_elsewhere: bool,
@@ -171,11 +172,15 @@ impl ClientScan {
                 continue;
             };
 
-            let Counterpart { namespace, difference, variables } = counterpart;
+            let Counterpart { namespace, difference, variables, denied_at_import } = counterpart;
             let launch = writer.redirection(&file, &entry, &namespace, &variables)?;
             let refusal = settings.restrictions(&entry.with_launch(launch)).exclusion;
             let lost_key = restrictions.lost_keys.first().cloned().map(Difference::LostKey);
-            let obstacle = match (gap_in(&namespace), difference.or(lost_key), refusal) {
+            let is_offered =
+                |glob: &String| !restrictions.denied.iter().any(|tool| tool.glob == *glob);
+            let lost_tool = denied_at_import.into_iter().find(is_offered).map(Difference::Excluded);
+            let difference = difference.or(lost_key).or(lost_tool);
+            let obstacle = match (gap_in(&namespace), difference, refusal) {
                 (Some(RestrictionGap::Excluded(why @ Exclusion::Overridden(_))), ..) => {
                     Some(Obstacle::Overridden(why))
                 }

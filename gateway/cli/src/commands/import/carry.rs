@@ -31,6 +31,9 @@ reason   = "The client's settings asked for approval of this tool."
 approver = "user"
 "#;
 
+/// Stands above the `exclude` that `import` writes.
+pub const DENIED_HEADING: &str = "# The tools that the client denied.";
+
 /// A restriction of the client's that a namespace lacks.
 #[derive(Debug, thiserror::Error)]
 pub enum RestrictionGap {
@@ -75,7 +78,7 @@ pub fn filters(restrictions: &Restrictions) -> String {
 }
 
 fn exclusion(denied: &BTreeSet<ToolPattern>) -> String {
-    format!("# The tools that the client denied.\nexclude = {}\n", toml_array(&globs(denied)))
+    format!("{DENIED_HEADING}\nexclude = {}\n", toml_array(&globs(denied)))
 }
 
 /// The tables for the end of a namespace's file.
@@ -125,8 +128,8 @@ pub fn ensure_ask_rule(config: &Config) -> Result<(), Error> {
 }
 
 /// Takes out of a namespace what the client does itself for an entry that keeps its name. Otherwise
-/// a person would be asked twice about the `asked` tools, and tools that are `denied` in one project
-/// would be missing in all.
+/// a person would be asked twice about the `asked` tools, and tools that are `denied` in one
+/// project would be missing in all.
 pub fn leave_to_client(
     config: &Config,
     namespace: &str,

@@ -5,10 +5,11 @@ use std::path::Path;
 use toml_edit::{DocumentMut, Item};
 use toolgate_config::{Config, read_text};
 
+use super::carry::DENIED_HEADING;
 use super::draft::{Drafter, NamespaceDraft};
-use super::variables::Variables;
+use super::variables::{LAUNCH_FOLDER, Variables};
 use crate::checkout::real_path;
-use crate::clients::{ClientFile, Restrictions, ServerEntry, namespace_for};
+use crate::clients::{ClientApp, ClientFile, Restrictions, ServerEntry, namespace_for};
 use crate::error::Error;
 use crate::packages::without_package_version;
 
@@ -19,6 +20,8 @@ pub struct Counterpart {
     pub difference: Option<Difference>,
     /// The variables that the client expanded in the entry.
     pub variables: Variables,
+    /// The patterns of the tools that `import` excluded, as some client denied them.
+    pub denied_at_import: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +36,16 @@ pub enum Difference {
         "Claude Code ignores its `cwd`, and the namespace does not; take it out of the namespace"
     )]
     IgnoredCwd,
+    #[error(
+        "it runs in whichever folder is open, and the namespace in this project's; import it into \
+         another deployment with `-c FOLDER`"
+    )]
+    FixedCwd,
+    #[error(
+        "the namespace has `{0}` in its `exclude`, from settings that do not hold for this entry; \
+         take it out there, or import this into another deployment with `-c FOLDER`"
+    )]
+    Excluded(String),
 }
 
 pub fn find_counterpart(
@@ -61,8 +74,36 @@ pub fn find_counterpart(
     if address(&wanted, &folder) != address(&actual, &folder) {
         return Ok(None);
     }
-    let difference = difference(&draft, &wanted, &actual, &folder);
-    Ok(Some(Counterpart { namespace: name, difference, variables: draft.variables }))
+    let stays_put = stays_in_its_project(&wanted, &actual, file.location.app);
+    let difference =
+        difference(&draft, &wanted, &actual, &folder).or(stays_put.then_some(Difference::FixedCwd));
+    let denied_at_import = denied_at_import(&text);
+    Ok(Some(Counterpart {
+        namespace: name,
+        difference,
+        variables: draft.variables,
+        denied_at_import,
+    }))
+}
+
+/// Whether the entry's server starts wherever its client does, and the namespace was imported for
+/// one project. A relative path would then lead into that project from every other.
+fn stays_in_its_project(wanted: &Item, actual: &Item, app: Option<ClientApp>) -> bool {
+    let [wanted, actual] = [wanted, actual].map(|table| table.get("cwd")?.as_str());
+    let is_left_to_claude_code =
+        |cwd: &str| cwd.contains(LAUNCH_FOLDER) && app != Some(ClientApp::ClaudeCode);
+    wanted.is_some_and(|cwd| cwd.starts_with("${cwd:")) && actual.is_none_or(is_left_to_claude_code)
+}
+
+fn denied_at_import(text: &str) -> Vec<String> {
+    let document = text.parse::<DocumentMut>().ok().filter(|_| text.contains(DENIED_HEADING));
+    let patterns = document.as_ref().and_then(|document| document.get("exclude")?.as_array());
+    patterns
+        .into_iter()
+        .flatten()
+        .filter_map(|pattern| pattern.as_str())
+        .map(String::from)
+        .collect()
 }
 
 fn mcp_table(text: &str) -> Option<Item> {

@@ -19,6 +19,9 @@ use crate::error::Error;
 use crate::output::{counted, section, shell_word, table};
 use crate::survey::survey;
 
+const BASELINE: &str = "policies/baseline.toml refuses a call that names a credential file, such \
+    as .env, and takes keys and tokens out of results";
+
 #[derive(Serialize, Default)]
 pub struct Imported {
     pub name: String,
@@ -154,6 +157,9 @@ impl ImportReport {
                 state.strip_prefix(&config.gateway.folder).unwrap_or(state).join("secrets");
             let secrets = counted(secrets, "credential");
             notes.push(format!("{secrets} went to {}, which git ignores", folder.display()));
+        }
+        if self.source.created.iter().any(|file| file.ends_with("baseline.toml")) {
+            notes.push(BASELINE.to_owned());
         }
         for new in &self.imported {
             notes.extend(new.notes.iter().map(|note| format!("{}: {note}", new.name)));
