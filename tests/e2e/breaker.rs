@@ -93,7 +93,10 @@ fn a_server_that_returns_is_used_without_waiting_out_the_cool_down() {
 #[test]
 fn a_canary_finds_an_outage_and_its_end_with_no_caller() {
     let d = Deployment::new();
-    let settings = "trust = 'trusted'\nretries = 0\nbreaker = { failures = 2, cool_down = '10ms' }\ncanary = { tool = 'read', args = { ping = 1 }, every = '10ms' }\ntools.read.fallback = 'b__read'";
+    let settings = "trust = 'trusted'\nretries = 0\n\
+        breaker = { failures = 2, cool_down = '10ms' }\n\
+        canary = { tool = 'read', args = { ping = 1 }, every = '10ms' }\n\
+        tools.read.fallback = 'b__read'";
     let upstream =
         d.scripted("a", Transport::Http, settings, json!({ "fault": { "status": 500 } }));
     let spare = d.upstream("b", TRUSTED);

@@ -26,17 +26,19 @@ pub fn whole_schema(definition: &mut Value) -> Option<&mut Value> {
 /// Whether `request`, a [`REQUEST`], is an HTTP patch with `argument` in its body.
 pub fn is_in_patch(request: &Value, argument: &str) -> bool {
     let text = |pointer| request.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let place = request.get("arguments").and_then(|all| all.get(argument)?.get("in")?.as_str());
     (text("/method") == "PATCH" || text("/body/media").contains("merge-patch"))
         && request.get("body").is_some()
-        && matches!(place, None | Some("field" | "body"))
+        && matches!(place_of(request, argument), None | Some("field" | "body"))
 }
 
 /// Whether `request`, a [`REQUEST`], is an HTTP deletion with `argument` in its query.
 pub fn is_in_query_of_deletion(request: &Value, argument: &str) -> bool {
-    let place = request.get("arguments").and_then(|all| all.get(argument)?.get("in"));
     request.get("method").is_some_and(|method| method == "DELETE")
-        && place.is_some_and(|place| place == "query")
+        && place_of(request, argument) == Some("query")
+}
+
+fn place_of<'a>(request: &'a Value, argument: &str) -> Option<&'a str> {
+    request.get("arguments")?.get(argument)?.get("in")?.as_str()
 }
 
 /// What a service says about the use of a tool.

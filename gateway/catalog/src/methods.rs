@@ -110,7 +110,6 @@ impl Tool {
                 facts,
             ),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
-            attempt_timeout: settings.attempt_timeout.or(namespace.attempt_timeout),
             may_ask: namespace.mcp().map_or(ClientCapabilities::NONE, |mcp| mcp.may_ask),
             input_timeout: namespace.mcp().map(|mcp| mcp.input_timeout).unwrap_or_default(),
             retries: settings.retries.unwrap_or(namespace.retries),

@@ -40,7 +40,6 @@ pub struct Tool {
     pub behaviour: Behaviour,
     pub policy: ToolPolicy,
     pub timeout: Duration,
-    pub attempt_timeout: Option<Duration>,
     /// The requests that its server may send to the caller during a call.
     pub may_ask: ClientCapabilities,
     /// How long the caller has to answer one of those.
@@ -130,7 +129,6 @@ impl Tool {
             behaviour,
             policy: ToolPolicy::new(policy, facts),
             timeout: settings.timeout.unwrap_or(namespace.timeout),
-            attempt_timeout: settings.attempt_timeout.or(namespace.attempt_timeout),
             may_ask: namespace.mcp().map_or(ClientCapabilities::NONE, |mcp| mcp.may_ask),
             input_timeout: namespace.mcp().map(|mcp| mcp.input_timeout).unwrap_or_default(),
             retries: settings.retries.unwrap_or(namespace.retries),
@@ -176,6 +174,12 @@ impl Tool {
             is_destructive: self.behaviour.effect == Effect::Destructive,
         };
         repair(self.argument_schema()?.0, json, &terms)
+    }
+
+    /// Whether the operator's settings can put a result in one of the gateway's own forms. The
+    /// output schema then stays widened even where the namespace is served alone.
+    pub fn may_reshape_results(&self) -> bool {
+        self.policy.reshapes_results() || !self.fallback.is_empty()
     }
 
     pub fn has_pin(&self) -> bool {

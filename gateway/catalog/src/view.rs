@@ -217,15 +217,13 @@ impl View {
     }
 }
 
-/// `json` as it is listed where its namespace is served alone. The output schema stays widened only
-/// if the operator's settings can put a result in one of the gateway's own forms.
+/// `json` as it is listed where its namespace is served alone.
 fn bare_definition(tool: &Tool, json: &str) -> String {
     let renamed =
         Object::parse(json).unwrap_or_default().replacing("name", &quote(&tool.bare_name));
-    let is_widened = tool.policy.reshapes_results() || !tool.fallback.is_empty();
     let members = Object::parse(&renamed).unwrap_or_default();
     match &tool.own_output_schema {
-        Some(own) if !is_widened && members.get("outputSchema").is_some() => {
+        Some(own) if !tool.may_reshape_results() && members.get("outputSchema").is_some() => {
             members.replacing("outputSchema", own)
         }
         _ => renamed.clone(),

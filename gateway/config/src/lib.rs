@@ -79,6 +79,6 @@ pub use parser::parse;
 pub use pattern::NamePattern;
 pub use policies::{Policies, PolicyOrigin, PolicyTest};
 pub use program::Program;
-pub use reader::nearest;
+pub use reader::{is_variable_name, nearest};
 pub use sandbox::Sandbox;
 pub use schema::json_schema;

@@ -24,7 +24,7 @@ pub enum RemovalError {
 
 /// The namespace's file, whether or not that can be read as one.
 pub fn file_of(config: &Config, name: &str) -> Result<PathBuf, RemovalError> {
-    let file = config.gateway.folder.join("namespaces").join(format!("{name}.toml"));
+    let file = config.gateway.namespace_file(name);
     if toolgate_config::is_valid_name(name) && file.symlink_metadata().is_ok() {
         Ok(file)
     } else {

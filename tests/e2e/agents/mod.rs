@@ -33,7 +33,12 @@ fn works_through_the_gateway(kind: Kind, binary: &Path, over_http: bool) {
     );
     d.policy(POLICY);
     let mut rows = tool("rows", json!({ "readOnlyHint": true }));
-    rows["outputSchema"] = json!({ "type": "object", "required": ["rows"], "additionalProperties": false, "properties": { "rows": { "type": "array" } } });
+    rows["outputSchema"] = json!({
+        "type": "object",
+        "required": ["rows"],
+        "additionalProperties": false,
+        "properties": { "rows": { "type": "array" } },
+    });
     let tools = [tool("read", json!({ "readOnlyHint": true })), tool("write", json!({})), rows];
     let upstream = d.scripted("a", Transport::Stdio, TRUSTED, json!({ "tools": tools }));
     d.run(&["lock"]).exits(0);

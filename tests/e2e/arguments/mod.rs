@@ -58,7 +58,12 @@ fn an_error_names_each_field_and_why_and_nothing_is_sent() {
         "limit": { "anyOf": [{ "type": "integer" }, { "type": "null" }] },
         "edits": { "type": "array", "items": edit },
     });
-    let schema = json!({ "type": "object", "properties": properties, "required": ["path"], "additionalProperties": false });
+    let schema = json!({
+        "type": "object",
+        "properties": properties,
+        "required": ["path"],
+        "additionalProperties": false,
+    });
     let upstream = with_schema(&d, schema);
 
     let result = d.call(
@@ -121,7 +126,11 @@ fn json_in_a_string_or_a_fence_is_decoded_and_the_repair_recorded() {
     let d = Deployment::new();
     let list = json!({ "type": "array", "items": { "type": "object" } });
     let inner = json!({ "type": "object", "properties": { "list": list } });
-    let properties = json!({ "o": { "type": "object" }, "list": list, "maybe": { "anyOf": [inner, { "type": "null" }] } });
+    let properties = json!({
+        "o": { "type": "object" },
+        "list": list,
+        "maybe": { "anyOf": [inner, { "type": "null" }] },
+    });
     with_schema(&d, json!({ "type": "object", "properties": properties }));
     let gateway = d.serve();
     let cases = [
@@ -205,7 +214,13 @@ fn absent_arguments_stay_absent_unless_some_are_required() {
 #[test]
 fn explaining_a_refusal_has_a_bounded_cost() {
     let d = Deployment::new();
-    let node = |key: &str| json!({ "type": "object", "properties": { "of": { "$ref": "#/$defs/f" } }, "required": [key] });
+    let node = |key: &str| {
+        json!({
+            "type": "object",
+            "properties": { "of": { "$ref": "#/$defs/f" } },
+            "required": [key],
+        })
+    };
     let filter = json!({ "anyOf": [node("and"), node("or"), node("not"), { "type": "string" }] });
     with_schema(
         &d,

@@ -172,7 +172,8 @@ fn every_kind_of_block_and_error_counts_and_media_is_never_cut() {
     d.upstream("a", "trust = 'trusted'\nretries = 0");
     let (gateway, long) = (d.serve(), "many words ".repeat(3000));
     let media = |kind: &str, bytes: usize| json!({ "type": kind, "mimeType": "x/y", "data": "QUJD".repeat(bytes / 4) });
-    let response = gateway.modern().call("a__read", answering(json!({ "content": [media("image", 40), media("image", 90_000), media("audio", 90_000)] })));
+    let content = [media("image", 40), media("image", 90_000), media("audio", 90_000)];
+    let response = gateway.modern().call("a__read", answering(json!({ "content": content })));
     assert_contains(text(&response), "Left out whole: block 1 (image), block 2 (audio).");
     assert_eq!(response["result"]["content"].as_array().unwrap()[1..], [media("image", 40)]);
 
@@ -197,7 +198,10 @@ fn every_kind_of_block_and_error_counts_and_media_is_never_cut() {
 fn typed() -> Value {
     let mut read = tool("read", json!({ "readOnlyHint": true }));
     read["outputSchema"] = json!({
-        "type": "object", "required": ["rows"], "additionalProperties": false, "$defs": { "row": { "type": "integer" } },
+        "type": "object",
+        "required": ["rows"],
+        "additionalProperties": false,
+        "$defs": { "row": { "type": "integer" } },
         "properties": { "rows": { "type": "array", "items": { "$ref": "#/$defs/row" } }, "more": { "$ref": "#/properties/rows" } },
     });
     json!({ "tools": [read] })

@@ -25,4 +25,4 @@ pub use recursion::is_recursive;
 pub use repair::{RepairTerms, Repaired, field_name, repair, unwrap_json};
 pub use unlisted::UnlistedSchema;
 pub use validator::{InvalidSchema, Validator, build, compile, drop_patterns};
-pub use walk::{allows_type, each_schema};
+pub use walk::{BRANCHES, NAMED, SUBSCHEMAS, allows_type, each_schema};

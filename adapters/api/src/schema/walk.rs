@@ -5,10 +5,12 @@ use toolgate_wire::json::Tree;
 /// Keywords whose subschemas apply to the same value as the schema that holds them.
 pub(super) const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
 /// Keywords whose value maps names to schemas.
-const NAMED: [&str; 6] =
+pub const NAMED: [&str; 6] =
     ["properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"];
-/// Keywords whose value is a schema, or an array of them.
-const DIRECT: [&str; 16] = [
+/// Keywords whose value is a set of schemas.
+pub const BRANCHES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+/// Keywords that constrain a value by a schema, or by schemas whose order counts.
+pub const SUBSCHEMAS: [&str; 12] = [
     "items",
     "prefixItems",
     "additionalItems",
@@ -17,15 +19,16 @@ const DIRECT: [&str; 16] = [
     "additionalProperties",
     "unevaluatedProperties",
     "propertyNames",
-    "contentSchema",
-    "allOf",
-    "anyOf",
-    "oneOf",
     "not",
     "if",
     "then",
     "else",
 ];
+
+/// Whether the value of `keyword` is a schema, or an array of them.
+fn holds_schemas(keyword: &str) -> bool {
+    SUBSCHEMAS.contains(&keyword) || BRANCHES.contains(&keyword) || keyword == "contentSchema"
+}
 
 /// Calls `visit` on `schema` and then on each subschema that is an object.
 pub fn each_schema(schema: &mut Tree, visit: &mut impl FnMut(&mut Tree)) {
@@ -39,7 +42,7 @@ pub fn each_schema(schema: &mut Tree, visit: &mut impl FnMut(&mut Tree)) {
             Tree::Object(named) if NAMED.contains(&keyword.as_str()) => {
                 named.iter_mut().for_each(|(_, child)| each_schema(child, visit));
             }
-            _ if !DIRECT.contains(&keyword.as_str()) => {}
+            _ if !holds_schemas(keyword) => {}
             Tree::Array(children) => {
                 children.iter_mut().for_each(|child| each_schema(child, visit))
             }

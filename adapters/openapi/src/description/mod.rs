@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use percent_encoding::percent_decode_str;
 pub use source::{DocumentSource, Fetched, MAX_DOCUMENT_BYTES};
 use toolgate_wire::digest::sha256;
-use toolgate_wire::json::Tree;
+use toolgate_wire::json::{Tree, unescape_step};
 use toolgate_wire::text::excerpt;
 use typed_arena::Arena;
 use url::Url;
@@ -246,6 +246,6 @@ fn at_pointer<'a>(document: &'a Tree, pointer: &str) -> Option<&'a Tree> {
     }
     steps.split('/').try_fold(document, |node, step| match node {
         Tree::Array(elements) => elements.get(step.parse::<usize>().ok()?),
-        _ => node.get(&step.replace("~1", "/").replace("~0", "~")),
+        _ => node.get(&unescape_step(step)),
     })
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use toolgate_adapter::binding;
+use toolgate_adapter::schema::{BRANCHES, SUBSCHEMAS};
 use toolgate_config::Namespace;
 use toolgate_policy::Effect;
 use toolgate_wire::json::Tree;
@@ -48,8 +49,8 @@ impl Part {
                 "default" => Self::Value(Role::Default),
                 "examples" | "example" | "$id" => Self::Value(Role::Sample),
                 _ if schema::DESCRIPTIVE.contains(&key) => Self::Value(Role::Text),
-                _ if schema::BY_NAME.contains(&key) => Self::SchemasByName,
-                _ if schema::SUBSCHEMAS.contains(&key) || schema::BRANCHES.contains(&key) => self,
+                _ if schema::is_by_name(key) => Self::SchemasByName,
+                _ if SUBSCHEMAS.contains(&key) || BRANCHES.contains(&key) => self,
                 _ => return None,
             },
             Self::SchemasByName => Self::Schema,

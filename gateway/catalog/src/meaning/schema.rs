@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value};
+use toolgate_adapter::schema::{BRANCHES, NAMED, SUBSCHEMAS};
 use toolgate_wire::digest::sha256_hex;
 
 use super::{Wording, sorted};
@@ -21,33 +22,7 @@ pub const DESCRIPTIVE: [&str; 10] = [
     "$schema",
 ];
 const SETS: [&str; 3] = ["required", "enum", "type"];
-pub const BRANCHES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 const DEFINITIONS: [&str; 2] = ["$defs", "definitions"];
-/// Keywords that hold a schema, or schemas whose order counts.
-pub const SUBSCHEMAS: [&str; 12] = [
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "unevaluatedItems",
-    "contains",
-    "additionalProperties",
-    "unevaluatedProperties",
-    "propertyNames",
-    "not",
-    "if",
-    "then",
-    "else",
-];
-/// Keywords that hold a schema, or a set of names, under each of some names.
-pub const BY_NAME: [&str; 7] = [
-    "properties",
-    "patternProperties",
-    "dependentSchemas",
-    "dependentRequired",
-    "dependencies",
-    "$defs",
-    "definitions",
-];
 /// How many references deep two definitions are followed to tell them apart.
 const MAX_ROUNDS: usize = 8;
 
@@ -60,6 +35,11 @@ struct Normaliser {
     may_rearrange: bool,
     /// What stands for each `$ref` to one of the root's definitions.
     labels: BTreeMap<String, String>,
+}
+
+/// Whether `keyword` holds a schema, or a set of names, under each of some names.
+pub fn is_by_name(keyword: &str) -> bool {
+    NAMED.contains(&keyword) || keyword == "dependentRequired"
 }
 
 /// Whether the normal form of this keyword's own value can differ from the value.
@@ -175,7 +155,7 @@ impl Normaliser {
                 schemas.iter().map(subschema).collect()
             }
             _ if SUBSCHEMAS.contains(&keyword) => subschema(value),
-            (_, Value::Object(members)) if BY_NAME.contains(&keyword) => {
+            (_, Value::Object(members)) if is_by_name(keyword) => {
                 let member = |(name, member): (&String, &Value)| match member {
                     Value::Array(names) => (name.clone(), set(names)),
                     schema => (name.clone(), self.schema(schema)),

@@ -46,13 +46,12 @@ pub fn coverage(config: &Config, file: &ClientFile, entry: &ServerEntry) -> Opti
         };
     }
 
-    let args = entry.settings.get("args")?.as_array()?;
-    let args = Vec::from_iter(args.iter().filter_map(Value::as_str));
+    let args = args_of(entry);
     if !args.contains(&"stdio") {
         return None;
     }
     let from_variable = entry.settings.pointer("/env/TOOLGATE_CONFIG").and_then(Value::as_str);
-    let named = option(&args, "-c").or(option(&args, "--config")).or(from_variable);
+    let named = config_option(&args).or(from_variable);
     let path = named.or(is_toolgate(entry).then_some("gateway.toml"))?;
     let path = path.strip_prefix("${workspaceFolder}/").unwrap_or(path);
     let target = main_file(&file.location.project.join(path));
@@ -68,9 +67,16 @@ pub fn coverage(config: &Config, file: &ClientFile, entry: &ServerEntry) -> Opti
 
 /// Whether the entry names its deployment in a way that means the same wherever it is read.
 pub fn has_absolute_path(entry: &ServerEntry) -> bool {
+    config_option(&args_of(entry)).is_some_and(|path| path.starts_with('/'))
+}
+
+fn args_of(entry: &ServerEntry) -> Vec<&str> {
     let args = entry.settings.get("args").and_then(Value::as_array).into_iter().flatten();
-    let args = Vec::from_iter(args.filter_map(Value::as_str));
-    option(&args, "-c").or(option(&args, "--config")).is_some_and(|path| path.starts_with('/'))
+    args.filter_map(Value::as_str).collect()
+}
+
+fn config_option<'a>(args: &[&'a str]) -> Option<&'a str> {
+    option(args, "-c").or(option(args, "--config"))
 }
 
 /// The value in `NAME VALUE` or `NAME=VALUE`.

@@ -105,6 +105,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
+    /// Where the namespace `name` has its file, or would have.
+    pub fn namespace_file(&self, name: &str) -> PathBuf {
+        self.folder.join(crate::document::NAMESPACES_FOLDER).join(format!("{name}.toml"))
+    }
+
     pub(crate) fn read(keys: GatewayKeys<'_>) -> Self {
         let reader = keys.table.reader;
         let folder = &reader.folder;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use toolgate_wire::json::escape_step;
 
 use crate::namespace::tools::FixedArguments;
 use crate::reader::types::{Deferred, TableOf, Word, string_schema, table_or_string_schema};
@@ -139,5 +140,5 @@ fn json_pointer(text: &str) -> String {
     if text.is_empty() || text.starts_with('/') {
         return text.to_owned();
     }
-    format!("/{}", text.replace('~', "~0").replace('/', "~1"))
+    format!("/{}", escape_step(text))
 }

@@ -49,7 +49,8 @@ pub fn is_unexpanded(text: &str) -> bool {
     name.is_some_and(is_variable_name)
 }
 
-fn is_variable_name(name: &str) -> bool {
+/// Whether `${name}` can stand in a file.
+pub fn is_variable_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 

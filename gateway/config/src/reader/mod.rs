@@ -21,8 +21,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use batch::{BatchReader, Findings};
-pub use expand::Expanded;
 use expand::Missing;
+pub use expand::{Expanded, is_variable_name};
 pub use field::Field;
 pub use keys::{
     DefaultValue, Defaulted, Flatten, Key, KeyDeclaration, Keys, KeysMember, Required, ValueType,

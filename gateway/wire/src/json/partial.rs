@@ -27,7 +27,7 @@ pub fn first_children(json: &str, max: usize) -> (Vec<Member<'_>>, usize) {
 /// The value at a JSON Pointer (RFC 6901).
 pub fn pointer<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
     pointer.split('/').skip(1).try_fold(json, |json, step| {
-        let wanted_key = step.replace("~1", "/").replace("~0", "~");
+        let wanted_key = super::unescape_step(step);
         let wanted_index = step.parse().ok();
         let mut index = 0_usize;
         let mut found = None;

@@ -128,7 +128,7 @@ impl Tree {
     pub fn pointer_mut(&mut self, pointer: &str) -> Option<&mut Self> {
         pointer.split('/').skip(1).try_fold(self, |node, step| match node {
             Self::Array(elements) => elements.get_mut(step.parse::<usize>().ok()?),
-            _ => node.get_mut(&step.replace("~1", "/").replace("~0", "~")),
+            _ => node.get_mut(&super::unescape_step(step)),
         })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use toolgate_wire::json::Tree;
+use toolgate_wire::json::{Tree, escape_step, unescape_step};
 use toolgate_wire::text::excerpt;
 
 use super::forms::{Form, is_schema};
@@ -70,11 +70,11 @@ fn last_step(reference: &str) -> &str {
 }
 
 fn unescape(step: &str) -> String {
-    percent_decode_str(step).decode_utf8_lossy().replace("~1", "/").replace("~0", "~")
+    unescape_step(&percent_decode_str(step).decode_utf8_lossy())
 }
 
 fn extended(pointer: &str, step: &str) -> String {
-    let step = step.replace('~', "~0").replace('/', "~1");
+    let step = escape_step(step);
     format!("{pointer}/{}", utf8_percent_encode(&step, NOT_IN_FRAGMENTS))
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use toolgate_wire::json::unescape_step;
 use toolgate_wire::text::excerpt;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,7 +101,7 @@ pub fn field_name(pointer: &str) -> String {
             name.extend(["[", step, "]"]);
         } else {
             name.push_str(if name.is_empty() { "" } else { "." });
-            name.push_str(&step.replace("~1", "/").replace("~0", "~"));
+            name.push_str(&unescape_step(step));
         }
     }
     excerpt(&name, 200).into_owned()

@@ -22,7 +22,7 @@ pub use change::field_name;
 use change::{Change, Finding, Severity};
 pub use scalars::unwrap_json;
 use serde_json::Value;
-use toolgate_wire::json::Tree;
+use toolgate_wire::json::{Tree, escape_step, unescape_step};
 use view::SchemaView;
 
 use super::Validator;
@@ -108,7 +108,7 @@ pub fn repair(validator: &Validator, json: &str, terms: &RepairTerms<'_>) -> Opt
 
 /// Extends a JSON Pointer.
 fn push_step(pointer: &mut String, step: &str) {
-    pointer.extend(["/", &step.replace('~', "~0").replace('/', "~1")]);
+    pointer.extend(["/", &escape_step(step)]);
 }
 
 /// How a value fits a schema once it is repaired, from best to worst.
@@ -187,7 +187,7 @@ impl<'s> Repairer<'s> {
     /// The keys and indexes that lead to the value at hand.
     fn path(&self) -> Vec<String> {
         let steps = self.pointer.split('/').skip(1);
-        steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+        steps.map(unescape_step).collect()
     }
 
     /// Whether the value at hand is in the body of a patch.

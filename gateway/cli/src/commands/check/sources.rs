@@ -23,7 +23,7 @@ pub fn check(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
 
 /// The path of a namespace's file, as the user would type it.
 pub fn file_of(config: &Config, namespace: &str) -> PathBuf {
-    let file = config.gateway.folder.join("namespaces").join(format!("{namespace}.toml"));
+    let file = config.gateway.namespace_file(namespace);
     file.strip_prefix(std::env::current_dir().unwrap_or_default()).map_or(file.clone(), Into::into)
 }
 

@@ -34,8 +34,7 @@ pub fn needed_by(
     }
     let names = config.namespaces.iter().map(|known| known.name.as_str());
     let served = names.filter(|name| namespace.is_none_or(|only| only == *name));
-    let folder = config.gateway.folder.join("namespaces");
-    for file in served.map(|name| folder.join(format!("{name}.toml"))) {
+    for file in served.map(|name| config.gateway.namespace_file(name)) {
         let text = read_text(&file)
             .map_err(|error| Error::Unreadable { file, cause: error.to_string() })?;
         for found in VARIABLE.iter().flat_map(|pattern| pattern.captures_iter(&text)) {

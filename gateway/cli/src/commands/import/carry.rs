@@ -21,7 +21,9 @@ use crate::error::Error;
 /// The label, and the id of its rule.
 const ASK_LABEL: &str = "client-asks";
 const ASK_FILE: &str = "policies/client-asks.toml";
-const ASK_POLICY: &str = r#"# Written by `toolgate import`, which gives this label to the tools that a client always asked about.
+const ASK_POLICY: &str = concat!(
+    "# Written by `toolgate import`, which gives this label to the tools that a client always ",
+    r#"asked about.
 
 [[rule]]
 id       = "client-asks"
@@ -29,7 +31,8 @@ labels   = ["client-asks"]
 action   = "ask"
 reason   = "The client's settings asked for approval of this tool."
 approver = "user"
-"#;
+"#
+);
 
 /// Stands above the `exclude` that `import` writes.
 pub const DENIED_HEADING: &str = "# The tools that the client denied.";
@@ -136,7 +139,7 @@ pub fn leave_to_client(
     asked: &BTreeSet<ToolPattern>,
     denied: &BTreeSet<ToolPattern>,
 ) -> Result<(), Error> {
-    let file = config.gateway.folder.join("namespaces").join(format!("{namespace}.toml"));
+    let file = config.gateway.namespace_file(namespace);
     let not_edited =
         |cause: std::io::Error| Error::NotEdited { file: file.clone(), cause: cause.to_string() };
     let before = read_text(&file).map_err(not_edited)?;

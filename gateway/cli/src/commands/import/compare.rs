@@ -58,7 +58,7 @@ pub fn find_counterpart(
         return Ok(None);
     }
     let folder = config.gateway.folder.join("namespaces");
-    let path = folder.join(format!("{name}.toml"));
+    let path = config.gateway.namespace_file(&name);
     let text = read_text(&path)
         .map_err(|error| Error::Unreadable { file: path, cause: error.to_string() })?;
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toolgate_config::{Gateway, HostEnvironment, may_name_folder};
+use toolgate_config::{Gateway, HostEnvironment, is_variable_name, may_name_folder};
 use toolgate_core::is_credential_name;
 use toolgate_policy::Trust;
 use toolgate_wire::json::quote;
 
-use super::variables::{LAUNCH_FOLDER, Translator, VariableSource, Variables, is_name};
+use super::variables::{LAUNCH_FOLDER, Translator, VariableSource, Variables};
 use super::{carry, secrets};
 use crate::checkout::{self, are_copied_together, real_path, relative_path};
 use crate::clients::{ClientApp, EntryScope, FileLocation, Restrictions, ServerEntry};
@@ -166,7 +166,9 @@ impl Drafter<'_> {
         // Codex names the variable that holds a header's value.
         let settings = &self.entry.settings;
         let mut from_variable = |header: &str, scheme: &str, variable: Option<&str>| {
-            let Some(variable) = variable.filter(|variable| is_name(variable)) else { return };
+            let Some(variable) = variable.filter(|variable| is_variable_name(variable)) else {
+                return;
+            };
             headers.insert(header.into(), format!("{scheme}${{{variable}}}"));
             let source = VariableSource::Environment { has_default: false };
             draft.variables.insert(variable.into(), source);

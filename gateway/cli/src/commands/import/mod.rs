@@ -258,6 +258,6 @@ impl<'a> Importer<'a> {
             let message = format!("{}{help}", problem.message);
             return Err(NotImported::Invalid(tried.config.secrets.redact(&message).into_owned()));
         }
-        Ok(write(&folder.join(format!("{name}.toml")), &draft.text, false)?)
+        Ok(write(&gateway.namespace_file(name), &draft.text, false)?)
     }
 }

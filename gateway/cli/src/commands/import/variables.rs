@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde_json::Value;
+use toolgate_config::is_variable_name;
 use toolgate_core::is_credential_name;
 
 use super::secrets;
@@ -86,7 +87,8 @@ impl Translator<'_> {
         if matches!(self.location.app, Some(ClientApp::ClaudeDesktop | ClientApp::Codex)) {
             return None;
         }
-        if let Some(variable) = reference.strip_prefix("env:").filter(|rest| is_name(rest)) {
+        if let Some(variable) = reference.strip_prefix("env:").filter(|rest| is_variable_name(rest))
+        {
             if matches!(self.location.app, Some(ClientApp::ClaudeCode | ClientApp::Gemini)) {
                 return None;
             }
@@ -99,7 +101,7 @@ impl Translator<'_> {
 
         let (variable, default) = reference.split_once(":-").unzip();
         let variable = variable.unwrap_or(reference);
-        if !is_name(variable) || !self.expands(name, variable, default.is_some()) {
+        if !is_variable_name(variable) || !self.expands(name, variable, default.is_some()) {
             return None;
         }
         let telling_name = if is_credential_name(name) { name } else { variable };
@@ -162,10 +164,6 @@ impl Translator<'_> {
             _ => return None,
         })
     }
-}
-
-pub fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// The environment variable that stands for one of an editor's own.

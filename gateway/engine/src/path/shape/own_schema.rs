@@ -18,9 +18,7 @@ impl Shaper<'_> {
     /// `came_unfit` says that the upstream's own result broke the schema.
     pub fn held_to_own_schema(&self, result: String, came_unfit: bool) -> String {
         let tool = self.tool();
-        let is_widened = self.call.endpoint.namespace.is_none()
-            || tool.policy.reshapes_results()
-            || !tool.fallback.is_empty();
+        let is_widened = self.call.endpoint.namespace.is_none() || tool.may_reshape_results();
         match &tool.output_validator {
             Some(validator) if !is_widened && !came_unfit => {
                 cpu_bound(result.len(), || conforming(&result, validator)).unwrap_or(result)

@@ -4,6 +4,7 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 use toolgate_adapter::schema::{Validator, field_name};
+use toolgate_wire::json::escape_step;
 use toolgate_wire::text::excerpt;
 
 use crate::call::sentence;
@@ -57,7 +58,7 @@ fn one(error: &ValidationError<'_>, parent: &str) -> String {
     let pointer = error.instance_path().as_str();
     let why = match error.kind() {
         Kind::Required { property: Value::String(name) } => {
-            let step = name.replace('~', "~0").replace('/', "~1");
+            let step = escape_step(name);
             return format!("`{}` is required", field_name(&format!("{pointer}/{step}")));
         }
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
