@@ -340,7 +340,7 @@ fn a_ledger_that_is_deleted_under_a_running_gateway_stops_its_writes() {
     let d = Deployment::new();
     let upstream = d.upstream("a", TRUSTED);
     let gateway = d.serve();
-    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     let response = gateway.modern().call("a__write", json!({}));
     assert_failure(&response, "ledger_unavailable", "a__write");
     assert!(upstream.calls().is_empty());

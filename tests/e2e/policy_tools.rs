@@ -12,7 +12,7 @@ fn pinned() -> Deployment {
     });
     d.scripted("a", Transport::Stdio, TRUSTED, json!({ "tools": [open] }));
     d.run(&["lock"]).exits(0);
-    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     d.namespace("a", "trust = 'trusted'\nmcp.command = ['gone']");
     d
 }

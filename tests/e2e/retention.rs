@@ -75,7 +75,7 @@ fn a_kept_head_catches_a_ledger_that_was_shortened_or_rewritten_with_care() {
         );
         d.run(&["call", "innocent"]);
     }
-    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     assert_contains(
         &d.run(&["ledger", "verify", "--head", "head.json"]).exits(1).stderr,
         "there is no ledger",

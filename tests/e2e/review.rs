@@ -121,7 +121,7 @@ fn what_changed_after_it_was_shown_cannot_be_approved() {
     assert_eq!(d.read("gateway.lock"), pinned);
 
     // The hash needs no record of the review, so it works on another machine.
-    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     d.run(&["lock", "approve", exact]).exits(0);
     let lock = d.read("gateway.lock");
     assert_eq!(lock.lines().zip(pinned.lines()).filter(|(new, old)| new != old).count(), 2);
@@ -134,7 +134,7 @@ fn a_check_in_ci_writes_nothing() {
     let d = Deployment::new();
     let upstream = d.scripted("a", Transport::Stdio, TRUSTED, described("One."));
     d.run(&["lock"]).exits(0);
-    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     upstream.set_script(described("Two."));
     assert_eq!(d.run(&["lock", "--check", "--json"]).exits(1).json()["ok"], false);
     assert!(!d.path(".toolgate").exists());

@@ -131,7 +131,7 @@ fn a_state_folder_that_is_removed_under_a_gateway_does_not_pass_for_a_first_star
     d.upstream("a", TRUSTED);
     let gateway = d.serve();
     assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok");
-    fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     gateway.stop();
     for name in ["ledger", "governance"] {
         assert_no_start(&d, &format!("`toolgate accept {name}`"));

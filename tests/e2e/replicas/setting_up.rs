@@ -115,7 +115,7 @@ fn a_state_folder_moves_to_postgres_whole_and_still_verifies() {
     assert_contains(&migrate(&d, 0).stdout, "verifies there");
     assert_contains(&migrate(&d, 1).stderr, "already");
 
-    std::fs::remove_dir_all(d.path(".toolgate")).unwrap();
+    d.remove_state();
     assert_eq!(d.ledger(), before);
     let gateway = d.serve();
     let client = client.via(&gateway.address);

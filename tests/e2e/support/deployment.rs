@@ -105,6 +105,13 @@ impl Deployment {
         fs::read_to_string(self.path(file)).unwrap()
     }
 
+    /// Deletes the state folder. A running gateway may put a file there meanwhile, so it takes as
+    /// many tries as it needs.
+    pub fn remove_state(&self) {
+        let state = self.path(".toolgate");
+        eventually("the state folder is removed", || fs::remove_dir_all(&state).ok());
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(toolgate_binary());
         command
