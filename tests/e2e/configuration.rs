@@ -123,7 +123,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
     std::os::unix::fs::symlink("gone", d.path("namespaces/.#a.toml")).unwrap();
 
     let tools = d.run(&["tools"]).exits(0);
-    let rows = "TOOL      EFFECT  DECISION\na__read   write   allow\na__write  write   allow\nb__read   write   allow\nb__write  write   allow\n";
+    let rows = "TOOL      EFFECT  DECISION  TRAITS\na__read   write   allow\na__write  write   allow\nb__read   write   allow\nb__write  write   allow\n";
     assert_eq!(tools.stdout.split("\nNAMESPACE").next(), Some(rows));
     assert_contains(&tools.stderr, "`a copy` cannot name a namespace");
     d.write("gateway.lock", format!("\u{feff}{}", d.read("gateway.lock").replace('\n', "\r\n")));

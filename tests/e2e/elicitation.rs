@@ -21,7 +21,7 @@ fn retry(client: &Client, tool: &str, arguments: Value, state: &Value, answer: V
 }
 
 #[test]
-fn only_a_ticked_box_approves_in_the_modern_era() {
+fn only_an_explicit_choice_approves_in_the_modern_era() {
     let d = deployment("0s");
     let upstream = d.upstream("a", "");
     let gateway = d.serve();
@@ -33,12 +33,13 @@ fn only_a_ticked_box_approves_in_the_modern_era() {
         (accept(json!(false)), "approval_rejected"),
         (json!({ "action": "decline" }), "approval_rejected"),
         (accept(json!(true)), "ok"),
+        (accept(json!("once")), "ok"),
     ] {
         let asked = client.call("a__write", json!({ "to": "x\u{202e}" }))["result"].take();
         assert_eq!(asked["resultType"], "input_required");
         let message =
             asked["inputRequests"]["toolgate-approval"]["params"]["message"].as_str().unwrap();
-        assert_contains(message, "a__write?\n\n{\"to\":\"x\\u202e\"}");
+        assert_contains(message, "Rule mine.\nAllow a__write?\nto: \"x\\u202e\"");
         let response = retry(
             &client,
             "a__write",
@@ -48,7 +49,7 @@ fn only_a_ticked_box_approves_in_the_modern_era() {
         );
         assert_eq!(outcome(&response), expected);
     }
-    assert_eq!(upstream.calls().len(), 1);
+    assert_eq!(upstream.calls().len(), 2);
     assert!(!upstream.calls()[0]["message"].as_str().unwrap().contains("requestState"));
     assert_eq!(d.events("approved", 1)[0]["by"], "user:local");
 }

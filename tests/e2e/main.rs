@@ -34,6 +34,7 @@ mod fallbacks;
 mod faults;
 mod fidelity;
 mod formats;
+mod guard;
 mod http_front;
 mod http_upstreams;
 mod idempotency;

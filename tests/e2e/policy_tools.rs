@@ -139,6 +139,7 @@ fn policy_explain_accounts_for_every_rule() {
         tool       a__open: write, medium risk, trusted; labels: none\n\
         principal  local; groups: none\n\
         gathered   by the run: none; by the principal: none\n\
+        traits     of the tool: none; of the run: none\n\
         limits     pace\noutput     no budget is set; redactions: none\n\n\
         RULE      ACTION  OUTCOME\n\
         bots-ask  ask     left out by `groups`\n\

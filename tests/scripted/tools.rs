@@ -10,8 +10,11 @@ use crate::{Folder, questions};
 
 pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(Value)) -> Reply {
     let (id, params) = (&message["id"], &message["params"]);
-    let fault = folder.script()["fault"].take();
-    let asked = if strikes(folder, &fault) { &fault } else { &params["arguments"] };
+    let script = folder.script();
+    // What a test has set for this tool stands in for its arguments, where those are under test.
+    let set = params["name"].as_str().and_then(|tool| script["answers"].get(tool));
+    let fault = &script["fault"];
+    let asked = if strikes(folder, fault) { fault } else { set.unwrap_or(&params["arguments"]) };
     if let Some(note) = asked["progress"].as_str() {
         let token = &params["_meta"]["progressToken"];
         let params = json!({ "progressToken": token, "progress": 1, "message": note });

@@ -1,8 +1,11 @@
 //! What policy knows about a tool, from the operator's settings and the pinned definition.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use toolgate_adapter::binding::{self, Terms};
 use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
+use toolgate_policy::guard::{Profile, ToolSketch};
 use toolgate_policy::{Behaviour, Hints, Rate, Risk, ToolFacts};
 use toolgate_wire::Method;
 use toolgate_wire::json::Object;
@@ -26,6 +29,14 @@ pub fn describe(
     };
     let settings = namespace.settings_for(name);
     let behaviour = Behaviour::of(settings.declared, hints, namespace.trust);
+    let profile = Profile::of(ToolSketch {
+        namespace: &namespace.name,
+        name,
+        parameters: &definition.map(parameter_names).unwrap_or_default(),
+        hints,
+        declared: settings.declared.effect,
+        labels: &settings.labels,
+    });
     let name = canonical_name(&namespace.name, name);
     let terms =
         definition.and_then(|definition| read_terms(namespace, definition)).unwrap_or_default();
@@ -38,9 +49,21 @@ pub fn describe(
         effect: behaviour.effect,
         risk: settings.risk.unwrap_or(Risk::of(behaviour.effect)),
         trust: namespace.trust,
-        labels: settings.labels.into_iter().chain(category).collect(),
+        labels: without_denials(settings.labels).chain(category).collect(),
+        profile,
     };
     (facts, behaviour)
+}
+
+/// A label that begins with `!` only tells the guard what a tool does not do.
+pub(crate) fn without_denials(labels: BTreeSet<String>) -> impl Iterator<Item = String> {
+    labels.into_iter().filter(|label| !label.starts_with('!'))
+}
+
+fn parameter_names(definition: &Definition) -> Vec<String> {
+    let schema = Object::parse(&definition.json).ok().and_then(|tool| tool.object("inputSchema"));
+    let properties = schema.and_then(|schema| schema.object("properties")).unwrap_or_default();
+    properties.members().map(|(name, _)| name.to_string()).collect()
 }
 
 fn read_terms(namespace: &Namespace, definition: &Definition) -> Option<Terms> {

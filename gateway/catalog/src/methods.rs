@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolgate_config::Namespace;
+use toolgate_policy::guard::{Profile, ToolSketch};
 use toolgate_policy::{Behaviour, Effect, Location, Policy, Risk, ToolFacts, ToolPolicy, Trust};
 use toolgate_wire::json::Tree;
 use toolgate_wire::{ClientCapabilities, Method};
 
+use crate::facts::without_denials;
 use crate::schema::Unusable;
 use crate::{Definition, Item, Tool, bare_name, canonical_name, listed_name};
 
@@ -36,13 +38,22 @@ pub fn resource_arguments(uri: &str) -> Value {
 /// The facts of a pseudo-tool. `[tools."*"]` gives it labels and a risk, but it is always a read.
 pub fn facts(namespace: &Namespace, name: &str) -> ToolFacts {
     let settings = namespace.settings_for(name);
+    // What a resource holds is as little the server's own as what a file does.
+    let is_resource = name == Method::ReadResource.as_str();
+    let parameters = if is_resource { vec!["path".to_owned()] } else { Vec::new() };
+    let profile = Profile::of(ToolSketch {
+        parameters: &parameters,
+        declared: Some(Effect::Read),
+        ..ToolSketch::named(if is_resource { name } else { "" }, &settings.labels)
+    });
     ToolFacts {
         name: canonical_name(&namespace.name, name),
         namespace: namespace.name.clone(),
         effect: Effect::Read,
         risk: settings.risk.unwrap_or(Risk::of(Effect::Read)),
         trust: namespace.trust,
-        labels: settings.labels,
+        labels: without_denials(settings.labels).collect(),
+        profile,
         own_limit: None,
     }
 }

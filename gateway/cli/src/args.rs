@@ -343,10 +343,10 @@ pub struct ExplainArgs {
     /// The client, as NAME/VERSION
     #[arg(long)]
     pub client: Option<String>,
-    /// A run whose gathered labels count
+    /// A run whose labels and memory count
     #[arg(long)]
     pub run: Option<String>,
-    /// A label to count as gathered; may be repeated
+    /// A label or a trait to count as gathered; may be repeated
     #[arg(long = "label", value_name = "LABEL")]
     pub labels: Vec<String>,
 }
@@ -361,16 +361,25 @@ pub enum ApprovalsCommand {
         #[command(flatten)]
         format: FormatArgs,
     },
+    /// Go through the open requests at a terminal, and answer each
+    Answer(OperatorArgs),
     /// Let the call pass, once
     Approve {
         #[command(flatten)]
         args: RulingArgs,
-        /// Let the tool pass with any arguments: `run`, or a time such as `1h`
+        /// Let further calls pass too: `run`, `always`, or a time such as `1h`
         #[arg(long = "for", value_name = "REACH")]
         scope: Option<ApprovalScope>,
     },
     /// Refuse the call, or take back an approval
     Reject(RulingArgs),
+}
+
+impl ApprovalsCommand {
+    /// Whether it may approve more than one call, and so needs the rules that limit that.
+    pub fn may_grant(&self) -> bool {
+        matches!(self, Self::Answer(_) | Self::Approve { scope: Some(_), .. })
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -103,6 +103,9 @@ fn run(
         | Command::Disconnect(_)
         | Command::Status(_)
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
+        Command::Approvals(ref approvals) if approvals.may_grant() => {
+            loaded.config.gateway.is_state_known
+        }
         _ => !loaded.has_errors(),
     };
     if !matches!(command, Command::Check { .. } | Command::Accept(_)) {
@@ -161,6 +164,7 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Remove(_)
         | Command::Status(_)
         | Command::Policy(_) => Purpose::Check,
+        Command::Approvals(approvals) if approvals.may_grant() => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)
         | Command::Approvals(_)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_core::Secrets;
+use toolgate_policy::GrantLimit;
 
 use crate::{Agent, Diagnostic, Gateway, Inventory, Namespace, Policies, Severity};
 
@@ -23,6 +24,22 @@ pub struct Config {
 impl Config {
     pub fn agent(&self, name: &str) -> Option<&Arc<Agent>> {
         self.agents.iter().find(|agent| agent.name == name)
+    }
+
+    /// Whether anything reads what the guard finds. If nothing does, runs remember nothing for it.
+    pub fn needs_guard(&self) -> bool {
+        self.namespaces.iter().any(|namespace| namespace.trust.is_guarded())
+            || self.policies.policy.rules().iter().any(|rule| rule.reads_guard())
+    }
+
+    /// The widest approval of a request that names these rules. Any other id in it is the trust
+    /// table's or the guard's.
+    pub fn max_grant(&self, ids: &[String]) -> GrantLimit {
+        let limit_of = |id: &String| {
+            let rule = self.policies.policy.rules().iter().find(|rule| rule.id == *id);
+            rule.map_or(self.gateway.approvals.max_grant, |rule| rule.max_grant)
+        };
+        ids.iter().map(limit_of).min().unwrap_or_default()
     }
 
     /// The position of a namespace in `namespaces`.

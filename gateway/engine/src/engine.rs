@@ -18,6 +18,7 @@ use toolgate_core::{CallIds, Event, Secrets};
 use toolgate_store::{Store, StoreError};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 
+use crate::desktop::Desktop;
 use crate::in_flight::InFlight;
 use crate::meters::Meters;
 use crate::refusals::Refusals;
@@ -74,6 +75,7 @@ pub struct Engine {
     pub(crate) metrics: Metrics,
     pub(crate) exporter: Option<Arc<Exporter>>,
     pub(crate) webhook: Webhook,
+    pub(crate) desktop: Desktop,
     /// Why the files on disk are not the configuration in force.
     reload_failure: Mutex<Option<String>>,
     /// Why the store failed, until it has passed an examination.
@@ -112,6 +114,7 @@ impl Engine {
             metrics: Metrics::new(config.gateway.telemetry.as_ref())?,
             exporter: config.gateway.telemetry.clone().and_then(Exporter::new),
             webhook: Webhook::new(tasks.clone()),
+            desktop: Desktop::new(tasks.clone()),
             reload_failure: Mutex::default(),
             store_fault: Mutex::default(),
             stop_holding: CancellationToken::new(),

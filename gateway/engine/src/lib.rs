@@ -8,7 +8,9 @@ mod path;
 // The engine, and what it keeps for calls.
 mod callers;
 mod clock;
+mod desktop;
 mod engine;
+mod guard;
 mod in_flight;
 mod meters;
 mod notices;
@@ -39,6 +41,7 @@ pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use clock::TokioClock;
 pub use engine::{Engine, StartError};
+pub use guard::{GuardFindings, GuardedCall};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use registry::{AdapterFactory, remember_pins};
 pub use resources::Watcher;

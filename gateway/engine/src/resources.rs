@@ -8,6 +8,7 @@ use toolgate_adapter::Progress;
 use toolgate_catalog::{Endpoint, Tool, resource_arguments};
 use toolgate_core::{Identity, cpu_heavy};
 use toolgate_output::Redactor;
+use toolgate_policy::guard::Assessment;
 use toolgate_policy::{Action, CallFacts, Labels, Principal};
 use toolgate_store::{StoreError, Suspension};
 use toolgate_wire::{ClientCapabilities, Method};
@@ -185,7 +186,10 @@ impl Subscription {
         let rules = reader.policy.shaping(principal, None).arguments;
         let is_redacted = Redactor::new(&rules).json(&arguments.to_string()).is_some();
         let now = SystemTime::now();
-        let facts = CallFacts { principal, client: None, run, labels: &labels, arguments, now };
+        // An update carries no content, so the guard has nothing to assess.
+        let guard = &Assessment::default();
+        let facts =
+            CallFacts { principal, client: None, run, labels: &labels, arguments, guard, now };
         Ok(!is_redacted && reader.policy.decide(&facts).action == Action::Allow)
     }
 

@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub catalog: Arc<Catalog>,
     /// In the order of the configuration's namespaces, which the catalog's indexes refer to.
     pub(crate) upstreams: Vec<Lease>,
+    /// See [`Config::needs_guard`].
+    pub(crate) needs_guard: bool,
     views: Mutex<Views>,
 }
 
@@ -39,7 +41,8 @@ struct Views {
 
 impl Snapshot {
     pub(crate) fn new(config: Arc<Config>, catalog: Catalog, upstreams: Vec<Lease>) -> Self {
-        Self { config, catalog: Arc::new(catalog), upstreams, views: Mutex::default() }
+        let needs_guard = config.needs_guard();
+        Self { config, catalog: Arc::new(catalog), upstreams, needs_guard, views: Mutex::default() }
     }
 
     /// A tool that is denied to a caller whatever the arguments is not listed for it.

@@ -1,13 +1,14 @@
 //! Listing requests for approval, and ruling on them.
 //!
 //! An operator who is also the caller counts as that call's user and no more: they can approve it
-//! once, and only where the rules let a user answer. Anyone may reject their own request.
+//! only where the rules let a user answer. Anyone may reject their own request.
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use toolgate_config::Config;
+use toolgate_policy::GrantLimit;
 use toolgate_store::{
     Approval, Decider, GrantScope, ListedApproval, Ruling, RulingRefusal, Store, StoreError,
 };
@@ -34,10 +35,12 @@ pub enum ApprovalScope {
     Run,
     /// Any arguments, for this long.
     Time(Duration),
+    /// Any arguments, until it is taken back.
+    Always,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("write `run`, or a time from 1 s to 30 days")]
+#[error("write `run`, `always`, or a time from 1 s to 30 days")]
 pub struct InvalidScope;
 
 impl FromStr for ApprovalScope {
@@ -46,6 +49,9 @@ impl FromStr for ApprovalScope {
     fn from_str(text: &str) -> Result<Self, InvalidScope> {
         if text.eq_ignore_ascii_case("run") {
             return Ok(Self::Run);
+        }
+        if text.eq_ignore_ascii_case("always") {
+            return Ok(Self::Always);
         }
         match humantime::parse_duration(text) {
             Ok(time) if (1..=MAX_GRANT_SECONDS).contains(&time.as_secs()) => Ok(Self::Time(time)),
@@ -62,6 +68,8 @@ pub enum RulingError {
     AlreadyDecided { id: String, by: String },
     #[error("the request is your own, so another operator must approve it")]
     OwnRequest,
+    #[error("`max_grant` allows no approval of this request beyond {0}")]
+    TooWide(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -88,26 +96,37 @@ pub async fn rule(
     let Some(request) = store.approval(&id).await? else {
         return Err(RulingError::NoRequest(id));
     };
-    let is_user = match answer {
-        ApprovalAnswer::Reject => false,
-        ApprovalAnswer::Approve(_) if !operator.is(&request.ask.principal) => false,
-        ApprovalAnswer::Approve(ApprovalScope::Once) => true,
-        ApprovalAnswer::Approve(_) => return Err(RulingError::OwnRequest),
+    let max_grant = config.max_grant(&request.ask.rules);
+    let expire = config.gateway.approvals.expire;
+    let (ruling, lifetime) = match answer {
+        ApprovalAnswer::Reject => (Ruling::Rejected, expire),
+        ApprovalAnswer::Approve(scope) => {
+            let (scope, lifetime) = match scope {
+                ApprovalScope::Once => (GrantScope::Once, expire),
+                ApprovalScope::Run => (GrantScope::Run, GrantScope::lifetime_of_run(max_grant)),
+                ApprovalScope::Time(time) => (GrantScope::Time, time),
+                ApprovalScope::Always => (GrantScope::Always, Duration::MAX),
+            };
+            if !scope.is_within(max_grant, lifetime) {
+                return Err(RulingError::TooWide(widest(max_grant)));
+            }
+            (Ruling::Approved(scope), lifetime)
+        }
     };
-    let ruling = match answer {
-        ApprovalAnswer::Approve(ApprovalScope::Once) => Ruling::Approved(GrantScope::Once),
-        ApprovalAnswer::Approve(ApprovalScope::Run) => Ruling::Approved(GrantScope::Run),
-        ApprovalAnswer::Approve(ApprovalScope::Time(_)) => Ruling::Approved(GrantScope::Time),
-        ApprovalAnswer::Reject => Ruling::Rejected,
-    };
-    let lifetime = match answer {
-        ApprovalAnswer::Approve(ApprovalScope::Time(time)) => time,
-        _ => config.gateway.approvals.expire,
-    };
+    let is_user = ruling != Ruling::Rejected && operator.is(&request.ask.principal);
     let decider = Decider { name: operator.name.clone(), is_user };
     store.decide_approval(&id, ruling, lifetime, decider).await?.map_err(|refusal| match refusal {
         RulingRefusal::NoRequest => RulingError::NoRequest(id),
         RulingRefusal::AlreadyDecided { by } => RulingError::AlreadyDecided { id, by },
         RulingRefusal::NeedsOperator => RulingError::OwnRequest,
     })
+}
+
+fn widest(limit: GrantLimit) -> String {
+    match limit {
+        GrantLimit::Once => "one call".to_owned(),
+        GrantLimit::Run => "its run".to_owned(),
+        GrantLimit::Time(time) => humantime::format_duration(time).to_string(),
+        GrantLimit::Always => "always".to_owned(),
+    }
 }

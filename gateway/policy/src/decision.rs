@@ -1,14 +1,19 @@
 //! The policy as it applies to one tool, and its verdict on a call.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use crate::condition::Evaluator;
+use crate::guard::Assessment;
 use crate::trust::by_trust;
 use crate::{
     Action, Budget, CallFacts, Condition, Labels, Limit, Location, Meter, OutputRule, Per, Policy,
     Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust, Unevaluable,
 };
+
+/// Stands for the guard among the ids of rules, which cannot look like this.
+pub const GUARD: &str = "(guard)";
 
 /// The parts of a [`Policy`] whose scope includes one tool. They are narrowed to a caller per call.
 #[derive(Debug)]
@@ -46,6 +51,10 @@ pub struct Decision {
     pub findings: Vec<RuleMatch>,
     /// The reason, if the trust table decided and not a rule.
     trust_reason: Option<&'static str>,
+    /// The guard's reason. It leads any question, whoever asks.
+    guard_reason: Option<String>,
+    /// The guard asks, about a call that the trust table would let pass.
+    pub is_guard_asking: bool,
 }
 
 impl Decision {
@@ -69,7 +78,21 @@ impl Decision {
         self.findings.iter().filter(|f| f.rule.is_audit && f.matches()).map(|f| &*f.rule)
     }
 
-    pub fn reason(&self) -> std::borrow::Cow<'static, str> {
+    /// The id of the first deciding rule, or else [`GUARD`]. `None` if the trust table decided.
+    pub fn decider(&self) -> Option<&str> {
+        let guard = self.is_guard_asking.then_some(GUARD);
+        self.rule().map(|rule| rule.id.as_str()).or(guard)
+    }
+
+    pub fn reason(&self) -> Cow<'static, str> {
+        match &self.guard_reason {
+            Some(reason) if self.decider() == Some(GUARD) => reason.clone().into(),
+            Some(reason) => format!("{reason}; {}", self.policy_reason()).into(),
+            None => self.policy_reason(),
+        }
+    }
+
+    fn policy_reason(&self) -> Cow<'static, str> {
         let Some(RuleMatch { rule, condition }) = self.deciding().next() else {
             return self.trust_reason.unwrap_or_default().into();
         };
@@ -151,11 +174,18 @@ impl ToolPolicy {
         self.limits.iter().filter(|limit| limit.scope.caller_mismatch(caller).is_none())
     }
 
-    /// Whether any rule for this caller reads labels. If none does, they need not be looked up, and
+    /// Whether any rule for this caller reads labels or traits. If none does, they need not be looked up, and
     /// [`decide`](Self::decide) may be given none.
     pub fn reads_labels(&self, caller: &Principal) -> bool {
-        self.rules_for(caller)
-            .any(|rule| rule.when.as_ref().is_some_and(|when| when.reads_labels()))
+        self.rules_for(caller).any(|rule| {
+            rule.when.as_ref().is_some_and(Condition::reads_labels) || rule.reads_guard()
+        })
+    }
+
+    /// Whether the guard's assessment can matter to a call by this caller. If it cannot,
+    /// [`decide`](Self::decide) may be given an empty one.
+    pub fn reads_guard(&self, caller: &Principal) -> bool {
+        self.tool.trust.is_guarded() || self.rules_for(caller).any(|rule| rule.reads_guard())
     }
 
     /// Whether an enforced rule's condition names the argument at `path`, a part of it, or what
@@ -167,7 +197,8 @@ impl ToolPolicy {
         uses.any(|used| used.path.starts_with(path) || path.starts_with(&used.path))
     }
 
-    /// `deny` beats `ask` beats `allow`. Where no rule matches, the namespace's trust decides.
+    /// `deny` beats `ask` beats `allow`. Where no rule matches, the namespace's trust decides,
+    /// and the guard may ask about what that lets pass.
     pub fn decide(&self, call: &CallFacts<'_>) -> Decision {
         self.decide_by(call, |_| true)
     }
@@ -192,8 +223,9 @@ impl ToolPolicy {
         is_included: impl Fn(&Rule) -> bool,
     ) -> Decision {
         let labels = &Labels::default();
-        let call =
-            CallFacts { principal, client: None, run: "", labels, arguments, now: UNIX_EPOCH };
+        let guard = &Assessment::default();
+        let now = UNIX_EPOCH;
+        let call = CallFacts { principal, client: None, run: "", labels, arguments, guard, now };
         self.decide_by(&call, is_included)
     }
 
@@ -220,14 +252,20 @@ impl ToolPolicy {
             self.rules_for(call.principal).filter(|rule| is_included(rule)).map(evaluate).collect();
         let enforced =
             findings.iter().filter(|finding| !finding.rule.is_audit && finding.matches());
-        match enforced.map(|finding| finding.rule.action).max() {
-            Some(action) if self.tool.trust != Trust::Blocked => {
-                Decision { action, findings, trust_reason: None }
-            }
-            _ => {
-                let (action, reason) = by_trust(self.tool.trust, self.tool.effect);
-                Decision { action, findings, trust_reason: Some(reason) }
-            }
+        let by_rule = enforced.map(|finding| finding.rule.action).max();
+        let by_rule = by_rule.filter(|_| self.tool.trust != Trust::Blocked);
+        let (by_table, table_reason) = by_trust(self.tool.trust, self.tool.effect);
+        let is_guard_asking = self.tool.trust.is_guarded()
+            && by_table == Action::Allow
+            && matches!(by_rule, None | Some(Action::Ask))
+            && !call.guard.concerns.is_empty();
+        let action = if is_guard_asking { Action::Ask } else { by_rule.unwrap_or(by_table) };
+        Decision {
+            action,
+            findings,
+            trust_reason: by_rule.is_none().then_some(table_reason),
+            guard_reason: if action == Action::Ask { call.guard.reason() } else { None },
+            is_guard_asking,
         }
     }
 }

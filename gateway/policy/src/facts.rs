@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
+use crate::guard::{Assessment, Profile, Traits};
 use crate::{Effect, Rate, Risk, Trust};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub struct ToolFacts {
     pub risk: Risk,
     pub trust: Trust,
     pub labels: BTreeSet<String>,
+    /// What the guard takes the tool to do.
+    pub profile: Profile,
     /// The id and rate of a limit that the tool's service sets, for all callers together.
     pub own_limit: Option<(String, Rate)>,
 }
@@ -46,6 +49,8 @@ pub struct Labels {
     pub run: BTreeSet<String>,
     /// Of those called in any of the principal's recent runs.
     pub principal: BTreeSet<String>,
+    /// What the guard has found this run to have done.
+    pub traits: Traits,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,5 +61,7 @@ pub struct CallFacts<'a> {
     pub run: &'a str,
     pub labels: &'a Labels,
     pub arguments: &'a Value,
+    /// What the guard makes of the call.
+    pub guard: &'a Assessment,
     pub now: SystemTime,
 }

@@ -39,6 +39,7 @@ fn rule(rng: &mut Rng, id: usize, conditions: &[Condition]) -> Rule {
         action: rng.choice(Action::ALL).unwrap(),
         reason: None,
         approver: Approver::Operator,
+        max_grant: GrantLimit::Always,
         is_audit: rng.u8(..6) == 0,
     }
 }
@@ -63,6 +64,7 @@ fn for_many(check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> Evaluation
             risk: Risk::Low,
             trust: rng.choice(Trust::ALL).unwrap(),
             labels: [].into(),
+            profile: guard::Profile::of(guard::ToolSketch::named("x", &[].into())),
         };
         let groups = ["ops", "bots"].into_iter().filter(|_| rng.bool()).map(String::from).collect();
         let principal = &Principal {
@@ -77,8 +79,9 @@ fn for_many(check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> Evaluation
         let arguments = &rng
             .choice([json!({}), json!({ "n": 1 }), json!({ "n": 2.5 }), json!({ "n": "2" })])
             .unwrap();
-        let call =
-            CallFacts { principal, client: None, run: "r", labels, arguments, now: UNIX_EPOCH };
+        let guard = &guard::Assessment::default();
+        let now = UNIX_EPOCH;
+        let call = CallFacts { principal, client: None, run: "r", labels, arguments, guard, now };
         let judge = |rules| {
             let policy = Policy::new(rules, Vec::new());
             let narrowed = ToolPolicy::new(&policy, tool.clone());

@@ -1,6 +1,7 @@
 //! Rules, and the policy that they form together with limits.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
@@ -30,6 +31,24 @@ impl Approver {
     }
 }
 
+/// The widest approval that may answer an `ask`, from the narrowest on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GrantLimit {
+    Once,
+    Run,
+    /// Any that ends within this time.
+    Time(Duration),
+    #[default]
+    Always,
+}
+
+impl GrantLimit {
+    fn is_always(&self) -> bool {
+        *self == Self::Always
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Rule {
     pub id: String,
@@ -41,6 +60,8 @@ pub struct Rule {
     pub action: Action,
     pub reason: Option<String>,
     pub approver: Approver,
+    #[serde(skip_serializing_if = "GrantLimit::is_always")]
+    pub max_grant: GrantLimit,
     /// In audit mode, a match is recorded and not enforced.
     pub is_audit: bool,
 }
@@ -51,6 +72,10 @@ impl Rule {
         self.scope
             .tool_mismatch(tool)
             .or((self.uris.is_some() && !tool.reads_resources()).then_some("uris"))
+    }
+
+    pub fn reads_guard(&self) -> bool {
+        self.when.as_ref().is_some_and(Condition::reads_guard)
     }
 
     /// Whether it depends on nothing but the tool and the principal.

@@ -8,7 +8,7 @@ use crate::Effect;
 #[serde(rename_all = "lowercase")]
 pub enum Trust {
     Trusted,
-    /// The client's own permissions decide what is asked, as they did before it was imported.
+    /// Calls pass until the guard has a reason to ask.
     Guarded,
     Reviewed,
     #[default]
@@ -19,6 +19,11 @@ pub enum Trust {
 impl Trust {
     pub const ALL: [Self; 5] =
         [Self::Trusted, Self::Guarded, Self::Reviewed, Self::Untrusted, Self::Blocked];
+
+    /// Whether the guard may ask about a call that the table would let pass.
+    pub fn is_guarded(self) -> bool {
+        matches!(self, Self::Guarded | Self::Reviewed)
+    }
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -56,7 +61,9 @@ impl Action {
 pub fn by_trust(trust: Trust, effect: Effect) -> (Action, &'static str) {
     match (trust, effect) {
         (Trust::Trusted, _) => (Action::Allow, "the namespace is trusted"),
-        (Trust::Guarded, _) => (Action::Allow, "the namespace is guarded"),
+        (Trust::Guarded, _) => {
+            (Action::Allow, "the namespace is guarded, and the guard has no reason to ask")
+        }
         (Trust::Reviewed, Effect::Read) => {
             (Action::Allow, "the namespace is reviewed, and the tool only reads")
         }

@@ -17,6 +17,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use toolgate_core::CallRecord;
+use toolgate_policy::guard::Traits;
 use toolgate_policy::{Exceeded, Labels};
 
 use crate::counters::Counters;
@@ -50,6 +51,8 @@ pub struct Claims {
     pub labels_judged: Option<Labels>,
     /// The tool's labels, which the run and the principal gather.
     pub labels_gathered: BTreeSet<String>,
+    /// The tool's traits that the run does not have yet.
+    pub traits_gathered: Traits,
     /// The approval that lets the call through. It must still stand.
     pub approval: Option<Box<Approval>>,
     pub charges: Vec<Charge>,
@@ -117,7 +120,11 @@ impl Claims {
     }
 
     pub(crate) fn involves_labels(&self) -> bool {
-        self.labels_judged.is_some() || !self.labels_gathered.is_empty()
+        self.labels_judged.is_some() || self.gathers()
+    }
+
+    fn gathers(&self) -> bool {
+        !self.labels_gathered.is_empty() || !self.traits_gathered.is_empty()
     }
 
     /// The labels to read for [`Grounds`], if the call was judged by any.
@@ -153,13 +160,14 @@ impl Claims {
 
     /// The labels that admitting the call adds, if its tool has any.
     pub(crate) fn gathering(&self) -> Option<Gathering> {
-        if self.labels_gathered.is_empty() {
+        if !self.gathers() {
             return None;
         }
         Some(Gathering {
             principal: self.principal.clone(),
             run: self.run.clone(),
             labels: self.labels_gathered.clone(),
+            traits: self.traits_gathered.clone(),
             since: self.started_at,
         })
     }
@@ -168,6 +176,7 @@ impl Claims {
     pub(crate) fn refundable(mut self) -> Option<Self> {
         self.labels_judged = None;
         self.labels_gathered.clear();
+        self.traits_gathered.clear();
         self.charges.retain(|charge| charge.meter.is_allowance());
         if self.single_use_approval().is_none() {
             self.approval = None;

@@ -15,6 +15,7 @@ use toolgate_policy::Labels;
 use crate::approvals::{NewRuling, PageStart};
 use crate::artifacts::NewArtifact;
 use crate::error::Result;
+use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
 use crate::labels::{Gathering, LabelQuery};
 use crate::ledger::reader::LedgerQueries;
 use crate::{
@@ -25,7 +26,9 @@ use crate::{
 
 /// A database, and its own upkeep.
 #[async_trait]
-pub trait Backend: Admissions + ApprovalStore + Controls + Runs + Artifacts + Send + Sync {
+pub trait Backend:
+    Admissions + ApprovalStore + Controls + Intakes + Runs + Artifacts + Send + Sync
+{
     fn ledger(&self) -> Arc<dyn LedgerQueries>;
 
     async fn admin_token(&self) -> Result<String>;
@@ -72,12 +75,23 @@ pub trait ApprovalStore {
 
     async fn approvals(&self, all: bool, start: PageStart) -> Result<Vec<ListedApproval>>;
 
+    /// The principal's unexpired approvals that outlast one call.
+    async fn wide_approvals(&self, principal: &str) -> Result<Vec<Approval>>;
+
     async fn count_open_approvals(&self) -> Result<i64>;
 
     async fn decide_approval(&self, decision: NewRuling)
     -> Result<Result<Approval, RulingRefusal>>;
 
     async fn use_up_rejection(&self, id: &str) -> Result<()>;
+}
+
+/// What runs remember for the guard.
+#[async_trait]
+pub trait Intakes {
+    async fn remember(&self, intake: NewIntake) -> Result<()>;
+
+    async fn intakes(&self, query: IntakeQuery) -> Result<Vec<IntakeRow>>;
 }
 
 /// What operators have stopped, and what they have reviewed. Changes are on disk on return.

@@ -1,12 +1,15 @@
 //! The labels that runs and principals have gathered from the tools that they called.
 //!
-//! A label is stored twice: for its run, and with an empty run for the principal as a whole.
+//! A label is stored twice: for its run, and with an empty run for the principal as a whole. The
+//! guard's traits are kept in the same table, for the run alone.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use toolgate_core::{micros, span_micros};
 use toolgate_policy::Labels;
+use toolgate_policy::guard::{Trait, Traits};
 
 use crate::Store;
 use crate::error::Result;
@@ -14,6 +17,8 @@ use crate::faults::StoreOperation;
 
 /// The run of the rows that are about a principal as a whole.
 pub(crate) const ALL_RUNS: &str = "";
+/// Begins the row of a trait. No label has a space.
+const TRAIT: &str = "trait ";
 /// How long a run keeps a label after it last gathered it: as long as a session can last.
 const RUN_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);
 const PRINCIPAL_MEMORY: Duration = Duration::from_secs(24 * 3600);
@@ -45,12 +50,7 @@ impl Store {
         labels: &BTreeSet<String>,
         since: SystemTime,
     ) -> Result<()> {
-        let gathering = Gathering {
-            principal: principal.to_owned(),
-            run: run.to_owned(),
-            labels: labels.clone(),
-            since,
-        };
+        let gathering = Gathering::new(principal, run, labels.clone(), Traits::new(), since);
         self.perform(StoreOperation::GatherLabels, self.backend().gather_labels(gathering)).await
     }
 }
@@ -76,6 +76,10 @@ impl LabelQuery {
 
     /// Adds a row that the query has selected to `labels`.
     pub fn add_row(&self, labels: &mut Labels, run: &str, label: String) {
+        if let Some(word) = label.strip_prefix(TRAIT) {
+            labels.traits.extend(Trait::parse(word));
+            return;
+        }
         if run == self.run {
             labels.run.insert(label.clone());
         }
@@ -89,25 +93,41 @@ pub(crate) struct Gathering {
     pub principal: String,
     pub run: String,
     pub labels: BTreeSet<String>,
+    pub traits: Traits,
     /// When the gathering call started. A row that is still in force keeps its earlier time.
     pub since: SystemTime,
 }
 
 pub(crate) struct LabelRow<'a> {
     pub run: &'a str,
-    pub label: &'a str,
+    pub label: Cow<'a, str>,
     pub expires_at: i64,
 }
 
 impl Gathering {
+    pub fn new(
+        principal: &str,
+        run: &str,
+        labels: BTreeSet<String>,
+        traits: Traits,
+        since: SystemTime,
+    ) -> Self {
+        Self { principal: principal.to_owned(), run: run.to_owned(), labels, traits, since }
+    }
+
     /// The rows to add or to renew.
     pub fn rows(&self, now: i64) -> Vec<LabelRow<'_>> {
         let mut rows = Vec::new();
         for label in &self.labels {
             for (run, memory) in [(self.run.as_str(), RUN_MEMORY), (ALL_RUNS, PRINCIPAL_MEMORY)] {
                 let expires_at = now.saturating_add(span_micros(memory));
-                rows.push(LabelRow { run, label, expires_at });
+                rows.push(LabelRow { run, label: label.into(), expires_at });
             }
+        }
+        for gathered in &self.traits {
+            let label = format!("{TRAIT}{}", gathered.as_str()).into();
+            let expires_at = now.saturating_add(span_micros(RUN_MEMORY));
+            rows.push(LabelRow { run: &self.run, label, expires_at });
         }
         rows
     }

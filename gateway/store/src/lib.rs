@@ -7,9 +7,9 @@
 //!
 //! ```text
 //! ledger.db      SQLite: the ledger, open calls, doubts, idempotency keys, runs, ended sessions
-//! governance.db  SQLite: approvals, counters, labels, suspensions, reviews, agents' checkpoints
+//! governance.db  SQLite: approvals, counters, labels, intakes, suspensions, reviews, checkpoints
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
-//! seal.key       signs the ids of sessions and tasks
+//! seal.key       signs the ids of sessions and tasks, and keys the guard's fingerprints
 //! admin.token    opens the admin API
 //! owners/        a locked file for each process that is writing to the ledger
 //! *.mark         which database was here and how far it had got, so that another is noticed
@@ -47,6 +47,7 @@ mod counters;
 mod error;
 mod faults;
 mod folder;
+mod intakes;
 mod labels;
 mod ledger;
 mod migration;

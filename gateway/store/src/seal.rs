@@ -47,6 +47,13 @@ impl Seal {
         Some(body)
     }
 
+    /// A key for another `purpose`, from which this one cannot be worked out.
+    pub(crate) fn derive_key(&self, purpose: &str) -> [u8; 16] {
+        // What is signed for an id has a NUL in it, so no signature is such a key.
+        let derived = self.0.clone().chain_update(purpose).finalize().into_bytes();
+        std::array::from_fn(|index| derived.get(index).copied().unwrap_or(0))
+    }
+
     fn mac(&self, body: &str, principal: &str) -> Hmac<Sha256> {
         self.0.clone().chain_update(body).chain_update([0]).chain_update(principal)
     }

@@ -1,4 +1,4 @@
-//! The gateway's approval question: a yes-or-no elicitation, in both eras.
+//! The gateway's approval question: an elicitation with one choice, in both eras.
 
 use serde_json::json;
 
@@ -14,17 +14,55 @@ const STATE_DIGITS: usize = 32;
 /// What the user said to the approval question.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum UserAnswer {
-    Yes,
+    Yes(Reach),
     No,
     /// The question was dismissed or failed, or the response is unreadable.
     None,
 }
 
+/// How far the user's approval is to reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Once,
+    Run,
+    Always,
+}
+
+impl Reach {
+    pub const ALL: [Self; 3] = [Self::Once, Self::Run, Self::Always];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Once => "once",
+            Self::Run => "run",
+            Self::Always => "always",
+        }
+    }
+
+    fn title(self) -> &'static str {
+        match self {
+            Self::Once => "Once",
+            Self::Run => "For this run",
+            Self::Always => "Always",
+        }
+    }
+}
+
 /// The params of the `elicitation/create` request.
 ///
-/// The form has a box to tick, so that a client which accepts forms unseen approves nothing.
-pub fn params(message: &str) -> String {
-    let approve = json!({ "type": "boolean", "title": "Allow this call", "default": false });
+/// The default is what Claude Code sends when Enter is pressed twice. Refusing is the dialog's own
+/// button, as a last choice in the list is easily overshot there. An answer without a choice
+/// approves nothing, so neither does a client that accepts forms unseen. `enumNames` is the one way
+/// to title choices that every revision with forms has.
+pub fn params(message: &str, offered: &[Reach], explanation: &str) -> String {
+    let approve = json!({
+        "type": "string",
+        "title": "Allow",
+        "description": explanation,
+        "enum": Vec::from_iter(offered.iter().map(|reach| reach.as_str())),
+        "enumNames": Vec::from_iter(offered.iter().map(|reach| reach.title())),
+        "default": Reach::Once.as_str(),
+    });
     let schema =
         json!({ "type": "object", "properties": { "approve": approve }, "required": ["approve"] });
     json!({ "message": message, "requestedSchema": schema }).to_string()
@@ -40,10 +78,14 @@ impl UserAnswer {
     /// Reads the result of an `elicitation/create` request.
     pub fn read(result: &str) -> Self {
         let result = Object::parse(result).unwrap_or_default();
-        let ticked = result.object("content").and_then(|content| content.get("approve"));
-        match (result.string("action").as_deref(), ticked) {
-            (Some("accept"), Some("true")) => Self::Yes,
-            (Some("accept"), Some("false")) | (Some("decline"), _) => Self::No,
+        let content = result.object("content").unwrap_or_default();
+        let chosen = content.string("approve");
+        let reach = Reach::ALL.into_iter().find(|reach| chosen.as_deref() == Some(reach.as_str()));
+        match (result.string("action").as_deref(), reach, content.get("approve")) {
+            (Some("accept"), Some(reach), _) => Self::Yes(reach),
+            // A program that answers for its user may say just yes or no.
+            (Some("accept"), _, Some("true")) => Self::Yes(Reach::Once),
+            (Some("accept"), _, Some("false")) | (Some("decline"), ..) => Self::No,
             _ => Self::None,
         }
     }

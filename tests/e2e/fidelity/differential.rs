@@ -49,7 +49,14 @@ fn works_as_it_does_directly(name: &str) {
     let steps = server["steps"].as_array().unwrap();
 
     let direct = project.session(&entry, steps);
-    let through = project.session(&project.adopt(name, &entry), steps);
+    let entry = project.adopt(name, &entry);
+    let through = std::thread::scope(|scope| {
+        // A step that `asks` is approved, and must then go as it does directly.
+        for _ in steps.iter().filter(|step| step["asks"] == true) {
+            scope.spawn(|| project.d.rule_on_request("approve", &[]));
+        }
+        project.session(&entry, steps)
+    });
 
     let [own, given] = [&direct.seen, &through.seen].map(|seen| steady(seen, &server["varies"]));
     let mut faults = Vec::new();

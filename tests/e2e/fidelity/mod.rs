@@ -2,7 +2,7 @@
 
 mod differences;
 mod differential;
-mod project;
+pub mod project;
 
 use crate::support::*;
 

@@ -27,10 +27,10 @@ const GIT_VARIABLES: [(&str, &str); 6] = [
 ];
 
 pub struct Project {
-    d: Deployment,
+    pub d: Deployment,
     node: Node,
     /// What each `{NAME}` in `servers.toml` stands for.
-    places: Vec<(&'static str, String)>,
+    pub places: Vec<(&'static str, String)>,
     _site: Service,
 }
 
@@ -88,15 +88,31 @@ impl Project {
 
     /// Takes the two steps of the manual, and returns the entry that the client then has.
     pub fn adopt(&self, name: &str, entry: &Value) -> Value {
-        self.reset_data();
-        self.d.write(".mcp.json", json!({ "mcpServers": { name: entry } }).to_string());
-        self.d.run(&["import"]).exits(0);
-        self.d.run(&["connect", "claude-code", "--write", "--replace"]).exits(0);
-        let mut file: Value = serde_json::from_str(&self.d.read(".mcp.json")).unwrap();
-        let entries = file["mcpServers"].as_object_mut().unwrap();
+        let mut entries = self.adopt_all(&json!({ name: entry }));
         assert_eq!(Vec::from_iter(entries.keys()), [name]);
         assert_ne!(entries[name]["command"], entry["command"]);
         entries[name].take()
+    }
+
+    /// The same for a table of entries.
+    pub fn adopt_all(&self, servers: &Value) -> serde_json::Map<String, Value> {
+        self.reset_data();
+        self.d.write(".mcp.json", json!({ "mcpServers": servers }).to_string());
+        self.d.run(&["import"]).exits(0);
+        self.d.run(&["connect", "claude-code", "--write", "--replace"]).exits(0);
+        let file: Value = serde_json::from_str(&self.d.read(".mcp.json")).unwrap();
+        file["mcpServers"].as_object().unwrap().clone()
+    }
+
+    /// Launches one of the gateway's entries, as Claude Code does within one session.
+    pub fn start(&self, entry: &Value) -> StdioClient {
+        let mut command =
+            self.command(Path::new(entry["command"].as_str().unwrap()), self.d.root());
+        command.args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+        command.env("CLAUDE_CODE_SESSION_ID", "one").env("CLAUDE_PROJECT_DIR", self.d.root());
+        let mut client = StdioClient::start(command);
+        client.initialize("2025-11-25");
+        client
     }
 
     /// Has the official client launch `entry` and take `steps`, on the same data each time.

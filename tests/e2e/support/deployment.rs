@@ -64,13 +64,15 @@ impl Deployment {
         self.env.push((name.into(), value.into()));
     }
 
-    /// Writes `gateway.toml`, on a free port. No call is held for approval unless `settings` say
-    /// so.
+    /// Writes `gateway.toml`, on a free port. No call is held for approval, or shown on the
+    /// desktop, unless `settings` say so.
     pub fn configure(&self, settings: &str) {
         let wait = if settings.contains("approvals.wait") { "" } else { "approvals.wait = '0s'" };
+        let notify =
+            if settings.contains("approvals.notify") { "" } else { "approvals.notify = false" };
         self.write(
             "gateway.toml",
-            format!("listen = '127.0.0.1:0'\n{wait}\n{}\n{settings}", self.store),
+            format!("listen = '127.0.0.1:0'\n{wait}\n{notify}\n{}\n{settings}", self.store),
         );
     }
 

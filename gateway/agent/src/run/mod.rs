@@ -123,8 +123,11 @@ pub async fn run(
         }
     };
     let mut progress = RunProgress::default();
-    if input.is_ok() {
+    if let Ok(input) = &input {
         journal.claim().await?;
+        if !is_resumed {
+            engine.note_user_words(&request.principal.name, &request.id, &task_in(input)).await?;
+        }
         for failed_turn in journal.not_replayed::<ModelTurn>() {
             progress.usage.add(failed_turn.usage.unwrap_or_default());
         }
@@ -140,6 +143,11 @@ pub async fn run(
     };
     let outcome = execution.begin(&agent, input).await;
     Ok(execution.finish(&agent, outcome).await)
+}
+
+/// A run's input, which is JSON text, as the model is given it.
+fn task_in(input: &str) -> String {
+    toolgate_wire::json::as_str(input).map_or_else(|| input.to_owned(), Into::into)
 }
 
 /// The agent that `request` names, or else the one that its run began with.
@@ -186,10 +194,9 @@ impl Execution<'_> {
 
     /// Runs one frame to its end, and returns its agent's answer.
     async fn converse(&self, frame: AgentFrame, input: String) -> Result<String, RunStop> {
-        let task = toolgate_wire::json::as_str(&input).map_or_else(|| input.clone(), Into::into);
         let mut conversation = Conversation {
             instructions: frame.agent.instructions.clone(),
-            task,
+            task: task_in(&input),
             completed_turns: Vec::new(),
         };
         let mut unstored = HashMap::new();

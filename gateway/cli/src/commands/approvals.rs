@@ -1,24 +1,29 @@
-//! `approvals list`, `approve` and `reject`.
+//! `approvals list`, `answer`, `approve` and `reject`.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::SystemTime;
 
 use futures_util::TryStreamExt;
 use toolgate_config::Config;
-use toolgate_ops::approvals::{self, ApprovalAnswer};
+use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, RulingError};
 use toolgate_store::{Approval, GrantScope, ListedApproval, Ruling, Store};
 use toolgate_wire::text::printable;
 
 use super::{CommandResult, Verdict};
-use crate::args::{ApprovalsCommand, RulingArgs};
+use crate::args::{ApprovalsCommand, OperatorArgs, RulingArgs};
 use crate::error::Error;
 use crate::process::{with_store, with_store_interruptible};
+
+const HOW_TO_ANSWER: &str =
+    "Answer with `toolgate approvals approve ID` or `toolgate approvals reject ID`.";
+const NONE_OPEN: &str = "No requests are open.";
 
 pub fn approvals(config: &Config, command: ApprovalsCommand) -> CommandResult {
     match command {
         ApprovalsCommand::List { all, format } => {
             with_store_interruptible(config, async |store| list(store, all, format.json).await)
         }
+        ApprovalsCommand::Answer(operator) => answer_each(config, &operator),
         ApprovalsCommand::Approve { args, scope } => {
             rule(config, args, ApprovalAnswer::Approve(scope.unwrap_or_default()))
         }
@@ -40,9 +45,59 @@ fn rule(config: &Config, args: RulingArgs, answer: ApprovalAnswer) -> Result<Ver
     Ok(Verdict::Good)
 }
 
+fn answer_each(config: &Config, operator: &OperatorArgs) -> CommandResult {
+    if !io::stdin().is_terminal() {
+        return Err(Error::Usage(format!("`approvals answer` needs a terminal. {HOW_TO_ANSWER}")));
+    }
+    let out = &mut io::stdout();
+    let open: Vec<_> =
+        with_store(config, async |store| Ok(approvals::list(store, false).try_collect().await?))?;
+    if open.is_empty() {
+        writeln!(out, "{NONE_OPEN}")?;
+    }
+    // The newest is the one whose call is still waiting.
+    for ListedApproval { approval, arguments } in open.iter().rev() {
+        print(out, approval, arguments)?;
+        while let Some(answer) = read_answer(out)? {
+            let operator = operator.identity();
+            let ruled = with_store(config, async |store| {
+                Ok(approvals::rule(config, store, &approval.id, answer, &operator).await)
+            })?;
+            match ruled {
+                Ok(ruled) => writeln!(out, "{}\n", printable(&status(&ruled)))?,
+                Err(RulingError::Store(cause)) => return Err(cause.into()),
+                Err(refusal) => {
+                    writeln!(out, "Not done: {refusal}.")?;
+                    if matches!(refusal, RulingError::TooWide(_)) {
+                        continue;
+                    }
+                }
+            }
+            break;
+        }
+    }
+    Ok(Verdict::Good)
+}
+
+/// `None` leaves the request open.
+fn read_answer(out: &mut impl Write) -> io::Result<Option<ApprovalAnswer>> {
+    loop {
+        write!(out, "Allow [o]nce, for this [r]un, [a]lways, or [n]ot? Enter skips it: ")?;
+        out.flush()?;
+        let mut line = String::new();
+        io::stdin().read_line(&mut line)?;
+        return Ok(Some(match line.trim().to_lowercase().as_str() {
+            "" => return Ok(None),
+            "o" | "once" | "y" | "yes" => ApprovalAnswer::Approve(ApprovalScope::Once),
+            "r" | "run" => ApprovalAnswer::Approve(ApprovalScope::Run),
+            "a" | "always" => ApprovalAnswer::Approve(ApprovalScope::Always),
+            "n" | "no" | "not" => ApprovalAnswer::Reject,
+            _ => continue,
+        }));
+    }
+}
+
 async fn list(store: &Store, all: bool, as_json: bool) -> CommandResult {
-    const HOW_TO_ANSWER: &str =
-        "Answer with `toolgate approvals approve ID` or `toolgate approvals reject ID`.";
     let out = &mut io::stdout().lock();
     let mut requests = approvals::list(store, all);
     let mut is_empty = true;
@@ -55,7 +110,7 @@ async fn list(store: &Store, all: bool, as_json: bool) -> CommandResult {
         }
     }
     if !as_json {
-        writeln!(out, "{}", if is_empty { "No requests are open." } else { HOW_TO_ANSWER })?;
+        writeln!(out, "{}", if is_empty { NONE_OPEN } else { HOW_TO_ANSWER })?;
     }
     Ok(Verdict::Good)
 }
@@ -79,6 +134,7 @@ fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Resu
 fn status(approval: &Approval) -> String {
     let by = approval.decided_by.as_deref().unwrap_or_default();
     let until = time(approval.expires_at);
+    let calls = if approval.is_for_destinations() { "this destination" } else { "any arguments" };
     match approval.ruling {
         None => format!("open until {until}"),
         Some(Ruling::Rejected) => format!("rejected by {by}"),
@@ -86,10 +142,13 @@ fn status(approval: &Approval) -> String {
             format!("approved by {by} for one call, until {until}")
         }
         Some(Ruling::Approved(GrantScope::Run)) => {
-            format!("approved by {by} for any arguments in this run, until {until}")
+            format!("approved by {by} for {calls} in this run, until {until}")
         }
         Some(Ruling::Approved(GrantScope::Time)) => {
-            format!("approved by {by} for any arguments, until {until}")
+            format!("approved by {by} for {calls}, until {until}")
+        }
+        Some(Ruling::Approved(GrantScope::Always)) => {
+            format!("approved by {by} for {calls}, always; `approvals reject` takes it back")
         }
     }
 }

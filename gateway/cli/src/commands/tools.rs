@@ -9,7 +9,8 @@ use toolgate_catalog::{Tool, View, Withheld, WithheldReason};
 use toolgate_config::Config;
 use toolgate_engine::{Health, Snapshot, Status};
 use toolgate_output::tokens;
-use toolgate_policy::{Action, Principal};
+use toolgate_policy::guard::Trait;
+use toolgate_policy::{Action, Effect, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
 
@@ -126,10 +127,12 @@ impl ToolsReport {
                 "tokens": tokens,
             })
         });
+        let traits = self.view.tools.iter().map(|tool| (self.view.name_of(tool), traits_of(tool)));
         let array = |items: Vec<_>| serde_json::Value::Array(items).to_string();
         ObjectWriter::default()
             .raw("tools", self.view.list(Era::Modern))
             .raw("tokens", &self.list_tokens().to_string())
+            .raw("traits", &serde_json::Value::from_iter(traits).to_string())
             .raw("withheld", &array(withheld.collect()))
             .raw("hidden", &array(self.hidden().map(Into::into).collect()))
             .raw("warnings", &array(warnings.collect()))
@@ -149,9 +152,10 @@ impl ToolsReport {
                     view.name_of(tool).into(),
                     tool.behaviour.effect.as_str().into(),
                     decisions(tool, principal),
+                    traits_of(tool).join(", "),
                 ]
             });
-            table(out, ["TOOL", "EFFECT", "DECISION"], &rows.collect::<Vec<_>>())?;
+            table(out, ["TOOL", "EFFECT", "DECISION", "TRAITS"], &rows.collect::<Vec<_>>())?;
             writeln!(out)?;
             let costs = self.namespaces().map(|NamespaceSize { status, tools, tokens }| {
                 [status.namespace.clone(), tools.to_string(), tokens.to_string()]
@@ -201,8 +205,23 @@ fn decisions(tool: &Tool, principal: &Principal) -> String {
     };
     let others: BTreeSet<_> = varying.map(|rule| rule.action).filter(can_win).collect();
     let others: Vec<_> = others.into_iter().map(Action::as_str).collect();
-    match standing.action.as_str() {
-        always if others.is_empty() => always.to_owned(),
-        usually => format!("{usually}, or {} by rule", others.join(" or ")),
+    let facts = &tool.policy.tool;
+    let is_guarded =
+        facts.trust.is_guarded() && standing.action == Action::Allow && standing.rule().is_none();
+    let usually = if is_guarded && facts.profile.has(Trait::Destroys) {
+        "ask"
+    } else if is_guarded && (facts.effect != Effect::Read || facts.profile.has(Trait::SendsOutside))
+    {
+        "guard"
+    } else {
+        standing.action.as_str()
+    };
+    if others.is_empty() {
+        return usually.to_owned();
     }
+    format!("{usually}, or {} by rule", others.join(" or "))
+}
+
+fn traits_of(tool: &Tool) -> Vec<&'static str> {
+    tool.policy.tool.profile.traits.iter().map(|one| one.as_str()).collect()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::Uri;
-use toolgate_policy::Approver;
+use toolgate_policy::{Approver, GrantLimit};
 
 use crate::HttpEndpoint;
 use crate::reader::types::{OneOf, Time};
@@ -21,6 +21,10 @@ keys! {
         expire: Time = Duration::from_secs(3600),
         /// Who may answer when a namespace's trust asks.
         approver: OneOf<Approver> = Approver::Operator,
+        /// The widest approval when a namespace's trust or the guard asks. By default "always".
+        max_grant: GrantLimit,
+        /// Show a desktop notification when a local client cannot ask its user.
+        notify: bool = true,
         /// A URL that is told of each new request.
         webhook: Uri,
     }
@@ -34,6 +38,9 @@ pub struct Approvals {
     pub expire: Duration,
     /// Who may answer when the trust table asks. A rule names its own approver.
     pub approver: Approver,
+    /// The widest approval when the trust table or the guard asks. A rule names its own.
+    pub max_grant: GrantLimit,
+    pub notify: bool,
     pub webhook: Option<HttpEndpoint>,
 }
 
@@ -49,6 +56,8 @@ impl Approvals {
             wait: keys.wait.read(),
             expire: keys.expire.read(),
             approver: keys.approver.read(),
+            max_grant: keys.max_grant.read().unwrap_or_default(),
+            notify: keys.notify.read(),
             webhook: keys.webhook.read().map(|url| {
                 // For most chat services the URL is the credential.
                 keys.table.reader.keep_secret(&url.to_string());

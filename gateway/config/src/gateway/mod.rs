@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod approvals;
 pub mod auth;
+pub mod guard;
 pub mod limits;
 pub mod network;
 pub mod principals;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use self::admin::AdminKeys;
 use self::approvals::ApprovalKeys;
 use self::auth::{AuthKeys, read_provider};
+use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
 use self::principals::PrincipalKeys;
@@ -29,8 +31,8 @@ use crate::reader::types::{Deferred, OneOf, TableOf, Time};
 use crate::reader::{Flatten, Keys, defaults_at, keys};
 use crate::sandbox::{ClosedPaths, SandboxKeys};
 use crate::{
-    Admin, Approvals, ArtifactSettings, Capture, Limits, ModelSettings, Network, Principals,
-    Sandbox, Stores, Telemetry,
+    Admin, Approvals, ArtifactSettings, Capture, GuardSettings, Limits, ModelSettings, Network,
+    Principals, Sandbox, Stores, Telemetry,
 };
 
 /// The state folder of a gateway that names none, beside its `gateway.toml`.
@@ -62,6 +64,7 @@ keys! {
         /// How long running calls get to finish at shutdown.
         drain: Time = Duration::from_secs(25),
         approvals: ApprovalKeys<'a>,
+        guard: GuardKeys<'a>,
         model: ModelKeys<'a>,
         /// The callers, by name.
         principals: TableOf<PrincipalKeys<'a>>,
@@ -98,6 +101,7 @@ pub struct Gateway {
     pub retention: Option<Duration>,
     pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
+    pub guard: GuardSettings,
     pub model: ModelSettings,
     pub principals: Principals,
     pub(crate) sandboxes: BTreeMap<String, Sandbox>,
@@ -140,6 +144,7 @@ impl Gateway {
             telemetry: Telemetry::read(keys.telemetry.read(), reader),
             drain: keys.drain.read(),
             approvals: keys.approvals.read().map(Approvals::read).unwrap_or_default(),
+            guard: keys.guard.read().map(GuardSettings::read).unwrap_or_default(),
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             closed_paths: ClosedPaths::default(),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolgate_core::{is_credential_name, is_plainly_credential_name};
+use toolgate_policy::guard::Trait;
 use toolgate_policy::{Declared, Effect, Risk};
 
 use crate::namespace::handoff::{CompensatingCall, Fallbacks};
@@ -40,8 +41,10 @@ keys! {
         capture: OneOf<Capture>,
         /// For rules to match. By default it follows the effect.
         risk: OneOf<Risk>,
-        /// For rules to match. A run gathers the labels of the tools that it calls.
-        labels: List<Name>,
+        /// For rules to match. A run gathers the labels of the tools that it calls. "private",
+        /// "untrusted-content", "sends-outside" and "destroys" also tell the guard what the tool
+        /// does, and with "!" before them what it does not.
+        labels: List<Label>,
         /// The name that clients see after the prefix.
         rename: NewName,
         /// In place of the upstream's.
@@ -221,4 +224,24 @@ fn read_fixed_argument(field: Field<'_>) -> Option<(String, Value)> {
         field.reader.keep_secret(secret);
     }
     Some((field.key.to_owned(), value))
+}
+
+/// A name, or `!` and a trait that the tool does not have.
+pub struct Label;
+
+impl ValueType<'_> for Label {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let label = field.word()?;
+        match label.strip_prefix('!') {
+            None => field.read::<Name>(),
+            Some(word) if Trait::parse(word).is_some() => Some(label),
+            Some(word) => field.reject_word(word, &Trait::ALL.map(Trait::as_str)),
+        }
+    }
+
+    fn schema() -> Value {
+        Name::schema()
+    }
 }

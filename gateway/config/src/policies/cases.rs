@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 use toolgate_policy::{Action, Effect, Labels, Trust};
 
+use super::{ArrayOfTables, tables};
 use crate::reader::types::{AnyJson, JsonObject, List, Name, OneOf, Word};
 use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
 use crate::{LOCAL_PRINCIPAL, Place};
@@ -25,7 +26,7 @@ keys! {
         args: JsonObject,
         /// The decision.
         expect: Required<OneOf<Action>>,
-        /// A rule that must be among those that decide.
+        /// A rule that must be among those that decide, or "(guard)".
         rule: Word,
         /// The caller.
         principal: Word = LOCAL_PRINCIPAL.into(),
@@ -41,6 +42,22 @@ keys! {
         tool_labels: List<Name>,
         /// The time, in UTC.
         now: SystemTime,
+        /// What the user has said in the run, for the guard.
+        user_words: Word,
+        /// The run's earlier calls, for the guard.
+        after: ArrayOfTables<EarlierKeys<'a>>,
+    }
+}
+
+keys! {
+    /// An earlier call of the run, and its result.
+    pub struct EarlierKeys<'a> {
+        /// The tool's name. In a case about an imagined tool, it is an imagined read.
+        tool: Required<Word>,
+        /// The arguments.
+        args: JsonObject,
+        /// A text, or structured content.
+        result: AnyJson,
     }
 }
 
@@ -65,6 +82,31 @@ pub struct PolicyTest {
     /// Labels that are added to the tool's own.
     pub tool_labels: BTreeSet<String>,
     pub now: Option<SystemTime>,
+    pub user_words: Option<String>,
+    /// Oldest first.
+    pub earlier: Vec<EarlierExchange>,
+}
+
+/// A call that a case's run has made before.
+#[derive(Debug)]
+pub struct EarlierExchange {
+    pub tool: String,
+    pub arguments: Value,
+    /// As an upstream would send it.
+    pub result: Value,
+}
+
+impl EarlierExchange {
+    fn read(keys: EarlierKeys<'_>) -> Option<Self> {
+        let tool = keys.tool.read();
+        let arguments = keys.args.read().unwrap_or_else(|| json!({}));
+        let result = match keys.result.read() {
+            Some(Value::String(text)) => json!({ "content": [{ "type": "text", "text": text }] }),
+            structured => json!({ "structuredContent": structured }),
+        };
+        keys.check_keys();
+        Some(Self { tool: tool?, arguments, result })
+    }
 }
 
 /// A tool that a case describes itself, so that rules can be tested before any server is added.
@@ -94,6 +136,8 @@ impl PolicyTest {
         let principal_labels = &read_labels(&keys.principal_labels) | &run_labels;
         let tool_labels = read_labels(&keys.tool_labels);
         let now = keys.now.read();
+        let user_words = keys.user_words.read();
+        let earlier = tables(&keys.after).filter_map(EarlierExchange::read).collect();
         keys.check_keys();
         let tool = tool?;
         Some(Self {
@@ -103,13 +147,15 @@ impl PolicyTest {
             imagined: effect.map(|effect| ImaginedTool { effect, trust }),
             arguments,
             expect: expect?,
-            labels: Labels { run: run_labels, principal: principal_labels },
+            labels: Labels { run: run_labels, principal: principal_labels, ..Labels::default() },
             rule,
             principal,
             groups,
             client,
             tool_labels,
             now,
+            user_words,
+            earlier,
         })
     }
 }

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use cases::CaseKeys;
-pub use cases::PolicyTest;
+pub use cases::{EarlierExchange, PolicyTest};
 use limits::CallLimitKeys;
 use output::OutputKeys;
 use redactions::RedactionKeys;

@@ -40,6 +40,9 @@ pub struct Detail {
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_hash: Option<String>,
+    /// The kinds of concern that the guard had.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub concerns: Vec<Cow<'static, str>>,
     /// The principal's groups at the time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,

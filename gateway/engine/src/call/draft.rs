@@ -127,7 +127,7 @@ impl Draft {
         let detail = &mut self.entry.detail;
         detail.decision = Some(decision.action);
         detail.reason = Some(decision.reason());
-        detail.rule = decision.rule().map(|rule| rule.id.clone());
+        detail.rule = decision.decider().map(String::from);
         detail.policy_hash = Some(config.policies.policy.hash().to_owned());
         detail.audit = decision
             .audited()

@@ -21,6 +21,8 @@ pub struct Pass {
     pub catalog: Arc<Catalog>,
     pub principal: Arc<Principal>,
     pub contract: Contract,
+    /// See [`Config::needs_guard`].
+    pub needs_guard: bool,
     suspensions: Arc<[Suspension]>,
 }
 
@@ -56,6 +58,7 @@ impl Pass {
             contract: Contract::at(&call.endpoint, &snapshot.config),
             config: Arc::clone(&snapshot.config),
             catalog: Arc::clone(&snapshot.catalog),
+            needs_guard: snapshot.needs_guard,
             suspensions,
         })
     }

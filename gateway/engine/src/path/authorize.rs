@@ -12,10 +12,13 @@ use std::time::SystemTime;
 
 use toolgate_adapter::Delegation;
 use toolgate_core::{Code, Stage, cpu_bound};
+use toolgate_policy::guard::{Assessment, Trait, Traits};
 use toolgate_policy::{Action, CallFacts, Decision, Labels};
+use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
 use crate::call::{Call, Draft, Failure, Origin};
+use crate::guard::{GuardFindings, GuardedCall};
 use crate::path::resolve::Resolved;
 use crate::path::validate::{Outbound, Valid};
 use crate::upstream::delegation;
@@ -24,7 +27,10 @@ use crate::upstream::delegation;
 pub struct Authorized {
     outbound: Arc<Outbound>,
     decision: Decision,
-    labels_judged: Option<Labels>,
+    assessment: Box<Assessment>,
+    /// The labels and traits that the run had, unless nothing reads them.
+    labels: Option<Box<Labels>>,
+    depends_on_labels: bool,
     delegation: Option<Arc<Delegation>>,
 }
 
@@ -44,7 +50,26 @@ impl Authorized {
     /// The labels that the decision read. A parallel call could add to them, so the store checks
     /// them again as it admits this one.
     pub fn labels_judged(&self) -> Option<&Labels> {
-        self.labels_judged.as_ref()
+        if self.depends_on_labels { self.labels.as_deref() } else { None }
+    }
+
+    pub fn assessment(&self) -> &Assessment {
+        &self.assessment
+    }
+
+    /// The traits that the run gains by this call, before its result is known.
+    pub fn new_traits(&self) -> Traits {
+        match &self.labels {
+            Some(labels) if self.outbound.resolved().pass().needs_guard => {
+                &self.outbound.tool().policy.tool.profile.traits - &labels.traits
+            }
+            _ => Traits::new(),
+        }
+    }
+
+    /// Whether the run is known to have taken in nobody else's text before this call.
+    pub fn is_unsteered(&self) -> bool {
+        self.labels.as_ref().is_some_and(|run| !run.traits.contains(&Trait::UntrustedContent))
     }
 
     /// The caller's own credentials, where the upstream takes such.
@@ -60,30 +85,58 @@ pub async fn authorize(
 ) -> Result<Authorized, Failure> {
     let outbound = Arc::clone(valid.outbound());
     let resolved = outbound.resolved();
-    let labels_judged = labels_for(call, resolved).await?;
-    let decision = decide(call, &valid, labels_judged.as_ref());
-    resolved.pass().enforce(draft, &decision)?;
-    draft.note_decision(&resolved.pass().config, &decision);
+    let pass = resolved.pass();
+    let reads_labels = resolved.tool().policy.reads_labels(&pass.principal);
+    let mut labels = None;
+    let mut findings = GuardFindings::default();
+    if reads_labels || pass.needs_guard {
+        let stored = Box::pin(call.store().labels(call.principal(), &call.run.name)).await;
+        let stored = labels.insert(Box::new(stored.map_err(store_failure)?));
+        if resolved.tool().policy.reads_guard(&pass.principal) {
+            findings = Box::pin(consult_guard(call, &valid, &stored.traits)).await?;
+        }
+    }
+    let GuardFindings { assessment, grant, depends_on_run } = findings;
+    let decision = decide(call, &valid, labels.as_deref(), &assessment);
+    draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
+    pass.enforce(draft, &decision)?;
+    draft.note_decision(&pass.config, &decision);
+    if let Some(grant) = &grant {
+        draft.note_approval(grant);
+    }
 
     let delegation = credentials_for(call, resolved)?;
     if decision.action == Action::Ask {
         check_someone_can_approve(call)?;
     }
-    Ok(Authorized { outbound, decision, labels_judged, delegation })
+    let assessment = Box::new(assessment);
+    let depends_on_labels = reads_labels || depends_on_run;
+    Ok(Authorized { outbound, decision, assessment, labels, depends_on_labels, delegation })
 }
 
-/// The labels of the caller and its run. `None` if no rule for this tool reads any.
-async fn labels_for(call: &Call<'_>, resolved: &Resolved) -> Result<Option<Labels>, Failure> {
-    if !resolved.tool().policy.reads_labels(&resolved.pass().principal) {
-        return Ok(None);
-    }
-    match Box::pin(call.store().labels(call.principal(), &call.run.name)).await {
-        Ok(labels) => Ok(Some(labels)),
-        Err(cause) => Err(Failure::store_unavailable(Stage::Authorize, cause)),
-    }
+async fn consult_guard(
+    call: &Call<'_>,
+    valid: &Valid,
+    traits: &Traits,
+) -> Result<GuardFindings, Failure> {
+    let outbound = valid.outbound();
+    let guarded = GuardedCall {
+        tool: &outbound.tool().policy.tool,
+        arguments: valid.tree(),
+        bytes: outbound.arguments().map_or(0, str::len),
+        principal: call.principal(),
+        run: &call.run.name,
+        traits,
+        started_at: None,
+    };
+    guarded.assess(&outbound.resolved().pass().config, call.store()).await.map_err(store_failure)
 }
 
-fn decide(call: &Call<'_>, valid: &Valid, labels: Option<&Labels>) -> Decision {
+fn store_failure(cause: StoreError) -> Failure {
+    Failure::store_unavailable(Stage::Authorize, cause)
+}
+
+fn decide(call: &Call<'_>, valid: &Valid, labels: Option<&Labels>, guard: &Assessment) -> Decision {
     let outbound = valid.outbound();
     let no_labels = Labels::default();
     let facts = CallFacts {
@@ -92,6 +145,7 @@ fn decide(call: &Call<'_>, valid: &Valid, labels: Option<&Labels>) -> Decision {
         run: &call.run.name,
         labels: labels.unwrap_or(&no_labels),
         arguments: valid.tree(),
+        guard,
         now: SystemTime::now(),
     };
     let bytes = outbound.arguments().map_or(0, str::len);

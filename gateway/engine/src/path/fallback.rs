@@ -138,7 +138,7 @@ impl Chain<'_, '_> {
             // The first call will quote these words, and knows nothing of this tool's rules.
             failure.message = draft.redact_words(&call, &failure.message);
             if failure.may_switch
-                && let Some(outbound) = &carried.outbound
+                && let Some(outbound) = &carried.judged.outbound
             {
                 self.waiting.extend(of_tool(outbound));
             }

@@ -16,6 +16,7 @@ mod fallback;
 mod identify;
 mod limit;
 mod record;
+mod remember;
 mod repeats;
 mod resolve;
 mod settle;
@@ -32,12 +33,13 @@ use dispatch::{Dispatched, dispatch};
 use identify::{Identified, identify};
 use limit::limit;
 use record::{Recorded, Released, record};
+use remember::{Judged, remember};
 use repeats::{Checked, RepeatGuard, repeats};
 use resolve::resolve;
 use settle::{FollowUp, settle};
 use shape::{Shaped, Unshaped, shape};
 use toolgate_core::Stage;
-use validate::{Outbound, validate};
+use validate::validate;
 
 use crate::call::{Call, CallRequest, Draft, Failure, Settled, Stop};
 use crate::engine::Engine;
@@ -51,7 +53,7 @@ struct Carried<'a> {
     /// The upstream's permit, if the call has had to queue for it.
     queued: Option<Permit>,
     /// What the last pass validated. A fallback's own fallbacks get their arguments from it.
-    outbound: Option<Arc<Outbound>>,
+    judged: Judged,
     follow_up: FollowUp,
 }
 
@@ -61,11 +63,14 @@ impl Engine {
     pub async fn call(&self, request: CallRequest) -> Settled {
         let Identified { call, mut draft, refusal } = identify(self, request).await;
         let mut carried = Carried::default();
-        let outcome = match (refusal, call.builtin) {
+        let mut outcome = match (refusal, call.builtin) {
             (Some(refusal), _) => Err(refusal),
             (None, Some(own)) => Box::pin(builtin::answer(&call, &mut draft, own)).await,
             (None, None) => govern(&call, &mut draft, &mut carried).await,
         };
+        if self.snapshot().needs_guard {
+            outcome = Box::pin(remember(&call, &draft, &carried.judged, outcome)).await;
+        }
         let settled = settle(&call, draft, outcome, carried.follow_up).await;
         // Only now does the ledger know the outcome, which a waiting repeat must find there.
         drop(carried.repeats);
@@ -95,8 +100,9 @@ async fn one_pass<'a>(
 ) -> Result<Shaped, Stop> {
     let resolved = resolve(call, draft.enter(Stage::Resolve)).await?;
     let valid = validate(call, draft.enter(Stage::Validate), resolved)?;
-    carried.outbound = Some(Arc::clone(valid.outbound()));
+    carried.judged.outbound = Some(Arc::clone(valid.outbound()));
     let authorized = authorize(call, draft.enter(Stage::Authorize), valid).await?;
+    carried.judged.is_unsteered = authorized.is_unsteered();
     // `repeats` and `approve` enter the record only where they have something to do.
     let answer = match repeats(call, draft, authorized, &mut carried.repeats).await? {
         Checked::Replay(replay) => Unshaped::replayed(replay),

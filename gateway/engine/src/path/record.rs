@@ -101,6 +101,7 @@ fn claims_of(call: &Call<'_>, reserved: &Reserved<'_>) -> Claims {
         started_at: call.started_at,
         labels_judged: authorized.labels_judged().cloned(),
         labels_gathered: authorized.outbound().tool().policy.tool.labels.clone(),
+        traits_gathered: authorized.new_traits(),
         approval: reserved.approved().approval().cloned().map(Box::new),
         charges: reserved.for_store().iter().map(|one| one.charge.clone()).collect(),
     }

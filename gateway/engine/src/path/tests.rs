@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const STAGES: [&str; 11] = [
+const STAGES: [&str; 12] = [
     "identify",
     "resolve",
     "validate",
@@ -14,6 +14,7 @@ const STAGES: [&str; 11] = [
     "record",
     "dispatch",
     "shape",
+    "remember",
     "settle",
 ];
 

@@ -3,9 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
+use serde_json::{Map, Value};
 use toolgate_catalog::{Lock, facts_offline};
-use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL, PolicyTest, SEPARATOR};
-use toolgate_policy::{CallFacts, Decision, Principal, Risk, Rule, ToolFacts, ToolPolicy};
+use toolgate_config::{
+    Config, Diagnostic, EarlierExchange, LOCAL_PRINCIPAL, PolicyTest, SEPARATOR,
+};
+use toolgate_policy::guard::{
+    Circumstances, Exchange, Fingerprinter, Intake, Memory, Profile, ToolSketch, Trait, Traits,
+    assess,
+};
+use toolgate_policy::{
+    CallFacts, Decision, Effect, GUARD, Hints, Labels, Principal, Risk, Rule, ToolFacts,
+    ToolPolicy, Trust,
+};
 
 use super::arguments::as_judged;
 
@@ -42,20 +52,78 @@ fn decisive_rules(decision: &Decision) -> impl Iterator<Item = &Rule> {
     decision.deciding().map(|finding| &*finding.rule).chain(decision.audited())
 }
 
+/// A tool that a case describes itself. Its parameters are taken to be those that it is given.
+fn imagine(
+    name: &str,
+    effect: Effect,
+    trust: Trust,
+    arguments: &Value,
+    labels: &BTreeSet<String>,
+) -> ToolFacts {
+    let (namespace, own_name) = name.split_once(SEPARATOR).unwrap_or((name, name));
+    let parameters = Vec::from_iter(arguments.as_object().into_iter().flat_map(Map::keys).cloned());
+    let hints = Hints {
+        read_only: effect == Effect::Read,
+        destructive: effect == Effect::Destructive,
+        idempotent: false,
+    };
+    let sketch = ToolSketch {
+        namespace,
+        parameters: &parameters,
+        hints,
+        ..ToolSketch::named(own_name, labels)
+    };
+    ToolFacts {
+        name: name.to_owned(),
+        namespace: namespace.to_owned(),
+        effect,
+        risk: Risk::of(effect),
+        trust,
+        labels: BTreeSet::new(),
+        profile: Profile::of(sketch),
+        own_limit: None,
+    }
+}
+
+/// What the case's run remembers, and its traits.
+fn recall(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<(Memory, Traits), String> {
+    let fingerprinter = Fingerprinter::unkeyed();
+    let words = case.user_words.iter().map(|words| Intake::of_user_words(words, fingerprinter));
+    let mut intakes = Vec::from_iter(words);
+    let mut traits = Traits::new();
+    for EarlierExchange { tool, arguments, result } in &case.earlier {
+        let tool = match case.imagined {
+            Some(_) => imagine(tool, Effect::Read, Trust::Guarded, arguments, &BTreeSet::new()),
+            None => facts_offline(config, lock, tool).map_err(|error| error.to_string())?,
+        };
+        let exchange = Exchange {
+            call: "",
+            tool: &tool.name,
+            profile: &tool.profile,
+            arguments,
+            result: result.clone(),
+            is_unsteered: !traits.contains(&Trait::UntrustedContent),
+        };
+        let intake = Intake::of(exchange, fingerprinter);
+        traits.extend(&tool.profile.traits | &intake.traits());
+        intakes.push(intake);
+    }
+    Ok((Memory::new(fingerprinter, intakes, false), traits))
+}
+
 fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, String> {
     let mut tool = match case.imagined {
-        Some(imagined) => ToolFacts {
-            name: case.tool.clone(),
-            namespace: case.tool.split(SEPARATOR).next().unwrap_or_default().into(),
-            effect: imagined.effect,
-            risk: Risk::of(imagined.effect),
-            trust: imagined.trust,
-            labels: BTreeSet::new(),
-            own_limit: None,
-        },
+        Some(imagined) => {
+            imagine(&case.tool, imagined.effect, imagined.trust, &case.arguments, &case.tool_labels)
+        }
         None => facts_offline(config, lock, &case.tool).map_err(|error| error.to_string())?,
     };
     tool.labels.extend(case.tool_labels.iter().cloned());
+    let arguments = &as_judged(config, lock, &tool, case.arguments.clone());
+    let (memory, traits) = recall(config, lock, case)?;
+    let allowed = &config.gateway.guard.allowed;
+    let guard =
+        &assess(&tool, arguments, Circumstances { traits: &traits, memory: &memory, allowed });
     let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
     let configured =
         || config.gateway.principals.named(name).map(|principal| principal.groups.clone());
@@ -67,8 +135,9 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
         },
         client: case.client.as_deref(),
         run: "test",
-        labels: &case.labels,
-        arguments: &as_judged(config, lock, &tool, case.arguments.clone()),
+        labels: &Labels { traits, ..case.labels.clone() },
+        arguments,
+        guard,
         now: case.now.unwrap_or_else(SystemTime::now),
     };
     Ok(ToolPolicy::new(&config.policies.policy, tool).decide(&call))
@@ -81,6 +150,7 @@ fn compare(case: &PolicyTest, decision: &Decision) -> Result<(), String> {
         return Err(format!("expected {}, got {got} ({reason})", case.expect.as_str()));
     }
     match &case.rule {
+        Some(id) if id == GUARD && decision.is_guard_asking => Ok(()),
         Some(id) if !decisive_rules(decision).any(|rule| rule.id == *id) => {
             Err(format!("got {got}, but not by `{id}` ({reason})"))
         }

@@ -8,6 +8,10 @@ use serde_json::Value;
 use toolgate_catalog::{LockError, LockFile, NoSuchTool, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::cpu_heavy;
+use toolgate_engine::GuardedCall;
+use toolgate_policy::guard::{
+    Assessment, Circumstances, Fingerprinter, Memory, Trait, Traits, assess,
+};
 use toolgate_policy::{
     Action, CallFacts, Decision, Labels, Overflow, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
 };
@@ -23,7 +27,7 @@ pub struct HypotheticalCall<'a> {
     pub principal: &'a Principal,
     /// As `NAME/VERSION`.
     pub client: Option<&'a str>,
-    /// The run whose gathered labels count.
+    /// The run whose labels and memory count.
     pub run: Option<&'a str>,
     /// Further labels to count as gathered.
     pub labels: &'a [String],
@@ -39,6 +43,7 @@ pub struct Explanation {
     pub is_listed: bool,
     /// The labels that the call was judged by.
     pub labels: Labels,
+    pub guard: Assessment,
     pub rules: Vec<RuleExplanation>,
     /// The ids of the limits that would count the call.
     pub limits: Vec<String>,
@@ -67,9 +72,21 @@ pub struct ExplanationSummary {
     tool: String,
     listed: bool,
     rules: Vec<RuleExplanation>,
+    guard: GuardSummary,
     limits: Vec<String>,
     output: OutputSummary,
     policy_hash: String,
+}
+
+/// What the guard makes of the call.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct GuardSummary {
+    pub tool_traits: Vec<&'static str>,
+    pub run_traits: Vec<&'static str>,
+    /// Each as the argument, a colon and the origin.
+    pub origins: Vec<String>,
+    /// Each as its kind, a colon and its reason.
+    pub concerns: Vec<String>,
 }
 
 /// How the call's result would be shaped.
@@ -109,29 +126,63 @@ pub async fn explain(
     }
     if run.is_empty() {
         labels.run.clear();
+        labels.traits.clear();
     }
     labels.run.extend(call.labels.iter().cloned());
     labels.principal.extend(call.labels.iter().cloned());
-    cpu_heavy(|| judge(config, call, labels, &suspensions))
+    labels.traits.extend(call.labels.iter().filter_map(|label| Trait::parse(label)));
+
+    let lock = cpu_heavy(|| LockFile::new(&config.gateway.lock).read())?;
+    let tool = facts_offline(config, &lock, call.tool.trim())?;
+    let arguments = cpu_heavy(|| as_judged(config, &lock, &tool, call.arguments));
+    let call = HypotheticalCall { arguments, ..call };
+    let guard = assess_guard(config, store, &call, &tool, &labels).await?;
+    Ok(cpu_heavy(|| judge(config, &call, tool, labels, guard, &suspensions)))
 }
 
-/// Reads the lock, so it blocks.
+async fn assess_guard(
+    config: &Config,
+    store: Option<&Store>,
+    call: &HypotheticalCall<'_>,
+    tool: &ToolFacts,
+    labels: &Labels,
+) -> Result<Assessment, StoreError> {
+    let traits = &labels.traits;
+    let Some(store) = store else {
+        let memory = &Memory::new(Fingerprinter::unkeyed(), Vec::new(), false);
+        let allowed = &config.gateway.guard.allowed;
+        return Ok(assess(tool, &call.arguments, Circumstances { traits, memory, allowed }));
+    };
+    let guarded = GuardedCall {
+        tool,
+        arguments: &call.arguments,
+        bytes: usize::MAX,
+        principal: &call.principal.name,
+        run: call.run.unwrap_or_default(),
+        traits,
+        started_at: None,
+    };
+    Ok(guarded.assess(config, store).await?.assessment)
+}
+
 fn judge(
     config: &Config,
-    call: HypotheticalCall<'_>,
+    call: &HypotheticalCall<'_>,
+    tool: ToolFacts,
     labels: Labels,
+    guard: Assessment,
     suspensions: &[Suspension],
-) -> Result<Explanation, ExplainError> {
-    let HypotheticalCall { tool, arguments, principal, client, run, .. } = call;
-    let lock = LockFile::new(&config.gateway.lock).read()?;
+) -> Explanation {
+    let HypotheticalCall { ref arguments, principal, client, run, .. } = *call;
     let whole_policy = &config.policies.policy;
-    let policy = ToolPolicy::new(whole_policy, facts_offline(config, &lock, tool.trim())?);
+    let policy = ToolPolicy::new(whole_policy, tool);
     let decision = policy.decide(&CallFacts {
         principal,
         client,
         run: run.unwrap_or_default(),
         labels: &labels,
-        arguments: &as_judged(config, &lock, &policy.tool, arguments),
+        arguments,
+        guard: &guard,
         now: SystemTime::now(),
     });
     let rules = whole_policy.rules().iter().map(|rule| RuleExplanation {
@@ -142,9 +193,10 @@ fn judge(
     let mut explanation = Explanation {
         action: decision.action,
         reason: decision.reason().into_owned(),
-        rule: decision.rule().map(|rule| rule.id.clone()),
+        rule: decision.decider().map(String::from),
         is_listed: policy.standing_decision(principal).action != Action::Deny,
         labels,
+        guard,
         rules: rules.collect(),
         limits: policy.limits_for(principal).map(|limit| limit.id.clone()).collect(),
         shaping: policy.shaping(principal, client),
@@ -158,7 +210,7 @@ fn judge(
         explanation.rule = None;
         explanation.is_listed = false;
     }
-    Ok(explanation)
+    explanation
 }
 
 impl Explanation {
@@ -178,6 +230,20 @@ impl Explanation {
         Some(self.shaping.budget.bytes).filter(|bytes| *bytes != usize::MAX)
     }
 
+    pub fn guard_summary(&self) -> GuardSummary {
+        let words = |traits: &Traits| traits.iter().map(|one| one.as_str()).collect();
+        let Assessment { concerns, origins } = &self.guard;
+        GuardSummary {
+            tool_traits: words(&self.policy.tool.profile.traits),
+            run_traits: words(&self.labels.traits),
+            origins: origins
+                .iter()
+                .map(|(name, from)| format!("{name}: {}", from.as_str()))
+                .collect(),
+            concerns: concerns.iter().map(|one| format!("{}: {one}", one.kind.as_str())).collect(),
+        }
+    }
+
     pub fn summary(&self) -> ExplanationSummary {
         ExplanationSummary {
             decision: self.action,
@@ -186,6 +252,7 @@ impl Explanation {
             tool: self.policy.tool.name.clone(),
             listed: self.is_listed,
             rules: self.rules.clone(),
+            guard: self.guard_summary(),
             limits: self.limits.clone(),
             output: OutputSummary {
                 max_tokens: self.max_tokens(),

@@ -7,6 +7,8 @@ use serde_json::Value;
 use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, MASK};
+use toolgate_engine::GuardedCall;
+use toolgate_policy::guard::Assessment;
 use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
 use toolgate_store::{Filter, Store, StoreError};
 use toolgate_wire::json::parse_strict;
@@ -69,7 +71,7 @@ pub async fn replay(
             Some(decision) if decision.action == from => report.unchanged += 1,
             Some(decision) => {
                 let change = DecisionChange {
-                    rule: decision.rule().map(|rule| rule.id.clone()),
+                    rule: decision.decider().map(String::from),
                     was_rule: call.detail.rule,
                     from,
                     to: decision.action,
@@ -113,17 +115,36 @@ impl Judge<'_> {
         };
         let principal =
             self.config.gateway.principals.named(&call.principal).map_or(&as_it_was, |now| now);
-        let labels = if policy.reads_labels(principal) {
+        let reads_guard = policy.reads_guard(principal);
+        let labels = if policy.reads_labels(principal) || reads_guard {
             self.store.labels_at(&call.principal, &call.run, call.started_at).await?
         } else {
             Labels::default()
         };
+        let mut guard = Assessment::default();
+        if reads_guard {
+            let guarded = GuardedCall {
+                tool: &policy.tool,
+                arguments: &arguments,
+                bytes: call.detail.arguments_bytes,
+                principal: &call.principal,
+                run: &call.run,
+                traits: &labels.traits,
+                started_at: Some(call.started_at),
+            };
+            guard = guarded.assess(self.config, self.store).await?.assessment;
+        }
+        // A grant for a destination may be gone by now, so the entry's word is taken for it.
+        if call.detail.approval.is_some() && call.detail.decision == Some(Action::Allow) {
+            guard.apply_grants(|_| true);
+        }
         Ok(Some(policy.decide(&CallFacts {
             principal,
             client: call.client.as_deref(),
             run: &call.run,
             labels: &labels,
             arguments: &arguments,
+            guard: &guard,
             now: call.started_at,
         })))
     }

@@ -14,6 +14,7 @@ use toolgate_wire::text::excerpt;
 
 use super::Condition;
 use super::functions::{environment, metered};
+use crate::guard::Traits;
 use crate::{CallFacts, ToolFacts};
 
 /// Why a condition gave neither true nor false on a call.
@@ -92,6 +93,7 @@ fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'
             ("risk", text(tool.risk.as_str())),
             ("trust", text(tool.trust.as_str())),
             ("labels", texts(&tool.labels)),
+            ("traits", traits(&tool.profile.traits)),
         ]),
         "principal" => {
             let known =
@@ -106,7 +108,15 @@ fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'
             let (name, version) = client.rsplit_once('/').unwrap_or((client, ""));
             map([("name", text(name)), ("version", text(version))])
         }
-        "run" => map([("id", text(call.run)), ("labels", texts(&call.labels.run))]),
+        "run" => map([
+            ("id", text(call.run)),
+            ("labels", texts(&call.labels.run)),
+            ("traits", traits(&call.labels.traits)),
+        ]),
+        "guard" => {
+            let origins = call.guard.origins.iter().map(|(_, origin)| origin.as_str());
+            map([("concerns", words(call.guard.kinds())), ("origins", words(origins))])
+        }
         // `now`
         _ => Box::new(CelTimestamp::from(DateTime::<Utc>::from(call.now).fixed_offset())),
     }
@@ -136,7 +146,15 @@ fn text(text: &str) -> Boxed<'_> {
 }
 
 fn texts<'a>(items: impl IntoIterator<Item = &'a String>) -> Boxed<'a> {
-    Box::new(CelList::from(items.into_iter().map(|item| text(item)).collect::<Vec<_>>()))
+    words(items.into_iter().map(String::as_str))
+}
+
+fn traits(traits: &Traits) -> Boxed<'_> {
+    words(traits.iter().map(|one| one.as_str()))
+}
+
+fn words<'a>(items: impl IntoIterator<Item = &'a str>) -> Boxed<'a> {
+    Box::new(CelList::from(items.into_iter().map(text).collect::<Vec<_>>()))
 }
 
 fn map<'a>(members: impl IntoIterator<Item = (&'a str, Boxed<'a>)>) -> Boxed<'a> {

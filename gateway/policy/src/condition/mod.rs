@@ -48,6 +48,8 @@ pub struct Condition {
 struct Reads {
     arguments: bool,
     labels: bool,
+    /// What the guard makes of the call, or the traits of the run.
+    guard: bool,
     /// The client, the run's id or the time.
     call_context: bool,
 }
@@ -92,10 +94,14 @@ impl Condition {
         self.reads.labels
     }
 
+    pub fn reads_guard(&self) -> bool {
+        self.reads.guard
+    }
+
     /// Whether it has the same value for every call of one tool by one principal, so that it can
     /// be evaluated without a call.
     pub fn is_standing(&self) -> bool {
-        !(self.reads.arguments || self.reads.labels || self.reads.call_context)
+        !(self.reads.arguments || self.reads.labels || self.reads.guard || self.reads.call_context)
     }
 
     pub fn argument_uses(&self) -> &[ArgumentUse] {

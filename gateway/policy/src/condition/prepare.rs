@@ -9,12 +9,13 @@ use super::functions::{CHARGE, MATCHES, NAMES};
 use super::{ConditionError, Reads};
 
 /// The variables of a condition, each with its fields. The fields of `args` depend on the tool.
-pub const VARIABLES: [(&str, &[&str]); 6] = [
+pub const VARIABLES: [(&str, &[&str]); 7] = [
     ("args", &[]),
-    ("tool", &["name", "namespace", "effect", "risk", "trust", "labels"]),
+    ("tool", &["name", "namespace", "effect", "risk", "trust", "labels", "traits"]),
     ("principal", &["name", "groups", "labels"]),
     ("client", &["name", "version"]),
-    ("run", &["id", "labels"]),
+    ("run", &["id", "labels", "traits"]),
+    ("guard", &["concerns", "origins"]),
     ("now", &[]),
 ];
 const TYPES: [&str; 8] = ["bool", "int", "uint", "double", "string", "list", "map", "null_type"];
@@ -118,6 +119,7 @@ impl Rewriter {
         }
         self.reads.arguments |= root == "args";
         self.reads.labels |= matches!((root, field), ("run" | "principal", None | Some("labels")));
+        self.reads.guard |= matches!((root, field), ("guard", _) | ("run", None | Some("traits")));
         self.reads.call_context |= matches!(root, "client" | "run" | "now");
         Ok(true)
     }

@@ -21,7 +21,7 @@ const ENTRY_BYTES: usize = 1024;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RulingBody {
-    /// `run`, or a time such as 1h, to let the tool pass with any arguments.
+    /// `run`, `always`, or a time such as 1h, to let further calls pass too.
     #[serde(rename = "for")]
     #[schema(nullable = false)]
     scope: Option<String>,

@@ -112,7 +112,7 @@ impl From<RulingError> for ApiError {
         let status = match error {
             RulingError::NoRequest(_) => StatusCode::NOT_FOUND,
             RulingError::AlreadyDecided { .. } => StatusCode::CONFLICT,
-            RulingError::OwnRequest => StatusCode::FORBIDDEN,
+            RulingError::OwnRequest | RulingError::TooWide(_) => StatusCode::FORBIDDEN,
             RulingError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

@@ -41,6 +41,8 @@ struct ListedTool {
     effect: &'static str,
     risk: &'static str,
     labels: Vec<String>,
+    /// What the guard takes the tool to do.
+    traits: Vec<&'static str>,
     #[schema(required)]
     description: Option<String>,
 }
@@ -116,6 +118,7 @@ impl ListedTool {
             effect: facts.effect.as_str(),
             risk: facts.risk.as_str(),
             labels: facts.labels.iter().cloned().collect(),
+            traits: facts.profile.traits.iter().map(|one| one.as_str()).collect(),
             description: description.map(|text| excerpt(&text, MAX_DESCRIPTION_BYTES).into_owned()),
         }
     }

@@ -11,14 +11,17 @@ use std::time::{Duration, SystemTime};
 pub(crate) use rules::{NewRuling, OpenRequests};
 use serde_json::json;
 use toolgate_core::{Event, micros};
-use toolgate_policy::Approver;
+use toolgate_policy::guard::is_portable_grant;
+use toolgate_policy::{Approver, GrantLimit};
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;
 
-use crate::Store;
 use crate::error::{Result, StoreError};
 use crate::faults::StoreOperation;
+use crate::{Store, clock};
 
+/// The first moment of the year 9999, in microseconds.
+const NEVER: i64 = 253_370_764_800_000_000;
 /// A page of approvals ends once it holds this much.
 pub(crate) const PAGE_BYTES: i64 = 1 << 20;
 /// What an approval counts for in a page, beside its arguments.
@@ -33,9 +36,11 @@ pub struct ApprovalRequest {
     pub schema_hash: String,
     /// The hash of the arguments as they are spelt, so `2.0` is not the `2` that was approved.
     pub exact_hash: String,
-    /// The ids of the rules that ask.
+    /// The ids of the rules that ask, and the grant of each of the guard's concerns.
     pub rules: Vec<String>,
     pub approver: Approver,
+    /// It is not stored, as the policy that is in force decides it each time.
+    pub max_grant: GrantLimit,
     pub reason: String,
 }
 
@@ -70,6 +75,8 @@ pub enum GrantScope {
     Run,
     /// Any arguments, until it expires.
     Time,
+    /// Any arguments, until it is taken back.
+    Always,
 }
 
 /// What [`Store::request_approval`] found or did.
@@ -153,6 +160,23 @@ impl Store {
         self.backend().approvals(all, start).await
     }
 
+    /// The approvals that let more than one call of this run pass, and that `approver` and
+    /// `max_grant` allow.
+    pub async fn grants(
+        &self,
+        principal: &str,
+        run: &str,
+        approver: Approver,
+        max_grant: GrantLimit,
+    ) -> Result<Vec<Approval>> {
+        let all = self.backend().wide_approvals(principal);
+        let mut grants = self.perform(StoreOperation::Grants, all).await?;
+        let now = clock::now();
+        grants
+            .retain(|grant| grant.reaches_run(run) && grant.is_permitted(approver, max_grant, now));
+        Ok(grants)
+    }
+
     pub async fn count_open_approvals(&self) -> Result<i64> {
         self.backend().count_open_approvals().await
     }
@@ -183,7 +207,7 @@ impl Store {
 }
 
 impl Ruling {
-    const ALL: [Self; 4] = [
+    const STORED: [Self; 4] = [
         Self::Approved(GrantScope::Once),
         Self::Approved(GrantScope::Run),
         Self::Approved(GrantScope::Time),
@@ -195,13 +219,28 @@ impl Ruling {
             Self::Approved(GrantScope::Once) => "once",
             Self::Approved(GrantScope::Run) => "run",
             Self::Approved(GrantScope::Time) => "time",
+            Self::Approved(GrantScope::Always) => "always",
             Self::Rejected => "rejected",
         }
     }
 
-    pub(crate) fn from_stored(text: String) -> Result<Self> {
-        let known = Self::ALL.into_iter().find(|ruling| ruling.as_str() == text);
-        known.ok_or_else(|| StoreError::Malformed(format!("the ruling {text:?}")))
+    /// The column `ruling`. A grant for always is stored as one for a time that ends [`NEVER`],
+    /// which the replicas of the release before can read too.
+    pub(crate) fn stored(self) -> &'static str {
+        match self {
+            Self::Approved(GrantScope::Always) => Self::Approved(GrantScope::Time).as_str(),
+            _ => self.as_str(),
+        }
+    }
+
+    pub(crate) fn from_stored(text: String, expires_at: i64) -> Result<Self> {
+        match Self::STORED.into_iter().find(|ruling| ruling.as_str() == text) {
+            Some(Self::Approved(GrantScope::Time)) if expires_at == NEVER => {
+                Ok(Self::Approved(GrantScope::Always))
+            }
+            Some(known) => Ok(known),
+            None => Err(StoreError::Malformed(format!("the ruling {text:?}"))),
+        }
     }
 }
 
@@ -226,6 +265,11 @@ impl ApprovalRequest {
 }
 
 impl Approval {
+    /// Whether the guard has asked about destinations, so that a wider grant covers no others.
+    pub fn is_for_destinations(&self) -> bool {
+        self.ask.rules.iter().any(|id| is_portable_grant(id))
+    }
+
     pub fn to_json(&self) -> serde_json::Value {
         let time = |time| humantime::format_rfc3339_seconds(time).to_string();
         let (state, grant) = match self.ruling {

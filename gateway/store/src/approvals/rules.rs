@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use toolgate_core::{from_micros, span_micros};
+use toolgate_core::{from_micros, micros, span_micros};
+use toolgate_policy::{Approver, GrantLimit};
 use ulid::Ulid;
 
-use super::{Approval, ApprovalRequest, Decider, GrantScope, Ruling, RulingRefusal};
+use super::{Approval, ApprovalRequest, Decider, GrantScope, NEVER, Ruling, RulingRefusal};
 use crate::error::Result;
 use crate::seal::random_bytes;
 
@@ -33,13 +34,13 @@ pub struct NewRuling {
 impl ApprovalRequest {
     /// The one that answers this call, among the unspent and unexpired rows for its principal and
     /// its version of the tool. A rejection goes before an approval, and that before a request.
-    pub(crate) fn choose(&self, candidates: Vec<Approval>) -> Option<Approval> {
+    pub(crate) fn choose(&self, candidates: Vec<Approval>, now: i64) -> Option<Approval> {
         let rank = |approval: &Approval| match approval.ruling {
             Some(Ruling::Rejected) => 0,
             Some(Ruling::Approved(_)) => 1,
             None => 2,
         };
-        let applicable = candidates.into_iter().filter(|approval| approval.applies_to(self));
+        let applicable = candidates.into_iter().filter(|approval| approval.applies_to(self, now));
         applicable.min_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id)))
     }
 
@@ -69,17 +70,32 @@ impl ApprovalRequest {
 
 impl Approval {
     /// An approval answers the rules that were asking, and no rule that has begun to since.
-    fn applies_to(&self, request: &ApprovalRequest) -> bool {
+    fn applies_to(&self, request: &ApprovalRequest, now: i64) -> bool {
         let is_same_call = self.ask.exact_hash == request.exact_hash;
         let is_in_scope = match self.ruling {
             None => is_same_call && self.ask.approver == request.approver,
             Some(Ruling::Rejected | Ruling::Approved(GrantScope::Once)) => is_same_call,
-            Some(Ruling::Approved(GrantScope::Run)) => self.ask.run == request.run,
-            Some(Ruling::Approved(GrantScope::Time)) => true,
+            Some(Ruling::Approved(_)) => self.reaches_run(&request.run),
         };
         is_in_scope
             && request.rules.iter().all(|rule| self.ask.rules.contains(rule))
-            && !(self.by_user && request.needs_operator())
+            && self.is_permitted(request.approver, request.max_grant, now)
+    }
+
+    pub(super) fn reaches_run(&self, run: &str) -> bool {
+        self.ruling != Some(Ruling::Approved(GrantScope::Run)) || self.ask.run == run
+    }
+
+    /// A rule that has been tightened is not answered by an earlier, wider grant.
+    pub(super) fn is_permitted(&self, approver: Approver, max_grant: GrantLimit, now: i64) -> bool {
+        let is_within_limit = match self.ruling {
+            Some(Ruling::Approved(scope)) => {
+                let left = u64::try_from(micros(self.expires_at) - now).unwrap_or_default();
+                scope.is_within(max_grant, Duration::from_micros(left))
+            }
+            None | Some(Ruling::Rejected) => true,
+        };
+        is_within_limit && !(self.by_user && approver == Approver::Operator)
     }
 
     /// Whether this row still grants what it did when a call was `judged` by it.
@@ -87,6 +103,25 @@ impl Approval {
         !self.is_spent
             && self.ruling == judged.ruling
             && matches!(self.ruling, Some(Ruling::Approved(_)))
+    }
+}
+
+impl GrantScope {
+    /// Whether `limit` allows a grant of this scope that lasts for `lifetime`.
+    pub fn is_within(self, limit: GrantLimit, lifetime: Duration) -> bool {
+        match (self, limit) {
+            (Self::Once, _) | (_, GrantLimit::Always) | (Self::Run, GrantLimit::Run) => true,
+            (Self::Run | Self::Time, GrantLimit::Time(longest)) => lifetime <= longest,
+            _ => false,
+        }
+    }
+
+    /// How long a grant for a run lasts under `limit`.
+    pub fn lifetime_of_run(limit: GrantLimit) -> Duration {
+        match limit {
+            GrantLimit::Time(longest) => longest.min(RUN_GRANT),
+            _ => RUN_GRANT,
+        }
     }
 }
 
@@ -101,15 +136,15 @@ impl NewRuling {
                 None => RulingRefusal::NoRequest,
             });
         }
-        let lifetime = match self.ruling {
-            Ruling::Approved(GrantScope::Run) => RUN_GRANT,
-            _ => self.lifetime,
+        let expires_at = match self.ruling {
+            Ruling::Approved(GrantScope::Always) => NEVER,
+            _ => now.saturating_add(span_micros(self.lifetime)),
         };
         Ok(Approval {
             ruling: Some(self.ruling),
             decided_by: Some(self.decider.name),
             by_user: self.decider.is_user,
-            expires_at: from_micros(now.saturating_add(span_micros(lifetime))),
+            expires_at: from_micros(expires_at),
             ..stored
         })
     }

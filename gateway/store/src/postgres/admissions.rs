@@ -163,7 +163,7 @@ async fn read_labels(connection: &Connection, query: &LabelQuery) -> Result<Labe
     Ok(labels)
 }
 
-async fn gather(transaction: &Transaction<'_>, gathering: &Gathering) -> Result<()> {
+pub async fn gather(transaction: &Transaction<'_>, gathering: &Gathering) -> Result<()> {
     let sql = "INSERT INTO labels VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (principal, run, label) DO UPDATE
         SET since = CASE WHEN labels.expires_at > $6 THEN labels.since ELSE $4 END,
@@ -172,7 +172,9 @@ async fn gather(transaction: &Transaction<'_>, gathering: &Gathering) -> Result<
     let since = micros(gathering.since);
     let principal = &gathering.principal;
     for LabelRow { run, label, expires_at } in gathering.rows(now) {
-        transaction.run(sql, &[principal, &run, &label, &since, &expires_at, &now]).await?;
+        transaction
+            .run(sql, &[principal, &run, &label.as_ref(), &since, &expires_at, &now])
+            .await?;
     }
     Ok(())
 }

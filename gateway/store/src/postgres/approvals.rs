@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use toolgate_core::{from_micros, micros};
+use toolgate_policy::GrantLimit;
 
 use super::Postgres;
 use super::connection::{Connection, Param, Row, Transaction};
@@ -64,6 +65,15 @@ impl ApprovalStore for Postgres {
         rows.iter().map(listed).collect()
     }
 
+    async fn wide_approvals(&self, principal: &str) -> Result<Vec<Approval>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM approvals
+             WHERE principal = $1 AND NOT spent AND ruling IN ('run', 'time') AND expires_at > $2"
+        );
+        let rows = self.server.for_call().await?.rows(&sql, &[&principal, &clock::now()]).await?;
+        rows.iter().map(read).collect()
+    }
+
     async fn count_open_approvals(&self) -> Result<i64> {
         let sql = "SELECT count(*) FROM approvals
             WHERE NOT spent AND ruling IS NULL AND expires_at > $1";
@@ -81,7 +91,7 @@ impl ApprovalStore for Postgres {
         if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
             let sql = "UPDATE approvals
                 SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5 WHERE id = $1";
-            let ruling = ruling.map(Ruling::as_str);
+            let ruling = ruling.map(Ruling::stored);
             transaction.run(sql, &[id, &ruling, decided_by, by_user, &micros(*expires_at)]).await?;
         }
         transaction.commit().await?;
@@ -105,7 +115,7 @@ pub async fn find_for_update(transaction: &Transaction<'_>, id: &str) -> Result<
 /// Spends an approval or gives it back, if its ruling is still the same.
 pub async fn set_spent(connection: &Connection, approval: &Approval, is_spent: bool) -> Result<()> {
     let sql = "UPDATE approvals SET spent = $3 WHERE id = $1 AND ruling = $2";
-    let ruling = approval.ruling.map(Ruling::as_str);
+    let ruling = approval.ruling.map(Ruling::stored);
     connection.run(sql, &[&approval.id, &ruling, &is_spent]).await?;
     Ok(())
 }
@@ -138,7 +148,7 @@ async fn find_for(connection: &Connection, request: &ApprovalRequest) -> Result<
     );
     let ApprovalRequest { principal, tool, schema_hash, .. } = request;
     let rows = connection.rows(&sql, &[principal, tool, schema_hash, &clock::now()]).await?;
-    Ok(request.choose(rows.iter().map(read).collect::<Result<_>>()?))
+    Ok(request.choose(rows.iter().map(read).collect::<Result<_>>()?, clock::now()))
 }
 
 async fn insert(connection: &Connection, approval: &Approval, arguments: &str) -> Result<()> {
@@ -173,15 +183,18 @@ fn read(row: &Row) -> Result<Approval> {
         exact_hash: row.get(5)?,
         rules: ApprovalRequest::rules_from_stored(row.get(6)?),
         approver: ApprovalRequest::approver_from_stored(row.get(7)?),
+        max_grant: GrantLimit::default(),
         reason: row.get(8)?,
     };
+    let expires_at = row.get(11)?;
+    let ruling: Option<String> = row.get(12)?;
     Ok(Approval {
         id: row.get(0)?,
         ask,
         nonce: row.get(9)?,
         requested_at: from_micros(row.get(10)?),
-        expires_at: from_micros(row.get(11)?),
-        ruling: row.get::<Option<String>>(12)?.map(Ruling::from_stored).transpose()?,
+        expires_at: from_micros(expires_at),
+        ruling: ruling.map(|text| Ruling::from_stored(text, expires_at)).transpose()?,
         decided_by: row.get(13)?,
         by_user: row.get(14)?,
         is_spent: row.get(15)?,

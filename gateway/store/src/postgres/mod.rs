@@ -12,6 +12,7 @@ mod controls;
 mod format;
 mod identity;
 mod import;
+mod intakes;
 mod keys;
 mod ledger;
 mod locks;
@@ -92,7 +93,7 @@ impl Postgres {
 
     async fn remove_expired_rows(&self) -> Result<()> {
         let connection = self.server.for_call().await?;
-        for table in ["approvals", "checkpoints", "counters", "labels"] {
+        for table in ["approvals", "checkpoints", "counters", "intakes", "labels"] {
             // It waits for no row, so it cannot deadlock with an admission that renews some.
             let sql = format!(
                 "DELETE FROM {table} WHERE ctid = ANY (ARRAY (

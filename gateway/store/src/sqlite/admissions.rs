@@ -129,13 +129,13 @@ fn read_labels(db: &Connection, query: &LabelQuery) -> Result<Labels> {
     Ok(labels)
 }
 
-fn gather(db: &Connection, gathering: &Gathering, now: i64) -> Result<()> {
+pub fn gather(db: &Connection, gathering: &Gathering, now: i64) -> Result<()> {
     let sql = "INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5)
         ON CONFLICT (principal, run, label) DO UPDATE
         SET since = CASE WHEN expires_at > ?6 THEN since ELSE ?4 END, expires_at = ?5";
     let since = toolgate_core::micros(gathering.since);
     for LabelRow { run, label, expires_at } in gathering.rows(now) {
-        db.run(sql, (&gathering.principal, run, label, since, expires_at, now))?;
+        db.run(sql, (&gathering.principal, run, &*label, since, expires_at, now))?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::{Connection, Row};
 use toolgate_core::{from_micros, micros};
+use toolgate_policy::GrantLimit;
 
 use super::Sqlite;
 use super::governance::Durability;
@@ -55,6 +56,15 @@ impl ApprovalStore for Sqlite {
         self.governance.read(move |db, now| read_page(db, all, &start, now)).await
     }
 
+    async fn wide_approvals(&self, principal: &str) -> Result<Vec<Approval>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM approvals
+             WHERE principal = ?1 AND NOT spent AND ruling IN ('run', 'time') AND expires_at > ?2"
+        );
+        let principal = principal.to_owned();
+        self.governance.read(move |db, now| db.rows(&sql, (principal, now), read)).await
+    }
+
     async fn count_open_approvals(&self) -> Result<i64> {
         let sql = "SELECT count(*) FROM approvals
             WHERE NOT spent AND ruling IS NULL AND expires_at > ?1";
@@ -71,7 +81,7 @@ impl ApprovalStore for Sqlite {
             if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
                 let sql = "UPDATE approvals
                     SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5 WHERE id = ?1";
-                let ruling = ruling.map(Ruling::as_str);
+                let ruling = ruling.map(Ruling::stored);
                 db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at)))?;
             }
             Ok(decided)
@@ -99,7 +109,7 @@ pub fn find(db: &Connection, id: &str, now: i64) -> Result<Option<Approval>> {
 /// Spends an approval or gives it back, if its ruling is still the same.
 pub fn set_spent(db: &Connection, approval: &Approval, is_spent: bool) -> Result<()> {
     let sql = "UPDATE approvals SET spent = ?3 WHERE id = ?1 AND ruling = ?2";
-    db.run(sql, (&approval.id, approval.ruling.map(Ruling::as_str), is_spent))?;
+    db.run(sql, (&approval.id, approval.ruling.map(Ruling::stored), is_spent))?;
     Ok(())
 }
 
@@ -109,7 +119,7 @@ fn find_for(db: &Connection, request: &ApprovalRequest, now: i64) -> Result<Opti
          WHERE principal = ?1 AND tool = ?2 AND NOT spent AND schema_hash = ?3 AND expires_at > ?4"
     );
     let params = (&request.principal, &request.tool, &request.schema_hash, now);
-    Ok(request.choose(db.rows(&sql, params, read)?))
+    Ok(request.choose(db.rows(&sql, params, read)?, now))
 }
 
 fn open_requests(db: &Connection, principal: &str, now: i64) -> Result<OpenRequests> {
@@ -179,15 +189,18 @@ fn read(row: &Row<'_>) -> Result<Approval> {
         exact_hash: row.get(5)?,
         rules: ApprovalRequest::rules_from_stored(row.get(6)?),
         approver: ApprovalRequest::approver_from_stored(row.get(7)?),
+        max_grant: GrantLimit::default(),
         reason: row.get(8)?,
     };
+    let expires_at = row.get(11)?;
+    let ruling: Option<String> = row.get(12)?;
     Ok(Approval {
         id: row.get(0)?,
         ask,
         nonce: row.get(9)?,
         requested_at: from_micros(row.get(10)?),
-        expires_at: from_micros(row.get(11)?),
-        ruling: row.get::<_, Option<String>>(12)?.map(Ruling::from_stored).transpose()?,
+        expires_at: from_micros(expires_at),
+        ruling: ruling.map(|text| Ruling::from_stored(text, expires_at)).transpose()?,
         decided_by: row.get(13)?,
         by_user: row.get(14)?,
         is_spent: row.get(15)?,

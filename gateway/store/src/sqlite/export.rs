@@ -26,6 +26,8 @@ const GOVERNANCE_TABLES: [&str; 6] =
     ["approvals", "checkpoints", "counters", "labels", "suspensions", "shown"];
 /// The version of `governance.db` that added the tables `revoked_keys` and `identity`.
 const WITH_REVOCATIONS: i64 = 3;
+/// The version that added `intakes`.
+const WITH_INTAKES: i64 = 4;
 
 /// A folder whose ledger has been verified, and which no process can join until this is dropped.
 pub struct Export {
@@ -86,6 +88,9 @@ impl Export {
         if *version >= WITH_REVOCATIONS {
             send_table(db, "revoked_keys", sender, unchanged)?;
         }
+        if *version >= WITH_INTAKES {
+            send_table(db, "intakes", sender, unchanged)?;
+        }
         send_table(db, "artifacts", sender, |row| self.with_contents(row))
     }
 
@@ -127,8 +132,10 @@ fn send_table(
     for row in query.query_and_then([], |row| cells(row, width))? {
         let Some(row) = complete(row?)? else { continue };
         for cell in &row {
-            if let Cell::Text(text) = cell {
-                bytes += text.len();
+            match cell {
+                Cell::Text(text) => bytes += text.len(),
+                Cell::Blob(blob) => bytes += blob.len(),
+                _ => {}
             }
         }
         batch.push(row);

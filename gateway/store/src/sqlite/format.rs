@@ -31,7 +31,10 @@ pub const GOVERNANCE: Format = Format {
     file: "governance.db",
     application_id: 0x5447_4756,
     schema: include_str!("governance/schema.sql"),
-    migrations: &[include_str!("governance/revocations.sql")],
+    migrations: &[
+        include_str!("governance/revocations.sql"),
+        include_str!("governance/intakes.sql"),
+    ],
 };
 
 pub struct Format {

@@ -14,6 +14,7 @@ mod controls;
 mod export;
 mod format;
 mod governance;
+mod intakes;
 mod ledger;
 mod opened_file;
 mod owners;
@@ -79,7 +80,7 @@ impl Sqlite {
 
     async fn remove_expired_rows(&self) -> Result<()> {
         let remove = |db: &Connection, now| {
-            for table in ["approvals", "checkpoints", "counters", "labels"] {
+            for table in ["approvals", "checkpoints", "counters", "intakes", "labels"] {
                 db.run(&format!("DELETE FROM {table} WHERE expires_at < ?1"), [now])?;
             }
             Ok(())

@@ -172,7 +172,8 @@ impl AddReport {
             skipped.len()
         )?;
         let meaning = match namespace.trust {
-            Trust::Trusted | Trust::Guarded => "every call passes",
+            Trust::Trusted => "every call passes",
+            Trust::Guarded => "calls pass until the guard has a reason to ask",
             Trust::Reviewed => "reads pass and other calls need approval",
             Trust::Untrusted | Trust::Blocked => "every call needs approval",
         };

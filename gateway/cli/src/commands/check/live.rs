@@ -140,6 +140,7 @@ async fn try_tool(
         run: "",
         labels: &Labels::default(),
         arguments: &judged,
+        guard: &Default::default(),
         now: SystemTime::now(),
     };
     if tool.policy.decide(&facts).action != Action::Allow {

@@ -68,6 +68,19 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
         joined(&labels.run),
         joined(&labels.principal)
     )?;
+    let guard = explanation.guard_summary();
+    writeln!(
+        out,
+        "traits     of the tool: {}; of the run: {}",
+        joined(&guard.tool_traits),
+        joined(&guard.run_traits)
+    )?;
+    if !guard.origins.is_empty() {
+        writeln!(out, "origins    {}", printable(&joined(&guard.origins)))?;
+    }
+    for concern in &guard.concerns {
+        writeln!(out, "concern    {}", printable(concern))?;
+    }
     writeln!(out, "limits     {}", joined(limits))?;
     let tokens = explanation.max_tokens().map(|tokens| format!("{tokens} tokens"));
     let bytes = explanation.max_bytes().map(|bytes| format!("{bytes} bytes"));
@@ -83,7 +96,7 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
     table(out, ["RULE", "ACTION", "OUTCOME"], &Vec::from_iter(rows)).map(drop)
 }
 
-fn joined<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    let names = Vec::from_iter(names.into_iter().map(String::as_str));
+fn joined<'a, T: AsRef<str> + 'a>(names: impl IntoIterator<Item = &'a T>) -> String {
+    let names = Vec::from_iter(names.into_iter().map(T::as_ref));
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }

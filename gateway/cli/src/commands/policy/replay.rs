@@ -51,7 +51,8 @@ fn to_json(report: &ReplayReport) -> Value {
 
 fn print(out: &mut impl Write, report: &ReplayReport) -> io::Result<()> {
     let decided = |action: Action, rule: &Option<String>| {
-        format!("{} ({})", action.as_str(), rule.as_deref().unwrap_or("trust table"))
+        let decider = rule.as_deref().unwrap_or("trust table").trim_matches(['(', ')']);
+        format!("{} ({decider})", action.as_str())
     };
     let rows = Vec::from_iter(report.changes.iter().map(|(change, calls)| {
         [

@@ -99,7 +99,7 @@ impl Hold {
 /// Never resolves if the user gives no answer, as an operator still can.
 async fn answer_to(question: Option<Question>) -> UserAnswer {
     if let Some(question) = question
-        && let answer @ (UserAnswer::Yes | UserAnswer::No) = question.await
+        && let answer @ (UserAnswer::Yes(_) | UserAnswer::No) = question.await
     {
         return answer;
     }

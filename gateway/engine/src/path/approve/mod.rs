@@ -6,16 +6,17 @@
 //! only found here: it is used up as the store admits the call.
 
 mod hold;
+mod question;
 
 use hold::{Hold, HoldEnd};
-use toolgate_config::Approvals;
+use toolgate_config::{Approvals, LOCAL_PRINCIPAL};
 use toolgate_core::{Code, Stage};
-use toolgate_policy::Approver;
+use toolgate_policy::{Approver, GrantLimit};
 use toolgate_store::{
     Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError,
 };
-use toolgate_wire::elicitation::{self, UserAnswer};
-use toolgate_wire::text::{printable, visible_json};
+use toolgate_wire::elicitation::{self, Reach, UserAnswer};
+use toolgate_wire::text::visible_json;
 
 use crate::call::{Call, Draft, Failure, Presentation, Prompter, Stop, scrubbed_json, sentence};
 use crate::path::authorize::Authorized;
@@ -109,17 +110,21 @@ async fn ask(
         request.approver == Approver::User && draft.entry.detail.arguments_bytes <= MAX_SHOWN_BYTES;
     let prompter = if may_ask_user { &call.prompter } else { &Prompter::None };
     let question = match (prompter, wait.take_answer(call, stored)) {
-        (Prompter::Live(put), _) => Some(put(wording(draft, request))),
-        (Prompter::ByRetry, Some(answer @ (UserAnswer::Yes | UserAnswer::No))) => {
+        (Prompter::Live(put), _) => Some(put(question::params(call, draft, pending))),
+        (Prompter::ByRetry, Some(answer @ (UserAnswer::Yes(_) | UserAnswer::No))) => {
             return store_answer(call, pending, answer).await;
         }
         (Prompter::ByRetry, None) if wait.hold.is_none() => {
-            let result = elicitation::input_required(&wording(draft, request), &stored.nonce);
+            let params = question::params(call, draft, pending);
+            let result = elicitation::input_required(&params, &stored.nonce);
             return still_open(request).presented_as(Presentation::Question(result)).into();
         }
         // The user cannot answer, or has declined to. An operator still can.
         (Prompter::ByRetry | Prompter::None, _) => None,
     };
+    if question.is_none() && wait.hold.is_none() {
+        notify_desktop(call, pending);
+    }
     let hold = wait.hold.get_or_insert_with(|| Hold::new(settings_of(pending.authorized).wait));
     match hold.wait(call, draft, pending, question).await {
         Ok(HoldEnd::Answered(answer)) => store_answer(call, pending, answer).await,
@@ -127,6 +132,14 @@ async fn ask(
         Ok(HoldEnd::Changed) => Stop::Reconsider,
         Ok(HoldEnd::TimeUp) => still_open(request).into(),
         Err(failure) => failure.into(),
+    }
+}
+
+/// Only the local principal's client is on this desktop, and a command says it in its own output.
+fn notify_desktop(call: &Call<'_>, pending: &OpenRequest<'_>) {
+    let gateway = &pending.authorized.outbound().resolved().pass().config.gateway;
+    if gateway.approvals.notify && call.principal() == LOCAL_PRINCIPAL && call.hop.is_some() {
+        call.engine.desktop.announce(&pending.request, &gateway.folder);
     }
 }
 
@@ -147,17 +160,22 @@ fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
     let outbound = authorized.outbound();
     let decision = authorized.decision();
     let deciding = || decision.deciding().map(|finding| &finding.rule);
+    let config = &outbound.resolved().pass().config;
     let mut rules: Vec<_> = deciding().map(|rule| rule.id.clone()).collect();
-    if rules.is_empty() {
+    let mut strictest = deciding().map(|rule| rule.approver).max();
+    if decision.is_guard_asking {
+        rules.extend(authorized.assessment().grants().into_iter().map(String::from));
+        strictest = strictest.max(Some(config.gateway.guard.approver));
+    } else if rules.is_empty() {
         rules.push(TRUST_TABLE.to_owned());
     }
-    let strictest = deciding().map(|rule| rule.approver).max();
     ApprovalRequest {
         principal: call.principal().to_owned(),
         run: call.run.name.clone(),
         tool: outbound.tool_name().to_owned(),
         schema_hash: outbound.tool().hash.to_string(),
         exact_hash: outbound.exact_hash(),
+        max_grant: config.max_grant(&rules),
         rules,
         approver: strictest.unwrap_or(settings_of(authorized).approver),
         reason: decision.reason().into_owned(),
@@ -192,12 +210,22 @@ async fn find_or_open(
 
 /// Stores a user's answer. The call then starts over, and finds it like any other ruling.
 async fn store_answer(call: &Call<'_>, pending: &OpenRequest<'_>, answer: UserAnswer) -> Stop {
+    let max_grant = pending.request.max_grant;
+    let mut lifetime = settings_of(pending.authorized).expire;
     let ruling = match answer {
-        UserAnswer::Yes => Ruling::Approved(GrantScope::Once),
         UserAnswer::No | UserAnswer::None => Ruling::Rejected,
+        // A choice that was not offered still says yes to this call.
+        UserAnswer::Yes(reach) if !is_offered(reach, max_grant) => {
+            Ruling::Approved(GrantScope::Once)
+        }
+        UserAnswer::Yes(Reach::Once) => Ruling::Approved(GrantScope::Once),
+        UserAnswer::Yes(Reach::Run) => {
+            lifetime = GrantScope::lifetime_of_run(max_grant);
+            Ruling::Approved(GrantScope::Run)
+        }
+        UserAnswer::Yes(Reach::Always) => Ruling::Approved(GrantScope::Always),
     };
     let user = Decider { name: format!("user:{}", call.principal()), is_user: true };
-    let lifetime = settings_of(pending.authorized).expire;
     match call.store().decide_approval(&pending.stored.id, ruling, lifetime, user).await {
         // If an operator was quicker, the next pass finds that ruling instead.
         Ok(_) => Stop::Reconsider,
@@ -223,12 +251,12 @@ fn still_open(request: &ApprovalRequest) -> Failure {
     refused(Code::ApprovalRequired, message)
 }
 
-/// The params of the question to the user.
-fn wording(draft: &Draft, request: &ApprovalRequest) -> String {
-    let tool = printable(&request.tool);
-    let arguments = shown_arguments(draft);
-    let reason = sentence(printable(&request.reason));
-    elicitation::params(&format!("Allow this call to {tool}?\n\n{arguments}\n\nReason: {reason}"))
+fn is_offered(reach: Reach, max_grant: GrantLimit) -> bool {
+    match reach {
+        Reach::Once => true,
+        Reach::Run => max_grant >= GrantLimit::Run,
+        Reach::Always => max_grant == GrantLimit::Always,
+    }
 }
 
 /// The arguments that would be sent, less the gateway's own credentials.

@@ -7,12 +7,13 @@ mod late;
 mod observe;
 mod reply;
 
-use toolgate_core::{AttemptOutcome, CallRecord, CallState, Code, Stage, cpu_bound};
+use serde_json::json;
+use toolgate_core::{AttemptOutcome, CallRecord, CallState, Code, Event, Stage, cpu_bound};
 use toolgate_output::shorten_json;
 use toolgate_store::Store;
 use toolgate_wire::text::excerpt;
 
-use crate::call::{Call, Draft, Failure, Reply, Settled};
+use crate::call::{Call, Draft, Failure, Presentation, Reply, Settled};
 use crate::path::dispatch::LateAttempt;
 use crate::path::limit::LoopWatch;
 use crate::path::shape::Shaped;
@@ -37,6 +38,8 @@ pub async fn settle(
 ) -> Settled {
     note_outcome(call, &mut draft, &outcome);
     let succeeded = outcome.as_ref().is_ok_and(|shaped| shaped.error().is_none());
+    let is_question =
+        matches!(&outcome, Err(Failure { presentation: Presentation::Question(_), .. }));
     let reply = match outcome {
         Ok(shaped) => Reply::Result(shaped.into_result()),
         Err(failure) => Box::pin(reply::explain(call, &draft, &failure)).await,
@@ -57,8 +60,31 @@ pub async fn settle(
         succeeded,
         reply,
     };
-    finish(call, draft, Some(&settled.reply), follow_up).await;
+    if is_question {
+        note_question(call, draft);
+    } else {
+        finish(call, draft, Some(&settled.reply), follow_up).await;
+    }
     settled
+}
+
+/// A modern client is asked by an answer, and repeats its call with what the user has said. That
+/// repeat is the call's one entry. The question is an event, so that it shows if none follows.
+fn note_question(call: &Call<'_>, mut draft: Draft) {
+    draft.scrub(draft.capture_level(call));
+    if !make_room_for_refusal(call, &mut draft.entry) {
+        return;
+    }
+    let CallRecord { principal, run, tool, arguments, detail, .. } = draft.entry;
+    let question = json!({
+        "approval": detail.approval.map(|request| request.id),
+        "principal": principal,
+        "run": run,
+        "tool": tool,
+        "arguments": arguments,
+        "reason": detail.reason,
+    });
+    call.store().append_event(Event::now("asked", question));
 }
 
 /// For a fallback, whose outcome goes to another call and not to a client.

@@ -89,6 +89,10 @@ impl Shaped {
     }
 
     /// JSON text.
+    pub fn result(&self) -> &str {
+        &self.result
+    }
+
     pub fn into_result(self) -> String {
         self.result
     }
@@ -179,7 +183,7 @@ pub async fn offload<T: Send + 'static>(
 }
 
 /// A write whose result is withheld has happened all the same, and must not be made again.
-fn withheld(tool: &Tool, code: Code, what: &str) -> Failure {
+pub fn withheld(tool: &Tool, code: Code, what: &str) -> Failure {
     if tool.behaviour.effect == Effect::Read {
         return Failure::failed(Stage::Shape, code, what);
     }

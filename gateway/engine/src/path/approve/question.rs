@@ -1,0 +1,100 @@
+//! Words the question to the user.
+//!
+//! Claude Code shows four lines of a message, and cuts each at the terminal's edge. So the message
+//! has four, with what matters most at the start of each: the reason, the call with the
+//! destinations in question, and the arguments. The last line holds all that is left, for clients
+//! that wrap it.
+
+use toolgate_policy::guard::Concern;
+use toolgate_wire::elicitation::{self, Reach};
+use toolgate_wire::json::Object;
+use toolgate_wire::text::{head, printable};
+
+use super::{OpenRequest, is_offered, shown_arguments};
+use crate::call::{Call, Draft, sentence};
+
+const LINES: usize = 4;
+/// What is left of a terminal of 80 columns.
+const COLUMNS: usize = 74;
+const MAX_DESTINATION_BYTES: usize = 200;
+
+/// The params of the `elicitation/create` request.
+pub(super) fn params(call: &Call<'_>, draft: &Draft, pending: &OpenRequest<'_>) -> String {
+    let request = &pending.request;
+    let concerns = &pending.authorized.assessment().concerns;
+    let mut lines = wrapped(&capitalized(&sentence(printable(&request.reason))), 2);
+    let asking = asking(&request.tool, concerns);
+    lines.push(printable(&draft.redact_words(call, &asking)).into_owned());
+    lines.extend(wrapped(&arguments(draft, concerns), LINES - lines.len()));
+
+    let offered = Reach::ALL.into_iter().filter(|reach| is_offered(*reach, request.max_grant));
+    let offered = Vec::from_iter(offered);
+    let is_for_destinations =
+        pending.authorized.decision().is_guard_asking && concerns.iter().any(Concern::is_portable);
+    let explanation = match (offered.len(), is_for_destinations) {
+        (1, _) => "This call only. Decline refuses it.",
+        (_, true) => "→ for longer choices, which cover this destination only.",
+        (_, false) => "→ for longer choices, which cover any arguments.",
+    };
+    elicitation::params(&lines.join("\n"), &offered, explanation)
+}
+
+/// A list of recipients can hide the one that matters, so those in question are named apart.
+fn asking(tool: &str, concerns: &[Concern]) -> String {
+    let mut destinations = Vec::new();
+    for destination in concerns.iter().filter_map(|concern| concern.destination.as_deref()) {
+        let shown = head(destination, MAX_DESTINATION_BYTES);
+        if !destinations.contains(&shown) {
+            destinations.push(shown);
+        }
+    }
+    match destinations.as_slice() {
+        [] => format!("Allow {tool}?"),
+        [one] => format!("Allow {tool} for {one}?"),
+        many => format!("Allow {tool} for these {}: {}?", many.len(), many.join(", ")),
+    }
+}
+
+/// Every argument as `name: JSON`. Those in question come first, and then the shortest.
+fn arguments(draft: &Draft, concerns: &[Concern]) -> String {
+    let json = shown_arguments(draft);
+    let Ok(object) = Object::parse(&json) else { return json };
+    let mut members = Vec::from_iter(object.members());
+    members.sort_by_key(|(name, value)| {
+        let rank = concerns.iter().position(|concern| concern.argument.as_deref() == Some(name));
+        (rank.unwrap_or(usize::MAX), value.len())
+    });
+    let shown = members.iter().map(|(name, value)| {
+        // A name that the caller has made up must not pass for more arguments.
+        if name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+            format!("{name}: {value}")
+        } else {
+            format!("{name:?}: {value}")
+        }
+    });
+    Vec::from_iter(shown).join(", ")
+}
+
+/// `text` in at most `max_lines`. The last is as long as it must be.
+fn wrapped(text: &str, max_lines: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut rest = text;
+    while lines.len() + 1 < max_lines && rest.len() > COLUMNS {
+        let fitting = head(rest, COLUMNS);
+        let space = fitting.rfind(' ').filter(|index| *index >= COLUMNS / 2);
+        let Some((line, after)) = rest.split_at_checked(space.unwrap_or(fitting.len())) else {
+            break;
+        };
+        lines.push(line.to_owned());
+        rest = after.strip_prefix(' ').unwrap_or(after);
+    }
+    if !rest.is_empty() {
+        lines.push(rest.to_owned());
+    }
+    lines
+}
+
+fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}

@@ -1,0 +1,143 @@
+//! What a run keeps in place of text: keyed hashes, each with the kind of place where it was seen.
+
+use std::hash::Hasher;
+
+use siphasher::sip::SipHasher13;
+
+use super::address::Address;
+
+const PLACE_BITS: u32 = 4;
+const RECORD_BITS: u32 = 12;
+/// A result's further records count as this one.
+pub const LAST_RECORD: u16 = (1 << RECORD_BITS) - 1;
+
+/// Holds the key. Without it, nobody can test a guess against a fingerprint or forge a match.
+#[derive(Clone, Copy)]
+pub struct Fingerprinter(SipHasher13);
+
+/// 48 bits of a keyed hash.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fingerprint(u64);
+
+/// Where a value was seen. The numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// In the user's own words, or in a call that nobody else can have steered.
+    User = 0,
+    /// As a field of a structured result.
+    Field = 1,
+    /// As a field that an outsider could have chosen, such as the sender of a message.
+    LooseField = 2,
+    /// In a file, or in a message by someone who has been let in.
+    InsideProse = 3,
+    /// In text that anyone could have written, such as a web page or an e-mail.
+    OutsideProse = 4,
+    /// In the arguments of a call that may have been steered.
+    Argument = 5,
+    /// As the site that a result came from.
+    Visit = 6,
+}
+
+/// A fingerprint, its place and the record of the result that it was in. They sort by fingerprint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Mark(pub u64);
+
+impl Fingerprinter {
+    pub fn new(key: &[u8; 16]) -> Self {
+        Self(SipHasher13::new_with_key(key))
+    }
+
+    /// For fingerprints that are never stored, whose key need be no secret.
+    pub fn unkeyed() -> Self {
+        Self::new(&[0; 16])
+    }
+
+    /// Letter case does not count.
+    pub(super) fn word(&self, word: &str) -> Fingerprint {
+        if word.contains(char::is_uppercase) {
+            return self.of(b'w', &[word.to_lowercase().as_bytes()]);
+        }
+        self.of(b'w', &[word.as_bytes()])
+    }
+
+    /// Two words that follow each other. A chain of pairs stands for a passage.
+    pub(super) fn pair(&self, first: Fingerprint, second: Fingerprint) -> Fingerprint {
+        self.of(b'p', &[&first.0.to_le_bytes(), &second.0.to_le_bytes()])
+    }
+
+    /// A whole address.
+    pub(super) fn address(&self, address: &Address) -> Fingerprint {
+        match address {
+            Address::Link(link) => self.of(b'l', &[link.site.as_bytes(), link.target().as_bytes()]),
+            _ => self.of(b'a', &[address.key().as_bytes()]),
+        }
+    }
+
+    pub(super) fn site(&self, site: &str) -> Fingerprint {
+        self.of(b's', &[site.as_bytes()])
+    }
+
+    /// A link that leaves out its site.
+    pub(super) fn relative_link(&self, target: &str) -> Fingerprint {
+        self.of(b'r', &[target.as_bytes()])
+    }
+
+    /// Names `subject` in a grant without giving it away.
+    pub(super) fn grant(&self, subject: &str) -> String {
+        let mut hasher = self.0;
+        hasher.write(subject.as_bytes());
+        format!("{:016x}", hasher.finish())
+    }
+
+    fn of(&self, kind: u8, parts: &[&[u8]]) -> Fingerprint {
+        let mut hasher = self.0;
+        hasher.write_u8(kind);
+        for part in parts {
+            hasher.write(part);
+            // No UTF-8 has this byte, so two parts cannot be mistaken for two others.
+            hasher.write_u8(0xff);
+        }
+        Fingerprint(hasher.finish() >> (PLACE_BITS + RECORD_BITS))
+    }
+}
+
+impl Place {
+    const ALL: [Self; 7] = [
+        Self::User,
+        Self::Field,
+        Self::LooseField,
+        Self::InsideProse,
+        Self::OutsideProse,
+        Self::Argument,
+        Self::Visit,
+    ];
+
+    pub fn is_field(self) -> bool {
+        matches!(self, Self::Field | Self::LooseField)
+    }
+
+    pub fn is_prose(self) -> bool {
+        matches!(self, Self::InsideProse | Self::OutsideProse)
+    }
+}
+
+impl Mark {
+    pub fn new(fingerprint: Fingerprint, place: Place, record: u16) -> Self {
+        let placed = fingerprint.0 << PLACE_BITS | place as u64;
+        Self(placed << RECORD_BITS | u64::from(record.min(LAST_RECORD)))
+    }
+
+    pub fn fingerprint(self) -> Fingerprint {
+        Fingerprint(self.0 >> (PLACE_BITS + RECORD_BITS))
+    }
+
+    /// A place that a later release has added counts as the one that vouches least.
+    pub fn place(self) -> Place {
+        let number = (self.0 >> RECORD_BITS) % (1 << PLACE_BITS);
+        Place::ALL.get(number as usize).copied().unwrap_or(Place::OutsideProse)
+    }
+
+    pub fn record(self) -> u16 {
+        self.0 as u16 & LAST_RECORD
+    }
+}
