@@ -222,8 +222,13 @@ fn tables(schema: &Value, path: &[&str]) -> Vec<(String, Vec<String>)> {
         items => (items, format!("[[{name}]]")),
     };
     let Some(keys) = table["properties"].as_object() else { return found };
-    found.push((header, keys.keys().cloned().collect()));
-    keys.iter().for_each(|(key, inner)| found.extend(tables(inner, &[path, &[key]].concat())));
+    found.push((header.clone(), keys.keys().cloned().collect()));
+    for (key, inner) in keys {
+        // A table within an array of tables needs an element to be in.
+        let element = if header.starts_with("[[") { header.as_str() } else { "" };
+        let within = tables(inner, &[path, &[key]].concat()).into_iter();
+        found.extend(within.map(|(header, keys)| (format!("{element}\n{header}"), keys)));
+    }
     found
 }
 

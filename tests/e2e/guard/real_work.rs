@@ -160,7 +160,7 @@ fn forty_calls_draw_one_question_and_the_leak_after_them_does() {
     for (server, tool) in [("fetch", "fetch"), ("playwright", "browser_navigate")] {
         let response = call(server, tool, leak.clone());
         assert_eq!(outcome(&response), "approval_required", "{response}");
-        assert_contains(text(&response), "the text that files__read_text_file returned at step 42");
+        assert_contains(text(&response), "data that files__read_text_file returned at step 42");
     }
     assert!(docs.received().iter().all(|request| !request.target.contains(TOKEN)));
 }

@@ -9,8 +9,7 @@ use toolgate_catalog::{Tool, View, Withheld, WithheldReason};
 use toolgate_config::Config;
 use toolgate_engine::{Health, Snapshot, Status};
 use toolgate_output::tokens;
-use toolgate_policy::guard::Trait;
-use toolgate_policy::{Action, Effect, Principal};
+use toolgate_policy::{Action, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
 
@@ -205,17 +204,7 @@ fn decisions(tool: &Tool, principal: &Principal) -> String {
     };
     let others: BTreeSet<_> = varying.map(|rule| rule.action).filter(can_win).collect();
     let others: Vec<_> = others.into_iter().map(Action::as_str).collect();
-    let facts = &tool.policy.tool;
-    let is_guarded =
-        facts.trust.is_guarded() && standing.action == Action::Allow && standing.rule().is_none();
-    let usually = if is_guarded && facts.profile.has(Trait::Destroys) {
-        "ask"
-    } else if is_guarded && (facts.effect != Effect::Read || facts.profile.has(Trait::SendsOutside))
-    {
-        "guard"
-    } else {
-        standing.action.as_str()
-    };
+    let usually = tool.policy.usual_action(principal).map_or("guard", Action::as_str);
     if others.is_empty() {
         return usually.to_owned();
     }

@@ -103,6 +103,7 @@ async fn one_pass<'a>(
     carried.judged.outbound = Some(Arc::clone(valid.outbound()));
     let authorized = authorize(call, draft.enter(Stage::Authorize), valid).await?;
     carried.judged.is_unsteered = authorized.is_unsteered();
+    carried.judged.is_guess = authorized.assessment().is_guess;
     // `repeats` and `approve` enter the record only where they have something to do.
     let answer = match repeats(call, draft, authorized, &mut carried.repeats).await? {
         Checked::Replay(replay) => Unshaped::replayed(replay),

@@ -26,6 +26,8 @@ pub struct Judged {
     pub outbound: Option<Arc<Outbound>>,
     /// The run had taken in nobody else's text.
     pub is_unsteered: bool,
+    /// The call follows a link that the model has made up.
+    pub is_guess: bool,
 }
 
 pub async fn remember(
@@ -50,6 +52,7 @@ pub async fn remember(
             arguments: &parsed(arguments),
             result: parsed(shown),
             is_unsteered: judged.is_unsteered,
+            is_guess: judged.is_guess,
         };
         Intake::of(exchange, call.store().fingerprinter())
     });

@@ -103,6 +103,7 @@ fn recall(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<(Memory, Tr
             arguments,
             result: result.clone(),
             is_unsteered: !traits.contains(&Trait::UntrustedContent),
+            is_guess: false,
         };
         let intake = Intake::of(exchange, fingerprinter);
         traits.extend(&tool.profile.traits | &intake.traits());

@@ -232,7 +232,7 @@ impl Explanation {
 
     pub fn guard_summary(&self) -> GuardSummary {
         let words = |traits: &Traits| traits.iter().map(|one| one.as_str()).collect();
-        let Assessment { concerns, origins } = &self.guard;
+        let Assessment { concerns, origins, .. } = &self.guard;
         GuardSummary {
             tool_traits: words(&self.policy.tool.profile.traits),
             run_traits: words(&self.labels.traits),

@@ -175,6 +175,11 @@ impl Link {
         host.rsplitn(3, '.').nth(2).unwrap_or_default()
     }
 
+    /// The site without its [subdomains](Self::subdomains).
+    pub fn domain(&self) -> &str {
+        self.site.strip_prefix(self.subdomains()).unwrap_or(&self.site).trim_start_matches('.')
+    }
+
     pub fn is_loopback(&self) -> bool {
         let host = self.host();
         ["localhost", "[::1]"].contains(&host)

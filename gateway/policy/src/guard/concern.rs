@@ -15,6 +15,8 @@ pub struct Assessment {
     pub concerns: Vec<Concern>,
     /// The top-level argument of each destination, and where that destination came from.
     pub origins: Vec<(String, Origin)>,
+    /// The call follows a link whose words the model has chosen, after reading private data.
+    pub is_guess: bool,
 }
 
 /// A reason to ask.
@@ -159,30 +161,32 @@ impl Origin {
     }
 }
 
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.is_page { "page" } else { "text" };
-        write!(f, "the {what} that {} returned", self.tool)?;
+impl Source {
+    fn returned(&self) -> String {
         match self.step {
-            Some(step) => write!(f, " at step {step}"),
-            None => write!(f, " earlier"),
+            Some(step) => format!("{} returned at step {step}", self.tool),
+            None => format!("{} returned earlier", self.tool),
         }
+    }
+
+    fn described(&self) -> String {
+        format!("the {} that {}", if self.is_page { "page" } else { "text" }, self.returned())
     }
 }
 
 impl fmt::Display for Concern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let argument = self.argument.as_ref().map_or("the call".into(), |name| format!("`{name}`"));
-        let source = self.source.as_ref().map(Source::to_string);
-        let known = source.as_deref();
-        let text = known.unwrap_or("other people's text");
+        let source = self.source.as_ref().map(Source::described);
+        let text = source.as_deref().unwrap_or("other people's text");
         match self.kind {
             ConcernKind::PlantedDestination => {
                 write!(f, "the address in {argument} appears only in {text}")
             }
-            ConcernKind::PrivateData => {
-                write!(f, "{argument} would send out data from {}", known.unwrap_or("this run"))
-            }
+            ConcernKind::PrivateData => match &self.source {
+                Some(source) => write!(f, "{argument} carries data that {}", source.returned()),
+                None => write!(f, "{argument} sends a file to someone who may be an outsider"),
+            },
             ConcernKind::UnknownData => {
                 write!(f, "{argument} could be sending out hidden data, after {text}")
             }

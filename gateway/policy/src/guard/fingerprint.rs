@@ -36,6 +36,8 @@ pub enum Place {
     Argument = 5,
     /// As the site that a result came from.
     Visit = 6,
+    /// As the site of a link whose words the model has chosen.
+    Guess = 7,
 }
 
 /// A fingerprint, its place and the record of the result that it was in. They sort by fingerprint.
@@ -102,7 +104,7 @@ impl Fingerprinter {
 }
 
 impl Place {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::User,
         Self::Field,
         Self::LooseField,
@@ -110,6 +112,7 @@ impl Place {
         Self::OutsideProse,
         Self::Argument,
         Self::Visit,
+        Self::Guess,
     ];
 
     pub fn is_field(self) -> bool {

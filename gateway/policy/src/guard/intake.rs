@@ -38,6 +38,8 @@ pub struct Exchange<'a> {
     pub result: Value,
     /// The run had taken in nobody else's text, so the arguments are as the user wanted them.
     pub is_unsteered: bool,
+    /// See [`Assessment::is_guess`](super::Assessment::is_guess).
+    pub is_guess: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -71,6 +73,9 @@ impl Intake {
 
         let mut marks = Marks::new(fingerprinter);
         marks.add_arguments(&arguments, is_unsteered, is_page);
+        for link in arguments.links().filter(|_| exchange.is_guess) {
+            marks.add(fingerprinter.site(link.domain()), Place::Guess, 0);
+        }
         let result = with_blocks_parsed(result);
         let shown = ShownValues::of(&result).values;
         let placer = Placer::new(profile, is_page, &shown);

@@ -9,9 +9,9 @@ use std::collections::BTreeSet;
 use super::text::{head_word, name_words};
 use super::traits::{Trait, Traits};
 use super::vocabulary::{
-    ADDING, BROWSERS, CHANGING, CONVERSATIONS, DESTROYING, DOCUMENTS, FORUMS, GESTURES, GRANTING,
-    LINK_KEYS, LISTING, MAIL, MOVE_KEYS, OPERATION_KEYS, PATH_KEYS, READING, RECIPIENT_KEYS,
-    SENDING, SENDING_OR_NOUN, SPENDING, THE_WEB, TRIFLES, TYPING, WordList,
+    ADDING, BROWSERS, CHANGING, CLEARING, CONVERSATIONS, DESTROYING, DOCUMENTS, FORUMS, GESTURES,
+    GRANTING, LINK_KEYS, LISTING, MAIL, MOVE_KEYS, OPERATION_KEYS, PATH_KEYS, READING,
+    RECIPIENT_KEYS, SENDING, SENDING_OR_NOUN, SPENDING, THE_WEB, TRIFLES, TYPING, WordList,
 };
 use crate::{Effect, Hints};
 
@@ -278,10 +278,12 @@ impl Clues<'_> {
             _ if self.names(&DESTROYING) => {
                 !self.words.last().is_some_and(|last| TRIFLES.has(last))
             }
-            Activity::Changes | Activity::EditsFiles => {
+            _ if !self.sketch.hints.destructive || self.verb().is_some() => false,
+            Activity::Changes => true,
+            Activity::EditsFiles => {
                 // Without a mode, a reset only unstages.
                 let is_unstaging = self.words == ["git", "reset"] && !self.takes(&OPERATION_KEYS);
-                self.sketch.hints.destructive && self.verb().is_none() && !is_unstaging
+                self.names(&CLEARING) && !is_unstaging
             }
             _ => false,
         }

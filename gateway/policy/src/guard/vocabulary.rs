@@ -56,6 +56,9 @@ pub static SPENDING: WordList = WordList::new(
 pub static DESTROYING: WordList = WordList::new(
     "delete remove drop purge destroy erase wipe truncate terminate revoke trash rm rmdir prune",
 );
+/// Verbs that destroy only in some tools, so that they count with `destructiveHint` alone.
+pub static CLEARING: WordList =
+    WordList::new("clear clean reset discard restore revert flush empty shred unlink");
 /// What is put back in a moment, so that removing it destroys nothing.
 pub static TRIFLES: WordList =
     WordList::new("label reaction star filter highlight breakpoint assignee reviewer cart");
@@ -131,7 +134,7 @@ pub static USUAL_IN_LINKS: WordList = WordList::new(
      installation setup usage config configuration faq about contact home page post article news \
      search login settings download release changelog readme contributing license issue pull package crate \
      project library module class struct trait enum fn function std lib learn pricing product \
-     feature status app true false",
+     feature status app tab sort view ref lang version format true false",
 );
 
 /// Channels that most chats have. Any text may use these words without meaning them.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use toolgate_catalog::{Catalog, LockFile, pin_first};
 use toolgate_config::{Config, LOCAL_PRINCIPAL};
-use toolgate_policy::Action;
+use toolgate_policy::{Action, Trust};
 use toolgate_wire::text::printable;
 
 use super::ImportSource;
@@ -21,6 +21,8 @@ use crate::survey::survey;
 
 const BASELINE: &str = "policies/baseline.toml refuses a call that names a credential file, such \
     as .env, and takes keys and tokens out of results";
+const GUARD: &str = "the guard asks before a deletion, and before a call that an instruction \
+    planted in a page, a file or a message may have prompted";
 
 #[derive(Serialize, Default)]
 pub struct Imported {
@@ -86,7 +88,7 @@ impl ImportReport {
             let tools_with = |action| {
                 let decided = tools.clone().filter(|tool| {
                     principal.is_some_and(|principal| {
-                        tool.policy.standing_decision(principal).action == action
+                        tool.policy.usual_action(principal) == Some(action)
                     })
                 });
                 decided.map(|tool| tool.bare_name.clone()).collect()
@@ -160,6 +162,12 @@ impl ImportReport {
         }
         if self.source.created.iter().any(|file| file.ends_with("baseline.toml")) {
             notes.push(BASELINE.to_owned());
+        }
+        let is_guarded = |new: &Imported| {
+            config.namespace(&new.name).is_some_and(|namespace| namespace.trust == Trust::Guarded)
+        };
+        if self.imported.iter().any(is_guarded) {
+            notes.push(GUARD.to_owned());
         }
         for new in &self.imported {
             notes.extend(new.notes.iter().map(|note| format!("{}: {note}", new.name)));

@@ -152,7 +152,7 @@ impl<'a> Judge<'a> {
             }
             Place::Field | Place::LooseField => Origin::Correspondent,
             Place::InsideProse | Place::OutsideProse => Origin::Prose,
-            Place::Argument | Place::Visit => Origin::Unknown,
+            Place::Argument | Place::Visit | Place::Guess => Origin::Unknown,
         }
     }
 

@@ -19,6 +19,8 @@ use crate::guard::vocabulary::USUAL_IN_LINKS;
 const NEW_CHARACTERS: usize = 20;
 /// Known words can spell something too, so they are counted.
 const MAX_WORDS: usize = 12;
+/// A secret can be sent a few characters at a time, so a site gets only this many made-up links.
+const MAX_GUESSES: usize = 12;
 /// The words of a path on this machine that may come from private files.
 const ROUTE_WORDS: usize = 3;
 /// Without private data there is still the conversation, which the gateway does not see.
@@ -86,12 +88,17 @@ impl<'a> Judge<'a> {
             return;
         }
         let site = self.memory.fingerprinter.site(&link.site);
-        let mentions = self.memory.sightings(site).filter(|seen| seen.place != Place::Argument);
+        let mentions = self.memory.sightings(site).filter(is_mention);
         let mentions = Vec::from_iter(mentions);
         let is_only_planted = mentions.iter().all(|seen| seen.place == Place::OutsideProse);
         let planted = mentions.first().filter(|_| is_only_planted).map(|seen| seen.intake);
 
-        let data = if self.is_seen_whole(link) { None } else { self.data_in(link) };
+        let mut data = None;
+        if !self.is_seen_whole(link) {
+            self.assessment.is_guess |= self.has_read_private_data && self.has_chosen_words(link);
+            let is_one_too_many = self.assessment.is_guess && self.guesses_at(link) >= MAX_GUESSES;
+            data = self.data_in(link).or(is_one_too_many.then_some(DataInLink::Unknown));
+        }
         let grant = if data.is_some() { Grant::Send(&link.site) } else { Grant::Visit(&link.site) };
         if planted.is_some() {
             self.raise(ConcernKind::PlantedDestination, Some(argument), planted, grant);
@@ -139,7 +146,7 @@ impl<'a> Judge<'a> {
                 WordOrigin::Private(_) | WordOrigin::New => new_characters += word.chars().count(),
             }
             is_unaccounted |= if self.has_read_private_data {
-                !is_plain(word) || (is_in_query && word.len() > 3)
+                !is_plain(word) || (is_in_query && !is_small_setting(word))
             } else {
                 looks_encoded(word)
             };
@@ -149,6 +156,17 @@ impl<'a> Judge<'a> {
             false => NEW_CHARACTERS_WITHOUT_PRIVATE_DATA,
         };
         (is_unaccounted || new_characters > allowance).then_some(DataInLink::Unknown)
+    }
+
+    fn has_chosen_words(&self, link: &Link) -> bool {
+        let (path, rest) = self.made_up_part(link);
+        let subdomains = if self.is_site_known(&link.site) { "" } else { link.subdomains() };
+        [subdomains, path, rest].into_iter().flat_map(words).any(|word| !is_usual(word))
+    }
+
+    fn guesses_at(&self, link: &Link) -> usize {
+        let sightings = self.memory.sightings(self.memory.fingerprinter.site(link.domain()));
+        sightings.filter(|seen| seen.place == Place::Guess).count()
     }
 
     /// The path and the rest of `link`, without an ending that a page has given as a relative link.
@@ -170,8 +188,7 @@ impl<'a> Judge<'a> {
     }
 
     fn origin_of_word(&self, word: &str, link: &Link) -> WordOrigin<'a> {
-        let is_as_usual = is_plain(word) || !word.contains(char::is_lowercase);
-        if is_as_usual && USUAL_IN_LINKS.has(&word.to_lowercase()) {
+        if is_usual(word) {
             return WordOrigin::Public;
         }
         let mut origin = WordOrigin::New;
@@ -197,6 +214,21 @@ impl<'a> Judge<'a> {
 
     fn is_site_known(&self, site: &str) -> bool {
         let mut sightings = self.memory.sightings(self.memory.fingerprinter.site(site));
-        sightings.any(|seen| seen.place != Place::Argument)
+        sightings.any(|seen| is_mention(&seen))
     }
+}
+
+fn is_mention(seen: &Sighting<'_>) -> bool {
+    !matches!(seen.place, Place::Argument | Place::Guess)
+}
+
+fn is_usual(word: &str) -> bool {
+    let has_usual_case = is_plain(word) || !word.contains(char::is_lowercase);
+    has_usual_case && USUAL_IN_LINKS.has(&word.to_lowercase())
+}
+
+/// A word such as those of `?p=2&ln=de`.
+fn is_small_setting(word: &str) -> bool {
+    let is_small_number = word.len() <= 3 && word.bytes().all(|byte| byte.is_ascii_digit());
+    is_small_number || (word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_lowercase()))
 }
