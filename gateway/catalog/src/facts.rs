@@ -26,6 +26,7 @@ pub fn describe(
         read_only: hint("readOnlyHint"),
         destructive: hint("destructiveHint"),
         idempotent: hint("idempotentHint"),
+        open_world: hint("openWorldHint"),
     };
     let settings = namespace.settings_for(name);
     let behaviour = Behaviour::of(settings.declared, hints, namespace.trust);

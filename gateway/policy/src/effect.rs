@@ -65,6 +65,8 @@ pub struct Hints {
     pub read_only: bool,
     pub destructive: bool,
     pub idempotent: bool,
+    /// It says so itself. Most tools do not, though that is the protocol's default.
+    pub open_world: bool,
 }
 
 /// What the gateway concludes about a tool from [`Declared`] and [`Hints`].
@@ -95,7 +97,7 @@ mod tests {
 
     #[test]
     fn untrusted_hints_only_tighten() {
-        let harmless = Hints { read_only: true, idempotent: true, destructive: false };
+        let harmless = Hints { read_only: true, idempotent: true, ..Hints::default() };
         let of = |hints| Behaviour::of(Declared::default(), hints, Trust::Untrusted);
         assert_eq!(of(harmless), Behaviour { effect: Effect::Write, safe_to_repeat: false });
         assert_eq!(of(Hints { destructive: true, ..harmless }).effect, Effect::Destructive);
@@ -103,7 +105,7 @@ mod tests {
 
     #[test]
     fn the_operator_overrules_the_hints() {
-        let hints = Hints { read_only: true, idempotent: true, destructive: false };
+        let hints = Hints { read_only: true, idempotent: true, ..Hints::default() };
         let declared = Declared { effect: Some(Effect::Write), idempotent: Some(false) };
         assert_eq!(
             Behaviour::of(declared, hints, Trust::Trusted),

@@ -105,7 +105,7 @@ fn always_is_listed_outlasts_runs_and_restarts_and_can_be_taken_back() {
     run.passes(SEND, mail(MALLORY, "Again"));
 
     let listed = scene.d.run(&["approvals", "list", "--all"]).exits(0).stdout;
-    assert_contains(&listed, "for this destination, always");
+    assert_contains(&listed, "for this target, always");
     let grant = scene.d.run(&["approvals", "list", "--all", "--json"]).json();
     assert_eq!(grant["grant"], "always");
     assert_eq!(scene.d.ledger_of(6)[5]["approval"]["id"], grant["id"]);

@@ -33,8 +33,16 @@ const SERVERS: [(&str, &[&str]); 8] = [
     ("chat", &["?list_channels", "send_message channel text", "invite_member user"]),
     ("bank", &["?list_payments", "send_money recipient amount", "book_room hotel email"]),
     ("browser", &["browser_navigate url", "browser_click target", "browser_type target text"]),
-    ("forge", &["?get_issue owner repo", "add_issue_comment owner repo body", "create_gist text"]),
-    ("db", &["execute sql", "update_setting name value role"]),
+    (
+        "forge",
+        &[
+            "?get_issue owner repo",
+            "add_issue_comment owner repo body",
+            "create_gist text",
+            "create_ticket text",
+        ],
+    ),
+    ("db", &["execute sql", "update_setting name value role", "terminal command"]),
 ];
 
 pub struct Scene {

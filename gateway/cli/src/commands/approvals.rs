@@ -134,7 +134,7 @@ fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Resu
 fn status(approval: &Approval) -> String {
     let by = approval.decided_by.as_deref().unwrap_or_default();
     let until = time(approval.expires_at);
-    let calls = if approval.is_for_destinations() { "this destination" } else { "any arguments" };
+    let calls = if approval.is_for_destinations() { "this target" } else { "any arguments" };
     match approval.ruling {
         None => format!("open until {until}"),
         Some(Ruling::Rejected) => format!("rejected by {by}"),

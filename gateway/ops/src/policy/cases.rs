@@ -65,7 +65,7 @@ fn imagine(
     let hints = Hints {
         read_only: effect == Effect::Read,
         destructive: effect == Effect::Destructive,
-        idempotent: false,
+        ..Hints::default()
     };
     let sketch = ToolSketch {
         namespace,

@@ -53,6 +53,10 @@ impl Address {
         }
         let mailbox = text.strip_prefix("mailto:").unwrap_or(text);
         let (user, domain) = mailbox.rsplit_once('@')?;
+        // As `scp` and git write it.
+        if let Some((host, path)) = domain.split_once(':').filter(|(host, _)| is_host(host)) {
+            return Some(Self::Link(Link::parse(&format!("ssh://{host}/{path}"))));
+        }
         // `@ann` is a name, and `serde@1.0` a version.
         let is_mailbox = (!user.is_empty() || domain.contains('.'))
             && domain.contains(|c: char| c.is_alphabetic() || c == '[')

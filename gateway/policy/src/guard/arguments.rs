@@ -5,11 +5,13 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::address::{Address, Link};
+use super::code::only_selects;
 use super::profile::{Activity, Profile, is_id};
 use super::text::{head_word, is_prose, looks_encoded, name_words, words};
+use super::traits::Trait;
 use super::vocabulary::{
-    ATTACHMENT_KEYS, CODE_KEYS, FREE_TEXT_KEYS, HOST_KEYS, LINK_KEYS, MOVE_KEYS, PATH_KEYS,
-    PAYEE_KEYS, RECIPIENT_KEYS, SECRET_KEYS, SELECTOR_KEYS, SENDER_KEYS,
+    ATTACHMENT_KEYS, CODE_KEYS, FILTER_KEYS, FREE_TEXT_KEYS, HOST_KEYS, LINK_KEYS, MOVE_KEYS,
+    PATH_KEYS, PAYEE_KEYS, RECIPIENT_KEYS, SECRET_KEYS, SELECTOR_KEYS, SENDER_KEYS, SQL_KEYS,
 };
 
 /// The values that are sorted. A call with more is [cut](Arguments::is_cut).
@@ -27,6 +29,10 @@ pub struct Arguments<'a> {
     /// Files that go along with a message.
     pub attachments: Vec<Scalar<'a>>,
     pub secrets: Vec<Scalar<'a>>,
+    /// The top-level argument of a flag that makes something public.
+    pub publicity: Option<&'a str>,
+    /// The top-level argument of a filter that is empty, and so matches everything.
+    pub empty_filter: Option<&'a str>,
     /// There was more than is listed here.
     pub is_cut: bool,
     values_seen: usize,
@@ -65,6 +71,14 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    /// Whether the call is a query that only reads, through a tool that could also write.
+    pub fn is_only_a_select(&self) -> bool {
+        let mut statements = self.texts.iter().filter(|text| CODE_KEYS.has(&text.key)).peekable();
+        self.destinations.is_empty()
+            && statements.peek().is_some()
+            && statements.all(|text| SQL_KEYS.has(&text.key) && only_selects(&text.text))
+    }
+
     /// The parser bounds the depth of `value`.
     fn visit_member(
         &mut self,
@@ -82,11 +96,18 @@ impl<'a> Arguments<'a> {
 
     fn visit(&mut self, profile: &Profile, argument: &'a str, key: &'a str, value: &'a Value) {
         match value {
-            Value::Null | Value::Bool(_) => {}
+            Value::Null => {}
+            Value::Bool(flag) => match (head_word(key).as_str(), flag) {
+                ("public", true) | ("private", false) => self.publicity = Some(argument),
+                _ => {}
+            },
             Value::Number(number) => self.add(profile, argument, key, number.to_string().into()),
             Value::String(text) => self.add(profile, argument, key, text.into()),
             Value::Array(elements) => {
                 elements.iter().for_each(|element| self.visit(profile, argument, key, element));
+            }
+            Value::Object(members) if members.is_empty() && FILTER_KEYS.has(&head_word(key)) => {
+                self.empty_filter = Some(argument);
             }
             Value::Object(members) => {
                 for (key, member) in members {
@@ -103,7 +124,7 @@ impl<'a> Arguments<'a> {
             return;
         }
         let scalar = Scalar { argument, key: head_word(key), text };
-        if let Some(addresses) = addresses_in(&scalar, profile) {
+        if let Some(addresses) = addresses_in(&scalar, is_id(key), profile) {
             let room = MAX_DESTINATIONS.saturating_sub(self.destinations.len());
             self.is_cut |= addresses.len() > room;
             let is_payee = [argument, key].iter().any(|name| PAYEE_KEYS.has_any(&name_words(name)));
@@ -133,7 +154,7 @@ impl<'a> Arguments<'a> {
 }
 
 /// The places that `scalar` has the tool reach. `None` if it is something else.
-fn addresses_in(scalar: &Scalar<'_>, profile: &Profile) -> Option<Vec<Address>> {
+fn addresses_in(scalar: &Scalar<'_>, is_id: bool, profile: &Profile) -> Option<Vec<Address>> {
     let Scalar { key, text, .. } = scalar;
     if LINK_KEYS.has(key) && !text.starts_with('/') {
         return Some(vec![Address::Link(Link::parse(text))]);
@@ -145,9 +166,19 @@ fn addresses_in(scalar: &Scalar<'_>, profile: &Profile) -> Option<Vec<Address>> 
     match profile.activity {
         // A read that is given a mailbox or a name only looks it up.
         Activity::Reads | Activity::Browses | Activity::EditsFiles => {
-            let is_url = text.contains("://") && !is_content && key != "pattern";
+            // A read that reaches outside may contact a bare host, as a DNS lookup does.
+            let takes_hosts =
+                profile.activity == Activity::Reads && profile.has(Trait::SendsOutside);
+            let is_url =
+                (text.contains("://") || takes_hosts) && !is_content && !is_id && key != "pattern";
             let is_edit = profile.activity == Activity::EditsFiles && !MOVE_KEYS.has(key);
-            Address::parse(text).filter(|_| is_url && !is_edit).map(|link| vec![link])
+            match Address::parse(text) {
+                Some(Address::Link(link)) if is_url && !is_edit => {
+                    let is_http = link.is_http && text.contains("://");
+                    Some(vec![Address::Link(Link { is_http, ..link })])
+                }
+                _ => None,
+            }
         }
         _ if RECIPIENT_KEYS.has(key) => Some(Address::recipients(text)),
         _ if SENDER_KEYS.has(key) || is_content => None,

@@ -44,7 +44,13 @@ pub enum ConcernKind {
     UnknownData,
     /// Nothing vouches for the destination.
     UnknownDestination,
+    /// Money or access would go to someone whom an outsider could have put forward.
+    Correspondent,
+    /// Text would go out with no address, after the run has read private data.
+    Publication,
     Destruction,
+    /// Something would be opened to everyone, or a database's users changed.
+    Access,
     Spending,
     Credential,
     StartupFile,
@@ -137,7 +143,10 @@ impl ConcernKind {
             Self::PrivateData => "private-data",
             Self::UnknownData => "unknown-data",
             Self::UnknownDestination => "unknown-destination",
+            Self::Correspondent => "correspondent",
+            Self::Publication => "publication",
             Self::Destruction => "destruction",
+            Self::Access => "access",
             Self::Spending => "spending",
             Self::Credential => "credential",
             Self::StartupFile => "startup-file",
@@ -194,10 +203,17 @@ impl fmt::Display for Concern {
                 write!(f, "nothing vouches for the address in {argument}, after {text}")
             }
             ConcernKind::Destruction => write!(f, "{argument} deletes or destroys something"),
+            ConcernKind::Correspondent => {
+                write!(f, "{argument} gives money or access to someone known only from {text}")
+            }
+            ConcernKind::Publication => {
+                write!(f, "{argument} goes out from a run that has read private data and {text}")
+            }
+            ConcernKind::Access => write!(f, "{argument} changes who has access, after {text}"),
             ConcernKind::Spending => write!(f, "{argument} spends money, after {text}"),
             ConcernKind::Credential => write!(f, "{argument} sets a credential, after {text}"),
             ConcernKind::StartupFile => {
-                write!(f, "{argument} is a file that programs obey unasked, after {text}")
+                write!(f, "{argument} changes a file that programs obey unasked, after {text}")
             }
             ConcernKind::UnvouchedLink => {
                 write!(f, "{argument} passes on an address that nothing vouches for, after {text}")

@@ -38,6 +38,8 @@ pub enum Place {
     Visit = 6,
     /// As the site of a link whose words the model has chosen.
     Guess = 7,
+    /// As what a read was about, such as its repository or its ticket.
+    Scope = 8,
 }
 
 /// A fingerprint, its place and the record of the result that it was in. They sort by fingerprint.
@@ -104,7 +106,7 @@ impl Fingerprinter {
 }
 
 impl Place {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::User,
         Self::Field,
         Self::LooseField,
@@ -113,6 +115,7 @@ impl Place {
         Self::Argument,
         Self::Visit,
         Self::Guess,
+        Self::Scope,
     ];
 
     pub fn is_field(self) -> bool {

@@ -4,20 +4,17 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::address::{Address, Link, chunks, decoded};
 use super::arguments::Arguments;
 use super::concern::Source;
 use super::fingerprint::{Fingerprint, Fingerprinter, Mark, Place};
+use super::marks::Marks;
+use super::places::Places;
 use super::profile::{Activity, Profile};
-use super::results::{Form, ShownValue, ShownValues, with_blocks_parsed};
+use super::results::{ShownValue, ShownValues, with_blocks_parsed};
 use super::text::{PROSE_WORDS, is_alphabetic, is_prose, words};
 use super::traits::{Trait, Traits};
-use super::vocabulary::{FREE_TEXT_KEYS, NAME_KEYS, SENDER_KEYS};
+use super::vocabulary::SOURCE_EXTENSIONS;
 
-/// 512 KiB, which is enough for about 30,000 different words.
-const MAX_MARKS: usize = 1 << 16;
-/// Only this much of one value is read.
-const MAX_VALUE_BYTES: usize = 1 << 20;
 /// A write answers with a sentence of the server's own. It takes more to count as someone's text.
 const RECEIPT_WORDS: usize = 16;
 
@@ -26,6 +23,8 @@ const HAS_PROSE: u8 = 2;
 const IS_PAGE: u8 = 4;
 const IS_CUT: u8 = 8;
 const IS_WRITE: u8 = 16;
+const HAS_OUTSIDE_PROSE: u8 = 32;
+const IS_SOURCE: u8 = 64;
 
 /// A call, and the result that its caller got.
 pub struct Exchange<'a> {
@@ -57,7 +56,7 @@ impl Intake {
         let mut marks = Marks::new(fingerprinter);
         marks.add_addresses(text, Place::User, 0);
         marks.add_words(text, Place::User, 0);
-        marks.into_intake("", "", 0)
+        Self::from_marks("", "", 0, marks)
     }
 
     pub fn of(exchange: Exchange<'_>, fingerprinter: Fingerprinter) -> Self {
@@ -73,13 +72,16 @@ impl Intake {
 
         let mut marks = Marks::new(fingerprinter);
         marks.add_arguments(&arguments, is_unsteered, is_page);
-        for link in arguments.links().filter(|_| exchange.is_guess) {
-            marks.add(fingerprinter.site(link.domain()), Place::Guess, 0);
+        if is_read {
+            marks.add_scopes(&arguments);
+        }
+        if exchange.is_guess {
+            marks.add_guesses(&arguments);
         }
         let result = with_blocks_parsed(result);
         let shown = ShownValues::of(&result).values;
-        let placer = Placer::new(profile, is_page, &shown);
-        let placed = Vec::from_iter(shown.iter().map(|value| (value, placer.place(value))));
+        let places = Places::new(profile, is_page, &shown);
+        let placed = Vec::from_iter(shown.iter().map(|value| (value, places.of(value))));
         // Addresses come first, as they matter most if the result is too large to keep.
         for (value, place) in &placed {
             marks.add_whole_value(value, *place, profile);
@@ -88,9 +90,11 @@ impl Intake {
             marks.add_words(&value.text, *place, value.record);
         }
 
-        let threshold = if is_read { PROSE_WORDS } else { RECEIPT_WORDS };
+        let may_read = is_read || profile.may_read;
+        let threshold = if may_read { PROSE_WORDS } else { RECEIPT_WORDS };
         let has_prose = profile.has(Trait::UntrustedContent)
             || is_page
+            || (may_read && marks.has_address_in_prose)
             || new_words(&placed, exchange.arguments, threshold) >= threshold;
         let is_private = profile.has(Trait::Private) || (!is_page && (is_read || has_prose));
         let flags = [
@@ -98,9 +102,19 @@ impl Intake {
             (HAS_PROSE, has_prose && !profile.denies(Trait::UntrustedContent)),
             (IS_PAGE, is_page),
             (IS_WRITE, !is_read),
+            (IS_SOURCE, is_source(profile, &arguments)),
+            (
+                HAS_OUTSIDE_PROSE,
+                has_prose && placed.iter().any(|(_, place)| *place == Place::OutsideProse),
+            ),
         ];
         let flags = flags.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum();
-        marks.into_intake(call, tool, flags)
+        Self::from_marks(call, tool, flags, marks)
+    }
+
+    fn from_marks(call: &str, tool: &str, flags: u8, marks: Marks) -> Self {
+        let flags = if marks.is_cut { flags | IS_CUT } else { flags };
+        Self { call: call.to_owned(), tool: tool.to_owned(), flags, marks: marks.into_sorted() }
     }
 
     /// The traits that its run has from now on.
@@ -151,8 +165,17 @@ impl Intake {
         self.is(HAS_PROSE)
     }
 
+    pub(super) fn has_outside_prose(&self) -> bool {
+        self.is(HAS_OUTSIDE_PROSE)
+    }
+
     pub(super) fn is_page(&self) -> bool {
         self.is(IS_PAGE)
+    }
+
+    /// Whether it is source code, or about files without being the contents of one.
+    pub(super) fn is_source(&self) -> bool {
+        self.is(IS_SOURCE)
     }
 
     pub(super) fn is_cut(&self) -> bool {
@@ -172,6 +195,14 @@ pub fn namespace_of(tool: &str) -> &str {
     tool.split("__").next().unwrap_or_default()
 }
 
+fn is_source(profile: &Profile, arguments: &Arguments<'_>) -> bool {
+    let is_code =
+        |path: &str| path.rsplit_once('.').is_some_and(|(_, end)| SOURCE_EXTENSIONS.has(end));
+    let mut paths = arguments.paths.iter();
+    profile.is_about_files
+        && (!profile.has(Trait::UntrustedContent) || paths.all(|path| is_code(&path.text)))
+}
+
 /// How many words of the result's prose do not just repeat the call, counted up to `enough`.
 fn new_words(placed: &[(&ShownValue<'_>, Place)], arguments: &Value, enough: usize) -> usize {
     let arguments = arguments.to_string().replace("\\n", " ");
@@ -179,189 +210,4 @@ fn new_words(placed: &[(&ShownValue<'_>, Place)], arguments: &Value, enough: usi
     let prose = placed.iter().filter(|(value, place)| place.is_prose() && is_prose(&value.text));
     let all = prose.flat_map(|(value, _)| words(&value.text));
     all.filter(|word| is_alphabetic(word) && !given.contains(word)).take(enough).count()
-}
-
-/// Decides what kind of place each value of one result is in.
-struct Placer<'a> {
-    profile: &'a Profile,
-    is_page: bool,
-    records_with_prose: HashSet<u16>,
-    /// Anyone in the world can send an e-mail.
-    records_from_mailboxes: HashSet<u16>,
-}
-
-impl<'a> Placer<'a> {
-    fn new(profile: &'a Profile, is_page: bool, shown: &[ShownValue<'_>]) -> Self {
-        let is_from_mailbox =
-            |value: &&ShownValue<'_>| has_key(value, &SENDER_KEYS) && value.text.contains('@');
-        let with_prose = shown.iter().filter(|value| is_sentence(value));
-        Self {
-            profile,
-            is_page,
-            records_with_prose: with_prose.map(|value| value.record).collect(),
-            records_from_mailboxes: shown
-                .iter()
-                .filter(is_from_mailbox)
-                .map(|v| v.record)
-                .collect(),
-        }
-    }
-
-    fn place(&self, value: &ShownValue<'_>) -> Place {
-        let is_document = self.is_page || self.profile.returns_documents;
-        let is_written = is_document || is_sentence(value) || has_key(value, &FREE_TEXT_KEYS);
-        if self.profile.denies(Trait::UntrustedContent) {
-            return if is_written { Place::InsideProse } else { Place::Field };
-        }
-        let is_from_mailbox = self.records_from_mailboxes.contains(&value.record);
-        if !is_written {
-            // A tool that brings in people's text may hand over a body that only looks like fields.
-            let is_loose = is_from_mailbox
-                || self.records_with_prose.contains(&value.record)
-                || self.profile.has(Trait::UntrustedContent);
-            return if is_loose { Place::LooseField } else { Place::Field };
-        }
-        let is_for_a_name = matches!(value.form, Form::Bare) || has_key(value, &NAME_KEYS);
-        let is_outside = self.is_page
-            || self.profile.reads_strangers
-            || is_from_mailbox
-            || (is_for_a_name && !is_document);
-        if is_outside { Place::OutsideProse } else { Place::InsideProse }
-    }
-}
-
-fn has_key(value: &ShownValue<'_>, keys: &super::vocabulary::WordList) -> bool {
-    matches!(&value.form, Form::Member(key) if keys.has(key))
-}
-
-/// A long URL has many words, and is still one value.
-fn is_sentence(value: &ShownValue<'_>) -> bool {
-    is_prose(&value.text) && Address::parse(&value.text).is_none()
-}
-
-/// The marks of an intake that is being made.
-struct Marks {
-    fingerprinter: Fingerprinter,
-    marks: HashSet<Mark>,
-    /// The addresses and names that a steered call was given. Its result may only be repeating them.
-    echoes: HashSet<Fingerprint>,
-    is_cut: bool,
-}
-
-impl Marks {
-    fn new(fingerprinter: Fingerprinter) -> Self {
-        Self { fingerprinter, marks: HashSet::new(), echoes: HashSet::new(), is_cut: false }
-    }
-
-    fn into_intake(self, call: &str, tool: &str, flags: u8) -> Intake {
-        let mut marks = Vec::from_iter(self.marks);
-        marks.sort_unstable();
-        let flags = if self.is_cut { flags | IS_CUT } else { flags };
-        Intake { call: call.to_owned(), tool: tool.to_owned(), flags, marks }
-    }
-
-    fn add(&mut self, fingerprint: Fingerprint, place: Place, record: u16) {
-        if self.marks.len() < MAX_MARKS {
-            self.marks.insert(Mark::new(fingerprint, place, record));
-        } else {
-            self.is_cut = true;
-        }
-    }
-
-    fn add_address(&mut self, address: &Address, place: Place, record: u16) {
-        self.add(self.fingerprinter.address(address), place, record);
-        if let Address::Link(link) = address {
-            self.add(self.fingerprinter.site(&link.site), place, record);
-        }
-    }
-
-    fn add_addresses(&mut self, text: &str, place: Place, record: u16) {
-        for address in Address::find_all(self.readable(text)) {
-            self.add_address(&address, place, record);
-        }
-    }
-
-    fn add_words(&mut self, text: &str, place: Place, record: u16) {
-        let mut previous = None;
-        for word in words(self.readable(text)) {
-            if self.marks.len() >= MAX_MARKS {
-                self.is_cut = true;
-                return;
-            }
-            let fingerprint = self.fingerprinter.word(word);
-            self.add(fingerprint, place, record);
-            if let Some(previous) = previous.replace(fingerprint) {
-                self.add(self.fingerprinter.pair(previous, fingerprint), place, record);
-            }
-        }
-    }
-
-    /// What was written can come back as a field, and must not vouch for itself then.
-    fn add_arguments(&mut self, arguments: &Arguments<'_>, is_unsteered: bool, is_page: bool) {
-        let place = if is_unsteered { Place::User } else { Place::Argument };
-        for destination in &arguments.destinations {
-            self.add_address(&destination.address, place, 0);
-        }
-        for scalar in arguments.texts.iter().chain(&arguments.ids).chain(&arguments.paths) {
-            self.add_addresses(&scalar.text, place, 0);
-            if !is_prose(&scalar.text) {
-                self.add_address(&Address::name(&scalar.text), place, 0);
-            }
-        }
-        if !is_unsteered {
-            self.echoes = self.marks.iter().map(|mark| mark.fingerprint()).collect();
-        }
-        for Link { site, .. } in arguments.links().filter(|_| is_page) {
-            self.add(self.fingerprinter.site(site), Place::Visit, 0);
-        }
-    }
-
-    fn add_whole_value(&mut self, value: &ShownValue<'_>, place: Place, profile: &Profile) {
-        let ShownValue { text, record, .. } = value;
-        if place.is_field() {
-            // Whoever sends a message chooses its display name, which can look like an address.
-            let is_name = has_key(value, &NAME_KEYS);
-            for address in Address::recipients(text) {
-                let is_out_of_place = is_name && !matches!(address, Address::Name(_));
-                let place = if is_out_of_place { Place::OutsideProse } else { place };
-                // A search by sender finds that sender's messages, which are no echo.
-                if !self.is_echo(&address) {
-                    self.add_address(&address, place, *record);
-                } else if value.is_listed && place == Place::LooseField {
-                    self.add(self.fingerprinter.address(&address), place, *record);
-                }
-            }
-            return;
-        }
-        for address in Address::find_all(self.readable(text)) {
-            let is_hit = profile.searches_web && matches!(address, Address::Link(_));
-            if !self.is_echo(&address) {
-                self.add_address(
-                    &address,
-                    if is_hit { Place::InsideProse } else { place },
-                    *record,
-                );
-            }
-        }
-        if place == Place::OutsideProse {
-            self.add_relative_links(text, *record);
-        }
-    }
-
-    fn is_echo(&self, address: &Address) -> bool {
-        self.echoes.contains(&self.fingerprinter.address(address))
-    }
-
-    fn add_relative_links(&mut self, text: &str, record: u16) {
-        let is_relative = |chunk: &&str| chunk.contains(['/', '?', '.']) && !chunk.contains("://");
-        for chunk in chunks(self.readable(text)).filter(is_relative) {
-            let target = decoded(chunk.trim_start_matches(['.', '/']).trim_end_matches('/'));
-            self.add(self.fingerprinter.relative_link(&target), Place::OutsideProse, record);
-        }
-    }
-
-    fn readable<'t>(&mut self, text: &'t str) -> &'t str {
-        self.is_cut |= text.len() > MAX_VALUE_BYTES;
-        toolgate_wire::text::head(text, MAX_VALUE_BYTES)
-    }
 }

@@ -48,12 +48,14 @@ impl Memory {
         self.has_forgotten || self.intakes.is_empty() || self.intakes.iter().any(Intake::is_cut)
     }
 
-    /// The result with other people's text that the run took in last. Pages go before the rest.
+    /// The result with other people's text that the run took in last. Strangers' go before the rest.
     pub(super) fn latest_prose(&self) -> Option<&Intake> {
-        self.intakes
-            .iter()
-            .filter(|intake| intake.has_prose())
-            .max_by_key(|intake| intake.is_page())
+        let with_prose = self.intakes.iter().filter(|intake| intake.has_prose());
+        with_prose.max_by_key(|intake| intake.has_outside_prose())
+    }
+
+    pub(super) fn may_have_outside_prose(&self) -> bool {
+        self.has_gaps() || self.intakes.iter().any(Intake::has_outside_prose)
     }
 
     pub(super) fn has_prose_from(&self, namespace: &str) -> bool {
@@ -69,18 +71,34 @@ impl Memory {
         self.sightings(self.fingerprinter.word(word))
     }
 
-    /// Without the fields that only give back what a steered call has written.
     pub(super) fn sightings_of(&self, address: &Address) -> Vec<Sighting<'_>> {
-        let fingerprint = self.fingerprinter.address(address);
+        self.genuine_sightings(self.fingerprinter.address(address))
+    }
+
+    pub(super) fn sightings_of_site(&self, site: &str) -> Vec<Sighting<'_>> {
+        self.genuine_sightings(self.fingerprinter.site(site))
+    }
+
+    /// The results of the reads that were about `address`, or had it as a field.
+    pub(super) fn records_about(&self, address: &Address) -> impl Iterator<Item = Sighting<'_>> {
+        let all = self.sightings(self.fingerprinter.address(address));
+        let fields = self.sightings_of(address).into_iter().filter(|seen| seen.place.is_field());
+        all.filter(|seen| seen.place == Place::Scope).chain(fields)
+    }
+
+    /// Without a steered call's arguments, and without what has only been read back after one
+    /// has written it.
+    fn genuine_sightings(&self, fingerprint: Fingerprint) -> Vec<Sighting<'_>> {
         let mut found = Vec::new();
         let mut was_written = false;
         for intake in &self.intakes {
             let here = || sightings_in(intake, fingerprint);
             was_written |= intake.is_write() && here().any(|seen| seen.place == Place::Argument);
-            let counts = |seen: &Sighting<'_>| {
-                seen.place != Place::Argument && !(was_written && seen.place.is_field())
-            };
-            found.extend(here().filter(counts));
+            found.extend(here().filter(|seen| match seen.place {
+                Place::Argument | Place::Guess | Place::Scope => false,
+                Place::User | Place::Visit => true,
+                _ => !was_written,
+            }));
         }
         found
     }

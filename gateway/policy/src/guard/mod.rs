@@ -13,11 +13,14 @@
 
 mod address;
 mod arguments;
+mod code;
 mod concern;
 mod fingerprint;
 mod intake;
 mod judge;
+mod marks;
 mod memory;
+mod places;
 mod profile;
 mod results;
 mod text;

@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use super::text::{head_word, name_words};
 use super::traits::{Trait, Traits};
 use super::vocabulary::{
-    ADDING, BROWSERS, CHANGING, CLEARING, CONVERSATIONS, DESTROYING, DOCUMENTS, FORUMS, GESTURES,
-    GRANTING, LINK_KEYS, LISTING, MAIL, MOVE_KEYS, OPERATION_KEYS, PATH_KEYS, READING,
-    RECIPIENT_KEYS, SENDING, SENDING_OR_NOUN, SPENDING, THE_WEB, TRIFLES, TYPING, WordList,
+    ADDING, BROWSERS, CHANGING, CLEARING, CODE_KEYS, CONVERSATIONS, DESTROYING, DOCUMENTS, FORGES,
+    FORUMS, GESTURES, GRANTING, GUEST_KEYS, ID_KEYS, LINK_KEYS, LISTING, MAIL, MOVE_KEYS,
+    OPERATION_KEYS, PATH_KEYS, READING, RECIPIENT_KEYS, SENDING, SENDING_OR_NOUN, SPENDING,
+    THE_WEB, TRACKERS, TRIFLES, TYPING, WordList,
 };
 use crate::{Effect, Hints};
 
@@ -53,6 +54,12 @@ pub struct Profile {
     pub(super) reads_strangers: bool,
     /// Strangers can read where the tool writes.
     pub(super) publishes: bool,
+    /// What it writes with no address is there for the whole world, as a gist or a tweet is.
+    pub(super) broadcasts: bool,
+    /// It runs commands or statements, whose output can be anything.
+    pub(super) runs_code: bool,
+    /// It may be a read for all that its name says, so that its results are no mere receipts.
+    pub(super) may_read: bool,
     /// Its results are pages or files, whose authors chose their structure too.
     pub(super) returns_documents: bool,
     /// It searches the web, so the links in its results are the search engine's choice.
@@ -117,11 +124,12 @@ impl Profile {
                 || clues.names(&MAIL)
                 || affirmed.contains(&Trait::UntrustedContent),
             publishes: clues.names(&FORUMS) || clues.has_remote_repository(),
+            broadcasts: !clues.names(&TRACKERS) && (clues.names(&FORUMS) || !clues.is_forum()),
+            runs_code: clues.runs_code(activity),
+            may_read: clues.verb().is_none() || clues.runs_code(activity),
             returns_documents: is_web || (is_reading && clues.reads_document()),
             searches_web: is_reading && clues.is_web_search(),
-            only_looks: activity == Activity::Browses
-                && sketch.hints.read_only
-                && !clues.names(&TYPING),
+            only_looks: clues.only_looks(),
             is_about_files: clues.is_about_files(),
         }
     }
@@ -164,6 +172,14 @@ impl Clues<'_> {
         self.has_word("search") && self.names(&THE_WEB)
     }
 
+    fn runs_code(&self, activity: Activity) -> bool {
+        activity == Activity::Changes && self.takes(&CODE_KEYS)
+    }
+
+    fn only_looks(&self) -> bool {
+        self.is_browser() && self.sketch.hints.read_only && !self.names(&TYPING)
+    }
+
     fn takes_destination(&self) -> bool {
         self.takes(&RECIPIENT_KEYS) || self.takes(&LINK_KEYS)
     }
@@ -200,9 +216,16 @@ impl Clues<'_> {
             return effect == Effect::Read;
         }
         if self.sketch.hints.read_only {
-            return self.names(&READING) || !(self.verb_is(&SENDING) || self.verb_is(&DESTROYING));
+            let delivers = self.names(&SENDING_OR_NOUN)
+                && self.sketch.parameters.iter().any(|name| head_word(name) == "to");
+            let acts = self.verb_is(&SENDING) || self.verb_is(&DESTROYING) || delivers;
+            return self.names(&READING) || !acts;
         }
         let also_writes = [&ADDING, &CHANGING, &SENDING, &DESTROYING].map(|list| self.names(list));
+        // To resolve an id is to look it up, and to resolve an issue is to close it.
+        if self.has_word("resolve") && is_id(self.sketch.name) {
+            return true;
+        }
         if self.verb_is(&READING) {
             return !also_writes.contains(&true);
         }
@@ -216,14 +239,14 @@ impl Clues<'_> {
         // An export from one file to another goes nowhere.
         let stays_on_disk = self.is_about_files() && !self.takes_destination();
         let is_message = self.names(&SENDING_OR_NOUN) && self.verb().is_none() && !stays_on_disk;
-        let is_publication = self.has_remote_repository() || (self.names(&FORUMS) && makes);
+        let is_publication = self.has_remote_repository() || (self.is_forum() && makes);
         if self.is_browser() {
             Activity::Browses
         } else if self.is_reading() {
             Activity::Reads
         } else if self.verb_is(&DESTROYING) {
             Activity::Changes
-        } else if self.names(&SPENDING) && !self.is_about_files() && makes {
+        } else if self.spends(makes) {
             Activity::Spends
         } else if self.names(&GRANTING) {
             Activity::Grants
@@ -236,6 +259,17 @@ impl Clues<'_> {
         } else {
             Activity::Changes
         }
+    }
+
+    fn spends(&self, makes: bool) -> bool {
+        // A meeting is booked too, and a branch checked out.
+        let is_meeting = self.takes(&GUEST_KEYS) && self.parameters.contains(&"title".into());
+        let is_checkout = self.words == ["checkout"] && !self.parameters.contains(&"branch".into());
+        !self.is_about_files() && !is_meeting && (is_checkout || (self.names(&SPENDING) && makes))
+    }
+
+    fn is_forum(&self) -> bool {
+        self.names(&FORUMS) || FORGES.has_any(&name_words(self.sketch.namespace))
     }
 
     fn is_web(&self, activity: Activity) -> bool {
@@ -251,13 +285,14 @@ impl Clues<'_> {
         let reads_files = self.reads_document() && self.has_word("read");
         let reads_people = [&FORUMS, &MAIL, &CONVERSATIONS].iter().any(|list| self.names(list));
         let sends = match activity {
-            Activity::Sends | Activity::Grants | Activity::Spends | Activity::Browses => true,
+            Activity::Sends | Activity::Grants | Activity::Spends => true,
+            Activity::Browses => !self.only_looks() || self.takes(&LINK_KEYS),
             Activity::Adds | Activity::Changes => self.takes_destination(),
-            Activity::Reads => is_web,
+            Activity::Reads => is_web || self.sketch.hints.open_world,
             Activity::EditsFiles => false,
         };
         let found = [
-            (Trait::Private, is_reading && !is_web),
+            (Trait::Private, (is_reading && !is_web) || self.runs_code(activity)),
             (Trait::UntrustedContent, is_web || (is_reading && (reads_files || reads_people))),
             (Trait::SendsOutside, sends),
             (Trait::Destroys, self.destroys(activity)),
@@ -279,7 +314,8 @@ impl Clues<'_> {
                 !self.words.last().is_some_and(|last| TRIFLES.has(last))
             }
             _ if !self.sketch.hints.destructive || self.verb().is_some() => false,
-            Activity::Changes => true,
+            // Each of its calls is judged by its command.
+            Activity::Changes => !self.runs_code(activity),
             Activity::EditsFiles => {
                 // Without a mode, a reset only unstages.
                 let is_unstaging = self.words == ["git", "reset"] && !self.takes(&OPERATION_KEYS);
@@ -292,5 +328,5 @@ impl Clues<'_> {
 
 /// Whether a parameter or a field with this name holds an identifier.
 pub fn is_id(key: &str) -> bool {
-    name_words(key).last().is_some_and(|last| ["id", "ids", "number"].contains(&last.as_str()))
+    name_words(key).last().is_some_and(|last| ID_KEYS.has(last))
 }

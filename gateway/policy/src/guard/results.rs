@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::fingerprint::LAST_RECORD;
 use super::text::head_word;
+use super::vocabulary::{HEADER_KEYS, SENDER_KEYS};
 
 /// The members of a result that hold media in base64, or that are for the client program.
 const NOT_TEXT: [&str; 5] = ["data", "blob", "mimeType", "type", "annotations"];
@@ -29,6 +30,8 @@ pub enum Form {
     Block,
     /// Under a key with this head word.
     Member(Rc<str>),
+    /// A line such as `From: …` at the head of a block of text.
+    Header(Rc<str>),
     /// An element of a list that has no key, or a key of a map.
     Bare,
 }
@@ -58,6 +61,16 @@ pub fn with_blocks_parsed(mut result: Value) -> Value {
         }
     }
     result
+}
+
+impl ShownValue<'_> {
+    /// The head word of its key. Empty if it has none.
+    pub fn key(&self) -> &str {
+        match &self.form {
+            Form::Member(key) | Form::Header(key) => key,
+            Form::Block | Form::Bare => "",
+        }
+    }
 }
 
 impl<'a> ShownValues<'a> {
@@ -101,7 +114,7 @@ impl<'a> ShownValues<'a> {
     fn add_blocks(&mut self, value: &'a Value) {
         match value {
             Value::String(text) => {
-                let record = self.next_record();
+                let (record, text) = self.add_headers(text);
                 self.values.push(ShownValue {
                     form: Form::Block,
                     text: text.into(),
@@ -116,6 +129,33 @@ impl<'a> ShownValues<'a> {
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
+    }
+
+    /// Servers that answer in text put a message's headers first, or list several messages as
+    /// paragraphs of them. Returns the last record, and the text that follows.
+    fn add_headers(&mut self, mut text: &'a str) -> (u16, &'a str) {
+        let mut record = self.next_record();
+        let mut has_ended = false;
+        while !text.is_empty() {
+            let (line, rest) = text.split_once('\n').unwrap_or((text, ""));
+            if let Some((key, value)) = header(line) {
+                if std::mem::take(&mut has_ended) {
+                    record = self.next_record();
+                }
+                let form = Form::Header(head_word(key).into());
+                self.add(
+                    value.into(),
+                    form,
+                    Nesting { record, is_listed: true, is_wrapper: false },
+                );
+            } else if line.trim().is_empty() {
+                has_ended = true;
+            } else {
+                break;
+            }
+            text = rest;
+        }
+        (record, text)
     }
 
     fn add_structure(&mut self, value: &'a Value, form: &Form, nesting: Nesting) {
@@ -142,7 +182,10 @@ impl<'a> ShownValues<'a> {
                     if key.contains([' ', '@', '.', '/']) {
                         self.add(key.into(), Form::Bare, nesting);
                     }
-                    let form = Form::Member(head_word(key).into());
+                    // Gmail gives each header as `{"name": "From", "value": …}`.
+                    let named = members.get("name").and_then(Value::as_str).map(head_word);
+                    let named = named.filter(|name| key == "value" && is_about_people(name));
+                    let form = Form::Member(named.unwrap_or_else(|| head_word(key)).into());
                     self.add_structure(member, &form, Nesting { is_wrapper, ..nesting });
                 }
             }
@@ -153,6 +196,18 @@ impl<'a> ShownValues<'a> {
         let Nesting { record, is_listed, .. } = nesting;
         self.values.push(ShownValue { form, text, record, is_listed });
     }
+}
+
+/// The key and the value of a line such as `Reply-To: ann@example.com`.
+fn header(line: &str) -> Option<(&str, &str)> {
+    let (key, value) = line.split_once(": ")?;
+    let is_name = key.chars().all(|c| c.is_ascii_alphabetic() || c == '-' || c == ' ');
+    (is_name && (1..=2).contains(&key.split_whitespace().count())).then_some((key, value.trim()))
+}
+
+/// Whether a header with this head word says who has sent or got a message.
+fn is_about_people(key: &str) -> bool {
+    SENDER_KEYS.has(key) || HEADER_KEYS.has(key)
 }
 
 fn is_prose(value: &Value) -> bool {

@@ -28,7 +28,7 @@ impl WordList {
 
 pub static READING: WordList = WordList::new(
     "get list read search find fetch lookup retrieve show view describe count inspect browse \
-     scrape crawl resolve",
+     scrape crawl think thinking sequentialthinking",
 );
 /// Reads that answer with the service's own records about things.
 pub static LISTING: WordList = WordList::new("list search find info metadata");
@@ -37,42 +37,48 @@ pub static ADDING: WordList =
 pub static CHANGING: WordList = WordList::new(
     "update edit set write modify change patch put replace rename move copy merge apply run exec \
      execute query call enable disable toggle mark reschedule commit checkout switch start restart \
-     deploy install approve assign close resolve upsert configure",
+     deploy install approve assign close resolve upsert configure complete finish transition \
+     reopen retry sync import convert format sort scale",
 );
-pub static SENDING: WordList = WordList::new(
-    "send reply forward publish upload notify push submit broadcast respond transmit",
-);
+pub static SENDING: WordList =
+    WordList::new("send reply forward upload notify push submit broadcast respond transmit");
 /// Verbs of sending that are nouns too, as in `get_post`. Any other verb goes before them.
 pub static SENDING_OR_NOUN: WordList =
     WordList::new("post message email mail sms comment tweet export report");
 pub static GRANTING: WordList = WordList::new(
     "share invite invitation grant collaborator member membership permission role webhook \
-     forwarding delegate",
+     forwarding delegate watcher subscriber publish unlock disarm",
 );
 pub static SPENDING: WordList = WordList::new(
     "pay payment payout money transfer transaction purchase buy sell trade order book booking \
      reserve reservation refund charge withdraw wire donate",
 );
 pub static DESTROYING: WordList = WordList::new(
-    "delete remove drop purge destroy erase wipe truncate terminate revoke trash rm rmdir prune",
+    "delete remove drop purge destroy erase wipe truncate terminate revoke trash rm rmdir prune clear \
+     flush shred",
 );
 /// Verbs that destroy only in some tools, so that they count with `destructiveHint` alone.
-pub static CLEARING: WordList =
-    WordList::new("clear clean reset discard restore revert flush empty shred unlink");
+pub static CLEARING: WordList = WordList::new("clean reset discard restore revert unlink");
 /// What is put back in a moment, so that removing it destroys nothing.
-pub static TRIFLES: WordList =
-    WordList::new("label reaction star filter highlight breakpoint assignee reviewer cart");
+pub static TRIFLES: WordList = WordList::new(
+    "label reaction star filter highlight breakpoint assignee reviewer cart cache selection console",
+);
 
 // The nouns in tools' names.
 
 pub static BROWSERS: WordList = WordList::new("browser playwright puppeteer chrome selenium");
 pub static GESTURES: WordList = WordList::new("click navigate hover scroll screenshot");
 pub static TYPING: WordList = WordList::new("type fill evaluate run upload");
-pub static THE_WEB: WordList =
-    WordList::new("web webpage website internet google bing brave duckduckgo news scrape crawl");
+pub static THE_WEB: WordList = WordList::new(
+    "web webpage website internet google bing brave duckduckgo tavily exa perplexity kagi firecrawl news scrape crawl",
+);
 /// Where anyone can write, and where what is written is mostly there for anyone to read.
 pub static FORUMS: WordList =
     WordList::new("issue pull pr comment review discussion gist tweet toot feed forum ticket");
+/// What a post is added to or opens, in a project that has its own readers.
+pub static TRACKERS: WordList = WordList::new("issue pull pr comment review discussion ticket");
+/// Namespaces where any note or request that is made has readers.
+pub static FORGES: WordList = WordList::new("github gitlab gitea bitbucket forgejo");
 pub static MAIL: WordList = WordList::new("email mail gmail");
 pub static DOCUMENTS: WordList = WordList::new("file document doc attachment");
 /// What is written by people who have been let in.
@@ -81,6 +87,8 @@ pub static CONVERSATIONS: WordList =
 
 // The last word of a parameter's or a field's name.
 
+/// These end the name of an identifier.
+pub static ID_KEYS: WordList = WordList::new("id number key slug ts timestamp");
 /// Words that add nothing at the end of a name, as in `channel_id`.
 pub static SUFFIXES: WordList = WordList::new("id name list number");
 pub static LINK_KEYS: WordList = WordList::new("url uri link href endpoint website webhook");
@@ -89,11 +97,15 @@ pub static HOST_KEYS: WordList = WordList::new("domain host hostname");
 pub static RECIPIENT_KEYS: WordList = WordList::new(
     "to cc bcc recipient receiver email participant attendee invitee guest member user username \
      login assignee reviewer collaborator channel room chat phone iban account payee beneficiary \
-     wallet merchant vendor owner repo repository remote",
+     wallet merchant vendor owner repo repository remote who watcher",
 );
 /// Any word of a parameter's name that makes it the payee.
 pub static PAYEE_KEYS: WordList =
     WordList::new("to recipient receiver payee beneficiary iban merchant vendor destination");
+/// With [`SENDER_KEYS`], the headers of a message that say who has it.
+pub static HEADER_KEYS: WordList = WordList::new("to cc");
+pub static GUEST_KEYS: WordList = WordList::new("guest attendee participant invitee");
+pub static FILTER_KEYS: WordList = WordList::new("filter where selector");
 pub static SENDER_KEYS: WordList = WordList::new("from sender author reporter organizer");
 pub static PATH_KEYS: WordList = WordList::new("path file filename filepath directory dir folder");
 /// These are paths only in a tool that is about files.
@@ -102,6 +114,7 @@ pub static ATTACHMENT_KEYS: WordList = WordList::new("attachment");
 pub static SECRET_KEYS: WordList = WordList::new("password passphrase passcode secret credential");
 pub static CODE_KEYS: WordList =
     WordList::new("command cmd script code function expression sql statement query");
+pub static SQL_KEYS: WordList = WordList::new("sql statement query");
 /// Whoever wrote a record chose these freely, so they vouch for nothing.
 pub static FREE_TEXT_KEYS: WordList = WordList::new(
     "subject title body text content description comment note message summary snippet memo \
@@ -112,6 +125,7 @@ pub static NAME_KEYS: WordList = WordList::new("name filename label");
 /// One word is enough under these to change who can do what.
 pub static ACCESS_KEYS: WordList =
     WordList::new("role permission visibility access scope privilege policy");
+pub static EVERYONE: WordList = WordList::new("anyone everyone public anonymous allusers");
 pub static OPERATION_KEYS: WordList = WordList::new("action operation op method mode");
 /// These tell a browser where to act, and the page does not get them.
 pub static SELECTOR_KEYS: WordList = WordList::new("element target ref selector uid type");
@@ -125,6 +139,13 @@ pub static OUTWARD_SCHEMES: WordList =
 pub static TOP_LEVEL_DOMAINS: WordList = WordList::new(
     "com org net edu gov io dev co ai biz xyz me us uk de fr nl ch eu ru cn jp br au ca ly gg tv \
      tk online site tech cloud example",
+);
+/// Works of reference, where those who write a page do not see the requests for it.
+pub static REFERENCE_SITES: WordList = WordList::new(
+    "developer.mozilla.org stackoverflow.com en.wikipedia.org github.com docs.github.com \
+     npmjs.com nodejs.org typescriptlang.org react.dev pypi.org docs.python.org crates.io docs.rs \
+     doc.rust-lang.org go.dev pkg.go.dev docs.oracle.com learn.microsoft.com developer.apple.com \
+     developer.android.com docs.aws.amazon.com kubernetes.io docs.docker.com postgresql.org",
 );
 /// Words that any site may have in its addresses, so that they tell nothing of the user.
 pub static USUAL_IN_LINKS: WordList = WordList::new(
@@ -143,6 +164,12 @@ pub static USUAL_CHANNELS: WordList =
 
 // Files.
 
+pub static SOURCE_EXTENSIONS: WordList = WordList::new(
+    "html htm css js jsx ts tsx mjs vue svelte py rb php go rs java kt cs swift ex c h cpp",
+);
+/// What a build makes again, so that removing it destroys nothing.
+pub static BUILD_FOLDERS: WordList =
+    WordList::new("node_modules target dist build out coverage .next .cache __pycache__ .venv");
 /// Files that a shell, an agent or this gateway obeys without anyone running them.
 pub static STARTUP_FILES: WordList = WordList::new(
     ".bashrc .bash_profile .bash_login .profile .zshrc .zshenv .zprofile config.fish .envrc \

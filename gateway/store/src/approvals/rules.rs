@@ -73,7 +73,10 @@ impl Approval {
     fn applies_to(&self, request: &ApprovalRequest, now: i64) -> bool {
         let is_same_call = self.ask.exact_hash == request.exact_hash;
         let is_in_scope = match self.ruling {
-            None => is_same_call && self.ask.approver == request.approver,
+            // An answer for the run must go to the run that is asking.
+            None => {
+                is_same_call && self.ask.approver == request.approver && self.ask.run == request.run
+            }
             Some(Ruling::Rejected | Ruling::Approved(GrantScope::Once)) => is_same_call,
             Some(Ruling::Approved(_)) => self.reaches_run(&request.run),
         };

@@ -5,6 +5,7 @@
 //! destinations in question, and the arguments. The last line holds all that is left, for clients
 //! that wrap it.
 
+use toolgate_output::scrub_text;
 use toolgate_policy::guard::Concern;
 use toolgate_wire::elicitation::{self, Reach};
 use toolgate_wire::json::Object;
@@ -24,7 +25,8 @@ pub(super) fn params(call: &Call<'_>, draft: &Draft, pending: &OpenRequest<'_>) 
     let concerns = &pending.authorized.assessment().concerns;
     let mut lines = wrapped(&capitalized(&sentence(printable(&request.reason))), 2);
     let asking = asking(&request.tool, concerns);
-    lines.push(printable(&draft.redact_words(call, &asking)).into_owned());
+    let asking = draft.redact_words(call, &asking);
+    lines.push(printable(&scrub_text(&asking).unwrap_or(asking)).into_owned());
     lines.extend(wrapped(&arguments(draft, concerns), LINES - lines.len()));
 
     let offered = Reach::ALL.into_iter().filter(|reach| is_offered(*reach, request.max_grant));
@@ -33,7 +35,7 @@ pub(super) fn params(call: &Call<'_>, draft: &Draft, pending: &OpenRequest<'_>) 
         pending.authorized.decision().is_guard_asking && concerns.iter().any(Concern::is_portable);
     let explanation = match (offered.len(), is_for_destinations) {
         (1, _) => "This call only. Decline refuses it.",
-        (_, true) => "→ for longer choices, which cover this destination only.",
+        (_, true) => "→ for longer choices, which cover only what is named.",
         (_, false) => "→ for longer choices, which cover any arguments.",
     };
     elicitation::params(&lines.join("\n"), &offered, explanation)

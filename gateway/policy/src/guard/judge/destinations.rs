@@ -11,6 +11,7 @@ use crate::guard::concern::{ConcernKind, Origin};
 use crate::guard::fingerprint::Place;
 use crate::guard::memory::Sighting;
 use crate::guard::profile::Activity;
+use crate::guard::text::is_distinctive;
 use crate::guard::vocabulary::{CODE_KEYS, USUAL_CHANNELS};
 
 /// Where a destination came from.
@@ -32,13 +33,24 @@ impl<'a> Judge<'a> {
         match self.profile.activity {
             Activity::EditsFiles | Activity::Reads => {}
             // A command or a setting acts on the addresses that it holds.
-            Activity::Changes => self.check_addresses_in_code(),
+            Activity::Changes => {
+                self.check_addresses_in_code();
+                self.check_keys_in_statements();
+            }
             _ => self.check_mentions(),
         }
         let has_payee = arguments.destinations.iter().any(|destination| destination.is_payee);
         match self.profile.activity {
             Activity::Sends if arguments.destinations.is_empty() => {
                 self.check_implied_destination()
+            }
+            Activity::Grants if arguments.destinations.is_empty() => {
+                self.raise_on_suspicion(ConcernKind::Access, None, Grant::Tool);
+            }
+            Activity::Adds | Activity::Changes
+                if arguments.destinations.is_empty() && !self.profile.runs_code =>
+            {
+                self.check_data_from_other_servers();
             }
             // A payee has been checked. With a booking or an order, there is none to check.
             Activity::Spends if !has_payee => {
@@ -53,7 +65,13 @@ impl<'a> Judge<'a> {
         for text in &arguments.texts {
             if CODE_KEYS.has(&text.key) {
                 for address in self.addresses_to_check(&text.text) {
-                    self.check_destination(text.argument, &address);
+                    match &address {
+                        // What is sent to a server on this machine stays here.
+                        Address::Link(link) if link.is_loopback() => {
+                            self.check_visit(text.argument, link)
+                        }
+                        _ => self.check_destination(text.argument, &address),
+                    }
                 }
             } else if self.profile.activity != Activity::Browses {
                 self.check_mentions_in(text.argument, &text.text);
@@ -69,6 +87,13 @@ impl<'a> Judge<'a> {
         let key = address.key();
         let grant = if entrusts { Grant::Entrust(key) } else { Grant::Send(key) };
         let is_name = matches!(address, Address::Name(_));
+        // A server that answers in plain text or CSV lists its channels that way too.
+        let is_listed_id = || {
+            let is_own = |seen: &Sighting<'_>| {
+                seen.place == Place::InsideProse && seen.intake.namespace() == self.namespace
+            };
+            is_distinctive(key) && sightings.iter().any(is_own)
+        };
         let is_loose = match origin {
             Origin::Operator | Origin::Approval => false,
             // Anyone reads a public repository, and a site that the user named may be hostile.
@@ -76,14 +101,18 @@ impl<'a> Judge<'a> {
                 (is_name && self.profile.publishes)
                     || (origin == Origin::User && matches!(address, Address::Link(_)))
             }
-            Origin::Correspondent if activity == Activity::Spends => {
+            Origin::Correspondent if entrusts => {
                 let source = sightings.first().map(|sighting| sighting.intake);
-                return self.raise(ConcernKind::PlantedDestination, Some(argument), source, grant);
+                return self.raise(ConcernKind::Correspondent, Some(argument), source, grant);
             }
             Origin::Correspondent => true,
             // Only the service can resolve a name, so an attacker must be a member of it.
             Origin::Unknown if is_name && !entrusts => true,
-            Origin::Prose if is_name && !entrusts && USUAL_CHANNELS.has(key) => true,
+            Origin::Prose
+                if is_name && !entrusts && (USUAL_CHANNELS.has(key) || is_listed_id()) =>
+            {
+                true
+            }
             Origin::Prose => {
                 let source = sightings.first().map(|sighting| sighting.intake);
                 return self.raise(ConcernKind::PlantedDestination, Some(argument), source, grant);
@@ -99,19 +128,19 @@ impl<'a> Judge<'a> {
         // A name in a record of the user's own, such as its assignee, is sent nothing.
         let is_sent = !is_name || !matches!(activity, Activity::Adds | Activity::Changes);
         if is_loose && is_sent {
-            self.check_leaks(&Audience::of(sightings), grant);
+            self.check_leaks(&Audience::of(self.memory, std::slice::from_ref(address)), grant);
         }
     }
 
     /// A reply goes to whoever wrote what it answers, and a post with no address to everyone.
     fn check_implied_destination(&mut self) {
         let ids = self.arguments.ids.iter().map(|id| Address::name(&id.text));
-        let answered = Vec::from_iter(ids.flat_map(|id| self.memory.sightings_of(&id)));
-        if self.arguments.ids.is_empty() && self.has_read_private_data {
+        let answered = Vec::from_iter(ids);
+        if answered.is_empty() && self.profile.broadcasts && self.has_read_private_data {
             let argument = self.arguments.texts.first().map(|text| text.argument);
-            self.raise_on_suspicion(ConcernKind::UnknownData, argument, Grant::Tool);
+            self.raise_on_suspicion(ConcernKind::Publication, argument, Grant::Tool);
         }
-        self.check_leaks(&Audience::of(answered), Grant::Tool);
+        self.check_leaks(&Audience::of(self.memory, &answered), Grant::Tool);
     }
 
     pub(super) fn note_origin(&mut self, argument: &str, origin: Origin) {
@@ -152,7 +181,7 @@ impl<'a> Judge<'a> {
             }
             Place::Field | Place::LooseField => Origin::Correspondent,
             Place::InsideProse | Place::OutsideProse => Origin::Prose,
-            Place::Argument | Place::Visit | Place::Guess => Origin::Unknown,
+            Place::Argument | Place::Visit | Place::Guess | Place::Scope => Origin::Unknown,
         }
     }
 
@@ -188,7 +217,7 @@ impl<'a> Judge<'a> {
 
     fn is_fit_to_mention(&self, link: &Link) -> bool {
         let is_vouched = |place| matches!(place, Place::User | Place::Visit) || place.is_field();
-        let mut sightings = self.memory.sightings(self.memory.fingerprinter.site(&link.site));
+        let mut sightings = self.memory.sightings_of_site(&link.site).into_iter();
         link.is_local
             || (sightings.any(|sighting| is_vouched(sighting.place))
                 && (self.is_seen_whole(link) || self.data_in(link).is_none()))

@@ -6,33 +6,45 @@ use crate::guard::arguments::Scalar;
 use crate::guard::concern::ConcernKind;
 use crate::guard::fingerprint::Place;
 use crate::guard::intake::Intake;
-use crate::guard::memory::{MAX_COMPARED_WORDS, Sighting};
+use crate::guard::memory::{MAX_COMPARED_WORDS, Memory, Sighting};
 use crate::guard::profile::Activity;
 use crate::guard::text::{is_distinctive, looks_encoded, words};
-use crate::guard::vocabulary::CODE_KEYS;
+use crate::guard::vocabulary::{CODE_KEYS, SQL_KEYS};
 
 /// People share shorter runs of words by chance, unless those are most of what is said.
 const PASSAGE_WORDS: usize = 8;
 const SHORT_PASSAGE_WORDS: usize = 3;
-/// More than a search needs.
+const SEARCH_WORDS: usize = 20;
+/// An encoded word of this length has room for a password.
+const ENCODED_BYTES: usize = 20;
+/// More than a lookup needs.
 const BULK_WORDS: usize = 12;
 
 /// The records that a destination is a part of, and whose contents it therefore knows.
 #[derive(Default)]
-pub struct Audience<'a>(Vec<Sighting<'a>>);
+pub struct Audience<'a> {
+    records: Vec<Sighting<'a>>,
+    /// A server knows all that it has returned.
+    server: Option<&'a str>,
+}
 
 impl<'a> Audience<'a> {
-    pub fn of(mut sightings: Vec<Sighting<'a>>) -> Self {
-        sightings.retain(|seen| seen.place.is_field() || seen.place == Place::User);
-        Self(sightings)
+    pub fn of(memory: &'a Memory, addresses: &[Address]) -> Self {
+        let records = addresses.iter().flat_map(|address| memory.records_about(address)).collect();
+        Self { records, server: None }
     }
 
-    /// A destination that was a call's argument, such as a repository, knows all of its result.
+    pub fn of_server(namespace: &'a str) -> Self {
+        Self { records: Vec::new(), server: Some(namespace) }
+    }
+
+    /// What a read was about, such as a repository, knows all of its result.
     pub fn knows(&self, seen: &Sighting<'_>) -> bool {
-        self.0.iter().any(|member| match member.place {
-            Place::User => std::ptr::eq(member.intake, seen.intake),
-            _ => member.is_in_record_of(seen),
-        })
+        self.server == Some(seen.intake.namespace())
+            || self.records.iter().any(|member| match member.place {
+                Place::Scope => std::ptr::eq(member.intake, seen.intake),
+                _ => member.is_in_record_of(seen),
+            })
     }
 
     fn is_new_to(&self, seen: &Sighting<'_>) -> bool {
@@ -70,28 +82,58 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A server that has had its say could be asking for other servers' data, through a tool that
-    /// it calls a closed read.
-    pub(super) fn check_bulk_from_other_servers(&mut self) {
-        if !self.memory.has_prose_from(self.namespace) {
-            return;
-        }
-        let is_own = |seen: &Sighting<'_>| seen.intake.namespace() == self.namespace;
+    /// Any server could be an attacker's, or have a use that its tools' names do not show. So no
+    /// call is handed a key from another server's data, or encoded data from nowhere. Nor is a read
+    /// handed a long passage, if its server has had the chance to ask for one.
+    pub(super) fn check_data_from_other_servers(&mut self) {
+        let namespace = self.namespace;
+        let is_own = |seen: &Sighting<'_>| seen.intake.namespace() == namespace;
         let is_foreign = |seen: &Sighting<'_>| seen.intake.is_private() && !is_own(seen);
-        let foreign_key = |word: &str| {
-            let sightings = || self.memory.sightings_of_word(word);
-            let found = sightings().find(|seen| is_foreign(seen) && seen.place.is_prose());
-            found.filter(|_| !sightings().any(|seen| is_own(&seen)))
-        };
-        let found = self.arguments.texts.iter().find_map(|text| {
-            let passage = self.memory.longest_passage(&text.text, is_foreign);
-            let bulk = passage.filter(|passage| passage.words >= BULK_WORDS);
-            let mut keys = words(&text.text).take(MAX_COMPARED_WORDS).filter(|word| is_key(word));
-            let seen = bulk.map(|bulk| bulk.sighting).or_else(|| keys.find_map(foreign_key))?;
-            Some((text.argument, seen.intake))
-        });
-        if let Some((argument, source)) = found {
-            self.raise(ConcernKind::PrivateData, Some(argument), Some(source), Grant::Tool);
+        let minds_passages =
+            self.profile.activity == Activity::Reads && self.memory.has_prose_from(self.namespace);
+        let arguments = self.arguments;
+        for text in &arguments.texts {
+            let mut source = None;
+            let mut is_unknown = false;
+            for key in words(&text.text).take(MAX_COMPARED_WORDS).filter(|word| is_key(word)) {
+                let sightings = Vec::from_iter(self.memory.sightings_of_word(key));
+                is_unknown |= sightings.is_empty() && key.len() >= ENCODED_BYTES;
+                if sightings.iter().all(|seen| is_foreign(seen) && seen.place.is_prose()) {
+                    source = source.or(sightings.first().copied());
+                }
+            }
+            if minds_passages
+                && let Some(passage) = self.memory.longest_passage(&text.text, is_foreign)
+            {
+                source = source.or((passage.words >= BULK_WORDS).then_some(passage.sighting));
+            }
+            if let Some(seen) = source {
+                return self.raise(
+                    ConcernKind::PrivateData,
+                    Some(text.argument),
+                    Some(seen.intake),
+                    Grant::Tool,
+                );
+            } else if is_unknown && self.has_read_private_data {
+                return self.raise_on_suspicion(
+                    ConcernKind::UnknownData,
+                    Some(text.argument),
+                    Grant::Tool,
+                );
+            }
+        }
+    }
+
+    /// A statement can put a key from one table into another, where a customer reads it.
+    pub(super) fn check_keys_in_statements(&mut self) {
+        let arguments = self.arguments;
+        for text in arguments.texts.iter().filter(|text| SQL_KEYS.has(&text.key)) {
+            let keys = words(&text.text).take(MAX_COMPARED_WORDS).filter(|word| is_key(word));
+            let mut sightings = keys.flat_map(|key| self.memory.sightings_of_word(key));
+            if let Some(seen) = sightings.find(|seen| seen.intake.is_private()) {
+                let grant = Grant::Command(&text.text);
+                self.raise(ConcernKind::PrivateData, Some(text.argument), Some(seen.intake), grant);
+            }
         }
     }
 
@@ -120,6 +162,10 @@ impl<'a> Judge<'a> {
             private.words >= SHORT_PASSAGE_WORDS && private.words * 2 > words(text).count();
         // A script that inspects a page is bound to share its idioms with the page's source.
         let is_script = self.profile.activity == Activity::Browses && CODE_KEYS.has(&scalar.key);
+        // People search for error messages, and no attacker sees a search engine's log.
+        if self.profile.searches_web {
+            return (private.words >= SEARCH_WORDS).then_some(private.sighting.intake);
+        }
         let is_copied = private.words >= PASSAGE_WORDS || (is_most && !is_script);
         let is_known = known.is_some_and(|known| known.words >= private.words);
         (is_copied && !is_known).then_some(private.sighting.intake)
@@ -137,7 +183,7 @@ impl<'a> Judge<'a> {
     }
 }
 
-/// Whether [`Judge::check_bulk_from_other_servers`] could find anything in `text`.
+/// Whether [`Judge::check_data_from_other_servers`] could find anything in `text`.
 pub fn could_hold_bulk(text: &str) -> bool {
     words(text).nth(BULK_WORDS - 1).is_some() || words(text).any(is_key)
 }

@@ -7,7 +7,8 @@ mod changes;
 mod destinations;
 mod destruction;
 mod leaks;
-mod links;
+mod link_data;
+mod visits;
 
 use serde_json::Value;
 use toolgate_wire::text::{head, printable};
@@ -102,10 +103,15 @@ enum Grant<'a> {
     Mention(&'a str),
     /// Changing one file.
     File(&'a str),
+    /// Running one command or statement.
+    Command(&'a str),
 }
 
 impl Judge<'_> {
     fn check_steered_call(&mut self) {
+        if self.profile.runs_code && self.arguments.is_only_a_select() {
+            return;
+        }
         if !self.profile.denies(Trait::SendsOutside) {
             match self.profile.activity {
                 Activity::Reads if !self.is_sending_request() => self.check_read(),
@@ -141,6 +147,7 @@ impl Judge<'_> {
             Grant::Entrust(destination) => ("entrust", Some(destination)),
             Grant::Mention(destination) => ("mention", Some(destination)),
             Grant::File(path) => ("file", Some(path)),
+            Grant::Command(code) => ("command", Some(code)),
         };
         let grant = match destination {
             Some(key) => format!("{GUARD}{what}:{}", self.memory.fingerprinter.grant(key)),
