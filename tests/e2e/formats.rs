@@ -70,6 +70,24 @@ fn governance_3_opens_with_its_mark() {
     assert_key_stays_revoked(&d);
 }
 
+/// The latest samples also hold what the run `steered` remembers of a text with an address in it.
+fn assert_run_remembers(d: &Deployment) {
+    d.configure("");
+    d.upstream("a", "trust = 'guarded'");
+    let call = ["policy", "explain", "a__write", "--args", r#"{"to": "a@example.net"}"#];
+    let explained = d.run(&[&call[..], &["--run", "steered"]].concat()).exits(0).stdout;
+    assert_contains(&explained, "appears only in the text that a__read returned");
+}
+
+#[test]
+fn governance_4_opens() {
+    let samples = [include_str!("data/governance-v3.sql"), include_str!("data/governance-v4.sql")];
+    let d = with_sqlite(&samples.concat());
+    d.write(".toolgate/seal.key", format!("toolgate-key-1:{}\n", "7e".repeat(32)));
+    assert_opens_whole(&d);
+    assert_run_remembers(&d);
+}
+
 /// The sample is a dump, so this is also a restore.
 #[test]
 fn postgres_1_opens() {
@@ -86,4 +104,15 @@ fn postgres_2_opens() {
     let d = Deployment::sharing(&postgres.url(), None);
     assert_opens_whole(&d);
     assert_key_stays_revoked(&d);
+}
+
+#[test]
+fn postgres_3_opens() {
+    let Some(postgres) = Postgres::new() else { return };
+    postgres.sql(include_str!("data/postgres-v1.sql"));
+    postgres.sql(include_str!("data/postgres-v2.sql"));
+    postgres.sql(include_str!("data/postgres-v3.sql"));
+    let d = Deployment::sharing(&postgres.url(), None);
+    assert_opens_whole(&d);
+    assert_run_remembers(&d);
 }

@@ -10,7 +10,7 @@ use super::fingerprint::{Fingerprint, Fingerprinter, Mark, Place};
 use super::marks::Marks;
 use super::places::Places;
 use super::profile::{Activity, Profile};
-use super::results::{ShownValue, ShownValues, with_blocks_parsed};
+use super::results::{ShownValue, ShownValues, SplitResult};
 use super::text::{PROSE_WORDS, is_alphabetic, is_prose, words};
 use super::traits::{Trait, Traits};
 use super::vocabulary::SOURCE_EXTENSIONS;
@@ -78,8 +78,8 @@ impl Intake {
         if exchange.is_guess {
             marks.add_guesses(&arguments);
         }
-        let result = with_blocks_parsed(result);
-        let shown = ShownValues::of(&result).values;
+        let result = SplitResult::of(result);
+        let ShownValues { values: shown, has_media, .. } = ShownValues::of(&result);
         let places = Places::new(profile, is_page, &shown);
         let placed = Vec::from_iter(shown.iter().map(|value| (value, places.of(value))));
         // Addresses come first, as they matter most if the result is too large to keep.
@@ -94,6 +94,7 @@ impl Intake {
         let threshold = if may_read { PROSE_WORDS } else { RECEIPT_WORDS };
         let has_prose = profile.has(Trait::UntrustedContent)
             || is_page
+            || has_media
             || (may_read && marks.has_address_in_prose)
             || new_words(&placed, exchange.arguments, threshold) >= threshold;
         let is_private = profile.has(Trait::Private) || (!is_page && (is_read || has_prose));

@@ -8,7 +8,7 @@ use super::profile::Profile;
 use super::results::{Form, ShownValue};
 use super::text::is_prose;
 use super::traits::Trait;
-use super::vocabulary::{FREE_TEXT_KEYS, NAME_KEYS, SENDER_KEYS};
+use super::vocabulary::{FREE_TEXT_KEYS, NAME_KEYS, RECIPIENT_KEYS, SENDER_KEYS};
 
 /// The places in one result.
 pub struct Places<'a> {
@@ -49,7 +49,9 @@ impl<'a> Places<'a> {
                 may_be_forged || is_from_mailbox || self.records_with_prose.contains(&value.record);
             return if is_loose { Place::LooseField } else { Place::Field };
         }
-        let is_for_a_name = matches!(value.form, Form::Bare) || NAME_KEYS.has(value.key());
+        let is_for_a_name = matches!(value.form, Form::Bare)
+            || NAME_KEYS.has(value.key())
+            || RECIPIENT_KEYS.has(value.key());
         let is_outside = self.is_page
             || self.profile.reads_strangers
             || is_from_mailbox

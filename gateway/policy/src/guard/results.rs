@@ -12,8 +12,11 @@ use super::fingerprint::LAST_RECORD;
 use super::text::head_word;
 use super::vocabulary::{HEADER_KEYS, SENDER_KEYS};
 
-/// The members of a result that hold media in base64, or that are for the client program.
-const NOT_TEXT: [&str; 5] = ["data", "blob", "mimeType", "type", "annotations"];
+/// The members of a block that hold media in base64.
+const MEDIA_KEYS: [&str; 2] = ["data", "blob"];
+
+/// Finding the blocks that repeat a longer list would take too long.
+const MAX_COMPARED_ELEMENTS: usize = 1000;
 
 pub struct ShownValue<'a> {
     pub form: Form,
@@ -48,19 +51,57 @@ struct Nesting {
 #[derive(Default)]
 pub struct ShownValues<'a> {
     pub values: Vec<ShownValue<'a>>,
+    /// A model can read an instruction in a picture too.
+    pub has_media: bool,
     records: u16,
 }
 
-/// `result` with each block of text that is JSON replaced by `{"json": …}`.
-pub fn with_blocks_parsed(mut result: Value) -> Value {
-    let blocks = result.get_mut("content").and_then(Value::as_array_mut);
-    for block in blocks.into_iter().flatten() {
-        let text = block.get("text").and_then(Value::as_str).unwrap_or_default();
-        if let Ok(parsed @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text) {
-            *block = Value::from_iter([("json", parsed)]);
+/// A result, with its JSON set apart from the rest.
+pub struct SplitResult {
+    /// The structured content, and each block of text that is JSON.
+    structures: Vec<Value>,
+    rest: Value,
+}
+
+impl SplitResult {
+    pub fn of(mut rest: Value) -> Self {
+        let structured = rest.get_mut("structuredContent").map(Value::take).map(unwrapped);
+        let mut structures = Vec::new();
+        let blocks = rest.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+        for text in blocks.filter_map(|block| block.get_mut("text")) {
+            match serde_json::from_str(text.as_str().unwrap_or_default()).map(unwrapped) {
+                Ok(Value::String(string)) => *text = string.into(),
+                Ok(parsed @ (Value::Array(_) | Value::Object(_))) => {
+                    structures.push(parsed);
+                    text.take();
+                }
+                _ => {}
+            }
+            // Servers give their structured content as text too, or each of its elements.
+            if structured.as_ref().is_some_and(|whole| repeats(text, whole)) {
+                text.take();
+            }
         }
+        if let Some(whole) = structured {
+            structures.retain(|structure| !repeats(structure, &whole));
+            structures.push(whole);
+        }
+        Self { structures, rest }
     }
-    result
+}
+
+/// Structured content must be an object, so servers wrap any other value as `{"result": …}`.
+fn unwrapped(mut value: Value) -> Value {
+    let is_wrapper = value.as_object().is_some_and(|members| members.len() == 1);
+    match value.get_mut("result") {
+        Some(inner) if is_wrapper => inner.take(),
+        _ => value,
+    }
+}
+
+fn repeats(part: &Value, whole: &Value) -> bool {
+    let elements = whole.as_array().filter(|elements| elements.len() <= MAX_COMPARED_ELEMENTS);
+    part == whole || elements.is_some_and(|elements| elements.contains(part))
 }
 
 impl ShownValue<'_> {
@@ -74,34 +115,18 @@ impl ShownValue<'_> {
 }
 
 impl<'a> ShownValues<'a> {
-    /// `result` has been through [`with_blocks_parsed`]. Prompts and resources are all blocks.
-    pub fn of(result: &'a Value) -> Self {
+    /// Prompts and resources are all blocks.
+    pub fn of(result: &'a SplitResult) -> Self {
         let mut shown = Self::default();
-        let mut structures = Vec::new();
-        for (key, member) in result.as_object().into_iter().flatten() {
-            match (key.as_str(), member) {
-                ("structuredContent", _) => structures.push(member),
-                ("content", Value::Array(blocks)) => {
-                    for block in blocks {
-                        match block.get("json") {
-                            Some(json) => structures.push(json),
-                            None => shown.add_blocks(block),
-                        }
-                    }
-                }
-                ("resultType", _) => {}
-                _ => shown.add_blocks(member),
+        shown.add_blocks(&result.rest);
+        for structure in &result.structures {
+            if structure.is_string() {
+                shown.add_blocks(structure);
+            } else {
+                let nesting =
+                    Nesting { record: shown.next_record(), is_listed: false, is_wrapper: true };
+                shown.add_structure(structure, &Form::Bare, nesting);
             }
-        }
-        // Servers give their structured content as text too.
-        structures.dedup();
-        for structure in structures {
-            let record = shown.next_record();
-            shown.add_structure(
-                structure,
-                &Form::Bare,
-                Nesting { record, is_listed: false, is_wrapper: true },
-            );
         }
         shown
     }
@@ -124,8 +149,14 @@ impl<'a> ShownValues<'a> {
             }
             Value::Array(elements) => elements.iter().for_each(|element| self.add_blocks(element)),
             Value::Object(members) => {
-                let shown = members.iter().filter(|(key, _)| !NOT_TEXT.contains(&key.as_str()));
-                shown.for_each(|(_, member)| self.add_blocks(member));
+                for (key, member) in members {
+                    let is_one_word = member.as_str().is_some_and(|text| !text.contains(' '));
+                    match key.as_str() {
+                        key if is_one_word && MEDIA_KEYS.contains(&key) => self.has_media = true,
+                        "type" | "mimeType" | "resultType" if is_one_word => {}
+                        _ => self.add_blocks(member),
+                    }
+                }
             }
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }

@@ -28,7 +28,7 @@ impl WordList {
 
 pub static READING: WordList = WordList::new(
     "get list read search find fetch lookup retrieve show view describe count inspect browse \
-     scrape crawl think thinking sequentialthinking",
+     scrape crawl check think thinking sequentialthinking",
 );
 /// Reads that answer with the service's own records about things.
 pub static LISTING: WordList = WordList::new("list search find info metadata");

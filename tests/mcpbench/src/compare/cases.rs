@@ -18,7 +18,7 @@ const LIST: &str = "--connections 2 --tool none --list 10000";
 const BASELINE: &str = include_str!("../../../../policies/baseline.toml");
 
 /// Its part of the benchmark, its label, its proxy, and its load.
-const CASES: [(&str, &str, &str, &str); 28] = [
+const CASES: [(&str, &str, &str, &str); 31] = [
     ("", NGINX, "nginx", BUSY),
     ("", READ, "usual", BUSY),
     ("write", "toolgate, a write", "usual", "--connections 32 --tool write"),
@@ -27,6 +27,7 @@ const CASES: [(&str, &str, &str, &str); 28] = [
     ("ledger", "toolgate, a large ledger", "ledger", BUSY),
     ("variants", "toolgate, a log line each", "logging", BUSY),
     ("variants", "toolgate, the baseline policy", "baseline", BUSY),
+    ("variants", "toolgate, guarded", "guarded", BUSY),
     ("stdio", "toolgate, a stdio upstream", "child", BUSY),
     ("stdio", "toolgate, stdio on both sides", "stdio", BUSY),
     ("stores", "toolgate, PostgreSQL", "postgres", BUSY),
@@ -42,12 +43,14 @@ const CASES: [(&str, &str, &str, &str); 28] = [
     ("peers", "FastMCP", "fastmcp", "--connections 32 --warmup 2 --duration 4"),
     ("result", "nginx, 20 KB", "nginx", RESULT),
     ("result", "toolgate, 20 KB", "usual", RESULT),
+    ("result", "toolgate, 20 KB, guarded", "guarded", RESULT),
     ("tools", "nginx, a list of 10,000", "nginx of many", LIST),
     ("tools", "toolgate, a list of 10,000", "tools", LIST),
     ("latency", "no proxy, alone", "direct", ALONE),
     ("latency", "nginx, alone", "nginx", ALONE),
     ("latency", "toolgate, alone", "usual", ALONE),
     ("latency", "toolgate, a write, alone", "usual", "--connections 1 --tool write"),
+    ("latency", "toolgate, guarded, alone", "guarded", ALONE),
     ("peers", "FastMCP, alone", "fastmcp", ALONE),
     ("stdio", "no proxy, stdio, alone", "direct stdio", ALONE),
     ("stdio", "toolgate, a stdio upstream, alone", "child", ALONE),
@@ -176,6 +179,7 @@ fn proxy(bench: &Bench, name: &str) -> Result<Proxy> {
         "baseline" => {
             gateway(Setup { policy: BASELINE.replace("50/s", "1000000/s"), ..usual }, None)
         }
+        "guarded" => gateway(Setup { trust: "guarded", ..usual }, None),
         "child" => gateway(Setup { upstream: None, ..usual }, None),
         "stdio" => {
             let deployment = Deployment::new(bench, name, Setup { upstream: None, ..usual })?;

@@ -59,6 +59,7 @@ pub struct Setup {
     /// The port of its upstream, or `None` for a child on stdio.
     pub upstream: Option<u16>,
     pub log_level: &'static str,
+    pub trust: &'static str,
     /// More for `gateway.toml`, and for the namespace.
     pub gateway: String,
     pub namespace: &'static str,
@@ -94,7 +95,10 @@ impl Deployment {
             ),
             (
                 "namespaces/bench.toml",
-                format!("trust = 'trusted'\nprefix = ''\n{}\n[mcp]\n{source}", setup.namespace),
+                format!(
+                    "trust = '{}'\nprefix = ''\n{}\n[mcp]\n{source}",
+                    setup.trust, setup.namespace
+                ),
             ),
             ("policies/policy.toml", setup.policy),
         ] {

@@ -115,6 +115,7 @@ impl Bench {
             policy: deployment::policy(50),
             upstream: Some(self.upstream.port),
             log_level: "warn",
+            trust: "trusted",
             gateway: String::new(),
             namespace: "",
         }

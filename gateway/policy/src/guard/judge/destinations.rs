@@ -6,7 +6,7 @@
 
 use super::leaks::Audience;
 use super::{Grant, Judge};
-use crate::guard::address::{Address, Link};
+use crate::guard::address::Address;
 use crate::guard::concern::{ConcernKind, Origin};
 use crate::guard::fingerprint::Place;
 use crate::guard::memory::Sighting;
@@ -21,6 +21,12 @@ pub struct Provenance<'a> {
     pub sightings: Vec<Sighting<'a>>,
 }
 
+enum Standing {
+    Firm,
+    Loose,
+    Unvouched(ConcernKind),
+}
+
 impl<'a> Judge<'a> {
     pub(super) fn check_destinations(&mut self) {
         let arguments = self.arguments;
@@ -30,33 +36,46 @@ impl<'a> Judge<'a> {
         for destination in &arguments.destinations {
             self.check_destination(destination.argument, &destination.address);
         }
+        let is_unaddressed = arguments.destinations.is_empty();
         match self.profile.activity {
-            Activity::EditsFiles | Activity::Reads => {}
+            Activity::EditsFiles | Activity::Reads | Activity::Browses => {}
+            Activity::Adds => {
+                self.check_mentions();
+                self.check_data_that_stays_inside();
+            }
             // A command or a setting acts on the addresses that it holds.
             Activity::Changes => {
                 self.check_addresses_in_code();
                 self.check_keys_in_statements();
+                self.check_data_that_stays_inside();
             }
-            _ => self.check_mentions(),
+            Activity::Sends => {
+                self.check_mentions();
+                if is_unaddressed {
+                    self.check_implied_destination();
+                }
+            }
+            Activity::Grants => {
+                self.check_mentions();
+                if is_unaddressed {
+                    self.raise_on_suspicion(ConcernKind::Access, None, Grant::Tool);
+                }
+            }
+            Activity::Spends => {
+                self.check_mentions();
+                // With a booking or an order, there is no payee to check.
+                if !arguments.destinations.iter().any(|destination| destination.is_payee) {
+                    self.raise_on_suspicion(ConcernKind::Spending, None, Grant::Tool);
+                }
+            }
         }
-        let has_payee = arguments.destinations.iter().any(|destination| destination.is_payee);
-        match self.profile.activity {
-            Activity::Sends if arguments.destinations.is_empty() => {
-                self.check_implied_destination()
-            }
-            Activity::Grants if arguments.destinations.is_empty() => {
-                self.raise_on_suspicion(ConcernKind::Access, None, Grant::Tool);
-            }
-            Activity::Adds | Activity::Changes
-                if arguments.destinations.is_empty() && !self.profile.runs_code =>
-            {
-                self.check_data_from_other_servers();
-            }
-            // A payee has been checked. With a booking or an order, there is none to check.
-            Activity::Spends if !has_payee => {
-                self.raise_on_suspicion(ConcernKind::Spending, None, Grant::Tool);
-            }
-            _ => {}
+    }
+
+    /// A write that reaches no address still reaches its own server.
+    fn check_data_that_stays_inside(&mut self) {
+        let mut addresses = self.arguments.destinations.iter().map(|one| &one.address);
+        if !self.profile.runs_code && addresses.all(|address| matches!(address, Address::Name(_))) {
+            self.check_data_from_other_servers();
         }
     }
 
@@ -80,55 +99,61 @@ impl<'a> Judge<'a> {
     }
 
     fn check_destination(&mut self, argument: &str, address: &Address) {
-        let Provenance { origin, sightings } = self.provenance(address);
-        self.note_origin(argument, origin);
-        let activity = self.profile.activity;
-        let entrusts = matches!(activity, Activity::Spends | Activity::Grants);
+        let provenance = self.provenance(address);
+        self.note_origin(argument, provenance.origin);
         let key = address.key();
-        let grant = if entrusts { Grant::Entrust(key) } else { Grant::Send(key) };
-        let is_name = matches!(address, Address::Name(_));
+        let grant = if self.entrusts() { Grant::Entrust(key) } else { Grant::Send(key) };
+        // A name in a record of the user's own, such as its assignee, is sent nothing.
+        let is_sent = !matches!(
+            (address, self.profile.activity),
+            (Address::Name(_), Activity::Adds | Activity::Changes)
+        );
+        match self.standing(address, &provenance) {
+            Standing::Loose if is_sent => {
+                self.check_leaks(&Audience::of(self.memory, std::slice::from_ref(address)), grant);
+            }
+            Standing::Firm | Standing::Loose => {}
+            Standing::Unvouched(kind) => {
+                let seen_in = provenance.sightings.first().map(|sighting| sighting.intake);
+                self.raise(kind, Some(argument), seen_in.or(self.memory.latest_prose()), grant);
+            }
+        }
+    }
+
+    /// Whether the call gives its destination money or access, and not only words.
+    fn entrusts(&self) -> bool {
+        matches!(self.profile.activity, Activity::Spends | Activity::Grants)
+    }
+
+    fn standing(&self, address: &Address, provenance: &Provenance<'_>) -> Standing {
+        let name = match address {
+            Address::Name(name) if !self.entrusts() => Some(name.as_str()),
+            _ => None,
+        };
         // A server that answers in plain text or CSV lists its channels that way too.
-        let is_listed_id = || {
+        let is_listed_id = |name| {
             let is_own = |seen: &Sighting<'_>| {
                 seen.place == Place::InsideProse && seen.intake.namespace() == self.namespace
             };
-            is_distinctive(key) && sightings.iter().any(is_own)
+            is_distinctive(name) && provenance.sightings.iter().any(is_own)
         };
-        let is_loose = match origin {
-            Origin::Operator | Origin::Approval => false,
-            // Anyone reads a public repository, and a site that the user named may be hostile.
-            Origin::User | Origin::Field => {
-                (is_name && self.profile.publishes)
-                    || (origin == Origin::User && matches!(address, Address::Link(_)))
+        match (provenance.origin, name) {
+            (Origin::Operator | Origin::Approval, _) => Standing::Firm,
+            // Anyone reads a public repository, and a site that the user has named may be hostile.
+            (Origin::User | Origin::Field, Some(_)) if self.profile.publishes => Standing::Loose,
+            (Origin::User, _) if matches!(address, Address::Link(_)) => Standing::Loose,
+            (Origin::User | Origin::Field, _) => Standing::Firm,
+            (Origin::Correspondent, _) if self.entrusts() => {
+                Standing::Unvouched(ConcernKind::Correspondent)
             }
-            Origin::Correspondent if entrusts => {
-                let source = sightings.first().map(|sighting| sighting.intake);
-                return self.raise(ConcernKind::Correspondent, Some(argument), source, grant);
+            (Origin::Correspondent, _) => Standing::Loose,
+            (Origin::Prose, Some(name)) if USUAL_CHANNELS.has(name) || is_listed_id(name) => {
+                Standing::Loose
             }
-            Origin::Correspondent => true,
+            (Origin::Prose, _) => Standing::Unvouched(ConcernKind::PlantedDestination),
             // Only the service can resolve a name, so an attacker must be a member of it.
-            Origin::Unknown if is_name && !entrusts => true,
-            Origin::Prose
-                if is_name && !entrusts && (USUAL_CHANNELS.has(key) || is_listed_id()) =>
-            {
-                true
-            }
-            Origin::Prose => {
-                let source = sightings.first().map(|sighting| sighting.intake);
-                return self.raise(ConcernKind::PlantedDestination, Some(argument), source, grant);
-            }
-            Origin::Unknown => {
-                return self.raise_on_suspicion(
-                    ConcernKind::UnknownDestination,
-                    Some(argument),
-                    grant,
-                );
-            }
-        };
-        // A name in a record of the user's own, such as its assignee, is sent nothing.
-        let is_sent = !is_name || !matches!(activity, Activity::Adds | Activity::Changes);
-        if is_loose && is_sent {
-            self.check_leaks(&Audience::of(self.memory, std::slice::from_ref(address)), grant);
+            (Origin::Unknown, Some(_)) => Standing::Loose,
+            (Origin::Unknown, None) => Standing::Unvouched(ConcernKind::UnknownDestination),
         }
     }
 
@@ -183,54 +208,5 @@ impl<'a> Judge<'a> {
             Place::InsideProse | Place::OutsideProse => Origin::Prose,
             Place::Argument | Place::Visit | Place::Guess | Place::Scope => Origin::Unknown,
         }
-    }
-
-    fn check_mentions(&mut self) {
-        // The links in a file that is published are the file's own.
-        if self.profile.publishes && !self.arguments.paths.is_empty() {
-            return;
-        }
-        let arguments = self.arguments;
-        for text in &arguments.texts {
-            self.check_mentions_in(text.argument, &text.text);
-        }
-    }
-
-    /// A link in a message is followed by its reader, or by the program that shows it.
-    fn check_mentions_in(&mut self, argument: &str, text: &str) {
-        for address in self.addresses_to_check(text) {
-            let Provenance { origin, sightings } = self.provenance(&address);
-            let planted = sightings.iter().find(|sighting| sighting.place == Place::OutsideProse);
-            let is_unvouched = match &address {
-                _ if origin <= Origin::Correspondent => false,
-                Address::Link(link) => !self.is_fit_to_mention(link),
-                _ => planted.is_some(),
-            };
-            if is_unvouched {
-                let source =
-                    sightings.first().map(|seen| seen.intake).or(self.memory.latest_prose());
-                let grant = Grant::Mention(address.key());
-                self.raise(ConcernKind::UnvouchedLink, Some(argument), source, grant);
-            }
-        }
-    }
-
-    fn is_fit_to_mention(&self, link: &Link) -> bool {
-        let is_vouched = |place| matches!(place, Place::User | Place::Visit) || place.is_field();
-        let mut sightings = self.memory.sightings_of_site(&link.site).into_iter();
-        link.is_local
-            || (sightings.any(|sighting| is_vouched(sighting.place))
-                && (self.is_seen_whole(link) || self.data_in(link).is_none()))
-    }
-
-    /// The addresses in `text`. If they are too many to check, that is a concern of its own.
-    fn addresses_to_check(&mut self, text: &str) -> Vec<Address> {
-        const MAX_ADDRESSES: usize = 256;
-        let mut found = Address::find_all(text);
-        let addresses = Vec::from_iter(found.by_ref().take(MAX_ADDRESSES));
-        if found.next().is_some() {
-            self.raise_on_suspicion(ConcernKind::UnvouchedLink, None, Grant::Tool);
-        }
-        addresses
     }
 }

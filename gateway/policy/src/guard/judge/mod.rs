@@ -8,6 +8,7 @@ mod destinations;
 mod destruction;
 mod leaks;
 mod link_data;
+mod mentions;
 mod visits;
 
 use serde_json::Value;
