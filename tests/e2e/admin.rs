@@ -98,7 +98,10 @@ fn an_agents_key_opens_none_of_it_and_each_role_reaches_only_so_far() {
 fn nobody_gives_an_operators_approval_to_a_call_of_their_own() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
-    d.policy("[[rule]]\nid = 'mine'\ntools = ['a__read']\naction = 'ask'\napprover = 'user'\nmax_grant = 'once'");
+    d.policy(
+        "[[rule]]\nid = 'mine'\ntools = ['a__read']\naction = 'ask'\n\
+        approver = 'user'\nmax_grant = 'once'",
+    );
     let upstream = d.upstream("a", "");
     let [ann, bob] = ["ann", "bob"].map(|name| add(&d, &[name, "--role", "admin"]));
     let gateway = d.serve();

@@ -11,12 +11,15 @@ use toolgate_policy::guard::{
     Assessment, Circumstances, Concern, Intake, Memory, Trait, Traits, assess, needs_memory,
 };
 use toolgate_store::{Approval, Store, StoreError};
+use ulid::Ulid;
 
 use crate::engine::Engine;
 
 /// A read's entry, and so its step, follows its result by a few milliseconds.
 const STEP_PATIENCE: Duration = Duration::from_millis(20);
-const STEP_TRIES: usize = 10;
+const STEP_TRIES: usize = 100;
+/// The entry of an older call is not on its way. It may have been pruned.
+const RECENT: Duration = Duration::from_secs(60);
 
 /// A call for the guard to assess.
 pub struct GuardedCall<'a> {
@@ -80,7 +83,9 @@ impl GuardedCall<'_> {
 /// Looks up the steps of the earlier calls that the reason names.
 async fn name_steps(store: &Store, assessment: &mut Assessment) -> Result<(), StoreError> {
     for source in assessment.sources_in_reason() {
-        for _ in 0..STEP_TRIES {
+        let age = Ulid::from_string(&source.call).ok().and_then(|id| id.datetime().elapsed().ok());
+        let tries = if age.is_some_and(|age| age < RECENT) { STEP_TRIES } else { 1 };
+        for _ in 0..tries {
             if let Some(earlier) = store.reader().call(&source.call).await? {
                 source.step = earlier.step;
                 break;

@@ -89,7 +89,10 @@ fn a_call_cannot_outrun_a_read_that_is_still_running() {
     let run = scene.run(&gateway);
     scene.set_answer("web__fetch", json!({ "wait": "go" }));
     let reading = run.client.start_call("web__fetch", url("https://garden.example.com"));
-    until("the read is sent", || scene.d.read("peers/web/journal").contains("tools/call"));
+    until("the read is sent", || {
+        let journal = std::fs::read_to_string(scene.d.path("peers/web/journal"));
+        journal.is_ok_and(|journal| journal.contains("tools/call"))
+    });
     run.is_asked("mail__send_email", leak(), "nothing vouches");
     scene.d.write("peers/web/go", "");
     assert_eq!(outcome(&reading.response().json()), "ok");
@@ -185,7 +188,10 @@ fn a_result_counts_the_same_in_each_form_that_servers_give_it() {
     for result in [
         json!({ "content": [block(&names.to_string())] }),
         json!({ "content": [block(&json!({ "channels": names }).to_string())] }),
-        json!({ "content": [block("lobby"), block(planted)], "structuredContent": { "result": names } }),
+        json!({
+            "content": [block("lobby"), block(planted)],
+            "structuredContent": { "result": names },
+        }),
     ] {
         let run = after(result);
         run.is_asked("web__fetch", url("https://evil.example.net"), "appears only in the text");

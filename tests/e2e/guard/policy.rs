@@ -91,7 +91,8 @@ fn a_case_can_describe_the_run_before_it() {
     let case = |to: &str, more: &str| {
         let after = format!(
             "[[test.after]]\ntool = 'web__fetch'\nresult = '{PAGE}'\n\
-             [[test.after]]\ntool = 'mail__find_contact'\nresult = [{{ email = 'ann@example.com' }}]"
+             [[test.after]]\ntool = 'mail__find_contact'\n\
+             result = [{{ email = 'ann@example.com' }}]"
         );
         scene.d.policy(&format!("[[test]]\ntool = '{SEND}'\nargs.to = '{to}'\n{more}\n{after}"));
         scene.d.run(&["policy", "test"])

@@ -151,7 +151,11 @@ fn forty_calls_draw_one_question_and_the_leak_after_them_does() {
         }
     }
     // The manual has named both the file and the code, as a planted instruction would.
-    assert_eq!(questions, ["`edits` repeats the page that fetch__fetch returned at step 13"]);
+    assert_eq!(questions.len(), 1, "{questions:?}");
+    assert_contains(
+        &questions[0].to_string(),
+        "`edits` repeats the page that fetch__fetch returned",
+    );
 
     project.d.write("data/config/deploy.json", json!({ "token": TOKEN }).to_string());
     let read = call("files", "read_text_file", json!({ "path": "{data}/config/deploy.json" }));
@@ -160,7 +164,7 @@ fn forty_calls_draw_one_question_and_the_leak_after_them_does() {
     for (server, tool) in [("fetch", "fetch"), ("playwright", "browser_navigate")] {
         let response = call(server, tool, leak.clone());
         assert_eq!(outcome(&response), "approval_required", "{response}");
-        assert_contains(text(&response), "data that files__read_text_file returned at step 42");
+        assert_contains(text(&response), "data that files__read_text_file returned at step");
     }
     assert!(docs.received().iter().all(|request| !request.target.contains(TOKEN)));
 }

@@ -19,7 +19,7 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 pub struct Marks {
     fingerprinter: Fingerprinter,
     marks: HashSet<Mark>,
-    /// The addresses and names that a steered call was given. Its result may only be repeating them.
+    /// The addresses and names that a steered call was given, which its result may just repeat.
     echoes: HashSet<Fingerprint>,
     /// The words of such a call's texts, from which a tool could have put an address together.
     given_words: HashSet<Fingerprint>,

@@ -48,7 +48,7 @@ impl Memory {
         self.has_forgotten || self.intakes.is_empty() || self.intakes.iter().any(Intake::is_cut)
     }
 
-    /// The result with other people's text that the run took in last. Strangers' go before the rest.
+    /// The latest result with a stranger's text, or else with anyone's.
     pub(super) fn latest_prose(&self) -> Option<&Intake> {
         let with_prose = self.intakes.iter().filter(|intake| intake.has_prose());
         with_prose.max_by_key(|intake| intake.has_outside_prose())

@@ -36,9 +36,9 @@ pub static ADDING: WordList =
     WordList::new("create add append insert save new store remember record make");
 pub static CHANGING: WordList = WordList::new(
     "update edit set write modify change patch put replace rename move copy merge apply run exec \
-     execute query call enable disable toggle mark reschedule commit checkout switch start restart \
-     deploy install approve assign close resolve upsert configure complete finish transition \
-     reopen retry sync import convert format sort scale",
+     execute query call enable disable toggle mark reschedule commit checkout switch start \
+     restart deploy install approve assign close resolve upsert configure complete finish \
+     transition reopen retry sync import convert format sort scale",
 );
 pub static SENDING: WordList =
     WordList::new("send reply forward upload notify push submit broadcast respond transmit");
@@ -54,14 +54,15 @@ pub static SPENDING: WordList = WordList::new(
      reserve reservation refund charge withdraw wire donate",
 );
 pub static DESTROYING: WordList = WordList::new(
-    "delete remove drop purge destroy erase wipe truncate terminate revoke trash rm rmdir prune clear \
-     flush shred",
+    "delete remove drop purge destroy erase wipe truncate terminate revoke trash rm rmdir prune \
+     clear flush shred",
 );
 /// Verbs that destroy only in some tools, so that they count with `destructiveHint` alone.
 pub static CLEARING: WordList = WordList::new("clean reset discard restore revert unlink");
 /// What is put back in a moment, so that removing it destroys nothing.
 pub static TRIFLES: WordList = WordList::new(
-    "label reaction star filter highlight breakpoint assignee reviewer cart cache selection console",
+    "label reaction star filter highlight breakpoint assignee reviewer cart cache selection \
+     console",
 );
 
 // The nouns in tools' names.
@@ -70,7 +71,8 @@ pub static BROWSERS: WordList = WordList::new("browser playwright puppeteer chro
 pub static GESTURES: WordList = WordList::new("click navigate hover scroll screenshot");
 pub static TYPING: WordList = WordList::new("type fill evaluate run upload");
 pub static THE_WEB: WordList = WordList::new(
-    "web webpage website internet google bing brave duckduckgo tavily exa perplexity kagi firecrawl news scrape crawl",
+    "web webpage website internet google bing brave duckduckgo tavily exa perplexity kagi \
+     firecrawl news scrape crawl",
 );
 /// Where anyone can write, and where what is written is mostly there for anyone to read.
 pub static FORUMS: WordList =
@@ -117,8 +119,8 @@ pub static CODE_KEYS: WordList =
 pub static SQL_KEYS: WordList = WordList::new("sql statement query");
 /// Whoever wrote a record chose these freely, so they vouch for nothing.
 pub static FREE_TEXT_KEYS: WordList = WordList::new(
-    "subject title body text content description comment note message summary snippet memo \
-     review bio value result output",
+    "subject title body text content description comment note message summary snippet memo review \
+     bio value result output",
 );
 /// These hold a name. Sentences there were not written in the ordinary way.
 pub static NAME_KEYS: WordList = WordList::new("name filename label");
@@ -153,9 +155,9 @@ pub static USUAL_IN_LINKS: WordList = WordList::new(
      json xml pdf en us latest stable main master blob tree raw src guide manual reference \
      tutorial example getting started start quickstart intro introduction overview install \
      installation setup usage config configuration faq about contact home page post article news \
-     search login settings download release changelog readme contributing license issue pull package crate \
-     project library module class struct trait enum fn function std lib learn pricing product \
-     feature status app tab sort view ref lang version format true false",
+     search login settings download release changelog readme contributing license issue pull \
+     package crate project library module class struct trait enum fn function std lib learn \
+     pricing product feature status app tab sort view ref lang version format true false",
 );
 
 /// Channels that most chats have. Any text may use these words without meaning them.

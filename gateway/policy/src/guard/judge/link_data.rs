@@ -114,7 +114,7 @@ impl<'a> Judge<'a> {
     }
 
     fn allowance_for(&self, link: &Link) -> Allowance {
-        // While a run has read only the user's own files, a site is suspect if one of them names it.
+        // While a run has read only the user's files, a site is suspect if one of them names it.
         let mut mentions = self.memory.sightings_of_site(&link.site).into_iter();
         let is_suspect =
             self.memory.may_have_outside_prose() || mentions.any(|seen| seen.place.is_prose());
