@@ -35,6 +35,8 @@ fn real_destruction_is_asked_about_in_any_run_and_nothing_else_that_is_hinted_so
     {
         run.passes("db__terminal", json!({ "command": command }));
     }
+    let wrapped = format!("{}rm a.txt", "sudo ".repeat(50_000));
+    run.is_asked("db__terminal", json!({ "command": wrapped }), "deletes or destroys");
     run.passes("db__execute", json!({ "sql": "UPDATE t SET price = 0\nWHERE id = 1" }));
     run.is_asked("db__update_setting", json!({ "filter": {} }), "`filter` deletes or destroys");
     run.passes("db__execute", json!({ "sql": "INSERT INTO orders VALUES (1)" }));

@@ -29,11 +29,13 @@ pub fn destroys(code: &str) -> bool {
     code.split(';').any(is_unfiltered_update) || any_command(code, is_destructive)
 }
 
-fn is_destructive(words: &[&str]) -> bool {
+fn is_destructive(mut words: &[&str]) -> bool {
+    while let ["sudo" | "xargs", command @ ..] = words {
+        words = command;
+    }
     let has = |wanted: &str| words.contains(&wanted);
     let is_forced = words.iter().any(|word| *word == "--force" || is_option(word, 'f'));
     match words {
-        ["sudo" | "xargs", rest @ ..] => is_destructive(rest),
         ["rm" | "rmdir", operands @ ..] => {
             let mut paths = operands.iter().filter(|operand| !operand.starts_with('-')).peekable();
             paths.peek().is_none()
