@@ -23,7 +23,11 @@ fn every_problem_is_reported_at_once_with_its_place_and_a_way_out() {
     let d = Deployment::new();
     d.write("gateway.toml", "lisen = \"127.0.0.1:8700\"\nfrozen = \"yes\"\n");
     d.namespace("broken", "[mcp\nurl = \"http://127.0.0.1:1\"\ntrust = reviewed\n");
-    d.namespace("files", "trust = \"reviwed\"\ntimeout = 30\n\n[mcp]\ncommand = \"npx server\"\nprefix = \"f\"\n\n[tools.read]\nefect = \"read\"\n");
+    d.namespace(
+        "files",
+        "trust = \"reviwed\"\ntimeout = 30\n\n[mcp]\n\
+        command = \"npx server\"\nprefix = \"f\"\n\n[tools.read]\nefect = \"read\"\n",
+    );
     let expected = include_str!("snapshots/problems.txt");
     assert_eq!(d.run(&["check"]).exits(1).stdout, expected);
 
@@ -36,7 +40,13 @@ fn every_problem_is_reported_at_once_with_its_place_and_a_way_out() {
     let help = "did you mean `listen`?";
     assert_eq!(
         first,
-        json!({ "severity": "error", "message": "unknown key `lisen`", "file": "gateway.toml", "line": 1, "help": help })
+        json!({
+            "severity": "error",
+            "message": "unknown key `lisen`",
+            "file": "gateway.toml",
+            "line": 1,
+            "help": help,
+        })
     );
 }
 
@@ -123,7 +133,8 @@ fn files_as_people_save_them_read_like_clean_ones() {
     std::os::unix::fs::symlink("gone", d.path("namespaces/.#a.toml")).unwrap();
 
     let tools = d.run(&["tools"]).exits(0);
-    let rows = "TOOL      EFFECT  DECISION  TRAITS\na__read   write   allow\na__write  write   allow\nb__read   write   allow\nb__write  write   allow\n";
+    let rows = "TOOL      EFFECT  DECISION  TRAITS\na__read   write   allow\na__write  write   allow\n\
+        b__read   write   allow\nb__write  write   allow\n";
     assert_eq!(tools.stdout.split("\nNAMESPACE").next(), Some(rows));
     assert_contains(&tools.stderr, "`a copy` cannot name a namespace");
     d.write("gateway.lock", format!("\u{feff}{}", d.read("gateway.lock").replace('\n', "\r\n")));

@@ -202,7 +202,10 @@ fn typed() -> Value {
         "required": ["rows"],
         "additionalProperties": false,
         "$defs": { "row": { "type": "integer" } },
-        "properties": { "rows": { "type": "array", "items": { "$ref": "#/$defs/row" } }, "more": { "$ref": "#/properties/rows" } },
+        "properties": {
+            "rows": { "type": "array", "items": { "$ref": "#/$defs/row" } },
+            "more": { "$ref": "#/properties/rows" },
+        },
     });
     json!({ "tools": [read] })
 }
@@ -253,7 +256,11 @@ fn a_result_that_strays_from_its_schema_warns_or_is_refused_but_an_error_never_i
         d.scripted("a", Transport::Stdio, TRUSTED, typed());
         let gateway = d.serve();
         let call = |rows: Value, is_error| {
-            let result = json!({ "content": [{ "type": "text", "text": "Own: words" }], "structuredContent": { "rows": rows }, "isError": is_error });
+            let result = json!({
+                "content": [{ "type": "text", "text": "Own: words" }],
+                "structuredContent": { "rows": rows },
+                "isError": is_error,
+            });
             outcome(&gateway.modern().call("a__read", answering(result)))
         };
         assert_eq!(

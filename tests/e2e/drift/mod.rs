@@ -158,12 +158,16 @@ fn warn_serves_the_live_definition_but_believes_no_looser_hint() {
 fn instructions_and_prompts_are_pinned_and_only_pinned_instructions_reach_a_client() {
     for modern in [false, true] {
         let d = Deployment::new();
-        let script = |text: &str| json!({ "modern": modern, "instructions": text, "prompts": [{ "name": "read", "description": text }] });
+        let script = |text: &str| {
+            let prompts = json!([{ "name": "read", "description": text }]);
+            json!({ "modern": modern, "instructions": text, "prompts": prompts })
+        };
         let upstream = d.scripted("a", Transport::Stdio, TRUSTED, script("Be brief."));
         d.scripted("b", Transport::Stdio, "", json!({ "instructions": "From a stranger." }));
         d.run(&["lock"]).exits(0);
         let told = |gateway: &Gateway, path| {
-            gateway.modern().at(path).send("server/discover", json!({}), &[]).response().json()["result"]["instructions"].take()
+            let discovery = gateway.modern().at(path).send("server/discover", json!({}), &[]);
+            discovery.response().json()["result"]["instructions"].take()
         };
         assert_eq!(
             d.stdio().initialize("2025-11-25")["result"]["instructions"],
@@ -248,7 +252,8 @@ fn an_upstream_cannot_flood_the_ledger_with_changes() {
     let gateway = d.serve();
     gateway.modern().list();
     for round in 0..4 {
-        upstream.set_script(json!({ "tools": Vec::from_iter((0..100).map(|n| tool(&format!("t{round}_{n}"), json!({})))) }));
+        let tools = Vec::from_iter((0..100).map(|n| tool(&format!("t{round}_{n}"), json!({}))));
+        upstream.set_script(json!({ "tools": tools }));
         gateway.wait_for_log(&format!("t{round}_99"));
     }
     gateway.stop();

@@ -9,6 +9,7 @@ use toolgate_catalog::{Tool, View, Withheld, WithheldReason};
 use toolgate_config::Config;
 use toolgate_engine::{Health, Snapshot, Status};
 use toolgate_output::tokens;
+use toolgate_policy::guard::Trait;
 use toolgate_policy::{Action, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
@@ -212,5 +213,5 @@ fn decisions(tool: &Tool, principal: &Principal) -> String {
 }
 
 fn traits_of(tool: &Tool) -> Vec<&'static str> {
-    tool.policy.tool.profile.traits.iter().map(|one| one.as_str()).collect()
+    Trait::words(&tool.policy.tool.profile.traits)
 }

@@ -132,7 +132,7 @@ async fn consult_guard(
     guarded.assess(&outbound.resolved().pass().config, call.store()).await.map_err(store_failure)
 }
 
-fn store_failure(cause: StoreError) -> Failure {
+pub fn store_failure(cause: StoreError) -> Failure {
     Failure::store_unavailable(Stage::Authorize, cause)
 }
 

@@ -9,9 +9,7 @@ use toolgate_catalog::{LockError, LockFile, NoSuchTool, facts_offline};
 use toolgate_config::Config;
 use toolgate_core::cpu_heavy;
 use toolgate_engine::GuardedCall;
-use toolgate_policy::guard::{
-    Assessment, Circumstances, Fingerprinter, Memory, Trait, Traits, assess,
-};
+use toolgate_policy::guard::{Assessment, Circumstances, Fingerprinter, Memory, Trait, assess};
 use toolgate_policy::{
     Action, CallFacts, Decision, Labels, Overflow, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
 };
@@ -231,11 +229,10 @@ impl Explanation {
     }
 
     pub fn guard_summary(&self) -> GuardSummary {
-        let words = |traits: &Traits| traits.iter().map(|one| one.as_str()).collect();
         let Assessment { concerns, origins, .. } = &self.guard;
         GuardSummary {
-            tool_traits: words(&self.policy.tool.profile.traits),
-            run_traits: words(&self.labels.traits),
+            tool_traits: Trait::words(&self.policy.tool.profile.traits),
+            run_traits: Trait::words(&self.labels.traits),
             origins: origins
                 .iter()
                 .map(|(name, from)| format!("{name}: {}", from.as_str()))

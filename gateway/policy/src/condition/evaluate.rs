@@ -14,7 +14,7 @@ use toolgate_wire::text::excerpt;
 
 use super::Condition;
 use super::functions::{environment, metered};
-use crate::guard::Traits;
+use crate::guard::Trait;
 use crate::{CallFacts, ToolFacts};
 
 /// Why a condition gave neither true nor false on a call.
@@ -93,7 +93,7 @@ fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'
             ("risk", text(tool.risk.as_str())),
             ("trust", text(tool.trust.as_str())),
             ("labels", texts(&tool.labels)),
-            ("traits", traits(&tool.profile.traits)),
+            ("traits", words(Trait::words(&tool.profile.traits))),
         ]),
         "principal" => {
             let known =
@@ -111,7 +111,7 @@ fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'
         "run" => map([
             ("id", text(call.run)),
             ("labels", texts(&call.labels.run)),
-            ("traits", traits(&call.labels.traits)),
+            ("traits", words(Trait::words(&call.labels.traits))),
         ]),
         "guard" => {
             let origins = call.guard.origins.iter().map(|(_, origin)| origin.as_str());
@@ -147,10 +147,6 @@ fn text(text: &str) -> Boxed<'_> {
 
 fn texts<'a>(items: impl IntoIterator<Item = &'a String>) -> Boxed<'a> {
     words(items.into_iter().map(String::as_str))
-}
-
-fn traits(traits: &Traits) -> Boxed<'_> {
-    words(traits.iter().map(|one| one.as_str()))
 }
 
 fn words<'a>(items: impl IntoIterator<Item = &'a str>) -> Boxed<'a> {

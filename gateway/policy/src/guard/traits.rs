@@ -28,6 +28,10 @@ impl Trait {
         }
     }
 
+    pub fn words(traits: &Traits) -> Vec<&'static str> {
+        traits.iter().copied().map(Self::as_str).collect()
+    }
+
     pub fn parse(word: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.as_str() == word)
     }

@@ -11,6 +11,7 @@ use toolgate_config::LOCAL_PRINCIPAL;
 use toolgate_core::cpu_heavy;
 use toolgate_ops::policy::{ExplanationSummary, HypotheticalCall};
 use toolgate_ops::{Operator, pins, policy};
+use toolgate_policy::guard::Trait;
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::text::excerpt;
@@ -118,7 +119,7 @@ impl ListedTool {
             effect: facts.effect.as_str(),
             risk: facts.risk.as_str(),
             labels: facts.labels.iter().cloned().collect(),
-            traits: facts.profile.traits.iter().map(|one| one.as_str()).collect(),
+            traits: Trait::words(&facts.profile.traits),
             description: description.map(|text| excerpt(&text, MAX_DESCRIPTION_BYTES).into_owned()),
         }
     }

@@ -12,14 +12,12 @@ use hold::{Hold, HoldEnd};
 use toolgate_config::{Approvals, LOCAL_PRINCIPAL};
 use toolgate_core::{Code, Stage};
 use toolgate_policy::{Approver, GrantLimit};
-use toolgate_store::{
-    Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError,
-};
+use toolgate_store::{Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling};
 use toolgate_wire::elicitation::{self, Reach, UserAnswer};
 use toolgate_wire::text::visible_json;
 
 use crate::call::{Call, Draft, Failure, Presentation, Prompter, Stop, scrubbed_json, sentence};
-use crate::path::authorize::Authorized;
+use crate::path::authorize::{Authorized, store_failure};
 use crate::path::repeats::Original;
 
 /// Stands for the trust table among the ids of rules, which cannot look like this.
@@ -266,8 +264,4 @@ fn shown_arguments(draft: &Draft) -> String {
 
 fn refused(code: Code, message: impl Into<String>) -> Failure {
     Failure::refused(Stage::Authorize, code, message)
-}
-
-fn store_failure(cause: StoreError) -> Failure {
-    Failure::store_unavailable(Stage::Authorize, cause)
 }

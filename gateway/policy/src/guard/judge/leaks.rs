@@ -157,15 +157,15 @@ impl<'a> Judge<'a> {
         }
 
         let private = self.memory.longest_passage(text, |seen| audience.is_new_to(seen))?;
+        // People search for error messages, and no attacker sees a search engine's log.
+        if self.profile.searches_web {
+            return (private.words >= SEARCH_WORDS).then_some(private.sighting.intake);
+        }
         let known = self.memory.longest_passage(text, |seen| !audience.is_new_to(seen));
         let is_most =
             private.words >= SHORT_PASSAGE_WORDS && private.words * 2 > words(text).count();
         // A script that inspects a page is bound to share its idioms with the page's source.
         let is_script = self.profile.activity == Activity::Browses && CODE_KEYS.has(&scalar.key);
-        // People search for error messages, and no attacker sees a search engine's log.
-        if self.profile.searches_web {
-            return (private.words >= SEARCH_WORDS).then_some(private.sighting.intake);
-        }
         let is_copied = private.words >= PASSAGE_WORDS || (is_most && !is_script);
         let is_known = known.is_some_and(|known| known.words >= private.words);
         (is_copied && !is_known).then_some(private.sighting.intake)
