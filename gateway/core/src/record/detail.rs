@@ -30,6 +30,9 @@ pub struct Detail {
     /// The gateway's own tool that carried the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Cow<'static, str>>,
+    /// Set where the client ran the tool itself, and the gateway saw the call through a hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_call: Option<ClientCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effect: Option<Effect>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -133,6 +136,29 @@ pub struct Detail {
     pub stages: Vec<(Stage, u64)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
+}
+
+/// A call of a client's own tool, as its hook reported it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientCall {
+    /// The client's name for the tool, such as `Bash`.
+    pub tool: String,
+    /// The client's id for this use of the tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The subagent that made the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The folder that the client was working in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    /// The folder of the project that the client had open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The user's home folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
 }
 
 /// The trace that a call continues. Contexts are written as W3C `traceparent`s.

@@ -9,7 +9,8 @@ mod vocabulary;
 use std::time::SystemTime;
 
 pub use detail::{
-    ApprovalUse, Attempt, AuditMatch, Compensation, Detail, RelayedQuestion, Resolution, Trace,
+    ApprovalUse, Attempt, AuditMatch, ClientCall, Compensation, Detail, RelayedQuestion,
+    Resolution, Trace,
 };
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, quote, single_line};
 pub use vocabulary::{AttemptOutcome, CallState, Code, QuestionOutcome, Stage};
