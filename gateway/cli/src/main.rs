@@ -95,12 +95,11 @@ fn run(
     let is_server = matches!(command, Command::Serve | Command::Stdio { .. });
     let logs = logs.insert(Logs::start(log, is_server, loaded.config.secrets.clone()));
     let is_usable = match command {
-        Command::Check { .. } | Command::Accept(_) => true,
+        Command::Check { .. } | Command::Accept(_) | Command::Disconnect(_) => true,
         // A broken policy must not stand in the way of stopping something.
         Command::Suspend(_)
         | Command::Resume { .. }
         | Command::Remove(_)
-        | Command::Disconnect(_)
         | Command::Status(_)
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
         Command::Approvals(ref approvals) if approvals.may_grant() => {

@@ -1,7 +1,7 @@
 //! Starts the tests' own copy of an agent, with an empty environment and home and no network.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::support::peers::{agent, announce_skip};
@@ -18,6 +18,11 @@ pub enum Kind {
 /// Runs the current test anew where there is only loopback, and there calls `test` with the agent's
 /// binary.
 pub fn isolated(kind: Kind, test: impl FnOnce(&Path)) {
+    isolated_with(kind.binary(), test);
+}
+
+/// The same for any agent's `binary`, which is `None` if it is not installed.
+pub fn isolated_with(binary: Option<PathBuf>, test: impl FnOnce(&Path)) {
     let in_namespace = || {
         let mut unshare = Command::new("unshare");
         unshare.args([
@@ -36,10 +41,6 @@ pub fn isolated(kind: Kind, test: impl FnOnce(&Path)) {
     {
         return announce_skip("it needs `unshare`, `ip` and the right to make a network namespace");
     }
-    let binary = match kind {
-        Kind::ClaudeCode => agent("@anthropic-ai/claude-code", "claude"),
-        Kind::Cline => agent("@cline/cli", "bin/cline"),
-    };
     let Some(binary) = binary else { return };
     if is_isolated {
         return test(&binary);
@@ -52,6 +53,13 @@ pub fn isolated(kind: Kind, test: impl FnOnce(&Path)) {
 }
 
 impl Kind {
+    pub fn binary(self) -> Option<PathBuf> {
+        match self {
+            Self::ClaudeCode => agent("@anthropic-ai/claude-code", "claude"),
+            Self::Cline => agent("@cline/cli", "bin/cline"),
+        }
+    }
+
     /// What the model calls the gateway's tool.
     pub fn name_of(self, tool: &str) -> String {
         match self {

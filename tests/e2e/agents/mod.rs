@@ -1,5 +1,6 @@
 //! Real Claude Code and Cline. Each test plays the model, and judges what the agent hands it.
 
+mod hooks;
 pub mod launch;
 pub mod model;
 

@@ -1,4 +1,5 @@
-//! A model API whose every turn the test decides. It speaks Anthropic's and OpenAI's streams.
+//! A model API whose every turn the test decides. It speaks Anthropic's, OpenAI's and Google's
+//! streams.
 
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
@@ -6,11 +7,15 @@ use std::time::Duration;
 use crate::support::*;
 
 const PATIENCE: Duration = Duration::from_secs(120);
+const LAST_WORDS: &str = "Done.";
+
+/// A tool's name, and its arguments.
+type Call = (String, Value);
 
 pub struct Model {
     service: Service,
     requests: mpsc::Receiver<Value>,
-    calls: mpsc::SyncSender<(String, Value)>,
+    calls: mpsc::SyncSender<Option<Call>>,
 }
 
 impl Model {
@@ -21,17 +26,23 @@ impl Model {
         let service = Service::new(move |received| {
             let body: Value = serde_json::from_slice(&received.body).unwrap_or_default();
             // Agents also ask for titles, models and token counts.
-            let is_turn = body["stream"] == true && body["tools"].get(0).is_some();
-            let id = format!("call_{}", body["messages"].as_array().map_or(0, Vec::len));
+            let is_streamed = body["stream"] == true || received.target.contains(":stream");
+            let is_turn = is_streamed && body["tools"].get(0).is_some();
+            let history = body["messages"].as_array().or(body["input"].as_array());
+            let id = format!("call_{}", history.map_or(0, Vec::len));
             if !is_turn || request.send(body).is_err() {
                 return Reply::json(404, "{}");
             }
-            let Ok((name, arguments)) = next_call.lock().unwrap().recv() else {
+            let Ok(call) = next_call.lock().unwrap().recv() else {
                 return Reply::json(404, "{}");
             };
-            let (name, arguments): (String, Value) = (name, arguments);
-            let write = if received.target.contains("/messages") { anthropic } else { openai };
-            Reply::new(200, "text/event-stream", write(&id, &name, &arguments.to_string()))
+            let stream = match &received.target {
+                target if target.contains("/messages") => anthropic(&id, call),
+                target if target.contains("/responses") => openai_responses(&id, call),
+                target if target.contains(":stream") => gemini(call),
+                _ => openai_chat(&id, call),
+            };
+            Reply::new(200, "text/event-stream", stream)
         });
         Self { service, requests, calls }
     }
@@ -46,12 +57,23 @@ impl Model {
     }
 
     pub fn call(&self, tool: String, arguments: Value) {
-        self.calls.send((tool, arguments)).unwrap();
+        self.calls.send(Some((tool, arguments))).unwrap();
+    }
+
+    /// Answers with words, which ends the agent's turn.
+    pub fn finish(&self) {
+        self.calls.send(None).unwrap();
     }
 }
 
 /// The text of the newest tool result in a request.
 pub fn last_result(request: &Value) -> String {
+    if let Some(items) = request["input"].as_array() {
+        return items.iter().rev().find_map(|item| item.get("output")).unwrap().to_string();
+    }
+    if let Some(contents) = request["contents"].as_array() {
+        return contents.last().unwrap()["parts"].to_string();
+    }
     let messages = request["messages"].as_array().unwrap().iter();
     let blocks = messages
         .flat_map(|message| message["content"].as_array().into_iter().flatten().chain([message]));
@@ -65,28 +87,73 @@ pub fn last_result(request: &Value) -> String {
     }
 }
 
-fn anthropic(id: &str, name: &str, arguments: &str) -> String {
-    let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
-    let message = json!({ "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage });
-    let events = [
-        json!({ "type": "message_start", "message": message }),
-        json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "tool_use", "id": id, "name": name, "input": {} } }),
-        json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "input_json_delta", "partial_json": arguments } }),
-        json!({ "type": "content_block_stop", "index": 0 }),
-        json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": usage }),
-        json!({ "type": "message_stop" }),
-    ];
-    events
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
-        .concat()
+fn named_events(events: &[Value]) -> String {
+    let write =
+        |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
+    events.iter().map(write).collect()
 }
 
-fn openai(id: &str, name: &str, arguments: &str) -> String {
-    let call = json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
+fn anthropic(id: &str, call: Option<Call>) -> String {
+    let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
+    let message = json!({ "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage });
+    let (block, delta, stop_reason) = match call {
+        Some((name, arguments)) => (
+            json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
+            json!({ "type": "input_json_delta", "partial_json": arguments.to_string() }),
+            "tool_use",
+        ),
+        None => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": LAST_WORDS }),
+            "end_turn",
+        ),
+    };
+    named_events(&[
+        json!({ "type": "message_start", "message": message }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
+        json!({ "type": "content_block_stop", "index": 0 }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": usage }),
+        json!({ "type": "message_stop" }),
+    ])
+}
+
+fn openai_chat(id: &str, call: Option<Call>) -> String {
+    let (name, arguments) = call.expect("Cline ends its run by a call");
+    let call = json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
     let choices = [
         json!({ "index": 0, "delta": { "role": "assistant", "tool_calls": [call] } }),
         json!({ "index": 0, "delta": {}, "finish_reason": "tool_calls" }),
     ];
     let chunk = |choice| json!({ "id": id, "object": "chat.completion.chunk", "model": "scripted", "choices": [choice] });
     choices.map(|choice| format!("data: {}\n\n", chunk(choice))).concat() + "data: [DONE]\n\n"
+}
+
+/// A tool in a namespace is named `NAMESPACE.TOOL`.
+fn openai_responses(id: &str, call: Option<Call>) -> String {
+    let item = match call {
+        Some((name, arguments)) => {
+            let (namespace, name) =
+                name.split_once('.').map_or((None, &*name), |(a, b)| (Some(a), b));
+            json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": arguments.to_string() })
+        }
+        None => {
+            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": LAST_WORDS }] })
+        }
+    };
+    named_events(&[
+        json!({ "type": "response.created", "response": { "id": id } }),
+        json!({ "type": "response.output_item.done", "item": item }),
+        json!({ "type": "response.completed", "response": { "id": id } }),
+    ])
+}
+
+fn gemini(call: Option<Call>) -> String {
+    let part = match call {
+        Some((name, arguments)) => json!({ "functionCall": { "name": name, "args": arguments } }),
+        None => json!({ "text": LAST_WORDS }),
+    };
+    let candidate =
+        json!({ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" });
+    format!("data: {}\n\n", json!({ "candidates": [candidate] }))
 }

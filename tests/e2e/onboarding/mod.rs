@@ -4,8 +4,9 @@
 mod claude_code;
 mod dialects;
 mod entries;
+mod hooks;
 mod leaving;
-mod machine;
+pub mod machine;
 mod restrictions;
 mod roots;
 mod same_work;
@@ -177,8 +178,8 @@ fn connect_keeps_the_rest_of_the_file_and_every_backup() {
         d.run(&[&["connect", "claude-code", "--write", "--json"], options].concat()).exits(0).json()
     };
     assert_eq!(
-        connect(&[]),
-        json!({ "file": ".mcp.json", "backup": ".mcp.json.bak", "removed": [], "bypassing": ["a", "b"] })
+        connect(&["--no-hooks"]),
+        json!({ "file": ".mcp.json", "backup": ".mcp.json.bak", "removed": [], "bypassing": ["a", "b"], "hooks": null })
     );
     assert_eq!(connect(&[])["backup"], Value::Null);
     assert_eq!(connect(&["--replace"])["backup"], ".mcp.json.bak.2");

@@ -146,7 +146,7 @@ fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "toml")
 }
 
-fn parse_json(text: &str) -> Result<CstRootNode, String> {
+pub fn parse_json(text: &str) -> Result<CstRootNode, String> {
     let options = ParseOptions {
         allow_loose_object_property_names: false,
         allow_missing_commas: false,
@@ -171,7 +171,7 @@ pub fn in_order<'a>(object: &'a Map<String, Value>, order: &[&str]) -> Vec<(&'a 
     members
 }
 
-fn to_json_input(value: &Value, order: &[&str]) -> CstInputValue {
+pub fn to_json_input(value: &Value, order: &[&str]) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),

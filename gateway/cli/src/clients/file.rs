@@ -119,7 +119,11 @@ impl ClientFile {
 
     /// A copy to edit.
     pub fn draft(&self) -> Result<Self, Error> {
-        Self::new(&self.path, Document::parse(&self.path, &self.text()))
+        self.with_text(&self.text())
+    }
+
+    pub(super) fn with_text(&self, text: &str) -> Result<Self, Error> {
+        Self::new(&self.path, Document::parse(&self.path, text))
     }
 
     fn new(path: &Path, document: Result<Document, String>) -> Result<Self, Error> {
@@ -251,6 +255,13 @@ fn local_table(project: &str) -> Vec<String> {
 /// People use a key such as "//" for a comment.
 fn is_comment(key: &str) -> bool {
     key.starts_with(['/', '_', '#'])
+}
+
+/// `None` if there is no such file.
+pub(super) fn text_of(path: &Path) -> Result<Option<String>, Error> {
+    let unreadable =
+        |error: std::io::Error| Error::Unreadable { file: path.into(), cause: error.to_string() };
+    path.exists().then(|| read_text_up_to(path, MAX_MIB).map_err(unreadable)).transpose()
 }
 
 /// A file's value, for reading only.

@@ -151,9 +151,12 @@ pub(super) fn claude_code_settings(name: &str) -> Option<PathBuf> {
     Some(variable("CLAUDE_CONFIG_DIR").or(at_home(".claude"))?.join(name))
 }
 
+pub(super) fn cline_folder(name: &str) -> Option<PathBuf> {
+    Some(variable("CLINE_DIR").or(at_home(".cline"))?.join(name))
+}
+
 pub(super) fn cline_settings(name: &str) -> Option<PathBuf> {
-    let own_folder = variable("CLINE_DIR").or(at_home(".cline"));
-    let data = variable("CLINE_DATA_DIR").or(own_folder.map(|folder| folder.join("data")))?;
+    let data = variable("CLINE_DATA_DIR").or(cline_folder("data"))?;
     Some(data.join("settings").join(name))
 }
 

@@ -3,6 +3,7 @@
 mod document;
 mod file;
 mod gateway_entry;
+pub mod hooks;
 mod locations;
 mod replaced;
 mod restrictions;

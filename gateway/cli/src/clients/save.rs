@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use toolgate_config::Config;
 
-use super::ClientFile;
+use super::file::text_of;
+use super::{ClientFile, FileLocation};
 use crate::checkout;
 use crate::commands::find_secrets;
 use crate::error::Error;
@@ -22,13 +23,40 @@ pub fn replace_file(
     edited: &ClientFile,
 ) -> Result<Option<PathBuf>, Error> {
     let path = &file.path;
-    let not_edited = |cause: String| Error::NotEdited { file: path.clone(), cause };
     // A client that is running writes its file too.
     if path.exists() && ClientFile::read(path)?.text() != file.text() {
-        return Err(not_edited("it has changed since it was read; run this again".into()));
+        return Err(has_changed(path));
     }
-    let backup = if path.exists() { Some(back_up(config, file, &file.text())?) } else { None };
-    save(path, &edited.text()).map_err(|error| not_edited(error.to_string()))?;
+    back_up_and_save(config, path, &file.text(), &edited.text())
+}
+
+/// The same for a file that holds no servers, whose text was `earlier` when it was read.
+pub(super) fn replace_text(
+    config: &Config,
+    path: &Path,
+    earlier: &str,
+    text: &str,
+) -> Result<Option<PathBuf>, Error> {
+    if text_of(path)?.is_some_and(|present| present != earlier) {
+        return Err(has_changed(path));
+    }
+    back_up_and_save(config, path, earlier, text)
+}
+
+fn has_changed(path: &Path) -> Error {
+    let cause = "it has changed since it was read; run this again".into();
+    Error::NotEdited { file: path.into(), cause }
+}
+
+fn back_up_and_save(
+    config: &Config,
+    path: &Path,
+    earlier: &str,
+    text: &str,
+) -> Result<Option<PathBuf>, Error> {
+    let backup = if path.exists() { Some(back_up(config, path, earlier)?) } else { None };
+    save(path, text)
+        .map_err(|error| Error::NotEdited { file: path.into(), cause: error.to_string() })?;
     Ok(backup)
 }
 
@@ -59,13 +87,14 @@ fn backup_name(original: &Path, number: usize) -> PathBuf {
 ///
 /// The copy goes beside the file, unless git would find it there, or later find a credential. The
 /// backup of a file in the home folder stays there, where no `git clean` of the project reaches it.
-fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf, Error> {
-    let path = &file.path;
+fn back_up(config: &Config, path: &Path, text: &str) -> Result<PathBuf, Error> {
+    let location = FileLocation::of(path)?;
     let mut original = path.to_owned();
-    let is_personal = file.location.app.is_some() && !file.location.is_shared;
+    let is_personal = location.app.is_some() && !location.is_shared;
     let is_in_checkout = checkout::root(&checkout::real_path(path)).is_some();
     let has_credential = config.secrets.redact(text) != text || !find_secrets("", text).is_empty();
-    if is_in_checkout || (has_credential && !is_personal) {
+    // Hooks are taken out even when the deployment is gone, and its state folder with it.
+    if config.gateway.is_state_known && (is_in_checkout || (has_credential && !is_personal)) {
         // Opening the store makes the state folder, for its owner only.
         with_store(config, async |_| Ok(()))?;
         original = in_state(config, path);
@@ -83,7 +112,7 @@ fn back_up(config: &Config, file: &ClientFile, text: &str) -> Result<PathBuf, Er
 }
 
 /// Replaces the file atomically, through any link, and keeps its permissions.
-fn save(path: &Path, text: &str) -> io::Result<()> {
+pub(super) fn save(path: &Path, text: &str) -> io::Result<()> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().unwrap_or(Path::new("."));
     let Ok(existing) = fs::metadata(&target) else {

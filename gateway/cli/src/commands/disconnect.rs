@@ -1,4 +1,5 @@
-//! `disconnect`: puts a client's own entries back in the place of those that `connect` wrote.
+//! `disconnect`: puts a client's own entries back in the place of those that `connect` wrote, and
+//! takes its hooks out.
 //!
 //! Only the keys that say how a server is started are put back, so what was changed in the client
 //! meanwhile stays. They come from the record that `connect` keeps, or else from its backups.
@@ -7,20 +8,25 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::Serialize;
+use serde_json::json;
 use toolgate_config::Config;
 
 use super::{CommandResult, Verdict, verdict_after_output};
 use crate::args::FormatArgs;
 use crate::checkout::real_path;
+use crate::clients::hooks::{self, ChangedFile, FoundHooks, HookSite};
 use crate::clients::{
-    ClientApp, ClientFile, Coverage, FileLocation, ReplacedEntries, ReplacedEntry, ServerEntry,
-    backups, coverage, has_absolute_path, is_toolgate, launch_of, namespace_for, replace_file,
+    ClientApp, ClientFile, Coverage, EntryScope, FileLocation, ReplacedEntries, ReplacedEntry,
+    ServerEntry, backups, coverage, has_absolute_path, is_toolgate, launch_of, namespace_for,
+    replace_file,
 };
 use crate::error::Error;
 use crate::output::section;
 
 const NOT_KNOWN: &str = "Still served by the gateway, as their own entries are not known here; \
     take those from version control";
+
+const NOT_SOUND: &str = "No entry was put back, as that takes the deployment's record.";
 
 const OF_ANOTHER: &str = "Still served by another deployment; run this again with its `-c`";
 
@@ -49,7 +55,11 @@ pub struct Restored {
 }
 
 pub fn disconnect(config: &Config, args: &DisconnectArgs) -> CommandResult {
+    // Hooks whose deployment is broken or gone stop every tool, so they go first and in any case.
+    let hook_files = remove_hooks(config, args)?;
+    let is_sound = config.gateway.is_state_known;
     let files = match &args.file {
+        _ if !is_sound => Vec::new(),
         Some(file) => vec![file.clone()],
         None => connected_files(config, &[args.client])?,
     };
@@ -62,17 +72,42 @@ pub fn disconnect(config: &Config, args: &DisconnectArgs) -> CommandResult {
         entries.retain(|entry| is_toolgate(entry) && coverage(config, &file, entry).is_none());
         others.extend(entries.iter().map(|entry| format!("{} in {}", entry.name, path.display())));
     }
-    let verdict = Verdict::good_if(all.iter().all(|file| file.unknown.is_empty()));
+    if let Some(client) = args.client.hook_client().filter(|_| args.file.is_none()) {
+        let found = hooks::find(config, client, None)?;
+        others.extend(found.iter().map(|FoundHooks { file, deployment, .. }| {
+            format!("the hooks of {} in {}", deployment.display(), file.display())
+        }));
+    }
+    let verdict = Verdict::good_if(is_sound && all.iter().all(|file| file.unknown.is_empty()));
     let out = &mut io::stdout().lock();
     let written = if args.format.json {
-        writeln!(out, "{}", serde_json::json!({ "files": all, "other_deployments": others }))
-    } else if all.is_empty() {
-        writeln!(out, "{} has no entry for this deployment.", args.client.name())
+        let hooks = Vec::from_iter(hook_files.iter().map(ChangedFile::to_json));
+        writeln!(out, "{}", json!({ "files": all, "hooks": hooks, "other_deployments": others }))
     } else {
-        all.iter().try_for_each(|file| file.print(out))
+        let entries = match &all[..] {
+            [] if !is_sound => writeln!(out, "{NOT_SOUND}"),
+            [] => writeln!(out, "{} has no entry for this deployment.", args.client.name()),
+            all => all.iter().try_for_each(|file| file.print(out)),
+        };
+        let hooks = hook_files.iter().map(ChangedFile::describe);
+        entries
+            .and_then(|()| section(out, "The hooks were taken out of", hooks))
+            .and_then(|()| section(out, OF_ANOTHER, others.into_iter()))
     };
-    let others = others.into_iter().filter(|_| !args.format.json);
-    verdict_after_output(verdict, written.and_then(|()| section(out, OF_ANOTHER, others)))
+    verdict_after_output(verdict, written)
+}
+
+/// With `--file`, only the hooks that `connect` would put beside that file's entries.
+fn remove_hooks(config: &Config, args: &DisconnectArgs) -> Result<Vec<ChangedFile>, Error> {
+    let Some(client) = args.client.hook_client() else { return Ok(Vec::new()) };
+    let Some(path) = &args.file else { return hooks::uninstall(config, client, None) };
+    let file = ClientFile::read(path)?;
+    let mut sites = Vec::from_iter(HookSite::beside(args.client, &file, file.scope())?);
+    let is_local = |entry: &ServerEntry| entry.scope == EntryScope::Local;
+    if file.servers().iter().any(is_local) {
+        sites.extend(HookSite::beside(args.client, &file, EntryScope::Local)?);
+    }
+    hooks::uninstall(config, client, Some(&sites))
 }
 
 /// The files of `apps` that exist, and those that `connect` was given by name.

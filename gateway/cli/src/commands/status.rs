@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use clap::ValueEnum;
+use serde::Serialize;
 use serde_json::{Value, json};
 use toolgate_config::Config;
 use toolgate_ops::status::{self, DeploymentStatus, NOT_RUNNING};
@@ -9,6 +11,7 @@ use toolgate_store::{Presence, Suspension};
 
 use super::{CommandResult, Verdict};
 use crate::args::FormatArgs;
+use crate::clients::{ClientApp, hooks};
 use crate::output::{counted, section, table};
 use crate::process::with_store_interruptible;
 
@@ -18,17 +21,47 @@ const NONE_RUNNING: &str = "No gateway is running on this machine. A connected c
 pub fn status(config: &Config, format: FormatArgs) -> CommandResult {
     let status =
         with_store_interruptible(config, async |store| Ok(status::status(config, store).await?))?;
+    let hooks = installed_hooks(config);
     let out = &mut io::stdout().lock();
     if format.json {
-        writeln!(out, "{}", to_json(&status))?;
+        writeln!(out, "{}", to_json(&status, &hooks))?;
     } else {
         print(out, &status)?;
+        let lines = hooks.iter().map(|hooks| match &hooks.problem {
+            Some(problem) => format!("{}: not known, as {problem}", hooks.client),
+            None => format!("{}: {}", hooks.client, hooks.files.join(", ")),
+        });
+        section(out, "Clients whose own tools are governed, by hooks in", lines)?;
     }
     Ok(Verdict::Good)
 }
 
-fn to_json(status: &DeploymentStatus) -> Value {
+/// A client's hooks for this deployment.
+#[derive(Serialize)]
+struct InstalledHooks {
+    client: &'static str,
+    files: Vec<String>,
+    /// Why its files cannot be read.
+    problem: Option<String>,
+}
+
+fn installed_hooks(config: &Config) -> Vec<InstalledHooks> {
+    let mut all = Vec::new();
+    for client in ClientApp::value_variants().iter().filter_map(|app| app.hook_client()) {
+        let found = hooks::find(config, client, None);
+        let own = found.iter().flatten().filter(|hooks| hooks.is_of_this_deployment());
+        let files = Vec::from_iter(own.map(|hooks| hooks.file.display().to_string()));
+        let problem = found.err().map(|error| error.to_string());
+        if !files.is_empty() || problem.is_some() {
+            all.push(InstalledHooks { client: client.into(), files, problem });
+        }
+    }
+    all
+}
+
+fn to_json(status: &DeploymentStatus, hooks: &[InstalledHooks]) -> Value {
     json!({
+        "hooks": hooks,
         "gateways": status.gateways,
         "namespaces": status.namespaces,
         "approvals": status.requests,

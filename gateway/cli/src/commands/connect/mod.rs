@@ -1,11 +1,12 @@
 //! `connect`: the entry that points a client at this deployment.
 //!
 //! [`scan`] reads what the client has, [`plan`] decides what goes where, [`entry`] spells it, and
-//! [`edit`] puts it there.
+//! [`edit`] puts it there. [`hooks`] does the same for the hooks on the client's own tools.
 
 mod edit;
 mod entry;
 mod forward;
+mod hooks;
 mod plan;
 mod scan;
 
@@ -14,9 +15,10 @@ use std::path::PathBuf;
 
 use edit::{Edit, edit};
 use entry::EntryWriter;
+use hooks::HookPlan;
 use plan::{ConnectPlan, EntryAction};
 use scan::ClientScan;
-use serde_json::json;
+use serde_json::{Value, json};
 use toolgate_config::Config;
 
 use super::import::leave_to_client;
@@ -35,6 +37,9 @@ pub struct ConnectArgs {
     /// Put the entry into the client's file, after making a backup
     #[arg(long)]
     write: bool,
+    /// Do not install the hooks that govern the client's own shell, file and web tools
+    #[arg(long)]
+    no_hooks: bool,
     /// Point the client's own entries at their namespaces. Their tools keep their names
     #[arg(long, requires = "write")]
     replace: bool,
@@ -74,7 +79,8 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
         return Ok(Verdict::Good);
     }
 
-    let Edit { file, replaced } = edit(&plan, &writer, args.client)?;
+    let Edit { mut file, replaced } = edit(&plan, &writer, args.client)?;
+    let hooks = HookPlan::make(config, args, &mut file)?;
     let is_changed = file.text() != plan.file.text();
     let mut backup = None;
     if is_changed {
@@ -85,6 +91,7 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
         }
         backup = replace_file(config, plan.file, &file)?;
     }
+    let hook_files = hooks.apply(config)?;
     let has_single_entry = plan.gateway_entry.is_some()
         || scan.own.iter().any(|own| own.coverage == Coverage::AllNamespaces);
     for (server, action) in &plan.imported {
@@ -96,12 +103,13 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
 
     let out = &mut io::stdout().lock();
     if args.format.json {
-        print_json(out, &plan, backup)?;
+        print_json(out, &plan, backup, hooks.to_json(&hook_files))?;
         return Ok(Verdict::Good);
     }
     let path = path.display();
     match backup {
-        _ if !is_changed => writeln!(out, "{path} needs no change.")?,
+        _ if !is_changed && hook_files.is_empty() => writeln!(out, "{path} needs no change.")?,
+        _ if !is_changed => writeln!(out, "{path} needs no change. Restart the client.")?,
         Some(backup) => writeln!(
             out,
             "Wrote {path}; the earlier one is {}. Restart the client.",
@@ -110,6 +118,7 @@ pub fn connect(config: &Config, args: &ConnectArgs) -> CommandResult {
         None => writeln!(out, "Wrote {path}. Restart the client.")?,
     }
     print_servers(out, &plan)?;
+    hooks.print(out, &hook_files)?;
     Ok(Verdict::Good)
 }
 
@@ -130,6 +139,7 @@ fn print_json(
     out: &mut impl Write,
     plan: &ConnectPlan<'_>,
     backup: Option<PathBuf>,
+    hooks: Value,
 ) -> io::Result<()> {
     let mut bypassing = names(plan, |action| !is_replaced(action));
     bypassing.extend(plan.not_imported.iter().cloned());
@@ -138,6 +148,7 @@ fn print_json(
         "backup": backup.as_ref().map(|file| file.to_string_lossy()),
         "removed": names(plan, is_replaced),
         "bypassing": bypassing,
+        "hooks": hooks,
     });
     writeln!(out, "{report}")
 }

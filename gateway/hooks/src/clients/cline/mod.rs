@@ -8,7 +8,7 @@
 //!   The plugin skips a call with that input. If the plugin is not loaded, the tool rejects it.
 //! - The plugin reports the rest, in the CLI's format.
 //!
-//! An event that is not wrapped comes from a hook file that the user wrote, and a denial is `cancel`.
+//! An event that is not wrapped comes from a user's own hook file, and is denied by `cancel`.
 
 mod tools;
 
@@ -184,7 +184,7 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The extension gives each parameter as a string, with JSON for what was a list, an object or null.
+/// The extension gives each parameter as a string, which holds JSON if it was anything else.
 fn decode_parameters(mut parameters: Value) -> Result<Value, EventError> {
     const STRUCTURED: [&str; 9] = [
         "commands",
