@@ -6,7 +6,7 @@ use serde_json::Value;
 use toolgate_adapter::binding::{self, Terms};
 use toolgate_config::{Config, Namespace, SEPARATOR, nearest};
 use toolgate_policy::guard::{Profile, ToolSketch};
-use toolgate_policy::{Behaviour, Hints, Rate, Risk, ToolFacts};
+use toolgate_policy::{Behaviour, ClientTool, Hints, Rate, Risk, ToolFacts};
 use toolgate_wire::Method;
 use toolgate_wire::json::Object;
 
@@ -96,8 +96,9 @@ fn suggestion(nearest: Option<&str>) -> String {
 }
 
 /// The facts of the tool with this canonical or listed name, from the files alone. A namespace that
-/// has no pins yet is taken to have any tool.
-pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFacts, NoSuchTool> {
+/// has no pins yet is taken to have any tool, and so is a client. What a client's own tool does is
+/// told from its `arguments`.
+pub fn facts_offline(config: &Config, lock: &Lock, name: &str, arguments: &Value) -> Result<ToolFacts, NoSuchTool> {
     let pinned = || {
         let pins =
             config.namespaces.iter().filter_map(|n| Some((n, lock.namespaces.get(&n.name)?)));
@@ -124,6 +125,9 @@ pub fn facts_offline(config: &Config, lock: &Lock, name: &str) -> Result<ToolFac
     match pinned().find(|(namespace, tool, _)| Item::Tool((*tool).into()).name(namespace) == name) {
         Some((namespace, tool, pin)) => Ok(describe(namespace, tool, Some(&pin.definition)).0),
         None => {
+            if let Some(own_name) = ClientTool::own_name(name) {
+                return Ok(ClientTool::facts(own_name, arguments));
+            }
             let known: Vec<_> = pinned()
                 .map(|(namespace, tool, _)| canonical_name(&namespace.name, tool))
                 .collect();

@@ -5,6 +5,7 @@
 
 mod builtin;
 mod catalog;
+mod client_tools;
 mod definition;
 mod diff;
 mod drift;
@@ -33,6 +34,7 @@ mod view;
 
 pub use builtin::Builtin;
 pub use catalog::{Catalog, Concealed, Withheld, WithheldReason};
+pub use client_tools::may_name_client_tool;
 pub use definition::Definition;
 pub use diff::{FieldChange, field_changes, word_diff};
 pub use drift::{Change, Drift, changes, pins_served_for};

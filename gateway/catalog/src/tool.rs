@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolgate_adapter::binding;
 use toolgate_adapter::schema::{RepairTerms, Repaired, UnlistedSchema, Validator, repair};
 use toolgate_config::{Capture, Handoff, McpTransport, Namespace, UpstreamSource};
-use toolgate_policy::{Behaviour, Effect, Policy, ToolPolicy};
+use toolgate_policy::{Behaviour, ClientTool, Effect, Policy, ToolPolicy};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 use toolgate_wire::{ClientCapabilities, Era, Method};
@@ -183,7 +183,12 @@ impl Tool {
     }
 
     pub fn has_pin(&self) -> bool {
-        matches!(self.method, Method::CallTool | Method::GetPrompt)
+        matches!(self.method, Method::CallTool | Method::GetPrompt) && self.client_tool().is_none()
+    }
+
+    /// Set for a client's own tool; see `client_tools.rs`.
+    pub fn client_tool(&self) -> Option<ClientTool> {
+        self.policy.tool.profile.client_tool()
     }
 
     pub fn upstream_name(&self) -> &str {

@@ -11,7 +11,7 @@ use toolgate_policy::Principal;
 use toolgate_server::Requester;
 
 use crate::commands::{
-    AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, DisconnectArgs, EvalArgs, ImportArgs,
+    AcceptArgs, AddArgs, ConnectArgs, ConsoleArgs, DisconnectArgs, EvalArgs, HookArgs, ImportArgs,
     KeysCommand, LedgerCommand, LoginArgs, RemoveArgs, RunArgs, TraceCommand,
 };
 use crate::error::Error;
@@ -69,6 +69,8 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         project_entry: Option<String>,
     },
+    /// Answer a client's hook event on stdin, to govern its own shell, file and web tools
+    Hook(HookArgs),
     /// Begin a deployment, with a policy that suits most
     Init(FormatArgs),
     /// Make namespaces of the servers in a client's configuration
@@ -212,7 +214,7 @@ pub enum LockCommand {
     },
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct PrincipalArgs {
     /// The principal to act as
     #[arg(long, value_name = "NAME", default_value = LOCAL_PRINCIPAL)]
@@ -220,6 +222,10 @@ pub struct PrincipalArgs {
 }
 
 impl PrincipalArgs {
+    pub fn name(&self) -> &str {
+        &self.principal
+    }
+
     pub fn principal<'a>(&self, config: &'a Config) -> Result<&'a Principal, Error> {
         let unknown =
             || Error::Usage(format!("gateway.toml has no `[principals.{}]`", self.principal));

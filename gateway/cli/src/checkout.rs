@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use toolgate_config::read_text;
+pub use toolgate_engine::real_path;
 
 use crate::error::Error;
 
@@ -49,17 +50,6 @@ pub fn are_copied_together(project: &Path, deployment: &Path) -> bool {
         Some(top) => root(&deployment) == Some(top),
         None => deployment.starts_with(&project) || project.starts_with(&deployment),
     }
-}
-
-/// The absolute path, with links resolved as far as it exists.
-pub fn real_path(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let resolve = |existing: &Path| {
-        let mut real = existing.canonicalize().ok()?;
-        real.extend(path.strip_prefix(existing).ok()?);
-        Some(real)
-    };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
 }
 
 /// The way from the folder `from` to `to`. Both are real paths.

@@ -49,6 +49,10 @@ fn main() -> ExitCode {
     }
     toolgate_http::raise_descriptor_limit();
     let Cli { config, log, command } = Cli::parse();
+    // A hook answers in its client's format whatever goes wrong, and has no time for logs.
+    if let Some(Command::Hook(hook)) = command {
+        return commands::hook(&config, hook);
+    }
     let mut logs = None;
     match run(command.unwrap_or(Command::Serve), &config, &log, &mut logs) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
@@ -113,7 +117,7 @@ fn run(
     }
     let config = &Arc::new(loaded.config);
     match command {
-        Command::Init(_) | Command::Completions { .. } => Ok(Verdict::Good),
+        Command::Init(_) | Command::Completions { .. } | Command::Hook(_) => Ok(Verdict::Good),
         _ if !is_usable => Ok(Verdict::Bad),
         Command::Accept(accept) => {
             commands::accept(config, &loaded.diagnostics, loaded.losses, &accept, logs)

@@ -12,8 +12,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_catalog::LockError;
-use toolgate_config::Config;
+use toolgate_catalog::{Lock, LockError};
+use toolgate_config::{Config, Namespace};
 use toolgate_core::{CallIds, Event, Secrets};
 use toolgate_store::{Store, StoreError};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
@@ -26,7 +26,7 @@ use crate::registry::{AdapterFactory, Registry};
 use crate::runs::ImplicitRuns;
 use crate::snapshot::Snapshot;
 use crate::suspensions::Suspensions;
-use crate::upstream::Status;
+use crate::upstream::{Lease, Status};
 use crate::webhook::Webhook;
 
 /// Calls that wait for approval. Any further one is answered at once.
@@ -54,6 +54,8 @@ pub enum StartError {
 
 pub struct Engine {
     pub(crate) registry: Arc<Registry>,
+    /// Stands where the upstream would, in calls of a client's own tools.
+    pub(crate) client_upstream: Option<Lease>,
     pub(crate) store: Store,
     pub(crate) secrets: Secrets,
 
@@ -95,12 +97,31 @@ impl Engine {
         store: Store,
         adapter_for: AdapterFactory,
     ) -> Result<Arc<Self>, StartError> {
+        let lock = Registry::read_lock(&config)?;
+        let engine = Self::start_on(config, store, lock, adapter_for)?;
+        engine.spawn_until_stopped(Arc::clone(&engine.registry).watch_lock());
+        Ok(engine)
+    }
+
+    /// An engine for [hooks](Self::hook) alone. It starts no upstream and reads no lock, so nothing
+    /// that is wrong with those keeps an agent from its own tools.
+    pub fn start_for_hooks(config: Arc<Config>, store: Store) -> Result<Arc<Self>, StartError> {
+        Self::start_on(config, store, Lock::default(), Box::new(|_| None))
+    }
+
+    fn start_on(
+        config: Arc<Config>,
+        store: Store,
+        lock: Lock,
+        adapter_for: AdapterFactory,
+    ) -> Result<Arc<Self>, StartError> {
         let stop = CancellationToken::new();
         let tasks = TaskTracker::new();
         let registry =
-            Registry::open(&config, adapter_for, store.clone(), stop.clone(), tasks.clone())?;
+            Registry::new(&config, lock, adapter_for, store.clone(), stop.clone(), tasks.clone());
         let engine = Arc::new(Self {
             secrets: config.secrets.clone(),
+            client_upstream: Namespace::of_client(&config.gateway).map(Lease::never_started),
             call_ids: CallIds::default(),
             runs: ImplicitRuns::new(store.clone()),
             suspensions: Arc::new(Suspensions::new(store.clone(), registry.announcer())),
@@ -138,7 +159,6 @@ impl Engine {
         if let Some(exporter) = self.exporter.clone() {
             self.tasks.spawn(exporter.run(self.stop.clone()));
         }
-        self.spawn_until_stopped(Arc::clone(&self.registry).watch_lock());
         self.spawn_until_stopped(Arc::clone(self).watch_store());
         self.spawn_until_stopped(Arc::clone(self).keep_reporting_refusals());
         self.spawn_until_stopped(keep_sweeping(self.store.clone()));

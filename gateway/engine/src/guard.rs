@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::sleep;
 use toolgate_config::Config;
 use toolgate_core::{cpu_bound, cpu_heavy};
-use toolgate_policy::ToolFacts;
+use toolgate_policy::{Footprint, ToolFacts};
 use toolgate_policy::guard::{
     Assessment, Circumstances, Concern, Intake, Memory, Trait, Traits, assess, needs_memory,
 };
@@ -25,6 +25,7 @@ const RECENT: Duration = Duration::from_secs(60);
 pub struct GuardedCall<'a> {
     pub tool: &'a ToolFacts,
     pub arguments: &'a Value,
+    pub footprint: &'a Footprint,
     /// The size of the arguments as text.
     pub bytes: usize,
     pub principal: &'a str,
@@ -50,11 +51,12 @@ impl GuardedCall<'_> {
         config: &Config,
         store: &Store,
     ) -> Result<GuardFindings, StoreError> {
-        let Self { tool, arguments, bytes, principal, run, traits, started_at } = *self;
+        let Self { tool, arguments, footprint, bytes, principal, run, traits, started_at } = *self;
         let settings = &config.gateway.guard;
-        let depends_on_run = cpu_bound(bytes, || needs_memory(tool, arguments));
+        let depends_on_run = cpu_bound(bytes, || needs_memory(tool, arguments, footprint));
         let in_memory = |memory: &Memory| {
-            assess(tool, arguments, Circumstances { traits, memory, allowed: &settings.allowed })
+            let allowed = &settings.allowed;
+            assess(tool, arguments, Circumstances { traits, memory, allowed, footprint })
         };
         let mut assessment = if depends_on_run && traits.contains(&Trait::UntrustedContent) {
             let memory = store.memory(principal, run, started_at).await?;
@@ -98,15 +100,12 @@ async fn name_steps(store: &Store, assessment: &mut Assessment) -> Result<(), St
 
 impl Engine {
     /// Lets `words`, which must be the user's own, vouch for what they name in this run.
-    pub async fn note_user_words(
+    pub(crate) async fn note_user_words(
         &self,
         principal: &str,
         run: &str,
         words: &str,
     ) -> Result<(), StoreError> {
-        if !self.snapshot().needs_guard {
-            return Ok(());
-        }
         let fingerprinter = self.store.fingerprinter();
         let intake = cpu_bound(words.len(), || Intake::of_user_words(words, fingerprinter));
         self.store.remember(principal, run, intake, SystemTime::now()).await

@@ -6,10 +6,12 @@ mod call;
 mod path;
 
 // The engine, and what it keeps for calls.
+mod announcements;
 mod callers;
 mod clock;
 mod desktop;
 mod engine;
+mod footprint;
 mod guard;
 mod in_flight;
 mod meters;
@@ -41,8 +43,10 @@ pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use clock::TokioClock;
 pub use engine::{Engine, StartError};
+pub use footprint::{footprint, real_path};
 pub use guard::{GuardFindings, GuardedCall};
 pub use listing::{fetch_listing, pinned_event, read_offer};
+pub use path::HookRequest;
 pub use registry::{AdapterFactory, remember_pins};
 pub use resources::Watcher;
 pub use snapshot::Snapshot;

@@ -9,7 +9,7 @@ use toolgate_catalog::{Endpoint, Tool, resource_arguments};
 use toolgate_core::{Identity, cpu_heavy};
 use toolgate_output::Redactor;
 use toolgate_policy::guard::Assessment;
-use toolgate_policy::{Action, CallFacts, Labels, Principal};
+use toolgate_policy::{Action, CallFacts, Footprint, Labels, Principal};
 use toolgate_store::{StoreError, Suspension};
 use toolgate_wire::{ClientCapabilities, Method};
 
@@ -188,8 +188,9 @@ impl Subscription {
         let now = SystemTime::now();
         // An update carries no content, so the guard has nothing to assess.
         let guard = &Assessment::default();
-        let facts =
-            CallFacts { principal, client: None, run, labels: &labels, arguments, guard, now };
+        let footprint = Footprint::none();
+        let labels = &labels;
+        let facts = CallFacts { principal, client: None, run, labels, arguments, footprint, guard, now };
         Ok(!is_redacted && reader.policy.decide(&facts).action == Action::Allow)
     }
 

@@ -9,6 +9,13 @@ const ALTERED: &str = "toolgate: this result was altered.";
 const UNFIT: &str = "toolgate: the call succeeded, so do not repeat it. Its result follows. It is \
     marked as an error only because it was altered, and no longer fits the tool's output schema.";
 
+pub fn alteration_notice() -> String {
+    format!(
+        "{ALTERED} Each [...-by-toolgate] mark stands for redacted or omitted text. \
+         {WARNING}; make a narrower edit."
+    )
+}
+
 /// `result` with the notice, or `None` if it holds no stand-in or has a notice already.
 ///
 /// Some clients show a model only the content, and some only the structured content, so both get
@@ -17,10 +24,7 @@ pub fn with_alteration_notice(result: &str) -> Option<String> {
     if !stand_in::is_in_result(result) || has_notice(result) {
         return None;
     }
-    let notice = format!(
-        "{ALTERED} Each [...-by-toolgate] mark stands for redacted or omitted text. \
-         {WARNING}; make a narrower edit."
-    );
+    let notice = alteration_notice();
     let parsed = ToolResult::parse(result).ok()?;
     let structured = parsed.structured().and_then(|json| Object::parse_valid(json).ok());
     let mut blocks = parsed.content();

@@ -8,7 +8,7 @@ use crate::condition::Evaluator;
 use crate::guard::{Assessment, Trait};
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Condition, Effect, Labels, Limit, Location, Meter, OutputRule, Per,
+    Action, Budget, CallFacts, Condition, Effect, Footprint, Labels, Limit, Location, Meter, OutputRule, Per,
     Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust, Unevaluable,
 };
 
@@ -241,7 +241,8 @@ impl ToolPolicy {
         let labels = &Labels::default();
         let guard = &Assessment::default();
         let now = UNIX_EPOCH;
-        let call = CallFacts { principal, client: None, run: "", labels, arguments, guard, now };
+        let footprint = Footprint::none();
+        let call = CallFacts { principal, client: None, run: "", labels, arguments, footprint, guard, now };
         self.decide_by(&call, is_included)
     }
 

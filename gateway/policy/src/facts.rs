@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde_json::Value;
 
 use crate::guard::{Assessment, Profile, Traits};
-use crate::{Effect, Rate, Risk, Trust};
+use crate::{Effect, Footprint, Rate, Risk, Trust};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ToolFacts {
@@ -61,6 +61,7 @@ pub struct CallFacts<'a> {
     pub run: &'a str,
     pub labels: &'a Labels,
     pub arguments: &'a Value,
+    pub footprint: &'a Footprint,
     /// What the guard makes of the call.
     pub guard: &'a Assessment,
     pub now: SystemTime,

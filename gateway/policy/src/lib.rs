@@ -3,10 +3,12 @@
 //! A [`Policy`] is a set of rules and limits, in which order means nothing. It is narrowed once to
 //! each tool, as a [`ToolPolicy`], and that is what judges calls.
 
+mod client_tool;
 mod condition;
 mod decision;
 mod effect;
 mod facts;
+mod footprint;
 pub mod guard;
 mod json_path;
 mod limit;
@@ -18,10 +20,12 @@ mod rule;
 mod scope;
 mod trust;
 
+pub use client_tool::{CLIENT_NAMESPACE, ClientTool};
 pub use condition::{ArgumentUse, Condition, ConditionError, Unevaluable};
 pub use decision::{Decision, GUARD, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
+pub use footprint::{Control, Footprint, OwnFiles};
 pub use json_path::{JsonPath, PathSegment};
 pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate, Repeats};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};

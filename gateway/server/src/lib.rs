@@ -5,6 +5,7 @@
 mod admin;
 mod call;
 mod handshake;
+pub mod hooks;
 pub mod http;
 mod lists;
 mod outgoing;

@@ -96,6 +96,21 @@ impl Store {
         Ok(outcome)
     }
 
+    /// Spends a single-use approval whose call has been admitted without it.
+    pub async fn use_up_approval(&self, approval: Approval) -> Result<()> {
+        let claims = Claims {
+            principal: approval.ask.principal.clone(),
+            run: approval.ask.run.clone(),
+            started_at: approval.requested_at,
+            labels_judged: None,
+            labels_gathered: BTreeSet::new(),
+            traits_gathered: Traits::new(),
+            approval: Some(Box::new(approval)),
+            charges: Vec::new(),
+        };
+        self.backend().spend(claims).await.map(drop)
+    }
+
     /// Gives back the approval and the allowances of an admitted call that was never sent. Its
     /// labels stay, which errs on the safe side.
     pub async fn refund(&self, claims: Claims) -> Result<()> {

@@ -10,10 +10,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use toolgate_core::CallRecord;
 use toolgate_policy::Labels;
 
 use crate::approvals::{NewRuling, PageStart};
 use crate::artifacts::NewArtifact;
+use crate::client_calls::{AnnouncedCall, OpenCallQuery};
 use crate::error::Result;
 use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
 use crate::labels::{Gathering, LabelQuery};
@@ -24,10 +26,14 @@ use crate::{
     StoredArtifact, Suspension, Target,
 };
 
+/// The tables whose rows a sweep removes by their column `expires_at`.
+pub const EXPIRING_TABLES: [&str; 6] =
+    ["announcements", "approvals", "checkpoints", "counters", "intakes", "labels"];
+
 /// A database, and its own upkeep.
 #[async_trait]
 pub trait Backend:
-    Admissions + ApprovalStore + Controls + Intakes + Runs + Artifacts + Send + Sync
+    Admissions + ApprovalStore + ClientCalls + Controls + Intakes + Runs + Artifacts + Send + Sync
 {
     fn ledger(&self) -> Arc<dyn LedgerQueries>;
 
@@ -84,6 +90,18 @@ pub trait ApprovalStore {
     -> Result<Result<Approval, RulingRefusal>>;
 
     async fn use_up_rejection(&self, id: &str) -> Result<()>;
+}
+
+/// What joins the hook events of one call.
+#[async_trait]
+pub trait ClientCalls {
+    async fn open_calls(&self, query: OpenCallQuery) -> Result<Vec<CallRecord>>;
+
+    async fn announce(&self, announcement: AnnouncedCall) -> Result<()>;
+
+    async fn announced_run(&self, principal: &str, key: &str) -> Result<Option<String>>;
+
+    async fn withdraw_announcement(&self, principal: &str, key: &str, run: &str) -> Result<()>;
 }
 
 /// What runs remember for the guard.

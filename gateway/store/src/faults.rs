@@ -23,6 +23,8 @@ pub enum Fault {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum StoreOperation {
     Admit,
+    AnnounceCall,
+    AnnouncedRun,
     Approval,
     ApprovalFor,
     Artifact,
@@ -38,6 +40,7 @@ pub enum StoreOperation {
     Memory,
     ObserveOutcome,
     PutArtifact,
+    OpenClientCalls,
     Refund,
     Remember,
     RequestApproval,

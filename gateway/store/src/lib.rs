@@ -15,6 +15,7 @@
 //! *.mark         which database was here and how far it had got, so that another is noticed
 //! admin.url      where the admin listener is, for as long as a gateway holds the file locked
 //! serving/       a locked file for each gateway that is serving, with how it is doing
+//! hooks/         the socket of the process that answers hooks
 //! tokens/        logins to upstreams, which the OAuth crate keeps
 //! ```
 //!
@@ -41,6 +42,7 @@ mod backend;
 mod blocking;
 mod certificates;
 mod checkpoints;
+mod client_calls;
 mod clock;
 mod console;
 mod counters;

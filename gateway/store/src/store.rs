@@ -55,8 +55,9 @@ impl Store {
         self.perform(StoreOperation::Examine, self.backend().examine()).await
     }
 
-    /// Removes what has expired.
+    /// Removes what has expired, and ends the calls of clients that have died.
     pub async fn sweep(&self) -> Result<()> {
+        self.end_unreported_calls().await?;
         self.backend().sweep().await
     }
 

@@ -8,10 +8,14 @@ pub use handoffs::lint_handoffs;
 pub use namespace::lint_namespace;
 use serde_json::Value;
 use toolgate_config::{Config, Diagnostic, Namespace, PolicyOrigin, SEPARATOR, Severity, nearest};
-use toolgate_policy::{Action, Patterns, Rule, ToolFacts, Trust};
+use toolgate_policy::{Action, ClientTool, Patterns, Rule, ToolFacts, Trust};
 use toolgate_wire::Method;
 
-use crate::{Item, Lock, describe, methods, pinned_tools};
+use crate::client_tools::may_name_client_tool;
+use crate::{Item, Lock, client_tools, describe, methods, pinned_tools};
+
+const COMMON_TOOLS: &str = "every client's own tools are `builtin__shell`, `builtin__read`, \
+    `builtin__write` and `builtin__fetch`";
 
 struct PinnedTool {
     facts: ToolFacts,
@@ -32,6 +36,12 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     }
     let real_tools = tools.len();
     tools.extend(config.namespaces.iter().flat_map(|namespace| pseudo_tools(namespace, lock)));
+    let first_client_tool = tools.len();
+    tools.extend(ClientTool::COMMON.map(|(name, _)| PinnedTool {
+        facts: ClientTool::facts(name, &Value::Null),
+        input_schema: client_tools::input_schema(name),
+    }));
+    let (gateway_tools, client_tools) = tools.split_at(first_client_tool);
     let policy = &config.policies.policy;
     let origins = &config.policies.origins;
     let mut problems: Vec<_> = origins
@@ -47,7 +57,11 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         if covered.is_empty()
             || rule.when.as_ref().is_some_and(|when| when.source().contains("uri"))
         {
-            covered.extend(tools.iter().skip(real_tools).filter(is_covered));
+            covered.extend(gateway_tools.iter().skip(real_tools).filter(is_covered));
+        }
+        // Nor need it allow for a client's own tools, unless it names them.
+        if names_client_tools(origin) {
+            covered.extend(client_tools.iter().filter(is_covered));
         }
         if let Some((when, place)) = rule.when.as_ref().zip(origin.when.as_ref()) {
             problems.extend(
@@ -59,6 +73,11 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     }
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
+}
+
+fn names_client_tools(origin: &PolicyOrigin) -> bool {
+    let mut patterns = origin.patterns.iter();
+    patterns.any(|(key, pattern, _)| *key == "tools" && ClientTool::own_name(pattern).is_some())
 }
 
 /// Warns of the baseline rule in its older form. The baseline is copied into each deployment, so a
@@ -113,7 +132,7 @@ fn unmatched_patterns(
             unpinned.clone().any(|namespace| spans_namespaces || prefix == namespace.name);
         let (kind, known): (_, Vec<&String>) = match *key {
             // Nothing can be said of tools that have not been pinned yet.
-            "tools" if may_match_unpinned => continue,
+            "tools" if may_match_unpinned || may_name_client_tool(pattern) => continue,
             "tools" => ("pinned tool", tools.iter().map(|tool| &tool.facts.name).collect()),
             "principals" | "groups" if config.gateway.principals.provider.is_some() => continue,
             "principals" => {
@@ -136,6 +155,7 @@ fn unmatched_patterns(
         if glob.add(pattern).is_ok() && !known.iter().any(|name| glob.matches(name)) {
             let help = match nearest(pattern, known.iter().map(|name| name.as_str())) {
                 Some(name) => format!("did you mean `{name}`?"),
+                None if ClientTool::own_name(pattern).is_some() => COMMON_TOOLS.into(),
                 None if *key == "tools" => {
                     "policies name a tool `namespace__upstreamname`, whatever its prefix".into()
                 }

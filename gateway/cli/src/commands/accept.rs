@@ -58,6 +58,7 @@ pub fn accept(
             losses
         }
         Some(database) if config.gateway.is_state_known => {
+            super::stop_residents(&config.gateway).map_err(Error::Process)?;
             Vec::from_iter(crate::process::run(async |_| {
                 Ok(toolgate_store::accept(&config.gateway, database).await?)
             })?)

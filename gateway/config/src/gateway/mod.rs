@@ -162,11 +162,25 @@ impl Gateway {
         }
     }
 
+    /// The folders of namespaces, policies and agents.
+    pub fn document_folders(&self) -> [PathBuf; 3] {
+        DOCUMENT_FOLDERS.map(|name| self.folder.join(name))
+    }
+
+    /// The state folder, and the files that the configuration takes secrets from.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let documents = self.document_folders();
+        let is_public =
+            |path: &PathBuf| *path == self.file || *path == self.lock || documents.contains(path);
+        let closed = self.closed_paths.get().into_iter().flatten();
+        closed.filter(|path| !is_public(path)).cloned().collect()
+    }
+
     /// Closes the gateway's own files, and `secret_files`, to every sandbox of this configuration.
     pub(crate) fn close_to_sandboxes(&self, secret_files: Vec<PathBuf>) {
         let mut paths = secret_files;
         paths.extend([self.file.clone(), self.lock.clone(), self.state.clone()]);
-        paths.extend(DOCUMENT_FOLDERS.map(|name| self.folder.join(name)));
+        paths.extend(self.document_folders());
         paths.sort();
         paths.dedup();
         self.closed_paths.get_or_init(|| paths);

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolgate_core::Secrets;
-use toolgate_policy::Trust;
+use toolgate_policy::{CLIENT_NAMESPACE, Trust};
 
 use self::lifecycle::LifecycleKeys;
 use self::resilience::{BreakerKeys, CanaryKeys};
@@ -28,7 +28,7 @@ use self::tools::ToolKeys;
 use self::upstream::{UNDER_MCP, UpstreamKeys};
 use crate::pattern::FilterPattern;
 use crate::reader::types::{Choice, Count, NonEmptyList, OneOf, TableOf, Time, string_schema};
-use crate::reader::{Field, Flatten, Keys, ValueType, keys};
+use crate::reader::{Field, Flatten, Keys, ValueType, defaults, keys};
 use crate::sandbox::SandboxProfile;
 use crate::{
     BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
@@ -223,7 +223,27 @@ impl Namespace {
             .is_some_and(|(start, _)| !start.is_empty() && start == self.prefix)
     }
 
+    /// Stands for the client in calls of its own tools. It is in no configuration, and never
+    /// started.
+    pub fn of_client(gateway: &Gateway) -> Option<Self> {
+        let source = UpstreamSource::Unavailable("the client runs its own tools".into());
+        let name = CLIENT_NAMESPACE.to_owned();
+        let usual = defaults(|table| Self::read_or(name, table.keys(), gateway, Some(source)))?;
+        // The client runs a call as it has it, so nothing may be repaired.
+        Some(Self { trust: Trust::Guarded, arguments: ArgumentMode::Strict, ..usual })
+    }
+
     pub(crate) fn read(name: String, keys: NamespaceKeys<'_>, gateway: &Gateway) -> Option<Self> {
+        Self::read_or(name, keys, gateway, None)
+    }
+
+    /// `default_source` is for `keys` that name none.
+    fn read_or(
+        name: String,
+        keys: NamespaceKeys<'_>,
+        gateway: &Gateway,
+        default_source: Option<UpstreamSource>,
+    ) -> Option<Self> {
         let reader = keys.table.reader;
         let trust = keys.trust.read();
         let timeout = keys.timeout.read();
@@ -258,7 +278,7 @@ impl Namespace {
 
         let source = match reader.missing() {
             Some(missing) => UpstreamSource::Unavailable(missing),
-            None => source?,
+            None => source.or(default_source)?,
         };
         Some(Self {
             name,

@@ -46,6 +46,10 @@ pub struct Detail {
     /// The kinds of concern that the guard had.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub concerns: Vec<Cow<'static, str>>,
+    /// A client's own call follows a link that the model has made up. The guard counts those once
+    /// the client has reported the result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_guess: bool,
     /// The principal's groups at the time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
@@ -65,7 +69,8 @@ pub struct Detail {
     /// The sandbox profile that held the tool's program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
-    /// The parts of that profile that could not be enforced.
+    /// The parts of that profile that could not be enforced, or `redaction` where a client lets no
+    /// hook replace a result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<Cow<'static, str>>,
     /// What the upstream put to the caller.
@@ -159,6 +164,9 @@ pub struct ClientCall {
     /// The user's home folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+    /// The event came over HTTP, so its paths need not be those of this machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_remote: bool,
 }
 
 /// The trace that a call continues. Contexts are written as W3C `traceparent`s.

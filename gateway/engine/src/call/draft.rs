@@ -53,6 +53,7 @@ impl Draft {
             agent: agent.map(|agent| agent.name.clone()),
             agent_version: version.filter(|version| !version.is_empty()),
             method: (call.method != Method::CallTool).then_some(call.method),
+            client_call: call.hook.as_ref().map(|hook| hook.record.clone()),
             stages: Vec::with_capacity(8),
             ..Detail::default()
         };
@@ -89,6 +90,17 @@ impl Draft {
             max_capture: Capture::Full,
             has_rewritten_arguments: false,
         }
+    }
+
+    /// Goes on with `stored`, the entry that an earlier hook has left, perhaps in another process.
+    pub fn resume(&mut self, stored: CallRecord) {
+        let age = stored.started_at.elapsed().unwrap_or_default();
+        self.began = self.began.checked_sub(age).unwrap_or(self.began);
+        self.entry = CallRecord { code: None, ..stored };
+        // The `started` entry has the arguments, so the last one does without.
+        self.started_arguments = self.entry.arguments.take().as_deref().map(Payload::of);
+        self.entry.detail.stage = None;
+        self.entry.detail.message = None;
     }
 
     /// Holds a fallback's entry to the contract and the capture level of the call that it serves.

@@ -96,6 +96,10 @@ impl Failure {
         self.presented_as(Presentation::UnknownTool)
     }
 
+    pub fn shown(self) -> Self {
+        self.presented_as(Presentation::Message)
+    }
+
     pub fn presented_as(self, presentation: Presentation) -> Self {
         Self { presentation, ..self }
     }

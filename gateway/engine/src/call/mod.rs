@@ -10,6 +10,7 @@ mod capture;
 mod draft;
 mod failure;
 pub mod handoff;
+mod hashes;
 mod pass;
 mod request;
 
@@ -19,18 +20,21 @@ use std::time::SystemTime;
 pub use capture::scrubbed_json;
 pub use draft::Draft;
 pub use failure::{Failure, Interrupt, Presentation, Stop, rounded_up, sentence};
+pub use hashes::{call_hash, exact_hash, meaning_hash};
 pub use pass::{Contract, Pass};
 pub use request::{CallRequest, Caller, Origin, Prompter, Question, Reply, Settled};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Progress, Relay};
 use toolgate_catalog::{Builtin, Endpoint, Tool};
-use toolgate_core::{Identity, Secrets, Stage};
+use toolgate_core::{ClientCall, Identity, Secrets, Stage};
 use toolgate_store::Store;
 use toolgate_wire::call::{CallParamsError, Passthrough};
 use toolgate_wire::trace::{Hop, TraceContext};
 use toolgate_wire::{Era, Method, elicitation};
 
 use crate::engine::Engine;
+use crate::snapshot::Snapshot;
 
 /// One request, as its caller made it. Stages only ever borrow it.
 pub struct Call<'a> {
@@ -67,6 +71,8 @@ pub struct Call<'a> {
     pub defect: Option<CallParamsError>,
     /// Set if this call is a fallback for another.
     pub fallback: Option<FallbackTerms>,
+    /// Set if the tool is the client's own, which a hook reports and the client runs.
+    pub hook: Option<Box<HookTerms>>,
 
     // The ways back to the caller.
     pub cancel: CancellationToken,
@@ -86,6 +92,20 @@ pub struct Run {
     pub name: String,
     /// Neither the caller nor a session named it.
     pub is_implicit: bool,
+    /// A client's hooks report to it, so the guard watches it whatever the namespaces' trust.
+    pub has_hooks: bool,
+}
+
+/// What a hook says of a call, beside its tool and its arguments.
+#[derive(Clone)]
+pub struct HookTerms {
+    pub record: ClientCall,
+    /// The client can put a question to its user, and then runs the call or does not.
+    pub client_asks: bool,
+    /// The hook must be answered by then.
+    pub hold_until: Instant,
+    /// The call is a further command or file of the same use of the client's tool.
+    pub is_continuation: bool,
 }
 
 pub struct AnsweredQuestion {
@@ -113,6 +133,11 @@ impl Call<'_> {
 
     pub fn secrets(&self) -> &Secrets {
         &self.engine.secrets
+    }
+
+    /// Whether the guard must remember what the call brings.
+    pub fn needs_guard(&self, snapshot: &Snapshot) -> bool {
+        snapshot.needs_guard || self.run.has_hooks
     }
 
     /// Waits for `work`, unless the caller cancels or the gateway shuts down first.

@@ -21,7 +21,7 @@ pub struct Pass {
     pub catalog: Arc<Catalog>,
     pub principal: Arc<Principal>,
     pub contract: Contract,
-    /// See [`Config::needs_guard`].
+    /// See [`Call::needs_guard`].
     pub needs_guard: bool,
     suspensions: Arc<[Suspension]>,
 }
@@ -58,7 +58,7 @@ impl Pass {
             contract: Contract::at(&call.endpoint, &snapshot.config),
             config: Arc::clone(&snapshot.config),
             catalog: Arc::clone(&snapshot.catalog),
-            needs_guard: snapshot.needs_guard,
+            needs_guard: call.needs_guard(snapshot),
             suspensions,
         })
     }

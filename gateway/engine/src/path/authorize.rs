@@ -11,13 +11,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use toolgate_adapter::Delegation;
-use toolgate_core::{Code, Stage, cpu_bound};
+use toolgate_core::{Code, Stage, cpu_bound, cpu_heavy};
 use toolgate_policy::guard::{Assessment, Trait, Traits};
-use toolgate_policy::{Action, CallFacts, Decision, Labels};
+use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels};
 use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
 use crate::call::{Call, Draft, Failure, Origin};
+use crate::footprint::footprint;
 use crate::guard::{GuardFindings, GuardedCall};
 use crate::path::resolve::Resolved;
 use crate::path::validate::{Outbound, Valid};
@@ -26,6 +27,8 @@ use crate::upstream::delegation;
 /// A call that policy allows, or will allow once a person has approved it.
 pub struct Authorized {
     outbound: Arc<Outbound>,
+    /// `None` unless the tool is a client's own.
+    footprint: Option<Box<Footprint>>,
     decision: Decision,
     assessment: Box<Assessment>,
     /// The labels and traits that the run had, unless nothing reads them.
@@ -37,6 +40,10 @@ pub struct Authorized {
 impl Authorized {
     pub fn outbound(&self) -> &Arc<Outbound> {
         &self.outbound
+    }
+
+    pub fn footprint(&self) -> Option<&Footprint> {
+        self.footprint.as_deref()
     }
 
     pub fn decision(&self) -> &Decision {
@@ -87,18 +94,24 @@ pub async fn authorize(
     let resolved = outbound.resolved();
     let pass = resolved.pass();
     let reads_labels = resolved.tool().policy.reads_labels(&pass.principal);
+    let footprint = call.hook.as_ref().map(|hook| {
+        let tool = &resolved.tool().policy.tool;
+        Box::new(cpu_heavy(|| footprint(&pass.config, tool, valid.tree(), &hook.record)))
+    });
+    let touched = footprint.as_deref().unwrap_or(Footprint::none());
     let mut labels = None;
     let mut findings = GuardFindings::default();
     if reads_labels || pass.needs_guard {
         let stored = Box::pin(call.store().labels(call.principal(), &call.run.name)).await;
         let stored = labels.insert(Box::new(stored.map_err(store_failure)?));
         if resolved.tool().policy.reads_guard(&pass.principal) {
-            findings = Box::pin(consult_guard(call, &valid, &stored.traits)).await?;
+            findings = Box::pin(consult_guard(call, &valid, touched, &stored.traits)).await?;
         }
     }
     let GuardFindings { assessment, grant, depends_on_run } = findings;
-    let decision = decide(call, &valid, labels.as_deref(), &assessment);
+    let decision = decide(call, &valid, touched, labels.as_deref(), &assessment);
     draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
+    draft.entry.detail.follows_guess = assessment.is_guess && call.hook.is_some();
     pass.enforce(draft, &decision)?;
     draft.note_decision(&pass.config, &decision);
     if let Some(grant) = &grant {
@@ -111,18 +124,20 @@ pub async fn authorize(
     }
     let assessment = Box::new(assessment);
     let depends_on_labels = reads_labels || depends_on_run;
-    Ok(Authorized { outbound, decision, assessment, labels, depends_on_labels, delegation })
+    Ok(Authorized { outbound, footprint, decision, assessment, labels, depends_on_labels, delegation })
 }
 
 async fn consult_guard(
     call: &Call<'_>,
     valid: &Valid,
+    footprint: &Footprint,
     traits: &Traits,
 ) -> Result<GuardFindings, Failure> {
     let outbound = valid.outbound();
     let guarded = GuardedCall {
         tool: &outbound.tool().policy.tool,
         arguments: valid.tree(),
+        footprint,
         bytes: outbound.arguments().map_or(0, str::len),
         principal: call.principal(),
         run: &call.run.name,
@@ -136,7 +151,7 @@ pub fn store_failure(cause: StoreError) -> Failure {
     Failure::store_unavailable(Stage::Authorize, cause)
 }
 
-fn decide(call: &Call<'_>, valid: &Valid, labels: Option<&Labels>, guard: &Assessment) -> Decision {
+fn decide(call: &Call<'_>, valid: &Valid, footprint: &Footprint, labels: Option<&Labels>, guard: &Assessment) -> Decision {
     let outbound = valid.outbound();
     let no_labels = Labels::default();
     let facts = CallFacts {
@@ -145,6 +160,7 @@ fn decide(call: &Call<'_>, valid: &Valid, labels: Option<&Labels>, guard: &Asses
         run: &call.run.name,
         labels: labels.unwrap_or(&no_labels),
         arguments: valid.tree(),
+        footprint,
         guard,
         now: SystemTime::now(),
     };

@@ -5,15 +5,17 @@ use std::time::SystemTime;
 
 use tokio::time::Instant;
 use toolgate_catalog::{Builtin, Endpoint};
-use toolgate_core::{Stage, Trace};
+use toolgate_core::{CallRecord, Stage, Trace};
+use toolgate_store::StoreError;
 use toolgate_telemetry::own_context;
 use toolgate_wire::Method;
 use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
 use toolgate_wire::json::Object;
 use toolgate_wire::trace::TraceContext;
 
+use crate::announcements::key_in_request;
 use crate::call::{
-    AnsweredQuestion, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, Origin, Prompter,
+    AnsweredQuestion, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, HookTerms, Origin, Prompter,
     Run,
 };
 use crate::engine::Engine;
@@ -30,19 +32,32 @@ pub async fn identify(engine: &Engine, mut request: CallRequest) -> Identified<'
     let started_at = SystemTime::now();
     let id = engine.call_ids.next(started_at);
     let mut refusal = None;
-    let run = match named_run(&mut request) {
-        Some(name) => Run { name: engine.secrets.redact(&name).into_owned(), is_implicit: false },
-        None => match engine.runs.of(&request.caller.principal.name).await {
-            Ok(name) => Run { name, is_implicit: true },
-            Err(cause) => {
-                refusal = Some(Failure::store_unavailable(Stage::Identify, cause));
-                // A run of its own, which no later call can take for the current one.
-                Run { name: id.clone(), is_implicit: false }
-            }
-        },
-    };
+    let run = find_run(engine, &mut request).await.unwrap_or_else(|cause| {
+        refusal = Some(Failure::store_unavailable(Stage::Identify, cause));
+        // A run of its own, which no later call can take for the current one.
+        Run { name: id.clone(), is_implicit: false, has_hooks: false }
+    });
     let beginning = Beginning { id, began, started_at };
-    Identified { refusal, ..build(engine, request, beginning, run, None) }
+    Identified { refusal, ..build(engine, request, beginning, run, None, None) }
+}
+
+/// The call of a client's own tool in `run`. With `stored`, it is the call that has this entry.
+pub fn identify_hooked<'a>(
+    engine: &'a Engine,
+    request: CallRequest,
+    run: String,
+    terms: HookTerms,
+    stored: Option<CallRecord>,
+) -> Identified<'a> {
+    let started_at = stored.as_ref().map_or_else(SystemTime::now, |entry| entry.started_at);
+    let id = stored.as_ref().map_or_else(|| engine.call_ids.next(started_at), |it| it.id.clone());
+    let beginning = Beginning { id, began: Instant::now(), started_at };
+    let run = Run { name: run, is_implicit: false, has_hooks: true };
+    let mut identified = build(engine, request, beginning, run, None, Some(Box::new(terms)));
+    if let Some(stored) = stored {
+        identified.draft.resume(stored);
+    }
+    identified
 }
 
 /// The call of the tool `name` in place of `first`. It has the same caller and run.
@@ -85,7 +100,7 @@ pub fn identify_fallback<'a>(
     let started_at = SystemTime::now();
     let id = first.engine.call_ids.next(started_at);
     let beginning = Beginning { id, began: Instant::now(), started_at };
-    let mut fallback = build(first.engine, request, beginning, first.run.clone(), Some(terms));
+    let mut fallback = build(first.engine, request, beginning, first.run.clone(), Some(terms), None);
     fallback.draft.inherit(first_draft, first);
     fallback
 }
@@ -97,14 +112,27 @@ struct Beginning {
     started_at: SystemTime,
 }
 
-/// The run that the front names, or else the message, or else the session.
-fn named_run(request: &mut CallRequest) -> Option<String> {
-    let in_message = match &mut request.params {
-        Ok(params) => params.run.take(),
-        Err(bad) => bad.params.run.take(),
-    };
+/// The run that the front names, or else the message, or else a client's hook, or else the session.
+async fn find_run(engine: &Engine, request: &mut CallRequest) -> Result<Run, StoreError> {
+    let params = request.params.as_mut().unwrap_or_else(|bad| &mut bad.params);
     let caller = &mut request.caller;
-    caller.named_run.take().or(in_message).or_else(|| caller.session_run.clone())
+    let principal = &caller.principal.name;
+    let explicit = |name: &str| {
+        let name = engine.secrets.redact(name).into_owned();
+        Run { name, is_implicit: false, has_hooks: false }
+    };
+    if let Some(name) = caller.named_run.take().or(params.run.take()) {
+        return Ok(explicit(&name));
+    }
+    if let Some(key) = key_in_request(caller.client.as_deref(), params)
+        && let Some(name) = Box::pin(engine.store.announced_run(principal, &key)).await?
+    {
+        return Ok(Run { name, is_implicit: false, has_hooks: true });
+    }
+    match &caller.session_run {
+        Some(name) => Ok(explicit(name)),
+        None => Ok(Run { name: engine.runs.of(principal).await?, is_implicit: true, has_hooks: false }),
+    }
 }
 
 fn build(
@@ -113,6 +141,7 @@ fn build(
     Beginning { id, began, started_at }: Beginning,
     run: Run,
     fallback: Option<FallbackTerms>,
+    hook: Option<Box<HookTerms>>,
 ) -> Identified<'_> {
     let CallRequest { caller, params, origin, cancel, progress, prompter, relay } = request;
     let (mut params, defect) = match params {
@@ -153,6 +182,7 @@ fn build(
         passthrough: params.passthrough,
         defect,
         fallback,
+        hook,
         cancel,
         progress,
         prompter,

@@ -4,7 +4,7 @@
 //! Each stage takes the value that the stage before it made, and that nothing else can make. So a
 //! stage cannot be skipped or reordered without a compile error, and `dispatch` can send only the
 //! `Outbound` that `validate` checked and `authorize` judged. A stage uses earlier stages and
-//! never a later one. Only this file and `fallback.rs` know them all.
+//! never a later one. Only this file, `fallback.rs` and `hooks` know them all.
 //!
 //! A check on calls belongs in `authorize`, and a check on results in `shape/inspect.rs`.
 
@@ -13,6 +13,7 @@ mod authorize;
 mod builtin;
 mod dispatch;
 mod fallback;
+mod hooks;
 mod identify;
 mod limit;
 mod record;
@@ -30,11 +31,12 @@ use std::sync::Arc;
 use approve::{ApprovalWait, approve};
 use authorize::authorize;
 use dispatch::{Dispatched, dispatch};
+pub use hooks::HookRequest;
 use identify::{Identified, identify};
 use limit::limit;
 use record::{Recorded, Released, record};
 use remember::{Judged, remember};
-use repeats::{Checked, RepeatGuard, repeats};
+use repeats::{Checked, RepeatGuard, Replay, repeats};
 use resolve::resolve;
 use settle::{FollowUp, settle};
 use shape::{Shaped, Unshaped, shape};
@@ -57,6 +59,13 @@ struct Carried<'a> {
     follow_up: FollowUp,
 }
 
+/// A call that may have its answer.
+#[expect(clippy::large_enum_variant, reason = "nearly every call is the large one")]
+enum Admitted<'a> {
+    Recorded(Recorded<'a>),
+    Replay(Replay),
+}
+
 impl Engine {
     /// Governs, makes and records one call. Run the future to its end, or the call goes
     /// unrecorded: to give up on it, use [`CallRequest::cancel`].
@@ -68,7 +77,7 @@ impl Engine {
             (None, Some(own)) => Box::pin(builtin::answer(&call, &mut draft, own)).await,
             (None, None) => govern(&call, &mut draft, &mut carried).await,
         };
-        if self.snapshot().needs_guard {
+        if call.needs_guard(&self.snapshot()) {
             outcome = Box::pin(remember(&call, &draft, &carried.judged, outcome)).await;
         }
         let settled = settle(&call, draft, outcome, carried.follow_up).await;
@@ -98,6 +107,21 @@ async fn one_pass<'a>(
     draft: &mut Draft,
     carried: &mut Carried<'a>,
 ) -> Result<Shaped, Stop> {
+    let answer = match admit(call, draft, carried).await? {
+        Admitted::Replay(replay) => Unshaped::replayed(replay),
+        Admitted::Recorded(recorded) => {
+            send(call, draft.enter(Stage::Dispatch), recorded, &mut carried.follow_up).await?
+        }
+    };
+    Ok(shape(call, draft.enter(Stage::Shape), answer).await?)
+}
+
+/// The stages up to `dispatch`, which are all that a client's own tool gets before it runs.
+async fn admit<'a>(
+    call: &Call<'a>,
+    draft: &mut Draft,
+    carried: &mut Carried<'a>,
+) -> Result<Admitted<'a>, Stop> {
     let resolved = resolve(call, draft.enter(Stage::Resolve)).await?;
     let valid = validate(call, draft.enter(Stage::Validate), resolved)?;
     carried.judged.outbound = Some(Arc::clone(valid.outbound()));
@@ -105,18 +129,16 @@ async fn one_pass<'a>(
     carried.judged.is_unsteered = authorized.is_unsteered();
     carried.judged.is_guess = authorized.assessment().is_guess;
     // `repeats` and `approve` enter the record only where they have something to do.
-    let answer = match repeats(call, draft, authorized, &mut carried.repeats).await? {
-        Checked::Replay(replay) => Unshaped::replayed(replay),
-        Checked::Original(original) => {
-            let approved = approve(call, draft, original, &mut carried.approval).await?;
-            let queued = &mut carried.queued;
-            let guard = &mut carried.repeats;
-            let reserved = limit(call, draft.enter(Stage::Limit), approved, queued, guard).await?;
-            let recorded = record(call, draft.enter(Stage::Record), reserved, guard).await?;
-            send(call, draft.enter(Stage::Dispatch), recorded, &mut carried.follow_up).await?
-        }
+    let original = match repeats(call, draft, authorized, &mut carried.repeats).await? {
+        Checked::Replay(replay) => return Ok(Admitted::Replay(replay)),
+        Checked::Original(original) => original,
     };
-    Ok(shape(call, draft.enter(Stage::Shape), answer).await?)
+    let approved = approve(call, draft, original, &mut carried.approval).await?;
+    let queued = &mut carried.queued;
+    let guard = &mut carried.repeats;
+    let reserved = limit(call, draft.enter(Stage::Limit), approved, queued, guard).await?;
+    let recorded = record(call, draft.enter(Stage::Record), reserved, guard).await?;
+    Ok(Admitted::Recorded(recorded))
 }
 
 /// Gets an answer from the call's own tool, or else from a fallback. It cannot start a new pass,

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use toolgate_catalog::Tool;
 use toolgate_core::{Code, Stage, cpu_bound};
-use toolgate_policy::guard::{Exchange, Intake};
+use toolgate_policy::Footprint;
+use toolgate_policy::guard::{Exchange, Intake, Part, parts_to_remember};
+use toolgate_store::StoreError;
 use toolgate_wire::Method;
 use toolgate_wire::text::head;
 
@@ -28,6 +30,8 @@ pub struct Judged {
     pub is_unsteered: bool,
     /// The call follows a link that the model has made up.
     pub is_guess: bool,
+    /// Set for a client's own tool.
+    pub footprint: Option<Box<Footprint>>,
 }
 
 pub async fn remember(
@@ -44,20 +48,31 @@ pub async fn remember(
     };
     let arguments = judged.outbound.as_ref().and_then(|outbound| outbound.arguments());
     let arguments = arguments.unwrap_or("{}");
-    let intake = cpu_bound(shown.len() + arguments.len(), || {
-        let exchange = Exchange {
-            call: &call.id,
-            tool: &tool.canonical_name,
-            profile: &tool.policy.tool.profile,
-            arguments: &parsed(arguments),
-            result: parsed(shown),
-            is_unsteered: judged.is_unsteered,
-            is_guess: judged.is_guess,
+    let intakes = cpu_bound(shown.len() + arguments.len(), || {
+        let footprint = judged.footprint.as_deref().unwrap_or(Footprint::none());
+        let intake_of = |part: Part<'_>| {
+            let exchange = Exchange {
+                call: &call.id,
+                tool: &tool.canonical_name,
+                profile: part.profile,
+                arguments: &part.arguments,
+                result: parsed(shown),
+                is_unsteered: judged.is_unsteered,
+                is_guess: judged.is_guess,
+            };
+            Intake::of(exchange, call.store().fingerprinter())
         };
-        Intake::of(exchange, call.store().fingerprinter())
+        let arguments = parsed(arguments);
+        let parts = parts_to_remember(&tool.policy.tool.profile, &arguments, footprint);
+        Vec::from_iter(parts.into_iter().map(intake_of))
     });
-    let store = call.store();
-    match store.remember(call.principal(), &call.run.name, intake, call.started_at).await {
+    let store_all = async {
+        for intake in intakes {
+            call.store().remember(call.principal(), &call.run.name, intake, call.started_at).await?;
+        }
+        Ok::<_, StoreError>(())
+    };
+    match store_all.await {
         Ok(()) => outcome,
         Err(cause) => {
             let what =

@@ -26,11 +26,10 @@ use tokio::time::{Instant, sleep};
 use toolgate_core::{Code, Stage, recorded_key};
 use toolgate_policy::Effect;
 use toolgate_store::{EarlierCall, RepeatKey};
-use toolgate_wire::digest::sha256;
 use toolgate_wire::meta;
 use toolgate_wire::result::ToolResult;
 
-use crate::call::{Call, Draft, Failure, Stop};
+use crate::call::{Call, Draft, Failure, Stop, call_hash};
 use crate::in_flight::Membership;
 use crate::path::authorize::Authorized;
 use crate::path::validate::Outbound;
@@ -164,15 +163,15 @@ pub async fn repeats<'a>(
     Ok(Checked::Original(Original { authorized, repeat_key }))
 }
 
-/// These hashes are stored, so their inputs must stay as they are.
 fn repeat_key(call: &Call<'_>, outbound: &Outbound) -> Option<RepeatKey> {
     let key = call.idempotency_key.as_deref();
-    if outbound.tool().behaviour.effect == Effect::Read && key.is_none() {
+    // A client's own read is `started` too, for the event after it to find.
+    if outbound.tool().behaviour.effect == Effect::Read && key.is_none() && call.hook.is_none() {
         return None;
     }
-    let parts = [call.principal(), outbound.tool_name(), &outbound.meaning_hash()].join("\0");
+    let arguments = outbound.arguments().unwrap_or("{}");
     Some(RepeatKey {
-        call_hash: sha256(parts.as_bytes()),
+        call_hash: call_hash(call.principal(), outbound.tool_name(), arguments),
         key: key.map(|key| recorded_key(call.principal(), key)),
         doubt_lasts: outbound.resolved().namespace().uncertain_for,
     })

@@ -72,20 +72,24 @@ impl Inputs {
 }
 
 impl Registry {
+    /// Fails if the lock has lost pins that it had.
+    pub fn read_lock(config: &Config) -> Result<Lock, LockError> {
+        let lock = LockFile::new(&config.gateway.lock).read()?;
+        let memory = PinMemory::of(config);
+        memory.check_present(&lock)?;
+        memory.remember(&lock)?;
+        Ok(lock)
+    }
+
     /// The registry serves nothing until it is [configured](Self::configure).
-    pub fn open(
+    pub fn new(
         config: &Arc<Config>,
+        lock: Lock,
         adapter_for: AdapterFactory,
         store: Store,
         stop: CancellationToken,
         tasks: TaskTracker,
-    ) -> Result<Arc<Self>, LockError> {
-        let lock_path = config.gateway.lock.clone();
-        let lock = LockFile::new(&lock_path).read()?;
-        let memory = PinMemory::of(config);
-        memory.check_present(&lock)?;
-        memory.remember(&lock)?;
-
+    ) -> Arc<Self> {
         let empty = Snapshot::new(Arc::clone(config), Catalog::default(), Vec::new());
         let inputs = Inputs {
             config: Arc::clone(config),
@@ -95,9 +99,9 @@ impl Registry {
             in_use: Vec::new(),
             just_pinned: Vec::new(),
         };
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             adapter_for,
-            lock_path,
+            lock_path: config.gateway.lock.clone(),
             inputs: Mutex::new(inputs),
             snapshot: ArcSwap::from_pointee(empty),
             changed: watch::Sender::new(()),
@@ -105,7 +109,7 @@ impl Registry {
             drift_log: DriftLog::default(),
             stop,
             tasks,
-        }))
+        })
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -109,6 +109,12 @@ impl Lease {
         Self(Arc::new(Leased { upstream, _stops_it: stop.drop_guard() }))
     }
 
+    pub fn never_started(namespace: Namespace) -> Self {
+        let role = UpstreamRole::Namespace { is_pinned: false };
+        let upstream = Upstream::new(Arc::new(namespace), false, role, None);
+        Self::new(Arc::new(upstream), CancellationToken::new())
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

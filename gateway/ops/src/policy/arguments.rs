@@ -3,13 +3,23 @@
 use serde_json::Value;
 use toolgate_catalog::{Item, Lock, Tool, arguments_offline};
 use toolgate_config::{ArgumentMode, Config, SEPARATOR};
-use toolgate_policy::ToolFacts;
+use toolgate_core::ClientCall;
+use toolgate_engine::footprint;
+use toolgate_policy::{Footprint, ToolFacts};
 
 /// `arguments` under the upstream's names, repaired, and with the fixed ones merged in. They need
 /// not fit the tool's schema, so that a case can give only those that a rule reads.
 pub fn as_judged(config: &Config, lock: &Lock, tool: &ToolFacts, arguments: Value) -> Value {
     let arguments = repaired(config, lock, tool, &arguments).unwrap_or(arguments);
     arguments_offline(config, tool, arguments)
+}
+
+/// What a client's own tool would touch if the deployment's folder were its project. Blocks.
+pub fn footprint_offline(config: &Config, tool: &ToolFacts, arguments: &Value) -> Footprint {
+    let folder = Some(config.gateway.folder.to_string_lossy().into_owned());
+    let home = std::env::home_dir().map(|home| home.to_string_lossy().into_owned());
+    let place = ClientCall { cwd: folder.clone(), project: folder, home, ..ClientCall::default() };
+    footprint(config, tool, arguments, &place)
 }
 
 /// `None` for a tool that has no usable pin.

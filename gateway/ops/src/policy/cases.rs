@@ -10,14 +10,14 @@ use toolgate_config::{
 };
 use toolgate_policy::guard::{
     Circumstances, Exchange, Fingerprinter, Intake, Memory, Profile, ToolSketch, Trait, Traits,
-    assess,
+    assess, parts_to_remember,
 };
 use toolgate_policy::{
-    CallFacts, Decision, Effect, GUARD, Hints, Labels, Principal, Risk, Rule, ToolFacts,
+    CallFacts, ClientTool, Decision, Effect, GUARD, Hints, Labels, Principal, Risk, Rule, ToolFacts,
     ToolPolicy, Trust,
 };
 
-use super::arguments::as_judged;
+use super::arguments::{as_judged, footprint_offline};
 
 pub struct CaseReport {
     pub passed: usize,
@@ -93,21 +93,26 @@ fn recall(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<(Memory, Tr
     let mut traits = Traits::new();
     for EarlierExchange { tool, arguments, result } in &case.earlier {
         let tool = match case.imagined {
-            Some(_) => imagine(tool, Effect::Read, Trust::Guarded, arguments, &BTreeSet::new()),
-            None => facts_offline(config, lock, tool).map_err(|error| error.to_string())?,
+            Some(_) if ClientTool::own_name(tool).is_none() => imagine(tool, Effect::Read, Trust::Guarded, arguments, &BTreeSet::new()),
+            _ => facts_offline(config, lock, tool, arguments).map_err(|error| error.to_string())?,
         };
-        let exchange = Exchange {
-            call: "",
-            tool: &tool.name,
-            profile: &tool.profile,
-            arguments,
-            result: result.clone(),
-            is_unsteered: !traits.contains(&Trait::UntrustedContent),
-            is_guess: false,
-        };
-        let intake = Intake::of(exchange, fingerprinter);
-        traits.extend(&tool.profile.traits | &intake.traits());
-        intakes.push(intake);
+        let is_unsteered = !traits.contains(&Trait::UntrustedContent);
+        traits.extend(&tool.profile.traits);
+        let footprint = footprint_offline(config, &tool, arguments);
+        for part in parts_to_remember(&tool.profile, arguments, &footprint) {
+            let exchange = Exchange {
+                call: "",
+                tool: &tool.name,
+                profile: part.profile,
+                arguments: &part.arguments,
+                result: result.clone(),
+                is_unsteered,
+                is_guess: false,
+            };
+            let intake = Intake::of(exchange, fingerprinter);
+            traits.extend(intake.traits());
+            intakes.push(intake);
+        }
     }
     Ok((Memory::new(fingerprinter, intakes, false), traits))
 }
@@ -117,14 +122,15 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
         Some(imagined) => {
             imagine(&case.tool, imagined.effect, imagined.trust, &case.arguments, &case.tool_labels)
         }
-        None => facts_offline(config, lock, &case.tool).map_err(|error| error.to_string())?,
+        None => facts_offline(config, lock, &case.tool, &case.arguments).map_err(|error| error.to_string())?,
     };
     tool.labels.extend(case.tool_labels.iter().cloned());
     let arguments = &as_judged(config, lock, &tool, case.arguments.clone());
     let (memory, traits) = recall(config, lock, case)?;
     let allowed = &config.gateway.guard.allowed;
-    let guard =
-        &assess(&tool, arguments, Circumstances { traits: &traits, memory: &memory, allowed });
+    let footprint = &footprint_offline(config, &tool, arguments);
+    let circumstances = Circumstances { traits: &traits, memory: &memory, allowed, footprint };
+    let guard = &assess(&tool, arguments, circumstances);
     let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
     let configured =
         || config.gateway.principals.named(name).map(|principal| principal.groups.clone());
@@ -138,6 +144,7 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
         run: "test",
         labels: &Labels { traits, ..case.labels.clone() },
         arguments,
+        footprint,
         guard,
         now: case.now.unwrap_or_else(SystemTime::now),
     };

@@ -11,12 +11,12 @@ use toolgate_core::cpu_heavy;
 use toolgate_engine::GuardedCall;
 use toolgate_policy::guard::{Assessment, Circumstances, Fingerprinter, Memory, Trait, assess};
 use toolgate_policy::{
-    Action, CallFacts, Decision, Labels, Overflow, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
+    Action, CallFacts, Decision, Footprint, Labels, Overflow, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
 };
 use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;
 
-use super::arguments::as_judged;
+use super::arguments::{as_judged, footprint_offline};
 
 /// The call to explain.
 pub struct HypotheticalCall<'a> {
@@ -41,6 +41,7 @@ pub struct Explanation {
     pub is_listed: bool,
     /// The labels that the call was judged by.
     pub labels: Labels,
+    pub footprint: Footprint,
     pub guard: Assessment,
     pub rules: Vec<RuleExplanation>,
     /// The ids of the limits that would count the call.
@@ -131,11 +132,12 @@ pub async fn explain(
     labels.traits.extend(call.labels.iter().filter_map(|label| Trait::parse(label)));
 
     let lock = cpu_heavy(|| LockFile::new(&config.gateway.lock).read())?;
-    let tool = facts_offline(config, &lock, call.tool.trim())?;
+    let tool = facts_offline(config, &lock, call.tool.trim(), &call.arguments)?;
     let arguments = cpu_heavy(|| as_judged(config, &lock, &tool, call.arguments));
     let call = HypotheticalCall { arguments, ..call };
-    let guard = assess_guard(config, store, &call, &tool, &labels).await?;
-    Ok(cpu_heavy(|| judge(config, &call, tool, labels, guard, &suspensions)))
+    let footprint = cpu_heavy(|| footprint_offline(config, &tool, &call.arguments));
+    let guard = assess_guard(config, store, &call, &tool, &footprint, &labels).await?;
+    Ok(cpu_heavy(|| judge(config, &call, tool, footprint, labels, guard, &suspensions)))
 }
 
 async fn assess_guard(
@@ -143,17 +145,20 @@ async fn assess_guard(
     store: Option<&Store>,
     call: &HypotheticalCall<'_>,
     tool: &ToolFacts,
+    footprint: &Footprint,
     labels: &Labels,
 ) -> Result<Assessment, StoreError> {
     let traits = &labels.traits;
     let Some(store) = store else {
         let memory = &Memory::new(Fingerprinter::unkeyed(), Vec::new(), false);
         let allowed = &config.gateway.guard.allowed;
-        return Ok(assess(tool, &call.arguments, Circumstances { traits, memory, allowed }));
+        let circumstances = Circumstances { traits, memory, allowed, footprint };
+        return Ok(assess(tool, &call.arguments, circumstances));
     };
     let guarded = GuardedCall {
         tool,
         arguments: &call.arguments,
+        footprint,
         bytes: usize::MAX,
         principal: &call.principal.name,
         run: call.run.unwrap_or_default(),
@@ -167,6 +172,7 @@ fn judge(
     config: &Config,
     call: &HypotheticalCall<'_>,
     tool: ToolFacts,
+    footprint: Footprint,
     labels: Labels,
     guard: Assessment,
     suspensions: &[Suspension],
@@ -180,6 +186,7 @@ fn judge(
         run: run.unwrap_or_default(),
         labels: &labels,
         arguments,
+        footprint: &footprint,
         guard: &guard,
         now: SystemTime::now(),
     });
@@ -194,6 +201,7 @@ fn judge(
         rule: decision.decider().map(String::from),
         is_listed: policy.standing_decision(principal).action != Action::Deny,
         labels,
+        footprint,
         guard,
         rules: rules.collect(),
         limits: policy.limits_for(principal).map(|limit| limit.id.clone()).collect(),

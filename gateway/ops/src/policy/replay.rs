@@ -6,10 +6,10 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
-use toolgate_core::{CallRecord, MASK};
-use toolgate_engine::GuardedCall;
+use toolgate_core::{CallRecord, MASK, cpu_heavy};
+use toolgate_engine::{GuardedCall, footprint};
 use toolgate_policy::guard::Assessment;
-use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
+use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels, Principal, ToolPolicy};
 use toolgate_store::{Filter, Store, StoreError};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::stand_in::REDACTED;
@@ -101,13 +101,20 @@ impl Judge<'_> {
         if self.tools.len() >= MAX_CACHED_TOOLS {
             self.tools.clear();
         }
+        let Some(arguments) = whole_arguments(call) else { return Ok(None) };
+        // What a client's own tool does is told from each call's arguments.
+        if call.detail.client_call.is_some() {
+            self.tools.remove(&call.tool);
+        }
         let policy = self.tools.entry(call.tool.clone()).or_insert_with(|| {
-            let facts = facts_offline(self.config, self.lock, &call.tool).ok()?;
+            let facts = facts_offline(self.config, self.lock, &call.tool, &arguments).ok()?;
             Some(ToolPolicy::new(&self.config.policies.policy, facts))
         });
-        let (Some(policy), Some(arguments)) = (policy, whole_arguments(call)) else {
-            return Ok(None);
-        };
+        let Some(policy) = policy else { return Ok(None) };
+        let footprint = call.detail.client_call.as_ref().map(|place| {
+            cpu_heavy(|| footprint(self.config, &policy.tool, &arguments, place))
+        });
+        let footprint = footprint.as_ref().unwrap_or(Footprint::none());
         let as_it_was = Principal {
             name: call.principal.clone(),
             groups: call.detail.groups.clone(),
@@ -126,6 +133,7 @@ impl Judge<'_> {
             let guarded = GuardedCall {
                 tool: &policy.tool,
                 arguments: &arguments,
+                footprint,
                 bytes: call.detail.arguments_bytes,
                 principal: &call.principal,
                 run: &call.run,
@@ -144,6 +152,7 @@ impl Judge<'_> {
             run: &call.run,
             labels: &labels,
             arguments: &arguments,
+            footprint,
             guard: &guard,
             now: call.started_at,
         })))

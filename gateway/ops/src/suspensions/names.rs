@@ -1,7 +1,8 @@
 //! From the name that an operator gives to the one that a suspension must have.
 
-use toolgate_catalog::{Catalog, Item, Lock, LockFile};
+use toolgate_catalog::{Catalog, Item, Lock, LockFile, may_name_client_tool};
 use toolgate_config::{Config, Namespace, OnDrift, SEPARATOR, nearest};
+use toolgate_policy::{CLIENT_NAMESPACE, ClientTool};
 use toolgate_store::{Store, Target};
 use toolgate_wire::Method;
 
@@ -49,12 +50,19 @@ impl<'a> NameLookup<'a> {
                 for name in configured.chain(pinned.map(|(name, _)| name)) {
                     lookup.add_spelling(name, name);
                 }
+                lookup.add_spelling(CLIENT_NAMESPACE, CLIENT_NAMESPACE);
             }
             Target::Tool => {
                 let methods = [Method::ReadResource, Method::Complete]
                     .map(|method| Item::Tool(method.as_str().into()));
                 for (namespace, pins) in pinned {
                     pins.keys().chain(&methods).for_each(|item| lookup.add_item(namespace, item));
+                }
+                for (common, _) in ClientTool::COMMON {
+                    lookup.add_item(CLIENT_NAMESPACE, &Item::Tool(common.into()));
+                }
+                if may_name_client_tool(name) {
+                    lookup.add_spelling(name, name);
                 }
             }
         }

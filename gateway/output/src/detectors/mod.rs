@@ -30,7 +30,9 @@ const API_KEYS: &str = r"
     | npm_[A-Za-z0-9]{36} | pypi-AgE[\w-]{30,} | hf_[A-Za-z0-9]{30,}
     | xox[abeprs]-[\w-]{10,} | hooks\.slack\.com/services/[\w/]{20,}
     | [sr]k_(live|test)_[A-Za-z0-9]{16,} | SG\.[\w-]{20,}\.[\w-]{20,}
-    | sk-(ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}";
+    | sk-(ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}
+    | (?<file>\.env(\.[\w.-]{1,40})?)[:-]([0-9]+[:-])?(export\x20)?[A-Z_][A-Z0-9_]*=[\x22'\\]{0,2}
+        (?<setting>(?u:[^\s\x22'\\])+)";
 /// Either marker. A key with no `END` marker nearby goes as far as it looks like one.
 const PRIVATE_KEYS: &str = r"
       -----BEGIN\x20[A-Z0-9\x20]{0,20}PRIVATE\x20KEY(\x20BLOCK)?-----
@@ -93,6 +95,10 @@ pub fn find_outside_signed_links(detector: Detector, text: &str) -> Vec<Range<us
     found
 }
 
+fn is_env_template(name: &str) -> bool {
+    [".example", ".sample", ".template", ".dist"].iter().any(|ending| name.contains(ending))
+}
+
 /// The range to report for a match of the detector's pattern, or `None` for a false positive.
 /// The range begins no earlier than `from`.
 fn confirm(detector: Detector, text: &str, hit: Range<usize>, from: usize) -> Option<Range<usize>> {
@@ -114,8 +120,16 @@ fn confirm(detector: Detector, text: &str, hit: Range<usize>, from: usize) -> Op
         }
         Detector::ApiKeys => {
             let captures = compiled(detector)?.captures(matched);
-            if let Some(value) = captures.and_then(|captures| captures.name("value")) {
+            if let Some(value) = captures.as_ref().and_then(|captures| captures.name("value")) {
                 return Some(hit.start + value.start()..hit.end);
+            }
+            // A search through a folder shows lines of `.env`, whose values have no form to go by.
+            if let Some(captures) = &captures
+                && let Some((file, setting)) = captures.name("file").zip(captures.name("setting"))
+            {
+                let is_whole_name = starts_word(before) || before.ends_with(b"/");
+                return (is_whole_name && !is_env_template(file.as_str()))
+                    .then(|| hit.start + setting.start()..hit.end);
             }
             // Within Base64 or a longer word, a key's prefix occurs by chance. After an escape such
             // as `%3D`, it begins a value in a URL.

@@ -1,20 +1,11 @@
 //! Runs conditions on one call.
 
-use std::collections::HashMap;
-
-use cel::common::types::{
-    CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelTimestamp,
-    CelUInt,
-};
-use cel::common::value::Val;
 use cel::{Context, ExecutionError};
-use chrono::{DateTime, Utc};
-use serde_json::Value;
 use toolgate_wire::text::excerpt;
 
 use super::Condition;
 use super::functions::{environment, metered};
-use crate::guard::Trait;
+use super::variables::variable;
 use crate::{CallFacts, ToolFacts};
 
 /// Why a condition gave neither true nor false on a call.
@@ -27,8 +18,6 @@ impl Unevaluable {
         Self(format!("the caller's groups are not known, as its token has no claim `{claim}`"))
     }
 }
-
-type Boxed<'a> = Box<dyn Val + 'a>;
 
 /// Evaluates conditions on one call. Builds each variable once, and only when a condition needs it.
 pub struct Evaluator<'a> {
@@ -81,79 +70,4 @@ fn explain(error: ExecutionError) -> String {
         }
         _ => "a value has the wrong type or range".to_owned(),
     }
-}
-
-fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Boxed<'a> {
-    match name {
-        "args" => json(call.arguments),
-        "tool" => map([
-            ("name", text(&tool.name)),
-            ("namespace", text(&tool.namespace)),
-            ("effect", text(tool.effect.as_str())),
-            ("risk", text(tool.risk.as_str())),
-            ("trust", text(tool.trust.as_str())),
-            ("labels", texts(&tool.labels)),
-            ("traits", words(Trait::words(&tool.profile.traits))),
-        ]),
-        "principal" => {
-            let known =
-                [("name", text(&call.principal.name)), ("labels", texts(&call.labels.principal))];
-            let has_groups = call.principal.missing_groups_claim.is_none();
-            map(known
-                .into_iter()
-                .chain(has_groups.then(|| ("groups", texts(&call.principal.groups)))))
-        }
-        "client" => {
-            let client = call.client.unwrap_or_default();
-            let (name, version) = client.rsplit_once('/').unwrap_or((client, ""));
-            map([("name", text(name)), ("version", text(version))])
-        }
-        "run" => map([
-            ("id", text(call.run)),
-            ("labels", texts(&call.labels.run)),
-            ("traits", words(Trait::words(&call.labels.traits))),
-        ]),
-        "guard" => {
-            let origins = call.guard.origins.iter().map(|(_, origin)| origin.as_str());
-            map([("concerns", words(call.guard.kinds())), ("origins", words(origins))])
-        }
-        // `now`
-        _ => Box::new(CelTimestamp::from(DateTime::<Utc>::from(call.now).fixed_offset())),
-    }
-}
-
-fn json(value: &Value) -> Boxed<'_> {
-    match value {
-        Value::Null => Box::new(CelNull),
-        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
-        Value::Number(number) => match (number.as_i64(), number.as_u64()) {
-            (Some(signed), _) => Box::new(CelInt::from(signed)),
-            (_, Some(large)) => Box::new(CelUInt::from(large)),
-            _ => Box::new(CelDouble::from(number.as_f64().unwrap_or_default())),
-        },
-        Value::String(string) => text(string),
-        Value::Array(elements) => {
-            Box::new(CelList::from(elements.iter().map(json).collect::<Vec<_>>()))
-        }
-        Value::Object(members) => {
-            map(members.iter().map(|(key, value)| (key.as_str(), json(value))))
-        }
-    }
-}
-
-fn text(text: &str) -> Boxed<'_> {
-    Box::new(CelString::from(text))
-}
-
-fn texts<'a>(items: impl IntoIterator<Item = &'a String>) -> Boxed<'a> {
-    words(items.into_iter().map(String::as_str))
-}
-
-fn words<'a>(items: impl IntoIterator<Item = &'a str>) -> Boxed<'a> {
-    Box::new(CelList::from(items.into_iter().map(text).collect::<Vec<_>>()))
-}
-
-fn map<'a>(members: impl IntoIterator<Item = (&'a str, Boxed<'a>)>) -> Boxed<'a> {
-    let members = members.into_iter().map(|(key, value)| (CelMapKey::from(key), value));
-    Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
 }

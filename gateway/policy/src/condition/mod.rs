@@ -6,6 +6,7 @@ mod evaluate;
 mod functions;
 mod paths_and_urls;
 mod prepare;
+mod variables;
 
 use std::sync::Arc;
 

@@ -9,13 +9,15 @@ use super::functions::{CHARGE, MATCHES, NAMES};
 use super::{ConditionError, Reads};
 
 /// The variables of a condition, each with its fields. The fields of `args` depend on the tool.
-pub const VARIABLES: [(&str, &[&str]); 7] = [
+pub const VARIABLES: [(&str, &[&str]); 9] = [
     ("args", &[]),
     ("tool", &["name", "namespace", "effect", "risk", "trust", "labels", "traits"]),
     ("principal", &["name", "groups", "labels"]),
-    ("client", &["name", "version"]),
+    ("client", &["name", "version", "cwd", "project", "home"]),
     ("run", &["id", "labels", "traits"]),
     ("guard", &["concerns", "origins"]),
+    ("shell", &["commands", "hazards", "unknown"]),
+    ("touched", &["paths", "reads", "writes", "removes", "outside", "hosts", "controls"]),
     ("now", &[]),
 ];
 const TYPES: [&str; 8] = ["bool", "int", "uint", "double", "string", "list", "map", "null_type"];
@@ -117,7 +119,7 @@ impl Rewriter {
         if let Some(field) = field.filter(|field| root != "args" && !fields.contains(field)) {
             return Err(unknown("field", field, fields));
         }
-        self.reads.arguments |= root == "args";
+        self.reads.arguments |= matches!(root, "args" | "shell" | "touched");
         self.reads.labels |= matches!((root, field), ("run" | "principal", None | Some("labels")));
         self.reads.guard |= matches!((root, field), ("guard", _) | ("run", None | Some("traits")));
         self.reads.call_context |= matches!(root, "client" | "run" | "now");

@@ -116,6 +116,16 @@ impl Assessment {
         self.concerns = open;
     }
 
+    /// Names `argument` in place of those that the parts of a call were given.
+    pub(super) fn attribute_to(&mut self, argument: &str) {
+        for concern in &mut self.concerns {
+            concern.argument = Some(argument.to_owned());
+        }
+        for (name, _) in &mut self.origins {
+            argument.clone_into(name);
+        }
+    }
+
     pub fn grants(&self) -> BTreeSet<&str> {
         self.concerns.iter().map(|concern| concern.grant.as_str()).collect()
     }

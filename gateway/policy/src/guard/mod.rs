@@ -13,6 +13,7 @@
 
 mod address;
 mod arguments;
+mod client_calls;
 mod code;
 mod concern;
 mod fingerprint;
@@ -28,6 +29,7 @@ mod traits;
 mod vocabulary;
 
 pub use address::{AllowList, BadDestination};
+pub use client_calls::{Part, parts_to_remember};
 pub use concern::{Assessment, Concern, ConcernKind, Origin, Source, is_portable_grant};
 pub use fingerprint::Fingerprinter;
 pub use intake::{Exchange, Intake};

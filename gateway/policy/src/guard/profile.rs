@@ -14,7 +14,7 @@ use super::vocabulary::{
     OPERATION_KEYS, PATH_KEYS, READING, RECIPIENT_KEYS, SENDING, SENDING_OR_NOUN, SPENDING,
     THE_WEB, TRACKERS, TRIFLES, TYPING, WordList,
 };
-use crate::{Effect, Hints};
+use crate::{ClientTool, Effect, Hints};
 
 /// What a profile is made from.
 #[derive(Debug, Clone, Copy)]
@@ -67,6 +67,8 @@ pub struct Profile {
     /// It looks at a browser's page, and hands that page nothing.
     pub(super) only_looks: bool,
     pub(super) is_about_files: bool,
+    /// Set for a client's own tool, whose calls are checked by what they touch.
+    pub(super) client_tool: Option<ClientTool>,
 }
 
 /// Which checks a tool's calls get.
@@ -131,7 +133,16 @@ impl Profile {
             searches_web: is_reading && clues.is_web_search(),
             only_looks: clues.only_looks(),
             is_about_files: clues.is_about_files(),
+            client_tool: None,
         }
+    }
+
+    pub fn client_tool(&self) -> Option<ClientTool> {
+        self.client_tool
+    }
+
+    pub fn only_reads(&self) -> bool {
+        self.activity == Activity::Reads
     }
 
     pub fn has(&self, wanted: Trait) -> bool {

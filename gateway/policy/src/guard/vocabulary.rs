@@ -65,6 +65,16 @@ pub static TRIFLES: WordList = WordList::new(
      console",
 );
 
+/// The names of clients' own tools that only look, beside those with a verb of reading.
+pub static LOOKING: WordList = WordList::new("glob grep ls lsp search list output");
+
+// The names of programs.
+
+/// Their output is a page.
+pub static DOWNLOADERS: WordList = WordList::new("curl wget http xh lynx w3m");
+/// Their output holds issues and comments, which anyone can write.
+pub static FORGE_CLIENTS: WordList = WordList::new("gh glab");
+
 // The nouns in tools' names.
 
 pub static BROWSERS: WordList = WordList::new("browser playwright puppeteer chrome selenium");

@@ -1,11 +1,13 @@
-//! The HTTP listeners. The MCP listener serves Streamable HTTP at `/mcp`, with `/health` and
-//! `/ready` beside it. Every call passes through it, so it routes by hand, directly on hyper.
+//! The HTTP listeners. The MCP listener serves Streamable HTTP at `/mcp`, with `/hooks`,
+//! `/health` and `/ready` beside it. Every call passes through it, so it routes by hand, directly
+//! on hyper.
 
 pub(crate) mod auth;
 pub(crate) mod body;
 pub(crate) mod challenge;
 mod endpoint;
 mod forward;
+mod hooks;
 pub(crate) mod listener;
 mod mirror;
 pub(crate) mod origin;
@@ -106,7 +108,8 @@ impl RequestHandler for McpHandler {
         }
         let path = without_public_prefix(request.uri().path(), gateway);
         let agent_to_run = route::agent_at(path, "runs").map(str::to_owned);
-        if !route::is_mcp(path) && agent_to_run.is_none() {
+        let hooks_client = path.strip_prefix("/hooks/").map(str::to_owned);
+        if !route::is_mcp(path) && agent_to_run.is_none() && hooks_client.is_none() {
             return reply::closing(self.handle_public(gateway, &request, path, from).await);
         }
         let principal =
@@ -119,6 +122,9 @@ impl RequestHandler for McpHandler {
             };
         if let Some(agent) = agent_to_run {
             return Box::pin(self.handle_run(request, agent, principal)).await;
+        }
+        if let Some(client) = hooks_client {
+            return Box::pin(self.handle_hook(request, &client, principal, from)).await;
         }
         match route::endpoint(path, request.uri().query(), &principal.name, &self.service.engine) {
             Ok(endpoint) => self

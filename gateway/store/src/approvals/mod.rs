@@ -182,7 +182,8 @@ impl Store {
     }
 
     /// Rules on an open request, for `lifetime` from now, and records that in the ledger. An
-    /// operator may also reject one whose approval is still in force.
+    /// operator may also reject one whose approval is still in force, and a user's approval that
+    /// has been used can be widened.
     pub async fn decide_approval(
         &self,
         id: &str,

@@ -148,13 +148,18 @@ impl NewRuling {
             decided_by: Some(self.decider.name),
             by_user: self.decider.is_user,
             expires_at: from_micros(expires_at),
+            is_spent: false,
             ..stored
         })
     }
 
     fn is_allowed_on(&self, stored: &Approval) -> bool {
+        let is_wide = matches!(self.ruling, Ruling::Approved(scope) if scope != GrantScope::Once);
         if stored.is_spent {
-            return false;
+            // A client's own dialog takes only yes or no, so a user's yes can be widened later.
+            return is_wide
+                && stored.by_user
+                && stored.ruling == Some(Ruling::Approved(GrantScope::Once));
         }
         match stored.ruling {
             None => !(self.decider.is_user && stored.ask.needs_operator()),

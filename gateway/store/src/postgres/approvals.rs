@@ -90,7 +90,8 @@ impl ApprovalStore for Postgres {
         let decided = decision.apply(stored, clock::now());
         if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
             let sql = "UPDATE approvals
-                SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5 WHERE id = $1";
+                SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5, spent = FALSE
+                WHERE id = $1";
             let ruling = ruling.map(Ruling::stored);
             transaction.run(sql, &[id, &ruling, decided_by, by_user, &micros(*expires_at)]).await?;
         }

@@ -8,6 +8,7 @@ mod admissions;
 mod approvals;
 mod artifacts;
 mod connection;
+mod client_calls;
 mod controls;
 mod format;
 mod identity;
@@ -32,7 +33,7 @@ pub use replicas::{Replica, Replicas, SessionHost};
 pub use server::Server;
 use ulid::Ulid;
 
-use crate::backend::{Backend, Runs};
+use crate::backend::{Backend, EXPIRING_TABLES, Runs};
 use crate::clock;
 use crate::error::Result;
 use crate::folder::StateFolder;
@@ -93,7 +94,7 @@ impl Postgres {
 
     async fn remove_expired_rows(&self) -> Result<()> {
         let connection = self.server.for_call().await?;
-        for table in ["approvals", "checkpoints", "counters", "intakes", "labels"] {
+        for table in EXPIRING_TABLES {
             // It waits for no row, so it cannot deadlock with an admission that renews some.
             let sql = format!(
                 "DELETE FROM {table} WHERE ctid = ANY (ARRAY (

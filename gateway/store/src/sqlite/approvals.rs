@@ -80,7 +80,8 @@ impl ApprovalStore for Sqlite {
             let decided = decision.apply(stored, now);
             if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
                 let sql = "UPDATE approvals
-                    SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5 WHERE id = ?1";
+                    SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5, spent = FALSE
+                    WHERE id = ?1";
                 let ruling = ruling.map(Ruling::stored);
                 db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at)))?;
             }

@@ -34,6 +34,7 @@ pub const GOVERNANCE: Format = Format {
     migrations: &[
         include_str!("governance/revocations.sql"),
         include_str!("governance/intakes.sql"),
+        include_str!("governance/announcements.sql"),
     ],
 };
 

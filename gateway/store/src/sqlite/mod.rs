@@ -10,6 +10,7 @@ mod accept;
 mod admissions;
 mod approvals;
 mod artifacts;
+mod client_calls;
 mod controls;
 mod export;
 mod format;
@@ -35,7 +36,7 @@ use rusqlite::Connection;
 use statements::Statements;
 use tokio::sync::Mutex;
 
-use crate::backend::{Backend, Runs};
+use crate::backend::{Backend, EXPIRING_TABLES, Runs};
 use crate::blocking::blocking;
 use crate::error::Result;
 use crate::folder::StateFolder;
@@ -80,7 +81,7 @@ impl Sqlite {
 
     async fn remove_expired_rows(&self) -> Result<()> {
         let remove = |db: &Connection, now| {
-            for table in ["approvals", "checkpoints", "counters", "intakes", "labels"] {
+            for table in EXPIRING_TABLES {
                 db.run(&format!("DELETE FROM {table} WHERE expires_at < ?1"), [now])?;
             }
             Ok(())

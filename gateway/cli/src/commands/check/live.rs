@@ -140,6 +140,7 @@ async fn try_tool(
         run: "",
         labels: &Labels::default(),
         arguments: &judged,
+        footprint: &Default::default(),
         guard: &Default::default(),
         now: SystemTime::now(),
     };

@@ -164,6 +164,7 @@ pub async fn prune(
 }
 
 pub fn migrate(out: &mut impl Write, config: &Config, format: FormatArgs) -> Result<(), Error> {
+    crate::commands::stop_residents(&config.gateway).map_err(Error::Process)?;
     let Moved { entries, head, kept_sessions } = crate::process::run(async |_| {
         Ok(toolgate_store::migrate(&config.gateway, ProgressLine::new("Moving").into_percentage())
             .await?)

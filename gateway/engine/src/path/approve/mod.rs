@@ -4,15 +4,19 @@
 //! comes, from the user at the client or from an operator, it is stored and the call starts over.
 //! So an approved call is always judged again by the policy that is then in force. The approval is
 //! only found here: it is used up as the store admits the call.
+//!
+//! A client that runs a tool itself may ask its user itself. The call then goes on with its request
+//! open, and the answer shows in whether the client runs it.
 
 mod hold;
 mod question;
 
 use hold::{Hold, HoldEnd};
+use tokio::time::Instant;
 use toolgate_config::{Approvals, LOCAL_PRINCIPAL};
-use toolgate_core::{Code, Stage};
+use toolgate_core::{ApprovalUse, Code, Stage};
 use toolgate_policy::{Approver, GrantLimit};
-use toolgate_store::{Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling};
+use toolgate_store::{Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError};
 use toolgate_wire::elicitation::{self, Reach, UserAnswer};
 use toolgate_wire::text::visible_json;
 
@@ -30,7 +34,7 @@ const TOO_MANY: &str =
 const REJECTED: &str = "A person rejected this call. Nothing was sent. Do not try it again, or in \
     another way, unless the user asks.";
 
-/// A call that has an approval in force, or needs none.
+/// A call that has an approval in force, needs none, or is run only if its client gets one.
 pub struct Approved {
     original: Original,
     approval: Option<Box<Approval>>,
@@ -42,6 +46,8 @@ pub struct ApprovalWait {
     hold: Option<Hold>,
     /// The answer that the request brought counts once.
     has_used_answer: bool,
+    /// The open request that the client is to put to its user, in its own dialog.
+    pub left_to_client: Option<Box<Approval>>,
 }
 
 impl Approved {
@@ -65,9 +71,10 @@ pub async fn approve(
     wait: &mut ApprovalWait,
 ) -> Result<Approved, Stop> {
     let mut approval = None;
+    wait.left_to_client = None;
     if original.authorized().needs_approval() {
         let obtained = Box::pin(obtain(call, draft, original.authorized(), wait)).await?;
-        approval = Some(Box::new(obtained));
+        approval = obtained.map(Box::new);
     }
     Ok(Approved { original, approval })
 }
@@ -79,18 +86,26 @@ struct OpenRequest<'a> {
     stored: Approval,
 }
 
+/// `None` if the question is left to the client.
 async fn obtain(
     call: &Call<'_>,
     draft: &mut Draft,
     authorized: &Authorized,
     wait: &mut ApprovalWait,
-) -> Result<Approval, Stop> {
+) -> Result<Option<Approval>, Stop> {
     let settings = settings_of(authorized);
     let request = describe(call, authorized);
-    let stored = find_or_open(call, draft, &request, settings).await?;
+    let mut stored = find_or_open(call, draft, &request, settings).await?;
     draft.note_approval(&stored);
+    let client_asks = call.hook.as_ref().is_some_and(|hook| hook.client_asks);
     match stored.ruling {
-        Some(Ruling::Approved(_)) => Ok(stored),
+        Some(Ruling::Approved(_)) => Ok(Some(stored)),
+        None if client_asks && request.approver == Approver::User => {
+            // The stored request lacks `max_grant`.
+            stored.ask = request;
+            wait.left_to_client = Some(Box::new(stored));
+            Ok(None)
+        }
         Some(Ruling::Rejected) => Err(rejected(call, draft, &stored).await.into()),
         None => Err(ask(call, draft, &OpenRequest { authorized, request, stored }, wait).await),
     }
@@ -123,7 +138,11 @@ async fn ask(
     if question.is_none() && wait.hold.is_none() {
         notify_desktop(call, pending);
     }
-    let hold = wait.hold.get_or_insert_with(|| Hold::new(settings_of(pending.authorized).wait));
+    let mut patience = settings_of(pending.authorized).wait;
+    if let Some(hook) = &call.hook {
+        patience = patience.min(hook.hold_until.saturating_duration_since(Instant::now()));
+    }
+    let hold = wait.hold.get_or_insert_with(|| Hold::new(patience));
     match hold.wait(call, draft, pending, question).await {
         Ok(HoldEnd::Answered(answer)) => store_answer(call, pending, answer).await,
         Ok(HoldEnd::Rejected(rejection)) => rejected(call, draft, &rejection).await.into(),
@@ -223,12 +242,33 @@ async fn store_answer(call: &Call<'_>, pending: &OpenRequest<'_>, answer: UserAn
         }
         UserAnswer::Yes(Reach::Always) => Ruling::Approved(GrantScope::Always),
     };
-    let user = Decider { name: format!("user:{}", call.principal()), is_user: true };
-    match call.store().decide_approval(&pending.stored.id, ruling, lifetime, user).await {
+    match call.store().decide_approval(&pending.stored.id, ruling, lifetime, user_of(call)).await {
         // If an operator was quicker, the next pass finds that ruling instead.
         Ok(_) => Stop::Reconsider,
         Err(cause) => store_failure(cause).into(),
     }
+}
+
+fn user_of(call: &Call<'_>) -> Decider {
+    Decider { name: format!("user:{}", call.principal()), is_user: true }
+}
+
+/// Stores the yes that a user has given in their client's dialog, and uses it up. The client has
+/// run the call, which is how that is known.
+pub async fn note_clients_approval(call: &Call<'_>, draft: &mut Draft) -> Result<(), StoreError> {
+    let Some(ApprovalUse { id, decided_by: decided_by @ None }) = &mut draft.entry.detail.approval
+    else {
+        return Ok(());
+    };
+    let user = user_of(call);
+    *decided_by = Some(user.name.clone());
+    let once = Ruling::Approved(GrantScope::Once);
+    let lifetime = call.engine.snapshot().config.gateway.approvals.expire;
+    // If it has expired, or an operator was quicker, the user's yes is in the call's entry alone.
+    if let Ok(approval) = call.store().decide_approval(id, once, lifetime, user).await? {
+        call.store().use_up_approval(approval).await?;
+    }
+    Ok(())
 }
 
 async fn rejected(call: &Call<'_>, draft: &mut Draft, rejection: &Approval) -> Failure {

@@ -7,6 +7,8 @@ use toolgate_store::{Charge, Store};
 use toolgate_wire::digest::sha256_hex;
 
 use super::LimitCharge;
+use crate::call::Call;
+use crate::path::validate::Outbound;
 
 /// The counters that wait to hear how a call ends.
 #[derive(Default)]
@@ -20,6 +22,12 @@ impl LoopWatch {
         let all = charges.iter().map(|one| &one.charge);
         let counters = all.filter(|charge| matches!(charge.meter, Meter::Repeats(_)));
         Self { counters: counters.cloned().collect(), is_in_redis }
+    }
+
+    /// For a call whose limits were charged at an earlier hook.
+    pub fn resumed(call: &Call<'_>, outbound: &Outbound) -> Self {
+        let is_in_redis = call.store().shared_limits().is_some();
+        Self::among(&LimitCharge::all_of(call, outbound), is_in_redis)
     }
 
     pub fn is_empty(&self) -> bool {

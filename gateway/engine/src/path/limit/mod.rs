@@ -90,6 +90,10 @@ pub async fn limit<'a>(
     };
 
     let mut charges = LimitCharge::all_of(call, outbound);
+    // A patch of a hundred files is one call to the rates that catch a runaway agent.
+    if call.hook.as_ref().is_some_and(|hook| hook.is_continuation) {
+        charges.retain(|one| one.charge.meter.is_durable());
+    }
     let mut in_redis = None;
     if let Some(redis) = call.store().shared_limits()
         && !charges.is_empty()

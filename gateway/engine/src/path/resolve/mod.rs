@@ -2,6 +2,7 @@
 //! its pin. This stage takes the snapshot that the rest of the pass is judged by.
 
 mod absence;
+mod client_tool;
 mod lookup;
 mod subject;
 mod waiting;
@@ -9,6 +10,7 @@ mod waiting;
 use std::sync::Arc;
 
 pub use absence::{schema_changed, unavailable};
+pub use client_tool::find as find_client_tool;
 use lookup::Lookup;
 use toolgate_adapter::UpstreamError;
 use toolgate_catalog::Tool;
@@ -106,6 +108,9 @@ struct Outage {
 pub async fn resolve(call: &Call<'_>, draft: &mut Draft) -> Result<Resolved, Stop> {
     if let Some(refusal) = call.defect.as_ref().and_then(refusal_on_sight) {
         return Err(refusal.into());
+    }
+    if call.hook.is_some() {
+        return Ok(Box::pin(client_tool::resolve(call, draft)).await?);
     }
     let lookup = Lookup::take(call, draft).await?;
     match lookup.find(call, draft, &[])? {

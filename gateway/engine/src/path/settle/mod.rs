@@ -10,7 +10,6 @@ mod reply;
 use serde_json::json;
 use toolgate_core::{AttemptOutcome, CallRecord, CallState, Code, Event, Stage, cpu_bound};
 use toolgate_output::shorten_json;
-use toolgate_store::Store;
 use toolgate_wire::text::excerpt;
 
 use crate::call::{Call, Draft, Failure, Presentation, Reply, Settled};
@@ -154,7 +153,7 @@ async fn finish(call: &Call<'_>, mut draft: Draft, reply: Option<&Reply>, follow
     }
     log(&draft.entry);
     let is_uncertain = draft.entry.state == CallState::Uncertain;
-    write(call.store(), draft.entry).await;
+    write(call, draft.entry).await;
     if is_uncertain && let Some(late) = late {
         late::listen(call, late);
     }
@@ -193,9 +192,11 @@ fn log(entry: &CallRecord) {
     }
 }
 
-async fn write(store: &Store, entry: CallRecord) {
-    let has_started_entry = entry.step.is_some();
-    if has_started_entry && store.outage().is_none() {
+async fn write(call: &Call<'_>, entry: CallRecord) {
+    let store = call.store();
+    // The next event of a client's hooks may look for the entry, and from another process.
+    let must_be_on_disk = entry.step.is_some() || call.hook.is_some();
+    if must_be_on_disk && store.outage().is_none() {
         // If this fails the entry stays queued, and the caller is still owed its answer.
         let _ = Box::pin(store.commit(entry)).await;
     } else if was_admitted(&entry) {

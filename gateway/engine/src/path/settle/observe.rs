@@ -1,9 +1,10 @@
 //! Reports a call's end to the metrics and the trace exporter. Both are given its ledger entry, so
 //! they can hold nothing that the ledger may not.
 
-use toolgate_catalog::Builtin;
+use toolgate_catalog::{Builtin, Tool};
 use toolgate_config::{Capture, McpTransport, TraceLevel, UpstreamSource};
 use toolgate_core::CallRecord;
+use toolgate_policy::ClientTool;
 use toolgate_telemetry::{Payload, Traced, UpstreamAddress};
 use toolgate_wire::Era;
 use toolgate_wire::text::excerpt;
@@ -18,7 +19,11 @@ pub fn report(call: &Call<'_>, draft: &mut Draft, reply: Option<&Reply>) {
     let engine = call.engine;
     let name = &draft.entry.tool;
     // A name that a caller made up must not become a label.
-    let is_known = draft.tool.as_ref().is_some_and(|tool| tool.canonical_name == *name)
+    let is_made_up = |tool: &Tool| {
+        matches!(tool.client_tool(), Some(ClientTool::Other | ClientTool::OtherServer))
+    };
+    let is_its_own = |tool: &Tool| tool.canonical_name == *name && !is_made_up(tool);
+    let is_known = draft.tool.as_deref().is_some_and(is_its_own)
         || Builtin::named(name).is_some()
         || engine.snapshot().catalog.by_ledger_name(name).is_some();
     engine.metrics.count(&draft.entry, is_known.then_some(name));

@@ -35,7 +35,7 @@ impl Shaper<'_> {
         let own = self.outbound.resolved().shaping().budget;
         let chosen = match self.source {
             Source::Fallback { budget } => own.tightest(budget),
-            Source::Upstream { .. } | Source::Replay => own,
+            Source::Upstream { .. } | Source::Replay | Source::Client => own,
         };
         let endpoint = &self.call.endpoint;
         if endpoint.is_driven {
@@ -49,9 +49,11 @@ impl Shaper<'_> {
         }
     }
 
-    /// `None` for a fallback, whose budget is applied once, by the call that it stands in for.
+    /// `None` for a fallback, whose budget is applied once, by the call that it stands in for, and
+    /// for a client's own tool.
     pub fn budget_to_apply(&self) -> Option<Budget> {
-        (self.call.fallback.is_none() && !self.is_app_page()).then(|| self.budget())
+        let is_exempt = self.call.fallback.is_some() || self.call.hook.is_some();
+        (!is_exempt && !self.is_app_page()).then(|| self.budget())
     }
 
     /// The page of a pinned tool's MCP App is for the host to show, and no use in part.

@@ -94,6 +94,7 @@ impl Inspector {
             Source::Upstream { .. } => Links::for_call(call, outbound),
             // The links in these have been rewritten already.
             Source::Replay | Source::Fallback { .. } => None,
+            Source::Client => None,
         };
         let secrets = call.secrets().clone();
         Self {

@@ -41,6 +41,8 @@ enum Source {
         is_instance: bool,
     },
     Replay,
+    /// A client's own tool, as a hook reports it. The client has a budget of its own.
+    Client,
     /// With the budget of the fallback's own rules, which has yet to be applied.
     Fallback {
         budget: Budget,
@@ -59,6 +61,10 @@ impl Unshaped {
         let source = Source::Upstream { is_instance: delivered.is_from_instance() };
         let (outbound, result) = delivered.into_parts();
         Self { outbound, result, source }
+    }
+
+    pub fn reported(outbound: Arc<Outbound>, result: String) -> Self {
+        Self { outbound, result, source: Source::Client }
     }
 
     pub fn replayed(replay: Replay) -> Self {

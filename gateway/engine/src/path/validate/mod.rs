@@ -22,10 +22,8 @@ use toolgate_catalog::Tool;
 use toolgate_config::ArgumentMode;
 use toolgate_core::{Code, Stage, cpu_bound};
 use toolgate_wire::Method;
-use toolgate_wire::digest::sha256;
-use toolgate_wire::json::Tree;
 
-use crate::call::{Call, Draft, Failure};
+use crate::call::{Call, Draft, Failure, exact_hash};
 use crate::path::resolve::Resolved;
 
 /// A call as it will be sent, if it is. Only this module can make one, and none is ever changed.
@@ -76,27 +74,17 @@ impl Outbound {
         self.input_responses.as_deref()
     }
 
-    /// The same for arguments that differ in nothing but key order and spacing.
+    /// See [`exact_hash`].
     pub fn exact_hash(&self) -> String {
-        self.hash(|_| {})
+        exact_hash(self.arguments().unwrap_or("{}"))
     }
+}
 
-    /// Also the same however strings and numbers are spelt, as serialisers differ in that.
-    pub fn meaning_hash(&self) -> String {
-        self.hash(Tree::normalise_scalars)
-    }
-
-    fn hash(&self, normalise: fn(&mut Tree)) -> String {
-        let json = self.arguments().unwrap_or("{}");
-        cpu_bound(json.len(), || match Tree::parse(json) {
-            Ok(mut tree) => {
-                tree.sort_keys();
-                normalise(&mut tree);
-                sha256(tree.compact().as_bytes())
-            }
-            Err(_) => sha256(json.as_bytes()),
-        })
-    }
+/// The call that a client has run, as it says itself. It is too late to check anything, and the
+/// `Outbound` is only for shaping the result.
+pub fn as_reported(resolved: Resolved) -> Arc<Outbound> {
+    let arguments = resolved.arguments().cloned();
+    Arc::new(Outbound { resolved, arguments, input_responses: None })
 }
 
 pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Result<Valid, Failure> {

@@ -34,7 +34,11 @@ pub fn arguments(
     own.extend(all.members().filter(|(key, _)| !resolved.tool().fixed.contains_key(*key)));
     let mut redactor = Redactor::new(rules);
     let redacted = cpu_bound(json.len(), || redactor.json(&own.finish()));
-    let refusing = refusing_rule(rules, &redactor.counts);
+    let refusing = match resolved.tool().client_tool() {
+        None => refusing_rule(rules, &redactor.counts),
+        // The client would run the call as it has it.
+        Some(_) => rules.iter().map(Arc::as_ref).find(|rule| redactor.counts.contains_key(&rule.id)),
+    };
     draft.entry.detail.redacted.append(&mut redactor.counts);
     let Some(Redaction { id, .. }) = refusing else { return Ok(redacted) };
     draft.entry.detail.rule = Some(id.clone());

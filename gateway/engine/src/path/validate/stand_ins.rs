@@ -16,7 +16,10 @@ const ADVICE: &str = "The arguments hold a mark that toolgate put in place of re
 /// Refuses a call that can change something, if `json`, a part of it, holds a stand-in.
 pub fn refuse(call: &Call<'_>, resolved: &Resolved, json: Option<&str>) -> Result<(), Failure> {
     let was_checked = call.fallback.as_ref().is_some_and(|terms| terms.is_free_of_stand_ins);
-    if resolved.tool().behaviour.effect == Effect::Read || was_checked {
+    let tool = resolved.tool();
+    // A to-do list or a subagent's prompt may well speak of what was redacted.
+    let saves_nothing = tool.client_tool().is_some_and(|kind| !kind.can_save_text());
+    if tool.behaviour.effect == Effect::Read || saves_nothing || was_checked {
         return Ok(());
     }
     if json.is_some_and(|json| cpu_bound(json.len(), || stand_in::is_in(json))) {

@@ -16,13 +16,14 @@ use toolgate_wire::text::{head, printable};
 
 use super::address::AllowList;
 use super::arguments::Arguments;
+use super::client_calls::{Part, parts_to_check};
 use super::concern::{Assessment, Concern, ConcernKind};
 use super::intake::{Intake, namespace_of};
 use super::memory::Memory;
 use super::profile::{Activity, Profile};
 use super::traits::{Trait, Traits};
 use super::vocabulary::OPERATION_KEYS;
-use crate::{GUARD, ToolFacts};
+use crate::{ClientTool, Footprint, GUARD, ToolFacts};
 
 /// The name of an argument is the caller's to choose, where a schema allows any.
 const MAX_NAME_BYTES: usize = 40;
@@ -35,12 +36,17 @@ pub struct Circumstances<'a> {
     /// It may be left empty unless [`needs_memory`] says otherwise.
     pub memory: &'a Memory,
     pub allowed: &'a AllowList,
+    pub footprint: &'a Footprint,
 }
 
 /// Whether [`assess`] would look at the memory of a run that has taken in other people's text.
-pub fn needs_memory(tool: &ToolFacts, arguments: &Value) -> bool {
-    let profile = &tool.profile;
-    let arguments = Arguments::sort(arguments, profile);
+pub fn needs_memory(tool: &ToolFacts, arguments: &Value, footprint: &Footprint) -> bool {
+    parts_to_check(&tool.profile, arguments, footprint, true).iter().any(part_needs_memory)
+}
+
+fn part_needs_memory(part: &Part<'_>) -> bool {
+    let profile = part.profile;
+    let arguments = Arguments::sort(&part.arguments, profile);
     match profile.activity {
         Activity::Reads if !profile.has(Trait::SendsOutside) => {
             !arguments.destinations.is_empty()
@@ -58,22 +64,28 @@ pub fn needs_memory(tool: &ToolFacts, arguments: &Value) -> bool {
 }
 
 pub fn assess(tool: &ToolFacts, arguments: &Value, circumstances: Circumstances<'_>) -> Assessment {
-    let Circumstances { traits, memory, allowed } = circumstances;
-    let arguments = Arguments::sort(arguments, &tool.profile);
-    let mut judge = Judge {
-        profile: &tool.profile,
-        namespace: namespace_of(&tool.name),
-        arguments: &arguments,
-        memory,
-        allowed,
-        has_read_private_data: traits.contains(&Trait::Private),
-        assessment: Assessment::default(),
-    };
-    judge.check_destruction();
-    if traits.contains(&Trait::UntrustedContent) {
-        judge.check_steered_call();
+    let Circumstances { traits, memory, allowed, footprint } = circumstances;
+    let has_outside_prose = memory.may_have_outside_prose();
+    let mut assessment = Assessment::default();
+    for part in parts_to_check(&tool.profile, arguments, footprint, has_outside_prose) {
+        let mut judge = Judge {
+            profile: part.profile,
+            namespace: namespace_of(&tool.name),
+            arguments: &Arguments::sort(&part.arguments, part.profile),
+            memory,
+            allowed,
+            has_read_private_data: traits.contains(&Trait::Private),
+            assessment,
+        };
+        judge.check_destruction();
+        if traits.contains(&Trait::UntrustedContent) {
+            judge.check_steered_call();
+        }
+        assessment = judge.assessment;
     }
-    let mut assessment = judge.assessment;
+    if tool.profile.client_tool == Some(ClientTool::Shell) {
+        assessment.attribute_to("command");
+    }
     assessment.concerns.sort_by_key(|concern| concern.kind);
     assessment
 }

@@ -5,6 +5,7 @@ use toolgate_core::{CallRecord, Event, cpu_bound};
 use super::columns::{self, Arrays};
 use super::{LAST_CHAIN, find_call, repeats};
 use crate::Settlement;
+use crate::client_calls::owner_of;
 use crate::error::{Result, StoreError};
 use crate::ledger::chain::{ChainEnd, Column, Entry};
 use crate::ledger::recovery::end_orphan;
@@ -24,27 +25,28 @@ const WRITE: &str = "
             $1::BIGINT[], $2::TEXT[], $3::TEXT[], $4::BIGINT[], $5::TEXT[], $6::BIGINT[],
             $7::TEXT[], $8::BIGINT[], $9::TEXT[], $10::TEXT[], $11::TEXT[], $12::TEXT[],
             $13::TEXT[], $14::TEXT[], $15::TEXT[], $16::BYTEA[], $17::BIGINT[], $18::BOOLEAN[],
-            $19::TEXT[], $20::BOOLEAN[], $21::BOOLEAN[]
+            $19::TEXT[], $20::BOOLEAN[], $21::BOOLEAN[], $22::TEXT[]
         ) AS given (
             seq, kind, owner, written_at, id, started_at,
             run, step, principal, client, tool, state,
             code, arguments, detail, hash, duration_us, is_resolved,
-            fingerprint, opens, closes
+            fingerprint, opens, closes, client_owner
         )
     ), added AS (
         INSERT INTO entries
         SELECT seq, kind, owner, written_at, id, started_at, run, step, principal, client, tool,
-            state, code, arguments, detail, hash, duration_us, is_resolved, $22::BIGINT
+            state, code, arguments, detail, hash, duration_us, is_resolved, $23::BIGINT
         FROM new
     ), opened AS (
-        INSERT INTO open_calls SELECT id, owner, fingerprint FROM new WHERE opens
+        INSERT INTO open_calls
+        SELECT id, coalesce(client_owner, owner), fingerprint FROM new WHERE opens
     ), closed AS (
         DELETE FROM open_calls WHERE id = ANY (ARRAY (SELECT id FROM new WHERE closes))
     ), known AS (
         DELETE FROM doubts
         WHERE id = ANY (ARRAY (SELECT id FROM new WHERE closes AND state <> 'uncertain'))
     )
-    UPDATE chains SET seq = $23, hash = $24 WHERE chain = $22";
+    UPDATE chains SET seq = $24, hash = $25 WHERE chain = $23";
 
 /// Holds one chain until its transaction ends. Call [`flush`](Self::flush) before the commit.
 pub struct Appender<'a> {
@@ -121,6 +123,7 @@ impl<'a> Appender<'a> {
         if entries.is_empty() {
             return Ok(());
         }
+        let owners = Vec::from_iter(entries.iter().map(|entry| entry.call().and_then(owner_of)));
         let mut arrays = Arrays::default();
         for entry in entries {
             let stored = entry.columns().into_iter().chain([Column::Blob(&entry.hash)]);
@@ -128,6 +131,7 @@ impl<'a> Appender<'a> {
         }
         let hash = self.end.hash.as_slice();
         let mut params = arrays.params();
+        params.push(&owners);
         params.push(&self.chain);
         params.push(&self.end.seq);
         params.push(&hash);
@@ -144,7 +148,7 @@ async fn take_chain(connection: &Connection) -> Result<Row> {
     taken.ok_or_else(|| StoreError::Postgres("has lost rows of its table `chains`".into()))
 }
 
-/// The columns of [`WRITE`] from `duration_us` on.
+/// The columns of [`WRITE`] from `duration_us` to `closes`.
 fn derived_columns(call: Option<&CallRecord>) -> [Column<'_>; 5] {
     let flag = |is_set: bool| Column::Integer(is_set.into());
     let duration = call.and_then(|call| i64::try_from(call.detail.duration_us?).ok());

@@ -50,7 +50,7 @@ async fn first_entry(connection: &Connection, chain: i64) -> Result<Option<i64>>
 }
 
 /// A call as its latest entry has it.
-async fn find_call(connection: &Connection, id: &str) -> Result<Option<CallRecord>> {
+pub async fn find_call(connection: &Connection, id: &str) -> Result<Option<CallRecord>> {
     let sql = format!(
         "{SELECT_CALL} WHERE id = $1 AND kind = 'call'
          ORDER BY state <> 'started' DESC, written_at DESC, seq DESC LIMIT 1"

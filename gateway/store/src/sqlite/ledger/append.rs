@@ -5,6 +5,7 @@ use rusqlite::{CachedStatement, Connection, Transaction, params_from_iter};
 use toolgate_core::{CallRecord, Event};
 
 use super::{find_call, repeats};
+use crate::client_calls::ANY_CLIENT;
 use crate::error::Result;
 use crate::folder::StateFolder;
 use crate::ledger::chain::{ChainEnd, Column, Entry};
@@ -84,8 +85,8 @@ impl<'a> Appender<'a> {
 /// Ends the calls that dead processes left `started`. It takes the write lock only if there are
 /// any.
 pub fn settle_orphans(db: &Connection, folder: &StateFolder, me: &str) -> Result<()> {
-    let others: Vec<String> =
-        db.column("SELECT DISTINCT owner FROM open_calls WHERE owner <> ?1", [me])?;
+    let sql = "SELECT DISTINCT owner FROM open_calls WHERE owner <> ?1 AND owner NOT LIKE ?2";
+    let others: Vec<String> = db.column(sql, [me, ANY_CLIENT])?;
     for dead in others.iter().filter(|owner| owners::is_dead(folder, owner)) {
         let mut appender = Appender::begin(db, me)?;
         // Read under the lock, as another process may have settled them in the meantime.

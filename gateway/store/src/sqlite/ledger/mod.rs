@@ -38,7 +38,7 @@ fn first_entry(db: &Connection) -> Result<Option<i64>> {
 }
 
 /// A call as its latest entry has it.
-fn find_call(db: &Connection, id: &str) -> Result<Option<CallRecord>> {
+pub fn find_call(db: &Connection, id: &str) -> Result<Option<CallRecord>> {
     let sql = format!("{SELECT_CALL} WHERE id = ?1 AND kind = 'call' ORDER BY seq DESC LIMIT 1");
     db.row(&sql, [id], read_call)
 }

@@ -6,6 +6,7 @@
 use rusqlite::{Connection, Row};
 use toolgate_core::CallRecord;
 
+use crate::client_calls::owner_of;
 use crate::error::Result;
 use crate::ledger::repeats::{
     Abandoned, Doubt, Effects, KEYS_PER_SWEEP, KeyChange, KeyHolder, OpenCallChange,
@@ -32,6 +33,8 @@ pub fn apply_effects(db: &Connection, call: &CallRecord, owner: &str, now: i64) 
     let id = &call.id;
     match open_call {
         Some(OpenCallChange::Open) => {
+            let client = owner_of(call);
+            let owner = client.as_deref().unwrap_or(owner);
             db.run("INSERT INTO open_calls VALUES (?1, ?2)", (id, owner))?;
         }
         Some(OpenCallChange::Close) => close_call(db, id)?,

@@ -1,0 +1,130 @@
+//! Finds where a call would reach for what governs it: the gateway's files and commands, and the
+//! settings in which a client has its hooks.
+//!
+//! Paths are compared in lower case, as most desktops' file systems ignore case.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use strum::IntoStaticStr;
+use toolgate_shell::{Access, PathUse};
+
+use super::{Footprint, own_commands};
+
+/// How the paths of clients' hook settings end. One that is a folder counts with all that it holds.
+const HOOK_SETTINGS: [&str; 19] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    "claude-code/managed-settings.json",
+    "claude-code/managed-settings.d",
+    "claudecode/managed-settings.json",
+    "claudecode/managed-settings.d",
+    ".cline/hooks",
+    ".cline/plugins",
+    ".clinerules/hooks",
+    "documents/cline/hooks",
+    "documents/cline/plugins",
+    ".cursor/hooks.json",
+    "cursor/hooks.json",
+    ".codex/hooks.json",
+    ".codex/config.toml",
+    "codex/requirements.toml",
+    ".gemini/settings.json",
+    "gemini-cli/settings.json",
+    "geminicli/settings.json",
+];
+/// The endings of the files that the gateway reads from its folders of documents.
+const DOCUMENT_ENDINGS: [&str; 3] = ["toml", "yaml", "yml"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Control {
+    /// It would change the gateway's configuration, its lock or its binary.
+    Configuration,
+    /// It would read or change the state folder, or a file of secrets that the configuration names.
+    State,
+    /// It would run a command of the gateway's that changes something, or stop its process.
+    Command,
+    HookSettings,
+}
+
+/// Where a deployment is. All paths are absolute, and there are none for a client that runs on
+/// another machine.
+#[derive(Debug, Clone, Default)]
+pub struct OwnFiles {
+    /// The main file, the lock and the binary.
+    pub files: Vec<PathBuf>,
+    /// The folders of namespaces, policies and agents. A project may keep other files there too.
+    pub document_folders: Vec<PathBuf>,
+    /// The state folder, and the files of secrets.
+    pub private: Vec<PathBuf>,
+}
+
+impl OwnFiles {
+    pub(super) fn controls_in(&self, footprint: &Footprint) -> BTreeSet<Control> {
+        let mut found = BTreeSet::new();
+        if footprint.script.commands.iter().any(own_commands::is_control) {
+            found.insert(Control::Command);
+        }
+        for used in footprint.paths.iter().filter(|used| used.access != Access::Uses) {
+            let path = folded(Path::new(&used.path));
+            let is_change = used.access != Access::Reads;
+            // To remove the project itself, or more, is a hazard, about which a person is asked.
+            let takes_contents = used.access == Access::Removes
+                && !footprint.project_folders().any(|top| folded(top).starts_with(&path))
+                && !footprint.home.iter().any(|home| folded(home).starts_with(&path));
+            let takes = |own: &PathBuf| takes_contents && folded(own).starts_with(&path);
+
+            if self.private.iter().any(|own| path.starts_with(folded(own)) || takes(own)) {
+                found.insert(Control::State);
+            }
+            if is_change && (self.is_configuration(&path, used) || self.files.iter().any(takes)) {
+                found.insert(Control::Configuration);
+            }
+            if is_change && is_hook_setting(&path, used) {
+                found.insert(Control::HookSettings);
+            }
+        }
+        found
+    }
+
+    fn is_configuration(&self, path: &Path, used: &PathUse) -> bool {
+        let ending = path.extension().and_then(|ending| ending.to_str());
+        let may_be_document =
+            !used.is_exact || ending.is_some_and(|ending| DOCUMENT_ENDINGS.contains(&ending));
+        let is_in = |folder: &Path| {
+            (path == folder && is_whole_folder(used))
+                || (may_be_document && path.parent() == Some(folder))
+        };
+        // Where the folder is not known, the name must tell.
+        let looks_like_it = !used.is_exact
+            && (path.ends_with("gateway.toml")
+                || path.ends_with("gateway.lock")
+                || (ending == Some("toml") && path.with_file_name("").ends_with("policies")));
+        looks_like_it
+            || self.files.iter().any(|file| folded(file) == path)
+            || self.document_folders.iter().any(|folder| is_in(&folded(folder)))
+    }
+}
+
+fn is_hook_setting(path: &Path, used: &PathUse) -> bool {
+    HOOK_SETTINGS.iter().map(Path::new).any(|setting| {
+        let folder = setting.parent().unwrap_or(setting);
+        // A project may well have a folder called `cursor`, but has no other use for `.cursor`.
+        let is_clients_folder = |path: &Path| {
+            folder.as_os_str().as_encoded_bytes().starts_with(b".") && path.ends_with(folder)
+        };
+        path.ancestors().any(|part| part.ends_with(setting))
+            || (is_whole_folder(used) && is_clients_folder(path))
+            || (!used.is_exact && path.parent().is_some_and(is_clients_folder))
+    })
+}
+
+/// Whether the use of a folder reaches its files, which making the folder does not.
+fn is_whole_folder(used: &PathUse) -> bool {
+    used.is_recursive || used.access == Access::Removes
+}
+
+fn folded(path: &Path) -> PathBuf {
+    path.to_string_lossy().to_lowercase().into()
+}
