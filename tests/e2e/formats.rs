@@ -70,7 +70,7 @@ fn governance_3_opens_with_its_mark() {
     assert_key_stays_revoked(&d);
 }
 
-/// The latest samples also hold what the run `steered` remembers of a text with an address in it.
+/// Samples from here on also hold what the run `steered` remembers of a text with an address in it.
 fn assert_run_remembers(d: &Deployment) {
     d.configure("");
     d.upstream("a", "trust = 'guarded'");
@@ -86,6 +86,26 @@ fn governance_4_opens() {
     d.write(".toolgate/seal.key", format!("toolgate-key-1:{}\n", "7e".repeat(32)));
     assert_opens_whole(&d);
     assert_run_remembers(&d);
+}
+
+/// The latest samples hold a call that the hook of the session `hooked` has announced.
+fn assert_call_joins_session(d: &Deployment) {
+    let mut meta = modern_meta();
+    meta["claudecode/toolUseId"] = "toolu_old".into();
+    d.serve().modern().request("tools/call", json!({ "name": "a__write", "_meta": meta }));
+    assert_eq!(d.ledger().pop().unwrap()["run"], "hooked");
+}
+
+#[test]
+fn governance_5_opens() {
+    let samples = [
+        include_str!("data/governance-v3.sql"),
+        include_str!("data/governance-v4.sql"),
+        include_str!("data/governance-v5.sql"),
+    ];
+    let d = with_sqlite(&samples.concat());
+    assert_opens_whole(&d);
+    assert_call_joins_session(&d);
 }
 
 /// The sample is a dump, so this is also a restore.
@@ -115,4 +135,16 @@ fn postgres_3_opens() {
     let d = Deployment::sharing(&postgres.url(), None);
     assert_opens_whole(&d);
     assert_run_remembers(&d);
+}
+
+#[test]
+fn postgres_4_opens() {
+    let Some(postgres) = Postgres::new() else { return };
+    postgres.sql(include_str!("data/postgres-v1.sql"));
+    postgres.sql(include_str!("data/postgres-v2.sql"));
+    postgres.sql(include_str!("data/postgres-v3.sql"));
+    postgres.sql(include_str!("data/postgres-v4.sql"));
+    let d = Deployment::sharing(&postgres.url(), None);
+    assert_opens_whole(&d);
+    assert_call_joins_session(&d);
 }

@@ -35,6 +35,7 @@ mod faults;
 mod fidelity;
 mod formats;
 mod guard;
+mod hooks;
 mod http_front;
 mod http_upstreams;
 mod idempotency;

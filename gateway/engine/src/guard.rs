@@ -6,10 +6,10 @@ use serde_json::Value;
 use tokio::time::sleep;
 use toolgate_config::Config;
 use toolgate_core::{cpu_bound, cpu_heavy};
-use toolgate_policy::{Footprint, ToolFacts};
 use toolgate_policy::guard::{
     Assessment, Circumstances, Concern, Intake, Memory, Trait, Traits, assess, needs_memory,
 };
+use toolgate_policy::{Footprint, ToolFacts};
 use toolgate_store::{Approval, Store, StoreError};
 use ulid::Ulid;
 
@@ -100,7 +100,7 @@ async fn name_steps(store: &Store, assessment: &mut Assessment) -> Result<(), St
 
 impl Engine {
     /// Lets `words`, which must be the user's own, vouch for what they name in this run.
-    pub(crate) async fn note_user_words(
+    pub async fn note_user_words(
         &self,
         principal: &str,
         run: &str,

@@ -32,4 +32,5 @@ pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use resource::Location;
 pub use rule::{Approver, GrantLimit, Policy, Rule};
 pub use scope::{Patterns, RuleScope};
+pub use toolgate_shell::Access;
 pub use trust::{Action, Trust};

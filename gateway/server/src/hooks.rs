@@ -1,6 +1,6 @@
 //! Answers a client's hook event, whichever way it came.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 use toolgate_core::{Identity, cpu_bound, cpu_heavy};
@@ -39,7 +39,13 @@ pub async fn answer(engine: &Engine, given: HookEvent) -> Answered {
             return Answered { answer: failure(error.to_string()), has_session_ended: false };
         }
     };
-    complete(&mut event.folders, home, project, hop.address.is_none());
+    let folders = &mut event.folders;
+    let absolute = |folder: Option<PathBuf>| folder.filter(|folder| folder.is_absolute());
+    folders.home = absolute(home).or(folders.home.take());
+    folders.project = absolute(project).or(folders.project.take());
+    if folders.project.is_none() {
+        folders.project = cpu_heavy(|| find_project(folders, hop.address.is_none()));
+    }
     let has_session_ended = matches!(event.kind, EventKind::SessionEnded);
     let answer = match engine.hook(&HookRequest { principal, event, hop, cancel }).await {
         Ok(verdict) => cpu_bound(text.len(), || client.answer(&text, &verdict)),
@@ -48,21 +54,12 @@ pub async fn answer(engine: &Engine, given: HookEvent) -> Answered {
     Answered { answer, has_session_ended }
 }
 
-/// An agent that works outside the project that it was started in has been given that folder too,
-/// so its project is then the checkout that it is in.
-fn complete(folders: &mut Folders, home: Option<PathBuf>, project: Option<PathBuf>, is_local: bool) {
-    let Folders { cwd, project: named, home: own_home } = folders;
-    if let Some(home) = home.filter(|home| home.is_absolute()) {
-        *own_home = Some(home);
-    }
-    let holds_cwd =
-        |top: &PathBuf| top.is_absolute() && cwd.as_ref().is_none_or(|cwd| cwd.starts_with(top));
-    let checkout = || {
-        let mut parents = cwd.as_ref().filter(|_| is_local)?.ancestors();
-        let top = cpu_heavy(|| parents.find(|top| top.join(".git").exists()))?;
-        // Some people keep their home folder in git.
-        Some(top.to_owned()).filter(|top| own_home.as_ref() != Some(top))
-    };
-    let given = project.into_iter().chain(named.take()).find(holds_cwd);
-    *named = given.or_else(checkout).or_else(|| cwd.clone());
+/// Where nothing names the project, it is the checkout that the agent is in, or else its folder.
+/// Blocks.
+fn find_project(folders: &Folders, is_local: bool) -> Option<PathBuf> {
+    let cwd = folders.cwd.as_ref()?;
+    // Some people keep their home folder in git.
+    let is_checkout =
+        |top: &&Path| is_local && folders.home.as_deref() != Some(top) && top.join(".git").exists();
+    Some(cwd.ancestors().find(is_checkout).unwrap_or(cwd).to_owned())
 }

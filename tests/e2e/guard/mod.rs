@@ -7,5 +7,5 @@ mod messages;
 mod policy;
 mod questions;
 mod real_work;
-mod scene;
+pub mod scene;
 mod traits;

@@ -15,7 +15,7 @@ mod socket;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use socket::stop_residents;
@@ -80,29 +80,28 @@ pub fn hook(config: &Path, args: HookArgs) -> ExitCode {
         return resident::run(&config).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let client = args.client;
-    let (event, answer) = match read_event() {
-        Ok(event) => (Arc::clone(&event), answer_in_time(config, args, event)),
-        Err(error) => (Arc::default(), Err(error)),
-    };
-    let answer =
-        answer.unwrap_or_else(|error| client.failure(&event, &printable(&error.to_string())));
+    let mut bytes = Vec::new();
+    let answer = read_event(&mut bytes).and_then(|event| answer_in_time(config, args, event));
+    let answer = answer.unwrap_or_else(|error| {
+        // Even a part of an event can say in which form it is to be answered.
+        client.failure(&String::from_utf8_lossy(&bytes), &printable(&error.to_string()))
+    });
     // A client that has gone needs no answer.
     let _ = io::stdout().write_all(answer.stdout.as_bytes()).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(answer.stderr.as_bytes());
     ExitCode::from(answer.status)
 }
 
-fn read_event() -> Result<Arc<str>, HookError> {
-    let mut bytes = Vec::new();
+fn read_event(bytes: &mut Vec<u8>) -> Result<String, HookError> {
     let mut stdin = io::stdin().take(MAX_EVENT_BYTES as u64 + 1);
-    stdin.read_to_end(&mut bytes).map_err(HookError::Input)?;
+    stdin.read_to_end(bytes).map_err(HookError::Input)?;
     if bytes.len() > MAX_EVENT_BYTES {
         return Err(HookError::TooLarge);
     }
-    Ok(decode(&bytes).map_err(|_| HookError::Encoding)?.into())
+    Ok(decode(bytes).map_err(|_| HookError::Encoding)?.into_owned())
 }
 
-fn answer_in_time(config: PathBuf, args: HookArgs, event: Arc<str>) -> Result<Answer, HookError> {
+fn answer_in_time(config: PathBuf, args: HookArgs, event: String) -> Result<Answer, HookError> {
     let deadline = args.client.deadline(&event);
     let (sender, answer) = mpsc::sync_channel(1);
     let work = move || sender.send(find_answer(&config, &args, &event));
@@ -115,10 +114,7 @@ fn find_answer(config: &Path, args: &HookArgs, event: &str) -> Result<Answer, Ho
         client: <&str>::from(args.client).to_owned(),
         principal: args.caller.name().to_owned(),
         home: std::env::home_dir(),
-        project: ["CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR", "CURSOR_PROJECT_DIR"]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok())
-            .map(PathBuf::from),
+        project: project_of(args.client),
     };
     if let Some(url) = &args.url {
         return remote::ask(url, args.ca_file.clone(), &request, event);
@@ -134,6 +130,19 @@ fn find_answer(config: &Path, args: &HookArgs, event: &str) -> Result<Answer, Ho
         return Ok(answer);
     }
     resident::answer_alone(config, request, event)
+}
+
+/// An event's own folder follows the agent's `cd`, so the hook's surroundings know the project better.
+fn project_of(client: HookClient) -> Option<PathBuf> {
+    let variable = match client {
+        HookClient::ClaudeCode => "CLAUDE_PROJECT_DIR",
+        HookClient::Gemini => "GEMINI_PROJECT_DIR",
+        // Codex runs its hooks in the session's folder.
+        HookClient::Codex => return std::env::current_dir().ok(),
+        // Their events name it.
+        HookClient::Cline | HookClient::Cursor => return None,
+    };
+    std::env::var(variable).ok().map(PathBuf::from)
 }
 
 /// The configuration, unless it has an error that bears on hooks. One in a namespace or an agent's

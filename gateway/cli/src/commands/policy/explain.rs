@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use toolgate_config::Config;
 use toolgate_ops::policy::{Explanation, HypotheticalCall, explain};
-use toolgate_policy::Principal;
+use toolgate_policy::{Access, Footprint, Principal};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::text::printable;
 
@@ -12,7 +12,7 @@ use crate::args::{ExplainArgs, FormatArgs};
 use crate::commands::call::read_arguments;
 use crate::commands::{CommandResult, Verdict};
 use crate::error::Error;
-use crate::output::table;
+use crate::output::{shell_word, table};
 use crate::process::{block_on, with_store_interruptible};
 
 pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandResult {
@@ -68,6 +68,7 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
         joined(&labels.run),
         joined(&labels.principal)
     )?;
+    print_footprint(out, &explanation.footprint)?;
     let guard = explanation.guard_summary();
     writeln!(
         out,
@@ -94,6 +95,29 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
         .iter()
         .map(|rule| [rule.id.clone(), rule.action.as_str().into(), rule.outcome.clone()]);
     table(out, ["RULE", "ACTION", "OUTCOME"], &Vec::from_iter(rows)).map(drop)
+}
+
+/// What the variables `shell` and `touched` hold, for a client's own tool.
+fn print_footprint(out: &mut impl Write, footprint: &Footprint) -> io::Result<()> {
+    let Footprint { script, hosts, controls, .. } = footprint;
+    for command in &script.commands {
+        let words = command.wrappers.iter().chain([&command.name]).chain(&command.args);
+        let words = Vec::from_iter(words.map(|word| shell_word(word)));
+        writeln!(out, "command    {}", printable(&words.join(" ")))?;
+    }
+    let lists: [(&str, Vec<&str>); 7] = [
+        ("reads", footprint.paths_with(Access::Reads).collect()),
+        ("writes", footprint.paths_with(Access::Writes).collect()),
+        ("removes", footprint.paths_with(Access::Removes).collect()),
+        ("hosts", hosts.iter().map(String::as_str).collect()),
+        ("controls", controls.iter().map(Into::into).collect()),
+        ("hazards", script.hazards.iter().map(Into::into).collect()),
+        ("unknown", script.unknown.iter().map(Into::into).collect()),
+    ];
+    for (name, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+        writeln!(out, "{name:<11}{}", printable(&joined(items)))?;
+    }
+    Ok(())
 }
 
 fn joined<'a, T: AsRef<str> + 'a>(names: impl IntoIterator<Item = &'a T>) -> String {

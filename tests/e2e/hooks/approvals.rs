@@ -1,0 +1,86 @@
+//! Questions about a client's own calls: in its dialog, or in the gateway's queue.
+
+use super::session::*;
+use crate::support::*;
+
+const FORCE_PUSH: &str = "git push --force";
+
+#[test]
+fn a_users_question_goes_to_the_clients_dialog_and_a_yes_is_recorded() {
+    let d = project();
+    let session = d.session("s1");
+    let asked = session.bash(FORCE_PUSH).gets("ask", "overwrites or deletes history");
+    let request = d.requests().pop().unwrap();
+    assert!(!asked.reason.contains(request["id"].as_str().unwrap()));
+    session.after(&asked, printed(""));
+    assert_eq!(d.requests(), [] as [Value; 0]);
+    let call = d.ledger().pop().unwrap();
+    assert_eq!((&call["state"], &call["decision"]), (&json!("succeeded"), &json!("ask")));
+    assert_eq!(call["approval"], json!({ "id": request["id"], "decided_by": "user:local" }));
+    session.bash(FORCE_PUSH).gets("ask", "force-push");
+}
+
+#[test]
+fn the_command_that_the_user_is_shown_answers_for_good_even_after_a_yes() {
+    let d = project();
+    let session = d.session("s1");
+    let asked = session.bash(FORCE_PUSH).gets("ask", "force-push");
+    session.after(&asked, printed(""));
+    let hint = asked.answer.json()["systemMessage"].as_str().unwrap().to_owned();
+    let command = Vec::from_iter(hint.split('`').nth(1).unwrap().split(' ').skip(1));
+    d.run(&command).exits(0);
+    d.session("s2").bash("git push -f origin main").passes();
+    session.bash("rm -r ~/Documents").gets("ask", "outside the project");
+}
+
+#[test]
+fn a_question_that_the_client_did_not_put_stays_in_the_queue() {
+    let d = project();
+    let session = d.session("s1");
+    session.bash(FORCE_PUSH).gets("ask", "force-push");
+    session.tell("Stop", json!({}));
+    assert_eq!(d.ledger()[0]["state"], "cancelled");
+    d.rule_on_request("approve", &[]);
+    session.runs(FORCE_PUSH, "");
+    session.bash(FORCE_PUSH).gets("ask", "force-push");
+    d.rule_on_request("reject", &[]);
+    session.bash(FORCE_PUSH).gets("deny", "approval_rejected");
+}
+
+#[test]
+fn an_operators_question_is_never_left_to_the_user() {
+    let d = project();
+    d.policy("[[rule]]\nid = 'deploys'\ntools = ['builtin__shell']\naction = 'ask'");
+    let session = d.session("s1");
+    let refused = session.bash("make deploy").gets("deny", "approval_required");
+    // A report of a call that was refused must not count as anyone's yes.
+    session.after(&refused, printed(""));
+    assert_eq!(d.requests().len(), 1);
+
+    d.configure("approvals.wait = '45s'");
+    let event = session.announcement("Bash", json!({ "command": "make release" }));
+    std::thread::scope(|scope| {
+        let held = scope.spawn(|| d.hook("claude-code", &event));
+        until("it is asked about", || d.requests().len() == 2);
+        d.rule_on_request("approve", &[]);
+        assert_eq!(held.join().unwrap().exits(0).stdout, "");
+    });
+    assert_eq!(d.ledger().pop().unwrap()["state"], "started");
+}
+
+#[test]
+fn a_hook_that_its_client_has_ended_uses_up_no_approval() {
+    let d = project();
+    d.configure("approvals.wait = '45s'");
+    d.policy("[[rule]]\nid = 'deploys'\ntools = ['builtin__shell']\naction = 'ask'");
+    let session = d.session("s1");
+    d.write("event.json", session.announcement("Bash", json!({ "command": "make" })).to_string());
+    let mut hook = d.command(&["hook", "claude-code"]);
+    let hook =
+        Process(hook.stdin(std::fs::File::open(d.path("event.json")).unwrap()).spawn().unwrap());
+    until("it is asked about", || d.path(".toolgate/hooks").exists() && d.requests().len() == 1);
+    drop(hook);
+    assert_eq!(d.ledger_of(1)[0]["state"], "cancelled");
+    d.rule_on_request("approve", &[]);
+    session.bash("make").passes();
+}

@@ -1,0 +1,10 @@
+//! A client's own tools, as its hooks report them. The real clients are in `agents`.
+
+mod approvals;
+mod calls;
+mod faults;
+mod guard;
+mod results;
+mod rules;
+pub mod session;
+mod shared;
