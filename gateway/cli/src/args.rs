@@ -141,6 +141,8 @@ pub enum Command {
     },
     /// Go on without files or a database that are gone
     Accept(AcceptArgs),
+    /// Put back the files that a run or a call has changed
+    Undo(crate::commands::UndoArgs),
     /// Read, verify or add to the record of calls
     #[command(subcommand)]
     Ledger(LedgerCommand),

@@ -138,6 +138,7 @@ fn run(
             commands::resume(config, kind, &name, &operator)
         }
         Command::Ledger(ledger) => commands::ledger(config, ledger),
+        Command::Undo(undo) => commands::undo(config, undo),
         Command::Trace(trace) => commands::trace(config, trace),
         Command::Import(import) => import_source.map_or(Ok(Verdict::Bad), |import_source| {
             commands::import(config, &import, import_source, logs)
@@ -167,6 +168,7 @@ fn purpose_of(command: &Command) -> Purpose {
         Command::Approvals(approvals) if approvals.may_grant() => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)
+        | Command::Undo(_)
         | Command::Approvals(_)
         | Command::Keys(_)
         | Command::Console(_) => Purpose::ReadState,

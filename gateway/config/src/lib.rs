@@ -61,6 +61,7 @@ pub use gateway::principals::{Account, LOCAL_PRINCIPAL, Principals};
 pub use gateway::records::{ArtifactSettings, Capture};
 pub use gateway::stores::Stores;
 pub use gateway::telemetry::{Collector, OtlpProtocol, Telemetry};
+pub use gateway::undo::UndoSettings;
 pub use names::{NAME_RULE, RESERVED_PREFIX, SEPARATOR, is_valid_name};
 pub use namespace::command::{CommandTool, Commands, Piece, WordGroup};
 pub use namespace::delegation::{OwnCredentials, PerPrincipal};

@@ -15,7 +15,8 @@ pub use identity::{BearerToken, Digest, Identity, Proof, Provider};
 pub use ids::{CallIds, recorded_key};
 pub use record::{
     ApprovalUse, Attempt, AttemptOutcome, AuditMatch, CallRecord, CallState, ClientCall, Code,
-    Compensation, Detail, QuestionOutcome, RelayedQuestion, Resolution, Stage, Trace,
+    Compensation, Detail, FileChange, FileState, QuestionOutcome, RelayedQuestion, Resolution,
+    Stage, Trace,
 };
 pub use secrets::{
     MASK, Secrets, is_credential_name, is_plainly_credential_name, mask_line, url_password,

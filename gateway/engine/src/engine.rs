@@ -142,6 +142,7 @@ impl Engine {
         self.spawn_until_stopped(Arc::clone(self).watch_store());
         self.spawn_until_stopped(Arc::clone(self).keep_reporting_refusals());
         self.spawn_until_stopped(keep_sweeping(self.store.clone()));
+        self.spawn_until_stopped(Arc::clone(self).keep_sweeping_files());
     }
 
     /// Runs `task` in the background. It is dropped when the engine closes.

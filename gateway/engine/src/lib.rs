@@ -5,6 +5,10 @@
 mod call;
 mod path;
 
+// What is kept and shown of the files that calls change.
+mod files;
+mod preview;
+
 // The engine, and what it keeps for calls.
 mod callers;
 mod clock;
@@ -43,6 +47,7 @@ pub use clock::TokioClock;
 pub use engine::{Engine, StartError};
 pub use guard::{GuardFindings, GuardedCall};
 pub use listing::{fetch_listing, pinned_event, read_offer};
+pub use preview::{FileEdit, Preview};
 pub use registry::{AdapterFactory, remember_pins};
 pub use resources::Watcher;
 pub use snapshot::Snapshot;

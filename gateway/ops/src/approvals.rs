@@ -6,12 +6,15 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use toolgate_config::Config;
+use toolgate_engine::Preview;
 use toolgate_policy::GrantLimit;
 use toolgate_store::{
     Approval, Decider, GrantScope, ListedApproval, Ruling, RulingRefusal, Store, StoreError,
 };
+use toolgate_wire::json::{Object, ObjectWriter};
 
 use crate::Operator;
 
@@ -72,6 +75,55 @@ pub enum RulingError {
     TooWide(String),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+/// A request, as an operator is shown it.
+#[derive(Debug)]
+pub struct ShownRequest {
+    pub approval: Approval,
+    /// The arguments of the call that asked, as JSON text.
+    pub arguments: String,
+    /// For an open request to change a file.
+    pub preview: Option<Preview>,
+}
+
+/// What the diffs in a list of requests may show.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DiffSource {
+    /// Only what the caller has sent.
+    Arguments,
+    /// The text of this machine's files too, which is for those who may rule.
+    Files,
+}
+
+impl ShownRequest {
+    pub fn to_json(&self) -> String {
+        let json = self.approval.to_json_with(&self.arguments);
+        let Some(Preview { diff, notes, .. }) = &self.preview else { return json };
+        ObjectWriter::default()
+            .extend(Object::parse(&json).unwrap_or_default().members())
+            .string("diff", diff)
+            .raw("diff_notes", &serde_json::json!(notes).to_string())
+            .finish()
+    }
+}
+
+/// Like [`list`], with the diff of each request to change a file.
+pub fn list_with_diffs(
+    store: &Store,
+    all: bool,
+    source: DiffSource,
+) -> BoxStream<'_, Result<ShownRequest, StoreError>> {
+    let show = move |ListedApproval { approval, arguments }| {
+        let stored = (source == DiffSource::Files).then(|| store.previews());
+        let with_preview = move || {
+            let make = || Preview::of_request(&approval.ask, &arguments, stored.as_ref());
+            let preview = approval.ruling.is_none().then(make).flatten();
+            ShownRequest { approval, arguments, preview }
+        };
+        tokio::task::spawn_blocking(with_preview).map_err(|_| StoreError::Closed)
+    };
+    list(store, all).and_then(show).boxed()
 }
 
 /// The open requests, and with `all` the rulings in force too, oldest first.

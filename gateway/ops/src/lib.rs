@@ -13,6 +13,7 @@ pub mod removal;
 pub mod reports;
 pub mod status;
 pub mod suspensions;
+pub mod undo;
 
 use toolgate_catalog::Listing;
 use toolgate_config::{Config, Namespace};

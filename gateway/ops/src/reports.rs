@@ -113,12 +113,15 @@ pub async fn history(
     }
 }
 
-fn call_id_in(text: &str) -> &str {
+pub(crate) fn call_id_in(text: &str) -> &str {
     let Some((_, rest)) = text.split_once("call_id=") else { return text };
     rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
 }
 
-async fn call_history(ledger: &LedgerReader, call: CallRecord) -> Result<History, StoreError> {
+pub(crate) async fn call_history(
+    ledger: &LedgerReader,
+    call: CallRecord,
+) -> Result<History, StoreError> {
     let attempts = call.detail.attempts.iter();
     let mut fallbacks = Vec::from_iter(attempts.filter_map(|attempt| attempt.call.clone()));
     fallbacks.dedup();

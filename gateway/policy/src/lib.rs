@@ -18,6 +18,7 @@ mod rule;
 mod scope;
 mod trust;
 
+pub use condition::CredentialFileSearch;
 pub use condition::{ArgumentUse, Condition, ConditionError, Unevaluable};
 pub use decision::{Decision, GUARD, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};

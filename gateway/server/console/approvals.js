@@ -1,10 +1,10 @@
 import { request } from "./api.js";
-import { box, cards } from "./dom.js";
+import { box, cards, h } from "./dom.js";
 import { clock } from "./format.js";
-import { action, code, empty, facts, heading, json, live, panel, runLink } from "./parts.js";
+import { action, code, empty, facts, heading, json, live, notice, panel, runLink } from "./parts.js";
 
 /** @import { Me } from "./api.js" */
-/** @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown, requested_at: string, expires_at: string}} Approval */
+/** @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown, requested_at: string, expires_at: string, diff?: string, diff_notes?: string[]}} Approval */
 
 /** @param {URLSearchParams} _ @param {Me} me */
 export function approvals(_, me) {
@@ -18,7 +18,8 @@ export function approvals(_, me) {
       cards(
         list,
         open,
-        (one) => one.id,
+        // A card is drawn again when its file has changed.
+        (one) => [one.id, one.diff, one.diff_notes].join("\n"),
         (one) => card(one, me.role !== "viewer"),
       );
       return open.length ? list : none;
@@ -41,6 +42,8 @@ function card(one, mayRule) {
       ["Caller", [one.principal, " in run ", runLink(one)]],
       ["Asked", `${clock(one.requested_at)}, open until ${clock(one.expires_at, false)}`],
     ]),
+    one.diff && diff(one.diff),
+    (one.diff_notes ?? []).map((note) => notice("warn", note)),
     json(one.arguments),
     box(
       "div",
@@ -52,4 +55,13 @@ function card(one, mayRule) {
       ruling("For an hour", "", "approve", { for: "1h" }),
     ),
   );
+}
+
+/** @param {string} text A unified diff, whose first two lines name the file. */
+function diff(text) {
+  const lines = text.split(/(?<=\n)/).map((line, index) => {
+    if (index < 2 || line.startsWith("@@")) return box("span", "muted", line);
+    return line.startsWith("+") ? box("ins", "", line) : line.startsWith("-") ? box("del", "", line) : line;
+  });
+  return h("pre", { class: "patch", tabindex: 0 }, lines);
 }

@@ -18,7 +18,7 @@ import {
 } from "./parts.js";
 import { resolver } from "./uncertain.js";
 
-/** @import { Call, Me } from "./api.js" */
+/** @import { Call, FileChange, FileState, Me } from "./api.js" */
 
 /** @param {URLSearchParams} query @param {Me} me */
 export const call = (query, me) =>
@@ -40,6 +40,9 @@ function page(one, me) {
     ["In place of", one.fallback_for && callLink(one.fallback_for)],
     ["Replay of", one.replay_of && callLink(one.replay_of)],
     ["Kept result", one.artifact && code(`toolgate ledger artifact ${one.id}`)],
+    ["Undoes", one.undoes && code(one.undoes)],
+    ["Files not kept", one.files_omitted],
+    ["To undo", one.files && code(`toolgate undo ${one.id}`)],
     ["Resolved", one.resolution && `by ${one.resolution.by}${one.resolution.note ? `: ${one.resolution.note}` : ""}`],
     ["Trace", code(one.trace_id)],
   ]);
@@ -53,6 +56,7 @@ function page(one, me) {
     one.message && notice(tone(one.state), box("strong", "", `At ${one.stage}: `), one.message),
     one.state === "uncertain" && panel("Did it take effect?", resolver(one, me)),
     one.timeline.length > 0 && panel("Waterfall", waterfall(one)),
+    one.files && panel("Files", files(one.files)),
     box(
       "div",
       "columns",
@@ -60,6 +64,19 @@ function page(one, me) {
       panel("Details", about),
     ),
   ];
+}
+
+/** @param {FileChange[]} changes */
+function files(changes) {
+  /** @param {FileState} state */
+  const brief = ({ kind, hash, target }) => (hash ? code(hash.slice(0, 19)) : target ? `link to ${target}` : kind);
+  const rows = changes.map(({ path, before, after, unconfirmed, not_kept }) => [
+    box("code", "words", path),
+    brief(before),
+    after && !unconfirmed ? brief(after) : "not known",
+    not_kept && box("span", "words muted", `Not kept, as ${not_kept}`),
+  ]);
+  return table(["Path", "Before", "After", ""], rows);
 }
 
 /** @param {Call} one */

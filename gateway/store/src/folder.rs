@@ -15,6 +15,8 @@ const KEY_FORMAT: &str = "toolgate-key-1:";
 const ADMIN_FORMAT: &str = "toolgate-admin-1-";
 /// The length of the admin token after its prefix.
 const ADMIN_DIGITS: usize = 64;
+const ID_FORMAT: &str = "toolgate-folder-1:";
+const ID_DIGITS: usize = 16;
 
 #[derive(Debug, Clone)]
 pub struct StateFolder {
@@ -49,6 +51,14 @@ impl StateFolder {
 
     pub fn artifacts(&self) -> PathBuf {
         self.root.join("artifacts")
+    }
+
+    pub fn kept_contents(&self) -> PathBuf {
+        self.root.join("undo")
+    }
+
+    pub fn previews(&self) -> PathBuf {
+        self.root.join("previews")
     }
 
     pub fn serving(&self) -> PathBuf {
@@ -102,6 +112,12 @@ impl StateFolder {
         Ok(format!("{ADMIN_FORMAT}{digits}"))
     }
 
+    /// A random id of this folder, which is made when it is first wanted.
+    pub fn id(&self) -> Result<String> {
+        let digits = self.read_or_make_secret(&self.root.join("undo.id"), ID_FORMAT)?;
+        Ok(digits.chars().take(ID_DIGITS).collect())
+    }
+
     /// The admin token as a key. `None` if there is no usable token, or if someone has made one up
     /// that is not in hex.
     pub fn admin_key(&self) -> Option<Key> {
@@ -139,6 +155,14 @@ impl StateFolder {
 
 fn decode(digits: &str) -> Option<Key> {
     hex::decode(digits).ok()?.try_into().ok()
+}
+
+/// Creates a folder within the state folder, unless it exists.
+pub fn ensure_private_folder(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        created => created,
+    }
 }
 
 /// Creates a file that must not exist yet.

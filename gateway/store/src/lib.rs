@@ -15,6 +15,9 @@
 //! *.mark         which database was here and how far it had got, so that another is noticed
 //! admin.url      where the admin listener is, for as long as a gateway holds the file locked
 //! serving/       a locked file for each gateway that is serving, with how it is doing
+//! undo/          the earlier contents of files that calls have changed
+//! undo.id        tells this folder's calls from another machine's, in a shared ledger
+//! previews/      the diffs of requests for approval
 //! tokens/        logins to upstreams, which the OAuth crate keeps
 //! ```
 //!
@@ -46,6 +49,7 @@ mod console;
 mod counters;
 mod error;
 mod faults;
+pub mod files;
 mod folder;
 mod intakes;
 mod labels;

@@ -5,13 +5,17 @@ use std::time::SystemTime;
 
 use futures_util::TryStreamExt;
 use toolgate_config::Config;
-use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, RulingError};
-use toolgate_store::{Approval, GrantScope, ListedApproval, Ruling, Store};
+use toolgate_engine::Preview;
+use toolgate_ops::approvals::{
+    self, ApprovalAnswer, ApprovalScope, DiffSource, RulingError, ShownRequest,
+};
+use toolgate_store::{Approval, GrantScope, Ruling, Store};
 use toolgate_wire::text::printable;
 
 use super::{CommandResult, Verdict};
 use crate::args::{ApprovalsCommand, OperatorArgs, RulingArgs};
 use crate::error::Error;
+use crate::output::wants_colour;
 use crate::process::{with_store, with_store_interruptible};
 
 const HOW_TO_ANSWER: &str =
@@ -50,14 +54,15 @@ fn answer_each(config: &Config, operator: &OperatorArgs) -> CommandResult {
         return Err(Error::Usage(format!("`approvals answer` needs a terminal. {HOW_TO_ANSWER}")));
     }
     let out = &mut io::stdout();
-    let open: Vec<_> =
-        with_store(config, async |store| Ok(approvals::list(store, false).try_collect().await?))?;
+    let open: Vec<_> = with_store(config, async |store| {
+        Ok(approvals::list_with_diffs(store, false, DiffSource::Files).try_collect().await?)
+    })?;
     if open.is_empty() {
         writeln!(out, "{NONE_OPEN}")?;
     }
     // The newest is the one whose call is still waiting.
-    for ListedApproval { approval, arguments } in open.iter().rev() {
-        print(out, approval, arguments)?;
+    for request @ ShownRequest { approval, .. } in open.iter().rev() {
+        print(out, request)?;
         while let Some(answer) = read_answer(out)? {
             let operator = operator.identity();
             let ruled = with_store(config, async |store| {
@@ -99,14 +104,14 @@ fn read_answer(out: &mut impl Write) -> io::Result<Option<ApprovalAnswer>> {
 
 async fn list(store: &Store, all: bool, as_json: bool) -> CommandResult {
     let out = &mut io::stdout().lock();
-    let mut requests = approvals::list(store, all);
+    let mut requests = approvals::list_with_diffs(store, all, DiffSource::Files);
     let mut is_empty = true;
-    while let Some(ListedApproval { approval, arguments }) = requests.try_next().await? {
+    while let Some(request) = requests.try_next().await? {
         is_empty = false;
         if as_json {
-            writeln!(out, "{}", approval.to_json_with(&arguments))?;
+            writeln!(out, "{}", request.to_json())?;
         } else {
-            print(out, &approval, &arguments)?;
+            print(out, &request)?;
         }
     }
     if !as_json {
@@ -116,7 +121,8 @@ async fn list(store: &Store, all: bool, as_json: bool) -> CommandResult {
 }
 
 /// The arguments are shown whole, since a part that is cut off could be the part that matters.
-fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Result<()> {
+fn print(out: &mut impl Write, request: &ShownRequest) -> io::Result<()> {
+    let ShownRequest { approval, arguments, preview } = request;
     let Approval { id, ask, .. } = approval;
     writeln!(out, "{id}  {}", printable(&ask.tool))?;
     let caller = format!("{}, in run {}", ask.principal, ask.run);
@@ -128,7 +134,28 @@ fn print(out: &mut impl Write, approval: &Approval, arguments: &str) -> io::Resu
     ] {
         writeln!(out, "  {label:9}  {}", printable(text))?;
     }
+    if let Some(preview) = preview {
+        print_diff(out, preview)?;
+    }
     writeln!(out)
+}
+
+/// A diff's hidden characters are escapes already. Its lines are indented, so that none can pass
+/// for the start of another request.
+fn print_diff(out: &mut impl Write, preview: &Preview) -> io::Result<()> {
+    for note in &preview.notes {
+        writeln!(out, "  {:9}  {note}", "diff")?;
+    }
+    writeln!(out)?;
+    let has_colour = wants_colour(&io::stdout());
+    for line in preview.diff.lines() {
+        match line.chars().next() {
+            Some('+') if has_colour => writeln!(out, "    \x1b[32m{line}\x1b[0m")?,
+            Some('-') if has_colour => writeln!(out, "    \x1b[31m{line}\x1b[0m")?,
+            _ => writeln!(out, "    {line}")?,
+        }
+    }
+    Ok(())
 }
 
 fn status(approval: &Approval) -> String {

@@ -24,6 +24,7 @@ mod status;
 mod suspend;
 mod tools;
 mod trace;
+mod undo;
 
 pub use accept::{AcceptArgs, accept};
 pub use add::{AddArgs, add, begin_deployment};
@@ -49,6 +50,7 @@ pub use status::status;
 pub use suspend::{resume, suspend};
 pub use tools::tools;
 pub use trace::{TraceCommand, trace};
+pub use undo::{UndoArgs, undo};
 
 /// What a command that ran to its end found. `Bad` is exit status 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

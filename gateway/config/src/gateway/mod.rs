@@ -10,6 +10,7 @@ pub mod principals;
 pub mod records;
 pub mod stores;
 pub mod telemetry;
+pub mod undo;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ use self::principals::PrincipalKeys;
 use self::records::{ArtifactKeys, LedgerKeys, read_retention};
 use self::stores::StoreKeys;
 use self::telemetry::TelemetryKeys;
+use self::undo::UndoKeys;
 use crate::agents::ModelKeys;
 use crate::document::DOCUMENT_FOLDERS;
 use crate::reader::types::{Deferred, OneOf, TableOf, Time};
@@ -32,7 +34,7 @@ use crate::reader::{Flatten, Keys, defaults_at, keys};
 use crate::sandbox::{ClosedPaths, SandboxKeys};
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, GuardSettings, Limits, ModelSettings, Network,
-    Principals, Sandbox, Stores, Telemetry,
+    Principals, Sandbox, Stores, Telemetry, UndoSettings,
 };
 
 /// The state folder of a gateway that names none, beside its `gateway.toml`.
@@ -59,6 +61,7 @@ keys! {
         /// What the ledger keeps of a call's data.
         capture: OneOf<Capture> = Capture::default(),
         artifacts: ArtifactKeys<'a>,
+        undo: UndoKeys<'a>,
         ledger: LedgerKeys<'a>,
         telemetry: TelemetryKeys<'a>,
         /// How long running calls get to finish at shutdown.
@@ -97,6 +100,7 @@ pub struct Gateway {
     pub drain: Duration,
     pub capture: Capture,
     pub artifacts: ArtifactSettings,
+    pub undo: UndoSettings,
     /// How long the ledger keeps an entry. `None` for ever.
     pub retention: Option<Duration>,
     pub telemetry: Option<Telemetry>,
@@ -112,6 +116,11 @@ impl Gateway {
     /// Where the namespace `name` has its file, or would have.
     pub fn namespace_file(&self, name: &str) -> PathBuf {
         self.folder.join(crate::document::NAMESPACES_FOLDER).join(format!("{name}.toml"))
+    }
+
+    /// The gateway's own files and folders, and the files that hold its secrets.
+    pub fn own_paths(&self) -> &[PathBuf] {
+        self.closed_paths.get().map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn read(keys: GatewayKeys<'_>) -> Self {
@@ -140,6 +149,7 @@ impl Gateway {
             search: keys.search.read(),
             capture: keys.capture.read(),
             artifacts: keys.artifacts.read().map(ArtifactSettings::read).unwrap_or_default(),
+            undo: keys.undo.read().map(UndoSettings::read).unwrap_or_default(),
             retention: keys.ledger.read().and_then(read_retention),
             telemetry: Telemetry::read(keys.telemetry.read(), reader),
             drain: keys.drain.read(),

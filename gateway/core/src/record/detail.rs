@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_policy::{Action, Effect, Overflow};
 use toolgate_wire::Method;
 
-use super::{AttemptOutcome, QuestionOutcome, Stage};
+use super::{AttemptOutcome, FileChange, QuestionOutcome, Stage};
 
 /// What is recorded but not searched by. It is stored as JSON, so it can grow without a migration.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -100,6 +100,18 @@ pub struct Detail {
     /// The call that this one was made to undo.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compensates: Option<String>,
+    /// The local files that the call names, while it is `started`, and then those that it changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileChange>,
+    /// The id of the state folder that has the earlier contents of `files`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_kept_in: Option<String>,
+    /// Why `files` lacks some or all of the files that the call names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_omitted: Option<String>,
+    /// The call or the run whose changes to files this call took back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
     /// Where a call that did not succeed came to its end.

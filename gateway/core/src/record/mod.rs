@@ -4,6 +4,7 @@
 //! end. Any other call has one. Traces, metrics and the console are all made from these records.
 
 mod detail;
+mod files;
 mod vocabulary;
 
 use std::time::SystemTime;
@@ -12,6 +13,7 @@ pub use detail::{
     ApprovalUse, Attempt, AuditMatch, ClientCall, Compensation, Detail, RelayedQuestion,
     Resolution, Trace,
 };
+pub use files::{FileChange, FileState};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, quote, single_line};
 pub use vocabulary::{AttemptOutcome, CallState, Code, QuestionOutcome, Stage};
 
@@ -64,6 +66,7 @@ impl CallRecord {
     /// Roughly the memory that the call takes while it is queued.
     pub fn weight(&self) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        1024 + length(&self.arguments) + length(&self.detail.message) + length(&self.result)
+        let files: usize = self.detail.files.iter().map(|file| 256 + file.path.len()).sum();
+        1024 + length(&self.arguments) + length(&self.detail.message) + length(&self.result) + files
     }
 }

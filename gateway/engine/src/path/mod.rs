@@ -28,6 +28,7 @@ mod validate;
 use std::sync::Arc;
 
 use approve::{ApprovalWait, approve};
+pub(crate) use authorize::Authorized;
 use authorize::authorize;
 use dispatch::{Dispatched, dispatch};
 use identify::{Identified, identify};

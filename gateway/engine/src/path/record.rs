@@ -4,6 +4,8 @@
 //! its durable limits, gathers its labels and, if it can change something, puts its `started`
 //! entry on disk. All of that happens or none of it. A read gets its one entry when it settles,
 //! and is let through only while the ledger works.
+//!
+//! The local files that the call names are kept first, so that its `started` entry has them.
 
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ use toolgate_store::{Admission, AdmitOutcome, Claims, RepeatKey, Reservation, St
 use toolgate_telemetry::Payload;
 
 use crate::call::{Call, Draft, Failure, Stop, handoff};
+use crate::files;
 use crate::meters::OverLimit;
 use crate::path::authorize::Authorized;
 use crate::path::limit::{self, LoopWatch, Permits, Reserved};
@@ -85,7 +88,9 @@ pub async fn record<'a>(
     let is_refundable = claims.approval.is_some()
         || claims.charges.iter().any(|charge| charge.meter.is_allowance());
     let in_store = is_refundable.then(|| Box::new(claims.clone()));
+    files::keep(call, draft, reserved.approved().authorized()).await;
     if let Err(stop) = Box::pin(admit(call, draft, &reserved, claims, guard)).await {
+        Box::pin(call.engine.abandon_files(&mut draft.entry)).await;
         reserved.release().await;
         return Err(stop);
     }

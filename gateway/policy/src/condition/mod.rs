@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub use arguments::ArgumentUse;
 use cel::IdedExpr;
+pub use credential_files::CredentialFileSearch;
 pub use evaluate::{Evaluator, Unevaluable};
 use regex::Regex;
 

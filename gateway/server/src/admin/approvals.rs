@@ -5,17 +5,19 @@ use axum::{Extension, Json};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde_json::Value;
+use toolgate_config::Role;
 use toolgate_ops::Operator;
-use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope};
+use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, DiffSource};
 use utoipa::ToSchema;
 
 use super::SharedAdmin;
 use super::error::ApiError;
 use super::extract::{JsonBody, JsonText, PathParams};
 use super::schemas::{ApprovalList, ApprovalSchema};
+use crate::http::auth::OperatorLogin;
 
 const MAX_LIST_BYTES: usize = 16 << 20;
-/// Allowed for the fields of a request other than its arguments.
+/// Allowed for the fields of a request other than its arguments and its diff.
 const ENTRY_BYTES: usize = 1024;
 
 #[derive(Deserialize, ToSchema)]
@@ -43,16 +45,22 @@ impl RulingBody {
     operation_id = "listApprovals",
     responses((status = OK, body = ApprovalList)),
 )]
-pub async fn list(State(admin): State<SharedAdmin>) -> Result<JsonText, ApiError> {
-    let mut open = approvals::list(&admin.service.store, false);
+pub async fn list(
+    State(admin): State<SharedAdmin>,
+    Extension(login): Extension<OperatorLogin>,
+) -> Result<JsonText, ApiError> {
+    let source =
+        if login.role < Role::Approver { DiffSource::Arguments } else { DiffSource::Files };
+    let mut open = approvals::list_with_diffs(&admin.service.store, false, source);
     let mut entries = Vec::new();
     let mut bytes = 0;
     while let Some(listed) = open.try_next().await? {
-        bytes += listed.arguments.len() + ENTRY_BYTES;
+        let diff_bytes = listed.preview.as_ref().map_or(0, |preview| preview.diff.len());
+        bytes += listed.arguments.len() + diff_bytes + ENTRY_BYTES;
         if bytes > MAX_LIST_BYTES {
             break;
         }
-        entries.push(listed.approval.to_json_with(&listed.arguments));
+        entries.push(listed.to_json());
     }
     let has_more = bytes > MAX_LIST_BYTES;
     Ok(JsonText(format!(r#"{{"approvals":[{}],"more":{has_more}}}"#, entries.join(","))))

@@ -175,6 +175,12 @@ pub struct ApprovalSchema {
     expires_at: String,
     /// Only in a list.
     arguments: Option<Value>,
+    /// In a list, for a request to change a file: a unified diff.
+    #[schema(nullable = false)]
+    diff: Option<String>,
+    /// What a reader of `diff` must know, such as that it is made of the arguments alone.
+    #[schema(nullable = false)]
+    diff_notes: Option<Vec<String>>,
 }
 
 #[derive(ToSchema)]

@@ -9,6 +9,7 @@ use toolgate_ops::reports::{self, RunChange};
 use toolgate_wire::json::{Object, ObjectWriter, quote};
 use toolgate_wire::text::{excerpt, printable, visible_json};
 
+use crate::commands::trace::describe_file;
 use crate::error::Error;
 use crate::output::{counted, shell_word};
 
@@ -63,6 +64,9 @@ fn print_one(out: &mut impl Write, config: &Config, change: &RunChange) -> io::R
         "  arguments  {}",
         excerpt(&visible_json(call.arguments.as_deref().unwrap_or("{}")), 500)
     )?;
+    for file in &call.detail.files {
+        writeln!(out, "  file       {}", printable(&describe_file(file)))?;
+    }
     if call.state == CallState::Uncertain {
         writeln!(out, "  check it   toolgate ledger resolve {} --as succeeded|failed", call.id)?;
     }
@@ -70,6 +74,9 @@ fn print_one(out: &mut impl Write, config: &Config, change: &RunChange) -> io::R
         (Some(first), ..) => writeln!(out, "  undoes     {first}")?,
         (_, Some(id), _) => writeln!(out, "  undone by  {id}")?,
         (_, _, Some(compensation)) => print_compensation(out, config, call, compensation)?,
+        (_, _, None) if !call.detail.files.is_empty() => {
+            writeln!(out, "  to undo    toolgate undo {}", call.id)?;
+        }
         (_, _, None) => writeln!(out, "  to undo    no compensating tool is named")?,
     }
     writeln!(out)
@@ -79,8 +86,25 @@ fn print_compensation(
     out: &mut impl Write,
     config: &Config,
     call: &CallRecord,
-    Compensation { tool, arguments, missing }: &Compensation,
+    compensation: &Compensation,
 ) -> io::Result<()> {
+    writeln!(out, "  to undo    {}", compensation_command(config, call, compensation))?;
+    if !compensation.missing.is_empty() {
+        writeln!(
+            out,
+            "             No result gave `{}`, so add that yourself.",
+            printable(&compensation.missing.join("`, `"))
+        )?;
+    }
+    Ok(())
+}
+
+/// The command that makes the compensation of `call`, for a person to paste into a shell.
+pub fn compensation_command(
+    config: &Config,
+    call: &CallRecord,
+    Compensation { tool, arguments, .. }: &Compensation,
+) -> String {
     let word = |text: &str| shell_word(&printable(text));
     let arguments =
         arguments.as_deref().map_or("ARGUMENTS".into(), |json| shell_word(&visible_json(json)));
@@ -88,19 +112,10 @@ fn print_compensation(
         && config.gateway.principals.named(&call.principal).is_some();
     let principal =
         if is_other { format!(" --principal={}", word(&call.principal)) } else { String::new() };
-    writeln!(
-        out,
-        "  to undo    toolgate call {} --args {arguments} --run={}{principal} --compensates {}",
+    format!(
+        "toolgate call {} --args {arguments} --run={}{principal} --compensates {}",
         word(tool),
         word(&call.run),
         call.id
-    )?;
-    if !missing.is_empty() {
-        writeln!(
-            out,
-            "             No result gave `{}`, so add that yourself.",
-            printable(&missing.join("`, `"))
-        )?;
-    }
-    Ok(())
+    )
 }

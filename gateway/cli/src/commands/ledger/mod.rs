@@ -10,6 +10,7 @@ mod resolve;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 pub use args::LedgerCommand;
+pub(super) use changes::compensation_command;
 use serde_json::json;
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Event};

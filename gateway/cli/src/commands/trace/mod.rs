@@ -5,7 +5,7 @@ mod run;
 use std::io::{self, BufWriter, Write};
 
 use toolgate_config::Config;
-use toolgate_core::{CallRecord, CallState, Stage};
+use toolgate_core::{CallRecord, CallState, FileChange, Stage};
 use toolgate_ops::reports::{self, History, HistoryError, HistorySubject};
 use toolgate_telemetry::{PartKind, Traced, otlp_json, step_json, timeline};
 use toolgate_wire::json::{quote, single_line};
@@ -14,7 +14,7 @@ use toolgate_wire::text::{excerpt, printable};
 use super::ledger::open_for_queries;
 use super::{CommandResult, Verdict};
 use crate::args::FormatArgs;
-use crate::output::table;
+use crate::output::{section, table};
 use crate::process::block_on;
 
 const BAR_CHARS: u64 = 24;
@@ -85,7 +85,7 @@ fn ending(call: &CallRecord) -> String {
 }
 
 /// The labelled lines above a call's timeline. Those with `None` are left out.
-fn facts(call: &CallRecord) -> [(&'static str, Option<String>); 9] {
+fn facts(call: &CallRecord) -> [(&'static str, Option<String>); 11] {
     let detail = &call.detail;
     let started_at = humantime::format_rfc3339_millis(call.started_at);
     let client = call.client.as_ref().map(|client| format!(" with {client}")).unwrap_or_default();
@@ -103,8 +103,16 @@ fn facts(call: &CallRecord) -> [(&'static str, Option<String>); 9] {
         ("trace", detail.trace.as_ref().map(|trace| trace.parent.clone())),
         ("in place of", detail.fallback_for.clone()),
         ("replay of", detail.replay_of.clone()),
+        ("undoes", detail.undoes.clone()),
+        ("not kept", detail.files_omitted.clone()),
         ("resolved", resolution),
     ]
+}
+
+/// What a call did to a file, and why that cannot be undone if it cannot.
+pub(super) fn describe_file(file: &FileChange) -> String {
+    let not_kept = file.not_kept.as_ref().map(|reason| format!(" (not kept, as {reason})"));
+    format!("{} {}{}", file.verb(), file.path, not_kept.unwrap_or_default())
 }
 
 fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
@@ -135,6 +143,7 @@ fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
         writeln!(out)?;
         table(out, ["STAGE", "TIME", "TIMELINE", "OUTCOME"], &rows)?;
     }
+    section(out, "Files", detail.files.iter().map(describe_file))?;
     if let Some(message) = &detail.message {
         writeln!(
             out,

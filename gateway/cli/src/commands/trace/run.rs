@@ -9,7 +9,7 @@ use toolgate_agent::Usage;
 use toolgate_core::CallRecord;
 use toolgate_wire::text::{excerpt, printable};
 
-use super::{bar, ending, format_duration};
+use super::{bar, describe_file, ending, format_duration};
 use crate::output::{counted, section, table};
 
 /// The report that the agent's journal keeps of a turn.
@@ -88,9 +88,15 @@ pub fn draw(
         [row.step, row.id, row.name, format_duration(row.duration_us), bar, row.outcome]
     }));
     table(out, ["STEP", "CALL", "TOOL", "TIME", "TIMELINE", "OUTCOME"], &cells)?;
+    section(out, "Files", calls.iter().flat_map(files))?;
     section(out, "Causes", calls.iter().filter_map(cause))?;
     section(out, "Context", turns.iter().map(TurnReport::describe_context))?;
     section(out, "Said", turns.iter().filter_map(TurnReport::said))
+}
+
+fn files(call: &CallRecord) -> impl Iterator<Item = String> {
+    let step = call.step.unwrap_or_default();
+    call.detail.files.iter().map(move |file| format!("step {step} {}", describe_file(file)))
 }
 
 /// Why a call did not succeed, if the ledger says.

@@ -77,6 +77,7 @@ struct OpenRequest<'a> {
     authorized: &'a Authorized,
     request: ApprovalRequest,
     stored: Approval,
+    preview: Option<crate::preview::UserPreview>,
 }
 
 async fn obtain(
@@ -87,12 +88,15 @@ async fn obtain(
 ) -> Result<Approval, Stop> {
     let settings = settings_of(authorized);
     let request = describe(call, authorized);
+    let preview = crate::preview::prepare(call, draft, authorized, &request).await;
     let stored = find_or_open(call, draft, &request, settings).await?;
     draft.note_approval(&stored);
     match stored.ruling {
         Some(Ruling::Approved(_)) => Ok(stored),
         Some(Ruling::Rejected) => Err(rejected(call, draft, &stored).await.into()),
-        None => Err(ask(call, draft, &OpenRequest { authorized, request, stored }, wait).await),
+        None => {
+            Err(ask(call, draft, &OpenRequest { authorized, request, stored, preview }, wait).await)
+        }
     }
 }
 

@@ -143,6 +143,7 @@ fn awaits_approval(entry: &CallRecord) -> bool {
 
 async fn finish(call: &Call<'_>, mut draft: Draft, reply: Option<&Reply>, follow_up: FollowUp) {
     let FollowUp { loops, late } = follow_up;
+    crate::files::settle(call, &mut draft).await;
     if !loops.is_empty() {
         Box::pin(loops.report(call.store(), &draft.entry)).await;
     }

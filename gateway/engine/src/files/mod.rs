@@ -1,0 +1,195 @@
+//! Keeps the earlier contents of the local files that a call names, for `toolgate undo`.
+//!
+//! [`keep`] runs just before the call is admitted, so its `started` entry has each file as it was.
+//! [`Engine::settle_files`] runs before its last entry, which has those that changed. Nothing here
+//! can stop a call, and nothing of it reaches the caller: it tells no caller what a file holds.
+
+mod names;
+mod reach;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use reach::ServerFolders;
+use tokio::task::spawn_blocking;
+use toolgate_config::Capture;
+use toolgate_core::{AttemptOutcome, CallRecord, FileChange, Secrets, cpu_bound};
+use toolgate_output::scrub_text;
+use toolgate_policy::Effect;
+use toolgate_store::StoreError;
+use toolgate_store::files::{KeptContents, NamedPath, Reliability};
+
+use crate::call::{Call, Draft};
+use crate::engine::Engine;
+use crate::path::Authorized;
+
+const FIRST_SWEEP: Duration = Duration::from_secs(10);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+const NO_CAPTURE: &str = "`capture` is `none`";
+const DISABLED: &str = "`[undo]` is not enabled";
+const TOO_MANY: &str = "the call names over 1000 paths";
+const SECRET_NAME: &str = "a path holds a credential";
+
+/// What a call's entry says of its files.
+#[derive(Default)]
+struct Kept {
+    files: Vec<FileChange>,
+    folder_id: Option<String>,
+    omitted: Option<String>,
+}
+
+/// Stages the files that the call names, and notes them in its entry.
+pub async fn keep(call: &Call<'_>, draft: &mut Draft, authorized: &Authorized) {
+    if authorized.outbound().tool().behaviour.effect != Effect::Read {
+        Box::pin(keep_named(call, draft, authorized)).await;
+    }
+}
+
+async fn keep_named(call: &Call<'_>, draft: &mut Draft, authorized: &Authorized) {
+    let named = named_paths(call, authorized).await;
+    if named.is_empty() {
+        return;
+    }
+    let settings = authorized.outbound().resolved().pass().config.gateway.undo;
+    let kept = if !settings.is_enabled {
+        Kept::none(DISABLED)
+    } else if draft.capture_level(call) == Capture::None {
+        Kept::none(NO_CAPTURE)
+    } else {
+        let contents = call.store().kept_contents(settings);
+        let id = call.id.clone();
+        let taken = spawn_blocking(move || snapshot(&contents, &id, &named)).await;
+        taken.unwrap_or(Err(StoreError::Closed)).unwrap_or_else(|cause| {
+            tracing::warn!(call_id = call.id, "the call's files are not kept: {cause}");
+            Kept::none(call.secrets().redact(&cause.to_string()))
+        })
+    };
+    let detail = &mut draft.entry.detail;
+    detail.files = kept.files;
+    detail.files_kept_in = kept.folder_id;
+    detail.files_omitted = kept.omitted;
+    call.engine.drop_secret_paths(&mut draft.entry).await;
+}
+
+/// The paths on this machine that the call may change, as far as its arguments tell.
+async fn named_paths(call: &Call<'_>, authorized: &Authorized) -> Vec<NamedPath> {
+    let outbound = authorized.outbound();
+    let Some(mut folders) = ServerFolders::of(authorized) else { return Vec::new() };
+    let json = outbound.arguments().unwrap_or("{}");
+    let names = cpu_bound(json.len(), || names::find(&outbound.tool().bare_name, json));
+    if names.paths.iter().any(|name| name.is_relative()) {
+        folders.add_roots(call, authorized).await;
+    }
+    folders.resolve_all(&names)
+}
+
+fn snapshot(contents: &KeptContents, call: &str, named: &[NamedPath]) -> Result<Kept, StoreError> {
+    let folder_id = contents.folder_id()?;
+    let snapshot = contents.snapshot(call, named);
+    Ok(Kept {
+        folder_id: (!snapshot.files.is_empty()).then_some(folder_id),
+        files: snapshot.files,
+        omitted: snapshot.is_partial.then(|| TOO_MANY.to_owned()),
+    })
+}
+
+impl Kept {
+    fn none(reason: impl Into<String>) -> Self {
+        Self { omitted: Some(reason.into()), ..Self::default() }
+    }
+}
+
+/// Notes in the draft of a call to an upstream what has become of its files.
+pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
+    let detail = &draft.entry.detail;
+    if detail.files.is_empty() || detail.client_call.is_some() {
+        return;
+    }
+    if !detail.attempts.iter().any(|attempt| attempt.outcome.may_have_acted()) {
+        return Box::pin(call.engine.abandon_files(&mut draft.entry)).await;
+    }
+    let may_go_on = detail.has_attempt(AttemptOutcome::Unknown) || detail.task.is_some();
+    let reliability = if may_go_on { Reliability::Unfinished } else { Reliability::Finished };
+    Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
+}
+
+impl Engine {
+    /// Replaces the files of a `started` entry with those that have changed. The entry may have
+    /// been read from the ledger. One from another machine stays as it is.
+    pub(crate) async fn settle_files(&self, entry: &mut CallRecord, reliability: Reliability) {
+        if entry.detail.files.is_empty() {
+            return;
+        }
+        let contents = self.kept_contents();
+        let id = entry.id.clone();
+        let files = entry.detail.files.clone();
+        let kept_in = entry.detail.files_kept_in.clone();
+        let compare = move || {
+            let is_here = contents.folder_id().ok() == kept_in;
+            is_here.then(|| contents.compare(&id, files, reliability))
+        };
+        if let Ok(Some(changed)) = spawn_blocking(compare).await {
+            entry.detail.files = changed;
+        }
+        self.drop_secret_paths(entry).await;
+    }
+
+    /// For a call that was not admitted, or never reached its tool.
+    pub(crate) async fn abandon_files(&self, entry: &mut CallRecord) {
+        let files = std::mem::take(&mut entry.detail.files);
+        entry.detail.files_kept_in = None;
+        entry.detail.files_omitted = None;
+        self.abandon(&entry.id, files).await;
+    }
+
+    async fn abandon(&self, call: &str, files: Vec<FileChange>) {
+        if !files.is_empty() {
+            let contents = self.kept_contents();
+            let id = call.to_owned();
+            // It fails only at shutdown, and then the copies expire.
+            let _ = spawn_blocking(move || contents.abandon(&id, &files)).await;
+        }
+    }
+
+    /// No credential may reach the ledger, and a path without it would name another file. All
+    /// files go, as an undo of the others could take back one half of a move.
+    async fn drop_secret_paths(&self, entry: &mut CallRecord) {
+        if entry.detail.files.iter().any(|file| holds_secret(file, &self.secrets)) {
+            self.abandon_files(entry).await;
+            entry.detail.files_omitted = Some(SECRET_NAME.to_owned());
+        } else if entry.detail.files.is_empty() {
+            entry.detail.files_kept_in = None;
+        }
+    }
+
+    fn kept_contents(&self) -> KeptContents {
+        self.store.kept_contents(self.snapshot().config.gateway.undo)
+    }
+
+    /// Removes the contents and previews that have expired while no call came.
+    pub(crate) async fn keep_sweeping_files(self: Arc<Self>) {
+        tokio::time::sleep(FIRST_SWEEP).await;
+        loop {
+            let contents = self.kept_contents();
+            let previews = self.store.previews();
+            let lifetime = self.snapshot().config.gateway.approvals.expire;
+            let sweep = move || {
+                if let Err(error) = contents.count(0, "") {
+                    tracing::warn!("kept files that have expired cannot be removed: {error}");
+                }
+                if let Err(error) = previews.sweep(lifetime) {
+                    tracing::warn!("previews that have expired cannot be removed: {error}");
+                }
+            };
+            let _ = spawn_blocking(sweep).await;
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+}
+
+fn holds_secret(file: &FileChange, secrets: &Secrets) -> bool {
+    let targets = [Some(&file.before), file.after.as_ref()].into_iter().flatten();
+    let mut texts = targets.filter_map(|state| state.link_target()).chain([file.path.as_str()]);
+    texts.any(|text| secrets.redact(text) != text || scrub_text(text).is_some())
+}
