@@ -84,3 +84,4 @@ mod traces;
 mod transcripts;
 mod trust;
 mod uncertain;
+mod undo;
