@@ -1,5 +1,6 @@
 //! Keeping the files that calls change, putting them back, and the diffs of requests.
 
+mod built_in;
 mod filesystem_server;
 mod keeping;
 mod previews;

@@ -3,6 +3,7 @@
 use super::filesystem_server::serve_files;
 use super::*;
 use crate::keys::{add, key};
+use crate::support::peers::{Node, chromium};
 
 const TEXT: &str = "one\ntwo\nthree\nfour\nfive\nsix\nseven\n";
 const ASK_THE_USER: &str = "[[rule]]\nid = 'mine'\naction = 'ask'\napprover = 'user'\n";
@@ -192,4 +193,21 @@ fn the_diff_is_what_the_filesystem_server_then_does() {
     d.rule_on_request("approve", &[]);
     assert_contains(text(&client.call("files__edit_file", arguments)), hunks(&request));
     assert_contains(hunks(&request), "-six\n");
+}
+
+#[test]
+fn the_console_shows_a_diff_and_a_calls_files_as_text() {
+    let Some((node, browser)) = Node::find().zip(chromium()) else { return };
+    let markup = "<img src=x onerror=alert(1)>";
+    let d = asking(&[("a", TEXT)]);
+    d.policy(&format!("{ASK_THE_USER}tools = ['a__*']"));
+    let written = write(&d, markup, "new");
+    let gateway = d.serve();
+    request(&d, &gateway.modern(), "a__write", json!({ "path": "a", "old": "two", "new": markup }));
+    let link = d.run(&["console", "--json"]).exits(0).json()["url"].take();
+    let plan = json!({ "browser": browser, "link": link, "markup": markup, "call": written["id"] });
+    let mut script = std::process::Command::new(node.program);
+    script.arg(project_root().join("tests/peers/console-files.ts")).arg(plan.to_string());
+    let output = script.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

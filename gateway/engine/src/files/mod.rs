@@ -1,7 +1,7 @@
 //! Keeps the earlier contents of the local files that a call names, for `toolgate undo`.
 //!
 //! [`keep`] runs just before the call is admitted, so its `started` entry has each file as it was.
-//! [`Engine::settle_files`] runs before its last entry, which has those that changed. Nothing here
+//! [`settle`] runs before its last entry, which has those that changed. Nothing here
 //! can stop a call, and nothing of it reaches the caller: it tells no caller what a file holds.
 
 mod names;
@@ -13,9 +13,9 @@ use std::time::Duration;
 pub use reach::ServerFolders;
 use tokio::task::spawn_blocking;
 use toolgate_config::Capture;
-use toolgate_core::{AttemptOutcome, CallRecord, FileChange, Secrets, cpu_bound};
+use toolgate_core::{AttemptOutcome, CallRecord, Code, FileChange, Secrets, cpu_bound};
 use toolgate_output::scrub_text;
-use toolgate_policy::Effect;
+use toolgate_policy::{ClientTool, Effect, Footprint};
 use toolgate_store::StoreError;
 use toolgate_store::files::{KeptContents, NamedPath, Reliability};
 
@@ -74,14 +74,31 @@ async fn keep_named(call: &Call<'_>, draft: &mut Draft, authorized: &Authorized)
 
 /// The paths on this machine that the call may change, as far as its arguments tell.
 async fn named_paths(call: &Call<'_>, authorized: &Authorized) -> Vec<NamedPath> {
+    if call.hook.as_ref().is_some_and(|hook| hook.record.is_remote) {
+        return Vec::new();
+    }
     let outbound = authorized.outbound();
-    let Some(mut folders) = ServerFolders::of(authorized) else { return Vec::new() };
+    let folders = match (authorized.footprint(), outbound.tool().policy.tool.profile.client_tool())
+    {
+        (Some(footprint), Some(ClientTool::OtherServer)) => ServerFolders::of_client(footprint),
+        (Some(footprint), _) => return changed_by(footprint),
+        (None, _) => ServerFolders::of(authorized),
+    };
+    let Some(mut folders) = folders else { return Vec::new() };
     let json = outbound.arguments().unwrap_or("{}");
     let names = cpu_bound(json.len(), || names::find(&outbound.tool().bare_name, json));
     if names.paths.iter().any(|name| name.is_relative()) {
         folders.add_roots(call, authorized).await;
     }
     folders.resolve_all(&names)
+}
+
+/// What a client's own tool plainly writes or removes.
+fn changed_by(footprint: &Footprint) -> Vec<NamedPath> {
+    let known = footprint.changed().filter(|used| used.is_exact && used.path.starts_with('/'));
+    let named = known
+        .map(|used| NamedPath { path: used.path.clone().into(), is_recursive: used.is_recursive });
+    named.collect()
 }
 
 fn snapshot(contents: &KeptContents, call: &str, named: &[NamedPath]) -> Result<Kept, StoreError> {
@@ -100,11 +117,15 @@ impl Kept {
     }
 }
 
-/// Notes in the draft of a call to an upstream what has become of its files.
+/// Notes in the call's last entry what has become of its files.
 pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
     let detail = &draft.entry.detail;
-    if detail.files.is_empty() || detail.client_call.is_some() {
+    if detail.files.is_empty() {
         return;
+    }
+    if call.hook.is_some() {
+        let reliability = reliability_of_report(&draft.entry);
+        return Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
     }
     if !detail.attempts.iter().any(|attempt| attempt.outcome.may_have_acted()) {
         return Box::pin(call.engine.abandon_files(&mut draft.entry)).await;
@@ -114,10 +135,23 @@ pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
     Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
 }
 
+/// A client's user can edit a file while its dialog is open. The call is then refused, or it is a
+/// write that fails for that very reason, and the change is not the call's.
+fn reliability_of_report(entry: &CallRecord) -> Reliability {
+    let is_write =
+        ClientTool::own_name(&entry.tool).map(ClientTool::named) == Some(ClientTool::Write);
+    let has_failed_to_write = is_write && entry.code == Some(Code::ToolError);
+    if entry.detail.has_attempt(AttemptOutcome::Answered) && !has_failed_to_write {
+        Reliability::Finished
+    } else {
+        Reliability::Unreported
+    }
+}
+
 impl Engine {
     /// Replaces the files of a `started` entry with those that have changed. The entry may have
     /// been read from the ledger. One from another machine stays as it is.
-    pub(crate) async fn settle_files(&self, entry: &mut CallRecord, reliability: Reliability) {
+    async fn settle_files(&self, entry: &mut CallRecord, reliability: Reliability) {
         if entry.detail.files.is_empty() {
             return;
         }

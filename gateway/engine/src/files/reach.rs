@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::timeout;
 use toolgate_config::{McpTransport, Program, UpstreamSource};
+use toolgate_policy::Footprint;
 use toolgate_store::files::{NamedPath, real_path};
 use toolgate_wire::ClientCapabilities;
 use toolgate_wire::abilities::LIST_ROOTS;
@@ -51,6 +52,17 @@ impl ServerFolders {
             }
             _ => None,
         }
+    }
+
+    /// For a server that a client has started itself, and of which nothing else is known.
+    pub fn of_client(footprint: &Footprint) -> Option<Self> {
+        Some(Self {
+            given: Vec::from_iter(footprint.project.clone()),
+            cwd: footprint.cwd.clone()?,
+            in_variables: Vec::new(),
+            home: footprint.home.clone(),
+            writable: None,
+        })
     }
 
     fn of_program(program: &Program, given: &[PathBuf]) -> Self {

@@ -20,7 +20,7 @@ use tokio::task::spawn_blocking;
 use toolgate_config::{Capture, Config, LOCAL_PRINCIPAL};
 use toolgate_core::{FileState, Secrets, cpu_bound};
 use toolgate_output::{Redactor, scrub_text};
-use toolgate_policy::{CredentialFileSearch, Effect, Shaping};
+use toolgate_policy::{ClientTool, CredentialFileSearch, Effect, Shaping};
 use toolgate_store::ApprovalRequest;
 use toolgate_store::files::{Observed, PreviewFolder, observe, real_path};
 
@@ -166,6 +166,9 @@ pub async fn prepare(
     }
     let shown = parse(draft.entry.arguments.as_deref()?)?;
     let is_owner = call.principal() == LOCAL_PRINCIPAL;
+    // A client's own tool works on any file of its machine.
+    let is_local_client = call.hook.as_ref().is_some_and(|hook| !hook.record.is_remote)
+        && outbound.tool().policy.tool.profile.client_tool() == Some(ClientTool::Write);
     let mut folders = ServerFolders::of(authorized);
     // The folders that anyone else names must not decide what is read here.
     if let Some(folders) = &mut folders
@@ -182,7 +185,11 @@ pub async fn prepare(
         may_store: draft.capture_level(call) != Capture::None,
     };
     let make = move || {
-        let path = folders.and_then(|folders| folders.resolve_within(&sent.path));
+        let path = match folders {
+            Some(folders) => folders.resolve_within(&sent.path),
+            None if is_local_client && sent.path.starts_with('/') => real_path(sent.path.as_ref()),
+            None => None,
+        };
         let compared = job.compare_and_store(&sent, path);
         // Only this machine's own user is shown its files by way of a client.
         let preview =
@@ -221,7 +228,7 @@ impl Job {
     fn is_private(&self, path: &Path) -> bool {
         let mut search = CredentialFileSearch::default();
         search.string("path", &path.to_string_lossy());
-        let own = self.config.gateway.own_paths().iter().filter_map(|own| real_path(own));
+        let own = self.config.gateway.private_paths().into_iter().filter_map(|own| real_path(&own));
         let mut closed = own.chain(["/proc", "/sys", "/dev"].map(PathBuf::from));
         !search.found.is_empty() || closed.any(|closed| path.starts_with(closed))
     }

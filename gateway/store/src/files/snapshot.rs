@@ -46,7 +46,7 @@ pub enum Reliability {
     Finished,
     /// The tool may still be at work.
     Unfinished,
-    /// Nobody has said that the tool ran, and others have had time to change the files.
+    /// Nobody has said that the tool did its work, and others have had time to change the files.
     Unreported,
 }
 
