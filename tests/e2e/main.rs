@@ -85,3 +85,4 @@ mod traces;
 mod transcripts;
 mod trust;
 mod uncertain;
+mod undo;

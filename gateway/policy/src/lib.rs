@@ -21,7 +21,7 @@ mod scope;
 mod trust;
 
 pub use client_tool::{CLIENT_NAMESPACE, ClientTool};
-pub use condition::{ArgumentUse, Condition, ConditionError, Unevaluable};
+pub use condition::{ArgumentUse, Condition, ConditionError, CredentialFileSearch, Unevaluable};
 pub use decision::{Decision, GUARD, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};

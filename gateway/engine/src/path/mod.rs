@@ -29,6 +29,7 @@ mod validate;
 use std::sync::Arc;
 
 use approve::{ApprovalWait, approve};
+pub(crate) use authorize::Authorized;
 use authorize::authorize;
 use dispatch::{Dispatched, dispatch};
 pub use hooks::HookRequest;

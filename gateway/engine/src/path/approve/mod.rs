@@ -86,6 +86,7 @@ struct OpenRequest<'a> {
     authorized: &'a Authorized,
     request: ApprovalRequest,
     stored: Approval,
+    preview: Option<crate::preview::UserPreview>,
 }
 
 /// `None` if the question is left to the client.
@@ -97,6 +98,7 @@ async fn obtain(
 ) -> Result<Option<Approval>, Stop> {
     let settings = settings_of(authorized);
     let request = describe(call, authorized);
+    let preview = crate::preview::prepare(call, draft, authorized, &request).await;
     let mut stored = find_or_open(call, draft, &request, settings).await?;
     draft.note_approval(&stored);
     let client_asks = call.hook.as_ref().is_some_and(|hook| hook.client_asks);
@@ -109,7 +111,9 @@ async fn obtain(
             Ok(None)
         }
         Some(Ruling::Rejected) => Err(rejected(call, draft, &stored).await.into()),
-        None => Err(ask(call, draft, &OpenRequest { authorized, request, stored }, wait).await),
+        None => {
+            Err(ask(call, draft, &OpenRequest { authorized, request, stored, preview }, wait).await)
+        }
     }
 }
 
