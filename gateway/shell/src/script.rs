@@ -86,6 +86,9 @@ pub enum Unknown {
     Folder,
     /// What code does that is handed to a shell or an interpreter.
     Code,
+    /// What lies past a limit of size or nesting. It always comes with `Syntax`. Unlike a mistake,
+    /// it does not stop the shell, so commands may run that are not reported.
+    Limit,
 }
 
 /// Plain destruction.

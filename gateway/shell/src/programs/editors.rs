@@ -1,0 +1,91 @@
+//! Programs that take a script of their own, and then files.
+
+use super::{Effects, Invocation, Language, Options, Run};
+use crate::Access;
+use crate::value::{Stream, Value};
+
+pub fn sed(call: &Invocation<'_>, effects: &mut Effects) {
+    // BSD's `-i` takes the backup's suffix as an argument, which is usually empty.
+    let args = call.args.iter().filter(|arg| !arg.text.is_empty()).map(|arg| {
+        if arg.text.starts_with("-i") && arg.text.len() > 3 {
+            Value::known("-i")
+        } else {
+            arg.clone()
+        }
+    });
+    let options = Options::parse(&Vec::from_iter(args), "-e --expression -f< --file< -l");
+    options.touch_files(effects);
+    let has_empty_script = !options.has("-i") && call.args.iter().any(|arg| arg.text.is_empty());
+    let has_script = has_empty_script || options.has("-e --expression -f --file");
+    let mut edits_in_place = options.has("-i") || options.has_long("--in-place", 3);
+    let scripts =
+        options.values("-e --expression").chain(options.operands.first().filter(|_| !has_script));
+    for script in scripts {
+        if edits_in_place && script.text.contains("/dev/") {
+            effects.touch_all(options.operands_from(usize::from(!has_script)), Access::Reads);
+        }
+        sed_files(script, effects);
+    }
+    edits_in_place &= !options.operands.is_empty();
+    let access = if edits_in_place { Access::Writes } else { Access::Reads };
+    effects.touch_all(options.operands_from(usize::from(!has_script)), access);
+}
+
+/// The files of the commands `r FILE` and `w FILE`.
+fn sed_files(script: &Value, effects: &mut Effects) {
+    for line in script.text.split(['\n', ';']) {
+        let Some((command, file)) = line.trim().rsplit_once(' ') else { continue };
+        let Some(address) = command.strip_suffix(['r', 'R', 'w', 'W']) else { continue };
+        let is_address = address.chars().all(|c| c.is_ascii_digit() || ",$".contains(c))
+            || (address.starts_with('/') && address.ends_with('/'));
+        if is_address {
+            let access = if command.ends_with(['r', 'R']) { Access::Reads } else { Access::Writes };
+            effects.touch(&Value::known(file), access);
+        }
+    }
+}
+
+pub fn awk(call: &Invocation<'_>, effects: &mut Effects) {
+    let options = Options::parse_leading(call.args, "-F -v -f< --file< -i -e");
+    options.touch_files(effects);
+    let has_program = options.has("-f --file -e");
+    let program = options.value("-e").or(options.operands.first().filter(|_| !has_program));
+    if let Some(program) =
+        program.filter(|it| it.text.contains("getline") || it.text.contains("system"))
+    {
+        effects.runs.push(Run::code(Stream::text(program.clone()), Language::Other));
+    }
+    let files = options.operands_from(usize::from(!has_program)).iter();
+    let files = files.filter(|file| file.split_once('=').is_none());
+    effects.touch_all(files.clone(), Access::Reads);
+    if options.values("-i").any(|library| library.text == "inplace") {
+        effects.touch_all(files, Access::Writes);
+    }
+}
+
+/// `jq` and `yq`.
+pub fn jq(call: &Invocation<'_>, effects: &mut Effects) {
+    // These options take a name and then a value, of which only the value matters here.
+    let mut args = Vec::new();
+    let mut rest = call.args;
+    while let Some(arg) = rest.split_off_first() {
+        args.push(arg.clone());
+        if ["--arg", "--argjson", "--rawfile", "--slurpfile"].contains(&arg.text.as_str()) {
+            rest.split_off_first();
+        }
+    }
+    let specification =
+        "--arg --argjson --rawfile< --slurpfile< -f< --from-file< --indent -o -p -I";
+    let options = Options::parse(&args, specification);
+    options.touch_files(effects);
+    let first = options.operands.first().map_or("", |first| &first.text);
+    let has_verb = call.name == "yq" && ["e", "eval", "ea", "eval-all"].contains(&first);
+    let files =
+        options.operands_from(usize::from(has_verb) + usize::from(!options.has("-f --from-file")));
+    if !options.has("--args --jsonargs") {
+        effects.touch_all(files, Access::Reads);
+    }
+    if options.has("-i --inplace --in-place") {
+        effects.touch_all(files, Access::Writes);
+    }
+}
