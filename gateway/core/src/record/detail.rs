@@ -30,6 +30,9 @@ pub struct Detail {
     /// The gateway's own tool that carried the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<Cow<'static, str>>,
+    /// Set where the client ran the tool itself, and the gateway saw the call through a hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_call: Option<ClientCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effect: Option<Effect>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +46,10 @@ pub struct Detail {
     /// The kinds of concern that the guard had.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub concerns: Vec<Cow<'static, str>>,
+    /// A client's own call follows a link that the model has made up. The guard counts those once
+    /// the client has reported the result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_guess: bool,
     /// The principal's groups at the time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
@@ -62,7 +69,8 @@ pub struct Detail {
     /// The sandbox profile that held the tool's program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
-    /// The parts of that profile that could not be enforced.
+    /// The parts of that profile that could not be enforced, or `redaction` where a client lets no
+    /// hook replace a result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<Cow<'static, str>>,
     /// What the upstream put to the caller.
@@ -133,6 +141,32 @@ pub struct Detail {
     pub stages: Vec<(Stage, u64)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
+}
+
+/// A call of a client's own tool, as its hook reported it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientCall {
+    /// The client's name for the tool, such as `Bash`.
+    pub tool: String,
+    /// The client's id for this use of the tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The subagent that made the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The folder that the client was working in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    /// The folder of the project that the client had open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// The user's home folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
+    /// The event came over HTTP, so its paths need not be those of this machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_remote: bool,
 }
 
 /// The trace that a call continues. Contexts are written as W3C `traceparent`s.
