@@ -49,6 +49,10 @@ fn main() -> ExitCode {
     }
     toolgate_http::raise_descriptor_limit();
     let Cli { config, log, command } = Cli::parse();
+    // A hook answers in its client's format whatever goes wrong, and has no time for logs.
+    if let Some(Command::Hook(hook)) = command {
+        return commands::hook(&config, hook);
+    }
     let mut logs = None;
     match run(command.unwrap_or(Command::Serve), &config, &log, &mut logs) {
         Ok(Verdict::Good) => ExitCode::SUCCESS,
@@ -112,7 +116,7 @@ fn run(
     }
     let config = &Arc::new(loaded.config);
     match command {
-        Command::Init(_) | Command::Completions { .. } => Ok(Verdict::Good),
+        Command::Init(_) | Command::Completions { .. } | Command::Hook(_) => Ok(Verdict::Good),
         _ if !is_usable => Ok(Verdict::Bad),
         Command::Accept(accept) => {
             commands::accept(config, &loaded.diagnostics, loaded.losses, &accept, logs)
@@ -137,6 +141,7 @@ fn run(
             commands::resume(config, kind, &name, &operator)
         }
         Command::Ledger(ledger) => commands::ledger(config, ledger),
+        Command::Undo(undo) => commands::undo(config, undo),
         Command::Trace(trace) => commands::trace(config, trace),
         Command::Import(import) => import_source.map_or(Ok(Verdict::Bad), |import_source| {
             commands::import(config, &import, import_source, logs)
@@ -166,6 +171,7 @@ fn purpose_of(command: &Command) -> Purpose {
         Command::Approvals(approvals) if approvals.may_grant() => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)
+        | Command::Undo(_)
         | Command::Approvals(_)
         | Command::Keys(_)
         | Command::Console(_) => Purpose::ReadState,

@@ -10,6 +10,7 @@ mod console;
 mod disconnect;
 mod doctor;
 mod eval;
+mod hook;
 mod import;
 mod init;
 mod keys;
@@ -24,6 +25,7 @@ mod status;
 mod suspend;
 mod tools;
 mod trace;
+mod undo;
 
 pub use accept::{AcceptArgs, accept};
 pub use add::{AddArgs, add, begin_deployment};
@@ -35,6 +37,7 @@ pub use console::{ConsoleArgs, console};
 pub use disconnect::{DisconnectArgs, disconnect};
 pub use doctor::doctor;
 pub use eval::{EvalArgs, eval};
+pub use hook::{HookArgs, hook, stop_residents};
 pub use import::{ImportArgs, find_secrets, import};
 pub use init::init;
 pub use keys::{KeysCommand, keys};
@@ -49,6 +52,7 @@ pub use status::status;
 pub use suspend::{resume, suspend};
 pub use tools::tools;
 pub use trace::{TraceCommand, trace};
+pub use undo::{UndoArgs, undo};
 
 /// What a command that ran to its end found. `Bad` is exit status 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,6 +10,7 @@ pub mod principals;
 pub mod records;
 pub mod stores;
 pub mod telemetry;
+pub mod undo;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ use self::principals::PrincipalKeys;
 use self::records::{ArtifactKeys, LedgerKeys, read_retention};
 use self::stores::StoreKeys;
 use self::telemetry::TelemetryKeys;
+use self::undo::UndoKeys;
 use crate::agents::ModelKeys;
 use crate::document::DOCUMENT_FOLDERS;
 use crate::reader::types::{Deferred, OneOf, TableOf, Time};
@@ -32,7 +34,7 @@ use crate::reader::{Flatten, Keys, defaults_at, keys};
 use crate::sandbox::{ClosedPaths, SandboxKeys};
 use crate::{
     Admin, Approvals, ArtifactSettings, Capture, GuardSettings, Limits, ModelSettings, Network,
-    Principals, Sandbox, Stores, Telemetry,
+    Principals, Sandbox, Stores, Telemetry, UndoSettings,
 };
 
 /// The state folder of a gateway that names none, beside its `gateway.toml`.
@@ -59,6 +61,7 @@ keys! {
         /// What the ledger keeps of a call's data.
         capture: OneOf<Capture> = Capture::default(),
         artifacts: ArtifactKeys<'a>,
+        undo: UndoKeys<'a>,
         ledger: LedgerKeys<'a>,
         telemetry: TelemetryKeys<'a>,
         /// How long running calls get to finish at shutdown.
@@ -97,6 +100,7 @@ pub struct Gateway {
     pub drain: Duration,
     pub capture: Capture,
     pub artifacts: ArtifactSettings,
+    pub undo: UndoSettings,
     /// How long the ledger keeps an entry. `None` for ever.
     pub retention: Option<Duration>,
     pub telemetry: Option<Telemetry>,
@@ -140,6 +144,7 @@ impl Gateway {
             search: keys.search.read(),
             capture: keys.capture.read(),
             artifacts: keys.artifacts.read().map(ArtifactSettings::read).unwrap_or_default(),
+            undo: keys.undo.read().map(UndoSettings::read).unwrap_or_default(),
             retention: keys.ledger.read().and_then(read_retention),
             telemetry: Telemetry::read(keys.telemetry.read(), reader),
             drain: keys.drain.read(),
@@ -162,11 +167,25 @@ impl Gateway {
         }
     }
 
+    /// The folders of namespaces, policies and agents.
+    pub fn document_folders(&self) -> [PathBuf; 3] {
+        DOCUMENT_FOLDERS.map(|name| self.folder.join(name))
+    }
+
+    /// The state folder, and the files that the configuration takes secrets from.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let documents = self.document_folders();
+        let is_public =
+            |path: &PathBuf| *path == self.file || *path == self.lock || documents.contains(path);
+        let closed = self.closed_paths.get().into_iter().flatten();
+        closed.filter(|path| !is_public(path)).cloned().collect()
+    }
+
     /// Closes the gateway's own files, and `secret_files`, to every sandbox of this configuration.
     pub(crate) fn close_to_sandboxes(&self, secret_files: Vec<PathBuf>) {
         let mut paths = secret_files;
         paths.extend([self.file.clone(), self.lock.clone(), self.state.clone()]);
-        paths.extend(DOCUMENT_FOLDERS.map(|name| self.folder.join(name)));
+        paths.extend(self.document_folders());
         paths.sort();
         paths.dedup();
         self.closed_paths.get_or_init(|| paths);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_policy::{Action, Effect, Overflow};
 use toolgate_wire::Method;
 
-use super::{AttemptOutcome, QuestionOutcome, Stage};
+use super::{AttemptOutcome, FileChange, QuestionOutcome, Stage};
 
 /// What is recorded but not searched by. It is stored as JSON, so it can grow without a migration.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -46,6 +46,10 @@ pub struct Detail {
     /// The kinds of concern that the guard had.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub concerns: Vec<Cow<'static, str>>,
+    /// A client's own call follows a link that the model has made up. The guard counts those once
+    /// the client has reported the result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_guess: bool,
     /// The principal's groups at the time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
@@ -65,7 +69,8 @@ pub struct Detail {
     /// The sandbox profile that held the tool's program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
-    /// The parts of that profile that could not be enforced.
+    /// The parts of that profile that could not be enforced, or `redaction` where a client lets no
+    /// hook replace a result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<Cow<'static, str>>,
     /// What the upstream put to the caller.
@@ -100,6 +105,18 @@ pub struct Detail {
     /// The call that this one was made to undo.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compensates: Option<String>,
+    /// The local files that the call names, while it is `started`, and then those that it changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileChange>,
+    /// The id of the state folder that has the earlier contents of `files`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_kept_in: Option<String>,
+    /// Why `files` lacks some or all of the files that the call names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_omitted: Option<String>,
+    /// The call or the run whose changes to files this call took back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
     /// Where a call that did not succeed came to its end.
@@ -159,6 +176,9 @@ pub struct ClientCall {
     /// The user's home folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<String>,
+    /// The event came over HTTP, so its paths need not be those of this machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_remote: bool,
 }
 
 /// The trace that a call continues. Contexts are written as W3C `traceparent`s.

@@ -6,11 +6,13 @@ mod evaluate;
 mod functions;
 mod paths_and_urls;
 mod prepare;
+mod variables;
 
 use std::sync::Arc;
 
 pub use arguments::ArgumentUse;
 use cel::IdedExpr;
+pub use credential_files::CredentialFileSearch;
 pub use evaluate::{Evaluator, Unevaluable};
 use regex::Regex;
 
