@@ -107,7 +107,7 @@ impl ToolUse {
     ) -> Result<Self, EventError> {
         match actions.len() {
             0 => Err(EventError::NoAction),
-            1..=MAX_ACTIONS => Ok(Self { id, name, mcp: None, actions }),
+            1..=MAX_ACTIONS => Ok(Self { id, name, mcp: None, actions, may_come_twice: false }),
             _ => Err(EventError::TooManyActions),
         }
     }
@@ -115,6 +115,6 @@ impl ToolUse {
     pub(crate) fn of_mcp(id: Option<String>, name: String, mcp: McpTool, input: &Value) -> Self {
         let server = mcp.server.as_deref().unwrap_or("unknown");
         let action = Action::by_name(&format!("mcp__{server}__{}", mcp.tool), input);
-        Self { id, name, mcp: Some(mcp), actions: vec![action] }
+        Self { id, name, mcp: Some(mcp), actions: vec![action], may_come_twice: false }
     }
 }

@@ -65,6 +65,9 @@ pub struct ToolUse {
     pub mcp: Option<McpTool>,
     /// One for each command, file or page, so that a rule sees each. Never empty.
     pub actions: Vec<Action>,
+    /// The client may have announced this use already. An action that is open under the same id,
+    /// with the same arguments, is that one and no new call.
+    pub may_come_twice: bool,
 }
 
 #[derive(Debug, Clone)]

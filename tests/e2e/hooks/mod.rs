@@ -3,6 +3,7 @@
 mod approvals;
 mod calls;
 mod faults;
+mod formats;
 mod guard;
 mod results;
 mod rules;

@@ -163,8 +163,12 @@ pub fn write(event: &Fields<'_>, reply: Reply<'_>) -> Option<String> {
         Reply::Warn(message) => Some(json!({ "systemMessage": message }).to_string()),
         Reply::Deny(reason) => Some(denial(reason)),
         Reply::Ask { reason, hint } => {
-            let output = decision("ask", reason);
-            Some(json!({ "hookSpecificOutput": output, "systemMessage": hint }).to_string())
+            let mut answer = ObjectWriter::default();
+            answer.raw("hookSpecificOutput", &decision("ask", reason).to_string());
+            if !hint.is_empty() {
+                answer.string("systemMessage", hint);
+            }
+            Some(answer.finish())
         }
         Reply::Replace { output, notice } => Some(replacement(Some(output), notice)),
         Reply::Withhold(reason) => {

@@ -48,7 +48,7 @@ pub fn read(event: &Fields<'_>) -> Result<Event, EventError> {
 }
 
 fn tool_use(event: &Fields<'_>, folders: &Folders) -> Result<ToolUse, EventError> {
-    let mut id = event.text("tool_use_id");
+    let id = event.text("tool_use_id");
     let name = event.required("tool_name")?;
     let input = event.input("tool_input")?;
     if let Some(mcp) = name.strip_prefix("mcp__").and_then(McpTool::split) {
@@ -59,9 +59,6 @@ fn tool_use(event: &Fields<'_>, folders: &Folders) -> Result<ToolUse, EventError
             shell(&input, folders)?
         }
         "apply_patch" => {
-            // A patch in a shell command is announced again under an id of its own, and only that
-            // is reported on. The command's id makes one use of the two.
-            id = event.text("parent_tool_use_id").or(id);
             let text = input.as_str().map_or_else(|| string(&input, &["command", "input"]), Ok)?;
             patch::writes(folders, text)
         }
@@ -70,7 +67,11 @@ fn tool_use(event: &Fields<'_>, folders: &Folders) -> Result<ToolUse, EventError
         }
         name => vec![Action::by_name(name, &input)],
     };
-    ToolUse::new(id, name, actions)
+    // A patch in a shell command is announced again under an id of its own, and only that is
+    // reported on. The command's id makes one use of the two.
+    let parent = if name == "apply_patch" { event.text("parent_tool_use_id") } else { None };
+    let may_come_twice = parent.is_some();
+    Ok(ToolUse { may_come_twice, ..ToolUse::new(parent.or(id), name, actions)? })
 }
 
 fn shell(input: &Value, folders: &Folders) -> Result<Vec<Action>, EventError> {
