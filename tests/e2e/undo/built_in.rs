@@ -82,6 +82,7 @@ fn a_session_of_writes_and_commands_is_undone() {
     session.shell("mv b.txt src/ && cp -r src copy");
     session.shell("cd src && sed -i.orig s/c/C/ c.rs && rm c.rs.orig");
     session.shell("rm -rf old; mkdir -p made/here && touch made/here/empty");
+    session.shell("rm -r src && mkdir src && cp a.txt src/a.txt && sh -c 'echo > src/$0.txt' x");
     session.shell("rm src/*.txt");
 
     let output = undo(&d, "job").exits(0).stdout;

@@ -14,6 +14,9 @@ pub struct FileChange {
     /// `after` was seen long after the call, so someone else may have made the change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfirmed: bool,
+    /// The path is a folder, and the `started` entry has all that was in it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub listed: bool,
     /// Why the earlier content was not kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_kept: Option<String>,
@@ -50,7 +53,7 @@ pub enum FileState {
 
 impl FileChange {
     pub fn new(path: String, before: FileState) -> Self {
-        Self { path, before, after: None, unconfirmed: false, not_kept: None, reverts: Vec::new() }
+        Self { path, before, after: None, unconfirmed: false, listed: false, not_kept: None, reverts: Vec::new() }
     }
 
     /// The state that the call is known to have left the path in.

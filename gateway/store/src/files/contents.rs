@@ -16,6 +16,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use toolgate_config::UndoSettings;
@@ -34,12 +35,14 @@ const MIN_BYTES: u64 = 4096;
 #[derive(Debug, Clone)]
 pub struct KeptContents {
     pub(super) state: StateFolder,
+    /// The state folder with its links resolved, once that has been needed.
+    pub(super) real_state: OnceLock<Option<PathBuf>>,
     pub(super) settings: UndoSettings,
 }
 
 impl Store {
     pub fn kept_contents(&self, settings: UndoSettings) -> KeptContents {
-        KeptContents { state: self.inner.folder.clone(), settings }
+        KeptContents { state: self.inner.folder.clone(), real_state: OnceLock::new(), settings }
     }
 }
 

@@ -56,7 +56,6 @@ impl KeptContents {
         let mut taker = Taker {
             contents: self,
             call,
-            state_folder: real_path(self.state.root()),
             files: BTreeMap::new(),
             budget: self.budget().min(self.settings.quota),
             added: 0,
@@ -82,24 +81,25 @@ impl KeptContents {
     pub fn compare(
         &self,
         call: &str,
-        files: Vec<FileChange>,
+        mut files: Vec<FileChange>,
         reliability: Reliability,
     ) -> Vec<FileChange> {
         let staged = hashes_before(&files);
         let mut budget = self.budget();
-        let mut changed = Vec::new();
-        for mut file in files {
-            let after = self.state_after(&file, &mut budget);
-            if after != file.before {
-                file.after = Some(after);
-                file.unconfirmed = reliability == Reliability::Unreported;
-                changed.push(file);
-            } else if reliability == Reliability::Unfinished {
-                changed.push(file);
-            }
+        for file in &mut files {
+            file.after = Some(self.state_after(file, &mut budget));
         }
         if reliability != Reliability::Unreported {
-            self.add_created_trees(&mut changed, &mut budget);
+            self.add_created(&mut files, &mut budget);
+        }
+        let mut changed = Vec::new();
+        for file in files {
+            if file.after.as_ref() != Some(&file.before) {
+                let unconfirmed = reliability == Reliability::Unreported;
+                changed.push(FileChange { unconfirmed, listed: false, ..file });
+            } else if reliability == Reliability::Unfinished {
+                changed.push(FileChange { after: None, listed: false, ..file });
+            }
         }
         self.release(call, staged, &changed);
         changed
@@ -137,30 +137,43 @@ impl KeptContents {
         state
     }
 
-    /// Adds what is in the folders that the call has made, as by moving one.
-    fn add_created_trees(&self, changed: &mut Vec<FileChange>, budget: &mut u64) {
-        let mut known: BTreeSet<_> = changed.iter().map(|file| PathBuf::from(&file.path)).collect();
+    /// Adds what is new in the folders that were listed, and in those that the call has made, as by
+    /// moving one.
+    fn add_created(&self, files: &mut Vec<FileChange>, budget: &mut u64) {
+        let mut known: BTreeSet<_> = files.iter().map(|file| PathBuf::from(&file.path)).collect();
+        // A folder above a named path was only made for it, and others may be writing there.
+        let made = files.iter().filter(|file| file.after != Some(FileState::Absent));
+        let parents = made.filter_map(|file| Some(Path::new(&file.path).parent()?.to_owned()));
+        let parents = BTreeSet::from_iter(parents);
         let mut found = Vec::new();
-        for file in changed.iter_mut() {
+        for file in files.iter_mut() {
             let folder = Path::new(&file.path);
-            let is_new_folder =
-                !file.before.is_folder() && file.after.as_ref().is_some_and(FileState::is_folder);
-            // A folder above a named path was only made for it, and others may be writing there.
-            let is_only_a_parent = known.iter().any(|path| path.parent() == Some(folder));
-            if !is_new_folder || is_only_a_parent {
+            let is_new = !file.before.is_folder() && !parents.contains(folder);
+            if !file.after.as_ref().is_some_and(FileState::is_folder) || !(is_new || file.listed) {
                 continue;
             }
             let Some(tree) = list_tree(folder, MAX_PATHS.saturating_sub(found.len())) else {
-                file.not_kept = Some(FOLDER_TOO_LARGE.to_owned());
+                file.not_kept = is_new.then(|| FOLDER_TOO_LARGE.to_owned());
                 continue;
             };
-            for path in tree.into_iter().filter(|path| known.insert(path.clone())) {
-                let mut created = FileChange::new(path.display().to_string(), FileState::Absent);
-                created.after = Some(self.state_after(&created, budget));
-                found.push(created);
+            for path in tree {
+                if !self.is_off_limits(&path) && known.insert(path.clone()) {
+                    let mut created = FileChange::new(path.display().to_string(), FileState::Absent);
+                    created.after = Some(self.state_after(&created, budget));
+                    found.push(created);
+                }
             }
         }
-        changed.append(&mut found);
+        files.append(&mut found);
+    }
+
+    /// The kernel's files are no one's data. Closing one of the gateway's databases would release
+    /// this process's locks on it, and an undo must never put an earlier ledger back.
+    fn is_off_limits(&self, path: &Path) -> bool {
+        let is_kernels = ["/proc", "/sys", "/dev"].iter().any(|top| path.starts_with(top))
+            && !path.starts_with("/dev/shm");
+        let state = self.real_state.get_or_init(|| real_path(self.state.root()));
+        is_kernels || state.as_ref().is_some_and(|state| path.starts_with(state))
     }
 
     fn count_or_warn(&self, added: i64, call: &str) {
@@ -186,7 +199,6 @@ fn meanings_of(path: &Path) -> BTreeSet<PathBuf> {
 struct Taker<'a> {
     contents: &'a KeptContents,
     call: &'a str,
-    state_folder: Option<PathBuf>,
     files: BTreeMap<PathBuf, FileChange>,
     /// How many more bytes the call may keep.
     budget: u64,
@@ -210,24 +222,21 @@ impl Taker<'_> {
 
     fn add_tree(&mut self, folder: &Path) {
         let known = self.files.keys().filter(|path| path.starts_with(folder)).count();
-        match list_tree(folder, (MAX_PATHS + known).saturating_sub(self.files.len() + 1)) {
-            Some(tree) => {
-                for path in tree {
-                    self.add(&path);
-                }
-            }
-            None => {
-                if let Some(file) = self.files.get_mut(folder) {
-                    file.not_kept = Some(FOLDER_TOO_LARGE.to_owned());
-                }
-            }
+        let tree = list_tree(folder, (MAX_PATHS + known).saturating_sub(self.files.len() + 1));
+        for path in tree.iter().flatten() {
+            self.add(path);
+        }
+        if let Some(file) = self.files.get_mut(folder) {
+            // A file that was left out must not pass for a new one afterwards.
+            file.listed = tree.is_some() && !self.is_partial;
+            file.not_kept = tree.is_none().then(|| FOLDER_TOO_LARGE.to_owned());
         }
     }
 
     /// Returns the state of `path`, unless it is left out.
     fn add(&mut self, path: &Path) -> Option<&FileState> {
         if !self.files.contains_key(path) {
-            if self.is_off_limits(path) {
+            if self.contents.is_off_limits(path) {
                 return None;
             }
             if self.files.len() == MAX_PATHS {
@@ -238,14 +247,6 @@ impl Taker<'_> {
             self.files.insert(path.to_owned(), file);
         }
         self.files.get(path).map(|file| &file.before)
-    }
-
-    /// The kernel's files are no one's data. Closing one of the gateway's databases would release
-    /// this process's locks on it, and an undo must never put an earlier ledger back.
-    fn is_off_limits(&self, path: &Path) -> bool {
-        let is_kernels = ["/proc", "/sys", "/dev"].iter().any(|top| path.starts_with(top))
-            && !path.starts_with("/dev/shm");
-        is_kernels || self.state_folder.as_ref().is_some_and(|state| path.starts_with(state))
     }
 
     fn keep(&mut self, path: &Path) -> Option<FileChange> {
