@@ -1,73 +1,25 @@
 //! Undo of what a client's own tools do, as Claude Code's hooks report them.
 
-use std::io::Write;
-use std::process::Stdio;
-
 use super::*;
+use crate::hooks::session::{Session, ToolUse, printed, with_input};
 
-/// A session `job` of a client that works in `work/`.
-struct Session<'a> {
-    deployment: &'a Deployment,
-    /// The options of `toolgate hook`.
-    options: Vec<String>,
+fn announce_write(d: &Deployment, session: &Session, name: &str, content: &str) -> ToolUse {
+    let path = d.path("work").join(name);
+    session.before("Write", json!({ "file_path": path, "content": content })).passes()
 }
 
-impl<'a> Session<'a> {
-    fn new(deployment: &'a Deployment) -> Self {
-        Self { deployment, options: Vec::new() }
-    }
-
-    /// Returns the hook's answer.
-    fn event(&self, name: &str, mut event: Value) -> String {
-        event["hook_event_name"] = name.into();
-        event["session_id"] = "job".into();
-        event["permission_mode"] = "default".into();
-        event["cwd"] = json!(self.deployment.path("work"));
-        let mut command = self.deployment.command(&["hook", "claude-code"]);
-        command.args(&self.options).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut hook = command.spawn().unwrap();
-        hook.stdin.take().unwrap().write_all(event.to_string().as_bytes()).unwrap();
-        String::from_utf8(hook.wait_with_output().unwrap().stdout).unwrap()
-    }
-
-    /// Announces a call, and returns what its later event must repeat.
-    fn before(&self, tool: &str, input: Value) -> Value {
-        let id = format!("toolu_{}", &hash(&input.to_string())[7..20]);
-        let event = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": id });
-        let answer = self.event("PreToolUse", event.clone());
-        assert!(!answer.contains("permissionDecision"), "{answer}");
-        event
-    }
-
-    fn after(&self, mut event: Value) {
-        event["tool_response"] = json!({ "stdout": "", "stderr": "" });
-        self.event("PostToolUse", event);
-    }
-
-    fn before_write(&self, name: &str, content: &str) -> Value {
-        let path = self.deployment.path("work").join(name);
-        self.before("Write", json!({ "file_path": path, "content": content }))
-    }
-
-    fn write(&self, name: &str, content: &str) {
-        let event = self.before_write(name, content);
-        self.deployment.write(&format!("work/{name}"), content);
-        self.after(event);
-    }
-
-    fn shell(&self, command: &str) {
-        let event = self.before("Bash", json!({ "command": command }));
-        let mut shell = std::process::Command::new("sh");
-        shell.args(["-c", command]).current_dir(self.deployment.path("work"));
-        assert!(shell.status().unwrap().success(), "{command}");
-        self.after(event);
-    }
+fn client_writes(d: &Deployment, session: &Session, name: &str, content: &str) {
+    let tool_use = announce_write(d, session, name, content);
+    d.write(&format!("work/{name}"), content);
+    session.after(&tool_use, json!({}));
 }
 
-impl Drop for Session<'_> {
-    fn drop(&mut self) {
-        self.event("SessionEnd", json!({}));
-    }
+fn client_runs(d: &Deployment, session: &Session, command: &str) {
+    let command = format!("cd work && {command}");
+    let tool_use = session.bash(&command).passes();
+    let mut shell = std::process::Command::new("sh");
+    assert!(shell.args(["-c", &command]).current_dir(d.root()).status().unwrap().success());
+    session.after(&tool_use, printed(""));
 }
 
 #[test]
@@ -75,52 +27,67 @@ fn a_session_of_writes_and_commands_is_undone() {
     let files = [("a.txt", "one\n"), ("b.txt", "b\n"), ("src/c.rs", "c\n"), ("old/deep/d", "d\n")];
     let d = deployment(&files);
     let before = tree(&d.path("work"));
-    let session = Session::new(&d);
-    session.write("a.txt", "two\n");
-    session.write("new/folder/file.txt", "new\n");
-    session.shell("echo more >> a.txt && chmod +x a.txt");
-    session.shell("mv b.txt src/ && cp -r src copy");
-    session.shell("cd src && sed -i.orig s/c/C/ c.rs && rm c.rs.orig");
-    session.shell("rm -rf old; mkdir -p made/here && touch made/here/empty");
-    session.shell("rm -r src && mkdir src && cp a.txt src/a.txt && sh -c 'echo > src/$0.txt' x");
-    session.shell("rm src/*.txt");
+    let session = d.session("job");
+    client_writes(&d, &session, "a.txt", "two\n");
+    client_writes(&d, &session, "new/folder/file.txt", "new\n");
+    for command in [
+        "echo more >> a.txt && chmod +x a.txt",
+        "mv b.txt src/ && cp -r src copy",
+        "cd src && sed -i.orig s/c/C/ c.rs && rm c.rs.orig",
+        "rm -rf old; mkdir -p made/here && touch made/here/empty",
+        "rm src/*.txt",
+        "rm -r src && mkdir src && echo > \"src/$(echo unknown)\"",
+    ] {
+        client_runs(&d, &session, command);
+    }
 
     let output = undo(&d, "job").exits(0).stdout;
     assert_eq!(tree(&d.path("work")), before, "{output}");
     assert_contains(&output, "Cannot undo the effects of a shell command");
-    assert_contains(&output, r#"builtin__shell  {"command":"rm src/*.txt"}"#);
+    assert_contains(&output, r#"builtin__shell  {"command":"cd work && rm src/*.txt"}"#);
+}
+
+#[test]
+fn a_server_that_the_client_reaches_past_the_gateway_is_undone_too() {
+    let d = deployment(&[("a", "1")]);
+    let session = d.session("job");
+    let input = json!({ "source": "work/a", "destination": "work/b" });
+    let tool_use = session.before("mcp__direct__move_file", input).passes();
+    fs::rename(d.path("work/a"), d.path("work/b")).unwrap();
+    session.after(&tool_use, json!([]));
+    undo(&d, "job").exits(0);
+    assert!(d.read("work/a") == "1" && !d.path("work/b").exists());
 }
 
 #[test]
 fn what_a_user_writes_after_refusing_a_call_is_not_taken_for_the_calls() {
     let d = deployment(&["refused", "failed", "unreported"].map(|name| (name, "original")));
-    let session = Session::new(&d);
-    session.before_write("refused", "agent");
-    session.before_write("created", "agent");
-    let mut failed = session.before_write("failed", "agent");
-    session.before_write("unreported", "agent");
+    let session = d.session("job");
+    let names = ["refused", "created", "unreported", "failed"];
+    let [.., failed] = names.map(|name| announce_write(&d, &session, name, "agent"));
     for name in ["refused", "created", "failed"] {
         d.write(&format!("work/{name}"), "user");
     }
     d.write("work/unreported", "agent");
-    failed["error"] = "File has been modified since read".into();
-    session.event("PostToolUseFailure", failed);
-    session.event("Stop", json!({}));
+    let mut failure = failed.event;
+    failure["hook_event_name"] = "PostToolUseFailure".into();
+    failure["error"] = "File has been modified since read".into();
+    d.hook("claude-code", &failure).exits(0);
+    session.tell("Stop", json!({}));
 
     assert_contains(&undo(&d, "job").exits(1).stdout, "nothing shows that the call changed it");
-    let contents = ["refused", "created", "failed", "unreported"];
-    let contents = contents.map(|name| d.read(&format!("work/{name}")));
-    assert_eq!(contents, ["user", "user", "user", "original"]);
+    let contents = names.map(|name| d.read(&format!("work/{name}")));
+    assert_eq!(contents, ["user", "user", "original", "user"]);
 }
 
 #[test]
 fn a_refused_call_leaves_no_copy_and_does_not_stand_in_the_way() {
     let d = deployment(&[("a", "first"), ("b", "untouched words")]);
-    let session = Session::new(&d);
-    session.before_write("a", "refused");
-    session.before_write("b", "refused");
-    session.write("a", "allowed");
-    session.event("Stop", json!({}));
+    let session = d.session("job");
+    announce_write(&d, &session, "a", "refused");
+    announce_write(&d, &session, "b", "refused");
+    client_writes(&d, &session, "a", "allowed");
+    session.tell("Stop", json!({}));
     assert!(holding(&d, "untouched words").is_empty());
     undo(&d, "job").exits(0);
     assert_eq!(d.read("work/a"), "first");
@@ -128,13 +95,13 @@ fn a_refused_call_leaves_no_copy_and_does_not_stand_in_the_way() {
 
 #[test]
 fn an_edit_that_waits_for_approval_shows_as_a_diff() {
-    let d = deployment(&[("a", "one\ntwo\n")]);
+    let d = deployment(&[("a", "first line\ntwo\n")]);
     d.policy("[[rule]]\nid = 'writes'\ntools = ['builtin__write']\naction = 'ask'");
     let input = json!({ "file_path": d.path("work/a"), "old_string": "two", "new_string": "2" });
-    let answer =
-        Session::new(&d).event("PreToolUse", json!({ "tool_name": "Edit", "tool_input": input }));
-    assert!(answer.contains("approval_required") && !answer.contains("one\\n"), "{answer}");
-    assert_contains(d.requests()[0]["diff"].as_str().unwrap(), "@@ -1,2 +1,2 @@\n one\n-two\n+2\n");
+    let held = d.session("job").before("Edit", input).gets("deny", "approval_required");
+    assert!(!held.answer.stdout.contains("first line"));
+    let request = d.requests().remove(0);
+    assert_contains(request["diff"].as_str().unwrap(), "@@\n first line\n-two\n+2\n");
 }
 
 #[test]
@@ -144,13 +111,16 @@ fn a_shared_gateway_never_takes_a_clients_paths_for_its_own() {
     d.policy("[[rule]]\nid = 'b'\nwhen = 'args.path.endsWith(\"/b\")'\naction = 'ask'");
     d.set_env("TOOLGATE_KEY", "ann-key");
     let gateway = d.serve();
-    let options = vec!["--url".to_owned(), format!("http://{}", gateway.address)];
-    let session = Session { deployment: &d, options };
-    session.write("a", "new");
-    let input = json!({ "file_path": d.path("work/b"), "content": "new" });
-    session.event("PreToolUse", json!({ "tool_name": "Write", "tool_input": input }));
+    let url = format!("http://{}", gateway.address);
+    let session = d.session("job");
+    for (name, decision) in [("work/a", "none"), ("work/b", "deny")] {
+        let input = json!({ "file_path": d.path(name), "content": "new" });
+        let event = session.announcement("Write", input);
+        let hook = d.command(&["hook", "claude-code", "--url", &url]);
+        let answer = with_input(hook, event.to_string().as_bytes());
+        assert_eq!(ToolUse::of(answer, event).decision, decision);
+    }
     assert_contains(d.requests()[0]["diff"].as_str().unwrap(), "@@ the whole file @@\n+new\n");
     assert!(holding(&d, "the gateway's words").is_empty());
-    undo(&d, "job").exits(1);
-    assert_eq!(d.read("work/a"), "new");
+    assert_eq!(d.ledger()[0].get("files"), None);
 }

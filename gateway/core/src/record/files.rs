@@ -53,7 +53,15 @@ pub enum FileState {
 
 impl FileChange {
     pub fn new(path: String, before: FileState) -> Self {
-        Self { path, before, after: None, unconfirmed: false, listed: false, not_kept: None, reverts: Vec::new() }
+        Self {
+            path,
+            before,
+            after: None,
+            unconfirmed: false,
+            listed: false,
+            not_kept: None,
+            reverts: Vec::new(),
+        }
     }
 
     /// The state that the call is known to have left the path in.

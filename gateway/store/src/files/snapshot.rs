@@ -158,7 +158,8 @@ impl KeptContents {
             };
             for path in tree {
                 if !self.is_off_limits(&path) && known.insert(path.clone()) {
-                    let mut created = FileChange::new(path.display().to_string(), FileState::Absent);
+                    let mut created =
+                        FileChange::new(path.display().to_string(), FileState::Absent);
                     created.after = Some(self.state_after(&created, budget));
                     found.push(created);
                 }
