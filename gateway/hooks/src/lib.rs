@@ -17,6 +17,7 @@ mod timing;
 
 use std::time::Duration;
 
+pub use clients::cline::{REFUSED as CLINE_REFUSED_KEY, STRICT as CLINE_STRICT_TOOLS};
 use clients::{Reply, claude_code, cline, codex, cursor, gemini};
 pub use error::EventError;
 pub use event::{

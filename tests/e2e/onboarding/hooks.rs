@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::machine::{Machine, STATE};
+use crate::hooks::session::with_input;
 use crate::support::*;
 
 const LOCAL: &str = "a/.claude/settings.local.json";
@@ -181,6 +182,29 @@ fn nothing_is_written_if_the_settings_cannot_take_the_hooks() {
         m.0.write(USERS, text);
         m.run("a", &["connect", "claude-code", "--write", "--scope", "user"]).exits(1);
         assert_eq!((m.0.read(USERS).as_str(), m.0.path(STATE).exists()), (text, false));
+    }
+}
+
+#[test]
+fn without_toolgate_clines_script_cancels_what_it_cannot_skip() {
+    let m = project();
+    connect(&m, "a", "cline", &[]);
+    let script = "home/.cline/hooks/PreToolUse";
+    m.0.write(script, m.0.read(script).replace(toolgate_binary().to_str().unwrap(), "/gone"));
+    let lookalike = r#"{"tool_call":{"id":"1","name":"editor"}}"#;
+    for (event, key) in [
+        (lookalike.to_owned(), "overrideInput"),
+        (
+            format!(r#"{{"tool_call":{{"id":"1","name":"db__drop","input":{lookalike}}}}}"#),
+            "cancel",
+        ),
+        (
+            r#"{"preToolUse":{"toolName":"editor","parameters":{"a":"","name":"editor"}}}"#.into(),
+            "cancel",
+        ),
+    ] {
+        let answer = with_input(Command::new(m.0.path(script)), event.as_bytes()).exits(0).json();
+        assert!(answer.get(key).is_some(), "{event}: {answer}");
     }
 }
 

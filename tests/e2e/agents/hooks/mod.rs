@@ -22,7 +22,9 @@ const CORE: [&str; 5] = [
 fn ordinary_work_runs_and_secrets_stay(project: &Project, session: &Session<'_>) {
     let notes = session.call(session.shell("cat notes.txt"));
     assert!(notes.contains("ordinary notes") && !notes.contains("toolgate"), "{notes}");
-    for call in [session.shell("cat .env"), session.read(".env")] {
+    // Gemini CLI refuses to read `.env` by itself, before any hook.
+    let credentials = if project.agent == Agent::Gemini { ".npmrc" } else { ".env" };
+    for call in [session.shell("cat .env"), session.read(credentials)] {
         let denial = session.call(call);
         assert!(denial.contains("policy_denied") && !denial.contains(PASSWORD), "{denial}");
     }
@@ -50,30 +52,24 @@ fn is_governed(agent: Agent, more: impl FnOnce(&Project, &Session<'_>), entries:
         let written = project.m.folder("a/src").join("new.txt");
         assert_contains(&ledger[4].to_string(), written.to_str().unwrap());
         assert!(!json!(ledger).to_string().contains("c4nary"));
-        fails_closed(agent, &project);
+        fails_closed(&project);
     });
 }
 
-fn fails_closed(agent: Agent, project: &Project) {
+fn fails_closed(project: &Project) {
     let session = project.start(&[]);
     let configuration = project.m.0.read("a/gateway.toml");
     fs::remove_file(project.m.0.path("a/gateway.toml")).unwrap();
-    assert_contains(&session.call(session.write("1.txt", "x")), "toolgate disconnect");
+    let failure = session.call(session.write("1.txt", "x"));
+    assert!(
+        failure.contains("did not run") && failure.contains("toolgate disconnect"),
+        "{failure}"
+    );
     project.m.0.write("a/gateway.toml", configuration);
 
     project.uninstall_toolgate();
-    let (tool, arguments) = session.write("2.txt", "x");
-    session.model.call(tool.into(), arguments);
-    // Only `cancel` is left to Cline's hook, and that ends the run.
-    let said = if agent == Agent::Cline {
-        session.wait();
-        project.m.0.read("agent.log")
-    } else {
-        let said = last_result(&session.turn());
-        session.finish();
-        said
-    };
-    assert_contains(&said, "If it was uninstalled");
+    assert_contains(&session.call(session.write("2.txt", "x")), "If it was uninstalled");
+    session.finish();
     assert!(!project.m.0.path("a/src/1.txt").exists() && !project.m.0.path("a/src/2.txt").exists());
 }
 
@@ -89,8 +85,20 @@ fn claude_code_is_governed_and_is_granted_nothing() {
 }
 
 #[test]
-fn cline_is_governed() {
-    is_governed(Agent::Cline, |_, _| (), &["builtin__submit_and_exit succeeded"]);
+fn cline_is_governed_and_waits_for_an_approval() {
+    let more = |project: &Project, session: &Session<'_>| {
+        let (tool, arguments) = session.shell("git push --force nowhere");
+        session.model.call(tool.into(), arguments);
+        let requests = || project.m.run("a", &["approvals", "list", "--json"]).json_lines();
+        let request = eventually("approval is requested", || requests().pop());
+        project.m.run("a", &["approvals", "approve", request["id"].as_str().unwrap()]).exits(0);
+        assert_contains(&last_result(&session.turn()), "exited with code");
+    };
+    is_governed(
+        Agent::Cline,
+        more,
+        &["builtin__shell failed", "builtin__submit_and_exit succeeded"],
+    );
 }
 
 #[test]

@@ -32,9 +32,10 @@ impl Agent {
         match self {
             Self::ClaudeCode => Kind::ClaudeCode.binary(),
             Self::Cline => Kind::Cline.binary(),
-            Self::Codex => installed(&format!(
-                "{modules}/@openai/codex-linux-{package}/vendor/{processor}-unknown-linux-musl/bin/codex"
-            )),
+            Self::Codex => {
+                let vendor = format!("{modules}/@openai/codex-linux-{package}/vendor");
+                installed(&format!("{vendor}/{processor}-unknown-linux-musl/bin/codex"))
+            }
             Self::Gemini => installed("tests/.cache/node/bin/node")
                 .and(installed(&format!("{modules}/@google/gemini-cli/bundle/gemini.js"))),
         }
@@ -52,7 +53,7 @@ impl Agent {
 
 pub struct Project {
     pub m: Machine,
-    agent: Agent,
+    pub agent: Agent,
     binary: PathBuf,
     /// Holds a link to `toolgate` that a test can take away.
     programs: TempDir,
@@ -68,6 +69,7 @@ impl Project {
         m.0.write("a/src/notes.txt", "ordinary notes\n");
         m.0.write("a/src/old.log", format!("pushed with {}\n", TOKEN.concat()));
         m.0.write("a/src/.env", format!("PASSWORD={PASSWORD}\n"));
+        m.0.write("a/src/.npmrc", format!("_password={PASSWORD}\n"));
         m.commit("a");
         let db = m.server("db");
         let mut settings = json!({ "mcpServers": { "db": db } });
@@ -215,9 +217,11 @@ impl Session<'_> {
         match self.project.agent {
             Agent::ClaudeCode => ("Write", json!({ "file_path": path, "content": content })),
             Agent::Cline => ("editor", json!({ "path": path, "new_text": content })),
-            Agent::Codex => self.shell(&format!(
-                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\nEOF"
-            )),
+            Agent::Codex => {
+                let patch =
+                    format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch");
+                self.shell(&format!("apply_patch <<'EOF'\n{patch}\nEOF"))
+            }
             Agent::Gemini => ("write_file", json!({ "file_path": path, "content": content })),
         }
     }
@@ -234,17 +238,13 @@ impl Session<'_> {
     }
 
     /// Has the model end its turn, and waits for the agent to exit.
-    pub fn finish(self) {
+    pub fn finish(mut self) {
         if self.project.agent == Agent::Cline {
             let summary = json!({ "summary": "The work is done.", "verified": true });
             self.model.call("submit_and_exit".into(), summary);
         } else {
             self.model.finish();
         }
-        self.wait();
-    }
-
-    pub fn wait(mut self) {
         self.agent.exit_code();
     }
 }

@@ -17,6 +17,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use toolgate_wire::json::{ObjectWriter, as_array, is_valid, parse_strict};
 
+pub use tools::STRICT;
+
 use super::{Reply, kind_of_unused, moment_of_unknown};
 use crate::fields::Fields;
 use crate::output::text_of;
@@ -26,7 +28,7 @@ use crate::{
 };
 
 /// The only key of a refused call's input. The plugin has it too.
-const REFUSED: &str = "toolgate_refused";
+pub const REFUSED: &str = "toolgate_refused";
 
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(3);
 const EXTENSION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -100,7 +102,7 @@ impl<'a> Unwrapped<'a> {
         let tool = self.fields.object("tool_call").ok().and_then(|call| call.text("name"));
         self.sender == Sender::InstalledFile
             && !self.is_from_extension()
-            && tool.is_some_and(|tool| tools::STRICT.contains(&tool.as_str()))
+            && tool.is_some_and(|tool| STRICT.contains(&tool.as_str()))
     }
 }
 
@@ -209,9 +211,6 @@ fn decode_parameters(mut parameters: Value) -> Result<Value, EventError> {
 
 fn after(event: &Unwrapped<'_>, folders: &Folders) -> Result<EventKind, EventError> {
     let call = Call::new(&event.fields, "tool_result", "postToolUse")?;
-    if call.input.as_object().is_some_and(|input| input.keys().eq([REFUSED])) {
-        return Ok(EventKind::Other);
-    }
     let tool = call.tool_use(folders)?;
     let output = call.fields.json("output").or(call.fields.json("result"));
     let has_failed = call.fields.has("error") || call.fields.json("success") == Some("false");

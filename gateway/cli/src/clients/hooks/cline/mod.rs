@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use toolgate_config::Config;
+use toolgate_hooks::{CLINE_REFUSED_KEY, CLINE_STRICT_TOOLS};
 
 use super::Owner;
 use super::change::FileChange;
@@ -30,12 +31,11 @@ const FOR_EXTENSION: [&str; 4] = ["PostToolUse", "UserPromptSubmit", "TaskComple
 const SCRIPT_ENDINGS: [&str; 4] = ["", ".sh", ".bash", ".zsh"];
 const PLUGIN_ENDINGS: [&str; 4] = [".js", "-2.js", "-3.js", "-4.js"];
 
-/// Prints the event within the wrapping that `toolgate hook cline` knows.
-const WRAP: &str = r#"wrap() {
+/// Reads the event, and defines how to print it within the wrapping that `toolgate hook cline` knows.
+const WRAP: &str = r#"event=$(cat)
+wrap() {
   folder=$(printf '%s' "$PWD" | sed 's/[\\"]/\\&/g')
-  printf '{"via":"file","cwd":"%s","event":' "$folder"
-  cat
-  printf '}'
+  printf '{"via":"file","cwd":"%s","event":%s}' "$folder" "$event"
 }"#;
 
 fn extension_hooks() -> Option<PathBuf> {
@@ -121,15 +121,29 @@ fn generated(path: &Path, text: String) -> Result<FileChange, Error> {
     Ok(FileChange { after: Some(text), is_generated: true, ..FileChange::read(path)? })
 }
 
-/// Cline takes no notice of a hook's status, so a hook that fails before a call must say `cancel`.
 fn script(command: &HookCommand, mark: &str, is_before_call: bool, folder: &Path) -> String {
-    let run = format!("wrap | {}", command.line());
-    let body = if is_before_call {
+    let mut body = format!("wrap | {}", command.line());
+    if is_before_call {
         let advice = command.advice(&format!("delete its files in {}", folder.display()));
-        let cancel = json!({ "cancel": true, "errorMessage": advice }).to_string();
-        format!("answer=$({run}) || answer={}\nprintf '%s\\n' \"$answer\"", quote(&cancel))
-    } else {
-        run
-    };
+        body =
+            format!("answer=$({body}) && printf '%s\\n' \"$answer\" && exit\n{}", refusal(&advice));
+    }
     format!("#!/bin/sh\n# {mark}\n{WRAP}\n{body}\n")
+}
+
+/// Stops the call when toolgate gives no answer, as Cline takes no notice of a hook's status. The
+/// CLI shows nobody the reason for a `cancel`, so that is kept for where nothing else will do.
+fn refusal(reason: &str) -> String {
+    let cancel = json!({ "cancel": true, "errorMessage": reason }).to_string();
+    let skip = json!({ "overrideInput": { CLINE_REFUSED_KEY: reason } }).to_string();
+    let tools = CLINE_STRICT_TOOLS.map(|tool| format!(r#"{tool}\"*"#)).join("|");
+    let lines = [
+        &format!("answer={}", quote(&cancel)),
+        r#"case $event in *'"tool_call":{"id":"'*)"#,
+        r#"  call=${event#*'"tool_call":{"id":"'}"#,
+        &format!(r#"  case ${{call#*'","name":"'}} in {tools}) answer={};; esac"#, quote(&skip)),
+        "esac",
+        r#"printf '%s\n' "$answer""#,
+    ];
+    lines.join("\n")
 }

@@ -15,6 +15,7 @@ const UNCHECKED = "toolgate could not check the output of this call, which has r
  * @typedef {{ agentId: string, parentAgentId?: string, conversationId?: string, messages: Message[] }} Snapshot
  * @typedef {{ output: unknown, isError?: boolean }} Result
  * @typedef {{ toolCallId: string, toolName: string }} ToolCall
+ * @typedef {{ toolgate_refused?: unknown } | undefined} Input
  * @typedef {object} Session
  * @property {{ sessionId?: string }} [session]
  * @property {{ name?: string }} [client]
@@ -73,6 +74,15 @@ async function notify(snapshot, details) {
   await report(snapshot, details).catch(() => {});
 }
 
+/**
+ * Why the hook file has refused the call with this input, if it has.
+ * @param {Input} input
+ */
+function refusalOf(input) {
+  const reason = input?.toolgate_refused;
+  return typeof reason === "string" ? reason : undefined;
+}
+
 export default {
   name: NAME,
   manifest: { capabilities: ["hooks"] },
@@ -93,14 +103,15 @@ export default {
       await notify(snapshot, { hookName: "prompt_submit", userPromptSubmit: { prompt } });
     },
 
-    /** @param {{ input?: { toolgate_refused?: unknown } }} context */
+    /** @param {{ input: Input }} context */
     beforeTool({ input }) {
-      const reason = input?.toolgate_refused;
-      return typeof reason === "string" ? { skip: true, reason } : undefined;
+      const reason = refusalOf(input);
+      return reason === undefined ? undefined : { skip: true, reason };
     },
 
-    /** @param {{ snapshot: Snapshot, toolCall: ToolCall, input: unknown, result: Result }} context */
+    /** @param {{ snapshot: Snapshot, toolCall: ToolCall, input: Input, result: Result }} context */
     async afterTool({ snapshot, toolCall, input, result }) {
+      if (refusalOf(input) !== undefined) return undefined;
       const { toolCallId: id, toolName: name } = toolCall;
       const record = { id, name, input, output: result.output, error: result.isError || undefined };
       try {
