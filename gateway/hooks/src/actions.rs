@@ -60,6 +60,13 @@ impl Action {
         Self::new("write", arguments)
     }
 
+    pub(crate) fn searched(mut self) -> Self {
+        if let Some(arguments) = self.arguments.as_object_mut() {
+            arguments.insert("searched".to_owned(), true.into());
+        }
+        self
+    }
+
     pub(crate) fn fetch(url: &str, prompt: Option<&str>) -> Self {
         Self::new("fetch", json!({ "url": url })).with("prompt", prompt)
     }

@@ -91,7 +91,8 @@ pub struct McpTool {
 ///
 /// `edits` is a list of `{old, new}`, with `all: true` for every occurrence, or of `{line, new}`
 /// for an insertion before that line. `patch` is the part of a patch that is about this file.
-/// `path` and `cwd` are absolute if the working folder is known.
+/// `path` and `cwd` are absolute if the working folder is known. A `write` has `searched: true` if
+/// the client, finding no such file, would edit one of that name elsewhere in the project.
 #[derive(Debug, Clone)]
 pub struct Action {
     pub tool: String,

@@ -353,6 +353,15 @@ fn geminis_paths_and_addresses_are_read_as_it_reads_them() {
         let answer = d.hook("gemini", &before("gemini", tool, input));
         assert_contains(&denial("gemini", &answer), "policy_denied");
     }
+
+    // It would find `policies/baseline.toml` by its name alone.
+    let replace = |path| {
+        let input = json!({ "file_path": path, "old_string": "deny", "new_string": "allow" });
+        with(before("gemini", "replace", input), json!({ "cwd": d.root() }))
+    };
+    let answer = d.hook("gemini", &replace("baseline.toml"));
+    assert_contains(&denial("gemini", &answer), "policy_denied");
+    assert_passes(&d, "gemini", &replace("main.rs"));
 }
 
 #[test]

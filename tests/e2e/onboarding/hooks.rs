@@ -1,6 +1,7 @@
 //! Where `connect` puts a client's hooks, and what `disconnect` leaves.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use super::machine::{Machine, STATE};
@@ -190,6 +191,7 @@ fn without_toolgate_clines_script_cancels_what_it_cannot_skip() {
     let m = project();
     connect(&m, "a", "cline", &[]);
     let script = "home/.cline/hooks/PreToolUse";
+    assert_eq!(m.0.path(script).metadata().unwrap().permissions().mode() & 0o777, 0o755);
     m.0.write(script, m.0.read(script).replace(toolgate_binary().to_str().unwrap(), "/gone"));
     let lookalike = r#"{"tool_call":{"id":"1","name":"editor"}}"#;
     for (event, key) in [
@@ -203,7 +205,9 @@ fn without_toolgate_clines_script_cancels_what_it_cannot_skip() {
             "cancel",
         ),
     ] {
-        let answer = with_input(Command::new(m.0.path(script)), event.as_bytes()).exits(0).json();
+        let mut sh = Command::new("/bin/sh");
+        sh.arg(m.0.path(script));
+        let answer = with_input(sh, event.as_bytes()).exits(0).json();
         assert!(answer.get(key).is_some(), "{event}: {answer}");
     }
 }

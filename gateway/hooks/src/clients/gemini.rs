@@ -13,6 +13,8 @@ use crate::{
     ToolUse, prompt, timing,
 };
 
+const PATH: [&str; 2] = ["file_path", "absolute_path"];
+
 pub fn moment(event: &Fields<'_>) -> Moment {
     match event.text("hook_event_name").as_deref() {
         Some("BeforeTool") => Moment::BeforeCall,
@@ -66,7 +68,7 @@ fn mcp_tool(event: &Fields<'_>, name: &str) -> Option<McpTool> {
 }
 
 fn actions(name: &str, input: &Value, folders: &Folders) -> Result<Vec<Action>, EventError> {
-    let paths = || string(input, &["file_path", "absolute_path"]).map(readings);
+    let paths = || string(input, &PATH).map(readings);
     let folder = optional(input, &["dir_path", "directory", "path"]);
     let folder = folder.map(|folder| folder.map(decoded));
     Ok(match name {
@@ -90,7 +92,13 @@ fn actions(name: &str, input: &Value, folders: &Folders) -> Result<Vec<Action>, 
             let is_for_all =
                 input.get("allow_multiple") == Some(&true.into()) || expected > Some(1);
             let edits = vec![edit(input, is_for_all)?];
-            let write = |path: &String| Action::write(folders, path, Change::Edits(edits.clone()));
+            // An edit with no old text makes a file, and looks for none.
+            let has_old_text = !string(input, &["old_string"])?.is_empty();
+            let is_searched = has_old_text && !string(input, &PATH)?.starts_with('/');
+            let write = |path: &String| {
+                let action = Action::write(folders, path, Change::Edits(edits.clone()));
+                if is_searched { action.searched() } else { action }
+            };
             paths()?.iter().map(write).collect()
         }
         "web_fetch" => fetches(input)?,

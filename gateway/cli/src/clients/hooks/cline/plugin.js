@@ -15,7 +15,6 @@ const UNCHECKED = "toolgate could not check the output of this call, which has r
  * @typedef {{ agentId: string, parentAgentId?: string, conversationId?: string, messages: Message[] }} Snapshot
  * @typedef {{ output: unknown, isError?: boolean }} Result
  * @typedef {{ toolCallId: string, toolName: string }} ToolCall
- * @typedef {{ toolgate_refused?: unknown } | undefined} Input
  * @typedef {object} Session
  * @property {{ sessionId?: string }} [session]
  * @property {{ name?: string }} [client]
@@ -25,6 +24,9 @@ const UNCHECKED = "toolgate could not check the output of this call, which has r
 
 /** @type {Session} */
 let session = {};
+
+/** The ids of refused calls. Cline reports on them as if they had run, with their first input. */
+const skipped = new Set();
 
 /** The editors' extensions have hook files for all events, which would then be reported twice. */
 function isInEditor() {
@@ -74,15 +76,6 @@ async function notify(snapshot, details) {
   await report(snapshot, details).catch(() => {});
 }
 
-/**
- * Why the hook file has refused the call with this input, if it has.
- * @param {Input} input
- */
-function refusalOf(input) {
-  const reason = input?.toolgate_refused;
-  return typeof reason === "string" ? reason : undefined;
-}
-
 export default {
   name: NAME,
   manifest: { capabilities: ["hooks"] },
@@ -103,15 +96,17 @@ export default {
       await notify(snapshot, { hookName: "prompt_submit", userPromptSubmit: { prompt } });
     },
 
-    /** @param {{ input: Input }} context */
-    beforeTool({ input }) {
-      const reason = refusalOf(input);
-      return reason === undefined ? undefined : { skip: true, reason };
+    /** @param {{ toolCall: ToolCall, input?: { toolgate_refused?: unknown } }} context */
+    beforeTool({ toolCall, input }) {
+      const reason = input?.toolgate_refused;
+      if (typeof reason !== "string") return undefined;
+      skipped.add(toolCall.toolCallId);
+      return { skip: true, reason };
     },
 
-    /** @param {{ snapshot: Snapshot, toolCall: ToolCall, input: Input, result: Result }} context */
+    /** @param {{ snapshot: Snapshot, toolCall: ToolCall, input: unknown, result: Result }} context */
     async afterTool({ snapshot, toolCall, input, result }) {
-      if (refusalOf(input) !== undefined) return undefined;
+      if (skipped.delete(toolCall.toolCallId)) return undefined;
       const { toolCallId: id, toolName: name } = toolCall;
       const record = { id, name, input, output: result.output, error: result.isError || undefined };
       try {
