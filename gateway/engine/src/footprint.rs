@@ -45,7 +45,8 @@ fn own_files(gateway: &Gateway) -> OwnFiles {
     let both_forms = |paths: Vec<PathBuf>| {
         Vec::from_iter(paths.into_iter().flat_map(|path| [real_path(&path), path]))
     };
-    let mut files = vec![gateway.file.clone(), gateway.lock.clone()];
+    let mut files = toolgate_config::files(&gateway.file);
+    files.push(gateway.lock.clone());
     files.extend(std::env::current_exe().ok());
     OwnFiles {
         files: both_forms(files),

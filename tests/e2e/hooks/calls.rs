@@ -34,7 +34,7 @@ fn a_call_is_started_before_it_runs_and_settled_by_the_event_after() {
     assert_eq!(calls[0]["code"], "tool_error");
     assert_eq!(calls[1]["arguments"]["path"], json!(d.path("notes.md")));
     assert_eq!(calls[2]["arguments"]["url"], "https://example.com/");
-    assert_contains(&d.run(&["trace", "run", "s1"]).exits(0).stdout, "builtin__fetch");
+    assert_contains(&d.run(&["trace", "show", "s1"]).exits(0).stdout, "builtin__fetch");
     d.run(&["ledger", "verify"]).exits(0);
     assert!(upstream.starts().is_empty());
 }

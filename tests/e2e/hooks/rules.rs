@@ -68,6 +68,9 @@ fn the_baseline_keeps_an_agent_from_what_governs_it() {
         "cat var/admin.token",
         "cat keys/token",
         "sed -i s/deny/allow/ policies/*.toml",
+        "find policies -type f -delete",
+        "find . -name 'base*.toml' | xargs sed -i s/deny/allow/",
+        "find .claude -name '*.json' -delete",
         "mv policies old",
         "rm -r .claude",
         "echo '{}' > ~/.claude/settings.json",
@@ -80,6 +83,7 @@ fn the_baseline_keeps_an_agent_from_what_governs_it() {
     for command in [
         "cat policies/baseline.toml gateway.toml .claude/settings.json",
         "toolgate --version && toolgate status && toolgate -c . policy test && toolgate undo -h",
+        "find . -name Cargo.toml | xargs sed -i s/0.1/0.2/ && find agents -name '*.pyc' -delete",
         "mkdir -p .claude/commands agents",
         "git add gateway.toml policies && git commit -m 'Add toolgate'",
     ] {

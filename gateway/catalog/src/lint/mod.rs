@@ -154,8 +154,8 @@ fn unmatched_patterns(
         let mut glob = Patterns::default();
         if glob.add(pattern).is_ok() && !known.iter().any(|name| glob.matches(name)) {
             let help = match nearest(pattern, known.iter().map(|name| name.as_str())) {
+                _ if ClientTool::own_name(pattern).is_some() => COMMON_TOOLS.into(),
                 Some(name) => format!("did you mean `{name}`?"),
-                None if ClientTool::own_name(pattern).is_some() => COMMON_TOOLS.into(),
                 None if *key == "tools" => {
                     "policies name a tool `namespace__upstreamname`, whatever its prefix".into()
                 }

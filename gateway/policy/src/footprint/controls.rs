@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use strum::IntoStaticStr;
-use toolgate_shell::{Access, PathUse};
+use toolgate_shell::{Access, PathUse, Pattern};
 
 use super::{Footprint, own_commands};
 
@@ -52,7 +52,7 @@ pub enum Control {
 /// another machine.
 #[derive(Debug, Clone, Default)]
 pub struct OwnFiles {
-    /// The main file, the lock and the binary.
+    /// The files of the configuration, the lock and the binary.
     pub files: Vec<PathBuf>,
     /// The folders of namespaces, policies and agents. A project may keep other files there too.
     pub document_folders: Vec<PathBuf>,
@@ -90,11 +90,10 @@ impl OwnFiles {
 
     fn is_configuration(&self, path: &Path, used: &PathUse) -> bool {
         let ending = path.extension().and_then(|ending| ending.to_str());
-        let may_be_document =
-            !used.is_exact || ending.is_some_and(|ending| DOCUMENT_ENDINGS.contains(&ending));
-        let is_in = |folder: &Path| {
+        let is_document = |folder: &Path| {
             (path == folder && is_whole_folder(used))
-                || (may_be_document && path.parent() == Some(folder))
+                || (path.parent() == Some(folder) && has_ending(path, &DOCUMENT_ENDINGS))
+                || (path.starts_with(folder) && may_have_ending(path, used, &DOCUMENT_ENDINGS))
         };
         // Where the folder is not known, the name must tell.
         let looks_like_it = !used.is_exact
@@ -102,8 +101,8 @@ impl OwnFiles {
                 || path.ends_with("gateway.lock")
                 || (ending == Some("toml") && path.with_file_name("").ends_with("policies")));
         looks_like_it
-            || self.files.iter().any(|file| folded(file) == path)
-            || self.document_folders.iter().any(|folder| is_in(&folded(folder)))
+            || self.files.iter().map(|file| folded(file)).any(|it| it == path || finds(path, &it))
+            || self.document_folders.iter().any(|folder| is_document(&folded(folder)))
     }
 }
 
@@ -114,10 +113,36 @@ fn is_hook_setting(path: &Path, used: &PathUse) -> bool {
         let is_clients_folder = |path: &Path| {
             folder.as_os_str().as_encoded_bytes().starts_with(b".") && path.ends_with(folder)
         };
+        let searched = path.parent().map(|it| if it.ends_with("**") { it.parent() } else { Some(it) });
         path.ancestors().any(|part| part.ends_with(setting))
             || (is_whole_folder(used) && is_clients_folder(path))
-            || (!used.is_exact && path.parent().is_some_and(is_clients_folder))
+            || (searched.flatten().is_some_and(is_clients_folder)
+                && may_have_ending(path, used, &["json", "toml"]))
     })
+}
+
+/// Whether `search`, a path such as `/project/**/*.toml`, singles out `file` among others. One for
+/// every file is a project-wide edit, which is ordinary.
+fn finds(search: &Path, file: &Path) -> bool {
+    let top = search.parent().filter(|parent| parent.ends_with("**")).and_then(Path::parent);
+    let (Some(top), Some(wanted), Some(name)) = (top, search.file_name(), file.file_name()) else {
+        return false;
+    };
+    let pattern = Pattern::with_wildcards(&wanted.to_string_lossy());
+    let singles_out =
+        |pattern: Pattern| pattern.literal_count() > 0 && pattern.matches(&name.to_string_lossy());
+    file.starts_with(top) && (wanted == name || pattern.is_some_and(singles_out))
+}
+
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    path.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known))
+}
+
+/// Whether `path` holds a pattern or a variable, and is not plainly for files of another kind.
+fn may_have_ending(path: &Path, used: &PathUse, endings: &[&str]) -> bool {
+    let ending = path.extension().map(|ending| ending.as_encoded_bytes());
+    let is_plain = ending.is_some_and(|ending| ending.iter().all(u8::is_ascii_alphanumeric));
+    !used.is_exact && (!is_plain || has_ending(path, endings))
 }
 
 /// Whether the use of a folder reaches its files, which making the folder does not.

@@ -6,6 +6,7 @@ mod chart;
 mod cost;
 mod deployment;
 mod endurance;
+mod hook;
 mod peers;
 mod start;
 mod stores;
@@ -22,9 +23,9 @@ use crate::{Flags, Result};
 
 const PROXY_CORE: &str = "0";
 const OTHER_CORE: &str = "1";
-const PARTS: [&str; 14] = [
+const PARTS: [&str; 15] = [
     "read", "write", "latency", "result", "otlp", "tools", "ledger", "stdio", "variants", "peers",
-    "stores", "start", "streams", "soak",
+    "stores", "start", "hook", "streams", "soak",
 ];
 /// Those that the upstream has anyway.
 const OWN_TOOLS: usize = 5;
@@ -68,6 +69,7 @@ pub fn run(args: &[String]) -> Result<()> {
     type Part = fn(&Bench) -> Result<Vec<Verdict>>;
     for (name, part) in [
         ("start", start::measure as Part),
+        ("hook", hook::measure),
         ("streams", endurance::streams),
         ("soak", endurance::soak),
     ] {

@@ -29,10 +29,12 @@ pub fn ask(
     let base = base.as_str().trim_end_matches('/').trim_end_matches("/mcp");
     let url = format!("{base}/hooks/{}", request.client).parse();
     let url = url.map_err(|_| HookError::Remote("--url is no HTTP address".into()))?;
-    let endpoint = HttpEndpoint { url, headers: headers_for(request)?, ca_file };
+    let endpoint = HttpEndpoint { url, headers: HeaderMap::new(), ca_file };
+    let mut outgoing = post(JSON, event.to_owned());
+    outgoing.headers_mut().extend(headers_for(request)?);
     let exchange = async {
         let dialer = Dialer::new(&endpoint).await?;
-        let (mut response, _lease) = once(dialer, post(JSON, event.to_owned())).await?;
+        let (mut response, _lease) = once(dialer, outgoing).await?;
         Ok((response.status(), whole(response.body_mut(), MAX_EVENT_BYTES).await?))
     };
     let exchanged: Result<_, toolgate_adapter::UpstreamError> =
