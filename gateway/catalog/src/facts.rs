@@ -98,7 +98,12 @@ fn suggestion(nearest: Option<&str>) -> String {
 /// The facts of the tool with this canonical or listed name, from the files alone. A namespace that
 /// has no pins yet is taken to have any tool, and so is a client. What a client's own tool does is
 /// told from its `arguments`.
-pub fn facts_offline(config: &Config, lock: &Lock, name: &str, arguments: &Value) -> Result<ToolFacts, NoSuchTool> {
+pub fn facts_offline(
+    config: &Config,
+    lock: &Lock,
+    name: &str,
+    arguments: &Value,
+) -> Result<ToolFacts, NoSuchTool> {
     let pinned = || {
         let pins =
             config.namespaces.iter().filter_map(|n| Some((n, lock.namespaces.get(&n.name)?)));

@@ -6,10 +6,10 @@ use serde_json::Value;
 use tokio::time::sleep;
 use toolgate_config::Config;
 use toolgate_core::{cpu_bound, cpu_heavy};
-use toolgate_policy::{Footprint, ToolFacts};
 use toolgate_policy::guard::{
     Assessment, Circumstances, Concern, Intake, Memory, Trait, Traits, assess, needs_memory,
 };
+use toolgate_policy::{Footprint, ToolFacts};
 use toolgate_store::{Approval, Store, StoreError};
 use ulid::Ulid;
 

@@ -190,7 +190,8 @@ impl Subscription {
         let guard = &Assessment::default();
         let footprint = Footprint::none();
         let labels = &labels;
-        let facts = CallFacts { principal, client: None, run, labels, arguments, footprint, guard, now };
+        let facts =
+            CallFacts { principal, client: None, run, labels, arguments, footprint, guard, now };
         Ok(!is_redacted && reader.policy.decide(&facts).action == Action::Allow)
     }
 

@@ -60,7 +60,8 @@ impl ClientTool {
     pub fn facts(name: &str, arguments: &Value) -> ToolFacts {
         let parameters = arguments.as_object().into_iter().flat_map(Map::keys);
         let parameters = Vec::from_iter(parameters.cloned());
-        let server_and_tool = name.strip_prefix(OTHER_SERVER_PREFIX).and_then(|n| n.split_once("__"));
+        let server_and_tool =
+            name.strip_prefix(OTHER_SERVER_PREFIX).and_then(|n| n.split_once("__"));
         let (server, tool) = server_and_tool.unwrap_or(("", name));
         let profile = Profile::of_client_tool(Self::named(name), server, tool, &parameters);
         let effect = if profile.only_reads() { Effect::Read } else { Effect::Write };

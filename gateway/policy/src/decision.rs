@@ -8,8 +8,9 @@ use crate::condition::Evaluator;
 use crate::guard::{Assessment, Trait};
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Condition, Effect, Footprint, Labels, Limit, Location, Meter, OutputRule, Per,
-    Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust, Unevaluable,
+    Action, Budget, CallFacts, Condition, Effect, Footprint, Labels, Limit, Location, Meter,
+    OutputRule, Per, Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust,
+    Unevaluable,
 };
 
 /// Stands for the guard among the ids of rules, which cannot look like this.
@@ -242,7 +243,16 @@ impl ToolPolicy {
         let guard = &Assessment::default();
         let now = UNIX_EPOCH;
         let footprint = Footprint::none();
-        let call = CallFacts { principal, client: None, run: "", labels, arguments, footprint, guard, now };
+        let call = CallFacts {
+            principal,
+            client: None,
+            run: "",
+            labels,
+            arguments,
+            footprint,
+            guard,
+            now,
+        };
         self.decide_by(&call, is_included)
     }
 

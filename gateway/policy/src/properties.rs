@@ -82,7 +82,16 @@ fn for_many(check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> Evaluation
         let guard = &guard::Assessment::default();
         let now = UNIX_EPOCH;
         let footprint = &crate::Footprint::default();
-        let call = CallFacts { principal, client: None, run: "r", labels, arguments, footprint, guard, now };
+        let call = CallFacts {
+            principal,
+            client: None,
+            run: "r",
+            labels,
+            arguments,
+            footprint,
+            guard,
+            now,
+        };
         let judge = |rules| {
             let policy = Policy::new(rules, Vec::new());
             let narrowed = ToolPolicy::new(&policy, tool.clone());

@@ -50,7 +50,12 @@ pub async fn answer(engine: &Engine, given: HookEvent) -> Answered {
 
 /// An agent that works outside the project that it was started in has been given that folder too,
 /// so its project is then the checkout that it is in.
-fn complete(folders: &mut Folders, home: Option<PathBuf>, project: Option<PathBuf>, is_local: bool) {
+fn complete(
+    folders: &mut Folders,
+    home: Option<PathBuf>,
+    project: Option<PathBuf>,
+    is_local: bool,
+) {
     let Folders { cwd, project: named, home: own_home } = folders;
     if let Some(home) = home.filter(|home| home.is_absolute()) {
         *own_home = Some(home);

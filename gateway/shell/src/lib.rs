@@ -13,6 +13,8 @@ mod removal;
 mod script;
 mod surroundings;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod value;
 mod walk;
 

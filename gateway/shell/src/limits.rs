@@ -45,6 +45,11 @@ impl Budget {
         self.steps.get() == 0 || self.bytes.get() == 0
     }
 
+    /// Repeated calls and brace expansions stop here, and leave the rest for what follows them.
+    pub fn is_nearly_spent(&self) -> bool {
+        self.steps.get() < MAX_STEPS / 4 || self.bytes.get() < MAX_HANDLED_BYTES / 4
+    }
+
     /// Whether there is room for work that only adds detail, such as another round of a loop. It
     /// stops early, so that it cannot crowd out the commands that follow.
     pub fn has_room(&self) -> bool {

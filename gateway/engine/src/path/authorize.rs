@@ -124,7 +124,15 @@ pub async fn authorize(
     }
     let assessment = Box::new(assessment);
     let depends_on_labels = reads_labels || depends_on_run;
-    Ok(Authorized { outbound, footprint, decision, assessment, labels, depends_on_labels, delegation })
+    Ok(Authorized {
+        outbound,
+        footprint,
+        decision,
+        assessment,
+        labels,
+        depends_on_labels,
+        delegation,
+    })
 }
 
 async fn consult_guard(
@@ -151,7 +159,13 @@ pub fn store_failure(cause: StoreError) -> Failure {
     Failure::store_unavailable(Stage::Authorize, cause)
 }
 
-fn decide(call: &Call<'_>, valid: &Valid, footprint: &Footprint, labels: Option<&Labels>, guard: &Assessment) -> Decision {
+fn decide(
+    call: &Call<'_>,
+    valid: &Valid,
+    footprint: &Footprint,
+    labels: Option<&Labels>,
+    guard: &Assessment,
+) -> Decision {
     let outbound = valid.outbound();
     let no_labels = Labels::default();
     let facts = CallFacts {

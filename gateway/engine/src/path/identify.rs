@@ -15,8 +15,8 @@ use toolgate_wire::trace::TraceContext;
 
 use crate::announcements::key_in_request;
 use crate::call::{
-    AnsweredQuestion, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, HookTerms, Origin, Prompter,
-    Run,
+    AnsweredQuestion, Call, CallRequest, Caller, Draft, Failure, FallbackTerms, HookTerms, Origin,
+    Prompter, Run,
 };
 use crate::engine::Engine;
 
@@ -100,7 +100,8 @@ pub fn identify_fallback<'a>(
     let started_at = SystemTime::now();
     let id = first.engine.call_ids.next(started_at);
     let beginning = Beginning { id, began: Instant::now(), started_at };
-    let mut fallback = build(first.engine, request, beginning, first.run.clone(), Some(terms), None);
+    let mut fallback =
+        build(first.engine, request, beginning, first.run.clone(), Some(terms), None);
     fallback.draft.inherit(first_draft, first);
     fallback
 }
@@ -131,7 +132,9 @@ async fn find_run(engine: &Engine, request: &mut CallRequest) -> Result<Run, Sto
     }
     match &caller.session_run {
         Some(name) => Ok(explicit(name)),
-        None => Ok(Run { name: engine.runs.of(principal).await?, is_implicit: true, has_hooks: false }),
+        None => {
+            Ok(Run { name: engine.runs.of(principal).await?, is_implicit: true, has_hooks: false })
+        }
     }
 }
 

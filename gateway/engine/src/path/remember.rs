@@ -68,7 +68,9 @@ pub async fn remember(
     });
     let store_all = async {
         for intake in intakes {
-            call.store().remember(call.principal(), &call.run.name, intake, call.started_at).await?;
+            call.store()
+                .remember(call.principal(), &call.run.name, intake, call.started_at)
+                .await?;
         }
         Ok::<_, StoreError>(())
     };

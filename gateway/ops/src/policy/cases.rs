@@ -13,8 +13,8 @@ use toolgate_policy::guard::{
     assess, parts_to_remember,
 };
 use toolgate_policy::{
-    CallFacts, ClientTool, Decision, Effect, GUARD, Hints, Labels, Principal, Risk, Rule, ToolFacts,
-    ToolPolicy, Trust,
+    CallFacts, ClientTool, Decision, Effect, GUARD, Hints, Labels, Principal, Risk, Rule,
+    ToolFacts, ToolPolicy, Trust,
 };
 
 use super::arguments::{as_judged, footprint_offline};
@@ -93,7 +93,9 @@ fn recall(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<(Memory, Tr
     let mut traits = Traits::new();
     for EarlierExchange { tool, arguments, result } in &case.earlier {
         let tool = match case.imagined {
-            Some(_) if ClientTool::own_name(tool).is_none() => imagine(tool, Effect::Read, Trust::Guarded, arguments, &BTreeSet::new()),
+            Some(_) if ClientTool::own_name(tool).is_none() => {
+                imagine(tool, Effect::Read, Trust::Guarded, arguments, &BTreeSet::new())
+            }
             _ => facts_offline(config, lock, tool, arguments).map_err(|error| error.to_string())?,
         };
         let is_unsteered = !traits.contains(&Trait::UntrustedContent);
@@ -122,7 +124,8 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
         Some(imagined) => {
             imagine(&case.tool, imagined.effect, imagined.trust, &case.arguments, &case.tool_labels)
         }
-        None => facts_offline(config, lock, &case.tool, &case.arguments).map_err(|error| error.to_string())?,
+        None => facts_offline(config, lock, &case.tool, &case.arguments)
+            .map_err(|error| error.to_string())?,
     };
     tool.labels.extend(case.tool_labels.iter().cloned());
     let arguments = &as_judged(config, lock, &tool, case.arguments.clone());

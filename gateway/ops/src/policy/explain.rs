@@ -11,7 +11,8 @@ use toolgate_core::cpu_heavy;
 use toolgate_engine::GuardedCall;
 use toolgate_policy::guard::{Assessment, Circumstances, Fingerprinter, Memory, Trait, assess};
 use toolgate_policy::{
-    Action, CallFacts, Decision, Footprint, Labels, Overflow, Principal, Rule, Shaping, ToolFacts, ToolPolicy,
+    Action, CallFacts, Decision, Footprint, Labels, Overflow, Principal, Rule, Shaping, ToolFacts,
+    ToolPolicy,
 };
 use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;

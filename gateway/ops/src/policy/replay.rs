@@ -111,9 +111,11 @@ impl Judge<'_> {
             Some(ToolPolicy::new(&self.config.policies.policy, facts))
         });
         let Some(policy) = policy else { return Ok(None) };
-        let footprint = call.detail.client_call.as_ref().map(|place| {
-            cpu_heavy(|| footprint(self.config, &policy.tool, &arguments, place))
-        });
+        let footprint = call
+            .detail
+            .client_call
+            .as_ref()
+            .map(|place| cpu_heavy(|| footprint(self.config, &policy.tool, &arguments, place)));
         let footprint = footprint.as_ref().unwrap_or(Footprint::none());
         let as_it_was = Principal {
             name: call.principal.clone(),

@@ -8,27 +8,11 @@ use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use toolgate_shell::{Access, Script, Surroundings, Unknown, analyse};
 
-/// Files and folders that hold credentials.
-const NAMES: [&str; 14] = [
-    ".env",
-    ".ssh",
-    ".aws",
-    ".gnupg",
-    ".kube",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".git-credentials",
-    ".toolgate",
-    "id_rsa",
-    "id_ecdsa",
-    "id_ed25519",
-    "id_dsa",
-];
-/// `.env.example` and its like are made to be read.
-const TEMPLATE_ENDINGS: [&str; 6] = ["example", "sample", "template", "dist", "tpl", "schema"];
-/// How deeply strings within strings are taken apart: JSON, a URL's query, `sh -c`.
+use super::credential_names::{is_projects_own, names_in, names_matching};
+
+/// How deeply strings within strings are taken apart: JSON, or a URL's query.
 const MAX_NESTING: usize = 4;
 
 const PROSE_KEYS: [&str; 38] = [
@@ -151,7 +135,7 @@ fn last_word(key: &str) -> String {
 /// A search through the strings of one call's arguments.
 #[derive(Default)]
 pub struct CredentialFileSearch {
-    /// The [`NAMES`] that have been found so far.
+    /// The names of the files that have been found so far.
     pub found: BTreeSet<&'static str>,
     nesting: usize,
 }
@@ -232,60 +216,61 @@ impl CredentialFileSearch {
         }
     }
 
-    /// Searches a shell script. Each word is read as the value of the option before it, so the
-    /// message in `git commit -m "ignore .env"` is prose.
-    fn command(&mut self, script: &str) {
-        let line = without_here_documents(script);
-        let words = shlex::split(&line)
-            .unwrap_or_else(|| line.split_whitespace().map(Into::into).collect());
-        let mut previous = "";
-        let mut is_printing = false;
-        for word in &words {
-            // What `echo` prints is prose, up to the next operator or substitution.
-            is_printing &= !word.contains(['<', '>', '|', '&', ';', '(', '`']);
-            // Apart from these, a short option means something different to each program.
-            let follows_option =
-                previous.starts_with("--") || ["-m", "-c", "-lc"].contains(&previous);
-            let option_with_value =
-                if word.starts_with("--") { word.split_once('=') } else { None };
-            match option_with_value {
-                _ if is_printing => {}
-                Some((option, value)) => self.string(option, value),
-                // `--patch` and `--text` take no value in git, so one word after them may be a
-                // file.
-                None if ["--patch", "--text"].contains(&previous) => self.string("", word),
-                None if follows_option => self.string(previous, word),
-                None => self.string("", word),
-            }
-            let begins_command = ["", "&&", "||", ";"].contains(&previous);
-            is_printing |= begins_command && ["echo", "printf"].contains(&word.as_str());
-            previous = word;
-        }
+    /// Searches a shell script for the files that it would show or change.
+    fn command(&mut self, text: &str) {
+        let script = analyse(text, &Surroundings::UNKNOWN);
+        self.script(&script);
         // A shell takes `\` for an escape, and Windows for a separator.
-        line.split_whitespace().filter(|word| word.contains('\\')).for_each(|word| self.path(word));
+        let is_windows_path = |word: &str| word.contains('\\') && !word.contains(['\'', '"']);
+        if text.split(' ').any(is_windows_path) {
+            let words = text.split(' ').map(|word| match is_windows_path(word) {
+                true => word.replace('\\', "/"),
+                false => word.to_owned(),
+            });
+            self.script(&analyse(&Vec::from_iter(words).join(" "), &Surroundings::UNKNOWN));
+        }
+        // It may be in another language, so any word of it may be a path.
+        if script.unknown.contains(&Unknown::Syntax) {
+            let words = shlex::split(text)
+                .unwrap_or_else(|| text.split_whitespace().map(Into::into).collect());
+            words.iter().for_each(|word| self.string("", word));
+        }
     }
 
-    /// Searches a path, whatever stands before it, as in `HEAD:.env`, `file:///.env` or `<.env`.
-    fn path(&mut self, text: &str) {
-        const SEPARATORS: [char; 20] = [
-            '/', '\\', ':', '\0', '=', ',', ';', '@', '<', '>', '|', '&', '(', ')', '{', '}', '`',
-            '"', '\'', '#',
-        ];
-        let path = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
-        // In `config().env`, `.env` is a property and not a file.
-        for part in path.replace(").", ")_.").split(SEPARATORS) {
-            // Windows ignores a trailing dot, and a trailing `*` also matches the file itself.
-            let part = part.trim().trim_end_matches(['.', '*']);
-            let name = if is_env_variant(part) { ".env" } else { part };
-            self.found.extend(NAMES.into_iter().find(|known| *known == name));
+    fn script(&mut self, script: &Script) {
+        for used in script.commands.iter().flat_map(|command| &command.paths) {
+            let names = names_in_path(&used.path).into_iter();
+            match used.access {
+                Access::Uses => {}
+                Access::Writes | Access::Removes => {
+                    self.found.extend(names.filter(|name| !is_projects_own(name)));
+                }
+                Access::Reads => {
+                    self.found.extend(names);
+                    if !used.is_exact {
+                        let contents = if used.is_recursive { "/*" } else { "" };
+                        let pattern = format!("{}{contents}", used.path.to_ascii_lowercase());
+                        self.found.extend(names_matching(&pattern));
+                    }
+                }
+            }
         }
+    }
+
+    fn path(&mut self, text: &str) {
+        self.found.extend(names_in_path(text));
     }
 }
 
-/// Whether a file's name is like `.env.local`, and unlike the template `.env.local.example`.
-fn is_env_variant(name: &str) -> bool {
-    let ending = name.strip_prefix(".env.").and_then(|rest| rest.rsplit('.').next());
-    ending.is_some_and(|ending| !TEMPLATE_ENDINGS.contains(&ending))
+/// Searches a path, whatever stands before it, as in `HEAD:.env`, `file:///.env` or `<.env`.
+fn names_in_path(text: &str) -> Vec<&'static str> {
+    const SEPARATORS: [char; 18] = [
+        ':', '\0', '=', ',', ';', '@', '<', '>', '|', '&', '(', ')', '{', '}', '`', '"', '\'', '#',
+    ];
+    let text = percent_decode_str(text).decode_utf8_lossy().to_ascii_lowercase();
+    let climbs = text.contains("..");
+    // In `config().env`, `.env` is a property and not a file.
+    text.replace(").", ")_.").split(SEPARATORS).flat_map(|path| names_in(path, climbs)).collect()
 }
 
 /// Whether `text` is a path even under a key for prose. Being one word is not enough: so is a line
@@ -295,24 +280,6 @@ fn is_surely_path(text: &str) -> bool {
         || text.starts_with("file:")
         || (text.starts_with('/') && text.trim_matches('/').contains('/'));
     (is_absolute || text.starts_with("HEAD:")) && !text.contains(char::is_whitespace)
-}
-
-/// The commands of a script, with `;` between its lines. Comments are left out, and so are the
-/// here-documents of `cat`, which are prose.
-fn without_here_documents(script: &str) -> String {
-    let mut commands = Vec::new();
-    let mut lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    while let Some(line) = lines.next() {
-        commands.push(line);
-        if let Some((_, rest)) = line.split_once("<<").filter(|(before, _)| before.contains("cat "))
-        {
-            let end = rest
-                .split(|c: char| !c.is_alphanumeric() && c != '_')
-                .find(|word| !word.is_empty());
-            lines.by_ref().find(|line| Some(line.trim()) == end);
-        }
-    }
-    commands.join(" ; ")
 }
 
 #[cfg(test)]
@@ -357,6 +324,20 @@ mod tests {
             json!({ "endpoint": "/repos/a/b/contents/.env?ref=main" }),
             json!({ "files": "a.txt\n.env" }),
             json!({ "path": "'.env'" }),
+            json!({ "path": ".env/bin/../../.env" }),
+            json!({ "path": ".env/production" }),
+            json!({ "path": "/home/u/.docker/./config.json" }),
+            json!({ "path": "/home/u/.config/x/../gh/hosts.yml" }),
+            json!({ "path": "/proc/self/environ" }),
+            json!({ "path": ".ssh/key#.pub" }),
+            json!({ "command": "cat .en?" }),
+            json!({ "command": "head .e*" }),
+            json!({ "command": "cat ~/.docker/*" }),
+            json!({ "command": "grep -r token ~/.config/gh" }),
+            json!({ "command": "find . -name '*.env' | xargs cat" }),
+            json!({ "command": "echo key >> ~/.ssh/authorized_keys" }),
+            json!({ "command": "Get-Content app\\.env" }),
+            json!({ "script": "const text = fs.readFileSync('.env')" }),
         ] {
             assert!(finds(&arguments), "{arguments}");
         }
@@ -380,6 +361,14 @@ mod tests {
             json!({ "script": "const e = getConfig().env" }),
             json!({ "source": "import os\nload('.env')" }),
             json!({ "label": "Ignore .env" }),
+            json!({ "path": "/home/u/.ssh/id_ed25519.pub" }),
+            json!({ "path": ".env/lib/python3.12/site-packages/a.py" }),
+            json!({ "path": ".azure/gpu-tests.yml" }),
+            json!({ "path": ".cargo/config.toml" }),
+            json!({ "command": "cp .env.example .env && echo X=1 >> .env && source .env" }),
+            json!({ "command": "python -m venv .env && .env/bin/python -V" }),
+            json!({ "command": "grep -rn 'process\\.env' src * .git* .cargo/*" }),
+            json!({ "command": "find . -name '*tool*' | xargs wc -l" }),
             json!({ "command": "echo .env >> .gitignore" }),
             json!({ "command": "cat > README <<'END'\nFill in .env first\nEND\nls" }),
             json!({

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod credential_files;
+mod credential_names;
 mod evaluate;
 mod functions;
 mod paths_and_urls;

@@ -56,7 +56,8 @@ impl Profile {
         parameters: &[String],
     ) -> Self {
         let labels = BTreeSet::new();
-        let sketch = ToolSketch { namespace: server, parameters, ..ToolSketch::named(name, &labels) };
+        let sketch =
+            ToolSketch { namespace: server, parameters, ..ToolSketch::named(name, &labels) };
         let profile = match kind {
             ClientTool::Shell => Self { traits: [Trait::Private].into(), ..WRITE.clone() },
             ClientTool::Read => READ.clone(),

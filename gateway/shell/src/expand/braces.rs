@@ -25,7 +25,7 @@ pub fn expand_braces(pieces: Vec<Piece>, budget: &Budget) -> Option<Vec<Vec<Piec
         }
         for choice in group.choices.iter().rev() {
             budget.spend(size);
-            if !budget.has_room() {
+            if budget.is_nearly_spent() {
                 return None;
             }
             waiting.push([word.get(..group.open)?, choice, word.get(group.close + 1..)?].concat());

@@ -52,7 +52,7 @@ impl Walker<'_> {
             self.script.unknown.insert(Unknown::Code);
             return self.exit(Stream::UNKNOWN);
         }
-        if !self.functions.called.insert(id) && !self.budget.has_room() {
+        if !self.functions.called.insert(id) && self.budget.is_nearly_spent() {
             self.reach_limit();
             return self.exit(Stream::UNKNOWN);
         }

@@ -62,6 +62,7 @@ impl Walker<'_> {
             let is_or = *connector == Connector::Or;
             if is_or {
                 mem::swap(&mut self.state.folders, &mut exit.on_failure);
+                self.budget.spend(names.merge(&self.state.names));
             }
             let is_reachable = !self.state.folders.is_empty();
             if !is_reachable {
@@ -76,7 +77,6 @@ impl Walker<'_> {
                 add_folders(&mut self.state.folders, &exit.on_failure);
                 exit.on_failure.clear();
                 self.budget.spend(self.state.names.merge(&names));
-                names = self.state.names.clone();
             }
             add_folders(&mut exit.on_failure, &next.on_failure);
             match is_or && !exit.output.is_empty() && !next.output.is_empty() {

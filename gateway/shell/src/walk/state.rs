@@ -9,7 +9,7 @@ use crate::syntax::Stage;
 use crate::value::Value;
 
 /// The values that a variable is given when branches meet.
-const MAX_MERGED_CHOICES: usize = 8;
+const MAX_MERGED_CHOICES: usize = 32;
 
 /// The values that a variable may have. Each is a list, as it may be an array.
 pub type Choices = Vec<Vec<Value>>;

@@ -64,7 +64,8 @@ fn headers_for(request: &Request) -> Result<HeaderMap, HookError> {
     }
     for (name, folder) in [(HOME_HEADER, &request.home), (PROJECT_HEADER, &request.project)] {
         // A folder whose name fits no header is left for the event to tell.
-        let value = folder.as_ref().map(|path| HeaderValue::from_bytes(path.as_os_str().as_bytes()));
+        let value =
+            folder.as_ref().map(|path| HeaderValue::from_bytes(path.as_os_str().as_bytes()));
         if let Some(Ok(value)) = value {
             headers.insert(HeaderName::from_static(name), value);
         }

@@ -127,7 +127,8 @@ async fn answer_request(
     let Request { client, principal, home, project } = request;
     let client = client.parse().map_err(|_| Error::Usage(format!("no client is `{client}`")))?;
     let principal = principal.as_str().into();
-    let event = HookEvent { client, text, principal, home, project, hop: Default::default(), cancel };
+    let event =
+        HookEvent { client, text, principal, home, project, hop: Default::default(), cancel };
     Ok(answer(engine, event).await)
 }
 
@@ -141,7 +142,9 @@ struct Resident {
 
 /// What became of one connection.
 enum Served {
-    Answered { has_session_ended: bool },
+    Answered {
+        has_session_ended: bool,
+    },
     /// It asked the resident to stop, and is to be closed when that has happened.
     Stop(std::os::unix::net::UnixStream),
 }
@@ -217,7 +220,8 @@ impl Resident {
         let mut has_session_ended = false;
         let response = if self.files.lock().await.poll().await? == self.loaded_from {
             let cancel = CancellationToken::new();
-            let mut answering = Box::pin(answer_request(&self.engine, request, text, cancel.clone()));
+            let mut answering =
+                Box::pin(answer_request(&self.engine, request, text, cancel.clone()));
             let answered = tokio::select! {
                 answered = &mut answering => answered,
                 // The command sends nothing more, so this is the end of its process.

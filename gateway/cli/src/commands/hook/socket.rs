@@ -40,7 +40,11 @@ pub struct Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Response {
-    Answer { stdout: String, stderr: String, status: u8 },
+    Answer {
+        stdout: String,
+        stderr: String,
+        status: u8,
+    },
     /// The files have changed. The resident has done nothing with the event, and is stopping.
     Outdated,
 }

@@ -16,7 +16,9 @@ use tokio::time::Instant;
 use toolgate_config::{Approvals, LOCAL_PRINCIPAL};
 use toolgate_core::{ApprovalUse, Code, Stage};
 use toolgate_policy::{Approver, GrantLimit};
-use toolgate_store::{Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError};
+use toolgate_store::{
+    Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError,
+};
 use toolgate_wire::elicitation::{self, Reach, UserAnswer};
 use toolgate_wire::text::visible_json;
 

@@ -50,11 +50,12 @@ impl Session<'_> {
         let mut is_altered = false;
         let mut withheld = None;
         for (action, result) in tool_use.actions.iter().zip(&report.results) {
-            let (stored, is_settled) = match self.earlier(&mut open, tool_use, action, result).await? {
-                Earlier::Unsettled(stored) => (Some(*stored), false),
-                Earlier::Settled => (None, true),
-                Earlier::Nothing => (None, result.ending == Ending::Cancelled),
-            };
+            let (stored, is_settled) =
+                match self.earlier(&mut open, tool_use, action, result).await? {
+                    Earlier::Unsettled(stored) => (Some(*stored), false),
+                    Earlier::Settled => (None, true),
+                    Earlier::Nothing => (None, result.ending == Ending::Cancelled),
+                };
             let terms = Self::terms_after(self.record_of(tool_use));
             let mut identified = self.identify(action, terms, stored);
             if result.ending == Ending::Cancelled && !is_settled {

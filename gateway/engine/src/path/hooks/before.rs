@@ -76,8 +76,9 @@ impl Session<'_> {
             format!("in {} run", self.engine.snapshot().config.gateway.folder.display())
         };
         let id = &request.id;
-        let hint =
-            format!("Not to be asked again, {place} `toolgate approvals approve {id} --for {scope}`.");
+        let hint = format!(
+            "Not to be asked again, {place} `toolgate approvals approve {id} --for {scope}`."
+        );
         Verdict::Ask { reason, hint }
     }
 }

@@ -62,7 +62,9 @@ impl Engine {
                 None => return Ok(session.before(tool, *asking).await),
             },
             EventKind::After { tool, report } => match session.announcement_key(tool) {
-                Some(key) => self.store.withdraw_announcement(principal, &key, &session.run).await?,
+                Some(key) => {
+                    self.store.withdraw_announcement(principal, &key, &session.run).await?
+                }
                 None => return session.after(tool, report).await,
             },
             EventKind::Prompt(words) => {

@@ -37,7 +37,9 @@ pub fn arguments(
     let refusing = match resolved.tool().client_tool() {
         None => refusing_rule(rules, &redactor.counts),
         // The client would run the call as it has it.
-        Some(_) => rules.iter().map(Arc::as_ref).find(|rule| redactor.counts.contains_key(&rule.id)),
+        Some(_) => {
+            rules.iter().map(Arc::as_ref).find(|rule| redactor.counts.contains_key(&rule.id))
+        }
     };
     draft.entry.detail.redacted.append(&mut redactor.counts);
     let Some(Redaction { id, .. }) = refusing else { return Ok(redacted) };
