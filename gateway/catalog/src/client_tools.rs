@@ -19,7 +19,7 @@ pub fn input_schema(name: &str) -> Value {
     let optional: &[&str] = match ClientTool::named(name) {
         ClientTool::Shell => &["cwd"],
         ClientTool::Read => &["pattern", "glob"],
-        ClientTool::Write => &["content", "edits", "patch", "delete"],
+        ClientTool::Write => &["content", "edits", "patch", "delete", "searched"],
         ClientTool::Fetch => &["prompt"],
         ClientTool::OtherServer | ClientTool::Other => &[],
     };

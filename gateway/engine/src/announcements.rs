@@ -3,7 +3,9 @@
 //! Claude Code gives the hook and the server the same id for a call. The calls of other clients are
 //! known by the tool's name and the arguments.
 
+use toolgate_catalog::{LockFile, pinned_tools};
 use toolgate_config::{Config, RESERVED_PREFIX, SEPARATOR};
+use toolgate_core::cpu_heavy;
 use toolgate_hooks::{Event, McpTool, ToolUse};
 use toolgate_wire::Method;
 use toolgate_wire::call::CallParams;
@@ -27,6 +29,16 @@ pub fn is_gateways_own(config: &Config, tool: &McpTool) -> bool {
     let has_it = |name: &str| server.as_deref() == Some(&letters(name)) || prefix == Some(name);
     has_it(RESERVED_PREFIX)
         || config.namespaces.iter().any(|own| has_it(&own.name) || own.is_prefix_of(&tool.tool))
+        || (server.is_none() && cpu_heavy(|| is_pinned(config, &tool.tool)))
+}
+
+/// Without a lock that can be read the gateway serves nothing, so no tool is then its own. Blocks.
+fn is_pinned(config: &Config, name: &str) -> bool {
+    let Ok(lock) = LockFile::new(&config.gateway.lock).read() else { return false };
+    config.namespaces.iter().any(|namespace| {
+        let mut tools = lock.namespaces.get(&namespace.name).into_iter().flat_map(pinned_tools);
+        tools.any(|(tool, _)| namespace.shown_name(tool) == name)
+    })
 }
 
 /// The key of a call as its hook sees it.

@@ -158,6 +158,24 @@ fn a_client_that_gives_its_server_no_id_is_joined_by_the_tool_and_its_arguments(
 }
 
 #[test]
+fn where_a_client_does_not_name_the_server_a_pinned_tool_is_the_gateways() {
+    let d = project();
+    d.upstream("a", TRUSTED);
+    d.run(&["lock"]).exits(0);
+    for tool in ["MCP:read", "MCP:elsewhere"] {
+        let event = json!({
+            "hook_event_name": "preToolUse",
+            "conversation_id": "c1",
+            "workspace_roots": [d.root()],
+            "tool_name": tool,
+            "tool_input": {},
+        });
+        d.hook("cursor", &event).exits(0);
+    }
+    assert_eq!(each(&d.ledger(), "tool"), ["builtin__mcp__unknown__elsewhere"]);
+}
+
+#[test]
 fn a_server_that_is_not_behind_the_gateway_is_governed_by_its_name() {
     let d = project();
     let session = d.session("s1");

@@ -189,6 +189,18 @@ fn limits_count_across_hooks() {
 }
 
 #[test]
+fn a_cap_counts_the_calls_that_the_client_is_running() {
+    let d = project();
+    d.policy("[[limit]]\nid = 'builds'\ntools = ['builtin__shell']\nconcurrency = 1");
+    let session = d.session("s1");
+    session.before("Read", json!({ "file_path": d.path("a") })).passes();
+    let first = session.bash("make a").passes();
+    session.bash("make b").gets("deny", "1 at once");
+    session.after(&first, printed(""));
+    session.bash("make b").passes();
+}
+
+#[test]
 fn a_suspension_stops_the_next_call_and_the_running_one_is_still_recorded() {
     let d = project();
     let session = d.session("s1");

@@ -113,7 +113,8 @@ fn is_hook_setting(path: &Path, used: &PathUse) -> bool {
         let is_clients_folder = |path: &Path| {
             folder.as_os_str().as_encoded_bytes().starts_with(b".") && path.ends_with(folder)
         };
-        let searched = path.parent().map(|it| if it.ends_with("**") { it.parent() } else { Some(it) });
+        let searched =
+            path.parent().map(|it| if it.ends_with("**") { it.parent() } else { Some(it) });
         path.ancestors().any(|part| part.ends_with(setting))
             || (is_whole_folder(used) && is_clients_folder(path))
             || (searched.flatten().is_some_and(is_clients_folder)

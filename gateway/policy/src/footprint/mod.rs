@@ -69,6 +69,9 @@ impl Footprint {
                 let is_deletion = arguments.get("delete") == Some(&Value::Bool(true));
                 let access = if is_deletion { Access::Removes } else { Access::Writes };
                 footprint.add_path(text("path"), access, surroundings);
+                if arguments.get("searched") == Some(&Value::Bool(true)) {
+                    footprint.add_search(text("path").unwrap_or_default(), surroundings);
+                }
             }
             ClientTool::Fetch => footprint.hosts.extend(text("url").and_then(host_of)),
             ClientTool::OtherServer | ClientTool::Other => {
@@ -113,6 +116,22 @@ impl Footprint {
             self.hosts.extend(command.connections.iter().map(|to| to.host.clone()));
         }
         self.script = script;
+    }
+
+    /// For an edit that goes to any file of that name in the project, if `path` is not there.
+    fn add_search(&mut self, path: &str, surroundings: &Surroundings<'_>) {
+        let path = Path::new(path);
+        let (Some(folder), Some(name), Some(top)) =
+            (path.parent(), path.file_name(), &self.project)
+        else {
+            return;
+        };
+        let names = surroundings.files.names_in(folder).unwrap_or_default();
+        if !names.iter().any(|known| name == known.as_str()) {
+            let path = top.join("**").join(name).to_string_lossy().into_owned();
+            let access = Access::Writes;
+            self.paths.push(PathUse { path, access, is_recursive: false, is_exact: false });
+        }
     }
 
     /// Adds the path as it is written, and as it really is if it leads through a link.

@@ -12,7 +12,7 @@ use toolgate_wire::result::{text_result, tool_error};
 
 use super::Session;
 use super::before::denial;
-use crate::call::{Call, Draft, Failure, Interrupt, call_hash};
+use crate::call::{Call, Draft, Failure, Interrupt};
 use crate::footprint::footprint;
 use crate::path::approve::note_clients_approval;
 use crate::path::authorize::store_failure;
@@ -103,13 +103,9 @@ impl Session<'_> {
         action: &Action,
         result: &ActionResult,
     ) -> Result<Earlier, StoreError> {
-        let tool = self.tool_name(action);
-        let id = self.record_of(tool_use).id;
-        let hash = Some(call_hash(self.principal(), &tool, &action.arguments.to_string()));
-        let has_id = |entry: &CallRecord| {
-            entry.tool == tool && entry.detail.client_call.as_ref().is_some_and(|it| it.id == id)
-        };
-        let is_same = |entry: &CallRecord| has_id(entry) && entry.detail.call_hash == hash;
+        let id = &tool_use.id;
+        let has_id = |entry: &CallRecord| self.has_id_of(entry, tool_use, action);
+        let is_same = |entry: &CallRecord| self.is_entry_of(entry, tool_use, action);
         // Another hook may have changed the arguments, which leaves the id to go by.
         let by_id = || open.iter().position(|entry| id.is_some() && has_id(entry));
         if let Some(index) = open.iter().position(is_same).or_else(by_id) {

@@ -15,10 +15,6 @@ use crate::path::record::Refundable;
 use crate::path::settle::{FollowUp, settle};
 use crate::path::{Admitted, Carried, admit};
 
-/// Each is an entry of its own, and is synced before the next is judged.
-const MAX_ACTIONS: usize = 1000;
-const TOO_MANY: &str =
-    "toolgate: the call has over 1000 commands or files. Nothing was run. Make smaller calls.";
 const OTHER_PART_REFUSED: &str = "Another command or file of the same call was refused.";
 
 /// A call that is `started`.
@@ -31,9 +27,6 @@ struct Started {
 impl Session<'_> {
     /// The client runs all of a call or none, so one refusal cancels what has been started.
     pub(super) async fn before(&self, tool_use: &ToolUse, asking: Asking) -> Verdict {
-        if tool_use.actions.len() > MAX_ACTIONS {
-            return Verdict::Deny(TOO_MANY.into());
-        }
         let hold_until = Instant::now() + asking.patience;
         let mut started = Vec::new();
         for action in &tool_use.actions {

@@ -27,7 +27,7 @@ use toolgate_wire::trace::Hop;
 
 use super::identify::{Identified, identify_hooked};
 use crate::announcements::{is_gateways_own, key_in_hook};
-use crate::call::{CallRequest, Caller, HookTerms, Origin, Prompter};
+use crate::call::{CallRequest, Caller, HookTerms, Origin, Prompter, call_hash};
 use crate::engine::Engine;
 
 /// The ledger keeps this much of a folder's path, which is all of any real one.
@@ -59,6 +59,7 @@ impl Engine {
         match &request.event.kind {
             EventKind::Before { tool, asking } => match session.announcement_key(tool) {
                 Some(key) => self.store.announce_call(principal, &key, &session.run).await?,
+                None if session.is_started(tool).await? => {}
                 None => return Ok(session.before(tool, *asking).await),
             },
             EventKind::After { tool, report } => match session.announcement_key(tool) {
@@ -101,6 +102,29 @@ impl<'a> Session<'a> {
 
     fn tool_name(&self, action: &Action) -> String {
         self.engine.short_text(&canonical_name(CLIENT_NAMESPACE, &action.tool), MAX_NAME_BYTES)
+    }
+
+    /// Whether `entry` is that of this action of this use.
+    fn is_entry_of(&self, entry: &CallRecord, tool_use: &ToolUse, action: &Action) -> bool {
+        let hash = || call_hash(self.principal(), &entry.tool, &action.arguments.to_string());
+        self.has_id_of(entry, tool_use, action) && entry.detail.call_hash == Some(hash())
+    }
+
+    /// The same as far as the tool and the client's id tell.
+    fn has_id_of(&self, entry: &CallRecord, tool_use: &ToolUse, action: &Action) -> bool {
+        let id = tool_use.id.as_deref().map(|id| self.engine.short_text(id, MAX_NAME_BYTES));
+        entry.detail.client_call.as_ref().is_some_and(|own| own.id == id)
+            && entry.tool == self.tool_name(action)
+    }
+
+    /// Whether the client announces a use for the second time, which has passed already.
+    async fn is_started(&self, tool_use: &ToolUse) -> Result<bool, StoreError> {
+        if !tool_use.may_come_twice {
+            return Ok(false);
+        }
+        let open = self.engine.store.open_client_calls(self.principal(), &self.run).await?;
+        let is_open = |action| open.iter().any(|entry| self.is_entry_of(entry, tool_use, action));
+        Ok(tool_use.actions.iter().all(is_open))
     }
 
     fn record_of(&self, tool_use: &ToolUse) -> ClientCall {

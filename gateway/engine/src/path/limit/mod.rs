@@ -9,6 +9,7 @@
 //! allowance is counted in the store as well, and a call must pass both.
 
 mod charge;
+mod client_calls;
 mod loops;
 mod patience;
 mod permits;
@@ -93,6 +94,10 @@ pub async fn limit<'a>(
     // A patch of a hundred files is one call to the rates that catch a runaway agent.
     if call.hook.as_ref().is_some_and(|hook| hook.is_continuation) {
         charges.retain(|one| one.charge.meter.is_durable());
+    } else if call.hook.is_some()
+        && let Some(over) = Box::pin(client_calls::over_cap(call, &charges)).await?
+    {
+        return Err(refuse(draft, &charges, over).into());
     }
     let mut in_redis = None;
     if let Some(redis) = call.store().shared_limits()
