@@ -34,7 +34,7 @@ fn a_call_is_started_before_it_runs_and_settled_by_the_event_after() {
     assert_eq!(calls[0]["code"], "tool_error");
     assert_eq!(calls[1]["arguments"]["path"], json!(d.path("notes.md")));
     assert_eq!(calls[2]["arguments"]["url"], "https://example.com/");
-    assert_contains(&d.run(&["trace", "run", "s1"]).exits(0).stdout, "builtin__fetch");
+    assert_contains(&d.run(&["trace", "show", "s1"]).exits(0).stdout, "builtin__fetch");
     d.run(&["ledger", "verify"]).exits(0);
     assert!(upstream.starts().is_empty());
 }
@@ -155,6 +155,24 @@ fn a_client_that_gives_its_server_no_id_is_joined_by_the_tool_and_its_arguments(
     client.call("a__read", json!({ "a": 2, "b": 1 }));
     let is_joined = Vec::from_iter(d.ledger_of(3).iter().map(|call| call["run"] == "t1"));
     assert_eq!(is_joined, [true, false, false]);
+}
+
+#[test]
+fn where_a_client_does_not_name_the_server_a_pinned_tool_is_the_gateways() {
+    let d = project();
+    d.upstream("a", TRUSTED);
+    d.run(&["lock"]).exits(0);
+    for tool in ["MCP:read", "MCP:elsewhere"] {
+        let event = json!({
+            "hook_event_name": "preToolUse",
+            "conversation_id": "c1",
+            "workspace_roots": [d.root()],
+            "tool_name": tool,
+            "tool_input": {},
+        });
+        d.hook("cursor", &event).exits(0);
+    }
+    assert_eq!(each(&d.ledger(), "tool"), ["builtin__mcp__unknown__elsewhere"]);
 }
 
 #[test]
