@@ -99,6 +99,8 @@ export default {
     /** @param {{ toolCall: ToolCall, input?: { toolgate_refused?: unknown } }} context */
     beforeTool({ toolCall, input }) {
       const reason = input?.toolgate_refused;
+      // Some providers use an id again.
+      skipped.delete(toolCall.toolCallId);
       if (typeof reason !== "string") return undefined;
       skipped.add(toolCall.toolCallId);
       return { skip: true, reason };
