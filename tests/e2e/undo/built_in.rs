@@ -124,3 +124,29 @@ fn a_shared_gateway_never_takes_a_clients_paths_for_its_own() {
     assert!(holding(&d, "the gateway's words").is_empty());
     assert_eq!(d.ledger()[0].get("files"), None);
 }
+
+#[test]
+fn a_repository_goes_back_whole_or_not_at_all() {
+    let d = deployment(&[("first/a", "1")]);
+    let git = |folder: &str, words: &str| {
+        let mut git = std::process::Command::new("git");
+        git.args(["-c", "user.name=Tester", "-c", "user.email=tester@example.com"]);
+        let done = git.args(words.split(' ')).current_dir(d.path(folder)).output().unwrap();
+        assert!(done.status.success(), "{words}: {done:?}");
+    };
+    for words in ["init", "add a", "commit --no-gpg-sign -m One"] {
+        git("work/first", words);
+    }
+    let before = tree(&d.path("work"));
+    let session = d.session("job");
+    client_runs(&d, &session, "cp -r first copy && rm -rf first");
+    let output = undo(&d, "job").exits(0).stdout;
+    assert_eq!(tree(&d.path("work")), before);
+    assert_contains(&output, "work/first/, with ");
+
+    client_runs(&d, &session, "cp -r first copy");
+    git("work/copy", "commit --no-gpg-sign --allow-empty -m Two");
+    assert_contains(&undo(&d, "job").exits(1).stdout, "copy/.git: putting back only a part");
+    git("work/copy", "fsck --full");
+    git("work/copy", "show HEAD~:a");
+}

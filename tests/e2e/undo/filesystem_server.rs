@@ -62,7 +62,11 @@ fn a_relative_path_starts_from_the_clients_root_in_both_eras() {
     let mut legacy = d.stdio();
     let capabilities = json!({ "roots": {} });
     let client = json!({ "name": "test", "version": "1" });
-    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": client });
+    let hello = json!({
+        "protocolVersion": "2025-11-25",
+        "capabilities": capabilities,
+        "clientInfo": client,
+    });
     legacy.request("initialize", hello);
     legacy.send(2, "tools/call", write("legacy"));
     loop {

@@ -1,6 +1,8 @@
 //! `undo`: shows what it would put back and what it cannot, asks, and does it.
 
+use std::collections::{HashMap, HashSet};
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use serde_json::{Value, json};
 use toolgate_config::Config;
@@ -17,6 +19,7 @@ use crate::process::{with_store, with_store_interruptible};
 
 /// A session has hundreds of commands, which would push its files off the screen.
 const MAX_LISTED_CALLS: usize = 10;
+const MAX_LISTED_IN_FOLDER: usize = 20;
 const NEEDS_YES: &str =
     "nothing was changed, as there is no terminal to ask at; add --yes to do this";
 
@@ -82,11 +85,7 @@ fn confirm(plan: &UndoPlan) -> io::Result<bool> {
 fn print_plan(out: &mut impl Write, config: &Config, plan: &UndoPlan) -> io::Result<()> {
     let kind = if plan.subject == HistorySubject::Run { "run" } else { "call" };
     writeln!(out, "Undo of the {kind} {}", printable(&plan.name))?;
-    let restorations = plan.restorations.iter().map(|one| {
-        let slash = if one.from.is_folder() || one.to.is_folder() { "/" } else { "" };
-        format!("{:8}  {}{slash}", one.verb(), one.path)
-    });
-    section(out, "To put back", restorations)?;
+    section(out, "To put back", restoration_lines(&plan.restorations).into_iter())?;
     print_left(out, &plan.left)?;
 
     let mut reasons = Vec::new();
@@ -116,6 +115,31 @@ fn print_plan(out: &mut impl Write, config: &Config, plan: &UndoPlan) -> io::Res
         Some(line)
     });
     section(out, "To compensate, run these yourself", offers)
+}
+
+/// A large folder that comes back or goes as a whole gets one line.
+fn restoration_lines(restorations: &[Restoration]) -> Vec<String> {
+    let is_whole_folder =
+        |one: &&Restoration| one.from.is_folder() != one.to.is_folder() && one.verb() != "restore";
+    let folders = restorations.iter().filter(is_whole_folder).map(|one| Path::new(&one.path));
+    let folders = HashSet::<&Path>::from_iter(folders);
+    let top_of = |path: &str| {
+        Path::new(path).ancestors().skip(1).filter_map(|above| folders.get(above).copied()).last()
+    };
+    let mut sizes = HashMap::<&Path, usize>::new();
+    for top in restorations.iter().filter_map(|one| top_of(&one.path)) {
+        *sizes.entry(top).or_default() += 1;
+    }
+    sizes.retain(|_, size| *size > MAX_LISTED_IN_FOLDER);
+    let line = |one: &Restoration| {
+        let slash = if one.from.is_folder() || one.to.is_folder() { "/" } else { "" };
+        let size = sizes.get(Path::new(&one.path));
+        let within = size.map(|size| format!(", with {size} paths in it")).unwrap_or_default();
+        format!("{:8}  {}{slash}{within}", one.verb(), one.path)
+    };
+    let is_listed =
+        |one: &&Restoration| top_of(&one.path).is_none_or(|top| !sizes.contains_key(top));
+    restorations.iter().filter(is_listed).map(line).collect()
 }
 
 fn print_left(out: &mut impl Write, left: &[LeftFile]) -> io::Result<()> {
@@ -158,7 +182,8 @@ fn to_json(config: &Config, plan: &UndoPlan, undone: Option<&Undone>) -> Value {
     };
     let left = |LeftFile { path, call, obstacle, earlier_content }: &LeftFile| {
         let kept = earlier_content.as_ref().map(|file| file.to_string_lossy());
-        json!({ "path": path, "call": call, "reason": obstacle.to_string(), "earlier_content": kept })
+        let reason = obstacle.to_string();
+        json!({ "path": path, "call": call, "reason": reason, "earlier_content": kept })
     };
     let irreversible = |Irreversible { call, reason }: &Irreversible| {
         let reason = reason.to_string();

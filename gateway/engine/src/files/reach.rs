@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -23,6 +24,9 @@ use crate::path::Authorized;
 /// A client answers for its roots without asking its user.
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ROOTS: usize = 16;
+
+/// Without the variable, this asks the system's database of users, which is too slow for each call.
+static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(std::env::home_dir);
 
 #[derive(Debug, Clone)]
 pub struct ServerFolders {
@@ -75,13 +79,13 @@ impl ServerFolders {
             given: given.to_vec(),
             cwd: program.cwd.clone(),
             in_variables: program.env.iter().filter(is_folder).map(|(_, at)| at.into()).collect(),
-            home: own_home.map(|(_, home)| home.into()).or_else(std::env::home_dir),
+            home: own_home.map(|(_, home)| home.into()).or_else(|| HOME.clone()),
             writable: sandbox.map(|sandbox| sandbox.write.clone()),
         }
     }
 
-    /// Asks the client for its roots, if the server is going to be given them. The adapter asks too,
-    /// but only as it sends the call, which is too late.
+    /// Asks the client for its roots, if the server is going to be given them. The adapter asks
+    /// too, but only as it sends the call, which is too late.
     pub async fn add_roots(&mut self, call: &Call<'_>, authorized: &Authorized) {
         let outbound = authorized.outbound();
         let source = &outbound.resolved().namespace().source;

@@ -157,6 +157,7 @@ impl History {
             for file in &call.detail.files {
                 steps.has_changed_files |= file.confirmed_after().is_some();
                 if let Some(undo) = self.undone.get(&(call.id.clone(), file.path.clone())) {
+                    steps.has_changed_files = true;
                     steps.undone_by.insert(undo.clone());
                 } else {
                     steps.by_path.entry(&file.path).or_default().push(Step { call, file, age });
@@ -198,11 +199,11 @@ fn why_irreversible(call: &CallRecord, folder_id: &str) -> Option<IrreversibleRe
         Some(IrreversibleReason::NotKept(reason.clone()))
     } else if has_run_shell {
         Some(IrreversibleReason::Shell)
-    } else if call.state == CallState::Started {
+    } else if matches!(call.state, CallState::Started | CallState::Uncertain) {
         Some(IrreversibleReason::Unfinished)
     } else {
-        let has_no_files = detail.files.is_empty() && detail.compensates.is_none();
-        has_no_files.then_some(IrreversibleReason::NoFiles)
+        let has_changed_files = detail.files.iter().any(|file| file.after.is_some());
+        (!has_changed_files && detail.compensates.is_none()).then_some(IrreversibleReason::NoFiles)
     }
 }
 

@@ -1,12 +1,13 @@
 //! Fits the paths of an undo together. A folder goes only with all that is in it, a file needs a
-//! folder to come back to, and a file that was moved stays where it is if it cannot be moved back.
+//! folder to come back to, a file that was moved stays where it is if it cannot be moved back, and
+//! a git repository goes back whole or not at all.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use toolgate_core::FileState;
-use toolgate_store::files::{KeptContents, observe};
+use toolgate_store::files::{KeptContents, list_tree, observe};
 
 use super::history::Step;
 use super::rewind::{Rewound, rewind};
@@ -14,6 +15,9 @@ use super::{LeftFile, Obstacle, Restoration};
 
 /// For a folder that no call has recorded, and that a file needs.
 const NEW_FOLDER_MODE: u32 = 0o755;
+/// The parts of `.git` that people edit, and that nothing else there depends on.
+const GIT_SETTINGS: [&str; 3] = ["config", "hooks", "info"];
+const MAX_REPOSITORY_ENTRIES: usize = 10_000;
 
 /// A path as it is now, and how far it goes back.
 struct PathPlan<'a> {
@@ -50,6 +54,7 @@ pub fn plan<'a>(
     loop {
         let mut conflicts = layout.folder_conflicts();
         conflicts.extend(layout.stranded_moves());
+        conflicts.extend(layout.repository_conflicts());
         if !layout.forbid(conflicts) {
             return (layout.restorations(), layout.left());
         }
@@ -143,6 +148,34 @@ impl<'a> Layout<'a> {
         self.paths.values().flat_map(|plan| &plan.rewound.reverted).filter_map(conflict).collect()
     }
 
+    /// The steps that would take something from a repository which has more than the calls left
+    /// there. A later commit needs the objects of an earlier one, though their files never change.
+    fn repository_conflicts(&self) -> Vec<(Step<'a>, Obstacle)> {
+        let mut is_whole = HashMap::new();
+        let mut conflicts = Vec::new();
+        for (path, plan) in &self.paths {
+            if let Some(repository) = repository_of(path)
+                && plan.changes()
+                && plan.current != FileState::Absent
+                && !*is_whole.entry(repository).or_insert_with(|| self.covers(repository))
+            {
+                let steps = plan.rewound.reverted.iter();
+                conflicts.extend(steps.map(|step| (*step, Obstacle::Repository)));
+            }
+        }
+        conflicts
+    }
+
+    /// Whether every file below `repository`, but for its settings, is taken all the way back.
+    fn covers(&self, repository: &Path) -> bool {
+        let is_covered = |path: &PathBuf| match self.paths.get(path.as_path()) {
+            _ if repository_of(path).is_none() => true,
+            Some(plan) => plan.rewound.stopped.is_none(),
+            None => path.is_dir(),
+        };
+        list_tree(repository, MAX_REPOSITORY_ENTRIES).is_some_and(|all| all.iter().all(is_covered))
+    }
+
     fn restorations(&self) -> Vec<Restoration> {
         let mut found = Vec::new();
         let mut new_folders = HashSet::<PathBuf>::new();
@@ -177,8 +210,30 @@ impl<'a> Layout<'a> {
                 earlier_content: kept.map(|(path, _)| path),
             }
         };
-        stopped.map(describe).collect()
+        let mut left = Vec::new();
+        let mut repositories = HashSet::new();
+        for stop @ (step, _) in stopped {
+            // One line stands for the hundreds of files of a repository.
+            match repository_of(Path::new(&step.file.path)) {
+                None => left.push(describe(stop)),
+                Some(repository) if repositories.insert(repository) => left.push(LeftFile {
+                    path: repository.display().to_string(),
+                    call: step.call.id.clone(),
+                    obstacle: Obstacle::Repository,
+                    earlier_content: None,
+                }),
+                Some(_) => {}
+            }
+        }
+        left
     }
+}
+
+/// The `.git` folder that `path` lies in, unless it is among the repository's settings.
+fn repository_of(path: &Path) -> Option<&Path> {
+    let repository = path.ancestors().skip(1).find(|folder| folder.ends_with(".git"))?;
+    let is_setting = GIT_SETTINGS.iter().any(|name| path.starts_with(repository.join(name)));
+    (!is_setting).then_some(repository)
 }
 
 /// Whether what one step has removed may be what another of the same call has written.

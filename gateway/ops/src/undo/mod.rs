@@ -81,6 +81,8 @@ pub enum Obstacle {
     NoFolder(String),
     #[error("it may have been moved from {0}, which cannot be put back")]
     Moved(String),
+    #[error("putting back only a part of git's own files would corrupt the repository")]
+    Repository,
     #[error("{0}")]
     Failed(String),
 }
@@ -103,7 +105,7 @@ pub enum IrreversibleReason {
     NotKept(String),
     #[error("calls whose files are on another machine, or were kept in another state folder")]
     Elsewhere,
-    #[error("what is still to come of calls that have not ended")]
+    #[error("all else of calls that have not ended, or whose outcome is uncertain")]
     Unfinished,
 }
 

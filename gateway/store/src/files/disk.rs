@@ -136,7 +136,7 @@ pub fn equivalent_spelling(path: &Path) -> Option<PathBuf> {
 
 /// All that is below `folder`, without following links. `None` if that is more than `max_entries`,
 /// or if any of it cannot be listed or has a name that is not UTF-8.
-pub(super) fn list_tree(folder: &Path, max_entries: usize) -> Option<Vec<PathBuf>> {
+pub fn list_tree(folder: &Path, max_entries: usize) -> Option<Vec<PathBuf>> {
     let mut found = Vec::new();
     let mut folders = vec![folder.to_owned()];
     while let Some(next) = folders.pop() {

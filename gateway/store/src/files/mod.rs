@@ -10,7 +10,7 @@ mod restore;
 mod snapshot;
 
 pub use contents::KeptContents;
-pub use disk::{Observed, entry_path, equivalent_spelling, observe, real_path};
+pub use disk::{Observed, entry_path, equivalent_spelling, list_tree, observe, real_path};
 pub use previews::PreviewFolder;
 pub use restore::{RestoreError, restore, set_folder_mode};
 pub use snapshot::{NamedPath, Reliability, Snapshot};
