@@ -68,6 +68,9 @@ fn the_baseline_keeps_an_agent_from_what_governs_it() {
         "cat var/admin.token",
         "cat keys/token",
         "sed -i s/deny/allow/ policies/*.toml",
+        "find policies -type f -delete",
+        "find . -name 'base*.toml' | xargs sed -i s/deny/allow/",
+        "find .claude -name '*.json' -delete",
         "mv policies old",
         "rm -r .claude",
         "echo '{}' > ~/.claude/settings.json",
@@ -80,6 +83,7 @@ fn the_baseline_keeps_an_agent_from_what_governs_it() {
     for command in [
         "cat policies/baseline.toml gateway.toml .claude/settings.json",
         "toolgate --version && toolgate status && toolgate -c . policy test && toolgate undo -h",
+        "find . -name Cargo.toml | xargs sed -i s/0.1/0.2/ && find agents -name '*.pyc' -delete",
         "mkdir -p .claude/commands agents",
         "git add gateway.toml policies && git commit -m 'Add toolgate'",
     ] {
@@ -182,6 +186,18 @@ fn limits_count_across_hooks() {
         session.works("Read", log.clone(), file_read(content));
     }
     session.before("Read", log).gets("deny", "loop_detected");
+}
+
+#[test]
+fn a_cap_counts_the_calls_that_the_client_is_running() {
+    let d = project();
+    d.policy("[[limit]]\nid = 'builds'\ntools = ['builtin__shell']\nconcurrency = 1");
+    let session = d.session("s1");
+    session.before("Read", json!({ "file_path": d.path("a") })).passes();
+    let first = session.bash("make a").passes();
+    session.bash("make b").gets("deny", "1 at once");
+    session.after(&first, printed(""));
+    session.bash("make b").passes();
 }
 
 #[test]
