@@ -132,7 +132,8 @@ impl ServerFolders {
     /// The real path that the program most likely takes `name` for. `None` if that is outside the
     /// folders that it is there to work on. Blocks.
     pub fn resolve_within(&self, name: &str) -> Option<PathBuf> {
-        let folders = if self.given.is_empty() { &[self.cwd.clone()][..] } else { &self.given };
+        let folders =
+            if self.given.is_empty() { std::slice::from_ref(&self.cwd) } else { &self.given };
         let path =
             real_path(&without_dots(&folders.first()?.join(self.expanded(&path_in(name)?))))?;
         let is_in = |folders: &[PathBuf]| {

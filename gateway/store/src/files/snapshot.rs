@@ -149,7 +149,9 @@ impl KeptContents {
         for file in files.iter_mut() {
             let folder = Path::new(&file.path);
             let is_new = !file.before.is_folder() && !parents.contains(folder);
-            if !file.after.as_ref().is_some_and(FileState::is_folder) || !(is_new || file.listed) {
+            let is_folder = file.after.as_ref().is_some_and(FileState::is_folder);
+            let can_tell_new = is_folder && (is_new || file.listed);
+            if !can_tell_new {
                 continue;
             }
             let Some(tree) = list_tree(folder, MAX_PATHS.saturating_sub(found.len())) else {
