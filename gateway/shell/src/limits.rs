@@ -32,9 +32,14 @@ impl Default for Budget {
 impl Budget {
     /// Pays for one step that handles `bytes`. False once nothing is left.
     pub fn step(&self, bytes: usize) -> bool {
-        self.steps.set(self.steps.get().saturating_sub(1));
+        self.reserve(1);
         self.spend(bytes);
         !self.is_spent()
+    }
+
+    /// Pays for steps in advance.
+    pub fn reserve(&self, steps: usize) {
+        self.steps.set(self.steps.get().saturating_sub(steps));
     }
 
     pub fn spend(&self, bytes: usize) {
@@ -43,6 +48,11 @@ impl Budget {
 
     pub fn is_spent(&self) -> bool {
         self.steps.get() == 0 || self.bytes.get() == 0
+    }
+
+    /// Below half, a variable with several values is only given its first.
+    pub fn has_half(&self) -> bool {
+        self.steps.get() > MAX_STEPS / 2 && self.bytes.get() > MAX_HANDLED_BYTES / 3
     }
 
     /// Repeated calls and brace expansions stop here, and leave the rest for what follows them.

@@ -27,6 +27,8 @@ pub struct Removal<'a> {
     /// The real path, as far as it is known.
     pub path: &'a str,
     pub is_pattern: bool,
+    /// All that is beside it is removed too.
+    pub is_whole_folder: bool,
     /// The folder that the operand is relative to.
     pub from: Option<&'a str>,
 }
@@ -39,19 +41,20 @@ impl Bounds {
         }
         if !path.starts_with('/') {
             // The working folder is unknown, and is taken for the project's top.
-            return path == "." || removal.takes_repository("");
+            return path == "." || path == "*" || removal.takes_repository("");
         }
         let places = || [&self.project, &self.home].into_iter().flatten();
         if places().any(|place| removal.takes(place)) {
             return true;
         }
         if let Some(project) = &self.project
-            && below(path, project).is_some()
+            && let Some(in_project) = below(path, project)
         {
             // An agent started in the home folder does not make all of that its project.
             let holds_home = self.home.as_ref().filter(|home| below(home, project).is_some());
             let in_home = holds_home.and_then(|home| below(path, home));
             return project == "/"
+                || (removal.is_whole_folder && !in_project.contains('/'))
                 || in_home.is_some_and(|rest| !rest.contains('/'))
                 || removal.takes_repository(&format!("{project}/"));
         }

@@ -20,6 +20,8 @@ pub struct Marks {
     pub is_pattern: bool,
     /// It stands for what `find` finds, at any depth.
     pub is_found: bool,
+    /// It comes from a `*` alone, and so stands beside all else in its folder.
+    pub is_whole_folder: bool,
     pub is_download: bool,
     /// Its gap cannot be empty, as in `${DIR:?}`.
     pub is_never_empty: bool,
@@ -30,6 +32,7 @@ impl Marks {
         self.is_guess |= other.is_guess;
         self.is_pattern |= other.is_pattern;
         self.is_found |= other.is_found;
+        self.is_whole_folder |= other.is_whole_folder;
         self.is_download |= other.is_download;
         self.is_never_empty |= other.is_never_empty;
     }

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod calls;
+mod commands;
 mod faults;
 mod formats;
 mod guard;

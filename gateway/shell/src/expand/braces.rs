@@ -4,18 +4,24 @@ use super::Piece;
 use crate::limits::{Budget, MAX_WORDS};
 use crate::value::Value;
 
-/// A longer sequence of numbers is one unknown word, as its members differ in nothing that matters.
-const MAX_SEQUENCE: u64 = 128;
+/// A longer sequence is one unknown word, as its members differ in nothing that matters.
+const MAX_SEQUENCE: usize = 128;
 
 /// The words that `pieces` stand for. `None` if they are past a limit.
 pub fn expand_braces(pieces: Vec<Piece>, budget: &Budget) -> Option<Vec<Vec<Piece>>> {
     if !pieces.iter().any(|piece| matches!(piece, Piece::Bare(text) if text.contains('{'))) {
         return Some(vec![pieces]);
     }
+    let word = isolate_punctuation(pieces, budget)?;
+    // Short sequences can still multiply past the limit, as in `{a..z}{a..z}{a..z}`.
+    expand(word.clone(), MAX_SEQUENCE, budget).or_else(|| expand(word, 0, budget))
+}
+
+fn expand(word: Vec<Piece>, max_sequence: usize, budget: &Budget) -> Option<Vec<Vec<Piece>>> {
     let mut done = Vec::new();
-    let mut waiting = vec![isolate_punctuation(pieces, budget)?];
+    let mut waiting = vec![word];
     while let Some(word) = waiting.pop() {
-        let Some(group) = first_group(&word) else {
+        let Some(group) = first_group(&word, max_sequence) else {
             done.push(word);
             continue;
         };
@@ -63,7 +69,7 @@ struct Group {
 }
 
 /// The first pair of braces to close that has commas or a sequence in it.
-fn first_group(word: &[Piece]) -> Option<Group> {
+fn first_group(word: &[Piece], max_sequence: usize) -> Option<Group> {
     let mut opens = Vec::new();
     for (close, piece) in word.iter().enumerate() {
         let Piece::Bare(text) = piece else { continue };
@@ -80,7 +86,7 @@ fn first_group(word: &[Piece]) -> Option<Group> {
                             .map(|(start, end)| Some(word.get(start + 1..end)?.to_vec()))
                             .collect()
                     }
-                    [Piece::Bare(text)] => sequence(text),
+                    [Piece::Bare(text)] => sequence(text, max_sequence),
                     _ => None,
                 };
                 if let Some(choices) = choices {
@@ -93,7 +99,7 @@ fn first_group(word: &[Piece]) -> Option<Group> {
     None
 }
 
-fn sequence(text: &str) -> Option<Vec<Vec<Piece>>> {
+fn sequence(text: &str, max_length: usize) -> Option<Vec<Vec<Piece>>> {
     let mut bounds = text.split("..");
     let first = bounds.next()?;
     let last = bounds.next()?;
@@ -102,24 +108,33 @@ fn sequence(text: &str) -> Option<Vec<Vec<Piece>>> {
     let letter = |text: &str| text.parse::<char>().ok().filter(char::is_ascii_alphabetic);
     let members = if let (Some(from), Some(to)) = (letter(first), letter(last)) {
         let letters = Vec::from_iter((from.min(to)..=from.max(to)).map(String::from));
-        in_order(letters, from > to, step)
+        in_order(letters, from > to)
     } else {
         let from: i64 = first.parse().ok()?;
         let to: i64 = last.parse().ok()?;
-        if from.abs_diff(to) > MAX_SEQUENCE {
-            return Some(vec![vec![Piece::quoted(Value::unknown(&format!("{{{text}}}")))]]);
-        }
+
         let is_padded = [first, last].iter().any(|bound| bound.len() > 1 && bound.starts_with('0'));
         let width = if is_padded { first.len().max(last.len()).min(32) } else { 0 };
         let numbers = (from.min(to)..=from.max(to)).map(|number| format!("{number:0width$}"));
-        in_order(numbers.collect(), from > to, step)
+        in_order(numbers.take(max_length + 1).collect(), from > to)
     };
-    Some(members.into_iter().map(|member| vec![Piece::quoted(Value::known(member))]).collect())
+    if members.len() > max_length {
+        let mut unknown = Value::unknown(&format!("{{{text}}}"));
+        unknown.marks.is_never_empty = true;
+        return Some(vec![vec![Piece::quoted(unknown)]]);
+    }
+    Some(
+        members
+            .into_iter()
+            .step_by(step)
+            .map(|member| vec![Piece::quoted(Value::known(member))])
+            .collect(),
+    )
 }
 
-fn in_order(mut members: Vec<String>, is_descending: bool, step: usize) -> Vec<String> {
+fn in_order(mut members: Vec<String>, is_descending: bool) -> Vec<String> {
     if is_descending {
         members.reverse();
     }
-    members.into_iter().step_by(step).collect()
+    members
 }

@@ -73,6 +73,7 @@ impl Literal<'_> {
             && has_name
             && looks_like_path(text)
             && !is_compared
+            && !self.after.starts_with(").exists(")
             && !is_among(self.call, HARMLESS_CALLS)
     }
 

@@ -55,6 +55,11 @@ pub fn awk(call: &Invocation<'_>, effects: &mut Effects) {
     {
         effects.runs.push(Run::code(Stream::text(program.clone()), Language::Other));
     }
+    // `print > "FILE"`
+    for redirected in program.iter().flat_map(|program| program.text.split('>').skip(1)) {
+        let file = redirected.trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
+        effects.touch_all(&file.map(|(file, _)| Value::known(file)), Access::Writes);
+    }
     let files = options.operands_from(usize::from(!has_program)).iter();
     let files = files.filter(|file| file.split_once('=').is_none());
     effects.touch_all(files.clone(), Access::Reads);

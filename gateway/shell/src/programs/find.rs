@@ -1,12 +1,12 @@
 //! Programs that find files, and those that run a command for each.
 
 use super::{Effects, Invocation, Options, Run, is_among};
-use crate::limits::MAX_BYTES;
+use crate::limits::{MAX_BYTES, MAX_WORDS};
 use crate::value::{Stream, Value, size_of_values};
 use crate::{Access, Unknown};
 
-/// The folders, and the patterns, of one `find` that are told apart.
-const MAX_TERMS: usize = 64;
+/// The commands that one `find` or `xargs` is followed into.
+const MAX_RUNS: usize = 4 * MAX_WORDS;
 /// With one of these, `find` finds only some of what is there.
 const NARROWING_TESTS: &str = "-name -iname -path -ipath -wholename -regex -iregex -empty -size \
     -newer -mtime -mmin -atime -amin -ctime -cmin -perm -user -group -maxdepth -lname -xtype \
@@ -67,33 +67,30 @@ pub fn find(call: &Invocation<'_>, effects: &mut Effects) {
     if is_narrowed && patterns.is_empty() {
         patterns.push(Value::known("*"));
     }
-    let found = found(folders, &patterns, effects);
+    let found = found(folders, &patterns);
     if deletes {
         effects.touch_all(&found, Access::Removes);
     }
     for command in &commands {
-        run_for_each(command, "{}", &found, effects);
+        if !effects.unknown.contains(&Unknown::Limit) {
+            run_for_each(command, "{}", &found, effects);
+        }
     }
     if commands.is_empty() {
         effects.output = Some(Stream::names(found));
     }
 }
 
-fn found(folders: &[Value], patterns: &[Value], effects: &mut Effects) -> Vec<Value> {
-    let size = size_of_values(folders) * patterns.len().min(MAX_TERMS)
-        + size_of_values(patterns) * folders.len().min(MAX_TERMS);
-    if patterns.is_empty()
-        || patterns.len() > MAX_TERMS
-        || folders.len() > MAX_TERMS
-        || size > MAX_BYTES
-    {
-        if !patterns.is_empty() {
-            effects.unknown.extend([Unknown::Syntax, Unknown::Limit]);
-        }
+/// Without patterns, all that is in the folders is found.
+fn found(folders: &[Value], patterns: &[Value]) -> Vec<Value> {
+    if patterns.is_empty() {
         let mut trees = Vec::from_iter(folders.iter().cloned().map(Value::guessed));
         trees.iter_mut().for_each(|tree| tree.marks.is_found = true);
         return trees;
     }
+    let size = size_of_values(folders) * patterns.len() + size_of_values(patterns) * folders.len();
+    let fits = folders.len() * patterns.len() <= MAX_WORDS && size <= MAX_BYTES;
+    let patterns = if fits { patterns } else { &[Value::known("*")] };
     let pairs = folders.iter().flat_map(|folder| patterns.iter().map(move |it| (folder, it)));
     pairs.map(|(folder, pattern)| found_below(folder, pattern)).collect()
 }
@@ -109,7 +106,7 @@ pub fn fd(call: &Invocation<'_>, effects: &mut Effects) {
     // Its pattern is a regular expression, of which only a plain name is followed.
     let name = options.operands.first().map(|it| it.text.replace(['\\', '^', '$'], ""));
     let name = name.filter(|name| name.len() > 2 && !name.contains(".*"));
-    let found = found(folders, &[Value::known(name.as_deref().unwrap_or("*"))], effects);
+    let found = found(folders, &[Value::known(name.as_deref().unwrap_or("*"))]);
     match halves.next() {
         Some(command) if command.iter().any(|arg| arg.text.contains("{}")) => {
             run_for_each(command, "{}", &found, effects);
@@ -156,7 +153,7 @@ fn run_for_each(command: &[Value], placeholder: &str, items: &[Value], effects: 
     for item in items {
         let uses: usize = command.iter().map(|word| word.text.matches(placeholder).count()).sum();
         size += size_of_values(command) + uses * item.text.len();
-        if size > MAX_BYTES || effects.runs.len() > MAX_TERMS * MAX_TERMS {
+        if size > MAX_BYTES || effects.runs.len() > MAX_RUNS {
             return effects.unknown.extend([Unknown::Syntax, Unknown::Limit]);
         }
         let words = command.iter().map(|word| word.replace(placeholder, item));

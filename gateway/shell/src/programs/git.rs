@@ -24,6 +24,7 @@ pub fn git(call: &Invocation<'_>, effects: &mut Effects) {
         "checkout" | "switch" | "clone" | "worktree" | "submodule" => "-b -B -c -o -j",
         "restore" => "-s",
         "clean" => "-e",
+        "rebase" => "-x --exec",
         "push" | "archive" => "-o",
         "config" => "-f<",
         _ => "",
@@ -55,6 +56,7 @@ pub fn git(call: &Invocation<'_>, effects: &mut Effects) {
         "restore" => effects.touch_all(paths, Access::Writes),
         "checkout" => checkout(call, &options, effects),
         "clean" => clean(&options, effects),
+        "rebase" => effects.runs.extend(options.values("-x --exec").cloned().map(Run::shell)),
         "rev-parse" if options.has("--show-toplevel") => {
             effects.output = call.disk.project().map(Stream::text);
         }

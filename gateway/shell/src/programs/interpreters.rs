@@ -1,5 +1,6 @@
 //! Shells and interpreters: where their code comes from.
 
+use super::hosts::{connect, url_of};
 use super::{Effects, Invocation, Language, Options, Run, Scope, is_among, unknown};
 use crate::value::{Content, Stream, Value};
 use crate::{Access, Hazard};
@@ -108,6 +109,13 @@ pub fn interpreter(call: &Invocation<'_>, effects: &mut Effects) {
     let mut code = Vec::from_iter(options.values(inline).cloned());
     if subcommand == Some("eval") {
         code.extend(options.operands.first().cloned());
+    }
+    if subcommand == Some("run")
+        && let Some(url) = options.operands.first().and_then(url_of)
+    {
+        connect(effects, &url, &[], false);
+        effects.hazards.insert(Hazard::DownloadToShell);
+        return;
     }
     if code.is_empty() {
         return script(call, &options.operands, effects);

@@ -3,7 +3,7 @@
 use super::find::found_below;
 use super::{Effects, Invocation, Options, is_among};
 use crate::Access::{self, Reads, Removes, Uses, Writes};
-use crate::value::{Content, Stream, Value};
+use crate::value::{Content, Marks, Stream, Value};
 
 pub struct Row {
     names: &'static str,
@@ -51,7 +51,9 @@ const ROWS: &[Row] = &[
     row_of("sort shuf", READS, "-k -t -S -o> --output> -T^ --files0-from<"),
     row_of("base64 base32 iconv", READS, "-w -f -t -o> --output>"),
     row_of("diff cmp comm sdiff colordiff", READS, "-x --exclude -I -U --label -L -X<"),
-    row_of("paste join column", READS, "-d -t -o"),
+    row_of("paste", READS, "-d"),
+    row_of("join", READS, "-t -o"),
+    row_of("column", READS, "-s"),
     row_of(
         "less more bat batcat nl tac rev od hexdump hd strings wc fold fmt expand pr zcat bzcat \
          xzcat md5sum sha1sum sha256sum sha512sum shasum cksum b2sum get-content gc",
@@ -174,7 +176,10 @@ fn filtered(call: &Invocation<'_>, options: &Options, names: &[Value]) -> Stream
     let narrowed =
         kept.map(|name| match is_search && name.marks.is_found && !name.marks.is_pattern {
             true => found_below(name, &Value::known("*")),
-            false => name.clone().guessed(),
+            false => {
+                let marks = Marks { is_guess: true, is_whole_folder: false, ..name.marks };
+                Value { marks, ..name.clone() }
+            }
         });
     Stream::names(narrowed.collect())
 }

@@ -2,7 +2,7 @@
 //! option before it has a name that commonly means otherwise.
 
 use super::hosts::{connect, url_of};
-use super::{Effects, Invocation, is_among};
+use super::{Effects, Invocation, Run, is_among};
 use crate::Access;
 use crate::value::Value;
 
@@ -23,10 +23,23 @@ const CONNECTING: &str = "npm pnpm yarn bun pip pipx uv poetry pdm cargo gem bun
 /// These have short options for a title, a body and the like.
 const TAKING_PROSE: &str = "gh glab jira";
 
+/// The value of one of these is a shell's command.
+const COMMAND_OPTIONS: &str = "--run --command --cmd --exec";
+
 pub fn describe(call: &Invocation<'_>, effects: &mut Effects) {
+    // Many programs hand the end of their arguments on, as in `nix develop -c sh -c CODE`.
+    let starts_shell = |pair: &[Value]| {
+        matches!(pair, [shell, option]
+            if is_among(&shell.text, "sh bash zsh") && is_among(&option.text, "-c -lc -ec"))
+    };
+    let (args, shell) =
+        call.args.split_at(call.args.windows(2).position(starts_shell).unwrap_or(call.args.len()));
+    if !shell.is_empty() {
+        effects.runs.push(Run::words(shell.to_vec()));
+    }
     let rewrites = call.args.iter().any(|arg| is_among(&arg.text, REWRITING_OPTIONS));
     let mut option = "";
-    for arg in call.args {
+    for arg in args {
         let (name, value) = match arg.split_once('=') {
             Some((name, value)) if name.starts_with('-') => (name, value),
             _ if arg.text.starts_with('-') => {
@@ -36,6 +49,10 @@ pub fn describe(call: &Invocation<'_>, effects: &mut Effects) {
             _ => (option, arg.clone()),
         };
         option = "";
+        if is_among(name, COMMAND_OPTIONS) && value.text.contains(' ') {
+            effects.runs.push(Run::shell(value));
+            continue;
+        }
         let Some(access) = access_after(call, name) else { continue };
         if is_among(call.name, CONNECTING)
             && let Some(url) = url_of(&value)

@@ -81,6 +81,13 @@ impl Parser<'_> {
                     parser.next();
                     return Ok(word);
                 }
+                if close == '}' && (parser.sees("<(") || parser.sees(">(")) {
+                    let start = parser.at;
+                    parser.take(2);
+                    let kind = Expansion::ProcessOutput(parser.substitution()?);
+                    word.push(parser.expansion(kind, start, false)?);
+                    continue;
+                }
                 depth = depth + usize::from(Some(c) == open) - usize::from(c == close);
                 parser.unquoted_part(&mut word)?;
             }

@@ -153,9 +153,7 @@ impl Walker<'_> {
             }
             Node::Function(name, body) => {
                 self.functions.defined.push(body.clone());
-                if !self.state.names.define(name, body.clone()) {
-                    self.reach_limit();
-                }
+                self.state.names.define(name, body.clone());
                 Exit::default()
             }
             Node::Simple(_) => Exit::default(),
@@ -197,6 +195,8 @@ impl Walker<'_> {
         };
         let mut values = values.into_iter().map(|mut value| {
             value.marks.is_never_empty = true;
+            // The body may pick among the values.
+            value.marks.is_whole_folder = false;
             vec![value]
         });
         if values.len() == 0 {

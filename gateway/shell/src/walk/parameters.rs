@@ -15,9 +15,7 @@ const MAX_TRIMMED_BYTES: usize = 256;
 impl Walker<'_> {
     pub(super) fn set_variable(&mut self, name: &str, choices: Choices) {
         self.budget.spend(size_of_choices(&choices));
-        if !self.state.names.set(name, choices) {
-            self.reach_limit();
-        }
+        self.state.names.set(name, choices);
     }
 
     /// Notes that `name` has been given a value that is unknown.

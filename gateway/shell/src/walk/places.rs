@@ -125,8 +125,12 @@ impl Walker<'_> {
             if touch.is_sweeping() && !place.is_adrift && !place.is_unlikely {
                 let from = is_relative(operand).then(|| self.real_path(folder, Access::Uses));
                 let from = from.flatten();
-                let removal =
-                    Removal { path: &real, is_pattern: place.is_pattern, from: from.as_deref() };
+                let removal = Removal {
+                    path: &real,
+                    is_pattern: place.is_pattern,
+                    is_whole_folder: operand.marks.is_whole_folder && !operand.marks.is_found,
+                    from: from.as_deref(),
+                };
                 if self.bounds.is_overstepped_by(&removal) {
                     self.script.hazards.insert(Hazard::RemovalOutsideProject);
                 }

@@ -58,13 +58,11 @@ impl Names {
         self.variables.get(name).map(Rc::as_ref)
     }
 
-    /// False if there are too many variables.
-    pub fn set(&mut self, name: &str, choices: Choices) -> bool {
-        let fits = self.variables.len() < MAX_VARIABLES || self.variables.contains_key(name);
-        if fits {
+    /// A variable past the limit stays unknown.
+    pub fn set(&mut self, name: &str, choices: Choices) {
+        if self.variables.len() < MAX_VARIABLES || self.variables.contains_key(name) {
             Rc::make_mut(&mut self.variables).insert(name.into(), Rc::new(choices));
         }
-        fits
     }
 
     /// Gives `name` the value that it has in `earlier`.
@@ -80,13 +78,11 @@ impl Names {
         self.functions.get(name).cloned()
     }
 
-    /// False if there are too many functions.
-    pub fn define(&mut self, name: &str, body: Rc<Stage>) -> bool {
-        let fits = self.functions.len() < MAX_VARIABLES;
-        if fits {
+    /// A function past the limit is walked as one that is never called.
+    pub fn define(&mut self, name: &str, body: Rc<Stage>) {
+        if self.functions.len() < MAX_VARIABLES {
             Rc::make_mut(&mut self.functions).insert(name.into(), body);
         }
-        fits
     }
 
     /// Takes in the names of another branch. Returns about how many bytes that has handled.

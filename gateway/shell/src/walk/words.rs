@@ -6,6 +6,12 @@ use crate::limits::MAX_WORDS;
 use crate::syntax::{Expansion, List, Part, Word};
 use crate::value::{Content, Stream, Value};
 
+/// What a glob's match is charged, so that globs stop expanding while their matches can still be
+/// followed up.
+const STEPS_PER_MATCH: usize = 8;
+/// The words that one variable or substitution may be split into.
+const MAX_FIELDS: usize = 16 * MAX_WORDS;
+
 /// The ways in which a word may expand, when its variables may have several values.
 pub type Readings = Vec<Vec<Piece>>;
 
@@ -20,8 +26,8 @@ impl Walker<'_> {
                     vec![vec![Piece::quoted(concatenate(&pieces).value.guessed())]]
                 });
                 for variant in variants {
-                    let fields = split(&self.expand_tilde(variant), MAX_WORDS);
-                    if fields.len() > MAX_WORDS {
+                    let fields = split(&self.expand_tilde(variant), MAX_FIELDS);
+                    if fields.len() > MAX_FIELDS {
                         self.reach_limit();
                     }
                     fields.into_iter().for_each(|field| self.glob(field, &mut arguments));
@@ -43,6 +49,9 @@ impl Walker<'_> {
         let mut readings = Readings::new();
         // The parts take their readings in step, which is right for a variable that is used twice.
         for index in 0..count {
+            if index > 0 && !self.budget.has_half() {
+                break;
+            }
             let chosen = parts.iter().filter_map(|part| part.get(index).or(part.last()));
             let mut pieces = Vec::from_iter(chosen.flatten().cloned());
             if !self.budget.step(pieces.iter().map(Piece::size).sum()) {
@@ -125,7 +134,7 @@ impl Walker<'_> {
         pieces
     }
 
-    fn glob(&mut self, field: Field, arguments: &mut Vec<Value>) {
+    fn glob(&mut self, mut field: Field, arguments: &mut Vec<Value>) {
         if !self.budget.step(0) {
             return;
         }
@@ -133,10 +142,12 @@ impl Walker<'_> {
         if !field.has_wildcard || is_lone_bracket || ["[", "[["].contains(&&*field.value.text) {
             return arguments.push(field.value);
         }
+        field.value.marks.is_whole_folder = field.pattern.rsplit('/').next() == Some("*");
         let marks = field.value.marks;
         match self.glob_matches(&field).filter(|matches| !matches.is_empty()) {
             Some(matches) => {
-                self.budget.spend(matches.iter().map(|path| path.len() + size_of::<Value>()).sum());
+                self.budget.reserve(matches.len() * STEPS_PER_MATCH);
+                self.budget.spend(matches.iter().map(String::len).sum());
                 arguments
                     .extend(matches.into_iter().map(|path| Value { marks, ..Value::known(path) }));
             }
