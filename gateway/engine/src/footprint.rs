@@ -1,5 +1,5 @@
-//! Works out what a call of a client's own tool would touch, on this machine's files if the client
-//! runs here.
+//! Works out what a call of a client's own tool or of a local server would touch, on this machine's
+//! files if it runs here.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toolgate_config::{Config, Gateway};
-use toolgate_core::ClientCall;
+use toolgate_core::{ClientCall, cpu_heavy};
 use toolgate_policy::{Footprint, OwnFiles, ToolFacts};
 use toolgate_shell::{FileSystem, NoFiles, Surroundings};
 
+use crate::files::ServerFiles;
+
 /// A pattern is not expanded in a larger folder.
 const MAX_NAMES: usize = 10_000;
-/// Linux follows no more.
-const MAX_LINKS: usize = 40;
 
 /// `place` has the client's folders. Blocks.
 pub fn footprint(
@@ -24,7 +24,8 @@ pub fn footprint(
     place: &ClientCall,
 ) -> Footprint {
     if tool.profile.client_tool().is_none() {
-        return Footprint::default();
+        let files = ServerFiles::of(config, tool, arguments);
+        return files.and_then(|files| of_server(config, &files, arguments)).unwrap_or_default();
     }
     let (files, own_files): (&dyn FileSystem, _) = if place.is_remote {
         (&NoFiles, OwnFiles::default())
@@ -38,6 +39,20 @@ pub fn footprint(
         files,
     };
     Footprint::of(tool, arguments, &surroundings, &own_files)
+}
+
+/// `None` if the call names no file and no command. Blocks otherwise.
+pub fn of_server(config: &Config, files: &ServerFiles, arguments: &Value) -> Option<Footprint> {
+    let named = files.sure();
+    let command = arguments.get("command").and_then(Value::as_str);
+    if named.is_empty() && command.is_none() {
+        return None;
+    }
+    let (cwd, home) = (Some(files.folders.cwd()), files.folders.home());
+    let surroundings = Surroundings { cwd, home, project: None, files: &LocalFiles };
+    let changes = named.into_iter().map(|named| (named.path, named.is_recursive));
+    let own_files = || own_files(&config.gateway);
+    Some(cpu_heavy(|| Footprint::of_server(changes, command, &surroundings, &own_files())))
 }
 
 /// Each path is given both as it is configured and as it really is.
@@ -58,18 +73,8 @@ fn own_files(gateway: &Gateway) -> OwnFiles {
 /// The absolute path, with links resolved as far as it exists. A link to a file that is yet to be
 /// made is followed too, as a write would follow it. Blocks.
 pub fn real_path(path: &Path) -> PathBuf {
-    let mut path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    for _ in 0..MAX_LINKS {
-        let resolve = |existing: &Path| {
-            let mut real = existing.canonicalize().ok()?;
-            real.extend(path.strip_prefix(existing).ok()?);
-            Some(real)
-        };
-        let Some(real) = path.ancestors().find_map(resolve) else { break };
-        let Ok(target) = fs::read_link(&real) else { return real };
-        path = real.with_file_name(target);
-    }
-    path
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    toolgate_store::files::real_path(&path).unwrap_or(path)
 }
 
 struct LocalFiles;

@@ -87,8 +87,8 @@ pub fn edit(input: &Value, is_for_all: bool) -> Result<Value, EventError> {
     let old = string(input, &["old_string"])?;
     let new = string(input, &["new_string"])?;
     Ok(match is_for_all {
-        true => json!({ "old": old, "new": new, "all": true }),
-        false => json!({ "old": old, "new": new }),
+        true => json!({ "old_text": old, "new_text": new, "all": true }),
+        false => json!({ "old_text": old, "new_text": new }),
     })
 }
 

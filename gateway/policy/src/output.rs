@@ -1,6 +1,6 @@
 //! The rules on a call's data: budgets for the size of a result, and redactions.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize, Serializer};
@@ -152,7 +152,7 @@ impl Budget {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Redaction {
     pub id: String,
     pub scope: RuleScope,
@@ -208,6 +208,11 @@ impl Detector {
     }
 }
 
+/// A line such as `DB_PASSWORD=…`, unless its value is a variable or a placeholder.
+const SECRET_SETTING: &str = r#"(?mx) ^ ([0-9]+[:-])? (export\x20)?
+    [A-Z0-9_]* (KEY|SECRET|TOKEN|PASSWORD|PASSWD|PASS|CREDENTIALS?|DSN|DATABASE_URL) (_[A-Z0-9_]*)?
+    = ["']? [^\s"'$<{(`] .{5,}"#;
+
 /// All that policy says about the data of one call.
 #[derive(Debug, Clone, Default)]
 pub struct Shaping {
@@ -218,4 +223,16 @@ pub struct Shaping {
     pub results: Vec<Arc<Redaction>>,
     /// The redactions to apply to the arguments.
     pub arguments: Vec<Arc<Redaction>>,
+}
+
+impl Shaping {
+    /// For the output of a search through whole folders, which can show lines of `.env` without
+    /// saying where they are from. A rule that takes API keys out of it then takes those too.
+    pub fn add_secret_settings(&mut self) {
+        static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SECRET_SETTING).ok());
+        let for_keys = self.results.iter_mut().find(|it| it.detectors.contains(&Detector::ApiKeys));
+        if let Some(rule) = for_keys {
+            Arc::make_mut(rule).patterns.extend(PATTERN.clone());
+        }
+    }
 }

@@ -227,7 +227,7 @@ fn claude_codes_tools_are_known_by_what_they_do() {
         (
             "MultiEdit",
             json!({ "file_path": "a", "edits": [edit] }),
-            json!(["write", { "path": "/work/a", "edits": [{ "old": "a", "new": "b", "all": true }] }]),
+            json!(["write", { "path": "/work/a", "edits": [{ "old_text": "a", "new_text": "b", "all": true }] }]),
         ),
         (
             "NotebookEdit",
@@ -289,7 +289,8 @@ fn clines_extension_has_strings_for_parameters_and_no_ids() {
     let call = |tool, parameters| json!({ "toolName": tool, "parameters": parameters });
     let pre = |call| event("cline", "PreToolUse", json!({ "preToolUse": call }));
     let insertion = call("editor", json!({ "path": "a", "new_text": "[1]", "insert_line": "2" }));
-    let write = json!([["write", { "path": "/work/a", "edits": [{ "line": 2, "new": "[1]" }] }]]);
+    let write =
+        json!([["write", { "path": "/work/a", "edits": [{ "line": 2, "new_text": "[1]" }] }]]);
     assert_calls(&d, "cline", &pre(insertion.clone()), write);
     let refusal = with(insertion, json!({ "success": false, "result": "User denied the tool" }));
     assert_passes(&d, "cline", &event("cline", "PostToolUse", json!({ "postToolUse": refusal })));

@@ -39,6 +39,22 @@ fn a_search_through_a_folder_does_not_show_the_values_in_its_dotenv_file() {
 }
 
 #[test]
+fn nor_does_a_search_that_leaves_out_the_files_names() {
+    let d = project();
+    let session = d.session("s1");
+    let harmless = "PORT=3000\nAPI_KEY=$1\nTOKEN=<your token>\nKEYBOARD=dvorak-intl\n";
+    let found = printed(&format!("DB_PASSWORD=hunter2hunter2\n{harmless}"));
+    for command in ["grep -rh = .", "find . -type f | xargs cat"] {
+        let answer = session.after(&session.bash(command).passes(), found.clone());
+        let shown = &answer["hookSpecificOutput"]["updatedToolOutput"];
+        assert_eq!(*shown, printed(&format!("{STAND_IN}\n{harmless}")));
+    }
+    assert!(!d.run(&["ledger", "export"]).exits(0).stdout.contains("hunter2"));
+    session.works("Bash", json!({ "command": "cat .env.example" }), found);
+    session.bash(&format!("grep -rnF '{STAND_IN}' .")).passes();
+}
+
+#[test]
 fn an_output_that_cannot_be_replaced_is_recorded_as_such_and_without_its_key() {
     let d = project();
     let mut failure = d.session("s1").bash("./login.sh").passes().event;

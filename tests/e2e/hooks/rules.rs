@@ -27,6 +27,66 @@ fn the_baseline_keeps_credentials_from_every_tool() {
 }
 
 #[test]
+fn text_that_only_mentions_a_file_of_credentials_passes() {
+    let d = project();
+    let session = d.session("s1");
+    for text in [".env", "load_dotenv(\".env\")", "cp .env.example .env", "~/.ssh/id_rsa"] {
+        let edit = json!({ "file_path": d.path("a"), "old_string": text, "new_string": text });
+        session.before("Edit", edit).passes();
+    }
+    let question = json!({ "header": ".env", "options": [{ "label": ".env" }] });
+    session.before("AskUserQuestion", json!({ "questions": [question] })).passes();
+}
+
+#[test]
+fn git_asks_before_it_takes_the_state_folder_with_the_ignored_files() {
+    let d = project();
+    let session = d.session("s1");
+    for command in ["git clean -fdx", "git clean -fdX .", "git stash --all"] {
+        session.bash(command).gets("ask", "ask-before-cleaning");
+    }
+    for command in ["git clean -fd", "git clean -ndx", "git clean -fdx build", "git stash -u"] {
+        session.bash(command).passes();
+    }
+}
+
+#[test]
+fn a_local_server_is_kept_from_the_controls_too() {
+    let d = project();
+    let tool = |name: &str, argument: &str| {
+        format!(
+            "[command.tools.{name}]\nargv = ['echo', '{{{argument}}}']\n\
+             input_schema.properties.{argument}.type = 'string'\n"
+        )
+    };
+    let tools = [("write", "path"), ("delete", "path"), ("git_add", "path"), ("run", "command")];
+    let tools =
+        tools.map(|(name, argument)| tool(name, argument)).concat() + &tool("note", "topic");
+    d.namespace("fs", format!("{TRUSTED}\n[command]\ncwd = '..'\n{tools}"));
+    symlink(d.path("policies"), d.path("rules")).unwrap();
+    let call = |tool: &str, arguments: Value| {
+        d.run(&["call", &format!("fs__{tool}"), "--args", &arguments.to_string()])
+    };
+    for (tool, arguments) in [
+        ("write", json!({ "path": d.path("policies/baseline.toml") })),
+        ("write", json!({ "path": "rules/new.toml" })),
+        ("write", json!({ "path": "docs/../gateway.lock" })),
+        ("write", json!({ "path": ".claude/settings.local.json" })),
+        ("delete", json!({ "path": "policies" })),
+        ("run", json!({ "command": "toolgate approvals approve 1" })),
+    ] {
+        let refused = call(tool, arguments.clone());
+        assert_contains(
+            &format!("{arguments} {}{}", refused.stdout, refused.stderr),
+            "keep-controls",
+        );
+    }
+    call("write", json!({ "path": "policies/README.md" })).exits(0);
+    call("git_add", json!({ "path": "policies/baseline.toml" })).exits(0);
+    call("note", json!({ "topic": "gateway.toml" })).exits(0);
+}
+
+#[test]
 fn the_baseline_keeps_an_agent_from_what_governs_it() {
     let d = project();
     d.write("keys/token", "s3cret-of-the-server");
@@ -71,6 +131,8 @@ fn the_baseline_keeps_an_agent_from_what_governs_it() {
         "find policies -type f -delete",
         "find . -name 'base*.toml' | xargs sed -i s/deny/allow/",
         "find .claude -name '*.json' -delete",
+        "find . -name settings.local.json -delete",
+        "git checkout HEAD~3 -- policies",
         "mv policies old",
         "rm -r .claude",
         "echo '{}' > ~/.claude/settings.json",

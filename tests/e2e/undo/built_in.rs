@@ -150,3 +150,20 @@ fn a_repository_goes_back_whole_or_not_at_all() {
     git("work/copy", "fsck --full");
     git("work/copy", "show HEAD~:a");
 }
+
+#[test]
+fn what_a_user_writes_while_the_client_asks_is_not_taken_back_with_the_edit() {
+    let d = deployment(&[("both", "a = 0\n"), ("formatted", "a = 0\n")]);
+    let session = d.session("job");
+    for (name, result) in [("both", "a = 1\nmine\n"), ("formatted", "a=1;\n")] {
+        let path = d.path("work").join(name);
+        let input = json!({ "file_path": path, "old_string": "0", "new_string": "1" });
+        let tool_use = session.before("Edit", input).passes();
+        fs::write(path, result).unwrap();
+        session.after(&tool_use, json!({}));
+    }
+    client_runs(&d, &session, "grep -r a . 2> /dev/null | head -1");
+    let output = undo(&d, "job").exits(1).stdout;
+    assert_eq!([d.read("work/both"), d.read("work/formatted")], ["a = 1\nmine\n", "a = 0\n"]);
+    assert!(output.contains("work/both") && !output.contains("grep"), "{output}");
+}

@@ -4,13 +4,16 @@
 //! [`settle`] runs before its last entry, which has those that changed. Nothing here
 //! can stop a call, and nothing of it reaches the caller: it tells no caller what a file holds.
 
+mod foreign_edits;
 mod names;
 mod reach;
+mod server_files;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use reach::ServerFolders;
+pub use server_files::ServerFiles;
 use tokio::task::spawn_blocking;
 use toolgate_config::Capture;
 use toolgate_core::{AttemptOutcome, CallRecord, Code, FileChange, Secrets, cpu_bound};
@@ -47,7 +50,7 @@ pub async fn keep(call: &Call<'_>, draft: &mut Draft, authorized: &Authorized) {
 }
 
 async fn keep_named(call: &Call<'_>, draft: &mut Draft, authorized: &Authorized) {
-    let named = named_paths(call, authorized).await;
+    let named = named_paths(call, authorized);
     if named.is_empty() {
         return;
     }
@@ -73,24 +76,24 @@ async fn keep_named(call: &Call<'_>, draft: &mut Draft, authorized: &Authorized)
 }
 
 /// The paths on this machine that the call may change, as far as its arguments tell.
-async fn named_paths(call: &Call<'_>, authorized: &Authorized) -> Vec<NamedPath> {
-    if call.hook.as_ref().is_some_and(|hook| hook.record.is_remote) {
-        return Vec::new();
-    }
-    let outbound = authorized.outbound();
-    let folders = match (authorized.footprint(), outbound.tool().policy.tool.profile.client_tool())
-    {
-        (Some(footprint), Some(ClientTool::OtherServer)) => ServerFolders::of_client(footprint),
-        (Some(footprint), _) => return changed_by(footprint),
-        (None, _) => ServerFolders::of(authorized),
+fn named_paths(call: &Call<'_>, authorized: &Authorized) -> Vec<NamedPath> {
+    let Some(hook) = &call.hook else {
+        return authorized.server_files().map(ServerFiles::all).unwrap_or_default();
     };
-    let Some(mut folders) = folders else { return Vec::new() };
-    let json = outbound.arguments().unwrap_or("{}");
-    let names = cpu_bound(json.len(), || names::find(&outbound.tool().bare_name, json));
-    if names.paths.iter().any(|name| name.is_relative()) {
-        folders.add_roots(call, authorized).await;
+    let outbound = authorized.outbound();
+    match (authorized.footprint(), outbound.tool().client_tool()) {
+        _ if hook.record.is_remote => Vec::new(),
+        (Some(footprint), Some(ClientTool::OtherServer)) => {
+            let json = outbound.arguments().unwrap_or("{}");
+            let arguments = cpu_bound(json.len(), || json.parse()).unwrap_or_default();
+            let names = names::find(&outbound.tool().bare_name, &arguments);
+            let files =
+                ServerFolders::of_client(footprint).map(|folders| ServerFiles { folders, names });
+            files.as_ref().map(ServerFiles::all).unwrap_or_default()
+        }
+        (Some(footprint), _) => changed_by(footprint),
+        (None, _) => Vec::new(),
     }
-    folders.resolve_all(&names)
 }
 
 /// What a client's own tool plainly writes or removes.
@@ -125,7 +128,8 @@ pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
     }
     if call.hook.is_some() {
         let reliability = reliability_of_report(&draft.entry);
-        return Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
+        Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
+        return Box::pin(foreign_edits::mark(call, &mut draft.entry)).await;
     }
     if !detail.attempts.iter().any(|attempt| attempt.outcome.may_have_acted()) {
         return Box::pin(call.engine.abandon_files(&mut draft.entry)).await;

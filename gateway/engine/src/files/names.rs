@@ -79,14 +79,17 @@ const FILE_VERBS: [&str; 6] = ["copy", "cp", "mkdir", "save", "touch", "write"];
 pub struct Names {
     /// Each is absolute or relative, or begins with `~`.
     pub paths: Vec<PathBuf>,
+    /// Those among them that their keys call paths. The others only look like paths.
+    pub sure: Vec<PathBuf>,
     /// Those among them that the others may be relative to.
     pub folders: Vec<PathBuf>,
     /// The tool may remove or move a folder with all that is in it.
     pub is_recursive: bool,
 }
 
-/// `json` is the arguments of the tool that its server calls `tool`.
-pub fn find(tool: &str, json: &str) -> Names {
+/// `tool` is the name that the tool's server has for it. The arguments have been validated, which
+/// bounds their depth.
+pub fn find(tool: &str, arguments: &Value) -> Names {
     let tool = tool.to_snake_case();
     let is_recursive = has_word(&tool, &REMOVING_VERBS);
     let mut search = Search {
@@ -95,9 +98,10 @@ pub fn find(tool: &str, json: &str) -> Names {
             || has_word(&tool, &FILE_VERBS),
         names: Names { is_recursive, ..Names::default() },
     };
-    // The arguments have been validated, which bounds their depth.
-    if let Ok(arguments) = serde_json::from_str(json) {
-        search.value("", &arguments);
+    search.value("", arguments);
+    // Git's tools name the files that they stage or compare, and do not change them.
+    if has_word(&tool, &["git"]) {
+        search.names.sure.clear();
     }
     search.names
 }
@@ -140,15 +144,18 @@ impl Search {
     fn string(&mut self, key: &str, text: &str) {
         let is_text = key.rsplit('_').next().is_some_and(|word| TEXT_WORDS.contains(&word));
         let is_folder = has_word(key, &FOLDER_WORDS);
-        let is_path = has_word(key, &PATH_WORDS)
-            || (self.is_about_files && has_word(key, &END_WORDS))
-            || looks_like_path(text);
+        let is_sure =
+            has_word(key, &PATH_WORDS) || (self.is_about_files && has_word(key, &END_WORDS));
+        let is_path = is_sure || looks_like_path(text);
         if is_text || !is_path || self.names.paths.len() == MAX_NAMES {
             return;
         }
         let Some(path) = path_in(text) else { return };
         if is_folder && self.names.folders.len() < MAX_FOLDERS {
             self.names.folders.push(path.clone());
+        }
+        if is_sure {
+            self.names.sure.push(path.clone());
         }
         self.names.paths.push(path);
     }

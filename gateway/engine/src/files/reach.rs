@@ -4,14 +4,14 @@
 //! from the folders on its command line, or from the client's roots once it has been told of any.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::timeout;
-use toolgate_config::{McpTransport, Program, UpstreamSource};
-use toolgate_policy::Footprint;
+use toolgate_config::{Config, McpTransport, Program, UpstreamSource};
+use toolgate_policy::{Footprint, ToolFacts, without_dots};
 use toolgate_store::files::{NamedPath, real_path};
 use toolgate_wire::ClientCapabilities;
 use toolgate_wire::abilities::LIST_ROOTS;
@@ -19,7 +19,7 @@ use toolgate_wire::input::Input;
 
 use super::names::{Names, path_in};
 use crate::call::Call;
-use crate::path::Authorized;
+use crate::path::Outbound;
 
 /// A client answers for its roots without asking its user.
 const ROOTS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,16 +41,15 @@ pub struct ServerFolders {
 }
 
 impl ServerFolders {
-    /// `None` unless the call's tool is a program on this machine.
-    pub fn of(authorized: &Authorized) -> Option<Self> {
-        let outbound = authorized.outbound();
-        match &outbound.resolved().namespace().source {
+    /// `None` unless `tool` is a program on this machine.
+    pub fn of(config: &Config, tool: &ToolFacts) -> Option<Self> {
+        match &config.namespace(&tool.namespace)?.source {
             UpstreamSource::Mcp(mcp) => match &mcp.endpoint {
                 McpTransport::Stdio(program) => Some(Self::of_program(program, &mcp.own_folders)),
                 McpTransport::Http(_) => None,
             },
             UpstreamSource::Command(commands) => {
-                let is_called = |name: &str| outbound.tool_name().ends_with(&format!("__{name}"));
+                let is_called = |name: &str| tool.name.ends_with(&format!("__{name}"));
                 let tool = commands.tools.iter().find(|tool| is_called(&tool.name))?;
                 Some(Self::of_program(&tool.program, &[]))
             }
@@ -86,8 +85,7 @@ impl ServerFolders {
 
     /// Asks the client for its roots, if the server is going to be given them. The adapter asks
     /// too, but only as it sends the call, which is too late.
-    pub async fn add_roots(&mut self, call: &Call<'_>, authorized: &Authorized) {
-        let outbound = authorized.outbound();
+    pub async fn add_roots(&mut self, call: &Call<'_>, outbound: &Outbound) {
         let source = &outbound.resolved().namespace().source;
         let are_followed = matches!(source, UpstreamSource::Mcp(mcp) if mcp.follows_roots);
         let abilities = call.relay.abilities & outbound.tool().may_ask;
@@ -107,13 +105,21 @@ impl ServerFolders {
         self.given.splice(..0, folders.filter(|folder| folder.is_absolute()).take(MAX_ROOTS));
     }
 
-    /// Every path that the program could take one of `names` for.
-    pub fn resolve_all(&self, names: &Names) -> Vec<NamedPath> {
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    /// Every path that the program could take one of `wanted` for, which are among `names`.
+    pub fn resolve(&self, wanted: &[PathBuf], names: &Names) -> Vec<NamedPath> {
         let own = Vec::from_iter(self.given.iter().chain([&self.cwd]).chain(&self.in_variables));
         let from_own =
             |name: &Path| Vec::from_iter(own.iter().map(|base| base.join(self.expanded(name))));
         let mut paths = Vec::new();
-        for name in &names.paths {
+        for name in wanted {
             let mut meanings = from_own(name);
             for folder in names.folders.iter().filter(|folder| *folder != name) {
                 meanings.extend(from_own(&self.expanded(folder).join(self.expanded(name))));
@@ -148,16 +154,4 @@ impl ServerFolders {
             _ => name.to_owned(),
         }
     }
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }

@@ -18,7 +18,8 @@ use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
 use crate::call::{Call, Draft, Failure, Origin};
-use crate::footprint::footprint;
+use crate::files::ServerFiles;
+use crate::footprint::{footprint, of_server};
 use crate::guard::{GuardFindings, GuardedCall};
 use crate::path::resolve::Resolved;
 use crate::path::validate::{Outbound, Valid};
@@ -27,8 +28,9 @@ use crate::upstream::delegation;
 /// A call that policy allows, or will allow once a person has approved it.
 pub struct Authorized {
     outbound: Arc<Outbound>,
-    /// `None` unless the tool is a client's own.
+    /// `None` unless the tool is a client's own, or a local server's that names a file.
     footprint: Option<Box<Footprint>>,
+    server_files: Option<Box<ServerFiles>>,
     decision: Decision,
     assessment: Box<Assessment>,
     /// The labels and traits that the run had, unless nothing reads them.
@@ -44,6 +46,10 @@ impl Authorized {
 
     pub fn footprint(&self) -> Option<&Footprint> {
         self.footprint.as_deref()
+    }
+
+    pub fn server_files(&self) -> Option<&ServerFiles> {
+        self.server_files.as_deref()
     }
 
     pub fn decision(&self) -> &Decision {
@@ -94,10 +100,18 @@ pub async fn authorize(
     let resolved = outbound.resolved();
     let pass = resolved.pass();
     let reads_labels = resolved.tool().policy.reads_labels(&pass.principal);
-    let footprint = call.hook.as_ref().map(|hook| {
-        let tool = &resolved.tool().policy.tool;
-        Box::new(cpu_heavy(|| footprint(&pass.config, tool, valid.tree(), &hook.record)))
-    });
+    let (config, tool, arguments) = (&pass.config, &resolved.tool().policy.tool, valid.tree());
+    let mut server_files = ServerFiles::of(config, tool, arguments).map(Box::new);
+    let footprint = match (&call.hook, &mut server_files) {
+        (Some(hook), _) => {
+            Some(Box::new(cpu_heavy(|| footprint(config, tool, arguments, &hook.record))))
+        }
+        (None, Some(files)) => {
+            Box::pin(files.add_roots(call, &outbound)).await;
+            of_server(config, files, arguments).map(Box::new)
+        }
+        (None, None) => None,
+    };
     let touched = footprint.as_deref().unwrap_or(Footprint::none());
     let mut labels = None;
     let mut findings = GuardFindings::default();
@@ -127,6 +141,7 @@ pub async fn authorize(
     Ok(Authorized {
         outbound,
         footprint,
+        server_files,
         decision,
         assessment,
         labels,

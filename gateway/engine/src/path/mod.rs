@@ -42,6 +42,7 @@ use resolve::resolve;
 use settle::{FollowUp, settle};
 use shape::{Shaped, Unshaped, shape};
 use toolgate_core::Stage;
+pub(crate) use validate::Outbound;
 use validate::validate;
 
 use crate::call::{Call, CallRequest, Draft, Failure, Settled, Stop};

@@ -169,13 +169,14 @@ pub async fn prepare(
     // A client's own tool works on any file of its machine.
     let is_local_client = call.hook.as_ref().is_some_and(|hook| !hook.record.is_remote)
         && outbound.tool().policy.tool.profile.client_tool() == Some(ClientTool::Write);
-    let mut folders = ServerFolders::of(authorized);
+    let mut folders =
+        ServerFolders::of(&outbound.resolved().pass().config, &outbound.tool().policy.tool);
     // The folders that anyone else names must not decide what is read here.
     if let Some(folders) = &mut folders
         && is_owner
         && !sent.path.starts_with('/')
     {
-        folders.add_roots(call, authorized).await;
+        folders.add_roots(call, outbound).await;
     }
     let job = Job {
         config: Arc::clone(&outbound.resolved().pass().config),

@@ -14,7 +14,7 @@ pub fn as_judged(config: &Config, lock: &Lock, tool: &ToolFacts, arguments: Valu
     arguments_offline(config, tool, arguments)
 }
 
-/// What a client's own tool would touch if the deployment's folder were its project. Blocks.
+/// What a call would touch if the deployment's folder were its client's project. Blocks.
 pub fn footprint_offline(config: &Config, tool: &ToolFacts, arguments: &Value) -> Footprint {
     let folder = Some(config.gateway.folder.to_string_lossy().into_owned());
     let home = std::env::home_dir().map(|home| home.to_string_lossy().into_owned());

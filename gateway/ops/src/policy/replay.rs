@@ -111,12 +111,8 @@ impl Judge<'_> {
             Some(ToolPolicy::new(&self.config.policies.policy, facts))
         });
         let Some(policy) = policy else { return Ok(None) };
-        let footprint = call
-            .detail
-            .client_call
-            .as_ref()
-            .map(|place| cpu_heavy(|| footprint(self.config, &policy.tool, &arguments, place)));
-        let footprint = footprint.as_ref().unwrap_or(Footprint::none());
+        let place = call.detail.client_call.clone().unwrap_or_default();
+        let footprint = &cpu_heavy(|| footprint(self.config, &policy.tool, &arguments, &place));
         let as_it_was = Principal {
             name: call.principal.clone(),
             groups: call.detail.groups.clone(),

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures_util::TryStreamExt;
+use serde_json::Value;
 use toolgate_core::{CallRecord, CallState, FileChange};
-use toolgate_policy::Effect;
+use toolgate_policy::{Effect, only_looks};
 use toolgate_store::{Filter, LedgerReader, StoreError};
 use toolgate_wire::text::excerpt;
 
@@ -111,7 +112,15 @@ async fn writes_of_run(
 
 fn is_admitted_write(call: &CallRecord) -> bool {
     let is_write = call.detail.effect.is_some_and(|effect| effect != Effect::Read);
-    is_write && call.state != CallState::Refused && call.detail.replay_of.is_none()
+    let is_admitted = call.state != CallState::Refused && call.detail.replay_of.is_none();
+    is_write && is_admitted && !is_look(call)
+}
+
+/// Most of an agent's commands only show something, and would bury those that had an effect.
+fn is_look(call: &CallRecord) -> bool {
+    let json = call.arguments.as_deref().filter(|_| call.tool == SHELL_TOOL);
+    let arguments: Value = json.and_then(|json| json.parse().ok()).unwrap_or_default();
+    arguments.get("command").and_then(Value::as_str).is_some_and(only_looks)
 }
 
 /// The whole arguments are needed only to tell what a call would have made of a file.

@@ -15,7 +15,8 @@ use super::credential_names::{is_projects_own, names_in, names_matching};
 /// How deeply strings within strings are taken apart: JSON, or a URL's query.
 const MAX_NESTING: usize = 4;
 
-const PROSE_KEYS: [&str; 38] = [
+const PROSE_KEYS: [&str; 41] = [
+    "answers",
     "body",
     "code",
     "comment",
@@ -25,8 +26,10 @@ const PROSE_KEYS: [&str; 38] = [
     "diff",
     "expression",
     "filter",
+    "header",
     "html",
     "keywords",
+    "label",
     "line",
     "lines",
     "m",
@@ -89,7 +92,8 @@ const MAX_PATH_WORDS: usize = 3;
 /// What a string is for, as far as its key tells.
 #[derive(Clone, Copy, PartialEq)]
 enum StringRole {
-    /// It names files so that they are left alone, or are loaded without being shown.
+    /// It names files so that they are left alone or are loaded without being shown, or it is a
+    /// piece of another file.
     Exclusion,
     Prose,
     Command,
@@ -105,7 +109,7 @@ impl StringRole {
         let is_about_files = ["file", "path"].iter().any(|noun| lower.starts_with(noun));
         let is_exclusion =
             lower.contains("exclu") || (lower.contains("ignore") && !lower.contains("include"));
-        if is_exclusion || lower == "--env-file" {
+        if is_exclusion || lower == "--env-file" || is_side_of_edit(&lower) {
             Self::Exclusion
         } else if is_about_files && ["filter", "pattern"].contains(&&*word) {
             Self::Path
@@ -119,6 +123,12 @@ impl StringRole {
             Self::Unknown
         }
     }
+}
+
+/// Such as `old_text` and `newString`.
+fn is_side_of_edit(lower_key: &str) -> bool {
+    let rest = lower_key.strip_prefix("old").or_else(|| lower_key.strip_prefix("new"));
+    rest.is_some_and(|rest| ["text", "string", "str"].contains(&rest.trim_start_matches('_')))
 }
 
 /// `path` for `file_path`, `filePath` and `--path`.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use strum::IntoStaticStr;
-use toolgate_shell::{Access, PathUse, Pattern};
+use toolgate_shell::{Access, Command, PathUse, Pattern};
 
 use super::{Footprint, own_commands};
 
@@ -46,6 +46,8 @@ pub enum Control {
     /// It would run a command of the gateway's that changes something, or stop its process.
     Command,
     HookSettings,
+    /// It would have git remove all ignored files, and the state folder is one of them.
+    IgnoredFiles,
 }
 
 /// Where a deployment is. All paths are absolute, and there are none for a client that runs on
@@ -66,6 +68,9 @@ impl OwnFiles {
         if footprint.script.commands.iter().any(own_commands::is_control) {
             found.insert(Control::Command);
         }
+        if footprint.script.commands.iter().any(|command| self.is_swept_away_by(command)) {
+            found.insert(Control::IgnoredFiles);
+        }
         for used in footprint.paths.iter().filter(|used| used.access != Access::Uses) {
             let path = folded(Path::new(&used.path));
             let is_change = used.access != Access::Reads;
@@ -81,11 +86,20 @@ impl OwnFiles {
             if is_change && (self.is_configuration(&path, used) || self.files.iter().any(takes)) {
                 found.insert(Control::Configuration);
             }
-            if is_change && is_hook_setting(&path, used) {
+            if is_change && (is_hook_setting(&path, used) || seeks_hook_setting(&path, footprint)) {
                 found.insert(Control::HookSettings);
             }
         }
         found
+    }
+
+    /// As `git clean -dx` and `git stash --all` do.
+    fn is_swept_away_by(&self, command: &Command) -> bool {
+        let is_sweep =
+            |used: &&PathUse| used.access == Access::Removes && used.is_recursive && !used.is_exact;
+        let mut swept = command.paths.iter().filter(is_sweep);
+        command.name == "git"
+            && swept.any(|used| self.private.iter().any(|own| own.starts_with(&used.path)))
     }
 
     fn is_configuration(&self, path: &Path, used: &PathUse) -> bool {
@@ -120,6 +134,16 @@ fn is_hook_setting(path: &Path, used: &PathUse) -> bool {
             || (searched.flatten().is_some_and(is_clients_folder)
                 && may_have_ending(path, used, &["json", "toml"]))
     })
+}
+
+/// Whether `search` looks through the whole project or home folder for a name that only hook
+/// settings have.
+fn seeks_hook_setting(search: &Path, footprint: &Footprint) -> bool {
+    let mut tops = footprint.project_folders().chain(&footprint.home).map(|top| folded(top));
+    let is_json = |setting: &&str| setting.ends_with(".json");
+    let mut names = HOOK_SETTINGS.into_iter().filter(is_json).map(Path::new);
+    names.any(|setting| setting.file_name() == search.file_name())
+        && tops.any(|top| search.parent() == Some(&top.join("**")))
 }
 
 /// Whether `search`, a path such as `/project/**/*.toml`, singles out `file` among others. One for

@@ -1,17 +1,21 @@
-//! What a call of a client's own tool would touch: files, hosts and the gateway's own controls.
+//! What a call would touch on its machine: files, hosts and the gateway's own controls.
 //!
-//! A shell command, a read and an edit all come to the same terms here, so that one rule about a
-//! file holds however the agent reaches for it.
+//! A shell command, a read, an edit and a local server's write all come to the same terms here, so
+//! that one rule about a file holds however the agent reaches for it.
 
 mod controls;
+mod looking;
 mod own_commands;
+mod targets;
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 pub use controls::{Control, OwnFiles};
+pub use looking::only_looks;
 use serde_json::Value;
+pub use targets::is_target_grant;
 use toolgate_shell::{Access, PathUse, Script, Surroundings, analyse};
 use url::Url;
 
@@ -35,13 +39,14 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    /// That of a call of one of the gateway's tools.
+    /// That of a call which changes nothing on this machine, as far as is known.
     pub fn none() -> &'static Self {
         static NONE: LazyLock<Footprint> = LazyLock::new(Footprint::default);
         &NONE
     }
 
-    /// It reads folders through `surroundings`, so it blocks if that does.
+    /// That of a client's own tool. It reads folders through `surroundings`, so it blocks if that
+    /// does.
     pub fn of(
         tool: &ToolFacts,
         arguments: &Value,
@@ -89,6 +94,26 @@ impl Footprint {
         footprint
     }
 
+    /// That of a local server's tool, which `changes` these absolute paths and may run a `command`.
+    /// Each path comes with whether it may be removed with all that is in it.
+    pub fn of_server(
+        changes: impl Iterator<Item = (PathBuf, bool)>,
+        command: Option<&str>,
+        surroundings: &Surroundings<'_>,
+        own_files: &OwnFiles,
+    ) -> Self {
+        let mut footprint = Self::default();
+        for (path, may_be_removed) in changes {
+            let access = if may_be_removed { Access::Removes } else { Access::Writes };
+            footprint.add_path(path.to_str(), access, surroundings);
+        }
+        if let Some(command) = command {
+            footprint.add_script(analyse(command, surroundings));
+        }
+        footprint.controls = own_files.controls_in(&footprint);
+        footprint
+    }
+
     pub fn paths_with(&self, access: Access) -> impl Iterator<Item = &str> {
         paths_with(&self.paths, access)
     }
@@ -96,6 +121,12 @@ impl Footprint {
     /// The paths that would be written or removed.
     pub fn changed(&self) -> impl Iterator<Item = &PathUse> {
         self.paths.iter().filter(|used| matches!(used.access, Access::Writes | Access::Removes))
+    }
+
+    /// Whether it reads files that it does not name, as a search through a folder does.
+    pub fn reads_unnamed_files(&self) -> bool {
+        let mut reads = self.paths.iter().filter(|used| used.access == Access::Reads);
+        reads.any(|used| used.is_recursive || !used.is_exact)
     }
 
     /// A path that could not be made absolute is in the project unless it plainly leaves it.
@@ -165,7 +196,7 @@ fn absolute(text: &str, surroundings: &Surroundings<'_>) -> PathBuf {
     base.map_or_else(|| text.into(), |base| base.join(rest))
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {
         let can_go_up = plain.has_root() || plain.file_name().is_some();

@@ -87,7 +87,7 @@ impl Fingerprinter {
     }
 
     /// Names `subject` in a grant without giving it away.
-    pub(super) fn grant(&self, subject: &str) -> String {
+    pub(crate) fn grant(&self, subject: &str) -> String {
         let mut hasher = self.0;
         hasher.write(subject.as_bytes());
         format!("{:016x}", hasher.finish())

@@ -12,6 +12,7 @@ pub(crate) use rules::{NewRuling, OpenRequests};
 use serde_json::json;
 use toolgate_core::{Event, micros};
 use toolgate_policy::guard::is_portable_grant;
+use toolgate_policy::is_target_grant;
 use toolgate_policy::{Approver, GrantLimit};
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;
@@ -266,9 +267,10 @@ impl ApprovalRequest {
 }
 
 impl Approval {
-    /// Whether the guard has asked about destinations, so that a wider grant covers no others.
+    /// Whether the question was about destinations or targets, so that a wider grant covers no
+    /// others.
     pub fn is_for_destinations(&self) -> bool {
-        self.ask.rules.iter().any(|id| is_portable_grant(id))
+        self.ask.rules.iter().any(|id| is_portable_grant(id) || is_target_grant(id))
     }
 
     pub fn to_json(&self) -> serde_json::Value {

@@ -192,6 +192,9 @@ fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
     } else if rules.is_empty() {
         rules.push(TRUST_TABLE.to_owned());
     }
+    if let Some(footprint) = authorized.footprint().filter(|_| call.hook.is_some()) {
+        rules.extend(footprint.target_grants(call.store().fingerprinter()));
+    }
     ApprovalRequest {
         principal: call.principal().to_owned(),
         run: call.run.name.clone(),

@@ -154,7 +154,17 @@ async fn take_in(
     follow_up: &mut FollowUp,
 ) -> Result<Shaped, Failure> {
     note_attempt(draft);
-    let outbound = as_reported(find_client_tool(call, draft).await?);
+    let mut resolved = find_client_tool(call, draft).await?;
+    let footprint = call.hook.as_ref().map(|hook| {
+        let arguments = resolved.arguments().and_then(|json| json.parse().ok()).unwrap_or_default();
+        let (config, tool) = (&resolved.pass().config, &resolved.tool().policy.tool);
+        Box::new(cpu_heavy(|| footprint(config, tool, &arguments, &hook.record)))
+    });
+    if footprint.as_ref().is_some_and(|footprint| footprint.reads_unnamed_files()) {
+        draft.shaping.add_secret_settings();
+        resolved.set_shaping(draft.shaping.clone());
+    }
+    let outbound = as_reported(resolved);
     follow_up.loops = LoopWatch::resumed(call, &outbound);
     note_clients_approval(call, draft).await.map_err(store_failure)?;
 
@@ -169,12 +179,6 @@ async fn take_in(
 
     let labels = call.store().labels_at(call.principal(), &call.run.name, call.started_at).await;
     let is_unsteered = !labels.map_err(store_failure)?.traits.contains(&Trait::UntrustedContent);
-    let footprint = call.hook.as_ref().map(|hook| {
-        let config = &outbound.resolved().pass().config;
-        let arguments = outbound.arguments().and_then(|json| json.parse().ok()).unwrap_or_default();
-        let tool = &outbound.tool().policy.tool;
-        Box::new(cpu_heavy(|| footprint(config, tool, &arguments, &hook.record)))
-    });
     let is_guess = draft.entry.detail.follows_guess;
     let judged = Judged { outbound: Some(outbound), is_unsteered, is_guess, footprint };
     remember(call, draft, &judged, outcome).await

@@ -69,8 +69,9 @@ impl Session<'_> {
             format!("in {} run", self.engine.snapshot().config.gateway.folder.display())
         };
         let id = &request.id;
+        let about = if request.is_for_destinations() { "this target" } else { "any such call" };
         let hint = format!(
-            "Not to be asked again, {place} `toolgate approvals approve {id} --for {scope}`."
+            "To allow {about} from now on, {place} `toolgate approvals approve {id} --for {scope}`."
         );
         Verdict::Ask { reason, hint }
     }

@@ -65,6 +65,10 @@ impl Resolved {
         &self.shaping
     }
 
+    pub(super) fn set_shaping(&mut self, shaping: Shaping) {
+        self.shaping = shaping;
+    }
+
     pub fn namespace(&self) -> &Namespace {
         self.pass.config.namespaces.get(self.tool.namespace).unwrap_or(&self.upstream.namespace)
     }

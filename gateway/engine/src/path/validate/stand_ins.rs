@@ -1,8 +1,9 @@
 //! Keeps the gateway's stand-ins from coming back as a user's data. Nothing is ever put back in
 //! their place: that would hand a secret to whichever tool a model chose.
 
+use serde_json::Value;
 use toolgate_core::cpu_bound;
-use toolgate_policy::Effect;
+use toolgate_policy::{ClientTool, Effect, only_looks};
 use toolgate_wire::stand_in;
 
 use super::invalid;
@@ -22,8 +23,16 @@ pub fn refuse(call: &Call<'_>, resolved: &Resolved, json: Option<&str>) -> Resul
     if tool.behaviour.effect == Effect::Read || saves_nothing || was_checked {
         return Ok(());
     }
-    if json.is_some_and(|json| cpu_bound(json.len(), || stand_in::is_in(json))) {
+    let is_shell = tool.client_tool() == Some(ClientTool::Shell);
+    let would_save = |json| stand_in::is_in(json) && !(is_shell && is_search(json));
+    if json.is_some_and(|json| cpu_bound(json.len(), || would_save(json))) {
         return Err(invalid(ADVICE));
     }
     Ok(())
+}
+
+/// An agent may well search its files for a stand-in.
+fn is_search(json: &str) -> bool {
+    let arguments: Value = json.parse().unwrap_or_default();
+    arguments.get("command").and_then(Value::as_str).is_some_and(only_looks)
 }

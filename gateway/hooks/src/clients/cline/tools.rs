@@ -156,10 +156,10 @@ fn change(input: &Value) -> Result<Change<'_>, EventError> {
     if let Some((field, line)) = one_of(input, &["insert_line"])? {
         let line = line.as_u64().or_else(|| line.as_str()?.trim().parse().ok());
         let line = line.ok_or(EventError::Input { field, expected: "a line's number" })?;
-        return Ok(Change::Edits(vec![json!({ "line": line, "new": new })]));
+        return Ok(Change::Edits(vec![json!({ "line": line, "new_text": new })]));
     }
     Ok(match optional(input, &["old_text"])? {
         None | Some("") => Change::Content(new),
-        Some(old) => Change::Edits(vec![json!({ "old": old, "new": new })]),
+        Some(old) => Change::Edits(vec![json!({ "old_text": old, "new_text": new })]),
     })
 }
