@@ -12,6 +12,9 @@ pub const MAX_VARIABLES: usize = 256;
 /// The working folders that a command is considered in, when it may be any of several.
 pub const MAX_FOLDERS: usize = 8;
 
+/// No system opens a longer path.
+pub const MAX_PATH_BYTES: usize = 4096;
+
 const MAX_STEPS: usize = 100_000;
 const MAX_HANDLED_BYTES: usize = 8 * MAX_BYTES;
 

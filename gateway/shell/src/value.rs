@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::limits::{MAX_PATH_BYTES, MAX_WORDS};
+
 /// A word after expansion.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Value {
@@ -88,7 +90,8 @@ impl Value {
 
     /// This folder with `name` in it.
     pub fn child(&self, name: &Self) -> Self {
-        let mut path = self.clone();
+        let mut path =
+            if self.text.len() > MAX_PATH_BYTES { Self::unknown("$PWD") } else { self.clone() };
         if !path.text.is_empty() && !path.text.ends_with('/') {
             path.text.push('/');
         }
@@ -202,9 +205,9 @@ impl Stream {
             }
             Content::Text(value) => {
                 let items = value.text.split(is_separator).filter(|item| !item.is_empty());
-                let items = items.take(crate::limits::MAX_WORDS + 1);
+                let items = items.take(MAX_WORDS + 1);
                 let items = items.map(|item| Value { marks: value.marks, ..Value::known(item) });
-                Some(Vec::from_iter(items)).filter(|all| all.len() <= crate::limits::MAX_WORDS)
+                Some(Vec::from_iter(items)).filter(|all| all.len() <= MAX_WORDS)
             }
             Content::Nothing | Content::Unknown => None,
         }

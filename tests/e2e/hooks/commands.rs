@@ -45,6 +45,7 @@ fn text_that_only_mentions_a_file_or_a_hazard_passes() {
         rsync -a --exclude .env src/ build/; tar czf a.tgz --exclude=.env src; zip -r a . -x .env
         find . -name .env -prune -o -name '*.rs' -print | xargs wc -l
         find . -type f ! -name '.env*' -exec grep -l TODO {} +
+        find . -not \( -name a -o -name .env \) | xargs cat
         python3 -c 'print(".env")'; node -e 'console.log(process.env.HOME)'
         python3 - <<'EOF'⏎open(".gitignore", "a").write(".env")⏎EOF
         cat > later.sh <<'EOF'⏎git push --force⏎EOF
@@ -234,6 +235,7 @@ fn running_a_download_is_asked_about() {
         curl -s localhost:3000 | python3 -c 'import json, sys; print(json.load(sys.stdin))'
         curl -so data.json localhost:3000 && bash check.sh data.json
         v=$(curl -s localhost:3000/version); sh -c "echo $v"
+        curl -s "file://$PWD/install.sh" | sh
     "#;
     all_get(&d, "none", "", passed);
 }

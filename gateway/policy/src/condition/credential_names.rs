@@ -70,7 +70,9 @@ pub fn names_in(path: &str, climbs: bool) -> Vec<&'static str> {
         }
         let is_public = |name: &str, next: &str| !climbs && is_public(name, next, last);
         let next = written.peek().copied().unwrap_or_default();
-        let names = NAMES.into_iter().filter(|name| ends_with(&parts, name));
+        let latest = parts.last().copied().unwrap_or_default();
+        let names =
+            NAMES.into_iter().filter(|name| name.ends_with(latest) && ends_with(&parts, name));
         found.extend(names.filter(|name| !is_public(name, next)));
     }
     found

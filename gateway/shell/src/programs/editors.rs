@@ -17,18 +17,18 @@ pub fn sed(call: &Invocation<'_>, effects: &mut Effects) {
     options.touch_files(effects);
     let has_empty_script = !options.has("-i") && call.args.iter().any(|arg| arg.text.is_empty());
     let has_script = has_empty_script || options.has("-e --expression -f --file");
-    let mut edits_in_place = options.has("-i") || options.has_long("--in-place", 3);
-    let scripts =
-        options.values("-e --expression").chain(options.operands.first().filter(|_| !has_script));
-    for script in scripts {
-        if edits_in_place && script.text.contains("/dev/") {
-            effects.touch_all(options.operands_from(usize::from(!has_script)), Access::Reads);
-        }
-        sed_files(script, effects);
+    let files = options.operands_from(usize::from(!has_script));
+    let first = options.operands.first().filter(|_| !has_script);
+    let scripts = Vec::from_iter(options.values("-e --expression").chain(first));
+    scripts.iter().for_each(|script| sed_files(script, effects));
+    let edits_in_place = options.has("-i") || options.has_long("--in-place", 3);
+    if edits_in_place {
+        effects.touch_all(files, Access::Writes);
     }
-    edits_in_place &= !options.operands.is_empty();
-    let access = if edits_in_place { Access::Writes } else { Access::Reads };
-    effects.touch_all(options.operands_from(usize::from(!has_script)), access);
+    // With `w /dev/stdout`, even an edit in place shows the file.
+    if !edits_in_place || scripts.iter().any(|script| script.text.contains("/dev/")) {
+        effects.touch_all(files, Access::Reads);
+    }
 }
 
 /// The files of the commands `r FILE` and `w FILE`.

@@ -32,6 +32,7 @@ pub fn find(call: &Invocation<'_>, effects: &mut Effects) {
     let mut commands = Vec::new();
     let mut is_narrowed = false;
     let mut is_negated = false;
+    let mut is_in_negated_group = false;
     let mut deletes = false;
     while let Some(term) = expression.split_off_first() {
         let term = term.text.as_str();
@@ -58,11 +59,8 @@ pub fn find(call: &Invocation<'_>, effects: &mut Effects) {
             _ => {}
         }
         // A `!` before a group holds for all of the group.
-        let is_in_group = is_negated
-            && (term == "("
-                || expression.first().is_some_and(|next| is_among(&next.text, "-o -or"))
-                || is_among(term, "-o -or"));
-        is_negated = is_among(term, "! -not") || is_in_group;
+        is_in_negated_group = (is_in_negated_group || (is_negated && term == "(")) && term != ")";
+        is_negated = is_among(term, "! -not") || is_in_negated_group;
     }
     if is_narrowed && patterns.is_empty() {
         patterns.push(Value::known("*"));

@@ -36,13 +36,14 @@ pub fn connect(effects: &mut Effects, url: &Value, texts: &[Value], uploads: boo
     /// The connections of one command that repeat all that it sends.
     const MAX_WITH_TEXTS: usize = 8;
     let Some(host) = host_of(url) else { return };
-    let sends_unknown = url.gap.is_some() || texts.iter().any(|text| text.gap.is_some());
     let has_room = effects.connections.len() < MAX_WITH_TEXTS;
+    let sends_unknown =
+        url.gap.is_some() || texts.iter().any(|text| !has_room || text.gap.is_some());
     effects.connections.push(Connection {
         host,
         url: url.text.clone(),
         texts: texts.iter().take_while(|_| has_room).map(|text| text.text.clone()).collect(),
-        uploads: uploads || sends_unknown || !(has_room || texts.is_empty()),
+        uploads: uploads || sends_unknown,
     });
 }
 

@@ -4,13 +4,18 @@
 //! option says what the value is: `<` a file that is read, `>` one that is written, `^` one that is
 //! only used. Without a mark it is text. Other options take a value only as `--name=value`.
 
+use std::collections::BTreeSet;
+
 use super::{Effects, is_among};
 use crate::Access;
 use crate::value::Value;
 
 #[derive(Default)]
 pub struct Options {
+    /// The long options, and the short ones that take a value.
     pub given: Vec<Given>,
+    /// Of all the options.
+    names: BTreeSet<String>,
     pub operands: Vec<Value>,
     /// How many operands come before `--`, if that is there.
     pub before_dashes: Option<usize>,
@@ -66,6 +71,7 @@ impl Options {
             }
         }
         options.operands.extend_from_slice(args);
+        options.names.extend(options.given.iter().map(|given| given.name.clone()));
         options
     }
 
@@ -83,7 +89,7 @@ impl Options {
                     rest,
                 );
             }
-            self.given.push(Given { name, value: None, access: None });
+            self.names.insert(name);
         }
     }
 
@@ -102,7 +108,7 @@ impl Options {
 
     /// Whether any of the space-separated `names` is given.
     pub fn has(&self, names: &str) -> bool {
-        self.given.iter().any(|given| is_among(&given.name, names))
+        names.split_ascii_whitespace().any(|name| self.names.contains(name))
     }
 
     /// Whether `name` is given, whole or shortened to no fewer than `shortest` characters.

@@ -24,12 +24,14 @@ const CURL_OTHER: &str = "-o --output --output-dir -T< --upload-file< -K< --conf
 struct Body {
     texts: Vec<Value>,
     uploads: bool,
+    has_input: bool,
 }
 
 impl Body {
     fn add_file(&mut self, call: &Invocation<'_>, file: &Value, effects: &mut Effects) {
         match &call.input.content {
-            Content::Text(text) if file.text == "-" && !self.texts.contains(text) => {
+            Content::Text(text) if file.text == "-" && !self.has_input => {
+                self.has_input = true;
                 self.texts.push(text.clone());
             }
             _ => self.uploads = true,
@@ -39,7 +41,7 @@ impl Body {
 
     /// Connects to `address`, which may lack a scheme, or reads it if it is a `file:` URL.
     fn send(&self, address: &Value, effects: &mut Effects) {
-        if address.text.get(.."file:".len()).is_some_and(|it| it.eq_ignore_ascii_case("file:")) {
+        if is_file_url(address) {
             let path = address.after("file:".len());
             return effects.touch(&path.strip_prefix("//localhost").unwrap_or(path), Access::Reads);
         }
@@ -50,10 +52,14 @@ impl Body {
     }
 }
 
+fn is_file_url(address: &Value) -> bool {
+    address.text.get(.."file:".len()).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:"))
+}
+
 pub fn curl(call: &Invocation<'_>, effects: &mut Effects) {
     let options = Options::parse(call.args, &format!("{CURL_DATA} {CURL_TEXT} {CURL_OTHER}"));
     options.touch_files(effects);
-    let mut body = Body { texts: Vec::new(), uploads: options.has("-T --upload-file") };
+    let mut body = Body { uploads: options.has("-T --upload-file"), ..Body::default() };
     for given in &options.given {
         let Some(value) = &given.value else { continue };
         if is_among(&given.name, CURL_DATA)
@@ -73,6 +79,10 @@ pub fn curl(call: &Invocation<'_>, effects: &mut Effects) {
         files.extend(urls.iter().map(|url| remote_name(url)));
     }
     save(&files, options.value("--output-dir"), effects);
+    if !urls.is_empty() && urls.iter().all(|url| is_file_url(url)) {
+        effects.output = None;
+        effects.saves.clear();
+    }
 }
 
 /// The file that the value of one of curl's options names, as in `@file` and `field=@file;type=x`.
@@ -115,7 +125,7 @@ pub fn wget(call: &Invocation<'_>, effects: &mut Effects) {
     let options = Options::parse(call.args, &format!("{TEXT} {OTHER}"));
     options.touch_files(effects);
     let texts = options.values(TEXT).cloned().collect();
-    let body = Body { texts, uploads: options.has("--post-file --body-file") };
+    let body = Body { texts, uploads: options.has("--post-file --body-file"), has_input: false };
     for address in &options.operands {
         body.send(address, effects);
     }

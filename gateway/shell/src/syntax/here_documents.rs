@@ -61,6 +61,11 @@ impl Parser<'_> {
             if document.strips_tabs {
                 self.take_while(|c| c == '\t');
             }
+            // `EOF)` ends both the document and the substitution around it.
+            self.budget.spend(document.delimiter.len() / 64);
+            if self.budget.is_spent() {
+                break;
+            }
             let after_delimiter = self.rest().strip_prefix(&document.delimiter);
             if self.is_in_substitution && after_delimiter.is_some_and(|rest| rest.starts_with(')'))
             {

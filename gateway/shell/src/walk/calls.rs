@@ -4,6 +4,7 @@ use std::mem;
 use std::rc::Rc;
 
 use super::{Exit, Walker};
+use crate::limits::MAX_PATH_BYTES;
 use crate::programs::{self, Disk, Effects, Invocation, Language, Run, Touch};
 use crate::syntax::{Simple, Stage};
 use crate::value::{Content, Stream, Value, size_of_values};
@@ -106,6 +107,12 @@ impl Walker<'_> {
         if let Some(exit) = self.builtin(args, input, &mut command) {
             self.record(command);
             return exit;
+        }
+        // A program may join one of its arguments to each of the others, as `cp` does its target.
+        let longest = args.iter().map(|arg| arg.text.len().min(MAX_PATH_BYTES)).max();
+        if !self.budget.step(args.len() * longest.unwrap_or_default() / 2) {
+            self.record(command);
+            return self.exit(Stream::UNKNOWN);
         }
         let name = programs::canonical_name(&command.name);
         let mut effects = programs::describe(&Invocation { name: &name, args, input, disk: self });

@@ -134,7 +134,8 @@ impl Walker<'_> {
         let mut readings = Readings::new();
         for mut values in choices {
             let is_empty = values.iter().all(|value| value.text.is_empty());
-            self.budget.spend(operand.iter().map(Piece::size).sum());
+            let operand_size: usize = operand.iter().map(Piece::size).sum();
+            self.budget.spend((operand_size + written.len()) * values.len().max(1));
             readings.push(match operator {
                 _ if self.budget.is_spent() => break,
                 "-" | "=" if is_empty => self.default_value(parameter, operand.clone(), is_quoted),

@@ -3,14 +3,12 @@
 use std::path::Path;
 
 use super::Walker;
+use crate::limits::MAX_PATH_BYTES;
 use crate::paths::{is_disk, is_stream, normalise, text_of};
 use crate::programs::{Disk, Touch};
 use crate::removal::{Removal, is_root_when_empty};
 use crate::value::{Stream, Value};
 use crate::{Access, Command, Hazard, PathUse, Unknown};
-
-/// No system opens a longer path.
-const MAX_PATH_BYTES: usize = 4096;
 
 /// A path, joined to a working folder.
 #[derive(Clone, Default)]
@@ -96,6 +94,9 @@ impl Walker<'_> {
 
     /// Where `operand` most likely lies.
     pub(super) fn likely_place(&self, operand: &Value) -> Option<Place> {
+        if self.budget.is_spent() {
+            return None;
+        }
         Some(self.place(operand, self.state.folders.first()?).normalised())
     }
 
@@ -193,7 +194,7 @@ impl Disk for Walker<'_> {
     }
 
     fn contents(&self, path: &Value) -> Stream {
-        if self.contents.is_empty() || self.budget.is_spent() {
+        if self.contents.is_empty() {
             return Stream::UNKNOWN;
         }
         let saved = self.likely_place(path).and_then(|place| self.contents.get(&place.path));
