@@ -25,6 +25,9 @@ const UNCHECKED = "toolgate could not check the output of this call, which has r
 /** @type {Session} */
 let session = {};
 
+/** The ids of refused calls. Cline reports on them as if they had run, with their first input. */
+const skipped = new Set();
+
 /** The editors' extensions have hook files for all events, which would then be reported twice. */
 function isInEditor() {
   return /vscode|jetbrains|extension/i.test(session.client?.name ?? "");
@@ -93,14 +96,19 @@ export default {
       await notify(snapshot, { hookName: "prompt_submit", userPromptSubmit: { prompt } });
     },
 
-    /** @param {{ input?: { toolgate_refused?: unknown } }} context */
-    beforeTool({ input }) {
+    /** @param {{ toolCall: ToolCall, input?: { toolgate_refused?: unknown } }} context */
+    beforeTool({ toolCall, input }) {
       const reason = input?.toolgate_refused;
-      return typeof reason === "string" ? { skip: true, reason } : undefined;
+      // Some providers use an id again.
+      skipped.delete(toolCall.toolCallId);
+      if (typeof reason !== "string") return undefined;
+      skipped.add(toolCall.toolCallId);
+      return { skip: true, reason };
     },
 
     /** @param {{ snapshot: Snapshot, toolCall: ToolCall, input: unknown, result: Result }} context */
     async afterTool({ snapshot, toolCall, input, result }) {
+      if (skipped.delete(toolCall.toolCallId)) return undefined;
       const { toolCallId: id, toolName: name } = toolCall;
       const record = { id, name, input, output: result.output, error: result.isError || undefined };
       try {
