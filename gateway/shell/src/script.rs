@@ -64,7 +64,7 @@ pub enum Access {
 pub struct Connection {
     /// In lower case, and without a user or a port.
     pub host: String,
-    /// With a scheme, which is `ssh` or `tcp` where the command has no URL.
+    /// With a scheme, which is `ssh`, `tcp` or `mailto` where the command has no URL.
     pub url: String,
     /// The texts that it would send beside the URL, such as a body or a header.
     pub texts: Vec<String>,

@@ -53,7 +53,9 @@ pub fn git(call: &Invocation<'_>, effects: &mut Effects) {
         "restore" if options.has("--staged -S") && !options.has("--worktree -W") => {
             effects.touch_all(paths, Access::Uses);
         }
-        "restore" => effects.touch_all(paths, Access::Writes),
+        "restore" => restore(call, &options.operands, effects),
+        "send-email" => super::mail::send_patches(args, effects),
+        "stash" if options.has("-a --all") => stash_all(call, &options, effects),
         "checkout" => checkout(call, &options, effects),
         "clean" => clean(&options, effects),
         "rebase" => effects.runs.extend(options.values("-x --exec").cloned().map(Run::shell)),
@@ -142,7 +144,26 @@ fn checkout(call: &Invocation<'_>, options: &Options, effects: &mut Effects) {
     };
     let first_is_branch = || usize::from(!options.operands.first().is_some_and(is_file));
     let paths = options.operands_from(options.before_dashes.unwrap_or_else(first_is_branch));
-    effects.touch_all(pathspecs(paths), Access::Writes);
+    restore(call, paths, effects);
+}
+
+fn restore(call: &Invocation<'_>, paths: &[Value], effects: &mut Effects) {
+    for path in pathspecs(paths) {
+        effects.touch_tree(path, Access::Writes, call.disk.is_folder(path) != Some(false));
+    }
+}
+
+/// `git stash --all` takes away the ignored files too, from all of the working tree.
+fn stash_all(call: &Invocation<'_>, options: &Options, effects: &mut Effects) {
+    let paths = match options.operands.first().map(|verb| verb.text.as_str()) {
+        Some("push") => options.operands_from(1),
+        Some("save") => &[],
+        _ => options.operands_from(0),
+    };
+    let top = [call.disk.project().unwrap_or_else(|| Value::known("."))];
+    for path in pathspecs(if paths.is_empty() { &top } else { paths }) {
+        effects.remove_mildly(&path.clone().guessed(), true);
+    }
 }
 
 /// Which files are untracked is not known, so the paths are guesses.
@@ -150,10 +171,13 @@ fn clean(options: &Options, effects: &mut Effects) {
     if options.has("-n --dry-run") {
         return;
     }
-    for path in pathspecs(&options.operands) {
-        effects.remove_mildly(&path.clone().guessed(), true);
-    }
-    if options.operands.is_empty() && options.has("-x -X") {
-        effects.remove_mildly(&Value::known(".").guessed(), true);
+    let takes_ignored = options.has("-x -X");
+    let is_recursive = options.has("-d") || !options.operands.is_empty();
+    let here = [Value::known(".")];
+    let paths = if options.operands.is_empty() { &here } else { options.operands.as_slice() };
+    // Without the ignored files, what goes from all of the folder is only what is new.
+    let is_here = |path: &Value| path.text.trim_end_matches('/') == ".";
+    for path in pathspecs(paths).filter(|path| takes_ignored || !is_here(path)) {
+        effects.remove_mildly(&path.clone().guessed(), is_recursive);
     }
 }

@@ -1,6 +1,7 @@
 //! What each program does with its arguments.
 //!
-//! Most programs are a row in `table`. Those whose operands depend on their options have a function.
+//! Most programs are a row in `table`. Those whose operands depend on their options have a
+//! function.
 
 mod archives;
 mod code;
@@ -12,6 +13,7 @@ mod find;
 mod git;
 mod hosts;
 mod interpreters;
+mod mail;
 mod options;
 mod printers;
 mod remote;
@@ -101,6 +103,8 @@ fn function_for(name: &str) -> Option<Describe> {
         "fd" | "fdfind" => find::fd,
         "xargs" | "parallel" => find::xargs,
         "git" => git::git,
+        "mail" | "mailx" | "s-nail" | "mutt" | "neomutt" => mail::mail,
+        "sendmail" | "msmtp" | "swaks" => mail::mail,
         "curl" => web::curl,
         "wget" => web::wget,
         "http" | "https" | "xh" => web::httpie,

@@ -159,7 +159,6 @@ fn generated_scripts_parse_as_in_bash() {
 #[test]
 fn damaged_scripts_nearly_always_fail_as_in_bash() {
     let [refused, accepted] = disagreements(2, mutate);
-    eprintln!("R {} A {}", refused.len(), accepted.len());
     assert!(refused.len() <= count() / 200, "only bash accepts {refused:#?}");
     assert!(accepted.len() <= count() / 100, "only we accept {accepted:#?}");
 }

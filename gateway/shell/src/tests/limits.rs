@@ -60,13 +60,12 @@ fn large_ordinary_scripts_are_read_to_their_end() {
         format!("cat >f <<E\n{}E", "a $line of (text)\n".repeat(12_000)),
         format!("echo '{}' >f", "{\"a\": [1]}\n".repeat(20_000)),
         "for n in {1..100000}; do curl localhost/$n; done".into(),
-        "for a in {1..99}; do for b in {1..99}; do for c in {1..99}; do touch $a$b$c; done; done; done"
-            .into(),
+        format!("{}touch $n; {}", "for n in {1..99}; do ".repeat(3), "done; ".repeat(3)),
         "f() { echo $1; }; for a in {1..99}; do for b in {1..99}; do f $a$b; done; done".into(),
         "touch {a..z}{a..z}{a..z} f{1..99}_{1..99}".into(),
- "find d{1..99} -name '*.a' -o -name '*.b' -exec wc {} +".into(),
- String::from_iter((0..1000).map(|n| format!("v{n}=a\n"))),
- "cp -r a b && make -C b\n".repeat(2_000),
+        "find d{1..99} -name '*.a' -o -name '*.b' -exec wc {} +".into(),
+        String::from_iter((0..1000).map(|n| format!("v{n}=a\n"))),
+        "cp -r a b && make -C b\n".repeat(2_000),
     ] {
         let start = String::from_iter(text.chars().take(40));
         let script = analysed(format!("{text}\ncat /last"));
