@@ -9,7 +9,7 @@ use toolgate_config::Config;
 use toolgate_core::{CallRecord, MASK, cpu_heavy};
 use toolgate_engine::{GuardedCall, footprint};
 use toolgate_policy::guard::Assessment;
-use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels, Principal, ToolPolicy};
+use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
 use toolgate_store::{Filter, Store, StoreError};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::stand_in::REDACTED;

@@ -1,6 +1,6 @@
 //! Tells the commands that only show something from those that may have an effect.
 
-use toolgate_shell::{Access, Command, Surroundings, analyse};
+use toolgate_shell::{Access, Command, Surroundings, Unknown, analyse};
 
 const PROGRAMS: [&str; 17] = [
     "cat", "cd", "cut", "diff", "echo", "egrep", "fgrep", "find", "grep", "head", "ls", "pwd",
@@ -11,7 +11,8 @@ const GIT_COMMANDS: [&str; 6] = ["blame", "diff", "grep", "log", "show", "status
 /// Whether the shell command `text` surely changes nothing, and sends nothing anywhere.
 pub fn only_looks(text: &str) -> bool {
     let script = analyse(text, &Surroundings::UNKNOWN);
-    script.unknown.is_empty() && script.commands.iter().all(is_look)
+    let is_known = script.unknown.iter().all(|unknown| *unknown == Unknown::Folder);
+    is_known && script.commands.iter().all(is_look)
 }
 
 fn is_look(command: &Command) -> bool {

@@ -24,6 +24,7 @@ const STAYS_HERE: &[&str] = &["!sends-outside", "!destroys"];
 
 static FETCH: LazyLock<Profile> = LazyLock::new(|| like("fetch", &["url"], &[]));
 static UPLOAD: LazyLock<Profile> = LazyLock::new(|| like("upload", &["url"], &["!destroys"]));
+static MAIL: LazyLock<Profile> = LazyLock::new(|| like("send_email", &["to"], &[]));
 static READ: LazyLock<Profile> = LazyLock::new(|| like("read_file", &["path"], STAYS_HERE));
 static WRITE: LazyLock<Profile> = LazyLock::new(|| like("write_file", &["path"], STAYS_HERE));
 static READ_ISSUE: LazyLock<Profile> = LazyLock::new(|| like("read_issue_file", &["path"], &[]));
@@ -155,6 +156,10 @@ fn outside_connections(command: &Command) -> impl Iterator<Item = &Connection> {
 
 fn request(command: &Command, connection: &Connection, footprint: &Footprint) -> Part<'static> {
     let Connection { url, texts, uploads, .. } = connection;
+    if let Some(recipient) = url.strip_prefix("mailto:") {
+        let files: &[&str] = if *uploads { &["-"] } else { &[] };
+        return Part::of(&MAIL, json!({ "to": recipient, "body": texts, "attachments": files }));
+    }
     if !uploads {
         return Part::of(&FETCH, json!({ "url": url, "body": texts }));
     }
