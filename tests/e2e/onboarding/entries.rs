@@ -261,7 +261,8 @@ fn a_new_deployment_passes_its_own_checks_without_a_warning() {
     // The cases are about the rules: without one, its case fails.
     let baseline = "empty/policies/baseline.toml";
     m.0.write(baseline, m.0.read(baseline).replace("> 0", "> 1"));
-    assert_contains(&m.run("empty", &["policy", "test"]).exits(1).stdout, "1 failed");
+    let said = m.run("empty", &["policy", "test"]).exits(1).stdout;
+    assert_contains(&said, "a file of credentials is refused: expected deny, got allow");
 }
 
 #[test]

@@ -65,10 +65,7 @@ fn each_clients_settings_keep_the_users_own_and_come_back_to_the_byte() {
         assert_eq!(m.0.read(file), installed);
         assert_contains(&m.run("a", &["status"]).exits(0).stdout, &format!("  {client}: /"));
         m.run("a", &["disconnect", client]).exits(0);
-        let after = m.0.read(file);
-        // Gemini CLI's file has had the entry too.
-        assert!(after == before || client == "gemini", "{after}");
-        assert!(after.contains("mine") && !after.contains("toolgate"), "{after}");
+        assert_eq!(m.0.read(file), before);
     }
 }
 
@@ -103,8 +100,19 @@ fn a_projects_hooks_stay_in_it_and_out_of_git() {
         assert_eq!(uncommitted(&m), format!("?? {entry}\n"));
         assert!(!m.0.path("home").exists());
         m.run("a", &["disconnect", client]).exits(0);
-        assert!(!m.folder("a").join(hooks).exists());
-        assert!(!m.folder("a").join(hooks).with_file_name(".gitignore").exists());
+        assert!(!m.folder("a").join(hooks).parent().unwrap().exists());
+        assert_eq!(uncommitted(&m), "");
+    }
+}
+
+#[test]
+fn disconnect_keeps_an_empty_file_or_table_that_was_the_users() {
+    for before in ["{}", r#"{"mcpServers":{}}"#] {
+        let m = project();
+        m.0.write("a/.mcp.json", before);
+        connect(&m, "a", "claude-code", &[]);
+        m.run("a", &["disconnect", "claude-code"]).exits(0);
+        assert_eq!(m.0.read("a/.mcp.json"), before);
     }
 }
 

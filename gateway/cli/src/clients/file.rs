@@ -246,6 +246,26 @@ impl ClientFile {
     pub fn remove(&mut self, entry: &ServerEntry) {
         self.document.remove(&entry.table, &entry.name);
     }
+
+    /// Removes `table` and those around it, as far as they are empty and `original` lacks them.
+    pub fn prune(&mut self, mut table: &[String], original: Option<&Self>) {
+        while let Some((key, outer)) = table.split_last()
+            && self.document.keys(table).is_empty()
+            && original.is_none_or(|original| original.document.get(outer, key).is_none())
+        {
+            self.document.remove(outer, key);
+            table = outer;
+        }
+    }
+
+    /// Whether the two say the same, with the same comments.
+    pub fn differs_only_in_layout(&self, other: &Self) -> bool {
+        let own = self.text();
+        let others = other.text();
+        let words = |text: &str| String::from_iter(text.split_whitespace());
+        words(&own) == words(&others)
+            && document::value_of(&self.path, &own) == document::value_of(&self.path, &others)
+    }
 }
 
 fn local_table(project: &str) -> Vec<String> {

@@ -19,7 +19,7 @@ pub use gateway_entry::{
 pub use locations::{FileLocation, claude_code_state};
 pub use replaced::{ReplacedEntries, ReplacedEntry};
 pub use restrictions::{Exclusion, Restrictions, ToolPattern};
-pub use save::{backups, replace_file};
+pub use save::{backups, delete_file, replace_file};
 pub use settings::ClientSettings;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -111,6 +111,15 @@ fn back_up(config: &Config, path: &Path, text: &str) -> Result<PathBuf, Error> {
     })
 }
 
+/// Deletes a file that `connect` has made, and its folder if that holds nothing else.
+pub fn delete_file(path: &Path) -> Result<(), Error> {
+    fs::remove_file(path)
+        .map_err(|error| Error::NotEdited { file: path.into(), cause: error.to_string() })?;
+    // This fails, as it should, unless the folder is empty.
+    let _ = path.parent().map(fs::remove_dir);
+    Ok(())
+}
+
 /// Replaces the file atomically, through any link, and keeps its permissions.
 pub(super) fn save(path: &Path, text: &str) -> io::Result<()> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;

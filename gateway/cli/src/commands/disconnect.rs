@@ -17,8 +17,8 @@ use crate::checkout::real_path;
 use crate::clients::hooks::{self, ChangedFile, FoundHooks, HookSite};
 use crate::clients::{
     ClientApp, ClientFile, Coverage, EntryScope, FileLocation, ReplacedEntries, ReplacedEntry,
-    ServerEntry, backups, coverage, has_absolute_path, is_toolgate, launch_of, namespace_for,
-    replace_file,
+    ServerEntry, backups, coverage, delete_file, has_absolute_path, is_toolgate, launch_of,
+    namespace_for, replace_file,
 };
 use crate::error::Error;
 use crate::output::section;
@@ -46,6 +46,9 @@ pub struct DisconnectArgs {
 pub struct Restored {
     pub file: PathBuf,
     pub backup: Option<PathBuf>,
+    /// It held nothing but the gateway's entries.
+    #[serde(rename = "deleted")]
+    pub is_deleted: bool,
     /// The entries that are the client's own again.
     pub restored: Vec<String>,
     /// The gateway's entries that took the place of none.
@@ -193,12 +196,42 @@ pub fn restore(
     }
 
     if edited.text() != file.text() {
-        done.backup = replace_file(config, file, &edited)?;
+        let tables = own.iter().map(|(entry, _)| entry.table.as_slice());
+        match as_before_connect(config, edited, tables)? {
+            Some(edited) => done.backup = replace_file(config, file, &edited)?,
+            None => {
+                delete_file(&file.path)?;
+                done.is_deleted = true;
+            }
+        }
         record.write(config)?;
     } else if done.unknown.is_empty() {
         return Ok(None);
     }
     Ok(Some(done))
+}
+
+/// Takes out of `edited` the empty `tables` that `connect` has made, and gives it back its earlier
+/// layout. `None` if `connect` has made the file, and nothing is left in it.
+fn as_before_connect<'a>(
+    config: &Config,
+    mut edited: ClientFile,
+    tables: impl Iterator<Item = &'a [String]>,
+) -> Result<Option<ClientFile>, Error> {
+    let path = edited.path.clone();
+    let is_unconnected = |copy: &ClientFile| {
+        copy.servers_of_all_projects().iter().all(|entry| coverage(config, copy, entry).is_none())
+    };
+    let copies = backups(config, &path).into_iter();
+    let original =
+        copies.filter_map(|backup| ClientFile::read_copy(&path, &backup).ok()).find(is_unconnected);
+    tables.for_each(|table| edited.prune(table, original.as_ref()));
+    let is_empty = edited.differs_only_in_layout(&ClientFile::empty(&path)?);
+    Ok(match original {
+        Some(original) if edited.differs_only_in_layout(&original) => Some(original),
+        None if is_empty && !path.is_symlink() => None,
+        _ => Some(edited),
+    })
 }
 
 /// What the client had before, by the record and then by the backups, newest first.
@@ -237,6 +270,9 @@ impl Restored {
             Some(backup) => {
                 let backup = backup.display();
                 writeln!(out, "Wrote {file}; the earlier one is {backup}. Restart the client.")?;
+            }
+            None if self.is_deleted => {
+                writeln!(out, "Deleted {file}, which held nothing else. Restart the client.")?;
             }
             None => writeln!(out, "{file} is unchanged.")?,
         }

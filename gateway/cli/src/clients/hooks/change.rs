@@ -10,7 +10,7 @@ use toolgate_config::Config;
 
 use super::ignore;
 use crate::clients::file::text_of;
-use crate::clients::save::{replace_text, save};
+use crate::clients::save::{delete_file, replace_text, save};
 use crate::error::Error;
 
 pub struct FileChange {
@@ -72,7 +72,7 @@ pub fn apply(config: &Config, changes: &[FileChange]) -> Result<Vec<ChangedFile>
             Some(text) => {
                 backup = replace_text(config, path, before.as_deref().unwrap_or_default(), text)?;
             }
-            None => delete(path).map_err(|error| change.refusal(error))?,
+            None => delete_file(path)?,
         }
         if !ignore::is_list(path) {
             changed.push(ChangedFile { file: path.clone(), is_deleted: after.is_none(), backup });
@@ -86,12 +86,5 @@ fn write_generated(path: &Path, text: &str) -> io::Result<()> {
     if text.starts_with("#!") {
         fs::set_permissions(path, Permissions::from_mode(0o755))?;
     }
-    Ok(())
-}
-
-fn delete(path: &Path) -> io::Result<()> {
-    fs::remove_file(path)?;
-    // This fails, as it should, unless the folder held nothing else.
-    let _ = path.parent().map(fs::remove_dir);
     Ok(())
 }

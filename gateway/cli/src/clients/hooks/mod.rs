@@ -1,8 +1,8 @@
 //! The hooks by which a client has its own tools judged: where they go, and how they are put in,
 //! found and taken out.
 //!
-//! Installing is in two steps. [`Installation::plan`] works out the new text of each file, and fails
-//! if one cannot be edited. Only [`Installation::apply`] writes.
+//! Installing is in two steps. [`Installation::plan`] works out the new text of each file, and
+//! fails if one cannot be edited. Only [`Installation::apply`] writes.
 
 mod change;
 mod cline;

@@ -1,7 +1,7 @@
 //! The files that `connect` has put hooks into, and what each held before.
 //!
-//! With it `disconnect` finds a project's hooks from any folder, and restores to the byte a file that
-//! nobody has edited since. It is kept in the state folder, as the files may hold credentials.
+//! With it `disconnect` finds a project's hooks from any folder, and restores to the byte a file
+//! that nobody has edited since. It is kept in the state folder, as the files may hold credentials.
 
 use std::path::{Path, PathBuf};
 

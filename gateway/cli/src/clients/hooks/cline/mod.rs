@@ -31,7 +31,7 @@ const FOR_EXTENSION: [&str; 4] = ["PostToolUse", "UserPromptSubmit", "TaskComple
 const SCRIPT_ENDINGS: [&str; 4] = ["", ".sh", ".bash", ".zsh"];
 const PLUGIN_ENDINGS: [&str; 4] = [".js", "-2.js", "-3.js", "-4.js"];
 
-/// Reads the event, and defines how to print it within the wrapping that `toolgate hook cline` knows.
+/// Reads the event, and defines how to print it in the wrapping that `toolgate hook cline` knows.
 const WRAP: &str = r#"event=$(cat)
 wrap() {
   folder=$(printf '%s' "$PWD" | sed 's/[\\"]/\\&/g')
