@@ -14,8 +14,8 @@ pub fn cpu_bound<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
 
 /// Runs `work`, which may take long whatever the size of its input.
 pub fn cpu_heavy<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::current().runtime_flavor() {
-        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
         _ => work(),
     }
 }

@@ -160,6 +160,7 @@ impl Resident {
         let mut waiting = Vec::new();
         let mut idle_until = Instant::now() + MAX_IDLE;
         let mut polls = interval(POLL);
+        let mut has_lost_socket = false;
         loop {
             let has_room = connections.len() < MAX_CONNECTIONS;
             tokio::select! {
@@ -179,9 +180,12 @@ impl Resident {
                 },
                 _ = polls.tick() => {
                     let is_idle = connections.is_empty() && Instant::now() >= idle_until;
-                    if is_idle || !self.bound.is_in_place() {
+                    if is_idle || has_lost_socket {
                         break;
                     }
+                    // Closing the store writes files, so it waits a poll for whoever may be in the
+                    // middle of deleting the state folder.
+                    has_lost_socket = !self.bound.is_in_place();
                 }
                 stopped = signals.or_interrupted(self.stop.cancelled()) => {
                     if stopped.is_err() {
