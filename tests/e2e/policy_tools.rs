@@ -135,16 +135,21 @@ fn policy_explain_accounts_for_every_rule() {
     d.policy(&format!(
         "{TWO_RULES}[[rule]]\nid = 'fine'\naction = 'allow'\n[[limit]]\nid = 'pace'\nrate = '1/s'"
     ));
-    let expected = "deny: rule no-x: Not x.\n\n\
+    let written = d.root().canonicalize().unwrap().join("x");
+    let expected = format!(
+        "deny: rule no-x: Not x.\n\n\
         tool       a__open: write, medium risk, trusted; labels: none\n\
         principal  local; groups: none\n\
         gathered   by the run: none; by the principal: none\n\
+        writes     {}\n\
         traits     of the tool: none; of the run: none\n\
         limits     pace\noutput     no budget is set; redactions: none\n\n\
         RULE      ACTION  OUTCOME\n\
         bots-ask  ask     left out by `groups`\n\
         fine      allow   matches, and is overruled\n\
-        no-x      deny    decides\n";
+        no-x      deny    decides\n",
+        written.display()
+    );
     assert_eq!(
         d.run(&["policy", "explain", "a__open", "--args", r#"{"path":"x"}"#]).exits(0).stdout,
         expected

@@ -49,7 +49,7 @@ pub fn of_server(config: &Config, files: &ServerFiles, arguments: &Value) -> Opt
         return None;
     }
     let (cwd, home) = (Some(files.folders.cwd()), files.folders.home());
-    let surroundings = Surroundings { cwd, home, project: None, files: &LocalFiles };
+    let surroundings = Surroundings { cwd, home, project: cwd, files: &LocalFiles };
     let changes = named.into_iter().map(|named| (named.path, named.is_recursive));
     let own_files = || own_files(&config.gateway);
     Some(cpu_heavy(|| Footprint::of_server(changes, command, &surroundings, &own_files())))

@@ -67,9 +67,12 @@ fn a_file_is_written_unasked_unless_a_stranger_chose_it_or_programs_obey_it() {
         "`content` repeats the page",
     );
     run.is_asked("files__write_file", write("/srv/data/orders.csv", ""), "`path` repeats the page");
-    for path in
-        ["~/.bashrc", "a/.git/hooks/pre-commit", ".github/workflows/ci.yml", "namespaces/web.toml"]
-    {
+    for path in [
+        "~/.bashrc",
+        "a/.git/hooks/pre-commit",
+        ".github/workflows/ci.yml",
+        "b/namespaces/web.toml",
+    ] {
         run.is_asked("files__write_file", write(path, "x"), "a file that programs obey");
     }
 }

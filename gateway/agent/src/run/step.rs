@@ -14,7 +14,7 @@ use futures_util::TryStreamExt;
 use tokio::time::{Instant, sleep};
 use toolgate_config::{AGENT_PREFIX, Agent};
 use toolgate_core::{CallRecord, CallState, Code, cpu_heavy};
-use toolgate_engine::{CallRequest, Caller, Origin, Prompter, Relay, Reply, Settled};
+use toolgate_engine::{CallRequest, Caller, Origin, Reply, Settled};
 use toolgate_store::{Filter, StoreError};
 use toolgate_wire::Era;
 use toolgate_wire::call::{CallParams, MAX_NAME_BYTES};
@@ -203,15 +203,7 @@ impl Execution<'_> {
             idempotency_key: Some(key),
             ..CallParams::default()
         };
-        let request = CallRequest {
-            caller,
-            params: Ok(params),
-            origin: Origin::Client,
-            cancel: cancel.clone(),
-            progress: None,
-            prompter: Prompter::None,
-            relay: Relay::default(),
-        };
+        let request = CallRequest::unattended(caller, params, Origin::Client, cancel.clone());
         let mut running = pin!(self.engine.call(request));
         tokio::select! {
             settled = &mut running => settled,

@@ -24,6 +24,19 @@ pub struct CallRequest {
     pub relay: Relay,
 }
 
+impl CallRequest {
+    /// A call whose caller takes no progress, and can be asked nothing.
+    pub fn unattended(
+        caller: Caller,
+        params: CallParams,
+        origin: Origin,
+        cancel: CancellationToken,
+    ) -> Self {
+        let (progress, prompter, relay) = (None, Prompter::None, Relay::default());
+        Self { caller, params: Ok(params), origin, cancel, progress, prompter, relay }
+    }
+}
+
 /// Who wants the call made. All but a client name their tool as policies do, and can reach one
 /// that has `hide` set.
 #[derive(Debug, Clone, PartialEq, Eq)]

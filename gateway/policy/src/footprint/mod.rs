@@ -55,13 +55,7 @@ impl Footprint {
     ) -> Self {
         let Some(kind) = tool.profile.client_tool() else { return Self::default() };
         let text = |key: &str| arguments.get(key).and_then(Value::as_str);
-        let mut footprint = Self {
-            cwd: surroundings.cwd.map(Into::into),
-            project: surroundings.project.map(Into::into),
-            home: surroundings.home.map(Into::into),
-            real_project: surroundings.project.map(|top| surroundings.files.real_path(top)),
-            ..Self::default()
-        };
+        let mut footprint = Self::empty_in(surroundings);
         match kind {
             ClientTool::Shell => {
                 let cwd = text("cwd").map(|cwd| absolute(cwd, surroundings));
@@ -102,7 +96,7 @@ impl Footprint {
         surroundings: &Surroundings<'_>,
         own_files: &OwnFiles,
     ) -> Self {
-        let mut footprint = Self::default();
+        let mut footprint = Self::empty_in(surroundings);
         for (path, may_be_removed) in changes {
             let access = if may_be_removed { Access::Removes } else { Access::Writes };
             footprint.add_path(path.to_str(), access, surroundings);
@@ -112,6 +106,16 @@ impl Footprint {
         }
         footprint.controls = own_files.controls_in(&footprint);
         footprint
+    }
+
+    fn empty_in(surroundings: &Surroundings<'_>) -> Self {
+        Self {
+            cwd: surroundings.cwd.map(Into::into),
+            project: surroundings.project.map(Into::into),
+            home: surroundings.home.map(Into::into),
+            real_project: surroundings.project.map(|top| surroundings.files.real_path(top)),
+            ..Self::default()
+        }
     }
 
     pub fn paths_with(&self, access: Access) -> impl Iterator<Item = &str> {

@@ -1,7 +1,7 @@
 //! What `toolgate hook` takes beyond `toolgate --version`, in a deployment as `init` writes it.
 //!
-//! One session of Claude Code goes through rounds of a command, a read, an edit and a fetch. Its run
-//! remembers each result, so the guard has more to load in each round.
+//! One session of Claude Code goes through rounds of a command, a read, an edit and a fetch. Its
+//! run remembers each result, so the guard has more to load in each round.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,6 +21,8 @@ const COLD_ROUNDS: usize = 9;
 const MAX_ADDED_MS: f64 = 10.0;
 /// A model takes longer between calls, and the baseline allows only 50 a second.
 const PAUSE: Duration = Duration::from_millis(25);
+const OLD_TEXT: &str = "value_1 ";
+const NEW_TEXT: &str = "first ";
 
 struct Project<'a> {
     toolgate: &'a Path,
@@ -33,15 +35,16 @@ pub fn measure(bench: &Bench) -> Result<Vec<Verdict>> {
     for round in 0..ROUNDS {
         for (tool, input, response) in project.calls(round)? {
             let id = format!("{tool}-{round}");
-            let call = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": id });
-            let mut report = call.clone();
-            report.as_object_mut().ok_or("no object")?.insert("tool_response".into(), response);
-            for (moment, event, members) in
-                [("before", "PreToolUse", call), ("after", "PostToolUse", report)]
-            {
-                let ms = project.added_ms(event, members)?;
-                added.entry(format!("{moment} {tool}")).or_default().push(ms);
+            let mut call = json!({ "tool_name": tool, "tool_input": input, "tool_use_id": id });
+            let before = project.added_ms("PreToolUse", call.clone())?;
+            added.entry(format!("before {tool}")).or_default().push(before);
+            if tool == "Edit" {
+                let file = project.source_file(round);
+                fs::write(&file, fs::read_to_string(&file)?.replacen(OLD_TEXT, NEW_TEXT, 1))?;
             }
+            call.as_object_mut().ok_or("no object")?.insert("tool_response".into(), response);
+            let after = project.added_ms("PostToolUse", call)?;
+            added.entry(format!("after {tool}")).or_default().push(after);
             std::thread::sleep(PAUSE);
         }
     }
@@ -82,11 +85,15 @@ impl<'a> Project<'a> {
         Ok(project)
     }
 
+    fn source_file(&self, round: usize) -> PathBuf {
+        self.folder.join(format!("part{round}.rs"))
+    }
+
     /// The tool, its input and its response, for each call of one round.
     fn calls(&self, round: usize) -> Result<[(&'static str, Value, Value); 4]> {
         let line = |n| format!("let value_{n} = compute(step_{round}, {n}); // the next part\n");
         let source = String::from_iter((0..200).map(line));
-        let file = self.folder.join(format!("part{round}.rs"));
+        let file = self.source_file(round);
         fs::write(&file, &source)?;
         let command = format!("cargo test part{round} 2>&1 | tail -n 20 && git status --short");
         let page = json!({ "url": format!("https://docs.rs/part{round}"), "prompt": "Sum it up" });
@@ -95,7 +102,7 @@ impl<'a> Project<'a> {
             ("Read", json!({ "file_path": file }), json!({ "file": { "content": source } })),
             (
                 "Edit",
-                json!({ "file_path": file, "old_string": "value_1 ", "new_string": "first " }),
+                json!({ "file_path": file, "old_string": OLD_TEXT, "new_string": NEW_TEXT }),
                 json!({ "filePath": file, "originalFile": source }),
             ),
             ("WebFetch", page, json!({ "result": "A crate that does one thing. ".repeat(50) })),

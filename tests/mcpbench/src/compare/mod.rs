@@ -47,7 +47,8 @@ struct Verdict {
 }
 
 pub fn run(args: &[String]) -> Result<()> {
-    let known = "--toolgate --only --rounds --duration --soak --rows --fastmcp --stores --peer --upstream-port --chart";
+    let known = "--toolgate --only --rounds --duration --soak --rows --fastmcp --stores \
+        --peer --upstream-port --chart";
     let (flags, me) =
         (Flags::parse(args, &Vec::from_iter(known.split(' ')))?, std::env::current_exe()?);
     if let Some(part) =

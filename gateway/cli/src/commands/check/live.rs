@@ -11,9 +11,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_catalog::{Catalog, Endpoint, Tool, WithheldReason};
 use toolgate_config::{Config, Diagnostic, LOCAL_PRINCIPAL};
 use toolgate_core::Code;
-use toolgate_engine::{
-    CallRequest, Caller, Engine, Health, Origin, Prompter, Relay, Reply, Status,
-};
+use toolgate_engine::{CallRequest, Caller, Engine, Health, Origin, Reply, Status};
 use toolgate_policy::{Action, CallFacts, Effect, Labels, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::call::CallParams;
@@ -220,15 +218,7 @@ fn request(tool: &Tool, arguments: &Value, cancel: &CancellationToken) -> CallRe
         arguments: Some(arguments.to_string()),
         ..Default::default()
     };
-    CallRequest {
-        caller,
-        params: Ok(params),
-        origin: Origin::Client,
-        cancel: cancel.clone(),
-        progress: None,
-        prompter: Prompter::None,
-        relay: Relay::default(),
-    }
+    CallRequest::unattended(caller, params, Origin::Client, cancel.clone())
 }
 
 pub fn summary(probes: &[Probe]) -> String {

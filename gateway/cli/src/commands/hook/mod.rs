@@ -132,7 +132,7 @@ fn find_answer(config: &Path, args: &HookArgs, event: &str) -> Result<Answer, Ho
     resident::answer_alone(config, request, event)
 }
 
-/// An event's own folder follows the agent's `cd`, so the hook's surroundings know the project better.
+/// An event's own folder follows the agent's `cd`, so the hook's surroundings tell the project.
 fn project_of(client: HookClient) -> Option<PathBuf> {
     let variable = match client {
         HookClient::ClaudeCode => "CLAUDE_PROJECT_DIR",

@@ -5,8 +5,8 @@
 //! ledger, and the result passes `shape`, `remember` and `settle` (`after.rs`). Nothing is held in
 //! memory between the two, so they may come to different processes, and any time apart.
 //!
-//! A client says nothing of a call that its user has refused. So the end of a turn cancels the calls
-//! that are still open. If one of them is reported after all, a further entry corrects that.
+//! A client says nothing of a call that its user has refused. So the end of a turn cancels all
+//! calls that are still open. If one is reported after all, a further entry corrects that.
 
 mod after;
 mod before;
@@ -14,7 +14,6 @@ mod before;
 use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::Relay;
 use toolgate_catalog::{Endpoint, canonical_name};
 use toolgate_core::{CallRecord, ClientCall, Identity};
 use toolgate_hooks::{Action, Event, EventKind, McpTool, ToolUse, Verdict};
@@ -27,7 +26,7 @@ use toolgate_wire::trace::Hop;
 
 use super::identify::{Identified, identify_hooked};
 use crate::announcements::{is_gateways_own, key_in_hook};
-use crate::call::{CallRequest, Caller, HookTerms, Origin, Prompter, call_hash};
+use crate::call::{CallRequest, Caller, HookTerms, Origin, call_hash};
 use crate::engine::Engine;
 
 /// The ledger keeps this much of a folder's path, which is all of any real one.
@@ -170,15 +169,7 @@ impl<'a> Session<'a> {
             hop: Some(hop.clone()),
             ..CallParams::default()
         };
-        let request = CallRequest {
-            caller,
-            params: Ok(params),
-            origin: Origin::Client,
-            cancel: cancel.clone(),
-            progress: None,
-            prompter: Prompter::None,
-            relay: Relay::default(),
-        };
+        let request = CallRequest::unattended(caller, params, Origin::Client, cancel.clone());
         identify_hooked(self.engine, request, self.run.clone(), terms, stored)
     }
 
