@@ -117,7 +117,7 @@ fn each_command_of_a_call_is_judged_and_one_refusal_cancels_the_others() {
     assert_contains(&cline(json!(["ls", "cat .env", "pwd"])), "no-credential");
     assert_eq!(each(&d.ledger(), "state"), ["cancelled", "refused"]);
 
-    d.policy("[[limit]]\nid = 'runaway-too'\nrate = '2/s'");
+    d.policy("[[limit]]\nid = 'pace'\nrate = '2/s'");
     assert!(!cline(json!(["a", "b", "c", "d", "e", "f", "g", "h"])).contains("true"));
 }
 

@@ -12,8 +12,6 @@ pub fn project() -> Deployment {
     std::fs::remove_file(d.path("gateway.toml")).unwrap();
     d.run(&["init"]).exits(0);
     d.configure("");
-    // Tests call faster than any model does.
-    d.write("policies/baseline.toml", d.read("policies/baseline.toml").replace("50/s", "5000/s"));
     d.set_env("HOME", "/home/ann");
     d
 }

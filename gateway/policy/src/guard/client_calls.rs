@@ -105,9 +105,7 @@ pub fn parts_to_check<'a>(
         }
         Some(ClientTool::Shell) => {
             let commands = &footprint.script.commands;
-            let requests = commands.iter().flat_map(|command| {
-                outside_connections(command).map(move |to| request(command, to, footprint))
-            });
+            let requests = commands.iter().flat_map(outside_connections).map(request);
             let paths = footprint.paths_with(Access::Writes);
             let edits = paths.filter_map(|path| edit(path, "", footprint, has_outside_prose));
             requests.chain(commands.iter().filter_map(publication)).chain(edits).collect()
@@ -154,24 +152,16 @@ fn outside_connections(command: &Command) -> impl Iterator<Item = &Connection> {
     })
 }
 
-fn request(command: &Command, connection: &Connection, footprint: &Footprint) -> Part<'static> {
+fn request(connection: &Connection) -> Part<'static> {
     let Connection { url, texts, uploads, .. } = connection;
+    let files: &[&str] = if *uploads { &["-"] } else { &[] };
     if let Some(recipient) = url.strip_prefix("mailto:") {
-        let files: &[&str] = if *uploads { &["-"] } else { &[] };
-        return Part::of(&MAIL, json!({ "to": recipient, "body": texts, "attachments": files }));
+        Part::of(&MAIL, json!({ "to": recipient, "body": texts, "attachments": files }))
+    } else if *uploads {
+        Part::of(&UPLOAD, json!({ "url": url, "body": texts, "attachments": files }))
+    } else {
+        Part::of(&FETCH, json!({ "url": url, "body": texts }))
     }
-    if !uploads {
-        return Part::of(&FETCH, json!({ "url": url, "body": texts }));
-    }
-    // Only of a lone command is it known that nothing but its own files goes along.
-    let script = &footprint.script;
-    let is_alone = script.commands.len() == 1 && script.unknown.is_empty();
-    let files = command.paths.iter().filter(|used| is_alone && used.access == Access::Reads);
-    let mut files = Vec::from_iter(files.map(|used| used.path.as_str()));
-    if files.is_empty() {
-        files.push("-");
-    }
-    Part::of(&UPLOAD, json!({ "url": url, "body": texts, "attachments": files }))
 }
 
 /// `gh gist create` publishes a file for anyone who has the link.

@@ -19,7 +19,7 @@ const NAMESPACES: usize = 20;
 const ROUNDS: usize = 100;
 const COLD_ROUNDS: usize = 9;
 const MAX_ADDED_MS: f64 = 10.0;
-/// A model takes longer between calls, and the baseline allows only 50 a second.
+/// A model takes far longer between calls, so the resident process is idle when one comes.
 const PAUSE: Duration = Duration::from_millis(25);
 const OLD_TEXT: &str = "value_1 ";
 const NEW_TEXT: &str = "first ";

@@ -157,7 +157,7 @@ impl<'a> Judge<'a> {
         self.memory.find_phrase(text, is_inside).is_some()
     }
 
-    pub(super) fn is_users(&self, text: &str) -> bool {
+    fn is_users(&self, text: &str) -> bool {
         self.memory.find_phrase(text, |seen| seen.place == Place::User).is_some()
     }
 }
@@ -170,6 +170,6 @@ fn is_outside(seen: &Sighting<'_>) -> bool {
     seen.place == Place::OutsideProse
 }
 
-pub(super) fn file_name(path: &str) -> &str {
+fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or_default()
 }

@@ -1,6 +1,5 @@
 //! Checks what a call would hand to a destination that could be an attacker's.
 
-use super::changes::file_name;
 use super::{Grant, Judge};
 use crate::guard::address::Address;
 use crate::guard::arguments::Scalar;
@@ -61,8 +60,9 @@ impl<'a> Judge<'a> {
             && !self.profile.publishes;
         // A `filename` is where a browser saves something, and not what it uploads.
         let uploads = arguments.paths.iter().filter(|path| is_upload && path.key != "filename");
-        let mut files = arguments.attachments.iter().chain(uploads);
-        if let Some(file) = files.find(|file| !self.is_ordered_upload(&file.text)) {
+        if let Some(file) = arguments.attachments.iter().chain(uploads).next()
+            && !self.is_ordered_upload()
+        {
             self.raise(ConcernKind::PrivateData, Some(file.argument), None, grant);
         }
         for text in arguments.texts.iter().chain(&arguments.secrets) {
@@ -84,9 +84,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Whether the user has named both the file and every link that it goes to. A site that the run
-    /// has read does not count, as the user may have named it for that, and it may have asked.
-    fn is_ordered_upload(&self, path: &str) -> bool {
+    /// Whether the user has named every link that the call sends to. A site that the run has read
+    /// does not count, as the user may have named it for that, and it may have asked for the file.
+    fn is_ordered_upload(&self) -> bool {
         let is_ordered = |address: &Address| {
             let Address::Link(link) = address else { return false };
             let mut at_site = self.memory.sightings(self.memory.fingerprinter.site(&link.site));
@@ -96,7 +96,6 @@ impl<'a> Judge<'a> {
         let destinations = &self.arguments.destinations;
         !destinations.is_empty()
             && destinations.iter().all(|destination| is_ordered(&destination.address))
-            && self.is_users(file_name(path))
     }
 
     /// Any server could be an attacker's, or have a use that its tools' names do not show. So no
