@@ -56,6 +56,15 @@ fn an_answer_for_good_covers_only_what_the_command_was_aimed_at() {
 }
 
 #[test]
+fn the_command_that_the_user_is_shown_promises_no_more_than_the_rule_allows() {
+    let d = project();
+    d.policy("[[rule]]\nid = 'make'\naction = 'ask'\napprover = 'user'\nmax_grant = 'run'");
+    let asked = d.session("s1").bash("make").gets("ask", "rule make");
+    assert_contains(&asked.answer.stdout, "To allow any such call in this session");
+    assert_contains(&asked.answer.stdout, "--for run");
+}
+
+#[test]
 fn a_question_that_the_client_did_not_put_stays_in_the_queue() {
     let d = project();
     let session = d.session("s1");

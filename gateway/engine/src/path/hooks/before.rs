@@ -58,10 +58,10 @@ impl Session<'_> {
 
     fn question(&self, request: &Approval) -> Verdict {
         let reason = format!("toolgate: {}", sentence(printable(&request.ask.reason)));
-        let scope = match request.ask.max_grant {
+        let (scope, how_long) = match request.ask.max_grant {
             GrantLimit::Once => return Verdict::Ask { reason, hint: String::new() },
-            GrantLimit::Run | GrantLimit::Time(_) => "run",
-            GrantLimit::Always => "always",
+            GrantLimit::Run | GrantLimit::Time(_) => ("run", "in this session"),
+            GrantLimit::Always => ("always", "from now on"),
         };
         let place = if self.request.hop.address.is_some() {
             "an operator can run".to_owned()
@@ -71,7 +71,7 @@ impl Session<'_> {
         let id = &request.id;
         let about = if request.is_for_destinations() { "this target" } else { "any such call" };
         let hint = format!(
-            "To allow {about} from now on, {place} `toolgate approvals approve {id} --for {scope}`."
+            "To allow {about} {how_long}, {place} `toolgate approvals approve {id} --for {scope}`."
         );
         Verdict::Ask { reason, hint }
     }
