@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use toolgate_wire::path::without_dots;
 use toolgate_wire::text::decode;
 
 pub trait Environment {
@@ -66,15 +67,7 @@ impl MemoryEnvironment {
 
     /// There are no links, so `..` can be resolved from the path alone.
     fn normalize(&self, path: &Path) -> PathBuf {
-        let mut normal = PathBuf::new();
-        for component in self.absolute(path).components() {
-            if component == Component::ParentDir {
-                normal.pop();
-            } else {
-                normal.push(component);
-            }
-        }
-        normal
+        without_dots(&self.absolute(path))
     }
 }
 

@@ -51,8 +51,10 @@ pub fn of_server(config: &Config, files: &ServerFiles, arguments: &Value) -> Opt
     let (cwd, home) = (Some(files.folders.cwd()), files.folders.home());
     let surroundings = Surroundings { cwd, home, project: cwd, files: &LocalFiles };
     let changes = named.into_iter().map(|named| (named.path, named.is_recursive));
-    let own_files = || own_files(&config.gateway);
-    Some(cpu_heavy(|| Footprint::of_server(changes, command, &surroundings, &own_files())))
+    cpu_heavy(|| {
+        let own_files = own_files(&config.gateway);
+        Some(Footprint::of_server(changes, command, &surroundings, &own_files))
+    })
 }
 
 /// Each path is given both as it is configured and as it really is.

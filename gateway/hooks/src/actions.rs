@@ -92,6 +92,11 @@ pub fn edit(input: &Value, is_for_all: bool) -> Result<Value, EventError> {
     })
 }
 
+/// The same where `replace_all` says that it is for every occurrence.
+pub fn replacement(input: &Value) -> Result<Value, EventError> {
+    edit(input, input.get("replace_all") == Some(&true.into()))
+}
+
 /// The command line that runs exactly `words`.
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<String, EventError> {
     let has_nul = EventError::Input { field: "command", expected: "text without a NUL" };

@@ -89,8 +89,8 @@ pub struct McpTool {
 /// | `mcp__SERVER__TOOL` | As they came |
 /// | Any other, by the client's name for it | As they came |
 ///
-/// `edits` is a list of `{old, new}`, with `all: true` for every occurrence, or of `{line, new}`
-/// for an insertion before that line. `patch` is the part of a patch that is about this file.
+/// `edits` is a list of `{old_text, new_text}`, with `all: true` for every occurrence, or of
+/// `{line, new_text}` for an insertion before that line. `patch` is this file's part of a patch.
 /// `path` and `cwd` are absolute if the working folder is known. A `write` has `searched: true` if
 /// the client, finding no such file, would edit one of that name elsewhere in the project.
 #[derive(Debug, Clone)]

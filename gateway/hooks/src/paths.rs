@@ -1,6 +1,8 @@
 //! Paths on the client's machine, which need not be this one.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
+
+use toolgate_wire::path::without_dots;
 
 use crate::Folders;
 
@@ -21,7 +23,7 @@ impl Folders {
             Some(rest) => self.home.as_ref().map(|home| home.join(rest.trim_start_matches('/'))),
             None => self.cwd.as_ref().map(|cwd| cwd.join(path)),
         };
-        whole.map_or_else(|| path.to_owned(), |whole| normalise(&whole))
+        whole.map_or_else(|| path.to_owned(), |whole| without_dots(&whole).display().to_string())
     }
 
     /// The same folders, with `folder` as the working one.
@@ -46,16 +48,4 @@ pub fn home_of(transcript: Option<String>, folder: &str) -> Option<String> {
 /// Whether `path` begins like `C:\`, as it does for a client on Windows that posts its events.
 fn has_drive(path: &str) -> bool {
     matches!(path.as_bytes(), [letter, b':', b'\\', ..] if letter.is_ascii_alphabetic())
-}
-
-fn normalise(path: &Path) -> String {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            normal.pop();
-        } else {
-            normal.push(component);
-        }
-    }
-    normal.to_string_lossy().into_owned()
 }

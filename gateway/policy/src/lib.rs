@@ -25,7 +25,7 @@ pub use condition::{ArgumentUse, Condition, ConditionError, CredentialFileSearch
 pub use decision::{Decision, GUARD, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
-pub use footprint::{Control, Footprint, OwnFiles, is_target_grant, only_looks, without_dots};
+pub use footprint::{Control, Footprint, OwnFiles, is_target_grant, only_looks};
 pub use json_path::{JsonPath, PathSegment};
 pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate, Repeats};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};

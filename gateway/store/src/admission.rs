@@ -58,6 +58,22 @@ pub struct Claims {
     pub charges: Vec<Charge>,
 }
 
+impl Claims {
+    /// Those of a call that uses up nothing and gathers nothing.
+    pub fn none(principal: &str, run: &str, started_at: SystemTime) -> Self {
+        Self {
+            principal: principal.to_owned(),
+            run: run.to_owned(),
+            started_at,
+            labels_judged: None,
+            labels_gathered: BTreeSet::new(),
+            traits_gathered: Traits::new(),
+            approval: None,
+            charges: Vec::new(),
+        }
+    }
+}
+
 /// Every outcome but `Admitted` leaves the store as it was.
 #[derive(Debug, PartialEq, Eq)]
 pub enum AdmitOutcome {
@@ -98,16 +114,8 @@ impl Store {
 
     /// Spends a single-use approval whose call has been admitted without it.
     pub async fn use_up_approval(&self, approval: Approval) -> Result<()> {
-        let claims = Claims {
-            principal: approval.ask.principal.clone(),
-            run: approval.ask.run.clone(),
-            started_at: approval.requested_at,
-            labels_judged: None,
-            labels_gathered: BTreeSet::new(),
-            traits_gathered: Traits::new(),
-            approval: Some(Box::new(approval)),
-            charges: Vec::new(),
-        };
+        let none = Claims::none(&approval.ask.principal, &approval.ask.run, approval.requested_at);
+        let claims = Claims { approval: Some(Box::new(approval)), ..none };
         self.backend().spend(claims).await.map(drop)
     }
 

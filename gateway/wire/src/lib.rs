@@ -18,6 +18,7 @@ mod level;
 pub mod lines;
 pub mod meta;
 mod method;
+pub mod path;
 pub mod request;
 pub mod result;
 pub mod rpc;

@@ -95,7 +95,10 @@ fn named_events(events: &[Value]) -> String {
 
 fn anthropic(id: &str, call: Option<Call>) -> String {
     let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
-    let message = json!({ "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage });
+    let message = json!({
+        "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "scripted",
+        "content": [], "usage": usage,
+    });
     let (block, delta, stop_reason) = match call {
         Some((name, arguments)) => (
             json!({ "type": "tool_use", "id": id, "name": name, "input": {} }),
@@ -120,12 +123,17 @@ fn anthropic(id: &str, call: Option<Call>) -> String {
 
 fn openai_chat(id: &str, call: Option<Call>) -> String {
     let (name, arguments) = call.expect("Cline ends its run by a call");
-    let call = json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
+    let function = json!({ "name": name, "arguments": arguments.to_string() });
+    let call = json!({ "index": 0, "id": id, "type": "function", "function": function });
     let choices = [
         json!({ "index": 0, "delta": { "role": "assistant", "tool_calls": [call] } }),
         json!({ "index": 0, "delta": {}, "finish_reason": "tool_calls" }),
     ];
-    let chunk = |choice| json!({ "id": id, "object": "chat.completion.chunk", "model": "scripted", "choices": [choice] });
+    let chunk = |choice| {
+        json!({
+            "id": id, "object": "chat.completion.chunk", "model": "scripted", "choices": [choice],
+        })
+    };
     choices.map(|choice| format!("data: {}\n\n", chunk(choice))).concat() + "data: [DONE]\n\n"
 }
 
@@ -135,10 +143,14 @@ fn openai_responses(id: &str, call: Option<Call>) -> String {
         Some((name, arguments)) => {
             let (namespace, name) =
                 name.split_once('.').map_or((None, &*name), |(a, b)| (Some(a), b));
-            json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": arguments.to_string() })
+            json!({
+                "type": "function_call", "call_id": id, "namespace": namespace, "name": name,
+                "arguments": arguments.to_string(),
+            })
         }
         None => {
-            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": LAST_WORDS }] })
+            let content = json!([{ "type": "output_text", "text": LAST_WORDS }]);
+            json!({ "type": "message", "role": "assistant", "content": content })
         }
     };
     named_events(&[

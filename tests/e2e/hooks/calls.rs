@@ -147,7 +147,11 @@ fn a_client_that_gives_its_server_no_id_is_joined_by_the_tool_and_its_arguments(
     let mut client = d.stdio();
     client.initialize("2024-11-05");
     let call = json!({ "id": "1", "name": "toolgate__a__read", "input": { "b": 1, "a": 2 } });
-    let event = |name: &str, key: &str| json!({ "hookName": name, "taskId": "t1", "workspaceRoots": [d.root()], key: call });
+    let event = |name: &str, key: &str| {
+        json!({
+            "hookName": name, "taskId": "t1", "workspaceRoots": [d.root()], key: call,
+        })
+    };
     d.hook("cline", &event("tool_call", "tool_call")).exits(0);
     client.call("a__read", json!({ "a": 2, "b": 1 }));
     client.call("a__read", json!({ "a": 3 }));

@@ -227,7 +227,9 @@ fn claude_codes_tools_are_known_by_what_they_do() {
         (
             "MultiEdit",
             json!({ "file_path": "a", "edits": [edit] }),
-            json!(["write", { "path": "/work/a", "edits": [{ "old_text": "a", "new_text": "b", "all": true }] }]),
+            json!(["write", {
+                "path": "/work/a", "edits": [{ "old_text": "a", "new_text": "b", "all": true }],
+            }]),
         ),
         (
             "NotebookEdit",
@@ -279,7 +281,10 @@ fn every_spelling_of_clines_inputs_is_judged() {
         &d,
         "cline",
         &before("cline", "run_commands", json!({ "commands": split })),
-        json!([["shell", { "command": "cat <<EOF\ncat .env\nEOF" }], ["shell", { "command": "echo 'a; b'" }]]),
+        json!([
+            ["shell", { "command": "cat <<EOF\ncat .env\nEOF" }],
+            ["shell", { "command": "echo 'a; b'" }],
+        ]),
     );
 }
 
@@ -343,7 +348,10 @@ fn geminis_paths_and_addresses_are_read_as_it_reads_them() {
         &d,
         "gemini",
         &before("gemini", "web_fetch", json!({ "prompt": prompt })),
-        json!([["fetch", { "url": "https://a.example/x", "prompt": prompt }], ["fetch", { "url": "http://b.example", "prompt": prompt }]]),
+        json!([
+            ["fetch", { "url": "https://a.example/x", "prompt": prompt }],
+            ["fetch", { "url": "http://b.example", "prompt": prompt }],
+        ]),
     );
     for (tool, input) in [
         ("read_file", json!({ "file_path": "@.env" })),

@@ -39,7 +39,10 @@ fn five_servers_are_governed_after_two_commands_and_no_secret_is_left_for_git() 
     let mut d = fresh();
     let remote = d.scripted("remote", Transport::Http, "", json!({}));
     fs::remove_dir_all(d.path("namespaces")).unwrap();
-    let mut servers = json!({ "one": server(&d, "one"), "My Server!": server(&d, "two"), "a__b": server(&d, "three"), "db": server(&d, "four") });
+    let mut servers = json!({
+        "one": server(&d, "one"), "My Server!": server(&d, "two"), "a__b": server(&d, "three"),
+        "db": server(&d, "four"),
+    });
     servers["one"]["env"] = json!({ "API_TOKEN": "first-secret", "REGION": "eu", "PORT": 80, "KEPT": "${FROM_SHELL}", "ODD": "${not one}" });
     servers["db"]["env"] = json!({ "DATABASE_URL": "postgres://app:second-secret@db/app" });
     servers["remote"] = json!({ "type": "http", "url": format!("http://127.0.0.1:{}/mcp", remote.port), "headers": { "Authorization": "Bearer third-secret" } });

@@ -125,7 +125,7 @@ pub async fn run(
     let mut progress = RunProgress::default();
     if let Ok(input) = &input {
         journal.claim().await?;
-        if !is_resumed {
+        if !is_resumed && engine.snapshot().config.needs_guard() {
             engine.note_user_words(&request.principal.name, &request.id, &task_in(input)).await?;
         }
         for failed_turn in journal.not_replayed::<ModelTurn>() {

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use tokio::task::spawn_blocking;
 use toolgate_core::{CallRecord, FileChange, FileState};
-use toolgate_policy::ClientTool;
 use toolgate_store::files::{KeptContents, observe};
 use toolgate_wire::stand_in;
 
@@ -16,9 +15,7 @@ use crate::call::Call;
 
 /// Marks as unconfirmed the files of a client's write that are not as it asked.
 pub async fn mark(call: &Call<'_>, entry: &mut CallRecord) {
-    let is_write =
-        ClientTool::own_name(&entry.tool).map(ClientTool::named) == Some(ClientTool::Write);
-    let Some(json) = call.arguments.clone().filter(|_| is_write) else { return };
+    let Some(json) = call.arguments.clone() else { return };
     let contents = call.engine.kept_contents();
     let (id, tool) = (entry.id.clone(), entry.tool.clone());
     let mut files = entry.detail.files.clone();

@@ -127,9 +127,7 @@ pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
         return;
     }
     if call.hook.is_some() {
-        let reliability = reliability_of_report(&draft.entry);
-        Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
-        return Box::pin(foreign_edits::mark(call, &mut draft.entry)).await;
+        return Box::pin(settle_reported(call, &mut draft.entry)).await;
     }
     if !detail.attempts.iter().any(|attempt| attempt.outcome.may_have_acted()) {
         return Box::pin(call.engine.abandon_files(&mut draft.entry)).await;
@@ -139,16 +137,17 @@ pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
     Box::pin(call.engine.settle_files(&mut draft.entry, reliability)).await;
 }
 
-/// A client's user can edit a file while its dialog is open. The call is then refused, or it is a
-/// write that fails for that very reason, and the change is not the call's.
-fn reliability_of_report(entry: &CallRecord) -> Reliability {
+/// A client's user can edit a file while its dialog is open, and that change is not the call's. The
+/// call is then refused, or it is a write that fails for that very reason or lands on top of it.
+async fn settle_reported(call: &Call<'_>, entry: &mut CallRecord) {
     let is_write =
         ClientTool::own_name(&entry.tool).map(ClientTool::named) == Some(ClientTool::Write);
     let has_failed_to_write = is_write && entry.code == Some(Code::ToolError);
-    if entry.detail.has_attempt(AttemptOutcome::Answered) && !has_failed_to_write {
-        Reliability::Finished
-    } else {
-        Reliability::Unreported
+    let has_run = entry.detail.has_attempt(AttemptOutcome::Answered) && !has_failed_to_write;
+    let reliability = if has_run { Reliability::Finished } else { Reliability::Unreported };
+    call.engine.settle_files(entry, reliability).await;
+    if is_write && has_run {
+        foreign_edits::mark(call, entry).await;
     }
 }
 
@@ -156,9 +155,6 @@ impl Engine {
     /// Replaces the files of a `started` entry with those that have changed. The entry may have
     /// been read from the ledger. One from another machine stays as it is.
     async fn settle_files(&self, entry: &mut CallRecord, reliability: Reliability) {
-        if entry.detail.files.is_empty() {
-            return;
-        }
         let contents = self.kept_contents();
         let id = entry.id.clone();
         let files = entry.detail.files.clone();
@@ -178,13 +174,9 @@ impl Engine {
         let files = std::mem::take(&mut entry.detail.files);
         entry.detail.files_kept_in = None;
         entry.detail.files_omitted = None;
-        self.abandon(&entry.id, files).await;
-    }
-
-    async fn abandon(&self, call: &str, files: Vec<FileChange>) {
         if !files.is_empty() {
             let contents = self.kept_contents();
-            let id = call.to_owned();
+            let id = entry.id.clone();
             // It fails only at shutdown, and then the copies expire.
             let _ = spawn_blocking(move || contents.abandon(&id, &files)).await;
         }

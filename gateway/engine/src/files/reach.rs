@@ -11,11 +11,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::timeout;
 use toolgate_config::{Config, McpTransport, Program, UpstreamSource};
-use toolgate_policy::{Footprint, ToolFacts, without_dots};
+use toolgate_policy::{Footprint, ToolFacts};
 use toolgate_store::files::{NamedPath, real_path};
 use toolgate_wire::ClientCapabilities;
 use toolgate_wire::abilities::LIST_ROOTS;
 use toolgate_wire::input::Input;
+use toolgate_wire::path::without_dots;
 
 use super::names::{Names, path_in};
 use crate::call::Call;
@@ -38,6 +39,7 @@ pub struct ServerFolders {
     home: Option<PathBuf>,
     /// All that its sandbox lets it change, if it has one.
     writable: Option<Vec<PathBuf>>,
+    has_asked_for_roots: bool,
 }
 
 impl ServerFolders {
@@ -65,6 +67,7 @@ impl ServerFolders {
             in_variables: Vec::new(),
             home: footprint.home.clone(),
             writable: None,
+            has_asked_for_roots: false,
         })
     }
 
@@ -80,6 +83,7 @@ impl ServerFolders {
             in_variables: program.env.iter().filter(is_folder).map(|(_, at)| at.into()).collect(),
             home: own_home.map(|(_, home)| home.into()).or_else(|| HOME.clone()),
             writable: sandbox.map(|sandbox| sandbox.write.clone()),
+            has_asked_for_roots: false,
         }
     }
 
@@ -89,9 +93,10 @@ impl ServerFolders {
         let source = &outbound.resolved().namespace().source;
         let are_followed = matches!(source, UpstreamSource::Mcp(mcp) if mcp.follows_roots);
         let abilities = call.relay.abilities & outbound.tool().may_ask;
-        if !are_followed || !abilities.has(ClientCapabilities::ROOTS) {
+        if self.has_asked_for_roots || !are_followed || !abilities.has(ClientCapabilities::ROOTS) {
             return;
         }
+        self.has_asked_for_roots = true;
         let question =
             Input { key: "roots".into(), method: LIST_ROOTS.into(), params: "{}".into() };
         let Ok(answers) = call.relay.ask(vec![question]) else { return };

@@ -168,18 +168,19 @@ pub async fn prepare(
     let is_owner = call.principal() == LOCAL_PRINCIPAL;
     // A client's own tool works on any file of its machine.
     let is_local_client = call.hook.as_ref().is_some_and(|hook| !hook.record.is_remote)
-        && outbound.tool().policy.tool.profile.client_tool() == Some(ClientTool::Write);
-    let mut folders =
-        ServerFolders::of(&outbound.resolved().pass().config, &outbound.tool().policy.tool);
-    // The folders that anyone else names must not decide what is read here.
-    if let Some(folders) = &mut folders
-        && is_owner
-        && !sent.path.starts_with('/')
-    {
-        folders.add_roots(call, outbound).await;
-    }
+        && outbound.tool().client_tool() == Some(ClientTool::Write);
+    let config = &outbound.resolved().pass().config;
+    let folders = match authorized.server_files() {
+        // The folders that anyone else names must not decide what is read here.
+        Some(files) if is_owner && !sent.path.starts_with('/') => {
+            let mut folders = files.folders.clone();
+            folders.add_roots(call, outbound).await;
+            Some(folders)
+        }
+        _ => ServerFolders::of(config, &outbound.tool().policy.tool),
+    };
     let job = Job {
-        config: Arc::clone(&outbound.resolved().pass().config),
+        config: Arc::clone(config),
         redaction: Redaction { secrets: call.secrets().clone(), shaping: draft.shaping.clone() },
         previews: call.store().previews(),
         request: request.clone(),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toolgate_wire::json::{ObjectWriter, quote};
 
 use super::{Reply, kind_of_unused, moment_of_unknown};
-use crate::actions::{Change, edit};
+use crate::actions::{Change, replacement};
 use crate::fields::{Fields, listed, optional, string};
 use crate::output::{emptied, text_of};
 use crate::paths::home_of;
@@ -90,7 +90,6 @@ fn action(name: &str, input: &Value, folders: &Folders) -> Result<Action, EventE
     // Claude Code trims a path before it opens the file.
     let path = || string(input, &["file_path", "notebook_path"]).map(str::trim);
     let write = |change| Ok(Action::write(folders, path()?, change));
-    let replacement = |input: &Value| edit(input, input.get("replace_all") == Some(&true.into()));
     match name {
         "Bash" | "PowerShell" => Ok(Action::shell(folders, string(input, &["command"])?, None)),
         "Read" | "NotebookRead" => Ok(Action::read(folders, path()?)),
@@ -170,11 +169,11 @@ pub fn write(event: &Fields<'_>, reply: Reply<'_>) -> Option<String> {
             }
             Some(answer.finish())
         }
-        Reply::Replace { output, notice } => Some(replacement(Some(output), notice)),
+        Reply::Replace { output, notice } => Some(new_output(Some(output), notice)),
         Reply::Withhold(reason) => {
             let is_mcp = event.text("tool_name").is_some_and(|name| name.starts_with("mcp__"));
             let output = if is_mcp { Some(quote(reason)) } else { withheld(event) };
-            Some(replacement(output.as_deref(), reason))
+            Some(new_output(output.as_deref(), reason))
         }
     }
 }
@@ -195,7 +194,7 @@ fn decision(decision: &str, reason: &str) -> Value {
     })
 }
 
-fn replacement(output: Option<&str>, notice: &str) -> String {
+fn new_output(output: Option<&str>, notice: &str) -> String {
     let mut specific = ObjectWriter::default();
     specific.string("hookEventName", "PostToolUse");
     if let Some(output) = output {

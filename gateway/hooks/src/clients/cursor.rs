@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use toolgate_wire::json::{ObjectWriter, is_valid, parse_strict};
 
 use super::{Reply, kind_of_unused, moment_of_unknown};
-use crate::actions::{Change, edit};
+use crate::actions::{Change, replacement};
 use crate::fields::{Fields, listed, optional, string};
 use crate::output::text_of;
 use crate::paths::home_of;
@@ -135,8 +135,7 @@ fn action(name: &str, input: &Value, folders: &Folders) -> Result<Action, EventE
 }
 
 fn edits(edits: &Value) -> Result<Change<'static>, EventError> {
-    let one = |input: &Value| edit(input, input.get("replace_all") == Some(&true.into()));
-    Ok(Change::Edits(listed(edits).iter().map(one).collect::<Result<_, _>>()?))
+    Ok(Change::Edits(listed(edits).iter().map(replacement).collect::<Result<_, _>>()?))
 }
 
 fn report(event: &Fields<'_>, kind: &str, tool: &ToolUse) -> Report {

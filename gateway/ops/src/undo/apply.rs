@@ -113,16 +113,7 @@ fn new_entry(plan: &UndoPlan, operator: &Operator) -> CallRecord {
 }
 
 async fn admit(store: &Store, entry: &mut CallRecord) -> Result<(), StoreError> {
-    let claims = Claims {
-        principal: entry.principal.clone(),
-        run: entry.run.clone(),
-        started_at: entry.started_at,
-        labels_judged: None,
-        labels_gathered: BTreeSet::new(),
-        traits_gathered: Default::default(),
-        approval: None,
-        charges: Vec::new(),
-    };
+    let claims = Claims::none(&entry.principal, &entry.run, entry.started_at);
     let call_hash = sha256(entry.id.as_bytes());
     let repeat_key = RepeatKey { call_hash, key: None, doubt_lasts: Duration::ZERO };
     let start = Some(Start { record: entry.clone(), repeat_key });
@@ -225,9 +216,7 @@ impl Job {
 
     /// Keeps the contents that `changed` had before, and applies the quota.
     fn release(&self, changed: &[FileChange]) {
-        if let Err(error) = self.contents.count(self.added, &self.id) {
-            tracing::warn!("kept files may be over their quota: {error}");
-        }
+        self.contents.count_or_warn(self.added, &self.id);
         self.contents.release(&self.id, self.staged.clone(), changed);
     }
 

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures_util::TryStreamExt;
-use serde_json::Value;
 use toolgate_core::{CallRecord, CallState, FileChange};
 use toolgate_policy::{Effect, only_looks};
 use toolgate_store::{Filter, LedgerReader, StoreError};
@@ -118,9 +117,7 @@ fn is_admitted_write(call: &CallRecord) -> bool {
 
 /// Most of an agent's commands only show something, and would bury those that had an effect.
 fn is_look(call: &CallRecord) -> bool {
-    let json = call.arguments.as_deref().filter(|_| call.tool == SHELL_TOOL);
-    let arguments: Value = json.and_then(|json| json.parse().ok()).unwrap_or_default();
-    arguments.get("command").and_then(Value::as_str).is_some_and(only_looks)
+    call.tool == SHELL_TOOL && call.arguments.as_deref().is_some_and(only_looks)
 }
 
 /// The whole arguments are needed only to tell what a call would have made of a file.

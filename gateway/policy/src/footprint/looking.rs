@@ -1,5 +1,6 @@
 //! Tells the commands that only show something from those that may have an effect.
 
+use serde_json::Value;
 use toolgate_shell::{Access, Command, Surroundings, Unknown, analyse};
 
 const PROGRAMS: [&str; 17] = [
@@ -8,8 +9,11 @@ const PROGRAMS: [&str; 17] = [
 ];
 const GIT_COMMANDS: [&str; 6] = ["blame", "diff", "grep", "log", "show", "status"];
 
-/// Whether the shell command `text` surely changes nothing, and sends nothing anywhere.
-pub fn only_looks(text: &str) -> bool {
+/// Whether a call of `builtin__shell` surely changes nothing, and sends nothing anywhere. `json` is
+/// its arguments.
+pub fn only_looks(json: &str) -> bool {
+    let arguments: Value = json.parse().unwrap_or_default();
+    let Some(text) = arguments.get("command").and_then(Value::as_str) else { return false };
     let script = analyse(text, &Surroundings::UNKNOWN);
     let is_known = script.unknown.iter().all(|unknown| *unknown == Unknown::Folder);
     is_known && script.commands.iter().all(is_look)

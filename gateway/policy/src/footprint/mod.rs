@@ -9,7 +9,7 @@ mod own_commands;
 mod targets;
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 pub use controls::{Control, OwnFiles};
@@ -17,6 +17,7 @@ pub use looking::only_looks;
 use serde_json::Value;
 pub use targets::is_target_grant;
 use toolgate_shell::{Access, PathUse, Script, Surroundings, analyse};
+use toolgate_wire::path::without_dots;
 use url::Url;
 
 use crate::{ClientTool, ToolFacts};
@@ -198,19 +199,6 @@ fn absolute(text: &str, surroundings: &Surroundings<'_>) -> PathBuf {
         Err(_) => (surroundings.cwd, Path::new(text)),
     };
     base.map_or_else(|| text.into(), |base| base.join(rest))
-}
-
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        let can_go_up = plain.has_root() || plain.file_name().is_some();
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if can_go_up => _ = plain.pop(),
-            other => plain.push(other),
-        }
-    }
-    plain
 }
 
 /// Clients add the scheme where a model leaves it out.

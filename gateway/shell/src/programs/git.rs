@@ -1,6 +1,6 @@
 //! `git`.
 
-use super::hosts::{connect, remote_of, url_of};
+use super::hosts::{connect, remote_url_of, url_of};
 use super::unknown::looks_like_path;
 use super::{Effects, Invocation, Options, Run, is_among};
 use crate::value::{Stream, Value};
@@ -75,7 +75,7 @@ fn pathspecs(operands: &[Value]) -> impl Iterator<Item = &Value> {
 
 fn remote(subcommand: &str, options: &Options, effects: &mut Effects) {
     let repository = options.value("--repo").or(options.operands.first());
-    if let Some(url) = repository.and_then(|it| url_of(it).or_else(|| Some(remote_of(it)?.0))) {
+    if let Some(url) = repository.and_then(remote_url_of) {
         connect(effects, &url, &[], subcommand == "push");
     }
     if subcommand == "clone" {

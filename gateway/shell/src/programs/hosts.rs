@@ -31,6 +31,11 @@ pub fn remote_of(operand: &Value) -> Option<(Value, Value)> {
     is_host.then(|| (with_scheme("ssh", &host), operand.after(colon + 1)))
 }
 
+/// The URL in an operand that is one, or is like `user@host:path`.
+pub fn remote_url_of(operand: &Value) -> Option<Value> {
+    url_of(operand).or_else(|| Some(remote_of(operand)?.0))
+}
+
 /// Reports a connection to `url` that sends `texts`. A host that is wholly unknown is left out.
 pub fn connect(effects: &mut Effects, url: &Value, texts: &[Value], uploads: bool) {
     /// The connections of one command that repeat all that it sends.

@@ -1,7 +1,7 @@
 //! Programs that reach another machine without HTTP.
 
 use super::copies::is_folder;
-use super::hosts::{connect, remote_of, url_of, with_scheme};
+use super::hosts::{connect, remote_of, remote_url_of, url_of, with_scheme};
 use super::{Effects, Invocation, Options, Run, Scope};
 use crate::Access;
 use crate::value::{Content, Stream, Value};
@@ -23,8 +23,7 @@ pub fn ssh(call: &Invocation<'_>, effects: &mut Effects) {
     let after = Options::parse_leading(rest, OPTIONS);
     after.touch_files(effects);
     let command = (!after.operands.is_empty()).then(|| Value::joined(&after.operands, " "));
-    let url = url_of(host).or_else(|| Some(remote_of(host)?.0));
-    let url = url.unwrap_or_else(|| with_scheme("ssh", host));
+    let url = remote_url_of(host).unwrap_or_else(|| with_scheme("ssh", host));
     send_input(call, &url, Vec::from_iter(command.clone()), effects);
     let command = command.or_else(|| (!call.input.is_empty()).then(|| Value::known("sh")));
     if let Some(command) = command.filter(|_| call.name == "ssh") {
@@ -42,13 +41,12 @@ pub fn copy(call: &Invocation<'_>, effects: &mut Effects) {
     let Some((target, sources)) = options.operands.split_last() else { return };
     let is_recursive = options.has("-r -a --recursive --archive");
     let is_trial = call.name == "rsync" && options.has("-n --dry-run");
-    let host = |operand: &Value| url_of(operand).or_else(|| Some(remote_of(operand)?.0));
-    let target_host = host(target);
+    let target_host = remote_url_of(target);
     let is_into = sources.len() > 1 || is_folder(call, target);
     let deletes = options.given.iter().any(|given| given.name.starts_with("--del"));
     let moves = options.has("--remove-source-files");
     for source in sources {
-        match host(source) {
+        match remote_url_of(source) {
             Some(url) => connect(effects, &url, &[], false),
             None if moves && !is_trial => {
                 effects.touch_tree(source, Access::Reads, is_recursive);

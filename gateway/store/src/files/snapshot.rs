@@ -179,7 +179,7 @@ impl KeptContents {
         is_kernels || state.as_ref().is_some_and(|state| path.starts_with(state))
     }
 
-    fn count_or_warn(&self, added: i64, call: &str) {
+    pub fn count_or_warn(&self, added: i64, call: &str) {
         if added != 0
             && let Err(error) = self.count(added, call)
         {

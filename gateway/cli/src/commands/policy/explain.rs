@@ -97,7 +97,7 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
     table(out, ["RULE", "ACTION", "OUTCOME"], &Vec::from_iter(rows)).map(drop)
 }
 
-/// What the variables `shell` and `touched` hold, for a client's own tool.
+/// What the variables `shell` and `touched` hold.
 fn print_footprint(out: &mut impl Write, footprint: &Footprint) -> io::Result<()> {
     let Footprint { script, hosts, controls, .. } = footprint;
     for command in &script.commands {

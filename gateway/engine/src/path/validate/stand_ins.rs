@@ -1,7 +1,6 @@
 //! Keeps the gateway's stand-ins from coming back as a user's data. Nothing is ever put back in
 //! their place: that would hand a secret to whichever tool a model chose.
 
-use serde_json::Value;
 use toolgate_core::cpu_bound;
 use toolgate_policy::{ClientTool, Effect, only_looks};
 use toolgate_wire::stand_in;
@@ -24,15 +23,10 @@ pub fn refuse(call: &Call<'_>, resolved: &Resolved, json: Option<&str>) -> Resul
         return Ok(());
     }
     let is_shell = tool.client_tool() == Some(ClientTool::Shell);
-    let would_save = |json| stand_in::is_in(json) && !(is_shell && is_search(json));
+    // An agent may well search its files for a stand-in.
+    let would_save = |json| stand_in::is_in(json) && !(is_shell && only_looks(json));
     if json.is_some_and(|json| cpu_bound(json.len(), || would_save(json))) {
         return Err(invalid(ADVICE));
     }
     Ok(())
-}
-
-/// An agent may well search its files for a stand-in.
-fn is_search(json: &str) -> bool {
-    let arguments: Value = json.parse().unwrap_or_default();
-    arguments.get("command").and_then(Value::as_str).is_some_and(only_looks)
 }
