@@ -15,6 +15,7 @@ use toolgate_policy::Labels;
 
 use crate::approvals::{NewRuling, PageStart};
 use crate::artifacts::NewArtifact;
+use crate::auth_records::{AuthQuery, AuthRow, WriteIf};
 use crate::client_calls::{AnnouncedCall, OpenCallQuery};
 use crate::error::Result;
 use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
@@ -27,13 +28,22 @@ use crate::{
 };
 
 /// The tables whose rows a sweep removes by their column `expires_at`.
-pub const EXPIRING_TABLES: [&str; 6] =
-    ["announcements", "approvals", "checkpoints", "counters", "intakes", "labels"];
+pub const EXPIRING_TABLES: [&str; 7] =
+    ["announcements", "approvals", "auth_records", "checkpoints", "counters", "intakes", "labels"];
 
 /// A database, and its own upkeep.
 #[async_trait]
 pub trait Backend:
-    Admissions + ApprovalStore + ClientCalls + Controls + Intakes + Runs + Artifacts + Send + Sync
+    Admissions
+    + ApprovalStore
+    + AuthRows
+    + ClientCalls
+    + Controls
+    + Intakes
+    + Runs
+    + Artifacts
+    + Send
+    + Sync
 {
     fn ledger(&self) -> Arc<dyn LedgerQueries>;
 
@@ -90,6 +100,24 @@ pub trait ApprovalStore {
     -> Result<Result<Approval, RulingRefusal>>;
 
     async fn use_up_rejection(&self, id: &str) -> Result<()>;
+}
+
+/// Sessions, consents, logins and the like. A row that has expired counts as absent, and changes
+/// are on disk on return.
+#[async_trait]
+pub trait AuthRows {
+    async fn auth_row(&self, kind: &str, id: &str) -> Result<Option<AuthRow>>;
+
+    /// One page.
+    async fn auth_rows(&self, query: AuthQuery) -> Result<Vec<AuthRow>>;
+
+    /// Says whether the `condition` held.
+    async fn write_auth_row(&self, row: AuthRow, condition: WriteIf) -> Result<bool>;
+
+    async fn take_auth_row(&self, kind: &str, id: &str) -> Result<Option<AuthRow>>;
+
+    /// Returns the kind of each row that it removed.
+    async fn remove_auth_rows_of(&self, principal: &str) -> Result<Vec<String>>;
 }
 
 /// What joins the hook events of one call.

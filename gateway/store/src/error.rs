@@ -45,6 +45,18 @@ pub enum StoreError {
     InUse(PathBuf),
     #[error("{} is damaged; delete it, which ends all client sessions", .0.display())]
     DamagedKey(PathBuf),
+    #[error(
+        "{} is damaged; restore it, or delete it and log in to each upstream again",
+        .0.display()
+    )]
+    DamagedEncryptionKey(PathBuf),
+    #[error(
+        "it is encrypted with the key {0}, which this gateway lacks; \
+         add that key to `encryption_key` in `[store]`"
+    )]
+    UnknownKey(String),
+    #[error("encryption failed")]
+    Encryption,
     #[error("`{key}` of `[store]` cannot be used: {why}")]
     Setting { key: &'static str, why: String },
 

@@ -73,6 +73,10 @@ impl StateFolder {
         self.root.join("seal.key")
     }
 
+    fn encryption_key_file(&self) -> PathBuf {
+        self.root.join("encryption.key")
+    }
+
     fn admin_token_file(&self) -> PathBuf {
         self.root.join("admin.token")
     }
@@ -100,6 +104,23 @@ impl StateFolder {
         let path = self.key_file();
         let digits = self.read_or_make_secret(&path, KEY_FORMAT)?;
         decode(&digits).ok_or(StoreError::DamagedKey(path))
+    }
+
+    /// The secret that credentials are encrypted with by default. It is made when it is first
+    /// wanted.
+    pub fn encryption_key(&self) -> Result<Key> {
+        let path = self.encryption_key_file();
+        let digits = self.read_or_make_secret(&path, KEY_FORMAT);
+        let key = match digits {
+            Err(StoreError::DamagedKey(_)) => None,
+            digits => decode(&digits?),
+        };
+        key.ok_or(StoreError::DamagedEncryptionKey(path))
+    }
+
+    pub fn has_encryption_key(&self) -> Result<bool> {
+        let path = self.encryption_key_file();
+        path.try_exists().map_err(StoreError::at(&path))
     }
 
     /// The admin token, which is made when it is first wanted.

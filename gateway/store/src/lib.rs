@@ -7,7 +7,8 @@
 //!
 //! ```text
 //! ledger.db      SQLite: the ledger, open calls, doubts, idempotency keys, runs, ended sessions
-//! governance.db  SQLite: approvals, counters, labels, intakes, suspensions, reviews, checkpoints
+//! governance.db  SQLite: approvals, counters, labels, intakes, suspensions, reviews, checkpoints,
+//!                and the records of signing in: sessions, consents, accounts
 //! artifacts/     whole results, whose owners and lifetimes are in governance.db
 //! seal.key       signs the ids of sessions and tasks, and keys the guard's fingerprints
 //! admin.token    opens the admin API
@@ -19,7 +20,7 @@
 //! undo/          the earlier contents of files that calls have changed
 //! undo.id        tells this folder's calls from another machine's, in a shared ledger
 //! previews/      the diffs of requests for approval
-//! tokens/        logins to upstreams, which the OAuth crate keeps
+//! encryption.key encrypts the credentials in the database, unless `[store]` names a key
 //! ```
 //!
 //! PostgreSQL, if one is configured, takes the place of the first six. Redis, if one is configured,
@@ -41,6 +42,7 @@ mod accept;
 mod admission;
 mod approvals;
 mod artifacts;
+mod auth_records;
 mod backend;
 mod blocking;
 mod certificates;
@@ -49,6 +51,7 @@ mod client_calls;
 mod clock;
 mod console;
 mod counters;
+mod encryption;
 mod error;
 mod faults;
 pub mod files;
@@ -76,6 +79,7 @@ pub use self::approvals::{
     RulingRefusal,
 };
 pub use self::artifacts::{Artifact, StoredArtifact};
+pub use self::auth_records::{AuthRecord, Listed, Records, Reencrypted, Stored};
 pub use self::checkpoints::Checkpoint;
 pub use self::console::{Announcement, ConsoleToken};
 pub use self::counters::Charge;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use toolgate_config::{Gateway, Stores};
 
 use crate::blocking::blocking;
+use crate::encryption::Keyring;
 use crate::error::Result;
 use crate::faults::Faults;
 use crate::folder::StateFolder;
@@ -20,20 +21,22 @@ impl Store {
     pub async fn open(gateway: &Gateway) -> Result<Self> {
         let folder = StateFolder::new(&gateway.state);
         let limits = SharedLimits::named_in(&gateway.stores).await?;
+        let keys = Keyring::new(&gateway.stores.encryption_keys, folder.clone())?;
         match Server::named_in(&gateway.stores).await? {
-            Some(server) => Self::in_postgres(server, folder, limits).await,
-            None => blocking(|| Self::in_sqlite(folder, limits)).await,
+            Some(server) => Self::in_postgres(server, folder, keys, limits).await,
+            None => blocking(|| Self::in_sqlite(folder, keys, limits)).await,
         }
     }
 
     /// Opens the store in this folder alone, whatever any configuration says.
     pub async fn open_folder(path: &Path) -> Result<Self> {
         let folder = StateFolder::new(path);
-        blocking(|| Self::in_sqlite(folder, None)).await
+        let keys = Keyring::new(&[], folder.clone())?;
+        blocking(|| Self::in_sqlite(folder, keys, None)).await
     }
 
     /// Blocks.
-    fn in_sqlite(folder: StateFolder, limits: Option<SharedLimits>) -> Result<Self> {
+    fn in_sqlite(folder: StateFolder, keys: Keyring, limits: Option<SharedLimits>) -> Result<Self> {
         folder.create()?;
         let (backend, journal) = Sqlite::open(&folder)?;
         let faults = Faults::default();
@@ -42,6 +45,7 @@ impl Store {
             // A folder that has the key counts as used, so it is made after the databases.
             seal: Seal::new(folder.seal_key()?),
             ledger: Ledger::on_thread(journal, faults.clone())?,
+            keys,
             limits,
             replicas: None,
             folder,
@@ -53,6 +57,7 @@ impl Store {
     async fn in_postgres(
         server: Server,
         folder: StateFolder,
+        keys: Keyring,
         limits: Option<SharedLimits>,
     ) -> Result<Self> {
         folder.in_background(StateFolder::create).await?;
@@ -73,6 +78,7 @@ impl Store {
             replicas: Some(backend.replicas()),
             backend: Box::new(backend),
             ledger: Ledger::on_runtime(journal, faults.clone()),
+            keys,
             limits,
             folder,
             faults,

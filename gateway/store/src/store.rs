@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::backend::Backend;
+use crate::encryption::Keyring;
 use crate::error::Result;
 use crate::faults::{Faults, StoreOperation};
 use crate::folder::StateFolder;
@@ -21,6 +22,7 @@ pub(crate) struct Inner {
     pub backend: Box<dyn Backend>,
     pub ledger: Ledger,
     pub seal: Seal,
+    pub keys: Keyring,
     pub limits: Option<SharedLimits>,
     pub replicas: Option<Replicas>,
     pub folder: StateFolder,

@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use http::Uri;
 use percent_encoding::percent_decode_str;
+use serde_json::Value;
 use toolgate_core::url_password;
 
-use crate::reader::types::{Time, Word};
-use crate::reader::{Key, Keys, defaults, keys};
+use crate::reader::types::{NonEmptyList, Time, Word, string_schema};
+use crate::reader::{Field, Key, Keys, ValueType, defaults, keys};
+
+const MIN_KEY_CHARS: usize = 32;
 
 keys! {
     /// Where replicas keep what they share. Without it, all is in the state folder.
@@ -26,6 +29,9 @@ keys! {
         limits_fail_open: bool = false,
         /// The URL at which other replicas reach this one.
         advertise: Uri,
+        /// Encrypts the credentials in the store: 32 or more random characters. Of several, the
+        /// first encrypts and all decrypt.
+        encryption_key: NonEmptyList<EncryptionKey>,
     }
 }
 
@@ -41,6 +47,8 @@ pub struct Stores {
     pub limits_fail_open: bool,
     /// Where other replicas reach this one.
     pub advertise: Option<Uri>,
+    /// The first encrypts, and all decrypt. Without any, the state folder has a key.
+    pub encryption_keys: Vec<String>,
     /// False if `postgres` is given and could not be read. The state folder must then not be used
     /// in the database's place.
     pub is_known: bool,
@@ -76,9 +84,31 @@ impl Stores {
                 Some(fails_open)
             }),
             advertise: keys.advertise.read(),
+            encryption_keys: keys.encryption_key.read().unwrap_or_default(),
         };
         keys.check_keys();
         stores
+    }
+}
+
+/// A secret that is long enough to derive a key from.
+pub struct EncryptionKey;
+
+impl ValueType<'_> for EncryptionKey {
+    type Value = String;
+
+    fn read(field: Field<'_>) -> Option<String> {
+        let key = field.word()?;
+        field.reader.keep_secret(&key);
+        if key.chars().count() < MIN_KEY_CHARS {
+            let problem = format!("is shorter than {MIN_KEY_CHARS} characters");
+            return field.reject(&problem, "make one with `openssl rand -hex 32`");
+        }
+        Some(key)
+    }
+
+    fn schema() -> Value {
+        string_schema()
     }
 }
 

@@ -5,11 +5,12 @@ use super::locks::AdvisoryLock;
 use crate::error::{Result, StoreError};
 
 /// Replicas of the release before go on running through a rolling upgrade, so a step may only add.
-const STEPS: [&str; 4] = [
+const STEPS: [&str; 5] = [
     include_str!("schema.sql"),
     include_str!("revocations.sql"),
     include_str!("intakes.sql"),
     include_str!("announcements.sql"),
+    include_str!("auth_records.sql"),
 ];
 
 pub async fn is_set_up(connection: &Connection) -> Result<bool> {

@@ -7,6 +7,7 @@ mod address;
 mod admissions;
 mod approvals;
 mod artifacts;
+mod auth_records;
 mod client_calls;
 mod connection;
 mod controls;

@@ -28,6 +28,8 @@ const GOVERNANCE_TABLES: [&str; 6] =
 const WITH_REVOCATIONS: i64 = 3;
 /// The version that added `intakes`.
 const WITH_INTAKES: i64 = 4;
+/// The version that added `auth_records`.
+const WITH_AUTH_RECORDS: i64 = 6;
 
 /// A folder whose ledger has been verified, and which no process can join until this is dropped.
 pub struct Export {
@@ -90,6 +92,9 @@ impl Export {
         }
         if *version >= WITH_INTAKES {
             send_table(db, "intakes", sender, unchanged)?;
+        }
+        if *version >= WITH_AUTH_RECORDS {
+            send_table(db, "auth_records", sender, unchanged)?;
         }
         send_table(db, "artifacts", sender, |row| self.with_contents(row))
     }

@@ -35,6 +35,7 @@ pub const GOVERNANCE: Format = Format {
         include_str!("governance/revocations.sql"),
         include_str!("governance/intakes.sql"),
         include_str!("governance/announcements.sql"),
+        include_str!("governance/auth_records.sql"),
     ],
 };
 

@@ -10,6 +10,7 @@ mod accept;
 mod admissions;
 mod approvals;
 mod artifacts;
+mod auth_records;
 mod client_calls;
 mod controls;
 mod export;
