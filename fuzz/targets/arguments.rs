@@ -60,6 +60,7 @@ static GATEWAY: LazyLock<(Runtime, Arc<Engine>, TempDir)> = LazyLock::new(|| {
             own.mcp()?.clone(),
             own.start_timeout,
             Default::default(),
+            Default::default(),
         )) as _)
     };
     let engine = runtime

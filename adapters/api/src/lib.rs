@@ -194,6 +194,8 @@ pub enum ErrorKind {
     Busy,
     /// It is there, and will not take this request.
     Rejected,
+    /// The caller has no account of their own that the upstream takes. Connecting one would help.
+    NotConnected,
     /// It turned the request away unread, because the connection is out of date.
     Stale,
     /// The arguments fit their schema, and still cannot be sent. The message is a sentence.

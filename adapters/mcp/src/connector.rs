@@ -11,7 +11,7 @@ use std::time::Duration;
 use toolgate_adapter::{Delegation, ErrorKind, UpstreamError};
 use toolgate_config::{Mcp, McpTransport};
 use toolgate_core::Secrets;
-use toolgate_oauth::Authorizer;
+use toolgate_oauth::{Accounts, Authorizer};
 use toolgate_wire::{ClientCapabilities, Era, Version};
 
 use crate::connection::McpConnection;
@@ -29,6 +29,7 @@ pub struct Connector {
     settings: Mcp,
     start_timeout: Duration,
     secrets: Secrets,
+    accounts: Accounts,
     authorizer: Option<Arc<Authorizer>>,
     roots: Arc<KnownRoots>,
     /// Some older servers exit when their first message is not `initialize`.
@@ -44,6 +45,7 @@ impl Connector {
         mut settings: Mcp,
         start_timeout: Duration,
         secrets: Secrets,
+        accounts: Accounts,
         delegation: Option<Arc<Delegation>>,
     ) -> Self {
         match (&mut settings.endpoint, &delegation) {
@@ -55,7 +57,7 @@ impl Connector {
         }
         let authorizer = match (&settings.endpoint, &settings.oauth) {
             (McpTransport::Http(endpoint), Some(oauth)) => {
-                Authorizer::new(namespace, endpoint, Arc::clone(oauth), delegation).ok()
+                Authorizer::new(&accounts, namespace, endpoint, Arc::clone(oauth), delegation).ok()
             }
             _ => None,
         };
@@ -65,6 +67,7 @@ impl Connector {
             settings,
             start_timeout,
             secrets,
+            accounts,
             authorizer,
             exits_on_probe: AtomicBool::new(false),
             second_session_ends_first: AtomicBool::new(false),
@@ -73,8 +76,9 @@ impl Connector {
 
     /// A connector for the same server, in one principal's name.
     pub fn delegated(&self, to: Arc<Delegation>) -> Self {
-        let Self { namespace, settings, start_timeout, secrets, .. } = self;
-        Self::new(namespace, settings.clone(), *start_timeout, secrets.clone(), Some(to))
+        let Self { namespace, settings, start_timeout, secrets, accounts, .. } = self;
+        let settings = settings.clone();
+        Self::new(namespace, settings, *start_timeout, secrets.clone(), accounts.clone(), Some(to))
     }
 
     pub async fn connect(&self) -> Result<McpConnection, UpstreamError> {

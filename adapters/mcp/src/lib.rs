@@ -27,13 +27,20 @@ use sessions::Sessions;
 use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError, async_trait};
 use toolgate_config::Mcp;
 use toolgate_core::Secrets;
+use toolgate_oauth::Accounts;
 use transport::Transport;
 
 pub struct McpAdapter(Arc<Connector>);
 
 impl McpAdapter {
-    pub fn new(namespace: &str, settings: Mcp, start_timeout: Duration, secrets: Secrets) -> Self {
-        Self(Arc::new(Connector::new(namespace, settings, start_timeout, secrets, None)))
+    pub fn new(
+        namespace: &str,
+        settings: Mcp,
+        start_timeout: Duration,
+        secrets: Secrets,
+        accounts: Accounts,
+    ) -> Self {
+        Self(Arc::new(Connector::new(namespace, settings, start_timeout, secrets, accounts, None)))
     }
 }
 

@@ -103,7 +103,7 @@ impl OpenApiConnection {
             client: HttpClient::new(settings.api.ca_file.clone()),
             cookies: CookieJars::default(),
             tokens: ClientTokens::new(settings.api.ca_file.clone()),
-            exchanges: Exchanges::new(),
+            exchanges: Exchanges::new(&settings.namespace, settings.accounts.clone()),
             last_listing: Mutex::default(),
             seen: Mutex::default(),
             settings,
@@ -184,7 +184,7 @@ impl Connection for OpenApiConnection {
     }
 
     async fn list(&self) -> Result<Offer, UpstreamError> {
-        let OpenApiAdapter { api, start_timeout, secrets } = &self.settings;
+        let OpenApiAdapter { api, start_timeout, secrets, .. } = &self.settings;
         let seen = self.file_version().await;
         *self.seen.lock() = seen;
         let converted = timeout(*start_timeout, with_source(api, &self.client, convert)).await;

@@ -24,17 +24,26 @@ use description::DocumentSource;
 use toolgate_adapter::{Adapter, Connection, Offer, UpstreamError, async_trait};
 use toolgate_config::{OpenApi, Spec};
 use toolgate_core::Secrets;
+use toolgate_oauth::Accounts;
 
 #[derive(Clone)]
 pub struct OpenApiAdapter {
+    namespace: String,
     api: Arc<OpenApi>,
     start_timeout: Duration,
     secrets: Secrets,
+    accounts: Accounts,
 }
 
 impl OpenApiAdapter {
-    pub fn new(api: Arc<OpenApi>, start_timeout: Duration, secrets: Secrets) -> Self {
-        Self { api, start_timeout, secrets }
+    pub fn new(
+        namespace: &str,
+        api: Arc<OpenApi>,
+        start_timeout: Duration,
+        secrets: Secrets,
+        accounts: Accounts,
+    ) -> Self {
+        Self { namespace: namespace.to_owned(), api, start_timeout, secrets, accounts }
     }
 }
 

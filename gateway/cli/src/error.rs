@@ -58,6 +58,8 @@ pub enum Error {
     NotEdited { file: std::path::PathBuf, cause: String },
     #[error("cannot use {}: {cause}", .file.display())]
     Unreadable { file: std::path::PathBuf, cause: String },
+    #[error(transparent)]
+    Account(#[from] toolgate_oauth::AccountError),
     #[error("cannot log in to `{namespace}`: {cause}")]
     NotLoggedIn { namespace: String, cause: String },
     #[error("`{name}` was not added: {cause}")]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{AdapterFactory, Engine};
+use toolgate_oauth::Accounts;
 use toolgate_store::{Store, StoreError};
 
 use crate::adapters;
@@ -39,13 +40,46 @@ pub fn with_engine<T>(
     work: impl AsyncFnOnce(&Arc<Engine>, &Store, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let secrets = config.secrets.clone();
-    let adapter_for: AdapterFactory = Box::new(move |namespace: &Namespace| {
-        let adapter = adapters::for_namespace(namespace, &secrets).ok()?;
-        wanted(namespace).then_some(adapter)
-    });
-    with_adapters(config, adapter_for, async |engine, store, signals| {
-        record_inventory(config)?;
-        work(engine, store, signals).await
+    run(async |signals| {
+        let store = Store::open(&config.gateway).await?;
+        let accounts = Accounts::new(store.clone(), &config.gateway);
+        if let Err(error) = accounts.take_over_files(config).await {
+            tracing::warn!("the logins of an earlier release stay files for now: {error}");
+        }
+        let of_adapters = accounts.clone();
+        let adapter_for: AdapterFactory = Box::new(move |namespace: &Namespace| {
+            let adapter = adapters::for_namespace(namespace, &secrets, &of_adapters).ok()?;
+            wanted(namespace).then_some(adapter)
+        });
+        let engine = Engine::start(Arc::clone(config), store.clone(), adapter_for)?;
+        let outcome = match record_inventory(config) {
+            Ok(()) => work(&engine, &store, signals).await,
+            Err(error) => Err(error),
+        };
+        accounts.finish_refreshes().await;
+        engine.close().await?;
+        outcome
+    })
+}
+
+/// Runs `work`, which asks these `namespaces` for their tools, with the accounts that they may
+/// need. It creates no store, and opens none for namespaces that take no account.
+pub fn with_accounts<'a, T>(
+    config: &Config,
+    mut namespaces: impl Iterator<Item = &'a Arc<Namespace>>,
+    work: impl AsyncFnOnce(&Accounts, Signals) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let takes_account =
+        namespaces.any(|namespace| namespace.mcp().is_some_and(|mcp| mcp.oauth.is_some()));
+    run(async |mut signals| {
+        let accounts = if takes_account && config.gateway.is_state_known {
+            signals.or_interrupted(Accounts::open_if_any(&config.gateway)).await?
+        } else {
+            Accounts::default()
+        };
+        let outcome = work(&accounts, signals).await;
+        accounts.close().await?;
+        outcome
     })
 }
 

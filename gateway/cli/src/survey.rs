@@ -13,12 +13,12 @@ use crate::{adapters, process};
 
 /// Starts the `wanted` namespaces all at once, except blocked ones.
 pub fn survey(config: &Config, wanted: impl Fn(&Namespace) -> bool) -> Result<Survey<'_>, Error> {
-    process::run(async |mut signals| {
+    let mut namespaces = Vec::from_iter(&config.namespaces);
+    namespaces.retain(|namespace| may_start(namespace) && wanted(namespace));
+    process::with_accounts(config, namespaces.iter().copied(), async |accounts, mut signals| {
         let mut running = Vec::new();
-        for namespace in
-            config.namespaces.iter().filter(|namespace| may_start(namespace) && wanted(namespace))
-        {
-            let adapter = adapters::for_namespace(namespace, &config.secrets);
+        for &namespace in &namespaces {
+            let adapter = adapters::for_namespace(namespace, &config.secrets, accounts);
             let adapter = adapter.map_err(UpstreamError::unavailable);
             running.push((&**namespace, tokio::spawn(list(adapter, Arc::clone(namespace)))));
         }

@@ -76,7 +76,7 @@ pub use namespace::resilience::{BreakerSettings, Canary};
 pub use namespace::tools::{ToolRule, ToolSettings};
 pub use namespace::upstream::UpstreamSource;
 pub use namespace::{ArgumentMode, Namespace, OnDrift};
-pub use oauth::{GrantType, OAuth};
+pub use oauth::{GrantType, OAuth, RedirectHost, ResourceIndicator};
 pub use parser::parse;
 pub use pattern::NamePattern;
 pub use policies::{EarlierExchange, Policies, PolicyOrigin, PolicyTest};

@@ -6,13 +6,17 @@ use std::sync::Arc;
 use http::HeaderMap;
 use toolgate_adapter::{Delegation, UpstreamError};
 use toolgate_config::{HttpEndpoint, OAuth, OpenApi};
-use toolgate_oauth::{Authorizer, Token};
+use toolgate_oauth::{Accounts, Authorizer, Token};
 use url::Url;
 
 const MAX_PRINCIPALS: u64 = 10_000;
 
 /// A cache of exchangers, by service and principal.
-pub struct Exchanges(moka::sync::Cache<String, Exchanger>);
+pub struct Exchanges {
+    namespace: String,
+    accounts: Accounts,
+    exchangers: moka::sync::Cache<String, Exchanger>,
+}
 
 /// Exchanges the tokens of one principal.
 #[derive(Clone)]
@@ -29,8 +33,9 @@ pub struct ExchangedToken {
 }
 
 impl Exchanges {
-    pub fn new() -> Self {
-        Self(moka::sync::Cache::new(MAX_PRINCIPALS))
+    pub fn new(namespace: &str, accounts: Accounts) -> Self {
+        let exchangers = moka::sync::Cache::new(MAX_PRINCIPALS);
+        Self { namespace: namespace.to_owned(), accounts, exchangers }
     }
 
     pub async fn token(
@@ -41,21 +46,21 @@ impl Exchanges {
         caller: &Delegation,
     ) -> Result<ExchangedToken, UpstreamError> {
         let key = format!("{base} {}", caller.principal);
-        let exchanger = self.0.try_get_with(key, || Exchanger::new(api, settings, base, caller));
+        let exchanger =
+            self.exchangers.try_get_with(key, || self.exchanger(api, settings, base, caller));
         let Exchanger { delegation, authorizer } = exchanger.map_err(Arc::unwrap_or_clone)?;
         let subject = caller.subject.lock().clone();
         *delegation.subject.lock() = subject;
         Ok(ExchangedToken { token: authorizer.token().await?, authorizer })
     }
-}
 
-impl Exchanger {
-    fn new(
+    fn exchanger(
+        &self,
         api: &OpenApi,
         settings: &Arc<OAuth>,
         base: &Url,
         caller: &Delegation,
-    ) -> Result<Self, UpstreamError> {
+    ) -> Result<Exchanger, UpstreamError> {
         let delegation = Arc::new(Delegation {
             principal: caller.principal.clone(),
             headers: HeaderMap::new(),
@@ -66,8 +71,13 @@ impl Exchanger {
         let url = url.map_err(|_| UpstreamError::unavailable("its URL cannot be used"))?;
         let endpoint =
             HttpEndpoint { url, headers: HeaderMap::new(), ca_file: api.ca_file.clone() };
-        let authorizer =
-            Authorizer::new("", &endpoint, Arc::clone(settings), Some(Arc::clone(&delegation)))?;
-        Ok(Self { delegation, authorizer })
+        let authorizer = Authorizer::new(
+            &self.accounts,
+            &self.namespace,
+            &endpoint,
+            Arc::clone(settings),
+            Some(Arc::clone(&delegation)),
+        )?;
+        Ok(Exchanger { delegation, authorizer })
     }
 }

@@ -4,10 +4,9 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolgate_adapter::{Delegation, UpstreamError};
+use toolgate_adapter::UpstreamError;
 use toolgate_config::{Config, GrantType, HttpEndpoint, Mcp, McpTransport, OAuth, UpstreamSource};
-use toolgate_core::Event;
-use toolgate_oauth::{Authorizer, Login};
+use toolgate_oauth::{Accounts, Login, OAuthUpstream};
 use toolgate_wire::text::printable;
 
 use super::{CommandResult, Verdict};
@@ -43,30 +42,18 @@ pub fn login(config: &Config, args: &LoginArgs) -> CommandResult {
         namespace: name.clone(),
         cause: config.secrets.redact(&cause.message).into_owned(),
     };
-    let delegation = args.principal.clone().map(|principal| {
-        Arc::new(Delegation {
-            principal,
-            headers: Default::default(),
-            env: Vec::new(),
-            subject: Default::default(),
-        })
-    });
-    let authorizer =
-        Authorizer::new(name, endpoint, Arc::clone(oauth), delegation).map_err(failed)?;
+    let principal = args.principal.as_deref();
+    let upstream = OAuthUpstream::new(name, endpoint, Arc::clone(oauth)).map_err(failed)?;
     let outcome = with_store_interruptible(config, async |store| {
         let mut signals = Signals::new().map_err(Error::Process)?;
-        let detail = serde_json::json!({ "namespace": name, "principal": args.principal });
+        let accounts = Accounts::new(store.clone(), &config.gateway);
         if args.forget {
-            let was_there = toolgate_oauth::forget(&authorizer).await.map_err(failed)?;
-            tokio::time::sleep(toolgate_oauth::FORGET_DELAY).await;
-            if !was_there {
+            if accounts.disconnect(name, principal, Some(&upstream)).await?.is_none() {
                 return Err(Error::NotFound(format!("nobody is logged in to `{name}`")));
             }
-            store.append_event(Event::now("logged_out", detail));
             return Ok("The login is deleted");
         }
-        signals.or_interrupted(authorize(authorizer, endpoint, args)).await?.map_err(failed)?;
-        store.append_event(Event::now("logged_in", detail));
+        signals.or_interrupted(authorize(&accounts, upstream, args)).await?.map_err(failed)?;
         Ok("Logged in")
     })?;
     writeln!(io::stdout(), "{name}: {outcome}.")?;
@@ -105,11 +92,11 @@ fn settings<'a>(
 }
 
 async fn authorize(
-    authorizer: Arc<Authorizer>,
-    endpoint: &HttpEndpoint,
+    accounts: &Accounts,
+    upstream: OAuthUpstream,
     args: &LoginArgs,
 ) -> Result<(), UpstreamError> {
-    let login = Login::begin(authorizer, endpoint).await?;
+    let login = Login::begin(accounts, upstream, args.principal.as_deref()).await?;
     let scopes = if login.scopes.is_empty() {
         String::new()
     } else {
@@ -137,5 +124,5 @@ async fn authorize(
         Ok(address) = pasted => address,
         () = tokio::time::sleep(LOGIN_TIMEOUT) => return Err(UpstreamError::unavailable(TIMED_OUT)),
     };
-    login.finish(&address).await
+    login.finish(&address).await.map(drop)
 }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use serde_json::json;
 use toolgate_catalog::{LockFile, lint_policy};
 use toolgate_config::{Config, McpTransport, Purpose, SEPARATOR};
-use toolgate_oauth::Authorizer;
+use toolgate_oauth::{Accounts, OAuthUpstream};
 use toolgate_ops::removal::{self, Remains};
 
 use super::disconnect::{connected_files, restore};
@@ -50,7 +50,7 @@ pub fn remove(config: &Config, args: &RemoveArgs) -> CommandResult {
             && !restored_files.iter().any(|file| file.text().contains(secret))
     };
     let Remains { copy, secrets } = with_store(config, async |store| {
-        forget_login(config, name).await?;
+        forget_login(config, store, name).await?;
         Ok(removal::remove(config, store, name, &args.operator.identity(), is_newer)?)
     })?;
     for file in secrets {
@@ -74,20 +74,19 @@ pub fn remove(config: &Config, args: &RemoveArgs) -> CommandResult {
     Ok(Verdict::Good)
 }
 
-async fn forget_login(config: &Config, name: &str) -> Result<(), Error> {
+async fn forget_login(
+    config: &Config,
+    store: &toolgate_store::Store,
+    name: &str,
+) -> Result<(), Error> {
     let Some(mcp) = config.namespace(name).and_then(|namespace| namespace.mcp()) else {
         return Ok(());
     };
     let (McpTransport::Http(endpoint), Some(oauth)) = (&mcp.endpoint, &mcp.oauth) else {
         return Ok(());
     };
-    // Settings that make no authorizer cannot have made a login.
-    if let Ok(authorizer) = Authorizer::new(name, endpoint, Arc::clone(oauth), None) {
-        toolgate_oauth::forget(&authorizer).await.map_err(|cause| Error::NotEdited {
-            file: oauth.folder.clone(),
-            cause: cause.message,
-        })?;
-    }
+    let upstream = OAuthUpstream::new(name, endpoint, Arc::clone(oauth)).ok();
+    Accounts::new(store.clone(), &config.gateway).disconnect(name, None, upstream.as_ref()).await?;
     Ok(())
 }
 

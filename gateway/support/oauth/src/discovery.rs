@@ -22,6 +22,7 @@ pub struct IssuerMetadata {
     pub issuer: String,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: Option<String>,
+    pub revocation_endpoint: Option<String>,
     pub registration_endpoint: Option<String>,
     pub jwks_uri: Option<String>,
     pub scopes_supported: Option<Vec<String>>,
@@ -106,6 +107,31 @@ pub async fn resource(
 }
 
 pub async fn issuer(fetcher: &Fetcher, name: &str) -> Result<IssuerMetadata, UpstreamError> {
+    let found = metadata_at(fetcher, name).await?;
+    if is_same_issuer(name, &found.issuer) {
+        return Ok(found);
+    }
+    // Entra's metadata for all tenants has a placeholder where each tenant's has its id.
+    let advice = if found.issuer.contains("{tenantid}") {
+        "set `issuer` to that, with your tenant's id in place of {tenantid}"
+    } else {
+        "if that is right, set `issuer` to it"
+    };
+    Err(rejected(format!(
+        "the metadata of {} names another issuer, {}; {advice}",
+        quoted(name),
+        quoted(&found.issuer)
+    )))
+}
+
+/// Libraries differ in whether they write a slash after a bare host.
+pub fn is_same_issuer(name: &str, other: &str) -> bool {
+    let is_bare_host = Url::parse(name).is_ok_and(|url| url.path() == "/");
+    name == other || (is_bare_host && name.trim_end_matches('/') == other.trim_end_matches('/'))
+}
+
+/// The metadata that is published for `name`, whichever issuer it says that it is of.
+pub async fn metadata_at(fetcher: &Fetcher, name: &str) -> Result<IssuerMetadata, UpstreamError> {
     let url = parse("issuer", Some(name))?;
     let path = url.path().trim_end_matches('/');
     let mut places = vec![
@@ -116,18 +142,7 @@ pub async fn issuer(fetcher: &Fetcher, name: &str) -> Result<IssuerMetadata, Ups
     places.dedup();
     let document =
         fetcher.first(Vec::from_iter(places.iter().map(|place| at(&url, place)))).await?;
-    let found: IssuerMetadata = document
+    document
         .and_then(|document| serde_json::from_value(document).ok())
-        .ok_or_else(|| rejected(format!("{} publishes no usable OAuth metadata", quoted(name))))?;
-    // Libraries differ in whether they write a slash after a bare host.
-    let is_same_host =
-        path.is_empty() && found.issuer.trim_end_matches('/') == name.trim_end_matches('/');
-    if found.issuer != name && !is_same_host {
-        return Err(rejected(format!(
-            "the metadata of {} names another issuer, {}",
-            quoted(name),
-            quoted(&found.issuer)
-        )));
-    }
-    Ok(found)
+        .ok_or_else(|| rejected(format!("{} publishes no usable OAuth metadata", quoted(name))))
 }

@@ -19,17 +19,20 @@ use oauth2::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolgate_adapter::UpstreamError;
+use toolgate_adapter::{ErrorKind, UpstreamError};
 use toolgate_core::Secrets;
 use toolgate_http::OutgoingRequest;
-use url::{Url, form_urlencoded};
+use url::Url;
+use url::form_urlencoded::{self, byte_serialize};
 
 use crate::discovery::{IssuerMetadata, lists};
 use crate::fetch::{Fetcher, JsonResponse};
-use crate::{quoted, rejected};
+use crate::{providers, quoted, rejected};
 
-const SECRET_FIELDS: [&str; 4] = ["refresh_token", "subject_token", "code", "code_verifier"];
+const SECRET_FIELDS: [&str; 5] =
+    ["refresh_token", "subject_token", "assertion", "code", "code_verifier"];
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const MAX_LIFETIME: Duration = Duration::from_secs(366 * 24 * 3600);
 
@@ -71,6 +74,11 @@ pub enum TokenRequest<'a> {
         scope: &'a str,
         subject: &'a str,
     },
+    /// Microsoft Entra's form of an exchange.
+    OnBehalfOf {
+        scope: &'a str,
+        subject: &'a str,
+    },
 }
 
 /// Whom a token is to be for.
@@ -80,6 +88,12 @@ pub enum TokenAudience<'a> {
     Resource(&'a str),
     Audience(&'a str),
     Unstated,
+}
+
+impl<'a> TokenAudience<'a> {
+    pub fn of_resource(resource: Option<&'a str>) -> Self {
+        resource.map_or(Self::Unstated, Self::Resource)
+    }
 }
 
 pub struct IssuedToken {
@@ -107,16 +121,32 @@ impl From<UpstreamError> for TokenError {
 impl TokenError {
     /// The error as a call that needed the token reports it.
     pub fn for_call(self) -> UpstreamError {
-        let message = format!("no access token could be had: {}", self.cause);
+        let advice = providers::advice_for(&self.cause.message);
+        let message = format!("no access token could be had: {}{advice}", self.cause);
         UpstreamError { message, ..self.cause }
     }
 
-    fn is_about_the_client(&self) -> bool {
-        self.code.as_deref() == Some("invalid_client")
+    /// The second code is GitHub's.
+    pub fn is_about_the_client(&self) -> bool {
+        matches!(self.code.as_deref(), Some("invalid_client" | "incorrect_client_credentials"))
+    }
+
+    /// Whether a refresh token will never work again. The other codes are GitHub's and Slack's.
+    pub fn ends_login(&self) -> bool {
+        let code = self.code.as_deref();
+        matches!(code, Some("invalid_grant" | "bad_refresh_token" | "invalid_refresh_token"))
+    }
+
+    /// Whether the provider has said no, as against being away or busy.
+    pub fn is_refusal(&self) -> bool {
+        let is_passing = |code| matches!(code, "temporarily_unavailable" | "server_error");
+        self.ends_login()
+            || (self.cause.kind == ErrorKind::Rejected
+                && self.code.as_deref().is_some_and(|code| !is_passing(code)))
     }
 
     /// Providers put a secret that they did not find under any error code.
-    fn may_be_about_authentication(&self) -> bool {
+    pub fn may_be_about_authentication(&self) -> bool {
         self.is_about_the_client()
             || matches!(self.status, Some(StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED))
     }
@@ -157,7 +187,9 @@ impl TokenEndpoint<'_> {
                 let token = RefreshToken::new(token.into());
                 client.exchange_refresh_token(&token).request_async(&transport).await
             }
-            TokenRequest::ClientCredentials { scope } | TokenRequest::Exchange { scope, .. } => {
+            TokenRequest::ClientCredentials { scope }
+            | TokenRequest::Exchange { scope, .. }
+            | TokenRequest::OnBehalfOf { scope, .. } => {
                 let request = client.exchange_client_credentials();
                 request.add_scope(Scope::new(scope.into())).request_async(&transport).await
             }
@@ -193,6 +225,35 @@ impl TokenEndpoint<'_> {
             }
             result => result,
         }
+    }
+
+    /// Revokes `token`, which is of this `kind`. The URL is that of a revocation endpoint, which
+    /// authenticates clients as the token endpoint does. The crate's own request takes only https.
+    pub async fn revoke(self, token: &str, kind: &str) -> Result<(), UpstreamError> {
+        let OAuthClient { id, secret, posts_secret } = self.client;
+        let mut fields = vec![("token", token), ("token_type_hint", kind)];
+        let mut secrets = Vec::from_iter(secret.iter().cloned().chain([token.to_owned()]));
+        let mut header = None;
+        match secret {
+            Some(secret) if !posts_secret => {
+                let encoded = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
+                let pair = format!("{}:{}", encoded(id), encoded(secret));
+                let basic = STANDARD.encode(portable(&pair));
+                header = Some(HeaderValue::try_from(format!("Basic {basic}")).map_err(rejected)?);
+                secrets.push(basic);
+            }
+            Some(secret) => fields.extend([("client_id", &**id), ("client_secret", secret)]),
+            // The Python SDK's server wants the field even of a client that has no secret.
+            None => fields.extend([("client_id", &**id), ("client_secret", "")]),
+        }
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let mut request = toolgate_http::post("application/x-www-form-urlencoded", portable(&form));
+        request.headers_mut().extend(header.map(|header| (AUTHORIZATION, header)));
+        let response = self.fetcher.send(self.url, request).await?;
+        if response.status.is_success() && response.text("error").is_none() {
+            return Ok(());
+        }
+        Err(refusal(self.url, &response, &Secrets::everywhere(secrets)))
     }
 }
 
@@ -252,6 +313,13 @@ impl TokenTransport<'_> {
                 .append_pair("subject_token", subject)
                 .append_pair("subject_token_type", ACCESS_TOKEN)
                 .append_pair("requested_token_type", ACCESS_TOKEN);
+        }
+        if let TokenRequest::OnBehalfOf { subject, .. } = self.request {
+            fields.retain(|(name, _)| name != "grant_type");
+            complete
+                .append_pair("grant_type", JWT_BEARER)
+                .append_pair("assertion", subject)
+                .append_pair("requested_token_use", "on_behalf_of");
         }
         match self.target {
             TokenAudience::Resource(resource) => fields.push(("resource".into(), resource.into())),

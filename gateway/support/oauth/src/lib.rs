@@ -1,12 +1,13 @@
 //! OAuth in both roles.
 //!
 //! [`Verifier`] checks the tokens that callers bring. [`Authorizer`] gets tokens for an upstream:
-//! by a [`Login`] that is kept in the state folder, as the gateway's own client, or in exchange for
+//! by a [`Login`] that is kept in [`Accounts`], as the gateway's own client, or in exchange for
 //! a caller's. [`ClientTokens`] gets those that an OpenAPI description's security schemes call for.
 //!
 //! Every token request is made in `grant`, and every request goes through `fetch`, which keeps a
 //! peer from steering it to a private address.
 
+mod accounts;
 mod authorizer;
 mod challenge;
 mod client_tokens;
@@ -15,19 +16,22 @@ mod fetch;
 mod grant;
 mod jwks;
 mod login;
-mod redirect;
-mod registration;
-mod store;
+mod providers;
 mod token;
+mod upstream;
 mod verify;
 
-pub use authorizer::{Authorizer, FORGET_DELAY};
+pub use accounts::{
+    AccountError, AccountKey, Accounts, Disconnected, FORGET_DELAY, PastedTokenError,
+};
+pub use authorizer::Authorizer;
 use base64::Engine;
 pub use challenge::Challenge;
 pub use client_tokens::{ClientGrant, ClientToken, ClientTokens};
-pub use login::{Login, forget};
+pub use login::{BrowserLogin, Connected, Login, Visitor, is_asking_for_login};
 pub use token::Token;
 use toolgate_adapter::{ErrorKind, UpstreamError};
+pub use upstream::{OAuthUpstream, Revocation};
 pub use verify::{Invalid, Verified, Verifier};
 
 const MAX_QUOTE_BYTES: usize = 300;

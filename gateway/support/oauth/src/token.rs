@@ -28,10 +28,10 @@ pub struct Token {
     pub(crate) text: String,
     /// The caller's token that this one was exchanged for.
     pub(crate) subject: Option<Arc<str>>,
+    /// When the login that it is from was made.
+    pub(crate) connected_at: Option<i64>,
     renew_at: Instant,
     is_rejected: AtomicBool,
-    /// The upstream wants a further scope, which a newer login may have.
-    lacks_scope: AtomicBool,
     backoff_until: Mutex<Option<Instant>>,
 }
 
@@ -53,9 +53,9 @@ impl Token {
             secret: Secrets::everywhere(vec![text.clone()]),
             text,
             subject: None,
+            connected_at: None,
             renew_at: Instant::now() + lifetime.left.min(MAX_USE).saturating_sub(margin),
             is_rejected: AtomicBool::new(false),
-            lacks_scope: AtomicBool::new(false),
             backoff_until: Mutex::new(None),
         })
     }
@@ -74,14 +74,8 @@ impl Token {
         self.is_rejected.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn set_lacks_scope(&self, lacks_scope: bool) {
-        self.lacks_scope.store(lacks_scope, Ordering::Relaxed);
-    }
-
     pub(crate) fn is_usable(&self) -> bool {
-        Instant::now() < self.renew_at
-            && !self.is_rejected()
-            && !self.lacks_scope.load(Ordering::Relaxed)
+        Instant::now() < self.renew_at && !self.is_rejected()
     }
 
     /// For a token that replaces a rejected one. The backoff lasts until the upstream accepts it.

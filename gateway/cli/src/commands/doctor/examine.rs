@@ -10,6 +10,7 @@ use toolgate_config::{HttpEndpoint, McpTransport, Namespace, Program, Spec, Upst
 use toolgate_core::{Secrets, cpu_heavy};
 use toolgate_engine::fetch_listing;
 use toolgate_http::{DialStep, Dialer};
+use toolgate_oauth::Accounts;
 
 use crate::adapters;
 
@@ -98,9 +99,9 @@ impl DoctorStep {
     }
 }
 
-pub async fn examine(namespace: Arc<Namespace>, secrets: Secrets) -> Diagnosis {
+pub async fn examine(namespace: Arc<Namespace>, secrets: Secrets, accounts: Accounts) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
-    diagnosis.failure = diagnosis.take_steps(&namespace, &secrets).await.err();
+    diagnosis.failure = diagnosis.take_steps(&namespace, &secrets, &accounts).await.err();
     diagnosis
 }
 
@@ -115,9 +116,10 @@ impl Diagnosis {
         &mut self,
         namespace: &Arc<Namespace>,
         secrets: &Secrets,
+        accounts: &Accounts,
     ) -> Result<(), StepFailure> {
         let file = format!("namespaces/{}.toml", namespace.name);
-        let adapter = adapters::for_namespace(namespace, secrets).map_err(|why| {
+        let adapter = adapters::for_namespace(namespace, secrets, accounts).map_err(|why| {
             DoctorStep::Variables
                 .fails(why, format!("provide it wherever the gateway starts, or edit {file}"))
         })?;

@@ -61,9 +61,10 @@ fn examine_upstreams<'a>(
     let wanted = config.namespaces.iter().filter(|namespace| {
         may_start(namespace) && (names.is_empty() || names.contains(&namespace.name))
     });
-    process::run(async |mut signals| {
+    process::with_accounts(config, wanted.clone(), async |accounts, mut signals| {
         let running = Vec::from_iter(wanted.map(|namespace| {
-            (namespace, tokio::spawn(examine(Arc::clone(namespace), config.secrets.clone())))
+            let secrets = config.secrets.clone();
+            (namespace, tokio::spawn(examine(Arc::clone(namespace), secrets, accounts.clone())))
         }));
         let mut upstreams = Vec::new();
         for (namespace, task) in running {

@@ -8,93 +8,85 @@
 mod refresh;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
-use tokio::time::Instant;
-use toolgate_adapter::{Delegation, UpstreamError};
-use toolgate_config::{GrantType, HttpEndpoint, OAuth};
-use url::Url;
+use toolgate_adapter::{Delegation, ErrorKind, UpstreamError};
+use toolgate_config::{GrantType, HttpEndpoint, OAuth, ResourceIndicator};
+use toolgate_store::Stored;
 
+use crate::accounts::{Account, Lookup, StoredLogin};
 use crate::discovery::{self, IssuerMetadata};
-use crate::fetch::Fetcher;
 use crate::grant::{OAuthClient, TokenAudience, TokenEndpoint, TokenError, TokenRequest};
-use crate::store::LoginStore;
-use crate::{Challenge, Token, rejected};
+use crate::{AccountKey, Accounts, Challenge, OAuthUpstream, Token, providers, quoted, rejected};
 
-/// A running gateway stops using a login at most this long after it is deleted.
-pub const FORGET_DELAY: Duration = Duration::from_millis(100);
-const NO_LOGIN: &str = "nobody has logged in to it";
 const SAME_TOKEN: &str = "the exchange gave back the caller's own token, which is never passed on";
 
 pub struct Authorizer {
-    pub(crate) settings: Arc<OAuth>,
-    pub(crate) server: Url,
-    pub(crate) fetcher: Fetcher,
-    store: LoginStore,
-    /// The command by which an operator would log in.
-    login_command: String,
+    upstream: OAuthUpstream,
+    accounts: Accounts,
+    /// The login that it uses, if its grant is a login.
+    key: AccountKey,
     delegation: Option<Arc<Delegation>>,
     current: Mutex<Option<Arc<Token>>>,
     renewing: tokio::sync::Mutex<()>,
-    /// When it was last checked that the login is still on disk.
-    checked_at: Mutex<Option<Instant>>,
 }
 
 impl Authorizer {
     /// Without a `delegation`, the tokens are for the gateway's own requests.
     pub fn new(
+        accounts: &Accounts,
         namespace: &str,
         endpoint: &HttpEndpoint,
         settings: Arc<OAuth>,
         delegation: Option<Arc<Delegation>>,
     ) -> Result<Arc<Self>, UpstreamError> {
-        let server = Url::parse(&endpoint.url.to_string()).map_err(rejected)?;
-        let named = [
-            Some(server.as_str()),
-            settings.issuer.as_deref(),
-            settings.token_url.as_ref().map(Url::as_str),
-        ];
-        let named = named.into_iter().flatten();
-        let fetcher = Fetcher::new(named, &settings.allow_hosts, endpoint.ca_file.clone());
         let principal = match &delegation {
             Some(delegation) if settings.per_principal => Some(delegation.principal.as_str()),
             _ => None,
         };
-        let resource = discovery::canonical(&server);
+        let upstream = OAuthUpstream::new(namespace, endpoint, settings)?;
         Ok(Arc::new(Self {
-            store: LoginStore::new(&settings.folder, namespace, &resource, principal),
-            login_command: match principal {
-                Some(name) => format!("toolgate login {namespace} --principal {name}"),
-                None => format!("toolgate login {namespace}"),
-            },
-            settings,
-            server,
-            fetcher,
+            key: upstream.key(principal),
+            upstream,
+            accounts: accounts.clone(),
             delegation,
             current: Mutex::default(),
             renewing: tokio::sync::Mutex::default(),
-            checked_at: Mutex::default(),
         }))
     }
 
     /// Whether requests are to carry a token: OAuth is configured, or somebody has logged in.
     pub async fn is_in_use(&self) -> bool {
-        !self.settings.is_implicit
-            || matches!(self.with_store(|store| Ok(store.is_empty())).await, Ok(false))
+        if !self.upstream.settings.is_implicit {
+            return true;
+        }
+        // Most servers need no login, so a command that could not open the store tries without.
+        self.accounts.open_failure().is_none()
+            && !matches!(self.accounts.find_cached(&self.key).await, Ok(Lookup::Missing))
     }
 
     /// A clause for a refusal that a login could cure.
     pub fn advice(&self) -> Option<String> {
-        (self.settings.grant == GrantType::Login)
-            .then(|| format!("an operator can run `{}`", self.login_command))
+        if !self.is_login() {
+            return None;
+        }
+        if let Some(failure) = self.accounts.open_failure() {
+            return Some(format!("any login to it is in the store, which is not open: {failure}"));
+        }
+        let AccountKey { namespace, principal, .. } = &self.key;
+        let option = principal.as_ref().map(|name| format!(" --principal {name}"));
+        let option = option.unwrap_or_default();
+        Some(format!("an operator can run `toolgate login {namespace}{option}`"))
     }
 
-    /// The current token, or a new one if that is no longer usable.
+    /// The current token, or a new one if that is no longer usable. A principal's own login that
+    /// cannot give one fails with [`ErrorKind::NotConnected`].
     pub async fn token(self: &Arc<Self>) -> Result<Arc<Token>, UpstreamError> {
-        self.drop_forgotten_login().await?;
-        let subject = match (&self.delegation, self.settings.grant) {
+        if self.is_login() {
+            self.drop_token_of_earlier_login().await?;
+        }
+        let subject = match (&self.delegation, self.upstream.settings.grant) {
             (Some(delegation), GrantType::Exchange) => delegation.subject.lock().clone(),
             _ => None,
         };
@@ -108,38 +100,101 @@ impl Authorizer {
 
     /// Notes how the upstream answered `token`, and says whether another token might fare better.
     pub async fn report(&self, token: &Token, status: StatusCode, headers: &HeaderMap) -> bool {
-        if status == StatusCode::FORBIDDEN
-            && self.settings.grant == GrantType::Login
-            && let Some(Challenge { lacks_scope: true, scope, .. }) = Challenge::read(headers)
-        {
-            token.set_lacks_scope(true);
-            let scope = scope.unwrap_or_default();
-            if let Err(error) = self.with_store(move |store| store.add_scopes(&scope)).await {
-                tracing::warn!("the scope that the upstream wants cannot be noted: {error}");
-            }
-            return true;
-        }
         if status == StatusCode::UNAUTHORIZED {
             token.reject();
             return true;
         }
+        let missing_scope = self.missing_scope(status, headers);
         if status.is_success() {
             token.end_backoff();
+        } else if missing_scope.is_none() {
+            return false;
+        }
+        if !self.is_login() {
+            return false;
+        }
+        let Ok(Lookup::Found(account)) = self.accounts.find_cached(&self.key).await else {
+            return false;
+        };
+        if Some(account.value.connected_at) != token.connected_at {
+            // A refresh would not widen the scope, but a newer login may have.
+            return missing_scope.is_some();
+        }
+        if let Some(scope) = missing_scope {
+            self.note(&account, |login| login.add_scopes(&scope)).await;
+        } else if account.value.login().is_some_and(|login| login.was_refused) {
+            self.note_refusal(&account, false).await;
         }
         false
     }
 
-    async fn drop_forgotten_login(&self) -> Result<(), UpstreamError> {
-        let now = Instant::now();
-        let is_recent = self.checked_at.lock().is_some_and(|at| now < at + FORGET_DELAY);
-        if self.settings.grant != GrantType::Login || is_recent {
-            return Ok(());
+    /// The error for a response that says that a principal's own login lacks a scope, if connecting
+    /// again would ask for it. It is for after [`Self::report`], once no other token is left to try.
+    pub fn scope_error(&self, status: StatusCode, headers: &HeaderMap) -> Option<UpstreamError> {
+        let scope = self.missing_scope(status, headers)?;
+        let configured = &self.upstream.settings.scopes;
+        let is_asked_for =
+            |wanted| configured.is_empty() || configured.iter().any(|it| it == wanted);
+        if self.key.principal.is_none() || !scope.split_whitespace().all(is_asked_for) {
+            return None;
         }
-        if self.with_store(|store| Ok(store.is_empty())).await? {
-            *self.current.lock() = None;
+        Some(self.needs_login(&match &*scope {
+            "" => "its login lacks a scope".to_owned(),
+            scope => format!("its login lacks the scope `{}`", quoted(scope)),
+        }))
+    }
+
+    fn is_login(&self) -> bool {
+        self.upstream.settings.grant == GrantType::Login
+    }
+
+    /// The scopes that a response wants of a login. Empty if it does not name them.
+    fn missing_scope(&self, status: StatusCode, headers: &HeaderMap) -> Option<String> {
+        if status != StatusCode::FORBIDDEN || !self.is_login() {
+            return None;
         }
-        *self.checked_at.lock() = Some(now);
-        Ok(())
+        let challenge = Challenge::read(headers)?;
+        challenge.lacks_scope.then(|| challenge.scope.unwrap_or_default())
+    }
+
+    async fn drop_token_of_earlier_login(&self) -> Result<(), UpstreamError> {
+        let account = self.require_login(self.accounts.find_cached(&self.key).await?);
+        let connected_at = account.as_ref().ok().map(|account| account.value.connected_at);
+        self.current.lock().take_if(|token| token.connected_at != connected_at);
+        account.map(drop)
+    }
+
+    /// The account that was `found`, if it is a login that may be used.
+    fn require_login(&self, found: Lookup) -> Result<Arc<Stored<Account>>, UpstreamError> {
+        let account = match found {
+            Lookup::Found(account) => account,
+            Lookup::Missing => return Err(self.no_login()),
+            Lookup::Unreadable(why) => {
+                return Err(self.needs_login(&format!("its login cannot be read: {why}")));
+            }
+        };
+        let login = account.value.login().ok_or_else(|| self.no_login())?;
+        if !self.upstream.has_issued(login) {
+            return Err(self.needs_login("its login is from another issuer"));
+        }
+        if login.has_ended {
+            return Err(self.needs_login("its login has ended"));
+        }
+        Ok(account)
+    }
+
+    async fn note_refusal(&self, account: &Stored<Account>, was_refused: bool) {
+        let change = |login: &mut StoredLogin| {
+            std::mem::replace(&mut login.was_refused, was_refused) != was_refused
+        };
+        self.note(account, change).await;
+    }
+
+    /// Stores a `change` that no call depends on.
+    async fn note(&self, account: &Stored<Account>, change: impl Fn(&mut StoredLogin) -> bool) {
+        if let Err(error) = Box::pin(self.accounts.update_login(account, change)).await {
+            tracing::warn!("what the upstream made of a login cannot be noted: {error}");
+        }
     }
 
     fn current_for(&self, subject: &Option<Arc<str>>) -> Option<Arc<Token>> {
@@ -152,13 +207,13 @@ impl Authorizer {
     ) -> Result<Arc<Token>, UpstreamError> {
         let _turn = self.renewing.lock().await;
         let old = self.current_for(&subject);
-        let new = match (&old, self.settings.grant) {
+        let new = match (&old, self.upstream.settings.grant) {
             (Some(old), _) if old.is_usable() => None,
             (_, GrantType::Login) => self.renew_login(old.as_deref()).await?,
             (Some(old), _) if old.is_in_backoff() => None,
             _ => Some(self.request_as_client(subject).await?),
         };
-        let Some(new) = new else { return old.ok_or_else(|| self.needs_login(NO_LOGIN)) };
+        let Some(new) = new else { return old.ok_or_else(|| self.no_login()) };
         if old.is_some_and(|old| old.is_rejected()) {
             new.begin_backoff();
         }
@@ -169,9 +224,9 @@ impl Authorizer {
 
     /// In exchange for `subject` if there is one, and otherwise by the client's credentials alone.
     async fn request_as_client(&self, subject: Option<Arc<str>>) -> Result<Token, UpstreamError> {
-        let settings = &*self.settings;
+        let OAuthUpstream { settings, fetcher, server, .. } = &self.upstream;
         let issuer = match (&settings.token_url, &settings.issuer) {
-            (None, Some(name)) => discovery::issuer(&self.fetcher, name)
+            (None, Some(name)) => discovery::issuer(fetcher, name)
                 .await
                 .map_err(|cause| TokenError::from(cause).for_call())?,
             (url, _) => IssuerMetadata {
@@ -182,19 +237,29 @@ impl Authorizer {
         let url = issuer.token_url()?;
         let id = settings.client_id.clone().unwrap_or_default();
         let client = OAuthClient::of(&issuer, id, settings.client_secret.clone());
-        let scope = &settings.scopes.join(" ");
+        let is_on_behalf_of = settings.grant == GrantType::Exchange
+            && settings.on_behalf_of.unwrap_or_else(|| providers::is_entra(&url));
+        let scope = &if is_on_behalf_of && subject.is_none() {
+            providers::entra_application_scope(&settings.scopes)
+        } else {
+            settings.scopes.join(" ")
+        };
         let request = match subject.as_deref() {
+            Some(subject) if is_on_behalf_of => TokenRequest::OnBehalfOf { scope, subject },
             Some(subject) => TokenRequest::Exchange { scope, subject },
             None => TokenRequest::ClientCredentials { scope },
         };
-        // Providers that go by audience often refuse a resource.
-        let resource = discovery::canonical(&self.server);
-        let target = settings
-            .audience
-            .as_deref()
-            .map_or(TokenAudience::Resource(&resource), TokenAudience::Audience);
+        let resource = match &settings.resource {
+            ResourceIndicator::Upstream if is_on_behalf_of => None,
+            _ => self.upstream.resource(discovery::canonical(server), &url),
+        };
+        let target = match &settings.audience {
+            // Providers that go by audience often refuse a resource.
+            Some(audience) => TokenAudience::Audience(audience),
+            None => TokenAudience::of_resource(resource.as_deref()),
+        };
 
-        let endpoint = TokenEndpoint { fetcher: &self.fetcher, url: &url, client: &client };
+        let endpoint = TokenEndpoint { fetcher, url: &url, client: &client };
         let issued = endpoint.request_by_either_method(request, target).await;
         let mut token = Token::issued(issued.map_err(TokenError::for_call)?)?;
         if subject.as_deref() == Some(&token.text) {
@@ -204,18 +269,18 @@ impl Authorizer {
         Ok(token)
     }
 
-    fn needs_login(&self, why: &str) -> UpstreamError {
-        rejected(format!("{why}; {}", self.advice().unwrap_or_default()))
+    fn no_login(&self) -> UpstreamError {
+        self.needs_login(match self.key.principal {
+            Some(_) => "no account is connected",
+            None => "nobody has logged in to it",
+        })
     }
 
-    /// Runs `work`, which may block, off the runtime.
-    pub(crate) async fn with_store<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&LoginStore) -> std::io::Result<T> + Send + 'static,
-    ) -> Result<T, UpstreamError> {
-        let store = self.store.clone();
-        let done = tokio::task::spawn_blocking(move || work(&store)).await;
-        let done = done.unwrap_or_else(|error| Err(error.into()));
-        done.map_err(|error| rejected(format!("its login cannot be read or kept: {error}")))
+    /// For a principal's own login the message is only the cause, as the engine adds what to do.
+    fn needs_login(&self, why: &str) -> UpstreamError {
+        match self.key.principal {
+            Some(_) => UpstreamError::new(ErrorKind::NotConnected, why),
+            None => rejected(format!("{why}; {}", self.advice().unwrap_or_default())),
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! The loopback address that a browser comes back to (RFC 8252).
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
+use toolgate_config::RedirectHost;
 use url::Url;
 
 /// Browsers open connections that they never use.
@@ -15,20 +16,36 @@ const MAX_HEAD_BYTES: u64 = 64 << 10;
 
 pub struct RedirectListener {
     listener: TcpListener,
+    /// For `localhost`, which a browser may try over IPv6 first.
+    ipv6: Option<TcpListener>,
     pub uri: String,
 }
 
 impl RedirectListener {
-    pub async fn open(port: u16) -> io::Result<Self> {
+    pub async fn open(host: RedirectHost, port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        Ok(Self { uri: format!("http://{}/callback", listener.local_addr()?), listener })
+        let port = listener.local_addr()?.port();
+        let (name, ipv6) = match host {
+            RedirectHost::Address => ("127.0.0.1", None),
+            RedirectHost::Localhost => match TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
+                // Whatever is listening there would be sent the code.
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
+                // Any other failure means that the machine has no IPv6.
+                bound => ("localhost", bound.ok()),
+            },
+        };
+        Ok(Self { uri: format!("http://{name}:{port}/callback"), listener, ipv6 })
     }
 
     /// Waits for a visit with this `state`. Others are turned away, as any page can send a browser
     /// here.
     pub async fn visit(&self, state: &str) -> io::Result<Url> {
         loop {
-            let (stream, _) = self.listener.accept().await?;
+            let ipv6 = async { Some(self.ipv6.as_ref()?.accept().await) };
+            let (stream, _) = tokio::select! {
+                accepted = self.listener.accept() => accepted?,
+                Some(accepted) = ipv6 => accepted?,
+            };
             if let Ok(Some(url)) = timeout(REQUEST_TIMEOUT, self.answer(stream, state)).await {
                 return Ok(url);
             }
