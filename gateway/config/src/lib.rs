@@ -53,7 +53,7 @@ pub use folders::may_name_folder;
 pub use gateway::Gateway;
 pub use gateway::admin::{Admin, Role};
 pub use gateway::approvals::Approvals;
-pub use gateway::auth::ALGORITHMS;
+pub use gateway::auth::{ALGORITHMS, SignOnSettings};
 pub use gateway::guard::GuardSettings;
 pub use gateway::limits::Limits;
 pub use gateway::network::{Network, Tls};

@@ -51,6 +51,12 @@ pub struct Provider {
     pub groups_optional: bool,
     /// A token needs all of these scopes.
     pub scopes: Vec<String>,
+    /// The scopes that clients are told to ask for.
+    pub advertised_scopes: Vec<String>,
+    /// A token that has no scopes, being an application's own, needs one of these roles instead.
+    pub app_roles: Vec<String>,
+    /// An ID token passes for an access token.
+    pub accepts_id_tokens: bool,
     pub ca_file: Option<PathBuf>,
 }
 

@@ -11,9 +11,11 @@ pub mod pins;
 pub mod policy;
 pub mod removal;
 pub mod reports;
+pub mod sessions;
 pub mod status;
 pub mod suspensions;
 pub mod undo;
+pub mod users;
 
 use toolgate_catalog::Listing;
 use toolgate_config::{Config, Namespace};

@@ -3,6 +3,7 @@
 //! own, and takes operators' actions to `toolgate_ops`.
 
 mod admin;
+mod browser;
 mod call;
 mod handshake;
 pub mod hooks;
@@ -13,6 +14,7 @@ mod parked;
 mod questions;
 mod service;
 mod session;
+mod site;
 mod standard_streams;
 pub mod stdio;
 mod subscriptions;

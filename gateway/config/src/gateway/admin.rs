@@ -3,7 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use toolgate_core::Provider;
+use url::Url;
 
+use super::network::PublicUrl;
 use crate::reader::types::{OneOf, TableOf, Word};
 use crate::reader::{Keys, keys};
 
@@ -13,6 +15,8 @@ keys! {
         /// The admin API's address and port. Without this key, it takes a free port on loopback if
         /// the default is in use, or if the gateway's own port is not the default.
         listen: SocketAddr = (Ipv4Addr::LOCALHOST, 8701).into(),
+        /// The console's address as browsers see it, as behind a proxy.
+        public_url: PublicUrl,
         /// The audience of the provider's tokens that are good for the admin API.
         audience: Word,
         /// A role for each group.
@@ -44,6 +48,8 @@ impl Role {
 pub struct Admin {
     /// `None` leaves the choice of a port to the server.
     pub listen: Option<SocketAddr>,
+    /// The console's address as browsers see it.
+    pub public_url: Option<Url>,
     /// The audience of the provider's tokens that are good for the admin API.
     pub audience: Option<String>,
     /// Each group's name with its role.
@@ -54,6 +60,7 @@ impl Admin {
     /// `has_auth` without a `provider` means that `[auth]` is there and has errors.
     pub(crate) fn read(keys: AdminKeys<'_>, has_auth: bool, provider: Option<&Provider>) -> Self {
         let listen = keys.listen.key.read();
+        let public_url = keys.public_url.read();
         let audience = keys.audience.read_then(|audience, field| {
             if !has_auth {
                 field.reject("goes only with `[auth]`", "add that, or remove this")
@@ -68,6 +75,11 @@ impl Admin {
         let roles =
             groups.filter_map(|group| Some((group.field.key.to_owned(), group.read()?))).collect();
         keys.check_keys();
-        Self { listen, audience, roles }
+        Self { listen, public_url, audience, roles }
+    }
+
+    /// The console's public URL, with no slash at its end.
+    pub fn base(&self) -> Option<&str> {
+        self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/'))
     }
 }

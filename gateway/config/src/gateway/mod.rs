@@ -14,11 +14,12 @@ pub mod undo;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::admin::AdminKeys;
 use self::approvals::ApprovalKeys;
-use self::auth::{AuthKeys, read_provider};
+use self::auth::{AuthKeys, SignOnSettings, read_provider};
 use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
@@ -108,6 +109,8 @@ pub struct Gateway {
     pub guard: GuardSettings,
     pub model: ModelSettings,
     pub principals: Principals,
+    /// `None` unless `[auth]` has a `client_id`.
+    pub sign_on: Option<Arc<SignOnSettings>>,
     pub(crate) sandboxes: BTreeMap<String, Sandbox>,
     pub(crate) closed_paths: ClosedPaths,
 }
@@ -118,15 +121,30 @@ impl Gateway {
         self.folder.join(crate::document::NAMESPACES_FOLDER).join(format!("{name}.toml"))
     }
 
+    /// Whether every caller is `local` on a listener, which other machines can reach if it
+    /// `is_exposed`.
+    pub fn is_open_on(&self, is_exposed: bool) -> bool {
+        self.principals.is_open() && !is_exposed && self.network.public_url.is_none()
+    }
+
+    /// Whether the gateway issues tokens of its own to MCP clients.
+    pub fn is_authorization_server(&self) -> bool {
+        self.sign_on.as_ref().is_some_and(|sign_on| sign_on.is_authorization_server)
+    }
+
     pub(crate) fn read(keys: GatewayKeys<'_>) -> Self {
         let reader = keys.table.reader;
         let folder = &reader.folder;
         let state = keys.state.key.read();
         let is_state_wrong = keys.state.key.is_given() && state.is_none();
-        let stores = keys.store.read().map(Stores::read).unwrap_or_default();
+        let store = keys.store.read();
+        let has_encryption_key = store.as_ref().is_some_and(|keys| keys.encryption_key.is_given());
+        let stores = store.map(Stores::read).unwrap_or_default();
         let network = Network::read(&keys.network);
         let has_auth = keys.auth.is_given();
-        let provider = keys.auth.read().and_then(|auth| read_provider(auth, &network));
+        let auth = keys.auth.read();
+        let provider = auth.as_ref().and_then(|auth| read_provider(auth, &network));
+        let sign_on = auth.and_then(|auth| SignOnSettings::read(&auth, has_encryption_key));
         let admin = keys.admin.read().map(|admin| Admin::read(admin, has_auth, provider.as_ref()));
         let gateway = Self {
             file: folder.join(reader.path().file_name().unwrap_or_default()),
@@ -152,6 +170,7 @@ impl Gateway {
             guard: keys.guard.read().map(GuardSettings::read).unwrap_or_default(),
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
+            sign_on: sign_on.map(Arc::new),
             closed_paths: ClosedPaths::default(),
         };
         let help = "a server has a file of its own: namespaces/NAME.toml";

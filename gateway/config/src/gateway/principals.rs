@@ -124,22 +124,26 @@ impl Principals {
     }
 
     fn resolve_token(&self, name: &str, token: &BearerToken) -> Option<Arc<Principal>> {
+        if self.provider.as_ref() != Some(&token.provider) {
+            return None;
+        }
+        self.provider_user(name, token.groups.as_deref())
+    }
+
+    /// The principal that the provider knows as `name`, in `groups` if it says which. `None`
+    /// without a provider, or if the name is not the provider's to give.
+    pub fn provider_user(&self, name: &str, groups: Option<&[String]>) -> Option<Arc<Principal>> {
+        let provider = self.provider.as_ref()?;
         let account = self.account(name);
         // A provider must not be able to name its way into what a key or the machine's owner has.
         if name == LOCAL_PRINCIPAL || account.is_some_and(|account| !account.keys.is_empty()) {
             return None;
         }
-        if self.provider.as_ref() != Some(&token.provider) {
-            return None;
-        }
         let configured_groups = account.into_iter().flat_map(|account| &account.principal.groups);
         Some(Arc::new(Principal {
             name: name.to_owned(),
-            groups: configured_groups.chain(token.groups.iter().flatten()).cloned().collect(),
-            missing_groups_claim: token
-                .groups
-                .is_none()
-                .then(|| token.provider.groups_claim.clone()),
+            groups: configured_groups.chain(groups.into_iter().flatten()).cloned().collect(),
+            missing_groups_claim: groups.is_none().then(|| provider.groups_claim.clone()),
         }))
     }
 

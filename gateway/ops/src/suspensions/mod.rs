@@ -12,7 +12,7 @@ pub use names::NameLookup;
 use toolgate_engine::SUSPENSION_DELAY;
 use toolgate_store::{Store, StoreError, Suspension, Target};
 
-use crate::{Operator, storable_note};
+use crate::{Operator, sessions, storable_note};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SuspensionError {
@@ -70,6 +70,10 @@ pub async fn suspend(
     };
     store.suspend(suspension.clone()).await?;
     tokio::time::sleep(SUSPENSION_DELAY).await;
+    // After the delay, when no gateway lets the principal sign in any more.
+    if suspension.target == Target::Principal {
+        sessions::end_all_of(store, &suspension.name).await?;
+    }
     Ok(Suspended { suspension, is_unverified: checked.is_unverified })
 }
 
@@ -86,6 +90,11 @@ pub async fn resume(
         by: operator.name.clone(),
         reason: storable_note(lookup.config, reason),
     };
+    // A `suspend` that was interrupted has left sessions behind, which must not come back.
+    let is_lifted = |own: &Suspension| own.target == lifted.target && own.name == lifted.name;
+    if lifted.target == Target::Principal && list(store).await?.iter().any(is_lifted) {
+        sessions::end_all_of(store, &lifted.name).await?;
+    }
     if !store.resume(lifted.clone()).await? {
         return Err(SuspensionError::NotSuspended(lifted.name));
     }

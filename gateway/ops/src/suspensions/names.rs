@@ -7,7 +7,7 @@ use toolgate_store::{Store, Target};
 use toolgate_wire::Method;
 
 use super::SuspensionError;
-use crate::Survey;
+use crate::{Survey, users};
 
 /// A name, and all the names of its kind that are known to exist.
 ///
@@ -155,7 +155,7 @@ impl<'a> NameLookup<'a> {
     }
 
     /// An identity provider can give out any name, so with one a name is held against those that
-    /// have called, and passes unless it looks like a slip.
+    /// have called or signed in, and passes unless it looks like a slip.
     async fn check_principal(&self, store: &Store) -> Result<CheckedName, SuspensionError> {
         let name = self.name;
         let principals = &self.config.gateway.principals;
@@ -163,6 +163,7 @@ impl<'a> NameLookup<'a> {
         let mut known = Vec::from_iter(principals.all().map(|principal| principal.name.clone()));
         if has_provider && principals.named(name).is_none() {
             known.extend(store.callers().await?);
+            known.extend(users::names(store).await?);
         }
         if known.iter().any(|own| own == name) {
             return Ok(CheckedName { canonical: name.into(), is_unverified: false });

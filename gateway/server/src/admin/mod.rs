@@ -32,6 +32,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Service;
+use crate::http::PeerAddress;
 use crate::http::auth::Authenticator;
 use crate::http::body::BodyReader;
 use crate::http::listener::RequestHandler;
@@ -53,10 +54,6 @@ struct AdminState {
 }
 
 type SharedAdmin = Arc<AdminState>;
-
-/// The address that a request's connection came from.
-#[derive(Clone, Copy)]
-struct PeerAddress(IpAddr);
 
 pub fn router(service: Arc<Service>, authenticator: Arc<Authenticator>) -> Router {
     let admin = Arc::new(AdminState {

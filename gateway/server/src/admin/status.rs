@@ -137,7 +137,8 @@ fn is_local_scraper(head: &Parts, gateway: &Gateway, peer: IpAddr) -> bool {
     peer.is_loopback()
         && !is_forwarded
         && !is_proxy
-        && origin::check(&head.uri, &head.headers, &Default::default(), false).is_ok()
+        && origin::check_host(&head.uri, &head.headers, &Default::default(), false).is_ok()
+        && origin::check_origin(&head.headers, &Default::default()).is_ok()
 }
 
 fn namespace_gauges(engine: &Engine) -> Vec<Gauge> {

@@ -4,7 +4,7 @@
 //! keys, and a provider's tokens for them have separate audiences. Failures on both count towards
 //! one [`Throttle`].
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
@@ -16,6 +16,7 @@ use serde_json::json;
 use toolgate_config::{Gateway, LOCAL_PRINCIPAL, Role};
 use toolgate_core::{Digest, Event, Identity, Proof, Provider};
 use toolgate_engine::Engine;
+use toolgate_oauth::sign_on::SignOn;
 use toolgate_oauth::{Invalid, Verified, Verifier};
 use toolgate_ops::Operator;
 use toolgate_store::{Store, StoreError};
@@ -52,7 +53,7 @@ impl OperatorLogin {
 }
 
 #[derive(Clone, Copy)]
-enum ListenerKind {
+pub enum ListenerKind {
     Mcp,
     Admin,
 }
@@ -69,6 +70,7 @@ pub struct Authenticator {
     store: Store,
     admin_token: String,
     verifier: Mutex<Option<Arc<Verifier>>>,
+    sign_on: Mutex<Option<Arc<SignOn>>>,
     tokens: Cache<Digest, Arc<Verified>>,
     /// Credentials that have been accepted. They are checked even from an address that is being
     /// throttled, which may be a proxy's.
@@ -84,6 +86,7 @@ impl Authenticator {
             store: service.store.clone(),
             admin_token,
             verifier: Mutex::default(),
+            sign_on: Mutex::default(),
             tokens: Cache::builder()
                 .max_capacity(MAX_REMEMBERED)
                 .time_to_live(TOKEN_MEMORY)
@@ -106,7 +109,7 @@ impl Authenticator {
         peer: IpAddr,
         is_exposed: bool,
     ) -> Result<Identity, Denied> {
-        if gateway.principals.is_open() && !is_exposed && gateway.network.public_url.is_none() {
+        if gateway.is_open_on(is_exposed) {
             return Ok(Identity { name: LOCAL_PRINCIPAL.into(), proof: Proof::None });
         }
         let credential = bearer(headers).ok_or(Denied::NoCredential)?;
@@ -140,19 +143,59 @@ impl Authenticator {
         self.store.sign_out(session.text, &self.admin_token).await
     }
 
+    /// Whose key a person has pasted into the site. A token is not taken: it was given to a client,
+    /// which must not be able to act as the person.
+    pub async fn pasted_key(
+        &self,
+        gateway: &Gateway,
+        key: &str,
+        from: IpAddr,
+    ) -> Result<Identity, Denied> {
+        let key = Digest::of(key);
+        let check = async { self.key_holder(gateway, key).await?.ok_or(Invalid::NotAToken) };
+        self.throttled(ListenerKind::Mcp, from, key, check).await
+    }
+
+    /// The gateway's client at the provider. `None` unless `[auth]` has a `client_id`.
+    pub fn sign_on(&self, gateway: &Gateway) -> Option<Arc<SignOn>> {
+        let provider = gateway.principals.provider.as_ref()?;
+        let settings = gateway.sign_on.as_ref()?;
+        let mut held = self.sign_on.lock();
+        held.take_if(|old| old.provider() != provider || old.settings() != settings);
+        let new = || Arc::new(SignOn::new(self.verifier_for(provider), Arc::clone(settings)));
+        Some(Arc::clone(held.get_or_insert_with(new)))
+    }
+
+    /// Records a sign-on that failed, within the bounds on such records.
+    pub fn note_failure(&self, listener: ListenerKind, from: IpAddr, reason: &str) {
+        if self.throttle.count_failure(from, None).is_to_be_recorded {
+            self.record_failure(listener, from, reason, false);
+        }
+    }
+
+    /// The principal that has `key` among its keys for tools.
+    async fn key_holder(
+        &self,
+        gateway: &Gateway,
+        key: Digest,
+    ) -> Result<Option<Identity>, Invalid> {
+        let holder = gateway.principals.holder(&key).filter(|holder| holder.keys.contains(&key));
+        let Some(holder) = holder else { return Ok(None) };
+        // While the store cannot say, calls and lists are refused further in, with the reason.
+        if matches!(self.engine.is_revoked(&key).await, Ok(true)) {
+            return Err(Invalid::Revoked);
+        }
+        Ok(Some(Identity { name: holder.principal.name.clone(), proof: Proof::Key(key) }))
+    }
+
     async fn check_agent(
         &self,
         gateway: &Gateway,
         credential: BearerCredential<'_>,
     ) -> Result<Identity, Invalid> {
         let principals = &gateway.principals;
-        let key = credential.digest;
-        if let Some(holder) = principals.holder(&key).filter(|holder| holder.keys.contains(&key)) {
-            // While the store cannot say, calls and lists are refused further in, with the reason.
-            if matches!(self.engine.is_revoked(&key).await, Ok(true)) {
-                return Err(Invalid::Revoked);
-            }
-            return Ok(Identity { name: holder.principal.name.clone(), proof: Proof::Key(key) });
+        if let Some(holder) = self.key_holder(gateway, credential.digest).await? {
+            return Ok(holder);
         }
         let verified = self.verify_token(gateway, credential, ListenerKind::Mcp).await?;
         if !verified.has_scopes {
@@ -322,10 +365,18 @@ fn bearer(headers: &HeaderMap) -> Option<BearerCredential<'_>> {
 
 /// Each proxy adds the address that it saw to `X-Forwarded-For`. So, from the end, the first
 /// address that is not a known proxy's is the last that can be believed.
-fn client_address(gateway: &Gateway, headers: &HeaderMap, peer: IpAddr) -> IpAddr {
+pub fn client_address(gateway: &Gateway, headers: &HeaderMap, peer: IpAddr) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").iter().rev();
     let forwarded = lines.flat_map(|line| line.to_str().unwrap_or_default().rsplit(','));
-    let mut hops = [peer].into_iter().chain(forwarded.map_while(|hop| hop.trim().parse().ok()));
+    let mut hops = [peer].into_iter().chain(forwarded.map_while(forwarded_address));
     let is_proxy = |hop: &IpAddr| gateway.network.proxies.iter().any(|range| range.contains(hop));
     hops.find(|hop| !is_proxy(hop)).unwrap_or(peer).to_canonical()
+}
+
+/// Some proxies add the port, as Azure's Application Gateway does, or bracket an IPv6 address.
+fn forwarded_address(hop: &str) -> Option<IpAddr> {
+    let hop = hop.trim();
+    let bare = hop.strip_prefix('[').and_then(|hop| hop.strip_suffix(']')).unwrap_or(hop);
+    let address = bare.parse().or_else(|_| hop.parse().map(|own: SocketAddr| own.ip()));
+    address.ok().map(|address| address.to_canonical())
 }

@@ -17,9 +17,11 @@ const NO_CREDENTIAL: &str = "Send a key or a token as `Authorization: Bearer KEY
 
 /// The URL that the client has put before `/mcp`.
 pub fn base_url(gateway: &Gateway, headers: &HeaderMap, is_tls: bool) -> String {
-    if let Some(public) = gateway.network.base() {
-        return public.into();
-    }
+    gateway.network.base().map_or_else(|| own_origin(headers, is_tls), Into::into)
+}
+
+/// The listener's address as the request's `Host` gives it.
+pub fn own_origin(headers: &HeaderMap, is_tls: bool) -> String {
     let scheme = if is_tls { "https" } else { "http" };
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     format!("{scheme}://{}", host.as_ref().map_or("localhost", Authority::as_str))

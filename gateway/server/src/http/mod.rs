@@ -1,6 +1,6 @@
 //! The HTTP listeners. The MCP listener serves Streamable HTTP at `/mcp`, with `/hooks`,
-//! `/health` and `/ready` beside it. Every call passes through it, so it routes by hand, directly
-//! on hyper.
+//! `/health`, `/ready` and people's pages beside it. Every call passes through it, so it routes by
+//! hand, directly on hyper.
 
 pub(crate) mod auth;
 pub(crate) mod body;
@@ -39,7 +39,9 @@ use tokio::sync::Semaphore;
 use toolgate_config::Gateway;
 use toolgate_engine::Status;
 use toolgate_store::SharedLimits;
+use url::Url;
 
+use crate::site::{self, Site};
 use crate::{Requester, Service, admin};
 
 /// How many agents' runs may go on at once. Each holds its whole conversation.
@@ -60,6 +62,7 @@ struct McpHandler {
     bodies: BodyReader,
     run_permits: Arc<Semaphore>,
     authenticator: Arc<Authenticator>,
+    site: Site,
     /// Whether other machines can reach the listener.
     is_exposed: bool,
     is_tls: bool,
@@ -71,13 +74,15 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
     let engine = &service.engine;
     let authenticator = Arc::new(Authenticator::new(&service, admin_token));
     let admin_router = admin::router(Arc::clone(&service), Arc::clone(&authenticator));
+    let is_exposed = !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let handler = McpHandler {
         service: Arc::clone(&service),
         sessions: SessionIds::new(&service.store),
         bodies: BodyReader::new(service.limits.body_bytes),
         run_permits: Arc::new(Semaphore::new(MAX_RUNS)),
+        site: Site::new(&service, &authenticator, is_exposed, tls.is_some()),
         authenticator,
-        is_exposed: !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback()),
+        is_exposed,
         is_tls: tls.is_some(),
     };
     tokio::join!(
@@ -101,12 +106,19 @@ impl RequestHandler for McpHandler {
         let config = Arc::clone(&self.service.engine.snapshot().config);
         let gateway = &config.gateway;
         let headers = request.headers();
-        if let Err(why) = origin::check(request.uri(), headers, &gateway.network, self.is_exposed) {
-            return reply::closing(
-                reply::http_error(StatusCode::FORBIDDEN, why.to_string()).into(),
-            );
+        let network = &gateway.network;
+        if let Err(why) = origin::check_host(request.uri(), headers, network, self.is_exposed) {
+            return refuse_foreign(&why);
         }
-        let path = without_public_prefix(request.uri().path(), gateway);
+        let path = without_prefix(request.uri().path(), network.public_url.as_ref());
+        // The site checks the origin of each of its forms by itself.
+        if site::serves(path) {
+            let page = Box::pin(self.site.handle(request, network, from)).await;
+            return reply::closing(reply::from_page(page).await);
+        }
+        if let Err(why) = origin::check_origin(headers, network) {
+            return refuse_foreign(&why);
+        }
         let agent_to_run = route::agent_at(path, "runs").map(str::to_owned);
         let hooks_client = path.strip_prefix("/hooks/").map(str::to_owned);
         if !route::is_mcp(path) && agent_to_run.is_none() && hooks_client.is_none() {
@@ -136,12 +148,36 @@ impl RequestHandler for McpHandler {
     }
 }
 
-/// A proxy may pass the path of `public_url` on, or take it off.
-fn without_public_prefix<'a>(path: &'a str, gateway: &Gateway) -> &'a str {
-    let Some(public_url) = &gateway.network.public_url else { return path };
-    let rest = path.strip_prefix(public_url.path().trim_end_matches('/'));
-    rest.filter(|rest| rest.starts_with('/')).unwrap_or(path)
+fn refuse_foreign(why: &origin::ForeignRequest) -> Response {
+    reply::closing(reply::http_error(StatusCode::FORBIDDEN, why.to_string()).into())
 }
+
+/// A proxy may pass the path of `public_url` on, or take it off.
+pub(crate) fn without_prefix<'a>(path: &'a str, public_url: Option<&Url>) -> &'a str {
+    let Some(public_url) = public_url else { return path };
+    match path.strip_prefix(public_url.path().trim_end_matches('/')) {
+        Some("") => "/",
+        Some(rest) if rest.starts_with('/') => rest,
+        _ => path,
+    }
+}
+
+/// Takes the path of `public_url` off a request, for a router to match.
+pub(crate) fn strip_prefix<B>(request: &mut Request<B>, public_url: Option<&Url>) {
+    let path = without_prefix(request.uri().path(), public_url);
+    let target = match request.uri().query() {
+        Some(query) => format!("{path}?{query}"),
+        None => path.to_owned(),
+    };
+    // The end of a valid target is one too.
+    if let Ok(target) = target.parse() {
+        *request.uri_mut() = target;
+    }
+}
+
+/// The address that a request's connection came from, as an extension of the request.
+#[derive(Clone, Copy)]
+pub(crate) struct PeerAddress(pub IpAddr);
 
 impl McpHandler {
     /// Answers what needs no credential.

@@ -17,7 +17,7 @@ pub enum ForeignRequest {
 
 /// Other machines may know a listener that `is_exposed` by any name. Such a listener always wants
 /// a credential, which no page has.
-pub fn check(
+pub fn check_host(
     uri: &Uri,
     headers: &HeaderMap,
     network: &Network,
@@ -37,6 +37,11 @@ pub fn check(
     if !has_one_own_host || uri.authority().is_some_and(|a| !is_own(a.as_str())) {
         return Err(ForeignRequest::Host);
     }
+    Ok(())
+}
+
+pub fn check_origin(headers: &HeaderMap, network: &Network) -> Result<(), ForeignRequest> {
+    let public = network.public_url.as_ref();
     let is_own_origin = |origin: &http::HeaderValue| {
         let origin = origin.to_str().unwrap_or_default();
         let is_local_page = match origin.split_once("://") {

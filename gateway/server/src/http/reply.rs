@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
-use http_body_util::{Either, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body, Frame};
 use tokio::sync::mpsc;
 use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
@@ -74,6 +74,15 @@ pub fn typed(status: StatusCode, media_type: &'static str, body: impl Into<Bytes
     let mut response = empty(status).map(|_| Either::Left(Full::new(body.into())));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response
+}
+
+/// A response of the site's, all of which are whole and small.
+pub async fn from_page(page: axum::response::Response) -> Response {
+    let (head, body) = page.into_parts();
+    match body.collect().await {
+        Ok(body) => Response::from_parts(head, Either::Left(Full::new(body.to_bytes()))),
+        Err(_) => empty(StatusCode::INTERNAL_SERVER_ERROR),
+    }
 }
 
 pub fn method_not_allowed(allowed: &'static str) -> Response {
@@ -159,7 +168,6 @@ impl Body for EventStream {
 
 #[cfg(test)]
 mod tests {
-    use http_body_util::BodyExt;
     use tokio::time::{Instant, sleep};
 
     use super::*;

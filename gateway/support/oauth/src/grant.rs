@@ -11,11 +11,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode};
-use oauth2::basic::BasicClient;
+use oauth2::basic::{
+    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
+    BasicTokenType,
+};
 use oauth2::{
-    AsyncHttpClient, AuthType, AuthorizationCode, ClientId, ClientSecret, HttpRequest,
-    HttpResponse, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError, Scope,
-    TokenResponse, TokenUrl,
+    AsyncHttpClient, AuthType, AuthorizationCode, ClientId, ClientSecret, ExtraTokenFields,
+    HttpRequest, HttpResponse, PkceCodeVerifier, RedirectUrl, RefreshToken, RequestTokenError,
+    Scope, StandardRevocableToken, StandardTokenResponse, TokenResponse, TokenUrl,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -86,7 +89,25 @@ pub struct IssuedToken {
     pub access_token: String,
     pub refresh_token: Option<String>,
     pub lifetime: Option<Duration>,
+    /// OpenID Connect's.
+    pub id_token: Option<String>,
 }
+
+/// What OpenID Connect adds to a token endpoint's answer.
+#[derive(Debug, Serialize, Deserialize)]
+struct OpenIdFields {
+    id_token: Option<String>,
+}
+
+impl ExtraTokenFields for OpenIdFields {}
+
+type TokenClient = oauth2::Client<
+    BasicErrorResponse,
+    StandardTokenResponse<OpenIdFields, BasicTokenType>,
+    BasicTokenIntrospectionResponse,
+    StandardRevocableToken,
+    BasicRevocationErrorResponse,
+>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
@@ -139,7 +160,7 @@ impl TokenEndpoint<'_> {
     ) -> Result<IssuedToken, TokenError> {
         let auth_type =
             if self.client.posts_secret { AuthType::RequestBody } else { AuthType::BasicAuth };
-        let mut client = BasicClient::new(ClientId::new(self.client.id.clone()))
+        let mut client = TokenClient::new(ClientId::new(self.client.id.clone()))
             .set_token_uri(TokenUrl::from_url(self.url.clone()))
             .set_auth_type(auth_type);
         if let Some(secret) = &self.client.secret {
@@ -171,6 +192,7 @@ impl TokenEndpoint<'_> {
             access_token: response.access_token().secret().clone(),
             refresh_token: response.refresh_token().map(|token| token.secret().clone()),
             lifetime: response.expires_in(),
+            id_token: response.extra_fields().id_token.clone(),
         })
     }
 
@@ -290,6 +312,7 @@ fn standard_answer(response: &JsonResponse) -> Option<Value> {
     Some(json!({
         "access_token": token,
         "token_type": "bearer",
+        "id_token": response.text("id_token"),
         "refresh_token": response.text("refresh_token"),
         "expires_in": lifetime.map(|lifetime| lifetime.min(MAX_LIFETIME).as_secs()),
     }))

@@ -103,10 +103,16 @@ impl KeySet {
     }
 }
 
-pub async fn fetch(provider: &Provider) -> Result<Vec<Key>, UpstreamError> {
+/// Reaches the hosts that `[auth]` names, wherever they are, and other hosts if they are public.
+pub fn fetcher(provider: &Provider) -> Fetcher {
     let Provider { issuer, jwks_url, ca_file, .. } = provider;
     let named = [issuer.as_str()].into_iter().chain(jwks_url.as_ref().map(Url::as_str));
-    let fetcher = Fetcher::new(named, &[], ca_file.clone());
+    Fetcher::new(named, &[], ca_file.clone())
+}
+
+pub async fn fetch(provider: &Provider) -> Result<Vec<Key>, UpstreamError> {
+    let Provider { issuer, jwks_url, .. } = provider;
+    let fetcher = fetcher(provider);
     let url = match jwks_url {
         Some(url) => url.clone(),
         None => {

@@ -9,6 +9,7 @@
 
 mod authorizer;
 mod challenge;
+mod claims;
 mod client_tokens;
 mod discovery;
 mod fetch;
@@ -17,6 +18,7 @@ mod jwks;
 mod login;
 mod redirect;
 mod registration;
+pub mod sign_on;
 mod store;
 mod token;
 mod verify;
