@@ -10,6 +10,7 @@
 mod accounts;
 mod authorizer;
 mod challenge;
+mod claims;
 mod client_tokens;
 mod discovery;
 mod fetch;
@@ -17,6 +18,7 @@ mod grant;
 mod jwks;
 mod login;
 mod providers;
+pub mod sign_on;
 mod token;
 mod upstream;
 mod verify;
