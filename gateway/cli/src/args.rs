@@ -98,8 +98,11 @@ pub enum Command {
     /// Make, list and revoke the keys of callers and operators
     #[command(subcommand)]
     Keys(KeysCommand),
-    /// Authorize the gateway at a remote MCP server, by OAuth
+    /// Authorize the gateway at an upstream by OAuth, or give it a token from stdin
     Login(LoginArgs),
+    /// List the upstream accounts, or encrypt them under a new key
+    #[command(subcommand)]
+    Accounts(crate::commands::AccountsCommand),
     /// Check every file, offline, and report all problems
     Check {
         /// Fail on warnings too

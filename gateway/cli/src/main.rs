@@ -127,6 +127,7 @@ fn run(
         }
         Command::Keys(keys) => commands::keys(config, keys),
         Command::Login(login) => commands::login(config, &login),
+        Command::Accounts(accounts) => commands::accounts(config, accounts),
         Command::Serve => commands::serve(config, reloader),
         Command::Run(run) => commands::run(config, run),
         Command::Eval(eval) => commands::eval(config, eval, logs),

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod accept;
+mod accounts;
 mod add;
 mod approvals;
 mod call;
@@ -28,6 +29,7 @@ mod trace;
 mod undo;
 
 pub use accept::{AcceptArgs, accept};
+pub use accounts::{AccountsCommand, accounts};
 pub use add::{AddArgs, add, begin_deployment};
 pub use approvals::approvals;
 pub use call::call;

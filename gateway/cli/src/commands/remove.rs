@@ -2,13 +2,12 @@
 //! back, so that no entry is left pointing at nothing.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use clap::ValueEnum;
 use serde_json::json;
 use toolgate_catalog::{LockFile, lint_policy};
-use toolgate_config::{Config, McpTransport, Purpose, SEPARATOR};
-use toolgate_oauth::{Accounts, OAuthUpstream};
+use toolgate_config::{Config, Purpose, SEPARATOR};
+use toolgate_oauth::{Accounts, Revocation};
 use toolgate_ops::removal::{self, Remains};
 
 use super::disconnect::{connected_files, restore};
@@ -50,7 +49,14 @@ pub fn remove(config: &Config, args: &RemoveArgs) -> CommandResult {
             && !restored_files.iter().any(|file| file.text().contains(secret))
     };
     let Remains { copy, secrets } = with_store(config, async |store| {
-        forget_login(config, store, name).await?;
+        let accounts = Accounts::new(store.clone(), &config.gateway);
+        for removed in accounts.remove_all_at(config, name).await? {
+            if let Revocation::Failed(why) = removed.revocation {
+                let why = config.secrets.redact(&why);
+                to_mend.push(format!("a login is deleted, and was not revoked: {why}"));
+            }
+        }
+        to_mend.dedup();
         Ok(removal::remove(config, store, name, &args.operator.identity(), is_newer)?)
     })?;
     for file in secrets {
@@ -72,22 +78,6 @@ pub fn remove(config: &Config, args: &RemoveArgs) -> CommandResult {
     }
     section(out, "Left to mend", to_mend.into_iter())?;
     Ok(Verdict::Good)
-}
-
-async fn forget_login(
-    config: &Config,
-    store: &toolgate_store::Store,
-    name: &str,
-) -> Result<(), Error> {
-    let Some(mcp) = config.namespace(name).and_then(|namespace| namespace.mcp()) else {
-        return Ok(());
-    };
-    let (McpTransport::Http(endpoint), Some(oauth)) = (&mcp.endpoint, &mcp.oauth) else {
-        return Ok(());
-    };
-    let upstream = OAuthUpstream::new(name, endpoint, Arc::clone(oauth)).ok();
-    Accounts::new(store.clone(), &config.gateway).disconnect(name, None, upstream.as_ref()).await?;
-    Ok(())
 }
 
 /// The rules, fallbacks and contracts that name the namespace's tools.

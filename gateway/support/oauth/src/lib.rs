@@ -24,7 +24,7 @@ mod upstream;
 mod verify;
 
 pub use accounts::{
-    AccountError, AccountKey, Accounts, Disconnected, FORGET_DELAY, PastedTokenError,
+    AccountError, AccountKey, AccountState, AccountSummary, Accounts, Disconnected, FORGET_DELAY, PastedTokenError,
 };
 pub use authorizer::Authorizer;
 use base64::Engine;

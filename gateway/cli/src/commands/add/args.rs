@@ -45,7 +45,10 @@ pub struct AddArgs {
     #[arg(long, default_value = "reviewed", ignore_case = true)]
     #[arg(value_parser = ["trusted", "guarded", "reviewed", "untrusted"])]
     trust: String,
-    /// Write the file even if its tools cannot be listed now
+    /// If the server wants a login, only print the address to open, and wait
+    #[arg(long, requires = "url")]
+    pub no_browser: bool,
+    /// Write the file even if its tools cannot be listed now, and do not log in
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 //! file can still be edited freely.
 
 mod args;
+mod login;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -10,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use args::AddArgs;
+use login::NewLogin;
 use serde_json::{Value, json};
 use toolgate_catalog::{Catalog, Listing, LockFile, pin_first};
 use toolgate_config::{
@@ -84,17 +86,28 @@ pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> CommandResult {
         _ => return Err(not_added("its options are not right".into())),
     };
 
-    let mut report =
-        match survey(config, |other| other.name == *name)?.pop().map(|(_, listing)| listing) {
-            Some(Ok(listing)) => AddReport::new(config, namespace, listing)?,
-            Some(Err(cause)) if !args.force => {
-                return Err(not_added(format!("{cause}. `--force` writes it all the same")));
-            }
-            unlisted => AddReport {
-                warnings: Vec::from_iter(unlisted.and_then(Result::err)),
-                ..AddReport::default()
-            },
-        };
+    let list = || {
+        let mut survey = survey(config, |other| other.name == *name)?;
+        Ok::<_, Error>(survey.pop().map(|(_, listing)| listing))
+    };
+    let mut listing = list()?;
+    let login = match &listing {
+        Some(Err(cause)) if !args.force => NewLogin::if_wanted(config, namespace, args, cause)?,
+        _ => None,
+    };
+    if login.is_some() {
+        listing = list()?;
+    }
+    let mut report = match listing {
+        Some(Ok(listing)) => AddReport::new(config, namespace, listing)?,
+        Some(Err(cause)) if !args.force => {
+            return Err(not_added(format!("{cause}. `--force` writes it all the same")));
+        }
+        unlisted => AddReport {
+            warnings: Vec::from_iter(unlisted.and_then(Result::err)),
+            ..AddReport::default()
+        },
+    };
     if report.tools == 0 && !args.force {
         let reasons = report.skipped.iter().map(|(_, why)| why).chain(&report.warnings);
         let why =
@@ -108,6 +121,9 @@ pub fn add(config: &Config, args: &AddArgs, logs: &Logs) -> CommandResult {
     }
     write(&config.gateway.folder.join(&shown), &text, holds_secret)
         .map_err(|error| not_added(format!("{shown} cannot be written: {error}")))?;
+    if let Some(login) = login {
+        login.keep();
+    }
 
     let out = &mut io::stdout().lock();
     if args.format.json {

@@ -57,7 +57,7 @@ impl Accounts {
         self.in_folder(login_files).await
     }
 
-    pub(super) async fn take_over_files_of(
+    async fn take_over_files_of(
         &self,
         config: &Config,
         principals: BTreeSet<Option<String>>,

@@ -12,6 +12,7 @@
 
 mod changes;
 mod files;
+mod overview;
 mod record;
 
 use std::io;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use changes::{Disconnected, PastedTokenError};
+pub use overview::{AccountState, AccountSummary};
 pub(crate) use record::{Account, Credential, StoredLogin};
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
 use tokio::time::Instant;
