@@ -11,6 +11,7 @@ mod artifacts;
 mod bounds;
 mod breaker;
 mod budgets;
+mod callers;
 mod catalog;
 mod children;
 mod commands;

@@ -1,5 +1,5 @@
 //! The gateway's own tools: one that reads artifacts, three that replace all others in search
-//! mode, and two that carry a [`Notice`](crate::Notice).
+//! mode, and three that carry a [`Notice`](crate::Notice).
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ pub enum Builtin {
     Describe,
     ReadArtifact,
     Search,
+    Connect,
     Down,
     Withheld,
 }
@@ -19,7 +20,7 @@ pub enum Builtin {
 impl Builtin {
     /// The tools of search mode, in order of name.
     pub const OF_SEARCH: [Self; 4] = [Self::Call, Self::Describe, Self::ReadArtifact, Self::Search];
-    const OF_NOTICES: [Self; 2] = [Self::Down, Self::Withheld];
+    const OF_NOTICES: [Self; 3] = [Self::Connect, Self::Down, Self::Withheld];
     pub const DEFAULT_MATCHES: usize = 5;
     pub const MAX_MATCHES: usize = 25;
     pub const MAX_QUERY_CHARS: usize = 1000;
@@ -30,6 +31,7 @@ impl Builtin {
             Self::Describe => "toolgate__describe_tool",
             Self::ReadArtifact => "toolgate__read_artifact",
             Self::Search => "toolgate__search_tools",
+            Self::Connect => "toolgate__connect_your_account",
             Self::Down => "toolgate__server_is_down",
             Self::Withheld => "toolgate__tools_are_withheld",
         }
@@ -54,7 +56,7 @@ impl Builtin {
             Self::Call | Self::Describe => &["name"],
             Self::ReadArtifact => &["id"],
             Self::Search => &["query"],
-            Self::Down | Self::Withheld => &[],
+            Self::Connect | Self::Down | Self::Withheld => &[],
         };
         let definition = json!({
             "name": self.name(),
@@ -84,7 +86,7 @@ impl Builtin {
                 excerpt(&Vec::from_iter(namespaces.iter().copied()).join(", "), 1000)
             ),
             // A notice brings its own.
-            Self::Down | Self::Withheld => String::new(),
+            Self::Connect | Self::Down | Self::Withheld => String::new(),
         }
     }
 
@@ -97,7 +99,7 @@ impl Builtin {
                 "arguments": { "type": "object", "description": "As the tool's input schema says" },
             }),
             Self::Describe => json!({ "name": name }),
-            Self::Down | Self::Withheld => json!({}),
+            Self::Connect | Self::Down | Self::Withheld => json!({}),
             Self::ReadArtifact => json!({
                 "id": { "type": "string" },
                 "part": { "enum": ["text", "structured", "result"], "type": "string" },

@@ -153,7 +153,8 @@ pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value
         && let Some((_, name)) = tool.name.split_once(SEPARATOR)
         && let Some(members) = arguments.as_object_mut()
     {
-        members.extend(namespace.settings_for(name).fixed);
+        let fixed = namespace.settings_for(name).fixed.into_iter();
+        members.extend(fixed.map(|(key, fixed)| (key, fixed.value(None))));
     }
     arguments
 }

@@ -1,4 +1,4 @@
-//! What a client is told when tools are withheld or a server is down.
+//! What a client is told when tools are withheld, a server is down, or one needs an account.
 //!
 //! A notice is listed as a tool, since the list of tools is all that every client reads, and its
 //! name says what is wrong, since some clients show a model only names. It is made of the gateway's
@@ -158,6 +158,18 @@ impl Notice {
             audience.command("doctor")
         );
         Some(Self { tool: Builtin::Down, text })
+    }
+
+    /// Each of the `servers` comes with what its user must do. `None` if there are none.
+    pub fn of_accounts<'a>(servers: impl Iterator<Item = (&'a str, String)>) -> Option<Self> {
+        let sentences = servers.take(MAX_NAMES).map(|(name, instruction)| {
+            format!(
+                "The tools of {name} are listed once the user has connected an account there. \
+                 Tell them to {instruction}."
+            )
+        });
+        let text = Vec::from_iter(sentences).join(" ");
+        (!text.is_empty()).then_some(Self { tool: Builtin::Connect, text })
     }
 
     /// The definition of its tool, as JSON text.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use toolgate_adapter::binding;
 use toolgate_adapter::schema::{RepairTerms, Repaired, UnlistedSchema, Validator, repair};
-use toolgate_config::{Capture, Handoff, McpTransport, Namespace, UpstreamSource};
+use toolgate_config::{Capture, FixedArgument, Handoff, McpTransport, Namespace, UpstreamSource};
 use toolgate_policy::{Behaviour, ClientTool, Effect, Policy, ToolPolicy};
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
@@ -49,7 +49,7 @@ pub struct Tool {
     pub fallback: Vec<Handoff>,
     pub compensate: Option<Handoff>,
     /// The arguments that the operator has fixed.
-    pub fixed: BTreeMap<String, Value>,
+    pub fixed: BTreeMap<String, FixedArgument>,
     /// Its [`binding::REQUEST`], as JSON text.
     pub request: Option<String>,
     pub validator: Validator,

@@ -12,6 +12,7 @@ use toolgate_core::is_credential_name;
 use crate::program::warn_of_bare_variable;
 use crate::reader::types::{Deferred, TableOf, string_schema};
 use crate::reader::{Expanded, Field, ValueType};
+use crate::{CallerText, CallerValue};
 
 /// The headers that the gateway sets on every request.
 const RESERVED_HEADERS: [&str; 4] =
@@ -40,22 +41,52 @@ pub fn read_headers(
     entries: Option<Vec<Deferred<'_, Expanded>>>,
     is_reserved: fn(&str) -> bool,
 ) -> HeaderMap {
-    entries.into_iter().flatten().filter_map(|entry| read_header(&entry, is_reserved)).collect()
+    let entries = entries.into_iter().flatten();
+    let headers = entries.filter_map(|entry| read_header(entry.field, is_reserved, &[]));
+    split_headers(headers.collect()).0
+}
+
+/// [`read_headers`] for an upstream, whose headers can refer to the caller.
+pub fn read_caller_headers(
+    entries: Option<Vec<Deferred<'_, Expanded>>>,
+    is_reserved: fn(&str) -> bool,
+) -> Vec<(HeaderName, CallerText)> {
+    let entries = entries.into_iter().flatten();
+    entries.filter_map(|entry| read_header(entry.field, is_reserved, &CallerValue::ALL)).collect()
+}
+
+/// The headers that are the same for all callers, and the others.
+pub fn split_headers(
+    all: Vec<(HeaderName, CallerText)>,
+) -> (HeaderMap, Vec<(HeaderName, CallerText)>) {
+    let (constant, personal): (Vec<_>, _) = all.into_iter().partition(|(_, v)| v.is_constant());
+    let constant = constant.into_iter();
+    let constant = constant.filter_map(|(name, v)| Some((name, secret_header(&v.with_name(None))?)));
+    (constant.collect(), personal)
+}
+
+/// `None` if `text` has a line break or a control character.
+pub fn secret_header(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text.trim()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 fn read_header(
-    entry: &Deferred<'_, Expanded>,
+    field: Field<'_>,
     is_reserved: fn(&str) -> bool,
-) -> Option<(HeaderName, HeaderValue)> {
-    let field = entry.field;
+    allowed: &[CallerValue],
+) -> Option<(HeaderName, CallerText)> {
     let Ok(name) = HeaderName::try_from(field.key.trim()) else {
         return field.reject("cannot name a header", "use letters, digits and `-`");
     };
     if RESERVED_HEADERS.contains(&name.as_str()) || is_reserved(name.as_str()) {
         return field.reject("is set by the gateway itself", "remove it");
     }
-    let expanded = entry.read()?;
-    let text = expanded.text.trim();
+    let expanded = field.expanded_with(allowed)?;
+    // Of `Bearer ${principal:token}`, only the space shows that `Bearer` is no credential.
+    let is_whole = expanded.caller_values.is_empty();
+    let text = if is_whole { expanded.text.trim() } else { expanded.text.trim_start() };
     warn_of_bare_variable(field, text);
     for inserted in &expanded.inserted {
         field.reader.keep_secret(&inserted.text);
@@ -67,11 +98,10 @@ fn read_header(
     } else if is_credential_name(field.key) {
         field.reader.keep_secret(without_auth_scheme(text));
     }
-    let Ok(mut value) = HeaderValue::try_from(text) else {
+    if HeaderValue::try_from(text).is_err() {
         return field.reject("holds a line break or control character", "remove it");
-    };
-    value.set_sensitive(true);
-    Some((name, value))
+    }
+    Some((name, CallerText::of(&expanded)))
 }
 
 /// The token in a value such as `Bearer TOKEN`.

@@ -16,6 +16,7 @@
 //! | `gateway`, `namespace`, `policies`, `agents` | Each kind of document's keys and settings |
 
 mod agents;
+mod caller;
 mod config;
 mod diagnostic;
 mod document;
@@ -39,10 +40,11 @@ pub use agents::{
     AGENT_PREFIX, Agent, AgentPlan, CallPattern, EvalCase, Expectations, ModelSettings,
     RecordedResult, ScriptedTurn, Strategy, TraceLevel,
 };
+pub use caller::{CallerText, CallerValue, CallerValues, GATEWAY_NAME, spelling};
 pub use config::{Config, Loaded, Purpose};
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, DocumentKind};
-pub use endpoint::HttpEndpoint;
+pub use endpoint::{HttpEndpoint, secret_header};
 pub use environment::{Environment, MemoryEnvironment};
 pub use file_source::{
     FileWatcher, Fingerprint, HostEnvironment, Inventory, files, load, load_with_namespace,
@@ -63,8 +65,9 @@ pub use gateway::stores::Stores;
 pub use gateway::telemetry::{Collector, OtlpProtocol, Telemetry};
 pub use gateway::undo::UndoSettings;
 pub use names::{NAME_RULE, RESERVED_PREFIX, SEPARATOR, is_valid_name};
+pub use namespace::account::{AccountKind, AccountSettings};
 pub use namespace::command::{CommandTool, Commands, Piece, WordGroup};
-pub use namespace::delegation::{OwnCredentials, PerPrincipal};
+pub use namespace::delegation::{CallerSettings, NoCredential, PerPrincipal, Signing};
 pub use namespace::handoff::{ArgumentSource, Handoff};
 pub use namespace::lifecycle::Lifecycle;
 pub use namespace::local_paths::LocalPaths;
@@ -73,7 +76,7 @@ pub use namespace::openapi::{
     AgentkitLevel, Credential, OpenApi, Operation, OperationFilter, Spec,
 };
 pub use namespace::resilience::{BreakerSettings, Canary};
-pub use namespace::tools::{ToolRule, ToolSettings};
+pub use namespace::tools::{FixedArgument, ToolRule, ToolSettings};
 pub use namespace::upstream::UpstreamSource;
 pub use namespace::{ArgumentMode, Namespace, OnDrift};
 pub use oauth::{GrantType, OAuth};

@@ -9,9 +9,11 @@ use toolgate_core::is_credential_name;
 
 use crate::reader::types::{Deferred, TableOf, Text};
 use crate::reader::{Field, Key, Reader, ValueType};
-use crate::{Diagnostic, Gateway, Sandbox, folders};
+use crate::{CallerSettings, CallerText, CallerValue, CallerValues, Diagnostic, Gateway, Sandbox, folders};
 
 const EXAMPLE: &str = r#"["npx", "-y", "some-server"]"#;
+/// What the variables of a program that runs for long can hold.
+pub const FOR_SERVERS: &[CallerValue] = &[CallerValue::Name, CallerValue::PastedToken];
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Program {
@@ -30,7 +32,8 @@ impl fmt::Debug for Program {
 }
 
 impl Program {
-    /// `clients_words` are the arguments that a client named, and not the operator.
+    /// `clients_words` are the arguments that a client named, and not the operator. The program is
+    /// the one that the gateway starts for itself, and the settings change it for a caller.
     pub(crate) fn read(
         command: &Key<'_, CommandLine>,
         env: &Key<'_, EnvVariables>,
@@ -38,13 +41,20 @@ impl Program {
         clients_words: &[String],
         gateway: &Gateway,
         sandbox: Option<Arc<Sandbox>>,
-    ) -> Option<Self> {
-        let env = env.read().unwrap_or_default();
+    ) -> Option<(Self, CallerSettings)> {
+        let (env, personal_env) = split_variables(read_variables(env.read(), FOR_SERVERS));
         let cwd = cwd.read().unwrap_or_else(|| gateway.folder.clone());
         let field = command.field()?;
         let reader = field.reader;
         let elements = command.read()?;
-        let words: Vec<_> = elements.iter().map(Deferred::read).collect();
+        let mut personal_args = Vec::new();
+        let mut words = Vec::from_iter(elements.first().map(Deferred::read));
+        for (index, element) in elements.iter().skip(1).enumerate() {
+            let expanded = element.field.expanded_with(&[CallerValue::Name]);
+            let text = expanded.as_ref().map(CallerText::of);
+            words.push(text.as_ref().map(|text| text.with_name(None)));
+            personal_args.extend(text.filter(|text| !text.is_constant()).map(|text| (index, text)));
+        }
         let is_confined = sandbox.as_ref().is_some_and(|sandbox| !sandbox.best_effort);
         for (element, word) in elements.iter().zip(&words).skip(1) {
             if let Some(argument) = word
@@ -63,7 +73,8 @@ impl Program {
         let path = program_path(program.trim(), &cwd, reader);
         let args: Vec<_> = words.collect();
         keep_option_credentials_secret(&args, reader);
-        Some(Self { path, args, env, cwd, sandbox })
+        let personal = CallerSettings { env: personal_env, args: personal_args, headers: Vec::new() };
+        Some((Self { path, args, env, cwd, sandbox }, personal))
     }
 }
 
@@ -133,28 +144,38 @@ impl<'a> ValueType<'a> for CommandLine {
     }
 }
 
-/// A table of environment variables. Those that are named like credentials are kept secret.
-pub struct EnvVariables;
+/// A table of environment variables, whose entries go to [`read_variables`].
+pub type EnvVariables = TableOf<Text>;
 
-impl ValueType<'_> for EnvVariables {
-    type Value = Vec<(String, String)>;
-
-    fn read(field: Field<'_>) -> Option<Self::Value> {
-        Some(field.read::<TableOf<Text>>()?.iter().filter_map(read_variable).collect())
-    }
-
-    fn schema() -> Value {
-        TableOf::<Text>::schema()
-    }
+/// Those that are named like credentials are kept secret.
+pub fn read_variables(
+    entries: Option<Vec<Deferred<'_, Text>>>,
+    allowed: &[CallerValue],
+) -> Vec<(String, CallerText)> {
+    entries.into_iter().flatten().filter_map(|entry| read_variable(entry.field, allowed)).collect()
 }
 
-fn read_variable(entry: &Deferred<'_, Text>) -> Option<(String, String)> {
-    let field = entry.field;
-    let value = entry.read()?;
-    warn_of_bare_variable(field, &value);
+/// The variables as they are in the gateway's own name, and those that differ with the caller.
+pub fn split_variables(
+    mut all: Vec<(String, CallerText)>,
+) -> (Vec<(String, String)>, Vec<(String, CallerText)>) {
+    let fill = |(name, text): &(String, CallerText)| {
+        Some((name.clone(), text.fill(CallerValues::default())?))
+    };
+    let own = all.iter().filter_map(fill).collect();
+    all.retain(|(_, text)| !text.is_constant());
+    (own, all)
+}
+
+fn read_variable(field: Field<'_>, allowed: &[CallerValue]) -> Option<(String, CallerText)> {
+    let expanded = field.expanded_with(allowed)?;
+    warn_of_bare_variable(field, &expanded.text);
     if field.key.is_empty() || field.key.contains(['=', '\0']) {
         return field.reject("cannot name a variable", "use letters, digits and `_`");
     }
-    keep_secret_if_credential(field.key, &value, field.reader);
-    Some((field.key.to_owned(), value))
+    // Around a reference to the caller stands a word such as `Bearer`, or a path.
+    if expanded.caller_values.is_empty() {
+        keep_secret_if_credential(field.key, &expanded.text, field.reader);
+    }
+    Some((field.key.to_owned(), CallerText::of(&expanded)))
 }

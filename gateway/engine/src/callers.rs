@@ -68,7 +68,7 @@ impl Engine {
     ) -> Result<(Arc<View>, Vec<Notice>), StoreError> {
         let suspensions = self.suspensions.seen_by(principal).await?;
         let snapshot = self.snapshot();
-        let recipient = Recipient::new(&snapshot, principal, endpoint, &suspensions);
+        let recipient = Recipient::new(self, &snapshot, principal, endpoint, &suspensions);
         let notices = recipient.notices();
         Ok((recipient.view, notices))
     }
@@ -80,7 +80,7 @@ impl Engine {
         let _ = timeout(patience, self.first_listings_at(endpoint)).await;
         let suspensions = self.suspensions.seen_by(principal).await.ok()?;
         let snapshot = self.snapshot();
-        let recipient = Recipient::new(&snapshot, principal, endpoint, &suspensions);
+        let recipient = Recipient::new(self, &snapshot, principal, endpoint, &suspensions);
         // Clients cut long instructions short, so the notices come first.
         let notices = recipient.notices().into_iter().map(|notice| notice.text);
         let all = Vec::from_iter(notices.chain(snapshot.instructions(&recipient.view, endpoint)));

@@ -34,6 +34,7 @@ mod supervisor;
 mod upstream;
 
 // What runs beside calls.
+mod accounts;
 mod affinity;
 mod canary;
 mod resources;
@@ -52,6 +53,7 @@ pub use guard::{GuardFindings, GuardedCall};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use path::HookRequest;
 pub use preview::{FileEdit, Preview};
+pub use accounts::is_link_for;
 pub use registry::{AdapterFactory, remember_pins};
 pub use resources::Watcher;
 pub use snapshot::Snapshot;

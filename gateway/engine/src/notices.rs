@@ -1,19 +1,23 @@
-//! Which withheld tools and dead servers a caller is told of: only those that it could have used.
+//! Which withheld tools, dead servers and missing accounts a caller is told of: only those that it
+//! could have used.
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
 use toolgate_adapter::UpstreamError;
 use toolgate_catalog::{Audience, Endpoint, Notice, View, describe};
+use toolgate_config::Namespace;
 use toolgate_core::{Identity, Proof};
 use toolgate_policy::ToolPolicy;
 use toolgate_store::Suspension;
 
+use crate::engine::Engine;
 use crate::snapshot::Snapshot;
 use crate::upstream::{Upstream, still_starting};
 
 /// A caller at an endpoint.
 pub struct Recipient<'a> {
+    engine: &'a Engine,
     snapshot: &'a Snapshot,
     identity: &'a Identity,
     endpoint: &'a Endpoint,
@@ -23,13 +27,14 @@ pub struct Recipient<'a> {
 
 impl<'a> Recipient<'a> {
     pub fn new(
+        engine: &'a Engine,
         snapshot: &'a Snapshot,
         identity: &'a Identity,
         endpoint: &'a Endpoint,
         suspensions: &'a Arc<[Suspension]>,
     ) -> Self {
         let view = snapshot.view(identity, endpoint, suspensions);
-        Self { snapshot, identity, endpoint, suspensions, view }
+        Self { engine, snapshot, identity, endpoint, suspensions, view }
     }
 
     /// There are none when all is well.
@@ -40,7 +45,19 @@ impl<'a> Recipient<'a> {
         let down = Notice::of_down(self.outages().map(|(name, _)| name), audience);
         let missing = Vec::from_iter(self.view.missing.iter().map(Arc::as_ref));
         let is_bare = self.endpoint.namespace.is_some();
-        down.into_iter().chain(Notice::of_withheld(config, &missing, is_bare, audience)).collect()
+        let withheld = Notice::of_withheld(config, &missing, is_bare, audience);
+        let accounts = self.unlisted().filter(|(namespace, _)| namespace.takes_own_accounts());
+        let accounts = Notice::of_accounts(accounts.map(|(Namespace { name, .. }, _)| {
+            (name.as_str(), self.engine.way_to_connect(self.identity, name).instruction())
+        }));
+        [down, withheld, accounts].into_iter().flatten().collect()
+    }
+
+    /// The servers that the caller could use, and whose tools only a caller can list.
+    pub fn unlisted(&self) -> impl Iterator<Item = (&'a Namespace, &'a Upstream)> {
+        let all = self.snapshot.config.namespaces.iter().zip(&self.snapshot.upstreams).enumerate();
+        all.filter(|(index, (_, own))| self.snapshot.awaits_first_caller(own) && self.could_use(*index))
+            .map(|(_, (namespace, upstream))| (&**namespace, &**upstream))
     }
 
     /// Whether the caller is on the gateway's machine. One that brings a credential may not be.
@@ -57,10 +74,16 @@ impl<'a> Recipient<'a> {
     }
 
     fn outage_of(&self, upstream: &Upstream) -> Option<UpstreamError> {
+        let is_pinned = self.snapshot.catalog.is_pinned(&upstream.namespace.name);
+        let awaits_account =
+            self.snapshot.awaits_first_caller(upstream) && upstream.namespace.takes_own_accounts();
+        if awaits_account || (is_pinned && upstream.is_left_to_callers()) {
+            return None;
+        }
         // Lists no longer wait for it, and have none of its tools.
         let is_overdue = !upstream.has_been_tried()
             && upstream.patience_ends <= Instant::now()
-            && !self.snapshot.catalog.is_pinned(&upstream.namespace.name);
+            && !is_pinned;
         upstream.failure().or_else(|| is_overdue.then(still_starting))
     }
 

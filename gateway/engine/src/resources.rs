@@ -15,7 +15,7 @@ use toolgate_wire::{ClientCapabilities, Method};
 
 use crate::engine::Engine;
 use crate::snapshot::is_within_contract;
-use crate::upstream::{Lease, Owner, Permit, delegation};
+use crate::upstream::{Lease, Owner, Permit};
 
 /// Who subscribes.
 #[derive(Clone)]
@@ -164,9 +164,10 @@ impl Subscription {
         let principal = &*snapshot.config.gateway.principals.resolve(identity)?;
         let (reader, uri) = snapshot.reader(snapshot.namespace_at(endpoint)?, &self.uri)?;
         let upstream = snapshot.upstreams.get(reader.namespace)?;
+        let namespace = snapshot.config.namespaces.get(reader.namespace)?;
         let may_read = is_within_contract(&snapshot.config, &principal.name, endpoint, None)
             && !is_suspended(reader, principal, &suspensions)
-            && delegation(upstream, identity).is_ok()
+            && self.engine.delegation(namespace, identity, principal).await.is_ok()
             && self.is_allowed_as_it_is(reader, principal, &uri).await.ok()?;
         may_read.then(|| Subscribed { upstream: upstream.clone(), uri })
     }
@@ -200,11 +201,14 @@ impl Subscription {
         let run = self.run().await.ok()?;
         let identity = &self.watcher.principal;
         let session = self.watcher.session_run.as_deref();
-        let principals = &self.engine.snapshot().config.gateway.principals;
+        let config = &self.engine.snapshot().config;
+        let principals = &config.gateway.principals;
         let Some(owner) = Owner::at(upstream, principals, identity, session, &run) else {
             return Some(upstream.permit(None));
         };
-        let credentials = delegation(upstream, identity).ok()?;
+        let namespace = config.namespace(&upstream.namespace.name)?;
+        let principal = principals.resolve(identity)?;
+        let credentials = self.engine.delegation(namespace, identity, &principal).await.ok()?;
         self.engine.registry.instance(upstream, owner, credentials.as_ref()).ok()
     }
 

@@ -14,7 +14,7 @@ use toolgate_policy::{Action, Location, Principal, ToolPolicy};
 use toolgate_store::Suspension;
 use toolgate_wire::Method;
 
-use crate::upstream::{Lease, PATIENCE};
+use crate::upstream::{Lease, PATIENCE, Upstream};
 
 /// Past this many cached views, the cache is emptied.
 const MAX_VIEWS: usize = 256;
@@ -125,6 +125,13 @@ impl Snapshot {
         }
         let text = sections.join("\n\n");
         if text.is_empty() { None } else { Some(text) }
+    }
+
+    /// Whether `upstream` gets its pins only once a caller's own connection has listed it.
+    pub(crate) fn awaits_first_caller(&self, upstream: &Upstream) -> bool {
+        !self.config.gateway.frozen
+            && upstream.is_left_to_callers()
+            && !self.catalog.is_pinned(&upstream.namespace.name)
     }
 
     /// Whether a list would have to wait for an upstream's first listing.

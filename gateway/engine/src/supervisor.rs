@@ -226,7 +226,12 @@ impl Supervisor {
         self.failures = self.failures.saturating_add(1);
         if self.reported.as_ref() != Some(&cause) {
             let namespace = &self.upstream.namespace.name;
-            tracing::warn!(namespace, "upstream is down: {}", printable(&cause.message));
+            let words = printable(&cause.message);
+            if self.upstream.may_work_for_callers(&cause) {
+                tracing::info!(namespace, "only its callers reach the upstream: {words}");
+            } else {
+                tracing::warn!(namespace, "upstream is down: {words}");
+            }
             self.reported = Some(cause.clone());
         }
         // A connection that is lost is mostly back before a client could do anything about it.

@@ -73,6 +73,7 @@ impl Service {
         era: Era,
     ) -> Result<String, RpcError> {
         self.engine.first_listings_at(&requester.endpoint).await;
+        Box::pin(self.engine.list_as(&requester.principal, &requester.endpoint)).await;
         if matches!(what, ListKind::Resources | ListKind::Templates) {
             self.engine.first_resources().await;
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use toolgate_adapter::schema::Validator;
-use toolgate_config::nearest;
+use toolgate_config::{FixedArgument, nearest};
 use toolgate_wire::json::Tree;
 
 /// Removes the `fixed` arguments from the schema to be listed, and warns of any that do not fit it.
 pub fn remove_from_schema(
     schema: &mut Tree,
-    fixed: &BTreeMap<String, Value>,
+    fixed: &BTreeMap<String, FixedArgument>,
     validator: &Validator,
     warnings: &mut Vec<String>,
 ) {
@@ -28,8 +28,11 @@ pub fn remove_from_schema(
                 hint.unwrap_or_default()
             ));
         }
-        let alone = Value::from_iter([(name.clone(), value.clone())]);
-        if validator.iter_errors(&alone).any(|error| !error.instance_path().as_str().is_empty()) {
+        let is_misfit = |value: &Value| {
+            let alone = Value::from_iter([(name.clone(), value.clone())]);
+            validator.iter_errors(&alone).any(|error| !error.instance_path().as_str().is_empty())
+        };
+        if matches!(value, FixedArgument::Constant(value) if is_misfit(value)) {
             warnings.push(format!(
                 "the fixed argument `{name}` does not fit its schema, so every call is refused"
             ));

@@ -23,6 +23,7 @@ use toolgate_adapter::schema::{
     InvalidSchema, Validator, compile, compile_leniently, declare_required, has_unreadable_keyword,
     is_recursive, mend_references,
 };
+use toolgate_config::FixedArgument;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::json::Tree;
 
@@ -59,7 +60,7 @@ pub fn require_readable(definition: &Tree) -> Result<(), Unusable> {
 /// Compiles the input schema of `definition`, and replaces it with the one to be listed.
 pub fn prepare_input(
     definition: &mut Tree,
-    fixed: &BTreeMap<String, Value>,
+    fixed: &BTreeMap<String, FixedArgument>,
     may_mirror_headers: bool,
     warnings: &mut Vec<String>,
 ) -> Result<CompiledInput, Unusable> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use toolgate_wire::json::escape_step;
 
-use crate::namespace::tools::FixedArguments;
+use crate::namespace::tools::{FixedArgument, FixedArguments};
 use crate::reader::types::{Deferred, TableOf, Word, string_schema, table_or_string_schema};
 use crate::reader::{Field, Keys, Required, ValueType, keys};
 use crate::{Place, SEPARATOR};
@@ -91,7 +91,7 @@ impl Handoff {
             Some((entry.field.key.to_owned(), read_pick(&entry, first_call)?))
         };
         let args = keys.args.read().map(|all| all.into_iter().filter_map(read_argument).collect());
-        let fixed = keys.fixed.read().unwrap_or_default();
+        let fixed = keys.fixed.read_then(constant_values).unwrap_or_default();
         keys.check_keys();
         keys.tool.read_then(|tool, field| Some(Self { tool, place: field.place(), args, fixed }))
     }
@@ -141,4 +141,17 @@ fn json_pointer(text: &str) -> String {
         return text.to_owned();
     }
     format!("/{}", escape_step(text))
+}
+
+fn constant_values(
+    fixed: BTreeMap<String, FixedArgument>,
+    field: Field<'_>,
+) -> Option<BTreeMap<String, Value>> {
+    let constant = |(name, argument)| match argument {
+        FixedArgument::Constant(value) => Some((name, value)),
+        FixedArgument::ForCaller(_) => {
+            field.reject("cannot hold `${principal}` here", "put it in the other tool's own `fixed`")
+        }
+    };
+    fixed.into_iter().map(constant).collect()
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
+use http::header::AUTHORIZATION;
 use serde_json::{Value, json};
 use toolgate_policy::Trust;
 use toolgate_wire::{ClientCapabilities, Version};
 
-use crate::endpoint::{Headers, read_headers};
+use crate::endpoint::{Headers, read_caller_headers, split_headers};
 use crate::folders::{Mention, may_name_folder, named_folder};
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
@@ -17,7 +18,7 @@ use crate::oauth::OAuthKeys;
 use crate::program::{CommandLine, EnvVariables};
 use crate::reader::types::{Choice, Count, Deferred, List, OneOf, Size, TableOf, Time};
 use crate::reader::{Field, Keys, ValueType, keys};
-use crate::{Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
+use crate::{CallerSettings, Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
 
 keys! {
     /// An MCP server: either `command` or `url`.
@@ -127,15 +128,21 @@ impl Mcp {
         let follows_roots = keys.follow_roots.read().unwrap_or(keys.roots_may_widen.is_given());
         let input_timeout = keys.input_timeout.read();
         let shows_apps = keys.apps.read();
-        let credentials_in =
-            if keys.command.is_given() { CredentialsIn::Env } else { CredentialsIn::Headers };
-        let principals = PerPrincipal::read(&keys.principals, credentials_in, gateway);
         let oauth = keys.oauth.read().map(|oauth| OAuth::read(oauth, gateway));
         let help = r#"put the arguments in `command`, as in `["npx", "-y", "some-server"]`"#;
         let misspelt =
             keys.key_check().misplaced(&["args"], help).below_top_level(top_level_keys()).run();
 
-        let endpoint = read_endpoint(&keys, &misspelt, &clients_words, gateway, sandbox)?;
+        let (endpoint, common) =
+            read_endpoint(&keys, &misspelt, &clients_words, gateway, sandbox).unzip();
+        let taken_in = match &endpoint {
+            Some(McpTransport::Http(endpoint)) => CredentialsIn::Headers(Some(&endpoint.url)),
+            _ if keys.command.is_given() => CredentialsIn::ServerEnv,
+            _ => CredentialsIn::Headers(None),
+        };
+        let common = common.unwrap_or_default();
+        let principals = PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
+        let endpoint = endpoint?;
         let mut own_folders = Vec::new();
         if let McpTransport::Stdio(program) = &endpoint {
             let environment = keys.table.reader.environment;
@@ -159,6 +166,7 @@ impl Mcp {
             (Isolation::Auto, McpTransport::Http(_)) => 4096,
             (Isolation::Auto, McpTransport::Stdio(_)) => 256,
             (_, McpTransport::Http(_)) if is_personal => 1024,
+            (Isolation::Principal, McpTransport::Stdio(_)) if is_personal => 256,
             _ => 16,
         };
         Some(Self {
@@ -185,13 +193,13 @@ fn read_endpoint(
     clients_words: &[String],
     gateway: &Gateway,
     sandbox: Option<Arc<Sandbox>>,
-) -> Option<McpTransport> {
+) -> Option<(McpTransport, CallerSettings)> {
     match (keys.command.field(), keys.url.field()) {
         (Some(command), None) => {
             let of_url = [keys.headers.field(), keys.ca_file.field(), keys.oauth.field()];
             report_beside(command, &of_url);
             Program::read(&keys.command, &keys.env, &keys.cwd, clients_words, gateway, sandbox)
-                .map(McpTransport::Stdio)
+                .map(|(program, personal)| (McpTransport::Stdio(program), personal))
         }
         (None, Some(url)) => {
             let of_command = [
@@ -202,9 +210,12 @@ fn read_endpoint(
             ];
             report_beside(url, &of_command);
             let is_reserved = |name: &str| name == "accept" || name.starts_with("mcp-");
-            let headers = read_headers(keys.headers.read(), is_reserved);
+            let (headers, personal) =
+                split_headers(read_caller_headers(keys.headers.read(), is_reserved));
             let ca_file = keys.ca_file.read();
-            Some(McpTransport::Http(HttpEndpoint { url: keys.url.read()?, headers, ca_file }))
+            let endpoint = HttpEndpoint { url: keys.url.read()?, headers, ca_file };
+            let personal = CallerSettings { headers: personal, ..CallerSettings::default() };
+            Some((McpTransport::Http(endpoint), personal))
         }
         (Some(_), Some(url)) => url.reject("cannot stand beside `command`", "keep one of the two"),
         (None, None) => {
@@ -234,7 +245,9 @@ fn effective_oauth(
     gateway: &Gateway,
 ) -> Option<OAuth> {
     let McpTransport::Http(HttpEndpoint { headers, .. }) = endpoint else { return None };
-    if !headers.contains_key(http::header::AUTHORIZATION) && principals.is_empty() {
+    let has_authorization =
+        headers.contains_key(AUTHORIZATION) || principals.common.sets_header(&AUTHORIZATION);
+    if !has_authorization && !principals.has_entries() {
         return Some(given.unwrap_or_else(|| OAuth::implicit(gateway)));
     }
     if given.is_some() {

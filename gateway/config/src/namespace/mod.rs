@@ -4,6 +4,7 @@
 //! [`UpstreamSource::Unavailable`]. Its tools and their settings stay known, and the other
 //! namespaces run.
 
+pub mod account;
 pub mod command;
 pub mod delegation;
 pub mod handoff;
@@ -27,11 +28,11 @@ use self::resilience::{BreakerKeys, CanaryKeys};
 use self::tools::ToolKeys;
 use self::upstream::{UNDER_MCP, UpstreamKeys};
 use crate::pattern::FilterPattern;
-use crate::reader::types::{Choice, Count, NonEmptyList, OneOf, TableOf, Time, string_schema};
+use crate::reader::types::{Choice, Count, NonEmptyList, OneOf, TableOf, Time, Word, string_schema};
 use crate::reader::{Field, Flatten, Keys, ValueType, defaults, keys};
 use crate::sandbox::SandboxProfile;
 use crate::{
-    BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
+    AccountSettings, BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
     NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, ToolRule, ToolSettings,
     UpstreamSource, is_valid_name,
 };
@@ -79,6 +80,8 @@ keys! {
         /// Not these tools, by the upstream's names or globs.
         exclude: NonEmptyList<FilterPattern>,
         source: Flatten<UpstreamKeys<'a>>,
+        /// Tells a person where to get the token that ${principal:token} stands for.
+        token_help: Word,
         /// A profile's name, or a profile.
         sandbox: SandboxProfile<'a>,
         /// Settings by the upstream's name for a tool, or by a glob.
@@ -132,6 +135,7 @@ pub struct Namespace {
     /// This namespace's credentials, which are all that its upstream could put in a definition.
     pub secrets: Secrets,
     pub local_paths: LocalPaths,
+    account: Option<AccountSettings>,
     prefix_place: Place,
 }
 
@@ -166,6 +170,21 @@ impl Choice for ArgumentMode {
 impl Namespace {
     pub fn mcp(&self) -> Option<&Mcp> {
         if let UpstreamSource::Mcp(mcp) = &self.source { Some(mcp) } else { None }
+    }
+
+    /// The account that its upstream takes, or may take, if any.
+    pub fn account(&self) -> Option<&AccountSettings> {
+        self.account.as_ref()
+    }
+
+    /// Whether each principal connects an account of their own.
+    pub fn takes_own_accounts(&self) -> bool {
+        self.account().is_some_and(|account| account.per_principal)
+    }
+
+    /// Whether its server may well refuse the gateway itself, and work for each of its callers.
+    pub fn may_need_a_caller(&self) -> bool {
+        self.mcp().is_some_and(|mcp| self.takes_own_accounts() || !mcp.principals.common.is_empty())
     }
 
     /// Whether an upstream that was started for `other` will do for this namespace.
@@ -303,6 +322,7 @@ impl Namespace {
             on_drift,
             arguments,
             local_paths: LocalPaths::of(&source, &gateway.folder, reader.environment),
+            account: AccountSettings::of(&source, &keys.token_help, keys.table),
             source,
             include,
             exclude,

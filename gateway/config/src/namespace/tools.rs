@@ -14,6 +14,7 @@ use crate::reader::types::{
     Deferred, JsonObject, List, Name, NonEmptyList, OneOf, Time, Word, string_schema,
 };
 use crate::reader::{Field, Keys, ValueType, keys};
+use crate::{CallerText, CallerValue};
 use crate::{Capture, Handoff, NamePattern};
 
 keys! {
@@ -74,7 +75,7 @@ pub struct ToolSettings {
     pub description: Option<String>,
     pub hide: Option<bool>,
     /// Arguments that the gateway supplies, whatever the caller sends.
-    pub fixed: BTreeMap<String, Value>,
+    pub fixed: BTreeMap<String, FixedArgument>,
 }
 
 impl ToolSettings {
@@ -200,7 +201,7 @@ impl ValueType<'_> for ErrorPhrase {
 pub struct FixedArguments;
 
 impl ValueType<'_> for FixedArguments {
-    type Value = BTreeMap<String, Value>;
+    type Value = BTreeMap<String, FixedArgument>;
 
     fn read(field: Field<'_>) -> Option<Self::Value> {
         Some(field.table()?.fields().filter_map(read_fixed_argument).collect())
@@ -211,8 +212,34 @@ impl ValueType<'_> for FixedArguments {
     }
 }
 
-fn read_fixed_argument(field: Field<'_>) -> Option<(String, Value)> {
-    let value = field.json()?;
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum FixedArgument {
+    Constant(Value),
+    /// A string with `${principal}` in it.
+    ForCaller(CallerText),
+}
+
+impl FixedArgument {
+    /// Its value in a call by `principal` or, with `None`, in one by the gateway itself.
+    pub fn value(&self, principal: Option<&str>) -> Value {
+        match self {
+            Self::Constant(value) => value.clone(),
+            Self::ForCaller(text) => text.with_name(principal).into(),
+        }
+    }
+}
+
+fn read_fixed_argument(field: Field<'_>) -> Option<(String, FixedArgument)> {
+    let value = if field.value().is_str() && !field.is_null() {
+        let expanded = field.expanded_with(&[CallerValue::Name])?;
+        if !expanded.caller_values.is_empty() {
+            let text = CallerText::of(&expanded);
+            return Some((field.key.to_owned(), FixedArgument::ForCaller(text)));
+        }
+        expanded.text.into()
+    } else {
+        field.json()?
+    };
     // `key = "settings"` is an ordinary argument, unless its value is kept out of the file.
     let is_from_variable = field.value().as_str().is_some_and(|written| value != written);
     let is_credential = if is_from_variable {
@@ -223,7 +250,7 @@ fn read_fixed_argument(field: Field<'_>) -> Option<(String, Value)> {
     if is_credential && let Some(secret) = value.as_str() {
         field.reader.keep_secret(secret);
     }
-    Some((field.key.to_owned(), value))
+    Some((field.key.to_owned(), FixedArgument::Constant(value)))
 }
 
 /// A name, or `!` and a trait that the tool does not have.

@@ -32,18 +32,26 @@ pub enum UpstreamSource {
 }
 
 impl UpstreamSource {
-    /// If callers have credentials of their own: the static ones, and the OAuth client if it gets a
-    /// token for each caller.
+    /// If callers differ to the source: their settings, and the OAuth client if it gets a token for
+    /// each caller.
     pub fn personal(&self) -> Option<(&PerPrincipal, Option<&OAuth>)> {
-        let (credentials, oauth) = match self {
-            Self::Mcp(mcp) => {
-                (&mcp.principals, mcp.oauth.as_deref().filter(|oauth| oauth.is_personal()))
-            }
-            Self::OpenApi(api) => (&api.principals, api.exchange.as_deref()),
-            Self::Command(commands) => (&commands.principals, None),
-            Self::Unavailable(_) => return None,
+        let settings = self.per_principal()?;
+        let oauth = match self {
+            Self::Mcp(mcp) => mcp.oauth.as_deref(),
+            Self::OpenApi(api) => api.oauth.as_deref(),
+            Self::Command(_) | Self::Unavailable(_) => None,
         };
-        (!credentials.is_empty() || oauth.is_some()).then_some((credentials, oauth))
+        let oauth = oauth.filter(|oauth| oauth.is_personal());
+        (!settings.is_empty() || oauth.is_some()).then_some((settings, oauth))
+    }
+
+    pub fn per_principal(&self) -> Option<&PerPrincipal> {
+        match self {
+            Self::Mcp(mcp) => Some(&mcp.principals),
+            Self::OpenApi(api) => Some(&api.principals),
+            Self::Command(commands) => Some(&commands.principals),
+            Self::Unavailable(_) => None,
+        }
     }
 
     pub(crate) fn starts_programs(&self) -> bool {

@@ -1,4 +1,5 @@
 //! `${VAR}`, `${VAR:-default}`, `${file:PATH}`, `${path:PATH}` and `${cwd:PATH}` in strings.
+//! References to the [caller](crate::caller) are noted, to be filled in later.
 //!
 //! A string is expanded once. What a variable or a file holds is never searched for references.
 
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use toolgate_core::is_credential_name;
 
-use crate::Environment;
+use crate::{CallerValue, Environment};
 
 /// A string with its references replaced.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub struct Expanded {
     /// The parts of `text` that came from variables and files.
     pub inserted: Vec<Inserted>,
     pub secret_files: Vec<PathBuf>,
+    /// The references to the caller, each with the offset in `text` at which it stands.
+    pub caller_values: Vec<(usize, CallerValue)>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -75,6 +78,8 @@ pub enum SyntaxError {
     Nested,
     #[error("a variable's name has only letters, digits and `_`")]
     VariableName,
+    #[error("the caller has only `${{principal}}`, `${{principal:token}}` and `${{principal:jwt}}`")]
+    CallerValue,
 }
 
 /// Relative paths start from `folder`.
@@ -113,8 +118,14 @@ struct Expander<'a> {
 impl Expander<'_> {
     /// `reference` is what stands between `${` and `}`.
     fn append_reference(&mut self, reference: &str) -> Result<(), ExpansionError> {
+        let of_caller = CallerValue::ALL.into_iter().find(|v| v.reference() == reference.trim());
         if reference.contains("${") {
             Err(ExpansionError::Syntax(SyntaxError::Nested))
+        } else if let Some(value) = of_caller {
+            self.expanded.caller_values.push((self.expanded.text.len(), value));
+            Ok(())
+        } else if reference.trim().starts_with("principal:") {
+            Err(ExpansionError::Syntax(SyntaxError::CallerValue))
         } else if let Some(path) = reference.trim().strip_prefix("path:") {
             self.append_path(path.trim()).map_err(ExpansionError::Missing)
         } else if let Some(path) = reference.trim().strip_prefix("file:") {

@@ -12,7 +12,7 @@ use toolgate_core::url_password;
 
 use super::expand::{Expanded, ExpansionError, expand};
 use super::{Reader, Table, ValueType, Variables, nearest, one_of_list, yaml};
-use crate::{Diagnostic, Place};
+use crate::{CallerText, CallerValue, Diagnostic, Place};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
@@ -36,7 +36,7 @@ impl<'a> Field<'a> {
         self.value.get_ref()
     }
 
-    pub(super) fn is_null(&self) -> bool {
+    pub fn is_null(&self) -> bool {
         self.value().as_str() == Some(yaml::NULL)
     }
 
@@ -126,6 +126,11 @@ impl<'a> Field<'a> {
 
     /// The string with its variables filled in. Credentials among them are kept secret.
     pub fn expanded(self) -> Option<Expanded> {
+        self.expanded_with(&[])
+    }
+
+    /// [`expanded`](Self::expanded), for a string that can refer to these values of the caller.
+    pub fn expanded_with(self, allowed: &[CallerValue]) -> Option<Expanded> {
         let Some(template) = self.value().as_str() else {
             return self.wrong_type("a string", "put it in quotes");
         };
@@ -141,7 +146,13 @@ impl<'a> Field<'a> {
         for secret in credentials.map(|c| c.text.as_str()).chain(url_password(&expanded.text)) {
             self.reader.keep_secret(secret);
         }
-        Some(expanded)
+        let mut used = expanded.caller_values.iter().map(|(_, value)| value);
+        match used.find(|value| !allowed.contains(value)) {
+            Some(value) => {
+                self.reject(&format!("cannot hold `${{{}}}`", value.reference()), value.places())
+            }
+            None => Some(expanded),
+        }
     }
 
     fn report_expansion(&self, errors: Vec<ExpansionError>) {
@@ -168,7 +179,7 @@ impl<'a> Field<'a> {
     pub fn text_or_template(self) -> Option<String> {
         let DeValue::String(template) = self.value() else { return self.text() };
         let expanded = expand(template, &self.reader.folder, self.reader.environment);
-        Some(expanded.map_or_else(|_| template.to_string(), |expanded| expanded.text))
+        Some(expanded.map_or_else(|_| template.to_string(), |own| CallerText::of(&own).with_name(None)))
     }
 
     /// [`text`](Self::text), trimmed, for a string in which spaces at the ends can only be a slip.

@@ -163,6 +163,21 @@ impl<'e> Reader<'e> {
         (!missing.is_empty()).then(|| missing.join("; "))
     }
 
+    /// Runs `read` on values that only one caller depends on, so that nothing wrong with them costs
+    /// anyone else. Errors in them become warnings, and what they lack is not
+    /// [`missing`](Self::missing) for the document. Returns `None` if anything was wrong.
+    pub fn in_isolation<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+        let reported_before = self.findings.borrow().diagnostics.len();
+        let missing_before = self.missing.take();
+        let value = read();
+        let mut is_usable = self.missing.replace(missing_before).is_empty();
+        for diagnostic in self.findings.borrow_mut().diagnostics.iter_mut().skip(reported_before) {
+            is_usable &= diagnostic.severity != Severity::Error;
+            diagnostic.severity = Severity::Warning;
+        }
+        is_usable.then_some(value)
+    }
+
     /// The secrets that have been read from this document so far.
     pub fn secrets(&self) -> Secrets {
         Secrets::new(self.findings.borrow().secrets.clone())

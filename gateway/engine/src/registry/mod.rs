@@ -157,13 +157,7 @@ impl Registry {
     ) -> Result<Permit, AllInstancesTaken> {
         let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
         let start = || self.start(&upstream.namespace, UpstreamRole::Instance, delegation.cloned());
-        let permit = upstream.instances.occupy(owner, max, start)?;
-        // The caller may have a newer token than the one that the instance was started with.
-        if let (Some(own), Some(latest)) = (&permit.upstream().delegation, delegation) {
-            let subject = latest.subject.lock().clone();
-            *own.subject.lock() = subject;
-        }
-        Ok(permit)
+        upstream.instances.occupy(owner, delegation.map(Arc::as_ref), max, start)
     }
 
     /// Gives each configured namespace an upstream, and returns the names of those that got a new
@@ -225,8 +219,10 @@ impl Registry {
         inputs.in_use.retain(|other| other.strong_count() > 0);
         inputs.in_use.push(Arc::downgrade(checked));
         checked.check(&inputs.config, &inputs.scanner());
-        // An upstream that has been replaced is only finishing its calls, and an instance speaks
-        // only for its owner.
+        if upstream.role == UpstreamRole::Instance {
+            return self.pin_for_first_caller(&mut inputs, &upstream.namespace, listing);
+        }
+        // An upstream that has been replaced is only finishing its calls.
         if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
             return;
         }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 use toolgate_catalog::{
-    Catalog, Listing, Lock, LockError, LockFile, PinMemory, Pins, Scanner, Sightings,
+    Catalog, Item, Listing, Lock, LockError, LockFile, PinMemory, Pins, Scanner, Sightings,
     lint_namespace, pin_first,
 };
 use toolgate_config::{Config, FileWatcher, Namespace};
@@ -20,6 +20,7 @@ use toolgate_wire::text::printable;
 
 use super::{CheckedListing, Inputs, Registry};
 use crate::listing::pinned_event;
+use crate::upstream::Lease;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -101,6 +102,26 @@ impl Registry {
         if let Err(error) = self.pin(inputs, namespace, listing) {
             tracing::warn!(namespace = namespace.name, "its tools stay unpinned: {error}");
         }
+    }
+
+    /// An instance speaks only for its owner, unless the gateway cannot list the server itself and
+    /// has no pins. Then its tools and prompts are pinned. Its instructions may well be personal.
+    pub(super) fn pin_for_first_caller(
+        &self,
+        inputs: &mut Inputs,
+        namespace: &Namespace,
+        listing: &Listing,
+    ) {
+        let snapshot = self.snapshot();
+        let is_own = |upstream: &&Lease| upstream.namespace.starts_like(namespace);
+        if !snapshot.upstreams.iter().find(is_own).is_some_and(|own| snapshot.awaits_first_caller(own)) {
+            return;
+        }
+        let Some(settings) = inputs.config.namespace(&namespace.name).cloned() else { return };
+        let mut common = listing.clone();
+        common.items.remove(&Item::Instructions);
+        self.pin_if_new(inputs, &settings, &common);
+        self.swap_in(inputs, self.build_catalog(inputs));
     }
 
     /// Applies [`Listing::unmask_pins`] to the lock in memory, and to its file.

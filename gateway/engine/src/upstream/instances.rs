@@ -2,18 +2,14 @@
 //! the tools, and keeps the breaker and the queue for all of them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use toolgate_config::{GrantType, Isolation, OwnCredentials, Principals};
+use toolgate_adapter::Delegation;
+use toolgate_config::{Isolation, Principals};
 use toolgate_core::{Identity, Proof};
 
-use toolgate_adapter::Delegation;
-
 use super::{Lease, Permit, Upstream};
-
-const NEEDS_TOKEN: &str = "acts in each caller's own name, and needs you to sign in with a token";
 
 /// Whose connection an instance is.
 #[derive(PartialEq, Eq, Hash)]
@@ -65,26 +61,6 @@ fn may_use_own_connection(upstream: &Upstream, principals: &Principals, caller: 
     upstream.claimed_by.get() == Some(&caller.name)
 }
 
-/// The caller's own credentials, where the upstream takes such. Fails with what the caller lacks.
-pub fn delegation(
-    upstream: &Upstream,
-    caller: &Identity,
-) -> Result<Option<Arc<Delegation>>, &'static str> {
-    let Some((all, oauth)) = upstream.namespace.source.personal() else { return Ok(None) };
-    let OwnCredentials { headers, env } =
-        all.of(&caller.name).ok_or("has no credential for you")?;
-    let subject = match oauth.map(|oauth| oauth.grant) {
-        Some(GrantType::Exchange) => Some(Arc::clone(&caller.token().ok_or(NEEDS_TOKEN)?.text)),
-        _ => None,
-    };
-    Ok(Some(Arc::new(Delegation {
-        principal: caller.name.clone(),
-        headers,
-        env,
-        subject: subject.into(),
-    })))
-}
-
 /// Other owners have all the instances that a namespace may run.
 pub struct AllInstancesTaken {
     pub max: usize,
@@ -95,14 +71,25 @@ pub struct Instances(Mutex<HashMap<Owner, Lease>>);
 
 impl Instances {
     /// The owner's instance, which is started if need be. One that is running is never stopped to
-    /// make room, since its owner would lose what it holds.
+    /// make room, since its owner would lose what it holds. One that was started with other
+    /// credentials than the owner's `latest` is replaced.
     pub fn occupy(
         &self,
         owner: Owner,
+        latest: Option<&Delegation>,
         max: usize,
         start: impl FnOnce() -> Lease,
     ) -> Result<Permit, AllInstancesTaken> {
         let mut all = self.0.lock();
+        if let Some(latest) = latest
+            && let Some(own) = all.get(&owner).and_then(|instance| instance.delegation.as_ref())
+        {
+            if own.connects_like(latest) {
+                own.catch_up(latest);
+            } else {
+                all.remove(&owner);
+            }
+        }
         if !all.contains_key(&owner) {
             all.retain(|_, instance| !instance.is_vacant());
             if all.len() >= max {

@@ -23,12 +23,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
 use toolgate_catalog::Tool;
-use toolgate_config::{Lifecycle, Namespace, UpstreamSource};
+use toolgate_config::{Lifecycle, McpTransport, Namespace, UpstreamSource};
 use toolgate_core::Secrets;
 use toolgate_policy::Trust;
 
 pub use breaker::{BreakerOpen, BreakerPermit};
-pub use instances::{AllInstancesTaken, Owner, OwnerScope, delegation};
+pub use instances::{AllInstancesTaken, Owner, OwnerScope};
 pub use status::{Health, Status};
 
 use self::breaker::Breaker;
@@ -252,6 +252,21 @@ impl Upstream {
         self.failure.lock().clone()
     }
 
+    /// Whether `cause` may only be the server's refusal of the gateway itself, which says nothing
+    /// of the connections that callers have of their own. A child that lacks a token just exits.
+    pub fn may_work_for_callers(&self, cause: &UpstreamError) -> bool {
+        let is_refusal = match self.namespace.mcp().map(|mcp| &mcp.endpoint) {
+            Some(McpTransport::Stdio(_)) => cause.kind != ErrorKind::Absent,
+            _ => cause.kind == ErrorKind::Rejected,
+        };
+        is_refusal && self.role != UpstreamRole::Instance && self.namespace.may_need_a_caller()
+    }
+
+    /// Whether it cannot be listed in the gateway's own name, and is not thereby down.
+    pub fn is_left_to_callers(&self) -> bool {
+        self.failure.lock().as_ref().is_some_and(|cause| self.may_work_for_callers(cause))
+    }
+
     pub fn is_idle(&self) -> bool {
         matches!(*self.link.borrow(), Link::Idle)
     }
@@ -368,6 +383,10 @@ impl Upstream {
             Link::Idle => (Health::Idle, None),
             Link::Connecting => (Health::Starting, None),
             Link::Up(live) => (Health::Up, Some(live.connection.describe())),
+            Link::Down { cause, .. } if self.may_work_for_callers(cause) => {
+                let cause = secrets.redact(&cause.message);
+                (Health::Idle, Some(format!("only its callers reach it, as {cause}")))
+            }
             Link::Down { cause, .. } => (Health::Down, Some(secrets.redact(&cause.message).into())),
         };
         Status {

@@ -130,7 +130,8 @@ async fn try_tool(
     };
     let mut judged = arguments.clone();
     if let Some(members) = judged.as_object_mut() {
-        members.extend(tool.fixed.clone());
+        let fixed = tool.fixed.iter();
+        members.extend(fixed.map(|(key, fixed)| (key.clone(), fixed.value(Some(&principal.name)))));
     }
     let facts = CallFacts {
         principal,

@@ -6,9 +6,11 @@
 use serde_json::{Value, json};
 
 use super::launch::runs_next_word;
+use crate::caller::{GATEWAY_NAME, TextPart};
 use crate::program::keep_option_credentials_secret;
 use crate::reader::types::{Deferred, NonEmptyList, Text, Word};
 use crate::reader::{Field, Keys, Required, ValueType, keys, nearest};
+use crate::{CallerText, CallerValue};
 
 const EXAMPLE: &str = r#"["grep", "--regexp={pattern}", "--", "{file}"]"#;
 
@@ -31,6 +33,8 @@ pub enum Piece {
     Text(String),
     /// The name of the argument whose value stands here.
     Argument(String),
+    /// `${principal}`.
+    Principal,
 }
 
 /// Words that are passed together, or not at all if an argument among them is absent.
@@ -128,7 +132,11 @@ impl TemplateParser<'_> {
         const SCRIPT_HELP: &str =
             r#"pass it behind the script, as in ["sh", "-c", 'wc -l "$1"', "sh", "{NAME}"]"#;
         let field = element.field;
-        let pieces = split_pieces(&element.read()?);
+        let text = CallerText::of(&field.expanded_with(&[CallerValue::Name])?);
+        let pieces = Vec::from_iter(text.parts().iter().flat_map(|part| match part {
+            TextPart::Text(text) => split_pieces(text),
+            TextPart::Caller(_) => vec![Piece::Principal],
+        }));
         let leading_text = match pieces.first() {
             Some(Piece::Text(text)) => text.as_str(),
             _ => "",
@@ -147,7 +155,8 @@ impl TemplateParser<'_> {
             let problem = "lets an argument choose a program, or puts it into a script";
             return field.reject(problem, SCRIPT_HELP);
         }
-        self.earlier_words.push(if has_argument { String::new() } else { leading_text.to_owned() });
+        let earlier = if has_argument { String::new() } else { text_for_checks(&pieces) };
+        self.earlier_words.push(earlier);
         Some(pieces)
     }
 
@@ -162,6 +171,15 @@ impl TemplateParser<'_> {
         };
         field.reject(&format!("names the unknown argument `{name}`"), help)
     }
+}
+
+/// A word without arguments, as it would be in the gateway's own name.
+fn text_for_checks(pieces: &[Piece]) -> String {
+    let texts = pieces.iter().map(|piece| match piece {
+        Piece::Text(text) => text.as_str(),
+        Piece::Argument(_) | Piece::Principal => GATEWAY_NAME,
+    });
+    texts.collect()
 }
 
 /// Only a name in braces is a placeholder, so `{print $1}` and `{}` are text.

@@ -16,13 +16,13 @@ use http::{HeaderMap, HeaderName, Uri};
 use serde_json::{Value, json};
 use toolgate_core::is_credential_name;
 
-use crate::endpoint::{Headers, read_headers};
+use crate::endpoint::{Headers, read_caller_headers, split_headers};
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
 use crate::oauth::ExchangeKeys;
 use crate::reader::types::{NonEmptyList, Size, TableOf, Word, string_schema};
 use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
-use crate::{Gateway, OAuth, PerPrincipal};
+use crate::{CallerSettings, Gateway, HttpEndpoint, OAuth, PerPrincipal};
 
 keys! {
     /// An OpenAPI service.
@@ -83,7 +83,8 @@ pub struct OpenApi {
     pub required_marking: AgentkitLevel,
     pub max_message_bytes: usize,
     pub principals: PerPrincipal,
-    pub exchange: Option<Arc<OAuth>>,
+    /// From `[openapi.oauth]` or `[openapi.exchange]`.
+    pub oauth: Option<Arc<OAuth>>,
 }
 
 // Many of the fields can hold credentials.
@@ -109,12 +110,19 @@ pub enum AgentkitLevel {
 }
 
 impl OpenApi {
+    /// The service itself, if `base_url` names it.
+    pub fn endpoint(&self) -> Option<HttpEndpoint> {
+        let url = self.base_url.clone()?;
+        Some(HttpEndpoint { url, headers: HeaderMap::new(), ca_file: self.ca_file.clone() })
+    }
+
     pub(crate) fn read(keys: OpenApiKeys<'_>, gateway: &Gateway) -> Option<Self> {
         let spec = keys.spec.read();
         let base_url = keys.base_url.read();
         let root = keys.root.read();
         let server_variables = read_map(&keys.server_variables);
-        let headers = keys.headers.read();
+        let (headers, personal_headers) =
+            split_headers(read_caller_headers(keys.headers.read(), |_| false));
         let query = read_map(&keys.query);
         let ca_file = keys.ca_file.read();
         let auth = read_map(&keys.auth);
@@ -130,13 +138,14 @@ impl OpenApi {
         });
         let required_marking = keys.require_agentkit.read().unwrap_or(AgentkitLevel::Nowhere);
         let max_message_bytes = keys.max_message.read();
-        let principals = PerPrincipal::read(&keys.principals, CredentialsIn::Headers, gateway);
+        let common = CallerSettings { headers: personal_headers, ..CallerSettings::default() };
+        let taken_in = CredentialsIn::Headers(base_url.as_ref());
+        let principals = PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
         let exchange = keys.exchange.read().map(|table| OAuth::read_exchange(table, gateway));
         keys.key_check()
             .misplaced(&["url"], "the description is `spec`, and the service is `base_url`")
             .below_top_level(top_level_keys())
             .run();
-        let headers = read_headers(headers, |_| false);
         Some(Self {
             spec: spec?,
             root,
@@ -153,7 +162,7 @@ impl OpenApi {
             required_marking,
             max_message_bytes,
             principals,
-            exchange: exchange.map(Arc::new),
+            oauth: exchange.map(Arc::new),
         })
     }
 }

@@ -38,7 +38,7 @@ pub async fn answer(call: &Call<'_>, draft: &mut Draft, own: Builtin) -> Result<
         // One that could be opened has become the call inside it.
         Builtin::Call => return Err(invalid(BAD_ENVELOPE)),
         Builtin::Describe => describe(call, &*view(call).await?, arguments)?,
-        Builtin::Down | Builtin::Withheld => notices(call).await?,
+        Builtin::Connect | Builtin::Down | Builtin::Withheld => notices(call).await?,
         Builtin::Search => {
             let view = view(call).await?;
             let query = Query::read(arguments)?;
@@ -52,17 +52,19 @@ pub async fn answer(call: &Call<'_>, draft: &mut Draft, own: Builtin) -> Result<
 /// The tools that the caller can see.
 async fn view(call: &Call<'_>) -> Result<Arc<View>, Failure> {
     call.engine.first_listings().await;
+    call.engine.list_as(&call.identity, &call.endpoint).await;
     let view = call.engine.view(&call.identity, &call.endpoint).await;
     view.map_err(|cause| Failure::store_unavailable(Stage::Resolve, cause))
 }
 
 /// The notices as they stand now, for a client that has listed one and may not list again.
 async fn notices(call: &Call<'_>) -> Result<String, Failure> {
+    call.engine.list_as(&call.identity, &call.endpoint).await;
     let suspensions = call.engine.suspensions.seen_by(&call.identity).await;
     let suspensions =
         suspensions.map_err(|cause| Failure::store_unavailable(Stage::Resolve, cause))?;
     let snapshot = call.engine.snapshot();
-    let recipient = Recipient::new(&snapshot, &call.identity, &call.endpoint, &suspensions);
+    let recipient = Recipient::new(call.engine, &snapshot, &call.identity, &call.endpoint, &suspensions);
     let mut lines = Vec::from_iter(recipient.notices().into_iter().map(|notice| notice.text));
     if recipient.is_local() {
         for (name, cause) in recipient.outages() {

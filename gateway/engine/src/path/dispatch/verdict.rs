@@ -13,7 +13,7 @@ use toolgate_wire::{ClientCapabilities, Era, Method};
 use super::attempt::{Ending, GaveUp};
 use super::clearance::Veto;
 use super::{Delivered, Route, Screen};
-use crate::call::{Failure, Presentation, rounded_up, sentence};
+use crate::call::{Call, Failure, Presentation, rounded_up, sentence};
 use crate::path::resolve::{schema_changed, unavailable};
 
 const MAX_DATA_BYTES: usize = 4096;
@@ -44,7 +44,7 @@ pub fn conclude(
     let behaviour = route.outbound.tool().behaviour;
     let is_read = behaviour.effect == Effect::Read;
     let is_in_doubt = may_have_run && !is_read;
-    if !is_in_doubt && let Some(failure) = not_the_upstreams_doing(&ending) {
+    if !is_in_doubt && let Some(failure) = not_the_upstreams_doing(route, &ending) {
         return Err(failure);
     }
     let may_switch = is_read && is_passing_error(&ending);
@@ -89,13 +89,21 @@ pub fn conclude(
 }
 
 /// The failure of a call that its arguments, its caller or an operator stopped.
-fn not_the_upstreams_doing(ending: &Ending) -> Option<Failure> {
+fn not_the_upstreams_doing(route: &Route<'_>, ending: &Ending) -> Option<Failure> {
     let refused = |code, message| Failure::refused(Stage::Dispatch, code, message);
     match &ending.outcome {
         SendOutcome::Answered(_) => return None,
         SendOutcome::NotSent(cause) if cause.kind == ErrorKind::Arguments => {
             let message = format!("{} Nothing was sent.", sentence(&cause.message));
             return Some(refused(Code::ArgsInvalid, message));
+        }
+        SendOutcome::NotSent(cause) | SendOutcome::Refused(cause)
+            if cause.kind == ErrorKind::NotConnected =>
+        {
+            let Call { engine, identity, .. } = route.call;
+            let namespace = &route.outbound.resolved().namespace().name;
+            let cause = format!("needs you to connect your account again: {cause}");
+            return Some(engine.account_required(Stage::Dispatch, identity, namespace, cause));
         }
         _ => {}
     }

@@ -20,6 +20,7 @@ const NOT_REVIEWED: &str = "The tool has not been reviewed, so it is withheld un
     reviews it. Nothing was sent. Tell the user that `toolgate lock diff` shows it.";
 const REMOVED: &str = "The tool's server no longer offers it. Nothing was sent. Tell the user that \
     `toolgate lock diff` shows what the server offers now.";
+const UNLISTED: &str = "shows its tools only to someone with an account that works there";
 const IF_IT_LASTS: &str = "If this lasts, tell the user that `toolgate status` shows what is down.";
 
 /// A tool that exists, or may, and is not offered.
@@ -98,10 +99,14 @@ fn never_listed(
             Some((_prefix, tool)) if has_prefix => tool,
             _ => name,
         };
-        Some(Absent {
-            canonical_name: format!("{}{SEPARATOR}{}", namespace.name, call.secrets().redact(tool)),
-            failure: unavailable(Stage::Resolve, upstream, &outage.cause),
-        })
+        let name = &namespace.name;
+        let failure = if lookup.snapshot.awaits_first_caller(upstream) && namespace.takes_own_accounts() {
+            call.engine.account_required(Stage::Resolve, &call.identity, name, UNLISTED)
+        } else {
+            unavailable(Stage::Resolve, upstream, &outage.cause)
+        };
+        let canonical_name = format!("{name}{SEPARATOR}{}", call.secrets().redact(tool));
+        Some(Absent { canonical_name, failure })
     })
 }
 

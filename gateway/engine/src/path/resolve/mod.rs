@@ -99,6 +99,7 @@ impl Resolved {
         // Behind a breaker that is not closed, only the probe waits for the upstream.
         self.upstream.live_now().is_some_and(|live| live.offers(&self.tool))
             || !self.upstream.breaker.is_closed()
+            || self.upstream.is_left_to_callers()
     }
 }
 
@@ -142,6 +143,11 @@ async fn resolve_after_waiting(
         _ => call.unless_interrupted(waiting::for_subject(&before, owner)).await,
     };
     let outages = waited.map_err(|interrupt| interrupt.at(Stage::Resolve))?;
+
+    if owner.is_none() {
+        let listed = call.unless_interrupted(call.engine.list_as(&call.identity, &call.endpoint));
+        listed.await.map_err(|interrupt| interrupt.at(Stage::Resolve))?;
+    }
 
     let after = Lookup::take(call, draft).await?;
     if !Arc::ptr_eq(&before.pass.config, &after.pass.config) {

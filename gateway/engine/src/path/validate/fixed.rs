@@ -4,7 +4,7 @@ use toolgate_catalog::Tool;
 use toolgate_wire::json::{Object, ObjectWriter};
 
 /// `None` if there is nothing to merge, or no object to merge it into.
-pub fn merge(tool: &Tool, arguments: &str, repairs: &mut Vec<String>) -> Option<String> {
+pub fn merge(tool: &Tool, principal: &str, arguments: &str, repairs: &mut Vec<String>) -> Option<String> {
     if tool.fixed.is_empty() {
         return None;
     }
@@ -18,8 +18,8 @@ pub fn merge(tool: &Tool, arguments: &str, repairs: &mut Vec<String>) -> Option<
         }
     }
     repairs.dedup();
-    for (key, value) in &tool.fixed {
-        merged.raw(key, &value.to_string());
+    for (key, fixed) in &tool.fixed {
+        merged.raw(key, &fixed.value(Some(principal)).to_string());
     }
     Some(merged.finish())
 }

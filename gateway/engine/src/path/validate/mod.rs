@@ -123,6 +123,7 @@ fn conform_and_redact<'a>(
     given: &'a str,
 ) -> Result<Conforming<'a>, Failure> {
     let tool = resolved.tool();
+    let principal = call.principal();
     let overhead = tool.whole_schema.as_ref().map_or(0, UnlistedSchema::overhead);
     let cost = overhead.saturating_add(given.len());
     // These get the real parameters of another tool, of which none may be dropped as a slip.
@@ -130,7 +131,7 @@ fn conform_and_redact<'a>(
     let is_handoff = detail.fallback_for.is_some() || detail.compensates.is_some();
     let is_strict = is_handoff || resolved.namespace().arguments == ArgumentMode::Strict;
     let leeway = if is_strict { Leeway::None } else { Leeway::Repairs };
-    let conforming = cpu_bound(cost, || schema::conform(tool, leeway, given.into()))?;
+    let conforming = cpu_bound(cost, || schema::conform(tool, principal, leeway, given.into()))?;
     // After the repairs, which can decode a stand-in, and before redaction, which adds its own.
     // The answers in a task's update have been checked and redacted already.
     if call.method != Method::UpdateTask {
@@ -140,7 +141,7 @@ fn conform_and_redact<'a>(
         return Ok(conforming);
     };
     let leeway = leeway.min(Leeway::Defaults);
-    match cpu_bound(redacted.len(), || schema::conform(tool, leeway, redacted.into())) {
+    match cpu_bound(redacted.len(), || schema::conform(tool, principal, leeway, redacted.into())) {
         Ok(again) => Ok(Conforming { repairs: conforming.repairs, ..again }),
         Err(failure) => {
             Err(Failure { message: format!("After redaction: {}", failure.message), ..failure })

@@ -52,6 +52,7 @@ struct Checked<'v> {
 
 pub fn conform<'a>(
     tool: &Tool,
+    principal: &str,
     leeway: Leeway,
     mut json: Cow<'a, str>,
 ) -> Result<Conforming<'a>, Failure> {
@@ -65,7 +66,7 @@ pub fn conform<'a>(
     if let Some(restored) = tool.aliases.restore(&json, &mut repairs) {
         json = restored.into();
     }
-    if let Some(merged) = fixed::merge(tool, &json, &mut repairs) {
+    if let Some(merged) = fixed::merge(tool, principal, &json, &mut repairs) {
         json = merged.into();
     }
     let (validator, is_recursive) = tool.argument_schema().ok_or_else(|| invalid(NO_SCHEMA))?;

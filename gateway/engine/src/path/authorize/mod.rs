@@ -7,6 +7,8 @@
 //! A check that waits, as for another service, should do so in `Call::unless_interrupted`. It runs
 //! again on each pass, and a call that needs approval makes two.
 
+mod credentials;
+
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -17,13 +19,11 @@ use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels};
 use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
-use crate::call::{Call, Draft, Failure, Origin};
+use crate::call::{Call, Draft, Failure, Origin, Stop};
 use crate::files::ServerFiles;
 use crate::footprint::{footprint, of_server};
 use crate::guard::{GuardFindings, GuardedCall};
-use crate::path::resolve::Resolved;
 use crate::path::validate::{Outbound, Valid};
-use crate::upstream::delegation;
 
 /// A call that policy allows, or will allow once a person has approved it.
 pub struct Authorized {
@@ -95,7 +95,7 @@ pub async fn authorize(
     call: &Call<'_>,
     draft: &mut Draft,
     valid: Valid,
-) -> Result<Authorized, Failure> {
+) -> Result<Authorized, Stop> {
     let outbound = Arc::clone(valid.outbound());
     let resolved = outbound.resolved();
     let pass = resolved.pass();
@@ -132,7 +132,7 @@ pub async fn authorize(
         draft.note_approval(grant);
     }
 
-    let delegation = credentials_for(call, resolved)?;
+    let delegation = credentials::find(call, resolved).await?;
     if decision.action == Action::Ask {
         check_someone_can_approve(call)?;
     }
@@ -195,20 +195,6 @@ fn decide(
     };
     let bytes = outbound.arguments().map_or(0, str::len);
     cpu_bound(bytes, || outbound.tool().policy.decide(&facts))
-}
-
-fn credentials_for(
-    call: &Call<'_>,
-    resolved: &Resolved,
-) -> Result<Option<Arc<Delegation>>, Failure> {
-    // A canary has no caller of its own, and goes with the namespace's credentials.
-    if call.origin == Origin::Canary {
-        return Ok(None);
-    }
-    delegation(resolved.upstream(), &call.identity).map_err(|lack| {
-        let message = format!("Upstream {} {lack}. Nothing was sent.", resolved.namespace().name);
-        Failure::refused(Stage::Authorize, Code::PolicyDenied, message)
-    })
 }
 
 fn check_someone_can_approve(call: &Call<'_>) -> Result<(), Failure> {
