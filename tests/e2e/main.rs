@@ -72,6 +72,7 @@ mod sandbox;
 mod schemas;
 mod search;
 mod secrets;
+mod sign_on;
 mod stand_ins;
 mod stdio_front;
 mod store;

@@ -1,10 +1,12 @@
 //! What the tests are built from.
 
+mod browser;
 mod client;
 mod deployment;
 mod gateway;
 pub mod peers;
 mod provider;
+mod real_provider;
 mod service;
 mod stores;
 pub mod tunnel;
@@ -14,10 +16,12 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
+pub use browser::{Browser, Page};
 pub use client::{Client, HttpResponse, Pending, StdioClient, modern_meta};
 pub use deployment::{Deployment, Output};
 pub use gateway::Gateway;
-pub use provider::{Provider, form};
+pub use provider::{ClaimsIn, Provider, Quirks, form};
+pub use real_provider::RealProvider;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use service::{Received, Reply, Service, description};
@@ -31,6 +35,8 @@ pub const TRUSTED: &str = "trust = 'trusted'";
 /// Two principals, each with its name and `-key` for a key.
 pub const ANN_AND_BOB: &str =
     "[principals.ann]\nkey = 'ann-key'\ngroups = ['ops']\n[principals.bob]\nkey = 'bob-key'\n";
+/// The setting that sign-on needs, to go before any table.
+pub const ENCRYPTED: &str = "store.encryption_key = 'a-key-for-tests-of-32-characters'\n";
 /// Only a test that is failing waits this long.
 const GIVE_UP: Duration = Duration::from_secs(60);
 

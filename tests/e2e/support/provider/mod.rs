@@ -1,5 +1,7 @@
-//! An identity provider that publishes its keys, and signs whatever a test wants. It shares no JWT
-//! code with the gateway.
+//! An identity provider that publishes its keys, signs whatever a test wants, and signs people on.
+//! It shares no JWT code with the gateway.
+
+mod sign_on;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -14,12 +16,41 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
+use self::sign_on::Accounts;
+pub use self::sign_on::{ClaimsIn, Quirks};
 use super::{Reply, Service};
 
 pub struct Provider {
     pub service: Service,
     published: Arc<Mutex<Vec<Value>>>,
-    key: (String, EcdsaKeyPair),
+    key: Arc<Mutex<SigningKey>>,
+    accounts: Arc<Mutex<Accounts>>,
+}
+
+struct SigningKey {
+    id: String,
+    pair: EcdsaKeyPair,
+}
+
+impl SigningKey {
+    fn new(id: &str) -> Self {
+        let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+        Self { id: id.into(), pair }
+    }
+
+    fn sign(&self, claims: Value) -> String {
+        let sign =
+            |text: &[u8]| self.pair.sign(&SystemRandom::new(), text).unwrap().as_ref().to_vec();
+        Provider::signed(json!({ "alg": "ES256", "kid": self.id }), claims, sign)
+    }
+}
+
+/// `object` with the members of `changes`. Null removes one.
+fn changed(mut object: Value, changes: &Value) -> Value {
+    let members = object.as_object_mut().unwrap();
+    members.extend(changes.as_object().cloned().unwrap_or_default());
+    members.retain(|_, value| !value.is_null());
+    object
 }
 
 /// The pairs of a query or a form.
@@ -35,29 +66,24 @@ impl Provider {
     pub fn new() -> Self {
         let published = Arc::new(Mutex::new(Vec::new()));
         let keys = Arc::clone(&published);
-        let service = Service::new(move |request| {
-            let own = format!("http://{}", request.header("host"));
-            match &*request.target {
-                "/.well-known/openid-configuration" => {
-                    Reply::json(200, json!({ "issuer": own, "jwks_uri": format!("{own}/keys") }))
-                }
-                "/keys" => Reply::json(200, json!({ "keys": *keys.lock().unwrap() })),
-                _ => Reply::new(404, "", ""),
-            }
+        let key = Arc::new(Mutex::new(SigningKey::new("")));
+        let accounts = Arc::<Mutex<Accounts>>::default();
+        let shared_key = Arc::clone(&key);
+        let shared_accounts = Arc::clone(&accounts);
+        let service = Service::new(move |request| match &*request.target {
+            "/keys" => Reply::json(200, json!({ "keys": *keys.lock().unwrap() })),
+            _ => shared_accounts.lock().unwrap().answer(request, &shared_key.lock().unwrap()),
         });
-        let mut provider = Self {
-            service,
-            published,
-            key: (String::new(), EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap()),
-        };
+        let mut provider = Self { service, published, key, accounts };
         provider.rotate("first");
         provider
     }
 
     /// From now on it signs with a new key, and publishes only that, beside one of an unknown kind.
     pub fn rotate(&mut self, id: &str) {
-        self.key = (id.into(), EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap());
-        let (x, y) = self.key.1.public_key().as_ref()[1..].split_at(32);
+        let mut key = self.key.lock().unwrap();
+        *key = SigningKey::new(id);
+        let (x, y) = key.pair.public_key().as_ref()[1..].split_at(32);
         *self.published.lock().unwrap() = vec![
             json!({ "kty": "new", "kid": "odd" }),
             json!({ "kty": "EC", "crv": "P-256", "kid": id, "x": encode(x), "y": encode(y) }),
@@ -75,16 +101,14 @@ impl Provider {
 
     /// Those of a good token, with `changes`. Null removes one.
     pub fn claims(&self, changes: Value) -> Value {
-        let mut claims = json!({ "iss": self.service.url, "aud": "gateway", "sub": "cleo", "exp": Self::now() + 600 });
-        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-        claims
+        let issuer = &self.service.url;
+        let good =
+            json!({ "iss": issuer, "aud": "gateway", "sub": "cleo", "exp": Self::now() + 600 });
+        changed(good, &changes)
     }
 
     pub fn token(&self, changes: Value) -> String {
-        let sign =
-            |text: &[u8]| self.key.1.sign(&SystemRandom::new(), text).unwrap().as_ref().to_vec();
-        Self::signed(json!({ "alg": "ES256", "kid": self.key.0 }), self.claims(changes), sign)
+        self.key.lock().unwrap().sign(self.claims(changes))
     }
 
     /// Also publishes its key.
