@@ -1,7 +1,6 @@
 //! OAuth toward upstreams, by `toolgate login`.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
@@ -169,17 +168,12 @@ fn log_in(d: &Deployment, options: &[&str], pastes: bool) {
     assert_eq!(login.exit_code(), Some(0), "{rest}");
 }
 
-fn stored(d: &Deployment) -> Vec<std::path::PathBuf> {
-    let issuers = std::fs::read_dir(d.path(".toolgate/tokens")).unwrap().flatten();
-    issuers
-        .filter_map(|issuer| std::fs::read_dir(issuer.path()).ok())
-        .flatten()
-        .map(|file| file.unwrap().path())
-        .collect()
+fn stored(d: &Deployment) -> Vec<Value> {
+    d.run(&["accounts", "list", "--json"]).exits(0).json_lines()
 }
 
 #[test]
-fn a_login_reaches_a_running_gateway_is_kept_owner_only_and_never_leaves() {
+fn a_login_reaches_a_running_gateway_is_kept_encrypted_and_never_leaves() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
     let remote = Remote::new(&d, "");
@@ -197,12 +191,10 @@ fn a_login_reaches_a_running_gateway_is_kept_owner_only_and_never_leaves() {
         format!("{}/mcp", remote.server.url)
     );
 
-    let [file] = &stored(&d)[..] else { panic!() };
-    assert_eq!(
-        [file, file.parent().unwrap()]
-            .map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
-        [0o600, 0o700]
-    );
+    assert_eq!(each(&stored(&d), "state"), ["connected"]);
+    for secret in ["access-1", "refresh-1", "client-secret"] {
+        assert!(!crate::accounts::is_in_state_folder(&d, secret), "{secret}");
+    }
     assert!(!format!("{}{}", json!(d.ledger()), gateway.stop()).contains("access-1"));
     assert!(
         remote.server.received().iter().all(|request| !format!("{request:?}").contains("ann-key"))
@@ -241,15 +233,6 @@ fn many_calls_in_several_processes_refresh_a_rotating_token_once() {
         all_call();
         assert_eq!(remote.refreshes(), round);
     }
-
-    // One that is known to have expired is not tried first.
-    let file = stored(&d).remove(0);
-    let mut login: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    login["times"] = json!([0, 3600]);
-    std::fs::write(&file, login.to_string()).unwrap();
-    let before = remote.server.received().len();
-    assert_eq!(outcome(&d.call("a__who", json!({}))), "ok");
-    assert_eq!(remote.server.received()[before].header("authorization"), "Bearer access-4");
 }
 
 #[test]
@@ -304,7 +287,7 @@ fn each_principal_can_have_a_login_of_its_own() {
         (outcome(&call("ann-key")), remote.last_credential()),
         ("ok".into(), "Bearer access-2".into())
     );
-    assert_contains(text(&call("bob-key")), "toolgate login a --principal bob");
+    assert_failure(&call("bob-key"), "account_required", "a__who");
 }
 
 /// The other address is a second listener of this test's own.

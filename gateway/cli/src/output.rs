@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use toolgate_wire::text::printable;
+pub use toolgate_wire::text::shell_word;
 
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
@@ -46,15 +47,6 @@ pub fn table<const N: usize>(
 /// "1 tool", "2 tools".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// `word` as one argument of a POSIX shell.
-pub fn shell_word(word: &str) -> String {
-    if word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:".contains(c)) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
 }
 
 /// Nothing, if there are no lines.

@@ -70,7 +70,7 @@ pub fn with_accounts<'a, T>(
     work: impl AsyncFnOnce(&Accounts, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let takes_account =
-        namespaces.any(|namespace| namespace.mcp().is_some_and(|mcp| mcp.oauth.is_some()));
+        namespaces.any(|namespace| namespace.mcp().is_some() && namespace.account().is_some());
     run(async |mut signals| {
         let accounts = if takes_account && config.gateway.is_state_known {
             signals.or_interrupted(Accounts::open_if_any(&config.gateway)).await?

@@ -140,6 +140,15 @@ pub fn as_integer(json: &str) -> Option<String> {
     Some(format!("{sign}{number}"))
 }
 
+/// `word` as one argument of a POSIX shell.
+pub fn shell_word(word: &str) -> String {
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:".contains(c)) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

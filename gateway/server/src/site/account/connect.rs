@@ -26,9 +26,8 @@ use crate::site::page::{Page, PageError, redirect};
 use crate::site::session::{SignedForm, SignedIn};
 
 const NO_SUCH_SERVICE: &str = "No service of that name takes an account of yours.";
-const NOT_BEGUN_HERE: &str = "Nothing was connected. This sign-in was not begun by you in this \
-    browser, or it has expired or been used. If somebody sent you the link, do not pass this \
-    page's address on.";
+const NOT_BEGUN_HERE: &str = "Nothing was connected. You did not begin this login in your present \
+    session, or it has expired or been used. To connect a service, begin on your account page.";
 
 pub async fn ask(
     State(site): State<SharedSite>,
@@ -77,17 +76,20 @@ pub async fn begin(
     }
 }
 
+/// Nobody is sent to sign in from here: a new session could not be the one that began the login.
 pub async fn come_back(
     State(site): State<SharedSite>,
-    user: SignedIn,
     head: Parts,
 ) -> Result<Response, PageError> {
     let visit = site.visit(&head);
     let accounts = site.service.engine.accounts();
     let query = head.uri.query().unwrap_or_default();
     let here = format!("{}{}", visit.base, head.uri.path());
-    let login = BrowserLogin::take(accounts, visitor(&user), &here, query).await?;
-    let login = login.ok_or_else(|| refusal(&visit, StatusCode::FORBIDDEN, NOT_BEGUN_HERE))?;
+    let user = SignedIn::of(&site, &visit).await?;
+    let login = BrowserLogin::take(accounts, user.as_ref().map(visitor), &here, query).await?;
+    let Some((user, login)) = user.zip(login) else {
+        return Err(refusal(&visit, StatusCode::FORBIDDEN, NOT_BEGUN_HERE));
+    };
     let namespace = service(&visit, &user, &login.namespace).await?;
     let upstream = OAuthUpstream::of(&namespace);
     let upstream = upstream.ok_or_else(|| refusal(&visit, StatusCode::NOT_FOUND, NO_SUCH_SERVICE))?;

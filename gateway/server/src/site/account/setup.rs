@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use serde_json::{Map, json};
 use toolgate_core::Proof;
+use toolgate_wire::text::shell_word;
 
 use crate::browser::Visit;
 use crate::site::session::SignedIn;

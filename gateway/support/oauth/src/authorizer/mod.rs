@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use toolgate_adapter::{Delegation, ErrorKind, UpstreamError};
 use toolgate_config::{GrantType, HttpEndpoint, OAuth, ResourceIndicator};
 use toolgate_store::Stored;
+use toolgate_wire::text::shell_word;
 
 use crate::accounts::{Account, Lookup, StoredLogin};
 use crate::discovery::{self, IssuerMetadata};
@@ -75,7 +76,7 @@ impl Authorizer {
             return Some(format!("any login to it is in the store, which is not open: {failure}"));
         }
         let AccountKey { namespace, principal, .. } = &self.key;
-        let option = principal.as_ref().map(|name| format!(" --principal {name}"));
+        let option = principal.as_ref().map(|name| format!(" --principal {}", shell_word(name)));
         let option = option.unwrap_or_default();
         Some(format!("an operator can run `toolgate login {namespace}{option}`"))
     }

@@ -168,9 +168,13 @@ impl Authorizer {
         };
         let patience = if outcome.is_ok() { MAX_STORE_OUTAGE } else { GRACE };
         let deadline = Instant::now() + patience;
+        let mut has_warned = false;
         loop {
             match self.accounts.update_login(account, apply).await {
                 Err(error) if may_pass(&error) && Instant::now() < deadline => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("the outcome of a refresh waits for the store: {error}");
+                    }
                     sleep(STORE_RETRY).await;
                 }
                 result => return result,

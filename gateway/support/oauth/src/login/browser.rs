@@ -82,17 +82,23 @@ impl BrowserLogin {
     }
 
     /// Uses up the login that a browser has come back from, to `redirect_uri` with `query`. `None`
-    /// unless this visitor began it, in this session, with that URI, and a short time ago.
+    /// unless this visitor began it, in this session, with that URI, and a short time ago. A
+    /// browser that is not signed in uses it up too.
     pub async fn take(
         accounts: &Accounts,
-        visitor: Visitor<'_>,
+        visitor: Option<Visitor<'_>>,
         redirect_uri: &str,
         query: &str,
     ) -> Result<Option<Self>, AccountError> {
         let Some(state) = param(query, "state") else { return Ok(None) };
         let records = accounts.store()?.records::<Self>();
-        let taken = records.take(&sha256_hex(state.as_bytes())).await?;
-        Ok(taken.map(|taken| taken.value).filter(|login| login.is_for(visitor, redirect_uri)))
+        let id = sha256_hex(state.as_bytes());
+        // Read first, so that a stranger's guess does not cost a write.
+        if records.get(&id).await?.is_none() {
+            return Ok(None);
+        }
+        let login = records.take(&id).await?.map(|taken| taken.value);
+        Ok(login.filter(|login| visitor.is_some_and(|who| login.is_for(who, redirect_uri))))
     }
 
     /// Trades the code in `query`, and stores the login as the account of whoever began it.
