@@ -3,7 +3,7 @@
 //! A value stays within its word of the command line, and never makes that word an option.
 
 use serde_json::Value;
-use toolgate_config::{CommandTool, Piece, WordGroup};
+use toolgate_config::{CommandTool, Piece, WordGroup, spelling};
 use toolgate_wire::json::{Object, as_array, as_str};
 use toolgate_wire::text::as_integer;
 
@@ -27,7 +27,11 @@ pub enum ArgvError {
 }
 
 /// The program's arguments for a call. An argument that is not given takes its schema's default.
-pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvError> {
+pub fn fill(
+    tool: &CommandTool,
+    principal: &str,
+    arguments: &str,
+) -> Result<Vec<String>, ArgvError> {
     let given = Object::parse(arguments).unwrap_or_default();
     let value = |name: &str| {
         let default = || tool.input_schema.get("properties")?.get(name)?.get("default");
@@ -37,7 +41,7 @@ pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvErro
     let mut argv = Vec::new();
     for WordGroup { when, words } in &tool.arguments {
         if when.as_ref().is_none_or(|name| value(name).is_some_and(|json| json != "false")) {
-            fill_group(words, &value, &mut argv)?;
+            fill_group(words, principal, &value, &mut argv)?;
         }
     }
     Ok(argv)
@@ -47,6 +51,7 @@ pub fn fill(tool: &CommandTool, arguments: &str) -> Result<Vec<String>, ArgvErro
 /// repeated for each element if one is a list.
 fn fill_group(
     words: &[Vec<Piece>],
+    principal: &str,
     value: &impl Fn(&str) -> Option<String>,
     argv: &mut Vec<String>,
 ) -> Result<(), ArgvError> {
@@ -73,7 +78,7 @@ fn fill_group(
         let value =
             |name: &str| if name == list_name { Some(element.clone()) } else { value(name) };
         for word in words {
-            argv.push(fill_word(word, value)?);
+            argv.push(fill_word(word, principal, value)?);
         }
     }
     Ok(())
@@ -81,6 +86,7 @@ fn fill_group(
 
 fn fill_word(
     pieces: &[Piece],
+    principal: &str,
     value: impl Fn(&str) -> Option<String>,
 ) -> Result<String, ArgvError> {
     let mut word = String::new();
@@ -89,6 +95,7 @@ fn fill_word(
     for piece in pieces {
         match piece {
             Piece::Text(text) => word.push_str(text),
+            Piece::Principal => word.push_str(&spelling(Some(principal))),
             Piece::Argument(name) => {
                 if word.is_empty() && leading.is_none() {
                     leading = Some(name);

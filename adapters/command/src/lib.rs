@@ -11,19 +11,23 @@ use toolgate_adapter::{
     async_trait,
 };
 use toolgate_config::{CommandTool, Commands};
+use toolgate_core::Secrets;
+use toolgate_oauth::Personalizer;
 use toolgate_policy::Effect;
 use toolgate_wire::json::ObjectWriter;
 
 #[derive(Clone)]
 pub struct CommandAdapter {
     settings: Arc<Commands>,
+    personalizer: Arc<Personalizer>,
     /// The parts of the sandbox that this machine does not enforce. Known once connected.
     unenforced: Vec<&'static str>,
 }
 
 impl CommandAdapter {
     pub fn new(settings: Arc<Commands>) -> Self {
-        Self { settings, unenforced: Vec::new() }
+        let personalizer = Arc::new(Personalizer::new(&settings.principals));
+        Self { settings, personalizer, unenforced: Vec::new() }
     }
 
     pub fn offer(&self) -> Offer {
@@ -51,6 +55,18 @@ fn definition(tool: &CommandTool) -> String {
         json.raw("outputSchema", &schema.to_string());
     }
     json.raw("annotations", &Value::Object(hints).to_string()).finish()
+}
+
+/// Removes the caller's tokens, which the engine does not know, from what a program has printed.
+fn without(tokens: &Secrets, outcome: SendOutcome) -> SendOutcome {
+    match outcome {
+        SendOutcome::Answered(Ok(result)) => SendOutcome::Answered(Ok(tokens.redact_json(result))),
+        SendOutcome::Unknown(error) => {
+            let message = tokens.redact(&error.message).into_owned();
+            SendOutcome::Unknown(UpstreamError { message, ..error })
+        }
+        other => other,
+    }
 }
 
 #[async_trait]
@@ -87,12 +103,18 @@ impl Connection for CommandAdapter {
     }
 
     async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
-        match self.settings.tools.iter().find(|tool| tool.name == call.name) {
-            Some(tool) => run::run(tool, call, self.settings.max_output_bytes).await,
-            None => SendOutcome::NotSent(UpstreamError::new(
-                ErrorKind::Absent,
-                "it has no such command",
-            )),
+        let Some(tool) = self.settings.tools.iter().find(|tool| tool.name == call.name) else {
+            let absent = UpstreamError::new(ErrorKind::Absent, "it has no such command");
+            return SendOutcome::NotSent(absent);
+        };
+        let own = match self.personalizer.for_call(call.delegation) {
+            Ok(own) => own,
+            Err(error) => return SendOutcome::NotSent(error),
+        };
+        let outcome = run::run(tool, call, own.as_deref(), self.settings.max_output_bytes).await;
+        match own {
+            Some(own) => without(&own.secrets, outcome),
+            None => outcome,
         }
     }
 

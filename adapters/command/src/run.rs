@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, SendOutcome, ToolCall, UpstreamError};
 use toolgate_config::{CommandTool, Program};
 use toolgate_core::cpu_bound;
+use toolgate_oauth::Personalized;
 use toolgate_process::{Child, ChildKind, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
 use toolgate_wire::text::strip_bom;
@@ -33,9 +34,14 @@ struct Finished {
     stderr: Vec<u8>,
 }
 
-pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> SendOutcome {
+pub async fn run(
+    tool: &CommandTool,
+    call: ToolCall<'_>,
+    own: Option<&Personalized>,
+    max_bytes: usize,
+) -> SendOutcome {
     let arguments = call.arguments.unwrap_or("{}");
-    let (child, pipes) = match start(tool, &call, arguments).await {
+    let (child, pipes) = match start(tool, &call, own, arguments).await {
         Ok(started) => started,
         Err(error) => return SendOutcome::NotSent(error),
     };
@@ -62,13 +68,14 @@ pub async fn run(tool: &CommandTool, call: ToolCall<'_>, max_bytes: usize) -> Se
 async fn start(
     tool: &CommandTool,
     call: &ToolCall<'_>,
+    own: Option<&Personalized>,
     arguments: &str,
 ) -> Result<(Child, Pipes), UpstreamError> {
-    let args = cpu_bound(arguments.len(), || argv::fill(tool, arguments));
+    let args = cpu_bound(arguments.len(), || argv::fill(tool, &call.relay.principal, arguments));
     let mut program =
         Program { args: args.map_err(UpstreamError::arguments)?, ..tool.program.clone() };
-    if let Some(delegation) = call.delegation {
-        program.env.extend(delegation.env.clone());
+    if let Some(own) = own {
+        own.apply_to(&mut program);
     }
     let context = call.passthrough.context.iter().flat_map(TraceContext::fields);
     program.env.extend(context.map(|(name, value)| (name.to_ascii_uppercase(), value)));

@@ -4,6 +4,7 @@
 //! again without it. A server that rejects the handshake over Streamable HTTP is tried over
 //! HTTP+SSE.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -11,12 +12,13 @@ use std::time::Duration;
 use toolgate_adapter::{Delegation, ErrorKind, UpstreamError};
 use toolgate_config::{Mcp, McpTransport};
 use toolgate_core::Secrets;
-use toolgate_oauth::{Accounts, Authorizer};
+use toolgate_oauth::Accounts;
 use toolgate_wire::{ClientCapabilities, Era, Version};
 
 use crate::connection::McpConnection;
 use crate::handshake;
 use crate::http::{EventChannel, Http};
+use crate::identity::Identity;
 use crate::peer::Peer;
 use crate::roots::{KnownRoots, Roots};
 use crate::stdio::{InheritedVariables, Stdio};
@@ -30,7 +32,7 @@ pub struct Connector {
     start_timeout: Duration,
     secrets: Secrets,
     accounts: Accounts,
-    authorizer: Option<Arc<Authorizer>>,
+    identity: Arc<Identity>,
     roots: Arc<KnownRoots>,
     /// Some older servers exit when their first message is not `initialize`.
     exits_on_probe: AtomicBool,
@@ -42,25 +44,13 @@ impl Connector {
     /// With a `delegation`, its connections carry that principal's credentials.
     pub fn new(
         namespace: &str,
-        mut settings: Mcp,
+        settings: Mcp,
         start_timeout: Duration,
         secrets: Secrets,
         accounts: Accounts,
         delegation: Option<Arc<Delegation>>,
     ) -> Self {
-        match (&mut settings.endpoint, &delegation) {
-            (McpTransport::Stdio(program), Some(own)) => program.env.extend(own.env.clone()),
-            (McpTransport::Http(endpoint), Some(own)) => {
-                endpoint.headers.extend(own.headers.clone())
-            }
-            (_, None) => {}
-        }
-        let authorizer = match (&settings.endpoint, &settings.oauth) {
-            (McpTransport::Http(endpoint), Some(oauth)) => {
-                Authorizer::new(&accounts, namespace, endpoint, Arc::clone(oauth), delegation).ok()
-            }
-            _ => None,
-        };
+        let identity = Arc::new(Identity::new(namespace, &settings, &accounts, delegation));
         Self {
             namespace: namespace.to_owned(),
             roots: Arc::new(KnownRoots::new(&settings)),
@@ -68,7 +58,7 @@ impl Connector {
             start_timeout,
             secrets,
             accounts,
-            authorizer,
+            identity,
             exits_on_probe: AtomicBool::new(false),
             second_session_ends_first: AtomicBool::new(false),
         }
@@ -117,6 +107,12 @@ impl Connector {
         let context = self.context(declared);
         let transport = match &self.settings.endpoint {
             McpTransport::Stdio(program) => {
+                let mut program = Cow::Borrowed(program);
+                if let Some(own) = self.identity.settings().await? {
+                    own.apply_to(program.to_mut());
+                    context.tokens.absorb(&own.secrets);
+                }
+                let program = &*program;
                 let inherited = if self.settings.inherits_env {
                     InheritedVariables::for_program(program, &self.secrets)
                 } else {
@@ -128,7 +124,7 @@ impl Connector {
                 )
             }
             McpTransport::Http(endpoint) => Transport::Http(
-                Http::new(endpoint, self.authorizer.clone(), Arc::clone(&context)).await?,
+                Http::new(endpoint, Arc::clone(&self.identity), Arc::clone(&context)).await?,
             ),
         };
         Ok(Peer::new(transport, context, self.start_timeout))
@@ -138,7 +134,8 @@ impl Connector {
     async fn open_channel(&self) -> Result<Option<Peer>, UpstreamError> {
         let McpTransport::Http(endpoint) = &self.settings.endpoint else { return Ok(None) };
         let context = self.context(self.settings.declared());
-        let opening = EventChannel::open(endpoint, self.authorizer.clone(), Arc::clone(&context));
+        let opening =
+            EventChannel::open(endpoint, Arc::clone(&self.identity), Arc::clone(&context));
         let limit = self.start_timeout.min(CHANNEL_TIMEOUT);
         let channel = tokio::time::timeout(limit, opening).await.unwrap_or(Ok(None))?;
         Ok(channel.map(|channel| Peer::new(Transport::Sse(channel), context, self.start_timeout)))

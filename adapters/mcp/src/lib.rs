@@ -9,6 +9,7 @@ mod connection;
 mod connector;
 mod handshake;
 mod http;
+mod identity;
 mod inbound;
 mod peer;
 mod pending;

@@ -5,9 +5,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use http::HeaderValue;
 use http::header::AUTHORIZATION;
-use http::response::Parts;
-use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -15,14 +14,14 @@ use toolgate_adapter::{
     Connection, ConnectionEvent, ErrorKind, Offer, SendOutcome, ToolCall, UpstreamError,
     async_trait,
 };
-use toolgate_config::Spec;
-use toolgate_core::{MASK, Secrets, cpu_bound};
+use toolgate_config::{GrantType, Spec};
+use toolgate_core::{MASK, cpu_bound};
 use toolgate_http::{CookieJar, CookieJars, SendError};
-use toolgate_oauth::{ClientToken, ClientTokens};
+use toolgate_oauth::{ClientTokens, Personalizer};
 use toolgate_wire::trace;
 
 use crate::OpenApiAdapter;
-use crate::auth::{self, ExchangedToken, Exchanges};
+use crate::auth::{self, AccessToken, Authorizers, Carried};
 use crate::client::{Exchange, HttpClient, Reach};
 use crate::conformance::Conformance;
 use crate::convert::{Conversion, convert};
@@ -45,7 +44,8 @@ pub struct OpenApiConnection {
     /// By principal and origin.
     cookies: CookieJars,
     tokens: ClientTokens,
-    exchanges: Exchanges,
+    authorizers: Authorizers,
+    personalizer: Personalizer,
     last_listing: Mutex<Arc<LastListing>>,
     /// The main file as it was when it was last read.
     seen: Mutex<Option<FileVersion>>,
@@ -66,44 +66,14 @@ struct FileVersion {
     bytes: u64,
 }
 
-/// The access token that a request carries.
-enum AccessToken {
-    Client(ClientToken),
-    Exchanged(ExchangedToken),
-}
-
-impl AccessToken {
-    fn secret(&self) -> &Secrets {
-        match self {
-            Self::Client(client) => &client.token.secret,
-            Self::Exchanged(exchanged) => &exchanged.token.secret,
-        }
-    }
-
-    /// Notes how the service answered the token, and says whether a new one might fare better.
-    async fn report(&self, head: &Parts) -> bool {
-        match self {
-            Self::Client(ClientToken { token, is_fresh }) => {
-                let is_stale = head.status == StatusCode::UNAUTHORIZED && !is_fresh;
-                if is_stale {
-                    token.reject();
-                }
-                is_stale
-            }
-            Self::Exchanged(ExchangedToken { token, authorizer }) => {
-                authorizer.report(token, head.status, &head.headers).await
-            }
-        }
-    }
-}
-
 impl OpenApiConnection {
     pub fn new(settings: OpenApiAdapter) -> Self {
         Self {
             client: HttpClient::new(settings.api.ca_file.clone()),
             cookies: CookieJars::default(),
             tokens: ClientTokens::new(settings.api.ca_file.clone()),
-            exchanges: Exchanges::new(&settings.namespace, settings.accounts.clone()),
+            personalizer: Personalizer::new(&settings.api.principals),
+            authorizers: Authorizers::new(&settings.namespace, settings.accounts.clone()),
             last_listing: Mutex::default(),
             seen: Mutex::default(),
             settings,
@@ -118,12 +88,12 @@ impl OpenApiConnection {
         Some(FileVersion { modified: metadata.modified().ok()?, bytes: metadata.len() })
     }
 
-    /// The request for a call, with the access token that it carries.
+    /// The request for a call, with the tokens that it carries.
     async fn prepare(
         &self,
         call: &ToolCall<'_>,
         routes: &Routes,
-    ) -> Result<(HttpRequest, Option<AccessToken>), UpstreamError> {
+    ) -> Result<(HttpRequest, Carried), UpstreamError> {
         let api = &self.settings.api;
         let mut plan = pinned_plan(call)?;
         routes.mark_spanning(call.name, &mut plan);
@@ -145,15 +115,20 @@ impl OpenApiConnection {
 
         let token = auth::apply(&mut request, api, &plan.security, &base, &self.tokens).await?;
         let mut bearer = token.map(AccessToken::Client);
-        if let Some(caller) = call.delegation {
-            request.headers.extend(caller.headers.clone());
-            if let Some(settings) = &api.exchange {
-                let exchanged = self.exchanges.token(api, settings, &base, caller).await?;
-                request.headers.insert(AUTHORIZATION, exchanged.token.header.clone());
-                bearer = Some(AccessToken::Exchanged(exchanged));
-            }
+        let own = self.personalizer.for_call(call.delegation)?;
+        if let Some(own) = &own {
+            request.headers.extend(own.headers.clone());
         }
-        Ok((request, bearer))
+        // A canary has no token to exchange.
+        if let Some(settings) = &api.oauth
+            && (call.delegation.is_some() || settings.grant == GrantType::Login)
+        {
+            let caller = if settings.is_personal() { call.delegation } else { None };
+            let authorized = Box::pin(self.authorizers.token(api, settings, &base, caller)).await?;
+            request.headers.insert(AUTHORIZATION, authorized.token.header.clone());
+            bearer = Some(AccessToken::Authorized(authorized));
+        }
+        Ok((request, Carried { bearer, own }))
     }
 }
 
@@ -209,7 +184,7 @@ impl Connection for OpenApiConnection {
     /// A write that is withdrawn runs on, since closing its connection would only lose the answer.
     async fn call(&self, call: ToolCall<'_>) -> SendOutcome {
         let listed = Arc::clone(&self.last_listing.lock());
-        let (request, bearer) = match self.prepare(&call, &listed.routes).await {
+        let (request, carried) = match self.prepare(&call, &listed.routes).await {
             Ok(prepared) => prepared,
             Err(error) => return SendOutcome::NotSent(error),
         };
@@ -235,14 +210,12 @@ impl Connection for OpenApiConnection {
             is_read: call.is_read,
             conformance: &listed.conformance,
             secrets: &self.settings.secrets,
-            token: bearer.as_ref().map(AccessToken::secret),
+            tokens: &carried.secrets(),
             cookies: exchange.cookies,
         };
-        if let Some(bearer) = &bearer
-            && bearer.report(&response.head).await
-        {
+        if let Some(kind) = carried.refusal(&response.head).await {
             let failure = handler.failure(&response.head, response.body);
-            return SendOutcome::Refused(UpstreamError { kind: ErrorKind::Stale, ..failure });
+            return SendOutcome::Refused(UpstreamError { kind, ..failure });
         }
         let bytes = response.body.as_ref().map_or(0, Vec::len);
         cpu_bound(bytes.saturating_add(listed.conformance.overhead()), || handler.outcome(response))

@@ -45,8 +45,8 @@ pub struct ResponseHandler<'a> {
     pub is_read: bool,
     pub conformance: &'a Conformance,
     pub secrets: &'a Secrets,
-    /// The access token that the request carried, which the engine does not know of.
-    pub token: Option<&'a Secrets>,
+    /// The tokens that the request carried, which the engine does not know of.
+    pub tokens: &'a [&'a Secrets],
     /// Removed from errors only, since a value such as a user's id or a CSRF token is often both a
     /// cookie and what was asked for.
     pub cookies: &'a CookieJar,
@@ -81,17 +81,15 @@ impl ResponseHandler<'_> {
                 tool_error(&self.cookies.secrets().redact(&words), Era::Legacy)
             }
         };
-        SendOutcome::Answered(Ok(match self.token {
-            Some(token) => token.redact_json(result),
-            None => result,
-        }))
+        let redact = |result, token: &&Secrets| token.redact_json(result);
+        SendOutcome::Answered(Ok(self.tokens.iter().fold(result, redact)))
     }
 
     /// The response as an error. Credentials are redacted before the text is cut, or half of one
     /// could remain.
     pub fn failure(&self, head: &Parts, body: Result<Vec<u8>, UpstreamError>) -> UpstreamError {
         let mut words = error_text(head, &body.unwrap_or_default(), ": ");
-        for secrets in self.token.into_iter().chain([self.secrets, &self.cookies.secrets()]) {
+        for secrets in self.tokens.iter().copied().chain([self.secrets, &self.cookies.secrets()]) {
             words = secrets.redact(&words).into_owned();
         }
         UpstreamError {

@@ -61,7 +61,8 @@ pub fn split_headers(
 ) -> (HeaderMap, Vec<(HeaderName, CallerText)>) {
     let (constant, personal): (Vec<_>, _) = all.into_iter().partition(|(_, v)| v.is_constant());
     let constant = constant.into_iter();
-    let constant = constant.filter_map(|(name, v)| Some((name, secret_header(&v.with_name(None))?)));
+    let constant =
+        constant.filter_map(|(name, v)| Some((name, secret_header(&v.with_name(None))?)));
     (constant.collect(), personal)
 }
 

@@ -9,7 +9,9 @@ use toolgate_core::is_credential_name;
 
 use crate::reader::types::{Deferred, TableOf, Text};
 use crate::reader::{Field, Key, Reader, ValueType};
-use crate::{CallerSettings, CallerText, CallerValue, CallerValues, Diagnostic, Gateway, Sandbox, folders};
+use crate::{
+    CallerSettings, CallerText, CallerValue, CallerValues, Diagnostic, Gateway, Sandbox, folders,
+};
 
 const EXAMPLE: &str = r#"["npx", "-y", "some-server"]"#;
 /// What the variables of a program that runs for long can hold.
@@ -73,7 +75,8 @@ impl Program {
         let path = program_path(program.trim(), &cwd, reader);
         let args: Vec<_> = words.collect();
         keep_option_credentials_secret(&args, reader);
-        let personal = CallerSettings { env: personal_env, args: personal_args, headers: Vec::new() };
+        let personal =
+            CallerSettings { env: personal_env, args: personal_args, headers: Vec::new() };
         Some((Self { path, args, env, cwd, sandbox }, personal))
     }
 }

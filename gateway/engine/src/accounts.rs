@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use toolgate_adapter::{Delegation, UpstreamError};
+use toolgate_adapter::Delegation;
 use toolgate_catalog::Endpoint;
-use toolgate_config::{AccountKind, CallerValue, GrantType, Namespace, NoCredential};
+use toolgate_config::{
+    AccountKind, AccountSettings, CallerValue, GrantType, Namespace, NoCredential,
+};
 use toolgate_core::{Code, Identity, Proof, Stage};
+use toolgate_oauth::{AccountError, Accounts};
 use toolgate_policy::Principal;
 use toolgate_store::Store;
 
@@ -27,7 +30,7 @@ pub enum Lack {
     #[error("needs an account of yours, and you have not connected one")]
     Account,
     #[error("needs an account of yours, which cannot be looked up: {0}")]
-    Store(UpstreamError),
+    Store(#[from] AccountError),
 }
 
 /// How a caller connects an account.
@@ -57,6 +60,10 @@ pub fn is_link_for(store: &Store, tag: &str, principal: &str) -> bool {
 }
 
 impl Engine {
+    pub fn accounts(&self) -> &Accounts {
+        &self.accounts
+    }
+
     /// Notes where the MCP listener is, for links in a gateway that has no `public_url`.
     pub fn set_own_address(&self, base_url: String) {
         self.own_address.get_or_init(|| base_url);
@@ -78,7 +85,22 @@ impl Engine {
         }
         let mut pasted_token = None;
         if let Some(account) = namespace.account().filter(|account| account.per_principal) {
-            ACCOUNT_LOOKUP
+            let AccountSettings { kind, server, .. } = account;
+            match kind {
+                AccountKind::Login { endpoint, .. } => {
+                    let server = endpoint.url.to_string().parse().map_err(|_| Lack::Account)?;
+                    let has_login = self.accounts.has_login(&namespace.name, &server, Some(name));
+                    if !has_login.await? {
+                        return Err(Lack::Account);
+                    }
+                }
+                // An entry of `principals` may give this caller a token of the operator's.
+                AccountKind::PastedToken { .. } if settings.uses(CallerValue::PastedToken) => {
+                    let token = self.accounts.pasted_token(&namespace.name, server, Some(name));
+                    pasted_token = Some(token.await?.ok_or(Lack::Account)?.into());
+                }
+                AccountKind::PastedToken { .. } => {}
+            }
         }
         Ok(Some(Arc::new(Delegation {
             principal: name.clone(),
@@ -92,7 +114,9 @@ impl Engine {
     pub(crate) fn way_to_connect(&self, identity: &Identity, namespace: &str) -> WayToConnect {
         let principal = &identity.name;
         if matches!(identity.proof, Proof::Process | Proof::None) {
-            return WayToConnect::Command(format!("toolgate login {namespace} --principal {principal}"));
+            return WayToConnect::Command(format!(
+                "toolgate login {namespace} --principal {principal}"
+            ));
         }
         let tag = self.store.seal().close(LINK_BODY, principal);
         let path = format!("/account/connect/{namespace}?for={tag}");

@@ -3,7 +3,7 @@
 //! It stops in three steps, each a token. `stop_holding` ends the waits for people, `abort_calls`
 //! ends the calls that are still running, and `stop` ends the upstreams and all background tasks.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use toolgate_catalog::{Lock, LockError};
 use toolgate_config::{Config, Namespace};
 use toolgate_core::{CallIds, Event, Secrets};
+use toolgate_oauth::Accounts;
 use toolgate_store::{Store, StoreError};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 
@@ -58,6 +59,9 @@ pub struct Engine {
     pub(crate) client_upstream: Option<Lease>,
     pub(crate) store: Store,
     pub(crate) secrets: Secrets,
+    pub(crate) accounts: Accounts,
+    /// What clients put before `/mcp` by the listener's own address, if it has one that they can use.
+    pub(crate) own_address: OnceLock<String>,
 
     // This process's own state about calls.
     pub(crate) call_ids: CallIds,
@@ -121,6 +125,8 @@ impl Engine {
             Registry::new(&config, lock, adapter_for, store.clone(), stop.clone(), tasks.clone());
         let engine = Arc::new(Self {
             secrets: config.secrets.clone(),
+            accounts: Accounts::new(store.clone(), &config.gateway),
+            own_address: OnceLock::new(),
             client_upstream: Namespace::of_client(&config.gateway).map(Lease::never_started),
             call_ids: CallIds::default(),
             runs: ImplicitRuns::new(store.clone()),

@@ -44,6 +44,7 @@ mod store_health;
 #[cfg(test)]
 mod tests;
 
+pub use accounts::is_link_for;
 pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use clock::TokioClock;
@@ -53,7 +54,6 @@ pub use guard::{GuardFindings, GuardedCall};
 pub use listing::{fetch_listing, pinned_event, read_offer};
 pub use path::HookRequest;
 pub use preview::{FileEdit, Preview};
-pub use accounts::is_link_for;
 pub use registry::{AdapterFactory, remember_pins};
 pub use resources::Watcher;
 pub use snapshot::Snapshot;

@@ -56,8 +56,10 @@ impl<'a> Recipient<'a> {
     /// The servers that the caller could use, and whose tools only a caller can list.
     pub fn unlisted(&self) -> impl Iterator<Item = (&'a Namespace, &'a Upstream)> {
         let all = self.snapshot.config.namespaces.iter().zip(&self.snapshot.upstreams).enumerate();
-        all.filter(|(index, (_, own))| self.snapshot.awaits_first_caller(own) && self.could_use(*index))
-            .map(|(_, (namespace, upstream))| (&**namespace, &**upstream))
+        all.filter(|(index, (_, own))| {
+            self.snapshot.awaits_first_caller(own) && self.could_use(*index)
+        })
+        .map(|(_, (namespace, upstream))| (&**namespace, &**upstream))
     }
 
     /// Whether the caller is on the gateway's machine. One that brings a credential may not be.
@@ -81,9 +83,8 @@ impl<'a> Recipient<'a> {
             return None;
         }
         // Lists no longer wait for it, and have none of its tools.
-        let is_overdue = !upstream.has_been_tried()
-            && upstream.patience_ends <= Instant::now()
-            && !is_pinned;
+        let is_overdue =
+            !upstream.has_been_tried() && upstream.patience_ends <= Instant::now() && !is_pinned;
         upstream.failure().or_else(|| is_overdue.then(still_starting))
     }
 

@@ -61,7 +61,9 @@ fn a_call_answers_with_the_link_and_works_once_the_account_is_connected() {
             link_in(text(&refusal))
         };
         let link = link_for("ann-key");
-        assert!(link.starts_with(&format!("http://{}/account/connect/{namespace}?", gateway.address)));
+        assert!(
+            link.starts_with(&format!("http://{}/account/connect/{namespace}?", gateway.address))
+        );
 
         // The service turns this one away, which is its owner's to mend.
         paste(&d, namespace, Some("bob"), "expired-token");
@@ -96,7 +98,10 @@ fn a_child_gets_its_owners_token_and_starts_afresh_with_a_new_one() {
     }
     assert_eq!(d.read("seen"), "\nfirst-of-ann\nsecond-of-ann\n");
     assert_eq!(outcome(&call_as(&gateway, "bob-key", "child__read")), "account_required");
-    assert_contains(text(&d.call("child__read", json!({}))), "`toolgate login child --principal local`");
+    assert_contains(
+        text(&d.call("child__read", json!({}))),
+        "`toolgate login child --principal local`",
+    );
 }
 
 #[test]
@@ -168,7 +173,8 @@ fn a_modern_clients_call_goes_on_only_if_its_user_has_agreed() {
     let d = Deployment::new();
     let api = demanding_service();
     let gateway = waiting_gateway(&d, &api);
-    for (name, action, ending) in [("ann", "decline", "account_required"), ("bob", "accept", "ok")] {
+    for (name, action, ending) in [("ann", "decline", "account_required"), ("bob", "accept", "ok")]
+    {
         let client = opening_urls(&gateway, &format!("{name}-key"));
         let asked = client.call("api__who", json!({}))["result"].take();
         let question = &asked["inputRequests"]["toolgate-connect"]["params"];

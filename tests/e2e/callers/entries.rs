@@ -39,7 +39,8 @@ fn a_change_to_one_entry_restarts_only_its_owners_child() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
     let configure = |of_bob: &str| {
-        let entries = format!("mcp.principals = {{ ann.env.WHO = 'ann', bob.env.WHO = '{of_bob}' }}");
+        let entries =
+            format!("mcp.principals = {{ ann.env.WHO = 'ann', bob.env.WHO = '{of_bob}' }}");
         d.upstream("child", &format!("{TRUSTED}\n{entries}"))
     };
     let child = configure("before");
@@ -60,7 +61,8 @@ fn a_child_that_cannot_start_with_one_credential_opens_no_breaker() {
     d.configure(ANN_AND_BOB);
     d.upstream("child", "");
     let command = json!(["sh", "-c", "test -z $BAD && exec $0 peers/child", scripted_binary()]);
-    let settings = "retries = 0\nbreaker.failures = 1\nmcp.principals = { bob.env.BAD = 'x', '*' = {} }";
+    let settings =
+        "retries = 0\nbreaker.failures = 1\nmcp.principals = { bob.env.BAD = 'x', '*' = {} }";
     d.namespace("child", format!("{TRUSTED}\nmcp.command = {command}\n{settings}"));
     let gateway = d.serve();
     for _ in 0..2 {

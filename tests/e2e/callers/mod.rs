@@ -39,7 +39,8 @@ fn call_as(gateway: &Gateway, credential: &str, tool: &str) -> Value {
 
 /// A variable of the scripted child that serves `credential`'s calls to the namespace `child`.
 fn variable_of_child(gateway: &Gateway, credential: &str, name: &str) -> Value {
-    let response = gateway.modern().with_key(credential).call("child__read", json!({ "env": true }));
+    let response =
+        gateway.modern().with_key(credential).call("child__read", json!({ "env": true }));
     let all: Value = serde_json::from_str(text(&response)).unwrap_or_else(|_| panic!("{response}"));
     all[name].clone()
 }

@@ -25,7 +25,8 @@ fn a_name_is_one_harmless_word_in_a_header_a_variable_an_argument_and_a_fixed_va
     server_at(&d, &remote, "mcp.headers.X-User = 'user ${principal}'");
     let api = Service::agreeing();
     service_at(&d, &api, "openapi.headers.X-User = '${principal}'");
-    let plain = d.upstream("plain", &format!("{TRUSTED}\ntools.read.fixed.file = '/${{principal}}'"));
+    let plain =
+        d.upstream("plain", &format!("{TRUSTED}\ntools.read.fixed.file = '/${{principal}}'"));
     let command = "[command]\nenv.WHO = '${principal}'\n[command.tools.who]\n\
         argv = ['sh', '-c', 'echo $WHO $1', 'sh', '${principal}.txt']";
     d.namespace("cmd", format!("{TRUSTED}\n{command}"));

@@ -1,4 +1,5 @@
-//! Puts an OAuth access token on each request, and a new one on a request that is turned away.
+//! Puts the caller's own headers and an OAuth access token on each request, and a new token on a
+//! request that is turned away.
 
 use std::sync::Arc;
 
@@ -6,10 +7,12 @@ use http::header::AUTHORIZATION;
 use http::response::Parts;
 use parking_lot::Mutex;
 use toolgate_adapter::SendGate;
+use toolgate_core::Secrets;
 use toolgate_http::{Body, Lease, OutgoingRequest, SendError, decoded};
-use toolgate_oauth::{Authorizer, Challenge, Token};
+use toolgate_oauth::{Authorizer, Challenge, Personalized, Token};
 
 use super::Http;
+use crate::identity::Identity;
 
 /// How many earlier tokens are still redacted, as an answer that is on its way may echo one.
 const KEPT_TOKENS: usize = 8;
@@ -17,27 +20,36 @@ const KEPT_TOKENS: usize = 8;
 type Sent = Result<(http::Response<Body>, Lease), SendError>;
 
 pub struct Bearer {
-    authorizer: Option<Arc<Authorizer>>,
+    identity: Arc<Identity>,
     is_in_use: bool,
     last: Mutex<Option<Arc<Token>>>,
+    last_settings: Mutex<Option<Arc<Personalized>>>,
 }
 
 impl Bearer {
-    pub async fn new(authorizer: Option<Arc<Authorizer>>) -> Self {
-        let is_in_use = if let Some(own) = &authorizer { own.is_in_use().await } else { false };
-        Self { authorizer, is_in_use, last: Mutex::default() }
+    pub async fn new(identity: Arc<Identity>) -> Self {
+        let is_in_use = match &identity.authorizer {
+            Some(authorizer) => authorizer.is_in_use().await,
+            None => false,
+        };
+        Self { identity, is_in_use, last: Mutex::default(), last_settings: Mutex::default() }
     }
 }
 
 impl Http {
     pub(super) async fn send_authorized(
         &self,
-        request: OutgoingRequest,
+        mut request: OutgoingRequest,
         gate: &SendGate,
         is_read: bool,
     ) -> Sent {
-        match &self.0.bearer {
-            Bearer { authorizer: Some(own), is_in_use: true, .. } => {
+        let bearer = &self.0.bearer;
+        if let Some(own) = bearer.identity.settings().await.map_err(SendError::NotSent)? {
+            self.learn_secret(&bearer.last_settings, &own, &own.secrets);
+            request.headers_mut().extend(own.headers.clone());
+        }
+        match &bearer.identity.authorizer {
+            Some(own) if bearer.is_in_use => {
                 Box::pin(self.send_with_token(own, request, gate, is_read)).await
             }
             _ => self.send_as_it_is(request, gate, is_read).await,
@@ -45,6 +57,21 @@ impl Http {
     }
 
     async fn send_with_token(
+        &self,
+        authorizer: &Arc<Authorizer>,
+        request: OutgoingRequest,
+        gate: &SendGate,
+        is_read: bool,
+    ) -> Sent {
+        let (response, lease) = self.send_and_renew(authorizer, request, gate, is_read).await?;
+        if let Some(error) = authorizer.scope_error(response.status(), response.headers()) {
+            gate.retract();
+            return Err(SendError::NotSent(error));
+        }
+        Ok((response, lease))
+    }
+
+    async fn send_and_renew(
         &self,
         authorizer: &Arc<Authorizer>,
         request: OutgoingRequest,
@@ -74,15 +101,18 @@ impl Http {
         gate: &SendGate,
         is_read: bool,
     ) -> Sent {
-        {
-            // Held until the token is known as a secret, so that no request carries it before.
-            let mut last = self.0.bearer.last.lock();
-            if last.replace(Arc::clone(token)).is_none_or(|last| !Arc::ptr_eq(&last, token)) {
-                self.0.context.tokens.absorb_keeping(&token.secret, KEPT_TOKENS);
-            }
-        }
+        self.learn_secret(&self.0.bearer.last, token, &token.secret);
         request.headers_mut().insert(AUTHORIZATION, token.header.clone());
         self.send_as_it_is(request, gate, is_read).await
+    }
+
+    /// Has `secret` removed from the server's answers, unless its `holder` is the `last` one seen.
+    fn learn_secret<T>(&self, last: &Mutex<Option<Arc<T>>>, holder: &Arc<T>, secret: &Secrets) {
+        // Held until the secret is known, so that no request carries it before.
+        let mut last = last.lock();
+        if last.replace(Arc::clone(holder)).is_none_or(|last| !Arc::ptr_eq(&last, holder)) {
+            self.0.context.tokens.absorb_keeping(secret, KEPT_TOKENS);
+        }
     }
 
     async fn send_as_it_is(
@@ -101,7 +131,12 @@ impl Http {
         if head.status != 401 && !challenge.lacks_scope {
             return None;
         }
-        self.0.bearer.authorizer.as_ref()?.advice()
+        self.0.bearer.identity.authorizer.as_ref()?.advice()
+    }
+
+    /// Whether the server has turned away an account that its caller could connect again.
+    pub(super) fn refuses_account(&self, head: &Parts) -> bool {
+        head.status == 401 && self.0.bearer.identity.has_own_account
     }
 
     /// If so, only a new connection would find a login that has been made since this one began.

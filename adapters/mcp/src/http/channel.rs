@@ -12,13 +12,13 @@ use toolgate_adapter::{SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_core::cpu_bound;
 use toolgate_http::{Body, SendError, next_chunk};
-use toolgate_oauth::Authorizer;
 use toolgate_wire::sse::Decoder;
 use url::Url;
 
 use super::cookies::redact_error;
 use super::exchange::{Reply, Target};
 use super::{CancelOnDrop, Http, response};
+use crate::identity::Identity;
 use crate::pending::PendingRequests;
 use crate::transport::{TransportContext, UpstreamRequest};
 
@@ -34,10 +34,10 @@ impl EventChannel {
     /// `None` if the server does not speak this transport.
     pub async fn open(
         endpoint: &HttpEndpoint,
-        authorizer: Option<Arc<Authorizer>>,
+        identity: Arc<Identity>,
         context: Arc<TransportContext>,
     ) -> Result<Option<Self>, UpstreamError> {
-        let http = Http::new(endpoint, authorizer, Arc::clone(&context)).await?;
+        let http = Http::new(endpoint, identity, Arc::clone(&context)).await?;
         let opened = http.open_stream(None, http.0.cookies.own()).await;
         let Ok(Reply { mut body, lease, target: stream, .. }) = opened else { return Ok(None) };
         let mut events = Decoder::new(context.max_message_bytes);

@@ -24,10 +24,10 @@ use tokio::sync::Semaphore;
 use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_http::{CookieJar, Dialer, OutgoingRequest, Pool, SendError};
-use toolgate_oauth::Authorizer;
 use toolgate_wire::{Era, Version, headers, sse};
 use url::Url;
 
+use crate::identity::Identity;
 use crate::inbound::Replier;
 use crate::transport::{TransportContext, UpstreamRequest};
 
@@ -68,7 +68,7 @@ struct Shared {
 impl Http {
     pub async fn new(
         endpoint: &HttpEndpoint,
-        authorizer: Option<Arc<Authorizer>>,
+        identity: Arc<Identity>,
         context: Arc<TransportContext>,
     ) -> Result<Self, UpstreamError> {
         let dialer = Dialer::new(endpoint).await?;
@@ -85,7 +85,7 @@ impl Http {
         Ok(Self(Arc::new(Shared {
             context,
             pool: Pool::new(dialer),
-            bearer: Bearer::new(authorizer).await,
+            bearer: Bearer::new(identity).await,
             headers,
             session: OnceLock::new(),
             negotiated: OnceLock::new(),

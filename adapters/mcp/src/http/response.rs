@@ -241,6 +241,10 @@ impl<'a> ResponseReader<'a> {
             _ => (None, false),
         };
         let mut failure = self.describe(head, body, error.as_ref());
+        if self.http.refuses_account(head) {
+            let refusal = UpstreamError { kind: ErrorKind::NotConnected, ..failure };
+            return Reading { outcome: SendOutcome::Refused(refusal), complaint: None };
+        }
         if let Some(advice) = self.http.login_advice(head) {
             failure.message += &format!("; {advice}");
             if self.http.sends_no_token() && request.method != "server/discover" {

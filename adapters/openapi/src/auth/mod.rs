@@ -1,10 +1,12 @@
 //! Puts the configured credentials where an operation's security schemes want them.
 
-mod exchange;
+mod authorizers;
+mod carried;
 
 use std::collections::BTreeMap;
 
-pub use exchange::{ExchangedToken, Exchanges};
+pub use authorizers::{AuthorizedToken, Authorizers};
+pub use carried::{AccessToken, Carried};
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderName, HeaderValue};
 use toolgate_adapter::{ErrorKind, UpstreamError};
@@ -42,7 +44,7 @@ pub fn is_provided(api: &OpenApi, security: &[Requirement]) -> bool {
     let headers =
         api.headers.iter().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name.as_str());
     chosen(api, security).next().is_some()
-        || api.exchange.is_some()
+        || api.oauth.is_some()
         || !api.principals.is_empty()
         || headers.chain(template::fixed_query_names(api, "")).any(is_wanted)
 }

@@ -134,6 +134,7 @@ impl<'a> Converter<'_, 'a> {
                     || RESERVED_HEADERS.contains(&header.as_str())
                     || header.as_str().starts_with("proxy-")
                     || self.api.headers.contains_key(&header)
+                    || self.api.principals.common.sets_header(&header)
                     || self.api.idempotency_header.as_ref() == Some(&header)
             }
             ArgumentLocation::Query => {

@@ -18,7 +18,6 @@ use std::collections::BTreeMap;
 
 pub use aliases::Aliases;
 pub use fields::drop_mistyped_fields;
-use serde_json::Value;
 use toolgate_adapter::schema::{
     InvalidSchema, Validator, compile, compile_leniently, declare_required, has_unreadable_keyword,
     is_recursive, mend_references,

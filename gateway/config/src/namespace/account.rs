@@ -6,9 +6,7 @@ use http::Uri;
 
 use crate::reader::types::Word;
 use crate::reader::{Key, Table};
-use crate::{
-    CallerValue, Diagnostic, GrantType, HttpEndpoint, McpTransport, OAuth, UpstreamSource,
-};
+use crate::{CallerValue, Diagnostic, GrantType, HttpEndpoint, OAuth, UpstreamSource};
 
 /// The `server` of a program, which has no address.
 const PROGRAM: &str = "program";
@@ -42,10 +40,7 @@ impl AccountSettings {
         namespace: Table<'_>,
     ) -> Option<Self> {
         let (endpoint, oauth) = match source {
-            UpstreamSource::Mcp(mcp) => match &mcp.endpoint {
-                McpTransport::Http(endpoint) => (Some(endpoint.clone()), mcp.oauth.as_ref()),
-                McpTransport::Stdio(_) => (None, None),
-            },
+            UpstreamSource::Mcp(mcp) => (mcp.http_endpoint().cloned(), mcp.oauth.as_ref()),
             UpstreamSource::OpenApi(api) => (api.endpoint(), api.oauth.as_ref()),
             UpstreamSource::Command(_) => (None, None),
             UpstreamSource::Unavailable(_) => return None,
@@ -64,15 +59,24 @@ impl AccountSettings {
             namespace.report(problem.help("add it, so that no description can redirect a token"));
         }
 
-        let server = endpoint.as_ref().map_or(PROGRAM.to_owned(), |own| server_name(&own.url));
+        let server = server_of(endpoint.as_ref());
         if takes_token {
             let kind = AccountKind::PastedToken { help };
             return Some(Self { kind, server, per_principal: true });
         }
         let oauth = Arc::clone(login?);
         let per_principal = oauth.per_principal;
-        Some(Self { kind: AccountKind::Login { oauth, endpoint: endpoint? }, server, per_principal })
+        Some(Self {
+            kind: AccountKind::Login { oauth, endpoint: endpoint? },
+            server,
+            per_principal,
+        })
     }
+}
+
+/// The `server` of the accounts at `endpoint` or, without one, at a program.
+pub(crate) fn server_of(endpoint: Option<&HttpEndpoint>) -> String {
+    endpoint.map_or(PROGRAM.to_owned(), |endpoint| server_name(&endpoint.url))
 }
 
 /// `url` without its query, which may hold a credential, and without a slash after a bare host.

@@ -72,7 +72,9 @@ impl CallerSettings {
 pub enum NoCredential {
     #[error("has no credential for you")]
     LeftOut,
-    #[error("has a credential for you that cannot be read, and `toolgate check` tells an operator why")]
+    #[error(
+        "has a credential for you that cannot be read, and `toolgate check` tells an operator why"
+    )]
     Unreadable,
 }
 

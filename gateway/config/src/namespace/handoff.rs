@@ -149,9 +149,8 @@ fn constant_values(
 ) -> Option<BTreeMap<String, Value>> {
     let constant = |(name, argument)| match argument {
         FixedArgument::Constant(value) => Some((name, value)),
-        FixedArgument::ForCaller(_) => {
-            field.reject("cannot hold `${principal}` here", "put it in the other tool's own `fixed`")
-        }
+        FixedArgument::ForCaller(_) => field
+            .reject("cannot hold `${principal}` here", "put it in the other tool's own `fixed`"),
     };
     fixed.into_iter().map(constant).collect()
 }

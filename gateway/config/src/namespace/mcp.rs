@@ -12,13 +12,16 @@ use toolgate_wire::{ClientCapabilities, Version};
 
 use crate::endpoint::{Headers, read_caller_headers, split_headers};
 use crate::folders::{Mention, may_name_folder, named_folder};
+use crate::namespace::account::server_of;
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
 use crate::oauth::OAuthKeys;
 use crate::program::{CommandLine, EnvVariables};
 use crate::reader::types::{Choice, Count, Deferred, List, OneOf, Size, TableOf, Time};
 use crate::reader::{Field, Keys, ValueType, keys};
-use crate::{CallerSettings, Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox};
+use crate::{
+    CallerSettings, Diagnostic, Gateway, HttpEndpoint, OAuth, PerPrincipal, Program, Sandbox,
+};
 
 keys! {
     /// An MCP server: either `command` or `url`.
@@ -105,6 +108,15 @@ pub enum Isolation {
 }
 
 impl Mcp {
+    pub fn http_endpoint(&self) -> Option<&HttpEndpoint> {
+        if let McpTransport::Http(endpoint) = &self.endpoint { Some(endpoint) } else { None }
+    }
+
+    /// What an account is bound to. See [`AccountSettings`](crate::AccountSettings).
+    pub fn account_server(&self) -> String {
+        server_of(self.http_endpoint())
+    }
+
     /// The client capabilities that the server is shown outside any one caller's call.
     pub fn declared(&self) -> ClientCapabilities {
         self.may_ask
@@ -141,7 +153,8 @@ impl Mcp {
             _ => CredentialsIn::Headers(None),
         };
         let common = common.unwrap_or_default();
-        let principals = PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
+        let principals =
+            PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
         let endpoint = endpoint?;
         let mut own_folders = Vec::new();
         if let McpTransport::Stdio(program) = &endpoint {

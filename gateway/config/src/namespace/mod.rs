@@ -28,12 +28,14 @@ use self::resilience::{BreakerKeys, CanaryKeys};
 use self::tools::ToolKeys;
 use self::upstream::{UNDER_MCP, UpstreamKeys};
 use crate::pattern::FilterPattern;
-use crate::reader::types::{Choice, Count, NonEmptyList, OneOf, TableOf, Time, Word, string_schema};
+use crate::reader::types::{
+    Choice, Count, NonEmptyList, OneOf, TableOf, Time, Word, string_schema,
+};
 use crate::reader::{Field, Flatten, Keys, ValueType, defaults, keys};
 use crate::sandbox::SandboxProfile;
 use crate::{
-    AccountSettings, BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp, NAME_RULE,
-    NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, ToolRule, ToolSettings,
+    AccountSettings, BreakerSettings, Canary, Diagnostic, Gateway, Lifecycle, LocalPaths, Mcp,
+    NAME_RULE, NamePattern, Place, RESERVED_PREFIX, SEPARATOR, Sandbox, ToolRule, ToolSettings,
     UpstreamSource, is_valid_name,
 };
 

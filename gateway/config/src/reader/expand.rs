@@ -78,7 +78,9 @@ pub enum SyntaxError {
     Nested,
     #[error("a variable's name has only letters, digits and `_`")]
     VariableName,
-    #[error("the caller has only `${{principal}}`, `${{principal:token}}` and `${{principal:jwt}}`")]
+    #[error(
+        "the caller has only `${{principal}}`, `${{principal:token}}` and `${{principal:jwt}}`"
+    )]
     CallerValue,
 }
 

@@ -179,7 +179,10 @@ impl<'a> Field<'a> {
     pub fn text_or_template(self) -> Option<String> {
         let DeValue::String(template) = self.value() else { return self.text() };
         let expanded = expand(template, &self.reader.folder, self.reader.environment);
-        Some(expanded.map_or_else(|_| template.to_string(), |own| CallerText::of(&own).with_name(None)))
+        Some(
+            expanded
+                .map_or_else(|_| template.to_string(), |own| CallerText::of(&own).with_name(None)),
+        )
     }
 
     /// [`text`](Self::text), trimmed, for a string in which spaces at the ends can only be a slip.

@@ -114,7 +114,12 @@ impl Registry {
     ) {
         let snapshot = self.snapshot();
         let is_own = |upstream: &&Lease| upstream.namespace.starts_like(namespace);
-        if !snapshot.upstreams.iter().find(is_own).is_some_and(|own| snapshot.awaits_first_caller(own)) {
+        if !snapshot
+            .upstreams
+            .iter()
+            .find(is_own)
+            .is_some_and(|own| snapshot.awaits_first_caller(own))
+        {
             return;
         }
         let Some(settings) = inputs.config.namespace(&namespace.name).cloned() else { return };

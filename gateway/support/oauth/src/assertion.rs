@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use toolgate_config::{GATEWAY_NAME, Signing};
 use toolgate_wire::digest::sha256_hex;
 
-pub const LIFETIME: Duration = Duration::from_secs(300);
+const LIFETIME: Duration = Duration::from_secs(300);
 const SALT: &[u8] = b"toolgate signing 1";
 const KEY_ID_DIGITS: usize = 16;
 /// The length of a P-256 scalar, and of each coordinate of a point.
@@ -45,7 +45,8 @@ impl SigningKey {
         let extracted = Salt::new(HKDF_SHA256, SALT).extract(secret.as_bytes());
         extracted.expand(&[b"ES256"], HKDF_SHA256)?.fill(&mut scalar)?;
         // The library works out a scalar's point only for key agreement, on the same curve.
-        let private = PrivateKey::from_private_key(&ECDH_P256, &scalar).map_err(Unspecified::from)?;
+        let private =
+            PrivateKey::from_private_key(&ECDH_P256, &scalar).map_err(Unspecified::from)?;
         let point = private.compute_public_key()?.as_ref().to_vec();
         let algorithm = &ECDSA_P256_SHA256_FIXED_SIGNING;
         let pair = EcdsaKeyPair::from_private_key_and_public_key(algorithm, &scalar, &point);

@@ -49,7 +49,10 @@ impl Personalizer {
         Self {
             common: Arc::clone(&source.common),
             signing: source.signing.clone(),
-            latest: moka::sync::Cache::builder().max_capacity(MAX_CALLERS).time_to_live(REUSE).build(),
+            latest: moka::sync::Cache::builder()
+                .max_capacity(MAX_CALLERS)
+                .time_to_live(REUSE)
+                .build(),
         }
     }
 
@@ -67,7 +70,8 @@ impl Personalizer {
         &self,
         pasted_token: Option<Arc<str>>,
     ) -> Result<Arc<Personalized>, UpstreamError> {
-        let inputs = Inputs { settings: Arc::clone(&self.common), pasted_token, groups: Vec::new() };
+        let inputs =
+            Inputs { settings: Arc::clone(&self.common), pasted_token, groups: Vec::new() };
         self.get(None, inputs, SystemTime::now())
     }
 
@@ -128,7 +132,8 @@ impl Personalizer {
         }
         let env = settings.env.iter();
         let env = env.filter_map(|(name, text)| Some((name.clone(), text.fill(values)?))).collect();
-        let args = settings.args.iter().map(|(at, text)| (*at, text.with_name(principal))).collect();
+        let args =
+            settings.args.iter().map(|(at, text)| (*at, text.with_name(principal))).collect();
         let tokens = [values.pasted_token, values.signed_token].into_iter().flatten();
         let secrets = Secrets::everywhere(tokens.map(String::from).collect());
         Ok(Personalized { headers, secrets, env, args, inputs, made_at: now })

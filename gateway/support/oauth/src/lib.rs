@@ -8,7 +8,9 @@
 //! peer from steering it to a private address.
 
 mod accounts;
+mod assertion;
 mod authorizer;
+mod caller;
 mod challenge;
 mod claims;
 mod client_tokens;
@@ -26,8 +28,10 @@ mod verify;
 pub use accounts::{
     AccountError, AccountKey, Accounts, Disconnected, FORGET_DELAY, PastedTokenError,
 };
+pub use assertion::{SigningError, published_keys};
 pub use authorizer::Authorizer;
 use base64::Engine;
+pub use caller::{Personalized, Personalizer};
 pub use challenge::Challenge;
 pub use client_tokens::{ClientGrant, ClientToken, ClientTokens};
 pub use login::{BrowserLogin, Connected, Login, Visitor, is_asking_for_login};

@@ -19,7 +19,10 @@ use crate::namespace::top_level_keys;
 use crate::program::{EnvVariables, program_path, read_variables, split_variables};
 use crate::reader::types::{Count, Deferred, JsonObject, NonEmptyList, OneOf, Size, TableOf, Word};
 use crate::reader::{Keys, Required, keys};
-use crate::{CallerSettings, CallerValue, Gateway, NamePattern, PerPrincipal, Program, Sandbox, ToolRule, ToolSettings};
+use crate::{
+    CallerSettings, CallerValue, Gateway, NamePattern, PerPrincipal, Program, Sandbox, ToolRule,
+    ToolSettings,
+};
 
 const MAX_NAME_BYTES: usize = 64;
 
@@ -107,7 +110,8 @@ impl Commands {
         sandbox: Option<Arc<Sandbox>>,
         rules: &mut Vec<ToolRule>,
     ) -> Option<Self> {
-        let (env, personal_env) = split_variables(read_variables(keys.env.read(), &CallerValue::ALL));
+        let (env, personal_env) =
+            split_variables(read_variables(keys.env.read(), &CallerValue::ALL));
         let shared = SharedSettings {
             env,
             cwd: keys.cwd.read().unwrap_or_else(|| gateway.folder.clone()),
@@ -116,7 +120,8 @@ impl Commands {
         let max_output_bytes = keys.max_output.read();
         let common = CallerSettings { env: personal_env, ..CallerSettings::default() };
         let taken_in = CredentialsIn::CommandEnv;
-        let principals = PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
+        let principals =
+            PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
         let entries = keys.tools.read();
         keys.key_check().below_top_level(top_level_keys()).run();
 

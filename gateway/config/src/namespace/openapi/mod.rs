@@ -19,7 +19,7 @@ use toolgate_core::is_credential_name;
 use crate::endpoint::{Headers, read_caller_headers, split_headers};
 use crate::namespace::delegation::{CredentialsIn, OwnCredentialKeys};
 use crate::namespace::top_level_keys;
-use crate::oauth::ExchangeKeys;
+use crate::oauth::{ExchangeKeys, OpenApiOAuthKeys};
 use crate::reader::types::{NonEmptyList, Size, TableOf, Word, string_schema};
 use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
 use crate::{CallerSettings, Gateway, HttpEndpoint, OAuth, PerPrincipal};
@@ -58,6 +58,7 @@ keys! {
         /// Credentials for one principal, or under "*" for all others.
         principals: TableOf<OwnCredentialKeys<'a>>,
         exchange: ExchangeKeys<'a>,
+        oauth: OpenApiOAuthKeys<'a>,
     }
 }
 
@@ -140,8 +141,13 @@ impl OpenApi {
         let max_message_bytes = keys.max_message.read();
         let common = CallerSettings { headers: personal_headers, ..CallerSettings::default() };
         let taken_in = CredentialsIn::Headers(base_url.as_ref());
-        let principals = PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
+        let principals =
+            PerPrincipal::read(keys.table, &keys.principals, common, taken_in, gateway);
         let exchange = keys.exchange.read().map(|table| OAuth::read_exchange(table, gateway));
+        let login = keys.oauth.read().map(OAuth::read_openapi);
+        if keys.exchange.is_given() {
+            keys.oauth.report("cannot stand beside `exchange`", "keep one");
+        }
         keys.key_check()
             .misplaced(&["url"], "the description is `spec`, and the service is `base_url`")
             .below_top_level(top_level_keys())
@@ -162,7 +168,7 @@ impl OpenApi {
             required_marking,
             max_message_bytes,
             principals,
-            oauth: exchange.map(Arc::new),
+            oauth: exchange.or(login).map(Arc::new),
         })
     }
 }

@@ -64,7 +64,8 @@ async fn notices(call: &Call<'_>) -> Result<String, Failure> {
     let suspensions =
         suspensions.map_err(|cause| Failure::store_unavailable(Stage::Resolve, cause))?;
     let snapshot = call.engine.snapshot();
-    let recipient = Recipient::new(call.engine, &snapshot, &call.identity, &call.endpoint, &suspensions);
+    let recipient =
+        Recipient::new(call.engine, &snapshot, &call.identity, &call.endpoint, &suspensions);
     let mut lines = Vec::from_iter(recipient.notices().into_iter().map(|notice| notice.text));
     if recipient.is_local() {
         for (name, cause) in recipient.outages() {

@@ -84,7 +84,8 @@ fn is_safe_and_may_help(route: &Route<'_>, ending: &Ending) -> bool {
     match &ending.outcome {
         _ if ending.was_called_off() => false,
         SendOutcome::NotSent(cause) | SendOutcome::Refused(cause) => {
-            !matches!(cause.kind, ErrorKind::Absent | ErrorKind::Rejected | ErrorKind::Arguments)
+            use ErrorKind::{Absent, Arguments, NotConnected, Rejected};
+            !matches!(cause.kind, Absent | Arguments | NotConnected | Rejected)
         }
         SendOutcome::Unknown(cause) => may_run_twice && cause.kind != ErrorKind::TooLarge,
         SendOutcome::Answered(_) => may_run_twice && verdict::is_passing_error(ending),
@@ -98,13 +99,15 @@ fn pause_before_retry(retries: usize, ending: &Ending) -> Duration {
     backoff.max(ending.cause().and_then(|cause| cause.retry_after).unwrap_or_default())
 }
 
-/// Any answer shows that the upstream works. What a caller's arguments could have caused never
-/// counts against it.
+/// Any answer shows that the upstream works. What a caller's arguments or credentials could have
+/// caused never counts against it.
 fn tell_breaker(breaker: BreakerPermit<'_>, route: &Route<'_>, ending: &Ending) {
     let settings = route.outbound.resolved().namespace();
     let namespace = &settings.name;
     let kind = ending.cause().map(|cause| cause.kind);
-    if ending.was_called_off() || kind == Some(ErrorKind::Arguments) {
+    let is_callers_doing = matches!(kind, Some(ErrorKind::Arguments | ErrorKind::NotConnected))
+        || (kind.is_some() && is_callers_own_child(route));
+    if ending.was_called_off() || is_callers_doing {
         return;
     }
     let is_alive =
@@ -127,4 +130,10 @@ fn tell_breaker(breaker: BreakerPermit<'_>, route: &Route<'_>, ending: &Ending) 
             }
         }
     }
+}
+
+/// Whether the call goes to a process that was started with its caller's own settings.
+fn is_callers_own_child(route: &Route<'_>) -> bool {
+    let mcp = route.outbound.resolved().namespace().mcp();
+    route.delegation.is_some() && mcp.is_some_and(|mcp| mcp.http_endpoint().is_none())
 }

@@ -100,11 +100,12 @@ fn never_listed(
             _ => name,
         };
         let name = &namespace.name;
-        let failure = if lookup.snapshot.awaits_first_caller(upstream) && namespace.takes_own_accounts() {
-            call.engine.account_required(Stage::Resolve, &call.identity, name, UNLISTED)
-        } else {
-            unavailable(Stage::Resolve, upstream, &outage.cause)
-        };
+        let failure =
+            if lookup.snapshot.awaits_first_caller(upstream) && namespace.takes_own_accounts() {
+                call.engine.account_required(Stage::Resolve, &call.identity, name, UNLISTED)
+            } else {
+                unavailable(Stage::Resolve, upstream, &outage.cause)
+            };
         let canonical_name = format!("{name}{SEPARATOR}{}", call.secrets().redact(tool));
         Some(Absent { canonical_name, failure })
     })

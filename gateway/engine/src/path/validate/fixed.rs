@@ -4,7 +4,12 @@ use toolgate_catalog::Tool;
 use toolgate_wire::json::{Object, ObjectWriter};
 
 /// `None` if there is nothing to merge, or no object to merge it into.
-pub fn merge(tool: &Tool, principal: &str, arguments: &str, repairs: &mut Vec<String>) -> Option<String> {
+pub fn merge(
+    tool: &Tool,
+    principal: &str,
+    arguments: &str,
+    repairs: &mut Vec<String>,
+) -> Option<String> {
     if tool.fixed.is_empty() {
         return None;
     }
