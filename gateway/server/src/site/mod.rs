@@ -6,6 +6,7 @@
 //! [`SignedForm`](session::SignedForm).
 
 mod account;
+mod keys;
 pub mod page;
 pub mod session;
 pub mod sign_in;
@@ -57,6 +58,7 @@ fn routes() -> Router<SharedSite> {
     let parts = [
         // Each module of the site adds its routes here.
         account::routes(),
+        keys::routes(),
         sign_in::routes(),
     ];
     parts.into_iter().fold(Router::new(), Router::merge)
