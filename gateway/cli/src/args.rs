@@ -141,6 +141,8 @@ pub enum Command {
         #[command(flatten)]
         operator: OperatorArgs,
     },
+    /// Suspend a principal, and remove its keys, sessions, clients, approvals and accounts
+    Offboard(crate::commands::OffboardArgs),
     /// Go on without files or a database that are gone
     Accept(AcceptArgs),
     /// Put back the files that a run or a call has changed

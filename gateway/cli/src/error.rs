@@ -44,6 +44,8 @@ pub enum Error {
     History(#[from] HistoryError),
     #[error(transparent)]
     Key(#[from] KeyError),
+    #[error(transparent)]
+    Offboard(#[from] toolgate_ops::offboarding::OffboardError),
     #[error("{0}{hint}", hint = pin_hint(.0))]
     Pin(#[from] PinError),
     #[error(transparent)]

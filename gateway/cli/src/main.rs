@@ -103,6 +103,7 @@ fn run(
         // A broken policy must not stand in the way of stopping something.
         Command::Suspend(_)
         | Command::Resume { .. }
+        | Command::Offboard(_)
         | Command::Remove(_)
         | Command::Status(_)
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
@@ -140,6 +141,7 @@ fn run(
         Command::Resume { kind, name, operator } => {
             commands::resume(config, kind, &name, &operator)
         }
+        Command::Offboard(offboard) => commands::offboard(config, &offboard),
         Command::Ledger(ledger) => commands::ledger(config, ledger),
         Command::Undo(undo) => commands::undo(config, undo),
         Command::Trace(trace) => commands::trace(config, trace),
@@ -162,6 +164,7 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Accept(_)
         | Command::Suspend(_)
         | Command::Resume { .. }
+        | Command::Offboard(_)
         | Command::Eval(_)
         | Command::Connect(_)
         | Command::Disconnect(_)

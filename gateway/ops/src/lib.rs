@@ -7,6 +7,7 @@ pub mod approvals;
 pub mod calls;
 pub mod keys;
 pub mod namespaces;
+pub mod offboarding;
 pub mod pins;
 pub mod policy;
 pub mod removal;

@@ -100,6 +100,9 @@ pub trait ApprovalStore {
     -> Result<Result<Approval, RulingRefusal>>;
 
     async fn use_up_rejection(&self, id: &str) -> Result<()>;
+
+    /// Removes the principal's unexpired rows and returns them. The change is on disk on return.
+    async fn remove_approvals_of(&self, principal: &str) -> Result<Vec<Approval>>;
 }
 
 /// Sessions, consents, logins and the like. A row that has expired counts as absent, and changes

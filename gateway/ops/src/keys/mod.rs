@@ -172,8 +172,8 @@ pub async fn revoke(
         Some(account) if name != LOCAL_PRINCIPAL => account,
         _ => return Err(KeyError::NoSuchKey(name.into())),
     };
-    let all = account.keys.iter().chain(&account.admin_keys).copied();
-    let keys = Vec::from_iter(all.filter(|key| is_meant(&key.hex())));
+    let mut keys = all_of(account);
+    keys.retain(|key| is_meant(&key.hex()));
     if account.has_unread_keys && (id.is_none() || keys.is_empty()) {
         return Err(KeyError::Unreadable(name.into()));
     } else if keys.is_empty() {
@@ -181,13 +181,26 @@ pub async fn revoke(
     }
     store.revoke_keys(name, &keys).await?;
     tokio::time::sleep(SUSPENSION_DELAY).await;
+    Ok(Revoked { count: keys.len(), still_listed: unlist(config, account, &is_meant).err() })
+}
+
+/// A principal's keys to the tools and to the admin API.
+pub(crate) fn all_of(account: &Account) -> Vec<Digest> {
+    account.keys.iter().chain(&account.admin_keys).copied().collect()
+}
+
+/// Takes the keys whose hashes are meant out of `gateway.toml`.
+pub(crate) fn unlist(
+    config: &Config,
+    account: &Account,
+    is_meant: &dyn Fn(&str) -> bool,
+) -> Result<(), KeyError> {
     // The principal itself stays, or removing the last one would let everyone in.
     let remove = |table: &mut dyn TableLike| {
-        remove_keys(table, &[PLAIN_KEYS, AGENT_HASHES], &account.keys, &is_meant);
-        remove_keys(table, &[OPERATOR_HASHES], &account.admin_keys, &is_meant);
+        remove_keys(table, &[PLAIN_KEYS, AGENT_HASHES], &account.keys, is_meant);
+        remove_keys(table, &[OPERATOR_HASHES], &account.admin_keys, is_meant);
     };
-    let edited = cpu_heavy(|| file::edit_principal(&config.gateway.file, name, remove));
-    Ok(Revoked { count: keys.len(), still_listed: edited.err() })
+    cpu_heavy(|| file::edit_principal(&config.gateway.file, &account.principal.name, remove))
 }
 
 /// `digests` are what the configuration made of the entries of `lists`, in order.

@@ -73,6 +73,14 @@ pub async fn suspend(
     Ok(Suspended { suspension, is_unverified: checked.is_unverified })
 }
 
+/// Refuses the names that [`suspend`] does, and says whether this one could not be checked.
+pub(crate) async fn is_unverified(
+    store: &Store,
+    lookup: &NameLookup<'_>,
+) -> Result<bool, SuspensionError> {
+    Ok(lookup.check(store).await?.is_unverified)
+}
+
 /// Lifts a suspension, even of something that no longer exists. Returns what the ledger records.
 pub async fn resume(
     store: &Store,

@@ -11,6 +11,7 @@ mod console;
 mod description;
 mod error;
 mod extract;
+mod offboarding;
 mod schemas;
 mod status;
 mod suspensions;
@@ -98,6 +99,7 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
         .routes(routes!(approvals::reject))
         .routes(routes!(calls::resolve));
     let for_admins = OpenApiRouter::default()
+        .routes(routes!(offboarding::offboard))
         .routes(routes!(suspensions::suspend))
         .routes(routes!(suspensions::resume))
         .routes(routes!(tools::approve_drift));

@@ -104,6 +104,14 @@ impl ApprovalStore for Postgres {
         self.server.for_call().await?.run(sql, &[&id, &Ruling::Rejected.as_str()]).await?;
         Ok(())
     }
+
+    async fn remove_approvals_of(&self, principal: &str) -> Result<Vec<Approval>> {
+        let sql = format!(
+            "DELETE FROM approvals WHERE principal = $1 AND expires_at > $2 RETURNING {COLUMNS}"
+        );
+        let rows = self.server.for_call().await?.rows(&sql, &[&principal, &clock::now()]).await?;
+        rows.iter().map(read).collect()
+    }
 }
 
 /// The row with this id, unless it has expired. It stays as it is until the transaction ends.

@@ -99,6 +99,15 @@ impl ApprovalStore for Sqlite {
         };
         self.governance.write(Durability::Written, use_up).await
     }
+
+    async fn remove_approvals_of(&self, principal: &str) -> Result<Vec<Approval>> {
+        let sql = format!(
+            "DELETE FROM approvals WHERE principal = ?1 AND expires_at > ?2 RETURNING {COLUMNS}"
+        );
+        let principal = principal.to_owned();
+        let remove = move |db: &Connection, now| db.rows(&sql, (principal, now), read);
+        self.governance.write(Durability::Synced, remove).await
+    }
 }
 
 /// The row with this id, unless it has expired.

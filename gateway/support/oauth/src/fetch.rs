@@ -7,7 +7,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use http::header::ACCEPT;
+use http::header::{ACCEPT, CACHE_CONTROL};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
 use toolgate_adapter::UpstreamError;
@@ -50,6 +50,8 @@ pub struct JsonResponse {
     pub status: StatusCode,
     /// Null if the body is not JSON.
     pub body: Value,
+    /// How long it may be kept, if its `Cache-Control` says.
+    pub max_age: Option<Duration>,
 }
 
 impl JsonResponse {
@@ -143,6 +145,15 @@ impl Fetcher {
             UpstreamError::unavailable(error.message.replace(" (`max_message`)", ""))
         })?;
         let body = serde_json::from_slice(&body).unwrap_or(Value::Null);
-        Ok(JsonResponse { status: response.status(), body })
+        Ok(JsonResponse { status: response.status(), body, max_age: max_age(response.headers()) })
     }
+}
+
+fn max_age(headers: &HeaderMap) -> Option<Duration> {
+    let lines = headers.get_all(CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok());
+    let seconds = |directive: &str| match directive.trim().to_lowercase().as_str() {
+        "no-store" | "no-cache" => Some(0),
+        other => other.strip_prefix("max-age=")?.parse().ok(),
+    };
+    lines.flat_map(|line| line.split(',')).filter_map(seconds).min().map(Duration::from_secs)
 }
