@@ -22,7 +22,8 @@ impl Store {
         let principal = suspension.name.clone();
         self.backend().suspend(suspension).await?;
         let revoked = self.stopped().await?.revoked_keys;
-        let live = Vec::from_iter(keys.iter().map(Digest::hex).filter(|key| !revoked.contains(key)));
+        let live =
+            Vec::from_iter(keys.iter().map(Digest::hex).filter(|key| !revoked.contains(key)));
         let count = live.len();
         self.backend().revoke_keys(&principal, live).await?;
         Ok(count)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use toolgate_core::Provider;
 
+use super::clients::{ClientKeys, ClientSettings};
 use crate::Network;
 use crate::oauth::{ClientSecret, Issuer, OAuthScope, SecureUrl};
 use crate::reader::types::{Choice, List, NonEmptyList, OneOf, Time, Word};
@@ -54,6 +55,8 @@ keys! {
         session_lifetime: Time<1000, 30> = Duration::from_secs(12 * 3600),
         /// With client_id, MCP clients register and log in at the gateway, not at the provider.
         authorization_server: bool = true,
+        /// How MCP clients sign in, where the gateway is their authorization server.
+        clients: ClientKeys<'a>,
     }
 }
 
@@ -68,6 +71,7 @@ pub struct SignOnSettings {
     pub session_lifetime: Duration,
     /// The gateway issues tokens of its own to MCP clients.
     pub is_authorization_server: bool,
+    pub clients: ClientSettings,
 }
 
 // The client's secret must not reach a log.
@@ -85,6 +89,7 @@ impl SignOnSettings {
                 keys.sign_on_scopes.field(),
                 keys.session_lifetime.key.field(),
                 keys.authorization_server.key.field(),
+                keys.clients.field(),
             ];
             for field in dependents.into_iter().flatten() {
                 field.report("goes only with `client_id`", "add that, or remove this");
@@ -100,8 +105,16 @@ impl SignOnSettings {
         let scopes = keys.sign_on_scopes.read();
         let session_lifetime = keys.session_lifetime.read();
         let is_authorization_server = keys.authorization_server.read();
+        let clients = keys.clients.read().map(ClientSettings::read).unwrap_or_default();
         let client_id = keys.client_id.read()?;
-        Some(Self { client_id, client_secret, scopes, session_lifetime, is_authorization_server })
+        Some(Self {
+            client_id,
+            client_secret,
+            scopes,
+            session_lifetime,
+            is_authorization_server,
+            clients,
+        })
     }
 }
 

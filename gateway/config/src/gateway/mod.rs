@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod approvals;
 pub mod auth;
+pub mod clients;
 pub mod guard;
 pub mod limits;
 pub mod network;

@@ -12,7 +12,7 @@ use http::HeaderMap;
 use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 pub use session::{NewSession, OpenSession, provider_fingerprint};
-pub use sign_on::CALLBACK;
+pub use sign_on::{CALLBACK, SignedOn};
 use toolgate_config::Config;
 use toolgate_ops::sessions::Realm;
 use url::{Url, form_urlencoded};

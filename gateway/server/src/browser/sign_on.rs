@@ -93,6 +93,11 @@ impl Visit<'_> {
         Ok(response)
     }
 
+    /// The scopes that [`Self::begin_sign_on`] asks the provider for.
+    pub async fn sign_on_scopes(&self, wants_refresh: bool) -> Result<Vec<String>, PageError> {
+        self.sign_on()?.scopes(wants_refresh).await.map_err(|error| self.failure(&error))
+    }
+
     /// The trip that a visit to [`CALLBACK`] comes back from, with the `next` that it set out
     /// with. Its cookie is removed by way of `response`.
     pub async fn returning<T: DeserializeOwned>(

@@ -16,6 +16,7 @@ use serde_json::json;
 use toolgate_config::{Gateway, LOCAL_PRINCIPAL, Role};
 use toolgate_core::{Digest, Event, Identity, Proof, Provider};
 use toolgate_engine::Engine;
+use toolgate_oauth::server::{AuthorizationServer, ServerSettings, is_access_token};
 use toolgate_oauth::sign_on::SignOn;
 use toolgate_oauth::{Invalid, Verified, Verifier};
 use toolgate_ops::Operator;
@@ -66,6 +67,8 @@ struct BearerCredential<'a> {
 }
 
 pub struct Authenticator {
+    /// Issues and checks the gateway's own tokens.
+    pub server: AuthorizationServer,
     engine: Arc<Engine>,
     store: Store,
     admin_token: String,
@@ -82,6 +85,7 @@ pub struct Authenticator {
 impl Authenticator {
     pub fn new(service: &Service, admin_token: String) -> Self {
         Self {
+            server: AuthorizationServer::new(service.store.clone()),
             engine: Arc::clone(&service.engine),
             store: service.store.clone(),
             admin_token,
@@ -197,6 +201,9 @@ impl Authenticator {
         if let Some(holder) = self.key_holder(gateway, credential.digest).await? {
             return Ok(holder);
         }
+        if is_access_token(credential.text) {
+            return Box::pin(self.check_own_token(gateway, credential.text)).await;
+        }
         let verified = self.verify_token(gateway, credential, ListenerKind::Mcp).await?;
         if !verified.has_scopes {
             return Err(Invalid::Scope);
@@ -206,6 +213,15 @@ impl Authenticator {
         if let Some(claim) = &principal.missing_groups_claim {
             self.missing_claim_warning.call_once(|| warn_of_missing_claim(&principal.name, claim));
         }
+        Ok(identity)
+    }
+
+    /// Checks a token that the gateway has issued as the authorization server.
+    async fn check_own_token(&self, gateway: &Gateway, text: &str) -> Result<Identity, Invalid> {
+        let settings = ServerSettings::of(&self.engine.snapshot().config);
+        let identity = self.server.verify(&settings.ok_or(Invalid::SessionEnded)?, text).await?;
+        // The name may have been given to a principal with a key since.
+        gateway.principals.resolve(&identity).ok_or(Invalid::SessionEnded)?;
         Ok(identity)
     }
 

@@ -5,6 +5,7 @@
 //! of `Origin` does not apply here: a route that acts for a person takes a
 //! [`SignedForm`](session::SignedForm).
 
+pub mod authorization;
 pub mod page;
 pub mod session;
 pub mod sign_in;
@@ -55,6 +56,7 @@ pub fn serves(path: &str) -> bool {
 fn routes() -> Router<SharedSite> {
     let parts = [
         // Each module of the site adds its routes here.
+        authorization::routes(),
         sign_in::routes(),
     ];
     parts.into_iter().fold(Router::new(), Router::merge)

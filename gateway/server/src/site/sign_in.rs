@@ -12,6 +12,7 @@ use toolgate_core::Digest;
 use toolgate_ops::sessions::SessionProof;
 
 use super::SharedSite;
+use super::authorization::{self, Approved};
 use super::page::{Page, PageError, redirect};
 use super::session::{SignedForm, SignedIn, read_form};
 use crate::browser::{CALLBACK, NewSession, Visit, with_cookies};
@@ -25,6 +26,8 @@ const HOME: &str = "/account";
 pub enum AfterSignOn {
     /// The person goes on to this path of the site.
     Visit(String),
+    /// A client gets its code.
+    Authorize(Box<Approved>),
 }
 
 pub fn routes() -> Router<SharedSite> {
@@ -60,6 +63,9 @@ async fn after_sign_on(visit: &Visit<'_>, cookies: &mut HeaderMap) -> Result<Res
         AfterSignOn::Visit(path) => {
             visit.begin_session(signed_on?.new_session(), cookies).await?;
             Ok(redirect(&format!("{}{path}", visit.base)))
+        }
+        AfterSignOn::Authorize(approved) => {
+            authorization::after_sign_on(visit, *approved, signed_on, cookies).await
         }
     }
 }

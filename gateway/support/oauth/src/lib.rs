@@ -18,6 +18,7 @@ mod jwks;
 mod login;
 mod redirect;
 mod registration;
+pub mod server;
 pub mod sign_on;
 mod store;
 mod token;

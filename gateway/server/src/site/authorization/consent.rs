@@ -8,19 +8,18 @@ use std::time::{Duration, SystemTime};
 
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
 use http::request::Parts;
+use http::{HeaderMap, StatusCode};
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use toolgate_core::Digest;
 use toolgate_oauth::server::{
     AuthorizationRequest, Destination, ErrorCode, OAuthError, Params, RefusedRequest,
 };
-use toolgate_oauth::sign_on::ProviderLogin;
-use toolgate_wire::text::{head, printable};
+use toolgate_wire::text::head;
 
 use super::{CONSENT, provenance, settings_of};
-use crate::browser::Visit;
+use crate::browser::{SignedOn, Visit};
 use crate::site::SharedSite;
 use crate::site::page::{Page, PageError, redirect};
 use crate::site::session::{SignedIn, read_form};
@@ -31,6 +30,7 @@ const FORM_COOKIE: &str = "form";
 const FORM_PURPOSE: &str = "consent form 1";
 const FORM_LIFETIME: Duration = Duration::from_secs(30 * 60);
 const MAX_REASON_BYTES: usize = 100;
+const RETURN_TO_CLIENT: &str = "Return to the client";
 const STALE_FORM: &str = "This form has expired or was not shown in this browser, so nothing was \
     allowed. Signing in needs cookies. Start again from your client.";
 
@@ -89,9 +89,25 @@ pub async fn decide(State(site): State<SharedSite>, post: Request) -> Result<Res
 pub async fn after_sign_on(
     visit: &Visit<'_>,
     Approved { request, remembered_for }: Approved,
-    login: ProviderLogin,
+    signed_on: Result<SignedOn, PageError>,
+    cookies: &mut HeaderMap,
 ) -> Result<Response, PageError> {
     let settings = settings_of(&visit.config)?;
+    let denied =
+        |why| request.callback.with_error(&visit.base, &ErrorCode::AccessDenied.because(why));
+    let signed_on = match (signed_on, visit.parameter("error")) {
+        (Ok(signed_on), _) => signed_on,
+        // The person has cancelled there, or has been told why, and the client is still waiting.
+        (Err(_), Some(code)) => {
+            let code = head(&code, MAX_REASON_BYTES);
+            return Ok(redirect(&denied(format!("the identity provider answered {code}"))));
+        }
+        (Err(page), None) => {
+            return Err(page.link(RETURN_TO_CLIENT, denied("signing in has failed".into())));
+        }
+    };
+    visit.begin_session(signed_on.new_session(), cookies).await?;
+    let login = signed_on.login;
     let server = &visit.authenticator.server;
     // Someone else may have signed in at the provider, or the consent been revoked meanwhile.
     if let Some(name) = remembered_for
@@ -103,13 +119,6 @@ pub async fn after_sign_on(
         Ok(code) => request.callback.with_code(&visit.base, &code),
         Err(error) => request.callback.with_error(&visit.base, &error),
     }))
-}
-
-/// Tells the client, which is waiting, that the provider has answered with the error `code`.
-pub fn after_refusal(visit: &Visit<'_>, approved: &Approved, code: &str) -> Response {
-    let code = printable(head(code, MAX_REASON_BYTES));
-    let error = ErrorCode::AccessDenied.because(format!("the identity provider answered {code}"));
-    redirect(&approved.request.callback.with_error(&visit.base, &error))
 }
 
 async fn go_to_provider(
@@ -130,7 +139,7 @@ fn refuse(base: &str, refused: RefusedRequest) -> Result<Response, PageError> {
     let address = callback.with_error(base, &error);
     match Destination::of(&callback.redirect_uri) {
         Ok(Destination::Loopback) => Ok(redirect(&address)),
-        _ => Err(page.link("Return to the client", address)),
+        _ => Err(page.link(RETURN_TO_CLIENT, address)),
     }
 }
 
@@ -139,31 +148,32 @@ fn refusal_page(error: &OAuthError) -> PageError {
         ErrorCode::TemporarilyUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,
     };
-    PageError::new(status, format!("This client cannot sign in ({}): {error}.", error.code.as_str()))
+    PageError::new(
+        status,
+        format!("This client cannot sign in ({}): {error}.", error.code.as_str()),
+    )
 }
 
 async fn ask(visit: &Visit<'_>, request: AuthorizationRequest) -> Result<Response, PageError> {
-    let failed = |error: &dyn ToString| {
-        PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-    };
     // The cookie stays as it is, so that a form in another tab stays good.
     let cookie = match visit.cookie(FORM_COOKIE) {
         Some(cookie) => cookie,
-        None => toolgate_oauth::random_text().map_err(|error| failed(&error))?,
+        None => toolgate_oauth::random_text().map_err(internal_error)?,
     };
     let form = ConsentForm {
         request,
         browser: Digest::of(&cookie).hex(),
         expires: SystemTime::now() + FORM_LIFETIME,
     };
-    let text = serde_json::to_string(&form).map_err(|error| failed(&error))?;
+    let text = serde_json::to_string(&form).map_err(internal_error)?;
     let encrypted = visit.service.store.encrypt_text(FORM_PURPOSE, &text).await?;
-    let issuer = &settings_of(&visit.config)?.provider.issuer;
+    let provider = settings_of(&visit.config)?.provider;
+    let scopes = visit.sign_on_scopes(true).await?.join(" ");
     let body = html! {
         (description(&form.request, &visit.base))
         p {
-            "You will sign in at " strong { (issuer) } ", where the gateway asks for "
-            code { (visit.sign_on_scopes(true).await?.join(" ")) } "."
+            "You will sign in at " strong { (provider.issuer) } ", where the gateway asks for "
+            code { (scopes) } "."
         }
         form.row method="post" action={ (visit.base) (CONSENT) } {
             input type="hidden" name="request" value=(encrypted);
@@ -174,6 +184,10 @@ async fn ask(visit: &Visit<'_>, request: AuthorizationRequest) -> Result<Respons
     let mut response = Page::new("Allow this client?", body).forms_may_leave().into_response();
     visit.set_cookie(response.headers_mut(), FORM_COOKIE, &cookie, FORM_LIFETIME);
     Ok(response)
+}
+
+fn internal_error(error: impl ToString) -> PageError {
+    PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error)
 }
 
 fn description(request: &AuthorizationRequest, base: &str) -> Markup {

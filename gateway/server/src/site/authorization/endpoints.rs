@@ -15,9 +15,10 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use toolgate_oauth::server::{
-    ClientCredentials, ErrorCode, IssuedTokens, OAuthError, Params, ServerSettings,
+    ClientCredentials, ErrorCode, IssuedTokens, OAuthError, Params, Refreshed, ServerSettings,
     check_resources,
 };
+use toolgate_ops::users;
 use toolgate_store::StoreError;
 use toolgate_wire::text;
 
@@ -73,14 +74,31 @@ async fn issue(
     match params.required("grant_type")? {
         "authorization_code" => server.redeem_code(settings, credentials, params).await,
         "refresh_token" => {
-            let Some(sign_on) = site.authenticator.sign_on(&site.config().gateway) else {
-                return Err(ErrorCode::InvalidGrant.because("this gateway has no sign-on"));
-            };
-            server.refresh(settings, &sign_on, credentials, params.required("refresh_token")?).await
+            refresh(site, settings, credentials, params.required("refresh_token")?).await
         }
         _ => Err(ErrorCode::UnsupportedGrantType
             .because("`grant_type` must be authorization_code or refresh_token")),
     }
+}
+
+async fn refresh(
+    site: &SiteState,
+    settings: &ServerSettings,
+    credentials: &ClientCredentials,
+    token: &str,
+) -> Result<IssuedTokens, OAuthError> {
+    let Some(sign_on) = site.authenticator.sign_on(&site.config().gateway) else {
+        return Err(ErrorCode::InvalidGrant.because("this gateway has no sign-on"));
+    };
+    let refreshing = site.authenticator.server.refresh(settings, &sign_on, credentials, token);
+    let Refreshed { tokens, login } = refreshing.await?;
+    // The token has rotated by now, so the client must get its answer whatever else fails.
+    if let Some(login) = login
+        && let Err(error) = users::remember(&site.service.store, &login.name, login.groups).await
+    {
+        tracing::warn!(principal = login.name, "a user's groups cannot be noted: {error}");
+    }
+    Ok(tokens)
 }
 
 pub async fn revoke(

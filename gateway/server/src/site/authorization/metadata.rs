@@ -45,7 +45,10 @@ pub async fn oauth(State(site): State<SharedSite>, head: Parts) -> Result<Json<V
 }
 
 /// The TypeScript clients discard this form if it lacks the members that OpenID requires.
-pub async fn open_id(State(site): State<SharedSite>, head: Parts) -> Result<Json<Value>, PageError> {
+pub async fn open_id(
+    State(site): State<SharedSite>,
+    head: Parts,
+) -> Result<Json<Value>, PageError> {
     let keys_url = format!("{}/.well-known/jwks.json", site.visit(&head).base);
     let Json(mut document) = oauth(State(site), head).await?;
     if let Some(members) = document.as_object_mut() {

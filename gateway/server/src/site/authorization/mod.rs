@@ -8,7 +8,7 @@ mod metadata;
 use axum::Router;
 use axum::routing::{get, post};
 pub use clients::clients_section;
-pub use consent::{Approved, after_refusal, after_sign_on};
+pub use consent::{Approved, after_sign_on};
 use http::StatusCode;
 use maud::{Markup, html};
 use toolgate_config::Config;

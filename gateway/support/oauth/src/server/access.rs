@@ -46,8 +46,8 @@ impl AuthorizationServer {
         {
             return Ok(identity);
         }
-        let token =
-            Presented::read(text, TokenKind::Access, self.store.seal()).ok_or(Invalid::NotAToken)?;
+        let token = Presented::read(text, TokenKind::Access, self.store.seal())
+            .ok_or(Invalid::NotAToken)?;
         let expires = token.claims.expires.filter(|time| SystemTime::now() < *time);
         let expires = expires.ok_or(Invalid::Time)?;
         let at = Instant::now();

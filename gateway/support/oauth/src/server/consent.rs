@@ -60,7 +60,12 @@ impl AuthorizationServer {
         let grants = self.store.records::<Grant>().list(Some(principal)).await?;
         let consented = consents.into_iter().filter_map(|listed| {
             let Consent { client, redirect_uri, given_at } = listed.value.ok()?;
-            Some(AuthorizedClient { client, redirect_uri, last_active: given_at, is_signed_in: false })
+            Some(AuthorizedClient {
+                client,
+                redirect_uri,
+                last_active: given_at,
+                is_signed_in: false,
+            })
         });
         let granted = grants.into_iter().filter_map(|listed| {
             let grant = listed.value.ok()?;

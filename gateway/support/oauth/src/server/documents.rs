@@ -104,8 +104,10 @@ fn unusable(id: &str, fault: &str) -> OAuthError {
 /// A URL in its normal form has no dot segments, and names the host that it appears to.
 fn parse(id: &str) -> Option<Url> {
     let url = Url::parse(id).ok()?;
-    let is_plain = url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
-    (id.len() <= MAX_URL_BYTES && url.as_str() == id && url.path() != "/" && is_plain).then_some(url)
+    let is_plain =
+        url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
+    (id.len() <= MAX_URL_BYTES && url.as_str() == id && url.path() != "/" && is_plain)
+        .then_some(url)
 }
 
 fn read(url: &Url, document: &Value) -> Result<DeclaredClient, &'static str> {

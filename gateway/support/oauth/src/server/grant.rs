@@ -133,7 +133,8 @@ impl AuthorizationServer {
             }
             other => other?,
         };
-        Ok(grant.filter(|own| token.is_signed_by(&own.value.seal()) && own.value.is_under(settings)))
+        Ok(grant
+            .filter(|own| token.is_signed_by(&own.value.seal()) && own.value.is_under(settings)))
     }
 
     /// Like [`Self::grant_of`], for the token endpoint.

@@ -34,6 +34,7 @@ pub use error::{ErrorCode, OAuthError};
 pub use grant::{Grant, IssuedTokens};
 pub use params::Params;
 pub use redirect_uri::Destination;
+pub use refresh::Refreshed;
 pub use request::{AuthorizationRequest, Callback, RefusedRequest, check_resources};
 pub use tokens::is_access_token;
 use toolgate_config::{ClientSettings, Config, GrantType};

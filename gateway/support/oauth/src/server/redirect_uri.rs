@@ -81,8 +81,9 @@ pub fn matches(registered: &str, requested: &str) -> bool {
 
 /// What stands before and after the port of a loopback URI. `None` for any other URI.
 fn without_loopback_port(uri: &str) -> Option<(&'static str, &str)> {
-    let (origin, rest) =
-        LOOPBACK_ORIGINS.into_iter().find_map(|origin| Some((origin, uri.strip_prefix(origin)?)))?;
+    let (origin, rest) = LOOPBACK_ORIGINS
+        .into_iter()
+        .find_map(|origin| Some((origin, uri.strip_prefix(origin)?)))?;
     let rest = match rest.strip_prefix(':') {
         Some(port) => port.trim_start_matches(|c: char| c.is_ascii_digit()),
         None => rest,

@@ -29,6 +29,12 @@ const BUSY: &str = "another refresh of this token has not ended; try again short
 const PROVIDER_AWAY: &str = "the identity provider is away; try again with the same token";
 const PROVIDER_ENDED: &str = "the identity provider has ended this sign-in; sign in again";
 
+pub struct Refreshed {
+    pub tokens: IssuedTokens,
+    /// What the provider has just said of the person, if this request asked it.
+    pub login: Option<ProviderLogin>,
+}
+
 /// How a request's wait for a grant has ended.
 enum Turn {
     Leased(Box<Stored<Grant>>),
@@ -45,7 +51,7 @@ impl AuthorizationServer {
         sign_on: &SignOn,
         credentials: &ClientCredentials,
         token: &str,
-    ) -> Result<IssuedTokens, OAuthError> {
+    ) -> Result<Refreshed, OAuthError> {
         let sender = self.authenticate(credentials)?;
         let token = Presented::read(token, TokenKind::Refresh, self.store.seal())
             .ok_or_else(|| ErrorCode::InvalidGrant.because(ENDED))?;
@@ -54,14 +60,20 @@ impl AuthorizationServer {
         self.refuse_if_suspended(&grant.principal, ErrorCode::InvalidGrant).await?;
         let grant = match self.wait_for_turn(settings, &token, grant).await? {
             Turn::Leased(grant) => grant,
-            Turn::Answered(answer) => return Ok(answer),
+            Turn::Answered(tokens) => return Ok(Refreshed { tokens, login: None }),
         };
         let old = &grant.value.login;
         if old.refresh_token.is_none() {
-            return self.rotate(settings, &token, old).await;
+            return Ok(Refreshed {
+                tokens: self.rotate(settings, &token, old).await?,
+                login: None,
+            });
         }
         match sign_on.refresh(old).await {
-            Ok(login) => self.rotate(settings, &token, &login).await,
+            Ok(login) => {
+                let tokens = self.rotate(settings, &token, &login).await?;
+                Ok(Refreshed { tokens, login: Some(login) })
+            }
             Err(ended @ RefreshError::Ended(_)) => {
                 tracing::info!(principal = grant.principal, "a client is signed out, as {ended}");
                 self.end(&grant, EndReason::Provider).await?;

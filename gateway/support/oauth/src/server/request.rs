@@ -136,7 +136,9 @@ fn is_endpoint(base_url: &str, resource: &str) -> Option<bool> {
     let base = Url::parse(base_url).ok()?;
     let resource = Url::parse(resource).ok()?;
     let rest = resource.path().strip_prefix(base.path().trim_end_matches('/'))?;
-    let is_served = matches!(rest, "" | "/" | "/mcp") || rest.starts_with("/mcp/");
+    let segments = Vec::from_iter(rest.trim_end_matches('/').split('/'));
+    let is_served =
+        matches!(segments.as_slice(), [""] | ["", "mcp", ..] | ["", "agents", _, "mcp"]);
     Some(is_served && resource.origin() == base.origin() && resource.fragment().is_none())
 }
 

@@ -145,6 +145,11 @@ impl SignOn {
         &self.settings
     }
 
+    /// The scopes that [`Self::begin`] asks for.
+    pub async fn scopes(&self, wants_refresh: bool) -> Result<Vec<String>, SignOnError> {
+        Ok(self.metadata().await?.scopes(self.provider(), &self.settings, wants_refresh))
+    }
+
     /// Begins a sign-on. With `wants_refresh` it asks for a refresh token, for which a provider may
     /// ask the person's consent.
     pub async fn begin(
