@@ -7,6 +7,7 @@
 
 mod account;
 mod keys;
+pub mod authorization;
 pub mod page;
 pub mod session;
 pub mod sign_in;
@@ -59,6 +60,7 @@ fn routes() -> Router<SharedSite> {
         // Each module of the site adds its routes here.
         account::routes(),
         keys::routes(),
+        authorization::routes(),
         sign_in::routes(),
     ];
     parts.into_iter().fold(Router::new(), Router::merge)

@@ -20,6 +20,7 @@ mod grant;
 mod jwks;
 mod login;
 mod providers;
+pub mod server;
 pub mod sign_on;
 mod token;
 mod upstream;
