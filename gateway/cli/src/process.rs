@@ -69,8 +69,7 @@ pub fn with_accounts<'a, T>(
     mut namespaces: impl Iterator<Item = &'a Arc<Namespace>>,
     work: impl AsyncFnOnce(&Accounts, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let takes_account =
-        namespaces.any(|namespace| namespace.mcp().is_some() && namespace.account().is_some());
+    let takes_account = namespaces.any(|namespace| namespace.account().is_some());
     run(async |mut signals| {
         let accounts = if takes_account && config.gateway.is_state_known {
             signals.or_interrupted(Accounts::open_if_any(&config.gateway)).await?

@@ -39,6 +39,7 @@ mod affinity;
 mod canary;
 mod resources;
 mod retention;
+mod services;
 mod store_health;
 
 #[cfg(test)]

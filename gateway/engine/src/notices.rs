@@ -88,7 +88,7 @@ impl<'a> Recipient<'a> {
         upstream.failure().or_else(|| is_overdue.then(still_starting))
     }
 
-    fn could_use(&self, index: usize) -> bool {
+    pub fn could_use(&self, index: usize) -> bool {
         let Snapshot { config, catalog, .. } = self.snapshot;
         if self.view.tools.iter().any(|tool| tool.namespace == index)
             || self.view.missing.iter().any(|item| item.namespace == index)

@@ -51,7 +51,9 @@ pub fn is_in_state_folder(d: &Deployment, secret: &str) -> bool {
     fn has(path: &Path, secret: &str) -> bool {
         match std::fs::read_dir(path) {
             Ok(entries) => entries.flatten().any(|entry| has(&entry.path(), secret)),
-            Err(_) => std::fs::read(path).is_ok_and(|it| String::from_utf8_lossy(&it).contains(secret)),
+            Err(_) => {
+                std::fs::read(path).is_ok_and(|it| String::from_utf8_lossy(&it).contains(secret))
+            }
         }
     }
     has(&d.path(".toolgate"), secret)

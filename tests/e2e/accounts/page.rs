@@ -82,7 +82,10 @@ fn each_person_connects_from_their_link_acts_as_themselves_and_disconnects() {
         leaving.route("example.com", &team.gateways[1].address);
         leaving.open(callback.as_str()).assert(200, "You have connected notes");
     }
-    assert_eq!(["ann", "bob"].map(|user| text(&team.call(user, "notes__who")).to_owned()), ["ann", "bob"]);
+    assert_eq!(
+        ["ann", "bob"].map(|user| text(&team.call(user, "notes__who")).to_owned()),
+        ["ann", "bob"]
+    );
     let clients = service.state().clients.clone();
     let web = clients.values().filter(|client| client["application_type"] == "web");
     assert_eq!(each(web, "redirect_uris"), [json!([format!("{BASE}/account/callback/notes")])]);
@@ -126,7 +129,8 @@ fn a_link_or_an_address_that_is_passed_on_attaches_nothing() {
         other.open(&callback).assert(403, "Nothing was connected");
     }
     let late = connect_until(&mut ann, "notes", "/account/callback");
-    let age = "UPDATE auth_records SET expires_at = expires_at - 600e6 WHERE kind = 'pending_login'";
+    let age =
+        "UPDATE auth_records SET expires_at = expires_at - 600e6 WHERE kind = 'pending_login'";
     assert_eq!(governance(&team.d).execute(age, []).unwrap(), 1);
     ann.open(&late).assert(403, "Nothing was connected");
 
@@ -176,8 +180,8 @@ fn a_server_cannot_have_a_new_users_login_send_the_clients_secret_elsewhere() {
     let [service, other] = [(); 2].map(|()| OAuthService::new(Manner::Standard));
     let team = Team::new(1, |d| {
         service.serve_as(d, "notes", &format!("{OWN}{CLIENT}"));
-        log_in(d, "notes").exits(0);
     });
+    connect(&mut team.browser("bob"), "notes").assert(200, "You have connected notes");
     let resource = format!("{}/mcp", service.http.url);
     let moved = json!({ "resource": resource, "authorization_servers": [other.http.url] });
     service.state().documents.insert("/resource".into(), moved);
@@ -193,7 +197,9 @@ fn the_page_names_no_hidden_service_and_no_call_of_anyone_else() {
             let header = "mcp.headers.Authorization = 'Bearer ${principal:token}'";
             d.namespace(name, format!("{TRUSTED}\nmcp.url = '{}'\n{header}", service.url));
         }
-        d.policy("[[rule]]\nid = 'no'\ntools = ['payroll__*']\nprincipals = ['ann']\naction = 'deny'");
+        d.policy(
+            "[[rule]]\nid = 'no'\ntools = ['payroll__*']\nprincipals = ['ann']\naction = 'deny'",
+        );
     });
     team.call("ann", "<b>ann</b>");
     team.call("bob", "payroll__who");
@@ -231,7 +237,8 @@ fn a_pasted_token_is_checked_and_goes_only_to_the_server_that_it_was_given_for()
         refusal.assert(400, "Nothing was connected: the token");
         assert!(!refusal.body.contains("X-Other"));
     }
-    ann.submit(&page, "Connect", &[("token", " a-personal-token\n")]).assert(200, "notes Connected");
+    ann.submit(&page, "Connect", &[("token", " a-personal-token\n")])
+        .assert(200, "notes Connected");
     assert_eq!(outcome(&team.call("ann", "notes__who")), "ok");
     assert_eq!(first.last().header("authorization"), "Bearer a-personal-token");
     assert!(!is_in_state_folder(&team.d, "a-personal-token"));

@@ -43,7 +43,8 @@ fn entra_is_asked_for_no_resource_and_returns_to_localhost() {
     assert_eq!(who(&d), "operator");
 
     let url = &entra.http.url;
-    let settings = format!("{CLIENT}grant = 'client_credentials'\nissuer = '{url}'\nresource = false");
+    let settings =
+        format!("{CLIENT}grant = 'client_credentials'\nissuer = '{url}'\nresource = false");
     assert_eq!(who(&deployment_for(&entra, &settings)), "the gateway");
 }
 
@@ -60,7 +61,10 @@ fn entra_exchanges_a_token_on_behalf_of_its_caller() {
     d.configure(&provider.settings());
     let token = provider.token(json!({}));
     let gateway = d.serve();
-    assert_eq!(text(&gateway.modern().with_key(&token).call("notes__who", json!({}))), "the caller");
+    assert_eq!(
+        text(&gateway.modern().with_key(&token).call("notes__who", json!({}))),
+        "the caller"
+    );
     assert_eq!(entra.grants("client_credentials")[0]["scope"], "api://notes/.default");
     let sent = entra.grants("urn:ietf:params:oauth:grant-type:jwt-bearer").remove(0);
     assert_eq!(
@@ -75,7 +79,8 @@ fn a_login_without_a_refresh_token_says_so_and_a_parameter_gets_one() {
     let login = log_in(&deployment_for(&google, CLIENT), "notes").exits(0);
     assert_contains(&login.stderr, "No refresh token came, so this login ends at");
 
-    let d = deployment_for(&google, &format!("{CLIENT}authorization_params.access_type = 'offline'"));
+    let d =
+        deployment_for(&google, &format!("{CLIENT}authorization_params.access_type = 'offline'"));
     assert!(!log_in(&d, "notes").exits(0).stderr.contains("No refresh token"));
     google.state().access_tokens.clear();
     assert_eq!(who(&d), "operator");

@@ -206,7 +206,10 @@ impl State {
                 format!("code={code}")
             }
         };
-        Reply::redirect(302, &format!("{}?{outcome}&state={}", asked["redirect_uri"], asked["state"]))
+        Reply::redirect(
+            302,
+            &format!("{}?{outcome}&state={}", asked["redirect_uri"], asked["state"]),
+        )
     }
 
     fn grant(&mut self, request: &Received) -> Reply {
@@ -218,7 +221,10 @@ impl State {
         };
         if !self.knows_client(request, &sent) {
             let is_github = manner == Manner::GitHub;
-            return refuse(401, if is_github { "incorrect_client_credentials" } else { "invalid_client" });
+            return refuse(
+                401,
+                if is_github { "incorrect_client_credentials" } else { "invalid_client" },
+            );
         }
         if manner == Manner::Entra && sent.contains_key("resource") {
             return refuse(400, "invalid_target");

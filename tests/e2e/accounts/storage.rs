@@ -152,7 +152,8 @@ fn a_disconnect_during_a_refresh_stays_and_the_new_tokens_are_revoked() {
 fn a_key_is_rotated_without_a_new_login() {
     let d = Deployment::new();
     let service = OAuthService::new(Manner::Standard);
-    let use_keys = |keys: &[&str]| d.configure(&format!("store.encryption_key = [{}]", keys.join(",")));
+    let use_keys =
+        |keys: &[&str]| d.configure(&format!("store.encryption_key = [{}]", keys.join(",")));
     use_keys(&[OLD_KEY]);
     service.serve_as(&d, "notes", "");
     log_in(&d, "notes").exits(0);

@@ -99,7 +99,10 @@ fn reencrypt(config: &Config, operator: &OperatorArgs, format: FormatArgs) -> Co
         writeln!(out, "{report}")?;
     } else {
         let changed = counted(changed, "record");
-        writeln!(out, "Encrypted {changed} with the key {key_id}; {already_current} had it already.")?;
+        writeln!(
+            out,
+            "Encrypted {changed} with the key {key_id}; {already_current} had it already."
+        )?;
         let lines = unreadable.iter().map(|(kind, principal)| match &**principal {
             "" => format!("{kind}, shared"),
             name => format!("{kind} of {name}"),

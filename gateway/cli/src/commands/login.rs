@@ -93,7 +93,8 @@ pub fn forget(
     let removed = with_accounts(config, async |accounts, _| {
         Ok(accounts.disconnect(name, principal, upstream.as_ref()).await?)
     })?;
-    let removed = removed.ok_or_else(|| Error::NotFound(format!("nobody is logged in to `{name}`")));
+    let removed =
+        removed.ok_or_else(|| Error::NotFound(format!("nobody is logged in to `{name}`")));
     Ok(match removed?.revocation {
         Revocation::Done => "The login is deleted and revoked",
         Revocation::NotOffered if upstream.is_none() => "The token is deleted",
@@ -175,7 +176,11 @@ async fn authorize(login: &Login, no_browser: bool) -> Result<String, UpstreamEr
     }
 }
 
-fn paste_token(config: &Config, namespace: &Namespace, principal: Option<&str>) -> Result<(), Error> {
+fn paste_token(
+    config: &Config,
+    namespace: &Namespace,
+    principal: Option<&str>,
+) -> Result<(), Error> {
     let name = &namespace.name;
     let key = AccountKey::of(namespace, principal).ok_or_else(|| refusal(name, TAKES_NO_LOGIN))?;
     with_accounts(config, async |accounts, mut signals| {
@@ -192,7 +197,9 @@ fn paste_token(config: &Config, namespace: &Namespace, principal: Option<&str>) 
         let unread = |cause| refusal(name, format!("no token can be read from stdin: {cause}"));
         let token = input.map_err(|_| Error::Interrupted)?.map_err(unread)?;
         let stored = accounts.paste_token(&key, &token).await;
-        stored.map_err(|problem| refusal(name, format!("it takes a token on stdin, and {problem}")))?;
+        stored.map_err(|problem| {
+            refusal(name, format!("it takes a token on stdin, and {problem}"))
+        })?;
         warn_if_per_replica(accounts);
         Ok(())
     })

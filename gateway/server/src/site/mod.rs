@@ -6,8 +6,8 @@
 //! [`SignedForm`](session::SignedForm).
 
 mod account;
-mod keys;
 pub mod authorization;
+mod keys;
 pub mod page;
 pub mod session;
 pub mod sign_in;

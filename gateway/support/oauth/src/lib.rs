@@ -27,7 +27,8 @@ mod upstream;
 mod verify;
 
 pub use accounts::{
-    AccountError, AccountKey, AccountState, AccountSummary, Accounts, Disconnected, FORGET_DELAY, PastedTokenError,
+    AccountError, AccountKey, AccountState, AccountSummary, Accounts, Disconnected, FORGET_DELAY,
+    PastedTokenError,
 };
 pub use assertion::{SigningError, published_keys};
 pub use authorizer::Authorizer;

@@ -43,7 +43,8 @@ async fn table(
     before: Option<String>,
     count: u32,
 ) -> Result<Markup, PageError> {
-    let filter = Filter { principal: Some(user.identity.name.clone()), before, ..Filter::default() };
+    let filter =
+        Filter { principal: Some(user.identity.name.clone()), before, ..Filter::default() };
     // One more than is shown tells whether there are earlier ones.
     let found = visit.service.store.reader().calls(filter, Some(count + 1));
     let mut calls: Vec<CallRecord> = found.try_collect().await?;

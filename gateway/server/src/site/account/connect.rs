@@ -77,10 +77,7 @@ pub async fn begin(
 }
 
 /// Nobody is sent to sign in from here: a new session could not be the one that began the login.
-pub async fn come_back(
-    State(site): State<SharedSite>,
-    head: Parts,
-) -> Result<Response, PageError> {
+pub async fn come_back(State(site): State<SharedSite>, head: Parts) -> Result<Response, PageError> {
     let visit = site.visit(&head);
     let accounts = site.service.engine.accounts();
     let query = head.uri.query().unwrap_or_default();
@@ -92,9 +89,13 @@ pub async fn come_back(
     };
     let namespace = service(&visit, &user, &login.namespace).await?;
     let upstream = OAuthUpstream::of(&namespace);
-    let upstream = upstream.ok_or_else(|| refusal(&visit, StatusCode::NOT_FOUND, NO_SUCH_SERVICE))?;
+    let upstream =
+        upstream.ok_or_else(|| refusal(&visit, StatusCode::NOT_FOUND, NO_SUCH_SERVICE))?;
     let name = &namespace.name;
-    login.finish(accounts, &upstream, query).await.map_err(|cause| failure(&visit, name, &cause))?;
+    login
+        .finish(accounts, &upstream, query)
+        .await
+        .map_err(|cause| failure(&visit, name, &cause))?;
     Ok(connected(&visit, user, name))
 }
 

@@ -44,6 +44,7 @@ async fn overview(
         (who(&visit.base, &user))
         (services::section(&visit, &user).await?)
         (setup::section(&visit, &user))
+        (super::authorization::clients_section(&site, &visit.base, &user).await?)
         (calls::section(&visit, &user).await?)
     };
     Ok(Page::new("Your account", body).forms_may_leave())

@@ -78,7 +78,8 @@ pub fn badge(account: Option<&AccountSummary>) -> Markup {
 /// Where a credential goes. A URL's path is left out, as it can hold a secret of the operator's.
 pub fn place(namespace: &Namespace) -> String {
     let server = namespace.account().and_then(|account| Url::parse(&account.server).ok());
-    server.map_or("a program that the gateway runs".into(), |url| url.origin().ascii_serialization())
+    server
+        .map_or("a program that the gateway runs".into(), |url| url.origin().ascii_serialization())
 }
 
 pub fn takes_login(namespace: &Namespace) -> bool {

@@ -27,7 +27,8 @@ pub fn section(visit: &Visit<'_>, user: &SignedIn) -> Markup {
     let mut entries = Map::new();
     for (name, url) in servers {
         let mut command = format!("claude mcp add --transport http {name} {}", shell_word(&url));
-        let mut entry = Map::from_iter([("type".into(), json!("http")), ("url".into(), json!(url))]);
+        let mut entry =
+            Map::from_iter([("type".into(), json!("http")), ("url".into(), json!(url))]);
         if has_key {
             command += &format!(" --header \"Authorization: {KEY_HEADER}\"");
             entry.insert("headers".into(), json!({ "Authorization": KEY_HEADER }));

@@ -9,7 +9,7 @@ use toolgate_config::{AccountKind, Config, Namespace, UpstreamSource};
 use toolgate_store::Listed;
 use url::Url;
 
-use super::record::Account;
+use super::record::{Account, StoredLogin};
 use super::{AccountError, AccountKey, Accounts, Disconnected, FORGET_DELAY, Lookup, namespace_of};
 use crate::OAuthUpstream;
 
@@ -70,7 +70,8 @@ impl AccountSummary {
     fn new(namespace: &str, principal: Option<&str>, account: Result<&Account, String>) -> Self {
         let login = account.as_ref().ok().and_then(|account| account.login());
         let has_ended = login.is_some_and(|login| !login.can_give_token() || login.was_refused);
-        let since_1970 = |account: &Account| Duration::from_micros(account.connected_at.unsigned_abs());
+        let since_1970 =
+            |account: &Account| Duration::from_micros(account.connected_at.unsigned_abs());
         Self {
             namespace: namespace.to_owned(),
             principal: principal.map(String::from),
@@ -109,15 +110,15 @@ impl Accounts {
     pub async fn list(&self, config: &Config) -> Result<Vec<AccountSummary>, AccountError> {
         let mut all = Vec::new();
         for Listed { id, principal, value } in self.records()?.list(None).await? {
-            let principal = (!principal.is_empty()).then_some(principal.as_str());
+            let principal = principal_of(&principal);
             let account = match value {
                 Ok(account) => Ok(account),
                 Err(error) => Err(self.why_unreadable(error)?),
             };
             let account = account.as_ref().map_err(String::clone);
             let is_used = |namespace: &Namespace| {
-                let is_its_own =
-                    AccountKey::of(namespace, principal).is_some_and(|key| id.starts_with(&key.id()));
+                let is_its_own = AccountKey::of(namespace, principal)
+                    .is_some_and(|key| id.starts_with(&key.id()));
                 // Nothing is known of the server of a namespace that lacks a variable here.
                 matches!(namespace.source, UpstreamSource::Unavailable(_))
                     || (is_its_own
@@ -134,6 +135,18 @@ impl Accounts {
         }
         all.sort_by(|a, b| (&a.namespace, &a.principal).cmp(&(&b.namespace, &b.principal)));
         Ok(all)
+    }
+
+    /// Everybody's logins to `upstream` that can be read.
+    pub(crate) async fn logins_at(
+        &self,
+        upstream: &OAuthUpstream,
+    ) -> Result<Vec<StoredLogin>, AccountError> {
+        let mut all = self.records()?.list(None).await?;
+        all.retain(|listed| {
+            listed.id.starts_with(&upstream.key(principal_of(&listed.principal)).id())
+        });
+        Ok(all.iter().filter_map(|listed| listed.value.as_ref().ok()?.login().cloned()).collect())
     }
 
     /// Removes all of a principal's accounts, revokes their logins, and returns once no gateway
@@ -173,14 +186,18 @@ impl Accounts {
     ) -> Result<Vec<Disconnected>, AccountError> {
         let removals = stream::iter(accounts).map(|(namespace, owner)| async move {
             let upstream = config.namespace(&namespace).and_then(|own| OAuthUpstream::of(own));
-            let principal = (!owner.is_empty()).then_some(owner.as_str());
-            self.remove(&namespace, principal, upstream.as_ref()).await
+            self.remove(&namespace, principal_of(&owner), upstream.as_ref()).await
         });
         // All run to their ends, so that one failure leaves no other login removed and not revoked.
         let results: Vec<_> = removals.buffered(REMOVALS_AT_ONCE).collect().await;
         tokio::time::sleep(FORGET_DELAY).await;
         results.into_iter().filter_map(Result::transpose).collect()
     }
+}
+
+/// The store has an empty name for the owner of a shared account.
+fn principal_of(owner: &str) -> Option<&str> {
+    (!owner.is_empty()).then_some(owner)
 }
 
 /// Whether `account` is of the kind that `namespace` takes, and from the issuer that it names.

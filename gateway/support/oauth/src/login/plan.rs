@@ -33,16 +33,8 @@ impl LoginPlan {
         fetcher.vet(&token_url)?;
 
         let mut earlier = stored_login(accounts, upstream, principal).await?;
-        if let Some(foreign) = earlier.take_if(|login| login.issuer != issuer.issuer) {
-            check_client_may_move(settings, &foreign, &issuer)?;
-        }
-        // A principal's first login has no earlier one to go by.
-        if principal.is_some()
-            && let Some(shared) = stored_login(accounts, upstream, None).await?
-            && shared.issuer != issuer.issuer
-        {
-            check_client_may_move(settings, &shared, &issuer)?;
-        }
+        earlier.take_if(|login| login.issuer != issuer.issuer);
+        check_client_stays(accounts, upstream, &issuer).await?;
         let scopes = choose_scopes(settings, &challenge, &resource, &issuer, earlier);
         Ok(Self { resource: upstream.resource(resource.resource, &token_url), issuer, scopes })
     }
@@ -128,16 +120,23 @@ fn check_pkce(settings: &OAuth, issuer: &IssuerMetadata) -> Result<(), LoginErro
     Err(LoginError::NoPkce(quoted(&issuer.issuer)))
 }
 
-/// A server must not be able to have the configured client's secret sent to another issuer.
-fn check_client_may_move(
-    settings: &OAuth,
-    earlier: &StoredLogin,
+/// A server must not be able to have the configured client's secret sent to another issuer. So
+/// the client is bound to the issuer of anybody's login with it.
+async fn check_client_stays(
+    accounts: &Accounts,
+    upstream: &OAuthUpstream,
     issuer: &IssuerMetadata,
-) -> Result<(), LoginError> {
-    if names_issuer(settings) || settings.client_id.as_ref() != Some(&earlier.client.id) {
+) -> Result<(), UpstreamError> {
+    let Some(client_id) = &upstream.settings.client_id else { return Ok(()) };
+    if names_issuer(&upstream.settings) {
         return Ok(());
     }
-    Err(LoginError::IssuerChanged { old: quoted(&earlier.issuer), new: quoted(&issuer.issuer) })
+    let logins = accounts.logins_at(upstream).await?;
+    let is_foreign =
+        |login: &&StoredLogin| login.client.id == *client_id && login.issuer != issuer.issuer;
+    let Some(foreign) = logins.iter().find(is_foreign) else { return Ok(()) };
+    let [old, new] = [&foreign.issuer, &issuer.issuer].map(|name| quoted(name));
+    Err(LoginError::IssuerChanged { old, new }.into())
 }
 
 /// The configured scopes, or else those that the server wants together with the `earlier` login's.
