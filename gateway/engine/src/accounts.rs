@@ -11,6 +11,7 @@ use toolgate_core::{Code, Identity, Proof, Stage};
 use toolgate_oauth::{AccountError, Accounts};
 use toolgate_policy::Principal;
 use toolgate_store::Store;
+use toolgate_wire::text::shell_word;
 
 use crate::call::{Failure, sentence};
 use crate::engine::Engine;
@@ -114,9 +115,8 @@ impl Engine {
     pub(crate) fn way_to_connect(&self, identity: &Identity, namespace: &str) -> WayToConnect {
         let principal = &identity.name;
         if matches!(identity.proof, Proof::Process | Proof::None) {
-            return WayToConnect::Command(format!(
-                "toolgate login {namespace} --principal {principal}"
-            ));
+            let name = shell_word(principal);
+            return WayToConnect::Command(format!("toolgate login {namespace} --principal {name}"));
         }
         let tag = self.store.seal().close(LINK_BODY, principal);
         let path = format!("/account/connect/{namespace}?for={tag}");

@@ -8,6 +8,7 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
 use tokio::sync::OnceCell;
+use toolgate_config::Stores;
 
 use crate::error::{Result, StoreError};
 use crate::folder::StateFolder;
@@ -17,6 +18,8 @@ const ID_BYTES: usize = 4;
 
 pub struct Keyring {
     configured: Vec<Key>,
+    /// Keys are configured, even if none could be read.
+    is_configured: bool,
     folder: StateFolder,
     /// The state folder's key, once it has been needed.
     local: OnceCell<Key>,
@@ -29,15 +32,24 @@ pub struct Key {
 }
 
 impl Keyring {
-    pub fn new(secrets: &[String], folder: StateFolder) -> Result<Self> {
-        let configured = secrets.iter().map(|secret| Key::derive(secret.as_bytes()));
-        Ok(Self { configured: configured.collect::<Result<_>>()?, folder, local: OnceCell::new() })
+    pub fn new(stores: &Stores, folder: StateFolder) -> Result<Self> {
+        let configured = stores.encryption_keys.iter().map(|secret| Key::derive(secret.as_bytes()));
+        Ok(Self {
+            configured: configured.collect::<Result<_>>()?,
+            is_configured: stores.has_encryption_key,
+            folder,
+            local: OnceCell::new(),
+        })
     }
 
     /// The key to encrypt with.
     pub async fn current(&self) -> Result<&Key> {
         match self.configured.first() {
             Some(key) => Ok(key),
+            None if self.is_configured => {
+                let why = "it could not be read; `toolgate check` says why".into();
+                Err(StoreError::Setting { key: "encryption_key", why })
+            }
             None => self.local().await,
         }
     }

@@ -21,7 +21,7 @@ impl Store {
     pub async fn open(gateway: &Gateway) -> Result<Self> {
         let folder = StateFolder::new(&gateway.state);
         let limits = SharedLimits::named_in(&gateway.stores).await?;
-        let keys = Keyring::new(&gateway.stores.encryption_keys, folder.clone())?;
+        let keys = Keyring::new(&gateway.stores, folder.clone())?;
         match Server::named_in(&gateway.stores).await? {
             Some(server) => Self::in_postgres(server, folder, keys, limits).await,
             None => blocking(|| Self::in_sqlite(folder, keys, limits)).await,
@@ -31,7 +31,7 @@ impl Store {
     /// Opens the store in this folder alone, whatever any configuration says.
     pub async fn open_folder(path: &Path) -> Result<Self> {
         let folder = StateFolder::new(path);
-        let keys = Keyring::new(&[], folder.clone())?;
+        let keys = Keyring::new(&Stores::default(), folder.clone())?;
         blocking(|| Self::in_sqlite(folder, keys, None)).await
     }
 

@@ -3,6 +3,7 @@
 mod forwarding;
 mod outages;
 mod setting_up;
+mod team;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -49,6 +49,9 @@ pub struct Stores {
     pub advertise: Option<Uri>,
     /// The first encrypts, and all decrypt. Without any, the state folder has a key.
     pub encryption_keys: Vec<String>,
+    /// `encryption_key` is given, even if it could not be read. The state folder's key must then not
+    /// be used in its place.
+    pub has_encryption_key: bool,
     /// False if `postgres` is given and could not be read. The state folder must then not be used
     /// in the database's place.
     pub is_known: bool,
@@ -84,6 +87,7 @@ impl Stores {
                 Some(fails_open)
             }),
             advertise: keys.advertise.read(),
+            has_encryption_key: keys.encryption_key.is_given(),
             encryption_keys: keys.encryption_key.read().unwrap_or_default(),
         };
         keys.check_keys();

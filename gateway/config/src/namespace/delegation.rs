@@ -206,11 +206,11 @@ fn read_signing(
     taken_in: CredentialsIn<'_>,
     gateway: &Gateway,
 ) -> Option<Signing> {
-    let Some(secret) = gateway.stores.encryption_keys.first() else {
+    if !gateway.stores.has_encryption_key {
         let problem = Diagnostic::error("`${principal:jwt}` needs a key to sign with");
         source.report(problem.help("set `encryption_key` in `[store]` of gateway.toml"));
-        return None;
-    };
+    }
+    let secret = gateway.stores.encryption_keys.first()?;
     let audience = match taken_in {
         CredentialsIn::Headers(Some(url)) => server_name(url),
         _ => source.reader.path().file_stem()?.to_string_lossy().into_owned(),
