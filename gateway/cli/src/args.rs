@@ -117,6 +117,8 @@ pub enum Command {
         #[command(flatten)]
         client: ClientArgs,
         #[command(flatten)]
+        groups: GroupArgs,
+        #[command(flatten)]
         format: FormatArgs,
     },
     /// Make one governed call
@@ -236,6 +238,14 @@ impl PrincipalArgs {
 }
 
 #[derive(Debug, clap::Args)]
+pub struct GroupArgs {
+    /// A group to count the principal in, in place of those that its provider last named; may be
+    /// repeated, or be '' for none
+    #[arg(long = "group", value_name = "GROUP")]
+    pub given: Option<Vec<String>>,
+}
+
+#[derive(Debug, clap::Args)]
 pub struct ClientArgs {
     #[command(flatten)]
     pub caller: PrincipalArgs,
@@ -257,6 +267,11 @@ impl ClientArgs {
     }
 
     pub fn requester(&self, config: &Config) -> Result<Requester, Error> {
+        let endpoint = self.endpoint(config)?;
+        Ok(Requester { principal: self.caller.principal(config)?.name.as_str().into(), endpoint })
+    }
+
+    pub fn endpoint(&self, config: &Config) -> Result<Endpoint, Error> {
         if let Some(name) = self.namespace.as_ref().filter(|name| config.namespace(name).is_none())
         {
             return Err(Error::Usage(format!("--namespace: there is no namespaces/{name}.toml")));
@@ -270,13 +285,12 @@ impl ClientArgs {
                 self.caller.principal
             )));
         }
-        let endpoint = Endpoint {
+        Ok(Endpoint {
             namespace: self.namespace.clone(),
             search: self.search,
             agents: Vec::from_iter(self.agent.clone()),
             is_driven: false,
-        };
-        Ok(Requester { principal: self.caller.principal(config)?.name.as_str().into(), endpoint })
+        })
     }
 
     /// The namespaces that can be reached from the endpoint, and so need starting.
@@ -348,6 +362,8 @@ pub struct ExplainArgs {
     pub args: String,
     #[command(flatten)]
     pub caller: PrincipalArgs,
+    #[command(flatten)]
+    pub groups: GroupArgs,
     /// The client, as NAME/VERSION
     #[arg(long)]
     pub client: Option<String>,

@@ -131,7 +131,9 @@ fn run(
         Command::Run(run) => commands::run(config, run),
         Command::Eval(eval) => commands::eval(config, eval, logs),
         Command::Stdio { client, .. } => commands::stdio(config, reloader, &client),
-        Command::Tools { client, format } => commands::tools(config, &client, format),
+        Command::Tools { client, groups, format } => {
+            commands::tools(config, &client, groups, format)
+        }
         Command::Call(call) => commands::call(config, call),
         Command::Lock(lock) => commands::lock(config, lock),
         Command::Policy(policy) => commands::policy(config, policy),

@@ -24,6 +24,9 @@ pub enum Proof {
     None,
     Key(Digest),
     Token(Arc<BearerToken>),
+    /// An operator asks what the principal would see if its provider named these groups, or with
+    /// `None` named none. No call is made with this.
+    Assumed(Option<Arc<[String]>>),
 }
 
 impl From<&str> for Identity {
@@ -58,6 +61,8 @@ pub struct Provider {
     /// An ID token passes for an access token.
     pub accepts_id_tokens: bool,
     pub ca_file: Option<PathBuf>,
+    /// Hosts that discovery may lead to even if their addresses are private, in lower case.
+    pub allow_hosts: Vec<String>,
 }
 
 /// A caller's token, after it has been verified.

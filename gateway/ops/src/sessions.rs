@@ -85,6 +85,7 @@ pub async fn end_all_of(store: &Store, principal: &str) -> Result<(), StoreError
     Ok(())
 }
 
-fn id_of(secret: &str) -> String {
+/// The id of the session that has this secret.
+pub fn id_of(secret: &str) -> String {
     Digest::of(secret).hex()
 }

@@ -20,7 +20,7 @@
  * @typedef {{principal: ?string, role: string}} Me
  */
 
-const KEY = "toolgate-credential";
+const KEY = `toolgate-csrf ${location.pathname}`;
 const REFRESH_MS = 2000;
 
 export class Refused extends Error {
@@ -31,11 +31,15 @@ export class Refused extends Error {
   }
 }
 
-export const credential = {
-  get: () => sessionStorage.getItem(KEY),
+/**
+ * The session is a cookie, which the host's other ports get too. This token goes with it, and is kept where only this
+ * origin's tabs can read it.
+ */
+export const csrfToken = {
+  get: () => localStorage.getItem(KEY),
   /** @param {string} token */
-  set: (token) => sessionStorage.setItem(KEY, token),
-  forget: () => sessionStorage.removeItem(KEY),
+  set: (token) => localStorage.setItem(KEY, token),
+  forget: () => localStorage.removeItem(KEY),
 };
 
 /**
@@ -48,18 +52,39 @@ const keepDigits = (_, value, context) =>
     : value;
 
 /**
+ * @param {string} url
+ * @param {RequestInit} options
+ * @returns {Promise<any>}
+ */
+async function send(url, options) {
+  const response = await fetch(url, options).catch(() =>
+    Promise.reject(new Refused(0, "The gateway cannot be reached")),
+  );
+  const answer = JSON.parse(await response.text(), keepDigits);
+  if (!response.ok) throw new Refused(response.status, answer.error);
+  return answer;
+}
+
+/**
  * @param {string} path
  * @param {{body?: object, token?: ?string, method?: string}} options With a `body`, it is a POST by default.
  * @returns {Promise<any>}
  */
-export async function request(path, { body, token = credential.get(), method = body ? "POST" : "GET" } = {}) {
-  const headers = { authorization: `Bearer ${token}` };
-  const sent = fetch(`api/${path}`, body ? { method, headers, body: JSON.stringify(body) } : { method, headers });
-  const response = await sent.catch(() => Promise.reject(new Refused(0, "The gateway cannot be reached")));
-  const answer = JSON.parse(await response.text(), keepDigits);
-  if (response.status === 401 && token === credential.get()) dispatchEvent(new Event("signedout"));
-  if (!response.ok) throw new Refused(response.status, answer.error);
-  return answer;
+export async function request(path, { body, token = csrfToken.get(), method = body ? "POST" : "GET" } = {}) {
+  const headers = { "x-csrf-token": token ?? "" };
+  try {
+    return await send(`api/${path}`, body ? { method, headers, body: JSON.stringify(body) } : { method, headers });
+  } catch (error) {
+    const hasEnded = error instanceof Refused && error.status === 401 && token === csrfToken.get();
+    if (hasEnded) dispatchEvent(new Event("signedout"));
+    throw error;
+  }
+}
+
+/** @param {string} credential An operator's, or the ticket of a link. */
+export async function openSession(credential) {
+  const session = await send("signin", { method: "POST", headers: { authorization: `Bearer ${credential}` } });
+  csrfToken.set(session.csrf_token);
 }
 
 /**

@@ -1,6 +1,6 @@
 // The frame around the pages: signing in, navigation, the theme and the keyboard.
 
-import { Refused, credential, request, watch } from "./api.js";
+import { Refused, csrfToken, openSession, request, watch } from "./api.js";
 import { approvals } from "./approvals.js";
 import { call } from "./call.js";
 import { calls } from "./calls.js";
@@ -9,7 +9,7 @@ import { overview } from "./overview.js";
 import { address, facts, notice } from "./parts.js";
 import { policy } from "./policy.js";
 import { run } from "./run.js";
-import { signIn } from "./signin.js";
+import { pageBeforeSignOn, signIn } from "./signin.js";
 import { tools } from "./tools.js";
 import { uncertain } from "./uncertain.js";
 
@@ -202,8 +202,13 @@ async function endSession() {
 
 /** @param {string} problem */
 function signOut(problem) {
+  csrfToken.forget();
+  askToSignIn(problem);
+}
+
+/** @param {string} problem */
+function askToSignIn(problem) {
   frame.abort();
-  credential.forget();
   fill(document.body, signIn(problem, start));
 }
 
@@ -211,16 +216,25 @@ async function start() {
   frame.abort();
   frame = new AbortController();
   const ticket = /^#ticket=(.+)/.exec(location.hash)?.[1];
+  const token = /^#csrf_token=(\w+)/.exec(location.hash)?.[1];
   try {
     if (ticket) {
       history.replaceState(null, "", "#/");
-      credential.set((await request("sessions", { token: ticket, body: {} })).token);
+      await openSession(ticket);
+    } else if (token) {
+      history.replaceState(null, "", pageBeforeSignOn());
+      // Any page can link here, so the token is tried before it takes another's place.
+      await request("me", { token });
+      csrfToken.set(token);
     }
-    if (credential.get()) showFrame(await request("me"));
+    if (csrfToken.get()) showFrame(await request("me"));
     else signOut("");
   } catch (error) {
+    // A link that is of no use must not cost the session that this browser has.
+    if ((ticket || token) && csrfToken.get()) return start();
     const expired = ticket ? "That link has been used, or has expired." : "Your session has ended.";
-    signOut(error instanceof Refused && error.status !== 401 ? error.message : expired);
+    if (error instanceof Refused && error.status !== 401) askToSignIn(error.message);
+    else signOut(expired);
   }
 }
 

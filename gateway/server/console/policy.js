@@ -4,7 +4,8 @@ import { count } from "./format.js";
 import { badge, code, empty, facts, field, heading, notice, panel, table, tone } from "./parts.js";
 
 /**
- * @typedef {{decision: string, reason: string, listed: boolean, limits: string[], rules: {id: string, action: string, outcome: string}[],
+ * @typedef {{name: string, groups: string[], groups_known: boolean, groups_from: string, last_seen: ?string}} Subject
+ * @typedef {{decision: string, reason: string, principal: Subject, listed: boolean, limits: string[], rules: {id: string, action: string, outcome: string}[],
  *   output: {max_tokens: number | null, max_bytes: number | null, overflow: string, redactions: string[]}}} Explanation
  */
 
@@ -29,6 +30,7 @@ export function policy(query) {
     h("input", { name: "run", placeholder: "whose labels count" }),
     h("input", { name: "client", placeholder: "NAME/VERSION" }),
   ];
+  const groups = h("textarea", { rows: 2, placeholder: "One a line. By default, those last seen", spellcheck: "false" });
   const answer = h(
     "div",
     { class: "stack", "aria-live": "polite" },
@@ -54,15 +56,16 @@ export function policy(query) {
       field("Run", run),
       field("Client", client),
     ),
+    field("Groups", groups),
     box("div", "row", h("button", { class: "primary" }, "Explain")),
   );
   /** @param {Error} error */
   const fail = (error) => fill(answer, notice("bad", error.message));
-  const explain = () =>
-    request("explain", { body: Object.fromEntries([...new FormData(form)].filter(([, value]) => value)) }).then(
-      (found) => fill(answer, explanation(found)),
-      fail,
-    );
+  const explain = () => {
+    const body = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+    const given = groups.value.trim() ? { groups: groups.value.trim().split(/\s*\n\s*/) } : {};
+    return request("explain", { body: { ...body, ...given } }).then((found) => fill(answer, explanation(found)), fail);
+  };
   const begin = async () => {
     const id = query.get("call");
     if (id) {
@@ -86,8 +89,15 @@ export function policy(query) {
   ];
 }
 
+/** @param {Subject} subject */
+function groupsOf({ groups, groups_known, groups_from, last_seen }) {
+  const names = [...groups, ...(groups_known ? [] : ["any that the provider left out"])].join(", ") || "none";
+  if (last_seen) return `${names} (last seen ${new Date(last_seen).toLocaleString()})`;
+  return `${names} (${groups_from})`;
+}
+
 /** @param {Explanation} found */
-function explanation({ decision, reason, listed, limits, rules, output }) {
+function explanation({ decision, reason, principal, listed, limits, rules, output }) {
   const rows = rules.map(({ id, action, outcome }) => [
     code(id),
     badge(action),
@@ -98,6 +108,7 @@ function explanation({ decision, reason, listed, limits, rules, output }) {
     output.max_bytes === null ? [] : `${count(output.max_bytes)} bytes`,
   ].flat();
   const about = facts([
+    ["Groups", groupsOf(principal)],
     ["Listed", listed ? "yes" : "no: the principal cannot see this tool"],
     ["Limits", limits.join(", ") || "none"],
     ["Output", bounds.length > 0 ? `${bounds.join(" or ")}, then ${output.overflow}` : "no budget is set"],

@@ -21,6 +21,7 @@ mod subscriptions;
 
 use std::borrow::Cow;
 
+pub use browser::CALLBACK;
 pub use service::{Requester, Service};
 pub use session::Session;
 use toolgate_wire::rpc::{self, Malformed};

@@ -11,6 +11,8 @@ use crate::Store;
 use crate::error::Result;
 
 const URL_FORMAT: &str = "toolgate-url-1 ";
+const TICKET_PREFIX: &str = "ticket1.";
+const TICKET_LIFETIME: Duration = Duration::from_secs(600);
 
 /// Keeps the admin listener's address announced until it is dropped, or the process dies.
 #[derive(Debug)]
@@ -18,34 +20,10 @@ pub struct Announcement {
     _locked: File,
 }
 
-/// A credential that is sealed to the admin token, and so ends when that is replaced.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ConsoleToken {
-    /// Stands in a link, and is good for one [`Session`](Self::Session).
-    Ticket,
-    Session,
-}
-
-/// A pass whose seal holds and which has not expired. It may still have been ended.
-struct ValidPass<'a> {
+/// A ticket whose seal holds and which has not expired. It may still have been used.
+struct ValidTicket<'a> {
     id: &'a str,
     expires: SystemTime,
-}
-
-impl ConsoleToken {
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::Ticket => "ticket1.",
-            Self::Session => "console1.",
-        }
-    }
-
-    fn lifetime(self) -> Duration {
-        match self {
-            Self::Ticket => Duration::from_secs(600),
-            Self::Session => Duration::from_secs(12 * 3600),
-        }
-    }
 }
 
 impl Store {
@@ -73,50 +51,30 @@ impl Store {
         text.trim().strip_prefix(URL_FORMAT).map(String::from)
     }
 
-    pub fn issue(&self, pass: ConsoleToken, admin_token: &str) -> String {
-        self.seal().close(&format!("{}{}", pass.prefix(), Ulid::generate()), admin_token)
+    /// A ticket for a link, which signs one browser in. It is sealed to the admin token, and so
+    /// ends when that is replaced.
+    pub fn issue_ticket(&self, admin_token: &str) -> String {
+        self.seal().close(&format!("{TICKET_PREFIX}{}", Ulid::generate()), admin_token)
     }
 
-    /// Exchanges a ticket for a session, unless the ticket is bad or has been used.
-    pub async fn redeem(&self, ticket: &str, admin_token: &str) -> Result<Option<String>> {
-        let Some(ticket) =
-            self.unseal(ConsoleToken::Ticket, ticket, admin_token, SystemTime::now())
-        else {
-            return Ok(None);
-        };
-        let was_unused = self.end_session(ticket.id, ticket.expires).await?;
-        Ok(was_unused.then(|| self.issue(ConsoleToken::Session, admin_token)))
-    }
-
-    /// Whether this is a session that has neither expired nor been ended.
-    pub async fn is_open_session(&self, sealed: &str, admin_token: &str) -> Result<bool> {
-        match self.unseal(ConsoleToken::Session, sealed, admin_token, SystemTime::now()) {
-            Some(session) => Ok(!self.session_has_ended(session.id).await?),
+    /// Spends a ticket. False if it is bad or has been used.
+    pub async fn redeem_ticket(&self, ticket: &str, admin_token: &str) -> Result<bool> {
+        match self.unseal_ticket(ticket, admin_token, SystemTime::now()) {
+            Some(ticket) => self.end_session(ticket.id, ticket.expires).await,
             None => Ok(false),
         }
     }
 
-    /// Ends a session for every gateway that uses this store. Any other credential is left alone.
-    pub async fn sign_out(&self, sealed: &str, admin_token: &str) -> Result<()> {
-        if let Some(session) =
-            self.unseal(ConsoleToken::Session, sealed, admin_token, SystemTime::now())
-        {
-            self.end_session(session.id, session.expires).await?;
-        }
-        Ok(())
-    }
-
-    fn unseal<'a>(
+    fn unseal_ticket<'a>(
         &self,
-        pass: ConsoleToken,
         sealed: &'a str,
         admin_token: &str,
         now: SystemTime,
-    ) -> Option<ValidPass<'a>> {
+    ) -> Option<ValidTicket<'a>> {
         let id = self.seal().open(sealed, admin_token)?;
-        let issued: Ulid = id.strip_prefix(pass.prefix())?.parse().ok()?;
-        let expires = issued.datetime() + pass.lifetime();
-        (now < expires).then_some(ValidPass { id, expires })
+        let issued: Ulid = id.strip_prefix(TICKET_PREFIX)?.parse().ok()?;
+        let expires = issued.datetime() + TICKET_LIFETIME;
+        (now < expires).then_some(ValidTicket { id, expires })
     }
 }
 
@@ -125,23 +83,16 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_pass_is_good_only_in_time_for_its_purpose_and_under_its_token() {
+    async fn a_ticket_is_good_only_in_time_and_under_its_token() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open_folder(folder.path()).await.unwrap();
         let now = SystemTime::now();
-        for (pass, other, minutes) in [
-            (ConsoleToken::Ticket, ConsoleToken::Session, 10),
-            (ConsoleToken::Session, ConsoleToken::Ticket, 720),
-        ] {
-            let sealed = store.issue(pass, "token");
-            let is_good = |pass, token, minutes: u64| {
-                let then = now + Duration::from_secs(60 * minutes);
-                store.unseal(pass, &sealed, token, then).is_some()
-            };
-            assert!(is_good(pass, "token", minutes - 1));
-            assert!(!is_good(pass, "token", minutes + 1));
-            assert!(!is_good(pass, "another", 0));
-            assert!(!is_good(other, "token", 0));
-        }
+        let ticket = store.issue_ticket("token");
+        let is_good = |token, minutes: u64| {
+            store.unseal_ticket(&ticket, token, now + Duration::from_secs(60 * minutes)).is_some()
+        };
+        assert!(is_good("token", 9));
+        assert!(!is_good("token", 11));
+        assert!(!is_good("another", 0));
     }
 }

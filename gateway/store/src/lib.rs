@@ -81,7 +81,7 @@ pub use self::approvals::{
 pub use self::artifacts::{Artifact, StoredArtifact};
 pub use self::auth_records::{AuthRecord, Listed, Records, Reencrypted, Stored};
 pub use self::checkpoints::Checkpoint;
-pub use self::console::{Announcement, ConsoleToken};
+pub use self::console::Announcement;
 pub use self::counters::Charge;
 pub use self::error::StoreError;
 #[cfg(any(test, feature = "faults"))]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use toolgate_config::{Config, Purpose};
 use toolgate_server::Service;
-use toolgate_store::{ConsoleToken, Store};
+use toolgate_store::Store;
 
 use super::serve::{listen, run_front};
 use super::{CommandResult, Verdict};
@@ -78,8 +78,7 @@ pub fn console(
 
 async fn print_link(store: &Store, url: &str, args: &ConsoleArgs, hint: &str) -> Result<(), Error> {
     // A browser does not send the fragment, so the ticket reaches no log.
-    let link =
-        format!("{url}/#ticket={}", store.issue(ConsoleToken::Ticket, &store.admin_token().await?));
+    let link = format!("{url}/#ticket={}", store.issue_ticket(&store.admin_token().await?));
     if args.format.json {
         writeln!(io::stdout(), "{}", serde_json::json!({ "url": link }))?;
     } else {

@@ -97,12 +97,18 @@ pub(super) fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
 
 /// Several gateways on one machine must not stop each other over a port that none has asked for.
 fn listen_for_operators(gateway: &Gateway) -> Result<TcpListener, Error> {
-    let on_loopback = |port| listen((Ipv4Addr::LOCALHOST, port).into());
-    match (gateway.admin.listen, gateway.network.listen.port()) {
+    let on_any_port = || listen((Ipv4Addr::LOCALHOST, 0).into());
+    match (gateway.admin.listen, usual_admin_address(gateway)) {
         (Some(address), _) => listen(address),
-        (None, USUAL_PORT) => on_loopback(USUAL_PORT + 1).or_else(|_| on_loopback(0)),
-        (None, _) => on_loopback(0),
+        (None, Some(address)) => listen(address).or_else(|_| on_any_port()),
+        (None, None) => on_any_port(),
     }
+}
+
+/// Where the admin listener is without a `listen` of its own, unless that is left to chance.
+pub(super) fn usual_admin_address(gateway: &Gateway) -> Option<SocketAddr> {
+    let is_usual = gateway.network.listen.port() == USUAL_PORT;
+    is_usual.then_some((Ipv4Addr::LOCALHOST, USUAL_PORT + 1).into())
 }
 
 pub fn stdio(config: &Arc<Config>, reloader: Reloader, client: &ClientArgs) -> CommandResult {
@@ -185,16 +191,21 @@ pub fn on_this_machine(url: &str) -> String {
     url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 }
 
-fn welcome(base: &str, admin_url: &str, Gateway { network, principals, .. }: &Gateway) -> String {
+fn welcome(base: &str, admin_url: &str, gateway: &Gateway) -> String {
+    let Gateway { network, principals, sign_on, .. } = gateway;
     let needs_key = !principals.is_open() && principals.provider.is_none();
     let header = if needs_key { r#" --header "Authorization: Bearer $TOOLGATE_KEY""# } else { "" };
     let public = format!("{}/mcp", network.base().unwrap_or(base));
     let word = shell_word(&public);
+    let accounts = match sign_on {
+        Some(_) => format!("People:       {}/account\n", network.base().unwrap_or(base)),
+        None => String::new(),
+    };
     format!(
         "toolgate is serving {base}/mcp\n\n\
          Claude Code:  claude mcp add --transport http toolgate {word}{header}\n\
          Cline:        cline mcp add toolgate --yes --transport http {word}{header}\n\
          Admin API:    {admin_url}/api\n\
-         Console:      toolgate console\n\n"
+         Console:      toolgate console\n{accounts}\n"
     )
 }

@@ -8,18 +8,21 @@ use serde_json::json;
 use toolgate_catalog::{Tool, View, Withheld, WithheldReason};
 use toolgate_config::Config;
 use toolgate_engine::{Health, Snapshot, Status};
+use toolgate_ops::policy::{GroupSource, Subject};
 use toolgate_output::tokens;
 use toolgate_policy::guard::Trait;
 use toolgate_policy::{Action, Principal};
 use toolgate_wire::Era;
 use toolgate_wire::json::ObjectWriter;
 
+use super::policy::{describe_groups, find_subject};
 use super::{CommandResult, Verdict};
-use crate::args::{ClientArgs, FormatArgs};
+use crate::args::{ClientArgs, FormatArgs, GroupArgs};
 use crate::output::{section, table};
 use crate::process::with_engine;
 
 struct ToolsReport {
+    subject: Subject,
     snapshot: Arc<Snapshot>,
     view: Arc<View>,
     /// The index of the one namespace that the endpoint serves, if it serves only one.
@@ -36,14 +39,21 @@ struct NamespaceSize<'a> {
     tokens: usize,
 }
 
-pub fn tools(config: &Arc<Config>, client: &ClientArgs, format: FormatArgs) -> CommandResult {
-    let requester = client.requester(config)?;
+pub fn tools(
+    config: &Arc<Config>,
+    client: &ClientArgs,
+    groups: GroupArgs,
+    format: FormatArgs,
+) -> CommandResult {
+    let endpoint = client.endpoint(config)?;
+    let subject = find_subject(config, &client.caller, groups)?;
     let report = with_engine(config, client.reaches(config), async |engine, _, mut signals| {
         signals.or_interrupted(engine.first_attempts()).await?;
-        let view = engine.view(&requester.principal, &requester.endpoint).await?;
+        let view = engine.view(&subject.identity, &endpoint).await?;
         let snapshot = engine.snapshot();
-        let only = snapshot.namespace_at(&requester.endpoint).flatten();
+        let only = snapshot.namespace_at(&endpoint).flatten();
         Ok(ToolsReport {
+            subject,
             snapshot,
             view,
             only,
@@ -55,7 +65,7 @@ pub fn tools(config: &Arc<Config>, client: &ClientArgs, format: FormatArgs) -> C
     if format.json {
         writeln!(out, "{}", report.to_json())?;
     } else {
-        report.print(out, client.caller.principal(config)?)?;
+        report.print(out)?;
     }
     Ok(Verdict::Good)
 }
@@ -130,6 +140,7 @@ impl ToolsReport {
         let traits = self.view.tools.iter().map(|tool| (self.view.name_of(tool), traits_of(tool)));
         let array = |items: Vec<_>| serde_json::Value::Array(items).to_string();
         ObjectWriter::default()
+            .raw("principal", &json!(self.subject.summary()).to_string())
             .raw("tools", self.view.list(Era::Modern))
             .raw("tokens", &self.list_tokens().to_string())
             .raw("traits", &serde_json::Value::from_iter(traits).to_string())
@@ -140,8 +151,12 @@ impl ToolsReport {
             .finish()
     }
 
-    fn print(&self, out: &mut impl Write, principal: &Principal) -> io::Result<()> {
-        let Self { view, statuses, .. } = self;
+    fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { view, statuses, subject, .. } = self;
+        let principal = &*subject.principal;
+        if subject.source != GroupSource::Configured {
+            writeln!(out, "For {}; groups: {}\n", principal.name, describe_groups(subject))?;
+        }
         if statuses.is_empty() {
             writeln!(out, "No tools: each file in namespaces/ adds a server, and there is none.")?;
         } else if view.tools.is_empty() {

@@ -3,9 +3,11 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use toolgate_core::Provider;
+use toolgate_policy::Principal;
 use url::Url;
 
 use super::network::PublicUrl;
+use crate::Principals;
 use crate::reader::types::{OneOf, TableOf, Word};
 use crate::reader::{Keys, keys};
 
@@ -76,6 +78,13 @@ impl Admin {
             groups.filter_map(|group| Some((group.field.key.to_owned(), group.read()?))).collect();
         keys.check_keys();
         Self { listen, public_url, audience, roles }
+    }
+
+    /// The highest of the principal's own role and those of its groups.
+    pub fn role_of(&self, principal: &Principal, principals: &Principals) -> Option<Role> {
+        let of_groups = self.roles.iter().filter(|(group, _)| principal.groups.contains(group));
+        let own = principals.account(&principal.name).and_then(|account| account.role);
+        of_groups.map(|(_, role)| *role).chain(own).max()
     }
 
     /// The console's public URL, with no slash at its end.

@@ -43,6 +43,8 @@ keys! {
         groups_optional: bool = false,
         /// PEM certificates to trust besides the system's.
         ca_file: PathBuf,
+        /// Private hosts, beside the issuer's, that discovery may lead to.
+        allow_hosts: List<Word>,
         /// The gateway's own client at the provider. With it, people can sign on.
         client_id: Word,
         /// That client's secret.
@@ -130,6 +132,7 @@ pub(crate) fn read_provider(keys: &AuthKeys<'_>, network: &Network) -> Option<Pr
     let accepts_id_tokens = keys.accept_id_tokens.read();
     let groups_optional = keys.groups_optional.read();
     let ca_file = keys.ca_file.read();
+    let allow_hosts = keys.allow_hosts.read().unwrap_or_default();
     keys.key_check().require_if(network.public_url.is_none(), &[keys.audience.name()]).run();
     Some(Provider {
         issuer: issuer?,
@@ -144,5 +147,6 @@ pub(crate) fn read_provider(keys: &AuthKeys<'_>, network: &Network) -> Option<Pr
         app_roles,
         accepts_id_tokens,
         ca_file,
+        allow_hosts: allow_hosts.iter().map(|host| host.to_lowercase()).collect(),
     })
 }

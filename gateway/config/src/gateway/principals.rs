@@ -119,6 +119,7 @@ impl Principals {
             Proof::None => self.is_open,
             Proof::Key(key) => self.account(name)?.keys.contains(key),
             Proof::Token(token) => return self.resolve_token(name, token),
+            Proof::Assumed(groups) => return self.assume(name, groups.as_deref()),
         };
         if is_accepted { self.named(name).cloned() } else { None }
     }
@@ -128,6 +129,15 @@ impl Principals {
             return None;
         }
         self.provider_user(name, token.groups.as_deref())
+    }
+
+    /// Also a principal that has a key, to try how it would fare in further `groups`.
+    fn assume(&self, name: &str, groups: Option<&[String]>) -> Option<Arc<Principal>> {
+        self.provider_user(name, groups).or_else(|| {
+            let mut principal = Principal::clone(self.named(name)?);
+            principal.groups.extend(groups?.iter().cloned());
+            Some(Arc::new(principal))
+        })
     }
 
     /// The principal that the provider knows as `name`, in `groups` if it says which. `None`

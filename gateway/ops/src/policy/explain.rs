@@ -18,6 +18,7 @@ use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;
 
 use super::arguments::{as_judged, footprint_offline};
+use super::{Subject, SubjectSummary};
 
 /// The call to explain.
 pub struct HypotheticalCall<'a> {
@@ -70,6 +71,7 @@ pub struct ExplanationSummary {
     #[schema(required)]
     rule: Option<String>,
     tool: String,
+    principal: SubjectSummary,
     listed: bool,
     rules: Vec<RuleExplanation>,
     guard: GuardSummary,
@@ -105,6 +107,10 @@ struct OutputSummary {
 pub enum ExplainError {
     #[error(transparent)]
     NoSuchTool(#[from] NoSuchTool),
+    #[error("gateway.toml has no `[principals.{0}]`")]
+    NoSuchPrincipal(String),
+    #[error("`{0}` has not signed in or called, and is not in gateway.toml; give their groups")]
+    NeverSeen(String),
     #[error(transparent)]
     Lock(#[from] LockError),
     #[error(transparent)]
@@ -250,12 +256,13 @@ impl Explanation {
         }
     }
 
-    pub fn summary(&self) -> ExplanationSummary {
+    pub fn summary(&self, subject: &Subject) -> ExplanationSummary {
         ExplanationSummary {
             decision: self.action,
             reason: self.reason.clone(),
             rule: self.rule.clone(),
             tool: self.policy.tool.name.clone(),
+            principal: subject.summary(),
             listed: self.is_listed,
             rules: self.rules.clone(),
             guard: self.guard_summary(),

@@ -6,9 +6,11 @@ mod arguments;
 mod cases;
 mod explain;
 mod replay;
+mod subject;
 
 pub use cases::{CaseReport, run_cases};
 pub use explain::{
     ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, explain,
 };
 pub use replay::{ChangedCalls, DecisionChange, ReplayReport, replay};
+pub use subject::{GroupSource, Subject, SubjectSummary};

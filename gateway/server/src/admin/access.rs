@@ -9,8 +9,8 @@ use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Json};
+use http::StatusCode;
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use toolgate_config::Role;
 use toolgate_store::StoreError;
@@ -22,8 +22,16 @@ use crate::http::auth::OperatorLogin;
 use crate::http::challenge::AuthChallenge;
 
 impl AdminState {
-    /// Checks the request's credential, and nothing else.
+    /// Checks the request's session or credential, and nothing else.
     pub(super) async fn authenticate(&self, head: &Parts) -> Result<OperatorLogin, ApiError> {
+        match self.session_login(head).await? {
+            Some(login) => Ok(login),
+            None => self.check_credential(head).await,
+        }
+    }
+
+    /// Checks what was sent as `Authorization`, for which no session passes.
+    pub(super) async fn check_credential(&self, head: &Parts) -> Result<OperatorLogin, ApiError> {
         let Some(&PeerAddress(peer)) = head.extensions.get() else {
             return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "The peer is unknown"));
         };
@@ -32,9 +40,15 @@ impl AdminState {
         login.map_err(|denied| AuthChallenge::new(&denied, gateway, None).into())
     }
 
-    /// Checks the request's credential, and that its principal is not suspended.
+    /// Checks the request's session or credential, and that its principal is not suspended.
     pub(super) async fn admit(&self, head: &Parts) -> Result<OperatorLogin, ApiError> {
-        let login = self.authenticate(head).await?;
+        self.unless_suspended(self.authenticate(head).await?).await
+    }
+
+    pub(super) async fn unless_suspended(
+        &self,
+        login: OperatorLogin,
+    ) -> Result<OperatorLogin, ApiError> {
         if let Some(identity) = &login.identity
             && !self.service.engine.admits(identity).await?
         {
@@ -83,7 +97,7 @@ pub async fn no_such_route(State(admin): State<SharedAdmin>, head: Parts) -> Api
 
 #[derive(Serialize, ToSchema)]
 pub struct Me {
-    /// Null for the state folder's token and the console's sessions.
+    /// Null for the state folder's token and the sessions that come of it.
     #[schema(required)]
     principal: Option<String>,
     #[schema(schema_with = schemas::role)]
@@ -94,47 +108,4 @@ pub struct Me {
 #[utoipa::path(get, path = "/api/me", operation_id = "whoAmI", responses((status = OK, body = Me)))]
 pub async fn who_am_i(Extension(login): Extension<OperatorLogin>) -> Json<Me> {
     Json(Me { principal: login.operator().principal, role: login.role.as_str() })
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct ConsoleSession {
-    token: String,
-}
-
-/// Trade a link's ticket for a session of 12 hours
-///
-/// The ticket of a `toolgate console` link is sent as the credential.
-#[utoipa::path(
-    post,
-    path = "/api/sessions",
-    operation_id = "openSession",
-    responses((status = OK, body = ConsoleSession)),
-)]
-pub async fn open_session(
-    State(admin): State<SharedAdmin>,
-    head: Parts,
-) -> Result<Json<ConsoleSession>, ApiError> {
-    if let Some(token) = admin.authenticator.redeem(&head.headers).await? {
-        return Ok(Json(ConsoleSession { token }));
-    }
-    // A bad ticket is a failed login like any other, and is counted as one.
-    admin.admit(&head).await?;
-    Err(ApiError::bad_request("This takes only the ticket of a link from `toolgate console`"))
-}
-
-/// End the session that is sent as the credential
-///
-/// A key or a token stays as it is.
-#[utoipa::path(
-    delete,
-    path = "/api/sessions",
-    operation_id = "endSession",
-    responses((status = OK, body = Object)),
-)]
-pub async fn end_session(
-    State(admin): State<SharedAdmin>,
-    headers: HeaderMap,
-) -> Result<Json<serde_json::Value>, ApiError> {
-    admin.authenticator.sign_out(&headers).await?;
-    Ok(Json(serde_json::json!({})))
 }

@@ -16,6 +16,9 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
+const SIGN_ON_LINK: &str =
+    r#"<a id="sign-on" class="button primary" href="signin" hidden>Sign in with your provider</a>"#;
+
 /// Each file's path on the listener, with its text.
 macro_rules! files {
     ($($name:literal),*) => {
@@ -45,7 +48,10 @@ const FILES: &[(&str, &str)] = &files![
 
 /// The page holds no data and asks for a credential itself, so it is also the body of a refusal.
 pub async fn page(State(admin): State<SharedAdmin>, head: Parts) -> Response {
-    let mut response = Html(include_str!("../../console/index.html")).into_response();
+    let has_sign_on = admin.service.engine.snapshot().config.gateway.sign_on.is_some();
+    let link = if has_sign_on { SIGN_ON_LINK } else { "" };
+    let page = include_str!("../../console/index.html").replace("<!-- sign-on -->", link);
+    let mut response = Html(page).into_response();
     if let Err(refusal) = admin.authenticate(&head).await {
         *response.status_mut() = refusal.status;
         response.headers_mut().extend(refusal.headers);
@@ -66,6 +72,7 @@ pub async fn file(admin: State<SharedAdmin>, head: Parts) -> Response {
     ([(CONTENT_TYPE, media_type)], *text).into_response()
 }
 
+/// The pages of sign-on have a policy of their own, which stays.
 pub async fn add_safety_headers(mut response: Response) -> Response {
     let headers = [
         (CACHE_CONTROL, "no-store"),
@@ -73,8 +80,8 @@ pub async fn add_safety_headers(mut response: Response) -> Response {
         (REFERRER_POLICY, "no-referrer"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    response
-        .headers_mut()
-        .extend(headers.map(|(name, text)| (name, HeaderValue::from_static(text))));
+    for (name, text) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(text));
+    }
     response
 }

@@ -86,7 +86,9 @@ impl From<CallError> for ApiError {
 impl From<ExplainError> for ApiError {
     fn from(error: ExplainError) -> Self {
         let status = match error {
-            ExplainError::NoSuchTool(_) => StatusCode::NOT_FOUND,
+            ExplainError::NoSuchTool(_)
+            | ExplainError::NoSuchPrincipal(_)
+            | ExplainError::NeverSeen(_) => StatusCode::NOT_FOUND,
             ExplainError::Lock(_) | ExplainError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

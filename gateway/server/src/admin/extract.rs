@@ -12,7 +12,8 @@ use url::form_urlencoded;
 use super::SharedAdmin;
 use super::error::ApiError;
 
-const NOT_STRINGS: &str = "The body must be empty, or a JSON object whose members are strings";
+const NOT_STRINGS: &str =
+    "The body must be empty, or a JSON object whose members are strings or lists of strings";
 
 /// A body of JSON, whatever its `Content-Type` says. An empty one stands for `{}`.
 pub struct JsonBody<T>(pub T);
@@ -25,12 +26,16 @@ impl<T: DeserializeOwned> FromRequest<SharedAdmin> for JsonBody<T> {
         let json = text::decode(&body.bytes).map_err(unusable_body)?;
         let members = if json.is_empty() { Ok(Map::new()) } else { serde_json::from_str(&json) };
         match members {
-            Ok(members) if members.values().all(Value::is_string) => {
+            Ok(members) if members.values().all(is_text) => {
                 serde_json::from_value(members.into()).map(Self).map_err(unusable_body)
             }
             _ => Err(ApiError::bad_request(NOT_STRINGS)),
         }
     }
+}
+
+fn is_text(member: &Value) -> bool {
+    member.is_string() || member.as_array().is_some_and(|all| all.iter().all(Value::is_string))
 }
 
 fn unusable_body(why: impl std::fmt::Display) -> ApiError {

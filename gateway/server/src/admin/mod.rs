@@ -12,6 +12,7 @@ mod description;
 mod error;
 mod extract;
 mod schemas;
+mod sessions;
 mod status;
 mod suspensions;
 mod tools;
@@ -26,16 +27,19 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
-use toolgate_config::Role;
+use toolgate_config::{Gateway, Role};
 use tower_service::Service as _;
+use url::Url;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::Service;
-use crate::http::PeerAddress;
+use crate::browser::CALLBACK;
 use crate::http::auth::Authenticator;
 use crate::http::body::BodyReader;
 use crate::http::listener::RequestHandler;
+use crate::http::{PeerAddress, strip_prefix, without_prefix};
+use crate::site::page::redirect;
 
 /// The admin listener has connections of its own, so that agents cannot keep an operator out.
 pub const MAX_CONNECTIONS: usize = 256;
@@ -47,6 +51,9 @@ struct AdminState {
     service: Arc<Service>,
     authenticator: Arc<Authenticator>,
     bodies: BodyReader,
+    is_tls: bool,
+    /// `public_url` in `[admin]` leads here. It does not to the console of `toolgate console`.
+    is_public: bool,
     /// A permit is held for each query of the ledger, and for work that blocks.
     queries: Semaphore,
     /// A permit is held for each action, which may outlast its connection.
@@ -55,17 +62,51 @@ struct AdminState {
 
 type SharedAdmin = Arc<AdminState>;
 
-pub fn router(service: Arc<Service>, authenticator: Arc<Authenticator>) -> Router {
-    let admin = Arc::new(AdminState {
-        service,
-        authenticator,
-        bodies: BodyReader::new(0),
-        queries: Semaphore::new(MAX_QUERIES),
-        actions: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-    });
+pub struct AdminHandler {
+    admin: SharedAdmin,
+    router: Router,
+}
+
+impl AdminHandler {
+    pub fn new(service: &Arc<Service>, authenticator: &Arc<Authenticator>, is_tls: bool) -> Self {
+        Self::of(AdminState { is_tls, is_public: true, ..AdminState::new(service, authenticator) })
+    }
+
+    /// For a listener that no proxy leads to.
+    pub fn on_loopback(service: &Arc<Service>, authenticator: &Arc<Authenticator>) -> Self {
+        Self::of(AdminState::new(service, authenticator))
+    }
+
+    fn of(admin: AdminState) -> Self {
+        let admin = Arc::new(admin);
+        Self { router: router(Arc::clone(&admin)), admin }
+    }
+}
+
+impl AdminState {
+    fn new(service: &Arc<Service>, authenticator: &Arc<Authenticator>) -> Self {
+        Self {
+            service: Arc::clone(service),
+            authenticator: Arc::clone(authenticator),
+            bodies: BodyReader::new(0),
+            is_tls: false,
+            is_public: false,
+            queries: Semaphore::new(MAX_QUERIES),
+            actions: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        }
+    }
+
+    fn public_url<'a>(&self, gateway: &'a Gateway) -> Option<&'a Url> {
+        if self.is_public { gateway.admin.public_url.as_ref() } else { None }
+    }
+}
+
+fn router(admin: SharedAdmin) -> Router {
     let (api, paths) = api(&admin).split_for_parts();
     api.route("/", get(console::page))
         .route("/console/{file}", get(console::file))
+        .route("/signin", get(sessions::sign_on).post(sessions::sign_in))
+        .route(CALLBACK, get(sessions::come_back))
         .fallback(access::no_such_route)
         .method_not_allowed_fallback(access::no_such_route)
         .layer(Extension(Arc::new(description::complete(paths))))
@@ -80,7 +121,7 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
     };
     let for_viewers = OpenApiRouter::default()
         .routes(routes!(access::who_am_i))
-        .routes(routes!(access::end_session))
+        .routes(routes!(sessions::end_session))
         .routes(routes!(approvals::list))
         .routes(routes!(calls::list))
         .routes(routes!(calls::get))
@@ -100,20 +141,34 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
         .routes(routes!(tools::approve_drift));
     // These two check a credential of their own kind.
     OpenApiRouter::default()
-        .routes(routes!(access::open_session))
+        .routes(routes!(sessions::open_session))
         .routes(routes!(status::metrics))
         .merge(for_role(Role::Viewer, for_viewers))
         .merge(for_role(Role::Approver, for_approvers))
         .merge(for_role(Role::Admin, for_admins))
 }
 
-impl RequestHandler for Router {
+impl RequestHandler for AdminHandler {
     type Body = Body;
 
     async fn handle(&self, mut request: http::Request<Incoming>, from: IpAddr) -> Response {
+        let config = Arc::clone(&self.admin.service.engine.snapshot().config);
+        if let Some(public_url) = self.admin.public_url(&config.gateway) {
+            let path = request.uri().path();
+            let rest = without_prefix(path, Some(public_url));
+            // The console's links are relative, so its address must end with a slash.
+            if rest == "/" && !path.ends_with('/') {
+                return redirect(&format!("{}/", public_url.as_str().trim_end_matches('/')));
+            }
+            // A proxy may have taken the prefix off, and the prefix may be `/console` too.
+            let first = rest.split('/').nth(1).unwrap_or_default();
+            if matches!(first, "" | "api" | "console" | "metrics" | "oauth" | "signin") {
+                strip_prefix(&mut request, Some(public_url));
+            }
+        }
         request.extensions_mut().insert(PeerAddress(from));
         // A router is always ready, so it need not be polled first.
-        let Ok(response) = self.clone().call(request).await;
+        let Ok(response) = self.router.clone().call(request).await;
         response
     }
 }

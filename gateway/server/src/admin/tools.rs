@@ -3,13 +3,12 @@
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_catalog::{Catalog, Change, FieldChange, Finding, Strength, Tool, word_diff};
 use toolgate_config::LOCAL_PRINCIPAL;
 use toolgate_core::cpu_heavy;
-use toolgate_ops::policy::{ExplanationSummary, HypotheticalCall};
+use toolgate_ops::policy::{ExplanationSummary, HypotheticalCall, Subject};
 use toolgate_ops::{Operator, pins, policy};
 use toolgate_policy::guard::Trait;
 use toolgate_wire::Era;
@@ -210,6 +209,9 @@ pub struct ExplainBody {
     args: Option<String>,
     #[schema(nullable = false, default = "local")]
     principal: Option<String>,
+    /// In place of those that the provider last named.
+    #[schema(nullable = false)]
+    groups: Option<Vec<String>>,
     #[schema(nullable = false)]
     client: Option<String>,
     #[schema(nullable = false)]
@@ -233,16 +235,15 @@ pub async fn explain(
     let arguments = cpu_heavy(|| parse_strict(body.args.as_deref().unwrap_or("{}")))
         .map_err(|error| ApiError::bad_request(format!("`args` is not JSON: {error}")))?;
     let name = body.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
-    let Some(principal) = config.gateway.principals.named(name) else {
-        return Err(ApiError::new(StatusCode::NOT_FOUND, "gateway.toml has no such principal"));
-    };
+    let store = Some(&admin.service.store);
+    let subject = Subject::find(config, store, name, body.groups).await?;
     let call = HypotheticalCall {
         tool: &body.tool,
         arguments,
-        principal,
+        principal: &subject.principal,
         client: body.client.as_deref(),
         run: body.run.as_deref(),
         labels: &[],
     };
-    Ok(Json(policy::explain(config, Some(&admin.service.store), call).await?.summary()))
+    Ok(Json(policy::explain(config, store, call).await?.summary(&subject)))
 }

@@ -27,7 +27,6 @@ pub struct NewSession<'a> {
 /// A session that has been neither ended nor outlived. Its proof has yet to be judged.
 pub struct OpenSession {
     pub record: Stored<BrowserSession>,
-    pub secret: String,
 }
 
 /// Changes when a name or a group from the provider may have come to mean something else.
@@ -37,7 +36,8 @@ pub fn provider_fingerprint(provider: &Provider) -> String {
 }
 
 impl Visit<'_> {
-    /// Stores a session in place of any that the browser had, and sets its cookie.
+    /// Stores a session in place of any that the browser had, sets its cookie, and returns its
+    /// secret.
     pub async fn begin_session(
         &self,
         new: NewSession<'_>,
@@ -77,21 +77,30 @@ impl Visit<'_> {
         Ok(secret)
     }
 
+    /// What shows that a request comes from a page of the session. The cookie does not yield it.
+    pub fn csrf_token(&self, session_id: &str) -> String {
+        Digest::of(&self.service.store.seal().close("csrf1", session_id)).hex()
+    }
+
+    pub fn has_session_cookie(&self) -> bool {
+        self.cookie(SESSION_COOKIE).is_some()
+    }
+
     /// The session that the request's cookie names.
     pub async fn session(&self) -> Result<Option<OpenSession>, StoreError> {
         match self.cookie(SESSION_COOKIE) {
-            Some(secret) => self.session_with(secret).await,
+            Some(secret) => self.session_with(&secret).await,
             None => Ok(None),
         }
     }
 
-    pub async fn session_with(&self, secret: String) -> Result<Option<OpenSession>, StoreError> {
-        let found = sessions::find(&self.service.store, self.realm, &secret).await?;
+    pub async fn session_with(&self, secret: &str) -> Result<Option<OpenSession>, StoreError> {
+        let found = sessions::find(&self.service.store, self.realm, secret).await?;
         // A lifetime that has been shortened holds for the sessions that are open, too.
         let is_in_time = |record: &Stored<BrowserSession>| {
             SystemTime::now() < record.value.began + self.lifetime(&record.value.proof)
         };
-        Ok(found.filter(is_in_time).map(|record| OpenSession { record, secret }))
+        Ok(found.filter(is_in_time).map(|record| OpenSession { record }))
     }
 
     /// Ends a session at its owner's wish, and removes the cookie.

@@ -8,6 +8,7 @@ use toolgate_oauth::Invalid;
 
 use super::auth::Denied;
 use super::reply::{self, Response, http_error};
+use super::route;
 use super::throttle::WINDOW;
 
 pub const METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -27,23 +28,51 @@ pub fn own_origin(headers: &HeaderMap, is_tls: bool) -> String {
     format!("{scheme}://{}", host.as_ref().map_or("localhost", Authority::as_str))
 }
 
-/// One document describes every endpoint, since one token is good at all of them.
-pub fn metadata(gateway: &Gateway, base_url: &str) -> Response {
+/// An endpoint as a client has written its URL. RFC 9728 has the client drop metadata that names
+/// it in any other way.
+pub struct Resource<'a> {
+    base_url: &'a str,
+    /// The path after the base URL, with any query.
+    target: String,
+}
+
+impl<'a> Resource<'a> {
+    /// What is no MCP endpoint, such as `/hooks`, takes the tokens of `/mcp`.
+    pub fn at(base_url: &'a str, path: &str, query: Option<&str>) -> Self {
+        let target = query.map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+        // It goes into a quoted string of a header.
+        let is_plain = target.chars().all(|c| c.is_ascii_graphic() && c != '"' && c != '\\');
+        let target = if route::is_mcp(path) && is_plain { target } else { "/mcp".into() };
+        Self { base_url, target }
+    }
+}
+
+pub fn metadata(gateway: &Gateway, Resource { base_url, target }: &Resource<'_>) -> Response {
     let Some(provider) = &gateway.principals.provider else {
         return http_error(StatusCode::NOT_FOUND, "This gateway takes no OAuth tokens").into();
     };
+    let server = if gateway.is_authorization_server() { *base_url } else { &provider.issuer };
     let mut document = serde_json::json!({
-        "resource": format!("{base_url}/mcp"),
+        "resource": format!("{base_url}{target}"),
         "resource_name": "toolgate",
-        "authorization_servers": [provider.issuer],
+        "authorization_servers": [server],
         "bearer_methods_supported": ["header"],
     });
-    if !provider.scopes.is_empty()
+    let scopes = scopes_to_ask_for(gateway);
+    if !scopes.is_empty()
         && let Some(members) = document.as_object_mut()
     {
-        members.insert("scopes_supported".into(), provider.scopes.clone().into());
+        members.insert("scopes_supported".into(), scopes.into());
     }
     reply::json(StatusCode::OK, document.to_string())
+}
+
+/// The provider's scopes mean nothing to a client that logs in at the gateway.
+fn scopes_to_ask_for(gateway: &Gateway) -> &[String] {
+    match &gateway.principals.provider {
+        Some(provider) if !gateway.is_authorization_server() => &provider.advertised_scopes,
+        _ => &[],
+    }
 }
 
 /// The answer to a login that was denied.
@@ -55,9 +84,9 @@ pub struct AuthChallenge {
 }
 
 impl AuthChallenge {
-    /// Without a `base_url`, it does not point to the resource's metadata.
-    pub fn new(denied: &Denied, gateway: &Gateway, base_url: Option<&str>) -> Self {
-        let bearer = |error| www_authenticate(gateway, base_url, error);
+    /// Without a `resource`, it points to no metadata.
+    pub fn new(denied: &Denied, gateway: &Gateway, resource: Option<&Resource<'_>>) -> Self {
+        let bearer = |error| www_authenticate(gateway, resource, error);
         match denied {
             Denied::Throttled => Self {
                 status: StatusCode::TOO_MANY_REQUESTS,
@@ -98,18 +127,21 @@ impl From<AuthChallenge> for Response {
 
 fn www_authenticate(
     gateway: &Gateway,
-    base_url: Option<&str>,
+    resource: Option<&Resource<'_>>,
     error: Option<&str>,
 ) -> Option<(HeaderName, HeaderValue)> {
     let mut value = r#"Bearer realm="toolgate""#.to_owned();
-    if let (Some(provider), Some(base_url)) = (&gateway.principals.provider, base_url) {
+    if let Some(Resource { base_url, target }) = resource
+        && gateway.principals.provider.is_some()
+    {
         if let Some(error) = error {
             value += &format!(r#", error="{error}""#);
         }
         // Under the base URL's prefix, which is the one place that a proxy is sure to pass on.
-        value += &format!(r#", resource_metadata="{base_url}{METADATA}/mcp""#);
-        if !provider.scopes.is_empty() {
-            value += &format!(r#", scope="{}""#, provider.scopes.join(" "));
+        value += &format!(r#", resource_metadata="{base_url}{METADATA}{target}""#);
+        let scopes = scopes_to_ask_for(gateway);
+        if !scopes.is_empty() {
+            value += &format!(r#", scope="{}""#, scopes.join(" "));
         }
     }
     Some((WWW_AUTHENTICATE, value.try_into().ok()?))

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use auth::Authenticator;
 use body::BodyReader;
-use challenge::AuthChallenge;
+use challenge::{AuthChallenge, Resource};
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use listener::{RequestHandler, accept};
@@ -41,6 +41,7 @@ use toolgate_engine::Status;
 use toolgate_store::SharedLimits;
 use url::Url;
 
+use crate::admin::AdminHandler;
 use crate::site::{self, Site};
 use crate::{Requester, Service, admin};
 
@@ -73,7 +74,7 @@ struct McpHandler {
 pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, tls }: Listeners) {
     let engine = &service.engine;
     let authenticator = Arc::new(Authenticator::new(&service, admin_token));
-    let admin_router = admin::router(Arc::clone(&service), Arc::clone(&authenticator));
+    let admin_handler = AdminHandler::new(&service, &authenticator, tls.is_some());
     let is_exposed = !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback());
     let handler = McpHandler {
         service: Arc::clone(&service),
@@ -87,7 +88,7 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
     };
     tokio::join!(
         accept(Arc::clone(&service), mcp, tls.clone(), service.limits.connections, handler),
-        accept(Arc::clone(&service), admin, tls.clone(), admin::MAX_CONNECTIONS, admin_router),
+        accept(Arc::clone(&service), admin, tls.clone(), admin::MAX_CONNECTIONS, admin_handler),
         async { tls.clone()?.follow(Arc::clone(engine)).await },
     );
 }
@@ -95,8 +96,8 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
 /// The admin listener alone.
 pub async fn serve_admin(service: Arc<Service>, listener: TcpListener, admin_token: String) {
     let authenticator = Arc::new(Authenticator::new(&service, admin_token));
-    let router = admin::router(Arc::clone(&service), authenticator);
-    accept(service, listener, None, admin::MAX_CONNECTIONS, router).await;
+    let handler = AdminHandler::on_loopback(&service, &authenticator);
+    accept(service, listener, None, admin::MAX_CONNECTIONS, handler).await;
 }
 
 impl RequestHandler for McpHandler {
@@ -125,11 +126,12 @@ impl RequestHandler for McpHandler {
             return reply::closing(self.handle_public(gateway, &request, path, from).await);
         }
         let principal =
-            match self.authenticator.agent(gateway, headers, from, self.is_exposed).await {
+            match self.authenticator.agent(gateway, headers, path, from, self.is_exposed).await {
                 Ok(principal) => principal,
                 Err(denied) => {
                     let base_url = challenge::base_url(gateway, headers, self.is_tls);
-                    return AuthChallenge::new(&denied, gateway, Some(&base_url)).into();
+                    let resource = Resource::at(&base_url, path, request.uri().query());
+                    return AuthChallenge::new(&denied, gateway, Some(&resource)).into();
                 }
             };
         if let Some(agent) = agent_to_run {
@@ -190,9 +192,16 @@ impl McpHandler {
     ) -> Response {
         let headers = request.headers();
         let is_get = matches!(*request.method(), Method::GET | Method::HEAD);
-        let is_metadata = path
+        let described = path
             .strip_prefix(challenge::METADATA)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+            .filter(|rest| is_get && (rest.is_empty() || rest.starts_with('/')));
+        if let Some(described) = described {
+            let base_url = challenge::base_url(gateway, headers, self.is_tls);
+            // RFC 9728 has clients put the whole of their URL's path after the well-known part.
+            let described = without_prefix(described, gateway.network.public_url.as_ref());
+            let resource = Resource::at(&base_url, described, request.uri().query());
+            return challenge::metadata(gateway, &resource);
+        }
         match path {
             "/health" | "/ready" if !is_get => reply::method_not_allowed("GET, HEAD"),
             "/health" => reply::json(StatusCode::OK, r#"{"status":"ok"}"#.into()),
@@ -201,9 +210,6 @@ impl McpHandler {
                 let shows_details = is_private
                     || Box::pin(self.authenticator.operator(gateway, headers, from)).await.is_ok();
                 self.readiness(shows_details)
-            }
-            _ if is_get && is_metadata => {
-                challenge::metadata(gateway, &challenge::base_url(gateway, headers, self.is_tls))
             }
             _ => reply::http_error(StatusCode::NOT_FOUND, "Nothing is here. MCP is served at /mcp")
                 .into(),

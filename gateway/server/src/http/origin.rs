@@ -63,7 +63,7 @@ fn without_port(authority: &str) -> &str {
         .map_or(authority, |(host, _)| host)
 }
 
-fn is_local(authority: &str) -> bool {
+pub fn is_local(authority: &str) -> bool {
     let host = without_port(authority);
     let address = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
     host.eq_ignore_ascii_case("localhost")

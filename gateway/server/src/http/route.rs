@@ -23,19 +23,32 @@ pub fn agent_at<'a>(path: &'a str, what: &str) -> Option<&'a str> {
     (rest.trim_end_matches('/') == what).then_some(name)
 }
 
+/// Which endpoint a path names, however it is spelled. `/mcp` has neither part.
+#[derive(Default, PartialEq, Eq)]
+pub struct EndpointName<'a> {
+    namespace: Option<&'a str>,
+    agent: Option<&'a str>,
+}
+
+impl<'a> EndpointName<'a> {
+    pub fn at(path: &'a str) -> Self {
+        let name = path
+            .strip_prefix("/mcp/")
+            .map(|name| name.trim_end_matches('/'))
+            .filter(|name| !name.is_empty());
+        // A client that logs in by OAuth wants its URL to begin with that of the resource.
+        let agent = agent_at(path, "mcp").or(name.and_then(|name| name.strip_prefix("agents/")));
+        Self { namespace: if agent.is_some() { None } else { name }, agent }
+    }
+}
+
 pub fn endpoint(
     path: &str,
     query: Option<&str>,
     principal: &str,
     engine: &Engine,
 ) -> Result<Endpoint, HttpError> {
-    let name = path
-        .strip_prefix("/mcp/")
-        .map(|name| name.trim_end_matches('/'))
-        .filter(|name| !name.is_empty());
-    // A client that logs in by OAuth wants its URL to begin with that of the resource.
-    let agent = agent_at(path, "mcp").or(name.and_then(|name| name.strip_prefix("agents/")));
-    let namespace = if agent.is_some() { None } else { name };
+    let EndpointName { namespace, agent } = EndpointName::at(path);
     let endpoint = Endpoint {
         namespace: namespace.map(Into::into),
         search: search_parameter(query.unwrap_or_default())?,

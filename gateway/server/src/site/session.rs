@@ -60,9 +60,7 @@ impl SignedIn {
         if !site.service.engine.admits(&identity).await? {
             return Ok(None);
         }
-        let sealed =
-            site.service.store.seal().close(&format!("csrf1.{session_id}"), &identity.name);
-        let csrf_token = Digest::of(&sealed).hex();
+        let csrf_token = visit.csrf_token(&session_id);
         Ok(Some(Self { identity, principal, session_id, csrf_token }))
     }
 }

@@ -105,9 +105,9 @@ impl KeySet {
 
 /// Reaches the hosts that `[auth]` names, wherever they are, and other hosts if they are public.
 pub fn fetcher(provider: &Provider) -> Fetcher {
-    let Provider { issuer, jwks_url, ca_file, .. } = provider;
+    let Provider { issuer, jwks_url, ca_file, allow_hosts, .. } = provider;
     let named = [issuer.as_str()].into_iter().chain(jwks_url.as_ref().map(Url::as_str));
-    Fetcher::new(named, &[], ca_file.clone())
+    Fetcher::new(named, allow_hosts, ca_file.clone())
 }
 
 pub async fn fetch(provider: &Provider) -> Result<Vec<Key>, UpstreamError> {

@@ -39,8 +39,6 @@ pub enum Invalid {
     NoKeys,
     #[error("the key has been revoked")]
     Revoked,
-    #[error("the session has ended; sign in again")]
-    SessionEnded,
     #[error("the store cannot say whether it is still good")]
     NoStore,
 }
@@ -62,22 +60,17 @@ impl Verifier {
         Self { provider, keys: KeySet::default() }
     }
 
-    /// The token must be for one of the `audiences`.
-    pub async fn verify(&self, text: &str, audiences: &[String]) -> Result<Verified, Invalid> {
-        let TokenData { header, claims } = self.decode(text, Some(audiences)).await?;
+    /// Checks all but whom the token is for, which depends on where it is sent.
+    pub async fn verify(&self, text: &str) -> Result<Verified, Invalid> {
+        let TokenData { header, claims } = self.decode(text).await?;
         if !self.provider.accepts_id_tokens && claims::is_id_token(header.typ.as_deref(), &claims) {
             return Err(Invalid::IdToken);
         }
         self.read_claims(text, &claims)
     }
 
-    /// A JWT that the provider has signed, that is in date, and that is for one of the
-    /// `audiences` if any are given.
-    pub(crate) async fn decode(
-        &self,
-        text: &str,
-        audiences: Option<&[String]>,
-    ) -> Result<TokenData<Value>, Invalid> {
+    /// A JWT that the provider has signed, and that is in date. Its audience is not checked.
+    pub(crate) async fn decode(&self, text: &str) -> Result<TokenData<Value>, Invalid> {
         let provider = &self.provider;
         let header = jsonwebtoken::decode_header(text).map_err(|_| Invalid::NotAToken)?;
         // No extension is understood here, so none may be critical.
@@ -90,11 +83,7 @@ impl Verifier {
         let mut rules = Validation::new(header.alg);
         rules.set_issuer(&[&provider.issuer]);
         rules.set_required_spec_claims(&["exp", "iss"]);
-        rules.validate_aud = audiences.is_some();
-        if let Some(audiences) = audiences {
-            rules.set_audience(audiences);
-            rules.required_spec_claims.insert("aud".into());
-        }
+        rules.validate_aud = false;
         rules.validate_nbf = true;
         rules.leeway = LEEWAY.as_secs();
 
@@ -117,6 +106,10 @@ impl Verifier {
 
     fn read_claims(&self, text: &str, claims: &Value) -> Result<Verified, Invalid> {
         let provider = &self.provider;
+        let audiences = texts(claims.get("aud"));
+        if audiences.is_empty() {
+            return Err(Invalid::Claim("aud".into()));
+        }
         let name = claims::principal_name(provider, claims)?;
         let groups = claims::groups(provider, claims);
         let expires = expiry(claims).filter(|time| *time > SystemTime::now());
@@ -129,7 +122,7 @@ impl Verifier {
         Ok(Verified {
             name,
             token: Arc::new(token),
-            audiences: texts(claims.get("aud")),
+            audiences,
             has_scopes: claims::has_scopes(provider, claims),
         })
     }
@@ -143,7 +136,6 @@ fn expiry(claims: &Value) -> Option<SystemTime> {
 fn invalid(kind: &ErrorKind) -> Invalid {
     match kind {
         ErrorKind::InvalidIssuer => Invalid::Issuer,
-        ErrorKind::InvalidAudience => Invalid::Audience,
         ErrorKind::ExpiredSignature | ErrorKind::ImmatureSignature => Invalid::Time,
         ErrorKind::MissingRequiredClaim(name) | ErrorKind::InvalidClaimFormat(name) => {
             Invalid::Claim(name.clone())

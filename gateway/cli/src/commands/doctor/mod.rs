@@ -1,13 +1,15 @@
-//! `doctor`: for each upstream, the first step that fails and what to do about it. It calls no tool
-//! and pins nothing.
+//! `doctor`: for the identity provider and each upstream, the first step that fails and what to do
+//! about it. It calls no tool and pins nothing.
 
 mod examine;
+mod provider;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 pub(super) use examine::is_about_credentials;
 use examine::{Diagnosis, DoctorStep, examine};
+use provider::ProviderCheck;
 use serde_json::{Value, json};
 use toolgate_catalog::{Lock, LockFile, Scanner, changes};
 use toolgate_config::{Config, Namespace};
@@ -22,6 +24,8 @@ use crate::process;
 
 struct DoctorReport<'a> {
     stores: Vec<StoreCheck>,
+    /// `None` without `[auth]`, or if only some upstreams are asked about.
+    provider: Option<ProviderCheck>,
     /// By namespace.
     upstreams: Vec<(&'a str, Diagnosis)>,
 }
@@ -43,7 +47,8 @@ pub fn doctor(config: &Config, names: &[String], format: FormatArgs) -> CommandR
         name,
         failure: outcome.err().map(|error| error.to_string()),
     });
-    let report = DoctorReport { stores: stores.collect(), upstreams };
+    let provider = if names.is_empty() { ProviderCheck::run(&config.gateway)? } else { None };
+    let report = DoctorReport { stores: stores.collect(), provider, upstreams };
     let text = if format.json {
         config.secrets.redact_json(report.to_json().to_string())
     } else {
@@ -109,7 +114,9 @@ impl DoctorReport<'_> {
     }
 
     fn is_sound(&self) -> bool {
-        self.broken_upstreams() == 0 && self.stores.iter().all(|store| store.failure.is_none())
+        self.broken_upstreams() == 0
+            && self.provider.as_ref().is_none_or(ProviderCheck::is_sound)
+            && self.stores.iter().all(|store| store.failure.is_none())
     }
 
     fn to_json(&self) -> Value {
@@ -131,6 +138,7 @@ impl DoctorReport<'_> {
         json!({
             "ok": self.is_sound(),
             "stores": Vec::from_iter(stores),
+            "provider": self.provider.as_ref().map(ProviderCheck::to_json),
             "upstreams": Vec::from_iter(upstreams),
         })
     }
@@ -143,6 +151,7 @@ impl DoctorReport<'_> {
                 None => format!("✓ {name}\n\n"),
             };
         }
+        text.extend(self.provider.as_ref().map(ProviderCheck::to_text));
         for (name, diagnosis) in &self.upstreams {
             text += &upstream_text(name, diagnosis);
         }
@@ -156,6 +165,9 @@ impl DoctorReport<'_> {
         };
         for store in self.stores.iter().filter(|store| store.failure.is_some()) {
             text += &format!(" The store {} cannot be used.", store.name);
+        }
+        if self.provider.as_ref().is_some_and(|provider| !provider.is_sound()) {
+            text += " The identity provider cannot be used.";
         }
         text
     }

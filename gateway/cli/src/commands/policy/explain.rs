@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 
 use toolgate_config::Config;
-use toolgate_ops::policy::{Explanation, HypotheticalCall, explain};
-use toolgate_policy::{Access, Footprint, Principal};
+use toolgate_ops::policy::{Explanation, HypotheticalCall, Subject, explain};
+use toolgate_policy::{Access, Footprint};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::text::printable;
 
+use super::subject::{describe_groups, find_subject, has_state};
 use crate::args::{ExplainArgs, FormatArgs};
 use crate::commands::call::read_arguments;
 use crate::commands::{CommandResult, Verdict};
@@ -16,20 +17,18 @@ use crate::output::{shell_word, table};
 use crate::process::{block_on, with_store_interruptible};
 
 pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandResult {
-    let principal = args.caller.principal(config)?;
+    let subject = find_subject(config, &args.caller, args.groups)?;
     let arguments = parse_strict(&read_arguments(args.args)?)
         .map_err(|error| Error::Usage(format!("--args: {error}")))?;
     let call = HypotheticalCall {
         tool: &args.tool,
         arguments,
-        principal,
+        principal: &subject.principal,
         client: args.client.as_deref(),
         run: args.run.as_deref(),
         labels: &args.labels,
     };
-    // Opening the store would create a state folder where there is none.
-    let has_state = config.gateway.stores.postgres.is_some() || config.gateway.state.exists();
-    let explanation = if has_state {
+    let explanation = if has_state(config) {
         with_store_interruptible(
             config,
             async |store| Ok(explain(config, Some(store), call).await?),
@@ -39,14 +38,14 @@ pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandRes
     }?;
     let out = &mut io::stdout().lock();
     if format.json {
-        writeln!(out, "{}", serde_json::json!(explanation.summary()))?;
+        writeln!(out, "{}", serde_json::json!(explanation.summary(&subject)))?;
     } else {
-        print(out, &explanation, principal)?;
+        print(out, &explanation, &subject)?;
     }
     Ok(Verdict::Good)
 }
 
-fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal) -> io::Result<()> {
+fn print(out: &mut impl Write, explanation: &Explanation, subject: &Subject) -> io::Result<()> {
     let Explanation { action, reason, policy, is_listed, labels, limits, shaping, .. } =
         explanation;
     writeln!(out, "{}: {}\n", action.as_str(), printable(reason))?;
@@ -61,7 +60,12 @@ fn print(out: &mut impl Write, explanation: &Explanation, principal: &Principal)
         joined(&tool.labels)
     )?;
     let hidden = if *is_listed { "" } else { "; it cannot see this tool" };
-    writeln!(out, "principal  {}; groups: {}{hidden}", principal.name, joined(&principal.groups))?;
+    writeln!(
+        out,
+        "principal  {}; groups: {}{hidden}",
+        subject.principal.name,
+        describe_groups(subject)
+    )?;
     writeln!(
         out,
         "gathered   by the run: {}; by the principal: {}",

@@ -2,11 +2,13 @@
 
 mod explain;
 mod replay;
+mod subject;
 mod test;
 
 use toolgate_catalog::LockFile;
 use toolgate_config::Config;
 
+pub(super) use self::subject::{describe_groups, find_subject};
 use super::CommandResult;
 use crate::args::{PolicyArgs, PolicyCommand};
 

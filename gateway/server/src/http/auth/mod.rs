@@ -4,6 +4,9 @@
 //! keys, and a provider's tokens for them have separate audiences. Failures on both count towards
 //! one [`Throttle`].
 
+mod audience;
+mod operator;
+
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
@@ -13,43 +16,28 @@ use http::header::AUTHORIZATION;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use serde_json::json;
-use toolgate_config::{Gateway, LOCAL_PRINCIPAL, Role};
+use toolgate_config::{Gateway, LOCAL_PRINCIPAL};
 use toolgate_core::{Digest, Event, Identity, Proof, Provider};
 use toolgate_engine::Engine;
 use toolgate_oauth::sign_on::SignOn;
 use toolgate_oauth::{Invalid, Verified, Verifier};
-use toolgate_ops::Operator;
-use toolgate_store::{Store, StoreError};
+use toolgate_ops::users;
+use toolgate_store::Store;
 
+pub use self::operator::OperatorLogin;
 use super::throttle::Throttle;
 use crate::Service;
 
 /// How long a token is taken without being checked again against the provider's keys.
 const TOKEN_MEMORY: Duration = Duration::from_secs(60);
 const ACCEPTED_MEMORY: Duration = Duration::from_secs(24 * 3600);
+const NOTE_PATIENCE: Duration = Duration::from_millis(500);
 const MAX_REMEMBERED: u64 = 10_000;
 
 pub enum Denied {
     NoCredential,
     Invalid(Invalid),
     Throttled,
-}
-
-/// An operator whose credential has been accepted.
-#[derive(Clone)]
-pub struct OperatorLogin {
-    /// `None` for whoever holds the state folder's token, or a console session made with it.
-    pub identity: Option<Identity>,
-    pub role: Role,
-}
-
-impl OperatorLogin {
-    pub fn operator(&self) -> Operator {
-        match &self.identity {
-            Some(identity) => Operator::authenticated(&identity.name),
-            None => Operator::local(None),
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -100,12 +88,13 @@ impl Authenticator {
         }
     }
 
-    /// Who has sent a request to the MCP listener. `is_exposed` says that other machines can reach
-    /// that, whatever the files now say.
+    /// Who has sent a request for `path` to the MCP listener. `is_exposed` says that other machines
+    /// can reach that, whatever the files now say.
     pub async fn agent(
         &self,
         gateway: &Gateway,
         headers: &HeaderMap,
+        path: &str,
         peer: IpAddr,
         is_exposed: bool,
     ) -> Result<Identity, Denied> {
@@ -114,33 +103,8 @@ impl Authenticator {
         }
         let credential = bearer(headers).ok_or(Denied::NoCredential)?;
         let from = client_address(gateway, headers, peer);
-        let check = self.check_agent(gateway, credential);
+        let check = self.check_agent(gateway, path, credential);
         self.throttled(ListenerKind::Mcp, from, credential.digest, check).await
-    }
-
-    /// Who has sent a request to the admin listener.
-    pub async fn operator(
-        &self,
-        gateway: &Gateway,
-        headers: &HeaderMap,
-        peer: IpAddr,
-    ) -> Result<OperatorLogin, Denied> {
-        let credential = bearer(headers).ok_or(Denied::NoCredential)?;
-        let from = client_address(gateway, headers, peer);
-        let check = self.check_operator(gateway, credential);
-        self.throttled(ListenerKind::Admin, from, credential.digest, check).await
-    }
-
-    /// A console session, if the request's credential is the unused ticket of a link.
-    pub async fn redeem(&self, headers: &HeaderMap) -> Result<Option<String>, StoreError> {
-        let Some(ticket) = bearer(headers) else { return Ok(None) };
-        self.store.redeem(ticket.text, &self.admin_token).await
-    }
-
-    /// Ends the console session that a request came with, if it came with one.
-    pub async fn sign_out(&self, headers: &HeaderMap) -> Result<(), StoreError> {
-        let Some(session) = bearer(headers) else { return Ok(()) };
-        self.store.sign_out(session.text, &self.admin_token).await
     }
 
     /// Whose key a person has pasted into the site. A token is not taken: it was given to a client,
@@ -191,13 +155,15 @@ impl Authenticator {
     async fn check_agent(
         &self,
         gateway: &Gateway,
+        path: &str,
         credential: BearerCredential<'_>,
     ) -> Result<Identity, Invalid> {
         let principals = &gateway.principals;
         if let Some(holder) = self.key_holder(gateway, credential.digest).await? {
             return Ok(holder);
         }
-        let verified = self.verify_token(gateway, credential, ListenerKind::Mcp).await?;
+        let is_accepted = |audiences: &[String]| audience::opens_path(gateway, audiences, path);
+        let verified = self.verify_token(gateway, credential, is_accepted).await?;
         if !verified.has_scopes {
             return Err(Invalid::Scope);
         }
@@ -207,38 +173,6 @@ impl Authenticator {
             self.missing_claim_warning.call_once(|| warn_of_missing_claim(&principal.name, claim));
         }
         Ok(identity)
-    }
-
-    async fn check_operator(
-        &self,
-        gateway: &Gateway,
-        credential: BearerCredential<'_>,
-    ) -> Result<OperatorLogin, Invalid> {
-        let principals = &gateway.principals;
-        let key = credential.digest;
-        let is_session = self.store.is_open_session(credential.text, &self.admin_token).await;
-        if key == Digest::of(&self.admin_token) || is_session.map_err(|_| Invalid::NoStore)? {
-            return Ok(OperatorLogin { identity: None, role: Role::Admin });
-        }
-        if let Some(holder) = principals.holder(&key).filter(|own| own.admin_keys.contains(&key)) {
-            if self.engine.is_revoked(&key).await.map_err(|_| Invalid::NoStore)? {
-                return Err(Invalid::Revoked);
-            }
-            // `Proof::Key` stands for a key that opens tools. This one has been checked here.
-            let identity = Identity { name: holder.principal.name.clone(), proof: Proof::Process };
-            let role = holder.role.ok_or(Invalid::NotAToken)?;
-            return Ok(OperatorLogin { identity: Some(identity), role });
-        }
-        let verified = self.verify_token(gateway, credential, ListenerKind::Admin).await?;
-        let identity = identity_of(&verified);
-        let principal = principals.resolve(&identity).ok_or_else(|| reserved_name(&verified))?;
-        let of_groups =
-            gateway.admin.roles.iter().filter(|(group, _)| principal.groups.contains(group));
-        let own = principals.account(&principal.name).and_then(|account| account.role);
-        match of_groups.map(|(_, role)| *role).chain(own).max() {
-            Some(role) => Ok(OperatorLogin { identity: Some(identity), role }),
-            None => Err(Invalid::Claim("that gives it a role".into())),
-        }
     }
 
     /// Runs `check` unless the address is guessing, and counts and records its failure.
@@ -301,33 +235,46 @@ impl Authenticator {
         self.store.append_event(Event::now("login_failed", detail));
     }
 
-    /// Checks that the credential is a token of the identity provider's, for this listener alone.
+    /// Checks that the credential is a token of the identity provider's, and that its audiences
+    /// pass `is_accepted`.
     async fn verify_token(
         &self,
         gateway: &Gateway,
         credential: BearerCredential<'_>,
-        listener: ListenerKind,
+        is_accepted: impl Fn(&[String]) -> bool,
     ) -> Result<Arc<Verified>, Invalid> {
         let provider = gateway.principals.provider.as_ref().ok_or(Invalid::NotAToken)?;
-        let (wanted, unwanted): (&[String], &[String]) = match listener {
-            ListenerKind::Mcp => (&provider.audiences, &[]),
-            ListenerKind::Admin => (gateway.admin.audience.as_slice(), &provider.audiences),
-        };
         let is_current = |known: &Arc<Verified>| {
             known.token.provider == *provider && SystemTime::now() < known.token.expires
         };
-        let verified = match self.tokens.get(&credential.digest).filter(is_current) {
+        let known = self.tokens.get(&credential.digest).filter(is_current);
+        let is_new = known.is_none();
+        let verified = match known {
             Some(known) => known,
-            None => {
-                let verifier = self.verifier_for(provider);
-                let verified = Arc::new(Box::pin(verifier.verify(credential.text, wanted)).await?);
-                self.tokens.insert(credential.digest, Arc::clone(&verified));
-                verified
-            }
+            None => Arc::new(Box::pin(self.verifier_for(provider).verify(credential.text)).await?),
         };
-        let is_for =
-            |audiences: &[String]| verified.audiences.iter().any(|own| audiences.contains(own));
-        if is_for(wanted) && !is_for(unwanted) { Ok(verified) } else { Err(Invalid::Audience) }
+        if !is_accepted(&verified.audiences) {
+            return Err(Invalid::Audience);
+        }
+        if is_new {
+            self.tokens.insert(credential.digest, Arc::clone(&verified));
+            if gateway.principals.provider_user(&verified.name, None).is_some() {
+                Box::pin(self.note_user(Arc::clone(&verified))).await;
+            }
+        }
+        Ok(verified)
+    }
+
+    /// The note only serves operators, so a store that is slow or away does not stop the caller.
+    async fn note_user(&self, user: Arc<Verified>) {
+        let store = self.store.clone();
+        let noting = tokio::spawn(async move {
+            let noted = users::note_seen(&store, &user.name, user.token.groups.as_deref()).await;
+            if let Err(error) = noted {
+                tracing::debug!(principal = user.name, "a user cannot be noted: {error}");
+            }
+        });
+        let _ = tokio::time::timeout(NOTE_PATIENCE, noting).await;
     }
 
     /// A verifier holds its provider's keys, so it is kept until a reload changes the provider.
@@ -342,7 +289,8 @@ fn warn_of_missing_claim(principal: &str, claim: &str) {
     tracing::warn!(
         principal,
         "a token has no claim `{claim}`, so any policy that restricts a group restricts its \
-         caller; correct `groups_claim`, or set `groups_optional` in `[auth]`"
+         caller; correct `groups_claim`, or set `groups_optional` in `[auth]`; if the caller has \
+         too many groups for a token, have the provider send only those that matter here"
     );
 }
 
@@ -353,6 +301,11 @@ fn identity_of(verified: &Verified) -> Identity {
 fn reserved_name(verified: &Verified) -> Invalid {
     let claim = &verified.token.provider.principal_claim;
     Invalid::Claim(format!("{claim}: it names `local`, or a principal that has a key"))
+}
+
+/// What was sent as `Authorization: Bearer`.
+pub fn bearer_text(headers: &HeaderMap) -> Option<&str> {
+    bearer(headers).map(|credential| credential.text)
 }
 
 fn bearer(headers: &HeaderMap) -> Option<BearerCredential<'_>> {

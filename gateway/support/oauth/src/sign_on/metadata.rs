@@ -30,23 +30,32 @@ pub struct OpenIdMetadata {
 }
 
 impl OpenIdMetadata {
+    pub async fn fetch(fetcher: &Fetcher, issuer: &str) -> Result<Self, UpstreamError> {
+        let metadata = Self::fetch_unchecked(fetcher, issuer).await?;
+        metadata.check_issuer(issuer)?;
+        Ok(metadata)
+    }
+
     /// OpenID's own document is asked for first, as a provider's OAuth one may lack the userinfo
     /// endpoint and OpenID's scopes.
-    pub async fn fetch(fetcher: &Fetcher, issuer: &str) -> Result<Self, UpstreamError> {
+    pub async fn fetch_unchecked(fetcher: &Fetcher, issuer: &str) -> Result<Self, UpstreamError> {
         let place = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-        let metadata = match fetcher.first([discovery::parse("issuer", Some(&place))?]).await? {
+        match fetcher.first([discovery::parse("issuer", Some(&place))?]).await? {
             Some(document) => serde_json::from_value(document).map_err(|error| {
                 rejected(format!("{place} cannot be read: {}", quoted(&error.to_string())))
-            })?,
-            None => Self { oauth: discovery::issuer(fetcher, issuer).await?, ..Self::default() },
-        };
-        if metadata.oauth.issuer != issuer {
-            return Err(rejected(format!(
-                "it calls itself {}; `issuer` in `[auth]` must be exactly as in its tokens",
-                quoted(&metadata.oauth.issuer)
-            )));
+            }),
+            None => {
+                Ok(Self { oauth: discovery::issuer(fetcher, issuer).await?, ..Self::default() })
+            }
         }
-        Ok(metadata)
+    }
+
+    pub fn check_issuer(&self, issuer: &str) -> Result<(), UpstreamError> {
+        if self.oauth.issuer == issuer {
+            return Ok(());
+        }
+        let own = quoted(&self.oauth.issuer);
+        Err(rejected(format!("it calls itself {own}, and `issuer` in `[auth]` is {issuer}")))
     }
 
     /// Providers refuse a scope that they do not have, so by default only listed ones are asked for.

@@ -6,6 +6,7 @@
 //! replica can finish what another began.
 
 mod metadata;
+pub mod probe;
 mod profile;
 
 use std::sync::Arc;

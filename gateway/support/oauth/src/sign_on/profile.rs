@@ -82,9 +82,10 @@ impl SignOn {
 
     async fn id_claims(&self, id_token: &str) -> Result<Value, SignOnError> {
         let client_id = &self.settings.client_id;
-        let decoded = self.verifier.decode(id_token, Some(std::slice::from_ref(client_id))).await;
-        let claims = decoded.map_err(SignOnError::IdToken)?.claims;
-        if text(&claims, "azp").is_some_and(|party| party != client_id) {
+        let claims = self.verifier.decode(id_token).await.map_err(SignOnError::IdToken)?.claims;
+        let is_for_client = claims::texts(claims.get("aud")).contains(client_id)
+            && text(&claims, "azp").is_none_or(|party| party == client_id);
+        if !is_for_client {
             return Err(SignOnError::IdToken(Invalid::Audience));
         }
         Ok(claims)
@@ -112,7 +113,7 @@ impl SignOn {
         }
         // An access token need not be a JWT, nor one that the gateway can check.
         if !is_complete(profile)
-            && let Ok(token) = self.verifier.decode(access_token, None).await
+            && let Ok(token) = self.verifier.decode(access_token).await
         {
             add_missing(profile, token.claims);
         }
