@@ -60,7 +60,7 @@ fn a_token_is_refused_for_each_thing_that_can_be_wrong_with_it() {
         (provider.token(json!({ "sub": null })), "claim sub"),
         (provider.token(json!({ "sub": "local" })), "names `local`"),
         (provider.token(json!({ "sub": "ann" })), "a principal that has a key"),
-        (provider.token(json!({ "_claim_names": { "groups": "src1" } })), "claim groups"),
+        (provider.token(json!({ "nonce": "of-a-sign-in" })), "an ID token"),
         (other.token(good.clone()), "not signed by"),
         (provider.rsa_token(), "algorithm"),
         (
