@@ -34,6 +34,7 @@ mod supervisor;
 mod upstream;
 
 // What runs beside calls.
+mod accounts;
 mod affinity;
 mod canary;
 mod resources;
@@ -43,6 +44,7 @@ mod store_health;
 #[cfg(test)]
 mod tests;
 
+pub use accounts::is_link_for;
 pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use clock::TokioClock;
