@@ -10,6 +10,7 @@ use toolgate_config::{Account, Config};
 use toolgate_core::Event;
 use toolgate_engine::SUSPENSION_DELAY;
 use toolgate_oauth::server::{Grant, REVOCATION_DELAY};
+use toolgate_oauth::{AccountError, Accounts, Disconnected, Revocation};
 use toolgate_store::{AuthRecord, Store, StoreError, Suspension, Target};
 use utoipa::ToSchema;
 
@@ -23,7 +24,7 @@ pub enum OffboardError {
     #[error(transparent)]
     Refused(#[from] SuspensionError),
     #[error("offboarding `{name}` was not finished, so repeat it: {source}")]
-    Unfinished { name: String, source: StoreError },
+    Unfinished { name: String, source: AccountError },
     #[error(
         "`{0}` is suspended and all else is removed, but one of their keys cannot be read here \
          and is not revoked; set the variable that `toolgate check` names, and repeat this"
@@ -112,7 +113,7 @@ async fn remove_everything(
     store: &Store,
     suspension: Suspension,
     report: &mut Offboarded,
-) -> Result<(), StoreError> {
+) -> Result<(), AccountError> {
     let name = &suspension.name.clone();
     let account = config.gateway.principals.account(name);
     let keys = account.map(keys::all_of).unwrap_or_default();
@@ -126,14 +127,27 @@ async fn remove_everything(
     report.grants = withdrawn.grants;
     report.requests = withdrawn.requests;
 
-    // ACCOUNTS
-
+    // Accounts go first, as revoking a login at its service needs its record. If that fails, the
+    // rest is removed all the same.
+    let accounts = Accounts::new(store.clone(), &config.gateway).remove_all_of(config, name).await;
     let removed = store.remove_records_of(name).await?;
     let count = |kind: &str| removed.get(kind).copied().unwrap_or_default();
     report.sessions = count(BrowserSession::KIND);
     report.clients = count(Grant::KIND);
     // A `resume` straight after this must find no token that a replica still remembers.
     tokio::time::sleep(REVOCATION_DELAY).await;
+
+    for Disconnected { namespace, revocation } in accounts? {
+        let why = match revocation {
+            Revocation::Done => None,
+            Revocation::NotOffered => Some("the gateway has no way to revoke it".to_owned()),
+            Revocation::Failed(cause) => Some(format!("revoking it failed: {cause}")),
+        };
+        let warning =
+            |why| format!("the credential for `{namespace}` may still work there, as {why}");
+        report.warnings.extend(why.map(warning));
+        report.accounts.push(namespace);
+    }
     Ok(())
 }
 

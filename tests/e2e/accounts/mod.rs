@@ -1,5 +1,6 @@
 //! Accounts at upstreams: how people connect theirs, and how they are kept.
 
+mod offboarding;
 mod page;
 mod providers;
 mod service;

@@ -58,6 +58,7 @@ fn a_consent_is_remembered_only_for_its_person_its_client_and_its_address() {
     for url in [
         scene.app().authorize_url(&[]),
         app.authorize_url(&[("redirect_uri", "http://localhost:3119/client")]),
+        app.authorize_url(&[("resource", &format!("{BASE}/mcp/a"))]),
         app.authorize_url(&[("prompt", "login consent")]),
     ] {
         cleo.open(&url).assert(200, "Allow this client?");

@@ -73,6 +73,28 @@ fn an_access_token_opens_the_tools_as_its_person_and_nothing_else() {
 }
 
 #[test]
+fn a_token_for_one_endpoint_opens_no_other_even_after_a_refresh() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    let scene = Scene::with(d, "");
+    let (app, whole) = scene.signed_in("cleo");
+    let mut browser = scene.browser("cleo");
+    let form = browser.open(&app.authorize_url(&[("resource", &format!("{BASE}/mcp/a"))]));
+    form.assert(200, &format!("{BASE}/mcp/a"));
+    let code = &query(&browser.submit(&form, "Allow", &[]).location())["code"];
+    let narrow = app.redeem(code, &[("resource", &format!("{BASE}/mcp"))]).unwrap();
+    let statuses = |tokens: &Tokens| {
+        ["/mcp/a/", "/mcp", "/mcp/b"].map(|path| {
+            let client = scene.gateway.modern().with_key(&tokens.access).at(path);
+            client.send("tools/list", json!({}), &[]).response().status
+        })
+    };
+    assert_eq!(statuses(&whole), [200, 200, 404]);
+    assert_eq!(statuses(&narrow), [200, 401, 401]);
+    assert_eq!(statuses(&app.refresh(&narrow).unwrap()), [200, 401, 401]);
+}
+
+#[test]
 fn an_access_token_expires_and_a_sign_in_ends_when_it_is_idle() {
     let scene = Scene::new("clients.token_lifetime = '1s'");
     let (app, tokens) = scene.signed_in("cleo");

@@ -39,6 +39,8 @@ pub enum Invalid {
     NoKeys,
     #[error("the key has been revoked")]
     Revoked,
+    #[error("the sign-in has ended; sign in again")]
+    SignInEnded,
     #[error("the store cannot say whether it is still good")]
     NoStore,
 }

@@ -19,13 +19,14 @@ use serde_json::json;
 use toolgate_config::{Gateway, LOCAL_PRINCIPAL};
 use toolgate_core::{Digest, Event, Identity, Proof, Provider};
 use toolgate_engine::Engine;
-use toolgate_oauth::server::{AuthorizationServer, ServerSettings, is_access_token};
+use toolgate_oauth::server::{Access, AuthorizationServer, ServerSettings, is_access_token};
 use toolgate_oauth::sign_on::SignOn;
 use toolgate_oauth::{Invalid, Verified, Verifier};
 use toolgate_ops::users;
 use toolgate_store::Store;
 
 pub use self::operator::OperatorLogin;
+use super::route::EndpointName;
 use super::throttle::Throttle;
 use crate::Service;
 
@@ -167,7 +168,7 @@ impl Authenticator {
             return Ok(holder);
         }
         if is_access_token(credential.text) {
-            return Box::pin(self.check_own_token(gateway, credential.text)).await;
+            return Box::pin(self.check_own_token(gateway, credential.text, path)).await;
         }
         let is_accepted = |audiences: &[String]| audience::opens_path(gateway, audiences, path);
         let verified = self.verify_token(gateway, credential, is_accepted).await?;
@@ -183,11 +184,20 @@ impl Authenticator {
     }
 
     /// Checks a token that the gateway has issued as the authorization server.
-    async fn check_own_token(&self, gateway: &Gateway, text: &str) -> Result<Identity, Invalid> {
+    async fn check_own_token(
+        &self,
+        gateway: &Gateway,
+        text: &str,
+        path: &str,
+    ) -> Result<Identity, Invalid> {
         let settings = ServerSettings::of(&self.engine.snapshot().config);
-        let identity = self.server.verify(&settings.ok_or(Invalid::SessionEnded)?, text).await?;
+        let settings = settings.ok_or(Invalid::SignInEnded)?;
+        let Access { identity, endpoint } = self.server.verify(&settings, text).await?;
+        if endpoint.is_some_and(|own| EndpointName::at(&own) != EndpointName::at(path)) {
+            return Err(Invalid::Audience);
+        }
         // The name may have been given to a principal with a key since.
-        gateway.principals.resolve(&identity).ok_or(Invalid::SessionEnded)?;
+        gateway.principals.resolve(&identity).ok_or(Invalid::SignInEnded)?;
         Ok(identity)
     }
 

@@ -194,7 +194,8 @@ fn description(request: &AuthorizationRequest, base: &str) -> Markup {
     let uri = &request.callback.redirect_uri;
     html! {
         p {
-            strong { bdi { (request.client.name) } } " wants to use the tools of " (base)
+            strong { bdi { (request.client.name) } } " wants to use the tools at "
+            code { (base) (request.endpoint.as_deref().unwrap_or("/mcp")) }
             " as you, with the accounts that you have connected."
         }
         section {

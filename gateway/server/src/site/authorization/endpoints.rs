@@ -16,7 +16,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use toolgate_oauth::server::{
     ClientCredentials, ErrorCode, IssuedTokens, OAuthError, Params, Refreshed, ServerSettings,
-    check_resources,
+    requested_endpoint,
 };
 use toolgate_ops::users;
 use toolgate_store::StoreError;
@@ -56,7 +56,8 @@ pub async fn token(
     let settings = settings_of(&site.config())?;
     let params = Params::parse(&read_body(body).await?);
     let credentials = credentials_of(&headers, &params)?;
-    check_resources(&settings, &base, &params)?;
+    // A grant stays with the endpoint that was consented to, so this only refuses another server.
+    requested_endpoint(&settings, &base, &params)?;
     // In a task of its own, so that a disconnect cannot stop it between the provider and the store.
     let service = Arc::clone(&site.service);
     let issuing =

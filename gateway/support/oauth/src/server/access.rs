@@ -15,11 +15,20 @@ use crate::Invalid;
 pub const REVOCATION_DELAY: Duration = Duration::from_millis(500);
 const MAX_REMEMBERED: u64 = 10_000;
 
+/// What an access token grants.
+#[derive(Clone)]
+pub struct Access {
+    /// Its token is the provider's access token, which is what can be exchanged there.
+    pub identity: Identity,
+    /// The path of the one endpoint that it opens. `None` for the whole gateway.
+    pub endpoint: Option<String>,
+}
+
 pub struct CheckedTokens(Cache<Digest, Checked>);
 
 #[derive(Clone)]
 struct Checked {
-    identity: Identity,
+    access: Access,
     /// Taken before the grant was read.
     at: Instant,
 }
@@ -29,22 +38,19 @@ impl CheckedTokens {
         Self(Cache::builder().max_capacity(MAX_REMEMBERED).time_to_live(REVOCATION_DELAY).build())
     }
 
-    fn recent(&self, digest: &Digest) -> Option<Identity> {
-        let Checked { identity, at } = self.0.get(digest)?;
-        let is_unexpired = identity.token().is_some_and(|own| SystemTime::now() < own.expires);
-        (is_unexpired && at.elapsed() < REVOCATION_DELAY).then_some(identity)
+    fn recent(&self, digest: &Digest, settings: &ServerSettings) -> Option<Access> {
+        let Checked { access, at } = self.0.get(digest)?;
+        let token = access.identity.token()?;
+        let is_current = SystemTime::now() < token.expires && token.provider == settings.provider;
+        (is_current && at.elapsed() < REVOCATION_DELAY).then_some(access)
     }
 }
 
 impl AuthorizationServer {
-    /// The identity's token holds the provider's access token, which is what can be exchanged
-    /// there, and never `text`.
-    pub async fn verify(&self, settings: &ServerSettings, text: &str) -> Result<Identity, Invalid> {
+    pub async fn verify(&self, settings: &ServerSettings, text: &str) -> Result<Access, Invalid> {
         let digest = Digest::of(text);
-        if let Some(identity) = self.checked_tokens.recent(&digest)
-            && identity.token().is_some_and(|token| token.provider == settings.provider)
-        {
-            return Ok(identity);
+        if let Some(access) = self.checked_tokens.recent(&digest, settings) {
+            return Ok(access);
         }
         let token = Presented::read(text, TokenKind::Access, self.store.seal())
             .ok_or(Invalid::NotAToken)?;
@@ -52,14 +58,15 @@ impl AuthorizationServer {
         let expires = expires.ok_or(Invalid::Time)?;
         let at = Instant::now();
         let grant = self.grant_of(settings, &token).await.map_err(|_| Invalid::NoStore)?;
-        let grant = grant.ok_or(Invalid::SessionEnded)?;
+        let grant = grant.ok_or(Invalid::SignInEnded)?;
         let identity = grant.value.login.identity(&settings.provider, expires);
+        let access = Access { identity, endpoint: grant.value.endpoint.clone() };
         self.note_receipt(grant, token.claims.generation).await;
-        self.checked_tokens.0.insert(digest, Checked { identity: identity.clone(), at });
-        Ok(identity)
+        self.checked_tokens.0.insert(digest, Checked { access: access.clone(), at });
+        Ok(access)
     }
 
-    /// Notes the first use of the newest access token. If that write fails, the next use repeats it.
+    /// Notes the first use of the newest access token. If the write fails, a later use repeats it.
     async fn note_receipt(&self, mut grant: Stored<Grant>, generation: u64) {
         let Some(rotation) = &mut grant.value.rotation else { return };
         if rotation.is_received || rotation.newest != generation {

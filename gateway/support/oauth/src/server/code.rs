@@ -38,6 +38,7 @@ impl AuthorizationServer {
         let grant = Grant {
             client: request.client.clone(),
             redirect_uri: request.callback.redirect_uri.clone(),
+            endpoint: request.endpoint.clone(),
             code_challenge: request.code_challenge.clone(),
             key: random_text()?,
             issuer: settings.provider.issuer.clone(),
@@ -60,6 +61,7 @@ impl AuthorizationServer {
             "client": request.client.name,
             "publisher": request.client.publisher,
             "redirect_uri": request.callback.redirect_uri,
+            "endpoint": request.endpoint,
         });
         self.store.append_event(Event::now("client_authorized", detail));
         let claims =

@@ -1,7 +1,8 @@
 //! The consents that people have given to clients, and taking them back.
 //!
-//! A consent is for one client at one redirect URI, with its port. Any program can send a published
-//! client's id, so a code must not go unasked to a port that the person has never been shown.
+//! A consent is for one client, one endpoint and one redirect URI, with its port. Any program can
+//! send a published client's id, so a code must not go unasked to a port that the person has never
+//! been shown.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -144,6 +145,7 @@ impl AuthorizationServer {
 }
 
 fn consent_id(principal: &str, request: &AuthorizationRequest) -> String {
-    let parts = json!([principal, request.client.key, request.callback.redirect_uri]);
+    let AuthorizationRequest { client, callback, endpoint, .. } = request;
+    let parts = json!([principal, client.key, callback.redirect_uri, endpoint]);
     Digest::of(&parts.to_string()).hex()
 }

@@ -23,6 +23,8 @@ const MIN_TOKEN_LIFETIME: Duration = Duration::from_secs(1);
 pub struct Grant {
     pub(super) client: Client,
     pub(super) redirect_uri: String,
+    /// The path of the one endpoint that its tokens open. `None` for the whole gateway.
+    pub(super) endpoint: Option<String>,
     pub(super) code_challenge: String,
     /// The random secret that its tokens are signed with.
     pub(super) key: String,

@@ -22,12 +22,13 @@ mod redirect_uri;
 mod refresh;
 mod registration;
 mod request;
+mod resource;
 mod rotation;
 mod tokens;
 
 use std::sync::Arc;
 
-pub use access::REVOCATION_DELAY;
+pub use access::{Access, REVOCATION_DELAY};
 pub use client::{Client, ClientCredentials};
 pub use consent::AuthorizedClient;
 pub use error::{ErrorCode, OAuthError};
@@ -35,7 +36,8 @@ pub use grant::{Grant, IssuedTokens};
 pub use params::Params;
 pub use redirect_uri::Destination;
 pub use refresh::Refreshed;
-pub use request::{AuthorizationRequest, Callback, RefusedRequest, check_resources};
+pub use request::{AuthorizationRequest, Callback, RefusedRequest};
+pub use resource::requested_endpoint;
 pub use tokens::is_access_token;
 use toolgate_config::{ClientSettings, Config, GrantType};
 use toolgate_core::Provider;

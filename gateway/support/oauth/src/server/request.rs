@@ -4,12 +4,12 @@
 //! but the person's screen.
 
 use serde::{Deserialize, Serialize};
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use super::client::DeclaredClient;
 use super::{
     AuthorizationServer, Client, Destination, ErrorCode, OAuthError, Params, ServerSettings,
-    documents, redirect_uri,
+    documents, redirect_uri, requested_endpoint,
 };
 use crate::quoted;
 
@@ -23,6 +23,8 @@ const CHALLENGE_BYTES: usize = 43;
 pub struct AuthorizationRequest {
     pub client: Client,
     pub callback: Callback,
+    /// The path of the one endpoint that it asks for. `None` for the whole gateway.
+    pub endpoint: Option<String>,
     pub(super) code_challenge: String,
 }
 
@@ -49,11 +51,13 @@ impl AuthorizationServer {
         let addressed = self.read_addressing(settings, params).await;
         let (client, callback) =
             addressed.map_err(|error| RefusedRequest { error, callback: None })?;
-        let checked = check_response_type(params)
-            .and_then(|()| check_resources(settings, base_url, params))
-            .and_then(|()| read_challenge(params));
+        let checked = check_response_type(params).and_then(|()| {
+            Ok((requested_endpoint(settings, base_url, params)?, read_challenge(params)?))
+        });
         match checked {
-            Ok(code_challenge) => Ok(AuthorizationRequest { client, callback, code_challenge }),
+            Ok((endpoint, code_challenge)) => {
+                Ok(AuthorizationRequest { client, callback, endpoint, code_challenge })
+            }
             Err(error) => Err(RefusedRequest { error, callback: Some(callback) }),
         }
     }
@@ -110,36 +114,6 @@ impl Callback {
         let separator = if self.redirect_uri.contains('?') { '&' } else { '?' };
         format!("{}{separator}{query}", self.redirect_uri)
     }
-}
-
-/// Each `resource` (RFC 8707) must be this gateway or one of its endpoints. One token is good at
-/// all of them.
-pub fn check_resources(
-    settings: &ServerSettings,
-    base_url: &str,
-    params: &Params,
-) -> Result<(), OAuthError> {
-    let is_ours = |resource: &&str| {
-        is_endpoint(base_url, resource).unwrap_or(false)
-            || settings.provider.audiences.iter().any(|audience| audience == resource)
-    };
-    match params.all("resource").find(|resource| !is_ours(resource)) {
-        Some(other) => Err(ErrorCode::InvalidTarget.because(format!(
-            "this gateway issues tokens for {base_url}/mcp, and not for {}",
-            quoted(other)
-        ))),
-        None => Ok(()),
-    }
-}
-
-fn is_endpoint(base_url: &str, resource: &str) -> Option<bool> {
-    let base = Url::parse(base_url).ok()?;
-    let resource = Url::parse(resource).ok()?;
-    let rest = resource.path().strip_prefix(base.path().trim_end_matches('/'))?;
-    let segments = Vec::from_iter(rest.trim_end_matches('/').split('/'));
-    let is_served =
-        matches!(segments.as_slice(), [""] | ["", "mcp", ..] | ["", "agents", _, "mcp"]);
-    Some(is_served && resource.origin() == base.origin() && resource.fragment().is_none())
 }
 
 fn check_response_type(params: &Params) -> Result<(), OAuthError> {
