@@ -34,15 +34,18 @@ mod supervisor;
 mod upstream;
 
 // What runs beside calls.
+mod accounts;
 mod affinity;
 mod canary;
 mod resources;
 mod retention;
+mod services;
 mod store_health;
 
 #[cfg(test)]
 mod tests;
 
+pub use accounts::is_link_for;
 pub use affinity::Affinity;
 pub use call::{CallRequest, Caller, Origin, Prompter, Reply, Settled};
 pub use clock::TokioClock;

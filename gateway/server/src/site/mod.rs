@@ -5,7 +5,9 @@
 //! of `Origin` does not apply here: a route that acts for a person takes a
 //! [`SignedForm`](session::SignedForm).
 
+mod account;
 pub mod authorization;
+mod keys;
 pub mod page;
 pub mod session;
 pub mod sign_in;
@@ -56,6 +58,8 @@ pub fn serves(path: &str) -> bool {
 fn routes() -> Router<SharedSite> {
     let parts = [
         // Each module of the site adds its routes here.
+        account::routes(),
+        keys::routes(),
         authorization::routes(),
         sign_in::routes(),
     ];
