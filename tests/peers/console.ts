@@ -7,7 +7,8 @@ import { chromium } from "playwright-core";
 const plan: Record<"browser" | "link" | "token" | "markup" | "toolgate", string> = JSON.parse(process.argv[2]);
 const origin = new URL(plan.link).origin;
 const browser = await chromium.launch({ executablePath: plan.browser, args: ["--no-proxy-server", "--disable-quic"] });
-const page = await browser.newPage({ colorScheme: "light" });
+const context = await browser.newContext({ colorScheme: "light" });
+const page = await context.newPage();
 const problems: string[] = [];
 page.on("pageerror", (error) => problems.push(error.message));
 page.on("dialog", () => problems.push("a dialog opened"));
@@ -48,6 +49,9 @@ try {
   await page.getByLabel("Arguments").fill("{}");
   await press("Explain");
   await sees("It would pass");
+  await page.getByLabel("Groups").fill("ops\nfinance");
+  await press("Explain");
+  await sees("finance, ops (given)");
 
   await page.getByRole("link", { name: "Approvals 1" }).click();
   await sees("9007199254740993");
@@ -78,8 +82,16 @@ try {
   await sees(plan.markup);
   assert.equal(await page.locator("main img").count(), 0);
 
-  const session = await page.evaluate<string>("sessionStorage.getItem('toolgate-credential')");
-  const status = async () => (await fetch(`${origin}/api/me`, { headers: { authorization: `Bearer ${session}` } })).status;
+  const secondTab = await context.newPage();
+  await secondTab.goto(`${origin}/#/approvals`);
+  await secondTab.getByText("Nothing is waiting").waitFor();
+  await secondTab.close();
+
+  assert.equal(await page.evaluate("document.cookie"), "");
+  const [{ name, value }] = await context.cookies();
+  const token = await page.evaluate<string>("localStorage.getItem('toolgate-csrf /')");
+  const headers = { cookie: `${name}=${value}`, "x-csrf-token": token };
+  const status = async () => (await fetch(`${origin}/api/me`, { headers })).status;
   assert.equal(await status(), 200);
   await press("Sign out");
   await page.getByLabel("Credential").waitFor();
