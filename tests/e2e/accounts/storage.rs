@@ -104,8 +104,8 @@ fn a_survey_neither_makes_a_store_nor_needs_one() {
     let away = format!("postgres://127.0.0.1:{}/toolgate", unused_port());
     for d in [Deployment::new(), Deployment::sharing(&away, None)] {
         d.namespace("notes", format!("{TRUSTED}\nmcp.url = '{}'", server.url));
-        d.run(&["lock"]).exits(0);
-        assert_contains(&d.run(&["doctor"]).stdout, "1 tool, as pinned");
+        d.run(&["add", "more", "--url", &server.url]).exits(0);
+        assert_contains(&d.run(&["doctor"]).stdout, "No problem in 2 upstreams");
         assert!(!d.path(".toolgate/governance.db").exists());
     }
 }
@@ -127,6 +127,19 @@ fn a_rotated_refresh_token_outlasts_a_failure_of_the_store() {
     service.state().access_tokens.clear();
     assert_eq!(text(&d.call("notes__who", json!({}))), "operator");
     assert_eq!(service.grants("refresh_token").len(), 2);
+}
+
+#[test]
+fn the_lease_of_a_process_that_has_died_is_taken_over() {
+    let d = Deployment::new();
+    let service = OAuthService::new(Manner::Standard);
+    service.serve_as(&d, "notes", "");
+    // A record is encrypted, so the lease comes in with a file, which has the same members.
+    let file = write_login_file(&d, &service, None);
+    let mut login: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    login["leased_until"] = json!(1);
+    std::fs::write(&file, login.to_string()).unwrap();
+    assert_eq!(text(&d.call("notes__who", json!({}))), "operator");
 }
 
 #[test]
@@ -160,7 +173,7 @@ fn a_key_is_rotated_without_a_new_login() {
 
     use_keys(&[NEW_KEY]);
     assert_eq!(accounts(&d), ["notes shared unreadable"]);
-    assert_contains(&d.run(&["lock"]).exits(1).stderr, "add that key to `encryption_key`");
+    assert_contains(&d.run(&["lock"]).exits(1).stdout, "add that key to `encryption_key`");
     let report = d.run(&["accounts", "reencrypt", "--json"]).exits(1).json();
     assert_eq!(report["unreadable"], json!([{ "kind": "account", "principal": null }]));
 

@@ -123,8 +123,8 @@ struct Inner {
     is_per_replica: bool,
     /// By id, with the time at which each read began.
     cache: moka::sync::Cache<String, (Instant, Arc<Stored<Account>>)>,
-    /// Each refresh holds this for reading until its outcome is stored.
-    refreshes: RwLock<()>,
+    /// Whether the process is ending. Each refresh holds it for reading until its outcome is stored.
+    is_ending: RwLock<bool>,
     /// By the id of the client, so that users who arrive together register it once.
     registrations: moka::sync::Cache<String, Arc<Mutex<()>>>,
 }
@@ -138,7 +138,7 @@ impl Default for Inner {
             files: PathBuf::new(),
             is_per_replica: false,
             cache: cache.time_to_live(CACHE_RETENTION).build(),
-            refreshes: RwLock::default(),
+            is_ending: RwLock::default(),
             registrations: moka::sync::Cache::new(MAX_CACHED),
         }
     }
@@ -184,11 +184,14 @@ impl Accounts {
         }
     }
 
-    /// Waits until the refreshes that are under way are stored, as their refresh tokens would end
-    /// with the process.
+    /// Waits until the refreshes that are under way are stored, and lets no other begin, as their
+    /// refresh tokens would end with the process.
     pub async fn finish_refreshes(&self) {
-        if tokio::time::timeout(SETTLE_TIMEOUT, self.0.refreshes.write()).await.is_err() {
-            tracing::warn!("a refreshed login could not be stored, and may have to be made again");
+        match tokio::time::timeout(SETTLE_TIMEOUT, self.0.is_ending.write()).await {
+            Ok(mut is_ending) => *is_ending = true,
+            Err(_) => {
+                tracing::warn!("a refreshed login is not stored, and may have to be made again")
+            }
         }
     }
 
@@ -246,6 +249,16 @@ impl Accounts {
         Ok(found)
     }
 
+    /// The account as [`Self::find_cached`] last read it, which may be out of date.
+    pub(crate) fn last_read(&self, key: &AccountKey) -> Option<Arc<Stored<Account>>> {
+        self.0.cache.get(&key.id()).map(|(_, account)| account)
+    }
+
+    /// Has the next [`Self::find_cached`] read the store.
+    pub(crate) fn read_afresh(&self, key: &AccountKey) {
+        self.0.cache.invalidate(&key.id());
+    }
+
     /// Reads an account from the store, after taking over its file if it still is one.
     pub(crate) async fn find(&self, key: &AccountKey) -> Result<Lookup, AccountError> {
         if self.0.store.is_none() && self.0.open_failure.is_none() {
@@ -263,9 +276,10 @@ impl Accounts {
         }
     }
 
-    /// Keeps [`Self::finish_refreshes`] waiting until the guard is dropped.
-    pub(crate) async fn begin_refresh(&self) -> RwLockReadGuard<'_, ()> {
-        self.0.refreshes.read().await
+    /// Keeps [`Self::finish_refreshes`] waiting until the guard is dropped. `None` after that.
+    pub(crate) async fn begin_refresh(&self) -> Option<RwLockReadGuard<'_, bool>> {
+        let is_ending = self.0.is_ending.read().await;
+        (!*is_ending).then_some(is_ending)
     }
 
     pub(crate) fn registration_turn(&self, id: &str) -> Arc<Mutex<()>> {

@@ -21,6 +21,7 @@ use crate::discovery::{self, IssuerMetadata};
 use crate::grant::{OAuthClient, TokenAudience, TokenEndpoint, TokenError, TokenRequest};
 use crate::{AccountKey, Accounts, Challenge, OAuthUpstream, Token, providers, quoted, rejected};
 
+const SHUTTING_DOWN: &str = "the gateway is shutting down";
 const SAME_TOKEN: &str = "the exchange gave back the caller's own token, which is never passed on";
 
 pub struct Authorizer {
@@ -96,7 +97,7 @@ impl Authorizer {
         }
         // In a task, as a refresh that is given up halfway would lose the only good refresh token.
         let renewal = tokio::spawn(Arc::clone(self).renew(subject)).await;
-        renewal.map_err(|_| UpstreamError::unavailable("the gateway is shutting down"))?
+        renewal.map_err(|_| UpstreamError::unavailable(SHUTTING_DOWN))?
     }
 
     /// Notes how the upstream answered `token`, and says whether another token might fare better.
@@ -105,27 +106,28 @@ impl Authorizer {
             token.reject();
             return true;
         }
-        let missing_scope = self.missing_scope(status, headers);
+        let is_its_login =
+            |account: &Stored<Account>| Some(account.value.connected_at) == token.connected_at;
         if status.is_success() {
             token.end_backoff();
-        } else if missing_scope.is_none() {
+            if self.is_login()
+                && let Some(account) = self.accounts.last_read(&self.key)
+                && is_its_login(&account)
+                && account.value.login().is_some_and(|login| login.was_refused)
+            {
+                self.note_refusal(&account, false).await;
+            }
             return false;
         }
-        if !self.is_login() {
-            return false;
-        }
+        let Some(scope) = self.missing_scope(status, headers) else { return false };
         let Ok(Lookup::Found(account)) = self.accounts.find_cached(&self.key).await else {
             return false;
         };
-        if Some(account.value.connected_at) != token.connected_at {
-            // A refresh would not widen the scope, but a newer login may have.
-            return missing_scope.is_some();
+        // A refresh would not widen the scope, but a newer login may have.
+        if !is_its_login(&account) {
+            return true;
         }
-        if let Some(scope) = missing_scope {
-            self.note(&account, |login| login.add_scopes(&scope)).await;
-        } else if account.value.login().is_some_and(|login| login.was_refused) {
-            self.note_refusal(&account, false).await;
-        }
+        self.note(&account, |login| login.add_scopes(&scope)).await;
         false
     }
 
@@ -196,6 +198,7 @@ impl Authorizer {
         if let Err(error) = Box::pin(self.accounts.update_login(account, change)).await {
             tracing::warn!("what the upstream made of a login cannot be noted: {error}");
         }
+        self.accounts.read_afresh(&self.key);
     }
 
     fn current_for(&self, subject: &Option<Arc<str>>) -> Option<Arc<Token>> {

@@ -17,7 +17,7 @@ use toolgate_config::ResourceIndicator;
 use toolgate_core::micros;
 use toolgate_store::{StoreError, Stored};
 
-use super::Authorizer;
+use super::{Authorizer, SHUTTING_DOWN};
 use crate::accounts::{Account, AccountError, Lookup, StoredLogin};
 use crate::grant::{IssuedToken, TokenAudience, TokenEndpoint, TokenError, TokenRequest};
 use crate::{Token, discovery};
@@ -109,7 +109,9 @@ impl Authorizer {
         account: Arc<Stored<Account>>,
         fallback: Option<Token>,
     ) -> Result<Option<Token>, UpstreamError> {
-        let _under_way = self.accounts.begin_refresh().await;
+        let Some(_under_way) = self.accounts.begin_refresh().await else {
+            return fallback.map(Some).ok_or_else(|| UpstreamError::unavailable(SHUTTING_DOWN));
+        };
         let mut account = Arc::unwrap_or_clone(account);
         let Some(login) = account.value.login_mut() else { return Ok(None) };
         login.leased_until = Some(micros(SystemTime::now() + LEASE));

@@ -135,7 +135,11 @@ impl PendingLogin {
             && upstream.with_secret(&self.login.client).secret.is_some()
         {
             self.login.client.posts_secret = true;
-            issued = self.request(upstream, &code).await.or(issued);
+            match self.request(upstream, &code).await {
+                // It takes only Basic, so the first refusal is the one that says what is wrong.
+                Err(second) if second.is_about_the_client() => {}
+                second => issued = second,
+            }
         }
         let issued = issued.map_err(|TokenError { cause, .. }| {
             let message = format!("{cause}{}", providers::advice_for(&cause.message));
