@@ -30,7 +30,11 @@ export function policy(query) {
     h("input", { name: "run", placeholder: "whose labels count" }),
     h("input", { name: "client", placeholder: "NAME/VERSION" }),
   ];
-  const groups = h("textarea", { rows: 2, placeholder: "One a line. By default, those last seen", spellcheck: "false" });
+  const groups = h("textarea", {
+    rows: 2,
+    placeholder: "One a line. By default, those last seen",
+    spellcheck: "false",
+  });
   const answer = h(
     "div",
     { class: "stack", "aria-live": "polite" },
