@@ -95,8 +95,12 @@ impl Scene {
         (app, tokens)
     }
 
+    pub fn governance(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.d.path(".toolgate/governance.db")).unwrap()
+    }
+
     pub fn rows(&self) -> i64 {
-        let db = rusqlite::Connection::open(self.d.path(".toolgate/governance.db")).unwrap();
+        let db = self.governance();
         db.query_row("SELECT count(*) FROM auth_records", [], |row| row.get(0)).unwrap()
     }
 }

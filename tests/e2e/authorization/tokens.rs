@@ -100,12 +100,29 @@ fn an_access_token_expires_and_a_sign_in_ends_when_it_is_idle() {
     let (app, tokens) = scene.signed_in("cleo");
     assert_eq!(tokens.expires_in, 1);
     until("the token expires", || scene.gateway.status_with(&tokens.access) == 401);
+    assert!(!scene.gateway.log().contains("a login failed"));
     scene.d.age("auth_records", 29 * 24 * 60);
     let tokens = app.refresh(&tokens).unwrap();
     scene.d.age("auth_records", 29 * 24 * 60);
     let tokens = app.refresh(&tokens).unwrap();
     scene.d.age("auth_records", 31 * 24 * 60);
     assert_eq!(app.refresh(&tokens), refused("400 invalid_grant"));
+}
+
+#[test]
+fn a_person_has_at_most_a_hundred_sign_ins_and_consents() {
+    let scene = Scene::new("");
+    let (_, first) = scene.signed_in("cleo");
+    // Copies under other ids cannot be decrypted, and so are the first to make room.
+    let copy = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 99)
+        INSERT INTO auth_records SELECT kind, i, principal, key_id, body, version, expires_at
+        FROM auth_records, n WHERE kind LIKE 'client_%'";
+    let db = scene.governance();
+    assert_eq!(db.execute(copy, []).unwrap(), 198);
+    let (_, second) = scene.signed_in("cleo");
+    let count = "SELECT count(*) FROM auth_records WHERE kind LIKE 'client_%'";
+    assert_eq!(db.query_row(count, [], |row| row.get::<_, i64>(0)).unwrap(), 200);
+    assert_eq!([first, second].map(|own| scene.gateway.status_with(&own.access)), [200; 2]);
 }
 
 #[test]

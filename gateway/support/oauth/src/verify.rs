@@ -41,6 +41,9 @@ pub enum Invalid {
     Revoked,
     #[error("the sign-in has ended; sign in again")]
     SignInEnded,
+    /// Of a token that the gateway has issued.
+    #[error("the token has expired; refresh it")]
+    NeedsRefresh,
     #[error("the store cannot say whether it is still good")]
     NoStore,
 }

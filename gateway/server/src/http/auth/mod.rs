@@ -227,6 +227,8 @@ impl Authenticator {
             Err(why @ (Invalid::NoKeys | Invalid::NoStore | Invalid::Scope)) => {
                 return Err(Denied::Invalid(why));
             }
+            // Many clients refresh only when they are turned away, so this is no failure.
+            Err(why @ Invalid::NeedsRefresh) => return Err(Denied::Invalid(why)),
             Err(why) => why,
         };
         // A token that the provider signed is no guess, and its client must hear 401 to renew it.

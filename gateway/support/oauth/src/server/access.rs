@@ -55,7 +55,7 @@ impl AuthorizationServer {
         let token = Presented::read(text, TokenKind::Access, self.store.seal())
             .ok_or(Invalid::NotAToken)?;
         let expires = token.claims.expires.filter(|time| SystemTime::now() < *time);
-        let expires = expires.ok_or(Invalid::Time)?;
+        let expires = expires.ok_or(Invalid::NeedsRefresh)?;
         let at = Instant::now();
         let grant = self.grant_of(settings, &token).await.map_err(|_| Invalid::NoStore)?;
         let grant = grant.ok_or(Invalid::SignInEnded)?;

@@ -86,8 +86,8 @@ impl AuthorizationServer {
         Ok(clients)
     }
 
-    /// Takes back a person's consents to the client with this `key`, and ends its grants. It returns
-    /// once that holds in every process.
+    /// Takes back a person's consents to the client with this `key`, and ends its grants. It
+    /// returns once that holds in every process.
     pub async fn revoke_client(&self, principal: &str, key: &str) -> Result<(), StoreError> {
         let consented = self.remove_where(principal, key, |own: Consent| own.client).await?;
         let granted = self.remove_where(principal, key, |own: Grant| own.client).await?;

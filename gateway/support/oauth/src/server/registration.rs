@@ -21,7 +21,8 @@ const MAX_URIS_BYTES: usize = 1500;
 const MAX_URIS: usize = 20;
 const PUBLIC: &str = "none";
 const SECRET_METHODS: [&str; 2] = ["client_secret_basic", "client_secret_post"];
-const UNKNOWN_CLIENT: &str = "this gateway has not registered the client; remove the server from the client and add it again";
+const UNKNOWN_CLIENT: &str = "this gateway has not registered the client; \
+    remove the server from the client and add it again";
 
 /// What a `client_id` holds. It is a stored format, with short names to keep the id short.
 #[derive(Serialize, Deserialize)]
