@@ -66,7 +66,8 @@ fn every_route_answers_as_described_and_only_to_its_role() {
             let id = if path.contains("approvals") { &approval } else { &doubt };
             let request = format!("{} {path}", method.to_uppercase())
                 .replace("{id}", id.as_str().unwrap())
-                .replace("{kind}/{name}", "namespace/b");
+                .replace("{kind}/{name}", "namespace/b")
+                .replace("{name}", "bob");
             let body = match operation["operationId"].as_str().unwrap() {
                 "resolveCall" => json!({ "as": "failed" }).to_string(),
                 "approveDrift" => {

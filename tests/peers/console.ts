@@ -51,7 +51,7 @@ try {
   await sees("It would pass");
   await page.getByLabel("Groups").fill("ops\nfinance");
   await press("Explain");
-  await sees("finance, ops (given)");
+  await sees("ops, finance (given)");
 
   await page.getByRole("link", { name: "Approvals 1" }).click();
   await sees("9007199254740993");

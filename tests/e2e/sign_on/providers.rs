@@ -1,6 +1,7 @@
 //! Signing on at mocks of what providers document, and at providers that answer wrongly.
 
 use super::*;
+use crate::authorization::scene::Scene;
 
 #[test]
 fn claims_are_found_wherever_the_provider_keeps_them() {
@@ -39,6 +40,49 @@ fn only_scopes_that_the_provider_has_are_asked_for() {
     let asked = team.provider.requests_to("/authorize");
     assert_eq!([&asked[0]["scope"], &asked[1]["scope"]], ["openid profile email", "openid email"]);
     assert!(!asked[0].contains_key("prompt"));
+}
+
+#[test]
+fn a_refresh_token_is_asked_for_in_each_providers_own_way() {
+    let like_google = json!({ "scopes_supported": ["openid", "email", "profile"] });
+    let like_entra = json!({ "cloud_instance_name": "microsoftonline.com" });
+    for (metadata, expected) in [
+        (json!({}), [None, Some("consent")]),
+        (like_google, [Some("offline"), Some("consent")]),
+        (like_entra, [None, None]),
+    ] {
+        let scene = Scene::new("");
+        scene.provider.set_quirks(Quirks { metadata, ..Quirks::default() });
+        let (app, tokens) = scene.signed_in("cleo");
+        let asked = scene.provider.requests_to("/authorize").remove(0);
+        let extras = ["access_type", "prompt"].map(|name| asked.get(name).map(String::as_str));
+        assert_eq!(extras, expected);
+        app.refresh(&tokens).unwrap();
+        let last = scene.provider.requests_to("/token").pop().unwrap();
+        assert_eq!(last["grant_type"], "refresh_token");
+    }
+}
+
+#[test]
+fn a_refresh_that_says_nothing_of_groups_keeps_them_only_if_they_were_in_the_id_token() {
+    for (claims_in, expected) in
+        [(ClaimsIn::IdToken, json!(["ops"])), (ClaimsIn::Userinfo, json!([]))]
+    {
+        let scene = Scene::new("groups_optional = true");
+        scene.provider.set_quirks(Quirks { claims_in, ..Quirks::default() });
+        scene.provider.set_claims("cleo", json!({ "groups": ["ops"] }));
+        let (app, tokens) = scene.signed_in("cleo");
+        scene.provider.set_claims("cleo", json!({}));
+        let without_id_token = json!({ "id_token": null });
+        scene.provider.set_quirks(Quirks {
+            claims_in,
+            tokens: without_id_token,
+            ..Quirks::default()
+        });
+        app.refresh(&tokens).unwrap();
+        let tools = scene.d.run(&["tools", "--json", "--principal", "cleo"]).exits(0).json();
+        assert_eq!(tools["principal"]["groups"], expected);
+    }
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn explain_and_tools_use_the_groups_last_seen_or_those_given() {
     team.provider.set_claims("cleo", json!({ "groups": ["ops"] }));
     team.signed_in("cleo");
     let seen = explain(&["cleo"]).exits(0).stdout;
-    assert!(seen.starts_with("allow") && seen.contains("ops, staff (last seen 2"), "{seen}");
+    assert!(seen.starts_with("allow") && seen.contains("staff, ops (last seen 2"), "{seen}");
     assert!(explain(&["cleo", "--group", ""]).stdout.starts_with("deny"));
 
     let tools = |options: &[&str]| {

@@ -17,7 +17,7 @@ use oauth2::{
     AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
 };
 use serde::{Deserialize, Serialize};
-use toolgate_adapter::UpstreamError;
+use toolgate_adapter::{ErrorKind, UpstreamError};
 use toolgate_config::SignOnSettings;
 use toolgate_core::{BearerToken, Digest, Identity, Proof, Provider};
 use url::{Url, form_urlencoded};
@@ -30,13 +30,8 @@ use crate::grant::{
 use crate::{Invalid, Verifier, jwks, quoted, rejected};
 
 /// The errors with which providers say that a person must sign in again.
-const ENDING_ERRORS: [&str; 5] = [
-    "invalid_grant",
-    "access_denied",
-    "interaction_required",
-    "login_required",
-    "consent_required",
-];
+const ENDING_ERRORS: [&str; 4] =
+    ["invalid_grant", "interaction_required", "login_required", "consent_required"];
 
 pub struct SignOn {
     verifier: Arc<Verifier>,
@@ -255,10 +250,24 @@ impl SignOn {
         let client = OAuthClient::of(&metadata.oauth, client_id.clone(), client_secret.clone());
         let url = metadata.oauth.token_url()?;
         let endpoint = TokenEndpoint { fetcher: &self.fetcher, url: &url, client: &client };
-        // A provider may hold a client to one of the methods that it lists. It checks the client
-        // before it spends a code or a refresh token.
-        endpoint.request_by_either_method(request, TokenAudience::Unstated).await
+        let first = match endpoint.request(request, TokenAudience::Unstated).await {
+            Err(error) if client.secret.is_some() && may_be_about_client(&error) => error,
+            result => return result,
+        };
+        // A provider may hold a client to one of the methods that it lists. It has spent no code
+        // or refresh token on a client that it did not recognise.
+        let client = OAuthClient { posts_secret: !client.posts_secret, ..client.clone() };
+        let endpoint = TokenEndpoint { client: &client, ..endpoint };
+        match endpoint.request(request, TokenAudience::Unstated).await {
+            Err(second) if may_be_about_client(&second) => Err(first),
+            result => result,
+        }
     }
+}
+
+/// Providers put a secret that they did not find under many codes, but not under this one.
+fn may_be_about_client(error: &TokenError) -> bool {
+    error.cause.kind == ErrorKind::Rejected && error.code.as_deref() != Some("invalid_grant")
 }
 
 fn code_in(

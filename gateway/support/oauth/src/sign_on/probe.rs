@@ -145,7 +145,11 @@ async fn try_client(
         redirect_uri: redirect_uri.into(),
     };
     match sign_on.redeem(metadata, &random_text().map_err(rejected)?, &pending).await {
-        Err(error) if error.code.as_deref() != Some("invalid_grant") => Err(error.cause),
+        Err(error)
+            if !matches!(error.code.as_deref(), Some("invalid_grant" | "invalid_request")) =>
+        {
+            Err(error.cause)
+        }
         _ => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 use toolgate_adapter::UpstreamError;
 use toolgate_http::OutgoingRequest;
 
@@ -53,7 +53,7 @@ impl SignOn {
         earlier: &ProviderLogin,
     ) -> Result<ProviderLogin, SignOnError> {
         let provider = self.provider();
-        let mut profile = Value::Object(Map::new());
+        let mut profile = json!({ "sub": earlier.subject });
         if let Some(id_token) = &issued.id_token {
             profile = self.id_claims(id_token).await?;
             if text(&profile, "sub") != Some(&earlier.subject) {
