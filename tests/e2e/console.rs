@@ -13,7 +13,9 @@ const MARKUP: &str = "<img src=x onerror=alert(1)>";
 fn eventful(d: &Deployment, client: impl Fn(&Gateway) -> Client) -> Gateway {
     let described = |text: &str| json!({ "name": "note", "description": text, "inputSchema": { "type": "object" } });
     let tools = |text: &str| json!({ "tools": [tool("read", json!({ "readOnlyHint": true })), tool("write", json!({})), described(text)] });
-    let upstream = d.scripted("a", Transport::Stdio, "trust = 'reviewed'", tools("Keeps a note."));
+    // A change that a principal's own child announces would be noticed only a minute later.
+    let settings = "trust = 'reviewed'\nmcp.isolation = 'shared'";
+    let upstream = d.scripted("a", Transport::Stdio, settings, tools("Keeps a note."));
     d.upstream("b", TRUSTED);
     d.policy("[[rule]]\nid = 'no-dotenv'\nwhen = 'has(args.path) && args.path == \".env\"'\naction = 'deny'");
     let gateway = d.serve();

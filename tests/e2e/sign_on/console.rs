@@ -1,10 +1,7 @@
 //! Sessions on the admin listener.
 
-use std::process::Command;
-
 use super::*;
 use crate::keys::{add, key};
-use crate::support::peers::{Node, chromium};
 
 const ROLES: &str = "[admin]\naudience = 'admin'\nroles = { ops = 'admin', audit = 'viewer' }";
 
@@ -164,25 +161,4 @@ fn behind_a_proxy_the_console_signs_on_at_its_public_url_and_links_still_work() 
     let link = team.d.run(&["console", "--json"]).exits(0).json();
     let ticket = link["url"].as_str().unwrap().rsplit('=').next().unwrap();
     Console::paste(&team.console(""), ticket).api("GET /api/me").assert(200, "admin");
-}
-
-#[test]
-fn a_real_browser_signs_on_at_oidc_provider_and_stays_so_in_a_second_tab() {
-    let Some((node, browser)) = Node::find().zip(chromium()) else { return };
-    let d = Deployment::new();
-    let address = format!("127.0.0.1:{}", unused_port());
-    let base = format!("http://{address}");
-    let provider = RealProvider::start(&node, &[&base], json!({ "cleo": ["ops"] }));
-    d.configure(&format!("{}{ROLES}\nlisten = '{address}'", provider.sign_on_settings()));
-    let report = d.run(&["doctor", "--json"]).exits(0).json();
-    assert_eq!(report["provider"]["redirect_uris"], json!([format!("{base}/oauth/callback")]));
-
-    let _gateway = d.serve();
-    let output = Command::new(node.program)
-        .arg(project_root().join("tests/peers/console-sign-on.ts"))
-        .arg(json!({ "browser": browser, "base": base }).to_string())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(d.events("signed_out", 1)[0]["principal"], "cleo");
 }

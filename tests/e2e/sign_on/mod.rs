@@ -3,6 +3,7 @@
 mod console;
 mod doctor;
 mod providers;
+mod real;
 mod site;
 mod tokens;
 mod users;

@@ -58,7 +58,7 @@ impl OpenIdMetadata {
         Err(rejected(format!("it calls itself {own}, and `issuer` in `[auth]` is {issuer}")))
     }
 
-    /// Providers refuse a scope that they do not have, so by default only listed ones are asked for.
+    /// Providers refuse a scope that they lack, so by default only listed ones are asked for.
     pub fn scopes(
         &self,
         provider: &Provider,
