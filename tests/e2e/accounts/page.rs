@@ -149,6 +149,21 @@ fn a_link_or_an_address_that_is_passed_on_attaches_nothing() {
 }
 
 #[test]
+fn a_login_that_ends_after_its_owner_is_offboarded_is_not_kept() {
+    let service = OAuthService::new(Manner::Standard);
+    let team = Team::new(1, |d| service.serve_as(d, "notes", OWN));
+    let mut ann = team.browser("ann");
+    let callback = connect_until(&mut ann, "notes", "/account/callback");
+    let gate = service.token_gate.lock().unwrap();
+    let coming_back = std::thread::spawn(move || ann.open(&callback));
+    until("the code is sent", || !service.grants("authorization_code").is_empty());
+    team.d.run(&["offboard", "ann"]).exits(0);
+    drop(gate);
+    coming_back.join().unwrap().assert(403, "your access has just ended");
+    assert!(accounts(&team.d).is_empty() && service.state().refresh_tokens.is_empty());
+}
+
+#[test]
 fn the_code_of_one_service_is_never_taken_to_another() {
     let [honest, other] = [(); 2].map(|()| OAuthService::new(Manner::Standard));
     let team = Team::new(1, |d| {
@@ -217,6 +232,26 @@ fn the_page_names_no_hidden_service_and_no_call_of_anyone_else() {
     form.set("token", "a-personal-token");
     assert_eq!(ann.post(&form, "https://example.com").status, 404);
     overview(&mut team.browser("bob")).assert(200, "payroll Not connected");
+}
+
+#[test]
+fn a_principal_with_a_key_sees_only_what_its_contracts_reach() {
+    let service = OAuthService::new(Manner::Standard);
+    let d = Deployment::new();
+    d.configure("[principals.bot]\nkey = 'bot-key'\nagents = ['reader']");
+    d.agent("reader", "instructions: Read.\ntools: [notes__who]\n");
+    for name in ["notes", "payroll"] {
+        service.serve_as(&d, name, OWN);
+        log_in(&d, name).exits(0);
+    }
+    d.run(&["lock"]).exits(0);
+    let gateway = d.serve();
+    let mut browser = Browser::of("bot");
+    let sign_in = browser.open(&format!("http://{}/account", gateway.address));
+    let page = browser.submit(&sign_in, "key", &[("key", "bot-key")]);
+    page.assert(200, "notes Not connected");
+    page.assert(200, "/mcp/agents/reader --header");
+    assert!(!page.body.contains("payroll") && !page.body.contains("bot-key"));
 }
 
 #[test]

@@ -19,8 +19,8 @@ type Fields = HashMap<String, String>;
 pub struct OAuthService {
     pub http: Service,
     state: Arc<Mutex<State>>,
-    /// A test holds this to keep a refresh from being answered.
-    pub refresh_gate: Arc<Mutex<()>>,
+    /// A test holds this to keep requests for tokens from being answered.
+    pub token_gate: Arc<Mutex<()>>,
 }
 
 /// Whose ways it has.
@@ -59,16 +59,16 @@ pub struct State {
 impl OAuthService {
     pub fn new(manner: Manner) -> Self {
         let state = Arc::new(Mutex::new(State { manner, ..State::default() }));
-        let refresh_gate = Arc::new(Mutex::new(()));
+        let token_gate = Arc::new(Mutex::new(()));
         let shared_state = Arc::clone(&state);
-        let shared_gate = Arc::clone(&refresh_gate);
+        let shared_gate = Arc::clone(&token_gate);
         let http = Service::new(move |request| {
-            if request.text().contains("grant_type=refresh_token") {
+            if request.target == "/token" {
                 drop(shared_gate.lock());
             }
             shared_state.lock().unwrap().answer(request)
         });
-        Self { http, state, refresh_gate }
+        Self { http, state, token_gate }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

@@ -115,7 +115,7 @@ fn a_rotated_refresh_token_outlasts_a_failure_of_the_store() {
     let d = Deployment::new();
     let service = OAuthService::new(Manner::Standard);
     let gateway = gateway_with_stale_token(&d, &service);
-    let gate = service.refresh_gate.lock().unwrap();
+    let gate = service.token_gate.lock().unwrap();
     let call = gateway.modern().start_call("notes__who", json!({}));
     until("the refresh is sent", || service.grants("refresh_token").len() == 1);
     governance(&d).execute("ALTER TABLE auth_records RENAME TO away", []).unwrap();
@@ -147,7 +147,7 @@ fn a_disconnect_during_a_refresh_stays_and_the_new_tokens_are_revoked() {
     let d = Deployment::new();
     let service = OAuthService::new(Manner::Standard);
     let gateway = gateway_with_stale_token(&d, &service);
-    let gate = service.refresh_gate.lock().unwrap();
+    let gate = service.token_gate.lock().unwrap();
     let call = gateway.modern().start_call("notes__who", json!({}));
     until("the refresh is sent", || service.grants("refresh_token").len() == 1);
     // The service has accepted the refresh before the revocation reaches it.

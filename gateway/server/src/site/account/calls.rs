@@ -55,7 +55,7 @@ async fn table(
         @if calls.is_empty() {
             p.muted { "The ledger has no call of yours." }
         } @else {
-            table {
+            table.calls {
                 thead { tr { th { "When" } th { "Tool" } th { "Outcome" } } }
                 tbody { @for call in &calls { (row(call)) } }
             }
@@ -75,8 +75,8 @@ fn row(call: &CallRecord) -> Markup {
     html! {
         tr {
             td.muted { (utc(call.started_at)) }
-            td.wraps title=(call.id) { code { (call.tool) } }
-            td.wraps {
+            td title=(call.id) { code { (call.tool) } }
+            td {
                 span class={ "badge " (tone) } { (call.state.as_str()) }
                 @if let Some(code) = call.code { " " code.muted { (code.as_str()) } }
             }

@@ -26,6 +26,7 @@ use crate::site::page::{Page, PageError, redirect};
 use crate::site::session::{SignedForm, SignedIn};
 
 const NO_SUCH_SERVICE: &str = "No service of that name takes an account of yours.";
+const NO_LONGER_ADMITTED: &str = "Nothing was connected, as your access has just ended.";
 const NOT_BEGUN_HERE: &str = "Nothing was connected. You did not begin this login in your present \
     session, or it has expired or been used. To connect a service, begin on your account page.";
 
@@ -96,6 +97,11 @@ pub async fn come_back(State(site): State<SharedSite>, head: Parts) -> Result<Re
         .finish(accounts, &upstream, query)
         .await
         .map_err(|cause| failure(&visit, name, &cause))?;
+    // Offboarding must not leave an account behind that was stored while it ran.
+    if !site.service.engine.admits(&user.identity).await? {
+        accounts.disconnect(name, Some(&user.identity.name), Some(&upstream)).await?;
+        return Err(refusal(&visit, StatusCode::FORBIDDEN, NO_LONGER_ADMITTED));
+    }
     Ok(connected(&visit, user, name))
 }
 
@@ -141,8 +147,8 @@ async fn connect_page(
                 dt { "Now" } dd { (services::badge(account.as_ref())) }
             }
             p {
-                "The calls that you make to " (name) " through this gateway will use the account "
-                "that you connect, and nobody else's will. You can disconnect it at any time."
+                "The gateway will use the account that you connect for your own calls to " (name)
+                ", and for no other calls. You can disconnect it at any time."
             }
             @if let Some(problem) = problem {
                 p.notice.bad role="alert" { "Nothing was connected: " (problem) "." }

@@ -44,7 +44,7 @@ pub fn section(visit: &Visit<'_>, user: &SignedIn) -> Markup {
             p { "For a client with a JSON file of servers:" }
             pre { (format!("{:#}", json!({ "mcpServers": entries }))) }
             @if has_key {
-                p.muted { "Put the key that you signed in with in place of YOUR_KEY." }
+                p.muted { "Replace YOUR_KEY with your key." }
             } @else if matches!(user.identity.proof, Proof::Token(_)) {
                 p.muted {
                     "Your client then has you sign in. In Claude Code, " code { "/mcp" } " does so."

@@ -57,6 +57,11 @@ impl Accounts {
         self.in_folder(login_files).await
     }
 
+    /// The folder stays after its last file has been taken over.
+    pub(super) async fn has_had_files(&self) -> Result<bool, AccountError> {
+        self.in_folder(Path::try_exists).await
+    }
+
     async fn take_over_files_of(
         &self,
         config: &Config,

@@ -265,7 +265,7 @@ impl Accounts {
             return Ok(Lookup::Missing);
         }
         let found = self.read(key).await?;
-        if matches!(found, Lookup::Found(_)) {
+        if matches!(found, Lookup::Found(_)) || !self.has_had_files().await? {
             return Ok(found);
         }
         match self.take_over_file(key).await {
