@@ -1,7 +1,11 @@
 //! People who sign in with a browser, and the provider's users as operators see them.
 
+mod console;
+mod doctor;
 mod providers;
 mod site;
+mod tokens;
+mod users;
 
 use crate::support::*;
 
@@ -31,6 +35,16 @@ impl Team {
 
     fn site(&self, path: &str) -> String {
         format!("http://{}{path}", self.gateway.address)
+    }
+
+    fn console(&self, path: &str) -> String {
+        format!("http://{}{path}", self.gateway.admin_address())
+    }
+
+    /// What the gateway remembers of a user.
+    fn last_seen(&self, user: &str) -> Value {
+        let args = ["tools", "--json", "--principal", user];
+        self.d.run(&args).exits(0).json()["principal"].take()
     }
 
     /// Signs in to the site, and returns the page that this ends on.

@@ -1,18 +1,92 @@
-//! Providers as they are. All but oidc-provider are mocks of what their makers document.
+//! Signing on at mocks of what providers document, and at providers that answer wrongly.
 
 use super::*;
-use crate::support::peers::Node;
 
 #[test]
-fn oidc_provider_signs_a_person_in() {
-    let Some(node) = Node::find() else { return };
+fn claims_are_found_wherever_the_provider_keeps_them() {
+    let team = Team::new("principal_claim = 'email'\ngroups_claim = 'realm_access.roles'");
+    let places =
+        [("a", ClaimsIn::IdToken), ("b", ClaimsIn::Userinfo), ("c", ClaimsIn::AccessToken)];
+    for (user, claims_in) in places {
+        let email = format!("{user}@example.com");
+        let claims = json!({ "email": email, "realm_access": { "roles": [user] } });
+        team.provider.set_claims(user, claims);
+        team.provider.set_quirks(Quirks { claims_in, ..Quirks::default() });
+        team.sign_in(&mut Browser::of(user)).assert(200, &email);
+        assert_eq!(team.last_seen(&email)["groups"], json!([user]));
+    }
+    team.provider.set_claims("d", json!({ "email": "a@example.com", "email_verified": false }));
+    team.sign_in(&mut Browser::of("d")).assert(403, "no usable claim `email`");
+}
+
+#[test]
+fn only_scopes_that_the_provider_has_are_asked_for() {
+    let team = Team::new("");
+    // As Entra ID's: no `groups` scope, no word of PKCE, and no `iss` on the way back.
+    team.provider.set_quirks(Quirks {
+        metadata: json!({
+            "scopes_supported": ["openid", "profile", "email", "offline_access"],
+            "code_challenge_methods_supported": null,
+            "authorization_response_iss_parameter_supported": null,
+        }),
+        callback: json!({ "iss": null }),
+        wants_posted_secret: true,
+        ..Quirks::default()
+    });
+    team.signed_in("cleo");
+    team.reconfigure("sign_on_scopes = ['email']");
+    team.signed_in("cleo");
+    let asked = team.provider.requests_to("/authorize");
+    assert_eq!([&asked[0]["scope"], &asked[1]["scope"]], ["openid profile email", "openid email"]);
+    assert!(!asked[0].contains_key("prompt"));
+}
+
+#[test]
+fn an_answer_is_refused_for_each_thing_that_can_be_wrong_with_it() {
+    let team = Team::new("groups_optional = true\n[principals.ann]\nkey = 'ann-key'");
+    let id_token = |id_token| Quirks { id_token, ..Quirks::default() };
+    let callback = |callback| Quirks { callback, ..Quirks::default() };
+    let tokens = |tokens| Quirks { tokens, ..Quirks::default() };
+    let at_userinfo = || Quirks { claims_in: ClaimsIn::Userinfo, ..Quirks::default() };
+    let forged = Provider::new().token(team.provider.claims(json!({ "aud": "toolgate" })));
+    let cases = [
+        (id_token(json!({ "nonce": "another" })), 403, "claim nonce"),
+        (id_token(json!({ "aud": "another" })), 403, "another audience"),
+        (id_token(json!({ "aud": ["toolgate", "x"], "azp": "x" })), 403, "another audience"),
+        (id_token(json!({ "iss": "https://other.example" })), 403, "another issuer"),
+        (id_token(json!({ "exp": Provider::now() - 60 })), 403, "expired"),
+        (id_token(json!({ "sub": "ann" })), 403, "kept for a principal with a key"),
+        (id_token(json!({ "sub": "local" })), 403, "kept for a principal"),
+        (tokens(json!({ "id_token": forged })), 403, "not signed by"),
+        (tokens(json!({ "id_token": null })), 403, "no ID token"),
+        (callback(json!({ "iss": "https://other.example" })), 403, "does not say that it is from"),
+        (callback(json!({ "iss": null })), 403, "does not say that it is from"),
+        (callback(json!({ "code": null, "error": "<i>no</i>" })), 403, "refused: <i>no</i>"),
+        (Quirks { userinfo: json!({ "sub": "dev" }), ..at_userinfo() }, 403, "different people"),
+        (Quirks { down: vec!["/userinfo"], ..at_userinfo() }, 503, "userinfo endpoint"),
+        (Quirks { down: vec!["/token"], ..Quirks::default() }, 503, "HTTP 503"),
+    ];
+    let count = cases.len();
+    for (quirks, status, why) in cases {
+        team.provider.set_quirks(quirks);
+        let mut cleo = Browser::of("cleo");
+        team.sign_in(&mut cleo).assert(status, why);
+        assert!(cleo.cookies.is_empty(), "{why}");
+    }
+    assert_eq!(team.d.events("login_failed", count).len(), count);
+    assert_eq!(count_records(&team.d), 0);
+}
+
+#[test]
+fn a_client_needs_an_encryption_key_and_its_settings_need_a_client() {
     let d = Deployment::new();
-    let base = "http://gateway.example";
-    let provider = RealProvider::start(&node, &[base], json!({ "cleo": ["ops"] }));
-    d.configure(&format!("public_url = '{base}'\n{}", provider.sign_on_settings()));
-    let gateway = d.serve();
-    let mut cleo = Browser::default();
-    cleo.route("gateway.example", &gateway.address);
-    let page = cleo.open(&format!("{base}/signin?next=/signout"));
-    provider.sign_in(&mut cleo, page, "cleo").assert(200, "signed in as cleo");
+    let auth = "[auth]\nissuer = 'https://login.example.com'\naudience = 'gateway'";
+    for (setting, problem) in [
+        ("client_id = 'toolgate'", "needs `encryption_key`"),
+        ("client_secret = 'some-secret'", "goes only with `client_id`"),
+    ] {
+        d.configure(&format!("{auth}\n{setting}"));
+        let output = d.run(&["check"]).exits(1);
+        assert_contains(&(output.stdout + &output.stderr), problem);
+    }
 }
