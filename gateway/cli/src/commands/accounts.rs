@@ -88,7 +88,8 @@ fn reencrypt(config: &Config, operator: &OperatorArgs, format: FormatArgs) -> Co
     let out = &mut io::stdout().lock();
     if format.json {
         let unreadable = unreadable.iter().map(|(kind, principal)| {
-            json!({ "kind": kind, "principal": (!principal.is_empty()).then_some(principal) })
+            let principal = (!principal.is_empty()).then_some(principal);
+            json!({ "kind": kind, "principal": principal })
         });
         let report = json!({
             "key": key_id,

@@ -123,7 +123,7 @@ struct Inner {
     is_per_replica: bool,
     /// By id, with the time at which each read began.
     cache: moka::sync::Cache<String, (Instant, Arc<Stored<Account>>)>,
-    /// Whether the process is ending. Each refresh holds it for reading until its outcome is stored.
+    /// Whether the process is ending. A refresh holds a read lock until its outcome is stored.
     is_ending: RwLock<bool>,
     /// By the id of the client, so that users who arrive together register it once.
     registrations: moka::sync::Cache<String, Arc<Mutex<()>>>,

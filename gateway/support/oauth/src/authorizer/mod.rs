@@ -132,7 +132,7 @@ impl Authorizer {
     }
 
     /// The error for a response that says that a principal's own login lacks a scope, if connecting
-    /// again would ask for it. It is for after [`Self::report`], once no other token is left to try.
+    /// again would ask for it. It is for after [`Self::report`], with no other token to try.
     pub fn scope_error(&self, status: StatusCode, headers: &HeaderMap) -> Option<UpstreamError> {
         let scope = self.missing_scope(status, headers)?;
         let configured = &self.upstream.settings.scopes;

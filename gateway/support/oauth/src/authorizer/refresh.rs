@@ -155,7 +155,7 @@ impl Authorizer {
     ) -> Result<bool, AccountError> {
         let apply = |latest: &mut StoredLogin| {
             latest.leased_until.take_if(|until| Some(*until) == before.leased_until);
-            // Otherwise a later refresh has been stored, or this one by a write that seemed to fail.
+            // Otherwise a later refresh is stored, or this one by a write that seemed to fail.
             if latest.access_token == before.access_token {
                 match outcome {
                     Ok(issued) => latest.renew(issued),

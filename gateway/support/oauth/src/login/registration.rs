@@ -152,7 +152,7 @@ pub async fn register(
         }
         upstream.fetcher.send(&url, toolgate_http::post(headers::JSON, metadata.to_string())).await
     };
-    // Some issuers allow a client only the scopes that it names here, and some allow it to name none.
+    // Some issuers allow a client only the scopes that it names here, and some refuse any.
     let names_scopes = !scopes.is_empty() && !providers::drops_default_scopes(&url);
     let mut response = send(names_scopes.then(|| scopes.join(" "))).await?;
     if names_scopes && matches!(response.status.as_u16(), 400 | 403 | 422) {
