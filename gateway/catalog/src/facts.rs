@@ -143,7 +143,7 @@ pub fn facts_offline(
 }
 
 /// `arguments` as policy would see them in a call of `tool`, with the fixed ones merged in.
-pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value) -> Value {
+pub fn arguments_offline(config: &Config, tool: &ToolFacts, principal: &str, mut arguments: Value) -> Value {
     if tool.reads_resources()
         && let Some(uri) = arguments.get("uri").and_then(Value::as_str)
     {
@@ -154,7 +154,7 @@ pub fn arguments_offline(config: &Config, tool: &ToolFacts, mut arguments: Value
         && let Some(members) = arguments.as_object_mut()
     {
         let fixed = namespace.settings_for(name).fixed.into_iter();
-        members.extend(fixed.map(|(key, fixed)| (key, fixed.value(None))));
+        members.extend(fixed.map(|(key, fixed)| (key, fixed.value(Some(principal)))));
     }
     arguments
 }

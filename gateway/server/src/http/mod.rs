@@ -76,6 +76,12 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
     let authenticator = Arc::new(Authenticator::new(&service, admin_token));
     let admin_handler = AdminHandler::new(&service, &authenticator, tls.is_some());
     let is_exposed = !mcp.local_addr().is_ok_and(|address| address.ip().is_loopback());
+    if let Ok(address) = mcp.local_addr()
+        && !address.ip().is_unspecified()
+    {
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        engine.set_own_address(format!("{scheme}://{address}"));
+    }
     let handler = McpHandler {
         service: Arc::clone(&service),
         sessions: SessionIds::new(&service.store),
