@@ -88,7 +88,7 @@ fn governance_4_opens() {
     assert_run_remembers(&d);
 }
 
-/// The latest samples hold a call that the hook of the session `hooked` has announced.
+/// Samples from here on also hold a call that the hook of the session `hooked` has announced.
 fn assert_call_joins_session(d: &Deployment) {
     let mut meta = modern_meta();
     meta["claudecode/toolUseId"] = "toolu_old".into();
@@ -108,20 +108,58 @@ fn governance_5_opens() {
     assert_call_joins_session(&d);
 }
 
-/// The sample is a dump, so this is also a restore.
+/// The latest samples hold two encrypted accounts of `local`: a pasted token and a login.
+fn assert_accounts_are_connected(d: &Deployment) {
+    d.configure("store.encryption_key = 'the-key-of-the-samples-0123456789abcdef'");
+    d.namespace(
+        "notes",
+        "mcp.url = 'https://notes.example.com/mcp'\nmcp.oauth.per_principal = true",
+    );
+    let tool = "tools.who.argv = ['sh', '-c', 'test $T = old-pasted-token']";
+    d.namespace("child", format!("{TRUSTED}\n[command]\nenv.T = '${{principal:token}}'\n{tool}"));
+    let accounts = d.run(&["accounts", "list", "--json"]).exits(0).json_lines();
+    assert_eq!(each(&accounts, "state"), ["connected", "connected"]);
+    d.run(&["call", "child__who"]).exits(0);
+}
+
+#[test]
+fn governance_6_opens() {
+    let samples = [
+        include_str!("data/governance-v3.sql"),
+        include_str!("data/governance-v4.sql"),
+        include_str!("data/governance-v5.sql"),
+        include_str!("data/governance-v6.sql"),
+    ];
+    let d = with_sqlite(&samples.concat());
+    assert_opens_whole(&d);
+    assert_accounts_are_connected(&d);
+}
+
+/// A deployment on the samples up to `version`. The first is a dump, so this is also a restore.
+fn with_postgres(postgres: &Postgres, version: usize) -> Deployment {
+    let samples = [
+        include_str!("data/postgres-v1.sql"),
+        include_str!("data/postgres-v2.sql"),
+        include_str!("data/postgres-v3.sql"),
+        include_str!("data/postgres-v4.sql"),
+        include_str!("data/postgres-v5.sql"),
+    ];
+    for sample in &samples[..version] {
+        postgres.sql(sample);
+    }
+    Deployment::sharing(&postgres.url(), None)
+}
+
 #[test]
 fn postgres_1_opens() {
     let Some(postgres) = Postgres::new() else { return };
-    postgres.sql(include_str!("data/postgres-v1.sql"));
-    assert_opens_whole(&Deployment::sharing(&postgres.url(), None));
+    assert_opens_whole(&with_postgres(&postgres, 1));
 }
 
 #[test]
 fn postgres_2_opens() {
     let Some(postgres) = Postgres::new() else { return };
-    postgres.sql(include_str!("data/postgres-v1.sql"));
-    postgres.sql(include_str!("data/postgres-v2.sql"));
-    let d = Deployment::sharing(&postgres.url(), None);
+    let d = with_postgres(&postgres, 2);
     assert_opens_whole(&d);
     assert_key_stays_revoked(&d);
 }
@@ -129,10 +167,7 @@ fn postgres_2_opens() {
 #[test]
 fn postgres_3_opens() {
     let Some(postgres) = Postgres::new() else { return };
-    postgres.sql(include_str!("data/postgres-v1.sql"));
-    postgres.sql(include_str!("data/postgres-v2.sql"));
-    postgres.sql(include_str!("data/postgres-v3.sql"));
-    let d = Deployment::sharing(&postgres.url(), None);
+    let d = with_postgres(&postgres, 3);
     assert_opens_whole(&d);
     assert_run_remembers(&d);
 }
@@ -140,11 +175,15 @@ fn postgres_3_opens() {
 #[test]
 fn postgres_4_opens() {
     let Some(postgres) = Postgres::new() else { return };
-    postgres.sql(include_str!("data/postgres-v1.sql"));
-    postgres.sql(include_str!("data/postgres-v2.sql"));
-    postgres.sql(include_str!("data/postgres-v3.sql"));
-    postgres.sql(include_str!("data/postgres-v4.sql"));
-    let d = Deployment::sharing(&postgres.url(), None);
+    let d = with_postgres(&postgres, 4);
     assert_opens_whole(&d);
     assert_call_joins_session(&d);
+}
+
+#[test]
+fn postgres_5_opens() {
+    let Some(postgres) = Postgres::new() else { return };
+    let d = with_postgres(&postgres, 5);
+    assert_opens_whole(&d);
+    assert_accounts_are_connected(&d);
 }

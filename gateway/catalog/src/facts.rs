@@ -143,7 +143,12 @@ pub fn facts_offline(
 }
 
 /// `arguments` as policy would see them in a call of `tool`, with the fixed ones merged in.
-pub fn arguments_offline(config: &Config, tool: &ToolFacts, principal: &str, mut arguments: Value) -> Value {
+pub fn arguments_offline(
+    config: &Config,
+    tool: &ToolFacts,
+    principal: &str,
+    mut arguments: Value,
+) -> Value {
     if tool.reads_resources()
         && let Some(uri) = arguments.get("uri").and_then(Value::as_str)
     {

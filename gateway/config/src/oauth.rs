@@ -78,8 +78,6 @@ keys! {
         client_url: Issuer,
         /// Each principal has a login of its own.
         per_principal: bool = false,
-        /// The account page's redirect URI ends in the namespace's name.
-        own_callback: bool = false,
         /// The loopback host that the browser comes back to from `toolgate login`.
         redirect_host: OneOf<RedirectHost> = RedirectHost::default(),
         /// The loopback port that the browser comes back to from `toolgate login`.
@@ -168,8 +166,6 @@ pub struct OAuth {
     pub authorization_params: Vec<(String, String)>,
     /// Whether an exchange takes Entra's form. `None` leaves that to the token endpoint's host.
     pub on_behalf_of: Option<bool>,
-    /// The account page's redirect URI ends in the namespace's name.
-    pub own_callback: bool,
     /// Each principal logs in for itself.
     pub per_principal: bool,
     /// Hosts that discovery may lead to even if their addresses are private, in lower case.
@@ -196,7 +192,7 @@ impl OAuth {
         self.per_principal || self.grant == GrantType::Exchange
     }
 
-    pub(crate) fn implicit(_: &Gateway) -> Self {
+    pub(crate) fn implicit() -> Self {
         Self { is_implicit: true, asks_upstream: true, ..Self::default() }
     }
 
@@ -294,7 +290,6 @@ impl OAuth {
         self.revocation_url = keys.revocation_url.read();
         self.client_url = keys.client_url.read();
         self.per_principal = keys.per_principal.read();
-        self.own_callback = keys.own_callback.read();
         self.redirect_host = keys.redirect_host.read();
         self.redirect_port = keys.redirect_port.read().map_or(0, |port| port as u16);
         for param in keys.authorization_params.read().into_iter().flatten() {

@@ -170,21 +170,21 @@ fn the_code_of_one_service_is_never_taken_to_another() {
         honest.serve_as(d, "honest", &format!("{OWN}{CLIENT}"));
         other.serve_as(d, "registered", OWN);
         other.serve_as(d, "configured", &format!("{OWN}{CLIENT}"));
-        other.serve_as(d, "apart", &format!("{OWN}{CLIENT}own_callback = true"));
     });
     let mut ann = team.browser("ann");
     // The other service sends the browser on to the honest one, with its own `state`.
     let mut mixed_up = |namespace| {
         let own = form(&connect_until(&mut ann, namespace, "/authorize"));
         let callback = connect_until(&mut ann, "honest", "/account/callback");
-        assert!(callback.starts_with(&format!("{BASE}/account/callback?")));
+        assert!(callback.starts_with(&format!("{BASE}/account/callback/honest?")));
         (ann.clone(), callback.replace(&form(&callback)["state"], &own["state"]))
     };
-    for namespace in ["registered", "apart"] {
+    for namespace in ["registered", "configured"] {
         let (mut browser, callback) = mixed_up(namespace);
         browser.open(&callback).assert(403, "Nothing was connected");
     }
     let (mut browser, callback) = mixed_up("configured");
+    let callback = callback.replace("/honest?", "/configured?");
     let page = browser.open(&format!("{callback}&iss={}", honest.http.url));
     page.assert(400, "does not say that it is from");
     assert!(other.requests_to("/token").is_empty());

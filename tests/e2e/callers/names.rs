@@ -44,6 +44,9 @@ fn a_name_is_one_harmless_word_in_a_header_a_variable_an_argument_and_a_fixed_va
         let arguments = plain.calls().pop().unwrap()["json"]["params"]["arguments"].take();
         assert_eq!(arguments, json!({ "file": format!("/{spelling}") }));
     }
+    d.policy("[[rule]]\nid = 'x'\ntools = ['*']\nwhen = 'args.file == \"/x\"'\naction = 'deny'");
+    let explain = ["policy", "explain", "plain__read", "--principal", "x", "--group", "", "--json"];
+    assert_eq!(d.run(&explain).json()["decision"], "deny");
     assert_eq!(remote.received()[0].header("x-user"), "user _toolgate");
 }
 

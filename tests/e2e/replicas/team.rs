@@ -17,7 +17,7 @@ fn from_guide(file: &str) -> String {
 fn set_up(d: &mut Deployment, base: &str, provider: &RealProvider, gitea: &Gitea) {
     let application = json!({
         "name": "toolgate",
-        "redirect_uris": [format!("{base}/account/callback")],
+        "redirect_uris": [format!("{base}/account/callback/gitea")],
         "confidential_client": true,
     });
     let client = gitea.api("first", "POST /api/v1/user/applications/oauth2", application);

@@ -168,7 +168,7 @@ impl Mcp {
                 may_ask = may_ask.without(ClientCapabilities::ROOTS);
             }
         }
-        let oauth = effective_oauth(&keys, oauth, &endpoint, &principals, gateway);
+        let oauth = effective_oauth(&keys, oauth, &endpoint, &principals);
         let is_personal = !principals.is_empty() || oauth.as_ref().is_some_and(OAuth::is_personal);
         // A connection that carries one caller's credentials cannot be shared.
         let isolation = match isolation {
@@ -255,13 +255,12 @@ fn effective_oauth(
     given: Option<OAuth>,
     endpoint: &McpTransport,
     principals: &PerPrincipal,
-    gateway: &Gateway,
 ) -> Option<OAuth> {
     let McpTransport::Http(HttpEndpoint { headers, .. }) = endpoint else { return None };
     let has_authorization =
         headers.contains_key(AUTHORIZATION) || principals.common.sets_header(&AUTHORIZATION);
     if !has_authorization && !principals.has_entries() {
-        return Some(given.unwrap_or_else(|| OAuth::implicit(gateway)));
+        return Some(given.unwrap_or_else(OAuth::implicit));
     }
     if given.is_some() {
         let problem = "cannot stand beside `principals` or an `Authorization` header";

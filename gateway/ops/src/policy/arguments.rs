@@ -9,7 +9,13 @@ use toolgate_policy::{Footprint, ToolFacts};
 
 /// `arguments` under the upstream's names, repaired, and with the fixed ones merged in. They need
 /// not fit the tool's schema, so that a case can give only those that a rule reads.
-pub fn as_judged(config: &Config, lock: &Lock, tool: &ToolFacts, principal: &str, arguments: Value) -> Value {
+pub fn as_judged(
+    config: &Config,
+    lock: &Lock,
+    tool: &ToolFacts,
+    principal: &str,
+    arguments: Value,
+) -> Value {
     let arguments = repaired(config, lock, tool, &arguments).unwrap_or(arguments);
     arguments_offline(config, tool, principal, arguments)
 }

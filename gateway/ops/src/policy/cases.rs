@@ -128,13 +128,13 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
             .map_err(|error| error.to_string())?,
     };
     tool.labels.extend(case.tool_labels.iter().cloned());
-    let arguments = &as_judged(config, lock, &tool, case.arguments.clone());
+    let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
+    let arguments = &as_judged(config, lock, &tool, name, case.arguments.clone());
     let (memory, traits) = recall(config, lock, case)?;
     let allowed = &config.gateway.guard.allowed;
     let footprint = &footprint_offline(config, &tool, arguments);
     let circumstances = Circumstances { traits: &traits, memory: &memory, allowed, footprint };
     let guard = &assess(&tool, arguments, circumstances);
-    let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
     let configured =
         || config.gateway.principals.named(name).map(|principal| principal.groups.clone());
     let call = CallFacts {

@@ -140,7 +140,8 @@ pub async fn explain(
 
     let lock = cpu_heavy(|| LockFile::new(&config.gateway.lock).read())?;
     let tool = facts_offline(config, &lock, call.tool.trim(), &call.arguments)?;
-    let arguments = cpu_heavy(|| as_judged(config, &lock, &tool, call.arguments));
+    let name = &call.principal.name;
+    let arguments = cpu_heavy(|| as_judged(config, &lock, &tool, name, call.arguments));
     let call = HypotheticalCall { arguments, ..call };
     let footprint = cpu_heavy(|| footprint_offline(config, &tool, &call.arguments));
     let guard = assess_guard(config, store, &call, &tool, &footprint, &labels).await?;

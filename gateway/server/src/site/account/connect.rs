@@ -19,7 +19,7 @@ use toolgate_oauth::{
     AccountKey, BrowserLogin, OAuthUpstream, PastedTokenError, Revocation, Visitor,
 };
 
-use super::{CALLBACK, PAGE, services};
+use super::{PAGE, services};
 use crate::browser::Visit;
 use crate::site::SharedSite;
 use crate::site::page::{Page, PageError, redirect};
@@ -61,8 +61,8 @@ pub async fn begin(
     let namespace = service(&visit, &user, &name).await?;
     let accounts = site.service.engine.accounts();
     if let Some(upstream) = OAuthUpstream::of(&namespace) {
-        let callback = format!("{}{CALLBACK}", visit.base);
-        let page = BrowserLogin::begin(accounts, &upstream, visitor(&user), &callback).await;
+        let callback = format!("{}/account/callback/{name}", visit.base);
+        let page = BrowserLogin::begin(accounts, &upstream, visitor(&user), callback).await;
         return Ok(redirect(page.map_err(|cause| failure(&visit, &name, &cause))?.as_str()));
     }
     let key = AccountKey::of(&namespace, Some(&user.identity.name));

@@ -21,7 +21,6 @@ use super::page::{Page, PageError};
 use super::session::SignedIn;
 
 const PAGE: &str = "/account";
-const CALLBACK: &str = "/account/callback";
 
 pub fn routes() -> Router<SharedSite> {
     Router::new()
@@ -30,7 +29,6 @@ pub fn routes() -> Router<SharedSite> {
         .route("/account/calls", get(calls::page))
         .route("/account/connect/{namespace}", get(connect::ask).post(connect::begin))
         .route("/account/disconnect/{namespace}", post(connect::disconnect))
-        .route(CALLBACK, get(connect::come_back))
         .route("/account/callback/{namespace}", get(connect::come_back))
 }
 

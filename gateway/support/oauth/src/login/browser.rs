@@ -6,8 +6,8 @@
 //! person's return is refused, and the code that they were given can no longer be brought in.
 //!
 //! An issuer that does not name itself in its answer (RFC 9207) is told from another by the
-//! redirect URI (RFC 9700, section 4.4.2.2). A client that the gateway registers has one that ends
-//! in the namespace's name, and an answer is taken only at the URI that its login began with.
+//! redirect URI (RFC 9700, section 4.4.2.2). Each namespace has its own, and an answer is taken
+//! only at the URI that its login began with.
 
 use std::time::{Duration, SystemTime};
 
@@ -46,25 +46,27 @@ impl AuthRecord for BrowserLogin {
 }
 
 impl BrowserLogin {
-    /// Returns the page to send the browser to. `callback` is the account page's redirect URI.
+    /// Returns the page to send the browser to. `redirect_uri` is the namespace's own.
     pub async fn begin(
         accounts: &Accounts,
         upstream: &OAuthUpstream,
         visitor: Visitor<'_>,
-        callback: &str,
+        redirect_uri: String,
     ) -> Result<Url, UpstreamError> {
         let OAuthUpstream { namespace, settings, .. } = upstream;
         let plan = LoginPlan::discover(accounts, upstream, Some(visitor.principal)).await?;
         let had_unfinished = drop_unfinished(accounts, namespace, visitor.principal).await?;
-        let own_callback = format!("{callback}/{namespace}");
-        let (client, redirect_uri) = match registration::configured_client(settings, &plan.issuer) {
-            Some(client) if settings.own_callback => (client, own_callback),
-            Some(client) => (client, callback.to_owned()),
+        let client = match registration::configured_client(settings, &plan.issuer) {
+            Some(client) => client,
             None => {
-                let uri = &own_callback;
-                let client =
-                    registration::shared_client(accounts, upstream, &plan, uri, had_unfinished);
-                (client.await?, own_callback)
+                registration::shared_client(
+                    accounts,
+                    upstream,
+                    &plan,
+                    &redirect_uri,
+                    had_unfinished,
+                )
+                .await?
             }
         };
         let (url, pending) = PendingLogin::begin(upstream, plan, client, redirect_uri)?;

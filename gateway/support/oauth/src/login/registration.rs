@@ -188,9 +188,6 @@ fn no_registration(
             let host = redirect_uri.rsplit_once(':').map_or(redirect_uri, |(host, _)| host);
             (format!("{host}:PORT/callback"), "`client_id` and `redirect_port`")
         }
-        ClientKind::Web if !settings.own_callback => {
-            (redirect_uri.to_owned(), "`client_id` and `own_callback = true`")
-        }
         _ => (redirect_uri.to_owned(), "`client_id`"),
     };
     LoginError::NoRegistration { issuer: quoted(&issuer.issuer), redirect_uri, keys }
