@@ -54,7 +54,7 @@ static GATEWAY: LazyLock<(Runtime, Arc<Engine>, TempDir)> = LazyLock::new(|| {
     let (loaded, runtime) =
         (toolgate_config::load(folder.path(), Purpose::Run), Runtime::new().unwrap());
     assert!(!loaded.has_errors(), "{:?}", loaded.diagnostics);
-    let adapter = |own: &Namespace| {
+    let adapter = |own: &Namespace, _: &_| {
         Some(Box::new(McpAdapter::new(
             "a",
             own.mcp()?.clone(),

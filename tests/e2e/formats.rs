@@ -122,16 +122,26 @@ fn assert_accounts_are_connected(d: &Deployment) {
     d.run(&["call", "child__who"]).exits(0);
 }
 
-#[test]
-fn governance_6_opens() {
+fn with_governance_6() -> Deployment {
     let samples = [
         include_str!("data/governance-v3.sql"),
         include_str!("data/governance-v4.sql"),
         include_str!("data/governance-v5.sql"),
         include_str!("data/governance-v6.sql"),
     ];
-    let d = with_sqlite(&samples.concat());
+    with_sqlite(&samples.concat())
+}
+
+#[test]
+fn governance_6_opens_and_its_accounts_move_to_postgres() {
+    let mut d = with_governance_6();
     assert_opens_whole(&d);
+    assert_accounts_are_connected(&d);
+
+    let Some(postgres) = Postgres::new() else { return };
+    d.store = format!("store.postgres = '{}'", postgres.url());
+    d.configure("");
+    d.run(&["ledger", "migrate"]).exits(0);
     assert_accounts_are_connected(&d);
 }
 

@@ -40,25 +40,16 @@ pub fn with_engine<T>(
     work: impl AsyncFnOnce(&Arc<Engine>, &Store, Signals) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let secrets = config.secrets.clone();
-    run(async |signals| {
-        let store = Store::open(&config.gateway).await?;
-        let accounts = Accounts::new(store.clone(), &config.gateway);
-        if let Err(error) = accounts.take_over_files(config).await {
+    let adapter_for: AdapterFactory = Box::new(move |namespace, accounts| {
+        let adapter = adapters::for_namespace(namespace, &secrets, accounts).ok()?;
+        wanted(namespace).then_some(adapter)
+    });
+    with_adapters(config, adapter_for, async |engine, store, signals| {
+        record_inventory(config)?;
+        if let Err(error) = engine.accounts().take_over_files(config).await {
             tracing::warn!("the logins of an earlier release stay files for now: {error}");
         }
-        let of_adapters = accounts.clone();
-        let adapter_for: AdapterFactory = Box::new(move |namespace: &Namespace| {
-            let adapter = adapters::for_namespace(namespace, &secrets, &of_adapters).ok()?;
-            wanted(namespace).then_some(adapter)
-        });
-        let engine = Engine::start(Arc::clone(config), store.clone(), adapter_for)?;
-        let outcome = match record_inventory(config) {
-            Ok(()) => work(&engine, &store, signals).await,
-            Err(error) => Err(error),
-        };
-        accounts.finish_refreshes().await;
-        engine.close().await?;
-        outcome
+        work(engine, store, signals).await
     })
 }
 

@@ -149,19 +149,18 @@ impl<'a> ValueType<'a> for CommandLine {
 
 /// A table of environment variables, whose entries go to [`read_variables`].
 pub type EnvVariables = TableOf<Text>;
+pub type CallerVariables = Vec<(String, CallerText)>;
 
 /// Those that are named like credentials are kept secret.
 pub fn read_variables(
     entries: Option<Vec<Deferred<'_, Text>>>,
     allowed: &[CallerValue],
-) -> Vec<(String, CallerText)> {
+) -> CallerVariables {
     entries.into_iter().flatten().filter_map(|entry| read_variable(entry.field, allowed)).collect()
 }
 
 /// The variables as they are in the gateway's own name, and those that differ with the caller.
-pub fn split_variables(
-    mut all: Vec<(String, CallerText)>,
-) -> (Vec<(String, String)>, Vec<(String, CallerText)>) {
+pub fn split_variables(mut all: CallerVariables) -> (Vec<(String, String)>, CallerVariables) {
     let fill = |(name, text): &(String, CallerText)| {
         Some((name.clone(), text.fill(CallerValues::default())?))
     };

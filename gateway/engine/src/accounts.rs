@@ -62,7 +62,7 @@ pub fn is_link_for(store: &Store, tag: &str, principal: &str) -> bool {
 
 impl Engine {
     pub fn accounts(&self) -> &Accounts {
-        &self.accounts
+        &self.registry.accounts
     }
 
     /// Notes where the MCP listener is, for links in a gateway that has no `public_url`.
@@ -90,14 +90,14 @@ impl Engine {
             match kind {
                 AccountKind::Login { endpoint, .. } => {
                     let server = endpoint.url.to_string().parse().map_err(|_| Lack::Account)?;
-                    let has_login = self.accounts.has_login(&namespace.name, &server, Some(name));
+                    let has_login = self.accounts().has_login(&namespace.name, &server, Some(name));
                     if !has_login.await? {
                         return Err(Lack::Account);
                     }
                 }
                 // An entry of `principals` may give this caller a token of the operator's.
                 AccountKind::PastedToken { .. } if settings.uses(CallerValue::PastedToken) => {
-                    let token = self.accounts.pasted_token(&namespace.name, server, Some(name));
+                    let token = self.accounts().pasted_token(&namespace.name, server, Some(name));
                     pasted_token = Some(token.await?.ok_or(Lack::Account)?.into());
                 }
                 AccountKind::PastedToken { .. } => {}

@@ -15,7 +15,6 @@ use tokio_util::task::TaskTracker;
 use toolgate_catalog::{Lock, LockError};
 use toolgate_config::{Config, Namespace};
 use toolgate_core::{CallIds, Event, Secrets};
-use toolgate_oauth::Accounts;
 use toolgate_store::{Store, StoreError};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 
@@ -59,7 +58,6 @@ pub struct Engine {
     pub(crate) client_upstream: Option<Lease>,
     pub(crate) store: Store,
     pub(crate) secrets: Secrets,
-    pub(crate) accounts: Accounts,
     /// What clients put before `/mcp` by the listener's own address, if it has one that they can use.
     pub(crate) own_address: OnceLock<String>,
 
@@ -110,7 +108,7 @@ impl Engine {
     /// An engine for [hooks](Self::hook) alone. It starts no upstream and reads no lock, so nothing
     /// that is wrong with those keeps an agent from its own tools.
     pub fn start_for_hooks(config: Arc<Config>, store: Store) -> Result<Arc<Self>, StartError> {
-        Self::start_on(config, store, Lock::default(), Box::new(|_| None))
+        Self::start_on(config, store, Lock::default(), Box::new(|_, _| None))
     }
 
     fn start_on(
@@ -125,7 +123,6 @@ impl Engine {
             Registry::new(&config, lock, adapter_for, store.clone(), stop.clone(), tasks.clone());
         let engine = Arc::new(Self {
             secrets: config.secrets.clone(),
-            accounts: Accounts::new(store.clone(), &config.gateway),
             own_address: OnceLock::new(),
             client_upstream: Namespace::of_client(&config.gateway).map(Lease::never_started),
             call_ids: CallIds::default(),
@@ -261,6 +258,7 @@ impl Engine {
         self.stop_holding();
         self.canaries.close();
         self.canaries.wait().await;
+        self.accounts().finish_refreshes().await;
         self.report_refusals();
         self.stop.cancel();
         self.tasks.close();

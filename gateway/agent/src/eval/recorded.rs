@@ -67,7 +67,7 @@ impl RecordedUpstreams {
 
     pub fn adapters(&self) -> AdapterFactory {
         let recording = Arc::clone(&self.0);
-        Box::new(move |namespace: &Namespace| {
+        Box::new(move |namespace: &Namespace, _: &_| {
             Some(Box::new(FakeUpstream {
                 namespace: namespace.name.clone(),
                 recording: Arc::clone(&recording),

@@ -28,6 +28,7 @@ use toolgate_catalog::{
     Catalog, Listing, Lock, LockError, LockFile, PinMemory, Scanner, lint_namespace,
 };
 use toolgate_config::{Config, Namespace};
+use toolgate_oauth::Accounts;
 use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
@@ -37,10 +38,12 @@ use crate::supervisor::supervise;
 use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Upstream, UpstreamRole, may_start};
 
 /// Gives `None` for a namespace that is not to be started.
-pub type AdapterFactory = Box<dyn Fn(&Namespace) -> Option<Box<dyn Adapter>> + Send + Sync>;
+pub type AdapterFactory =
+    Box<dyn Fn(&Namespace, &Accounts) -> Option<Box<dyn Adapter>> + Send + Sync>;
 
 pub struct Registry {
     adapter_for: AdapterFactory,
+    pub accounts: Accounts,
     lock_path: PathBuf,
     inputs: Mutex<Inputs>,
     snapshot: ArcSwap<Snapshot>,
@@ -101,6 +104,7 @@ impl Registry {
         };
         Arc::new(Self {
             adapter_for,
+            accounts: Accounts::new(store.clone(), &config.gateway),
             lock_path: config.gateway.lock.clone(),
             inputs: Mutex::new(inputs),
             snapshot: ArcSwap::from_pointee(empty),
@@ -193,7 +197,8 @@ impl Registry {
         role: UpstreamRole,
         delegation: Option<Arc<Delegation>>,
     ) -> Lease {
-        let mut adapter = if may_start(namespace) { (self.adapter_for)(namespace) } else { None };
+        let mut adapter =
+            if may_start(namespace) { (self.adapter_for)(namespace, &self.accounts) } else { None };
         if let (Some(adapter), Some(delegation)) = (&mut adapter, &delegation) {
             adapter.delegate(Arc::clone(delegation));
         }

@@ -156,7 +156,7 @@ impl Rig {
         let engine = Engine::start(
             Arc::new(config),
             store.clone(),
-            Box::new(move |namespace| {
+            Box::new(move |namespace, _| {
                 Some(Box::new(Fake { name: namespace.name.clone(), seen: Arc::clone(&shared) }))
             }),
         );

@@ -82,7 +82,7 @@ impl Subject {
         };
         SubjectSummary {
             name: self.principal.name.clone(),
-            groups: self.principal.groups.iter().cloned().collect(),
+            groups: self.principal.groups.clone(),
             groups_known: self.principal.missing_groups_claim.is_none(),
             groups_from,
             last_seen: last_seen.map(|time| humantime::format_rfc3339_seconds(time).to_string()),

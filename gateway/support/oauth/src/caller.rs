@@ -154,3 +154,33 @@ impl Personalized {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use toolgate_config::{Document, DocumentKind, MemoryEnvironment, Purpose, parse};
+
+    use super::*;
+
+    #[test]
+    fn a_signed_token_is_sent_for_a_minute_and_then_made_anew() {
+        let gateway = format!("store.encryption_key = '{}'", "k".repeat(32));
+        let namespace = "mcp.url = 'https://a.example'\nmcp.headers.X = '${principal:jwt}'";
+        let documents = [
+            Document::new(DocumentKind::Gateway, "main", &gateway),
+            Document::new(DocumentKind::Namespace, "a", namespace),
+        ];
+        let config = parse(&documents, &MemoryEnvironment::new("/"), Purpose::Run).config;
+        let source = config.namespace("a").unwrap().source.per_principal().unwrap();
+        let personalizer = Personalizer::new(source);
+        let began = SystemTime::now();
+        let token_after = |seconds| {
+            let settings = Arc::clone(&source.common);
+            let inputs = Inputs { settings, pasted_token: None, groups: Vec::new() };
+            let now = began + Duration::from_secs(seconds);
+            personalizer.get(Some("ci"), inputs, now).unwrap().headers["x"].clone()
+        };
+        let first = token_after(0);
+        assert_eq!(token_after(59), first);
+        assert_ne!(token_after(60), first);
+    }
+}
