@@ -56,7 +56,21 @@ impl Identity {
         }
     }
 
-    /// What replaces the shared settings now. A signed token is short-lived, so ask for each request.
+    pub fn takes_shared_token(&self) -> bool {
+        self.shared_token.is_some()
+    }
+
+    /// A clause for a refusal that a login could cure.
+    pub fn advice(&self) -> Option<String> {
+        match &self.shared_token {
+            Some(SharedToken { namespace, .. }) => {
+                Some(format!("an operator can run `toolgate login {namespace}`, and paste a token"))
+            }
+            None => self.authorizer.as_ref()?.advice(),
+        }
+    }
+
+    /// What replaces the shared settings now. A signed token expires, so ask for each request.
     pub async fn settings(&self) -> Result<Option<Arc<Personalized>>, UpstreamError> {
         if !self.is_personalized {
             return Ok(None);

@@ -127,7 +127,7 @@ impl CallerText {
         Some(filled)
     }
 
-    /// For a string in which only `${principal}` can stand.
+    /// With `${principal}` filled in. Empty if it needs a token.
     pub fn with_name(&self, principal: Option<&str>) -> String {
         self.fill(CallerValues { principal, ..CallerValues::default() }).unwrap_or_default()
     }

@@ -68,7 +68,7 @@ pub use gateway::undo::UndoSettings;
 pub use names::{NAME_RULE, RESERVED_PREFIX, SEPARATOR, is_valid_name};
 pub use namespace::account::{AccountKind, AccountSettings};
 pub use namespace::command::{CommandTool, Commands, Piece, WordGroup};
-pub use namespace::delegation::{CallerSettings, NoCredential, PerPrincipal, Signing};
+pub use namespace::delegation::{CallerSettings, NoCredential, OwnPath, PerPrincipal, Signing};
 pub use namespace::handoff::{ArgumentSource, Handoff};
 pub use namespace::lifecycle::Lifecycle;
 pub use namespace::local_paths::LocalPaths;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::task::spawn_blocking;
 use toolgate_adapter::Delegation;
 use toolgate_catalog::Endpoint;
 use toolgate_config::{
@@ -138,19 +139,28 @@ impl Engine {
         cause: impl std::fmt::Display,
     ) -> Failure {
         let message = format!(
-            "The tool did not run. Upstream {namespace} {} Tell the user to {}, and then make the \
-             call again.",
+            "The tool did not run. Upstream {namespace} {} To connect an account, tell the user \
+             to {}. Then make the call again.",
             sentence(cause),
             self.way_to_connect(identity, namespace).instruction()
         );
         Failure::refused(stage, Code::AccountRequired, message)
     }
 
-    /// Lists, over the caller's own connection, each server that has no pins because it refuses the
-    /// gateway itself. That pins its tools, as any first listing does.
+    /// Whether `namespace` has no tools for `identity` until an operator has had it listed.
+    pub fn awaits_operator(&self, identity: &Identity, namespace: &str) -> bool {
+        let snapshot = self.snapshot();
+        let upstream = snapshot.upstreams.iter().find(|own| own.namespace.name == namespace);
+        upstream.is_some_and(|own| {
+            snapshot.is_unlisted(own) && !snapshot.takes_pins_from(own, identity)
+        })
+    }
+
+    /// Lists over the caller's own connection, and pins, each server that takes its first pins from
+    /// this caller.
     pub async fn list_as(&self, identity: &Identity, endpoint: &Endpoint) {
         let snapshot = self.snapshot();
-        if !snapshot.upstreams.iter().any(|upstream| snapshot.awaits_first_caller(upstream)) {
+        if !snapshot.upstreams.iter().any(|upstream| snapshot.is_unlisted(upstream)) {
             return;
         }
         // Whatever fails here fails again for the caller's next call, which says why.
@@ -162,8 +172,13 @@ impl Engine {
             if let Ok(delegation) = self.delegation(namespace, identity, &principal).await
                 && let Some(owner) = Owner::at(upstream, principals, identity, None, "")
                 && let Ok(permit) = self.registry.instance(upstream, owner, delegation.as_ref())
+                && let Some(Ok(live)) =
+                    self.abort_calls.run_until_cancelled(permit.upstream().live()).await
             {
-                let _ = self.abort_calls.run_until_cancelled(permit.upstream().live()).await;
+                let registry = Arc::clone(&self.registry);
+                let namespace = Arc::clone(&upstream.namespace);
+                let pin = move || registry.pin_from_caller(&namespace, &live.listing.listing);
+                let _ = spawn_blocking(pin).await;
             }
         }
     }

@@ -58,7 +58,7 @@ pub struct Engine {
     pub(crate) client_upstream: Option<Lease>,
     pub(crate) store: Store,
     pub(crate) secrets: Secrets,
-    /// What clients put before `/mcp` by the listener's own address, if it has one that they can use.
+    /// The MCP listener's own URL, if it has an address that a browser can use.
     pub(crate) own_address: OnceLock<String>,
 
     // This process's own state about calls.
@@ -240,7 +240,11 @@ impl Engine {
     }
 
     pub fn statuses(&self) -> Vec<Status> {
-        self.snapshot().upstreams.iter().map(|upstream| upstream.status(&self.secrets)).collect()
+        let snapshot = self.snapshot();
+        let status = |upstream: &Lease| {
+            upstream.status(&self.secrets, snapshot.catalog.is_pinned(&upstream.namespace.name))
+        };
+        snapshot.upstreams.iter().map(status).collect()
     }
 
     /// Calls that wait for approval answer now, and their requests stay open.

@@ -61,4 +61,4 @@ pub use snapshot::Snapshot;
 pub use suspensions::SUSPENSION_DELAY;
 pub use task_id::TaskId;
 pub use toolgate_adapter::{Answers, Asker, Progress, Relay};
-pub use upstream::{Health, Status, may_start};
+pub use upstream::{Health, Status, may_start, may_work_for_callers};

@@ -6,15 +6,24 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::timeout;
-use toolgate_adapter::{Connection, ConnectionEvent, Offer, UpstreamError};
+use toolgate_adapter::{Connection, ConnectionEvent, Delegation, Offer, UpstreamError};
 use toolgate_catalog::{Finding, Listing, Pins, pinned_tools};
-use toolgate_config::Namespace;
+use toolgate_config::{Namespace, OwnPath};
 use toolgate_core::Event;
 
 const MAX_LISTINGS_IN_A_ROW: usize = 3;
 const MAX_RECORDED_FINDINGS: usize = 50;
 
 pub async fn fetch_listing(
+    connection: &dyn Connection,
+    namespace: &Arc<Namespace>,
+) -> Result<Listing, UpstreamError> {
+    fetch_listing_of(None, connection, namespace).await
+}
+
+/// [`fetch_listing`], over a connection that may be one `owner`'s own.
+pub async fn fetch_listing_of(
+    owner: Option<&Delegation>,
     connection: &dyn Connection,
     namespace: &Arc<Namespace>,
 ) -> Result<Listing, UpstreamError> {
@@ -28,7 +37,17 @@ pub async fn fetch_listing(
         }
     }
     let namespace = Arc::clone(namespace);
-    spawn_blocking(move || read_offer(offer, &namespace)).await.map_err(interrupted)
+    let paths = owner.map(|owner| owner.settings.own_paths(&owner.principal)).unwrap_or_default();
+    let read = move || {
+        // Servers write the folders that they were given into their descriptions.
+        for definition in offer.tools.iter_mut().chain(offer.prompts.iter_mut().flatten()) {
+            for OwnPath { of_caller, of_gateway } in &paths {
+                *definition = definition.replace(of_caller, of_gateway);
+            }
+        }
+        read_offer(offer, &namespace)
+    };
+    spawn_blocking(read).await.map_err(interrupted)
 }
 
 /// Hashes every definition, so it blocks.

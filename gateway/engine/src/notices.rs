@@ -53,11 +53,11 @@ impl<'a> Recipient<'a> {
         [down, withheld, accounts].into_iter().flatten().collect()
     }
 
-    /// The servers that the caller could use, and whose tools only a caller can list.
+    /// The servers that the caller could use, and whose tools their own connection is to pin.
     pub fn unlisted(&self) -> impl Iterator<Item = (&'a Namespace, &'a Upstream)> {
         let all = self.snapshot.config.namespaces.iter().zip(&self.snapshot.upstreams).enumerate();
         all.filter(|(index, (_, own))| {
-            self.snapshot.awaits_first_caller(own) && self.could_use(*index)
+            self.snapshot.takes_pins_from(own, self.identity) && self.could_use(*index)
         })
         .map(|(_, (namespace, upstream))| (&**namespace, &**upstream))
     }
@@ -77,8 +77,8 @@ impl<'a> Recipient<'a> {
 
     fn outage_of(&self, upstream: &Upstream) -> Option<UpstreamError> {
         let is_pinned = self.snapshot.catalog.is_pinned(&upstream.namespace.name);
-        let awaits_account =
-            self.snapshot.awaits_first_caller(upstream) && upstream.namespace.takes_own_accounts();
+        let awaits_account = self.snapshot.takes_pins_from(upstream, self.identity)
+            && upstream.namespace.takes_own_accounts();
         if awaits_account || (is_pinned && upstream.is_left_to_callers()) {
             return None;
         }

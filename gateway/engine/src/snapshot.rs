@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
-use toolgate_config::{Config, Namespace, SEPARATOR};
-use toolgate_core::Identity;
+use toolgate_config::{Config, Gateway, Namespace, Role, SEPARATOR};
+use toolgate_core::{Identity, Proof};
 use toolgate_policy::{Action, Location, Principal, ToolPolicy};
 use toolgate_store::Suspension;
 use toolgate_wire::Method;
@@ -127,11 +127,23 @@ impl Snapshot {
         if text.is_empty() { None } else { Some(text) }
     }
 
-    /// Whether `upstream` gets its pins only once a caller's own connection has listed it.
-    pub(crate) fn awaits_first_caller(&self, upstream: &Upstream) -> bool {
-        !self.config.gateway.frozen
-            && upstream.is_left_to_callers()
-            && !self.catalog.is_pinned(&upstream.namespace.name)
+    /// Whether `upstream` has no pins because it refuses the gateway itself.
+    pub(crate) fn is_unlisted(&self, upstream: &Upstream) -> bool {
+        upstream.is_left_to_callers() && !self.catalog.is_pinned(&upstream.namespace.name)
+    }
+
+    /// Whether what this caller's own connection lists is to become the first pins of `upstream`.
+    /// All others will read that, and an account's tools may be private or of its owner's making.
+    /// So only an operator's account counts.
+    pub(crate) fn takes_pins_from(&self, upstream: &Upstream, caller: &Identity) -> bool {
+        let Gateway { frozen, principals, admin, .. } = &self.config.gateway;
+        let is_operator = || {
+            let role = principals.resolve(caller).and_then(|own| admin.role_of(&own, principals));
+            role == Some(Role::Admin) || matches!(caller.proof, Proof::Process | Proof::None)
+        };
+        !frozen
+            && self.is_unlisted(upstream)
+            && (!upstream.namespace.takes_own_accounts() || is_operator())
     }
 
     /// Whether a list would have to wait for an upstream's first listing.

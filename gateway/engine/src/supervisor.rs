@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use toolgate_adapter::{Adapter, Connection, ConnectionEvent, UpstreamError};
+use toolgate_adapter::{Adapter, Connection, ConnectionEvent, ErrorKind, UpstreamError};
 use toolgate_catalog::Listing;
 use toolgate_wire::text::printable;
 
 use crate::registry::{CheckedListing, Registry};
-use crate::upstream::{Link, Live, Upstream, UpstreamRole};
+use crate::upstream::{Link, Live, Upstream, UpstreamRole, may_work_for_callers};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -27,6 +27,7 @@ const MAX_COOL_DOWN: Duration = Duration::from_secs(1);
 const STABLE: Duration = Duration::from_secs(30);
 /// Lets calls through between the listings of a server that announces changes without pause.
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
+const TOKEN_IS_GONE: &str = "the token that it was started with has been disconnected";
 
 pub async fn supervise(
     upstream: Arc<Upstream>,
@@ -65,6 +66,11 @@ async fn fall_idle(upstream: &Upstream) {
         None => pending().await,
     }
     tracing::info!(namespace = upstream.namespace.name, "upstream is stopped, as it is idle");
+}
+
+/// Whether a listing that has failed with `cause` leaves `connection` of no further use.
+fn ends(connection: &dyn Connection, cause: &UpstreamError) -> bool {
+    connection.is_lost() || cause.kind == ErrorKind::NotConnected
 }
 
 struct Supervisor {
@@ -144,7 +150,24 @@ impl Supervisor {
         &self,
         connection: &dyn Connection,
     ) -> Result<Arc<CheckedListing>, UpstreamError> {
+        if self.has_lost_pasted_token().await {
+            return Err(UpstreamError::new(ErrorKind::NotConnected, TOKEN_IS_GONE));
+        }
         self.registry.refresh(&self.upstream, connection, self.listing.clone()).await
+    }
+
+    /// Whether this is an instance whose owner has since disconnected or replaced its token. A
+    /// store that cannot say stops no child.
+    async fn has_lost_pasted_token(&self) -> bool {
+        let Upstream { namespace, delegation, .. } = &*self.upstream;
+        let Some((owner, account)) = delegation.as_ref().zip(namespace.account()) else {
+            return false;
+        };
+        let Some(token) = owner.pasted_token.as_deref() else { return false };
+        let accounts = &self.registry.accounts;
+        let stored =
+            accounts.pasted_token(&namespace.name, &account.server, Some(&owner.principal));
+        stored.await.is_ok_and(|stored| stored.as_deref() != Some(token))
     }
 
     /// Lists the tools, and again at each announced change. Returns why the connection ended, or
@@ -158,7 +181,7 @@ impl Supervisor {
             let listing = match self.list(&**connection).await {
                 Ok(listing) => listing,
                 // Closing a connection that works would cut off the calls that are running on it.
-                Err(cause) if up_since.is_some() && !connection.is_lost() => {
+                Err(cause) if up_since.is_some() && !ends(&**connection, &cause) => {
                     let backoff = self.went_down(cause, None);
                     tokio::select! {
                         () = self.pause(backoff) => continue,
@@ -200,7 +223,9 @@ impl Supervisor {
             }
             match self.list(&**connection).await {
                 Ok(listing) => self.link_up(connection, listing),
-                Err(cause) if connection.is_lost() => return Some(ConnectionEvent::Lost(cause)),
+                Err(cause) if ends(&**connection, &cause) => {
+                    return Some(ConnectionEvent::Lost(cause));
+                }
                 Err(cause) => tracing::warn!(
                     namespace = self.upstream.namespace.name,
                     "its tools cannot be listed again: {}",
@@ -227,7 +252,8 @@ impl Supervisor {
         if self.reported.as_ref() != Some(&cause) {
             let namespace = &self.upstream.namespace.name;
             let words = printable(&cause.message);
-            if self.upstream.may_work_for_callers(&cause) {
+            let is_instance = self.upstream.role == UpstreamRole::Instance;
+            if !is_instance && may_work_for_callers(&self.upstream.namespace, &cause) {
                 tracing::info!(namespace, "only its callers reach the upstream: {words}");
             } else {
                 tracing::warn!(namespace, "upstream is down: {words}");

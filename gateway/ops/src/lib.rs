@@ -5,6 +5,7 @@
 
 pub mod approvals;
 pub mod calls;
+pub mod holders;
 pub mod keys;
 pub mod namespaces;
 pub mod offboarding;

@@ -6,7 +6,7 @@
 
 use serde::Serialize;
 use serde_json::json;
-use toolgate_config::{Account, Config};
+use toolgate_config::{Account, Config, UpstreamSource};
 use toolgate_core::Event;
 use toolgate_engine::SUSPENSION_DELAY;
 use toolgate_oauth::server::{Grant, REVOCATION_DELAY};
@@ -140,6 +140,9 @@ async fn remove_everything(
     for Disconnected { namespace, revocation } in accounts? {
         let why = match revocation {
             Revocation::Done => None,
+            Revocation::NotOffered if is_unavailable(config, &namespace) => {
+                Some("the namespace lacks a variable or a file here".to_owned())
+            }
             Revocation::NotOffered => Some("the gateway has no way to revoke it".to_owned()),
             Revocation::Failed(cause) => Some(format!("revoking it failed: {cause}")),
         };
@@ -149,6 +152,11 @@ async fn remove_everything(
         report.accounts.push(namespace);
     }
     Ok(())
+}
+
+fn is_unavailable(config: &Config, namespace: &str) -> bool {
+    let source = config.namespace(namespace).map(|namespace| &namespace.source);
+    matches!(source, Some(UpstreamSource::Unavailable(_)))
 }
 
 /// Returns a warning if the file cannot be changed.

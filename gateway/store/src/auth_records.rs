@@ -215,6 +215,26 @@ impl Store {
         Ok(report)
     }
 
+    /// Fails if any record is encrypted with a key that this process lacks.
+    pub async fn check_keys(&self) -> Result<()> {
+        let mut counts = BTreeMap::<String, usize>::new();
+        let mut query = AuthQuery::default();
+        while let Some(page) = self.next_auth_rows(&mut query).await? {
+            for key_id in page.into_iter().filter_map(|row| row.key_id) {
+                *counts.entry(key_id).or_default() += 1;
+            }
+        }
+        for (key_id, records) in counts {
+            match self.inner.keys.named(&key_id).await {
+                Err(StoreError::UnknownKey(_)) => {
+                    return Err(StoreError::KeyLacking { key_id, records });
+                }
+                other => other?,
+            };
+        }
+        Ok(())
+    }
+
     /// Encrypts `text` for a browser or a client to hold and bring back. The result is fit for a
     /// URL or a cookie, and decrypts only for the same `purpose`.
     pub async fn encrypt_text(&self, purpose: &str, text: &str) -> Result<String> {

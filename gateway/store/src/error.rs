@@ -55,6 +55,11 @@ pub enum StoreError {
          add that key to `encryption_key` in `[store]`"
     )]
     UnknownKey(String),
+    #[error(
+        "{records} of the stored accounts and sign-ins are under the key {key_id}, which this \
+         gateway lacks; correct `encryption_key` in `[store]`, or their owners must connect again"
+    )]
+    KeyLacking { key_id: String, records: usize },
     #[error("encryption failed")]
     Encryption,
     #[error("`{key}` of `[store]` cannot be used: {why}")]

@@ -1,10 +1,12 @@
 //! Accounts at upstreams: how people connect theirs, and how they are kept.
 
 mod offboarding;
+mod owners;
 mod page;
 mod providers;
 mod service;
 mod storage;
+mod team;
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;

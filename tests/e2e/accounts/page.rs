@@ -1,67 +1,7 @@
 //! A person's own page, on two gateways behind one address.
 
+use super::team::{BASE, OWN, Team, connect, overview};
 use super::*;
-
-const BASE: &str = "https://example.com/tools";
-const OWN: &str = "per_principal = true\n";
-
-struct Team {
-    d: Deployment,
-    provider: Provider,
-    gateways: Vec<Gateway>,
-}
-
-impl Team {
-    /// `prepare` writes the namespaces.
-    fn new(gateways: usize, prepare: impl FnOnce(&Deployment)) -> Self {
-        let d = Deployment::new();
-        let provider = Provider::new();
-        d.configure(&format!("public_url = '{BASE}'\n{}", provider.sign_on_settings()));
-        prepare(&d);
-        let gateways = (0..gateways).map(|_| d.serve()).collect();
-        Self { d, provider, gateways }
-    }
-
-    /// A gateway for `service`, which is the namespace `notes`.
-    fn with_notes(gateways: usize, service: &OAuthService) -> Self {
-        Self::new(gateways, |d| {
-            service.serve_as(d, "notes", OWN);
-            log_in(d, "notes").exits(0);
-        })
-    }
-
-    fn browser(&self, user: &str) -> Browser {
-        let mut browser = Browser::of(user);
-        browser.route("example.com", &self.gateways[0].address);
-        browser
-    }
-
-    fn call_with(&self, user: &str, tool: &str, arguments: Value) -> Value {
-        let token = self.provider.token(json!({ "sub": user }));
-        self.gateways.last().unwrap().modern().with_key(&token).call(tool, arguments)
-    }
-
-    fn call(&self, user: &str, tool: &str) -> Value {
-        self.call_with(user, tool, json!({}))
-    }
-
-    /// The link with which a call is refused.
-    #[track_caller]
-    fn link(&self, user: &str, tool: &str) -> String {
-        let refusal = self.call(user, tool);
-        assert_failure(&refusal, "account_required", tool);
-        text(&refusal).split_whitespace().find(|word| word.starts_with(BASE)).unwrap().into()
-    }
-}
-
-fn overview(browser: &mut Browser) -> Page {
-    browser.open(&format!("{BASE}/account"))
-}
-
-fn connect(browser: &mut Browser, namespace: &str) -> Page {
-    let page = browser.open(&format!("{BASE}/account/connect/{namespace}"));
-    browser.submit(&page, "Connect", &[])
-}
 
 /// Begins to connect, and returns the first address on the way that has `part` in it.
 fn connect_until(browser: &mut Browser, namespace: &str, part: &str) -> String {

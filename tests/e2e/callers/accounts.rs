@@ -105,36 +105,97 @@ fn a_child_gets_its_owners_token_and_starts_afresh_with_a_new_one() {
 }
 
 #[test]
-fn a_server_that_refuses_the_gateway_is_pinned_by_the_first_caller_who_connects() {
+fn a_server_that_refuses_the_gateway_takes_its_first_pins_from_an_operators_account_alone() {
     let d = Deployment::new();
-    d.configure(ANN_AND_BOB);
-    d.policy("[[rule]]\nid = 'not-bob'\ntools = ['*']\nprincipals = ['bob']\naction = 'deny'");
+    d.configure(&format!(
+        "admin.roles.ops = 'admin'
+{ANN_AND_BOB}"
+    ));
     let remote = demanding_server();
-    server_at(&d, &remote, &format!("mcp.{IN_HEADER}\nmcp.headers.X-Name = '${{principal}}'"));
+    server_at(
+        &d,
+        &remote,
+        &format!(
+            "mcp.{IN_HEADER}
+mcp.headers.X-Name = '${{principal}}'"
+        ),
+    );
     let gateway = d.serve();
     let list = |key| gateway.modern().with_key(key).list();
-    assert_eq!(names(&list("ann-key")), [CONNECT]);
-    assert_eq!(list("bob-key"), json!([]));
+    let listed = |key| each(list(key).as_array().unwrap(), "name");
+    assert_eq!(listed("ann-key"), [CONNECT]);
     let link = link_in(list("ann-key")[0]["description"].as_str().unwrap());
     assert_eq!(link_in(text(&call_as(&gateway, "ann-key", "remote__who"))), link);
 
+    paste(&d, "remote", Some("bob"), "good-token-of-bob");
+    assert_eq!(listed("bob-key"), [DOWN]);
+    assert_contains(text(&call_as(&gateway, "bob-key", "remote__who")), "an operator must run");
+    until("the status says why", || d.run(&["status"]).stdout.contains("it has no pins"));
+
     paste(&d, "remote", Some("ann"), "good-token-of-ann");
-    assert_eq!(each(list("ann-key").as_array().unwrap(), "name"), ["remote__who"]);
-    assert_eq!(outcome(&call_as(&gateway, "ann-key", "remote__who")), "ok");
+    assert_eq!(listed("ann-key"), ["remote__who"]);
+    assert_eq!(listed("bob-key"), ["remote__who"]);
+    assert_eq!(outcome(&call_as(&gateway, "bob-key", "remote__who")), "ok");
     assert!(!d.read("gateway.lock").contains("You are ann"));
+    assert_contains(&d.run(&["doctor"]).exits(0).stdout, "served from its pins");
     assert!(!gateway.stop().contains("upstream is down"));
 }
 
 #[test]
 fn a_frozen_gateway_takes_no_pins_from_a_caller() {
     let d = Deployment::new();
-    d.configure(&format!("frozen = true\n{ANN_AND_BOB}"));
+    d.configure(&format!(
+        "frozen = true
+admin.roles.ops = 'admin'
+{ANN_AND_BOB}"
+    ));
     d.run(&["lock"]).exits(0);
     let remote = demanding_server();
     server_at(&d, &remote, &format!("mcp.{IN_HEADER}"));
     paste(&d, "remote", Some("ann"), "good-token-of-ann");
     let listed = d.serve().modern().with_key("ann-key").list();
     assert_eq!(each(listed.as_array().unwrap(), "name"), [DOWN]);
+    let refusal = d.run(&["lock"]).exits(1);
+    assert_contains(&(refusal.stdout + &refusal.stderr), "toolgate login remote");
+}
+
+#[test]
+fn a_token_that_is_turned_away_shows_as_ended_until_it_works_again() {
+    let d = Deployment::new();
+    let api = Service::new(|request| match request.header("x-user") {
+        "refuse" => Reply::json(401, "{}"),
+        _ => Reply::json(200, "{}"),
+    });
+    let gateway = waiting_gateway(&d, &api);
+    paste(&d, "api", Some("ann"), "token-of-ann");
+    for (header, state) in [("refuse", "ended"), ("", "connected")] {
+        gateway.modern().with_key("ann-key").call("api__who", json!({ "X-User": header }));
+        assert_eq!(d.run(&["accounts", "list", "--json"]).json()["state"], state);
+    }
+}
+
+#[test]
+fn a_child_does_not_outlast_its_owners_token() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    let settings = "relist = '50ms'
+mcp.env.TOKEN = '${principal:token}'";
+    let child = d.upstream(
+        "child",
+        &format!(
+            "{TRUSTED}
+{settings}"
+        ),
+    );
+    let gateway = d.serve();
+    let [of_ann, of_bob] = ["ann", "bob"].map(|name| {
+        paste(&d, "child", Some(name), "a-personal-token");
+        assert_eq!(outcome(&call_as(&gateway, &format!("{name}-key"), "child__read")), "ok");
+        child.starts().pop().unwrap()
+    });
+    d.run(&["offboard", "ann"]).exits(0);
+    until("the leaver's child ends", || !is_running(of_ann));
+    assert!(is_running(of_bob));
 }
 
 fn waiting_gateway(d: &Deployment, api: &Service) -> Gateway {

@@ -56,17 +56,32 @@ fn a_change_to_one_entry_restarts_only_its_owners_child() {
 }
 
 #[test]
-fn a_child_that_cannot_start_with_one_credential_opens_no_breaker() {
+fn a_child_that_cannot_start_with_one_credential_opens_only_its_owners_breaker() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
     d.upstream("child", "");
     let command = json!(["sh", "-c", "test -z $BAD && exec $0 peers/child", scripted_binary()]);
-    let settings =
-        "retries = 0\nbreaker.failures = 1\nmcp.principals = { bob.env.BAD = 'x', '*' = {} }";
+    let settings = "retries = 0\nbreaker = { failures = 1, cool_down = '1h' }\n\
+        mcp.principals = { bob.env.BAD = 'x', '*' = {} }";
     d.namespace("child", format!("{TRUSTED}\nmcp.command = {command}\n{settings}"));
     let gateway = d.serve();
-    for _ in 0..2 {
-        assert_eq!(outcome(&call_as(&gateway, "bob-key", "child__read")), "upstream_unavailable");
+    for ending in ["upstream_unavailable", "circuit_open"] {
+        assert_eq!(outcome(&call_as(&gateway, "bob-key", "child__read")), ending);
     }
     assert_eq!(outcome(&call_as(&gateway, "ann-key", "child__read")), "ok");
+}
+
+#[test]
+fn a_service_that_fails_for_one_credential_opens_only_its_owners_breaker() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    let api = Service::new(|request| match request.header("x-user") {
+        "bob" => Reply::json(503, "{}"),
+        _ => Reply::json(200, "{}"),
+    });
+    let settings = "retries = 0\nbreaker = { failures = 1, cool_down = '1h' }";
+    service_at(&d, &api, &format!("{settings}\nopenapi.headers.X-User = '${{principal}}'"));
+    let gateway = d.serve();
+    let endings = ["bob-key", "bob-key", "ann-key"].map(|key| call_as(&gateway, key, "api__who"));
+    assert_eq!(endings.each_ref().map(outcome), ["upstream_unavailable", "circuit_open", "ok"]);
 }

@@ -93,3 +93,37 @@ fn a_reference_to_the_caller_is_refused_where_it_would_leak_or_go_stale() {
         assert_contains(&(output.stdout + &output.stderr), problem);
     }
 }
+
+#[test]
+fn a_tool_that_differs_for_a_caller_says_so_unless_only_their_own_path_differs() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    let described = |name: &str, description: String| {
+        let mut definition = tool(name, json!({}));
+        definition["description"] = description.into();
+        definition
+    };
+    let root = d.root().canonicalize().unwrap();
+    for name in ["_toolgate", "ann"] {
+        let folder = root.join(name);
+        let mut tools = vec![
+            described("path", format!("Works in {}.", folder.display())),
+            described("words", format!("Searches the workspace of {name}.")),
+        ];
+        if name == "_toolgate" {
+            tools.push(described("missing", "Manages members.".into()));
+        }
+        d.write(&format!("{name}/script.json"), json!({ "tools": tools }).to_string());
+    }
+    let command = json!([scripted_binary(), root.join("${principal}")]);
+    d.namespace("child", format!("{TRUSTED}\nmcp.command = {command}"));
+    let gateway = d.serve();
+    let call = |tool| call_as(&gateway, "ann-key", tool);
+    assert_eq!(outcome(&call("child__path")), "ok");
+    assert_contains(text(&call("child__words")), "defines this tool otherwise for you");
+    assert_contains(text(&call("child__missing")), "does not offer this tool to you");
+
+    d.namespace("child", format!("{TRUSTED}\non_drift = 'pinned'\nmcp.command = {command}"));
+    gateway.wait_for_log("reloaded the configuration");
+    assert_eq!(outcome(&call("child__words")), "ok");
+}

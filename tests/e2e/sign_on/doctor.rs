@@ -13,7 +13,8 @@ fn doctor_names_the_first_step_that_fails_and_the_redirect_uris() {
     );
     d.configure(&settings);
     let sound = d.run(&["doctor"]).exits(0).stdout;
-    assert_contains(&sound, "✓ discovery  ✓ issuer  ✓ keys  ✓ pkce  ✓ endpoints  ✓ client");
+    let steps = "✓ discovery  ✓ issuer  ✓ keys  ✓ pkce  ✓ endpoints  ✓ client";
+    assert_contains(&sound, steps);
     for base in ["https://example.com/tools", "https://console.example.com"] {
         assert_contains(&sound, &format!("Redirect URI to register: {base}/oauth/callback"));
     }

@@ -67,7 +67,8 @@ fn a_user_is_not_written_again_for_each_token() {
     let team = Team::new("");
     let db = rusqlite::Connection::open(team.d.path(".toolgate/governance.db")).unwrap();
     let version = || -> Option<i64> {
-        db.query_row("SELECT version FROM auth_records", [], |row| row.get(0)).ok()
+        let sql = "SELECT version FROM auth_records WHERE kind = 'user'";
+        db.query_row(sql, [], |row| row.get(0)).ok()
     };
     let call_with = |groups: Value| {
         let token = team.provider.token(json!({ "groups": groups }));

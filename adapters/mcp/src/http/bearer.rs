@@ -127,11 +127,12 @@ impl Http {
 
     /// What could be done about a refusal, if it is for want of a login.
     pub(super) fn login_advice(&self, head: &Parts) -> Option<String> {
-        let challenge = Challenge::read(&head.headers)?;
-        if head.status != 401 && !challenge.lacks_scope {
-            return None;
-        }
-        self.0.bearer.identity.authorizer.as_ref()?.advice()
+        let identity = &self.0.bearer.identity;
+        let wants_login = match Challenge::read(&head.headers) {
+            Some(challenge) => head.status == 401 || challenge.lacks_scope,
+            None => head.status == 401 && identity.takes_shared_token(),
+        };
+        if wants_login { identity.advice() } else { None }
     }
 
     /// Whether the server has turned away an account that its caller could connect again.

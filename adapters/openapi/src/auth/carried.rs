@@ -29,7 +29,14 @@ impl Carried {
         if let Some(bearer) = &self.bearer
             && bearer.report(head).await
         {
-            return Some(ErrorKind::Stale);
+            return Some(match bearer {
+                // Renewing it did not help the last time.
+                AccessToken::Authorized(own) if own.token.is_in_backoff() => {
+                    let is_own = own.authorizer.is_for_own_account();
+                    if is_own { ErrorKind::NotConnected } else { ErrorKind::Rejected }
+                }
+                _ => ErrorKind::Stale,
+            });
         }
         let lacks_scope = matches!(&self.bearer, Some(AccessToken::Authorized(own))
             if own.authorizer.scope_error(head.status, &head.headers).is_some());

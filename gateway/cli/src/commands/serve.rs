@@ -46,6 +46,9 @@ pub fn serve(config: &Arc<Config>, reloader: Reloader) -> CommandResult {
             let scheme = if tls.is_some() { "https" } else { "http" };
             let base = format!("{scheme}://{}", mcp.local_addr().map_err(Error::Process)?);
             let admin_url = format!("{scheme}://{}", admin.local_addr().map_err(Error::Process)?);
+            if let Err(error) = engine.accounts().check_keys().await {
+                tracing::error!("{error}");
+            }
             advertise(engine, store, &mcp, tls.is_some()).await?;
             start_background_tasks(engine);
             let url = Some(format!("{base}/mcp"));

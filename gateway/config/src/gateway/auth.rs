@@ -85,6 +85,7 @@ impl fmt::Debug for SignOnSettings {
 
 impl SignOnSettings {
     pub(crate) fn read(keys: &AuthKeys<'_>, has_encryption_key: bool) -> Option<Self> {
+        let clients = keys.clients.read().map(ClientSettings::read).unwrap_or_default();
         if !keys.client_id.is_given() {
             let dependents = [
                 keys.client_secret.field(),
@@ -107,7 +108,6 @@ impl SignOnSettings {
         let scopes = keys.sign_on_scopes.read();
         let session_lifetime = keys.session_lifetime.read();
         let is_authorization_server = keys.authorization_server.read();
-        let clients = keys.clients.read().map(ClientSettings::read).unwrap_or_default();
         let client_id = keys.client_id.read()?;
         Some(Self {
             client_id,

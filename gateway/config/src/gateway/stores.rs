@@ -49,8 +49,8 @@ pub struct Stores {
     pub advertise: Option<Uri>,
     /// The first encrypts, and all decrypt. Without any, the state folder has a key.
     pub encryption_keys: Vec<String>,
-    /// `encryption_key` is given, even if it could not be read. The state folder's key must then not
-    /// be used in its place.
+    /// `encryption_key` is given, even if it could not be read. The state folder's key must then
+    /// not be used in its place.
     pub has_encryption_key: bool,
     /// False if `postgres` is given and could not be read. The state folder must then not be used
     /// in the database's place.

@@ -13,7 +13,7 @@ use http::{HeaderName, Uri};
 
 use crate::endpoint::{Headers, read_caller_headers};
 use crate::namespace::account::server_name;
-use crate::program::{EnvVariables, FOR_SERVERS, read_variables};
+use crate::program::{EnvVariables, FOR_SERVERS, option_value, read_variables};
 use crate::reader::types::{Deferred, TableOf};
 use crate::reader::{Key, Keys, Table, keys};
 use crate::{CallerText, CallerValue, Diagnostic, Gateway};
@@ -40,6 +40,12 @@ pub struct CallerSettings {
     pub args: Vec<(usize, CallerText)>,
 }
 
+/// A path with `${principal}` in it, as one caller has it and as the gateway itself does.
+pub struct OwnPath {
+    pub of_caller: String,
+    pub of_gateway: String,
+}
+
 impl CallerSettings {
     pub fn uses(&self, value: CallerValue) -> bool {
         let headers = self.headers.iter().map(|(_, text)| text);
@@ -54,6 +60,19 @@ impl CallerSettings {
 
     pub fn sets_header(&self, name: &HeaderName) -> bool {
         self.headers.iter().any(|(own, _)| own == name)
+    }
+
+    /// The absolute paths among the arguments and variables that have the caller's name in them.
+    pub fn own_paths(&self, principal: &str) -> Vec<OwnPath> {
+        let args = self.args.iter().map(|(_, text)| text);
+        let texts = args.chain(self.env.iter().map(|(_, text)| text));
+        let path = |text: &CallerText| {
+            let of_caller = option_value(&text.with_name(Some(principal))).to_owned();
+            let of_gateway = option_value(&text.with_name(None)).to_owned();
+            let is_own_path = of_caller.starts_with('/') && of_caller != of_gateway;
+            is_own_path.then_some(OwnPath { of_caller, of_gateway })
+        };
+        texts.filter_map(path).collect()
     }
 
     /// These, and those of `common` that they do not replace.

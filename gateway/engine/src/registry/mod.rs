@@ -32,7 +32,7 @@ use toolgate_oauth::Accounts;
 use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
-use crate::listing::{fetch_listing, interrupted};
+use crate::listing::{fetch_listing_of, interrupted};
 use crate::snapshot::Snapshot;
 use crate::supervisor::supervise;
 use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Upstream, UpstreamRole, may_start};
@@ -140,7 +140,8 @@ impl Registry {
         connection: &dyn Connection,
         previous: Option<Arc<CheckedListing>>,
     ) -> Result<Arc<CheckedListing>, UpstreamError> {
-        let listing = Arc::new(fetch_listing(connection, &upstream.namespace).await?);
+        let owner = upstream.delegation.as_deref();
+        let listing = Arc::new(fetch_listing_of(owner, connection, &upstream.namespace).await?);
         let checked = CheckedListing::new(&upstream.namespace.name, listing, previous.as_deref());
         let checked = Arc::new(checked);
         let registry = Arc::clone(self);
@@ -224,10 +225,8 @@ impl Registry {
         inputs.in_use.retain(|other| other.strong_count() > 0);
         inputs.in_use.push(Arc::downgrade(checked));
         checked.check(&inputs.config, &inputs.scanner());
-        if upstream.role == UpstreamRole::Instance {
-            return self.pin_for_first_caller(&mut inputs, &upstream.namespace, listing);
-        }
-        // An upstream that has been replaced is only finishing its calls.
+        // An upstream that has been replaced is only finishing its calls, and an instance speaks
+        // only for its owner.
         if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
             return;
         }

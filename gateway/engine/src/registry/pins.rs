@@ -20,7 +20,6 @@ use toolgate_wire::text::printable;
 
 use super::{CheckedListing, Inputs, Registry};
 use crate::listing::pinned_event;
-use crate::upstream::Lease;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -104,25 +103,14 @@ impl Registry {
         }
     }
 
-    /// An instance speaks only for its owner, unless the gateway cannot list the server itself and
-    /// has no pins. Then its tools and prompts are pinned. Its instructions may well be personal.
-    pub(super) fn pin_for_first_caller(
-        &self,
-        inputs: &mut Inputs,
-        namespace: &Namespace,
-        listing: &Listing,
-    ) {
-        let snapshot = self.snapshot();
-        let is_own = |upstream: &&Lease| upstream.namespace.starts_like(namespace);
-        if !snapshot
-            .upstreams
-            .iter()
-            .find(is_own)
-            .is_some_and(|own| snapshot.awaits_first_caller(own))
-        {
+    /// Pins the tools and prompts that a caller's own connection has listed, if the namespace has
+    /// no pins yet. Its instructions may well be personal.
+    pub fn pin_from_caller(&self, namespace: &Namespace, listing: &Listing) {
+        let inputs = &mut *self.inputs.lock();
+        let Some(settings) = inputs.config.namespace(&namespace.name).cloned() else { return };
+        if !settings.starts_like(namespace) {
             return;
         }
-        let Some(settings) = inputs.config.namespace(&namespace.name).cloned() else { return };
         let mut common = listing.clone();
         common.items.remove(&Item::Instructions);
         self.pin_if_new(inputs, &settings, &common);

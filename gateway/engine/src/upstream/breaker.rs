@@ -5,7 +5,12 @@
 //! closed ──failures in a row──▶ open ──cool-down──▶ one probe ──answered──▶ closed
 //!                                ▲─────────failed────────┘
 //! ```
+//!
+//! Calls that go with a caller's own credentials may fail for that caller alone, and nothing tells
+//! the gateway so. Such a caller therefore has a breaker of their own.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,6 +19,26 @@ use toolgate_config::BreakerSettings;
 
 /// A probe is an ordinary call, and may take hours. After this long the next call is one too.
 const PROBE_TURN: Duration = Duration::from_secs(30);
+
+/// Past this many, callers' breakers that refuse nothing are dropped.
+const MAX_OWN_BREAKERS: usize = 4096;
+
+/// By principal.
+#[derive(Default)]
+pub struct OwnBreakers(Mutex<HashMap<String, Arc<Breaker>>>);
+
+impl OwnBreakers {
+    pub fn of(&self, principal: &str) -> Arc<Breaker> {
+        let mut all = self.0.lock();
+        if let Some(known) = all.get(principal) {
+            return Arc::clone(known);
+        }
+        if all.len() >= MAX_OWN_BREAKERS {
+            all.retain(|_, breaker| breaker.refusal().is_some());
+        }
+        Arc::clone(all.entry(principal.to_owned()).or_default())
+    }
+}
 
 #[derive(Default)]
 pub struct Breaker(Mutex<State>);

@@ -23,15 +23,14 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
 use toolgate_catalog::Tool;
-use toolgate_config::{Lifecycle, McpTransport, Namespace, UpstreamSource};
-use toolgate_core::Secrets;
+use toolgate_config::{Lifecycle, Namespace, UpstreamSource};
 use toolgate_policy::Trust;
 
 pub use breaker::{BreakerOpen, BreakerPermit};
 pub use instances::{AllInstancesTaken, Owner, OwnerScope};
 pub use status::{Health, Status};
 
-use self::breaker::Breaker;
+use self::breaker::{Breaker, OwnBreakers};
 use self::capacity::Capacity;
 use self::instances::Instances;
 use self::retry_budget::RetryBudget;
@@ -53,7 +52,8 @@ pub struct Upstream {
     pub lifecycle: Lifecycle,
     pub instances: Instances,
     pub watches: Watches,
-    pub breaker: Breaker,
+    pub breaker: Arc<Breaker>,
+    own_breakers: OwnBreakers,
     pub retry_budget: RetryBudget,
     pub capacity: Capacity,
     pub canary_passed: Mutex<Option<bool>>,
@@ -170,6 +170,16 @@ pub fn still_starting() -> UpstreamError {
     UpstreamError::new(ErrorKind::Absent, "it is still starting")
 }
 
+/// Whether `cause` may only be a server's refusal of the gateway itself, which says nothing of the
+/// connections that callers have of their own. A child that lacks a token just exits.
+pub fn may_work_for_callers(namespace: &Namespace, cause: &UpstreamError) -> bool {
+    let is_refusal = match namespace.mcp().and_then(|mcp| mcp.http_endpoint()) {
+        Some(_) => cause.kind == ErrorKind::Rejected,
+        None => cause.kind != ErrorKind::Absent,
+    };
+    is_refusal && namespace.may_need_a_caller()
+}
+
 pub fn may_start(namespace: &Namespace) -> bool {
     namespace.trust != Trust::Blocked
 }
@@ -195,7 +205,8 @@ impl Upstream {
             lifecycle,
             instances: Instances::default(),
             watches: Watches::default(),
-            breaker: Breaker::default(),
+            breaker: Arc::default(),
+            own_breakers: OwnBreakers::default(),
             retry_budget: RetryBudget::new(),
             capacity: Capacity::new(),
             canary_passed: Mutex::default(),
@@ -230,6 +241,14 @@ impl Upstream {
         upstream
     }
 
+    /// The breaker for a call with this `delegation`.
+    pub fn breaker_for(&self, delegation: Option<&Arc<Delegation>>) -> Arc<Breaker> {
+        match delegation {
+            Some(caller) => self.own_breakers.of(&caller.principal),
+            None => Arc::clone(&self.breaker),
+        }
+    }
+
     pub fn set(&self, link: Link) {
         if let Link::Up(live) = &link {
             self.is_stateless.store(live.connection.is_stateless(), Ordering::Relaxed);
@@ -252,19 +271,12 @@ impl Upstream {
         self.failure.lock().clone()
     }
 
-    /// Whether `cause` may only be the server's refusal of the gateway itself, which says nothing
-    /// of the connections that callers have of their own. A child that lacks a token just exits.
-    pub fn may_work_for_callers(&self, cause: &UpstreamError) -> bool {
-        let is_refusal = match self.namespace.mcp().map(|mcp| &mcp.endpoint) {
-            Some(McpTransport::Stdio(_)) => cause.kind != ErrorKind::Absent,
-            _ => cause.kind == ErrorKind::Rejected,
-        };
-        is_refusal && self.role != UpstreamRole::Instance && self.namespace.may_need_a_caller()
-    }
-
     /// Whether it cannot be listed in the gateway's own name, and is not thereby down.
     pub fn is_left_to_callers(&self) -> bool {
-        self.failure.lock().as_ref().is_some_and(|cause| self.may_work_for_callers(cause))
+        self.failure
+            .lock()
+            .as_ref()
+            .is_some_and(|cause| may_work_for_callers(&self.namespace, cause))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -374,28 +386,6 @@ impl Upstream {
             }
             // The sender is `self.link`, so this cannot fail.
             let _ = link.changed().await;
-        }
-    }
-
-    pub fn status(&self, secrets: &Secrets) -> Status {
-        let (health, detail) = match &*self.link.borrow() {
-            _ if !may_start(&self.namespace) => (Health::Blocked, None),
-            Link::Idle => (Health::Idle, None),
-            Link::Connecting => (Health::Starting, None),
-            Link::Up(live) => (Health::Up, Some(live.connection.describe())),
-            Link::Down { cause, .. } if self.may_work_for_callers(cause) => {
-                let cause = secrets.redact(&cause.message);
-                (Health::Idle, Some(format!("only its callers reach it, as {cause}")))
-            }
-            Link::Down { cause, .. } => (Health::Down, Some(secrets.redact(&cause.message).into())),
-        };
-        Status {
-            namespace: self.namespace.name.clone(),
-            health,
-            detail,
-            breaker: self.breaker.state(),
-            queued: self.capacity.queued(),
-            canary: *self.canary_passed.lock(),
         }
     }
 }

@@ -1,5 +1,9 @@
 //! How an upstream is doing, for operators.
 
+use toolgate_core::Secrets;
+
+use super::{Link, Upstream, may_start, may_work_for_callers};
+
 #[derive(Debug, Clone)]
 pub struct Status {
     pub namespace: String,
@@ -44,5 +48,35 @@ impl Status {
             "queued": queued,
             "canary": canary,
         })
+    }
+}
+
+impl Upstream {
+    /// Without pins, one that only callers can reach has no tools, and so is down.
+    pub fn status(&self, secrets: &Secrets, is_pinned: bool) -> Status {
+        let (health, detail) = match &*self.link.borrow() {
+            _ if !may_start(&self.namespace) => (Health::Blocked, None),
+            Link::Idle => (Health::Idle, None),
+            Link::Connecting => (Health::Starting, None),
+            Link::Up(live) => (Health::Up, Some(live.connection.describe())),
+            Link::Down { cause, .. } => {
+                let words = secrets.redact(&cause.message);
+                if !may_work_for_callers(&self.namespace, cause) {
+                    (Health::Down, Some(words.into()))
+                } else if is_pinned {
+                    (Health::Idle, Some(format!("only its callers reach it, as {words}")))
+                } else {
+                    (Health::Down, Some(format!("it has no pins, and cannot be listed: {words}")))
+                }
+            }
+        };
+        Status {
+            namespace: self.namespace.name.clone(),
+            health,
+            detail,
+            breaker: self.breaker.state(),
+            queued: self.capacity.queued(),
+            canary: *self.canary_passed.lock(),
+        }
     }
 }

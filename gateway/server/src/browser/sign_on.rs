@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use toolgate_core::Digest;
 use toolgate_oauth::sign_on::{PendingSignOn, ProviderLogin, SignOn, SignOnError};
+use toolgate_ops::holders::{self, Vouched};
 use toolgate_ops::sessions::{Realm, SessionProof};
 use toolgate_ops::users;
 use toolgate_policy::Principal;
@@ -127,6 +128,13 @@ impl Visit<'_> {
             let why = format!("`{}` is suspended", login.name);
             return Err(self.refusal(StatusCode::FORBIDDEN, &why));
         }
+        let person = Vouched {
+            name: &login.name,
+            issuer: &sign_on.provider().issuer,
+            application: format!("client {}", sign_on.settings().client_id),
+            subject: Some(&login.subject),
+        };
+        holders::claim(&self.service.store, person).await?;
         users::remember(&self.service.store, &login.name, login.groups.clone()).await?;
         let provider_fingerprint = provider_fingerprint(sign_on.provider());
         Ok(SignedOn { login, principal, provider_fingerprint })

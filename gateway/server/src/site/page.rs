@@ -1,6 +1,7 @@
 //! A page of HTML, and an error as one.
 
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use axum::response::{Html, IntoResponse, Response};
 use base64::Engine;
@@ -145,4 +146,11 @@ pub async fn add_safety_headers(mut response: Response) -> Response {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(text));
     }
     response
+}
+
+/// A time to the minute. The page has no script, and so does not know the reader's time zone.
+pub fn utc(time: SystemTime) -> Markup {
+    let exact = humantime::format_rfc3339_seconds(time).to_string();
+    let minute = exact.rsplit_once(':').map_or(&*exact, |(minute, _)| minute).replace('T', " ");
+    html! { time datetime=(exact) { (minute) " UTC" } }
 }

@@ -19,14 +19,21 @@ impl AuthRows for Postgres {
     }
 
     async fn auth_rows(&self, query: AuthQuery) -> Result<Vec<AuthRow>> {
-        let sql = "SELECT * FROM auth_records
-            WHERE coalesce(kind = $1, TRUE) AND coalesce(principal = $2, TRUE)
-                AND (kind, id) > ($3, $4) AND coalesce(expires_at > $5, TRUE)
-            ORDER BY kind, id LIMIT $6";
         let AuthQuery { kind, principal, after } = &query;
+        // One principal's are few and indexed, and calls wait for them.
+        let (of_principal, connection) = match principal {
+            Some(_) => ("principal = $2", self.server.for_call().await?),
+            None => ("$2::TEXT IS NULL", self.server.for_operator().await?),
+        };
+        let sql = format!(
+            "SELECT * FROM auth_records
+            WHERE coalesce(kind = $1, TRUE) AND {of_principal}
+                AND (kind, id) > ($3, $4) AND coalesce(expires_at > $5, TRUE)
+            ORDER BY kind, id LIMIT $6"
+        );
         let params: [Param<'_>; 6] =
             [kind, principal, &after.0, &after.1, &clock::now(), &PAGE_ROWS];
-        let rows = self.server.for_operator().await?.rows(sql, &params).await?;
+        let rows = connection.rows(&sql, &params).await?;
         rows.iter().map(read_row).collect()
     }
 

@@ -20,13 +20,17 @@ impl AuthRows for Sqlite {
     }
 
     async fn auth_rows(&self, query: AuthQuery) -> Result<Vec<AuthRow>> {
-        let sql = "SELECT * FROM auth_records
-            WHERE coalesce(kind = ?1, TRUE) AND coalesce(principal = ?2, TRUE)
-                AND (kind, id) > (?3, ?4) AND coalesce(expires_at > ?5, TRUE)
-            ORDER BY kind, id LIMIT ?6";
         let AuthQuery { kind, principal, after } = query;
+        // Spelt out, so that the index is used.
+        let of_principal = if principal.is_some() { "principal = ?2" } else { "?2 IS NULL" };
+        let sql = format!(
+            "SELECT * FROM auth_records
+            WHERE coalesce(kind = ?1, TRUE) AND {of_principal}
+                AND (kind, id) > (?3, ?4) AND coalesce(expires_at > ?5, TRUE)
+            ORDER BY kind, id LIMIT ?6"
+        );
         let read = move |db: &Connection, now| {
-            db.rows(sql, (kind, principal, after.0, after.1, now, PAGE_ROWS), read_row)
+            db.rows(&sql, (kind, principal, after.0, after.1, now, PAGE_ROWS), read_row)
         };
         self.governance.read(read).await
     }

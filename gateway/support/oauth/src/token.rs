@@ -87,7 +87,8 @@ impl Token {
         *self.backoff_until.lock() = None;
     }
 
-    pub(crate) fn is_in_backoff(&self) -> bool {
+    /// Whether it replaces a token that was rejected just now, and has not been accepted itself.
+    pub fn is_in_backoff(&self) -> bool {
         self.backoff_until.lock().is_some_and(|until| Instant::now() < until.min(self.renew_at))
     }
 }

@@ -50,6 +50,8 @@ pub enum Invalid {
 
 pub struct Verified {
     pub name: String,
+    /// Its `sub`.
+    pub subject: Option<String>,
     pub token: Arc<BearerToken>,
     pub audiences: Vec<String>,
     pub has_scopes: bool,
@@ -126,6 +128,7 @@ impl Verifier {
         };
         Ok(Verified {
             name,
+            subject: claims.get("sub").and_then(Value::as_str).map(String::from),
             token: Arc::new(token),
             audiences,
             has_scopes: claims::has_scopes(provider, claims),

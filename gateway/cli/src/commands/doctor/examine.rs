@@ -8,7 +8,7 @@ use toolgate_adapter::{Connection, UpstreamError};
 use toolgate_catalog::Listing;
 use toolgate_config::{HttpEndpoint, McpTransport, Namespace, Program, Spec, UpstreamSource};
 use toolgate_core::{Secrets, cpu_heavy};
-use toolgate_engine::fetch_listing;
+use toolgate_engine::{fetch_listing, may_work_for_callers};
 use toolgate_http::{DialStep, Dialer};
 use toolgate_oauth::Accounts;
 
@@ -47,6 +47,8 @@ pub struct Diagnosis {
     pub failure: Option<StepFailure>,
     pub listing: Option<Listing>,
     pub summary: String,
+    /// The `failure` may only be a refusal of the gateway itself, and not of its callers.
+    pub is_left_to_callers: bool,
 }
 
 /// The last step, in which the adapter connects and lists the tools.
@@ -125,10 +127,17 @@ impl Diagnosis {
         })?;
         let last = self.reach_source(namespace, &file).await?;
         let failure = |error| last.failure(error, &namespace.name);
-        let connection = adapter.connect().await.map_err(failure)?;
-        let listing = fetch_listing(&*connection, namespace).await;
-        connection.close().await;
-        self.listing = Some(listing.map_err(failure)?);
+        let listed = async {
+            let connection = adapter.connect().await?;
+            let listing = fetch_listing(&*connection, namespace).await;
+            connection.close().await;
+            Ok((connection, listing?))
+        };
+        let listed = listed.await;
+        self.is_left_to_callers =
+            listed.as_ref().is_err_and(|cause| may_work_for_callers(namespace, cause));
+        let (connection, listing) = listed.map_err(failure)?;
+        self.listing = Some(listing);
         self.summary = connection.describe();
         if last.is_remote {
             self.pass(DoctorStep::Credentials);

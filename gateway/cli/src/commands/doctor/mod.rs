@@ -12,8 +12,9 @@ use examine::{Diagnosis, DoctorStep, examine};
 use provider::ProviderCheck;
 use serde_json::{Value, json};
 use toolgate_catalog::{Lock, LockFile, Scanner, changes};
-use toolgate_config::{Config, Namespace};
+use toolgate_config::{Config, Gateway, Namespace};
 use toolgate_engine::may_start;
+use toolgate_oauth::Accounts;
 use toolgate_wire::text::printable;
 
 use super::{CommandResult, Verdict, verdict_after_output};
@@ -21,6 +22,9 @@ use crate::args::FormatArgs;
 use crate::error::Error;
 use crate::output::counted;
 use crate::process;
+
+const LEFT_TO_CALLERS: &str =
+    "served from its pins; it refuses the gateway itself, so they were not compared";
 
 struct DoctorReport<'a> {
     stores: Vec<StoreCheck>,
@@ -30,7 +34,7 @@ struct DoctorReport<'a> {
     upstreams: Vec<(&'a str, Diagnosis)>,
 }
 
-/// One of the stores in `[store]`.
+/// One of the stores in `[store]`, or its key.
 struct StoreCheck {
     name: &'static str,
     /// Why it cannot be used.
@@ -47,14 +51,26 @@ pub fn doctor(config: &Config, names: &[String], format: FormatArgs) -> CommandR
         name,
         failure: outcome.err().map(|error| error.to_string()),
     });
+    let mut stores = Vec::from_iter(stores);
+    if config.gateway.stores.has_encryption_key && stores.iter().all(|own| own.failure.is_none()) {
+        stores.extend(process::block_on(check_encryption_key(&config.gateway))?);
+    }
     let provider = if names.is_empty() { ProviderCheck::run(&config.gateway)? } else { None };
-    let report = DoctorReport { stores: stores.collect(), provider, upstreams };
+    let report = DoctorReport { stores, provider, upstreams };
     let text = if format.json {
         config.secrets.redact_json(report.to_json().to_string())
     } else {
         config.secrets.redact(&report.to_text()).into_owned()
     };
     verdict_after_output(Verdict::good_if(report.is_sound()), writeln!(io::stdout(), "{text}"))
+}
+
+/// `None` if the key decrypts all that the store has.
+async fn check_encryption_key(gateway: &Gateway) -> Result<Option<StoreCheck>, Error> {
+    let accounts = Accounts::open_if_any(gateway).await;
+    let failure = accounts.check_keys().await.err().map(|error| error.to_string());
+    accounts.close().await?;
+    Ok(failure.map(|failure| StoreCheck { name: "encryption_key", failure: Some(failure) }))
 }
 
 /// Examines the named upstreams, or all if none is named, at the same time.
@@ -75,7 +91,10 @@ fn examine_upstreams<'a>(
         for (namespace, task) in running {
             let mut diagnosis =
                 signals.or_interrupted(task).await?.map_err(|_| Error::Interrupted)?;
-            if diagnosis.failure.is_none() {
+            if diagnosis.is_left_to_callers && lock.namespaces.contains_key(&namespace.name) {
+                diagnosis.failure = None;
+                diagnosis.summary = LEFT_TO_CALLERS.into();
+            } else if diagnosis.failure.is_none() {
                 check_pins(config, &lock, namespace, &mut diagnosis);
             }
             upstreams.push((&*namespace.name, diagnosis));

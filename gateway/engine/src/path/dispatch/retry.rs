@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use toolgate_adapter::{Clearance, ErrorKind, SendOutcome};
+use toolgate_adapter::{Clearance, Delegation, ErrorKind, SendOutcome};
 use toolgate_core::{Code, Stage};
+use toolgate_oauth::AccountKey;
 use toolgate_wire::text::{excerpt, printable};
 
 use super::attempt::{Ending, GaveUp, attempt, forgo};
@@ -21,7 +22,8 @@ const MAX_BREAKER_CAUSE_BYTES: usize = 1000;
 
 pub async fn send(route: &Route<'_>, draft: &mut Draft) -> Dispatched {
     let upstream = route.outbound.resolved().upstream();
-    let breaker = match upstream.breaker.admit() {
+    let breaker = upstream.breaker_for(route.delegation);
+    let breaker = match breaker.admit() {
         Ok(permit) => permit,
         Err(open) => {
             let message = circuit_open(&upstream.namespace.name, &open);
@@ -66,6 +68,10 @@ pub async fn send(route: &Route<'_>, draft: &mut Draft) -> Dispatched {
         }
     };
     tell_breaker(breaker, route, &ending);
+    if let Some(caller) = route.delegation {
+        let failure = ending.cause().map(|cause| cause.kind);
+        Box::pin(tell_account(route, caller, failure)).await;
+    }
     let outcome = verdict::conclude(route, ending, &draft.entry.detail.attempts);
     Dispatched { outcome, late }
 }
@@ -105,8 +111,7 @@ fn tell_breaker(breaker: BreakerPermit<'_>, route: &Route<'_>, ending: &Ending) 
     let settings = route.outbound.resolved().namespace();
     let namespace = &settings.name;
     let kind = ending.cause().map(|cause| cause.kind);
-    let is_callers_doing = matches!(kind, Some(ErrorKind::Arguments | ErrorKind::NotConnected))
-        || (kind.is_some() && is_callers_own_child(route));
+    let is_callers_doing = matches!(kind, Some(ErrorKind::Arguments | ErrorKind::NotConnected));
     if ending.was_called_off() || is_callers_doing {
         return;
     }
@@ -132,8 +137,17 @@ fn tell_breaker(breaker: BreakerPermit<'_>, route: &Route<'_>, ending: &Ending) 
     }
 }
 
-/// Whether the call goes to a process that was started with its caller's own settings.
-fn is_callers_own_child(route: &Route<'_>) -> bool {
-    let mcp = route.outbound.resolved().namespace().mcp();
-    route.delegation.is_some() && mcp.is_some_and(|mcp| mcp.http_endpoint().is_none())
+/// Notes whether the upstream took the caller's pasted token, so that their page can say so.
+async fn tell_account(route: &Route<'_>, caller: &Delegation, failure: Option<ErrorKind>) {
+    let was_refused = match failure {
+        None => false,
+        Some(ErrorKind::NotConnected) => true,
+        Some(_) => return,
+    };
+    let namespace = route.outbound.resolved().namespace();
+    let Some(token) = &caller.pasted_token else { return };
+    let Some(key) = AccountKey::of(namespace, Some(&caller.principal)) else { return };
+    if let Err(error) = route.call.engine.accounts().note_answer(&key, token, was_refused).await {
+        tracing::warn!(namespace = namespace.name, "an account's state cannot be noted: {error}");
+    }
 }

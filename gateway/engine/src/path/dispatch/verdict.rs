@@ -102,7 +102,7 @@ fn not_the_upstreams_doing(route: &Route<'_>, ending: &Ending) -> Option<Failure
         {
             let Call { engine, identity, .. } = route.call;
             let namespace = &route.outbound.resolved().namespace().name;
-            let cause = format!("needs you to connect your account again: {cause}");
+            let cause = format!("did not take your account: {cause}");
             return Some(engine.account_required(Stage::Dispatch, identity, namespace, cause));
         }
         _ => {}
@@ -110,7 +110,9 @@ fn not_the_upstreams_doing(route: &Route<'_>, ending: &Ending) -> Option<Failure
     Some(match ending.gave_up? {
         GaveUp::Timeout => return None,
         GaveUp::Interrupt(interrupt) => interrupt.at(Stage::Dispatch),
-        GaveUp::Changed => schema_changed(Stage::Dispatch),
+        GaveUp::Changed => {
+            differs_for_caller(route).unwrap_or_else(|| schema_changed(Stage::Dispatch))
+        }
         GaveUp::Vetoed(veto @ Veto::Unknown) => {
             Failure::store_unavailable(Stage::Dispatch, veto.clause())
         }
@@ -119,6 +121,31 @@ fn not_the_upstreams_doing(route: &Route<'_>, ending: &Ending) -> Option<Failure
             refused(Code::PolicyDenied, message)
         }
     })
+}
+
+/// For a tool that is not as pinned on a connection with the caller's own credentials. A review of
+/// the pins would not show that, as it lists in the gateway's name.
+fn differs_for_caller(route: &Route<'_>) -> Option<Failure> {
+    let principal = &route.delegation?.principal;
+    let live = route.instance?.live_now()?;
+    let name = &route.outbound.resolved().namespace().name;
+    let tool = route.outbound.tool_name();
+    tracing::warn!(
+        principal,
+        tool,
+        "this caller's own connection does not list the tool as pinned"
+    );
+    let message = if live.listing.listing.items.contains_key(&route.outbound.tool().item) {
+        format!(
+            "Upstream {name} defines this tool otherwise for you than it is pinned, so it is \
+             withheld. Nothing was sent. Tell the user that an operator can look at `toolgate lock \
+             diff`. If that shows no change, the server words it for each user, which `on_drift = \
+             \"pinned\"` allows."
+        )
+    } else {
+        format!("Upstream {name} does not offer this tool to you. Nothing was sent.")
+    };
+    Some(Failure::refused(Stage::Dispatch, Code::SchemaChanged, message))
 }
 
 /// The text of a result that reports an error.

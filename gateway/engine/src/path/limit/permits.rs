@@ -27,7 +27,7 @@ pub async fn acquire(
     let upstream = resolved.upstream();
     let namespace = resolved.namespace();
     let waited_for = queued.take().filter(|permit| permit.upstream().is(upstream));
-    if let Some(open) = upstream.breaker.refusal() {
+    if let Some(open) = upstream.breaker_for(authorized.delegation()).refusal() {
         return Ok(Err(obstacle(Code::CircuitOpen, circuit_open(&namespace.name, &open))));
     }
     let free = || Some(upstream.permit(Some(upstream.capacity.try_take(namespace.max_in_flight)?)));

@@ -21,6 +21,8 @@ const NOT_REVIEWED: &str = "The tool has not been reviewed, so it is withheld un
 const REMOVED: &str = "The tool's server no longer offers it. Nothing was sent. Tell the user that \
     `toolgate lock diff` shows what the server offers now.";
 const UNLISTED: &str = "shows its tools only to someone with an account that works there";
+const NEVER_PINNED: &str = "it does not show the gateway its tools, so none is pinned yet. Tell \
+    the user that an operator must run `toolgate lock`, which says what that needs";
 const IF_IT_LASTS: &str = "If this lasts, tell the user that `toolgate status` shows what is down.";
 
 /// A tool that exists, or may, and is not offered.
@@ -100,12 +102,18 @@ fn never_listed(
             _ => name,
         };
         let name = &namespace.name;
-        let failure =
-            if lookup.snapshot.awaits_first_caller(upstream) && namespace.takes_own_accounts() {
-                call.engine.account_required(Stage::Resolve, &call.identity, name, UNLISTED)
-            } else {
-                unavailable(Stage::Resolve, upstream, &outage.cause)
-            };
+        let takes_pins = lookup.snapshot.takes_pins_from(upstream, &call.identity);
+        let failure = if takes_pins && namespace.takes_own_accounts() {
+            call.engine.account_required(Stage::Resolve, &call.identity, name, UNLISTED)
+        } else if !takes_pins && lookup.snapshot.is_unlisted(upstream) {
+            unavailable(
+                Stage::Resolve,
+                upstream,
+                &UpstreamError::new(ErrorKind::Rejected, NEVER_PINNED),
+            )
+        } else {
+            unavailable(Stage::Resolve, upstream, &outage.cause)
+        };
         let canonical_name = format!("{name}{SEPARATOR}{}", call.secrets().redact(tool));
         Some(Absent { canonical_name, failure })
     })

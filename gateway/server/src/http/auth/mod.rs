@@ -22,6 +22,7 @@ use toolgate_engine::Engine;
 use toolgate_oauth::server::{Access, AuthorizationServer, ServerSettings, is_access_token};
 use toolgate_oauth::sign_on::SignOn;
 use toolgate_oauth::{Invalid, Verified, Verifier};
+use toolgate_ops::holders::{self, Vouched};
 use toolgate_ops::users;
 use toolgate_store::Store;
 
@@ -285,24 +286,36 @@ impl Authenticator {
             return Err(Invalid::Audience);
         }
         if is_new {
-            self.tokens.insert(credential.digest, Arc::clone(&verified));
             if gateway.principals.provider_user(&verified.name, None).is_some() {
-                Box::pin(self.note_user(Arc::clone(&verified))).await;
+                Box::pin(self.note_user(Arc::clone(&verified))).await?;
             }
+            self.tokens.insert(credential.digest, Arc::clone(&verified));
         }
         Ok(verified)
     }
 
-    /// The note only serves operators, so a store that is slow or away does not stop the caller.
-    async fn note_user(&self, user: Arc<Verified>) {
+    /// Makes this person the holder of their name, and notes their groups. Only accounts depend on
+    /// that, so without those a store that is slow or away does not stop the caller here.
+    async fn note_user(&self, user: Arc<Verified>) -> Result<(), Invalid> {
         let store = self.store.clone();
         let noting = tokio::spawn(async move {
-            let noted = users::note_seen(&store, &user.name, user.token.groups.as_deref()).await;
-            if let Err(error) = noted {
-                tracing::debug!(principal = user.name, "a user cannot be noted: {error}");
-            }
+            let person = Vouched {
+                name: &user.name,
+                issuer: &user.token.provider.issuer,
+                application: format!("audience {}", user.audiences.join(" ")),
+                subject: user.subject.as_deref(),
+            };
+            holders::claim(&store, person).await?;
+            users::note_seen(&store, &user.name, user.token.groups.as_deref()).await
         });
-        let _ = tokio::time::timeout(NOTE_PATIENCE, noting).await;
+        let config = &self.engine.snapshot().config;
+        if config.namespaces.iter().any(|namespace| namespace.takes_own_accounts()) {
+            return if matches!(noting.await, Ok(Ok(()))) { Ok(()) } else { Err(Invalid::NoStore) };
+        }
+        if let Ok(Ok(Err(error))) = tokio::time::timeout(NOTE_PATIENCE, noting).await {
+            tracing::debug!("a user cannot be noted: {error}");
+        }
+        Ok(())
     }
 
     /// A verifier holds its provider's keys, so it is kept until a reload changes the provider.

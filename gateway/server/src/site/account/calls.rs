@@ -7,9 +7,10 @@ use maud::{Markup, html};
 use toolgate_core::{CallRecord, CallState};
 use toolgate_store::Filter;
 
-use super::{PAGE, utc};
+use super::PAGE;
 use crate::browser::Visit;
 use crate::site::SharedSite;
+use crate::site::page::utc;
 use crate::site::page::{Page, PageError};
 use crate::site::session::SignedIn;
 

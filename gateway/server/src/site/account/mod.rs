@@ -6,8 +6,6 @@ mod connect;
 mod services;
 mod setup;
 
-use std::time::SystemTime;
-
 use axum::Router;
 use axum::extract::State;
 use axum::routing::{get, post};
@@ -64,13 +62,6 @@ fn who(base: &str, user: &SignedIn) -> Markup {
             }
         }
     }
-}
-
-/// A time to the minute. The page has no script, and so does not know the reader's time zone.
-fn utc(time: SystemTime) -> Markup {
-    let exact = humantime::format_rfc3339_seconds(time).to_string();
-    let minute = exact.rsplit_once(':').map_or(&*exact, |(minute, _)| minute).replace('T', " ");
-    html! { time datetime=(exact) { (minute) " UTC" } }
 }
 
 impl From<AccountError> for PageError {

@@ -7,9 +7,8 @@ use toolgate_config::{AccountKind, Namespace};
 use toolgate_oauth::{AccountState, AccountSummary};
 use url::Url;
 
-use super::utc;
 use crate::browser::Visit;
-use crate::site::page::PageError;
+use crate::site::page::{PageError, utc};
 use crate::site::session::SignedIn;
 
 /// Those that `user` could call. One that policy hides from them is not named anywhere.
@@ -62,6 +61,9 @@ fn row(
                     }
                 }
             }
+        }
+        @if visit.service.engine.awaits_operator(&user.identity, name) {
+            p.notice.warn { (name) " has no tools yet, as an operator has still to pin them." }
         }
         (outcome(visit, name, account))
     }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use toolgate_oauth::server::AuthorizedClient;
 
 use super::{REVOKE_CLIENT, provenance};
-use crate::site::page::{PageError, redirect};
+use crate::site::page::{PageError, redirect, utc};
 use crate::site::session::{SignedForm, SignedIn};
 use crate::site::{BaseUrl, SharedSite, SiteState};
 
@@ -43,7 +43,7 @@ fn row(authorized: &AuthorizedClient, base: &str, user: &SignedIn) -> Markup {
             td { bdi { (client.name) } br; small { (provenance(client)) } }
             td { code { (redirect_uri) } }
             td {
-                (humantime::format_rfc3339_seconds(*last_active))
+                (utc(*last_active))
                 @if !is_signed_in { br; small { "Signed out" } }
             }
             td {

@@ -1,11 +1,13 @@
 //! Connects, updates and disconnects accounts.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use toolgate_core::Event;
 use toolgate_store::Stored;
 
 use super::record::{Account, Credential, StoredLogin};
-use super::{AccountError, AccountKey, Accounts, FORGET_DELAY, namespace_of};
+use super::{AccountError, AccountKey, Accounts, FORGET_DELAY, Lookup, namespace_of};
 use crate::{OAuthUpstream, Revocation};
 
 /// How often an update is tried again after losing to another writer.
@@ -49,6 +51,31 @@ impl Accounts {
             return Err(PastedTokenError::NotPlain);
         }
         Ok(self.connect(key, Credential::PastedToken(token.to_owned())).await?)
+    }
+
+    /// Notes whether the service has just turned the pasted `token` away.
+    pub async fn note_answer(
+        &self,
+        key: &AccountKey,
+        token: &str,
+        was_refused: bool,
+    ) -> Result<(), AccountError> {
+        // Nearly every answer changes nothing, and then costs no query.
+        let known = self.0.cache.get(&key.id());
+        if !was_refused && known.is_none_or(|(_, account)| !account.value.was_token_refused) {
+            return Ok(());
+        }
+        let Lookup::Found(account) = self.find(key).await? else { return Ok(()) };
+        let mut account = Arc::unwrap_or_clone(account);
+        let is_same =
+            matches!(&account.value.credential, Credential::PastedToken(own) if own == token);
+        if is_same && account.value.was_token_refused != was_refused {
+            account.value.was_token_refused = was_refused;
+            // If another process has changed it meanwhile, the next answer is noted instead.
+            self.records()?.replace(&mut account).await?;
+        }
+        self.0.cache.invalidate(&key.id());
+        Ok(())
     }
 
     /// Removes a principal's account for a namespace, or the shared one, and returns once no

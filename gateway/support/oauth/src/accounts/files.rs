@@ -155,7 +155,7 @@ impl LockedFile {
 }
 
 fn file_name(key: &AccountKey) -> String {
-    format!("{}.json", key.digest())
+    format!("{}.json", key.digest(&key.server))
 }
 
 /// The login files in `folder`. Blocks.

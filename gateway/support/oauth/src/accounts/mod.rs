@@ -86,14 +86,14 @@ impl AccountKey {
         }
     }
 
-    /// Hides the server, whose URL can hold a secret.
-    fn digest(&self) -> String {
-        let key = serde_json::json!([self.namespace, self.server, self.principal]);
+    /// Hides the `server`, whose URL can hold a secret.
+    fn digest(&self, server: &str) -> String {
+        let key = serde_json::json!([self.namespace, server, self.principal]);
         sha256_hex(key.to_string().as_bytes())
     }
 
     fn id(&self) -> String {
-        format!("{}/{}", self.namespace, self.digest())
+        format!("{}/{}", self.namespace, self.digest(self.server.trim_end_matches('/')))
     }
 
     /// The principal as the store has it.
@@ -219,6 +219,14 @@ impl Accounts {
             Credential::PastedToken(token) => Some(token.clone()),
             Credential::Login(_) => None,
         }))
+    }
+
+    /// Fails if the store has records that no key here decrypts, as after a slip in the setting.
+    pub async fn check_keys(&self) -> Result<(), AccountError> {
+        match &self.0.store {
+            Some(store) if !self.is_per_replica() => Ok(store.check_keys().await?),
+            _ => Ok(()),
+        }
     }
 
     /// Whether an account that is made here is of no use to the other replicas.

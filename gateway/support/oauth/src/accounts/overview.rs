@@ -69,7 +69,8 @@ impl OAuthUpstream {
 impl AccountSummary {
     fn new(namespace: &str, principal: Option<&str>, account: Result<&Account, String>) -> Self {
         let login = account.as_ref().ok().and_then(|account| account.login());
-        let has_ended = login.is_some_and(|login| !login.can_give_token() || login.was_refused);
+        let has_ended = login.is_some_and(|login| !login.can_give_token() || login.was_refused)
+            || account.as_ref().is_ok_and(|account| account.was_token_refused);
         let since_1970 =
             |account: &Account| Duration::from_micros(account.connected_at.unsigned_abs());
         Self {

@@ -18,6 +18,9 @@ pub struct Account {
     /// In microseconds since 1970. It also tells an account from the one that it has replaced.
     pub connected_at: i64,
     pub credential: Credential,
+    /// The service turned its pasted token away the last time. That may pass, so it is still tried.
+    #[serde(default)]
+    pub was_token_refused: bool,
 }
 
 impl AuthRecord for Account {
@@ -34,7 +37,7 @@ pub enum Credential {
 
 impl Account {
     pub fn connected_now(credential: Credential) -> Self {
-        Self { connected_at: micros(SystemTime::now()), credential }
+        Self { connected_at: micros(SystemTime::now()), credential, was_token_refused: false }
     }
 
     pub fn login(&self) -> Option<&StoredLogin> {

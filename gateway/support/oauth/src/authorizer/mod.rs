@@ -147,6 +147,11 @@ impl Authorizer {
         }))
     }
 
+    /// Whether its tokens are of an account that a principal has connected.
+    pub fn is_for_own_account(&self) -> bool {
+        self.key.principal.is_some()
+    }
+
     fn is_login(&self) -> bool {
         self.upstream.settings.grant == GrantType::Login
     }

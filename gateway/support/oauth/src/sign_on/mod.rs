@@ -60,7 +60,7 @@ pub struct ProviderLogin {
     /// When the access token expires, if the provider says.
     pub expires: Option<SystemTime>,
     /// The provider's own id for the person, which a refresh must not change.
-    subject: String,
+    pub subject: String,
     /// Where the groups came from. A refresh need not bring a new ID token.
     has_groups_in_id_token: bool,
 }
