@@ -70,7 +70,7 @@ async fn check_encryption_key(gateway: &Gateway) -> Result<Option<StoreCheck>, E
     let accounts = Accounts::open_if_any(gateway).await;
     let failure = accounts.check_keys().await.err().map(|error| error.to_string());
     accounts.close().await?;
-    Ok(failure.map(|failure| StoreCheck { name: "encryption_key", failure: Some(failure) }))
+    Ok(failure.map(|failure| StoreCheck { name: "key", failure: Some(failure) }))
 }
 
 /// Examines the named upstreams, or all if none is named, at the same time.
