@@ -10,11 +10,15 @@ const IN_HEADER: &str = "headers.Authorization = 'Bearer ${principal:token}'";
 
 /// Connects an account, as its page would. Without a `principal` it is the shared one.
 fn paste(d: &Deployment, namespace: &str, principal: Option<&str>, token: &str) {
+    paste_file(d, namespace, principal, format!("{token}\n").as_bytes());
+}
+
+fn paste_file(d: &Deployment, namespace: &str, principal: Option<&str>, bytes: &[u8]) {
     let mut command = d.command(&["login", namespace]);
     command.args(principal.iter().flat_map(|name| ["--principal", name]));
     let command = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut process = Process(command.spawn().unwrap());
-    writeln!(process.0.stdin.take().unwrap(), "{token}").unwrap();
+    process.0.stdin.take().unwrap().write_all(bytes).unwrap();
     assert_eq!(process.exit_code(), Some(0));
 }
 
@@ -39,6 +43,24 @@ fn demanding_server() -> Service {
 
 fn demanding_service() -> Service {
     demanding(|request| Reply::json(200, json!([request.header("authorization")])))
+}
+
+#[test]
+fn a_token_is_read_from_a_file_as_windows_saves_it() {
+    let d = Deployment::new();
+    d.configure(ANN_AND_BOB);
+    let api = demanding_service();
+    service_at(&d, &api, &format!("openapi.{IN_HEADER}"));
+    let saved = "\u{feff}good-token\r\n";
+    let as_utf16 = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes));
+    paste_file(&d, "api", Some("ann"), saved.as_bytes());
+    paste_file(&d, "api", Some("bob"), &as_utf16);
+    let gateway = d.serve();
+
+    for key in ["ann-key", "bob-key"] {
+        let response = call_as(&gateway, key, "api__who");
+        assert_eq!(text(&response), r#"["Bearer [redacted-by-toolgate]"]"#);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr
 use toolgate_adapter::UpstreamError;
 use toolgate_config::{AccountKind, Config, Namespace, UpstreamSource};
 use toolgate_oauth::{AccountKey, Accounts, Login, OAuthUpstream, Revocation};
-use toolgate_wire::text::printable;
+use toolgate_wire::text::{decode, printable};
 
 use super::{CommandResult, Verdict};
 use crate::error::Error;
@@ -207,14 +207,14 @@ fn paste_token(
 
 /// One line from a terminal, and all of anything else. Blocks.
 fn read_token() -> io::Result<String> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     let mut input = io::stdin().lock().take(MAX_INPUT_BYTES);
     if io::stdin().is_terminal() {
-        input.read_line(&mut text)?;
+        input.read_until(b'\n', &mut bytes)?;
     } else {
-        input.read_to_string(&mut text)?;
+        input.read_to_end(&mut bytes)?;
     }
-    Ok(text)
+    Ok(decode(&bytes)?.into_owned())
 }
 
 /// Keeps the terminal from showing what is typed, until it is dropped.
