@@ -140,7 +140,7 @@ fn a_server_cannot_have_a_new_users_login_send_the_clients_secret_elsewhere() {
     let resource = format!("{}/mcp", service.http.url);
     let moved = json!({ "resource": resource, "authorization_servers": [other.http.url] });
     service.state().documents.insert("/resource".into(), moved);
-    connect(&mut team.browser("ann"), "notes").assert(400, "if that is right, set `issuer`");
+    connect(&mut team.browser("ann"), "notes").assert(400, "if that is right, set issuer");
     assert!(other.requests_to("/authorize").is_empty());
 }
 

@@ -179,8 +179,8 @@ fn a_metadata_document_names_its_client_and_is_fetched_as_often_as_it_asks() {
 
     open("/good", &[("redirect_uri", "https://example.com/")]).assert(400, "has not declared");
     open("/good", &[("redirect_uri", "javascript:alert(1)")]).assert(400, "no application");
-    open("/other", &[]).assert(400, "that URL as its `client_id`");
-    open("/signing", &[]).assert(400, "other than `none`");
+    open("/other", &[]).assert(400, "that URL as its client_id");
+    open("/signing", &[]).assert(400, "other than none");
     for path in ["/moved", "/large"] {
         open(path, &[]).assert(400, "cannot be fetched");
     }

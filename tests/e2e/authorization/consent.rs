@@ -103,7 +103,9 @@ fn the_longest_state_gets_through_and_the_client_hears_of_a_refusal_at_the_provi
     let state = "s".repeat(1024);
     let form = browser.open(&app.authorize_url(&[("state", &state)]));
     assert_eq!(query(&browser.submit(&form, "Allow", &[]).location())["state"], state);
-    browser.open(&app.authorize_url(&[("state", &format!("{state}s"))])).assert(400, "`state`");
+    browser
+        .open(&app.authorize_url(&[("state", &format!("{state}s"))]))
+        .assert(400, "state must be");
 
     let callback = json!({ "code": null, "error": "access_denied" });
     scene.provider.set_quirks(Quirks { callback, ..Quirks::default() });

@@ -60,7 +60,7 @@ fn groups_give_roles_by_the_configuration_in_force() {
     team.provider.set_claims("eli", json!({ "groups": ["<b>sales</b>"] }));
     let mut eli = Browser::of("eli");
     let refusal = eli.open(&team.console("/signin"));
-    refusal.assert(403, "`eli` has no role in the console. Your groups are <b>sales</b>.");
+    refusal.assert(403, "eli has no role in the console. Your groups are <b>sales</b>.");
     assert!(eli.cookies.is_empty());
 
     team.reconfigure("[admin]\nroles = { audit = 'approver' }");

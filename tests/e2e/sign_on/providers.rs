@@ -17,7 +17,7 @@ fn claims_are_found_wherever_the_provider_keeps_them() {
         assert_eq!(team.last_seen(&email)["groups"], json!([user]));
     }
     team.provider.set_claims("d", json!({ "email": "a@example.com", "email_verified": false }));
-    team.sign_in(&mut Browser::of("d")).assert(403, "no usable claim `email`");
+    team.sign_in(&mut Browser::of("d")).assert(403, "no usable claim email");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_session_ends_for_good_at_suspension_and_at_expiry() {
     assert_contains(&slip.stderr, "did you mean `cleo`");
 
     team.d.run(&["suspend", "principal", "cleo"]).exits(0);
-    team.sign_in(&mut cleo.clone()).assert(403, "`cleo` is suspended");
+    team.sign_in(&mut cleo.clone()).assert(403, "cleo is suspended");
     team.d.run(&["resume", "principal", "cleo"]).exits(0);
     assert_eq!([&cleo, &dev].map(|browser| is_signed_in(browser, &other)), [false, true]);
 

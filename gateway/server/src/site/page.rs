@@ -97,7 +97,7 @@ impl PageError {
 impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         let body = html! {
-            p.notice.bad role="alert" { (self.message) }
+            p.notice.bad role="alert" { (with_code(&self.message)) }
             @if let Some((text, address)) = self.link {
                 p { a.button href=(address) { (text) } }
             }
@@ -146,6 +146,15 @@ pub async fn add_safety_headers(mut response: Response) -> Response {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(text));
     }
     response
+}
+
+/// A message that was written for a terminal, with what stands between backticks set as code.
+fn with_code(message: &str) -> Markup {
+    html! {
+        @for (index, part) in message.split('`').enumerate() {
+            @if index % 2 == 0 { (part) } @else { code { (part) } }
+        }
+    }
 }
 
 /// A time to the minute. The page has no script, and so does not know the reader's time zone.
