@@ -56,14 +56,7 @@ pub fn serves(path: &str) -> bool {
 }
 
 fn routes() -> Router<SharedSite> {
-    let parts = [
-        // Each module of the site adds its routes here.
-        account::routes(),
-        keys::routes(),
-        authorization::routes(),
-        sign_in::routes(),
-    ];
-    parts.into_iter().fold(Router::new(), Router::merge)
+    account::routes().merge(keys::routes()).merge(authorization::routes()).merge(sign_in::routes())
 }
 
 impl Site {

@@ -61,8 +61,8 @@ impl Accounts {
         was_refused: bool,
     ) -> Result<(), AccountError> {
         // Nearly every answer changes nothing, and then costs no query.
-        let known = self.0.cache.get(&key.id());
-        if !was_refused && known.is_none_or(|(_, account)| !account.value.was_token_refused) {
+        let known = self.last_read(key);
+        if !was_refused && known.is_none_or(|account| !account.value.was_token_refused) {
             return Ok(());
         }
         let Lookup::Found(account) = self.find(key).await? else { return Ok(()) };
@@ -74,7 +74,7 @@ impl Accounts {
             // If another process has changed it meanwhile, the next answer is noted instead.
             self.records()?.replace(&mut account).await?;
         }
-        self.0.cache.invalidate(&key.id());
+        self.read_afresh(key);
         Ok(())
     }
 
