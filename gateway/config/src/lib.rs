@@ -35,6 +35,7 @@ mod program;
 mod reader;
 mod sandbox;
 mod schema;
+mod signing;
 
 pub use agents::{
     AGENT_PREFIX, Agent, AgentPlan, CallPattern, EvalCase, Expectations, ModelSettings,
@@ -88,3 +89,4 @@ pub use program::Program;
 pub use reader::{is_variable_name, nearest};
 pub use sandbox::Sandbox;
 pub use schema::json_schema;
+pub use signing::SigningSecret;

@@ -5,12 +5,13 @@ use super::locks::AdvisoryLock;
 use crate::error::{Result, StoreError};
 
 /// Replicas of the release before go on running through a rolling upgrade, so a step may only add.
-const STEPS: [&str; 5] = [
+const STEPS: [&str; 6] = [
     include_str!("schema.sql"),
     include_str!("revocations.sql"),
     include_str!("intakes.sql"),
     include_str!("announcements.sql"),
     include_str!("auth_records.sql"),
+    concat!(include_str!("approvers.sql"), include_str!("quotas.sql"), include_str!("history.sql")),
 ];
 
 pub async fn is_set_up(connection: &Connection) -> Result<bool> {

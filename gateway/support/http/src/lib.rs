@@ -14,6 +14,7 @@ mod proxy;
 mod public;
 mod redirect;
 mod response;
+mod signature;
 mod tls;
 mod verifier;
 
@@ -28,6 +29,7 @@ pub use proxy::is_loopback;
 pub use public::is_public;
 pub use redirect::{MAX_REDIRECTS, NextRequest, Redirect, remove_body_headers};
 pub use response::{Body, decoded, next_chunk, retry_after, whole};
+pub use signature::signed_post;
 pub use tls::trust_anchors;
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
