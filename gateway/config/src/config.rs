@@ -37,7 +37,9 @@ impl Config {
     pub fn max_grant(&self, ids: &[String]) -> GrantLimit {
         let limit_of = |id: &String| {
             let rule = self.policies.policy.rules().iter().find(|rule| rule.id == *id);
-            rule.map_or(self.gateway.approvals.max_grant, |rule| rule.max_grant)
+            rule.map_or(self.gateway.approvals.max_grant, |rule| {
+                rule.terms.max_grant.unwrap_or_default()
+            })
         };
         ids.iter().map(limit_of).min().unwrap_or_default()
     }

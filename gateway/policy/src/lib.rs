@@ -18,6 +18,7 @@ mod properties;
 mod resource;
 mod rule;
 mod scope;
+mod terms;
 mod trust;
 
 pub use client_tool::{CLIENT_NAMESPACE, ClientTool};
@@ -30,7 +31,8 @@ pub use json_path::{JsonPath, PathSegment};
 pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate, Repeats};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use resource::Location;
-pub use rule::{Approver, GrantLimit, Policy, Rule};
+pub use rule::{Policy, Rule};
 pub use scope::{Patterns, RuleScope};
+pub use terms::{ApprovalTerms, Approver, GrantLimit};
 pub use toolgate_shell::Access;
 pub use trust::{Action, Trust};

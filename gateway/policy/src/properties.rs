@@ -38,8 +38,7 @@ fn rule(rng: &mut Rng, id: usize, conditions: &[Condition]) -> Rule {
         when: rng.choice(conditions).filter(|_| rng.bool()).cloned(),
         action: rng.choice(Action::ALL).unwrap(),
         reason: None,
-        approver: Approver::Operator,
-        max_grant: GrantLimit::Always,
+        terms: ApprovalTerms::default(),
         is_audit: rng.u8(..6) == 0,
     }
 }

@@ -1,53 +1,14 @@
 //! Rules, and the policy that they form together with limits.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
 use crate::{
-    Action, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, Shaping, ToolFacts,
+    Action, ApprovalTerms, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, Shaping,
+    ToolFacts,
 };
-
-/// Who may answer an `ask`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Approver {
-    /// The person at the client, or an operator.
-    User,
-    #[default]
-    Operator,
-}
-
-impl Approver {
-    pub const ALL: [Self; 2] = [Self::User, Self::Operator];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::Operator => "operator",
-        }
-    }
-}
-
-/// The widest approval that may answer an `ask`, from the narrowest on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum GrantLimit {
-    Once,
-    Run,
-    /// Any that ends within this time.
-    Time(Duration),
-    #[default]
-    Always,
-}
-
-impl GrantLimit {
-    fn is_always(&self) -> bool {
-        *self == Self::Always
-    }
-}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Rule {
@@ -59,9 +20,8 @@ pub struct Rule {
     pub when: Option<Condition>,
     pub action: Action,
     pub reason: Option<String>,
-    pub approver: Approver,
-    #[serde(skip_serializing_if = "GrantLimit::is_always")]
-    pub max_grant: GrantLimit,
+    #[serde(flatten)]
+    pub terms: ApprovalTerms,
     /// In audit mode, a match is recorded and not enforced.
     pub is_audit: bool,
 }

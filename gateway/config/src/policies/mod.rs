@@ -6,6 +6,7 @@ mod output;
 mod redactions;
 mod rules;
 mod scope;
+pub(crate) mod terms;
 
 use std::collections::HashMap;
 use std::marker::PhantomData;

@@ -1,16 +1,16 @@
 //! `[[rule]]`: allows, asks about or denies the calls that it matches.
 
 use serde_json::Value;
-use toolgate_policy::{Action, Approver, Condition, ConditionError, GrantLimit, Patterns, Rule};
+use toolgate_policy::{Action, Condition, ConditionError, Patterns, Rule};
 
 use super::PolicyOrigin;
 use super::scope::{PatternList, ScopeKeys, Scoped, add_pattern};
-use crate::reader::types::{Choice, Deferred, OneOf, Time, Word, string_schema};
+use super::terms::TermsKeys;
+use crate::reader::types::{Choice, Deferred, OneOf, Word, string_schema};
 use crate::reader::{Field, Flatten, Keys, Required, ValueType, keys, nearest, one_of_list};
 
 const URI_HELP: &str = "write the upstream's own URI decoded, with its scheme in lower case \
     and no user, query, fragment or last `/`";
-const ONLY_FOR_ASK: &str = r#"goes only with `action = "ask"`"#;
 const CEL_HELP: &str = r#"write CEL, like 'has(args.path) && pathName(args.path) == ".env"'"#;
 
 keys! {
@@ -26,10 +26,7 @@ keys! {
         action: Required<OneOf<Action>>,
         /// Shown to the model and to approvers.
         reason: Word,
-        /// Who may answer an ask.
-        approver: OneOf<Approver> = Approver::default(),
-        /// The widest approval that may answer an ask. By default "always".
-        max_grant: GrantLimit,
+        terms: Flatten<TermsKeys<'a>>,
         /// An audit rule is recorded and not enforced.
         mode: OneOf<RuleMode> = RuleMode::Enforce,
     }
@@ -43,20 +40,15 @@ pub fn read(keys: RuleKeys<'_>) -> Option<(Rule, PolicyOrigin)> {
     let action = keys.action.read();
     let reason = keys.reason.read();
     let may_ask = !matches!(action, Some(Action::Allow | Action::Deny));
-    let approver = keys.approver.only_if(may_ask, ONLY_FOR_ASK, "remove it").read();
-    let max_grant = keys.max_grant.only_if(may_ask, ONLY_FOR_ASK, "remove it").read();
+    let terms = keys.terms.read(may_ask);
     let is_audit = keys.mode.read() == RuleMode::Audit;
     keys.check_keys();
     // A rule whose condition is broken must not be taken for one that has none.
     if keys.when.is_given() && when.is_none() {
         return None;
     }
-    let max_grant = max_grant.unwrap_or_default();
     let action = action?;
-    Some((
-        Rule { id: id?, scope, uris, when, action, reason, approver, max_grant, is_audit },
-        origin,
-    ))
+    Some((Rule { id: id?, scope, uris, when, action, reason, terms, is_audit }, origin))
 }
 
 fn read_uris(elements: &[Deferred<'_, Word>]) -> Patterns {
@@ -89,28 +81,6 @@ impl ValueType<'_> for Condition {
         match Self::compile(&field.word()?) {
             Ok(condition) => Some(condition),
             Err(error) => field.reject(&format!("does not compile: {error}"), help_with(&error)),
-        }
-    }
-
-    fn schema() -> Value {
-        string_schema()
-    }
-}
-
-impl ValueType<'_> for GrantLimit {
-    type Value = Self;
-
-    fn read(field: Field<'_>) -> Option<Self> {
-        match field.word()?.to_lowercase().as_str() {
-            "once" => Some(Self::Once),
-            "run" => Some(Self::Run),
-            "always" => Some(Self::Always),
-            time if time.starts_with(|c: char| c.is_ascii_digit()) => {
-                field.read::<Time<1000, 30>>().map(Self::Time)
-            }
-            _ => {
-                field.reject("is no limit", r#"write "once", "run", "always" or a time like "1h""#)
-            }
         }
     }
 

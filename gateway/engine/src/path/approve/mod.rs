@@ -185,7 +185,7 @@ fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
     let deciding = || decision.deciding().map(|finding| &finding.rule);
     let config = &outbound.resolved().pass().config;
     let mut rules: Vec<_> = deciding().map(|rule| rule.id.clone()).collect();
-    let mut strictest = deciding().map(|rule| rule.approver).max();
+    let mut strictest = deciding().map(|rule| rule.terms.approver).max();
     if decision.is_guard_asking {
         rules.extend(authorized.assessment().grants().into_iter().map(String::from));
         strictest = strictest.max(Some(config.gateway.guard.approver));
