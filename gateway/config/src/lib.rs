@@ -57,6 +57,7 @@ pub use gateway::Gateway;
 pub use gateway::admin::{Admin, Role};
 pub use gateway::approvals::Approvals;
 pub use gateway::auth::{ALGORITHMS, SignOnSettings};
+pub use gateway::checks::{AuthzenNames, Check};
 pub use gateway::clients::ClientSettings;
 pub use gateway::guard::GuardSettings;
 pub use gateway::limits::Limits;

@@ -18,6 +18,7 @@ use toolgate_core::{CallIds, Event, Secrets};
 use toolgate_store::{Store, StoreError};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 
+use crate::checks::CheckClient;
 use crate::desktop::Desktop;
 use crate::in_flight::InFlight;
 use crate::meters::Meters;
@@ -68,6 +69,7 @@ pub struct Engine {
     pub(crate) meters: Meters,
     pub(crate) in_flight: InFlight,
     pub(crate) refusals: Refusals,
+    pub(crate) checks: Arc<CheckClient>,
 
     // Bounds on what waits.
     pub(crate) held_calls: Semaphore,
@@ -131,6 +133,7 @@ impl Engine {
             meters: Meters::new(),
             in_flight: InFlight::default(),
             refusals: Refusals::default(),
+            checks: Arc::default(),
             held_calls: Semaphore::new(MAX_HELD_CALLS),
             artifact_reads: Semaphore::new(MAX_ARTIFACT_READS),
             late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),

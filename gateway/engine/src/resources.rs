@@ -14,6 +14,7 @@ use toolgate_store::{StoreError, Suspension};
 use toolgate_wire::{ClientCapabilities, Method};
 
 use crate::engine::Engine;
+use crate::history::RunSoFar;
 use crate::snapshot::is_within_contract;
 use crate::upstream::{Lease, Owner, Permit};
 
@@ -191,8 +192,20 @@ impl Subscription {
         let guard = &Assessment::default();
         let footprint = Footprint::none();
         let labels = &labels;
-        let facts =
-            CallFacts { principal, client: None, run, labels, arguments, footprint, guard, now };
+        let so_far = RunSoFar { principal: &principal.name, run, until: None };
+        let patterns = reader.policy.history_patterns(principal);
+        let history = &so_far.history(&self.engine.store, &patterns).await?;
+        let facts = CallFacts {
+            principal,
+            client: None,
+            run,
+            labels,
+            history,
+            arguments,
+            footprint,
+            guard,
+            now,
+        };
         Ok(!is_redacted && reader.policy.decide(&facts).action == Action::Allow)
     }
 

@@ -8,9 +8,9 @@ use crate::condition::Evaluator;
 use crate::guard::{Assessment, Trait};
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Condition, Effect, Footprint, Labels, Limit, Location, Meter,
-    OutputRule, Per, Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust,
-    Unevaluable,
+    Action, Budget, CallFacts, Condition, Effect, Footprint, History, HistoryPattern, Labels,
+    Limit, Location, Meter, OutputRule, Per, Policy, Principal, Redaction, Rule, RuleScope,
+    Shaping, ToolFacts, Trust, Unevaluable,
 };
 
 /// Stands for the guard among the ids of rules, which cannot look like this.
@@ -24,6 +24,8 @@ pub struct ToolPolicy {
     limits: Vec<Arc<Limit>>,
     outputs: Vec<Arc<OutputRule>>,
     redactions: Vec<Arc<Redaction>>,
+    /// Some condition, of a rule for any tool, reads this tool's calls with `succeeded`.
+    pub is_in_history: bool,
 }
 
 /// A rule that applies to this tool and this caller, and the value of its condition.
@@ -67,6 +69,20 @@ impl Decision {
                 && finding.rule.action == self.action
                 && finding.matches()
         })
+    }
+
+    /// Adds a rule that has matched elsewhere than in the policy, as an operator's check has. It
+    /// can make the decision stricter, and never milder.
+    pub fn add_match(&mut self, rule: Rule) {
+        if rule.action >= self.action {
+            self.action = rule.action;
+            self.trust_reason = None;
+        }
+        if self.action == Action::Deny {
+            self.guard_reason = None;
+            self.is_guard_asking = false;
+        }
+        self.findings.push(RuleMatch { rule: Arc::new(rule), condition: Ok(true) });
     }
 
     /// The first of the [deciding](Self::deciding) rules.
@@ -121,7 +137,10 @@ impl ToolPolicy {
             per: Per::default(),
             meters: vec![Meter::Rate { rate, burst: rate.calls }],
         });
+        let conditions = policy.rules().iter().filter_map(|rule| rule.when.as_ref());
+        let mut history_patterns = conditions.flat_map(Condition::history_patterns);
         Self {
+            is_in_history: history_patterns.any(|pattern| pattern.matches(&tool.name)),
             rules: rules.cloned().collect(),
             limits: limits.cloned().chain(own_limit.map(Arc::new)).collect(),
             outputs: outputs.cloned().collect(),
@@ -181,6 +200,16 @@ impl ToolPolicy {
         self.rules_for(caller).any(|rule| {
             rule.when.as_ref().is_some_and(Condition::reads_labels) || rule.reads_guard()
         })
+    }
+
+    /// The patterns of `succeeded` in the conditions for this caller. If there are none,
+    /// [`decide`](Self::decide) may be given no history.
+    pub fn history_patterns<'a>(&'a self, caller: &'a Principal) -> Vec<&'a HistoryPattern> {
+        let conditions = self.rules_for(caller).filter_map(|rule| rule.when.as_ref());
+        let mut patterns = Vec::from_iter(conditions.flat_map(Condition::history_patterns));
+        patterns.sort_by_key(|pattern| pattern.source());
+        patterns.dedup_by_key(|pattern| pattern.source());
+        patterns
     }
 
     /// Whether the guard's assessment can matter to a call by this caller. If it cannot,
@@ -248,6 +277,7 @@ impl ToolPolicy {
             client: None,
             run: "",
             labels,
+            history: History::none(),
             arguments,
             footprint,
             guard,

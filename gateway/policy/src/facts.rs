@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde_json::Value;
 
 use crate::guard::{Assessment, Profile, Traits};
-use crate::{Effect, Footprint, Rate, Risk, Trust};
+use crate::{Effect, Footprint, History, Rate, Risk, Trust};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ToolFacts {
@@ -60,6 +60,7 @@ pub struct CallFacts<'a> {
     pub client: Option<&'a str>,
     pub run: &'a str,
     pub labels: &'a Labels,
+    pub history: &'a History,
     pub arguments: &'a Value,
     pub footprint: &'a Footprint,
     /// What the guard makes of the call.

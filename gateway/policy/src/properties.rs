@@ -82,6 +82,7 @@ fn for_many(check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> Evaluation
         let now = UNIX_EPOCH;
         let footprint = &crate::Footprint::default();
         let call = CallFacts {
+            history: crate::History::none(),
             principal,
             client: None,
             run: "r",

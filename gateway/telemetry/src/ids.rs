@@ -5,6 +5,7 @@ use toolgate_wire::trace::TraceContext;
 use ulid::Ulid;
 
 const FIRST_ATTEMPT: u64 = 1 << 16;
+const FIRST_CHECK: u64 = 1 << 32;
 
 fn bits(id: &str) -> u128 {
     Ulid::from_string(id).map_or(1, u128::from)
@@ -25,6 +26,11 @@ pub fn span(call: &str, index: u64) -> u64 {
 /// The id of the span of an attempt, counted from 0.
 pub fn attempt_span(call: &str, attempt: usize) -> u64 {
     span(call, FIRST_ATTEMPT + attempt as u64)
+}
+
+/// The id of the span of the question to a check that was put at `start_us`.
+pub fn check_span(call: &str, start_us: u64) -> u64 {
+    span(call, FIRST_CHECK.wrapping_add(start_us))
 }
 
 /// The context that the caller sent or, for a fallback, that of the call that it stands in for.

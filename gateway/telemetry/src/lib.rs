@@ -9,7 +9,7 @@ mod spans;
 mod timeline;
 
 pub use export::Exporter;
-pub use ids::{attempt_span, call_of_trace, own_context};
+pub use ids::{attempt_span, call_of_trace, check_span, own_context};
 pub use metrics::{Gauge, Metrics};
 pub use otlp::to_json as otlp_json;
 pub use prometheus::Error as MetricsError;

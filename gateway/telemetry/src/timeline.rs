@@ -1,7 +1,7 @@
 //! A call as its stages and attempts, in order.
 
 use serde_json::json;
-use toolgate_core::{Attempt, AttemptOutcome, CallRecord, Code, Stage};
+use toolgate_core::{Attempt, AttemptOutcome, CallRecord, CheckRecord, CheckVerdict, Code, Stage};
 use toolgate_wire::json::{Object, ObjectWriter};
 
 use crate::ids;
@@ -19,6 +19,7 @@ pub struct Part<'a> {
 pub enum PartKind<'a> {
     Stage(Stage),
     Attempt { index: usize, attempt: &'a Attempt },
+    Check(&'a CheckRecord),
 }
 
 /// Each stage lasts until the next begins.
@@ -38,7 +39,7 @@ pub fn stages(call: &CallRecord) -> impl Iterator<Item = Part<'_>> {
     })
 }
 
-/// The stages and the attempts, in order of their start.
+/// The stages, the attempts and the questions to checks, in order of their start.
 pub fn timeline(call: &CallRecord) -> Vec<Part<'_>> {
     let is_tool_error =
         |index| call.code == Some(Code::ToolError) && index + 1 == call.detail.attempts.len();
@@ -50,17 +51,24 @@ pub fn timeline(call: &CallRecord) -> Vec<Part<'_>> {
             || attempt.error.is_some()
             || is_tool_error(index),
     });
-    let mut parts = Vec::from_iter(stages(call).chain(attempts));
+    let checks = call.detail.checks.iter().map(|check| Part {
+        kind: PartKind::Check(check),
+        start_us: check.start_us,
+        duration_us: check.duration_us,
+        is_fault: check.verdict == CheckVerdict::Failed,
+    });
+    let mut parts = Vec::from_iter(stages(call).chain(attempts).chain(checks));
     parts.sort_by_key(|part| part.start_us);
     parts
 }
 
 impl<'a> Part<'a> {
-    /// The stage's name, or `attempt`.
+    /// The stage's name, `attempt` or `check`.
     pub fn name(&self) -> &'static str {
         match self.kind {
             PartKind::Stage(stage) => stage.as_str(),
             PartKind::Attempt { .. } => "attempt",
+            PartKind::Check(_) => "check",
         }
     }
 
@@ -70,7 +78,7 @@ impl<'a> Part<'a> {
 
     pub fn attempt(&self) -> Option<&'a Attempt> {
         match self.kind {
-            PartKind::Stage(_) => None,
+            PartKind::Stage(_) | PartKind::Check(_) => None,
             PartKind::Attempt { attempt, .. } => Some(attempt),
         }
     }
@@ -83,6 +91,12 @@ impl<'a> Part<'a> {
                 Some(outcome.as_str().into()),
                 tool.as_ref().map(|tool| format!("fallback {tool}")),
                 error.clone(),
+            ],
+            PartKind::Check(CheckRecord { name, verdict, enforced, reason, .. }) => vec![
+                Some(name.clone()),
+                Some(verdict.as_str().into()),
+                (!enforced).then(|| "not enforced".into()),
+                reason.clone(),
             ],
             PartKind::Stage(Stage::Validate) => detail.repairs.iter().cloned().map(Some).collect(),
             PartKind::Stage(Stage::Authorize) => vec![

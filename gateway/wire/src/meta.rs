@@ -10,6 +10,7 @@ pub const PROGRESS_TOKEN: &str = "progressToken";
 pub const RUN: &str = "toolgate/run";
 pub const IDEMPOTENCY_KEY: &str = "toolgate/idempotency-key";
 pub const ANSWERED_BY: &str = "toolgate/answered-by";
+pub const REWRITTEN_BY: &str = "toolgate/rewritten-by";
 pub const ARTIFACT: &str = "toolgate/artifact";
 pub const CATEGORY: &str = "toolgate/category";
 /// Set by an adapter when a response does not match its service's description.

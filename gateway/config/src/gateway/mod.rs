@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod approvals;
 pub mod auth;
+pub mod checks;
 pub mod clients;
 pub mod guard;
 pub mod limits;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use self::admin::AdminKeys;
 use self::approvals::ApprovalKeys;
 use self::auth::{AuthKeys, SignOnSettings, read_provider};
+use self::checks::{Check, CheckKeys, read_checks};
 use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
@@ -70,6 +72,8 @@ keys! {
         drain: Time = Duration::from_secs(25),
         approvals: ApprovalKeys<'a>,
         guard: GuardKeys<'a>,
+        /// Services that are asked about calls and results, by name.
+        checks: TableOf<CheckKeys<'a>>,
         model: ModelKeys<'a>,
         /// The callers, by name.
         principals: TableOf<PrincipalKeys<'a>>,
@@ -108,6 +112,8 @@ pub struct Gateway {
     pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
     pub guard: GuardSettings,
+    /// In the order in which they are asked.
+    pub checks: Vec<Arc<Check>>,
     pub model: ModelSettings,
     pub principals: Principals,
     /// `None` unless `[auth]` has a `client_id`.
@@ -169,6 +175,7 @@ impl Gateway {
             drain: keys.drain.read(),
             approvals: keys.approvals.read().map(Approvals::read).unwrap_or_default(),
             guard: keys.guard.read().map(GuardSettings::read).unwrap_or_default(),
+            checks: read_checks(keys.checks.read()),
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             sign_on: sign_on.map(Arc::new),

@@ -33,7 +33,7 @@ keys! {
         /// The caller's client, as NAME/VERSION.
         client: Word,
         /// In place of the principal's own.
-        groups: List<Name>,
+        groups: List<Word>,
         /// What the run has gathered.
         run_labels: List<Name>,
         /// What the principal has gathered.
@@ -44,7 +44,7 @@ keys! {
         now: SystemTime,
         /// What the user has said in the run, for the guard.
         user_words: Word,
-        /// The run's earlier calls, for the guard.
+        /// The run's earlier calls, which have succeeded.
         after: ArrayOfTables<EarlierKeys<'a>>,
     }
 }

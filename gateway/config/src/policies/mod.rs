@@ -5,7 +5,7 @@ mod limits;
 mod output;
 mod redactions;
 mod rules;
-mod scope;
+pub(crate) mod scope;
 pub(crate) mod terms;
 
 use std::collections::HashMap;
@@ -17,6 +17,7 @@ use limits::CallLimitKeys;
 use output::OutputKeys;
 use redactions::RedactionKeys;
 use rules::RuleKeys;
+pub(crate) use rules::RuleMode;
 use serde_json::{Value, json};
 use toolgate_policy::{Limit, OutputRule, Policy, Redaction, Rule};
 

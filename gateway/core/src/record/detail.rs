@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_policy::{Action, Effect, Overflow};
 use toolgate_wire::Method;
 
-use super::{AttemptOutcome, FileChange, QuestionOutcome, Stage};
+use super::{AttemptOutcome, CheckRecord, FileChange, QuestionOutcome, Stage};
 
 /// What is recorded but not searched by. It is stored as JSON, so it can grow without a migration.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -55,6 +55,8 @@ pub struct Detail {
     pub groups: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub audit: Vec<AuditMatch>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalUse>,
     /// The limit that refused the call.
@@ -69,8 +71,8 @@ pub struct Detail {
     /// The sandbox profile that held the tool's program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<String>,
-    /// The parts of that profile that could not be enforced, or `redaction` where a client lets no
-    /// hook replace a result.
+    /// The parts of that profile that could not be enforced, or `redaction` or `check` where a
+    /// client lets no hook replace a result.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unenforced: Vec<Cow<'static, str>>,
     /// What the upstream put to the caller.

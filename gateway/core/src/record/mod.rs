@@ -3,12 +3,14 @@
 //! A call that can change something has two entries: `started`, before it is sent, and one for its
 //! end. Any other call has one. Traces, metrics and the console are all made from these records.
 
+mod checks;
 mod detail;
 mod files;
 mod vocabulary;
 
 use std::time::SystemTime;
 
+pub use checks::{CHECK_PREFIX, CheckPoint, CheckRecord, CheckVerdict};
 pub use detail::{
     ApprovalUse, Attempt, AuditMatch, ClientCall, Compensation, Detail, RelayedQuestion,
     Resolution, Trace,

@@ -50,6 +50,7 @@ pub enum Code {
     ArgsInvalid,
     SchemaChanged,
     PolicyDenied,
+    CheckUnavailable,
     AccountRequired,
     ApprovalRequired,
     ApprovalRejected,

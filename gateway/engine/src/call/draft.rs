@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use toolgate_catalog::Tool;
 use toolgate_config::{Capture, Config, TraceLevel};
-use toolgate_core::{ApprovalUse, AuditMatch, CallRecord, CallState, Detail, Stage, cpu_bound};
+use toolgate_core::{
+    ApprovalUse, AuditMatch, CallRecord, CallState, CheckRecord, Detail, Stage, cpu_bound,
+};
 use toolgate_policy::{Decision, Shaping};
 use toolgate_store::Approval;
 use toolgate_telemetry::Payload;
@@ -15,12 +17,14 @@ use super::{Call, Contract, Origin};
 
 /// A call that starts over many times keeps its first stages and its last.
 const MAX_STAGES: usize = 40;
+/// It keeps its latest questions to checks.
+const MAX_CHECKS: usize = 64;
 
 /// The entry, with what decides how much of it may be kept. A call can end at any stage, so all
 /// that `settle` needs is noted here as soon as it is known.
 pub struct Draft {
     pub entry: CallRecord,
-    began: Instant,
+    pub began: Instant,
     /// The tool whose settings govern the call's data, once it is resolved.
     pub tool: Option<Arc<Tool>>,
     /// The redaction rules and the budget for what the call stores and says.
@@ -145,6 +149,14 @@ impl Draft {
             .audited()
             .map(|rule| AuditMatch { rule: rule.id.clone(), action: rule.action })
             .collect();
+    }
+
+    pub fn note_check(&mut self, record: CheckRecord) {
+        let checks = &mut self.entry.detail.checks;
+        if checks.len() == MAX_CHECKS {
+            checks.remove(0);
+        }
+        checks.push(record);
     }
 
     pub fn note_approval(&mut self, approval: &Approval) {

@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use approve::{ApprovalWait, approve};
 pub(crate) use authorize::Authorized;
-use authorize::authorize;
+use authorize::{Rewrites, authorize};
 use dispatch::{Dispatched, dispatch};
 pub use hooks::HookRequest;
 use identify::{Identified, identify};
@@ -40,7 +40,7 @@ use remember::{Judged, remember};
 use repeats::{Checked, RepeatGuard, Replay, repeats};
 use resolve::resolve;
 use settle::{FollowUp, settle};
-use shape::{Shaped, Unshaped, shape};
+use shape::{Shaped, Unshaped, check_failure, shape};
 use toolgate_core::Stage;
 pub(crate) use validate::Outbound;
 use validate::validate;
@@ -53,6 +53,7 @@ use crate::upstream::Permit;
 #[derive(Default)]
 struct Carried<'a> {
     repeats: RepeatGuard<'a>,
+    rewrites: Rewrites,
     approval: ApprovalWait,
     /// The upstream's permit, if the call has had to queue for it.
     queued: Option<Permit>,
@@ -125,9 +126,11 @@ async fn admit<'a>(
     carried: &mut Carried<'a>,
 ) -> Result<Admitted<'a>, Stop> {
     let resolved = resolve(call, draft.enter(Stage::Resolve)).await?;
-    let valid = validate(call, draft.enter(Stage::Validate), resolved)?;
+    let rewrite = carried.rewrites.in_force(&resolved.pass().config);
+    let valid = validate(call, draft.enter(Stage::Validate), resolved, rewrite)?;
     carried.judged.outbound = Some(Arc::clone(valid.outbound()));
-    let authorized = authorize(call, draft.enter(Stage::Authorize), valid).await?;
+    let authorized =
+        authorize(call, draft.enter(Stage::Authorize), valid, &mut carried.rewrites).await?;
     carried.judged.is_unsteered = authorized.is_unsteered();
     carried.judged.is_guess = authorized.assessment().is_guess;
     // `repeats` and `approve` enter the record only where they have something to do.
@@ -156,6 +159,10 @@ async fn send(
     // Its permits may be the ones that a fallback needs.
     let Released { outbound, loops, refundable } = recorded.release().await;
     follow_up.loops = loops;
+    let outcome = match outcome {
+        Ok(delivered) => Ok(delivered),
+        Err(failure) => Err(Box::pin(check_failure(call, draft, &outbound, failure)).await),
+    };
     let answer = match outcome {
         Ok(delivered) => Ok(Unshaped::delivered(delivered)),
         Err(failure) if failure.may_switch && outbound.resolved().has_fallback() => {

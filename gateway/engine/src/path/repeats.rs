@@ -169,7 +169,7 @@ fn repeat_key(call: &Call<'_>, outbound: &Outbound) -> Option<RepeatKey> {
     if outbound.tool().behaviour.effect == Effect::Read && key.is_none() && call.hook.is_none() {
         return None;
     }
-    let arguments = outbound.arguments().unwrap_or("{}");
+    let arguments = outbound.original_arguments();
     Some(RepeatKey {
         call_hash: call_hash(call.principal(), outbound.tool_name(), arguments),
         key: key.map(|key| recorded_key(call.principal(), key)),

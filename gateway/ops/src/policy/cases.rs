@@ -1,7 +1,7 @@
 //! The policy's own `[[test]]` cases.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value};
 use toolgate_catalog::{Lock, facts_offline};
@@ -13,8 +13,8 @@ use toolgate_policy::guard::{
     assess, parts_to_remember,
 };
 use toolgate_policy::{
-    CallFacts, ClientTool, Decision, Effect, GUARD, Hints, Labels, Principal, Risk, Rule,
-    ToolFacts, ToolPolicy, Trust,
+    CallFacts, ClientTool, Decision, Effect, GUARD, Hints, History, Labels, PastCall, Principal,
+    Risk, Rule, ToolFacts, ToolPolicy, Trust,
 };
 
 use super::arguments::{as_judged, footprint_offline};
@@ -137,21 +137,50 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
     let guard = &assess(&tool, arguments, circumstances);
     let configured =
         || config.gateway.principals.named(name).map(|principal| principal.groups.clone());
+    let principal = &Principal {
+        name: name.into(),
+        groups: case.groups.clone().or_else(configured).unwrap_or_default(),
+        missing_groups_claim: None,
+    };
+    let policy = ToolPolicy::new(&config.policies.policy, tool);
+    let now = case.now.unwrap_or_else(SystemTime::now);
     let call = CallFacts {
-        principal: &Principal {
-            name: name.into(),
-            groups: case.groups.clone().or_else(configured).unwrap_or_default(),
-            missing_groups_claim: None,
-        },
+        principal,
         client: case.client.as_deref(),
         run: "test",
         labels: &Labels { traits, ..case.labels.clone() },
+        history: &history_of(case, &policy, principal, now),
         arguments,
         footprint,
         guard,
-        now: case.now.unwrap_or_else(SystemTime::now),
+        now,
     };
-    Ok(ToolPolicy::new(&config.policies.policy, tool).decide(&call))
+    Ok(policy.decide(&call))
+}
+
+/// The case's earlier calls, as if each had taken half a second, with as long a pause after it.
+fn history_of(
+    case: &PolicyTest,
+    policy: &ToolPolicy,
+    principal: &Principal,
+    now: SystemTime,
+) -> History {
+    let past_call = |(index, earlier): (usize, &EarlierExchange)| {
+        let started_at = now.checked_sub(Duration::from_secs((case.earlier.len() - index) as u64));
+        PastCall {
+            tool: Some(earlier.tool.clone()),
+            arguments: Some(earlier.arguments.clone()),
+            started_at,
+            ended_at: started_at.map(|start| start + Duration::from_millis(500)),
+        }
+    };
+    let mut history = History::default();
+    for pattern in policy.history_patterns(principal) {
+        let matching =
+            case.earlier.iter().enumerate().filter(|(_, one)| pattern.matches(&one.tool));
+        history.set(pattern, matching.map(past_call).collect());
+    }
+    history
 }
 
 fn compare(case: &PolicyTest, decision: &Decision) -> Result<(), String> {

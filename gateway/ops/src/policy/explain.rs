@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde_json::Value;
 use toolgate_catalog::{LockError, LockFile, NoSuchTool, facts_offline};
 use toolgate_config::Config;
-use toolgate_core::cpu_heavy;
-use toolgate_engine::GuardedCall;
+use toolgate_core::{CheckPoint, cpu_heavy};
+use toolgate_engine::{GuardedCall, RunSoFar};
 use toolgate_policy::guard::{Assessment, Circumstances, Fingerprinter, Memory, Trait, assess};
 use toolgate_policy::{
-    Action, CallFacts, Decision, Footprint, Labels, Overflow, Principal, Rule, Shaping, ToolFacts,
-    ToolPolicy,
+    Action, CallFacts, Decision, Footprint, History, Labels, Overflow, Principal, Rule, Shaping,
+    ToolFacts, ToolPolicy,
 };
 use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;
@@ -48,6 +48,8 @@ pub struct Explanation {
     pub rules: Vec<RuleExplanation>,
     /// The ids of the limits that would count the call.
     pub limits: Vec<String>,
+    /// The checks that would see the call or its result. They are not asked.
+    pub checks: Vec<String>,
     pub shaping: Shaping,
     pub policy_hash: String,
 }
@@ -76,6 +78,8 @@ pub struct ExplanationSummary {
     rules: Vec<RuleExplanation>,
     guard: GuardSummary,
     limits: Vec<String>,
+    /// The checks that would see the call or its result. They are not asked.
+    checks: Vec<String>,
     output: OutputSummary,
     policy_hash: String,
 }
@@ -145,7 +149,25 @@ pub async fn explain(
     let call = HypotheticalCall { arguments, ..call };
     let footprint = cpu_heavy(|| footprint_offline(config, &tool, &call.arguments));
     let guard = assess_guard(config, store, &call, &tool, &footprint, &labels).await?;
-    Ok(cpu_heavy(|| judge(config, &call, tool, footprint, labels, guard, &suspensions)))
+    let policy = ToolPolicy::new(&config.policies.policy, tool);
+    let patterns = policy.history_patterns(call.principal);
+    let history = match store {
+        Some(store) => {
+            RunSoFar { principal: name, run, until: None }.history(store, &patterns).await?
+        }
+        None => History::of_new_run(&patterns),
+    };
+    let grounds = Grounds { footprint, labels, history, guard, suspensions };
+    Ok(cpu_heavy(|| judge(config, &call, policy, grounds)))
+}
+
+/// What a call is judged by, beside itself and the policy.
+struct Grounds {
+    footprint: Footprint,
+    labels: Labels,
+    history: History,
+    guard: Assessment,
+    suspensions: Vec<Suspension>,
 }
 
 async fn assess_guard(
@@ -179,20 +201,18 @@ async fn assess_guard(
 fn judge(
     config: &Config,
     call: &HypotheticalCall<'_>,
-    tool: ToolFacts,
-    footprint: Footprint,
-    labels: Labels,
-    guard: Assessment,
-    suspensions: &[Suspension],
+    policy: ToolPolicy,
+    grounds: Grounds,
 ) -> Explanation {
+    let Grounds { footprint, labels, history, guard, suspensions } = grounds;
     let HypotheticalCall { ref arguments, principal, client, run, .. } = *call;
     let whole_policy = &config.policies.policy;
-    let policy = ToolPolicy::new(whole_policy, tool);
     let decision = policy.decide(&CallFacts {
         principal,
         client,
         run: run.unwrap_or_default(),
         labels: &labels,
+        history: &history,
         arguments,
         footprint: &footprint,
         guard: &guard,
@@ -202,6 +222,10 @@ fn judge(
         id: rule.id.clone(),
         action: rule.action,
         outcome: outcome_of(rule, &policy.tool, principal, &decision),
+    });
+    let checks = config.gateway.checks.iter().filter(|check| {
+        let points = [CheckPoint::Call, CheckPoint::Result];
+        points.into_iter().any(|point| check.sees(point, &policy.tool, principal))
     });
     let mut explanation = Explanation {
         action: decision.action,
@@ -213,6 +237,7 @@ fn judge(
         guard,
         rules: rules.collect(),
         limits: policy.limits_for(principal).map(|limit| limit.id.clone()).collect(),
+        checks: checks.map(|check| check.name.clone()).collect(),
         shaping: policy.shaping(principal, client),
         policy_hash: whole_policy.hash().into(),
         policy,
@@ -268,6 +293,7 @@ impl Explanation {
             rules: self.rules.clone(),
             guard: self.guard_summary(),
             limits: self.limits.clone(),
+            checks: self.checks.clone(),
             output: OutputSummary {
                 max_tokens: self.max_tokens(),
                 max_bytes: self.max_bytes(),

@@ -149,6 +149,7 @@ impl Judge<'_> {
             client: call.client.as_deref(),
             run: &call.run,
             labels: &labels,
+            history: &Default::default(),
             arguments: &arguments,
             footprint,
             guard: &guard,

@@ -1,7 +1,9 @@
 //! Finds the arguments that a condition reads, so that they can be checked against a tool's schema.
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, Expr, operators};
+
+use super::prepare::string_literal;
 
 type Path = Vec<String>;
 
@@ -84,7 +86,8 @@ fn tested_path(node: &IdedExpr) -> Option<Path> {
         Expr::Select(select) if select.test => step(&select.operand, &select.field),
         // `"x" in args.list` is a search and no test, and only `args` itself is sure to be a map.
         Expr::Call(call) if call.func_name == operators::IN => {
-            step(call.args.get(1)?, literal(call.args.first()?)?).filter(|path| path.len() == 1)
+            step(call.args.get(1)?, string_literal(call.args.first()?)?)
+                .filter(|path| path.len() == 1)
         }
         _ => None,
     }
@@ -96,7 +99,7 @@ fn path_of(node: &IdedExpr) -> Option<Path> {
         Expr::Ident(name) if name == "args" => Some(Path::new()),
         Expr::Select(select) if !select.test => step(&select.operand, &select.field),
         Expr::Call(call) if call.func_name == operators::INDEX => {
-            step(call.args.first()?, literal(call.args.get(1)?)?)
+            step(call.args.first()?, string_literal(call.args.get(1)?)?)
         }
         _ => None,
     }
@@ -104,11 +107,4 @@ fn path_of(node: &IdedExpr) -> Option<Path> {
 
 fn step(parent: &IdedExpr, key: &str) -> Option<Path> {
     Some([path_of(parent)?, vec![key.to_owned()]].concat())
-}
-
-fn literal(node: &IdedExpr) -> Option<&str> {
-    match &node.expr {
-        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
-        _ => None,
-    }
 }

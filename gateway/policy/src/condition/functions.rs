@@ -15,7 +15,8 @@ use cel::{Env, ExecutionError};
 use regex::Regex;
 
 use super::credential_files::CredentialFileSearch;
-use super::paths_and_urls;
+use super::variables::sql_summary;
+use super::{paths_and_urls, sql};
 
 /// Every function that a condition may call.
 ///
@@ -27,6 +28,8 @@ pub const NAMES: &[&str] = &[
     "urlHost",
     "hostWithin",
     "credentialFiles",
+    "sql",
+    "succeeded",
     "size",
     "contains",
     "startsWith",
@@ -68,6 +71,8 @@ pub const MATCHES: &str = "@matches";
 /// The fuel for one evaluation. A unit is one value read, 16 bytes of a string, or one step of a
 /// loop.
 const BUDGET: i64 = 1_000_000;
+/// The fuel for parsing SQL, beside a unit for each of its bytes.
+const SQL_COST: i64 = 1000;
 
 // CEL's functions are plain pointers, so the running evaluation's state reaches them this way.
 thread_local! {
@@ -107,6 +112,7 @@ pub fn environment() -> &'static Arc<Env> {
             vec![DYN_TYPE],
             credential_files,
         );
+        let _ = env.add_overload("sql", "sql", vec![STRING_TYPE, STRING_TYPE], parse_sql);
         for (name, arity, function) in string_functions {
             let strings = |count| (0..count).map(|_| STRING_TYPE).collect();
             let _ = env.add_overload(name, name, strings(arity), function);
@@ -180,6 +186,17 @@ fn path_parts<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
     let parts: Vec<_> =
         parts.map(|part| Box::new(CelString::from(part.to_owned())) as Box<dyn Val>).collect();
     Ok(CowVal::owned(CelList::from(parts)))
+}
+
+fn parse_sql<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {
+    let source = text(&args, 0);
+    FUEL.set(FUEL.get() - SQL_COST - source.len().min(sql::MAX_BYTES) as i64);
+    if FUEL.get() < 0 {
+        return Err(failure("too costly"));
+    }
+    let summary = sql::summarize(source, text(&args, 1));
+    let summary = summary.map_err(|error| failure(&error.to_string()))?;
+    Ok(CowVal::Owned(sql_summary(summary)))
 }
 
 fn credential_files<'b, 'v>(args: Args<'b, 'v>) -> CelResult<'b, 'v> {

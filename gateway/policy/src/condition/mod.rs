@@ -7,6 +7,7 @@ mod evaluate;
 mod functions;
 mod paths_and_urls;
 mod prepare;
+mod sql;
 mod variables;
 
 use std::sync::Arc;
@@ -15,7 +16,10 @@ pub use arguments::ArgumentUse;
 use cel::IdedExpr;
 pub use credential_files::CredentialFileSearch;
 pub use evaluate::{Evaluator, Unevaluable};
+use prepare::Prepared;
 use regex::Regex;
+
+use crate::HistoryPattern;
 
 const MAX_SOURCE_BYTES: usize = 4096;
 const MAX_DEPTH: u16 = 32;
@@ -32,6 +36,12 @@ pub enum ConditionError {
     DynamicPattern,
     #[error("the pattern of `matches` does not compile: {0}")]
     Pattern(String),
+    #[error(
+        "`succeeded` takes a tool's name or a glob in quotes, as in `succeeded(\"git__review\")`"
+    )]
+    HistoryPattern,
+    #[error("`sql` takes a text and a dialect in quotes, as in `sql(args.query, \"postgres\")`")]
+    SqlDialect,
 }
 
 #[derive(Debug, Clone)]
@@ -44,12 +54,18 @@ pub struct Condition {
     /// The variables that it may read. Only these are built for an evaluation.
     variables: Vec<&'static str>,
     arguments: Vec<ArgumentUse>,
+    history: Vec<HistoryPattern>,
 }
 
 /// What a condition looks at, besides the tool and the principal's name and groups.
 #[derive(Debug, Clone, Copy, Default)]
 struct Reads {
+    /// The call's own arguments, or those of the run's earlier calls.
     arguments: bool,
+    /// `shell.hazards`.
+    hazards: bool,
+    /// Those arguments in any other way, or what the guard makes of them.
+    details: bool,
     labels: bool,
     /// What the guard makes of the call, or the traits of the run.
     guard: bool,
@@ -73,12 +89,15 @@ impl Condition {
                 }))
             })?;
         let arguments = arguments::uses(&program);
-        let (reads, patterns) = prepare::prepare(&mut program)?;
-        let variables = prepare::VARIABLES
+        let Prepared { reads, patterns, history } = prepare::prepare(&mut program)?;
+        let mut variables: Vec<_> = prepare::VARIABLES
             .into_iter()
             .map(|(name, _)| name)
             .filter(|name| source.contains(name))
             .collect();
+        if !history.is_empty() {
+            variables.push(prepare::HISTORY);
+        }
         Ok(Self {
             source: source.to_owned(),
             program,
@@ -86,11 +105,21 @@ impl Condition {
             reads,
             variables,
             arguments,
+            history,
         })
     }
 
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    pub fn reads_hazards(&self) -> bool {
+        self.reads.hazards
+    }
+
+    /// Whether it reads the arguments of this call or of earlier ones, other than by their hazards.
+    pub fn reads_call_details(&self) -> bool {
+        self.reads.details
     }
 
     pub fn reads_labels(&self) -> bool {
@@ -105,6 +134,11 @@ impl Condition {
     /// be evaluated without a call.
     pub fn is_standing(&self) -> bool {
         !(self.reads.arguments || self.reads.labels || self.reads.guard || self.reads.call_context)
+    }
+
+    /// The globs that it gives to `succeeded`.
+    pub fn history_patterns(&self) -> &[HistoryPattern] {
+        &self.history
     }
 
     pub fn argument_uses(&self) -> &[ArgumentUse] {

@@ -2,11 +2,13 @@
 //! wraps each read of a variable and each loop so that evaluation pays for it.
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use regex::{Regex, RegexBuilder};
 
 use super::functions::{CHARGE, MATCHES, NAMES};
+use super::sql::DIALECTS;
 use super::{ConditionError, Reads};
+use crate::HistoryPattern;
 
 /// The variables of a condition, each with its fields. The fields of `args` depend on the tool.
 pub const VARIABLES: [(&str, &[&str]); 9] = [
@@ -20,20 +22,32 @@ pub const VARIABLES: [(&str, &[&str]); 9] = [
     ("touched", &["paths", "reads", "writes", "removes", "outside", "hosts", "controls"]),
     ("now", &[]),
 ];
+/// The variable that a call of `succeeded` is turned into a lookup in. No condition can name it.
+pub const HISTORY: &str = "@history";
 const TYPES: [&str; 8] = ["bool", "int", "uint", "double", "string", "list", "map", "null_type"];
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 
-/// Rewrites `program` in place. Returns what it reads, and the patterns that `@matches` indexes.
-pub fn prepare(program: &mut IdedExpr) -> Result<(Reads, Vec<Regex>), ConditionError> {
+/// What a condition needs in order to be evaluated.
+pub struct Prepared {
+    pub reads: Reads,
+    /// The patterns that `@matches` indexes.
+    pub patterns: Vec<Regex>,
+    pub history: Vec<HistoryPattern>,
+}
+
+/// Rewrites `program` in place.
+pub fn prepare(program: &mut IdedExpr) -> Result<Prepared, ConditionError> {
     let mut rewriter = Rewriter::default();
     rewriter.visit(program)?;
-    Ok((rewriter.reads, rewriter.patterns))
+    let Rewriter { reads, patterns, history, .. } = rewriter;
+    Ok(Prepared { reads, patterns, history })
 }
 
 #[derive(Default)]
 struct Rewriter {
     reads: Reads,
     patterns: Vec<Regex>,
+    history: Vec<HistoryPattern>,
     /// The variables of the loops around the current node.
     locals: Vec<String>,
     /// The nodes visited so far. Each step of a loop costs as much as its body has nodes.
@@ -52,6 +66,11 @@ impl Rewriter {
         }
         match &mut node.expr {
             Expr::Select(select) => self.visit(&mut select.operand),
+            Expr::Call(call) if call.func_name == "succeeded" => {
+                self.look_up_history(call)?;
+                charge(node, 0);
+                Ok(())
+            }
             Expr::Call(call) => self.visit_call(call),
             Expr::List(list) => {
                 list.elements.iter_mut().try_for_each(|element| self.visit(element))
@@ -87,6 +106,9 @@ impl Rewriter {
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
             self.visit(operand)?;
         }
+        if call.func_name == "sql" {
+            check_dialect(call)?;
+        }
         if call.func_name == "matches" {
             let Some(Expr::Literal(LiteralValue::String(pattern))) =
                 call.args.pop().map(|last| last.expr)
@@ -105,6 +127,21 @@ impl Rewriter {
         Ok(())
     }
 
+    /// Turns `succeeded("GLOB")` into `@history["GLOB"]`. The glob is known at load, so that only
+    /// those calls need be read from the ledger.
+    fn look_up_history(&mut self, call: &mut CallExpr) -> Result<(), ConditionError> {
+        let pattern = match (&call.target, call.args.as_slice()) {
+            (None, [glob]) => string_literal(glob).and_then(HistoryPattern::new),
+            _ => None,
+        };
+        self.history.push(pattern.ok_or(ConditionError::HistoryPattern)?);
+        self.reads.arguments = true;
+        self.reads.details = true;
+        call.func_name = operators::INDEX.into();
+        call.args.insert(0, IdedExpr { id: 0, expr: Expr::Ident(HISTORY.into()) });
+        Ok(())
+    }
+
     /// Checks that a name exists, and notes what it reads. Returns whether `root` holds data, as
     /// opposed to a type or a loop's own accumulator.
     fn resolve(&mut self, root: &str, field: Option<&str>) -> Result<bool, ConditionError> {
@@ -120,10 +157,28 @@ impl Rewriter {
             return Err(unknown("field", field, fields));
         }
         self.reads.arguments |= matches!(root, "args" | "shell" | "touched");
+        let is_hazards = (root, field) == ("shell", Some("hazards"));
+        self.reads.hazards |= is_hazards;
+        self.reads.details |= !is_hazards && matches!(root, "args" | "shell" | "touched" | "guard");
         self.reads.labels |= matches!((root, field), ("run" | "principal", None | Some("labels")));
         self.reads.guard |= matches!((root, field), ("guard", _) | ("run", None | Some("traits")));
         self.reads.call_context |= matches!(root, "client" | "run" | "now");
         Ok(true)
+    }
+}
+
+fn check_dialect(call: &CallExpr) -> Result<(), ConditionError> {
+    let (None, [_, dialect]) = (&call.target, call.args.as_slice()) else {
+        return Err(ConditionError::SqlDialect);
+    };
+    let dialect = string_literal(dialect).ok_or(ConditionError::SqlDialect)?;
+    if DIALECTS.contains(&dialect) { Ok(()) } else { Err(unknown("dialect", dialect, DIALECTS)) }
+}
+
+pub fn string_literal(node: &IdedExpr) -> Option<&str> {
+    match &node.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use cel::common::types::{
     CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelTimestamp,
@@ -12,9 +13,11 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 use toolgate_shell::{Access, Command, Script};
 
+use super::prepare::HISTORY;
+use super::sql::Summary;
 use crate::footprint::paths_with;
 use crate::guard::Trait;
-use crate::{CallFacts, Footprint, ToolFacts};
+use crate::{CallFacts, Footprint, PastCall, ToolFacts};
 
 type Boxed<'a> = Box<dyn Val + 'a>;
 
@@ -61,9 +64,39 @@ pub fn variable<'a>(name: &str, tool: &'a ToolFacts, call: CallFacts<'a>) -> Box
         }
         "shell" => shell(&call.footprint.script),
         "touched" => touched(call.footprint),
+        HISTORY => {
+            map(call.history.iter().map(|(glob, calls)| (glob, list(calls.iter().map(past_call)))))
+        }
         // `now`
-        _ => Box::new(CelTimestamp::from(DateTime::<Utc>::from(call.now).fixed_offset())),
+        _ => timestamp(call.now),
     }
+}
+
+fn past_call(call: &PastCall) -> Boxed<'_> {
+    let known = [
+        call.tool.as_ref().map(|tool| ("tool", text(tool))),
+        call.arguments.as_ref().map(|arguments| ("args", json(arguments))),
+        call.started_at.map(|time| ("started", timestamp(time))),
+        call.ended_at.map(|time| ("ended", timestamp(time))),
+    ];
+    map(known.into_iter().flatten())
+}
+
+fn timestamp(time: SystemTime) -> Boxed<'static> {
+    Box::new(CelTimestamp::from(DateTime::<Utc>::from(time).fixed_offset()))
+}
+
+/// The value of `sql(text, dialect)`.
+pub fn sql_summary(summary: Summary) -> Boxed<'static> {
+    let owned = |names: BTreeSet<String>| {
+        list(names.into_iter().map(|name| Box::new(CelString::from(name)) as Boxed<'static>))
+    };
+    map([
+        ("statements", Box::new(CelInt::from(summary.statements as i64)) as Boxed<'static>),
+        ("kinds", owned(summary.kinds)),
+        ("tables", owned(summary.tables)),
+        ("functions", owned(summary.functions)),
+    ])
 }
 
 fn shell(script: &Script) -> Boxed<'_> {

@@ -1,7 +1,7 @@
 //! The attributes of each kind of span. `docs/observability.md` lists them.
 
 use opentelemetry::KeyValue;
-use toolgate_core::{Attempt, AttemptOutcome, CallRecord, Code, Stage};
+use toolgate_core::{Attempt, AttemptOutcome, CallRecord, CheckRecord, Code, Stage};
 use toolgate_policy::{Action, Effect, Overflow};
 use toolgate_wire::Method;
 use toolgate_wire::json::{Object, as_str};
@@ -75,6 +75,15 @@ pub fn of_authorize(call: &CallRecord) -> Vec<KeyValue> {
     all.optional("toolgate.decision", call.detail.decision.map(Action::as_str));
     all.optional("toolgate.rule", call.detail.rule.as_deref());
     all.optional("toolgate.policy.hash", call.detail.policy_hash.as_deref());
+    all.0
+}
+
+pub fn of_check(check: &CheckRecord) -> Vec<KeyValue> {
+    let mut all = Attributes::default();
+    all.text("toolgate.check.name", &*check.name);
+    all.text("toolgate.check.on", check.on.as_str());
+    all.text("toolgate.check.verdict", check.verdict.as_str());
+    all.0.push(KeyValue::new("toolgate.check.enforced", check.enforced));
     all.0
 }
 

@@ -1,7 +1,7 @@
 //! A call as spans, by OpenTelemetry's conventions for MCP.
 //!
 //! No span is ever open. All are made, finished, from the call's record, with ids that follow from
-//! the call's. A call has one span of its own, with a child for each attempt and for each stage
+//! the call's. A call has one span of its own, with a child for each attempt, each check and each stage
 //! that decides something.
 
 mod attributes;
@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use opentelemetry::trace::{Link, SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
 use opentelemetry_sdk::trace::{SpanData, SpanEvents, SpanLinks};
-use toolgate_core::{Attempt, CallRecord, CallState, Code, Stage, micros};
+use toolgate_core::{Attempt, CallRecord, CallState, CheckRecord, Code, Stage, micros};
 use toolgate_wire::Method;
 use toolgate_wire::trace::{Hop, TraceContext};
 
@@ -88,6 +88,7 @@ impl Traced {
                 PartKind::Attempt { index, attempt } => {
                     Some(self.attempt_span(&frame, &part, index, attempt))
                 }
+                PartKind::Check(check) => Some(self.check_span(&frame, &part, check)),
                 PartKind::Stage(stage) => self.stage_span(&frame, &part, position, stage),
             });
         }
@@ -129,6 +130,17 @@ impl Traced {
             attributes: attributes::of_attempt(self, index, attempt, part.is_fault),
             status: status(part.is_fault, message),
             ..frame.span(ids::attempt_span(&self.call.id, index), part.start_us, part.duration_us)
+        }
+    }
+
+    fn check_span(&self, frame: &Frame, part: &Part<'_>, check: &CheckRecord) -> SpanData {
+        let id = ids::check_span(&self.call.id, check.start_us);
+        SpanData {
+            span_kind: SpanKind::Client,
+            name: format!("check {}", check.name).into(),
+            attributes: attributes::of_check(check),
+            status: status(part.is_fault, check.reason.as_deref()),
+            ..frame.span(id, part.start_us, part.duration_us)
         }
     }
 

@@ -138,6 +138,7 @@ async fn try_tool(
         client: None,
         run: "",
         labels: &Labels::default(),
+        history: &Default::default(),
         arguments: &judged,
         footprint: &Default::default(),
         guard: &Default::default(),

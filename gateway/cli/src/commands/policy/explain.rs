@@ -87,6 +87,9 @@ fn print(out: &mut impl Write, explanation: &Explanation, subject: &Subject) -> 
         writeln!(out, "concern    {}", printable(concern))?;
     }
     writeln!(out, "limits     {}", joined(limits))?;
+    if !explanation.checks.is_empty() {
+        writeln!(out, "checks     {}; not asked here", joined(&explanation.checks))?;
+    }
     let tokens = explanation.max_tokens().map(|tokens| format!("{tokens} tokens"));
     let bytes = explanation.max_bytes().map(|bytes| format!("{bytes} bytes"));
     let budget = match Vec::from_iter(tokens.into_iter().chain(bytes)).as_slice() {

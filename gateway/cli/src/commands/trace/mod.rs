@@ -130,6 +130,7 @@ fn draw_call(out: &mut impl Write, call: &CallRecord) -> io::Result<()> {
         let name = match part.kind {
             PartKind::Stage(stage) => stage.as_str().to_owned(),
             PartKind::Attempt { index, .. } => format!("  attempt {}", index + 1),
+            PartKind::Check(_) => "  check".to_owned(),
         };
         let mark = if part.is_fault { "✗ " } else { "" };
         [

@@ -3,19 +3,18 @@
 //! Every call that is sent or replayed is judged here, on each of its passes: tools, prompts,
 //! resources, tasks, canaries, compensations and each fallback. So this is the one place for a
 //! check on calls. It can refuse, or ask for approval, and it spends nothing.
-//!
-//! A check that waits, as for another service, should do so in `Call::unless_interrupted`. It runs
-//! again on each pass, and a call that needs approval makes two.
 
+mod checks;
 mod credentials;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use checks::Rewrites;
 use toolgate_adapter::Delegation;
 use toolgate_core::{Code, Stage, cpu_bound, cpu_heavy};
 use toolgate_policy::guard::{Assessment, Trait, Traits};
-use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels};
+use toolgate_policy::{Action, CallFacts, Decision, Footprint, History, Labels};
 use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
@@ -23,6 +22,7 @@ use crate::call::{Call, Draft, Failure, Origin, Stop};
 use crate::files::ServerFiles;
 use crate::footprint::{footprint, of_server};
 use crate::guard::{GuardFindings, GuardedCall};
+use crate::history::RunSoFar;
 use crate::path::validate::{Outbound, Valid};
 
 /// A call that policy allows, or will allow once a person has approved it.
@@ -95,6 +95,7 @@ pub async fn authorize(
     call: &Call<'_>,
     draft: &mut Draft,
     valid: Valid,
+    rewrites: &mut Rewrites,
 ) -> Result<Authorized, Stop> {
     let outbound = Arc::clone(valid.outbound());
     let resolved = outbound.resolved();
@@ -123,9 +124,13 @@ pub async fn authorize(
         }
     }
     let GuardFindings { assessment, grant, depends_on_run } = findings;
-    let decision = decide(call, &valid, touched, labels.as_deref(), &assessment);
+    let history = read_history(call, &outbound).await?;
+    let mut decision = decide(call, &valid, touched, labels.as_deref(), &history, &assessment);
     draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
     draft.entry.detail.follows_guess = assessment.is_guess && call.hook.is_some();
+    if !config.gateway.checks.is_empty() {
+        Box::pin(checks::consult(call, draft, &outbound, &mut decision, rewrites)).await?;
+    }
     pass.enforce(draft, &decision)?;
     draft.note_decision(&pass.config, &decision);
     if let Some(grant) = &grant {
@@ -170,6 +175,15 @@ async fn consult_guard(
     guarded.assess(&outbound.resolved().pass().config, call.store()).await.map_err(store_failure)
 }
 
+async fn read_history(call: &Call<'_>, outbound: &Outbound) -> Result<History, Failure> {
+    let patterns = outbound.tool().policy.history_patterns(&outbound.resolved().pass().principal);
+    if patterns.is_empty() {
+        return Ok(History::default());
+    }
+    let run = RunSoFar { principal: call.principal(), run: &call.run.name, until: None };
+    Box::pin(run.history(call.store(), &patterns)).await.map_err(store_failure)
+}
+
 pub fn store_failure(cause: StoreError) -> Failure {
     Failure::store_unavailable(Stage::Authorize, cause)
 }
@@ -179,6 +193,7 @@ fn decide(
     valid: &Valid,
     footprint: &Footprint,
     labels: Option<&Labels>,
+    history: &History,
     guard: &Assessment,
 ) -> Decision {
     let outbound = valid.outbound();
@@ -188,6 +203,7 @@ fn decide(
         client: call.client.as_deref(),
         run: &call.run.name,
         labels: labels.unwrap_or(&no_labels),
+        history,
         arguments: valid.tree(),
         footprint,
         guard,

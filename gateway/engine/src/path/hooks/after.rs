@@ -80,6 +80,9 @@ impl Session<'_> {
             }
             let Some(outcome) = outcome.transpose() else { continue };
             let has_failed = outcome.is_err();
+            if has_failed && output.is_none() && !draft.entry.detail.checks.is_empty() {
+                draft.entry.detail.unenforced.push("check".into());
+            }
             let Identified { call, draft, .. } = identified;
             let settled = settle(&call, draft, outcome, follow_up).await;
             if has_failed {

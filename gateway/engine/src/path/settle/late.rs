@@ -18,10 +18,9 @@ use crate::path::shape::{Inspected, Inspector};
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// For a call whose `uncertain` entry is on its way to the ledger.
-pub fn listen(call: &Call<'_>, late: Box<LateAttempt>) {
+pub fn listen(call: &Call<'_>, late: Box<LateAttempt>, inspector: Inspector) {
     let engine = call.engine;
     let Ok(permit) = Arc::clone(&engine.late_answers).try_acquire_owned() else { return };
-    let inspector = Inspector::for_late_answer(call, &late.outbound);
     let store = engine.store.clone();
     let secrets = engine.secrets.clone();
     let namespace = late.outbound.resolved().namespace().name.clone();

@@ -10,12 +10,13 @@ mod reply;
 use serde_json::json;
 use toolgate_core::{AttemptOutcome, CallRecord, CallState, Code, Event, Stage, cpu_bound};
 use toolgate_output::shorten_json;
+use toolgate_wire::Method;
 use toolgate_wire::text::excerpt;
 
 use crate::call::{Call, Draft, Failure, Presentation, Reply, Settled};
 use crate::path::dispatch::LateAttempt;
 use crate::path::limit::LoopWatch;
-use crate::path::shape::Shaped;
+use crate::path::shape::{Inspector, Shaped};
 
 /// An upstream's words can be of any length.
 const MAX_MESSAGE_BYTES: usize = 6000;
@@ -153,11 +154,20 @@ async fn finish(call: &Call<'_>, mut draft: Draft, reply: Option<&Reply>, follow
         return;
     }
     log(&draft.entry);
-    let is_uncertain = draft.entry.state == CallState::Uncertain;
-    write(call, draft.entry).await;
-    if is_uncertain && let Some(late) = late {
-        late::listen(call, late);
+    let late = late.filter(|_| draft.entry.state == CallState::Uncertain);
+    let inspector =
+        late.as_ref().map(|late| Inspector::for_late_answer(call, &draft, &late.outbound));
+    let is_in_history = is_in_history(call, &draft);
+    write(call, draft.entry, is_in_history).await;
+    if let Some((late, inspector)) = late.zip(inspector) {
+        late::listen(call, late, inspector);
     }
+}
+
+/// Whether a condition may read the call's entry. The poll that finds a task completed counts too.
+fn is_in_history(call: &Call<'_>, draft: &Draft) -> bool {
+    let is_named = draft.tool.as_ref().is_some_and(|tool| tool.policy.is_in_history);
+    draft.entry.state == CallState::Succeeded && (is_named || call.method == Method::GetTask)
 }
 
 /// Whether the store has admitted the call, or the gateway has answered it itself.
@@ -193,10 +203,10 @@ fn log(entry: &CallRecord) {
     }
 }
 
-async fn write(call: &Call<'_>, entry: CallRecord) {
+async fn write(call: &Call<'_>, entry: CallRecord, is_in_history: bool) {
     let store = call.store();
     // The next event of a client's hooks may look for the entry, and from another process.
-    let must_be_on_disk = entry.step.is_some() || call.hook.is_some();
+    let must_be_on_disk = entry.step.is_some() || call.hook.is_some() || is_in_history;
     if must_be_on_disk && store.outage().is_none() {
         // If this fails the entry stays queued, and the caller is still owed its answer.
         let _ = Box::pin(store.commit(entry)).await;

@@ -1,4 +1,4 @@
-//! Checks a result against its schema, and redacts it.
+//! Checks a result against its schema, redacts it, and puts it to the operator's checks.
 //!
 //! Every result passes through [`Inspector::inspect`] before it is stored or shown: an upstream's,
 //! a fallback's, a replay, a task's and a late answer. So this is the one place for a check on
@@ -9,17 +9,18 @@ use std::sync::Arc;
 use serde_json::Value;
 use toolgate_adapter::schema::Validator;
 use toolgate_catalog::Tool;
-use toolgate_core::{Code, Secrets, cpu_bound};
+use toolgate_core::{CheckRecord, Code, Secrets, Stage, cpu_bound};
 use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Shaping};
 use toolgate_wire::digest::sha256;
-use toolgate_wire::meta;
-use toolgate_wire::result::{ResultError, ToolResult};
+use toolgate_wire::result::{ResultError, ToolResult, tool_error};
 use toolgate_wire::text::excerpt;
+use toolgate_wire::{Era, meta};
 
+use super::checks::{CheckedResult, ResultChecks};
 use super::links::Links;
 use super::{Source, offload, unusable, withheld};
-use crate::call::{Call, Failure, sentence};
+use crate::call::{Call, Draft, Failure, sentence};
 use crate::path::validate::{Outbound, checking_weight};
 
 /// Up to here, work on a result is quicker than handing it to another thread.
@@ -39,6 +40,14 @@ pub struct Inspector {
     secrets: Secrets,
     links: Option<Links>,
     budget: Option<Budget>,
+    checks: Option<Box<ResultChecks>>,
+}
+
+/// Who wrote the text that is being inspected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    Tool,
+    Check,
 }
 
 pub struct Inspected {
@@ -55,6 +64,7 @@ pub struct Inspected {
     pub counts: Counts,
     /// The result is within its budget by its size alone, so its tokens need not be counted.
     pub surely_fits: bool,
+    pub checks: Vec<CheckRecord>,
 }
 
 /// Why a result is not known to fit its schema. It names places in the schema and none in the
@@ -79,12 +89,14 @@ pub(super) enum Misfit {
 impl Inspector {
     /// For the answer to a write that the gateway has given up on. It has no budget, as that is
     /// applied when the answer is replayed.
-    pub fn for_late_answer(call: &Call<'_>, outbound: &Arc<Outbound>) -> Self {
-        Self::with(call, outbound, outbound.tool(), Source::Upstream { is_instance: false }, None)
+    pub fn for_late_answer(call: &Call<'_>, draft: &Draft, outbound: &Arc<Outbound>) -> Self {
+        let source = Source::Upstream { is_instance: false };
+        Self::with(call, draft, outbound, outbound.tool(), source, None)
     }
 
     pub(super) fn with(
         call: &Call<'_>,
+        draft: &Draft,
         outbound: &Arc<Outbound>,
         tool: &Arc<Tool>,
         source: Source,
@@ -104,25 +116,73 @@ impl Inspector {
             secrets,
             links,
             budget,
+            checks: ResultChecks::of(call, draft, outbound, tool),
         }
     }
 
     /// Fails if `result` is not a tool's result at all.
-    pub async fn inspect(self, result: String) -> Result<Inspected, Failure> {
+    pub async fn inspect(mut self, result: String) -> Result<Inspected, Failure> {
+        let checks = self.checks.take();
+        let (inspector, inspected) = self.run_in_place(result, Author::Tool).await?;
+        match checks {
+            Some(checks) => Box::pin(inspector.apply(&checks, inspected)).await,
+            None => Ok(inspected),
+        }
+    }
+
+    /// Runs a large inspection on the blocking pool.
+    async fn run_in_place(self, result: String, by: Author) -> Result<(Self, Inspected), Failure> {
         let is_small = result.len() <= MAX_INLINE_BYTES;
-        let work = move || self.run(result).map_err(|error| unusable(&error, &self.tool));
+        let work = move || match self.run(result, by) {
+            Ok(inspected) => Ok((self, inspected)),
+            Err(error) => Err(unusable(&error, &self.tool)),
+        };
         if is_small { work() } else { Box::pin(offload(work)).await? }
+    }
+
+    /// What a check does not pass is dropped here, so that nothing can store it.
+    async fn apply(self, checks: &ResultChecks, first: Inspected) -> Result<Inspected, Failure> {
+        let mut records = Vec::new();
+        let (code, why) = match checks.consult(&first.result, &mut records).await {
+            CheckedResult::Passed => return Ok(Inspected { checks: records, ..first }),
+            CheckedResult::Withheld { code, why } => (code, why),
+            // A client takes its own tool's output only in that tool's form.
+            CheckedResult::Rewritten { result, by } if matches!(self.source, Source::Client) => {
+                let text = ToolResult::parse(&result).map(|new| new.text()).unwrap_or_default();
+                (Code::PolicyDenied, format!("The check {by} has put this for the result: {text}"))
+            }
+            CheckedResult::Rewritten { result, by } => {
+                let result = as_rewritten(&result, &by, first.error.is_some());
+                let (_, again) = self.run_in_place(result, Author::Check).await?;
+                let Inspected { problem, refusal, counts, .. } = first;
+                return Ok(Inspected { problem, refusal, counts, checks: records, ..again });
+            }
+        };
+        let refusal = match first.error {
+            Some(_) => Failure::failed(Stage::Shape, code, format!("The tool failed. {why}")),
+            None => withheld(&self.tool, code, &why),
+        };
+        let result = tool_error(&why, Era::Legacy);
+        Ok(Inspected {
+            hash: sha256(result.as_bytes()),
+            result,
+            error: first.error.map(|_| why),
+            refusal: Some(refusal),
+            surely_fits: true,
+            checks: records,
+            ..first
+        })
     }
 
     fn shaping(&self) -> &Shaping {
         self.outbound.resolved().shaping()
     }
 
-    fn run(&self, mut result: String) -> Result<Inspected, ResultError> {
+    fn run(&self, mut result: String, by: Author) -> Result<Inspected, ResultError> {
         if self.budget.is_some_and(|budget| budget.tokens < result.len()) {
             tokens::load_ahead();
         }
-        if let Some(links) = &self.links {
+        if let (Some(links), Author::Tool) = (&self.links, by) {
             let catalog = &self.outbound.resolved().pass().catalog;
             result = links.rewrite(&result, catalog, self.tool.namespace).unwrap_or(result);
         }
@@ -133,7 +193,7 @@ impl Inspector {
 
         let mut counts = Counts::default();
         let mut result = self.redact(result, &mut counts);
-        if let Some(notice) = self.reason_to_wrap(misfit.is_some(), &counts) {
+        if let Some(notice) = self.reason_to_wrap(by, misfit.is_some(), &counts) {
             let parsed = ToolResult::parse(&result)?;
             let wrapped = self.misfit(&parsed).map(|_| wrap_structured(&parsed, notice));
             drop(parsed);
@@ -153,6 +213,7 @@ impl Inspector {
             result,
             error,
             counts,
+            checks: Vec::new(),
         })
     }
 
@@ -170,9 +231,15 @@ impl Inspector {
 
     /// Clients refuse structured content that breaks the schema. Where that may be the gateway's
     /// own doing, the content is wrapped under this notice.
-    fn reason_to_wrap(&self, came_unfit: bool, counts: &Counts) -> Option<&'static str> {
+    fn reason_to_wrap(
+        &self,
+        by: Author,
+        came_unfit: bool,
+        counts: &Counts,
+    ) -> Option<&'static str> {
         self.tool.output_validator.as_ref()?;
         match (self.source, came_unfit) {
+            _ if by == Author::Check => Some("toolgate: a check has rewritten this result."),
             (Source::Fallback { .. }, true) => {
                 Some("toolgate: a fallback answered, in a form of its own.")
             }
@@ -212,6 +279,22 @@ impl Inspector {
         }
         schema_misfit(self.tool.output_validator.as_ref()?, result)
     }
+}
+
+/// A check's result, which says that it is one. A check cannot change whether the tool failed.
+fn as_rewritten(result: &str, check: &str, is_error: bool) -> String {
+    let Ok(parsed) = ToolResult::parse(result) else { return result.to_owned() };
+    let mut members = parsed.without(&["isError"]);
+    if is_error {
+        members.raw("isError", "true");
+    }
+    let result = members.finish();
+    let notice = format!(
+        "toolgate: the check {check} has rewritten this result, so do not save it as the original."
+    );
+    let annotated = ToolResult::parse(&result)
+        .map(|parsed| parsed.annotated(meta::REWRITTEN_BY, check, Some(&notice)));
+    annotated.unwrap_or(result)
 }
 
 pub(super) fn schema_misfit(validator: &Validator, result: &ToolResult<'_>) -> Option<Misfit> {

@@ -5,6 +5,7 @@
 //! (`inspect.rs`), as a late answer is too, and then held to its budget (`budget.rs`).
 
 mod budget;
+mod checks;
 mod era;
 mod forms;
 mod inspect;
@@ -14,6 +15,7 @@ mod task;
 
 use std::sync::Arc;
 
+pub use checks::check_failure;
 pub use inspect::{Inspected, Inspector};
 use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
@@ -138,7 +140,8 @@ impl Shaper<'_> {
     async fn tool_result(&mut self, result: String) -> Result<Shaped, Failure> {
         let tool = Arc::clone(self.tool());
         let budget = self.budget_to_apply();
-        let inspector = Inspector::with(self.call, self.outbound, &tool, self.source, budget);
+        let inspector =
+            Inspector::with(self.call, self.draft, self.outbound, &tool, self.source, budget);
         let inspected = inspector.inspect(result).await?;
         self.note(&inspected);
         let Inspected { result, error, problem, refusal, surely_fits, .. } = inspected;
@@ -157,7 +160,8 @@ impl Shaper<'_> {
 
     /// Writes what the inspection found into the call's entry.
     fn note(&mut self, inspected: &Inspected) {
-        let Inspected { result, hash, error, problem, counts, .. } = inspected;
+        let Inspected { result, hash, error, problem, counts, checks, .. } = inspected;
+        checks.iter().for_each(|record| self.draft.note_check(record.clone()));
         let tool = Arc::clone(self.tool());
         let entry = &mut self.draft.entry;
         entry.detail.result_bytes = Some(result.len());

@@ -20,7 +20,7 @@ use serde_json::Value;
 use toolgate_adapter::schema::UnlistedSchema;
 use toolgate_catalog::Tool;
 use toolgate_config::ArgumentMode;
-use toolgate_core::{Code, Stage, cpu_bound};
+use toolgate_core::{Code, MASK, Stage, cpu_bound, cpu_heavy};
 use toolgate_wire::Method;
 
 use crate::call::{Call, Draft, Failure, exact_hash};
@@ -30,7 +30,16 @@ use crate::path::resolve::Resolved;
 pub struct Outbound {
     resolved: Resolved,
     arguments: Option<Arc<str>>,
+    /// The arguments before any check rewrote them, if one has.
+    original: Option<Arc<str>>,
     input_responses: Option<String>,
+}
+
+/// The arguments that a check has put in place of a call's own.
+pub struct Rewrite {
+    check: String,
+    arguments: Arc<str>,
+    original: Arc<str>,
 }
 
 /// An [`Outbound`], with its arguments as a tree for policy to read. The tree also has the pinned
@@ -69,6 +78,17 @@ impl Outbound {
         self.arguments.as_deref()
     }
 
+    /// The arguments that repeats of this call are known by. A check may rewrite the same call
+    /// differently each time, so they are those from before it.
+    pub fn original_arguments(&self) -> &str {
+        self.original.as_ref().or(self.arguments.as_ref()).map_or("{}", |json| json)
+    }
+
+    pub fn rewritten(&self, check: &str, arguments: &str) -> Rewrite {
+        let original = self.original_arguments().into();
+        Rewrite { check: check.to_owned(), arguments: arguments.into(), original }
+    }
+
     /// The answers that the caller brought for the upstream, as JSON text.
     pub fn input_responses(&self) -> Option<&str> {
         self.input_responses.as_deref()
@@ -84,10 +104,15 @@ impl Outbound {
 /// `Outbound` is only for shaping the result.
 pub fn as_reported(resolved: Resolved) -> Arc<Outbound> {
     let arguments = resolved.arguments().cloned();
-    Arc::new(Outbound { resolved, arguments, input_responses: None })
+    Arc::new(Outbound { resolved, arguments, original: None, input_responses: None })
 }
 
-pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Result<Valid, Failure> {
+pub fn validate(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    resolved: Resolved,
+    rewrite: Option<&Rewrite>,
+) -> Result<Valid, Failure> {
     if let Some(defect) = &call.defect {
         return Err(invalid(defect));
     }
@@ -95,6 +120,12 @@ pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Resul
     let responses = call.input_responses.as_deref();
     stand_ins::refuse(call, &resolved, responses)?;
     let input_responses = responses.map(|json| redact::responses(rules, json)).transpose()?;
+    if let Some(rewrite) = rewrite {
+        let (arguments, tree) = conform_rewritten(call, draft, &resolved, rewrite)?;
+        let original = Some(Arc::clone(&rewrite.original));
+        let outbound = Outbound { resolved, arguments: Some(arguments), original, input_responses };
+        return Ok(Valid { outbound: Arc::new(outbound), tree });
+    }
     let mut arguments = resolved.arguments().cloned();
     if call.method == Method::UpdateTask {
         stand_ins::refuse(call, &resolved, arguments.as_deref())?;
@@ -112,7 +143,37 @@ pub fn validate(call: &Call<'_>, draft: &mut Draft, resolved: Resolved) -> Resul
             repairs.iter().map(|repair| draft.redact_words(call, repair)).collect();
         arguments = Some(changed.into());
     }
-    Ok(Valid { outbound: Arc::new(Outbound { resolved, arguments, input_responses }), tree })
+    let outbound = Outbound { resolved, arguments, original: None, input_responses };
+    Ok(Valid { outbound: Arc::new(outbound), tree })
+}
+
+/// A check's arguments are not repaired, as no model has slipped. The caller's own were free of
+/// stand-ins, so any here is a redaction rule's, or the check's.
+fn conform_rewritten(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    resolved: &Resolved,
+    rewrite: &Rewrite,
+) -> Result<(Arc<str>, Value), Failure> {
+    let in_context = |failure: Failure| {
+        let message = format!("As the check {} rewrote them: {}", rewrite.check, failure.message);
+        Failure { message, ..failure }
+    };
+    let conform = |json: String| {
+        let work =
+            || schema::conform(resolved.tool(), call.principal(), Leeway::Defaults, json.into());
+        cpu_heavy(work).map_err(in_context)
+    };
+    let mut conforming = conform(rewrite.arguments.to_string())?;
+    if let Some(redacted) = redact::arguments(draft, resolved, &conforming.json)? {
+        conforming = conform(redacted)?;
+    }
+    draft.note_arguments(call, &conforming.json);
+    // The check was shown a mask for each of the gateway's own credentials.
+    if conforming.json.matches(MASK).count() > rewrite.original.matches(MASK).count() {
+        return Err(in_context(invalid("They hold a mask in place of a credential.")));
+    }
+    Ok((conforming.json.into(), conforming.tree))
 }
 
 /// Redaction can break the schema, so what it has changed is checked once more, and not repaired.
