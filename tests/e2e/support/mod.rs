@@ -5,6 +5,7 @@ mod client;
 mod deployment;
 mod gateway;
 mod gitea;
+pub mod manual;
 pub mod peers;
 mod provider;
 mod real_provider;

@@ -76,6 +76,12 @@ pub fn agent(package: &str, path: &str) -> Option<PathBuf> {
     installed(&format!("tests/.cache/agents/node_modules/{package}-linux-{processor}/{path}"))
 }
 
+pub fn cerbos() -> Option<PathBuf> {
+    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    let name = format!("cerbos-linux-{processor}");
+    installed(&format!("tests/.cache/cerbos/node_modules/@cerbos/{name}/{name}"))
+}
+
 /// `CHROMIUM`, or else the one on `PATH`.
 pub fn chromium() -> Option<PathBuf> {
     let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH")?));

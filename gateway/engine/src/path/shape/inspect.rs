@@ -14,6 +14,7 @@ use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Shaping};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult, tool_error};
+use toolgate_wire::stand_in::WARNING;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Era, meta};
 
@@ -289,9 +290,7 @@ fn as_rewritten(result: &str, check: &str, is_error: bool) -> String {
         members.raw("isError", "true");
     }
     let result = members.finish();
-    let notice = format!(
-        "toolgate: the check {check} has rewritten this result, so do not save it as the original."
-    );
+    let notice = format!("toolgate: the check {check} has rewritten this result. {WARNING}.");
     let annotated = ToolResult::parse(&result)
         .map(|parsed| parsed.annotated(meta::REWRITTEN_BY, check, Some(&notice)));
     annotated.unwrap_or(result)

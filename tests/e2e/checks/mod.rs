@@ -1,0 +1,123 @@
+//! An operator's own services, asked about calls and results.
+
+mod authzen;
+mod calls;
+mod results;
+
+use crate::support::*;
+
+const CARD: &str = "4111 1111 1111 1111";
+const STAND_IN: &str = "[redacted-by-toolgate]";
+
+fn question(received: &Received) -> Value {
+    serde_json::from_slice(&received.body).unwrap()
+}
+
+fn service(answer: impl Fn(Value) -> Value + Send + Sync + 'static) -> Service {
+    Service::new(move |received| Reply::json(200, answer(question(received))))
+}
+
+/// Answers as the call's argument `answer` says, and otherwise passes.
+fn obedient() -> Service {
+    service(|question| match &question["arguments"]["answer"] {
+        Value::Null => json!({ "verdict": "pass" }),
+        answer => answer.clone(),
+    })
+}
+
+/// Takes card numbers out of arguments and results, and refuses whatever is confidential.
+fn dlp() -> Service {
+    service(|question| {
+        let key = if question["on"] == "call" { "arguments" } else { "result" };
+        let data = question[key].to_string();
+        if data.contains("CONFIDENTIAL") {
+            return json!({ "verdict": "refuse", "reason": "It is classified." });
+        }
+        if !data.contains(CARD) {
+            return json!({ "verdict": "pass" });
+        }
+        let cleaned: Value = data.replace(CARD, STAND_IN).parse().unwrap();
+        json!({ "verdict": "rewrite", key: cleaned })
+    })
+}
+
+fn check(name: &str, service: &Service, settings: &str) -> String {
+    format!("[checks.{name}]\nurl = '{}'\n{settings}\n", service.url)
+}
+
+/// Each question in a call's entry, as its check's name, what it saw and its verdict.
+fn verdicts(entry: &Value) -> Vec<String> {
+    let words = |record: &Value| {
+        ["name", "on", "verdict"].map(|key| record[key].as_str().unwrap()).join(" ")
+    };
+    entry["checks"].as_array().into_iter().flatten().map(words).collect()
+}
+
+#[test]
+fn the_manuals_dlp_service_sees_both_ways_in_signed_requests_of_the_documented_form() {
+    let service = dlp();
+    let mut d = Deployment::new();
+    d.set_env("DLP_SECRET", "whsec_c2VjcmV0LWZvci10ZXN0cw==");
+    let recipe = manual::table(&manual::example("policies", "gateway.toml"), "checks.dlp");
+    d.configure(&recipe.replace("https://dlp.example.com", &service.url));
+    let answers = json!({ "answers": { "read": saying(&format!("card {CARD}")) } });
+    let upstream = d.scripted("a", Transport::Stdio, TRUSTED, answers);
+    let gateway = d.serve();
+    let client = gateway.modern();
+
+    assert_eq!(outcome(&client.call("a__write", json!({ "text": CARD }))), "ok");
+    assert_eq!(upstream.calls()[0]["params"]["arguments"], json!({ "text": STAND_IN }));
+    assert_eq!(text(&client.call("a__read", json!({}))), format!("card {STAND_IN}"));
+    assert!(!json!(d.ledger_of(2)).to_string().contains(CARD));
+
+    let first = &service.received()[0];
+    let documented: Value = manual::blocks("checks", "json")[0].parse().unwrap();
+    let keys = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
+    for pointer in ["", "/principal", "/tool"] {
+        let [sent, shown] =
+            [&question(first), &documented].map(|one| keys(one.pointer(pointer).unwrap()));
+        assert_eq!(sent, shown);
+    }
+    let [id, time] = ["webhook-id", "webhook-timestamp"].map(|name| first.header(name));
+    let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, b"secret-for-tests");
+    let tag = aws_lc_rs::hmac::sign(&key, format!("{id}.{time}.{}", first.text()).as_bytes());
+    let signature = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, tag);
+    assert_eq!(first.header("webhook-signature"), format!("v1,{signature}"));
+}
+
+#[test]
+fn a_question_is_a_span_whose_id_the_service_is_given() {
+    let service = obedient();
+    let d = Deployment::new();
+    d.configure(&check("gate", &service, ""));
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve();
+    let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let params = json!({ "name": "a__write", "arguments": {}, "_meta": { "traceparent": parent } });
+    assert_eq!(outcome(&gateway.modern().request("tools/call", params)), "ok");
+
+    let entry = d.ledger_of(1).remove(0);
+    let id = entry["id"].as_str().unwrap();
+    assert_contains(&d.run(&["trace", "show", id]).exits(0).stdout, "gate: pass");
+    let export = d.run(&["trace", "show", id, "--otlp"]).exits(0).json();
+    let spans = export["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
+    let span = spans.iter().find(|span| span["name"] == "check gate").unwrap();
+    assert_contains(service.last().header("traceparent"), span["spanId"].as_str().unwrap());
+}
+
+#[test]
+fn mistakes_in_a_check_are_named() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    d.run(&["lock"]).exits(0);
+    for (settings, words) in [
+        ("tools = ['a__wirte']", "did you mean `a__write`?"),
+        ("on = ['results']", "`result`"),
+        ("subject_type = 'person'", "goes only with `protocol = \"authzen\"`"),
+        ("secret = 'whsec_!'", "has no base64"),
+    ] {
+        d.configure(&format!("[checks.gate]\nurl = 'https://gate.example.com'\n{settings}"));
+        let output = d.run(&["check"]).exits(1);
+        assert_contains(&(output.stdout + &output.stderr), words);
+    }
+}

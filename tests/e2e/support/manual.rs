@@ -1,0 +1,24 @@
+//! The manual's examples, for tests that put them to work.
+
+use super::project_root;
+
+/// The fenced blocks of `docs/PAGE.md` in this language.
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(project_root().join(format!("docs/{page}.md"))).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    let of_language = fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    of_language.map(str::to_owned).collect()
+}
+
+/// The example whose first line names `file`.
+pub fn example(page: &str, file: &str) -> String {
+    let language = file.rsplit('.').next().unwrap();
+    let is_it = |block: &String| block.starts_with(&format!("# {file}\n"));
+    blocks(page, language).into_iter().find(is_it).unwrap()
+}
+
+/// The table `[name]` of an example, up to the next empty line.
+pub fn table(example: &str, name: &str) -> String {
+    let (_, rest) = example.split_once(&format!("[{name}]\n")).unwrap();
+    format!("[{name}]\n{}\n", rest.split("\n\n").next().unwrap())
+}
