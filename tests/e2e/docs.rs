@@ -1,9 +1,10 @@
 //! The checked-in deployment, and the examples in the manual.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::support::manual::blocks_in;
 use crate::support::peers::Node;
 use crate::support::*;
 
@@ -48,14 +49,6 @@ fn pages() -> Vec<PathBuf> {
         fs::read_dir(project_root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let docs = docs.filter(|page| page.extension().is_some_and(|kind| kind == "md"));
     docs.chain([project_root().join("README.md")]).collect()
-}
-
-fn blocks(page: &PathBuf, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(page).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2);
-    fenced
-        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n').map(str::to_owned))
-        .collect()
 }
 
 /// `…` in `expected` stands for any text.
@@ -142,11 +135,11 @@ fn without_node_the_deployment_starts_and_says_what_is_missing() {
 }
 
 /// Each `toml` block names its file in a first-line comment.
-fn examples(page: &PathBuf) -> Vec<(String, String)> {
+fn examples(page: &Path) -> Vec<(String, String)> {
     let file = |text: &str| {
         text.strip_prefix("# ").and_then(|rest| rest.lines().next()).unwrap().to_owned()
     };
-    blocks(page, "toml").into_iter().map(|text| (file(&text), text)).collect()
+    blocks_in(page, "toml").into_iter().map(|text| (file(&text), text)).collect()
 }
 
 /// A page's policies are tried one at a time, beside its other files.
@@ -175,7 +168,7 @@ fn every_example_passes_check_and_every_recipe_its_cases() {
 #[test]
 fn the_example_agent_and_every_contract_and_case_in_the_manual_pass() {
     let (d, files) =
-        (checked_in(), Vec::from_iter(pages().iter().flat_map(|page| blocks(page, "yaml"))));
+        (checked_in(), Vec::from_iter(pages().iter().flat_map(|page| blocks_in(page, "yaml"))));
     files
         .iter()
         .for_each(|text| d.write(text.lines().next().unwrap().strip_prefix("# ").unwrap(), text));
@@ -203,7 +196,7 @@ fn the_json_schemas_accept_the_deployment_and_every_example() {
         ["gateway.toml", "namespaces/files.toml", "namespaces/git.toml", "policies/baseline.toml"];
     let own =
         own.map(|file| (file.to_owned(), fs::read_to_string(project_root().join(file)).unwrap()));
-    for (file, text) in pages().iter().flat_map(examples).chain(own) {
+    for (file, text) in pages().iter().flat_map(|page| examples(page)).chain(own) {
         let value = json!(toml::from_str::<toml::Table>(&text).unwrap());
         jsonschema::validate(&json_schema(&file), &value)
             .unwrap_or_else(|error| panic!("{file}: {error}"));
@@ -264,7 +257,7 @@ fn every_transcript_is_what_the_commands_print() {
     let mut commands = 0;
     for page in pages() {
         let Some(d) = checked_in_with_node() else { return };
-        for step in format!("\n{}", blocks(&page, "console").concat()).split("\n$ ").skip(1) {
+        for step in format!("\n{}", blocks_in(&page, "console").concat()).split("\n$ ").skip(1) {
             let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
             let mut shell = Command::new("sh");
             shell.arg("-c").arg(format!("exec 2>&1; {command}")).current_dir(d.root());

@@ -135,6 +135,8 @@ fn no_verdict_refuses_unless_the_check_fails_open_or_only_audits() {
     }
     assert_eq!(outcome(&call("closed__read", r#"{"verdict": "pass"}"#)), "check_unavailable");
     assert!(closed.calls().is_empty());
+    let probes = &d.run(&["doctor", "--json"]).exits(1).json()["checks"];
+    assert_eq!(each(probes.as_array().unwrap(), "ok"), [true, true, false, true]);
 
     assert_eq!(outcome(&call("open__write", refuse)), "policy_denied");
     let rewrite = r#"{"verdict": "rewrite", "arguments": {}}"#;

@@ -1,10 +1,16 @@
 //! The manual's examples, for tests that put them to work.
 
+use std::path::Path;
+
 use super::project_root;
 
 /// The fenced blocks of `docs/PAGE.md` in this language.
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(project_root().join(format!("docs/{page}.md"))).unwrap();
+    blocks_in(&project_root().join(format!("docs/{page}.md")), language)
+}
+
+pub fn blocks_in(file: &Path, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(file).unwrap();
     let fenced = text.split("```").skip(1).step_by(2);
     let of_language = fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
     of_language.map(str::to_owned).collect()

@@ -1,12 +1,14 @@
 //! `doctor`: for the identity provider and each upstream, the first step that fails and what to do
 //! about it. It calls no tool and pins nothing.
 
+mod checks;
 mod examine;
 mod provider;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use checks::CheckProbe;
 pub(super) use examine::is_about_credentials;
 use examine::{Diagnosis, DoctorStep, examine};
 use provider::ProviderCheck;
@@ -30,6 +32,7 @@ struct DoctorReport<'a> {
     stores: Vec<StoreCheck>,
     /// `None` without `[auth]`, or if only some upstreams are asked about.
     provider: Option<ProviderCheck>,
+    checks: Vec<CheckProbe>,
     /// By namespace.
     upstreams: Vec<(&'a str, Diagnosis)>,
 }
@@ -56,7 +59,8 @@ pub fn doctor(config: &Config, names: &[String], format: FormatArgs) -> CommandR
         stores.extend(process::block_on(check_encryption_key(&config.gateway))?);
     }
     let provider = if names.is_empty() { ProviderCheck::run(&config.gateway)? } else { None };
-    let report = DoctorReport { stores, provider, upstreams };
+    let checks = if names.is_empty() { CheckProbe::run_all(&config.gateway)? } else { Vec::new() };
+    let report = DoctorReport { stores, provider, checks, upstreams };
     let text = if format.json {
         config.secrets.redact_json(report.to_json().to_string())
     } else {
@@ -136,6 +140,7 @@ impl DoctorReport<'_> {
     fn is_sound(&self) -> bool {
         self.broken_upstreams() == 0
             && self.provider.as_ref().is_none_or(ProviderCheck::is_sound)
+            && self.checks.iter().all(|check| check.failure.is_none())
             && self.stores.iter().all(|store| store.failure.is_none())
     }
 
@@ -159,6 +164,7 @@ impl DoctorReport<'_> {
             "ok": self.is_sound(),
             "stores": Vec::from_iter(stores),
             "provider": self.provider.as_ref().map(ProviderCheck::to_json),
+            "checks": Vec::from_iter(self.checks.iter().map(CheckProbe::to_json)),
             "upstreams": Vec::from_iter(upstreams),
         })
     }
@@ -172,6 +178,7 @@ impl DoctorReport<'_> {
             };
         }
         text.extend(self.provider.as_ref().map(ProviderCheck::to_text));
+        text.extend(self.checks.iter().map(CheckProbe::to_text));
         for (name, diagnosis) in &self.upstreams {
             text += &upstream_text(name, diagnosis);
         }
@@ -185,6 +192,9 @@ impl DoctorReport<'_> {
         };
         for store in self.stores.iter().filter(|store| store.failure.is_some()) {
             text += &format!(" The store {} cannot be used.", store.name);
+        }
+        for check in self.checks.iter().filter(|check| check.failure.is_some()) {
+            text += &format!(" The check {} cannot be reached.", check.name);
         }
         if self.provider.as_ref().is_some_and(|provider| !provider.is_sound()) {
             text += " The identity provider cannot be used.";

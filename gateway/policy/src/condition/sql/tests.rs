@@ -108,7 +108,7 @@ fn long_and_deep_text_neither_overflows_the_stack_nor_hangs() {
     }
     for opening in ["(", "cast(", "array[", "not ", "case ", "(select * from ", "position("] {
         for depth in [MAX_NESTING, 1000] {
-            let text = format!("select {}", opening.repeat(depth));
+            let text = format!("select {} ,,", opening.repeat(depth));
             assert!(summarize(&text, "postgres").is_err(), "{opening}");
         }
     }
