@@ -7,7 +7,7 @@ use toolgate_policy::{Effect, Patterns, Risk, RuleScope, Trust};
 
 use super::PolicyOrigin;
 use crate::reader::types::{Choice, Deferred, Name, NonEmptyList, Word};
-use crate::reader::{Field, Key, Required, ValueType, keys, one_of_list};
+use crate::reader::{Field, Flatten, Key, Required, ValueType, keys, one_of_list};
 
 pub type PatternList<'a, T> = NonEmptyList<Deferred<'a, T>>;
 
@@ -15,6 +15,12 @@ keys! {
     pub struct ScopeKeys<'a> {
         /// Names it in the ledger. Unique in the policy.
         id: Required<Name>,
+        matchers: Flatten<MatcherKeys<'a>>,
+    }
+}
+
+keys! {
+    pub struct MatcherKeys<'a> {
         /// Globs over namespace__upstreamname. "!pattern" excepts.
         tools: PatternList<'a, Word>,
         /// Globs over principals' names. "!pattern" excepts.
@@ -44,16 +50,23 @@ impl Scoped {
     pub fn read(keys: &ScopeKeys<'_>) -> Self {
         let place = keys.id.field().map_or_else(|| keys.table.place(), |field| field.place());
         let mut origin = PolicyOrigin { id: place, when: None, patterns: Vec::new() };
-        let scope = RuleScope {
-            tools: read_patterns(&keys.tools, &mut origin),
-            principals: read_patterns(&keys.principals, &mut origin),
-            groups: read_patterns(&keys.groups, &mut origin),
-            effects: read_patterns(&keys.effects, &mut origin),
-            risks: read_patterns(&keys.risks, &mut origin),
-            trust: read_patterns(&keys.trust, &mut origin),
-            labels: read_patterns(&keys.labels, &mut origin),
-        };
+        let scope = keys.matchers.read(&mut origin);
         Self { id: keys.id.read(), scope, origin }
+    }
+}
+
+impl MatcherKeys<'_> {
+    /// Notes in `origin` where each pattern was written.
+    pub fn read(&self, origin: &mut PolicyOrigin) -> RuleScope {
+        RuleScope {
+            tools: read_patterns(&self.tools, origin),
+            principals: read_patterns(&self.principals, origin),
+            groups: read_patterns(&self.groups, origin),
+            effects: read_patterns(&self.effects, origin),
+            risks: read_patterns(&self.risks, origin),
+            trust: read_patterns(&self.trust, origin),
+            labels: read_patterns(&self.labels, origin),
+        }
     }
 }
 
