@@ -61,6 +61,7 @@ mod policy_tools;
 mod prompts;
 mod queries;
 mod questions;
+mod quotas;
 mod real_peers;
 mod redaction;
 mod reload;

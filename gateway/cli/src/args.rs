@@ -353,6 +353,10 @@ pub enum PolicyCommand {
     Explain(ExplainArgs),
     /// Show which past calls would be decided differently
     Replay {
+        /// Only the calls from this time on, such as 7d or 2026-01-31. What earlier ones spent
+        /// of limits still counts
+        #[arg(long, value_name = "TIME", value_parser = toolgate_store::parse_time)]
+        since: Option<std::time::SystemTime>,
         /// Fail if any would
         #[arg(long)]
         strict: bool,

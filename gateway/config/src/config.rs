@@ -30,6 +30,7 @@ impl Config {
     pub fn needs_guard(&self) -> bool {
         self.namespaces.iter().any(|namespace| namespace.trust.is_guarded())
             || self.policies.policy.rules().iter().any(|rule| rule.reads_guard())
+            || self.policies.policy.limits().iter().any(|limit| limit.reads_guard())
     }
 
     /// The widest approval of a request that names these rules. Any other id in it is the trust

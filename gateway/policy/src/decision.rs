@@ -8,8 +8,8 @@ use crate::condition::Evaluator;
 use crate::guard::{Assessment, Trait};
 use crate::trust::by_trust;
 use crate::{
-    Action, Budget, CallFacts, Condition, Effect, Footprint, Labels, Limit, Location, Meter,
-    OutputRule, Per, Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust,
+    Action, Budget, CallFacts, Condition, Effect, Footprint, Labels, Limit, LimitMatch, Location,
+    Meter, OutputRule, Policy, Principal, Redaction, Rule, RuleScope, Shaping, ToolFacts, Trust,
     Unevaluable,
 };
 
@@ -117,9 +117,8 @@ impl ToolPolicy {
         let redactions = policy.redactions.iter().filter(|rule| in_scope(&rule.scope));
         let own_limit = tool.own_limit.clone().map(|(id, rate)| Limit {
             id,
-            scope: RuleScope::default(),
-            per: Per::default(),
             meters: vec![Meter::Rate { rate, burst: rate.calls }],
+            ..Limit::default()
         });
         Self {
             rules: rules.cloned().collect(),
@@ -175,25 +174,46 @@ impl ToolPolicy {
         self.limits.iter().filter(|limit| limit.scope.caller_mismatch(caller).is_none())
     }
 
-    /// Whether any rule for this caller reads labels or traits. If none does, they need not be
-    /// looked up, and [`decide`](Self::decide) may be given none.
+    /// The limits that count this call.
+    pub fn limits_on(&self, call: &CallFacts<'_>) -> Vec<LimitMatch> {
+        let mut evaluator = Evaluator::new(&self.tool, *call);
+        let limits = self.limits_for(call.principal);
+        limits.filter_map(|limit| LimitMatch::of(limit, call.principal, &mut evaluator)).collect()
+    }
+
+    /// The `when` and the `cost` of each limit for this caller.
+    fn limit_conditions<'a>(
+        &'a self,
+        caller: &'a Principal,
+    ) -> impl Iterator<Item = &'a Condition> {
+        let with_any = self.limits.iter().filter(|limit| limit.expressions().next().is_some());
+        with_any
+            .filter(|limit| limit.scope.caller_mismatch(caller).is_none())
+            .flat_map(|limit| limit.expressions())
+    }
+
+    /// Whether any rule or limit for this caller reads labels or traits. If none does, they need not
+    /// be looked up, and [`decide`](Self::decide) may be given none.
     pub fn reads_labels(&self, caller: &Principal) -> bool {
         self.rules_for(caller).any(|rule| {
             rule.when.as_ref().is_some_and(Condition::reads_labels) || rule.reads_guard()
-        })
+        }) || self.limit_conditions(caller).any(|read| read.reads_labels() || read.reads_guard())
     }
 
     /// Whether the guard's assessment can matter to a call by this caller. If it cannot,
     /// [`decide`](Self::decide) may be given an empty one.
     pub fn reads_guard(&self, caller: &Principal) -> bool {
-        self.tool.trust.is_guarded() || self.rules_for(caller).any(|rule| rule.reads_guard())
+        self.tool.trust.is_guarded()
+            || self.rules_for(caller).any(|rule| rule.reads_guard())
+            || self.limit_conditions(caller).any(Condition::reads_guard)
     }
 
-    /// Whether an enforced rule's condition names the argument at `path`, a part of it, or what
+    /// Whether an enforced rule or a limit names the argument at `path`, a part of it, or what
     /// holds it.
     pub fn names_argument(&self, path: &[String]) -> bool {
         let enforced = self.rules.iter().filter(|rule| !rule.is_audit);
         let conditions = enforced.filter_map(|rule| rule.when.as_ref());
+        let conditions = conditions.chain(self.limits.iter().flat_map(|limit| limit.expressions()));
         let mut uses = conditions.flat_map(|condition| condition.argument_uses());
         uses.any(|used| used.path.starts_with(path) || path.starts_with(&used.path))
     }

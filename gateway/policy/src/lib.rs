@@ -3,6 +3,7 @@
 //! A [`Policy`] is a set of rules and limits, in which order means nothing. It is narrowed once to
 //! each tool, as a [`ToolPolicy`], and that is what judges calls.
 
+mod amount;
 mod client_tool;
 mod condition;
 mod decision;
@@ -12,24 +13,30 @@ mod footprint;
 pub mod guard;
 mod json_path;
 mod limit;
+mod limit_match;
 mod output;
 #[cfg(test)]
 mod properties;
+mod quota;
 mod resource;
 mod rule;
 mod scope;
 mod terms;
 mod trust;
 
+pub use amount::{Amount, AmountError};
 pub use client_tool::{CLIENT_NAMESPACE, ClientTool};
 pub use condition::{ArgumentUse, Condition, ConditionError, CredentialFileSearch, Unevaluable};
+pub use condition::{Cost, CostError};
 pub use decision::{Decision, GUARD, RuleMatch, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
 pub use footprint::{Control, Footprint, OwnFiles, is_target_grant, only_looks};
 pub use json_path::{JsonPath, PathSegment};
 pub use limit::{BUDGET_RETENTION, Counter, Exceeded, Limit, Meter, Per, Rate, Repeats};
+pub use limit_match::{LimitMatch, Spender, Uncountable};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
+pub use quota::{Quota, QuotaCharge, Shortfall, Spending, worst_shortfall};
 pub use resource::Location;
 pub use rule::{Policy, Rule};
 pub use scope::{Patterns, RuleScope};

@@ -1,24 +1,46 @@
 //! Limits, and the arithmetic of charging a call to one.
 //!
 //! Charging is a pure step from one [`Counter`] to the next. So counters can live in memory or in a
-//! database, and a call can be tried against all its limits before it spends from any.
+//! database, and a call can be tried against all its limits before it spends from any. A
+//! [`Quota`] needs more state than that, and has a module of its own.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::RuleScope;
+use crate::{Condition, Cost, Quota, RuleScope};
 
 /// How long a run's budget is remembered after its last call: as long as a session can last.
 pub const BUDGET_RETENTION: Duration = Duration::from_secs(90 * 24 * 3600);
 
-#[derive(Debug, Clone, Serialize)]
+/// What is not set is left out of the policy's hash, which is therefore the same in every release.
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Limit {
     pub id: String,
     pub scope: RuleScope,
     pub per: Per,
     pub meters: Vec<Meter>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Quota>,
+    /// What a call takes from the quota. Without it, that is 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+impl Limit {
+    /// Its `when` and its `cost`, as far as it has them.
+    pub fn expressions(&self) -> impl Iterator<Item = &Condition> {
+        self.when.iter().chain(self.cost.as_ref().map(Cost::expression))
+    }
+
+    pub fn reads_guard(&self) -> bool {
+        self.expressions().any(Condition::reads_guard)
+    }
 }
 
 /// What a limit keeps separate counters for. With none of these set, all calls share one.
@@ -27,6 +49,8 @@ pub struct Per {
     pub principal: bool,
     pub run: bool,
     pub tool: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub group: bool,
 }
 
 /// One thing that a limit measures, with its maximum.
@@ -83,7 +107,7 @@ pub struct Exceeded {
     pub wait: Option<Duration>,
 }
 
-fn micros(duration: Duration) -> i64 {
+pub(crate) fn micros(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
@@ -97,7 +121,26 @@ impl Meter {
         }
     }
 
-    /// Whether it is a quota that an operator counts on: its counter must never be reset, and a
+    /// Whether each run has its own counter, whatever the limit's `per`.
+    pub fn is_of_a_run(&self) -> bool {
+        !matches!(self, Self::Rate { .. } | Self::Concurrency(_))
+    }
+
+    /// What tells its counters from those of the limit's other meters. It is stored. A changed rate
+    /// starts afresh, and a changed budget keeps what the run has spent.
+    ///
+    /// `None` for repeats, which have a counter for each distinct call.
+    pub fn kind(&self) -> Option<Cow<'static, str>> {
+        match self {
+            Self::Rate { rate, .. } => Some(rate.to_string().into()),
+            Self::Concurrency(_) => Some("running".into()),
+            Self::Calls(_) => Some("calls".into()),
+            Self::Duration(_) => Some("duration".into()),
+            Self::Repeats(_) => None,
+        }
+    }
+
+    /// Whether it is a bound that an operator counts on: its counter must never be reset, and a
     /// call that is never sent must not use it up.
     pub fn is_allowance(&self) -> bool {
         self.is_durable() && !matches!(self, Self::Repeats(_))
@@ -208,41 +251,49 @@ impl Rate {
     }
 }
 
+/// The number and the period of a rate or a quota, such as `100` and an hour for `100req/h`.
+pub(crate) fn split_period(text: &str) -> Option<(String, Duration)> {
+    let text: String = text.to_lowercase().split_whitespace().collect();
+    let (number, period) = text.split_once('/')?;
+    let number = ["requests", "reqs", "req", "calls", "r"]
+        .iter()
+        .find_map(|noun| number.strip_suffix(noun))
+        .unwrap_or(number);
+    let (times, unit) = period.split_at(period.find(char::is_alphabetic)?);
+    let is_unit =
+        |name: &&str| unit == *name || (name.len() > 1 && unit.strip_suffix('s') == Some(name));
+    let (unit_seconds, _) = UNITS.iter().find(|(_, names)| names.iter().any(is_unit))?;
+    let times: u16 = if times.is_empty() { 1 } else { times.parse().ok()? };
+    let seconds = unit_seconds * u64::from(times);
+    (1..=366 * 86_400).contains(&seconds).then(|| (number.into(), Duration::from_secs(seconds)))
+}
+
+pub(crate) fn write_period(f: &mut fmt::Formatter<'_>, period: Duration) -> fmt::Result {
+    let seconds = period.as_secs();
+    let (unit, names) =
+        UNITS.iter().rfind(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or(&UNITS[0]);
+    let name = names.first().unwrap_or(&"");
+    match seconds / unit {
+        0 | 1 => write!(f, "{name}"),
+        times => write!(f, "{times}{name}"),
+    }
+}
+
 /// `100/h`, `100req/h`, `5 / s`, `1000/day`, `20/10min`.
 impl FromStr for Rate {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let text: String = text.to_lowercase().split_whitespace().collect();
-        let (calls, period) = text.split_once('/').ok_or(())?;
-        let calls = ["requests", "reqs", "req", "calls", "r"]
-            .iter()
-            .find_map(|noun| calls.strip_suffix(noun))
-            .unwrap_or(calls);
-        let (times, unit) = period.split_at(period.find(char::is_alphabetic).ok_or(())?);
-        let is_unit =
-            |name: &&str| unit == *name || (name.len() > 1 && unit.strip_suffix('s') == Some(name));
-        let (seconds, _) = UNITS.iter().find(|(_, names)| names.iter().any(is_unit)).ok_or(())?;
-        let times: u16 = if times.is_empty() { 1 } else { times.parse().map_err(drop)? };
-        let rate = Self {
-            calls: calls.parse().map_err(drop)?,
-            period: Duration::from_secs(seconds * u64::from(times)),
-        };
-        let is_valid = rate.calls > 0 && (1..=366 * 86_400).contains(&rate.period.as_secs());
-        if is_valid { Ok(rate) } else { Err(()) }
+        let (calls, period) = split_period(text).ok_or(())?;
+        let calls = calls.parse().map_err(drop)?;
+        if calls > 0 { Ok(Self { calls, period }) } else { Err(()) }
     }
 }
 
-impl std::fmt::Display for Rate {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let seconds = self.period.as_secs();
-        let (unit, names) =
-            UNITS.iter().rfind(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or(&UNITS[0]);
-        let name = names.first().unwrap_or(&"");
-        match seconds / unit {
-            0 | 1 => write!(f, "{}/{name}", self.calls),
-            times => write!(f, "{}/{times}{name}", self.calls),
-        }
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/", self.calls)?;
+        write_period(f, self.period)
     }
 }
 

@@ -6,7 +6,7 @@
 //! 1. The call repeats no earlier one that stands in its way.
 //! 2. The labels are still those that the call was judged by.
 //! 3. Its approval still stands.
-//! 4. Every counter has room for it.
+//! 4. Every quota and every other counter has room for it.
 //!
 //! Then the approval is spent, the counters are charged, the labels are gathered, and the `started`
 //! entry is written. The ledger's writer does all that in its next batch, so that admissions share
@@ -18,7 +18,7 @@ use std::time::SystemTime;
 
 use toolgate_core::CallRecord;
 use toolgate_policy::guard::Traits;
-use toolgate_policy::{Exceeded, Labels};
+use toolgate_policy::{Exceeded, Labels, QuotaCharge, Shortfall};
 
 use crate::counters::Counters;
 use crate::error::Result;
@@ -56,6 +56,7 @@ pub struct Claims {
     /// The approval that lets the call through. It must still stand.
     pub approval: Option<Box<Approval>>,
     pub charges: Vec<Charge>,
+    pub quotas: Vec<QuotaCharge>,
 }
 
 impl Claims {
@@ -70,6 +71,7 @@ impl Claims {
             traits_gathered: Traits::new(),
             approval: None,
             charges: Vec::new(),
+            quotas: Vec::new(),
         }
     }
 }
@@ -85,6 +87,8 @@ pub enum AdmitOutcome {
     GroundsChanged,
     /// The charge at this index is over its limit.
     Exceeded { index: usize, by: Exceeded },
+    /// The charge to a quota at this index does not fit.
+    OverQuota { index: usize, by: Box<Shortfall> },
 }
 
 /// The stored state of what a call was judged by, as a backend reads it under its locks.
@@ -119,8 +123,8 @@ impl Store {
         self.backend().spend(claims).await.map(drop)
     }
 
-    /// Gives back the approval and the allowances of an admitted call that was never sent. Its
-    /// labels stay, which errs on the safe side.
+    /// Gives back the approval, the allowances and the costs of an admitted call that was never
+    /// sent. Its labels stay, which errs on the safe side.
     pub async fn refund(&self, claims: Claims) -> Result<()> {
         match claims.refundable() {
             Some(claims) => {
@@ -139,7 +143,10 @@ impl Store {
 impl Claims {
     /// Whether there is nothing to check or to store.
     pub fn is_empty(&self) -> bool {
-        !self.involves_labels() && self.approval.is_none() && self.charges.is_empty()
+        !self.involves_labels()
+            && self.approval.is_none()
+            && self.charges.is_empty()
+            && self.quotas.is_empty()
     }
 
     pub(crate) fn involves_labels(&self) -> bool {
@@ -172,7 +179,12 @@ impl Claims {
         {
             return Err(AdmitOutcome::GroundsChanged);
         }
-        counters.charge(&self.charges, now)
+        if let Some((index, by)) = counters.quotas.shortfall(&self.quotas, now) {
+            return Err(AdmitOutcome::OverQuota { index, by: Box::new(by) });
+        }
+        counters.charge(&self.charges, now)?;
+        counters.quotas.add(&self.quotas, now);
+        Ok(())
     }
 
     /// The approval that admitting the call spends. A wider grant outlasts its use.

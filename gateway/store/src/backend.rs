@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use toolgate_core::CallRecord;
-use toolgate_policy::Labels;
+use toolgate_policy::{Labels, QuotaCharge};
 
 use crate::approvals::{NewRuling, PageStart};
 use crate::artifacts::NewArtifact;
@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
 use crate::labels::{Gathering, LabelQuery};
 use crate::ledger::reader::LedgerQueries;
+use crate::quotas::Quotas;
 use crate::{
     AdmitOutcome, Approval, ApprovalRequest, Charge, Checkpoint, Claims, EarlierCall,
     ListedApproval, RepeatKey, RequestOutcome, RulingRefusal, ShownChanges, ShownUpdate, Stopped,
@@ -28,8 +29,16 @@ use crate::{
 };
 
 /// The tables whose rows a sweep removes by their column `expires_at`.
-pub const EXPIRING_TABLES: [&str; 7] =
-    ["announcements", "approvals", "auth_records", "checkpoints", "counters", "intakes", "labels"];
+pub const EXPIRING_TABLES: [&str; 8] = [
+    "announcements",
+    "approvals",
+    "auth_records",
+    "checkpoints",
+    "counters",
+    "intakes",
+    "labels",
+    "quotas",
+];
 
 /// A database, and its own upkeep.
 #[async_trait]
@@ -66,6 +75,9 @@ pub trait Admissions {
     async fn spend(&self, claims: Claims) -> Result<AdmitOutcome>;
 
     async fn refund(&self, claims: Claims) -> Result<()>;
+
+    /// The counters that these charges name, as they are now.
+    async fn quotas(&self, charges: Vec<QuotaCharge>) -> Result<Quotas>;
 
     async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()>;
 

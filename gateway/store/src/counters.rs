@@ -6,6 +6,7 @@ use toolgate_policy::{Counter, Meter};
 
 use crate::error::Result;
 use crate::faults::StoreOperation;
+use crate::quotas::Quotas;
 use crate::{AdmitOutcome, Store};
 
 /// One call against one counter of a limit.
@@ -39,6 +40,7 @@ impl Store {
 pub(crate) struct Counters {
     values: BTreeMap<String, Counter>,
     changed: BTreeSet<String>,
+    pub quotas: Quotas,
 }
 
 impl Counters {

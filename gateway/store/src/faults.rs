@@ -41,6 +41,7 @@ pub enum StoreOperation {
     ObserveOutcome,
     PutArtifact,
     OpenClientCalls,
+    QuotaShortfall,
     Refund,
     Remember,
     RequestApproval,

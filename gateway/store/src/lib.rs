@@ -64,6 +64,7 @@ mod offboarding;
 mod open;
 mod postgres;
 mod presence;
+mod quotas;
 mod redis;
 mod reviews;
 mod runs;

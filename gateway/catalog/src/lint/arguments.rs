@@ -1,5 +1,5 @@
 //! Checks the arguments that a condition reads against the schemas of the tools that its rule
-//! covers.
+//! or limit covers.
 
 use serde_json::Value;
 use toolgate_config::{Diagnostic, nearest};
@@ -20,9 +20,24 @@ enum Presence<'a> {
     Undeclared(usize, Vec<&'a str>),
 }
 
+/// What an expression belongs to, in the words of a message.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub noun: &'static str,
+    /// What it does with a call that lacks an argument which the expression reads.
+    pub if_absent: &'static str,
+    /// What follows `has(…)` in an expression that allows for that.
+    pub after_test: &'static str,
+}
+
 pub fn check(rule: &Rule, when: &Condition, tools: &[&PinnedTool]) -> Vec<Diagnostic> {
+    let if_absent = if rule.action == Action::Allow { "does not match" } else { "matches" };
+    check_expression(Owner { noun: "rule", if_absent, after_test: "&& …" }, when, tools)
+}
+
+pub fn check_expression(owner: Owner, read: &Condition, tools: &[&PinnedTool]) -> Vec<Diagnostic> {
     let mut problems: Vec<Diagnostic> = Vec::new();
-    for problem in when.argument_uses().iter().filter_map(|used| check_use(rule, used, tools)) {
+    for problem in read.argument_uses().iter().filter_map(|used| check_use(owner, used, tools)) {
         if !problems.iter().any(|known| known.message == problem.message) {
             problems.push(problem);
         }
@@ -30,7 +45,8 @@ pub fn check(rule: &Rule, when: &Condition, tools: &[&PinnedTool]) -> Vec<Diagno
     problems
 }
 
-fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&PinnedTool]) -> Option<Diagnostic> {
+fn check_use(owner: Owner, used: &ArgumentUse, tools: &[&PinnedTool]) -> Option<Diagnostic> {
+    let Owner { noun, if_absent, after_test } = owner;
     let up_to =
         |step: usize| format!("args.{}", used.path.get(..=step).unwrap_or_default().join("."));
     let found: Vec<_> =
@@ -51,7 +67,7 @@ fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&PinnedTool]) -> Option<D
             None => "`toolgate tools --json` shows each tool's arguments".to_owned(),
         };
         return Some(
-            Diagnostic::error(format!("no tool that this rule covers has `{}`", up_to(step)))
+            Diagnostic::error(format!("no tool that this {noun} covers has `{}`", up_to(step)))
                 .help(help),
         );
     }
@@ -61,15 +77,14 @@ fn check_use(rule: &Rule, used: &ArgumentUse, tools: &[&PinnedTool]) -> Option<D
         }
         _ => None,
     })?;
-    let outcome = if rule.action == Action::Allow { "does not match" } else { "matches" };
     let message = format!(
-        "`{}` can be absent from a call of {}, and then the rule {outcome}",
+        "`{}` can be absent from a call of {}, and then the {noun} {if_absent}",
         up_to(step),
         tool.facts.name
     );
     Some(
         Diagnostic::warning(message)
-            .help(format!("test for it first: `has({}) && …`", up_to(step))),
+            .help(format!("test for it first: `has({}) {after_test}`", up_to(step))),
     )
 }
 

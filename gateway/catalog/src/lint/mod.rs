@@ -2,6 +2,7 @@
 
 mod arguments;
 mod handoffs;
+mod limits;
 mod namespace;
 
 pub use handoffs::lint_handoffs;
@@ -71,6 +72,7 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         }
         problems.extend(overruled(rule, &covered, config).map(|problem| problem.at(&origin.id)));
     }
+    problems.extend(limits::check(config, gateway_tools, real_tools, client_tools));
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
 }

@@ -146,9 +146,9 @@ impl Agent {
             input_schema: keys.input_schema.read_then(|schema, at| Some((schema, at.key_place()))),
             limit: Arc::new(Limit {
                 id: format!("{AGENT_PREFIX}{name}"),
-                scope: Default::default(),
-                per: Per { principal: true, run: true, tool: false },
+                per: Per { principal: true, run: true, ..Per::default() },
                 meters: vec![Meter::Calls(plan.max_steps), Meter::Duration(plan.timeout)],
+                ..Limit::default()
             }),
             name,
             plan,

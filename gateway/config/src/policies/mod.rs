@@ -53,6 +53,7 @@ pub struct Policies {
 pub struct PolicyOrigin {
     pub id: Place,
     pub when: Option<Place>,
+    pub cost: Option<Place>,
     /// Each pattern's key, text and place.
     pub patterns: Vec<(&'static str, String, Place)>,
 }

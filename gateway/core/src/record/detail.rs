@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use toolgate_policy::{Action, Effect, Overflow};
+use toolgate_policy::{Action, Amount, Effect, Overflow};
 use toolgate_wire::Method;
 
 use super::{AttemptOutcome, FileChange, QuestionOutcome, Stage};
@@ -60,6 +60,12 @@ pub struct Detail {
     /// The limit that refused the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<String>,
+    /// The limits with a `when` that count the call.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditional_limits: Vec<String>,
+    /// What the call costs under each limit that has a `cost`, whether or not it was charged.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub costs: BTreeMap<String, Amount>,
     /// Redis was away, so the call's limits were counted without it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub limits_failed_open: bool,
@@ -265,6 +271,11 @@ impl Detail {
     /// Whether an attempt of this call, or of its fallbacks, got as far as an upstream.
     pub fn was_sent(&self) -> bool {
         self.attempts.iter().any(|attempt| attempt.outcome != AttemptOutcome::NotSent)
+    }
+
+    /// Whether an attempt of this call, or of its fallbacks, may have run a tool.
+    pub fn may_have_acted(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.outcome.may_have_acted())
     }
 
     pub fn has_attempt(&self, outcome: AttemptOutcome) -> bool {

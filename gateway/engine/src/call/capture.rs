@@ -80,6 +80,8 @@ fn scrub(entry: &mut CallRecord, level: Capture, shaping: &Shaping) {
 fn remove_data(entry: &mut CallRecord) {
     entry.arguments = None;
     let detail = &mut entry.detail;
+    // A cost is often an argument's own value.
+    detail.costs.clear();
     if let Some(compensation) = &mut detail.compensation {
         compensation.arguments = None;
     }

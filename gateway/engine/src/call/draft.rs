@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use toolgate_catalog::Tool;
 use toolgate_config::{Capture, Config, TraceLevel};
 use toolgate_core::{ApprovalUse, AuditMatch, CallRecord, CallState, Detail, Stage, cpu_bound};
-use toolgate_policy::{Decision, Shaping};
+use toolgate_policy::{Decision, LimitMatch, QuotaCharge, Shaping};
 use toolgate_store::Approval;
 use toolgate_telemetry::Payload;
 use toolgate_wire::Method;
@@ -29,6 +29,10 @@ pub struct Draft {
     pub trace_level: TraceLevel,
     /// The arguments as the `started` entry has them, for the trace.
     pub started_arguments: Option<Payload>,
+    /// What the call has been charged to quotas.
+    pub quota_charges: Vec<QuotaCharge>,
+    /// For a fallback, the charges of the call that it stands in for, if no tool has used them.
+    pub prepaid: Vec<QuotaCharge>,
     /// The configuration that was in force when the call began.
     pub(super) first_config: Arc<Config>,
     /// A fallback keeps nothing where the call that it stands in for keeps nothing.
@@ -86,6 +90,8 @@ impl Draft {
             shaping: config.policies.policy.shaping_without_tool(),
             trace_level,
             started_arguments: None,
+            quota_charges: Vec::new(),
+            prepaid: Vec::new(),
             first_config: config,
             max_capture: Capture::Full,
             has_rewritten_arguments: false,
@@ -111,6 +117,9 @@ impl Draft {
         self.first_config = Arc::clone(&first.first_config);
         if first.capture_level(call) == Capture::None {
             self.max_capture = Capture::None;
+        }
+        if !first.entry.detail.may_have_acted() {
+            self.prepaid.clone_from(&first.quota_charges);
         }
     }
 
@@ -147,6 +156,19 @@ impl Draft {
             .collect();
     }
 
+    pub fn note_limits(&mut self, limits: &[LimitMatch]) {
+        let detail = &mut self.entry.detail;
+        for matched in limits {
+            let id = &matched.limit.id;
+            if matched.limit.when.is_some() {
+                detail.conditional_limits.push(id.clone());
+            }
+            if let Some(cost) = matched.stated_cost() {
+                detail.costs.insert(id.clone(), cost);
+            }
+        }
+    }
+
     pub fn note_approval(&mut self, approval: &Approval) {
         let used = ApprovalUse { id: approval.id.clone(), decided_by: approval.decided_by.clone() };
         self.entry.detail.approval = Some(used);
@@ -161,6 +183,8 @@ impl Draft {
         }
         self.entry.detail.repairs.clear();
         self.entry.detail.redacted.clear();
+        self.entry.detail.conditional_limits.clear();
+        self.entry.detail.costs.clear();
         self.entry.detail.limits_failed_open = false;
     }
 }

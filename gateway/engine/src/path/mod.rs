@@ -135,6 +135,9 @@ async fn admit<'a>(
         Checked::Replay(replay) => return Ok(Admitted::Replay(replay)),
         Checked::Original(original) => original,
     };
+    if original.authorized().needs_approval() {
+        Box::pin(limit::look_ahead(call, draft, original.authorized())).await?;
+    }
     let approved = approve(call, draft, original, &mut carried.approval).await?;
     let queued = &mut carried.queued;
     let guard = &mut carried.repeats;
@@ -163,8 +166,8 @@ async fn send(
         }
         Err(failure) => Err(failure),
     };
-    if !draft.entry.detail.was_sent() {
-        Box::pin(refundable.give_back(call)).await;
+    if !draft.entry.detail.may_have_acted() {
+        Box::pin(refundable.give_back_unused(call, &draft.entry.detail)).await;
     }
     answer
 }

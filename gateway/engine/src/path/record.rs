@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use toolgate_core::{CallRecord, Stage};
+use toolgate_core::{CallRecord, Detail, Stage};
 use toolgate_store::{Admission, AdmitOutcome, Claims, RepeatKey, Reservation, Start};
 use toolgate_telemetry::Payload;
 
@@ -34,7 +34,7 @@ pub struct Released {
     pub refundable: Refundable,
 }
 
-/// The approval and the allowances that a call has used up, and gets back if it is never sent.
+/// The approval, allowances and costs that a call has used up, and gets back if it is never sent.
 pub struct Refundable {
     in_store: Option<Box<Claims>>,
     in_redis: Option<Reservation>,
@@ -63,6 +63,19 @@ impl Recorded<'_> {
 }
 
 impl Refundable {
+    /// For a call that no tool has run. If an upstream got it and turned it away, it has still been
+    /// a call, and gets back only its costs.
+    pub async fn give_back_unused(mut self, call: &Call<'_>, detail: &Detail) {
+        if detail.was_sent() {
+            self.in_redis = None;
+            if let Some(claims) = &mut self.in_store {
+                claims.approval = None;
+                claims.charges.clear();
+            }
+        }
+        self.give_back(call).await;
+    }
+
     pub async fn give_back(self, call: &Call<'_>) {
         if let Some(reservation) = self.in_redis {
             reservation.give_back().await;
@@ -72,7 +85,7 @@ impl Refundable {
         {
             tracing::warn!(
                 call_id = call.id,
-                "the call was not sent, and what it spent cannot be given back: {cause}"
+                "the call did not run, and what it spent cannot be given back: {cause}"
             );
         }
     }
@@ -86,6 +99,7 @@ pub async fn record<'a>(
 ) -> Result<Recorded<'a>, Stop> {
     let claims = claims_of(call, &reserved);
     let is_refundable = claims.approval.is_some()
+        || !claims.quotas.is_empty()
         || claims.charges.iter().any(|charge| charge.meter.is_allowance());
     let in_store = is_refundable.then(|| Box::new(claims.clone()));
     files::keep(call, draft, reserved.approved().authorized()).await;
@@ -94,6 +108,7 @@ pub async fn record<'a>(
         reserved.release().await;
         return Err(stop);
     }
+    draft.quota_charges = reserved.quotas().charges().to_vec();
     let refundable = Refundable { in_store, in_redis: reserved.keep() };
     Ok(Recorded { reserved, refundable })
 }
@@ -109,6 +124,7 @@ fn claims_of(call: &Call<'_>, reserved: &Reserved<'_>) -> Claims {
         traits_gathered: authorized.new_traits(),
         approval: reserved.approved().approval().cloned().map(Box::new),
         charges: reserved.for_store().iter().map(|one| one.charge.clone()).collect(),
+        quotas: reserved.quotas().charges().to_vec(),
     }
 }
 
@@ -149,6 +165,10 @@ async fn admit<'a>(
             // To the caller this is a limit like any other, so its timeline ends at that stage.
             draft.entry.detail.stages.pop();
             return Err(limit::refuse(draft, reserved.for_store(), OverLimit { index, by }).into());
+        }
+        AdmitOutcome::OverQuota { index, by } => {
+            draft.entry.detail.stages.pop();
+            return Err(reserved.quotas().refuse(draft, index, *by).into());
         }
     }
 

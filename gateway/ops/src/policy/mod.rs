@@ -6,11 +6,12 @@ mod arguments;
 mod cases;
 mod explain;
 mod replay;
+mod replay_meters;
 mod subject;
 
 pub use cases::{CaseReport, run_cases};
 pub use explain::{
     ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, explain,
 };
-pub use replay::{ChangedCalls, DecisionChange, ReplayReport, replay};
+pub use replay::{ChangedCalls, DecisionChange, ReplayOptions, ReplayReport, replay, replay_with};
 pub use subject::{GroupSource, Subject, SubjectSummary};

@@ -1,21 +1,29 @@
 //! Past calls against the policy as it is now. The ledger is streamed, and only counts are kept.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures_util::TryStreamExt;
 use serde_json::Value;
 use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
-use toolgate_core::{CallRecord, MASK, cpu_heavy};
+use toolgate_core::{CallRecord, Detail, MASK, cpu_heavy, micros};
 use toolgate_engine::{GuardedCall, footprint};
 use toolgate_policy::guard::Assessment;
-use toolgate_policy::{Action, CallFacts, Decision, Labels, Principal, ToolPolicy};
+use toolgate_policy::{Action, CallFacts, Labels, LimitMatch, Policy, Principal, ToolPolicy};
 use toolgate_store::{Filter, Store, StoreError};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::stand_in::REDACTED;
 
+use super::replay_meters::{LimitVerdict, ReplayMeters, longest_memory, time_at_limits};
+
 const MAX_EXAMPLES: usize = 3;
 const MAX_CACHED_TOOLS: usize = 20_000;
+/// The most calls that are held back to be put in the order in which they met their limits.
+const MAX_WAITING: usize = 50_000;
+/// Calls that began within so many microseconds of each other are in no particular order.
+const ID_PRECISION: i64 = 2000;
 
 #[derive(Debug, Default)]
 pub struct ReplayReport {
@@ -28,12 +36,17 @@ pub struct ReplayReport {
 }
 
 /// One way in which calls would be decided differently. A rule of `None` is the trust table.
+///
+/// A call that a limit refuses counts as denied, with that limit for its rule.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DecisionChange {
     pub rule: Option<String>,
     pub was_rule: Option<String>,
     pub from: Action,
     pub to: Action,
+    /// Set if `rule` is a limit.
+    pub limit: Option<String>,
+    pub was_limit: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -51,40 +64,101 @@ impl ReplayReport {
     pub fn total(&self) -> usize {
         self.changed() + self.unchanged + self.undecidable + self.skipped
     }
+
+    fn count(&mut self, call: CallRecord, judgement: Judgement, verdict: LimitVerdict) {
+        let Detail { decision, rule: was_rule, limit: was_limit, .. } = *call.detail;
+        let from = if was_limit.is_some() { Some(Action::Deny) } else { decision };
+        let (to, rule, limit) = match (verdict, judgement.decision) {
+            (LimitVerdict::Refuses(id), _) => (Action::Deny, Some(id.clone()), Some(id)),
+            (LimitVerdict::Passes, Some((action, rule))) => (action, rule, None),
+            (LimitVerdict::Passes, None) | (LimitVerdict::Unknown, _) => {
+                self.undecidable += 1;
+                return;
+            }
+        };
+        let Some(from) = from.filter(|from| *from != to) else {
+            self.unchanged += 1;
+            return;
+        };
+        let was_rule = was_limit.clone().or(was_rule);
+        let change = DecisionChange { rule, was_rule, from, to, limit, was_limit };
+        let changed = self.changes.entry(change).or_default();
+        changed.count += 1;
+        if changed.examples.len() < MAX_EXAMPLES {
+            changed.examples.push(call.id);
+        }
+    }
 }
 
+/// What to replay, and what to compare it with.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct ReplayOptions<'a> {
+    /// Earlier calls are not reported on. What they spent of limits still counts.
+    pub since: Option<SystemTime>,
+    /// The deployment's own policy, if the configuration has a draft in its place.
+    pub in_force: Option<&'a Policy>,
+}
+
+/// Replays the whole ledger.
 pub async fn replay(
     config: &Config,
     lock: &Lock,
     store: &Store,
 ) -> Result<ReplayReport, StoreError> {
+    replay_with(config, lock, store, ReplayOptions::default()).await
+}
+
+pub async fn replay_with(
+    config: &Config,
+    lock: &Lock,
+    store: &Store,
+    ReplayOptions { since, in_force }: ReplayOptions<'_>,
+) -> Result<ReplayReport, StoreError> {
+    let policy = &config.policies.policy;
     let mut report = ReplayReport::default();
     let mut judge = Judge { config, lock, store, tools: HashMap::new() };
-    let mut calls = store.reader().calls(Filter::default(), None);
-    while let Some(call) = calls.try_next().await? {
-        let Some(from) = call.detail.decision else {
-            report.skipped += 1;
-            continue;
-        };
-        match judge.decide(&call).await? {
-            None => report.undecidable += 1,
-            Some(decision) if decision.action == from => report.unchanged += 1,
-            Some(decision) => {
-                let change = DecisionChange {
-                    rule: decision.decider().map(String::from),
-                    was_rule: call.detail.rule,
-                    from,
-                    to: decision.action,
-                };
-                let changed = report.changes.entry(change).or_default();
-                changed.count += 1;
-                if changed.examples.len() < MAX_EXAMPLES {
-                    changed.examples.push(call.id);
-                }
+    let mut meters = ReplayMeters::new(policy, in_force);
+    let mut waiting = BTreeMap::<(i64, String), (CallRecord, Judgement)>::new();
+    let start = since.and_then(|since| since.checked_sub(longest_memory(policy)));
+    let mut calls = store.reader().calls(Filter { since: start, ..Filter::default() }, None);
+    loop {
+        let next = calls.try_next().await?;
+        // The ledger is in the order in which calls began, and one that waited met its limits later.
+        let horizon = next.as_ref().map_or(i64::MAX, |call| micros(call.started_at) - ID_PRECISION);
+        let mut excess = waiting.len().saturating_sub(MAX_WAITING);
+        while let Some(first) = waiting.first_entry()
+            && (first.key().0 < horizon || excess > 0)
+        {
+            excess = excess.saturating_sub(1);
+            let (call, judgement) = first.remove();
+            if since.is_some_and(|since| call.started_at < since) {
+                meters.spend_as_recorded(&call, &judgement);
+            } else {
+                let verdict = meters.replay(&call, &judgement);
+                report.count(call, judgement, verdict);
             }
         }
+        let Some(mut call) = next else { return Ok(report) };
+        if call.detail.decision.is_some() {
+            let judgement = judge.judge(&call).await?;
+            call.arguments = None;
+            waiting.insert((time_at_limits(&call), call.id.clone()), (call, judgement));
+        } else if since.is_none_or(|since| call.started_at >= since) {
+            report.skipped += 1;
+        }
     }
-    Ok(report)
+}
+
+/// What the policy that is replayed makes of a past call, before any counter is looked at.
+#[derive(Default)]
+pub(super) struct Judgement {
+    /// The action and what decides it. `None` if the call is undecidable.
+    pub decision: Option<(Action, Option<String>)>,
+    pub limits: Vec<LimitMatch>,
+    /// Whether `limits` are certain, and not guessed from what is left of the arguments.
+    pub are_limits_known: bool,
+    /// Whether the principal is in other groups now than it was then.
+    pub has_changed_groups: bool,
 }
 
 struct Judge<'a> {
@@ -96,12 +170,11 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// `None` if the call is undecidable.
-    async fn decide(&mut self, call: &CallRecord) -> Result<Option<Decision>, StoreError> {
+    async fn judge(&mut self, call: &CallRecord) -> Result<Judgement, StoreError> {
         if self.tools.len() >= MAX_CACHED_TOOLS {
             self.tools.clear();
         }
-        let Some(arguments) = whole_arguments(call) else { return Ok(None) };
+        let (arguments, is_whole) = kept_arguments(call);
         // What a client's own tool does is told from each call's arguments.
         if call.detail.client_call.is_some() {
             self.tools.remove(&call.tool);
@@ -110,16 +183,10 @@ impl Judge<'_> {
             let facts = facts_offline(self.config, self.lock, &call.tool, &arguments).ok()?;
             Some(ToolPolicy::new(&self.config.policies.policy, facts))
         });
-        let Some(policy) = policy else { return Ok(None) };
+        let Some(policy) = policy else { return Ok(Judgement::default()) };
         let place = call.detail.client_call.clone().unwrap_or_default();
         let footprint = &cpu_heavy(|| footprint(self.config, &policy.tool, &arguments, &place));
-        let as_it_was = Principal {
-            name: call.principal.clone(),
-            groups: call.detail.groups.clone(),
-            missing_groups_claim: None,
-        };
-        let principal =
-            self.config.gateway.principals.named(&call.principal).map_or(&as_it_was, |now| now);
+        let principal = &*principal_now(self.config, call);
         let reads_guard = policy.reads_guard(principal);
         let labels = if policy.reads_labels(principal) || reads_guard {
             self.store.labels_at(&call.principal, &call.run, call.started_at).await?
@@ -144,7 +211,7 @@ impl Judge<'_> {
         if call.detail.approval.is_some() && call.detail.decision == Some(Action::Allow) {
             guard.apply_grants(|_| true);
         }
-        Ok(Some(policy.decide(&CallFacts {
+        let facts = CallFacts {
             principal,
             client: call.client.as_deref(),
             run: &call.run,
@@ -153,17 +220,49 @@ impl Judge<'_> {
             footprint,
             guard: &guard,
             now: call.started_at,
-        })))
+        };
+        let decision = is_whole.then(|| policy.decide(&facts));
+        let mut limits = policy.limits_on(&facts);
+        if !is_whole {
+            for matched in &mut limits {
+                if let Some(cost) = call.detail.costs.get(&matched.limit.id) {
+                    matched.cost = Ok(*cost);
+                }
+            }
+        }
+        let mut expressions = policy.limits_for(principal).flat_map(|limit| limit.expressions());
+        Ok(Judgement {
+            decision: decision.map(|made| (made.action, made.decider().map(String::from))),
+            limits,
+            are_limits_known: is_whole || expressions.all(|read| read.is_standing()),
+            has_changed_groups: BTreeSet::from_iter(&principal.groups)
+                != BTreeSet::from_iter(&call.detail.groups),
+        })
     }
 }
 
-/// The call's arguments, if the ledger has kept them with nothing taken out.
-fn whole_arguments(call: &CallRecord) -> Option<Value> {
+/// The caller with today's groups. Those that an identity provider gave are known only as recorded.
+fn principal_now(config: &Config, call: &CallRecord) -> Arc<Principal> {
+    let principals = &config.gateway.principals;
+    let groups = &call.detail.groups;
+    let of_provider = principals.provider_user(&call.principal, Some(groups));
+    of_provider.or_else(|| principals.named(&call.principal).cloned()).unwrap_or_else(|| {
+        let name = call.principal.clone();
+        Arc::new(Principal { name, groups: groups.clone(), missing_groups_claim: None })
+    })
+}
+
+/// What the ledger has of the call's arguments, and whether that is all, with nothing taken out.
+fn kept_arguments(call: &CallRecord) -> (Value, bool) {
     let json = match call.arguments.as_deref() {
-        None if call.detail.arguments_bytes > 0 => return None,
+        None if call.detail.arguments_bytes > 0 => return (Value::Null, false),
         None | Some("null") => "{}",
-        Some(json) if json.contains(REDACTED) || json.contains(MASK) => return None,
         Some(json) => json,
     };
-    parse_strict(json).ok().filter(Value::is_object)
+    match parse_strict(json) {
+        Ok(arguments @ Value::Object(_)) => {
+            (arguments, !json.contains(REDACTED) && !json.contains(MASK))
+        }
+        _ => (Value::Null, false),
+    }
 }

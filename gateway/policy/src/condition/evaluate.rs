@@ -1,12 +1,15 @@
-//! Runs conditions on one call.
+//! Runs conditions and costs on one call.
 
+use cel::common::types::CelBool;
+use cel::common::value::Val;
 use cel::{Context, ExecutionError};
 use toolgate_wire::text::excerpt;
 
 use super::Condition;
+use super::cost::{Cost, CostError, amount_of};
 use super::functions::{environment, metered};
 use super::variables::variable;
-use crate::{CallFacts, ToolFacts};
+use crate::{Amount, CallFacts, ToolFacts};
 
 /// Why a condition gave neither true nor false on a call.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +37,20 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn holds(&mut self, condition: &Condition) -> Result<bool, Unevaluable> {
+        let read = |value: &dyn Val| value.downcast_ref::<CelBool>().map(|holds| *holds.inner());
+        let holds = self.evaluate(condition, read)?;
+        holds.ok_or_else(|| Unevaluable("it gives neither true nor false".to_owned()))
+    }
+
+    pub fn cost(&mut self, cost: &Cost) -> Result<Amount, CostError> {
+        Ok(self.evaluate(cost.expression(), amount_of)??)
+    }
+
+    fn evaluate<T>(
+        &mut self,
+        condition: &Condition,
+        read: impl FnOnce(&dyn Val) -> T,
+    ) -> Result<T, Unevaluable> {
         let context = self.context.get_or_insert_with(|| Context::with_env(environment().clone()));
         for &name in &condition.variables {
             if !self.defined.contains(&name) {
@@ -41,19 +58,34 @@ impl<'a> Evaluator<'a> {
                 self.defined.push(name);
             }
         }
-        let why = match metered(&condition.patterns, || context.resolve(&condition.program)) {
-            Some(Ok(cel::Value::Bool(holds))) => return Ok(holds),
-            None => "it costs too much on this call".to_owned(),
-            Some(Ok(_)) => "it gives neither true nor false".to_owned(),
-            Some(Err(error)) => match (&error, &self.call.principal.missing_groups_claim) {
-                (ExecutionError::NoSuchKey(key), Some(claim)) if key.as_str() == "groups" => {
-                    return Err(Unevaluable::without_claim(claim));
-                }
-                _ => explain(error),
-            },
-        };
-        Err(Unevaluable(why))
+        evaluate(condition, context, self.call.principal.missing_groups_claim.as_deref(), read)
     }
+}
+
+/// What `read` makes of the expression's value. `missing_claim` is the groups claim, if the caller's
+/// token lacks it.
+pub(super) fn evaluate<T>(
+    expression: &Condition,
+    context: &Context<'_, '_>,
+    missing_claim: Option<&str>,
+    read: impl FnOnce(&dyn Val) -> T,
+) -> Result<T, Unevaluable> {
+    let resolve = || cel::Value::resolve_val(&expression.program, context);
+    let why = match metered(&expression.patterns, resolve) {
+        Some(Ok(value)) => return Ok(read(&*value)),
+        None => "it costs too much on this call".to_owned(),
+        Some(Err(error)) => match (&error, missing_claim) {
+            (ExecutionError::NoSuchKey(key), Some(claim)) if key.as_str() == "groups" => {
+                return Err(Unevaluable::without_claim(claim));
+            }
+            // A key that the expression does not spell out is a value, as in `prices[args.plan]`.
+            (ExecutionError::NoSuchKey(key), _) if !expression.source.contains(key.as_str()) => {
+                "a key that it looks up is missing".to_owned()
+            }
+            _ => explain(error),
+        },
+    };
+    Err(Unevaluable(why))
 }
 
 /// A message for `error` that quotes no value. CEL's own messages can quote whole arguments.

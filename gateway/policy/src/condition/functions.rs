@@ -118,6 +118,7 @@ pub fn environment() -> &'static Arc<Env> {
                 function,
             );
         }
+        super::arithmetic::declare(&mut env);
         Arc::new(env)
     });
     &ENVIRONMENT

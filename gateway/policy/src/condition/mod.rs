@@ -1,6 +1,8 @@
 //! A rule's `when`: a CEL expression, checked and compiled at load, with a bounded cost.
 
 mod arguments;
+mod arithmetic;
+mod cost;
 mod credential_files;
 mod credential_names;
 mod evaluate;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 
 pub use arguments::ArgumentUse;
 use cel::IdedExpr;
+pub use cost::{Cost, CostError};
 pub use credential_files::CredentialFileSearch;
 pub use evaluate::{Evaluator, Unevaluable};
 use regex::Regex;
@@ -59,6 +62,11 @@ struct Reads {
 
 impl Condition {
     pub fn compile(source: &str) -> Result<Self, ConditionError> {
+        Self::compile_with(source, |_| {})
+    }
+
+    /// `rewrite` may change the parsed expression before its names are checked.
+    fn compile_with(source: &str, rewrite: fn(&mut IdedExpr)) -> Result<Self, ConditionError> {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(ConditionError::TooLong);
         }
@@ -73,6 +81,7 @@ impl Condition {
                 }))
             })?;
         let arguments = arguments::uses(&program);
+        rewrite(&mut program);
         let (reads, patterns) = prepare::prepare(&mut program)?;
         let variables = prepare::VARIABLES
             .into_iter()

@@ -1,11 +1,11 @@
-//! Claims, counters and labels.
+//! Claims, counters, quotas and labels.
 //!
 //! The functions here take a transaction that holds the [`locks_for`] the claims. The ledger's
 //! writer calls them for a whole batch, and the trait's methods for one call.
 
 use async_trait::async_trait;
 use toolgate_core::micros;
-use toolgate_policy::{Counter, Labels};
+use toolgate_policy::{Counter, Labels, QuotaCharge};
 
 use super::connection::{Connection, Transaction};
 use super::locks::AdvisoryLock;
@@ -15,6 +15,7 @@ use crate::backend::Admissions;
 use crate::counters::Counters;
 use crate::error::Result;
 use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
+use crate::quotas::Quotas;
 use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
 
 #[async_trait]
@@ -39,6 +40,12 @@ impl Admissions for Postgres {
         transaction.lock(&locks_for(&claims)).await?;
         refund(&transaction, &claims).await?;
         transaction.commit().await
+    }
+
+    async fn quotas(&self, charges: Vec<QuotaCharge>) -> Result<Quotas> {
+        let mut quotas = Quotas::default();
+        load_quotas(&*self.server.for_call().await?, &charges, &mut quotas).await?;
+        Ok(quotas)
     }
 
     async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
@@ -72,7 +79,8 @@ impl Admissions for Postgres {
 }
 
 pub fn locks_for(claims: &Claims) -> Vec<AdvisoryLock<'_>> {
-    let counters = claims.charges.iter().flat_map(Charge::keys);
+    let quotas = claims.quotas.iter().map(|charge| charge.key.as_str());
+    let counters = claims.charges.iter().flat_map(Charge::keys).chain(quotas);
     let mut locks = Vec::from_iter(counters.map(AdvisoryLock::Counter));
     if claims.involves_labels() {
         locks.push(AdvisoryLock::Principal(&claims.principal));
@@ -84,7 +92,7 @@ pub fn locks_for(claims: &Claims) -> Vec<AdvisoryLock<'_>> {
 }
 
 /// Decides the claims, and stores them if they hold. A refusal has written nothing. Charges go to
-/// `counters`, which the caller loads before and stores after.
+/// `counters`, which the caller loads before and stores after. Its quotas are loaded here.
 pub async fn spend(
     transaction: &Transaction<'_>,
     claims: &Claims,
@@ -97,6 +105,7 @@ pub async fn spend(
     if let Some(approval) = &claims.approval {
         grounds.approval = approvals::find_for_update(transaction, &approval.id).await?;
     }
+    load_quotas(transaction, &claims.quotas, &mut counters.quotas).await?;
     if let Err(refusal) = claims.decide(&grounds, counters, clock::now()) {
         return Ok(Err(refusal));
     }
@@ -115,6 +124,8 @@ pub async fn refund(transaction: &Transaction<'_>, claims: &Claims) -> Result<()
     }
     let mut counters = load_counters(transaction, &keys_of(&claims.charges)).await?;
     counters.refund(&claims.charges);
+    load_quotas(transaction, &claims.quotas, &mut counters.quotas).await?;
+    counters.quotas.refund(&claims.quotas, clock::now());
     store_counters(transaction, &counters).await
 }
 
@@ -135,7 +146,40 @@ pub async fn load_counters(transaction: &Transaction<'_>, keys: &[&str]) -> Resu
     Ok(counters)
 }
 
+/// Adds to `quotas` those that it lacks. The others may have been charged in this transaction.
+async fn load_quotas(
+    connection: &Connection,
+    charges: &[QuotaCharge],
+    quotas: &mut Quotas,
+) -> Result<()> {
+    let keys = quotas.missing(charges);
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let sql = "SELECT key, spending FROM quotas WHERE key = ANY ($1)";
+    for row in connection.rows(sql, &[&keys]).await? {
+        quotas.load(row.get(0)?, &row.get::<String>(1)?)?;
+    }
+    Ok(())
+}
+
+async fn store_quotas(transaction: &Transaction<'_>, quotas: &Quotas) -> Result<()> {
+    let rows = quotas.changed()?;
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let keys = Vec::from_iter(rows.iter().map(|row| row.key));
+    let spendings = Vec::from_iter(rows.iter().map(|row| row.spending.as_str()));
+    let expiries = Vec::from_iter(rows.iter().map(|row| row.expires_at));
+    let sql = "INSERT INTO quotas SELECT * FROM unnest($1::TEXT[], $2::TEXT[], $3::BIGINT[])
+        ON CONFLICT (key) DO UPDATE SET spending = excluded.spending,
+            expires_at = greatest(quotas.expires_at, excluded.expires_at)";
+    transaction.run(sql, &[&keys, &spendings, &expiries]).await?;
+    Ok(())
+}
+
 pub async fn store_counters(transaction: &Transaction<'_>, counters: &Counters) -> Result<()> {
+    store_quotas(transaction, &counters.quotas).await?;
     let (keys, changed): (Vec<&str>, Vec<Counter>) = counters.changed().unzip();
     if keys.is_empty() {
         return Ok(());

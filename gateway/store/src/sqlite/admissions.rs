@@ -1,8 +1,8 @@
-//! Claims, counters and labels in `governance.db`.
+//! Claims, counters, quotas and labels in `governance.db`.
 
 use async_trait::async_trait;
 use rusqlite::{Connection, Row};
-use toolgate_policy::{Counter, Labels};
+use toolgate_policy::{Counter, Labels, QuotaCharge};
 
 use super::governance::Durability;
 use super::statements::Statements;
@@ -12,12 +12,14 @@ use crate::backend::Admissions;
 use crate::counters::Counters;
 use crate::error::Result;
 use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
+use crate::quotas::{QuotaRow, Quotas};
 use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
 
 #[async_trait]
 impl Admissions for Sqlite {
     async fn spend(&self, claims: Claims) -> Result<AdmitOutcome> {
-        let durability = durability_of(&claims);
+        // A read does not wait for a sync on account of a quota.
+        let durability = durability_if(claims.single_use_approval().is_some());
         let spent = self.governance.write(durability, move |db, now| spend(db, &claims, now));
         Ok(match spent.await? {
             Ok(()) => AdmitOutcome::Admitted { step: None },
@@ -26,15 +28,21 @@ impl Admissions for Sqlite {
     }
 
     async fn refund(&self, claims: Claims) -> Result<()> {
-        let refund = move |db: &Connection, _| {
+        let refund = move |db: &Connection, now| {
             if let Some(approval) = claims.single_use_approval() {
                 approvals::set_spent(db, approval, false)?;
             }
             let mut counters = load_counters(db, &claims.charges)?;
             counters.refund(&claims.charges);
+            counters.quotas = load_quotas(db, &claims.quotas)?;
+            counters.quotas.refund(&claims.quotas, now);
             store_counters(db, &counters)
         };
         self.governance.write(Durability::Written, refund).await
+    }
+
+    async fn quotas(&self, charges: Vec<QuotaCharge>) -> Result<Quotas> {
+        self.governance.read(move |db, _| load_quotas(db, &charges)).await
     }
 
     async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
@@ -60,9 +68,14 @@ impl Admissions for Sqlite {
     }
 }
 
-/// A power cut must not bring a used approval back.
+/// For a call with a `started` entry. A power cut must not bring back a used approval, nor what a
+/// write has taken from a quota.
 pub fn durability_of(claims: &Claims) -> Durability {
-    if claims.single_use_approval().is_some() { Durability::Synced } else { Durability::Written }
+    durability_if(claims.single_use_approval().is_some() || !claims.quotas.is_empty())
+}
+
+fn durability_if(must_outlast_power_cut: bool) -> Durability {
+    if must_outlast_power_cut { Durability::Synced } else { Durability::Written }
 }
 
 /// Decides the claims, and stores them if they hold. A refusal has written nothing.
@@ -75,6 +88,7 @@ pub fn spend(db: &Connection, claims: &Claims, now: i64) -> Result<Result<(), Ad
         grounds.approval = approvals::find(db, &approval.id, now)?;
     }
     let mut counters = load_counters(db, &claims.charges)?;
+    counters.quotas = load_quotas(db, &claims.quotas)?;
     if let Err(refusal) = claims.decide(&grounds, &mut counters, now) {
         return Ok(Err(refusal));
     }
@@ -104,6 +118,18 @@ fn load_counters(db: &Connection, charges: &[Charge]) -> Result<Counters> {
     Ok(counters)
 }
 
+fn load_quotas(db: &Connection, charges: &[QuotaCharge]) -> Result<Quotas> {
+    let mut quotas = Quotas::default();
+    for QuotaCharge { key, .. } in charges {
+        if let Some(json) =
+            db.value::<String>("SELECT spending FROM quotas WHERE key = ?1", [key])?
+        {
+            quotas.load(key.clone(), &json)?;
+        }
+    }
+    Ok(quotas)
+}
+
 fn read_counter(row: &Row<'_>) -> Result<Counter> {
     Ok(Counter { count: row.get(0)?, mark: row.get(1)?, expires_at: row.get(2)? })
 }
@@ -113,6 +139,11 @@ fn store_counters(db: &Connection, counters: &Counters) -> Result<()> {
         ON CONFLICT (key) DO UPDATE SET count = ?2, mark = ?3, expires_at = ?4";
     for (key, Counter { count, mark, expires_at }) in counters.changed() {
         db.run(sql, (key, count, mark, expires_at))?;
+    }
+    let sql = "INSERT INTO quotas VALUES (?1, ?2, ?3)
+        ON CONFLICT (key) DO UPDATE SET spending = ?2, expires_at = max(expires_at, ?3)";
+    for QuotaRow { key, spending, expires_at } in counters.quotas.changed()? {
+        db.run(sql, (key, spending, expires_at))?;
     }
     Ok(())
 }

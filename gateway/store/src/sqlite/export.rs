@@ -30,6 +30,8 @@ const WITH_REVOCATIONS: i64 = 3;
 const WITH_INTAKES: i64 = 4;
 /// The version that added `auth_records`.
 const WITH_AUTH_RECORDS: i64 = 6;
+/// The version that added `quotas`.
+const WITH_QUOTAS: i64 = 7;
 
 /// A folder whose ledger has been verified, and which no process can join until this is dropped.
 pub struct Export {
@@ -95,6 +97,9 @@ impl Export {
         }
         if *version >= WITH_AUTH_RECORDS {
             send_table(db, "auth_records", sender, unchanged)?;
+        }
+        if *version >= WITH_QUOTAS {
+            send_table(db, "quotas", sender, unchanged)?;
         }
         send_table(db, "artifacts", sender, |row| self.with_contents(row))
     }

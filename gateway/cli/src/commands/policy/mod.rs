@@ -17,6 +17,8 @@ pub fn policy(config: &Config, PolicyArgs { command, format, .. }: PolicyArgs) -
     match command {
         PolicyCommand::Test { strict } => test::run(config, &lock.read()?, strict, format),
         PolicyCommand::Explain(args) => explain::run(config, args, format),
-        PolicyCommand::Replay { strict } => replay::run(config, &lock.read()?, strict, format),
+        PolicyCommand::Replay { since, strict } => {
+            replay::run(config, &lock.read()?, since, strict, format)
+        }
     }
 }

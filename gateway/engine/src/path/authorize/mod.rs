@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use toolgate_adapter::Delegation;
 use toolgate_core::{Code, Stage, cpu_bound, cpu_heavy};
 use toolgate_policy::guard::{Assessment, Trait, Traits};
-use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels};
+use toolgate_policy::{Action, CallFacts, Decision, Footprint, Labels, LimitMatch};
 use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
@@ -32,6 +32,7 @@ pub struct Authorized {
     footprint: Option<Box<Footprint>>,
     server_files: Option<Box<ServerFiles>>,
     decision: Decision,
+    limits: Vec<LimitMatch>,
     assessment: Box<Assessment>,
     /// The labels and traits that the run had, unless nothing reads them.
     labels: Option<Box<Labels>>,
@@ -54,6 +55,11 @@ impl Authorized {
 
     pub fn decision(&self) -> &Decision {
         &self.decision
+    }
+
+    /// The policy's limits that count the call.
+    pub fn limits(&self) -> &[LimitMatch] {
+        &self.limits
     }
 
     pub fn needs_approval(&self) -> bool {
@@ -123,11 +129,12 @@ pub async fn authorize(
         }
     }
     let GuardFindings { assessment, grant, depends_on_run } = findings;
-    let decision = decide(call, &valid, touched, labels.as_deref(), &assessment);
+    let (decision, limits) = decide(call, &valid, touched, labels.as_deref(), &assessment);
     draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
     draft.entry.detail.follows_guess = assessment.is_guess && call.hook.is_some();
     pass.enforce(draft, &decision)?;
     draft.note_decision(&pass.config, &decision);
+    draft.note_limits(&limits);
     if let Some(grant) = &grant {
         draft.note_approval(grant);
     }
@@ -143,6 +150,7 @@ pub async fn authorize(
         footprint,
         server_files,
         decision,
+        limits,
         assessment,
         labels,
         depends_on_labels,
@@ -180,7 +188,7 @@ fn decide(
     footprint: &Footprint,
     labels: Option<&Labels>,
     guard: &Assessment,
-) -> Decision {
+) -> (Decision, Vec<LimitMatch>) {
     let outbound = valid.outbound();
     let no_labels = Labels::default();
     let facts = CallFacts {
@@ -194,7 +202,8 @@ fn decide(
         now: SystemTime::now(),
     };
     let bytes = outbound.arguments().map_or(0, str::len);
-    cpu_bound(bytes, || outbound.tool().policy.decide(&facts))
+    let policy = &outbound.tool().policy;
+    cpu_bound(bytes, || (policy.decide(&facts), policy.limits_on(&facts)))
 }
 
 fn check_someone_can_approve(call: &Call<'_>) -> Result<(), Failure> {

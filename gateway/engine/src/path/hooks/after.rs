@@ -165,7 +165,7 @@ async fn take_in(
         resolved.set_shaping(draft.shaping.clone());
     }
     let outbound = as_reported(resolved);
-    follow_up.loops = LoopWatch::resumed(call, &outbound);
+    follow_up.loops = LoopWatch::resumed(call, &outbound, &draft.entry);
     note_clients_approval(call, draft).await.map_err(store_failure)?;
 
     let in_form = if result.ending == Ending::Failed { tool_error } else { text_result };

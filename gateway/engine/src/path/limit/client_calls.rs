@@ -32,7 +32,15 @@ pub async fn over_cap(
     Ok(index.map(|index| OverLimit { index, by: Exceeded { wait: None } }))
 }
 
+/// Whether the limit's `when`, if it has one, made it count the call when that was judged.
+pub fn has_met_condition(entry: &CallRecord, limit: &Limit) -> bool {
+    limit.when.is_none() || entry.detail.conditional_limits.contains(&limit.id)
+}
+
 fn counts(limit: &Limit, call: &Call<'_>, entry: &CallRecord) -> bool {
+    if !has_met_condition(entry, limit) {
+        return false;
+    }
     if limit.per.tool {
         return entry.tool == call.name;
     }

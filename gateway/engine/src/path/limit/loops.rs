@@ -2,11 +2,12 @@
 //! call with another outcome is progress. [`Repeats`] has the arithmetic.
 
 use toolgate_core::{CallRecord, CallState};
-use toolgate_policy::{Effect, Meter, Repeats};
+use toolgate_policy::{Effect, LimitMatch, Meter, Repeats};
 use toolgate_store::{Charge, Store};
 use toolgate_wire::digest::sha256_hex;
 
 use super::LimitCharge;
+use super::client_calls::has_met_condition;
 use crate::call::Call;
 use crate::path::validate::Outbound;
 
@@ -24,10 +25,13 @@ impl LoopWatch {
         Self { counters: counters.cloned().collect(), is_in_redis }
     }
 
-    /// For a call whose limits were charged at an earlier hook.
-    pub fn resumed(call: &Call<'_>, outbound: &Outbound) -> Self {
+    /// For a call whose limits were charged at an earlier hook, which has left `entry`.
+    pub fn resumed(call: &Call<'_>, outbound: &Outbound, entry: &CallRecord) -> Self {
+        let in_scope = outbound.tool().policy.limits_for(&outbound.resolved().pass().principal);
+        let counting = in_scope.filter(|limit| has_met_condition(entry, limit));
+        let limits = Vec::from_iter(counting.map(LimitMatch::plain));
         let is_in_redis = call.store().shared_limits().is_some();
-        Self::among(&LimitCharge::all_of(call, outbound), is_in_redis)
+        Self::among(&LimitCharge::all_of(call, outbound, &limits), is_in_redis)
     }
 
     pub fn is_empty(&self) -> bool {

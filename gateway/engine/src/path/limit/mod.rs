@@ -6,18 +6,21 @@
 //! stage only lists them, and `record` charges them in the operation that admits the call.
 //!
 //! Redis may evict a key or lose them all, and a lost counter looks like an unused one. So an
-//! allowance is counted in the store as well, and a call must pass both.
+//! allowance is counted in the store as well, and a call must pass both. A quota is counted in
+//! the store alone.
 
 mod charge;
 mod client_calls;
 mod loops;
 mod patience;
 mod permits;
+mod quotas;
 
 pub use charge::LimitCharge;
 pub use loops::LoopWatch;
 pub use patience::{Patience, TimeLimit};
 pub use permits::{Permits, circuit_open};
+pub use quotas::{QuotaCharges, look_ahead};
 use toolgate_core::{Code, Stage};
 use toolgate_store::{Reservation, SharedLimits};
 
@@ -34,6 +37,7 @@ pub struct Reserved<'a> {
     local: LocalReservation<'a>,
     in_redis: Option<Reservation>,
     for_store: Vec<LimitCharge>,
+    quotas: QuotaCharges,
     loops: LoopWatch,
 }
 
@@ -50,6 +54,11 @@ impl Reserved<'_> {
     /// The charges that the store is to make as it admits the call.
     pub fn for_store(&self) -> &[LimitCharge] {
         &self.for_store
+    }
+
+    /// The store makes these too.
+    pub fn quotas(&self) -> &QuotaCharges {
+        &self.quotas
     }
 
     /// Makes the rates count, as the call goes ahead. Returns its allowances in Redis, which it
@@ -85,12 +94,15 @@ pub async fn limit<'a>(
         return Err(Failure::store_unavailable(Stage::Limit, outage).into());
     }
     let outbound = approved.authorized().outbound();
+    let limits = approved.authorized().limits();
+    quotas::check_countable(draft, limits)?;
     let permits = match permits::acquire(call, approved.authorized(), queued).await? {
         Err(obstacle) if !outbound.resolved().has_fallback() => return Err(obstacle.into()),
         permits => permits,
     };
 
-    let mut charges = LimitCharge::all_of(call, outbound);
+    let quotas = QuotaCharges::of(call, draft, approved.authorized());
+    let mut charges = LimitCharge::all_of(call, outbound, limits);
     // A patch of a hundred files is one call to the rates that catch a runaway agent.
     if call.hook.as_ref().is_some_and(|hook| hook.is_continuation) {
         charges.retain(|one| one.charge.meter.is_durable());
@@ -119,7 +131,7 @@ pub async fn limit<'a>(
     let (for_store, for_process): (Vec<_>, Vec<_>) =
         charges.into_iter().partition(|one| one.charge.meter.is_durable());
     match call.engine.meters.reserve(for_process.iter().map(|one| &one.charge)) {
-        Ok(local) => Ok(Reserved { approved, permits, local, in_redis, for_store, loops }),
+        Ok(local) => Ok(Reserved { approved, permits, local, in_redis, for_store, quotas, loops }),
         Err(over) => {
             Err(Box::pin(turn_away(call, draft, &approved, guard, &for_process, over)).await)
         }
