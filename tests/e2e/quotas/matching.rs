@@ -28,6 +28,22 @@ fn a_limit_counts_a_call_unless_its_condition_is_false() {
 }
 
 #[test]
+fn a_condition_gets_the_runs_history_live_and_in_a_replay() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    let policy = "[[limit]]\nid = 'unread'\ntools = 'a__write'\nquota = '1/day'\n\
+        when = 'size(succeeded(\"a__read\")) == 0'";
+    d.policy(policy);
+    let gateway = d.serve();
+    let client = gateway.modern().in_run("r");
+    let tools = ["a__write", "a__write", "a__read", "a__write", "a__write"];
+    let passed = tools.map(|tool| passes(&client, tool, json!({})));
+    assert_eq!(passed, [true, false, true, true, true]);
+    d.write("draft/a.toml", policy.replace("1/day", "1/h"));
+    d.run(&["policy", "replay", "--policies", "draft", "--strict"]).exits(0);
+}
+
+#[test]
 fn a_condition_gets_the_guards_findings_where_no_rule_reads_them() {
     let d = Deployment::new();
     let settings = format!("{TRUSTED}\ntools.browse.labels = 'untrusted-content'");

@@ -8,13 +8,12 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
-use toolgate_core::{CallRecord, Detail, MASK, cpu_heavy, micros};
-use toolgate_engine::{GuardedCall, footprint};
+use toolgate_core::{CallRecord, Detail, cpu_heavy, micros};
+use toolgate_engine::{GuardedCall, RunSoFar, footprint, whole_arguments};
 use toolgate_policy::guard::Assessment;
-use toolgate_policy::{Action, CallFacts, Labels, LimitMatch, Policy, Principal, ToolPolicy};
+use toolgate_policy::{Action, CallFacts, Labels, LimitMatch, Policy, Principal, Rule, ToolPolicy};
 use toolgate_store::{Filter, Store, StoreError};
 use toolgate_wire::json::parse_strict;
-use toolgate_wire::stand_in::REDACTED;
 
 use super::replay_meters::{LimitVerdict, ReplayMeters, longest_memory, time_at_limits};
 
@@ -211,17 +210,24 @@ impl Judge<'_> {
         if call.detail.approval.is_some() && call.detail.decision == Some(Action::Allow) {
             guard.apply_grants(|_| true);
         }
+        let until = Some(call.started_at);
+        let run = RunSoFar { principal: &call.principal, run: &call.run, until };
+        let history = run.history(self.store, &policy.history_patterns(principal)).await?;
         let facts = CallFacts {
             principal,
             client: call.client.as_deref(),
             run: &call.run,
             labels: &labels,
+            history: &history,
             arguments: &arguments,
             footprint,
             guard: &guard,
             now: call.started_at,
         };
-        let decision = is_whole.then(|| policy.decide(&facts));
+        let mut decision = is_whole.then(|| policy.decide(&facts));
+        if let Some((decision, rule)) = decision.as_mut().zip(recorded_check(self.config, call)) {
+            decision.add_match(rule);
+        }
         let mut limits = policy.limits_on(&facts);
         if !is_whole {
             for matched in &mut limits {
@@ -252,17 +258,19 @@ fn principal_now(config: &Config, call: &CallRecord) -> Arc<Principal> {
     })
 }
 
+/// The check that decided the call, as the rule that it stood for. Checks are not asked again, so
+/// its answer holds for as long as the check is configured.
+fn recorded_check(config: &Config, call: &CallRecord) -> Option<Rule> {
+    let id = call.detail.rule.as_ref()?;
+    let check = config.gateway.checks.iter().find(|check| check.rule.id == *id)?;
+    Some(Rule { action: call.detail.decision?, ..check.rule.clone() })
+}
+
 /// What the ledger has of the call's arguments, and whether that is all, with nothing taken out.
 fn kept_arguments(call: &CallRecord) -> (Value, bool) {
-    let json = match call.arguments.as_deref() {
-        None if call.detail.arguments_bytes > 0 => return (Value::Null, false),
-        None | Some("null") => "{}",
-        Some(json) => json,
-    };
-    match parse_strict(json) {
-        Ok(arguments @ Value::Object(_)) => {
-            (arguments, !json.contains(REDACTED) && !json.contains(MASK))
-        }
-        _ => (Value::Null, false),
+    if let Some(arguments) = whole_arguments(call) {
+        return (arguments, true);
     }
+    let rest = call.arguments.as_deref().and_then(|json| parse_strict(json).ok());
+    (rest.unwrap_or(Value::Null), false)
 }
