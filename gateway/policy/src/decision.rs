@@ -212,8 +212,8 @@ impl ToolPolicy {
             .flat_map(|limit| limit.expressions())
     }
 
-    /// Whether any rule or limit for this caller reads labels or traits. If none does, they need not
-    /// be looked up, and [`decide`](Self::decide) may be given none.
+    /// Whether any rule or limit for this caller reads labels or traits. If none does, they need
+    /// not be looked up, and [`decide`](Self::decide) may be given none.
     pub fn reads_labels(&self, caller: &Principal) -> bool {
         self.rules_for(caller).any(|rule| {
             rule.when.as_ref().is_some_and(Condition::reads_labels) || rule.reads_guard()

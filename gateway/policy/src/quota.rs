@@ -2,7 +2,7 @@
 //!
 //! A [`Spending`] is the log of what has been charged in the last window. To bound its size, the
 //! window is cut into [`SLOTS`] slots, and the charges of one slot share an entry, which leaves the
-//! window with the latest of them. So a charge can count for a slot too long, and never too briefly.
+//! window with the latest of them. So a charge may count a slot too long, but never too briefly.
 //!
 //! A charge has two times. Its slot is chosen by when it was drawn up, which its owner knows, so
 //! that a refund finds the entry again. Its expiry runs from when it was made, which is later.

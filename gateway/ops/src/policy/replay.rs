@@ -122,7 +122,7 @@ pub async fn replay_with(
     let mut calls = store.reader().calls(Filter { since: start, ..Filter::default() }, None);
     loop {
         let next = calls.try_next().await?;
-        // The ledger is in the order in which calls began, and one that waited met its limits later.
+        // The ledger is in order of calls' starts, and one that waited met its limits later.
         let horizon = next.as_ref().map_or(i64::MAX, |call| micros(call.started_at) - ID_PRECISION);
         let mut excess = waiting.len().saturating_sub(MAX_WAITING);
         while let Some(first) = waiting.first_entry()

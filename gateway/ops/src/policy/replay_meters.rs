@@ -130,7 +130,7 @@ impl<'a> ReplayMeters<'a> {
         verdict
     }
 
-    /// `is_let_on` says that the call was stopped at the time, so that its passing is not on record.
+    /// `is_let_on` says that the call was stopped at the time, so its passing is not on record.
     fn verdict(
         &self,
         call: &CallRecord,

@@ -62,8 +62,8 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// What `read` makes of the expression's value. `missing_claim` is the groups claim, if the caller's
-/// token lacks it.
+/// What `read` makes of the expression's value. `missing_claim` is the groups claim, if the
+/// caller's token lacks it.
 pub(super) fn evaluate<T>(
     expression: &Condition,
     context: &Context<'_, '_>,
