@@ -193,9 +193,9 @@ mod tests {
             let mut log = Vec::<(i64, u32)>::new();
             let mut now = 0;
             for _ in 0..1000 {
-                now += if rng.u8(..100) == 0 { rng.i64(..window) } else { rng.i64(..SECOND / 2) };
+                now += if rng.u8(..100) == 0 { rng.i64(0..window) } else { rng.i64(0..SECOND / 2) };
                 let cost = rng.u32(1..10);
-                let charge = charge("500/min", cost, now - rng.i64(..DELAY));
+                let charge = charge("500/min", cost, now - rng.i64(0..DELAY));
                 let spent_within = |span: i64| -> u32 {
                     log.iter().filter(|(at, _)| *at >= now - span).map(|(_, cost)| cost).sum()
                 };
