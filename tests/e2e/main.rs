@@ -63,6 +63,7 @@ mod policy_tools;
 mod prompts;
 mod queries;
 mod questions;
+mod quotas;
 mod real_peers;
 mod redaction;
 mod reload;

@@ -14,7 +14,7 @@ pub use checks::Rewrites;
 use toolgate_adapter::Delegation;
 use toolgate_core::{Code, Stage, cpu_bound, cpu_heavy};
 use toolgate_policy::guard::{Assessment, Trait, Traits};
-use toolgate_policy::{Action, CallFacts, Decision, Footprint, History, Labels};
+use toolgate_policy::{Action, CallFacts, Decision, Footprint, History, Labels, LimitMatch};
 use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
@@ -32,6 +32,7 @@ pub struct Authorized {
     footprint: Option<Box<Footprint>>,
     server_files: Option<Box<ServerFiles>>,
     decision: Decision,
+    limits: Vec<LimitMatch>,
     assessment: Box<Assessment>,
     /// The labels and traits that the run had, unless nothing reads them.
     labels: Option<Box<Labels>>,
@@ -54,6 +55,11 @@ impl Authorized {
 
     pub fn decision(&self) -> &Decision {
         &self.decision
+    }
+
+    /// The policy's limits that count the call.
+    pub fn limits(&self) -> &[LimitMatch] {
+        &self.limits
     }
 
     pub fn needs_approval(&self) -> bool {
@@ -125,7 +131,8 @@ pub async fn authorize(
     }
     let GuardFindings { assessment, grant, depends_on_run } = findings;
     let history = read_history(call, &outbound).await?;
-    let mut decision = decide(call, &valid, touched, labels.as_deref(), &history, &assessment);
+    let (mut decision, limits) =
+        decide(call, &valid, touched, labels.as_deref(), &history, &assessment);
     draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
     draft.entry.detail.follows_guess = assessment.is_guess && call.hook.is_some();
     if !config.gateway.checks.is_empty() {
@@ -133,6 +140,7 @@ pub async fn authorize(
     }
     pass.enforce(draft, &decision)?;
     draft.note_decision(&pass.config, &decision);
+    draft.note_limits(&limits);
     if let Some(grant) = &grant {
         draft.note_approval(grant);
     }
@@ -148,6 +156,7 @@ pub async fn authorize(
         footprint,
         server_files,
         decision,
+        limits,
         assessment,
         labels,
         depends_on_labels,
@@ -195,7 +204,7 @@ fn decide(
     labels: Option<&Labels>,
     history: &History,
     guard: &Assessment,
-) -> Decision {
+) -> (Decision, Vec<LimitMatch>) {
     let outbound = valid.outbound();
     let no_labels = Labels::default();
     let facts = CallFacts {
@@ -210,7 +219,8 @@ fn decide(
         now: SystemTime::now(),
     };
     let bytes = outbound.arguments().map_or(0, str::len);
-    cpu_bound(bytes, || outbound.tool().policy.decide(&facts))
+    let policy = &outbound.tool().policy;
+    cpu_bound(bytes, || (policy.decide(&facts), policy.limits_on(&facts)))
 }
 
 fn check_someone_can_approve(call: &Call<'_>) -> Result<(), Failure> {
