@@ -94,6 +94,23 @@ fn a_cost_that_is_no_amount_refuses_the_call_and_quotes_no_value() {
 }
 
 #[test]
+fn explain_shows_a_calls_cost() {
+    let d = Deployment::new();
+    let _upstream = shop(&d, TRUSTED);
+    d.policy(&REFUNDS.replace("'all'", "'group'"));
+    let explain = |arguments, format: &[&str]| {
+        let command = ["policy", "explain", "shop__refund", "--args", arguments];
+        d.run(&[&command[..], format].concat()).exits(0)
+    };
+    let priced = r#"{"amount": 19.99}"#;
+    let words = "refunds-a-day (cost 19.99; charged to callers in no group)";
+    assert_contains(&explain(priced, &[]).stdout, words);
+    assert_eq!(explain(priced, &["--json"]).json()["costs"], json!({ "refunds-a-day": "19.99" }));
+    let negative = explain(r#"{"amount": -1}"#, &["--json"]).json();
+    assert_eq!(negative["uncountable"], json!({ "refunds-a-day": "its cost is negative" }));
+}
+
+#[test]
 fn a_ledger_that_keeps_no_arguments_keeps_no_costs() {
     let d = Deployment::new();
     d.configure("capture = 'none'");

@@ -1,6 +1,6 @@
 //! Why a call would get its answer, worked out without making it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use serde::Serialize;
@@ -11,8 +11,8 @@ use toolgate_core::{CheckPoint, cpu_heavy};
 use toolgate_engine::{GuardedCall, RunSoFar};
 use toolgate_policy::guard::{Assessment, Circumstances, Fingerprinter, Memory, Trait, assess};
 use toolgate_policy::{
-    Action, CallFacts, Decision, Footprint, History, Labels, Overflow, Principal, Rule, Shaping,
-    ToolFacts, ToolPolicy,
+    Action, CallFacts, Decision, Footprint, History, Labels, LimitMatch, Overflow, Principal, Rule,
+    Shaping, ToolFacts, ToolPolicy,
 };
 use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;
@@ -46,8 +46,8 @@ pub struct Explanation {
     pub footprint: Footprint,
     pub guard: Assessment,
     pub rules: Vec<RuleExplanation>,
-    /// The ids of the limits that would count the call.
-    pub limits: Vec<String>,
+    /// The limits that would count the call.
+    pub limits: Vec<LimitMatch>,
     /// The checks that would see the call or its result. They are not asked.
     pub checks: Vec<String>,
     pub shaping: Shaping,
@@ -78,6 +78,10 @@ pub struct ExplanationSummary {
     rules: Vec<RuleExplanation>,
     guard: GuardSummary,
     limits: Vec<String>,
+    /// What the call would cost, by the id of each limit that has a `cost`.
+    costs: BTreeMap<String, String>,
+    /// Why a limit cannot count the call, and so would refuse it, by its id.
+    uncountable: BTreeMap<String, String>,
     /// The checks that would see the call or its result. They are not asked.
     checks: Vec<String>,
     output: OutputSummary,
@@ -207,7 +211,7 @@ fn judge(
     let Grounds { footprint, labels, history, guard, suspensions } = grounds;
     let HypotheticalCall { ref arguments, principal, client, run, .. } = *call;
     let whole_policy = &config.policies.policy;
-    let decision = policy.decide(&CallFacts {
+    let facts = CallFacts {
         principal,
         client,
         run: run.unwrap_or_default(),
@@ -217,7 +221,9 @@ fn judge(
         footprint: &footprint,
         guard: &guard,
         now: SystemTime::now(),
-    });
+    };
+    let decision = policy.decide(&facts);
+    let limits = policy.limits_on(&facts);
     let rules = whole_policy.rules().iter().map(|rule| RuleExplanation {
         id: rule.id.clone(),
         action: rule.action,
@@ -236,7 +242,7 @@ fn judge(
         footprint,
         guard,
         rules: rules.collect(),
-        limits: policy.limits_for(principal).map(|limit| limit.id.clone()).collect(),
+        limits,
         checks: checks.map(|check| check.name.clone()).collect(),
         shaping: policy.shaping(principal, client),
         policy_hash: whole_policy.hash().into(),
@@ -282,6 +288,10 @@ impl Explanation {
         }
     }
 
+    fn by_limit(&self, words: impl Fn(&LimitMatch) -> Option<String>) -> BTreeMap<String, String> {
+        self.limits.iter().filter_map(|one| Some((one.limit.id.clone(), words(one)?))).collect()
+    }
+
     pub fn summary(&self, subject: &Subject) -> ExplanationSummary {
         ExplanationSummary {
             decision: self.action,
@@ -292,7 +302,9 @@ impl Explanation {
             listed: self.is_listed,
             rules: self.rules.clone(),
             guard: self.guard_summary(),
-            limits: self.limits.clone(),
+            limits: self.limits.iter().map(|one| one.limit.id.clone()).collect(),
+            costs: self.by_limit(|one| Some(one.stated_cost()?.to_string())),
+            uncountable: self.by_limit(|one| Some(one.fault()?.to_string())),
             checks: self.checks.clone(),
             output: OutputSummary {
                 max_tokens: self.max_tokens(),

@@ -86,7 +86,8 @@ fn print(out: &mut impl Write, explanation: &Explanation, subject: &Subject) -> 
     for concern in &guard.concerns {
         writeln!(out, "concern    {}", printable(concern))?;
     }
-    writeln!(out, "limits     {}", joined(limits))?;
+    let limits = Vec::from_iter(limits.iter().map(ToString::to_string));
+    writeln!(out, "limits     {}", printable(&joined(&limits)))?;
     if !explanation.checks.is_empty() {
         writeln!(out, "checks     {}; not asked here", joined(&explanation.checks))?;
     }
