@@ -94,6 +94,21 @@ impl<'a> Sightings<'a> {
         Ok(self.read()?.get(&item.to_string()).is_some_and(|sighting| sighting.is_late))
     }
 
+    /// What the server is taken to list without being asked: its pins, but for what has been seen
+    /// to differ. `None` if nothing has.
+    pub fn last_listing(&self, lock: &Lock) -> Result<Option<Listing>, LockError> {
+        let stored = self.read()?;
+        let Some(pins) = lock.namespaces.get(&self.namespace.name) else { return Ok(None) };
+        if stored.is_empty() {
+            return Ok(None);
+        }
+        let mut listing = Listing::default();
+        listing.items.extend(pins.iter().map(|(item, pin)| (item.clone(), pin.definition.clone())));
+        let seen = stored.iter().filter_map(|(key, seen)| Item::parse(key).zip(seen.definition()));
+        listing.items.extend(seen);
+        Ok(Some(listing))
+    }
+
     /// Adds what has been seen to the `listing` of a server that has just started. A definition
     /// that says the same as a listed one takes its place, so that its hash stays as it was shown.
     pub fn complete(&self, listing: &mut Listing, lock: &Lock) -> Result<(), LockError> {

@@ -47,9 +47,10 @@ pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, DocumentKind};
 pub use endpoint::{HttpEndpoint, secret_header};
 pub use environment::{Environment, MemoryEnvironment};
+pub use file_source::suggestion::{SUGGESTION_FILE, SUGGESTION_HEADING, is_suggestion};
 pub use file_source::{
     FileWatcher, Fingerprint, HostEnvironment, Inventory, files, load, load_with_namespace,
-    load_with_policies, main_file, memory, read_evals, read_script, read_text, read_text_up_to,
+    load_with_policies, load_with_suggestion, main_file, memory, read_evals, read_script, read_text, read_text_up_to,
     reload,
 };
 pub use folders::may_name_folder;
@@ -61,6 +62,7 @@ pub use gateway::clients::ClientSettings;
 pub use gateway::guard::GuardSettings;
 pub use gateway::limits::Limits;
 pub use gateway::network::{Network, Tls};
+pub use gateway::notifications::{Destination, MessageFormat, Receiver, Topic};
 pub use gateway::principals::{Account, LOCAL_PRINCIPAL, Principals};
 pub use gateway::records::{ArtifactSettings, Capture};
 pub use gateway::stores::Stores;

@@ -50,6 +50,7 @@ impl RecordedUpstreams {
         gateway.telemetry = None;
         gateway.approvals.wait = Duration::ZERO;
         gateway.approvals.webhook = None;
+        gateway.notifications.clear();
         let catalog = Catalog::build(config, lock, &HashMap::new(), &Catalog::default());
         let slot = |result: &RecordedResult| {
             let tool = catalog

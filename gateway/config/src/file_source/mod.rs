@@ -10,6 +10,7 @@ mod host;
 mod inventory;
 mod losses;
 pub mod memory;
+pub mod suggestion;
 mod text;
 mod watch;
 
@@ -36,9 +37,18 @@ pub fn load(path: &Path, purpose: Purpose) -> Loaded {
     FileSource::new(path, purpose).load()
 }
 
-/// [`load`], with the policies of the folder `draft` in place of the deployment's own.
+/// [`load`], with the policies of the folder `draft` in place of the deployment's own. A folder that
+/// holds only a [suggestion] is added to them.
 pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -> Loaded {
     FileSource { draft_policies: draft, ..FileSource::new(path, purpose) }.load()
+}
+
+/// The configuration as it would be with `text` as the [suggestion] among its policies.
+pub fn load_with_suggestion(path: &Path, text: &str) -> Loaded {
+    let source = FileSource::new(path, Purpose::Check);
+    let path = source.main.with_file_name(POLICIES_FOLDER).join(suggestion::SUGGESTION_FILE);
+    let draft = SourceDocument { name: String::new(), path, text: Ok(text.to_owned()) };
+    FileSource { suggestion: Some(draft), ..source }.load()
 }
 
 /// The configuration as it would be with `text` as the file of a further namespace.
@@ -67,6 +77,7 @@ struct FileSource<'a> {
     purpose: Purpose,
     draft_policies: Option<&'a Path>,
     draft_namespace: Option<SourceDocument>,
+    suggestion: Option<SourceDocument>,
     running: Option<RunningGateway<'a>>,
 }
 
@@ -80,7 +91,7 @@ struct RunningGateway<'a> {
 impl FileSource<'_> {
     fn new(path: &Path, purpose: Purpose) -> Self {
         let main = main_file(path);
-        Self { main, purpose, draft_policies: None, draft_namespace: None, running: None }
+        Self { main, purpose, draft_policies: None, draft_namespace: None, suggestion: None, running: None }
     }
 
     fn load(mut self) -> Loaded {
@@ -114,13 +125,23 @@ impl FileSource<'_> {
             let beside_main = |name| self.main.with_file_name(name);
             documents.namespaces = folder::read_namespaces(&beside_main(NAMESPACES_FOLDER));
             documents.agents = folder::read_yaml_files(&beside_main(AGENTS_FOLDER), "agent");
-            documents.policies = match self.draft_policies {
-                Some(draft) => read_draft_policies(draft),
-                None => folder::read_policies(&beside_main(POLICIES_FOLDER)),
-            };
+            documents.policies = self.read_policies();
             documents.namespaces.documents.extend(self.draft_namespace.take());
         }
         documents
+    }
+
+    fn read_policies(&mut self) -> DocumentList {
+        let own = self.main.with_file_name(POLICIES_FOLDER);
+        let draft = match (self.suggestion.take(), self.draft_policies) {
+            (Some(document), _) => DocumentList { documents: vec![document], problems: Vec::new() },
+            (None, Some(folder)) => read_draft_policies(folder),
+            (None, None) => return folder::read_policies(&own),
+        };
+        if suggestion::holds_only_suggestions(&draft) {
+            return suggestion::add_to(&own, draft);
+        }
+        draft
     }
 
     /// The inventory to find losses by. One that cannot be read is itself a loss.

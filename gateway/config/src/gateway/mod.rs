@@ -7,6 +7,7 @@ pub mod clients;
 pub mod guard;
 pub mod limits;
 pub mod network;
+pub mod notifications;
 pub mod principals;
 pub mod records;
 pub mod stores;
@@ -24,6 +25,7 @@ use self::auth::{AuthKeys, SignOnSettings, read_provider};
 use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
+use self::notifications::{Destination, NotificationKeys};
 use self::principals::PrincipalKeys;
 use self::records::{ArtifactKeys, LedgerKeys, read_retention};
 use self::stores::StoreKeys;
@@ -71,6 +73,8 @@ keys! {
         approvals: ApprovalKeys<'a>,
         guard: GuardKeys<'a>,
         model: ModelKeys<'a>,
+        /// The places that notifications are posted to, by name.
+        notifications: TableOf<NotificationKeys<'a>>,
         /// The callers, by name.
         principals: TableOf<PrincipalKeys<'a>>,
     }
@@ -109,6 +113,8 @@ pub struct Gateway {
     pub approvals: Approvals,
     pub guard: GuardSettings,
     pub model: ModelSettings,
+    /// See [`destinations`](Self::destinations).
+    pub notifications: Vec<Destination>,
     pub principals: Principals,
     /// `None` unless `[auth]` has a `client_id`.
     pub sign_on: Option<Arc<SignOnSettings>>,
@@ -172,6 +178,7 @@ impl Gateway {
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             sign_on: sign_on.map(Arc::new),
+            notifications: Destination::read_all(keys.notifications.read()),
             closed_paths: ClosedPaths::default(),
         };
         let help = "a server has a file of its own: namespaces/NAME.toml";
