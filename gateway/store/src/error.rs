@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Database, MigrationRefusal, Unavailable};
+use crate::{CursorError, Database, MigrationRefusal, Unavailable};
 
 pub(crate) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -86,6 +86,8 @@ pub enum StoreError {
     Malformed(String),
     #[error("call {0} is unreadable; run `toolgate ledger verify`")]
     Unreadable(String),
+    #[error(transparent)]
+    Cursor(#[from] CursorError),
 
     #[error(transparent)]
     Outage(#[from] Unavailable),

@@ -87,6 +87,10 @@ pub use self::counters::Charge;
 pub use self::error::StoreError;
 #[cfg(any(test, feature = "faults"))]
 pub use self::faults::{Fault, StoreOperation};
+pub use self::ledger::cursor::{Cursor, CursorError};
+pub use self::ledger::entries::{
+    EntryFilter, EntryPage, EntryQuery, EntrySubject, LedgerEntry, MAX_PAGE_ENTRIES, StreamEntry,
+};
 pub use self::ledger::filter::{Filter, parse_time};
 pub use self::ledger::head::{Head, Mark};
 pub use self::ledger::prune::Pruned;

@@ -55,6 +55,7 @@ async fn compare(ledger: &LedgerReader, rng: &mut Rng) -> usize {
                 like.code.map(Code::as_str).filter(|_| rng.bool()).map(Into::into),
             ),
             until: None,
+            groups: None,
         };
         let is_wanted = |call: &&CallRecord| {
             filter.since.is_none_or(|since| call.started_at >= since)

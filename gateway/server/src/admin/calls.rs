@@ -104,6 +104,7 @@ impl CallQuery {
             tool: self.tool,
             states: states.collect::<Result<_, _>>()?,
             codes: alternatives(self.code),
+            groups: None,
         })
     }
 }

@@ -165,11 +165,11 @@ impl Entry<'_> {
     }
 }
 
-fn text(value: &str) -> Column<'_> {
+pub fn text(value: &str) -> Column<'_> {
     Column::Text(value.as_bytes())
 }
 
-fn optional(value: Option<&str>) -> Column<'_> {
+pub fn optional(value: Option<&str>) -> Column<'_> {
     value.map_or(Column::Null, text)
 }
 

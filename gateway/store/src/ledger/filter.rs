@@ -12,7 +12,7 @@ const TIME_FORMS: &str = "write a span such as 2h or 7d, a date such as 2026-01-
 const PAST_ALL_IDS: &str = "~";
 
 /// A call must match all that is set.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Filter {
     pub since: Option<SystemTime>,
     pub until: Option<SystemTime>,
@@ -24,6 +24,8 @@ pub struct Filter {
     pub tool: Option<String>,
     pub states: Vec<CallState>,
     pub codes: Vec<String>,
+    /// The caller was in one of these groups at the time. An empty list matches no call.
+    pub groups: Option<Vec<String>>,
 }
 
 /// Reads a span back from now, such as `2h`, a date in UTC, or an RFC 3339 time.

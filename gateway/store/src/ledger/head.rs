@@ -52,12 +52,12 @@ impl Head {
         self.marks.iter().filter_map(|mark| mark.seq).fold(0, i64::saturating_add)
     }
 
-    pub(crate) fn of(&self, chain: i64) -> Option<Mark> {
+    pub fn of(&self, chain: i64) -> Option<Mark> {
         self.marks.iter().find(|mark| mark.chain == chain).copied()
     }
 
     /// The number of the last entry of `chain`, or 0 if it has none.
-    pub(crate) fn last_in(&self, chain: i64) -> i64 {
+    pub fn last_in(&self, chain: i64) -> i64 {
         self.of(chain).and_then(|mark| mark.seq).unwrap_or(0)
     }
 

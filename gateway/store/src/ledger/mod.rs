@@ -6,6 +6,8 @@
 //! A [`reader`] queries it on connections of its own.
 
 pub mod chain;
+pub mod cursor;
+pub mod entries;
 pub mod excerpt;
 pub mod filter;
 pub mod head;

@@ -15,7 +15,10 @@ use toolgate_core::{CallRecord, Event, micros};
 use super::tally::{Tally, Window};
 use crate::checkpoints::parse_reports;
 use crate::error::{Result, StoreError};
-use crate::{Filter, Head, Pruned, Settlement, Store, Verification, clock};
+use crate::{
+    Cursor, EntryFilter, EntryPage, EntryQuery, Filter, Head, Pruned, Settlement, Store,
+    Verification, clock,
+};
 
 /// Calls from the oldest to the newest, all from one view of the ledger.
 pub type CallStream = BoxStream<'static, Result<CallRecord>>;
@@ -54,15 +57,17 @@ pub trait LedgerQueries: Send + Sync {
 
     async fn call(&self, id: &str) -> Result<Option<CallRecord>>;
 
-    /// The latest `limit` events, from the newest to the oldest.
-    async fn latest_events(&self, limit: u32) -> Result<Vec<Event>>;
+    /// The latest `limit` events that match, from the newest to the oldest.
+    async fn latest_events(&self, filter: EntryFilter, limit: u32) -> Result<Vec<Event>>;
+
+    async fn entries(&self, query: EntryQuery) -> Result<EntryPage>;
 
     /// The reports among a run's checkpoints, as JSON text.
     async fn reports(&self, run: &str, principal: Option<&str>) -> Result<Vec<String>>;
 
-    async fn tally(&self, window: Window) -> Result<Tally>;
+    async fn tally(&self, window: Window, groups: Option<Vec<String>>) -> Result<Tally>;
 
-    async fn count_uncertain(&self) -> Result<i64>;
+    async fn count_uncertain(&self, groups: Option<Vec<String>>) -> Result<i64>;
 
     async fn head(&self) -> Result<Head>;
 
@@ -125,9 +130,26 @@ impl LedgerReader {
 
     /// The latest `limit` events, from the oldest to the newest.
     pub async fn events(&self, limit: u32) -> Result<Vec<Event>> {
-        let mut events = self.queries.latest_events(limit).await?;
+        self.latest_events(EntryFilter::default(), limit).await
+    }
+
+    /// The latest `limit` events that match, from the oldest to the newest.
+    pub async fn latest_events(&self, filter: EntryFilter, limit: u32) -> Result<Vec<Event>> {
+        let filter = EntryFilter { without_calls: true, ..filter };
+        let mut events = self.queries.latest_events(filter, limit).await?;
         events.reverse();
         Ok(events)
+    }
+
+    /// The next page of calls and events. It fails with [`StoreError::Cursor`] if the ledger
+    /// cannot be read on from the query's cursor without a gap.
+    pub async fn entries(&self, query: EntryQuery) -> Result<EntryPage> {
+        self.queries.entries(query).await
+    }
+
+    /// The cursor after all that has been written so far.
+    pub async fn position(&self) -> Result<Cursor> {
+        Ok(Cursor::from(&self.head().await?))
     }
 
     /// The reports of a model's turns, if the gateway drove this run.
@@ -137,13 +159,23 @@ impl LedgerReader {
 
     /// Counts of the calls that ended within about `window`, as the console shows them.
     pub async fn overview(&self, window: Duration) -> Result<Value> {
+        self.overview_of(window, None).await
+    }
+
+    /// The same for the callers in these [groups](Filter::groups).
+    pub async fn overview_of(&self, window: Duration, groups: Option<&[String]>) -> Result<Value> {
         let window = Window::ending_at(clock::now(), window);
-        Ok(self.queries.tally(window).await?.overview(window))
+        Ok(self.queries.tally(window, groups.map(Vec::from)).await?.overview(window))
     }
 
     /// The number of uncertain calls that nobody has resolved.
     pub async fn count_uncertain(&self) -> Result<i64> {
-        self.queries.count_uncertain().await
+        self.count_uncertain_of(None).await
+    }
+
+    /// The same for the callers in these [groups](Filter::groups).
+    pub async fn count_uncertain_of(&self, groups: Option<&[String]>) -> Result<i64> {
+        self.queries.count_uncertain(groups.map(Vec::from)).await
     }
 
     pub async fn head(&self) -> Result<Head> {

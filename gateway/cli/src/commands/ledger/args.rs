@@ -88,7 +88,17 @@ fn state_parser() -> impl TypedValueParser<Value = CallState> {
 impl From<FilterArgs> for Filter {
     fn from(FilterArgs { since, until, run, principal, tool, state, code }: FilterArgs) -> Self {
         let codes = code.iter().map(|code| code.trim().to_ascii_lowercase()).collect();
-        Self { since, until, before: None, run, principal, tool, states: state, codes }
+        Self {
+            since,
+            until,
+            before: None,
+            run,
+            principal,
+            tool,
+            states: state,
+            codes,
+            groups: None,
+        }
     }
 }
 

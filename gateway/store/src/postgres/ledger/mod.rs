@@ -6,6 +6,7 @@
 mod append;
 mod batch;
 pub mod columns;
+mod entries;
 pub mod journal;
 mod liveness;
 pub mod prune;

@@ -7,14 +7,14 @@ use toolgate_core::{CallRecord, Event};
 use ulid::Ulid;
 
 use super::append::Appender;
-use super::{find_call, liveness, prune, recorded_ends, search, verify};
+use super::{entries, find_call, liveness, prune, recorded_ends, search, verify};
 use crate::error::Result;
 use crate::ledger::reader::{CallRange, CallSink, LedgerQueries};
-use crate::ledger::stored::StoredEvent;
 use crate::ledger::tally::{Tally, Window};
-use crate::postgres::connection::Row;
 use crate::postgres::{Server, runs};
-use crate::{Filter, Head, ProgressFn, Pruned, Settlement, Verification};
+use crate::{
+    EntryFilter, EntryPage, EntryQuery, Filter, Head, ProgressFn, Pruned, Settlement, Verification,
+};
 
 pub struct SharedReader {
     server: Server,
@@ -46,27 +46,41 @@ impl LedgerQueries for SharedReader {
         find_call(&*self.server.for_call().await?, id).await
     }
 
-    async fn latest_events(&self, limit: u32) -> Result<Vec<Event>> {
-        let sql = "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event'
-            ORDER BY written_at DESC, seq DESC LIMIT $1";
-        let rows = self.server.for_operator().await?.rows(sql, &[&i64::from(limit)]).await?;
-        rows.iter().map(read_event).collect()
+    async fn latest_events(&self, filter: EntryFilter, limit: u32) -> Result<Vec<Event>> {
+        let connection = self.server.for_operator().await?;
+        let snapshot = connection.snapshot().await?;
+        let events = entries::latest_events(&snapshot, &filter, limit).await?;
+        snapshot.commit().await?;
+        Ok(events)
+    }
+
+    async fn entries(&self, query: EntryQuery) -> Result<EntryPage> {
+        let connection = self.server.for_operator().await?;
+        let snapshot = connection.snapshot().await?;
+        let page = entries::page(&snapshot, &query).await?;
+        snapshot.commit().await?;
+        Ok(page)
     }
 
     async fn reports(&self, run: &str, principal: Option<&str>) -> Result<Vec<String>> {
         runs::reports(&*self.server.for_call().await?, run, principal).await
     }
 
-    async fn tally(&self, window: Window) -> Result<Tally> {
+    async fn tally(&self, window: Window, groups: Option<Vec<String>>) -> Result<Tally> {
         let connection = self.server.for_operator().await?;
         let snapshot = connection.snapshot().await?;
-        let tally = search::tally(&snapshot, window).await?;
+        let tally = search::tally(&snapshot, window, &groups).await?;
         snapshot.commit().await?;
         Ok(tally)
     }
 
-    async fn count_uncertain(&self) -> Result<i64> {
-        self.server.for_call().await?.scalar("SELECT count(*) FROM doubts", &[]).await
+    async fn count_uncertain(&self, groups: Option<Vec<String>>) -> Result<i64> {
+        let sql = format!(
+            "SELECT count(*) FROM doubts
+             WHERE $1::TEXT[] IS NULL OR EXISTS (SELECT FROM entries WHERE id = doubts.id AND {})",
+            search::is_in_groups("$1")
+        );
+        self.server.for_call().await?.scalar(&sql, &[&groups]).await
     }
 
     async fn head(&self) -> Result<Head> {
@@ -111,8 +125,4 @@ impl LedgerQueries for SharedReader {
     async fn prune(&self, before: i64, by: &str, mut progress: ProgressFn) -> Result<Pruned> {
         prune::prune(&*self.server.for_operator().await?, before, by, &mut progress).await
     }
-}
-
-fn read_event(row: &Row) -> Result<Event> {
-    StoredEvent { id: row.get(0)?, at: row.get(1)?, name: row.get(2)?, detail: row.get(3)? }.parse()
 }

@@ -16,21 +16,35 @@ use crate::{Filter, Head};
 /// The most calls in one answer of the server.
 const PAGE: usize = 200;
 
+/// An entry's detail as `jsonb`. That type cannot hold a NUL, which a caller can put there.
+pub const DETAIL_JSON: &str = r"replace(detail, E'\\u0000', E'\\ufffd')::JSONB";
+
+/// Holds if `parameter` is null, or is an array with one of the groups of the entry's call.
+pub fn is_in_groups(parameter: &str) -> String {
+    format!("({parameter}::TEXT[] IS NULL OR ({DETAIL_JSON} -> 'groups') ?| {parameter})")
+}
+
 /// Holds for the latest entry of a call that matches. It takes [`Search::params`].
-const MATCHES: &str = "kind = 'call' AND id >= $1 AND id < $2
-    AND ($3::TEXT IS NULL OR run = $3)
-    AND ($4::TEXT IS NULL OR principal = $4)
-    AND ($5::TEXT IS NULL OR tool = $5)
-    AND ($6::TEXT IS NULL OR tool ~ $6)
-    AND (cardinality($7::TEXT[]) = 0 OR state = ANY ($7))
-    AND ($7 <> ARRAY['started'] OR id = ANY (ARRAY (SELECT id FROM open_calls)))
-    AND (cardinality($8::TEXT[]) = 0 OR code = ANY ($8))
-    AND NOT EXISTS (
-        SELECT FROM entries later WHERE later.id = e.id
-        AND (later.state <> 'started', later.written_at, later.seq)
-          > (e.state <> 'started', e.written_at, e.seq)
-        OFFSET 0 -- keeps it a lookup for each row
-    )";
+fn matches() -> String {
+    format!(
+        "kind = 'call' AND id >= $1 AND id < $2
+        AND ($3::TEXT IS NULL OR run = $3)
+        AND ($4::TEXT IS NULL OR principal = $4)
+        AND ($5::TEXT IS NULL OR tool = $5)
+        AND ($6::TEXT IS NULL OR tool ~ $6)
+        AND (cardinality($7::TEXT[]) = 0 OR state = ANY ($7))
+        AND ($7 <> ARRAY['started'] OR id = ANY (ARRAY (SELECT id FROM open_calls)))
+        AND (cardinality($8::TEXT[]) = 0 OR code = ANY ($8))
+        AND {}
+        AND NOT EXISTS (
+            SELECT FROM entries later WHERE later.id = e.id
+            AND (later.state <> 'started', later.written_at, later.seq)
+              > (e.state <> 'started', e.written_at, e.seq)
+            OFFSET 0 -- keeps it a lookup for each row
+        )",
+        is_in_groups("$9")
+    )
+}
 
 /// Sends the calls that match a filter, until nobody wants any more.
 pub struct Search<'a> {
@@ -67,7 +81,8 @@ impl<'a> Search<'a> {
             Some(limit) => self.first_of_latest(limit.into()).await?,
             None => Some(self.ids.start.clone()),
         };
-        let sql = format!("{SELECT_CALL} WHERE {MATCHES} AND id >= $9 ORDER BY id LIMIT {PAGE}");
+        let sql =
+            format!("{SELECT_CALL} WHERE {} AND id >= $10 ORDER BY id LIMIT {PAGE}", matches());
         while let Some(first) = next {
             let page = self.fetch(&sql, &[&first]).await?;
             // With a space after it, an id sorts before all that follow it.
@@ -82,8 +97,9 @@ impl<'a> Search<'a> {
     /// Sends the matches whose latest entry is after the head `earlier`, and within `head`.
     pub async fn between(&self, earlier: &Head, head: &Head) -> Result<()> {
         let sql = format!(
-            "{SELECT_CALL} WHERE {MATCHES} AND chain = $9 AND seq > $10 AND seq <= $10 + {PAGE}
-             ORDER BY seq"
+            "{SELECT_CALL} WHERE {} AND chain = $10 AND seq > $11 AND seq <= $11 + {PAGE}
+             ORDER BY seq",
+            matches()
         );
         for mark in &head.marks {
             for seen in (earlier.last_in(mark.chain)..head.last_in(mark.chain)).step_by(PAGE) {
@@ -99,8 +115,9 @@ impl<'a> Search<'a> {
     async fn first_of_latest(&self, limit: i64) -> Result<Option<String>> {
         let sql = format!(
             "SELECT min(id) FROM (
-                SELECT id FROM entries e WHERE {MATCHES} ORDER BY id DESC LIMIT $9
-             ) latest"
+                SELECT id FROM entries e WHERE {} ORDER BY id DESC LIMIT $10
+             ) latest",
+            matches()
         );
         self.snapshot.scalar(&sql, &self.params(&[&limit])).await
     }
@@ -109,9 +126,9 @@ impl<'a> Search<'a> {
         self.snapshot.rows(sql, &self.params(further)).await?.iter().map(read_call).collect()
     }
 
-    /// `$1` to `$8`, and then the `further` ones.
+    /// `$1` to `$9`, and then the `further` ones.
     fn params<'p>(&'p self, further: &[Param<'p>]) -> Vec<Param<'p>> {
-        let own: [Param<'p>; 8] = [
+        let own: [Param<'p>; 9] = [
             &self.ids.start,
             &self.ids.end,
             &self.filter.run,
@@ -120,13 +137,14 @@ impl<'a> Search<'a> {
             &self.tool_pattern,
             &self.states,
             &self.filter.codes,
+            &self.filter.groups,
         ];
         [&own, further].concat()
     }
 }
 
 /// The regular expression that matches what a glob does: `*`, `?`, and sets such as `[^a-z]`.
-fn regex_of(glob: &str) -> String {
+pub fn regex_of(glob: &str) -> String {
     let mut regex = String::from("^");
     let mut is_in_set = false;
     for char in glob.chars() {
@@ -146,22 +164,30 @@ fn regex_of(glob: &str) -> String {
     if is_in_set { "$.".into() } else { regex + "$" }
 }
 
-/// Counts the calls that ended within `window`.
-pub async fn tally(snapshot: &Connection, window: Window) -> Result<Tally> {
+/// Counts the calls that ended within `window`, of the callers in these `groups` if any are given.
+pub async fn tally(
+    snapshot: &Connection,
+    window: Window,
+    groups: &Option<Vec<String>>,
+) -> Result<Tally> {
     // A call that is resolved has been counted already, as uncertain.
-    const ENDED: &str = "FROM entries
-        WHERE written_at >= $1 AND kind = 'call' AND state <> 'started' AND NOT is_resolved";
+    let ended = format!(
+        "FROM entries
+         WHERE written_at >= $1 AND kind = 'call' AND state <> 'started' AND NOT is_resolved
+           AND {}",
+        is_in_groups("$3")
+    );
     let since = window.start();
     let mut tally = Tally::default();
 
     // The names of tools that do not exist are left out, as callers can make up any number.
     let sql = format!(
-        "SELECT written_at / $2 * $2, CASE WHEN code IS DISTINCT FROM $3 THEN tool END,
+        "SELECT written_at / $2 * $2, CASE WHEN code IS DISTINCT FROM $4 THEN tool END,
             state, code, count(*), coalesce(sum(duration_us), 0)::BIGINT
-         {ENDED} GROUP BY 1, 2, 3, 4"
+         {ended} GROUP BY 1, 2, 3, 4"
     );
     let unknown = Code::UnknownTool.as_str();
-    for row in snapshot.rows(&sql, &[&since, &window.bucket_micros(), &unknown]).await? {
+    for row in snapshot.rows(&sql, &[&since, &window.bucket_micros(), groups, &unknown]).await? {
         tally.count(Group {
             ended_at: row.get(0)?,
             tool: row.get::<Option<String>>(1)?.as_deref(),
@@ -175,9 +201,9 @@ pub async fn tally(snapshot: &Connection, window: Window) -> Result<Tally> {
     // The same classes as `Tally::class_of`.
     let sql = format!(
         "SELECT (ln(greatest(duration_us, 1)::FLOAT8) / ln(2::FLOAT8) * $2)::SMALLINT, count(*)
-         {ENDED} AND duration_us IS NOT NULL GROUP BY 1"
+         {ended} AND duration_us IS NOT NULL GROUP BY 1"
     );
-    for row in snapshot.rows(&sql, &[&since, &CLASSES_PER_DOUBLING]).await? {
+    for row in snapshot.rows(&sql, &[&since, &CLASSES_PER_DOUBLING, groups]).await? {
         let class = row.get::<i16>(0)?.unsigned_abs();
         tally.count_durations(class, row.get::<i64>(1)?.unsigned_abs());
     }

@@ -11,6 +11,7 @@ use std::ops::RangeInclusive;
 use rusqlite::{Connection, Row};
 use toolgate_core::CallState;
 
+use super::search::{is_in_groups, json_list};
 use crate::error::Result;
 use crate::ledger::excerpt::DetailExcerpt;
 use crate::ledger::reader::Progress;
@@ -122,16 +123,39 @@ pub fn tally(db: &Connection, since: i64) -> Result<Tally> {
     Ok(all)
 }
 
+/// The same for the callers in these `groups`. Summaries do not tell them apart, so it reads each
+/// block that is recent enough.
+pub fn tally_of_groups(db: &Connection, since: i64, groups: &[String]) -> Result<Tally> {
+    let groups = json_list(groups);
+    let tally = |entries| Summary::of_groups(db, entries, since, Some(&groups));
+    let mut all = tally(first_unsummarised(db)? * ENTRIES..=i64::MAX)?.tally;
+    for block in db.column::<i64>("SELECT block FROM blocks WHERE last_at >= ?1", [since])? {
+        all.merge(tally(entries_of(block))?.tally);
+    }
+    Ok(all)
+}
+
 impl Summary {
     /// Summarises the calls that ended in these entries, from the time `since`.
     fn of(db: &Connection, entries: RangeInclusive<i64>, since: i64) -> Result<Self> {
-        let mut query = db.prepare_cached(
-            "SELECT run, principal, tool, state, code, seq, id, written_at, detail FROM entries
+        Self::of_groups(db, entries, since, None)
+    }
+
+    /// `groups` is a JSON list, or `None` for all calls.
+    fn of_groups(
+        db: &Connection,
+        entries: RangeInclusive<i64>,
+        since: i64,
+        groups: Option<&str>,
+    ) -> Result<Self> {
+        let mut query = db.prepare_cached(&format!(
+            "SELECT run, principal, tool, state, code, seq, id, written_at, detail FROM entries e
              WHERE seq BETWEEN ?1 AND ?2 AND kind = 'call' AND state <> 'started'
-               AND written_at >= ?3
+               AND written_at >= ?3 AND {}
              ORDER BY seq",
-        )?;
-        let mut rows = query.query((entries.start(), entries.end(), since))?;
+            is_in_groups("?4")
+        ))?;
+        let mut rows = query.query((entries.start(), entries.end(), since, groups))?;
         let mut summary = Self::default();
         while let Some(row) = rows.next()? {
             summary.add(row)?;

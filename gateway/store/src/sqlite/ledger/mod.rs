@@ -2,6 +2,7 @@
 
 pub mod append;
 mod blocks;
+mod entries;
 pub mod identity;
 pub mod journal;
 mod prune;

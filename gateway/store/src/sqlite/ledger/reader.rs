@@ -4,22 +4,23 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 use tokio::sync::mpsc::Sender;
 use toolgate_core::{CallRecord, Event};
 use ulid::Ulid;
 
 use super::append::{self, Appender};
-use super::{CHAIN, blocks, find_call, prune, recorded_end, search, verify};
+use super::{CHAIN, blocks, entries, find_call, prune, recorded_end, search, verify};
 use crate::error::Result;
 use crate::folder::StateFolder;
 use crate::ledger::reader::{CallRange, CallSink, LedgerQueries};
-use crate::ledger::stored::StoredEvent;
 use crate::ledger::tally::{Tally, Window};
 use crate::sqlite::format::{GOVERNANCE, LEDGER};
 use crate::sqlite::runs;
 use crate::sqlite::statements::Statements;
-use crate::{Filter, Head, ProgressFn, Pruned, Settlement, Verification};
+use crate::{
+    EntryFilter, EntryPage, EntryQuery, Filter, Head, ProgressFn, Pruned, Settlement, Verification,
+};
 
 /// Calls are handed over in pages of about this size, as waking a thread for each would cost more
 /// than reading it.
@@ -82,10 +83,12 @@ impl LedgerQueries for FileReader {
         self.read(move |db| find_call(db, &id)).await
     }
 
-    async fn latest_events(&self, limit: u32) -> Result<Vec<Event>> {
-        let sql = "SELECT id, started_at, code, detail FROM entries WHERE kind = 'event'
-            ORDER BY seq DESC LIMIT ?1";
-        self.read(move |db| db.rows(sql, [limit], read_event)).await
+    async fn latest_events(&self, filter: EntryFilter, limit: u32) -> Result<Vec<Event>> {
+        self.read(move |db| entries::latest_events(db, &filter, limit)).await
+    }
+
+    async fn entries(&self, query: EntryQuery) -> Result<EntryPage> {
+        self.read(move |db| entries::page(db, &query)).await
     }
 
     async fn reports(&self, run: &str, principal: Option<&str>) -> Result<Vec<String>> {
@@ -101,12 +104,21 @@ impl LedgerQueries for FileReader {
         self.folder.in_background(read).await
     }
 
-    async fn tally(&self, window: Window) -> Result<Tally> {
-        self.read(move |db| blocks::tally(db, window.start())).await
+    async fn tally(&self, window: Window, groups: Option<Vec<String>>) -> Result<Tally> {
+        let tally = move |db: &Connection| match &groups {
+            Some(groups) => blocks::tally_of_groups(db, window.start(), groups),
+            None => blocks::tally(db, window.start()),
+        };
+        self.read(tally).await
     }
 
-    async fn count_uncertain(&self) -> Result<i64> {
-        self.read(|db| db.scalar("SELECT count(*) FROM doubts", [])).await
+    async fn count_uncertain(&self, groups: Option<Vec<String>>) -> Result<i64> {
+        let sql = format!(
+            "SELECT count(*) FROM doubts
+             WHERE ?1 IS NULL OR EXISTS (SELECT 1 FROM entries e WHERE id = doubts.id AND {})",
+            search::is_in_groups("?1")
+        );
+        self.read(move |db| db.scalar(&sql, [groups.as_deref().map(search::json_list)])).await
     }
 
     async fn head(&self) -> Result<Head> {
@@ -189,8 +201,4 @@ impl Pager {
             Err(_) => ControlFlow::Break(()),
         }
     }
-}
-
-fn read_event(row: &Row<'_>) -> Result<Event> {
-    StoredEvent { id: row.get(0)?, at: row.get(1)?, name: row.get(2)?, detail: row.get(3)? }.parse()
 }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range};
+use std::sync::LazyLock;
 
 use rusqlite::{Connection, Params};
 use toolgate_core::CallRecord;
@@ -21,13 +22,32 @@ const MAX_LOOKED_UP: u32 = 100_000;
 
 /// Holds for the latest entry of a call that matches. It takes [`Criteria::params`]. The `+` keeps
 /// SQLite from choosing the index of ids.
-const MATCHES: &str = "kind = 'call' AND +id >= ?1 AND +id < ?2
-    AND (?3 IS NULL OR run = ?3)
-    AND (?4 IS NULL OR principal = ?4)
-    AND (?5 IS NULL OR tool GLOB ?5)
-    AND (?6 IS NULL OR instr(?6, ' ' || state || ' '))
-    AND (?7 IS NULL OR instr(?7, ' ' || code || ' '))
-    AND NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id AND seq > e.seq)";
+static MATCHES: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "kind = 'call' AND +id >= ?1 AND +id < ?2
+        AND (?3 IS NULL OR run = ?3)
+        AND (?4 IS NULL OR principal = ?4)
+        AND (?5 IS NULL OR tool GLOB ?5)
+        AND (?6 IS NULL OR instr(?6, ' ' || state || ' '))
+        AND (?7 IS NULL OR instr(?7, ' ' || code || ' '))
+        AND {}
+        AND NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id AND seq > e.seq)",
+        is_in_groups("?9")
+    )
+});
+
+/// Holds if `parameter` is null, or is a [`json_list`] with one of the groups of the call `e`.
+pub fn is_in_groups(parameter: &str) -> String {
+    format!(
+        "({parameter} IS NULL OR json_valid(e.detail) AND EXISTS (
+            SELECT 1 FROM json_each(e.detail, '$.groups') AS own
+            WHERE own.value IN (SELECT value FROM json_each({parameter}))))"
+    )
+}
+
+pub fn json_list<T: AsRef<str>>(words: &[T]) -> String {
+    serde_json::Value::from_iter(words.iter().map(AsRef::<str>::as_ref)).to_string()
+}
 
 /// Is given each call in turn, and breaks to end the search.
 type Visit<'a> = &'a mut dyn FnMut(CallRecord) -> ControlFlow<()>;
@@ -43,14 +63,16 @@ pub fn latest(
     if limit.is_some() || ids.len() < MAX_LOOKED_UP as usize {
         return visit_all(ids.iter().filter_map(|id| find_call(db, id).transpose()), visit);
     }
-    let sql =
-        format!("{SELECT_CALL} WHERE id >= ?1 AND id < ?2 AND +seq > ?8 AND {MATCHES} ORDER BY id");
+    let sql = format!(
+        "{SELECT_CALL} WHERE id >= ?1 AND id < ?2 AND +seq > ?8 AND {} ORDER BY id",
+        *MATCHES
+    );
     visit_rows(db, &sql, Criteria::of(filter).params(i64::MIN), visit)
 }
 
 /// Visits the matches whose latest entry comes after the entry `seq`.
 pub fn since(db: &Connection, filter: &Filter, seq: i64, visit: Visit<'_>) -> Result<()> {
-    let sql = format!("{SELECT_CALL} WHERE seq > ?8 AND {MATCHES} ORDER BY seq");
+    let sql = format!("{SELECT_CALL} WHERE seq > ?8 AND {} ORDER BY seq", *MATCHES);
     visit_rows(db, &sql, Criteria::of(filter).params(seq), visit)
 }
 
@@ -75,6 +97,7 @@ struct Criteria<'a> {
     /// The allowed words, each between spaces.
     states: Option<String>,
     codes: Option<String>,
+    groups: Option<String>,
 }
 
 impl<'a> Criteria<'a> {
@@ -85,13 +108,15 @@ impl<'a> Criteria<'a> {
             ids: filter.ids(),
             states: spaced(filter.state_names().join(" ")),
             codes: spaced(filter.codes.join(" ")),
+            groups: filter.groups.as_deref().map(json_list),
         }
     }
 
-    /// `?1` to `?7`, and `seq` as `?8`.
+    /// `?1` to `?9`, with `seq` as `?8`.
     fn params(&self, seq: i64) -> impl Params {
         let Filter { run, principal, tool, .. } = self.filter;
-        (&self.ids.start, &self.ids.end, run, principal, tool, &self.states, &self.codes, seq)
+        let Self { ids, states, codes, groups, .. } = self;
+        (&ids.start, &ids.end, run, principal, tool, states, codes, seq, groups)
     }
 }
 
@@ -110,7 +135,16 @@ fn wanted_values(filter: &Filter) -> [Vec<&str>; 5] {
 fn latest_ids(db: &Connection, filter: &Filter, limit: u32) -> Result<BTreeSet<String>> {
     let wanted = wanted_values(filter);
     let ids = filter.ids();
-    if wanted.iter().all(Vec::is_empty) {
+    let is_indexed = !wanted.iter().all(Vec::is_empty);
+    if !is_indexed && filter.groups.is_some() {
+        let sql = format!(
+            "SELECT id FROM entries e WHERE id >= ?1 AND id < ?2 AND {} ORDER BY id DESC LIMIT ?8",
+            *MATCHES
+        );
+        let criteria = Criteria::of(filter);
+        return Ok(db.column(&sql, criteria.params(limit.into()))?.into_iter().collect());
+    }
+    if !is_indexed {
         let sql = "SELECT DISTINCT id FROM entries WHERE kind = 'call' AND id >= ?1 AND id < ?2
             ORDER BY id DESC LIMIT ?3";
         return Ok(db.column(sql, (ids.start, ids.end, limit))?.into_iter().collect());
@@ -189,7 +223,7 @@ struct Latest<'a> {
 impl Latest<'_> {
     /// Looks at the entries for which the condition `among` holds, with `seq` as its `?8`.
     fn add(&mut self, among: &str, seq: i64) -> Result<()> {
-        let sql = format!("SELECT id FROM entries e WHERE {among} AND {MATCHES}");
+        let sql = format!("SELECT id FROM entries e WHERE {among} AND {}", *MATCHES);
         let mut query = self.db.prepare_cached(&sql)?;
         let ids = query.query_map(self.criteria.params(seq), |row| row.get(0))?;
         let mut is_full = false;
