@@ -132,11 +132,14 @@ pub enum Command {
     Eval(EvalArgs),
     /// Pin the namespaces that have no pins, check for drift, or accept it
     Lock(LockArgs),
-    /// Try a policy on its test cases, on one call, or on past calls
+    /// Try a policy on its cases or on calls, draft one, or show who may call what
     Policy(PolicyArgs),
     /// List and answer requests for approval
     #[command(subcommand)]
     Approvals(ApprovalsCommand),
+    /// Try the destinations of notifications
+    #[command(subcommand)]
+    Notifications(crate::commands::NotificationsCommand),
     /// Stop a tool, a namespace or a principal at once; with no name, list what is stopped
     Suspend(SuspendArgs),
     /// Lift a suspension
@@ -343,6 +346,10 @@ pub struct PolicyArgs {
 
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {
+    /// Show who may call what
+    Access(crate::commands::AccessArgs),
+    /// Draft a policy that denies each group what it has never used
+    Suggest(crate::commands::SuggestArgs),
     /// Run the [[test]] cases
     Test {
         /// Also fail if some rule decides no case

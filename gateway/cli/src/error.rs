@@ -55,6 +55,8 @@ pub enum Error {
     #[error("{0}{hint}", hint = suspension_hint(.0))]
     Suspension(#[from] SuspensionError),
     #[error(transparent)]
+    Suggest(#[from] toolgate_ops::policy::suggest::SuggestError),
+    #[error(transparent)]
     Tls(#[from] toolgate_server::http::TlsError),
     #[error("cannot change {}: {cause}", .file.display())]
     NotEdited { file: std::path::PathBuf, cause: String },

@@ -16,6 +16,7 @@ mod process;
 mod progress;
 mod reload;
 mod signals;
+mod spreadsheet;
 mod survey;
 
 use std::io::Write;
@@ -144,6 +145,7 @@ fn run(
         Command::Resume { kind, name, operator } => {
             commands::resume(config, kind, &name, &operator)
         }
+        Command::Notifications(command) => commands::notifications(config, command),
         Command::Offboard(offboard) => commands::offboard(config, &offboard),
         Command::Ledger(ledger) => commands::ledger(config, ledger),
         Command::Undo(undo) => commands::undo(config, undo),
@@ -171,6 +173,7 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Eval(_)
         | Command::Connect(_)
         | Command::Disconnect(_)
+        | Command::Notifications(_)
         | Command::Remove(_)
         | Command::Status(_)
         | Command::Policy(_) => Purpose::Check,

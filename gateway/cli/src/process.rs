@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolgate_config::{Config, Namespace};
-use toolgate_engine::{AdapterFactory, Engine};
+use toolgate_engine::{AdapterFactory, Engine, Notifier};
 use toolgate_oauth::Accounts;
 use toolgate_store::{Store, StoreError};
 
@@ -86,6 +86,7 @@ pub fn with_adapters<T>(
 ) -> Result<T, Error> {
     run(async |signals| {
         let store = Store::open(&config.gateway).await?;
+        Notifier::register(&store, config).await;
         let engine = Engine::start(Arc::clone(config), store.clone(), adapter_for)?;
         let outcome = work(&engine, &store, signals).await;
         engine.close().await?;
@@ -94,13 +95,17 @@ pub fn with_adapters<T>(
 }
 
 /// Runs `work`, which changes the store. No signal stops it between a change and its record.
+/// Its notifications are sent at its end, as no gateway may be running to do that.
 pub fn with_store<T>(
     config: &Config,
     work: impl AsyncFnOnce(&Store) -> Result<T, Error>,
 ) -> Result<T, Error> {
     with_store_interruptible(config, async |store| {
         let _caught = Signals::new().map_err(Error::Process)?;
-        work(store).await
+        Notifier::register(store, config).await;
+        let outcome = work(store).await;
+        Notifier::start(store, config).close().await;
+        outcome
     })
 }
 

@@ -50,8 +50,8 @@ pub use environment::{Environment, MemoryEnvironment};
 pub use file_source::suggestion::{SUGGESTION_FILE, SUGGESTION_HEADING, is_suggestion};
 pub use file_source::{
     FileWatcher, Fingerprint, HostEnvironment, Inventory, files, load, load_with_namespace,
-    load_with_policies, load_with_suggestion, main_file, memory, read_evals, read_script, read_text, read_text_up_to,
-    reload,
+    load_with_policies, load_with_suggestion, main_file, memory, read_evals, read_script,
+    read_text, read_text_up_to, reload,
 };
 pub use folders::may_name_folder;
 pub use gateway::Gateway;

@@ -21,13 +21,13 @@ use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 use crate::desktop::Desktop;
 use crate::in_flight::InFlight;
 use crate::meters::Meters;
+use crate::notifications::Notifier;
 use crate::refusals::Refusals;
 use crate::registry::{AdapterFactory, Registry};
 use crate::runs::ImplicitRuns;
 use crate::snapshot::Snapshot;
 use crate::suspensions::Suspensions;
 use crate::upstream::{Lease, Status};
-use crate::webhook::Webhook;
 
 /// Calls that wait for approval. Any further one is answered at once.
 const MAX_HELD_CALLS: usize = 256;
@@ -78,7 +78,7 @@ pub struct Engine {
     // What it tells the outside.
     pub(crate) metrics: Metrics,
     pub(crate) exporter: Option<Arc<Exporter>>,
-    pub(crate) webhook: Webhook,
+    notifier: Notifier,
     pub(crate) desktop: Desktop,
     /// Why the files on disk are not the configuration in force.
     reload_failure: Mutex<Option<String>>,
@@ -137,7 +137,7 @@ impl Engine {
             watches: Arc::new(Semaphore::new(MAX_WATCHES)),
             metrics: Metrics::new(config.gateway.telemetry.as_ref())?,
             exporter: config.gateway.telemetry.clone().and_then(Exporter::new),
-            webhook: Webhook::new(tasks.clone()),
+            notifier: Notifier::start(&store, &config),
             desktop: Desktop::new(tasks.clone()),
             reload_failure: Mutex::default(),
             store_fault: Mutex::default(),
@@ -176,6 +176,7 @@ impl Engine {
     /// Puts `config` in force for every call that begins from now on. Blocks.
     pub fn reload(&self, config: Arc<Config>) {
         self.secrets.absorb(&config.secrets);
+        self.notifier.reload(&config);
         let policy_hash = config.policies.policy.hash().to_owned();
         let restarted = self.registry.configure(config);
         *self.reload_failure.lock() = None;
@@ -264,6 +265,7 @@ impl Engine {
         self.canaries.wait().await;
         self.accounts().finish_refreshes().await;
         self.report_refusals();
+        self.notifier.close().await;
         self.stop.cancel();
         self.tasks.close();
         let flushed = self.store.close().await;

@@ -24,7 +24,6 @@ mod refusals;
 mod runs;
 mod suspensions;
 mod task_id;
-mod webhook;
 
 // Upstreams, and the snapshot that is built from their listings.
 mod listing;
@@ -37,6 +36,7 @@ mod upstream;
 mod accounts;
 mod affinity;
 mod canary;
+mod notifications;
 mod resources;
 mod retention;
 mod services;
@@ -53,6 +53,7 @@ pub use engine::{Engine, StartError};
 pub use footprint::{footprint, real_path};
 pub use guard::{GuardFindings, GuardedCall};
 pub use listing::{fetch_listing, pinned_event, read_offer};
+pub use notifications::{DeliveryStatus, Notifier, delivery_statuses, send_test_message};
 pub use path::HookRequest;
 pub use preview::{FileEdit, Preview};
 pub use registry::{AdapterFactory, remember_pins};

@@ -54,6 +54,12 @@ pub async fn find(store: &Store, name: &str) -> Result<Option<ProviderUser>, Sto
     Ok(store.records().get(name).await?.map(|stored| stored.value))
 }
 
+/// Each user's name, with what was last seen of them.
+pub async fn all(store: &Store) -> Result<Vec<(String, ProviderUser)>, StoreError> {
+    let users = store.records::<ProviderUser>().list(None).await?;
+    users.into_iter().map(|user| Ok((user.principal, user.value?))).collect()
+}
+
 pub async fn names(store: &Store) -> Result<Vec<String>, StoreError> {
     let users = store.records::<ProviderUser>().list(None).await?;
     Ok(users.into_iter().map(|user| user.principal).collect())

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Value, json};
 use toolgate_config::Config;
+use toolgate_engine::{DeliveryStatus, delivery_statuses};
 use toolgate_ops::status::{self, DeploymentStatus, NOT_RUNNING};
 use toolgate_store::{Presence, Suspension};
 
@@ -19,14 +20,21 @@ const NONE_RUNNING: &str = "No gateway is running on this machine. A connected c
     own. `toolgate doctor` tries each server, and says what is down or withheld.";
 
 pub fn status(config: &Config, format: FormatArgs) -> CommandResult {
-    let status =
-        with_store_interruptible(config, async |store| Ok(status::status(config, store).await?))?;
+    let (status, deliveries) = with_store_interruptible(config, async |store| {
+        Ok((status::status(config, store).await?, delivery_statuses(config, store).await?))
+    })?;
     let hooks = installed_hooks(config);
     let out = &mut io::stdout().lock();
     if format.json {
-        writeln!(out, "{}", to_json(&status, &hooks))?;
+        writeln!(out, "{}", to_json(&status, &hooks, &deliveries))?;
     } else {
         print(out, &status)?;
+        let failing = deliveries.iter().filter_map(describe_failure);
+        section(
+            out,
+            "Not getting notifications; `toolgate notifications test` tries them",
+            failing,
+        )?;
         let lines = hooks.iter().map(|hooks| match &hooks.problem {
             Some(problem) => format!("{}: not known, as {problem}", hooks.client),
             None => format!("{}: {}", hooks.client, hooks.files.join(", ")),
@@ -59,13 +67,18 @@ fn installed_hooks(config: &Config) -> Vec<InstalledHooks> {
     all
 }
 
-fn to_json(status: &DeploymentStatus, hooks: &[InstalledHooks]) -> Value {
+fn to_json(
+    status: &DeploymentStatus,
+    hooks: &[InstalledHooks],
+    deliveries: &[DeliveryStatus],
+) -> Value {
     json!({
         "hooks": hooks,
         "gateways": status.gateways,
         "namespaces": status.namespaces,
         "approvals": status.requests,
         "uncertain": status.uncertain,
+        "notifications": deliveries,
         "suspensions": Vec::from_iter(status.suspensions.iter().map(Suspension::to_json)),
     })
 }
@@ -114,6 +127,11 @@ fn print(out: &mut impl Write, status: &DeploymentStatus) -> io::Result<()> {
         )?;
     }
     Ok(())
+}
+
+fn describe_failure(delivery: &DeliveryStatus) -> Option<String> {
+    let DeliveryStatus { name, waiting, problem, given_up } = delivery;
+    Some(format!("{name}: {}; {waiting} waiting, {given_up} given up", problem.as_ref()?))
 }
 
 fn describe(gateway: &Presence) -> String {

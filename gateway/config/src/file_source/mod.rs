@@ -91,7 +91,14 @@ struct RunningGateway<'a> {
 impl FileSource<'_> {
     fn new(path: &Path, purpose: Purpose) -> Self {
         let main = main_file(path);
-        Self { main, purpose, draft_policies: None, draft_namespace: None, suggestion: None, running: None }
+        Self {
+            main,
+            purpose,
+            draft_policies: None,
+            draft_namespace: None,
+            suggestion: None,
+            running: None,
+        }
     }
 
     fn load(mut self) -> Loaded {

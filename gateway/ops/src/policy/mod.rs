@@ -1,12 +1,15 @@
-//! Trying a policy on its test cases, on one call, or on past calls.
+//! Trying a policy on its test cases, on one call, on past calls or on every caller, and drafting
+//! one.
 //!
-//! All three judge by the same code as a live call, from the files alone, and start no upstream.
+//! All of these judge by the same code as a live call, and start no upstream.
 
+pub mod access;
 mod arguments;
 mod cases;
 mod explain;
 mod replay;
 mod subject;
+pub mod suggest;
 
 pub use cases::{CaseReport, run_cases};
 pub use explain::{

@@ -1,6 +1,7 @@
 //! `check`: every file. Without `--live`, nothing is started and nothing is written.
 
 mod live;
+mod notifications;
 mod sources;
 
 use std::collections::HashMap;
@@ -51,6 +52,7 @@ pub fn check(
         // Other tools keep files in `evals/` too, so those that are not read get no warning.
         let (_, problems) = super::eval::read_cases(config, &[]);
         diagnostics.extend(problems.into_iter().filter(is_error));
+        diagnostics.extend(notifications::check(config));
     }
     let mut probes = None;
     if live && diagnostics.iter().any(is_error) {

@@ -19,7 +19,7 @@ use tokio::time::{Instant, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_config::{Config, FileWatcher, Fingerprint, Purpose};
 use toolgate_core::cpu_heavy;
-use toolgate_engine::Engine;
+use toolgate_engine::{Engine, Notifier};
 use toolgate_hooks::{Answer, HookClient};
 use toolgate_server::hooks::{Answered, HookEvent, answer};
 use toolgate_store::Store;
@@ -111,6 +111,7 @@ fn with_engine<T>(
         if config.inventory != Default::default() {
             record_inventory(config)?;
         }
+        Notifier::register(&store, config).await;
         let engine = Engine::start_for_hooks(Arc::clone(config), store)?;
         let outcome = work(&engine, signals).await;
         engine.close().await?;

@@ -1,20 +1,32 @@
-//! `policy test`, `explain` and `replay`.
+//! `policy test`, `explain`, `replay`, `suggest` and `access`.
 
+mod access;
 mod explain;
 mod replay;
 mod subject;
+mod suggest;
 mod test;
 
 use toolgate_catalog::LockFile;
 use toolgate_config::Config;
 
-pub(super) use self::subject::{describe_groups, find_subject};
+pub use self::access::AccessArgs;
+pub(super) use self::subject::{describe_groups, find_subject, has_state};
+pub use self::suggest::SuggestArgs;
 use super::CommandResult;
 use crate::args::{PolicyArgs, PolicyCommand};
+use crate::error::Error;
 
-pub fn policy(config: &Config, PolicyArgs { command, format, .. }: PolicyArgs) -> CommandResult {
+const SUGGEST_ADDS: &str = "a draft is made for policies/, so `policy suggest` takes no --policies; \
+    to write it to a folder, use --out";
+
+pub fn policy(config: &Config, args: PolicyArgs) -> CommandResult {
+    let PolicyArgs { policies, command, format } = args;
     let lock = LockFile::new(&config.gateway.lock);
     match command {
+        PolicyCommand::Access(args) => access::run(config, &lock.read()?, args, format),
+        PolicyCommand::Suggest(_) if policies.is_some() => Err(Error::Usage(SUGGEST_ADDS.into())),
+        PolicyCommand::Suggest(args) => suggest::run(config, &lock.read()?, &args, format),
         PolicyCommand::Test { strict } => test::run(config, &lock.read()?, strict, format),
         PolicyCommand::Explain(args) => explain::run(config, args, format),
         PolicyCommand::Replay { strict } => replay::run(config, &lock.read()?, strict, format),

@@ -228,9 +228,6 @@ async fn find_or_open(
         "approval needed: see `toolgate approvals list`, request {}",
         opened.id
     );
-    if let Some(endpoint) = &settings.webhook {
-        call.engine.webhook.announce(endpoint, &opened);
-    }
     Ok(opened)
 }
 

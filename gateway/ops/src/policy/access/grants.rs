@@ -1,0 +1,68 @@
+//! The approvals in force that let more than one call pass.
+
+use std::collections::HashMap;
+
+use futures_util::TryStreamExt;
+use toolgate_config::Config;
+use toolgate_store::{Approval, GrantScope, Ruling, Store, StoreError};
+
+use super::tools::Offered;
+use crate::approvals;
+
+pub struct StandingGrant(Approval);
+
+/// By principal. One that is wider than its rules now allow answers no call, and is left out.
+pub async fn in_force(
+    config: &Config,
+    store: &Store,
+) -> Result<HashMap<String, Vec<StandingGrant>>, StoreError> {
+    let mut grants: HashMap<_, Vec<_>> = HashMap::new();
+    let mut all = approvals::list(store, true);
+    while let Some(listed) = all.try_next().await? {
+        let approval = listed.approval;
+        if matches!(approval.ruling, Some(Ruling::Approved(scope)) if scope != GrantScope::Once)
+            && is_honoured(config, store, &approval).await?
+        {
+            grants.entry(approval.ask.principal.clone()).or_default().push(StandingGrant(approval));
+        }
+    }
+    Ok(grants)
+}
+
+async fn is_honoured(
+    config: &Config,
+    store: &Store,
+    Approval { id, ask, .. }: &Approval,
+) -> Result<bool, StoreError> {
+    let max_grant = config.max_grant(&ask.rules);
+    let honoured = store.grants(&ask.principal, &ask.run, ask.approver, max_grant).await?;
+    Ok(honoured.iter().any(|grant| grant.id == *id))
+}
+
+impl StandingGrant {
+    pub fn is_for(&self, tool: &Offered) -> bool {
+        self.0.ask.tool == tool.policy.tool.name && self.0.ask.schema_hash == *tool.hash
+    }
+
+    /// Whether it answers the rule with this id, or any of the guard's that begin so.
+    pub fn answers(&self, asker: &str) -> bool {
+        let is_guards = |id: &str| asker == toolgate_policy::GUARD && id.starts_with(asker);
+        self.0.ask.rules.iter().any(|id| id == asker || is_guards(id))
+    }
+
+    /// Whether it holds only in one run, or for some destinations or targets.
+    pub fn is_partial(&self) -> bool {
+        self.0.ruling == Some(Ruling::Approved(GrantScope::Run)) || self.0.is_for_destinations()
+    }
+
+    pub fn describe(&self) -> String {
+        let Approval { id, ask, ruling, decided_by, expires_at, .. } = &self.0;
+        let reach = match ruling {
+            Some(Ruling::Approved(GrantScope::Always)) => "always".to_owned(),
+            Some(Ruling::Approved(GrantScope::Run)) => format!("for the run {}", ask.run),
+            _ => format!("until {}", humantime::format_rfc3339_seconds(*expires_at)),
+        };
+        let by = decided_by.as_deref().unwrap_or("someone");
+        format!("{by} approved it {reach}, in the request {id}")
+    }
+}
