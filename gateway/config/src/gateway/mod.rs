@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod approvals;
 pub mod auth;
+pub mod checks;
 pub mod clients;
 pub mod guard;
 pub mod limits;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use self::admin::AdminKeys;
 use self::approvals::ApprovalKeys;
 use self::auth::{AuthKeys, SignOnSettings, read_provider};
+use self::checks::{Check, CheckKeys, read_checks};
 use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
@@ -72,6 +74,8 @@ keys! {
         drain: Time = Duration::from_secs(25),
         approvals: ApprovalKeys<'a>,
         guard: GuardKeys<'a>,
+        /// Services that are asked about calls and results, by name.
+        checks: TableOf<CheckKeys<'a>>,
         model: ModelKeys<'a>,
         /// The places that notifications are posted to, by name.
         notifications: TableOf<NotificationKeys<'a>>,
@@ -112,6 +116,8 @@ pub struct Gateway {
     pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
     pub guard: GuardSettings,
+    /// In the order in which they are asked.
+    pub checks: Vec<Arc<Check>>,
     pub model: ModelSettings,
     /// See [`destinations`](Self::destinations).
     pub notifications: Vec<Destination>,
@@ -175,6 +181,7 @@ impl Gateway {
             drain: keys.drain.read(),
             approvals: keys.approvals.read().map(Approvals::read).unwrap_or_default(),
             guard: keys.guard.read().map(GuardSettings::read).unwrap_or_default(),
+            checks: read_checks(keys.checks.read()),
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             sign_on: sign_on.map(Arc::new),
