@@ -316,7 +316,7 @@ impl ClientArgs {
 pub struct OperatorArgs {
     /// The name to record as the one who decided [default: $USER]
     #[arg(long, value_name = "NAME")]
-    by: Option<String>,
+    pub by: Option<String>,
 }
 
 impl OperatorArgs {
@@ -393,6 +393,8 @@ pub enum ApprovalsCommand {
     /// Go through the open requests at a terminal, and answer each
     Answer(OperatorArgs),
     /// Let the call pass, once
+    ///
+    /// A rule with `approvers` or a `quorum` needs your own key or token in TOOLGATE_OPERATOR_KEY.
     Approve {
         #[command(flatten)]
         args: RulingArgs,
@@ -401,14 +403,13 @@ pub enum ApprovalsCommand {
         scope: Option<ApprovalScope>,
     },
     /// Refuse the call, or take back an approval
-    Reject(RulingArgs),
-}
-
-impl ApprovalsCommand {
-    /// Whether it may approve more than one call, and so needs the rules that limit that.
-    pub fn may_grant(&self) -> bool {
-        matches!(self, Self::Answer(_) | Self::Approve { scope: Some(_), .. })
-    }
+    Reject {
+        #[command(flatten)]
+        args: RulingArgs,
+        /// Why, for the model and the ledger
+        #[arg(long)]
+        reason: Option<String>,
+    },
 }
 
 #[derive(Debug, clap::Args)]

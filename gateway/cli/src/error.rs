@@ -52,6 +52,11 @@ pub enum Error {
     Removal(#[from] toolgate_ops::removal::RemovalError),
     #[error("{0}{hint}", hint = ruling_hint(.0))]
     Ruling(#[from] RulingError),
+    #[error(
+        "TOOLGATE_OPERATOR_KEY cannot be used: {0}; it takes a key from `toolgate keys add NAME \
+         --role ROLE`, or a provider's token for the admin API"
+    )]
+    OperatorKey(#[from] toolgate_server::http::CommandLoginError),
     #[error("{0}{hint}", hint = suspension_hint(.0))]
     Suspension(#[from] SuspensionError),
     #[error(transparent)]
@@ -119,6 +124,10 @@ fn pin_hint(error: &PinError) -> &'static str {
 fn ruling_hint(error: &RulingError) -> &'static str {
     match error {
         RulingError::NoRequest(_) => "; `toolgate approvals list` shows the open ones",
+        RulingError::NeedsAuthentication(_) => {
+            "; set TOOLGATE_OPERATOR_KEY to the key from `toolgate keys add NAME --role approver`, \
+             or to your provider's token for the admin API"
+        }
         _ => "",
     }
 }

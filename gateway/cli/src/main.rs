@@ -107,9 +107,8 @@ fn run(
         | Command::Remove(_)
         | Command::Status(_)
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
-        Command::Approvals(ref approvals) if approvals.may_grant() => {
-            loaded.config.gateway.is_state_known
-        }
+        // A request holds the terms of its rules, and its call is judged again.
+        Command::Approvals(_) => loaded.config.gateway.is_state_known,
         _ => !loaded.has_errors(),
     };
     if !matches!(command, Command::Check { .. } | Command::Accept(_)) {
@@ -173,12 +172,11 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Disconnect(_)
         | Command::Remove(_)
         | Command::Status(_)
+        | Command::Approvals(_)
         | Command::Policy(_) => Purpose::Check,
-        Command::Approvals(approvals) if approvals.may_grant() => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)
         | Command::Undo(_)
-        | Command::Approvals(_)
         | Command::Keys(_)
         | Command::Console(_) => Purpose::ReadState,
         _ => Purpose::Run,

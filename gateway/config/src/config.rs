@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_core::Secrets;
-use toolgate_policy::GrantLimit;
+use toolgate_policy::{GrantLimit, RuleTerms};
 
 use crate::{Agent, Diagnostic, Gateway, Inventory, Namespace, Policies, Severity};
 
@@ -32,14 +32,25 @@ impl Config {
             || self.policies.policy.rules().iter().any(|rule| rule.reads_guard())
     }
 
-    /// The widest approval of a request that names these rules. Any other id in it is the trust
-    /// table's or the guard's.
-    pub fn max_grant(&self, ids: &[String]) -> GrantLimit {
-        let limit_of = |id: &String| {
+    /// Today's terms of the rules among `ids`. Those that a request has `stored` stand in for a
+    /// rule that the policy does not have, such as a check's.
+    pub fn terms_in_force(&self, ids: &[String], stored: &[RuleTerms]) -> Vec<RuleTerms> {
+        let terms_of = |id: &String| {
             let rule = self.policies.policy.rules().iter().find(|rule| rule.id == *id);
-            rule.map_or(self.gateway.approvals.max_grant, |rule| {
-                rule.terms.max_grant.unwrap_or_default()
-            })
+            match rule {
+                Some(rule) => Some(rule.terms_among(ids)),
+                None => stored.iter().find(|terms| terms.rule == *id).cloned(),
+            }
+        };
+        ids.iter().filter_map(terms_of).collect()
+    }
+
+    /// The widest approval of a request that names `ids`. An id without `terms` is the trust
+    /// table's or the guard's.
+    pub fn max_grant(&self, ids: &[String], terms: &[RuleTerms]) -> GrantLimit {
+        let limit_of = |id: &String| match terms.iter().find(|terms| terms.rule == *id) {
+            Some(own) => own.terms.max_grant.unwrap_or_default(),
+            None => self.gateway.approvals.max_grant,
         };
         ids.iter().map(limit_of).min().unwrap_or_default()
     }

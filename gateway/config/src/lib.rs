@@ -54,7 +54,7 @@ pub use file_source::{
 };
 pub use folders::may_name_folder;
 pub use gateway::Gateway;
-pub use gateway::admin::{Admin, Role};
+pub use gateway::admin::{Admin, Role, Visibility};
 pub use gateway::approvals::Approvals;
 pub use gateway::auth::{ALGORITHMS, SignOnSettings};
 pub use gateway::clients::ClientSettings;

@@ -68,7 +68,8 @@ impl GuardedCall<'_> {
         let mut grant = None;
         if started_at.is_none() && assessment.concerns.iter().any(Concern::is_portable) {
             let max_grant = config.gateway.approvals.max_grant;
-            let grants = store.grants(principal, run, settings.approver, max_grant).await?;
+            let mut grants = store.grants(principal, run, settings.approver, max_grant).await?;
+            grants.retain(|grant| may_hide_concerns(grant, tool, config));
             let granting =
                 |id: &str| grants.iter().find(|one| one.ask.rules.iter().any(|r| r == id));
             let mut portable = assessment.concerns.iter().filter(|concern| concern.is_portable());
@@ -80,6 +81,15 @@ impl GuardedCall<'_> {
         }
         Ok(GuardFindings { assessment, grant, depends_on_run })
     }
+}
+
+/// A rule does not see a concern that a grant has answered. So where such a rule names its
+/// approvers, only a grant of theirs counts.
+fn may_hide_concerns(grant: &Approval, tool: &ToolFacts, config: &Config) -> bool {
+    let rules = config.policies.policy.rules().iter();
+    rules
+        .filter(|rule| !rule.is_audit && rule.reads_guard() && rule.tool_mismatch(tool).is_none())
+        .all(|rule| grant.satisfies(&rule.id, &rule.terms))
 }
 
 /// Looks up the steps of the earlier calls that the reason names.

@@ -2,30 +2,39 @@
 //!
 //! An operator who is also the caller counts as that call's user and no more: they can approve it
 //! only where the rules let a user answer. Anyone may reject their own request.
+//!
+//! An operator sees the requests of the callers that they may see, and those whose rules name one
+//! of their groups among the `approvers`. The store counts the approvals.
 
+use std::future::ready;
 use std::str::FromStr;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use toolgate_config::Config;
+use toolgate_config::{Config, Role};
 use toolgate_engine::Preview;
-use toolgate_policy::GrantLimit;
+use toolgate_policy::{GrantLimit, RuleTerms};
 use toolgate_store::{
-    Approval, Decider, GrantScope, ListedApproval, Ruling, RulingRefusal, Store, StoreError,
+    Approval, Decider, GrantScope, ListedApproval, NewRuling, Ruling, RulingRefusal, Store,
+    StoreError, Target,
 };
 use toolgate_wire::json::{Object, ObjectWriter};
+use toolgate_wire::text::printable;
 
-use crate::Operator;
+use crate::{Operator, storable_note};
 
 const MAX_GRANT_SECONDS: u64 = 30 * 86_400;
 
 /// An operator's answer to a request.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum ApprovalAnswer {
     Approve(ApprovalScope),
-    /// Refuses the call, or takes back an approval that is still in force.
-    Reject,
+    /// Refuses the call, or takes back an approval that is still in force. The model is told the
+    /// reason.
+    Reject {
+        reason: Option<String>,
+    },
 }
 
 /// Which calls an approval lets through.
@@ -34,11 +43,11 @@ pub enum ApprovalScope {
     /// These arguments, one time.
     #[default]
     Once,
-    /// Any arguments, in the run that asked.
+    /// Further calls, in the run that asked.
     Run,
-    /// Any arguments, for this long.
+    /// Further calls, for this long.
     Time(Duration),
-    /// Any arguments, until it is taken back.
+    /// Further calls, until it is taken back.
     Always,
 }
 
@@ -71,6 +80,19 @@ pub enum RulingError {
     AlreadyDecided { id: String, by: String },
     #[error("the request is your own, so another operator must approve it")]
     OwnRequest,
+    #[error("this needs the role approver, and yours is viewer")]
+    OnlyViewer,
+    #[error(
+        "the request needs the approval of {0}, and only a key or a token of your own can show \
+         who you are"
+    )]
+    NeedsAuthentication(String),
+    #[error("the request needs the approval of {waiting_for}, and {your_groups}")]
+    NotAnApprover { waiting_for: String, your_groups: String },
+    #[error("you have approved the request already, and it still needs {0}")]
+    AlreadyVoted(String),
+    #[error("only its approvers, its caller or an admin may reject the request, and {0}")]
+    MayNotReject(String),
     #[error("`max_grant` allows no approval of this request beyond {0}")]
     TooWide(String),
     #[error(transparent)]
@@ -87,15 +109,6 @@ pub struct ShownRequest {
     pub preview: Option<Preview>,
 }
 
-/// What the diffs in a list of requests may show.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DiffSource {
-    /// Only what the caller has sent.
-    Arguments,
-    /// The text of this machine's files too, which is for those who may rule.
-    Files,
-}
-
 impl ShownRequest {
     pub fn to_json(&self) -> String {
         let json = self.approval.to_json_with(&self.arguments);
@@ -108,14 +121,16 @@ impl ShownRequest {
     }
 }
 
-/// Like [`list`], with the diff of each request to change a file.
-pub fn list_with_diffs(
-    store: &Store,
+/// Like [`list_for`], with the diff of each request to change a file. A viewer's diffs show only
+/// what the caller has sent, and nothing of this machine's files.
+pub fn list_with_diffs<'a>(
+    config: &'a Config,
+    store: &'a Store,
     all: bool,
-    source: DiffSource,
-) -> BoxStream<'_, Result<ShownRequest, StoreError>> {
+    operator: &'a Operator,
+) -> BoxStream<'a, Result<ShownRequest, StoreError>> {
     let show = move |ListedApproval { approval, arguments }| {
-        let stored = (source == DiffSource::Files).then(|| store.previews());
+        let stored = (operator.role >= Role::Approver).then(|| store.previews());
         let with_preview = move || {
             let make = || Preview::of_request(&approval.ask, &arguments, stored.as_ref());
             let preview = approval.ruling.is_none().then(make).flatten();
@@ -123,7 +138,35 @@ pub fn list_with_diffs(
         };
         tokio::task::spawn_blocking(with_preview).map_err(|_| StoreError::Closed)
     };
-    list(store, all).and_then(show).boxed()
+    list_for(config, store, all, operator).and_then(show).boxed()
+}
+
+/// The number of open requests that `operator` may see.
+pub async fn count_open(
+    config: &Config,
+    store: &Store,
+    operator: &Operator,
+) -> Result<i64, StoreError> {
+    if operator.visibility.groups().is_none() {
+        return store.count_open_approvals().await;
+    }
+    list_for(config, store, false, operator).try_fold(0, |count, _| ready(Ok(count + 1))).await
+}
+
+/// Like [`list`]: those that `operator` may see, under the terms that are in force.
+fn list_for<'a>(
+    config: &'a Config,
+    store: &'a Store,
+    all: bool,
+    operator: &'a Operator,
+) -> BoxStream<'a, Result<ListedApproval, StoreError>> {
+    let if_visible = move |mut listed: ListedApproval| {
+        let terms = terms_of(config, &listed.approval);
+        let is_visible = may_see(operator, &listed.approval, &terms);
+        listed.approval.update_terms(terms);
+        ready(Ok(is_visible.then_some(listed)))
+    };
+    list(store, all).try_filter_map(if_visible).boxed()
 }
 
 /// The open requests, and with `all` the rulings in force too, oldest first.
@@ -136,7 +179,8 @@ pub fn list(store: &Store, all: bool) -> BoxStream<'_, Result<ListedApproval, St
     pages.try_flatten().boxed()
 }
 
-/// Stores the operator's answer to the request `id`, and records it in the ledger.
+/// Stores the operator's answer to the request `id`, and records it in the ledger. The request
+/// stays open if it needs further approvals.
 pub async fn rule(
     config: &Config,
     store: &Store,
@@ -144,34 +188,101 @@ pub async fn rule(
     answer: ApprovalAnswer,
     operator: &Operator,
 ) -> Result<Approval, RulingError> {
+    if operator.role < Role::Approver {
+        return Err(RulingError::OnlyViewer);
+    }
     let id = id.trim().to_uppercase();
     let Some(request) = store.approval(&id).await? else {
         return Err(RulingError::NoRequest(id));
     };
-    let max_grant = config.max_grant(&request.ask.rules);
+    let terms = terms_of(config, &request);
+    if !may_see(operator, &request, &terms) {
+        return Err(RulingError::NoRequest(id));
+    }
     let expire = config.gateway.approvals.expire;
-    let (ruling, lifetime) = match answer {
-        ApprovalAnswer::Reject => (Ruling::Rejected, expire),
+    let (ruling, lifetime, reason) = match answer {
+        ApprovalAnswer::Reject { .. } if !may_reject(operator, &request, &terms) => {
+            return Err(RulingError::MayNotReject(your_groups(operator)));
+        }
+        ApprovalAnswer::Reject { reason } => {
+            let reason = reason.as_deref().map(|text| printable(text.trim()));
+            (Ruling::Rejected, expire, storable_note(config, reason.as_deref()))
+        }
         ApprovalAnswer::Approve(scope) => {
-            let (scope, lifetime) = match scope {
-                ApprovalScope::Once => (GrantScope::Once, expire),
-                ApprovalScope::Run => (GrantScope::Run, GrantScope::lifetime_of_run(max_grant)),
-                ApprovalScope::Time(time) => (GrantScope::Time, time),
-                ApprovalScope::Always => (GrantScope::Always, Duration::MAX),
-            };
-            if !scope.is_within(max_grant, lifetime) {
-                return Err(RulingError::TooWide(widest(max_grant)));
-            }
-            (Ruling::Approved(scope), lifetime)
+            let max_grant = config.max_grant(&request.ask.rules, &terms);
+            let (scope, lifetime) = grant_within(max_grant, scope, expire)?;
+            (Ruling::Approved(scope), lifetime, None)
         }
     };
-    let is_user = ruling != Ruling::Rejected && operator.is(&request.ask.principal);
-    let decider = Decider { name: operator.name.clone(), is_user };
-    store.decide_approval(&id, ruling, lifetime, decider).await?.map_err(|refusal| match refusal {
+    let decider = Decider {
+        name: operator.name.clone(),
+        is_user: ruling != Ruling::Rejected && operator.is(&request.ask.principal),
+        principal: operator.principal.clone(),
+    };
+    let suspensions = store.stopped().await?.suspensions.into_iter();
+    let suspended = suspensions.filter(|stop| stop.target == Target::Principal);
+    let ruling = NewRuling {
+        reason,
+        terms: Some(terms),
+        suspended: suspended.map(|stop| stop.name).collect(),
+        ..NewRuling::new(&id, ruling, lifetime, decider)
+    };
+    store.decide_approval(ruling).await?.map_err(|refusal| match refusal {
         RulingRefusal::NoRequest => RulingError::NoRequest(id),
         RulingRefusal::AlreadyDecided { by } => RulingError::AlreadyDecided { id, by },
         RulingRefusal::NeedsOperator => RulingError::OwnRequest,
+        RulingRefusal::NeedsAuthentication(people) => RulingError::NeedsAuthentication(people),
+        RulingRefusal::AlreadyVoted(people) => RulingError::AlreadyVoted(people),
+        RulingRefusal::NotAnApprover(waiting_for) => {
+            RulingError::NotAnApprover { waiting_for, your_groups: your_groups(operator) }
+        }
     })
+}
+
+fn terms_of(config: &Config, request: &Approval) -> Vec<RuleTerms> {
+    config.terms_in_force(&request.ask.rules, &request.ask.terms)
+}
+
+fn may_see(operator: &Operator, request: &Approval, terms: &[RuleTerms]) -> bool {
+    operator.visibility.covers(&request.ask.groups)
+        || terms.iter().any(|rule| rule.terms.names_any(operator.groups()))
+}
+
+/// An admin need not be an approver, since whoever can stop the tool can stop one call of it.
+fn may_reject(operator: &Operator, request: &Approval, terms: &[RuleTerms]) -> bool {
+    let mut demands =
+        terms.iter().map(|rule| &rule.terms).filter(|terms| terms.needs_authentication());
+    operator.role == Role::Admin
+        || operator.is(&request.ask.principal)
+        || demands.clone().next().is_none()
+        || demands.any(|terms| terms.admits(operator.groups()))
+}
+
+fn your_groups(operator: &Operator) -> String {
+    let claim = operator.principal.as_ref().and_then(|own| own.missing_groups_claim.as_ref());
+    match (claim, operator.groups()) {
+        (Some(claim), _) => format!("the provider did not list your groups in the claim `{claim}`"),
+        (None, []) => "you are in no group".to_owned(),
+        (None, groups) => format!("your groups are {}", groups.join(", ")),
+    }
+}
+
+/// The scope and the lifetime of the grant that is `wanted`. That of one call lasts for `expire`.
+fn grant_within(
+    max_grant: GrantLimit,
+    wanted: ApprovalScope,
+    expire: Duration,
+) -> Result<(GrantScope, Duration), RulingError> {
+    let (scope, lifetime) = match wanted {
+        ApprovalScope::Once => (GrantScope::Once, expire),
+        ApprovalScope::Run => (GrantScope::Run, GrantScope::lifetime_of_run(max_grant)),
+        ApprovalScope::Time(time) => (GrantScope::Time, time),
+        ApprovalScope::Always => (GrantScope::Always, Duration::MAX),
+    };
+    if !scope.is_within(max_grant, lifetime) {
+        return Err(RulingError::TooWide(widest(max_grant)));
+    }
+    Ok((scope, lifetime))
 }
 
 fn widest(limit: GrantLimit) -> String {

@@ -75,20 +75,41 @@ pub async fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, CallErr
     ledger.call(&call_id).await?.ok_or_else(|| CallError::NoSuchCall(id.to_owned()))
 }
 
+/// Like [`find`], but a call that `operator` may not see is answered like one that there is not.
+pub async fn find_for(
+    ledger: &LedgerReader,
+    id: &str,
+    operator: &Operator,
+) -> Result<CallRecord, CallError> {
+    let call = find(ledger, id).await?;
+    if !operator.visibility.covers(&call.detail.groups) {
+        return Err(CallError::NoSuchCall(id.to_owned()));
+    }
+    Ok(call)
+}
+
 pub async fn page(
     ledger: &LedgerReader,
     filter: Filter,
     limit: u32,
 ) -> Result<CallPage, StoreError> {
-    let turns = match &filter.run {
+    let is_for_groups = filter.groups.is_some();
+    let mut turns = match &filter.run {
         Some(run) => ledger.turns(run, filter.principal.as_deref()).await?,
         None => Vec::new(),
     };
-    let mut calls: Vec<_> = ledger
+    let mut calls: Vec<CallRecord> = ledger
         .calls(filter, Some(limit.saturating_add(1)))
         .map_ok(|call| CallRecord { arguments: None, ..call })
         .try_collect()
         .await?;
+    if is_for_groups {
+        // A turn names no groups, and callers in different groups can give their runs one name.
+        turns.retain(|turn| {
+            let principal = turn.get("principal").and_then(Value::as_str);
+            calls.iter().any(|call| Some(call.principal.as_str()) == principal)
+        });
+    }
     let has_more = calls.len() > limit as usize;
     calls.reverse();
     calls.truncate(limit as usize);
@@ -106,7 +127,7 @@ pub async fn resolve(
 ) -> Result<Vec<String>, CallError> {
     // A call that a dead process left `started` is uncertain, whether or not anyone has noticed.
     ledger.settle_orphans().await?;
-    let call = find(ledger, id).await?;
+    let call = find_for(ledger, id, operator).await?;
     if operator.is(&call.principal) {
         return Err(CallError::OwnCall);
     }

@@ -18,9 +18,11 @@ pub mod status;
 pub mod suspensions;
 pub mod undo;
 pub mod users;
+mod visibility;
 
 use toolgate_catalog::Listing;
-use toolgate_config::{Config, Namespace};
+use toolgate_config::{Config, Gateway, Namespace, Role, Visibility};
+use toolgate_policy::Principal;
 use toolgate_wire::text::excerpt;
 
 const MAX_NOTE_BYTES: usize = 2000;
@@ -35,7 +37,10 @@ pub struct Operator {
     pub name: String,
     /// The principal that the operator has proved to be, who may not rule freely on its own calls.
     /// `None` for whoever has the state folder or its token.
-    pub principal: Option<String>,
+    pub principal: Option<Principal>,
+    pub role: Role,
+    /// Whose calls the operator may see and act on.
+    pub visibility: Visibility,
 }
 
 impl Operator {
@@ -45,16 +50,25 @@ impl Operator {
             Some(name) => format!("operator:{name}"),
             None => "operator".to_owned(),
         };
-        Self { name, principal: None }
+        Self { name, principal: None, role: Role::Admin, visibility: Visibility::All }
     }
 
-    /// Someone who has come with the credential of `principal`.
-    pub fn authenticated(principal: &str) -> Self {
-        Self { principal: Some(principal.to_owned()), ..Self::local(Some(principal)) }
+    /// Someone who has come with a credential of `principal`, which gives them `role`.
+    pub fn authenticated(gateway: &Gateway, principal: &Principal, role: Role) -> Self {
+        Self {
+            principal: Some(principal.clone()),
+            role,
+            visibility: gateway.admin.visibility_of(principal, role),
+            ..Self::local(Some(&principal.name))
+        }
     }
 
-    fn is(&self, principal: &str) -> bool {
-        self.principal.as_deref() == Some(principal)
+    pub fn is(&self, principal: &str) -> bool {
+        self.principal.as_ref().is_some_and(|own| own.name == principal)
+    }
+
+    fn groups(&self) -> &[String] {
+        self.principal.as_ref().map_or(&[], |principal| &principal.groups)
     }
 }
 

@@ -33,6 +33,6 @@ pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use resource::Location;
 pub use rule::{Policy, Rule};
 pub use scope::{Patterns, RuleScope};
-pub use terms::{ApprovalTerms, Approver, GrantLimit};
+pub use terms::{ApprovalTerms, Approver, GrantLimit, RuleTerms};
 pub use toolgate_shell::Access;
 pub use trust::{Action, Trust};

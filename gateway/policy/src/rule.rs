@@ -6,9 +6,12 @@ use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
 use crate::{
-    Action, ApprovalTerms, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, Shaping,
-    ToolFacts,
+    Action, ApprovalTerms, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, RuleTerms,
+    Shaping, ToolFacts, is_target_grant,
 };
+
+/// Begins the id under which a check asks.
+const CHECK_PREFIX: &str = "check:";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Rule {
@@ -36,6 +39,25 @@ impl Rule {
 
     pub fn reads_guard(&self) -> bool {
         self.when.as_ref().is_some_and(Condition::reads_guard)
+    }
+
+    /// Its terms in a request for approval that names `ids`.
+    ///
+    /// A rule that asks about a shell's hazards alone need not keep an approval to one command.
+    /// The request then names the command's targets, and an approval covers no others.
+    pub fn terms_among(&self, ids: &[String]) -> RuleTerms {
+        let names_targets = ids.iter().any(|id| is_target_grant(id));
+        let reads_arguments = |when: &Condition| {
+            when.reads_call_details() || (when.reads_hazards() && !names_targets)
+        };
+        let asks_about_arguments = self.uris.is_some()
+            || self.id.starts_with(CHECK_PREFIX)
+            || self.when.as_ref().is_some_and(reads_arguments);
+        RuleTerms {
+            rule: self.id.clone(),
+            terms: self.terms.clone(),
+            is_for_arguments: asks_about_arguments && self.terms.max_grant.is_none(),
+        }
     }
 
     /// Whether it depends on nothing but the tool and the principal.

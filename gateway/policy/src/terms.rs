@@ -91,6 +91,15 @@ impl ApprovalTerms {
     }
 }
 
+/// The terms of one rule that asks about a call.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuleTerms {
+    pub rule: String,
+    pub terms: ApprovalTerms,
+    /// An approval covers only the arguments that were shown, however long it lasts.
+    pub is_for_arguments: bool,
+}
+
 fn is_one(quorum: &usize) -> bool {
     *quorum == 1
 }

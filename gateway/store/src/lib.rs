@@ -76,8 +76,8 @@ mod witness;
 pub use self::accept::accept;
 pub use self::admission::{Admission, AdmitOutcome, Claims, Start};
 pub use self::approvals::{
-    Approval, ApprovalRequest, Decider, GrantScope, ListedApproval, RequestOutcome, Ruling,
-    RulingRefusal,
+    Approval, ApprovalRequest, Decider, GrantScope, ListedApproval, NewRuling, RequestOutcome,
+    Ruling, RulingRefusal,
 };
 pub use self::artifacts::{Artifact, StoredArtifact};
 pub use self::auth_records::{AuthRecord, Listed, Records, Reencrypted, Stored};

@@ -13,7 +13,8 @@ pub use junit::junit;
 pub use recorded::RecordedUpstreams;
 use toolgate_config::EvalCase;
 use toolgate_engine::Engine;
-use toolgate_store::{Decider, GrantScope, Ruling, Store, StoreError};
+use toolgate_policy::Principal;
+use toolgate_store::{Decider, GrantScope, NewRuling, Ruling, Store, StoreError};
 
 use crate::{RunError, RunRequest, RunResult, StopReason};
 
@@ -56,10 +57,17 @@ async fn rule_on_open_requests(store: &Store, ruling: Ruling) -> Result<bool, St
             return Ok(last.is_some());
         }
         for open in page {
-            let decider = Decider { name: "eval".into(), is_user: false };
-            // A request that has been decided meanwhile needs no ruling.
-            let _ =
-                store.decide_approval(&open.approval.id, ruling, RULING_LIFETIME, decider).await?;
+            // The case speaks for as many people as the rules demand, in all their groups.
+            let groups = Vec::from_iter(open.approval.approvers().into_iter().cloned());
+            for person in 1..=open.approval.quorum() {
+                let name = format!("(eval {person})");
+                let principal = Principal { name, groups: groups.clone(), ..Principal::default() };
+                let decider =
+                    Decider { name: "eval".into(), is_user: false, principal: Some(principal) };
+                let vote = NewRuling::new(&open.approval.id, ruling, RULING_LIFETIME, decider);
+                // A request that has been decided meanwhile needs no ruling.
+                let _ = store.decide_approval(vote).await?;
+            }
             last = Some(open.approval);
         }
     }

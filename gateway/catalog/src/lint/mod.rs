@@ -1,5 +1,6 @@
 //! Checks the policy against the pinned tools, to find rules that do not mean what they seem to.
 
+mod approvers;
 mod arguments;
 mod handoffs;
 mod namespace;
@@ -69,6 +70,8 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
             );
             problems.extend(outdated_baseline(when.source()).map(|problem| problem.at(place)));
         }
+        let unmet = approvers::check(&rule.id, &rule.terms, &config.gateway);
+        problems.extend(unmet.into_iter().map(|problem| problem.at(&origin.id)));
         problems.extend(overruled(rule, &covered, config).map(|problem| problem.at(&origin.id)));
     }
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));

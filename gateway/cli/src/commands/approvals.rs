@@ -6,9 +6,9 @@ use std::time::SystemTime;
 use futures_util::TryStreamExt;
 use toolgate_config::Config;
 use toolgate_engine::Preview;
-use toolgate_ops::approvals::{
-    self, ApprovalAnswer, ApprovalScope, DiffSource, RulingError, ShownRequest,
-};
+use toolgate_ops::Operator;
+use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, RulingError, ShownRequest};
+use toolgate_server::http::operator_of_command;
 use toolgate_store::{Approval, GrantScope, Ruling, Store};
 use toolgate_wire::text::printable;
 
@@ -20,25 +20,47 @@ use crate::process::{with_store, with_store_interruptible};
 
 const HOW_TO_ANSWER: &str =
     "Answer with `toolgate approvals approve ID` or `toolgate approvals reject ID`.";
+const OPERATOR_KEY: &str = "TOOLGATE_OPERATOR_KEY";
 const NONE_OPEN: &str = "No requests are open.";
 
 pub fn approvals(config: &Config, command: ApprovalsCommand) -> CommandResult {
     match command {
-        ApprovalsCommand::List { all, format } => {
-            with_store_interruptible(config, async |store| list(store, all, format.json).await)
-        }
+        ApprovalsCommand::List { all, format } => with_store_interruptible(config, async |store| {
+            list(config, store, all, format.json).await
+        }),
         ApprovalsCommand::Answer(operator) => answer_each(config, &operator),
         ApprovalsCommand::Approve { args, scope } => {
             rule(config, args, ApprovalAnswer::Approve(scope.unwrap_or_default()))
         }
-        ApprovalsCommand::Reject(args) => rule(config, args, ApprovalAnswer::Reject),
+        ApprovalsCommand::Reject { args, reason } => {
+            rule(config, args, ApprovalAnswer::Reject { reason })
+        }
     }
+}
+
+/// The person whose credential is in the environment. Without one, it is whoever has the state
+/// folder, under the name that they give.
+async fn operator_of(
+    config: &Config,
+    store: &Store,
+    args: Option<&OperatorArgs>,
+) -> Result<Operator, Error> {
+    let credential = std::env::var_os(OPERATOR_KEY).unwrap_or_default();
+    let credential = credential.to_string_lossy();
+    if credential.trim().is_empty() {
+        return Ok(args.map_or_else(|| Operator::local(None), OperatorArgs::identity));
+    }
+    if args.is_some_and(|args| args.by.is_some()) {
+        return Err(Error::Usage(format!("{OPERATOR_KEY} says who you are, so leave out --by")));
+    }
+    Ok(operator_of_command(&config.gateway, store, credential.trim()).await?)
 }
 
 fn rule(config: &Config, args: RulingArgs, answer: ApprovalAnswer) -> Result<Verdict, Error> {
     let RulingArgs { id, operator, format } = args;
     let approval = with_store(config, async |store| {
-        Ok(approvals::rule(config, store, &id, answer, &operator.identity()).await?)
+        let operator = operator_of(config, store, Some(&operator)).await?;
+        Ok(approvals::rule(config, store, &id, answer, &operator).await?)
     })?;
     let line = if format.json {
         approval.to_json().to_string()
@@ -55,7 +77,8 @@ fn answer_each(config: &Config, operator: &OperatorArgs) -> CommandResult {
     }
     let out = &mut io::stdout();
     let open: Vec<_> = with_store(config, async |store| {
-        Ok(approvals::list_with_diffs(store, false, DiffSource::Files).try_collect().await?)
+        let operator = operator_of(config, store, Some(operator)).await?;
+        Ok(approvals::list_with_diffs(config, store, false, &operator).try_collect().await?)
     })?;
     if open.is_empty() {
         writeln!(out, "{NONE_OPEN}")?;
@@ -64,16 +87,17 @@ fn answer_each(config: &Config, operator: &OperatorArgs) -> CommandResult {
     for request @ ShownRequest { approval, .. } in open.iter().rev() {
         print(out, request)?;
         while let Some(answer) = read_answer(out)? {
-            let operator = operator.identity();
             let ruled = with_store(config, async |store| {
+                let operator = operator_of(config, store, Some(operator)).await?;
                 Ok(approvals::rule(config, store, &approval.id, answer, &operator).await)
             })?;
             match ruled {
                 Ok(ruled) => writeln!(out, "{}\n", printable(&status(&ruled)))?,
                 Err(RulingError::Store(cause)) => return Err(cause.into()),
                 Err(refusal) => {
-                    writeln!(out, "Not done: {refusal}.")?;
-                    if matches!(refusal, RulingError::TooWide(_)) {
+                    let may_try_again = matches!(refusal, RulingError::TooWide(_));
+                    writeln!(out, "Not done: {}.", printable(&Error::from(refusal).to_string()))?;
+                    if may_try_again {
                         continue;
                     }
                 }
@@ -96,15 +120,24 @@ fn read_answer(out: &mut impl Write) -> io::Result<Option<ApprovalAnswer>> {
             "o" | "once" | "y" | "yes" => ApprovalAnswer::Approve(ApprovalScope::Once),
             "r" | "run" => ApprovalAnswer::Approve(ApprovalScope::Run),
             "a" | "always" => ApprovalAnswer::Approve(ApprovalScope::Always),
-            "n" | "no" | "not" => ApprovalAnswer::Reject,
+            "n" | "no" | "not" => ApprovalAnswer::Reject { reason: Some(read_reason(out)?) },
             _ => continue,
         }));
     }
 }
 
-async fn list(store: &Store, all: bool, as_json: bool) -> CommandResult {
+fn read_reason(out: &mut impl Write) -> io::Result<String> {
+    write!(out, "Why not? The model is told. Enter gives no reason: ")?;
+    out.flush()?;
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    Ok(line)
+}
+
+async fn list(config: &Config, store: &Store, all: bool, as_json: bool) -> CommandResult {
+    let operator = operator_of(config, store, None).await?;
     let out = &mut io::stdout().lock();
-    let mut requests = approvals::list_with_diffs(store, all, DiffSource::Files);
+    let mut requests = approvals::list_with_diffs(config, store, all, &operator);
     let mut is_empty = true;
     while let Some(request) = requests.try_next().await? {
         is_empty = false;
@@ -159,12 +192,32 @@ fn print_diff(out: &mut impl Write, preview: &Preview) -> io::Result<()> {
 }
 
 fn status(approval: &Approval) -> String {
-    let by = approval.decided_by.as_deref().unwrap_or_default();
     let until = time(approval.expires_at);
-    let calls = if approval.is_for_destinations() { "this target" } else { "any arguments" };
+    let by = approvers_of(approval);
+    let calls = match (approval.ask.is_for_arguments(), approval.is_for_destinations()) {
+        (true, _) => "these arguments",
+        (false, true) => "this target",
+        (false, false) => "any arguments",
+    };
     match approval.ruling {
-        None => format!("open until {until}"),
-        Some(Ruling::Rejected) => format!("rejected by {by}"),
+        None => {
+            let mut status = format!("open until {until}");
+            if !by.is_empty() {
+                status += &format!("; approved by {by}");
+            }
+            if let Some(people) = approval.waiting_for() {
+                status += &format!("; needs {people}");
+            }
+            status
+        }
+        Some(Ruling::Rejected) => {
+            let name = approval.decided_by.as_deref().unwrap_or_default();
+            let by = marked(name, approval.is_authenticated == Some(true));
+            match &approval.rejection_reason {
+                Some(reason) => format!("rejected by {by}: {reason}"),
+                None => format!("rejected by {by}"),
+            }
+        }
         Some(Ruling::Approved(GrantScope::Once)) => {
             format!("approved by {by} for one call, until {until}")
         }
@@ -178,6 +231,20 @@ fn status(approval: &Approval) -> String {
             format!("approved by {by} for {calls}, always; `approvals reject` takes it back")
         }
     }
+}
+
+fn approvers_of(approval: &Approval) -> String {
+    let people = approval.approved_by();
+    if people.is_empty() {
+        // Earlier versions kept only the one name.
+        return approval.decided_by.clone().unwrap_or_default();
+    }
+    Vec::from_iter(people.iter().map(|one| marked(&one.name, one.authenticated))).join(" and ")
+}
+
+/// The mark comes first, where a name that was typed cannot put it.
+fn marked(name: &str, is_authenticated: bool) -> String {
+    if is_authenticated { format!("authenticated {name}") } else { name.to_owned() }
 }
 
 fn time(time: SystemTime) -> String {

@@ -3,12 +3,14 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use toolgate_core::Provider;
-use toolgate_policy::Principal;
+use toolgate_policy::{Patterns, Principal};
 use url::Url;
 
 use super::network::PublicUrl;
 use crate::Principals;
-use crate::reader::types::{OneOf, TableOf, Word};
+use crate::policies::scope::{PatternList, add_pattern};
+use crate::policies::terms::GroupName;
+use crate::reader::types::{List, OneOf, TableOf, Word};
 use crate::reader::{Keys, keys};
 
 keys! {
@@ -23,6 +25,11 @@ keys! {
         audience: Word,
         /// A role for each group.
         roles: TableOf<OneOf<Role>>,
+        /// Globs over the groups that are teams. Viewers and approvers then see and act on only
+        /// the calls of their own teams. "!pattern" excepts.
+        teams: PatternList<'a, Word>,
+        /// The groups whose viewers and approvers `teams` does not limit.
+        all_teams: List<GroupName>,
     }
 }
 
@@ -46,6 +53,29 @@ impl Role {
     }
 }
 
+/// Whose calls an operator may see and act on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Visibility {
+    All,
+    /// Those of callers in any of these groups. With no group, that is nobody's.
+    Groups(Vec<String>),
+}
+
+impl Visibility {
+    /// Whether it takes in a call by a member of `groups`.
+    pub fn covers(&self, groups: &[String]) -> bool {
+        self.groups().is_none_or(|own| own.iter().any(|group| groups.contains(group)))
+    }
+
+    /// `None` if it has no limit.
+    pub fn groups(&self) -> Option<&[String]> {
+        match self {
+            Self::All => None,
+            Self::Groups(groups) => Some(groups),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Admin {
     /// `None` leaves the choice of a port to the server.
@@ -56,6 +86,10 @@ pub struct Admin {
     pub audience: Option<String>,
     /// Each group's name with its role.
     pub roles: Vec<(String, Role)>,
+    /// The groups that are teams. `None` limits no operator.
+    pub teams: Option<Patterns>,
+    /// The groups whose members `teams` does not limit.
+    pub all_teams: Vec<String>,
 }
 
 impl Admin {
@@ -76,8 +110,31 @@ impl Admin {
         let groups = keys.roles.read().into_iter().flatten();
         let roles =
             groups.filter_map(|group| Some((group.field.key.to_owned(), group.read()?))).collect();
+        let teams = keys.teams.read().map(|elements| {
+            let mut patterns = Patterns::default();
+            for element in &elements {
+                add_pattern(element, &mut patterns);
+            }
+            patterns
+        });
+        let help = "add that, or remove this";
+        let all_teams = keys.all_teams.only_if(teams.is_some(), "goes only with `teams`", help);
+        let all_teams = all_teams.read().unwrap_or_default();
         keys.check_keys();
-        Self { listen, public_url, audience, roles }
+        Self { listen, public_url, audience, roles, teams, all_teams }
+    }
+
+    /// Whose calls `principal` sees in `role`. Groups that its token does not name give it nothing.
+    pub fn visibility_of(&self, principal: &Principal, role: Role) -> Visibility {
+        let sees_all = role == Role::Admin
+            || principal.groups.iter().any(|group| self.all_teams.contains(group));
+        match &self.teams {
+            Some(teams) if !sees_all => {
+                let own = principal.groups.iter().filter(|group| teams.matches(group));
+                Visibility::Groups(own.cloned().collect())
+            }
+            _ => Visibility::All,
+        }
     }
 
     /// The highest of the principal's own role and those of its groups.

@@ -5,7 +5,7 @@ mod limits;
 mod output;
 mod redactions;
 mod rules;
-mod scope;
+pub(crate) mod scope;
 pub(crate) mod terms;
 
 use std::collections::HashMap;

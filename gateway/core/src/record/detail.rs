@@ -201,7 +201,21 @@ pub struct AuditMatch {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ApprovalUse {
     pub id: String,
+    /// Whoever rejected it, or gave the last approval that it needed.
     pub decided_by: Option<String>,
+    /// Whether `decided_by` came with a credential of their own. Earlier versions did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub authenticated: Option<bool>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved_by: Vec<ApprovedBy>,
+}
+
+/// One of the people who have approved a request.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ApprovedBy {
+    pub name: String,
+    /// False for a name that was typed, the state folder's token, and an answer in a client.
+    pub authenticated: bool,
 }
 
 /// One try at sending a call.

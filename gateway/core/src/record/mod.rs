@@ -10,8 +10,8 @@ mod vocabulary;
 use std::time::SystemTime;
 
 pub use detail::{
-    ApprovalUse, Attempt, AuditMatch, ClientCall, Compensation, Detail, RelayedQuestion,
-    Resolution, Trace,
+    ApprovalUse, ApprovedBy, Attempt, AuditMatch, ClientCall, Compensation, Detail,
+    RelayedQuestion, Resolution, Trace,
 };
 pub use files::{FileChange, FileState};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, quote, single_line};

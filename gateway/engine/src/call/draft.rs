@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use toolgate_catalog::Tool;
 use toolgate_config::{Capture, Config, TraceLevel};
-use toolgate_core::{ApprovalUse, AuditMatch, CallRecord, CallState, Detail, Stage, cpu_bound};
+use toolgate_core::{AuditMatch, CallRecord, CallState, Detail, Stage, cpu_bound};
 use toolgate_policy::{Decision, Shaping};
 use toolgate_store::Approval;
 use toolgate_telemetry::Payload;
@@ -148,8 +148,7 @@ impl Draft {
     }
 
     pub fn note_approval(&mut self, approval: &Approval) {
-        let used = ApprovalUse { id: approval.id.clone(), decided_by: approval.decided_by.clone() };
-        self.entry.detail.approval = Some(used);
+        self.entry.detail.approval = Some(approval.summary());
     }
 
     /// Forgets what the last pass did to the arguments. It went by a configuration that may since

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 use toolgate_core::{CallRecord, CallState, Code, Stage};
-use toolgate_store::{Decider, Fault, GrantScope, Ruling, StoreOperation};
+use toolgate_store::{Decider, Fault, GrantScope, NewRuling, Ruling, StoreOperation};
 
 use super::rig::Rig;
 
@@ -40,9 +40,12 @@ impl Rig {
         assert_eq!(self.settle(WRITE, None).await.code, Some(Code::ApprovalRequired));
         let open = self.store.approvals(false, None).await.unwrap();
         let once = Ruling::Approved(GrantScope::Once);
-        let operator = Decider { name: "operator".into(), is_user: false };
+        let operator = Decider { name: "operator".into(), is_user: false, principal: None };
         let hour = Duration::from_secs(3600);
-        let decided = self.store.decide_approval(&open[0].approval.id, once, hour, operator).await;
+        let decided = self
+            .store
+            .decide_approval(NewRuling::new(&open[0].approval.id, once, hour, operator))
+            .await;
         decided.unwrap().unwrap();
     }
 }

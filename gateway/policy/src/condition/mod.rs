@@ -50,6 +50,10 @@ pub struct Condition {
 #[derive(Debug, Clone, Copy, Default)]
 struct Reads {
     arguments: bool,
+    /// `shell.hazards`.
+    hazards: bool,
+    /// The arguments of this call or of earlier ones, other than through `shell.hazards`.
+    details: bool,
     labels: bool,
     /// What the guard makes of the call, or the traits of the run.
     guard: bool,
@@ -99,6 +103,16 @@ impl Condition {
 
     pub fn reads_guard(&self) -> bool {
         self.reads.guard
+    }
+
+    pub fn reads_hazards(&self) -> bool {
+        self.reads.hazards
+    }
+
+    /// Whether it reads the arguments of this call or of earlier ones, other than through
+    /// `shell.hazards`.
+    pub fn reads_call_details(&self) -> bool {
+        self.reads.details
     }
 
     /// Whether it has the same value for every call of one tool by one principal, so that it can

@@ -120,6 +120,9 @@ impl Rewriter {
             return Err(unknown("field", field, fields));
         }
         self.reads.arguments |= matches!(root, "args" | "shell" | "touched");
+        let is_hazards = (root, field) == ("shell", Some("hazards"));
+        self.reads.hazards |= is_hazards;
+        self.reads.details |= !is_hazards && matches!(root, "args" | "shell" | "touched" | "guard");
         self.reads.labels |= matches!((root, field), ("run" | "principal", None | Some("labels")));
         self.reads.guard |= matches!((root, field), ("guard", _) | ("run", None | Some("traits")));
         self.reads.call_context |= matches!(root, "client" | "run" | "now");

@@ -2,6 +2,9 @@
 //!
 //! Every request for data needs an operator's credential, whose principal is not suspended and
 //! whose role reaches far enough. Even that a route does not exist is told only to an operator.
+//!
+//! Each handler that shows or acts on calls must also keep to the operator's
+//! [visibility](OperatorLogin::visibility).
 
 use std::sync::Arc;
 
@@ -13,6 +16,7 @@ use http::StatusCode;
 use http::request::Parts;
 use serde::Serialize;
 use toolgate_config::Role;
+use toolgate_ops::Operator;
 use toolgate_store::StoreError;
 use utoipa::ToSchema;
 
@@ -59,7 +63,7 @@ impl AdminState {
 }
 
 /// Lets only operators with at least `role` through. Handlers find the [`OperatorLogin`] and the
-/// [`Operator`](toolgate_ops::Operator) among the request's extensions.
+/// [`Operator`] among the request's extensions.
 pub async fn require_role(
     State((admin, role)): State<(SharedAdmin, Role)>,
     request: Request,
@@ -67,12 +71,12 @@ pub async fn require_role(
 ) -> Result<Response, ApiError> {
     let (mut head, body) = request.into_parts();
     let login = admin.admit(&head).await?;
-    if login.role < role {
-        let why =
-            format!("This needs the role {}, and yours is {}", role.as_str(), login.role.as_str());
+    let own = login.operator.role;
+    if own < role {
+        let why = format!("This needs the role {}, and yours is {}", role.as_str(), own.as_str());
         return Err(ApiError::new(StatusCode::FORBIDDEN, why));
     }
-    head.extensions.insert(login.operator());
+    head.extensions.insert(login.operator.clone());
     head.extensions.insert(login);
     let is_action = !head.method.is_safe();
     let response = next.run(Request::from_parts(head, body));
@@ -102,10 +106,16 @@ pub struct Me {
     principal: Option<String>,
     #[schema(schema_with = schemas::role)]
     role: &'static str,
+    /// The only groups whose calls the operator sees. Absent if there is no such limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    teams: Option<Vec<String>>,
 }
 
 /// Who the credential stands for
 #[utoipa::path(get, path = "/api/me", operation_id = "whoAmI", responses((status = OK, body = Me)))]
 pub async fn who_am_i(Extension(login): Extension<OperatorLogin>) -> Json<Me> {
-    Json(Me { principal: login.operator().principal, role: login.role.as_str() })
+    let teams = login.visibility().groups().map(<[String]>::to_vec);
+    let Operator { principal, role, .. } = login.operator;
+    Json(Me { principal: principal.map(|own| own.name), role: role.as_str(), teams })
 }

@@ -5,16 +5,14 @@ use axum::{Extension, Json};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 use serde_json::Value;
-use toolgate_config::Role;
 use toolgate_ops::Operator;
-use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, DiffSource};
+use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope};
 use utoipa::ToSchema;
 
 use super::SharedAdmin;
 use super::error::ApiError;
 use super::extract::{JsonBody, JsonText, PathParams};
 use super::schemas::{ApprovalList, ApprovalSchema};
-use crate::http::auth::OperatorLogin;
 
 const MAX_LIST_BYTES: usize = 16 << 20;
 /// Allowed for the fields of a request other than its arguments and its diff.
@@ -27,6 +25,9 @@ pub struct RulingBody {
     #[serde(rename = "for")]
     #[schema(nullable = false)]
     scope: Option<String>,
+    /// Why the call is rejected. The model is told. An approval ignores it.
+    #[schema(nullable = false)]
+    reason: Option<String>,
 }
 
 impl RulingBody {
@@ -47,11 +48,10 @@ impl RulingBody {
 )]
 pub async fn list(
     State(admin): State<SharedAdmin>,
-    Extension(login): Extension<OperatorLogin>,
+    Extension(operator): Extension<Operator>,
 ) -> Result<JsonText, ApiError> {
-    let source =
-        if login.role < Role::Approver { DiffSource::Arguments } else { DiffSource::Files };
-    let mut open = approvals::list_with_diffs(&admin.service.store, false, source);
+    let config = &admin.service.engine.snapshot().config;
+    let mut open = approvals::list_with_diffs(config, &admin.service.store, false, &operator);
     let mut entries = Vec::new();
     let mut bytes = 0;
     while let Some(listed) = open.try_next().await? {
@@ -67,6 +67,8 @@ pub async fn list(
 }
 
 /// Let the call pass
+///
+/// The request stays open if it needs further approvals.
 #[utoipa::path(
     post,
     path = "/api/approvals/{id}/approve",
@@ -90,6 +92,7 @@ pub async fn approve(
     path = "/api/approvals/{id}/reject",
     operation_id = "reject",
     params(("id" = String, Path)),
+    request_body = Option<RulingBody>,
     responses((status = OK, body = ApprovalSchema)),
 )]
 pub async fn reject(
@@ -100,7 +103,7 @@ pub async fn reject(
 ) -> Result<Json<Value>, ApiError> {
     // A client may send one body with either ruling.
     body.scope()?;
-    rule(&admin, &id, ApprovalAnswer::Reject, &operator).await
+    rule(&admin, &id, ApprovalAnswer::Reject { reason: body.reason }, &operator).await
 }
 
 async fn rule(

@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use toolgate_config::Visibility;
 use toolgate_core::{CallState, cpu_heavy};
 use toolgate_ops::Operator;
 use toolgate_ops::calls::{self, CallPage, VerifiedOutcome};
@@ -39,12 +40,13 @@ pub struct OverviewQuery {
 )]
 pub async fn overview(
     State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
     QueryParams(query): QueryParams<OverviewQuery>,
 ) -> Result<Json<Value>, ApiError> {
     let window = humantime::parse_duration(query.window.as_deref().unwrap_or("24h"))
         .map_err(|_| ApiError::bad_request("`window` must be a span such as 1h or 7d"))?;
     let _permit = admin.queries.acquire().await;
-    Ok(Json(admin.service.store.reader().overview(window).await?))
+    Ok(Json(admin.service.store.reader().overview_of(window, operator.visibility.groups()).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -81,7 +83,7 @@ impl CallQuery {
         }
     }
 
-    fn into_filter(self) -> Result<Filter, ApiError> {
+    fn into_filter(self, visibility: &Visibility) -> Result<Filter, ApiError> {
         let time = |name, text: Option<String>| {
             text.map(|text| parse_time(&text).map_err(|help| ApiError::unusable(name, help)))
         };
@@ -104,6 +106,7 @@ impl CallQuery {
             tool: self.tool,
             states: states.collect::<Result<_, _>>()?,
             codes: alternatives(self.code),
+            groups: visibility.groups().map(<[String]>::to_vec),
         })
     }
 }
@@ -123,10 +126,11 @@ fn alternatives(list: Option<String>) -> Vec<String> {
 )]
 pub async fn list(
     State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
     QueryParams(query): QueryParams<CallQuery>,
 ) -> Result<JsonText, ApiError> {
     let limit = query.limit()?;
-    let filter = query.into_filter()?;
+    let filter = query.into_filter(&operator.visibility)?;
     let _permit = admin.queries.acquire().await;
     let CallPage { calls, has_more, turns } =
         calls::page(&admin.service.store.reader(), filter, limit).await?;
@@ -145,10 +149,11 @@ pub async fn list(
 )]
 pub async fn get(
     State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
     PathParams(id): PathParams<String>,
 ) -> Result<JsonText, ApiError> {
     let _permit = admin.queries.acquire().await;
-    let call = calls::find(&admin.service.store.reader(), &id).await?;
+    let call = calls::find_for(&admin.service.store.reader(), &id, &operator).await?;
     Ok(JsonText(cpu_heavy(|| step_json(&call))))
 }
 

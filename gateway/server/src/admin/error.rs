@@ -113,8 +113,15 @@ impl From<RulingError> for ApiError {
     fn from(error: RulingError) -> Self {
         let status = match error {
             RulingError::NoRequest(_) => StatusCode::NOT_FOUND,
-            RulingError::AlreadyDecided { .. } => StatusCode::CONFLICT,
-            RulingError::OwnRequest | RulingError::TooWide(_) => StatusCode::FORBIDDEN,
+            RulingError::AlreadyDecided { .. } | RulingError::AlreadyVoted(_) => {
+                StatusCode::CONFLICT
+            }
+            RulingError::OwnRequest
+            | RulingError::OnlyViewer
+            | RulingError::NeedsAuthentication(_)
+            | RulingError::NotAnApprover { .. }
+            | RulingError::MayNotReject(_)
+            | RulingError::TooWide(_) => StatusCode::FORBIDDEN,
             RulingError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

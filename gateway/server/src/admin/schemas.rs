@@ -157,18 +157,37 @@ pub struct ApprovalSchema {
     id: String,
     tool: String,
     principal: String,
+    /// The caller's.
+    groups: Vec<String>,
     run: String,
     schema_hash: String,
     rules: Vec<String>,
     reason: String,
     #[schema(schema_with = approver)]
     approver: String,
+    /// The groups that its rules name.
+    approvers: Vec<String>,
+    /// The largest among its rules.
+    quorum: u32,
+    /// The fewest further people who must approve.
+    approvals_needed: u32,
+    /// Whose approval it lacks, in words. Null if any operator's will do, or it is decided.
+    #[schema(required)]
+    waiting_for: Option<String>,
+    approved_by: Vec<ApprovedBy>,
     #[schema(schema_with = approval_state)]
     state: String,
     #[schema(required)]
     grant: Option<String>,
+    /// Whether a longer approval covers only these arguments.
+    same_arguments: bool,
     #[schema(required)]
     decided_by: Option<String>,
+    /// Whether `decided_by` came with a credential of their own.
+    #[schema(required)]
+    authenticated: Option<bool>,
+    #[schema(required)]
+    rejection_reason: Option<String>,
     #[schema(format = DateTime)]
     requested_at: String,
     #[schema(format = DateTime)]
@@ -181,6 +200,12 @@ pub struct ApprovalSchema {
     /// What a reader of `diff` must know, such as that it is made of the arguments alone.
     #[schema(nullable = false)]
     diff_notes: Option<Vec<String>>,
+}
+
+#[derive(ToSchema)]
+struct ApprovedBy {
+    name: String,
+    authenticated: bool,
 }
 
 #[derive(ToSchema)]

@@ -18,6 +18,7 @@ use serde::Serialize;
 use serde_json::json;
 use toolgate_core::Digest;
 use toolgate_oauth::Invalid;
+use toolgate_ops::Operator;
 use toolgate_ops::sessions::{self, Realm, SessionProof};
 use toolgate_policy::Principal;
 use utoipa::ToSchema;
@@ -91,7 +92,8 @@ impl AdminState {
                 let Some(role) = gateway.admin.role_of(&principal, &gateway.principals) else {
                     return Err(ApiError::new(StatusCode::FORBIDDEN, lacks_role(&principal)));
                 };
-                Ok(Some(OperatorLogin { identity: Some(identity), role, proof }))
+                let operator = Operator::authenticated(gateway, &principal, role);
+                Ok(Some(OperatorLogin { identity: Some(identity), operator, proof }))
             }
         }
     }

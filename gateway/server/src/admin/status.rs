@@ -12,6 +12,7 @@ use serde::Serialize;
 use toolgate_config::Gateway;
 use toolgate_core::cpu_heavy;
 use toolgate_engine::{Engine, Health, Status};
+use toolgate_ops::{Operator, approvals};
 use toolgate_store::StoreError;
 use toolgate_telemetry::Gauge;
 use utoipa::ToSchema;
@@ -22,6 +23,8 @@ use crate::Service;
 use crate::http::origin;
 
 const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+const COUNTS_ALL_TEAMS: &str =
+    "The metrics count every team's calls, so they need a group in `all_teams`, or the role admin";
 const FORWARDING_HEADERS: [&str; 3] = ["forwarded", "x-forwarded-for", "x-real-ip"];
 
 #[derive(Serialize, ToSchema)]
@@ -69,12 +72,13 @@ struct Backlog {
     uncertain: i64,
 }
 
-async fn backlog(admin: &SharedAdmin) -> Result<Backlog, StoreError> {
+async fn backlog(admin: &SharedAdmin, operator: &Operator) -> Result<Backlog, StoreError> {
     let _permit = admin.queries.acquire().await;
     let store = &admin.service.store;
+    let config = &admin.service.engine.snapshot().config;
     Ok(Backlog {
-        approvals: store.count_open_approvals().await?,
-        uncertain: store.reader().count_uncertain().await?,
+        approvals: approvals::count_open(config, store, operator).await?,
+        uncertain: store.reader().count_uncertain_of(operator.visibility.groups()).await?,
     })
 }
 
@@ -85,8 +89,11 @@ async fn backlog(admin: &SharedAdmin) -> Result<Backlog, StoreError> {
     operation_id = "getStatus",
     responses((status = OK, body = GatewayStatus)),
 )]
-pub async fn status(State(admin): State<SharedAdmin>) -> Result<Json<GatewayStatus>, ApiError> {
-    let Backlog { approvals, uncertain } = backlog(&admin).await?;
+pub async fn status(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+) -> Result<Json<GatewayStatus>, ApiError> {
+    let Backlog { approvals, uncertain } = backlog(&admin, &operator).await?;
     let Service { engine, store, .. } = &*admin.service;
     Ok(Json(GatewayStatus {
         version: env!("CARGO_PKG_VERSION"),
@@ -115,11 +122,13 @@ pub async fn metrics(
     head: Parts,
 ) -> Result<impl IntoResponse, ApiError> {
     let service = &admin.service;
-    if !is_local_scraper(&head, &service.engine.snapshot().config.gateway, peer) {
-        admin.admit(&head).await?;
+    if !is_local_scraper(&head, &service.engine.snapshot().config.gateway, peer)
+        && admin.admit(&head).await?.visibility().groups().is_some()
+    {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, COUNTS_ALL_TEAMS));
     }
     // The other figures matter most when the databases cannot be read.
-    let backlog = backlog(&admin).await.ok();
+    let backlog = backlog(&admin, &Operator::local(None)).await.ok();
     let _permit = admin.queries.acquire().await;
     let text = cpu_heavy(|| {
         let mut gauges = namespace_gauges(&service.engine);

@@ -77,9 +77,21 @@ pub struct SuspensionBody {
     operation_id = "listSuspensions",
     responses((status = OK, body = SuspensionList)),
 )]
-pub async fn list(State(admin): State<SharedAdmin>) -> Result<Json<SuspensionList>, ApiError> {
-    let all = suspensions::list(&admin.service.store).await?;
-    Ok(Json(SuspensionList { suspensions: all.into_iter().map(Into::into).collect() }))
+pub async fn list(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+) -> Result<Json<SuspensionList>, ApiError> {
+    let config = &admin.service.engine.snapshot().config;
+    let store = &admin.service.store;
+    let mut visible = Vec::new();
+    for suspension in suspensions::list(store).await? {
+        if suspension.target != Target::Principal
+            || operator.sees_principal(config, store, &suspension.name).await?
+        {
+            visible.push(suspension.into());
+        }
+    }
+    Ok(Json(SuspensionList { suspensions: visible }))
 }
 
 /// Stop it at once

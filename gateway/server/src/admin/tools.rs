@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_catalog::{Catalog, Change, FieldChange, Finding, Strength, Tool, word_diff};
@@ -228,6 +229,7 @@ pub struct ExplainBody {
 )]
 pub async fn explain(
     State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
     JsonBody(body): JsonBody<ExplainBody>,
 ) -> Result<Json<ExplanationSummary>, ApiError> {
     let _permit = admin.queries.acquire().await;
@@ -235,6 +237,10 @@ pub async fn explain(
     let arguments = cpu_heavy(|| parse_strict(body.args.as_deref().unwrap_or("{}")))
         .map_err(|error| ApiError::bad_request(format!("`args` is not JSON: {error}")))?;
     let name = body.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
+    if !operator.sees_principal(config, &admin.service.store, name).await? {
+        let why = format!("`{name}` is in none of your teams; give a `principal` who is");
+        return Err(ApiError::new(StatusCode::FORBIDDEN, why));
+    }
     let store = Some(&admin.service.store);
     let subject = Subject::find(config, store, name, body.groups).await?;
     let call = HypotheticalCall {

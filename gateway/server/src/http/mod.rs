@@ -24,6 +24,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use auth::Authenticator;
+pub use auth::{CommandLoginError, operator_of_command};
 use body::BodyReader;
 use challenge::{AuthChallenge, Resource};
 use http::{Method, Request, StatusCode};

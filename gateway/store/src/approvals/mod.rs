@@ -1,21 +1,23 @@
 //! Requests for approval, and the rulings on them.
 //!
-//! One row is first the request and then its ruling. It is open until someone rules on it, and in
-//! force from then until it expires or is spent. A single-use approval is spent by the admission
-//! of its call, and a rejection by the call that it answers.
+//! One row is first the request and then its ruling. It is open until someone rejects it or it has
+//! all the approvals that its rules demand, and in force from then until it expires or is spent. A
+//! single-use approval is spent by the admission of its call, and a rejection by the call that it
+//! answers.
 
+mod record;
 mod rules;
+mod votes;
 
 use std::time::{Duration, SystemTime};
 
-pub(crate) use rules::{NewRuling, OpenRequests};
-use serde_json::json;
-use toolgate_core::{Event, micros};
+pub(crate) use rules::OpenRequests;
+use serde::{Deserialize, Serialize};
+use toolgate_core::micros;
 use toolgate_policy::guard::is_portable_grant;
-use toolgate_policy::is_target_grant;
-use toolgate_policy::{Approver, GrantLimit};
-use toolgate_wire::json::{Object, ObjectWriter};
-use toolgate_wire::text::visible_json;
+use toolgate_policy::{Approver, GrantLimit, RuleTerms, is_target_grant};
+use votes::Vote;
+pub use votes::{Decider, NewRuling, RulingRefusal};
 
 use crate::error::{Result, StoreError};
 use crate::faults::StoreOperation;
@@ -32,6 +34,8 @@ pub(crate) const LISTED_BYTES: i64 = 1024;
 #[derive(Debug, Clone)]
 pub struct ApprovalRequest {
     pub principal: String,
+    /// The caller's groups at the time.
+    pub groups: Vec<String>,
     pub run: String,
     pub tool: String,
     pub schema_hash: String,
@@ -39,6 +43,8 @@ pub struct ApprovalRequest {
     pub exact_hash: String,
     /// The ids of the rules that ask, and the grant of each of the guard's concerns.
     pub rules: Vec<String>,
+    /// The terms of the rules that ask. A row of an earlier version has none.
+    pub terms: Vec<RuleTerms>,
     pub approver: Approver,
     /// It is not stored, as the policy that is in force decides it each time.
     pub max_grant: GrantLimit,
@@ -55,7 +61,14 @@ pub struct Approval {
     pub requested_at: SystemTime,
     pub expires_at: SystemTime,
     pub ruling: Option<Ruling>,
+    /// Whoever rejected it, or gave the last approval that it needed.
     pub decided_by: Option<String>,
+    /// Whether `decided_by` came with a credential of their own. Earlier versions did not say.
+    pub is_authenticated: Option<bool>,
+    /// What the person who rejected it wants the model to know.
+    pub rejection_reason: Option<String>,
+    /// The approvals so far, in order.
+    pub(crate) votes: Vec<Vote>,
     /// The ruling is that of the caller's own user.
     pub(crate) by_user: bool,
     pub(crate) is_spent: bool,
@@ -67,16 +80,18 @@ pub enum Ruling {
     Rejected,
 }
 
-/// How far an approval reaches. All are for one principal and one version of one tool.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How far an approval reaches, from the narrowest on. All are for one principal and one version
+/// of one tool, and some [for the same arguments](ApprovalRequest::is_for_arguments) too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum GrantScope {
     /// These arguments, one time.
     Once,
-    /// Any arguments, in the run that asked.
+    /// Any number of calls, in the run that asked.
     Run,
-    /// Any arguments, until it expires.
+    /// Any number of calls, until it expires.
     Time,
-    /// Any arguments, until it is taken back.
+    /// Any number of calls, until it is taken back.
     Always,
 }
 
@@ -97,26 +112,6 @@ pub struct ListedApproval {
     pub arguments: String,
 }
 
-/// Who rules on a request.
-#[derive(Debug, Clone)]
-pub struct Decider {
-    pub name: String,
-    /// The ruling counts as that of the caller's own user, who cannot answer for an operator.
-    pub is_user: bool,
-}
-
-/// Why a ruling was not stored.
-#[derive(Debug, PartialEq, Eq)]
-pub enum RulingRefusal {
-    /// There is none with this id, or it has expired.
-    NoRequest,
-    AlreadyDecided {
-        by: String,
-    },
-    /// A user cannot answer this request.
-    NeedsOperator,
-}
-
 /// A page holds the approvals that sort after this time and id.
 pub(crate) struct PageStart {
     pub requested_at: i64,
@@ -125,6 +120,7 @@ pub(crate) struct PageStart {
 
 impl Store {
     /// The ruling that applies to this call, or else its open request, which is opened if need be.
+    /// The ledger records each one that is opened.
     pub async fn request_approval(
         &self,
         request: &ApprovalRequest,
@@ -132,7 +128,11 @@ impl Store {
         lifetime: Duration,
     ) -> Result<RequestOutcome> {
         let find_or_open = self.backend().request_approval(request, arguments, lifetime);
-        self.perform(StoreOperation::RequestApproval, find_or_open).await
+        let outcome = self.perform(StoreOperation::RequestApproval, find_or_open).await?;
+        if let RequestOutcome::Opened(approval) = &outcome {
+            self.append_event(approval.requested_event());
+        }
+        Ok(outcome)
     }
 
     /// The ruling that applies to this call, or else its open request.
@@ -182,21 +182,17 @@ impl Store {
         self.backend().count_open_approvals().await
     }
 
-    /// Rules on an open request, for `lifetime` from now, and records that in the ledger. An
-    /// operator may also reject one whose approval is still in force, and a user's approval that
-    /// has been used can be widened.
+    /// Stores one person's ruling on an open request, and records it in the ledger. The request
+    /// stays open if it needs further approvals. An operator may also reject one whose approval is
+    /// still in force, and a user's approval that has been used can be widened.
     pub async fn decide_approval(
         &self,
-        id: &str,
-        ruling: Ruling,
-        lifetime: Duration,
-        decider: Decider,
+        ruling: NewRuling,
     ) -> Result<Result<Approval, RulingRefusal>> {
-        let decision = NewRuling { id: id.to_owned(), ruling, lifetime, decider };
-        let decide = self.backend().decide_approval(decision);
+        let decide = self.backend().decide_approval(ruling.clone());
         let decided = self.perform(StoreOperation::DecideApproval, decide).await?;
         if let Ok(approval) = &decided {
-            self.append_event(approval.event());
+            self.append_event(approval.ruling_event(&ruling));
         }
         Ok(decided)
     }
@@ -247,6 +243,11 @@ impl Ruling {
 }
 
 impl ApprovalRequest {
+    /// Whether an approval covers only these arguments, however long it lasts.
+    pub fn is_for_arguments(&self) -> bool {
+        self.terms.iter().any(|rule| rule.is_for_arguments)
+    }
+
     /// The column `rules`.
     pub(crate) fn stored_rules(&self) -> String {
         self.rules.join(" ")
@@ -271,50 +272,5 @@ impl Approval {
     /// others.
     pub fn is_for_destinations(&self) -> bool {
         self.ask.rules.iter().any(|id| is_portable_grant(id) || is_target_grant(id))
-    }
-
-    pub fn to_json(&self) -> serde_json::Value {
-        let time = |time| humantime::format_rfc3339_seconds(time).to_string();
-        let (state, grant) = match self.ruling {
-            None => ("open", None),
-            Some(Ruling::Rejected) => ("rejected", None),
-            Some(granted) => ("approved", Some(granted.as_str())),
-        };
-        json!({
-            "id": self.id,
-            "tool": self.ask.tool,
-            "principal": self.ask.principal,
-            "run": self.ask.run,
-            "schema_hash": self.ask.schema_hash,
-            "rules": self.ask.rules,
-            "reason": self.ask.reason,
-            "approver": self.ask.approver,
-            "state": state,
-            "grant": grant,
-            "decided_by": self.decided_by,
-            "requested_at": time(self.requested_at),
-            "expires_at": time(self.expires_at),
-        })
-    }
-
-    /// The same with the call's `arguments`, which are JSON text.
-    pub fn to_json_with(&self, arguments: &str) -> String {
-        let own = self.to_json().to_string();
-        let mut object = ObjectWriter::default();
-        object.extend(Object::parse(&own).unwrap_or_default().members());
-        visible_json(&object.raw("arguments", arguments).finish())
-    }
-
-    /// The ledger's record of the ruling.
-    pub fn event(&self) -> Event {
-        let name = if self.ruling == Some(Ruling::Rejected) { "rejected" } else { "approved" };
-        let detail = json!({
-            "approval": self.id,
-            "principal": self.ask.principal,
-            "tool": self.ask.tool,
-            "by": self.decided_by,
-            "ruling": self.ruling.map(Ruling::as_str),
-        });
-        Event::now(name, detail)
     }
 }

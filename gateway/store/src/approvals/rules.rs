@@ -1,12 +1,12 @@
-//! Which approval answers a call, when a request may be opened, and who may rule on it.
+//! Which approval answers a call, and when a request may be opened.
 
 use std::time::Duration;
 
 use toolgate_core::{from_micros, micros, span_micros};
-use toolgate_policy::{Approver, GrantLimit};
+use toolgate_policy::{Approver, GrantLimit, RuleTerms};
 use ulid::Ulid;
 
-use super::{Approval, ApprovalRequest, Decider, GrantScope, NEVER, Ruling, RulingRefusal};
+use super::{Approval, ApprovalRequest, GrantScope, Ruling};
 use crate::error::Result;
 use crate::seal::random_bytes;
 
@@ -20,15 +20,6 @@ pub struct OpenRequests {
     pub count: i64,
     /// The size of their arguments.
     pub bytes: i64,
-}
-
-/// A ruling that someone wants to make.
-pub struct NewRuling {
-    /// The id of the request.
-    pub id: String,
-    pub ruling: Ruling,
-    pub lifetime: Duration,
-    pub decider: Decider,
 }
 
 impl ApprovalRequest {
@@ -62,6 +53,9 @@ impl ApprovalRequest {
             expires_at: from_micros(now.saturating_add(span_micros(lifetime))),
             ruling: None,
             decided_by: None,
+            is_authenticated: None,
+            rejection_reason: None,
+            votes: Vec::new(),
             by_user: false,
             is_spent: false,
         }))
@@ -69,16 +63,31 @@ impl ApprovalRequest {
 }
 
 impl Approval {
-    /// An approval answers the rules that were asking, and no rule that has begun to since.
+    /// An approval answers the rules that were asking, and no rule that has begun to ask, or has
+    /// been tightened, since.
     fn applies_to(&self, request: &ApprovalRequest, now: i64) -> bool {
         let is_same_call = self.ask.exact_hash == request.exact_hash;
+        // The call must not wait for the approvers of a rule that no longer asks about it.
+        let is_needless = |rule: &RuleTerms| {
+            rule.terms.needs_authentication() && !request.rules.contains(&rule.rule)
+        };
         let is_in_scope = match self.ruling {
             // An answer for the run must go to the run that is asking.
             None => {
-                is_same_call && self.ask.approver == request.approver && self.ask.run == request.run
+                is_same_call
+                    && self.ask.approver == request.approver
+                    && self.ask.run == request.run
+                    && !self.ask.terms.iter().any(is_needless)
             }
-            Some(Ruling::Rejected | Ruling::Approved(GrantScope::Once)) => is_same_call,
-            Some(Ruling::Approved(_)) => self.reaches_run(&request.run),
+            Some(Ruling::Rejected) => is_same_call,
+            Some(Ruling::Approved(scope)) => {
+                let needs_same_call = scope == GrantScope::Once
+                    || self.ask.is_for_arguments()
+                    || request.is_for_arguments();
+                (is_same_call || !needs_same_call)
+                    && self.reaches_run(&request.run)
+                    && request.terms.iter().all(|rule| self.satisfies(&rule.rule, &rule.terms))
+            }
         };
         is_in_scope
             && request.rules.iter().all(|rule| self.ask.rules.contains(rule))
@@ -124,48 +133,6 @@ impl GrantScope {
         match limit {
             GrantLimit::Time(longest) => longest.min(RUN_GRANT),
             _ => RUN_GRANT,
-        }
-    }
-}
-
-impl NewRuling {
-    /// The row to store in place of the `stored` one, which is `None` if it has expired.
-    pub fn apply(self, stored: Option<Approval>, now: i64) -> Result<Approval, RulingRefusal> {
-        let stored = stored.ok_or(RulingRefusal::NoRequest)?;
-        if !self.is_allowed_on(&stored) {
-            return Err(match stored.decided_by {
-                Some(by) => RulingRefusal::AlreadyDecided { by },
-                None if self.decider.is_user => RulingRefusal::NeedsOperator,
-                None => RulingRefusal::NoRequest,
-            });
-        }
-        let expires_at = match self.ruling {
-            Ruling::Approved(GrantScope::Always) => NEVER,
-            _ => now.saturating_add(span_micros(self.lifetime)),
-        };
-        Ok(Approval {
-            ruling: Some(self.ruling),
-            decided_by: Some(self.decider.name),
-            by_user: self.decider.is_user,
-            expires_at: from_micros(expires_at),
-            is_spent: false,
-            ..stored
-        })
-    }
-
-    fn is_allowed_on(&self, stored: &Approval) -> bool {
-        let is_wide = matches!(self.ruling, Ruling::Approved(scope) if scope != GrantScope::Once);
-        if stored.is_spent {
-            // A client's own dialog takes only yes or no, so a user's yes can be widened later.
-            return is_wide
-                && stored.by_user
-                && stored.ruling == Some(Ruling::Approved(GrantScope::Once));
-        }
-        match stored.ruling {
-            None => !(self.decider.is_user && stored.ask.needs_operator()),
-            // An operator may take back an approval that is still in force.
-            Some(Ruling::Approved(_)) => self.ruling == Ruling::Rejected && !self.decider.is_user,
-            Some(Ruling::Rejected) => false,
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 
 /// What [`read`] takes.
 const COLUMNS: &str = "id, principal, run, tool, schema_hash, call_hash, rules, operator, reason,
-    nonce, requested_at, expires_at, ruling, decided_by, by_user, spent";
+    nonce, requested_at, expires_at, ruling, decided_by, by_user, spent, detail";
 /// The row with the id `$1`, unless it has expired by `$2`.
 const WITH_ID: &str = "FROM approvals WHERE id = $1 AND expires_at > $2";
 
@@ -61,7 +61,7 @@ impl ApprovalStore for Postgres {
         );
         let params: &[Param<'_>] = &[&clock::now(), &all, &start.requested_at, &start.id];
         let rows = self.server.for_call().await?.rows(&sql, params).await?;
-        let listed = |row| Ok(ListedApproval { approval: read(row)?, arguments: row.get(16)? });
+        let listed = |row| Ok(ListedApproval { approval: read(row)?, arguments: row.get(17)? });
         rows.iter().map(listed).collect()
     }
 
@@ -88,12 +88,17 @@ impl ApprovalStore for Postgres {
         let transaction = connection.begin().await?;
         let stored = find_for_update(&transaction, &decision.id).await?;
         let decided = decision.apply(stored, clock::now());
-        if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
+        if let Ok(approval) = &decided {
+            let Approval { id, ruling, decided_by, by_user, expires_at, .. } = approval;
             let sql = "UPDATE approvals
-                SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5, spent = FALSE
+                SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5, spent = FALSE,
+                    detail = $6
                 WHERE id = $1";
             let ruling = ruling.map(Ruling::stored);
-            transaction.run(sql, &[id, &ruling, decided_by, by_user, &micros(*expires_at)]).await?;
+            let detail = approval.stored_detail()?;
+            let params: &[Param<'_>] =
+                &[id, &ruling, decided_by, by_user, &micros(*expires_at), &detail];
+            transaction.run(sql, params).await?;
         }
         transaction.commit().await?;
         Ok(decided)
@@ -162,7 +167,8 @@ async fn find_for(connection: &Connection, request: &ApprovalRequest) -> Result<
 
 async fn insert(connection: &Connection, approval: &Approval, arguments: &str) -> Result<()> {
     let sql = "INSERT INTO approvals
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, NULL, NULL, FALSE, FALSE)";
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13,
+            NULL, NULL, FALSE, FALSE, $14)";
     let request = &approval.ask;
     let params: &[Param<'_>] = &[
         &approval.id,
@@ -178,6 +184,7 @@ async fn insert(connection: &Connection, approval: &Approval, arguments: &str) -
         &approval.nonce,
         &micros(approval.requested_at),
         &micros(approval.expires_at),
+        &approval.stored_detail()?,
     ];
     connection.run(sql, params).await?;
     Ok(())
@@ -186,18 +193,20 @@ async fn insert(connection: &Connection, approval: &Approval, arguments: &str) -
 fn read(row: &Row) -> Result<Approval> {
     let ask = ApprovalRequest {
         principal: row.get(1)?,
+        groups: Vec::new(),
         run: row.get(2)?,
         tool: row.get(3)?,
         schema_hash: row.get(4)?,
         exact_hash: row.get(5)?,
         rules: ApprovalRequest::rules_from_stored(row.get(6)?),
+        terms: Vec::new(),
         approver: ApprovalRequest::approver_from_stored(row.get(7)?),
         max_grant: GrantLimit::default(),
         reason: row.get(8)?,
     };
     let expires_at = row.get(11)?;
     let ruling: Option<String> = row.get(12)?;
-    Ok(Approval {
+    let approval = Approval {
         id: row.get(0)?,
         ask,
         nonce: row.get(9)?,
@@ -205,7 +214,11 @@ fn read(row: &Row) -> Result<Approval> {
         expires_at: from_micros(expires_at),
         ruling: ruling.map(|text| Ruling::from_stored(text, expires_at)).transpose()?,
         decided_by: row.get(13)?,
+        is_authenticated: None,
+        rejection_reason: None,
+        votes: Vec::new(),
         by_user: row.get(14)?,
         is_spent: row.get(15)?,
-    })
+    };
+    approval.with_detail(row.get(16)?)
 }

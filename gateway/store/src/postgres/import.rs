@@ -15,6 +15,8 @@ use crate::{Head, Mark, MigrationRefusal};
 
 /// The chain that the folder's ledger becomes.
 const CHAIN: i64 = 0;
+/// A folder of an earlier version lacks the last, `detail`.
+const APPROVAL_COLUMNS: usize = 18;
 
 /// One transaction. Dropping it rolls it back.
 pub struct Import<'a> {
@@ -42,6 +44,8 @@ impl<'a> Import<'a> {
         let Rows { table, mut rows } = batch;
         if table == ENTRIES {
             rows.iter_mut().for_each(complete_entry);
+        } else if table == "approvals" {
+            rows.iter_mut().for_each(|row| row.resize_with(APPROVAL_COLUMNS, || Cell::Null));
         }
         let sql = "SELECT string_agg(
                 '$' || attnum || '::' || format_type(atttypid, NULL) || '[]', ', ' ORDER BY attnum)

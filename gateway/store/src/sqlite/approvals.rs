@@ -17,7 +17,7 @@ use crate::{Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, R
 
 /// What [`read`] takes.
 const COLUMNS: &str = "id, principal, run, tool, schema_hash, call_hash, rules, operator, reason,
-    nonce, requested_at, expires_at, ruling, decided_by, by_user, spent";
+    nonce, requested_at, expires_at, ruling, decided_by, by_user, spent, detail";
 
 #[async_trait]
 impl ApprovalStore for Sqlite {
@@ -78,12 +78,15 @@ impl ApprovalStore for Sqlite {
         let decide = |db: &Connection, now| {
             let stored = find(db, &decision.id, now)?;
             let decided = decision.apply(stored, now);
-            if let Ok(Approval { id, ruling, decided_by, by_user, expires_at, .. }) = &decided {
+            if let Ok(approval) = &decided {
+                let Approval { id, ruling, decided_by, by_user, expires_at, .. } = approval;
                 let sql = "UPDATE approvals
-                    SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5, spent = FALSE
+                    SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5, spent = FALSE,
+                        detail = ?6
                     WHERE id = ?1";
                 let ruling = ruling.map(Ruling::stored);
-                db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at)))?;
+                let detail = approval.stored_detail()?;
+                db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at), detail))?;
             }
             Ok(decided)
         };
@@ -141,7 +144,8 @@ fn open_requests(db: &Connection, principal: &str, now: i64) -> Result<OpenReque
 
 fn insert(db: &Connection, approval: &Approval, arguments: &str) -> Result<()> {
     let sql = "INSERT INTO approvals
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, NULL, NULL, FALSE, FALSE)";
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13,
+            NULL, NULL, FALSE, FALSE, ?14)";
     let request = &approval.ask;
     let params = (
         &approval.id,
@@ -157,6 +161,7 @@ fn insert(db: &Connection, approval: &Approval, arguments: &str) -> Result<()> {
         &approval.nonce,
         micros(approval.requested_at),
         micros(approval.expires_at),
+        approval.stored_detail()?,
     );
     db.run(sql, params)?;
     Ok(())
@@ -193,18 +198,20 @@ fn read_page(
 fn read(row: &Row<'_>) -> Result<Approval> {
     let ask = ApprovalRequest {
         principal: row.get(1)?,
+        groups: Vec::new(),
         run: row.get(2)?,
         tool: row.get(3)?,
         schema_hash: row.get(4)?,
         exact_hash: row.get(5)?,
         rules: ApprovalRequest::rules_from_stored(row.get(6)?),
+        terms: Vec::new(),
         approver: ApprovalRequest::approver_from_stored(row.get(7)?),
         max_grant: GrantLimit::default(),
         reason: row.get(8)?,
     };
     let expires_at = row.get(11)?;
     let ruling: Option<String> = row.get(12)?;
-    Ok(Approval {
+    let approval = Approval {
         id: row.get(0)?,
         ask,
         nonce: row.get(9)?,
@@ -212,7 +219,11 @@ fn read(row: &Row<'_>) -> Result<Approval> {
         expires_at: from_micros(expires_at),
         ruling: ruling.map(|text| Ruling::from_stored(text, expires_at)).transpose()?,
         decided_by: row.get(13)?,
+        is_authenticated: None,
+        rejection_reason: None,
+        votes: Vec::new(),
         by_user: row.get(14)?,
         is_spent: row.get(15)?,
-    })
+    };
+    approval.with_detail(row.get(16)?)
 }

@@ -14,10 +14,10 @@ mod question;
 use hold::{Hold, HoldEnd};
 use tokio::time::Instant;
 use toolgate_config::{Approvals, LOCAL_PRINCIPAL};
-use toolgate_core::{ApprovalUse, Code, Stage};
+use toolgate_core::{ApprovedBy, Code, Stage};
 use toolgate_policy::{Approver, GrantLimit};
 use toolgate_store::{
-    Approval, ApprovalRequest, Decider, GrantScope, RequestOutcome, Ruling, StoreError,
+    Approval, ApprovalRequest, Decider, GrantScope, NewRuling, RequestOutcome, Ruling, StoreError,
 };
 use toolgate_wire::elicitation::{self, Reach, UserAnswer};
 use toolgate_wire::text::visible_json;
@@ -35,6 +35,8 @@ const TOO_MANY: &str =
     "The call needs approval, and too many requests are open already. Tell the user.";
 const REJECTED: &str = "A person rejected this call. Nothing was sent. Do not try it again, or in \
     another way, unless the user asks.";
+const REJECTED_FOR_A_REASON: &str = "A person rejected this call. Nothing was sent. Do not try it \
+    again, or in another way, unless the user or their reason asks for that. Their reason:";
 
 /// A call that has an approval in force, needs none, or is run only if its client gets one.
 pub struct Approved {
@@ -136,7 +138,7 @@ async fn ask(
         (Prompter::ByRetry, None) if wait.hold.is_none() => {
             let params = question::params(call, draft, pending);
             let result = elicitation::input_required(&params, &stored.nonce);
-            return still_open(request).presented_as(Presentation::Question(result)).into();
+            return still_open(pending).presented_as(Presentation::Question(result)).into();
         }
         // The user cannot answer, or has declined to. An operator still can.
         (Prompter::ByRetry | Prompter::None, _) => None,
@@ -153,7 +155,7 @@ async fn ask(
         Ok(HoldEnd::Answered(answer)) => store_answer(call, pending, answer).await,
         Ok(HoldEnd::Rejected(rejection)) => rejected(call, draft, &rejection).await.into(),
         Ok(HoldEnd::Changed) => Stop::Reconsider,
-        Ok(HoldEnd::TimeUp) => still_open(request).into(),
+        Ok(HoldEnd::TimeUp) => still_open(pending).into(),
         Err(failure) => failure.into(),
     }
 }
@@ -195,14 +197,17 @@ fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
     if let Some(footprint) = authorized.footprint().filter(|_| call.hook.is_some()) {
         rules.extend(footprint.target_grants(call.store().fingerprinter()));
     }
+    let terms = Vec::from_iter(deciding().map(|rule| rule.terms_among(&rules)));
     ApprovalRequest {
         principal: call.principal().to_owned(),
+        groups: outbound.resolved().pass().principal.groups.clone(),
         run: call.run.name.clone(),
         tool: outbound.tool_name().to_owned(),
         schema_hash: outbound.tool().hash.to_string(),
         exact_hash: outbound.exact_hash(),
-        max_grant: config.max_grant(&rules),
+        max_grant: config.max_grant(&rules, &terms),
         rules,
+        terms,
         approver: strictest.unwrap_or(settings_of(authorized).approver),
         reason: decision.reason().into_owned(),
     }
@@ -228,9 +233,6 @@ async fn find_or_open(
         "approval needed: see `toolgate approvals list`, request {}",
         opened.id
     );
-    if let Some(endpoint) = &settings.webhook {
-        call.engine.webhook.announce(endpoint, &opened);
-    }
     Ok(opened)
 }
 
@@ -251,7 +253,8 @@ async fn store_answer(call: &Call<'_>, pending: &OpenRequest<'_>, answer: UserAn
         }
         UserAnswer::Yes(Reach::Always) => Ruling::Approved(GrantScope::Always),
     };
-    match call.store().decide_approval(&pending.stored.id, ruling, lifetime, user_of(call)).await {
+    let ruling = NewRuling::new(&pending.stored.id, ruling, lifetime, user_of(call));
+    match call.store().decide_approval(ruling).await {
         // If an operator was quicker, the next pass finds that ruling instead.
         Ok(_) => Stop::Reconsider,
         Err(cause) => store_failure(cause).into(),
@@ -259,22 +262,23 @@ async fn store_answer(call: &Call<'_>, pending: &OpenRequest<'_>, answer: UserAn
 }
 
 fn user_of(call: &Call<'_>) -> Decider {
-    Decider { name: format!("user:{}", call.principal()), is_user: true }
+    Decider { name: format!("user:{}", call.principal()), is_user: true, principal: None }
 }
 
 /// Stores the yes that a user has given in their client's dialog, and uses it up. The client has
 /// run the call, which is how that is known.
 pub async fn note_clients_approval(call: &Call<'_>, draft: &mut Draft) -> Result<(), StoreError> {
-    let Some(ApprovalUse { id, decided_by: decided_by @ None }) = &mut draft.entry.detail.approval
-    else {
-        return Ok(());
-    };
+    let used = draft.entry.detail.approval.as_mut();
+    let Some(used) = used.filter(|used| used.decided_by.is_none()) else { return Ok(()) };
     let user = user_of(call);
-    *decided_by = Some(user.name.clone());
+    used.decided_by = Some(user.name.clone());
+    used.authenticated = Some(false);
+    used.approved_by = vec![ApprovedBy { name: user.name.clone(), authenticated: false }];
     let once = Ruling::Approved(GrantScope::Once);
     let lifetime = call.engine.snapshot().config.gateway.approvals.expire;
     // If it has expired, or an operator was quicker, the user's yes is in the call's entry alone.
-    if let Ok(approval) = call.store().decide_approval(id, once, lifetime, user).await? {
+    let ruling = NewRuling::new(&used.id, once, lifetime, user);
+    if let Ok(approval) = call.store().decide_approval(ruling).await? {
         call.store().use_up_approval(approval).await?;
     }
     Ok(())
@@ -285,15 +289,26 @@ async fn rejected(call: &Call<'_>, draft: &mut Draft, rejection: &Approval) -> F
     if let Err(cause) = call.store().use_up_rejection(rejection).await {
         tracing::warn!(call_id = call.id, "the rejection will answer the next call too: {cause}");
     }
-    refused(Code::ApprovalRejected, REJECTED)
+    match &rejection.rejection_reason {
+        Some(reason) => {
+            refused(Code::ApprovalRejected, format!("{REJECTED_FOR_A_REASON} {reason}"))
+        }
+        None => refused(Code::ApprovalRejected, REJECTED),
+    }
 }
 
 /// Names neither the request nor a command, or a model with a shell could approve its own call.
-fn still_open(request: &ApprovalRequest) -> Failure {
+fn still_open(pending: &OpenRequest<'_>) -> Failure {
+    let mut stored = pending.stored.clone();
+    stored.update_terms(pending.request.terms.clone());
+    let need = match stored.waiting_for() {
+        Some(people) => format!("The call needs the approval of {people}."),
+        None => "The call needs a person's approval, and has none yet.".to_owned(),
+    };
     let message = format!(
-        "The call needs a person's approval, and has none yet. Reason: {} Nothing was sent. Tell \
-         the user. The request stays open, and the same call will pass once it is approved.",
-        sentence(&request.reason)
+        "{need} Reason: {} Nothing was sent. Tell the user. The request stays open, and the same \
+         call will pass once it is approved.",
+        sentence(&pending.request.reason)
     );
     refused(Code::ApprovalRequired, message)
 }

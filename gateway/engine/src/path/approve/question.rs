@@ -43,6 +43,9 @@ pub(super) fn params(call: &Call<'_>, draft: &Draft, pending: &OpenRequest<'_>) 
         pending.authorized.decision().is_guard_asking && concerns.iter().any(Concern::is_portable);
     let explanation = match (offered.len(), is_for_destinations) {
         (1, _) => "This call only. Decline refuses it.",
+        (_, false) if request.is_for_arguments() => {
+            "→ for longer choices, which cover only these arguments."
+        }
         (_, true) => "→ for longer choices, which cover only what is named.",
         (_, false) => "→ for longer choices, which cover any arguments.",
     };

@@ -26,7 +26,7 @@ use toolgate_ops::holders::{self, Vouched};
 use toolgate_ops::users;
 use toolgate_store::Store;
 
-pub use self::operator::OperatorLogin;
+pub use self::operator::{CommandLoginError, OperatorLogin, operator_of_command};
 use super::route::EndpointName;
 use super::throttle::Throttle;
 use crate::Service;

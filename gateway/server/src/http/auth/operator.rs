@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use http::HeaderMap;
-use toolgate_config::{Gateway, Role};
+use toolgate_config::{Gateway, Visibility};
 use toolgate_core::{Digest, Identity};
-use toolgate_oauth::Invalid;
+use toolgate_oauth::{Invalid, Verified, Verifier};
 use toolgate_ops::Operator;
 use toolgate_ops::sessions::SessionProof;
-use toolgate_store::StoreError;
+use toolgate_store::{Store, StoreError, Suspension, Target};
 
 use super::{
     Authenticator, BearerCredential, Denied, ListenerKind, audience, bearer, client_address,
@@ -21,17 +21,15 @@ use crate::browser::provider_fingerprint;
 pub struct OperatorLogin {
     /// `None` for whoever holds the state folder's token, or a console session made with it.
     pub identity: Option<Identity>,
-    pub role: Role,
+    pub operator: Operator,
     /// What a session that is begun with the credential rests on.
     pub proof: SessionProof,
 }
 
 impl OperatorLogin {
-    pub fn operator(&self) -> Operator {
-        match &self.identity {
-            Some(identity) => Operator::authenticated(&identity.name),
-            None => Operator::local(None),
-        }
+    /// Whose calls, requests and events the operator may see.
+    pub fn visibility(&self) -> &Visibility {
+        &self.operator.visibility
     }
 
     /// Empty for the machine's owner.
@@ -77,17 +75,18 @@ impl Authenticator {
         if self.engine.is_revoked(&key).await.map_err(|_| Invalid::NoStore)? {
             return Err(Invalid::Revoked);
         }
+        let role = holder.role.ok_or(Invalid::NotAToken)?;
         Ok(Some(OperatorLogin {
             // `Proof::Key` stands for a key that opens tools. This one has been checked here.
             identity: Some(holder.principal.name.as_str().into()),
-            role: holder.role.ok_or(Invalid::NotAToken)?,
+            operator: Operator::authenticated(gateway, &holder.principal, role),
             proof: SessionProof::Key { sha256: key.hex() },
         }))
     }
 
     fn owner(&self) -> OperatorLogin {
         let proof = SessionProof::AdminToken { sha256: Digest::of(&self.admin_token).hex() };
-        OperatorLogin { identity: None, role: Role::Admin, proof }
+        OperatorLogin { identity: None, operator: Operator::local(None), proof }
     }
 
     async fn check_operator(
@@ -103,17 +102,65 @@ impl Authenticator {
         }
         let is_accepted = |audiences: &[String]| audience::opens_admin(gateway, audiences);
         let verified = self.verify_token(gateway, credential, is_accepted).await?;
-        let identity = identity_of(&verified);
-        let principals = &gateway.principals;
-        let principal = principals.resolve(&identity).ok_or_else(|| reserved_name(&verified))?;
-        let Some(role) = gateway.admin.role_of(&principal, principals) else {
-            return Err(Invalid::Claim("that gives it a role".into()));
-        };
+        let operator = operator_of_token(gateway, &verified)?;
         let proof = SessionProof::Token {
             provider: provider_fingerprint(&verified.token.provider),
             groups: verified.token.groups.clone(),
             audience: gateway.admin.audience.clone().ok_or(Invalid::Audience)?,
         };
-        Ok(OperatorLogin { identity: Some(identity), role, proof })
+        Ok(OperatorLogin { identity: Some(identity_of(&verified)), operator, proof })
+    }
+}
+
+/// The person whose key or token a command has been given. It takes what the admin API takes,
+/// except the state folder's token, which is nobody's.
+pub async fn operator_of_command(
+    gateway: &Gateway,
+    store: &Store,
+    credential: &str,
+) -> Result<Operator, CommandLoginError> {
+    let stopped = store.stopped().await?;
+    let key = Digest::of(credential);
+    let holder = gateway.principals.holder(&key).filter(|own| own.admin_keys.contains(&key));
+    let operator = match holder {
+        Some(_) if stopped.revoked_keys.contains(&key.hex()) => return Err(Invalid::Revoked.into()),
+        Some(holder) => {
+            let role = holder.role.ok_or(Invalid::NotAToken)?;
+            Operator::authenticated(gateway, &holder.principal, role)
+        }
+        None => {
+            let provider = gateway.principals.provider.clone().ok_or(Invalid::NotAToken)?;
+            let verified = Verifier::new(provider).verify(credential).await?;
+            if !audience::opens_admin(gateway, &verified.audiences) {
+                return Err(Invalid::Audience.into());
+            }
+            operator_of_token(gateway, &verified)?
+        }
+    };
+    let stops_them =
+        |stop: &Suspension| stop.target == Target::Principal && operator.is(&stop.name);
+    if stopped.suspensions.iter().any(stops_them) {
+        return Err(CommandLoginError::Suspended);
+    }
+    Ok(operator)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandLoginError {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("you are suspended")]
+    Suspended,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+fn operator_of_token(gateway: &Gateway, verified: &Verified) -> Result<Operator, Invalid> {
+    let principals = &gateway.principals;
+    let principal = principals.resolve(&identity_of(verified));
+    let principal = principal.ok_or_else(|| reserved_name(verified))?;
+    match gateway.admin.role_of(&principal, principals) {
+        Some(role) => Ok(Operator::authenticated(gateway, &principal, role)),
+        None => Err(Invalid::Claim("that gives it a role".into())),
     }
 }
