@@ -12,8 +12,8 @@ use std::time::SystemTime;
 
 pub use checks::{CHECK_PREFIX, CheckPoint, CheckRecord, CheckVerdict};
 pub use detail::{
-    ApprovalUse, Attempt, AuditMatch, ClientCall, Compensation, Detail, RelayedQuestion,
-    Resolution, Trace,
+    ApprovalUse, ApprovedBy, Attempt, AuditMatch, ClientCall, Compensation, Detail,
+    RelayedQuestion, Resolution, Trace,
 };
 pub use files::{FileChange, FileState};
 use toolgate_wire::json::{Object, ObjectWriter, parse_strict, quote, single_line};
