@@ -130,16 +130,6 @@ impl Condition {
         self.reads.guard
     }
 
-    pub fn reads_hazards(&self) -> bool {
-        self.reads.hazards
-    }
-
-    /// Whether it reads the arguments of this call or of earlier ones, other than through
-    /// `shell.hazards`.
-    pub fn reads_call_details(&self) -> bool {
-        self.reads.details
-    }
-
     /// Whether it has the same value for every call of one tool by one principal, so that it can
     /// be evaluated without a call.
     pub fn is_standing(&self) -> bool {
