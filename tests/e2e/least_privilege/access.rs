@@ -122,6 +122,10 @@ fn it_answers_by_group_and_as_a_table_or_csv_and_names_a_slip() {
     let guarded = &rows(&d, &["b__write", "--principal", "bob"])[0];
     assert_eq!([&guarded["access"], &guarded["exceptions"][0]["rule"]], ["depends", "(guard)"]);
     assert_eq!(answer(&d, "a__deploy", &["--principal", "bob", "--group", "ops"])[0], "allow");
+    let settings = d.read("gateway.toml");
+    d.write("checked.toml", format!("{settings}\n[checks.dlp]\nurl = 'http://127.0.0.1:1/'"));
+    let checked = &rows(&d, &["a__deploy", "--principal", "ann", "-c", "checked.toml"])[0];
+    assert_eq!([&checked["access"], &checked["exceptions"][0]["rule"]], ["depends", "check:dlp"]);
 
     let csv = d.run(&["policy", "access", "a__deploy", "--csv"]).exits(0).stdout;
     let lines = Vec::from_iter(csv.lines());

@@ -110,6 +110,7 @@ impl ChatMessage {
             );
         }
         let is_about_request = matches!(notice.topic(), Some(Topic::Requests | Topic::Rulings));
+        let is_open = notice.topic() == Some(Topic::Requests);
         let id_label = if is_about_request { "Request" } else { "Call" };
         let facts = [
             ("Tool", text("tool")),
@@ -119,7 +120,7 @@ impl ChatMessage {
             ("Approvers", Some(approvers)),
             ("By", by),
             ("Reach", if notice.event == "approved" { text("ruling") } else { None }),
-            ("Expires", text("expires_at")),
+            ("Expires", if is_open { text("expires_at") } else { None }),
             (
                 id_label,
                 if notice.topic().is_some_and(Topic::has_rules) { text("id") } else { None },

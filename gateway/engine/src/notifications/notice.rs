@@ -33,7 +33,7 @@ const EVENTS: [(&str, Topic); 10] = [
 ];
 
 /// The members of an event that are passed on.
-const MEMBERS: [&str; 18] = [
+const MEMBERS: [&str; 19] = [
     "principal",
     "groups",
     "tool",
@@ -45,6 +45,7 @@ const MEMBERS: [&str; 18] = [
     "by",
     "authenticated",
     "ruling",
+    "same_arguments",
     "approvals_needed",
     "namespace",
     "drift",

@@ -43,9 +43,9 @@ pub struct Outbox {
     /// The entries up to here have been queued, or were not wanted.
     pub cursor: Cursor,
     queue: Vec<Queued>,
-    /// Digests of the item and of the change, for the latest notices about drift. Each process
-    /// records the drift that it finds, at each start, and one notice of that is enough.
-    drifts: VecDeque<(String, String)>,
+    /// The latest notices about drift. Each process records the drift that it finds, at each start,
+    /// and one notice of that is enough.
+    drifts: VecDeque<KnownDrift>,
     /// A process is making an attempt, and has until then.
     leased_until: Option<SystemTime>,
     retry_at: Option<SystemTime>,
@@ -61,6 +61,20 @@ pub struct Outbox {
 struct Queued {
     notice: Notice,
     failures: u32,
+}
+
+/// `item` and `change` are short digests, as the whole outbox is written for each message.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct KnownDrift {
+    item: String,
+    event: String,
+    change: String,
+}
+
+impl KnownDrift {
+    fn is_end(&self) -> bool {
+        matches!(self.event.as_str(), "released" | "pin_approved")
+    }
 }
 
 impl AuthRecord for Outbox {
@@ -107,6 +121,11 @@ impl Outbox {
         !is_chat && self.queue.len() >= MAX_QUEUED
     }
 
+    /// Whether it has room enough to be worth reading a page of the ledger for.
+    pub fn is_running_low(&self, is_chat: bool) -> bool {
+        is_chat || self.queue.len() <= MAX_QUEUED / 2
+    }
+
     pub fn add(&mut self, notice: Notice, topic: Topic, is_chat: bool) {
         if topic == Topic::Drift && !self.is_new_drift(&notice) {
             return;
@@ -138,14 +157,10 @@ impl Outbox {
         let Some(tool) = notice.text("tool") else { return true };
         let digest = |text: &str| head(&sha256_hex(text.as_bytes()), DIGEST_DIGITS).to_owned();
         let item = digest(tool);
-        let is_end = matches!(notice.event.as_str(), "released" | "pin_approved");
-        let change =
-            digest(&format!("{} {}", notice.event, notice.text("hash").unwrap_or_default()));
+        let change = digest(notice.text("hash").unwrap_or_default());
+        let drift = KnownDrift { item, event: notice.event.clone(), change };
         // The end of a drift makes its return news, and the other way round.
-        let phase = if is_end { "end " } else { "" };
-        let change = format!("{phase}{change}");
-        self.drifts.retain(|(own, known)| *own != item || known.starts_with("end ") == is_end);
-        let drift = (item, change);
+        self.drifts.retain(|known| known.item != drift.item || known.is_end() == drift.is_end());
         if self.drifts.contains(&drift) {
             return false;
         }
@@ -230,5 +245,30 @@ impl Outbox {
         let lost = Vec::from_iter(lost.map(|queued| queued.notice));
         self.given_up += lost.len();
         lost
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retries_slow_down_and_a_message_that_keeps_failing_lets_the_next_pass() {
+        let now = SystemTime::now();
+        let notices = [Notice::test(), Notice::test()];
+        let mut outbox = Outbox::default();
+        for notice in &notices {
+            outbox.add(notice.clone(), Topic::Requests, false);
+        }
+        let failure = Err(PostFailure::silence());
+        let mut waits = Vec::new();
+        for _ in 0..TRIES_IN_TURN {
+            assert_eq!(outbox.lease(now, false).as_ref(), notices.first());
+            assert!(outbox.is_leased(now) && !outbox.is_leased(now + LEASE));
+            assert!(outbox.settle(&notices[0], &failure, now).is_empty());
+            waits.push(outbox.due_in(now).unwrap().as_secs());
+        }
+        assert_eq!(waits, [1, 2, 4, 8, 16, 32, 60, 60]);
+        assert_eq!(outbox.lease(now, false).as_ref(), notices.last());
     }
 }

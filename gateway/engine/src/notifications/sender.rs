@@ -102,7 +102,7 @@ impl Sender {
 
     /// Reads one page of the ledger into the outbox.
     async fn collect(&self, outbox: &mut Outbox) -> Result<Collected, StoreError> {
-        if outbox.is_full(self.is_chat()) {
+        if !outbox.is_running_low(self.is_chat()) {
             return Ok(Collected::default());
         }
         let filter = notice::filter(&self.destination.topics);

@@ -5,7 +5,8 @@ use toolgate_policy::{GUARD, Patterns};
 
 pub fn check(config: &Config) -> Vec<Diagnostic> {
     let rules = config.policies.policy.rules().iter().map(|rule| rule.id.as_str());
-    let known = Vec::from_iter(rules.chain([GUARD, "(trust)"]));
+    let checks = config.gateway.checks.iter().map(|check| check.rule.id.as_str());
+    let known = Vec::from_iter(rules.chain(checks).chain([GUARD, "(trust)"]));
     let destinations = config.gateway.notifications.iter();
     let mut problems = Vec::new();
     for (written, place) in destinations.flat_map(|destination| &destination.rule_patterns) {

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use futures_util::TryStreamExt;
 use toolgate_config::Config;
+use toolgate_policy::GUARD;
 use toolgate_store::{Approval, GrantScope, Ruling, Store, StoreError};
 
 use super::tools::Offered;
+use super::verdict::TRUST_TABLE;
 use crate::approvals;
 
 pub struct StandingGrant(Approval);
@@ -32,11 +34,21 @@ pub async fn in_force(
 async fn is_honoured(
     config: &Config,
     store: &Store,
-    Approval { id, ask, .. }: &Approval,
+    approval: &Approval,
 ) -> Result<bool, StoreError> {
-    let max_grant = config.max_grant(&ask.rules);
-    let honoured = store.grants(&ask.principal, &ask.run, ask.approver, max_grant).await?;
-    Ok(honoured.iter().any(|grant| grant.id == *id))
+    let ask = &approval.ask;
+    let terms = config.terms_in_force(&ask.rules, &ask.terms);
+    let max_grant = config.max_grant(&ask.rules, &terms);
+    let approver_of = |id: &String| match terms.iter().find(|own| own.rule == *id) {
+        Some(own) => Some(own.terms.approver),
+        None if id.starts_with(GUARD) => Some(config.gateway.guard.approver),
+        None if id == TRUST_TABLE => Some(config.gateway.approvals.approver),
+        None => None,
+    };
+    let approver = ask.rules.iter().filter_map(approver_of).max().unwrap_or(ask.approver);
+    let permitted = store.grants(&ask.principal, &ask.run, approver, max_grant).await?;
+    Ok(permitted.iter().any(|grant| grant.id == approval.id)
+        && terms.iter().all(|own| approval.satisfies(&own.rule, &own.terms)))
 }
 
 impl StandingGrant {
@@ -44,15 +56,17 @@ impl StandingGrant {
         self.0.ask.tool == tool.policy.tool.name && self.0.ask.schema_hash == *tool.hash
     }
 
-    /// Whether it answers the rule with this id, or any of the guard's that begin so.
+    /// Whether it answers the rule with this id or, for [`GUARD`], a concern of the guard's.
     pub fn answers(&self, asker: &str) -> bool {
-        let is_guards = |id: &str| asker == toolgate_policy::GUARD && id.starts_with(asker);
+        let is_guards = |id: &str| asker == GUARD && id.starts_with(asker);
         self.0.ask.rules.iter().any(|id| id == asker || is_guards(id))
     }
 
-    /// Whether it holds only in one run, or for some destinations or targets.
+    /// Whether it holds only in one run, or for some arguments, destinations or targets.
     pub fn is_partial(&self) -> bool {
-        self.0.ruling == Some(Ruling::Approved(GrantScope::Run)) || self.0.is_for_destinations()
+        self.0.ruling == Some(Ruling::Approved(GrantScope::Run))
+            || self.0.ask.is_for_arguments()
+            || self.0.is_for_destinations()
     }
 
     pub fn describe(&self) -> String {
@@ -63,6 +77,7 @@ impl StandingGrant {
             _ => format!("until {}", humantime::format_rfc3339_seconds(*expires_at)),
         };
         let by = decided_by.as_deref().unwrap_or("someone");
-        format!("{by} approved it {reach}, in the request {id}")
+        let what = if ask.is_for_arguments() { "the same arguments" } else { "it" };
+        format!("{by} approved {what} {reach}, in the request {id}")
     }
 }

@@ -127,7 +127,7 @@ impl<'a> AccessReview<'a> {
         }
         let grants = holder.name().and_then(|name| self.grants.get(name));
         let grants = grants.into_iter().flatten().filter(|grant| grant.is_for(tool));
-        Verdict::of(&tool.policy, &holder.principal, &Vec::from_iter(grants))
+        Verdict::of(self.config, &tool.policy, &holder.principal, &Vec::from_iter(grants))
     }
 
     /// What refuses every call, whatever the rules say.

@@ -1,13 +1,16 @@
-//! What the rules, the trust table, the guard and standing grants make of a caller and a tool.
+//! What the rules, the trust table, the guard, checks and grants make of a caller and a tool.
 
 use serde::Serialize;
+use toolgate_config::Config;
+use toolgate_core::CheckPoint;
 use toolgate_policy::guard::Trait;
 use toolgate_policy::{Action, Decision, Effect, GUARD, Principal, Rule, ToolPolicy, Trust};
 
 use super::grants::StandingGrant;
 
-const TRUST_TABLE: &str = "(trust)";
+pub const TRUST_TABLE: &str = "(trust)";
 const GRANT: &str = "(grant)";
+const CHECK_REASON: &str = "when the check says so";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -75,6 +78,7 @@ impl Verdict {
 
     /// `grants` are those that the principal has for the tool.
     pub(super) fn of(
+        config: &Config,
         policy: &ToolPolicy,
         principal: &Principal,
         grants: &[&StandingGrant],
@@ -115,6 +119,12 @@ impl Verdict {
         let varying =
             policy.rules_for(principal).filter(|rule| can_win(rule, &standing, principal));
         exceptions.extend(varying.map(|rule| Ground::of_varying_rule(rule)));
+        for check in &config.gateway.checks {
+            if !check.rule.is_audit && check.sees(CheckPoint::Call, &policy.tool, principal) {
+                let ground = |action| Ground::new(action, &check.rule.id, CHECK_REASON.into());
+                exceptions.extend([Action::Ask, Action::Deny].map(ground));
+            }
+        }
         Self::with_exceptions(usual, exceptions)
     }
 
