@@ -65,6 +65,7 @@ mod policy_tools;
 mod prompts;
 mod queries;
 mod questions;
+mod quotas;
 mod real_peers;
 mod redaction;
 mod reload;

@@ -30,6 +30,7 @@ impl Config {
     pub fn needs_guard(&self) -> bool {
         self.namespaces.iter().any(|namespace| namespace.trust.is_guarded())
             || self.policies.policy.rules().iter().any(|rule| rule.reads_guard())
+            || self.policies.policy.limits().iter().any(|limit| limit.reads_guard())
     }
 
     /// Today's terms of the rules among `ids`. Those that a request has `stored` stand in for a

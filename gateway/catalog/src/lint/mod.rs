@@ -3,6 +3,7 @@
 mod approvers;
 mod arguments;
 mod handoffs;
+mod limits;
 mod namespace;
 
 pub use handoffs::lint_handoffs;
@@ -74,6 +75,7 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         problems.extend(unmet.into_iter().map(|problem| problem.at(&origin.id)));
         problems.extend(overruled(rule, &covered, config).map(|problem| problem.at(&origin.id)));
     }
+    problems.extend(limits::check(config, gateway_tools, real_tools, client_tools));
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
 }

@@ -124,6 +124,7 @@ pub fn environment() -> &'static Arc<Env> {
                 function,
             );
         }
+        super::arithmetic::declare(&mut env);
         Arc::new(env)
     });
     &ENVIRONMENT

@@ -29,6 +29,8 @@ pub fn policy(config: &Config, args: PolicyArgs) -> CommandResult {
         PolicyCommand::Suggest(args) => suggest::run(config, &lock.read()?, &args, format),
         PolicyCommand::Test { strict } => test::run(config, &lock.read()?, strict, format),
         PolicyCommand::Explain(args) => explain::run(config, args, format),
-        PolicyCommand::Replay { strict } => replay::run(config, &lock.read()?, strict, format),
+        PolicyCommand::Replay { since, strict } => {
+            replay::run(config, &lock.read()?, since, strict, format)
+        }
     }
 }
