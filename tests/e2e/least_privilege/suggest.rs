@@ -7,13 +7,13 @@ const OWN_RULES: &str = "
 [[rule]]
 id = 'large'
 tools = ['a__refund']
-when = 'args.amount > 500'
+when = '!has(args.amount) || args.amount > 500'
 action = 'ask'
 
 [[rule]]
 id = 'huge'
 tools = ['a__refund']
-when = 'args.amount > 9000'
+when = 'has(args.amount) && args.amount > 9000'
 action = 'deny'
 
 [[rule]]
@@ -207,6 +207,20 @@ fn the_baselines_cases_still_pass_and_a_clients_own_tools_are_kept_or_denied() {
     assert_eq!(hook_decision(&d, "ann", "Bash", shell.clone()), "none");
     assert_eq!(hook_decision(&d, "ann", "Read", read), "deny");
     assert_eq!(hook_decision(&d, "bob", "Bash", shell), "deny");
+}
+
+#[test]
+fn a_tool_that_is_served_without_a_pin_is_kept_too() {
+    let d = Deployment::new();
+    let upstream = d.offering("a", "trust = 'trusted'\non_drift = 'warn'", &["old"]);
+    d.run(&["lock"]).exits(0);
+    upstream.set_script(json!({ "tools": [tool("old", json!({})), tool("new", json!({}))] }));
+    d.run(&["call", "a__new"]).exits(0);
+    d.run(&["policy", "suggest", "--out", "policies"]).exits(0);
+    assert_sound(&d, &[]);
+    assert_eq!(kept(&d, &[]), ["a__new"]);
+    d.run(&["call", "a__new"]).exits(0);
+    d.run(&["call", "a__old"]).exits(1);
 }
 
 #[test]

@@ -61,8 +61,7 @@ fn each_destination_gets_its_events_and_its_rules_and_no_arguments() {
          [[rule]]\nid = 'refunds-never'\nwhen = 'has(args.never)'\naction = 'deny'\n\
          [[rule]]\nid = 'other'\nwhen = 'has(args.other)'\naction = 'ask'",
     );
-    let script = json!({ "subscription": "held" });
-    let upstream = d.scripted("a", Transport::Http, TRUSTED, script);
+    let upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));
     let gateway = d.serve();
     let call = |key: &str| gateway.modern().call("a__write", json!({ key: true, "x": "private" }));
 
@@ -72,12 +71,11 @@ fn each_destination_gets_its_events_and_its_rules_and_no_arguments() {
     call("never");
     let uncertain = assert_failure(&call("hang_up"), "outcome_uncertain", "a__write");
     d.run(&["suspend", "tool", "a__write", "--reason", "Under review."]).exits(0);
-    until("the gateway subscribes", || upstream.subscriptions() == 1);
-    let tools = [tool("read", json!({})), tool("write", json!({}))];
-    upstream.set_script(json!({ "subscription": "held", "tools": tools }));
-    d.events("quarantined", 1);
     gateway.stop();
-    // Each further process finds the same drift, and records it again.
+    let tools = [tool("read", json!({})), tool("write", json!({}))];
+    upstream.set_script(json!({ "tools": tools }));
+    // Each process finds the same drift, and records it.
+    d.tools();
     d.tools();
     d.events("quarantined", 2);
 

@@ -37,8 +37,8 @@ pub fn load(path: &Path, purpose: Purpose) -> Loaded {
     FileSource::new(path, purpose).load()
 }
 
-/// [`load`], with the policies of the folder `draft` in place of the deployment's own. A folder that
-/// holds only a [suggestion] is added to them.
+/// [`load`], with the policies of the folder `draft` in place of the deployment's own. A folder
+/// that holds only a [suggestion] is added to them.
 pub fn load_with_policies(path: &Path, purpose: Purpose, draft: Option<&Path>) -> Loaded {
     FileSource { draft_policies: draft, ..FileSource::new(path, purpose) }.load()
 }

@@ -22,7 +22,7 @@ pub use cookies::{CookieJar, CookieJars};
 pub use descriptors::raise_descriptor_limit;
 pub use dial::{DialStep, Dialer};
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method};
 pub use lease::Lease;
 pub use pool::{OutgoingRequest, Pool, SendError};
 pub use proxy::is_loopback;
@@ -32,7 +32,6 @@ pub use response::{Body, decoded, next_chunk, retry_after, whole};
 pub use signature::signed_post;
 pub use tls::trust_anchors;
 use toolgate_adapter::{SendGate, UpstreamError};
-use toolgate_config::HttpEndpoint;
 
 pub const USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION")));
@@ -53,10 +52,6 @@ pub fn post(media_type: &'static str, body: String) -> OutgoingRequest {
     *request.method_mut() = Method::POST;
     request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     request
-}
-
-pub async fn post_json(endpoint: &HttpEndpoint, body: String) -> Result<StatusCode, UpstreamError> {
-    Ok(once(Dialer::new(endpoint).await?, post("application/json", body)).await?.0.status())
 }
 
 /// An error with its causes, which is where hyper and rustls keep the useful part.

@@ -17,8 +17,8 @@ use super::CommandResult;
 use crate::args::{PolicyArgs, PolicyCommand};
 use crate::error::Error;
 
-const SUGGEST_ADDS: &str = "a draft is made for policies/, so `policy suggest` takes no --policies; \
-    to write it to a folder, use --out";
+const SUGGEST_ADDS: &str = "a draft is made for policies/, so `policy suggest` takes no \
+    --policies; to write it to a folder, use --out";
 
 pub fn policy(config: &Config, args: PolicyArgs) -> CommandResult {
     let PolicyArgs { policies, command, format } = args;

@@ -1,6 +1,6 @@
 //! The tools that a review is about, and which of them no caller can reach.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -100,17 +100,26 @@ impl Inventory<'_> {
 
     fn of_namespace(&self, namespace: &Namespace) -> Vec<Offered> {
         let Some(pins) = self.lock.namespaces.get(&namespace.name) else { return Vec::new() };
+        // A namespace that only warns of drift also serves what has no pin.
+        let changes = self.catalog.changes().iter();
+        let changed = changes.filter(|change| change.namespace == namespace.name);
+        let items = BTreeSet::from_iter(pins.keys().chain(changed.map(|change| &change.item)));
         let mut tools = Vec::new();
-        for (item, pin) in pins.iter().filter(|(item, _)| **item != Item::Instructions) {
-            let name = item.canonical_name(namespace);
+        for item in items {
+            let name = match item {
+                Item::Tool(name) => canonical_name(&namespace.name, name),
+                Item::Prompt(name) => canonical_name(&namespace.name, &format!("prompts/{name}")),
+                Item::Instructions => continue,
+            };
             let Some(mut tool) = self.offered(&name, item.name(namespace)) else { continue };
             tool.is_tool = item.as_tool().is_some();
-            tool.hash = match self.catalog.by_ledger_name(&name) {
-                Some(served) => Arc::clone(&served.hash),
-                None => Arc::clone(&pin.definition.hash),
-            };
+            if let Some(served) = self.catalog.by_ledger_name(&name) {
+                tool.hash = Arc::clone(&served.hash);
+            } else if let Some(pin) = pins.get(item) {
+                tool.hash = Arc::clone(&pin.definition.hash);
+            }
             if namespace.trust != Trust::Blocked {
-                tool.absence = self.absence(&tool);
+                tool.absence = self.absence(&item.canonical_name(namespace), &tool);
             }
             tools.push(tool);
         }
@@ -141,20 +150,16 @@ impl Inventory<'_> {
         }
     }
 
-    fn absence(&self, tool: &Offered) -> Option<Ground> {
-        let name = &tool.policy.tool.name;
+    /// `name` is what the catalog calls the item, which for a prompt is not what rules do.
+    fn absence(&self, name: &str, tool: &Offered) -> Option<Ground> {
         let concealed = self.catalog.concealed_as(&tool.listed_name);
-        if let Some(concealed) = concealed.filter(|concealed| concealed.canonical_name == *name) {
+        if let Some(concealed) = concealed.filter(|concealed| concealed.canonical_name == name) {
             return Some(Ground::denial("(hidden)", concealed.why.into()));
         }
-        let withheld = self.catalog.withheld().iter().find(|item| item.canonical_name == *name);
+        let withheld = self.catalog.withheld().iter().find(|item| item.canonical_name == name);
         let reason = withheld.map(|item| item.reason.to_string());
-        if let Some(reason) = reason.or_else(|| self.reported.get(&tool.listed_name).cloned()) {
-            return Some(Ground::denial("(withheld)", reason));
-        }
-        // A tool that its server adds while it runs is in no catalog that is built from pins.
-        let is_left_out = !tool.is_tool && self.catalog.by_ledger_name(name).is_none();
-        is_left_out.then(|| Ground::denial("(hidden)", "the namespace leaves it out".into()))
+        let reason = reason.or_else(|| self.reported.get(&tool.listed_name).cloned())?;
+        Some(Ground::denial("(withheld)", reason))
     }
 }
 

@@ -185,8 +185,10 @@ fn grantees_for(
         return vec![by_name];
     }
     let groups = without_enclosing_groups(&caller.groups, members);
-    // A principal that gateway.toml has is replayed in the groups that it has there.
-    let today = config.gateway.principals.named(&caller.name);
+    // Unless the provider names its groups, a principal is replayed in those that it has today.
+    let principals = &config.gateway.principals;
+    let is_providers = principals.provider_user(&caller.name, None).is_some();
+    let today = if is_providers { None } else { principals.named(&caller.name) };
     let has_left = today.is_some_and(|own| groups.iter().any(|group| !own.groups.contains(group)));
     let mut grantees = vec![Grantee::Groups(groups)];
     if has_left {

@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use futures_util::TryStreamExt;
 use serde_json::{Map, Value};
-use toolgate_catalog::{Lock, facts_offline};
-use toolgate_config::Config;
+use toolgate_catalog::{Lock, describe, facts_offline};
+use toolgate_config::{Config, OnDrift, SEPARATOR};
 use toolgate_core::{CallRecord, MASK};
-use toolgate_policy::{Action, ClientTool, Principal, ToolPolicy};
+use toolgate_policy::{Action, ClientTool, Principal, ToolFacts, ToolPolicy};
 use toolgate_store::{Filter, Store};
+use toolgate_wire::Method;
 use toolgate_wire::stand_in::REDACTED;
 
 use super::SuggestError;
@@ -67,13 +68,16 @@ impl Usage {
         since: Option<SystemTime>,
     ) -> Result<Self, SuggestError> {
         let mut usage = Self::default();
-        // `None` for a name that is no pinned tool's, such as that of a request about a task.
+        // `None` for a tool that is no longer served.
         let mut tools: HashMap<String, Option<ToolPolicy>> = HashMap::new();
         let mut calls = store.reader().calls(Filter { since, ..Filter::default() }, None);
         while let Some(call) = calls.try_next().await? {
             let Some(action) = call.detail.decision else { continue };
+            if call.detail.method.is_some_and(Method::is_task_method) {
+                continue;
+            }
             let policy = tools.entry(call.tool.clone()).or_insert_with(|| {
-                let facts = facts_offline(config, lock, &call.tool, &Value::Null).ok()?;
+                let facts = facts_if_served(config, lock, &call.tool)?;
                 Some(ToolPolicy::new(&config.policies.policy, facts))
             });
             if let Some(policy) = policy {
@@ -154,6 +158,15 @@ impl Usage {
         }
         Ok(())
     }
+}
+
+/// A namespace that only warns of drift serves tools that have no pin.
+fn facts_if_served(config: &Config, lock: &Lock, tool: &str) -> Option<ToolFacts> {
+    facts_offline(config, lock, tool, &Value::Null).ok().or_else(|| {
+        let (prefix, name) = tool.split_once(SEPARATOR)?;
+        let namespace = config.namespace(prefix)?;
+        (namespace.on_drift == OnDrift::Warn).then(|| describe(namespace, name, None).0)
+    })
 }
 
 /// `None` if the ledger has not kept them whole, or they are too long for a case.
