@@ -157,12 +157,12 @@ fn heading(
     since: Option<SystemTime>,
 ) -> String {
     let since = since.map(|time| format!(" since {}", humantime::format_rfc3339_seconds(time)));
+    let since = since.unwrap_or_default();
     let mut lines = vec![
-        " Its rules only deny, and belong beside the other files of policies/. Keep the line above,"
-            .to_owned(),
-        " by which the next draft replaces this one.".to_owned(),
+        " Its rules only deny, and belong beside the other files of policies/.".to_owned(),
+        " Keep the first line, by which the next draft replaces this one.".to_owned(),
         String::new(),
-        format!(" Calls read{}: {}. Who keeps which tool:", since.unwrap_or_default(), usage.calls),
+        format!(" Calls read{since}: {}. Who keeps which tool:", usage.calls),
     ];
     let mut previous = None;
     for need in allowlist.needs() {
