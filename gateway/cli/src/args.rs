@@ -132,11 +132,14 @@ pub enum Command {
     Eval(EvalArgs),
     /// Pin the namespaces that have no pins, check for drift, or accept it
     Lock(LockArgs),
-    /// Try a policy on its test cases, on one call, or on past calls
+    /// Try a policy on its cases or on calls, draft one, or show who may call what
     Policy(PolicyArgs),
     /// List and answer requests for approval
     #[command(subcommand)]
     Approvals(ApprovalsCommand),
+    /// Try the destinations of notifications
+    #[command(subcommand)]
+    Notifications(crate::commands::NotificationsCommand),
     /// Stop a tool, a namespace or a principal at once; with no name, list what is stopped
     Suspend(SuspendArgs),
     /// Lift a suspension
@@ -316,7 +319,7 @@ impl ClientArgs {
 pub struct OperatorArgs {
     /// The name to record as the one who decided [default: $USER]
     #[arg(long, value_name = "NAME")]
-    by: Option<String>,
+    pub by: Option<String>,
 }
 
 impl OperatorArgs {
@@ -343,6 +346,10 @@ pub struct PolicyArgs {
 
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {
+    /// Show who may call what
+    Access(crate::commands::AccessArgs),
+    /// Draft a policy that denies each group what it has never used
+    Suggest(crate::commands::SuggestArgs),
     /// Run the [[test]] cases
     Test {
         /// Also fail if some rule decides no case
@@ -397,6 +404,8 @@ pub enum ApprovalsCommand {
     /// Go through the open requests at a terminal, and answer each
     Answer(OperatorArgs),
     /// Let the call pass, once
+    ///
+    /// A rule with `approvers` or a `quorum` needs your own key or token in TOOLGATE_OPERATOR_KEY.
     Approve {
         #[command(flatten)]
         args: RulingArgs,
@@ -405,14 +414,13 @@ pub enum ApprovalsCommand {
         scope: Option<ApprovalScope>,
     },
     /// Refuse the call, or take back an approval
-    Reject(RulingArgs),
-}
-
-impl ApprovalsCommand {
-    /// Whether it may approve more than one call, and so needs the rules that limit that.
-    pub fn may_grant(&self) -> bool {
-        matches!(self, Self::Answer(_) | Self::Approve { scope: Some(_), .. })
-    }
+    Reject {
+        #[command(flatten)]
+        args: RulingArgs,
+        /// Why, for the model and the ledger
+        #[arg(long)]
+        reason: Option<String>,
+    },
 }
 
 #[derive(Debug, clap::Args)]

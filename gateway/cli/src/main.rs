@@ -16,6 +16,7 @@ mod process;
 mod progress;
 mod reload;
 mod signals;
+mod spreadsheet;
 mod survey;
 
 use std::io::Write;
@@ -107,9 +108,8 @@ fn run(
         | Command::Remove(_)
         | Command::Status(_)
         | Command::Keys(KeysCommand::Revoke { .. }) => loaded.config.gateway.is_state_known,
-        Command::Approvals(ref approvals) if approvals.may_grant() => {
-            loaded.config.gateway.is_state_known
-        }
+        // A request holds the terms of its rules, and its call is judged again.
+        Command::Approvals(_) => loaded.config.gateway.is_state_known,
         _ => !loaded.has_errors(),
     };
     if !matches!(command, Command::Check { .. } | Command::Accept(_)) {
@@ -144,6 +144,7 @@ fn run(
         Command::Resume { kind, name, operator } => {
             commands::resume(config, kind, &name, &operator)
         }
+        Command::Notifications(command) => commands::notifications(config, command),
         Command::Offboard(offboard) => commands::offboard(config, &offboard),
         Command::Ledger(ledger) => commands::ledger(config, ledger),
         Command::Undo(undo) => commands::undo(config, undo),
@@ -171,14 +172,14 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Eval(_)
         | Command::Connect(_)
         | Command::Disconnect(_)
+        | Command::Notifications(_)
         | Command::Remove(_)
         | Command::Status(_)
+        | Command::Approvals(_)
         | Command::Policy(_) => Purpose::Check,
-        Command::Approvals(approvals) if approvals.may_grant() => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)
         | Command::Undo(_)
-        | Command::Approvals(_)
         | Command::Keys(_)
         | Command::Console(_) => Purpose::ReadState,
         _ => Purpose::Run,

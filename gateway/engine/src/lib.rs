@@ -26,7 +26,6 @@ mod refusals;
 mod runs;
 mod suspensions;
 mod task_id;
-mod webhook;
 
 // Upstreams, and the snapshot that is built from their listings.
 mod listing;
@@ -39,6 +38,7 @@ mod upstream;
 mod accounts;
 mod affinity;
 mod canary;
+mod notifications;
 mod resources;
 mod retention;
 mod services;
@@ -56,6 +56,7 @@ pub use footprint::{footprint, real_path};
 pub use guard::{GuardFindings, GuardedCall};
 pub use history::{RunSoFar, whole_arguments};
 pub use listing::{fetch_listing, pinned_event, read_offer};
+pub use notifications::{DeliveryStatus, Notifier, delivery_statuses, send_test_message};
 pub use path::HookRequest;
 pub use preview::{FileEdit, Preview};
 pub use registry::{AdapterFactory, remember_pins};

@@ -42,6 +42,6 @@ pub use quota::{Quota, QuotaCharge, Shortfall, Spending, worst_shortfall};
 pub use resource::Location;
 pub use rule::{Policy, Rule};
 pub use scope::{Patterns, RuleScope};
-pub use terms::{ApprovalTerms, Approver, GrantLimit};
+pub use terms::{ApprovalTerms, Approver, GrantLimit, RuleTerms};
 pub use toolgate_shell::Access;
 pub use trust::{Action, Trust};

@@ -77,8 +77,8 @@ mod witness;
 pub use self::accept::accept;
 pub use self::admission::{Admission, AdmitOutcome, Claims, Start};
 pub use self::approvals::{
-    Approval, ApprovalRequest, Decider, GrantScope, ListedApproval, RequestOutcome, Ruling,
-    RulingRefusal,
+    Approval, ApprovalRequest, Decider, GrantScope, ListedApproval, NewRuling, RequestOutcome,
+    Ruling, RulingRefusal,
 };
 pub use self::artifacts::{Artifact, StoredArtifact};
 pub use self::auth_records::{AuthRecord, Listed, Records, Reencrypted, Stored};
@@ -88,6 +88,10 @@ pub use self::counters::Charge;
 pub use self::error::StoreError;
 #[cfg(any(test, feature = "faults"))]
 pub use self::faults::{Fault, StoreOperation};
+pub use self::ledger::cursor::{Cursor, CursorError};
+pub use self::ledger::entries::{
+    EntryFilter, EntryPage, EntryQuery, EntrySubject, LedgerEntry, MAX_PAGE_ENTRIES, StreamEntry,
+};
 pub use self::ledger::filter::{Filter, parse_time};
 pub use self::ledger::head::{Head, Mark};
 pub use self::ledger::prune::Pruned;

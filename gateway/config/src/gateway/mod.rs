@@ -8,6 +8,7 @@ pub mod clients;
 pub mod guard;
 pub mod limits;
 pub mod network;
+pub mod notifications;
 pub mod principals;
 pub mod records;
 pub mod stores;
@@ -26,6 +27,7 @@ use self::checks::{Check, CheckKeys, read_checks};
 use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
+use self::notifications::{Destination, NotificationKeys};
 use self::principals::PrincipalKeys;
 use self::records::{ArtifactKeys, LedgerKeys, read_retention};
 use self::stores::StoreKeys;
@@ -75,6 +77,8 @@ keys! {
         /// Services that are asked about calls and results, by name.
         checks: TableOf<CheckKeys<'a>>,
         model: ModelKeys<'a>,
+        /// The places that notifications are posted to, by name.
+        notifications: TableOf<NotificationKeys<'a>>,
         /// The callers, by name.
         principals: TableOf<PrincipalKeys<'a>>,
     }
@@ -115,6 +119,8 @@ pub struct Gateway {
     /// In the order in which they are asked.
     pub checks: Vec<Arc<Check>>,
     pub model: ModelSettings,
+    /// See [`destinations`](Self::destinations).
+    pub notifications: Vec<Destination>,
     pub principals: Principals,
     /// `None` unless `[auth]` has a `client_id`.
     pub sign_on: Option<Arc<SignOnSettings>>,
@@ -179,6 +185,7 @@ impl Gateway {
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             sign_on: sign_on.map(Arc::new),
+            notifications: Destination::read_all(keys.notifications.read()),
             closed_paths: ClosedPaths::default(),
         };
         let help = "a server has a file of its own: namespaces/NAME.toml";
