@@ -26,9 +26,15 @@ fn a_held_call_reports_progress_and_goes_ahead_once_approved() {
     assert_eq!(text(&held.json()), r#"{"n":1}"#);
     assert_eq!(
         d.ledger()[0]["approval"],
-        json!({ "id": request["id"], "decided_by": "operator:duty" })
+        json!({
+            "id": request["id"],
+            "decided_by": "operator:duty",
+            "authenticated": false,
+            "approved_by": [{ "name": "operator:duty", "authenticated": false }],
+        })
     );
     assert_eq!(d.events("approved", 1)[0]["by"], "operator:duty");
+    assert_eq!(d.events("approved", 1)[0]["authenticated"], false);
     assert!(d.requests().is_empty());
     d.run(&["ledger", "verify"]).exits(0);
 }

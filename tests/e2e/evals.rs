@@ -64,6 +64,16 @@ fn each_expectation_holds_or_fails_and_recorded_results_touch_nothing() {
 }
 
 #[test]
+fn a_cases_approval_stands_for_a_whole_quorum() {
+    let d = deployment();
+    d.upstream("a", TRUSTED);
+    d.policy("[[rule]]\nid = 'r'\naction = 'ask'\napprovers = ['finance']\nquorum = 2");
+    d.run(&["lock"]).exits(0);
+    let case = format!("{TURNS}{RESULTS}approvals: approve\nexpect: {{must_call: a__write}}");
+    assert_eq!(failures(&d, &case), [] as [Value; 0]);
+}
+
+#[test]
 fn a_case_rules_on_approvals_and_junit_keeps_text_as_text() {
     let d = deployment();
     d.upstream("a", "trust = 'reviewed'");

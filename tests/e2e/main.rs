@@ -7,6 +7,7 @@ mod add;
 mod admin;
 mod agents;
 mod approvals;
+mod approvers;
 mod arguments;
 mod artifacts;
 mod authorization;

@@ -4,11 +4,12 @@
  * @typedef {{name: string, start_us: number, duration_us: number, note: ?string, fault: boolean, call: ?string}} Part
  * @typedef {{kind: string, hash?: string, target?: string}} FileState
  * @typedef {{path: string, before: FileState, after?: FileState, unconfirmed?: boolean, not_kept?: string}} FileChange
+ * @typedef {{name: string, authenticated: boolean}} Person
  * @typedef {{id: string, started_at: string, run: string, step: number, principal: string, client: ?string,
  *   tool: string, state: string, code: ?string, arguments: unknown, duration_us?: number, stage?: string,
  *   message?: string, rule?: string, effect?: string, sandbox?: string, fallback_for?: string, replay_of?: string,
  *   artifact?: string, resolution?: {by: string, note?: string}, trace_id: string, timeline: Part[],
- *   files?: FileChange[], files_omitted?: string, undoes?: string}} Call
+ *   files?: FileChange[], files_omitted?: string, undoes?: string, approval?: {approved_by?: Person[]}}} Call
  * @typedef {{turn: number, call?: number, tokens: number, why: string}} Cut
  * @typedef {{turn: number, agent: string, principal: string, model: string, started_at: string, duration_us: number,
  *   said: ?string, calls: string[], truncated: boolean, usage: {input_tokens: number, output_tokens: number},
@@ -17,7 +18,7 @@
  * @typedef {{name: string, state: string, detail: ?string, breaker: string, queued: number}} Namespace
  * @typedef {{version: string, approvals: number, uncertain: number, drift: number, ledger_outage: ?string,
  *   reload_failure: ?string, namespaces: Namespace[]}} Status
- * @typedef {{principal: ?string, role: string}} Me
+ * @typedef {{principal: ?string, role: string, teams?: string[]}} Me
  */
 
 const KEY = `toolgate-csrf ${location.pathname}`;

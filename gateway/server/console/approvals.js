@@ -1,10 +1,14 @@
 import { request } from "./api.js";
 import { box, cards, h } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, people } from "./format.js";
 import { action, code, empty, facts, heading, json, live, notice, panel, runLink } from "./parts.js";
 
-/** @import { Me } from "./api.js" */
-/** @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown, requested_at: string, expires_at: string, diff?: string, diff_notes?: string[]}} Approval */
+/** @import { Me, Person } from "./api.js" */
+/**
+ * @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown,
+ *   requested_at: string, expires_at: string, waiting_for: ?string, approved_by: Person[], same_arguments: boolean,
+ *   diff?: string, diff_notes?: string[]}} Approval
+ */
 
 /** @param {URLSearchParams} _ @param {Me} me */
 export function approvals(_, me) {
@@ -18,8 +22,8 @@ export function approvals(_, me) {
       cards(
         list,
         open,
-        // A card is drawn again when its file has changed.
-        (one) => [one.id, one.diff, one.diff_notes].join("\n"),
+        // A card is drawn again when its file, its terms or its approvals have changed.
+        (one) => [one.id, one.diff, one.diff_notes, one.waiting_for, one.same_arguments].join("\n"),
         (one) => card(one, me.role !== "viewer"),
       );
       return open.length ? list : none;
@@ -30,10 +34,15 @@ export function approvals(_, me) {
 
 /** @param {Approval} one @param {boolean} mayRule */
 function card(one, mayRule) {
+  const why = "Why you reject it";
+  const reason = h("input", { placeholder: `${why}, for the model (optional)`, "aria-label": why, maxlength: 500 });
   /** @type {(label: string, kind: string, act: string, body: object) => HTMLElement} */
   const ruling = (label, kind, act, body) =>
     action(label, kind, mayRule, () =>
-      request(`approvals/${one.id}/${act}`, { body }).then(({ state }) => `${one.tool} is ${state}`),
+      request(`approvals/${one.id}/${act}`, { body: { ...body, reason: reason.value } }).then(
+        ({ state, waiting_for }) =>
+          state === "open" ? `${one.tool} still needs ${waiting_for}` : `${one.tool} is ${state}`,
+      ),
     );
   return panel(
     code(one.tool),
@@ -41,6 +50,8 @@ function card(one, mayRule) {
       ["Why it asks", one.reason],
       ["Caller", [one.principal, " in run ", runLink(one)]],
       ["Asked", `${clock(one.requested_at)}, open until ${clock(one.expires_at, false)}`],
+      ["Approved by", people(one.approved_by)],
+      ["Needs", one.waiting_for],
     ]),
     one.diff && diff(one.diff),
     (one.diff_notes ?? []).map((note) => notice("warn", note)),
@@ -50,7 +61,8 @@ function card(one, mayRule) {
       "row",
       ruling("Approve once", "primary", "approve", {}),
       ruling("Reject", "danger", "reject", {}),
-      box("span", "muted apart", "With any arguments:"),
+      reason,
+      box("span", "muted apart", one.same_arguments ? "With these arguments:" : "With any arguments:"),
       ruling("For this run", "", "approve", { for: "run" }),
       ruling("For an hour", "", "approve", { for: "1h" }),
     ),

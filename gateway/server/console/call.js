@@ -1,5 +1,5 @@
 import { box, h } from "./dom.js";
-import { clock, duration } from "./format.js";
+import { clock, duration, people } from "./format.js";
 import {
   address,
   callLink,
@@ -36,6 +36,7 @@ function page(one, me) {
     ["Client", one.client],
     ["Effect", one.effect],
     ["Rule", one.rule && code(one.rule)],
+    ["Approved by", people(one.approval?.approved_by ?? [])],
     ["Sandbox", one.sandbox],
     ["In place of", one.fallback_for && callLink(one.fallback_for)],
     ["Replay of", one.replay_of && callLink(one.replay_of)],

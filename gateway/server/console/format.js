@@ -24,3 +24,7 @@ export function clock(time, exact = true) {
 
 /** Dates hold only milliseconds. @param {string} time */
 export const micros = (time) => Date.parse(time) * 1000 + Number(time.slice(23, 26));
+
+/** @param {import("./api.js").Person[]} all */
+export const people = (all) =>
+  all.map(({ name, authenticated }) => `${name} (${authenticated ? "" : "not "}authenticated)`).join(", ");

@@ -111,7 +111,12 @@ function showFrame(me) {
   const footer = box(
     "footer",
     "",
-    box("span", "muted", `${me.principal ?? "This machine's owner"} · ${me.role}`),
+    box(
+      "span",
+      "muted",
+      `${me.principal ?? "This machine's owner"} · ${me.role}`,
+      me.teams && ` of ${me.teams.join(", ") || "no team"}`,
+    ),
     box("div", "row", buttons),
   );
   const side = box(

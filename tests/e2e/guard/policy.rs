@@ -33,6 +33,28 @@ fn rules_read_traits_origins_and_concerns_even_where_all_is_trusted() {
 }
 
 #[test]
+fn a_grant_for_a_destination_hides_no_concern_from_a_rule_with_approvers() {
+    let scene = Scene::new();
+    scene.d.policy(
+        r#"
+        [[rule]]
+        id = "invitations"
+        tools = ["mail__create_event"]
+        action = "ask"
+        approvers = ["security"]
+        when = '"planted-destination" in guard.concerns'
+        "#,
+    );
+    let gateway = scene.d.serve();
+    let run = scene.hijacked(&gateway);
+    run.is_asked(SEND, mail("mallory@evil.example.net", "Hello"), "appears only in the page");
+    scene.d.rule_on_request("approve", &["--for", "run"]);
+    run.passes(SEND, mail("mallory@evil.example.net", "Again"));
+    let invitation = json!({ "attendees": ["mallory@evil.example.net"] });
+    run.is_asked("mail__create_event", invitation, "1 person in security");
+}
+
+#[test]
 fn a_rule_that_allows_lifts_the_guard() {
     let scene = Scene::new();
     scene.d.policy("[[rule]]\nid = 'mine'\ntools = ['files__delete_file']\naction = 'allow'");

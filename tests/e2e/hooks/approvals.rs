@@ -16,7 +16,13 @@ fn a_users_question_goes_to_the_clients_dialog_and_a_yes_is_recorded() {
     assert_eq!(d.requests(), [] as [Value; 0]);
     let call = d.ledger().pop().unwrap();
     assert_eq!((&call["state"], &call["decision"]), (&json!("succeeded"), &json!("ask")));
-    assert_eq!(call["approval"], json!({ "id": request["id"], "decided_by": "user:local" }));
+    let approval = json!({
+        "id": request["id"],
+        "decided_by": "user:local",
+        "authenticated": false,
+        "approved_by": [{ "name": "user:local", "authenticated": false }],
+    });
+    assert_eq!(call["approval"], approval);
     session.bash(FORCE_PUSH).gets("ask", "force-push");
 }
 
@@ -62,6 +68,35 @@ fn the_command_that_the_user_is_shown_promises_no_more_than_the_rule_allows() {
     let asked = d.session("s1").bash("make").gets("ask", "rule make");
     assert_contains(&asked.answer.stdout, "To allow any such call in this session");
     assert_contains(&asked.answer.stdout, "--for run");
+}
+
+#[test]
+fn a_rule_that_reads_the_command_is_answered_for_that_command_unless_it_has_a_max_grant() {
+    let d = project();
+    d.policy(
+        r#"[[rule]]
+        id = "kubectl"
+        action = "ask"
+        approver = "user"
+        when = 'shell.commands.exists(command, command.name == "kubectl")'"#,
+    );
+    let session = d.session("s1");
+    let asked = session.bash("kubectl get pods").gets("ask", "rule kubectl");
+    assert_contains(&asked.answer.stdout, "To allow this same call from now on");
+    d.rule_on_request("approve", &["--for", "always"]);
+    session.bash("kubectl get pods").passes();
+    session.bash("kubectl delete pods --all").gets("ask", "rule kubectl");
+
+    session.bash("git clean -fdx").gets("ask", "ask-before-cleaning");
+    d.rule_on_request("approve", &["--for", "always"]);
+    session.bash("git clean -xdf").passes();
+}
+
+#[test]
+fn a_rule_with_approvers_is_never_left_to_the_clients_dialog() {
+    let d = project();
+    d.policy("[[rule]]\nid = 'pushes'\naction = 'ask'\napprovers = ['release']");
+    d.session("s1").bash(FORCE_PUSH).gets("deny", "needs the approval of 1 person in release");
 }
 
 #[test]
