@@ -17,6 +17,7 @@ use limits::CallLimitKeys;
 use output::OutputKeys;
 use redactions::RedactionKeys;
 use rules::RuleKeys;
+pub(crate) use rules::RuleMode;
 use serde_json::{Value, json};
 use toolgate_policy::{Limit, OutputRule, Policy, Redaction, Rule};
 
