@@ -32,12 +32,13 @@ impl Config {
             || self.policies.policy.rules().iter().any(|rule| rule.reads_guard())
     }
 
-    /// Today's terms of the rules among `ids`. Those that a request has `stored` stand in for a
-    /// rule that the policy does not have, such as a check's.
+    /// Today's terms of the rules and checks among `ids`. Those that a request has `stored` stand
+    /// in for a rule that is gone, or whose file is broken.
     pub fn terms_in_force(&self, ids: &[String], stored: &[RuleTerms]) -> Vec<RuleTerms> {
         let terms_of = |id: &String| {
-            let rule = self.policies.policy.rules().iter().find(|rule| rule.id == *id);
-            match rule {
+            let rules = self.policies.policy.rules().iter().map(Arc::as_ref);
+            let checks = self.gateway.checks.iter().map(|check| &check.rule);
+            match rules.chain(checks).find(|rule| rule.id == *id) {
                 Some(rule) => Some(rule.terms_among(ids)),
                 None => stored.iter().find(|terms| terms.rule == *id).cloned(),
             }

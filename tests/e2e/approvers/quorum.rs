@@ -156,6 +156,23 @@ fn nothing_given_before_a_rule_was_tightened_answers_it() {
 }
 
 #[test]
+fn a_check_that_asks_has_approvers_of_its_own() {
+    let service = Service::new(|_| Reply::json(200, json!({ "verdict": "ask" })));
+    let d = shop("");
+    let check = |group: &str| {
+        staff(&d, &format!("[checks.dlp]\nurl = '{}'\napprovers = ['{group}']", service.url));
+    };
+    check("finanse");
+    assert_contains(&d.run(&["check"]).stdout, "among the approvers of `check:dlp`");
+    assert_eq!(refund_once(&d, 1), ASKED);
+    check("security");
+    let id = &newest_request(&d);
+    approvals_with(&d, "fay-admin", &["approve", id]).exits(1);
+    approvals_with(&d, "sec-admin", &["approve", id, "--for", "1h"]).exits(0);
+    assert_eq!([1, 2].map(|amount| refund_once(&d, amount)), ["ok", ASKED]);
+}
+
+#[test]
 fn a_ruling_without_votes_as_an_earlier_release_makes_it_answers_no_quorum() {
     let d = shop(&rule("r", "quorum = 2"));
     assert_eq!(refund_once(&d, 1), ASKED);

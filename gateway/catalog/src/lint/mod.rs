@@ -74,6 +74,10 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         problems.extend(unmet.into_iter().map(|problem| problem.at(&origin.id)));
         problems.extend(overruled(rule, &covered, config).map(|problem| problem.at(&origin.id)));
     }
+    for check in &config.gateway.checks {
+        let unmet = approvers::check(&check.rule.id, &check.rule.terms, &config.gateway);
+        problems.extend(unmet.into_iter().map(|problem| problem.at(&check.origin.id)));
+    }
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
 }

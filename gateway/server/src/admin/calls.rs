@@ -69,8 +69,8 @@ pub struct CallQuery {
     state: Option<String>,
     /// One or more, with commas.
     code: Option<String>,
-    /// How many.
-    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 50)]
+    /// How many. 0 is as many as a page can hold.
+    #[param(value_type = Option<u32>, minimum = 0, maximum = 1000, default = 50)]
     limit: Option<String>,
 }
 
@@ -78,8 +78,9 @@ impl CallQuery {
     fn limit(&self) -> Result<u32, ApiError> {
         match self.limit.as_deref().map(str::parse) {
             None => Ok(DEFAULT_PAGE),
+            Some(Ok(0)) => Ok(MAX_PAGE),
             Some(Ok(limit @ 1..=MAX_PAGE)) => Ok(limit),
-            Some(_) => Err(ApiError::unusable("limit", "write a number from 1 to 1000")),
+            Some(_) => Err(ApiError::unusable("limit", "write a number from 0 to 1000")),
         }
     }
 
