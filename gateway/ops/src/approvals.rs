@@ -112,12 +112,18 @@ pub struct ShownRequest {
 impl ShownRequest {
     pub fn to_json(&self) -> String {
         let json = self.approval.to_json_with(&self.arguments);
-        let Some(Preview { diff, notes, .. }) = &self.preview else { return json };
-        ObjectWriter::default()
-            .extend(Object::parse(&json).unwrap_or_default().members())
-            .string("diff", diff)
-            .raw("diff_notes", &serde_json::json!(notes).to_string())
-            .finish()
+        let max_grant = match self.approval.ask.max_grant {
+            GrantLimit::Once => "once".to_owned(),
+            GrantLimit::Run => "run".to_owned(),
+            limit => widest(limit),
+        };
+        let mut object = ObjectWriter::default();
+        object.extend(Object::parse(&json).unwrap_or_default().members());
+        object.string("max_grant", &max_grant);
+        if let Some(Preview { diff, notes, .. }) = &self.preview {
+            object.string("diff", diff).raw("diff_notes", &serde_json::json!(notes).to_string());
+        }
+        object.finish()
     }
 }
 
@@ -163,6 +169,7 @@ fn list_for<'a>(
     let if_visible = move |mut listed: ListedApproval| {
         let terms = terms_of(config, &listed.approval);
         let is_visible = may_see(operator, &listed.approval, &terms);
+        listed.approval.ask.max_grant = config.max_grant(&listed.approval.ask.rules, &terms);
         listed.approval.update_terms(terms);
         ready(Ok(is_visible.then_some(listed)))
     };

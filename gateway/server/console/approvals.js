@@ -7,7 +7,7 @@ import { action, code, empty, facts, heading, json, live, notice, panel, runLink
 /**
  * @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown,
  *   requested_at: string, expires_at: string, waiting_for: ?string, approved_by: Person[], same_arguments: boolean,
- *   diff?: string, diff_notes?: string[]}} Approval
+ *   max_grant: string, diff?: string, diff_notes?: string[]}} Approval
  */
 
 /** @param {URLSearchParams} _ @param {Me} me */
@@ -23,7 +23,7 @@ export function approvals(_, me) {
         list,
         open,
         // A card is drawn again when its file, its terms or its approvals have changed.
-        (one) => [one.id, one.diff, one.diff_notes, one.waiting_for, one.same_arguments].join("\n"),
+        (one) => [one.id, one.diff, one.diff_notes, one.waiting_for, one.same_arguments, one.max_grant].join("\n"),
         (one) => card(one, me.role !== "viewer"),
       );
       return open.length ? list : none;
@@ -62,9 +62,11 @@ function card(one, mayRule) {
       ruling("Approve once", "primary", "approve", {}),
       ruling("Reject", "danger", "reject", {}),
       reason,
-      box("span", "muted apart", one.same_arguments ? "With these arguments:" : "With any arguments:"),
-      ruling("For this run", "", "approve", { for: "run" }),
-      ruling("For an hour", "", "approve", { for: "1h" }),
+      one.max_grant !== "once" && [
+        box("span", "muted apart", one.same_arguments ? "With these arguments:" : "With any arguments:"),
+        ruling("For this run", "", "approve", { for: "run" }),
+        ruling("For an hour", "", "approve", { for: "1h" }),
+      ],
     ),
   );
 }

@@ -74,5 +74,10 @@ export function cards(parent, items, keyOf, build) {
   for (const card of Array.from(parent.children)) {
     if (!wanted.delete(card.getAttribute("data-key") ?? "")) card.remove();
   }
-  for (const [key, item] of wanted) parent.append(furnish(build(item), { "data-key": key }, []));
+  // A card that is drawn again keeps its place, or another would slide under the pointer.
+  for (const [index, item] of items.entries()) {
+    const key = keyOf(item);
+    if (!wanted.delete(key)) continue;
+    parent.insertBefore(furnish(build(item), { "data-key": key }, []), parent.children.item(index));
+  }
 }

@@ -194,6 +194,9 @@ pub struct ApprovalSchema {
     expires_at: String,
     /// Only in a list.
     arguments: Option<Value>,
+    /// In a list, the widest approval that it may get: `once`, `run`, a time, or `always`.
+    #[schema(nullable = false)]
+    max_grant: Option<String>,
     /// In a list, for a request to change a file: a unified diff.
     #[schema(nullable = false)]
     diff: Option<String>,
