@@ -31,6 +31,8 @@ fn refunds_over_500_need_finance() {
     assert_eq!(outcomes, ["ok", ASKED, ASKED]);
     let id = &newest_request(&d);
 
+    assert_eq!(each(&d.requests(), "max_grant"), ["once"]);
+
     let refusal = rule_as(&gateway, "sue", "approve", id, "");
     assert_eq!(refusal.status, 403);
     assert_contains(&refusal.text(), "1 person in finance, and your groups are staff, support");
@@ -157,7 +159,8 @@ fn nothing_given_before_a_rule_was_tightened_answers_it() {
 
 #[test]
 fn a_check_that_asks_has_approvers_of_its_own() {
-    let service = Service::new(|_| Reply::json(200, json!({ "verdict": "ask" })));
+    let answer = json!({ "verdict": "ask", "reason": "It has the card 4111." });
+    let service = Service::new(move |_| Reply::json(200, answer.clone()));
     let d = shop("");
     let check = |group: &str| {
         staff(&d, &format!("[checks.dlp]\nurl = '{}'\napprovers = ['{group}']", service.url));
@@ -165,6 +168,8 @@ fn a_check_that_asks_has_approvers_of_its_own() {
     check("finanse");
     assert_contains(&d.run(&["check"]).stdout, "among the approvers of `check:dlp`");
     assert_eq!(refund_once(&d, 1), ASKED);
+    assert_eq!(d.requests()[0]["reason"], "rule check:dlp: It has the card 4111.");
+    assert_eq!(d.events("approval_requested", 1)[0]["reason"], "rule check:dlp");
     check("security");
     let id = &newest_request(&d);
     approvals_with(&d, "fay-admin", &["approve", id]).exits(1);

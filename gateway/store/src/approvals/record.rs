@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use toolgate_core::{ApprovalUse, ApprovedBy, Event};
+use toolgate_core::{ApprovalUse, ApprovedBy, CHECK_PREFIX, Event};
 use toolgate_policy::RuleTerms;
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;
@@ -131,12 +131,23 @@ impl Approval {
             "run": self.ask.run,
             "tool": self.ask.tool,
             "rules": self.ask.rules,
-            "reason": self.ask.reason,
+            "reason": self.reason_without_check(),
             "approvers": self.approvers(),
             "quorum": self.quorum(),
             "expires_at": rfc3339(self.expires_at),
         });
         Event::now("approval_requested", detail)
+    }
+
+    /// The reason up to where a check's own words begin, since those can quote the arguments.
+    fn reason_without_check(&self) -> String {
+        let checks = self.ask.rules.iter().filter(|id| id.starts_with(CHECK_PREFIX));
+        for id in checks {
+            if let Some((before, _)) = self.ask.reason.split_once(&format!("{id}: ")) {
+                return format!("{before}{id}");
+            }
+        }
+        self.ask.reason.clone()
     }
 
     /// The ledger's record of the ruling that has just been `given`.
