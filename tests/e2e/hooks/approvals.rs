@@ -81,7 +81,8 @@ fn a_rule_that_reads_the_command_is_answered_for_that_command_unless_it_has_a_ma
         when = 'shell.commands.exists(command, command.name == "kubectl")'"#,
     );
     let session = d.session("s1");
-    session.bash("kubectl get pods").gets("ask", "rule kubectl");
+    let asked = session.bash("kubectl get pods").gets("ask", "rule kubectl");
+    assert_contains(&asked.answer.stdout, "To allow this same call from now on");
     d.rule_on_request("approve", &["--for", "always"]);
     session.bash("kubectl get pods").passes();
     session.bash("kubectl delete pods --all").gets("ask", "rule kubectl");

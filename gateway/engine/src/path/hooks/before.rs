@@ -69,7 +69,11 @@ impl Session<'_> {
             format!("in {} run", self.engine.snapshot().config.gateway.folder.display())
         };
         let id = &request.id;
-        let about = if request.is_for_destinations() { "this target" } else { "any such call" };
+        let about = match (request.ask.is_for_arguments(), request.is_for_destinations()) {
+            (true, _) => "this same call",
+            (false, true) => "this target",
+            (false, false) => "any such call",
+        };
         let hint = format!(
             "To allow {about} {how_long}, {place} `toolgate approvals approve {id} --for {scope}`."
         );
