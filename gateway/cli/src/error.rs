@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use toolgate_catalog::LockError;
 use toolgate_engine::StartError;
 use toolgate_ops::approvals::RulingError;
+use toolgate_ops::audit::export::ExportError;
 use toolgate_ops::calls::CallError;
 use toolgate_ops::keys::KeyError;
 use toolgate_ops::pins::PinError;
@@ -72,8 +73,22 @@ pub enum Error {
     Run(#[from] toolgate_agent::RunError),
     #[error(transparent)]
     Draft(#[from] toolgate_agent::eval::DraftError),
+    #[error(transparent)]
+    Signing(#[from] toolgate_ops::audit::signing::SigningError),
+    #[error(transparent)]
+    Export(ExportError),
     #[error("interrupted")]
     Interrupted,
+}
+
+impl From<ExportError> for Error {
+    /// A closed pipe must stay known as one.
+    fn from(error: ExportError) -> Self {
+        match error {
+            ExportError::Output(error) => Self::Output(error),
+            other => Self::Export(other),
+        }
+    }
 }
 
 impl Error {

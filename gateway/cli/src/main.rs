@@ -3,6 +3,7 @@
 
 mod adapters;
 mod args;
+mod auditing;
 mod browser;
 mod checkout;
 mod clients;
@@ -86,6 +87,11 @@ fn run(
     match &command {
         Command::Init(format) => return commands::init(config, *format),
         Command::Completions { shell } => return print_completions(*shell),
+        Command::Ledger(ledger) => {
+            if let Some(verdict) = commands::without_deployment(ledger) {
+                return verdict;
+            }
+        }
         Command::Add(_) => commands::begin_deployment(config),
         Command::Import(import) => import_source = Some(import.prepare(config)?),
         _ => {}

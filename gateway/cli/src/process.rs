@@ -6,6 +6,7 @@ use std::time::Duration;
 use toolgate_config::{Config, Namespace};
 use toolgate_engine::{AdapterFactory, Engine};
 use toolgate_oauth::Accounts;
+use toolgate_ops::audit::changes;
 use toolgate_store::{Store, StoreError};
 
 use crate::adapters;
@@ -46,6 +47,7 @@ pub fn with_engine<T>(
     });
     with_adapters(config, adapter_for, async |engine, store, signals| {
         record_inventory(config)?;
+        changes::record_edits(config, store, changes::Cause::Found).await;
         if let Err(error) = engine.accounts().take_over_files(config).await {
             tracing::warn!("the logins of an earlier release stay files for now: {error}");
         }

@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{sleep, timeout};
 use toolgate_config::{Config, FileWatcher, Fingerprint, Gateway, Inventory, Loaded, Severity};
 use toolgate_engine::Engine;
+use toolgate_ops::audit::changes::{self, Cause};
+use toolgate_store::Store;
 
 use crate::signals::HangUps;
 
@@ -52,6 +55,7 @@ impl Reloader {
     pub async fn run(
         mut self,
         engine: Arc<Engine>,
+        store: Store,
         mut hang_ups: HangUps,
     ) -> Result<(), JoinError> {
         let at_start = Arc::clone(&engine.snapshot().config);
@@ -76,7 +80,8 @@ impl Reloader {
                 (!loaded.losses.is_empty()).then_some(RefusedForLoss { against: recorded });
             let engine = Arc::clone(&engine);
             let at_start = Arc::clone(&at_start);
-            spawn_blocking(move || apply(&engine, loaded, &at_start.gateway)).await?;
+            let store = store.clone();
+            spawn_blocking(move || apply(&engine, &store, loaded, &at_start.gateway)).await?;
         }
     }
 
@@ -109,7 +114,7 @@ async fn recorded_inventory(at_start: &Arc<Config>) -> Result<Option<Inventory>,
 }
 
 /// Puts `loaded` in force, or tells the engine why it stays out. Blocks.
-fn apply(engine: &Engine, loaded: Loaded, at_start: &Gateway) {
+fn apply(engine: &Engine, store: &Store, loaded: Loaded, at_start: &Gateway) {
     let Loaded { config, diagnostics, .. } = loaded;
     let messages = |severity| {
         let problems = diagnostics.iter().filter(move |problem| problem.severity == severity);
@@ -129,7 +134,9 @@ fn apply(engine: &Engine, loaded: Loaded, at_start: &Gateway) {
     if let Err(error) = config.inventory.record(at_start) {
         tracing::error!("the list of the configuration's files cannot be kept: {error}");
     }
-    engine.reload(Arc::new(config));
+    let config = Arc::new(config);
+    engine.reload(Arc::clone(&config));
+    Handle::current().block_on(changes::record_edits(&config, store, Cause::Reload));
 }
 
 fn needs_restart(old: &Gateway, new: &Gateway) -> bool {

@@ -62,7 +62,7 @@ pub use gateway::guard::GuardSettings;
 pub use gateway::limits::Limits;
 pub use gateway::network::{Network, Tls};
 pub use gateway::principals::{Account, LOCAL_PRINCIPAL, Principals};
-pub use gateway::records::{ArtifactSettings, Capture};
+pub use gateway::records::{ArtifactSettings, Capture, HeadSchedule, LedgerSigning};
 pub use gateway::stores::Stores;
 pub use gateway::telemetry::{Collector, OtlpProtocol, Telemetry};
 pub use gateway::undo::UndoSettings;

@@ -4,6 +4,7 @@
 //! HTTP: a front parses, calls one action, and words the result for its reader.
 
 pub mod approvals;
+pub mod audit;
 pub mod calls;
 pub mod holders;
 pub mod keys;

@@ -84,6 +84,7 @@ pub async fn offboard(
         "by": operator.name,
         "reason": reason,
         "keys": report.keys,
+        "key_ids": Vec::from_iter(account.into_iter().flat_map(keys::all_of).map(|key| keys::id_of(&key))),
         "sessions": report.sessions,
         "clients": report.clients,
         "grants": report.grants,

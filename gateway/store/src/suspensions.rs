@@ -61,10 +61,8 @@ impl Store {
         Ok(was_suspended)
     }
 
-    /// Revokes keys for good, and for every process that uses this store.
-    pub async fn revoke_keys(&self, principal: &str, keys: &[Digest]) -> Result<()> {
-        let detail = json!({ "principal": principal, "keys": keys.len() });
-        let event = Event::now("keys_revoked", detail);
+    /// Revokes keys for good, and for every process that uses this store. Then it appends `event`.
+    pub async fn revoke_keys(&self, principal: &str, keys: &[Digest], event: Event) -> Result<()> {
         self.backend().revoke_keys(principal, keys.iter().map(Digest::hex).collect()).await?;
         self.append_event(event);
         Ok(())

@@ -71,7 +71,7 @@ pub fn console(
                 listener,
                 store.admin_token().await?,
             );
-            run_front(front, &service, engine, reloader, signals).await
+            run_front(front, &service, engine, store, reloader, signals).await
         },
     )
 }

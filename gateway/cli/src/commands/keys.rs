@@ -4,13 +4,17 @@ use std::io::{self, Write};
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use toolgate_config::{Config, Role};
+use toolgate_config::{Config, Purpose, Role};
+use toolgate_ops::Operator;
+use toolgate_ops::audit::changes;
 use toolgate_ops::keys::{self, KeyPurpose, ListedKey, NewKey, Revoked};
+use toolgate_store::{Store, StoreError};
 
 use super::{CommandResult, Verdict};
-use crate::args::FormatArgs;
+use crate::args::{FormatArgs, OperatorArgs};
+use crate::error::Error;
 use crate::output::table;
-use crate::process::with_store;
+use crate::process::{self, with_store};
 
 #[derive(Debug, Subcommand)]
 pub enum KeysCommand {
@@ -24,12 +28,19 @@ pub enum KeysCommand {
         #[arg(long, ignore_case = true)]
         role: Option<RoleName>,
         #[command(flatten)]
+        operator: OperatorArgs,
+        #[command(flatten)]
         format: FormatArgs,
     },
     /// List the keys by their ids
     List(FormatArgs),
     /// Revoke one of a principal's keys, or all
-    Revoke { principal: String, id: Option<String> },
+    Revoke {
+        principal: String,
+        id: Option<String>,
+        #[command(flatten)]
+        operator: OperatorArgs,
+    },
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -51,21 +62,51 @@ impl From<RoleName> for Role {
 
 pub fn keys(config: &Config, command: KeysCommand) -> CommandResult {
     match command {
-        KeysCommand::Add { principal, groups, role, format } => {
+        KeysCommand::Add { principal, groups, role, operator, format } => {
             let name = principal.trim();
-            let key = keys::add(config, name, &groups, role.map(Role::from))?;
+            let key = add(config, name, &groups, role.map(Role::from), &operator.identity())?;
             print_new(config, name, key, format)?;
         }
         KeysCommand::List(format) => print_list(&keys::list(config), format)?,
-        KeysCommand::Revoke { principal, id } => {
+        KeysCommand::Revoke { principal, id, operator } => {
             let name = principal.trim();
             let revoked = with_store(config, async |store| {
-                Ok(keys::revoke(config, store, name, id.as_deref()).await?)
+                Ok(keys::revoke(config, store, name, id.as_deref(), &operator.identity()).await?)
             })?;
             print_revoked(name, revoked)?;
         }
     }
     Ok(Verdict::Good)
+}
+
+/// The store may be out of reach, as where the files are prepared. The key is made all the same.
+fn add(
+    config: &Config,
+    name: &str,
+    groups: &[String],
+    role: Option<Role>,
+    operator: &Operator,
+) -> Result<NewKey, Error> {
+    keys::check_request(config, name, groups, role).map_err(keys::KeyError::from)?;
+    let warn = |error: &StoreError| {
+        tracing::warn!("the key reaches the ledger only when a gateway reads the file: {error}");
+    };
+    // No signal comes between the change and its record.
+    process::run(async |_caught| {
+        let Ok(store) = Store::open(&config.gateway).await.inspect_err(warn) else {
+            return Ok(keys::add(config, name, groups, role)?);
+        };
+        changes::record_earlier_edits(config, &store).await;
+        let added = keys::add(config, name, groups, role);
+        if let Ok(NewKey { key, .. }) = &added {
+            let edited = toolgate_config::load(&config.gateway.file, Purpose::ReadState).config;
+            changes::record_new_key(&edited, &store, name, key, operator).await;
+        }
+        if let Err(error) = store.close().await {
+            tracing::error!("the key may not be in the ledger: {error}");
+        }
+        Ok(added?)
+    })
 }
 
 fn print_new(config: &Config, name: &str, new: NewKey, format: FormatArgs) -> io::Result<()> {

@@ -44,7 +44,7 @@ pub use hook::{HookArgs, hook, stop_residents};
 pub use import::{ImportArgs, find_secrets, import};
 pub use init::init;
 pub use keys::{KeysCommand, keys};
-pub use ledger::{LedgerCommand, ledger};
+pub use ledger::{LedgerCommand, ledger, without_deployment};
 pub use lock::lock;
 pub use login::{LoginArgs, login};
 pub use offboard::{OffboardArgs, offboard};

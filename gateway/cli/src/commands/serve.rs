@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 use toolgate_config::{Config, Gateway, Namespace};
 use toolgate_engine::Engine;
 use toolgate_ops::status::keep_reporting;
@@ -16,6 +17,7 @@ use ulid::Ulid;
 
 use super::{CommandResult, Verdict};
 use crate::args::ClientArgs;
+use crate::auditing::{self, HeadPublishing};
 use crate::error::Error;
 use crate::output::shell_word;
 use crate::process::with_engine;
@@ -35,7 +37,9 @@ pub fn serve(config: &Arc<Config>, reloader: Reloader) -> CommandResult {
     let cannot_listen = |source| Error::Listen { address, source };
     let mcp = toolgate_server::http::reserve(address).map_err(cannot_listen)?;
     let admin = listen_for_operators(&config.gateway)?;
-    with_engine(
+    auditing::check_key(config)?;
+    let mut heads = HeadPublishing::default();
+    let verdict = with_engine(
         config,
         |_| true,
         async |engine, store, signals| {
@@ -53,6 +57,8 @@ pub fn serve(config: &Arc<Config>, reloader: Reloader) -> CommandResult {
             start_background_tasks(engine);
             let url = Some(format!("{base}/mcp"));
             report_status(engine, store, |_| true, Presence { url, ..Presence::default() }).await?;
+            let recording = auditing::keep_settings_recorded(Arc::clone(engine), store.clone());
+            let _recording = AbortOnDropHandle::new(tokio::spawn(recording));
             let admin_token = store.admin_token().await?;
             let _announced = store.announce_admin(&on_this_machine(&admin_url));
             tracing::info!(url = %format_args!("{base}/mcp"), admin = %admin_url, "listening");
@@ -62,9 +68,12 @@ pub fn serve(config: &Arc<Config>, reloader: Reloader) -> CommandResult {
                 Arc::clone(&service),
                 Listeners { mcp, admin, admin_token, tls },
             );
-            run_front(front, &service, engine, reloader, signals).await
+            let serving = run_front(front, &service, engine, store, reloader, signals);
+            heads.during(engine, store, serving).await
         },
-    )
+    );
+    heads.finish();
+    verdict
 }
 
 /// Tells the other replicas, if there can be any, where this one is.
@@ -116,15 +125,19 @@ pub(super) fn usual_admin_address(gateway: &Gateway) -> Option<SocketAddr> {
 
 pub fn stdio(config: &Arc<Config>, reloader: Reloader, client: &ClientArgs) -> CommandResult {
     let requester = client.requester(config)?;
-    with_engine(config, client.reaches(config), async |engine, store, signals| {
+    let mut heads = HeadPublishing::default();
+    let verdict = with_engine(config, client.reaches(config), async |engine, store, signals| {
         let service = Service::new(Arc::clone(engine), store.clone());
         start_background_tasks(engine);
         let run =
             report_status(engine, store, client.reaches(config), presence_for(client)).await?;
         let run = run.unwrap_or_default().into();
         let front = toolgate_server::stdio::serve(Arc::clone(&service), requester, run);
-        run_front(front, &service, engine, reloader, signals).await
-    })
+        let serving = run_front(front, &service, engine, store, reloader, signals);
+        heads.during(engine, store, serving).await
+    });
+    heads.finish();
+    verdict
 }
 
 /// A client starts a gateway for each of its entries, and what one has read must count for the
@@ -173,10 +186,12 @@ pub(super) async fn run_front(
     front: impl Future<Output = ()> + Send + 'static,
     service: &Service,
     engine: &Arc<Engine>,
+    store: &Store,
     reloader: Reloader,
     mut signals: Signals,
 ) -> CommandResult {
-    let reloading = tokio::spawn(reloader.run(Arc::clone(engine), signals.take_hang_ups()));
+    let hang_ups = signals.take_hang_ups();
+    let reloading = tokio::spawn(reloader.run(Arc::clone(engine), store.clone(), hang_ups));
     let mut front = tokio::spawn(front);
     if signals.or_interrupted(&mut front).await.is_err() {
         front.abort();

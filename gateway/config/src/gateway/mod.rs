@@ -16,7 +16,7 @@ pub mod undo;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use self::admin::AdminKeys;
 use self::approvals::ApprovalKeys;
@@ -25,7 +25,7 @@ use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
 use self::principals::PrincipalKeys;
-use self::records::{ArtifactKeys, LedgerKeys, read_retention};
+use self::records::{ArtifactKeys, LedgerKeys, LedgerSigning, read_ledger};
 use self::stores::StoreKeys;
 use self::telemetry::TelemetryKeys;
 use self::undo::UndoKeys;
@@ -105,6 +105,7 @@ pub struct Gateway {
     pub undo: UndoSettings,
     /// How long the ledger keeps an entry. `None` for ever.
     pub retention: Option<Duration>,
+    pub signing: LedgerSigning,
     pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
     pub guard: GuardSettings,
@@ -114,6 +115,10 @@ pub struct Gateway {
     pub sign_on: Option<Arc<SignOnSettings>>,
     pub(crate) sandboxes: BTreeMap<String, Sandbox>,
     pub(crate) closed_paths: ClosedPaths,
+    /// Tells which of two readings of the files is the later.
+    pub read_at: SystemTime,
+    /// Every variable and file that `gateway.toml` refers to could be read.
+    pub is_complete: bool,
 }
 
 impl Gateway {
@@ -147,6 +152,7 @@ impl Gateway {
         let provider = auth.as_ref().and_then(|auth| read_provider(auth, &network));
         let sign_on = auth.and_then(|auth| SignOnSettings::read(&auth, has_encryption_key));
         let admin = keys.admin.read().map(|admin| Admin::read(admin, has_auth, provider.as_ref()));
+        let (retention, signing) = keys.ledger.read().map(read_ledger).unwrap_or_default();
         let gateway = Self {
             file: folder.join(reader.path().file_name().unwrap_or_default()),
             folder: folder.clone(),
@@ -164,7 +170,8 @@ impl Gateway {
             capture: keys.capture.read(),
             artifacts: keys.artifacts.read().map(ArtifactSettings::read).unwrap_or_default(),
             undo: keys.undo.read().map(UndoSettings::read).unwrap_or_default(),
-            retention: keys.ledger.read().and_then(read_retention),
+            retention,
+            signing,
             telemetry: Telemetry::read(keys.telemetry.read(), reader),
             drain: keys.drain.read(),
             approvals: keys.approvals.read().map(Approvals::read).unwrap_or_default(),
@@ -173,6 +180,9 @@ impl Gateway {
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             sign_on: sign_on.map(Arc::new),
             closed_paths: ClosedPaths::default(),
+            read_at: SystemTime::now(),
+            // It comes last, when all has been read.
+            is_complete: reader.missing().is_none(),
         };
         let help = "a server has a file of its own: namespaces/NAME.toml";
         keys.key_check().misplaced(&["mcp", "trust", "tools"], help).run();

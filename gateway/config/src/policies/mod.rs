@@ -17,6 +17,7 @@ use output::OutputKeys;
 use redactions::RedactionKeys;
 use rules::RuleKeys;
 use serde_json::{Value, json};
+use toml::de::DeValue;
 use toolgate_policy::{Limit, OutputRule, Policy, Redaction, Rule};
 
 use crate::reader::types::Deferred;
@@ -45,6 +46,9 @@ pub struct Policies {
     pub cases: Vec<PolicyTest>,
     /// Where each rule, limit, budget and redaction was written, by its id.
     pub origins: HashMap<String, PolicyOrigin>,
+    /// Each of those tables as it was written, after its key, such as `rule`. Unlike what was made
+    /// of it, that is the same in every release.
+    pub written: Vec<(&'static str, Value)>,
 }
 
 /// Where a table with an id was written, for problems that show only beside the pinned tools.
@@ -65,6 +69,7 @@ pub struct PoliciesBuilder {
     redactions: Vec<Redaction>,
     cases: Vec<PolicyTest>,
     origins: HashMap<String, PolicyOrigin>,
+    written: Vec<(&'static str, Value)>,
 }
 
 impl PoliciesBuilder {
@@ -87,6 +92,11 @@ impl PoliciesBuilder {
             self.register_id(&redaction.id, origin, reader);
             self.redactions.push(redaction);
         }
+        for key in ["rule", "limit", "output", "redact"] {
+            let array = keys.table.get(key).and_then(|field| field.value().as_array());
+            let tables = array.into_iter().flat_map(|array| array.iter());
+            self.written.extend(tables.map(|table| (key, as_written(table.get_ref()))));
+        }
         keys.check_keys();
     }
 
@@ -106,6 +116,26 @@ impl PoliciesBuilder {
             policy: Policy::new(self.rules, self.limits).with_output(self.outputs, self.redactions),
             cases: self.cases,
             origins: self.origins,
+            written: self.written,
+        }
+    }
+}
+
+/// A value as JSON. A number that JSON cannot hold exactly becomes a string.
+fn as_written(value: &DeValue<'_>) -> Value {
+    match value {
+        DeValue::String(text) => text.to_string().into(),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .map_or_else(|_| number.as_str().into(), Value::from),
+        DeValue::Float(number) => number.as_str().into(),
+        DeValue::Boolean(flag) => (*flag).into(),
+        DeValue::Datetime(time) => time.to_string().into(),
+        DeValue::Array(array) => array.iter().map(|item| as_written(item.get_ref())).collect(),
+        DeValue::Table(table) => {
+            let entries = table.iter();
+            entries
+                .map(|(key, item)| (key.get_ref().to_string(), as_written(item.get_ref())))
+                .collect()
         }
     }
 }

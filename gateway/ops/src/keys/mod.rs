@@ -8,11 +8,14 @@ mod file;
 use std::io;
 use std::path::PathBuf;
 
+use serde_json::json;
 use toml_edit::TableLike;
 use toolgate_config::{Account, Config, LOCAL_PRINCIPAL, Role};
-use toolgate_core::{Digest, cpu_heavy};
+use toolgate_core::{Digest, Event, cpu_heavy};
 use toolgate_engine::SUSPENSION_DELAY;
 use toolgate_store::{Store, StoreError};
+
+use crate::Operator;
 
 /// How many digits of a key's hash tell it from its principal's others.
 const ID_DIGITS: usize = 8;
@@ -112,7 +115,8 @@ pub fn add(
     Ok(NewKey { id: id_of(&digest), key })
 }
 
-fn check_request(
+/// Whether [`add`] would make such a key.
+pub fn check_request(
     config: &Config,
     name: &str,
     groups: &[String],
@@ -162,6 +166,7 @@ pub async fn revoke(
     store: &Store,
     name: &str,
     id: Option<&str>,
+    operator: &Operator,
 ) -> Result<Revoked, KeyError> {
     let id = id.map(|id| id.trim().to_lowercase());
     let is_meant = |hash: &str| match &id {
@@ -179,7 +184,10 @@ pub async fn revoke(
     } else if keys.is_empty() {
         return Err(KeyError::NoSuchKey(name.into()));
     }
-    store.revoke_keys(name, &keys).await?;
+    let ids = Vec::from_iter(keys.iter().map(id_of));
+    let detail =
+        json!({ "principal": name, "keys": keys.len(), "key_ids": ids, "by": operator.name });
+    store.revoke_keys(name, &keys, Event::now("keys_revoked", detail)).await?;
     tokio::time::sleep(SUSPENSION_DELAY).await;
     Ok(Revoked { count: keys.len(), still_listed: unlist(config, account, &is_meant).err() })
 }
@@ -222,6 +230,6 @@ fn remove_keys(
     }
 }
 
-fn id_of(key: &Digest) -> String {
+pub(crate) fn id_of(key: &Digest) -> String {
     key.hex().chars().take(ID_DIGITS).collect()
 }

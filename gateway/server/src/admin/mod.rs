@@ -15,6 +15,7 @@ mod offboarding;
 mod schemas;
 mod sessions;
 mod status;
+mod stream;
 mod suspensions;
 mod tools;
 
@@ -129,6 +130,7 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
         .routes(routes!(calls::overview))
         .routes(routes!(description::describe))
         .routes(routes!(status::status))
+        .routes(routes!(stream::read))
         .routes(routes!(suspensions::list))
         .routes(routes!(tools::list))
         .routes(routes!(tools::explain));

@@ -79,6 +79,11 @@ impl Cursor {
         self.place(chain).map_or(0, |place| place.seq)
     }
 
+    /// Whether it is at least as far on as `other` in every chain.
+    pub fn has_reached(&self, other: &Self) -> bool {
+        other.places.iter().all(|place| self.last_in(place.chain) >= place.seq)
+    }
+
     /// The head that it stands at, if it knows the whole hashes, as one from the ledger does.
     pub fn to_head(&self) -> Option<Head> {
         let mark = |&Place { chain, seq, hash, known }: &Place| {

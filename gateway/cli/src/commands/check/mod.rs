@@ -52,6 +52,7 @@ pub fn check(
         let (_, problems) = super::eval::read_cases(config, &[]);
         diagnostics.extend(problems.into_iter().filter(is_error));
     }
+    diagnostics.extend(crate::auditing::key_problem(config));
     let mut probes = None;
     if live && diagnostics.iter().any(is_error) {
         diagnostics.push(Diagnostic::warning("`--live` calls nothing until the errors are mended"));

@@ -21,6 +21,7 @@ use toolgate_config::{Config, FileWatcher, Fingerprint, Purpose};
 use toolgate_core::cpu_heavy;
 use toolgate_engine::Engine;
 use toolgate_hooks::{Answer, HookClient};
+use toolgate_ops::audit::changes;
 use toolgate_server::hooks::{Answered, HookEvent, answer};
 use toolgate_store::Store;
 
@@ -111,6 +112,7 @@ fn with_engine<T>(
         if config.inventory != Default::default() {
             record_inventory(config)?;
         }
+        changes::record_edits(config, &store, changes::Cause::Found).await;
         let engine = Engine::start_for_hooks(Arc::clone(config), store)?;
         let outcome = work(&engine, signals).await;
         engine.close().await?;

@@ -3,24 +3,26 @@
 mod args;
 mod chain;
 mod changes;
+mod events;
 mod export;
 mod list;
+mod pages;
 mod resolve;
+mod stream;
+mod verify;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
 pub use args::LedgerCommand;
 pub(super) use changes::compensation_command;
-use serde_json::json;
 use toolgate_config::Config;
-use toolgate_core::{CallRecord, Event};
+use toolgate_core::CallRecord;
 use toolgate_ops::calls::{self, CallError};
 use toolgate_store::LedgerReader;
 use toolgate_wire::text::visible_json;
 
 use super::{CommandResult, Verdict};
 use crate::error::Error;
-use crate::output::table;
 use crate::process::{block_on, with_store};
 use crate::progress::ProgressLine;
 
@@ -29,29 +31,28 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> CommandResult {
     match command {
         LedgerCommand::List(args) => block_on(list::run(&mut *out, config, args))?,
         LedgerCommand::Export(args) => block_on(export::run(out, config, args))?,
-        LedgerCommand::Events { limit, format } => {
-            print_events(out, block_on(latest_events(config, limit))?, format.json)?;
-        }
+        LedgerCommand::Stream(args) => block_on(stream::run(config, args))?,
+        LedgerCommand::Events(args) => block_on(events::run(&mut *out, config, args))?,
         LedgerCommand::Changes { run, format } => {
             block_on(changes::print(out, config, &run, format.json))?;
         }
         LedgerCommand::Artifact { id } => print_artifact(out, config, id)?,
         LedgerCommand::Resolve(args) => block_on(resolve::run(out, config, args))?,
-        LedgerCommand::Verify { head, format } => {
-            return block_on(chain::verify(out, config, head.as_deref(), format));
+        LedgerCommand::Verify(args) => return block_on(verify::ledger(out, config, args)),
+        LedgerCommand::Head { signed, format } => {
+            block_on(chain::head(out, config, signed, format))?
         }
-        LedgerCommand::Head(format) => block_on(chain::head(out, config, format))?,
+        LedgerCommand::Key { new } => chain::key(out, config, new)?,
         LedgerCommand::Migrate(format) => chain::migrate(out, config, format)?,
         LedgerCommand::Prune(args) => block_on(chain::prune(out, config, args))?,
     }
     Ok(out.flush().map(|()| Verdict::Good)?)
 }
 
-async fn latest_events(config: &Config, limit: u32) -> Result<Vec<Event>, Error> {
-    match LedgerReader::open(&config.gateway).await? {
-        Some(ledger) => Ok(ledger.events(limit).await?),
-        None => Ok(Vec::new()),
-    }
+/// Runs the command if it is one that needs no configuration.
+pub fn without_deployment(command: &LedgerCommand) -> Option<CommandResult> {
+    let LedgerCommand::Verify(args) = command else { return None };
+    Some(verify::export(args.export.as_deref()?, args))
 }
 
 /// `id` is an artifact's, or that of the call which made it.
@@ -92,19 +93,7 @@ pub(super) async fn open_for_queries(config: &Config) -> Result<Option<LedgerRea
     Ok(Some(ledger))
 }
 
-fn print_events(out: &mut impl Write, events: Vec<Event>, as_json: bool) -> io::Result<()> {
-    let time = |event: &Event| humantime::format_rfc3339_seconds(event.at).to_string();
-    if as_json {
-        for event in &events {
-            let Event { id, name, detail, .. } = event;
-            let line = json!({ "id": id, "at": time(event), "event": name, "detail": detail });
-            writeln!(out, "{line}")?;
-        }
-        return Ok(());
-    }
-    let rows: Vec<_> = events
-        .iter()
-        .map(|event| [time(event), event.name.clone(), event.detail.to_string()])
-        .collect();
-    table(out, ["AT", "EVENT", "DETAIL"], &rows).map(drop)
+/// "1 entry", "2 entries".
+fn counted_entries(count: usize) -> String {
+    format!("{count} {}", if count == 1 { "entry" } else { "entries" })
 }
