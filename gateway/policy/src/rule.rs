@@ -1,53 +1,17 @@
 //! Rules, and the policy that they form together with limits.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
 use crate::{
-    Action, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, Shaping, ToolFacts,
+    Action, ApprovalTerms, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, RuleTerms,
+    Shaping, ToolFacts, is_target_grant,
 };
 
-/// Who may answer an `ask`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Approver {
-    /// The person at the client, or an operator.
-    User,
-    #[default]
-    Operator,
-}
-
-impl Approver {
-    pub const ALL: [Self; 2] = [Self::User, Self::Operator];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::User => "user",
-            Self::Operator => "operator",
-        }
-    }
-}
-
-/// The widest approval that may answer an `ask`, from the narrowest on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum GrantLimit {
-    Once,
-    Run,
-    /// Any that ends within this time.
-    Time(Duration),
-    #[default]
-    Always,
-}
-
-impl GrantLimit {
-    fn is_always(&self) -> bool {
-        *self == Self::Always
-    }
-}
+/// Begins the id under which a check asks.
+const CHECK_PREFIX: &str = "check:";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Rule {
@@ -59,9 +23,8 @@ pub struct Rule {
     pub when: Option<Condition>,
     pub action: Action,
     pub reason: Option<String>,
-    pub approver: Approver,
-    #[serde(skip_serializing_if = "GrantLimit::is_always")]
-    pub max_grant: GrantLimit,
+    #[serde(flatten)]
+    pub terms: ApprovalTerms,
     /// In audit mode, a match is recorded and not enforced.
     pub is_audit: bool,
 }
@@ -76,6 +39,25 @@ impl Rule {
 
     pub fn reads_guard(&self) -> bool {
         self.when.as_ref().is_some_and(Condition::reads_guard)
+    }
+
+    /// Its terms in a request for approval that names `ids`.
+    ///
+    /// A rule that asks about a shell's hazards alone need not keep an approval to one command.
+    /// The request then names the command's targets, and an approval covers no others.
+    pub fn terms_among(&self, ids: &[String]) -> RuleTerms {
+        let names_targets = ids.iter().any(|id| is_target_grant(id));
+        let reads_arguments = |when: &Condition| {
+            when.reads_call_details() || (when.reads_hazards() && !names_targets)
+        };
+        let asks_about_arguments = self.uris.is_some()
+            || self.id.starts_with(CHECK_PREFIX)
+            || self.when.as_ref().is_some_and(reads_arguments);
+        RuleTerms {
+            rule: self.id.clone(),
+            terms: self.terms.clone(),
+            is_for_arguments: asks_about_arguments && self.terms.max_grant.is_none(),
+        }
     }
 
     /// Whether it depends on nothing but the tool and the principal.

@@ -5,7 +5,8 @@ mod limits;
 mod output;
 mod redactions;
 mod rules;
-mod scope;
+pub(crate) mod scope;
+pub(crate) mod terms;
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
