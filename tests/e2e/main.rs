@@ -10,6 +10,7 @@ mod approvals;
 mod approvers;
 mod arguments;
 mod artifacts;
+mod audit;
 mod authorization;
 mod bounds;
 mod breaker;

@@ -69,7 +69,8 @@ pub fn read_kept(text: &str, keys: &PublicKeys) -> Result<Vec<KeptHead>, KeptHea
     let lines = if is_one_object { vec![text.as_str()] } else { text.lines().collect() };
     let numbered = (1..).zip(lines).map(|(number, line)| (number, strip_bom(line).trim()));
     let mut filled = Vec::from_iter(numbered.filter(|(_, line)| !line.is_empty()));
-    if text.contains("\"signature\"") {
+    // Only a signed head has a `kind`, so that shows one whose signature has been taken off.
+    if text.contains("\"signature\"") || text.contains("\"kind\"") {
         return filled.into_iter().map(|(number, line)| read_signed(number, line, keys)).collect();
     }
     let (line, last) = filled.pop().ok_or(KeptHeadError::Empty)?;

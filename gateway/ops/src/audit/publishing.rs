@@ -90,9 +90,12 @@ impl Publisher {
         let end = store.reader().position().await?;
         loop {
             let latest = store.records::<Turn>().get(RECORD_ID).await?;
-            let is_published = latest.as_ref().is_some_and(|Stored { value: turn, .. }| {
-                !turn.has_failed && turn.head.has_reached(&end)
-            });
+            let is_published = match latest.as_ref().map(|turn| &turn.value) {
+                Some(turn) if !turn.has_failed && turn.head.has_reached(&end) => {
+                    heads::standing(&store.reader(), &turn.head).await? != HeadStanding::Lost
+                }
+                _ => false,
+            };
             if is_published || self.take_turn(config, schedule, store, latest).await? {
                 return Ok(());
             }

@@ -195,7 +195,7 @@ impl Comparison<'_> {
             if changes.is_empty() && !is_first {
                 return Ok(agreement);
             }
-            let events = self.events(&changes, is_first && before.is_none()).await?;
+            let events = self.events(&changes, is_first && self.part == Part::Access).await?;
             record.value.apply(&changes, now);
             let is_mine = if is_first {
                 records.add(&mut record).await?

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use toolgate_config::{Account, Config, LOCAL_PRINCIPAL, Role};
 use toolgate_core::{Digest, Provider};
+use toolgate_policy::Patterns;
 use toolgate_wire::digest::sha256_hex;
 
 use crate::keys::id_of;
@@ -24,7 +25,7 @@ pub fn of_access(config: &Config) -> Subjects {
     }
     let admin = object([
         ("audience", json!(gateway.admin.audience)),
-        ("teams", json!(gateway.admin.teams)),
+        ("teams", json!(gateway.admin.teams.as_ref().map(as_written))),
         ("all_teams", sorted(&gateway.admin.all_teams)),
     ]);
     if admin != json!({}) {
@@ -112,6 +113,16 @@ pub fn of_policy(config: &Config) -> Subjects {
         Some((format!("{kind}:{}", id.as_str()?.trim()), value))
     };
     config.policies.written.iter().filter_map(subject).collect()
+}
+
+/// Patterns serialise as two lists: the globs, and the exceptions.
+fn as_written(patterns: &Patterns) -> Value {
+    let lists = json!(patterns);
+    let list = |index: usize| {
+        let globs = lists.get(index).and_then(Value::as_array).into_iter().flatten();
+        globs.filter_map(Value::as_str)
+    };
+    sorted(list(0).map(str::to_owned).chain(list(1).map(|glob| format!("!{glob}"))))
 }
 
 /// The order of a list means nothing, so a change of it is none.

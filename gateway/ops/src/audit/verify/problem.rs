@@ -8,8 +8,8 @@ use toolgate_store::Flaw;
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error(
-        "no line is signed with the given key; \
-         it is the wrong key, or this is not the output of `toolgate ledger export --signed`"
+        "no line is signed with the given key: it is the wrong key, or every line was changed, \
+         or this is not the output of `toolgate ledger export --signed`"
     )]
     NothingSigned,
     #[error("the export is of version {0}; verify it with a newer toolgate")]

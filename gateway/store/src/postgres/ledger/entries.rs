@@ -199,10 +199,12 @@ impl<'a> Criteria<'a> {
 }
 
 /// A call's `field`, or what an event names as one. A suspension has a `kind` and its `name`.
+/// An event about a definition has a `drift`, and the tool as its `name`.
 fn named(field: &str) -> String {
     format!(
         "CASE WHEN kind = 'call' THEN {field}
             WHEN {DETAIL_JSON} ->> 'kind' = '{field}' THEN {DETAIL_JSON} ->> 'name'
+            WHEN '{field}' = 'tool' AND {DETAIL_JSON} ? 'drift' THEN {DETAIL_JSON} ->> 'name'
             ELSE {DETAIL_JSON} ->> '{field}' END"
     )
 }

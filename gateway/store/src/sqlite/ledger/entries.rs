@@ -85,10 +85,12 @@ fn matching(filter: &EntryFilter) -> String {
 }
 
 /// A call's `field`, or what an event names as one. A suspension has a `kind` and its `name`.
+/// An event about a definition has a `drift`, and the tool as its `name`.
 fn named(field: &str) -> String {
     format!(
         "CASE WHEN kind = 'call' THEN {field} WHEN NOT json_valid(detail) THEN NULL
             WHEN detail ->> 'kind' = '{field}' THEN detail ->> 'name'
+            WHEN '{field}' = 'tool' AND detail ->> 'drift' IS NOT NULL THEN detail ->> 'name'
             ELSE detail ->> '{field}' END"
     )
 }

@@ -10,7 +10,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Sender;
 use toolgate_store::Cursor;
 
 /// The most that Linux lets a pipe hold.
@@ -19,8 +19,8 @@ const MAX_PIPE_BYTES: u64 = 1 << 20;
 pub struct Pipe {
     /// It has no buffer, so that a line has left the process before its cursor is saved.
     file: File,
-    /// Set if it is a pipe.
-    watched: Option<AsyncFd<File>>,
+    /// Set if it is a pipe. Nothing is written through it, so the pipe can stay blocking.
+    watched: Option<Sender>,
     written: u64,
     /// For each line that may still be in the pipe, where it begins and the cursor before it.
     recent: VecDeque<(u64, Cursor)>,
@@ -32,7 +32,7 @@ impl Pipe {
         let mut watched = None;
         if file.metadata()?.file_type().is_fifo() {
             // Where it cannot be watched, the next write shows that it is closed.
-            watched = AsyncFd::with_interest(file.try_clone()?, Interest::ERROR).ok();
+            watched = Sender::from_file_unchecked(file.try_clone()?).ok();
         }
         Ok(Self { file, watched, written: 0, recent: VecDeque::new() })
     }
