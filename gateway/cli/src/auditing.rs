@@ -81,7 +81,7 @@ impl HeadPublishing {
         }
     }
 
-    /// Publishes the last head. Call it once the engine has closed, as that writes the last entries.
+    /// Publishes the last head. Call it after the engine has closed, which writes its entries.
     pub fn finish(mut self) {
         let Some(config) = self.last_config else { return };
         if config.gateway.signing.heads.is_none() {

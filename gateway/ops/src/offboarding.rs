@@ -79,12 +79,13 @@ pub async fn offboard(
     let outcome = remove_everything(config, store, suspension, &mut report).await;
     let account = config.gateway.principals.account(name);
     let has_unread_keys = account.is_some_and(|account| account.has_unread_keys);
+    let listed_keys = account.map(keys::all_of).unwrap_or_default();
     let detail = json!({
         "principal": name,
         "by": operator.name,
         "reason": reason,
         "keys": report.keys,
-        "key_ids": Vec::from_iter(account.into_iter().flat_map(keys::all_of).map(|key| keys::id_of(&key))),
+        "key_ids": Vec::from_iter(listed_keys.iter().map(keys::id_of)),
         "sessions": report.sessions,
         "clients": report.clients,
         "grants": report.grants,

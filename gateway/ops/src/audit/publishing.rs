@@ -175,7 +175,7 @@ fn append(file: &Path, line: &str) -> io::Result<()> {
     let mut file = OpenOptions::new().append(true).create(true).open(file)?;
     let before = file.metadata()?;
     if let Err(error) = file.write_all(format!("{line}\n").as_bytes()) {
-        // Half a line would spoil the next one too. If it cannot be taken back, the verifier says so.
+        // Half a line would spoil the next one too. If it stays, the verifier names it.
         let _ = file.set_len(before.len());
         return Err(error);
     }

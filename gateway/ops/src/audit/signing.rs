@@ -32,7 +32,10 @@ pub enum SigningError {
          and make it with `toolgate ledger key --new`"
     )]
     NoKey,
-    #[error("the signing key {} does not exist; make it with `toolgate ledger key --new`", .0.display())]
+    #[error(
+        "the signing key {} does not exist; make it with `toolgate ledger key --new`",
+        .0.display()
+    )]
     Absent(PathBuf),
     #[error("cannot use the key {}: {source}", file.display())]
     File { file: PathBuf, source: io::Error },
@@ -47,7 +50,10 @@ pub enum SigningError {
         .0.display()
     )]
     NotPublic(PathBuf),
-    #[error("{} exists already; to change the key, name another file as `signing_key`", .0.display())]
+    #[error(
+        "{} exists already; to change the key, name another file as `signing_key`",
+        .0.display()
+    )]
     Exists(PathBuf),
     #[error("the key cannot be made or used")]
     Library,

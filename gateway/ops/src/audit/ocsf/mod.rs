@@ -113,9 +113,11 @@ fn common_attributes(
 ) -> Map<String, Value> {
     let class_uid = *class as u32;
     let activity_caption = if activity.0 == Term::OTHER_ID { "Other" } else { activity.1 };
+    let product =
+        json!({ "name": PRODUCT, "vendor_name": PRODUCT, "version": env!("CARGO_PKG_VERSION") });
     let metadata = json!({
         "version": VERSION,
-        "product": { "name": PRODUCT, "vendor_name": PRODUCT, "version": env!("CARGO_PKG_VERSION") },
+        "product": product,
         "uid": hex::encode(entry.hash),
         "correlation_uid": entry.id,
         "log_name": entry.kind,

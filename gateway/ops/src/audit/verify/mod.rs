@@ -71,7 +71,7 @@ struct Verifier<'a> {
     absent_names: HashMap<i64, String>,
     last_authentic: Option<Claim>,
     suspects: Vec<Claim>,
-    /// It is given up at the first line that is out of place, which says more exactly what is wrong.
+    /// It is given up at the first entry that is out of place, as the chain then cannot fit.
     chain_check: Option<ChainCheck<'a>>,
 }
 

@@ -26,7 +26,7 @@ pub enum Problem {
     Missing(Flaw),
     #[error("{0} is missing")]
     MissingEntry(String),
-    #[error("{} missing{}", numbers(.0), .1.as_ref().map(|last| format!(", up to {last}")).unwrap_or_default())]
+    #[error("{}", missing_numbers(.0, .1.as_deref()))]
     MissingNumbers(RangeInclusive<i64>, Option<String>),
     #[error("the export's first line is missing, so its start was cut off")]
     NoStart,
@@ -64,10 +64,15 @@ impl Problem {
     }
 }
 
-fn numbers(range: &RangeInclusive<i64>) -> String {
+fn missing_numbers(range: &RangeInclusive<i64>, last: Option<&str>) -> String {
+    let up_to = last.map(|last| format!(", up to {last}")).unwrap_or_default();
     if range.start() == range.end() {
-        format!("the entry with the `number` {} is", range.start())
+        format!("the entry with the `number` {} is missing", range.start())
     } else {
-        format!("the entries with the `number` {} to {} are", range.start(), range.end())
+        format!(
+            "the entries with the `number` {} to {} are missing{up_to}",
+            range.start(),
+            range.end()
+        )
     }
 }

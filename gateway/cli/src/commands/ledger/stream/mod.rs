@@ -86,7 +86,7 @@ impl Shipper {
             let next = async {
                 tokio::select! {
                     biased;
-                    () = self.destination.closed() => Err(io::Error::from(io::ErrorKind::BrokenPipe).into()),
+                    error = self.destination.closed() => Err(error.into()),
                     page = pages.next() => page,
                 }
             };
@@ -122,11 +122,12 @@ impl Shipper {
 
 impl Destination {
     /// Ends when nobody can read what is written.
-    async fn closed(&self) {
+    async fn closed(&self) -> io::Error {
         match self {
             Self::Stdout(pipe) => pipe.closed().await,
             Self::File(_) => std::future::pending().await,
         }
+        io::ErrorKind::BrokenPipe.into()
     }
 }
 
