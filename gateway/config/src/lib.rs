@@ -47,20 +47,23 @@ pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, DocumentKind};
 pub use endpoint::{HttpEndpoint, secret_header};
 pub use environment::{Environment, MemoryEnvironment};
+pub use file_source::suggestion::{SUGGESTION_FILE, SUGGESTION_HEADING, is_suggestion};
 pub use file_source::{
     FileWatcher, Fingerprint, HostEnvironment, Inventory, files, load, load_with_namespace,
-    load_with_policies, main_file, memory, read_evals, read_script, read_text, read_text_up_to,
-    reload,
+    load_with_policies, load_with_suggestion, main_file, memory, read_evals, read_script,
+    read_text, read_text_up_to, reload,
 };
 pub use folders::may_name_folder;
 pub use gateway::Gateway;
 pub use gateway::admin::{Admin, Role, Visibility};
 pub use gateway::approvals::Approvals;
 pub use gateway::auth::{ALGORITHMS, SignOnSettings};
+pub use gateway::checks::{AuthzenNames, Check};
 pub use gateway::clients::ClientSettings;
 pub use gateway::guard::GuardSettings;
 pub use gateway::limits::Limits;
 pub use gateway::network::{Network, Tls};
+pub use gateway::notifications::{Destination, MessageFormat, Receiver, Topic};
 pub use gateway::principals::{Account, LOCAL_PRINCIPAL, Principals};
 pub use gateway::records::{ArtifactSettings, Capture, HeadSchedule, LedgerSigning};
 pub use gateway::stores::Stores;

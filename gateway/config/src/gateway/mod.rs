@@ -3,10 +3,12 @@
 pub mod admin;
 pub mod approvals;
 pub mod auth;
+pub mod checks;
 pub mod clients;
 pub mod guard;
 pub mod limits;
 pub mod network;
+pub mod notifications;
 pub mod principals;
 pub mod records;
 pub mod stores;
@@ -21,9 +23,11 @@ use std::time::{Duration, SystemTime};
 use self::admin::AdminKeys;
 use self::approvals::ApprovalKeys;
 use self::auth::{AuthKeys, SignOnSettings, read_provider};
+use self::checks::{Check, CheckKeys, read_checks};
 use self::guard::GuardKeys;
 use self::limits::LimitKeys;
 use self::network::NetworkKeys;
+use self::notifications::{Destination, NotificationKeys};
 use self::principals::PrincipalKeys;
 use self::records::{ArtifactKeys, LedgerKeys, LedgerSigning, read_ledger};
 use self::stores::StoreKeys;
@@ -70,7 +74,11 @@ keys! {
         drain: Time = Duration::from_secs(25),
         approvals: ApprovalKeys<'a>,
         guard: GuardKeys<'a>,
+        /// Services that are asked about calls and results, by name.
+        checks: TableOf<CheckKeys<'a>>,
         model: ModelKeys<'a>,
+        /// The places that notifications are posted to, by name.
+        notifications: TableOf<NotificationKeys<'a>>,
         /// The callers, by name.
         principals: TableOf<PrincipalKeys<'a>>,
     }
@@ -109,7 +117,11 @@ pub struct Gateway {
     pub telemetry: Option<Telemetry>,
     pub approvals: Approvals,
     pub guard: GuardSettings,
+    /// In the order in which they are asked.
+    pub checks: Vec<Arc<Check>>,
     pub model: ModelSettings,
+    /// See [`destinations`](Self::destinations).
+    pub notifications: Vec<Destination>,
     pub principals: Principals,
     /// `None` unless `[auth]` has a `client_id`.
     pub sign_on: Option<Arc<SignOnSettings>>,
@@ -176,9 +188,11 @@ impl Gateway {
             drain: keys.drain.read(),
             approvals: keys.approvals.read().map(Approvals::read).unwrap_or_default(),
             guard: keys.guard.read().map(GuardSettings::read).unwrap_or_default(),
+            checks: read_checks(keys.checks.read()),
             model: keys.model.read().map(ModelSettings::read).unwrap_or_default(),
             principals: Principals::read(keys.principals.read(), provider, has_auth),
             sign_on: sign_on.map(Arc::new),
+            notifications: Destination::read_all(keys.notifications.read()),
             closed_paths: ClosedPaths::default(),
             read_at: SystemTime::now(),
             // It comes last, when all has been read.

@@ -19,7 +19,7 @@ use tokio::time::{Instant, interval, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_config::{Config, FileWatcher, Fingerprint, Purpose};
 use toolgate_core::cpu_heavy;
-use toolgate_engine::Engine;
+use toolgate_engine::{Engine, Notifier};
 use toolgate_hooks::{Answer, HookClient};
 use toolgate_ops::audit::changes;
 use toolgate_server::hooks::{Answered, HookEvent, answer};
@@ -112,6 +112,7 @@ fn with_engine<T>(
         if config.inventory != Default::default() {
             record_inventory(config)?;
         }
+        Notifier::register(&store, config).await;
         changes::record_edits(config, &store, changes::Cause::Found).await;
         let engine = Engine::start_for_hooks(Arc::clone(config), store)?;
         let outcome = work(&engine, signals).await;
