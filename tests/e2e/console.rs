@@ -83,10 +83,13 @@ fn every_route_answers_as_described_and_only_to_its_role() {
             keys[..least].iter().for_each(|(_, key)| {
                 assert_eq!(gateway.admin(key, &request, &body).status, 403, "{request}")
             });
-            let mut schema =
-                operation["responses"]["200"]["content"]["application/json"]["schema"].clone();
+            let response = gateway.admin(&keys[least].1, &request, &body);
+            let media = response.headers["content-type"].clone();
+            let mut schema = operation["responses"]["200"]["content"][&media]["schema"].clone();
+            assert!(response.status == 200 && schema.is_object(), "{request}: {media}");
             schema["components"] = description["components"].clone();
-            let answer = gateway.admin(&keys[least].1, &request, &body).json();
+            let answer =
+                if media == "application/json" { response.json() } else { response.text().into() };
             jsonschema::validate(&schema, &answer)
                 .unwrap_or_else(|error| panic!("{request}: {error} in {answer}"));
         }
