@@ -98,6 +98,7 @@ fn every_route_answers_as_described_and_only_to_its_role() {
         (get("status")["drift"].take(), d.events("pin_approved", 1)[0]["by"].take()),
         (json!(0), json!("operator:admin"))
     );
+    assert_eq!(get("calls?limit=0"), get("calls?limit=1000"));
     let page = get("calls?limit=3");
     assert_eq!(
         (
@@ -109,7 +110,7 @@ fn every_route_answers_as_described_and_only_to_its_role() {
         ),
         (&json!(true), 2)
     );
-    ["calls?limit=0", "calls?state=fine", "calls?colour=red", "overview?window=x"]
+    ["calls?limit=1001", "calls?state=fine", "calls?colour=red", "overview?window=x"]
         .iter()
         .for_each(|path| assert!(get(path)["error"].is_string(), "{path}"));
 }

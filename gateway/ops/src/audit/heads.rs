@@ -29,7 +29,7 @@ pub struct KeptHead {
 #[derive(Debug, thiserror::Error)]
 pub enum KeptHeadError {
     #[error("it holds no head")]
-    Empty,
+    NoHead,
     #[error("its line {0} is not a head")]
     NotAHead(usize),
     #[error("the head on line {0} has no signature")]
@@ -73,8 +73,8 @@ pub fn read_kept(text: &str, keys: &PublicKeys) -> Result<Vec<KeptHead>, KeptHea
     if text.contains("\"signature\"") || text.contains("\"kind\"") {
         return filled.into_iter().map(|(number, line)| read_signed(number, line, keys)).collect();
     }
-    let (line, last) = filled.pop().ok_or(KeptHeadError::Empty)?;
-    let head = Head::parse(last).ok_or(KeptHeadError::NotAHead(line))?;
+    let (line, last) = filled.pop().ok_or(KeptHeadError::NoHead)?;
+    let head = Head::parse(last).ok_or(KeptHeadError::NoHead)?;
     Ok(vec![KeptHead { head, signed_at: None, line }])
 }
 

@@ -50,8 +50,9 @@ fn read_heads(given: Option<&str>, keys: &PublicKeys) -> Result<Vec<KeptHead>, E
         }
     };
     heads::read_kept(&text, keys).map_err(|error| match error {
-        KeptHeadError::Empty | KeptHeadError::NotAHead(_) => {
-            unusable(format!("{name} holds something else, as {error}"))
+        KeptHeadError::NoHead => unusable(format!("{name} holds something else")),
+        KeptHeadError::NotAHead(line) => {
+            unusable(format!("{name} holds something else on line {line}"))
         }
         _ => Error::Unreadable { file: name.into(), cause: error.to_string() },
     })
