@@ -3,6 +3,7 @@
 mod approvers;
 mod arguments;
 mod handoffs;
+mod limits;
 mod namespace;
 
 pub use handoffs::lint_handoffs;
@@ -78,6 +79,7 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         let unmet = approvers::check(&check.rule.id, &check.rule.terms, &config.gateway);
         problems.extend(unmet.into_iter().map(|problem| problem.at(&check.origin.id)));
     }
+    problems.extend(limits::check(config, gateway_tools, real_tools, client_tools));
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
 }

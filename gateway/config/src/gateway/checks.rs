@@ -101,7 +101,8 @@ fn read_check<'a>(entry: &Deferred<'a, CheckKeys<'a>>) -> Option<Check> {
     }
     let keys = entry.read()?;
     let url = keys.url.read();
-    let mut origin = PolicyOrigin { id: keys.table.place(), when: None, patterns: Vec::new() };
+    let mut origin =
+        PolicyOrigin { id: keys.table.place(), when: None, cost: None, patterns: Vec::new() };
     let rule = Rule {
         id: format!("{CHECK_PREFIX}{name}"),
         scope: keys.matchers.read(&mut origin),

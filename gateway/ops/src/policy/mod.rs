@@ -8,6 +8,7 @@ mod arguments;
 mod cases;
 mod explain;
 mod replay;
+mod replay_meters;
 mod subject;
 pub mod suggest;
 
@@ -15,5 +16,5 @@ pub use cases::{CaseReport, run_cases};
 pub use explain::{
     ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, explain,
 };
-pub use replay::{ChangedCalls, DecisionChange, ReplayReport, replay};
+pub use replay::{ChangedCalls, DecisionChange, ReplayOptions, ReplayReport, replay, replay_with};
 pub use subject::{GroupSource, Subject, SubjectSummary};

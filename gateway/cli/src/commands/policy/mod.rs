@@ -17,8 +17,8 @@ use super::CommandResult;
 use crate::args::{PolicyArgs, PolicyCommand};
 use crate::error::Error;
 
-const SUGGEST_ADDS: &str = "a draft is made for policies/, so `policy suggest` takes no --policies; \
-    to write it to a folder, use --out";
+const SUGGEST_ADDS: &str = "a draft is made for policies/, so `policy suggest` takes no \
+    --policies; to write it to a folder, use --out";
 
 pub fn policy(config: &Config, args: PolicyArgs) -> CommandResult {
     let PolicyArgs { policies, command, format } = args;
@@ -29,6 +29,8 @@ pub fn policy(config: &Config, args: PolicyArgs) -> CommandResult {
         PolicyCommand::Suggest(args) => suggest::run(config, &lock.read()?, &args, format),
         PolicyCommand::Test { strict } => test::run(config, &lock.read()?, strict, format),
         PolicyCommand::Explain(args) => explain::run(config, args, format),
-        PolicyCommand::Replay { strict } => replay::run(config, &lock.read()?, strict, format),
+        PolicyCommand::Replay { since, strict } => {
+            replay::run(config, &lock.read()?, since, strict, format)
+        }
     }
 }
