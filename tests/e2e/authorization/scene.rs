@@ -101,7 +101,8 @@ impl Scene {
 
     pub fn rows(&self) -> i64 {
         let db = self.governance();
-        db.query_row("SELECT count(*) FROM auth_records", [], |row| row.get(0)).unwrap()
+        let sql = "SELECT count(*) FROM auth_records WHERE kind <> 'recorded_settings'";
+        db.query_row(sql, [], |row| row.get(0)).unwrap()
     }
 }
 

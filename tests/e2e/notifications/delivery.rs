@@ -78,7 +78,8 @@ fn what_waits_at_a_restart_is_sent_in_order_once_retry_after_has_passed() {
     toggle(&d, "resume");
     d.serve().stop();
     assert_eq!(service.received().len(), 1);
-    let sql = "SELECT CAST(body AS TEXT) ->> '$.retry_at.secs_since_epoch' FROM auth_records";
+    let sql = "SELECT CAST(body AS TEXT) ->> '$.retry_at.secs_since_epoch' FROM auth_records
+        WHERE kind = 'outbox'";
     let retry_at: i64 = governance(&d).query_row(sql, [], |row| row.get(0)).unwrap();
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
     assert!(retry_at.unsigned_abs() > now + 300);
@@ -128,7 +129,7 @@ fn a_reload_begins_and_ends_a_destination_and_none_costs_nothing() {
     d.upstream("a", "");
     let gateway = d.serve();
     let outboxes = || -> i64 {
-        let sql = "SELECT count(*) FROM auth_records";
+        let sql = "SELECT count(*) FROM auth_records WHERE kind = 'outbox'";
         governance(&d).query_row(sql, [], |row| row.get(0)).unwrap()
     };
     request(&gateway, 1);

@@ -69,5 +69,6 @@ fn is_signed_in(browser: &Browser, gateway: &Gateway) -> bool {
 
 fn count_records(d: &Deployment) -> i64 {
     let db = rusqlite::Connection::open(d.path(".toolgate/governance.db")).unwrap();
-    db.query_row("SELECT count(*) FROM auth_records", [], |row| row.get(0)).unwrap()
+    let sql = "SELECT count(*) FROM auth_records WHERE kind <> 'recorded_settings'";
+    db.query_row(sql, [], |row| row.get(0)).unwrap()
 }
