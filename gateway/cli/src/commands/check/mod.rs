@@ -54,6 +54,7 @@ pub fn check(
         diagnostics.extend(problems.into_iter().filter(is_error));
         diagnostics.extend(notifications::check(config));
     }
+    diagnostics.extend(crate::auditing::key_problem(config));
     let mut probes = None;
     if live && diagnostics.iter().any(is_error) {
         diagnostics.push(Diagnostic::warning("`--live` calls nothing until the errors are mended"));

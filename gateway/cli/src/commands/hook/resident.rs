@@ -21,6 +21,7 @@ use toolgate_config::{Config, FileWatcher, Fingerprint, Purpose};
 use toolgate_core::cpu_heavy;
 use toolgate_engine::{Engine, Notifier};
 use toolgate_hooks::{Answer, HookClient};
+use toolgate_ops::audit::changes;
 use toolgate_server::hooks::{Answered, HookEvent, answer};
 use toolgate_store::Store;
 
@@ -112,6 +113,7 @@ fn with_engine<T>(
             record_inventory(config)?;
         }
         Notifier::register(&store, config).await;
+        changes::record_edits(config, &store, changes::Cause::Found).await;
         let engine = Engine::start_for_hooks(Arc::clone(config), store)?;
         let outcome = work(&engine, signals).await;
         engine.close().await?;
