@@ -147,7 +147,8 @@ fn examples(page: &Path) -> Vec<(String, String)> {
 fn every_example_passes_check_and_every_recipe_its_cases() {
     let mut recipes = 0;
     for page in pages() {
-        let d = checked_in();
+        let mut d = checked_in();
+        d.set_env("DLP_SECRET", "a-secret-for-the-example");
         let (policies, others): (Vec<_>, Vec<_>) =
             examples(&page).into_iter().partition(|(file, _)| file.starts_with("policies/"));
         others.iter().for_each(|(file, text)| d.write(file, text));

@@ -14,9 +14,9 @@ pub use event::Event;
 pub use identity::{BearerToken, Digest, Identity, Proof, Provider};
 pub use ids::{CallIds, recorded_key};
 pub use record::{
-    ApprovalUse, ApprovedBy, Attempt, AttemptOutcome, AuditMatch, CHECK_PREFIX, CallRecord,
-    CallState, CheckPoint, CheckRecord, CheckVerdict, ClientCall, Code, Compensation, Detail,
-    FileChange, FileState, QuestionOutcome, RelayedQuestion, Resolution, Stage, Trace,
+    ApprovalUse, ApprovedBy, Attempt, AttemptOutcome, AuditMatch, CallRecord, CallState,
+    CheckPoint, CheckRecord, CheckVerdict, ClientCall, Code, Compensation, Detail, FileChange,
+    FileState, QuestionOutcome, RelayedQuestion, Resolution, Stage, Trace,
 };
 pub use secrets::{
     MASK, Secrets, is_credential_name, is_plainly_credential_name, mask_line, url_password,

@@ -40,7 +40,7 @@ pub use limit_match::{LimitMatch, Spender, Uncountable};
 pub use output::{Budget, Detector, OutputRule, Overflow, Redaction, Shaping};
 pub use quota::{Quota, QuotaCharge, Shortfall, Spending, worst_shortfall};
 pub use resource::Location;
-pub use rule::{Policy, Rule};
+pub use rule::{CHECK_PREFIX, Policy, Rule};
 pub use scope::{Patterns, RuleScope};
 pub use terms::{ApprovalTerms, Approver, GrantLimit, RuleTerms};
 pub use toolgate_shell::Access;

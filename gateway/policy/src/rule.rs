@@ -10,8 +10,8 @@ use crate::{
     Shaping, ToolFacts, is_target_grant,
 };
 
-/// Begins the id under which a check asks.
-const CHECK_PREFIX: &str = "check:";
+/// A check stands among the ids of rules as this and its name.
+pub const CHECK_PREFIX: &str = "check:";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Rule {

@@ -53,7 +53,7 @@ pub struct ApprovalTerms {
     pub quorum: usize,
     /// `None` sets no limit in time, but keeps the approval of a rule that asks because of a
     /// call's arguments to those arguments.
-    #[serde(skip_serializing_if = "is_unlimited")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_grant: Option<GrantLimit>,
 }
 
@@ -102,8 +102,4 @@ pub struct RuleTerms {
 
 fn is_one(quorum: &usize) -> bool {
     *quorum == 1
-}
-
-fn is_unlimited(limit: &Option<GrantLimit>) -> bool {
-    matches!(limit, None | Some(GrantLimit::Always))
 }

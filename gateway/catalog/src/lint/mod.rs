@@ -48,6 +48,7 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     let origins = &config.policies.origins;
     let mut problems: Vec<_> = origins
         .values()
+        .chain(config.gateway.checks.iter().map(|check| &check.origin))
         .flat_map(|origin| unmatched_patterns(origin, config, lock, &tools))
         .collect();
     for (rule, origin) in
@@ -134,6 +135,8 @@ fn unmatched_patterns(
     let unpinned = config.namespaces.iter().filter(|n| !lock.namespaces.contains_key(&n.name));
     let mut problems = Vec::new();
     for (key, written, place) in &origin.patterns {
+        // The globs of `succeeded` name tools as those of `tools` do.
+        let key = if *key == "succeeded" { &"tools" } else { key };
         let pattern = written.trim_start_matches('!').trim();
         let prefix = pattern.split(SEPARATOR).next().unwrap_or_default();
         let spans_namespaces = prefix.contains(['*', '?', '{', '[']);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
-use toolgate_core::{CHECK_PREFIX, CheckPoint};
-use toolgate_policy::{Action, Principal, Rule, ToolFacts};
+use toolgate_core::CheckPoint;
+use toolgate_policy::{Action, CHECK_PREFIX, Principal, Rule, ToolFacts};
 
 use crate::endpoint::{Headers, read_headers};
 use crate::policies::RuleMode;

@@ -4,9 +4,6 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use toolgate_policy::Action;
 
-/// A check stands among the ids of rules as this and its name.
-pub const CHECK_PREFIX: &str = "check:";
-
 /// One question to a check, with its answer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct CheckRecord {

@@ -10,7 +10,7 @@ mod vocabulary;
 
 use std::time::SystemTime;
 
-pub use checks::{CHECK_PREFIX, CheckPoint, CheckRecord, CheckVerdict};
+pub use checks::{CheckPoint, CheckRecord, CheckVerdict};
 pub use detail::{
     ApprovalUse, ApprovedBy, Attempt, AuditMatch, ClientCall, Compensation, Detail,
     RelayedQuestion, Resolution, Trace,

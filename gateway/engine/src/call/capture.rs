@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_config::{Capture, Config, SEPARATOR};
-use toolgate_core::{AttemptOutcome, CallRecord, Code, Stage, cpu_bound};
+use toolgate_core::{AttemptOutcome, CallRecord, CheckVerdict, Code, Stage, cpu_bound};
 use toolgate_output::{Redactor, scrub_json, scrub_text};
 use toolgate_policy::Shaping;
 
@@ -98,6 +98,13 @@ fn remove_data(entry: &mut CallRecord) {
             attempt.outcome == AttemptOutcome::NotSent && attempt.tool.is_none();
         if !has_only_our_words {
             attempt.error = None;
+        }
+    }
+    // A check's words may quote what it was shown, and the call's reason and message quote them.
+    for check in &mut detail.checks {
+        if check.verdict != CheckVerdict::Failed && check.reason.take().is_some() {
+            detail.reason = None;
+            detail.message = None;
         }
     }
     if matches!(detail.stage, Some(Stage::Validate | Stage::Dispatch | Stage::Shape)) {

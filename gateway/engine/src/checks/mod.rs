@@ -14,6 +14,7 @@ pub use client::CheckClient;
 use tokio::time::Instant;
 use toolgate_config::{Check, Config};
 use toolgate_core::{CheckPoint, CheckRecord, CheckVerdict, Secrets};
+use toolgate_output::scrub_text;
 use toolgate_policy::{Principal, ToolFacts};
 use toolgate_telemetry::check_span;
 use toolgate_wire::Method;
@@ -110,7 +111,9 @@ impl Inquiry {
             Err(cause) => Answer { verdict: Verdict::Failed, reason: Some(cause.to_string()) },
         };
         let reason = reason.map(|words| {
-            printable(&excerpt(&self.secrets.redact(&words), MAX_REASON_BYTES)).into()
+            let words = self.secrets.redact(&words).into_owned();
+            let words = scrub_text(&words).unwrap_or(words);
+            printable(&excerpt(&words, MAX_REASON_BYTES)).into()
         });
         let has_failed = verdict == Verdict::Failed;
         if has_failed {

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use toolgate_core::{ApprovalUse, ApprovedBy, CHECK_PREFIX, Event};
+use toolgate_core::{ApprovalUse, ApprovedBy, Event};
+use toolgate_policy::CHECK_PREFIX;
 use toolgate_policy::RuleTerms;
 use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;

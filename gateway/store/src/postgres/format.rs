@@ -11,7 +11,7 @@ const STEPS: [&str; 6] = [
     include_str!("intakes.sql"),
     include_str!("announcements.sql"),
     include_str!("auth_records.sql"),
-    concat!(include_str!("approvers.sql"), include_str!("quotas.sql"), include_str!("history.sql")),
+    concat!(include_str!("approvers.sql"), include_str!("quotas.sql")),
 ];
 
 pub async fn is_set_up(connection: &Connection) -> Result<bool> {

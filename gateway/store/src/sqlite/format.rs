@@ -36,11 +36,7 @@ pub const GOVERNANCE: Format = Format {
         include_str!("governance/intakes.sql"),
         include_str!("governance/announcements.sql"),
         include_str!("governance/auth_records.sql"),
-        concat!(
-            include_str!("governance/approvers.sql"),
-            include_str!("governance/quotas.sql"),
-            include_str!("governance/history.sql"),
-        ),
+        concat!(include_str!("governance/approvers.sql"), include_str!("governance/quotas.sql"),),
     ],
 };
 
