@@ -98,17 +98,12 @@ fn assert_call_joins_session(d: &Deployment) {
 
 #[test]
 fn governance_5_opens() {
-    let samples = [
-        include_str!("data/governance-v3.sql"),
-        include_str!("data/governance-v4.sql"),
-        include_str!("data/governance-v5.sql"),
-    ];
-    let d = with_sqlite(&samples.concat());
+    let d = with_governance(5);
     assert_opens_whole(&d);
     assert_call_joins_session(&d);
 }
 
-/// The latest samples hold two encrypted accounts of `local`: a pasted token and a login.
+/// Samples from here on also hold two encrypted accounts of `local`: a pasted token and a login.
 fn assert_accounts_are_connected(d: &Deployment) {
     d.configure("store.encryption_key = 'the-key-of-the-samples-0123456789abcdef'");
     d.namespace(
@@ -122,19 +117,21 @@ fn assert_accounts_are_connected(d: &Deployment) {
     d.run(&["call", "child__who"]).exits(0);
 }
 
-fn with_governance_6() -> Deployment {
+/// A deployment on the samples from version 3 up to `version`.
+fn with_governance(version: usize) -> Deployment {
     let samples = [
         include_str!("data/governance-v3.sql"),
         include_str!("data/governance-v4.sql"),
         include_str!("data/governance-v5.sql"),
         include_str!("data/governance-v6.sql"),
+        include_str!("data/governance-v7.sql"),
     ];
-    with_sqlite(&samples.concat())
+    with_sqlite(&samples[..version - 2].concat())
 }
 
 #[test]
 fn governance_6_opens_and_its_accounts_move_to_postgres() {
-    let mut d = with_governance_6();
+    let mut d = with_governance(6);
     assert_opens_whole(&d);
     assert_accounts_are_connected(&d);
 
@@ -145,6 +142,26 @@ fn governance_6_opens_and_its_accounts_move_to_postgres() {
     assert_accounts_are_connected(&d);
 }
 
+/// The latest samples hold a request that one of two people has approved, and a charge to a quota.
+fn assert_vote_and_charge_count(d: &Deployment) {
+    d.configure("");
+    d.namespace("pay", format!("{TRUSTED}\ncommand.tools.send.argv = ['true']"));
+    let quota = "[[limit]]\nid = 'yearly'\nquota = '2.5/366days'\nper = 'all'\n";
+    d.policy(&format!("{quota}[[rule]]\nid = 'two'\naction = 'ask'\nquorum = 2"));
+    let key = d.run(&["keys", "add", "other", "--role", "approver"]).exits(0).stdout;
+    let mut approve = d.command(&["approvals", "approve", "01MB6H0R91352H9HNFRT9TNS97"]);
+    assert!(approve.env("TOOLGATE_OPERATOR_KEY", key.trim()).output().unwrap().status.success());
+    assert_eq!(outcome(&d.call("pay__send", json!({}))), "ok");
+    assert_contains(text(&d.call("pay__send", json!({}))), "has 0.5 left");
+}
+
+#[test]
+fn governance_7_opens() {
+    let d = with_governance(7);
+    assert_opens_whole(&d);
+    assert_vote_and_charge_count(&d);
+}
+
 /// A deployment on the samples up to `version`. The first is a dump, so this is also a restore.
 fn with_postgres(postgres: &Postgres, version: usize) -> Deployment {
     let samples = [
@@ -153,6 +170,7 @@ fn with_postgres(postgres: &Postgres, version: usize) -> Deployment {
         include_str!("data/postgres-v3.sql"),
         include_str!("data/postgres-v4.sql"),
         include_str!("data/postgres-v5.sql"),
+        include_str!("data/postgres-v6.sql"),
     ];
     for sample in &samples[..version] {
         postgres.sql(sample);
@@ -196,4 +214,12 @@ fn postgres_5_opens() {
     let d = with_postgres(&postgres, 5);
     assert_opens_whole(&d);
     assert_accounts_are_connected(&d);
+}
+
+#[test]
+fn postgres_6_opens() {
+    let Some(postgres) = Postgres::new() else { return };
+    let d = with_postgres(&postgres, 6);
+    assert_opens_whole(&d);
+    assert_vote_and_charge_count(&d);
 }

@@ -68,7 +68,8 @@ fn arguments_that_were_not_kept_never_help_the_caller() {
     let client = gateway.modern().in_run("r");
     assert_eq!(outcome(&client.call("a__write", json!({}))), "ok");
     client.call("a__read", json!({ "path": "secret" }));
-    assert_contains(text(&client.call("a__write", json!({}))), "cannot be evaluated");
+    assert_contains(text(&client.call("a__write", json!({}))), "has not kept the arguments");
+    assert_contains(&d.run(&["check"]).stdout, "`capture` keeps none of a__read");
 }
 
 #[test]
@@ -118,6 +119,7 @@ fn the_manuals_sql_recipe_passes_honest_queries_and_nothing_else() {
     let gateway = d.serve();
     let query = |sql: &str| outcome(&gateway.modern().call("db__query", json!({ "sql": sql })));
     for sql in [
+        "select current_timestamp, array(select 1), row(1, 2)",
         "select * from audit where action='delete';",
         "/* monthly */ SELECT date_trunc('month', o.at), sum(o.total)::int FROM orders o GROUP BY 1",
         "with recent as (select * from orders where at > now() - interval '1 day') select 1 from recent",
@@ -128,6 +130,7 @@ fn the_manuals_sql_recipe_passes_honest_queries_and_nothing_else() {
     for sql in [
         "select pg_catalog.pg_terminate_backend(1)",
         "select (1).pg_terminate_backend",
+        "select p.pg_drop_replication_slot from current_user p",
         "select * into stolen from orders",
         "select 1 end; drop table orders",
         "explain analyze delete from orders",

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use toolgate_core::Secrets;
 use toolgate_policy::{GrantLimit, RuleTerms};
 
-use crate::{Agent, Diagnostic, Gateway, Inventory, Namespace, Policies, Severity};
+use crate::{
+    Agent, Capture, Diagnostic, Gateway, Inventory, Namespace, Policies, SEPARATOR, Severity,
+};
 
 #[derive(Debug)]
 pub struct Config {
@@ -55,6 +57,14 @@ impl Config {
             None => self.gateway.approvals.max_grant,
         };
         ids.iter().map(limit_of).min().unwrap_or_default()
+    }
+
+    /// What the ledger keeps of calls of the tool with this canonical name.
+    pub fn capture_for(&self, tool: &str) -> Capture {
+        let own = tool
+            .split_once(SEPARATOR)
+            .and_then(|(namespace, tool)| self.namespace(namespace)?.settings_for(tool).capture);
+        own.unwrap_or(self.gateway.capture)
     }
 
     /// The position of a namespace in `namespaces`.

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use toolgate_config::{Config, Role};
+use toolgate_config::{Config, Gateway, Role};
+use toolgate_core::Digest;
 use toolgate_engine::Preview;
 use toolgate_policy::{GrantLimit, RuleTerms};
 use toolgate_store::{
@@ -226,12 +227,10 @@ pub async fn rule(
         is_user: ruling != Ruling::Rejected && operator.is(&request.ask.principal),
         principal: operator.principal.clone(),
     };
-    let suspensions = store.stopped().await?.suspensions.into_iter();
-    let suspended = suspensions.filter(|stop| stop.target == Target::Principal);
     let ruling = NewRuling {
         reason,
         terms: Some(terms),
-        suspended: suspended.map(|stop| stop.name).collect(),
+        lapsed: lapsed_voters(config, store, &request).await?,
         ..NewRuling::new(&id, ruling, lifetime, decider)
     };
     store.decide_approval(ruling).await?.map_err(|refusal| match refusal {
@@ -244,6 +243,31 @@ pub async fn rule(
             RulingError::NotAnApprover { waiting_for, your_groups: your_groups(operator) }
         }
     })
+}
+
+/// Those who are suspended, or whom the configuration would no longer let vote as they did.
+async fn lapsed_voters(
+    config: &Config,
+    store: &Store,
+    request: &Approval,
+) -> Result<Vec<String>, StoreError> {
+    let stopped = store.stopped().await?;
+    let Gateway { principals, admin, .. } = &config.gateway;
+    let may_still_vote = |name: &str, groups: &[String]| {
+        // Only the provider knows what has become of one of its users.
+        if principals.provider_user(name, None).is_some() {
+            return true;
+        }
+        let Some(account) = principals.account(name) else { return false };
+        let is_in_force = |key: &Digest| !stopped.revoked_keys.contains(&key.hex());
+        admin.role_of(&account.principal, principals) >= Some(Role::Approver)
+            && groups.iter().all(|group| account.principal.groups.contains(group))
+            && (account.has_unread_keys || account.admin_keys.iter().any(is_in_force))
+    };
+    let unqualified = request.voters().filter(|(name, groups)| !may_still_vote(name, groups));
+    let suspended = stopped.suspensions.iter().filter(|stop| stop.target == Target::Principal);
+    let names = unqualified.map(|(name, _)| name).chain(suspended.map(|stop| &*stop.name));
+    Ok(names.map(String::from).collect())
 }
 
 fn terms_of(config: &Config, request: &Approval) -> Vec<RuleTerms> {

@@ -44,6 +44,17 @@ impl RuleMatch {
             Err(_) => self.rule.action != Action::Allow,
         }
     }
+
+    fn reason(&self) -> String {
+        let mut reason = format!("rule {}", self.rule.id);
+        if let Err(why) = &self.condition {
+            reason += &format!(" (its condition cannot be evaluated: {why})");
+        }
+        if let Some(explanation) = &self.rule.reason {
+            reason += &format!(": {explanation}");
+        }
+        reason
+    }
 }
 
 /// What policy says to do with a call, and why.
@@ -109,18 +120,13 @@ impl Decision {
         }
     }
 
+    /// One reason is enough to deny. An approval answers every rule that asks, so its approver must
+    /// be told of them all.
     fn policy_reason(&self) -> Cow<'static, str> {
-        let Some(RuleMatch { rule, condition }) = self.deciding().next() else {
-            return self.trust_reason.unwrap_or_default().into();
-        };
-        let mut reason = format!("rule {}", rule.id);
-        if let Err(why) = condition {
-            reason += &format!(" (its condition cannot be evaluated: {why})");
-        }
-        if let Some(explanation) = &rule.reason {
-            reason += &format!(": {explanation}");
-        }
-        reason.into()
+        let wanted = if self.action == Action::Ask { usize::MAX } else { 1 };
+        let reasons = self.deciding().take(wanted).map(RuleMatch::reason);
+        let joined = reasons.reduce(|all, next| format!("{}; {next}", all.trim_end_matches('.')));
+        joined.map_or(self.trust_reason.unwrap_or_default().into(), Cow::Owned)
     }
 }
 

@@ -2,30 +2,9 @@
 
 use super::*;
 
-const REFUNDS_NEED_FINANCE: &str = r#"
-[[rule]]
-id        = "large-refunds"
-tools     = ["shop__refund"]
-when      = "args.amount > 500"
-action    = "ask"
-reason    = "Refunds over 500 need finance."
-approvers = ["finance"]
-max_grant = "once"
-"#;
-const TWO_FOR_PRODUCTION: &str = r#"
-[[rule]]
-id        = "two-for-production"
-tools     = ["shop__deploy"]
-when      = 'args.environment != "staging"'
-action    = "ask"
-reason    = "Production needs two people."
-quorum    = 2
-max_grant = "once"
-"#;
-
 #[test]
 fn refunds_over_500_need_finance() {
-    let d = shop(REFUNDS_NEED_FINANCE);
+    let d = shop(&manual::recipe("refunds", "rule"));
     let gateway = d.serve();
     let outcomes = [500, 9000, 9000].map(|amount| refund(&gateway, "helpdesk", amount));
     assert_eq!(outcomes, ["ok", ASKED, ASKED]);
@@ -64,7 +43,8 @@ fn refunds_over_500_need_finance() {
 
 #[test]
 fn production_needs_two_people_other_than_the_caller() {
-    let d = shop(TWO_FOR_PRODUCTION);
+    let d =
+        shop(&manual::recipe("production", "rule").replace("\"platform\"", "'staff', 'security'"));
     let gateway = d.serve();
     let client = gateway.modern().with_key("sue-key").eliciting();
     let deploy = |to: &str| client.call("shop__deploy", json!({ "environment": to }));
@@ -155,6 +135,40 @@ fn nothing_given_before_a_rule_was_tightened_answers_it() {
     assert_eq!(approve("flo", id).json()["approvals_needed"], 1, "fred's no longer counts");
     assert_eq!(approve("fay", id).json()["state"], "approved");
     assert_eq!(refund_once(&d, 1), "ok");
+}
+
+#[test]
+fn a_vote_lapses_when_its_voter_leaves_the_group_or_loses_their_keys() {
+    let d = shop(&rule("r", "quorum = 2\napprovers = ['finance']"));
+    assert_eq!(refund_once(&d, 1), ASKED);
+    let id = &newest_request(&d);
+    let approve = |name: &str| {
+        let key = format!("{name}-admin");
+        approvals_with(&d, &key, &["approve", id, "--json"]).exits(0).json()["state"].take()
+    };
+    assert_eq!(approve("fay"), "open");
+    // Hers is the first such line.
+    d.write("gateway.toml", d.read("gateway.toml").replacen("['finance']", "['sales']", 1));
+    assert_eq!(approve("fred"), "open");
+    let keys = d.run(&["keys", "list", "--json"]).exits(0).json_lines();
+    for key in keys.iter().filter(|key| key["principal"] == "fred" && key["for"] == "approver") {
+        d.run(&["keys", "revoke", "fred", key["id"].as_str().unwrap()]).exits(0);
+    }
+    assert_eq!(approve("flo"), "open");
+}
+
+#[test]
+fn approvers_are_told_the_reason_of_each_rule_and_check_that_asks() {
+    let answer = json!({ "verdict": "ask", "reason": "It has the card 4111." });
+    let service = Service::new(move |_| Reply::json(200, answer.clone()));
+    let d = shop(&rule("r", "quorum = 2\nreason = 'It is large.'"));
+    staff(&d, &format!("[checks.dlp]\nurl = '{}'\napprovers = ['security']", service.url));
+    assert_eq!(refund_once(&d, 1), ASKED);
+    let reason = "rule r: It is large; rule check:dlp";
+    assert_eq!(d.requests()[0]["reason"], format!("{reason}: It has the card 4111."));
+    let event = d.events("approval_requested", 1).remove(0);
+    assert_eq!(event["reason"], reason);
+    assert_eq!(event["waiting_for"], "2 people, and 1 person in security");
 }
 
 #[test]

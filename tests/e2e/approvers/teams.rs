@@ -61,6 +61,8 @@ fn no_route_shows_a_lead_the_calls_of_another_team() {
         assert_eq!(overview["tools"][0]["calls"].as_u64().unwrap_or(0), callers.len() as u64);
 
         let sees_helpdesk = callers.contains(&"helpdesk");
+        let of_support = get(&gateway, name, "calls?run=job&group=support").json();
+        assert_eq!(of_support["calls"].as_array().unwrap().len(), usize::from(sees_helpdesk));
         let status = get(&gateway, name, "status").json();
         assert_eq!(status["uncertain"], u8::from(sees_helpdesk), "{name}");
         let found = get(&gateway, name, &format!("calls/{doubt}")).status;

@@ -29,12 +29,13 @@ fn assert_valid(events: &[Value]) {
     let schemas: Value = serde_json::from_slice(&output.stdout).unwrap();
     for uid in &classes {
         let validator = jsonschema::validator_for(&schemas[uid][0]).unwrap();
-        for event in events.iter().filter(|event| event["class_uid"].to_string() == *uid) {
+        let number: u64 = uid.parse().unwrap();
+        let mut of_class = events.iter().filter(|event| event["class_uid"] == number);
+        for event in of_class.clone() {
             validator.validate(event).unwrap_or_else(|error| panic!("{error} in {event}"));
             assert_captions(event, &schemas[uid][1]["attributes"]);
         }
-        let mut spoilt =
-            events.iter().find(|it| it["class_uid"].to_string() == *uid).unwrap().clone();
+        let mut spoilt = of_class.next().unwrap().clone();
         spoilt["made_up"] = true.into();
         assert!(!validator.is_valid(&spoilt));
     }

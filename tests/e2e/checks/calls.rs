@@ -172,4 +172,5 @@ fn a_clients_own_call_is_checked_and_cannot_be_rewritten() {
     session.bash("echo hello").passes();
     session.bash("echo CONFIDENTIAL").gets("deny", "It is classified.");
     session.bash(&format!("echo {CARD}")).gets("deny", "cannot be rewritten");
+    assert_eq!(d.ledger().pop().unwrap()["rule"], "check:dlp");
 }

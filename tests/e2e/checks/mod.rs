@@ -106,6 +106,43 @@ fn a_question_is_a_span_whose_id_the_service_is_given() {
 }
 
 #[test]
+fn weakening_a_check_is_an_event_without_its_secrets() {
+    let d = Deployment::new();
+    let table = "[checks.dlp]\nurl = 'https://dlp.example.com/in-path'\nsecret = 'in-secret'\n";
+    d.configure(table);
+    let gateway = d.serve();
+    d.configure(&format!("{table}fail_open = true"));
+    let changed = d.events("policy_changed", 1).remove(0)["changed"][0].take();
+    assert_eq!([&changed["kind"], &changed["id"]], ["check", "dlp"]);
+    assert_eq!(changed["changes"], json!({ "fail_open": { "from": null, "to": true } }));
+    d.configure("");
+    let removed = d.events("policy_changed", 2).remove(1)["removed"][0].take();
+    assert_eq!(
+        removed["definition"],
+        json!({ "url": "https://dlp.example.com", "fail_open": true })
+    );
+    gateway.stop();
+}
+
+#[test]
+fn refusals_of_calls_and_of_results_are_notified_without_the_checks_words() {
+    let service = dlp();
+    let room = Service::agreeing();
+    let d = Deployment::new();
+    let destination = format!("[notifications.room]\nurl = '{}'\nrules = ['check:dlp']", room.url);
+    d.configure(&(check("dlp", &service, "on = ['call', 'result']") + &destination));
+    let answers = json!({ "answers": { "write": saying("CONFIDENTIAL") } });
+    d.scripted("a", Transport::Stdio, TRUSTED, answers);
+    for arguments in [json!({ "text": "CONFIDENTIAL" }), json!({})] {
+        assert_eq!(outcome(&d.call("a__write", arguments)), "policy_denied");
+    }
+    let messages = Vec::from_iter(room.received().iter().map(question));
+    assert_eq!(each(&messages, "event"), ["call_denied"; 2]);
+    assert!(!json!(messages).to_string().contains("classified"));
+    d.run(&["policy", "replay", "--strict"]).exits(0);
+}
+
+#[test]
 fn mistakes_in_a_check_are_named() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);

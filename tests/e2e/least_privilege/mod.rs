@@ -6,53 +6,6 @@ mod suggest;
 use crate::hooks::session::{ToolUse, with_input};
 use crate::support::*;
 
-/// The manual's recipe.
-const CONTRACTORS: &str = r#"
-[[rule]]
-id      = "contractors-read-only"
-groups  = ["contractors"]
-effects = ["!read"]
-action  = "deny"
-reason  = "Contractors can only read."
-
-[[test]]
-name   = "a contractor reads"
-tool   = "any__get_order"
-effect = "read"
-groups = ["contractors"]
-expect = "allow"
-
-[[test]]
-name   = "and changes nothing, whatever other groups they are in"
-tool   = "any__update_order"
-effect = "write"
-trust  = "trusted"
-groups = ["contractors", "support"]
-expect = "deny"
-
-[[test]]
-name   = "their client reads files"
-tool   = "builtin__read"
-args   = { path = "notes.md" }
-groups = ["contractors"]
-expect = "allow"
-
-[[test]]
-name   = "but has no shell, as any command could write"
-tool   = "builtin__shell"
-args   = { command = "ls" }
-groups = ["contractors"]
-expect = "deny"
-
-[[test]]
-name   = "others write as before"
-tool   = "any__update_order"
-effect = "write"
-trust  = "trusted"
-groups = ["support"]
-expect = "allow"
-"#;
-
 /// Each principal has its name and `-key` for a key.
 fn principals(members: &[(&str, &[&str])]) -> String {
     let table = |(name, groups): &(&str, &[&str])| {
@@ -83,9 +36,8 @@ fn contractors_read_and_change_nothing_through_servers_or_their_own_tools() {
     let d = Deployment::new();
     d.configure(&principals(&[("cleo", &["contractors", "support"]), ("sam", &["support"])]));
     let upstream = d.upstream("a", TRUSTED);
-    d.policy(CONTRACTORS);
+    d.policy(&manual::recipe("contractors", "rule"));
     d.run(&["check", "--strict"]).exits(0);
-    d.run(&["policy", "test", "--strict"]).exits(0);
 
     let gateway = d.serve();
     let call = |key, tool| decision(&gateway, key, tool, json!({}));

@@ -64,8 +64,7 @@ fn each_team_has_a_thousand_a_day() {
     let (d, provider) = (Deployment::new(), Provider::new());
     d.configure(&provider.settings());
     d.upstream("a", TRUSTED);
-    let recipe =
-        "[[limit]]\nid = 'calls-per-team'\ngroups = ['team-*']\nquota = '1000/day'\nper = 'group'";
+    let recipe = &manual::recipe("teams", "limit");
     // At first, one call stands for many.
     d.policy(&format!("{recipe}\ncost = 'args.calls'"));
     let gateway = d.serve();

@@ -9,7 +9,6 @@ mod replicas;
 
 use crate::support::*;
 
-/// The manual's recipe.
 const REFUNDS: &str = "[[limit]]\nid = 'refunds-a-day'\ntools = ['shop__refund']\n\
     quota = '2000/day'\ncost = 'args.amount'\nper = 'all'\n";
 
@@ -52,7 +51,7 @@ fn the_fifth_refund_of_500_is_over_a_cap_of_2000_a_day() {
     let d = Deployment::new();
     d.configure(ANN_AND_BOB);
     let upstream = shop(&d, TRUSTED);
-    d.policy(REFUNDS);
+    d.policy(&manual::recipe("refunds", "limit"));
     let gateway = d.serve();
     let [ann, bob] = ["ann-key", "bob-key"].map(|key| gateway.modern().with_key(key));
     assert_eq!(outcome(&refund(&ann, 500)), "ok");

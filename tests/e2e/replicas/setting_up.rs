@@ -34,7 +34,7 @@ fn replicas_that_start_together_agree_on_the_tables_and_the_keys() {
     postgres.sql("UPDATE format SET version = 99");
     assert_contains(
         &d.run(&["serve"]).exits(1).stderr,
-        "has format version 99, and this toolgate reads version 5; upgrade",
+        "has format version 99, and this toolgate reads version 6; upgrade",
     );
 }
 

@@ -23,6 +23,13 @@ pub fn example(page: &str, file: &str) -> String {
     blocks(page, language).into_iter().find(is_it).unwrap()
 }
 
+/// The rules or the limits of the recipe `policies/NAME.toml`, for `kind` `rule` or `limit`.
+pub fn recipe(name: &str, kind: &str) -> String {
+    let whole = example("policies", &format!("policies/{name}.toml"));
+    let tables = whole.split("\n\n").filter(|table| table.contains(&format!("[[{kind}]]")));
+    tables.map(|table| format!("{table}\n")).collect()
+}
+
 /// The table `[name]` of an example, up to the next empty line.
 pub fn table(example: &str, name: &str) -> String {
     let (_, rest) = example.split_once(&format!("[{name}]\n")).unwrap();

@@ -3,6 +3,7 @@
 mod approvers;
 mod arguments;
 mod handoffs;
+mod history;
 mod limits;
 mod namespace;
 
@@ -70,6 +71,7 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
             problems.extend(
                 arguments::check(rule, when, &covered).into_iter().map(|problem| problem.at(place)),
             );
+            problems.extend(history::check(when, config, &tools).map(|problem| problem.at(place)));
             problems.extend(outdated_baseline(when.source()).map(|problem| problem.at(place)));
         }
         let unmet = approvers::check(&rule.id, &rule.terms, &config.gateway);

@@ -67,6 +67,14 @@ impl Visibility {
         self.groups().is_none_or(|own| own.iter().any(|group| groups.contains(group)))
     }
 
+    /// Those of the `wanted` groups that it covers. `None` stands for all calls, on both sides.
+    pub fn narrow(&self, wanted: Option<Vec<String>>) -> Option<Vec<String>> {
+        let Some(own) = self.groups() else { return wanted };
+        let mut groups = wanted.unwrap_or_else(|| own.to_vec());
+        groups.retain(|group| own.contains(group));
+        Some(groups)
+    }
+
     /// `None` if it has no limit.
     pub fn groups(&self) -> Option<&[String]> {
         match self {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
+use serde_json::Value;
 use toolgate_core::CheckPoint;
 use toolgate_policy::{Action, CHECK_PREFIX, Principal, Rule, ToolFacts};
 
 use crate::endpoint::{Headers, read_headers};
-use crate::policies::RuleMode;
 use crate::policies::scope::MatcherKeys;
 use crate::policies::terms::TermsKeys;
+use crate::policies::{RuleMode, as_written};
 use crate::reader::types::{Choice, Deferred, NonEmptyList, OneOf, Time, Word};
 use crate::reader::{Flatten, Keys, Required, keys};
 use crate::{HttpEndpoint, NAME_RULE, PolicyOrigin, SigningSecret, is_valid_name};
@@ -66,6 +67,8 @@ pub struct Check {
     /// The calls that it sees, its mode, and who answers when it asks. Its id is `check:NAME`.
     pub rule: Rule,
     pub origin: PolicyOrigin,
+    /// Its table as it was written, for the record of changes. It has nothing that may be secret.
+    pub written: Value,
     points: Vec<CheckPoint>,
 }
 
@@ -125,6 +128,7 @@ fn read_check<'a>(entry: &Deferred<'a, CheckKeys<'a>>) -> Option<Check> {
     let url = if authzen.is_some() { evaluation_url(url?) } else { url? };
     Some(Check {
         name: name.to_owned(),
+        written: without_secrets(as_written(entry.field.value())),
         endpoint: HttpEndpoint { url, headers, ca_file },
         secret,
         authzen,
@@ -134,6 +138,18 @@ fn read_check<'a>(entry: &Deferred<'a, CheckKeys<'a>>) -> Option<Check> {
         origin,
         points,
     })
+}
+
+/// Of a URL, only the part before the path is kept. Variables are not expanded here.
+fn without_secrets(mut table: Value) -> Value {
+    if let Some(members) = table.as_object_mut() {
+        members.retain(|key, _| !matches!(key.as_str(), "secret" | "headers"));
+        if let Some(Value::String(url)) = members.get_mut("url") {
+            let end = url.match_indices(['/', '?']).nth(2).map_or(url.len(), |(index, _)| index);
+            url.truncate(end);
+        }
+    }
+    table
 }
 
 fn read_authzen(keys: &CheckKeys<'_>) -> Option<AuthzenNames> {

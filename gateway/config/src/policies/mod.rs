@@ -125,7 +125,7 @@ impl PoliciesBuilder {
 }
 
 /// A value as JSON. A number that JSON cannot hold exactly becomes a string.
-fn as_written(value: &DeValue<'_>) -> Value {
+pub(crate) fn as_written(value: &DeValue<'_>) -> Value {
     match value {
         DeValue::String(text) => text.to_string().into(),
         DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())

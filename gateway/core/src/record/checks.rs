@@ -54,6 +54,12 @@ impl CheckVerdict {
 }
 
 impl CheckRecord {
+    /// Whether it has kept a result from its caller.
+    pub fn has_withheld_result(&self) -> bool {
+        let objects = matches!(self.verdict, CheckVerdict::Refuse | CheckVerdict::Ask);
+        self.enforced && self.on == CheckPoint::Result && objects
+    }
+
     /// What the verdict came to in the decision on the call.
     pub fn action(&self) -> Action {
         match self.verdict {

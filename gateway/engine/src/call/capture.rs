@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use toolgate_config::{Capture, Config, SEPARATOR};
+use toolgate_config::{Capture, Config};
 use toolgate_core::{AttemptOutcome, CallRecord, CheckVerdict, Code, Stage, cpu_bound};
 use toolgate_output::{Redactor, scrub_json, scrub_text};
 use toolgate_policy::Shaping;
@@ -24,10 +24,7 @@ impl Draft {
     fn configured_capture(&self, config: &Config) -> Capture {
         // A tool that is withheld has its settings all the same.
         let name = self.tool.as_ref().map_or(&self.entry.tool, |tool| &tool.canonical_name);
-        let own = name
-            .split_once(SEPARATOR)
-            .and_then(|(namespace, tool)| config.namespace(namespace)?.settings_for(tool).capture);
-        own.unwrap_or(config.gateway.capture)
+        config.capture_for(name)
     }
 
     /// Redacts an error's words. They can quote the arguments as well as a result, so the rules

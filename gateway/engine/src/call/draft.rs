@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use toolgate_catalog::Tool;
 use toolgate_config::{Capture, Config, TraceLevel};
 use toolgate_core::{AuditMatch, CallRecord, CallState, CheckRecord, Detail, Stage, cpu_bound};
-use toolgate_policy::{Decision, LimitMatch, QuotaCharge, Shaping};
+use toolgate_policy::{CHECK_PREFIX, Decision, LimitMatch, QuotaCharge, Shaping};
 use toolgate_store::Approval;
 use toolgate_telemetry::Payload;
 use toolgate_wire::Method;
@@ -172,6 +172,9 @@ impl Draft {
     }
 
     pub fn note_check(&mut self, record: CheckRecord) {
+        if record.has_withheld_result() {
+            self.entry.detail.rule = Some(format!("{CHECK_PREFIX}{}", record.name));
+        }
         let checks = &mut self.entry.detail.checks;
         if checks.len() == MAX_CHECKS {
             checks.remove(0);

@@ -102,13 +102,6 @@ impl ChatMessage {
             Some(Value::Bool(false)) => text("by").map(|name| format!("{name} (not signed in)")),
             _ => text("by"),
         };
-        let mut approvers = Vec::from_iter(notice.list("approvers")).join(", ");
-        if let Some(quorum @ 2..) = notice.number("quorum") {
-            approvers = format!(
-                "{quorum} people{} {approvers}",
-                if approvers.is_empty() { "" } else { " of" }
-            );
-        }
         let is_about_request = matches!(notice.topic(), Some(Topic::Requests | Topic::Rulings));
         let is_open = notice.topic() == Some(Topic::Requests);
         let id_label = if is_about_request { "Request" } else { "Call" };
@@ -117,7 +110,7 @@ impl ChatMessage {
             ("Namespace", text("namespace").or_else(|| target("namespace"))),
             ("Principal", text("principal").or_else(|| target("principal"))),
             ("Rules", Some(notice.rules().join(", "))),
-            ("Approvers", Some(approvers)),
+            ("Approvers", text("waiting_for")),
             ("By", by),
             ("Reach", if notice.event == "approved" { text("ruling") } else { None }),
             ("Expires", if is_open { text("expires_at") } else { None }),

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use toolgate_config::Topic;
-use toolgate_core::{CallRecord, CallState, Event, Secrets};
+use toolgate_core::{CallRecord, CallState, CheckRecord, Code, Event, Secrets};
 use toolgate_policy::Action;
 use toolgate_store::{EntryFilter, EntrySubject};
 use toolgate_wire::text::excerpt;
@@ -33,7 +33,7 @@ const EVENTS: [(&str, Topic); 10] = [
 ];
 
 /// The members of an event that are passed on.
-const MEMBERS: [&str; 19] = [
+const MEMBERS: [&str; 20] = [
     "principal",
     "groups",
     "tool",
@@ -41,6 +41,7 @@ const MEMBERS: [&str; 19] = [
     "reason",
     "approvers",
     "quorum",
+    "waiting_for",
     "expires_at",
     "by",
     "authenticated",
@@ -61,6 +62,8 @@ const MAX_ITEMS: usize = 50;
 
 const NO_ANSWER: &str =
     "The call was sent and has no usable answer, so it may or may not have run.";
+const REFUSED: &str = "A check has refused the call.";
+const WITHHELD: &str = "A check has withheld the result of the call.";
 
 /// It is stored in an outbox, so later releases must be able to read it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -77,10 +80,10 @@ pub fn filter(topics: &[Topic]) -> EntryFilter {
     let events = EVENTS.iter().filter(|(_, topic)| topics.contains(topic));
     let mut filter = EntryFilter::events(&Vec::from_iter(events.map(|(name, _)| *name)));
     filter.without_events = filter.event_names.is_empty();
-    let states = [(CallState::Uncertain, Topic::Uncertain), (CallState::Refused, Topic::Denials)];
-    let states = states.into_iter().filter(|(_, topic)| topics.contains(topic));
-    filter.fields.states = states.map(|(state, _)| state).collect();
-    filter.without_calls = filter.fields.states.is_empty();
+    let codes = [(Code::OutcomeUncertain, Topic::Uncertain), (Code::PolicyDenied, Topic::Denials)];
+    let codes = codes.into_iter().filter(|(_, topic)| topics.contains(topic));
+    filter.fields.codes = codes.map(|(code, _)| code.as_str().to_owned()).collect();
+    filter.without_calls = filter.fields.codes.is_empty();
     filter
 }
 
@@ -135,8 +138,15 @@ impl Notice {
         let detail = &call.detail;
         let (event, reason) = match call.state {
             CallState::Uncertain => (UNCERTAIN, Some(NO_ANSWER)),
+            // A check's own words can quote the call's data.
+            CallState::Refused if detail.checks.iter().any(|own| own.action() == Action::Deny) => {
+                (DENIED, Some(REFUSED))
+            }
             CallState::Refused if detail.decision == Some(Action::Deny) => {
                 (DENIED, detail.reason.as_deref())
+            }
+            _ if detail.checks.iter().any(CheckRecord::has_withheld_result) => {
+                (DENIED, Some(WITHHELD))
             }
             _ => return None,
         };

@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 use toolgate_catalog::{Lock, facts_offline};
 use toolgate_config::Config;
-use toolgate_core::{CallRecord, Detail, cpu_heavy, micros};
+use toolgate_core::{CallRecord, CheckRecord, Detail, cpu_heavy, micros};
 use toolgate_engine::{GuardedCall, RunSoFar, footprint, whole_arguments};
 use toolgate_policy::guard::Assessment;
 use toolgate_policy::{Action, CallFacts, Labels, LimitMatch, Policy, Principal, Rule, ToolPolicy};
@@ -263,7 +263,10 @@ fn principal_now(config: &Config, call: &CallRecord) -> Arc<Principal> {
 fn recorded_check(config: &Config, call: &CallRecord) -> Option<Rule> {
     let id = call.detail.rule.as_ref()?;
     let check = config.gateway.checks.iter().find(|check| check.rule.id == *id)?;
-    Some(Rule { action: call.detail.decision?, ..check.rule.clone() })
+    let action = call.detail.decision?;
+    // An entry also names a check that has only withheld the result.
+    let has_decided = |own: &CheckRecord| own.name == check.name && own.action() == action;
+    call.detail.checks.iter().any(has_decided).then(|| Rule { action, ..check.rule.clone() })
 }
 
 /// What the ledger has of the call's arguments, and whether that is all, with nothing taken out.

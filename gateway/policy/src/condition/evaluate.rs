@@ -78,6 +78,11 @@ pub(super) fn evaluate<T>(
             (ExecutionError::NoSuchKey(key), Some(claim)) if key.as_str() == "groups" => {
                 return Err(Unevaluable::without_claim(claim));
             }
+            (ExecutionError::NoSuchKey(key), _)
+                if key.as_str() == "args" && !expression.history.is_empty() =>
+            {
+                "the ledger has not kept the arguments of an earlier call".to_owned()
+            }
             // A key that the expression does not spell out is a value, as in `prices[args.plan]`.
             (ExecutionError::NoSuchKey(key), _) if !expression.source.contains(key.as_str()) => {
                 "a key that it looks up is missing".to_owned()

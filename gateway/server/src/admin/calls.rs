@@ -63,6 +63,8 @@ pub struct CallQuery {
     run: Option<String>,
     /// Its whole name.
     principal: Option<String>,
+    /// A group that the caller was in.
+    group: Option<String>,
     /// A name or a glob.
     tool: Option<String>,
     /// One or more, with commas.
@@ -107,7 +109,7 @@ impl CallQuery {
             tool: self.tool,
             states: states.collect::<Result<_, _>>()?,
             codes: alternatives(self.code),
-            groups: visibility.groups().map(<[String]>::to_vec),
+            groups: visibility.narrow(self.group.map(|group| vec![group])),
         })
     }
 }

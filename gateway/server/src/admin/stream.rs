@@ -131,11 +131,8 @@ fn words(list: &Option<String>) -> Vec<String> {
 
 /// An operator who is limited to some teams gets their calls, and no events.
 fn within(visibility: &Visibility, mut filter: EntryFilter) -> EntryFilter {
-    if let Some(own) = visibility.groups() {
-        let groups = filter.fields.groups.get_or_insert_with(|| own.to_vec());
-        groups.retain(|group| own.contains(group));
-        filter.without_events = true;
-    }
+    filter.fields.groups = visibility.narrow(filter.fields.groups.take());
+    filter.without_events |= visibility.groups().is_some();
     filter
 }
 

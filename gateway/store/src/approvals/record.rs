@@ -135,6 +135,7 @@ impl Approval {
             "reason": self.reason_without_check(),
             "approvers": self.approvers(),
             "quorum": self.quorum(),
+            "waiting_for": self.waiting_for(),
             "expires_at": rfc3339(self.expires_at),
         });
         Event::now("approval_requested", detail)

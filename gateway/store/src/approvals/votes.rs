@@ -39,7 +39,7 @@ pub struct NewRuling {
     /// The terms that are in force, if they may have changed since the request was opened.
     pub terms: Option<Vec<RuleTerms>>,
     /// The principals whose earlier votes on an open request no longer count.
-    pub suspended: Vec<String>,
+    pub lapsed: Vec<String>,
 }
 
 /// Why a ruling was not stored.
@@ -84,7 +84,7 @@ impl Vote {
 impl NewRuling {
     pub fn new(id: &str, ruling: Ruling, lifetime: Duration, decider: Decider) -> Self {
         let id = id.to_owned();
-        Self { id, ruling, lifetime, decider, reason: None, terms: None, suspended: Vec::new() }
+        Self { id, ruling, lifetime, decider, reason: None, terms: None, lapsed: Vec::new() }
     }
 
     /// The row to store in place of the `stored` one, which is `None` if it has expired.
@@ -168,7 +168,7 @@ impl NewRuling {
             approval.votes = vec![vote];
             return Ok(());
         }
-        approval.votes.retain(|earlier| !self.suspended.iter().any(|name| earlier.is_by(name)));
+        approval.votes.retain(|earlier| !self.lapsed.iter().any(|name| earlier.is_by(name)));
         let waiting_for = approval.waiting_for().unwrap_or_default();
         let Some(principal) = principal else {
             return Err(RulingRefusal::NeedsAuthentication(waiting_for));
@@ -228,6 +228,11 @@ impl Approval {
     fn was_asked_on(&self, rule: &str, terms: &ApprovalTerms) -> bool {
         let is_as_strict = |own: &RuleTerms| own.rule == rule && own.terms.is_as_strict_as(terms);
         !terms.needs_authentication() || self.ask.terms.iter().any(is_as_strict)
+    }
+
+    /// Each authenticated voter's name, with the groups that their vote counts for.
+    pub fn voters(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.votes.iter().filter_map(|vote| Some((vote.principal.as_deref()?, &*vote.groups)))
     }
 
     /// The fewest further people who must approve.

@@ -20,6 +20,7 @@ use super::{counted_entries, open_for_queries};
 use crate::error::Error;
 use crate::output::counted;
 use crate::progress::ProgressLine;
+use crate::spreadsheet::Spreadsheet;
 
 const ONLY_CALLS: &str = "--after, --kind and --event go with --signed or --format ocsf, as other \
     exports have only calls; `toolgate ledger stream` writes calls and events as JSON Lines";
@@ -107,13 +108,9 @@ async fn write(out: &mut impl Write, config: &Config, export: Export) -> Result<
             counted(each_call(ledger, filter, write_line).await?, "call")
         }
         Export::CallsAsCsv(filter) => {
-            let mut table =
-                csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(&mut *out);
-            table.write_record(COLUMNS).map_err(io_error)?;
-            let write_row =
-                |call: &CallRecord| table.write_record(cells(call).map(as_text)).map_err(io_error);
-            let count = each_call(ledger, filter, write_row).await?;
-            table.flush()?;
+            let mut table = Spreadsheet::new(&mut *out, &COLUMNS)?;
+            let count = each_call(ledger, filter, |call| table.write(cells(call))).await?;
+            table.finish()?;
             counted(count, "call")
         }
         Export::Ocsf(start, filter) => {
@@ -162,14 +159,6 @@ async fn each_call(
     Ok(count)
 }
 
-/// Keeps the kind of the error, by which a closed pipe is known.
-fn io_error(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        _ => io::ErrorKind::InvalidData.into(),
-    }
-}
-
 fn cells(call: &CallRecord) -> [Cow<'_, str>; 17] {
     fn text(text: &Option<impl AsRef<str>>) -> Cow<'_, str> {
         text.as_ref().map_or("", AsRef::as_ref).into()
@@ -196,11 +185,4 @@ fn cells(call: &CallRecord) -> [Cow<'_, str>; 17] {
         text(&detail.message),
         text(&call.arguments),
     ]
-}
-
-/// A spreadsheet would run a cell that begins like a formula.
-fn as_text(cell: Cow<'_, str>) -> String {
-    let is_formula = cell.starts_with(['\t', '\r', '\n'])
-        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula { format!("'{cell}") } else { cell.into() }
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use toolgate_config::{Check, Config};
-use toolgate_core::{CheckPoint, Code, Stage};
+use toolgate_core::{CheckPoint, CheckVerdict, Code, Stage};
 use toolgate_policy::{Action, Decision, Rule};
 use toolgate_wire::Method;
 
@@ -60,7 +60,14 @@ pub async fn consult(
             Inquiry::new(call, draft, &pass.principal, tool, outbound.arguments())
         });
         let asked = call.unless_interrupted(inquiry.ask(check, None)).await;
-        let finding = asked.map_err(|interrupt| interrupt.at(Stage::Authorize))?;
+        let mut finding = asked.map_err(|interrupt| interrupt.at(Stage::Authorize))?;
+        if let Verdict::Rewrite(json) = &finding.verdict {
+            if exact_hash(json) == outbound.exact_hash() {
+                finding.verdict = Verdict::Pass;
+            } else if !can_be_rewritten(call) {
+                refuse_in_place_of_rewrite(&mut finding);
+            }
+        }
         draft.note_check(finding.record.clone());
         let as_rule =
             |action| Rule { action, reason: finding.record.reason.clone(), ..check.rule.clone() };
@@ -69,10 +76,6 @@ pub async fn consult(
             Verdict::Ask => decision.add_match(as_rule(Action::Ask)),
             Verdict::Refuse => decision.add_match(as_rule(Action::Deny)),
             Verdict::Failed => return Err(unavailable(&finding).into()),
-            Verdict::Rewrite(json) if exact_hash(json) == outbound.exact_hash() => {}
-            Verdict::Rewrite(_) if !can_be_rewritten(call) => {
-                return Err(cannot_rewrite(&finding).into());
-            }
             Verdict::Rewrite(json) => {
                 rewrites.latest = Some(Box::new(outbound.rewritten(&check.name, json)));
                 rewrites.authors.push(Arc::clone(check));
@@ -88,14 +91,11 @@ fn can_be_rewritten(call: &Call<'_>) -> bool {
     call.hook.is_none() && matches!(call.method, Method::CallTool | Method::GetPrompt)
 }
 
-fn cannot_rewrite(finding: &Finding) -> Failure {
-    let message = format!(
-        "The check {} does not pass the call as it is, and such a call cannot be rewritten{} \
-         Nothing was sent.",
-        finding.record.name,
-        sentence(finding.because())
-    );
-    Failure::refused(Stage::Authorize, Code::PolicyDenied, message)
+fn refuse_in_place_of_rewrite(finding: &mut Finding) {
+    let words = "It does not pass the call as it is, and such a call cannot be rewritten";
+    finding.record.reason = Some(format!("{words}{}", finding.because()));
+    finding.record.verdict = CheckVerdict::Refuse;
+    finding.verdict = Verdict::Refuse;
 }
 
 fn unavailable(finding: &Finding) -> Failure {

@@ -99,7 +99,7 @@ fn of_provider(config: &Config, provider: &Provider) -> Value {
     ])
 }
 
-/// The rules, limits, budgets and redactions, as they were written.
+/// The rules, limits, budgets, redactions and checks, as they were written.
 pub fn of_policy(config: &Config) -> Subjects {
     let subject = |(kind, table): &(&str, Value)| {
         let mut members = table.as_object()?.clone();
@@ -112,7 +112,9 @@ pub fn of_policy(config: &Config) -> Subjects {
         };
         Some((format!("{kind}:{}", id.as_str()?.trim()), value))
     };
-    config.policies.written.iter().filter_map(subject).collect()
+    let checks = config.gateway.checks.iter();
+    let checks = checks.map(|check| (check.rule.id.clone(), check.written.clone()));
+    config.policies.written.iter().filter_map(subject).chain(checks).collect()
 }
 
 /// Patterns serialise as two lists: the globs, and the exceptions.

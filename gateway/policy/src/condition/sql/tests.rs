@@ -63,6 +63,8 @@ fn functions_are_found_however_they_are_called() {
         ("select (a.x).kill from a", "kill"),
         ("select n.kill from unnest(array[1]) n", "kill unnest"),
         ("select series.kill from series(1, 2)", "kill series"),
+        ("select p.kill from current_user p", "kill"),
+        ("select u.name from \"user\" u", ""),
         ("call kill(1)", "kill"),
     ];
     for (text, functions) in cases {

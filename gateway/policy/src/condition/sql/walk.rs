@@ -18,6 +18,22 @@ const SELECT: &str = "select";
 /// No database has names of more parts than this.
 const MAX_QUALIFIERS: usize = 4;
 
+/// PostgreSQL calls these without brackets, and lets them stand in `FROM` as a table can.
+const BARE_FUNCTIONS: [&str; 12] = [
+    "current_catalog",
+    "current_date",
+    "current_role",
+    "current_schema",
+    "current_time",
+    "current_timestamp",
+    "current_user",
+    "localtime",
+    "localtimestamp",
+    "session_user",
+    "system_user",
+    "user",
+];
+
 type Step = ControlFlow<Infallible>;
 
 pub fn summary_of(statements: &[Statement], dialect: &str) -> Summary {
@@ -133,6 +149,9 @@ impl Visitor for Walker {
                 self.is_at_function = true;
                 self.add_table_function(name, alias.as_ref());
             }
+            TableFactor::Table { name, alias, .. } if is_bare_function(name) => {
+                self.add_scalar_alias(name, alias.as_ref());
+            }
             TableFactor::Function { name, alias, .. } => {
                 self.add_table_function(name, alias.as_ref());
             }
@@ -198,6 +217,10 @@ impl Walker {
 
     fn add_table_function(&mut self, name: &ObjectName, alias: Option<&TableAlias>) {
         self.add_function(name);
+        self.add_scalar_alias(name, alias);
+    }
+
+    fn add_scalar_alias(&mut self, name: &ObjectName, alias: Option<&TableAlias>) {
         match alias {
             Some(alias) => _ = self.scalar_aliases.insert(lower_case(&alias.name)),
             None => self.scalar_aliases.extend(spellings(name)),
@@ -226,6 +249,11 @@ impl Walker {
         let [ObjectNamePart::Identifier(name)] = relation.0.as_slice() else { return false };
         self.scopes.iter().any(|scope| scope.visible.contains(name))
     }
+}
+
+fn is_bare_function(relation: &ObjectName) -> bool {
+    let [ObjectNamePart::Identifier(name)] = relation.0.as_slice() else { return false };
+    name.quote_style.is_none() && BARE_FUNCTIONS.contains(&lower_case(name).as_str())
 }
 
 /// `a.b.c`, `b.c` and `c`, in lower case. So a qualifier gets a name past no list of forbidden
