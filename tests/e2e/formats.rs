@@ -148,6 +148,7 @@ fn assert_vote_and_charge_count(d: &Deployment) {
     d.namespace("pay", format!("{TRUSTED}\ncommand.tools.send.argv = ['true']"));
     let quota = "[[limit]]\nid = 'yearly'\nquota = '2.5/366days'\nper = 'all'\n";
     d.policy(&format!("{quota}[[rule]]\nid = 'two'\naction = 'ask'\nquorum = 2"));
+    d.run(&["keys", "add", "one", "--role", "approver"]).exits(0);
     let key = d.run(&["keys", "add", "other", "--role", "approver"]).exits(0).stdout;
     let mut approve = d.command(&["approvals", "approve", "01MB6H0R91352H9HNFRT9TNS97"]);
     assert!(approve.env("TOOLGATE_OPERATOR_KEY", key.trim()).output().unwrap().status.success());

@@ -121,8 +121,8 @@ fn the_manuals_sql_recipe_passes_honest_queries_and_nothing_else() {
     for sql in [
         "select current_timestamp, array(select 1), row(1, 2)",
         "select * from audit where action='delete';",
-        "/* monthly */ SELECT date_trunc('month', o.at), sum(o.total)::int FROM orders o GROUP BY 1",
-        "with recent as (select * from orders where at > now() - interval '1 day') select 1 from recent",
+        "/* monthly */ SELECT date_trunc('month', o.at), sum(o.n)::int FROM orders o GROUP BY 1",
+        "with new as (select * from orders where at > now() - interval '1 day') select 1 from new",
     ] {
         assert_eq!(query(sql), "ok", "{sql}");
     }

@@ -34,7 +34,7 @@ fn cerbos_decides_by_the_manuals_policy() {
     assert_eq!(call("ann-key", "a__write", 500), "ok");
     assert_eq!(call("ann-key", "a__write", 501), "policy_denied");
     assert_eq!(call("bob-key", "a__read", 1), "policy_denied");
-    assert_eq!(each(&each(&upstream.calls(), "params"), "name"), ["read", "write"]);
+    assert_eq!(sent(&upstream, "name"), ["read", "write"]);
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn a_rewritten_call_is_validated_judged_and_shown_to_the_other_checks() {
     assert_failure(&invalid, "args_invalid", "a__write");
     assert_contains(text(&invalid), "As the check b-rewriter rewrote them");
     assert_eq!(outcome(&write(json!({ "n": 5 }))), "ok");
-    assert_eq!(each(&each(&upstream.calls(), "params"), "arguments"), [json!({ "n": 5 })]);
+    assert_eq!(sent(&upstream, "arguments"), [json!({ "n": 5 })]);
     let entry = d.ledger_of(3).remove(2);
     assert_eq!(entry["arguments"], json!({ "n": 5 }));
     assert_eq!(verdicts(&entry), ["a-dlp call pass", "b-rewriter call rewrite", "a-dlp call pass"]);

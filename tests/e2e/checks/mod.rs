@@ -45,6 +45,11 @@ fn check(name: &str, service: &Service, settings: &str) -> String {
     format!("[checks.{name}]\nurl = '{}'\n{settings}\n", service.url)
 }
 
+/// One of the params of each call that an upstream has got.
+fn sent(upstream: &Upstream<'_>, key: &str) -> Vec<Value> {
+    upstream.calls().iter().map(|call| call["json"]["params"][key].clone()).collect()
+}
+
 /// Each question in a call's entry, as its check's name, what it saw and its verdict.
 fn verdicts(entry: &Value) -> Vec<String> {
     let words = |record: &Value| {
@@ -66,7 +71,7 @@ fn the_manuals_dlp_service_sees_both_ways_in_signed_requests_of_the_documented_f
     let client = gateway.modern();
 
     assert_eq!(outcome(&client.call("a__write", json!({ "text": CARD }))), "ok");
-    assert_eq!(upstream.calls()[0]["params"]["arguments"], json!({ "text": STAND_IN }));
+    assert_eq!(sent(&upstream, "arguments"), [json!({ "text": STAND_IN })]);
     assert_eq!(text(&client.call("a__read", json!({}))), format!("card {STAND_IN}"));
     assert!(!json!(d.ledger_of(2)).to_string().contains(CARD));
 

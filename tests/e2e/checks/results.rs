@@ -57,6 +57,19 @@ fn a_rewritten_result_says_so_fits_its_schema_and_is_not_written_back() {
 }
 
 #[test]
+fn a_rewrite_without_stand_ins_has_a_notice_and_cannot_hide_an_error() {
+    let service = obedient();
+    let d = Deployment::new();
+    d.configure(&check("gate", &service, ON_RESULTS));
+    d.upstream("a", TRUSTED);
+    let result = json!({ "content": [{ "type": "text", "text": "Other words." }] });
+    let answer = json!({ "verdict": "rewrite", "result": result });
+    let result = d.call("a__read", json!({ "answer": answer, "is_error": "It broke." }));
+    assert_eq!((text(&result), &result["isError"]), ("Other words.", &json!(true)));
+    assert_contains(&result["content"][1].to_string(), "the check gate has rewritten this result");
+}
+
+#[test]
 fn errors_resources_and_late_answers_are_checked_too() {
     let service = dlp();
     let d = Deployment::new();

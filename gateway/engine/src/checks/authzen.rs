@@ -1,8 +1,8 @@
 //! The Access Evaluation API of OpenID AuthZEN 1.0, with the gateway as the enforcement point.
 //!
 //! The call's data is among the resource's properties, as not every decision point shows a
-//! request's `context` to its policies. The standard knows only true and false. A decision point
-//! that wants to ask or to rewrite permits, with an answer in our own form under `context.toolgate`.
+//! request's `context` to its policies. The standard knows only true and false. To ask or to
+//! rewrite, a decision point permits, with an answer in our own form under `context.toolgate`.
 
 use serde_json::{Map, json};
 use toolgate_config::AuthzenNames;

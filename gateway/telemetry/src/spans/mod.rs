@@ -1,8 +1,8 @@
 //! A call as spans, by OpenTelemetry's conventions for MCP.
 //!
 //! No span is ever open. All are made, finished, from the call's record, with ids that follow from
-//! the call's. A call has one span of its own, with a child for each attempt, each check and each stage
-//! that decides something.
+//! the call's. A call has one span of its own, with a child for each attempt, each check and each
+//! stage that decides something.
 
 mod attributes;
 

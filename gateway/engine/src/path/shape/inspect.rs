@@ -14,7 +14,7 @@ use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Shaping};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult, tool_error};
-use toolgate_wire::stand_in::WARNING;
+use toolgate_wire::stand_in::{WARNING, is_in_result};
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{Era, meta};
 
@@ -291,8 +291,10 @@ fn as_rewritten(result: &str, check: &str, is_error: bool) -> String {
     }
     let result = members.finish();
     let notice = format!("toolgate: the check {check} has rewritten this result. {WARNING}.");
+    // A result that has stand-ins gets their notice as it is measured, and one notice is enough.
+    let notice = (!is_in_result(&result)).then_some(notice.as_str());
     let annotated = ToolResult::parse(&result)
-        .map(|parsed| parsed.annotated(meta::REWRITTEN_BY, check, Some(&notice)));
+        .map(|parsed| parsed.annotated(meta::REWRITTEN_BY, check, notice));
     annotated.unwrap_or(result)
 }
 
