@@ -27,7 +27,8 @@ fn of_two_gateways_one_publishes_each_head_and_the_last_covers_the_last_call() {
     let receiver = Service::agreeing();
     let to_url =
         format!("ledger.heads.url = '{}'\nledger.heads.secret = 'shared-words'", receiver.url);
-    d.configure(&format!("{SIGNING}{TO_FILE}{to_url}"));
+    let headers = "ledger.heads.headers.Authorization = 'Bearer for-the-archive'";
+    d.configure(&format!("{SIGNING}{TO_FILE}{to_url}\n{headers}"));
     assert_contains(&d.run(&["serve"]).exits(1).stderr, "toolgate ledger key --new");
     d.run(&["check", "--strict"]).exits(1);
     make_key(&d);
@@ -44,6 +45,7 @@ fn of_two_gateways_one_publishes_each_head_and_the_last_covers_the_last_call() {
     let posts = receiver.received();
     assert_eq!(posts.iter().map(|post| post.text() + "\n").collect::<String>(), d.read("heads"));
     assert!(posts[1].header("webhook-signature").starts_with("v1,"));
+    assert_eq!(posts[1].header("authorization"), "Bearer for-the-archive");
     assert_contains(&verify(&d, "heads").exits(0).stdout, "It holds all 2 given heads.");
 
     // What the manual does with OpenSSL.

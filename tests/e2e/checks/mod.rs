@@ -91,10 +91,10 @@ fn the_manuals_dlp_service_sees_both_ways_in_signed_requests_of_the_documented_f
 }
 
 #[test]
-fn a_question_is_a_span_whose_id_the_service_is_given() {
+fn a_question_carries_the_checks_headers_and_the_id_of_its_span() {
     let service = obedient();
     let d = Deployment::new();
-    d.configure(&check("gate", &service, ""));
+    d.configure(&check("gate", &service, "headers.Authorization = 'Bearer for-the-gate'"));
     d.upstream("a", TRUSTED);
     let gateway = d.serve();
     let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
@@ -108,6 +108,7 @@ fn a_question_is_a_span_whose_id_the_service_is_given() {
     let spans = export["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap();
     let span = spans.iter().find(|span| span["name"] == "check gate").unwrap();
     assert_contains(service.last().header("traceparent"), span["spanId"].as_str().unwrap());
+    assert_eq!(service.last().header("authorization"), "Bearer for-the-gate");
 }
 
 #[test]

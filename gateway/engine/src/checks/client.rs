@@ -46,10 +46,10 @@ impl CheckClient {
     ) -> Result<String, CheckError> {
         let pool = self.pool_for(check).await.map_err(CheckError::Unreachable)?;
         let max_bytes = body.len().saturating_mul(2).saturating_add(ANSWER_ALLOWANCE_BYTES);
-        let mut request = cpu_bound(body.len(), || signed_post(id, body, check.secret.as_ref()));
+        let mut request =
+            cpu_bound(body.len(), || signed_post(&check.endpoint, id, body, check.secret.as_ref()));
         pool.dialer.address(&mut request);
         let headers = request.headers_mut();
-        headers.extend(check.endpoint.headers.clone());
         headers.extend(trace.iter().flat_map(TraceContext::headers));
         if let Ok(id) = id.parse() {
             headers.insert("x-request-id", id);

@@ -45,8 +45,8 @@ pub async fn send(
     notice: &Notice,
 ) -> Result<(), PostFailure> {
     let body = message::body(format, notice, context.console().as_deref());
-    let mut request = signed_post(&notice.message_id, body, receiver.secret.as_ref());
-    request.headers_mut().extend(receiver.endpoint.headers.clone());
+    let request =
+        signed_post(&receiver.endpoint, &notice.message_id, body, receiver.secret.as_ref());
     let exchange = async { once(Dialer::new(&receiver.endpoint).await?, request).await };
     let answer = timeout(TIMEOUT, exchange).await.map_err(|_| PostFailure::silence())?;
     let (response, _connection) = answer.map_err(|error| PostFailure {

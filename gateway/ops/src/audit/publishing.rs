@@ -187,7 +187,8 @@ async fn post(
     schedule: &HeadSchedule,
     line: String,
 ) -> Result<(), String> {
-    let request = signed_post(&Ulid::generate().to_string(), line, schedule.secret.as_ref());
+    let id = Ulid::generate().to_string();
+    let request = signed_post(endpoint, &id, line, schedule.secret.as_ref());
     let exchange = async { toolgate_http::once(Dialer::new(endpoint).await?, request).await };
     match tokio::time::timeout(POST_TIMEOUT, exchange).await {
         Ok(Ok((response, _))) if response.status().is_success() => Ok(()),

@@ -7,16 +7,22 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::HeaderValue;
-use toolgate_config::SigningSecret;
+use toolgate_config::{HttpEndpoint, SigningSecret};
 
 use crate::{OutgoingRequest, post};
 
-/// A POST of JSON, which is signed if there is a `secret`. Each try of one message has the same
-/// `id`, by which the receiver drops repeats. It must be fit for a header.
-pub fn signed_post(id: &str, body: String, secret: Option<&SigningSecret>) -> OutgoingRequest {
+/// A POST of JSON with the headers of `endpoint`, which is signed if there is a `secret`. Each try
+/// of one message has the same `id`, by which the receiver drops repeats. It must suit a header.
+pub fn signed_post(
+    endpoint: &HttpEndpoint,
+    id: &str,
+    body: String,
+    secret: Option<&SigningSecret>,
+) -> OutgoingRequest {
     let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let signature = secret.map(|secret| signature(secret.key(), id, seconds, &body));
     let mut request = post("application/json", body);
+    request.headers_mut().extend(endpoint.headers.clone());
     let headers = [
         ("webhook-id", Some(id.to_owned())),
         ("webhook-timestamp", Some(seconds.to_string())),
