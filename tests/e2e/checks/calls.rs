@@ -108,9 +108,10 @@ fn no_verdict_refuses_unless_the_check_fails_open_or_only_audits() {
     let down = format!("[checks.down]\nurl = 'http://127.0.0.1:{}'\n", unused_port());
     d.configure(
         &[
-            check("closed", &service, "tools = ['closed__*']\ntimeout = '1s'"),
+            check("closed", &service, "tools = ['closed__write']"),
+            check("hasty", &service, "tools = ['audit__read']\ntimeout = '200ms'"),
             check("open", &service, "tools = ['open__*']\nfail_open = true"),
-            check("audit", &service, "tools = ['audit__*']\nmode = 'audit'"),
+            check("audit", &service, "tools = ['audit__write']\nmode = 'audit'"),
             down + "tools = ['closed__read']",
         ]
         .concat(),
@@ -123,7 +124,6 @@ fn no_verdict_refuses_unless_the_check_fails_open_or_only_audits() {
     for (fault, words) in [
         ("status", "HTTP status 500"),
         ("redirect", "HTTP status 307"),
-        ("late", "within 1s"),
         ("<html>", "no JSON object"),
         ("{}", "no `verdict`"),
         (r#"{"verdict": "refuse", "verdict": "pass"}"#, "repeats a key"),
@@ -134,9 +134,10 @@ fn no_verdict_refuses_unless_the_check_fails_open_or_only_audits() {
         assert_contains(text(&response), words);
     }
     assert_eq!(outcome(&call("closed__read", r#"{"verdict": "pass"}"#)), "check_unavailable");
+    assert_contains(text(&call("audit__read", "late")), "did not answer within 200ms");
     assert!(closed.calls().is_empty());
     let probes = &d.run(&["doctor", "--json"]).exits(1).json()["checks"];
-    assert_eq!(each(probes.as_array().unwrap(), "ok"), [true, true, false, true]);
+    assert_eq!(each(probes.as_array().unwrap(), "ok"), [true, true, false, true, true]);
 
     assert_eq!(outcome(&call("open__write", refuse)), "policy_denied");
     let rewrite = r#"{"verdict": "rewrite", "arguments": {}}"#;
