@@ -1,32 +1,20 @@
 //! Checks each limit's `when` and `cost` against the tools that the limit covers.
 
 use toolgate_config::{Config, Diagnostic};
+use toolgate_policy::ToolFacts;
 
+use super::ToolKinds;
 use super::arguments::{Owner, check_expression};
-use super::{PinnedTool, names_client_tools};
 
 const CONDITION: Owner = Owner { noun: "limit", if_absent: "counts it", after_test: "&& …" };
 const COST: Owner = Owner { noun: "limit", if_absent: "refuses it", after_test: "? … : 0" };
 
-/// The first `real_tools` of `gateway_tools` are tools, and the rest are pseudo-tools.
-pub fn check(
-    config: &Config,
-    gateway_tools: &[PinnedTool],
-    real_tools: usize,
-    client_tools: &[PinnedTool],
-) -> Vec<Diagnostic> {
+pub fn check(config: &Config, tools: &ToolKinds<'_>) -> Vec<Diagnostic> {
     let mut problems = Vec::new();
     for limit in config.policies.policy.limits() {
         let Some(origin) = config.policies.origins.get(&limit.id) else { continue };
-        let is_covered = |tool: &&PinnedTool| limit.scope.tool_mismatch(&tool.facts).is_none();
-        let mut covered = Vec::from_iter(gateway_tools.iter().take(real_tools).filter(is_covered));
-        // As with a rule, other calls are considered only where the limit is plainly about them.
-        if covered.is_empty() || limit.expressions().any(|read| read.source().contains("uri")) {
-            covered.extend(gateway_tools.iter().skip(real_tools).filter(is_covered));
-        }
-        if names_client_tools(origin) {
-            covered.extend(client_tools.iter().filter(is_covered));
-        }
+        let is_in_scope = |tool: &ToolFacts| limit.scope.tool_mismatch(tool).is_none();
+        let covered = tools.covered(origin, limit.expressions(), is_in_scope);
         if let Some((when, place)) = limit.when.as_ref().zip(origin.when.as_ref()) {
             let found = check_expression(CONDITION, when, &covered);
             problems.extend(found.into_iter().map(|problem| problem.at(place)));

@@ -11,7 +11,7 @@ pub use handoffs::lint_handoffs;
 pub use namespace::lint_namespace;
 use serde_json::Value;
 use toolgate_config::{Config, Diagnostic, Namespace, PolicyOrigin, SEPARATOR, Severity, nearest};
-use toolgate_policy::{Action, ClientTool, Patterns, Rule, ToolFacts, Trust};
+use toolgate_policy::{Action, ClientTool, Condition, Patterns, Rule, ToolFacts, Trust};
 use toolgate_wire::Method;
 
 use crate::client_tools::may_name_client_tool;
@@ -23,6 +23,35 @@ const COMMON_TOOLS: &str = "every client's own tools are `builtin__shell`, `buil
 struct PinnedTool {
     facts: ToolFacts,
     input_schema: Value,
+}
+
+/// The known tools, by how readily a rule or a limit is taken to be about them.
+struct ToolKinds<'a> {
+    real: &'a [PinnedTool],
+    pseudo: &'a [PinnedTool],
+    of_clients: &'a [PinnedTool],
+}
+
+impl<'a> ToolKinds<'a> {
+    /// The tools whose arguments the `expressions` of one rule or limit must allow for.
+    fn covered<'e>(
+        &self,
+        origin: &PolicyOrigin,
+        mut expressions: impl Iterator<Item = &'e Condition>,
+        is_in_scope: impl Fn(&ToolFacts) -> bool,
+    ) -> Vec<&'a PinnedTool> {
+        let is_covered = |tool: &&PinnedTool| is_in_scope(&tool.facts);
+        let mut covered = Vec::from_iter(self.real.iter().filter(is_covered));
+        // One that is about tools need not allow for the arguments of pseudo-tools.
+        if covered.is_empty() || expressions.any(|read| read.source().contains("uri")) {
+            covered.extend(self.pseudo.iter().filter(is_covered));
+        }
+        // Nor need it allow for a client's own tools, unless it names them.
+        if names_client_tools(origin) {
+            covered.extend(self.of_clients.iter().filter(is_covered));
+        }
+        covered
+    }
 }
 
 pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
@@ -44,7 +73,9 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         facts: ClientTool::facts(name, &Value::Null),
         input_schema: client_tools::input_schema(name),
     }));
-    let (gateway_tools, client_tools) = tools.split_at(first_client_tool);
+    let (gateway_tools, of_clients) = tools.split_at(first_client_tool);
+    let (real, pseudo) = gateway_tools.split_at(real_tools);
+    let kinds = ToolKinds { real, pseudo, of_clients };
     let policy = &config.policies.policy;
     let origins = &config.policies.origins;
     let mut problems: Vec<_> = origins
@@ -55,18 +86,8 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
     for (rule, origin) in
         policy.rules().iter().filter_map(|rule| Some((rule, origins.get(&rule.id)?)))
     {
-        let is_covered = |tool: &&PinnedTool| rule.tool_mismatch(&tool.facts).is_none();
-        let mut covered = Vec::from_iter(tools.iter().take(real_tools).filter(is_covered));
-        // A rule that is about tools need not allow for the arguments of pseudo-tools.
-        if covered.is_empty()
-            || rule.when.as_ref().is_some_and(|when| when.source().contains("uri"))
-        {
-            covered.extend(gateway_tools.iter().skip(real_tools).filter(is_covered));
-        }
-        // Nor need it allow for a client's own tools, unless it names them.
-        if names_client_tools(origin) {
-            covered.extend(client_tools.iter().filter(is_covered));
-        }
+        let covered =
+            kinds.covered(origin, rule.when.iter(), |tool| rule.tool_mismatch(tool).is_none());
         if let Some((when, place)) = rule.when.as_ref().zip(origin.when.as_ref()) {
             problems.extend(
                 arguments::check(rule, when, &covered).into_iter().map(|problem| problem.at(place)),
@@ -82,7 +103,7 @@ pub fn lint_policy(config: &Config, lock: &Lock) -> Vec<Diagnostic> {
         let unmet = approvers::check(&check.rule.id, &check.rule.terms, &config.gateway);
         problems.extend(unmet.into_iter().map(|problem| problem.at(&check.origin.id)));
     }
-    problems.extend(limits::check(config, gateway_tools, real_tools, client_tools));
+    problems.extend(limits::check(config, &kinds));
     problems.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
     problems
 }
@@ -202,9 +223,8 @@ fn overruled(allow: &Rule, covered: &[&PinnedTool], config: &Config) -> Option<D
         return None;
     }
     let always_beats = |rule: &Rule, tool: &ToolFacts| {
-        let is_same = |when: &toolgate_policy::Condition| {
-            allow.when.as_ref().is_some_and(|own| own.source() == when.source())
-        };
+        let is_same =
+            |when: &Condition| allow.when.as_ref().is_some_and(|own| own.source() == when.source());
         rule.action > Action::Allow
             && !rule.is_audit
             && rule.uris.is_none()
