@@ -57,12 +57,8 @@ pub fn read(keys: CallLimitKeys<'_>) -> Option<(Limit, PolicyOrigin)> {
     let when = keys.when.read();
     let quota = keys.quota.read();
     let cost = read_cost(&keys);
-    let expressions = [when.as_ref(), cost.as_ref().map(Cost::expression)];
-    for (expression, place) in expressions.into_iter().zip([&origin.when, &origin.cost]) {
-        let Some((expression, place)) = expression.zip(place.as_ref()) else { continue };
-        let globs = expression.history_patterns().iter().map(|glob| glob.source().to_owned());
-        origin.patterns.extend(globs.map(|glob| ("succeeded", glob, place.clone())));
-    }
+    origin.note_history(when.as_ref(), origin.when.clone());
+    origin.note_history(cost.as_ref().map(Cost::expression), origin.cost.clone());
     let burst =
         read_calls(&keys.burst.only_if(keys.rate.is_given(), "goes only with `rate`", HELP));
     let has_repeats = keys.max_repeats.is_given();

@@ -20,7 +20,7 @@ use rules::RuleKeys;
 pub(crate) use rules::RuleMode;
 use serde_json::{Value, json};
 use toml::de::DeValue;
-use toolgate_policy::{Limit, OutputRule, Policy, Redaction, Rule};
+use toolgate_policy::{Condition, Limit, OutputRule, Policy, Redaction, Rule};
 
 use crate::reader::types::Deferred;
 use crate::reader::{Field, Key, Keys, Reader, ValueType, keys};
@@ -61,6 +61,16 @@ pub struct PolicyOrigin {
     pub cost: Option<Place>,
     /// Each pattern's key, text and place.
     pub patterns: Vec<(&'static str, String, Place)>,
+}
+
+impl PolicyOrigin {
+    /// Notes the globs that the expression at `place` gives to `succeeded`.
+    fn note_history(&mut self, expression: Option<&Condition>, place: Option<Place>) {
+        let Some((expression, place)) = expression.zip(place) else { return };
+        for glob in expression.history_patterns() {
+            self.patterns.push(("succeeded", glob.source().to_owned(), place.clone()));
+        }
+    }
 }
 
 /// Gathers the tables of the policy's documents.

@@ -37,10 +37,7 @@ pub fn read(keys: RuleKeys<'_>) -> Option<(Rule, PolicyOrigin)> {
     let uris = keys.uris.read().map(|elements| read_uris(&elements));
     origin.when = keys.when.field().map(|field| field.place());
     let when = keys.when.read();
-    if let Some((when, place)) = when.as_ref().zip(origin.when.as_ref()) {
-        let globs = when.history_patterns().iter().map(|glob| glob.source().to_owned());
-        origin.patterns.extend(globs.map(|glob| ("succeeded", glob, place.clone())));
-    }
+    origin.note_history(when.as_ref(), origin.when.clone());
     let action = keys.action.read();
     let reason = keys.reason.read();
     let may_ask = !matches!(action, Some(Action::Allow | Action::Deny));
