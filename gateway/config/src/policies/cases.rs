@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
-use toolgate_policy::{Action, Effect, Labels, Trust};
+use toolgate_policy::{Action, Effect, Labels, Principal, Trust};
 
 use super::{ArrayOfTables, tables};
 use crate::reader::types::{AnyJson, JsonObject, List, Name, OneOf, Word};
 use crate::reader::{Field, Key, Keys, Required, ValueType, keys};
-use crate::{LOCAL_PRINCIPAL, Place};
+use crate::{LOCAL_PRINCIPAL, Place, Principals};
 
 keys! {
     /// A call, and the decision that it should get.
@@ -85,6 +85,16 @@ pub struct PolicyTest {
     pub user_words: Option<String>,
     /// Oldest first.
     pub earlier: Vec<EarlierExchange>,
+}
+
+impl PolicyTest {
+    /// Whose call it is.
+    pub fn caller(&self, principals: &Principals) -> Principal {
+        let name = self.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
+        let configured = || principals.named(name).map(|principal| principal.groups.clone());
+        let groups = self.groups.clone().or_else(configured).unwrap_or_default();
+        Principal { name: name.into(), groups, missing_groups_claim: None }
+    }
 }
 
 /// A call that a case's run has made before.

@@ -5,9 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value};
 use toolgate_catalog::{Lock, facts_offline};
-use toolgate_config::{
-    Config, Diagnostic, EarlierExchange, LOCAL_PRINCIPAL, PolicyTest, SEPARATOR,
-};
+use toolgate_config::{Config, Diagnostic, EarlierExchange, PolicyTest, SEPARATOR};
 use toolgate_policy::guard::{
     Circumstances, Exchange, Fingerprinter, Intake, Memory, Profile, ToolSketch, Trait, Traits,
     assess, parts_to_remember,
@@ -128,20 +126,13 @@ fn decide(config: &Config, lock: &Lock, case: &PolicyTest) -> Result<Decision, S
             .map_err(|error| error.to_string())?,
     };
     tool.labels.extend(case.tool_labels.iter().cloned());
-    let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
-    let arguments = &as_judged(config, lock, &tool, name, case.arguments.clone());
+    let principal = &case.caller(&config.gateway.principals);
+    let arguments = &as_judged(config, lock, &tool, &principal.name, case.arguments.clone());
     let (memory, traits) = recall(config, lock, case)?;
     let allowed = &config.gateway.guard.allowed;
     let footprint = &footprint_offline(config, &tool, arguments);
     let circumstances = Circumstances { traits: &traits, memory: &memory, allowed, footprint };
     let guard = &assess(&tool, arguments, circumstances);
-    let configured =
-        || config.gateway.principals.named(name).map(|principal| principal.groups.clone());
-    let principal = &Principal {
-        name: name.into(),
-        groups: case.groups.clone().or_else(configured).unwrap_or_default(),
-        missing_groups_claim: None,
-    };
     let policy = ToolPolicy::new(&config.policies.policy, tool);
     let now = case.now.unwrap_or_else(SystemTime::now);
     let call = CallFacts {

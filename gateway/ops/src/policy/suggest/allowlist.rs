@@ -9,8 +9,8 @@ use std::fmt;
 
 use serde::Serialize;
 use toolgate_catalog::{Lock, facts_offline};
-use toolgate_config::{Config, LOCAL_PRINCIPAL, PolicyTest};
-use toolgate_policy::Action;
+use toolgate_config::{Config, PolicyTest};
+use toolgate_policy::{Action, Principal};
 
 use super::usage::{Caller, Usage};
 
@@ -145,10 +145,8 @@ impl Allowlist {
             Ok(facts) => facts.name,
             Err(_) => return,
         };
-        let name = case.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
-        let own_groups = || config.gateway.principals.named(name).map(|own| own.groups.clone());
-        let groups = case.groups.clone().or_else(own_groups).unwrap_or_default();
-        let caller = Caller { name: name.to_owned(), groups: groups.into_iter().collect() };
+        let Principal { name, groups, .. } = case.caller(&config.gateway.principals);
+        let caller = Caller { name, groups: groups.into_iter().collect() };
         if self.allows(&caller, &tool) {
             return;
         }
