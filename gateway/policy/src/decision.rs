@@ -15,6 +15,8 @@ use crate::{
 
 /// Stands for the guard among the ids of rules, which cannot look like this.
 pub const GUARD: &str = "(guard)";
+/// Stands for the trust table in the same way.
+pub const TRUST_TABLE: &str = "(trust)";
 
 /// The parts of a [`Policy`] whose scope includes one tool. They are narrowed to a caller per call.
 #[derive(Debug)]
@@ -142,11 +144,8 @@ impl ToolPolicy {
             meters: vec![Meter::Rate { rate, burst: rate.calls }],
             ..Limit::default()
         });
-        let conditions = policy.rules().iter().filter_map(|rule| rule.when.as_ref());
-        let conditions = conditions.chain(policy.limits().iter().flat_map(|one| one.expressions()));
-        let mut history_patterns = conditions.flat_map(Condition::history_patterns);
         Self {
-            is_in_history: history_patterns.any(|pattern| pattern.matches(&tool.name)),
+            is_in_history: policy.history_patterns().any(|glob| glob.matches(&tool.name)),
             rules: rules.cloned().collect(),
             limits: limits.cloned().chain(own_limit.map(Arc::new)).collect(),
             outputs: outputs.cloned().collect(),

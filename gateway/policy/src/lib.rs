@@ -29,7 +29,7 @@ pub use amount::{Amount, AmountError};
 pub use client_tool::{CLIENT_NAMESPACE, ClientTool};
 pub use condition::{ArgumentUse, Condition, ConditionError, CredentialFileSearch, Unevaluable};
 pub use condition::{Cost, CostError};
-pub use decision::{Decision, GUARD, RuleMatch, ToolPolicy};
+pub use decision::{Decision, GUARD, RuleMatch, TRUST_TABLE, ToolPolicy};
 pub use effect::{Behaviour, Declared, Effect, Hints, Risk};
 pub use facts::{CallFacts, Labels, Principal, ToolFacts};
 pub use footprint::{Control, Footprint, OwnFiles, is_target_grant, only_looks};

@@ -6,8 +6,8 @@ use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
 use crate::{
-    Action, ApprovalTerms, Condition, Limit, OutputRule, Patterns, Redaction, RuleScope, RuleTerms,
-    Shaping, ToolFacts, is_target_grant,
+    Action, ApprovalTerms, Condition, HistoryPattern, Limit, OutputRule, Patterns, Redaction,
+    RuleScope, RuleTerms, Shaping, ToolFacts, is_target_grant,
 };
 
 /// A check stands among the ids of rules as this and its name.
@@ -116,6 +116,13 @@ impl Policy {
             arguments: self.redactions.iter().filter(|rule| rule.in_arguments).cloned().collect(),
             ..Shaping::default()
         }
+    }
+
+    /// The globs that any rule or limit gives to `succeeded`.
+    pub fn history_patterns(&self) -> impl Iterator<Item = &HistoryPattern> {
+        let of_rules = self.rules().iter().filter_map(|rule| rule.when.as_ref());
+        let of_limits = self.limits().iter().flat_map(|limit| limit.expressions());
+        of_rules.chain(of_limits).flat_map(Condition::history_patterns)
     }
 
     pub fn limits(&self) -> &[Arc<Limit>] {

@@ -1,12 +1,12 @@
 //! Finds a destination's `rules` that name no rule, and so would leave it silent.
 
 use toolgate_config::{Config, Diagnostic, nearest};
-use toolgate_policy::{GUARD, Patterns};
+use toolgate_policy::{GUARD, Patterns, TRUST_TABLE};
 
 pub fn check(config: &Config) -> Vec<Diagnostic> {
     let rules = config.policies.policy.rules().iter().map(|rule| rule.id.as_str());
     let checks = config.gateway.checks.iter().map(|check| check.rule.id.as_str());
-    let known = Vec::from_iter(rules.chain(checks).chain([GUARD, "(trust)"]));
+    let known = Vec::from_iter(rules.chain(checks).chain([GUARD, TRUST_TABLE]));
     let destinations = config.gateway.notifications.iter();
     let mut problems = Vec::new();
     for (written, place) in destinations.flat_map(|destination| &destination.rule_patterns) {

@@ -15,7 +15,7 @@ use hold::{Hold, HoldEnd};
 use tokio::time::Instant;
 use toolgate_config::{Approvals, LOCAL_PRINCIPAL};
 use toolgate_core::{ApprovedBy, Code, Stage};
-use toolgate_policy::{Approver, GrantLimit};
+use toolgate_policy::{Approver, GrantLimit, TRUST_TABLE};
 use toolgate_store::{
     Approval, ApprovalRequest, Decider, GrantScope, NewRuling, RequestOutcome, Ruling, StoreError,
 };
@@ -26,8 +26,6 @@ use crate::call::{Call, Draft, Failure, Presentation, Prompter, Stop, scrubbed_j
 use crate::path::authorize::{Authorized, store_failure};
 use crate::path::repeats::Original;
 
-/// Stands for the trust table among the ids of rules, which cannot look like this.
-const TRUST_TABLE: &str = "(trust)";
 /// A user is asked only about a call that can be shown whole.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
 

@@ -167,7 +167,9 @@ async fn finish(call: &Call<'_>, mut draft: Draft, reply: Option<&Reply>, follow
 /// Whether a condition may read the call's entry. The poll that finds a task completed counts too.
 fn is_in_history(call: &Call<'_>, draft: &Draft) -> bool {
     let is_named = draft.tool.as_ref().is_some_and(|tool| tool.policy.is_in_history);
-    draft.entry.state == CallState::Succeeded && (is_named || call.method == Method::GetTask)
+    let is_read_poll = call.method == Method::GetTask
+        && call.engine.snapshot().config.policies.policy.history_patterns().next().is_some();
+    draft.entry.state == CallState::Succeeded && (is_named || is_read_poll)
 }
 
 /// Whether the store has admitted the call, or the gateway has answered it itself.

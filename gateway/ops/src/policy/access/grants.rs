@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use futures_util::TryStreamExt;
 use toolgate_config::Config;
-use toolgate_policy::GUARD;
+use toolgate_policy::{GUARD, TRUST_TABLE};
 use toolgate_store::{Approval, GrantScope, Ruling, Store, StoreError};
 
 use super::tools::Offered;
-use super::verdict::TRUST_TABLE;
 use crate::approvals;
 
 pub struct StandingGrant(Approval);

@@ -4,11 +4,12 @@ use serde::Serialize;
 use toolgate_config::Config;
 use toolgate_core::CheckPoint;
 use toolgate_policy::guard::Trait;
-use toolgate_policy::{Action, Decision, Effect, GUARD, Principal, Rule, ToolPolicy, Trust};
+use toolgate_policy::{
+    Action, Decision, Effect, GUARD, Principal, Rule, TRUST_TABLE, ToolPolicy, Trust,
+};
 
 use super::grants::StandingGrant;
 
-pub const TRUST_TABLE: &str = "(trust)";
 const GRANT: &str = "(grant)";
 const CHECK_REASON: &str = "when the check says so";
 
