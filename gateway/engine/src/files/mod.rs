@@ -129,7 +129,7 @@ pub async fn settle(call: &Call<'_>, draft: &mut Draft) {
     if call.hook.is_some() {
         return Box::pin(settle_reported(call, &mut draft.entry)).await;
     }
-    if !detail.attempts.iter().any(|attempt| attempt.outcome.may_have_acted()) {
+    if !detail.may_have_acted() {
         return Box::pin(call.engine.abandon_files(&mut draft.entry)).await;
     }
     let may_go_on = detail.has_attempt(AttemptOutcome::Unknown) || detail.task.is_some();

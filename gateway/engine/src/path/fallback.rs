@@ -157,9 +157,8 @@ impl Chain<'_, '_> {
         let own = &mut self.draft.entry.detail;
         let mut attempts = fallback.entry.detail.attempts.clone();
         // The first tool may be safe to repeat, but not after another has acted for it.
-        let may_have_acted = attempts.iter().any(|attempt| attempt.outcome.may_have_acted());
         let is_unsafe = fallback.tool.as_ref().is_some_and(|tool| !tool.behaviour.safe_to_repeat);
-        if may_have_acted && is_unsafe {
+        if fallback.entry.detail.may_have_acted() && is_unsafe {
             own.safe_to_repeat = false;
         }
         if attempts.is_empty()
