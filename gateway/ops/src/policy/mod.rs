@@ -16,5 +16,5 @@ pub use cases::{CaseReport, run_cases};
 pub use explain::{
     ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, explain,
 };
-pub use replay::{ChangedCalls, DecisionChange, ReplayOptions, ReplayReport, replay, replay_with};
+pub use replay::{ChangedCalls, DecisionChange, ReplayOptions, ReplayReport, replay};
 pub use subject::{GroupSource, Subject, SubjectSummary};

@@ -90,7 +90,7 @@ impl ReplayReport {
 }
 
 /// What to replay, and what to compare it with.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct ReplayOptions<'a> {
     /// Earlier calls are not reported on. What they spent of limits still counts.
     pub since: Option<SystemTime>,
@@ -98,16 +98,7 @@ pub struct ReplayOptions<'a> {
     pub in_force: Option<&'a Policy>,
 }
 
-/// Replays the whole ledger.
 pub async fn replay(
-    config: &Config,
-    lock: &Lock,
-    store: &Store,
-) -> Result<ReplayReport, StoreError> {
-    replay_with(config, lock, store, ReplayOptions::default()).await
-}
-
-pub async fn replay_with(
     config: &Config,
     lock: &Lock,
     store: &Store,

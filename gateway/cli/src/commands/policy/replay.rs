@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 use toolgate_catalog::Lock;
 use toolgate_config::{Config, Purpose};
-use toolgate_ops::policy::{ReplayOptions, ReplayReport, replay_with};
+use toolgate_ops::policy::{ReplayOptions, ReplayReport, replay};
 use toolgate_policy::Action;
 use toolgate_store::LedgerReader;
 
@@ -30,7 +30,7 @@ pub fn run(
         let in_force = (!own.has_errors()).then_some(&own.config.policies.policy);
         let options = ReplayOptions { since, in_force };
         with_store_interruptible(config, async |store| {
-            Ok(replay_with(config, lock, store, options).await?)
+            Ok(replay(config, lock, store, options).await?)
         })?
     } else {
         ReplayReport::default()

@@ -12,7 +12,7 @@ use toolgate_store::Store;
 use super::allowlist::Allowlist;
 use super::usage::{Caller, Usage};
 use super::{ID_PREFIX, SuggestError};
-use crate::policy::{ReplayOptions, ReplayReport, replay_with, run_cases};
+use crate::policy::{ReplayOptions, ReplayReport, replay, run_cases};
 
 /// The ids of the `allow` rules of which `check` would warn that the draft always overrules them.
 pub fn overruled_allows(without: &Config, with: &Config, lock: &Lock) -> Vec<String> {
@@ -90,12 +90,12 @@ pub async fn by_replay(
     store: &Store,
     since: Option<SystemTime>,
 ) -> Result<usize, SuggestError> {
-    let options = || ReplayOptions { since, in_force: Some(&in_force.policies.policy) };
-    let with_draft = replay_with(drafted, lock, store, options()).await?;
+    let options = ReplayOptions { since, in_force: Some(&in_force.policies.policy) };
+    let with_draft = replay(drafted, lock, store, options).await?;
     if with_draft.changes.is_empty() {
         return Ok(0);
     }
-    let anyway = counts(&replay_with(in_force, lock, store, options()).await?);
+    let anyway = counts(&replay(in_force, lock, store, options).await?);
     for ((from, to), count) in counts(&with_draft) {
         let further = count.saturating_sub(anyway.get(&(from, to)).copied().unwrap_or_default());
         if further > 0 {
