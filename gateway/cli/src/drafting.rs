@@ -1,4 +1,4 @@
-//! Writes configuration files for `add` and `import`, and spells the TOML in them.
+//! Writes configuration files for `add`, `import` and `policy suggest`, and spells the TOML in them.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -16,7 +16,9 @@ pub fn write(path: &Path, text: &str, is_private: bool) -> io::Result<()> {
     let mut options = File::options();
     options.mode(if is_private { 0o600 } else { 0o666 });
     let _ = fs::remove_file(&draft);
-    options.write(true).create_new(true).open(&draft)?.write_all(text.as_bytes())?;
+    let mut file = options.write(true).create_new(true).open(&draft)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()?;
     fs::rename(draft, path)
 }
 

@@ -123,3 +123,16 @@ pub fn with_store_interruptible<T>(
         result
     })
 }
+
+/// Runs `work` as [`with_store_interruptible`] does, or with no store if opening that would create
+/// a state folder.
+pub fn with_store_if_any<T>(
+    config: &Config,
+    work: impl AsyncFnOnce(Option<&Store>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    if config.gateway.stores.postgres.is_some() || config.gateway.state.exists() {
+        with_store_interruptible(config, async |store| work(Some(store)).await)
+    } else {
+        block_on(work(None))
+    }
+}

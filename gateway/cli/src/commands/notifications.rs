@@ -6,14 +6,12 @@ use futures_util::future::join_all;
 use serde_json::json;
 use toolgate_config::{Config, Destination};
 use toolgate_engine::send_test_message;
-use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
-use super::policy::has_state;
 use super::{CommandResult, Verdict, verdict_after_output};
 use crate::args::FormatArgs;
 use crate::error::Error;
-use crate::process::{block_on, with_store_interruptible};
+use crate::process::with_store_if_any;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum NotificationsCommand {
@@ -30,15 +28,10 @@ pub enum NotificationsCommand {
 pub fn notifications(config: &Config, command: NotificationsCommand) -> CommandResult {
     let NotificationsCommand::Test { names, format } = command;
     let destinations = select(config, &names)?;
-    let send_all = async |store: Option<&Store>| {
-        Ok(join_all(destinations.iter().map(|to| send_test_message(config, store, to))).await)
-    };
     // The store knows the address of a console that is running.
-    let outcomes = if has_state(config) {
-        with_store_interruptible(config, async |store| send_all(Some(store)).await)?
-    } else {
-        block_on(send_all(None))?
-    };
+    let outcomes = with_store_if_any(config, async |store| {
+        Ok(join_all(destinations.iter().map(|to| send_test_message(config, store, to))).await)
+    })?;
     let mut report = String::new();
     for (Destination { name, .. }, outcome) in destinations.iter().zip(&outcomes) {
         let problem = outcome.as_ref().err();

@@ -7,15 +7,13 @@ use toolgate_config::Config;
 use toolgate_ops::policy::ExplainError;
 use toolgate_ops::policy::access::{Access, AccessError, AccessQuery, AccessReview, AccessRow};
 use toolgate_policy::Trust;
-use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
-use super::subject::has_state;
 use crate::args::FormatArgs;
 use crate::commands::{CommandResult, Verdict};
 use crate::error::Error;
 use crate::output::Columns;
-use crate::process::{block_on, with_store_interruptible};
+use crate::process::with_store_if_any;
 use crate::spreadsheet::Spreadsheet;
 use crate::survey::survey;
 
@@ -85,14 +83,9 @@ pub fn run(config: &Config, lock: &Lock, args: AccessArgs, format: FormatArgs) -
             ));
         }
     }
-    let prepare = async |store: Option<&Store>| {
+    let review = with_store_if_any(config, async |store| {
         AccessReview::prepare(config, lock, store, listings, query).await.map_err(explained)
-    };
-    let review = if has_state(config) {
-        with_store_interruptible(config, async |store| prepare(Some(store)).await)?
-    } else {
-        block_on(prepare(None))?
-    };
+    })?;
 
     let rows = || review.rows().filter(|row| !hide_denied || row.verdict.access != Access::Deny);
     let out = &mut BufWriter::new(io::stdout().lock());

@@ -8,13 +8,13 @@ use toolgate_policy::{Access, Footprint};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::text::printable;
 
-use super::subject::{describe_groups, find_subject, has_state};
+use super::subject::{describe_groups, find_subject};
 use crate::args::{ExplainArgs, FormatArgs};
 use crate::commands::call::read_arguments;
 use crate::commands::{CommandResult, Verdict};
 use crate::error::Error;
 use crate::output::{shell_word, table};
-use crate::process::{block_on, with_store_interruptible};
+use crate::process::with_store_if_any;
 
 pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandResult {
     let subject = find_subject(config, &args.caller, args.groups)?;
@@ -28,14 +28,8 @@ pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandRes
         run: args.run.as_deref(),
         labels: &args.labels,
     };
-    let explanation = if has_state(config) {
-        with_store_interruptible(
-            config,
-            async |store| Ok(explain(config, Some(store), call).await?),
-        )
-    } else {
-        block_on(async { Ok(explain(config, None, call).await?) })
-    }?;
+    let explanation =
+        with_store_if_any(config, async |store| Ok(explain(config, store, call).await?))?;
     let out = &mut io::stdout().lock();
     if format.json {
         writeln!(out, "{}", serde_json::json!(explanation.summary(&subject)))?;

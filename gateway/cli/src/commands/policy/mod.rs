@@ -11,7 +11,7 @@ use toolgate_catalog::LockFile;
 use toolgate_config::Config;
 
 pub use self::access::AccessArgs;
-pub(super) use self::subject::{describe_groups, find_subject, has_state};
+pub(super) use self::subject::{describe_groups, find_subject};
 pub use self::suggest::SuggestArgs;
 use super::CommandResult;
 use crate::args::{PolicyArgs, PolicyCommand};

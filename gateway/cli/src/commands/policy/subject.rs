@@ -2,11 +2,12 @@
 
 use toolgate_config::Config;
 use toolgate_ops::policy::{ExplainError, GroupSource, Subject};
+use toolgate_store::Store;
 use toolgate_wire::text::printable;
 
 use crate::args::{GroupArgs, PrincipalArgs};
 use crate::error::Error;
-use crate::process::{block_on, with_store_interruptible};
+use crate::process::{block_on, with_store_if_any};
 
 pub fn find_subject(
     config: &Config,
@@ -14,23 +15,17 @@ pub fn find_subject(
     groups: GroupArgs,
 ) -> Result<Subject, Error> {
     let name = caller.name();
-    let found = if config.gateway.principals.provider.is_some() && has_state(config) {
-        with_store_interruptible(config, async |store| {
-            Ok(Subject::find(config, Some(store), name, groups.given).await)
-        })
-    } else {
-        block_on(async { Ok(Subject::find(config, None, name, groups.given).await) })
+    let find =
+        async |store: Option<&Store>| Ok(Subject::find(config, store, name, groups.given).await);
+    let found = match config.gateway.principals.provider {
+        Some(_) => with_store_if_any(config, find),
+        None => block_on(find(None)),
     };
     found?.map_err(|error| match error {
         ExplainError::NoSuchPrincipal(_) => Error::Usage(error.to_string()),
         ExplainError::NeverSeen(_) => Error::Usage(format!("{error} with --group")),
         other => other.into(),
     })
-}
-
-/// Opening the store would create a state folder where there is none.
-pub fn has_state(config: &Config) -> bool {
-    config.gateway.stores.postgres.is_some() || config.gateway.state.exists()
 }
 
 /// The groups that count, and where they come from unless that is gateway.toml.

@@ -14,6 +14,7 @@ use toolgate_wire::text::printable;
 
 use crate::args::FormatArgs;
 use crate::commands::{CommandResult, Verdict};
+use crate::drafting;
 use crate::error::Error;
 use crate::output::counted;
 use crate::process::{block_on, with_store_interruptible};
@@ -123,20 +124,10 @@ fn write(files: &[Planned], force: bool) -> Result<(), Error> {
     for Planned { path, text } in new {
         let failed =
             |error: io::Error| Error::NotEdited { file: path.clone(), cause: error.to_string() };
-        write_whole(path, text).map_err(failed)?;
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder).map_err(failed)?;
+        }
+        drafting::write(path, text, false).map_err(failed)?;
     }
     Ok(())
-}
-
-/// In one step, as a running gateway may be watching the folder.
-fn write_whole(path: &Path, text: &str) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(folder)?;
-    // A gateway that runs as another user must be able to read it, as far as the umask allows.
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(&path).map(drop).map_err(|failure| failure.error)
 }
