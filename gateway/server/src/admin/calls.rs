@@ -5,16 +5,17 @@ use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_config::Visibility;
-use toolgate_core::{CallState, cpu_heavy};
+use toolgate_core::cpu_heavy;
 use toolgate_ops::Operator;
 use toolgate_ops::calls::{self, CallPage, VerifiedOutcome};
-use toolgate_store::{Filter, parse_time};
+use toolgate_store::Filter;
 use toolgate_telemetry::step_json;
 use ulid::Ulid;
 use utoipa::{IntoParams, ToSchema};
 
 use super::error::ApiError;
 use super::extract::{JsonBody, JsonText, PathParams, QueryParams};
+use super::filters::{states, time, words};
 use super::schemas::{CallList, CallSchema, Overview};
 use super::{SharedAdmin, schemas};
 
@@ -87,36 +88,26 @@ impl CallQuery {
     }
 
     fn into_filter(self, visibility: &Visibility) -> Result<Filter, ApiError> {
-        let time = |name, text: Option<String>| {
-            text.map(|text| parse_time(&text).map_err(|help| ApiError::unusable(name, help)))
-        };
         let before = self.before.map(|id| match Ulid::from_string(&id) {
             Ok(id) => Ok(id.to_string()),
             Err(_) => Err(ApiError::unusable("before", "write a call's id")),
         });
-        let states = alternatives(self.state).into_iter().map(|word| {
-            CallState::parse(&word).ok_or_else(|| {
-                let all = CallState::ALL.map(CallState::as_str).join(", ");
-                ApiError::unusable("state", format!("use {all}"))
-            })
-        });
         Ok(Filter {
-            since: time("since", self.since).transpose()?,
-            until: time("until", self.until).transpose()?,
+            since: time("since", self.since.as_deref())?,
+            until: time("until", self.until.as_deref())?,
             before: before.transpose()?,
             run: self.run,
             principal: self.principal,
             tool: self.tool,
-            states: states.collect::<Result<_, _>>()?,
-            codes: alternatives(self.code),
+            states: states(alternatives(self.state.as_deref()))?,
+            codes: alternatives(self.code.as_deref()).collect(),
             groups: visibility.narrow(self.group.map(|group| vec![group])),
         })
     }
 }
 
-fn alternatives(list: Option<String>) -> Vec<String> {
-    let words = list.iter().flat_map(|list| list.split(',')).take(MAX_ALTERNATIVES);
-    words.map(|word| word.trim().to_ascii_lowercase()).collect()
+fn alternatives(list: Option<&str>) -> impl Iterator<Item = String> {
+    words(list).take(MAX_ALTERNATIVES)
 }
 
 /// The latest calls that match, the newest first

@@ -11,6 +11,7 @@ mod console;
 mod description;
 mod error;
 mod extract;
+mod filters;
 mod offboarding;
 mod schemas;
 mod sessions;

@@ -13,17 +13,17 @@ use http::StatusCode;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 use toolgate_config::Visibility;
-use toolgate_core::{CallState, cpu_heavy};
+use toolgate_core::cpu_heavy;
 use toolgate_ops::audit::{EntryKind, StreamFormat, entry_filter};
 use toolgate_store::{
     CursorError, EntryFilter, EntryPage, EntryQuery, Filter, MAX_PAGE_ENTRIES, StoreError,
-    parse_time,
 };
 use utoipa::IntoParams;
 
 use super::SharedAdmin;
 use super::error::ApiError;
 use super::extract::QueryParams;
+use super::filters::{states, time, words};
 use crate::http::auth::OperatorLogin;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -92,25 +92,15 @@ impl StreamQuery {
     }
 
     fn filter(&self) -> Result<EntryFilter, ApiError> {
-        let time = |name, text: &Option<String>| {
-            let time = text.as_deref().map(parse_time).transpose();
-            time.map_err(|help| ApiError::unusable(name, help))
-        };
-        let state = |word: String| {
-            CallState::parse(&word).ok_or_else(|| {
-                let all = CallState::ALL.map(CallState::as_str).join(", ");
-                ApiError::unusable("state", format!("use {all}"))
-            })
-        };
         let fields = Filter {
-            since: time("since", &self.since)?,
-            until: time("until", &self.until)?,
+            since: time("since", self.since.as_deref())?,
+            until: time("until", self.until.as_deref())?,
             before: None,
             run: self.run.clone(),
             principal: self.principal.clone(),
             tool: self.tool.clone(),
-            states: words(&self.state).into_iter().map(state).collect::<Result<_, _>>()?,
-            codes: words(&self.code),
+            states: states(words(self.state.as_deref()))?,
+            codes: words(self.code.as_deref()).collect(),
             groups: self.group.clone().map(|group| vec![group]),
         };
         let kind = match self.kind.as_deref().map(str::to_ascii_lowercase).as_deref() {
@@ -119,14 +109,9 @@ impl StreamQuery {
             Some("event" | "events") => Some(EntryKind::Event),
             Some(_) => return Err(ApiError::unusable("kind", "use call or event")),
         };
-        entry_filter(fields, kind, &words(&self.event))
-            .map_err(|why| ApiError::unusable("kind", why))
+        let events = Vec::from_iter(words(self.event.as_deref()));
+        entry_filter(fields, kind, &events).map_err(|why| ApiError::unusable("kind", why))
     }
-}
-
-fn words(list: &Option<String>) -> Vec<String> {
-    let words = list.iter().flat_map(|list| list.split(','));
-    words.map(|word| word.trim().to_ascii_lowercase()).collect()
 }
 
 /// An operator who is limited to some teams gets their calls, and no events.
