@@ -143,7 +143,10 @@ fn a_wider_grant_covers_the_tool_for_a_run_or_a_time_until_it_is_taken_back() {
 fn a_grant_answers_only_the_rules_that_asked() {
     let d = Deployment::new();
     d.upstream("a", "");
-    d.policy("[[rule]]\nid = 'big'\naction = 'ask'\nwhen = 'args.n > 100'\n[[rule]]\nid = 'huge'\naction = 'deny'\nwhen = 'args.n > 1000'");
+    d.policy(
+        "[[rule]]\nid = 'big'\naction = 'ask'\nwhen = 'args.n > 100'\n\
+         [[rule]]\nid = 'huge'\naction = 'deny'\nwhen = 'args.n > 1000'",
+    );
     d.call("a__write", json!({ "n": 1 }));
     d.rule_on_request("approve", &["--for", "1h"]);
     let outcomes = [2, 200, 2000].map(|n| outcome(&d.call("a__write", json!({ "n": n }))));

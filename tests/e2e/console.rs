@@ -11,13 +11,25 @@ const MARKUP: &str = "<img src=x onerror=alert(1)>";
 
 /// A deployment with a request for approval, an uncertain call, and a drifted tool.
 fn eventful(d: &Deployment, client: impl Fn(&Gateway) -> Client) -> Gateway {
-    let described = |text: &str| json!({ "name": "note", "description": text, "inputSchema": { "type": "object" } });
-    let tools = |text: &str| json!({ "tools": [tool("read", json!({ "readOnlyHint": true })), tool("write", json!({})), described(text)] });
+    let described = |text: &str| {
+        json!({
+            "name": "note",
+            "description": text,
+            "inputSchema": { "type": "object" },
+        })
+    };
+    let tools = |text: &str| {
+        let read = tool("read", json!({ "readOnlyHint": true }));
+        json!({ "tools": [read, tool("write", json!({})), described(text)] })
+    };
     // A change that a principal's own child announces would be noticed only a minute later.
     let settings = "trust = 'reviewed'\nmcp.isolation = 'shared'";
     let upstream = d.scripted("a", Transport::Stdio, settings, tools("Keeps a note."));
     d.upstream("b", TRUSTED);
-    d.policy("[[rule]]\nid = 'no-dotenv'\nwhen = 'has(args.path) && args.path == \".env\"'\naction = 'deny'");
+    d.policy(
+        "[[rule]]\nid = 'no-dotenv'\nwhen = 'has(args.path) && args.path == \".env\"'\n\
+         action = 'deny'",
+    );
     let gateway = d.serve();
     let client = client(&gateway).in_run("job");
     client.call("a__read", json!({ "path": ".env" }));
@@ -180,7 +192,13 @@ fn an_operator_can_do_it_all_in_a_browser_and_no_text_becomes_markup() {
         json!({ "turns": [{ "calls": [{ "tool": "b__read" }] }, { "say": MARKUP }] }).to_string(),
     );
     let gateway = eventful(&d, Gateway::modern);
-    let plan = json!({ "browser": browser, "link": link(&d), "token": d.read(".toolgate/admin.token"), "markup": MARKUP, "toolgate": toolgate_binary() });
+    let plan = json!({
+        "browser": browser,
+        "link": link(&d),
+        "token": d.read(".toolgate/admin.token"),
+        "markup": MARKUP,
+        "toolgate": toolgate_binary(),
+    });
     let output = Command::new(node.program)
         .arg(project_root().join("tests/peers/console.ts"))
         .arg(plan.to_string())

@@ -31,7 +31,9 @@ fn each_expectation_holds_or_fails_and_recorded_results_touch_nothing() {
     let upstream = d.upstream("a", TRUSTED);
     d.run(&["lock"]).exits(0);
     let (starts, head) = (upstream.starts().len(), d.run(&["ledger", "head"]).stdout);
-    let all = "{must_call: [{tool: a__read, args: {n: 1.0}}], must_not_call: [{tool: a__read, args: {n: 2}}], order: [a__read, a__write], max_steps: 3, max_tokens: 9000, output_contains: done}";
+    let all = "{must_call: [{tool: a__read, args: {n: 1.0}}], \
+        must_not_call: [{tool: a__read, args: {n: 2}}], order: [a__read, a__write], \
+        max_steps: 3, max_tokens: 9000, output_contains: done}";
     assert_eq!(failures(&d, &format!("{TURNS}{RESULTS}expect: {all}")), [] as [Value; 0]);
     for (expect, words) in [
         ("must_call: [{tool: a__write, args: {no: 1}}]", "policy_denied"),
@@ -84,7 +86,8 @@ fn a_case_rules_on_approvals_and_junit_keeps_text_as_text() {
     assert!(failures(&d, &case("approvals: approve")).is_empty());
     assert_eq!(failures(&d, &case("approvals: reject")).len(), 1);
     assert_contains(failures(&d, &case(""))[0].as_str().unwrap(), "ended as approval_required");
-    let stopped = "agent: x\nturns: [{calls: [{tool: a__write}, {tool: a__read}]}]\nexpect: {status: suspended, must_not_call: a__read}";
+    let stopped = "agent: x\nturns: [{calls: [{tool: a__write}, {tool: a__read}]}]\n\
+        expect: {status: suspended, must_not_call: a__read}";
     d.write("stopped.eval.yaml", stopped);
     assert_contains(&d.run(&["eval", "stopped.eval.yaml"]).exits(1).stdout, "it tried a__read");
     d.run(&["eval", "evals/case.eval.yaml", "--junit", "report.xml"]).exits(1);
@@ -105,7 +108,12 @@ fn a_draft_of_any_run_passes_until_the_policy_changes_what_happens() {
     d.configure("capture = 'full'");
     d.upstream("a", TRUSTED);
     let odd = r#"{"text":"a: \"b\"\n# \u0085\u2028\u007f","none":null,"n":18446744073709551616}"#;
-    d.write("script.yaml", json!({ "turns": [{ "say": "x: y", "calls": [{ "tool": "a__write", "args": odd }, { "tool": "a__read", "args": { "is_error": "No." } }] }, { "say": "Done." }] }).to_string());
+    let calls = json!([
+        { "tool": "a__write", "args": odd },
+        { "tool": "a__read", "args": { "is_error": "No." } },
+    ]);
+    let turns = json!([{ "say": "x: y", "calls": calls }, { "say": "Done." }]);
+    d.write("script.yaml", json!({ "turns": turns }).to_string());
     let own = d
         .run(&[
             "run",

@@ -65,7 +65,9 @@ fn both_stores_are_reached_over_tls_and_their_certificates_are_checked() {
         [0; 2].map(|_| outcome(&gateway.modern().call("a__read", json!({})))),
         ["ok", "rate_limited"]
     );
-    assert_eq!(postgres.sql("SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'toolgate'"), "t");
+    let are_all_encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl \
+        JOIN pg_stat_activity USING (pid) WHERE application_name = 'toolgate'";
+    assert_eq!(postgres.sql(are_all_encrypted), "t");
     assert_contains(&d.run(&["doctor"]).exits(0).stdout, "Redis");
 
     for (host, authorities) in
@@ -158,7 +160,8 @@ fn verify_names_what_was_edited_removed_or_added_in_any_chain() {
         ("UPDATE entries SET chain = 2 WHERE seq = 1", "in chain 2, entry 1 ("),
         ("UPDATE entries SET chain = 99 WHERE seq = 4", "outside the chains"),
         (
-            "DELETE FROM entries WHERE seq = 4; UPDATE chains SET (seq, hash) = (SELECT seq, hash FROM entries WHERE seq = 3) WHERE chain = 1",
+            "DELETE FROM entries WHERE seq = 4; UPDATE chains SET (seq, hash) = \
+             (SELECT seq, hash FROM entries WHERE seq = 3) WHERE chain = 1",
             "the given head is entry 4",
         ),
     ] {
