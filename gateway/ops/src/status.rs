@@ -54,7 +54,7 @@ pub async fn status(config: &Config, store: &Store) -> Result<DeploymentStatus, 
         namespaces: namespaces.collect(),
         gateways,
         requests,
-        uncertain: store.reader().count_uncertain().await?,
+        uncertain: store.reader().count_uncertain(None).await?,
         suspensions: suspensions::list(store).await?,
     })
 }

@@ -78,7 +78,7 @@ async fn compare(ledger: &LedgerReader, rng: &mut Rng) -> usize {
             "{filter:?}"
         );
     }
-    let overview = ledger.overview(Duration::from_secs(3600)).await.unwrap();
+    let overview = ledger.overview(Duration::from_secs(3600), None).await.unwrap();
     let refused = overview
         .get("buckets")
         .unwrap()

@@ -47,7 +47,7 @@ pub async fn overview(
     let window = humantime::parse_duration(query.window.as_deref().unwrap_or("24h"))
         .map_err(|_| ApiError::bad_request("`window` must be a span such as 1h or 7d"))?;
     let _permit = admin.queries.acquire().await;
-    Ok(Json(admin.service.store.reader().overview_of(window, operator.visibility.groups()).await?))
+    Ok(Json(admin.service.store.reader().overview(window, operator.visibility.groups()).await?))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -78,7 +78,7 @@ async fn backlog(admin: &SharedAdmin, operator: &Operator) -> Result<Backlog, St
     let config = &admin.service.engine.snapshot().config;
     Ok(Backlog {
         approvals: approvals::count_open(config, store, operator).await?,
-        uncertain: store.reader().count_uncertain_of(operator.visibility.groups()).await?,
+        uncertain: store.reader().count_uncertain(operator.visibility.groups()).await?,
     })
 }
 

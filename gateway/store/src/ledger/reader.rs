@@ -158,23 +158,15 @@ impl LedgerReader {
     }
 
     /// Counts of the calls that ended within about `window`, as the console shows them.
-    pub async fn overview(&self, window: Duration) -> Result<Value> {
-        self.overview_of(window, None).await
-    }
-
-    /// The same for the callers in these [groups](Filter::groups).
-    pub async fn overview_of(&self, window: Duration, groups: Option<&[String]>) -> Result<Value> {
+    /// With [`groups`](Filter::groups), only their callers' count.
+    pub async fn overview(&self, window: Duration, groups: Option<&[String]>) -> Result<Value> {
         let window = Window::ending_at(clock::now(), window);
         Ok(self.queries.tally(window, groups.map(Vec::from)).await?.overview(window))
     }
 
     /// The number of uncertain calls that nobody has resolved.
-    pub async fn count_uncertain(&self) -> Result<i64> {
-        self.count_uncertain_of(None).await
-    }
-
-    /// The same for the callers in these [groups](Filter::groups).
-    pub async fn count_uncertain_of(&self, groups: Option<&[String]>) -> Result<i64> {
+    /// With [`groups`](Filter::groups), only their callers' count.
+    pub async fn count_uncertain(&self, groups: Option<&[String]>) -> Result<i64> {
         self.queries.count_uncertain(groups.map(Vec::from)).await
     }
 
