@@ -3,6 +3,7 @@
 //! No test sleeps or measures time: each waits for the thing that it needs to have happened.
 
 mod accounts;
+mod activity;
 mod add;
 mod admin;
 mod agents;

@@ -143,7 +143,8 @@ fn policy_explain_accounts_for_every_rule() {
         gathered   by the run: none; by the principal: none\n\
         writes     {}\n\
         traits     of the tool: none; of the run: none\n\
-        limits     pace\noutput     no budget is set; redactions: none\n\n\
+        limits     pace\noutput     no budget is set; redactions: none\n\
+        rule       at policies/policy.toml:1\n\n\
         RULE      ACTION  OUTCOME\n\
         bots-ask  ask     left out by `groups`\n\
         fine      allow   matches, and is overruled\n\

@@ -1,4 +1,4 @@
-// Uses the console as an operator would. The deployment is that of `eventful` in e2e/console.rs.
+// Uses the console as an operator would. The deployment is that of `eventful` in e2e/console/mod.rs.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
@@ -41,11 +41,11 @@ try {
   await sees("attempt 1");
   await sees(`At dispatch: ${plan.markup}`);
   await page.getByRole("link", { name: "job" }).click();
-  await sees("5 calls by local");
+  await sees("5 calls by local, 2 of them to change something");
 
   await page.getByRole("link", { name: "a__read" }).first().click();
   await page.getByRole("link", { name: "Explain" }).click();
-  await sees(/It would be denied: rule no-dotenv/);
+  await sees(/It would be refused with policy_denied: rule no-dotenv/);
   await page.getByLabel("Arguments").fill("{}");
   await press("Explain");
   await sees("It would pass");
@@ -57,12 +57,12 @@ try {
   await sees("9007199254740993");
   await sees(String.raw`ann\u{202e}`);
   await press("Approve once");
-  await sees("Nothing is waiting");
+  await sees("Approved by operator for one call");
 
   await page.keyboard.press("4");
   await page.getByLabel("How you know").fill("the row is there");
   await press("It took effect");
-  await sees("Nothing is in doubt");
+  await sees("Recorded as succeeded by operator: the row is there");
 
   await page.keyboard.press("5");
   assert.equal((await page.locator("ins").innerText()).trim(), plan.markup);
@@ -73,7 +73,7 @@ try {
 
   await page.keyboard.press("/");
   await page.keyboard.type("no such run\n");
-  await sees("No such call or run");
+  await sees("No calls match");
 
   const run = spawnSync(plan.toolgate, ["run", "--agent", "x", "--script", "script.yaml", "--json"]);
   await page.goto(`${origin}/#/run?run=${JSON.parse(run.stdout.toString()).execution_id}`);

@@ -95,17 +95,23 @@ impl<'a> Sightings<'a> {
     }
 
     /// What the server is taken to list without being asked: its pins, but for what has been seen
-    /// to differ. `None` if nothing has.
-    pub fn last_listing(&self, lock: &Lock) -> Result<Option<Listing>, LockError> {
+    /// to differ, and less the items that a running gateway has found `removed`. `None` if it is as
+    /// it was pinned.
+    pub fn last_listing(
+        &self,
+        lock: &Lock,
+        removed: &[String],
+    ) -> Result<Option<Listing>, LockError> {
         let stored = self.read()?;
         let Some(pins) = lock.namespaces.get(&self.namespace.name) else { return Ok(None) };
-        if stored.is_empty() {
+        if stored.is_empty() && removed.is_empty() {
             return Ok(None);
         }
         let mut listing = Listing::default();
         listing.items.extend(pins.iter().map(|(item, pin)| (item.clone(), pin.definition.clone())));
         let seen = stored.iter().filter_map(|(key, seen)| Item::parse(key).zip(seen.definition()));
         listing.items.extend(seen);
+        listing.items.retain(|item, _| !removed.contains(&item.to_string()));
         Ok(Some(listing))
     }
 

@@ -155,6 +155,8 @@ pub enum Command {
     Accept(AcceptArgs),
     /// Put back the files that a run or a call has changed
     Undo(crate::commands::UndoArgs),
+    /// Sum up what was changed, asked, refused and never used; by default, today
+    Report(crate::commands::ReportArgs),
     /// Read, verify or add to the record of calls
     #[command(subcommand)]
     Ledger(LedgerCommand),

@@ -47,6 +47,8 @@ pub enum Error {
     Key(#[from] KeyError),
     #[error(transparent)]
     Offboard(#[from] toolgate_ops::offboarding::OffboardError),
+    #[error(transparent)]
+    Observe(#[from] toolgate_ops::status::ObserveError),
     #[error("{0}{hint}", hint = pin_hint(.0))]
     Pin(#[from] PinError),
     #[error(transparent)]

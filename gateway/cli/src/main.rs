@@ -153,6 +153,7 @@ fn run(
         Command::Notifications(command) => commands::notifications(config, command),
         Command::Offboard(offboard) => commands::offboard(config, &offboard),
         Command::Ledger(ledger) => commands::ledger(config, ledger),
+        Command::Report(report) => commands::report(config, report),
         Command::Undo(undo) => commands::undo(config, undo),
         Command::Trace(trace) => commands::trace(config, trace),
         Command::Import(import) => import_source.map_or(Ok(Verdict::Bad), |import_source| {
@@ -182,6 +183,7 @@ fn purpose_of(command: &Command) -> Purpose {
         | Command::Remove(_)
         | Command::Status(_)
         | Command::Approvals(_)
+        | Command::Report(_)
         | Command::Policy(_) => Purpose::Check,
         Command::Ledger(_)
         | Command::Trace(_)

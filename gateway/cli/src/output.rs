@@ -1,5 +1,6 @@
 //! Text for a person to read.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use toolgate_wire::text::printable;
@@ -44,9 +45,17 @@ pub fn table<const N: usize>(
     Ok(columns)
 }
 
+/// An RFC 3339 time as this machine's clock shows it, to the minute.
+pub fn local_time(time: &str) -> String {
+    match chrono::DateTime::parse_from_rfc3339(time) {
+        Ok(time) => time.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M").to_string(),
+        Err(_) => time.to_owned(),
+    }
+}
+
 /// "1 tool", "2 tools".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
 }
 
 /// Nothing, if there are no lines.

@@ -7,6 +7,7 @@ use toolgate_config::{Config, Namespace};
 use toolgate_engine::{AdapterFactory, Engine, Notifier};
 use toolgate_oauth::Accounts;
 use toolgate_ops::audit::changes;
+use toolgate_ops::status::observe;
 use toolgate_store::{Store, StoreError};
 
 use crate::adapters;
@@ -96,6 +97,28 @@ pub fn with_adapters<T>(
     })
 }
 
+/// Runs `work` with an engine that starts no upstream, and knows what the gateways have seen.
+pub fn with_observer<T>(
+    config: &Arc<Config>,
+    work: impl AsyncFnOnce(&Arc<Engine>, &Store, Signals) -> Result<T, Error>,
+) -> Result<T, Error> {
+    run(async |signals| {
+        let store = Store::open(&config.gateway).await?;
+        let engine = Engine::start_as_observer(Arc::clone(config), store.clone())?;
+        let outcome = match observe(&engine, &store).await {
+            Ok(()) => work(&engine, &store, signals).await,
+            Err(error) => Err(error.into()),
+        };
+        engine.close().await?;
+        outcome
+    })
+}
+
+/// Whether the store can be opened without creating a state folder.
+pub fn has_state(config: &Config) -> bool {
+    config.gateway.stores.postgres.is_some() || config.gateway.state.exists()
+}
+
 /// Runs `work`, which changes the store. No signal stops it between a change and its record.
 /// Its notifications are sent at its end, as no gateway may be running to do that.
 pub fn with_store<T>(
@@ -130,7 +153,7 @@ pub fn with_store_if_any<T>(
     config: &Config,
     work: impl AsyncFnOnce(Option<&Store>) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    if config.gateway.stores.postgres.is_some() || config.gateway.state.exists() {
+    if has_state(config) {
         with_store_interruptible(config, async |store| work(Some(store)).await)
     } else {
         block_on(work(None))

@@ -37,8 +37,17 @@ impl Place {
         self.file.text.split_at_checked(self.span.start).unwrap_or((&self.file.text, ""))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    /// The text of the span.
+    pub fn text(&self) -> &str {
+        self.file.text.get(self.span.clone()).unwrap_or_default()
+    }
+
     /// The number of the span's first line, from 1.
-    fn line(&self) -> usize {
+    pub fn line(&self) -> usize {
         let (before, _) = self.split_text();
         before.matches('\n').count() + 1
     }

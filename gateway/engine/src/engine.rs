@@ -3,6 +3,7 @@
 //! It stops in three steps, each a token. `stop_holding` ends the waits for people, `abort_calls`
 //! ends the calls that are still running, and `stop` ends the upstreams and all background tasks.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_catalog::{Lock, LockError};
+use toolgate_catalog::{Lock, LockError, LockFile};
 use toolgate_config::{Config, Namespace};
 use toolgate_core::{CallIds, Event, Secrets};
 use toolgate_store::{Store, StoreError};
@@ -23,6 +24,7 @@ use crate::desktop::Desktop;
 use crate::in_flight::InFlight;
 use crate::meters::Meters;
 use crate::notifications::Notifier;
+use crate::ongoing::OngoingCalls;
 use crate::refusals::Refusals;
 use crate::registry::{AdapterFactory, Registry};
 use crate::runs::ImplicitRuns;
@@ -68,6 +70,7 @@ pub struct Engine {
     pub(crate) suspensions: Arc<Suspensions>,
     pub(crate) meters: Meters,
     pub(crate) in_flight: InFlight,
+    pub(crate) ongoing: OngoingCalls,
     pub(crate) refusals: Refusals,
     pub(crate) checks: Arc<CheckClient>,
 
@@ -102,7 +105,7 @@ impl Engine {
         adapter_for: AdapterFactory,
     ) -> Result<Arc<Self>, StartError> {
         let lock = Registry::read_lock(&config)?;
-        let engine = Self::start_on(config, store, lock, adapter_for)?;
+        let engine = Self::start_on(config, store, lock, Some(adapter_for))?;
         engine.spawn_until_stopped(Arc::clone(&engine.registry).watch_lock());
         Ok(engine)
     }
@@ -110,14 +113,37 @@ impl Engine {
     /// An engine for [hooks](Self::hook) alone. It starts no upstream and reads no lock, so nothing
     /// that is wrong with those keeps an agent from its own tools.
     pub fn start_for_hooks(config: Arc<Config>, store: Store) -> Result<Arc<Self>, StartError> {
-        Self::start_on(config, store, Lock::default(), Box::new(|_, _| None))
+        Self::start_on(config, store, Lock::default(), None)
+    }
+
+    /// An engine that only looks on. It starts no upstream, and takes each to list what it was
+    /// [last seen](Self::take_up_sightings) to. Opens the lock, which blocks.
+    pub fn start_as_observer(config: Arc<Config>, store: Store) -> Result<Arc<Self>, StartError> {
+        let lock = LockFile::new(&config.gateway.lock).read()?;
+        let engine = Self::start_on(config, store, lock, None)?;
+        engine.spawn_until_stopped(Arc::clone(&engine.registry).watch_lock());
+        Ok(engine)
+    }
+
+    /// Whether it starts no upstream, so that only other processes know how those are doing.
+    pub fn is_observer(&self) -> bool {
+        self.registry.is_observer()
+    }
+
+    /// Has an observer take up the changes that other processes have seen. `removed` has, by
+    /// namespace, the pinned items that they have found gone. Blocks.
+    pub fn take_up_sightings(
+        &self,
+        removed: &HashMap<String, Vec<String>>,
+    ) -> Result<(), LockError> {
+        self.registry.take_up_sightings(removed)
     }
 
     fn start_on(
         config: Arc<Config>,
         store: Store,
         lock: Lock,
-        adapter_for: AdapterFactory,
+        adapter_for: Option<AdapterFactory>,
     ) -> Result<Arc<Self>, StartError> {
         let stop = CancellationToken::new();
         let tasks = TaskTracker::new();
@@ -132,6 +158,7 @@ impl Engine {
             suspensions: Arc::new(Suspensions::new(store.clone(), registry.announcer())),
             meters: Meters::new(),
             in_flight: InFlight::default(),
+            ongoing: OngoingCalls::new(),
             refusals: Refusals::default(),
             checks: Arc::default(),
             held_calls: Semaphore::new(MAX_HELD_CALLS),
@@ -167,6 +194,7 @@ impl Engine {
         }
         self.spawn_until_stopped(Arc::clone(self).watch_store());
         self.spawn_until_stopped(Arc::clone(self).keep_reporting_refusals());
+        self.spawn_until_stopped(Arc::clone(self).keep_publishing_ongoing());
         self.spawn_until_stopped(keep_sweeping(self.store.clone()));
         self.spawn_until_stopped(Arc::clone(self).keep_sweeping_files());
     }
@@ -268,6 +296,7 @@ impl Engine {
         self.canaries.wait().await;
         self.accounts().finish_refreshes().await;
         self.report_refusals();
+        self.ongoing.publish(&self.store).await;
         self.notifier.close().await;
         self.stop.cancel();
         self.tasks.close();

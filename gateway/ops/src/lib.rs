@@ -3,6 +3,7 @@
 //! An action takes typed input and returns a typed result or error. Nothing here prints or knows
 //! HTTP: a front parses, calls one action, and words the result for its reader.
 
+pub mod activity;
 pub mod approvals;
 pub mod audit;
 pub mod calls;

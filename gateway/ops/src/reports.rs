@@ -9,6 +9,7 @@ use toolgate_core::{CallRecord, CallState};
 use toolgate_policy::Effect;
 use toolgate_store::{CallStream, Filter, LedgerReader, StoreError};
 
+use crate::Operator;
 use crate::calls::{self, CallError};
 
 const MAX_RUN_CALLS: u32 = 10_000;
@@ -99,23 +100,18 @@ pub enum HistoryError {
     Store(#[from] StoreError),
 }
 
-/// `id` is a call's id, an error's text that holds one, a trace's id, or a run. `principal` chooses
+/// `id` is a call's id, a trace's id, any text that holds one of those, or a run. `principal` chooses
 /// among runs of one name.
 pub async fn history(
     ledger: &LedgerReader,
     id: &str,
     principal: Option<String>,
 ) -> Result<History, HistoryError> {
-    match calls::find(ledger, call_id_in(id)).await {
+    match calls::find_in_text(ledger, id, &Operator::local(None)).await {
         Ok(call) => Ok(call_history(ledger, call).await?),
         Err(CallError::NoSuchCall(_)) => run_history(ledger, id, principal).await,
         Err(error) => Err(error.into()),
     }
-}
-
-pub(crate) fn call_id_in(text: &str) -> &str {
-    let Some((_, rest)) = text.split_once("call_id=") else { return text };
-    rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or(rest)
 }
 
 pub(crate) async fn call_history(

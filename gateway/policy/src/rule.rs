@@ -118,6 +118,11 @@ impl Policy {
         }
     }
 
+    /// The shaping with every redaction, for a file's text that any tool might have brought.
+    pub fn strictest_shaping(&self) -> Shaping {
+        Shaping { results: self.redactions.clone(), ..Shaping::default() }
+    }
+
     /// The globs that any rule or limit gives to `succeeded`.
     pub fn history_patterns(&self) -> impl Iterator<Item = &HistoryPattern> {
         let of_rules = self.rules().iter().filter_map(|rule| rule.when.as_ref());

@@ -9,20 +9,24 @@
  *   tool: string, state: string, code: ?string, arguments: unknown, duration_us?: number, stage?: string,
  *   message?: string, rule?: string, effect?: string, sandbox?: string, fallback_for?: string, replay_of?: string,
  *   artifact?: string, resolution?: {by: string, note?: string}, trace_id: string, timeline: Part[],
- *   files?: FileChange[], files_omitted?: string, undoes?: string, approval?: {approved_by?: Person[]}}} Call
+ *   files?: FileChange[], files_omitted?: string, undoes?: string, approval?: {id: string, approved_by?: Person[]},
+ *   gist?: ?string, decision?: string, reason?: string, concerns?: string[]}} Call
+ * @typedef {{id: string, started_at: string, principal: string, tool: string, effect: string, gist: ?string,
+ *   awaits: string, approval: ?string}} OngoingCall
  * @typedef {{turn: number, call?: number, tokens: number, why: string}} Cut
  * @typedef {{turn: number, agent: string, principal: string, model: string, started_at: string, duration_us: number,
  *   said: ?string, calls: string[], truncated: boolean, usage: {input_tokens: number, output_tokens: number},
  *   context: {window: number, tokens: Record<string, number>, replaced: Cut[], dropped: Cut[]}}} Turn
- * @typedef {{calls: Call[], more: boolean, turns: Turn[]}} Page
- * @typedef {{name: string, state: string, detail: ?string, breaker: string, queued: number}} Namespace
+ * @typedef {{calls: Call[], next: ?string, turns: Turn[], ongoing: OngoingCall[]}} Page
+ * @typedef {{name: string, state: string, detail: ?string, breaker: string, queued: number,
+ *   canary: ?boolean, unanswered_for: ?number}} Namespace
  * @typedef {{version: string, approvals: number, uncertain: number, drift: number, ledger_outage: ?string,
- *   reload_failure: ?string, namespaces: Namespace[]}} Status
+ *   reload_failure: ?string, is_gateway: boolean, namespaces: Namespace[]}} Status
  * @typedef {{principal: ?string, role: string, teams?: string[]}} Me
  */
 
 const KEY = `toolgate-csrf ${location.pathname}`;
-const REFRESH_MS = 2000;
+const TIMEOUT_MS = 30_000;
 
 export class Refused extends Error {
   /** @param {number} status @param {string} message */
@@ -58,10 +62,18 @@ const keepDigits = (_, value, context) =>
  * @returns {Promise<any>}
  */
 async function send(url, options) {
-  const response = await fetch(url, options).catch(() =>
-    Promise.reject(new Refused(0, "The gateway cannot be reached")),
-  );
-  const answer = JSON.parse(await response.text(), keepDigits);
+  let response, text;
+  try {
+    response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    text = await response.text();
+  } catch {
+    throw new Refused(0, "The gateway does not answer");
+  }
+  // A proxy's own error is a page.
+  if (!response.headers.get("content-type")?.startsWith("application/json")) {
+    throw new Refused(response.status, `Something else answered for the gateway, with status ${response.status}`);
+  }
+  const answer = JSON.parse(text, keepDigits);
   if (!response.ok) throw new Refused(response.status, answer.error);
   return answer;
 }
@@ -89,29 +101,14 @@ export async function openSession(credential) {
 }
 
 /**
- * Hands each new answer to `draw`, for as long as `owner` is on the page.
- * @template T
- * @param {Element} owner
- * @param {() => string} path
- * @param {(answer: T) => void} draw
- * @param {(error: Error) => void} fail
- * @returns {() => Promise<void>} Asks again at once.
+ * Like a plain request, but what is not there is null.
+ * @param {string} path
  */
-export function watch(owner, path, draw, fail) {
-  let [shown, latest, timer] = ["", 0, 0];
-  const refresh = async () => {
-    const turn = ++latest;
-    clearTimeout(timer);
-    const answer = await request(path()).catch((error) => error);
-    if (turn !== latest || !owner.isConnected) return;
-    const text = answer instanceof Error ? answer.message : JSON.stringify(answer);
-    if (text !== shown) (answer instanceof Error ? fail : draw)(answer);
-    shown = text;
-    timer = setTimeout(function due() {
-      if (document.hidden) timer = setTimeout(due, REFRESH_MS / 4);
-      else if (owner.isConnected) void refresh();
-    }, REFRESH_MS);
-  };
-  void refresh();
-  return refresh;
+export async function requestIfAny(path) {
+  try {
+    return await request(path);
+  } catch (error) {
+    if (error instanceof Refused && error.status === 404) return null;
+    throw error;
+  }
 }

@@ -1,13 +1,14 @@
-import { box, h } from "./dom.js";
+// One call: what it was, where its time went, and what it did.
+
+import { box, h, keyed } from "./dom.js";
 import { clock, duration, people } from "./format.js";
+import { live } from "./live.js";
 import {
   address,
   callLink,
   code,
   facts,
   heading,
-  json,
-  live,
   notice,
   outcome,
   panel,
@@ -17,15 +18,35 @@ import {
   tone,
 } from "./parts.js";
 import { resolver } from "./uncertain.js";
+import { callArguments, diffs, result } from "./values.js";
 
 /** @import { Call, FileChange, FileState, Me } from "./api.js" */
 
+const CONTENTS_MS = 10_000;
+
 /** @param {URLSearchParams} query @param {Me} me */
-export const call = (query, me) =>
-  live(
-    () => `calls/${encodeURIComponent(query.get("id") ?? "")}`,
+export function call(query, me) {
+  const path = `calls/${encodeURIComponent(query.get("id") ?? "")}`;
+  const record = live(
+    () => path,
     (/** @type {Call} */ found) => page(found, me),
-  ).element;
+  );
+  return [record.element, live(() => `${path}/contents`, contents, { everyMs: CONTENTS_MS, isSteady: true }).element];
+}
+
+/** @param {Parameters<typeof diffs>[0] & Parameters<typeof result>[0]} found */
+const contents = (found) => [
+  found.diffs.length > 0 && panel("Changes", diffs(found)),
+  (found.result !== null || found.result_note) && panel("What came back", result(found)),
+];
+
+/** Why a person was asked about the call, if one was. @param {Call} one */
+export function whyAsked({ decision, reason, concerns }) {
+  return (
+    decision === "ask" &&
+    notice("warn", box("strong", "", concerns?.length ? "The guard asked: " : "It asked: "), reason)
+  );
+}
 
 /** @param {Call} one @param {Me} me */
 function page(one, me) {
@@ -40,7 +61,6 @@ function page(one, me) {
     ["Sandbox", one.sandbox],
     ["In place of", one.fallback_for && callLink(one.fallback_for)],
     ["Replay of", one.replay_of && callLink(one.replay_of)],
-    ["Kept result", one.artifact && code(`toolgate ledger artifact ${one.id}`)],
     ["Undoes", one.undoes && code(one.undoes)],
     ["Files not kept", one.files_omitted],
     ["To undo", one.files && code(`toolgate undo ${one.id}`)],
@@ -55,15 +75,11 @@ function page(one, me) {
       h("a", { class: "button", href: explain }, "Explain"),
     ),
     one.message && notice(tone(one.state), box("strong", "", `At ${one.stage}: `), one.message),
-    one.state === "uncertain" && panel("Did it take effect?", resolver(one, me)),
+    whyAsked(one),
+    one.state === "uncertain" && keyed("resolver", panel("Did it take effect?", resolver(one, me))),
+    box("div", "columns", panel("Arguments", callArguments(one.arguments)), panel("Details", about)),
     one.timeline.length > 0 && panel("Waterfall", waterfall(one)),
     one.files && panel("Files", files(one.files)),
-    box(
-      "div",
-      "columns",
-      panel("Arguments", one.arguments === null ? box("p", "muted", "None were kept.") : json(one.arguments)),
-      panel("Details", about),
-    ),
   ];
 }
 

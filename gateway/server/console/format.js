@@ -28,3 +28,9 @@ export const micros = (time) => Date.parse(time) * 1000 + Number(time.slice(23, 
 /** @param {import("./api.js").Person[]} all */
 export const people = (all) =>
   all.map(({ name, authenticated }) => `${name} (${authenticated ? "" : "not "}authenticated)`).join(", ");
+
+/** The start of a day by this browser's clock, which need not be the gateway's. @param {number} daysAgo */
+export function midnight(daysAgo) {
+  const now = new Date();
+  return new Date(now.getFullYear(), now.getMonth(), now.getDate() - daysAgo).toISOString();
+}

@@ -1,7 +1,11 @@
+// The first screen: what is wrong now, and the calls over time.
+
 import { STATES, callsChart, timeChart, total } from "./chart.js";
 import { box, h } from "./dom.js";
 import { count, duration } from "./format.js";
-import { address, badge, code, empty, heading, live, panel, span, table } from "./parts.js";
+import { troubles } from "./health.js";
+import { live } from "./live.js";
+import { address, badge, choices, code, empty, heading, notice, panel, span, table } from "./parts.js";
 
 /** @import { Status } from "./api.js" */
 /**
@@ -9,22 +13,34 @@ import { address, badge, code, empty, heading, live, panel, span, table } from "
  *   tools: {tool: string, calls: number, problems: number, mean_us: ?number}[]}} Overview
  */
 
+const MOST_TROUBLES = 5;
 const WINDOWS = { "1h": "Hour", "24h": "Day", "7d": "Week" };
 
 /** @param {URLSearchParams} query */
 export function overview(query) {
   const since = Object.keys(WINDOWS).find((known) => known === query.get("window")) ?? "1h";
-  const choices = Object.entries(WINDOWS).map(([window, name]) =>
-    h("a", { href: address("", { window }), "aria-current": window === since && "true" }, name),
+  const windows = choices(
+    Object.entries(WINDOWS).map(([window, name]) => [name, address("", { window }), window === since]),
   );
   const activity = live(
     () => `overview?window=${since}`,
     (/** @type {Overview} */ answer) => figures(answer, since),
   );
   return [
-    heading("Overview", "Every call through this deployment, from its ledger.", box("div", "choices", choices)),
+    heading("Overview", "Every call through this deployment, from its ledger.", windows),
+    live(() => "status", attention).element,
     activity.element,
     live(() => "status", upstreams).element,
+  ];
+}
+
+/** @param {Status} status */
+function attention(status) {
+  const all = troubles(status);
+  const rest = all.length - MOST_TROUBLES;
+  return [
+    ...all.slice(0, MOST_TROUBLES).map(({ tone, words }) => notice(tone, words)),
+    rest > 0 && notice("warn", `${count(rest)} more need attention. See Upstreams, below.`),
   ];
 }
 
@@ -95,8 +111,8 @@ function figures({ buckets, tools, codes, p50_us, p95_us }, since) {
 }
 
 /** @param {Status} status */
-function upstreams({ namespaces }) {
-  const rows = namespaces.map(({ name, state, breaker, queued, detail }) => [
+function upstreams({ namespaces, is_gateway }) {
+  const rows = namespaces.map(({ name, state, breaker, queued, detail, unanswered_for }) => [
     h("a", { href: address("calls", { tool: `${name}__*` }) }, name),
     box(
       "span",
@@ -104,9 +120,11 @@ function upstreams({ namespaces }) {
       badge(state),
       breaker !== "closed" && badge(breaker, `breaker ${breaker.replace("_", " ")}`),
       queued > 0 && `${queued} queued`,
+      unanswered_for !== null && `a call has waited ${duration(unanswered_for * 1e6)}`,
     ),
     box("span", "muted words", detail),
   ]);
   const none = empty("No upstreams yet", code("toolgate import"), " adopts the servers that your client has.");
-  return panel("Upstreams", rows.length ? table(["Namespace", "Health", "Detail"], rows) : none);
+  const source = box("p", "muted", "As the running gateways report them. This console starts no server.");
+  return panel("Upstreams", !is_gateway && source, rows.length ? table(["Namespace", "Health", "Detail"], rows) : none);
 }

@@ -1,17 +1,16 @@
 // What several pages are made of.
 
-import { watch } from "./api.js";
-import { box, fill, h } from "./dom.js";
+import { box, h, keyed } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Call } from "./api.js" */
 
 const TONES = {
-  good: ["succeeded", "up", "allow", "trusted", "guarded"],
-  warn: ["refused", "ask", "write", "starting", "untrusted", "changed", "new", "half_open"],
-  bad: ["failed", "down", "deny", "destructive", "open", "removed", "damaged", "blocked"],
+  good: ["succeeded", "up", "allow", "trusted", "guarded", "approved", "created"],
+  warn: ["refused", "ask", "write", "starting", "untrusted", "changed", "new", "half_open", "waiting", "unanswered"],
+  bad: ["failed", "down", "deny", "destructive", "open", "removed", "damaged", "blocked", "rejected", "suspended"],
   doubt: ["uncertain"],
-  info: ["started", "reviewed"],
+  info: ["started", "running", "reviewed"],
 };
 
 /** @param {string} word */
@@ -23,8 +22,8 @@ export const badge = (word, text = word) => box("span", `badge ${tone(word)}`, t
 /** @param {Child} text */
 export const code = (text) => box("code", "", text);
 
-/** @param {unknown} value */
-export const json = (value) => h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2));
+/** A call's arguments in one line. @param {?string | undefined} text */
+export const gist = (text) => box("code", "gist muted", text);
 
 /** @param {string} page @param {Record<string, string>} query */
 export const address = (page, query = {}) => `#/${page}?${new URLSearchParams(query)}`.replace(/\?$/, "");
@@ -52,19 +51,30 @@ export const empty = (title, ...help) => box("div", "empty", box("strong", "", t
 /** @type {(kind: string, ...words: Child[]) => HTMLElement} */
 export const notice = (kind, ...words) => h("p", { class: `notice ${kind}`, role: "status" }, ...words);
 
-/** A title that ends in `>` is for a column of numbers. @param {string[]} titles @param {Child[][]} rows */
-export function table(titles, rows) {
-  const kinds = titles.map((title) => (title.endsWith(">") ? "number" : ""));
-  const head = titles.map((title, column) => box("th", kinds[column], title.replace(">", "")));
-  const body = rows.map((row) =>
-    box(
-      "tr",
-      "",
-      row.map((cell, column) => box("td", kinds[column], cell)),
-    ),
-  );
+/**
+ * On a narrow screen each row becomes a block.
+ * @param {string[]} titles One that ends in `>` is for a column of numbers.
+ * @param {Child[][]} rows
+ * @param {string[]} keys Of the rows, where those can change places.
+ */
+export function table(titles, rows, keys = []) {
+  const kinds = titles.map((title) => (title.endsWith(">") ? "number" : undefined));
+  const labels = titles.map((title) => title.replace(">", ""));
+  const head = labels.map((label, column) => h("th", { class: kinds[column] }, label));
+  const body = rows.map((row, index) => {
+    const cells = row.map((cell, column) => h("td", { class: kinds[column], "data-label": labels[column] }, cell));
+    return keyed(keys[index] ?? "", box("tr", "", cells));
+  });
   return box("div", "scroll", box("table", "", box("thead", "", box("tr", "", head)), box("tbody", "", body)));
 }
+
+/** Links of which one is chosen. @param {[string, string, boolean][]} all Each one's name and address. */
+export const choices = (all) =>
+  box(
+    "div",
+    "choices",
+    all.map(([name, href, isChosen]) => h("a", { href, "aria-current": isChosen && "true" }, name)),
+  );
 
 /** Those without a value are left out. @param {[string, Child][]} pairs */
 export const facts = (pairs) =>
@@ -82,56 +92,3 @@ export const span = (start, length, all, kind) =>
 
 /** @param {string} label @param {HTMLElement} input */
 export const field = (label, input) => box("label", "field", box("span", "", label), input);
-
-/** @param {string} words */
-export function toast(words, kind = "good") {
-  const message = box("div", `toast ${kind}`, words);
-  document.querySelector(".toasts")?.append(message);
-  setTimeout(() => message.remove(), 5000);
-}
-
-/**
- * A button whose `act` says what it did.
- * @param {string} label @param {string} kind @param {boolean} isAllowed @param {() => Promise<string>} act
- */
-export function action(label, kind, isAllowed, act) {
-  const title = isAllowed ? undefined : "Your role does not allow this";
-  const button = h("button", { type: "button", class: kind, disabled: !isAllowed, title }, label);
-  button.addEventListener("click", async (event) => {
-    // The second click of two would land on the card that has moved up.
-    if (event.detail > 1) return;
-    button.disabled = true;
-    await act().then(toast, (error) => toast(error.message, "bad"));
-    button.disabled = false;
-    dispatchEvent(new Event("acted"));
-  });
-  return button;
-}
-
-/**
- * A part of a page that follows an answer of the API. It is drawn with what `draw` returns.
- * @template T
- * @param {() => string} path
- * @param {(answer: T) => Child} draw
- */
-export function live(path, draw) {
-  const element = h("div", { class: "stack live" }, box("p", "muted loading", "Loading…"));
-  /** @type {Leaves} */
-  let shown = [];
-  /** @param {Child} content */
-  const show = (content) => {
-    const next = [content].flat();
-    if (next.length !== shown.length || next.some((part, index) => part !== shown[index])) fill(element, next);
-    shown = next;
-  };
-  const refresh = watch(
-    element,
-    path,
-    (/** @type {T} */ answer) => show(draw(answer)),
-    (error) => show(notice("bad", error.message)),
-  );
-  element.addEventListener("refresh", refresh);
-  return { element, refresh };
-}
-
-/** @typedef {import("./dom.js").Leaf[]} Leaves */

@@ -1,16 +1,22 @@
+// Trying a call without making it.
+
 import { request } from "./api.js";
 import { box, fill, h } from "./dom.js";
-import { count } from "./format.js";
-import { badge, code, empty, facts, field, heading, notice, panel, table, tone } from "./parts.js";
+import { clock, count } from "./format.js";
+import { troubleOf } from "./health.js";
+import { address, badge, code, empty, facts, field, heading, notice, panel, table, tone } from "./parts.js";
 
 /**
  * @typedef {{name: string, groups: string[], groups_known: boolean, groups_from: string, last_seen: ?string}} Subject
- * @typedef {{decision: string, reason: string, principal: Subject, listed: boolean, limits: string[], rules: {id: string, action: string, outcome: string}[],
+ * @typedef {{decision: string, code: ?string, message: ?string, approval: ?string}} Answer
+ * @typedef {{id: string, action: string, outcome: string, source?: {file: string, line: number, text: string}}} Rule
+ * @typedef {{answer: Answer, decision: string, reason: string, tool: string, principal: Subject, listed: boolean,
+ *   limits: string[], checks: string[], rules: Rule[], guard: {concerns: string[]},
  *   output: {max_tokens: number | null, max_bytes: number | null, overflow: string, redactions: string[]}}} Explanation
  */
 
 /** @type {Record<string, string>} */
-const VERDICTS = { allow: "It would pass", ask: "It would need approval", deny: "It would be denied" };
+const VERDICTS = { allow: "It would pass", ask: "It would need approval", deny: "It would be refused" };
 
 /** @param {URLSearchParams} query */
 export function policy(query) {
@@ -63,22 +69,36 @@ export function policy(query) {
     field("Groups", groups),
     box("div", "row", h("button", { class: "primary" }, "Explain")),
   );
+  /** Counts the edits and the questions, so that no answer stands beside a form that it is not about. */
+  let version = 0;
+  form.addEventListener("input", () => {
+    version++;
+    fill(answer, panel("", empty("The call has changed", "Press Explain for the answer to this one.")));
+  });
   /** @param {Error} error */
   const fail = (error) => fill(answer, notice("bad", error.message));
-  const explain = () => {
+  const explain = async () => {
+    const asked = ++version;
     const body = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
     const given = groups.value.trim() ? { groups: groups.value.trim().split(/\s*\n\s*/) } : {};
-    return request("explain", { body: { ...body, ...given } }).then((found) => fill(answer, explanation(found)), fail);
+    fill(answer, box("p", "muted loading", "Asking…"));
+    try {
+      const [found, status] = await Promise.all([
+        request("explain", { body: { ...body, ...given } }),
+        request("status"),
+      ]);
+      if (asked === version) fill(answer, explanation(found, status));
+    } catch (error) {
+      if (asked === version && error instanceof Error) fail(error);
+    }
   };
   const begin = async () => {
     const id = query.get("call");
     if (id) {
       const call = await request(`calls/${encodeURIComponent(id)}`);
-      [args.value, run.value, client.value] = [
-        JSON.stringify(call.arguments ?? {}, null, 2),
-        call.run,
-        call.client ?? "",
-      ];
+      args.value = JSON.stringify(call.arguments ?? {}, null, 2);
+      run.value = call.run;
+      client.value = call.client ?? "";
     }
     if (tool.value) await explain();
     fill(
@@ -88,7 +108,7 @@ export function policy(query) {
   };
   begin().catch(fail);
   return [
-    heading("Policy", "What the rules in force now make of a call. Nothing is sent."),
+    heading("Policy", "The answer that a call would get now, and why. Nothing is sent."),
     box("div", "columns ragged", form, answer),
   ];
 }
@@ -101,7 +121,32 @@ function groupsOf({ groups, groups_known, groups_from, last_seen }) {
 }
 
 /** @param {Explanation} found */
-function explanation({ decision, reason, principal, listed, limits, rules, output }) {
+function verdict({ answer, decision, reason }) {
+  const title = `${VERDICTS[answer.decision]}${answer.code ? ` with ${answer.code}` : ""}: `;
+  const isByRules = answer.decision === decision && !answer.approval && [null, "policy_denied"].includes(answer.code);
+  const ruling =
+    answer.approval && h("a", { href: address("approvals", { id: answer.approval }) }, " See the request.");
+  return notice(
+    tone(answer.decision),
+    box("strong", "", title),
+    isByRules ? reason : (answer.message ?? reason),
+    ruling,
+  );
+}
+
+/** @param {Rule} rule */
+const ruleText = ({ source, outcome }) =>
+  source &&
+  panel(
+    [code(`${source.file}:${source.line}`), box("span", "muted", ` ${outcome}`)],
+    h("pre", { tabindex: 0 }, source.text),
+  );
+
+/** @param {Explanation} found @param {import("./api.js").Status} status */
+function explanation(found, status) {
+  const { answer, decision, reason, tool, principal, listed, limits, checks, rules, guard, output } = found;
+  const upstream = status.namespaces.find(({ name }) => tool.startsWith(`${name}__`));
+  const trouble = answer.decision !== "deny" && upstream && troubleOf(upstream);
   const rows = rules.map(({ id, action, outcome }) => [
     code(id),
     badge(action),
@@ -112,14 +157,20 @@ function explanation({ decision, reason, principal, listed, limits, rules, outpu
     output.max_bytes === null ? [] : `${count(output.max_bytes)} bytes`,
   ].flat();
   const about = facts([
+    ["Asked at", clock(new Date().toISOString())],
+    ["Rules alone", `${decision}: ${reason}`],
+    ["Guard", guard.concerns.join("; ")],
     ["Groups", groupsOf(principal)],
-    ["Listed", listed ? "yes" : "no: the principal cannot see this tool"],
-    ["Limits", limits.join(", ") || "none"],
+    ["Listed", listed && answer.code !== "schema_changed" ? "yes" : "no: the principal cannot see this tool"],
+    ["Limits", limits.length > 0 ? `${limits.join(", ")}; only their quotas are tried here` : "none"],
+    ["Checks", checks.length > 0 && `${checks.join(", ")}; not asked here, and they may still refuse it`],
     ["Output", bounds.length > 0 ? `${bounds.join(" or ")}, then ${output.overflow}` : "no budget is set"],
     ["Redactions", output.redactions.join(", ") || "none"],
   ]);
   return [
-    notice(tone(decision), box("strong", "", `${VERDICTS[decision]}: `), reason),
+    verdict(found),
+    trouble && notice(trouble.tone, `But ${trouble.words}`),
+    ...rules.map(ruleText),
     panel(
       "Rules",
       rows.length

@@ -1,10 +1,40 @@
-import { box, h } from "./dom.js";
-import { clock, counted, duration, micros } from "./format.js";
-import { address, callLink, code, empty, heading, live, notice, outcome, panel, span, table, tone } from "./parts.js";
+// One run: its steps in the order that they began.
 
-/** @import { Call, Cut, Page, Turn } from "./api.js" */
+import { request } from "./api.js";
+import { whyAsked } from "./call.js";
+import { box, h, kept, keyed } from "./dom.js";
+import { clock, counted, duration, micros } from "./format.js";
+import { live } from "./live.js";
+import {
+  address,
+  badge,
+  callLink,
+  code,
+  empty,
+  gist,
+  heading,
+  notice,
+  outcome,
+  panel,
+  span,
+  table,
+  tone,
+} from "./parts.js";
+import { callArguments, diffs, fold, result } from "./values.js";
+
+/** @import { Call, Cut, OngoingCall, Page, Turn } from "./api.js" */
+/** @import { Child } from "./dom.js" */
 
 const MOST = 500;
+/** The diffs of so many writes are shown unasked. */
+const MOST_OPEN = 20;
+
+/** @type {Record<string, string>} */
+const WAITS = {
+  approval: "for approval",
+  start: "for its server to start",
+  turn: "for its turn",
+};
 
 /** @param {URLSearchParams} query */
 export function run(query) {
@@ -16,38 +46,133 @@ export function run(query) {
 }
 
 /** @param {Page} page @param {{run: string, principal: string}} filter */
-function timeline({ calls, more, turns }, filter) {
-  const parts = [...calls, ...turns].toSorted((a, b) => micros(a.started_at) - micros(b.started_at));
-  if (!parts.length) return panel("", empty("No such call or run", "Give a call's id, or the whole name of a run."));
-  /** @param {Call | Turn} part */
+function timeline({ calls, next, turns, ongoing }, filter) {
+  const recorded = new Set(calls.map((call) => call.id));
+  const unrecorded = ongoing.filter((call) => !recorded.has(call.id));
+  const parts = [...calls, ...unrecorded, ...turns].toSorted((a, b) => micros(a.started_at) - micros(b.started_at));
+  if (!parts.length) return panel("", empty("No such run", "Give the whole name of a run."));
+  /** @param {Call | OngoingCall | Turn} part */
   const start = (part) => micros(part.started_at) - micros(parts[0].started_at);
-  const all = Math.max(...parts.map((part) => start(part) + (part.duration_us ?? 0)));
-  const rows = parts.map((part) => {
-    const isCall = "id" in part;
-    return [
-      box("span", "muted", isCall ? part.step : ""),
-      isCall ? callLink(part.id, code(part.tool || "(no name)")) : `${part.agent}, turn ${part.turn}`,
-      span(start(part), part.duration_us ?? 0, all, isCall ? tone(part.state) : "info"),
-      duration(part.duration_us),
-      isCall ? outcome(part) : box("span", "muted", intent(part)),
-    ];
+  /** @param {Call | OngoingCall | Turn} part */
+  const length = (part) => ("duration_us" in part ? (part.duration_us ?? 0) : 0);
+  const all = Math.max(...parts.map((part) => start(part) + length(part)));
+  const opened = new Set(calls.filter((call) => call.files && call.state === "succeeded").slice(-MOST_OPEN));
+  const steps = parts.map((part) => {
+    const bar = (/** @type {string} */ kind) => span(start(part), length(part), all, kind);
+    if ("turn" in part) return turnStep(part, bar("info"));
+    return "awaits" in part ? ongoingStep(part, bar("info")) : callStep(part, bar(tone(part.state)), opened.has(part));
   });
   const principals = [...new Set(parts.map((part) => part.principal))].join(", ");
+  const writes = calls.filter(isWrite).length;
   return [
     heading(
       `Run ${filter.run}`,
-      `${counted(calls.length, "call")} by ${principals} over ${duration(all)}, from ${clock(parts[0].started_at)}`,
+      `${counted(calls.length + unrecorded.length, "call")} by ${principals}, ${writes} of them to change something, from ${clock(parts[0].started_at)}`,
+      h("a", { class: "button", href: address("report", filter) }, "Sum it up"),
     ),
-    more &&
+    next &&
       notice("info", `These are its last ${MOST} calls. `, h("a", { href: address("calls", filter) }, "List them all")),
-    panel("Timeline", table(["Step", "Tool", "", "Time>", "Outcome"], rows)),
+    keyed("steps", panel("", box("ol", "steps", steps))),
     turns.length > 0 && panel("Model turns", table(["Turn", "In>", "Out>", "Context", "Said"], turns.map(report))),
   ];
 }
 
-/** @param {Turn} turn */
-const intent = ({ truncated, calls }) =>
-  truncated ? "cut off" : calls.length ? `wants ${counted(calls.length, "call")}` : "answers";
+/** @param {{effect?: string}} call */
+const isWrite = ({ effect }) => effect !== undefined && effect !== "read";
+
+/** @param {string} key @param {string} time @param {Child} what @param {Child} state @param {Child} bar @param {Child[]} body */
+const step = (key, time, what, state, bar, ...body) =>
+  keyed(
+    key,
+    box(
+      "li",
+      "",
+      box("span", "muted time", clock(time)),
+      box("div", "what", box("div", "outcome", what), ...body),
+      box("div", "how", state, bar),
+    ),
+  );
+
+/** @param {OngoingCall} call @param {Child} bar */
+function ongoingStep(call, bar) {
+  const cause = call.approval
+    ? h("a", { href: address("approvals", { id: call.approval }) }, WAITS.approval)
+    : WAITS[call.awaits];
+  const state = box("span", "outcome", badge(cause ? "waiting" : "running"), box("span", "muted", cause));
+  return step(
+    call.id,
+    call.started_at,
+    [code(call.tool), isWrite(call) && badge(call.effect)],
+    state,
+    bar,
+    gist(call.gist),
+  );
+}
+
+/** @param {Call} call @param {Child} bar @param {boolean} isOpen */
+function callStep(call, bar, isOpen) {
+  const title = [
+    box("span", "muted", `${call.step}.`),
+    callLink(call.id, code(call.tool || "(no name)")),
+    isWrite(call) && badge(call.effect ?? ""),
+  ];
+  const isRunning = call.state === "started";
+  const state = box(
+    "div",
+    "outcome",
+    isRunning ? badge("running") : [outcome(call), box("span", "muted time", duration(call.duration_us))],
+  );
+  const changes =
+    call.files && fold(`Its changes to ${counted(call.files.length, "file")}`, () => changedFiles(call), isOpen);
+  return step(
+    call.id,
+    call.started_at,
+    title,
+    state,
+    bar,
+    gist(call.gist),
+    whyAsked(call),
+    call.message && call.code !== "approval_required" && box("span", "words fault clipped", call.message),
+    changes && !isRunning && kept(`changes ${call.state}`, changes),
+    kept(
+      call.state,
+      fold("Arguments and result", () => exchange(call)),
+    ),
+  );
+}
+
+/** @param {Call} call */
+async function changedFiles(call) {
+  const shown = diffs(await request(`calls/${call.id}/contents`));
+  const paths = (call.files ?? []).map((file) => box("code", "words", file.path));
+  return shown.length === paths.length ? shown : [...paths, ...shown];
+}
+
+/** @param {Call} call */
+async function exchange(call) {
+  const [whole, contents] = await Promise.all([request(`calls/${call.id}`), request(`calls/${call.id}/contents`)]);
+  const cameBack = result(contents);
+  return [
+    callArguments(whole.arguments),
+    ...(call.files ? [] : diffs(contents)),
+    cameBack.some(Boolean) && box("h3", "", "What came back"),
+    ...cameBack,
+  ];
+}
+
+/** @param {Turn} turn @param {Child} bar */
+function turnStep(turn, bar) {
+  const { agent, truncated, calls } = turn;
+  const intent = truncated ? "cut off" : calls.length ? `wants ${counted(calls.length, "call")}` : "answers";
+  const name = `${agent}, turn ${turn.turn}`;
+  return step(
+    `${name} ${turn.started_at}`,
+    turn.started_at,
+    name,
+    box("span", "muted", `${intent} · ${duration(turn.duration_us)}`),
+    bar,
+  );
+}
 
 /** @param {Turn} turn */
 function report({ agent, turn, usage, context, said }) {

@@ -1,3 +1,5 @@
+// The form for signing in.
+
 import { openSession } from "./api.js";
 import { box, fill, h } from "./dom.js";
 import { code, field, notice } from "./parts.js";

@@ -1,53 +1,73 @@
-import { request } from "./api.js";
-import { box, cards, h } from "./dom.js";
+// The writes that may or may not have happened, and recording which.
+
+import { action } from "./actions.js";
+import { request, requestIfAny } from "./api.js";
+import { cardList } from "./cards.js";
+import { box, h, kept } from "./dom.js";
 import { clock } from "./format.js";
-import { action, callLink, code, empty, facts, heading, live, panel, runLink } from "./parts.js";
+import { callLink, code, empty, facts, heading, panel, runLink, tone } from "./parts.js";
+import { callArguments } from "./values.js";
 
 /** @import { Call, Me, Page } from "./api.js" */
+/** @import { Standing } from "./cards.js" */
+
+const MOST = 100;
 
 /** @param {URLSearchParams} _ @param {Me} me */
 export function uncertain(_, me) {
-  const [list, none] = [
-    box("div", "stack"),
-    panel(
+  const list = cardList({
+    path: `calls?state=uncertain&limit=${MOST}`,
+    read: (/** @type {Page} */ { calls, next }) => ({ items: calls.toReversed(), isCut: next !== null }),
+    keyOf: (call) => call.id,
+    build: async ({ id }) => card(await request(`calls/${id}`), me),
+    standingOf: () => ["doubt", "Nobody has recorded whether it took effect."],
+    fateOf,
+    ifNone: panel(
       "",
       empty("Nothing is in doubt", "A write that may or may not have happened waits here until someone has checked."),
     ),
-  ];
-  /** @param {Call} call */
-  const card = (call) =>
-    panel(
-      callLink(call.id, code(call.tool)),
-      facts([
-        ["What happened", call.message],
-        ["Caller", [call.principal, " in run ", runLink(call)]],
-        ["Started", clock(call.started_at)],
-        ["Arguments", callLink(call.id, "Open the call")],
-      ]),
-      resolver(call, me),
-    );
-  const doubts = live(
-    () => "calls?state=uncertain&limit=200",
-    (/** @type {Page} */ { calls }) => {
-      cards(list, calls.toReversed(), (call) => call.id, card);
-      return calls.length ? list : none;
-    },
-  );
+    ifCut: `These are the latest ${MOST}. Older ones appear as these are resolved, and are all under Calls.`,
+  });
   return [
     heading("Uncertain calls", "Check at the upstream, and record what you find. The gateway does not repeat them."),
-    doubts.element,
+    list,
   ];
 }
+
+/** @param {Call} shown @returns {Promise<?Standing>} */
+async function fateOf(shown) {
+  /** @type {?Call} */
+  const call = await requestIfAny(`calls/${shown.id}`);
+  if (!call) return ["plain", "It is no longer in the ledger."];
+  if (call.state === "uncertain") return null;
+  const by = call.resolution ? ` by ${call.resolution.by}` : "";
+  const note = call.resolution?.note ? `: ${call.resolution.note}` : ".";
+  return [tone(call.state), `Recorded as ${call.state}${by}${note}`];
+}
+
+/** @param {Call} call @param {Me} me */
+const card = (call, me) => [
+  box("h2", "", code(call.tool)),
+  facts([
+    ["What happened", call.message],
+    ["Caller", [call.principal, " in run ", runLink(call)]],
+    ["Started", clock(call.started_at)],
+    ["Call", callLink(call.id)],
+  ]),
+  callArguments(call.arguments),
+  resolver(call, me),
+];
 
 /** @param {Call} call @param {Me} me */
 export function resolver(call, me) {
   const note = h("input", { placeholder: "How you know (optional)", "aria-label": "How you know", maxlength: 500 });
   /** @param {string} label @param {string} outcome */
   const verdict = (label, outcome) =>
-    action(label, "", me.role !== "viewer", () =>
-      request(`calls/${call.id}/resolve`, { body: { as: outcome, note: note.value } }).then(
-        () => `Recorded as ${outcome}`,
-      ),
-    );
-  return box("div", "row", note, verdict("It took effect", "succeeded"), verdict("It did not", "failed"));
+    action(label, "", me.role !== "viewer", async () => {
+      await request(`calls/${call.id}/resolve`, { body: { as: outcome, note: note.value } });
+    });
+  return kept(
+    call.id,
+    box("div", "row", note, verdict("It took effect", "succeeded"), verdict("It did not", "failed")),
+  );
 }

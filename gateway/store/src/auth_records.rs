@@ -1,8 +1,8 @@
-//! What people leave behind as they sign in and connect accounts: sessions, consents, logins.
+//! Small records: sessions, consents and logins, and what gateways tell each other.
 //!
-//! These are small, read by id, and removed by principal, so they share one table. Each kind is a
-//! type that implements [`AuthRecord`], in the crate that uses it, and is stored as JSON. A record
-//! that has expired counts as absent. Every change is on disk when its method returns.
+//! They are read by id or by kind, and removed by principal, so they share one table. Each kind is
+//! a type that implements [`AuthRecord`], in the crate that uses it, and is stored as JSON. A
+//! record that has expired counts as absent. Every change is on disk when its method returns.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;

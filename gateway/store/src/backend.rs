@@ -23,9 +23,9 @@ use crate::labels::{Gathering, LabelQuery};
 use crate::ledger::reader::LedgerQueries;
 use crate::quotas::Quotas;
 use crate::{
-    AdmitOutcome, Approval, ApprovalRequest, Charge, Checkpoint, Claims, EarlierCall,
-    ListedApproval, RepeatKey, RequestOutcome, RulingRefusal, ShownChanges, ShownUpdate, Stopped,
-    StoredArtifact, Suspension, Target,
+    AdmitOutcome, Approval, ApprovalRequest, Charge, Checkpoint, Claims, Decided, EarlierCall,
+    ListedApproval, RepeatKey, RequestOutcome, Ruling, RulingRefusal, ShownChanges, ShownUpdate,
+    Stopped, StoredArtifact, Suspension, Target,
 };
 
 /// The tables whose rows a sweep removes by their column `expires_at`.
@@ -108,10 +108,10 @@ pub trait ApprovalStore {
 
     async fn count_open_approvals(&self) -> Result<i64>;
 
-    async fn decide_approval(&self, decision: NewRuling)
-    -> Result<Result<Approval, RulingRefusal>>;
+    async fn decide_approval(&self, decision: NewRuling) -> Result<Result<Decided, RulingRefusal>>;
 
-    async fn use_up_rejection(&self, id: &str) -> Result<()>;
+    /// Spends the row with this id, if it still has this `ruling`.
+    async fn spend_approval(&self, id: &str, ruling: Option<Ruling>) -> Result<()>;
 
     /// Removes the principal's unexpired rows and returns them. The change is on disk on return.
     async fn remove_approvals_of(&self, principal: &str) -> Result<Vec<Approval>>;

@@ -48,6 +48,7 @@ pub enum StoreOperation {
     SessionHasEnded,
     Stopped,
     UseUpRejection,
+    CloseRequest,
     WriteAsHolder,
 }
 

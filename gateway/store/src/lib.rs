@@ -77,8 +77,8 @@ mod witness;
 pub use self::accept::accept;
 pub use self::admission::{Admission, AdmitOutcome, Claims, Start};
 pub use self::approvals::{
-    Approval, ApprovalRequest, Decider, GrantScope, ListedApproval, NewRuling, RequestOutcome,
-    Ruling, RulingRefusal,
+    Approval, ApprovalRequest, Decided, Decider, GrantScope, ListedApproval, NewRuling,
+    RequestOutcome, Ruling, RulingRefusal, RulingTarget,
 };
 pub use self::artifacts::{Artifact, StoredArtifact};
 pub use self::auth_records::{AuthRecord, Listed, Records, Reencrypted, Stored};
@@ -92,7 +92,7 @@ pub use self::ledger::cursor::{Cursor, CursorError};
 pub use self::ledger::entries::{
     EntryFilter, EntryPage, EntryQuery, EntrySubject, LedgerEntry, MAX_PAGE_ENTRIES, StreamEntry,
 };
-pub use self::ledger::filter::{Filter, parse_time};
+pub use self::ledger::filter::{Filter, parse_time, part_of_name};
 pub use self::ledger::head::{Head, Mark};
 pub use self::ledger::prune::Pruned;
 pub use self::ledger::queue::Unavailable;
@@ -104,7 +104,7 @@ pub use self::migration::{MigrationRefusal, Moved, migrate};
 pub use self::offboarding::WithdrawnApprovals;
 pub use self::open::probe;
 pub use self::postgres::{Replica, Replicas, SessionHost};
-pub use self::presence::{Presence, PresenceFile, ServedNamespace, WithheldItem};
+pub use self::presence::{PRESENCE_RENEWAL, Presence, PresenceFile, ServedNamespace, WithheldItem};
 pub use self::redis::{Reservation, SharedLimits};
 pub use self::reviews::{ShownChanges, ShownUpdate};
 pub use self::seal::Seal;

@@ -3,19 +3,26 @@
 //! Each keeps a file in `serving/` and holds a lock on it, which the kernel releases however the
 //! process ends. The files are read and written under the state folder's lock, so none is seen half
 //! written, and of the gateways that one client starts at once, the first names the run for all.
+//!
+//! With PostgreSQL the gateways need share no folder, so each also keeps a record there, which
+//! expires unless it is renewed.
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
-use crate::Store;
 use crate::error::{Result, StoreError};
 use crate::folder::{StateFolder, create_private};
+use crate::{AuthRecord, Store, Stored};
+
+/// How often a gateway must [renew](PresenceFile::update) its presence in PostgreSQL.
+pub const PRESENCE_RENEWAL: Duration = Duration::from_secs(10);
 
 /// What a serving gateway says of itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +49,20 @@ pub struct ServedNamespace {
     pub cause: Option<String>,
     pub tools: usize,
     pub withheld: Vec<WithheldItem>,
+    /// What the upstream speaks, or why it is idle.
+    pub detail: Option<String>,
+    /// The state of its breaker, unless that is closed.
+    pub breaker: Option<String>,
+    pub queued: usize,
+    /// Whether the last canary succeeded.
+    pub canary: Option<bool>,
+    /// The pinned items that the upstream no longer lists, as the lock names them.
+    pub removed: Vec<String>,
+}
+
+impl AuthRecord for Presence {
+    const KIND: &'static str = "presence";
+    const IS_SECRET: bool = false;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,7 +74,8 @@ pub struct WithheldItem {
 /// Keeps a gateway among those that are serving, until it is dropped or the process dies.
 #[derive(Debug)]
 pub struct PresenceFile {
-    folder: StateFolder,
+    store: Store,
+    id: String,
     path: PathBuf,
     locked: Arc<File>,
 }
@@ -62,6 +84,7 @@ impl Store {
     /// Adds this process to those that are serving. If another has the same `client_pid`,
     /// `presence` takes on its run.
     pub async fn join_serving(&self, mut presence: Presence) -> Result<(PresenceFile, Presence)> {
+        let store = self.clone();
         let join = move |folder: &StateFolder| {
             let _guard = folder.lock()?;
             let serving = folder.serving();
@@ -71,7 +94,8 @@ impl Store {
             {
                 presence.run.clone_from(&sibling.run);
             }
-            let path = serving.join(Ulid::generate().to_string());
+            let id = Ulid::generate().to_string();
+            let path = serving.join(&id);
             let create = || {
                 DirBuilder::new().mode(0o700).recursive(true).create(&serving)?;
                 let file = create_private(&path)?;
@@ -80,7 +104,7 @@ impl Store {
                 Ok(Arc::new(file))
             };
             let locked = create().map_err(StoreError::at(&path))?;
-            Ok((PresenceFile { folder: folder.clone(), path, locked }, presence))
+            Ok((PresenceFile { store, id, path, locked }, presence))
         };
         self.inner.folder.in_background(join).await
     }
@@ -93,17 +117,32 @@ impl Store {
         };
         self.inner.folder.in_background(read).await
     }
+
+    /// The gateways that are serving from this store, on any machine.
+    pub async fn serving_anywhere(&self) -> Result<Vec<Presence>> {
+        if self.replicas().is_none() {
+            return self.serving().await;
+        }
+        let records = self.records::<Presence>().list(None).await?;
+        records.into_iter().map(|record| record.value).collect()
+    }
 }
 
 impl PresenceFile {
     pub async fn update(&self, presence: Presence) -> Result<()> {
         let file = Arc::clone(&self.locked);
         let path = self.path.clone();
+        let expires = SystemTime::now() + 3 * PRESENCE_RENEWAL;
+        let mut record = Stored::new(&self.id, "", presence.clone(), Some(expires));
         let update = move |folder: &StateFolder| {
             let _guard = folder.lock()?;
             write(&file, &presence).map_err(StoreError::at(&path))
         };
-        self.folder.in_background(update).await
+        self.store.inner.folder.in_background(update).await?;
+        if self.store.replicas().is_some() {
+            self.store.records().put(&mut record).await?;
+        }
+        Ok(())
     }
 }
 

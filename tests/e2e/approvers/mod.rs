@@ -1,5 +1,6 @@
 //! Who may approve, how many, and how widely.
 
+mod closing;
 mod grants;
 mod quorum;
 mod teams;
@@ -31,7 +32,7 @@ const CALLERS: &str = "
 ";
 
 /// Writes `gateway.toml` with two callers and the operators. `settings` go before any table.
-fn staff(d: &Deployment, settings: &str) {
+pub fn staff(d: &Deployment, settings: &str) {
     let hash = |key: String| {
         let hash = digest(&SHA256, key.as_bytes());
         String::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02x}")))
@@ -78,7 +79,7 @@ fn newest_request(d: &Deployment) -> String {
     request["id"].as_str().unwrap().to_owned()
 }
 
-/// `verb` is `approve` or `reject`.
+/// `verb` is `approve`, `reject` or `revoke`.
 fn rule_as(gateway: &Gateway, name: &str, verb: &str, id: &str, body: &str) -> HttpResponse {
     gateway.admin(&format!("{name}-admin"), &format!("POST /api/approvals/{id}/{verb}"), body)
 }

@@ -105,9 +105,9 @@ fn a_grant_is_taken_back_by_its_approvers_its_caller_or_an_admin() {
         assert_eq!(refund(&gateway, "sue", amount), ASKED);
         let id = &newest_request(&d);
         assert_eq!(rule_as(&gateway, "fay", "approve", id, r#"{"for":"always"}"#).status, 200);
-        assert_eq!(rule_as(&gateway, "sal", "reject", id, "").status, 403);
+        assert_eq!(rule_as(&gateway, "sal", "revoke", id, "").status, 403);
         assert_eq!(refund(&gateway, "sue", 0), "ok");
-        assert_eq!(rule_as(&gateway, name, "reject", id, "").status, 200);
+        assert_eq!(rule_as(&gateway, name, "revoke", id, "").status, 200);
     }
     assert_eq!(refund(&gateway, "sue", 0), ASKED);
 }

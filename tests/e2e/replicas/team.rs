@@ -1,8 +1,6 @@
 //! A team's gateway as its guide sets it up, with every part real: oidc-provider, Gitea, Chromium,
 //! the official client, and two replicas behind nginx.
 
-use std::process::Command;
-
 use super::*;
 use crate::support::peers::{Node, chromium, gitea};
 
@@ -67,11 +65,8 @@ fn new_users_sign_in_connect_gitea_and_act_there_as_themselves_on_either_replica
             { "name": "dev-2", "atGitea": "second", "mode": "legacy" },
         ],
     });
-    let mut script = Command::new(&node.program);
-    let output = script.arg(project_root().join("tests/peers/team.ts")).arg(plan.to_string());
-    let output = output.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let tokens: [String; 2] = serde_json::from_slice(&output.stdout).unwrap();
+    let printed = node.run_script("team.ts", &d, &plan);
+    let tokens: [String; 2] = serde_json::from_slice(&printed).unwrap();
 
     let login_of = |gateway: &Gateway, token: &str| {
         let response = gateway.modern().with_key(token).call("gitea__userGetCurrent", json!({}));

@@ -1,8 +1,6 @@
 //! Sign-on against oidc-provider, which keeps groups at its userinfo endpoint, issues opaque access
 //! tokens, and gives a refresh token only after `prompt=consent`.
 
-use std::process::Command;
-
 use crate::authorization::scene::{App, BASE, HOST, REDIRECT, query};
 use crate::support::peers::{Node, chromium};
 use crate::support::*;
@@ -21,12 +19,7 @@ fn oidc_provider_signs_on_an_operator_in_a_real_browser_and_refreshes_a_client()
     assert_eq!(report["provider"]["redirect_uris"], json!(registered));
 
     let gateway = d.serve();
-    let output = Command::new(&node.program)
-        .arg(project_root().join("tests/peers/console-sign-on.ts"))
-        .arg(json!({ "browser": chromium, "base": console }).to_string())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    node.run_script("console-sign-on.ts", &d, &json!({ "browser": chromium, "base": console }));
     assert_eq!(d.events("signed_out", 1)[0]["principal"], "cleo");
 
     let metadata = json!({ "client_name": "Editor", "redirect_uris": [REDIRECT] }).to_string();

@@ -131,10 +131,17 @@ impl Node {
         let over_stdio =
             json!({ "command": toolgate_binary(), "args": ["stdio", "-c", deployment.root()] });
         let target = url.map_or(over_stdio, |url| json!({ "url": url }));
-        let plan = json!({ "client": client, "target": target, "calls": calls }).to_string();
-        let script = project_root().join("tests/peers/client.ts");
-        let output = Command::new(&self.program).arg(script).arg(plan).output().unwrap();
-        assert!(output.status.success(), "{client}: {}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice(&output.stdout).unwrap()
+        let plan = json!({ "client": client, "target": target, "calls": calls });
+        serde_json::from_slice(&self.run_script("client.ts", deployment, &plan)).unwrap()
+    }
+
+    /// Runs a script of `tests/peers` in the deployment's folder, and returns what it printed.
+    #[track_caller]
+    pub fn run_script(&self, name: &str, deployment: &Deployment, plan: &Value) -> Vec<u8> {
+        let mut command = Command::new(&self.program);
+        command.arg(project_root().join("tests/peers").join(name)).arg(plan.to_string());
+        let output = command.current_dir(deployment.root()).output().unwrap();
+        assert!(output.status.success(), "{plan}: {}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
     }
 }

@@ -38,7 +38,7 @@ input_schema.properties.file.type = "string"
 const WRITE: &str = r#"mkdir -p "$(dirname "$1")" && printf %s "$2" > "$1"; exit "${3:-0}""#;
 
 /// A deployment with [`PROGRAMS`] as the namespace `fs`, and these files in `work/`.
-fn deployment(files: &[(&str, &str)]) -> Deployment {
+pub fn deployment(files: &[(&str, &str)]) -> Deployment {
     let d = Deployment::new();
     fs::create_dir(d.path("work")).unwrap();
     d.write("write.sh", WRITE);

@@ -206,8 +206,5 @@ fn the_console_shows_a_diff_and_a_calls_files_as_text() {
     request(&d, &gateway.modern(), "a__write", json!({ "path": "a", "old": "two", "new": markup }));
     let link = d.run(&["console", "--json"]).exits(0).json()["url"].take();
     let plan = json!({ "browser": browser, "link": link, "markup": markup, "call": written["id"] });
-    let mut script = std::process::Command::new(node.program);
-    script.arg(project_root().join("tests/peers/console-files.ts")).arg(plan.to_string());
-    let output = script.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    node.run_script("console-files.ts", &d, &plan);
 }

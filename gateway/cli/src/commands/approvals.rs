@@ -7,15 +7,17 @@ use futures_util::TryStreamExt;
 use toolgate_config::Config;
 use toolgate_engine::Preview;
 use toolgate_ops::Operator;
-use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, RulingError, ShownRequest};
+use toolgate_ops::approvals::{
+    self, ApprovalAnswer, ApprovalScope, CoveredRequest, RulingError, Selection, ShownRequest,
+};
 use toolgate_server::http::operator_of_command;
-use toolgate_store::{Approval, GrantScope, Ruling, Store};
+use toolgate_store::{Approval, Decided, GrantScope, Ruling, RulingTarget, Store};
 use toolgate_wire::text::printable;
 
 use super::{CommandResult, Verdict};
 use crate::args::{ApprovalsCommand, OperatorArgs, RulingArgs};
 use crate::error::Error;
-use crate::output::wants_colour;
+use crate::output::{counted, wants_colour};
 use crate::process::{with_store, with_store_interruptible};
 
 const HOW_TO_ANSWER: &str =
@@ -29,11 +31,13 @@ pub fn approvals(config: &Config, command: ApprovalsCommand) -> CommandResult {
             list(config, store, all, format.json).await
         }),
         ApprovalsCommand::Answer(operator) => answer_each(config, &operator),
-        ApprovalsCommand::Approve { args, scope } => {
-            rule(config, args, ApprovalAnswer::Approve(scope.unwrap_or_default()))
-        }
+        ApprovalsCommand::Approve { args, scope } => rule(
+            config,
+            args,
+            ApprovalAnswer::Approve { scope: scope.unwrap_or_default(), covers: None },
+        ),
         ApprovalsCommand::Reject { args, reason } => {
-            rule(config, args, ApprovalAnswer::Reject { reason })
+            rule(config, args, ApprovalAnswer::Reject { reason, target: RulingTarget::Either })
         }
     }
 }
@@ -58,14 +62,14 @@ async fn operator_of(
 
 fn rule(config: &Config, args: RulingArgs, answer: ApprovalAnswer) -> Result<Verdict, Error> {
     let RulingArgs { id, operator, format } = args;
-    let approval = with_store(config, async |store| {
+    let decided = with_store(config, async |store| {
         let operator = operator_of(config, store, Some(&operator)).await?;
         Ok(approvals::rule(config, store, &id, answer, &operator).await?)
     })?;
     let line = if format.json {
-        approval.to_json().to_string()
+        decided.to_json().to_string()
     } else {
-        format!("{}: {}", approval.ask.tool, status(&approval))
+        format!("{}: {}", decided.approval.ask.tool, describe(&decided))
     };
     writeln!(io::stdout(), "{}", printable(&line))?;
     Ok(Verdict::Good)
@@ -78,66 +82,106 @@ fn answer_each(config: &Config, operator: &OperatorArgs) -> CommandResult {
     let out = &mut io::stdout();
     let open: Vec<_> = with_store(config, async |store| {
         let operator = operator_of(config, store, Some(operator)).await?;
-        Ok(approvals::list_with_diffs(config, store, false, &operator).try_collect().await?)
+        let open = approvals::list_shown(config, store, Selection::Open, &operator).await?;
+        Ok(open.try_collect().await?)
     })?;
     if open.is_empty() {
         writeln!(out, "{NONE_OPEN}")?;
     }
+    let mut answered = Vec::new();
     // The newest is the one whose call is still waiting.
-    for request @ ShownRequest { approval, .. } in open.iter().rev() {
-        print(out, request)?;
-        while let Some(answer) = read_answer(out)? {
-            let ruled = with_store(config, async |store| {
-                let operator = operator_of(config, store, Some(operator)).await?;
-                Ok(approvals::rule(config, store, &approval.id, answer, &operator).await)
-            })?;
-            match ruled {
-                Ok(ruled) => writeln!(out, "{}\n", printable(&status(&ruled)))?,
-                Err(RulingError::Store(cause)) => return Err(cause.into()),
-                Err(refusal) => {
-                    let may_try_again = matches!(refusal, RulingError::TooWide(_));
-                    writeln!(out, "Not done: {}.", printable(&Error::from(refusal).to_string()))?;
-                    if may_try_again {
-                        continue;
-                    }
-                }
-            }
-            break;
+    for request in open.iter().rev() {
+        if !answered.contains(&request.approval.id) {
+            print(out, request)?;
+            answered.extend(answer_one(out, config, operator, &request.approval.id)?);
         }
     }
     Ok(Verdict::Good)
 }
 
+/// Asks until the request is decided or skipped. Returns the ids of the others that this closed.
+fn answer_one(
+    out: &mut impl Write,
+    config: &Config,
+    operator: &OperatorArgs,
+    id: &str,
+) -> Result<Vec<String>, Error> {
+    while let Some(mut answer) = read_answer(out)? {
+        if let ApprovalAnswer::Approve { scope, covers } = &mut answer {
+            let covered = with_store(config, async |store| {
+                let operator = operator_of(config, store, Some(operator)).await?;
+                Ok(approvals::covered_by(config, store, id, *scope, &operator).await)
+            })?;
+            // If it cannot be told, the ruling is refused too, and says why.
+            let covered = covered.unwrap_or_default();
+            if !covered.is_empty() && !confirm(out, &covered)? {
+                continue;
+            }
+            *covers = Some(covered.into_iter().map(|request| request.id).collect());
+        }
+        let ruled = with_store(config, async |store| {
+            let operator = operator_of(config, store, Some(operator)).await?;
+            Ok(approvals::rule(config, store, id, answer, &operator).await)
+        })?;
+        match ruled {
+            Ok(decided) => {
+                writeln!(out, "{}\n", printable(&describe(&decided)))?;
+                return Ok(decided.answered.into_iter().map(|request| request.id).collect());
+            }
+            Err(RulingError::Store(cause)) => return Err(cause.into()),
+            Err(refusal) => {
+                let may_try_again =
+                    matches!(refusal, RulingError::TooWide(_) | RulingError::CoversMore(_));
+                writeln!(out, "Not done: {}.", printable(&Error::from(refusal).to_string()))?;
+                if !may_try_again {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(Vec::new())
+}
+
 /// `None` leaves the request open.
 fn read_answer(out: &mut impl Write) -> io::Result<Option<ApprovalAnswer>> {
+    let approve = |scope| ApprovalAnswer::Approve { scope, covers: None };
     loop {
-        write!(out, "Allow [o]nce, for this [r]un, [a]lways, or [n]ot? Enter skips it: ")?;
-        out.flush()?;
-        let mut line = String::new();
-        io::stdin().read_line(&mut line)?;
-        return Ok(Some(match line.trim().to_lowercase().as_str() {
+        let line = prompt(out, "Allow [o]nce, for this [r]un, [a]lways, or [n]ot? Enter skips it")?;
+        return Ok(Some(match line.to_lowercase().as_str() {
             "" => return Ok(None),
-            "o" | "once" | "y" | "yes" => ApprovalAnswer::Approve(ApprovalScope::Once),
-            "r" | "run" => ApprovalAnswer::Approve(ApprovalScope::Run),
-            "a" | "always" => ApprovalAnswer::Approve(ApprovalScope::Always),
-            "n" | "no" | "not" => ApprovalAnswer::Reject { reason: Some(read_reason(out)?) },
+            "o" | "once" | "y" | "yes" => approve(ApprovalScope::Once),
+            "r" | "run" => approve(ApprovalScope::Run),
+            "a" | "always" => approve(ApprovalScope::Always),
+            "n" | "no" | "not" => {
+                let reason = prompt(out, "Why not? The model is told. Enter gives no reason")?;
+                ApprovalAnswer::Reject { reason: Some(reason), target: RulingTarget::Request }
+            }
             _ => continue,
         }));
     }
 }
 
-fn read_reason(out: &mut impl Write) -> io::Result<String> {
-    write!(out, "Why not? The model is told. Enter gives no reason: ")?;
+fn confirm(out: &mut impl Write, covered: &[CoveredRequest]) -> io::Result<bool> {
+    writeln!(out, "That also lets {} pass:", counted(covered.len(), "other call"))?;
+    for request in covered {
+        writeln!(out, "  {}  {}", request.id, request.gist)?;
+    }
+    Ok(matches!(prompt(out, "Go on? [y/N]")?.to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn prompt(out: &mut impl Write, question: &str) -> io::Result<String> {
+    write!(out, "{question}: ")?;
     out.flush()?;
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
-    Ok(line)
+    Ok(line.trim().to_owned())
 }
 
 async fn list(config: &Config, store: &Store, all: bool, as_json: bool) -> CommandResult {
     let operator = operator_of(config, store, None).await?;
     let out = &mut io::stdout().lock();
-    let mut requests = approvals::list_with_diffs(config, store, all, &operator);
+    let selection = if all { Selection::All } else { Selection::Open };
+    let mut requests = approvals::list_shown(config, store, selection, &operator).await?;
     let mut is_empty = true;
     while let Some(request) = requests.try_next().await? {
         is_empty = false;
@@ -155,10 +199,11 @@ async fn list(config: &Config, store: &Store, all: bool, as_json: bool) -> Comma
 
 /// The arguments are shown whole, since a part that is cut off could be the part that matters.
 fn print(out: &mut impl Write, request: &ShownRequest) -> io::Result<()> {
-    let ShownRequest { approval, arguments, preview } = request;
+    let ShownRequest { approval, arguments, preview, caller_waits } = request;
     let Approval { id, ask, .. } = approval;
     writeln!(out, "{id}  {}", printable(&ask.tool))?;
-    let caller = format!("{}, in run {}", ask.principal, ask.run);
+    let waits = if *caller_waits { "; it is waiting" } else { "" };
+    let caller = format!("{}, in run {}{waits}", ask.principal, ask.run);
     for (label, text) in [
         ("arguments", arguments),
         ("caller", &caller),
@@ -189,6 +234,20 @@ fn print_diff(out: &mut impl Write, preview: &Preview) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The request's state, and what else the ruling has done.
+fn describe(decided: &Decided) -> String {
+    let mut words = status(&decided.approval);
+    if let Some(name) = &decided.taken_back_from {
+        words += &format!("; this takes back the approval of {name}");
+    }
+    if !decided.answered.is_empty() {
+        let ids = Vec::from_iter(decided.answered.iter().map(|request| request.id.as_str()));
+        let requests = counted(ids.len(), "other request");
+        words += &format!("; this also answers {requests}: {}", ids.join(", "));
+    }
+    words
 }
 
 fn status(approval: &Approval) -> String {

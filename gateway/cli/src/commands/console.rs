@@ -1,10 +1,15 @@
 //! `console`: a link into a running gateway's console, or else a console of its own.
+//!
+//! Its own starts no upstream. A second copy of a server costs memory, can break one that takes a
+//! lock, and says nothing of how the copy that an agent uses is doing.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use toolgate_config::{Config, Purpose};
+use toolgate_engine::Notifier;
+use toolgate_ops::status::keep_observing;
 use toolgate_server::Service;
 use toolgate_store::Store;
 
@@ -14,7 +19,7 @@ use crate::args::FormatArgs;
 use crate::browser;
 use crate::error::Error;
 use crate::logging::Logs;
-use crate::process::{with_engine, with_store};
+use crate::process::{with_observer, with_store};
 use crate::reload::Reloader;
 
 const NOT_LOOPBACK: &str = "--listen must be a loopback address; for other machines, use `serve` \
@@ -57,23 +62,20 @@ pub fn console(
     }
     let config = &Arc::new(Config { secrets: config.secrets.clone(), ..loaded.config });
     let socket = listen(args.listen.unwrap_or(([127, 0, 0, 1], 0).into()))?;
-    with_engine(
-        config,
-        |_| true,
-        async |engine, store, signals| {
-            let listener = tokio::net::TcpListener::from_std(socket).map_err(Error::Process)?;
-            let url = format!("http://{}", listener.local_addr().map_err(Error::Process)?);
-            let _announced = store.announce_admin(&url);
-            print_link(store, &url, args, " Press Ctrl-C to stop the console.").await?;
-            let service = Service::new(Arc::clone(engine), store.clone());
-            let front = toolgate_server::http::serve_admin(
-                Arc::clone(&service),
-                listener,
-                store.admin_token().await?,
-            );
-            run_front(front, &service, engine, store, reloader, signals).await
-        },
-    )
+    with_observer(config, async |engine, store, signals| {
+        Notifier::register(store, config).await;
+        let listener = tokio::net::TcpListener::from_std(socket).map_err(Error::Process)?;
+        let url = format!("http://{}", listener.local_addr().map_err(Error::Process)?);
+        let _announced = store.announce_admin(&url);
+        print_link(store, &url, args, " Press Ctrl-C to stop the console.").await?;
+        let service = Service::new(Arc::clone(engine), store.clone());
+        let token = store.admin_token().await?;
+        let front = toolgate_server::http::serve_admin(Arc::clone(&service), listener, token);
+        tokio::select! {
+            verdict = run_front(front, &service, engine, store, reloader, signals) => verdict,
+            () = keep_observing(engine, store) => Ok(Verdict::Good),
+        }
+    })
 }
 
 async fn print_link(store: &Store, url: &str, args: &ConsoleArgs, hint: &str) -> Result<(), Error> {

@@ -22,7 +22,7 @@ use crate::error::Error;
 use crate::output::shell_word;
 use crate::process::with_engine;
 use crate::reload::Reloader;
-use crate::signals::Signals;
+use crate::signals::{HangUps, Signals};
 
 /// Claude Code gives each server the id of its session in this variable.
 const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
@@ -190,7 +190,8 @@ pub(super) async fn run_front(
     reloader: Reloader,
     mut signals: Signals,
 ) -> CommandResult {
-    let hang_ups = signals.take_hang_ups();
+    // A gateway reloads at SIGHUP. A console of its own stops, as its terminal has closed.
+    let hang_ups = if engine.is_observer() { HangUps::default() } else { signals.take_hang_ups() };
     let reloading = tokio::spawn(reloader.run(Arc::clone(engine), store.clone(), hang_ups));
     let mut front = tokio::spawn(front);
     if signals.or_interrupted(&mut front).await.is_err() {

@@ -104,8 +104,7 @@ fn read_check<'a>(entry: &Deferred<'a, CheckKeys<'a>>) -> Option<Check> {
     }
     let keys = entry.read()?;
     let url = keys.url.read();
-    let mut origin =
-        PolicyOrigin { id: keys.table.place(), when: None, cost: None, patterns: Vec::new() };
+    let mut origin = PolicyOrigin::new(keys.table.place(), &keys.table);
     let rule = Rule {
         id: format!("{CHECK_PREFIX}{name}"),
         scope: keys.matchers.read(&mut origin),

@@ -23,7 +23,7 @@ use toml::de::DeValue;
 use toolgate_policy::{Condition, Limit, OutputRule, Policy, Redaction, Rule};
 
 use crate::reader::types::Deferred;
-use crate::reader::{Field, Key, Keys, Reader, ValueType, keys};
+use crate::reader::{Field, Key, Keys, Reader, Table, ValueType, keys};
 use crate::{Diagnostic, Place};
 
 keys! {
@@ -57,6 +57,7 @@ pub struct Policies {
 #[derive(Debug)]
 pub struct PolicyOrigin {
     pub id: Place,
+    pub table: Place,
     pub when: Option<Place>,
     pub cost: Option<Place>,
     /// Each pattern's key, text and place.
@@ -64,6 +65,10 @@ pub struct PolicyOrigin {
 }
 
 impl PolicyOrigin {
+    pub(crate) fn new(id: Place, table: &Table<'_>) -> Self {
+        Self { id, table: table.whole_place(), when: None, cost: None, patterns: Vec::new() }
+    }
+
     /// Notes the globs that the expression at `place` gives to `succeeded`.
     fn note_history(&mut self, expression: Option<&Condition>, place: Option<Place>) {
         let Some((expression, place)) = expression.zip(place) else { return };

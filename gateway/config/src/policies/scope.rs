@@ -49,7 +49,7 @@ pub struct Scoped {
 impl Scoped {
     pub fn read(keys: &ScopeKeys<'_>) -> Self {
         let place = keys.id.field().map_or_else(|| keys.table.place(), |field| field.place());
-        let mut origin = PolicyOrigin { id: place, when: None, cost: None, patterns: Vec::new() };
+        let mut origin = PolicyOrigin::new(place, &keys.table);
         let scope = keys.matchers.read(&mut origin);
         Self { id: keys.id.read(), scope, origin }
     }

@@ -32,6 +32,14 @@ impl<'a> Table<'a> {
         self.holder.map_or_else(|| self.reader.place(Range::default()), |holder| holder.place())
     }
 
+    /// The place from the table's header to the end of its last value.
+    pub fn whole_place(&self) -> Place {
+        let mut place = self.place();
+        let ends = self.entries.values().map(|value| value.span().end);
+        place.span.end = ends.fold(place.span.end, usize::max);
+        place
+    }
+
     /// Reports a problem with the table as a whole.
     pub fn report(&self, problem: Diagnostic) {
         self.reader.report(problem.at(&self.place()));

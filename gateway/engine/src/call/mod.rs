@@ -73,6 +73,8 @@ pub struct Call<'a> {
     pub fallback: Option<FallbackTerms>,
     /// Set if the tool is the client's own, which a hook reports and the client runs.
     pub hook: Option<Box<HookTerms>>,
+    /// The call is only being tried. It waits for nothing, and asks no other service.
+    pub is_rehearsal: bool,
 
     // The ways back to the caller.
     pub cancel: CancellationToken,

@@ -186,6 +186,7 @@ fn build(
         defect,
         fallback,
         hook,
+        is_rehearsal: false,
         cancel,
         progress,
         prompter,

@@ -4,7 +4,7 @@
 //! Each stage takes the value that the stage before it made, and that nothing else can make. So a
 //! stage cannot be skipped or reordered without a compile error, and `dispatch` can send only the
 //! `Outbound` that `validate` checked and `authorize` judged. A stage uses earlier stages and
-//! never a later one. Only this file, `fallback.rs` and `hooks` know them all.
+//! never a later one. Only this file, `fallback.rs`, `rehearse.rs` and `hooks` know them all.
 //!
 //! A check on calls belongs in `authorize`, and a check on results in `shape/inspect.rs`.
 
@@ -17,6 +17,7 @@ mod hooks;
 mod identify;
 mod limit;
 mod record;
+mod rehearse;
 mod remember;
 mod repeats;
 mod resolve;
@@ -26,6 +27,7 @@ mod shape;
 mod tests;
 mod validate;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use approve::{ApprovalWait, approve};
@@ -36,8 +38,10 @@ pub use hooks::HookRequest;
 use identify::{Identified, identify};
 use limit::limit;
 use record::{Recorded, Released, record};
+pub use rehearse::{Rehearsal, RehearsedAnswer};
 use remember::{Judged, remember};
 use repeats::{Checked, RepeatGuard, Replay, repeats};
+pub(crate) use resolve::Resolved;
 use resolve::resolve;
 use settle::{FollowUp, settle};
 use shape::{Shaped, Unshaped, check_failure, shape};
@@ -47,6 +51,7 @@ use validate::validate;
 
 use crate::call::{Call, CallRequest, Draft, Failure, Settled, Stop};
 use crate::engine::Engine;
+use crate::ongoing::listed_if_slow;
 use crate::upstream::Permit;
 
 /// What outlasts a pass. A stage is given only the part that is its own.
@@ -157,7 +162,10 @@ async fn send(
     recorded: Recorded<'_>,
     follow_up: &mut FollowUp,
 ) -> Result<Unshaped, Failure> {
-    let Dispatched { outcome, late } = dispatch(call, draft, &recorded).await;
+    let Dispatched { outcome, late } = {
+        let answer = pin!(dispatch(call, draft, &recorded));
+        listed_if_slow(call, recorded.authorized().outbound(), answer).await
+    };
     follow_up.late = late;
     // Its permits may be the ones that a fallback needs.
     let Released { outbound, loops, refundable } = recorded.release().await;

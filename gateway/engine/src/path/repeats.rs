@@ -163,6 +163,15 @@ pub async fn repeats<'a>(
     Ok(Checked::Original(Original { authorized, repeat_key }))
 }
 
+/// Refuses a call that would be turned away as the repeat of an uncertain one. It waits for none.
+pub async fn check_not_in_doubt(call: &Call<'_>, outbound: &Outbound) -> Result<(), Stop> {
+    let Some(key) = repeat_key(call, outbound) else { return Ok(()) };
+    match earlier_call(call, &key, &RepeatGuard::default()).await? {
+        Some(EarlierCall::Uncertain(id)) => Err(Refusal::Uncertain(id).into()),
+        _ => Ok(()),
+    }
+}
+
 fn repeat_key(call: &Call<'_>, outbound: &Outbound) -> Option<RepeatKey> {
     let key = call.idempotency_key.as_deref();
     // A client's own read is `started` too, for the event after it to find.

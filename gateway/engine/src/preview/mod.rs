@@ -8,6 +8,7 @@
 
 mod diff;
 mod edit;
+mod past;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use diff::Diff;
 pub use edit::FileEdit;
 use edit::{Change, Edit};
+pub use past::past_changes;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use toolgate_config::{Capture, Config, LOCAL_PRINCIPAL};
@@ -98,37 +100,50 @@ impl Preview {
                 Edit::Insert { line, new } => diff.add_parts(&format!("at line {line}"), "", new),
             }),
         }
-        Self::new(diff, &notes, None)
+        Self::new(diff, &notes)
     }
 
     /// `None` if the file is not text, or the edit does not fit it.
     fn of_file(edit: &FileEdit, path: PathBuf, redaction: &Redaction) -> Option<Self> {
         let Observed { state, content } = observe(&path, MAX_FILE_BYTES);
-        let name = redaction.apply(path.to_str()?);
-        let old_name = match state {
-            FileState::Absent => NO_FILE,
-            FileState::File { .. } => &name,
+        let old = match state {
+            FileState::Absent => None,
+            FileState::File { .. } => Some(as_text(content)?),
             _ => return None,
         };
-        let old = String::from_utf8(content).ok().filter(|text| !text.contains('\0'))?;
-        let new = edit.apply(&old)?;
-        let mut diff = Diff::new(old_name, if edit.is_deletion() { NO_FILE } else { &name });
-        // Each is redacted whole, as a key can have many lines, and a diff shows only some.
-        let shown_old = redaction.apply(&old);
-        let shown_new = redaction.apply(&new);
-        diff.add_files(&shown_old, &shown_new);
-        let notes = if shown_old == old && shown_new == new { &[][..] } else { &[REDACTED] };
-        Some(Self::new(diff, notes, Some((path, state))))
+        let new = edit.apply(old.as_deref().unwrap_or_default())?;
+        let new = Some(new).filter(|_| !edit.is_deletion());
+        let preview = Self::of_texts(path.to_str()?, old.as_deref(), new.as_deref(), redaction);
+        Some(Self { compared: Some((path, state)), ..preview })
     }
 
-    fn new(diff: Diff, notes: &[&str], compared: Option<(PathBuf, FileState)>) -> Self {
+    /// `old` and `new` are the file's whole text, or `None` where there is no file.
+    fn of_texts(path: &str, old: Option<&str>, new: Option<&str>, redaction: &Redaction) -> Self {
+        let name = redaction.apply(path);
+        let name_of = |text: Option<&str>| if text.is_some() { name.as_str() } else { NO_FILE };
+        let mut diff = Diff::new(name_of(old), name_of(new));
+        let old = old.unwrap_or_default();
+        let new = new.unwrap_or_default();
+        // Each is redacted whole, as a key can have many lines, and a diff shows only some.
+        let shown_old = redaction.apply(old);
+        let shown_new = redaction.apply(new);
+        diff.add_files(&shown_old, &shown_new);
+        let notes = if shown_old == old && shown_new == new { &[][..] } else { &[REDACTED] };
+        Self::new(diff, notes)
+    }
+
+    fn new(diff: Diff, notes: &[&str]) -> Self {
         let Diff { text, added, removed, omitted, .. } = diff;
         let mut notes = Vec::from_iter(notes.iter().map(ToString::to_string));
         if omitted > 0 {
             notes.push(format!("Lines that are not shown: {omitted}."));
         }
-        Self { diff: text, notes, added, removed, compared }
+        Self { diff: text, notes, added, removed, compared: None }
     }
+}
+
+fn as_text(content: Vec<u8>) -> Option<String> {
+    String::from_utf8(content).ok().filter(|text| !text.contains('\0'))
 }
 
 /// Takes out of a file's text what would be taken out of a result, or of the ledger.
@@ -213,7 +228,7 @@ struct Job {
 impl Job {
     /// `path` is the real path of the file that `edit` is for, if that is known.
     fn compare_and_store(&self, edit: &FileEdit, path: Option<PathBuf>) -> Option<Preview> {
-        let path = path.filter(|path| !self.is_private(path));
+        let path = path.filter(|path| !is_private(&self.config, path));
         let preview = path.and_then(|path| Preview::of_file(edit, path, &self.redaction));
         let json = preview.as_ref().and_then(|preview| serde_json::to_string(preview).ok());
         let stored = match json {
@@ -226,12 +241,13 @@ impl Job {
         }
         preview
     }
+}
 
-    fn is_private(&self, path: &Path) -> bool {
-        let mut search = CredentialFileSearch::default();
-        search.string("path", &path.to_string_lossy());
-        let own = self.config.gateway.private_paths().into_iter().filter_map(|own| real_path(&own));
-        let mut closed = own.chain(["/proc", "/sys", "/dev"].map(PathBuf::from));
-        !search.found.is_empty() || closed.any(|closed| path.starts_with(closed))
-    }
+/// Whether the file is one of credentials, the gateway's own, or the system's.
+fn is_private(config: &Config, path: &Path) -> bool {
+    let mut search = CredentialFileSearch::default();
+    search.string("path", &path.to_string_lossy());
+    let own = config.gateway.private_paths().into_iter().filter_map(|own| real_path(&own));
+    let mut closed = own.chain(["/proc", "/sys", "/dev"].map(PathBuf::from));
+    !search.found.is_empty() || closed.any(|closed| path.starts_with(closed))
 }

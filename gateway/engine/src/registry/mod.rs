@@ -42,7 +42,8 @@ pub type AdapterFactory =
     Box<dyn Fn(&Namespace, &Accounts) -> Option<Box<dyn Adapter>> + Send + Sync>;
 
 pub struct Registry {
-    adapter_for: AdapterFactory,
+    /// `None` if no upstream is ever started.
+    adapter_for: Option<AdapterFactory>,
     pub accounts: Accounts,
     lock_path: PathBuf,
     inputs: Mutex<Inputs>,
@@ -88,7 +89,7 @@ impl Registry {
     pub fn new(
         config: &Arc<Config>,
         lock: Lock,
-        adapter_for: AdapterFactory,
+        adapter_for: Option<AdapterFactory>,
         store: Store,
         stop: CancellationToken,
         tasks: TaskTracker,
@@ -118,6 +119,10 @@ impl Registry {
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
+    }
+
+    pub fn is_observer(&self) -> bool {
+        self.adapter_for.is_none()
     }
 
     /// The channel on which clients' lists are told to be out of date.
@@ -198,8 +203,8 @@ impl Registry {
         role: UpstreamRole,
         delegation: Option<Arc<Delegation>>,
     ) -> Lease {
-        let mut adapter =
-            if may_start(namespace) { (self.adapter_for)(namespace, &self.accounts) } else { None };
+        let adapter_for = self.adapter_for.as_ref().filter(|_| may_start(namespace));
+        let mut adapter = adapter_for.and_then(|make| make(namespace, &self.accounts));
         if let (Some(adapter), Some(delegation)) = (&mut adapter, &delegation) {
             adapter.delegate(Arc::clone(delegation));
         }
@@ -266,7 +271,10 @@ impl Registry {
     }
 
     fn swap_in(&self, inputs: &Inputs, catalog: Catalog) {
-        self.drift_log.report(&self.snapshot().catalog, &catalog, &self.store);
+        // What an observer knows, the process that saw it has recorded.
+        if !self.is_observer() {
+            self.drift_log.report(&self.snapshot().catalog, &catalog, &self.store);
+        }
         let scanner = inputs.scanner();
         for checked in inputs.in_use.iter().filter_map(Weak::upgrade) {
             checked.check(&inputs.config, &scanner);

@@ -4,7 +4,7 @@
 //! A lock that is missing or cannot be read never replaces the pins in force. Otherwise deleting
 //! the file would be a way to have changed tools pinned afresh.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,6 +72,26 @@ impl Registry {
         remember_pins(&inputs.config, &lock);
         inputs.lock = lock;
         self.reconcile(&mut inputs, &outdated);
+    }
+
+    /// See [`Engine::take_up_sightings`](crate::Engine::take_up_sightings).
+    pub fn take_up_sightings(
+        &self,
+        removed: &HashMap<String, Vec<String>>,
+    ) -> Result<(), LockError> {
+        let mut inputs = self.inputs.lock();
+        let mut listings = HashMap::new();
+        for namespace in &inputs.config.namespaces {
+            let removed = removed.get(&namespace.name).map_or(&[][..], Vec::as_slice);
+            let seen =
+                Sightings::of(&inputs.config, namespace).last_listing(&inputs.lock, removed)?;
+            listings.extend(seen.map(|listing| (namespace.name.clone(), Arc::new(listing))));
+        }
+        if listings != inputs.listings {
+            inputs.listings = listings;
+            self.swap_in(&inputs, self.build_catalog(&inputs));
+        }
+        Ok(())
     }
 
     /// The warnings about the pins in force, each after the name of its tool or namespace.

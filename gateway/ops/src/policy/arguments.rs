@@ -22,10 +22,14 @@ pub fn as_judged(
 
 /// What a call would touch if the deployment's folder were its client's project. Blocks.
 pub fn footprint_offline(config: &Config, tool: &ToolFacts, arguments: &Value) -> Footprint {
+    footprint(config, tool, arguments, &assumed_place(config))
+}
+
+/// Where a client is taken to work, for a call that none has made.
+pub fn assumed_place(config: &Config) -> ClientCall {
     let folder = Some(config.gateway.folder.to_string_lossy().into_owned());
     let home = std::env::home_dir().map(|home| home.to_string_lossy().into_owned());
-    let place = ClientCall { cwd: folder.clone(), project: folder, home, ..ClientCall::default() };
-    footprint(config, tool, arguments, &place)
+    ClientCall { cwd: folder.clone(), project: folder, home, ..ClientCall::default() }
 }
 
 /// `None` for a tool that has no usable pin.

@@ -18,7 +18,7 @@ use toolgate_store::{Store, StoreError, Suspension};
 use utoipa::ToSchema;
 
 use super::arguments::{as_judged, footprint_offline};
-use super::{Subject, SubjectSummary};
+use super::{CallAnswer, Subject, SubjectSummary};
 
 /// The call to explain.
 pub struct HypotheticalCall<'a> {
@@ -61,12 +61,28 @@ pub struct RuleExplanation {
     #[schema(value_type = String)]
     pub action: Action,
     pub outcome: String,
+    /// Set if the rule matches the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub source: Option<RuleSource>,
+}
+
+/// A rule as it was written.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct RuleSource {
+    /// From the deployment's folder.
+    pub file: String,
+    pub line: usize,
+    pub text: String,
 }
 
 /// What the policy makes of a call, as both fronts give it to programs.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ExplanationSummary {
-    /// `allow`, `ask` or `deny`.
+    /// Null where the deployment's state is not known, or is not what was asked about.
+    #[schema(required)]
+    answer: Option<CallAnswer>,
+    /// That of the rules alone: `allow`, `ask` or `deny`.
     #[schema(value_type = String)]
     decision: Action,
     reason: String,
@@ -228,6 +244,7 @@ fn judge(
         id: rule.id.clone(),
         action: rule.action,
         outcome: outcome_of(rule, &policy.tool, principal, &decision),
+        source: source_of(config, rule, &decision),
     });
     let checks = config.gateway.checks.iter().filter(|check| {
         let points = [CheckPoint::Call, CheckPoint::Result];
@@ -292,8 +309,9 @@ impl Explanation {
         self.limits.iter().filter_map(|one| Some((one.limit.id.clone(), words(one)?))).collect()
     }
 
-    pub fn summary(&self, subject: &Subject) -> ExplanationSummary {
+    pub fn summary(&self, subject: &Subject, answer: Option<CallAnswer>) -> ExplanationSummary {
         ExplanationSummary {
+            answer,
             decision: self.action,
             reason: self.reason.clone(),
             rule: self.rule.clone(),
@@ -315,6 +333,18 @@ impl Explanation {
             policy_hash: self.policy_hash.clone(),
         }
     }
+}
+
+/// `None` unless the rule matches.
+fn source_of(config: &Config, rule: &Rule, decision: &Decision) -> Option<RuleSource> {
+    decision.findings.iter().find(|finding| finding.rule.id == rule.id && finding.matches())?;
+    let place = &config.policies.origins.get(&rule.id)?.table;
+    let file = place.path().strip_prefix(&config.gateway.folder).unwrap_or(place.path());
+    Some(RuleSource {
+        file: file.display().to_string(),
+        line: place.line(),
+        text: config.secrets.redact(place.text()).into_owned(),
+    })
 }
 
 fn outcome_of(rule: &Rule, tool: &ToolFacts, principal: &Principal, decision: &Decision) -> String {

@@ -4,6 +4,7 @@
 //! All of these judge by the same code as a live call, and start no upstream.
 
 pub mod access;
+mod answer;
 mod arguments;
 mod cases;
 mod explain;
@@ -12,9 +13,11 @@ mod replay_meters;
 mod subject;
 pub mod suggest;
 
+pub use answer::{CallAnswer, answer};
 pub use cases::{CaseReport, run_cases};
 pub use explain::{
-    ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, explain,
+    ExplainError, Explanation, ExplanationSummary, HypotheticalCall, RuleExplanation, RuleSource,
+    explain,
 };
 pub use replay::{ChangedCalls, DecisionChange, ReplayOptions, ReplayReport, replay};
 pub use subject::{GroupSource, Subject, SubjectSummary};

@@ -10,8 +10,9 @@ use toolgate_store::{Filter, LedgerReader, StoreError};
 use toolgate_wire::text::excerpt;
 
 use super::{Irreversible, IrreversibleReason, UNDO_TOOL};
+use crate::Operator;
 use crate::calls::{self, CallError};
-use crate::reports::{HistoryError, HistorySubject, call_history, call_id_in};
+use crate::reports::{HistoryError, HistorySubject, call_history};
 
 const SHELL_TOOL: &str = "builtin__shell";
 const MAX_WRITES: usize = 100_000;
@@ -52,19 +53,20 @@ pub async fn read(
     principal: Option<String>,
 ) -> Result<History, HistoryError> {
     ledger.settle_orphans().await?;
-    let (subject, name, run, mut writes) = match calls::find(ledger, call_id_in(id)).await {
-        Ok(call) => {
-            let name = call.id.clone();
-            let found = call_history(ledger, call).await?;
-            let writes = found.calls.into_iter().filter(is_admitted_write).map(lightened);
-            (HistorySubject::Call, name, found.run, writes.collect())
-        }
-        Err(CallError::NoSuchCall(_)) => {
-            let writes = writes_of_run(ledger, id, principal).await?;
-            (HistorySubject::Run, id.to_owned(), id.to_owned(), writes)
-        }
-        Err(error) => return Err(error.into()),
-    };
+    let (subject, name, run, mut writes) =
+        match calls::find_in_text(ledger, id, &Operator::local(None)).await {
+            Ok(call) => {
+                let name = call.id.clone();
+                let found = call_history(ledger, call).await?;
+                let writes = found.calls.into_iter().filter(is_admitted_write).map(lightened);
+                (HistorySubject::Call, name, found.run, writes.collect())
+            }
+            Err(CallError::NoSuchCall(_)) => {
+                let writes = writes_of_run(ledger, id, principal).await?;
+                (HistorySubject::Run, id.to_owned(), id.to_owned(), writes)
+            }
+            Err(error) => return Err(error.into()),
+        };
     // A call that has waited for approval has an earlier id than its place in the run.
     writes.sort_by_key(|call| Reverse(call.step));
     let since = writes.iter().map(|call| call.started_at).min();

@@ -1,17 +1,18 @@
-//! Requests for approval.
+//! Requests for approval, and the grants that they become.
 
 use axum::extract::State;
 use axum::{Extension, Json};
 use futures_util::TryStreamExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_ops::Operator;
-use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope};
-use utoipa::ToSchema;
+use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, CoveredRequest, Selection};
+use toolgate_store::RulingTarget;
+use utoipa::{IntoParams, ToSchema};
 
 use super::SharedAdmin;
 use super::error::ApiError;
-use super::extract::{JsonBody, JsonText, PathParams};
+use super::extract::{JsonBody, JsonText, PathParams, QueryParams};
 use super::schemas::{ApprovalList, ApprovalSchema};
 
 const MAX_LIST_BYTES: usize = 16 << 20;
@@ -25,17 +26,27 @@ pub struct RulingBody {
     #[serde(rename = "for")]
     #[schema(nullable = false)]
     scope: Option<String>,
+    /// The ids of the other open requests that this is meant to let pass. If it would let any
+    /// further one pass, nothing is approved.
+    #[schema(nullable = false)]
+    covers: Option<Vec<String>>,
     /// Why the call is rejected. The model is told. An approval ignores it.
     #[schema(nullable = false)]
     reason: Option<String>,
 }
 
 impl RulingBody {
-    fn scope(&self) -> Result<ApprovalScope, ApiError> {
-        match &self.scope {
-            Some(text) => text.parse().map_err(|help| ApiError::unusable("for", help)),
-            None => Ok(ApprovalScope::Once),
-        }
+    fn into_rejection(self, target: RulingTarget) -> Result<ApprovalAnswer, ApiError> {
+        // A client may send one body with any ruling.
+        parse_scope(self.scope.as_deref())?;
+        Ok(ApprovalAnswer::Reject { reason: self.reason, target })
+    }
+}
+
+fn parse_scope(text: Option<&str>) -> Result<ApprovalScope, ApiError> {
+    match text {
+        Some(text) => text.parse().map_err(|help| ApiError::unusable("for", help)),
+        None => Ok(ApprovalScope::Once),
     }
 }
 
@@ -50,20 +61,96 @@ pub async fn list(
     State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
 ) -> Result<JsonText, ApiError> {
+    bounded_list(&admin, Selection::Open, &operator).await
+}
+
+/// The approvals that are in force, up to 16 MiB of them
+#[utoipa::path(
+    get,
+    path = "/api/grants",
+    operation_id = "listGrants",
+    responses((status = OK, body = ApprovalList)),
+)]
+pub async fn list_grants(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+) -> Result<JsonText, ApiError> {
+    bounded_list(&admin, Selection::Grants, &operator).await
+}
+
+async fn bounded_list(
+    admin: &SharedAdmin,
+    selection: Selection,
+    operator: &Operator,
+) -> Result<JsonText, ApiError> {
     let config = &admin.service.engine.snapshot().config;
-    let mut open = approvals::list_with_diffs(config, &admin.service.store, false, &operator);
+    let mut rows = approvals::list_shown(config, &admin.service.store, selection, operator).await?;
     let mut entries = Vec::new();
     let mut bytes = 0;
-    while let Some(listed) = open.try_next().await? {
+    let mut has_more = false;
+    while let Some(listed) = rows.try_next().await? {
         let diff_bytes = listed.preview.as_ref().map_or(0, |preview| preview.diff.len());
         bytes += listed.arguments.len() + diff_bytes + ENTRY_BYTES;
-        if bytes > MAX_LIST_BYTES {
+        // The first is always given, or one that is too large would hide all the others.
+        has_more = bytes > MAX_LIST_BYTES && !entries.is_empty();
+        if has_more {
             break;
         }
         entries.push(listed.to_json());
     }
-    let has_more = bytes > MAX_LIST_BYTES;
     Ok(JsonText(format!(r#"{{"approvals":[{}],"more":{has_more}}}"#, entries.join(","))))
+}
+
+/// One request in whatever state, until it expires
+#[utoipa::path(
+    get,
+    path = "/api/approvals/{id}",
+    operation_id = "getApproval",
+    params(("id" = String, Path)),
+    responses((status = OK, body = ApprovalSchema)),
+)]
+pub async fn get(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+    PathParams(id): PathParams<String>,
+) -> Result<Json<Value>, ApiError> {
+    let config = &admin.service.engine.snapshot().config;
+    let (request, _) = approvals::find(config, &admin.service.store, &id, &operator).await?;
+    Ok(Json(request.to_json()))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ScopeQuery {
+    /// `run`, `always`, or a time such as 1h.
+    #[serde(rename = "for")]
+    scope: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct CoveredList {
+    covers: Vec<CoveredRequest>,
+}
+
+/// The other open requests that an approval of this one would let pass
+#[utoipa::path(
+    get,
+    path = "/api/approvals/{id}/covers",
+    operation_id = "listCovered",
+    params(("id" = String, Path), ScopeQuery),
+    responses((status = OK, body = CoveredList)),
+)]
+pub async fn list_covered(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+    PathParams(id): PathParams<String>,
+    QueryParams(query): QueryParams<ScopeQuery>,
+) -> Result<Json<CoveredList>, ApiError> {
+    let scope = parse_scope(query.scope.as_deref())?;
+    let config = &admin.service.engine.snapshot().config;
+    let covers = approvals::covered_by(config, &admin.service.store, &id, scope, &operator).await?;
+    Ok(Json(CoveredList { covers }))
 }
 
 /// Let the call pass
@@ -83,10 +170,11 @@ pub async fn approve(
     PathParams(id): PathParams<String>,
     JsonBody(body): JsonBody<RulingBody>,
 ) -> Result<Json<Value>, ApiError> {
-    rule(&admin, &id, ApprovalAnswer::Approve(body.scope()?), &operator).await
+    let scope = parse_scope(body.scope.as_deref())?;
+    rule(&admin, &id, ApprovalAnswer::Approve { scope, covers: body.covers }, &operator).await
 }
 
-/// Refuse the call, or take back an approval
+/// Refuse the call, unless its request has been decided
 #[utoipa::path(
     post,
     path = "/api/approvals/{id}/reject",
@@ -101,9 +189,25 @@ pub async fn reject(
     PathParams(id): PathParams<String>,
     JsonBody(body): JsonBody<RulingBody>,
 ) -> Result<Json<Value>, ApiError> {
-    // A client may send one body with either ruling.
-    body.scope()?;
-    rule(&admin, &id, ApprovalAnswer::Reject { reason: body.reason }, &operator).await
+    rule(&admin, &id, body.into_rejection(RulingTarget::Request)?, &operator).await
+}
+
+/// Take back an approval that is in force
+#[utoipa::path(
+    post,
+    path = "/api/approvals/{id}/revoke",
+    operation_id = "revoke",
+    params(("id" = String, Path)),
+    request_body = Option<RulingBody>,
+    responses((status = OK, body = ApprovalSchema)),
+)]
+pub async fn revoke(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+    PathParams(id): PathParams<String>,
+    JsonBody(body): JsonBody<RulingBody>,
+) -> Result<Json<Value>, ApiError> {
+    rule(&admin, &id, body.into_rejection(RulingTarget::Grant)?, &operator).await
 }
 
 async fn rule(
@@ -113,6 +217,6 @@ async fn rule(
     operator: &Operator,
 ) -> Result<Json<Value>, ApiError> {
     let config = &admin.service.engine.snapshot().config;
-    let approval = approvals::rule(config, &admin.service.store, id, answer, operator).await?;
-    Ok(Json(approval.to_json()))
+    let decided = approvals::rule(config, &admin.service.store, id, answer, operator).await?;
+    Ok(Json(decided.to_json()))
 }

@@ -3,13 +3,17 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use toolgate_config::Visibility;
 use toolgate_core::cpu_heavy;
+use toolgate_engine::{Awaited, OngoingCall};
 use toolgate_ops::Operator;
-use toolgate_ops::calls::{self, CallPage, VerifiedOutcome};
+use toolgate_ops::calls::{
+    self, CallContents, CallPage, ErrorWords, Found, ListedCall, VerifiedOutcome,
+};
 use toolgate_store::Filter;
 use toolgate_telemetry::step_json;
+use toolgate_wire::json::{Object, ObjectWriter};
 use ulid::Ulid;
 use utoipa::{IntoParams, ToSchema};
 
@@ -54,11 +58,11 @@ pub async fn overview(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct CallQuery {
-    /// A span such as 2h, a date, or an RFC 3339 time.
+    /// `today`, `yesterday`, a span such as 2h, a date, or an RFC 3339 time.
     since: Option<String>,
     /// Written like `since`.
     until: Option<String>,
-    /// For the next page, the last call's id.
+    /// For the next page, the last one's `next`.
     before: Option<String>,
     /// Its whole name.
     run: Option<String>,
@@ -66,8 +70,10 @@ pub struct CallQuery {
     principal: Option<String>,
     /// A group that the caller was in.
     group: Option<String>,
-    /// A name or a glob.
+    /// A name, a part of one, or a glob.
     tool: Option<String>,
+    /// Words of the call's error, or a text that holds all of it.
+    error: Option<String>,
     /// One or more, with commas.
     state: Option<String>,
     /// One or more, with commas.
@@ -124,13 +130,107 @@ pub async fn list(
     QueryParams(query): QueryParams<CallQuery>,
 ) -> Result<JsonText, ApiError> {
     let limit = query.limit()?;
+    let error = query.error.as_deref().map(ErrorWords::new);
     let filter = query.into_filter(&operator.visibility)?;
     let _permit = admin.queries.acquire().await;
-    let CallPage { calls, has_more, turns } =
-        calls::page(&admin.service.store.reader(), filter, limit).await?;
-    let calls = cpu_heavy(|| Vec::from_iter(calls.iter().map(step_json)).join(","));
-    let turns = Value::from(turns);
-    Ok(JsonText(format!(r#"{{"calls":[{calls}],"more":{has_more},"turns":{turns}}}"#)))
+    let CallPage { calls, next, turns, ongoing } =
+        calls::page(&admin.service.store, filter, error.as_ref(), limit).await?;
+    let calls = cpu_heavy(|| Vec::from_iter(calls.iter().map(listed_json)).join(","));
+    let ongoing = Vec::from_iter(ongoing.into_iter().map(OngoingView::from));
+    let page = ObjectWriter::default()
+        .raw("calls", &format!("[{calls}]"))
+        .raw("more", &next.is_some().to_string())
+        .raw("next", &json!(next).to_string())
+        .raw("turns", &Value::from(turns).to_string())
+        .raw("ongoing", &json!(ongoing).to_string())
+        .finish();
+    Ok(JsonText(page))
+}
+
+fn listed_json(ListedCall { call, gist }: &ListedCall) -> String {
+    let entry = step_json(call);
+    ObjectWriter::default()
+        .extend(Object::parse_valid(&entry).unwrap_or_default().members())
+        .raw("gist", &json!(gist).to_string())
+        .finish()
+}
+
+/// A call that is waiting now. One that can change something may be among the calls too.
+#[derive(Serialize, ToSchema)]
+#[schema(as = OngoingCall)]
+pub struct OngoingView {
+    id: String,
+    #[schema(format = DateTime)]
+    started_at: String,
+    principal: String,
+    tool: String,
+    #[schema(schema_with = schemas::effect)]
+    effect: &'static str,
+    #[schema(required)]
+    gist: Option<String>,
+    /// `approval`, or its upstream's `start`, its `turn` there, or the `answer`.
+    awaits: &'static str,
+    /// The id of the request that it waits on.
+    #[schema(required)]
+    approval: Option<String>,
+}
+
+impl From<OngoingCall> for OngoingView {
+    fn from(call: OngoingCall) -> Self {
+        let OngoingCall { id, started_at, principal, tool, effect, gist, awaits, .. } = call;
+        let (awaits, approval) = match awaits {
+            Awaited::Approval(request) => ("approval", Some(request)),
+            Awaited::Start => ("start", None),
+            Awaited::Turn => ("turn", None),
+            Awaited::Answer => ("answer", None),
+        };
+        let started_at = humantime::format_rfc3339_micros(started_at).to_string();
+        Self { id, started_at, principal, tool, effect: effect.as_str(), gist, awaits, approval }
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FindBody {
+    text: String,
+}
+
+/// What a text is about: the call, request or run whose id it holds, or a tool
+#[utoipa::path(
+    post,
+    path = "/api/find",
+    operation_id = "find",
+    request_body = FindBody,
+    responses((status = OK, body = Found)),
+)]
+pub async fn find(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+    JsonBody(FindBody { text }): JsonBody<FindBody>,
+) -> Result<Json<Found>, ApiError> {
+    let _permit = admin.queries.acquire().await;
+    let config = &admin.service.engine.snapshot().config;
+    Ok(Json(calls::look_up(config, &admin.service.store, &text, &operator).await?))
+}
+
+/// What one call did to files, and its result, as far as they have been kept
+#[utoipa::path(
+    get,
+    path = "/api/calls/{id}/contents",
+    operation_id = "getCallContents",
+    params(("id" = String, Path)),
+    responses((status = OK, body = CallContents)),
+)]
+pub async fn contents(
+    State(admin): State<SharedAdmin>,
+    Extension(operator): Extension<Operator>,
+    PathParams(id): PathParams<String>,
+) -> Result<Json<CallContents>, ApiError> {
+    let _permit = admin.queries.acquire().await;
+    let store = &admin.service.store;
+    let call = calls::find_for(&store.reader(), &id, &operator).await?;
+    let config = &admin.service.engine.snapshot().config;
+    Ok(Json(calls::contents(config, store, &call, &operator).await?))
 }
 
 /// One call, with its arguments

@@ -27,23 +27,37 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = &files![
+    "actions.js",
     "api.js",
     "approvals.js",
+    "bar.js",
     "call.js",
     "calls.js",
+    "cards.js",
     "chart.js",
+    "colours.css",
     "dom.js",
+    "drift.js",
     "format.js",
+    "frame.js",
+    "grants.js",
+    "health.js",
     "icon.svg",
+    "live.js",
     "main.js",
     "overview.js",
     "parts.js",
     "policy.js",
+    "report.js",
+    "router.js",
+    "rulings.js",
     "run.js",
     "signin.js",
     "style.css",
+    "suspensions.js",
     "tools.js",
-    "uncertain.js"
+    "uncertain.js",
+    "values.js"
 ];
 
 /// The page holds no data and asks for a credential itself, so it is also the body of a refusal.

@@ -113,9 +113,10 @@ impl From<RulingError> for ApiError {
     fn from(error: RulingError) -> Self {
         let status = match error {
             RulingError::NoRequest(_) => StatusCode::NOT_FOUND,
-            RulingError::AlreadyDecided { .. } | RulingError::AlreadyVoted(_) => {
-                StatusCode::CONFLICT
-            }
+            RulingError::AlreadyDecided { .. }
+            | RulingError::AlreadyVoted(_)
+            | RulingError::StillOpen(_)
+            | RulingError::CoversMore(_) => StatusCode::CONFLICT,
             RulingError::OwnRequest
             | RulingError::OnlyViewer
             | RulingError::NeedsAuthentication(_)

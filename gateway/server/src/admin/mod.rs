@@ -5,6 +5,7 @@
 //! handlers and their types. Handlers only translate: what an operator does is in `toolgate_ops`.
 
 mod access;
+mod activity;
 mod approvals;
 mod calls;
 mod console;
@@ -59,6 +60,8 @@ struct AdminState {
     is_public: bool,
     /// A permit is held for each query of the ledger, and for work that blocks.
     queries: Semaphore,
+    /// Reports read many calls. They take turns, and leave the permits for queries to others.
+    reports: Semaphore,
     /// A permit is held for each action, which may outlast its connection.
     actions: Arc<Semaphore>,
 }
@@ -95,6 +98,7 @@ impl AdminState {
             is_tls: false,
             is_public: false,
             queries: Semaphore::new(MAX_QUERIES),
+            reports: Semaphore::new(1),
             actions: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
         }
     }
@@ -125,7 +129,13 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
     let for_viewers = OpenApiRouter::default()
         .routes(routes!(access::who_am_i))
         .routes(routes!(sessions::end_session))
+        .routes(routes!(activity::report))
+        .routes(routes!(activity::runs))
+        .routes(routes!(approvals::get))
         .routes(routes!(approvals::list))
+        .routes(routes!(approvals::list_grants))
+        .routes(routes!(calls::contents))
+        .routes(routes!(calls::find))
         .routes(routes!(calls::list))
         .routes(routes!(calls::get))
         .routes(routes!(calls::overview))
@@ -137,7 +147,9 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
         .routes(routes!(tools::explain));
     let for_approvers = OpenApiRouter::default()
         .routes(routes!(approvals::approve))
+        .routes(routes!(approvals::list_covered))
         .routes(routes!(approvals::reject))
+        .routes(routes!(approvals::revoke))
         .routes(routes!(calls::resolve));
     let for_admins = OpenApiRouter::default()
         .routes(routes!(offboarding::offboard))

@@ -8,10 +8,13 @@ use serde_json::Value;
 use toolgate_config::Role;
 use toolgate_core::CallState;
 use toolgate_engine::Health;
+use toolgate_ops::status::NOT_RUNNING;
 use toolgate_policy::Effect;
 use toolgate_store::Target;
 use utoipa::ToSchema;
 use utoipa::openapi::{Object, ObjectBuilder, Type};
+
+use super::calls::OngoingView;
 
 fn one_of(words: impl IntoIterator<Item = &'static str>) -> Object {
     ObjectBuilder::new().schema_type(Type::String).enum_values(Some(words)).build()
@@ -31,7 +34,7 @@ pub fn effect() -> Object {
 
 pub fn health() -> Object {
     use Health::{Blocked, Down, Idle, Starting, Up};
-    one_of([Idle, Starting, Up, Down, Blocked].map(Health::as_str))
+    one_of([Idle, Starting, Up, Down, Blocked].map(Health::as_str).into_iter().chain([NOT_RUNNING]))
 }
 
 pub fn breaker() -> Object {
@@ -55,7 +58,7 @@ fn approver() -> Object {
 }
 
 fn approval_state() -> Object {
-    one_of(["open", "approved", "rejected"])
+    one_of(["open", "approved", "rejected", "answered"])
 }
 
 /// It also has the other fields of a ledger entry.
@@ -77,6 +80,8 @@ pub struct CallSchema {
     code: Option<String>,
     /// Null in a list, and where none were kept.
     arguments: Value,
+    /// Only in a list: the arguments in one line.
+    gist: Option<String>,
     trace_id: String,
     timeline: Vec<TimelinePart>,
     #[schema(nullable = false)]
@@ -107,6 +112,11 @@ struct TimelinePart {
 pub struct CallList {
     calls: Vec<CallSchema>,
     more: bool,
+    /// The `before` of the next page.
+    #[schema(required)]
+    next: Option<String>,
+    /// With `run`, its calls that are waiting now.
+    ongoing: Vec<OngoingView>,
     /// With `run`, the reports of its model's turns.
     #[schema(value_type = Vec<Object>)]
     turns: Vec<Value>,
@@ -181,6 +191,21 @@ pub struct ApprovalSchema {
     grant: Option<String>,
     /// Whether a longer approval covers only these arguments.
     same_arguments: bool,
+    /// Whether a longer approval covers only the destinations or targets that were asked about.
+    same_target: bool,
+    /// Whether a call has used its ruling up.
+    used: bool,
+    /// In the state `answered`, the id of the wider approval that has let its call pass.
+    #[schema(required)]
+    answered_by: Option<String>,
+    /// In the answer to a ruling, the ids of the other requests that this has closed.
+    #[schema(nullable = false)]
+    answered: Option<Vec<String>>,
+    /// In the answer to a ruling, who had given the approval that this has taken back.
+    taken_back_from: Option<String>,
+    /// In a list, whether a call is being held for it.
+    #[schema(nullable = false)]
+    caller_waits: Option<bool>,
     #[schema(required)]
     decided_by: Option<String>,
     /// Whether `decided_by` came with a credential of their own.

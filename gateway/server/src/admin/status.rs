@@ -11,9 +11,10 @@ use http::request::Parts;
 use serde::Serialize;
 use toolgate_config::Gateway;
 use toolgate_core::cpu_heavy;
-use toolgate_engine::{Engine, Health, Status};
+use toolgate_engine::{Awaited, Engine, Health, OngoingCall, Status, ongoing_calls};
+use toolgate_ops::status::health;
 use toolgate_ops::{Operator, approvals};
-use toolgate_store::StoreError;
+use toolgate_store::{ServedNamespace, StoreError};
 use toolgate_telemetry::Gauge;
 use utoipa::ToSchema;
 
@@ -40,6 +41,8 @@ pub struct GatewayStatus {
     ledger_outage: Option<String>,
     #[schema(required)]
     reload_failure: Option<String>,
+    /// False for a console of its own, whose `namespaces` are as the gateways have reported them.
+    is_gateway: bool,
     namespaces: Vec<NamespaceStatus>,
 }
 
@@ -47,21 +50,37 @@ pub struct GatewayStatus {
 struct NamespaceStatus {
     name: String,
     #[schema(schema_with = schemas::health)]
-    state: &'static str,
+    state: String,
     /// What the upstream speaks when it is up, and the cause when it is down.
     #[schema(required)]
     detail: Option<String>,
     #[schema(schema_with = schemas::breaker)]
-    breaker: &'static str,
+    breaker: String,
     queued: usize,
     /// Whether the last canary succeeded.
     #[schema(required)]
     canary: Option<bool>,
+    /// For how many seconds the oldest call has waited for it, in any gateway, if that is over one.
+    #[schema(required)]
+    unanswered_for: Option<u64>,
 }
 
-impl From<Status> for NamespaceStatus {
-    fn from(Status { namespace, health, detail, breaker, queued, canary }: Status) -> Self {
-        Self { name: namespace, state: health.as_str(), detail, breaker, queued, canary }
+impl NamespaceStatus {
+    fn new(served: ServedNamespace, ongoing: &[OngoingCall]) -> Self {
+        let ServedNamespace { name, state, cause, detail, breaker, queued, canary, .. } = served;
+        let is_unanswered = |call: &&OngoingCall| {
+            call.namespace == name && matches!(call.awaits, Awaited::Start | Awaited::Answer)
+        };
+        let oldest = ongoing.iter().filter(is_unanswered).map(|call| call.since).min();
+        Self {
+            unanswered_for: oldest.map(|since| since.elapsed().unwrap_or_default().as_secs()),
+            detail: cause.or(detail),
+            breaker: breaker.unwrap_or_else(|| "closed".to_owned()),
+            name,
+            state,
+            queued,
+            canary,
+        }
     }
 }
 
@@ -95,6 +114,8 @@ pub async fn status(
 ) -> Result<Json<GatewayStatus>, ApiError> {
     let Backlog { approvals, uncertain } = backlog(&admin, &operator).await?;
     let Service { engine, store, .. } = &*admin.service;
+    let ongoing = ongoing_calls(store).await?;
+    let namespaces = health(engine, store).await?.into_iter();
     Ok(Json(GatewayStatus {
         version: env!("CARGO_PKG_VERSION"),
         approvals,
@@ -102,7 +123,8 @@ pub async fn status(
         drift: engine.snapshot().catalog.changes().len(),
         ledger_outage: store.outage().map(|cause| cause.to_string()),
         reload_failure: engine.reload_failure(),
-        namespaces: engine.statuses().into_iter().map(Into::into).collect(),
+        is_gateway: !engine.is_observer(),
+        namespaces: namespaces.map(|served| NamespaceStatus::new(served, &ongoing)).collect(),
     }))
 }
 
@@ -151,7 +173,8 @@ fn is_local_scraper(head: &Parts, gateway: &Gateway, peer: IpAddr) -> bool {
 }
 
 fn namespace_gauges(engine: &Engine) -> Vec<Gauge> {
-    let statuses = engine.statuses();
+    // An observer has no upstreams of its own to measure.
+    let statuses = if engine.is_observer() { Vec::new() } else { engine.statuses() };
     let snapshot = engine.snapshot();
     let gauge = |name, help, value: &dyn Fn(&Status) -> usize| {
         let values = statuses.iter().map(|own| (Some(own.namespace.clone()), value(own) as f64));

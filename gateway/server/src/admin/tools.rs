@@ -1,5 +1,7 @@
 //! The catalog, its drift, and what policy makes of a call.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -10,8 +12,9 @@ use toolgate_catalog::{Catalog, Change, FieldChange, Finding, Strength, Tool, wo
 use toolgate_config::LOCAL_PRINCIPAL;
 use toolgate_core::cpu_heavy;
 use toolgate_ops::policy::{ExplanationSummary, HypotheticalCall, Subject};
-use toolgate_ops::{Operator, pins, policy};
+use toolgate_ops::{Operator, pins, policy, suspensions};
 use toolgate_policy::guard::Trait;
+use toolgate_store::{Suspension, Target};
 use toolgate_wire::Era;
 use toolgate_wire::json::{Object, parse_strict};
 use toolgate_wire::text::excerpt;
@@ -26,7 +29,10 @@ const MAX_DESCRIPTION_BYTES: usize = 2000;
 
 #[derive(Serialize, ToSchema)]
 struct ToolList {
+    /// Those that clients are offered.
     tools: Vec<ListedTool>,
+    /// Those that they would be, but for a suspension of the tool or of its namespace.
+    suspended: Vec<ListedTool>,
     withheld: Vec<WithheldItem>,
     drift: Vec<DriftedItem>,
 }
@@ -92,13 +98,20 @@ struct ScanFinding {
 }
 
 impl ToolList {
-    fn of(catalog: &Catalog) -> Self {
+    fn of(catalog: &Catalog, suspensions: &[Suspension]) -> Self {
+        let is_suspended = |tool: &&Arc<Tool>| {
+            let mut of_tools = suspensions.iter().filter(|stop| stop.target != Target::Principal);
+            of_tools.any(|stop| stop.stops("", &tool.policy.tool))
+        };
+        let (suspended, offered): (Vec<_>, Vec<_>) =
+            catalog.listed().iter().partition(is_suspended);
         let withheld = catalog.withheld().iter().map(|item| WithheldItem {
             name: item.canonical_name.clone(),
             reason: item.reason.to_string(),
         });
         Self {
-            tools: catalog.listed().iter().map(|tool| ListedTool::of(tool)).collect(),
+            tools: offered.into_iter().map(|tool| ListedTool::of(tool)).collect(),
+            suspended: suspended.into_iter().map(|tool| ListedTool::of(tool)).collect(),
             withheld: withheld.collect(),
             drift: catalog.changes().iter().map(DriftedItem::of).collect(),
         }
@@ -168,9 +181,11 @@ impl ScanFinding {
     operation_id = "listTools",
     responses((status = OK, body = ToolList)),
 )]
-pub async fn list(State(admin): State<SharedAdmin>) -> Response {
+pub async fn list(State(admin): State<SharedAdmin>) -> Result<Response, ApiError> {
     let _permit = admin.queries.acquire().await;
-    cpu_heavy(|| Json(ToolList::of(&admin.service.engine.snapshot().catalog)).into_response())
+    let suspensions = suspensions::list(&admin.service.store).await?;
+    let catalog = &admin.service.engine.snapshot().catalog;
+    Ok(cpu_heavy(|| Json(ToolList::of(catalog, &suspensions)).into_response()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -219,7 +234,7 @@ pub struct ExplainBody {
     run: Option<String>,
 }
 
-/// What the policy makes of a call, which is not made
+/// The answer that a call would get, and what each rule makes of it. It is not made
 #[utoipa::path(
     post,
     path = "/api/explain",
@@ -234,7 +249,8 @@ pub async fn explain(
 ) -> Result<Json<ExplanationSummary>, ApiError> {
     let _permit = admin.queries.acquire().await;
     let config = &admin.service.engine.snapshot().config;
-    let arguments = cpu_heavy(|| parse_strict(body.args.as_deref().unwrap_or("{}")))
+    let json = body.args.as_deref().unwrap_or("{}");
+    let arguments = cpu_heavy(|| parse_strict(json))
         .map_err(|error| ApiError::bad_request(format!("`args` is not JSON: {error}")))?;
     let name = body.principal.as_deref().unwrap_or(LOCAL_PRINCIPAL);
     if !operator.sees_principal(config, &admin.service.store, name).await? {
@@ -251,5 +267,6 @@ pub async fn explain(
         run: body.run.as_deref(),
         labels: &[],
     };
-    Ok(Json(policy::explain(config, store, call).await?.summary(&subject)))
+    let answer = policy::answer(&admin.service.engine, &subject, &call, json).await?;
+    Ok(Json(policy::explain(config, store, call).await?.summary(&subject, Some(answer))))
 }

@@ -18,7 +18,7 @@ use toolgate_store::StoreError;
 use crate::http::body::BodyError;
 
 /// It is part of each page, so that a page needs to know no address, and is allowed by its hash.
-const STYLE: &str = include_str!("style.css");
+const STYLE: &str = concat!(include_str!("../../console/colours.css"), include_str!("style.css"));
 
 static POLICY: LazyLock<String> = LazyLock::new(|| {
     let style = STANDARD.encode(Digest::of(STYLE).0);

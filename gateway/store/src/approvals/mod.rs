@@ -3,7 +3,8 @@
 //! One row is first the request and then its ruling. It is open until someone rejects it or it has
 //! all the approvals that its rules demand, and in force from then until it expires or is spent. A
 //! single-use approval is spent by the admission of its call, and a rejection by the call that it
-//! answers.
+//! answers. A request whose call has been let through by something else is spent without a ruling,
+//! or approving it would let that call pass a second time.
 
 mod record;
 mod rules;
@@ -17,7 +18,7 @@ use toolgate_core::micros;
 use toolgate_policy::guard::is_portable_grant;
 use toolgate_policy::{Approver, GrantLimit, RuleTerms, is_target_grant};
 use votes::Vote;
-pub use votes::{Decider, NewRuling, RulingRefusal};
+pub use votes::{Decided, Decider, NewRuling, RulingRefusal, RulingTarget};
 
 use crate::error::{Result, StoreError};
 use crate::faults::StoreOperation;
@@ -67,6 +68,8 @@ pub struct Approval {
     pub is_authenticated: Option<bool>,
     /// What the person who rejected it wants the model to know.
     pub rejection_reason: Option<String>,
+    /// The id of the wider approval that has closed it.
+    pub answered_by: Option<String>,
     /// The approvals so far, in order.
     pub(crate) votes: Vec<Vote>,
     /// The ruling is that of the caller's own user.
@@ -183,23 +186,29 @@ impl Store {
     }
 
     /// Stores one person's ruling on an open request, and records it in the ledger. The request
-    /// stays open if it needs further approvals. An operator may also reject one whose approval is
-    /// still in force, and a user's approval that has been used can be widened.
+    /// stays open if it needs further approvals. An operator may also take back an approval that is
+    /// still in force, and a user's approval that has been used can be widened. An approval of more
+    /// than one call closes the other requests that it covers.
     pub async fn decide_approval(
         &self,
         ruling: NewRuling,
-    ) -> Result<Result<Approval, RulingRefusal>> {
+    ) -> Result<Result<Decided, RulingRefusal>> {
         let decide = self.backend().decide_approval(ruling.clone());
-        let decided = self.perform(StoreOperation::DecideApproval, decide).await?;
-        if let Ok(approval) = &decided {
-            self.append_event(approval.ruling_event(&ruling));
+        let outcome = self.perform(StoreOperation::DecideApproval, decide).await?;
+        if let Ok(decided) = &outcome {
+            self.append_event(decided.event(&ruling));
         }
-        Ok(decided)
+        Ok(outcome)
+    }
+
+    /// Closes a request that is still open, as its call has no more need of it.
+    pub async fn close_request(&self, id: &str) -> Result<()> {
+        self.perform(StoreOperation::CloseRequest, self.backend().spend_approval(id, None)).await
     }
 
     /// Uses up a rejection, which answers one call. The same call after that opens a new request.
     pub async fn use_up_rejection(&self, rejection: &Approval) -> Result<()> {
-        let use_up = self.backend().use_up_rejection(&rejection.id);
+        let use_up = self.backend().spend_approval(&rejection.id, Some(Ruling::Rejected));
         self.perform(StoreOperation::UseUpRejection, use_up).await
     }
 }
@@ -268,6 +277,11 @@ impl ApprovalRequest {
 }
 
 impl Approval {
+    /// Whether it still waits for a ruling.
+    pub fn is_open(&self) -> bool {
+        self.ruling.is_none() && !self.is_spent
+    }
+
     /// Whether the question was about destinations or targets, so that a wider grant covers no
     /// others.
     pub fn is_for_destinations(&self) -> bool {

@@ -12,7 +12,7 @@ use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::visible_json;
 
 use super::votes::Vote;
-use super::{Approval, NewRuling, Ruling};
+use super::{Approval, Decided, NewRuling, Ruling};
 use crate::error::{Result, StoreError};
 
 /// The column `detail`. It is null in a row of an earlier version.
@@ -24,6 +24,7 @@ struct StoredDetail {
     votes: Vec<Vote>,
     authenticated: Option<bool>,
     rejection_reason: Option<String>,
+    answered_by: Option<String>,
 }
 
 impl Approval {
@@ -34,6 +35,7 @@ impl Approval {
             votes: self.votes.clone(),
             authenticated: self.is_authenticated,
             rejection_reason: self.rejection_reason.clone(),
+            answered_by: self.answered_by.clone(),
         };
         serde_json::to_string(&detail).map_err(|_| self.malformed())
     }
@@ -47,6 +49,7 @@ impl Approval {
         self.votes = detail.votes;
         self.is_authenticated = detail.authenticated;
         self.rejection_reason = detail.rejection_reason;
+        self.answered_by = detail.answered_by;
         Ok(self)
     }
 
@@ -84,6 +87,7 @@ impl Approval {
 
     pub fn to_json(&self) -> serde_json::Value {
         let (state, grant) = match self.ruling {
+            None if self.is_spent => ("answered", None),
             None => ("open", None),
             Some(Ruling::Rejected) => ("rejected", None),
             Some(granted) => ("approved", Some(granted.as_str())),
@@ -106,6 +110,9 @@ impl Approval {
             "state": state,
             "grant": grant,
             "same_arguments": self.ask.is_for_arguments(),
+            "same_target": self.is_for_destinations(),
+            "used": self.is_spent,
+            "answered_by": self.answered_by,
             "decided_by": self.decided_by,
             "authenticated": self.is_authenticated,
             "rejection_reason": self.rejection_reason,
@@ -151,27 +158,46 @@ impl Approval {
         }
         self.ask.reason.clone()
     }
+}
 
+impl Decided {
     /// The ledger's record of the ruling that has just been `given`.
-    pub(super) fn ruling_event(&self, given: &NewRuling) -> Event {
+    pub(super) fn event(&self, given: &NewRuling) -> Event {
+        let approval = &self.approval;
         let name = if given.ruling == Ruling::Rejected { "rejected" } else { "approved" };
         let detail = json!({
-            "approval": self.id,
-            "id": self.id,
-            "principal": self.ask.principal,
-            "groups": self.ask.groups,
-            "tool": self.ask.tool,
-            "rules": self.ask.rules,
+            "approval": approval.id,
+            "id": approval.id,
+            "principal": approval.ask.principal,
+            "groups": approval.ask.groups,
+            "tool": approval.ask.tool,
+            "rules": approval.ask.rules,
             "by": given.decider.name,
             "authenticated": given.decider.principal.is_some(),
-            "ruling": self.ruling.unwrap_or(given.ruling).as_str(),
-            "same_arguments": self.ask.is_for_arguments(),
-            "reason": self.rejection_reason,
-            "approvals_needed": self.approvals_needed(),
-            "approved_by": self.approved_by(),
-            "expires_at": rfc3339(self.expires_at),
+            "ruling": approval.ruling.unwrap_or(given.ruling).as_str(),
+            "same_arguments": approval.ask.is_for_arguments(),
+            "reason": approval.rejection_reason,
+            "approvals_needed": approval.approvals_needed(),
+            "approved_by": approval.approved_by(),
+            "answered": self.answered_ids(),
+            "taken_back_from": self.taken_back_from,
+            "expires_at": rfc3339(approval.expires_at),
         });
         Event::now(name, detail)
+    }
+
+    /// The request as it is now, with what else the ruling has done.
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut json = self.approval.to_json();
+        if let Some(members) = json.as_object_mut() {
+            members.insert("answered".into(), json!(self.answered_ids()));
+            members.insert("taken_back_from".into(), json!(self.taken_back_from));
+        }
+        json
+    }
+
+    fn answered_ids(&self) -> Vec<&str> {
+        self.answered.iter().map(|request| request.id.as_str()).collect()
     }
 }
 

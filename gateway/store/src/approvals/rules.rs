@@ -55,6 +55,7 @@ impl ApprovalRequest {
             decided_by: None,
             is_authenticated: None,
             rejection_reason: None,
+            answered_by: None,
             votes: Vec::new(),
             by_user: false,
             is_spent: false,
@@ -65,7 +66,7 @@ impl ApprovalRequest {
 impl Approval {
     /// An approval answers the rules that were asking, and no rule that has begun to ask, or has
     /// been tightened, since.
-    fn applies_to(&self, request: &ApprovalRequest, now: i64) -> bool {
+    pub(super) fn applies_to(&self, request: &ApprovalRequest, now: i64) -> bool {
         let is_same_call = self.ask.exact_hash == request.exact_hash;
         // The call must not wait for the approvers of a rule that no longer asks about it.
         let is_needless = |rule: &RuleTerms| {
@@ -81,17 +82,37 @@ impl Approval {
             }
             Some(Ruling::Rejected) => is_same_call,
             Some(Ruling::Approved(scope)) => {
-                let needs_same_call = scope == GrantScope::Once
-                    || self.ask.is_for_arguments()
-                    || request.is_for_arguments();
-                (is_same_call || !needs_same_call)
+                self.covers_call(scope, request)
                     && self.reaches_run(&request.run)
                     && request.terms.iter().all(|rule| self.satisfies(&rule.rule, &rule.terms))
             }
         };
         is_in_scope
-            && request.rules.iter().all(|rule| self.ask.rules.contains(rule))
+            && self.names_rules_of(request)
             && self.is_permitted(request.approver, request.max_grant, now)
+    }
+
+    /// Whether approving this for `scope` would also let the call of the `other` request pass.
+    pub fn would_answer(&self, scope: GrantScope, other: &Self) -> bool {
+        let is_for_same_tool = self.ask.principal == other.ask.principal
+            && self.ask.tool == other.ask.tool
+            && self.ask.schema_hash == other.ask.schema_hash;
+        let is_covered = || {
+            let is_within_run = scope != GrantScope::Run || self.ask.run == other.ask.run;
+            is_within_run && self.covers_call(scope, &other.ask) && self.names_rules_of(&other.ask)
+        };
+        scope != GrantScope::Once && self.id != other.id && is_for_same_tool && is_covered()
+    }
+
+    /// Whether a grant of this `scope` extends to the arguments of `request`.
+    fn covers_call(&self, scope: GrantScope, request: &ApprovalRequest) -> bool {
+        let needs_same_call =
+            scope == GrantScope::Once || self.ask.is_for_arguments() || request.is_for_arguments();
+        self.ask.exact_hash == request.exact_hash || !needs_same_call
+    }
+
+    fn names_rules_of(&self, request: &ApprovalRequest) -> bool {
+        request.rules.iter().all(|rule| self.ask.rules.contains(rule))
     }
 
     pub(super) fn reaches_run(&self, run: &str) -> bool {

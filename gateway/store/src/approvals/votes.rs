@@ -40,6 +40,35 @@ pub struct NewRuling {
     pub terms: Option<Vec<RuleTerms>>,
     /// The principals whose earlier votes on an open request no longer count.
     pub lapsed: Vec<String>,
+    pub target: RulingTarget,
+    /// The ids of the other requests that the decider knows it to answer. `None` allows any.
+    pub may_answer: Option<Vec<String>>,
+}
+
+/// What the decider takes the row to be. A ruling on anything else is refused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RulingTarget {
+    Request,
+    /// An approval that is in force.
+    Grant,
+    Either,
+}
+
+/// A ruling that has been stored.
+#[derive(Debug, Clone)]
+pub struct Decided {
+    pub approval: Approval,
+    /// The other requests that it covers, and so has closed.
+    pub answered: Vec<Approval>,
+    /// Who had given the approval that it takes back.
+    pub taken_back_from: Option<String>,
+}
+
+impl Decided {
+    /// The rows to store.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = &Approval> {
+        std::iter::once(&self.approval).chain(&self.answered)
+    }
 }
 
 /// Why a ruling was not stored.
@@ -50,6 +79,10 @@ pub enum RulingRefusal {
     AlreadyDecided {
         by: String,
     },
+    /// There is no approval to take back, as the request is open.
+    StillOpen,
+    /// It would answer this many requests that are not in [`NewRuling::may_answer`].
+    AnswersMore(usize),
     /// A user cannot answer this request.
     NeedsOperator,
     /// Each of these three has the words of [`Approval::waiting_for`].
@@ -83,24 +116,58 @@ impl Vote {
 
 impl NewRuling {
     pub fn new(id: &str, ruling: Ruling, lifetime: Duration, decider: Decider) -> Self {
-        let id = id.to_owned();
-        Self { id, ruling, lifetime, decider, reason: None, terms: None, lapsed: Vec::new() }
+        Self {
+            id: id.to_owned(),
+            ruling,
+            lifetime,
+            decider,
+            reason: None,
+            terms: None,
+            lapsed: Vec::new(),
+            target: RulingTarget::Request,
+            may_answer: None,
+        }
     }
 
-    /// The row to store in place of the `stored` one, which is `None` if it has expired.
+    /// What is to be stored, given the `stored` row, which is `None` if it has expired, and the
+    /// other `rows` in force for its principal and its version of the tool.
     pub(crate) fn apply(
         mut self,
         stored: Option<Approval>,
+        rows: Vec<Approval>,
         now: i64,
-    ) -> Result<Approval, RulingRefusal> {
-        let mut approval = stored.ok_or(RulingRefusal::NoRequest)?;
+    ) -> Result<Decided, RulingRefusal> {
+        let stored = stored.ok_or(RulingRefusal::NoRequest)?;
+        let is_taken_back = self.ruling == Ruling::Rejected && stored.ruling.is_some();
+        let taken_back_from = stored.decided_by.clone().filter(|_| is_taken_back);
+        let may_answer = self.may_answer.take();
+        let approval = self.rule_on(stored, now)?;
+        let answered = approval.close_covered(rows, now);
+        if let Some(known) = may_answer {
+            let unknown = answered.iter().filter(|request| !known.contains(&request.id)).count();
+            if unknown > 0 {
+                return Err(RulingRefusal::AnswersMore(unknown));
+            }
+        }
+        Ok(Decided { approval, answered, taken_back_from })
+    }
+
+    /// Whether it could answer other requests than its own.
+    pub(crate) fn is_wide(&self) -> bool {
+        matches!(self.ruling, Ruling::Approved(scope) if scope != GrantScope::Once)
+    }
+
+    fn rule_on(mut self, mut approval: Approval, now: i64) -> Result<Approval, RulingRefusal> {
+        if self.target == RulingTarget::Grant && approval.is_open() {
+            return Err(RulingRefusal::StillOpen);
+        }
         if let Some(terms) = self.terms.take() {
             approval.update_terms(terms);
         }
         if !self.is_allowed_on(&approval) {
             return Err(match approval.decided_by {
                 Some(by) => RulingRefusal::AlreadyDecided { by },
-                None if self.decider.is_user => RulingRefusal::NeedsOperator,
+                None if self.decider.is_user && approval.is_open() => RulingRefusal::NeedsOperator,
                 None => RulingRefusal::NoRequest,
             });
         }
@@ -134,10 +201,9 @@ impl NewRuling {
     }
 
     fn is_allowed_on(&self, stored: &Approval) -> bool {
-        let is_wide = matches!(self.ruling, Ruling::Approved(scope) if scope != GrantScope::Once);
         if stored.is_spent {
             // A client's own dialog takes only yes or no, so a user's yes can be widened later.
-            return is_wide
+            return self.is_wide()
                 && stored.by_user
                 && stored.ruling == Some(Ruling::Approved(GrantScope::Once));
         }
@@ -148,7 +214,11 @@ impl NewRuling {
                 !(self.decider.is_user && needs_operator)
             }
             // An operator may take back an approval that is still in force.
-            Some(Ruling::Approved(_)) => self.ruling == Ruling::Rejected && !self.decider.is_user,
+            Some(Ruling::Approved(_)) => {
+                self.ruling == Ruling::Rejected
+                    && self.target != RulingTarget::Request
+                    && !self.decider.is_user
+            }
             Some(Ruling::Rejected) => false,
         }
     }
@@ -196,6 +266,21 @@ impl NewRuling {
 }
 
 impl Approval {
+    /// The open requests among `rows` whose calls this lets pass, each as it is to be stored.
+    fn close_covered(&self, mut rows: Vec<Self>, now: i64) -> Vec<Self> {
+        let Some(Ruling::Approved(scope)) = self.ruling else { return Vec::new() };
+        rows.retain(|row| {
+            row.is_open() && self.would_answer(scope, row) && self.applies_to(&row.ask, now)
+        });
+        for request in &mut rows {
+            request.is_spent = true;
+            request.answered_by = Some(self.id.clone());
+            request.decided_by.clone_from(&self.decided_by);
+            request.is_authenticated = self.is_authenticated;
+        }
+        rows
+    }
+
     /// Puts the request under the `terms` that are now in force. Votes that were given on laxer
     /// terms lapse, and none comes to cover more arguments than its voter was told. A ruling keeps
     /// the approvers and the quorum that it was made under.

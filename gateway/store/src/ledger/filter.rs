@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use chrono::{Local, NaiveDate};
 use toolgate_core::{CallState, micros};
 use ulid::Ulid;
 
-const TIME_FORMS: &str = "write a span such as 2h or 7d, a date such as 2026-01-31, \
-    or a time such as 2026-01-31T14:00:00Z";
+const TIME_FORMS: &str = "write today, yesterday, a span such as 2h or 7d, a date such as \
+    2026-01-31, or a time such as 2026-01-31T14:00:00Z";
 /// Sorts after every id.
 const PAST_ALL_IDS: &str = "~";
 
@@ -28,9 +29,17 @@ pub struct Filter {
     pub groups: Option<Vec<String>>,
 }
 
-/// Reads a span back from now, such as `2h`, a date in UTC, or an RFC 3339 time.
+/// Reads `today` or `yesterday`, which begin at local midnight, a span back from now such as `2h`,
+/// a date in UTC, or an RFC 3339 time.
 pub fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     let text = text.trim();
+    let today = || Local::now().date_naive();
+    if text.eq_ignore_ascii_case("today") {
+        return start_of(today()).ok_or(TIME_FORMS);
+    }
+    if text.eq_ignore_ascii_case("yesterday") {
+        return today().pred_opt().and_then(start_of).ok_or(TIME_FORMS);
+    }
     for omitted in ["", "Z", ":00Z", "T00:00:00Z"] {
         if let Ok(time) = chrono::DateTime::parse_from_rfc3339(&format!("{text}{omitted}")) {
             return Ok(time.into());
@@ -38,6 +47,26 @@ pub fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     }
     let span = humantime::parse_duration(text.trim_end_matches("ago")).map_err(|_| TIME_FORMS)?;
     Ok(SystemTime::now().checked_sub(span).unwrap_or(UNIX_EPOCH).max(UNIX_EPOCH))
+}
+
+/// Where clocks go forward at midnight, the day begins with a later hour.
+fn start_of(day: NaiveDate) -> Option<SystemTime> {
+    let at = |hour| day.and_hms_opt(hour, 0, 0)?.and_local_timezone(Local).earliest();
+    (0..24).find_map(at).map(SystemTime::from)
+}
+
+/// The glob for the names that hold `text` in either letter case, unless that is a glob itself.
+pub fn part_of_name(text: &str) -> String {
+    if is_glob(text) {
+        return text.to_owned();
+    }
+    let either_case = |char: char| match char {
+        'a'..='z' | 'A'..='Z' => {
+            format!("[{}{}]", char.to_ascii_lowercase(), char.to_ascii_uppercase())
+        }
+        _ => char.to_string(),
+    };
+    format!("*{}*", String::from_iter(text.chars().map(either_case)))
 }
 
 impl Filter {

@@ -13,7 +13,8 @@ use crate::approvals::{LISTED_BYTES, NewRuling, OpenRequests, PAGE_BYTES, PageSt
 use crate::backend::ApprovalStore;
 use crate::error::Result;
 use crate::{
-    Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, RulingRefusal, clock,
+    Approval, ApprovalRequest, Decided, ListedApproval, RequestOutcome, Ruling, RulingRefusal,
+    clock,
 };
 
 /// What [`read`] takes.
@@ -80,33 +81,31 @@ impl ApprovalStore for Postgres {
         self.server.for_call().await?.scalar(sql, &[&clock::now()]).await
     }
 
-    async fn decide_approval(
-        &self,
-        decision: NewRuling,
-    ) -> Result<Result<Approval, RulingRefusal>> {
+    async fn decide_approval(&self, decision: NewRuling) -> Result<Result<Decided, RulingRefusal>> {
+        let request = self.approval(&decision.id).await?.map(|stored| stored.ask);
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
+        let mut rows = Vec::new();
+        if let Some(request) = request.filter(|_| decision.is_wide()) {
+            // No request is opened meanwhile, and two grants do not wait for each other's rows.
+            transaction.lock(&[AdvisoryLock::Principal(&request.principal)]).await?;
+            rows = in_force_for(&transaction, &request, "AND ruling IS NULL FOR UPDATE").await?;
+        }
         let stored = find_for_update(&transaction, &decision.id).await?;
-        let decided = decision.apply(stored, clock::now());
-        if let Ok(approval) = &decided {
-            let Approval { id, ruling, decided_by, by_user, expires_at, .. } = approval;
-            let sql = "UPDATE approvals
-                SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5, spent = FALSE,
-                    detail = $6
-                WHERE id = $1";
-            let ruling = ruling.map(Ruling::stored);
-            let detail = approval.stored_detail()?;
-            let params: &[Param<'_>] =
-                &[id, &ruling, decided_by, by_user, &micros(*expires_at), &detail];
-            transaction.run(sql, params).await?;
+        let outcome = decision.apply(stored, rows, clock::now());
+        if let Ok(decided) = &outcome {
+            for approval in decided.rows() {
+                update(&transaction, approval).await?;
+            }
         }
         transaction.commit().await?;
-        Ok(decided)
+        Ok(outcome)
     }
 
-    async fn use_up_rejection(&self, id: &str) -> Result<()> {
-        let sql = "UPDATE approvals SET spent = TRUE WHERE id = $1 AND ruling = $2";
-        self.server.for_call().await?.run(sql, &[&id, &Ruling::Rejected.as_str()]).await?;
+    async fn spend_approval(&self, id: &str, ruling: Option<Ruling>) -> Result<()> {
+        let sql =
+            "UPDATE approvals SET spent = TRUE WHERE id = $1 AND ruling IS NOT DISTINCT FROM $2";
+        self.server.for_call().await?.run(sql, &[&id, &ruling.map(Ruling::stored)]).await?;
         Ok(())
     }
 
@@ -156,13 +155,37 @@ async fn find_or_open(
 }
 
 async fn find_for(connection: &Connection, request: &ApprovalRequest) -> Result<Option<Approval>> {
+    Ok(request.choose(in_force_for(connection, request, "").await?, clock::now()))
+}
+
+/// The unspent and unexpired rows for the principal of `request` and its version of the tool.
+/// `further` ends the statement.
+async fn in_force_for(
+    connection: &Connection,
+    request: &ApprovalRequest,
+    further: &str,
+) -> Result<Vec<Approval>> {
     let sql = format!(
         "SELECT {COLUMNS} FROM approvals
-         WHERE principal = $1 AND tool = $2 AND NOT spent AND schema_hash = $3 AND expires_at > $4"
+         WHERE principal = $1 AND tool = $2 AND NOT spent AND schema_hash = $3 AND expires_at > $4
+         {further}"
     );
     let ApprovalRequest { principal, tool, schema_hash, .. } = request;
     let rows = connection.rows(&sql, &[principal, tool, schema_hash, &clock::now()]).await?;
-    Ok(request.choose(rows.iter().map(read).collect::<Result<_>>()?, clock::now()))
+    rows.iter().map(read).collect()
+}
+
+async fn update(connection: &Connection, approval: &Approval) -> Result<()> {
+    let Approval { id, ruling, decided_by, by_user, expires_at, is_spent, .. } = approval;
+    let sql = "UPDATE approvals
+        SET ruling = $2, decided_by = $3, by_user = $4, expires_at = $5, spent = $6, detail = $7
+        WHERE id = $1";
+    let ruling = ruling.map(Ruling::stored);
+    let detail = approval.stored_detail()?;
+    let params: &[Param<'_>] =
+        &[id, &ruling, decided_by, by_user, &micros(*expires_at), is_spent, &detail];
+    connection.run(sql, params).await?;
+    Ok(())
 }
 
 async fn insert(connection: &Connection, approval: &Approval, arguments: &str) -> Result<()> {
@@ -216,6 +239,7 @@ fn read(row: &Row) -> Result<Approval> {
         decided_by: row.get(13)?,
         is_authenticated: None,
         rejection_reason: None,
+        answered_by: None,
         votes: Vec::new(),
         by_user: row.get(14)?,
         is_spent: row.get(15)?,

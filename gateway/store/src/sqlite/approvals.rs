@@ -13,7 +13,9 @@ use super::statements::Statements;
 use crate::approvals::{LISTED_BYTES, NewRuling, OpenRequests, PAGE_BYTES, PageStart};
 use crate::backend::ApprovalStore;
 use crate::error::Result;
-use crate::{Approval, ApprovalRequest, ListedApproval, RequestOutcome, Ruling, RulingRefusal};
+use crate::{
+    Approval, ApprovalRequest, Decided, ListedApproval, RequestOutcome, Ruling, RulingRefusal,
+};
 
 /// What [`read`] takes.
 const COLUMNS: &str = "id, principal, run, tool, schema_hash, call_hash, rules, operator, reason,
@@ -71,36 +73,30 @@ impl ApprovalStore for Sqlite {
         self.governance.read(|db, now| db.scalar(sql, [now])).await
     }
 
-    async fn decide_approval(
-        &self,
-        decision: NewRuling,
-    ) -> Result<Result<Approval, RulingRefusal>> {
+    async fn decide_approval(&self, decision: NewRuling) -> Result<Result<Decided, RulingRefusal>> {
         let decide = |db: &Connection, now| {
             let stored = find(db, &decision.id, now)?;
-            let decided = decision.apply(stored, now);
-            if let Ok(approval) = &decided {
-                let Approval { id, ruling, decided_by, by_user, expires_at, .. } = approval;
-                let sql = "UPDATE approvals
-                    SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5, spent = FALSE,
-                        detail = ?6
-                    WHERE id = ?1";
-                let ruling = ruling.map(Ruling::stored);
-                let detail = approval.stored_detail()?;
-                db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at), detail))?;
+            let rows = match &stored {
+                Some(stored) if decision.is_wide() => in_force_for(db, &stored.ask, now)?,
+                _ => Vec::new(),
+            };
+            let outcome = decision.apply(stored, rows, now);
+            for approval in outcome.iter().flat_map(Decided::rows) {
+                update(db, approval)?;
             }
-            Ok(decided)
+            Ok(outcome)
         };
         self.governance.write(Durability::Synced, decide).await
     }
 
-    async fn use_up_rejection(&self, id: &str) -> Result<()> {
+    async fn spend_approval(&self, id: &str, ruling: Option<Ruling>) -> Result<()> {
         let id = id.to_owned();
-        let use_up = move |db: &Connection, _| {
-            let sql = "UPDATE approvals SET spent = TRUE WHERE id = ?1 AND ruling = ?2";
-            db.run(sql, (id, Ruling::Rejected.as_str()))?;
+        let spend = move |db: &Connection, _| {
+            let sql = "UPDATE approvals SET spent = TRUE WHERE id = ?1 AND ruling IS ?2";
+            db.run(sql, (id, ruling.map(Ruling::stored)))?;
             Ok(())
         };
-        self.governance.write(Durability::Written, use_up).await
+        self.governance.write(Durability::Written, spend).await
     }
 
     async fn remove_approvals_of(&self, principal: &str) -> Result<Vec<Approval>> {
@@ -127,12 +123,27 @@ pub fn set_spent(db: &Connection, approval: &Approval, is_spent: bool) -> Result
 }
 
 fn find_for(db: &Connection, request: &ApprovalRequest, now: i64) -> Result<Option<Approval>> {
+    Ok(request.choose(in_force_for(db, request, now)?, now))
+}
+
+/// The unspent and unexpired rows for the principal of `request` and its version of the tool.
+fn in_force_for(db: &Connection, request: &ApprovalRequest, now: i64) -> Result<Vec<Approval>> {
     let sql = format!(
         "SELECT {COLUMNS} FROM approvals
          WHERE principal = ?1 AND tool = ?2 AND NOT spent AND schema_hash = ?3 AND expires_at > ?4"
     );
-    let params = (&request.principal, &request.tool, &request.schema_hash, now);
-    Ok(request.choose(db.rows(&sql, params, read)?, now))
+    db.rows(&sql, (&request.principal, &request.tool, &request.schema_hash, now), read)
+}
+
+fn update(db: &Connection, approval: &Approval) -> Result<()> {
+    let Approval { id, ruling, decided_by, by_user, expires_at, is_spent, .. } = approval;
+    let sql = "UPDATE approvals
+        SET ruling = ?2, decided_by = ?3, by_user = ?4, expires_at = ?5, spent = ?6, detail = ?7
+        WHERE id = ?1";
+    let ruling = ruling.map(Ruling::stored);
+    let detail = approval.stored_detail()?;
+    db.run(sql, (id, ruling, decided_by, by_user, micros(*expires_at), is_spent, detail))?;
+    Ok(())
 }
 
 fn open_requests(db: &Connection, principal: &str, now: i64) -> Result<OpenRequests> {
@@ -221,6 +232,7 @@ fn read(row: &Row<'_>) -> Result<Approval> {
         decided_by: row.get(13)?,
         is_authenticated: None,
         rejection_reason: None,
+        answered_by: None,
         votes: Vec::new(),
         by_user: row.get(14)?,
         is_spent: row.get(15)?,

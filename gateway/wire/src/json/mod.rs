@@ -9,6 +9,7 @@
 //! | get a `serde_json::Value` that no other parser reads differently | [`parse_strict`] |
 
 mod cursor;
+mod gist;
 mod object;
 mod partial;
 mod strict;
@@ -17,6 +18,7 @@ mod tree;
 use std::borrow::Cow;
 
 pub use cursor::Cursor;
+pub use gist::gist;
 pub use object::{Object, ObjectWriter};
 pub use partial::{each_child, first_children, pointer, splice};
 use serde::Deserialize;

@@ -152,7 +152,7 @@ impl ImportReport {
 
     fn notes(&self, config: &Config) -> Vec<String> {
         let mut notes = Vec::new();
-        let secrets = self.imported.iter().map(|new| new.secrets).sum();
+        let secrets: usize = self.imported.iter().map(|new| new.secrets).sum();
         if secrets > 0 {
             let state = &config.gateway.state;
             let folder =

@@ -16,6 +16,8 @@ use crate::error::Error;
 pub enum LedgerCommand {
     /// List the latest calls, oldest first
     List(ListArgs),
+    /// List the latest runs with what they did, oldest first
+    Runs(RunsArgs),
     /// Write calls as JSON Lines or CSV, or calls and events as OCSF or signed
     Export(ExportArgs),
     /// Write calls and events in the ledger's order, each with a cursor to go on from
@@ -57,10 +59,10 @@ pub enum LedgerCommand {
     Migrate(FormatArgs),
 }
 
-/// The filters that calls and events have in common.
+/// Whose calls are wanted, and from when.
 #[derive(Debug, clap::Args)]
-pub struct CommonFilterArgs {
-    /// From this time: a span such as 2h or 7d, a date (UTC), or an RFC 3339 time
+pub struct PeriodArgs {
+    /// From this time: today, yesterday, a span such as 2h, a date (UTC), or an RFC 3339 time
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<SystemTime>,
     /// Up to this time
@@ -72,7 +74,14 @@ pub struct CommonFilterArgs {
     /// Only this principal's
     #[arg(long, value_name = "NAME")]
     principal: Option<String>,
-    /// As NAMESPACE__name, or a glob
+}
+
+/// The filters that calls and events have in common.
+#[derive(Debug, clap::Args)]
+pub struct CommonFilterArgs {
+    #[command(flatten)]
+    period: PeriodArgs,
+    /// As NAMESPACE__name, or a glob; `list` also takes a part of a name
     #[arg(long)]
     tool: Option<String>,
 }
@@ -98,9 +107,15 @@ fn state_parser() -> impl TypedValueParser<Value = CallState> {
         .try_map(|word| CallState::parse(&word).ok_or("unknown"))
 }
 
+impl From<PeriodArgs> for Filter {
+    fn from(PeriodArgs { since, until, run, principal }: PeriodArgs) -> Self {
+        Self { since, until, run, principal, ..Self::default() }
+    }
+}
+
 impl From<CommonFilterArgs> for Filter {
-    fn from(CommonFilterArgs { since, until, run, principal, tool }: CommonFilterArgs) -> Self {
-        Self { since, until, run, principal, tool, ..Self::default() }
+    fn from(CommonFilterArgs { period, tool }: CommonFilterArgs) -> Self {
+        Self { tool, ..period.into() }
     }
 }
 
@@ -230,8 +245,22 @@ pub struct ListArgs {
     /// Then go on printing calls as they are recorded
     #[arg(short, long)]
     pub follow: bool,
+    /// Only calls whose error has these words, or is quoted in them
+    #[arg(long, value_name = "WORDS")]
+    pub error: Option<String>,
     #[command(flatten)]
     pub filter: FilterArgs,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct RunsArgs {
+    /// How many; 0 for all
+    #[arg(long, default_value_t = 20)]
+    pub limit: usize,
+    #[command(flatten)]
+    pub period: PeriodArgs,
     #[command(flatten)]
     pub format: FormatArgs,
 }

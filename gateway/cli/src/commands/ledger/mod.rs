@@ -8,12 +8,13 @@ mod export;
 mod list;
 mod pages;
 mod resolve;
+mod runs;
 mod stream;
 mod verify;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
-pub use args::LedgerCommand;
+pub use args::{LedgerCommand, PeriodArgs};
 pub(super) use changes::compensation_command;
 use toolgate_config::Config;
 use toolgate_core::CallRecord;
@@ -30,6 +31,7 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> CommandResult {
     let out = &mut BufWriter::new(io::stdout().lock());
     match command {
         LedgerCommand::List(args) => block_on(list::run(&mut *out, config, args))?,
+        LedgerCommand::Runs(args) => block_on(runs::run(out, config, args))?,
         LedgerCommand::Export(args) => block_on(export::run(out, config, args))?,
         LedgerCommand::Stream(args) => block_on(stream::run(config, args))?,
         LedgerCommand::Events(args) => block_on(events::run(&mut *out, config, args))?,

@@ -1,10 +1,13 @@
 //! `policy explain`.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use toolgate_config::Config;
-use toolgate_ops::policy::{Explanation, HypotheticalCall, Subject, explain};
-use toolgate_policy::{Access, Footprint};
+use toolgate_ops::policy::{
+    CallAnswer, Explanation, HypotheticalCall, RuleSource, Subject, answer, explain,
+};
+use toolgate_policy::{Access, Action, Footprint};
 use toolgate_wire::json::parse_strict;
 use toolgate_wire::text::printable;
 
@@ -14,12 +17,13 @@ use crate::commands::call::read_arguments;
 use crate::commands::{CommandResult, Verdict};
 use crate::error::Error;
 use crate::output::{shell_word, table};
-use crate::process::with_store_if_any;
+use crate::process::{block_on, has_state, with_observer};
 
-pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandResult {
+pub fn run(config: &Arc<Config>, args: ExplainArgs, format: FormatArgs) -> CommandResult {
     let subject = find_subject(config, &args.caller, args.groups)?;
-    let arguments = parse_strict(&read_arguments(args.args)?)
-        .map_err(|error| Error::Usage(format!("--args: {error}")))?;
+    let json = read_arguments(args.args)?;
+    let arguments =
+        parse_strict(&json).map_err(|error| Error::Usage(format!("--args: {error}")))?;
     let call = HypotheticalCall {
         tool: &args.tool,
         arguments,
@@ -28,21 +32,49 @@ pub fn run(config: &Config, args: ExplainArgs, format: FormatArgs) -> CommandRes
         run: args.run.as_deref(),
         labels: &args.labels,
     };
-    let explanation =
-        with_store_if_any(config, async |store| Ok(explain(config, store, call).await?))?;
+    let (explanation, answer) = if has_state(config) {
+        with_observer(config, async |engine, store, _| {
+            // No real call could have labels that are only supposed.
+            let answer = match call.labels {
+                [] => Some(answer(engine, &subject, &call, &json).await?),
+                _ => None,
+            };
+            Ok((explain(config, Some(store), call).await?, answer))
+        })?
+    } else {
+        block_on(async { Ok((explain(config, None, call).await?, None)) })?
+    };
     let out = &mut io::stdout().lock();
     if format.json {
-        writeln!(out, "{}", serde_json::json!(explanation.summary(&subject)))?;
+        writeln!(out, "{}", serde_json::json!(explanation.summary(&subject, answer)))?;
     } else {
+        print_verdict(out, &explanation, answer.as_ref())?;
         print(out, &explanation, &subject)?;
     }
     Ok(Verdict::Good)
 }
 
+/// The rules' decision, and the answer of a real call where that is another.
+fn print_verdict(
+    out: &mut impl Write,
+    Explanation { action, reason, .. }: &Explanation,
+    answer: Option<&CallAnswer>,
+) -> io::Result<()> {
+    writeln!(out, "{}: {}", action.as_str(), printable(reason))?;
+    if let Some(answer) = answer.filter(|answer| answer.decision != *action) {
+        let fate = match answer.code {
+            Some(code) => format!("be refused with {code}"),
+            None if answer.decision == Action::Ask => "need approval".to_owned(),
+            None => "pass".to_owned(),
+        };
+        let message = answer.message.as_deref().unwrap_or_default();
+        writeln!(out, "But the call would {fate}. {}", printable(message))?;
+    }
+    writeln!(out)
+}
+
 fn print(out: &mut impl Write, explanation: &Explanation, subject: &Subject) -> io::Result<()> {
-    let Explanation { action, reason, policy, is_listed, labels, limits, shaping, .. } =
-        explanation;
-    writeln!(out, "{}: {}\n", action.as_str(), printable(reason))?;
+    let Explanation { policy, is_listed, labels, limits, shaping, .. } = explanation;
     let tool = &policy.tool;
     writeln!(
         out,
@@ -91,7 +123,13 @@ fn print(out: &mut impl Write, explanation: &Explanation, subject: &Subject) -> 
         [] => "no budget is set".to_owned(),
         bounds => format!("{}, then {}", bounds.join(" or "), shaping.budget.overflow.as_str()),
     };
-    writeln!(out, "output     {budget}; redactions: {}\n", joined(&explanation.redactions()))?;
+    writeln!(out, "output     {budget}; redactions: {}", joined(&explanation.redactions()))?;
+    let deciding =
+        explanation.rules.iter().find(|rule| Some(&rule.id) == explanation.rule.as_ref());
+    if let Some(RuleSource { file, line, .. }) = deciding.and_then(|rule| rule.source.as_ref()) {
+        writeln!(out, "rule       at {}:{line}", printable(file))?;
+    }
+    writeln!(out)?;
     let rows = explanation
         .rules
         .iter()

@@ -7,6 +7,8 @@ mod subject;
 mod suggest;
 mod test;
 
+use std::sync::Arc;
+
 use toolgate_catalog::LockFile;
 use toolgate_config::Config;
 
@@ -20,7 +22,7 @@ use crate::error::Error;
 const SUGGEST_ADDS: &str = "a draft is made for policies/, so `policy suggest` takes no \
     --policies; to write it to a folder, use --out";
 
-pub fn policy(config: &Config, args: PolicyArgs) -> CommandResult {
+pub fn policy(config: &Arc<Config>, args: PolicyArgs) -> CommandResult {
     let PolicyArgs { policies, command, format } = args;
     let lock = LockFile::new(&config.gateway.lock);
     match command {

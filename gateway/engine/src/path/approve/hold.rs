@@ -11,6 +11,7 @@ use toolgate_wire::elicitation::UserAnswer;
 
 use super::{OpenRequest, store_failure};
 use crate::call::{Call, Draft, Failure, Question};
+use crate::ongoing::{Awaited, Listed};
 
 const POLL: Duration = Duration::from_millis(200);
 const REPORT_INTERVAL: Duration = Duration::from_secs(5);
@@ -51,6 +52,8 @@ impl Hold {
             return Ok(HoldEnd::TimeUp);
         }
         draft.enter(Stage::Approval);
+        let awaits = Awaited::Approval(pending.stored.id.clone());
+        let _listed = Listed::checked(call, pending.authorized.outbound(), awaits);
         let first_end = async {
             tokio::select! {
                 biased;

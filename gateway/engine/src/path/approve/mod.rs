@@ -46,6 +46,8 @@ pub struct Approved {
 #[derive(Default)]
 pub struct ApprovalWait {
     hold: Option<Hold>,
+    /// The id of the request that the call has last waited on.
+    request: Option<String>,
     /// The answer that the request brought counts once.
     has_used_answer: bool,
     /// The open request that the client is to put to its user, in its own dialog.
@@ -77,6 +79,13 @@ pub async fn approve(
     if original.authorized().needs_approval() {
         let obtained = Box::pin(obtain(call, draft, original.authorized(), wait)).await?;
         approval = obtained.map(Box::new);
+    }
+    // Left open, its request could be approved too, and would let the same call pass again.
+    if let Some(own) = wait.request.take()
+        && wait.left_to_client.is_none()
+        && approval.as_ref().is_none_or(|used| used.id != own)
+    {
+        Box::pin(call.store().close_request(&own)).await.map_err(store_failure)?;
     }
     Ok(Approved { original, approval })
 }
@@ -125,6 +134,7 @@ async fn ask(
     wait: &mut ApprovalWait,
 ) -> Stop {
     let OpenRequest { request, stored, .. } = pending;
+    wait.request = Some(stored.id.clone());
     let may_ask_user =
         request.approver == Approver::User && draft.entry.detail.arguments_bytes <= MAX_SHOWN_BYTES;
     let prompter = if may_ask_user { &call.prompter } else { &Prompter::None };
@@ -179,7 +189,8 @@ fn settings_of(authorized: &Authorized) -> &Approvals {
     &authorized.outbound().resolved().pass().config.gateway.approvals
 }
 
-fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
+/// The request that the call would open.
+pub fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
     let outbound = authorized.outbound();
     let decision = authorized.decision();
     let deciding = || decision.deciding().map(|finding| &finding.rule);
@@ -276,8 +287,8 @@ pub async fn note_clients_approval(call: &Call<'_>, draft: &mut Draft) -> Result
     let lifetime = call.engine.snapshot().config.gateway.approvals.expire;
     // If it has expired, or an operator was quicker, the user's yes is in the call's entry alone.
     let ruling = NewRuling::new(&used.id, once, lifetime, user);
-    if let Ok(approval) = call.store().decide_approval(ruling).await? {
-        call.store().use_up_approval(approval).await?;
+    if let Ok(decided) = call.store().decide_approval(ruling).await? {
+        call.store().use_up_approval(decided.approval).await?;
     }
     Ok(())
 }

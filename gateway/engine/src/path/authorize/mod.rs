@@ -135,7 +135,7 @@ pub async fn authorize(
         decide(call, &valid, touched, labels.as_deref(), &history, &assessment);
     draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
     draft.entry.detail.follows_guess = assessment.is_guess && call.hook.is_some();
-    if !config.gateway.checks.is_empty() {
+    if !config.gateway.checks.is_empty() && !call.is_rehearsal {
         Box::pin(checks::consult(call, draft, &outbound, &mut decision, rewrites)).await?;
     }
     pass.enforce(draft, &decision)?;
@@ -145,7 +145,8 @@ pub async fn authorize(
         draft.note_approval(grant);
     }
 
-    let delegation = credentials::find(call, resolved).await?;
+    let delegation =
+        if call.is_rehearsal { None } else { credentials::find(call, resolved).await? };
     if decision.action == Action::Ask {
         check_someone_can_approve(call)?;
     }

@@ -5,6 +5,7 @@ use toolgate_core::{Code, Stage};
 
 use super::Patience;
 use crate::call::{Call, Failure, Origin, Stop, rounded_up, sentence};
+use crate::ongoing::{Awaited, Listed};
 use crate::path::authorize::Authorized;
 use crate::path::resolve::Resolved;
 use crate::upstream::{BreakerOpen, Owner, Permit};
@@ -35,6 +36,7 @@ pub async fn acquire(
         let instance = own_instance(call, authorized);
         return Ok(instance.map(|instance| Permits { _of_namespace: permit, instance }));
     }
+    let _listed = Listed::checked(call, authorized.outbound(), Awaited::Turn);
     let waited = Box::pin(call.unless_interrupted(queue(call, resolved))).await;
     match waited.map_err(|interrupt| interrupt.at(Stage::Limit))? {
         Ok(permit) => {

@@ -22,6 +22,7 @@ use toolgate_wire::call::CallParamsError;
 use toolgate_wire::rpc::{INVALID_PARAMS, RpcError};
 
 use crate::call::{Call, Draft, Failure, Pass, Presentation, Stop};
+use crate::ongoing::{Awaited, Listed};
 use crate::upstream::{Lease, PATIENCE};
 
 /// A call whose tool has been found.
@@ -119,7 +120,8 @@ pub async fn resolve(call: &Call<'_>, draft: &mut Draft) -> Result<Resolved, Sto
     }
     let lookup = Lookup::take(call, draft).await?;
     match lookup.find(call, draft, &[])? {
-        Some(resolved) if resolved.is_ready() => Ok(resolved),
+        Some(resolved) if resolved.is_ready() || call.is_rehearsal => Ok(resolved),
+        None if call.is_rehearsal => Err(absence::explain(&lookup, call, draft, &[]).into()),
         found => Box::pin(resolve_after_waiting(call, draft, lookup, found)).await,
     }
 }
@@ -135,6 +137,7 @@ async fn resolve_after_waiting(
         Some(resolved) if resolved.has_fallback => PATIENCE.min(resolved.tool.timeout),
         _ => PATIENCE,
     };
+    let _listed = found.as_ref().map(|resolved| Listed::unchecked(call, resolved, Awaited::Start));
     let owner = found.map(|resolved| resolved.tool.namespace);
     let waited = match call.method {
         Method::CallTool => {

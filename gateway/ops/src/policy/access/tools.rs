@@ -52,7 +52,7 @@ pub async fn find(
 fn catalog(config: &Config, lock: &Lock, survey: Survey<'_>) -> Result<Catalog, AccessError> {
     let mut listings = HashMap::new();
     for namespace in &config.namespaces {
-        let seen = Sightings::of(config, namespace).last_listing(lock)?;
+        let seen = Sightings::of(config, namespace).last_listing(lock, &[])?;
         listings.extend(seen.map(|listing| (namespace.name.clone(), Arc::new(listing))));
     }
     for (namespace, listing) in survey {

@@ -6,21 +6,21 @@
 //! An operator sees the requests of the callers that they may see, and those whose rules name one
 //! of their groups among the `approvers`. The store counts the approvals.
 
-use std::future::ready;
+mod listing;
+
 use std::str::FromStr;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+pub use listing::{
+    CoveredRequest, Selection, ShownRequest, count_open, covered_by, list, list_shown,
+};
 use toolgate_config::{Config, Gateway, Role};
 use toolgate_core::Digest;
-use toolgate_engine::Preview;
 use toolgate_policy::{GrantLimit, RuleTerms};
 use toolgate_store::{
-    Approval, Decider, GrantScope, ListedApproval, NewRuling, Ruling, RulingRefusal, Store,
+    Approval, Decided, Decider, GrantScope, NewRuling, Ruling, RulingRefusal, RulingTarget, Store,
     StoreError, Target,
 };
-use toolgate_wire::json::{Object, ObjectWriter};
 use toolgate_wire::text::printable;
 
 use crate::{Operator, storable_note};
@@ -30,12 +30,14 @@ const MAX_GRANT_SECONDS: u64 = 30 * 86_400;
 /// An operator's answer to a request.
 #[derive(Debug, Clone)]
 pub enum ApprovalAnswer {
-    Approve(ApprovalScope),
-    /// Refuses the call, or takes back an approval that is still in force. The model is told the
-    /// reason.
-    Reject {
-        reason: Option<String>,
+    Approve {
+        scope: ApprovalScope,
+        /// The ids of the other requests that the operator knows it to cover. `None` allows any.
+        covers: Option<Vec<String>>,
     },
+    /// Refuses the call, or takes back an approval that is still in force, as `target` allows. The
+    /// model is told the reason.
+    Reject { reason: Option<String>, target: RulingTarget },
 }
 
 /// Which calls an approval lets through.
@@ -79,6 +81,12 @@ pub enum RulingError {
     NoRequest(String),
     #[error("the request {id} has been decided already, by {by}")]
     AlreadyDecided { id: String, by: String },
+    #[error("the request {0} has not been approved, so there is nothing to take back")]
+    StillOpen(String),
+    #[error(
+        "nothing was approved, as more requests have come that it would let pass ({0}); look again"
+    )]
+    CoversMore(usize),
     #[error("the request is your own, so another operator must approve it")]
     OwnRequest,
     #[error("this needs the role approver, and yours is viewer")]
@@ -100,91 +108,23 @@ pub enum RulingError {
     Store(#[from] StoreError),
 }
 
-/// A request, as an operator is shown it.
-#[derive(Debug)]
-pub struct ShownRequest {
-    pub approval: Approval,
-    /// The arguments of the call that asked, as JSON text.
-    pub arguments: String,
-    /// For an open request to change a file.
-    pub preview: Option<Preview>,
-}
-
-impl ShownRequest {
-    pub fn to_json(&self) -> String {
-        let json = self.approval.to_json_with(&self.arguments);
-        let max_grant = match self.approval.ask.max_grant {
-            GrantLimit::Once => "once".to_owned(),
-            GrantLimit::Run => "run".to_owned(),
-            limit => widest(limit),
-        };
-        let mut object = ObjectWriter::default();
-        object.extend(Object::parse(&json).unwrap_or_default().members());
-        object.string("max_grant", &max_grant);
-        if let Some(Preview { diff, notes, .. }) = &self.preview {
-            object.string("diff", diff).raw("diff_notes", &serde_json::json!(notes).to_string());
-        }
-        object.finish()
-    }
-}
-
-/// Like [`list_for`], with the diff of each request to change a file. A viewer's diffs show only
-/// what the caller has sent, and nothing of this machine's files.
-pub fn list_with_diffs<'a>(
-    config: &'a Config,
-    store: &'a Store,
-    all: bool,
-    operator: &'a Operator,
-) -> BoxStream<'a, Result<ShownRequest, StoreError>> {
-    let show = move |ListedApproval { approval, arguments }| {
-        let stored = (operator.role >= Role::Approver).then(|| store.previews());
-        let with_preview = move || {
-            let make = || Preview::of_request(&approval.ask, &arguments, stored.as_ref());
-            let preview = approval.ruling.is_none().then(make).flatten();
-            ShownRequest { approval, arguments, preview }
-        };
-        tokio::task::spawn_blocking(with_preview).map_err(|_| StoreError::Closed)
-    };
-    list_for(config, store, all, operator).and_then(show).boxed()
-}
-
-/// The number of open requests that `operator` may see.
-pub async fn count_open(
+/// The request with this id, whatever its state, under the terms that are in force. One that
+/// `operator` may not see is answered like one that there is not.
+pub async fn find(
     config: &Config,
     store: &Store,
+    id: &str,
     operator: &Operator,
-) -> Result<i64, StoreError> {
-    if operator.visibility.groups().is_none() {
-        return store.count_open_approvals().await;
-    }
-    list_for(config, store, false, operator).try_fold(0, |count, _| ready(Ok(count + 1))).await
-}
-
-/// Like [`list`]: those that `operator` may see, under the terms that are in force.
-fn list_for<'a>(
-    config: &'a Config,
-    store: &'a Store,
-    all: bool,
-    operator: &'a Operator,
-) -> BoxStream<'a, Result<ListedApproval, StoreError>> {
-    let if_visible = move |mut listed: ListedApproval| {
-        let terms = terms_of(config, &listed.approval);
-        let is_visible = may_see(operator, &listed.approval, &terms);
-        listed.approval.ask.max_grant = config.max_grant(&listed.approval.ask.rules, &terms);
-        listed.approval.update_terms(terms);
-        ready(Ok(is_visible.then_some(listed)))
+) -> Result<(Approval, Vec<RuleTerms>), RulingError> {
+    let id = id.trim().to_uppercase();
+    let Some(request) = store.approval(&id).await? else {
+        return Err(RulingError::NoRequest(id));
     };
-    list(store, all).try_filter_map(if_visible).boxed()
-}
-
-/// The open requests, and with `all` the rulings in force too, oldest first.
-pub fn list(store: &Store, all: bool) -> BoxStream<'_, Result<ListedApproval, StoreError>> {
-    let pages = stream::try_unfold(None, move |after: Option<Approval>| async move {
-        let page = store.approvals(all, after.as_ref()).await?;
-        let last = page.last().map(|listed| listed.approval.clone());
-        Ok::<_, StoreError>(last.map(|last| (stream::iter(page).map(Ok), Some(last))))
-    });
-    pages.try_flatten().boxed()
+    let terms = terms_of(config, &request);
+    if !may_see(operator, &request, &terms) {
+        return Err(RulingError::NoRequest(id));
+    }
+    Ok((request, terms))
 }
 
 /// Stores the operator's answer to the request `id`, and records it in the ledger. The request
@@ -195,47 +135,43 @@ pub async fn rule(
     id: &str,
     answer: ApprovalAnswer,
     operator: &Operator,
-) -> Result<Approval, RulingError> {
+) -> Result<Decided, RulingError> {
     if operator.role < Role::Approver {
         return Err(RulingError::OnlyViewer);
     }
-    let id = id.trim().to_uppercase();
-    let Some(request) = store.approval(&id).await? else {
-        return Err(RulingError::NoRequest(id));
-    };
-    let terms = terms_of(config, &request);
-    if !may_see(operator, &request, &terms) {
-        return Err(RulingError::NoRequest(id));
-    }
+    let (request, terms) = find(config, store, id, operator).await?;
+    let id = request.id.clone();
     let expire = config.gateway.approvals.expire;
-    let (ruling, lifetime, reason) = match answer {
+    let decider = |is_user| Decider {
+        name: operator.name.clone(),
+        is_user,
+        principal: operator.principal.clone(),
+    };
+    let ruling = match answer {
         ApprovalAnswer::Reject { .. } if !may_reject(operator, &request, &terms) => {
             return Err(RulingError::MayNotReject(your_groups(operator)));
         }
-        ApprovalAnswer::Reject { reason } => {
+        ApprovalAnswer::Reject { reason, target } => {
             let reason = reason.as_deref().map(|text| printable(text.trim()));
-            (Ruling::Rejected, expire, storable_note(config, reason.as_deref()))
+            let reason = storable_note(config, reason.as_deref());
+            let rejection = NewRuling::new(&id, Ruling::Rejected, expire, decider(false));
+            NewRuling { reason, target, ..rejection }
         }
-        ApprovalAnswer::Approve(scope) => {
+        ApprovalAnswer::Approve { scope, covers } => {
             let max_grant = config.max_grant(&request.ask.rules, &terms);
             let (scope, lifetime) = grant_within(max_grant, scope, expire)?;
-            (Ruling::Approved(scope), lifetime, None)
+            let decider = decider(operator.is(&request.ask.principal));
+            let approval = NewRuling::new(&id, Ruling::Approved(scope), lifetime, decider);
+            NewRuling { may_answer: covers, ..approval }
         }
     };
-    let decider = Decider {
-        name: operator.name.clone(),
-        is_user: ruling != Ruling::Rejected && operator.is(&request.ask.principal),
-        principal: operator.principal.clone(),
-    };
-    let ruling = NewRuling {
-        reason,
-        terms: Some(terms),
-        lapsed: lapsed_voters(config, store, &request).await?,
-        ..NewRuling::new(&id, ruling, lifetime, decider)
-    };
+    let lapsed = lapsed_voters(config, store, &request).await?;
+    let ruling = NewRuling { terms: Some(terms), lapsed, ..ruling };
     store.decide_approval(ruling).await?.map_err(|refusal| match refusal {
         RulingRefusal::NoRequest => RulingError::NoRequest(id),
         RulingRefusal::AlreadyDecided { by } => RulingError::AlreadyDecided { id, by },
+        RulingRefusal::StillOpen => RulingError::StillOpen(id),
+        RulingRefusal::AnswersMore(count) => RulingError::CoversMore(count),
         RulingRefusal::NeedsOperator => RulingError::OwnRequest,
         RulingRefusal::NeedsAuthentication(people) => RulingError::NeedsAuthentication(people),
         RulingRefusal::AlreadyVoted(people) => RulingError::AlreadyVoted(people),

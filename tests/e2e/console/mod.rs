@@ -1,7 +1,10 @@
 //! The admin API against its description, and the console in a browser.
 
+mod browser;
+mod own;
+
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use crate::keys::{add, key};
 use crate::support::peers::{Node, chromium};
@@ -47,6 +50,15 @@ fn link(d: &Deployment) -> String {
     d.run(&["console", "--json"]).exits(0).json()["url"].as_str().unwrap().into()
 }
 
+/// A console of its own, with its link.
+fn own_console(d: &Deployment) -> (Process, String) {
+    let mut command = d.command(&["console", "--no-open", "--listen", "127.0.0.1:0"]);
+    let mut console =
+        Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let link = BufReader::new(console.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (console, link)
+}
+
 #[test]
 fn every_route_answers_as_described_and_only_to_its_role() {
     let d = Deployment::new();
@@ -68,7 +80,8 @@ fn every_route_answers_as_described_and_only_to_its_role() {
         409
     );
 
-    let approval = d.requests()[0]["id"].take();
+    gateway.modern().with_key("ann-key").call("a__write", json!({}));
+    let [approval, to_reject] = [0, 1].map(|index| d.requests()[index]["id"].take());
     for (path, operations) in description["paths"]
         .as_object()
         .unwrap()
@@ -77,7 +90,11 @@ fn every_route_answers_as_described_and_only_to_its_role() {
     {
         // So a suspension is made before it is lifted.
         for (method, operation) in operations.as_object().unwrap().iter().rev() {
-            let id = if path.contains("approvals") { &approval } else { &doubt };
+            let id = match operation["operationId"].as_str().unwrap() {
+                "reject" => &to_reject,
+                _ if path.contains("approvals") => &approval,
+                _ => &doubt,
+            };
             let request = format!("{} {path}", method.to_uppercase())
                 .replace("{id}", id.as_str().unwrap())
                 .replace("{kind}/{name}", "namespace/b")
@@ -87,6 +104,7 @@ fn every_route_answers_as_described_and_only_to_its_role() {
                 "approveDrift" => {
                     json!({ "name": drift["name"], "hash": drift["hash"] }).to_string()
                 }
+                "find" => json!({ "text": "job" }).to_string(),
                 "explainCall" => json!({ "tool": "a__write", "principal": "bob" }).to_string(),
                 _ => String::new(),
             };
@@ -120,7 +138,7 @@ fn every_route_answers_as_described_and_only_to_its_role() {
                 .unwrap()
                 .len()
         ),
-        (&json!(true), 2)
+        (&json!(true), 3)
     );
     ["calls?limit=1001", "calls?state=fine", "calls?colour=red", "overview?window=x"]
         .iter()
@@ -199,13 +217,7 @@ fn an_operator_can_do_it_all_in_a_browser_and_no_text_becomes_markup() {
         "markup": MARKUP,
         "toolgate": toolgate_binary(),
     });
-    let output = Command::new(node.program)
-        .arg(project_root().join("tests/peers/console.ts"))
-        .arg(plan.to_string())
-        .current_dir(d.root())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    node.run_script("console.ts", &d, &plan);
 
     assert_eq!(d.events("approved", 1)[0]["ruling"], "once");
     let resolved = d.ledger().remove(3);

@@ -3,13 +3,18 @@
 //! An uncertain write blocks its own repeats. Resolving it as failed lifts that block, so nobody
 //! may resolve a call of their own principal.
 
+mod contents;
+mod page;
+mod search;
+
 use std::str::FromStr;
 
-use futures_util::TryStreamExt;
-use serde_json::Value;
+pub use contents::{CallContents, contents};
+pub use page::{CallPage, ListedCall, page, widen_tool};
+pub use search::{ErrorWords, Found, find_in_text, look_up};
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, CallState, Resolution};
-use toolgate_store::{Filter, LedgerReader, Settlement, StoreError};
+use toolgate_store::{LedgerReader, Settlement, StoreError};
 use toolgate_telemetry::call_of_trace;
 
 use crate::{Operator, storable_note};
@@ -58,17 +63,6 @@ pub enum CallError {
     Store(#[from] StoreError),
 }
 
-/// The latest calls that match a filter.
-#[derive(Debug)]
-pub struct CallPage {
-    /// The newest first, and without their arguments, which can be large.
-    pub calls: Vec<CallRecord>,
-    /// Whether older calls match too.
-    pub has_more: bool,
-    /// The reports of a model's turns, if the filter names a run that the gateway drove.
-    pub turns: Vec<Value>,
-}
-
 /// The call that has this id, in either letter case, or that began the trace with this id.
 pub async fn find(ledger: &LedgerReader, id: &str) -> Result<CallRecord, CallError> {
     let call_id = call_of_trace(id.trim()).unwrap_or_else(|| id.trim().to_uppercase());
@@ -86,34 +80,6 @@ pub async fn find_for(
         return Err(CallError::NoSuchCall(id.to_owned()));
     }
     Ok(call)
-}
-
-pub async fn page(
-    ledger: &LedgerReader,
-    filter: Filter,
-    limit: u32,
-) -> Result<CallPage, StoreError> {
-    let is_for_groups = filter.groups.is_some();
-    let mut turns = match &filter.run {
-        Some(run) => ledger.turns(run, filter.principal.as_deref()).await?,
-        None => Vec::new(),
-    };
-    let mut calls: Vec<CallRecord> = ledger
-        .calls(filter, Some(limit.saturating_add(1)))
-        .map_ok(|call| CallRecord { arguments: None, ..call })
-        .try_collect()
-        .await?;
-    if is_for_groups {
-        // A turn names no groups, and callers in different groups can give their runs one name.
-        turns.retain(|turn| {
-            let principal = turn.get("principal").and_then(Value::as_str);
-            calls.iter().any(|call| Some(call.principal.as_str()) == principal)
-        });
-    }
-    let has_more = calls.len() > limit as usize;
-    calls.reverse();
-    calls.truncate(limit as usize);
-    Ok(CallPage { calls, has_more, turns })
 }
 
 /// Records how the uncertain call `id` ended. Returns the ids of all calls that this settles.
