@@ -24,6 +24,7 @@ async function aRunShowsItsStepsAsTheyBegan(page: Page) {
   await search(page, "refactor");
   await sees(step(page, "wait=gate"), "running");
   await sees(step(page, "to=ann"), "for approval");
+  await sees(step(page, "to=ann"), "the namespace is reviewed");
   const tools = await page.locator(".steps > li .what > .outcome code").allInnerTexts();
   assert.deepEqual(tools, ["a__read", "fs__write", "fs__write", "a__read", "a__read", "a__write"]);
   const edit = page.locator(".steps > li").nth(2);

@@ -44,7 +44,7 @@ export const goTo = (page: Page, name: string) => page.locator("nav").getByRole(
 /** Keeps a picture of the page, if `TOOLGATE_SCREENSHOTS` names a folder for them. */
 export async function photograph(page: Page, name: string) {
   const folder = process.env.TOOLGATE_SCREENSHOTS;
-  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
+  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: (await page.evaluate("scrollY")) === 0 });
 }
 
 /** Fails if anything on the page must be scrolled sideways to be read. */

@@ -20,6 +20,7 @@ import {
   table,
   tone,
 } from "./parts.js";
+import { current } from "./rulings.js";
 import { callArguments, diffs, fold, result } from "./values.js";
 
 /** @import { Call, Cut, OngoingCall, Page, Turn } from "./api.js" */
@@ -58,12 +59,14 @@ function timeline({ calls, next, turns, ongoing }, filter) {
   const all = Math.max(...parts.map((part) => start(part) + length(part)));
   const opened = new Set(calls.filter((call) => call.files && call.state === "succeeded").slice(-MOST_OPEN));
   const steps = parts.map((part) => {
-    const bar = (/** @type {string} */ kind) => span(start(part), length(part), all, kind);
+    const hasEnded = "duration_us" in part;
+    const bar = (/** @type {string} */ kind) =>
+      span(start(part), hasEnded ? length(part) : all - start(part), all, kind);
     if ("turn" in part) return turnStep(part, bar("info"));
     return "awaits" in part ? ongoingStep(part, bar("info")) : callStep(part, bar(tone(part.state)), opened.has(part));
   });
   const principals = [...new Set(parts.map((part) => part.principal))].join(", ");
-  const writes = calls.filter(isWrite).length;
+  const writes = [...calls, ...unrecorded].filter(isWrite).length;
   return [
     heading(
       `Run ${filter.run}`,
@@ -106,21 +109,33 @@ function ongoingStep(call, bar) {
     state,
     bar,
     gist(call.gist),
+    call.approval &&
+      kept(
+        call.approval,
+        fold("Why it asks", () => reasonOf(call.approval ?? ""), true),
+      ),
   );
 }
+
+/** @param {string} id A request's. */
+const reasonOf = async (id) => notice("warn", (await current(id))?.reason ?? "Its request has expired.");
 
 /** @param {Call} call @param {Child} bar @param {boolean} isOpen */
 function callStep(call, bar, isOpen) {
   const title = [
-    box("span", "muted", `${call.step}.`),
     callLink(call.id, code(call.tool || "(no name)")),
     isWrite(call) && badge(call.effect ?? ""),
+    box("span", "muted", `step ${call.step}`),
   ];
   const isRunning = call.state === "started";
+  // A client that asks its user itself says nothing more until it has run the call.
+  const isLeftToClient = call.decision === "ask" && !call.approval?.approved_by?.length;
   const state = box(
     "div",
     "outcome",
-    isRunning ? badge("running") : [outcome(call), box("span", "muted time", duration(call.duration_us))],
+    isRunning
+      ? badge(isLeftToClient ? "waiting" : "running")
+      : [outcome(call), box("span", "muted time", duration(call.duration_us))],
   );
   const changes =
     call.files && fold(`Its changes to ${counted(call.files.length, "file")}`, () => changedFiles(call), isOpen);
