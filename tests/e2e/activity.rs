@@ -143,6 +143,7 @@ fn calls_are_found_by_a_part_of_a_name_an_error_or_a_pasted_id(d: &Deployment) {
     assert_contains(&d.run(&["trace", "show", &pasted]).exits(0).stdout, "a__drop");
     for (text, kind) in [
         (pasted.as_str(), "call"),
+        (&format!(r#"{{"log":"failed\n{id}"}}"#), "call"),
         ("Resume with --resume 0b7e6a52-93f1-4c0e-8d55-2f1c9a7d4e10.", "run"),
         ("repos", "tool"),
         ("table is locked", "error"),
@@ -203,9 +204,50 @@ fn a_calls_diff_and_result_are_redacted_and_only_for_those_who_may_read_them() {
     assert_eq!(
         [get("sal", "report?since=1h"), get("sue", "report?since=1h")]
             .map(|it| it.json()["calls"].take()),
-        [0, 2]
+        [0, 3]
     );
     let found =
         gateway.admin("sal-admin", "POST /api/find", &json!({ "text": ids[0] }).to_string());
     assert_eq!(found.json()["kind"], "error");
+}
+
+#[test]
+fn calls_that_wait_and_rulings_that_no_call_has_met_are_counted_too() {
+    let d = Deployment::new();
+    d.configure("approvals.wait = '50s'");
+    d.upstream("crm", TRUSTED);
+    d.policy(&format!("{POLICY}max_grant = 'run'"));
+    let gateway = d.serve();
+    let hold = |run: &str, amount: usize| {
+        let held =
+            gateway.modern().in_run(run).start_call("crm__write", json!({ "amount": amount }));
+        until("it waits", || {
+            d.requests()
+                .iter()
+                .any(|it| it["arguments"]["amount"] == amount && it["waiting_calls"] == 1)
+        });
+        held
+    };
+    drop(hold("gone", 1));
+    d.ledger_of(1);
+    d.rule_on_request("reject", &[]);
+    let _granted = [hold("granted", 2), hold("granted", 3)];
+    d.rule_on_request("approve", &["--for", "run"]);
+    until("both have run", || {
+        each(&d.ledger(), "state") == ["cancelled", "succeeded", "succeeded"]
+    });
+    let _held = hold("held", 4);
+
+    let report = d.run(&["report", "--since", "1h", "--json"]).exits(0).json();
+    let answers = each(report["asked"].as_array().unwrap(), "answer");
+    assert_eq!(answers, ["rejected", "approved", "approved", "waiting"]);
+    let runs = d.run(&["ledger", "runs", "--json"]).exits(0).json_lines();
+    let counts = ["run", "asked", "waiting"].map(|key| each(&runs, key));
+    assert_eq!(json!(counts), json!([["gone", "granted", "held"], [1, 2, 1], [0, 0, 1]]));
+    let of_run = d.run(&["report", "--run", "held", "--json"]).exits(0).json();
+    assert_eq!(each(of_run["namespaces"][0]["unused"].as_array().unwrap(), "name"), ["crm__read"]);
+    assert_contains(
+        &d.run(&["report", "--run", "nope"]).exits(1).stderr,
+        "no call of the run nope",
+    );
 }

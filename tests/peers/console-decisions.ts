@@ -61,8 +61,8 @@ async function aGrantSaysWhatItReleasesAndClosesThat(fay: Page, fred: Page, held
   await button(fay, "Pause").click();
   await sees(fay, "Paused");
   await button(payment(fred, 102), "For an hour").click();
-  await sees(dialog(fred), "2 other open requests. 2 waiting calls would run at once");
-  await sees(dialog(fred), "amount=9999");
+  await sees(dialog(fred), "2 other open requests. In all, 3 waiting calls would run at once");
+  await sees(dialog(fred), "invoice-9999");
   await photograph(fred, "grant");
   // One more comes while the list is being read.
   held.push(pay(104));
@@ -109,6 +109,11 @@ async function votesAndReasonsOnAPhone(fay: Page, phone: Page) {
   assert.match(await wired, /DE89/);
 
   await sees(payment(fay, 107), "No call is waiting now");
+  await fay.getByLabel("Search").fill(await payment(fay, 107).locator(".facts").innerText());
+  await fay.keyboard.press("Enter");
+  await sees(fay, "One request");
+  await payment(fay, 107).waitFor();
+  assert.equal(await fay.locator(".card").count(), 1);
   await payment(fay, 107).getByLabel("Why you reject it").fill("paid last week");
   await button(payment(fay, 107), "Reject").click();
   await sees(payment(fay, 107), "Rejected by operator:fay: paid last week");
@@ -183,6 +188,14 @@ async function anApiThatFailsOrHangsDoesNotLookLive(page: Page) {
   await sees(page, /^Live$/);
 }
 
+async function aTabNeverActsInAnotherName(page: Page) {
+  const other = await page.context().newPage();
+  await other.goto(`${plan.base}/`);
+  await button(other, "Sign out").click();
+  await signIn(other, "flo");
+  await sees(page, "flo · approver");
+}
+
 await inBrowser(plan.browser, async (open) => {
   const held = [];
   const fay = await signIn(await open(), "fay");
@@ -203,6 +216,7 @@ await inBrowser(plan.browser, async (open) => {
   await aDefinitionThatChangesDuringReviewIsNotPinned(root);
   await suspendingAndResuming(root);
   await anApiThatFailsOrHangsDoesNotLookLive(fay);
+  await aTabNeverActsInAnotherName(fay);
 }).finally(async () => {
   await helpdesk.close();
   front.close();

@@ -1,13 +1,14 @@
 // A developer looks at what an agent has done, in a console of its own. See `console/browser.rs` in e2e.
 
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 
 import type { Page } from "playwright-core";
 
-import { PHONE, agent, assertFitsWidth, button, goTo, inBrowser, photograph, sees } from "./console-rig.ts";
+import { DESKTOP, PHONE, agent, assertFitsWidth, button, goTo, inBrowser, photograph, sees } from "./console-rig.ts";
 
-const plan: Record<"browser" | "link" | "token" | "mcp" | "gate", string> = JSON.parse(process.argv[2]);
+const plan: Record<"browser" | "link" | "token" | "mcp" | "gate" | "toolgate", string> = JSON.parse(process.argv[2]);
 const origin = new URL(plan.link).origin;
 const worker = await agent(plan.mcp, "refactor");
 
@@ -66,6 +67,10 @@ async function policyGivesARealCallsAnswer(page: Page) {
   await sees(page, "policies/policy.toml:1");
   await sees(page.locator("pre"), `args.path == ".env"`);
   await photograph(page, "policy");
+  await explain("idle__read", {});
+  await sees(page, "It would pass");
+  spawnSync(plan.toolgate, ["suspend", "tool", "idle__read"]);
+  await sees(page, "It would be refused with policy_denied");
 }
 
 async function newCallsWaitWhileSomeoneReadsAndBackReturnsToTheRow(page: Page) {
@@ -104,6 +109,12 @@ async function theReportSumsUpTheDay(page: Page) {
   await photograph(page, "report");
 }
 
+async function aListThatIsCutSaysSo(page: Page) {
+  await page.route("**/api/approvals", (route) => route.fulfill({ json: { approvals: [], more: true } }));
+  await goTo(page, "Approvals");
+  await sees(page, "More requests are waiting than fit here");
+}
+
 async function outcomesCanBeReadOnAPhone(phone: Page) {
   await phone.goto(origin);
   await phone.getByLabel("Credential").fill(plan.token);
@@ -130,8 +141,9 @@ await inBrowser(plan.browser, async (open) => {
   await sees(page.locator("main"), /broken is down: /);
   for (const word of ["before", "after"]) await worker.call("fs__write", { path: "main.rs", content: lines(word) });
   await worker.call("a__read", { is_error: "ENOSPC: no space left on device" });
+  const deep = JSON.parse(`${'{"in":'.repeat(25)}9999${"}".repeat(25)}`);
   const refusal = await worker.call("a__read", { path: ".env" });
-  const asking = worker.call("a__write", { to: "ann" });
+  const asking = worker.call("a__write", { to: "ann", "to ": "bob", run: `ls${" ".repeat(700)}; rm -r ~`, deep });
 
   await aRunShowsItsStepsAsTheyBegan(page);
   await searchFindsIdsAndErrors(page, refusal);
@@ -142,6 +154,12 @@ await inBrowser(plan.browser, async (open) => {
   writeFileSync(plan.gate, "");
   await slow;
   await goTo(page, "Approvals");
+  await sees(page, "ls ; rm -r ~");
+  assert.deepEqual((await page.locator(".values dt").allInnerTexts()).slice(0, 2), ["to", '"to "']);
+  await page.setViewportSize(PHONE);
+  await assertFitsWidth(page);
+  await photograph(page, "odd-phone");
+  await page.setViewportSize(DESKTOP);
   await button(page, "Approve once").click();
   await asking;
   await search(page, "refactor");
@@ -149,5 +167,6 @@ await inBrowser(plan.browser, async (open) => {
 
   await newCallsWaitWhileSomeoneReadsAndBackReturnsToTheRow(page);
   await theReportSumsUpTheDay(page);
+  await aListThatIsCutSaysSo(page);
   await outcomesCanBeReadOnAPhone(await open(PHONE));
 }).finally(() => worker.close());

@@ -19,7 +19,7 @@ export async function inBrowser(
   const pages: Page[] = [];
   const problems: string[] = [];
   const open = async (viewport = DESKTOP) => {
-    const page = await browser.newPage({ viewport, colorScheme: "light" });
+    const page = await (await browser.newContext({ viewport, colorScheme: "light" })).newPage();
     page.on("pageerror", (error) => problems.push(error.message));
     page.on("console", (message) => message.text().startsWith("Failed to load") || problems.push(message.text()));
     pages.push(page);
@@ -44,7 +44,8 @@ export const goTo = (page: Page, name: string) => page.locator("nav").getByRole(
 /** Keeps a picture of the page, if `TOOLGATE_SCREENSHOTS` names a folder for them. */
 export async function photograph(page: Page, name: string) {
   const folder = process.env.TOOLGATE_SCREENSHOTS;
-  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: (await page.evaluate("scrollY")) === 0 });
+  if (folder)
+    await page.screenshot({ path: `${folder}/${name}.png`, fullPage: (await page.evaluate("scrollY")) === 0 });
 }
 
 /** Fails if anything on the page must be scrolled sideways to be read. */

@@ -45,6 +45,8 @@ export const csrfToken = {
   /** @param {string} token */
   set: (token) => localStorage.setItem(KEY, token),
   forget: () => localStorage.removeItem(KEY),
+  /** @param {() => void} listener Called when another tab has signed in or out. */
+  watch: (listener) => addEventListener("storage", (event) => event.key === KEY && listener()),
 };
 
 /**

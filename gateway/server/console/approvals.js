@@ -3,53 +3,58 @@
 import { action, confirmed } from "./actions.js";
 import { request } from "./api.js";
 import { cardList } from "./cards.js";
-import { box, h } from "./dom.js";
+import { box, h, kept } from "./dom.js";
 import { clock, counted, people } from "./format.js";
 import { live } from "./live.js";
-import { badge, code, empty, gist, heading, notice, panel } from "./parts.js";
-import { about, current, reach, readList, verdict } from "./rulings.js";
+import { address, badge, code, empty, gist, heading, notice, panel } from "./parts.js";
+import { about, current, reach, readList, outcomeOf } from "./rulings.js";
 import { callArguments, diff } from "./values.js";
 
 /** @import { Me } from "./api.js" */
 /** @import { Standing } from "./cards.js" */
 /** @import { Approval } from "./rulings.js" */
-/** @typedef {{id: string, run: string, gist: string, caller_waits: boolean}} Covered */
+/** @typedef {{id: string, run: string, gist: string, waiting_calls: number}} Covered */
+/** @typedef {{waiting_calls: number, covers: Covered[]}} Coverage */
 /** @typedef {{scope: string, label: string, lasts: string}} Grant */
 
-/** @param {URLSearchParams} query `id` names a request to go to. @param {Me} me */
+/** @param {URLSearchParams} query With an `id`, only that request is shown. @param {Me} me */
 export function approvals(query, me) {
-  const wanted = query.get("id");
+  const id = query.get("id");
+  /** @param {Approval} one */
+  const whatBecameOf = (one) => {
+    if (one.state === "open") return null;
+    const [tone, words] = outcomeOf(one);
+    return notice(tone, code(one.tool), ": ", words);
+  };
+  const nothing = empty("Nothing is waiting", "A call that needs a person appears here, with its exact arguments.");
   const list = cardList({
-    path: "approvals",
+    path: id ? `approvals?${new URLSearchParams({ id })}` : "approvals",
     read: readList,
     keyOf: (one) => JSON.stringify([one.id, one.diff, one.diff_notes, one.same_arguments, one.max_grant]),
     build: (one, close) => card(one, me.role !== "viewer", close),
     standingOf,
     fateOf,
-    ifNone: panel(
-      "",
-      empty("Nothing is waiting", "A call that needs a person appears here, with its exact arguments."),
-    ),
+    ifNone: id ? kept(id, live(() => `approvals/${encodeURIComponent(id)}`, whatBecameOf).element) : panel("", nothing),
     ifCut: "More requests are waiting than fit here. They appear as these are decided.",
   });
-  /** @param {Approval} one */
-  const whatBecameOf = (one) => {
-    const [tone, words] = one.state === "open" ? ["info", "It is open, and is among those below."] : verdict(one);
-    return notice(`${tone} standing`, code(one.id), `, for ${one.tool}: ${words}`);
-  };
+  const all = h("a", { class: "button", href: address("approvals") }, "All requests");
   return [
-    heading("Approvals", "Calls that wait for a person, the oldest first."),
-    wanted && live(() => `approvals/${encodeURIComponent(wanted)}`, whatBecameOf).element,
+    id
+      ? heading("One request", code(id), all)
+      : heading("Approvals", "Calls that wait for a person, the oldest first."),
     list,
   ];
 }
 
 /** @param {Approval} one An open one. @returns {Standing} */
-function standingOf({ caller_waits, approved_by, waiting_for }) {
+function standingOf({ waiting_calls, suspended, approved_by, waiting_for }) {
   const votes = approved_by.length > 0 ? ` Approved by ${people(approved_by)}.` : "";
-  const needs = waiting_for ? ` Needs ${waiting_for}.` : "";
-  if (caller_waits) return ["warn", `The caller is waiting.${needs}${votes}`];
-  return ["plain", `No call is waiting now. An approval lets it pass when it comes again.${needs}${votes}`];
+  const progress = `${waiting_for ? ` Needs ${waiting_for}.` : ""}${votes}`;
+  if (suspended) return ["bad", `Its tool or its caller is suspended, so it cannot pass until that ends.${progress}`];
+  if (waiting_calls > 1)
+    return ["warn", `${waiting_calls} identical calls are waiting. Approve once lets one pass.${progress}`];
+  if (waiting_calls === 1) return ["warn", `The caller is waiting.${progress}`];
+  return ["plain", `No call is waiting now. An approval lets it pass when it comes again.${progress}`];
 }
 
 /** @param {Approval} shown @param {Approval[]} listed @returns {Promise<?Standing>} */
@@ -59,7 +64,7 @@ async function fateOf(shown, listed) {
   }
   const one = await current(shown.id);
   if (!one) return ["plain", "It has expired, or has been withdrawn."];
-  return one.state === "open" ? null : verdict(one);
+  return one.state === "open" ? null : outcomeOf(one);
 }
 
 /** The grants that the request's `max_grant` allows. @param {Approval} one @returns {Grant[]} */
@@ -86,16 +91,19 @@ function card(one, mayRule, close) {
     /** @type {Approval} */
     const ruled = await request(`approvals/${one.id}/${act}`, { body });
     if (ruled.state === "open") return `${one.tool} still needs ${ruled.waiting_for}`;
-    close(verdict(ruled));
+    close(outcomeOf(ruled));
     const others = ruled.answered?.length;
     return others ? `This has also answered ${counted(others, "other request")}` : undefined;
   };
   /** @param {Grant} grant */
   const approveWidely = async (grant) => {
-    /** @type {{covers: Covered[]}} */
-    const { covers } = await request(`approvals/${one.id}/covers?${new URLSearchParams({ for: grant.scope })}`);
-    const isWanted = await confirmGrant(one, grant, covers);
-    return isWanted ? rule("approve", { for: grant.scope, covers: covers.map(({ id }) => id) }) : undefined;
+    /** @type {[Coverage, {approvals: Approval[]}]} */
+    const [coverage, open] = await Promise.all([
+      request(`approvals/${one.id}/covers?${new URLSearchParams({ for: grant.scope })}`),
+      request("approvals"),
+    ]);
+    if (!(await confirmGrant(one, grant, coverage, open.approvals))) return undefined;
+    return rule("approve", { for: grant.scope, covers: coverage.covers.map(({ id }) => id) });
   };
   const wider = grantsFor(one).map((grant) => action(`${grant.label}…`, "", mayRule, () => approveWidely(grant)));
   return [
@@ -114,13 +122,24 @@ function card(one, mayRule, close) {
   ];
 }
 
-/** @param {Approval} one @param {Grant} grant @param {Covered[]} covers */
-function confirmGrant(one, grant, covers) {
-  const waiting = covers.filter((other) => other.caller_waits).length;
-  const rows = covers.map((other) =>
-    box("li", "", gist(other.gist || "(no arguments)"), other.caller_waits && badge("waiting")),
-  );
-  const effect = `This also answers ${counted(covers.length, "other open request")}. ${counted(waiting, "waiting call")} would run at once:`;
+/** @param {Approval} one @param {Grant} grant @param {Coverage} coverage @param {Approval[]} open */
+function confirmGrant(one, grant, { waiting_calls, covers }, open) {
+  const waiting = covers.reduce((sum, other) => sum + other.waiting_calls, waiting_calls);
+  const others =
+    covers.length > 0
+      ? `This also answers ${counted(covers.length, "other open request")}.`
+      : "It answers no other open request.";
+  /** @param {Covered} other */
+  const row = (other) => {
+    const listed = open.find(({ id }) => id === other.id);
+    const where = box(
+      "div",
+      "outcome muted",
+      `In run ${other.run}`,
+      other.waiting_calls > 0 && badge("waiting", `${other.waiting_calls} waiting`),
+    );
+    return box("li", "", where, listed ? callArguments(listed.arguments) : gist(other.gist));
+  };
   return confirmed(
     `Approve ${one.tool} ${grant.lasts}?`,
     covers.length > 0 ? `Approve all ${covers.length + 1}` : "Approve",
@@ -131,8 +150,10 @@ function confirmGrant(one, grant, covers) {
       box("strong", "", reach(one)),
       ".",
     ),
-    covers.length > 0
-      ? [notice("warn", effect), box("ul", "covered", rows)]
-      : box("p", "muted", "It answers no other open request."),
+    notice(
+      covers.length > 0 || waiting > 1 ? "warn" : "plain",
+      `${others} In all, ${counted(waiting, "waiting call")} would run at once.`,
+    ),
+    covers.length > 0 && box("ul", "covered", covers.map(row)),
   );
 }

@@ -36,7 +36,7 @@ export function call(query, me) {
 
 /** @param {Parameters<typeof diffs>[0] & Parameters<typeof result>[0]} found */
 const contents = (found) => [
-  found.diffs.length > 0 && panel("Changes", diffs(found)),
+  found.diffs.length > 0 && panel(found.took_effect ? "Changes" : "What it tried to change", diffs(found)),
   (found.result !== null || found.result_note) && panel("What came back", result(found)),
 ];
 

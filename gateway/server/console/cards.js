@@ -5,7 +5,7 @@
 
 import { box, fill, h, update } from "./dom.js";
 import { count } from "./format.js";
-import { live } from "./live.js";
+import { holdBack, isInUse, live } from "./live.js";
 import { notice, panel } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
@@ -19,8 +19,9 @@ import { notice, panel } from "./parts.js";
  * @property {(item: T, close: (standing: Standing) => void) => Child[] | Promise<Child[]>} build
  * @property {(item: T) => Standing} standingOf While it is open.
  * @property {(item: T, listed: T[]) => Promise<?Standing>} fateOf Once it is not listed. Null if it is still open.
- * @property {Child} ifNone
- * @property {string} ifCut
+ * @property {Child} [ifNone]
+ * @property {Child} [ifCut]
+ * @property {Element} [below] What a new card would push down. While that is in use, the card waits.
  */
 
 /** @template T */
@@ -39,6 +40,7 @@ class Card {
   say([tone, words]) {
     if (this.isClosed) return;
     this.status.className = `standing ${tone}`;
+    this.status.title = words;
     update(this.status, words);
   }
 
@@ -67,7 +69,7 @@ export function cardList(kind) {
 
   const sumUp = () => {
     const open = list.querySelectorAll(".card:not(.closed)").length;
-    update(tally, hasLoaded && `${count(open)} open${isCut ? ", and more not shown" : ""}`);
+    update(tally, hasLoaded && `${count(open)} open${isCut ? ", of a list that is cut short" : ""}`);
     clear.disabled = open === list.childElementCount;
     update(end, isCut ? notice("warn", kind.ifCut) : hasLoaded && !list.hasChildNodes() && kind.ifNone);
   };
@@ -84,8 +86,8 @@ export function cardList(kind) {
     fill(card.element, card.status, ...content);
     return card;
   };
-  /** @param {unknown} answer */
-  const take = async (answer) => {
+  /** @param {unknown} answer @param {boolean} isWanted */
+  const take = async (answer, isWanted) => {
     const read = kind.read(answer);
     const listed = new Map(read.items.map((item) => [kind.keyOf(item), item]));
     const gone = [...cards].filter(([key]) => !listed.has(key));
@@ -96,7 +98,10 @@ export function cardList(kind) {
         if (card.isClosed) cards.delete(key);
       }),
     );
-    const added = await Promise.all([...listed].filter(([key]) => !cards.has(key)).map(([, item]) => make(item)));
+    const fresh = read.items.filter((item) => !cards.has(kind.keyOf(item)));
+    const mustWait = fresh.length > 0 && !isWanted && kind.below !== undefined && isInUse(kind.below);
+    holdBack(follower, mustWait);
+    const added = mustWait ? [] : await Promise.all(fresh.map(make));
     for (const card of added) {
       // Another answer may have brought it meanwhile.
       if (cards.has(kind.keyOf(card.item))) continue;
@@ -110,6 +115,7 @@ export function cardList(kind) {
     // The cards are outside the follower's element, which would redraw them.
     return null;
   };
+  /** @type {HTMLElement} */
   const follower = live(() => kind.path, take).element;
   return box("div", "stack cards", box("div", "toolbar", tally, clear), list, end, follower);
 }

@@ -4,7 +4,7 @@
 /** @typedef {Leaf | Leaf[]} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes */
 
-const HIDDEN = /(?![\n\t])[\p{Cc}\p{Default_Ignorable_Code_Point}\p{Cf}]/gu;
+const HIDDEN = /(?![\n\t])[\p{Cc}\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
 /**
  * A reviewer must see the characters that a model would read and a screen would not show.
@@ -91,10 +91,12 @@ export const kept = (key, element) => furnish(keyed(key, element), { "data-kept"
  */
 export function update(parent, ...children) {
   const focused = document.activeElement;
+  const item = focused?.closest("[data-key]");
   updateChildren(parent, nodes(children));
-  // An element that is moved loses the focus.
-  const hasLostFocus = focused instanceof HTMLElement && focused.isConnected && document.activeElement !== focused;
-  if (hasLostFocus) focused.focus({ preventScroll: true });
+  if (!(focused instanceof HTMLElement) || document.activeElement === focused) return;
+  // An element that is moved loses the focus. If it has gone, the focus stays with its item.
+  const heir = focused.isConnected ? focused : item?.querySelector("a");
+  heir?.focus({ preventScroll: true });
 }
 
 /** Nodes that are alike in this stand for each other, in their order. @param {Node} node */

@@ -14,8 +14,8 @@ import { badge, code, field, notice, table } from "./parts.js";
  *   scan: Finding[]}} Drift
  */
 
-/** @param {boolean} mayApprove */
-export const driftList = (mayApprove) =>
+/** @param {boolean} mayApprove @param {Element} below The rest of the page. */
+export const driftList = (mayApprove, below) =>
   cardList({
     path: "tools",
     read: (/** @type {{drift: Drift[]}} */ { drift }) => ({ items: drift, isCut: false }),
@@ -29,8 +29,7 @@ export const driftList = (mayApprove) =>
       listed.some(({ name }) => name === one.name)
         ? ["warn", "Replaced, as it has changed again. Its new version is shown at the end."]
         : ["plain", "It no longer differs from its pin: it has been approved, or the server has taken it back."],
-    ifNone: null,
-    ifCut: "",
+    below,
   });
 
 /** @param {Drift} one */

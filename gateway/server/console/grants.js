@@ -26,7 +26,7 @@ export function grants(_, me) {
       "",
       empty("No grants are in force", "An approval appears here until it is used up, ends or is revoked."),
     ),
-    ifCut: "More grants are in force than fit here. `toolgate approvals list --all` shows them all.",
+    ifCut: ["More grants are in force than fit here. ", code("toolgate approvals list --all"), " shows them all."],
   });
   return [heading("Grants", "Approvals that let calls pass without a question."), list];
 }

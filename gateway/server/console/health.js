@@ -22,6 +22,9 @@ export function troubleOf({ name, state, detail, breaker, canary, unanswered_for
 /** The worst first. @param {Status} status @returns {Trouble[]} */
 export function troubles({ ledger_outage, reload_failure, namespaces }) {
   const all = namespaces.flatMap((namespace) => troubleOf(namespace) ?? []);
+  if (namespaces.length > 0 && namespaces.every(({ state }) => ["not running", "blocked"].includes(state))) {
+    all.push({ tone: "plain", words: "No gateway is running, so nothing is known of the servers' health" });
+  }
   if (reload_failure) all.unshift({ tone: "warn", words: `The files on disk are not in force: ${reload_failure}` });
   if (ledger_outage)
     all.unshift({ tone: "bad", words: `Calls are refused, as the ledger cannot be written: ${ledger_outage}` });

@@ -6,8 +6,9 @@ import { notice } from "./parts.js";
 
 /** @import { Child } from "./dom.js" */
 /**
- * @typedef {object} Pace
+ * @typedef {object} Options
  * @property {number} [everyMs]
+ * @property {object} [body] For a question that is posted.
  * @property {boolean} [isSteady] New rows would push others aside, so they wait while someone is reading.
  * @property {boolean} [isConstant] It goes on in a tab that is hidden or paused.
  */
@@ -39,21 +40,19 @@ class Follower {
   failure = null;
   /** The JSON of the answer that is shown. */
   shown = "";
-  /** A newer answer is being held back from someone who is reading. */
-  isBehind = false;
 
-  /** @param {() => string} path @param {(answer: any) => Child | Promise<Child>} draw @param {Pace} pace */
-  constructor(path, draw, pace) {
+  /** @param {() => string} path @param {(answer: any, isWanted: boolean) => Child | Promise<Child>} draw @param {Options} options */
+  constructor(path, draw, options) {
     this.path = path;
     this.draw = draw;
-    this.pace = pace;
+    this.options = options;
     followers.set(this.element, this);
     this.element.append(box("p", "muted loading", "Loading…"));
     void this.refresh();
   }
 
   tick() {
-    const mayAsk = this.pace.isConstant || !(isPaused || document.hidden);
+    const mayAsk = this.options.isConstant || !(isPaused || document.hidden);
     if (mayAsk && this.askedAt === null && performance.now() >= this.dueAt) void this.refresh(false);
   }
 
@@ -63,7 +62,7 @@ class Follower {
     const askedAt = performance.now();
     this.askedAt ??= askedAt;
     try {
-      const answer = await request(this.path());
+      const answer = await request(this.path(), { body: this.options.body });
       if (turn !== this.turn) return;
       await this.show(answer, isWanted);
       this.failure = null;
@@ -73,24 +72,28 @@ class Follower {
       this.fail(error instanceof Error ? error : new Error(String(error)));
     }
     // A question that is costly to answer is asked less often.
-    const took = performance.now() - askedAt;
-    this.dueAt = performance.now() + Math.max(this.pace.everyMs ?? REFRESH_MS, this.failure ? 0 : 2 * took);
+    const everyMs = this.options.everyMs ?? REFRESH_MS;
+    this.dueAt = performance.now() + everyMs + Math.min(performance.now() - askedAt, 2 * everyMs);
     this.askedAt = null;
   }
 
   /** @param {unknown} answer @param {boolean} isWanted */
   async show(answer, isWanted) {
     const text = JSON.stringify(answer);
-    if (!isWanted && isPaused && !this.pace.isConstant) return;
-    this.isBehind = text !== this.shown && !isWanted && this.isBeingRead();
-    if (this.isBehind || (text === this.shown && this.pace.isSteady)) return;
-    update(this.element, await this.draw(answer));
+    if (!isWanted && isPaused && !this.options.isConstant) return;
+    if (this.options.isSteady) {
+      const isNew = text !== this.shown;
+      const mustWait = isNew && this.shown !== "" && !isWanted && (scrollY > 0 || isInUse(this.element));
+      holdBack(this.element, mustWait);
+      if (mustWait || !isNew) return;
+    }
+    update(this.element, await this.draw(answer, isWanted));
     this.shown = text;
   }
 
   /** @param {Error} error */
   fail(error) {
-    const isAnswer = error instanceof Refused && [400, 403, 404].includes(error.status);
+    const isAnswer = !this.options.isConstant && error instanceof Refused && [400, 403, 404].includes(error.status);
     this.failure = isAnswer ? null : error.message;
     // What was shown stays, marked as old, as someone may be in the middle of it.
     if (isAnswer || !this.shown) {
@@ -99,16 +102,9 @@ class Follower {
     }
   }
 
-  isBeingRead() {
-    const isAimedAt = this.element.matches(":hover") && performance.now() - pointerMovedAt < AIMING_MS;
-    return (
-      Boolean(this.pace.isSteady && this.shown) && (scrollY > 0 || isAimedAt || this.element.matches(":focus-within"))
-    );
-  }
-
   /** @returns {?Trouble} */
   trouble() {
-    const patience = Math.max(OVERDUE_MS, this.pace.everyMs ?? 0);
+    const patience = Math.max(OVERDUE_MS, this.options.everyMs ?? 0);
     const isOverdue = this.askedAt !== null && performance.now() - this.askedAt > patience;
     const words = this.failure ?? (isOverdue ? "The gateway does not answer" : null);
     return words ? { words, since: this.answeredAt ?? new Date() } : null;
@@ -119,13 +115,22 @@ class Follower {
  * A part of a page that follows an answer of the API. It shows what `draw` returns.
  * @template T
  * @param {() => string} path
- * @param {(answer: T) => Child | Promise<Child>} draw
- * @param {Pace} pace
+ * @param {(answer: T, isWanted: boolean) => Child | Promise<Child>} draw
+ * @param {Options} options
  */
-export function live(path, draw, pace = {}) {
-  const follower = new Follower(path, draw, pace);
+export function live(path, draw, options = {}) {
+  const follower = new Follower(path, draw, options);
   return { element: follower.element, refresh: () => follower.refresh() };
 }
+
+/** Whether the focus is within `element`, or the pointer is aiming at it. @param {Element} element */
+export function isInUse(element) {
+  const isAimedAt = element.matches(":hover") && performance.now() - pointerMovedAt < AIMING_MS;
+  return isAimedAt || element.matches(":focus-within");
+}
+
+/** Says whether `element` has something new that waits until its reader asks. @param {Element} element @param {boolean} waits */
+export const holdBack = (element, waits) => element.classList.toggle("behind", waits);
 
 const onPage = () => [...document.querySelectorAll(".live")].flatMap((element) => followers.get(element) ?? []);
 
@@ -141,11 +146,12 @@ export function togglePause() {
  * @param {AbortSignal} signal
  */
 export function follow(report, signal) {
+  isPaused = false;
   const timer = setInterval(() => {
     const all = onPage();
     all.forEach((follower) => follower.tick());
     const [trouble = null] = all.flatMap((follower) => follower.trouble() ?? []);
-    report({ isPaused, isBehind: all.some((follower) => follower.isBehind), trouble });
+    report({ isPaused, isBehind: document.querySelector(".behind") !== null, trouble });
   }, TICK_MS);
   signal.addEventListener("abort", () => clearInterval(timer));
   addEventListener("pointermove", () => (pointerMovedAt = performance.now()), { signal });

@@ -36,6 +36,7 @@ function askToSignIn(problem) {
 async function start() {
   frame.abort();
   frame = new AbortController();
+  const { signal } = frame;
   const ticket = /^#ticket=(.+)/.exec(location.hash)?.[1];
   const token = /^#csrf_token=(\w+)/.exec(location.hash)?.[1];
   try {
@@ -50,8 +51,9 @@ async function start() {
     }
     if (!csrfToken.get()) return signOut("");
     const me = await request("me");
-    addEventListener("signedout", () => signOut("Your session has ended."), { signal: frame.signal });
-    showFrame(me, endSession, frame.signal);
+    if (signal.aborted) return;
+    addEventListener("signedout", () => signOut("Your session has ended."), { signal });
+    showFrame(me, endSession, signal);
   } catch (error) {
     // A link that is of no use must not cost the session that this browser has.
     if ((ticket || token) && csrfToken.get()) return start();
@@ -63,4 +65,6 @@ async function start() {
 
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 addEventListener("hashchange", () => location.hash.startsWith("#ticket=") && start());
+// All tabs share the session, so none may go on in the name of whoever had it before.
+csrfToken.watch(() => (csrfToken.get() ? start() : askToSignIn("Your session has ended.")));
 void start();

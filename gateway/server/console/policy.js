@@ -2,8 +2,9 @@
 
 import { request } from "./api.js";
 import { box, fill, h } from "./dom.js";
-import { clock, count } from "./format.js";
+import { count } from "./format.js";
 import { troubleOf } from "./health.js";
+import { live } from "./live.js";
 import { address, badge, code, empty, facts, field, heading, notice, panel, table, tone } from "./parts.js";
 
 /**
@@ -29,7 +30,7 @@ export function policy(query) {
     autocomplete: "off",
   });
   const [args, names] = [
-    h("textarea", { name: "args", rows: 7, spellcheck: "false" }, "{}"),
+    h("textarea", { name: "args", rows: 7, required: true, spellcheck: "false" }, "{}"),
     h("datalist", { id: "tool-names" }),
   ];
   const [run, client] = [
@@ -69,38 +70,30 @@ export function policy(query) {
     field("Groups", groups),
     box("div", "row", h("button", { class: "primary" }, "Explain")),
   );
-  /** Counts the edits and the questions, so that no answer stands beside a form that it is not about. */
-  let version = 0;
   form.addEventListener("input", () => {
-    version++;
     fill(answer, panel("", empty("The call has changed", "Press Explain for the answer to this one.")));
   });
   /** @param {Error} error */
   const fail = (error) => fill(answer, notice("bad", error.message));
-  const explain = async () => {
-    const asked = ++version;
-    const body = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+  // The answer is asked for again and again, as a grant can end and a rule can change.
+  const explain = () => {
+    const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
     const given = groups.value.trim() ? { groups: groups.value.trim().split(/\s*\n\s*/) } : {};
-    fill(answer, box("p", "muted loading", "Asking…"));
-    try {
-      const [found, status] = await Promise.all([
-        request("explain", { body: { ...body, ...given } }),
-        request("status"),
-      ]);
-      if (asked === version) fill(answer, explanation(found, status));
-    } catch (error) {
-      if (asked === version && error instanceof Error) fail(error);
-    }
+    const draw = async (/** @type {Explanation} */ found) => explanation(found, await request("status"));
+    fill(answer, live(() => "explain", draw, { body: { ...fields, ...given } }).element);
   };
   const begin = async () => {
     const id = query.get("call");
     if (id) {
       const call = await request(`calls/${encodeURIComponent(id)}`);
-      args.value = JSON.stringify(call.arguments ?? {}, null, 2);
+      const kept = JSON.stringify(call.arguments ?? {}, null, 2);
+      const isWhole = (call.arguments !== null || !call.arguments_bytes) && !kept.includes("-by-toolgate");
+      args.value = isWhole ? kept : "";
+      if (!isWhole) fill(answer, notice("warn", "The call's arguments were not kept whole, so give them yourself."));
       run.value = call.run;
       client.value = call.client ?? "";
     }
-    if (tool.value) await explain();
+    if (tool.value && args.value) explain();
     fill(
       names,
       (await request("tools")).tools.map((/** @type {{name: string}} */ { name }) => h("option", { value: name })),
@@ -121,7 +114,7 @@ function groupsOf({ groups, groups_known, groups_from, last_seen }) {
 }
 
 /** @param {Explanation} found */
-function verdict({ answer, decision, reason }) {
+function headline({ answer, decision, reason }) {
   const title = `${VERDICTS[answer.decision]}${answer.code ? ` with ${answer.code}` : ""}: `;
   const isByRules = answer.decision === decision && !answer.approval && [null, "policy_denied"].includes(answer.code);
   const ruling =
@@ -157,7 +150,6 @@ function explanation(found, status) {
     output.max_bytes === null ? [] : `${count(output.max_bytes)} bytes`,
   ].flat();
   const about = facts([
-    ["Asked at", clock(new Date().toISOString())],
     ["Rules alone", `${decision}: ${reason}`],
     ["Guard", guard.concerns.join("; ")],
     ["Groups", groupsOf(principal)],
@@ -168,7 +160,7 @@ function explanation(found, status) {
     ["Redactions", output.redactions.join(", ") || "none"],
   ]);
   return [
-    verdict(found),
+    headline(found),
     trouble && notice(trouble.tone, `But ${trouble.words}`),
     ...rules.map(ruleText),
     panel(

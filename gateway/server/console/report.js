@@ -30,7 +30,7 @@ import { fold } from "./values.js";
  * @typedef {{calls: number, read_from: ?string, left_out: number, files: ChangedFile[], changes: Group[],
  *   asked: Question[], refused: Group[], failed: Group[], namespaces: Usage[]}} Report
  * @typedef {{run: string, principal: string, last_call_at: string, calls: number, asked: number, refused: number,
- *   failed: number, uncertain: number, summary: string}} Run
+ *   failed: number, uncertain: number, waiting: number, summary: string}} Run
  */
 
 const PACE = { everyMs: 10_000, isSteady: true };
@@ -72,7 +72,15 @@ function runs({ runs: all, more }) {
   const rows = all.map((one) => [
     box("span", "muted time", clock(one.last_call_at, false)),
     [box("span", "short", runLink(one)), box("span", "muted", one.principal)],
-    box("span", "words", one.summary, " ", one.uncertain > 0 && badge("uncertain", `${one.uncertain} uncertain`)),
+    box(
+      "span",
+      "words",
+      one.summary,
+      " ",
+      one.uncertain > 0 && badge("uncertain", `${one.uncertain} uncertain`),
+      " ",
+      one.waiting > 0 && badge("waiting", `${one.waiting} waiting`),
+    ),
     count(one.calls),
     ifAny(one.asked),
     ifAny(one.refused),
@@ -91,7 +99,7 @@ const section = (title, titles, rows) => rows.length > 0 && keyed(title, panel(t
 
 /** @param {Mention} one */
 function mention({ call, at, gist: words }) {
-  const line = [box("span", "muted time", clock(at, false)), gist(words ?? "(not kept)")];
+  const line = [box("span", "muted time", clock(at, false)), gist(words ?? "(arguments not recorded)")];
   return box("div", "mention", call ? callLink(call, line) : line);
 }
 

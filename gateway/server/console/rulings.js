@@ -10,7 +10,7 @@ import { code, facts, runLink } from "./parts.js";
  * @typedef {{id: string, tool: string, principal: string, run: string, reason: string, arguments: unknown,
  *   requested_at: string, expires_at: string, waiting_for: ?string, approved_by: Person[], same_arguments: boolean,
  *   same_target: boolean, max_grant: string, state: string, grant: ?string, used: boolean, decided_by: ?string,
- *   rejection_reason: ?string, answered?: string[], caller_waits?: boolean, diff?: string,
+ *   rejection_reason: ?string, answered?: string[], waiting_calls: number, suspended?: boolean, diff?: string,
  *   diff_notes?: string[]}} Approval
  */
 
@@ -41,7 +41,7 @@ export function extent(one) {
 }
 
 /** @param {Approval} one A decided one. @returns {Standing} */
-export function verdict(one) {
+export function outcomeOf(one) {
   if (one.state === "approved") return ["good", `Approved by ${one.decided_by} ${extent(one)}.`];
   if (one.state === "rejected") {
     return ["bad", `Rejected by ${one.decided_by}${one.rejection_reason ? `: ${one.rejection_reason}` : "."}`];

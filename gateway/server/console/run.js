@@ -76,7 +76,7 @@ function timeline({ calls, next, turns, ongoing }, filter) {
     next &&
       notice("info", `These are its last ${MOST} calls. `, h("a", { href: address("calls", filter) }, "List them all")),
     keyed("steps", panel("", box("ol", "steps", steps))),
-    turns.length > 0 && panel("Model turns", table(["Turn", "In>", "Out>", "Context", "Said"], turns.map(report))),
+    turns.length > 0 && panel("Model turns", table(["Turn", "In>", "Out>", "Context", "Said"], turns.map(turnRow))),
   ];
 }
 
@@ -190,7 +190,7 @@ function turnStep(turn, bar) {
 }
 
 /** @param {Turn} turn */
-function report({ agent, turn, usage, context, said }) {
+function turnRow({ agent, turn, usage, context, said }) {
   /** @param {string} fate @param {Cut[]} cuts */
   const lines = (fate, cuts) =>
     cuts.map((cut) => box("div", "", `${fate} turn ${cut.turn}${cut.call ? `, call ${cut.call}` : ""}: ${cut.why}`));

@@ -35,6 +35,7 @@ export function tools(_, me) {
     "aria-label": "Filter tools",
     oninput: () => shown && update(catalog, draw(shown)),
   });
+  const lists = box("div", "stack", suspensionList(isAdmin), catalog);
   return [
     heading(
       "Tools",
@@ -42,9 +43,8 @@ export function tools(_, me) {
       search,
       action("Suspend…", "danger", isAdmin, () => suspend()),
     ),
-    driftList(isAdmin),
-    suspensionList(isAdmin),
-    catalog,
+    driftList(isAdmin, lists),
+    lists,
   ];
 }
 

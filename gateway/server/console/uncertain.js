@@ -62,12 +62,12 @@ const card = (call, me) => [
 export function resolver(call, me) {
   const note = h("input", { placeholder: "How you know (optional)", "aria-label": "How you know", maxlength: 500 });
   /** @param {string} label @param {string} outcome */
-  const verdict = (label, outcome) =>
+  const finding = (label, outcome) =>
     action(label, "", me.role !== "viewer", async () => {
       await request(`calls/${call.id}/resolve`, { body: { as: outcome, note: note.value } });
     });
   return kept(
     call.id,
-    box("div", "row", note, verdict("It took effect", "succeeded"), verdict("It did not", "failed")),
+    box("div", "row", note, finding("It took effect", "succeeded"), finding("It did not", "failed")),
   );
 }

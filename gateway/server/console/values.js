@@ -9,6 +9,9 @@ import { notice } from "./parts.js";
 const MOST_OPEN_LINES = 8;
 const MOST_OPEN_CHARS = 600;
 const MOST_OPEN_ITEMS = 30;
+/** What is nested deeper is shown by its path, as there is no room to indent it. */
+const MOST_LEVELS = 3;
+const ENDS_CHARS = 50;
 /** Without quotes, such a text would pass for another kind of value, or hide its own ends. */
 const NEEDS_QUOTES = /^$|^[\s"]|\s$|^(true|false|null|\[\]|\{\}|-?\d[\d.eE+-]*)$/;
 
@@ -40,41 +43,57 @@ export function text(words) {
   const whole = () => h("pre", { tabindex: 0 }, words);
   if (lines.length > MOST_OPEN_LINES || words.length > MOST_OPEN_CHARS) {
     const size = `${counted(lines.length, "line")}, ${count(words.length)} characters: `;
-    return fold([size, box("span", "muted", `${words.trimStart().split("\n", 1)[0].slice(0, 60)}…`)], whole);
+    return fold([size, box("span", "muted", ends(words))], whole);
   }
   if (lines.length > 1) return whole();
   return box("span", "text", NEEDS_QUOTES.test(words) ? JSON.stringify(words) : words);
 }
 
+/** The start and the end of a text, so that no run of spaces can hide what follows it. @param {string} words */
+function ends(words) {
+  const line = words.replace(/\s+/g, " ").trim();
+  return line.length > 2 * ENDS_CHARS ? `${line.slice(0, ENDS_CHARS)} … ${line.slice(-ENDS_CHARS)}` : line;
+}
+
+/**
+ * The members of an object or a list, each with a name that can pass for no other.
+ * @param {unknown} value
+ * @returns {[string, unknown][]}
+ */
+function membersOf(value) {
+  // A number whose digits have been kept is an object too.
+  if (typeof value !== "object" || value === null || Reflect.get(JSON, "isRawJSON")?.(value)) return [];
+  if (Array.isArray(value)) return value.map((member, index) => [`[${index}]`, member]);
+  return Object.entries(value).map(([key, member]) => [/^[\w$@-]+$/.test(key) ? key : JSON.stringify(key), member]);
+}
+
+/** @param {[string, unknown]} member @returns {[string, unknown][]} All that is within it, each by its path. */
+function leavesOf([path, value]) {
+  const members = membersOf(value);
+  if (!members.length) return [[path, value]];
+  return members.flatMap(([name, member]) => leavesOf([`${path}${name.startsWith("[") ? "" : "."}${name}`, member]));
+}
+
 /**
  * @param {unknown} value Any JSON value.
- * @param {boolean} mayFold Not so for the arguments themselves, none of whose names may be out of sight.
+ * @param {number} level The first is never folded, so that the name of no argument is out of sight.
  * @returns {HTMLElement}
  */
-function tree(value, mayFold = true) {
+function tree(value, level) {
   if (typeof value === "string") return text(value);
-  // A number whose digits have been kept is an object too.
-  const isNested = typeof value === "object" && value !== null && !Reflect.get(JSON, "isRawJSON")?.(value);
-  const members = isNested ? Object.entries(value) : [];
+  const members = level < MOST_LEVELS ? membersOf(value) : membersOf(value).flatMap(leavesOf);
   if (!members.length) return box("span", "literal", JSON.stringify(value));
-  const isList = Array.isArray(value);
-  const whole = () =>
-    box(
-      "dl",
-      isList ? "tree list" : "tree",
-      members.map(([key, member]) =>
-        box("div", "", box("dt", "", isList ? `${Number(key) + 1}.` : key), box("dd", "", tree(member))),
-      ),
-    );
-  const isLong = mayFold && members.length > MOST_OPEN_ITEMS;
-  return isLong ? fold(counted(members.length, isList ? "item" : "field"), whole) : whole();
+  /** @param {[string, unknown]} member */
+  const row = ([name, member]) => box("div", "", box("dt", "", name), box("dd", "", tree(member, level + 1)));
+  const whole = () => box("dl", "tree", members.map(row));
+  return level > 1 && members.length > MOST_OPEN_ITEMS ? fold(counted(members.length, "value"), whole) : whole();
 }
 
 /** @param {unknown} value A call's arguments, or null if none were kept. */
 export function callArguments(value) {
   return kept(
     "arguments",
-    box("div", "values", value === null ? box("p", "muted", "None were kept.") : tree(value, false)),
+    box("div", "values", value === null ? box("p", "muted", "None were kept.") : tree(value, 1)),
   );
 }
 
@@ -95,8 +114,14 @@ export function diff(unified, notes) {
   );
 }
 
-/** @param {{diffs: {diff: string, notes: string[]}[]}} contents */
-export const diffs = (contents) => contents.diffs.map((one) => diff(one.diff, one.notes));
+/** @param {{diffs: {diff: string, notes: string[]}[], took_effect: boolean}} contents */
+export function diffs(contents) {
+  const caveat = !contents.took_effect && contents.diffs.length > 0;
+  return [
+    caveat && notice("warn", "This is what it meant to change. It is not known to have done so."),
+    ...contents.diffs.map((one) => diff(one.diff, one.notes)),
+  ].filter(Boolean);
+}
 
 /** What came back. @param {{result: ?string, result_note: ?string}} contents */
 export const result = (contents) => [

@@ -84,9 +84,14 @@ impl Target {
 impl Suspension {
     /// Whether it stops a call of `tool` by `principal`.
     pub fn stops(&self, principal: &str, tool: &ToolFacts) -> bool {
+        self.stops_names(principal, &tool.namespace, &tool.name)
+    }
+
+    /// The same for a tool that is known only by its canonical name.
+    pub fn stops_names(&self, principal: &str, namespace: &str, tool: &str) -> bool {
         match self.target {
-            Target::Tool => self.name == tool.name,
-            Target::Namespace => self.name == tool.namespace,
+            Target::Tool => self.name == tool,
+            Target::Namespace => self.name == namespace,
             Target::Principal => self.name == principal,
         }
     }

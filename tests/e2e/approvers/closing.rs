@@ -64,8 +64,11 @@ fn a_held_call_shows_as_waiting_and_closes_its_request_if_it_passes_without_it()
     let d = shop(&rule("all", ""));
     staff(&d, "approvals.wait = '50s'");
     let gateway = d.serve();
-    let held = gateway.modern().with_key("helpdesk-key").start_call("shop__refund", json!({}));
-    until("it waits", || each(&d.requests(), "caller_waits") == [true]);
+    let client = gateway.modern().with_key("helpdesk-key").in_run("one");
+    let [held, repeat] = [(); 2].map(|()| client.start_call("shop__refund", json!({})));
+    until("both wait", || each(&d.requests(), "waiting_calls") == [2]);
+    drop(repeat);
+    until("one has given up", || each(&d.requests(), "waiting_calls") == [1]);
     d.policy(&rule("all", "tools = ['shop__deploy']"));
     assert_eq!(outcome(&held.response().json()), "ok");
     assert!(d.requests().is_empty());
@@ -80,7 +83,23 @@ fn at_a_terminal_a_grant_is_confirmed_with_what_it_covers() {
     let mut shell = std::process::Command::new("sh");
     let shown = shell.args(["-c", &typed]).current_dir(d.root()).output().unwrap().stdout;
     let shown = String::from_utf8(shown).unwrap();
-    assert_eq!(shown.matches("That also lets 2 other calls pass").count(), 2, "{shown}");
+    assert_eq!(shown.matches("That also answers 2 other requests").count(), 2, "{shown}");
     assert_eq!(d.events("approved", 1).len(), 1);
     assert!(d.requests().is_empty());
+}
+
+#[test]
+fn a_grant_shows_no_arguments_that_are_not_to_be_kept_and_a_request_its_suspension() {
+    let d = shop(&rule("all", ""));
+    staff(&d, "capture = 'none'");
+    let gateway = d.serve();
+    let ids = open_three(&d, &gateway);
+    d.run(&["approvals", "approve", &ids[0], "--for", "run"]).exits(0);
+    let list = |path: &str| gateway.admin("vic-admin", &format!("GET /api/{path}"), "").json();
+    assert_eq!(each(list("grants")["approvals"].as_array().unwrap(), "arguments"), [Value::Null]);
+
+    d.run(&["suspend", "namespace", "shop"]).exits(0);
+    let open = list(&format!("approvals?id={}", ids[2]))["approvals"][0].take();
+    assert_eq!([&open["arguments"]["amount"], &open["suspended"]], [&json!(3), &json!(true)]);
+    assert_eq!(list(&format!("approvals?id={}", ids[1]))["approvals"], json!([]));
 }

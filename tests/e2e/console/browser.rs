@@ -83,6 +83,7 @@ fn a_developer_reads_what_an_agent_has_done_in_a_console_of_its_own() {
         "token": d.read(".toolgate/admin.token"),
         "mcp": gateway.url(),
         "gate": d.path("peers/a/gate"),
+        "toolgate": toolgate_binary(),
     });
     node.run_script("console-reading.ts", &d, &plan);
 }

@@ -8,7 +8,7 @@ use toolgate_config::Config;
 use toolgate_engine::Preview;
 use toolgate_ops::Operator;
 use toolgate_ops::approvals::{
-    self, ApprovalAnswer, ApprovalScope, CoveredRequest, RulingError, Selection, ShownRequest,
+    self, ApprovalAnswer, ApprovalScope, Coverage, RulingError, Selection, ShownRequest,
 };
 use toolgate_server::http::operator_of_command;
 use toolgate_store::{Approval, Decided, GrantScope, Ruling, RulingTarget, Store};
@@ -107,17 +107,19 @@ fn answer_one(
     id: &str,
 ) -> Result<Vec<String>, Error> {
     while let Some(mut answer) = read_answer(out)? {
-        if let ApprovalAnswer::Approve { scope, covers } = &mut answer {
+        if let ApprovalAnswer::Approve { scope, covers } = &mut answer
+            && !matches!(scope, ApprovalScope::Once)
+        {
             let covered = with_store(config, async |store| {
                 let operator = operator_of(config, store, Some(operator)).await?;
                 Ok(approvals::covered_by(config, store, id, *scope, &operator).await)
             })?;
             // If it cannot be told, the ruling is refused too, and says why.
             let covered = covered.unwrap_or_default();
-            if !covered.is_empty() && !confirm(out, &covered)? {
+            if !confirm(out, &covered)? {
                 continue;
             }
-            *covers = Some(covered.into_iter().map(|request| request.id).collect());
+            *covers = Some(covered.covers.into_iter().map(|request| request.id).collect());
         }
         let ruled = with_store(config, async |store| {
             let operator = operator_of(config, store, Some(operator)).await?;
@@ -161,10 +163,22 @@ fn read_answer(out: &mut impl Write) -> io::Result<Option<ApprovalAnswer>> {
     }
 }
 
-fn confirm(out: &mut impl Write, covered: &[CoveredRequest]) -> io::Result<bool> {
-    writeln!(out, "That also lets {} pass:", counted(covered.len(), "other call"))?;
-    for request in covered {
-        writeln!(out, "  {}  {}", request.id, request.gist)?;
+/// Asks first if an approval would let more pass at once than the call that was shown.
+fn confirm(
+    out: &mut impl Write,
+    Coverage { waiting_calls, covers }: &Coverage,
+) -> io::Result<bool> {
+    if *waiting_calls <= 1 && covers.is_empty() {
+        return Ok(true);
+    }
+    if *waiting_calls > 1 {
+        writeln!(out, "{waiting_calls} such calls are waiting, and all would run.")?;
+    }
+    if !covers.is_empty() {
+        writeln!(out, "That also answers {}:", counted(covers.len(), "other request"))?;
+    }
+    for request in covers {
+        writeln!(out, "  {}  {} waiting  {}", request.id, request.waiting_calls, request.gist)?;
     }
     Ok(matches!(prompt(out, "Go on? [y/N]")?.to_lowercase().as_str(), "y" | "yes"))
 }
@@ -199,10 +213,14 @@ async fn list(config: &Config, store: &Store, all: bool, as_json: bool) -> Comma
 
 /// The arguments are shown whole, since a part that is cut off could be the part that matters.
 fn print(out: &mut impl Write, request: &ShownRequest) -> io::Result<()> {
-    let ShownRequest { approval, arguments, preview, caller_waits } = request;
+    let ShownRequest { approval, arguments, preview, waiting_calls, is_suspended } = request;
     let Approval { id, ask, .. } = approval;
     writeln!(out, "{id}  {}", printable(&ask.tool))?;
-    let waits = if *caller_waits { "; it is waiting" } else { "" };
+    let waits = match waiting_calls {
+        _ if *is_suspended => "; it or its tool is suspended".to_owned(),
+        0 => String::new(),
+        calls => format!("; {} waiting", counted(*calls, "call")),
+    };
     let caller = format!("{}, in run {}{waits}", ask.principal, ask.run);
     for (label, text) in [
         ("arguments", arguments),

@@ -32,13 +32,17 @@ pub fn report(config: &Arc<Config>, ReportArgs { period, format }: ReportArgs) -
     if filter.since.is_none() && filter.until.is_none() && filter.run.is_none() {
         filter.since = Some(parse_time("today").map_err(|why| Error::Usage(why.into()))?);
     }
+    let run = filter.run.clone();
     let report = with_observer(config, async |engine, store, mut signals| {
-        let ledger = store.reader();
-        ledger.settle_orphans().await?;
+        store.reader().settle_orphans().await?;
         let snapshot = engine.snapshot();
-        let report = activity::report(&snapshot, &ledger, Scope { filter, max_calls: None });
+        let report = activity::report(&snapshot, store, Scope { filter, max_calls: None });
         Ok(signals.or_interrupted(report).await??)
     })?;
+    if let Some(run) = run.filter(|_| report.calls == 0) {
+        let hint = "`toolgate ledger runs` lists the runs";
+        return Err(Error::NotFound(format!("no call of the run {run} matches; {hint}")));
+    }
     let out = &mut io::stdout().lock();
     if format.json {
         writeln!(out, "{}", serde_json::json!(report))?;
@@ -83,7 +87,11 @@ fn describe_file(file: &ChangedFile) -> String {
 }
 
 fn describe_call(call: &Mention) -> String {
-    format!("  {}  {}", local_time(&call.at), call.gist.as_deref().unwrap_or("(not kept)"))
+    format!(
+        "  {}  {}",
+        local_time(&call.at),
+        call.gist.as_deref().unwrap_or("(arguments not recorded)")
+    )
 }
 
 fn describe_group(group: &CallGroup) -> Vec<String> {

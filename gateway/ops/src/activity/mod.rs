@@ -1,7 +1,7 @@
 //! What agents have done within some time: run by run, or as one report.
 //!
-//! Both are made in one pass over the ledger's calls. Every list has a bound, and counts what it
-//! has no room for.
+//! Both are made in one pass over the ledger's calls, and the calls that are waiting. Every list has
+//! a bound, and counts what it has no room for.
 
 mod files;
 mod questions;
@@ -9,7 +9,7 @@ mod report;
 mod runs;
 mod usage;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::time::SystemTime;
 
@@ -20,11 +20,14 @@ pub use report::{CallGroup, Report, report};
 pub use runs::{RunList, RunSummary, runs};
 use serde::Serialize;
 use toolgate_core::{CallRecord, CallState, Code, cpu_bound};
-use toolgate_policy::Effect;
-use toolgate_store::{Filter, LedgerReader, StoreError};
+use toolgate_engine::OngoingCall;
+use toolgate_policy::{ClientTool, Effect};
+use toolgate_store::{Filter, Store, StoreError};
 use toolgate_wire::json::gist;
 pub use usage::{NamespaceUse, UnusedTool};
 use utoipa::ToSchema;
+
+use crate::calls;
 
 /// The calls to look at.
 pub struct Scope {
@@ -36,7 +39,7 @@ pub struct Scope {
 /// A call, as a report names it.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Mention {
-    /// The call's id. Null for a question that no call followed.
+    /// The call's id. Null where the ledger has no entry for it.
     #[schema(required)]
     pub call: Option<String>,
     #[schema(format = DateTime)]
@@ -62,22 +65,46 @@ impl From<&CallRecord> for Mention {
     }
 }
 
-/// Shows `visit` each call, oldest first. Returns the time of the first, if `max_calls` may have
-/// left out earlier ones.
+impl From<&OngoingCall> for Mention {
+    fn from(call: &OngoingCall) -> Self {
+        Self {
+            call: None,
+            at: rfc3339(call.started_at),
+            run: call.run.clone(),
+            principal: call.principal.clone(),
+            tool: call.tool.clone(),
+            gist: call.gist.clone(),
+        }
+    }
+}
+
+/// What a pass over the ledger has not shown.
+struct Unseen {
+    /// The calls that are waiting, and have no entry yet.
+    waiting: Vec<OngoingCall>,
+    /// The time of the first call, if `max_calls` may have left out earlier ones.
+    read_from: Option<String>,
+}
+
+/// Shows `visit` each call of the ledger, oldest first.
 async fn scan(
-    ledger: &LedgerReader,
-    Scope { filter, max_calls }: Scope,
+    store: &Store,
+    Scope { filter, max_calls }: &Scope,
     mut visit: impl FnMut(&CallRecord),
-) -> Result<Option<String>, StoreError> {
-    let mut calls = ledger.calls(filter, max_calls);
+) -> Result<Unseen, StoreError> {
+    let waiting = calls::ongoing(store, filter).await?;
+    let mut waiting = BTreeMap::from_iter(waiting.into_iter().map(|call| (call.id.clone(), call)));
+    let mut recorded = store.reader().calls(filter.clone(), *max_calls);
     let mut first = None;
     let mut count: u32 = 0;
-    while let Some(call) = calls.try_next().await? {
+    while let Some(call) = recorded.try_next().await? {
         first.get_or_insert(call.started_at);
         count = count.saturating_add(1);
+        waiting.remove(&call.id);
         visit(&call);
     }
-    Ok(first.filter(|_| Some(count) == max_calls).map(rfc3339))
+    let read_from = first.filter(|_| Some(count) == *max_calls).map(rfc3339);
+    Ok(Unseen { waiting: waiting.into_values().collect(), read_from })
 }
 
 /// Whether the call has changed something, or may have. What a fallback did has an entry of its
@@ -88,6 +115,15 @@ fn is_change(call: &CallRecord) -> bool {
         && matches!(call.state, CallState::Succeeded | CallState::Uncertain)
         && detail.answered_by.is_none()
         && detail.replay_of.is_none()
+}
+
+/// Whether the call is a change that its local files do not tell all of. A shell command can do
+/// anything beside them.
+fn is_other_change(call: &CallRecord) -> bool {
+    let is_shell =
+        ClientTool::own_name(&call.tool).map(ClientTool::named) == Some(ClientTool::Shell);
+    is_change(call)
+        && (call.detail.files.is_empty() || is_shell || call.state == CallState::Uncertain)
 }
 
 /// Whether the gateway itself turned the call away. A call that awaited a person is a question.
@@ -115,10 +151,14 @@ impl<K: Eq + Hash, V> BoundedList<K, V> {
         Self { indexes: HashMap::new(), values: Vec::new(), room, left_out: 0 }
     }
 
+    fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.values.get_mut(*self.indexes.get(key)?)
+    }
+
     /// The value for `key`, which `first` makes if need be. `None` if there is no room for it.
     fn entry(&mut self, key: K, first: impl FnOnce() -> V) -> Option<&mut V> {
-        if let Some(index) = self.indexes.get(&key) {
-            return self.values.get_mut(*index);
+        if self.indexes.contains_key(&key) {
+            return self.get_mut(&key);
         }
         if self.values.len() == self.room {
             self.left_out += 1;

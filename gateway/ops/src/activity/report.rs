@@ -6,16 +6,16 @@ use std::collections::VecDeque;
 use serde::Serialize;
 use toolgate_core::{CallRecord, CallState, Code, cpu_heavy};
 use toolgate_engine::Snapshot;
-use toolgate_store::{EntryFilter, LedgerReader, StoreError};
+use toolgate_store::{Store, StoreError};
 use toolgate_wire::text::excerpt;
 use utoipa::ToSchema;
 
-use super::files::{ChangedFiles, changed_by};
-use super::questions::{MAX_QUESTIONS, Questions};
+use super::files::ChangedFiles;
+use super::questions::Questions;
 use super::usage::Usage;
 use super::{
-    BoundedList, ChangedFile, Mention, NamespaceUse, Question, Scope, is_change, is_refusal,
-    rfc3339, scan,
+    BoundedList, ChangedFile, Mention, NamespaceUse, Question, Scope, Unseen, is_other_change,
+    is_refusal, rfc3339, scan,
 };
 
 const MAX_GROUPS: usize = 200;
@@ -114,23 +114,23 @@ impl CallGroups {
 /// `snapshot` says which tools are listed.
 pub async fn report(
     snapshot: &Snapshot,
-    ledger: &LedgerReader,
+    store: &Store,
     scope: Scope,
 ) -> Result<Report, StoreError> {
-    let filter = scope.filter.clone();
+    let filter = &scope.filter;
     let mut calls = 0;
     let mut runs = BoundedList::with_room(MAX_COUNTED_RUNS);
     let mut files = ChangedFiles::new();
     let mut questions = Questions::new();
     let mut usage = Usage::of(snapshot);
     let [mut changes, mut refused, mut failed] = [(); 3].map(|()| CallGroups::new());
-    let read_from = scan(ledger, scope, |call| {
+    let Unseen { waiting, read_from } = scan(store, &scope, |call| {
         calls += 1;
         runs.entry((call.principal.clone(), call.run.clone()), || ());
         files.add(call);
         questions.add_call(call);
-        usage.add(call);
-        if is_change(call) && (changed_by(call).is_empty() || call.state == CallState::Uncertain) {
+        usage.add(&call.tool);
+        if is_other_change(call) {
             changes.add(call);
         } else if is_refusal(call) {
             refused.add(call);
@@ -139,15 +139,14 @@ pub async fn report(
         }
     })
     .await?;
-
-    // An event names no groups, so whose team it is cannot be told.
-    if filter.groups.is_none() {
-        let event_names = vec!["asked".to_owned()];
-        let asked = EntryFilter { fields: filter.clone(), event_names, ..EntryFilter::default() };
-        for event in ledger.latest_events(asked, MAX_QUESTIONS).await? {
-            questions.add_event(&event);
-        }
+    for call in waiting {
+        calls += 1;
+        questions.add_waiting(&call);
+        usage.add(&call.tool);
+        runs.entry((call.principal, call.run), || ());
     }
+    questions.add_events(&store.reader(), filter).await?;
+
     let (files, files_left_out) = files.finish();
     let (asked, questions_left_out) = questions.finish();
     let mut left_out = runs.left_out + files_left_out + questions_left_out;

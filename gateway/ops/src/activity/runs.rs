@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use std::time::SystemTime;
 
 use serde::Serialize;
 use toolgate_core::{CallRecord, CallState};
-use toolgate_store::{LedgerReader, StoreError};
+use toolgate_store::{Store, StoreError};
 use utoipa::ToSchema;
 
 use super::files::changed_by;
-use super::questions::request_of;
-use super::{Scope, is_change, is_refusal, rfc3339, scan};
+use super::questions::{request_of, requests};
+use super::{Scope, Unseen, is_change, is_other_change, is_refusal, rfc3339, scan};
 
 /// Past this many, the runs that have been quiet for longest are forgotten.
 const MAX_TRACKED_RUNS: usize = 20_000;
@@ -50,6 +51,8 @@ pub struct RunSummary {
     pub refused: u64,
     pub failed: u64,
     pub uncertain: u64,
+    /// The calls that are waiting now, and are not in the ledger yet.
+    pub waiting: u64,
     /// Up to 200 of the local files that it changed.
     pub files: BTreeSet<String>,
     /// The number of calls of each tool, for up to 200 tools.
@@ -69,13 +72,13 @@ struct RunTally {
 
 /// The `limit` runs that were active last, or with `None` as many as can be told apart.
 pub async fn runs(
-    ledger: &LedgerReader,
+    store: &Store,
     scope: Scope,
     limit: Option<usize>,
 ) -> Result<RunList, StoreError> {
     let mut tallies = HashMap::<(String, String), RunTally>::new();
     let mut more = false;
-    let read_from = scan(ledger, scope, |call| {
+    let Unseen { waiting, read_from } = scan(store, &scope, |call| {
         if tallies.len() == MAX_TRACKED_RUNS {
             forget_quieter_half(&mut tallies);
             more = true;
@@ -83,12 +86,26 @@ pub async fn runs(
         tallies.entry((call.principal.clone(), call.run.clone())).or_default().add(call);
     })
     .await?;
-    let mut latest = Vec::from_iter(tallies.into_values());
-    latest.sort_by(|a, b| b.last_call.cmp(&a.last_call));
+    for call in waiting {
+        let tally = tallies.entry((call.principal, call.run)).or_default();
+        tally.count(&call.id, call.started_at, &call.tool);
+        tally.summary.waiting += 1;
+    }
+    for (_, request) in requests(&store.reader(), &scope.filter).await? {
+        if let Some(tally) = tallies.get_mut(&(request.principal, request.run)) {
+            note_in(&mut tally.requests, &request.approval);
+        }
+    }
+    let mut latest = Vec::from_iter(tallies);
+    latest.sort_by(|(_, a), (_, b)| b.last_call.cmp(&a.last_call));
     let limit = limit.unwrap_or(MAX_TRACKED_RUNS);
     more |= latest.len() > limit;
-    let runs = latest.into_iter().take(limit).map(RunTally::finish).collect();
-    Ok(RunList { runs, more, read_from })
+    let runs = latest.into_iter().take(limit).map(|((principal, run), tally)| RunSummary {
+        principal,
+        run,
+        ..tally.finish()
+    });
+    Ok(RunList { runs: runs.collect(), more, read_from })
 }
 
 fn forget_quieter_half(tallies: &mut HashMap<(String, String), RunTally>) {
@@ -110,28 +127,35 @@ fn note_in(names: &mut BTreeSet<String>, name: &str) {
 }
 
 impl RunTally {
-    fn add(&mut self, call: &CallRecord) {
+    fn count(&mut self, id: &str, started_at: SystemTime, tool: &str) {
         let summary = &mut self.summary;
-        summary.last_call_at = rfc3339(call.started_at);
-        if summary.calls == 0 {
-            summary.run.clone_from(&call.run);
-            summary.principal.clone_from(&call.principal);
-            summary.client.clone_from(&call.client);
-            summary.started_at.clone_from(&summary.last_call_at);
+        let time = rfc3339(started_at);
+        if summary.calls == 0 || time < summary.started_at {
+            summary.started_at.clone_from(&time);
         }
-        self.last_call.clone_from(&call.id);
+        if id > self.last_call.as_str() {
+            id.clone_into(&mut self.last_call);
+            summary.last_call_at = time;
+        }
         summary.calls += 1;
+        count_in(&mut summary.tools, tool);
+    }
+
+    fn add(&mut self, call: &CallRecord) {
+        self.count(&call.id, call.started_at, &call.tool);
+        let summary = &mut self.summary;
+        summary.client.clone_from(&call.client);
         summary.changes += u64::from(is_change(call));
         summary.refused += u64::from(is_refusal(call));
         summary.failed += u64::from(call.state == CallState::Failed);
         summary.uncertain += u64::from(call.state == CallState::Uncertain);
-        count_in(&mut summary.tools, &call.tool);
         if let Some(request) = request_of(call) {
             note_in(&mut self.requests, request);
         }
-        let files = changed_by(call);
-        files.iter().for_each(|file| note_in(&mut summary.files, &file.path));
-        if is_change(call) && files.is_empty() {
+        for file in changed_by(call) {
+            note_in(&mut summary.files, &file.path);
+        }
+        if is_other_change(call) {
             count_in(&mut self.other_changes, &call.tool);
         }
     }

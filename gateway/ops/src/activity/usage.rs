@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use serde::Serialize;
-use toolgate_core::CallRecord;
 use toolgate_engine::Snapshot;
 use toolgate_output::tokens;
 use toolgate_wire::Era;
@@ -42,8 +41,8 @@ impl<'a> Usage<'a> {
         Self { snapshot, calls: listed.map(|tool| (tool.canonical_name.as_str(), 0)).collect() }
     }
 
-    pub fn add(&mut self, call: &CallRecord) {
-        if let Some(count) = self.calls.get_mut(call.tool.as_str()) {
+    pub fn add(&mut self, tool: &str) {
+        if let Some(count) = self.calls.get_mut(tool) {
             *count += 1;
         }
     }

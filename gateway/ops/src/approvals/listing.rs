@@ -1,16 +1,16 @@
 //! The requests and the grants that an operator may see, and what a grant would let pass.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::future::ready;
 
 use futures_util::TryFutureExt;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde::Serialize;
-use toolgate_config::{Config, Role};
+use toolgate_config::{Capture, Config, Role, SEPARATOR};
 use toolgate_core::cpu_bound;
 use toolgate_engine::{Awaited, Preview, ongoing_calls};
 use toolgate_policy::GrantLimit;
-use toolgate_store::{Approval, ListedApproval, Ruling, Store, StoreError};
+use toolgate_store::{Approval, ApprovalRequest, ListedApproval, Ruling, Store, StoreError};
 use toolgate_wire::json::{Object, ObjectWriter, gist};
 use utoipa::ToSchema;
 
@@ -18,8 +18,10 @@ use super::{ApprovalScope, RulingError, find, grant_within, may_see, terms_of, w
 use crate::Operator;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Selection {
+pub enum Selection<'a> {
     Open,
+    /// The request with this id, if it is open.
+    Request(&'a str),
     /// The approvals that are in force.
     Grants,
     /// The open requests, and all rulings in force.
@@ -30,12 +32,23 @@ pub enum Selection {
 #[derive(Debug)]
 pub struct ShownRequest {
     pub approval: Approval,
-    /// The arguments of the call that asked, as JSON text.
+    /// The arguments of the call that asked, as JSON text. Once it is decided they are `null` for a
+    /// tool of which nothing is to be kept.
     pub arguments: String,
     /// For an open request to change a file.
     pub preview: Option<Preview>,
-    /// A call is being held for the ruling.
-    pub caller_waits: bool,
+    /// The calls that are being held for the ruling. Identical ones share a request.
+    pub waiting_calls: usize,
+    /// Its call would be refused whatever the ruling, as its tool or its caller is suspended.
+    pub is_suspended: bool,
+}
+
+/// What an approval of more than one call would let pass at once.
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct Coverage {
+    /// The calls that are being held for the request itself.
+    pub waiting_calls: usize,
+    pub covers: Vec<CoveredRequest>,
 }
 
 /// An open request that the approval of another would answer too.
@@ -45,8 +58,8 @@ pub struct CoveredRequest {
     pub run: String,
     /// Its arguments in one line.
     pub gist: String,
-    /// Its call is being held, and would run at once.
-    pub caller_waits: bool,
+    /// The calls that are being held for it.
+    pub waiting_calls: usize,
 }
 
 impl ShownRequest {
@@ -60,7 +73,8 @@ impl ShownRequest {
         let mut object = ObjectWriter::default();
         object.extend(Object::parse(&json).unwrap_or_default().members());
         object.string("max_grant", &max_grant);
-        object.raw("caller_waits", &self.caller_waits.to_string());
+        object.raw("waiting_calls", &self.waiting_calls.to_string());
+        object.raw("suspended", &self.is_suspended.to_string());
         if let Some(Preview { diff, notes, .. }) = &self.preview {
             object.string("diff", diff).raw("diff_notes", &serde_json::json!(notes).to_string());
         }
@@ -73,60 +87,82 @@ impl ShownRequest {
 pub async fn list_shown<'a>(
     config: &'a Config,
     store: &'a Store,
-    selection: Selection,
+    selection: Selection<'a>,
     operator: &'a Operator,
 ) -> Result<BoxStream<'a, Result<ShownRequest, StoreError>>, StoreError> {
-    let awaited = awaited_requests(store).await?;
-    let is_selected = move |listed: &ListedApproval| {
-        let is_grant = matches!(listed.approval.ruling, Some(Ruling::Approved(_)));
-        ready(is_grant || selection != Selection::Grants)
+    let waiting = WaitingCalls::read(store).await?;
+    let suspensions = store.stopped().await?.suspensions;
+    let is_selected = move |ListedApproval { approval, .. }: &ListedApproval| {
+        ready(match selection {
+            Selection::Open | Selection::All => true,
+            Selection::Request(id) => approval.id.eq_ignore_ascii_case(id),
+            Selection::Grants => matches!(approval.ruling, Some(Ruling::Approved(_))),
+        })
     };
-    let show = move |ListedApproval { approval, arguments }| {
+    let show = move |ListedApproval { approval, mut arguments }| {
+        let ApprovalRequest { principal, tool, .. } = &approval.ask;
+        if !approval.is_open() && config.capture_for(tool) == Capture::None {
+            arguments = "null".to_owned();
+        }
+        let (namespace, _) = tool.split_once(SEPARATOR).unwrap_or_default();
+        let is_suspended = suspensions.iter().any(|it| it.stops_names(principal, namespace, tool));
+        let waiting_calls = if approval.is_open() { waiting.on(&approval.id) } else { 0 };
         let stored = (operator.role >= Role::Approver).then(|| store.previews());
-        let caller_waits = approval.is_open() && awaited.contains(&approval.id);
         let with_preview = move || {
             let make = || Preview::of_request(&approval.ask, &arguments, stored.as_ref());
             let preview = approval.is_open().then(make).flatten();
-            ShownRequest { approval, arguments, preview, caller_waits }
+            ShownRequest { approval, arguments, preview, waiting_calls, is_suspended }
         };
         tokio::task::spawn_blocking(with_preview).map_err(|_| StoreError::Closed)
     };
-    let visible = list_for(config, store, selection != Selection::Open, operator);
+    let with_rulings = matches!(selection, Selection::Grants | Selection::All);
+    let visible = list_for(config, store, with_rulings, operator);
     Ok(visible.try_filter(is_selected).and_then(show).boxed())
 }
 
-/// The other open requests that approving the request `id` for `scope` would answer.
+/// What approving the request `id` for `scope` would let pass.
 pub async fn covered_by(
     config: &Config,
     store: &Store,
     id: &str,
     scope: ApprovalScope,
     operator: &Operator,
-) -> Result<Vec<CoveredRequest>, RulingError> {
+) -> Result<Coverage, RulingError> {
     let (mut request, terms) = find(config, store, id, operator).await?;
     let max_grant = config.max_grant(&request.ask.rules, &terms);
     let (scope, _) = grant_within(max_grant, scope, config.gateway.approvals.expire)?;
     request.update_terms(terms);
-    let awaited = awaited_requests(store).await?;
+    let waiting = WaitingCalls::read(store).await?;
     let if_covered = |ListedApproval { approval, arguments }| {
         let covered = request.would_answer(scope, &approval).then(|| CoveredRequest {
             gist: cpu_bound(arguments.len(), || gist(&arguments)),
-            caller_waits: awaited.contains(&approval.id),
+            waiting_calls: waiting.on(&approval.id),
             id: approval.id,
             run: approval.ask.run,
         });
         ready(Ok(covered))
     };
-    Ok(list(store, false).try_filter_map(if_covered).try_collect().await?)
+    let covers = list(store, false).try_filter_map(if_covered).try_collect().await?;
+    Ok(Coverage { waiting_calls: waiting.on(&request.id), covers })
 }
 
-/// The ids of the requests that a call is being held for, by any gateway.
-async fn awaited_requests(store: &Store) -> Result<HashSet<String>, StoreError> {
-    let awaited = ongoing_calls(store).await?.into_iter().filter_map(|call| match call.awaits {
-        Awaited::Approval(request) => Some(request),
-        _ => None,
-    });
-    Ok(awaited.collect())
+/// How many calls are being held for each request, by all gateways.
+struct WaitingCalls(HashMap<String, usize>);
+
+impl WaitingCalls {
+    async fn read(store: &Store) -> Result<Self, StoreError> {
+        let mut counts = HashMap::new();
+        for call in ongoing_calls(store).await? {
+            if let Awaited::Approval(request) = call.awaits {
+                *counts.entry(request).or_default() += 1;
+            }
+        }
+        Ok(Self(counts))
+    }
+
+    fn on(&self, request: &str) -> usize {
+        self.0.get(request).copied().unwrap_or_default()
+    }
 }
 
 /// The number of open requests that `operator` may see.

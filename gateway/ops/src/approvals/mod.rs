@@ -11,9 +11,7 @@ mod listing;
 use std::str::FromStr;
 use std::time::Duration;
 
-pub use listing::{
-    CoveredRequest, Selection, ShownRequest, count_open, covered_by, list, list_shown,
-};
+pub use listing::{Coverage, Selection, ShownRequest, count_open, covered_by, list, list_shown};
 use toolgate_config::{Config, Gateway, Role};
 use toolgate_core::Digest;
 use toolgate_policy::{GrantLimit, RuleTerms};

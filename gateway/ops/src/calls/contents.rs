@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use toolgate_config::{Capture, Config, Role};
-use toolgate_core::{CallRecord, cpu_heavy};
+use toolgate_core::{CallRecord, CallState, cpu_heavy};
 use toolgate_engine::past_changes;
 use toolgate_store::{Store, StoreError};
 use toolgate_wire::result::ToolResult;
@@ -22,6 +22,8 @@ const NOT_KEPT_THEN: &str = "It was not kept. Results of this tool are kept now.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct CallContents {
     diffs: Vec<FileDiff>,
+    /// False if the call has not succeeded and changed no file, so that `diffs` only show its aim.
+    took_effect: bool,
     /// The result's text, or its JSON if it has no text.
     #[schema(required)]
     result: Option<String>,
@@ -49,7 +51,12 @@ pub async fn contents(
     let kept = may_read.then(|| store.kept_contents(config.gateway.undo));
     let previews = cpu_heavy(|| past_changes(config, call, kept.as_ref()));
     let diffs = previews.into_iter().map(|one| FileDiff { diff: one.diff, notes: one.notes });
-    let mut contents = CallContents { diffs: diffs.collect(), result: None, result_note: None };
+    let took_effect = match call.state {
+        CallState::Started => false,
+        state => state == CallState::Succeeded || !call.detail.files.is_empty(),
+    };
+    let mut contents =
+        CallContents { diffs: diffs.collect(), took_effect, result: None, result_note: None };
 
     let why_missing = match &call.detail.artifact {
         None if call.detail.result_bytes.is_none() => return Ok(contents),

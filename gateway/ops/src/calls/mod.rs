@@ -10,7 +10,7 @@ mod search;
 use std::str::FromStr;
 
 pub use contents::{CallContents, contents};
-pub use page::{CallPage, ListedCall, page, widen_tool};
+pub use page::{CallPage, ListedCall, ongoing, page, widen_tool};
 pub use search::{ErrorWords, Found, find_in_text, look_up};
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, CallState, Resolution};

@@ -60,7 +60,7 @@ pub async fn page(
     let ledger = &store.reader();
     widen_tool(ledger, &mut filter).await?;
     // These are read first, so that a call which ends meanwhile is not missing from both lists.
-    let ongoing = ongoing_in_run(store, &filter).await?;
+    let ongoing = if filter.run.is_some() { ongoing(store, &filter).await? } else { Vec::new() };
     let mut turns = match &filter.run {
         Some(run) => ledger.turns(run, filter.principal.as_deref()).await?,
         None => Vec::new(),
@@ -116,15 +116,15 @@ async fn search(
     Ok(CallPage { calls, next: filter.before, ..CallPage::default() })
 }
 
-async fn ongoing_in_run(store: &Store, filter: &Filter) -> Result<Vec<OngoingCall>, StoreError> {
-    let Some(run) = &filter.run else { return Ok(Vec::new()) };
+/// The calls that are waiting now, of the run, the principal, the groups and the time of `filter`.
+pub async fn ongoing(store: &Store, filter: &Filter) -> Result<Vec<OngoingCall>, StoreError> {
     let mut calls = ongoing_calls(store).await?;
     calls.retain(|call| {
-        let shares_a_group =
-            |groups: &Vec<String>| groups.iter().any(|it| call.groups.contains(it));
-        call.run == *run
+        filter.run.as_ref().is_none_or(|run| *run == call.run)
             && filter.principal.as_ref().is_none_or(|name| *name == call.principal)
-            && filter.groups.as_ref().is_none_or(shares_a_group)
+            && filter.admits_groups(&call.groups)
+            && filter.since.is_none_or(|since| since <= call.started_at)
+            && filter.until.is_none_or(|until| call.started_at < until)
     });
     Ok(calls)
 }

@@ -63,10 +63,17 @@ fn ids_in(text: &str) -> Vec<&str> {
     let own = text.rsplit_once("call_id=").map_or("", |(_, rest)| rest);
     let words =
         [own, text].into_iter().flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric()));
-    let plain = words.filter(|word| [ULID_LEN, TRACE_ID_CHARS].contains(&word.len()));
+    let plain = words.filter_map(id_ending);
     let hyphenated = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-');
     let uuids = hyphenated.filter(|word| word.len() == UUID_CHARS);
     plain.chain(uuids).take(MAX_IDS).collect()
+}
+
+/// The id that `word` ends with. In a log or an address, the rest of an escape such as `\n` or `%3D`
+/// can come before it.
+fn id_ending(word: &str) -> Option<&str> {
+    let starts = [ULID_LEN, TRACE_ID_CHARS].into_iter().filter_map(|id| word.len().checked_sub(id));
+    word.get(starts.filter(|start| *start <= 2).min()?..)
 }
 
 /// The first call whose id, or whose trace's id, is in `text`.

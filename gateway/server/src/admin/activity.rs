@@ -61,7 +61,7 @@ pub async fn runs(
 ) -> Result<Json<RunList>, ApiError> {
     let scope = query.into_scope(&operator)?;
     let _permit = admin.reports.acquire().await;
-    Ok(Json(activity::runs(&admin.service.store.reader(), scope, Some(MAX_RUNS)).await?))
+    Ok(Json(activity::runs(&admin.service.store, scope, Some(MAX_RUNS)).await?))
 }
 
 /// What was changed, asked and refused, and which tools were never used
@@ -80,5 +80,5 @@ pub async fn report(
     let scope = query.into_scope(&operator)?;
     let _permit = admin.reports.acquire().await;
     let snapshot = admin.service.engine.snapshot();
-    Ok(Json(activity::report(&snapshot, &admin.service.store.reader(), scope).await?))
+    Ok(Json(activity::report(&snapshot, &admin.service.store, scope).await?))
 }

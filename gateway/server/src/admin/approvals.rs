@@ -3,10 +3,10 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use futures_util::TryStreamExt;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 use toolgate_ops::Operator;
-use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, CoveredRequest, Selection};
+use toolgate_ops::approvals::{self, ApprovalAnswer, ApprovalScope, Coverage, Selection};
 use toolgate_store::RulingTarget;
 use utoipa::{IntoParams, ToSchema};
 
@@ -50,18 +50,28 @@ fn parse_scope(text: Option<&str>) -> Result<ApprovalScope, ApiError> {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ListQuery {
+    /// Only this one.
+    id: Option<String>,
+}
+
 /// The open requests for approval, up to 16 MiB of them
 #[utoipa::path(
     get,
     path = "/api/approvals",
     operation_id = "listApprovals",
+    params(ListQuery),
     responses((status = OK, body = ApprovalList)),
 )]
 pub async fn list(
     State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
+    QueryParams(ListQuery { id }): QueryParams<ListQuery>,
 ) -> Result<JsonText, ApiError> {
-    bounded_list(&admin, Selection::Open, &operator).await
+    let selection = id.as_deref().map_or(Selection::Open, Selection::Request);
+    bounded_list(&admin, selection, &operator).await
 }
 
 /// The approvals that are in force, up to 16 MiB of them
@@ -80,7 +90,7 @@ pub async fn list_grants(
 
 async fn bounded_list(
     admin: &SharedAdmin,
-    selection: Selection,
+    selection: Selection<'_>,
     operator: &Operator,
 ) -> Result<JsonText, ApiError> {
     let config = &admin.service.engine.snapshot().config;
@@ -128,29 +138,23 @@ pub struct ScopeQuery {
     scope: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct CoveredList {
-    covers: Vec<CoveredRequest>,
-}
-
-/// The other open requests that an approval of this one would let pass
+/// The waiting calls and the other open requests that an approval of this one would let pass
 #[utoipa::path(
     get,
     path = "/api/approvals/{id}/covers",
     operation_id = "listCovered",
     params(("id" = String, Path), ScopeQuery),
-    responses((status = OK, body = CoveredList)),
+    responses((status = OK, body = Coverage)),
 )]
 pub async fn list_covered(
     State(admin): State<SharedAdmin>,
     Extension(operator): Extension<Operator>,
     PathParams(id): PathParams<String>,
     QueryParams(query): QueryParams<ScopeQuery>,
-) -> Result<Json<CoveredList>, ApiError> {
+) -> Result<Json<Coverage>, ApiError> {
     let scope = parse_scope(query.scope.as_deref())?;
     let config = &admin.service.engine.snapshot().config;
-    let covers = approvals::covered_by(config, &admin.service.store, &id, scope, &operator).await?;
-    Ok(Json(CoveredList { covers }))
+    Ok(Json(approvals::covered_by(config, &admin.service.store, &id, scope, &operator).await?))
 }
 
 /// Let the call pass

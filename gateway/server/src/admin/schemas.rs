@@ -203,9 +203,12 @@ pub struct ApprovalSchema {
     answered: Option<Vec<String>>,
     /// In the answer to a ruling, who had given the approval that this has taken back.
     taken_back_from: Option<String>,
-    /// In a list, whether a call is being held for it.
+    /// In a list, how many calls are being held for it.
     #[schema(nullable = false)]
-    caller_waits: Option<bool>,
+    waiting_calls: Option<u32>,
+    /// In a list, whether its tool or its caller is suspended.
+    #[schema(nullable = false)]
+    suspended: Option<bool>,
     #[schema(required)]
     decided_by: Option<String>,
     /// Whether `decided_by` came with a credential of their own.

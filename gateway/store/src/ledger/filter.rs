@@ -70,6 +70,11 @@ pub fn part_of_name(text: &str) -> String {
 }
 
 impl Filter {
+    /// Whether its `groups` take in a caller who is in these.
+    pub fn admits_groups(&self, own: &[String]) -> bool {
+        self.groups.as_ref().is_none_or(|wanted| wanted.iter().any(|group| own.contains(group)))
+    }
+
     /// The ids that `since`, `until` and `before` allow. An id begins with its call's time.
     pub(crate) fn ids(&self) -> Range<String> {
         let first_at = |time| Ulid::from_parts((micros(time) / 1000).unsigned_abs(), 0).to_string();

@@ -18,11 +18,15 @@ pub fn gist(json: &str) -> String {
     let mut quoted = Vec::new();
     let mut counted = Vec::new();
     for (key, value) in first_children(json, MAX_MEMBERS).0 {
-        let key = shortened(&key, MAX_VALUE_BYTES);
+        let key = one_word(&key);
         match count_of(value) {
             Some(count) => counted.push(format!("{key}=({count})")),
             None => quoted.push(format!("{key}={}", words_of(value))),
         }
+    }
+    // Where not all fit, an amount or a name says more than the start of a description.
+    if quoted.iter().map(|member| member.len() + 1).sum::<usize>() > MAX_BYTES {
+        quoted.sort_by_key(String::len);
     }
     quoted.append(&mut counted);
     shortened(&quoted.join(" "), MAX_BYTES)
@@ -41,15 +45,23 @@ fn count_of(json: &str) -> Option<String> {
 }
 
 fn words_of(json: &str) -> String {
-    let Some(text) = as_str_lossy(json) else { return shortened(json, MAX_VALUE_BYTES) };
-    let words = shortened(&text, MAX_VALUE_BYTES);
-    if words.is_empty() || words.contains(' ') { format!("\"{words}\"") } else { words }
+    as_str_lossy(json).map_or_else(|| shortened(json, MAX_VALUE_BYTES), |text| one_word(&text))
+}
+
+/// `text`, in quotes if it could otherwise pass for several members.
+fn one_word(text: &str) -> String {
+    let words = shortened(text, MAX_VALUE_BYTES);
+    if words.is_empty() || words.contains([' ', '"']) {
+        return format!("\"{}\"", words.replace('"', "\\\""));
+    }
+    words
 }
 
 /// `text` on one line, with its hidden characters as escapes.
 fn shortened(text: &str, max_bytes: usize) -> String {
     let kept = head(text, max_bytes);
-    let line = Vec::from_iter(kept.split_ascii_whitespace()).join(" ");
+    let lines = kept.lines().map(|line| Vec::from_iter(line.split_ascii_whitespace()).join(" "));
+    let line = Vec::from_iter(lines.filter(|line| !line.is_empty())).join(" ⏎ ");
     let mark = if kept.len() < text.len() { "…" } else { "" };
     format!("{}{mark}", printable(&line))
 }
@@ -78,9 +90,10 @@ mod tests {
     #[test]
     fn any_text_comes_to_one_short_visible_line() {
         assert_eq!(gist("{}"), "");
-        assert_eq!(gist(r#"{"to":"ann\u202e\nbob"}"#), r#"to="ann\u{202e} bob""#);
+        assert_eq!(gist(r#"{"to":"ann\u202e\nbob"}"#), r#"to="ann\u{202e} ⏎ bob""#);
         let long = gist(&json!({ "a": "é".repeat(900), "b": "x".repeat(900), "c": 1 }).to_string());
-        assert!(long.ends_with('…') && long.len() < MAX_BYTES + 4, "{long}");
+        assert!(long.starts_with("c=1 ") && long.ends_with('…') && long.len() < MAX_BYTES + 4);
+        assert_eq!(gist(r#"{"n=5 to":"a\" b=\"c"}"#), r#""n=5 to"="a\" b=\"c""#);
         for broken in ["", "[1,", r#"{"a":"#, r#"{"a":"b"#, "{"] {
             assert!(gist(broken).len() < 10, "{broken}");
         }

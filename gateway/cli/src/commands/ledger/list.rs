@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::time::Duration;
 
+use chrono::{DateTime, Local, SecondsFormat};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use toolgate_config::Config;
 use toolgate_core::{CallRecord, Code};
@@ -124,7 +125,7 @@ impl<W: Write> Printer<W> {
 
 fn row(call: CallRecord) -> [String; 9] {
     [
-        humantime::format_rfc3339_seconds(call.started_at).to_string(),
+        DateTime::<Local>::from(call.started_at).to_rfc3339_opts(SecondsFormat::Secs, true),
         call.id,
         call.run,
         call.step.unwrap_or_default().to_string(),

@@ -31,7 +31,7 @@ pub fn ledger(config: &Config, command: LedgerCommand) -> CommandResult {
     let out = &mut BufWriter::new(io::stdout().lock());
     match command {
         LedgerCommand::List(args) => block_on(list::run(&mut *out, config, args))?,
-        LedgerCommand::Runs(args) => block_on(runs::run(out, config, args))?,
+        LedgerCommand::Runs(args) => runs::run(out, config, args)?,
         LedgerCommand::Export(args) => block_on(export::run(out, config, args))?,
         LedgerCommand::Stream(args) => block_on(stream::run(config, args))?,
         LedgerCommand::Events(args) => block_on(events::run(&mut *out, config, args))?,

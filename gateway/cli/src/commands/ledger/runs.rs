@@ -7,24 +7,25 @@ use toolgate_ops::activity::{self, RunList, RunSummary, Scope};
 use toolgate_store::Filter;
 
 use super::args::RunsArgs;
-use super::open_for_queries;
 use crate::error::Error;
 use crate::output::{local_time, table};
+use crate::process::with_store_if_any;
 
 const HEADER: [&str; 8] =
     ["LAST CALL", "RUN", "PRINCIPAL", "CALLS", "ASKED", "REFUSED", "FAILED", "WHAT IT DID"];
 /// The latest runs are looked for among this many calls, unless a time or all are asked for.
 const RECENT_CALLS: u32 = 100_000;
 
-pub async fn run(out: &mut impl Write, config: &Config, args: RunsArgs) -> Result<(), Error> {
+pub fn run(out: &mut impl Write, config: &Config, args: RunsArgs) -> Result<(), Error> {
     let RunsArgs { limit, period, format } = args;
     let filter = Filter::from(period);
     let limit = (limit > 0).then_some(limit);
     let max_calls = (filter.since.is_none() && limit.is_some()).then_some(RECENT_CALLS);
-    let RunList { mut runs, more, read_from } = match open_for_queries(config).await? {
-        Some(ledger) => activity::runs(&ledger, Scope { filter, max_calls }, limit).await?,
-        None => RunList::default(),
-    };
+    let RunList { mut runs, more, read_from } = with_store_if_any(config, async |store| {
+        let Some(store) = store else { return Ok(RunList::default()) };
+        store.reader().settle_orphans().await?;
+        Ok(activity::runs(store, Scope { filter, max_calls }, limit).await?)
+    })?;
     runs.reverse();
     if format.json {
         for run in &runs {
@@ -46,10 +47,12 @@ pub async fn run(out: &mut impl Write, config: &Config, args: RunsArgs) -> Resul
 }
 
 fn row(run: RunSummary) -> [String; 8] {
-    let doubt = match run.uncertain {
-        0 => String::new(),
-        calls => format!("; {calls} uncertain"),
-    };
+    let mut words = run.summary;
+    for (calls, state) in [(run.uncertain, "uncertain"), (run.waiting, "waiting")] {
+        if calls > 0 {
+            words += &format!("; {calls} {state}");
+        }
+    }
     [
         local_time(&run.last_call_at),
         run.run,
@@ -58,6 +61,6 @@ fn row(run: RunSummary) -> [String; 8] {
         run.asked.to_string(),
         run.refused.to_string(),
         run.failed.to_string(),
-        run.summary + &doubt,
+        words,
     ]
 }
