@@ -64,6 +64,11 @@ fn a_kill_and_a_database_restart_under_load_lose_no_effects_record() {
             // The killed replica's.
             ("502", true, Some("succeeded" | "uncertain"))
             | ("502", false, None | Some("uncertain")) => {}
+            // The database went away between the call's admission and the reading of its login.
+            ("upstream_unavailable", false, Some("failed")) => {
+                let entry = ledger.iter().find(|call| call["arguments"]["mark"] == **mark).unwrap();
+                assert_contains(entry["message"].as_str().unwrap(), "its login cannot be read");
+            }
             other => panic!("{mark}: {other:?}"),
         }
     }
