@@ -2,22 +2,8 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::{Command, Stdio};
 
 use crate::support::*;
-
-/// The cap also counts thread stacks, and each of glibc's arenas.
-fn serve_capped(d: &Deployment) -> Gateway {
-    let mut command = Command::new("sh");
-    command.args(["-c", "ulimit -d 524288 && exec \"$0\" serve"]).arg(toolgate_binary());
-    command
-        .current_dir(d.root())
-        .env_clear()
-        .envs(d.env.clone())
-        .env("MALLOC_ARENA_MAX", "2")
-        .stdin(Stdio::null());
-    Gateway::start(command)
-}
 
 /// All that comes back until the gateway closes the connection.
 fn exchange(gateway: &Gateway, request: &str) -> String {
@@ -38,7 +24,7 @@ fn a_request_that_is_too_large_too_deep_or_too_slow_is_refused() {
     let d = Deployment::new();
     d.configure("[limits]\nheader_timeout = '1s'\nidle_timeout = '2s'");
     d.upstream("a", TRUSTED);
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
     assert_contains(
         &exchange(&gateway, &format!("{head}content-length: 9000000000\r\n\r\n")),
@@ -65,7 +51,7 @@ fn connections_and_running_requests_past_their_limits_are_refused_and_an_operato
     let d = Deployment::new();
     d.configure("[limits]\nconnections = 20\nrequests = 5\nheader_timeout = '1m'");
     let upstream = d.upstream("a", TRUSTED);
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     let running = Vec::from_iter(
         (0..5).map(|_| gateway.modern().start_call("a__read", json!({ "wait": "go" }))),
     );
@@ -91,7 +77,7 @@ fn large_bodies_share_one_allowance_and_leave_room_for_small_calls() {
     let d = Deployment::new();
     d.configure("capture = 'none'\n[limits]\nheader_timeout = '1m'");
     d.upstream("a", TRUSTED);
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: 4194304\r\n\r\n";
     // Without the allowance, these would hold 800 MiB.
     let (almost_all, mut unfinished) = (vec![b' '; (4 << 20) - 1], Vec::new());
@@ -112,7 +98,7 @@ fn arguments_with_too_many_values_never_become_a_tree() {
     let d = Deployment::new();
     d.configure("capture = 'none'");
     let upstream = d.scripted("a", Transport::Stdio, TRUSTED, json!({}));
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     // Each value of two bytes takes 32 as a tree.
     let params =
         format!(r#"{{"name":"a__read","arguments":{{"a":[{}0]}}}}"#, "0,".repeat(2_000_000));
@@ -125,7 +111,7 @@ fn arguments_with_too_many_values_never_become_a_tree() {
 fn sessions_that_are_opened_and_left_cost_nothing() {
     let d = Deployment::new();
     d.upstream("a", TRUSTED);
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     let (first, about) = (gateway.legacy(), json!({ "name": "x".repeat(1 << 20), "version": "1" }));
     for _ in 0..600 {
         let body = format!(
@@ -148,7 +134,7 @@ fn an_upstream_with_too_many_tools_or_too_large_a_schema_costs_only_itself() {
     );
     let huge = json!({ "name": "huge", "inputSchema": { "type": "object", "description": "x".repeat(1 << 20) } });
     d.scripted("a", Transport::Stdio, TRUSTED, json!({ "tools": [huge, tool("read", json!({}))] }));
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     assert_eq!(names(&gateway.modern().list()), ["a__read"]);
     gateway.wait_for_log("limit of 10000 tools");
     gateway.wait_for_log("larger than 1 MiB");
@@ -183,7 +169,7 @@ fn a_value_that_would_take_too_long_to_check_is_refused_unchecked() {
         json!({ "name": "read", "inputSchema": { "type": "object" }, "outputSchema": closed }),
     );
     d.scripted("a", Transport::Stdio, TRUSTED, json!({ "tools": tools }));
-    let gateway = serve_capped(&d);
+    let gateway = d.serve_capped();
     let (client, nest) =
         (gateway.modern(), |depth| (0..depth).fold(json!({}), |inner, _| json!({ "a": inner })));
     for (tool, arguments) in [

@@ -15,10 +15,16 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
     let set = params["name"].as_str().and_then(|tool| script["answers"].get(tool));
     let fault = &script["fault"];
     let asked = if strikes(folder, fault) { fault } else { set.unwrap_or(&params["arguments"]) };
+    let times = asked["times"].as_u64().unwrap_or(1);
     if let Some(note) = asked["progress"].as_str() {
         let token = &params["_meta"]["progressToken"];
         let params = json!({ "progressToken": token, "progress": 1, "message": note });
-        send(json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }));
+        for _ in 0..times {
+            send(json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params }));
+        }
+    }
+    if let Some(line) = asked["stdout"].as_str() {
+        (0..times).for_each(|_| send(line.into()));
     }
     if asked["announce"] == true {
         send(json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" }));
@@ -37,7 +43,7 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
         );
     }
     if let Some(words) = asked["stderr"].as_str() {
-        (0..asked["times"].as_u64().unwrap_or(1)).for_each(|_| eprintln!("{words}"));
+        (0..times).for_each(|_| eprintln!("{words}"));
     }
     if let Some(file) = asked["wait"].as_str() {
         folder.wait_for(file);
@@ -69,6 +75,9 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
         result(id, json!({ "content": [{ "type": "text", "text": words }], "isError": true }))
     } else if let Some(bytes) = asked["bytes"].as_u64() {
         say(&"x".repeat(bytes as usize))
+    } else if let Some(count) = asked["objects"].as_u64() {
+        let rows = vec![r#"{"a":1}"#; count as usize].join(",");
+        result(id, format!(r#"{{"content":[],"structuredContent":{{"rows":[{rows}]}}}}"#))
     } else if asked["env"] == true {
         say(&Value::from_iter(std::env::vars()).to_string())
     } else if asked["count"] == true {

@@ -18,6 +18,7 @@ pub use gate::{Clearance, SendGate};
 pub use relay::{Answers, Asker, Progress, Relay};
 use tokio_util::sync::CancellationToken;
 use toolgate_core::AttemptOutcome;
+use toolgate_core::memory::Claim;
 use toolgate_wire::call::Passthrough;
 use toolgate_wire::headers::ParamHeader;
 use toolgate_wire::rpc::RpcError;
@@ -147,6 +148,8 @@ pub struct ToolCall<'a> {
     pub gate: SendGate,
     /// Asks the upstream to stop. Unlike dropping the call, it leaves a late answer its way back.
     pub withdrawn: Option<CancellationToken>,
+    /// Must be given room for the answer before that is read.
+    pub memory: &'a Claim,
 }
 
 /// How an attempt ended. All that matters afterwards is whether the upstream may have acted.

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ErrorKind, SendOutcome, ToolCall, UpstreamError};
 use toolgate_config::{CommandTool, Program};
 use toolgate_core::cpu_bound;
+use toolgate_core::memory::Claim;
 use toolgate_oauth::Personalized;
 use toolgate_process::{Child, ChildKind, Pipes};
 use toolgate_wire::result::{json_result, text_result, tool_error};
@@ -20,6 +21,7 @@ use toolgate_wire::{Era, json, stand_in};
 
 use crate::argv;
 
+const CHUNK_BYTES: usize = 32 << 10;
 const STDERR_BYTES: usize = 8 << 10;
 /// How long the pipes are read after the exit. What the program left running may hold them open.
 const EXIT_GRACE: Duration = Duration::from_millis(500);
@@ -50,7 +52,7 @@ pub async fn run(
     let stops_at_limit = call.is_read;
     let mut running = ChildGuard(Some(child));
     let Finished { status, stdout, stderr } =
-        communicate(&mut running, pipes, input, max_bytes, stops_at_limit).await;
+        communicate(&mut running, pipes, input, max_bytes, stops_at_limit, call.memory).await;
     if stdout.is_none() && stops_at_limit {
         let why = format!("it printed more than {max_bytes} bytes (`max_output`); ask for less");
         return SendOutcome::Unknown(UpstreamError::new(ErrorKind::TooLarge, why));
@@ -90,14 +92,16 @@ async fn start(
 /// Writes `input` and reads both outputs at once, until the process exits.
 async fn communicate(
     running: &mut ChildGuard,
-    Pipes { mut stdin, stdout, stderr }: Pipes,
+    Pipes { mut stdin, mut stdout, stderr }: Pipes,
     input: Option<String>,
     max_bytes: usize,
     stops_at_limit: bool,
+    memory: &Claim,
 ) -> Finished {
     let mut output = Vec::new();
     let mut errors = Vec::new();
     let overflow = CancellationToken::new();
+    let has_exited = CancellationToken::new();
     let status = {
         let write = async move {
             if let Some(input) = input {
@@ -105,19 +109,24 @@ async fn communicate(
                 let _ = stdin.write_all(input.as_bytes()).await;
             }
         };
-        let keep_all = |chunk: &[u8]| {
-            if output.len() + chunk.len() > max_bytes {
-                overflow.cancel();
-            } else {
-                output.extend_from_slice(chunk);
+        let keep_all = async {
+            let mut buffer = vec![0; CHUNK_BYTES];
+            while let Ok(length @ 1..) = stdout.read(&mut buffer).await {
+                if output.len() + length > max_bytes {
+                    overflow.cancel();
+                    continue;
+                }
+                output.extend_from_slice(buffer.get(..length).unwrap_or_default());
+                // What is left in the pipe at the exit is little, and must be read in time.
+                has_exited.run_until_cancelled(memory.hold_result(output.len())).await;
             }
         };
         let keep_end = |chunk: &[u8]| keep_last_lines(&mut errors, chunk);
-        let mut pipes =
-            pin!(async { tokio::join!(write, drain(stdout, keep_all), drain(stderr, keep_end)) });
+        let mut pipes = pin!(async { tokio::join!(write, keep_all, drain(stderr, keep_end)) });
         tokio::select! {
             _ = &mut pipes => running.exit().await,
             status = running.exit() => {
+                has_exited.cancel();
                 let _ = timeout(EXIT_GRACE, pipes).await;
                 status
             }
@@ -168,7 +177,7 @@ fn labelled(pipe: &str, text: &str) -> String {
 }
 
 async fn drain(mut pipe: impl AsyncRead + Unpin, mut keep: impl FnMut(&[u8])) {
-    let mut buffer = vec![0; 32 << 10];
+    let mut buffer = vec![0; CHUNK_BYTES];
     while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
         keep(buffer.get(..length).unwrap_or_default());
     }

@@ -5,6 +5,7 @@
 //! writes each request for a `transport`. What a server sends comes back through `inbound`.
 
 mod callers;
+mod chatter;
 mod connection;
 mod connector;
 mod handshake;

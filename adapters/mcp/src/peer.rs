@@ -51,6 +51,7 @@ impl Peer {
             is_read: true,
             gate: SendGate::default(),
             principal: None,
+            memory: self.context.own_claim(),
         };
         self.transport.request(request).await
     }
@@ -78,6 +79,7 @@ impl Peer {
             is_read: call.is_read,
             gate,
             principal: Some(Arc::clone(&call.relay.principal)),
+            memory: call.memory.clone(),
         };
         // Over modern HTTP each message comes on its own call's stream, so a call that wants none
         // needs no entry.

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use toolgate_adapter::{SendOutcome, UpstreamError};
+use toolgate_core::memory::Claim;
 use toolgate_wire::text::strip_bom;
 
 use crate::inbound::{Dispatcher, Inbound, Replier, id_of_unreadable};
@@ -18,6 +19,7 @@ pub struct PendingRequests(Mutex<Option<HashMap<u64, Waiting>>>);
 
 struct Waiting {
     outcome: oneshot::Sender<SendOutcome>,
+    memory: Claim,
     is_read: bool,
     /// `None` for a subscription, which is no work.
     since: Option<Instant>,
@@ -32,7 +34,8 @@ impl PendingRequests {
     pub fn expect(&self, request: &UpstreamRequest) -> Option<oneshot::Receiver<SendOutcome>> {
         let (outcome, receiver) = oneshot::channel();
         let since = (request.method != LISTEN).then(Instant::now);
-        let waiting = Waiting { outcome, is_read: request.is_read, since };
+        let waiting =
+            Waiting { outcome, memory: request.memory.clone(), is_read: request.is_read, since };
         self.0.lock().as_mut()?.insert(request.id, waiting);
         Some(receiver)
     }
@@ -43,26 +46,40 @@ impl PendingRequests {
         self.0.lock().as_ref().is_some_and(|all| all.values().any(is_work))
     }
 
-    /// Acts on one message from the channel.
-    pub fn deliver(&self, message: &[u8], context: &TransportContext, replier: &impl Replier) {
+    /// Acts on one message from the channel. What `reader` holds for it goes to the request that it
+    /// answers, or else back.
+    pub fn deliver(
+        &self,
+        message: &[u8],
+        reader: &Claim,
+        context: &TransportContext,
+        replier: &impl Replier,
+    ) {
         let text = context.text(message);
         let dispatcher = Dispatcher { context, stream: None, replier };
         dispatcher.dispatch(strip_bom(&text), |inbound| match inbound {
             Inbound::Answer { id: Some(id), answer } => {
-                self.finish(id, SendOutcome::Answered(answer.map(str::to_owned)));
+                if let Some(waiting) = self.remove(id) {
+                    waiting.memory.take_result_from(reader);
+                    let _ = waiting.outcome.send(SendOutcome::Answered(answer.map(str::to_owned)));
+                }
             }
             Inbound::Answer { id: None, .. } | Inbound::Noise => self.unreadable(message, context),
         });
+        reader.keep_of_result(0);
     }
 
     /// Fails the request that `message` seems meant for, which would otherwise wait in vain.
     fn unreadable(&self, message: &[u8], context: &TransportContext) {
-        let output = context.quote(message);
         let Some(id) = id_of_unreadable(message, message) else {
-            let namespace = &context.namespace;
-            return tracing::info!(namespace, output, "skipped output that answers nothing");
+            if context.chatter.may_log() {
+                let output = context.quote(message);
+                let namespace = &context.namespace;
+                tracing::info!(namespace, output, "skipped output that answers nothing");
+            }
+            return;
         };
-        let why = format!("its answer is not JSON-RPC: {output}");
+        let why = format!("its answer is not JSON-RPC: {}", context.quote(message));
         self.finish(id, SendOutcome::Unknown(UpstreamError::malformed(why)));
     }
 

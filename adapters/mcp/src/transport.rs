@@ -7,15 +7,20 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{ConnectionEvent, Progress, SendGate, SendOutcome, UpstreamError};
-use toolgate_core::Secrets;
+use toolgate_core::memory::Claim;
+use toolgate_core::{Holder, Secrets};
 use toolgate_http::CookieJar;
 use toolgate_wire::text::excerpt;
 use toolgate_wire::{ClientCapabilities, Version, json};
 
 use crate::callers::Callers;
+use crate::chatter::Chatter;
 use crate::http::{EventChannel, Http};
 use crate::roots::Roots;
 use crate::stdio::Stdio;
+
+/// How many lines that answer nothing are logged a minute.
+const MAX_STRAY_LINES: usize = 20;
 
 pub enum Transport {
     Stdio(Stdio),
@@ -37,6 +42,8 @@ pub struct UpstreamRequest {
     pub gate: SendGate,
     /// Whose call it is. `None` for a request of the gateway's own.
     pub principal: Option<Arc<str>>,
+    /// Holds its answer.
+    pub memory: Claim,
 }
 
 impl UpstreamRequest {
@@ -84,6 +91,8 @@ pub struct TransportContext {
     pub declared: ClientCapabilities,
     pub callers: Callers,
     pub roots: Roots,
+    /// For the output that answers nothing.
+    pub chatter: Chatter,
     /// Takes the URI of a resource that has changed.
     pub updated: Mutex<Option<Progress>>,
     /// Notified when a subscription comes into force.
@@ -107,6 +116,7 @@ impl TransportContext {
         secrets: Secrets,
     ) -> Self {
         Self {
+            chatter: Chatter::new(&namespace, MAX_STRAY_LINES),
             namespace,
             max_message_bytes,
             declared,
@@ -144,6 +154,12 @@ impl TransportContext {
         } else {
             self.tokens.redact(&text).into_owned().into()
         }
+    }
+
+    /// A claim for what the server sends that is no caller's, or not yet known to be.
+    pub fn own_claim(&self) -> Claim {
+        // No principal's name has a space.
+        Claim::new(Holder::Named(format!("upstream {}", self.namespace).into()))
     }
 
     pub fn announce_change(&self) {

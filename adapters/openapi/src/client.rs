@@ -11,9 +11,10 @@ use http::response::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use toolgate_adapter::{SendGate, UpstreamError};
 use toolgate_config::HttpEndpoint;
+use toolgate_core::memory::Claim;
 use toolgate_http::{
     CookieJar, Dialer, MAX_REDIRECTS, NextRequest, OutgoingRequest, Pool, Redirect, SendError,
-    decoded, is_loopback, remove_body_headers, whole,
+    decoded, is_loopback, remove_body_headers, whole_result,
 };
 use url::{Origin, Url};
 
@@ -46,6 +47,7 @@ pub struct Exchange<'a> {
     pub takes_any_connection: bool,
     pub max_bytes: usize,
     pub cookies: &'a CookieJar,
+    pub memory: &'a Claim,
 }
 
 /// Where a download may be fetched from, beyond its own origin.
@@ -207,7 +209,7 @@ impl HttpClient {
         if is_home {
             exchange.cookies.store(url.path(), &head.headers);
         }
-        let body = whole(&mut body, exchange.max_bytes).await;
+        let body = whole_result(&mut body, exchange.max_bytes, exchange.memory).await;
         // A new connection resolves the name again, and so finds a service that has moved.
         if body.is_ok() && !head.status.is_server_error() {
             pool.put_back(lease);

@@ -9,6 +9,7 @@ use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 use toolgate_adapter::schema::UnlistedSchema;
 use toolgate_core::cpu_bound;
+use toolgate_core::memory::{MAX_RESULT_TREE_BYTES, tree_bytes};
 use toolgate_wire::text::excerpt;
 
 /// A larger body is not checked, as a parsed value takes many times the memory of its text.
@@ -42,6 +43,12 @@ impl Conformance {
         self.schema.as_ref().map_or(0, UnlistedSchema::overhead)
     }
 
+    /// The memory that it takes to check `body`.
+    pub fn memory_for(body: &[u8]) -> usize {
+        let size = || tree_size(&String::from_utf8_lossy(body)).unwrap_or(0);
+        if body.len() > MAX_CHECKED_BYTES { 0 } else { cpu_bound(body.len(), size) }
+    }
+
     /// How a response differs from its description, if it does. `json` is the body, if that is
     /// JSON.
     ///
@@ -58,9 +65,7 @@ impl Conformance {
             return (expected.is_only_json && status != 204)
                 .then(|| "it is not JSON, as it is described to be".into());
         };
-        if json.len() > MAX_CHECKED_BYTES {
-            return None;
-        }
+        tree_size(json)?;
         let key = expected.schema?.to_string();
         let wrapped = Value::from_iter([(key, serde_json::from_str::<Value>(json).ok()?)]);
         let (validator, _) = self.schema.as_ref()?.compiled()?;
@@ -79,6 +84,14 @@ impl Conformance {
         };
         Some(format!("{} {}", body_path(error.evaluation_path().as_str()), excerpt(&what, 200)))
     }
+}
+
+/// `None` if `json` is too large to be checked.
+fn tree_size(json: &str) -> Option<usize> {
+    if json.len() > MAX_CHECKED_BYTES {
+        return None;
+    }
+    Some(tree_bytes(json)).filter(|bytes| *bytes <= MAX_RESULT_TREE_BYTES)
 }
 
 /// `/properties/7/items/properties/id/type` as `body[].id`.

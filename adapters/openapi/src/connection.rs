@@ -198,6 +198,7 @@ impl Connection for OpenApiConnection {
             takes_any_connection: call.is_read,
             max_bytes: self.settings.api.max_message_bytes,
             cookies: &self.cookies.of(&owner, CookieJar::default),
+            memory: call.memory,
         };
         let response = match self.client.send(request, &call.gate, &exchange).await {
             Ok(response) => response,
@@ -218,6 +219,10 @@ impl Connection for OpenApiConnection {
             return SendOutcome::Refused(UpstreamError { kind, ..failure });
         }
         let bytes = response.body.as_ref().map_or(0, Vec::len);
+        // The result has the body twice: as text, and as structured content.
+        call.memory.hold_result(2 * bytes).await;
+        let body = response.body.as_deref().unwrap_or_default();
+        let _room = call.memory.hold_briefly(Conformance::memory_for(body)).await;
         cpu_bound(bytes.saturating_add(listed.conformance.overhead()), || handler.outcome(response))
     }
 

@@ -7,6 +7,7 @@ use http::header::{ACCEPT, LOCATION};
 use tokio::sync::mpsc;
 use toolgate_adapter::SendGate;
 use toolgate_config::{OpenApi, Spec};
+use toolgate_core::memory::Claim;
 use toolgate_http::CookieJar;
 use toolgate_wire::text::excerpt;
 use url::Url;
@@ -61,6 +62,7 @@ async fn fetch(
         takes_any_connection: false,
         max_bytes: MAX_DOCUMENT_BYTES,
         cookies,
+        memory: &Claim::default(),
     };
     let sent = client.send(request, &SendGate::default(), &exchange).await;
     let response = sent.map_err(|error| error.into_cause().message)?;

@@ -189,8 +189,9 @@ impl Catalog {
         for prompt in self.methods.values().filter(|tool| tool.method == Method::GetPrompt) {
             claims.entry(prompt.name.clone()).or_default().push(Arc::clone(prompt));
         }
+        let prefixes = owners_of_prefixes(namespaces);
         for prompt in claims.values().flatten() {
-            match (name_problem(prompt, &claims, namespaces), namespaces.get(prompt.namespace)) {
+            match (name_problem(prompt, &claims, &prefixes), namespaces.get(prompt.namespace)) {
                 (Some(why), Some(namespace)) => {
                     let name = prompt.item.name(namespace);
                     self.withheld.push(Withheld {
@@ -309,8 +310,9 @@ impl Catalog {
             let rival = reserved.get(&tool.name)?;
             has_no_prefix.then(|| same_name(rival))
         };
+        let prefixes = owners_of_prefixes(namespaces);
         for tool in claims.values().flatten() {
-            match name_problem(tool, &claims, namespaces).or_else(|| reserved_problem(tool)) {
+            match name_problem(tool, &claims, &prefixes).or_else(|| reserved_problem(tool)) {
                 None => self.listed.push(Arc::clone(tool)),
                 Some(why) => {
                     let reason = WithheldReason::Unusable(why);
@@ -417,18 +419,28 @@ fn instructions(namespace: &Namespace, definition: &Definition) -> Option<String
     Object::parse(&json).ok()?.string("instructions").map(Into::into)
 }
 
+/// The indexes of the namespaces that have each prefix, other than the empty one.
+fn owners_of_prefixes(namespaces: &[Arc<Namespace>]) -> HashMap<&str, Vec<usize>> {
+    let mut owners: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, namespace) in namespaces.iter().enumerate() {
+        if !namespace.prefix.is_empty() {
+            owners.entry(namespace.prefix.as_str()).or_default().push(index);
+        }
+    }
+    owners
+}
+
 /// Why a tool may not have its name. Of two that want the same one, neither gets it: otherwise a
 /// new server could take over the calls meant for an old one.
 fn name_problem(
     tool: &Arc<Tool>,
     claims: &BTreeMap<String, Vec<Arc<Tool>>>,
-    namespaces: &[Arc<Namespace>],
+    prefixes: &HashMap<&str, Vec<usize>>,
 ) -> Option<String> {
     let foreign_prefix = |tool: &Tool| {
         let (prefix, _) = tool.name.split_once(SEPARATOR)?;
-        let mut others =
-            namespaces.iter().enumerate().filter(|(index, _)| *index != tool.namespace);
-        let is_taken = others.any(|(_, other)| !prefix.is_empty() && other.prefix == prefix);
+        let mut owners = prefixes.get(prefix).into_iter().flatten();
+        let is_taken = owners.any(|owner| *owner != tool.namespace);
         (is_taken || prefix == RESERVED_PREFIX).then(|| prefix.to_owned())
     };
     if let Some(prefix) = foreign_prefix(tool) {

@@ -53,4 +53,4 @@ pub use resources::Resources;
 pub use scan::{Finding, Scanner, Strength};
 pub use sightings::Sightings;
 pub use tool::Tool;
-pub use view::{Endpoint, View};
+pub use view::{Endpoint, View, ViewKey};

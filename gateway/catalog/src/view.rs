@@ -45,9 +45,14 @@ pub struct View {
     legacy_list: OnceLock<String>,
     modern_list: OnceLock<String>,
     prompt_list: OnceLock<String>,
-    /// Resources, and their templates.
-    resource_lists: OnceLock<Arc<[String; 2]>>,
     index: OnceLock<Index>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct ViewKey {
+    /// The addresses of what it shows, which the catalog keeps alive.
+    items: Vec<usize>,
+    flags: [bool; 3],
 }
 
 impl View {
@@ -108,6 +113,20 @@ impl View {
             has_paging,
             ..Self::default()
         }
+    }
+
+    /// The same for two views of one catalog that show the same.
+    pub fn key(&self) -> ViewKey {
+        let tools = self.tools.iter().chain(&self.prompts).map(|tool| Arc::as_ptr(tool).addr());
+        let missing = self.missing.iter().map(|item| Arc::as_ptr(item).addr());
+        let flags = [self.is_bare, self.is_search, self.has_paging];
+        ViewKey { items: tools.chain(missing).collect(), flags }
+    }
+
+    /// About the memory that it takes once it has been listed in both eras.
+    pub fn list_bytes(&self) -> usize {
+        let items = self.tools.iter().chain(&self.prompts);
+        items.map(|tool| 2 * tool.json(Era::Modern).len()).sum()
     }
 
     pub fn name_of<'a>(&self, tool: &'a Tool) -> &'a str {
@@ -172,7 +191,7 @@ impl View {
         &self,
         catalog: &Catalog,
         show: impl Fn(usize, &str, String) -> Option<String>,
-    ) -> Arc<[String; 2]> {
+    ) -> [String; 2] {
         let router = &catalog.resources;
         let entry = |listed: &ListedResource, key, renamed: Option<String>| match renamed {
             Some(uri) if !self.is_bare => {
@@ -180,26 +199,20 @@ impl View {
             }
             _ => listed.json.clone(),
         };
-        Arc::clone(self.resource_lists.get_or_init(|| {
-            let mut resources = Vec::new();
-            let mut templates = Vec::new();
-            for (namespace, listing) in router.by_namespace() {
-                for listed in &listing.resources {
-                    let entry = entry(listed, "uri", router.renamed(namespace, &listed.uri));
-                    resources.extend(show(namespace, &listed.uri, entry));
-                }
-                for listed in &listing.templates {
-                    let renamed = router.renamed_template(namespace, &listed.uri);
-                    let entry = entry(listed, "uriTemplate", renamed);
-                    templates.extend(show(namespace, &listed.uri, entry));
-                }
+        let mut resources = Vec::new();
+        let mut templates = Vec::new();
+        for (namespace, listing) in router.by_namespace() {
+            for listed in &listing.resources {
+                let entry = entry(listed, "uri", router.renamed(namespace, &listed.uri));
+                resources.extend(show(namespace, &listed.uri, entry));
             }
-            Arc::new([array(resources.into_iter()), array(templates.into_iter())])
-        }))
-    }
-
-    pub fn resource_lists_if_ready(&self) -> Option<Arc<[String; 2]>> {
-        self.resource_lists.get().cloned()
+            for listed in &listing.templates {
+                let renamed = router.renamed_template(namespace, &listed.uri);
+                let entry = entry(listed, "uriTemplate", renamed);
+                templates.extend(show(namespace, &listed.uri, entry));
+            }
+        }
+        [array(resources.into_iter()), array(templates.into_iter())]
     }
 
     pub fn is_search(&self) -> bool {

@@ -168,10 +168,12 @@ impl Engine {
         let principals = &snapshot.config.gateway.principals;
         let Some(principal) = principals.resolve(identity) else { return };
         let recipient = Recipient::new(self, &snapshot, identity, endpoint, &suspensions);
+        let holder = principals.pool_holder(identity);
         for (namespace, upstream) in Vec::from_iter(recipient.unlisted()) {
             if let Ok(delegation) = self.delegation(namespace, identity, &principal).await
                 && let Some(owner) = Owner::at(upstream, principals, identity, None, "")
-                && let Ok(permit) = self.registry.instance(upstream, owner, delegation.as_ref())
+                && let Ok(permit) =
+                    self.registry.instance(upstream, owner, &holder, delegation.as_ref())
                 && let Some(Ok(live)) =
                     self.abort_calls.run_until_cancelled(permit.upstream().live()).await
             {

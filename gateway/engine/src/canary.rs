@@ -82,6 +82,7 @@ impl Engine {
             progress: None,
             prompter: Prompter::None,
             relay: Relay::default(),
+            memory: None,
         };
         let succeeded = self.call(request).await.succeeded;
         *upstream.canary_passed.lock() = Some(succeeded);

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_catalog::{Lock, LockError, LockFile};
 use toolgate_config::{Config, Namespace};
-use toolgate_core::{CallIds, Event, Secrets};
+use toolgate_core::{CallIds, Event, Holder, Identity, Pool, Secrets, memory};
 use toolgate_store::{Store, StoreError};
 use toolgate_telemetry::{Exporter, Metrics, MetricsError};
 
@@ -34,8 +34,8 @@ use crate::upstream::{Lease, Status};
 
 /// Calls that wait for approval. Any further one is answered at once.
 const MAX_HELD_CALLS: usize = 256;
-/// Each holds a whole result in memory.
-const MAX_ARTIFACT_READS: usize = 4;
+/// Each holds a whole result before its size is known, and so before that is counted.
+const MAX_ARTIFACT_READS: usize = 2;
 /// Writes that were given up on, and whose answers are still listened for.
 const MAX_LATE_ANSWERS: usize = 1024;
 /// Subscriptions to resources.
@@ -63,6 +63,7 @@ pub struct Engine {
     pub(crate) secrets: Secrets,
     /// The MCP listener's own URL, if it has an address that a browser can use.
     pub(crate) own_address: OnceLock<String>,
+    has_started: OnceLock<()>,
 
     // This process's own state about calls.
     pub(crate) call_ids: CallIds,
@@ -75,10 +76,10 @@ pub struct Engine {
     pub(crate) checks: Arc<CheckClient>,
 
     // Bounds on what waits.
-    pub(crate) held_calls: Semaphore,
-    pub(crate) artifact_reads: Semaphore,
-    pub(crate) late_answers: Arc<Semaphore>,
-    pub(crate) watches: Arc<Semaphore>,
+    pub(crate) held_calls: Pool,
+    pub(crate) artifact_reads: Pool,
+    pub(crate) late_answers: Pool,
+    pub(crate) watches: Pool,
 
     // What it tells the outside.
     pub(crate) metrics: Metrics,
@@ -145,6 +146,7 @@ impl Engine {
         lock: Lock,
         adapter_for: Option<AdapterFactory>,
     ) -> Result<Arc<Self>, StartError> {
+        memory::allowance().resize(config.gateway.limits.memory_bytes);
         let stop = CancellationToken::new();
         let tasks = TaskTracker::new();
         let registry =
@@ -152,6 +154,7 @@ impl Engine {
         let engine = Arc::new(Self {
             secrets: config.secrets.clone(),
             own_address: OnceLock::new(),
+            has_started: OnceLock::new(),
             client_upstream: Namespace::of_client(&config.gateway).map(Lease::never_started),
             call_ids: CallIds::default(),
             runs: ImplicitRuns::new(store.clone()),
@@ -161,10 +164,10 @@ impl Engine {
             ongoing: OngoingCalls::new(),
             refusals: Refusals::default(),
             checks: Arc::default(),
-            held_calls: Semaphore::new(MAX_HELD_CALLS),
-            artifact_reads: Semaphore::new(MAX_ARTIFACT_READS),
-            late_answers: Arc::new(Semaphore::new(MAX_LATE_ANSWERS)),
-            watches: Arc::new(Semaphore::new(MAX_WATCHES)),
+            held_calls: Pool::new(MAX_HELD_CALLS),
+            artifact_reads: Pool::new(MAX_ARTIFACT_READS),
+            late_answers: Pool::new(MAX_LATE_ANSWERS),
+            watches: Pool::new(MAX_WATCHES),
             metrics: Metrics::new(config.gateway.telemetry.as_ref())?,
             exporter: config.gateway.telemetry.clone().and_then(Exporter::new),
             notifier: Notifier::start(&store, &config),
@@ -251,9 +254,25 @@ impl Engine {
         self.registry.snapshot()
     }
 
+    /// Whose share of the gateway's pools `caller` takes from.
+    pub fn pool_holder(&self, caller: &Identity) -> Holder {
+        self.snapshot().config.gateway.principals.pool_holder(caller)
+    }
+
     /// The scan's warnings, each after the name of its tool or namespace. Blocks.
     pub fn scan_warnings(&self) -> Vec<(String, String)> {
         self.registry.scan_warnings()
+    }
+
+    /// Whether lists would wait or, just after the start, calls would. A reload that restarts a
+    /// pinned upstream does not count, as the other namespaces go on working.
+    pub fn is_starting(&self) -> bool {
+        let snapshot = self.snapshot();
+        if self.has_started.get().is_none() && snapshot.has_upstreams_starting() {
+            return true;
+        }
+        self.has_started.get_or_init(|| ());
+        snapshot.is_starting()
     }
 
     /// Waits for the namespaces whose tools the lock cannot supply. Some clients list only once.

@@ -46,6 +46,11 @@ pub struct GuardFindings {
 }
 
 impl GuardedCall<'_> {
+    /// Whether the assessment could differ in a run with other traits.
+    pub fn needs_memory(&self) -> bool {
+        cpu_bound(self.bytes, || needs_memory(self.tool, self.arguments, self.footprint))
+    }
+
     pub async fn assess(
         &self,
         config: &Config,
@@ -53,7 +58,7 @@ impl GuardedCall<'_> {
     ) -> Result<GuardFindings, StoreError> {
         let Self { tool, arguments, footprint, bytes, principal, run, traits, started_at } = *self;
         let settings = &config.gateway.guard;
-        let depends_on_run = cpu_bound(bytes, || needs_memory(tool, arguments, footprint));
+        let depends_on_run = self.needs_memory();
         let in_memory = |memory: &Memory| {
             let allowed = &settings.allowed;
             assess(tool, arguments, Circumstances { traits, memory, allowed, footprint })

@@ -34,6 +34,7 @@ mod registry;
 mod snapshot;
 mod supervisor;
 mod upstream;
+mod views;
 
 // What runs beside calls.
 mod accounts;

@@ -16,12 +16,14 @@ use governor::state::{NotKeyed, StateStore};
 use governor::{Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use toolgate_core::{Holder, Pool, Share};
 use toolgate_policy::{Exceeded, Meter, Rate};
 use toolgate_store::Charge;
 
 use crate::clock::TokioClock;
 
-/// Callers choose their runs, and so could choose any number of keys.
+/// Callers choose their runs, and so could choose any number of keys. Counters of running calls
+/// need no such bound, as the calls have one.
 const MAX_COUNTERS: usize = 100_000;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const NO_TELLING: Exceeded = Exceeded { wait: None };
@@ -30,6 +32,8 @@ pub struct Meters(Mutex<LocalCounters>);
 
 struct LocalCounters {
     rates: HashMap<String, RateCounter>,
+    /// A place for each of `rates`.
+    places: Pool,
     /// The number of running calls. A key goes when its last call ends.
     running: HashMap<String, u32>,
     swept_at: Instant,
@@ -52,6 +56,7 @@ impl Meters {
     pub fn new() -> Self {
         let counters = LocalCounters {
             rates: HashMap::new(),
+            places: Pool::new(MAX_COUNTERS),
             running: HashMap::new(),
             swept_at: Instant::now(),
         };
@@ -61,11 +66,12 @@ impl Meters {
     /// Makes all of these charges, or none.
     pub fn reserve<'c>(
         &self,
+        holder: &Holder,
         charges: impl Iterator<Item = &'c Charge>,
     ) -> Result<LocalReservation<'_>, OverLimit> {
         let charges: Vec<_> = charges.cloned().collect();
         if !charges.is_empty() {
-            self.0.lock().charge_all(&charges)?;
+            self.0.lock().charge_all(holder, &charges)?;
         }
         Ok(LocalReservation { meters: self, charges })
     }
@@ -87,13 +93,13 @@ impl Drop for LocalReservation<'_> {
 }
 
 impl LocalCounters {
-    fn charge_all(&mut self, charges: &[Charge]) -> Result<(), OverLimit> {
+    fn charge_all(&mut self, holder: &Holder, charges: &[Charge]) -> Result<(), OverLimit> {
         if self.swept_at.elapsed() >= SWEEP_INTERVAL {
             self.rates.retain(|_, rate| !rate.is_whole());
             self.swept_at = Instant::now();
         }
         for (index, charge) in charges.iter().enumerate() {
-            if let Err(by) = self.charge(charge) {
+            if let Err(by) = self.charge(holder, charge) {
                 charges.iter().take(index).for_each(|made| self.refund(made));
                 return Err(OverLimit { index, by });
             }
@@ -101,22 +107,19 @@ impl LocalCounters {
         Ok(())
     }
 
-    fn charge(&mut self, Charge { meter, key, .. }: &Charge) -> Result<(), Exceeded> {
-        // Forgetting a live counter to make room would let its owner off.
-        let is_full = self.rates.len() + self.running.len() >= MAX_COUNTERS;
-        if is_full && !self.rates.contains_key(key) && !self.running.contains_key(key) {
-            return Err(NO_TELLING);
-        }
+    fn charge(&mut self, holder: &Holder, charge: &Charge) -> Result<(), Exceeded> {
+        let Charge { meter, key, .. } = charge;
         match *meter {
             Meter::Rate { rate, burst } => {
                 let quota = quota_of(rate, burst).ok_or(NO_TELLING)?;
-                let entry = self.rates.entry(key.clone());
-                let counter = entry.or_insert_with(|| RateCounter::new(quota));
-                // A reload has changed the burst, and a changed rate starts afresh.
-                if counter.quota != quota {
-                    *counter = RateCounter::new(quota);
+                // If a reload has changed the burst, the rate starts afresh.
+                if let Some(counter) = self.rates.get(key).filter(|it| it.quota == quota) {
+                    return counter.charge();
                 }
-                counter.charge()
+                self.rates.remove(key);
+                // Forgetting a live counter to make room would let its owner off.
+                let place = self.places.try_take(holder, 1).ok_or(NO_TELLING)?;
+                self.rates.entry(key.clone()).or_insert(RateCounter::new(quota, place)).charge()
             }
             Meter::Concurrency(max) => {
                 let running = self.running.get(key).copied().unwrap_or(0);
@@ -153,6 +156,7 @@ struct RateCounter {
     quota: Quota,
     /// The limiter counts its time from here.
     created: Instant,
+    _place: Share,
 }
 
 /// When the allowance will be whole again. `None` before the first charge.
@@ -174,10 +178,10 @@ impl StateStore for ArrivalTime {
 }
 
 impl RateCounter {
-    fn new(quota: Quota) -> Self {
+    fn new(quota: Quota, place: Share) -> Self {
         let arrival = ArrivalTime::default();
         let limiter = RateLimiter::new(quota, arrival.clone(), TokioClock);
-        Self { limiter, arrival, quota, created: Instant::now() }
+        Self { limiter, arrival, quota, created: Instant::now(), _place: place }
     }
 
     fn charge(&self) -> Result<(), Exceeded> {
@@ -213,7 +217,7 @@ mod tests {
 
     /// The index of the charge that is refused, if one is.
     fn refused(meters: &Meters, charges: &[&Charge]) -> Option<usize> {
-        let reserved = meters.reserve(charges.iter().copied());
+        let reserved = meters.reserve(&Holder::Sole, charges.iter().copied());
         reserved.map(|mut reservation| reservation.keep()).err().map(|over| over.index)
     }
 
@@ -222,7 +226,7 @@ mod tests {
         let meters = Meters::new();
         let wide = rate("2/10s", "wide");
         let narrow = rate("1/10s", "narrow");
-        drop(meters.reserve([&wide, &narrow].into_iter()).unwrap());
+        drop(meters.reserve(&Holder::Sole, [&wide, &narrow].into_iter()).unwrap());
         assert_eq!(refused(&meters, &[&wide, &narrow]), None);
         assert_eq!(refused(&meters, &[&wide, &narrow]), Some(1));
         assert_eq!(refused(&meters, &[&wide]), None);

@@ -61,10 +61,9 @@ impl Engine {
     ) -> Result<Arc<[String; 2]>, StoreError> {
         let suspensions = self.suspensions.seen_by(principal).await?;
         let snapshot = self.snapshot();
-        let view = snapshot.view(principal, endpoint, &suspensions);
-        if let Some(lists) = view.resource_lists_if_ready() {
-            return Ok(lists);
-        }
+        let Some(own) = snapshot.caller_view(principal, endpoint, &suspensions) else {
+            return Ok(Arc::new(["[]".into(), "[]".into()]));
+        };
         let caller = snapshot.config.gateway.principals.resolve(principal);
         let only = snapshot.namespace_at(endpoint);
         let show = |namespace, uri: &str, entry: String| {
@@ -80,7 +79,8 @@ impl Engine {
             let rules = reader.policy.shaping(caller, None).results;
             Some(Redactor::new(&rules).json(&entry).unwrap_or(entry))
         };
-        Ok(cpu_heavy(|| view.resource_lists(&snapshot.catalog, show)))
+        let build = || cpu_heavy(|| own.view.resource_lists(&snapshot.catalog, show));
+        Ok(snapshot.views.resource_lists(&own, build))
     }
 
     /// Subscribes to `uri`, unless a read of it would not simply be allowed. The future that it
@@ -92,7 +92,7 @@ impl Engine {
         uri: String,
         changed: Progress,
     ) -> Option<(impl Future<Output = ()> + use<>, oneshot::Receiver<()>)> {
-        let permit = Arc::clone(&self.watches).try_acquire_owned().ok()?;
+        let permit = self.watches.try_take(&self.pool_holder(&watcher.principal), 1)?;
         let (subscribing, subscribed) = oneshot::channel();
         let mut subscription = Subscription {
             engine: Arc::clone(self),
@@ -222,7 +222,8 @@ impl Subscription {
         let namespace = config.namespace(&upstream.namespace.name)?;
         let principal = principals.resolve(identity)?;
         let credentials = self.engine.delegation(namespace, identity, &principal).await.ok()?;
-        self.engine.registry.instance(upstream, owner, credentials.as_ref()).ok()
+        let holder = principals.pool_holder(identity);
+        self.engine.registry.instance(upstream, owner, &holder, credentials.as_ref()).ok()
     }
 
     async fn run(&self) -> Result<String, StoreError> {

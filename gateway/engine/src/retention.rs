@@ -27,9 +27,9 @@ impl Engine {
 
 async fn prune(store: &Store, before: SystemTime) {
     match store.reader().prune(before, "retention", Box::new(|_, _| {})).await {
-        Ok(Pruned { stopped_at: Some(call_id), .. }) => tracing::warn!(
+        Ok(Pruned { running: Some(call_id), .. }) => tracing::warn!(
             call_id,
-            "the ledger is kept past its retention from this call on, until it is resolved"
+            "the ledger is kept past its retention from this call on, until it ends"
         ),
         Ok(Pruned { entries: 0, .. }) => {}
         Ok(Pruned { entries, .. }) => tracing::info!(entries, "pruned the ledger"),

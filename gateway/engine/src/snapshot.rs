@@ -1,23 +1,22 @@
 //! Everything that a call is judged by, at one moment. A reload or a new listing swaps it whole.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use toolgate_catalog::{Catalog, Endpoint, Tool, View};
 use toolgate_config::{Config, Gateway, Namespace, Role, SEPARATOR};
-use toolgate_core::{Identity, Proof};
+use toolgate_core::{Identity, Proof, cpu_bound};
 use toolgate_policy::{Action, Location, Principal, ToolPolicy};
 use toolgate_store::Suspension;
 use toolgate_wire::Method;
 
 use crate::upstream::{Lease, PATIENCE, Upstream};
+use crate::views::{CallerView, Views};
 
-/// Past this many cached views, the cache is emptied.
-const MAX_VIEWS: usize = 256;
+/// Deciding whether a caller sees a tool takes about as long as reading this much JSON.
+const BYTES_OF_WORK_PER_TOOL: usize = 128;
 const RESOURCE_PATIENCE: Duration = Duration::from_secs(5);
 /// How long after its start a list at a pinned upstream's own endpoint waits for it.
 const OWN_PATIENCE: Duration = Duration::from_secs(10);
@@ -29,20 +28,13 @@ pub struct Snapshot {
     pub(crate) upstreams: Vec<Lease>,
     /// See [`Config::needs_guard`].
     pub(crate) needs_guard: bool,
-    views: Mutex<Views>,
-}
-
-#[derive(Default)]
-struct Views {
-    /// The suspensions that the views were made under.
-    suspensions: Arc<[Suspension]>,
-    by_caller: HashMap<(Arc<Principal>, Endpoint), Arc<View>>,
+    pub(crate) views: Views,
 }
 
 impl Snapshot {
     pub(crate) fn new(config: Arc<Config>, catalog: Catalog, upstreams: Vec<Lease>) -> Self {
         let needs_guard = config.needs_guard();
-        Self { config, catalog: Arc::new(catalog), upstreams, needs_guard, views: Mutex::default() }
+        Self { config, catalog: Arc::new(catalog), upstreams, needs_guard, views: Views::default() }
     }
 
     /// A tool that is denied to a caller whatever the arguments is not listed for it.
@@ -52,22 +44,26 @@ impl Snapshot {
         endpoint: &Endpoint,
         suspensions: &Arc<[Suspension]>,
     ) -> Arc<View> {
-        let Some(principal) = self.config.gateway.principals.resolve(identity) else {
-            return Arc::default();
-        };
-        let Some(only) = self.namespace_at(endpoint) else { return Arc::default() };
+        let own = self.caller_view(identity, endpoint, suspensions);
+        own.map(|own| Arc::clone(&own.view)).unwrap_or_default()
+    }
+
+    /// `None` if there is no such principal, or no such endpoint.
+    pub(crate) fn caller_view(
+        &self,
+        identity: &Identity,
+        endpoint: &Endpoint,
+        suspensions: &Arc<[Suspension]>,
+    ) -> Option<Arc<CallerView>> {
+        let principal = self.config.gateway.principals.resolve(identity)?;
+        let only = self.namespace_at(endpoint)?;
         let is_visible = |policy: &ToolPolicy, is_tool| {
             self.is_visible(&principal, endpoint, suspensions, policy, is_tool)
         };
-
-        let mut views = self.views.lock();
-        let key = (Arc::clone(&principal), endpoint.clone());
-        let is_full = views.by_caller.len() >= MAX_VIEWS && !views.by_caller.contains_key(&key);
-        if is_full || views.suspensions != *suspensions {
-            *views = Views { suspensions: Arc::clone(suspensions), by_caller: HashMap::new() };
-        }
         let build = || View::new(&self.catalog, only, self.is_search(endpoint), is_visible);
-        Arc::clone(views.by_caller.entry(key).or_insert_with(|| Arc::new(build())))
+        let cost = self.catalog.listed().len() * BYTES_OF_WORK_PER_TOOL;
+        let viewer = (Arc::clone(&principal), endpoint.clone());
+        Some(self.views.of(viewer, suspensions, || cpu_bound(cost, build)))
     }
 
     /// Whether a caller can see the tool or the prompt that has these rules.
@@ -147,8 +143,14 @@ impl Snapshot {
     }
 
     /// Whether a list would have to wait for an upstream's first listing.
-    pub fn is_starting(&self) -> bool {
+    pub(crate) fn is_starting(&self) -> bool {
         self.untried(false).any(|upstream| Instant::now() < upstream.patience_ends)
+    }
+
+    /// Whether an upstream that is started at once has yet to be heard from, and still may be.
+    pub(crate) fn has_upstreams_starting(&self) -> bool {
+        let mut eager = self.untried(true).filter(|upstream| !upstream.is_idle());
+        eager.any(|upstream| Instant::now() < upstream.patience_ends)
     }
 
     pub(crate) async fn first_attempts(&self, even_if_pinned: bool) {

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 use toolgate_catalog::Tool;
 use toolgate_core::{Digest, Identity, Proof};
-use toolgate_store::{Store, StoreError, Suspension, Target};
+use toolgate_store::{Stopped, Store, StoreError, Suspension, Target};
 
 /// No call is judged or sent by a copy older than this. Whoever stops something waits as long, and
 /// then knows that it holds in every process.
@@ -17,12 +18,15 @@ pub const SUSPENSION_DELAY: Duration = Duration::from_millis(100);
 pub struct Suspensions {
     store: Store,
     changed: watch::Sender<()>,
-    cache: Mutex<Cache>,
+    latest: ArcSwapOption<Reading>,
+    /// Held while the store is asked. It has the last failure, and when that question began.
+    asking: Mutex<Option<(Instant, String)>>,
 }
 
-struct Cache {
+struct Reading {
     stopped: Arc<InForce>,
-    expires: Instant,
+    /// When the question to the store began.
+    asked_at: Instant,
 }
 
 #[derive(Default, PartialEq)]
@@ -41,8 +45,7 @@ impl InForce {
 impl Suspensions {
     /// `changed` is told whenever the store is found to have changed.
     pub fn new(store: Store, changed: watch::Sender<()>) -> Self {
-        let cache = Cache { stopped: Arc::default(), expires: Instant::now() };
-        Self { store, changed, cache: Mutex::new(cache) }
+        Self { store, changed, latest: ArcSwapOption::empty(), asking: Mutex::default() }
     }
 
     /// The suspensions in force. To a caller whose key is revoked, its own principal is suspended.
@@ -75,20 +78,42 @@ impl Suspensions {
     }
 
     async fn current(&self) -> Result<Arc<InForce>, StoreError> {
-        let mut cache = self.cache.lock().await;
-        let now = Instant::now();
-        if now >= cache.expires {
-            let stored = Box::pin(self.store.stopped()).await?;
-            let stopped = InForce {
-                suspensions: stored.suspensions.into(),
-                revoked_keys: stored.revoked_keys,
-            };
-            if *cache.stopped != stopped {
-                cache.stopped = Arc::new(stopped);
-                self.changed.send_replace(());
-            }
-            cache.expires = now + SUSPENSION_DELAY;
+        let wanted_at = Instant::now();
+        match self.recent_at(wanted_at) {
+            Some(stopped) => Ok(stopped),
+            None => Box::pin(self.ask(wanted_at)).await,
         }
-        Ok(Arc::clone(&cache.stopped))
+    }
+
+    fn recent_at(&self, time: Instant) -> Option<Arc<InForce>> {
+        let latest = self.latest.load();
+        let reading = latest.as_ref().filter(|it| time < it.asked_at + SUSPENSION_DELAY)?;
+        Some(Arc::clone(&reading.stopped))
+    }
+
+    /// All who wait here together share one question, however long the store takes to answer it.
+    async fn ask(&self, wanted_at: Instant) -> Result<Arc<InForce>, StoreError> {
+        let mut last_failure = self.asking.lock().await;
+        if let Some(stopped) = self.recent_at(wanted_at) {
+            return Ok(stopped);
+        }
+        if let Some((asked_at, why)) = &*last_failure
+            && *asked_at > wanted_at
+        {
+            return Err(StoreError::Shared(why.clone()));
+        }
+        let asked_at = Instant::now();
+        let stored = self.store.stopped().await;
+        *last_failure = stored.as_ref().err().map(|error| (asked_at, error.to_string()));
+        let Stopped { suspensions, revoked_keys } = stored?;
+        let new = InForce { suspensions: suspensions.into(), revoked_keys };
+        let old = self.latest.load().as_ref().map(|it| Arc::clone(&it.stopped)).unwrap_or_default();
+        let has_changed = *old != new;
+        let stopped = if has_changed { Arc::new(new) } else { old };
+        self.latest.store(Some(Arc::new(Reading { stopped: Arc::clone(&stopped), asked_at })));
+        if has_changed {
+            self.changed.send_replace(());
+        }
+        Ok(stopped)
     }
 }

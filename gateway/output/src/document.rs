@@ -1,8 +1,7 @@
 //! A tool result, split into the parts that a model reads, and measured against a budget.
 //!
-//! There are three ways to measure, from the cheapest: by length alone, by the cached bound of
-//! [`token_bound`], and with the tokenizer. Structured content that only repeats the content blocks
-//! is not counted again.
+//! Tokens are counted only if the length alone does not tell. Structured content that only repeats
+//! the content blocks is not counted again.
 
 use std::borrow::Cow;
 
@@ -10,19 +9,14 @@ use toolgate_policy::Budget;
 use toolgate_wire::json::{Cursor, as_str, as_str_lossy};
 
 use crate::copy::is_copy;
-use crate::{token_bound, tokens};
+use crate::tokens;
 
 /// A result with more blocks or members is over any budget, and is previewed and read as raw JSON.
 const MAX_BLOCKS: usize = 10_000;
-/// A larger result does not use [`token_bound`], as its words would evict the usual ones.
-const MAX_CACHED_BYTES: usize = 128 << 10;
 /// About the most that a model's API charges for an image, which it scales down first.
 const IMAGE_TOKENS: usize = 1600;
 /// Model APIs refuse a larger image.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
-
-/// Counts the tokens of a text. It may stop once they are over the limit.
-type CountTokens = fn(&str, usize) -> usize;
 
 /// A tool result, borrowed from its JSON text.
 pub struct Document<'a> {
@@ -77,16 +71,14 @@ impl<'a> Block<'a> {
 
     /// The block's tokens. Counting stops once they are over `limit`.
     pub fn cost(&self, limit: usize) -> usize {
-        self.cost_by(limit, tokens::count_until)
-    }
-
-    fn cost_by(&self, limit: usize, count: CountTokens) -> usize {
         let around = self.json.len() - self.text_bytes;
         match &self.text {
             // What stands around the text is a few tokens, unless something has been put there.
-            Some(text) => count(text, limit) + if around > 256 { around } else { around / 3 },
+            Some(text) => {
+                tokens::count_until(text, limit) + if around > 256 { around } else { around / 3 }
+            }
             None if self.is_image && around <= MAX_IMAGE_BYTES => around.min(IMAGE_TOKENS),
-            None => count(self.json, limit),
+            None => tokens::count_until(self.json, limit),
         }
     }
 }
@@ -118,45 +110,18 @@ impl<'a> Document<'a> {
     }
 
     /// Whether the result `json` is over `budget`. Uses the tokenizer unless the length tells.
-    ///
-    /// The words of a result that fits are cached, for [`surely_fits`](Self::surely_fits).
     pub fn is_over(json: &str, budget: &Budget) -> bool {
         // Nothing has more bytes to a token than an image.
         let max_bytes_per_token = MAX_IMAGE_BYTES.div_ceil(IMAGE_TOKENS);
         if json.len() > budget.bytes.min(budget.tokens.saturating_mul(max_bytes_per_token)) {
             return true;
         }
-        if budget.fits_by_length(json.len()) {
-            return false;
-        }
-        let document = Document::new(json);
-        let fits = document.fits(budget);
-        if fits && budget.tokens < json.len() && json.len() <= MAX_CACHED_BYTES {
-            // `cost_by` serves only to visit each text that counts.
-            document.cost_by(usize::MAX, |text, _| {
-                token_bound::learn(text);
-                0
-            });
-        }
-        !fits
-    }
-
-    /// Whether the result can be shown to fit without the tokenizer, which takes thirty times as
-    /// long. If not, it may still fit.
-    pub fn surely_fits(json: &str, budget: &Budget) -> bool {
-        let is_within_by_words = || {
-            let document = Document::new(json);
-            document.is_whole
-                && document.is_within_tokens(budget.tokens, |text, _| token_bound::at_most(text))
-        };
-        budget.fits_by_length(json.len())
-            || (json.len() <= budget.bytes.min(budget.chars).min(MAX_CACHED_BYTES)
-                && is_within_by_words())
+        !budget.fits_by_length(json.len()) && !Document::new(json).fits(budget)
     }
 
     pub fn fits(&self, budget: &Budget) -> bool {
         let bytes = self.json.len();
-        let is_within_tokens = || self.is_within_tokens(budget.tokens, tokens::count_until);
+        let is_within_tokens = || self.is_within_tokens(budget.tokens);
         bytes <= budget.bytes
             && (bytes <= budget.chars || (self.is_whole && self.is_within_chars(budget.chars)))
             && (bytes <= budget.tokens || (self.is_whole && is_within_tokens()))
@@ -170,13 +135,13 @@ impl<'a> Document<'a> {
             && (self.structured.is_none_or(is_short) || self.has_copy())
     }
 
-    fn is_within_tokens(&self, limit: usize, count: CountTokens) -> bool {
-        let Some(left) = limit.checked_sub(self.cost_without_structured(limit, count)) else {
+    fn is_within_tokens(&self, limit: usize) -> bool {
+        let Some(left) = limit.checked_sub(self.cost_without_structured(limit)) else {
             return false;
         };
         self.structured.is_none_or(|json| json.len() <= left)
             || self.has_copy()
-            || self.structured.is_some_and(|json| count(json, left) <= left)
+            || self.structured.is_some_and(|json| tokens::count_until(json, left) <= left)
     }
 
     fn has_copy(&self) -> bool {
@@ -186,24 +151,20 @@ impl<'a> Document<'a> {
 
     /// The tokens of all that the result holds, a copy too, counted until they are over `limit`.
     pub(crate) fn cost(&self, limit: usize) -> usize {
-        self.cost_by(limit, tokens::count_until)
-    }
-
-    fn cost_by(&self, limit: usize, count: CountTokens) -> usize {
-        let cost = self.cost_without_structured(limit, count);
+        let cost = self.cost_without_structured(limit);
         match (self.structured, limit.checked_sub(cost)) {
-            (Some(json), Some(left)) => cost + count(json, left),
+            (Some(json), Some(left)) => cost + tokens::count_until(json, left),
             _ => cost,
         }
     }
 
-    fn cost_without_structured(&self, limit: usize, count: CountTokens) -> usize {
+    fn cost_without_structured(&self, limit: usize) -> usize {
         let mut cost = 0;
         for block in &self.blocks {
-            cost += limit.checked_sub(cost).map_or(0, |left| block.cost_by(left, count));
+            cost += limit.checked_sub(cost).map_or(0, |left| block.cost(left));
         }
         for json in self.rest.iter().flat_map(|(key, json)| [&**key, json]) {
-            cost += limit.checked_sub(cost).map_or(0, |left| count(json, left));
+            cost += limit.checked_sub(cost).map_or(0, |left| tokens::count_until(json, left));
         }
         cost
     }

@@ -12,7 +12,6 @@ mod preview;
 mod properties;
 mod redact;
 mod scrub;
-mod token_bound;
 pub mod tokens;
 
 pub use artifact::{ArtifactPart, ArtifactQuery, ReadArtifactError};

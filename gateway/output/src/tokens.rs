@@ -1,7 +1,7 @@
 //! Counts tokens with `o200k_base`, which is compiled in and loaded on first need.
 
-/// The encoder's time grows faster than the length of an unbroken run of letters, and its pattern
-/// can overflow on one. Counting in pieces bounds both, and adds at most a token for each cut.
+/// Counting in pieces lets it stop at a limit, and bounds the work on an unbroken run of letters. It
+/// adds at most a token for each cut.
 const PIECE_BYTES: usize = 2048;
 
 /// Begins to load the vocabulary on a thread of its own, for a caller with other work to do first.
@@ -10,7 +10,7 @@ pub fn load_ahead() {
     BEGUN.call_once(|| {
         // If no thread can be started, the first count loads the vocabulary.
         let thread = std::thread::Builder::new().name("vocabulary".into());
-        let _ = thread.spawn(tiktoken_rs::o200k_base_singleton);
+        let _ = thread.spawn(encoding);
     });
 }
 
@@ -22,12 +22,18 @@ pub fn count(text: &str) -> usize {
 pub fn count_until(text: &str, limit: usize) -> usize {
     let mut count = 0;
     for piece in pieces(text) {
-        count += tiktoken_rs::o200k_base_singleton().count_ordinary(piece);
+        // No token is shorter than a byte.
+        count += encoding().map_or(piece.len(), |encoding| encoding.count(piece));
         if count > limit {
             break;
         }
     }
     count
+}
+
+/// A test would fail if the build lacked it.
+fn encoding() -> Option<&'static tiktoken::CoreBpe> {
+    tiktoken::get_encoding("o200k_base")
 }
 
 /// Cuts `text` into pieces, before a space where there is one, as a token begins there anyway.

@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use crate::caller::CallerPolicies;
 use crate::condition::Evaluator;
 use crate::guard::{Assessment, Trait};
+use crate::index::ForTool;
 use crate::trust::by_trust;
 use crate::{
     Action, Budget, CallFacts, Condition, Effect, Footprint, History, HistoryPattern, Labels,
-    Limit, LimitMatch, Location, Meter, OutputRule, Policy, Principal, Redaction, Rule, RuleScope,
-    Shaping, ToolFacts, Trust, Unevaluable,
+    Limit, LimitMatch, Meter, OutputRule, Policy, Principal, Redaction, Rule, RuleScope, Shaping,
+    ToolFacts, Trust, Unevaluable,
 };
 
 /// Stands for the guard among the ids of rules, which cannot look like this.
@@ -22,8 +24,11 @@ pub const TRUST_TABLE: &str = "(trust)";
 #[derive(Debug)]
 pub struct ToolPolicy {
     pub tool: ToolFacts,
-    rules: Vec<Arc<Rule>>,
-    limits: Vec<Arc<Limit>>,
+    rules: ForTool<Rule>,
+    limits: ForTool<Limit>,
+    /// The rate that the tool's own settings give it.
+    own_limit: Option<Arc<Limit>>,
+    pub(crate) by_caller: CallerPolicies,
     outputs: Vec<Arc<OutputRule>>,
     redactions: Vec<Arc<Redaction>>,
     /// Some condition, of a rule or a limit for any tool, reads this tool's calls with `succeeded`.
@@ -135,8 +140,6 @@ impl Decision {
 impl ToolPolicy {
     pub fn new(policy: &Policy, tool: ToolFacts) -> Self {
         let in_scope = |scope: &RuleScope| scope.tool_mismatch(&tool).is_none();
-        let rules = policy.rules().iter().filter(|rule| rule.tool_mismatch(&tool).is_none());
-        let limits = policy.limits().iter().filter(|limit| in_scope(&limit.scope));
         let outputs = policy.outputs.iter().filter(|rule| in_scope(&rule.scope));
         let redactions = policy.redactions.iter().filter(|rule| in_scope(&rule.scope));
         let own_limit = tool.own_limit.clone().map(|(id, rate)| Limit {
@@ -146,8 +149,10 @@ impl ToolPolicy {
         });
         Self {
             is_in_history: policy.history_patterns().any(|glob| glob.matches(&tool.name)),
-            rules: rules.cloned().collect(),
-            limits: limits.cloned().chain(own_limit.map(Arc::new)).collect(),
+            rules: policy.rule_index.for_tool(&tool),
+            limits: policy.limit_index.for_tool(&tool),
+            own_limit: own_limit.map(Arc::new),
+            by_caller: CallerPolicies::default(),
             outputs: outputs.cloned().collect(),
             redactions: redactions.cloned().collect(),
             tool,
@@ -192,11 +197,11 @@ impl ToolPolicy {
     }
 
     pub fn rules_for<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Arc<Rule>> {
-        self.rules.iter().filter(|rule| rule.scope.caller_mismatch(caller).is_none())
+        self.rules.for_caller(caller).into_iter()
     }
 
     pub fn limits_for<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Arc<Limit>> {
-        self.limits.iter().filter(|limit| limit.scope.caller_mismatch(caller).is_none())
+        self.limits.for_caller(caller).into_iter().chain(&self.own_limit)
     }
 
     /// The limits that count this call.
@@ -211,10 +216,7 @@ impl ToolPolicy {
         &'a self,
         caller: &'a Principal,
     ) -> impl Iterator<Item = &'a Condition> {
-        let with_any = self.limits.iter().filter(|limit| limit.expressions().next().is_some());
-        with_any
-            .filter(|limit| limit.scope.caller_mismatch(caller).is_none())
-            .flat_map(|limit| limit.expressions())
+        self.limits_for(caller).flat_map(|limit| limit.expressions())
     }
 
     /// Whether any rule or limit for this caller reads labels or traits. If none does, they need
@@ -247,9 +249,9 @@ impl ToolPolicy {
     /// Whether an enforced rule or a limit names the argument at `path`, a part of it, or what
     /// holds it.
     pub fn names_argument(&self, path: &[String]) -> bool {
-        let enforced = self.rules.iter().filter(|rule| !rule.is_audit);
+        let enforced = self.rules.all().filter(|rule| !rule.is_audit);
         let conditions = enforced.filter_map(|rule| rule.when.as_ref());
-        let conditions = conditions.chain(self.limits.iter().flat_map(|limit| limit.expressions()));
+        let conditions = conditions.chain(self.limits.all().flat_map(|limit| limit.expressions()));
         let mut uses = conditions.flat_map(|condition| condition.argument_uses());
         uses.any(|used| used.path.starts_with(path) || path.starts_with(&used.path))
     }
@@ -316,24 +318,11 @@ impl ToolPolicy {
     /// Decides by the rules that `is_included` selects.
     fn decide_by(&self, call: &CallFacts<'_>, is_included: impl Fn(&Rule) -> bool) -> Decision {
         let mut evaluator = Evaluator::new(&self.tool, *call);
-        let normal_uri = || {
-            let uri = call.arguments.get("uri").and_then(|uri| uri.as_str());
-            Location::of(uri.unwrap_or_default()).uri
-        };
-        let evaluate = |rule: &Arc<Rule>| {
-            let mut condition = match &rule.uris {
-                Some(uris) if !uris.matches(&normal_uri()) => Ok(false),
-                _ => rule.when.as_ref().map_or(Ok(true), |when| evaluator.holds(when)),
-            };
-            if condition == Ok(true)
-                && let Some(claim) = rule.scope.missing_claim(call.principal)
-            {
-                condition = Err(Unevaluable::without_claim(claim));
-            }
-            RuleMatch { rule: Arc::clone(rule), condition }
-        };
-        let findings: Vec<_> =
-            self.rules_for(call.principal).filter(|rule| is_included(rule)).map(evaluate).collect();
+        let included = self.rules_for(call.principal).filter(|rule| is_included(rule));
+        self.decision_from(included.map(|rule| evaluator.finding(rule)).collect(), call)
+    }
+
+    pub(crate) fn decision_from(&self, findings: Vec<RuleMatch>, call: &CallFacts<'_>) -> Decision {
         let enforced =
             findings.iter().filter(|finding| !finding.rule.is_audit && finding.matches());
         let by_rule = enforced.map(|finding| finding.rule.action).max();

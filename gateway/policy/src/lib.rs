@@ -4,6 +4,7 @@
 //! each tool, as a [`ToolPolicy`], and that is what judges calls.
 
 mod amount;
+mod caller;
 mod client_tool;
 mod condition;
 mod decision;
@@ -12,6 +13,7 @@ mod facts;
 mod footprint;
 pub mod guard;
 mod history;
+mod index;
 mod json_path;
 mod limit;
 mod limit_match;
@@ -26,6 +28,7 @@ mod terms;
 mod trust;
 
 pub use amount::{Amount, AmountError};
+pub use caller::CallerPolicy;
 pub use client_tool::{CLIENT_NAMESPACE, ClientTool};
 pub use condition::{ArgumentUse, Condition, ConditionError, CredentialFileSearch, Unevaluable};
 pub use condition::{Cost, CostError};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use toolgate_wire::digest::sha256;
 
+use crate::index::Index;
 use crate::{
     Action, ApprovalTerms, Condition, HistoryPattern, Limit, OutputRule, Patterns, Redaction,
     RuleScope, RuleTerms, Shaping, ToolFacts, is_target_grant,
@@ -70,6 +71,9 @@ impl Rule {
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
     limits: Vec<Arc<Limit>>,
+    pub(crate) rule_index: Index<Rule>,
+    pub(crate) limit_index: Index<Limit>,
+    history_patterns: Vec<HistoryPattern>,
     pub(crate) outputs: Vec<Arc<OutputRule>>,
     pub(crate) redactions: Vec<Arc<Redaction>>,
     hash: String,
@@ -82,9 +86,16 @@ impl Policy {
         rules.sort_by(|a, b| a.id.cmp(&b.id));
         limits.sort_by(|a, b| a.id.cmp(&b.id));
         let hash = sha256(&serde_json::to_vec(&(&rules, &limits)).unwrap_or_default());
+        let rules = Vec::from_iter(rules.into_iter().map(Arc::new));
+        let limits = Vec::from_iter(limits.into_iter().map(Arc::new));
+        let of_rules = rules.iter().filter_map(|rule| rule.when.as_ref());
+        let conditions = of_rules.chain(limits.iter().flat_map(|limit| limit.expressions()));
         Self {
-            rules: rules.into_iter().map(Arc::new).collect(),
-            limits: limits.into_iter().map(Arc::new).collect(),
+            history_patterns: conditions.flat_map(Condition::history_patterns).cloned().collect(),
+            rule_index: Index::new(&rules),
+            limit_index: Index::new(&limits),
+            rules,
+            limits,
             outputs: Vec::new(),
             redactions: Vec::new(),
             hash,
@@ -125,9 +136,7 @@ impl Policy {
 
     /// The globs that any rule or limit gives to `succeeded`.
     pub fn history_patterns(&self) -> impl Iterator<Item = &HistoryPattern> {
-        let of_rules = self.rules().iter().filter_map(|rule| rule.when.as_ref());
-        let of_limits = self.limits().iter().flat_map(|limit| limit.expressions());
-        of_rules.chain(of_limits).flat_map(Condition::history_patterns)
+        self.history_patterns.iter()
     }
 
     pub fn limits(&self) -> &[Arc<Limit>] {

@@ -1,9 +1,14 @@
 //! Which tools and callers a rule or a limit is about.
 
+use std::collections::BTreeSet;
+
 use globset::{Glob, GlobMatcher};
 use serde::{Serialize, Serializer};
 
 use crate::{Principal, ToolFacts};
+
+/// The characters that do not stand for themselves in a glob.
+const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
 /// Globs, of which those written `!glob` are exceptions. With only exceptions, or with nothing at
 /// all, everything else matches.
@@ -29,7 +34,7 @@ enum Matcher {
 
 impl Pattern {
     fn new(source: &str) -> Result<Self, globset::Error> {
-        let is_plain = |text: &str| !text.contains(['*', '?', '[', ']', '{', '}', '\\']);
+        let is_plain = |text: &str| !text.contains(SPECIAL);
         let matcher = match source.strip_suffix('*') {
             None if is_plain(source) => Matcher::Exact,
             Some(prefix) if is_plain(prefix) => Matcher::Prefix,
@@ -65,6 +70,33 @@ impl Patterns {
         self.wanted.is_empty() && self.excepted.is_empty()
     }
 
+    /// Whether only what is named matches, and not everything but the exceptions.
+    pub(crate) fn wants_some(&self) -> bool {
+        !self.wanted.is_empty()
+    }
+
+    /// A name that matches begins with one of these. Each comes with whether it is the whole name.
+    pub(crate) fn beginnings(&self) -> Vec<(&str, bool)> {
+        if !self.wants_some() {
+            return vec![("", false)];
+        }
+        let mut all = Vec::new();
+        for Pattern { source, .. } in &self.wanted {
+            all.push(
+                source.split_once(SPECIAL).map_or((&**source, true), |(start, _)| (start, false)),
+            );
+        }
+        all
+    }
+
+    /// The wanted globs and the exceptions, each sorted.
+    pub(crate) fn sources(&self) -> (BTreeSet<&str>, BTreeSet<&str>) {
+        fn sorted(globs: &[Pattern]) -> BTreeSet<&str> {
+            globs.iter().map(|glob| glob.source.as_str()).collect()
+        }
+        (sorted(&self.wanted), sorted(&self.excepted))
+    }
+
     /// Whether at least one of `names` is wanted, and none of them is excepted.
     pub fn matches_set<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> bool {
         let hits =
@@ -90,10 +122,7 @@ impl Patterns {
 /// In sorted order, since this goes into the policy's hash.
 impl Serialize for Patterns {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let sorted = |globs: &[Pattern]| -> std::collections::BTreeSet<String> {
-            globs.iter().map(|glob| glob.source.clone()).collect()
-        };
-        (sorted(&self.wanted), sorted(&self.excepted)).serialize(serializer)
+        self.sources().serialize(serializer)
     }
 }
 
@@ -110,6 +139,11 @@ pub struct RuleScope {
 }
 
 impl RuleScope {
+    /// The fields that [`tool_mismatch`](Self::tool_mismatch) goes by.
+    pub(crate) fn tool_patterns(&self) -> [&Patterns; 5] {
+        [&self.tools, &self.effects, &self.risks, &self.trust, &self.labels]
+    }
+
     /// The configuration key that puts `tool` out of scope, if any does.
     pub fn tool_mismatch(&self, tool: &ToolFacts) -> Option<&'static str> {
         first_failed([

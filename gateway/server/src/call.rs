@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use toolgate_engine::{CallRequest, Caller, Origin, Progress, Prompter, Relay, Reply};
+use toolgate_engine::{CallRequest, Caller, Origin, Prompter, Relay, Reply};
 use toolgate_wire::call::{BadCall, CallParams, CallParamsError};
 use toolgate_wire::request::RequestMeta;
 use toolgate_wire::rpc::RpcError;
@@ -16,7 +16,7 @@ use toolgate_wire::trace::Hop;
 use toolgate_wire::{ClientCapabilities, Version};
 
 use crate::Service;
-use crate::outgoing::{self, ClientSender, Notifier};
+use crate::outgoing::{ClientSender, Notifier};
 use crate::parked::{ParkableCall, ResumeKey};
 use crate::service::RequestContext;
 use crate::session::Session;
@@ -54,7 +54,9 @@ impl Service {
         cancel: &CancellationToken,
     ) -> PreparedCall {
         let era = context.era();
-        let RequestContext { requester, session, scope, default_run, named_run, hop, .. } = context;
+        let RequestContext {
+            requester, session, scope, default_run, named_run, hop, memory, ..
+        } = context;
         let version = match &session {
             Some(session) => Some(session.version),
             None => stated.version.as_deref().and_then(Version::parse),
@@ -71,6 +73,7 @@ impl Service {
             progress_token: params.as_ref().ok().and_then(|params| params.progress_token.clone()),
             // A legacy server logs until it is told not to, and a modern one only when it is asked.
             wants_logs: session.is_some() || relay.log_level.is_some(),
+            memory: memory.clone(),
         };
 
         let can_answer = relay.abilities.has_any(ClientCapabilities::QUESTIONS);
@@ -111,6 +114,7 @@ impl Service {
             progress: None,
             prompter,
             relay,
+            memory: Some(memory),
         };
         if let Some(key) = resume_key {
             let call = ParkableCall::start(Arc::clone(&self.engine), request, key, &notifier);
@@ -147,13 +151,13 @@ impl Service {
 
 /// Sends the call's progress and log messages to the one request that waits for it.
 fn notify_directly(request: &mut CallRequest, notifier: Notifier) {
-    let Notifier { to_client, progress_token, wants_logs } = notifier;
-    request.progress = progress_token.map(|token| -> Progress {
-        let to_client = to_client.clone();
-        Arc::new(move |params| outgoing::report_progress(&to_client, &token, params))
-    });
-    if wants_logs {
-        request.relay.log = Some(Arc::new(move |params| outgoing::log(&to_client, params)));
+    let notifier = Arc::new(notifier);
+    if notifier.progress_token.is_some() {
+        let notifier = Arc::clone(&notifier);
+        request.progress = Some(Arc::new(move |params| notifier.report_progress(params)));
+    }
+    if notifier.wants_logs {
+        request.relay.log = Some(Arc::new(move |params| notifier.log(params)));
     }
 }
 

@@ -12,6 +12,7 @@ mod lists;
 mod outgoing;
 mod parked;
 mod questions;
+mod request_task;
 mod service;
 mod session;
 mod site;
@@ -29,6 +30,9 @@ use toolgate_wire::text;
 
 /// The largest message that a client may send.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+/// A message of up to this size is read whatever else is going on, so that a caller at its limits
+/// can still cancel a call and answer a question.
+const SMALL_MESSAGE_BYTES: usize = 16 << 10;
 const TOO_LARGE: &str = "The message is over the limit of 4 MiB";
 
 fn decode_message(bytes: &[u8]) -> Result<Cow<'_, str>, Malformed> {

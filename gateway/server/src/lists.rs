@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use toolgate_catalog::{Notice, View};
+use toolgate_core::memory::Claim;
 use toolgate_engine::Engine;
 use toolgate_store::StoreError;
 use toolgate_wire::Era;
@@ -53,6 +54,18 @@ impl VisibleLists {
         }
     }
 
+    fn differs_from(&self, other: &Self, what: ListKind) -> bool {
+        self.get(what, Era::Modern) != other.get(what, Era::Modern)
+    }
+
+    /// About the size of one list. Unlike [`get`](Self::get), it copies nothing.
+    fn bytes_of(&self, what: ListKind, era: Era) -> usize {
+        match what {
+            ListKind::Tools => self.view.list(era).len(),
+            _ => self.get(what, era).len(),
+        }
+    }
+
     fn tools(&self, era: Era) -> Cow<'_, str> {
         let tools = self.view.list(era);
         if self.notices.is_empty() {
@@ -71,6 +84,7 @@ impl Service {
         what: ListKind,
         requester: &Requester,
         era: Era,
+        memory: &Claim,
     ) -> Result<String, RpcError> {
         self.engine.first_listings_at(&requester.endpoint).await;
         Box::pin(self.engine.list_as(&requester.principal, &requester.endpoint)).await;
@@ -80,6 +94,7 @@ impl Service {
         let lists = VisibleLists::of(&self.engine, requester, &[what]).await.map_err(|cause| {
             RpcError::new(rpc::INTERNAL_ERROR, format!("Cannot list the {}: {cause}", what.key()))
         })?;
+        memory.hold_result(lists.bytes_of(what, era)).await;
         let list = lists.get(what, era);
         let mut result = ObjectWriter::with_capacity(list.len() + 96);
         result.raw(what.key(), &list);
@@ -116,14 +131,12 @@ impl Service {
                     else {
                         continue;
                     };
-                    let changed = wanted.iter().filter(|list| {
-                        lists.get(**list, Era::Modern) != seen.get(**list, Era::Modern)
-                    });
+                    let changed = wanted.iter().filter(|list| lists.differs_from(&seen, **list));
                     let mut methods = Vec::from_iter(changed.map(|list| list.announcement().1));
                     methods.dedup();
                     for method in methods {
                         let notification = rpc::notification(method, &params);
-                        let _ = to_client.send(OutgoingMessage::Interim(notification)).await;
+                        let _ = to_client.send(OutgoingMessage::interim(notification)).await;
                     }
                     seen = lists;
                 }

@@ -29,7 +29,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_catalog::Endpoint;
-use toolgate_core::cpu_bound;
+use toolgate_core::{Holder, Pool, Share, cpu_bound};
 use toolgate_engine::{Asker, CallRequest, Engine, Progress, Reply};
 use toolgate_wire::Method;
 use toolgate_wire::call::CallParams;
@@ -40,7 +40,7 @@ use toolgate_wire::rpc::{GATEWAY_ERROR, RpcError};
 use ulid::Ulid;
 
 use crate::call::response;
-use crate::outgoing::{self, Notifier};
+use crate::outgoing::Notifier;
 use crate::{Requester, Service};
 
 pub const HANDLE_PREFIX: &str = "p1.";
@@ -115,6 +115,7 @@ pub struct ParkableCall {
     /// The question that the client has been given.
     open_question: Option<PendingQuestion>,
     state: ParkState,
+    holder: Holder,
 }
 
 enum ParkState {
@@ -141,8 +142,9 @@ impl ParkableCall {
                 }
             })
         };
-        request.progress = first.progress_token.is_some().then(|| to_waiting_request(progress));
-        request.relay.log = first.wants_logs.then(|| to_waiting_request(log));
+        request.progress =
+            first.progress_token.is_some().then(|| to_waiting_request(Notifier::report_progress));
+        request.relay.log = first.wants_logs.then(|| to_waiting_request(Notifier::log));
         let (queue, queued_questions) = mpsc::channel(MAX_QUEUED_QUESTIONS);
         request.relay.ask = Some(queueing_asker(queue));
         // The end of the first request must not cancel the call.
@@ -155,6 +157,7 @@ impl ParkableCall {
             queued_questions,
             open_question: None,
             state: ParkState::NeverParked(key),
+            holder: first.memory.holder().clone(),
         }
     }
 
@@ -203,18 +206,6 @@ impl ParkableCall {
     }
 }
 
-fn progress(notifier: &Notifier, params: &str) {
-    if let Some(token) = &notifier.progress_token {
-        outgoing::report_progress(&notifier.to_client, token, params);
-    }
-}
-
-fn log(notifier: &Notifier, params: &str) {
-    if notifier.wants_logs {
-        outgoing::log(&notifier.to_client, params);
-    }
-}
-
 /// A question fails if `queue` is full, or if it is dropped for lack of room to park its call.
 fn queueing_asker(queue: mpsc::Sender<PendingQuestion>) -> Asker {
     Arc::new(move |inputs| {
@@ -228,18 +219,24 @@ fn queueing_asker(queue: mpsc::Sender<PendingQuestion>) -> Asker {
 }
 
 /// The calls that wait for their clients' answers, by handle.
-#[derive(Default)]
-pub struct ParkedCalls(Mutex<HashMap<String, ParkableCall>>);
+pub struct ParkedCalls {
+    by_handle: Mutex<HashMap<String, (ParkableCall, Share)>>,
+    places: Pool,
+}
 
 impl ParkedCalls {
+    pub fn new() -> Self {
+        Self { by_handle: Mutex::default(), places: Pool::new(MAX_PARKED) }
+    }
+
     /// Takes out the call whose handle `params` has, and gives it the answers there. With the
     /// wrong `key`, the call stays parked and its handle stays good.
     pub fn resume(&self, key: &ResumeKey, params: &CallParams) -> Option<ParkableCall> {
         let handle = params.state.as_ref()?;
         let key_digest = key.digest();
-        let mut call = {
-            let mut parked = self.0.lock();
-            if !parked.get(handle)?.has_key(&key_digest) {
+        let (mut call, _) = {
+            let mut parked = self.by_handle.lock();
+            if !parked.get(handle)?.0.has_key(&key_digest) {
                 return None;
             }
             parked.remove(handle)?
@@ -254,16 +251,15 @@ impl ParkedCalls {
 
     /// Gives the call back if there is no room, even without the calls that have ended.
     fn park(&self, handle: String, call: ParkableCall) -> Option<ParkableCall> {
-        let mut parked = self.0.lock();
-        if parked.len() >= MAX_PARKED {
-            parked.retain(|_, other| other.ended_at().is_none());
-        } else {
-            parked.retain(|_, other| !other.has_expired());
-        }
-        if parked.len() >= MAX_PARKED {
-            return Some(call);
-        }
-        parked.insert(handle, call)
+        let mut parked = self.by_handle.lock();
+        parked.retain(|_, (other, _)| !other.has_expired());
+        let place = self.places.try_take(&call.holder, 1).or_else(|| {
+            parked.retain(|_, (other, _)| other.ended_at().is_none());
+            self.places.try_take(&call.holder, 1)
+        });
+        let Some(place) = place else { return Some(call) };
+        parked.insert(handle, (call, place));
+        None
     }
 }
 

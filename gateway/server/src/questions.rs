@@ -107,7 +107,7 @@ impl OpenQuestion {
         let (asker, answer) = oneshot::channel();
         self.questions.askers.lock().insert(self.key.clone(), asker);
         let request = rpc::request(&self.key.request_id, method, params);
-        self.to_client.send(OutgoingMessage::Interim(request)).await.map_err(|_| gone())?;
+        self.to_client.send(OutgoingMessage::interim(request)).await.map_err(|_| gone())?;
         answer.await.map_err(|_| gone())?
     }
 }

@@ -1,21 +1,23 @@
 //! Answers MCP requests of either era, whatever transport they came by.
 //!
-//! Each request runs in a task of its own, and holds one of a limited number of permits. Its
-//! messages go back through a channel that its transport reads. A transport can therefore drop its
-//! end at any time, and a call that has been sent upstream is still recorded.
+//! Each request is a [`RequestTask`], and holds one of a limited number of permits. Its messages go
+//! back through a channel that its transport reads. A transport can drop both at any time, and a
+//! call that has been sent upstream is still recorded.
 
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_catalog::Endpoint;
 use toolgate_config::Limits;
-use toolgate_core::Identity;
+use toolgate_core::memory::{Claim, allowance};
+use toolgate_core::{Holder, Identity, Pool, Share};
 use toolgate_engine::Engine;
 use toolgate_store::Store;
 use toolgate_wire::json::ObjectWriter;
@@ -27,9 +29,10 @@ use ulid::Ulid;
 
 use crate::handshake::{discover_result, initialize_result, method_not_found};
 use crate::http::body::BodyReservation;
-use crate::outgoing::{ClientSender, OutgoingMessage};
+use crate::outgoing::{ClientSender, MessageKind, OutgoingMessage};
 use crate::parked::ParkedCalls;
 use crate::questions::OpenQuestions;
+use crate::request_task::RequestTask;
 use crate::session::Session;
 use crate::subscriptions::SessionStates;
 
@@ -59,8 +62,10 @@ pub struct RequestContext {
     pub default_run: Option<Arc<str>>,
     pub named_run: Option<String>,
     pub hop: Hop,
-    /// The request's share of the memory for large bodies.
+    /// The request's share of `limits.bodies`.
     pub body_reservation: Option<BodyReservation>,
+    pub memory: Claim,
+    pub request_bytes: usize,
 }
 
 impl RequestContext {
@@ -78,7 +83,7 @@ pub struct Service {
     pub(crate) draining: CancellationToken,
     /// Requests, and the connections that have yet to deliver their replies.
     pub(crate) tasks: TaskTracker,
-    request_permits: Arc<Semaphore>,
+    request_permits: Pool,
     /// The running requests that `notifications/cancelled` can name, by scope and request id.
     cancellable: Mutex<HashMap<(Ulid, String), CancellationToken>>,
     pub(crate) questions: OpenQuestions,
@@ -95,7 +100,7 @@ struct RunningRequest {
     cancel_key: Option<(Ulid, String)>,
     cancel: CancellationToken,
     to_client: ClientSender,
-    _permit: OwnedSemaphorePermit,
+    _permit: Share,
 }
 
 impl RunningRequest {
@@ -116,7 +121,7 @@ impl Service {
         let replica_suffix: Arc<str> =
             store.replicas().map(|replicas| format!(".{}", replicas.id)).unwrap_or_default().into();
         let limits = engine.snapshot().config.gateway.limits;
-        let request_permits = Arc::new(Semaphore::new(limits.requests));
+        let request_permits = Pool::new(limits.requests);
         Arc::new(Self {
             limits,
             engine,
@@ -127,7 +132,7 @@ impl Service {
             cancellable: Mutex::default(),
             questions: OpenQuestions::new(Arc::clone(&replica_suffix)),
             replica_suffix,
-            parked: ParkedCalls::default(),
+            parked: ParkedCalls::new(),
             session_states: SessionStates::new(),
         })
     }
@@ -146,18 +151,18 @@ impl Service {
         let _ = timeout(LAST_REPLIES_TIMEOUT, self.tasks.wait()).await;
     }
 
-    /// Answers `request` in a task of its own, so that a client's going away cannot stop a call
-    /// between its sending and its record. Returns the token that cancels it.
-    pub(crate) fn spawn(
+    /// The task that answers `request`.
+    pub(crate) fn start(
         self: &Arc<Self>,
         request: Box<Request>,
         context: RequestContext,
         to_client: ClientSender,
-    ) -> Result<CancellationToken, Malformed> {
+    ) -> Result<RequestTask, Malformed> {
         let cancel = CancellationToken::new();
-        let permit = Arc::clone(&self.request_permits).try_acquire_owned().map_err(|_| {
+        let permit = self.request_permits.try_take(context.memory.holder(), 1).ok_or_else(|| {
             let why = format!(
-                "The gateway is at its limit of {} running requests. Try again shortly",
+                "The gateway is at its limit of {} running requests, or the caller at its share \
+                 of them. Try again shortly",
                 self.limits.requests
             );
             Malformed::new(&request.id, rpc::INTERNAL_ERROR, why)
@@ -173,27 +178,27 @@ impl Service {
             to_client,
             _permit: permit,
         };
-        if matches!(request.kind, RequestKind::Listen(_)) && context.session.is_none() {
-            self.spawn_listen(request, context, running);
-        } else {
-            // Boxed at once, as the runtime would copy it several times on its way to the heap.
-            self.tasks.spawn(Box::pin(async move {
-                let RunningRequest { service, to_client, cancel, .. } = &running;
-                let response = service.answer(request, context, to_client, cancel).await;
-                running.finish(response).await;
-            }));
-        }
-        Ok(cancel)
+        let work: Pin<Box<dyn Future<Output = ()> + Send>> =
+            if matches!(request.kind, RequestKind::Listen(_)) && context.session.is_none() {
+                Box::pin(self.listening(request, context, running))
+            } else {
+                Box::pin(async move {
+                    let RunningRequest { service, to_client, cancel, .. } = &running;
+                    let response = service.answer(request, context, to_client, cancel).await;
+                    running.finish(response).await;
+                })
+            };
+        Ok(RequestTask::new(work, cancel, self.tasks.clone()))
     }
 
     /// Thousands of `subscriptions/listen` can be open at once. So their tasks do without the large
     /// future of [`answer`](Self::answer), and free the one that opens them when that is done.
-    fn spawn_listen(
+    fn listening(
         self: &Arc<Self>,
         request: Box<Request>,
         context: RequestContext,
         running: RunningRequest,
-    ) {
+    ) -> impl Future<Output = ()> + use<> {
         let service = Arc::clone(self);
         let to_client = running.to_client.clone();
         let opening = Box::pin(async move {
@@ -202,14 +207,14 @@ impl Service {
             };
             Some(service.listen(id, &context, stated.abilities, filter, &to_client).await)
         });
-        self.tasks.spawn(async move {
+        async move {
             let listening = async move {
                 let subscription = opening.await?;
-                Some(OutgoingMessage::Response(subscription.await))
+                Some(OutgoingMessage::response(subscription.await))
             };
             let response = running.cancel.run_until_cancelled(listening).await.flatten();
             running.finish(response).await;
-        });
+        }
     }
 
     /// Sends the responses to a batch (2025-03-26) as one array. `start` is handed each message,
@@ -228,18 +233,21 @@ impl Service {
         let rejected = messages.iter().filter_map(|message| start(message, parts.clone()).err());
         let mut responses: Vec<_> = rejected.map(|malformed| malformed.response()).collect();
         self.tasks.spawn(async move {
+            // A response gives up its own claim, which the next one may be waiting for.
+            let mut memory = Vec::new();
             while let Some(message) = gathered.recv().await {
-                match message {
-                    OutgoingMessage::Response(response) | OutgoingMessage::Rejection(response) => {
-                        responses.push(response)
-                    }
-                    notification => drop(to_client.try_send(notification)),
+                if message.kind == MessageKind::Interim {
+                    let _ = to_client.try_send(message);
+                } else {
+                    memory.push(allowance().force(&Holder::Sole, message.text.len()));
+                    responses.push(message.text);
                 }
             }
             if !responses.is_empty() {
-                let _ = to_client
-                    .send(OutgoingMessage::Response(format!("[{}]", responses.join(","))))
-                    .await;
+                let all = format!("[{}]", responses.join(","));
+                let share = allowance().force(&Holder::Sole, all.len());
+                drop((responses, memory));
+                let _ = to_client.send(OutgoingMessage::response(all).holding(Some(share))).await;
             }
         });
         Ok(())
@@ -257,7 +265,7 @@ impl Service {
         to_client: ClientSender,
     ) -> Result<(), Malformed> {
         match (incoming, context.scope) {
-            (Incoming::Request(request), _) => drop(self.spawn(request, context, to_client)?),
+            (Incoming::Request(request), _) => self.start(request, context, to_client)?.spawn(),
             (Incoming::Cancelled(id), Some(scope)) => {
                 if let Some(cancel) = self.cancellable.lock().get(&(scope, id)) {
                     cancel.cancel();
@@ -278,6 +286,13 @@ impl Service {
     ) -> Option<OutgoingMessage> {
         let Request { id, method, stated, kind } = *request;
         let invalid = |why| Err(RpcError::new(rpc::INVALID_PARAMS, why));
+        let memory = context.memory.clone();
+        if matches!(kind, RequestKind::Call(_))
+            && let Err(why) = memory.hold_request(context.request_bytes).await
+        {
+            let refusal = Malformed::new(&id, rpc::INTERNAL_ERROR, why.to_string()).response();
+            return Some(OutgoingMessage::last(MessageKind::Overload, refusal, memory));
+        }
         let result = match (kind, &context.session) {
             // The methods of tasks are served only in the modern era.
             (RequestKind::Call(params), session)
@@ -290,7 +305,7 @@ impl Service {
                 self.run_call(call, cancel).await?
             }
             (RequestKind::List { what, has_cursor: false }, _) => {
-                Box::pin(self.list(what, &context.requester, context.era())).await
+                Box::pin(self.list(what, &context.requester, context.era(), &memory)).await
             }
             (RequestKind::List { has_cursor: true, .. }, _) => {
                 invalid("Unknown cursor: the list has one page")
@@ -317,13 +332,14 @@ impl Service {
             }
             _ => Err(method_not_found(&method)),
         };
-        Some(match result {
-            Ok(result) => OutgoingMessage::Response(rpc::response(&id, &result)),
+        let (kind, text) = match result {
+            Ok(result) => (MessageKind::Response, rpc::response(&id, &result)),
             Err(error) if error.code == rpc::MISSING_CAPABILITY => {
-                OutgoingMessage::Rejection(rpc::error_response(&id, &error))
+                (MessageKind::Rejection, rpc::error_response(&id, &error))
             }
-            Err(error) => OutgoingMessage::Response(rpc::error_response(&id, &error)),
-        })
+            Err(error) => (MessageKind::Response, rpc::error_response(&id, &error)),
+        };
+        Some(OutgoingMessage::last(kind, text, memory))
     }
 
     async fn with_instructions(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::mpsc;
+use toolgate_core::memory::Claim;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 use toolgate_wire::request::{Incoming, Request, RequestKind};
@@ -15,7 +16,10 @@ use crate::handshake::{check_modern, claims_modern};
 use crate::outgoing::{ClientSender, OutgoingMessage};
 use crate::service::RequestContext;
 use crate::session::Session;
-use crate::{MAX_MESSAGE_BYTES, Requester, Service, TOO_LARGE, decode_message, standard_streams};
+use crate::{
+    MAX_MESSAGE_BYTES, Requester, SMALL_MESSAGE_BYTES, Service, TOO_LARGE, decode_message,
+    standard_streams,
+};
 
 const OUTPUT_MESSAGES: usize = 256;
 
@@ -51,13 +55,8 @@ pub async fn serve(service: Arc<Service>, requester: Requester, run: Arc<str>) {
 async fn write(mut outbound: mpsc::Receiver<OutgoingMessage>) {
     let (stdout, _guard) = standard_streams::output();
     let mut stdout = BufWriter::new(stdout);
-    while let Some(
-        OutgoingMessage::Interim(message)
-        | OutgoingMessage::Response(message)
-        | OutgoingMessage::Rejection(message),
-    ) = outbound.recv().await
-    {
-        let line = single_line(message) + "\n";
+    while let Some(mut message) = outbound.recv().await {
+        let line = single_line(std::mem::take(&mut message.text)) + "\n";
         // Messages that are ready together go out together.
         if stdout.write_all(line.as_bytes()).await.is_err()
             || (outbound.is_empty() && stdout.flush().await.is_err())
@@ -82,8 +81,8 @@ impl StdioClient {
         // Reading waits for writing, so a client that does not read cannot pile up replies.
         let Ok(slot) = self.to_client.clone().reserve_owned().await else { return };
         let had_session = self.session.is_some();
-        if let Err(malformed) = self.start_line(&line) {
-            slot.send(OutgoingMessage::Response(malformed.response()));
+        if let Err(malformed) = self.start_line(&line).await {
+            slot.send(OutgoingMessage::response(malformed.response()));
         } else if self.session.is_some() && !had_session {
             self.service
                 .open_stream(self.process_id, &self.requester, self.to_client.clone())
@@ -91,7 +90,7 @@ impl StdioClient {
         }
     }
 
-    fn start_line(&mut self, line: &Line) -> Result<(), Malformed> {
+    async fn start_line(&mut self, line: &Line) -> Result<(), Malformed> {
         let text = match line {
             Line::Whole(bytes) => decode_message(bytes)?,
             Line::TooLong { head, tail } => {
@@ -105,14 +104,30 @@ impl StdioClient {
             return Ok(());
         }
         let to_client = self.to_client.clone();
-        let Some(batch) = rpc::batch(text) else { return self.start_message(text, to_client) };
+        let memory = Claim::default();
+        // The next line is not read until there is room for this one.
+        if text.len() > SMALL_MESSAGE_BYTES
+            && let Err(why) = memory.hold_request(text.len()).await
+        {
+            let id = rpc::id_from_edges(text.as_bytes(), text.as_bytes(), &["method", "params"]);
+            let id = id.as_deref().unwrap_or(rpc::NO_ID);
+            return Err(Malformed::new(id, rpc::INTERNAL_ERROR, why.to_string()));
+        }
+        let Some(batch) = rpc::batch(text) else {
+            return self.start_message(text, memory, to_client);
+        };
         let service = Arc::clone(&self.service);
         service.spawn_batch(&batch, to_client, |message, to_client| {
-            self.start_message(message, to_client)
+            self.start_message(message, Claim::default(), to_client)
         })
     }
 
-    fn start_message(&mut self, text: &str, to_client: ClientSender) -> Result<(), Malformed> {
+    fn start_message(
+        &mut self,
+        text: &str,
+        memory: Claim,
+        to_client: ClientSender,
+    ) -> Result<(), Malformed> {
         let incoming = Incoming::parse(text)?;
         let session = if let Incoming::Request(request) = &incoming {
             self.session_for(request)?
@@ -127,6 +142,8 @@ impl StdioClient {
             named_run: None,
             hop: Default::default(),
             body_reservation: None,
+            memory,
+            request_bytes: text.len(),
         };
         self.service.receive(incoming, context, to_client)
     }

@@ -220,7 +220,7 @@ impl Service {
         let acknowledged = params.clone().raw("notifications", &agreed.finish()).finish();
         let acknowledgement =
             rpc::notification("notifications/subscriptions/acknowledged", &acknowledged);
-        let _ = to_client.send(OutgoingMessage::Interim(acknowledgement)).await;
+        let _ = to_client.send(OutgoingMessage::interim(acknowledgement)).await;
         let _ = updates_to.set(to_client.clone());
         let response = rpc::response(&id, &params.string(RESULT_TYPE, COMPLETE).finish());
         Box::pin(async move {

@@ -10,8 +10,8 @@
 //!
 //! Then the approval is spent, the counters are charged, the labels are gathered, and the `started`
 //! entry is written. The ledger's writer does all that in its next batch, so that admissions share
-//! a sync. A read has no `started` entry: its claims get a transaction of their own, and a read
-//! without claims touches no database.
+//! a sync. A read has no `started` entry: its claims share a transaction with other reads', and a
+//! read without claims touches no database.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -91,6 +91,13 @@ pub enum AdmitOutcome {
     OverQuota { index: usize, by: Box<Shortfall> },
 }
 
+impl AdmitOutcome {
+    /// For a call without a `started` entry, whose claims have been `decided`.
+    pub(crate) fn of_read(decided: Result<(), Self>) -> Self {
+        decided.err().unwrap_or(Self::Admitted { step: None })
+    }
+}
+
 /// The stored state of what a call was judged by, as a backend reads it under its locks.
 #[derive(Debug, Default)]
 pub(crate) struct Grounds {
@@ -107,10 +114,11 @@ impl Store {
         let Admission { claims, start } = admission;
         self.inner.faults.before(StoreOperation::Admit)?;
         self.wait_for_room().await?;
+        self.save_loop_counts(&claims.charges).await?;
         let outcome = match start {
             Some(start) => self.inner.ledger.admit(start, claims).await?,
             None if claims.is_empty() => AdmitOutcome::Admitted { step: None },
-            None => self.backend().spend(claims).await?,
+            None => self.inner.batchers.claims.run(claims).await?,
         };
         self.inner.faults.after(StoreOperation::Admit)?;
         Ok(outcome)
@@ -120,7 +128,7 @@ impl Store {
     pub async fn use_up_approval(&self, approval: Approval) -> Result<()> {
         let none = Claims::none(&approval.ask.principal, &approval.ask.run, approval.requested_at);
         let claims = Claims { approval: Some(Box::new(approval)), ..none };
-        self.backend().spend(claims).await.map(drop)
+        self.inner.batchers.claims.run(claims).await.map(drop)
     }
 
     /// Gives back the approval, the allowances and the costs of an admitted call that was never

@@ -21,9 +21,10 @@ use crate::error::Result;
 use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
 use crate::labels::{Gathering, LabelQuery};
 use crate::ledger::reader::LedgerQueries;
+use crate::loops::LoopUpdate;
 use crate::quotas::Quotas;
 use crate::{
-    AdmitOutcome, Approval, ApprovalRequest, Charge, Checkpoint, Claims, Decided, EarlierCall,
+    AdmitOutcome, Approval, ApprovalRequest, Checkpoint, Claims, Decided, EarlierCall,
     ListedApproval, RepeatKey, RequestOutcome, Ruling, RulingRefusal, ShownChanges, ShownUpdate,
     Stopped, StoredArtifact, Suspension, Target,
 };
@@ -71,19 +72,19 @@ pub trait Backend:
 /// What calls are judged by and use up.
 #[async_trait]
 pub trait Admissions {
-    /// Admits a call that has no `started` entry. The `Journal` admits the others.
-    async fn spend(&self, claims: Claims) -> Result<AdmitOutcome>;
+    /// Admits calls that have no `started` entry, in order. The `Journal` admits the others.
+    async fn spend(&self, claims: Vec<Claims>) -> Result<Vec<AdmitOutcome>>;
 
     async fn refund(&self, claims: Claims) -> Result<()>;
 
     /// The counters that these charges name, as they are now.
     async fn quotas(&self, charges: Vec<QuotaCharge>) -> Result<Quotas>;
 
-    async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()>;
+    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<()>;
 
     async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>>;
 
-    async fn labels(&self, query: LabelQuery) -> Result<Labels>;
+    async fn labels(&self, queries: Vec<LabelQuery>) -> Result<Vec<Labels>>;
 
     async fn gather_labels(&self, gathering: Gathering) -> Result<()>;
 }
@@ -150,7 +151,7 @@ pub trait ClientCalls {
 /// What runs remember for the guard.
 #[async_trait]
 pub trait Intakes {
-    async fn remember(&self, intake: NewIntake) -> Result<()>;
+    async fn remember(&self, intakes: Vec<NewIntake>) -> Result<()>;
 
     async fn intakes(&self, query: IntakeQuery) -> Result<Vec<IntakeRow>>;
 }

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toolgate_policy::{Counter, Meter};
 
-use crate::error::Result;
-use crate::faults::StoreOperation;
+use crate::AdmitOutcome;
 use crate::quotas::Quotas;
-use crate::{AdmitOutcome, Store};
 
 /// One call against one counter of a limit.
 #[derive(Debug, Clone)]
@@ -26,18 +24,10 @@ impl Charge {
     }
 }
 
-impl Store {
-    /// Tells the counters that look for loops how a call has ended. `outcome` is a digest.
-    pub async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
-        let observe = self.backend().observe_outcome(loops, outcome);
-        self.perform(StoreOperation::ObserveOutcome, observe).await
-    }
-}
-
 /// A transaction's working copy of some counters. A backend locks and loads those that the charges
 /// name, calls the methods here, and stores what has [`changed`](Self::changed).
 #[derive(Debug, Default)]
-pub(crate) struct Counters {
+pub struct Counters {
     values: BTreeMap<String, Counter>,
     changed: BTreeSet<String>,
     pub quotas: Quotas,
@@ -84,6 +74,13 @@ impl Counters {
             if let (Some(key), Some(progress)) = (&charge.progress_key, progress) {
                 self.set(key, progress);
             }
+        }
+    }
+
+    /// For a counter of repeats, whose expiry tells when it was set.
+    pub fn set_if_later(&mut self, key: &str, counter: Counter) {
+        if self.values.get(key).is_none_or(|stored| stored.expires_at < counter.expires_at) {
+            self.set(key, counter);
         }
     }
 

@@ -80,6 +80,9 @@ pub enum StoreError {
     /// A transaction that several operations shared has failed.
     #[error("the database failed: {0}")]
     Transaction(String),
+    /// The words of an error that was met once, on behalf of several callers.
+    #[error("{0}")]
+    Shared(String),
     #[error("the database is locked")]
     Busy,
     #[error("the database holds {0}, which this toolgate cannot read")]

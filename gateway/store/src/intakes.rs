@@ -3,6 +3,7 @@
 //! A row has two running totals of size, its run's and its principal's. Adding a row removes those
 //! that have fallen too far behind in either, so both are bounded without a sum over rows.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use toolgate_core::{micros, span_micros};
@@ -43,7 +44,7 @@ impl Store {
             call: intake.call,
             tool: intake.tool,
         };
-        self.perform(StoreOperation::Remember, self.backend().remember(new)).await
+        self.perform(StoreOperation::Remember, self.inner.batchers.intakes.run(new)).await
     }
 
     /// What a run remembers now, or what it still does of the time `before`.
@@ -76,29 +77,71 @@ pub(crate) struct NewIntake {
     pub marks: Vec<u8>,
 }
 
-/// Where a new row goes, and which rows make room for it.
+/// The running totals of the principals and the runs that some new rows belong to. A backend fills
+/// in those of their last rows, [places](Self::place) each new row, and then removes what is
+/// [outdated](Self::outdated_of_runs).
+pub(crate) struct Totals<'a> {
+    pub of_principals: BTreeMap<&'a str, i64>,
+    /// By principal and run.
+    pub of_runs: BTreeMap<(&'a str, &'a str), i64>,
+}
+
+/// The columns that say where a new row goes.
 pub(crate) struct Placement {
     pub principal_bytes: i64,
     pub run_bytes: i64,
-    /// The rows whose totals are at most these are removed.
-    pub principal_cutoff: i64,
-    pub run_cutoff: i64,
     pub expires_at: i64,
 }
 
 impl NewIntake {
-    /// Takes the totals of the last rows of the principal and of the run, or 0.
-    pub fn place(&self, principal_bytes: i64, run_bytes: i64, now: i64) -> Placement {
-        let principal_bytes = principal_bytes + self.marks.len() as i64 + ROW_OVERHEAD_BYTES;
-        let run_bytes = run_bytes + size_in_run(&self.marks);
+    fn run(&self) -> (&str, &str) {
+        (&self.gathering.principal, &self.gathering.run)
+    }
+}
+
+impl<'a> Totals<'a> {
+    pub fn for_rows(intakes: &'a [NewIntake]) -> Self {
+        let runs = intakes.iter().map(NewIntake::run);
+        Self {
+            of_principals: runs.clone().map(|(principal, _)| (principal, 0)).collect(),
+            of_runs: runs.map(|run| (run, 0)).collect(),
+        }
+    }
+
+    pub fn place(&mut self, intake: &'a NewIntake, now: i64) -> Placement {
+        let of_principal = self.of_principals.entry(&intake.gathering.principal).or_default();
+        *of_principal += intake.marks.len() as i64 + ROW_OVERHEAD_BYTES;
+        let of_run = self.of_runs.entry(intake.run()).or_default();
+        *of_run += size_in_run(&intake.marks);
         Placement {
-            principal_bytes,
-            run_bytes,
-            principal_cutoff: principal_bytes - MAX_PRINCIPAL_BYTES,
-            run_cutoff: run_bytes - MAX_RUN_BYTES,
+            principal_bytes: *of_principal,
+            run_bytes: *of_run,
             expires_at: now.saturating_add(span_micros(LIFETIME)),
         }
     }
+
+    /// Each principal that has too much, and the total up to which its rows are removed.
+    pub fn outdated_of_principals(&self) -> impl Iterator<Item = (&'a str, i64)> {
+        let all =
+            self.of_principals.iter().map(|(name, bytes)| (*name, bytes - MAX_PRINCIPAL_BYTES));
+        all.filter(|(_, cutoff)| *cutoff > 0)
+    }
+
+    /// The same for runs, each after its principal.
+    pub fn outdated_of_runs(&self) -> impl Iterator<Item = (&'a str, &'a str, i64)> {
+        let all = self.of_runs.iter();
+        let all = all.map(|((principal, run), bytes)| (*principal, *run, bytes - MAX_RUN_BYTES));
+        all.filter(|(.., cutoff)| *cutoff > 0)
+    }
+}
+
+/// The gatherings of `intakes`, less those that would only repeat an earlier one.
+pub(crate) fn gatherings(intakes: &[NewIntake]) -> impl Iterator<Item = &Gathering> {
+    let mut made = BTreeSet::new();
+    let adds_traits = move |new: &&NewIntake| !new.gathering.traits.is_empty();
+    let with_traits = intakes.iter().filter(adds_traits);
+    let distinct = with_traits.filter(move |new| made.insert((new.run(), &new.gathering.traits)));
+    distinct.map(|new| &new.gathering)
 }
 
 fn size_in_run(marks: &[u8]) -> i64 {

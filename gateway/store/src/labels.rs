@@ -27,7 +27,7 @@ impl Store {
     /// The labels that a call in this run is judged by now.
     pub async fn labels(&self, principal: &str, run: &str) -> Result<Labels> {
         let query = LabelQuery::current(principal, run);
-        self.perform(StoreOperation::Labels, self.backend().labels(query)).await
+        self.perform(StoreOperation::Labels, self.inner.batchers.labels.run(query)).await
     }
 
     /// The labels as a call that started at `time` found them, as far as they are still kept.
@@ -38,7 +38,7 @@ impl Store {
             gathered_before: micros(time),
             alive_at: micros(time),
         };
-        self.backend().labels(query).await
+        self.inner.batchers.labels.run(query).await
     }
 
     /// Adds the labels of a stored result, which reaches a run with no admission. `since` is when
@@ -113,6 +113,15 @@ impl Gathering {
         since: SystemTime,
     ) -> Self {
         Self { principal: principal.to_owned(), run: run.to_owned(), labels, traits, since }
+    }
+
+    /// Makes `labels`, which are those of `run` of the same principal, what they are after this.
+    pub fn add_to(&self, labels: &mut Labels, run: &str) {
+        labels.principal.extend(self.labels.iter().cloned());
+        if run == self.run {
+            labels.run.extend(self.labels.iter().cloned());
+            labels.traits.extend(self.traits.iter().copied());
+        }
     }
 
     /// The rows to add or to renew.

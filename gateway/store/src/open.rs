@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use toolgate_config::{Gateway, Stores};
 
+use crate::backend::Backend;
 use crate::blocking::blocking;
 use crate::encryption::Keyring;
 use crate::error::Result;
 use crate::faults::Faults;
 use crate::folder::StateFolder;
 use crate::ledger::Ledger;
+use crate::loops::SeenCalls;
 use crate::postgres::{self, Postgres, Server};
 use crate::sqlite::{self, Sqlite};
-use crate::store::Inner;
+use crate::store::{Batchers, Inner};
 use crate::{LedgerReader, Seal, SharedLimits, Store};
 
 impl Store {
@@ -40,8 +42,11 @@ impl Store {
         folder.create()?;
         let (backend, journal) = Sqlite::open(&folder)?;
         let faults = Faults::default();
+        let backend: Arc<dyn Backend> = Arc::new(backend);
         let inner = Inner {
-            backend: Box::new(backend),
+            batchers: Batchers::new(&backend),
+            seen_calls: SeenCalls::default(),
+            backend,
             // A folder that has the key counts as used, so it is made after the databases.
             seal: Seal::new(folder.seal_key()?),
             ledger: Ledger::on_thread(journal, faults.clone())?,
@@ -73,10 +78,15 @@ impl Store {
             );
         }
         let faults = Faults::default();
+        let seal = Seal::new(backend.seal_key().await?);
+        let replicas = Some(backend.replicas());
+        let backend: Arc<dyn Backend> = Arc::new(backend);
         let inner = Inner {
-            seal: Seal::new(backend.seal_key().await?),
-            replicas: Some(backend.replicas()),
-            backend: Box::new(backend),
+            seal,
+            replicas,
+            batchers: Batchers::new(&backend),
+            seen_calls: SeenCalls::default(),
+            backend,
             ledger: Ledger::on_runtime(journal, faults.clone()),
             keys,
             limits,

@@ -3,13 +3,20 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
+use toolgate_policy::Labels;
+
 use crate::backend::Backend;
+use crate::batcher::Batcher;
 use crate::encryption::Keyring;
 use crate::error::Result;
 use crate::faults::{Faults, StoreOperation};
 use crate::folder::StateFolder;
+use crate::intakes::NewIntake;
+use crate::labels::LabelQuery;
 use crate::ledger::Ledger;
-use crate::{Replicas, Seal, SharedLimits};
+use crate::loops::{LoopUpdate, SeenCalls};
+use crate::{AdmitOutcome, Claims, Replicas, Seal, SharedLimits};
 
 /// Clones share one ledger writer and one set of connections. It must be used on the runtime that
 /// opened it, and [closed](Self::close) so that the entries which are queued are written.
@@ -19,7 +26,9 @@ pub struct Store {
 }
 
 pub(crate) struct Inner {
-    pub backend: Box<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
+    pub batchers: Batchers,
+    pub seen_calls: SeenCalls,
     pub ledger: Ledger,
     pub seal: Seal,
     pub keys: Keyring,
@@ -27,6 +36,31 @@ pub(crate) struct Inner {
     pub replicas: Option<Replicas>,
     pub folder: StateFolder,
     pub faults: Faults,
+}
+
+/// The operations that any call may need, and that calls therefore share.
+pub(crate) struct Batchers {
+    pub labels: Arc<Batcher<LabelQuery, Labels>>,
+    pub claims: Arc<Batcher<Claims, AdmitOutcome>>,
+    pub intakes: Arc<Batcher<NewIntake, ()>>,
+    pub loops: Arc<Batcher<LoopUpdate, ()>>,
+}
+
+impl Batchers {
+    pub fn new(backend: &Arc<dyn Backend>) -> Self {
+        Self {
+            labels: Batcher::new(backend, |backend, queries| backend.labels(queries)),
+            claims: Batcher::new(backend, |backend, claims| backend.spend(claims)),
+            intakes: Batcher::new(backend, |backend, intakes| {
+                let done = vec![(); intakes.len()];
+                Box::pin(backend.remember(intakes).map_ok(|()| done))
+            }),
+            loops: Batcher::new(backend, |backend, updates| {
+                let done = vec![(); updates.len()];
+                Box::pin(backend.update_loops(updates).map_ok(|()| done))
+            }),
+        }
+    }
 }
 
 impl fmt::Debug for Store {
@@ -38,6 +72,7 @@ impl fmt::Debug for Store {
 impl Store {
     /// Writes what is queued, stops the ledger's writer, and syncs all that was written.
     pub async fn close(&self) -> Result<()> {
+        self.save_progress().await;
         let flushed = self.inner.ledger.close().await;
         if let Err(error) = self.sync().await {
             tracing::warn!("the latest changes are not synced: {error}");

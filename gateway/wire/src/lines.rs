@@ -39,6 +39,11 @@ impl LineSplitter {
         end.map(|_| self.take())
     }
 
+    /// How much of an unfinished line it holds.
+    pub fn held_bytes(&self) -> usize {
+        self.partial.len()
+    }
+
     /// The last line, if the stream ended without a line ending.
     pub fn finish(&mut self) -> Option<Line> {
         (!self.partial.is_empty()).then(|| self.take())

@@ -68,6 +68,11 @@ impl Decoder {
         Ok(None)
     }
 
+    /// How much of an unfinished event it holds.
+    pub fn held_bytes(&self) -> usize {
+        self.data.len() + self.line.len()
+    }
+
     fn end_line(&mut self) -> Option<Vec<u8>> {
         let line = std::mem::take(&mut self.line);
         let line = line.strip_prefix(crate::text::BOM.as_bytes()).unwrap_or(&line);

@@ -22,6 +22,49 @@ fn on_all(test: impl Fn(&Deployment)) {
 }
 
 #[test]
+fn pruning_keeps_an_uncertain_call_whole_and_removes_all_around_it() {
+    on_both(|d| {
+        let fault = json!({ "fault": { "exit": 1, "first": 1 } });
+        let upstream = d.scripted("a", Transport::Stdio, TRUSTED, fault);
+        let write = || d.call("a__write", json!({ "path": "kept" }));
+        let id = assert_failure(&write(), "outcome_uncertain", "a__write");
+        for _ in 0..2 {
+            d.call("a__read", json!({}));
+            let said = d.run(&["ledger", "prune", "--before", "0s"]).exits(0).stdout;
+            assert_contains(&said, "1 uncertain call is kept");
+            let left = d.ledger();
+            assert_eq!(each(&left, "id"), [&*id]);
+            assert_eq!(each(&left, "arguments"), [json!({ "path": "kept" })]);
+            d.run(&["ledger", "verify"]).exits(0);
+        }
+        assert_contains(text(&write()), &id);
+        assert_eq!(upstream.calls().len(), 3);
+        d.run(&["ledger", "resolve", &id, "--as", "failed"]).exits(0);
+        assert_eq!(outcome(&write()), "ok");
+    });
+}
+
+#[test]
+fn a_loop_is_counted_exactly_among_new_calls_and_across_a_restart() {
+    on_both(|d| {
+        d.policy("[[limit]]\nid = 'loops'\nmax_repeats = 3");
+        d.upstream("a", TRUSTED);
+        let call = |gateway: &Gateway, n: u32| {
+            outcome(&gateway.modern().in_run("r").call("a__read", json!({ "n": n })))
+        };
+        let first = d.serve();
+        let outcomes = [1, 2, 3, 3, 3, 3].map(|n| call(&first, n));
+        assert_eq!(outcomes, ["ok", "ok", "ok", "ok", "ok", "loop_detected"]);
+        let second = d.serve();
+        assert_eq!(call(&second, 3), "loop_detected");
+        // This progress is stored in the background, or at the latest as the gateway stops.
+        assert_eq!(call(&first, 4), "ok");
+        first.stop();
+        assert_eq!(call(&second, 3), "ok");
+    });
+}
+
+#[test]
 fn processes_that_write_at_once_count_a_runs_steps_together_and_the_ledger_verifies() {
     on_both(|d| {
         let _upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));

@@ -44,7 +44,7 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
        mcpbench compare [options]
          Measures toolgate against its targets. Needs Linux, two cores, nginx and taskset.
          --only PART,…      read write latency result otlp tools ledger stdio variants peers
-                            stores start hook streams soak
+                            stores start hook streams soak scale windows
          --rounds N, --duration SECS, --soak SECS, --rows N     (5, 2, 600, 5000000)
          --fastmcp PATH     FastMCP's program
          --stores FOLDER    has initdb, postgres and redis-server

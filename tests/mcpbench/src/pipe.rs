@@ -27,6 +27,8 @@ impl Pipe {
             .args(arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            // As a client does that keeps no log of its servers.
+            .stderr(Stdio::null())
             .kill_on_drop(true)
             .spawn()?;
         let (stdout, waiting) =

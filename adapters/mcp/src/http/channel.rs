@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use toolgate_adapter::{SendOutcome, UpstreamError};
 use toolgate_config::HttpEndpoint;
 use toolgate_core::cpu_bound;
+use toolgate_core::memory::Claim;
 use toolgate_http::{Body, SendError, next_chunk};
 use toolgate_wire::sse::Decoder;
 use url::Url;
@@ -42,8 +43,9 @@ impl EventChannel {
         let Ok(Reply { mut body, lease, target: stream, .. }) = opened else { return Ok(None) };
         let mut events = Decoder::new(context.max_message_bytes);
         let pending = Arc::new(PendingRequests::new());
+        let memory = context.own_claim();
         while events.endpoint.is_none() {
-            if read_chunk(&http, &pending, &mut body, &mut events).await.is_err() {
+            if read_chunk(&http, &pending, &mut body, &mut events, &memory).await.is_err() {
                 return Ok(None);
             }
         }
@@ -60,7 +62,9 @@ impl EventChannel {
         let answers = Arc::clone(&pending);
         let reading = tokio::spawn(async move {
             let cause = loop {
-                if let Err(cause) = read_chunk(&reader, &answers, &mut body, &mut events).await {
+                if let Err(cause) =
+                    read_chunk(&reader, &answers, &mut body, &mut events, &memory).await
+                {
                     break cause;
                 }
             };
@@ -124,6 +128,7 @@ async fn read_chunk(
     pending: &PendingRequests,
     body: &mut Body,
     events: &mut Decoder,
+    memory: &Claim,
 ) -> Result<(), UpstreamError> {
     let chunk = next_chunk(body)
         .await?
@@ -133,8 +138,10 @@ async fn read_chunk(
     while let Some(event) =
         events.next(&mut chunk).map_err(|_| UpstreamError::too_large(context.max_message_bytes))?
     {
-        cpu_bound(event.len(), || pending.deliver(&event, context, http));
+        memory.hold_result(event.len()).await;
+        cpu_bound(event.len(), || pending.deliver(&event, memory, context, http));
     }
+    memory.hold_result(events.held_bytes()).await;
     Ok(())
 }
 

@@ -247,6 +247,7 @@ async fn probe(http: &Http, failed: &UpstreamRequest) -> Option<Complaint> {
         is_read: true,
         gate: SendGate::default(),
         principal: failed.principal.clone(),
+        memory: failed.memory.clone(),
     };
     let post = http.prepare(Method::POST, rpc::request(id, method, "{}"), request.version);
     let reply = http.send(post, &request.gate, true, &http.cookies_of(&request)).await.ok()?;

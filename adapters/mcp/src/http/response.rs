@@ -7,7 +7,7 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use http::response::Parts;
 use toolgate_adapter::{ErrorKind, SendOutcome, UpstreamError};
 use toolgate_core::cpu_bound;
-use toolgate_http::{Body, Lease, next_chunk, retry_after, whole};
+use toolgate_http::{Body, Lease, next_chunk, retry_after, whole, whole_result};
 use toolgate_wire::rpc::{self, Message, RpcError};
 use toolgate_wire::{Era, headers, sse};
 
@@ -71,7 +71,7 @@ pub async fn receive(http: &Http, request: &UpstreamRequest, reply: Reply) -> Re
             Err(cause) => Box::pin(reader.resume(request, events, cause)).await,
         }
     } else {
-        match whole(&mut body, http.0.context.max_message_bytes).await {
+        match whole_result(&mut body, http.0.context.max_message_bytes, &request.memory).await {
             Ok(message) => {
                 http.0.pool.put_back(lease);
                 cpu_bound(message.len(), || reader.single(head.status, &message))
@@ -175,12 +175,15 @@ impl<'a> ResponseReader<'a> {
         events: &mut sse::Decoder,
     ) -> Result<SendOutcome, UpstreamError> {
         let limit = self.http.0.context.max_message_bytes;
+        let own_claim = || self.http.0.context.own_claim();
+        let memory = self.request.map_or_else(own_claim, |request| request.memory.clone());
         let mut is_first = true;
         while let Some(chunk) = next_chunk(body).await? {
             let mut chunk = &chunk[..];
             while let Some(event) =
                 events.next(&mut chunk).map_err(|_| UpstreamError::too_large(limit))?
             {
+                memory.hold_result(event.len()).await;
                 if let Some(outcome) = cpu_bound(event.len(), || self.deliver(&event)) {
                     return Ok(outcome);
                 }
@@ -192,6 +195,7 @@ impl<'a> ResponseReader<'a> {
                     return Err(UpstreamError::unavailable(format!("its stream says: {words}")));
                 }
             }
+            memory.hold_only_result(events.held_bytes()).await;
         }
         let said = self.stray.as_ref().map(|stray| format!(", after saying: {}", stray.words));
         let why = format!("it closed the stream without an answer{}", said.unwrap_or_default());

@@ -7,6 +7,7 @@ use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_core::cpu_bound;
+use toolgate_core::memory::Claim;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 
@@ -43,16 +44,19 @@ pub async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Outgoing>
 
 pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
     let limit = shared.context.max_message_bytes;
-    each_line(stdout, limit, |line| match line {
+    let memory = shared.context.own_claim();
+    each_line(stdout, limit, Some(&memory), |line| match line {
         Line::Whole(line) if line.trim_ascii().is_empty() => {}
         Line::Whole(line) => {
             shared.heard.notify_waiters();
-            cpu_bound(line.len(), || shared.calls.deliver(&line, &shared.context, &shared.outbox));
+            let Shared { calls, context, outbox, .. } = &*shared;
+            cpu_bound(line.len(), || calls.deliver(&line, &memory, context, outbox));
         }
         Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
             Some(id) => {
                 shared.calls.finish(id, SendOutcome::Unknown(UpstreamError::too_large(limit)))
             }
+            None if !shared.context.chatter.may_log() => {}
             None => {
                 let namespace = &shared.context.namespace;
                 tracing::warn!(namespace, "skipped a line of output that is over `max_message`");
@@ -68,18 +72,27 @@ impl Replier for mpsc::Sender<Outgoing> {
     }
 }
 
-/// Returns when the pipe ends.
+/// Returns when the pipe ends. It reads on only when `memory`, if given, has room for the line.
 pub async fn each_line(
     pipe: impl AsyncRead + Unpin,
     max_bytes: usize,
+    memory: Option<&Claim>,
     mut handle: impl FnMut(Line),
 ) {
     let mut pipe = BufReader::with_capacity(32 << 10, pipe);
     let mut splitter = LineSplitter::new(max_bytes);
     while let Ok(mut chunk @ [_, ..]) = pipe.fill_buf().await {
         let length = chunk.len();
-        while let Some(line) = splitter.next(&mut chunk) {
-            handle(line);
+        while !chunk.is_empty() {
+            let line = splitter.next(&mut chunk);
+            if let Some(memory) = memory {
+                let bytes = match &line {
+                    Some(Line::Whole(line)) => line.len(),
+                    Some(Line::TooLong { .. }) | None => splitter.held_bytes(),
+                };
+                memory.hold_only_result(bytes).await;
+            }
+            line.into_iter().for_each(&mut handle);
         }
         pipe.consume(length);
     }

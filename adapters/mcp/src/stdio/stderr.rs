@@ -9,7 +9,10 @@ use toolgate_wire::lines::Line;
 
 use super::Shared;
 use super::pipes::each_line;
+use crate::chatter::Chatter;
 
+/// In a minute, at the level `debug`.
+const MAX_LOGGED_LINES: usize = 1000;
 const MAX_LINE_BYTES: usize = 16 << 10;
 /// Enough for a stack trace to keep the line that names the error.
 const TAIL_BYTES: usize = 1500;
@@ -38,7 +41,8 @@ impl Tail {
 }
 
 pub async fn drain(shared: Arc<Shared>, stderr: ChildStderr) {
-    each_line(stderr, MAX_LINE_BYTES, |line| {
+    let chatter = Chatter::new(&shared.context.namespace, MAX_LOGGED_LINES);
+    each_line(stderr, MAX_LINE_BYTES, None, |line| {
         let line = match line {
             Line::Whole(line) => {
                 let text = shared.context.text(&line);
@@ -48,7 +52,9 @@ pub async fn drain(shared: Arc<Shared>, stderr: ChildStderr) {
             Line::TooLong { .. } => "(a very long line)".to_owned(),
         };
         if !line.is_empty() {
-            tracing::debug!(namespace = shared.context.namespace, stderr = line);
+            if tracing::enabled!(tracing::Level::DEBUG) && chatter.may_log() {
+                tracing::debug!(namespace = shared.context.namespace, stderr = line);
+            }
             shared.stderr.push(line);
         }
     })

@@ -12,8 +12,8 @@ use crate::{Item, Listing, Lock, pinned_tools};
 /// The names of all namespaces' tools.
 pub struct ToolNames<'a> {
     config: &'a Config,
-    /// By [`visual_key`]: each tool's namespace and upstream name.
-    tools: HashMap<String, Vec<(&'a str, &'a str)>>,
+    /// By [`visual_key`]: the upstream names, each once.
+    tools: HashMap<String, Vec<&'a str>>,
     /// By upstream name: the namespaces that have such a tool.
     owners: HashMap<&'a str, Vec<&'a str>>,
 }
@@ -28,6 +28,7 @@ impl<'a> ToolNames<'a> {
     pub fn new(config: &'a Config, lock: &'a Lock, listings: &[(&'a str, &'a Listing)]) -> Self {
         let mut tools: HashMap<_, Vec<_>> = HashMap::new();
         let mut owners: HashMap<_, Vec<_>> = HashMap::new();
+        let listings = HashMap::<&str, &Listing>::from_iter(listings.iter().copied());
         for namespace in &config.namespaces {
             let pinned = lock
                 .namespaces
@@ -35,19 +36,20 @@ impl<'a> ToolNames<'a> {
                 .into_iter()
                 .flat_map(pinned_tools)
                 .map(|(name, _)| name);
-            let live = listings
-                .iter()
-                .filter(|(owner, _)| *owner == namespace.name)
-                .flat_map(|(_, listing)| listing.tool_names());
+            let listing = listings.get(namespace.name.as_str()).copied();
+            let live = listing.into_iter().flat_map(Listing::tool_names);
             for name in pinned.chain(live.filter(|name| namespace.includes(name))) {
-                tools.entry(visual_key(name)).or_default().push((namespace.name.as_str(), name));
-                owners.entry(name).or_default().push(namespace.name.as_str());
+                let others: &mut Vec<_> = owners.entry(name).or_default();
+                if others.is_empty() {
+                    tools.entry(visual_key(name)).or_default().push(name);
+                }
+                others.push(namespace.name.as_str());
             }
         }
         Self { config, tools, owners }
     }
 
-    fn alike(&self, name: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    fn alike(&self, name: &str) -> impl Iterator<Item = &'a str> {
         self.tools.get(&visual_key(name)).into_iter().flatten().copied()
     }
 
@@ -89,8 +91,7 @@ impl<'a> ToolNames<'a> {
     /// a name that only looks the same that deceives.
     pub fn look_alike(&self, namespace: &Namespace, own: &Listing, name: &str) -> Option<Hit> {
         let is_disguised = !name.is_ascii() && skeleton(name).all(|c| c.is_ascii());
-        if is_disguised
-            && (!name.is_single_script() || self.alike(name).any(|(_, other)| other != name))
+        if is_disguised && (!name.is_single_script() || self.alike(name).any(|other| other != name))
         {
             return Some(Hit {
                 strength: Strength::Strong,
@@ -98,12 +99,14 @@ impl<'a> ToolNames<'a> {
                 quote: name.escape_default().to_string(),
             });
         }
-        let is_foreign = |(owner, other): &(&str, &str)| {
-            *owner != namespace.name
-                && other.is_ascii()
-                && !own.items.contains_key(&Item::Tool((*other).into()))
+        let with_foreign_owner = |other: &'a str| {
+            if !other.is_ascii() || own.items.contains_key(&Item::Tool(other.into())) {
+                return None;
+            }
+            let mut owners = self.owners.get(other)?.iter();
+            Some((owners.find(|owner| **owner != namespace.name)?, other))
         };
-        if let Some((owner, other)) = self.alike(name).find(is_foreign) {
+        if let Some((owner, other)) = self.alike(name).find_map(with_foreign_owner) {
             // `readFile` beside `read_file` is a matter of style. `read_fi1e` is not.
             let letters =
                 |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");

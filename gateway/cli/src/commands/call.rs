@@ -62,6 +62,7 @@ pub fn call(
         progress: Some(Arc::new(show_progress) as Progress),
         prompter: Prompter::None,
         relay: Relay::default(),
+        memory: None,
     };
 
     let is_prefixed = config.namespaces.iter().any(|namespace| namespace.is_prefix_of(&tool));

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
-use toolgate_core::{BearerToken, Digest, Identity, Proof, Provider};
+use toolgate_core::{BearerToken, Digest, Holder, Identity, Proof, Provider};
 use toolgate_policy::Principal;
 
 use crate::Role;
@@ -104,6 +104,15 @@ impl Principals {
     pub fn has_several_callers(&self) -> bool {
         self.provider.is_some()
             || self.accounts().filter(|account| !account.keys.is_empty()).nth(1).is_some()
+    }
+
+    /// Whose share of the gateway's pools `caller` takes from. `stdio` and the command line serve
+    /// one principal, whoever else is configured.
+    pub fn pool_holder(&self, caller: &Identity) -> Holder {
+        if matches!(caller.proof, Proof::Process) || !self.has_several_callers() {
+            return Holder::Sole;
+        }
+        Holder::Named(caller.name.as_str().into())
     }
 
     /// The account that has `key`, as a caller key or an admin key.

@@ -127,6 +127,9 @@ pub struct Detail {
     pub undoes: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
+    /// The entry repeats that of an uncertain call, whose earlier entries have been pruned.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub carried_over: bool,
     /// Where a call that did not succeed came to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Stage>,

@@ -15,8 +15,8 @@ pub fn meaning_hash(json: &str) -> String {
 }
 
 /// The same for the calls of one principal and tool whose arguments mean the same.
-pub fn call_hash(principal: &str, tool: &str, json: &str) -> String {
-    sha256([principal, tool, &meaning_hash(json)].join("\0").as_bytes())
+pub fn call_hash(principal: &str, tool: &str, meaning_hash: &str) -> String {
+    sha256([principal, tool, meaning_hash].join("\0").as_bytes())
 }
 
 fn hash(json: &str, normalise: fn(&mut Tree)) -> String {

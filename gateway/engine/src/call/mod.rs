@@ -27,7 +27,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Progress, Relay};
 use toolgate_catalog::{Builtin, Endpoint, Tool};
-use toolgate_core::{ClientCall, Identity, Secrets, Stage};
+use toolgate_core::memory::Claim;
+use toolgate_core::{ClientCall, Holder, Identity, Secrets, Stage};
 use toolgate_store::Store;
 use toolgate_wire::call::{CallParamsError, Passthrough};
 use toolgate_wire::trace::{Hop, TraceContext};
@@ -75,6 +76,7 @@ pub struct Call<'a> {
     pub hook: Option<Box<HookTerms>>,
     /// The call is only being tried. It waits for nothing, and asks no other service.
     pub is_rehearsal: bool,
+    pub memory: Claim,
 
     // The ways back to the caller.
     pub cancel: CancellationToken,
@@ -127,6 +129,11 @@ pub struct FallbackTerms {
 impl Call<'_> {
     pub fn principal(&self) -> &str {
         &self.identity.name
+    }
+
+    /// Whose share of the gateway's pools the call takes from.
+    pub fn holder(&self) -> &Holder {
+        self.memory.holder()
     }
 
     pub fn store(&self) -> &Store {

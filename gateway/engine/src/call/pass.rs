@@ -79,8 +79,7 @@ impl Pass {
             let message = format!("The {} was suspended by {by}{}", target.as_str(), sentence(why));
             return Err(Failure::refused(Stage::Resolve, Code::PolicyDenied, message).hidden());
         }
-        let decision = policy.standing_decision(&self.principal);
-        self.enforce(draft, &decision).map_err(Failure::hidden)
+        self.enforce(draft, &policy.for_caller(&self.principal).standing).map_err(Failure::hidden)
     }
 
     /// Refuses the call if `decision` denies it.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{Progress, Relay};
 use toolgate_catalog::Endpoint;
+use toolgate_core::memory::Claim;
 use toolgate_core::{CallState, Code, Identity};
 use toolgate_wire::Era;
 use toolgate_wire::call::{BadCall, CallParams};
@@ -22,6 +23,8 @@ pub struct CallRequest {
     pub prompter: Prompter,
     /// What the caller offers. The upstream gets what its namespace and policy allow of that.
     pub relay: Relay,
+    /// The memory that the front has claimed for the call, if it has.
+    pub memory: Option<Claim>,
 }
 
 impl CallRequest {
@@ -32,8 +35,16 @@ impl CallRequest {
         origin: Origin,
         cancel: CancellationToken,
     ) -> Self {
-        let (progress, prompter, relay) = (None, Prompter::None, Relay::default());
-        Self { caller, params: Ok(params), origin, cancel, progress, prompter, relay }
+        Self {
+            caller,
+            params: Ok(params),
+            origin,
+            cancel,
+            progress: None,
+            prompter: Prompter::None,
+            relay: Relay::default(),
+            memory: None,
+        }
     }
 }
 

@@ -137,6 +137,7 @@ impl Notice {
     fn of_call(call: &CallRecord) -> Option<Self> {
         let detail = &call.detail;
         let (event, reason) = match call.state {
+            CallState::Uncertain if detail.carried_over => return None,
             CallState::Uncertain => (UNCERTAIN, Some(NO_ANSWER)),
             // A check's own words can quote the call's data.
             CallState::Refused if detail.checks.iter().any(|own| own.action() == Action::Deny) => {

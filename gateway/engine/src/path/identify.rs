@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use tokio::time::Instant;
 use toolgate_catalog::{Builtin, Endpoint};
+use toolgate_core::memory::Claim;
 use toolgate_core::{CallRecord, Stage, Trace};
 use toolgate_store::StoreError;
 use toolgate_telemetry::own_context;
@@ -96,6 +97,7 @@ pub fn identify_fallback<'a>(
         progress: first.progress.clone(),
         relay: first.relay.clone(),
         prompter,
+        memory: Some(first.memory.clone()),
     };
     let started_at = SystemTime::now();
     let id = first.engine.call_ids.next(started_at);
@@ -146,7 +148,7 @@ fn build(
     fallback: Option<FallbackTerms>,
     hook: Option<Box<HookTerms>>,
 ) -> Identified<'_> {
-    let CallRequest { caller, params, origin, cancel, progress, prompter, relay } = request;
+    let CallRequest { caller, params, origin, cancel, progress, prompter, relay, memory } = request;
     let (mut params, defect) = match params {
         Ok(params) => (params, None),
         Err(bad) => (bad.params, Some(bad.defect)),
@@ -159,6 +161,8 @@ fn build(
         builtin = builtin_named_in(&params, false);
     }
     let parents = TraceParents::take_from(&mut params);
+    let principals = &snapshot.config.gateway.principals;
+    let memory = memory.unwrap_or_else(|| Claim::new(principals.pool_holder(&caller.principal)));
     let call = Call {
         engine,
         trace: parents.own_context(engine, &id),
@@ -187,6 +191,7 @@ fn build(
         fallback,
         hook,
         is_rehearsal: false,
+        memory,
         cancel,
         progress,
         prompter,

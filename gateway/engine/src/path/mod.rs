@@ -47,7 +47,7 @@ use settle::{FollowUp, settle};
 use shape::{Shaped, Unshaped, check_failure, shape};
 use toolgate_core::Stage;
 pub(crate) use validate::Outbound;
-use validate::validate;
+use validate::{room_for_trees, validate};
 
 use crate::call::{Call, CallRequest, Draft, Failure, Settled, Stop};
 use crate::engine::Engine;
@@ -132,10 +132,14 @@ async fn admit<'a>(
 ) -> Result<Admitted<'a>, Stop> {
     let resolved = resolve(call, draft.enter(Stage::Resolve)).await?;
     let rewrite = carried.rewrites.in_force(&resolved.pass().config);
+    let room = room_for_trees(call, rewrite).await?;
     let valid = validate(call, draft.enter(Stage::Validate), resolved, rewrite)?;
     carried.judged.outbound = Some(Arc::clone(valid.outbound()));
     let authorized =
         authorize(call, draft.enter(Stage::Authorize), valid, &mut carried.rewrites).await?;
+    if let Some(_room) = room {
+        authorized.outbound().hash_ahead();
+    }
     carried.judged.is_unsteered = authorized.is_unsteered();
     carried.judged.is_guess = authorized.assessment().is_guess;
     // `repeats` and `approve` enter the record only where they have something to do.

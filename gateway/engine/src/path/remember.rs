@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use toolgate_catalog::Tool;
+use toolgate_core::memory::{MAX_RESULT_TREE_BYTES, tree_bytes};
 use toolgate_core::{Code, Stage, cpu_bound};
 use toolgate_policy::Footprint;
 use toolgate_policy::guard::{Exchange, Intake, Part, parts_to_remember};
@@ -48,6 +49,10 @@ pub async fn remember(
     };
     let arguments = judged.outbound.as_ref().and_then(|outbound| outbound.arguments());
     let arguments = arguments.unwrap_or("{}");
+    let result_tree = size_as_tree(shown);
+    let arguments_tree = tree_bytes(arguments);
+    let room = call.memory.hold_briefly(result_tree.unwrap_or(MAX_PARSED_BYTES) + arguments_tree);
+    let room = room.await;
     let intakes = cpu_bound(shown.len() + arguments.len(), || {
         let footprint = judged.footprint.as_deref().unwrap_or(Footprint::none());
         let intake_of = |part: Part<'_>| {
@@ -56,16 +61,17 @@ pub async fn remember(
                 tool: &tool.canonical_name,
                 profile: part.profile,
                 arguments: &part.arguments,
-                result: parsed(shown),
+                result: parsed(shown, result_tree.is_some()),
                 is_unsteered: judged.is_unsteered,
                 is_guess: judged.is_guess,
             };
             Intake::of(exchange, call.store().fingerprinter())
         };
-        let arguments = parsed(arguments);
+        let arguments = parsed(arguments, arguments.len() <= MAX_PARSED_BYTES);
         let parts = parts_to_remember(&tool.policy.tool.profile, &arguments, footprint);
         Vec::from_iter(parts.into_iter().map(intake_of))
     });
+    drop(room);
     let store_all = async {
         for intake in intakes {
             call.store()
@@ -101,8 +107,16 @@ fn source_of<'a>(call: &Call<'_>, draft: &'a Draft, judged: &'a Judged) -> Optio
     Some(tool)
 }
 
-/// `json` as a value. If it is too large or is no JSON, its beginning as a text.
-fn parsed(json: &str) -> Value {
-    let whole = (json.len() <= MAX_PARSED_BYTES).then(|| serde_json::from_str(json).ok());
-    whole.flatten().unwrap_or_else(|| json!({ "text": head(json, MAX_PARSED_BYTES) }))
+/// `None` if `result` is too large to be made into a tree.
+fn size_as_tree(result: &str) -> Option<usize> {
+    if result.len() > MAX_PARSED_BYTES {
+        return None;
+    }
+    Some(tree_bytes(result)).filter(|bytes| *bytes <= MAX_RESULT_TREE_BYTES)
+}
+
+/// `json` as a value. If it may not be a tree or is no JSON, its beginning as a text.
+fn parsed(json: &str, may_be_tree: bool) -> Value {
+    let whole = if may_be_tree { serde_json::from_str(json).ok() } else { None };
+    whole.unwrap_or_else(|| json!({ "text": head(json, MAX_PARSED_BYTES) }))
 }

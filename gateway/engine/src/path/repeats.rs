@@ -178,9 +178,8 @@ fn repeat_key(call: &Call<'_>, outbound: &Outbound) -> Option<RepeatKey> {
     if outbound.tool().behaviour.effect == Effect::Read && key.is_none() && call.hook.is_none() {
         return None;
     }
-    let arguments = outbound.original_arguments();
     Some(RepeatKey {
-        call_hash: call_hash(call.principal(), outbound.tool_name(), arguments),
+        call_hash: call_hash(call.principal(), outbound.tool_name(), outbound.meaning_hash()),
         key: key.map(|key| recorded_key(call.principal(), key)),
         doubt_lasts: outbound.resolved().namespace().uncertain_for,
     })

@@ -8,6 +8,7 @@
 mod checked;
 mod drift_log;
 mod pins;
+mod publishing;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -17,22 +18,19 @@ use arc_swap::ArcSwap;
 pub use checked::CheckedListing;
 use drift_log::DriftLog;
 use parking_lot::Mutex;
-use pins::note_sightings;
 pub use pins::remember_pins;
+use publishing::Publication;
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_adapter::{Adapter, Connection, Delegation, UpstreamError};
-use toolgate_catalog::{
-    Catalog, Listing, Lock, LockError, LockFile, PinMemory, Scanner, lint_namespace,
-};
+use toolgate_catalog::{Catalog, Listing, Lock, LockError, LockFile, PinMemory, Scanner};
 use toolgate_config::{Config, Namespace};
+use toolgate_core::Holder;
 use toolgate_oauth::Accounts;
 use toolgate_store::Store;
-use toolgate_wire::text::printable;
 
-use crate::listing::{fetch_listing_of, interrupted};
+use crate::listing::fetch_listing_of;
 use crate::snapshot::Snapshot;
 use crate::supervisor::supervise;
 use crate::upstream::{AllInstancesTaken, Lease, Owner, Permit, Upstream, UpstreamRole, may_start};
@@ -47,6 +45,8 @@ pub struct Registry {
     pub accounts: Accounts,
     lock_path: PathBuf,
     inputs: Mutex<Inputs>,
+    /// `None` while no task is publishing. Each has a supervisor waiting, which bounds them.
+    unpublished: Mutex<Option<Vec<Publication>>>,
     snapshot: ArcSwap<Snapshot>,
     changed: watch::Sender<()>,
     store: Store,
@@ -108,6 +108,7 @@ impl Registry {
             accounts: Accounts::new(store.clone(), &config.gateway),
             lock_path: config.gateway.lock.clone(),
             inputs: Mutex::new(inputs),
+            unpublished: Mutex::default(),
             snapshot: ArcSwap::from_pointee(empty),
             changed: watch::Sender::new(()),
             store,
@@ -149,13 +150,8 @@ impl Registry {
         let listing = Arc::new(fetch_listing_of(owner, connection, &upstream.namespace).await?);
         let checked = CheckedListing::new(&upstream.namespace.name, listing, previous.as_deref());
         let checked = Arc::new(checked);
-        let registry = Arc::clone(self);
-        let upstream = Arc::clone(upstream);
-        let publishing = spawn_blocking(move || {
-            registry.publish(&upstream, &checked, previous.as_deref());
-            checked
-        });
-        publishing.await.map_err(interrupted)
+        self.publish(upstream, &checked, previous).await?;
+        Ok(checked)
     }
 
     /// The connection that `owner` has to itself in the isolated namespace of `upstream`.
@@ -163,11 +159,12 @@ impl Registry {
         self: &Arc<Self>,
         upstream: &Upstream,
         owner: Owner,
+        holder: &Holder,
         delegation: Option<&Arc<Delegation>>,
     ) -> Result<Permit, AllInstancesTaken> {
         let max = upstream.namespace.mcp().map_or(0, |mcp| mcp.max_instances);
         let start = || self.start(&upstream.namespace, UpstreamRole::Instance, delegation.cloned());
-        upstream.instances.occupy(owner, delegation.map(Arc::as_ref), max, start)
+        upstream.instances.occupy(owner, holder, delegation.map(Arc::as_ref), max, start)
     }
 
     /// Gives each configured namespace an upstream, and returns the names of those that got a new
@@ -175,9 +172,12 @@ impl Registry {
     /// One that is let go of stops once its last call has ended.
     fn reconcile(self: &Arc<Self>, inputs: &mut Inputs, to_restart: &[String]) -> Vec<String> {
         let running = std::mem::take(&mut inputs.upstreams);
+        let running = running.iter().map(|upstream| (&upstream.namespace.name, upstream));
+        let running = HashMap::<_, _>::from_iter(running);
         let mut started = Vec::new();
         for namespace in &inputs.config.namespaces {
-            let same = running.iter().find(|upstream| upstream.namespace.starts_like(namespace));
+            let same = running.get(&namespace.name).copied();
+            let same = same.filter(|upstream| upstream.namespace.starts_like(namespace));
             let upstream = match same {
                 Some(upstream) if !to_restart.contains(&namespace.name) => upstream.clone(),
                 _ => {
@@ -217,48 +217,6 @@ impl Registry {
             self.tasks.spawn(supervise(Arc::clone(&upstream), adapter, registry, stop.clone()));
         }
         Lease::new(upstream, stop)
-    }
-
-    fn publish(
-        &self,
-        upstream: &Upstream,
-        checked: &Arc<CheckedListing>,
-        earlier: Option<&CheckedListing>,
-    ) {
-        let listing = &checked.listing;
-        let mut inputs = self.inputs.lock();
-        inputs.in_use.retain(|other| other.strong_count() > 0);
-        inputs.in_use.push(Arc::downgrade(checked));
-        checked.check(&inputs.config, &inputs.scanner());
-        // An upstream that has been replaced is only finishing its calls, and an instance speaks
-        // only for its owner.
-        if !inputs.upstreams.iter().any(|current| std::ptr::eq(&**current, upstream)) {
-            return;
-        }
-        let namespace = &upstream.namespace.name;
-        let previous = inputs.listings.insert(namespace.clone(), Arc::clone(listing));
-        if previous.as_ref() == Some(listing) {
-            return;
-        }
-        if let Some(why) = &listing.prompts_unlisted {
-            tracing::warn!(namespace, "its prompts cannot be listed: {}", printable(why));
-        }
-        for warning in &listing.warnings {
-            tracing::warn!(namespace, "{}", printable(warning));
-        }
-        if previous.is_none()
-            && let Some(settings) = inputs.config.namespace(namespace).cloned()
-        {
-            for problem in lint_namespace(&settings, &Vec::from_iter(listing.tool_names()), true) {
-                tracing::warn!("{problem}");
-            }
-            self.pin_if_new(&mut inputs, &settings, listing);
-        }
-        self.unmask_pins(&mut inputs, namespace, listing);
-        let catalog = self.build_catalog(&inputs);
-        // Whoever hears of a withheld tool must be able to review it at once.
-        note_sightings(&inputs.config, &catalog, namespace, listing, earlier);
-        self.swap_in(&inputs, catalog);
     }
 
     fn build_catalog(&self, inputs: &Inputs) -> Catalog {

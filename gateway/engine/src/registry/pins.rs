@@ -114,12 +114,18 @@ impl Registry {
         warnings
     }
 
-    pub(super) fn pin_if_new(&self, inputs: &mut Inputs, namespace: &Namespace, listing: &Listing) {
-        if inputs.config.gateway.frozen || inputs.lock.namespaces.contains_key(&namespace.name) {
+    /// Pins those of these namespaces that have no pins, in one write of the lock.
+    pub(super) fn pin_those_new(&self, inputs: &mut Inputs, mut new: Vec<(&Namespace, &Listing)>) {
+        new.retain(|(namespace, _)| !inputs.lock.namespaces.contains_key(&namespace.name));
+        if inputs.config.gateway.frozen || new.is_empty() {
             return;
         }
-        if let Err(error) = self.pin(inputs, namespace, listing) {
-            tracing::warn!(namespace = namespace.name, "its tools stay unpinned: {error}");
+        // One that is left out of a lock that was written has had pins before.
+        let error = self.pin(inputs, &new).err().unwrap_or(LockError::PinsLost);
+        for (namespace, _) in new {
+            if !inputs.lock.namespaces.contains_key(&namespace.name) {
+                tracing::warn!(namespace = namespace.name, "its tools stay unpinned: {error}");
+            }
         }
     }
 
@@ -133,7 +139,7 @@ impl Registry {
         }
         let mut common = listing.clone();
         common.items.remove(&Item::Instructions);
-        self.pin_if_new(inputs, &settings, &common);
+        self.pin_those_new(inputs, vec![(&settings, &common)]);
         self.swap_in(inputs, self.build_catalog(inputs));
     }
 
@@ -151,22 +157,19 @@ impl Registry {
         }
     }
 
-    fn pin(
-        &self,
-        inputs: &mut Inputs,
-        namespace: &Namespace,
-        listing: &Listing,
-    ) -> Result<(), LockError> {
+    fn pin(&self, inputs: &mut Inputs, new: &[(&Namespace, &Listing)]) -> Result<(), LockError> {
         let Inputs { config, listings, just_pinned, lock: known, .. } = inputs;
-        let was_pinned_once = PinMemory::of(config).lost(known)?.contains(&namespace.name);
+        let lost = PinMemory::of(config).lost(known)?;
+        let never_pinned = new.iter().filter(|(namespace, _)| !lost.contains(&namespace.name));
+        let never_pinned = Vec::from_iter(never_pinned.copied());
         // Another process may get there first.
-        let mut is_pinned_here = false;
+        let mut pinned_here = Vec::new();
         *known = self.lock_file().update(|lock| {
             // If the file has gone, the other namespaces must not lose their pins with it.
             if !self.lock_path.exists() {
                 lock.clone_from(known);
             }
-            if was_pinned_once {
+            if never_pinned.is_empty() {
                 return;
             }
             // What someone else has written may be an approval, which no scan overrules.
@@ -177,19 +180,27 @@ impl Registry {
                 .iter()
                 .filter_map(|name| Some((&**config.namespace(name)?, &**listings.get(name)?)))
                 .collect();
-            is_pinned_here = !pin_first(config, lock, &[(namespace, listing)], &earlier).is_empty();
+            pinned_here = pin_first(config, lock, &never_pinned, &earlier);
         })?;
-        let pins = known.namespaces.get(&namespace.name).ok_or(LockError::PinsLost)?;
+        if never_pinned.is_empty() {
+            return Ok(());
+        }
         remember_pins(config, known);
-        if is_pinned_here {
-            tracing::info!(namespace = namespace.name, "pinned in gateway.lock");
-            let warnings = Scanner::new(config, known).scan_pinned(namespace, listing);
+        let scanner = Scanner::new(config, known);
+        for (namespace, listing) in never_pinned {
+            let name = &namespace.name;
+            let Some(pins) = known.namespaces.get(name).filter(|_| pinned_here.contains(name))
+            else {
+                continue;
+            };
+            tracing::info!(namespace = name, "pinned in gateway.lock");
+            let warnings = scanner.scan_pinned(namespace, listing);
             for (tool, finding) in &warnings {
                 tracing::warn!(tool, "{finding}");
             }
-            self.store.append_event(pinned_event(&namespace.name, pins, &warnings));
-            just_pinned.push(namespace.name.clone());
+            self.store.append_event(pinned_event(name, pins, &warnings));
         }
+        just_pinned.append(&mut pinned_here);
         Ok(())
     }
 

@@ -190,6 +190,7 @@ impl Rig {
             progress: None,
             prompter: Prompter::None,
             relay: Relay::default(),
+            memory: None,
         }
     }
 

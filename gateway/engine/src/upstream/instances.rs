@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use parking_lot::Mutex;
 use toolgate_adapter::Delegation;
 use toolgate_config::{Isolation, Principals};
-use toolgate_core::{Identity, Proof};
+use toolgate_core::{Holder, Identity, Proof, is_within_share};
 
 use super::{Lease, Permit, Upstream};
 
@@ -76,6 +76,7 @@ impl Instances {
     pub fn occupy(
         &self,
         owner: Owner,
+        holder: &Holder,
         latest: Option<&Delegation>,
         max: usize,
         start: impl FnOnce() -> Lease,
@@ -92,7 +93,11 @@ impl Instances {
         }
         if !all.contains_key(&owner) {
             all.retain(|_, instance| !instance.is_vacant());
-            if all.len() >= max {
+            let held = match holder {
+                Holder::Sole => 0,
+                Holder::Named(_) => all.keys().filter(|it| it.principal == owner.principal).count(),
+            };
+            if !is_within_share(held, 1, max.saturating_sub(all.len())) {
                 return Err(AllInstancesTaken { max });
             }
         }

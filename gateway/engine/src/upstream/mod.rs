@@ -18,12 +18,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolgate_adapter::{Connection, Delegation, ErrorKind, UpstreamError};
 use toolgate_catalog::Tool;
 use toolgate_config::{Lifecycle, Namespace, UpstreamSource};
+use toolgate_core::Share;
 use toolgate_policy::Trust;
 
 pub use breaker::{BreakerOpen, BreakerPermit};
@@ -95,7 +96,7 @@ struct Leased {
 pub struct Permit {
     upstream: Lease,
     /// Its share of the [`Capacity`], for a call that counts against that.
-    _share: Option<OwnedSemaphorePermit>,
+    _share: Option<Share>,
 }
 
 impl Permit {
@@ -119,7 +120,7 @@ impl Lease {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub fn permit(&self, share: Option<OwnedSemaphorePermit>) -> Permit {
+    pub fn permit(&self, share: Option<Share>) -> Permit {
         self.in_flight.fetch_add(1, Ordering::Relaxed);
         Permit { upstream: self.clone(), _share: share }
     }

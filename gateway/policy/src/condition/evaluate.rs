@@ -1,5 +1,7 @@
 //! Runs conditions and costs on one call.
 
+use std::sync::Arc;
+
 use cel::common::types::CelBool;
 use cel::common::value::Val;
 use cel::{Context, ExecutionError};
@@ -9,7 +11,7 @@ use super::Condition;
 use super::cost::{Cost, CostError, amount_of};
 use super::functions::{environment, metered};
 use super::variables::variable;
-use crate::{Amount, CallFacts, ToolFacts};
+use crate::{Amount, CallFacts, Location, Rule, RuleMatch, ToolFacts};
 
 /// Why a condition gave neither true nor false on a call.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +36,25 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(tool: &'a ToolFacts, call: CallFacts<'a>) -> Self {
         Self { tool, call, context: None, defined: Vec::new() }
+    }
+
+    /// Whether `rule`, which has the tool and the caller in its scope, matches the call.
+    pub fn finding(&mut self, rule: &Arc<Rule>) -> RuleMatch {
+        let call = self.call;
+        let normal_uri = || {
+            let uri = call.arguments.get("uri").and_then(|uri| uri.as_str());
+            Location::of(uri.unwrap_or_default()).uri
+        };
+        let mut condition = match &rule.uris {
+            Some(uris) if !uris.matches(&normal_uri()) => Ok(false),
+            _ => rule.when.as_ref().map_or(Ok(true), |when| self.holds(when)),
+        };
+        if condition == Ok(true)
+            && let Some(claim) = rule.scope.missing_claim(call.principal)
+        {
+            condition = Err(Unevaluable::without_claim(claim));
+        }
+        RuleMatch { rule: Arc::clone(rule), condition }
     }
 
     pub fn holds(&mut self, condition: &Condition) -> Result<bool, Unevaluable> {

@@ -57,9 +57,9 @@ struct Rewriter {
 impl Rewriter {
     fn visit(&mut self, node: &mut IdedExpr) -> Result<(), ConditionError> {
         self.nodes += 1;
-        if let Some((root, field)) = chain_start(node) {
-            let is_test = matches!(&node.expr, Expr::Select(select) if select.test);
-            if self.resolve(root, field)? && !is_test {
+        let is_test = matches!(&node.expr, Expr::Select(select) if select.test);
+        if is_lookup(node) {
+            if self.visit_lookup(node)? && !is_test {
                 charge(node, 0);
             }
             return Ok(());
@@ -98,10 +98,39 @@ impl Rewriter {
         }
     }
 
+    /// Visits a variable, or a part of one. Only the part that is reached is read, so what holds it
+    /// costs nothing. Returns whether the variable holds data.
+    fn visit_lookup(&mut self, node: &mut IdedExpr) -> Result<bool, ConditionError> {
+        if let Some((root, field)) = chain_start(node) {
+            return self.resolve(root, field);
+        }
+        self.nodes += 1;
+        match &mut node.expr {
+            Expr::Select(select) => self.visit_lookup(&mut select.operand),
+            Expr::Call(CallExpr { args, .. }) => {
+                let [holder, key] = args.as_mut_slice() else { return Ok(true) };
+                self.visit(key)?;
+                self.visit_lookup(holder)
+            }
+            _ => Ok(true),
+        }
+    }
+
     fn visit_call(&mut self, call: &mut CallExpr) -> Result<(), ConditionError> {
         let is_operator = !call.func_name.starts_with(char::is_alphabetic);
         if !is_operator && !NAMES.contains(&call.func_name.as_str()) {
             return Err(unknown("function", &call.func_name, NAMES));
+        }
+        // `args` is a map, whose keys are found and counted without reading its values.
+        let asks_about_keys = matches!(call.func_name.as_str(), operators::IN | "size");
+        if asks_about_keys
+            && (call.target.is_none() || call.args.is_empty())
+            && let Some(last) = call.args.last().or(call.target.as_deref())
+            && matches!(&last.expr, Expr::Ident(name) if name == "args")
+            && !self.locals.iter().any(|local| local == "args")
+        {
+            self.resolve("args", None)?;
+            return call.args.iter_mut().rev().skip(1).try_for_each(|operand| self.visit(operand));
         }
         for operand in call.target.as_deref_mut().into_iter().chain(&mut call.args) {
             self.visit(operand)?;
@@ -179,6 +208,18 @@ pub fn string_literal(node: &IdedExpr) -> Option<&str> {
     match &node.expr {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
         _ => None,
+    }
+}
+
+/// Whether `node` is a variable, or is reached from one by fields and indexes, as `a.b["c"][0]` is.
+fn is_lookup(node: &IdedExpr) -> bool {
+    match &node.expr {
+        Expr::Ident(_) => true,
+        Expr::Select(select) => is_lookup(&select.operand),
+        Expr::Call(call) if call.func_name == operators::INDEX && call.args.len() == 2 => {
+            call.args.first().is_some_and(is_lookup)
+        }
+        _ => false,
     }
 }
 

@@ -6,6 +6,7 @@ use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use toolgate_core::Holder;
 use toolgate_wire::{headers, text};
 use url::form_urlencoded;
 
@@ -22,7 +23,7 @@ impl<T: DeserializeOwned> FromRequest<SharedAdmin> for JsonBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, admin: &SharedAdmin) -> Result<Self, ApiError> {
-        let body = admin.bodies.read(request.into_body()).await?;
+        let body = admin.bodies.read(request.into_body(), Holder::Sole).await?;
         let json = text::decode(&body.bytes).map_err(unusable_body)?;
         let members = if json.is_empty() { Ok(Map::new()) } else { serde_json::from_str(&json) };
         match members {

@@ -167,8 +167,14 @@ fn api(admin: &SharedAdmin) -> OpenApiRouter<SharedAdmin> {
 
 impl RequestHandler for AdminHandler {
     type Body = Body;
+    type Connection = ();
 
-    async fn handle(&self, mut request: http::Request<Incoming>, from: IpAddr) -> Response {
+    async fn handle(
+        &self,
+        mut request: http::Request<Incoming>,
+        from: IpAddr,
+        (): &(),
+    ) -> Response {
         let config = Arc::clone(&self.admin.service.engine.snapshot().config);
         if let Some(public_url) = self.admin.public_url(&config.gateway) {
             let path = request.uri().path();

@@ -14,6 +14,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Incoming as IncomingBody;
 use tokio::sync::mpsc;
+use toolgate_core::memory::Claim;
 use toolgate_store::StoreError;
 use toolgate_wire::call::{CallParamsError, is_run_name};
 use toolgate_wire::request::{Incoming, Request};
@@ -114,7 +115,8 @@ impl McpHandler {
         if !headers::is_media_type(request_headers.get(CONTENT_TYPE), headers::JSON) {
             return Err(http_error(StatusCode::UNSUPPORTED_MEDIA_TYPE, NOT_JSON));
         }
-        let WholeBody { bytes: body, reservation } = self.bodies.read(body).await?;
+        let holder = self.service.engine.pool_holder(&requester.principal);
+        let WholeBody { bytes: body, reservation, memory } = self.bodies.read(body, holder).await?;
         let text = decode_message(&body)?;
         let peer_of = |session: Option<Session>, request_id: &str| {
             Ok::<_, Malformed>(RequestContext {
@@ -124,6 +126,8 @@ impl McpHandler {
                 session,
                 named_run: named_run(request_headers, request_id)?,
                 body_reservation: reservation,
+                memory,
+                request_bytes: body.len(),
                 hop: Hop {
                     context: TraceContext::in_headers(request_headers),
                     address: Some(from),
@@ -167,11 +171,11 @@ impl McpHandler {
             mirror::copy_param_headers(&mut request, request_headers);
             let context = peer_of(None, &request.id)?;
             // In the modern era, and only there, closing the connection cancels the request.
-            let cancel = self.service.spawn(request, context, to_client)?;
-            return Ok(reply::from_messages(messages, Some(cancel.drop_guard())).await);
+            let task = self.service.start(request, context, to_client)?;
+            let on_disconnect = task.cancel_token().drop_guard();
+            return Ok(reply::from_messages(Some(task), messages, Some(on_disconnect)).await);
         }
 
-        let is_request = request.is_some();
         let request_id = request.map_or(rpc::NO_ID, |request| &request.id);
         let new_id = new_session.as_ref().and_then(|session| {
             HeaderValue::try_from(self.sessions.id_of(session, &requester.principal.name)).ok()
@@ -181,11 +185,12 @@ impl McpHandler {
             None => self.session(request_headers, requester, request_id).await?,
         };
         let context = peer_of(Some(session), request_id)?;
-        self.service.receive(incoming, context, to_client)?;
-        if !is_request {
+        let Incoming::Request(request) = incoming else {
+            self.service.receive(incoming, context, to_client)?;
             return Ok(reply::empty(StatusCode::ACCEPTED));
-        }
-        let mut response = reply::from_messages(messages, None).await;
+        };
+        let task = self.service.start(request, context, to_client)?;
+        let mut response = reply::from_messages(Some(task), messages, None).await;
         response.headers_mut().extend(new_id.map(|id| (headers::SESSION_ID, id)));
         Ok(response)
     }
@@ -213,14 +218,17 @@ impl McpHandler {
             if is_replica_gone {
                 mark_replica_gone(&mut incoming);
             }
-            self.service.receive(incoming, context.clone(), to_client)
+            let memory = Claim::new(context.memory.holder().clone());
+            let own = RequestContext { memory, request_bytes: text.len(), ..context.clone() };
+            self.service.receive(incoming, own, to_client)
         };
         let (to_client, messages) = mpsc::channel(STREAM_MESSAGES);
         self.service.spawn_batch(batch, to_client, start)?;
         if !needs_response {
             return Ok(reply::empty(StatusCode::ACCEPTED));
         }
-        Ok(reply::from_messages(messages, None).await)
+        drop(context);
+        Ok(reply::from_messages(None, messages, None).await)
     }
 
     async fn check_modern_post(

@@ -87,7 +87,8 @@ impl McpHandler {
         if !headers::is_media_type(head.headers.get(CONTENT_TYPE), headers::JSON) {
             return Err(HookRouteError::MediaType);
         }
-        let body = self.bodies.read(body).await?;
+        let body =
+            self.bodies.read(body, config.gateway.principals.pool_holder(&principal)).await?;
         let event = HookEvent {
             client,
             text: text::decode(&body.bytes).map_err(|_| HookRouteError::Encoding)?.into_owned(),
@@ -105,7 +106,7 @@ impl McpHandler {
         let _on_disconnect = event.cancel.clone().drop_guard();
         let engine = Arc::clone(&self.service.engine);
         let answering = self.service.tasks.spawn(async move {
-            let _reservation = body.reservation;
+            let _counted = (body.reservation, body.memory);
             hooks::answer(&engine, event).await.answer
         });
         match answering.await.map_err(|_| HookRouteError::ShuttingDown)? {

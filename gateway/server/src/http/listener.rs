@@ -34,11 +34,14 @@ const AT_LIMIT: &str = "The gateway is at its limit of connections. Try again sh
 /// What a listener serves.
 pub trait RequestHandler: Send + Sync + 'static {
     type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+    /// What it keeps for each connection.
+    type Connection: Default + Send + Sync;
 
     fn handle(
         &self,
         request: Request<Incoming>,
         from: IpAddr,
+        connection: &Self::Connection,
     ) -> impl Future<Output = Response<Self::Body>> + Send;
 }
 
@@ -183,10 +186,11 @@ async fn serve_connection(
 ) {
     let (stream, phase) = PacedStream::new(stream, service.limits.header_timeout);
     let phase = &phase;
+    let state = &Default::default();
     let route = service_fn(|request| {
         phase.set_serving(true);
         // hyper keeps room for this future for as long as the connection lasts.
-        let answer = Box::pin(handler.handle(request, from));
+        let answer = Box::pin(handler.handle(request, from, state));
         async move {
             let response = answer.await;
             phase.set_serving(false);

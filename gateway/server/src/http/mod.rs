@@ -31,13 +31,14 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use listener::{RequestHandler, accept};
 pub use listener::{bind, reserve};
+use parking_lot::Mutex;
 use reply::{Response, ResponseBody};
 use serde_json::json;
 use sessions::SessionIds;
 pub use tls::{Certificate, TlsError};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use toolgate_config::Gateway;
+use toolgate_core::{Holder, Pool, Share};
 use toolgate_engine::Status;
 use toolgate_store::SharedLimits;
 use url::Url;
@@ -48,6 +49,7 @@ use crate::{Requester, Service, admin};
 
 /// How many agents' runs may go on at once. Each holds its whole conversation.
 const MAX_RUNS: usize = 64;
+const OVER_SHARE: &str = "The caller has its share of the gateway's connections. Close some first";
 const NOT_JSON: &str = "Content-Type must be application/json";
 
 pub struct Listeners {
@@ -62,7 +64,9 @@ struct McpHandler {
     service: Arc<Service>,
     sessions: SessionIds,
     bodies: BodyReader,
-    run_permits: Arc<Semaphore>,
+    run_permits: Pool,
+    /// A place for each connection that has been let in.
+    connections: Pool,
     authenticator: Arc<Authenticator>,
     site: Site,
     /// Whether other machines can reach the listener.
@@ -87,7 +91,8 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
         service: Arc::clone(&service),
         sessions: SessionIds::new(&service.store),
         bodies: BodyReader::new(service.limits.body_bytes),
-        run_permits: Arc::new(Semaphore::new(MAX_RUNS)),
+        run_permits: Pool::new(MAX_RUNS),
+        connections: Pool::new(service.limits.connections),
         site: Site::new(&service, &authenticator, is_exposed, tls.is_some()),
         authenticator,
         is_exposed,
@@ -109,8 +114,15 @@ pub async fn serve_admin(service: Arc<Service>, listener: TcpListener, admin_tok
 
 impl RequestHandler for McpHandler {
     type Body = ResponseBody;
+    /// Its place among the connections of the principal that last used it.
+    type Connection = Mutex<Option<Share>>;
 
-    async fn handle(&self, request: Request<Incoming>, from: IpAddr) -> Response {
+    async fn handle(
+        &self,
+        request: Request<Incoming>,
+        from: IpAddr,
+        connection: &Self::Connection,
+    ) -> Response {
         let config = Arc::clone(&self.service.engine.snapshot().config);
         let gateway = &config.gateway;
         let headers = request.headers();
@@ -141,6 +153,10 @@ impl RequestHandler for McpHandler {
                     return AuthChallenge::new(&denied, gateway, Some(&resource)).into();
                 }
             };
+        if !self.count_connection(connection, gateway.principals.pool_holder(&principal)) {
+            let refusal = reply::http_error(StatusCode::SERVICE_UNAVAILABLE, OVER_SHARE);
+            return reply::closing(refusal.into());
+        }
         if let Some(agent) = agent_to_run {
             return Box::pin(self.handle_run(request, agent, principal)).await;
         }
@@ -189,6 +205,17 @@ pub(crate) fn strip_prefix<B>(request: &mut Request<B>, public_url: Option<&Url>
 pub(crate) struct PeerAddress(pub IpAddr);
 
 impl McpHandler {
+    /// False if `holder` has its share of the connections without this one.
+    fn count_connection(&self, connection: &Mutex<Option<Share>>, holder: Holder) -> bool {
+        let mut place = connection.lock();
+        // A proxy sends the requests of many principals over one connection.
+        place.take_if(|place| *place.holder() != holder);
+        if place.is_none() {
+            *place = self.connections.try_take(&holder, 1);
+        }
+        place.is_some()
+    }
+
     /// Answers what needs no credential.
     async fn handle_public(
         &self,
@@ -235,7 +262,7 @@ impl McpHandler {
             Some("limits_unavailable")
         } else if store_fault.is_some() {
             Some("ledger_unavailable")
-        } else if engine.snapshot().is_starting() {
+        } else if engine.is_starting() {
             Some("starting")
         } else {
             None

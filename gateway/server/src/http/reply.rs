@@ -18,7 +18,8 @@ use toolgate_wire::{headers, sse};
 
 use super::body::BodyError;
 use super::forward::RelayedBody;
-use crate::outgoing::OutgoingMessage;
+use crate::outgoing::{MessageKind, OutgoingMessage};
+use crate::request_task::RequestTask;
 
 /// Claude Code gives up after 60 s without response headers, and proxies often sooner.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -98,22 +99,36 @@ pub fn closing<B>(mut response: http::Response<B>) -> http::Response<B> {
     response
 }
 
-/// Waits for the first message. `on_disconnect` is dropped if the client leaves before the end.
+/// Waits for the first message, and runs the request's `task` meanwhile. `on_disconnect` is dropped
+/// if the client leaves before the end.
 pub async fn from_messages(
+    task: Option<RequestTask>,
     mut messages: mpsc::Receiver<OutgoingMessage>,
     on_disconnect: Option<DropGuard>,
 ) -> Response {
-    match timeout(KEEP_ALIVE, messages.recv()).await {
-        Ok(Some(OutgoingMessage::Response(response))) => json(StatusCode::OK, response),
-        Ok(Some(OutgoingMessage::Rejection(response))) => json(StatusCode::BAD_REQUEST, response),
-        Ok(Some(OutgoingMessage::Interim(first))) => stream(Some(first), messages, on_disconnect),
-        // A cancelled request's stream simply ends.
-        Ok(None) | Err(_) => stream(None, messages, on_disconnect),
-    }
+    let first = async {
+        let Some(task) = task else { return messages.recv().await };
+        tokio::select! {
+            biased;
+            () = task => messages.recv().await,
+            first = messages.recv() => first,
+        }
+    };
+    // A cancelled request's stream simply ends.
+    let Ok(Some(first)) = timeout(KEEP_ALIVE, first).await else {
+        return stream(None, messages, on_disconnect);
+    };
+    let status = match first.kind {
+        MessageKind::Interim => return stream(Some(first), messages, on_disconnect),
+        MessageKind::Response => StatusCode::OK,
+        MessageKind::Rejection => StatusCode::BAD_REQUEST,
+        MessageKind::Overload => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    typed(status, headers::JSON, Bytes::from_owner(first))
 }
 
 pub fn stream(
-    first: Option<String>,
+    first: Option<OutgoingMessage>,
     messages: mpsc::Receiver<OutgoingMessage>,
     on_disconnect: Option<DropGuard>,
 ) -> Response {
@@ -130,7 +145,7 @@ pub fn stream(
 }
 
 pub struct EventStream {
-    first: Option<String>,
+    first: Option<OutgoingMessage>,
     messages: mpsc::Receiver<OutgoingMessage>,
     keep_alive: Interval,
     _on_disconnect: Option<DropGuard>,
@@ -145,24 +160,24 @@ impl Body for EventStream {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match self.first.take() {
-            Some(first) => Poll::Ready(Some(OutgoingMessage::Interim(first))),
+            Some(first) => Poll::Ready(Some(first)),
             None => self.messages.poll_recv(cx),
         };
-        let text = match next {
-            Poll::Ready(Some(OutgoingMessage::Interim(message))) => sse::event(message),
-            Poll::Ready(Some(
-                OutgoingMessage::Response(message) | OutgoingMessage::Rejection(message),
-            )) => {
-                self.messages.close();
-                sse::event(message)
+        let bytes = match next {
+            Poll::Ready(Some(mut message)) => {
+                if message.kind != MessageKind::Interim {
+                    self.messages.close();
+                }
+                message.text = sse::event(message.text);
+                Bytes::from_owner(message)
             }
             Poll::Ready(None) => return Poll::Ready(None),
             Poll::Pending => {
                 std::task::ready!(self.keep_alive.poll_tick(cx));
-                sse::KEEP_ALIVE.to_owned()
+                Bytes::from_static(sse::KEEP_ALIVE.as_bytes())
             }
         };
-        Poll::Ready(Some(Ok(Frame::data(text.into()))))
+        Poll::Ready(Some(Ok(Frame::data(bytes))))
     }
 }
 
@@ -177,10 +192,10 @@ mod tests {
         let (to_client, messages) = mpsc::channel(1);
         tokio::spawn(async move {
             sleep(Duration::from_secs(50)).await;
-            to_client.send(OutgoingMessage::Response("{\n}".into())).await.unwrap();
+            to_client.send(OutgoingMessage::response("{\n}".into())).await.unwrap();
         });
         let began = Instant::now();
-        let response = from_messages(messages, None).await;
+        let response = from_messages(None, messages, None).await;
         assert_eq!(began.elapsed(), KEEP_ALIVE);
         assert_eq!(response.headers()[CONTENT_TYPE], headers::EVENT_STREAM);
         let body = response.into_body().collect().await.unwrap().to_bytes();

@@ -83,12 +83,12 @@ impl McpHandler {
         if !headers::is_media_type(request.headers().get(CONTENT_TYPE), headers::JSON) {
             return Err(RunRouteError::MediaType);
         }
-        let body = self.bodies.read(request.into_body()).await?;
+        let holder = self.service.engine.pool_holder(&principal);
+        let body = self.bodies.read(request.into_body(), holder.clone()).await?;
         let RunBody { execution_id, input } = RunBody::parse(&body.bytes)?;
         // A run can be long, and must not keep its body's reservation.
         drop(body);
-        let permit = Arc::clone(&self.run_permits).try_acquire_owned();
-        let permit = permit.map_err(|_| RunRouteError::TooManyRuns)?;
+        let permit = self.run_permits.try_take(&holder, 1).ok_or(RunRouteError::TooManyRuns)?;
         let settings = self.service.engine.snapshot().config.gateway.model.clone();
         let run = RunRequest {
             id: execution_id,

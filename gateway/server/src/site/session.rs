@@ -10,7 +10,7 @@ use http::StatusCode;
 use http::request::Parts;
 use maud::{Markup, html};
 use toolgate_config::LOCAL_PRINCIPAL;
-use toolgate_core::{Digest, Identity, Proof};
+use toolgate_core::{Digest, Holder, Identity, Proof};
 use toolgate_policy::Principal;
 use url::form_urlencoded;
 
@@ -117,6 +117,6 @@ pub async fn read_form(
     if !site.visit(head).is_same_origin() {
         return Err(PageError::new(StatusCode::FORBIDDEN, FOREIGN_FORM));
     }
-    let body = site.bodies.read(body).await?;
+    let body = site.bodies.read(body, Holder::Sole).await?;
     Ok(form_urlencoded::parse(&body.bytes).into_owned().collect())
 }

@@ -87,6 +87,17 @@ impl<'a> ChainEnd<'a> {
         self.add(Subject::Call { call, step }, call.detail.to_json())
     }
 
+    /// Makes an entry that has all that is known of `call`, as its earlier ones are to be pruned.
+    pub fn carry_over<'b>(&mut self, call: &'b mut CallRecord) -> Entry<'b>
+    where
+        'a: 'b,
+    {
+        call.detail.carried_over = true;
+        // Only a call without a step has its arguments written.
+        let step = call.step.take().unwrap_or(0);
+        self.add_call(call, step)
+    }
+
     pub fn add_event<'b>(&mut self, event: &'b Event) -> Entry<'b>
     where
         'a: 'b,

@@ -12,16 +12,21 @@ static AFTER_DURATION: LazyLock<Finder<'static>> =
     LazyLock::new(|| Finder::new(r#","arguments_bytes":"#));
 static RESOLUTION: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#","resolution":{"#));
 
+static CARRIED_OVER: LazyLock<Finder<'static>> =
+    LazyLock::new(|| Finder::new(r#","carried_over":true"#));
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct DetailExcerpt {
     pub duration_us: Option<u64>,
-    pub is_resolved: bool,
+    /// The call has been resolved or carried over, so an earlier entry has counted it.
+    pub is_counted: bool,
 }
 
 impl DetailExcerpt {
     pub fn of(json: &str) -> Self {
-        let is_resolved = RESOLUTION.find(json.as_bytes()).is_some();
-        Self { duration_us: duration_in(json), is_resolved }
+        let is_counted =
+            [&RESOLUTION, &CARRIED_OVER].iter().any(|key| key.find(json.as_bytes()).is_some());
+        Self { duration_us: duration_in(json), is_counted }
     }
 }
 
@@ -61,7 +66,7 @@ mod tests {
             };
             assert_eq!(
                 DetailExcerpt::of(&detail.to_json()),
-                DetailExcerpt { duration_us, is_resolved }
+                DetailExcerpt { duration_us, is_counted: is_resolved }
             );
         }
     }

@@ -2,9 +2,10 @@
 //!
 //! A backend prunes in four steps:
 //!
-//! 1. It makes a [`Plan`], which stops short of the oldest call that is running or uncertain.
+//! 1. It makes a [`Plan`], which stops short of the oldest call that is running.
 //! 2. It verifies what is to go, as pruning would otherwise remove the evidence of an edit.
-//! 3. It appends a `pruned` event with the *anchors*: the last entry to go of each chain.
+//! 3. It appends a `pruned` event with the *anchors*: the last entry to go of each chain. Each old
+//!    call that is uncertain gets a new entry, so that it can still be looked at and resolved.
 //! 4. It deletes the entries, a slice at a time, so that calls need not wait for all of them.
 
 use std::ops::RangeInclusive;
@@ -23,9 +24,10 @@ pub const RUNS_PER_DELETE: i64 = 10_000;
 #[derive(Debug, Default)]
 pub struct Pruned {
     pub entries: i64,
-    /// A call that is old enough, and is kept with all that follows it because it has not been
-    /// settled.
-    pub stopped_at: Option<String>,
+    /// A call that is old enough, and is kept with all that follows it because it is running.
+    pub running: Option<String>,
+    /// The calls that are old enough, and are carried over because they are uncertain.
+    pub uncertain: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -43,8 +45,8 @@ pub struct Cut {
 }
 
 impl Plan {
-    pub fn stopping_at(unsettled: Option<String>) -> Self {
-        Self { cuts: Vec::new(), pruned: Pruned { entries: 0, stopped_at: unsettled } }
+    pub fn keeping(running: Option<String>, uncertain: Vec<String>) -> Self {
+        Self { cuts: Vec::new(), pruned: Pruned { entries: 0, running, uncertain } }
     }
 
     /// Adds a chain that runs from entry `first` to its `end`. `first_kept` is the first of its
@@ -63,9 +65,9 @@ impl Plan {
         self.pruned.entries.saturating_mul(2)
     }
 
-    /// Whether idle runs go too. That of an unsettled call must keep its count of steps.
+    /// Whether idle runs go too. That of a running call must keep its count of steps.
     pub fn removes_runs(&self) -> bool {
-        self.pruned.stopped_at.is_none()
+        self.pruned.running.is_none()
     }
 }
 

@@ -12,12 +12,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use toolgate_core::{CallRecord, Event};
+use toolgate_core::memory::allowance;
+use toolgate_core::{CallRecord, Event, Holder, Share};
 
 use crate::error::{Result, StoreError};
 use crate::{AdmitOutcome, Claims, RepeatKey, Settlement};
 
-const MAX_BYTES: usize = 32 << 20;
+/// Half of the least allowance of memory, against which the entries count.
+const MAX_BYTES: usize = 16 << 20;
 /// What an entry that is not a call's counts for.
 const OTHER_BYTES: usize = 4096;
 
@@ -66,6 +68,8 @@ pub struct QueuedRecord {
     pub waiter: Option<Waiter>,
     /// The record's place in this queue, counted from 1.
     pub serial: i64,
+    /// Its part of the process's allowance of memory.
+    _memory: Share,
 }
 
 /// What the writer takes at once.
@@ -178,6 +182,7 @@ impl Queue {
 
     /// A caller that gives a `waiter` must then call [`hurry`](Self::hurry).
     pub fn push(&self, record: Record, waiter: Option<Waiter>) {
+        let memory = allowance().force(&Holder::Sole, record.weight());
         let mut state = self.state.lock();
         if state.is_closed {
             let call_id = record.as_call().map(|call| &call.id);
@@ -187,10 +192,10 @@ impl Queue {
         }
         let announces = waiter.is_none() && !state.is_announced;
         state.is_announced |= announces;
-        state.bytes += record.weight();
+        state.bytes += memory.amount();
         state.last_serial += 1;
         let serial = state.last_serial;
-        state.pending.push(QueuedRecord { record, waiter, serial });
+        state.pending.push(QueuedRecord { record, waiter, serial, _memory: memory });
         state.since.get_or_insert_with(Instant::now);
         drop(state);
         if announces {

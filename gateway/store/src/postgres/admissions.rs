@@ -1,13 +1,15 @@
 //! Claims, counters, quotas and labels.
 //!
 //! The functions here take a transaction that holds the [`locks_for`] the claims. The ledger's
-//! writer calls them for a whole batch, and the trait's methods for one call.
+//! writer calls them for the calls that have a `started` entry, and the trait's methods for the rest.
+
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use toolgate_core::micros;
 use toolgate_policy::{Counter, Labels, QuotaCharge};
 
-use super::connection::{Connection, Transaction};
+use super::connection::{Connection, Transaction, pipelined};
 use super::locks::AdvisoryLock;
 use super::{Postgres, approvals, ledger};
 use crate::admission::Grounds;
@@ -15,23 +17,24 @@ use crate::backend::Admissions;
 use crate::counters::Counters;
 use crate::error::Result;
 use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
+use crate::loops::LoopUpdate;
 use crate::quotas::Quotas;
 use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
 
 #[async_trait]
 impl Admissions for Postgres {
-    async fn spend(&self, claims: Claims) -> Result<AdmitOutcome> {
+    async fn spend(&self, all: Vec<Claims>) -> Result<Vec<AdmitOutcome>> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&locks_for(&claims)).await?;
-        let mut counters = load_counters(&transaction, &keys_of(&claims.charges)).await?;
-        let spent = spend(&transaction, &claims, &mut counters).await?;
-        store_counters(&transaction, &counters).await?;
+        transaction.lock(&Vec::from_iter(all.iter().flat_map(locks_for))).await?;
+        let mut spending = Spending::load(&transaction, &Vec::from_iter(&all)).await?;
+        let mut outcomes = Vec::new();
+        for claims in &all {
+            outcomes.push(AdmitOutcome::of_read(spending.spend(&transaction, claims).await?));
+        }
+        spending.store(&transaction).await?;
         transaction.commit().await?;
-        Ok(match spent {
-            Ok(()) => AdmitOutcome::Admitted { step: None },
-            Err(refusal) => refusal,
-        })
+        Ok(outcomes)
     }
 
     async fn refund(&self, claims: Claims) -> Result<()> {
@@ -48,14 +51,15 @@ impl Admissions for Postgres {
         Ok(quotas)
     }
 
-    async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
-        let keys = keys_of(&loops);
+    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<()> {
+        let keys = Vec::from_iter(updates.iter().flat_map(LoopUpdate::keys));
         let locks = Vec::from_iter(keys.iter().copied().map(AdvisoryLock::Counter));
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
         transaction.lock(&locks).await?;
         let mut counters = load_counters(&transaction, &keys).await?;
-        counters.observe(&loops, outcome, clock::now());
+        let now = clock::now();
+        updates.iter().for_each(|update| update.apply(&mut counters, now));
         store_counters(&transaction, &counters).await?;
         transaction.commit().await
     }
@@ -65,15 +69,15 @@ impl Admissions for Postgres {
         ledger::repeats::earlier_call(&connection, key, &self.me, clock::now()).await
     }
 
-    async fn labels(&self, query: LabelQuery) -> Result<Labels> {
-        read_labels(&*self.server.for_call().await?, &query).await
+    async fn labels(&self, queries: Vec<LabelQuery>) -> Result<Vec<Labels>> {
+        read_labels(&*self.server.for_call().await?, &queries).await
     }
 
     async fn gather_labels(&self, gathering: Gathering) -> Result<()> {
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
         transaction.lock(&[AdvisoryLock::Principal(&gathering.principal)]).await?;
-        gather(&transaction, &gathering).await?;
+        gather(&transaction, &[&gathering]).await?;
         transaction.commit().await
     }
 }
@@ -91,31 +95,61 @@ pub fn locks_for(claims: &Claims) -> Vec<AdvisoryLock<'_>> {
     locks
 }
 
-/// Decides the claims, and stores them if they hold. A refusal has written nothing. Charges go to
-/// `counters`, which the caller loads before and stores after. Its quotas are loaded here.
-pub async fn spend(
-    transaction: &Transaction<'_>,
-    claims: &Claims,
-    counters: &mut Counters,
-) -> Result<Result<(), AdmitOutcome>> {
-    let mut grounds = Grounds::default();
-    if let Some(query) = claims.label_query() {
-        grounds.labels = Some(read_labels(transaction, &query).await?);
+/// The claims of several calls, decided one after another. What they rest on is read once for all,
+/// and what they change is written once, so that most need no request of their own.
+pub struct Spending {
+    counters: Counters,
+    /// By principal and run.
+    labels: BTreeMap<(String, String), Labels>,
+    gathered: Vec<Gathering>,
+}
+
+impl Spending {
+    pub async fn load(transaction: &Transaction<'_>, all: &[&Claims]) -> Result<Self> {
+        let keys = Vec::from_iter(all.iter().flat_map(|claims| keys_of(&claims.charges)));
+        let mut counters = load_counters(transaction, &keys).await?;
+        let quotas = Vec::from_iter(all.iter().flat_map(|claims| claims.quotas.iter().cloned()));
+        load_quotas(transaction, &quotas, &mut counters.quotas).await?;
+        let queries = Vec::from_iter(all.iter().filter_map(|claims| claims.label_query()));
+        let found = read_labels(transaction, &queries).await?;
+        let runs = queries.into_iter().map(|query| (query.principal, query.run));
+        Ok(Self { counters, labels: runs.zip(found).collect(), gathered: Vec::new() })
     }
-    if let Some(approval) = &claims.approval {
-        grounds.approval = approvals::find_for_update(transaction, &approval.id).await?;
+
+    /// Decides claims that were among those loaded. A refusal has changed nothing.
+    pub async fn spend(
+        &mut self,
+        transaction: &Transaction<'_>,
+        claims: &Claims,
+    ) -> Result<Result<(), AdmitOutcome>> {
+        let mut grounds = Grounds::default();
+        if let Some(query) = claims.label_query() {
+            grounds.labels = self.labels.get(&(query.principal, query.run)).cloned();
+        }
+        if let Some(approval) = &claims.approval {
+            grounds.approval = approvals::find_for_update(transaction, &approval.id).await?;
+        }
+        if let Err(refusal) = claims.decide(&grounds, &mut self.counters, clock::now()) {
+            return Ok(Err(refusal));
+        }
+        if let Some(approval) = claims.single_use_approval() {
+            approvals::set_spent(transaction, approval, true).await?;
+        }
+        if let Some(gathering) = claims.gathering() {
+            for ((principal, run), labels) in &mut self.labels {
+                if *principal == gathering.principal {
+                    gathering.add_to(labels, run);
+                }
+            }
+            self.gathered.push(gathering);
+        }
+        Ok(Ok(()))
     }
-    load_quotas(transaction, &claims.quotas, &mut counters.quotas).await?;
-    if let Err(refusal) = claims.decide(&grounds, counters, clock::now()) {
-        return Ok(Err(refusal));
+
+    pub async fn store(self, transaction: &Transaction<'_>) -> Result<()> {
+        gather(transaction, &Vec::from_iter(&self.gathered)).await?;
+        store_counters(transaction, &self.counters).await
     }
-    if let Some(approval) = claims.single_use_approval() {
-        approvals::set_spent(transaction, approval, true).await?;
-    }
-    if let Some(gathering) = claims.gathering() {
-        gather(transaction, &gathering).await?;
-    }
-    Ok(Ok(()))
 }
 
 pub async fn refund(transaction: &Transaction<'_>, claims: &Claims) -> Result<()> {
@@ -129,11 +163,11 @@ pub async fn refund(transaction: &Transaction<'_>, claims: &Claims) -> Result<()
     store_counters(transaction, &counters).await
 }
 
-pub fn keys_of(charges: &[Charge]) -> Vec<&str> {
+fn keys_of(charges: &[Charge]) -> Vec<&str> {
     charges.iter().flat_map(Charge::keys).collect()
 }
 
-pub async fn load_counters(transaction: &Transaction<'_>, keys: &[&str]) -> Result<Counters> {
+async fn load_counters(transaction: &Transaction<'_>, keys: &[&str]) -> Result<Counters> {
     let mut counters = Counters::default();
     if keys.is_empty() {
         return Ok(counters);
@@ -178,7 +212,7 @@ async fn store_quotas(transaction: &Transaction<'_>, quotas: &Quotas) -> Result<
     Ok(())
 }
 
-pub async fn store_counters(transaction: &Transaction<'_>, counters: &Counters) -> Result<()> {
+async fn store_counters(transaction: &Transaction<'_>, counters: &Counters) -> Result<()> {
     store_quotas(transaction, &counters.quotas).await?;
     let (keys, changed): (Vec<&str>, Vec<Counter>) = counters.changed().unzip();
     if keys.is_empty() {
@@ -195,7 +229,11 @@ pub async fn store_counters(transaction: &Transaction<'_>, counters: &Counters) 
     Ok(())
 }
 
-async fn read_labels(connection: &Connection, query: &LabelQuery) -> Result<Labels> {
+async fn read_labels(connection: &Connection, queries: &[LabelQuery]) -> Result<Vec<Labels>> {
+    pipelined(queries.iter().map(|query| read_labels_of(connection, query)).collect()).await
+}
+
+async fn read_labels_of(connection: &Connection, query: &LabelQuery) -> Result<Labels> {
     let sql = "SELECT run, label FROM labels
         WHERE principal = $1 AND run IN ($2, $3) AND since < $4 AND expires_at > $5";
     let LabelQuery { principal, run, gathered_before, alive_at } = query;
@@ -207,18 +245,27 @@ async fn read_labels(connection: &Connection, query: &LabelQuery) -> Result<Labe
     Ok(labels)
 }
 
-pub async fn gather(transaction: &Transaction<'_>, gathering: &Gathering) -> Result<()> {
+pub async fn gather(transaction: &Transaction<'_>, gatherings: &[&Gathering]) -> Result<()> {
+    let now = clock::now();
+    let mut writes = Vec::new();
+    for gathering in gatherings {
+        let rows = gathering.rows(now).into_iter();
+        writes.extend(rows.map(|row| write_label(transaction, gathering, row, now)));
+    }
+    pipelined(writes).await.map(drop)
+}
+
+async fn write_label(
+    transaction: &Transaction<'_>,
+    gathering: &Gathering,
+    LabelRow { run, label, expires_at }: LabelRow<'_>,
+    now: i64,
+) -> Result<u64> {
     let sql = "INSERT INTO labels VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT (principal, run, label) DO UPDATE
         SET since = CASE WHEN labels.expires_at > $6 THEN labels.since ELSE $4 END,
             expires_at = $5";
-    let now = clock::now();
     let since = micros(gathering.since);
     let principal = &gathering.principal;
-    for LabelRow { run, label, expires_at } in gathering.rows(now) {
-        transaction
-            .run(sql, &[principal, &run, &label.as_ref(), &since, &expires_at, &now])
-            .await?;
-    }
-    Ok(())
+    transaction.run(sql, &[principal, &run, &label.as_ref(), &since, &expires_at, &now]).await
 }

@@ -12,10 +12,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use deadpool_postgres::ClientWrapper;
+use futures_util::future::join_all;
 use tokio::task::AbortHandle;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSqlOwned, ToSql};
-use tokio_postgres::{Client, Error, NoTls};
+use tokio_postgres::{Client, Error, NoTls, Statement};
 
 use super::address::Address;
 use super::text::{Escaped, Unescaped};
@@ -63,6 +64,8 @@ pub struct Connection {
     socket: AbortHandle,
     /// The error in which that task ended, if it has.
     socket_error: Arc<OnceLock<String>>,
+    /// Makes [`pipelined`] requests prepare their statement once.
+    preparing: tokio::sync::Mutex<()>,
     is_given_up: AtomicBool,
     is_in_long_job: AtomicBool,
 }
@@ -102,6 +105,7 @@ impl Connection {
             socket: task.abort_handle(),
             client: ClientWrapper::new(client, task),
             socket_error,
+            preparing: tokio::sync::Mutex::default(),
             is_given_up: AtomicBool::new(false),
             is_in_long_job: AtomicBool::new(false),
         }
@@ -119,12 +123,12 @@ impl Connection {
 
     /// Returns the number of rows that the statement changed.
     pub async fn run(&self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
-        let statement = self.request(self.client.prepare_cached(sql)).await?;
+        let statement = self.prepared(sql).await?;
         self.request(self.client.execute_raw(&statement, escape(params))).await
     }
 
     pub async fn rows(&self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
-        let statement = self.request(self.client.prepare_cached(sql)).await?;
+        let statement = self.prepared(sql).await?;
         let escaped = escape(params);
         let params = Vec::from_iter(escaped.iter().map(|param| param as Param<'_>));
         let rows = self.request(self.client.query(&statement, &params)).await?;
@@ -183,6 +187,11 @@ impl Connection {
         let transaction = Transaction(CloseOnDrop(self));
         self.script(sql).await?;
         Ok(transaction)
+    }
+
+    async fn prepared(&self, sql: &str) -> Result<Statement> {
+        let _turn = self.preparing.lock().await;
+        self.request(self.client.prepare_cached(sql)).await
     }
 
     async fn request<T>(&self, request: impl Future<Output = Result<T, Error>>) -> Result<T> {
@@ -248,6 +257,13 @@ impl Row {
             }
         }
     }
+}
+
+/// Sends `requests`, which are of one statement on one connection, without waiting for each answer.
+/// They then take one round trip together.
+pub async fn pipelined<T>(requests: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    // Each is awaited to its end, as dropping one would close the connection.
+    join_all(requests).await.into_iter().collect()
 }
 
 fn escape<'a>(params: &[Param<'a>]) -> Vec<Escaped<'a>> {

@@ -99,6 +99,6 @@ fn complete_entry(row: &mut Vec<Cell>) {
     };
     let duration = excerpt.duration_us.and_then(|micros| i64::try_from(micros).ok());
     row.push(duration.map_or(Cell::Null, Cell::Integer));
-    row.push(Cell::Integer(excerpt.is_resolved.into()));
+    row.push(Cell::Integer(excerpt.is_counted.into()));
     row.push(Cell::Integer(CHAIN));
 }

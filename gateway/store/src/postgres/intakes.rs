@@ -2,21 +2,23 @@
 
 use async_trait::async_trait;
 
-use super::connection::{Param, Row, Transaction};
+use super::connection::{Param, Row, Transaction, pipelined};
 use super::locks::AdvisoryLock;
 use super::{Postgres, admissions};
 use crate::backend::Intakes;
 use crate::clock;
 use crate::error::Result;
-use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
+use crate::intakes::{IntakeQuery, IntakeRow, NewIntake, Placement, Totals, gatherings};
 
 #[async_trait]
 impl Intakes for Postgres {
-    async fn remember(&self, intake: NewIntake) -> Result<()> {
+    async fn remember(&self, intakes: Vec<NewIntake>) -> Result<()> {
+        let principals = intakes.iter().map(|intake| intake.gathering.principal.as_str());
+        let locks = Vec::from_iter(principals.map(AdvisoryLock::Principal));
         let connection = self.server.for_call().await?;
         let transaction = connection.begin().await?;
-        transaction.lock(&[AdvisoryLock::Principal(&intake.gathering.principal)]).await?;
-        insert(&transaction, &intake).await?;
+        transaction.lock(&locks).await?;
+        insert(&transaction, &intakes).await?;
         transaction.commit().await
     }
 
@@ -31,22 +33,53 @@ impl Intakes for Postgres {
     }
 }
 
-async fn insert(transaction: &Transaction<'_>, intake: &NewIntake) -> Result<()> {
-    let NewIntake { gathering, call, tool, marks } = intake;
-    let principal = &gathering.principal;
-    let run = &gathering.run;
-    let sql = "SELECT
-        (SELECT coalesce(max(principal_bytes), 0) FROM intakes WHERE principal = $1),
-        (SELECT coalesce(max(run_bytes), 0) FROM intakes WHERE principal = $1 AND run = $2)";
-    let totals = transaction.one_row(sql, &[principal, run]).await?;
+async fn insert(transaction: &Transaction<'_>, intakes: &[NewIntake]) -> Result<()> {
+    let mut totals = read_totals(transaction, intakes).await?;
     let now = clock::now();
-    let at = intake.place(totals.get(0)?, totals.get(1)?, now);
+    let placed = Vec::from_iter(intakes.iter().map(|intake| (intake, totals.place(intake, now))));
+    let inserts = placed.iter().map(|(intake, at)| insert_one(transaction, intake, at, now));
+    pipelined(inserts.collect()).await?;
 
-    let sql = "INSERT INTO intakes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+    let sql = "DELETE FROM intakes WHERE principal = $1 AND principal_bytes <= $2";
+    for (principal, cutoff) in Vec::from_iter(totals.outdated_of_principals()) {
+        transaction.run(sql, &[&principal, &cutoff]).await?;
+    }
+    let outdated = Vec::from_iter(totals.outdated_of_runs());
+    pipelined(outdated.iter().map(|run| trim_run(transaction, run)).collect()).await?;
+    admissions::gather(transaction, &Vec::from_iter(gatherings(intakes))).await
+}
+
+async fn read_totals<'a>(
+    transaction: &Transaction<'_>,
+    intakes: &'a [NewIntake],
+) -> Result<Totals<'a>> {
+    let mut totals = Totals::for_rows(intakes);
+    let (principals, runs): (Vec<&str>, Vec<&str>) = totals.of_runs.keys().copied().unzip();
+    let sql = "SELECT
+            (SELECT coalesce(max(principal_bytes), 0) FROM intakes WHERE principal = new.principal),
+            (SELECT coalesce(max(run_bytes), 0) FROM intakes
+                WHERE principal = new.principal AND run = new.run)
+        FROM unnest($1::TEXT[], $2::TEXT[]) WITH ORDINALITY AS new (principal, run, place)
+        ORDER BY place";
+    let rows = transaction.rows(sql, &[&principals, &runs]).await?;
+    for (run @ (principal, _), row) in principals.into_iter().zip(runs).zip(rows) {
+        totals.of_principals.insert(principal, row.get(0)?);
+        totals.of_runs.insert(run, row.get(1)?);
+    }
+    Ok(totals)
+}
+
+async fn insert_one(
+    transaction: &Transaction<'_>,
+    intake: &NewIntake,
+    at: &Placement,
+    now: i64,
+) -> Result<u64> {
+    let NewIntake { gathering, call, tool, marks } = intake;
     let row: &[Param<'_>] = &[
-        principal,
+        &gathering.principal,
         &at.principal_bytes,
-        run,
+        &gathering.run,
         &at.run_bytes,
         call,
         tool,
@@ -54,16 +87,15 @@ async fn insert(transaction: &Transaction<'_>, intake: &NewIntake) -> Result<()>
         &at.expires_at,
         marks,
     ];
-    transaction.run(sql, row).await?;
-    if at.principal_cutoff > 0 {
-        let sql = "DELETE FROM intakes WHERE principal = $1 AND principal_bytes <= $2";
-        transaction.run(sql, &[principal, &at.principal_cutoff]).await?;
-    }
-    if at.run_cutoff > 0 {
-        let sql = "DELETE FROM intakes WHERE principal = $1 AND run = $2 AND run_bytes <= $3";
-        transaction.run(sql, &[principal, run, &at.run_cutoff]).await?;
-    }
-    admissions::gather(transaction, gathering).await
+    transaction.run("INSERT INTO intakes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)", row).await
+}
+
+async fn trim_run(
+    transaction: &Transaction<'_>,
+    (principal, run, cutoff): &(&str, &str, i64),
+) -> Result<u64> {
+    let sql = "DELETE FROM intakes WHERE principal = $1 AND run = $2 AND run_bytes <= $3";
+    transaction.run(sql, &[principal, run, cutoff]).await
 }
 
 fn read(row: &Row) -> Result<IntakeRow> {

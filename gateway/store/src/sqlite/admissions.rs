@@ -12,19 +12,20 @@ use crate::backend::Admissions;
 use crate::counters::Counters;
 use crate::error::Result;
 use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
+use crate::loops::LoopUpdate;
 use crate::quotas::{QuotaRow, Quotas};
 use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
 
 #[async_trait]
 impl Admissions for Sqlite {
-    async fn spend(&self, claims: Claims) -> Result<AdmitOutcome> {
+    async fn spend(&self, all: Vec<Claims>) -> Result<Vec<AdmitOutcome>> {
         // A read does not wait for a sync on account of a quota.
-        let durability = durability_if(claims.single_use_approval().is_some());
-        let spent = self.governance.write(durability, move |db, now| spend(db, &claims, now));
-        Ok(match spent.await? {
-            Ok(()) => AdmitOutcome::Admitted { step: None },
-            Err(refusal) => refusal,
-        })
+        let durability = durability_if(all.iter().any(|it| it.single_use_approval().is_some()));
+        let spend_all = move |db: &Connection, now| {
+            let outcome = |claims| Ok(AdmitOutcome::of_read(spend(db, claims, now)?));
+            all.iter().map(outcome).collect()
+        };
+        self.governance.write(durability, spend_all).await
     }
 
     async fn refund(&self, claims: Claims) -> Result<()> {
@@ -32,7 +33,7 @@ impl Admissions for Sqlite {
             if let Some(approval) = claims.single_use_approval() {
                 approvals::set_spent(db, approval, false)?;
             }
-            let mut counters = load_counters(db, &claims.charges)?;
+            let mut counters = load_counters(db, claims.charges.iter().flat_map(Charge::keys))?;
             counters.refund(&claims.charges);
             counters.quotas = load_quotas(db, &claims.quotas)?;
             counters.quotas.refund(&claims.quotas, now);
@@ -45,13 +46,13 @@ impl Admissions for Sqlite {
         self.governance.read(move |db, _| load_quotas(db, &charges)).await
     }
 
-    async fn observe_outcome(&self, loops: Vec<Charge>, outcome: i64) -> Result<()> {
-        let observe = move |db: &Connection, now| {
-            let mut counters = load_counters(db, &loops)?;
-            counters.observe(&loops, outcome, now);
+    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<()> {
+        let update = move |db: &Connection, now| {
+            let mut counters = load_counters(db, updates.iter().flat_map(LoopUpdate::keys))?;
+            updates.iter().for_each(|update| update.apply(&mut counters, now));
             store_counters(db, &counters)
         };
-        self.governance.write(Durability::Written, observe).await
+        self.governance.write(Durability::Written, update).await
     }
 
     async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>> {
@@ -59,8 +60,9 @@ impl Admissions for Sqlite {
         self.look_up(move |db| ledger::repeats::earlier_call(db, &key, clock::now())).await
     }
 
-    async fn labels(&self, query: LabelQuery) -> Result<Labels> {
-        self.governance.read(move |db, _| read_labels(db, &query)).await
+    async fn labels(&self, queries: Vec<LabelQuery>) -> Result<Vec<Labels>> {
+        let read = move |db: &Connection, _| queries.iter().map(|it| read_labels(db, it)).collect();
+        self.governance.read(read).await
     }
 
     async fn gather_labels(&self, gathering: Gathering) -> Result<()> {
@@ -87,7 +89,7 @@ pub fn spend(db: &Connection, claims: &Claims, now: i64) -> Result<Result<(), Ad
     if let Some(approval) = &claims.approval {
         grounds.approval = approvals::find(db, &approval.id, now)?;
     }
-    let mut counters = load_counters(db, &claims.charges)?;
+    let mut counters = load_counters(db, claims.charges.iter().flat_map(Charge::keys))?;
     counters.quotas = load_quotas(db, &claims.quotas)?;
     if let Err(refusal) = claims.decide(&grounds, &mut counters, now) {
         return Ok(Err(refusal));
@@ -107,10 +109,10 @@ pub fn all_counters(db: &Connection) -> Result<Vec<(String, Counter)>> {
     db.rows(sql, [], |row| Ok((row.get(3)?, read_counter(row)?)))
 }
 
-fn load_counters(db: &Connection, charges: &[Charge]) -> Result<Counters> {
+fn load_counters<'a>(db: &Connection, keys: impl Iterator<Item = &'a str>) -> Result<Counters> {
     let sql = "SELECT count, mark, expires_at FROM counters WHERE key = ?1";
     let mut counters = Counters::default();
-    for key in charges.iter().flat_map(Charge::keys) {
+    for key in keys {
         if let Some(counter) = db.row(sql, [key], read_counter)? {
             counters.load(key.to_owned(), counter);
         }
@@ -149,8 +151,11 @@ fn store_counters(db: &Connection, counters: &Counters) -> Result<()> {
 }
 
 fn read_labels(db: &Connection, query: &LabelQuery) -> Result<Labels> {
+    // With `IN`, SQLite would build a table of the two runs each time.
     let sql = "SELECT run, label FROM labels
-        WHERE principal = ?1 AND run IN (?2, ?3) AND since < ?4 AND expires_at > ?5";
+        WHERE principal = ?1 AND run = ?2 AND since < ?4 AND expires_at > ?5
+        UNION ALL SELECT run, label FROM labels
+        WHERE principal = ?1 AND run = ?3 AND since < ?4 AND expires_at > ?5";
     let LabelQuery { principal, run, gathered_before, alive_at } = query;
     let mut labels = Labels::default();
     db.rows(sql, (principal, run, ALL_RUNS, gathered_before, alive_at), |row| {

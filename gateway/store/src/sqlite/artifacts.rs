@@ -11,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rusqlite::Connection;
 use tempfile::NamedTempFile;
+use toolgate_core::offload;
 
 use super::Sqlite;
 use super::governance::Durability;
@@ -41,7 +42,9 @@ const EVICT_ONE: &str = "
 impl Artifacts for Sqlite {
     async fn put_artifact(&self, artifact: NewArtifact) -> Result<()> {
         let contents = Arc::clone(&artifact.contents);
-        let draft = self.folder.in_background(move |folder| write_draft(folder, &contents)).await?;
+        let folder = self.folder.clone();
+        let written = offload(move || write_draft(&folder, &contents)).await;
+        let draft = written.map_err(|_| StoreError::Closed)??;
         let folder = self.folder.clone();
         let claim = move |db: &Connection, now| {
             let NewArtifact { id, principal, tool, bytes, expires_at, quota, .. } = &artifact;

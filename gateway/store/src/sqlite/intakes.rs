@@ -8,12 +8,12 @@ use super::statements::Statements;
 use super::{Sqlite, admissions};
 use crate::backend::Intakes;
 use crate::error::Result;
-use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
+use crate::intakes::{IntakeQuery, IntakeRow, NewIntake, Totals, gatherings};
 
 #[async_trait]
 impl Intakes for Sqlite {
-    async fn remember(&self, intake: NewIntake) -> Result<()> {
-        self.governance.write(Durability::Written, move |db, now| insert(db, &intake, now)).await
+    async fn remember(&self, intakes: Vec<NewIntake>) -> Result<()> {
+        self.governance.write(Durability::Written, move |db, now| insert(db, &intakes, now)).await
     }
 
     async fn intakes(&self, query: IntakeQuery) -> Result<Vec<IntakeRow>> {
@@ -27,28 +27,40 @@ impl Intakes for Sqlite {
     }
 }
 
-fn insert(db: &Connection, intake: &NewIntake, now: i64) -> Result<()> {
-    let NewIntake { gathering, call, tool, marks } = intake;
-    let principal = &gathering.principal;
-    let run = &gathering.run;
+fn insert(db: &Connection, intakes: &[NewIntake], now: i64) -> Result<()> {
+    let mut totals = Totals::for_rows(intakes);
     let sql = "SELECT coalesce(max(principal_bytes), 0) FROM intakes WHERE principal = ?1";
-    let principal_bytes = db.scalar(sql, [principal])?;
+    for (principal, bytes) in &mut totals.of_principals {
+        *bytes = db.scalar(sql, [principal])?;
+    }
     let sql = "SELECT coalesce(max(run_bytes), 0) FROM intakes WHERE principal = ?1 AND run = ?2";
-    let at = intake.place(principal_bytes, db.scalar(sql, [principal, run])?, now);
+    for (run, bytes) in &mut totals.of_runs {
+        *bytes = db.scalar(sql, *run)?;
+    }
 
-    let sql = "INSERT INTO intakes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)";
-    let row =
-        (principal, at.principal_bytes, run, at.run_bytes, call, tool, now, at.expires_at, marks);
-    db.run(sql, row)?;
-    if at.principal_cutoff > 0 {
-        let sql = "DELETE FROM intakes WHERE principal = ?1 AND principal_bytes <= ?2";
-        db.run(sql, (principal, at.principal_cutoff))?;
+    let mut insert = db.prepare_cached("INSERT INTO intakes VALUES (?,?,?,?,?,?,?,?,?)")?;
+    for intake @ NewIntake { gathering, call, tool, marks } in intakes {
+        let at = totals.place(intake, now);
+        insert.execute((
+            &gathering.principal,
+            at.principal_bytes,
+            &gathering.run,
+            at.run_bytes,
+            call,
+            tool,
+            now,
+            at.expires_at,
+            marks,
+        ))?;
     }
-    if at.run_cutoff > 0 {
+    for outdated in totals.outdated_of_principals() {
+        db.run("DELETE FROM intakes WHERE principal = ?1 AND principal_bytes <= ?2", outdated)?;
+    }
+    for outdated in totals.outdated_of_runs() {
         let sql = "DELETE FROM intakes WHERE principal = ?1 AND run = ?2 AND run_bytes <= ?3";
-        db.run(sql, (principal, run, at.run_cutoff))?;
+        db.run(sql, outdated)?;
     }
-    admissions::gather(db, gathering, now)
+    gatherings(intakes).try_for_each(|gathering| admissions::gather(db, gathering, now))
 }
 
 fn read(row: &Row<'_>) -> Result<IntakeRow> {

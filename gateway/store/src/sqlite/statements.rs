@@ -19,6 +19,9 @@ pub trait Statements {
     /// Begins a transaction that has the write lock. Dropping it rolls it back.
     fn begin_writing(&self) -> Result<Transaction<'_>>;
 
+    /// Begins a transaction that only reads, in which statements need take no lock of their own.
+    fn snapshot(&self) -> Result<Snapshot<'_>>;
+
     /// For a statement that gives at most one row.
     fn row<T>(
         &self,
@@ -45,7 +48,22 @@ pub trait Statements {
     }
 }
 
+/// Ends its transaction when it is dropped.
+pub struct Snapshot<'a>(&'a Connection);
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        // If this fails, so does the next `BEGIN`, which reports it.
+        let _ = self.0.run("ROLLBACK", []);
+    }
+}
+
 impl Statements for Connection {
+    fn snapshot(&self) -> Result<Snapshot<'_>> {
+        self.run("BEGIN", [])?;
+        Ok(Snapshot(self))
+    }
+
     fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.prepare_cached(sql)?.execute(params)?)
     }

@@ -28,7 +28,7 @@ pub use pool::{OutgoingRequest, Pool, SendError};
 pub use proxy::is_loopback;
 pub use public::is_public;
 pub use redirect::{MAX_REDIRECTS, NextRequest, Redirect, remove_body_headers};
-pub use response::{Body, decoded, next_chunk, retry_after, whole};
+pub use response::{Body, decoded, next_chunk, retry_after, whole, whole_result};
 pub use signature::signed_post;
 pub use tls::trust_anchors;
 use toolgate_adapter::{SendGate, UpstreamError};

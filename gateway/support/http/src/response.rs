@@ -7,6 +7,7 @@ use http::header::RETRY_AFTER;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use toolgate_adapter::UpstreamError;
+use toolgate_core::memory::Claim;
 
 use crate::coding::Decoding;
 use crate::with_causes;
@@ -31,12 +32,33 @@ pub fn retry_after(head: &http::response::Parts) -> Option<Duration> {
 
 /// Reads a body to its end, unless it comes to over `limit` bytes.
 pub async fn whole(body: &mut Body, limit: usize) -> Result<Vec<u8>, UpstreamError> {
+    read_whole(body, limit, None).await
+}
+
+/// Like [`whole`], for a call's result. It reads on only when `memory` has room.
+pub async fn whole_result(
+    body: &mut Body,
+    limit: usize,
+    memory: &Claim,
+) -> Result<Vec<u8>, UpstreamError> {
+    read_whole(body, limit, Some(memory)).await
+}
+
+async fn read_whole(
+    body: &mut Body,
+    limit: usize,
+    memory: Option<&Claim>,
+) -> Result<Vec<u8>, UpstreamError> {
     let mut bytes = Vec::new();
     while let Some(chunk) = next_chunk(body).await? {
         let announced = if body.decoding.is_some() { 0 } else { body.incoming.size_hint().lower() };
         let announced = usize::try_from(announced).unwrap_or(usize::MAX);
-        if announced.saturating_add(bytes.len() + chunk.len()) > limit {
+        let total = announced.saturating_add(bytes.len() + chunk.len());
+        if total > limit {
             return Err(UpstreamError::too_large(limit));
+        }
+        if let Some(memory) = memory {
+            memory.hold_result(total).await;
         }
         bytes.reserve(announced + chunk.len());
         bytes.extend_from_slice(&chunk);

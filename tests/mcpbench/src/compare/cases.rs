@@ -15,19 +15,17 @@ const BUSY: &str = "--connections 32";
 const ALONE: &str = "--connections 1";
 const RESULT: &str = "--connections 32 --tool blob --bytes 20000";
 const LIST: &str = "--connections 2 --tool none --list 10000";
-const BASELINE: &str = include_str!("../../../../policies/baseline.toml");
 
 /// Its part of the benchmark, its label, its proxy, and its load.
-const CASES: [(&str, &str, &str, &str); 31] = [
+const CASES: [(&str, &str, &str, &str); 30] = [
     ("", NGINX, "nginx", BUSY),
     ("", READ, "usual", BUSY),
     ("write", "toolgate, a write", "usual", "--connections 32 --tool write"),
     ("otlp", "toolgate, OTLP export", "otlp", BUSY),
     ("tools", "toolgate, 10,000 tools and 1,000 rules", "tools", BUSY),
     ("ledger", "toolgate, a large ledger", "ledger", BUSY),
-    ("variants", "toolgate, a log line each", "logging", BUSY),
-    ("variants", "toolgate, the baseline policy", "baseline", BUSY),
-    ("variants", "toolgate, guarded", "guarded", BUSY),
+    ("variants", "toolgate, trusted", "trusted", BUSY),
+    ("variants", "toolgate, 50 rules and a budget", "rules", BUSY),
     ("stdio", "toolgate, a stdio upstream", "child", BUSY),
     ("stdio", "toolgate, stdio on both sides", "stdio", BUSY),
     ("stores", "toolgate, PostgreSQL", "postgres", BUSY),
@@ -43,14 +41,14 @@ const CASES: [(&str, &str, &str, &str); 31] = [
     ("peers", "FastMCP", "fastmcp", "--connections 32 --warmup 2 --duration 4"),
     ("result", "nginx, 20 KB", "nginx", RESULT),
     ("result", "toolgate, 20 KB", "usual", RESULT),
-    ("result", "toolgate, 20 KB, guarded", "guarded", RESULT),
+    ("result", "toolgate, 20 KB, trusted", "trusted", RESULT),
+    ("result", "toolgate, 20 KB, 50 rules and a budget", "rules", RESULT),
     ("tools", "nginx, a list of 10,000", "nginx of many", LIST),
     ("tools", "toolgate, a list of 10,000", "tools", LIST),
     ("latency", "no proxy, alone", "direct", ALONE),
     ("latency", "nginx, alone", "nginx", ALONE),
     ("latency", "toolgate, alone", "usual", ALONE),
     ("latency", "toolgate, a write, alone", "usual", "--connections 1 --tool write"),
-    ("latency", "toolgate, guarded, alone", "guarded", ALONE),
     ("peers", "FastMCP, alone", "fastmcp", ALONE),
     ("stdio", "no proxy, stdio, alone", "direct stdio", ALONE),
     ("stdio", "toolgate, a stdio upstream, alone", "child", ALONE),
@@ -76,9 +74,12 @@ pub struct Proxy {
 pub fn start(bench: &Bench) -> Result<(Vec<Case>, BTreeMap<String, Proxy>)> {
     let (mut cases, mut proxies) = (Vec::new(), BTreeMap::new());
     let is_wanted = |part: &str| match part {
-        "" => ["read", "write", "otlp", "tools", "ledger", "variants", "stdio", "peers", "stores"]
-            .iter()
-            .any(|part| bench.wants(part)),
+        "" => [
+            "read", "write", "otlp", "tools", "ledger", "variants", "stdio", "peers", "stores",
+            "result",
+        ]
+        .iter()
+        .any(|part| bench.wants(part)),
         part => bench.wants(part),
     };
     for (part, label, name, load) in CASES {
@@ -175,11 +176,8 @@ fn proxy(bench: &Bench, name: &str) -> Result<Proxy> {
             Ok(Proxy { _stores: processes, ..proxy })
         }
         "ledger" => served(bench.with_large_ledger()?, None),
-        "logging" => gateway(Setup { log_level: "info", ..usual }, None),
-        "baseline" => {
-            gateway(Setup { policy: BASELINE.replace("50/s", "1000000/s"), ..usual }, None)
-        }
-        "guarded" => gateway(Setup { trust: "guarded", ..usual }, None),
+        "trusted" => gateway(Setup { trust: "trusted", ..usual }, None),
+        "rules" => gateway(Setup { policy: deployment::policy(50), ..usual }, None),
         "child" => gateway(Setup { upstream: None, ..usual }, None),
         "stdio" => {
             let deployment = Deployment::new(bench, name, Setup { upstream: None, ..usual })?;

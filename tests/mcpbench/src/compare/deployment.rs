@@ -1,5 +1,4 @@
-//! A gateway with everything on: a key, 50 rules of which 3 apply, a rate limit, an output budget
-//! and a redaction. Validation, metrics and the ledger cannot be turned off.
+//! A gateway's files, and its process.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -45,6 +44,12 @@ max_tokens = 8000
 id = "credentials"
 "#;
 
+/// The policy that `init` writes. Only its rate is raised, which would stop the load at once.
+pub fn baseline() -> String {
+    include_str!("../../../../policies/baseline.toml").replace("50/s", "1000000/s")
+}
+
+/// A policy of this many rules, of which 3 apply, with a rate, a budget in tokens and a redaction.
 pub fn policy(rules: usize) -> String {
     let other = |n| {
         format!(
@@ -58,11 +63,12 @@ pub struct Setup {
     pub policy: String,
     /// The port of its upstream, or `None` for a child on stdio.
     pub upstream: Option<u16>,
-    pub log_level: &'static str,
     pub trust: &'static str,
     /// More for `gateway.toml`, and for the namespace.
     pub gateway: String,
     pub namespace: &'static str,
+    /// Further files, by their paths in the folder.
+    pub files: Vec<(String, String)>,
 }
 
 pub struct Deployment {
@@ -70,7 +76,6 @@ pub struct Deployment {
     pub folder: PathBuf,
     port: u16,
     admin: u16,
-    log_level: &'static str,
 }
 
 impl Deployment {
@@ -105,19 +110,16 @@ impl Deployment {
             fs::create_dir_all(folder.join(file).parent().ok_or("no folder")?)?;
             fs::write(folder.join(file), text)?;
         }
-        let own = Self {
-            toolgate: bench.toolgate.clone(),
-            folder,
-            port,
-            admin,
-            log_level: setup.log_level,
-        };
+        for (file, text) in setup.files {
+            fs::write(folder.join(file), text)?;
+        }
+        let own = Self { toolgate: bench.toolgate.clone(), folder, port, admin };
         own.json(&["lock"]).map(|_| own)
     }
 
     pub fn serve(&self) -> Result<Process> {
         Process::start_at(self.port, PROXY_CORE, &self.toolgate, |command, _| {
-            command.args(["serve", "--log-level", self.log_level, "-c"]).arg(&self.folder);
+            command.args(["serve", "-c"]).arg(&self.folder);
             command.stderr(File::create(self.folder.join("log"))?);
             Ok(())
         })
@@ -129,21 +131,9 @@ impl Deployment {
 
     pub fn stdio_command(&self) -> Vec<String> {
         let [toolgate, folder] = [&self.toolgate, &self.folder].map(|path| path.to_string_lossy());
-        [
-            "taskset",
-            "-c",
-            PROXY_CORE,
-            &toolgate,
-            "stdio",
-            "--principal",
-            "bench",
-            "--log-level",
-            "error",
-            "-c",
-            &folder,
-        ]
-        .map(String::from)
-        .into()
+        ["taskset", "-c", PROXY_CORE, &toolgate, "stdio", "--principal", "bench", "-c", &folder]
+            .map(String::from)
+            .into()
     }
 
     pub fn json(&self, words: &[&str]) -> Result<Value> {

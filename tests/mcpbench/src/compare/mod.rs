@@ -8,6 +8,7 @@ mod deployment;
 mod endurance;
 mod hook;
 mod peers;
+mod scale;
 mod start;
 mod stores;
 
@@ -23,9 +24,9 @@ use crate::{Flags, Result};
 
 const PROXY_CORE: &str = "0";
 const OTHER_CORE: &str = "1";
-const PARTS: [&str; 15] = [
+const PARTS: [&str; 17] = [
     "read", "write", "latency", "result", "otlp", "tools", "ledger", "stdio", "variants", "peers",
-    "stores", "start", "hook", "streams", "soak",
+    "stores", "start", "hook", "streams", "soak", "scale", "windows",
 ];
 /// Those that the upstream has anyway.
 const OWN_TOOLS: usize = 5;
@@ -70,6 +71,8 @@ pub fn run(args: &[String]) -> Result<()> {
     type Part = fn(&Bench) -> Result<Vec<Verdict>>;
     for (name, part) in [
         ("start", start::measure as Part),
+        ("windows", start::windows),
+        ("scale", scale::measure),
         ("hook", hook::measure),
         ("streams", endurance::streams),
         ("soak", endurance::soak),
@@ -113,14 +116,15 @@ impl Bench {
         only.peek().is_none() || only.any(|wanted| wanted == part)
     }
 
+    /// What `init` and `import` write.
     fn usual(&self) -> Setup {
         Setup {
-            policy: deployment::policy(50),
+            policy: deployment::baseline(),
             upstream: Some(self.upstream.port),
-            log_level: "warn",
-            trust: "trusted",
+            trust: "guarded",
             gateway: String::new(),
             namespace: "",
+            files: Vec::new(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::deployment::{CREDENTIAL, Deployment, Setup};
+use super::deployment::{self, CREDENTIAL, Deployment, Setup};
 use super::{Bench, Verdict, median};
 use crate::client::{Client, Target, Way};
 use crate::pipe::Pipe;
@@ -48,6 +48,47 @@ pub fn measure(bench: &Bench) -> Result<Vec<Verdict>> {
             is_met: idle < 25.0,
         },
     ])
+}
+
+/// The memory of eight gateways on stdio, as a developer has one for each server or window. Each has
+/// passed a result of 20 KB.
+pub fn windows(bench: &Bench) -> Result<Vec<Verdict>> {
+    let runtime = crate::runtime()?;
+    let mut verdicts = Vec::new();
+    for (name, policy, target, most) in [
+        ("as shipped", deployment::baseline(), "< 120 MB", 120.0),
+        ("with a budget in tokens", deployment::policy(3), "< 300 MB", 300.0),
+    ] {
+        let setup = Setup { upstream: None, policy, ..bench.usual() };
+        let deployment = Deployment::new(bench, &name.replace(' ', "-"), setup)?;
+        let megabytes = runtime.block_on(eight_together(&deployment))?;
+        verdicts.push(Verdict {
+            work: format!("eight gateways together, {name}"),
+            target,
+            measured: format!("{megabytes:.0} MB"),
+            is_met: megabytes < most,
+        });
+    }
+    Ok(verdicts)
+}
+
+async fn eight_together(deployment: &Deployment) -> Result<f64> {
+    let mut pipes = Vec::new();
+    for number in 0..8 {
+        let pipe = Pipe::start(&deployment.stdio_command())?;
+        let way = Way::Pipe(Arc::clone(&pipe));
+        let bytes = Some(20_000);
+        let target = Target { way, era: LEGACY.into(), tool: "blob".into(), bytes, list: None };
+        let mut client = Client::open(Arc::new(target), number).await?;
+        client.list().await?;
+        client.call().await?;
+        pipes.push(pipe);
+    }
+    let kib = pipes.iter().map(|pipe| procfs::proportional_kib(pipe.pid)).sum::<Result<u64>>()?;
+    for pipe in pipes {
+        pipe.close().await?;
+    }
+    Ok(kib as f64 * 1024.0 / 1e6)
 }
 
 async fn list(way: Way) -> Result<()> {

@@ -63,7 +63,7 @@ pub async fn prune(
             "say what to remove, as in `--before 90d`, or set `retention` in `[ledger]`".into(),
         )
     })?;
-    let Pruned { entries, stopped_at } = match super::open_for_queries(config).await? {
+    let Pruned { entries, running, uncertain } = match super::open_for_queries(config).await? {
         Some(ledger) if dry_run => ledger.prunable(before).await?,
         Some(ledger) => {
             ledger
@@ -73,6 +73,7 @@ pub async fn prune(
         None => Pruned::default(),
     };
     if format.json {
+        let stopped_at = running.as_ref().or(uncertain.first());
         return Ok(writeln!(
             out,
             "{}",
@@ -85,12 +86,13 @@ pub async fn prune(
         if dry_run { "Would prune" } else { "Pruned" },
         if entries == 1 { "entry" } else { "entries" }
     )?;
-    if let Some(id) = stopped_at {
-        writeln!(
-            out,
-            "The call {id} is running or uncertain, so it and all later ones are kept. \
-             `toolgate ledger resolve` settles an uncertain one."
-        )?;
+    if let Some(id) = running {
+        writeln!(out, "The call {id} is running, so it and all later ones are kept.")?;
+    }
+    if !uncertain.is_empty() {
+        let count = uncertain.len();
+        let calls = if count == 1 { "call is" } else { "calls are" };
+        writeln!(out, "{count} uncertain {calls} kept. `toolgate ledger resolve` settles one.")?;
     }
     Ok(())
 }

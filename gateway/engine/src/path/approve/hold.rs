@@ -47,8 +47,8 @@ impl Hold {
         question: Option<Question>,
     ) -> Result<HoldEnd, Failure> {
         let until = self.until;
-        let permit = call.engine.held_calls.try_acquire();
-        if permit.is_err() || Instant::now() >= until {
+        let permit = call.engine.held_calls.try_take(call.holder(), 1);
+        if permit.is_none() || Instant::now() >= until {
             return Ok(HoldEnd::TimeUp);
         }
         draft.enter(Stage::Approval);

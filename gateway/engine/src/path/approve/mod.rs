@@ -213,7 +213,7 @@ pub fn describe(call: &Call<'_>, authorized: &Authorized) -> ApprovalRequest {
         run: call.run.name.clone(),
         tool: outbound.tool_name().to_owned(),
         schema_hash: outbound.tool().hash.to_string(),
-        exact_hash: outbound.exact_hash(),
+        exact_hash: outbound.exact_hash().to_owned(),
         max_grant: config.max_grant(&rules, &terms),
         rules,
         terms,

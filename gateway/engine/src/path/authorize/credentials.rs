@@ -55,7 +55,7 @@ async fn have_connected(call: &Call<'_>, resolved: &Resolved) -> Stop {
         && call.origin == Origin::Client
         && call.method.may_ask()
         && call.relay.abilities.has(ClientCapabilities::URLS)
-        && let Ok(_permit) = engine.held_calls.try_acquire()
+        && let Some(_permit) = engine.held_calls.try_take(call.holder(), 1)
     {
         let patience = resolved.pass().config.gateway.approvals.wait;
         let asking = timeout(patience, ask_and_wait(call, resolved, &link));

@@ -14,7 +14,9 @@ pub use checks::Rewrites;
 use toolgate_adapter::Delegation;
 use toolgate_core::{Code, Stage, cpu_bound, cpu_heavy};
 use toolgate_policy::guard::{Assessment, Trait, Traits};
-use toolgate_policy::{Action, CallFacts, Decision, Footprint, History, Labels, LimitMatch};
+use toolgate_policy::{
+    Action, CallFacts, CallerPolicy, Decision, Footprint, History, Labels, LimitMatch,
+};
 use toolgate_store::StoreError;
 use toolgate_wire::Method;
 
@@ -24,6 +26,9 @@ use crate::footprint::{footprint, of_server};
 use crate::guard::{GuardFindings, GuardedCall};
 use crate::history::RunSoFar;
 use crate::path::validate::{Outbound, Valid};
+
+/// The most that a run remembers for the guard, which is held twice over as it is decoded.
+const RUN_MEMORY_BYTES: usize = 8 << 20;
 
 /// A call that policy allows, or will allow once a person has approved it.
 pub struct Authorized {
@@ -106,7 +111,8 @@ pub async fn authorize(
     let outbound = Arc::clone(valid.outbound());
     let resolved = outbound.resolved();
     let pass = resolved.pass();
-    let reads_labels = resolved.tool().policy.reads_labels(&pass.principal);
+    let policy = resolved.tool().policy.for_caller(&pass.principal);
+    let reads_labels = policy.reads_labels;
     let (config, tool, arguments) = (&pass.config, &resolved.tool().policy.tool, valid.tree());
     let mut server_files = ServerFiles::of(config, tool, arguments).map(Box::new);
     let footprint = match (&call.hook, &mut server_files) {
@@ -125,14 +131,14 @@ pub async fn authorize(
     if reads_labels || pass.needs_guard {
         let stored = Box::pin(call.store().labels(call.principal(), &call.run.name)).await;
         let stored = labels.insert(Box::new(stored.map_err(store_failure)?));
-        if resolved.tool().policy.reads_guard(&pass.principal) {
+        if policy.reads_guard {
             findings = Box::pin(consult_guard(call, &valid, touched, &stored.traits)).await?;
         }
     }
     let GuardFindings { assessment, grant, depends_on_run } = findings;
-    let history = read_history(call, &outbound).await?;
+    let history = read_history(call, &policy).await?;
     let (mut decision, limits) =
-        decide(call, &valid, touched, labels.as_deref(), &history, &assessment);
+        decide(call, &valid, &policy, touched, labels.as_deref(), &history, &assessment);
     draft.entry.detail.concerns = assessment.kinds().into_iter().map(Into::into).collect();
     draft.entry.detail.follows_guess = assessment.is_guess && call.hook.is_some();
     if !config.gateway.checks.is_empty() && !call.is_rehearsal {
@@ -182,11 +188,16 @@ async fn consult_guard(
         traits,
         started_at: None,
     };
+    let _room = if traits.contains(&Trait::UntrustedContent) && guarded.needs_memory() {
+        call.memory.hold_briefly(RUN_MEMORY_BYTES).await
+    } else {
+        None
+    };
     guarded.assess(&outbound.resolved().pass().config, call.store()).await.map_err(store_failure)
 }
 
-async fn read_history(call: &Call<'_>, outbound: &Outbound) -> Result<History, Failure> {
-    let patterns = outbound.tool().policy.history_patterns(&outbound.resolved().pass().principal);
+async fn read_history(call: &Call<'_>, policy: &CallerPolicy) -> Result<History, Failure> {
+    let patterns = Vec::from_iter(&policy.history_patterns);
     if patterns.is_empty() {
         return Ok(History::default());
     }
@@ -201,6 +212,7 @@ pub fn store_failure(cause: StoreError) -> Failure {
 fn decide(
     call: &Call<'_>,
     valid: &Valid,
+    policy: &CallerPolicy,
     footprint: &Footprint,
     labels: Option<&Labels>,
     history: &History,
@@ -220,8 +232,7 @@ fn decide(
         now: SystemTime::now(),
     };
     let bytes = outbound.arguments().map_or(0, str::len);
-    let policy = &outbound.tool().policy;
-    cpu_bound(bytes, || (policy.decide(&facts), policy.limits_on(&facts)))
+    cpu_bound(bytes, || outbound.tool().policy.judge(policy, &facts))
 }
 
 fn check_someone_can_approve(call: &Call<'_>) -> Result<(), Failure> {

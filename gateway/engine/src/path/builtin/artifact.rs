@@ -20,9 +20,11 @@ const MAX_ERROR_BYTES: usize = 300;
 
 pub async fn read(call: &Call<'_>, draft: &mut Draft, arguments: &str) -> Result<Shaped, Failure> {
     let reading: ArtifactQuery = serde_json::from_str(arguments).map_err(|error| misfit(&error))?;
-    let _permit = call.engine.artifact_reads.acquire().await;
+    let permit = call.engine.artifact_reads.take(call.holder(), 1).await;
     let stored = call.store().artifact(reading.id.trim(), Some(call.principal())).await;
     let StoredArtifact { tool, contents } = stored.map_err(store_failure)?.ok_or_else(unknown)?;
+    call.memory.hold_result(contents.len()).await;
+    drop(permit);
 
     let suspensions =
         call.engine.suspensions.seen_by(&call.identity).await.map_err(store_failure)?;

@@ -240,6 +240,9 @@ fn begin_sending(
     let live = Arc::clone(live);
     let outbound = Arc::clone(route.outbound);
     let delegation = route.delegation.cloned();
+    let memory = call.memory.clone();
+    // What an earlier attempt brought has been dropped.
+    memory.keep_of_result(0);
     // The upstream's spans become children of this attempt's.
     let context =
         call.trace.clone().map(|own| TraceContext { span: attempt_span(&call.id, index), ..own });
@@ -264,6 +267,7 @@ fn begin_sending(
             progress,
             gate,
             withdrawn,
+            memory: &memory,
         };
         live.connection.call(message).await
     })

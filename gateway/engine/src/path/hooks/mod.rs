@@ -26,7 +26,7 @@ use toolgate_wire::trace::Hop;
 
 use super::identify::{Identified, identify_hooked};
 use crate::announcements::{is_gateways_own, key_in_hook};
-use crate::call::{CallRequest, Caller, HookTerms, Origin, call_hash};
+use crate::call::{CallRequest, Caller, HookTerms, Origin, call_hash, meaning_hash};
 use crate::engine::Engine;
 
 /// The ledger keeps this much of a folder's path, which is all of any real one.
@@ -105,7 +105,8 @@ impl<'a> Session<'a> {
 
     /// Whether `entry` is that of this action of this use.
     fn is_entry_of(&self, entry: &CallRecord, tool_use: &ToolUse, action: &Action) -> bool {
-        let hash = || call_hash(self.principal(), &entry.tool, &action.arguments.to_string());
+        let meaning = || meaning_hash(&action.arguments.to_string());
+        let hash = || call_hash(self.principal(), &entry.tool, &meaning());
         self.has_id_of(entry, tool_use, action) && entry.detail.call_hash == Some(hash())
     }
 

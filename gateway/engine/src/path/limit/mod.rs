@@ -128,9 +128,10 @@ pub async fn limit<'a>(
     if in_redis.is_some() {
         charges.retain(|one| one.charge.meter.is_allowance());
     }
+    charges.retain(|one| !call.store().is_new_call(&one.charge));
     let (for_store, for_process): (Vec<_>, Vec<_>) =
         charges.into_iter().partition(|one| one.charge.meter.is_durable());
-    match call.engine.meters.reserve(for_process.iter().map(|one| &one.charge)) {
+    match call.engine.meters.reserve(call.holder(), for_process.iter().map(|one| &one.charge)) {
         Ok(local) => Ok(Reserved { approved, permits, local, in_redis, for_store, quotas, loops }),
         Err(over) => {
             Err(Box::pin(turn_away(call, draft, &approved, guard, &for_process, over)).await)

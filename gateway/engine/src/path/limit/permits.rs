@@ -1,7 +1,7 @@
 //! A permit to run on the upstream, if its breaker and its queue allow one.
 
 use tokio::time::timeout;
-use toolgate_core::{Code, Stage};
+use toolgate_core::{Code, Holder, Stage};
 
 use super::Patience;
 use crate::call::{Call, Failure, Origin, Stop, rounded_up, sentence};
@@ -31,7 +31,8 @@ pub async fn acquire(
     if let Some(open) = upstream.breaker_for(authorized.delegation()).refusal() {
         return Ok(Err(obstacle(Code::CircuitOpen, circuit_open(&namespace.name, &open))));
     }
-    let free = || Some(upstream.permit(Some(upstream.capacity.try_take(namespace.max_in_flight)?)));
+    let free =
+        || Some(upstream.permit(Some(upstream.capacity.try_take(namespace, call.holder())?)));
     if let Some(permit) = waited_for.or_else(free) {
         let instance = own_instance(call, authorized);
         return Ok(instance.map(|instance| Permits { _of_namespace: permit, instance }));
@@ -49,15 +50,16 @@ pub async fn acquire(
 
 async fn queue(call: &Call<'_>, resolved: &Resolved) -> Result<Permit, Failure> {
     let namespace = resolved.namespace();
-    let turn = resolved.upstream().capacity.queue(namespace.max_in_flight, namespace.max_queue);
+    let turn = resolved.upstream().capacity.queue(namespace, call.holder());
     let why = match timeout(Patience::of(call, resolved).in_queue, turn).await {
         Ok(Some(share)) => return Ok(resolved.upstream().permit(Some(share))),
         Ok(None) => "its queue is full",
         Err(_) => "none ended while this one queued",
     };
+    let or_share = or_callers_share(call);
     let message = format!(
-        "Upstream {} is at its limit of {} running calls, and {why}. Nothing was sent. Try again \
-         later.",
+        "Upstream {} is at its limit of {} running calls{or_share}, and {why}. Nothing was sent. \
+         Try again later.",
         namespace.name, namespace.max_in_flight
     );
     Err(obstacle(Code::RateLimited, message))
@@ -76,15 +78,25 @@ fn own_instance(call: &Call<'_>, authorized: &Authorized) -> Result<Option<Permi
     else {
         return Ok(None);
     };
-    let instance = call.engine.registry.instance(upstream, owner, authorized.delegation());
+    let registry = &call.engine.registry;
+    let instance = registry.instance(upstream, owner, call.holder(), authorized.delegation());
     instance.map(Some).map_err(|all_taken| {
+        let or_share = or_callers_share(call);
         let message = format!(
-            "Upstream {} gives each caller a connection of its own, and all {} are taken. \
+            "Upstream {} gives each caller a connection of its own, and all {} are taken{or_share}. \
              Nothing was sent. Try again later.",
             upstream.namespace.name, all_taken.max
         );
         obstacle(Code::RateLimited, message)
     })
+}
+
+/// A clause for a message that says a pool is full, where it may be full only to this caller.
+fn or_callers_share(call: &Call<'_>) -> &'static str {
+    match call.holder() {
+        Holder::Sole => "",
+        Holder::Named(_) => " (or the caller's share of them)",
+    }
 }
 
 fn obstacle(code: Code, message: String) -> Failure {

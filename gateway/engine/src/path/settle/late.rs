@@ -1,6 +1,5 @@
 //! Goes on listening for the answer to a write that was given up on, which settles its entry.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -20,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 /// For a call whose `uncertain` entry is on its way to the ledger.
 pub fn listen(call: &Call<'_>, late: Box<LateAttempt>, inspector: Inspector) {
     let engine = call.engine;
-    let Ok(permit) = Arc::clone(&engine.late_answers).try_acquire_owned() else { return };
+    let Some(permit) = engine.late_answers.try_take(call.holder(), 1) else { return };
     let store = engine.store.clone();
     let secrets = engine.secrets.clone();
     let namespace = late.outbound.resolved().namespace().name.clone();

@@ -67,10 +67,9 @@ impl Shaper<'_> {
         &self,
         result: &Arc<String>,
         budget: Option<Budget>,
-        surely_fits: bool,
     ) -> Result<Measured, Failure> {
         let Some(budget) = budget else { return Ok(Measured::Fits { with_notice: None }) };
-        if !surely_fits {
+        if !budget.fits_by_length(result.len()) {
             let result = Arc::clone(result);
             if offload(move || Document::is_over(&result, &budget)).await? {
                 return Ok(Measured::Over(budget));

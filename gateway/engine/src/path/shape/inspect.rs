@@ -9,8 +9,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use toolgate_adapter::schema::Validator;
 use toolgate_catalog::Tool;
+use toolgate_core::memory::{Claim, MAX_RESULT_TREE_BYTES, tree_bytes};
 use toolgate_core::{CheckRecord, Code, Secrets, Stage, cpu_bound};
-use toolgate_output::{Counts, Document, Redactor, tokens, wrap_structured};
+use toolgate_output::{Counts, Redactor, tokens, wrap_structured};
 use toolgate_policy::{Budget, Shaping};
 use toolgate_wire::digest::sha256;
 use toolgate_wire::result::{ResultError, ToolResult, tool_error};
@@ -42,6 +43,7 @@ pub struct Inspector {
     links: Option<Links>,
     budget: Option<Budget>,
     checks: Option<Box<ResultChecks>>,
+    memory: Claim,
 }
 
 /// Who wrote the text that is being inspected.
@@ -63,8 +65,6 @@ pub struct Inspected {
     pub refusal: Option<Failure>,
     /// How many matches each redaction rule had.
     pub counts: Counts,
-    /// The result is within its budget by its size alone, so its tokens need not be counted.
-    pub surely_fits: bool,
     pub checks: Vec<CheckRecord>,
 }
 
@@ -81,7 +81,7 @@ pub(super) enum Misfit {
     /// The adapter checked it, against a schema that only it has whole.
     #[error("{0}")]
     Reported(String),
-    #[error("its structured content is over 4 MiB, which is too large to check")]
+    #[error("its structured content is too large to check, with over 4 MiB or 100,000 objects")]
     TooLarge,
     #[error("its structured content would take too long to check")]
     TooCostly,
@@ -118,6 +118,7 @@ impl Inspector {
             links,
             budget,
             checks: ResultChecks::of(call, draft, outbound, tool),
+            memory: call.memory.clone(),
         }
     }
 
@@ -133,6 +134,10 @@ impl Inspector {
 
     /// Runs a large inspection on the blocking pool.
     async fn run_in_place(self, result: String, by: Author) -> Result<(Self, Inspected), Failure> {
+        let _room = match self.tool.output_validator {
+            Some(_) => self.memory.hold_briefly(checked_tree_bytes(&result)).await,
+            None => None,
+        };
         let is_small = result.len() <= MAX_INLINE_BYTES;
         let work = move || match self.run(result, by) {
             Ok(inspected) => Ok((self, inspected)),
@@ -169,7 +174,6 @@ impl Inspector {
             result,
             error: first.error.map(|_| why),
             refusal: Some(refusal),
-            surely_fits: true,
             checks: records,
             ..first
         })
@@ -208,7 +212,6 @@ impl Inspector {
         let problem = misfit.filter(|misfit| self.counts_against_tool(misfit));
         Ok(Inspected {
             hash: sha256(result.as_bytes()),
-            surely_fits: self.budget.is_none_or(|budget| Document::surely_fits(&result, &budget)),
             refusal: problem.as_ref().and_then(|problem| self.refusal_for(problem)),
             problem: problem.map(|problem| problem.to_string()),
             result,
@@ -298,12 +301,24 @@ fn as_rewritten(result: &str, check: &str, is_error: bool) -> String {
     annotated.unwrap_or(result)
 }
 
+fn is_checkable(structured: &str) -> bool {
+    structured.len() <= MAX_CHECKED_BYTES && tree_bytes(structured) <= MAX_RESULT_TREE_BYTES
+}
+
+/// The memory that it takes to check `result` against a schema.
+fn checked_tree_bytes(result: &str) -> usize {
+    cpu_bound(result.len(), || {
+        let structured = ToolResult::parse(result).ok().and_then(|parsed| parsed.structured());
+        structured.filter(|json| is_checkable(json)).map_or(0, tree_bytes)
+    })
+}
+
 pub(super) fn schema_misfit(validator: &Validator, result: &ToolResult<'_>) -> Option<Misfit> {
     if result.is_error() {
         return None;
     }
     let Some(json) = result.structured() else { return Some(Misfit::Missing) };
-    if json.len() > MAX_CHECKED_BYTES {
+    if !is_checkable(json) {
         return Some(Misfit::TooLarge);
     }
     let Ok(value) = serde_json::from_str::<Value>(json) else {

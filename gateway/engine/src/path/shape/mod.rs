@@ -17,7 +17,6 @@ use std::sync::Arc;
 
 pub use checks::check_failure;
 pub use inspect::{Inspected, Inspector};
-use tokio::task::spawn_blocking;
 use toolgate_catalog::Tool;
 use toolgate_core::{CallState, Code, Stage, cpu_bound};
 use toolgate_policy::{Budget, Effect};
@@ -144,10 +143,10 @@ impl Shaper<'_> {
             Inspector::with(self.call, self.draft, self.outbound, &tool, self.source, budget);
         let inspected = inspector.inspect(result).await?;
         self.note(&inspected);
-        let Inspected { result, error, problem, refusal, surely_fits, .. } = inspected;
+        let Inspected { result, error, problem, refusal, .. } = inspected;
 
         let result = Arc::new(result);
-        let measured = self.measure(&result, budget, surely_fits).await?;
+        let measured = self.measure(&result, budget).await?;
         self.keep_if_needed(&result, measured.is_spilled() && refusal.is_none()).await;
         if let Some(refusal) = refusal {
             return Err(refusal);
@@ -185,11 +184,11 @@ impl Shaper<'_> {
     }
 }
 
-/// Runs `work` on tokio's blocking pool.
+/// Runs `work` on another thread.
 pub async fn offload<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Failure> {
-    spawn_blocking(work).await.map_err(|_| Interrupt::Shutdown.at(Stage::Shape))
+    toolgate_core::offload(work).await.map_err(|_| Interrupt::Shutdown.at(Stage::Shape))
 }
 
 /// A write whose result is withheld has happened all the same, and must not be made again.

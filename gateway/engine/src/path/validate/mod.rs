@@ -11,7 +11,7 @@ mod schema;
 mod stand_ins;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use redact::redact_answer;
 pub use schema::checking_weight;
@@ -20,10 +20,11 @@ use serde_json::Value;
 use toolgate_adapter::schema::UnlistedSchema;
 use toolgate_catalog::Tool;
 use toolgate_config::ArgumentMode;
-use toolgate_core::{Code, MASK, Stage, cpu_bound, cpu_heavy};
+use toolgate_core::memory::tree_bytes;
+use toolgate_core::{Code, MASK, Share, Stage, cpu_bound, cpu_heavy};
 use toolgate_wire::Method;
 
-use crate::call::{Call, Draft, Failure, exact_hash};
+use crate::call::{Call, Draft, Failure, exact_hash, meaning_hash};
 use crate::path::resolve::Resolved;
 
 /// A call as it will be sent, if it is. Only this module can make one, and none is ever changed.
@@ -33,6 +34,14 @@ pub struct Outbound {
     /// The arguments before any check rewrote them, if one has.
     original: Option<Arc<str>>,
     input_responses: Option<String>,
+    hashes: Hashes,
+}
+
+/// Each is worked out when it is first wanted.
+#[derive(Default)]
+struct Hashes {
+    exact: OnceLock<String>,
+    of_meaning: OnceLock<String>,
 }
 
 /// The arguments that a check has put in place of a call's own.
@@ -95,16 +104,48 @@ impl Outbound {
     }
 
     /// See [`exact_hash`].
-    pub fn exact_hash(&self) -> String {
-        exact_hash(self.arguments().unwrap_or("{}"))
+    pub fn exact_hash(&self) -> &str {
+        self.hashes.exact.get_or_init(|| exact_hash(self.arguments().unwrap_or("{}")))
     }
+
+    /// The [`meaning_hash`] of the original arguments.
+    pub fn meaning_hash(&self) -> &str {
+        self.hashes.of_meaning.get_or_init(|| meaning_hash(self.original_arguments()))
+    }
+
+    /// Hashing takes a tree, so for large arguments it is done while there is room for one.
+    pub fn hash_ahead(&self) {
+        self.exact_hash();
+        self.meaning_hash();
+    }
+
+    fn new(
+        resolved: Resolved,
+        arguments: Option<Arc<str>>,
+        original: Option<Arc<str>>,
+        input_responses: Option<String>,
+    ) -> Arc<Self> {
+        let hashes = Hashes::default();
+        Arc::new(Self { resolved, arguments, original, input_responses, hashes })
+    }
+}
+
+/// Waits for the memory that the arguments take as a tree. `None` if that is too little to count.
+pub async fn room_for_trees(
+    call: &Call<'_>,
+    rewrite: Option<&Rewrite>,
+) -> Result<Option<Share>, Failure> {
+    let json = rewrite.map(|rewrite| &rewrite.arguments).or(call.arguments.as_ref());
+    let bytes = json.map_or(0, |json| tree_bytes(json));
+    let room = call.unless_interrupted(call.memory.hold_briefly(bytes)).await;
+    room.map_err(|interrupt| interrupt.at(Stage::Validate))
 }
 
 /// The call that a client has run, as it says itself. It is too late to check anything, and the
 /// `Outbound` is only for shaping the result.
 pub fn as_reported(resolved: Resolved) -> Arc<Outbound> {
     let arguments = resolved.arguments().cloned();
-    Arc::new(Outbound { resolved, arguments, original: None, input_responses: None })
+    Outbound::new(resolved, arguments, None, None)
 }
 
 pub fn validate(
@@ -123,8 +164,8 @@ pub fn validate(
     if let Some(rewrite) = rewrite {
         let (arguments, tree) = conform_rewritten(call, draft, &resolved, rewrite)?;
         let original = Some(Arc::clone(&rewrite.original));
-        let outbound = Outbound { resolved, arguments: Some(arguments), original, input_responses };
-        return Ok(Valid { outbound: Arc::new(outbound), tree });
+        let outbound = Outbound::new(resolved, Some(arguments), original, input_responses);
+        return Ok(Valid { outbound, tree });
     }
     let mut arguments = resolved.arguments().cloned();
     if call.method == Method::UpdateTask {
@@ -143,8 +184,7 @@ pub fn validate(
             repairs.iter().map(|repair| draft.redact_words(call, repair)).collect();
         arguments = Some(changed.into());
     }
-    let outbound = Outbound { resolved, arguments, original: None, input_responses };
-    Ok(Valid { outbound: Arc::new(outbound), tree })
+    Ok(Valid { outbound: Outbound::new(resolved, arguments, None, input_responses), tree })
 }
 
 /// A check's arguments are not repaired, as no model has slipped. The caller's own were free of

@@ -93,6 +93,19 @@ impl<'a> Appender<'a> {
         Ok(ids)
     }
 
+    /// Gives the call a new entry at once, if it is still in doubt.
+    pub async fn carry_over(&mut self, id: &str) -> Result<()> {
+        self.flush().await?;
+        let sql = "SELECT id FROM doubts WHERE id = $1 FOR UPDATE";
+        if self.connection.row(sql, &[&id]).await?.is_some()
+            && let Some(mut call) = find_call(self.connection, id).await?
+        {
+            let entry = self.end.carry_over(&mut call);
+            self.write(&[entry]).await?;
+        }
+        Ok(())
+    }
+
     /// Ends the calls that the `dead` process left `started`.
     pub async fn settle_calls_of(&mut self, dead: &str) -> Result<()> {
         let sql = "SELECT id FROM open_calls WHERE owner = $1";
@@ -155,7 +168,7 @@ fn derived_columns(call: Option<&CallRecord>) -> [Column<'_>; 5] {
     let change = call.and_then(OpenCallChange::of);
     [
         duration.map_or(Column::Null, Column::Integer),
-        flag(call.is_some_and(|call| call.detail.resolution.is_some())),
+        flag(call.is_some_and(|call| call.detail.resolution.is_some() || call.detail.carried_over)),
         call.and_then(fingerprint).map_or(Column::Null, |hash| Column::Text(hash.as_bytes())),
         flag(change == Some(OpenCallChange::Open)),
         flag(change == Some(OpenCallChange::Close)),

@@ -10,12 +10,11 @@ use toolgate_core::CallState;
 
 use super::append::Appender;
 use super::repeats;
-use crate::counters::Counters;
 use crate::error::{Result, StoreError};
 use crate::ledger::queue::{PendingAdmission, QueuedRecord, Record, admissions};
 use crate::ledger::repeats::fingerprint;
 use crate::ledger::steps::Steps;
-use crate::postgres::admissions::{keys_of, load_counters, locks_for, spend, store_counters};
+use crate::postgres::admissions::{Spending, locks_for};
 use crate::postgres::connection::Transaction;
 use crate::postgres::locks::AdvisoryLock;
 use crate::{AdmitOutcome, RepeatKey};
@@ -67,7 +66,7 @@ pub async fn append_all(
         }
     }
 
-    store_counters(transaction, &admitter.counters).await?;
+    admitter.spending.store(transaction).await?;
     return_steps(transaction, &mut steps).await?;
     appender.flush().await?;
     Ok(outcomes)
@@ -79,7 +78,7 @@ struct Admitter<'a> {
     me: &'a str,
     /// The hashes of the calls that an earlier one may stand in the way of, even without a key.
     suspects: HashSet<String>,
-    counters: Counters,
+    spending: Spending,
 }
 
 impl<'a> Admitter<'a> {
@@ -91,11 +90,11 @@ impl<'a> Admitter<'a> {
     ) -> Result<Self> {
         let mut locks = Vec::new();
         let mut call_hashes = Vec::new();
-        let mut counter_keys = Vec::new();
+        let mut claims = Vec::new();
         for admission in to_decide {
             locks.extend(locks_of(admission));
             call_hashes.push(admission.repeat_key.call_hash.as_str());
-            counter_keys.extend(keys_of(&admission.claims.charges));
+            claims.push(&admission.claims);
         }
         transaction.lock(&locks).await?;
         let mut suspects = repeats::known_fingerprints(transaction, &call_hashes, me).await?;
@@ -104,8 +103,8 @@ impl<'a> Admitter<'a> {
                 suspects.extend(fingerprint(call).map(String::from));
             }
         }
-        let counters = load_counters(transaction, &counter_keys).await?;
-        Ok(Self { transaction, me, suspects, counters })
+        let spending = Spending::load(transaction, &claims).await?;
+        Ok(Self { transaction, me, suspects, spending })
     }
 
     /// Checks for a repeat, and then spends the claims. A refusal has written nothing.
@@ -120,7 +119,7 @@ impl<'a> Admitter<'a> {
         {
             return Ok(Err(AdmitOutcome::Repeat));
         }
-        spend(self.transaction, &admission.claims, &mut self.counters).await
+        self.spending.spend(self.transaction, &admission.claims).await
     }
 }
 

@@ -36,12 +36,15 @@ async fn latest_anchors(connection: &Connection, among: &str) -> Result<Head> {
 
 pub async fn plan(snapshot: &Connection, before: i64) -> Result<Plan> {
     let sql = "SELECT id, written_at FROM entries
-        WHERE id IN (SELECT id FROM open_calls UNION SELECT id FROM doubts) AND +written_at < $1
+        WHERE id IN (SELECT id FROM open_calls) AND +written_at < $1
         ORDER BY +written_at LIMIT 1";
-    let (mut plan, kept_since) = match snapshot.row(sql, &[&before]).await? {
-        Some(unsettled) => (Plan::stopping_at(Some(unsettled.get(0)?)), unsettled.get(1)?),
-        None => (Plan::stopping_at(None), before),
+    let (running, kept_since) = match snapshot.row(sql, &[&before]).await? {
+        Some(running) => (Some(running.get(0)?), running.get(1)?),
+        None => (None, before),
     };
+    let sql = "SELECT id FROM doubts
+        WHERE EXISTS (SELECT FROM entries WHERE id = doubts.id AND +written_at < $1) ORDER BY id";
+    let mut plan = Plan::keeping(running, snapshot.column(sql, &[&kept_since]).await?);
     for end in recorded_ends(snapshot).await?.marks {
         if let Some(first) = first_entry(snapshot, end.chain).await? {
             let first_kept = first_entry_since(snapshot, end.chain, kept_since).await?;
@@ -64,7 +67,7 @@ pub async fn prune(
     if plan.cuts.is_empty() {
         return Ok(plan.pruned);
     }
-    record(connection, new_anchors, by).await?;
+    record(connection, new_anchors, &plan.pruned.uncertain, by).await?;
     remove(connection, &plan, progress).await?;
     if plan.removes_runs() {
         // The outer condition is checked again for a run that has been used meanwhile.
@@ -93,13 +96,21 @@ async fn verify_cuts(
     Ok(new_anchors)
 }
 
-async fn record(connection: &Connection, new_anchors: Vec<Mark>, by: &str) -> Result<()> {
+async fn record(
+    connection: &Connection,
+    new_anchors: Vec<Mark>,
+    uncertain: &[String],
+    by: &str,
+) -> Result<()> {
     let me = Ulid::generate().to_string();
     let transaction = connection.begin().await?;
     transaction.lock(&[AdvisoryLock::Pruning]).await?;
     if let Some(event) = prune::event(anchors(&transaction).await?, new_anchors, by) {
         let mut appender = Appender::new(&transaction, &me).await?;
         appender.append_event(&event);
+        for id in uncertain {
+            appender.carry_over(id).await?;
+        }
         appender.flush().await?;
     }
     transaction.commit().await

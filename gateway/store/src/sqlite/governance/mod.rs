@@ -17,6 +17,7 @@ pub use transaction::Transaction;
 
 use super::format::{BUSY_TIMEOUT, GOVERNANCE, LEDGER};
 use super::opened_file::OpenedFile;
+use super::statements::Statements;
 use crate::blocking::blocking;
 use crate::clock;
 use crate::error::{Result, StoreError};
@@ -79,7 +80,9 @@ impl Governance {
         let this = Arc::clone(self);
         let read = move || {
             this.check_files()?;
+            // Asked before the snapshot, which another process's witness could get ahead of.
             identity::check(&db, &this.folder)?;
+            let _snapshot = db.snapshot()?;
             query(&db, clock::now())
         };
         blocking(read).await.map_err(|error| GOVERNANCE.explain(&self.folder, error))

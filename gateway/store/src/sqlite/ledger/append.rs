@@ -51,6 +51,17 @@ impl<'a> Appender<'a> {
         self.insert(&entry)
     }
 
+    /// Gives the call a new entry, if it is still in doubt.
+    pub fn carry_over(&mut self, id: &str) -> Result<()> {
+        if self.db.scalar("SELECT EXISTS (SELECT 1 FROM doubts WHERE id = ?1)", [id])?
+            && let Some(mut call) = find_call(self.db, id)?
+        {
+            let entry = self.end.carry_over(&mut call);
+            self.insert(&entry)?;
+        }
+        Ok(())
+    }
+
     /// Returns the calls that it settled.
     pub fn settle(&mut self, settlement: &Settlement) -> Result<Vec<String>> {
         let ids = settlement.calls(repeats::lift_doubt(self.db, &settlement.id)?);

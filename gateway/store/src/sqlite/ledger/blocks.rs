@@ -183,8 +183,7 @@ impl Summary {
         }
         self.bounds.get_or_insert_with(|| Bounds::of(id, written_at)).widen(id, written_at);
 
-        // A call that is resolved has been counted already, as uncertain.
-        if !excerpt.is_resolved {
+        if !excerpt.is_counted {
             let [_, _, tool, state, code] = fields;
             self.tally.count(Group {
                 ended_at: written_at,

@@ -22,15 +22,17 @@ pub fn anchors(db: &Connection) -> Result<Head> {
 
 pub fn plan(db: &Connection, before: i64) -> Result<Plan> {
     let sql = "SELECT id, seq FROM entries
-        WHERE id IN (SELECT id FROM open_calls UNION SELECT id FROM doubts) AND written_at < ?1
+        WHERE id IN (SELECT id FROM open_calls) AND written_at < ?1
         ORDER BY +seq LIMIT 1";
-    let unsettled = db.row(sql, [before], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    let (unsettled_id, unsettled_seq): (_, Option<i64>) = unsettled.unzip();
+    let running = db.row(sql, [before], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let (running_id, running_seq): (_, Option<i64>) = running.unzip();
     let sql = "SELECT seq FROM entries WHERE written_at >= ?1 ORDER BY seq LIMIT 1";
     let first_young = db.value(sql, [before])?;
-    let first_kept = unsettled_seq.into_iter().chain(first_young).min();
+    let first_kept = running_seq.into_iter().chain(first_young).min();
 
-    let mut plan = Plan::stopping_at(unsettled_id);
+    let sql = "SELECT id FROM doubts
+        WHERE EXISTS (SELECT 1 FROM entries WHERE id = doubts.id AND seq < ?1) ORDER BY id";
+    let mut plan = Plan::keeping(running_id, db.column(sql, [first_kept.unwrap_or(i64::MAX)])?);
     if let Some(first) = first_entry(db)? {
         for end in recorded_end(db)?.marks {
             plan.add_chain(first, end, first_kept);
@@ -48,7 +50,7 @@ pub fn prune(db: &Connection, before: i64, by: &str, progress: Progress<'_>) -> 
     let anchor = prune::anchor_after(walked)?;
     drop(snapshot);
 
-    record(db, anchor, by)?;
+    record(db, anchor, &plan.pruned.uncertain, by)?;
     remove(db, cut, &mut |removed| progress(plan.pruned.entries + removed, plan.work()))?;
     if plan.removes_runs() {
         let sql = "DELETE FROM runs WHERE (principal, run) IN (
@@ -58,11 +60,12 @@ pub fn prune(db: &Connection, before: i64, by: &str, progress: Progress<'_>) -> 
     Ok(plan.pruned)
 }
 
-fn record(db: &Connection, anchor: Mark, by: &str) -> Result<()> {
+fn record(db: &Connection, anchor: Mark, uncertain: &[String], by: &str) -> Result<()> {
     let me = Ulid::generate().to_string();
     let mut appender = Appender::begin(db, &me)?;
     if let Some(event) = prune::event(anchors(db)?, vec![anchor], by) {
         appender.append_event(&event)?;
+        uncertain.iter().try_for_each(|id| appender.carry_over(id))?;
         appender.commit()?;
     }
     Ok(())
