@@ -102,9 +102,7 @@ fn of_large_bodies_and_of_memory() {
 #[test]
 fn of_the_children_that_sessions_have_to_themselves() {
     let d = deployment("");
-    d.upstream("a", TRUSTED);
-    let file = "namespaces/a.toml";
-    d.write(file, d.read(file) + "\nisolation = 'session'\nmax_instances = 4\n");
+    d.upstream("a", "trust = 'trusted'\nmcp.isolation = 'session'\nmcp.max_instances = 4");
     let gateway = d.serve();
     let [ann, bob] = ann_and_bob(&gateway);
     let in_run = |client: &Client, run: &str| {

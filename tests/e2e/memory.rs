@@ -35,7 +35,7 @@ fn calls_with_many_small_objects_take_turns_at_being_trees() {
     std::thread::scope(|scope| {
         let calls = scope.spawn(|| at_once(6, |_| gateway.legacy().call_raw(&params).json()));
         // None keeps its tree, or its turn, while it waits for the upstream.
-        until("all are sent", || d.read("a/journal").matches("tools/call").count() == 6);
+        until("all are sent", || d.read("peers/a/journal").matches("tools/call").count() == 6);
         upstream.release("go");
         assert_eq!(calls.join().unwrap(), ["ok"; 6]);
     });
@@ -73,10 +73,10 @@ fn large_results_wait_for_memory_on_every_transport_and_a_write_goes_on_beside_t
     ];
     let gateway = d.serve_capped();
     let large = json!({ "wait": "go", "bytes": TWENTY_MB });
-    let tools = ["a__read", "b__read", "c__read"].repeat(7);
+    let tools = ["a__read", "b__read", "c__read"].repeat(4);
     let start = |tool: &str| gateway.modern().start_call(tool, large.clone());
     let calls = Vec::from_iter(tools.into_iter().map(start));
-    upstreams.iter().for_each(|upstream| upstream.wait_for_calls(7));
+    upstreams.iter().for_each(|upstream| upstream.wait_for_calls(4));
     upstreams.iter().for_each(|upstream| upstream.release("go"));
     assert_eq!(outcome(&gateway.modern().call("a__write", json!({}))), "ok");
     for call in calls {

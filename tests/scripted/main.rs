@@ -34,6 +34,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 
 #[derive(Clone)]
@@ -79,6 +80,9 @@ impl Folder {
 }
 
 fn main() {
+    // A test's cap on memory is meant for the gateway, and not for its children.
+    let cap = getrlimit(Resource::Data);
+    setrlimit(Resource::Data, Rlimit { current: cap.maximum, ..cap }).unwrap();
     let args: Vec<String> = std::env::args().collect();
     let folder = Folder(args[1].clone().into());
     folder.record(serde_json::json!({ "event": "started" }));

@@ -33,11 +33,20 @@ impl SendGate {
     /// Asks to write the call. On `false` it has been given up or stopped, and must not be written.
     #[must_use]
     pub async fn pass(&self) -> bool {
-        if let Some(clearance) = &self.clearance
-            && !clearance.holds().await
-        {
-            return false;
+        self.is_cleared().await && self.pass_cleared()
+    }
+
+    /// The first half of [`pass`](Self::pass), which several calls can wait for together.
+    pub async fn is_cleared(&self) -> bool {
+        match &self.clearance {
+            Some(clearance) => clearance.holds().await,
+            None => true,
         }
+    }
+
+    /// The second half. Nothing may have been waited for since the first.
+    #[must_use]
+    pub fn pass_cleared(&self) -> bool {
         self.leave_open(PASSED) == OPEN
     }
 

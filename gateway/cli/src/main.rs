@@ -36,6 +36,11 @@ use toolgate_process::{reaper, sandbox};
 
 use crate::commands::KeysCommand;
 
+/// What one thread frees here, another can use. The C library keeps it for the thread that freed it,
+/// so that a process would grow to the sum of its threads' largest calls, whatever `limits.memory` is.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == sandbox::HELPER) {
         let _ = writeln!(

@@ -77,7 +77,12 @@ impl Claim {
 
     /// Makes room for the call, with a request of `bytes` in all.
     pub async fn hold_request(&self, bytes: usize) -> Result<(), NoMemory> {
-        let Some(amount) = self.0.request.lacks(CALL_BYTES + not_included(bytes * COPIES)) else {
+        self.hold_unfinished_request(bytes * COPIES).await
+    }
+
+    /// Makes room for a request that is still arriving, and so has no copies yet.
+    pub async fn hold_unfinished_request(&self, bytes: usize) -> Result<(), NoMemory> {
+        let Some(amount) = self.0.request.lacks(CALL_BYTES + not_included(bytes)) else {
             return Ok(());
         };
         let demand = || Demand { borrower: None, ..self.demand(amount) };

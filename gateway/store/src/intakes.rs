@@ -26,7 +26,8 @@ const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 impl Store {
     /// Makes the fingerprints that this store's runs remember.
     pub fn fingerprinter(&self) -> Fingerprinter {
-        Fingerprinter::new(&self.seal().derive_key("guard-1"))
+        let derive = || Fingerprinter::new(&self.seal().derive_key("guard-1"));
+        *self.inner.fingerprinter.get_or_init(derive)
     }
 
     /// Adds `intake` to a run's memory, and its traits to the run's. `since` is when the call that

@@ -1,7 +1,7 @@
 //! Opens the backends that the configuration names.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use toolgate_config::{Gateway, Stores};
 
@@ -46,6 +46,7 @@ impl Store {
         let inner = Inner {
             batchers: Batchers::new(&backend),
             seen_calls: SeenCalls::default(),
+            fingerprinter: OnceLock::new(),
             backend,
             // A folder that has the key counts as used, so it is made after the databases.
             seal: Seal::new(folder.seal_key()?),
@@ -86,6 +87,7 @@ impl Store {
             replicas,
             batchers: Batchers::new(&backend),
             seen_calls: SeenCalls::default(),
+            fingerprinter: OnceLock::new(),
             backend,
             ledger: Ledger::on_runtime(journal, faults.clone()),
             keys,

@@ -1,10 +1,11 @@
 //! A process's handle on the store. Its other methods are in the modules of their subjects.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::TryFutureExt;
 use toolgate_policy::Labels;
+use toolgate_policy::guard::Fingerprinter;
 
 use crate::backend::Backend;
 use crate::batcher::Batcher;
@@ -31,6 +32,7 @@ pub(crate) struct Inner {
     pub seen_calls: SeenCalls,
     pub ledger: Ledger,
     pub seal: Seal,
+    pub fingerprinter: OnceLock<Fingerprinter>,
     pub keys: Keyring,
     pub limits: Option<SharedLimits>,
     pub replicas: Option<Replicas>,

@@ -43,6 +43,11 @@ impl<'a> ToolResult<'a> {
         }
     }
 
+    /// Whether it says that it is complete, as a modern result does.
+    pub fn has_type(&self) -> bool {
+        self.0.string(RESULT_TYPE).is_some()
+    }
+
     pub fn is_error(&self) -> bool {
         self.0.get("isError") == Some("true")
     }
@@ -69,7 +74,7 @@ impl<'a> ToolResult<'a> {
     /// The result as a client of `era` needs it, or `None` if it is right as it stands.
     pub fn adapted(&self, era: Era) -> Option<String> {
         match era {
-            Era::Modern if self.0.string(RESULT_TYPE).is_none() => {
+            Era::Modern if !self.has_type() => {
                 Some(self.without(&[RESULT_TYPE]).string(RESULT_TYPE, COMPLETE).finish())
             }
             Era::Modern => None,

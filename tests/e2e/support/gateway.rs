@@ -22,7 +22,9 @@ impl Deployment {
     /// A gateway that may allocate no more than 512 MiB, thread stacks included.
     pub fn serve_capped(&self) -> Gateway {
         let mut command = Command::new("sh");
-        command.args(["-c", "ulimit -d 524288 && exec \"$0\" serve"]).arg(super::toolgate_binary());
+        command
+            .args(["-c", "ulimit -S -d 524288 && exec \"$0\" serve"])
+            .arg(super::toolgate_binary());
         command.current_dir(self.root()).env_clear().envs(self.env.clone());
         command.stdin(std::process::Stdio::null());
         Gateway::start(command)

@@ -1,7 +1,10 @@
 //! A child's stdin and stdout: one message a line.
 
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::future::{join_all, poll_immediate};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -11,7 +14,7 @@ use toolgate_core::memory::Claim;
 use toolgate_wire::json::single_line;
 use toolgate_wire::lines::{Line, LineSplitter};
 
-use super::Shared;
+use super::{OUTBOX_MESSAGES, Shared};
 use crate::inbound::{Replier, id_of_unreadable};
 
 pub struct Outgoing {
@@ -19,27 +22,54 @@ pub struct Outgoing {
     pub gate: Option<SendGate>,
 }
 
-/// The one writer, so that an abandoned call can never leave half a line in the pipe. Returns when
-/// the pipe breaks.
-pub async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Outgoing>) {
-    while let Some(Outgoing { message, gate }) = outgoing.recv().await {
-        let line = single_line(message) + "\n";
-        if let Some(gate) = &gate
-            && !gate.pass().await
-        {
-            continue;
-        }
-        // The first write is made apart, as only its failure shows that nothing was sent.
-        let Ok(written) = stdin.write(line.as_bytes()).await else {
-            if let Some(gate) = gate {
-                gate.retract();
-            }
-            return;
-        };
-        if stdin.write_all(line.as_bytes().get(written..).unwrap_or_default()).await.is_err() {
-            return;
+impl Outgoing {
+    async fn is_cleared(&self) -> bool {
+        match &self.gate {
+            Some(gate) => gate.is_cleared().await,
+            None => true,
         }
     }
+}
+
+/// The one writer, so that an abandoned call can never leave half a line in the pipe. Returns when
+/// the pipe breaks.
+///
+/// A call's clearance may take a round trip to the store, so all that are queued ask together.
+pub async fn write(mut stdin: ChildStdin, mut outgoing: mpsc::Receiver<Outgoing>) {
+    let mut queued = Vec::new();
+    while !queued.is_empty() || outgoing.recv_many(&mut queued, OUTBOX_MESSAGES).await > 0 {
+        let verdicts = join_all(queued.iter().map(Outgoing::is_cleared)).await;
+        let judged = std::mem::take(&mut queued).into_iter().zip(verdicts);
+        let mut cleared = judged.filter_map(|(message, is_cleared)| is_cleared.then_some(message));
+        while let Some(message) = cleared.next() {
+            let mut writing = pin!(write_cleared(&mut stdin, message));
+            let written = match poll_immediate(&mut writing).await {
+                Some(written) => written,
+                None => {
+                    // The pipe is full, and the others may be stopped while they wait for it.
+                    queued.extend(&mut cleared);
+                    writing.await
+                }
+            };
+            if written.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+async fn write_cleared(stdin: &mut ChildStdin, outgoing: Outgoing) -> io::Result<()> {
+    let Outgoing { message, gate } = outgoing;
+    let line = single_line(message) + "\n";
+    if gate.as_ref().is_some_and(|gate| !gate.pass_cleared()) {
+        return Ok(());
+    }
+    // The first write is made apart, as only its failure shows that nothing was sent.
+    let first = stdin.write(line.as_bytes()).await;
+    if let (Err(_), Some(gate)) = (&first, gate) {
+        gate.retract();
+    }
+    stdin.write_all(line.as_bytes().get(first?..).unwrap_or_default()).await
 }
 
 pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {

@@ -45,7 +45,8 @@ impl Address {
         if let Some(number) = number(text) {
             return Some(Self::Number(number));
         }
-        if text.contains(char::is_whitespace) {
+        let has_punctuation = text.bytes().any(|byte| matches!(byte, b'.' | b':' | b'@'));
+        if !has_punctuation || text.contains(char::is_whitespace) {
             return None;
         }
         if text.contains("://") || is_host(text.split(['/', '?', '#', ':']).next()?) {
@@ -66,7 +67,8 @@ impl Address {
 
     /// The addresses in running text.
     pub fn find_all(text: &str) -> impl Iterator<Item = Self> {
-        let has_form = |chunk: &&str| chunk.len() >= 16 || chunk.contains(['.', '@', ':', '+']);
+        let is_telling = |byte| matches!(byte, b'.' | b'@' | b':' | b'+');
+        let has_form = move |chunk: &&str| chunk.len() >= 16 || chunk.bytes().any(is_telling);
         chunks(text).filter(has_form).filter_map(Self::parse)
     }
 
@@ -101,10 +103,15 @@ impl Address {
 
 /// The pieces of running text that could each be an address or a relative link.
 pub fn chunks(text: &str) -> impl Iterator<Item = &str> {
-    let is_delimiter = |c: char| c.is_whitespace() || "\"'`<>()[]{}|,;，。".contains(c);
-    let pieces = text.split(is_delimiter);
+    let pieces = text.split(is_delimiter).filter(|piece| !piece.is_empty());
     let trimmed = pieces.map(|piece| piece.trim_end_matches(['.', ':', '!', '?', '*', '\\']));
     trimmed.map(|piece| piece.trim_start_matches('*')).filter(|piece| !piece.is_empty())
+}
+
+fn is_delimiter(c: char) -> bool {
+    c.is_whitespace()
+        || matches!(c, '"' | '\'' | '`' | '|' | ',' | ';' | '，' | '。')
+        || matches!(c, '<' | '>' | '(' | ')' | '[' | ']' | '{' | '}')
 }
 
 fn is_host(text: &str) -> bool {
@@ -116,10 +123,17 @@ fn is_host(text: &str) -> bool {
 
 /// The normal form of an IBAN, an international telephone number or a wallet's address.
 fn number(text: &str) -> Option<String> {
-    if text.len() > 64 || text.bytes().filter(u8::is_ascii_digit).count() < 8 {
+    const PUNCTUATION: [char; 4] = [' ', '-', '(', ')'];
+    let could_be_one = text.len() <= 64
+        && matches!(
+            text.trim_start_matches(PUNCTUATION).as_bytes(),
+            [b'+' | b'0' | b'A'..=b'Z', ..]
+        )
+        && text.bytes().filter(u8::is_ascii_digit).count() >= 8;
+    if !could_be_one {
         return None;
     }
-    let compact = text.replace([' ', '-', '(', ')'], "");
+    let compact = text.replace(PUNCTUATION, "");
     if let Some(digits) = compact.strip_prefix('+') {
         return digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.to_owned());
     }

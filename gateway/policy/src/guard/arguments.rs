@@ -124,7 +124,8 @@ impl<'a> Arguments<'a> {
             return;
         }
         let scalar = Scalar { argument, key: head_word(key), text };
-        if let Some(addresses) = addresses_in(&scalar, is_id(key), profile) {
+        let is_id = is_id(key);
+        if let Some(addresses) = addresses_in(&scalar, is_id, profile) {
             let room = MAX_DESTINATIONS.saturating_sub(self.destinations.len());
             self.is_cut |= addresses.len() > room;
             let is_payee = [argument, key].iter().any(|name| PAYEE_KEYS.has_any(&name_words(name)));
@@ -138,7 +139,7 @@ impl<'a> Arguments<'a> {
         let is_short = scalar.text.len() <= MAX_ID_BYTES && !scalar.text.contains(' ');
         let list = if ATTACHMENT_KEYS.has(&head_word(argument)) {
             &mut self.attachments
-        } else if is_id(key) && is_short {
+        } else if is_id && is_short {
             &mut self.ids
         } else if is_path {
             &mut self.paths

@@ -13,7 +13,9 @@ pub const LAST_RECORD: u16 = (1 << RECORD_BITS) - 1;
 
 /// Holds the key. Without it, nobody can test a guess against a fingerprint or forge a match.
 #[derive(Clone, Copy)]
-pub struct Fingerprinter(SipHasher13);
+pub struct Fingerprinter {
+    key: (u64, u64),
+}
 
 /// 48 bits of a keyed hash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,7 +50,7 @@ pub struct Mark(pub u64);
 
 impl Fingerprinter {
     pub fn new(key: &[u8; 16]) -> Self {
-        Self(SipHasher13::new_with_key(key))
+        Self { key: SipHasher13::new_with_key(key).keys() }
     }
 
     /// For fingerprints that are never stored, whose key need be no secret.
@@ -58,15 +60,17 @@ impl Fingerprinter {
 
     /// Letter case does not count.
     pub(super) fn word(&self, word: &str) -> Fingerprint {
-        if word.contains(char::is_uppercase) {
-            return self.of(b'w', &[word.to_lowercase().as_bytes()]);
+        let hasher = self.hasher(b'w');
+        if word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
+            return Fingerprint::of(hasher.hash(word.as_bytes()));
         }
-        self.of(b'w', &[word.as_bytes()])
+        Fingerprint::of(hasher.hash(word.to_lowercase().as_bytes()))
     }
 
     /// Two words that follow each other. A chain of pairs stands for a passage.
     pub(super) fn pair(&self, first: Fingerprint, second: Fingerprint) -> Fingerprint {
-        self.of(b'p', &[&first.0.to_le_bytes(), &second.0.to_le_bytes()])
+        let both = u128::from(first.0) << u64::BITS | u128::from(second.0);
+        Fingerprint::of(self.hasher(b'p').hash(&both.to_le_bytes()))
     }
 
     /// A whole address.
@@ -88,20 +92,28 @@ impl Fingerprinter {
 
     /// Names `subject` in a grant without giving it away.
     pub(crate) fn grant(&self, subject: &str) -> String {
-        let mut hasher = self.0;
-        hasher.write(subject.as_bytes());
-        format!("{:016x}", hasher.finish())
+        format!("{:016x}", self.hasher(0).hash(subject.as_bytes()))
     }
 
     fn of(&self, kind: u8, parts: &[&[u8]]) -> Fingerprint {
-        let mut hasher = self.0;
-        hasher.write_u8(kind);
+        let mut hasher = self.hasher(kind);
         for part in parts {
             hasher.write(part);
             // No UTF-8 has this byte, so two parts cannot be mistaken for two others.
             hasher.write_u8(0xff);
         }
-        Fingerprint(hasher.finish() >> (PLACE_BITS + RECORD_BITS))
+        Fingerprint::of(hasher.finish())
+    }
+
+    /// Each kind of value has a key of its own, so that one kind never passes for another.
+    fn hasher(&self, kind: u8) -> SipHasher13 {
+        SipHasher13::new_with_keys(self.key.0 ^ u64::from(kind), self.key.1)
+    }
+}
+
+impl Fingerprint {
+    fn of(hash: u64) -> Self {
+        Self(hash >> (PLACE_BITS + RECORD_BITS))
     }
 }
 

@@ -1,7 +1,6 @@
 //! What a run remembers of one result, or of the user's words.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::arguments::Arguments;
@@ -206,9 +205,13 @@ fn is_source(profile: &Profile, arguments: &Arguments<'_>) -> bool {
 
 /// How many words of the result's prose do not just repeat the call, counted up to `enough`.
 fn new_words(placed: &[(&ShownValue<'_>, Place)], arguments: &Value, enough: usize) -> usize {
+    let prose = placed.iter().filter(|(value, place)| place.is_prose() && is_prose(&value.text));
+    let mut prose = prose.peekable();
+    if prose.peek().is_none() {
+        return 0;
+    }
     let arguments = arguments.to_string().replace("\\n", " ");
     let given = HashSet::<&str>::from_iter(words(&arguments));
-    let prose = placed.iter().filter(|(value, place)| place.is_prose() && is_prose(&value.text));
     let all = prose.flat_map(|(value, _)| words(&value.text));
     all.filter(|word| is_alphabetic(word) && !given.contains(word)).take(enough).count()
 }

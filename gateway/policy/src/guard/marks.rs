@@ -1,6 +1,6 @@
 //! Turns the values of a call and of its result into marks, up to a bound.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::address::{Address, Link, chunks, decoded};
 use super::arguments::Arguments;
@@ -12,6 +12,8 @@ use super::vocabulary::{NAME_KEYS, RECIPIENT_KEYS};
 
 /// 512 KiB, which is enough for about 30,000 different words.
 const MAX_MARKS: usize = 1 << 16;
+/// About how much text brings one new mark.
+const BYTES_PER_MARK: usize = 6;
 /// Only this much of one value is read.
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
@@ -31,9 +33,9 @@ impl Marks {
     pub fn new(fingerprinter: Fingerprinter) -> Self {
         Self {
             fingerprinter,
-            marks: HashSet::new(),
-            echoes: HashSet::new(),
-            given_words: HashSet::new(),
+            marks: HashSet::default(),
+            echoes: HashSet::default(),
+            given_words: HashSet::default(),
             has_address_in_prose: false,
             is_cut: false,
         }
@@ -68,6 +70,7 @@ impl Marks {
 
     pub fn add_words(&mut self, text: &str, place: Place, record: u16) {
         let mut previous = None;
+        self.marks.reserve((text.len() / BYTES_PER_MARK).min(MAX_MARKS - self.marks.len()));
         for word in words(self.readable(text)) {
             if self.marks.len() >= MAX_MARKS {
                 self.is_cut = true;

@@ -1,6 +1,6 @@
 //! Decides what kind of place each value of a result is in, and so how far it vouches.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::address::Address;
 use super::fingerprint::Place;
@@ -64,10 +64,14 @@ impl<'a> Places<'a> {
 /// An address with any other words around it is a sentence, however short.
 fn is_sentence(value: &ShownValue<'_>) -> bool {
     let text = &value.text;
-    if Address::find_all(text).next().is_none() {
-        return is_prose(text);
+    let has_words = is_prose(text);
+    let is_more_than_addresses =
+        !text.split([',', ';']).all(is_one_address) && Address::parse(text).is_none();
+    // Only where the two disagree is it worth searching what may be a long text.
+    if has_words == is_more_than_addresses || Address::find_all(text).next().is_none() {
+        return has_words;
     }
-    !text.split([',', ';']).all(is_one_address) && Address::parse(text).is_none()
+    is_more_than_addresses
 }
 
 /// Whether `text` is an address, perhaps in angle brackets after a name.

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{head_word, name_words};
+use super::text::{head_word, is_one_word, name_words};
 use super::traits::{Trait, Traits};
 use super::vocabulary::{
     ADDING, BROWSERS, CHANGING, CLEARING, CODE_KEYS, CONVERSATIONS, DESTROYING, DOCUMENTS, FORGES,
@@ -339,5 +339,8 @@ impl Clues<'_> {
 
 /// Whether a parameter or a field with this name holds an identifier.
 pub fn is_id(key: &str) -> bool {
+    if is_one_word(key) {
+        return ID_KEYS.has(key);
+    }
     name_words(key).last().is_some_and(|last| ID_KEYS.has(last))
 }

@@ -9,8 +9,17 @@ pub const PROSE_WORDS: usize = 5;
 
 /// The runs of letters and digits. In a script without spaces, each character is a word.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    let runs = text.split(|c: char| !c.is_alphanumeric());
-    runs.flat_map(|run| run.split_inclusive(is_unspaced))
+    let mut characters = text.char_indices();
+    std::iter::from_fn(move || {
+        let (start, mut last) = characters.find(|(_, c)| c.is_alphanumeric())?;
+        let mut last_at = start;
+        while !is_unspaced(last)
+            && let Some((at, next)) = characters.next().filter(|(_, c)| c.is_alphanumeric())
+        {
+            (last_at, last) = (at, next);
+        }
+        text.get(start..last_at + last.len_utf8())
+    })
 }
 
 /// Thai, kana and the ideographs.
@@ -25,11 +34,19 @@ pub fn name_words(name: &str) -> Vec<String> {
 
 /// The word that says what a parameter or a field holds: `channel` for `targetChannelId`.
 pub fn head_word(key: &str) -> String {
+    if is_one_word(key) {
+        return key.to_owned();
+    }
     let mut words = name_words(key);
     while words.len() > 1 && words.last().is_some_and(|last| SUFFIXES.has(last)) {
         words.pop();
     }
     words.pop().unwrap_or_default()
+}
+
+/// Whether `name` is its own only [word](name_words), as most names are.
+pub fn is_one_word(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 pub fn is_alphabetic(word: &str) -> bool {

@@ -1,7 +1,8 @@
 //! The English words by which the guard understands the names of tools and of their parameters.
 
-use std::collections::HashSet;
 use std::sync::OnceLock;
+
+use foldhash::HashSet;
 
 /// Lower-case words between spaces. A word also matches with a final `s`.
 pub struct WordList {

@@ -74,6 +74,9 @@ impl BodyReader {
         let memory = Claim::new(holder);
         let bytes = timeout(TIMEOUT, collect(body, &memory)).await;
         let bytes = bytes.map_err(|_| BodyError::TooSlow)??;
+        if bytes.len() > SMALL_MESSAGE_BYTES {
+            memory.hold_request(bytes.len()).await?;
+        }
         reserved.take_if(|_| bytes.len() <= SMALL_MESSAGE_BYTES);
         if let Some(reserved) = &mut reserved {
             reserved.shrink_to(bytes.len());
@@ -106,7 +109,7 @@ where
             return Err(BodyError::TooLarge);
         }
         if total > SMALL_MESSAGE_BYTES {
-            memory.hold_request(total).await?;
+            memory.hold_unfinished_request(total).await?;
         }
         if bytes.is_empty() && body.is_end_stream() {
             return Ok(chunk);

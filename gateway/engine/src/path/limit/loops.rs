@@ -1,10 +1,12 @@
 //! The limits that look for loops. They count a call only once its outcome is known, as the same
 //! call with another outcome is progress. [`Repeats`] has the arithmetic.
 
-use toolgate_core::{CallRecord, CallState};
+use std::borrow::Cow;
+
+use toolgate_core::{CallRecord, CallState, Detail};
 use toolgate_policy::{Effect, LimitMatch, Meter, Repeats};
 use toolgate_store::{Charge, Store};
-use toolgate_wire::digest::sha256_hex;
+use toolgate_wire::digest::sha256;
 
 use super::LimitCharge;
 use super::client_calls::has_met_condition;
@@ -53,9 +55,11 @@ impl LoopWatch {
     }
 }
 
-/// The first 64 bits of a hash of the result, or else of the failure's words.
+/// The last 64 bits of a hash of the result, or else of the failure's words.
 fn outcome_digest(entry: &CallRecord) -> u64 {
-    let outcome = entry.detail.result_hash.as_deref().or(entry.detail.message.as_deref());
-    let digest = sha256_hex(outcome.unwrap_or_default().as_bytes());
-    digest.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or_default()
+    let Detail { result_hash, message, .. } = &*entry.detail;
+    let of_words = || sha256(message.as_deref().unwrap_or_default().as_bytes()).into();
+    let hash = result_hash.as_deref().map_or_else(of_words, Cow::Borrowed);
+    let digits = hash.get(hash.len().saturating_sub(16)..);
+    digits.and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or_default()
 }

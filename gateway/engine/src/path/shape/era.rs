@@ -1,13 +1,13 @@
 //! Puts a result in the form of its caller's era, which need not be its upstream's.
 
 use toolgate_wire::json::ObjectWriter;
-use toolgate_wire::result::{COMPLETE, RESULT_TYPE, ToolResult, of_type};
+use toolgate_wire::result::{RESULT_TYPE, ToolResult};
 use toolgate_wire::{Era, meta};
 
 /// `None` if `result` is right as it stands.
 pub fn adapted(result: &str, era: Era) -> Option<String> {
     let parsed = ToolResult::parse(result).ok()?;
-    if era == Era::Modern || of_type(result, COMPLETE).is_none() {
+    if era == Era::Modern || !parsed.has_type() {
         return parsed.adapted(era);
     }
     let plain = without_modern_members(&parsed);
