@@ -86,6 +86,38 @@ fn large_results_wait_for_memory_on_every_transport_and_a_write_goes_on_beside_t
 }
 
 #[test]
+fn a_child_that_stalls_in_a_large_result_does_not_hold_up_those_of_others() {
+    let d = Deployment::new();
+    d.configure("[limits]\nmemory = '64MiB'");
+    let stalling = d.scripted("a", Transport::Stdio, TRUSTED, json!({}));
+    d.upstream("b", TRUSTED);
+    let gateway = d.serve_capped();
+    let _stalled = gateway.modern().start_call("a__read", json!({ "half_a_line": 14_000_000 }));
+    until("it stalls", || stalling.journal().iter().any(|entry| entry["event"] == "stalled"));
+    let large = gateway.modern().at("/mcp/b").call("read", json!({ "bytes": 5_000_000 }));
+    assert_eq!(text(&large).len(), 5_000_000);
+}
+
+#[test]
+fn a_batch_gathers_only_so_much() {
+    let d = Deployment::new();
+    d.upstream("a", TRUSTED);
+    let gateway = d.serve_capped();
+    let call = |id| {
+        let params = json!({ "name": "a__read", "arguments": { "bytes": 450_000 } });
+        json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params })
+    };
+    let batch = Value::from_iter((0..24).map(call)).to_string();
+    let client = Client::legacy(&gateway.address, "2025-03-26");
+    let answers = client.http("POST", &[], &batch).response().json();
+    let (left_out, whole): (Vec<_>, Vec<_>) =
+        answers.as_array().unwrap().iter().partition(|answer| answer["error"].is_object());
+    assert_eq!((whole.len(), left_out.len()), (19, 5));
+    assert!(left_out[0]["id"].is_u64());
+    assert_contains(&left_out[0].to_string(), "This request was carried out");
+}
+
+#[test]
 fn a_burst_of_results_that_must_be_counted_takes_no_thread_each() {
     let d = Deployment::new();
     d.policy("[[output]]\nid = 'tokens'\nmax_tokens = 20000");

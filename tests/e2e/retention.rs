@@ -108,8 +108,9 @@ fn a_serving_gateway_prunes_by_its_retention() {
     d.configure("ledger.retention = '6m'");
     assert_contains(&d.run(&["serve"]).exits(1).stderr, "`retention`");
     d.configure("ledger.retention = '1h'");
-    // The sample's read goes, and pruning stops at its uncertain write.
-    d.serve().wait_for_log("kept past its retention");
+    // The sample's calls go, but for its uncertain write.
+    d.serve().wait_for_log("pruned the ledger");
     assert_eq!(each(&d.ledger(), "tool"), ["a__write", "recent"]);
+    assert_eq!(each(&d.ledger(), "state"), ["uncertain", "refused"]);
     d.run(&["ledger", "verify"]).exits(0);
 }

@@ -45,6 +45,11 @@ pub fn call(folder: &Folder, message: &Value, text: &str, send: &mut dyn FnMut(V
     if let Some(words) = asked["stderr"].as_str() {
         (0..times).for_each(|_| eprintln!("{words}"));
     }
+    if let Some(bytes) = asked["half_a_line"].as_u64() {
+        print!("{}", "x".repeat(bytes as usize));
+        folder.record(json!({ "event": "stalled" }));
+        folder.wait_for("never");
+    }
     if let Some(file) = asked["wait"].as_str() {
         folder.wait_for(file);
     }

@@ -7,6 +7,7 @@
 //! A request that finds no room in time is refused, as nothing has been done for it yet. A call
 //! that is under way must be able to finish, so it may overdraw the allowance, one call at a time.
 
+use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -27,6 +28,9 @@ const VALUE_BYTES: usize = 112;
 /// A result whose tree would be larger is not made into one.
 pub const MAX_RESULT_TREE_BYTES: usize = 128 << 20;
 const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
+/// A call that overdraws for longer is taken to have stalled, as on a peer that has stopped sending
+/// or reading.
+const TURN: Duration = Duration::from_secs(5);
 
 static ALLOWANCE: LazyLock<Pool> = LazyLock::new(|| Pool::new(DEFAULT_ALLOWANCE));
 
@@ -100,7 +104,7 @@ impl Claim {
     /// Makes room for a result of `bytes` in all.
     pub async fn hold_result(&self, bytes: usize) {
         if let Some(amount) = self.0.result.lacks(not_included(bytes.saturating_mul(COPIES))) {
-            self.0.result.add(Box::pin(allowance().meet(self.demand(amount))).await);
+            self.0.result.add(Box::pin(self.borrow(amount)).await);
         }
     }
 
@@ -115,7 +119,7 @@ impl Claim {
     pub async fn hold_briefly(&self, bytes: usize) -> Option<Share> {
         match not_included(bytes) {
             0 => None,
-            amount => Some(Box::pin(allowance().meet(self.demand(amount))).await),
+            amount => Some(Box::pin(self.borrow(amount)).await),
         }
     }
 
@@ -143,6 +147,23 @@ impl Claim {
     pub fn keep_of_result(&self, bytes: usize) {
         if let Some(share) = &mut *self.0.result.0.lock() {
             share.shrink_to(bytes);
+        }
+    }
+
+    /// Whether it is waiting for room, so that whatever it is for is not being read.
+    pub fn is_waiting(&self) -> bool {
+        allowance().is_awaited_by(self.id())
+    }
+
+    /// Waits for room, or for a turn at overdrawing.
+    async fn borrow(&self, amount: usize) -> Share {
+        let mut share = pin!(allowance().meet(self.demand(amount)));
+        loop {
+            let turn = allowance().turn();
+            match timeout(TURN, &mut share).await {
+                Ok(share) => return share,
+                Err(_) => allowance().end_turn(turn),
+            }
         }
     }
 

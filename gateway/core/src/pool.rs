@@ -9,7 +9,8 @@
 //!
 //! Memory is taken piece by piece, so several callers could each hold a part and wait for the rest
 //! for ever. A pool therefore lets one *borrower* at a time overdraw it. What is overdrawn takes no
-//! room from the others.
+//! room from the others. A borrower can stall, so those who wait may end its turn. It then keeps
+//! its overdraft, and the next borrower opens one beside it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -19,6 +20,9 @@ use tokio::sync::oneshot;
 
 /// How many times what is left of a pool one holder may have.
 const MAX_RATIO: usize = 3;
+
+/// That of the borrower whose turn it is, and those of borrowers whose turns have been ended.
+const MAX_OVERDRAFTS: usize = 3;
 
 /// Whose share something counts against.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -41,6 +45,8 @@ pub struct Share {
     /// What counts against the pool's capacity.
     booked: usize,
     overdrawn: usize,
+    /// Whose overdraft has `overdrawn`.
+    borrower: usize,
 }
 
 /// A request for a part of a pool.
@@ -61,7 +67,9 @@ struct State {
     booked: usize,
     /// Only those that hold something.
     by_holder: HashMap<Arc<str>, usize>,
-    overdraft: Option<Overdraft>,
+    overdrafts: Vec<Overdraft>,
+    /// How many turns at overdrawing have begun.
+    turns: u64,
     /// By ticket, and so in order of arrival. Each has a caller waiting, which bounds them.
     waiting: BTreeMap<u64, Waiter>,
     last_ticket: u64,
@@ -71,6 +79,7 @@ struct State {
 struct Overdraft {
     borrower: usize,
     amount: usize,
+    has_turn: bool,
 }
 
 #[derive(Debug)]
@@ -106,7 +115,7 @@ impl Pool {
 
     pub fn in_use(&self) -> usize {
         let state = self.0.lock();
-        state.booked + state.overdraft.as_ref().map_or(0, |overdraft| overdraft.amount)
+        state.booked + state.overdrafts.iter().map(|overdraft| overdraft.amount).sum::<usize>()
     }
 
     /// `None` if there is not that much, or `holder` has its share.
@@ -123,6 +132,24 @@ impl Pool {
     pub fn force(&self, holder: &Holder, amount: usize) -> Share {
         self.0.lock().book(holder, amount);
         self.share(Demand::plain(holder, amount), Source::Capacity)
+    }
+
+    /// Identifies the latest turn at overdrawing.
+    pub(crate) fn turn(&self) -> u64 {
+        self.0.lock().turns
+    }
+
+    /// Lets the next borrower overdraw too, unless `turn` is over already.
+    pub(crate) fn end_turn(&self, turn: u64) {
+        self.change(|state| {
+            if state.turns == turn {
+                state.overdrafts.iter_mut().for_each(|overdraft| overdraft.has_turn = false);
+            }
+        });
+    }
+
+    pub(crate) fn is_awaited_by(&self, borrower: usize) -> bool {
+        self.0.lock().waiting.values().any(|waiter| waiter.demand.borrower == Some(borrower))
     }
 
     pub(crate) fn try_meet(&self, demand: Demand) -> Option<Share> {
@@ -149,8 +176,9 @@ impl Pool {
         }
     }
 
-    fn share(&self, Demand { holder, amount, .. }: Demand, source: Source) -> Share {
-        let mut share = Share { pool: self.clone(), holder, booked: 0, overdrawn: 0 };
+    fn share(&self, Demand { holder, amount, borrower, .. }: Demand, source: Source) -> Share {
+        let borrower = borrower.unwrap_or_default();
+        let mut share = Share { pool: self.clone(), holder, booked: 0, overdrawn: 0, borrower };
         match source {
             Source::Capacity => share.booked = amount,
             Source::Overdraft => share.overdrawn = amount,
@@ -194,11 +222,14 @@ impl State {
             return Some(Source::Capacity);
         }
         let borrower = demand.borrower?;
-        let overdraft = self.overdraft.get_or_insert(Overdraft { borrower, amount: 0 });
-        if overdraft.borrower != borrower {
-            return None;
+        if self.overdraft_of(borrower).is_none() {
+            let is_taken = self.overdrafts.iter().any(|overdraft| overdraft.has_turn);
+            if is_taken || self.overdrafts.len() >= MAX_OVERDRAFTS {
+                return None;
+            }
+            self.turns += 1;
         }
-        overdraft.amount += demand.amount;
+        self.lend(borrower, demand.amount, true);
         Some(Source::Overdraft)
     }
 
@@ -240,11 +271,23 @@ impl State {
         }
     }
 
-    fn repay(&mut self, amount: usize) {
-        if let Some(overdraft) = &mut self.overdraft {
+    fn overdraft_of(&mut self, borrower: usize) -> Option<&mut Overdraft> {
+        self.overdrafts.iter_mut().find(|overdraft| overdraft.borrower == borrower)
+    }
+
+    /// `has_turn` is for a borrower that has no overdraft yet.
+    fn lend(&mut self, borrower: usize, amount: usize, has_turn: bool) {
+        match self.overdraft_of(borrower) {
+            Some(overdraft) => overdraft.amount += amount,
+            None => self.overdrafts.push(Overdraft { borrower, amount, has_turn }),
+        }
+    }
+
+    fn repay(&mut self, borrower: usize, amount: usize) {
+        if let Some(overdraft) = self.overdraft_of(borrower) {
             overdraft.amount -= amount;
         }
-        self.overdraft.take_if(|overdraft| overdraft.amount == 0);
+        self.overdrafts.retain(|overdraft| overdraft.amount > 0);
     }
 }
 
@@ -268,13 +311,16 @@ impl Share {
         self.overdrawn -= repaid;
         self.booked -= unbooked;
         self.pool.change(|state| {
-            state.repay(repaid);
+            state.repay(self.borrower, repaid);
             state.unbook(&self.holder, unbooked);
         });
     }
 
-    /// Adds `other`, which is of the same pool and the same holder.
+    /// Adds `other`, which is of the same pool and the same call.
     pub(crate) fn merge(&mut self, mut other: Self) {
+        if other.overdrawn > 0 {
+            self.borrower = other.borrower;
+        }
         self.booked += std::mem::take(&mut other.booked);
         self.overdrawn += std::mem::take(&mut other.overdrawn);
     }
@@ -284,13 +330,14 @@ impl Share {
         self.pool.change(|state| {
             state.unbook(&self.holder, self.booked);
             state.book(holder, self.booked);
-            if let Some(overdraft) = &mut state.overdraft
-                && self.overdrawn > 0
-            {
-                overdraft.borrower = borrower;
+            if self.overdrawn > 0 {
+                let has_turn = state.overdraft_of(self.borrower).is_some_and(|it| it.has_turn);
+                state.repay(self.borrower, self.overdrawn);
+                state.lend(borrower, self.overdrawn, has_turn);
             }
         });
         self.holder = holder.clone();
+        self.borrower = borrower;
     }
 }
 
@@ -369,6 +416,23 @@ mod tests {
     }
 
     #[test]
+    fn borrowers_whose_turns_are_ended_let_a_few_others_overdraw_beside_them() {
+        let pool = Pool::new(100);
+        let mut held = Vec::new();
+        for borrower in 1..=MAX_OVERDRAFTS {
+            let earlier = pool.turn();
+            held.push(pool.try_meet(borrowing(borrower, 500)).unwrap());
+            pool.end_turn(earlier);
+            assert!(pool.try_meet(borrowing(9, 500)).is_none());
+            pool.end_turn(pool.turn());
+        }
+        assert!(pool.try_meet(borrowing(9, 500)).is_none());
+        assert!(pool.try_meet(borrowing(1, 500)).is_some());
+        held.remove(0);
+        assert!(pool.try_meet(borrowing(9, 500)).is_some());
+    }
+
+    #[test]
     fn nothing_is_left_behind_whatever_the_order() {
         let mut rng = fastrand::Rng::with_seed(27);
         let pool = Pool::new(50);
@@ -382,6 +446,9 @@ mod tests {
             waits.push(Box::pin(pool.meet(demand)));
             waits.retain_mut(|wait| poll(wait.as_mut()).map(|share| shares.push(share)).is_none());
             assert!(pool.0.lock().booked <= 50);
+            if rng.usize(..10) == 0 {
+                pool.end_turn(pool.turn());
+            }
             rng.shuffle(&mut shares);
             rng.shuffle(&mut waits);
             shares.truncate(rng.usize(..6));
@@ -392,7 +459,7 @@ mod tests {
         }
         drop((shares, waits));
         let state = pool.0.lock();
-        assert!(state.booked == 0 && state.overdraft.is_none());
+        assert!(state.booked == 0 && state.overdrafts.is_empty());
         assert!(state.by_holder.is_empty() && state.waiting.is_empty());
     }
 }

@@ -3,6 +3,7 @@
 //! own, and takes operators' actions to `toolgate_ops`.
 
 mod admin;
+mod batch;
 mod browser;
 mod call;
 mod handshake;

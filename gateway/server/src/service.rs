@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_catalog::Endpoint;
 use toolgate_config::Limits;
-use toolgate_core::memory::{Claim, allowance};
+use toolgate_core::memory::Claim;
 use toolgate_core::{Holder, Identity, Pool, Share};
 use toolgate_engine::Engine;
 use toolgate_store::Store;
@@ -27,6 +27,7 @@ use toolgate_wire::trace::Hop;
 use toolgate_wire::{Era, Method};
 use ulid::Ulid;
 
+use crate::batch::answer_batch;
 use crate::handshake::{discover_result, initialize_result, method_not_found};
 use crate::http::body::BodyReservation;
 use crate::outgoing::{ClientSender, MessageKind, OutgoingMessage};
@@ -222,6 +223,7 @@ impl Service {
     pub(crate) fn spawn_batch(
         &self,
         messages: &[&str],
+        holder: Holder,
         to_client: ClientSender,
         mut start: impl FnMut(&str, ClientSender) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
@@ -229,27 +231,10 @@ impl Service {
             let why = format!("A batch must hold 1 to {MAX_BATCH} messages");
             return Err(Malformed::new(rpc::NO_ID, rpc::INVALID_REQUEST, why));
         }
-        let (parts, mut gathered) = mpsc::channel(MAX_BATCH);
+        let (parts, gathered) = mpsc::channel(MAX_BATCH);
         let rejected = messages.iter().filter_map(|message| start(message, parts.clone()).err());
-        let mut responses: Vec<_> = rejected.map(|malformed| malformed.response()).collect();
-        self.tasks.spawn(async move {
-            // A response gives up its own claim, which the next one may be waiting for.
-            let mut memory = Vec::new();
-            while let Some(message) = gathered.recv().await {
-                if message.kind == MessageKind::Interim {
-                    let _ = to_client.try_send(message);
-                } else {
-                    memory.push(allowance().force(&Holder::Sole, message.text.len()));
-                    responses.push(message.text);
-                }
-            }
-            if !responses.is_empty() {
-                let all = format!("[{}]", responses.join(","));
-                let share = allowance().force(&Holder::Sole, all.len());
-                drop((responses, memory));
-                let _ = to_client.send(OutgoingMessage::response(all).holding(Some(share))).await;
-            }
-        });
+        let responses = rejected.map(|malformed| malformed.response()).collect();
+        self.tasks.spawn(answer_batch(responses, gathered, holder, to_client));
         Ok(())
     }
 

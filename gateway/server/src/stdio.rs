@@ -117,7 +117,7 @@ impl StdioClient {
             return self.start_message(text, memory, to_client);
         };
         let service = Arc::clone(&self.service);
-        service.spawn_batch(&batch, to_client, |message, to_client| {
+        service.spawn_batch(&batch, memory.holder().clone(), to_client, |message, to_client| {
             self.start_message(message, Claim::default(), to_client)
         })
     }

@@ -21,7 +21,7 @@ use crate::error::Result;
 use crate::intakes::{IntakeQuery, IntakeRow, NewIntake};
 use crate::labels::{Gathering, LabelQuery};
 use crate::ledger::reader::LedgerQueries;
-use crate::loops::LoopUpdate;
+use crate::loops::{BegunRuns, LoopUpdate};
 use crate::quotas::Quotas;
 use crate::{
     AdmitOutcome, Approval, ApprovalRequest, Checkpoint, Claims, Decided, EarlierCall,
@@ -80,7 +80,7 @@ pub trait Admissions {
     /// The counters that these charges name, as they are now.
     async fn quotas(&self, charges: Vec<QuotaCharge>) -> Result<Quotas>;
 
-    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<()>;
+    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<Vec<BegunRuns>>;
 
     async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>>;
 

@@ -45,6 +45,7 @@ impl<J: Send + 'static, R: Send + 'static> Batcher<J, R> {
     }
 
     async fn run_batches(self: Arc<Self>) {
+        let _guard = ResetOnPanic(&self.waiting);
         loop {
             // Calls that are ready to run get to join the batch.
             tokio::task::yield_now().await;
@@ -75,5 +76,16 @@ impl<J: Send + 'static, R: Send + 'static> Batcher<J, R> {
         let mut batch = waiting.take().filter(|jobs| !jobs.is_empty())?;
         *waiting = Some(batch.split_off(batch.len().min(MAX_JOBS)));
         Some(batch)
+    }
+}
+
+/// Fails the jobs that wait for a task which has panicked, and has the next job start a new one.
+struct ResetOnPanic<'a, T>(&'a Mutex<Option<T>>);
+
+impl<T> Drop for ResetOnPanic<'_, T> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.lock().take();
+        }
     }
 }

@@ -38,6 +38,10 @@ impl Counters {
         self.values.insert(key, counter);
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.values.contains_key(key)
+    }
+
     /// Makes all of the charges, or else none.
     pub fn charge(&mut self, charges: &[Charge], now: i64) -> Result<(), AdmitOutcome> {
         let mut charged = BTreeMap::new();

@@ -5,13 +5,15 @@
 //! other processes need to know of it is that its run has made progress. That is stored in the
 //! background, once for all the calls of a few milliseconds.
 //!
-//! A call that has been seen, and a run's first call in this process, are counted in the database.
-//! So where processes share a run, a loop can go on for one more call in each of them.
+//! That holds only in the process that has begun the run's counting, as a call that is new to a later
+//! one may be old to the run. Later processes count every call in the database. Where processes
+//! share a run, each call of a loop can therefore pass for progress once more than it should.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::time::Duration;
 
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use toolgate_policy::{Counter, Meter};
 
@@ -35,13 +37,17 @@ pub struct LoopUpdate {
     outcome: i64,
 }
 
+/// The keys of the progress of those runs whose counting an update has begun.
+pub type BegunRuns = Vec<String>;
+
 #[derive(Default)]
 pub struct SeenCalls(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
     hasher: RandomState,
-    /// By the hash of a call's key or a run's. With the call's counter, until that is stored.
+    /// By the hash of a call's key, or that of a run which this process has begun.
+    /// With the call's counter, until that is stored.
     latest: HashMap<u64, Option<Counter>>,
     earlier: HashMap<u64, Option<Counter>>,
     /// The progress of runs, by key, until it is stored. A task is storing it while there is any.
@@ -71,9 +77,9 @@ impl Store {
         }
         let update =
             self.inner.batchers.loops.run(LoopUpdate { unsaved, loops: loops.clone(), outcome });
-        self.perform(StoreOperation::ObserveOutcome, update).await?;
+        let begun = self.perform(StoreOperation::ObserveOutcome, update).await?;
         let mut seen = self.inner.seen_calls.0.lock();
-        loops.iter().flat_map(Charge::keys).for_each(|key| seen.note(key, None));
+        loops.iter().map(|charge| &charge.key).chain(&begun).for_each(|key| seen.note(key, None));
         Ok(())
     }
 
@@ -108,7 +114,8 @@ impl Store {
         if unsaved.is_empty() {
             return Ok(());
         }
-        self.inner.batchers.loops.run(LoopUpdate { unsaved, ..LoopUpdate::default() }).await
+        let update = LoopUpdate { unsaved, ..LoopUpdate::default() };
+        self.inner.batchers.loops.run(update).await.map(drop)
     }
 }
 
@@ -168,10 +175,13 @@ impl LoopUpdate {
         unsaved.chain(self.loops.iter().flat_map(Charge::keys))
     }
 
-    pub fn apply(&self, counters: &mut Counters, now: i64) {
+    pub fn apply(&self, counters: &mut Counters, now: i64) -> BegunRuns {
         for (key, counter) in &self.unsaved {
             counters.set_if_later(key, *counter);
         }
+        let unknown = self.loops.iter().filter(|it| !it.keys().any(|key| counters.has(key)));
+        let begun = unknown.filter_map(|charge| charge.progress_key.clone()).collect();
         counters.observe(&self.loops, self.outcome, now);
+        begun
     }
 }

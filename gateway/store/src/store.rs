@@ -16,7 +16,7 @@ use crate::folder::StateFolder;
 use crate::intakes::NewIntake;
 use crate::labels::LabelQuery;
 use crate::ledger::Ledger;
-use crate::loops::{LoopUpdate, SeenCalls};
+use crate::loops::{BegunRuns, LoopUpdate, SeenCalls};
 use crate::{AdmitOutcome, Claims, Replicas, Seal, SharedLimits};
 
 /// Clones share one ledger writer and one set of connections. It must be used on the runtime that
@@ -45,7 +45,7 @@ pub(crate) struct Batchers {
     pub labels: Arc<Batcher<LabelQuery, Labels>>,
     pub claims: Arc<Batcher<Claims, AdmitOutcome>>,
     pub intakes: Arc<Batcher<NewIntake, ()>>,
-    pub loops: Arc<Batcher<LoopUpdate, ()>>,
+    pub loops: Arc<Batcher<LoopUpdate, BegunRuns>>,
 }
 
 impl Batchers {
@@ -57,10 +57,7 @@ impl Batchers {
                 let done = vec![(); intakes.len()];
                 Box::pin(backend.remember(intakes).map_ok(|()| done))
             }),
-            loops: Batcher::new(backend, |backend, updates| {
-                let done = vec![(); updates.len()];
-                Box::pin(backend.update_loops(updates).map_ok(|()| done))
-            }),
+            loops: Batcher::new(backend, |backend, updates| backend.update_loops(updates)),
         }
     }
 }

@@ -65,6 +65,24 @@ fn a_loop_is_counted_exactly_among_new_calls_and_across_a_restart() {
 }
 
 #[test]
+fn a_loop_is_caught_though_each_round_has_a_process_of_its_own() {
+    on_both(|d| {
+        d.policy("[[limit]]\nid = 'loops'\nmax_repeats = 2\nwindow = '10m'");
+        d.upstream("a", TRUSTED);
+        let round = || {
+            let gateway = d.serve();
+            let client = gateway.modern().in_run("r");
+            let outcomes = [1, 2].map(|n| outcome(&client.call("a__read", json!({ "n": n }))));
+            gateway.stop();
+            outcomes
+        };
+        let rounds = [(); 5].map(|()| round());
+        assert_eq!(rounds[1], ["ok"; 2]);
+        assert_eq!(rounds[4], ["loop_detected"; 2]);
+    });
+}
+
+#[test]
 fn processes_that_write_at_once_count_a_runs_steps_together_and_the_ledger_verifies() {
     on_both(|d| {
         let _upstream = d.scripted("a", Transport::Http, TRUSTED, json!({}));

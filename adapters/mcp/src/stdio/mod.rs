@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_adapter::{SendGate, SendOutcome, UpstreamError};
 use toolgate_config::Program;
 use toolgate_core::Secrets;
+use toolgate_core::memory::Claim;
 use toolgate_process::{Child, Pipes};
 
 use crate::inbound::Replier;
@@ -36,6 +37,8 @@ pub struct Stdio {
 struct Shared {
     context: Arc<TransportContext>,
     calls: PendingRequests,
+    /// For the line that is being read.
+    memory: Claim,
     /// Notified when the child has written a line.
     heard: Notify,
     /// Notified when a request is given up on without an answer.
@@ -58,6 +61,7 @@ impl Stdio {
         let (child, pipes) = Child::spawn(program, toolgate_process::ChildKind::Server).await?;
         let (outbox, outgoing) = mpsc::channel(OUTBOX_MESSAGES);
         let shared = Arc::new(Shared {
+            memory: context.own_claim(),
             context,
             calls: PendingRequests::new(),
             heard: Notify::new(),
@@ -144,6 +148,8 @@ async fn hangs(shared: &Shared, ping_timeout: Duration) {
         shared.outbox.reply(toolgate_wire::rpc::request(0, "ping", "{}"));
         if tokio::time::timeout(ping_timeout, heard).await.is_err()
             && !shared.calls.has_work_from(asked)
+            // Its answer may be in the pipe.
+            && !shared.memory.is_waiting()
         {
             return;
         }

@@ -74,13 +74,13 @@ async fn write_cleared(stdin: &mut ChildStdin, outgoing: Outgoing) -> io::Result
 
 pub async fn read(shared: Arc<Shared>, stdout: ChildStdout) {
     let limit = shared.context.max_message_bytes;
-    let memory = shared.context.own_claim();
-    each_line(stdout, limit, Some(&memory), |line| match line {
+    let memory = &shared.memory;
+    each_line(stdout, limit, Some(memory), |line| match line {
         Line::Whole(line) if line.trim_ascii().is_empty() => {}
         Line::Whole(line) => {
             shared.heard.notify_waiters();
             let Shared { calls, context, outbox, .. } = &*shared;
-            cpu_bound(line.len(), || calls.deliver(&line, &memory, context, outbox));
+            cpu_bound(line.len(), || calls.deliver(&line, memory, context, outbox));
         }
         Line::TooLong { head, tail } => match id_of_unreadable(&head, &tail) {
             Some(id) => {

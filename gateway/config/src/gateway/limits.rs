@@ -9,7 +9,7 @@ use crate::reader::{Keys, defaults, keys};
 
 const MAX_COUNT: usize = 1 << 20;
 /// With less, a request of the largest size would never find room.
-const MIN_MEMORY: usize = 32 << 20;
+const MIN_MEMORY: usize = 64 << 20;
 /// Longer than clients' own, as they must be the first to close a connection: a request that
 /// crossed the gateway's close would fail, and could not safely be sent again.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(620);

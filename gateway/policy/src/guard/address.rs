@@ -116,9 +116,9 @@ fn is_delimiter(c: char) -> bool {
 
 fn is_host(text: &str) -> bool {
     let Some((name, ending)) = text.rsplit_once('.') else { return false };
-    let is_well_formed = text.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '.');
+    let is_well_formed = || text.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '.');
     let is_known = text.starts_with("www.") || TOP_LEVEL_DOMAINS.has(&ending.to_lowercase());
-    (is_well_formed && !name.is_empty() && is_known) || text.parse::<Ipv4Addr>().is_ok()
+    (is_known && !name.is_empty() && is_well_formed()) || text.parse::<Ipv4Addr>().is_ok()
 }
 
 /// The normal form of an IBAN, an international telephone number or a wallet's address.

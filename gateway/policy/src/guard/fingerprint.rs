@@ -6,6 +6,8 @@ use siphasher::sip::SipHasher13;
 
 use super::address::Address;
 
+/// No UTF-8 has this byte, so two parts of a value cannot be mistaken for two others.
+const END_OF_PART: u8 = 0xff;
 const PLACE_BITS: u32 = 4;
 const RECORD_BITS: u32 = 12;
 /// A result's further records count as this one.
@@ -13,9 +15,7 @@ pub const LAST_RECORD: u16 = (1 << RECORD_BITS) - 1;
 
 /// Holds the key. Without it, nobody can test a guess against a fingerprint or forge a match.
 #[derive(Clone, Copy)]
-pub struct Fingerprinter {
-    key: (u64, u64),
-}
+pub struct Fingerprinter(SipHasher13);
 
 /// 48 bits of a keyed hash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,7 +50,7 @@ pub struct Mark(pub u64);
 
 impl Fingerprinter {
     pub fn new(key: &[u8; 16]) -> Self {
-        Self { key: SipHasher13::new_with_key(key).keys() }
+        Self(SipHasher13::new_with_key(key))
     }
 
     /// For fingerprints that are never stored, whose key need be no secret.
@@ -60,17 +60,29 @@ impl Fingerprinter {
 
     /// Letter case does not count.
     pub(super) fn word(&self, word: &str) -> Fingerprint {
-        let hasher = self.hasher(b'w');
-        if word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
-            return Fingerprint::of(hasher.hash(word.as_bytes()));
+        // Nearly every word is short and in ASCII, and is hashed in one piece, as `of` would have it.
+        let mut buffer = [b'w'; 32];
+        if word.is_ascii()
+            && let Some(input) = buffer.get_mut(..word.len() + 2)
+            && let [_, letters @ .., end] = input
+        {
+            letters.iter_mut().zip(word.bytes()).for_each(|(to, c)| *to = c.to_ascii_lowercase());
+            *end = END_OF_PART;
+            return Fingerprint::of(self.0.hash(input));
         }
-        Fingerprint::of(hasher.hash(word.to_lowercase().as_bytes()))
+        if word.contains(char::is_uppercase) {
+            return self.of(b'w', &[word.to_lowercase().as_bytes()]);
+        }
+        self.of(b'w', &[word.as_bytes()])
     }
 
     /// Two words that follow each other. A chain of pairs stands for a passage.
     pub(super) fn pair(&self, first: Fingerprint, second: Fingerprint) -> Fingerprint {
-        let both = u128::from(first.0) << u64::BITS | u128::from(second.0);
-        Fingerprint::of(self.hasher(b'p').hash(&both.to_le_bytes()))
+        let mut input = [END_OF_PART; 19];
+        input[0] = b'p';
+        input[1..9].copy_from_slice(&first.0.to_le_bytes());
+        input[10..18].copy_from_slice(&second.0.to_le_bytes());
+        Fingerprint::of(self.0.hash(&input))
     }
 
     /// A whole address.
@@ -92,22 +104,19 @@ impl Fingerprinter {
 
     /// Names `subject` in a grant without giving it away.
     pub(crate) fn grant(&self, subject: &str) -> String {
-        format!("{:016x}", self.hasher(0).hash(subject.as_bytes()))
+        let mut hasher = self.0;
+        hasher.write(subject.as_bytes());
+        format!("{:016x}", hasher.finish())
     }
 
     fn of(&self, kind: u8, parts: &[&[u8]]) -> Fingerprint {
-        let mut hasher = self.hasher(kind);
+        let mut hasher = self.0;
+        hasher.write_u8(kind);
         for part in parts {
             hasher.write(part);
-            // No UTF-8 has this byte, so two parts cannot be mistaken for two others.
-            hasher.write_u8(0xff);
+            hasher.write_u8(END_OF_PART);
         }
         Fingerprint::of(hasher.finish())
-    }
-
-    /// Each kind of value has a key of its own, so that one kind never passes for another.
-    fn hasher(&self, kind: u8) -> SipHasher13 {
-        SipHasher13::new_with_keys(self.key.0 ^ u64::from(kind), self.key.1)
     }
 }
 
@@ -157,5 +166,23 @@ impl Mark {
 
     pub fn record(self) -> u16 {
         self.0 as u16 & LAST_RECORD
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_and_pairs_are_hashed_like_every_other_value() {
+        let fingerprinter = Fingerprinter::new(&[7; 16]);
+        for length in 0..40 {
+            let word = String::from_iter("Ab3".chars().cycle().take(length));
+            let fingerprint = fingerprinter.word(&word);
+            assert_eq!(fingerprint, fingerprinter.of(b'w', &[word.to_lowercase().as_bytes()]));
+            let other = fingerprinter.word("Öl");
+            let parts: [&[u8]; 2] = [&fingerprint.0.to_le_bytes(), &other.0.to_le_bytes()];
+            assert_eq!(fingerprinter.pair(fingerprint, other), fingerprinter.of(b'p', &parts));
+        }
     }
 }

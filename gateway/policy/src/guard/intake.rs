@@ -7,7 +7,7 @@ use super::arguments::Arguments;
 use super::concern::Source;
 use super::fingerprint::{Fingerprint, Fingerprinter, Mark, Place};
 use super::marks::Marks;
-use super::places::Places;
+use super::places::places_of;
 use super::profile::{Activity, Profile};
 use super::results::{ShownValue, ShownValues, SplitResult};
 use super::text::{PROSE_WORDS, is_alphabetic, is_prose, words};
@@ -79,8 +79,7 @@ impl Intake {
         }
         let result = SplitResult::of(result);
         let ShownValues { values: shown, has_media, .. } = ShownValues::of(&result);
-        let places = Places::new(profile, is_page, &shown);
-        let placed = Vec::from_iter(shown.iter().map(|value| (value, places.of(value))));
+        let placed = Vec::from_iter(shown.iter().zip(places_of(&shown, profile, is_page)));
         // Addresses come first, as they matter most if the result is too large to keep.
         for (value, place) in &placed {
             marks.add_whole_value(value, *place, profile);

@@ -10,8 +10,24 @@ use super::text::is_prose;
 use super::traits::Trait;
 use super::vocabulary::{FREE_TEXT_KEYS, NAME_KEYS, RECIPIENT_KEYS, SENDER_KEYS};
 
-/// The places in one result.
-pub struct Places<'a> {
+/// The place of each of the values of one result.
+pub fn places_of(shown: &[ShownValue<'_>], profile: &Profile, is_page: bool) -> Vec<Place> {
+    let are_sentences = Vec::from_iter(shown.iter().map(is_sentence));
+    let values = || shown.iter().zip(are_sentences.iter().copied());
+    let sentences = values().filter(|(_, is_sentence)| *is_sentence);
+    let is_mailbox =
+        |value: &&ShownValue<'_>| SENDER_KEYS.has(value.key()) && value.text.contains('@');
+    let result = WholeResult {
+        profile,
+        is_page,
+        records_with_prose: sentences.map(|(value, _)| value.record).collect(),
+        records_from_mailboxes: shown.iter().filter(is_mailbox).map(|it| it.record).collect(),
+    };
+    values().map(|(value, is_sentence)| result.place_of(value, is_sentence)).collect()
+}
+
+/// What bears on the place of a value, beside the value itself.
+struct WholeResult<'a> {
     profile: &'a Profile,
     is_page: bool,
     records_with_prose: HashSet<u16>,
@@ -19,24 +35,10 @@ pub struct Places<'a> {
     records_from_mailboxes: HashSet<u16>,
 }
 
-impl<'a> Places<'a> {
-    pub fn new(profile: &'a Profile, is_page: bool, shown: &[ShownValue<'_>]) -> Self {
-        let records = |test: fn(&ShownValue<'_>) -> bool| {
-            shown.iter().filter(|value| test(value)).map(|value| value.record).collect()
-        };
-        Self {
-            profile,
-            is_page,
-            records_with_prose: records(is_sentence),
-            records_from_mailboxes: records(|value| {
-                SENDER_KEYS.has(value.key()) && value.text.contains('@')
-            }),
-        }
-    }
-
-    pub fn of(&self, value: &ShownValue<'_>) -> Place {
+impl WholeResult<'_> {
+    fn place_of(&self, value: &ShownValue<'_>, is_sentence: bool) -> Place {
         let is_document = self.is_page || self.profile.returns_documents;
-        let is_written = is_document || is_sentence(value) || FREE_TEXT_KEYS.has(value.key());
+        let is_written = is_document || is_sentence || FREE_TEXT_KEYS.has(value.key());
         if self.profile.denies(Trait::UntrustedContent) {
             return if is_written { Place::InsideProse } else { Place::Field };
         }
@@ -64,14 +66,15 @@ impl<'a> Places<'a> {
 /// An address with any other words around it is a sentence, however short.
 fn is_sentence(value: &ShownValue<'_>) -> bool {
     let text = &value.text;
-    let has_words = is_prose(text);
-    let is_more_than_addresses =
-        !text.split([',', ';']).all(is_one_address) && Address::parse(text).is_none();
-    // Only where the two disagree is it worth searching what may be a long text.
-    if has_words == is_more_than_addresses || Address::find_all(text).next().is_none() {
-        return has_words;
+    let has_address = || Address::find_all(text).next().is_some();
+    let is_only_addresses =
+        || text.split([',', ';']).all(is_one_address) || Address::parse(text).is_some();
+    // In this order, a long text is seldom searched to its end.
+    if is_prose(text) {
+        !is_only_addresses() || !has_address()
+    } else {
+        has_address() && !is_only_addresses()
     }
-    is_more_than_addresses
 }
 
 /// Whether `text` is an address, perhaps in angle brackets after a name.

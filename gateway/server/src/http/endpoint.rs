@@ -223,7 +223,7 @@ impl McpHandler {
             self.service.receive(incoming, own, to_client)
         };
         let (to_client, messages) = mpsc::channel(STREAM_MESSAGES);
-        self.service.spawn_batch(batch, to_client, start)?;
+        self.service.spawn_batch(batch, context.memory.holder().clone(), to_client, start)?;
         if !needs_response {
             return Ok(reply::empty(StatusCode::ACCEPTED));
         }

@@ -90,7 +90,8 @@ pub async fn serve(service: Arc<Service>, Listeners { mcp, admin, admin_token, t
     let handler = McpHandler {
         service: Arc::clone(&service),
         sessions: SessionIds::new(&service.store),
-        bodies: BodyReader::new(service.limits.body_bytes),
+        // Bodies that have arrived need room for their copies.
+        bodies: BodyReader::new(service.limits.body_bytes.min(service.limits.memory_bytes / 2)),
         run_permits: Pool::new(MAX_RUNS),
         connections: Pool::new(service.limits.connections),
         site: Site::new(&service, &authenticator, is_exposed, tls.is_some()),

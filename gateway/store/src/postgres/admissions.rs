@@ -17,7 +17,7 @@ use crate::backend::Admissions;
 use crate::counters::Counters;
 use crate::error::Result;
 use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
-use crate::loops::LoopUpdate;
+use crate::loops::{BegunRuns, LoopUpdate};
 use crate::quotas::Quotas;
 use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
 
@@ -51,7 +51,7 @@ impl Admissions for Postgres {
         Ok(quotas)
     }
 
-    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<()> {
+    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<Vec<BegunRuns>> {
         let keys = Vec::from_iter(updates.iter().flat_map(LoopUpdate::keys));
         let locks = Vec::from_iter(keys.iter().copied().map(AdvisoryLock::Counter));
         let connection = self.server.for_call().await?;
@@ -59,9 +59,10 @@ impl Admissions for Postgres {
         transaction.lock(&locks).await?;
         let mut counters = load_counters(&transaction, &keys).await?;
         let now = clock::now();
-        updates.iter().for_each(|update| update.apply(&mut counters, now));
+        let begun = updates.iter().map(|update| update.apply(&mut counters, now)).collect();
         store_counters(&transaction, &counters).await?;
-        transaction.commit().await
+        transaction.commit().await?;
+        Ok(begun)
     }
 
     async fn earlier_call(&self, key: &RepeatKey) -> Result<Option<EarlierCall>> {

@@ -12,7 +12,7 @@ use crate::backend::Admissions;
 use crate::counters::Counters;
 use crate::error::Result;
 use crate::labels::{ALL_RUNS, Gathering, LabelQuery, LabelRow};
-use crate::loops::LoopUpdate;
+use crate::loops::{BegunRuns, LoopUpdate};
 use crate::quotas::{QuotaRow, Quotas};
 use crate::{AdmitOutcome, Charge, Claims, EarlierCall, RepeatKey, clock};
 
@@ -46,11 +46,12 @@ impl Admissions for Sqlite {
         self.governance.read(move |db, _| load_quotas(db, &charges)).await
     }
 
-    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<()> {
+    async fn update_loops(&self, updates: Vec<LoopUpdate>) -> Result<Vec<BegunRuns>> {
         let update = move |db: &Connection, now| {
             let mut counters = load_counters(db, updates.iter().flat_map(LoopUpdate::keys))?;
-            updates.iter().for_each(|update| update.apply(&mut counters, now));
-            store_counters(db, &counters)
+            let begun = updates.iter().map(|update| update.apply(&mut counters, now)).collect();
+            store_counters(db, &counters)?;
+            Ok(begun)
         };
         self.governance.write(Durability::Written, update).await
     }
@@ -166,9 +167,11 @@ fn read_labels(db: &Connection, query: &LabelQuery) -> Result<Labels> {
 }
 
 pub fn gather(db: &Connection, gathering: &Gathering, now: i64) -> Result<()> {
+    // A busy run would write its rows anew for each call, so they are renewed once a second.
     let sql = "INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5)
         ON CONFLICT (principal, run, label) DO UPDATE
-        SET since = CASE WHEN expires_at > ?6 THEN since ELSE ?4 END, expires_at = ?5";
+        SET since = CASE WHEN expires_at > ?6 THEN since ELSE ?4 END, expires_at = ?5
+        WHERE ?5 > expires_at + 1000000";
     let since = toolgate_core::micros(gathering.since);
     for LabelRow { run, label, expires_at } in gathering.rows(now) {
         db.run(sql, (&gathering.principal, run, &*label, since, expires_at, now))?;
