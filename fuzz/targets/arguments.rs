@@ -133,7 +133,7 @@ async fn call(engine: &Engine, params: &str) -> Vec<String> {
             named_run: Some("run".into()),
             session_run: None,
         };
-        let (cancel, progress, relay) = Default::default();
+        let (cancel, progress, relay, memory) = Default::default();
         engine
             .call(CallRequest {
                 caller,
@@ -143,6 +143,7 @@ async fn call(engine: &Engine, params: &str) -> Vec<String> {
                 progress,
                 prompter: Prompter::None,
                 relay,
+                memory,
             })
             .await;
     }

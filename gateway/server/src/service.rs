@@ -160,14 +160,15 @@ impl Service {
         to_client: ClientSender,
     ) -> Result<RequestTask, Malformed> {
         let cancel = CancellationToken::new();
-        let permit = self.request_permits.try_take(context.memory.holder(), 1).ok_or_else(|| {
-            let why = format!(
-                "The gateway is at its limit of {} running requests, or the caller at its share \
-                 of them. Try again shortly",
-                self.limits.requests
-            );
-            Malformed::new(&request.id, rpc::INTERNAL_ERROR, why)
-        })?;
+        let permit =
+            self.request_permits.try_take(context.memory.holder(), 1).ok_or_else(|| {
+                let why = format!(
+                    "The gateway is at its limit of {} running requests, or the caller at its \
+                 share of them. Try again shortly",
+                    self.limits.requests
+                );
+                Malformed::new(&request.id, rpc::INTERNAL_ERROR, why)
+            })?;
         let cancel_key = context.scope.map(|scope| (scope, request.id.clone()));
         if let Some(key) = &cancel_key {
             self.cancellable.lock().insert(key.clone(), cancel.clone());

@@ -54,7 +54,7 @@ impl McpHandler {
             && let Placement::Forwarded(response) =
                 Box::pin(self.place(replicas, &head, Bytes::new(), requester, &[])).await?
         {
-            return Ok(response);
+            return Ok(*response);
         }
         if !head.headers.contains_key(headers::SESSION_ID) {
             return Ok(reply::method_not_allowed("POST"));
@@ -145,7 +145,7 @@ impl McpHandler {
         if let Some(replicas) = self.service.store.replicas() {
             let messages = std::slice::from_ref(&incoming);
             match Box::pin(self.place(replicas, head, body.clone(), requester, messages)).await? {
-                Placement::Forwarded(response) => return Ok(response),
+                Placement::Forwarded(response) => return Ok(*response),
                 Placement::ReplicaGone => mark_replica_gone(&mut incoming),
                 Placement::Here => {}
             }
@@ -205,7 +205,7 @@ impl McpHandler {
         let mut is_replica_gone = false;
         if let Some(replicas) = self.service.store.replicas() {
             match self.place_batch(replicas, head, body, &context.requester, batch).await? {
-                Placement::Forwarded(response) => return Ok(response),
+                Placement::Forwarded(response) => return Ok(*response),
                 Placement::ReplicaGone => is_replica_gone = true,
                 Placement::Here => {}
             }

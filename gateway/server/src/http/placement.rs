@@ -62,7 +62,7 @@ pub enum Placement {
     /// The request is served here, because the state that it needed has gone with its replica.
     ReplicaGone,
     /// Another replica has answered.
-    Forwarded(Response),
+    Forwarded(Box<Response>),
 }
 
 impl McpHandler {
@@ -110,7 +110,7 @@ impl McpHandler {
                     || request
                         .is_some_and(|request| matches!(request.kind, RequestKind::Listen(_)));
                 let until = is_endless.then(|| self.service.draining.child_token());
-                Ok(Placement::Forwarded(relay(response, until)))
+                Ok(Placement::Forwarded(Box::new(relay(response, until))))
             }
             Some(ForwardOutcome::Gone) => Ok(Placement::ReplicaGone),
             Some(ForwardOutcome::Unreachable) => {

@@ -83,8 +83,8 @@ fn own_instance(call: &Call<'_>, authorized: &Authorized) -> Result<Option<Permi
     instance.map(Some).map_err(|all_taken| {
         let or_share = or_callers_share(call);
         let message = format!(
-            "Upstream {} gives each caller a connection of its own, and all {} are taken{or_share}. \
-             Nothing was sent. Try again later.",
+            "Upstream {} gives each caller a connection of its own, and all {} are \
+             taken{or_share}. Nothing was sent. Try again later.",
             upstream.namespace.name, all_taken.max
         );
         obstacle(Code::RateLimited, message)
