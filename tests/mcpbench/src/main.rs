@@ -50,7 +50,7 @@ usage: mcpbench upstream [--listen 127.0.0.1:18100] [--extra-tools 0]
          --stores FOLDER    has initdb, postgres and redis-server
          --peer NAME,URL,PID[,TOOL]   a running proxy, pinned to core 0; may be repeated
          --upstream-port N  where those proxies expect the upstream
-         --toolgate PATH, --chart FILE.svg
+         --toolgate PATH
        mcpbench large [--toolgate PATH]
          Measures what a 50 MB result costs toolgate and its other callers.
        mcpbench ledger [--toolgate PATH] [--calls 1000000]

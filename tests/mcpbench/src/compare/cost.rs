@@ -1,14 +1,13 @@
 //! What a call costs. Rounds are interleaved, since only ratios within one round mean anything on a
 //! shared machine.
 
-use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::Value;
 
 use super::cases::{self, Case, NGINX, READ};
 use super::deployment::Deployment;
-use super::{Bench, Verdict, chart, entries, median, report};
+use super::{Bench, Verdict, entries, median, report};
 use crate::{LEGACY, MODERN, Result, http};
 
 const CPU: &str = "cpu_us_per_call";
@@ -76,17 +75,6 @@ pub fn measure(bench: &Bench) -> Result<Vec<Verdict>> {
     }
     if let Some((usual, _)) = proxies.get("usual").and_then(|proxy| proxy.deployment.as_ref()) {
         time_replay(usual)?;
-    }
-    if let Some(file) = bench.flags.get::<PathBuf>("--chart")? {
-        let busy = results.0.iter().filter(|(case, _)| {
-            !case.label.contains("alone") && results.yardstick(&case.label) == NGINX
-        });
-        std::fs::write(
-            file,
-            chart::bars(&Vec::from_iter(
-                busy.map(|(case, _)| (&*case.label, results.ratio(&case.label, NGINX)[0])),
-            )),
-        )?;
     }
     Ok(results.verdicts())
 }

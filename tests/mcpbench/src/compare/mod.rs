@@ -2,7 +2,6 @@
 //! the upstream and the load share another.
 
 mod cases;
-mod chart;
 mod cost;
 mod deployment;
 mod endurance;
@@ -49,7 +48,7 @@ struct Verdict {
 
 pub fn run(args: &[String]) -> Result<()> {
     let known = "--toolgate --only --rounds --duration --soak --rows --fastmcp --stores \
-        --peer --upstream-port --chart";
+        --peer --upstream-port";
     let (flags, me) =
         (Flags::parse(args, &Vec::from_iter(known.split(' ')))?, std::env::current_exe()?);
     if let Some(part) =
